@@ -1,0 +1,103 @@
+#include "base/escape.h"
+
+#include <stdbool.h>
+
+enum style { BARE, QUOTED, JSON };
+
+/* The length of the valid UTF-8 character at text, or 0. */
+static size_t decode_utf8(const unsigned char *text, size_t left, uint32_t *ret)
+{
+	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
+	*ret = text[0];
+	if (text[0] < 0x80)
+		return 1;
+	size_t length = text[0] >= 0xf0 ? 4 : text[0] >= 0xe0 ? 3 : 2;
+	if (text[0] < 0xc0 || text[0] > 0xf4 || length > left)
+		return 0;
+	uint32_t point = text[0] & (0x7f >> length);
+	for (size_t i = 1; i < length; i++) {
+		if ((text[i] & 0xc0) != 0x80)
+			return 0;
+		point = point << 6 | (text[i] & 0x3f);
+	}
+	if (point < least[length] || point > 0x10ffff || (point >= 0xd800 && point <= 0xdfff))
+		return 0;
+	*ret = point;
+	return length;
+}
+
+static bool is_control(uint32_t point)
+{
+	return point < 0x20 || (point >= 0x7f && point <= 0x9f) ||
+	       (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+}
+
+static char short_escape(uint32_t point, enum style style)
+{
+	switch (point) {
+	case '\n':
+		return 'n';
+	case '\r':
+		return 'r';
+	case '\t':
+		return 't';
+	case '"':
+	case '\\':
+		return (char)(style == BARE ? 0 : point);
+	default:
+		return 0;
+	}
+}
+
+static void escape(struct text *out, const char *text, size_t length, enum style style)
+{
+	const unsigned char *at = (const unsigned char *)text;
+	const unsigned char *end = at + length;
+	while (at < end) {
+		const unsigned char *plain = at;
+		while (at < end && *at >= 0x20 && *at < 0x7f && *at != '"' && *at != '\\')
+			at++;
+		text_add(out, plain, at - plain);
+		if (at == end)
+			break;
+
+		uint32_t point;
+		size_t size = decode_utf8(at, end - at, &point);
+		char letter = short_escape(point, style);
+		if (letter) {
+			text_putc(out, '\\');
+			text_putc(out, letter);
+		} else if (size && !is_control(point)) {
+			text_add(out, at, size);
+		} else if (size > 1 || (size && style == JSON)) {
+			text_puts(out, "\\u");
+			text_hex(out, point, 4);
+		} else {
+			text_puts(out, style == JSON ? "\\\\x" : "\\x");
+			text_hex(out, *at, 2);
+		}
+		at += size ? size : 1;
+	}
+}
+
+static void escape_in_quotes(struct text *out, const char *text, size_t length, enum style style)
+{
+	text_putc(out, '"');
+	escape(out, text, length, style);
+	text_putc(out, '"');
+}
+
+void escape_terminal(struct text *out, const char *text, size_t length)
+{
+	escape(out, text, length, BARE);
+}
+
+void escape_quoted(struct text *out, const char *text, size_t length)
+{
+	escape_in_quotes(out, text, length, QUOTED);
+}
+
+void escape_json(struct text *out, const char *text, size_t length)
+{
+	escape_in_quotes(out, text, length, JSON);
+}

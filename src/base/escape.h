@@ -1,0 +1,11 @@
+/* Makes text from traced programs safe to show. Any bytes are accepted, valid UTF-8 or not. */
+#pragma once
+
+#include "base/text.h"
+
+/* Control characters, direction overrides and invalid UTF-8 become backslash escapes. */
+void escape_terminal(struct text *out, const char *text, size_t length);
+/* The same in double quotes, with quotes and backslashes escaped too. */
+void escape_quoted(struct text *out, const char *text, size_t length);
+/* A JSON string. JSON cannot hold invalid UTF-8, so each such byte becomes the text \xNN. */
+void escape_json(struct text *out, const char *text, size_t length);

@@ -1,0 +1,97 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+int file_read(int dir_fd, const char *path, size_t limit, struct text *out)
+{
+	scoped_fd int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	struct stat info;
+	if (fd < 0 || fstat(fd, &info) < 0)
+		return errno;
+	if (!S_ISREG(info.st_mode))
+		return S_ISDIR(info.st_mode) ? EISDIR : EINVAL;
+
+	out->length = 0;
+	for (;;) {
+		size_t room = 4096 + out->length;
+		ssize_t count = read(fd, text_room(out, room), room);
+		if (count == 0)
+			return 0;
+		if (count < 0 && errno != EINTR)
+			return errno;
+		out->length += count > 0 ? count : 0;
+		if (out->length > limit)
+			return EFBIG;
+	}
+}
+
+char *file_read_system(const char *format, ...)
+{
+	scoped_text struct text path = { 0 };
+	va_list args;
+	va_start(args, format);
+	text_vprintf(&path, format, args);
+	va_end(args);
+
+	scoped_text struct text contents = { 0 };
+	if (file_read(AT_FDCWD, text_string(&path), 16 << 20, &contents))
+		return NULL;
+	return text_take(&contents);
+}
+
+int file_write(int fd, const void *data, size_t size, off_t offset)
+{
+	for (size_t done = 0; done < size;) {
+		const char *from = (const char *)data + done;
+		ssize_t count = offset < 0 ? write(fd, from, size - done) :
+					     pwrite(fd, from, size - done, offset + (off_t)done);
+		if (count < 0 && errno != EINTR)
+			return errno;
+		done += count > 0 ? count : 0;
+	}
+	return 0;
+}
+
+DIR *folder_open(int dir_fd, const char *path)
+{
+	scoped_fd int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+	if (folder)
+		take_fd(&fd);
+	return folder;
+}
+
+const char *folder_next(DIR *folder)
+{
+	for (struct dirent *entry; folder && (entry = readdir(folder));)
+		if (entry->d_name[0] != '.')
+			return entry->d_name;
+	return NULL;
+}
+
+void folder_close(DIR **folder)
+{
+	if (*folder)
+		closedir(*folder);
+}
+
+char *program_find(const char *name)
+{
+	if (strchr(name, '/'))
+		return xstrdup(name);
+	const char *search = getenv("PATH");
+	for (const char *at = search ? search : "/bin:/usr/bin";; at++) {
+		int length = (int)strcspn(at, ":");
+		scoped_free char *path = xasprintf("%.*s%s%s", length, at, length ? "/" : "", name);
+		struct stat info;
+		if (stat(path, &info) == 0 && S_ISREG(info.st_mode) && access(path, X_OK) == 0)
+			return take_ptr(&path);
+		at += length;
+		if (!*at)
+			return NULL;
+	}
+}

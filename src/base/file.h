@@ -1,0 +1,26 @@
+/* Whole files and folders. The int results are 0 or an errno. */
+#pragma once
+
+#include <dirent.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/text.h"
+
+/* Replaces out with a regular file's contents. EFBIG if it holds more than limit bytes. */
+int file_read(int dir_fd, const char *path, size_t limit, struct text *out);
+/* Reads a small file of /proc or /sys as a string for the caller to free, or gives NULL. */
+__attribute__((format(printf, 1, 2))) char *file_read_system(const char *format, ...);
+/* At an offset, or at the current position if that is -1. */
+int file_write(int fd, const void *data, size_t size, off_t offset);
+
+#define scoped_dir scoped(folder_close)
+
+/* Opens a folder for listing, from its start. NULL with errno on failure. */
+DIR *folder_open(int dir_fd, const char *path);
+/* The next name that does not begin with a dot. A NULL folder is empty. */
+const char *folder_next(DIR *folder);
+void folder_close(DIR **folder);
+
+/* Where the shell would find a program, for the caller to free, or NULL. */
+char *program_find(const char *name);

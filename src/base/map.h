@@ -1,0 +1,22 @@
+/* A hash table from 64-bit keys to pointers that are not NULL. All zeros is empty. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct map_entry {
+	uint64_t key;
+	void *value; /* NULL where free */
+};
+
+struct map {
+	struct map_entry *entries;
+	size_t capacity;
+	size_t count;
+};
+
+void *map_get(const struct map *map, uint64_t key);
+/* Gives back the value that the key had before, if any. */
+void *map_put(struct map *map, uint64_t key, void *value);
+/* destroy_value may be NULL. */
+void map_destroy(struct map *map, void (*destroy_value)(void *));

@@ -1,0 +1,118 @@
+#include "event/declaration.h"
+
+#include <string.h>
+
+static const struct {
+	char name[7];
+	struct field_type type;
+} types[] = {
+	{ "u8", { SHAPE_NUMBER, STYLE_DECIMAL, 1, false } },
+	{ "u16", { SHAPE_NUMBER, STYLE_DECIMAL, 2, false } },
+	{ "u32", { SHAPE_NUMBER, STYLE_DECIMAL, 4, false } },
+	{ "u64", { SHAPE_NUMBER, STYLE_DECIMAL, 8, false } },
+	{ "i8", { SHAPE_NUMBER, STYLE_DECIMAL, 1, true } },
+	{ "i16", { SHAPE_NUMBER, STYLE_DECIMAL, 2, true } },
+	{ "i32", { SHAPE_NUMBER, STYLE_DECIMAL, 4, true } },
+	{ "i64", { SHAPE_NUMBER, STYLE_DECIMAL, 8, true } },
+	{ "hex32", { SHAPE_NUMBER, STYLE_HEX, 4, false } },
+	{ "hex64", { SHAPE_NUMBER, STYLE_HEX, 8, false } },
+	{ "bool", { SHAPE_NUMBER, STYLE_BOOL, 1, false } },
+	{ "f32", { SHAPE_NUMBER, STYLE_FLOAT, 4, true } },
+	{ "f64", { SHAPE_NUMBER, STYLE_FLOAT, 8, true } },
+	{ "ptr", { SHAPE_NUMBER, STYLE_POINTER, 8, false } },
+	{ "enum", { SHAPE_NUMBER, STYLE_ENUM, 8, true } },
+	{ "string", { SHAPE_STRING, STYLE_DECIMAL, 1, false } },
+	{ "text", { SHAPE_TEXT, STYLE_DECIMAL, 1, false } },
+	{ "bytes", { SHAPE_BYTES, STYLE_HEX, 1, false } },
+};
+
+enum { TYPE_COUNT = sizeof(types) / sizeof(types[0]) };
+
+static struct word word_take(const char **at)
+{
+	struct word word = { *at, 0 };
+	while (word.text[word.length] && word.text[word.length] != '.')
+		word.length++;
+	*at += word.length + (word.text[word.length] == '.');
+	return word;
+}
+
+static bool word_is(struct word word, const char *text)
+{
+	return strncmp(word.text, text, word.length) == 0 && !text[word.length];
+}
+
+static bool word_strip(struct word *word, const char *prefix)
+{
+	size_t length = strlen(prefix);
+	if (word->length < length || strncmp(word->text, prefix, length) != 0)
+		return false;
+	*word = (struct word){ word->text + length, word->length - length };
+	return true;
+}
+
+static bool type_parse(struct word word, struct field_type *ret)
+{
+	bool array = word_strip(&word, "array_");
+	if (!array && word_strip(&word, "enum_"))
+		word = (struct word){ "enum", 4 };
+	for (size_t i = 0; i < TYPE_COUNT; i++) {
+		if (!word_is(word, types[i].name))
+			continue;
+		*ret = types[i].type;
+		if (array)
+			ret->shape = SHAPE_ARRAY;
+		return !array || (types[i].type.shape == SHAPE_NUMBER && ret->style != STYLE_ENUM);
+	}
+	return false;
+}
+
+static bool level_take(struct word word, int *ret)
+{
+	*ret = LEVEL_ANY;
+	if (word_is(word, "any"))
+		return true;
+	*ret = 0;
+	for (size_t i = 0; i < word.length && *ret <= LEVEL_LAST; i++) {
+		if (word.text[i] < '0' || word.text[i] > '9')
+			return false;
+		*ret = *ret * 10 + word.text[i] - '0';
+	}
+	return word.length && *ret <= LEVEL_LAST;
+}
+
+bool declaration_parse(const char *text, struct declaration *ret)
+{
+	struct word kind = word_take(&text);
+	ret->is_span = word_is(kind, "span");
+	if ((!ret->is_span && !word_is(kind, "event")) ||
+	    !level_take(word_take(&text), &ret->level))
+		return false;
+	ret->provider = word_take(&text);
+	ret->name = word_take(&text);
+	ret->fields = text;
+	for (ret->field_count = 0; *text; ret->field_count++) {
+		if (ret->field_count == DECLARED_FIELDS_MAX ||
+		    !type_parse(word_take(&text), &ret->types[ret->field_count]) ||
+		    !word_take(&text).length)
+			return false;
+	}
+	return ret->provider.length && ret->name.length;
+}
+
+struct word declaration_next_field(const char **fields)
+{
+	word_take(fields);
+	return word_take(fields);
+}
+
+const char *declaration_number_name(struct field_type type)
+{
+	for (size_t i = 0; i < TYPE_COUNT; i++) {
+		struct field_type known = types[i].type;
+		if (known.shape == SHAPE_NUMBER && known.style == type.style &&
+		    known.size == type.size && known.is_signed == type.is_signed)
+			return types[i].name;
+	}
+	return "number";
+}

@@ -1,0 +1,25 @@
+#include "event/loss.h"
+
+static const struct loss_cause causes[LOSS_COUNT + 1] = {
+	[LOSS_BUFFER_FULL] = { "buffer_full", "a buffer was full",
+			       "raise --buffer-size, select fewer events, or use --block" },
+	[LOSS_NO_BUFFER] = { "no_buffer", "an application could not get a buffer",
+			     "check the room in the run folder, and the application's limits and "
+			     "sandbox" },
+	[LOSS_CATALOG_FULL] = { "catalog_full", "there were too many event types",
+				"select fewer events" },
+	[LOSS_TOO_LARGE] = { "too_large", "an event did not fit a quarter of the buffer",
+			     "raise --buffer-size to 512k or more" },
+	[LOSS_BUSY] = { "busy", "a writer found no ring that it could finish on",
+			"avoid single-stepping, and let glibc register rseq" },
+	[LOSS_CORRUPT] = { "corrupt", "an application overwrote its buffer (at least so many)",
+			   "look for stray writes in the application" },
+	[LOSS_WRITE_FAILED] = { "write_failed", "the trace could not be written",
+				"free some room, or choose another folder with -o" },
+	[LOSS_COUNT] = { "unknown", "of a cause that this weft does not know", "upgrade weft" },
+};
+
+const struct loss_cause *loss_cause(uint64_t loss)
+{
+	return &causes[loss < LOSS_COUNT ? loss : LOSS_COUNT];
+}

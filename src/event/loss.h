@@ -1,0 +1,25 @@
+/* Why events were lost. */
+#pragma once
+
+#include <stdint.h>
+
+/* The values are stored in traces. */
+enum loss {
+	LOSS_BUFFER_FULL = 0,
+	LOSS_NO_BUFFER = 1,
+	LOSS_CATALOG_FULL = 2,
+	LOSS_TOO_LARGE = 3,
+	LOSS_BUSY = 4,
+	LOSS_CORRUPT = 5,
+	LOSS_WRITE_FAILED = 6,
+	LOSS_COUNT
+};
+
+struct loss_cause {
+	const char *name; /* in JSON */
+	const char *reason;
+	const char *remedy;
+};
+
+/* Any number is accepted: a later weft may know more causes. */
+const struct loss_cause *loss_cause(uint64_t loss);

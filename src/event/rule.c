@@ -1,0 +1,118 @@
+#include "event/rule.h"
+
+#include <stdlib.h>
+
+#include "base/nearest.h"
+#include "event/level.h"
+#include "event/selector.h"
+
+static void rule_destroy(struct rule *rule)
+{
+	text_destroy(&rule->names);
+	text_destroy(&rule->exclusions);
+}
+
+void rules_destroy(struct rules *rules)
+{
+	rule_destroy(&rules->common);
+	for (size_t i = 0; i < rules->count; i++)
+		rule_destroy(&rules->items[i]);
+	free(rules->items);
+}
+
+static struct rule *latest(struct rules *rules)
+{
+	return rules->count ? &rules->items[rules->count - 1] : &rules->common;
+}
+
+struct error *rules_select(struct rules *rules, const char *selector)
+{
+	struct rule *rule = array_push(rules->items, rules->count);
+	rule->level_min = rules->common.level_min;
+	rule->level_max = rules->common.level_max;
+	text_puts(&rule->exclusions, text_string(&rules->common.exclusions));
+	return selector_parse(selector, &rule->names);
+}
+
+struct error *rules_exclude(struct rules *rules, const char *patterns)
+{
+	return selector_parse_exclusions(patterns, &latest(rules)->exclusions);
+}
+
+struct error *rules_set_level(struct rules *rules, const char *level, bool only)
+{
+	struct rule *rule = latest(rules);
+	struct error *err = level_parse(level, &rule->level_max);
+	rule->level_min = only ? rule->level_max : 0;
+	return err;
+}
+
+void rules_finish(struct rules *rules)
+{
+	if (!rules->count)
+		error_destroy(rules_select(rules, "*"));
+}
+
+struct matcher rule_matcher(const struct rule *rule)
+{
+	return (struct matcher){
+		.names = { rule->names.data, rule->names.length },
+		.exclusions = { rule->exclusions.data, rule->exclusions.length },
+		.level_min = rule->level_min,
+		.level_max = rule->level_max,
+	};
+}
+
+bool rules_select_type(const struct rules *rules, const struct event_type *type)
+{
+	struct event_name name = event_type_name(type);
+	for (size_t i = 0; i < rules->count; i++) {
+		struct matcher matcher = rule_matcher(&rules->items[i]);
+		if (matcher_selects(&matcher, &name, type->level))
+			return true;
+	}
+	return false;
+}
+
+bool rule_next_pattern(const struct text *list, struct word *pattern)
+{
+	size_t start = pattern->text ? pattern->text - list->data + pattern->length + 1 : 0;
+	if (start >= list->length)
+		return false;
+	const char *end = memchr(list->data + start, '\n', list->length - start);
+	*pattern = (struct word){ list->data + start, end - list->data - start };
+	return true;
+}
+
+/* Offers the spellings that would select a type. They are kept in names, as nearest borrows. */
+static void offer_type(struct nearest *nearest, const struct event_type *type, char **names)
+{
+	struct word own = event_type_name(type).name;
+	names[0] = xstrndup(own.text, own.length);
+	names[1] = xasprintf("%.*s:*", (int)strcspn(type->name, ":"), type->name);
+	nearest_offer(nearest, strchr(nearest->typed, '*') ? names[1] : names[0]);
+	nearest_offer(nearest, type->name);
+}
+
+struct error *rule_check_pattern(struct word pattern, const struct event_type *const *types,
+				 size_t count)
+{
+	struct matcher matcher = { .names = { pattern.text, pattern.length + 1 } };
+	for (size_t i = 0; i < count; i++) {
+		struct event_name name = event_type_name(types[i]);
+		if (matcher_selects(&matcher, &name, LEVEL_ANY))
+			return NULL;
+	}
+
+	scoped_free char *typed = xstrndup(pattern.text, pattern.length);
+	scoped_free char **names = xcalloc(2 * count, sizeof(*names));
+	struct nearest nearest = { .typed = typed };
+	for (size_t i = 0; i < count; i++)
+		offer_type(&nearest, types[i], &names[2 * i]);
+	struct error *err = error_new("no event matches '%s'", typed);
+	if (nearest.best)
+		err = nearest_advise(&nearest, err, "");
+	for (size_t i = 0; i < 2 * count; i++)
+		free(names[i]);
+	return err;
+}

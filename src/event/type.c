@@ -1,0 +1,100 @@
+#include "event/type.h"
+
+#include <stdlib.h>
+
+void field_destroy(struct field *field)
+{
+	for (size_t i = 0; i < field->label_count; i++)
+		free(field->labels[i].name);
+	free(field->labels);
+	free(field->name);
+}
+
+const char *field_label(const struct field *field, uint64_t value)
+{
+	for (size_t i = 0; i < field->label_count; i++) {
+		const struct label *label = &field->labels[i];
+		// Distances from the low end compare alike, whether the field is signed or not.
+		if (value - (uint64_t)label->low <= (uint64_t)label->high - (uint64_t)label->low)
+			return label->name;
+	}
+	return NULL;
+}
+
+void field_type_describe(struct text *out, struct field_type type)
+{
+	static const char *const names[] = {
+		[SHAPE_STRING] = "string",
+		[SHAPE_TEXT] = "text",
+		[SHAPE_BYTES] = "bytes",
+		[SHAPE_ARRAY] = NULL,
+	};
+	text_puts(out, names[type.shape] ? names[type.shape] : declaration_number_name(type));
+	if (type.shape == SHAPE_ARRAY)
+		text_puts(out, "[]");
+}
+
+uint64_t value_element(const struct value *array, struct field_type type, size_t index)
+{
+	uint64_t number = 0;
+	memcpy(&number, array->data + index * type.size, type.size);
+	unsigned spare = 64 - 8 * type.size;
+	if (type.is_signed && type.style != STYLE_FLOAT)
+		return (uint64_t)((int64_t)(number << spare) >> spare);
+	return number;
+}
+
+double value_float(uint64_t bits, struct field_type type)
+{
+	union {
+		uint64_t bits;
+		float narrow;
+		double wide;
+	} number = { bits };
+	return type.size == sizeof(float) ? number.narrow : number.wide;
+}
+
+static void add_field(struct event_type *type, char *name, struct field_type field_type)
+{
+	*array_push(type->fields, type->field_count) =
+		(struct field){ .name = name, .type = field_type };
+}
+
+void event_type_init(struct event_type *type, const struct declaration *declaration, enum half half)
+{
+	*type = (struct event_type){
+		.name = xasprintf("%.*s:%.*s%s", (int)declaration->provider.length,
+				  declaration->provider.text, (int)declaration->name.length,
+				  declaration->name.text, half_suffix(half)),
+		.half = half,
+		.level = declaration->level,
+	};
+	const struct field_type u64 = { SHAPE_NUMBER, STYLE_DECIMAL, 8, false };
+	const struct field_type i64 = { SHAPE_NUMBER, STYLE_DECIMAL, 8, true };
+	if (half != HALF_WHOLE)
+		add_field(type, xstrdup("span_id"), u64);
+	if (half == HALF_EXIT) {
+		add_field(type, xstrdup("duration"), u64);
+		add_field(type, xstrdup("ret"), i64);
+		return;
+	}
+	const char *fields = declaration->fields;
+	for (unsigned i = 0; i < declaration->field_count; i++) {
+		struct word name = declaration_next_field(&fields);
+		add_field(type, xstrndup(name.text, name.length), declaration->types[i]);
+	}
+}
+
+void event_type_destroy(struct event_type *type)
+{
+	for (size_t i = 0; i < type->field_count; i++)
+		field_destroy(&type->fields[i]);
+	free(type->fields);
+	free(type->name);
+}
+
+struct event_name event_type_name(const struct event_type *type)
+{
+	size_t length = strlen(type->name) - strlen(half_suffix(type->half));
+	return (struct event_name){ .name = { type->name, length }, .half = type->half };
+}
