@@ -1,0 +1,222 @@
+#include "lib/attachment.h"
+
+#include <sys/param.h>
+
+#include "lib/arena.h"
+#include "lib/rseq.h"
+#include "lib/scope.h"
+#include "lib/startup.h"
+#include "shm/rundir.h"
+#include "shm/sys.h"
+
+/* Mappings are never undone, and the kernel allows a process about 65,000. */
+enum { MAPPINGS_MAX = 8192 };
+
+/* The generations are stored plus 1, so that 0 is never. */
+static struct membership {
+	const struct attachment *_Atomic attachment;
+	_Atomic uint64_t inside_at;
+	_Atomic uint64_t outside_at;
+} memberships[BOARD_ROLES][BOARD_SLOTS];
+
+static _Atomic unsigned mappings;
+
+bool offer_read(struct offer *offer, enum board_role role, unsigned index, uint64_t generation)
+{
+	const struct board *board = startup_board(role, generation);
+	if (!board)
+		return false;
+	offer->role = role;
+	offer->index = index;
+	offer->slot = &board->slots[index];
+	offer->session = board_slot_session(offer->slot);
+	// Pairs with the release in venue_post(), as the load of the session does.
+	offer->sequence = load_acquire(&offer->slot->sequence);
+	offer->posting = &board->postings[index][offer->sequence % 2];
+	return offer->session;
+}
+
+bool offer_stands(const struct offer *offer)
+{
+	// Pairs with the fence in venue_post(): if we read a rewritten posting, we see that here.
+	atomic_thread_fence(memory_order_acquire);
+	return load_relaxed(&offer->slot->sequence) == offer->sequence &&
+	       board_slot_session(offer->slot) == offer->session;
+}
+
+struct tally *offer_tally(const struct offer *offer)
+{
+	return &startup_get()->board->tallies[offer->role][offer->index];
+}
+
+static bool map_buffer(const struct offer *offer, struct buffer *buffer)
+{
+	// Root looks in every user's folder, so a process that has dropped privileges can join too.
+	const struct startup *startup = startup_get();
+	bool roots = offer->role == BOARD_ROOT || startup->uid == 0;
+	uid_t uid = roots ? (uid_t)syscall(SYS_geteuid) : startup->uid;
+	scoped_sys_fd int run = rundir_open(startup->rundir);
+	scoped_sys_fd int folder = run < 0 ? run : rundir_open_folder(run, uid, uid, true);
+	if (folder < 0)
+		return false;
+
+	struct rundir_name name = rundir_buffer_name(offer->session, buffer->mode);
+	size_t size;
+	scoped_sys_fd int fd = rundir_open_file(folder, name.text, O_RDWR | O_CREAT, uid, &size);
+	if (fd < 0)
+		return false;
+	bool is_new = size < buffer->size;
+	bool mapped = (!is_new || buffer_allocate(buffer, &offer->posting->geometry, fd) == 0) &&
+		      buffer_map(buffer, fd) == 0;
+
+	// The recorder withdraws its posting and then looks for files. If it is still posted, it
+	// will find this one. If not, it may never, and nobody else would remove it.
+	atomic_thread_fence(memory_order_seq_cst);
+	if (is_new && load_relaxed(&offer->slot->session) != offer->session)
+		syscall(SYS_unlinkat, folder, name.text, 0);
+	else if (is_new)
+		sys_futex_wake(&offer->slot->doorbell);
+	return mapped;
+}
+
+static void unmap_buffer(const struct buffer *buffer)
+{
+	if (buffer->header) {
+		sys_unmap(buffer->header, buffer->size);
+		atomic_fetch_sub(&mappings, 1);
+	}
+}
+
+static struct attachment *attachment_create(const struct offer *offer, const struct buffer *buffer)
+{
+	const struct posting *posting = offer->posting;
+	uint32_t cpu_count = MIN(posting->geometry.cpu_count, CPU_LIMIT);
+	struct attachment *attachment = arena_allocate(sizeof(*attachment) + cpu_count);
+	if (!attachment)
+		return NULL;
+	attachment->rseq_offset = rseq_offset();
+	if (buffer->header && buffer->mode == BUFFER_RSEQ)
+		attachment->rseq_rings = buffer->ring_count;
+	attachment->clock = posting->clock == POSTED_COUNTER ? POSTED_COUNTER : POSTED_MONOTONIC;
+	attachment->buffer = *buffer;
+	attachment->session = offer->session;
+	attachment->block_ns = posting->block_ns;
+	attachment->slot = offer->slot;
+	attachment->tally = offer_tally(offer);
+	attachment->cpu_count = cpu_count;
+	for (uint32_t cpu = 0; cpu < cpu_count; cpu++)
+		attachment->cpus[cpu] = posting->geometry.cpus[cpu];
+	return attachment;
+}
+
+/* Replaces known, which is of an earlier session or has no buffer. */
+static enum joined attach(const struct offer *offer, struct membership *membership,
+			  const struct attachment *known)
+{
+	struct buffer buffer = { 0 };
+	if (atomic_load(&mappings) < MAPPINGS_MAX && thread_prepare_process() &&
+	    buffer_measure(&buffer, &offer->posting->geometry,
+			   rseq_available() ? BUFFER_RSEQ : BUFFER_LOCKED) &&
+	    map_buffer(offer, &buffer))
+		atomic_fetch_add(&mappings, 1);
+	else if (known && known->session == offer->session)
+		return JOINED;
+
+	const struct attachment *fresh = attachment_create(offer, &buffer);
+	if (!fresh || !offer_stands(offer)) {
+		unmap_buffer(&buffer);
+		return fresh ? NOT_JOINED : NO_MEMORY;
+	}
+	if (buffer.header)
+		buffer_describe(&buffer, fresh->clock);
+	if (atomic_compare_exchange_strong(&membership->attachment, &known, fresh))
+		thread_new_epoch();
+	else
+		unmap_buffer(&buffer);
+	return JOINED;
+}
+
+static bool is_admitted(const struct offer *offer, bool was_member)
+{
+	if (offer->posting->version != LAYOUT_VERSION) {
+		add_relaxed(&offer_tally(offer)->declined, 1);
+		return false;
+	}
+	// A process can leave a cgroup, but not its ancestry.
+	return (was_member && offer->posting->scope != POSTED_CGROUP) ||
+	       scope_includes_self(offer->posting);
+}
+
+enum joined attachment_join(const struct offer *offer, uint64_t generation,
+			    const struct attachment **ret)
+{
+	struct membership *membership = &memberships[offer->role][offer->index];
+	if (atomic_load(&membership->outside_at) == generation + 1)
+		return NOT_JOINED;
+	for (bool tried = atomic_load(&membership->inside_at) == generation + 1;; tried = true) {
+		*ret = atomic_load(&membership->attachment);
+		bool member = *ret && (*ret)->session == offer->session;
+		if (member && tried) {
+			atomic_store(&membership->inside_at, generation + 1);
+			return JOINED;
+		}
+		if (!is_admitted(offer, member)) {
+			if (offer_stands(offer))
+				atomic_store(&membership->outside_at, generation + 1);
+			return NOT_JOINED;
+		}
+		enum joined joined =
+			member && (*ret)->buffer.header ? JOINED : attach(offer, membership, *ret);
+		if (joined != JOINED)
+			return joined;
+	}
+}
+
+bool attachment_hold(const struct attachment *attachment)
+{
+	struct buffer_header *header = attachment->buffer.header;
+	if (!header)
+		return false;
+	// Pairs with inlet_close(), which stores closed and then loads busy: one sees the other.
+	atomic_fetch_add(&header->busy, 1);
+	if (!atomic_load(&header->closed))
+		return true;
+	attachment_release(attachment);
+	return false;
+}
+
+void attachment_release(const struct attachment *attachment)
+{
+	atomic_fetch_sub(&attachment->buffer.header->busy, 1);
+}
+
+void attachments_visit(attachment_visitor *visit, const void *argument)
+{
+	for (int role = 0; role < BOARD_ROLES; role++) {
+		for (int index = 0; index < BOARD_SLOTS; index++) {
+			const struct attachment *attachment =
+				atomic_load(&memberships[role][index].attachment);
+			if (attachment && attachment_hold(attachment)) {
+				visit(attachment, argument);
+				attachment_release(attachment);
+			}
+		}
+	}
+}
+
+void attachment_log_name(const struct attachment *attachment, const void *argument)
+{
+	const struct name_entry *from = argument;
+	uint64_t index = add_relaxed(&attachment->buffer.header->names_logged, 1);
+	struct name_entry *entry = &attachment->buffer.names[index % NAME_LOG_LENGTH];
+	// The stores of serial pair with its two loads in inlet_read_names().
+	store_relaxed(&entry->serial, 0);
+	atomic_thread_fence(memory_order_release);
+	entry->writer = from->writer;
+	entry->time = from->time;
+	__builtin_memcpy(entry->thread, from->thread, NAME_SIZE);
+	__builtin_memcpy(entry->process, from->process, NAME_SIZE);
+	store_release(&entry->serial, index + 1);
+	if ((index + 1) % (NAME_LOG_LENGTH / 4) == 0)
+		sys_futex_wake(&attachment->slot->doorbell);
+}

@@ -1,0 +1,199 @@
+/* Binds an event, the first time that it is reached under a generation of rules. */
+#include "lib/binding.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "event/match.h"
+#include "lib/arena.h"
+#include "lib/catalog.h"
+#include "lib/startup.h"
+
+enum { BUCKETS = 512 };
+
+static struct binding *_Atomic buckets[BUCKETS];
+
+struct draft {
+	const struct weft_event_ *event;
+	struct declaration declaration;
+	uint64_t generation;
+	struct plan plan;
+	struct target targets[BOARD_ROLES * BOARD_SLOTS];
+	struct tally *starved[BOARD_ROLES * BOARD_SLOTS]; /* sessions that memory ran out for */
+	unsigned starved_count;
+};
+
+static bool posting_selects(const struct posting *posting, const struct declaration *declaration,
+			    enum half half)
+{
+	struct event_name name = { declaration->provider, declaration->name, half };
+	size_t size = MIN(posting->rules_size, POSTED_RULES_MAX);
+	for (size_t at = 0; at + sizeof(struct posted_rule) <= size;) {
+		struct posted_rule rule = *(const struct posted_rule *)(posting->rules + at);
+		const char *names = posting->rules + at + sizeof(rule);
+		at = align_up(at + sizeof(rule) + rule.names_length + rule.exclusions_length, 4);
+		struct matcher matcher = {
+			.names = { names, rule.names_length },
+			.exclusions = { names + rule.names_length, rule.exclusions_length },
+			.level_min = rule.level_min,
+			.level_max = rule.level_max,
+		};
+		if (at <= size && matcher_selects(&matcher, &name, declaration->level))
+			return true;
+	}
+	return false;
+}
+
+static uint32_t enter_type(const struct draft *draft, const struct attachment *attachment,
+			   enum half half)
+{
+	if (!attachment_hold(attachment))
+		return TYPE_UNLISTED;
+	uint32_t id =
+		catalog_enter(attachment->buffer.catalog, draft->event, &draft->declaration, half);
+	attachment_release(attachment);
+	return id ? id : TYPE_UNLISTED;
+}
+
+/* Adds a session's target, if it has one. False if its posting changed meanwhile. */
+static bool consider(struct draft *draft, const struct offer *offer)
+{
+	const struct declaration *declaration = &draft->declaration;
+	enum half first = declaration->is_span ? HALF_ENTRY : HALF_WHOLE;
+	// Rules of an unknown version cannot be read. Joining declines them, and says so.
+	bool selected = offer->posting->version != LAYOUT_VERSION ||
+			posting_selects(offer->posting, declaration, first);
+	bool exit_selected = declaration->is_span &&
+			     posting_selects(offer->posting, declaration, HALF_EXIT);
+	const struct attachment *attachment = NULL;
+	enum joined joined = selected || exit_selected ?
+				     attachment_join(offer, draft->generation, &attachment) :
+				     NOT_JOINED;
+	if (!offer_stands(offer))
+		return false;
+
+	if (joined == NO_MEMORY)
+		draft->starved[draft->starved_count++] = offer_tally(offer);
+	if (joined == JOINED)
+		draft->targets[draft->plan.target_count++] = (struct target){
+			.attachment = attachment,
+			.type = selected ? enter_type(draft, attachment, first) : TYPE_UNSELECTED,
+			.exit_type = exit_selected ? enter_type(draft, attachment, HALF_EXIT) :
+						     TYPE_UNSELECTED,
+		};
+	return true;
+}
+
+static void draft_plan(struct draft *draft)
+{
+	struct plan *plan = &draft->plan;
+	__builtin_memset(plan, 0, sizeof(*plan));
+	const char *text = draft->event->declaration;
+	plan->declaration_hash = hash_bytes(HASH_START, text, strlen(text));
+	plan->field_count = draft->declaration.field_count;
+	for (unsigned i = 0; i < plan->field_count; i++) {
+		plan->shapes[i] = draft->declaration.types[i].shape;
+		plan->sizes[i] = draft->declaration.types[i].size;
+		if (plan->shapes[i] != SHAPE_NUMBER)
+			plan->route = ROUTE_FIELDS;
+	}
+
+	draft->starved_count = 0;
+	for (int role = 0; role < BOARD_ROLES; role++) {
+		for (unsigned index = 0; index < BOARD_SLOTS; index++) {
+			struct offer offer;
+			while (offer_read(&offer, role, index, draft->generation) &&
+			       !consider(draft, &offer))
+				continue;
+		}
+	}
+	if (plan->target_count != 1 || draft->targets[0].type < RECORD_FIRST_EVENT)
+		plan->route = ROUTE_GENERAL;
+}
+
+/* Not memcmp(), in which a thread sanitizer would see a race with the binding's creator. */
+static bool same_bytes(const void *a, const void *b, size_t size)
+{
+	while (size && ((const char *)a)[size - 1] == ((const char *)b)[size - 1])
+		size--;
+	return !size;
+}
+
+static struct binding *binding_intern(const struct draft *draft)
+{
+	size_t size = draft->plan.target_count * sizeof(struct target);
+	uint64_t hash = hash_bytes(draft->plan.declaration_hash, draft->targets, size);
+	struct binding *_Atomic *bucket = &buckets[(hash >> 24) % BUCKETS];
+	struct binding *first = atomic_load(bucket);
+	for (struct binding *known = first; known; known = known->next)
+		if (same_bytes(&known->plan, &draft->plan, sizeof(draft->plan)) &&
+		    same_bytes(known->targets, draft->targets, size))
+			return known;
+
+	struct binding *binding = arena_allocate(sizeof(*binding) + size);
+	if (!binding)
+		return NULL;
+	__builtin_memcpy(&binding->plan, &draft->plan, sizeof(draft->plan));
+	for (unsigned i = 0; i < draft->plan.target_count; i++)
+		binding->targets[i] = draft->targets[i];
+	do
+		binding->next = first;
+	while (!atomic_compare_exchange_weak(bucket, &first, binding));
+	return binding;
+}
+
+/* With no memory for a binding, this call's event is counted, and the next call tries again. */
+static void count_starved(const struct draft *draft)
+{
+	int events = draft->declaration.is_span ? 2 : 1;
+	for (unsigned i = 0; i < draft->starved_count; i++)
+		add_relaxed(&draft->starved[i]->no_buffer, events);
+	for (unsigned i = 0; i < draft->plan.target_count; i++)
+		add_relaxed(&draft->targets[i].attachment->tally->no_buffer, events);
+}
+
+static bool bind_event(struct weft_event_ *event)
+{
+	struct draft draft;
+	draft.event = event;
+	struct board *board = startup_get()->board;
+	if (!board || !declaration_parse(event->declaration, &draft.declaration)) {
+		// The event still takes its own spare word for the generation, so this is for ever.
+		__atomic_store_n(&event->off_at, event->reserved, __ATOMIC_RELAXED);
+		return false;
+	}
+	__atomic_store_n(&event->generation, (const uint64_t *)&board->generation,
+			 __ATOMIC_RELAXED);
+
+	for (;;) {
+		const uint64_t *before = __atomic_load_n(&event->binding, __ATOMIC_ACQUIRE);
+		// Pairs with the recorder's raising it: we see all that was posted before that.
+		draft.generation = atomic_load(&board->generation);
+		draft_plan(&draft);
+		if (!draft.plan.target_count && !draft.starved_count) {
+			__atomic_store_n(&event->off_at, draft.generation, __ATOMIC_RELAXED);
+			return false;
+		}
+		struct binding *binding = draft.starved_count ? NULL : binding_intern(&draft);
+		if (!binding) {
+			count_starved(&draft);
+			return false;
+		}
+		store_relaxed(&binding->generation, draft.generation);
+		// A slow thread must not replace a binding for newer rules. The release pairs with
+		// the acquire in weft_on_().
+		if (__atomic_compare_exchange_n(&event->binding, &before, (const uint64_t *)binding,
+						false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE) ||
+		    before == (const uint64_t *)binding)
+			return true;
+	}
+}
+
+int weft_bind_(struct weft_event_ *event)
+{
+	int saved = errno;
+	bool selected = bind_event(event);
+	errno = saved;
+	return selected;
+}

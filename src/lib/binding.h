@@ -1,0 +1,44 @@
+/*
+ * A binding: where an event goes under one generation of rules, and how to lay its fields out.
+ * Only generation ever changes. Equal bindings are one object, so neither a change of rules nor
+ * loading a plugin again costs memory, and a binding never points into its event's module.
+ */
+#pragma once
+
+#include "event/declaration.h"
+#include "lib/attachment.h"
+
+/* Types that are no ids in a catalog. */
+enum { TYPE_UNSELECTED = 0, TYPE_UNLISTED = 1 };
+
+struct target {
+	const struct attachment *attachment;
+	uint32_t type; /* of the event, or of a span's entry */
+	uint32_t exit_type;
+};
+
+/* Nearly always there is one session, which gets a shorter way. */
+enum route { ROUTE_NUMBERS, ROUTE_FIELDS, ROUTE_GENERAL };
+
+/* All zeros where unused, so that two can be compared as bytes. */
+struct plan {
+	uint64_t declaration_hash;
+	uint8_t field_count;
+	uint8_t target_count;
+	uint8_t route;
+	uint8_t shapes[DECLARED_FIELDS_MAX];
+	uint8_t sizes[DECLARED_FIELDS_MAX];
+};
+
+struct binding {
+	_Atomic uint64_t generation; /* first, where weft.h looks */
+	struct binding *next;	     /* with the same hash */
+	struct plan plan;
+	struct target targets[];
+};
+
+/* Makes its events bind again, as when a session has died. */
+static inline void binding_expire(struct binding *binding)
+{
+	store_relaxed(&binding->generation, UINT64_MAX);
+}

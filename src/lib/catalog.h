@@ -1,0 +1,21 @@
+/* Enters event types in a buffer's catalog. */
+#pragma once
+
+#include <weft.h>
+
+#include "event/declaration.h"
+#include "shm/catalog.h"
+
+/* The id of an event's type, or 0 if the catalog is full. */
+uint32_t catalog_enter(struct catalog *catalog, const struct weft_event_ *event,
+		       const struct declaration *declaration, enum half half);
+
+#define HASH_START UINT64_C(0xcbf29ce484222325)
+
+/* FNV-1a */
+static inline uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		hash = (hash ^ ((const unsigned char *)bytes)[i]) * UINT64_C(0x100000001b3);
+	return hash;
+}

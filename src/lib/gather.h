@@ -1,0 +1,31 @@
+/* Describes the fields of an event that is too large to stage, without copying them. */
+#pragma once
+
+#include "lib/writer.h"
+
+struct gather {
+	struct payload payload;
+	struct piece pieces[2 * DECLARED_FIELDS_MAX + 2];
+	uint32_t lengths[DECLARED_FIELDS_MAX];
+};
+
+/* Cuts the longest fields if need be. span_id may be NULL; it and values are borrowed. */
+void gather_fields(struct gather *gather, const struct plan *plan, const uint64_t *span_id,
+		   const uint64_t *values);
+
+/* Reads a field that is no number from the arguments, and moves past it. */
+static always_inline struct piece field_take(enum shape shape, size_t element_size,
+					     const uint64_t **values)
+{
+	const char *data = (const char *)*(*values)++;
+	if (likely(shape == SHAPE_STRING)) {
+		if (unlikely(!data))
+			data = "(null)";
+		return (struct piece){ data, __builtin_strlen(data) };
+	}
+	uint64_t count = *(*values)++;
+	if (unlikely(!data))
+		return (struct piece){ "", 0 };
+	// Anything longer will be cut in any case, and this cannot overflow.
+	return (struct piece){ data, (count > UINT32_MAX ? UINT32_MAX : count) * element_size };
+}

@@ -1,0 +1,88 @@
+/* The sequences of rseq.h for arm64. */
+#pragma once
+
+/* clang-format off */
+#define RSEQ_BEGIN \
+	RSEQ_DESCRIPTOR \
+	"adrp x15, 3b\n" \
+	"add x15, x15, :lo12:3b\n" \
+	"str x15, [%[area], 8]\n" \
+	"1: ldr w15, [%[area], 4]\n" \
+	"cmp w15, %w[cpu]\n" \
+	"b.ne 4f\n" \
+	"ldp x15, x14, [%[ring]]\n" \
+	"cmp x15, %[head]\n" \
+	"b.ne 4f\n" \
+	"cbnz x14, 4f\n" \
+	"str %w[tag], [%[into]]\n" \
+	"stur %[time], [%[into], 4]\n" \
+	"stur %[writer], [%[into], 12]\n" \
+	"add x15, %[into], 20\n"
+
+/*
+ * The release pairs with the recorder's acquire of head. The word before the abort handler is
+ * glibc's signature, a breakpoint.
+ */
+#define RSEQ_END \
+	"stlr %[new_head], [%[ring]]\n" \
+	"2: str xzr, [%[area], 8]\n" \
+	"b 9f\n" \
+	".inst 0xd428bc00\n" \
+	"4: str xzr, [%[area], 8]\n" \
+	"b %l[failed]\n" \
+	"9:\n"
+
+#define RSEQ_INPUTS(c) \
+	[area] "r"((c)->area), [cpu] "r"((c)->cpu), [ring] "r"((c)->ring), \
+	[head] "r"((c)->head), [new_head] "r"((c)->new_head), [into] "r"((c)->into), \
+	[tag] "r"((c)->tag), [time] "r"((c)->time), [writer] "r"((c)->writer)
+
+/* Copies size bytes of fields, and up to 16 more. */
+static always_inline bool rseq_commit_staged(const struct commit *c, const void *stage, size_t size)
+{
+	__asm__ goto(RSEQ_BEGIN
+		     "mov x14, 0\n"
+		     "5: ldr q0, [%[stage], x14]\n"
+		     "str q0, [x15, x14]\n"
+		     "add x14, x14, 16\n"
+		     "cmp x14, %[size]\n"
+		     "b.lo 5b\n"
+		     RSEQ_END
+		     :
+		     : RSEQ_INPUTS(c), [stage] "r"(stage), [size] "r"(size)
+		     : "x14", "x15", "v0", "cc", "memory"
+		     : failed);
+	return true;
+failed:
+	return false;
+}
+
+/* Gathers the fields from where they are. A piece with no data ends the list. */
+static always_inline bool rseq_commit_pieces(const struct commit *c, const struct piece *pieces)
+{
+	__asm__ goto(RSEQ_BEGIN
+		     "mov x14, %[pieces]\n"
+		     "5: ldp x12, x13, [x14], 16\n"
+		     "cbz x12, 8f\n"
+		     "6: cmp x13, 16\n"
+		     "b.lo 7f\n"
+		     "ldr q0, [x12], 16\n"
+		     "str q0, [x15], 16\n"
+		     "sub x13, x13, 16\n"
+		     "b 6b\n"
+		     "7: cbz x13, 5b\n"
+		     "ldr b0, [x12], 1\n"
+		     "str b0, [x15], 1\n"
+		     "sub x13, x13, 1\n"
+		     "b 7b\n"
+		     "8:\n"
+		     RSEQ_END
+		     :
+		     : RSEQ_INPUTS(c), [pieces] "r"(pieces)
+		     : "x12", "x13", "x14", "x15", "v0", "cc", "memory"
+		     : failed);
+	return true;
+failed:
+	return false;
+}
+/* clang-format on */

@@ -1,0 +1,78 @@
+#include "lib/scope.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "lib/startup.h"
+#include "shm/proc.h"
+#include "shm/sys.h"
+
+enum { ANCESTORS_MAX = 1024 };
+
+static bool holds_token(uint64_t session)
+{
+	char wanted[24];
+	size_t length = put_number(wanted, session, 16) - wanted;
+	for (const char *at = startup_get()->token; at; at = strchr(at, ':')) {
+		at += *at == ':';
+		if (strncmp(at, wanted, length) == 0 && (!at[length] || at[length] == ':'))
+			return true;
+	}
+	return false;
+}
+
+/* Whether a process with this id, started between these ticks, is posted. Namespace 0 is any. */
+static bool is_posted(const struct posting *posting, uint32_t pid, uint32_t ns, uint64_t earliest,
+		      uint64_t latest)
+{
+	uint32_t count = MIN(posting->process_count, POSTED_PROCESSES_MAX);
+	for (uint32_t i = 0; i < count; i++) {
+		const struct posted_process *process = &posting->processes[i];
+		// A time namespace's offset is no whole number of ticks, so allow one either way.
+		if (process->pid == pid && (!ns || process->pid_ns == ns) &&
+		    process->start + 1 >= earliest && process->start <= latest + 1)
+			return true;
+	}
+	return false;
+}
+
+static bool descends_from_posted(const struct posting *posting)
+{
+	uint32_t ns = proc_namespace(0, "pid");
+	struct time_offsets offsets = { 0 };
+	proc_time_offsets(&offsets);
+
+	// The process that loaded libweft is this one or an ancestor, even if it has gone since.
+	const struct startup *startup = startup_get();
+	uint64_t loaded = (startup->boottime - offsets.boottime) / NS_PER_TICK;
+	if (is_posted(posting, startup->pid, ns, 0, loaded))
+		return true;
+	if (!ns)
+		return is_posted(posting, (uint32_t)syscall(SYS_getpid), 0, 0, INT64_MAX);
+
+	struct proc_stat stat = { 0 };
+	for (int i = 0; i < ANCESTORS_MAX && (!i || stat.parent); i++) {
+		if (!proc_stat_read(stat.parent, &stat))
+			break;
+		uint64_t start = stat.start - offsets.boottime / NS_PER_TICK;
+		if (is_posted(posting, stat.pid, ns, start, start))
+			return true;
+	}
+	return false;
+}
+
+bool scope_includes_self(const struct posting *posting)
+{
+	switch (posting->scope) {
+	case POSTED_ALL:
+		return true;
+	case POSTED_TREE:
+		return holds_token(posting->session) || descends_from_posted(posting);
+	case POSTED_CGROUP:
+		if (proc_namespace(0, "cgroup") != posting->cgroup_ns)
+			return descends_from_posted(posting);
+		return proc_in_cgroup(posting->cgroup, strnlen(posting->cgroup, POSTED_CGROUP_MAX));
+	default:
+		return false;
+	}
+}

@@ -1,0 +1,25 @@
+/*
+ * What libweft learns when it is loaded. Programs later clear their environment, change folder and
+ * drop privileges, so it keeps copies.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "shm/board.h"
+
+struct startup {
+	struct board *board; /* NULL in a process that is never traced */
+	const char *rundir;
+	const char *token;
+	uid_t uid;
+	/* The process that loaded libweft, of which this one may be a fork. */
+	uint32_t pid;
+	uint64_t boottime;
+	char name[NAME_SIZE];
+};
+
+/* Never NULL. Works before libweft's constructor has run, and in a signal handler during it. */
+const struct startup *startup_get(void);
+/* A board that the process follows, or NULL. Looks for root's once in each generation. */
+const struct board *startup_board(enum board_role role, uint64_t generation);

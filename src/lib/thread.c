@@ -1,0 +1,117 @@
+#include "lib/thread.h"
+
+#include <pthread.h>
+#include <sys/prctl.h>
+
+#include "lib/attachment.h"
+#include "lib/rseq.h"
+#include "lib/startup.h"
+#include "shm/proc.h"
+#include "shm/sys.h"
+
+enum { SPAN_BLOCK = 1024 };
+
+/* Stands in for the page until there is a buffer to write to. */
+static _Atomic uint64_t early_epoch;
+static _Atomic uint64_t epochs;
+static _Atomic bool watching_forks;
+
+/* These outlive a fork, as the best guess for a child that cannot read /proc. */
+static _Atomic uint32_t pid_ns;
+static _Atomic int64_t time_offset;
+static clock_function *_Atomic clock_source;
+
+/* No process has this epoch: a forked one has 0. */
+__thread struct thread this_thread = { .epoch = UINT64_MAX };
+_Atomic uint64_t *_Atomic process_epoch = &early_epoch;
+
+static void forget_epoch(void)
+{
+	atomic_store(atomic_load(&process_epoch), 0);
+}
+
+void thread_watch_forks(void)
+{
+	// Emulators lack rseq too, so that on a real kernel libweft registers nothing.
+	if (!rseq_available() && pthread_atfork(NULL, NULL, forget_epoch) == 0)
+		atomic_store(&watching_forks, true);
+}
+
+bool thread_prepare_process(void)
+{
+	_Atomic uint64_t *early = &early_epoch;
+	if (atomic_load(&process_epoch) != early)
+		return true;
+	_Atomic uint64_t *page = sys_map(-1, sizeof(*page), PROT_READ | PROT_WRITE);
+	if (!page)
+		return false;
+	bool sound = sys_advise((void *)page, sizeof(*page), MADV_WIPEONFORK) == 0 ||
+		     atomic_load(&watching_forks);
+	if (!sound || !atomic_compare_exchange_strong(&process_epoch, &early, page))
+		sys_unmap((void *)page, sizeof(*page));
+	return sound;
+}
+
+void thread_new_epoch(void)
+{
+	uint32_t ns = proc_namespace(0, "pid");
+	if (ns)
+		atomic_store(&pid_ns, ns);
+	struct time_offsets offsets = { .monotonic = atomic_load(&time_offset) };
+	proc_time_offsets(&offsets);
+	atomic_store(&time_offset, offsets.monotonic);
+	if (!atomic_load(&clock_source))
+		atomic_store(&clock_source, vdso_find_clock());
+	atomic_store(atomic_load(&process_epoch), atomic_fetch_add(&epochs, 1) + 1);
+}
+
+static void log_name(bool is_main)
+{
+	struct name_entry entry = { .writer = this_thread.writer };
+	entry.time = thread_now(POSTED_MONOTONIC);
+	syscall(SYS_prctl, PR_GET_NAME, entry.thread, 0L, 0L, 0L);
+	__builtin_memcpy(entry.process, is_main ? entry.thread : startup_get()->name, NAME_SIZE);
+	attachments_visit(attachment_log_name, &entry);
+}
+
+void thread_refresh(void)
+{
+	int saved = errno;
+	uint64_t epoch;
+	while (!(epoch = atomic_load(atomic_load(&process_epoch))))
+		thread_new_epoch();
+
+	uint32_t pid = (uint32_t)syscall(SYS_getpid);
+	uint32_t tid = (uint32_t)syscall(SYS_gettid);
+	uint64_t writer = writer_make(pid, tid, atomic_load(&pid_ns));
+	if (writer != this_thread.writer) {
+		// A forked child must not go on with its parent's block.
+		store_relaxed(&this_thread.next_span_id, 0);
+		this_thread.locked_ring = tid;
+	}
+	this_thread.writer = writer;
+	this_thread.time_offset = atomic_load(&time_offset);
+	this_thread.clock = atomic_load(&clock_source);
+	log_name(pid == tid);
+
+	// A signal handler that sees the epoch must see the rest.
+	atomic_signal_fence(memory_order_release);
+	this_thread.epoch = epoch;
+	errno = saved;
+}
+
+uint64_t thread_new_span_id(void)
+{
+	// Blocks come from the board, so ids differ across a user's processes. None begins at 0.
+	uint64_t next = load_relaxed(&this_thread.next_span_id);
+	for (;;) {
+		uint64_t id = next;
+		if (unlikely(id % SPAN_BLOCK == 0))
+			id = add_relaxed(&startup_get()->board->span_blocks, 1) * SPAN_BLOCK + 1;
+		// Only a signal handler can make this fail.
+		if (atomic_compare_exchange_weak_explicit(&this_thread.next_span_id, &next, id + 1,
+							  memory_order_relaxed,
+							  memory_order_relaxed))
+			return id;
+	}
+}

@@ -1,0 +1,58 @@
+/*
+ * Who is writing, and what time it is. A thread caches both, and the cache holds while its epoch is
+ * the process's. That lives in a page which the kernel zeroes in the child of any kind of fork.
+ */
+#pragma once
+
+#include "lib/vdso.h"
+#include "shm/board.h"
+#include "shm/counter.h"
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define always_inline inline __attribute__((always_inline))
+#define hidden __attribute__((visibility("hidden")))
+
+struct thread {
+	uint64_t epoch;
+	uint64_t writer;
+	int64_t time_offset;
+	clock_function *clock;
+	_Atomic uint64_t next_span_id;
+	uint32_t locked_ring; /* the one to try first */
+};
+
+/* Initial-exec, since the other models call malloc. */
+extern hidden __thread struct thread this_thread __attribute__((tls_model("initial-exec")));
+extern hidden _Atomic uint64_t *_Atomic process_epoch;
+
+/* At load. Covers emulators, which accept the kernel's way of noticing a fork and then ignore it.
+ */
+void thread_watch_forks(void);
+/* Before a buffer is used. False if forks could go unnoticed. */
+bool thread_prepare_process(void);
+/* Makes every thread log its name again, for the sake of a new buffer. */
+void thread_new_epoch(void);
+void thread_refresh(void);
+uint64_t thread_new_span_id(void);
+
+static always_inline bool thread_is_current(void)
+{
+	return this_thread.epoch == load_relaxed(load_relaxed(&process_epoch));
+}
+
+/* Before anything below, and before this_thread is read. */
+static always_inline void thread_enter(void)
+{
+	if (unlikely(!thread_is_current()))
+		thread_refresh();
+}
+
+static always_inline uint64_t thread_now(enum posted_clock clock)
+{
+	if (clock == POSTED_COUNTER)
+		return counter_read();
+	struct timespec now;
+	this_thread.clock(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec - this_thread.time_offset;
+}

@@ -1,0 +1,251 @@
+#include "lib/writer.h"
+
+#include <sched.h>
+#include <sys/param.h>
+
+#include "shm/sys.h"
+
+enum {
+	/* A debugger that single-steps aborts every sequence. */
+	ATTEMPTS_MAX = 2000,
+	WAIT_SLICE_NS = 50000000,
+};
+
+enum outcome { WRITTEN, AGAIN, FULL, BUSY, CLOSED, NO_RING, EXCLUDED };
+
+struct attempt {
+	const struct attachment *attachment;
+	const struct payload *payload;
+	uint32_t type;
+	uint32_t size; /* of the record */
+	uint32_t cpu;
+	uint32_t index; /* of the ring */
+	uint64_t tail;	/* at which it was full */
+	uint64_t time;
+};
+
+static struct ring *attempt_ring(const struct attempt *attempt)
+{
+	return &attempt->attachment->buffer.header->rings[attempt->index];
+}
+
+/* Not memcpy(), in which a thread sanitizer would see a race with the ring's previous writer. */
+static char *copy_bytes(char *into, const char *from, size_t size)
+{
+	for (; size >= 16; size -= 16, into += 16, from += 16)
+		__builtin_memcpy(into, from, 16);
+	while (size--)
+		*into++ = *from++;
+	return into;
+}
+
+static void commit_locked(const struct commit *commit, const struct piece *pieces)
+{
+	*(struct record_header *)commit->into =
+		(struct record_header){ commit->tag, commit->time, commit->writer };
+	char *at = commit->into + sizeof(struct record_header);
+	for (; pieces->data; pieces++)
+		at = copy_bytes(at, pieces->data, pieces->size);
+	if (record_type(commit->tag) >= RECORD_FIRST_EVENT)
+		__builtin_memcpy(commit->into + record_size(commit->tag) - sizeof(commit->cpu),
+				 &commit->cpu, sizeof(commit->cpu));
+	// Pairs with the recorder's acquire of head.
+	store_release(&commit->ring->head, commit->new_head);
+}
+
+static bool append(struct attempt *attempt, uint64_t head, uint32_t type, uint32_t size,
+		   uint64_t writer)
+{
+	static const struct piece nothing;
+	const struct attachment *attachment = attempt->attachment;
+	const struct piece *pieces = type >= RECORD_FIRST_EVENT ? attempt->payload->pieces :
+								  &nothing;
+	attempt->time = thread_now(attachment->clock);
+	struct commit commit = {
+		.area = rseq_area(attachment->rseq_offset),
+		.cpu = attempt->cpu,
+		.ring = attempt_ring(attempt),
+		.head = head,
+		.new_head = head + size,
+		.into = buffer_at(&attachment->buffer, attempt->index, head),
+		.tag = record_tag(type, size),
+		.time = attempt->time,
+		.writer = writer,
+	};
+	if (attachment->buffer.mode == BUFFER_RSEQ)
+		return rseq_commit_pieces(&commit, pieces);
+	commit_locked(&commit, pieces);
+	return true;
+}
+
+/* Takes one step: ends a packet, begins one, or writes the event. */
+static enum outcome ring_step(struct attempt *attempt)
+{
+	const struct buffer *buffer = &attempt->attachment->buffer;
+	struct ring *ring = attempt_ring(attempt);
+	// For a locked ring this pairs with inlet_close(), which stores closed and then loads
+	// owner.
+	if (atomic_load(&ring->closed))
+		return CLOSED;
+	uint64_t head = load_relaxed(&ring->head);
+	uint32_t left = buffer->packet_size - (head & (buffer->packet_size - 1));
+	if (left < PACKET_SLACK || head % 4)
+		return BUSY; /* only a stray write leaves such a head */
+
+	if (left == buffer->packet_size) {
+		// Pairs with the release in inlet_drain(): the recorder is done with these bytes.
+		attempt->tail = load_acquire(&ring->tail);
+		if ((int64_t)(head + left - attempt->tail) > (int64_t)buffer->ring_size)
+			return FULL;
+		append(attempt, head, RECORD_PACKET, sizeof(struct record_header),
+		       load_relaxed(&ring->lost));
+		return AGAIN;
+	}
+	if (attempt->size + PACKET_SLACK > left) {
+		if (append(attempt, head, RECORD_PAD, left, 0))
+			sys_futex_wake(&attempt->attachment->slot->doorbell);
+		return AGAIN;
+	}
+	return append(attempt, head, attempt->type, attempt->size, this_thread.writer) ? WRITTEN :
+											 AGAIN;
+}
+
+/* Passes over rings that are held or full, so a stopped or killed writer holds up no other. */
+static enum outcome locked_step(struct attempt *attempt)
+{
+	uint32_t count = attempt->attachment->buffer.ring_count;
+	uint32_t first = this_thread.locked_ring;
+	uint32_t full_ring = count;
+	for (uint32_t i = 0; i < count; i++) {
+		attempt->index = (first + i) % count;
+		struct ring *ring = attempt_ring(attempt);
+		uint64_t nobody = 0;
+		if (!atomic_compare_exchange_strong(&ring->owner, &nobody, this_thread.writer))
+			continue;
+		enum outcome outcome = AGAIN;
+		for (int steps = 0; steps < 3 && outcome == AGAIN; steps++)
+			outcome = ring_step(attempt);
+		store_release(&ring->owner, 0);
+		if (outcome == WRITTEN)
+			this_thread.locked_ring = attempt->index;
+		if (outcome == WRITTEN || outcome == CLOSED)
+			return outcome;
+		if (outcome == FULL)
+			full_ring = attempt->index;
+	}
+	attempt->index = full_ring;
+	return full_ring < count ? FULL : AGAIN;
+}
+
+static uint32_t current_cpu(const struct attachment *attachment)
+{
+	if (rseq_available())
+		return rseq_area(attachment->rseq_offset)->cpu_id;
+	int cpu = sched_getcpu();
+	return cpu < 0 ? 0 : cpu;
+}
+
+static enum cpu_role cpu_role(const struct attachment *attachment, uint32_t cpu)
+{
+	return cpu < attachment->cpu_count ? attachment->cpus[cpu] : CPU_NO_RING;
+}
+
+static enum outcome attempt_write(struct attempt *attempt)
+{
+	const struct attachment *attachment = attempt->attachment;
+	enum outcome outcome = AGAIN;
+	for (int i = 0; i < ATTEMPTS_MAX && outcome == AGAIN; i++) {
+		attempt->index = attempt->cpu = current_cpu(attachment);
+		enum cpu_role role = cpu_role(attachment, attempt->cpu);
+		if (role == CPU_EXCLUDED)
+			outcome = EXCLUDED;
+		else if (attachment->buffer.mode == BUFFER_LOCKED)
+			outcome = locked_step(attempt);
+		else if (role == CPU_TRACED && attempt->cpu < attachment->rseq_rings)
+			outcome = ring_step(attempt);
+		else
+			outcome = NO_RING;
+	}
+	return outcome == AGAIN ? BUSY : outcome;
+}
+
+/* Waits in slices, so as to notice a recorder that has died. */
+static enum outcome attempt_write_waiting(struct attempt *attempt)
+{
+	const struct attachment *attachment = attempt->attachment;
+	enum outcome outcome = attempt_write(attempt);
+	if (outcome != FULL || !attachment->block_ns)
+		return outcome;
+	uint64_t start = thread_now(POSTED_MONOTONIC);
+	for (uint64_t waited = 0;
+	     outcome == FULL && waited < attachment->block_ns && attachment_is_live(attachment);
+	     waited = thread_now(POSTED_MONOTONIC) - start) {
+		sys_futex_wake(&attachment->slot->doorbell);
+		sys_futex_wait((const void *)&attempt_ring(attempt)->tail, (uint32_t)attempt->tail,
+			       MIN(attachment->block_ns - waited, WAIT_SLICE_NS));
+		outcome = attempt_write(attempt);
+	}
+	return outcome;
+}
+
+/* Writes the event and gives NULL, or gives the counter of its loss, if it is one. */
+static _Atomic uint64_t *deliver(struct attempt *attempt, enum outcome *outcome)
+{
+	const struct attachment *attachment = attempt->attachment;
+	const struct buffer *buffer = &attachment->buffer;
+	*outcome = EXCLUDED;
+	if (attempt->type == TYPE_UNSELECTED ||
+	    cpu_role(attachment, current_cpu(attachment)) == CPU_EXCLUDED)
+		return NULL;
+	*outcome = NO_RING;
+	if (!buffer->header)
+		return &attachment->tally->no_buffer;
+	_Atomic uint64_t *counters = buffer->header->counters;
+	if (attempt->type == TYPE_UNLISTED)
+		return &counters[COUNTER_CATALOG_FULL];
+	if (sizeof(struct record_header) + attempt->size + PACKET_SLACK > buffer->packet_size)
+		return &counters[COUNTER_TOO_LARGE];
+
+	switch (*outcome = attempt_write_waiting(attempt)) {
+	case WRITTEN:
+		if (attempt->payload->is_cut)
+			add_relaxed(&counters[COUNTER_CUT], 1);
+		return NULL;
+	case FULL:
+		return &attempt_ring(attempt)->lost;
+	case BUSY:
+		return &counters[COUNTER_BUSY];
+	case NO_RING:
+		return &counters[COUNTER_NO_RING];
+	default:
+		return NULL;
+	}
+}
+
+uint64_t writer_put(struct binding *binding, const struct attachment *attachment, uint32_t type,
+		    const struct payload *payload)
+{
+	int saved = errno;
+	size_t cpu_size = attachment->buffer.mode == BUFFER_LOCKED ? sizeof(uint32_t) : 0;
+	struct attempt attempt = {
+		.attachment = attachment,
+		.payload = payload,
+		.type = type,
+		.size = align_up(sizeof(struct record_header) + payload->size + cpu_size, 4),
+	};
+	enum outcome outcome;
+	_Atomic uint64_t *lost = deliver(&attempt, &outcome);
+	if (lost)
+		add_relaxed(lost, 1);
+	if (outcome != WRITTEN && !attachment_is_live(attachment))
+		binding_expire(binding);
+	errno = saved;
+	return outcome == WRITTEN ? attempt.time : thread_now(attachment->clock);
+}
+
+uint64_t writer_put_one(struct binding *binding, const struct attachment *attachment, uint32_t type,
+			const void *fields, uint32_t size)
+{
+	const struct piece pieces[] = { { fields, size }, { NULL, 0 } };
+	return writer_put(binding, attachment, type, &(struct payload){ pieces, size, false });
+}

@@ -1,0 +1,71 @@
+/* Writes a record to a session's buffer, or counts why not. It needs thread_enter() first. */
+#pragma once
+
+#include "lib/binding.h"
+#include "lib/rseq.h"
+
+/* An event's fields, as a ring stores them. */
+struct payload {
+	const struct piece *pieces; /* ends with one that has no data */
+	uint32_t size;
+	bool is_cut;
+};
+
+/*
+ * Both give the time that the record has, or would have had. They expire the binding once its
+ * session is over.
+ */
+uint64_t writer_put(struct binding *binding, const struct attachment *attachment, uint32_t type,
+		    const struct payload *payload);
+uint64_t writer_put_one(struct binding *binding, const struct attachment *attachment, uint32_t type,
+			const void *fields, uint32_t size);
+
+/* The most that can be staged. A stage has 16 bytes more, for copies that overrun. */
+enum { STAGE_SIZE = 384, PREFETCH_DISTANCE = 2048 };
+
+_Static_assert(sizeof(struct record_header) + STAGE_SIZE + PACKET_SLACK < RING_SIZE_MIN / 4,
+	       "a staged event must fit any packet");
+
+/*
+ * The common path: the fields are staged, and there is room in this CPU's packet. False if the
+ * event has to take writer_put_one(). type must be an id in the catalog.
+ *
+ * It loads no more before the clock than it must, so that little has to be kept across that call.
+ */
+static always_inline bool writer_try(const struct attachment *attachment, uint32_t type,
+				     const void *stage, uint32_t size, uint64_t *ret_time)
+{
+	const struct buffer *buffer = &attachment->buffer;
+	struct commit commit;
+	commit.cpu = rseq_area(attachment->rseq_offset)->cpu_id;
+	if (unlikely(commit.cpu >= attachment->rseq_rings))
+		return false;
+	commit.head = load_relaxed(&buffer->header->rings[commit.cpu].head);
+	*ret_time = commit.time = thread_now(attachment->clock);
+
+	// At offset 0 the subtraction wraps, so one test also finds a packet not yet begun.
+	uint32_t whole = (sizeof(struct record_header) + size + 3) & ~3U;
+	uint32_t offset = commit.head & (buffer->packet_size - 1);
+	if (unlikely(offset - 1 >= buffer->packet_size - PACKET_SLACK - whole))
+		return false;
+	commit.area = rseq_area(attachment->rseq_offset);
+	commit.ring = &buffer->header->rings[commit.cpu];
+	commit.new_head = commit.head + whole;
+	commit.into = buffer_at(buffer, commit.cpu, commit.head);
+	commit.tag = record_tag(type, whole);
+	commit.writer = this_thread.writer;
+	// The recorder read these lines last, a lap ago. The processor will not fetch across a
+	// page.
+	__builtin_prefetch(commit.into + PREFETCH_DISTANCE, 1);
+	return rseq_commit_staged(&commit, stage, size);
+}
+
+static always_inline uint64_t writer_put_staged(struct binding *binding,
+						const struct attachment *attachment, uint32_t type,
+						const void *stage, uint32_t size)
+{
+	uint64_t time;
+	if (likely(type >= RECORD_FIRST_EVENT && writer_try(attachment, type, stage, size, &time)))
+		return time;
+	return writer_put_one(binding, attachment, type, stage, size);
+}

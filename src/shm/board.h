@@ -1,0 +1,119 @@
+/*
+ * A user's board: where that user's recorders post their rules.
+ *
+ *  - Applications can write the tally alone. They compare generation at every event, and read the
+ *    postings again when it has changed.
+ *  - Root's board is readable by all. After posting, root raises the generation of every board.
+ *  - A slot has two postings, and sequence picks the current one. A recorder writes the other and
+ *    then raises sequence; a reader whose sequence has changed under it reads again.
+ */
+#pragma once
+
+#include <linux/futex.h>
+
+#include "shm/buffer.h"
+
+enum {
+	BOARD_SLOTS = 16,
+	POSTING_SIZE = 32768,
+	POSTED_PROCESSES_MAX = 256,
+	POSTED_CGROUP_MAX = 1024,
+	POSTED_RULES_MAX = 20480,
+};
+
+/* The boards that an application follows. Root's applications have only their own. */
+enum board_role { BOARD_OWN, BOARD_ROOT, BOARD_ROLES };
+
+/* What an application could not tell a session through its buffer. The counts only grow. */
+struct tally {
+	_Atomic uint64_t no_buffer; /* events lost */
+	_Atomic uint64_t declined;  /* processes that did not know the posting's version */
+};
+
+struct board_slot {
+	/*
+	 * The low half is a robust futex: the id of a recorder's thread, which the kernel clears
+	 * when that dies. The high half tells one boot from another, for run folders that outlive
+	 * one.
+	 */
+	_Atomic uint64_t claim;
+	_Atomic uint64_t session; /* 0 until posted, and again from the end of tracing */
+	_Atomic uint32_t sequence;
+	uint32_t
+		doorbell; /* a futex that never changes, so that readers of the board can wake it */
+	char spare[40];
+};
+
+enum posted_scope {
+	POSTED_ALL,
+	POSTED_TREE,   /* the processes, their descendants, and holders of the session's token */
+	POSTED_CGROUP, /* or, in another cgroup namespace, as POSTED_TREE */
+};
+
+enum posted_clock { POSTED_MONOTONIC, POSTED_COUNTER, POSTED_CLOCKS };
+
+/* Names a list of sessions, in hex with colons, whose COMMAND this process descends from. */
+#define SESSION_TOKEN_NAME "WEFT_SESSION"
+
+struct posted_process {
+	uint32_t pid;	 /* in its own namespace */
+	uint32_t pid_ns; /* that namespace's inode */
+	uint64_t start;	 /* clock ticks since boot, outside any time namespace */
+};
+
+/* Followed by the names and the exclusions, and padded to a multiple of 4 bytes. */
+struct posted_rule {
+	uint16_t names_length;
+	uint16_t exclusions_length;
+	uint8_t level_min;
+	uint8_t level_max;
+	uint16_t spare;
+};
+
+struct posting {
+	uint32_t version;
+	uint32_t scope;
+	uint64_t session;
+	uint64_t block_ns; /* how long a writer may wait for room */
+	uint32_t clock;
+	uint32_t process_count;
+	uint32_t rules_size;
+	uint32_t cgroup_ns;
+	char spare[88];
+	struct geometry geometry;
+	struct posted_process processes[POSTED_PROCESSES_MAX];
+	char cgroup[POSTED_CGROUP_MAX]; /* as in /proc/PID/cgroup: "0::/system.slice" */
+	char rules[POSTED_RULES_MAX];
+	char more_spare[2928];
+};
+
+struct board {
+	union {
+		struct {
+			struct tally tallies[BOARD_ROLES][BOARD_SLOTS];
+			_Atomic uint64_t span_blocks; /* of span ids, handed out so far */
+		};
+		char writable_section[SECTION_ALIGN];
+	};
+	union {
+		struct {
+			_Atomic uint64_t generation;
+			_Atomic uint32_t version; /* 0 until a recorder has used the board */
+			_Alignas(128) struct board_slot slots[BOARD_SLOTS];
+		};
+		char header_section[SECTION_ALIGN];
+	};
+	/* Holes, until a recorder allocates those of its slot. */
+	struct posting postings[BOARD_SLOTS][2];
+};
+
+_Static_assert(sizeof(struct posting) == POSTING_SIZE, "the layout is fixed");
+_Static_assert(sizeof(struct board) == 18 * (size_t)SECTION_ALIGN, "the layout is fixed");
+
+/* The session that a living recorder has posted in a slot, or 0. */
+static inline uint64_t board_slot_session(const struct board_slot *slot)
+{
+	// Pairs with the release in venue_post(): without it we could read an unfinished posting.
+	uint64_t session = load_acquire(&slot->session);
+	return load_relaxed(&slot->claim) & FUTEX_TID_MASK ? session : 0;
+}

@@ -1,0 +1,90 @@
+#include "shm/buffer.h"
+
+#include <sys/param.h>
+
+#include "shm/rundir.h"
+#include "shm/sys.h"
+
+enum {
+	LOCKED_RINGS = 64,
+	CATALOG_SECTION = sizeof(struct catalog),
+	NAMES_SECTION = NAME_LOG_LENGTH * sizeof(struct name_entry),
+};
+
+_Static_assert(CATALOG_SECTION % SECTION_ALIGN == 0 && NAMES_SECTION % SECTION_ALIGN == 0,
+	       "sections must stay aligned");
+
+/* The locked rings share about the memory of the per-CPU ones, and take equally large events. */
+static uint64_t locked_ring_size(const struct geometry *geometry, uint64_t per_cpu, uint32_t cpus)
+{
+	uint64_t total = 0;
+	for (uint32_t cpu = 0; cpu < cpus; cpu++)
+		total += geometry->cpus[cpu] == CPU_TRACED ? per_cpu : 0;
+	uint64_t size = MIN(per_cpu, RING_SIZE_FOR_ANY_EVENT);
+	while (size < RING_SIZE_MAX && 2 * size * LOCKED_RINGS <= total)
+		size *= 2;
+	return size;
+}
+
+static size_t rings_offset(const struct buffer *buffer)
+{
+	return buffer->header_size + CATALOG_SECTION + NAMES_SECTION;
+}
+
+bool buffer_measure(struct buffer *buffer, const struct geometry *geometry, enum buffer_mode mode)
+{
+	uint64_t size = geometry->ring_size;
+	uint32_t cpus = geometry->cpu_count;
+	if (size < RING_SIZE_MIN || size > RING_SIZE_MAX || !powerof2(size) || !cpus ||
+	    cpus > CPU_LIMIT)
+		return false;
+
+	buffer->mode = mode;
+	buffer->ring_size = mode == BUFFER_RSEQ ? size : locked_ring_size(geometry, size, cpus);
+	buffer->ring_count = mode == BUFFER_RSEQ ? cpus : LOCKED_RINGS;
+	buffer->packet_size = MIN(buffer->ring_size / 4, PACKET_SIZE_MAX);
+	buffer->header_size =
+		align_up(sizeof(struct buffer_header) + buffer->ring_count * sizeof(struct ring),
+			 SECTION_ALIGN);
+	buffer->size = rings_offset(buffer) + buffer->ring_count * buffer->ring_size;
+	return true;
+}
+
+int buffer_allocate(const struct buffer *buffer, const struct geometry *geometry, int fd)
+{
+	// One call for each run of rings: tmpfs undoes a call that fails, but not the earlier ones.
+	size_t start = 0;
+	size_t end = rings_offset(buffer);
+	for (uint32_t ring = 0; ring <= buffer->ring_count; ring++, end += buffer->ring_size) {
+		if (ring < buffer->ring_count &&
+		    (buffer->mode == BUFFER_LOCKED || geometry->cpus[ring] == CPU_TRACED))
+			continue;
+		int result = end > start ? rundir_allocate(fd, start, end - start) : 0;
+		if (result < 0)
+			return result;
+		start = end + buffer->ring_size;
+	}
+	return rundir_resize(fd, buffer->size);
+}
+
+int buffer_map(struct buffer *buffer, int fd)
+{
+	char *base = sys_map(fd, buffer->size, PROT_READ | PROT_WRITE);
+	if (!base)
+		return -errno;
+	// Dumping core would read the holes, and so fill the run folder.
+	sys_advise(base, buffer->size, MADV_DONTDUMP);
+	buffer->header = (struct buffer_header *)base;
+	buffer->catalog = (struct catalog *)(base + buffer->header_size);
+	buffer->names = (struct name_entry *)(base + buffer->header_size + CATALOG_SECTION);
+	buffer->data = base + rings_offset(buffer);
+	return 0;
+}
+
+void buffer_describe(const struct buffer *buffer, uint32_t clock)
+{
+	store_relaxed(&buffer->header->ring_count, buffer->ring_count);
+	store_relaxed(&buffer->header->ring_size, buffer->ring_size);
+	store_relaxed(&buffer->header->clock, clock);
+	store_relaxed(&buffer->header->version, LAYOUT_VERSION);
+}

@@ -1,0 +1,93 @@
+/*
+ * A buffer: the file through which one user's applications write to one session.
+ *
+ *	header, ring controls | catalog | thread names | rings
+ *
+ * When the session ends, the recorder sets every closed word, waits for writers that may have
+ * missed it, and frees all but the first section. So an application touches the rings only inside
+ * ring.h's protocol, and the sections between only while it is counted in busy.
+ */
+#pragma once
+
+#include "shm/catalog.h"
+#include "shm/ring.h"
+
+enum cpu_role {
+	CPU_NO_RING, /* offline at the start: its events are counted as lost */
+	CPU_TRACED,
+	CPU_EXCLUDED, /* out of scope */
+};
+
+/* What a recorder posts, so that applications can create their own buffers. */
+struct geometry {
+	uint64_t ring_size;
+	uint32_t cpu_count;
+	uint32_t spare;
+	uint8_t cpus[CPU_LIMIT];
+};
+
+enum buffer_mode {
+	BUFFER_RSEQ,   /* a ring for each CPU */
+	BUFFER_LOCKED, /* for processes without rseq: rings that any thread may try to lock */
+	BUFFER_MODES,
+};
+
+enum buffer_counter {
+	COUNTER_NO_RING,
+	COUNTER_CATALOG_FULL,
+	COUNTER_TOO_LARGE,
+	COUNTER_BUSY,
+	COUNTER_CUT, /* events that were recorded, but not whole */
+	BUFFER_COUNTERS,
+};
+
+struct buffer_header {
+	/* The geometry, so that the file can be read without its posting. */
+	_Atomic uint32_t version;
+	_Atomic uint32_t ring_count;
+	_Atomic uint64_t ring_size;
+	_Atomic uint32_t clock;
+
+	_Atomic uint32_t closed;
+	_Atomic uint64_t busy;
+	_Atomic uint64_t names_logged;
+	_Alignas(128) _Atomic uint64_t counters[BUFFER_COUNTERS];
+	_Alignas(1024) struct ring rings[];
+};
+
+enum { NAME_SIZE = 16, NAME_LOG_LENGTH = 4096 };
+
+/* A thread logs its names at its first event, so that no event has to carry them. */
+struct name_entry {
+	_Alignas(64) _Atomic uint64_t serial; /* its index in the log plus 1, once it is complete */
+	uint64_t writer;
+	uint64_t time; /* CLOCK_MONOTONIC */
+	char thread[NAME_SIZE];
+	char process[NAME_SIZE];
+};
+
+/* A mapped buffer. Each side computes its own, and trusts nothing in the file for it. */
+struct buffer {
+	struct buffer_header *header;
+	char *data; /* of the rings */
+	uint64_t ring_size;
+	uint32_t packet_size;
+	uint32_t ring_count;
+	enum buffer_mode mode;
+	struct catalog *catalog;
+	struct name_entry *names;
+	size_t header_size;
+	size_t size;
+};
+
+/* Fills in the sizes. False if the geometry is not valid. */
+bool buffer_measure(struct buffer *buffer, const struct geometry *geometry, enum buffer_mode mode);
+/* These give 0 or a negative errno. */
+int buffer_allocate(const struct buffer *buffer, const struct geometry *geometry, int fd);
+int buffer_map(struct buffer *buffer, int fd);
+void buffer_describe(const struct buffer *buffer, uint32_t clock);
+
+static inline char *buffer_at(const struct buffer *buffer, uint32_t ring, uint64_t position)
+{
+	return buffer->data + ring * buffer->ring_size + (position & (buffer->ring_size - 1));
+}

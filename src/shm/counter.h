@@ -1,0 +1,42 @@
+/* The processor's own counter, which is what `--clock fast` stamps events with. */
+#pragma once
+
+#include <stdint.h>
+
+#if defined(__x86_64__)
+
+/* The kernel's name for it. Only as the kernel's clock source is it known to agree across CPUs. */
+#define COUNTER_CLOCK_SOURCE "tsc"
+
+static inline uint64_t counter_read(void)
+{
+	return __builtin_ia32_rdtsc();
+}
+
+/* Waits for earlier instructions, as the kernel's clock does. */
+static inline uint64_t counter_read_ordered(void)
+{
+	__asm__ volatile("lfence" ::: "memory");
+	return counter_read();
+}
+
+#elif defined(__aarch64__)
+
+#define COUNTER_CLOCK_SOURCE "arch_sys_counter"
+
+static inline uint64_t counter_read(void)
+{
+	uint64_t count;
+	__asm__ volatile("mrs %0, cntvct_el0" : "=r"(count));
+	return count;
+}
+
+static inline uint64_t counter_read_ordered(void)
+{
+	__asm__ volatile("isb" ::: "memory");
+	return counter_read();
+}
+
+#else
+#error "weft runs on x86-64 and arm64"
+#endif

@@ -1,0 +1,95 @@
+/*
+ * System calls for code that runs inside applications. libc's wrappers will not do: they are
+ * cancellation points, and programs interpose them with code that may allocate or emit events.
+ * The int results are the call's own, or a negative errno.
+ */
+#pragma once
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <stdint.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+static inline int sys_result(long result)
+{
+	return result < 0 ? -errno : (int)result;
+}
+
+static inline int sys_open(int dir_fd, const char *path, int flags, mode_t mode)
+{
+	return sys_result(syscall(SYS_openat, dir_fd, path, flags | O_CLOEXEC, mode));
+}
+
+static inline void sys_close(const int *fd)
+{
+	int saved = errno;
+	if (*fd >= 0)
+		syscall(SYS_close, *fd);
+	errno = saved;
+}
+
+#define scoped_sys_fd __attribute__((cleanup(sys_close)))
+
+static inline int sys_read(int fd, void *into, size_t size)
+{
+	return sys_result(syscall(SYS_read, fd, into, size));
+}
+
+/* Of a path or, if that is empty, of the descriptor itself. */
+static inline int sys_stat(int fd, const char *path, struct stat *info)
+{
+	return sys_result(syscall(SYS_newfstatat, fd, path, info, AT_EMPTY_PATH));
+}
+
+/* Shares a file or, for descriptor -1, makes private memory. NULL with errno on failure. */
+static inline void *sys_map(int fd, size_t size, int protection)
+{
+	int flags = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
+	long address = syscall(SYS_mmap, NULL, size, protection, flags, fd, 0L);
+	return address == -1 ? NULL : (void *)address;
+}
+
+static inline void sys_unmap(const void *memory, size_t size)
+{
+	syscall(SYS_munmap, memory, size);
+}
+
+static inline int sys_advise(void *memory, size_t size, int advice)
+{
+	return sys_result(syscall(SYS_madvise, memory, size, advice));
+}
+
+static inline void sys_futex_wake(const void *word)
+{
+	syscall(SYS_futex, word, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
+}
+
+static inline int sys_futex_wait(const void *word, uint32_t expected, uint64_t ns)
+{
+	struct timespec timeout = { (time_t)(ns / 1000000000), (long)(ns % 1000000000) };
+	return sys_result(syscall(SYS_futex, word, FUTEX_WAIT, expected, &timeout, NULL, 0));
+}
+
+/* Formats a number at a place with room for 21 bytes, and gives the address of its NUL. */
+static inline char *put_number(char *at, uint64_t number, unsigned base)
+{
+	char *end = at + 1;
+	for (uint64_t rest = number / base; rest; rest /= base)
+		end++;
+	*end = '\0';
+	for (char *digit = end; digit > at; number /= base)
+		*--digit = "0123456789abcdef"[number % base];
+	return end;
+}
+
+static inline char *put_text(char *at, const char *text)
+{
+	while ((*at = *text++))
+		at++;
+	return at;
+}
