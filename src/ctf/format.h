@@ -1,0 +1,29 @@
+/* What the writer and the reader agree on, beyond what the metadata says. */
+#pragma once
+
+#include <stdint.h>
+
+#define CTF_PACKET_MAGIC UINT32_C(0xC1FC1FC1)
+#define CTF_METADATA_FILE "metadata"
+
+/* Raised when an earlier weft would misread a trace. */
+#define TRACE_FORMAT_VERSION 1
+
+/*
+ * Follows each packet's content, where other readers see padding. In a packet's header Babeltrace
+ * would warn of these fields, and in its context it would print them with every event.
+ */
+struct ctf_trailer {
+	uint32_t pid_ns;     /* of all its events' writers, or 0 */
+	uint32_t loss_cause; /* of its rise in events_discarded */
+};
+
+/* The folder for all that is no CTF, and its files. */
+#define TRACE_SIDE_FOLDER "weft"
+#define TRACE_THREADS_FILE "threads"
+#define TRACE_LOSSES_FILE "losses"
+
+/* CTF has no such types, so their aliases mark them. Other readers see plain integers. */
+#define ALIAS_POINTER "weft_pointer_t"
+#define ALIAS_BOOL "weft_bool_t"
+#define ALIAS_BYTE "weft_byte_t"

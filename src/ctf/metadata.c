@@ -1,0 +1,246 @@
+#include "ctf/metadata.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/escape.h"
+#include "base/units.h"
+#include "ctf/format.h"
+#include "event/context.h"
+
+static const char aliases[] =
+	"typealias integer { size = 8; align = 8; signed = false; } := uint8_t;\n"
+	"typealias integer { size = 16; align = 8; signed = false; } := uint16_t;\n"
+	"typealias integer { size = 32; align = 8; signed = false; } := uint32_t;\n"
+	"typealias integer { size = 64; align = 8; signed = false; } := uint64_t;\n"
+	"typealias integer { size = 8; align = 8; signed = false; } := " ALIAS_BOOL ";\n"
+	"typealias integer { size = 8; align = 8; signed = false; base = 16; } := " ALIAS_BYTE ";\n"
+	"typealias integer { size = 64; align = 8; signed = false; base = 16; } := " ALIAS_POINTER
+	";\n\n";
+
+static const char packet_header[] = "\tpacket.header := struct {\n"
+				    "\t\tuint32_t magic;\n"
+				    "\t\tuint8_t uuid[16];\n"
+				    "\t\tuint32_t stream_id;\n"
+				    "\t\tuint64_t stream_instance_id;\n"
+				    "\t};\n";
+
+static const char stream_start[] =
+	"typealias integer { size = 32; align = 8; signed = false; map = clock.monotonic.value; }"
+	" := uint32_clock_monotonic_t;\n"
+	"typealias integer { size = 64; align = 8; signed = false; map = clock.monotonic.value; }"
+	" := uint64_clock_monotonic_t;\n\n"
+	"stream {\n"
+	"\tid = 0;\n"
+	"\tpacket.context := struct {\n"
+	"\t\tuint64_clock_monotonic_t timestamp_begin;\n"
+	"\t\tuint64_clock_monotonic_t timestamp_end;\n"
+	"\t\tuint64_t content_size;\n"
+	"\t\tuint64_t packet_size;\n"
+	"\t\tuint64_t packet_seq_num;\n"
+	"\t\tuint64_t events_discarded;\n"
+	"\t\tuint32_t cpu_id;\n"
+	"\t};\n"
+	"\tevent.header := struct {\n"
+	"\t\tenum : uint8_t { compact = 0 ... 253, wide = 254, extended = 255 } id;\n"
+	"\t\tvariant <id> {\n"
+	"\t\t\tstruct { uint32_clock_monotonic_t timestamp; } compact;\n"
+	"\t\t\tstruct { uint16_t id; uint32_clock_monotonic_t timestamp; } wide;\n"
+	"\t\t\tstruct { uint32_t id; uint64_clock_monotonic_t timestamp; } extended;\n"
+	"\t\t} v;\n"
+	"\t} align(8);\n";
+
+/* Readers print these strings as they are, so control characters stay visible escapes. */
+static void put_string(struct text *out, const char *string)
+{
+	scoped_text struct text safe = { 0 };
+	escape_terminal(&safe, string, strlen(string));
+	escape_quoted(out, text_string(&safe), safe.length);
+}
+
+static void put_integer(struct text *out, struct field_type type)
+{
+	text_printf(out, "integer { size = %d; align = 8; signed = %s; base = %d; }", 8 * type.size,
+		    type.is_signed ? "true" : "false", type.style == STYLE_HEX ? 16 : 10);
+}
+
+static void put_number_type(struct text *out, const struct field *field)
+{
+	struct field_type type = field->type;
+	if (type.style == STYLE_POINTER || type.style == STYLE_BOOL) {
+		text_puts(out, type.style == STYLE_BOOL ? ALIAS_BOOL : ALIAS_POINTER);
+	} else if (type.style == STYLE_FLOAT) {
+		text_printf(out, "floating_point { exp_dig = %d; mant_dig = %d; align = 8; }",
+			    type.size == 4 ? 8 : 11, type.size == 4 ? 24 : 53);
+	} else if (field->label_count) {
+		text_puts(out, "enum : ");
+		put_integer(out, type);
+		text_puts(out, " {");
+		for (size_t i = 0; i < field->label_count; i++) {
+			text_puts(out, i ? ", " : " ");
+			put_string(out, field->labels[i].name);
+			text_printf(out, " = %" PRId64, field->labels[i].low);
+		}
+		text_puts(out, " }");
+	} else {
+		put_integer(out, type);
+	}
+}
+
+/* The names in one structure, as readers will show them. */
+struct scope {
+	char **names;
+	size_t count;
+};
+
+/* Babeltrace takes names that differ by a leading underscore for the same, in one order. */
+static bool scope_has(const struct scope *scope, const char *name)
+{
+	for (size_t i = 0; i < scope->count; i++) {
+		const char *taken = scope->names[i];
+		if (strcmp(taken, name) == 0 || (*taken == '_' && strcmp(taken + 1, name) == 0) ||
+		    (*name == '_' && strcmp(taken, name + 1) == 0))
+			return true;
+	}
+	return false;
+}
+
+/* Makes a name an identifier that no other field has. */
+static const char *scope_add(struct scope *scope, const char *prefix, const char *wanted,
+			     const char *suffix)
+{
+	scoped_text struct text name = { 0 };
+	text_printf(&name, "%s%s%s", prefix, wanted, suffix);
+	for (size_t i = 0; i < name.length; i++)
+		if (!isalnum((unsigned char)name.data[i]))
+			name.data[i] = '_';
+	size_t length = name.length;
+	for (unsigned copy = 2; scope_has(scope, text_string(&name)); copy++) {
+		name.length = length;
+		text_printf(&name, "_%u", copy);
+	}
+	return *array_push(scope->names, scope->count) = text_take(&name);
+}
+
+/* An underscore, which readers take off, keeps a name from being one of TSDL's keywords. */
+static const char *name_guard(const char *name)
+{
+	bool makes_keyword = strcmp(name, "Bool") == 0 || strcmp(name, "Complex") == 0 ||
+			     strcmp(name, "Imaginary") == 0;
+	return makes_keyword ? "" : "_";
+}
+
+static void put_field(struct text *out, const struct field *field, const char *name,
+		      struct scope *scope)
+{
+	enum shape shape = field->type.shape;
+	const char *length = NULL;
+	if (shape != SHAPE_NUMBER && shape != SHAPE_STRING) {
+		length = scope_add(scope, "_", name, "_length");
+		text_printf(out, "\t\tuint32_t _%s;\n", length);
+	}
+	text_puts(out, "\t\t");
+	if (shape == SHAPE_STRING)
+		text_puts(out, "string");
+	else if (shape == SHAPE_TEXT)
+		text_puts(out, "integer { size = 8; align = 8; signed = false; encoding = UTF8; }");
+	else if (shape == SHAPE_BYTES)
+		text_puts(out, ALIAS_BYTE);
+	else
+		put_number_type(out, field);
+	text_printf(out, " %s%s", name_guard(name), name);
+	if (length)
+		text_printf(out, "[_%s]", length);
+	text_puts(out, ";\n");
+}
+
+static void put_fields(struct text *out, const char *key, const struct field *fields, size_t count)
+{
+	// The declared names first, so that it is a length which gives way in a clash.
+	struct scope scope = { 0 };
+	for (size_t i = 0; i < count; i++)
+		scope_add(&scope, "", fields[i].name, "");
+	text_printf(out, "\t%s := struct {\n", key);
+	for (size_t i = 0; i < count; i++)
+		put_field(out, &fields[i], scope.names[i], &scope);
+	text_puts(out, "\t};\n");
+	for (size_t i = 0; i < scope.count; i++)
+		free(scope.names[i]);
+	free(scope.names);
+}
+
+static void put_environment(struct text *out, const struct ctf_origin *origin, uint32_t uid)
+{
+	// Viewers choose their analyses by the tracer's name and version.
+	text_printf(out,
+		    "env {\n"
+		    "\tdomain = \"ust\";\n"
+		    "\ttracer_name = \"lttng-ust\";\n"
+		    "\ttracer_major = 2;\n"
+		    "\ttracer_minor = 13;\n"
+		    "\ttracer_buffering_scheme = \"uid\";\n"
+		    "\ttracer_buffering_id = %" PRIu32 ";\n"
+		    "\tarchitecture_bit_width = 64;\n"
+		    "\tproducer = \"weft\";\n"
+		    "\tproducer_version = \"" WEFT_VERSION "\";\n"
+		    "\tweft_format = %d;\n"
+		    "\ttrace_creation_datetime = \"%s\";\n"
+		    "\ttrace_name = ",
+		    uid, TRACE_FORMAT_VERSION, origin->created);
+	put_string(out, origin->name);
+	text_puts(out, ";\n\thostname = ");
+	put_string(out, origin->hostname);
+	text_puts(out, ";\n};\n\n");
+}
+
+static void put_clock(struct text *out, const struct ctf_origin *origin)
+{
+	const int64_t second = NS_PER_S;
+	int64_t rest = (origin->epoch_offset % second + second) % second;
+	text_puts(out, "clock {\n\tname = \"monotonic\";\n");
+	if (*origin->boot_id)
+		text_printf(out, "\tuuid = \"%s\";\n", origin->boot_id);
+	text_printf(out,
+		    "\tdescription = \"CLOCK_MONOTONIC\";\n"
+		    "\tfreq = 1000000000;\n"
+		    "\toffset_s = %" PRId64 ";\n"
+		    "\toffset = %" PRId64 ";\n"
+		    "\tabsolute = true;\n"
+		    "};\n\n",
+		    (origin->epoch_offset - rest) / second, rest);
+}
+
+void metadata_begin(struct text *out, const struct ctf_origin *origin, const uint8_t uuid[16],
+		    uint32_t uid)
+{
+	text_printf(out, "/* CTF 1.8 */\n\n%strace {\n\tmajor = 1;\n\tminor = 8;\n\tuuid = \"",
+		    aliases);
+	for (int i = 0; i < 16; i++)
+		text_printf(out, "%s%02x", i >= 4 && i <= 10 && i % 2 == 0 ? "-" : "", uuid[i]);
+	text_printf(out, "\";\n\tbyte_order = le;\n%s};\n\n", packet_header);
+	put_environment(out, origin, uid);
+	put_clock(out, origin);
+
+	struct field contexts[CONTEXT_COUNT];
+	size_t count = 0;
+	for (int context = 0; context < CONTEXT_COUNT; context++)
+		if (origin->contexts & CONTEXT_BIT(context))
+			contexts[count++] =
+				(struct field){ .name = (char *)context_table[context].name,
+						.type = context_table[context].type };
+	text_puts(out, stream_start);
+	if (count)
+		put_fields(out, "event.context", contexts, count);
+	text_puts(out, "};\n");
+}
+
+void metadata_add_event(struct text *out, const struct event_type *type, uint32_t id)
+{
+	text_puts(out, "\nevent {\n\tname = ");
+	put_string(out, type->name);
+	text_printf(out, ";\n\tid = %" PRIu32 ";\n\tstream_id = 0;\n\tloglevel = %d;\n", id,
+		    type->level);
+	put_fields(out, "fields", type->fields, type->field_count);
+	text_puts(out, "};\n");
+}

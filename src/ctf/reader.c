@@ -1,0 +1,258 @@
+#include "ctf/reader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "ctf/format.h"
+
+enum { FOLDER_DEPTH_MAX = 10 };
+
+struct trace {
+	struct schema schema;
+	dev_t device;
+	ino_t inode;
+};
+
+struct source {
+	struct decoder decoder;
+	int64_t wall_time;
+	size_t rank; /* settles ties, so that the order is the same each time */
+};
+
+struct reader {
+	damage_handler *on_damage;
+	void *argument;
+	struct trace **traces;
+	size_t trace_count;
+	const struct event_type **types;
+	size_t type_count;
+	struct threads threads;
+
+	struct source **heap;
+	size_t source_count;
+	size_t live_count; /* the sources that have not ended, which are at the front */
+	bool started;
+};
+
+struct reader *reader_create(damage_handler *on_damage, void *argument)
+{
+	struct reader *reader = xcalloc(1, sizeof(*reader));
+	reader->on_damage = on_damage;
+	reader->argument = argument;
+	return reader;
+}
+
+void reader_destroy(struct reader *reader)
+{
+	for (size_t i = 0; i < reader->source_count; i++) {
+		decoder_destroy(&reader->heap[i]->decoder);
+		free(reader->heap[i]);
+	}
+	for (size_t i = 0; i < reader->trace_count; i++) {
+		schema_destroy(&reader->traces[i]->schema);
+		free(reader->traces[i]);
+	}
+	threads_destroy(&reader->threads);
+	free(reader->heap);
+	free(reader->traces);
+	free(reader->types);
+	free(reader);
+}
+
+static bool has_file(const char *folder, const char *name, struct stat *info)
+{
+	scoped_free char *path = xasprintf("%s/%s", folder, name);
+	return stat(path, info) == 0 && S_ISREG(info->st_mode);
+}
+
+static struct error *add_trace(struct reader *reader, const char *folder, const struct stat *info,
+			       struct schema **ret)
+{
+	*ret = NULL;
+	for (size_t i = 0; i < reader->trace_count; i++)
+		if (reader->traces[i]->device == info->st_dev &&
+		    reader->traces[i]->inode == info->st_ino)
+			return NULL;
+	struct trace *trace = xcalloc(1, sizeof(*trace));
+	*array_push(reader->traces, reader->trace_count) = trace;
+	trace->device = info->st_dev;
+	trace->inode = info->st_ino;
+	struct schema *schema = &trace->schema;
+	struct error *err = schema_load(schema, folder);
+	if (err)
+		return err;
+
+	// Traces of one boot share a clock, and must stay in its order if the date was set between.
+	for (size_t i = 0; *schema->clock_uuid && i < reader->trace_count; i++)
+		if (strcmp(reader->traces[i]->schema.clock_uuid, schema->clock_uuid) == 0)
+			schema->epoch_offset = reader->traces[i]->schema.epoch_offset;
+	for (size_t i = 0; i < schema->event_count; i++) {
+		schema->events[i]->index = reader->type_count;
+		*array_push(reader->types, reader->type_count) = &schema->events[i]->type;
+	}
+	*ret = schema;
+	return NULL;
+}
+
+static void add_source(struct reader *reader, const struct schema *schema, const char *path)
+{
+	struct source *source = xcalloc(1, sizeof(*source));
+	source->rank = reader->source_count;
+	decoder_init(&source->decoder, schema, path, reader->on_damage, reader->argument);
+	*array_push(reader->heap, reader->source_count) = source;
+}
+
+static int is_visible(const struct dirent *entry)
+{
+	return entry->d_name[0] != '.' && strcmp(entry->d_name, CTF_METADATA_FILE) != 0;
+}
+
+/* What a search of folders has met. One user's bad trace must not hide the others'. */
+struct search {
+	bool found;
+	struct error **faults;
+	size_t fault_count;
+};
+
+static void add_folder(struct reader *reader, const char *folder, int depth, struct search *search)
+{
+	struct stat info;
+	struct schema *schema = NULL;
+	if (has_file(folder, CTF_METADATA_FILE, &info)) {
+		struct error *err = add_trace(reader, folder, &info, &schema);
+		search->found |= !err;
+		if (err)
+			*array_push(search->faults, search->fault_count) = err;
+		if (!schema)
+			return;
+	}
+	scoped_free char *threads =
+		xasprintf("%s/" TRACE_SIDE_FOLDER "/" TRACE_THREADS_FILE, folder);
+	threads_load(&reader->threads, threads);
+
+	scoped_free struct dirent **entries = NULL;
+	int count = scandir(folder, &entries, is_visible, versionsort);
+	struct error *err = count < 0 ? error_os(errno, "cannot open '%s'", folder) : NULL;
+	if (err)
+		*array_push(search->faults, search->fault_count) = err;
+	for (int i = 0; i < count; i++) {
+		scoped_free char *path = xasprintf("%s/%s", folder, entries[i]->d_name);
+		if (schema && has_file(folder, entries[i]->d_name, &info))
+			add_source(reader, schema, path);
+		else if (!schema && depth < FOLDER_DEPTH_MAX && lstat(path, &info) == 0 &&
+			 S_ISDIR(info.st_mode) && strcmp(entries[i]->d_name, "lost+found") != 0)
+			add_folder(reader, path, depth + 1, search);
+		free(entries[i]);
+	}
+}
+
+struct error *reader_add(struct reader *reader, const char *folder)
+{
+	struct search search = { 0 };
+	add_folder(reader, folder, 0, &search);
+	struct error *err = NULL;
+	for (size_t i = 0; i < search.fault_count; i++) {
+		if (search.found)
+			reader->on_damage(reader->argument, search.faults[i]);
+		else
+			error_keep(&err, search.faults[i]);
+	}
+	free(search.faults);
+	if (!err && !search.found)
+		return error_new("'%s' holds no trace: there is no file '" CTF_METADATA_FILE
+				 "' in or below it",
+				 folder);
+	return err;
+}
+
+const struct event_type *const *reader_types(const struct reader *reader, size_t *ret_count)
+{
+	*ret_count = reader->type_count;
+	return reader->types;
+}
+
+static bool is_before(const struct source *a, const struct source *b)
+{
+	return a->wall_time != b->wall_time ? a->wall_time < b->wall_time : a->rank < b->rank;
+}
+
+static void heap_swap(struct reader *reader, size_t a, size_t b)
+{
+	struct source *source = reader->heap[a];
+	reader->heap[a] = reader->heap[b];
+	reader->heap[b] = source;
+}
+
+static void heap_sink(struct reader *reader, size_t at)
+{
+	for (size_t child; (child = 2 * at + 1) < reader->live_count; at = child) {
+		if (child + 1 < reader->live_count &&
+		    is_before(reader->heap[child + 1], reader->heap[child]))
+			child++;
+		if (!is_before(reader->heap[child], reader->heap[at]))
+			break;
+		heap_swap(reader, at, child);
+	}
+}
+
+/* Moves a source on, or behind the live ones if it has ended. */
+static void source_advance(struct reader *reader, size_t at)
+{
+	struct source *source = reader->heap[at];
+	if (decoder_next(&source->decoder))
+		source->wall_time = (int64_t)(source->decoder.event.time +
+					      (uint64_t)source->decoder.schema->epoch_offset);
+	else
+		heap_swap(reader, at, --reader->live_count);
+}
+
+const struct event *reader_next(struct reader *reader)
+{
+	if (!reader->started) {
+		reader->started = true;
+		reader->live_count = reader->source_count;
+		for (size_t i = reader->source_count; i-- > 0;)
+			source_advance(reader, i);
+		for (size_t i = reader->live_count; i-- > 0;)
+			heap_sink(reader, i);
+	} else if (reader->live_count) {
+		source_advance(reader, 0);
+		heap_sink(reader, 0);
+	}
+	return reader->live_count ? &reader->heap[0]->decoder.event : NULL;
+}
+
+int64_t reader_wall_time(const struct reader *reader)
+{
+	return reader->heap[0]->wall_time;
+}
+
+const struct thread_name *reader_thread(const struct reader *reader, const struct event *event)
+{
+	if (event->tid < 0)
+		return NULL;
+	return threads_find(&reader->threads, event->pid_ns, event->tid, event->time);
+}
+
+char *reader_find_newest(void)
+{
+	scoped_dir DIR *here = folder_open(AT_FDCWD, ".");
+	char *newest = NULL;
+	struct timespec best = { 0 };
+	for (const char *name; (name = folder_next(here));) {
+		struct stat info;
+		if (!has_file(name, TRACE_SIDE_FOLDER "/" TRACE_LOSSES_FILE, &info))
+			continue;
+		struct timespec time = info.st_mtim;
+		if (!newest || time.tv_sec > best.tv_sec ||
+		    (time.tv_sec == best.tv_sec && time.tv_nsec > best.tv_nsec)) {
+			free(newest);
+			newest = xstrdup(name);
+			best = time;
+		}
+	}
+	return newest;
+}

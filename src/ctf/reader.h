@@ -1,0 +1,26 @@
+/* Reads all the CTF traces in some folders as one, in time order, holding a packet of each stream.
+ */
+#pragma once
+
+#include "ctf/decoder.h"
+#include "ctf/threads.h"
+
+struct reader;
+
+struct reader *reader_create(damage_handler *on_damage, void *argument);
+void reader_destroy(struct reader *reader);
+/* Adds the traces in and below a folder. All must be added before the first event is read. */
+struct error *reader_add(struct reader *reader, const char *folder);
+
+/* Indexed by an event's type_index. */
+const struct event_type *const *reader_types(const struct reader *reader, size_t *ret_count);
+
+/* The next event or loss, which holds until the next call. NULL at the end. */
+const struct event *reader_next(struct reader *reader);
+/* The time of the latest event, in nanoseconds since 1970. */
+int64_t reader_wall_time(const struct reader *reader);
+/* NULL if it is not known. */
+const struct thread_name *reader_thread(const struct reader *reader, const struct event *event);
+
+/* The folder in the current one that holds the newest trace, for the caller to free, or NULL. */
+char *reader_find_newest(void);

@@ -1,0 +1,70 @@
+/* What a trace's metadata says: how to read its packets and events, and what their times mean. */
+#pragma once
+
+#include "base/map.h"
+#include "ctf/layout.h"
+
+/* The fields that mean something to a reader, where a layout has them. */
+enum role {
+	ROLE_MAGIC,
+	ROLE_STREAM_ID,
+	ROLE_BEGIN,
+	ROLE_END,
+	ROLE_CONTENT_SIZE,
+	ROLE_PACKET_SIZE,
+	ROLE_SEQUENCE,
+	ROLE_DISCARDED,
+	ROLE_CPU,
+	ROLE_ID,
+	ROLE_TIME,
+	ROLE_VPID,
+	ROLE_VTID,
+	ROLE_COUNT
+};
+
+struct part {
+	struct layout layout;
+	int roles[ROLE_COUNT]; /* indexes of values, or -1 */
+	unsigned time_bits;
+};
+
+/* The rest of an event's header, for tags from low to high. */
+struct header_option {
+	uint64_t low;
+	uint64_t high;
+	struct part part;
+};
+
+struct event_class {
+	struct event_type type; /* its fields are the payload's */
+	struct layout context;
+	struct layout payload;
+	size_t index; /* among the event classes of its reader */
+};
+
+struct stream_class {
+	struct part packet_context;
+	struct part header;
+	int tag; /* the index of the header's value that picks an option */
+	struct header_option *options;
+	size_t option_count;
+	struct part context;
+	struct map events;
+};
+
+struct schema {
+	struct part packet_header;
+	struct map streams;
+	struct event_class **events;
+	size_t event_count;
+	size_t values_max; /* that any one layout needs */
+	bool has_trailers;
+
+	char *clock_uuid;
+	uint64_t frequency;
+	int64_t epoch_offset; /* in nanoseconds */
+};
+
+/* Reads the metadata in a folder. The schema must be destroyed after a failure too. */
+struct error *schema_load(struct schema *schema, const char *folder);
+void schema_destroy(struct schema *schema);

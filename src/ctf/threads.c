@@ -1,0 +1,108 @@
+#include "ctf/threads.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/units.h"
+
+struct history {
+	struct thread_name *names;
+	size_t count;
+};
+
+static void put_name(struct text *out, const char *name)
+{
+	text_puts(out, *name ? " " : " %00");
+	for (const unsigned char *c = (const unsigned char *)name; *c; c++) {
+		if (*c > ' ' && *c < 0x7f && *c != '%')
+			text_putc(out, (char)*c);
+		else
+			text_printf(out, "%%%02X", *c);
+	}
+}
+
+void thread_name_format(struct text *out, const struct thread_name *name)
+{
+	text_printf(out, "%" PRIu64 " %" PRIu32 " %" PRIu32 " %" PRIu32, name->time, name->pid_ns,
+		    name->pid, name->tid);
+	put_name(out, name->process);
+	put_name(out, name->thread);
+	text_putc(out, '\n');
+}
+
+static void take_name(const char *word, char name[THREAD_NAME_SIZE + 1])
+{
+	for (int i = 0; i < THREAD_NAME_SIZE && *word; i++) {
+		name[i] = *word++;
+		if (name[i] == '%' && isxdigit((unsigned char)word[0]) &&
+		    isxdigit((unsigned char)word[1])) {
+			name[i] = (char)strtoul((char[]){ word[0], word[1], 0 }, NULL, 16);
+			word += 2;
+		}
+	}
+}
+
+static uint64_t thread_key(uint32_t pid_ns, uint32_t tid)
+{
+	return (uint64_t)pid_ns << 32 | tid;
+}
+
+static void add_line(struct threads *threads, char *line)
+{
+	char *words[6];
+	for (size_t i = 0; i < COUNT_OF(words); i++)
+		if (!(words[i] = strsep(&line, " ")))
+			return;
+	struct thread_name name = {
+		.time = strtoull(words[0], NULL, 10),
+		.pid_ns = strtoul(words[1], NULL, 10),
+		.pid = strtoul(words[2], NULL, 10),
+		.tid = strtoul(words[3], NULL, 10),
+	};
+	take_name(words[4], name.process);
+	take_name(words[5], name.thread);
+
+	struct history *history = map_get(&threads->by_id, thread_key(name.pid_ns, name.tid));
+	if (!history) {
+		history = xcalloc(1, sizeof(*history));
+		map_put(&threads->by_id, thread_key(name.pid_ns, name.tid), history);
+	}
+	*array_push(history->names, history->count) = name;
+}
+
+void threads_load(struct threads *threads, const char *path)
+{
+	scoped_text struct text contents = { 0 };
+	if (file_read(AT_FDCWD, path, GIB, &contents))
+		return;
+	text_string(&contents);
+	for (char *rest = contents.data; rest;)
+		add_line(threads, strsep(&rest, "\n"));
+}
+
+static void history_destroy(void *history)
+{
+	free(((struct history *)history)->names);
+	free(history);
+}
+
+void threads_destroy(struct threads *threads)
+{
+	map_destroy(&threads->by_id, history_destroy);
+}
+
+const struct thread_name *threads_find(const struct threads *threads, uint32_t pid_ns, uint32_t tid,
+				       uint64_t time)
+{
+	const struct history *history = map_get(&threads->by_id, thread_key(pid_ns, tid));
+	if (!history)
+		return NULL;
+	const struct thread_name *best = history->names;
+	for (const struct thread_name *name = best; name < history->names + history->count; name++)
+		if (name->time <= time && (best->time > time || name->time > best->time))
+			best = name;
+	return best;
+}

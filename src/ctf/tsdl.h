@@ -1,0 +1,68 @@
+/* Parses TSDL into blocks and trees of types. schema.h gives them their meaning. */
+#pragma once
+
+#include "base/error.h"
+#include "event/type.h"
+
+enum tsdl_kind { TSDL_NUMBER, TSDL_STRING, TSDL_STRUCT, TSDL_VARIANT, TSDL_ARRAY };
+enum tsdl_order { ORDER_NATIVE, ORDER_LITTLE, ORDER_BIG };
+
+struct tsdl_type;
+
+/* "key = value" or "key := type" in a block, or a member of a structure. */
+struct tsdl_entry {
+	const char *key;
+	const char *text; /* NULL for a number */
+	uint64_t number;
+	const struct tsdl_type *type;
+};
+
+struct tsdl_entries {
+	struct tsdl_entry *items;
+	size_t count;
+};
+
+struct tsdl_type {
+	enum tsdl_kind kind;
+	unsigned align; /* in bits */
+	unsigned depth;
+
+	unsigned bits;
+	enum tsdl_order order;
+	enum style style;
+	bool is_signed;
+	bool is_character;
+	bool is_byte;
+	struct label *labels;
+	size_t label_count;
+
+	struct tsdl_entries members;
+
+	const struct tsdl_type *element;
+	uint64_t length;
+	const char *path; /* to a sequence's length or a variant's tag */
+};
+
+struct tsdl_block {
+	const char *kind; /* "trace", "event", ... */
+	struct tsdl_entries entries;
+};
+
+/* It owns all that the blocks lead to. */
+struct tsdl_document {
+	struct tsdl_block *blocks;
+	size_t block_count;
+	void **owned;
+	size_t owned_count;
+};
+
+/* The document must be destroyed after a failure too. */
+struct error *tsdl_parse(const char *source, struct tsdl_document *document);
+void tsdl_destroy(struct tsdl_document *document);
+
+const struct tsdl_entry *tsdl_find(const struct tsdl_entries *entries, const char *key);
+/* These give otherwise, "" and NULL for an entry that is missing or of another kind. */
+uint64_t tsdl_number(const struct tsdl_entries *entries, const char *key, uint64_t otherwise);
+const char *tsdl_text(const struct tsdl_entries *entries, const char *key);
+const struct tsdl_type *tsdl_type(const struct tsdl_entries *entries, const char *key);
+enum tsdl_order tsdl_byte_order(const struct tsdl_entries *entries);

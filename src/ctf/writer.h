@@ -1,0 +1,85 @@
+/*
+ * Writes one CTF trace: a folder with metadata and streams.
+ *
+ *  - Metadata reaches the disk before any packet that needs it.
+ *  - Time never goes back in a stream: an earlier time is raised, and counted.
+ *  - A stream begins with an empty packet, without which readers would not count its first loss.
+ *  - A stream holds a block of the spool from its first event until ctf_stream_flush(). Only one
+ *    should do so at a time.
+ */
+#pragma once
+
+#include "ctf/format.h"
+#include "ctf/metadata.h"
+#include "ctf/spool.h"
+
+/* Shared by the traces of a recording. */
+struct ctf_totals {
+	uint64_t events;
+	uint64_t lost[LOSS_COUNT];
+	uint64_t clamped;
+};
+
+struct ctf_writer;
+
+struct ctf_stream {
+	char *at; /* in the open packet, or NULL */
+	char *limit;
+	uint64_t time;
+	uint64_t events; /* in the open packet */
+	struct ctf_packet packet;
+	struct ctf_trailer trailer;
+	struct ctf_writer *writer;
+	struct spool_block *block;
+	struct spool_file file;
+};
+
+/* All the arguments are borrowed. Failures to write show in the spool. */
+struct ctf_writer *ctf_writer_create(int dir_fd, const struct ctf_origin *origin, uint32_t uid,
+				     struct spool *spool, struct ctf_totals *totals);
+/* After spool_wait(). */
+void ctf_writer_destroy(struct ctf_writer *writer);
+uint32_t ctf_writer_add_type(struct ctf_writer *writer, const struct event_type *type);
+/* The writer owns the stream. Its file appears with its first packet. */
+struct ctf_stream *ctf_writer_add_stream(struct ctf_writer *writer, const char *name);
+
+/* Where the events from now on were written. */
+void ctf_stream_set_place(struct ctf_stream *stream, uint32_t cpu, uint32_t pid_ns);
+/* Events lost between the stream's latest time and this one. */
+void ctf_stream_lose(struct ctf_stream *stream, enum loss cause, uint64_t count, uint64_t time);
+void ctf_stream_flush(struct ctf_stream *stream);
+
+/* The most that an event's contexts and fields may take. */
+enum { CTF_EVENT_MAX = SPOOL_BLOCK_SIZE / 2 };
+
+uint64_t ctf_stream_prepare(struct ctf_stream *stream, uint64_t time, size_t size);
+
+/* Writes an event's header, and gives room for size bytes. Unless it is ended, it is forgotten. */
+static inline char *ctf_event_begin(struct ctf_stream *stream, uint32_t id, uint64_t *time,
+				    size_t size)
+{
+	if (__builtin_expect(*time < stream->time ||
+				     (size_t)(stream->limit - stream->at) < CTF_HEADER_MAX + size,
+			     0))
+		*time = ctf_stream_prepare(stream, *time, size);
+
+	char *at = stream->at;
+	size_t id_size = id < CTF_HEADER_WIDE ? 0 : sizeof(uint16_t);
+	if (__builtin_expect(*time - stream->time > INT32_MAX || id > UINT16_MAX, 0)) {
+		*at = (char)CTF_HEADER_EXTENDED;
+		memcpy(at + 1, &id, sizeof(id));
+		memcpy(at + 1 + sizeof(id), time, sizeof(*time));
+		return at + CTF_HEADER_MAX;
+	}
+	*at = (char)(id_size ? CTF_HEADER_WIDE : id);
+	memcpy(at + 1, &id, sizeof(uint16_t));
+	memcpy(at + 1 + id_size, time, sizeof(uint32_t));
+	return at + 1 + id_size + sizeof(uint32_t);
+}
+
+static inline void ctf_event_end(struct ctf_stream *stream, uint64_t time, char *end)
+{
+	stream->at = end;
+	stream->time = time;
+	stream->events++;
+}
