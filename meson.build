@@ -1,0 +1,27 @@
+project('weft', 'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'libdir=lib'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE', '-DWEFT_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
+  language: 'c',
+)
+public_includes = include_directories('include')
+
+install_headers('include/weft.h')
+subdir('src')
+
+if get_option('tool')
+  subdir('examples')
+  if get_option('tests')
+    subdir('tests')
+  endif
+  if get_option('benchmarks')
+    subdir('bench')
+  endif
+endif

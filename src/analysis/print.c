@@ -1,0 +1,187 @@
+#include "analysis/print.h"
+
+#include "analysis/value.h"
+#include "base/escape.h"
+#include "base/units.h"
+#include "event/loss.h"
+
+#define LOSS_EVENT "weft:lost"
+
+static void put_time(struct printer *printer, struct text *out, int64_t wall_time)
+{
+	const int64_t second = NS_PER_S;
+	int64_t fraction = (wall_time % second + second) % second;
+	time_t whole = wall_time / second - (wall_time % second < 0);
+	if (whole != printer->second || !*printer->stamp) {
+		struct tm parts;
+		if (printer->json)
+			strftime(printer->stamp, sizeof(printer->stamp), "%Y-%m-%dT%H:%M:%S.",
+				 gmtime_r(&whole, &parts));
+		else
+			strftime(printer->stamp, sizeof(printer->stamp), "%H:%M:%S.",
+				 localtime_r(&whole, &parts));
+		printer->second = whole;
+	}
+	text_puts(out, printer->stamp);
+	text_unsigned(out, fraction, 9);
+}
+
+static void put_json_key(struct text *out, const char *key)
+{
+	if (out->data[out->length - 1] != '{')
+		text_puts(out, ", ");
+	escape_json(out, key, strlen(key));
+	text_puts(out, ": ");
+}
+
+static void put_json_text(struct text *out, const char *key, const char *text)
+{
+	put_json_key(out, key);
+	if (text)
+		escape_json(out, text, strlen(text));
+	else
+		text_puts(out, "null");
+}
+
+/* A negative number is unavailable. */
+static void put_json_number(struct text *out, const char *key, int64_t number)
+{
+	put_json_key(out, key);
+	if (number >= 0)
+		text_signed(out, number);
+	else
+		text_puts(out, "null");
+}
+
+static void put_json_fields(struct text *out, const char *key, const struct field *fields,
+			    size_t count, const struct value *values)
+{
+	put_json_key(out, key);
+	text_putc(out, '{');
+	for (size_t i = 0; i < count; i++) {
+		put_json_key(out, fields[i].name);
+		value_print(out, &fields[i], &values[i], true);
+	}
+	text_putc(out, '}');
+}
+
+static void print_json(struct printer *printer, struct text *out, const struct event *event,
+		       int64_t wall_time, const struct thread_name *thread)
+{
+	text_puts(out, "{\"time_ns\": ");
+	text_unsigned(out, event->time, 0);
+	text_puts(out, ", \"time\": \"");
+	put_time(printer, out, wall_time);
+	text_puts(out, "Z\"");
+	put_json_text(out, "name", event->type ? event->type->name : LOSS_EVENT);
+	if (!event->type) {
+		text_puts(out, ", \"fields\": {\"count\": ");
+		text_unsigned(out, event->lost, 0);
+		put_json_text(out, "cause", loss_cause(event->loss_cause)->name);
+		text_puts(out, "}}\n");
+		return;
+	}
+	put_json_number(out, "cpu", event->cpu);
+	put_json_text(out, "process", thread ? thread->process : NULL);
+	put_json_text(out, "thread", thread ? thread->thread : NULL);
+	put_json_number(out, "pid_ns", event->pid_ns ? (int64_t)event->pid_ns : -1);
+	put_json_fields(out, "context", event->context->fields, event->context->field_count,
+			event->context_values);
+	put_json_fields(out, "fields", event->type->fields, event->type->field_count,
+			event->values);
+	text_puts(out, "}\n");
+}
+
+static void put_plain(struct text *out, const char *text)
+{
+	escape_terminal(out, text, strlen(text));
+}
+
+static void put_style(const struct printer *printer, struct text *out, const char *code)
+{
+	if (printer->colour)
+		text_puts(out, code);
+}
+
+/* "shop[1200]" or "worker[1200/1204]", with the namespace if that is not the machine's own. */
+static void put_writer(struct text *out, const struct event *event,
+		       const struct thread_name *thread)
+{
+	const uint32_t initial_pid_ns = 0xEFFFFFFC;
+	int64_t pid = event->pid < 0 && thread ? thread->pid : event->pid;
+	if (pid < 0 && event->tid < 0)
+		return;
+	text_putc(out, ' ');
+	put_plain(out, thread ? thread->thread : "");
+	text_putc(out, '[');
+	if (pid >= 0)
+		text_signed(out, pid);
+	if (event->tid >= 0 && event->tid != pid) {
+		text_putc(out, '/');
+		text_signed(out, event->tid);
+	}
+	if (event->pid_ns && event->pid_ns != initial_pid_ns) {
+		text_putc(out, '@');
+		text_unsigned(out, event->pid_ns, 0);
+	}
+	text_putc(out, ']');
+}
+
+static void put_field(struct text *out, const char *prefix, const struct field *field,
+		      const struct value *value)
+{
+	text_puts(out, prefix);
+	put_plain(out, field->name);
+	text_putc(out, '=');
+	value_print(out, field, value, false);
+}
+
+static void print_text(struct printer *printer, struct text *out, const struct event *event,
+		       int64_t wall_time, const struct thread_name *thread)
+{
+	uint64_t gap = printer->has_previous && wall_time > printer->previous ?
+			       (uint64_t)wall_time - printer->previous :
+			       0;
+	printer->has_previous = true;
+	printer->previous = wall_time;
+	put_style(printer, out, "\033[2m");
+	put_time(printer, out, wall_time);
+	text_puts(out, " +");
+	text_unsigned(out, gap / NS_PER_S, 0);
+	text_putc(out, '.');
+	text_unsigned(out, gap % NS_PER_S, 9);
+	put_style(printer, out, "\033[m");
+	if (!event->type) {
+		put_style(printer, out, "\033[1;31m");
+		text_puts(out, " " LOSS_EVENT " count=");
+		text_unsigned(out, event->lost, 0);
+		text_printf(out, " cause=%s", loss_cause(event->loss_cause)->name);
+		put_style(printer, out, "\033[m");
+		text_putc(out, '\n');
+		return;
+	}
+
+	if (event->cpu >= 0) {
+		text_puts(out, " cpu");
+		text_signed(out, event->cpu);
+	}
+	put_writer(out, event, thread);
+	text_putc(out, ' ');
+	put_style(printer, out, "\033[1;36m");
+	put_plain(out, event->type->name);
+	put_style(printer, out, "\033[m");
+	for (size_t i = 0; i < event->type->field_count; i++)
+		put_field(out, " ", &event->type->fields[i], &event->values[i]);
+	for (size_t i = 0; i < event->context->field_count; i++) {
+		const struct field *field = &event->context->fields[i];
+		if (strcmp(field->name, "vpid") != 0 && strcmp(field->name, "vtid") != 0)
+			put_field(out, " $ctx.", field, &event->context_values[i]);
+	}
+	text_putc(out, '\n');
+}
+
+void print_event(struct printer *printer, struct text *out, const struct event *event,
+		 int64_t wall_time, const struct thread_name *thread)
+{
+	(printer->json ? print_json : print_text)(printer, out, event, wall_time, thread);
+}

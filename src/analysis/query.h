@@ -1,0 +1,31 @@
+/* The events of some traces that a user has asked for, in time order. Losses are always among them.
+ */
+#pragma once
+
+#include "analysis/moment.h"
+#include "base/units.h"
+#include "ctf/reader.h"
+#include "event/rule.h"
+
+struct query_options {
+	struct rules rules;
+	struct numbers pids;
+	struct moment begin;
+	struct moment end;
+};
+
+struct query {
+	const struct query_options *options;
+	struct reader *reader;
+	bool *selected; /* for each type */
+	bool has_window;
+	int64_t begin;
+	int64_t end;
+	uint64_t seen;	 /* events, whether asked for or not */
+	uint64_t passed; /* of those */
+};
+
+/* Both are borrowed. */
+void query_init(struct query *query, const struct query_options *options, struct reader *reader);
+void query_destroy(struct query *query);
+const struct event *query_next(struct query *query);

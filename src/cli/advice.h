@@ -1,0 +1,10 @@
+/* Tells users why their rules may not select what they meant. */
+#pragma once
+
+#include "event/rule.h"
+
+/* Of patterns in perf's spelling. */
+void advise_on_spelling(const struct rules *rules);
+/* Of patterns that match none of these types. Gives whether there was one. */
+bool advise_on_patterns(const struct rules *rules, const struct event_type *const *types,
+			size_t count);

@@ -1,0 +1,8 @@
+/* The commands. Each takes the arguments after its name, and gives the exit status. */
+#pragma once
+
+enum { EXIT_USAGE = 2, EXIT_WEFT_FAILED = 125 };
+
+int record_run(char **args);
+int view_run(char **args);
+int events_run(char **args);

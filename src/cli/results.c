@@ -1,0 +1,45 @@
+#include "cli/results.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+struct error *results_open(struct results *results, const char *path)
+{
+	*results = (struct results){ .path = path, .fd = STDOUT_FILENO };
+	signal(SIGPIPE, SIG_IGN);
+	// What a trace holds is private, in any form.
+	if (path && (results->fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)) < 0)
+		return error_os(errno, "cannot write '%s'", path);
+	return NULL;
+}
+
+void results_flush(struct results *results)
+{
+	if (!results->code)
+		results->code =
+			file_write(results->fd, results->text.data, results->text.length, -1);
+	results->text.length = 0;
+}
+
+bool results_flow(struct results *results)
+{
+	if (results->text.length >= 65536)
+		results_flush(results);
+	return !results->code;
+}
+
+struct error *results_close(struct results *results)
+{
+	results_flush(results);
+	text_destroy(&results->text);
+	if (results->path && close(results->fd) < 0 && !results->code)
+		results->code = errno;
+	if (!results->code || results->code == EPIPE)
+		return NULL;
+	return error_os(results->code, "cannot write '%s'",
+			results->path ? results->path : "standard output");
+}

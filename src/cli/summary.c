@@ -1,0 +1,99 @@
+#include "cli/summary.h"
+
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "cli/advice.h"
+#include "cli/terminal.h"
+#include "ctf/reader.h"
+#include "symbols/notes.h"
+
+static void read_scope(const struct scope_options *scope, struct declared_list *declared)
+{
+	scoped_free char *program = scope->kind == SCOPE_COMMAND ? program_find(scope->command[0]) :
+								   NULL;
+	if (program)
+		error_destroy(notes_read_file(declared, program));
+	for (size_t i = 0; i < scope->pids.count; i++)
+		error_destroy(notes_read_process(declared, scope->pids.items[i]));
+}
+
+static void explain_emptiness(const struct session_options *options,
+			      const struct declared_list *declared, bool has_unmatched)
+{
+	size_t selected = 0;
+	for (size_t i = 0; i < declared->count; i++)
+		selected += rules_select_type(&options->rules, &declared->items[i]->type);
+	const char *disable = getenv("WEFT_DISABLE");
+	bool is_command = options->scope.kind == SCOPE_COMMAND;
+	if (is_command && disable && *disable && strcmp(disable, "0") != 0)
+		say("the trace is empty because WEFT_DISABLE is set");
+	else if (selected)
+		say("the trace is empty: the rules select %zu declared event%s, but none was "
+		    "reached%s",
+		    selected, plural(selected),
+		    options->scope.cpus.count ? " on the chosen CPUs" :
+		    is_command		      ? "" :
+				 ", or the process has WEFT_DISABLE or another WEFT_RUNDIR");
+	else if (declared->count)
+		say("the trace is empty: %s; 'weft events' lists them",
+		    has_unmatched ? "the rules name none of the declared events" :
+				    "levels or exclusions rule out all the declared events");
+	else if (is_command)
+		say("the trace is empty: '%s' declares no events, and no library or descendant "
+		    "emitted one that was selected",
+		    options->scope.command[0]);
+	else
+		say("the trace is empty: no process in scope emitted a selected event; 'weft "
+		    "events' "
+		    "lists what running processes declare");
+}
+
+static void ignore_damage(void *unused, struct error *damage)
+{
+	(void)unused;
+	error_destroy(damage);
+}
+
+/* Compares the rules with what was recorded, and with what the traced programs declare. */
+static void review_rules(const struct session_options *options, const struct outcome *outcome)
+{
+	scoped(declared_list_destroy) struct declared_list declared = { 0 };
+	read_scope(&options->scope, &declared);
+	struct reader *reader = reader_create(ignore_damage, NULL);
+	error_destroy(reader_add(reader, outcome->path));
+	size_t recorded;
+	const struct event_type *const *from_trace = reader_types(reader, &recorded);
+
+	scoped_free const struct event_type **types = NULL;
+	size_t count = 0;
+	for (size_t i = 0; i < recorded + declared.count; i++)
+		*array_push(types, count) = i < recorded ? from_trace[i] :
+							   &declared.items[i - recorded]->type;
+	bool has_unmatched = advise_on_patterns(&options->rules, types, count);
+	if (!outcome->totals.events)
+		explain_emptiness(options, &declared, has_unmatched);
+	reader_destroy(reader);
+}
+
+void summary_print(const struct session_options *options, const struct outcome *outcome)
+{
+	const struct totals *totals = &outcome->totals;
+	// A lost event may have been the one that a pattern was for.
+	if (!totals->all_lost)
+		review_rules(options, outcome);
+	say("recorded %s event%s (%s) in %s; %s lost", count_format(totals->events).text,
+	    plural(totals->events), size_format(totals->bytes).text, outcome->path,
+	    totals->all_lost ? count_format(totals->all_lost).text : "none");
+	for (int loss = 0; loss < LOSS_COUNT; loss++)
+		if (totals->lost[loss])
+			say("  %s lost because %s (%s); %s", count_format(totals->lost[loss]).text,
+			    loss_cause(loss)->reason, loss_cause(loss)->name,
+			    loss_cause(loss)->remedy);
+	if (totals->cut)
+		say("  %s cut to the limit of 64 KiB; record smaller fields",
+		    count_format(totals->cut).text);
+	if (totals->clamped)
+		say("  %s given a later time, to keep each stream in order",
+		    count_format(totals->clamped).text);
+}

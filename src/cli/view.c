@@ -1,0 +1,125 @@
+#include <stdlib.h>
+
+#include "analysis/print.h"
+#include "analysis/query.h"
+#include "cli/advice.h"
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/results.h"
+#include "cli/terminal.h"
+
+enum { DAMAGE_WARNINGS_MAX = 20 };
+
+struct request {
+	struct query_options query;
+	const char *trace;
+	const char *output;
+	bool json;
+	unsigned damage_count;
+};
+
+static struct error *set_moment(void *moment, const char *value)
+{
+	return moment_parse(value, moment);
+}
+
+#define AT(member) offsetof(struct request, member)
+
+static const struct option view_options[] = {
+	{ 'p', "pid", "PID[,PID]", "only the events of these processes", option_pids,
+	  AT(query.pids) },
+	{ 0, "begin", "TIME", "from an offset (1.5s), a time of day or a time_ns", set_moment,
+	  AT(query.begin) },
+	{ 0, "end", "TIME", "up to and including this", set_moment, AT(query.end) },
+	{ 't', "trace-path", "DIR", "another way to give TRACE", option_text, AT(trace) },
+	{ 'o', "output", "FILE", "write to this file", option_text, AT(output) },
+	{ 0, "json", NULL, "print a JSON object on each line", option_flag, AT(json) },
+	{ 0 },
+};
+
+static void note_damage(void *argument, struct error *damage)
+{
+	struct request *request = argument;
+	if (++request->damage_count <= DAMAGE_WARNINGS_MAX)
+		warn(damage);
+	else
+		error_destroy(damage);
+}
+
+static struct error *add_traces(struct reader *reader, const char *named, char **operands)
+{
+	struct error *err = named ? reader_add(reader, named) : NULL;
+	for (char **folder = operands; *folder && !err; folder++)
+		err = reader_add(reader, *folder);
+	if (named || *operands)
+		return err;
+	scoped_free char *newest = reader_find_newest();
+	if (!newest)
+		return error_new("there is no trace in this folder; name one, or make one with "
+				 "'weft record'");
+	say("reading %s", newest);
+	return reader_add(reader, newest);
+}
+
+static struct error *print_events(struct request *request, struct reader *reader)
+{
+	struct results results;
+	struct error *err = results_open(&results, request->output);
+	if (err)
+		return err;
+	scoped(query_destroy) struct query query;
+	query_init(&query, &request->query, reader);
+	struct printer printer = { .json = request->json, .colour = wants_colour(results.fd) };
+	for (const struct event *event; results_flow(&results) && (event = query_next(&query));)
+		print_event(&printer, &results.text, event, reader_wall_time(reader),
+			    reader_thread(reader, event));
+	err = results_close(&results);
+	if (!query.seen && !request->damage_count)
+		say("the trace has no events");
+	else if (!query.passed && query.seen)
+		say("no event in the trace passes these options");
+	return err;
+}
+
+static struct error *view(struct request *request, char **operands)
+{
+	struct reader *reader = reader_create(note_damage, request);
+	struct error *err = add_traces(reader, request->trace, operands);
+	if (!err) {
+		size_t count;
+		const struct event_type *const *types = reader_types(reader, &count);
+		advise_on_patterns(&request->query.rules, types, count);
+		err = print_events(request, reader);
+	}
+	reader_destroy(reader);
+	if (!err && request->damage_count)
+		err = error_new("the trace is damaged in %u place%s; what was intact has been "
+				"shown",
+				request->damage_count, plural(request->damage_count));
+	return err;
+}
+
+int view_run(char **args)
+{
+	struct request request = { .query.rules = RULES_INIT };
+	const struct option_group groups[] = {
+		{ "Rules", rule_options, &request.query.rules },
+		{ "Options", view_options, &request },
+		{ 0 },
+	};
+	const struct usage usage = {
+		"view",
+		"[OPTION]... [TRACE]...",
+		"Prints the events and losses of traces in time order. With no TRACE it reads the\n"
+		"newest one in this folder.",
+		groups,
+		false,
+	};
+	struct error *err = options_parse(&usage, args);
+	rules_finish(&request.query.rules);
+	if (!err)
+		err = view(&request, args);
+	rules_destroy(&request.query.rules);
+	free(request.query.pids.items);
+	return err ? fail(err) : EXIT_SUCCESS;
+}

@@ -1,0 +1,33 @@
+/* The command that a session runs. */
+#pragma once
+
+#include <signal.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct command {
+	char **argv;
+	uid_t uid;
+	gid_t gid;
+	bool changes_user;
+	gid_t *groups;
+	int group_count;
+	char **environment; /* ends with NULL */
+	size_t variable_count;
+
+	pid_t pid;  /* 0 unless it is running */
+	int status; /* as a shell would give it */
+	bool has_children;
+};
+
+/* user may be NULL. The command must be destroyed after a failure too. */
+struct error *command_init(struct command *command, char **argv, const char *user);
+void command_destroy(struct command *command);
+/* Marks the command and its descendants as a session's, and has their orphans come to us. */
+void command_enlist(struct command *command, uint64_t session);
+/* mask is the one to run it with. If it cannot be run, status is 126 or 127. */
+struct error *command_start(struct command *command, const sigset_t *mask);
+/* Collects the children that have ended. */
+void command_reap(struct command *command);

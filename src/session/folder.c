@@ -1,0 +1,172 @@
+#include "session/folder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+static void make_parents(char *path)
+{
+	for (char *slash = path; *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
+		*slash = '\0';
+		mkdir(path, 0777);
+		*slash = '/';
+	}
+}
+
+/* Two recordings may begin within a second. */
+static int make_dated(char **ret)
+{
+	char stamp[32];
+	struct tm local;
+	strftime(stamp, sizeof(stamp), "weft-%Y%m%d-%H%M%S",
+		 localtime_r(&(time_t){ time(NULL) }, &local));
+	*ret = xstrdup(stamp);
+	for (int copy = 2; mkdir(*ret, 0700) < 0; copy++) {
+		if (errno != EEXIST)
+			return -1;
+		free(*ret);
+		*ret = xasprintf("%s-%d", stamp, copy);
+	}
+	return 0;
+}
+
+static bool is_empty(DIR *listing)
+{
+	for (struct dirent *entry; (entry = readdir(listing));)
+		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
+		    strcmp(entry->d_name, "lost+found") != 0)
+			return false;
+	return true;
+}
+
+/* Whether a folder that we have just made is now another. Only root could be misled by that. */
+static bool was_swapped(int fd)
+{
+	struct stat info;
+	if (geteuid() != 0 || (fstat(fd, &info) == 0 && info.st_uid == 0 && !(info.st_mode & 022)))
+		return false;
+	// FAT, and NFS that squashes root, choose owners and modes themselves.
+	struct statfs system;
+	return fstatfs(fd, &system) < 0 ||
+	       (system.f_type != MSDOS_SUPER_MAGIC && system.f_type != EXFAT_SUPER_MAGIC &&
+		system.f_type != NFS_SUPER_MAGIC && system.f_type != V9FS_MAGIC &&
+		system.f_type != FUSE_SUPER_MAGIC && system.f_type != CIFS_SUPER_MAGIC &&
+		system.f_type != SMB2_SUPER_MAGIC);
+}
+
+static struct error *folder_take(struct folder *folder, const char *path)
+{
+	if (path) {
+		folder->path = xstrdup(path);
+		make_parents(folder->path);
+	}
+	folder->is_new = (path ? mkdir(path, 0700) : make_dated(&folder->path)) == 0;
+	if (!folder->is_new && errno != EEXIST)
+		return error_os(errno, "cannot create the output folder '%s'", folder->path);
+
+	folder->fd = open(folder->path,
+			  O_RDONLY | O_DIRECTORY | O_CLOEXEC | (folder->is_new ? O_NOFOLLOW : 0));
+	scoped_dir DIR *listing = folder->fd < 0 ? NULL : folder_open(folder->fd, ".");
+	if (!listing || faccessat(folder->fd, ".", W_OK, AT_EACCESS) < 0)
+		return error_os(errno, "cannot write to the output folder '%s'", folder->path);
+	if (!is_empty(listing) || (folder->is_new && was_swapped(folder->fd)))
+		return error_new("the output folder '%s' is not empty", folder->path);
+	return NULL;
+}
+
+struct error *folder_create(struct folder *folder, const char *path)
+{
+	*folder = (struct folder){ .fd = -1 };
+	struct error *err = folder_take(folder, path);
+	return err ? error_advise(err, "choose another with -o") : NULL;
+}
+
+static int descend_once(struct folder *folder, int parent_fd, const char *name)
+{
+	for (size_t i = 0; i < folder->subfolder_count; i++)
+		if (folder->subfolders[i].parent_fd == parent_fd &&
+		    strcmp(folder->subfolders[i].name, name) == 0)
+			return folder->subfolders[i].fd;
+	if (mkdirat(parent_fd, name, 0700) < 0)
+		return -1;
+	scoped_fd int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (fd < 0)
+		return -1;
+	if (was_swapped(fd)) {
+		errno = EPERM;
+		return -1;
+	}
+	*array_push(folder->subfolders, folder->subfolder_count) =
+		(struct subfolder){ parent_fd, fd, xstrdup(name) };
+	return take_fd(&fd);
+}
+
+struct error *folder_descend(struct folder *folder, const char *path, int *ret)
+{
+	scoped_free char *copy = xstrdup(path);
+	*ret = folder->fd;
+	for (char *rest = copy; rest;)
+		if ((*ret = descend_once(folder, *ret, strsep(&rest, "/"))) < 0)
+			return error_os(errno, "cannot create '%s/%s'", folder->path, path);
+	return NULL;
+}
+
+static bool sudo_id(const char *variable, unsigned *ret)
+{
+	const char *text = getenv(variable);
+	char *end = NULL;
+	*ret = text ? strtoul(text, &end, 10) : 0;
+	return text && *text && !*end;
+}
+
+struct error *folder_hand_over(struct folder *folder)
+{
+	uid_t uid;
+	gid_t gid;
+	if (geteuid() != 0 || !sudo_id("SUDO_UID", &uid) || !sudo_id("SUDO_GID", &gid))
+		return NULL;
+	// From the inside out, so that the user can reach nothing until we are done with it.
+	int failed = 0;
+	for (size_t i = folder->subfolder_count; i-- > 0;) {
+		int fd = folder->subfolders[i].fd;
+		scoped_dir DIR *listing = folder_open(fd, ".");
+		for (const char *name; (name = folder_next(listing));)
+			failed |= fchownat(fd, name, uid, gid, AT_SYMLINK_NOFOLLOW);
+		failed |= fchown(fd, uid, gid);
+	}
+	if (folder->is_new)
+		failed |= fchown(folder->fd, uid, gid);
+	return failed ? error_os(errno, "cannot give '%s' to user %u", folder->path, uid) : NULL;
+}
+
+void folder_remove(struct folder *folder)
+{
+	for (size_t i = folder->subfolder_count; i-- > 0;) {
+		const struct subfolder *subfolder = &folder->subfolders[i];
+		scoped_dir DIR *listing = folder_open(subfolder->fd, ".");
+		for (const char *name; (name = folder_next(listing));)
+			unlinkat(subfolder->fd, name, 0);
+		unlinkat(subfolder->parent_fd, subfolder->name, AT_REMOVEDIR);
+	}
+	if (folder->is_new)
+		rmdir(folder->path);
+}
+
+void folder_destroy(struct folder *folder)
+{
+	for (size_t i = 0; i < folder->subfolder_count; i++) {
+		close(folder->subfolders[i].fd);
+		free(folder->subfolders[i].name);
+	}
+	free(folder->subfolders);
+	close_indirect(&folder->fd);
+	free(folder->path);
+}

@@ -1,0 +1,32 @@
+/*
+ * The folder that a recording goes to. Everything below it is reached through descriptors of
+ * private folders that we made, so whoever owns the folder itself cannot redirect root's writing.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "base/memory.h"
+
+struct subfolder {
+	int parent_fd;
+	int fd;
+	char *name;
+};
+
+struct folder {
+	char *path;
+	int fd;
+	bool is_new;
+	struct subfolder *subfolders; /* each after its parent */
+	size_t subfolder_count;
+};
+
+/* Creates the folder, or takes an empty one. With no path, it is named after the time. */
+struct error *folder_create(struct folder *folder, const char *path);
+/* Opens "a/b/c" below it, creating what is missing. The folder keeps the descriptor. */
+struct error *folder_descend(struct folder *folder, const char *path, int *ret);
+/* Under sudo, gives all that was made to the user who called it. */
+struct error *folder_hand_over(struct folder *folder);
+/* Removes all that was made. */
+void folder_remove(struct folder *folder);
+void folder_destroy(struct folder *folder);

@@ -1,0 +1,262 @@
+#include "session/inlet.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "session/guard.h"
+#include "session/transcode.h"
+#include "shm/proc.h"
+#include "shm/sys.h"
+
+struct inlet {
+	struct recording *recording;
+	int fd;
+	uid_t uid;
+	struct buffer buffer;
+	struct guard guard;
+	bool is_broken;
+	struct lane *lanes;
+	uint64_t counters[BUFFER_COUNTERS];
+	uint64_t names_read;
+	uint64_t names_before; /* how many had been logged at the last thorough drain */
+	struct transcoder transcoder;
+};
+
+static const enum loss counter_causes[] = {
+	[COUNTER_NO_RING] = LOSS_NO_BUFFER,
+	[COUNTER_CATALOG_FULL] = LOSS_CATALOG_FULL,
+	[COUNTER_TOO_LARGE] = LOSS_TOO_LARGE,
+	[COUNTER_BUSY] = LOSS_BUSY,
+};
+
+struct error *inlet_create(struct recording *recording, int fd, uid_t uid, enum buffer_mode mode,
+			   struct inlet **ret)
+{
+	const struct geometry *geometry = &recording->posting.geometry;
+	struct buffer buffer;
+	buffer_measure(&buffer, geometry, mode);
+	int result = buffer_map(&buffer, fd);
+	if (result < 0) {
+		close(fd);
+		return error_os(-result, "cannot map the buffers of user %u", uid);
+	}
+
+	struct inlet *inlet = *ret = xcalloc(1, sizeof(*inlet));
+	inlet->recording = recording;
+	inlet->fd = fd;
+	inlet->uid = uid;
+	inlet->buffer = buffer;
+	guard_add(&inlet->guard, buffer.header, buffer.size);
+	struct transcoder *transcoder = &inlet->transcoder;
+	transcoder->types.catalog = buffer.catalog;
+	transcoder->types.writer = output_writer(recording->output, uid);
+	transcoder->timebase = &recording->timebase;
+	transcoder->contexts = recording->contexts;
+	transcoder->is_locked = mode == BUFFER_LOCKED;
+
+	scoped_free char *set = output_name_streams(recording->output, uid, mode == BUFFER_RSEQ);
+	inlet->lanes = xcalloc(buffer.ring_count, sizeof(*inlet->lanes));
+	for (uint32_t ring = 0; ring < buffer.ring_count; ring++) {
+		if (mode == BUFFER_RSEQ && geometry->cpus[ring] != CPU_TRACED)
+			continue;
+		scoped_free char *name = xasprintf("%s_%u", set, ring);
+		struct lane *lane = &inlet->lanes[ring];
+		lane->stream = ctf_writer_add_stream(transcoder->types.writer, name);
+		lane->cpu = mode == BUFFER_RSEQ ? ring : 0;
+		ctf_stream_set_place(lane->stream, lane->cpu, 0);
+	}
+	return NULL;
+}
+
+void inlet_destroy(struct inlet *inlet)
+{
+	app_types_destroy(&inlet->transcoder.types);
+	guard_remove(&inlet->guard);
+	close(inlet->fd);
+	free(inlet->lanes);
+	free(inlet);
+}
+
+static void release_room(struct inlet *inlet, uint32_t index, uint64_t tail)
+{
+	struct ring *ring = &inlet->buffer.header->rings[index];
+	inlet->lanes[index].tail = tail;
+	// Pairs with the acquire in ring_step(): we have finished reading these bytes.
+	store_release(&ring->tail, tail);
+	if (inlet->recording->posting.block_ns)
+		sys_futex_wake((const void *)&ring->tail);
+}
+
+static void drain_lane(struct inlet *inlet, uint32_t index, bool thorough)
+{
+	const struct buffer *buffer = &inlet->buffer;
+	struct lane *lane = &inlet->lanes[index];
+	if (lane->head - lane->tail > buffer->ring_size) {
+		ctf_stream_lose(lane->stream, LOSS_CORRUPT, 1, 0);
+		release_room(inlet, index, lane->head);
+	}
+	while (lane->tail != lane->head && !inlet->guard.tripped) {
+		uint64_t rest = buffer->packet_size - (lane->tail & (buffer->packet_size - 1));
+		uint64_t size = MIN(rest, lane->head - lane->tail);
+		if (size < rest && !thorough)
+			break;
+		memcpy(inlet->recording->packet, buffer_at(buffer, index, lane->tail), size);
+		release_room(inlet, index, lane->tail + size);
+		transcode(&inlet->transcoder, lane, inlet->recording->packet, size);
+	}
+	ctf_stream_flush(lane->stream);
+}
+
+static void note_name(struct inlet *inlet, const struct name_entry *entry)
+{
+	struct recording *recording = inlet->recording;
+	struct thread_name name = {
+		.time = entry->time,
+		.pid_ns = writer_pid_ns(entry->writer),
+		.pid = writer_pid(entry->writer),
+		.tid = writer_tid(entry->writer),
+	};
+	memcpy(name.process, entry->process, NAME_SIZE);
+	memcpy(name.thread, entry->thread, NAME_SIZE);
+	output_add_name(recording->output, &name);
+	if (recording->on_writer)
+		recording->on_writer(recording->argument, inlet->uid, name.pid, name.pid_ns);
+}
+
+static void inlet_read_names(struct inlet *inlet, bool thorough)
+{
+	uint64_t logged = load_relaxed(&inlet->buffer.header->names_logged);
+	if (logged - inlet->names_read > NAME_LOG_LENGTH)
+		inlet->names_read = logged - MIN(logged, NAME_LOG_LENGTH);
+	for (; inlet->names_read != logged; inlet->names_read++) {
+		uint64_t serial = inlet->names_read + 1;
+		struct name_entry *shared =
+			&inlet->buffer.names[inlet->names_read % NAME_LOG_LENGTH];
+		// These pair with the stores in attachment_log_name().
+		bool whole = load_acquire(&shared->serial) == serial;
+		struct name_entry entry;
+		memcpy(&entry, shared, sizeof(entry));
+		atomic_thread_fence(memory_order_acquire);
+		if (whole && load_relaxed(&shared->serial) == serial)
+			note_name(inlet, &entry);
+		else if (serial > inlet->names_before)
+			break; /* its writer may yet finish it */
+	}
+	if (thorough)
+		inlet->names_before = logged;
+	output_flush_names(inlet->recording->output);
+}
+
+static void read_counters(struct inlet *inlet)
+{
+	struct recording *recording = inlet->recording;
+	for (int counter = 0; counter < BUFFER_COUNTERS; counter++) {
+		uint64_t rise =
+			counter_rise(&inlet->counters[counter],
+				     load_relaxed(&inlet->buffer.header->counters[counter]));
+		if (counter == COUNTER_CUT)
+			output_count_cut(recording->output, rise);
+		else if (rise)
+			output_lose(recording->output, inlet->uid, counter_causes[counter], rise,
+				    recording->timebase.now);
+	}
+}
+
+static bool writer_has_died(uint64_t writer)
+{
+	// Of a thread in another namespace we cannot tell.
+	if (writer_pid_ns(writer) != proc_namespace(0, "pid"))
+		return false;
+	struct proc_stat stat;
+	if (syscall(SYS_tgkill, writer_pid(writer), writer_tid(writer), 0) < 0 && errno == ESRCH)
+		return true;
+	return proc_stat_read(writer_pid(writer), &stat) && stat.ended;
+}
+
+/* Frees the locked rings that killed writers left. Gives whether any is still held. */
+static bool reclaim_rings(struct inlet *inlet)
+{
+	bool held = false;
+	for (uint32_t i = 0; inlet->buffer.mode == BUFFER_LOCKED && i < inlet->buffer.ring_count;
+	     i++) {
+		_Atomic uint64_t *word = &inlet->buffer.header->rings[i].owner;
+		uint64_t owner = atomic_load(word);
+		if (owner && owner == inlet->lanes[i].owner && writer_has_died(owner))
+			atomic_compare_exchange_strong(word, &owner, 0);
+		inlet->lanes[i].owner = atomic_load(word);
+		held |= inlet->lanes[i].owner != 0;
+	}
+	return held;
+}
+
+static void check_soundness(struct inlet *inlet)
+{
+	struct recording *recording = inlet->recording;
+	if (inlet->is_broken || !inlet->guard.tripped)
+		return;
+	inlet->is_broken = true;
+	output_lose(recording->output, inlet->uid, LOSS_CORRUPT, 1, recording->timebase.now);
+	recording->warn(error_new("the buffers of user %u were truncated; that user's events are "
+				  "no "
+				  "longer recorded",
+				  inlet->uid));
+}
+
+void inlet_drain(struct inlet *inlet, bool thorough)
+{
+	const struct buffer *buffer = &inlet->buffer;
+	// Pairs with the store that ends a writer's sequence: the records before head are whole.
+	for (uint32_t i = 0; i < buffer->ring_count; i++)
+		inlet->lanes[i].head = load_acquire(&buffer->header->rings[i].head);
+	timebase_advance(&inlet->recording->timebase);
+	for (uint32_t i = 0; i < buffer->ring_count && !inlet->guard.tripped; i++)
+		if (inlet->lanes[i].stream)
+			drain_lane(inlet, i, thorough);
+	inlet_read_names(inlet, thorough);
+	if (thorough) {
+		read_counters(inlet);
+		reclaim_rings(inlet);
+	}
+	check_soundness(inlet);
+}
+
+void inlet_close(struct inlet *inlet)
+{
+	// These pair with attachment_hold() and ring_step(), which announce themselves and then
+	// look.
+	atomic_store(&inlet->buffer.header->closed, 1);
+	for (uint32_t i = 0; i < inlet->buffer.ring_count; i++)
+		atomic_store(&inlet->buffer.header->rings[i].closed, 1);
+	for (uint32_t i = 0; i < inlet->buffer.ring_count; i++)
+		release_room(inlet, i, inlet->lanes[i].tail);
+}
+
+static bool await_quiet(struct inlet *inlet)
+{
+	for (int tries = 0; tries < 100; tries++) {
+		if (!reclaim_rings(inlet) && !atomic_load(&inlet->buffer.header->busy))
+			return true;
+		usleep(1000);
+	}
+	return false;
+}
+
+void inlet_finish(struct inlet *inlet, bool cpus_visited)
+{
+	const struct buffer *buffer = &inlet->buffer;
+	bool quiet = await_quiet(inlet);
+	inlet->names_before = UINT64_MAX;
+	inlet_drain(inlet, true);
+	for (uint32_t i = 0; i < buffer->ring_count; i++) {
+		struct lane *lane = &inlet->lanes[i];
+		if (!lane->stream)
+			continue;
+		lane_note_lost(lane, load_relaxed(&buffer->header->rings[i].lost),
+			       inlet->recording->timebase.now);
+		ctf_stream_flush(lane->stream);
+	}
+	// Applications keep their mappings for life. Touching a hole could raise SIGBUS in one.
+	if (quiet && cpus_visited)
+		fallocate(inlet->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+			  (off_t)buffer->header_size, (off_t)(buffer->size - buffer->header_size));
+}

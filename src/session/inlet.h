@@ -1,0 +1,19 @@
+/* A buffer that the recorder has adopted. It trusts nothing that it reads there. */
+#pragma once
+
+#include "session/recording.h"
+
+struct inlet;
+
+/* Takes the descriptor of a complete buffer file. */
+struct error *inlet_create(struct recording *recording, int fd, uid_t uid, enum buffer_mode mode,
+			   struct inlet **ret);
+void inlet_destroy(struct inlet *inlet);
+
+/* Moves whole packets to the trace or, if thorough, all there is. */
+void inlet_drain(struct inlet *inlet, bool thorough);
+
+/* The end, in this order. Between the two, every CPU must have run something else. */
+void inlet_close(struct inlet *inlet);
+/* Drains what is left. If no sequence can be in progress, it also frees the buffer's memory. */
+void inlet_finish(struct inlet *inlet, bool cpus_visited);

@@ -1,0 +1,30 @@
+/* What a user asks of a session. */
+#pragma once
+
+#include "base/units.h"
+#include "event/rule.h"
+
+enum scope_kind { SCOPE_NONE, SCOPE_COMMAND, SCOPE_PIDS, SCOPE_CGROUP, SCOPE_ALL };
+
+struct scope_options {
+	enum scope_kind kind;
+	struct numbers pids;
+	const char *cgroup;
+	struct numbers cpus; /* empty for all */
+	char **command;	     /* with another kind of scope, it only sets the length */
+	const char *user;
+	uint64_t duration; /* 0 for no limit */
+};
+
+struct session_options {
+	struct rules rules;
+	struct scope_options scope;
+	const char *output; /* NULL for a name made from the time */
+	uint64_t contexts;
+	uint64_t buffer_size; /* 0 to choose one */
+	bool fast_clock;
+	uint64_t block_ns;
+};
+
+/* Tells the user something while the session goes on. Takes the error. */
+typedef void warning_handler(struct error *warning);

@@ -1,0 +1,38 @@
+/* A recording on disk: a CTF trace for each user, and the side files. */
+#pragma once
+
+#include "ctf/threads.h"
+#include "ctf/writer.h"
+
+struct totals {
+	uint64_t events;
+	uint64_t bytes;
+	uint64_t lost[LOSS_COUNT];
+	uint64_t all_lost;
+	uint64_t cut;	  /* recorded, but not whole */
+	uint64_t clamped; /* recorded with a later time, to keep their stream in order */
+};
+
+struct output;
+
+/* The first trace is the given user's, so that even a recording with no events can be opened. */
+struct error *output_create(const char *path, uid_t uid, uint64_t contexts, uint64_t start,
+			    int64_t epoch_offset, struct output **ret);
+void output_destroy(struct output *output);
+const char *output_path(const struct output *output);
+
+struct ctf_writer *output_writer(struct output *output, uid_t uid);
+/* A name for a new set of streams in a user's trace, to be followed by _N. The caller frees it. */
+char *output_name_streams(struct output *output, uid_t uid, bool per_cpu);
+/* For losses that have no place in any ring. */
+void output_lose(struct output *output, uid_t uid, enum loss cause, uint64_t count, uint64_t time);
+void output_count_cut(struct output *output, uint64_t count);
+void output_add_name(struct output *output, const struct thread_name *name);
+void output_flush_names(struct output *output);
+
+struct totals output_totals(struct output *output);
+/* Why writing has stopped, or NULL. From then on, events are counted as lost. */
+const struct error *output_failure(struct output *output);
+struct error *output_finish(struct output *output, uint64_t time);
+/* Instead, if there was never anything to record: leaves nothing behind. */
+void output_discard(struct output *output);

@@ -1,0 +1,52 @@
+#include "session/posting.h"
+
+#include <unistd.h>
+
+#include "base/random.h"
+#include "session/cpus.h"
+#include "session/process.h"
+
+static struct error *post_rules(struct posting *posting, const struct rules *rules)
+{
+	scoped_text struct text text = { 0 };
+	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
+		struct posted_rule posted = {
+			.names_length = rule->names.length,
+			.exclusions_length = rule->exclusions.length,
+			.level_min = rule->level_min,
+			.level_max = rule->level_max,
+		};
+		text_add(&text, &posted, sizeof(posted));
+		text_add(&text, rule->names.data, rule->names.length);
+		text_add(&text, rule->exclusions.data, rule->exclusions.length);
+		while (text.length % 4)
+			text_putc(&text, '\0');
+	}
+	if (text.length > POSTED_RULES_MAX)
+		return error_usage("the rules take %zu bytes, and the limit is %d; use wildcards",
+				   text.length, POSTED_RULES_MAX);
+	memcpy(posting->rules, text_string(&text), text.length);
+	posting->rules_size = text.length;
+	return NULL;
+}
+
+struct error *posting_init(struct posting *posting, const struct session_options *options,
+			   uint64_t room)
+{
+	posting->version = LAYOUT_VERSION;
+	while (!posting->session)
+		random_fill(&posting->session, sizeof(posting->session));
+	posting->block_ns = options->block_ns;
+	posting->scope = options->scope.kind == SCOPE_ALL    ? POSTED_ALL :
+			 options->scope.kind == SCOPE_CGROUP ? POSTED_CGROUP :
+							       POSTED_TREE;
+	// A command's descendants are ours, even those that have cleared their environment.
+	struct process self;
+	if (options->scope.kind == SCOPE_COMMAND && process_read(getpid(), &self))
+		posting->processes[posting->process_count++] = self.posted;
+
+	struct error *err = post_rules(posting, &options->rules);
+	return err ? err :
+		     geometry_plan(&posting->geometry, &options->scope.cpus, options->buffer_size,
+				   room);
+}

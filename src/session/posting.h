@@ -1,0 +1,9 @@
+/* Puts what a user asked for in the form that applications read. */
+#pragma once
+
+#include "session/options.h"
+#include "shm/board.h"
+
+/* Leaves the clock, and the members of a -p or --cgroup scope. room is the run folder's. */
+struct error *posting_init(struct posting *posting, const struct session_options *options,
+			   uint64_t room);

@@ -1,0 +1,104 @@
+#include "session/process.h"
+
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <stdlib.h>
+#include <sys/fsuid.h>
+#include <sys/vfs.h>
+
+#include "base/cursor.h"
+#include "base/file.h"
+#include "base/units.h"
+#include "session/id_map.h"
+#include "shm/proc.h"
+#include "shm/rundir.h"
+#include "shm/sys.h"
+
+/* A number from a line of /proc/PID/status: the one at an index, or else the last. */
+static uint32_t status_number(const char *status, const char *key, unsigned index)
+{
+	const char *at = strstr(status, key);
+	uint32_t number = 0;
+	at = at ? at + strlen(key) : "";
+	for (unsigned i = 0; i <= index && *at == '\t'; i++)
+		number = strtoul(at, (char **)&at, 10);
+	return number;
+}
+
+bool process_read(uint32_t pid, struct process *ret)
+{
+	struct proc_stat stat;
+	scoped_free char *status = file_read_system("/proc/%u/status", pid);
+	if (!status || !proc_stat_read(pid, &stat) || stat.ended)
+		return false;
+	struct time_offsets offsets = { 0 };
+	proc_time_offsets(&offsets);
+	uint32_t inner_pid = status_number(status, "\nNSpid:", UINT32_MAX);
+	// A process that is not dumpable hides its namespaces even from its own user.
+	uint32_t pid_ns = proc_namespace(pid, "pid");
+	uint32_t cgroup_ns = proc_namespace(pid, "cgroup");
+	*ret = (struct process){
+		.pid = pid,
+		.tgid = status_number(status, "\nTgid:", 0),
+		.parent = stat.parent,
+		.start = stat.start,
+		.uid = status_number(status, "\nUid:", 1),
+		.gid = status_number(status, "\nGid:", 1),
+		.cgroup_ns = cgroup_ns ? cgroup_ns : proc_namespace(0, "cgroup"),
+		.posted = { inner_pid ? inner_pid : pid, pid_ns ? pid_ns : proc_namespace(0, "pid"),
+			    stat.start - offsets.boottime / NS_PER_TICK },
+	};
+	return true;
+}
+
+static char *named_rundir(uint32_t pid)
+{
+	scoped_free char *path = xasprintf("/proc/%u/environ", pid);
+	scoped_text struct text environment = { 0 };
+	if (file_read(AT_FDCWD, path, 16 * MIB, &environment))
+		return NULL;
+	struct cursor cursor = cursor_over(environment.data, environment.length);
+	const char key[] = RUNDIR_VARIABLE "=";
+	for (const char *entry; (entry = cursor_string(&cursor));)
+		if (strncmp(entry, key, strlen(key)) == 0 && entry[strlen(key)])
+			return xstrdup(entry + strlen(key));
+	return NULL;
+}
+
+static int open_in_root(int root_fd, const char *path)
+{
+	struct open_how how = { .flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
+				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
+	return (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+}
+
+/* The raw calls change this thread alone, and take root's power over files with them. */
+static int open_as_user(const struct process *process, int root_fd, const char *path)
+{
+	gid_t groups[256];
+	long group_count = geteuid() == 0 ? syscall(SYS_getgroups, COUNT_OF(groups), groups) : 0;
+	if (group_count < 0 || (group_count && syscall(SYS_setgroups, 0, NULL) < 0))
+		return -1;
+	setfsgid(process->gid);
+	setfsuid(process->uid);
+	scoped_fd int fd = (uid_t)setfsuid(-1) == process->uid ? open_in_root(root_fd, path) : -1;
+	bool allowed = fd >= 0 && syscall(SYS_faccessat2, fd, ".", W_OK, AT_EACCESS) == 0;
+	files_as_self();
+	if (group_count)
+		syscall(SYS_setgroups, group_count, groups);
+	return allowed ? take_fd(&fd) : -1;
+}
+
+int process_open_rundir(const struct process *process)
+{
+	scoped_free char *root = xasprintf("/proc/%u/root", process->pid);
+	scoped_fd int root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	scoped_free char *named = named_rundir(process->pid);
+	if (root_fd < 0 || (named && *named != '/'))
+		return -1;
+	scoped_fd int fd = open_as_user(process, root_fd, named ? named : RUNDIR_DEFAULT);
+	// On FUSE or a network, its owner could stall the recorder at any page.
+	struct statfs system;
+	return fd >= 0 && fstatfs(fd, &system) == 0 && system.f_type == TMPFS_MAGIC ? take_fd(&fd) :
+										      -1;
+}

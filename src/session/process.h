@@ -1,0 +1,26 @@
+/* What the recorder needs to know of another process. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "shm/board.h"
+
+struct process {
+	uint32_t pid; /* in the recorder's namespace */
+	uint32_t tgid;
+	uint32_t parent;
+	uint64_t start;
+	uid_t uid;
+	gid_t gid;
+	uint32_t cgroup_ns;
+	struct posted_process posted; /* how it knows itself */
+};
+
+/* False if it has ended. */
+bool process_read(uint32_t pid, struct process *ret);
+/*
+ * Opens the run folder that the process uses, as it sees it, or gives -1. Its environment is its
+ * own to set, so a folder named there must be one that its user can write to.
+ */
+int process_open_rundir(const struct process *process);

@@ -1,0 +1,299 @@
+#include "session/session.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "session/census.h"
+#include "session/cpus.h"
+#include "session/posting.h"
+#include "session/venue.h"
+#include "shm/rundir.h"
+
+/* How long an event can wait in a buffer, and a new buffer or process go unnoticed. */
+#define DRAIN_PERIOD (500 * NS_PER_MS)
+#define SCAN_PERIOD (10 * NS_PER_MS)
+#define CENSUS_PERIOD (100 * NS_PER_MS)
+
+enum { VENUES_MAX = 128 };
+
+struct session {
+	struct recording recording;
+	struct census *census;
+	struct venue *venues[VENUES_MAX];
+	size_t venue_count;
+	struct error *start_error;
+	bool is_posted;
+	bool has_new_venue;
+	bool told_of_failure;
+	bool told_of_unreached;
+
+	bool scan_wanted;
+	uint64_t next_scan;
+	uint64_t next_drain;
+	uint64_t next_census;
+};
+
+static void warn_unreached(struct session *session, struct error *warning)
+{
+	session->recording.has_gaps = true;
+	if (session->told_of_unreached)
+		error_destroy(warning);
+	else
+		session->recording.warn(warning);
+	session->told_of_unreached = true;
+}
+
+static struct error *add_venue(struct session *session, int run_fd, const struct id_map *ids)
+{
+	if (session->venue_count == VENUES_MAX) {
+		close(run_fd);
+		return error_new("a session reaches at most %d run folders", VENUES_MAX);
+	}
+	struct error *err = venue_create(&session->recording, run_fd, ids,
+					 &session->venues[session->venue_count]);
+	session->venue_count += !err;
+	session->has_new_venue |= !err;
+	return err;
+}
+
+/* Reaches the run folder of a process in scope, which may be in a container. */
+static void visit_member(void *argument, const struct process *process)
+{
+	struct session *session = argument;
+	if (geteuid() != 0 && process->uid != geteuid())
+		return;
+	scoped_fd int run_fd = process_open_rundir(process);
+	size_t index = 0;
+	while (run_fd >= 0 && index < session->venue_count &&
+	       !venue_is_at(session->venues[index], run_fd))
+		index++;
+	if (index == session->venue_count) {
+		struct id_map ids;
+		id_map_read(&ids, process->pid);
+		struct error *err = add_venue(session, take_fd(&run_fd), &ids);
+		if (err) {
+			warn_unreached(session, error_context(err,
+							      "cannot reach the run folder of "
+							      "process %u",
+							      process->pid));
+			return;
+		}
+	}
+	// A cgroup's users are many, and most have no instrumented program.
+	if (!session->is_posted && session->recording.posting.scope == POSTED_TREE &&
+	    !session->start_error)
+		session->start_error = venue_prepare_user(session->venues[index], process->uid);
+}
+
+static void admit_writer(void *argument, uid_t uid, uint32_t pid, uint32_t pid_ns)
+{
+	census_admit(((struct session *)argument)->census, uid, pid, pid_ns);
+}
+
+static void post_everywhere(struct session *session)
+{
+	for (size_t i = 0; i < session->venue_count; i++)
+		venue_post(session->venues[i]);
+	session->is_posted = true;
+	session->has_new_venue = false;
+}
+
+static void take_census(struct session *session)
+{
+	uint64_t start = clock_ns(CLOCK_MONOTONIC);
+	bool changed =
+		census_poll(session->census, &session->recording.posting, visit_member, session);
+	if (session->is_posted && (changed || session->has_new_venue))
+		post_everywhere(session);
+	if (census_overflowed(session->census))
+		warn_unreached(session, error_new("more than %d processes in scope are orphans or "
+						  "lead "
+						  "containers; the others may not be traced",
+						  POSTED_PROCESSES_MAX));
+	// However many processes there are, it takes a small share of our time.
+	uint64_t end = clock_ns(CLOCK_MONOTONIC);
+	session->next_census = end + MAX(CENSUS_PERIOD, 20 * (end - start));
+}
+
+static struct error *open_run_folder(struct session *session, const struct session_options *options,
+				     uid_t command_uid)
+{
+	const char *path = getenv(RUNDIR_VARIABLE);
+	path = path && *path ? path : RUNDIR_DEFAULT;
+	scoped_fd int run_fd = rundir_open(path);
+	struct statvfs room;
+	if (run_fd < 0 || fstatvfs(run_fd, &room) < 0)
+		return error_advise(error_os(run_fd < 0 ? -run_fd : errno,
+					     "cannot open the run folder '%s'", path),
+				    "set " RUNDIR_VARIABLE " to another, for applications too");
+	struct error *err =
+		posting_init(&session->recording.posting, options,
+			     room.f_blocks ? room.f_bavail * room.f_frsize : UINT64_MAX);
+	if (err)
+		return err;
+	err = add_venue(session, take_fd(&run_fd), &(struct id_map){ 0 });
+	if (!err && options->scope.kind != SCOPE_PIDS)
+		err = venue_prepare_user(session->venues[0], command_uid);
+	return err ? error_context(err, "in the run folder '%s'", path) : NULL;
+}
+
+static struct error *session_start(struct session *session, const struct session_options *options,
+				   uid_t command_uid)
+{
+	struct recording *recording = &session->recording;
+	recording->doorbell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (recording->doorbell_fd < 0)
+		return error_os(errno, "cannot create an eventfd");
+	struct error *err = NULL;
+	if (options->scope.kind == SCOPE_PIDS || options->scope.kind == SCOPE_CGROUP) {
+		err = census_create(&options->scope, &session->census);
+		recording->on_writer = admit_writer;
+		recording->argument = session;
+	}
+	if (err)
+		return err;
+
+	struct timebase *timebase = &recording->timebase;
+	struct error *warning = timebase_init(timebase, options->fast_clock);
+	if (warning)
+		recording->warn(warning);
+	recording->posting.clock = timebase->uses_counter ? POSTED_COUNTER : POSTED_MONOTONIC;
+	recording->contexts = options->contexts;
+	timebase_advance(timebase);
+	int64_t epoch_offset = (int64_t)(clock_ns(CLOCK_REALTIME) - timebase->now);
+	err = output_create(options->output, command_uid, options->contexts, timebase->now,
+			    epoch_offset, &recording->output);
+	if (!err)
+		err = open_run_folder(session, options, command_uid);
+	if (!err && session->census)
+		take_census(session);
+	if (!err && !session->start_error)
+		post_everywhere(session);
+	return err ? err : take_ptr(&session->start_error);
+}
+
+struct error *session_create(const struct session_options *options, uid_t command_uid,
+			     warning_handler *warn, struct session **ret)
+{
+	struct session *session = xcalloc(1, sizeof(*session));
+	session->recording.warn = warn;
+	session->next_census = UINT64_MAX;
+	struct error *err = session_start(session, options, command_uid);
+	if (!err) {
+		session->next_drain = clock_ns(CLOCK_MONOTONIC) + DRAIN_PERIOD;
+		*ret = session;
+		return NULL;
+	}
+	if (session->recording.output)
+		output_discard(session->recording.output);
+	session_destroy(session);
+	return err;
+}
+
+void session_destroy(struct session *session)
+{
+	if (!session)
+		return;
+	for (size_t i = 0; i < session->venue_count; i++)
+		venue_destroy(session->venues[i]);
+	output_destroy(session->recording.output);
+	census_destroy(session->census);
+	close_indirect(&session->recording.doorbell_fd);
+	free(session);
+}
+
+uint64_t session_id(const struct session *session)
+{
+	return session->recording.posting.session;
+}
+
+struct output *session_output(const struct session *session)
+{
+	return session->recording.output;
+}
+
+bool session_has_gaps(const struct session *session)
+{
+	return session->recording.has_gaps;
+}
+
+int session_fd(const struct session *session)
+{
+	return session->recording.doorbell_fd;
+}
+
+bool session_is_over(const struct session *session)
+{
+	return session->census && census_is_over(session->census);
+}
+
+static void check_output(struct session *session)
+{
+	struct output *output = session->recording.output;
+	const struct error *failure = session->told_of_failure ? NULL : output_failure(output);
+	if (!failure)
+		return;
+	session->told_of_failure = true;
+	session->recording.warn(error_new("in '%s': %s; later events are counted as lost",
+					  output_path(output), failure->message));
+}
+
+static void drain(struct session *session, bool scan, bool thorough)
+{
+	timebase_advance(&session->recording.timebase);
+	for (size_t i = 0; i < session->venue_count; i++) {
+		if (scan)
+			venue_scan(session->venues[i]);
+		venue_drain(session->venues[i], thorough);
+	}
+	check_output(session);
+}
+
+uint64_t session_work(struct session *session)
+{
+	// The doorbell does not say whether it rang for a packet or for a new buffer.
+	eventfd_t rings;
+	session->scan_wanted |= eventfd_read(session_fd(session), &rings) == 0;
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	bool thorough = now >= session->next_drain;
+	bool scan = thorough || (session->scan_wanted && now >= session->next_scan);
+	if (thorough)
+		session->next_drain = now + DRAIN_PERIOD;
+	if (scan) {
+		session->scan_wanted = false;
+		session->next_scan = now + SCAN_PERIOD;
+	}
+	drain(session, scan, thorough);
+
+	if (now >= session->next_census) {
+		take_census(session);
+		// An orphan that the census missed may have announced itself in the meantime.
+		if (session_is_over(session))
+			drain(session, true, true);
+	}
+	return MIN(MIN(session->next_drain, session->next_census),
+		   session->scan_wanted ? session->next_scan : UINT64_MAX);
+}
+
+void session_stop(struct session *session, bool processes_remain)
+{
+	for (size_t i = 0; i < session->venue_count; i++)
+		venue_close(session->venues[i]);
+	bool visited = processes_remain &&
+		       geometry_visit_cpus(&session->recording.posting.geometry);
+	for (size_t i = 0; i < session->venue_count; i++)
+		venue_finish(session->venues[i], visited);
+}
+
+struct error *session_finish(struct session *session)
+{
+	timebase_advance(&session->recording.timebase);
+	struct error *err =
+		output_finish(session->recording.output, session->recording.timebase.now);
+	check_output(session);
+	return err;
+}

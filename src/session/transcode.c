@@ -1,0 +1,128 @@
+#include "session/transcode.h"
+
+#include "base/cursor.h"
+#include "event/context.h"
+
+enum {
+	/* With a span's id, a length for each field, a locked ring's CPU, and padding. */
+	FIELDS_SIZE_MAX = EVENT_BYTES_MAX + 8 + 4 * DECLARED_FIELDS_MAX + 4 + 3,
+	CONTEXTS_SIZE_MAX = 2 * sizeof(uint32_t),
+};
+
+_Static_assert(CONTEXTS_SIZE_MAX + FIELDS_SIZE_MAX + TRANSCODE_OVERREAD <= CTF_EVENT_MAX,
+	       "any record must fit a packet of the trace");
+
+void lane_note_lost(struct lane *lane, uint64_t lost, uint64_t time)
+{
+	uint64_t rise = counter_rise(&lane->lost, lost);
+	if (rise)
+		ctf_stream_lose(lane->stream, LOSS_BUFFER_FULL, rise, time);
+}
+
+/* Reads and writes up to 16 bytes too many, to save a call for each of a few. */
+static inline char *copy_loosely(char *into, const char *from, size_t size)
+{
+	memcpy(into, from, 16);
+	if (size > 32)
+		memcpy(into + 16, from + 16, size - 16);
+	else if (size > 16)
+		memcpy(into + 16, from + 16, 16);
+	return into + size;
+}
+
+static inline char *put_u32(char *at, uint32_t value)
+{
+	memcpy(at, &value, sizeof(value));
+	return at + sizeof(value);
+}
+
+/* No field is larger in the trace than in the ring. NULL if they are not all there. */
+static inline char *put_fields(char *at, const struct app_type *type, struct cursor *fields)
+{
+	for (unsigned i = 0; i < type->field_count; i++) {
+		struct field_type field = type->fields[i];
+		uint32_t size = field.shape == SHAPE_NUMBER ? field.size : cursor_u32(fields);
+		const char *data = cursor_take(fields, size);
+		if (fields->failed || (size & (field.size - 1)))
+			return NULL;
+		if (field.shape == SHAPE_STRING) {
+			// Another thread may have ended the string while it was being copied.
+			at = copy_loosely(at, data, strnlen(data, size));
+			*at++ = '\0';
+			continue;
+		}
+		if (field.shape != SHAPE_NUMBER)
+			at = put_u32(at, size >> __builtin_ctz(field.size));
+		at = copy_loosely(at, data, size);
+	}
+	return at;
+}
+
+/* An exit's second field is the time of its entry in the ring, and its duration in the trace. */
+static void put_duration(struct timebase *timebase, char *field, uint64_t time)
+{
+	uint64_t began;
+	memcpy(&began, field, sizeof(began));
+	began = timebase_convert(timebase, began);
+	uint64_t duration = time > began ? time - began : 0;
+	memcpy(field, &duration, sizeof(duration));
+}
+
+static inline bool put_event(struct transcoder *transcoder, struct lane *lane,
+			     const struct record_header *header, const char *data, size_t size)
+{
+	const struct app_type *type = app_types_get(&transcoder->types, record_type(header->tag));
+	uint32_t cpu = lane->cpu;
+	if (transcoder->is_locked) {
+		size -= sizeof(cpu);
+		if (size <= FIELDS_SIZE_MAX)
+			memcpy(&cpu, data + size, sizeof(cpu));
+	}
+	if (!type || size > FIELDS_SIZE_MAX || (type->only_numbers && size < type->size))
+		return false;
+
+	struct ctf_stream *stream = lane->stream;
+	uint32_t pid_ns = writer_pid_ns(header->writer);
+	if (cpu != stream->packet.cpu_id || pid_ns != stream->trailer.pid_ns)
+		ctf_stream_set_place(stream, cpu, pid_ns);
+	uint64_t time = timebase_convert(transcoder->timebase, header->time);
+	char *at = ctf_event_begin(stream, type->id, &time,
+				   CONTEXTS_SIZE_MAX + size + TRANSCODE_OVERREAD);
+	if (transcoder->contexts & CONTEXT_BIT(CONTEXT_VPID))
+		at = put_u32(at, writer_pid(header->writer));
+	if (transcoder->contexts & CONTEXT_BIT(CONTEXT_VTID))
+		at = put_u32(at, writer_tid(header->writer));
+
+	struct cursor fields = cursor_over(data, size);
+	char *end = type->only_numbers ? copy_loosely(at, data, type->size) :
+					 put_fields(at, type, &fields);
+	if (!end)
+		return false;
+	if (type->is_exit)
+		put_duration(transcoder->timebase, at + sizeof(uint64_t), time);
+	ctf_event_end(stream, time, end);
+	return true;
+}
+
+void transcode(struct transcoder *transcoder, struct lane *lane, const char *records, size_t size)
+{
+	uint64_t corrupt = 0;
+	for (const char *at = records, *end = records + size; at < end;) {
+		const struct record_header *header = (const void *)at;
+		size_t whole = record_size(header->tag);
+		if (whole < sizeof(*header) || whole > (size_t)(end - at)) {
+			// The next record that can be found is the first of the next packet.
+			corrupt++;
+			break;
+		}
+		if (record_type(header->tag) >= RECORD_FIRST_EVENT)
+			corrupt += !put_event(transcoder, lane, header, at + sizeof(*header),
+					      whole - sizeof(*header));
+		else if (record_type(header->tag) == RECORD_PACKET)
+			lane_note_lost(lane, header->writer,
+				       timebase_convert(transcoder->timebase, header->time));
+		at += whole;
+	}
+	if (corrupt)
+		ctf_stream_lose(lane->stream, LOSS_CORRUPT, corrupt, 0);
+}

@@ -1,0 +1,39 @@
+/* Turns a ring's records into a CTF stream's events. The records may hold anything at all. */
+#pragma once
+
+#include "session/timebase.h"
+#include "session/types.h"
+
+/* A ring, as the recorder knows it. */
+struct lane {
+	struct ctf_stream *stream; /* NULL if the ring has no memory */
+	uint32_t cpu;		   /* unless it is locked */
+	uint64_t head;
+	uint64_t tail;
+	uint64_t lost;
+	uint64_t owner; /* at the last look */
+};
+
+struct transcoder {
+	struct app_types types;
+	struct timebase *timebase;
+	uint64_t contexts;
+	bool is_locked;
+};
+
+enum { TRANSCODE_OVERREAD = 32 };
+
+/* Takes a private copy of part of one packet, with TRANSCODE_OVERREAD readable bytes after it. */
+void transcode(struct transcoder *transcoder, struct lane *lane, const char *records, size_t size);
+/* Takes a reading of the ring's count of lost events. */
+void lane_note_lost(struct lane *lane, uint64_t lost, uint64_t time);
+
+/* How far a counter that only grows has risen, which known then includes. Nonsense is no rise. */
+static inline uint64_t counter_rise(uint64_t *known, uint64_t seen)
+{
+	if (seen <= *known || seen >> 48)
+		return 0;
+	uint64_t rise = seen - *known;
+	*known = seen;
+	return rise;
+}

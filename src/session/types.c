@@ -1,0 +1,73 @@
+#include "session/types.h"
+
+#include <stdlib.h>
+
+#include "base/cursor.h"
+
+static void read_labels(struct cursor *body, struct field *field)
+{
+	for (uint32_t count = cursor_u32(body); count && !body->failed; count--) {
+		int64_t value = (int64_t)cursor_u64(body);
+		const char *name = cursor_string(body);
+		if (name)
+			*array_push(field->labels, field->label_count) =
+				(struct label){ xstrdup(name), value, value };
+	}
+}
+
+static struct app_type *app_type_create(struct app_types *types, const struct event_type *type)
+{
+	struct app_type *app = xcalloc(1, sizeof(*app));
+	app->id = ctf_writer_add_type(types->writer, type);
+	app->is_exit = type->half == HALF_EXIT;
+	app->only_numbers = true;
+	app->field_count = type->field_count;
+	for (size_t i = 0; i < type->field_count; i++) {
+		app->fields[i] = type->fields[i].type;
+		app->only_numbers &= app->fields[i].shape == SHAPE_NUMBER;
+		app->size += app->fields[i].size;
+	}
+	return app;
+}
+
+static struct app_type *parse_entry(struct app_types *types, struct cursor *body, uint32_t half)
+{
+	const char *text = cursor_string(body);
+	struct declaration declaration;
+	if (!text || !declaration_parse(text, &declaration) || declaration.level == LEVEL_ANY ||
+	    half > HALF_EXIT || declaration.is_span != (half != HALF_WHOLE))
+		return NULL;
+	scoped(event_type_destroy) struct event_type type;
+	event_type_init(&type, &declaration, half);
+	for (size_t i = 0; i < type.field_count; i++)
+		if (type.fields[i].type.style == STYLE_ENUM)
+			read_labels(body, &type.fields[i]);
+	return body->failed ? NULL : app_type_create(types, &type);
+}
+
+const struct app_type *app_types_load(struct app_types *types, uint32_t slot)
+{
+	// Pairs with the compare-and-swap in catalog_enter(): the entry is whole.
+	uint32_t value = load_acquire(&types->catalog->slots[slot]);
+	const volatile struct catalog_entry *entry = catalog_entry_at(types->catalog, value, 0);
+	if (!entry || types->refused[slot])
+		return NULL;
+	// Honest entries do not overlap, so together they are no larger than the catalog.
+	uint32_t size = entry->body_size;
+	if (!catalog_entry_at(types->catalog, value, size) ||
+	    types->bytes_read + size > CATALOG_DATA_SIZE)
+		return NULL;
+	types->bytes_read += size;
+
+	scoped_free char *copy = memcpy(xcalloc(size, 1), (const char *)entry->body, size);
+	struct cursor body = cursor_over(copy, size);
+	types->known[slot] = parse_entry(types, &body, entry->half);
+	types->refused[slot] = !types->known[slot];
+	return types->known[slot];
+}
+
+void app_types_destroy(struct app_types *types)
+{
+	for (size_t slot = 0; slot < CATALOG_SLOTS; slot++)
+		free(types->known[slot]);
+}

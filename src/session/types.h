@@ -1,0 +1,31 @@
+/* The event types of one buffer, read from its catalog as records name them. */
+#pragma once
+
+#include "ctf/writer.h"
+#include "shm/catalog.h"
+
+struct app_type {
+	uint32_t id; /* in the trace */
+	bool is_exit;
+	bool only_numbers;
+	uint32_t size; /* of the fields, if they are only numbers */
+	unsigned field_count;
+	struct field_type fields[DECLARED_FIELDS_MAX + 1];
+};
+
+struct app_types {
+	const struct catalog *catalog;
+	struct ctf_writer *writer;
+	size_t bytes_read;
+	struct app_type *known[CATALOG_SLOTS];
+	bool refused[CATALOG_SLOTS];
+};
+
+const struct app_type *app_types_load(struct app_types *types, uint32_t slot);
+void app_types_destroy(struct app_types *types);
+
+/* Adds the type to the trace the first time. NULL if the catalog has no such type. */
+static inline const struct app_type *app_types_get(struct app_types *types, uint32_t slot)
+{
+	return types->known[slot] ? types->known[slot] : app_types_load(types, slot);
+}

@@ -1,0 +1,28 @@
+/*
+ * A run folder in which a session is posted. A user's recorder deals with that user's folder alone,
+ * and root's with everyone's. A session has a venue for each container that it reaches.
+ */
+#pragma once
+
+#include "session/id_map.h"
+#include "session/recording.h"
+
+struct venue;
+
+/* Takes the descriptor of a run folder, and claims a slot there. Nothing is posted yet. */
+struct error *venue_create(struct recording *recording, int run_fd, const struct id_map *ids,
+			   struct venue **ret);
+void venue_destroy(struct venue *venue);
+bool venue_is_at(const struct venue *venue, int run_fd);
+
+/* Creates a user's buffers ahead of need. The id is the recorder's. */
+struct error *venue_prepare_user(struct venue *venue, uid_t uid);
+/* Publishes the recording's posting, or a change to it. */
+void venue_post(struct venue *venue);
+/* Looks for new users and buffers. */
+void venue_scan(struct venue *venue);
+void venue_drain(struct venue *venue, bool thorough);
+
+/* The end, in this order: see inlet.h. */
+void venue_close(struct venue *venue);
+void venue_finish(struct venue *venue, bool cpus_visited);

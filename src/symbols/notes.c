@@ -1,0 +1,186 @@
+#include "symbols/notes.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <gelf.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/units.h"
+
+#define NOTE_OWNER "weft"
+enum { NOTE_DECLARATION = 1 };
+
+struct texts {
+	const char **items;
+	size_t count;
+};
+
+void declared_list_destroy(struct declared_list *list)
+{
+	for (size_t i = 0; i < list->count; i++) {
+		event_type_destroy(&list->items[i]->type);
+		free(list->items[i]->declaration);
+		free(list->items[i]->object);
+		free(list->items[i]);
+	}
+	free(list->items);
+}
+
+static int compare_declared(const void *a, const void *b)
+{
+	const struct declared *x = *(struct declared *const *)a, *y = *(struct declared *const *)b;
+	int order = strcmp(x->type.name, y->type.name);
+	order = order ? order : strcmp(x->object, y->object);
+	return order ? order : strcmp(x->declaration, y->declaration);
+}
+
+void declared_list_sort(struct declared_list *list)
+{
+	if (list->count)
+		qsort(list->items, list->count, sizeof(struct declared *), compare_declared);
+}
+
+static void add_declaration(struct declared_list *list, const char *text, const char *object)
+{
+	struct declaration declaration;
+	if (!declaration_parse(text, &declaration))
+		return;
+	enum half last = declaration.is_span ? HALF_EXIT : HALF_WHOLE;
+	for (enum half half = declaration.is_span ? HALF_ENTRY : HALF_WHOLE; half <= last; half++) {
+		struct declared *declared = xcalloc(1, sizeof(*declared));
+		event_type_init(&declared->type, &declaration, half);
+		declared->declaration = xstrdup(text);
+		declared->object = xstrdup(object);
+		*array_push(list->items, list->count) = declared;
+	}
+}
+
+static void collect_notes(Elf_Data *data, struct texts *texts)
+{
+	GElf_Nhdr note;
+	size_t name_at, text_at;
+	for (size_t at = 0; data && (at = gelf_getnote(data, at, &note, &name_at, &text_at));) {
+		const char *bytes = data->d_buf;
+		if (note.n_type == NOTE_DECLARATION && note.n_namesz == sizeof(NOTE_OWNER) &&
+		    memcmp(bytes + name_at, NOTE_OWNER, sizeof(NOTE_OWNER)) == 0 &&
+		    memchr(bytes + text_at, '\0', note.n_descsz))
+			*array_push(texts->items, texts->count) = bytes + text_at;
+	}
+}
+
+/* Segments outlive any stripping. An object file has only sections. False if it is cut short. */
+static bool collect(Elf *elf, struct texts *texts)
+{
+	size_t segments = 0;
+	if (elf_getphdrnum(elf, &segments) < 0)
+		return false;
+	for (size_t i = 0; i < segments; i++) {
+		GElf_Phdr segment;
+		if (!gelf_getphdr(elf, (int)i, &segment))
+			return false;
+		if (segment.p_type != PT_NOTE || segment.p_align > 4 || !segment.p_filesz)
+			continue;
+		Elf_Data *data = elf_getdata_rawchunk(elf, (int64_t)segment.p_offset,
+						      segment.p_filesz, ELF_T_NHDR);
+		if (!data)
+			return false;
+		collect_notes(data, texts);
+	}
+	for (Elf_Scn *section = NULL; !segments && (section = elf_nextscn(elf, section));) {
+		GElf_Shdr header;
+		if (gelf_getshdr(section, &header) && header.sh_type == SHT_NOTE)
+			collect_notes(elf_getdata(section, NULL), texts);
+	}
+	return true;
+}
+
+static int compare_texts(const void *a, const void *b)
+{
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static struct error *read_object(struct declared_list *list, const char *path, const char *object)
+{
+	// Opening a device can have effects, so look first, and then open that very file.
+	scoped_fd int handle = open(path, O_PATH | O_CLOEXEC);
+	struct stat info;
+	if (handle < 0 || fstat(handle, &info) < 0)
+		return error_os(errno, "cannot open '%s'", object);
+	if (!S_ISREG(info.st_mode))
+		return error_new("'%s' is not a program or a library", object);
+	scoped_free char *again = xasprintf("/proc/self/fd/%d", handle);
+	scoped_fd int fd = open(access(again, F_OK) == 0 ? again : path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return error_os(errno, "cannot open '%s'", object);
+
+	elf_version(EV_CURRENT);
+	Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+	struct texts texts = { 0 };
+	struct error *err = NULL;
+	if (!elf || elf_kind(elf) != ELF_K_ELF)
+		err = error_new("'%s' is not a program or a library: it is no ELF file", object);
+	else if (!collect(elf, &texts))
+		err = error_new("'%s' is damaged or cut short", object);
+	// Every source file that includes a declaration leaves a note.
+	if (texts.count)
+		qsort(texts.items, texts.count, sizeof(*texts.items), compare_texts);
+	for (size_t i = 0; i < texts.count; i++)
+		if (!i || strcmp(texts.items[i], texts.items[i - 1]) != 0)
+			add_declaration(list, texts.items[i], object);
+	free(texts.items);
+	elf_end(elf);
+	return err;
+}
+
+struct error *notes_read_file(struct declared_list *list, const char *path)
+{
+	return read_object(list, path, path);
+}
+
+/* The ways to a mapped file, best first. Only root may take the first. */
+static void read_mapping(struct declared_list *list, uint32_t pid, const char *range,
+			 const char *path, bool is_first)
+{
+	char *end;
+	unsigned long start = strtoul(range, &end, 16);
+	scoped_free char *mapped =
+		xasprintf("/proc/%u/map_files/%lx-%lx", pid, start, strtoul(end + 1, NULL, 16));
+	scoped_free char *named = xasprintf("/proc/%u/root%s", pid, path);
+	scoped_free char *program = xasprintf("/proc/%u/exe", pid);
+	const char *const ways[] = { mapped, named, is_first ? program : NULL };
+	for (size_t i = 0; i < COUNT_OF(ways) && ways[i]; i++) {
+		struct error *err = read_object(list, ways[i], path);
+		int code = err ? err->code : 0;
+		error_destroy(err);
+		if (!code)
+			return;
+	}
+}
+
+struct error *notes_read_process(struct declared_list *list, uint32_t pid)
+{
+	scoped_free char *path = xasprintf("/proc/%u/maps", pid);
+	scoped_text struct text maps = { 0 };
+	int code = file_read(AT_FDCWD, path, 256 * MIB, &maps);
+	if (code == ENOENT)
+		return error_new("there is no process %u", pid);
+	if (code)
+		return error_advise(error_os(code, "cannot look into process %u", pid),
+				    "run weft as its user, or as root");
+
+	const char *before = NULL;
+	for (char *rest = (char *)text_string(&maps); rest;) {
+		const char *line = strsep(&rest, "\n");
+		const char *modes = strchr(line, ' ');
+		const char *file = strchr(line, '/');
+		if (!file || !modes || strnlen(modes, 4) < 4 || modes[3] != 'x' ||
+		    (before && strcmp(before, file) == 0))
+			continue;
+		read_mapping(list, pid, line, file, !before);
+		before = file;
+	}
+	return NULL;
+}
