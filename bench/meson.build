@@ -1,0 +1,19 @@
+lttng_ust = dependency('lttng-ust')
+
+foreach name : ['load', 'start']
+  # Where a loop of three instructions lands can halve its speed, so both tracers get the same.
+  alignment = ['-falign-loops=64', '-falign-functions=64']
+  executable(name + '-weft', name + '.c',
+    c_args: alignment,
+    include_directories: public_includes,
+    link_with: libweft,
+    dependencies: dependency('threads'),
+  )
+  executable(name + '-lttng', name + '.c',
+    c_args: [alignment, '-DPEER_LTTNG'],
+    dependencies: [lttng_ust, dependency('threads')],
+  )
+endforeach
+
+executable('start-plain', 'start.c', c_args: '-DUNINSTRUMENTED')
+executable('spawn', 'spawn.c')

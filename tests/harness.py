@@ -1,0 +1,226 @@
+"""Runs weft and traced programs as a user would, and reads traces with Babeltrace 2."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import bt2
+
+TIMEOUT = 120
+NO_RSEQ = {"GLIBC_TUNABLES": "glibc.pthread.rseq=0"}
+# Ids that no account should have.
+ALICE, BOB = 61001, 61002
+
+
+def wait_until(condition, what="the condition"):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.01)
+
+
+def plain(field):
+    for kinds, convert in [
+        (bt2._IntegerFieldConst, int),
+        (bt2._RealFieldConst, float),
+        (bt2._StringFieldConst, str),
+        (bt2._ArrayFieldConst, lambda array: [plain(item) for item in array]),
+    ]:
+        if isinstance(field, kinds):
+            return convert(field)
+    raise TypeError(field)
+
+
+class Event(dict):
+    """An event's fields, with the rest as attributes."""
+
+    def __init__(self, message):
+        event = message.event
+        super().__init__((name, plain(field)) for name, field in event.payload_field.items())
+        self.name = event.name
+        self.time = message.default_clock_snapshot.value
+        context = event.common_context_field or {}
+        self.context = {name: int(field) for name, field in context.items()}
+        self.pid = self.context.get("vpid")
+        self.tid = self.context.get("vtid")
+        self.cpu = int(event.packet.context_field["cpu_id"])
+
+
+class Trace:
+    """A trace as Babeltrace reads it, with what `weft record` said of it."""
+
+    def __init__(self, path, process=None):
+        self.path = Path(path)
+        self.all = []
+        self.lost = 0
+        self.classes = {}
+        for message in bt2.TraceCollectionMessageIterator(str(path)):
+            if isinstance(message, bt2._EventMessageConst):
+                self.all.append(Event(message))
+                self.classes[message.event.name] = message.event.cls
+            elif isinstance(message, bt2._DiscardedEventsMessageConst):
+                self.lost += message.count
+            else:
+                assert not isinstance(message, bt2._DiscardedPacketsMessageConst)
+        if process:
+            self.stdout, self.stderr = process.stdout, process.stderr
+            assert summary(self.stderr) == (len(self.all), self.lost)
+
+    def events(self, name):
+        return [event for event in self.all if event.name == name]
+
+    def names(self):
+        return [event.name for event in self.all]
+
+    def ticks(self, pid=None):
+        return [event["n"] for event in self.events("test:tick") if pid in (None, event.pid)]
+
+
+def summary(stderr):
+    """The events recorded and lost, by the closing summary."""
+    found = re.search(r"recorded ([\d,]+) events? .*; (none|[\d,]+) lost", stderr)
+    assert found, stderr
+    return tuple(int(group.replace(",", "").replace("none", "0")) for group in found.groups())
+
+
+class Puppet:
+    """The dialogue with programs/puppet.c."""
+
+    def __init__(self, process):
+        self.process = process
+        self.pid = self("pid")
+
+    def tell(self, line):
+        self.process.stdin.write(line + "\n")
+        self.process.stdin.flush()
+
+    def answer(self):
+        return int(self.process.stdout.readline())
+
+    def __call__(self, line):
+        self.tell(line)
+        return self.answer()
+
+    def end(self):
+        self.process.communicate(timeout=TIMEOUT)
+        assert self.process.returncode == 0
+
+
+class Recorder:
+    """A `weft record` that is running."""
+
+    def __init__(self, process, path):
+        self.process = process
+        self.path = path
+
+    def finish(self, status=0):
+        stdout, stderr = self.process.communicate(timeout=TIMEOUT)
+        assert self.process.returncode == status, stderr
+        return subprocess.CompletedProcess([], status, stdout, stderr)
+
+    def wait(self, status=0):
+        return Trace(self.path, self.finish(status))
+
+    def stop(self, status=0):
+        self.process.send_signal(signal.SIGINT)
+        return self.wait(status)
+
+    def pause(self):
+        self.process.send_signal(signal.SIGSTOP)
+        tasks = Path(f"/proc/{self.process.pid}/task")
+        wait_until(lambda: all(") T " in stat.read_text() for stat in tasks.glob("*/stat")))
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
+
+
+class Weft:
+    """The installed command, with a run folder and a working folder of its own."""
+
+    def __init__(self, path, folder, rundir):
+        self.path = path
+        self.folder = folder
+        self.rundir = rundir
+        self.environment = {
+            "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
+            "WEFT_RUNDIR": str(rundir),
+            "ASAN_OPTIONS": "exitcode=99",
+            "UBSAN_OPTIONS": "halt_on_error=1:exitcode=99",
+            "LC_ALL": "C",
+        }
+        self.processes = []
+        self.traces = 0
+
+    def spawn(self, *command, env=None, user=None, **options):
+        if user is not None:
+            options.update(user=user, group=user, extra_groups=[])
+        for stream in "stdin", "stdout", "stderr":
+            options.setdefault(stream, subprocess.PIPE)
+        process = subprocess.Popen(
+            [word if isinstance(word, bytes) else str(word) for word in command],
+            env={**self.environment, **(env or {})}, cwd=self.folder, text=True,
+            errors="surrogateescape", start_new_session=True, **options,
+        )
+        self.processes.append(process)
+        return process
+
+    def execute(self, *command, status=0, input=None, **options):
+        process = self.spawn(*command, **options)
+        stdout, stderr = process.communicate(input, timeout=TIMEOUT)
+        assert process.returncode == status, stderr
+        return subprocess.CompletedProcess(command, status, stdout, stderr)
+
+    def run(self, *arguments, **options):
+        return self.execute(self.path, *arguments, **options)
+
+    def json(self, *arguments, **options):
+        lines = self.run(*arguments, "--json", **options).stdout.splitlines()
+        return [json.loads(line) for line in lines]
+
+    def new_trace(self):
+        self.traces += 1
+        return self.folder / f"trace{self.traces}"
+
+    def record(self, *arguments, **options):
+        path = self.new_trace()
+        return Trace(path, self.run("record", "-o", path, *arguments, **options))
+
+    def start(self, *arguments, **options):
+        """Returns once tracing has begun, unless there is a COMMAND."""
+        path = self.new_trace()
+        process = self.spawn(self.path, "record", "-o", path, *arguments, **options)
+        line = b""
+        while "--" not in arguments and not line.endswith(b"\n"):
+            line += os.read(process.stderr.fileno(), 1) or b"\n"
+        assert "--" in arguments or b"recording to" in line, line
+        return Recorder(process, path)
+
+    def puppet(self, *command, **options):
+        return Puppet(self.spawn(*command, **options))
+
+    def losses(self, trace):
+        causes = {}
+        for line in self.json("view", "-e", "no:such", trace):
+            cause = line["fields"]["cause"]
+            causes[cause] = causes.get(cause, 0) + line["fields"]["count"]
+        return causes
+
+    def buffers(self):
+        return sorted(self.rundir.glob("weft-*/buffer-*"))
+
+    def close(self):
+        for process in self.processes:
+            # Until it is reaped, its id and its group's are still ours.
+            if process.returncode is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+            for stream in process.stdin, process.stdout, process.stderr:
+                if stream:
+                    try:
+                        stream.close()
+                    except BrokenPipeError:
+                        pass

@@ -1,0 +1,98 @@
+/* Does what each line of its input says, and answers each with a line. */
+#include <errno.h>
+#include <grp.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "common.h"
+
+WEFT_EVENT(test, tick, WEFT_U64(n));
+WEFT_EVENT(test, tock, WEFT_U64(n));
+WEFT_SPAN(test, work);
+
+static uint64_t ticks;
+static struct weft_span span;
+
+static void tick(long count)
+{
+	for (uint64_t end = ticks + count; ticks < end; ticks++) {
+		errno = EDOM;
+		weft_trace(test, tick, ticks);
+		check(errno == EDOM);
+	}
+}
+
+/* The child takes over the dialogue. The parent waits for it, or ends at once. */
+static void hand_over(int parent_waits)
+{
+	pid_t child = fork();
+	check(child >= 0);
+	if (child && parent_waits)
+		waitpid(child, NULL, 0);
+	if (child)
+		_exit(0);
+}
+
+static void pin(long cpu)
+{
+	cpu_set_t set;
+	CPU_ZERO(&set);
+	CPU_SET(cpu, &set);
+	check(sched_setaffinity(0, sizeof(set), &set) == 0);
+}
+
+static void limit(int resource, long value)
+{
+	struct rlimit now;
+	check(getrlimit(resource, &now) == 0);
+	now.rlim_cur = value;
+	check(setrlimit(resource, &now) == 0);
+}
+
+static long obey(const char *verb, const char *word, char **argv)
+{
+	if (is(verb, "tick"))
+		tick(number(word));
+	else if (is(verb, "tock"))
+		weft_trace(test, tock, number(word));
+	else if (is(verb, "enabled"))
+		return weft_enabled(test, tick);
+	else if (is(verb, "enter"))
+		span = weft_enter(test, work);
+	else if (is(verb, "leave"))
+		weft_exit(&span);
+	else if (is(verb, "fork") || is(verb, "orphan"))
+		hand_over(is(verb, "fork"));
+	else if (is(verb, "exec"))
+		execv(argv[0], (char *[]){ argv[0], "greet", NULL });
+	else if (is(verb, "become"))
+		check(!setgroups(0, NULL) && !setgid(number(word)) && !setuid(number(word)));
+	else if (is(verb, "pin"))
+		pin(number(word));
+	else if (is(verb, "files"))
+		limit(RLIMIT_NOFILE, number(word));
+	else if (is(verb, "filesize"))
+		limit(RLIMIT_FSIZE, number(word));
+	else if (is(verb, "name"))
+		prctl(PR_SET_NAME, word);
+	else
+		check(is(verb, "pid"));
+	return getpid();
+}
+
+int main(int argc, char **argv)
+{
+	setvbuf(stdin, NULL, _IONBF, 0);
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	if (argc > 1)
+		printf("%d\n", getpid());
+	for (char line[80]; fgets(line, sizeof(line), stdin);) {
+		line[strcspn(line, "\n")] = '\0';
+		char *rest = line;
+		const char *verb = strsep(&rest, " ");
+		printf("%ld\n", obey(verb, rest ? rest : "", argv));
+	}
+	return 0;
+}

@@ -1,0 +1,179 @@
+"""A session traces the processes that it was asked to, and no others."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import ALICE, Puppet, wait_until
+
+
+def test_command_and_its_descendants_alone(weft, program):
+    outsider = weft.puppet(program("puppet"))
+    lifecycle = program("lifecycle")
+    script = f'''{lifecycle}; env -i WEFT_RUNDIR="$WEFT_RUNDIR" {lifecycle}
+                 (sleep 0.3; env -u WEFT_SESSION setsid {lifecycle}) &
+                 exec {program("puppet")}'''
+    recorder = weft.start("--", "sh", "-c", script)
+    Puppet(recorder.process)
+    outsider("tick 7")
+    assert outsider("enabled") == 0
+    assert recorder.wait().ticks() == list(range(100)) * 3
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.parametrize("execs", [False, True])
+def test_pid_with_the_children_that_it_has_or_gets(weft, program, when, execs):
+    target, outsider = weft.puppet(program("puppet")), weft.puppet(program("puppet"))
+
+    def descend():
+        target("fork")
+        target("fork")
+        return target("exec" if execs else "pid")
+
+    child = descend() if when == "before" else None
+    recorder = weft.start("-p", target.pid)
+    child = child or descend()
+    target("tick 5")
+    outsider("tick 5")
+    target.end()
+    trace = recorder.wait()
+    assert trace.ticks() == trace.ticks(child) == list(range(5))
+
+
+def test_pid_scope_follows_an_orphan(weft, program):
+    target = weft.puppet(program("puppet"))
+    recorder = weft.start("-p", target.pid)
+    target("tick 1")
+    target("fork")
+    time.sleep(0.5)
+    orphan = target("orphan")
+    target("tick 1")
+    time.sleep(1.5)
+    target("exec")
+    target("tick 2")
+    assert recorder.process.poll() is None
+    target.end()
+    assert recorder.wait().ticks(orphan) == [1, 0, 1]
+
+
+def test_several_pids(weft, program):
+    puppets = [weft.puppet(program("puppet")) for _ in range(3)]
+    recorder = weft.start("-p", f"{puppets[0].pid},{puppets[2].pid}")
+    for puppet in puppets:
+        puppet("tick 1")
+        puppet.end()
+    assert [event.pid for event in recorder.wait().all] == [puppets[0].pid, puppets[2].pid]
+
+
+def test_command_after_another_scope_only_sets_the_length(weft, program):
+    target = weft.puppet(program("puppet"))
+    recorder = weft.start("-p", target.pid, "--", program("puppet"))
+    Puppet(recorder.process)("tock 1")
+    target("tick 3")
+    assert recorder.wait().all == [{"n": n} for n in range(3)]
+
+
+def test_cpu_narrows_a_scope(weft, program, either_ring):
+    cpus = sorted(os.sched_getaffinity(0))[:2]
+    if len(cpus) < 2:
+        pytest.skip("needs two CPUs")
+    script = f"pin {cpus[0]}\ntick 5\npin {cpus[1]}\ntick 5\n"
+    trace = weft.record("--cpu", cpus[1], "--", program("puppet"), input=script)
+    assert trace.ticks() == list(range(5, 10)) and trace.lost == 0
+    trace = weft.record("--", program("puppet"), input=script)
+    assert [event.cpu for event in trace.all] == [cpus[0]] * 5 + [cpus[1]] * 5
+
+
+def test_duration_ends_the_recording_and_its_command(weft, program):
+    recorder = weft.start("-d", "1s", "--", program("puppet"))
+    puppet = Puppet(recorder.process)
+    puppet("tick 3")
+    assert recorder.process.wait(30) == 0
+    assert not Path(f"/proc/{puppet.pid}").exists()
+    assert recorder.wait().ticks() == [0, 1, 2]
+    assert weft.record("-a", "-d", "100ms").all == []
+
+
+def test_sigterm_reaches_the_command_and_its_last_events_are_kept(weft, program):
+    script = f"trap '{program('lifecycle')}; exit 7' TERM; echo; while :; do sleep 0.05; done"
+    recorder = weft.start("--", "sh", "-c", script)
+    recorder.process.stdout.readline()
+    recorder.process.send_signal(signal.SIGTERM)
+    assert recorder.wait(status=7).ticks() == list(range(100))
+
+
+@pytest.fixture(params=["cgroup2", "cgroup"])
+def cgroup(request, weft):
+    """A new cgroup with a child, in each kind of hierarchy that is mounted."""
+    mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
+    usable = [mount for mount in mounts if mount[2] == "cgroup2" or "pids" in mount[3].split(",")]
+    usable.sort(key=lambda mount: mount[2] != request.param)
+    folder = Path(usable[0][1]) / weft.folder.name
+    (folder / "inner").mkdir(parents=True)
+    Path(f"{folder}-other").mkdir()
+    yield folder
+    weft.close()
+    for path in folder / "inner", folder, Path(f"{folder}-other"):
+        wait_until(lambda: not (path / "cgroup.procs").read_text())
+        path.rmdir()
+
+
+def joining(cgroup):
+    return "sh", "-c", f'echo $$ >{cgroup}/cgroup.procs && exec "$@"', "sh"
+
+
+@pytest.mark.root
+def test_cgroup(weft, program, cgroup):
+    inner = weft.puppet(*joining(cgroup / "inner"), program("puppet"))
+    other = weft.puppet(*joining(f"{cgroup}-other"), program("puppet"))
+    recorder = weft.start("--cgroup", cgroup, "-e", "test:*")
+    inner("tick 2")
+    other("tick 2")
+    weft.execute(*joining(cgroup), program("lifecycle"))
+
+    (cgroup / "cgroup.procs").write_text(str(other.pid))
+    Path(f"{cgroup}-other/cgroup.procs").write_text(str(inner.pid))
+    wait_until(lambda: other("enabled") and not inner("enabled"))
+    inner("tick 2")
+    other("tick 2")
+    trace = recorder.stop()
+    assert (trace.ticks(inner.pid), trace.ticks(other.pid)) == ([0, 1], [2, 3])
+    assert len(trace.all) == 104
+
+
+def container(*namespaces):
+    """With its own processes, cgroups and /dev/shm, and so its own run folder."""
+    script = 'mount -t tmpfs tmpfs /dev/shm && unset WEFT_RUNDIR && exec "$@"'
+    return ("unshare", *namespaces, "--pid", "--fork", "--mount-proc", "--cgroup", "sh", "-c",
+            script, "sh")
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("scope", ["-p", "--cgroup"])
+def test_containers_with_their_own_run_folders(weft, program, cgroup, scope):
+    rootless = "setpriv", f"--reuid={ALICE}", f"--regid={ALICE}", "--clear-groups"
+    puppets = [
+        weft.puppet(*joining(cgroup), *container(), program("puppet")),
+        weft.puppet(*joining(cgroup), *rootless, *container("--map-root-user"), program("puppet")),
+    ]
+    pids = ",".join(str(puppet.process.pid) for puppet in puppets)
+    recorder = weft.start(scope, pids if scope == "-p" else cgroup)
+    for name, puppet in zip(["first", "second"], puppets):
+        puppet(f"name {name}")
+        puppet("tick 2")
+    trace = recorder.stop()
+    lines = weft.json("view", trace.path)
+    assert [(line["context"]["vpid"], line["process"]) for line in lines] == (
+        [(1, "first")] * 2 + [(1, "second")] * 2
+    )
+    assert len({line["pid_ns"] for line in lines}) == 2
+    assert sorted(os.listdir(trace.path / "ust/uid")) == ["0", str(ALICE)]
+
+
+@pytest.mark.root
+def test_command_in_a_pid_namespace(weft, program):
+    trace = weft.record("--", "unshare", "--pid", "--fork", "--mount-proc", program("lifecycle"))
+    assert trace.ticks(1) == list(range(100))

@@ -1,0 +1,56 @@
+/* What other writers of CTF do and weft's own does not: bit fields, alignment, and byte order. */
+#include "ctf/layout.h"
+#include "unit.h"
+
+static bool read_struct(const char *members, enum tsdl_order order, const char *bytes, size_t size,
+			struct value *values)
+{
+	static char packet[64];
+	memcpy(packet, bytes, size);
+	scoped_free char *source = xasprintf("event { fields := struct { %s }; };", members);
+	scoped(tsdl_destroy) struct tsdl_document document;
+	scoped(layout_destroy) struct layout layout = { 0 };
+	size_t budget = 100;
+	assert_null(tsdl_parse(source, &document));
+	assert_null(layout_init(&layout, tsdl_type(&document.blocks[0].entries, "fields"), SIZE_MAX,
+				order, &budget));
+	return layout_read(&layout, &(struct bit_cursor){ packet, 0, 8 * size }, values);
+}
+
+TEST(bit_fields_in_both_orders)
+{
+	const char members[] = "integer { size = 5; } a; integer { size = 64; align = 1; } b;"
+			       "integer { size = 3; signed = true; } c;";
+	const char bytes[] = "\x8a\x01\x02\x03\x04\x05\x06\x07\xe5";
+	struct value values[3];
+	assert_true(read_struct(members, ORDER_LITTLE, bytes, 9, values));
+	assert_int_equal(values[0].number, 0x0a);
+	assert_int_equal(values[1].number, 0x283830282018100c);
+	assert_int_equal(values[2].number, -1);
+	assert_true(read_struct(members, ORDER_BIG, bytes, 9, values));
+	assert_int_equal(values[0].number, 0x11);
+	assert_int_equal(values[1].number, 0x4020406080a0c0fc);
+	assert_int_equal(values[2].number, -3);
+	assert_false(read_struct(members, ORDER_BIG, bytes, 8, values));
+}
+
+TEST(aligned_sequence_with_a_hidden_length)
+{
+	const char members[] = "integer { size = 8; } __v_length;"
+			       "integer { size = 16; align = 16; byte_order = be; } "
+			       "_v[__v_length];";
+	struct value values[2];
+	assert_true(read_struct(members, ORDER_LITTLE, "\x02?\x01\x02\x03\x04", 6, values));
+	assert_int_equal(values[0].count, 2);
+	assert_int_equal(value_element(values, (struct field_type){ .size = 2 }, 1), 0x0304);
+	assert_false(read_struct(members, ORDER_LITTLE, "\x03?\x01\x02\x03\x04", 6, values));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(bit_fields_in_both_orders),
+		cmocka_unit_test(aligned_sequence_with_a_hidden_length),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
