@@ -12,13 +12,15 @@ library_sources = files(
   'lib/thread.c', 'lib/vdso.c', 'lib/writer.c',
 )
 
+# Prefetching for writing on x86-64; on arm64, atomics that need no helper from the compiler.
+processor_flag = host_machine.cpu_family() == 'x86_64' ? '-mprfchw' : '-mno-outline-atomics'
+
 library_objects = static_library('weft-objects', library_sources, shared_sources,
   include_directories: includes,
   gnu_symbol_visibility: 'hidden',
   # Loops must not become calls into libc, which sanitizers and other programs intercept. Without a
   # PLT, no call runs the dynamic linker, which a signal handler could have interrupted.
-  c_args: ['-fno-builtin', '-fno-plt', '-U_FORTIFY_SOURCE'] +
-          cc.get_supported_arguments('-mno-outline-atomics', '-mprfchw'),
+  c_args: ['-fno-builtin', '-fno-plt', '-U_FORTIFY_SOURCE', processor_flag],
   override_options: ['b_lto=false', 'b_sanitize=none'],
   pic: true,
 )

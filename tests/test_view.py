@@ -62,6 +62,22 @@ def test_agrees_with_babeltrace_event_for_event(weft, program, either_ring):
     )
 
 
+def test_reads_the_ctf_of_another_writer(weft, program):
+    trace = weft.record("--", program("stress"), "threads", 2, 100)
+    weft.execute("babeltrace2", trace.path, "-o", "ctf", "-w", "copy")
+    # LTTng also cuts its metadata into packets.
+    metadata = next((weft.folder / "copy").rglob("metadata"))
+    text = metadata.read_bytes()
+    metadata.write_bytes(b"".join(
+        struct.pack("<I20x2I3x2B", 0x75D11D57, 8 * (37 + len(part)), 8 * 1037, 1, 8)
+        + part.ljust(1000, b"\0")
+        for part in (text[start:start + 1000] for start in range(0, len(text), 1000))
+    ))
+    assert [(line["time_ns"], line["fields"]["n"]) for line in weft.json("view", "copy")] == [
+        (event.time, event["n"]) for event in trace.all
+    ]
+
+
 def test_threads_are_named_as_they_were_at_the_time(weft, program):
     script = "name a b%\ntick 1\nfork\nname \x1bchild\ntick 1\nexec\ntick 1\n"
     trace = weft.record("--", program("puppet"), input=script)
