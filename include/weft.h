@@ -214,6 +214,7 @@ WEFT_INLINE_ struct weft_span weft_no_span_(void)
 
 #ifdef __cplusplus
 /* Lets a scoped enumeration be an argument. */
+extern "C++" {
 struct weft_enum_value_ {
 	template <typename T, typename = char[__is_enum(T) ? 1 : -1]>
 	constexpr weft_enum_value_(T from) : value(static_cast<int64_t>(from)) {}
@@ -221,6 +222,7 @@ struct weft_enum_value_ {
 	constexpr operator int64_t() const { return value; }
 	int64_t value;
 };
+}
 #else
 typedef int64_t weft_enum_value_;
 #endif

@@ -51,6 +51,8 @@ run_path = get_option('prefix') == '/usr' ? [] : ['-Wl,-rpath,${libdir}']
 import('pkgconfig').generate(libweft,
   description: 'Tracepoints for the Weft tracer',
   libraries: run_path,
+  # A plugin that holds its own copy would leave that copy's mappings behind at each unload.
+  libraries_private: '-Wl,-z,nodelete',
 )
 
 if not get_option('tool')

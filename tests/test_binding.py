@@ -109,7 +109,7 @@ def test_posting_of_an_unknown_version_is_declined_aloud(weft, program):
     with open(next(weft.rundir.glob("weft-*/board")), "r+b") as file:
         with mmap.mmap(file.fileno(), 0) as board:
             for posting in 0, 1:
-                struct.pack_into("I", board, 2 * 65536 + posting * 32768, 99)
+                struct.pack_into("I", board, 65536 + posting * 32768, 99)
     weft.execute(program("lifecycle"))
     trace = recorder.stop(status=1)
     assert trace.all == [] and "does not know this weft's layout" in trace.stderr
@@ -138,3 +138,11 @@ def test_rules_mean_the_same_to_record_and_view(weft, program, rules, names):
     assert weft.record(*rules.split(), "--", *command).names() == names
     whole = weft.record("--", *command)
     assert [line["name"] for line in weft.json("view", whole.path, *rules.split())] == names
+
+
+def test_each_recorder_gets_exact_durations(weft, program):
+    recorders = [weft.start("-a") for _ in range(2)]
+    weft.execute(program("puppet"), input="enter\nleave\n")
+    for recorder in recorders:
+        entry, exit = recorder.stop().all
+        assert exit["duration"] == exit.time - entry.time

@@ -59,3 +59,11 @@ def test_bad_input(weft, program):
     assert "no process" in weft.run("events", "-p", 4194303, status=1).stderr
     assert "declares no events" in weft.run("events", "true").stderr
     assert "did you mean 'test:work'" in weft.run("events", "test:wrok", program("api")).stderr
+
+
+def test_output_is_written_only_on_success(weft, program):
+    shutil.copy(program("api"), weft.folder)
+    weft.run("events", "api", "-o", "api", status=2)
+    weft.run("events", "missing", "-o", "api", status=1)
+    weft.run("events", "api", program("puppet"), "-o", "list")
+    assert f"debug_line     {program('puppet')}" in (weft.folder / "list").read_text()

@@ -135,3 +135,13 @@ def test_full_run_folder_costs_events_and_nothing_else(weft, program, small_disk
     assert recorder.wait() == 0
     assert weft.losses("trace") == {"no_buffer": 1000}
     assert Trace(weft.folder / "trace").ticks() == list(range(10))
+
+
+def test_buffer_never_takes_a_standard_descriptor(weft, program, either_ring):
+    trace = weft.record("-e", "test:*", "--", program("lifecycle"), "noisy")
+    assert trace.ticks() == list(range(100))
+
+
+def test_plugin_with_its_own_copy_is_linked_to_stay_loaded(pkg_config):
+    assert "-Wl,-z,nodelete" in pkg_config("--static", "--libs")
+    assert "-Wl,-z,nodelete" not in pkg_config("--libs")

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import NO_RSEQ, Puppet, Trace, summary, wait_until
+from harness import ALICE, NO_RSEQ, Puppet, Trace, summary, wait_until
 
 
 def steps_by_writer(trace):
@@ -163,6 +163,7 @@ def test_trace_of_a_killed_recorder_opens(weft, program):
     wait_until(lambda: len(weft.run("view", recorder.path).stdout.splitlines()) == 103)
     recorder.process.send_signal(signal.SIGKILL)
     assert Trace(recorder.path).ticks() == list(range(100))
+    assert "was killed" in weft.run("view", recorder.path).stderr
 
 
 def test_removed_board_is_reported(weft):
@@ -185,3 +186,22 @@ def test_recorder_memory_does_not_grow(weft, program):
     # The spool's 4 MiB may not all have been needed yet. The trace grows by 200 MiB.
     assert kib_after(10_000_000) < early + 5 * 1024
     assert summary(recorder.finish().stderr) == (11_000_000, 0)
+
+
+@pytest.mark.root
+def test_process_that_has_changed_root_is_counted(weft, program):
+    jail = weft.folder / f"jail{weft.rundir}"
+    jail.mkdir(parents=True)
+    trace = weft.record("--block", "--", program("puppet"), input="chroot jail\ntick 1000\n")
+    assert weft.losses(trace.path) == {"no_buffer": 1000} and list(jail.iterdir()) == []
+
+
+@pytest.mark.root
+def test_process_that_cannot_read_roots_board_is_reported_and_tries_again(weft, program):
+    puppet = weft.puppet(program("puppet"), user=ALICE)
+    puppet("files 3")
+    recorder = weft.start("-a", "--strict")
+    assert puppet("enabled") == 0
+    puppet("files 100")
+    wait_until(lambda: puppet("enabled"))
+    assert "could not tell whether it is in scope" in recorder.stop(status=1).stderr

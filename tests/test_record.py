@@ -4,6 +4,7 @@ import fcntl
 import os
 import pty
 import re
+import signal
 import struct
 import termios
 
@@ -101,6 +102,7 @@ def test_output_folder_must_be_writable(weft, output):
     ("-a -e a:" + "b" * 30000, "limit is"),
     ("-a -x a:", "bad exclusion"),
     ("-a --loglevel warnign", "did you mean 'warning'"),
+    ("-a --loglevel warn", "did you mean 'warning'"),
     ("-a --loglevel 15", "not a level"),
     ("-a --buffer-size 4X", "'4X' is not a size"),
     ("-a --buffer-size -1", "not a size"),
@@ -127,6 +129,7 @@ def test_wrong_usage(weft, arguments, message):
 
 def test_with_a_command_every_failure_of_wefts_is_125(weft):
     weft.run("record", "--clock", "slow", "--", "true", status=125)
+    assert "--block=1s" in weft.run("record", "--block", "1s", "--", "true", status=125).stderr
     assert "no user 'nemo'" in weft.run("record", "--user", "nemo", "true", status=125).stderr
 
 
@@ -190,3 +193,21 @@ def test_help_and_version(weft):
     assert re.fullmatch(r"weft \d+\.\d+\.\d+\n", weft.run("--version").stdout)
     assert "did you mean 'record'" in weft.run("recrod", status=2).stderr
     assert "Usage" in weft.run(status=2).stderr
+
+
+def test_mistyped_exclusion_is_pointed_out(weft, program):
+    trace = weft.record("-x", "tcok,work", "--", program("puppet"), input="tick 1\n")
+    assert trace.stderr.count("in an exclusion") == 1 and "'*:tock'?" in trace.stderr
+
+
+def test_stray_user_signals_do_not_end_it(weft, program):
+    recorder = weft.start("-a")
+    for number in signal.SIGUSR1, signal.SIGUSR2:
+        recorder.process.send_signal(number)
+    weft.execute(program("lifecycle"))
+    assert len(recorder.stop().all) == 103
+
+
+def test_descendants_that_outlive_it_are_pointed_out(weft):
+    trace = weft.record("-d", "200ms", "--", "sh", "-c", "sleep 2 & wait")
+    assert "descendants of 'sh' are still running" in trace.stderr

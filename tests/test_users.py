@@ -134,3 +134,41 @@ def test_user_who_ruins_their_buffers_harms_nobody_else(weft, program, seed, eit
     assert Trace(trace.path / f"ust/uid/{BOB}").ticks() == list(range(200))
     assert len(weft.json("view", trace.path)) >= len(trace.all)
     assert ("were truncated" in trace.stderr) == (seed >= 4)
+
+
+def test_process_that_drops_privileges_cannot_write_to_roots_board(weft, program):
+    puppet = weft.puppet(program("puppet"))
+    mappings = open(f"/proc/{puppet.pid}/smaps").read()
+    flags = mappings.split("weft-0/board")[1].split("VmFlags:")[1].splitlines()[0].split()
+    assert "rd" in flags and "mw" not in flags
+
+
+def test_token_does_not_open_a_pid_scope(weft, program):
+    target = weft.puppet(program("puppet"))
+    recorder = weft.start("-p", target.pid)
+    session = weft.buffers()[0].name.split("-")[1]
+    weft.execute(program("lifecycle"), user=ALICE, env={"WEFT_SESSION": f"{session}u{ALICE}"})
+    assert recorder.stop().all == []
+
+
+def test_root_leaves_alone_a_run_folder_that_a_user_controls(weft, program):
+    own = weft.rundir / "own"
+    (own / "weft-0").mkdir(0o700, parents=True)
+    os.chown(own, ALICE, ALICE)
+    target = weft.puppet(program("puppet"), user=ALICE, env={"WEFT_RUNDIR": str(own)})
+    assert "cannot reach the run folder" in weft.record("-p", target.pid, "-d", "50ms").stderr
+    assert stat.S_IMODE((own / "weft-0").stat().st_mode) == 0o700
+    assert os.listdir(own / "weft-0") == []
+
+
+def test_late_user_is_found_in_a_crowded_run_folder(weft, program):
+    recorder = weft.start("-a")
+    for n in range(3000):
+        (weft.rundir / f"weft-{70000 + n}").touch()
+    weft.execute(program("lifecycle"), user=ALICE)
+    assert len(recorder.stop().all) == 103
+
+
+def test_command_that_enters_a_user_namespace(weft, program):
+    trace = weft.record("--", "unshare", "--map-root-user", program("lifecycle"), user=ALICE)
+    assert len(trace.all) == 103 and os.listdir(weft.rundir) == [f"weft-{ALICE}"]

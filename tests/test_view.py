@@ -109,6 +109,8 @@ def test_process_and_time_window(weft, program):
     assert ticks("-p", trace.all[-1].pid) == list(range(10, 20))
     assert ticks("--begin", lines[3]["time_ns"], "--end", lines[5]["time_ns"]) == [3, 4, 5]
     assert ticks("--begin", lines[18]["time"]) == [18, 19]
+    ahead = datetime.datetime.fromisoformat(lines[0]["time"]) + datetime.timedelta(minutes=59)
+    assert len(ticks("--begin", ahead.strftime("%Y-%m-%dT%H:%M+01:00"))) == 20
     assert ticks("--end", f"{lines[2]['time_ns'] - lines[0]['time_ns']}ns") == [0, 1, 2]
     zone = {"TZ": "XYZ-5:30"}
     shown = weft.run("view", trace.path, env=zone).stdout.splitlines()
@@ -223,3 +225,17 @@ def test_no_damage_crashes_it(weft, program):
         statuses.add(viewer.returncode)
         shutil.rmtree(copy)
     assert statuses == {0, 1}
+
+
+def test_missing_stream_is_noticed(weft, stream):
+    stream[0].unlink()
+    assert "2000 recorded events are missing" in weft.run("view", "trace", status=1).stderr
+
+
+def test_output_may_not_spoil_the_trace(weft, stream):
+    assert "would spoil" in weft.run("view", "trace", "-o", stream[0], status=2).stderr
+    assert len(weft.json("view", "trace")) == 2000
+
+
+def test_application_cannot_imitate_a_loss(weft, program):
+    assert weft.record("--", program("api"), "forgery").names() == ["weft:lost_"]

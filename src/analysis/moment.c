@@ -17,8 +17,9 @@ static bool parse_clock_time(const char *text, struct moment *moment)
 	uint64_t place = NS_PER_S;
 	for (rest += *rest == '.'; *rest >= '0' && *rest <= '9' && place > 1; rest++)
 		moment->ns += (*rest - '0') * (place /= 10);
-	moment->is_utc = *rest == 'Z';
-	return !rest[moment->is_utc];
+	moment->is_utc = *rest;
+	rest = *rest ? strptime(rest, "%z", &moment->parts) : rest;
+	return rest && !*rest;
 }
 
 struct error *moment_parse(const char *text, struct moment *ret)
@@ -63,6 +64,6 @@ int64_t moment_resolve(const struct moment *moment, int64_t first_wall, uint64_t
 		parts.tm_mday = day.tm_mday + (parts.tm_hour + 12 < day.tm_hour);
 	}
 	parts.tm_isdst = -1;
-	time_t seconds = moment->is_utc ? timegm(&parts) : mktime(&parts);
+	time_t seconds = moment->is_utc ? timegm(&parts) - moment->parts.tm_gmtoff : mktime(&parts);
 	return saturate((__int128)seconds * NS_PER_S + moment->ns);
 }

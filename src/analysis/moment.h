@@ -11,14 +11,14 @@ enum moment_kind {
 	MOMENT_OFFSET,	  /* "1.5s": from the first event */
 	MOMENT_MONOTONIC, /* ten digits or more: a time_ns */
 	MOMENT_TIME,	  /* "14:03:07.25": local, within a day of the first event */
-	MOMENT_DATE,	  /* "2026-03-01T14:03:07Z", local without the Z */
+	MOMENT_DATE,	  /* "2026-03-01T14:03:07Z", or with "+01:00"; otherwise local */
 };
 
 struct moment {
 	enum moment_kind kind;
 	uint64_t ns; /* all of it, or the fraction of a second */
 	struct tm parts;
-	bool is_utc;
+	bool is_utc; /* and then ahead of it by parts.tm_gmtoff */
 };
 
 struct error *moment_parse(const char *text, struct moment *ret);

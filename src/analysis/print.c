@@ -5,8 +5,6 @@
 #include "base/units.h"
 #include "event/loss.h"
 
-#define LOSS_EVENT "weft:lost"
-
 static void put_time(struct printer *printer, struct text *out, int64_t wall_time)
 {
 	const int64_t second = NS_PER_S;

@@ -36,7 +36,8 @@ void nearest_offer(struct nearest *nearest, const char *name)
 	if (typed_length > LONGEST || length > LONGEST)
 		return;
 	size_t distance = edit_distance(nearest->typed, typed_length, name, length);
-	if (distance <= MIN(1 + typed_length / 4, 3) &&
+	bool is_start = typed_length >= 4 && strncmp(name, nearest->typed, typed_length) == 0;
+	if ((is_start || distance <= MIN(1 + typed_length / 4, 3)) &&
 	    (!nearest->best || distance < nearest->distance)) {
 		nearest->best = name;
 		nearest->distance = distance;

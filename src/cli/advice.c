@@ -33,3 +33,28 @@ bool advise_on_patterns(const struct rules *rules, const struct event_type *cons
 	}
 	return any;
 }
+
+static void advise_on_list(const struct text *list, size_t from,
+			   const struct event_type *const *types, size_t count)
+{
+	for (struct word pattern = { 0 }; rule_next_pattern(list, &pattern);) {
+		// A name with no provider is in the list twice, once after "*:".
+		if ((size_t)(pattern.text - list->data) < from ||
+		    !memchr(pattern.text, ':', pattern.length) ||
+		    memrchr(pattern.text + 1, '*', pattern.length - 1))
+			continue;
+		struct error *warning = rule_check_pattern(pattern, types, count);
+		if (warning)
+			warn(error_context(warning, "in an exclusion"));
+	}
+}
+
+void advise_on_exclusions(const struct rules *rules, const struct event_type *const *types,
+			  size_t count)
+{
+	// Each rule's list begins with the common one.
+	advise_on_list(&rules->common.exclusions, 0, types, count);
+	for (size_t i = 0; i < rules->count; i++)
+		advise_on_list(&rules->items[i].exclusions, rules->common.exclusions.length, types,
+			       count);
+}

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/escape.h"
@@ -21,7 +22,8 @@ struct request {
 	bool fields;
 	bool json;
 
-	struct results results;
+	bool names_objects;
+	struct text text;
 	struct declared_list declared; /* from every place so far */
 };
 
@@ -103,12 +105,13 @@ static void print_since(struct request *request, size_t first, uint32_t pid)
 		if (!rules_select_type(&request->rules, &added.items[i]->type))
 			continue;
 		if (needs_heading)
-			print_heading(&request->results.text, pid);
+			print_heading(&request->text, pid);
 		needs_heading = false;
 		if (request->json)
-			print_json(&request->results.text, added.items[i], pid);
+			print_json(&request->text, added.items[i], pid);
 		else
-			print_text(&request->results.text, added.items[i], request->fields, pid);
+			print_text(&request->text, added.items[i], request->fields,
+				   pid || request->names_objects);
 	}
 }
 
@@ -154,18 +157,31 @@ static void explain(const struct request *request, const char *file)
 		    request->pids.count ? "such" : "running");
 }
 
+static bool is_same_file(const char *a, const char *b)
+{
+	struct stat x, y;
+	return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
 static struct error *list(struct request *request, char **files)
 {
-	struct error *err = results_open(&request->results, request->output);
-	if (err)
-		return err;
+	struct error *err = NULL;
+	request->names_objects = !*files || files[1];
 	for (char **file = files; *file && !err; file++)
-		err = list_file(request, *file);
+		err = request->output && is_same_file(*file, request->output) ?
+			      error_usage("writing '%s' would destroy it", *file) :
+			      list_file(request, *file);
 	for (size_t i = 0; i < request->pids.count && !err; i++)
 		err = list_process(request, request->pids.items[i]);
 	if (!*files && !request->pids.count)
 		list_everyone(request);
-	error_keep(&err, results_close(&request->results));
+
+	// Only now, so that a failure leaves the file as it was.
+	struct results results;
+	if (err || (err = results_open(&results, request->output)))
+		return err;
+	text_add(&results.text, request->text.data, request->text.length);
+	err = results_close(&results);
 	if (!err)
 		explain(request, *files);
 	return err;
@@ -190,6 +206,7 @@ int events_run(char **args)
 	rules_finish(&request.rules);
 	if (!err)
 		err = list(&request, args);
+	text_destroy(&request.text);
 	declared_list_destroy(&request.declared);
 	rules_destroy(&request.rules);
 	free(request.pids.items);

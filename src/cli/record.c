@@ -1,3 +1,4 @@
+#include <ctype.h>
 #include <stdlib.h>
 
 #include "cli/advice.h"
@@ -101,6 +102,10 @@ static struct error *choose_scope(struct request *request, char **operands)
 	if (scope->kind == SCOPE_NONE)
 		return error_usage("nothing to trace; give -- COMMAND, -p PID, --cgroup PATH or "
 				   "-a");
+	if (request->session.block_ns == UINT64_MAX && scope->command &&
+	    isdigit((unsigned char)**operands) && scope->command[1] &&
+	    strcmp(scope->command[1], "--") == 0)
+		return error_usage("a timeout is joined to its option: --block=%s", *operands);
 	if (scope->user && !scope->command)
 		return error_usage("--user needs a COMMAND to run");
 	if (request->session.block_ns && scope->kind != SCOPE_COMMAND)

@@ -28,13 +28,14 @@ static void explain_emptiness(const struct session_options *options,
 	bool is_command = options->scope.kind == SCOPE_COMMAND;
 	if (is_command && disable && *disable && strcmp(disable, "0") != 0)
 		say("the trace is empty because WEFT_DISABLE is set");
+	else if (options->scope.cpus.count && (selected || !declared->count))
+		say("the trace is empty: no selected event was emitted on the CPUs that --cpu "
+		    "names");
 	else if (selected)
 		say("the trace is empty: the rules select %zu declared event%s, but none was "
 		    "reached%s",
 		    selected, plural(selected),
-		    options->scope.cpus.count ? " on the chosen CPUs" :
-		    is_command		      ? "" :
-				 ", or the process has WEFT_DISABLE or another WEFT_RUNDIR");
+		    is_command ? "" : ", or the process has WEFT_DISABLE or another WEFT_RUNDIR");
 	else if (declared->count)
 		say("the trace is empty: %s; 'weft events' lists them",
 		    has_unmatched ? "the rules name none of the declared events" :
@@ -71,6 +72,9 @@ static void review_rules(const struct session_options *options, const struct out
 		*array_push(types, count) = i < recorded ? from_trace[i] :
 							   &declared.items[i - recorded]->type;
 	bool has_unmatched = advise_on_patterns(&options->rules, types, count);
+	// Excluded events are not in the trace, so only declarations can show a mistake.
+	if (declared.count)
+		advise_on_exclusions(&options->rules, types, count);
 	if (!outcome->totals.events)
 		explain_emptiness(options, &declared, has_unmatched);
 	reader_destroy(reader);

@@ -63,6 +63,8 @@ static struct error *add_traces(struct reader *reader, const char *named, char *
 
 static struct error *print_events(struct request *request, struct reader *reader)
 {
+	if (request->output && reader_has_folder_of(reader, request->output))
+		return error_usage("writing '%s' would spoil the trace", request->output);
 	struct results results;
 	struct error *err = results_open(&results, request->output);
 	if (err)
@@ -89,6 +91,10 @@ static struct error *view(struct request *request, char **operands)
 		size_t count;
 		const struct event_type *const *types = reader_types(reader, &count);
 		advise_on_patterns(&request->query.rules, types, count);
+		advise_on_exclusions(&request->query.rules, types, count);
+		if (reader_is_unfinished(reader))
+			warn(error_new("the recorder is still running or was killed, so the last "
+				       "events and losses may be missing"));
 		err = print_events(request, reader);
 	}
 	reader_destroy(reader);

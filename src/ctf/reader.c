@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -35,7 +37,18 @@ struct reader {
 	size_t source_count;
 	size_t live_count; /* the sources that have not ended, which are at the front */
 	bool started;
+
+	bool is_unfinished;
+	bool is_damaged;
+	uint64_t events_due; /* by the recorders' accounts, less those that were read */
 };
+
+static void note_damage(void *argument, struct error *damage)
+{
+	struct reader *reader = argument;
+	reader->is_damaged = true;
+	reader->on_damage(reader->argument, damage);
+}
 
 struct reader *reader_create(damage_handler *on_damage, void *argument)
 {
@@ -68,14 +81,21 @@ static bool has_file(const char *folder, const char *name, struct stat *info)
 	return stat(path, info) == 0 && S_ISREG(info->st_mode);
 }
 
+static bool has_trace(const struct reader *reader, const struct stat *metadata)
+{
+	for (size_t i = 0; i < reader->trace_count; i++)
+		if (reader->traces[i]->device == metadata->st_dev &&
+		    reader->traces[i]->inode == metadata->st_ino)
+			return true;
+	return false;
+}
+
 static struct error *add_trace(struct reader *reader, const char *folder, const struct stat *info,
 			       struct schema **ret)
 {
 	*ret = NULL;
-	for (size_t i = 0; i < reader->trace_count; i++)
-		if (reader->traces[i]->device == info->st_dev &&
-		    reader->traces[i]->inode == info->st_ino)
-			return NULL;
+	if (has_trace(reader, info))
+		return NULL;
 	struct trace *trace = xcalloc(1, sizeof(*trace));
 	*array_push(reader->traces, reader->trace_count) = trace;
 	trace->device = info->st_dev;
@@ -101,13 +121,30 @@ static void add_source(struct reader *reader, const struct schema *schema, const
 {
 	struct source *source = xcalloc(1, sizeof(*source));
 	source->rank = reader->source_count;
-	decoder_init(&source->decoder, schema, path, reader->on_damage, reader->argument);
+	decoder_init(&source->decoder, schema, path, note_damage, reader);
 	*array_push(reader->heap, reader->source_count) = source;
 }
 
 static int is_visible(const struct dirent *entry)
 {
 	return entry->d_name[0] != '.' && strcmp(entry->d_name, CTF_METADATA_FILE) != 0;
+}
+
+/* The side files of a recording. A stream that is missing as a whole shows only by their count. */
+static void add_side_files(struct reader *reader, const char *folder)
+{
+	scoped_free char *threads =
+		xasprintf("%s/" TRACE_SIDE_FOLDER "/" TRACE_THREADS_FILE, folder);
+	scoped_free char *losses = xasprintf("%s/" TRACE_SIDE_FOLDER "/" TRACE_LOSSES_FILE, folder);
+	scoped_text struct text account = { 0 };
+	threads_load(&reader->threads, threads);
+	if (file_read(AT_FDCWD, losses, 65536, &account))
+		return;
+	const char key[] = "recorded ";
+	if (strncmp(text_string(&account), key, strlen(key)) == 0)
+		reader->events_due += strtoull(account.data + strlen(key), NULL, 10);
+	else
+		reader->is_unfinished = true;
 }
 
 /* What a search of folders has met. One user's bad trace must not hide the others'. */
@@ -129,10 +166,7 @@ static void add_folder(struct reader *reader, const char *folder, int depth, str
 		if (!schema)
 			return;
 	}
-	scoped_free char *threads =
-		xasprintf("%s/" TRACE_SIDE_FOLDER "/" TRACE_THREADS_FILE, folder);
-	threads_load(&reader->threads, threads);
-
+	size_t known = reader->trace_count;
 	scoped_free struct dirent **entries = NULL;
 	int count = scandir(folder, &entries, is_visible, versionsort);
 	struct error *err = count < 0 ? error_os(errno, "cannot open '%s'", folder) : NULL;
@@ -147,6 +181,8 @@ static void add_folder(struct reader *reader, const char *folder, int depth, str
 			add_folder(reader, path, depth + 1, search);
 		free(entries[i]);
 	}
+	if (reader->trace_count > known)
+		add_side_files(reader, folder);
 }
 
 struct error *reader_add(struct reader *reader, const char *folder)
@@ -156,7 +192,7 @@ struct error *reader_add(struct reader *reader, const char *folder)
 	struct error *err = NULL;
 	for (size_t i = 0; i < search.fault_count; i++) {
 		if (search.found)
-			reader->on_damage(reader->argument, search.faults[i]);
+			note_damage(reader, search.faults[i]);
 		else
 			error_keep(&err, search.faults[i]);
 	}
@@ -166,6 +202,18 @@ struct error *reader_add(struct reader *reader, const char *folder)
 				 "' in or below it",
 				 folder);
 	return err;
+}
+
+bool reader_is_unfinished(const struct reader *reader)
+{
+	return reader->is_unfinished;
+}
+
+bool reader_has_folder_of(const struct reader *reader, const char *path)
+{
+	scoped_free char *copy = xstrdup(path);
+	struct stat info;
+	return has_file(dirname(copy), CTF_METADATA_FILE, &info) && has_trace(reader, &info);
 }
 
 const struct event_type *const *reader_types(const struct reader *reader, size_t *ret_count)
@@ -222,7 +270,14 @@ const struct event *reader_next(struct reader *reader)
 		source_advance(reader, 0);
 		heap_sink(reader, 0);
 	}
-	return reader->live_count ? &reader->heap[0]->decoder.event : NULL;
+	const struct event *event = reader->live_count ? &reader->heap[0]->decoder.event : NULL;
+	if (event && event->type && reader->events_due)
+		reader->events_due--;
+	if (!event && reader->events_due && !reader->is_damaged)
+		note_damage(reader, error_new("%" PRIu64 " recorded events are missing: a file was "
+					      "removed or cut short",
+					      reader->events_due));
+	return event;
 }
 
 int64_t reader_wall_time(const struct reader *reader)

@@ -12,6 +12,11 @@ void reader_destroy(struct reader *reader);
 /* Adds the traces in and below a folder. All must be added before the first event is read. */
 struct error *reader_add(struct reader *reader, const char *folder);
 
+/* Whether a recorder has not written its closing account. */
+bool reader_is_unfinished(const struct reader *reader);
+/* Whether a file at this path would lie among a trace's streams. */
+bool reader_has_folder_of(const struct reader *reader, const char *path);
+
 /* Indexed by an event's type_index. */
 const struct event_type *const *reader_types(const struct reader *reader, size_t *ret_count);
 

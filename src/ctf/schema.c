@@ -250,7 +250,7 @@ struct error *schema_load(struct schema *schema, const char *folder)
 	if (code)
 		return error_os(code, "cannot read '%s'", path);
 	struct error *err = load_source(schema, &source);
-	return err ? error_context(err, "cannot use '%s'", path) : NULL;
+	return err ? error_context(err, "'%s' is damaged, or not for this weft", path) : NULL;
 }
 
 static void stream_class_destroy(void *pointer)

@@ -94,6 +94,9 @@ static void job_run(struct spool *spool, struct job *job)
 	spool->state.bytes += job->file->size - before;
 	for (int loss = 0; dropped && loss < LOSS_COUNT; loss++)
 		spool->state.unwritten[loss] += job->block.stake[loss];
+	uint64_t *since = &spool->state.unwritten_since;
+	if (dropped && job->block.since && (!*since || job->block.since < *since))
+		*since = job->block.since;
 	text_destroy(&job->replacement);
 }
 

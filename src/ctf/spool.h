@@ -26,11 +26,13 @@ struct spool_block {
 	char *data;
 	size_t size;
 	uint64_t stake[LOSS_COUNT]; /* what the trace will not show if this is not written */
+	uint64_t since;		    /* from when */
 };
 
 struct spool_state {
 	uint64_t bytes;
 	uint64_t unwritten[LOSS_COUNT];
+	uint64_t unwritten_since; /* or 0 */
 	const struct error *failure;
 };
 

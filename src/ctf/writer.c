@@ -108,8 +108,10 @@ static void packet_open(struct ctf_stream *stream, size_t room)
 	const size_t limit = SPOOL_BLOCK_SIZE - sizeof(stream->trailer);
 	if (stream->block && stream->block->size + sizeof(stream->packet) + room > limit)
 		ctf_stream_flush(stream);
-	if (!stream->block)
+	if (!stream->block) {
 		stream->block = spool_take(stream->writer->spool);
+		stream->block->since = stream->time;
+	}
 	stream->packet.timestamp_begin = stream->time;
 	stream->at = stream->block->data + stream->block->size + sizeof(stream->packet);
 	stream->limit = stream->block->data + limit;

@@ -3,6 +3,9 @@
 
 #include <stdint.h>
 
+/* What a loss is called among events. No application may take the name. */
+#define LOSS_EVENT "weft:lost"
+
 /* The values are stored in traces. */
 enum loss {
 	LOSS_BUFFER_FULL = 0,

@@ -89,7 +89,9 @@ static void offer_type(struct nearest *nearest, const struct event_type *type, c
 {
 	struct word own = event_type_name(type).name;
 	names[0] = xstrndup(own.text, own.length);
-	names[1] = xasprintf("%.*s:*", (int)strcspn(type->name, ":"), type->name);
+	int provider = (int)strcspn(names[0], ":");
+	names[1] = *nearest->typed == '*' ? xasprintf("*%s", names[0] + provider) :
+					    xasprintf("%.*s:*", provider, type->name);
 	nearest_offer(nearest, strchr(nearest->typed, '*') ? names[1] : names[0]);
 	nearest_offer(nearest, type->name);
 }

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "event/loss.h"
+
 void field_destroy(struct field *field)
 {
 	for (size_t i = 0; i < field->label_count; i++)
@@ -69,6 +71,10 @@ void event_type_init(struct event_type *type, const struct declaration *declarat
 		.half = half,
 		.level = declaration->level,
 	};
+	if (strcmp(type->name, LOSS_EVENT) == 0) {
+		free(type->name);
+		type->name = xstrdup(LOSS_EVENT "_");
+	}
 	const struct field_type u64 = { SHAPE_NUMBER, STYLE_DECIMAL, 8, false };
 	const struct field_type i64 = { SHAPE_NUMBER, STYLE_DECIMAL, 8, true };
 	if (half != HALF_WHOLE)

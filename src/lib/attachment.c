@@ -46,17 +46,21 @@ bool offer_stands(const struct offer *offer)
 
 struct tally *offer_tally(const struct offer *offer)
 {
-	return &startup_get()->board->tallies[offer->role][offer->index];
+	return &startup_get()->tallies->slots[offer->role][offer->index];
 }
 
 static bool map_buffer(const struct offer *offer, struct buffer *buffer)
 {
 	// Root looks in every user's folder, so a process that has dropped privileges can join too.
 	const struct startup *startup = startup_get();
-	bool roots = offer->role == BOARD_ROOT || startup->uid == 0;
-	uid_t uid = roots ? (uid_t)syscall(SYS_geteuid) : startup->uid;
-	scoped_sys_fd int run = rundir_open(startup->rundir);
-	scoped_sys_fd int folder = run < 0 ? run : rundir_open_folder(run, uid, uid, true);
+	bool roots = offer->role == BOARD_ROOT || startup->named == 0;
+	uid_t uid = (uid_t)syscall(SYS_geteuid);
+	// In a user namespace that it has entered since, its old folder shows its new id.
+	bool keeps_folder = !roots || uid == startup->uid;
+	uid_t named = keeps_folder ? startup->named : uid;
+	scoped_sys_fd int run = startup_open_rundir(startup);
+	scoped_sys_fd int folder = run < 0 ? run :
+					     rundir_open_folder(run, named, uid, named == uid);
 	if (folder < 0)
 		return false;
 
@@ -143,8 +147,12 @@ static bool is_admitted(const struct offer *offer, bool was_member)
 		return false;
 	}
 	// A process can leave a cgroup, but not its ancestry.
-	return (was_member && offer->posting->scope != POSTED_CGROUP) ||
-	       scope_includes_self(offer->posting);
+	if (was_member && offer->posting->scope != POSTED_CGROUP)
+		return true;
+	enum verdict verdict = scope_judge_self(offer->posting);
+	if (verdict == UNSURE && !was_member)
+		add_relaxed(&offer_tally(offer)->unsure, 1);
+	return verdict == INSIDE || (verdict == UNSURE && was_member);
 }
 
 enum joined attachment_join(const struct offer *offer, uint64_t generation,

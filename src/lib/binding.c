@@ -157,7 +157,7 @@ static bool bind_event(struct weft_event_ *event)
 {
 	struct draft draft;
 	draft.event = event;
-	struct board *board = startup_get()->board;
+	const struct board *board = startup_get()->board;
 	if (!board || !declaration_parse(event->declaration, &draft.declaration)) {
 		// The event still takes its own spare word for the generation, so this is for ever.
 		__atomic_store_n(&event->off_at, event->reserved, __ATOMIC_RELAXED);

@@ -3,10 +3,21 @@
 
 #include "lib/gather.h"
 
+/* Each session stamps the entry itself. Beyond this many, those with one clock share a stamp. */
+enum { OWN_STAMPS = 4 };
+
 struct span_state {
 	uint64_t id;
-	uint64_t began[POSTED_CLOCKS];
+	uint64_t began[OWN_STAMPS + POSTED_CLOCKS];
 };
+
+static always_inline uint64_t *span_began(struct span_state *span, const struct binding *binding,
+					  unsigned target)
+{
+	return &span->began[target < OWN_STAMPS ?
+				    target :
+				    OWN_STAMPS + binding->targets[target].attachment->clock];
+}
 
 _Static_assert(sizeof(struct span_state) <= sizeof(((struct weft_span *)0)->state_),
 	       "a span must hold its state");
@@ -76,7 +87,7 @@ static __attribute__((noinline)) void emit_large(struct binding *binding, const 
 		uint64_t time =
 			writer_put(binding, target->attachment, target->type, &gather.payload);
 		if (span)
-			span->began[target->attachment->clock] = time;
+			*span_began(span, binding, i) = time;
 	}
 }
 
@@ -98,7 +109,7 @@ static __attribute__((noinline)) void emit(struct binding *binding, const uint64
 		uint64_t time =
 			writer_put_staged(binding, target->attachment, target->type, &stage, size);
 		if (span)
-			span->began[target->attachment->clock] = time;
+			*span_began(span, binding, i) = time;
 	}
 }
 
@@ -166,7 +177,7 @@ void weft_end_(struct weft_span *span, int64_t ret)
 	__builtin_memcpy(&state, span->state_, sizeof(state));
 	for (unsigned i = 0; i < binding->plan.target_count; i++) {
 		const struct target *target = &binding->targets[i];
-		uint64_t fields[4] = { state.id, state.began[target->attachment->clock], ret };
+		uint64_t fields[4] = { state.id, *span_began(&state, binding, i), ret };
 		writer_put_staged(binding, target->attachment, target->exit_type, fields,
 				  3 * sizeof(*fields));
 	}

@@ -41,7 +41,7 @@ static bool join_all(uint64_t generation)
 void weft_prepare(void)
 {
 	int saved = errno;
-	struct board *board = startup_get()->board;
+	const struct board *board = startup_get()->board;
 	if (board && join_all(atomic_load(&board->generation))) {
 		attachments_visit(touch_buffer, NULL);
 		thread_enter();

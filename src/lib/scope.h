@@ -3,6 +3,8 @@
 
 #include "shm/board.h"
 
+enum verdict { OUTSIDE, INSIDE, UNSURE };
+
 /* The posting may change meanwhile. The answer is then worthless, but nothing is read outside it.
  */
-bool scope_includes_self(const struct posting *posting);
+enum verdict scope_judge_self(const struct posting *posting);

@@ -38,20 +38,78 @@ static const char *find_rundir(void)
 	return whole;
 }
 
-static struct board *map_board(const char *rundir, uid_t uid, bool own)
+/* Takes the descriptor. NULL with errno on failure. */
+static const struct board *map_board(int board_fd)
 {
-	scoped_sys_fd int run = rundir_open(rundir);
-	scoped_sys_fd int folder = run < 0 ? run : rundir_open_folder(run, uid, uid, own);
-	int flags = own ? O_RDWR | O_CREAT : O_RDONLY;
-	scoped_sys_fd int fd = folder < 0 ? folder : rundir_open_board(folder, flags, uid);
-	struct board *board = fd < 0 ? NULL : sys_map(fd, sizeof(*board), PROT_READ);
-	if (!board)
-		return NULL;
-	if (load_relaxed(&board->version) <= LAYOUT_VERSION &&
-	    (!own || syscall(SYS_mprotect, board, SECTION_ALIGN, PROT_READ | PROT_WRITE) == 0))
+	scoped_sys_fd int fd = board_fd;
+	errno = fd < 0 ? -fd : EPROTO;
+	const struct board *board = fd < 0 ? NULL : sys_map(fd, sizeof(*board), PROT_READ);
+	if (!board || load_relaxed(&board->version) <= LAYOUT_VERSION)
 		return board;
 	sys_unmap(board, sizeof(*board));
 	return NULL;
+}
+
+/* The user's id outside a user namespace, if a recorder has passed it on and the folder is ours. */
+static int open_own_folder(struct startup *startup, int run)
+{
+	const char *hint = startup->token ? strchr(startup->token, 'u') : NULL;
+	uid_t outside = 0;
+	for (const char *digit = hint ? hint + 1 : ""; *digit >= '0' && *digit <= '9'; digit++)
+		outside = outside * 10 + (*digit - '0');
+	int folder = hint && outside != startup->uid ?
+			     rundir_open_folder(run, outside, startup->uid, false) :
+			     -1;
+	startup->named = folder < 0 ? startup->uid : outside;
+	return folder < 0 ? rundir_open_folder(run, startup->uid, startup->uid, true) : folder;
+}
+
+static void map_own_files(struct startup *startup)
+{
+	scoped_sys_fd int run = rundir_open(startup->rundir, true);
+	struct stat info;
+	if (run < 0 || sys_stat(run, "", &info) < 0)
+		return;
+	startup->rundir_device = info.st_dev;
+	startup->rundir_inode = info.st_ino;
+	scoped_sys_fd int folder = open_own_folder(startup, run);
+	scoped_sys_fd int tally =
+		folder < 0 ? folder : rundir_open_tally(folder, O_RDWR | O_CREAT, startup->uid);
+	if (tally < 0 || !(startup->tallies = sys_map(tally, TALLIES_SIZE, PROT_READ | PROT_WRITE)))
+		return;
+
+	// A mapping from a descriptor that was opened for writing could be made writable later.
+	int board = rundir_open_board(folder, O_RDONLY, startup->uid);
+	if (board == -ENOENT) {
+		board = rundir_open_board(folder, O_RDWR | O_CREAT, startup->uid);
+		sys_close(&board);
+		board = rundir_open_board(folder, O_RDONLY, startup->uid);
+	}
+	startup->board = map_board(board);
+}
+
+int startup_open_rundir(const struct startup *startup)
+{
+	int run = rundir_open(startup->rundir, false);
+	struct stat info;
+	if (run >= 0 && sys_stat(run, "", &info) == 0 && info.st_dev == startup->rundir_device &&
+	    info.st_ino == startup->rundir_inode)
+		return run;
+	sys_close(&run);
+	return -ESTALE;
+}
+
+static const struct board *map_root_board(const struct startup *startup)
+{
+	scoped_sys_fd int run = startup_open_rundir(startup);
+	scoped_sys_fd int folder = run < 0 ? run : rundir_open_folder(run, 0, 0, false);
+	const struct board *board =
+		map_board(folder < 0 ? folder : rundir_open_board(folder, O_RDONLY, 0));
+	// Root may have posted what we cannot read. Its recorder will say so, and have us try
+	// again.
+	for (int slot = 0; !board && errno != ENOENT && slot < BOARD_SLOTS; slot++)
+		add_relaxed(&startup->tallies->slots[BOARD_ROOT][slot].unsure, 1);
+	return board;
 }
 
 static bool is_kept_out(uid_t uid)
@@ -88,7 +146,7 @@ static const struct startup *startup_create(void)
 	startup->pid = (uint32_t)syscall(SYS_getpid);
 	startup->boottime = (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 	find_name(startup->name);
-	startup->board = map_board(startup->rundir, uid, true);
+	map_own_files(startup);
 	return startup;
 }
 
@@ -102,6 +160,8 @@ const struct startup *startup_get(void)
 		return fresh;
 	if (fresh->board)
 		sys_unmap(fresh->board, sizeof(*fresh->board));
+	if (fresh->tallies)
+		sys_unmap(fresh->tallies, TALLIES_SIZE);
 	return startup;
 }
 
@@ -113,10 +173,10 @@ const struct board *startup_board(enum board_role role, uint64_t generation)
 	// Read in this order, since whoever sets the first has tried to set the second.
 	bool sought = atomic_load(&root_sought_at) == generation;
 	const struct board *board = atomic_load(&root_board);
-	if (board || sought || startup->uid == 0)
+	if (board || sought || startup->named == 0)
 		return board;
 
-	const struct board *fresh = map_board(startup->rundir, 0, false);
+	const struct board *fresh = map_root_board(startup);
 	if (fresh && !atomic_compare_exchange_strong(&root_board, &board, fresh))
 		sys_unmap(fresh, sizeof(*fresh));
 	atomic_store(&root_sought_at, generation);

@@ -9,10 +9,14 @@
 #include "shm/board.h"
 
 struct startup {
-	struct board *board; /* NULL in a process that is never traced */
+	const struct board *board; /* NULL in a process that is never traced */
+	struct tallies *tallies;
 	const char *rundir;
+	dev_t rundir_device;
+	ino_t rundir_inode;
 	const char *token;
 	uid_t uid;
+	uid_t named; /* in its folder's name; another id in a COMMAND's user namespace */
 	/* The process that loaded libweft, of which this one may be a fork. */
 	uint32_t pid;
 	uint64_t boottime;
@@ -21,5 +25,7 @@ struct startup {
 
 /* Never NULL. Works before libweft's constructor has run, and in a signal handler during it. */
 const struct startup *startup_get(void);
+/* Opens the run folder. ESTALE if its path now leads elsewhere, as after chroot. */
+int startup_open_rundir(const struct startup *startup);
 /* A board that the process follows, or NULL. Looks for root's once in each generation. */
 const struct board *startup_board(enum board_role role, uint64_t generation);

@@ -107,7 +107,7 @@ uint64_t thread_new_span_id(void)
 	for (;;) {
 		uint64_t id = next;
 		if (unlikely(id % SPAN_BLOCK == 0))
-			id = add_relaxed(&startup_get()->board->span_blocks, 1) * SPAN_BLOCK + 1;
+			id = add_relaxed(&startup_get()->tallies->span_blocks, 1) * SPAN_BLOCK + 1;
 		// Only a signal handler can make this fail.
 		if (atomic_compare_exchange_weak_explicit(&this_thread.next_span_id, &next, id + 1,
 							  memory_order_relaxed,

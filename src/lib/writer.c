@@ -8,6 +8,7 @@
 enum {
 	/* A debugger that single-steps aborts every sequence. */
 	ATTEMPTS_MAX = 2000,
+	LOCKED_PASSES_MAX = 8,
 	WAIT_SLICE_NS = 50000000,
 };
 
@@ -154,7 +155,8 @@ static enum outcome attempt_write(struct attempt *attempt)
 {
 	const struct attachment *attachment = attempt->attachment;
 	enum outcome outcome = AGAIN;
-	for (int i = 0; i < ATTEMPTS_MAX && outcome == AGAIN; i++) {
+	int attempts = attachment->buffer.mode == BUFFER_LOCKED ? LOCKED_PASSES_MAX : ATTEMPTS_MAX;
+	for (int i = 0; i < attempts && outcome == AGAIN; i++) {
 		attempt->index = attempt->cpu = current_cpu(attachment);
 		enum cpu_role role = cpu_role(attachment, attempt->cpu);
 		if (role == CPU_EXCLUDED)

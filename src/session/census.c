@@ -20,7 +20,9 @@ struct member {
 struct census {
 	struct cgroup cgroup; /* has no path in a scope of processes */
 	struct posted_process targets[POSTED_PROCESSES_MAX];
+	uint32_t target_pids[POSTED_PROCESSES_MAX];
 	uint32_t target_count;
+	struct numbers uids; /* that members have had */
 	struct map members;
 	struct map outsiders;
 	uint64_t last_poll; /* in ticks */
@@ -51,6 +53,7 @@ static struct error *add_target(struct census *census, uint32_t pid)
 	if (census->target_count == POSTED_PROCESSES_MAX)
 		return error_usage("-p takes at most %d processes; use --cgroup or -a",
 				   POSTED_PROCESSES_MAX);
+	census->target_pids[census->target_count] = pid;
 	census->targets[census->target_count++] = member->process.posted;
 	return NULL;
 }
@@ -75,6 +78,7 @@ void census_destroy(struct census *census)
 	if (!census)
 		return;
 	cgroup_destroy(&census->cgroup);
+	free(census->uids.items);
 	map_destroy(&census->members, free);
 	map_destroy(&census->outsiders, NULL);
 	free(census);
@@ -194,6 +198,19 @@ static bool update_posting(struct census *census, struct posting *posting)
 	return changed;
 }
 
+/* So that a later process with a dead target's id is not taken for it. */
+static void note_ended_targets(struct census *census)
+{
+	for (uint32_t i = 0; i < census->target_count; i++) {
+		if (census->targets[i].end || map_get(&census->members, census->target_pids[i]))
+			continue;
+		struct time_offsets offsets = { 0 };
+		proc_time_offsets(&offsets);
+		census->targets[i].end =
+			(clock_ns(CLOCK_BOOTTIME) - offsets.boottime) / NS_PER_TICK;
+	}
+}
+
 bool census_poll(struct census *census, struct posting *posting, member_visitor *visit,
 		 void *argument)
 {
@@ -207,6 +224,7 @@ bool census_poll(struct census *census, struct posting *posting, member_visitor 
 	map_destroy(&census->members, free);
 	census->members = members;
 	census->last_poll = now;
+	note_ended_targets(census);
 
 	for (size_t i = 0; i < members.capacity; i++) {
 		struct member *member = members.entries[i].value;
@@ -215,6 +233,8 @@ bool census_poll(struct census *census, struct posting *posting, member_visitor 
 		member->polls++;
 		if (powerof2(member->polls) && process_read(member->process.pid, &member->process))
 			visit(argument, &member->process);
+		if (!numbers_have(&census->uids, member->process.uid))
+			*array_push(census->uids.items, census->uids.count) = member->process.uid;
 	}
 	return update_posting(census, posting) || moved;
 }
@@ -222,9 +242,9 @@ bool census_poll(struct census *census, struct posting *posting, member_visitor 
 void census_admit(struct census *census, uid_t uid, uint32_t pid, uint32_t pid_ns)
 {
 	struct process process;
-	if (!census->cgroup.path && pid && !map_get(&census->members, pid) &&
-	    pid_ns == proc_namespace(0, "pid") && process_read(pid, &process) &&
-	    process.uid == uid && process.tgid == pid)
+	if (!census->cgroup.path && pid && numbers_have(&census->uids, uid) &&
+	    !map_get(&census->members, pid) && pid_ns == proc_namespace(0, "pid") &&
+	    process_read(pid, &process) && process.uid == uid && process.tgid == pid)
 		add_member(&census->members, pid);
 }
 

@@ -21,7 +21,7 @@ typedef void member_visitor(void *argument, const struct process *process);
 /* Updates the posting's scope. Gives whether applications should read it again. */
 bool census_poll(struct census *census, struct posting *posting, member_visitor *visit,
 		 void *argument);
-/* Takes in a process that says it is a member, if it is that user's. */
+/* Takes in a process that says it is a member, if it is that user's and a member was. */
 void census_admit(struct census *census, uid_t uid, uint32_t pid, uint32_t pid_ns);
 /* Whether the scope was of processes, and all have ended. */
 bool census_is_over(const struct census *census);

@@ -74,8 +74,8 @@ void command_destroy(struct command *command)
 void command_enlist(struct command *command, uint64_t session)
 {
 	const char *outer = getenv(SESSION_TOKEN_NAME);
-	scoped_free char *token =
-		xasprintf("%" PRIx64 "%s%s", session, outer ? ":" : "", outer ? outer : "");
+	scoped_free char *token = xasprintf("%" PRIx64 "u%u%s%s", session, command->uid,
+					    outer ? ":" : "", outer ? outer : "");
 	set_variable(command, SESSION_TOKEN_NAME, token);
 
 	// A descendant that changes folder must still find the same run folder.

@@ -38,6 +38,9 @@ static struct error *take_signals(struct run *run)
 	sigset_t blocked = handled;
 	sigaddset(&blocked, SIGPIPE);
 	sigaddset(&blocked, SIGXFSZ);
+	// These are for the command, if anyone, when they are sent to its process group.
+	sigaddset(&blocked, SIGUSR1);
+	sigaddset(&blocked, SIGUSR2);
 	sigprocmask(SIG_BLOCK, &blocked, &run->original_mask);
 	run->signal_fd = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
 	return run->signal_fd < 0 ? error_os(errno, "cannot receive signals") : NULL;
@@ -138,6 +141,9 @@ static struct error *run_session(struct run *run, struct outcome *outcome)
 	if (run->command.pid)
 		run->hooks->warn(error_new("'%s' is still running, as process %d",
 					   run->command.argv[0], run->command.pid));
+	else if (traces_command && run->command.has_children)
+		run->hooks->warn(
+			error_new("descendants of '%s' are still running", run->command.argv[0]));
 	return err;
 }
 

@@ -229,7 +229,7 @@ static void write_unwritten(struct output *output, uint64_t time)
 	struct ctf_stream *stream = ctf_writer_add_stream(output->users[0].writer, CHANNEL "-unwrit"
 											   "ten_0");
 	spool_resume(output->spool);
-	stream->time = time;
+	stream->time = state.unwritten_since ? state.unwritten_since : time;
 	for (int loss = 0; loss < LOSS_COUNT; loss++)
 		if (state.unwritten[loss])
 			ctf_stream_lose(stream, loss, state.unwritten[loss], time);

@@ -37,9 +37,13 @@ struct error *posting_init(struct posting *posting, const struct session_options
 	while (!posting->session)
 		random_fill(&posting->session, sizeof(posting->session));
 	posting->block_ns = options->block_ns;
-	posting->scope = options->scope.kind == SCOPE_ALL    ? POSTED_ALL :
-			 options->scope.kind == SCOPE_CGROUP ? POSTED_CGROUP :
-							       POSTED_TREE;
+	static const enum posted_scope scopes[] = {
+		[SCOPE_COMMAND] = POSTED_COMMAND,
+		[SCOPE_PIDS] = POSTED_TREE,
+		[SCOPE_CGROUP] = POSTED_CGROUP,
+		[SCOPE_ALL] = POSTED_ALL,
+	};
+	posting->scope = scopes[options->scope.kind];
 	// A command's descendants are ours, even those that have cleared their environment.
 	struct process self;
 	if (options->scope.kind == SCOPE_COMMAND && process_read(getpid(), &self))

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -60,6 +61,20 @@ static struct error *add_venue(struct session *session, int run_fd, const struct
 	return err;
 }
 
+/*
+ * Root makes, renames and opens up folders in a run folder. In one that a process chose, that is
+ * safe only if nobody but the root of its namespace can have put anything of root's there.
+ */
+static struct error *check_foreign(int run_fd, const struct id_map *ids)
+{
+	struct stat info;
+	if (geteuid() != 0 || (fstat(run_fd, &info) == 0 && info.st_uid == id_map_outside(ids, 0) &&
+			       ((info.st_mode & S_ISVTX) || !(info.st_mode & (S_IWGRP | S_IWOTH)))))
+		return NULL;
+	return error_new("it is not a sticky folder of root's; give weft the "
+			 "same " RUNDIR_VARIABLE);
+}
+
 /* Reaches the run folder of a process in scope, which may be in a container. */
 static void visit_member(void *argument, const struct process *process)
 {
@@ -74,7 +89,9 @@ static void visit_member(void *argument, const struct process *process)
 	if (index == session->venue_count) {
 		struct id_map ids;
 		id_map_read(&ids, process->pid);
-		struct error *err = add_venue(session, take_fd(&run_fd), &ids);
+		struct error *err = check_foreign(run_fd, &ids);
+		if (!err)
+			err = add_venue(session, take_fd(&run_fd), &ids);
 		if (err) {
 			warn_unreached(session, error_context(err,
 							      "cannot reach the run folder of "
@@ -124,7 +141,7 @@ static struct error *open_run_folder(struct session *session, const struct sessi
 {
 	const char *path = getenv(RUNDIR_VARIABLE);
 	path = path && *path ? path : RUNDIR_DEFAULT;
-	scoped_fd int run_fd = rundir_open(path);
+	scoped_fd int run_fd = rundir_open(path, true);
 	struct statvfs room;
 	if (run_fd < 0 || fstatvfs(run_fd, &room) < 0)
 		return error_advise(error_os(run_fd < 0 ? -run_fd : errno,

@@ -16,7 +16,8 @@ static int open_folder(const struct tenant *tenant)
 
 static struct tally *tenant_tally(const struct tenant *tenant)
 {
-	return &tenant->board->tallies[tenant->role][tenant->slot];
+	struct tallies *tallies = (struct tallies *)tenant->tallies.guard.start;
+	return tallies ? &tallies->slots[tenant->role][tenant->slot] : NULL;
 }
 
 static ino_t inode_of(int fd)
@@ -39,26 +40,35 @@ void tenant_destroy(struct tenant *tenant)
 {
 	for (unsigned i = 0; i < tenant->inlet_count; i++)
 		inlet_destroy(tenant->inlets[i]);
-	guard_remove(&tenant->guard);
+	guard_remove(&tenant->board.guard);
+	guard_remove(&tenant->tallies.guard);
+}
+
+/* Takes the descriptor, and maps its file if that is a new one. */
+static bool watch(struct watched *watched, int file_fd, size_t size)
+{
+	scoped_fd int fd = file_fd;
+	if (fd < 0 || (watched->guard.start && inode_of(fd) == watched->inode))
+		return false;
+	void *memory = sys_map(fd, size, PROT_READ | PROT_WRITE);
+	if (!memory)
+		return false;
+	guard_remove(&watched->guard);
+	guard_add(&watched->guard, memory, size);
+	watched->inode = inode_of(fd);
+	return true;
 }
 
 static void find_board(struct tenant *tenant, int folder_fd, bool is_posted)
 {
-	scoped_fd int fd = rundir_open_board(folder_fd, O_RDWR, tenant->uid);
-	if (fd < 0 || (tenant->board && inode_of(fd) == tenant->board_inode))
+	watch(&tenant->board, rundir_open_board(folder_fd, O_RDWR, tenant->uid), SECTION_ALIGN);
+	if (!watch(&tenant->tallies, rundir_open_tally(folder_fd, O_RDWR, tenant->uid),
+		   TALLIES_SIZE))
 		return;
-	const size_t size = offsetof(struct board, postings);
-	struct board *board = sys_map(fd, size, PROT_READ | PROT_WRITE);
-	if (!board)
-		return;
-
-	tenant_read_tally(tenant);
-	guard_remove(&tenant->guard);
-	guard_add(&tenant->guard, board, size);
-	tenant->board = board;
-	tenant->board_inode = inode_of(fd);
-	tenant->no_buffer = is_posted ? 0 : load_relaxed(&tenant_tally(tenant)->no_buffer);
-	tenant->declined = is_posted ? 0 : load_relaxed(&tenant_tally(tenant)->declined);
+	struct tally *tally = tenant_tally(tenant);
+	tenant->no_buffer = is_posted ? 0 : load_relaxed(&tally->no_buffer);
+	tenant->declined = is_posted ? 0 : load_relaxed(&tally->declined);
+	tenant->unsure = is_posted ? 0 : load_relaxed(&tally->unsure);
 }
 
 static void find_buffer(struct tenant *tenant, int folder_fd, enum buffer_mode mode)
@@ -101,25 +111,41 @@ void tenant_scan(struct tenant *tenant, bool is_posted)
 void tenant_notify(struct tenant *tenant)
 {
 	// Pairs with the load in bind_event(): who sees the new generation sees what is posted.
-	if (tenant->board)
-		atomic_fetch_add(&tenant->board->generation, 1);
+	struct board *board = (struct board *)tenant->board.guard.start;
+	if (board)
+		atomic_fetch_add(&board->generation, 1);
+}
+
+/* Whether a process of this user that does not know its own scope is likely to be in it. */
+static bool may_be_in_scope(const struct tenant *tenant)
+{
+	enum posted_scope scope = tenant->recording->posting.scope;
+	return scope != POSTED_COMMAND && (scope != POSTED_TREE || tenant->inlet_count);
 }
 
 void tenant_read_tally(struct tenant *tenant)
 {
-	if (!tenant->board)
-		return;
 	struct recording *recording = tenant->recording;
 	struct tally *tally = tenant_tally(tenant);
+	if (!tally)
+		return;
 	if (counter_rise(&tenant->declined, load_relaxed(&tally->declined)))
 		warn_once(tenant, error_new("an application of user %u has a libweft that does not "
-					    "know "
-					    "this weft's layout, and is not traced",
+					    "know this weft's layout, and is not traced",
+					    tenant->uid));
+	bool unsure = counter_rise(&tenant->unsure, load_relaxed(&tally->unsure)) &&
+		      may_be_in_scope(tenant);
+	if (unsure)
+		warn_once(tenant, error_new("an application of user %u could not tell whether it "
+					    "is in scope, and was not traced meanwhile; check its "
+					    "limits and its sandbox",
 					    tenant->uid));
 	uint64_t lost = counter_rise(&tenant->no_buffer, load_relaxed(&tally->no_buffer));
-	if (!lost)
+	if (lost)
+		output_lose(recording->output, tenant->uid, LOSS_NO_BUFFER, lost,
+			    recording->timebase.now);
+	if (!lost && !unsure)
 		return;
-	output_lose(recording->output, tenant->uid, LOSS_NO_BUFFER, lost, recording->timebase.now);
 	unsigned readings = ++tenant->lossy_readings;
 	if (powerof2(readings) || readings % RETRY_PAUSE_MAX == 0)
 		tenant_notify(tenant);
@@ -135,6 +161,9 @@ struct error *tenant_create_buffer(struct tenant *tenant)
 	if (folder_fd < 0)
 		return NULL;
 	files_as_user(tenant->uid, folder_fd);
+	// An application that found no room for these two could not even count its losses.
+	close_indirect(&(int){ rundir_open_tally(folder_fd, O_RDWR | O_CREAT, tenant->uid) });
+	close_indirect(&(int){ rundir_open_board(folder_fd, O_RDWR | O_CREAT, tenant->uid) });
 	scoped_fd int fd = sys_open(folder_fd, name.text, O_RDWR | O_CREAT | O_EXCL, 0600);
 	files_as_self();
 	if (fd == -EEXIST)
@@ -143,8 +172,9 @@ struct error *tenant_create_buffer(struct tenant *tenant)
 	if (result == 0)
 		return NULL;
 	unlinkat(folder_fd, name.text, 0);
-	return error_advise(error_os(-result, "cannot create buffers of %s for each CPU",
-				     size_format(buffer.ring_size).text),
+	return error_advise(error_os(-result, "cannot create buffers of %s for each CPU, %s in all",
+				     size_format(buffer.ring_size).text,
+				     size_format(buffer.size).text),
 			    "lower --buffer-size, or set " RUNDIR_VARIABLE " to a roomier folder");
 }
 

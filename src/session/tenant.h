@@ -9,6 +9,12 @@
 
 enum { TENANT_INLETS_MAX = 16 };
 
+/* A mapped file. Its guard has no start while there is none. */
+struct watched {
+	struct guard guard;
+	ino_t inode;
+};
+
 struct tenant {
 	struct recording *recording;
 	int run_fd;
@@ -17,11 +23,11 @@ struct tenant {
 	enum board_role role; /* that the session's board has for this user */
 	unsigned slot;
 
-	struct board *board; /* its first two sections, or NULL */
-	ino_t board_inode;
-	struct guard guard;
+	struct watched board; /* its first section */
+	struct watched tallies;
 	uint64_t no_buffer;
 	uint64_t declined;
+	uint64_t unsure;
 	unsigned lossy_readings;
 
 	struct inlet *inlets[TENANT_INLETS_MAX];
@@ -37,7 +43,7 @@ void tenant_destroy(struct tenant *tenant);
 void tenant_scan(struct tenant *tenant, bool is_posted);
 /* Makes the user's applications read the boards again. */
 void tenant_notify(struct tenant *tenant);
-/* Counts what applications without a buffer have lost, and has them try again, ever more seldom. */
+/* Reports the applications that could not join, and has them try again, ever more seldom. */
 void tenant_read_tally(struct tenant *tenant);
 /* So that a lack of room is known at the start, and no application has to allocate. */
 struct error *tenant_create_buffer(struct tenant *tenant);

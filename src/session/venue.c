@@ -10,6 +10,8 @@
 #include "shm/rundir.h"
 #include "shm/sys.h"
 
+enum { SCAN_ENTRIES = 512 };
+
 struct venue {
 	struct recording *recording;
 	int run_fd;
@@ -21,6 +23,7 @@ struct venue {
 	struct keeper *keeper;
 	struct tenant **tenants;
 	size_t tenant_count;
+	DIR *listing;
 	bool is_posted;
 	bool has_lost_board;
 };
@@ -114,17 +117,37 @@ static void check_board(struct venue *venue)
 					 "programs that start from now on are not traced"));
 }
 
-void venue_scan(struct venue *venue)
+/* Goes on from where it last stopped, since anyone can fill the run folder with names. */
+static void scan(struct venue *venue, size_t entries)
 {
 	find_tenant(venue, venue->named);
-	scoped_dir DIR *listing = venue->named == 0 ? folder_open(venue->run_fd, ".") : NULL;
-	for (const char *name; (name = folder_next(listing));) {
+	if (venue->named == 0 && !venue->listing)
+		venue->listing = folder_open(venue->run_fd, ".");
+	for (; venue->listing && entries; entries--) {
+		const struct dirent *entry = readdir(venue->listing);
 		const size_t prefix = strlen(RUNDIR_FOLDER_PREFIX);
-		if (strncmp(name, RUNDIR_FOLDER_PREFIX, prefix) == 0)
-			find_tenant(venue, strtoul(name + prefix, NULL, 10));
+		if (!entry) {
+			rewinddir(venue->listing);
+			break;
+		}
+		if ((entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) &&
+		    strncmp(entry->d_name, RUNDIR_FOLDER_PREFIX, prefix) == 0)
+			find_tenant(venue, strtoul(entry->d_name + prefix, NULL, 10));
 	}
 	for (size_t i = 0; i < venue->tenant_count; i++)
 		tenant_scan(venue->tenants[i], venue->is_posted);
+}
+
+static void scan_whole(struct venue *venue)
+{
+	if (venue->listing)
+		rewinddir(venue->listing);
+	scan(venue, SIZE_MAX);
+}
+
+void venue_scan(struct venue *venue)
+{
+	scan(venue, SCAN_ENTRIES);
 }
 
 static void remove_buffers(const struct venue *venue, uint64_t session)
@@ -142,7 +165,7 @@ static struct error *claim_slot(struct venue *venue)
 	if (err)
 		return err;
 	// The tallies are read now, before any application can count for this session.
-	venue_scan(venue);
+	scan_whole(venue);
 	for (unsigned i = 0; i < dead_count; i++)
 		remove_buffers(venue, dead[i]);
 
@@ -178,6 +201,7 @@ void venue_destroy(struct venue *venue)
 		free(venue->tenants[i]);
 	}
 	free(venue->tenants);
+	folder_close(&venue->listing);
 	guard_remove(&venue->guard);
 	close_indirect(&venue->board_fd);
 	close(venue->run_fd);
@@ -210,7 +234,7 @@ struct error *venue_prepare_user(struct venue *venue, uid_t uid)
 static void notify_all(struct venue *venue)
 {
 	atomic_thread_fence(memory_order_seq_cst);
-	venue_scan(venue);
+	scan_whole(venue);
 	for (size_t i = 0; i < venue->tenant_count; i++)
 		tenant_notify(venue->tenants[i]);
 }

@@ -19,7 +19,7 @@ bool venue_is_at(const struct venue *venue, int run_fd);
 struct error *venue_prepare_user(struct venue *venue, uid_t uid);
 /* Publishes the recording's posting, or a change to it. */
 void venue_post(struct venue *venue);
-/* Looks for new users and buffers. */
+/* Looks for new buffers, and for new users in as much of the run folder as is quick to read. */
 void venue_scan(struct venue *venue);
 void venue_drain(struct venue *venue, bool thorough);
 

@@ -1,8 +1,8 @@
 /*
  * A user's board: where that user's recorders post their rules.
  *
- *  - Applications can write the tally alone. They compare generation at every event, and read the
- *    postings again when it has changed.
+ *  - Applications only read it. They compare generation at every event, and read the postings
+ *    again when it has changed.
  *  - Root's board is readable by all. After posting, root raises the generation of every board.
  *  - A slot has two postings, and sequence picks the current one. A recorder writes the other and
  *    then raises sequence; a reader whose sequence has changed under it reads again.
@@ -28,7 +28,19 @@ enum board_role { BOARD_OWN, BOARD_ROOT, BOARD_ROLES };
 struct tally {
 	_Atomic uint64_t no_buffer; /* events lost */
 	_Atomic uint64_t declined;  /* processes that did not know the posting's version */
+	_Atomic uint64_t unsure; /* processes that could not read the posting, or their own scope */
 };
+
+/*
+ * A file of its own beside the board. A process that could write to any part of root's board could
+ * remap it, and post rules for all users after dropping its privileges.
+ */
+struct tallies {
+	struct tally slots[BOARD_ROLES][BOARD_SLOTS];
+	_Atomic uint64_t span_blocks; /* of span ids, handed out so far */
+};
+
+enum { TALLIES_SIZE = 4096 };
 
 struct board_slot {
 	/*
@@ -46,19 +58,24 @@ struct board_slot {
 
 enum posted_scope {
 	POSTED_ALL,
-	POSTED_TREE,   /* the processes, their descendants, and holders of the session's token */
-	POSTED_CGROUP, /* or, in another cgroup namespace, as POSTED_TREE */
+	POSTED_TREE,	/* the processes and their descendants */
+	POSTED_COMMAND, /* those, and holders of the session's token */
+	POSTED_CGROUP,	/* or, in another cgroup namespace, as POSTED_TREE */
 };
 
 enum posted_clock { POSTED_MONOTONIC, POSTED_COUNTER, POSTED_CLOCKS };
 
-/* Names a list of sessions, in hex with colons, whose COMMAND this process descends from. */
+/*
+ * A list with colons: the sessions whose COMMAND this process descends from, in hex, each followed
+ * by "u" and the id that the COMMAND's user has outside any user namespace that it may enter.
+ */
 #define SESSION_TOKEN_NAME "WEFT_SESSION"
 
 struct posted_process {
 	uint32_t pid;	 /* in its own namespace */
 	uint32_t pid_ns; /* that namespace's inode */
 	uint64_t start;	 /* clock ticks since boot, outside any time namespace */
+	uint64_t end;	 /* by when it was gone, and its id free for another; or 0 */
 };
 
 /* Followed by the names and the exclusions, and padded to a multiple of 4 bytes. */
@@ -84,17 +101,10 @@ struct posting {
 	struct posted_process processes[POSTED_PROCESSES_MAX];
 	char cgroup[POSTED_CGROUP_MAX]; /* as in /proc/PID/cgroup: "0::/system.slice" */
 	char rules[POSTED_RULES_MAX];
-	char more_spare[2928];
+	char more_spare[880];
 };
 
 struct board {
-	union {
-		struct {
-			struct tally tallies[BOARD_ROLES][BOARD_SLOTS];
-			_Atomic uint64_t span_blocks; /* of span ids, handed out so far */
-		};
-		char writable_section[SECTION_ALIGN];
-	};
 	union {
 		struct {
 			_Atomic uint64_t generation;
@@ -108,7 +118,7 @@ struct board {
 };
 
 _Static_assert(sizeof(struct posting) == POSTING_SIZE, "the layout is fixed");
-_Static_assert(sizeof(struct board) == 18 * (size_t)SECTION_ALIGN, "the layout is fixed");
+_Static_assert(sizeof(struct board) == 17 * (size_t)SECTION_ALIGN, "the layout is fixed");
 
 /* The session that a living recorder has posted in a slot, or 0. */
 static inline uint64_t board_slot_session(const struct board_slot *slot)

@@ -20,10 +20,10 @@ struct rundir_name rundir_buffer_name(uint64_t session, enum buffer_mode mode)
 	return name;
 }
 
-int rundir_open(const char *path)
+int rundir_open(const char *path, bool create)
 {
 	int fd = sys_open(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0);
-	if (fd != -ENOENT)
+	if (fd != -ENOENT || !create)
 		return fd;
 	int made = sys_result(syscall(SYS_mkdirat, AT_FDCWD, path, 0700));
 	if (made < 0 && made != -EEXIST)
@@ -65,6 +65,10 @@ int rundir_open_folder(int run_fd, uid_t named, uid_t owner, bool create)
 
 int rundir_open_file(int folder_fd, const char *name, int flags, uid_t owner, size_t *ret_size)
 {
+	// As descriptor 1 or 2, it would take what another thread prints after closing those.
+	scoped_sys_fd int filler = folder_fd < 2 ? sys_open(folder_fd, ".", O_PATH, 0) : -1;
+	__attribute__((unused)) scoped_sys_fd int second =
+		filler == 0 || filler == 1 ? sys_open(folder_fd, ".", O_PATH, 0) : -1;
 	struct stat info = { 0 };
 	int fd = sys_open(folder_fd, name, flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY, 0600);
 	fd = checked(fd, owner, S_IFREG, &info);
@@ -72,23 +76,30 @@ int rundir_open_file(int folder_fd, const char *name, int flags, uid_t owner, si
 	return fd;
 }
 
-int rundir_open_board(int folder_fd, int flags, uid_t owner)
+/* For a file that needs only its first page allocated. */
+static int open_sized(int folder_fd, const char *name, int flags, uid_t owner, size_t full_size)
 {
 	size_t size;
-	int fd = rundir_open_file(folder_fd, RUNDIR_BOARD, flags, owner, &size);
-	if (fd < 0 || size >= sizeof(struct board))
+	int fd = rundir_open_file(folder_fd, name, flags, owner, &size);
+	if (fd < 0 || size >= full_size)
 		return fd;
-
-	enum { USED = 4096 }; /* of each of the first two sections */
-	int result = flags & O_CREAT ? rundir_allocate(fd, 0, USED) : -ENOENT;
+	int result = flags & O_CREAT ? rundir_allocate(fd, 0, 4096) : -ENOENT;
 	if (result == 0)
-		result = rundir_allocate(fd, offsetof(struct board, generation), USED);
-	if (result == 0)
-		result = rundir_resize(fd, sizeof(struct board));
+		result = rundir_resize(fd, full_size);
 	if (result == 0)
 		return fd;
 	sys_close(&fd);
 	return result;
+}
+
+int rundir_open_board(int folder_fd, int flags, uid_t owner)
+{
+	return open_sized(folder_fd, RUNDIR_BOARD, flags, owner, sizeof(struct board));
+}
+
+int rundir_open_tally(int folder_fd, int flags, uid_t owner)
+{
+	return open_sized(folder_fd, RUNDIR_TALLY, flags, owner, TALLIES_SIZE);
 }
 
 /* Growing a file past the limit would raise SIGXFSZ, which kills. */

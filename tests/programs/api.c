@@ -14,6 +14,7 @@ WEFT_EVENT_AT(WEFT_INFO, level, info);
 WEFT_EVENT(level, usual);
 WEFT_EVENT_AT(WEFT_DEBUG, level, debug);
 WEFT_EVENT(kernel, own);
+WEFT_EVENT(weft, lost);
 WEFT_SPAN(test, work, WEFT_U64(n), WEFT_STRING(what));
 
 static char letters[200000];
@@ -109,6 +110,8 @@ int main(int argc, char **argv)
 		laziness();
 	else if (is(argv[1], "faults"))
 		faults(argc > 2);
+	else if (is(argv[1], "forgery"))
+		weft_trace(weft, lost);
 	else if (is(argv[1], "levels"))
 		levels();
 	for (int i = 2; is(argv[1], "text") && i < argc; i++)

@@ -1,5 +1,6 @@
 /* Emits 100 ticks, and begins or ends in the way that its argument names. */
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -19,6 +20,26 @@ __attribute__((constructor(101))) static void begin(void)
 __attribute__((destructor(101))) static void end(void)
 {
 	weft_trace(life, stage, "destructor", getpid());
+}
+
+static void *print_for_ever(void *unused)
+{
+	static const char noise[4096] = { [0 ... 4095] = 'x' };
+	for (;;)
+		for (int fd = 0; fd < 3; fd++)
+			if (write(fd, noise, sizeof(noise)) > 0)
+				_exit(71);
+	return unused;
+}
+
+/* A thread goes on printing to the closed standard descriptors. */
+static void close_and_print(void)
+{
+	for (int fd = 0; fd < 3; fd++)
+		close(fd);
+	pthread_t thread;
+	check(pthread_create(&thread, NULL, print_for_ever, NULL) == 0);
+	usleep(10000);
 }
 
 static void become_daemon(void)
@@ -42,6 +63,8 @@ int main(int argc, char **argv)
 	const char *way = argc > 1 ? argv[1] : "";
 	if (is(way, "daemon"))
 		become_daemon();
+	if (is(way, "noisy"))
+		close_and_print();
 	// Behind libc's back, so that no fork handler runs.
 	if (is(way, "clone") && syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0))
 		_exit(wait(NULL) < 0);

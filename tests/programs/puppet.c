@@ -75,6 +75,8 @@ static long obey(const char *verb, const char *word, char **argv)
 		limit(RLIMIT_NOFILE, number(word));
 	else if (is(verb, "filesize"))
 		limit(RLIMIT_FSIZE, number(word));
+	else if (is(verb, "chroot"))
+		check(chroot(word) == 0);
 	else if (is(verb, "name"))
 		prctl(PR_SET_NAME, word);
 	else

@@ -1,6 +1,9 @@
 // Events from the places that only C++ has.
 #include <stdexcept>
+// As when a C header that declares events is wrapped.
+extern "C" {
 #include <weft.h>
+}
 
 namespace shop
 {
