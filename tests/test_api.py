@@ -152,6 +152,15 @@ def test_fields_of_any_length_and_the_cut_at_64_kib(weft, program, either_ring):
     assert "1 cut" in trace.stderr and trace.lost == 0
 
 
+def test_one_run_of_any_length_is_read_to_its_ends_and_no_further(weft, program, either_ring):
+    events = weft.record("--", program("api"), "edges").all
+    assert [event["run"] for event in events] == [
+        [(start + i) % 256 for i in range(length)]
+        for length in range(400) for start in (0, -length)
+    ]
+    assert {tuple(event[name] for name in "abcdef") for event in events} == {(1, 2, 3, 4, 5, 6)}
+
+
 def test_prepare_takes_the_page_faults_ahead(weft, program):
     def faults(*arguments):
         return int(weft.run("record", "--", program("api"), "faults", *arguments).stdout)

@@ -85,6 +85,13 @@ static bool consider(struct draft *draft, const struct offer *offer)
 	return true;
 }
 
+static uint64_t field_step(struct field_type type)
+{
+	if (type.shape == SHAPE_NUMBER)
+		return type.size;
+	return type.shape == SHAPE_STRING ? STEP_STRING : STEP_COUNTED + __builtin_ctz(type.size);
+}
+
 static void draft_plan(struct draft *draft)
 {
 	struct plan *plan = &draft->plan;
@@ -95,8 +102,9 @@ static void draft_plan(struct draft *draft)
 	for (unsigned i = 0; i < plan->field_count; i++) {
 		plan->shapes[i] = draft->declaration.types[i].shape;
 		plan->sizes[i] = draft->declaration.types[i].size;
+		plan->steps |= field_step(draft->declaration.types[i]) << STEP_BITS * i;
 		if (plan->shapes[i] != SHAPE_NUMBER)
-			plan->route = ROUTE_FIELDS;
+			plan->route = plan->route == ROUTE_NUMBERS ? ROUTE_ONE_RUN : ROUTE_GENERAL;
 	}
 
 	draft->starved_count = 0;

@@ -18,11 +18,19 @@ struct target {
 };
 
 /* Nearly always there is one session, which gets a shorter way. */
-enum route { ROUTE_NUMBERS, ROUTE_FIELDS, ROUTE_GENERAL };
+enum route {
+	ROUTE_NUMBERS,
+	ROUTE_ONE_RUN, /* numbers, and one other field */
+	ROUTE_GENERAL,
+};
+
+/* Four bits. A number's step is its size, and a counted field's adds the log of its element's. */
+enum step { STEP_NUMBER_MAX = 8, STEP_STRING = 9, STEP_COUNTED = 12, STEP_BITS = 4 };
 
 /* All zeros where unused, so that two can be compared as bytes. */
 struct plan {
 	uint64_t declaration_hash;
+	uint64_t steps; /* shapes and sizes again, as an enum step each, to be kept in a register */
 	uint8_t field_count;
 	uint8_t target_count;
 	uint8_t route;

@@ -55,18 +55,39 @@ static always_inline void copy_short(char *into, const char *from, size_t size)
 	}
 }
 
-/* Lays the fields out from an offset, and gives their end, or -1 if they are too large. */
-static always_inline ptrdiff_t stage_fields(struct stage *stage, size_t at, const struct plan *plan,
-					    const uint64_t *values, bool only_numbers)
+static always_inline unsigned step_of(uint64_t steps)
 {
-	for (size_t i = 0, count = plan->field_count; i < count; i++) {
-		if (only_numbers || plan->shapes[i] == SHAPE_NUMBER) {
-			// The low bytes come first, and the next field overwrites the others.
-			__builtin_memcpy(stage->bytes + at, values++, sizeof(*values));
-			at += plan->sizes[i];
-			continue;
-		}
-		struct piece run = field_take(plan->shapes[i], plan->sizes[i], &values);
+	return steps % (1 << STEP_BITS);
+}
+
+/* Lays out the numbers up to the next other field, and gives their size. It writes 7 bytes more. */
+static always_inline size_t stage_numbers(char *into, uint64_t *steps, const uint64_t **values)
+{
+	size_t size = 0;
+	for (; step_of(*steps) - 1 < STEP_NUMBER_MAX; *steps >>= STEP_BITS) {
+		// The low bytes come first, and the next field overwrites the others.
+		__builtin_memcpy(into + size, (*values)++, sizeof(**values));
+		size += step_of(*steps);
+	}
+	return size;
+}
+
+static always_inline struct piece run_take(uint64_t *steps, const uint64_t **values)
+{
+	unsigned step = step_of(*steps);
+	*steps >>= STEP_BITS;
+	return field_take(step == STEP_STRING, 1 << step % 4, values);
+}
+
+/* Lays the fields out from an offset, and gives their end, or -1 if they are too large. */
+static always_inline ptrdiff_t stage_fields(struct stage *stage, size_t at, uint64_t steps,
+					    const uint64_t *values)
+{
+	for (;;) {
+		at += stage_numbers(stage->bytes + at, &steps, &values);
+		if (!steps)
+			return (ptrdiff_t)at;
+		struct piece run = run_take(&steps, &values);
 		uint32_t length = run.size;
 		if (unlikely(at + sizeof(length) + run.size > STAGE_RUNS_END))
 			return -1;
@@ -74,7 +95,6 @@ static always_inline ptrdiff_t stage_fields(struct stage *stage, size_t at, cons
 		copy_short(stage->bytes + at + sizeof(length), run.data, length);
 		at += sizeof(length) + length;
 	}
-	return (ptrdiff_t)at;
 }
 
 static __attribute__((noinline)) void emit_large(struct binding *binding, const uint64_t *values,
@@ -99,7 +119,7 @@ static __attribute__((noinline)) void emit(struct binding *binding, const uint64
 	if (span)
 		__builtin_memcpy(stage.bytes, &span->id, sizeof(span->id));
 	ptrdiff_t size =
-		stage_fields(&stage, span ? sizeof(span->id) : 0, &binding->plan, values, false);
+		stage_fields(&stage, span ? sizeof(span->id) : 0, binding->plan.steps, values);
 	if (unlikely(size < 0)) {
 		emit_large(binding, values, span);
 		return;
@@ -113,29 +133,35 @@ static __attribute__((noinline)) void emit(struct binding *binding, const uint64
 	}
 }
 
-static always_inline void emit_to_one(struct binding *binding, const uint64_t *values,
-				      bool only_numbers)
-{
-	struct stage stage;
-	ptrdiff_t size = stage_fields(&stage, 0, &binding->plan, values, only_numbers);
-	uint64_t time;
-	if (unlikely(!only_numbers && size < 0))
-		emit_large(binding, values, NULL);
-	else if (unlikely(!writer_try(binding->targets->attachment, binding->targets->type, &stage,
-				      size, &time)))
-		writer_put_one(binding, binding->targets->attachment, binding->targets->type,
-			       &stage, size);
-}
-
-/* A function for each route, so that none saves the registers that another needs. */
+/* The shorter routes each have a function, so that none saves the registers that another needs. */
 static __attribute__((noinline)) void emit_numbers(struct binding *binding, const uint64_t *values)
 {
-	emit_to_one(binding, values, true);
+	struct stage stage;
+	uint64_t steps = binding->plan.steps;
+	const uint64_t *next = values;
+	size_t size = stage_numbers(stage.bytes, &steps, &next);
+	const struct target *target = binding->targets;
+	struct commit commit;
+	if (unlikely(!writer_prepare(target->attachment, target->type, size, &commit) ||
+		     !rseq_commit_staged(&commit, &stage, size)))
+		writer_put_one(binding, target->attachment, target->type, &stage, size);
 }
 
-static __attribute__((noinline)) void emit_fields(struct binding *binding, const uint64_t *values)
+static __attribute__((noinline)) void emit_one_run(struct binding *binding, const uint64_t *values)
 {
-	emit_to_one(binding, values, false);
+	struct sandwich parts;
+	uint64_t steps = binding->plan.steps;
+	const uint64_t *next = values;
+	parts.before_size = stage_numbers(parts.before, &steps, &next);
+	parts.run = run_take(&steps, &next);
+	parts.after_size = stage_numbers(parts.after, &steps, &next);
+	size_t size = parts.before_size + sizeof(uint32_t) + parts.run.size + parts.after_size;
+	const struct target *target = binding->targets;
+	struct commit commit;
+	if (unlikely(size > STAGE_SIZE ||
+		     !writer_prepare(target->attachment, target->type, size, &commit) ||
+		     !rseq_commit_sandwich(&commit, &parts)))
+		emit_large(binding, values, NULL);
 }
 
 static __attribute__((noinline)) void emit_first(struct binding *binding, const uint64_t *values)
@@ -151,8 +177,8 @@ void weft_emit_(struct weft_event_ *event, const uint64_t *values)
 		emit_first(binding, values);
 	else if (binding->plan.route == ROUTE_NUMBERS)
 		emit_numbers(binding, values);
-	else if (likely(binding->plan.route == ROUTE_FIELDS))
-		emit_fields(binding, values);
+	else if (likely(binding->plan.route == ROUTE_ONE_RUN))
+		emit_one_run(binding, values);
 	else
 		emit(binding, values, NULL);
 }

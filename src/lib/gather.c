@@ -28,7 +28,8 @@ void gather_fields(struct gather *gather, const struct plan *plan, const uint64_
 			fields[i] = (struct piece){ values++, plan->sizes[i] };
 			room -= plan->sizes[i];
 		} else {
-			fields[i] = field_take(plan->shapes[i], plan->sizes[i], &values);
+			fields[i] = field_take(plan->shapes[i] == SHAPE_STRING, plan->sizes[i],
+					       &values);
 		}
 	}
 

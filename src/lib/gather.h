@@ -14,11 +14,11 @@ void gather_fields(struct gather *gather, const struct plan *plan, const uint64_
 		   const uint64_t *values);
 
 /* Reads a field that is no number from the arguments, and moves past it. */
-static always_inline struct piece field_take(enum shape shape, size_t element_size,
+static always_inline struct piece field_take(bool is_string, size_t element_size,
 					     const uint64_t **values)
 {
 	const char *data = (const char *)*(*values)++;
-	if (likely(shape == SHAPE_STRING)) {
+	if (likely(is_string)) {
 		if (unlikely(!data))
 			data = "(null)";
 		return (struct piece){ data, __builtin_strlen(data) };

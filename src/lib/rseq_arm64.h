@@ -37,10 +37,26 @@
 	[head] "r"((c)->head), [new_head] "r"((c)->new_head), [into] "r"((c)->into), \
 	[tag] "r"((c)->tag), [time] "r"((c)->time), [writer] "r"((c)->writer)
 
+/* Copies x13 bytes from x12 to x15, and moves both on. */
+#define RSEQ_COPY \
+	"6: cmp x13, 16\n" \
+	"b.lo 7f\n" \
+	"ldr q0, [x12], 16\n" \
+	"str q0, [x15], 16\n" \
+	"sub x13, x13, 16\n" \
+	"b 6b\n" \
+	"7: cbz x13, 8f\n" \
+	"ldr b0, [x12], 1\n" \
+	"str b0, [x15], 1\n" \
+	"sub x13, x13, 1\n" \
+	"b 7b\n" \
+	"8:\n"
+
 /* Copies size bytes of fields, and up to 16 more. */
 static always_inline bool rseq_commit_staged(const struct commit *c, const void *stage, size_t size)
 {
-	__asm__ goto(RSEQ_BEGIN
+	__asm__ volatile goto(
+		     RSEQ_BEGIN
 		     "mov x14, 0\n"
 		     "5: ldr q0, [%[stage], x14]\n"
 		     "str q0, [x15, x14]\n"
@@ -57,25 +73,40 @@ failed:
 	return false;
 }
 
+static always_inline bool rseq_commit_sandwich(const struct commit *c, const struct sandwich *parts)
+{
+	__asm__ volatile goto(
+		     RSEQ_BEGIN
+		     "add x12, %[parts], 32\n"
+		     "ldr x13, [%[parts], 16]\n"
+		     RSEQ_COPY
+		     "ldp x12, x13, [%[parts]]\n"
+		     "str w13, [x15], 4\n"
+		     RSEQ_COPY
+		     "add x12, %[parts], 160\n"
+		     "ldr x13, [%[parts], 24]\n"
+		     RSEQ_COPY
+		     RSEQ_END
+		     :
+		     : RSEQ_INPUTS(c), [parts] "r"(parts)
+		     : "x12", "x13", "x14", "x15", "v0", "cc", "memory"
+		     : failed);
+	return true;
+failed:
+	return false;
+}
+
 /* Gathers the fields from where they are. A piece with no data ends the list. */
 static always_inline bool rseq_commit_pieces(const struct commit *c, const struct piece *pieces)
 {
-	__asm__ goto(RSEQ_BEGIN
+	__asm__ volatile goto(
+		     RSEQ_BEGIN
 		     "mov x14, %[pieces]\n"
 		     "5: ldp x12, x13, [x14], 16\n"
-		     "cbz x12, 8f\n"
-		     "6: cmp x13, 16\n"
-		     "b.lo 7f\n"
-		     "ldr q0, [x12], 16\n"
-		     "str q0, [x15], 16\n"
-		     "sub x13, x13, 16\n"
-		     "b 6b\n"
-		     "7: cbz x13, 5b\n"
-		     "ldr b0, [x12], 1\n"
-		     "str b0, [x15], 1\n"
-		     "sub x13, x13, 1\n"
-		     "b 7b\n"
-		     "8:\n"
+		     "cbz x12, 10f\n"
+		     RSEQ_COPY
+		     "b 5b\n"
+		     "10:\n"
 		     RSEQ_END
 		     :
 		     : RSEQ_INPUTS(c), [pieces] "r"(pieces)

@@ -1,4 +1,4 @@
-/* The sequences of rseq.h for x86-64. */
+/* The sequences of rseq.h for x86-64. Without volatile, gcc drops one whose outputs are unused. */
 #pragma once
 
 /* clang-format off */
@@ -12,7 +12,7 @@
 	"jne 4f\n" \
 	"cmpq $0, 8(%[ring])\n" \
 	"jne 4f\n" \
-	"movl %[tag], (%[into])\n" \
+	"movl %k[tag], (%[into])\n" \
 	"movq %[time], 4(%[into])\n" \
 	"movq %[writer], 12(%[into])\n"
 
@@ -34,7 +34,8 @@
 /* Copies size bytes of fields, and up to 16 more. */
 static always_inline bool rseq_commit_staged(const struct commit *c, const void *stage, size_t size)
 {
-	__asm__ goto(RSEQ_BEGIN
+	__asm__ volatile goto(
+		     RSEQ_BEGIN
 		     "xorl %%eax, %%eax\n"
 		     "5: movups (%[stage], %%rax), %%xmm0\n"
 		     "movups %%xmm0, 20(%[into], %%rax)\n"
@@ -52,6 +53,65 @@ failed:
 	return false;
 }
 
+/* Writes up to 16 bytes too many, but reads none beyond the run. */
+static always_inline bool rseq_commit_sandwich(const struct commit *c, const struct sandwich *parts)
+{
+	// Once the header is written, its registers hold where to write, the run and a spare word.
+	uint64_t time = c->time, writer = c->writer, tag = c->tag;
+	__asm__ volatile goto(
+		     RSEQ_BEGIN
+		     "xorl %%eax, %%eax\n"
+		     "5: movups 32(%[parts], %%rax), %%xmm0\n"
+		     "movups %%xmm0, 20(%[into], %%rax)\n"
+		     "addq $16, %%rax\n"
+		     "cmpq 16(%[parts]), %%rax\n"
+		     "jb 5b\n"
+		     "movq 16(%[parts]), %[time]\n"
+		     "leaq 24(%[into], %[time]), %[time]\n"
+		     "movq (%[parts]), %[writer]\n"
+		     "movq 8(%[parts]), %%rax\n"
+		     "movl %%eax, -4(%[time])\n"
+		     "cmpq $16, %%rax\n"
+		     "jae 8f\n"
+		     "cmpq $4, %%rax\n"
+		     "jae 7f\n"
+		     "6: subq $1, %%rax\n"
+		     "jb 9f\n"
+		     "movzbl (%[writer], %%rax), %k[tag]\n"
+		     "movb %b[tag], (%[time], %%rax)\n"
+		     "jmp 6b\n"
+		     "7: movl -4(%[writer], %%rax), %k[tag]\n"
+		     "movl %k[tag], -4(%[time], %%rax)\n"
+		     "subq $4, %%rax\n"
+		     "cmpq $4, %%rax\n"
+		     "ja 7b\n"
+		     "movl (%[writer]), %k[tag]\n"
+		     "movl %k[tag], (%[time])\n"
+		     "jmp 9f\n"
+		     "8: movups -16(%[writer], %%rax), %%xmm0\n"
+		     "movups %%xmm0, -16(%[time], %%rax)\n"
+		     "subq $16, %%rax\n"
+		     "cmpq $16, %%rax\n"
+		     "ja 8b\n"
+		     "movups (%[writer]), %%xmm0\n"
+		     "movups %%xmm0, (%[time])\n"
+		     "9: addq 8(%[parts]), %[time]\n"
+		     "xorl %%eax, %%eax\n"
+		     "10: movups 160(%[parts], %%rax), %%xmm0\n"
+		     "movups %%xmm0, (%[time], %%rax)\n"
+		     "addq $16, %%rax\n"
+		     "cmpq 24(%[parts]), %%rax\n"
+		     "jb 10b\n"
+		     RSEQ_END
+		     : [tag] "+&r"(tag), [time] "+&r"(time), [writer] "+&r"(writer)
+		     : RSEQ_INPUTS(c), [parts] "r"(parts)
+		     : "rax", "xmm0", "cc", "memory"
+		     : failed);
+	return true;
+failed:
+	return false;
+}
+
 /* Gathers the fields from where they are. A piece with no data ends the list. */
 static always_inline bool rseq_commit_pieces(const struct commit *c, const struct piece *pieces)
 {
@@ -59,7 +119,8 @@ static always_inline bool rseq_commit_pieces(const struct commit *c, const struc
 	register uint64_t time __asm__("rsi") = c->time;
 	register uint64_t writer __asm__("rdi") = c->writer;
 	register uint32_t tag __asm__("ecx") = c->tag;
-	__asm__ goto(RSEQ_BEGIN
+	__asm__ volatile goto(
+		     RSEQ_BEGIN
 		     "leaq 20(%[into]), %%rdi\n"
 		     "movq %[pieces], %%rax\n"
 		     "5: movq (%%rax), %%rsi\n"

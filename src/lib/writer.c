@@ -10,6 +10,8 @@ enum {
 	ATTEMPTS_MAX = 2000,
 	LOCKED_PASSES_MAX = 8,
 	WAIT_SLICE_NS = 50000000,
+	/* Waking the recorder costs microseconds, so a large ring does it every few packets. */
+	WAKE_STRIDE_MAX = 1 << 20,
 };
 
 enum outcome { WRITTEN, AGAIN, FULL, BUSY, CLOSED, NO_RING, EXCLUDED };
@@ -103,7 +105,9 @@ static enum outcome ring_step(struct attempt *attempt)
 		return AGAIN;
 	}
 	if (attempt->size + PACKET_SLACK > left) {
-		if (append(attempt, head, RECORD_PAD, left, 0))
+		uint64_t stride =
+			MIN(MAX(buffer->ring_size / 16, buffer->packet_size), WAKE_STRIDE_MAX);
+		if (append(attempt, head, RECORD_PAD, left, 0) && (head + left) % stride == 0)
 			sys_futex_wake(&attempt->attachment->slot->doorbell);
 		return AGAIN;
 	}

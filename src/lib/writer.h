@@ -27,13 +27,13 @@ _Static_assert(sizeof(struct record_header) + STAGE_SIZE + PACKET_SLACK < RING_S
 	       "a staged event must fit any packet");
 
 /*
- * The common path: the fields are staged, and there is room in this CPU's packet. False if the
- * event has to take writer_put_one(). type must be an id in the catalog.
+ * The common path: there is room in this CPU's packet for fields of size bytes, which is at most
+ * STAGE_SIZE. Fills in a commit for them, or gives false. type must be an id in the catalog.
  *
  * It loads no more before the clock than it must, so that little has to be kept across that call.
  */
-static always_inline bool writer_try(const struct attachment *attachment, uint32_t type,
-				     const void *stage, uint32_t size, uint64_t *ret_time)
+static always_inline bool writer_prepare(const struct attachment *attachment, uint32_t type,
+					 uint32_t size, struct commit *ret)
 {
 	const struct buffer *buffer = &attachment->buffer;
 	struct commit commit;
@@ -41,7 +41,7 @@ static always_inline bool writer_try(const struct attachment *attachment, uint32
 	if (unlikely(commit.cpu >= attachment->rseq_rings))
 		return false;
 	commit.head = load_relaxed(&buffer->header->rings[commit.cpu].head);
-	*ret_time = commit.time = thread_now(attachment->clock);
+	commit.time = thread_now(attachment->clock);
 
 	// At offset 0 the subtraction wraps, so one test also finds a packet not yet begun.
 	uint32_t whole = (sizeof(struct record_header) + size + 3) & ~3U;
@@ -57,15 +57,17 @@ static always_inline bool writer_try(const struct attachment *attachment, uint32
 	// The recorder read these lines last, a lap ago. The processor will not fetch across a
 	// page.
 	__builtin_prefetch(commit.into + PREFETCH_DISTANCE, 1);
-	return rseq_commit_staged(&commit, stage, size);
+	*ret = commit;
+	return true;
 }
 
 static always_inline uint64_t writer_put_staged(struct binding *binding,
 						const struct attachment *attachment, uint32_t type,
 						const void *stage, uint32_t size)
 {
-	uint64_t time;
-	if (likely(type >= RECORD_FIRST_EVENT && writer_try(attachment, type, stage, size, &time)))
-		return time;
+	struct commit commit;
+	if (likely(type >= RECORD_FIRST_EVENT && writer_prepare(attachment, type, size, &commit) &&
+		   rseq_commit_staged(&commit, stage, size)))
+		return commit.time;
 	return writer_put_one(binding, attachment, type, stage, size);
 }

@@ -1,6 +1,7 @@
 /* The parts of the C API beyond plain events. The first argument picks one. */
 #include <errno.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -9,6 +10,8 @@
 WEFT_EVENT(test, tick, WEFT_U64(n));
 WEFT_EVENT(test, text, WEFT_STRING(text));
 WEFT_EVENT(test, big, WEFT_U64(n), WEFT_STRING(small), WEFT_TEXT(text), WEFT_ARRAY(U64, words));
+WEFT_EVENT(test, middle, WEFT_U8(a), WEFT_U64(b), WEFT_U64(c), WEFT_BYTES(run), WEFT_U64(d),
+	   WEFT_U64(e), WEFT_U16(f));
 WEFT_EVENT_AT(WEFT_ERR, level, err);
 WEFT_EVENT_AT(WEFT_INFO, level, info);
 WEFT_EVENT(level, usual);
@@ -66,6 +69,22 @@ static void sizes(void)
 	weft_trace(test, big, 1001, "whole", letters, 150000, words, 20000);
 }
 
+/* Each run touches an unmapped page, at one end or the other. */
+static void edges(void)
+{
+	size_t page = getpagesize();
+	unsigned char *start = mmap(NULL, 3 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	check(start != MAP_FAILED);
+	start += page;
+	check(mprotect(start, page, PROT_READ | PROT_WRITE) == 0);
+	for (size_t i = 0; i < page; i++)
+		start[i] = (unsigned char)i;
+	for (size_t length = 0; length < 400; length++) {
+		weft_trace(test, middle, 1, 2, 3, start, length, 4, 5, 6);
+		weft_trace(test, middle, 1, 2, 3, start + page - length, length, 4, 5, 6);
+	}
+}
+
 static void laziness(void)
 {
 	int evaluated = 0;
@@ -106,6 +125,8 @@ int main(int argc, char **argv)
 		printing();
 	else if (is(argv[1], "sizes"))
 		sizes();
+	else if (is(argv[1], "edges"))
+		edges();
 	else if (is(argv[1], "laziness"))
 		laziness();
 	else if (is(argv[1], "faults"))
