@@ -117,6 +117,20 @@ def disabled(bench: Bench) -> Iterator[Row]:
     yield Row("disabled event", "ns", *bench.alternate(run)[0], target=1 / 1.2)
 
 
+def rejected(bench: Bench) -> Iterator[Row]:
+    def run(tracer: Tracer) -> list[float]:
+        with tracer.load() as load:
+            load.ask("numbers", 1)
+            tracer.start(Setup(buffer_mib=None, filter="a < 0 || b < 0"), load)
+            cost = statistics.median(load.ask("numbers", 5 * BURST)[0] for _ in range(5))
+            result = tracer.stop()
+        if result.lost or result.trace_bytes > BURST:
+            raise RuntimeError(f"{tracer.name} did not reject the events")
+        return [cost]
+
+    yield Row("event that a two-term filter rejects", "ns", *bench.alternate(run)[0], target=3)
+
+
 def start(bench: Bench) -> Iterator[Row]:
     bench.peer.close()  # LTTng's programs start faster when there is no daemon to register with
     programs = [str(bench.build / f"bench/start-{kind}") for kind in ("plain", "weft", "lttng")]
@@ -203,6 +217,7 @@ def recorder(bench: Bench) -> Iterator[Row]:
 MEASURES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     measure.__name__: measure
     for measure in (
-        enabled, contexts, disabled, start, threads, latency, first_event, rate, recorder,
+        enabled, contexts, disabled, rejected, start, threads, latency, first_event, rate,
+        recorder,
     )
 }

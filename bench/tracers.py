@@ -18,6 +18,7 @@ class Setup:
 
     buffer_mib: Optional[int] = 64  # for each CPU; None is the tracer's default
     contexts: bool = False  # vpid and vtid
+    filter: Optional[str] = None
     fast_clock: bool = False  # weft alone has one
 
 
@@ -91,6 +92,7 @@ class Weft:
         command = [str(self.build / "src/weft"), "record", "-o", str(self.trace)]
         command += ["-e", "bench:*", "-p", str(load.process.pid)]
         command += ["--buffer-size", f"{setup.buffer_mib}M"] if setup.buffer_mib else []
+        command += ["-f", setup.filter] if setup.filter else []
         command += [] if setup.contexts else ["-t", "none"]
         command += ["--clock", "fast"] if setup.fast_clock else []
         self.recorder = subprocess.Popen(
@@ -153,7 +155,8 @@ class Lttng:
         self.run("create", "bench", "--output", str(self.trace))
         sizes = ["--subbuf-size", "1M", "--num-subbuf", str(setup.buffer_mib)]
         self.run("enable-channel", "-u", "channel0", *(sizes if setup.buffer_mib else []))
-        self.run("enable-event", "-u", "-c", "channel0", "bench:*")
+        condition = ["-f", setup.filter] if setup.filter else []
+        self.run("enable-event", "-u", "-c", "channel0", "bench:*", *condition)
         self.run("track", "-u", "--vpid", str(load.process.pid))
         if setup.contexts:
             self.run("add-context", "-u", "-t", "vpid", "-t", "vtid")

@@ -2,13 +2,13 @@ includes = [public_includes, include_directories('.')]
 
 # What runs in applications as well as in the recorder. It allocates nothing.
 shared_sources = files(
-  'event/declaration.c', 'event/match.c',
+  'event/declaration.c', 'event/match.c', 'expr/bind.c', 'expr/extras.c', 'expr/program.c',
   'shm/buffer.c', 'shm/proc.c', 'shm/rundir.c',
 )
 
 library_sources = files(
   'lib/arena.c', 'lib/attachment.c', 'lib/binding.c', 'lib/catalog.c', 'lib/emit.c',
-  'lib/gather.c', 'lib/log.c', 'lib/prepare.c', 'lib/scope.c', 'lib/startup.c',
+  'lib/gather.c', 'lib/log.c', 'lib/prepare.c', 'lib/scope.c', 'lib/sieve.c', 'lib/span.c', 'lib/startup.c',
   'lib/thread.c', 'lib/vdso.c', 'lib/writer.c',
 )
 
@@ -64,7 +64,7 @@ core = static_library('weft-core', shared_sources,
   'base/error.c', 'base/escape.c', 'base/file.c', 'base/map.c', 'base/memory.c',
   'base/nearest.c', 'base/random.c', 'base/text.c', 'base/units.c',
   'event/context.c', 'event/level.c', 'event/loss.c',
-  'event/rule.c', 'event/selector.c', 'event/type.c',
+  'expr/parse.c', 'expr/rule.c', 'expr/typed.c', 'event/selector.c', 'event/type.c',
   'symbols/notes.c',
   'ctf/decoder.c', 'ctf/layout.c', 'ctf/metadata.c', 'ctf/reader.c', 'ctf/schema.c',
   'ctf/spool.c', 'ctf/threads.c', 'ctf/tsdl.c', 'ctf/tsdl_lexer.c', 'ctf/writer.c',
@@ -73,7 +73,7 @@ core = static_library('weft-core', shared_sources,
   'session/inlet.c', 'session/keeper.c', 'session/output.c', 'session/posting.c',
   'session/process.c', 'session/session.c', 'session/tenant.c', 'session/timebase.c',
   'session/transcode.c', 'session/types.c', 'session/venue.c',
-  'analysis/moment.c', 'analysis/print.c', 'analysis/query.c', 'analysis/value.c',
+  'analysis/moment.c', 'analysis/print.c', 'analysis/query.c', 'analysis/sifter.c', 'analysis/value.c',
   include_directories: includes,
   dependencies: core_dependencies,
 )

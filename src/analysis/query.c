@@ -1,20 +1,14 @@
 #include "analysis/query.h"
 
-#include <stdlib.h>
-
 void query_init(struct query *query, const struct query_options *options, struct reader *reader)
 {
-	size_t count;
-	const struct event_type *const *types = reader_types(reader, &count);
-	*query = (struct query){ options, reader, xcalloc(count, sizeof(bool)), .begin = INT64_MIN,
-				 .end = INT64_MAX };
-	for (size_t i = 0; i < count; i++)
-		query->selected[i] = rules_select_type(&options->rules, types[i]);
+	*query = (struct query){ options, reader, sifter_create(&options->rules, reader),
+				 .begin = INT64_MIN, .end = INT64_MAX };
 }
 
 void query_destroy(struct query *query)
 {
-	free(query->selected);
+	sifter_destroy(query->sifter);
 }
 
 static void set_window(struct query *query, int64_t wall_time, uint64_t time)
@@ -30,8 +24,7 @@ static void set_window(struct query *query, int64_t wall_time, uint64_t time)
 static bool is_wanted(const struct query *query, const struct event *event)
 {
 	const struct numbers *pids = &query->options->pids;
-	return query->selected[event->type_index] &&
-	       (!pids->count || (event->pid >= 0 && numbers_have(pids, event->pid)));
+	return !pids->count || (event->pid >= 0 && numbers_have(pids, event->pid));
 }
 
 const struct event *query_next(struct query *query)
@@ -43,7 +36,10 @@ const struct event *query_next(struct query *query)
 		query->seen += event->type != NULL;
 		if (wall_time > query->end)
 			break;
-		if (wall_time < query->begin || (event->type && !is_wanted(query, event)))
+		// Also before the window, where a span that ends inside it may have begun.
+		if (event->type)
+			event = is_wanted(query, event) ? sifter_pass(query->sifter, event) : NULL;
+		if (!event || wall_time < query->begin)
 			continue;
 		query->passed += event->type != NULL;
 		return event;

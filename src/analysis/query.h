@@ -3,9 +3,8 @@
 #pragma once
 
 #include "analysis/moment.h"
+#include "analysis/sifter.h"
 #include "base/units.h"
-#include "ctf/reader.h"
-#include "event/rule.h"
 
 struct query_options {
 	struct rules rules;
@@ -17,7 +16,7 @@ struct query_options {
 struct query {
 	const struct query_options *options;
 	struct reader *reader;
-	bool *selected; /* for each type */
+	struct sifter *sifter;
 	bool has_window;
 	int64_t begin;
 	int64_t end;

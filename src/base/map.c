@@ -41,6 +41,23 @@ void *map_put(struct map *map, uint64_t key, void *value)
 	return old;
 }
 
+void *map_take(struct map *map, uint64_t key)
+{
+	void *value = map_get(map, key);
+	if (!value)
+		return NULL;
+	size_t at = map_find(map, key) - map->entries;
+	map->entries[at].value = NULL;
+	map->count--;
+	// The entries behind the gap may have passed over it, so each finds its place again.
+	while (map->entries[at = (at + 1) % map->capacity].value) {
+		struct map_entry entry = map->entries[at];
+		map->entries[at].value = NULL;
+		*map_find(map, entry.key) = entry;
+	}
+	return value;
+}
+
 void map_destroy(struct map *map, void (*destroy_value)(void *))
 {
 	for (size_t i = 0; destroy_value && i < map->capacity; i++)

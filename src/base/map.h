@@ -18,5 +18,7 @@ struct map {
 void *map_get(const struct map *map, uint64_t key);
 /* Gives back the value that the key had before, if any. */
 void *map_put(struct map *map, uint64_t key, void *value);
+/* Removes a key, and gives back its value, if any. */
+void *map_take(struct map *map, uint64_t key);
 /* destroy_value may be NULL. */
 void map_destroy(struct map *map, void (*destroy_value)(void *));

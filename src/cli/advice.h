@@ -1,7 +1,7 @@
 /* Tells users why their rules may not select what they meant. */
 #pragma once
 
-#include "event/rule.h"
+#include "expr/rule.h"
 
 /* Of patterns in perf's spelling. */
 void advise_on_spelling(const struct rules *rules);

@@ -5,7 +5,7 @@
 
 #include "base/nearest.h"
 #include "base/units.h"
-#include "event/rule.h"
+#include "expr/rule.h"
 
 struct found {
 	const struct option *option;
@@ -145,6 +145,11 @@ static struct error *select_events(void *rules, const char *value)
 	return rules_select(rules, value);
 }
 
+static struct error *filter_events(void *rules, const char *value)
+{
+	return rules_filter(rules, value);
+}
+
 static struct error *exclude_events(void *rules, const char *value)
 {
 	return rules_exclude(rules, value);
@@ -163,6 +168,7 @@ static struct error *set_only_level(void *rules, const char *value)
 const struct option rule_options[] = {
 	{ 'e', "event", "SELECTOR", "start a rule: PROVIDER:NAME, with * and commas", select_events,
 	  0 },
+	{ 'f', "filter", "EXPR", "keep the events for which this is true", filter_events, 0 },
 	{ 'x', "exclude", "PATTERN", "leave these names out", exclude_events, 0 },
 	{ 0, "loglevel", "LEVEL", "at least this severe", set_least_level, 0 },
 	{ 0, "loglevel-only", "LEVEL", "exactly this severe", set_only_level, 0 },

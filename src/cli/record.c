@@ -198,6 +198,8 @@ int record_run(char **args)
 	// As with env, weft's own failures must not look like the command's.
 	bool has_command = names_command(args);
 	struct error *err = parse(&request, args);
+	if (!err)
+		err = summary_foresee(&request.session);
 	has_command |= request.session.scope.command != NULL;
 	bool failed = err;
 	int status = err ? fail(err) : record(&request, &failed);

@@ -18,8 +18,28 @@ static void read_scope(const struct scope_options *scope, struct declared_list *
 		error_destroy(notes_read_process(declared, scope->pids.items[i]));
 }
 
+static bool has_filters(const struct rules *rules)
+{
+	for (size_t i = 0; i < rules->count; i++)
+		if (rules->items[i].filter.node_count)
+			return true;
+	return false;
+}
+
+struct error *summary_foresee(const struct session_options *options)
+{
+	scoped(declared_list_destroy) struct declared_list declared = { 0 };
+	if (has_filters(&options->rules))
+		read_scope(&options->scope, &declared);
+	// A name that is missing here may yet be a plugin's or a descendant's.
+	return rules_check_filters(&options->rules,
+				   (const struct event_type *const *)declared.items, declared.count,
+				   false);
+}
+
 static void explain_emptiness(const struct session_options *options,
-			      const struct declared_list *declared, bool has_unmatched)
+			      const struct declared_list *declared, bool has_unmatched,
+			      size_t reached)
 {
 	size_t selected = 0;
 	for (size_t i = 0; i < declared->count; i++)
@@ -28,6 +48,8 @@ static void explain_emptiness(const struct session_options *options,
 	bool is_command = options->scope.kind == SCOPE_COMMAND;
 	if (is_command && disable && *disable && strcmp(disable, "0") != 0)
 		say("the trace is empty because WEFT_DISABLE is set");
+	else if (reached && has_filters(&options->rules))
+		say("the trace is empty: no event passed the filters");
 	else if (options->scope.cpus.count && (selected || !declared->count))
 		say("the trace is empty: no selected event was emitted on the CPUs that --cpu "
 		    "names");
@@ -75,16 +97,21 @@ static void review_rules(const struct session_options *options, const struct out
 	// Excluded events are not in the trace, so only declarations can show a mistake.
 	if (declared.count)
 		advise_on_exclusions(&options->rules, types, count);
-	if (!outcome->totals.events)
-		explain_emptiness(options, &declared, has_unmatched);
+	// Only the trace has the enums' labels.
+	struct error *flaw = rules_check_filters(&options->rules, from_trace, recorded, false);
+	if (flaw || (flaw = rules_check_filters(&options->rules, types, count, true)))
+		warn(flaw);
+	if (!outcome->totals.events && !outcome->totals.all_lost)
+		explain_emptiness(options, &declared, has_unmatched, recorded);
 	reader_destroy(reader);
 }
 
 void summary_print(const struct session_options *options, const struct outcome *outcome)
 {
 	const struct totals *totals = &outcome->totals;
-	// A lost event may have been the one that a pattern was for.
-	if (!totals->all_lost)
+	// An event that had no place in a catalog may have been the one that a pattern was for.
+	if (!totals->lost[LOSS_NO_BUFFER] && !totals->lost[LOSS_CATALOG_FULL] &&
+	    !outcome->write_failed)
 		review_rules(options, outcome);
 	say("recorded %s event%s (%s) in %s; %s lost", count_format(totals->events).text,
 	    plural(totals->events), size_format(totals->bytes).text, outcome->path,
@@ -95,7 +122,8 @@ void summary_print(const struct session_options *options, const struct outcome *
 			    loss_cause(loss)->reason, loss_cause(loss)->name,
 			    loss_cause(loss)->remedy);
 	if (totals->cut)
-		say("  %s cut to the limit of 64 KiB; record smaller fields",
+		say("  %s cut to fit an event (64 KiB) or a span that is filtered at its exit; "
+		    "record smaller fields",
 		    count_format(totals->cut).text);
 	if (totals->clamped)
 		say("  %s given a later time, to keep each stream in order",

@@ -95,8 +95,10 @@ static struct error *view(struct request *request, char **operands)
 		if (reader_is_unfinished(reader))
 			warn(error_new("the recorder is still running or was killed, so the last "
 				       "events and losses may be missing"));
-		err = print_events(request, reader);
+		err = rules_check_filters(&request->query.rules, types, count, true);
 	}
+	if (!err)
+		err = print_events(request, reader);
 	reader_destroy(reader);
 	if (!err && request->damage_count)
 		err = error_new("the trace is damaged in %u place%s; what was intact has been "

@@ -109,7 +109,11 @@ static enum half find_half(const struct event_type *type)
 		size_t suffix = strlen(half_suffix(half));
 		if (length > suffix &&
 		    strcmp(type->name + length - suffix, half_suffix(half)) == 0 &&
-		    type->field_count && strcmp(type->fields[0].name, "span_id") == 0)
+		    type->field_count >= (half == HALF_EXIT ? 3 : 1) &&
+		    type->fields[0].type.shape == SHAPE_NUMBER &&
+		    (half == HALF_ENTRY || (type->fields[1].type.shape == SHAPE_NUMBER &&
+					    type->fields[2].type.shape == SHAPE_NUMBER)) &&
+		    strcmp(type->fields[0].name, "span_id") == 0)
 			return half;
 	}
 	return HALF_WHOLE;

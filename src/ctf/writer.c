@@ -18,7 +18,7 @@ struct ctf_writer {
 	size_t stream_count;
 };
 
-static void write_metadata(struct ctf_writer *writer)
+void ctf_writer_flush(struct ctf_writer *writer)
 {
 	if (writer->metadata_written < writer->metadata.length)
 		spool_replace(writer->spool, &writer->metadata_file, &writer->metadata);
@@ -37,7 +37,7 @@ struct ctf_writer *ctf_writer_create(int dir_fd, const struct ctf_origin *origin
 	writer->uuid[6] = (writer->uuid[6] & 0x0f) | 0x40;
 	writer->uuid[8] = (writer->uuid[8] & 0x3f) | 0x80;
 	metadata_begin(&writer->metadata, origin, writer->uuid, uid);
-	write_metadata(writer);
+	ctf_writer_flush(writer);
 	return writer;
 }
 
@@ -96,7 +96,7 @@ void ctf_stream_flush(struct ctf_stream *stream)
 	packet_close(stream);
 	if (!stream->block)
 		return;
-	write_metadata(stream->writer);
+	ctf_writer_flush(stream->writer);
 	spool_append(stream->writer->spool, &stream->file, stream->block);
 	stream->block = NULL;
 }

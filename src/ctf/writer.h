@@ -40,6 +40,8 @@ struct ctf_writer *ctf_writer_create(int dir_fd, const struct ctf_origin *origin
 /* After spool_wait(). */
 void ctf_writer_destroy(struct ctf_writer *writer);
 uint32_t ctf_writer_add_type(struct ctf_writer *writer, const struct event_type *type);
+/* Writes the metadata, if types were added. Flushing a stream does this too. */
+void ctf_writer_flush(struct ctf_writer *writer);
 /* The writer owns the stream. Its file appears with its first packet. */
 struct ctf_stream *ctf_writer_add_stream(struct ctf_writer *writer, const char *name);
 

@@ -33,11 +33,12 @@ enum half {
 	HALF_WHOLE = 0,
 	HALF_ENTRY = 1,
 	HALF_EXIT = 2,
+	HALF_PAIR = 3, /* an exit that has its entry's fields too, and is recorded without it */
 };
 
 static inline const char *half_suffix(enum half half)
 {
-	return half == HALF_ENTRY ? "_entry" : half == HALF_EXIT ? "_exit" : "";
+	return half == HALF_ENTRY ? "_entry" : half != HALF_WHOLE ? "_exit" : "";
 }
 
 enum {

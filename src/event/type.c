@@ -79,11 +79,12 @@ void event_type_init(struct event_type *type, const struct declaration *declarat
 	const struct field_type i64 = { SHAPE_NUMBER, STYLE_DECIMAL, 8, true };
 	if (half != HALF_WHOLE)
 		add_field(type, xstrdup("span_id"), u64);
-	if (half == HALF_EXIT) {
+	if (half >= HALF_EXIT) {
 		add_field(type, xstrdup("duration"), u64);
 		add_field(type, xstrdup("ret"), i64);
-		return;
 	}
+	if (half == HALF_EXIT)
+		return;
 	const char *fields = declaration->fields;
 	for (unsigned i = 0; i < declaration->field_count; i++) {
 		struct word name = declaration_next_field(&fields);

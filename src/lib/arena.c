@@ -17,8 +17,8 @@ static struct chunk *_Atomic current = &first;
 void *arena_allocate(size_t size)
 {
 	size = align_up(size, LINE);
-	if (size > sizeof(first.data))
-		return NULL;
+	if (size > sizeof(first.data) / 4)
+		return sys_map(-1, size, PROT_READ | PROT_WRITE);
 	for (struct chunk *chunk = atomic_load(&current);;) {
 		size_t offset = add_relaxed(&chunk->used, size);
 		if (offset + size <= sizeof(chunk->data))

@@ -3,9 +3,7 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/param.h>
 
-#include "event/match.h"
 #include "lib/arena.h"
 #include "lib/catalog.h"
 #include "lib/startup.h"
@@ -24,27 +22,6 @@ struct draft {
 	unsigned starved_count;
 };
 
-static bool posting_selects(const struct posting *posting, const struct declaration *declaration,
-			    enum half half)
-{
-	struct event_name name = { declaration->provider, declaration->name, half };
-	size_t size = MIN(posting->rules_size, POSTED_RULES_MAX);
-	for (size_t at = 0; at + sizeof(struct posted_rule) <= size;) {
-		struct posted_rule rule = *(const struct posted_rule *)(posting->rules + at);
-		const char *names = posting->rules + at + sizeof(rule);
-		at = align_up(at + sizeof(rule) + rule.names_length + rule.exclusions_length, 4);
-		struct matcher matcher = {
-			.names = { names, rule.names_length },
-			.exclusions = { names + rule.names_length, rule.exclusions_length },
-			.level_min = rule.level_min,
-			.level_max = rule.level_max,
-		};
-		if (at <= size && matcher_selects(&matcher, &name, declaration->level))
-			return true;
-	}
-	return false;
-}
-
 static uint32_t enter_type(const struct draft *draft, const struct attachment *attachment,
 			   enum half half)
 {
@@ -60,28 +37,34 @@ static uint32_t enter_type(const struct draft *draft, const struct attachment *a
 static bool consider(struct draft *draft, const struct offer *offer)
 {
 	const struct declaration *declaration = &draft->declaration;
-	enum half first = declaration->is_span ? HALF_ENTRY : HALF_WHOLE;
 	// Rules of an unknown version cannot be read. Joining declines them, and says so.
-	bool selected = offer->posting->version != LAYOUT_VERSION ||
-			posting_selects(offer->posting, declaration, first);
-	bool exit_selected = declaration->is_span &&
-			     posting_selects(offer->posting, declaration, HALF_EXIT);
-	const struct attachment *attachment = NULL;
-	enum joined joined = selected || exit_selected ?
-				     attachment_join(offer, draft->generation, &attachment) :
-				     NOT_JOINED;
+	struct selection selection = { .any = { true } };
+	if (offer->posting->version == LAYOUT_VERSION)
+		selection = posting_select(offer->posting, declaration);
+	const bool *any = selection.any;
+	struct target target = { 0 };
+	enum joined joined = NOT_JOINED;
+	if (any[SIEVE_ENTRY] || any[SIEVE_FOLLOWER] || any[SIEVE_PAIR])
+		joined = attachment_join(offer, draft->generation, &target.attachment);
+	if (joined == JOINED && selection.needs_sieve &&
+	    !(target.sieve = sieve_get(offer, target.attachment, draft->event, declaration)))
+		joined = NO_MEMORY;
 	if (!offer_stands(offer))
 		return false;
 
 	if (joined == NO_MEMORY)
 		draft->starved[draft->starved_count++] = offer_tally(offer);
-	if (joined == JOINED)
-		draft->targets[draft->plan.target_count++] = (struct target){
-			.attachment = attachment,
-			.type = selected ? enter_type(draft, attachment, first) : TYPE_UNSELECTED,
-			.exit_type = exit_selected ? enter_type(draft, attachment, HALF_EXIT) :
-						     TYPE_UNSELECTED,
-		};
+	if (joined != JOINED)
+		return true;
+	if (any[SIEVE_ENTRY])
+		target.type = enter_type(draft, target.attachment,
+					 declaration->is_span ? HALF_ENTRY : HALF_WHOLE);
+	if (any[SIEVE_FOLLOWER])
+		target.exit_type = enter_type(draft, target.attachment, HALF_EXIT);
+	if (any[SIEVE_PAIR])
+		target.pair_type = enter_type(draft, target.attachment, HALF_PAIR);
+	draft->plan.has_sieves |= selection.needs_sieve;
+	draft->targets[draft->plan.target_count++] = target;
 	return true;
 }
 
@@ -102,6 +85,9 @@ static void draft_plan(struct draft *draft)
 	for (unsigned i = 0; i < plan->field_count; i++) {
 		plan->shapes[i] = draft->declaration.types[i].shape;
 		plan->sizes[i] = draft->declaration.types[i].size;
+		if (draft->declaration.types[i].is_signed &&
+		    draft->declaration.types[i].style != STYLE_FLOAT)
+			plan->signed_fields |= 1 << i;
 		plan->steps |= field_step(draft->declaration.types[i]) << STEP_BITS * i;
 		if (plan->shapes[i] != SHAPE_NUMBER)
 			plan->route = plan->route == ROUTE_NUMBERS ? ROUTE_ONE_RUN : ROUTE_GENERAL;
@@ -118,14 +104,12 @@ static void draft_plan(struct draft *draft)
 	}
 	if (plan->target_count != 1 || draft->targets[0].type < RECORD_FIRST_EVENT)
 		plan->route = ROUTE_GENERAL;
-}
-
-/* Not memcmp(), in which a thread sanitizer would see a race with the binding's creator. */
-static bool same_bytes(const void *a, const void *b, size_t size)
-{
-	while (size && ((const char *)a)[size - 1] == ((const char *)b)[size - 1])
-		size--;
-	return !size;
+	// Only a filter on fields alone can be run ahead of everything else.
+	const struct sieve *sieve = plan->route == ROUTE_GENERAL ? NULL : draft->targets[0].sieve;
+	if (sieve && sieve->programs[SIEVE_ENTRY].reads_extras)
+		plan->route = ROUTE_GENERAL;
+	else if (sieve)
+		plan->filter = sieve->programs[SIEVE_ENTRY];
 }
 
 static struct binding *binding_intern(const struct draft *draft)

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "event/declaration.h"
-#include "lib/attachment.h"
+#include "lib/sieve.h"
 
 /* Types that are no ids in a catalog. */
 enum { TYPE_UNSELECTED = 0, TYPE_UNLISTED = 1 };
@@ -15,6 +15,8 @@ struct target {
 	const struct attachment *attachment;
 	uint32_t type; /* of the event, or of a span's entry */
 	uint32_t exit_type;
+	uint64_t pair_type;	   /* wider, to leave no padding */
+	const struct sieve *sieve; /* NULL if no filter matters */
 };
 
 /* Nearly always there is one session, which gets a shorter way. */
@@ -29,11 +31,14 @@ enum step { STEP_NUMBER_MAX = 8, STEP_STRING = 9, STEP_COUNTED = 12, STEP_BITS =
 
 /* All zeros where unused, so that two can be compared as bytes. */
 struct plan {
+	struct program filter; /* on the shorter routes, where it has code */
 	uint64_t declaration_hash;
 	uint64_t steps; /* shapes and sizes again, as an enum step each, to be kept in a register */
 	uint8_t field_count;
 	uint8_t target_count;
 	uint8_t route;
+	bool has_sieves;
+	uint16_t signed_fields;
 	uint8_t shapes[DECLARED_FIELDS_MAX];
 	uint8_t sizes[DECLARED_FIELDS_MAX];
 };

@@ -45,6 +45,11 @@ static struct pen pen_trace(struct pen pen, const struct weft_event_ *event,
 	return pen;
 }
 
+uint64_t catalog_hash(const struct weft_event_ *event, const struct declaration *declaration)
+{
+	return pen_trace((struct pen){ .hash = HASH_START }, event, declaration).hash;
+}
+
 /* Room for an entry, as the value that a slot would have, or 0. */
 static uint32_t reserve(struct catalog *catalog, size_t body_size)
 {

@@ -1,26 +1,5 @@
-/* The calls that weft.h makes for an event or a span that is selected. */
-#include <weft.h>
-
-#include "lib/gather.h"
-
-/* Each session stamps the entry itself. Beyond this many, those with one clock share a stamp. */
-enum { OWN_STAMPS = 4 };
-
-struct span_state {
-	uint64_t id;
-	uint64_t began[OWN_STAMPS + POSTED_CLOCKS];
-};
-
-static always_inline uint64_t *span_began(struct span_state *span, const struct binding *binding,
-					  unsigned target)
-{
-	return &span->began[target < OWN_STAMPS ?
-				    target :
-				    OWN_STAMPS + binding->targets[target].attachment->clock];
-}
-
-_Static_assert(sizeof(struct span_state) <= sizeof(((struct weft_span *)0)->state_),
-	       "a span must hold its state");
+/* The call that weft.h makes for an event that is selected. */
+#include "lib/emit.h"
 
 struct stage {
 	_Alignas(16) char bytes[STAGE_SIZE + 16];
@@ -28,11 +7,6 @@ struct stage {
 
 /* Leaves room for whatever numbers and lengths may follow. */
 enum { STAGE_RUNS_END = STAGE_SIZE - DECLARED_FIELDS_MAX * sizeof(uint64_t) };
-
-static always_inline struct binding *binding_of(const struct weft_event_ *event)
-{
-	return (struct binding *)__atomic_load_n(&event->binding, __ATOMIC_ACQUIRE);
-}
 
 /* For the short runs that can be staged, this beats a call to memcpy(). */
 static always_inline void copy_short(char *into, const char *from, size_t size)
@@ -97,13 +71,15 @@ static always_inline ptrdiff_t stage_fields(struct stage *stage, size_t at, uint
 	}
 }
 
-static __attribute__((noinline)) void emit_large(struct binding *binding, const uint64_t *values,
-						 struct span_state *span)
+static __attribute__((noinline)) void emit_large(struct binding *binding, target_set targets,
+						 const uint64_t *values, struct span_mark *span)
 {
 	struct gather gather;
-	gather_fields(&gather, &binding->plan, span ? &span->id : NULL, values);
+	gather_fields(&gather, &binding->plan, EVENT_BYTES_MAX, span ? &span->id : NULL, values);
 	for (unsigned i = 0; i < binding->plan.target_count; i++) {
 		const struct target *target = &binding->targets[i];
+		if (!(targets >> i & 1))
+			continue;
 		uint64_t time =
 			writer_put(binding, target->attachment, target->type, &gather.payload);
 		if (span)
@@ -111,9 +87,8 @@ static __attribute__((noinline)) void emit_large(struct binding *binding, const 
 	}
 }
 
-/* Serves any event. span is NULL for a plain one. */
-static __attribute__((noinline)) void emit(struct binding *binding, const uint64_t *values,
-					   struct span_state *span)
+void emit_to(struct binding *binding, target_set targets, const uint64_t *values,
+	     struct span_mark *span)
 {
 	struct stage stage;
 	if (span)
@@ -121,16 +96,43 @@ static __attribute__((noinline)) void emit(struct binding *binding, const uint64
 	ptrdiff_t size =
 		stage_fields(&stage, span ? sizeof(span->id) : 0, binding->plan.steps, values);
 	if (unlikely(size < 0)) {
-		emit_large(binding, values, span);
+		emit_large(binding, targets, values, span);
 		return;
 	}
 	for (unsigned i = 0; i < binding->plan.target_count; i++) {
 		const struct target *target = &binding->targets[i];
+		if (!(targets >> i & 1))
+			continue;
 		uint64_t time =
 			writer_put_staged(binding, target->attachment, target->type, &stage, size);
 		if (span)
 			*span_began(span, binding, i) = time;
 	}
+}
+
+target_set emit_sift(const struct binding *binding, enum sifting sifting, const uint64_t *values,
+		     uint64_t extras[EXTRAS])
+{
+	target_set targets = 0;
+	for (unsigned i = 0; i < binding->plan.target_count; i++) {
+		const struct target *target = &binding->targets[i];
+		const struct program *filter = target->sieve ? &target->sieve->programs[sifting] :
+							       NULL;
+		if (filter && filter->reads_extras)
+			sieve_read_contexts(target->attachment, extras);
+		targets |= (target_set)(!filter || program_run(filter, values, extras)) << i;
+	}
+	return targets;
+}
+
+static __attribute__((noinline)) void emit_general(struct binding *binding, const uint64_t *values)
+{
+	thread_enter();
+	uint64_t extras[EXTRAS];
+	target_set targets =
+		binding->plan.has_sieves ? emit_sift(binding, SIEVE_ENTRY, values, extras) : ~0U;
+	if (targets)
+		emit_to(binding, targets, values, NULL);
 }
 
 /* The shorter routes each have a function, so that none saves the registers that another needs. */
@@ -161,50 +163,30 @@ static __attribute__((noinline)) void emit_one_run(struct binding *binding, cons
 	if (unlikely(size > STAGE_SIZE ||
 		     !writer_prepare(target->attachment, target->type, size, &commit) ||
 		     !rseq_commit_sandwich(&commit, &parts)))
-		emit_large(binding, values, NULL);
+		emit_large(binding, 1, values, NULL);
 }
 
-static __attribute__((noinline)) void emit_first(struct binding *binding, const uint64_t *values)
+static always_inline void emit_by_route(struct binding *binding, const uint64_t *values)
 {
-	thread_refresh();
-	emit(binding, values, NULL);
+	if (unlikely(!thread_is_current() || binding->plan.route == ROUTE_GENERAL))
+		emit_general(binding, values);
+	else if (binding->plan.route == ROUTE_NUMBERS)
+		emit_numbers(binding, values);
+	else
+		emit_one_run(binding, values);
+}
+
+static __attribute__((noinline)) void emit_filtered(struct binding *binding, const uint64_t *values)
+{
+	if (program_run(&binding->plan.filter, values, NULL))
+		emit_by_route(binding, values);
 }
 
 void weft_emit_(struct weft_event_ *event, const uint64_t *values)
 {
 	struct binding *binding = binding_of(event);
-	if (unlikely(!thread_is_current()))
-		emit_first(binding, values);
-	else if (binding->plan.route == ROUTE_NUMBERS)
-		emit_numbers(binding, values);
-	else if (likely(binding->plan.route == ROUTE_ONE_RUN))
-		emit_one_run(binding, values);
+	if (unlikely(binding->plan.filter.code))
+		emit_filtered(binding, values);
 	else
-		emit(binding, values, NULL);
-}
-
-void weft_begin_(struct weft_event_ *event, const uint64_t *values, struct weft_span *span)
-{
-	struct binding *binding = binding_of(event);
-	thread_enter();
-	struct span_state state = { .id = thread_new_span_id() };
-	emit(binding, values, &state);
-	__builtin_memcpy(span->state_, &state, sizeof(state));
-	// The exit goes to the sessions that saw the entry, whatever has been posted since.
-	span->binding_ = binding;
-}
-
-void weft_end_(struct weft_span *span, int64_t ret)
-{
-	thread_enter();
-	struct binding *binding = (struct binding *)span->binding_;
-	span->binding_ = NULL;
-	struct span_state state;
-	__builtin_memcpy(&state, span->state_, sizeof(state));
-	for (unsigned i = 0; i < binding->plan.target_count; i++) {
-		const struct target *target = &binding->targets[i];
-		uint64_t fields[4] = { state.id, *span_began(&state, binding, i), ret };
-		writer_put_staged(binding, target->attachment, target->exit_type, fields,
-				  3 * sizeof(*fields));
-	}
+		emit_by_route(binding, values);
 }

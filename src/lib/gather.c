@@ -5,7 +5,7 @@
 /* The greatest length to which the longer fields can be cut, so that all of them fit in room. */
 static size_t fair_length(const struct plan *plan, const struct piece *fields, size_t room)
 {
-	size_t low = 0, high = EVENT_BYTES_MAX;
+	size_t low = 0, high = room;
 	for (size_t length = high; low < high; length = (low + high + 1) / 2) {
 		size_t total = 0;
 		for (unsigned i = 0; i < plan->field_count; i++)
@@ -18,11 +18,10 @@ static size_t fair_length(const struct plan *plan, const struct piece *fields, s
 	return low;
 }
 
-void gather_fields(struct gather *gather, const struct plan *plan, const uint64_t *span_id,
-		   const uint64_t *values)
+void gather_fields(struct gather *gather, const struct plan *plan, size_t room,
+		   const uint64_t *span_id, const uint64_t *values)
 {
 	struct piece fields[DECLARED_FIELDS_MAX];
-	size_t room = EVENT_BYTES_MAX;
 	for (unsigned i = 0; i < plan->field_count; i++) {
 		if (plan->shapes[i] == SHAPE_NUMBER) {
 			fields[i] = (struct piece){ values++, plan->sizes[i] };

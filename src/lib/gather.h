@@ -9,9 +9,10 @@ struct gather {
 	uint32_t lengths[DECLARED_FIELDS_MAX];
 };
 
-/* Cuts the longest fields if need be. span_id may be NULL; it and values are borrowed. */
-void gather_fields(struct gather *gather, const struct plan *plan, const uint64_t *span_id,
-		   const uint64_t *values);
+/* Cuts the longest fields so that all fit room, their lengths aside. span_id may be NULL; it and
+ * values are borrowed. */
+void gather_fields(struct gather *gather, const struct plan *plan, size_t room,
+		   const uint64_t *span_id, const uint64_t *values);
 
 /* Reads a field that is no number from the arguments, and moves past it. */
 static always_inline struct piece field_take(bool is_string, size_t element_size,

@@ -70,6 +70,7 @@ static void log_name(bool is_main)
 	struct name_entry entry = { .writer = this_thread.writer };
 	entry.time = thread_now(POSTED_MONOTONIC);
 	syscall(SYS_prctl, PR_GET_NAME, entry.thread, 0L, 0L, 0L);
+	__builtin_memcpy(this_thread.name, entry.thread, NAME_SIZE);
 	__builtin_memcpy(entry.process, is_main ? entry.thread : startup_get()->name, NAME_SIZE);
 	attachments_visit(attachment_log_name, &entry);
 }

@@ -19,6 +19,7 @@ struct thread {
 	int64_t time_offset;
 	clock_function *clock;
 	_Atomic uint64_t next_span_id;
+	char name[NAME_SIZE];
 	uint32_t locked_ring; /* the one to try first */
 };
 

@@ -42,13 +42,18 @@ static char *copy_bytes(char *into, const char *from, size_t size)
 	return into;
 }
 
+char *pieces_copy(char *into, const struct piece *pieces)
+{
+	for (; pieces->data; pieces++)
+		into = copy_bytes(into, pieces->data, pieces->size);
+	return into;
+}
+
 static void commit_locked(const struct commit *commit, const struct piece *pieces)
 {
 	*(struct record_header *)commit->into =
 		(struct record_header){ commit->tag, commit->time, commit->writer };
-	char *at = commit->into + sizeof(struct record_header);
-	for (; pieces->data; pieces++)
-		at = copy_bytes(at, pieces->data, pieces->size);
+	pieces_copy(commit->into + sizeof(struct record_header), pieces);
 	if (record_type(commit->tag) >= RECORD_FIRST_EVENT)
 		__builtin_memcpy(commit->into + record_size(commit->tag) - sizeof(commit->cpu),
 				 &commit->cpu, sizeof(commit->cpu));
@@ -142,11 +147,13 @@ static enum outcome locked_step(struct attempt *attempt)
 	return full_ring < count ? FULL : AGAIN;
 }
 
-static uint32_t current_cpu(const struct attachment *attachment)
+uint32_t writer_cpu(const struct attachment *attachment)
 {
 	if (rseq_available())
 		return rseq_area(attachment->rseq_offset)->cpu_id;
+	int saved = errno;
 	int cpu = sched_getcpu();
+	errno = saved;
 	return cpu < 0 ? 0 : cpu;
 }
 
@@ -161,7 +168,7 @@ static enum outcome attempt_write(struct attempt *attempt)
 	enum outcome outcome = AGAIN;
 	int attempts = attachment->buffer.mode == BUFFER_LOCKED ? LOCKED_PASSES_MAX : ATTEMPTS_MAX;
 	for (int i = 0; i < attempts && outcome == AGAIN; i++) {
-		attempt->index = attempt->cpu = current_cpu(attachment);
+		attempt->index = attempt->cpu = writer_cpu(attachment);
 		enum cpu_role role = cpu_role(attachment, attempt->cpu);
 		if (role == CPU_EXCLUDED)
 			outcome = EXCLUDED;
@@ -201,7 +208,7 @@ static _Atomic uint64_t *deliver(struct attempt *attempt, enum outcome *outcome)
 	const struct buffer *buffer = &attachment->buffer;
 	*outcome = EXCLUDED;
 	if (attempt->type == TYPE_UNSELECTED ||
-	    cpu_role(attachment, current_cpu(attachment)) == CPU_EXCLUDED)
+	    cpu_role(attachment, writer_cpu(attachment)) == CPU_EXCLUDED)
 		return NULL;
 	*outcome = NO_RING;
 	if (!buffer->header)

@@ -20,6 +20,10 @@ uint64_t writer_put(struct binding *binding, const struct attachment *attachment
 uint64_t writer_put_one(struct binding *binding, const struct attachment *attachment, uint32_t type,
 			const void *fields, uint32_t size);
 
+uint32_t writer_cpu(const struct attachment *attachment);
+/* Gives the end of the copy. */
+char *pieces_copy(char *into, const struct piece *pieces);
+
 /* The most that can be staged. A stage has 16 bytes more, for copies that overrun. */
 enum { STAGE_SIZE = 384, PREFETCH_DISTANCE = 2048 };
 

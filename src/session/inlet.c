@@ -247,6 +247,7 @@ void inlet_finish(struct inlet *inlet, bool cpus_visited)
 	bool quiet = await_quiet(inlet);
 	inlet->names_before = UINT64_MAX;
 	inlet_drain(inlet, true);
+	app_types_load_all(&inlet->transcoder.types);
 	for (uint32_t i = 0; i < buffer->ring_count; i++) {
 		struct lane *lane = &inlet->lanes[i];
 		if (!lane->stream)

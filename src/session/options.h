@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/units.h"
-#include "event/rule.h"
+#include "expr/rule.h"
 
 enum scope_kind { SCOPE_NONE, SCOPE_COMMAND, SCOPE_PIDS, SCOPE_CGROUP, SCOPE_ALL };
 

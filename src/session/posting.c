@@ -15,11 +15,16 @@ static struct error *post_rules(struct posting *posting, const struct rules *rul
 			.exclusions_length = rule->exclusions.length,
 			.level_min = rule->level_min,
 			.level_max = rule->level_max,
+			.node_count = rule->filter.node_count,
+			.filter_length = rule->filter.text.length,
 		};
 		text_add(&text, &posted, sizeof(posted));
+		text_add(&text, rule->filter.nodes,
+			 rule->filter.node_count * sizeof(struct expr_node));
+		text_add(&text, rule->filter.text.data, rule->filter.text.length);
 		text_add(&text, rule->names.data, rule->names.length);
 		text_add(&text, rule->exclusions.data, rule->exclusions.length);
-		while (text.length % 4)
+		while (text.length % 8)
 			text_putc(&text, '\0');
 	}
 	if (text.length > POSTED_RULES_MAX)

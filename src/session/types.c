@@ -35,7 +35,7 @@ static struct app_type *parse_entry(struct app_types *types, struct cursor *body
 	const char *text = cursor_string(body);
 	struct declaration declaration;
 	if (!text || !declaration_parse(text, &declaration) || declaration.level == LEVEL_ANY ||
-	    half > HALF_EXIT || declaration.is_span != (half != HALF_WHOLE))
+	    half > HALF_PAIR || declaration.is_span != (half != HALF_WHOLE))
 		return NULL;
 	scoped(event_type_destroy) struct event_type type;
 	event_type_init(&type, &declaration, half);
@@ -64,6 +64,13 @@ const struct app_type *app_types_load(struct app_types *types, uint32_t slot)
 	types->known[slot] = parse_entry(types, &body, entry->half);
 	types->refused[slot] = !types->known[slot];
 	return types->known[slot];
+}
+
+void app_types_load_all(struct app_types *types)
+{
+	for (uint32_t slot = RECORD_FIRST_EVENT; slot < CATALOG_SLOTS; slot++)
+		app_types_get(types, slot);
+	ctf_writer_flush(types->writer);
 }
 
 void app_types_destroy(struct app_types *types)

@@ -10,7 +10,7 @@ struct app_type {
 	bool only_numbers;
 	uint32_t size; /* of the fields, if they are only numbers */
 	unsigned field_count;
-	struct field_type fields[DECLARED_FIELDS_MAX + 1];
+	struct field_type fields[DECLARED_FIELDS_MAX + 3];
 };
 
 struct app_types {
@@ -22,6 +22,8 @@ struct app_types {
 };
 
 const struct app_type *app_types_load(struct app_types *types, uint32_t slot);
+/* So that the trace also names the types whose events were all filtered out or lost. */
+void app_types_load_all(struct app_types *types);
 void app_types_destroy(struct app_types *types);
 
 /* Adds the type to the trace the first time. NULL if the catalog has no such type. */

@@ -78,13 +78,15 @@ struct posted_process {
 	uint64_t end;	 /* by when it was gone, and its id free for another; or 0 */
 };
 
-/* Followed by the names and the exclusions, and padded to a multiple of 4 bytes. */
+/* Followed by the filter's nodes and text, the names and the exclusions, up to a multiple of 8. */
 struct posted_rule {
 	uint16_t names_length;
 	uint16_t exclusions_length;
 	uint8_t level_min;
 	uint8_t level_max;
-	uint16_t spare;
+	uint16_t node_count;
+	uint16_t filter_length;
+	uint16_t spare[3];
 };
 
 struct posting {

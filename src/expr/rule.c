@@ -1,15 +1,17 @@
-#include "event/rule.h"
+#include "expr/rule.h"
 
 #include <stdlib.h>
 
 #include "base/nearest.h"
 #include "event/level.h"
 #include "event/selector.h"
+#include "expr/typed.h"
 
 static void rule_destroy(struct rule *rule)
 {
 	text_destroy(&rule->names);
 	text_destroy(&rule->exclusions);
+	filter_destroy(&rule->filter);
 }
 
 void rules_destroy(struct rules *rules)
@@ -31,12 +33,20 @@ struct error *rules_select(struct rules *rules, const char *selector)
 	rule->level_min = rules->common.level_min;
 	rule->level_max = rules->common.level_max;
 	text_puts(&rule->exclusions, text_string(&rules->common.exclusions));
+	filter_copy(&rule->filter, &rules->common.filter);
 	return selector_parse(selector, &rule->names);
 }
 
 struct error *rules_exclude(struct rules *rules, const char *patterns)
 {
 	return selector_parse_exclusions(patterns, &latest(rules)->exclusions);
+}
+
+struct error *rules_filter(struct rules *rules, const char *expression)
+{
+	struct filter *filter = &latest(rules)->filter;
+	struct error *err = filter_add(filter, expression);
+	return err ? err : filter_check(filter);
 }
 
 struct error *rules_set_level(struct rules *rules, const char *level, bool only)
@@ -72,6 +82,36 @@ bool rules_select_type(const struct rules *rules, const struct event_type *type)
 			return true;
 	}
 	return false;
+}
+
+/* Either half of a span may name the other's fields. */
+static bool rule_reaches(const struct rule *rule, const struct event_type *type)
+{
+	struct matcher matcher = rule_matcher(rule);
+	struct event_name name = event_type_name(type);
+	struct event_name other = name;
+	if (name.half)
+		other.half = name.half == HALF_ENTRY ? HALF_EXIT : HALF_ENTRY;
+	return matcher_selects(&matcher, &name, type->level) ||
+	       matcher_selects(&matcher, &other, type->level);
+}
+
+struct error *rules_check_filters(const struct rules *rules, const struct event_type *const *types,
+				  size_t count, bool check_names)
+{
+	struct error *err = NULL;
+	for (const struct rule *rule = rules->items; rule < rules->items + rules->count && !err;
+	     rule++) {
+		scoped_free const struct event_type **reached = NULL;
+		size_t reached_count = 0;
+		for (size_t i = 0; rule->filter.node_count && i < count; i++)
+			if (rule_reaches(rule, types[i]))
+				*array_push(reached, reached_count) = types[i];
+		err = filter_check_types(&rule->filter, reached, reached_count);
+		if (!err && check_names)
+			err = filter_check_names(&rule->filter, reached, reached_count);
+	}
+	return err;
 }
 
 bool rule_next_pattern(const struct text *list, struct word *pattern)

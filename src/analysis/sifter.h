@@ -1,0 +1,16 @@
+/* Applies rules to a trace's events, with the meaning that they would have had while recording. */
+#pragma once
+
+#include "ctf/reader.h"
+#include "expr/rule.h"
+
+struct sifter;
+
+/* Both are borrowed. */
+struct sifter *sifter_create(const struct rules *rules, const struct reader *reader);
+void sifter_destroy(struct sifter *sifter);
+/*
+ * Takes every event, in order. Gives it back, or NULL, or for a filter on a span's exit an exit
+ * that has the entry's fields too. That holds until the next call.
+ */
+const struct event *sifter_pass(struct sifter *sifter, const struct event *event);

@@ -1,0 +1,399 @@
+#include "expr/bind.h"
+
+/* The kinds of program.h, and one for what has no value and so suits any operator. */
+enum { KIND_ABSENT = KIND_FLOAT + 1 };
+
+/* The jumps to a place that is not yet known, chained through their targets. */
+struct jumps {
+	uint16_t last; /* the latest jump, plus 1 */
+};
+
+/* Where a node is, and the first register that it may use. Each level takes at most one more. */
+struct site {
+	struct expr_node node;
+	unsigned depth;
+	unsigned reg;
+};
+
+static unsigned put_value(struct binder *binder, struct site site, struct jumps *unavailable);
+static void put_test(struct binder *binder, struct site site, bool when, struct jumps *target);
+
+struct word expr_word(const struct expr *expr, struct expr_node node)
+{
+	bool fits = (size_t)node.left + node.right <= expr->text_size;
+	return (struct word){ expr->text + (fits ? node.left : 0), fits ? node.right : 0 };
+}
+
+static struct site descend(struct binder *binder, struct site parent, unsigned index, unsigned more)
+{
+	struct site site = { .depth = parent.depth + 1, .reg = parent.reg + more };
+	if (index < binder->expr->node_count && site.depth <= EXPR_DEPTH_MAX && binder->budget) {
+		site.node = binder->expr->nodes[index];
+		binder->budget--;
+	} else {
+		binder->failed = true;
+	}
+	return site;
+}
+
+/* NULL while measuring. target may be NULL. */
+static struct instruction *put(struct binder *binder, struct instruction instruction,
+			       struct jumps *target)
+{
+	struct program *program = &binder->program;
+	binder->failed |= program->length + 1 >= JUMP_ACCEPT ||
+			  (program->code && program->length >= binder->capacity);
+	if (binder->failed)
+		return NULL;
+	if (target) {
+		instruction.jump = target->last;
+		target->last = program->length + 1;
+	}
+	program->length++;
+	if (!program->code)
+		return NULL;
+	program->code[program->length - 1] = instruction;
+	return &program->code[program->length - 1];
+}
+
+static void resolve(struct binder *binder, struct jumps *label, uint16_t destination)
+{
+	while (binder->program.code && label->last) {
+		struct instruction *jump = &binder->program.code[label->last - 1];
+		label->last = jump->jump;
+		jump->jump = destination;
+	}
+}
+
+static void place(struct binder *binder, struct jumps *label)
+{
+	resolve(binder, label, binder->program.length);
+}
+
+/* why is NULL for a field that is only missing. */
+static unsigned put_absent(struct binder *binder, struct site site, const char *why,
+			   struct jumps *unavailable)
+{
+	if (why && !binder->clash) {
+		binder->clash = why;
+		binder->clash_place = site.node.place;
+	}
+	put(binder, (struct instruction){ .opcode = DO_JUMP }, unavailable);
+	return KIND_ABSENT;
+}
+
+static bool find(struct binder *binder, struct expr_node node, struct operand *ret)
+{
+	if (node.op != EXPR_NAME ||
+	    !binder->names->find(binder->names, node.detail, expr_word(binder->expr, node), ret))
+		return false;
+	binder->program.reads_extras |= ret->bank == BANK_EXTRAS;
+	return true;
+}
+
+static struct instruction reading(enum opcode opcode, unsigned reg, const struct operand *operand)
+{
+	return (struct instruction){ opcode, reg, .word = operand->word * BANKS + operand->bank };
+}
+
+static bool is_text(const struct operand *operand)
+{
+	return operand->type.shape == SHAPE_STRING || operand->type.shape == SHAPE_TEXT;
+}
+
+/* Narrower unsigned numbers count as signed, so that a difference can be negative. */
+static unsigned kind_of(struct field_type type)
+{
+	return type.style == STYLE_FLOAT	 ? KIND_FLOAT :
+	       type.size == 8 && !type.is_signed ? KIND_UNSIGNED :
+						   KIND_SIGNED;
+}
+
+static unsigned put_field(struct binder *binder, struct site site, struct jumps *unavailable)
+{
+	bool indexed = site.node.op == EXPR_INDEX;
+	struct site name = indexed ? descend(binder, site, site.node.left, 0) : site;
+	unsigned index = indexed ? put_value(binder, descend(binder, site, site.node.right, 0),
+					     unavailable) :
+				   KIND_SIGNED;
+	struct operand operand;
+	if (index == KIND_FLOAT)
+		return put_absent(binder, site, "an index must be an integer", unavailable);
+	if (!find(binder, name.node, &operand))
+		return put_absent(binder, site, NULL, unavailable);
+	if (is_text(&operand))
+		return put_absent(binder, name, "text can only be compared with text", unavailable);
+	if (indexed != (operand.type.shape != SHAPE_NUMBER))
+		return put_absent(binder, name,
+				  indexed ? "a number has no elements" : "an array needs an index",
+				  unavailable);
+
+	struct instruction load = reading(indexed ? DO_ELEMENT : DO_LOAD, site.reg, &operand);
+	load.size = operand.type.size;
+	load.detail = operand.type.is_signed;
+	put(binder, load, indexed ? unavailable : NULL);
+	if (operand.type.style == STYLE_FLOAT && operand.type.size == sizeof(float))
+		put(binder, (struct instruction){ .opcode = DO_WIDEN, .reg = site.reg }, NULL);
+	return kind_of(operand.type);
+}
+
+static void put_constant(struct binder *binder, unsigned reg, uint64_t value)
+{
+	put(binder, (struct instruction){ DO_CONSTANT, reg, .constant = value }, NULL);
+}
+
+/* Where one of two operands is a float, makes the other one too. */
+static void put_conversions(struct binder *binder, unsigned reg, unsigned kinds[2])
+{
+	for (unsigned i = 0; i < 2; i++) {
+		if (kinds[i] == KIND_FLOAT || kinds[!i] != KIND_FLOAT)
+			continue;
+		put(binder,
+		    (struct instruction){
+			    .opcode = DO_TO_FLOAT, .reg = reg + i, .detail = kinds[i] },
+		    NULL);
+		kinds[i] = KIND_FLOAT;
+	}
+}
+
+static unsigned put_operation(struct binder *binder, struct site site, struct jumps *unavailable)
+{
+	enum expr_op op = site.node.op;
+	bool is_unary = op == EXPR_NEGATE || op == EXPR_COMPLEMENT;
+	unsigned kinds[2] = { put_value(binder, descend(binder, site, site.node.left, 0),
+					unavailable),
+			      KIND_SIGNED };
+	if (is_unary) {
+		put_constant(binder, site.reg + 1, -1);
+		op = op == EXPR_NEGATE ? EXPR_MULTIPLY : EXPR_BIT_XOR;
+	} else {
+		kinds[1] =
+			put_value(binder, descend(binder, site, site.node.right, 1), unavailable);
+	}
+	if ((kinds[0] == KIND_FLOAT || kinds[1] == KIND_FLOAT) && op > EXPR_DIVIDE)
+		return put_absent(binder, site, "this operator takes only integers", unavailable);
+	if (kinds[0] == KIND_ABSENT || kinds[1] == KIND_ABSENT)
+		return KIND_ABSENT;
+
+	put_conversions(binder, site.reg, kinds);
+	bool is_shift = op == EXPR_SHIFT_LEFT || op == EXPR_SHIFT_RIGHT;
+	unsigned kind = is_shift || kinds[0] > kinds[1] ? kinds[0] : kinds[1];
+	put(binder,
+	    (struct instruction){
+		    .opcode = DO_OPERATE, .reg = site.reg, .detail = kind, .size = op },
+	    unavailable);
+	return site.node.op == EXPR_NEGATE && kind == KIND_UNSIGNED ? KIND_SIGNED : kind;
+}
+
+static bool is_test(enum expr_op op)
+{
+	return op == EXPR_NOT || op >= EXPR_COMPARE;
+}
+
+static unsigned put_value(struct binder *binder, struct site site, struct jumps *unavailable)
+{
+	enum expr_op op = site.node.op;
+	if (op <= EXPR_FLOAT) {
+		put_constant(binder, site.reg, site.node.value);
+		return op == EXPR_FLOAT	 ? KIND_FLOAT :
+		       op == EXPR_SIGNED ? KIND_SIGNED :
+					   KIND_UNSIGNED;
+	}
+	if (op == EXPR_STRING)
+		return put_absent(binder, site,
+				  "a string can only be compared with text or with an enum",
+				  unavailable);
+	if (op == EXPR_NAME || op == EXPR_INDEX)
+		return put_field(binder, site, unavailable);
+	if (!is_test(op))
+		return put_operation(binder, site, unavailable);
+
+	struct jumps is_false = { 0 }, done = { 0 };
+	put_test(binder, site, false, &is_false);
+	put_constant(binder, site.reg, 1);
+	put(binder, (struct instruction){ .opcode = DO_JUMP }, &done);
+	place(binder, &is_false);
+	put_constant(binder, site.reg, 0);
+	place(binder, &done);
+	return KIND_SIGNED;
+}
+
+struct comparison {
+	struct site sides[2];
+	unsigned orders;
+	bool when;
+	struct jumps *target;
+	struct jumps *unavailable;
+};
+
+static unsigned jumping_orders(const struct comparison *comparison)
+{
+	return comparison->when ? comparison->orders : ANY_ORDER & ~comparison->orders;
+}
+
+/* A field against the numbers from low to high, which are all equal to it. */
+static void put_range(struct binder *binder, const struct comparison *comparison,
+		      const struct operand *operand, __int128 low, __int128 high)
+{
+	bool is_signed = kind_of(operand->type) == KIND_SIGNED;
+	__int128 least = is_signed ? INT64_MIN : 0;
+	__int128 most = is_signed ? (__int128)INT64_MAX : (__int128)UINT64_MAX;
+	// Any set of orders is one stretch of numbers, or all but one.
+	unsigned orders = jumping_orders(comparison);
+	bool inside = (orders & (LESS | GREATER)) != (LESS | GREATER);
+	orders = inside ? orders : ~orders;
+	__int128 from = orders & LESS ? least : orders & EQUAL ? low : high + 1;
+	__int128 to = orders & GREATER ? most : orders & EQUAL ? high : low - 1;
+	from = from < least ? least : from;
+	to = to > most ? most : to;
+
+	struct instruction range = reading(DO_RANGE, 0, operand);
+	range.detail = inside == (from <= to);
+	range.constant = (uint64_t)from;
+	range.span = from <= to ? (uint64_t)(to - from) : UINT64_MAX;
+	put(binder, range, comparison->target);
+}
+
+static void put_text(struct binder *binder, struct site site, const struct operand *operand,
+		     unsigned reg)
+{
+	if (site.node.op != EXPR_STRING) {
+		struct instruction load = reading(DO_TEXT, reg, operand);
+		load.detail = operand->type.shape == SHAPE_TEXT;
+		put(binder, load, NULL);
+		return;
+	}
+	struct word text = expr_word(binder->expr, site.node);
+	struct jumps after = { 0 };
+	put(binder, (struct instruction){ DO_LITERAL, reg, .constant = text.length }, &after);
+	for (size_t at = 0; at < text.length; at += sizeof(struct instruction)) {
+		char *bytes = (char *)put(binder, (struct instruction){ 0 }, NULL);
+		for (size_t i = 0; bytes && i < sizeof(struct instruction) && at + i < text.length;
+		     i++)
+			bytes[i] = text.text[at + i];
+	}
+	place(binder, &after);
+}
+
+/* Takes the comparisons that are not of two computed numbers. Any constant is on the right. */
+static bool put_special(struct binder *binder, const struct comparison *comparison)
+{
+	const struct site *left = &comparison->sides[0], *right = &comparison->sides[1];
+	struct operand a = { 0 }, b = { 0 };
+	bool has_a = find(binder, left->node, &a), has_b = find(binder, right->node, &b);
+	bool is_string = right->node.op == EXPR_STRING;
+	bool a_is_integer = has_a && a.type.shape == SHAPE_NUMBER && a.type.style != STYLE_FLOAT;
+	int64_t low, high;
+
+	if (a_is_integer && right->node.op <= EXPR_UNSIGNED) {
+		__int128 value = right->node.op == EXPR_SIGNED ?
+					 (__int128)(int64_t)right->node.value :
+					 (__int128)right->node.value;
+		put_range(binder, comparison, &a, value, value);
+	} else if (a_is_integer && a.type.style == STYLE_ENUM && is_string) {
+		if (!binder->names->find_label(&a, expr_word(binder->expr, right->node), &low,
+					       &high))
+			put_absent(binder, *right, "the enum has no such label",
+				   comparison->unavailable);
+		else if (a.type.is_signed)
+			put_range(binder, comparison, &a, low, high);
+		else
+			put_range(binder, comparison, &a, (uint64_t)low, (uint64_t)high);
+	} else if ((left->node.op == EXPR_NAME && !has_a && (is_string || has_b)) ||
+		   (right->node.op == EXPR_NAME && !has_b && has_a)) {
+		put_absent(binder, *left, NULL, comparison->unavailable);
+	} else if (has_a && is_text(&a) && (is_string || (has_b && is_text(&b)))) {
+		put_text(binder, *left, &a, left->reg);
+		put_text(binder, *right, &b, left->reg + 2);
+		put(binder,
+		    (struct instruction){ DO_MATCH, left->reg, is_string,
+					  .constant = jumping_orders(comparison) },
+		    comparison->target);
+	} else {
+		return false;
+	}
+	return true;
+}
+
+/* Anything that is no comparison is compared with 0. */
+static void put_comparison(struct binder *binder, struct site site, bool when, struct jumps *target)
+{
+	struct jumps is_false = { 0 };
+	struct comparison comparison = { { site, { .reg = site.reg } },
+					 ANY_ORDER & ~EQUAL,
+					 when,
+					 target,
+					 when ? &is_false : target };
+	struct site *sides = comparison.sides;
+	if (site.node.op == EXPR_COMPARE) {
+		struct site left = descend(binder, site, site.node.left, 0);
+		struct site right = descend(binder, site, site.node.right, 0);
+		unsigned orders = site.node.detail;
+		bool swap = left.node.op <= EXPR_STRING;
+		sides[swap] = left;
+		sides[!swap] = right;
+		comparison.orders = !swap ? orders :
+					    (orders & ~(LESS | GREATER)) |
+						    (orders & LESS ? GREATER : 0) |
+						    (orders & GREATER ? LESS : 0);
+	}
+	if (!put_special(binder, &comparison)) {
+		sides[1].reg++;
+		unsigned kinds[2];
+		for (int i = 0; i < 2; i++)
+			kinds[i] = put_value(binder, sides[i], comparison.unavailable);
+		put_conversions(binder, site.reg, kinds);
+		put(binder,
+		    (struct instruction){ DO_COMPARE, site.reg, kinds[0], kinds[1],
+					  .constant = jumping_orders(&comparison) },
+		    target);
+	}
+	place(binder, &is_false);
+}
+
+/* Jumps if the node's truth is when, and otherwise goes on. */
+static void put_test(struct binder *binder, struct site site, bool when, struct jumps *target)
+{
+	enum expr_op op = site.node.op;
+	if (op > EXPR_OR) {
+		binder->failed = true;
+	} else if (op == EXPR_NOT) {
+		put_test(binder, descend(binder, site, site.node.left, 0), !when, target);
+	} else if (op == EXPR_AND || op == EXPR_OR) {
+		bool decisive = op == EXPR_OR;
+		struct jumps other = { 0 };
+		put_test(binder, descend(binder, site, site.node.left, 0), decisive,
+			 decisive == when ? target : &other);
+		put_test(binder, descend(binder, site, site.node.right, 0), when, target);
+		place(binder, &other);
+	} else {
+		put_comparison(binder, site, when, target);
+	}
+}
+
+void binder_add(struct binder *binder, const struct expr *expr)
+{
+	struct jumps accept = { 0 };
+	binder->expr = expr;
+	binder->budget = EXPR_TERMS_MAX;
+	if (expr->node_count)
+		put_test(binder, descend(binder, (struct site){ 0 }, expr->node_count - 1, 0), true,
+			 &accept);
+	else
+		put(binder, (struct instruction){ .opcode = DO_JUMP }, &accept);
+	resolve(binder, &accept, JUMP_ACCEPT);
+}
+
+bool expr_needs_exit(const struct expr *expr)
+{
+	for (size_t i = 0; i < expr->node_count; i++) {
+		struct expr_node node = expr->nodes[i];
+		struct word name = expr_word(expr, node);
+		if (node.op == EXPR_NAME &&
+		    (node.detail == NAME_EXIT ||
+		     (node.detail == NAME_FIELD &&
+		      (word_equals(name, "duration") || word_equals(name, "ret")))))
+			return true;
+	}
+	return false;
+}

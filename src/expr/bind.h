@@ -1,0 +1,55 @@
+/*
+ * Checks an expression's types against an event type, and turns it into a program. libweft shares
+ * this, so it allocates nothing, and is safe on an expression that is nonsense or is being
+ * rewritten.
+ *
+ * A comparison that names a missing field, or whose types clash, is false.
+ */
+#pragma once
+
+#include "event/declaration.h"
+#include "expr/program.h"
+
+struct operand {
+	struct field_type type;
+	enum bank bank;
+	unsigned word;
+	const void *labels; /* for find_label */
+};
+
+/* How an event type answers to names. */
+struct names {
+	bool (*find)(const struct names *names, enum expr_scope scope, struct word name,
+		     struct operand *ret);
+	bool (*find_label)(const struct operand *operand, struct word label, int64_t *low,
+			   int64_t *high);
+};
+
+/* Zero all but the first three. With no code, it only measures. */
+struct binder {
+	const struct names *names;
+	struct program program;
+	uint32_t capacity;
+
+	const char *clash; /* the first, or NULL */
+	unsigned clash_place;
+	bool failed; /* the program is unusable */
+
+	const struct expr *expr;
+	unsigned budget;
+};
+
+/* Adds to the program: accept the event if this is true. */
+void binder_add(struct binder *binder, const struct expr *expr);
+/* Whether it names what only the exit of a pair has. */
+bool expr_needs_exit(const struct expr *expr);
+/* The text of a name or a string. */
+struct word expr_word(const struct expr *expr, struct expr_node node);
+
+static inline bool word_equals(struct word word, const char *text)
+{
+	size_t i = 0;
+	while (i < word.length && text[i] && word.text[i] == text[i])
+		i++;
+	return i == word.length && !text[i];
+}

@@ -1,0 +1,22 @@
+/* Parses expressions: LTTng's filter language, with arithmetic, `in` and units. */
+#pragma once
+
+#include "base/error.h"
+#include "base/text.h"
+#include "expr/tree.h"
+
+/* Expressions that must all be true. All zeros is none. */
+struct filter {
+	struct expr_node *nodes;
+	size_t node_count;
+	struct text text; /* each ends with a NUL */
+	unsigned depth;
+	unsigned terms;
+};
+
+struct error *filter_add(struct filter *filter, const char *source);
+void filter_copy(struct filter *into, const struct filter *from);
+void filter_destroy(struct filter *filter);
+struct expr filter_expr(const struct filter *filter);
+/* Says which expression, and which column of it, an error is about. */
+struct error *filter_locate(const struct filter *filter, size_t place, struct error *err);

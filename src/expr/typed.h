@@ -1,0 +1,24 @@
+/* Filters on event types as traces and ELF notes describe them. */
+#pragma once
+
+#include "event/type.h"
+#include "expr/bind.h"
+#include "expr/parse.h"
+
+/* Field i is words 2i and 2i + 1 of BANK_FIELDS, and a string is counted like text. */
+struct typed_names {
+	struct names names;
+	const struct event_type *type;
+	bool lacks_context[2]; /* vpid and vtid */
+};
+
+struct typed_names typed_names(const struct event_type *type);
+void typed_words(const struct event_type *type, const struct value *values, uint64_t *words);
+
+/* What is wrong with a filter whatever it is used on. */
+struct error *filter_check(const struct filter *filter);
+/* A name that none of these types has, or types that clash on all those that have the names. */
+struct error *filter_check_names(const struct filter *filter, const struct event_type *const *types,
+				 size_t count);
+struct error *filter_check_types(const struct filter *filter, const struct event_type *const *types,
+				 size_t count);

@@ -1,0 +1,169 @@
+#include "lib/sieve.h"
+
+#include <sys/param.h>
+
+#include "event/match.h"
+#include "lib/arena.h"
+#include "lib/catalog.h"
+#include "lib/writer.h"
+
+enum { BUCKETS = 256 };
+
+static struct sieve *_Atomic buckets[BUCKETS];
+
+struct rule {
+	struct matcher matcher;
+	struct expr filter;
+};
+
+static bool next_rule(const struct posting *posting, size_t *at, struct rule *ret)
+{
+	size_t size = MIN(posting->rules_size, POSTED_RULES_MAX);
+	if (*at + sizeof(struct posted_rule) > size)
+		return false;
+	struct posted_rule rule = *(const struct posted_rule *)(posting->rules + *at);
+	const struct expr_node *nodes = (const void *)(posting->rules + *at + sizeof(rule));
+	const char *text = (const char *)(nodes + rule.node_count);
+	const char *names = text + rule.filter_length;
+	*at = align_up(names + rule.names_length + rule.exclusions_length - posting->rules, 8);
+	ret->filter = (struct expr){ nodes, rule.node_count, text, rule.filter_length };
+	ret->matcher = (struct matcher){
+		.names = { names, rule.names_length },
+		.exclusions = { names + rule.names_length, rule.exclusions_length },
+		.level_min = rule.level_min,
+		.level_max = rule.level_max,
+	};
+	return *at <= size;
+}
+
+static bool rule_bears_on(const struct rule *rule, const struct declaration *declaration,
+			  enum sifting sifting)
+{
+	struct event_name name = { declaration->provider, declaration->name, HALF_WHOLE };
+	if (declaration->is_span)
+		name.half = sifting == SIEVE_ENTRY ? HALF_ENTRY : HALF_EXIT;
+	bool is_its_turn = declaration->is_span ?
+				   expr_needs_exit(&rule->filter) == (sifting == SIEVE_PAIR) :
+				   sifting == SIEVE_ENTRY;
+	return is_its_turn && matcher_selects(&rule->matcher, &name, declaration->level);
+}
+
+struct selection posting_select(const struct posting *posting,
+				const struct declaration *declaration)
+{
+	struct selection selection = { 0 };
+	bool always[SIEVES] = { false };
+	struct rule rule;
+	for (size_t at = 0; next_rule(posting, &at, &rule);) {
+		for (int sifting = 0; sifting < SIEVES; sifting++) {
+			bool bears = rule_bears_on(&rule, declaration, sifting);
+			selection.any[sifting] |= bears;
+			always[sifting] |= bears && !rule.filter.node_count;
+		}
+	}
+	selection.any[SIEVE_PAIR] &= !always[SIEVE_FOLLOWER];
+	for (int sifting = 0; sifting < SIEVES; sifting++)
+		selection.needs_sieve |= selection.any[sifting] && !always[sifting];
+	return selection;
+}
+
+struct declared_names {
+	struct names names;
+	const struct weft_event_ *event;
+	const struct declaration *declaration;
+	enum half half;
+};
+
+static bool find_field(const struct names *names, enum expr_scope scope, struct word name,
+		       struct operand *ret)
+{
+	const struct declared_names *declared = (const struct declared_names *)names;
+	if (extra_find(scope, name, declared->half, ret))
+		return true;
+	if (scope != NAME_FIELD && (scope != NAME_ENTRY || !declared->half))
+		return false;
+
+	const char *fields = declared->declaration->fields;
+	const struct weft_label_ *const *labels = declared->event->labels;
+	for (unsigned i = 0, word = 0; i < declared->declaration->field_count; i++) {
+		*ret = (struct operand){ declared->declaration->types[i], BANK_FIELDS, word, NULL };
+		if (ret->type.style == STYLE_ENUM)
+			ret->labels = *labels++;
+		// A span keeps its strings without their NULs.
+		if (ret->type.shape == SHAPE_STRING && declared->half == HALF_PAIR)
+			ret->type.shape = SHAPE_TEXT;
+		struct word own = declaration_next_field(&fields);
+		if (own.length == name.length && same_bytes(own.text, name.text, name.length))
+			return true;
+		word += ret->type.shape == SHAPE_NUMBER || ret->type.shape == SHAPE_STRING ? 1 : 2;
+	}
+	return false;
+}
+
+static bool find_label(const struct operand *operand, struct word name, int64_t *low, int64_t *high)
+{
+	const struct weft_label_ *label = operand->labels;
+	while (label->label && !word_equals(name, label->label))
+		label++;
+	*low = *high = label->value;
+	return label->label;
+}
+
+/* Measures the program, and then writes it. */
+static bool compile(const struct posting *posting, const struct declared_names *names,
+		    enum sifting sifting, struct program *program)
+{
+	struct binder binder = { .names = &names->names };
+	for (;;) {
+		struct rule rule;
+		for (size_t at = 0; next_rule(posting, &at, &rule);)
+			if (rule_bears_on(&rule, names->declaration, sifting))
+				binder_add(&binder, &rule.filter);
+		*program = binder.program;
+		if (binder.failed || program->code || !program->length)
+			return !binder.failed;
+		binder = (struct binder){ .names = &names->names, .capacity = program->length };
+		binder.program.code = arena_allocate(program->length * sizeof(*program->code));
+		if (!binder.program.code)
+			return false;
+	}
+}
+
+const struct sieve *sieve_get(const struct offer *offer, const struct attachment *attachment,
+			      const struct weft_event_ *event,
+			      const struct declaration *declaration)
+{
+	uint64_t hash = catalog_hash(event, declaration);
+	struct sieve *_Atomic *bucket = &buckets[((hash ^ attachment->session) >> 24) % BUCKETS];
+	struct sieve *first = atomic_load(bucket);
+	for (const struct sieve *known = first; known; known = known->next)
+		if (known->attachment == attachment && known->event_hash == hash)
+			return known;
+
+	struct sieve *sieve = arena_allocate(sizeof(*sieve));
+	struct declared_names names = {
+		{ find_field, find_label }, event, declaration, HALF_WHOLE
+	};
+	for (int sifting = 0; sifting < SIEVES; sifting++) {
+		if (declaration->is_span)
+			names.half = sifting == SIEVE_PAIR ? HALF_PAIR : HALF_ENTRY;
+		if (!sieve || !compile(offer->posting, &names, sifting, &sieve->programs[sifting]))
+			return NULL;
+	}
+	if (!offer_stands(offer))
+		return NULL;
+	sieve->attachment = attachment;
+	sieve->event_hash = hash;
+	do
+		sieve->next = first;
+	while (!atomic_compare_exchange_weak(bucket, &first, sieve));
+	return sieve;
+}
+
+void sieve_read_contexts(const struct attachment *attachment, uint64_t extras[EXTRAS])
+{
+	extras[EXTRA_VPID] = writer_pid(this_thread.writer);
+	extras[EXTRA_VTID] = writer_tid(this_thread.writer);
+	extras[EXTRA_CPU] = writer_cpu(attachment);
+	extras[EXTRA_PROCNAME] = (uintptr_t)this_thread.name;
+}

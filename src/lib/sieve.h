@@ -1,0 +1,37 @@
+/* A session's rules as they bear on one event: which halves they select, and by what filters. */
+#pragma once
+
+#include <weft.h>
+
+#include "expr/extras.h"
+#include "lib/attachment.h"
+
+/* What a span's filters decide, and when. A plain event has only the first. */
+enum sifting {
+	SIEVE_ENTRY,	/* at the entry: whether to record it */
+	SIEVE_FOLLOWER, /* at the entry: whether to record the exit */
+	SIEVE_PAIR,	/* at the exit, if not: whether to record it with the entry's fields */
+	SIEVES,
+};
+
+/* It never changes once it is published. A session's rules do not either. */
+struct sieve {
+	struct program programs[SIEVES];
+	const struct attachment *attachment;
+	uint64_t event_hash;
+	struct sieve *next;
+};
+
+struct selection {
+	bool any[SIEVES];
+	bool needs_sieve;
+};
+
+struct selection posting_select(const struct posting *posting,
+				const struct declaration *declaration);
+/* NULL if memory has run out, or the offer no longer stands. */
+const struct sieve *sieve_get(const struct offer *offer, const struct attachment *attachment,
+			      const struct weft_event_ *event,
+			      const struct declaration *declaration);
+/* Sets the contexts among the extras. It needs thread_enter() first. */
+void sieve_read_contexts(const struct attachment *attachment, uint64_t extras[EXTRAS]);

@@ -1,0 +1,126 @@
+/* The calls that weft.h makes for a span that is selected. */
+#include <weft.h>
+
+#include "lib/emit.h"
+
+enum { KEPT_SIZE = 168 };
+
+struct __attribute__((may_alias)) span {
+	struct span_mark mark;
+	target_set followers; /* that get the exit */
+	target_set undecided; /* whose filter is evaluated at the exit; only for them is the rest
+				 set */
+	uint64_t began_ns;
+	uint32_t kept_size;
+	bool is_cut;
+	char kept[KEPT_SIZE]; /* the entry's fields, as a ring stores them */
+};
+
+_Static_assert(sizeof(struct span) <= sizeof(((struct weft_span *)0)->state_), "a span must hold "
+									       "its state");
+
+static __attribute__((noinline)) void keep_fields(struct span *span, const struct plan *plan,
+						  const uint64_t *values)
+{
+	size_t room = KEPT_SIZE;
+	for (unsigned i = 0; i < plan->field_count; i++)
+		room -= plan->shapes[i] == SHAPE_NUMBER ? 0 : sizeof(uint32_t);
+	struct gather gather;
+	gather_fields(&gather, plan, room, NULL, values);
+	span->kept_size = pieces_copy(span->kept, gather.pieces) - span->kept;
+	span->is_cut = gather.payload.is_cut;
+	span->began_ns = thread_now(POSTED_MONOTONIC);
+}
+
+static __attribute__((noinline)) target_set sift_entry(struct binding *binding,
+						       const uint64_t *values, struct span *span)
+{
+	uint64_t extras[EXTRAS] = { [EXTRA_SPAN_ID] = span->mark.id };
+	target_set entries = emit_sift(binding, SIEVE_ENTRY, values, extras);
+	span->followers = emit_sift(binding, SIEVE_FOLLOWER, values, extras);
+	for (unsigned i = 0; i < binding->plan.target_count; i++) {
+		const struct target *target = &binding->targets[i];
+		if (span->followers >> i & 1 && !(entries >> i & 1))
+			*span_began(&span->mark, binding, i) =
+				thread_now(target->attachment->clock);
+		if (!(span->followers >> i & 1) && target->pair_type != TYPE_UNSELECTED)
+			span->undecided |= 1U << i;
+	}
+	if (span->undecided)
+		keep_fields(span, &binding->plan, values);
+	return entries;
+}
+
+void weft_begin_(struct weft_event_ *event, const uint64_t *values, struct weft_span *into)
+{
+	struct binding *binding = binding_of(event);
+	thread_enter();
+	struct span *span = (struct span *)into->state_;
+	span->mark.id = thread_new_span_id();
+	span->followers = ~0U;
+	span->undecided = 0;
+	target_set entries = binding->plan.has_sieves ? sift_entry(binding, values, span) : ~0U;
+	if (entries)
+		emit_to(binding, entries, values, &span->mark);
+	// The exit goes to the sessions that saw the entry, whatever has been posted since.
+	into->binding_ = span->followers || span->undecided ? binding : NULL;
+}
+
+static void recall_fields(const struct span *span, const struct plan *plan, uint64_t *words)
+{
+	const char *at = span->kept;
+	for (unsigned i = 0; i < plan->field_count; i++) {
+		uint32_t size = plan->sizes[i];
+		if (plan->shapes[i] == SHAPE_NUMBER) {
+			bool is_negative = plan->signed_fields >> i & 1 && at[size - 1] & 0x80;
+			*words = is_negative ? UINT64_MAX : 0;
+			pieces_copy((char *)words++, (struct piece[]){ { at, size }, { NULL, 0 } });
+		} else {
+			__builtin_memcpy(&size, at, sizeof(size));
+			*words++ = (uintptr_t)(at += sizeof(size));
+			*words++ = size / plan->sizes[i];
+		}
+		at += size;
+	}
+}
+
+static __attribute__((noinline)) void sift_exit(struct binding *binding, const struct span *span,
+						int64_t ret)
+{
+	uint64_t words[2 * DECLARED_FIELDS_MAX];
+	recall_fields(span, &binding->plan, words);
+	uint64_t extras[EXTRAS] = {
+		[EXTRA_SPAN_ID] = span->mark.id,
+		[EXTRA_DURATION] = thread_now(POSTED_MONOTONIC) - span->began_ns,
+		[EXTRA_RET] = ret,
+	};
+	target_set targets = span->undecided & emit_sift(binding, SIEVE_PAIR, words, extras);
+	const struct piece pieces[] = {
+		{ &extras[EXTRA_SPAN_ID], 3 * sizeof(*extras) },
+		{ span->kept, span->kept_size },
+		{ NULL, 0 },
+	};
+	struct payload payload = { pieces, pieces[0].size + pieces[1].size, span->is_cut };
+	for (unsigned i = 0; i < binding->plan.target_count; i++)
+		if (targets >> i & 1)
+			writer_put(binding, binding->targets[i].attachment,
+				   binding->targets[i].pair_type, &payload);
+}
+
+void weft_end_(struct weft_span *from, int64_t ret)
+{
+	thread_enter();
+	struct binding *binding = (struct binding *)from->binding_;
+	from->binding_ = NULL;
+	struct span *span = (struct span *)from->state_;
+	for (unsigned i = 0; i < binding->plan.target_count; i++) {
+		const struct target *target = &binding->targets[i];
+		if (!(span->followers >> i & 1) || target->exit_type == TYPE_UNSELECTED)
+			continue;
+		uint64_t fields[4] = { span->mark.id, *span_began(&span->mark, binding, i), ret };
+		writer_put_staged(binding, target->attachment, target->exit_type, fields,
+				  3 * sizeof(*fields));
+	}
+	if (unlikely(span->undecided))
+		sift_exit(binding, span, ret);
+}

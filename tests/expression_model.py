@@ -1,0 +1,161 @@
+"""Random expressions, and what docs/filters.md says they mean, written without weft's code."""
+
+import fnmatch
+import operator
+
+RANKS = {
+    "||": 1, "&&": 2, "==": 3, "!=": 3, "in": 3, "<": 4, "<=": 4, ">": 4, ">=": 4, "|": 5, "^": 6,
+    "&": 7, "<<": 8, ">>": 8, "+": 9, "-": 9, "*": 10, "/": 10, "%": 10,
+}
+COMPARISONS = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le,
+               ">": operator.gt, ">=": operator.ge}
+ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "&": operator.and_,
+              "|": operator.or_, "^": operator.xor}
+LABELS = {"open": 1, "shut": -2}
+
+
+class Unsigned(int):
+    pass
+
+
+class Unavailable(Exception):
+    pass
+
+
+def wrap(value, unsigned):
+    value %= 2**64
+    return Unsigned(value) if unsigned else value - (value >> 63 << 64)
+
+
+def integer(chance, depth):
+    kind = chance.randrange(10 if depth else 4)
+    if kind < 2:
+        return "name", chance.choice(["n", "small", "big", "huge", "door"] * 4 + ["missing"])
+    if kind < 4:
+        return "number", chance.choice([0, 1, 2, 7, 63, 64, 1000, 2**63 - 1, 2**63, 2**64 - 1])
+    if kind == 4:
+        return "index", integer(chance, 0)
+    if kind == 5:
+        return "unary", chance.choice("-~!"), integer(chance, depth - 1)
+    if kind == 6:
+        return condition(chance, depth - 1)
+    symbol = chance.choice([*ARITHMETIC, "/", "%", "<<", ">>"])
+    return "binary", symbol, integer(chance, depth - 1), integer(chance, depth - 1)
+
+
+def number(chance, depth):
+    kind = chance.randrange(10)
+    if kind == 0:
+        return chance.choice([("name", "ratio"), ("name", "real"), ("number", 0.5)])
+    if kind == 1 and depth:
+        return "binary", chance.choice("+-*/"), number(chance, depth - 1), ("name", "real")
+    return integer(chance, depth)
+
+
+def condition(chance, depth):
+    kind = chance.randrange(10 if depth else 6)
+    symbol = chance.choice(list(COMPARISONS))
+    if kind == 0:
+        texts = [("name", "word"), ("name", "text"),
+                 ("string", chance.choice(["tea", "te*", "*a*", r"t\*a", r"a\\b", "*", "s"]))]
+        return "binary", symbol, *chance.sample(texts, 2)
+    if kind == 1:
+        return "binary", symbol, ("name", "door"), ("label", chance.choice(list(LABELS)))
+    if kind == 2:
+        return "in", number(chance, depth), [number(chance, 0) for _ in range(chance.randint(1, 3))]
+    if kind < 6:
+        return "binary", symbol, number(chance, depth), number(chance, depth)
+    if kind == 6:
+        return "unary", "!", condition(chance, depth - 1)
+    return "binary", chance.choice(["&&", "||"]), *(condition(chance, depth - 1) for _ in "ab")
+
+
+def render(node, rank=0):
+    """With no more brackets than the precedence needs."""
+    kind = node[0]
+    if kind in ("name", "number"):
+        return str(node[1])
+    if kind in ("string", "label"):
+        return f'"{node[1]}"'
+    if kind == "index":
+        return f"list[{render(node[1])}]"
+    if kind == "unary":
+        return node[1] + render(node[2], 11)
+    own = RANKS["in" if kind == "in" else node[1]]
+    if kind == "in":
+        text = f"{render(node[1], own)} in ({', '.join(map(render, node[2]))})"
+    else:
+        text = f"{render(node[2], own)} {node[1]} {render(node[3], own + 1)}"
+    return f"({text})" if own < rank else text
+
+
+def compare_texts(symbol, left, right, fields):
+    texts = [fields[node[1]] if node[0] == "name" else node[1] for node in (left, right)]
+    for side, node in enumerate((left, right)):
+        if node[0] == "string" and symbol in ("==", "!="):
+            pattern = node[1].replace(r"\*", "[*]").replace("\\\\", "\\")
+            return fnmatch.fnmatchcase(texts[1 - side], pattern) == (symbol == "==")
+        if node[0] == "string":
+            texts[side] = node[1].replace(r"\*", "*").replace("\\\\", "\\")
+    return COMPARISONS[symbol](*texts)
+
+
+def compare(symbol, left, right, fields):
+    if any(node in (("name", "word"), ("name", "text")) for node in (left, right)):
+        return compare_texts(symbol, left, right, fields)
+    try:
+        a, b = value(left, fields), value(right, fields)
+    except Unavailable:
+        return False
+    if isinstance(a, float) or isinstance(b, float):
+        a, b = float(a), float(b)
+    return COMPARISONS[symbol](a, b)
+
+
+def truth(node, fields):
+    return compare("!=", node, ("number", 0), fields)
+
+
+def operate(symbol, a, b):
+    if symbol in "/%" and b == 0 or symbol in ("<<", ">>") and not 0 <= b < 64:
+        raise Unavailable
+    if isinstance(a, float) or isinstance(b, float):
+        return ARITHMETIC.get(symbol, operator.truediv)(float(a), float(b))
+    if symbol in ("<<", ">>"):
+        return wrap(a << b if symbol == "<<" else a % 2**64 >> b, isinstance(a, Unsigned))
+    unsigned = isinstance(a, Unsigned) or isinstance(b, Unsigned)
+    a, b = wrap(a, unsigned), wrap(b, unsigned)
+    if symbol in "/%":
+        quotient = abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+        return wrap(quotient if symbol == "/" else a - quotient * b, unsigned)
+    return wrap(ARITHMETIC[symbol](a, b), unsigned)
+
+
+def value(node, fields):
+    kind = node[0]
+    if kind == "number":
+        return Unsigned(node[1]) if node[1] >= 2**63 else node[1]
+    if kind == "label":
+        return LABELS[node[1]]
+    if kind == "name":
+        if node[1] not in fields:
+            raise Unavailable
+        return Unsigned(fields["huge"]) if node[1] == "huge" else fields[node[1]]
+    if kind == "index":
+        index = value(node[1], fields)
+        if not 0 <= index < len(fields["list"]):
+            raise Unavailable
+        return fields["list"][index]
+    if kind == "in":
+        return int(any(compare("==", node[1], choice, fields) for choice in node[2]))
+    if kind == "unary" and node[1] == "!":
+        return int(not truth(node[2], fields))
+    if kind == "unary":
+        a = value(node[2], fields)
+        return wrap(-a, False) if node[1] == "-" else wrap(~a, isinstance(a, Unsigned))
+    _, symbol, left, right = node
+    if symbol in ("&&", "||"):
+        return int((all if symbol == "&&" else any)(truth(side, fields) for side in (left, right)))
+    if symbol in COMPARISONS:
+        return int(compare(symbol, left, right, fields))
+    return operate(symbol, value(left, fields), value(right, fields))
