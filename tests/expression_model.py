@@ -36,7 +36,8 @@ def integer(chance, depth):
     if kind == 4:
         return "index", integer(chance, 0)
     if kind == 5:
-        return "unary", chance.choice("-~!"), integer(chance, depth - 1)
+        operand = integer(chance, depth - 1)
+        return "unary", chance.choice("~!" if operand == ("number", 2**64 - 1) else "-~!"), operand
     if kind == 6:
         return condition(chance, depth - 1)
     symbol = chance.choice([*ARITHMETIC, "/", "%", "<<", ">>"])

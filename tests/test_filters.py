@@ -14,7 +14,7 @@ def both_ways(weft, command, *rules):
     def steady(trace, *options):
         return [
             (line["name"], {name: value for name, value in line["fields"].items()
-                            if name != "span_id" and (name != "duration" or "timed" in line["name"])})
+                            if name not in ("span_id", "duration") or "timed" in line["name"]})
             for line in weft.json("view", trace, *options)
         ]
 
@@ -59,6 +59,7 @@ def test_random_expressions_agree_with_a_model(weft, program, seed):
     (["-f", "a in (" + ", ".join(map(str, range(28, 128))) + ")"], [28, 29]),
     (["-f", "a < 2 && $ctx.vpid == $ctx.vtid && $ctx.cpu_id >= 0 && $ctx.procname == 'fil*'"],
      [0, 1]),
+    (["-f", "(a < 2) == true && !false && 0.1f != 0.1"], [0, 1]),
     (["-f", "$ctx.procname == 'other'"], []),
 ], ids=lambda value: str(value)[:30])
 def test_language(weft, program, rules, numbers):
@@ -114,6 +115,31 @@ def test_span_keeps_what_fits_and_counts_the_cut(weft, program):
     assert "1 cut" in trace.stderr
 
 
+def test_rejection_on_a_cut_field_is_counted(weft, program):
+    command = "--", program("api"), "spans"
+    assert "1 cut" in weft.record("-f", "ret == -5 && what == 'b*'", *command).stderr
+    assert " cut" not in weft.record("-f", "ret == 99", *command).stderr
+
+
+@pytest.mark.parametrize("expression, doors", [
+    (r"door == 'it\'s odd'", {-1, 0}), ("door != 'it*'", {-2, 1}), ("!(door == '*t*')", {1}),
+])
+def test_label_stands_for_all_its_values(weft, program, expression, doors):
+    events = both_ways(weft, [program("filters")], "-e", "row:e0", "-f", expression)
+    assert {fields["door"]["value"] for _, fields in events} == doors
+
+
+def test_filter_on_an_exit_that_is_not_selected(weft, program):
+    result = weft.run("record", "-e", "row:s0_entry", "-f", "ret", program("filters"), status=125)
+    assert "needs the exit of 'row:s0'" in result.stderr
+
+
+def test_view_says_when_its_filters_are_too_long(weft, program):
+    trace = weft.record("-e", "test:pair", "--", program("filters"))
+    rule = "-e", "*", "-f", "a + 0 in (" + "99," * 80 + "99)"
+    assert "too long" in weft.run("view", trace.path, *rule * 200, status=2).stderr
+
+
 def test_each_recorder_has_its_own_filter(weft, program):
     puppet = weft.puppet(program("puppet"))
     recorders = [weft.start("-a", *rules) for rules in (["-f", "n < 2"], ["-f", "n % 4 == 1"], [])]
@@ -140,6 +166,7 @@ def test_filtering_leaves_the_process_as_it_was(weft, program):
     ("a > 5parsecs", 5, "not a number"),
     ("a > 09", 5, "not a number"),
     ("a > 99999999999999999999", 5, "64 bits"),
+    ("a > -9223372036854775809", 5, "64 bits"),
     ("$app.x", 1, "expected $ctx.NAME"),
     ("1 + $ctx.vtdi", 5, "did you mean 'vtid'"),
     ("'x'", 1, "a string can only"),
@@ -168,6 +195,7 @@ def test_clash_of_types_is_an_error_at_the_start(weft, program, expression, mess
 
 
 @pytest.mark.parametrize("expression, message", [
+    ("$exit.n == 1", "'$exit.n'; did you mean 'n'"),
     ("wrod == 'tea'", "did you mean 'word'"), ("door == 'ajar'", "no such label"),
     ("word > 3", "text can only"),
 ])

@@ -27,6 +27,7 @@ struct sifter {
 	const struct rules *rules;
 	const struct reader *reader;
 	bool has_filters;
+	bool has_failed;
 	struct type_sieve *sieves;
 	size_t type_count;
 	struct map open_spans;
@@ -62,11 +63,16 @@ void sifter_destroy(struct sifter *sifter)
 	free(sifter);
 }
 
+bool sifter_has_failed(const struct sifter *sifter)
+{
+	return sifter->has_failed;
+}
+
 enum filters { ENTRY_FILTERS = 1, EXIT_FILTERS = 2, ALL_FILTERS = 3 };
 
 /* Of the rules that select this half of the event's type, on the fields of another type. */
-static struct program compile(const struct sifter *sifter, const struct event *event,
-			      enum half half, enum filters filters, const struct event_type *fields)
+static struct program compile(struct sifter *sifter, const struct event *event, enum half half,
+			      enum filters filters, const struct event_type *fields)
 {
 	struct event_name name = event_type_name(event->type);
 	name.half = half;
@@ -82,6 +88,7 @@ static struct program compile(const struct sifter *sifter, const struct event *e
 			    matcher_selects(&matcher, &name, event->type->level))
 				binder_add(&binder, &expr);
 		}
+		sifter->has_failed |= binder.failed;
 		uint32_t length = binder.program.length;
 		if (binder.program.code)
 			return binder.program;

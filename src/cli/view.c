@@ -76,7 +76,10 @@ static struct error *print_events(struct request *request, struct reader *reader
 		print_event(&printer, &results.text, event, reader_wall_time(reader),
 			    reader_thread(reader, event));
 	err = results_close(&results);
-	if (!query.seen && !request->damage_count)
+	if (sifter_has_failed(query.sifter))
+		error_keep(&err, error_usage("the rules' filters are too long together; events are "
+					     "missing"));
+	else if (!query.seen && !request->damage_count)
 		say("the trace has no events");
 	else if (!query.passed && query.seen)
 		say("no event in the trace passes these options");

@@ -1,5 +1,7 @@
 #include "expr/bind.h"
 
+#include <string.h>
+
 /* The kinds of program.h, and one for what has no value and so suits any operator. */
 enum { KIND_ABSENT = KIND_FLOAT + 1 };
 
@@ -24,6 +26,15 @@ struct word expr_word(const struct expr *expr, struct expr_node node)
 	return (struct word){ expr->text + (fits ? node.left : 0), fits ? node.right : 0 };
 }
 
+bool expr_is_truth(const struct expr *expr, struct expr_node node)
+{
+	struct word name = expr_word(expr, node);
+	return node.op == EXPR_NAME && node.detail == NAME_FIELD &&
+	       (word_equals(name, "true") || word_equals(name, "false"));
+}
+
+static bool find(struct binder *binder, struct expr_node node, struct operand *ret);
+
 static struct site descend(struct binder *binder, struct site parent, unsigned index, unsigned more)
 {
 	struct site site = { .depth = parent.depth + 1, .reg = parent.reg + more };
@@ -33,6 +44,10 @@ static struct site descend(struct binder *binder, struct site parent, unsigned i
 	} else {
 		binder->failed = true;
 	}
+	struct operand field;
+	if (expr_is_truth(binder->expr, site.node) && !find(binder, site.node, &field))
+		site.node = (struct expr_node){ EXPR_SIGNED, .place = site.node.place,
+						.value = site.node.right == strlen("true") };
 	return site;
 }
 
@@ -88,6 +103,7 @@ static bool find(struct binder *binder, struct expr_node node, struct operand *r
 	    !binder->names->find(binder->names, node.detail, expr_word(binder->expr, node), ret))
 		return false;
 	binder->program.reads_extras |= ret->bank == BANK_EXTRAS;
+	binder->program.reads_runs |= ret->bank == BANK_FIELDS && ret->type.shape != SHAPE_NUMBER;
 	return true;
 }
 
@@ -254,6 +270,41 @@ static void put_range(struct binder *binder, const struct comparison *comparison
 	put(binder, range, comparison->target);
 }
 
+/* Several labels may match. For an order, the first stands for them all. */
+static void put_labels(struct binder *binder, const struct comparison *comparison,
+		       const struct operand *operand)
+{
+	struct word pattern = expr_word(binder->expr, comparison->sides[1].node);
+	unsigned orders = jumping_orders(comparison);
+	bool is_order = !(orders & LESS) != !(orders & GREATER);
+	struct jumps matched = { 0 };
+	struct comparison each = { .orders = EQUAL,
+				   .when = true,
+				   .target = orders & EQUAL ? comparison->target : &matched };
+	bool any = false;
+	int64_t low, high;
+	const char *name;
+	for (size_t i = 0; operand->labels && !(any && is_order) &&
+			   (name = binder->names->label_at(operand, i, &low, &high));
+	     i++) {
+		if (!text_matches(name, strlen(name), pattern.text, pattern.length))
+			continue;
+		any = true;
+		if (operand->type.is_signed)
+			put_range(binder, is_order ? comparison : &each, operand, low, high);
+		else
+			put_range(binder, is_order ? comparison : &each, operand, (uint64_t)low,
+				  (uint64_t)high);
+	}
+	if (!any)
+		put_absent(binder, comparison->sides[1],
+			   operand->labels ? "the enum has no such label" : NULL,
+			   comparison->unavailable);
+	else if (!is_order && !(orders & EQUAL))
+		put(binder, (struct instruction){ .opcode = DO_JUMP }, comparison->target);
+	place(binder, &matched);
+}
+
 static void put_text(struct binder *binder, struct site site, const struct operand *operand,
 		     unsigned reg)
 {
@@ -283,7 +334,6 @@ static bool put_special(struct binder *binder, const struct comparison *comparis
 	bool has_a = find(binder, left->node, &a), has_b = find(binder, right->node, &b);
 	bool is_string = right->node.op == EXPR_STRING;
 	bool a_is_integer = has_a && a.type.shape == SHAPE_NUMBER && a.type.style != STYLE_FLOAT;
-	int64_t low, high;
 
 	if (a_is_integer && right->node.op <= EXPR_UNSIGNED) {
 		__int128 value = right->node.op == EXPR_SIGNED ?
@@ -291,14 +341,7 @@ static bool put_special(struct binder *binder, const struct comparison *comparis
 					 (__int128)right->node.value;
 		put_range(binder, comparison, &a, value, value);
 	} else if (a_is_integer && a.type.style == STYLE_ENUM && is_string) {
-		if (!binder->names->find_label(&a, expr_word(binder->expr, right->node), &low,
-					       &high))
-			put_absent(binder, *right, "the enum has no such label",
-				   comparison->unavailable);
-		else if (a.type.is_signed)
-			put_range(binder, comparison, &a, low, high);
-		else
-			put_range(binder, comparison, &a, (uint64_t)low, (uint64_t)high);
+		put_labels(binder, comparison, &a);
 	} else if ((left->node.op == EXPR_NAME && !has_a && (is_string || has_b)) ||
 		   (right->node.op == EXPR_NAME && !has_b && has_a)) {
 		put_absent(binder, *left, NULL, comparison->unavailable);

@@ -14,15 +14,16 @@ struct operand {
 	struct field_type type;
 	enum bank bank;
 	unsigned word;
-	const void *labels; /* for find_label */
+	const void *labels; /* for label_at; NULL if they are not known */
 };
 
 /* How an event type answers to names. */
 struct names {
 	bool (*find)(const struct names *names, enum expr_scope scope, struct word name,
 		     struct operand *ret);
-	bool (*find_label)(const struct operand *operand, struct word label, int64_t *low,
-			   int64_t *high);
+	/* The label at an index, or NULL at the end. Indexes are asked for in order. */
+	const char *(*label_at)(const struct operand *operand, size_t index, int64_t *low,
+				int64_t *high);
 };
 
 /* Zero all but the first three. With no code, it only measures. */
@@ -45,6 +46,9 @@ void binder_add(struct binder *binder, const struct expr *expr);
 bool expr_needs_exit(const struct expr *expr);
 /* The text of a name or a string. */
 struct word expr_word(const struct expr *expr, struct expr_node node);
+
+/* Whether a name is true or false, which are constants unless a field is called so. */
+bool expr_is_truth(const struct expr *expr, struct expr_node node);
 
 static inline bool word_equals(struct word word, const char *text)
 {

@@ -114,6 +114,8 @@ static struct term add_node(struct parser *parser, const char *at, struct expr_n
 		.depth = 1 + MAX(left ? left->depth : 0, right ? right->depth : 0),
 		.terms = 1 + (left ? left->terms : 0) + (right ? right->terms : 0),
 	};
+	// A string takes room in a program for each comparison with it.
+	term.terms += node.op == EXPR_STRING ? node.right / 64 : 0;
 	if (term.depth > EXPR_DEPTH_MAX)
 		fail_at(parser, at, error_new("it nests more than %d deep", EXPR_DEPTH_MAX));
 	if (term.terms > EXPR_TERMS_MAX)
@@ -163,6 +165,7 @@ static struct term parse_number(struct parser *parser)
 					  "h, k, M and G",
 					  word));
 	} else if (is_float) {
+		real = *suffix == 'f' || *suffix == 'F' ? (float)real : real;
 		memcpy(&node.value, &real, sizeof(real));
 		node.op = EXPR_FLOAT;
 	} else if (errno) {
@@ -242,6 +245,8 @@ static struct term parse_operand(struct parser *parser)
 	struct term operand = parse_rank(parser, RANK_UNARY);
 	struct expr_node *inner = &parser->filter->nodes[operand.node];
 	if (*at == '-' && (inner->op == EXPR_SIGNED || inner->op == EXPR_UNSIGNED)) {
+		if (inner->op == EXPR_UNSIGNED && inner->value - 1 > INT64_MAX)
+			fail_at(parser, at, error_new("the number does not fit 64 bits"));
 		// A negative constant, so that comparing with it is as quick as with any.
 		*inner = (struct expr_node){ EXPR_SIGNED, .place = place_of(parser, at),
 					     .value = -inner->value };

@@ -34,7 +34,7 @@ static enum order compare_texts(const char *a, size_t a_length, const char *b, s
 	return ORDER_OF(a_length - i, b_length - j);
 }
 
-static bool matches(const char *text, size_t length, const char *pattern, size_t pattern_length)
+bool text_matches(const char *text, size_t length, const char *pattern, size_t pattern_length)
 {
 	size_t p = 0, after_star = 0, star_covers_to = 0;
 	for (size_t t = 0; t < length;) {
@@ -61,7 +61,7 @@ static enum order order_texts(const struct instruction *instruction, const union
 {
 	bool only_equality = !(instruction->constant & LESS) == !(instruction->constant & GREATER);
 	if (instruction->detail && only_equality)
-		return matches(r[0].text, r[1].bits, r[2].text, r[3].bits) ? EQUAL : UNORDERED;
+		return text_matches(r[0].text, r[1].bits, r[2].text, r[3].bits) ? EQUAL : UNORDERED;
 	return compare_texts(r[0].text, r[1].bits, r[2].text, r[3].bits, instruction->detail);
 }
 

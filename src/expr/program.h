@@ -51,11 +51,15 @@ struct instruction {
 struct program {
 	struct instruction *code;
 	uint32_t length;
-	uint32_t reads_extras; /* a bool, but leaving no padding */
+	uint16_t reads_extras; /* bools, but leaving no padding */
+	uint16_t reads_runs;
 };
 
 bool program_run_from(const struct program *program, uint32_t at, const uint64_t *fields,
 		      const uint64_t *extras);
+
+/* In a pattern * stands for any text, and a backslash escapes. */
+bool text_matches(const char *text, size_t length, const char *pattern, size_t pattern_length);
 
 static inline bool range_jumps(const struct instruction *instruction, uint64_t word)
 {

@@ -96,6 +96,19 @@ static bool rule_reaches(const struct rule *rule, const struct event_type *type)
 	       matcher_selects(&matcher, &other, type->level);
 }
 
+static struct error *check_exit_selected(const struct rule *rule, const struct event_type *type)
+{
+	struct matcher matcher = rule_matcher(rule);
+	struct expr expr = filter_expr(&rule->filter);
+	struct event_name name = event_type_name(type);
+	name.half = HALF_EXIT;
+	if (!type->half || !expr_needs_exit(&expr) || matcher_selects(&matcher, &name, type->level))
+		return NULL;
+	return error_usage("a filter needs the exit of '%.*s', which its rule leaves out; select "
+			   "the span by that name",
+			   (int)name.name.length, name.name.text);
+}
+
 struct error *rules_check_filters(const struct rules *rules, const struct event_type *const *types,
 				  size_t count, bool check_names)
 {
@@ -107,7 +120,10 @@ struct error *rules_check_filters(const struct rules *rules, const struct event_
 		for (size_t i = 0; rule->filter.node_count && i < count; i++)
 			if (rule_reaches(rule, types[i]))
 				*array_push(reached, reached_count) = types[i];
-		err = filter_check_types(&rule->filter, reached, reached_count);
+		for (size_t i = 0; i < reached_count && !err; i++)
+			err = check_exit_selected(rule, reached[i]);
+		if (!err)
+			err = filter_check_types(&rule->filter, reached, reached_count);
 		if (!err && check_names)
 			err = filter_check_names(&rule->filter, reached, reached_count);
 	}

@@ -18,7 +18,9 @@ static bool find_field(const struct names *names, enum expr_scope scope, struct 
 		if (!word_equals(name, field->name) || (scope == NAME_EXIT && !is_exits) ||
 		    (scope == NAME_ENTRY && (!type->half || (is_exits && i))))
 			continue;
-		*ret = (struct operand){ field->type, BANK_FIELDS, 2 * i, field };
+		// ELF notes carry no labels.
+		*ret = (struct operand){ field->type, BANK_FIELDS, 2 * i,
+					 field->label_count ? field : NULL };
 		if (ret->type.shape == SHAPE_STRING)
 			ret->type.shape = SHAPE_TEXT;
 		return true;
@@ -26,24 +28,20 @@ static bool find_field(const struct names *names, enum expr_scope scope, struct 
 	return false;
 }
 
-static bool find_label(const struct operand *operand, struct word name, int64_t *low, int64_t *high)
+static const char *label_at(const struct operand *operand, size_t index, int64_t *low,
+			    int64_t *high)
 {
 	const struct field *field = operand->labels;
-	*low = *high = 0;
-	for (const struct label *label = field->labels;
-	     label && label < field->labels + field->label_count; label++) {
-		*low = label->low;
-		*high = label->high;
-		if (word_equals(name, label->name))
-			return true;
-	}
-	// ELF notes carry no labels, so there any may be right.
-	return !field->label_count;
+	if (index == field->label_count)
+		return NULL;
+	*low = field->labels[index].low;
+	*high = field->labels[index].high;
+	return field->labels[index].name;
 }
 
 struct typed_names typed_names(const struct event_type *type)
 {
-	return (struct typed_names){ .names = { find_field, find_label }, .type = type };
+	return (struct typed_names){ .names = { find_field, label_at }, .type = type };
 }
 
 void typed_words(const struct event_type *type, const struct value *values, uint64_t *words)
@@ -104,10 +102,11 @@ struct error *filter_check_names(const struct filter *filter, const struct event
 		size_t i = 0;
 		while (i < count && !has_name(types[i], &expr, node))
 			i++;
-		if (node.op != EXPR_NAME || i < count)
+		if (node.op != EXPR_NAME || i < count || expr_is_truth(&expr, node))
 			continue;
-		scoped_free char *name = xstrndup(expr.text + node.left, node.right);
-		struct nearest nearest = { .typed = name };
+		scoped_free char *name =
+			xstrndup(expr.text + node.place, node.left + node.right - node.place);
+		struct nearest nearest = { .typed = name + node.left - node.place };
 		for (i = 0; i < count; i++)
 			for (size_t field = 0; field < types[i]->field_count; field++)
 				nearest_offer(&nearest, types[i]->fields[field].name);

@@ -100,11 +100,10 @@ static bool find_field(const struct names *names, enum expr_scope scope, struct 
 	return false;
 }
 
-static bool find_label(const struct operand *operand, struct word name, int64_t *low, int64_t *high)
+static const char *label_at(const struct operand *operand, size_t index, int64_t *low,
+			    int64_t *high)
 {
-	const struct weft_label_ *label = operand->labels;
-	while (label->label && !word_equals(name, label->label))
-		label++;
+	const struct weft_label_ *label = (const struct weft_label_ *)operand->labels + index;
 	*low = *high = label->value;
 	return label->label;
 }
@@ -141,9 +140,7 @@ const struct sieve *sieve_get(const struct offer *offer, const struct attachment
 			return known;
 
 	struct sieve *sieve = arena_allocate(sizeof(*sieve));
-	struct declared_names names = {
-		{ find_field, find_label }, event, declaration, HALF_WHOLE
-	};
+	struct declared_names names = { { find_field, label_at }, event, declaration, HALF_WHOLE };
 	for (int sifting = 0; sifting < SIEVES; sifting++) {
 		if (declaration->is_span)
 			names.half = sifting == SIEVE_PAIR ? HALF_PAIR : HALF_ENTRY;

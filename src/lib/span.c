@@ -101,10 +101,16 @@ static __attribute__((noinline)) void sift_exit(struct binding *binding, const s
 		{ NULL, 0 },
 	};
 	struct payload payload = { pieces, pieces[0].size + pieces[1].size, span->is_cut };
-	for (unsigned i = 0; i < binding->plan.target_count; i++)
+	for (unsigned i = 0; i < binding->plan.target_count; i++) {
+		const struct target *target = &binding->targets[i];
+		struct buffer_header *header = target->attachment->buffer.header;
 		if (targets >> i & 1)
-			writer_put(binding, binding->targets[i].attachment,
-				   binding->targets[i].pair_type, &payload);
+			writer_put(binding, target->attachment, target->pair_type, &payload);
+		// The whole field might have passed.
+		else if (span->is_cut && span->undecided >> i & 1 && header &&
+			 target->sieve->programs[SIEVE_PAIR].reads_runs)
+			add_relaxed(&header->counters[COUNTER_CUT], 1);
+	}
 }
 
 void weft_end_(struct weft_span *from, int64_t ret)

@@ -3,7 +3,8 @@
 
 #include "common.h"
 
-WEFT_ENUM_TYPE(door, WEFT_LABEL("open", 1), WEFT_LABEL("shut", -2));
+WEFT_ENUM_TYPE(door, WEFT_LABEL("open", 1), WEFT_LABEL("shut", -2), WEFT_LABEL("it's odd", -1),
+	       WEFT_LABEL("it's odd", 0));
 
 /* clang-format off */
 #define FIELDS                                                                                  \
