@@ -79,15 +79,13 @@ static const char *peek(struct parser *parser)
 {
 	for (;;) {
 		const char *at = parser->at += strspn(parser->at, " \t\r\n");
-		const char *end = strncmp(at, "/*", 2) == 0 ? strstr(at + 2, "*/") : NULL;
-		if (end)
-			parser->at = end + 2;
-		else if (strncmp(at, "/*", 2) == 0)
-			fail_at(parser, at, error_new("the comment does not end"));
-		else if (strncmp(at, "//", 2) == 0)
-			parser->at = strchrnul(at, '\n');
-		else
+		if (at[0] != '/' || (at[1] != '*' && at[1] != '/'))
 			return at;
+		const char *end = at[1] == '*' ? strstr(at + 2, "*/") : strchrnul(at, '\n');
+		if (end)
+			parser->at = at[1] == '*' ? end + 2 : end;
+		else
+			fail_at(parser, at, error_new("the comment does not end"));
 	}
 }
 
