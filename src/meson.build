@@ -2,12 +2,13 @@ includes = [public_includes, include_directories('.')]
 
 # What runs in applications as well as in the recorder. It allocates nothing.
 shared_sources = files(
-  'event/declaration.c', 'event/match.c', 'expr/bind.c', 'expr/extras.c', 'expr/program.c',
+  'event/context.c', 'event/declaration.c', 'event/match.c',
+  'expr/bind.c', 'expr/extras.c', 'expr/program.c',
   'shm/buffer.c', 'shm/proc.c', 'shm/rundir.c',
 )
 
 library_sources = files(
-  'lib/arena.c', 'lib/attachment.c', 'lib/binding.c', 'lib/catalog.c', 'lib/emit.c',
+  'lib/arena.c', 'lib/attachment.c', 'lib/binding.c', 'lib/catalog.c', 'lib/contexts.c', 'lib/emit.c',
   'lib/gather.c', 'lib/log.c', 'lib/prepare.c', 'lib/scope.c', 'lib/sieve.c', 'lib/span.c', 'lib/startup.c',
   'lib/thread.c', 'lib/vdso.c', 'lib/writer.c',
 )
@@ -59,18 +60,35 @@ if not get_option('tool')
   subdir_done()
 endif
 
-core_dependencies = [dependency('libelf'), dependency('threads')]
-core = static_library('weft-core', shared_sources,
+core_dependencies = [dependency('libbpf', version: '>= 1.0'), dependency('libelf'), dependency('threads')]
+
+syscall_tables = []
+foreach table, header : (host_machine.cpu_family() == 'x86_64' ?
+    {'native': 'asm/unistd_64.h', 'compat': 'asm/unistd_32.h'} : {'native': 'asm/unistd.h'})
+  syscall_tables += custom_target(
+    output: 'syscalls-' + table + '.inc',
+    command: [files('../tools/list-syscalls'), header, cc.cmd_array()],
+    capture: true,
+  )
+endforeach
+core = static_library('weft-core', shared_sources, syscall_tables,
   'base/error.c', 'base/escape.c', 'base/file.c', 'base/map.c', 'base/memory.c',
-  'base/nearest.c', 'base/random.c', 'base/text.c', 'base/units.c',
-  'event/context.c', 'event/level.c', 'event/loss.c',
-  'expr/parse.c', 'expr/rule.c', 'expr/typed.c', 'event/selector.c', 'event/type.c',
-  'symbols/notes.c',
+  'base/nearest.c', 'base/parallel.c', 'base/random.c', 'base/text.c', 'base/units.c',
+  'event/context_choice.c', 'event/level.c', 'event/loss.c', 'event/selector.c', 'event/type.c',
+  'expr/parse.c', 'expr/review.c', 'expr/rule.c', 'expr/typed.c',
+  'symbols/btf.c', 'symbols/notes.c',
+  'bpf/assembler.c', 'bpf/filter.c', 'bpf/generator.c', 'bpf/loader.c', 'bpf/loops.c',
+  'bpf/memory.c', 'bpf/reading.c', 'bpf/record.c',
+  'kernel/catalog.c', 'kernel/contexts.c', 'kernel/hooks.c', 'kernel/kernel.c',
+  'kernel/scheduler.c', 'kernel/scope.c', 'kernel/source.c', 'kernel/statedump.c',
+  'kernel/syscall_arguments.c', 'kernel/syscall_programs.c', 'kernel/syscalls.c', 'kernel/task.c',
+  'kernel/tracefs.c', 'kernel/tracepoints.c', 'kernel/tracer.c',
   'ctf/decoder.c', 'ctf/layout.c', 'ctf/metadata.c', 'ctf/reader.c', 'ctf/schema.c',
   'ctf/spool.c', 'ctf/threads.c', 'ctf/tsdl.c', 'ctf/tsdl_lexer.c', 'ctf/writer.c',
-  'session/census.c', 'session/cgroup.c', 'session/command.c', 'session/cpus.c',
+  'session/census.c', 'session/cgroup.c', 'session/checkup.c', 'session/command.c', 'session/cpus.c',
   'session/folder.c', 'session/foreground.c', 'session/guard.c', 'session/id_map.c',
-  'session/inlet.c', 'session/keeper.c', 'session/output.c', 'session/posting.c',
+  'session/inlet.c', 'session/keeper.c', 'session/kernel_inlet.c', 'session/kernel_transcode.c',
+  'session/output.c', 'session/posting.c',
   'session/process.c', 'session/session.c', 'session/tenant.c', 'session/timebase.c',
   'session/transcode.c', 'session/types.c', 'session/venue.c',
   'analysis/moment.c', 'analysis/print.c', 'analysis/query.c', 'analysis/sifter.c', 'analysis/value.c',
@@ -79,7 +97,8 @@ core = static_library('weft-core', shared_sources,
 )
 
 executable('weft',
-  'cli/advice.c', 'cli/events.c', 'cli/options.c', 'cli/record.c', 'cli/results.c',
+  'cli/advice.c', 'cli/doctor.c', 'cli/events.c', 'cli/listing.c',
+  'cli/options.c', 'cli/record.c', 'cli/results.c',
   'cli/summary.c', 'cli/terminal.c', 'cli/view.c',
   'cli/main.c',
   include_directories: includes,

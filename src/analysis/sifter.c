@@ -5,21 +5,23 @@
 #include "expr/extras.h"
 #include "expr/typed.h"
 
-enum { EXIT_FIELDS = 3 };
-
 struct type_sieve {
-	bool is_ready;
+	const struct event_type *type; /* NULL until it is prepared */
 	struct program own;
+	uint64_t contexts;
+	int context_values[CONTEXT_COUNT]; /* indexes, for those that are recorded */
 	/* Of an entry: whether its exit follows it, and if not whether the two pass as one. */
 	struct program follower;
 	struct program whole;
-	struct event_type pair; /* borrows its fields' names, and has no name of its own */
+	const struct event_type *exit; /* that whole and pair were made for */
+	struct event_type pair;	       /* borrows its name, spellings and fields' names */
 };
 
-/* A span that has begun. The values' bytes follow them. */
-struct open_span {
+/* A pair that has begun. The values' bytes follow them. */
+struct open_pair {
 	struct type_sieve *sieve;
 	bool is_followed;
+	uint64_t time;
 	struct value values[];
 };
 
@@ -28,12 +30,16 @@ struct sifter {
 	const struct reader *reader;
 	bool has_filters;
 	bool has_failed;
+	uint64_t named_contexts;
+	uint64_t missed_contexts;
 	struct type_sieve *sieves;
 	size_t type_count;
-	struct map open_spans;
-	struct open_span *ended;
+	struct map open_pairs;
+	struct open_pair *ended;
 	struct event merged;
+	struct text merged_values;
 	struct text words;
+	struct text joined;
 };
 
 struct sifter *sifter_create(const struct rules *rules, const struct reader *reader)
@@ -43,8 +49,8 @@ struct sifter *sifter_create(const struct rules *rules, const struct reader *rea
 	sifter->reader = reader;
 	reader_types(reader, &sifter->type_count);
 	sifter->sieves = xcalloc(sifter->type_count, sizeof(*sifter->sieves));
-	for (size_t i = 0; i < rules->count; i++)
-		sifter->has_filters |= rules->items[i].filter.node_count > 0;
+	sifter->has_filters = rules_have_filters(rules);
+	sifter->missed_contexts = sifter->named_contexts = rules_contexts(rules);
 	return sifter;
 }
 
@@ -56,8 +62,10 @@ void sifter_destroy(struct sifter *sifter)
 		free(sifter->sieves[i].whole.code);
 		free(sifter->sieves[i].pair.fields);
 	}
-	map_destroy(&sifter->open_spans, free);
+	map_destroy(&sifter->open_pairs, free);
+	text_destroy(&sifter->merged_values);
 	text_destroy(&sifter->words);
+	text_destroy(&sifter->joined);
 	free(sifter->ended);
 	free(sifter->sieves);
 	free(sifter);
@@ -68,54 +76,67 @@ bool sifter_has_failed(const struct sifter *sifter)
 	return sifter->has_failed;
 }
 
-enum filters { ENTRY_FILTERS = 1, EXIT_FILTERS = 2, ALL_FILTERS = 3 };
+uint64_t sifter_missed_contexts(const struct sifter *sifter)
+{
+	return sifter->missed_contexts;
+}
 
-/* Of the rules that select this half of the event's type, on the fields of another type. */
-static struct program compile(struct sifter *sifter, const struct event *event, enum half half,
+/* Of the rules that select this half of the sieve's type, on the fields of another type. */
+static struct program compile(struct sifter *sifter, const struct type_sieve *sieve, enum half half,
 			      enum filters filters, const struct event_type *fields)
 {
-	struct event_name name = event_type_name(event->type);
-	name.half = half;
 	struct typed_names names = typed_names(fields);
-	names.lacks_context[EXTRA_VPID] = event->pid < 0;
-	names.lacks_context[EXTRA_VTID] = event->tid < 0;
-	for (struct binder binder = { .names = &names.names };;) {
-		for (const struct rule *rule = sifter->rules->items;
-		     rule < sifter->rules->items + sifter->rules->count; rule++) {
-			struct matcher matcher = rule_matcher(rule);
-			struct expr expr = filter_expr(&rule->filter);
-			if (filters & (expr_needs_exit(&expr) ? EXIT_FILTERS : ENTRY_FILTERS) &&
-			    matcher_selects(&matcher, &name, event->type->level))
-				binder_add(&binder, &expr);
+	names.contexts = sieve->contexts;
+	struct program program;
+	sifter->has_failed |=
+		!rules_bind(sifter->rules, sieve->type, half, filters, &names.names, &program);
+	return program;
+}
+
+static void find_contexts(struct type_sieve *sieve, const struct event *event)
+{
+	sieve->contexts = CONTEXT_BIT(CONTEXT_CPU) | CONTEXT_BIT(CONTEXT_PROCNAME) |
+			  (event->pid_ns ? CONTEXT_BIT(CONTEXT_PID_NS) : 0);
+	for (int context = 0; context < CONTEXT_COUNT; context++) {
+		const struct context_info *info = &context_table[context];
+		sieve->context_values[context] = -1;
+		for (size_t i = 0; i < event->context->field_count; i++) {
+			const struct field *field = &event->context->fields[i];
+			if (strcmp(field->name, info->name) != 0 ||
+			    field->type.shape != info->type.shape)
+				continue;
+			sieve->context_values[context] = (int)i;
+			sieve->contexts |= CONTEXT_BIT(context);
 		}
-		sifter->has_failed |= binder.failed;
-		uint32_t length = binder.program.length;
-		if (binder.program.code)
-			return binder.program;
-		binder = (struct binder){ .names = &names.names, .capacity = length };
-		binder.program.code = xcalloc(length, sizeof(struct instruction));
 	}
 }
 
 static void prepare(struct sifter *sifter, struct type_sieve *sieve, const struct event *event)
 {
-	const struct event_type *type = event->type;
-	sieve->is_ready = true;
-	sieve->own = compile(sifter, event, type->half,
+	const struct event_type *type = sieve->type = event->type;
+	find_contexts(sieve, event);
+	sifter->missed_contexts &= ~sieve->contexts;
+	sieve->own = compile(sifter, sieve, type->half,
 			     type->half == HALF_ENTRY ? ENTRY_FILTERS : ALL_FILTERS, type);
-	if (type->half != HALF_ENTRY)
-		return;
-	struct event_type *pair = &sieve->pair;
-	*pair = (struct event_type){ .half = HALF_EXIT, .level = type->level };
-	for (size_t i = 0; i < EXIT_FIELDS - 1 + type->field_count; i++)
-		*array_push(pair->fields, pair->field_count) =
-			i >= EXIT_FIELDS ?
-				type->fields[i - EXIT_FIELDS + 1] :
-				(struct field){ .name = (char *)extra_name(EXTRA_SPAN_ID + i),
-						.type = { SHAPE_NUMBER, STYLE_DECIMAL, 8,
-							  i == 2 } };
-	sieve->follower = compile(sifter, event, HALF_EXIT, ENTRY_FILTERS, type);
-	sieve->whole = compile(sifter, event, HALF_EXIT, EXIT_FILTERS, pair);
+	if (type->half == HALF_ENTRY)
+		sieve->follower = compile(sifter, sieve, HALF_EXIT, ENTRY_FILTERS, type);
+}
+
+static void read_contexts(const struct sifter *sifter, const struct type_sieve *sieve,
+			  const struct event *event, uint64_t *words)
+{
+	const struct thread_name *thread = reader_thread(sifter->reader, event);
+	words[CONTEXT_PROCNAME] = (uintptr_t)(thread ? thread->thread : "");
+	words[CONTEXT_CPU] = event->cpu;
+	words[CONTEXT_PID_NS] = event->pid_ns;
+	for (uint64_t set = sifter->named_contexts; set;) {
+		enum context context = contexts_take(&set);
+		if (sieve->context_values[context] < 0)
+			continue;
+		const struct value *value = &event->context_values[sieve->context_values[context]];
+		bool is_number = context_table[context].type.shape == SHAPE_NUMBER;
+		words[context] = is_number ? value->number : (uintptr_t)value->data;
+	}
 }
 
 static bool passes(struct sifter *sifter, const struct program *program, const struct event *event)
@@ -124,72 +145,121 @@ static bool passes(struct sifter *sifter, const struct program *program, const s
 		return program->length;
 	uint64_t *words =
 		(void *)text_room(&sifter->words, 2 * event->type->field_count * sizeof(*words));
-	typed_words(event->type, event->values, words);
-	const struct thread_name *thread =
-		program->reads_extras ? reader_thread(sifter->reader, event) : NULL;
-	const uint64_t extras[EXTRAS] = { event->pid, event->tid, event->cpu,
-					  (uintptr_t)(thread ? thread->thread : "") };
+	typed_words(event->type, event->values, words, &sifter->joined);
+	uint64_t extras[EXTRAS];
+	if (program->reads_extras)
+		read_contexts(sifter, &sifter->sieves[event->type_index], event,
+			      extras + EXTRA_CONTEXTS);
 	return program_run(program, words, extras);
 }
 
-/* Ids are unique for each user, and a process has one user. */
-static uint64_t span_key(const struct event *event)
+/* A span's id is unique for its user, and a process has one user. A thread is in one call. */
+static uint64_t pair_key(const struct event *event)
 {
+	if (event->type->spellings)
+		return ~((uint64_t)event->pid_ns << 32 | (uint32_t)event->tid);
 	return event->values[0].number ^ (uint64_t)event->pid << 42;
 }
 
-static void open_span(struct sifter *sifter, struct type_sieve *sieve, const struct event *event)
+static size_t value_size(const struct field *field, const struct value *value)
+{
+	return field->type.shape == SHAPE_NUMBER ? 0 : value->count * field->type.size;
+}
+
+static void open_pair(struct sifter *sifter, struct type_sieve *sieve, const struct event *event)
 {
 	const struct event_type *type = event->type;
-	size_t size = sizeof(struct open_span) + sieve->pair.field_count * sizeof(struct value);
+	size_t size = sizeof(struct open_pair) + type->field_count * sizeof(struct value);
 	size_t bytes_at = size;
 	for (size_t i = 0; i < type->field_count; i++)
-		size += type->fields[i].type.shape == SHAPE_NUMBER ?
-				0 :
-				event->values[i].count * type->fields[i].type.size;
-	struct open_span *span = xcalloc(1, size);
-	span->sieve = sieve;
-	span->is_followed = passes(sifter, &sieve->follower, event);
-	for (size_t i = 1; i < type->field_count; i++) {
-		struct value *value = &span->values[EXIT_FIELDS - 1 + i];
+		size += value_size(&type->fields[i], &event->values[i]);
+
+	struct open_pair *open = xcalloc(1, size);
+	open->sieve = sieve;
+	open->is_followed = passes(sifter, &sieve->follower, event);
+	open->time = event->time;
+	for (size_t i = 0; i < type->field_count; i++) {
+		struct value *value = &open->values[i];
 		*value = event->values[i];
 		if (type->fields[i].type.shape == SHAPE_NUMBER)
 			continue;
-		size_t length = value->count * type->fields[i].type.size;
-		value->data = memcpy((char *)span + bytes_at, value->data, length);
+		size_t length = value_size(&type->fields[i], value);
+		value->data = memcpy((char *)open + bytes_at, value->data, length);
 		bytes_at += length;
 	}
-	free(map_put(&sifter->open_spans, span_key(event), span));
+	free(map_put(&sifter->open_pairs, pair_key(event), open));
 }
 
-static const struct event *close_span(struct sifter *sifter, struct open_span *span,
+/* The exit's fields, the duration if those lack it, and the entry's but for a span's id. */
+static void prepare_pair(struct sifter *sifter, struct type_sieve *sieve,
+			 const struct event_type *exit)
+{
+	struct event_type *pair = &sieve->pair;
+	free(pair->fields);
+	*pair = (struct event_type){ exit->name, HALF_EXIT, exit->level,
+				     .spellings = exit->spellings };
+	for (size_t i = 0; i < exit->field_count; i++)
+		*array_push(pair->fields, pair->field_count) = exit->fields[i];
+	if (typed_find(exit, NAME_EXIT, (struct word){ "duration", strlen("duration") }) < 0)
+		*array_push(pair->fields, pair->field_count) =
+			(struct field){ .name = "duration", .type = TYPE_U64 };
+	for (size_t i = !exit->spellings; i < sieve->type->field_count; i++)
+		*array_push(pair->fields, pair->field_count) = sieve->type->fields[i];
+
+	free(sieve->whole.code);
+	sieve->whole = compile(sifter, sieve, HALF_EXIT, EXIT_FILTERS, pair);
+	sieve->exit = exit;
+}
+
+static const struct event *close_pair(struct sifter *sifter, struct open_pair *open,
 				      const struct event *event)
 {
 	free(sifter->ended);
-	sifter->ended = span;
-	if (span->is_followed)
+	sifter->ended = open;
+	if (open->is_followed)
 		return event;
-	memcpy(span->values, event->values, EXIT_FIELDS * sizeof(*event->values));
-	span->sieve->pair.name = event->type->name;
+
+	struct type_sieve *sieve = open->sieve;
+	if (sieve->exit != event->type)
+		prepare_pair(sifter, sieve, event->type);
+	size_t count = sieve->pair.field_count, own = event_type_exit_fields(&sieve->pair);
+	struct value *values = (void *)text_room(&sifter->merged_values, count * sizeof(*values));
+	values[own - 1].number = event->time - open->time;
+	memcpy(values, event->values, event->type->field_count * sizeof(*values));
+	memcpy(values + own, open->values + sieve->type->field_count - (count - own),
+	       (count - own) * sizeof(*values));
+
 	sifter->merged = *event;
-	sifter->merged.type = &span->sieve->pair;
-	sifter->merged.values = span->values;
-	return passes(sifter, &span->sieve->whole, &sifter->merged) ? &sifter->merged : NULL;
+	sifter->merged.type = &sieve->pair;
+	sifter->merged.values = values;
+	return passes(sifter, &sieve->whole, &sifter->merged) ? &sifter->merged : NULL;
+}
+
+/* The entry of an exit that was recorded with it, or NULL. */
+static struct open_pair *take_entry(struct sifter *sifter, const struct event *event)
+{
+	const struct event_type *type = event->type;
+	struct open_pair *open = map_take(&sifter->open_pairs, pair_key(event));
+	if (open && event_type_exit_fields(type) == type->field_count &&
+	    (!type->spellings || strcmp(type->spellings, open->sieve->type->spellings) == 0))
+		return open;
+	free(open);
+	return NULL;
 }
 
 const struct event *sifter_pass(struct sifter *sifter, const struct event *event)
 {
 	const struct event_type *type = event->type;
 	struct type_sieve *sieve = &sifter->sieves[event->type_index];
-	if (!sieve->is_ready)
+	if (!sieve->type)
 		prepare(sifter, sieve, event);
-	if (sifter->has_filters && type->half == HALF_ENTRY)
-		open_span(sifter, sieve, event);
-	bool may_have_entry = sifter->has_filters && type->half == HALF_EXIT &&
-			      type->field_count == EXIT_FIELDS;
-	struct open_span *span = may_have_entry ? map_take(&sifter->open_spans, span_key(event)) :
-						  NULL;
-	if (span)
-		return close_span(sifter, span, event);
+
+	bool pairs = sifter->has_filters && (!type->spellings || event->tid >= 0);
+	if (pairs && type->half == HALF_ENTRY)
+		open_pair(sifter, sieve, event);
+	struct open_pair *open = pairs && type->half == HALF_EXIT ? take_entry(sifter, event) :
+								    NULL;
+	if (open)
+		return close_pair(sifter, open, event);
 	return passes(sifter, &sieve->own, event) ? event : NULL;
 }

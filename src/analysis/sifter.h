@@ -10,6 +10,8 @@ struct sifter;
 struct sifter *sifter_create(const struct rules *rules, const struct reader *reader);
 /* Whether the filters of some event were too long to bind, all rules together. */
 bool sifter_has_failed(const struct sifter *sifter);
+/* The contexts that filters name, and no event so far has had. */
+uint64_t sifter_missed_contexts(const struct sifter *sifter);
 void sifter_destroy(struct sifter *sifter);
 /*
  * Takes every event, in order. Gives it back, or NULL, or for a filter on a span's exit an exit

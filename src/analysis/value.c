@@ -101,6 +101,21 @@ void value_print(struct text *out, const struct field *field, const struct value
 		}
 		text_putc(out, ']');
 		break;
+	case SHAPE_STRINGS:
+		text_putc(out, '[');
+		for (const char *at = value->data; at < value->data + value->count;
+		     at += strlen(at) + 1) {
+			text_puts(out, at == value->data ? "" : json ? ", " : ",");
+			(json ? escape_json : escape_quoted)(out, at, strlen(at));
+		}
+		text_putc(out, ']');
+		break;
+	case SHAPE_MISSING:
+		if (json)
+			text_puts(out, "null");
+		else
+			escape_terminal(out, value->data, value->count);
+		break;
 	default:
 		(json ? escape_json : escape_quoted)(out, value->data, value->count);
 	}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/memory.h"
@@ -41,6 +42,11 @@ static inline void text_putc(struct text *text, char c)
 {
 	*text_room(text, 1) = c;
 	text->length++;
+}
+
+static inline bool text_has_prefix(const char *string, const char *prefix)
+{
+	return strncmp(string, prefix, strlen(prefix)) == 0;
 }
 
 /* Numbers, without the cost of printf. Zeros pad to width digits. */

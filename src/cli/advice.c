@@ -2,12 +2,13 @@
 
 #include "cli/terminal.h"
 #include "event/selector.h"
+#include "expr/review.h"
 
 void advise_on_spelling(const struct rules *rules)
 {
 	for (size_t i = 0; i < rules->count; i++) {
 		for (struct word pattern = { 0 };
-		     rule_next_pattern(&rules->items[i].names, &pattern);) {
+		     pattern_next(&rules->items[i].names.applications, &pattern);) {
 			struct error *warning =
 				selector_check_spelling(pattern.text, pattern.length);
 			if (warning)
@@ -22,7 +23,7 @@ bool advise_on_patterns(const struct rules *rules, const struct event_type *cons
 	bool any = false;
 	for (size_t i = 0; i < rules->count; i++) {
 		for (struct word pattern = { 0 };
-		     rule_next_pattern(&rules->items[i].names, &pattern);) {
+		     pattern_next(&rules->items[i].names.applications, &pattern);) {
 			bool is_everything = pattern.length == 1 && *pattern.text == '*';
 			struct error *warning =
 				is_everything ? NULL : rule_check_pattern(pattern, types, count);
@@ -34,13 +35,30 @@ bool advise_on_patterns(const struct rules *rules, const struct event_type *cons
 	return any;
 }
 
-static void advise_on_list(const struct text *list, size_t from,
+void advise_on_kernel_patterns(const struct rules *rules, const struct event_type *const *types,
+			       size_t count)
+{
+	for (size_t i = 0; i < rules->count; i++) {
+		for (struct word pattern = { 0 };
+		     pattern_next(&rules->items[i].names.kernel, &pattern);) {
+			bool is_everything = pattern.text[strcspn(pattern.text, ":") + 1] == '*';
+			struct error *warning =
+				is_everything ? NULL :
+						rule_check_kernel_pattern(pattern, types, count);
+			if (warning)
+				warn(warning);
+		}
+	}
+}
+
+static void advise_on_list(const struct text *list, size_t from, bool may_be_kernels,
 			   const struct event_type *const *types, size_t count)
 {
-	for (struct word pattern = { 0 }; rule_next_pattern(list, &pattern);) {
+	for (struct word pattern = { 0 }; pattern_next(list, &pattern);) {
 		// A name with no provider is in the list twice, once after "*:".
 		if ((size_t)(pattern.text - list->data) < from ||
 		    !memchr(pattern.text, ':', pattern.length) ||
+		    (may_be_kernels && *pattern.text == '*') ||
 		    memrchr(pattern.text + 1, '*', pattern.length - 1))
 			continue;
 		struct error *warning = rule_check_pattern(pattern, types, count);
@@ -53,8 +71,41 @@ void advise_on_exclusions(const struct rules *rules, const struct event_type *co
 			  size_t count)
 {
 	// Each rule's list begins with the common one.
-	advise_on_list(&rules->common.exclusions, 0, types, count);
+	advise_on_list(&rules->common.exclusions.applications, 0, rules_reach_kernel(rules), types,
+		       count);
 	for (size_t i = 0; i < rules->count; i++)
-		advise_on_list(&rules->items[i].exclusions, rules->common.exclusions.length, types,
-			       count);
+		advise_on_list(&rules->items[i].exclusions.applications,
+			       rules->common.exclusions.applications.length,
+			       rules->items[i].names.kernel.length, types, count);
+}
+
+static void advise_on_kernel_list(const struct text *list, size_t from, bool may_be_applications,
+				  const struct event_type *const *types, size_t count)
+{
+	for (struct word pattern = { 0 }; pattern_next(list, &pattern);) {
+		bool stands_alone = *pattern.text == '*';
+		if ((size_t)(pattern.text - list->data) < from ||
+		    (stands_alone && may_be_applications))
+			continue;
+		struct rule probe = { .exclusions.kernel = { (char *)pattern.text,
+							     pattern.length + 1, 0 } };
+		size_t i = 0;
+		while (i < count && !rule_excludes(&probe, types[i], types[i]->half))
+			i++;
+		if (i == count)
+			warn(error_new("the exclusion '%.*s' matches none of the kernel's selected "
+				       "events",
+				       (int)pattern.length - 2 * stands_alone,
+				       pattern.text + 2 * stands_alone));
+	}
+}
+
+void advise_on_kernel_exclusions(const struct rules *rules, const struct event_type *const *types,
+				 size_t count)
+{
+	const struct text *common = &rules->common.exclusions.kernel;
+	advise_on_kernel_list(common, 0, rules_reach_applications(rules), types, count);
+	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++)
+		advise_on_kernel_list(&rule->exclusions.kernel, common->length,
+				      rule->names.applications.length, types, count);
 }

@@ -12,7 +12,9 @@
 #include "cli/options.h"
 #include "cli/results.h"
 #include "cli/terminal.h"
-#include "event/level.h"
+
+#include "cli/listing.h"
+#include "kernel/catalog.h"
 #include "symbols/notes.h"
 
 struct request {
@@ -20,6 +22,8 @@ struct request {
 	struct numbers pids;
 	const char *output;
 	bool fields;
+	bool kernel;
+	bool contexts;
 	bool json;
 
 	bool names_objects;
@@ -31,56 +35,21 @@ struct request {
 
 static const struct option events_options[] = {
 	{ 'p', "pid", "PID[,PID]", "what these processes have loaded", option_pids, AT(pids) },
+	{ 'k', "kernel", NULL, "the kernel's tracepoints and system calls", option_flag,
+	  AT(kernel) },
+	{ 0, "contexts", NULL, "the contexts instead, for -t and $ctx", option_flag, AT(contexts) },
 	{ 0, "fields", NULL, "show each event's fields", option_flag, AT(fields) },
 	{ 'o', "output", "FILE", "write to this file", option_text, AT(output) },
 	{ 0, "json", NULL, "print a JSON object on each line", option_flag, AT(json) },
 	{ 0 },
 };
 
-static void print_json(struct text *out, const struct declared *declared, uint32_t pid)
+static void print(struct request *request, const struct listed *listed)
 {
-	const struct event_type *type = &declared->type;
-	text_puts(out, "{\"name\": ");
-	escape_json(out, type->name, strlen(type->name));
-	text_puts(out, type->half ? ", \"pair\": " : ", \"pair\": null");
-	if (type->half)
-		escape_json(out, type->name, event_type_name(type).name.length);
-	text_puts(out, type->level == LEVEL_ANY ? ", \"level\": null" : ", \"level\": ");
-	if (type->level != LEVEL_ANY)
-		text_signed(out, type->level);
-	text_puts(out, ", \"fields\": [");
-	for (size_t i = 0; i < type->field_count; i++) {
-		text_puts(out, i ? ", {\"name\": " : "{\"name\": ");
-		escape_json(out, type->fields[i].name, strlen(type->fields[i].name));
-		text_puts(out, ", \"type\": \"");
-		field_type_describe(out, type->fields[i].type);
-		text_puts(out, "\"}");
-	}
-	text_puts(out, "], \"object\": ");
-	escape_json(out, declared->object, strlen(declared->object));
-	text_puts(out, pid ? ", \"pid\": " : ", \"pid\": null");
-	if (pid)
-		text_unsigned(out, pid, 0);
-	text_puts(out, "}\n");
-}
-
-static void print_text(struct text *out, const struct declared *declared, bool fields,
-		       bool with_object)
-{
-	const struct event_type *type = &declared->type;
-	escape_terminal(out, type->name, strlen(type->name));
-	text_printf(out, "%*s %-*s", MAX(32 - (int)strlen(type->name), 0), "", with_object ? 15 : 0,
-		    level_name(type->level));
-	if (with_object)
-		escape_terminal(out, declared->object, strlen(declared->object));
-	text_putc(out, '\n');
-	for (size_t i = 0; fields && i < type->field_count; i++) {
-		text_puts(out, "    ");
-		escape_terminal(out, type->fields[i].name, strlen(type->fields[i].name));
-		text_puts(out, ": ");
-		field_type_describe(out, type->fields[i].type);
-		text_putc(out, '\n');
-	}
+	if (request->json)
+		listing_json(&request->text, listed);
+	else
+		listing_text(&request->text, listed, request->fields);
 }
 
 static void print_heading(struct text *out, uint32_t pid)
@@ -107,12 +76,39 @@ static void print_since(struct request *request, size_t first, uint32_t pid)
 		if (needs_heading)
 			print_heading(&request->text, pid);
 		needs_heading = false;
-		if (request->json)
-			print_json(&request->text, added.items[i], pid);
-		else
-			print_text(&request->text, added.items[i], request->fields,
-				   pid || request->names_objects);
+		bool with_object = request->json || pid || request->names_objects;
+		print(request,
+		      &(struct listed){ &added.items[i]->type,
+					with_object ? added.items[i]->object : NULL, pid, NULL });
 	}
+}
+
+static int compare_points(const void *a, const void *b)
+{
+	const struct point *x = *(const struct point *const *)a,
+			   *y = *(const struct point *const *)b;
+	int order = strcmp(x->source->word, y->source->word);
+	order = order ? order : strcmp(x->system ? x->system : "", y->system ? y->system : "");
+	return order ? order : strcmp(point_type(x)->name, point_type(y)->name);
+}
+
+static struct error *list_kernel(struct request *request)
+{
+	scoped(kernel_catalog_destroy) struct kernel_catalog catalog;
+	struct error *err = kernel_catalog_init(&catalog, &request->rules);
+	scoped_free const struct point **points = NULL;
+	size_t count = 0;
+	for (size_t i = 0; !err && i < catalog.points.count; i++)
+		if (catalog.points.items[i].is_selected)
+			*array_push(points, count) = &catalog.points.items[i];
+	if (count)
+		qsort(points, count, sizeof(*points), compare_points);
+	for (size_t i = 0; i < count; i++)
+		for (int half = HALF_WHOLE; half <= HALF_EXIT; half++)
+			if (points[i]->events[half].type.name)
+				print(request, &(struct listed){ &points[i]->events[half].type,
+								 .refusal = points[i]->refusal });
+	return err;
 }
 
 static struct error *list_file(struct request *request, const char *name)
@@ -153,7 +149,8 @@ static void explain(const struct request *request, const char *file)
 		    "or with -p",
 		    file);
 	else
-		say("no %s process declares events; name a program or a library to see its own",
+		say("no %s process declares events; name a program or a library to see its own, or "
+		    "give -k for the kernel's",
 		    request->pids.count ? "such" : "running");
 }
 
@@ -163,7 +160,7 @@ static bool is_same_file(const char *a, const char *b)
 	return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
 }
 
-static struct error *list(struct request *request, char **files)
+static struct error *list_applications(struct request *request, char **files)
 {
 	struct error *err = NULL;
 	request->names_objects = !*files || files[1];
@@ -175,6 +172,19 @@ static struct error *list(struct request *request, char **files)
 		err = list_process(request, request->pids.items[i]);
 	if (!*files && !request->pids.count)
 		list_everyone(request);
+	return err;
+}
+
+static struct error *list(struct request *request, char **files)
+{
+	bool of_applications = !request->contexts && rules_reach_applications(&request->rules);
+	if (!of_applications && (*files || request->pids.count))
+		return error_usage("a FILE or -p has only applications' events; leave it out");
+	struct error *err = of_applications ? list_applications(request, files) : NULL;
+	if (request->contexts)
+		listing_contexts(&request->text, request->json);
+	else if (!err && rules_reach_kernel(&request->rules))
+		err = list_kernel(request);
 
 	// Only now, so that a failure leaves the file as it was.
 	struct results results;
@@ -182,7 +192,7 @@ static struct error *list(struct request *request, char **files)
 		return err;
 	text_add(&results.text, request->text.data, request->text.length);
 	err = results_close(&results);
-	if (!err)
+	if (!err && of_applications)
 		explain(request, *files);
 	return err;
 }
@@ -196,14 +206,16 @@ int events_run(char **args)
 		"[SELECTOR] [OPTION]... [FILE... | -p PID]",
 		"Lists the events that programs or libraries declare, without running them. With\n"
 		"neither FILE nor -p it lists those of every running process that it may look "
-		"into.",
+		"into.\n"
+		"-k, or a selector such as 'kernel:sched_*' or 'syscall:open*', lists the "
+		"kernel's.",
 		groups,
 		false,
 	};
 	struct error *err = options_parse(&usage, args);
 	if (!err && *args && strpbrk(*args, ":*") && !strchr(*args, '/'))
 		err = rules_select(&request.rules, *args++);
-	rules_finish(&request.rules);
+	rules_finish(&request.rules, request.kernel ? KERNEL_SOURCES : "*");
 	if (!err)
 		err = list(&request, args);
 	text_destroy(&request.text);

@@ -14,6 +14,7 @@ static const struct command {
 	{ "record", "Record events into a trace", record_run },
 	{ "view", "Print a trace's events in time order", view_run },
 	{ "events", "List what can be traced", events_run },
+	{ "doctor", "Say what this machine and user can trace", doctor_run },
 };
 
 static void print_help(FILE *out)
@@ -24,6 +25,8 @@ static void print_help(FILE *out)
 	fputs("\nA first trace:\n"
 	      "  weft record -o trace -- ./program\n"
 	      "  weft view trace\n\n"
+	      "With its system calls and the scheduler:\n"
+	      "  sudo weft record -k -- ./program\n\n"
 	      "'weft COMMAND --help' lists a command's options.\n",
 	      out);
 }

@@ -166,8 +166,8 @@ static struct error *set_only_level(void *rules, const char *value)
 }
 
 const struct option rule_options[] = {
-	{ 'e', "event", "SELECTOR", "start a rule: PROVIDER:NAME, with * and commas", select_events,
-	  0 },
+	{ 'e', "event", "SELECTOR", "start a rule: PROVIDER:NAME, kernel:NAME, syscall:NAME",
+	  select_events, 0 },
 	{ 'f', "filter", "EXPR", "keep the events for which this is true", filter_events, 0 },
 	{ 'x', "exclude", "PATTERN", "leave these names out", exclude_events, 0 },
 	{ 0, "loglevel", "LEVEL", "at least this severe", set_least_level, 0 },

@@ -6,13 +6,16 @@
 #include "cli/options.h"
 #include "cli/summary.h"
 #include "cli/terminal.h"
-#include "event/context.h"
+#include "event/context_choice.h"
+#include "kernel/catalog.h"
+#include "kernel/scheduler.h"
 #include "shm/buffer.h"
 
 struct request {
 	struct session_options session;
 	struct context_choice contexts;
 	bool all;
+	bool kernel;
 	bool strict;
 };
 
@@ -74,6 +77,8 @@ static const struct option scope_options[] = {
 };
 
 static const struct option recording_options[] = {
+	{ 'k', "kernel", NULL, "add scheduling, interrupts and system calls", option_flag,
+	  AT(kernel) },
 	{ 'o', "output", "DIR", "a new or empty folder (weft-YYYYmmdd-HHMMSS)", option_text,
 	  AT(session.output) },
 	{ 't', "context", "NAME[,NAME]", "add to vpid and vtid; none drops those", set_contexts,
@@ -127,13 +132,15 @@ static struct error *parse(struct request *request, char **args)
 		"record",
 		"[OPTION]... [-p PID | --cgroup PATH | -a] [-- COMMAND [ARG]...]",
 		"Records the events of COMMAND and its descendants, or of another scope, into a\n"
-		"trace. With no -e it records every event. After another scope, COMMAND only\n"
-		"sets the length.",
+		"trace. With no -e it records every application event. After another scope,\n"
+		"COMMAND only sets the length.",
 		groups,
 		true,
 	};
 	struct error *err = options_parse(&usage, args);
-	rules_finish(&request->session.rules);
+	rules_finish(&request->session.rules, "*");
+	if (request->kernel)
+		rules_add_preset(&request->session.rules, KERNEL_ESSENTIALS);
 	request->session.contexts = contexts_chosen(&request->contexts);
 	return err ? err : choose_scope(request, args);
 }
@@ -156,6 +163,17 @@ static void show_progress(const struct totals *totals, bool awaits_descendants)
 		      awaits_descendants ? "; waiting for descendants (Ctrl-C stops)" : "");
 }
 
+static void sum_up(const struct session_options *options, const struct outcome *outcome,
+		   size_t slow_hooks)
+{
+	progress_end();
+	summary_print(options, outcome);
+	if (slow_hooks >= 40)
+		say("the trace is complete; detaching from %s tracepoints may take the kernel up "
+		    "to %zu s",
+		    count_format(slow_hooks).text, slow_hooks / 8);
+}
+
 /* Gives the command's status, and sets failed if weft did. */
 static int record(const struct request *request, bool *failed)
 {
@@ -164,13 +182,11 @@ static int record(const struct request *request, bool *failed)
 		.warn = warn,
 		.started = options->scope.command ? keep_quiet : announce,
 		.progress = show_progress,
+		.finished = sum_up,
 	};
 	advise_on_spelling(&options->rules);
 	struct outcome outcome;
 	struct error *err = foreground_run(options, &hooks, &outcome);
-	progress_end();
-	if (outcome.has_trace)
-		summary_print(options, &outcome);
 	free(outcome.path);
 	if (err) {
 		int status = fail(err);
@@ -178,7 +194,8 @@ static int record(const struct request *request, bool *failed)
 		return *failed ? status : outcome.status;
 	}
 
-	bool incomplete = outcome.totals.all_lost || outcome.totals.cut || outcome.has_gaps;
+	bool incomplete = outcome.totals.all_lost || outcome.totals.cut ||
+			  outcome.totals.unreadable || outcome.has_gaps;
 	if (request->strict && incomplete)
 		say("the trace is not complete, and --strict was given");
 	*failed = outcome.write_failed || (request->strict && incomplete && !outcome.status);
@@ -198,11 +215,19 @@ int record_run(char **args)
 	// As with env, weft's own failures must not look like the command's.
 	bool has_command = names_command(args);
 	struct error *err = parse(&request, args);
+	struct kernel_catalog kernel;
+	if (!err && rules_reach_kernel(&request.session.rules)) {
+		request.session.kernel = &kernel;
+		err = kernel_catalog_init(&kernel, &request.session.rules);
+		err = err ? err : kernel_catalog_settle(&kernel, &request.session.rules);
+	}
 	if (!err)
 		err = summary_foresee(&request.session);
 	has_command |= request.session.scope.command != NULL;
 	bool failed = err;
 	int status = err ? fail(err) : record(&request, &failed);
+	if (request.session.kernel)
+		kernel_catalog_destroy(&kernel);
 	rules_destroy(&request.session.rules);
 	free(request.session.scope.pids.items);
 	free(request.session.scope.cpus.items);

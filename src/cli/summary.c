@@ -6,6 +6,8 @@
 #include "cli/advice.h"
 #include "cli/terminal.h"
 #include "ctf/reader.h"
+#include "expr/review.h"
+#include "kernel/catalog.h"
 #include "symbols/notes.h"
 
 static void read_scope(const struct scope_options *scope, struct declared_list *declared)
@@ -18,18 +20,33 @@ static void read_scope(const struct scope_options *scope, struct declared_list *
 		error_destroy(notes_read_process(declared, scope->pids.items[i]));
 }
 
-static bool has_filters(const struct rules *rules)
+static void warn_of_contexts(const struct session_options *options)
 {
-	for (size_t i = 0; i < rules->count; i++)
-		if (rules->items[i].filter.node_count)
-			return true;
-	return false;
+	uint64_t offered =
+		(options->kernel ? CONTEXTS_OF_KERNEL : 0) |
+		(rules_reach_applications(&options->rules) ? CONTEXTS_OF_APPLICATIONS : 0);
+	for (uint64_t missing = options->contexts & ~offered; missing;)
+		warn(error_new("the context '%s' is not recorded, since only %s events have it",
+			       context_table[contexts_take(&missing)].name,
+			       options->kernel ? "applications'" : "the kernel's"));
+}
+
+/* Of those that can only have been meant for the kernel. */
+static void warn_of_kernel_exclusions(const struct session_options *options)
+{
+	scoped_free const struct event_type **types = NULL;
+	size_t count = 0;
+	kernel_catalog_types(options->kernel, false, &types, &count);
+	advise_on_kernel_exclusions(&options->rules, types, count);
 }
 
 struct error *summary_foresee(const struct session_options *options)
 {
+	warn_of_contexts(options);
+	if (options->kernel)
+		warn_of_kernel_exclusions(options);
 	scoped(declared_list_destroy) struct declared_list declared = { 0 };
-	if (has_filters(&options->rules))
+	if (rules_have_filters(&options->rules))
 		read_scope(&options->scope, &declared);
 	// A name that is missing here may yet be a plugin's or a descendant's.
 	return rules_check_filters(&options->rules,
@@ -37,7 +54,7 @@ struct error *summary_foresee(const struct session_options *options)
 				   false);
 }
 
-static void explain_emptiness(const struct session_options *options,
+static void explain_emptiness(const struct session_options *options, const struct outcome *outcome,
 			      const struct declared_list *declared, bool has_unmatched,
 			      size_t reached)
 {
@@ -46,9 +63,15 @@ static void explain_emptiness(const struct session_options *options,
 		selected += rules_select_type(&options->rules, &declared->items[i]->type);
 	const char *disable = getenv("WEFT_DISABLE");
 	bool is_command = options->scope.kind == SCOPE_COMMAND;
-	if (is_command && disable && *disable && strcmp(disable, "0") != 0)
+	if (options->kernel)
+		say("the trace %s: no selected event %s%s",
+		    outcome->totals.events ? "has only the state that it began with" : "is empty",
+		    rules_have_filters(&options->rules) ? "passed the filters" :
+							  "occurred in scope",
+		    options->scope.cpus.count ? " on the CPUs that --cpu names" : "");
+	else if (is_command && disable && *disable && strcmp(disable, "0") != 0)
 		say("the trace is empty because WEFT_DISABLE is set");
-	else if (reached && has_filters(&options->rules))
+	else if (reached && rules_have_filters(&options->rules))
 		say("the trace is empty: no event passed the filters");
 	else if (options->scope.cpus.count && (selected || !declared->count))
 		say("the trace is empty: no selected event was emitted on the CPUs that --cpu "
@@ -82,7 +105,8 @@ static void ignore_damage(void *unused, struct error *damage)
 static void review_rules(const struct session_options *options, const struct outcome *outcome)
 {
 	scoped(declared_list_destroy) struct declared_list declared = { 0 };
-	read_scope(&options->scope, &declared);
+	if (rules_reach_applications(&options->rules))
+		read_scope(&options->scope, &declared);
 	struct reader *reader = reader_create(ignore_damage, NULL);
 	error_destroy(reader_add(reader, outcome->path));
 	size_t recorded;
@@ -93,6 +117,8 @@ static void review_rules(const struct session_options *options, const struct out
 	for (size_t i = 0; i < recorded + declared.count; i++)
 		*array_push(types, count) = i < recorded ? from_trace[i] :
 							   &declared.items[i - recorded]->type;
+	if (options->kernel)
+		kernel_catalog_types(options->kernel, true, &types, &count);
 	bool has_unmatched = advise_on_patterns(&options->rules, types, count);
 	// Excluded events are not in the trace, so only declarations can show a mistake.
 	if (declared.count)
@@ -101,8 +127,8 @@ static void review_rules(const struct session_options *options, const struct out
 	struct error *flaw = rules_check_filters(&options->rules, from_trace, recorded, false);
 	if (flaw || (flaw = rules_check_filters(&options->rules, types, count, true)))
 		warn(flaw);
-	if (!outcome->totals.events && !outcome->totals.all_lost)
-		explain_emptiness(options, &declared, has_unmatched, recorded);
+	if (outcome->totals.events == outcome->totals.of_state && !outcome->totals.all_lost)
+		explain_emptiness(options, outcome, &declared, has_unmatched, recorded);
 	reader_destroy(reader);
 }
 
@@ -122,9 +148,14 @@ void summary_print(const struct session_options *options, const struct outcome *
 			    loss_cause(loss)->reason, loss_cause(loss)->name,
 			    loss_cause(loss)->remedy);
 	if (totals->cut)
-		say("  %s cut to fit an event (64 KiB) or a span that is filtered at its exit; "
+		say("  %s cut to fit an event (64 KiB)%s or a span that is filtered at its exit; "
 		    "record smaller fields",
-		    count_format(totals->cut).text);
+		    count_format(totals->cut).text,
+		    options->kernel ? ", a string of the kernel's (4 KiB)" : "");
+	if (totals->unreadable)
+		say("  %s had a field in memory that could not be read (unreadable), which is "
+		    "marked so; check that pointer in the program",
+		    count_format(totals->unreadable).text);
 	if (totals->clamped)
 		say("  %s given a later time, to keep each stream in order",
 		    count_format(totals->clamped).text);

@@ -7,6 +7,8 @@
 #include "cli/options.h"
 #include "cli/results.h"
 #include "cli/terminal.h"
+#include "event/context.h"
+#include "expr/review.h"
 
 enum { DAMAGE_WARNINGS_MAX = 20 };
 
@@ -76,9 +78,13 @@ static struct error *print_events(struct request *request, struct reader *reader
 		print_event(&printer, &results.text, event, reader_wall_time(reader),
 			    reader_thread(reader, event));
 	err = results_close(&results);
+	uint64_t missed = sifter_missed_contexts(query.sifter);
 	if (sifter_has_failed(query.sifter))
 		error_keep(&err, error_usage("the rules' filters are too long together; events are "
 					     "missing"));
+	else if (missed && query.seen)
+		warn(error_new("the trace does not have $ctx.%s; record it with -t",
+			       context_table[contexts_take(&missed)].name));
 	else if (!query.seen && !request->damage_count)
 		say("the trace has no events");
 	else if (!query.passed && query.seen)
@@ -94,6 +100,7 @@ static struct error *view(struct request *request, char **operands)
 		size_t count;
 		const struct event_type *const *types = reader_types(reader, &count);
 		advise_on_patterns(&request->query.rules, types, count);
+		advise_on_kernel_patterns(&request->query.rules, types, count);
 		advise_on_exclusions(&request->query.rules, types, count);
 		if (reader_is_unfinished(reader))
 			warn(error_new("the recorder is still running or was killed, so the last "
@@ -127,7 +134,7 @@ int view_run(char **args)
 		false,
 	};
 	struct error *err = options_parse(&usage, args);
-	rules_finish(&request.query.rules);
+	rules_finish(&request.query.rules, EVERY_SOURCE);
 	if (!err)
 		err = view(&request, args);
 	rules_destroy(&request.query.rules);

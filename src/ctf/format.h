@@ -27,3 +27,8 @@ struct ctf_trailer {
 #define ALIAS_POINTER "weft_pointer_t"
 #define ALIAS_BOOL "weft_bool_t"
 #define ALIAS_BYTE "weft_byte_t"
+/* A string in the place of a field that could not be read. */
+#define ALIAS_MISSING "weft_missing_t"
+
+/* A kernel event's model.emf.uri is this, and then its selectors with spaces between them. */
+#define SPELLINGS_SCHEME "weft:"

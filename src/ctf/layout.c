@@ -21,10 +21,13 @@ static struct error *describe_array(struct builder *builder, const struct tsdl_t
 				    const char *prefix, struct step *step)
 {
 	const struct tsdl_type *element = type->element;
-	if (element->kind != TSDL_NUMBER || element->bits % 8 || !powerof2(element->bits) ||
-	    element->align % 8 || element->align > element->bits || type->length > UINT32_MAX)
-		return error_new("weft reads only arrays of whole numbers");
-	step->type.shape = element->is_character ? SHAPE_TEXT :
+	bool is_whole = element->kind == TSDL_NUMBER && !(element->bits % 8) &&
+			powerof2(element->bits) && !(element->align % 8) &&
+			element->align <= element->bits;
+	if ((!is_whole && element->kind != TSDL_STRING) || type->length > UINT32_MAX)
+		return error_new("weft reads only arrays of whole numbers or of strings");
+	step->type.shape = !is_whole		 ? SHAPE_STRINGS :
+			   element->is_character ? SHAPE_TEXT :
 			   element->is_byte	 ? SHAPE_BYTES :
 						   SHAPE_ARRAY;
 	step->length = type->length;
@@ -48,8 +51,10 @@ static struct error *add_field(struct builder *builder, const struct tsdl_type *
 	const struct tsdl_type *number = type->kind == TSDL_ARRAY ? type->element : type;
 	struct layout *layout = builder->layout;
 	struct step step = {
-		.type = { type->kind == TSDL_STRING ? SHAPE_STRING : SHAPE_NUMBER, number->style,
-			  MAX((number->bits + 7) / 8, 1), number->is_signed },
+		.type = { type->is_missing	    ? SHAPE_MISSING :
+			  type->kind == TSDL_STRING ? SHAPE_STRING :
+						      SHAPE_NUMBER,
+			  number->style, MAX((number->bits + 7) / 8, 1), number->is_signed },
 		.big_endian = (number->order ? number->order : builder->native) == ORDER_BIG,
 		.bits = number->bits,
 		.align = MAX(builder->align, type->align),
@@ -101,19 +106,19 @@ static struct error *add_members(struct builder *builder, const struct tsdl_type
 /* Moves the values that are only lengths behind the others. */
 static void hide_lengths(struct layout *layout)
 {
-	scoped_free bool *hidden = xcalloc(layout->step_count, sizeof(*hidden));
+	scoped_free bool *is_length = xcalloc(layout->step_count, sizeof(*is_length));
 	for (const struct step *step = layout->steps; step < layout->steps + layout->step_count;
 	     step++)
-		if (step->is_counted && *layout->fields[step->length].name == '_') hidden
-			[step->length] = true;
+		if (step->is_counted && *layout->fields[step->length].name == '_')
+			is_length[step->length] = true;
 
 	size_t shown = 0, last = layout->step_count;
 	for (size_t i = 0; i < layout->step_count; i++) {
 		struct step *step = &layout->steps[i];
-		step->index = hidden[i] ? --last : shown++;
+		step->index = is_length[i] ? --last : shown++;
 		if (step->is_counted)
 			step->length = layout->steps[step->length].index;
-		if (hidden[i])
+		if (is_length[i])
 			field_destroy(&layout->fields[i]);
 		else
 			layout->fields[step->index] = layout->fields[i];
@@ -190,6 +195,15 @@ static void swap_elements(char *data, size_t count, size_t size)
 	}
 }
 
+/* More than left, if they are not all there. */
+static size_t measure_strings(const char *data, size_t left, uint64_t count)
+{
+	size_t size = 0;
+	for (; count && size <= left; count--)
+		size += strnlen(data + size, left - size) + 1;
+	return size;
+}
+
 bool layout_read(const struct layout *layout, struct bit_cursor *cursor, struct value *values)
 {
 	uint64_t at = (cursor->at + layout->align - 1) & -(uint64_t)layout->align;
@@ -208,12 +222,17 @@ bool layout_read(const struct layout *layout, struct bit_cursor *cursor, struct 
 		size_t left = (cursor->end - at) / 8;
 		char *data = cursor->data + at / 8;
 		value->data = data;
-		if (step->type.shape == SHAPE_STRING) {
+		if (step->type.shape == SHAPE_STRING || step->type.shape == SHAPE_MISSING) {
 			value->count = strnlen(data, left);
 			at += 8 * (value->count + 1);
 			continue;
 		}
 		value->count = step->is_counted ? values[step->length].number : step->length;
+		if (step->type.shape == SHAPE_STRINGS) {
+			value->count = measure_strings(data, left, value->count);
+			at += 8 * value->count;
+			continue;
+		}
 		if (value->count > left || value->count * step->type.size > left)
 			return false;
 		at += value->count * step->bits;

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/utsname.h>
 
 #include "base/escape.h"
 #include "base/units.h"
@@ -17,7 +18,8 @@ static const char aliases[] =
 	"typealias integer { size = 8; align = 8; signed = false; } := " ALIAS_BOOL ";\n"
 	"typealias integer { size = 8; align = 8; signed = false; base = 16; } := " ALIAS_BYTE ";\n"
 	"typealias integer { size = 64; align = 8; signed = false; base = 16; } := " ALIAS_POINTER
-	";\n\n";
+	";\n"
+	"typealias string := " ALIAS_MISSING ";\n\n";
 
 static const char packet_header[] = "\tpacket.header := struct {\n"
 				    "\t\tuint32_t magic;\n"
@@ -80,7 +82,8 @@ static void put_number_type(struct text *out, const struct field *field)
 		for (size_t i = 0; i < field->label_count; i++) {
 			text_puts(out, i ? ", " : " ");
 			put_string(out, field->labels[i].name);
-			text_printf(out, " = %" PRId64, field->labels[i].low);
+			text_printf(out, type.is_signed ? " = %" PRId64 : " = %" PRIu64,
+				    field->labels[i].low);
 		}
 		text_puts(out, " }");
 	} else {
@@ -136,13 +139,15 @@ static void put_field(struct text *out, const struct field *field, const char *n
 {
 	enum shape shape = field->type.shape;
 	const char *length = NULL;
-	if (shape != SHAPE_NUMBER && shape != SHAPE_STRING) {
+	if (shape != SHAPE_NUMBER && shape != SHAPE_STRING && shape != SHAPE_MISSING) {
 		length = scope_add(scope, "_", name, "_length");
 		text_printf(out, "\t\tuint32_t _%s;\n", length);
 	}
 	text_puts(out, "\t\t");
-	if (shape == SHAPE_STRING)
+	if (shape == SHAPE_STRING || shape == SHAPE_STRINGS)
 		text_puts(out, "string");
+	else if (shape == SHAPE_MISSING)
+		text_puts(out, ALIAS_MISSING);
 	else if (shape == SHAPE_TEXT)
 		text_puts(out, "integer { size = 8; align = 8; signed = false; encoding = UTF8; }");
 	else if (shape == SHAPE_BYTES)
@@ -170,24 +175,46 @@ static void put_fields(struct text *out, const char *key, const struct field *fi
 	free(scope.names);
 }
 
+static void put_domain(struct text *out, uint32_t uid)
+{
+	if (uid != KERNEL_UID) {
+		text_printf(out,
+			    "\tdomain = \"ust\";\n"
+			    "\ttracer_name = \"lttng-ust\";\n"
+			    "\ttracer_buffering_scheme = \"uid\";\n"
+			    "\ttracer_buffering_id = %" PRIu32 ";\n"
+			    "\tarchitecture_bit_width = 64;\n",
+			    uid);
+		return;
+	}
+	struct utsname system = { 0 };
+	uname(&system);
+	text_puts(out, "\tdomain = \"kernel\";\n"
+		       "\ttracer_name = \"lttng-modules\";\n"
+		       "\ttrace_buffering_scheme = \"global\";\n"
+		       "\tsysname = \"Linux\";\n"
+		       "\tkernel_release = ");
+	put_string(out, system.release);
+	text_puts(out, ";\n\tkernel_version = ");
+	put_string(out, system.version);
+	text_puts(out, ";\n");
+}
+
 static void put_environment(struct text *out, const struct ctf_origin *origin, uint32_t uid)
 {
 	// Viewers choose their analyses by the tracer's name and version.
+	text_puts(out, "env {\n");
+	put_domain(out, uid);
 	text_printf(out,
-		    "env {\n"
-		    "\tdomain = \"ust\";\n"
-		    "\ttracer_name = \"lttng-ust\";\n"
 		    "\ttracer_major = 2;\n"
 		    "\ttracer_minor = 13;\n"
-		    "\ttracer_buffering_scheme = \"uid\";\n"
-		    "\ttracer_buffering_id = %" PRIu32 ";\n"
-		    "\tarchitecture_bit_width = 64;\n"
+		    "\ttracer_patchlevel = 0;\n"
 		    "\tproducer = \"weft\";\n"
 		    "\tproducer_version = \"" WEFT_VERSION "\";\n"
 		    "\tweft_format = %d;\n"
 		    "\ttrace_creation_datetime = \"%s\";\n"
 		    "\ttrace_name = ",
-		    uid, TRACE_FORMAT_VERSION, origin->created);
+		    TRACE_FORMAT_VERSION, origin->created);
 	put_string(out, origin->name);
 	text_puts(out, ";\n\thostname = ");
 	put_string(out, origin->hostname);
@@ -224,8 +251,9 @@ void metadata_begin(struct text *out, const struct ctf_origin *origin, const uin
 
 	struct field contexts[CONTEXT_COUNT];
 	size_t count = 0;
+	uint64_t offered = uid == KERNEL_UID ? CONTEXTS_OF_KERNEL : CONTEXTS_OF_APPLICATIONS;
 	for (int context = 0; context < CONTEXT_COUNT; context++)
-		if (origin->contexts & CONTEXT_BIT(context))
+		if (origin->contexts & offered & CONTEXT_BIT(context))
 			contexts[count++] =
 				(struct field){ .name = (char *)context_table[context].name,
 						.type = context_table[context].type };
@@ -239,8 +267,17 @@ void metadata_add_event(struct text *out, const struct event_type *type, uint32_
 {
 	text_puts(out, "\nevent {\n\tname = ");
 	put_string(out, type->name);
-	text_printf(out, ";\n\tid = %" PRIu32 ";\n\tstream_id = 0;\n\tloglevel = %d;\n", id,
-		    type->level);
+	text_printf(out, ";\n\tid = %" PRIu32 ";\n\tstream_id = 0;\n", id);
+	if (type->spellings) {
+		scoped_free char *uri = xasprintf(SPELLINGS_SCHEME "%s", type->spellings);
+		for (char *end; (end = strchr(uri, '\n'));)
+			*end = end[1] ? ' ' : '\0';
+		text_puts(out, "\tmodel.emf.uri = ");
+		put_string(out, uri);
+		text_puts(out, ";\n");
+	} else {
+		text_printf(out, "\tloglevel = %d;\n", type->level);
+	}
 	put_fields(out, "fields", type->fields, type->field_count);
 	text_puts(out, "};\n");
 }

@@ -1,7 +1,10 @@
-/* Writes the TSDL text that describes a trace, in the form that readers take for LTTng-UST's. */
+/* Writes the TSDL text that describes a trace, in the form that readers take for LTTng's. */
 #pragma once
 
 #include "event/type.h"
+
+/* In the place of a user's id, for the kernel's trace. */
+#define KERNEL_UID UINT32_MAX
 
 /* What all the traces of one recording have in common. */
 struct ctf_origin {

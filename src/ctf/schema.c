@@ -37,6 +37,7 @@ struct loader {
 	enum tsdl_order order;
 	size_t budget;
 	bool has_trace;
+	bool is_kernel;
 };
 
 static struct error *load_layout(struct loader *loader, struct layout *layout,
@@ -119,6 +120,26 @@ static enum half find_half(const struct event_type *type)
 	return HALF_WHOLE;
 }
 
+/* LTTng's own traces have only the name to go by. */
+static void describe_kernel_event(struct event_type *type, const char *uri)
+{
+	const char *call =
+		type->name + (text_has_prefix(type->name, "compat_") ? strlen("compat_") : 0);
+	type->half = text_has_prefix(call, "syscall_entry_") ? HALF_ENTRY :
+		     text_has_prefix(call, "syscall_exit_")  ? HALF_EXIT :
+							       HALF_WHOLE;
+	if (text_has_prefix(uri, SPELLINGS_SCHEME)) {
+		type->spellings = xasprintf("%s ", uri + strlen(SPELLINGS_SCHEME));
+		for (char *space; (space = strchr(type->spellings, ' '));)
+			*space = '\n';
+	} else if (type->half) {
+		type->spellings =
+			xasprintf("syscall:%s\n", strchr(call + strlen("syscall_"), '_') + 1);
+	} else {
+		type->spellings = xasprintf("kernel:%s\n", type->name);
+	}
+}
+
 static struct error *load_event(struct loader *loader, const struct tsdl_entries *entries)
 {
 	struct schema *schema = loader->schema;
@@ -142,7 +163,10 @@ static struct error *load_event(struct loader *loader, const struct tsdl_entries
 		return error_context(err, "event '%.80s'", event->type.name);
 	event->type.fields = event->payload.fields;
 	event->type.field_count = event->payload.field_count;
-	event->type.half = find_half(&event->type);
+	if (loader->is_kernel)
+		describe_kernel_event(&event->type, tsdl_text(entries, "model.emf.uri"));
+	else
+		event->type.half = find_half(&event->type);
 	return NULL;
 }
 
@@ -174,6 +198,7 @@ static struct error *load_environment(struct loader *loader, const struct tsdl_e
 {
 	uint64_t version = tsdl_number(entries, "weft_format", 0);
 	loader->schema->has_trailers = version;
+	loader->is_kernel = strcmp(tsdl_text(entries, "domain"), "kernel") == 0;
 	if (version > TRACE_FORMAT_VERSION)
 		return error_new("it has format %" PRIu64 ", and this weft reads up to %d; upgrade "
 				 "weft",
@@ -278,6 +303,7 @@ void schema_destroy(struct schema *schema)
 		layout_destroy(&schema->events[i]->context);
 		layout_destroy(&schema->events[i]->payload);
 		free(schema->events[i]->type.name);
+		free(schema->events[i]->type.spellings);
 		free(schema->events[i]);
 	}
 	free(schema->events);

@@ -312,6 +312,7 @@ static void parse_alias(struct parser *parser)
 		type->style = STYLE_POINTER;
 	if (strcmp(name, ALIAS_BOOL) == 0)
 		type->style = STYLE_BOOL;
+	type->is_missing = strcmp(name, ALIAS_MISSING) == 0 && type->kind == TSDL_STRING;
 	type->is_byte = strcmp(name, ALIAS_BYTE) == 0 && type->bits == 8;
 	name_type(parser, name, type);
 }

@@ -33,6 +33,7 @@ struct tsdl_type {
 	bool is_signed;
 	bool is_character;
 	bool is_byte;
+	bool is_missing;
 	struct label *labels;
 	size_t label_count;
 

@@ -1,41 +1,41 @@
 #include "event/context.h"
 
-#include "base/memory.h"
-#include "base/nearest.h"
-
 const struct context_info context_table[CONTEXT_COUNT] = {
-	[CONTEXT_VPID] = { "vpid", { SHAPE_NUMBER, STYLE_DECIMAL, 4, true } },
-	[CONTEXT_VTID] = { "vtid", { SHAPE_NUMBER, STYLE_DECIMAL, 4, true } },
+	[CONTEXT_VPID] = { "vpid", TYPE_I32 },
+	[CONTEXT_VTID] = { "vtid", TYPE_I32 },
+	[CONTEXT_PROCNAME] = { "procname", TYPE_STRING },
+	[CONTEXT_CPU] = { "cpu_id", TYPE_I32 },
+	[CONTEXT_PTHREAD_ID] = { "pthread_id", TYPE_U64 },
+	[CONTEXT_IP] = { "ip", TYPE_POINTER },
+	[CONTEXT_VUID] = { "vuid", TYPE_U32 },
+	[CONTEXT_VEUID] = { "veuid", TYPE_U32 },
+	[CONTEXT_VSUID] = { "vsuid", TYPE_U32 },
+	[CONTEXT_VGID] = { "vgid", TYPE_U32 },
+	[CONTEXT_VEGID] = { "vegid", TYPE_U32 },
+	[CONTEXT_VSGID] = { "vsgid", TYPE_U32 },
+	[CONTEXT_CGROUP_NS] = { "cgroup_ns", TYPE_U32 },
+	[CONTEXT_IPC_NS] = { "ipc_ns", TYPE_U32 },
+	[CONTEXT_MNT_NS] = { "mnt_ns", TYPE_U32 },
+	[CONTEXT_NET_NS] = { "net_ns", TYPE_U32 },
+	[CONTEXT_PID_NS] = { "pid_ns", TYPE_U32 },
+	[CONTEXT_TIME_NS] = { "time_ns", TYPE_U32 },
+	[CONTEXT_USER_NS] = { "user_ns", TYPE_U32 },
+	[CONTEXT_UTS_NS] = { "uts_ns", TYPE_U32 },
+	[CONTEXT_PID] = { "pid", TYPE_I32 },
+	[CONTEXT_TID] = { "tid", TYPE_I32 },
+	[CONTEXT_PPID] = { "ppid", TYPE_I32 },
+	[CONTEXT_VPPID] = { "vppid", TYPE_I32 },
+	[CONTEXT_PRIO] = { "prio", TYPE_I32 },
+	[CONTEXT_NICE] = { "nice", TYPE_I32 },
+	[CONTEXT_HOSTNAME] = { "hostname", TYPE_STRING },
+	[CONTEXT_INTERRUPTIBLE] = { "interruptible", TYPE_I8 },
+	[CONTEXT_PREEMPTIBLE] = { "preemptible", TYPE_I8 },
+	[CONTEXT_NEED_RESCHEDULE] = { "need_reschedule", TYPE_U8 },
+	[CONTEXT_MIGRATABLE] = { "migratable", TYPE_U8 },
+	[CONTEXT_UID] = { "uid", TYPE_U32 },
+	[CONTEXT_EUID] = { "euid", TYPE_U32 },
+	[CONTEXT_SUID] = { "suid", TYPE_U32 },
+	[CONTEXT_GID] = { "gid", TYPE_U32 },
+	[CONTEXT_EGID] = { "egid", TYPE_U32 },
+	[CONTEXT_SGID] = { "sgid", TYPE_U32 },
 };
-
-static struct error *context_choose(const char *name, struct context_choice *choice)
-{
-	if (strcmp(name, "none") == 0) {
-		choice->no_defaults = true;
-		return NULL;
-	}
-	struct nearest nearest = { .typed = name };
-	for (int context = 0; context < CONTEXT_COUNT; context++) {
-		if (strcmp(name, context_table[context].name) == 0) {
-			choice->added |= CONTEXT_BIT(context);
-			return NULL;
-		}
-		nearest_offer(&nearest, context_table[context].name);
-	}
-	return nearest_advise(&nearest, error_usage("'%s' is not a context", name),
-			      "use vpid, vtid or none");
-}
-
-struct error *contexts_parse(const char *list, struct context_choice *choice)
-{
-	scoped_free char *copy = xstrdup(list);
-	struct error *err = NULL;
-	for (char *rest = copy; rest && !err;)
-		err = context_choose(strsep(&rest, ","), choice);
-	return err;
-}
-
-uint64_t contexts_chosen(const struct context_choice *choice)
-{
-	return choice->added | (choice->no_defaults ? 0 : CONTEXTS_DEFAULT);
-}

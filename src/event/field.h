@@ -6,10 +6,12 @@
 
 enum shape {
 	SHAPE_NUMBER,
-	SHAPE_STRING, /* ends at a NUL */
-	SHAPE_TEXT,   /* counted characters */
-	SHAPE_BYTES,  /* counted bytes */
-	SHAPE_ARRAY,  /* counted numbers */
+	SHAPE_STRING,  /* ends at a NUL */
+	SHAPE_TEXT,    /* counted characters */
+	SHAPE_BYTES,   /* counted bytes */
+	SHAPE_ARRAY,   /* counted numbers */
+	SHAPE_STRINGS, /* counted strings; as a value, all their bytes with the NULs */
+	SHAPE_MISSING, /* a string that stands in for what could not be read */
 };
 
 enum style {
@@ -27,6 +29,18 @@ struct field_type {
 	uint8_t size; /* in bytes, of the number or of one element */
 	bool is_signed;
 };
+
+// clang-format off
+#define TYPE_INTEGER(size, is_signed) { SHAPE_NUMBER, STYLE_DECIMAL, size, is_signed }
+#define TYPE_POINTER { SHAPE_NUMBER, STYLE_POINTER, 8, false }
+#define TYPE_STRING { SHAPE_STRING, STYLE_DECIMAL, 1, false }
+// clang-format on
+#define TYPE_I8 TYPE_INTEGER(1, true)
+#define TYPE_U8 TYPE_INTEGER(1, false)
+#define TYPE_I32 TYPE_INTEGER(4, true)
+#define TYPE_U32 TYPE_INTEGER(4, false)
+#define TYPE_I64 TYPE_INTEGER(8, true)
+#define TYPE_U64 TYPE_INTEGER(8, false)
 
 /* What an event type is to its declaration. The values are stored in catalogs. */
 enum half {

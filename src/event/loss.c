@@ -2,7 +2,8 @@
 
 static const struct loss_cause causes[LOSS_COUNT + 1] = {
 	[LOSS_BUFFER_FULL] = { "buffer_full", "a buffer was full",
-			       "raise --buffer-size, select fewer events, or use --block" },
+			       "raise --buffer-size, select fewer events, or for applications use "
+			       "--block" },
 	[LOSS_NO_BUFFER] = { "no_buffer", "an application could not get a buffer",
 			     "check the room in the run folder, and the application's limits and "
 			     "sandbox" },
@@ -16,6 +17,15 @@ static const struct loss_cause causes[LOSS_COUNT + 1] = {
 			   "look for stray writes in the application" },
 	[LOSS_WRITE_FAILED] = { "write_failed", "the trace could not be written",
 				"free some room, or choose another folder with -o" },
+	[LOSS_SKIPPED] = { "skipped",
+			   "the kernel skipped weft's program while one was running (at most so "
+			   "many, of any process)",
+			   "select fewer events that occur in interrupts" },
+	[LOSS_UNREADABLE] = { "unreadable",
+			      "a filter needed memory that could not be read (at most so many)",
+			      "record without that filter, and apply it in 'weft view'" },
+	[LOSS_NO_STATE] = { "no_state", "the kernel had no room to remember a call's entry",
+			    "free some memory, or select fewer calls" },
 	[LOSS_COUNT] = { "unknown", "of a cause that this weft does not know", "upgrade weft" },
 };
 

@@ -14,7 +14,7 @@ static char name_at(const struct event_name *name, const char *suffix, size_t in
 	return suffix[index - name->name.length];
 }
 
-static bool pattern_matches(struct word pattern, const struct event_name *name, const char *suffix)
+bool pattern_matches(struct word pattern, const struct event_name *name, const char *suffix)
 {
 	size_t p = 0, n = 0;
 	size_t after_star = 0, star_covers_to = 0;

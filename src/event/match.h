@@ -21,5 +21,8 @@ struct event_name {
 	enum half half;
 };
 
-/* A pair's own name stands for both halves. In a pattern, * stands for any text. */
+/* In a pattern, * stands for any text. */
+bool pattern_matches(struct word pattern, const struct event_name *name, const char *suffix);
+
+/* A pair's own name stands for both halves. */
 bool matcher_selects(const struct matcher *matcher, const struct event_name *name, int level);

@@ -3,10 +3,12 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-/* The words that name a source. An application's provider of such a name needs "user:". */
+#include "event/match.h"
+
+/* Words kept for sources to come. An application's provider of such a name needs "user:". */
 static const char *const source_words[] = {
-	"kernel", "tracepoint", "syscall", "kprobe", "kretprobe",  "uprobe", "uretprobe", "usdt",
-	"sample", "fentry",	"fexit",   "perf",   "watchpoint", "python", "java",
+	"kprobe", "kretprobe", "uprobe", "uretprobe",  "usdt",	 "sample",
+	"fentry", "fexit",     "perf",	 "watchpoint", "python", "java",
 };
 
 /* Systems of kernel tracepoints that an application is unlikely to take for a provider's name. */
@@ -23,78 +25,164 @@ static bool starts_with_word(const char *item, const char *const *words, size_t 
 	return false;
 }
 
-static struct error *check_name(const char *name)
+void patterns_copy(struct patterns *into, const struct patterns *from)
 {
-	const char *colon = strchr(name, ':');
-	if (!*name)
+	text_add(&into->applications, from->applications.data, from->applications.length);
+	text_add(&into->kernel, from->kernel.data, from->kernel.length);
+}
+
+void patterns_destroy(struct patterns *patterns)
+{
+	text_destroy(&patterns->applications);
+	text_destroy(&patterns->kernel);
+}
+
+bool pattern_next(const struct text *list, struct word *pattern)
+{
+	size_t start = pattern->text ? pattern->text - list->data + pattern->length + 1 : 0;
+	if (start >= list->length)
+		return false;
+	const char *end = memchr(list->data + start, '\n', list->length - start);
+	*pattern = (struct word){ list->data + start, end - list->data - start };
+	return true;
+}
+
+static size_t count_colons(const char *text, size_t length)
+{
+	size_t count = 0;
+	for (size_t i = 0; i < length; i++)
+		count += text[i] == ':';
+	return count;
+}
+
+static struct error *check_name(const char *name, size_t colons_max, const char *form)
+{
+	size_t length = strlen(name);
+	if (!length)
 		return error_usage("a name is missing");
-	if (colon == name)
+	if (*name == ':')
 		return error_usage("the provider is missing before ':'");
-	if (colon && !colon[1])
+	if (name[length - 1] == ':')
 		return error_usage("the name is missing after ':'; '%s*' selects them all", name);
-	if (colon && strchr(colon + 1, ':'))
-		return error_usage("'%s' has too many colons; write PROVIDER:NAME", name);
+	if (count_colons(name, length) > colons_max || strstr(name, "::"))
+		return error_usage("'%s' has too many colons; write %s", name, form);
+	// Some of the kernel's systems have a hyphen.
+	const char *others = colons_max > 1 ? "_*:-" : "_$*:";
 	for (const unsigned char *c = (const unsigned char *)name; *c; c++)
-		if (*c < 0x80 && !isalnum(*c) && !strchr("_$*:", *c))
+		if (*c < 0x80 && !isalnum(*c) && !strchr(others, *c))
 			return error_usage("a name cannot contain '%c'; the only wildcard is *",
 					   *c);
 	return NULL;
 }
 
-/* provider is that of the item before, with its colon, or empty. */
-static struct error *add_item(const char *item, bool excluding, struct text *provider,
-			      struct text *patterns)
+static const struct source {
+	const char *word;
+	const char *meaning; /* the word that patterns have */
+	size_t colons_max;
+	const char *form;
+} sources[] = {
+	{ "kernel:", "kernel:", 2, "kernel:NAME or kernel:SYSTEM:NAME" },
+	{ "tracepoint:", "kernel:", 2, "tracepoint:SYSTEM:NAME" },
+	{ "syscall:", "syscall:", 1, "syscall:NAME" },
+};
+
+/* A list that is being read. */
+struct listing {
+	struct patterns *patterns;
+	bool excluding;
+	/* The latest item with a colon, up to its last one, and the list that it went to. */
+	struct text prefix;
+	struct text *list;
+};
+
+static void add_pattern(struct listing *listing, struct text *list, const char *start,
+			const char *rest)
 {
+	text_printf(list, "%s%s\n", start, rest);
+	const char *colon = strrchr(rest, ':');
+	listing->list = list;
+	listing->prefix.length = 0;
+	text_printf(&listing->prefix, "%s%.*s", start, colon ? (int)(colon + 1 - rest) : 0, rest);
+}
+
+static struct error *add_lone_name(struct listing *listing, const char *name)
+{
+	struct patterns *patterns = listing->patterns;
+	if (listing->prefix.length) {
+		text_printf(listing->list, "%s%s\n", text_string(&listing->prefix), name);
+	} else if (listing->excluding) {
+		text_printf(&patterns->applications, "*:%s\n%s\n", name, name);
+		text_printf(&patterns->kernel, "*:%s\n", name);
+	} else if (strchr(name, '*')) {
+		text_printf(&patterns->applications, "%s\n", name);
+	} else {
+		return error_usage("write PROVIDER:NAME, such as '%s:*' or '*:%s', or for the "
+				   "kernel "
+				   "'kernel:%s' or 'syscall:%s'",
+				   name, name, name, name);
+	}
+	return NULL;
+}
+
+static struct error *add_item(struct listing *listing, const char *item)
+{
+	for (const struct source *source = sources; source < sources + COUNT_OF(sources);
+	     source++) {
+		if (strncmp(item, source->word, strlen(source->word)) != 0)
+			continue;
+		add_pattern(listing, &listing->patterns->kernel, source->meaning,
+			    item + strlen(source->word));
+		return check_name(item, source->colons_max, source->form);
+	}
 	if (strncmp(item, "user:", 5) == 0 &&
 	    (strchr(item + 5, ':') || strcmp(item + 5, "*") == 0)) {
-		item += 5;
-		provider->length = 0;
-	} else if (starts_with_word(item, source_words, COUNT_OF(source_words))) {
-		int length = (int)strcspn(item, ":");
+		add_pattern(listing, &listing->patterns->applications, "", item + 5);
+		return check_name(item + 5, 1, "user:PROVIDER:NAME");
+	}
+	if (starts_with_word(item, source_words, COUNT_OF(source_words)))
 		return error_usage("this weft has no source '%.*s'; for an application's provider "
 				   "of that name, write 'user:%s'",
-				   length, item, item);
-	}
-	struct error *err = check_name(item);
-	if (err)
-		return err;
+				   (int)strcspn(item, ":"), item, item);
 
-	const char *colon = strchr(item, ':');
-	if (colon) {
-		provider->length = 0;
-		text_add(provider, item, colon + 1 - item);
-	} else if (provider->length) {
-		text_puts(patterns, text_string(provider));
-	} else if (excluding) {
-		text_printf(patterns, "*:%s\n", item);
-	} else if (!strchr(item, '*')) {
-		return error_usage("write PROVIDER:NAME, such as '%s:*' or '*:%s'", item, item);
-	}
-	text_printf(patterns, "%s\n", item);
+	struct error *err = check_name(item, 1, "PROVIDER:NAME");
+	if (err || !strchr(item, ':'))
+		return err ? err : add_lone_name(listing, item);
+	add_pattern(listing, &listing->patterns->applications, "", item);
 	return NULL;
 }
 
-static struct error *add_items(const char *list, bool excluding, struct text *patterns)
+static struct error *add_items(const char *list, bool excluding, struct patterns *patterns)
 {
-	scoped_text struct text provider = { 0 };
+	struct listing listing = { .patterns = patterns, .excluding = excluding };
 	scoped_free char *copy = xstrdup(list);
-	for (char *rest = copy; rest;) {
-		struct error *err = add_item(strsep(&rest, ","), excluding, &provider, patterns);
-		if (err)
-			return error_context(err, "bad %s '%s'",
-					     excluding ? "exclusion" : "selector", list);
-	}
-	return NULL;
+	struct error *err = NULL;
+	for (char *rest = copy; rest && !err;)
+		err = add_item(&listing, strsep(&rest, ","));
+	text_destroy(&listing.prefix);
+	return err ? error_context(err, "bad %s '%s'", excluding ? "exclusion" : "selector", list) :
+		     NULL;
 }
 
-struct error *selector_parse(const char *selector, struct text *patterns)
+struct error *selector_parse(const char *selector, struct patterns *patterns)
 {
 	return add_items(selector, false, patterns);
 }
 
-struct error *selector_parse_exclusions(const char *list, struct text *patterns)
+struct error *selector_parse_exclusions(const char *list, struct patterns *patterns)
 {
 	return add_items(list, true, patterns);
+}
+
+bool selector_fits(struct word pattern, const char *spellings)
+{
+	size_t colons = count_colons(pattern.text, pattern.length);
+	for (const char *end; (end = strchr(spellings, '\n')); spellings = end + 1) {
+		struct event_name name = { .name = { spellings, end - spellings } };
+		if (count_colons(spellings, name.name.length) == colons &&
+		    pattern_matches(pattern, &name, ""))
+			return true;
+	}
+	return false;
 }
 
 struct error *selector_check_spelling(const char *pattern, size_t length)

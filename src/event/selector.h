@@ -3,13 +3,34 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "event/type.h"
+
+#define KERNEL_SOURCES "kernel:*,syscall:*"
+#define EVERY_SOURCE "*," KERNEL_SOURCES
+
+/* Lists of patterns, each with a newline. The kernel's begin with the word of their source. */
+struct patterns {
+	struct text applications;
+	struct text kernel;
+};
+
+void patterns_copy(struct patterns *into, const struct patterns *from);
+void patterns_destroy(struct patterns *patterns);
+
+/* Steps through a list. Start with pattern zeroed. */
+bool pattern_next(const struct text *list, struct word *pattern);
 
 /*
- * Appends the patterns of a selector to a matcher's list. A comma separates names, and a name with
- * no colon keeps the provider of the one before: "shop:order,refund,db:*".
+ * Appends the patterns of a selector. A comma separates names, and a name with no colon keeps what
+ * came before the previous one: "shop:order,refund,syscall:read,write".
  */
-struct error *selector_parse(const char *selector, struct text *patterns);
-/* The same for exclusions, where a name with no provider stands for that name in any. */
-struct error *selector_parse_exclusions(const char *list, struct text *patterns);
+struct error *selector_parse(const char *selector, struct patterns *patterns);
+
+/* The same for exclusions, where a name that stands alone is that name in any source. */
+struct error *selector_parse_exclusions(const char *list, struct patterns *patterns);
+
+/* Whether a pattern for the kernel fits one of these spellings. No * stands for a colon. */
+bool selector_fits(struct word pattern, const char *spellings);
+
 /* For a pattern in perf's spelling, such as "sched:sched_switch": a warning. Otherwise NULL. */
 struct error *selector_check_spelling(const char *pattern, size_t length);

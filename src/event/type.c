@@ -4,6 +4,15 @@
 
 #include "event/loss.h"
 
+void field_copy(struct field *into, const struct field *from)
+{
+	*into = (struct field){ .name = xstrdup(from->name), .type = from->type };
+	for (const struct label *label = from->labels; into->label_count < from->label_count;
+	     label++)
+		*array_push(into->labels, into->label_count) =
+			(struct label){ xstrdup(label->name), label->low, label->high };
+}
+
 void field_destroy(struct field *field)
 {
 	for (size_t i = 0; i < field->label_count; i++)
@@ -26,10 +35,8 @@ const char *field_label(const struct field *field, uint64_t value)
 void field_type_describe(struct text *out, struct field_type type)
 {
 	static const char *const names[] = {
-		[SHAPE_STRING] = "string",
-		[SHAPE_TEXT] = "text",
-		[SHAPE_BYTES] = "bytes",
-		[SHAPE_ARRAY] = NULL,
+		[SHAPE_STRING] = "string",    [SHAPE_TEXT] = "text",	   [SHAPE_BYTES] = "bytes",
+		[SHAPE_STRINGS] = "string[]", [SHAPE_MISSING] = "missing",
 	};
 	text_puts(out, names[type.shape] ? names[type.shape] : declaration_number_name(type));
 	if (type.shape == SHAPE_ARRAY)
@@ -75,8 +82,7 @@ void event_type_init(struct event_type *type, const struct declaration *declarat
 		free(type->name);
 		type->name = xstrdup(LOSS_EVENT "_");
 	}
-	const struct field_type u64 = { SHAPE_NUMBER, STYLE_DECIMAL, 8, false };
-	const struct field_type i64 = { SHAPE_NUMBER, STYLE_DECIMAL, 8, true };
+	const struct field_type u64 = TYPE_U64, i64 = TYPE_I64;
 	if (half != HALF_WHOLE)
 		add_field(type, xstrdup("span_id"), u64);
 	if (half >= HALF_EXIT) {
@@ -98,10 +104,38 @@ void event_type_destroy(struct event_type *type)
 		field_destroy(&type->fields[i]);
 	free(type->fields);
 	free(type->name);
+	free(type->spellings);
 }
 
 struct event_name event_type_name(const struct event_type *type)
 {
 	size_t length = strlen(type->name) - strlen(half_suffix(type->half));
 	return (struct event_name){ .name = { type->name, length }, .half = type->half };
+}
+
+void event_type_add(struct event_type *type, const struct field *field)
+{
+	field_copy(array_push(type->fields, type->field_count), field);
+}
+
+char *event_type_half_name(const struct event_type *type, enum half half)
+{
+	const char *own = half_suffix(type->half);
+	scoped_free char *infix = xasprintf("syscall%s_", own);
+	const char *call = type->spellings ? strstr(type->name, infix) : NULL;
+	const char *at = call ? call + strlen("syscall") : strchr(type->name, '\0') - strlen(own);
+	return xasprintf("%.*s%s%s", (int)(at - type->name), type->name, half_suffix(half),
+			 at + strlen(own));
+}
+
+size_t event_type_exit_fields(const struct event_type *type)
+{
+	if (type->half < HALF_EXIT)
+		return 0;
+	if (!type->spellings)
+		return 3; /* span_id, duration and ret */
+	for (size_t i = 0; i < type->field_count; i++)
+		if (strcmp(type->fields[i].name, "duration") == 0)
+			return i + 1;
+	return type->field_count;
 }

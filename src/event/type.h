@@ -23,6 +23,9 @@ struct event_type {
 	int level;
 	struct field *fields;
 	size_t field_count;
+	/* Of the kernel's events: the selectors that name it, each with a newline. Otherwise NULL.
+	 */
+	char *spellings;
 };
 
 /* The value of a field: a number, with a float as its bits, or where its elements are. */
@@ -34,6 +37,7 @@ struct value {
 	const char *data;
 };
 
+void field_copy(struct field *into, const struct field *from);
 void field_destroy(struct field *field);
 /* The first label that covers a value, or NULL. */
 const char *field_label(const struct field *field, uint64_t value);
@@ -48,3 +52,12 @@ void event_type_init(struct event_type *type, const struct declaration *declarat
 		     enum half half);
 void event_type_destroy(struct event_type *type);
 struct event_name event_type_name(const struct event_type *type);
+
+/* Adds a copy of a field. */
+void event_type_add(struct event_type *type, const struct field *field);
+
+/* The name of one half of the pair that a type belongs to, for the caller to free. */
+char *event_type_half_name(const struct event_type *type, enum half half);
+
+/* How many of an exit's fields are its own. Any after those are its entry's. */
+size_t event_type_exit_fields(const struct event_type *type);

@@ -137,6 +137,8 @@ static unsigned put_field(struct binder *binder, struct site site, struct jumps 
 		return put_absent(binder, site, "an index must be an integer", unavailable);
 	if (!find(binder, name.node, &operand))
 		return put_absent(binder, site, NULL, unavailable);
+	if (operand.refusal)
+		return put_absent(binder, name, operand.refusal, unavailable);
 	if (is_text(&operand))
 		return put_absent(binder, name, "text can only be compared with text", unavailable);
 	if (indexed != (operand.type.shape != SHAPE_NUMBER))
@@ -147,7 +149,7 @@ static unsigned put_field(struct binder *binder, struct site site, struct jumps 
 	struct instruction load = reading(indexed ? DO_ELEMENT : DO_LOAD, site.reg, &operand);
 	load.size = operand.type.size;
 	load.detail = operand.type.is_signed;
-	put(binder, load, indexed ? unavailable : NULL);
+	put(binder, load, indexed || operand.may_fail ? unavailable : NULL);
 	if (operand.type.style == STYLE_FLOAT && operand.type.size == sizeof(float))
 		put(binder, (struct instruction){ .opcode = DO_WIDEN, .reg = site.reg }, NULL);
 	return kind_of(operand.type);
@@ -270,6 +272,24 @@ static void put_range(struct binder *binder, const struct comparison *comparison
 	put(binder, range, comparison->target);
 }
 
+/* The least integer that as a float is not below a constant or, with or_equal, is above it. */
+static __int128 threshold(const struct operand *operand, uint64_t bits, bool or_equal)
+{
+	double constant;
+	__builtin_memcpy(&constant, &bits, sizeof(constant));
+	bool is_signed = kind_of(operand->type) == KIND_SIGNED;
+	__int128 low = is_signed ? INT64_MIN : 0, high = low + UINT64_MAX + 1;
+	while (low < high) {
+		__int128 middle = low + ((high - low) >> 1);
+		double value = is_signed ? (double)(int64_t)middle : (double)(uint64_t)middle;
+		if (value < constant || (or_equal && value == constant))
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
 /* Several labels may match. For an order, the first stands for them all. */
 static void put_labels(struct binder *binder, const struct comparison *comparison,
 		       const struct operand *operand)
@@ -306,12 +326,12 @@ static void put_labels(struct binder *binder, const struct comparison *compariso
 }
 
 static void put_text(struct binder *binder, struct site site, const struct operand *operand,
-		     unsigned reg)
+		     unsigned reg, struct jumps *unavailable)
 {
 	if (site.node.op != EXPR_STRING) {
 		struct instruction load = reading(DO_TEXT, reg, operand);
 		load.detail = operand->type.shape == SHAPE_TEXT;
-		put(binder, load, NULL);
+		put(binder, load, operand->may_fail ? unavailable : NULL);
 		return;
 	}
 	struct word text = expr_word(binder->expr, site.node);
@@ -335,7 +355,16 @@ static bool put_special(struct binder *binder, const struct comparison *comparis
 	bool is_string = right->node.op == EXPR_STRING;
 	bool a_is_integer = has_a && a.type.shape == SHAPE_NUMBER && a.type.style != STYLE_FLOAT;
 
-	if (a_is_integer && right->node.op <= EXPR_UNSIGNED) {
+	if ((has_a && a.refusal) || (has_b && b.refusal))
+		return false;
+	// A range has only one way to jump, so reading is tried first.
+	if (a_is_integer && a.may_fail && right->node.op <= EXPR_STRING)
+		put(binder, reading(DO_LOAD, left->reg, &a), comparison->unavailable);
+
+	if (a_is_integer && right->node.op == EXPR_FLOAT) {
+		put_range(binder, comparison, &a, threshold(&a, right->node.value, false),
+			  threshold(&a, right->node.value, true) - 1);
+	} else if (a_is_integer && right->node.op <= EXPR_UNSIGNED) {
 		__int128 value = right->node.op == EXPR_SIGNED ?
 					 (__int128)(int64_t)right->node.value :
 					 (__int128)right->node.value;
@@ -346,8 +375,8 @@ static bool put_special(struct binder *binder, const struct comparison *comparis
 		   (right->node.op == EXPR_NAME && !has_b && has_a)) {
 		put_absent(binder, *left, NULL, comparison->unavailable);
 	} else if (has_a && is_text(&a) && (is_string || (has_b && is_text(&b)))) {
-		put_text(binder, *left, &a, left->reg);
-		put_text(binder, *right, &b, left->reg + 2);
+		put_text(binder, *left, &a, left->reg, comparison->unavailable);
+		put_text(binder, *right, &b, left->reg + 2, comparison->unavailable);
 		put(binder,
 		    (struct instruction){ DO_MATCH, left->reg, is_string,
 					  .constant = jumping_orders(comparison) },

@@ -14,7 +14,9 @@ struct operand {
 	struct field_type type;
 	enum bank bank;
 	unsigned word;
-	const void *labels; /* for label_at; NULL if they are not known */
+	const void *labels;  /* for label_at; NULL if they are not known */
+	bool may_fail;	     /* reading it, in the kernel */
+	const char *refusal; /* why no expression can use it, or NULL */
 };
 
 /* How an event type answers to names. */

@@ -1,33 +1,35 @@
 #include "expr/extras.h"
 
-static const struct {
-	char name[9];
-	struct field_type type;
-} extras[EXTRAS] = {
-	[EXTRA_VPID] = { "vpid", { SHAPE_NUMBER, STYLE_DECIMAL, 4, true } },
-	[EXTRA_VTID] = { "vtid", { SHAPE_NUMBER, STYLE_DECIMAL, 4, true } },
-	[EXTRA_CPU] = { "cpu_id", { SHAPE_NUMBER, STYLE_DECIMAL, 4, true } },
-	[EXTRA_PROCNAME] = { "procname", { SHAPE_STRING, STYLE_DECIMAL, 1, false } },
-	[EXTRA_SPAN_ID] = { "span_id", { SHAPE_NUMBER, STYLE_DECIMAL, 8, false } },
-	[EXTRA_DURATION] = { "duration", { SHAPE_NUMBER, STYLE_DECIMAL, 8, false } },
-	[EXTRA_RET] = { "ret", { SHAPE_NUMBER, STYLE_DECIMAL, 8, true } },
+static const struct context_info of_spans[EXTRA_CONTEXTS] = {
+	[EXTRA_SPAN_ID] = { "span_id", TYPE_U64 },
+	[EXTRA_DURATION] = { "duration", TYPE_U64 },
+	[EXTRA_RET] = { "ret", TYPE_I64 },
 };
 
-const char *extra_name(enum extra extra)
+static bool find_in(const struct context_info *table, unsigned count, unsigned first_word,
+		    struct word name, struct operand *ret)
 {
-	return extras[extra].name;
-}
-
-bool extra_find(enum expr_scope scope, struct word name, enum half half, struct operand *ret)
-{
-	unsigned end = scope == NAME_CONTEXT || half == HALF_WHOLE ? EXTRA_CONTEXTS :
-		       scope == NAME_ENTRY || half == HALF_ENTRY   ? EXTRA_DURATION :
-								     EXTRAS;
-	for (unsigned extra = scope == NAME_CONTEXT ? 0 : EXTRA_CONTEXTS; extra < end; extra++) {
-		if (word_equals(name, extras[extra].name)) {
-			*ret = (struct operand){ extras[extra].type, BANK_EXTRAS, extra, NULL };
+	for (unsigned i = 0; i < count; i++) {
+		if (word_equals(name, table[i].name)) {
+			*ret = (struct operand){ .type = table[i].type,
+						 .bank = BANK_EXTRAS,
+						 .word = first_word + i };
 			return true;
 		}
 	}
 	return false;
+}
+
+bool extra_find_context(struct word name, uint64_t contexts, struct operand *ret)
+{
+	return find_in(context_table, CONTEXT_COUNT, EXTRA_CONTEXTS, name, ret) &&
+	       contexts & CONTEXT_BIT(ret->word - EXTRA_CONTEXTS);
+}
+
+bool extra_find_of_span(enum expr_scope scope, struct word name, enum half half,
+			struct operand *ret)
+{
+	bool at_entry = scope == NAME_ENTRY || half == HALF_ENTRY;
+	return half != HALF_WHOLE &&
+	       find_in(of_spans, at_entry ? EXTRA_DURATION : EXTRA_CONTEXTS, 0, name, ret);
 }

@@ -1,21 +1,22 @@
 /* What a filter can name besides an event's declared fields. libweft shares this. */
 #pragma once
 
+#include "event/context.h"
 #include "expr/bind.h"
 
 /* The words of BANK_EXTRAS. */
 enum extra {
-	EXTRA_VPID,
-	EXTRA_VTID,
-	EXTRA_CPU,
-	EXTRA_PROCNAME,
-	EXTRA_CONTEXTS,
-	EXTRA_SPAN_ID = EXTRA_CONTEXTS,
+	EXTRA_SPAN_ID,
 	EXTRA_DURATION,
 	EXTRA_RET,
-	EXTRAS
+	EXTRA_CONTEXTS, /* plus an enum context */
+	APPLICATION_EXTRAS = EXTRA_CONTEXTS + APPLICATION_CONTEXTS,
+	EXTRAS = EXTRA_CONTEXTS + CONTEXT_COUNT,
 };
 
-const char *extra_name(enum extra extra);
-/* Finds a context or, of a span, one of the fields that every span has by this half. */
-bool extra_find(enum expr_scope scope, struct word name, enum half half, struct operand *ret);
+/* One of a set of contexts. */
+bool extra_find_context(struct word name, uint64_t contexts, struct operand *ret);
+
+/* One of the fields that every span has by this half. */
+bool extra_find_of_span(enum expr_scope scope, struct word name, enum half half,
+			struct operand *ret);

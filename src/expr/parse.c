@@ -250,6 +250,10 @@ static struct term parse_operand(struct parser *parser)
 					     .value = -inner->value };
 		return operand;
 	}
+	if (*at == '-' && inner->op == EXPR_FLOAT) {
+		inner->value ^= UINT64_C(1) << 63;
+		return operand;
+	}
 	uint8_t op = *at == '!' ? EXPR_NOT : *at == '-' ? EXPR_NEGATE : EXPR_COMPLEMENT;
 	return *at == '+' ? operand :
 			    add_node(parser, at, (struct expr_node){ .op = op }, &operand, NULL);

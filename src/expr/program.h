@@ -16,7 +16,10 @@ enum bank { BANK_FIELDS, BANK_EXTRAS, BANKS };
 
 enum kind { KIND_SIGNED, KIND_UNSIGNED, KIND_FLOAT };
 
-/* r is the instruction's register, and w its word. Those marked "?" jump if there is no result. */
+/*
+ * r is the instruction's register, and w its word. Those marked "?" jump if there is no result. In
+ * the kernel, so do DO_LOAD and DO_TEXT of a field that may fail.
+ */
 enum opcode {
 	DO_RANGE, /* jump if (w - constant <= span) == detail */
 	DO_JUMP,
@@ -57,6 +60,12 @@ struct program {
 
 bool program_run_from(const struct program *program, uint32_t at, const uint64_t *fields,
 		      const uint64_t *extras);
+
+static inline bool program_accepts_all(const struct program *program)
+{
+	return program->length && program->code->opcode == DO_JUMP &&
+	       program->code->jump == JUMP_ACCEPT;
+}
 
 /* In a pattern * stands for any text, and a backslash escapes. */
 bool text_matches(const char *text, size_t length, const char *pattern, size_t pattern_length);

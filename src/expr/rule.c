@@ -2,15 +2,15 @@
 
 #include <stdlib.h>
 
-#include "base/nearest.h"
 #include "event/level.h"
 #include "event/selector.h"
+#include "expr/extras.h"
 #include "expr/typed.h"
 
 static void rule_destroy(struct rule *rule)
 {
-	text_destroy(&rule->names);
-	text_destroy(&rule->exclusions);
+	patterns_destroy(&rule->names);
+	patterns_destroy(&rule->exclusions);
 	filter_destroy(&rule->filter);
 }
 
@@ -32,7 +32,7 @@ struct error *rules_select(struct rules *rules, const char *selector)
 	struct rule *rule = array_push(rules->items, rules->count);
 	rule->level_min = rules->common.level_min;
 	rule->level_max = rules->common.level_max;
-	text_puts(&rule->exclusions, text_string(&rules->common.exclusions));
+	patterns_copy(&rule->exclusions, &rules->common.exclusions);
 	filter_copy(&rule->filter, &rules->common.filter);
 	return selector_parse(selector, &rule->names);
 }
@@ -57,120 +57,135 @@ struct error *rules_set_level(struct rules *rules, const char *level, bool only)
 	return err;
 }
 
-void rules_finish(struct rules *rules)
+void rules_finish(struct rules *rules, const char *selector)
 {
 	if (!rules->count)
-		error_destroy(rules_select(rules, "*"));
+		error_destroy(rules_select(rules, selector));
 }
 
-struct matcher rule_matcher(const struct rule *rule)
+void rules_add_preset(struct rules *rules, const char *selector)
 {
-	return (struct matcher){
-		.names = { rule->names.data, rule->names.length },
-		.exclusions = { rule->exclusions.data, rule->exclusions.length },
-		.level_min = rule->level_min,
-		.level_max = rule->level_max,
-	};
+	error_destroy(rules_select(rules, selector));
+	filter_destroy(&latest(rules)->filter);
+	latest(rules)->filter = (struct filter){ 0 };
+	latest(rules)->is_preset = true;
+}
+
+bool rules_reach_applications(const struct rules *rules)
+{
+	for (size_t i = 0; i < rules->count; i++)
+		if (rules->items[i].names.applications.length)
+			return true;
+	return false;
+}
+
+bool rules_reach_kernel(const struct rules *rules)
+{
+	for (size_t i = 0; i < rules->count; i++)
+		if (rules->items[i].names.kernel.length)
+			return true;
+	return false;
+}
+
+bool rules_have_filters(const struct rules *rules)
+{
+	for (size_t i = 0; i < rules->count; i++)
+		if (rules->items[i].filter.node_count)
+			return true;
+	return false;
+}
+
+uint64_t rules_contexts(const struct rules *rules)
+{
+	uint64_t contexts = 0;
+	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
+		struct expr expr = filter_expr(&rule->filter);
+		struct operand found;
+		for (size_t i = 0; i < expr.node_count; i++)
+			if (expr.nodes[i].op == EXPR_NAME && expr.nodes[i].detail == NAME_CONTEXT &&
+			    extra_find_context(expr_word(&expr, expr.nodes[i]), UINT64_MAX, &found))
+				contexts |= CONTEXT_BIT(found.word - EXTRA_CONTEXTS);
+	}
+	return contexts;
+}
+
+static bool list_fits(const struct text *list, const char *spellings)
+{
+	for (struct word pattern = { 0 }; pattern_next(list, &pattern);)
+		if (selector_fits(pattern, spellings))
+			return true;
+	return false;
+}
+
+bool rule_excludes(const struct rule *rule, const struct event_type *type, enum half half)
+{
+	const struct text *list = &rule->exclusions.kernel;
+	if (!list->length)
+		return false;
+	// By its name in the trace, one half can be left out.
+	scoped_free char *name = event_type_half_name(type, half);
+	scoped_free char *spellings = xasprintf("%skernel:%s\n", type->spellings, name);
+	return list_fits(list, spellings);
+}
+
+bool rule_selects(const struct rule *rule, const struct event_type *type, enum half half)
+{
+	if (type->spellings)
+		return list_fits(&rule->names.kernel, type->spellings) &&
+		       !rule_excludes(rule, type, half);
+
+	const struct text *names = &rule->names.applications;
+	const struct text *exclusions = &rule->exclusions.applications;
+	struct matcher matcher = { { names->data, names->length },
+				   { exclusions->data, exclusions->length },
+				   rule->level_min,
+				   rule->level_max };
+	struct event_name name = event_type_name(type);
+	name.half = half;
+	return matcher_selects(&matcher, &name, type->level);
 }
 
 bool rules_select_type(const struct rules *rules, const struct event_type *type)
 {
-	struct event_name name = event_type_name(type);
-	for (size_t i = 0; i < rules->count; i++) {
-		struct matcher matcher = rule_matcher(&rules->items[i]);
-		if (matcher_selects(&matcher, &name, type->level))
+	for (size_t i = 0; i < rules->count; i++)
+		if (rule_selects(&rules->items[i], type, type->half))
 			return true;
-	}
 	return false;
 }
 
-/* Either half of a span may name the other's fields. */
-static bool rule_reaches(const struct rule *rule, const struct event_type *type)
+bool rules_bind(const struct rules *rules, const struct event_type *type, enum half half,
+		enum filters filters, const struct names *names, struct program *ret)
 {
-	struct matcher matcher = rule_matcher(rule);
-	struct event_name name = event_type_name(type);
-	struct event_name other = name;
-	if (name.half)
-		other.half = name.half == HALF_ENTRY ? HALF_EXIT : HALF_ENTRY;
-	return matcher_selects(&matcher, &name, type->level) ||
-	       matcher_selects(&matcher, &other, type->level);
-}
-
-static struct error *check_exit_selected(const struct rule *rule, const struct event_type *type)
-{
-	struct matcher matcher = rule_matcher(rule);
-	struct expr expr = filter_expr(&rule->filter);
-	struct event_name name = event_type_name(type);
-	name.half = HALF_EXIT;
-	if (!type->half || !expr_needs_exit(&expr) || matcher_selects(&matcher, &name, type->level))
-		return NULL;
-	return error_usage("a filter needs the exit of '%.*s', which its rule leaves out; select "
-			   "the span by that name",
-			   (int)name.name.length, name.name.text);
-}
-
-struct error *rules_check_filters(const struct rules *rules, const struct event_type *const *types,
-				  size_t count, bool check_names)
-{
-	struct error *err = NULL;
-	for (const struct rule *rule = rules->items; rule < rules->items + rules->count && !err;
-	     rule++) {
-		scoped_free const struct event_type **reached = NULL;
-		size_t reached_count = 0;
-		for (size_t i = 0; rule->filter.node_count && i < count; i++)
-			if (rule_reaches(rule, types[i]))
-				*array_push(reached, reached_count) = types[i];
-		for (size_t i = 0; i < reached_count && !err; i++)
-			err = check_exit_selected(rule, reached[i]);
-		if (!err)
-			err = filter_check_types(&rule->filter, reached, reached_count);
-		if (!err && check_names)
-			err = filter_check_names(&rule->filter, reached, reached_count);
-	}
-	return err;
-}
-
-bool rule_next_pattern(const struct text *list, struct word *pattern)
-{
-	size_t start = pattern->text ? pattern->text - list->data + pattern->length + 1 : 0;
-	if (start >= list->length)
-		return false;
-	const char *end = memchr(list->data + start, '\n', list->length - start);
-	*pattern = (struct word){ list->data + start, end - list->data - start };
-	return true;
-}
-
-/* Offers the spellings that would select a type. They are kept in names, as nearest borrows. */
-static void offer_type(struct nearest *nearest, const struct event_type *type, char **names)
-{
-	struct word own = event_type_name(type).name;
-	names[0] = xstrndup(own.text, own.length);
-	int provider = (int)strcspn(names[0], ":");
-	names[1] = *nearest->typed == '*' ? xasprintf("*%s", names[0] + provider) :
-					    xasprintf("%.*s:*", provider, type->name);
-	nearest_offer(nearest, strchr(nearest->typed, '*') ? names[1] : names[0]);
-	nearest_offer(nearest, type->name);
-}
-
-struct error *rule_check_pattern(struct word pattern, const struct event_type *const *types,
-				 size_t count)
-{
-	struct matcher matcher = { .names = { pattern.text, pattern.length + 1 } };
-	for (size_t i = 0; i < count; i++) {
-		struct event_name name = event_type_name(types[i]);
-		if (matcher_selects(&matcher, &name, LEVEL_ANY))
-			return NULL;
+	static const struct expr always;
+	scoped_free struct expr *chosen = xcalloc(rules->count, sizeof(*chosen));
+	size_t count = 0;
+	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
+		struct expr expr = filter_expr(&rule->filter);
+		if (!(filters & (expr_needs_exit(&expr) ? EXIT_FILTERS : ENTRY_FILTERS)) ||
+		    !rule_selects(rule, type, half))
+			continue;
+		if (!expr.node_count) {
+			chosen[0] = always;
+			count = 1;
+			break;
+		}
+		chosen[count++] = expr;
 	}
 
-	scoped_free char *typed = xstrndup(pattern.text, pattern.length);
-	scoped_free char **names = xcalloc(2 * count, sizeof(*names));
-	struct nearest nearest = { .typed = typed };
-	for (size_t i = 0; i < count; i++)
-		offer_type(&nearest, types[i], &names[2 * i]);
-	struct error *err = error_new("no event matches '%s'", typed);
-	if (nearest.best)
-		err = nearest_advise(&nearest, err, "");
-	for (size_t i = 0; i < 2 * count; i++)
-		free(names[i]);
-	return err;
+	// Once to measure it, and once to write it.
+	struct binder binder = { .names = names };
+	for (int pass = 0; pass < 2 && count && !binder.failed; pass++) {
+		uint32_t length = binder.program.length;
+		binder = (struct binder){ .names = names, .capacity = length };
+		binder.program.code = pass ? xcalloc(length, sizeof(struct instruction)) : NULL;
+		for (size_t i = 0; i < count; i++)
+			binder_add(&binder, &chosen[i]);
+	}
+	*ret = binder.failed ? (struct program){ .code = binder.program.code } : binder.program;
+	return !binder.failed;
+}
+
+void program_destroy(struct program *program)
+{
+	free(program->code);
 }

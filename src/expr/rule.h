@@ -2,15 +2,18 @@
 #pragma once
 
 #include "base/error.h"
+#include "event/selector.h"
 #include "event/type.h"
+#include "expr/bind.h"
 #include "expr/parse.h"
 
 struct rule {
-	struct text names;
-	struct text exclusions;
+	struct patterns names;
+	struct patterns exclusions;
 	struct filter filter;
 	int level_min;
 	int level_max;
+	bool is_preset; /* so a pattern that matches nothing is no mistake */
 };
 
 struct rules {
@@ -32,19 +35,31 @@ struct error *rules_select(struct rules *rules, const char *selector);
 struct error *rules_exclude(struct rules *rules, const char *patterns);
 struct error *rules_filter(struct rules *rules, const char *expression);
 struct error *rules_set_level(struct rules *rules, const char *level, bool only);
-/* With no selector, selects every event. */
-void rules_finish(struct rules *rules);
+/* With no selector, makes this the only one. */
+void rules_finish(struct rules *rules, const char *selector);
 
-struct matcher rule_matcher(const struct rule *rule);
+/* Adds a rule of weft's own, which the options ahead of the first do not filter. */
+void rules_add_preset(struct rules *rules, const char *selector);
+
+bool rules_reach_applications(const struct rules *rules);
+bool rules_reach_kernel(const struct rules *rules);
+bool rules_have_filters(const struct rules *rules);
+
+/* The contexts that their filters name. */
+uint64_t rules_contexts(const struct rules *rules);
+
+/* Whether it selects a type or, of a pair, the given half of it. */
+bool rule_selects(const struct rule *rule, const struct event_type *type, enum half half);
+bool rule_excludes(const struct rule *rule, const struct event_type *type, enum half half);
 bool rules_select_type(const struct rules *rules, const struct event_type *type);
 
-/* The first filter whose types clash on the events that its rule selects, or that names no field.
- */
-struct error *rules_check_filters(const struct rules *rules, const struct event_type *const *types,
-				  size_t count, bool check_names);
+/* A filter that names ret or duration decides at a pair's exit, and any other at its entry. */
+enum filters { ENTRY_FILTERS = 1, EXIT_FILTERS = 2, ALL_FILTERS = 3 };
 
-/* Steps through the patterns of a list. Start with pattern zeroed. */
-bool rule_next_pattern(const struct text *list, struct word *pattern);
-/* If a pattern matches none of these types: an error with the nearest name. Otherwise NULL. */
-struct error *rule_check_pattern(struct word pattern, const struct event_type *const *types,
-				 size_t count);
+/*
+ * Makes one program, for the caller to destroy, of those filters of the rules that select this
+ * half. It is empty if there are none. False if they are too long together.
+ */
+bool rules_bind(const struct rules *rules, const struct event_type *type, enum half half,
+		enum filters filters, const struct names *names, struct program *ret);
+void program_destroy(struct program *program);

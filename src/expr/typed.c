@@ -1,31 +1,41 @@
 #include "expr/typed.h"
 
 #include "base/nearest.h"
+#include "event/context_choice.h"
 #include "expr/extras.h"
+
+ptrdiff_t typed_find(const struct event_type *type, enum expr_scope scope, struct word name)
+{
+	size_t exit_fields = type ? event_type_exit_fields(type) : 0;
+	for (size_t i = 0; type && i < type->field_count; i++) {
+		// Both halves of a span have its id.
+		bool is_exits = i < exit_fields, is_entrys = !is_exits || (!i && !type->spellings);
+		if (word_equals(name, type->fields[i].name) && (scope != NAME_EXIT || is_exits) &&
+		    (scope != NAME_ENTRY || (type->half && is_entrys)))
+			return (ptrdiff_t)i;
+	}
+	return -1;
+}
 
 static bool find_field(const struct names *names, enum expr_scope scope, struct word name,
 		       struct operand *ret)
 {
 	const struct typed_names *typed = (const struct typed_names *)names;
-	const struct event_type *type = typed->type;
 	if (scope == NAME_CONTEXT)
-		return extra_find(scope, name, HALF_WHOLE, ret) &&
-		       !(ret->word <= EXTRA_VTID && typed->lacks_context[ret->word]);
-	// An exit's own fields are span_id, duration and ret. Any after them are its entry's.
-	for (size_t i = 0; type && i < type->field_count; i++) {
-		const struct field *field = &type->fields[i];
-		bool is_exits = type->half >= HALF_EXIT && i < 3;
-		if (!word_equals(name, field->name) || (scope == NAME_EXIT && !is_exits) ||
-		    (scope == NAME_ENTRY && (!type->half || (is_exits && i))))
-			continue;
-		// ELF notes carry no labels.
-		*ret = (struct operand){ field->type, BANK_FIELDS, 2 * i,
-					 field->label_count ? field : NULL };
-		if (ret->type.shape == SHAPE_STRING)
-			ret->type.shape = SHAPE_TEXT;
-		return true;
-	}
-	return false;
+		return extra_find_context(name, typed->contexts, ret);
+
+	ptrdiff_t index = typed_find(typed->type, scope, name);
+	const struct field *field = index < 0 ? NULL : &typed->type->fields[index];
+	if (!field || field->type.shape == SHAPE_MISSING)
+		return false;
+	// ELF notes carry no labels.
+	*ret = (struct operand){ .type = field->type,
+				 .bank = BANK_FIELDS,
+				 .word = 2 * index,
+				 .labels = field->label_count ? field : NULL };
+	if (ret->type.shape == SHAPE_STRING || ret->type.shape == SHAPE_STRINGS)
+		ret->type.shape = SHAPE_TEXT;
+	return true;
 }
 
 static const char *label_at(const struct operand *operand, size_t index, int64_t *low,
@@ -41,15 +51,31 @@ static const char *label_at(const struct operand *operand, size_t index, int64_t
 
 struct typed_names typed_names(const struct event_type *type)
 {
-	return (struct typed_names){ .names = { find_field, label_at }, .type = type };
+	uint64_t contexts = !type	    ? UINT64_MAX :
+			    type->spellings ? CONTEXTS_OF_KERNEL :
+					      CONTEXTS_OF_APPLICATIONS;
+	return (struct typed_names){ { find_field, label_at }, type, contexts };
 }
 
-void typed_words(const struct event_type *type, const struct value *values, uint64_t *words)
+void typed_words(const struct event_type *type, const struct value *values, uint64_t *words,
+		 struct text *joined)
 {
+	size_t size = 0;
 	for (size_t i = 0; i < type->field_count; i++) {
-		bool is_number = type->fields[i].type.shape == SHAPE_NUMBER;
-		words[2 * i] = is_number ? values[i].number : (uintptr_t)values[i].data;
+		enum shape shape = type->fields[i].type.shape;
+		words[2 * i] = shape == SHAPE_NUMBER ? values[i].number : (uintptr_t)values[i].data;
 		words[2 * i + 1] = values[i].count;
+		size += shape == SHAPE_STRINGS ? values[i].count : 0;
+	}
+
+	char *at = size ? text_room(joined, size) : NULL;
+	for (size_t i = 0; at && i < type->field_count; i++) {
+		if (type->fields[i].type.shape != SHAPE_STRINGS)
+			continue;
+		words[2 * i] = (uintptr_t)at;
+		for (size_t j = 0; j < values[i].count; j++)
+			*at++ = values[i].data[j] || j + 1 == values[i].count ? values[i].data[j] :
+										' ';
 	}
 }
 
@@ -67,10 +93,16 @@ static struct error *find_clash(const struct filter *filter, const struct event_
 
 static bool has_name(const struct event_type *type, const struct expr *expr, struct expr_node node)
 {
-	struct typed_names names = typed_names(type);
+	if (node.op != EXPR_NAME)
+		return false;
+	struct word name = expr_word(expr, node);
 	struct operand operand;
-	return node.op == EXPR_NAME &&
-	       find_field(&names.names, node.detail, expr_word(expr, node), &operand);
+	if (node.detail == NAME_CONTEXT)
+		return extra_find_context(name, typed_names(type).contexts, &operand);
+	// A reader works out the duration of a call that does not store it.
+	return typed_find(type, node.detail, name) >= 0 ||
+	       (type->half >= HALF_EXIT && node.detail != NAME_ENTRY &&
+		word_equals(name, "duration"));
 }
 
 struct error *filter_check(const struct filter *filter)
@@ -78,17 +110,12 @@ struct error *filter_check(const struct filter *filter)
 	struct expr expr = filter_expr(filter);
 	for (const struct expr_node *node = expr.nodes; node < expr.nodes + expr.node_count;
 	     node++) {
-		if (node->op != EXPR_NAME || node->detail != NAME_CONTEXT ||
-		    has_name(NULL, &expr, *node))
+		if (node->op != EXPR_NAME || node->detail != NAME_CONTEXT)
 			continue;
 		scoped_free char *name = xstrndup(expr.text + node->left, node->right);
-		struct nearest nearest = { .typed = name };
-		for (int extra = 0; extra < EXTRA_CONTEXTS; extra++)
-			nearest_offer(&nearest, extra_name(extra));
-		return filter_locate(filter, node->place,
-				     nearest_advise(&nearest,
-						    error_new("'%s' is not a context", name),
-						    "use vpid, vtid, cpu_id or procname"));
+		struct error *err = context_find(name, &(enum context){ 0 });
+		if (err)
+			return filter_locate(filter, node->place, err);
 	}
 	return find_clash(filter, NULL);
 }
@@ -106,6 +133,11 @@ struct error *filter_check_names(const struct filter *filter, const struct event
 			continue;
 		scoped_free char *name =
 			xstrndup(expr.text + node.place, node.left + node.right - node.place);
+		if (node.detail == NAME_CONTEXT)
+			return filter_locate(filter, node.place,
+					     error_new("no selected event has '%s'; 'weft events "
+						       "--contexts' says which do",
+						       name));
 		struct nearest nearest = { .typed = name + node.left - node.place };
 		for (i = 0; i < count; i++)
 			for (size_t field = 0; field < types[i]->field_count; field++)

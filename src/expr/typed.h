@@ -9,11 +9,17 @@
 struct typed_names {
 	struct names names;
 	const struct event_type *type;
-	bool lacks_context[2]; /* vpid and vtid */
+	uint64_t contexts;
 };
 
 struct typed_names typed_names(const struct event_type *type);
-void typed_words(const struct event_type *type, const struct value *values, uint64_t *words);
+
+/* A list of strings is text with spaces between them, which is kept in joined. */
+void typed_words(const struct event_type *type, const struct value *values, uint64_t *words,
+		 struct text *joined);
+
+/* The index of the field that a name stands for, or -1. */
+ptrdiff_t typed_find(const struct event_type *type, enum expr_scope scope, struct word name);
 
 /* What is wrong with a filter whatever it is used on. */
 struct error *filter_check(const struct filter *filter);

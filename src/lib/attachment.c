@@ -105,6 +105,10 @@ static struct attachment *attachment_create(const struct offer *offer, const str
 	attachment->buffer = *buffer;
 	attachment->session = offer->session;
 	attachment->block_ns = posting->block_ns;
+	attachment->contexts = posting->contexts & CONTEXTS_OF_APPLICATIONS;
+	attachment->has_contexts = attachment->contexts;
+	attachment->uses_identity = (attachment->contexts | posting->named_contexts) &
+				    CONTEXTS_OF_IDENTITY;
 	attachment->slot = offer->slot;
 	attachment->tally = offer_tally(offer);
 	attachment->cpu_count = cpu_count;

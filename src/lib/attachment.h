@@ -10,11 +10,14 @@ struct attachment {
 	/* All that the common path of an event reads is in the first cache line. */
 	ptrdiff_t rseq_offset;
 	uint32_t rseq_rings; /* 0 if there is no buffer, or only locked rings */
-	uint32_t clock;
+	uint16_t clock;
+	bool has_contexts;
 	struct buffer buffer; /* header is NULL if it could not be had */
 
 	uint64_t session;
 	uint64_t block_ns;
+	uint64_t contexts; /* that records carry besides their writer */
+	bool uses_identity;
 	const struct board_slot *slot;
 	struct tally *tally;
 	uint32_t cpu_count;

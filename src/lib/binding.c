@@ -102,7 +102,8 @@ static void draft_plan(struct draft *draft)
 				continue;
 		}
 	}
-	if (plan->target_count != 1 || draft->targets[0].type < RECORD_FIRST_EVENT)
+	if (plan->target_count != 1 || draft->targets[0].type < RECORD_FIRST_EVENT ||
+	    draft->targets[0].attachment->has_contexts)
 		plan->route = ROUTE_GENERAL;
 	// Only a filter on fields alone can be run ahead of everything else.
 	const struct sieve *sieve = plan->route == ROUTE_GENERAL ? NULL : draft->targets[0].sieve;

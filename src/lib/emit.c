@@ -1,6 +1,8 @@
 /* The call that weft.h makes for an event that is selected. */
 #include "lib/emit.h"
 
+#include "lib/contexts.h"
+
 struct stage {
 	_Alignas(16) char bytes[STAGE_SIZE + 16];
 };
@@ -111,7 +113,7 @@ void emit_to(struct binding *binding, target_set targets, const uint64_t *values
 }
 
 target_set emit_sift(const struct binding *binding, enum sifting sifting, const uint64_t *values,
-		     uint64_t extras[EXTRAS])
+		     uint64_t extras[APPLICATION_EXTRAS])
 {
 	target_set targets = 0;
 	for (unsigned i = 0; i < binding->plan.target_count; i++) {
@@ -119,16 +121,18 @@ target_set emit_sift(const struct binding *binding, enum sifting sifting, const 
 		const struct program *filter = target->sieve ? &target->sieve->programs[sifting] :
 							       NULL;
 		if (filter && filter->reads_extras)
-			sieve_read_contexts(target->attachment, extras);
+			contexts_read(target->attachment, extras + EXTRA_CONTEXTS);
 		targets |= (target_set)(!filter || program_run(filter, values, extras)) << i;
 	}
 	return targets;
 }
 
-static __attribute__((noinline)) void emit_general(struct binding *binding, const uint64_t *values)
+static __attribute__((noinline)) void emit_general(struct binding *binding, const uint64_t *values,
+						   const void *caller)
 {
 	thread_enter();
-	uint64_t extras[EXTRAS];
+	scoped_caller(caller);
+	uint64_t extras[APPLICATION_EXTRAS];
 	target_set targets =
 		binding->plan.has_sieves ? emit_sift(binding, SIEVE_ENTRY, values, extras) : ~0U;
 	if (targets)
@@ -166,27 +170,34 @@ static __attribute__((noinline)) void emit_one_run(struct binding *binding, cons
 		emit_large(binding, 1, values, NULL);
 }
 
-static always_inline void emit_by_route(struct binding *binding, const uint64_t *values)
+static always_inline void emit_by_route(struct binding *binding, const uint64_t *values,
+					const void *caller)
 {
 	if (unlikely(!thread_is_current() || binding->plan.route == ROUTE_GENERAL))
-		emit_general(binding, values);
+		emit_general(binding, values, caller);
 	else if (binding->plan.route == ROUTE_NUMBERS)
 		emit_numbers(binding, values);
 	else
 		emit_one_run(binding, values);
 }
 
-static __attribute__((noinline)) void emit_filtered(struct binding *binding, const uint64_t *values)
+static __attribute__((noinline)) void emit_filtered(struct binding *binding, const uint64_t *values,
+						    const void *caller)
 {
 	if (program_run(&binding->plan.filter, values, NULL))
-		emit_by_route(binding, values);
+		emit_by_route(binding, values, caller);
+}
+
+void emit_for(const struct weft_event_ *event, const uint64_t *values, const void *caller)
+{
+	emit_general(binding_of(event), values, caller);
 }
 
 void weft_emit_(struct weft_event_ *event, const uint64_t *values)
 {
 	struct binding *binding = binding_of(event);
 	if (unlikely(binding->plan.filter.code))
-		emit_filtered(binding, values);
+		emit_filtered(binding, values, __builtin_return_address(0));
 	else
-		emit_by_route(binding, values);
+		emit_by_route(binding, values, __builtin_return_address(0));
 }

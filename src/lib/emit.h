@@ -15,7 +15,7 @@ _Static_assert(BOARD_ROLES *BOARD_SLOTS <= 32, "every target needs a bit");
 
 /* The targets that have no filter, or whose filter passes. extras has what a span adds. */
 target_set emit_sift(const struct binding *binding, enum sifting sifting, const uint64_t *values,
-		     uint64_t extras[EXTRAS]);
+		     uint64_t extras[APPLICATION_EXTRAS]);
 
 /* Each session stamps a span's entry itself. Beyond this many, those with one clock share a stamp.
  */
@@ -29,11 +29,14 @@ struct span_mark {
 static always_inline uint64_t *span_began(struct span_mark *span, const struct binding *binding,
 					  unsigned target)
 {
-	return &span->began[target < OWN_STAMPS ?
-				    target :
-				    OWN_STAMPS + binding->targets[target].attachment->clock];
+	return &span->began[target < OWN_STAMPS ? target :
+						  OWN_STAMPS + (unsigned)binding->targets[target]
+								       .attachment->clock];
 }
 
 /* Serves any event, or with span its entry. */
 void emit_to(struct binding *binding, target_set targets, const uint64_t *values,
 	     struct span_mark *span);
+
+/* As weft_emit_(), on behalf of the code that called into the library. */
+void emit_for(const struct weft_event_ *event, const uint64_t *values, const void *caller);

@@ -5,7 +5,7 @@
 
 struct gather {
 	struct payload payload;
-	struct piece pieces[2 * DECLARED_FIELDS_MAX + 2];
+	struct piece pieces[PIECES_MAX];
 	uint32_t lengths[DECLARED_FIELDS_MAX];
 };
 

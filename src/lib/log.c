@@ -4,6 +4,7 @@
 #include <weft.h>
 
 #include "event/field.h"
+#include "lib/emit.h"
 #include "shm/ring.h"
 #include "shm/sys.h"
 
@@ -92,7 +93,7 @@ void weft_log_(int level, const char *file, int line, const char *func, const ch
 	}
 
 	const uint64_t values[] = { (uintptr_t)message, (uintptr_t)file, line, (uintptr_t)func };
-	weft_emit_(&events[level + 1], values);
+	emit_for(&events[level + 1], values, __builtin_return_address(0));
 	if (scratch)
 		scratch_return(scratch);
 	errno = saved;

@@ -78,7 +78,9 @@ static bool find_field(const struct names *names, enum expr_scope scope, struct 
 		       struct operand *ret)
 {
 	const struct declared_names *declared = (const struct declared_names *)names;
-	if (extra_find(scope, name, declared->half, ret))
+	if (scope == NAME_CONTEXT)
+		return extra_find_context(name, CONTEXTS_OF_APPLICATIONS, ret);
+	if (extra_find_of_span(scope, name, declared->half, ret))
 		return true;
 	if (scope != NAME_FIELD && (scope != NAME_ENTRY || !declared->half))
 		return false;
@@ -86,7 +88,7 @@ static bool find_field(const struct names *names, enum expr_scope scope, struct 
 	const char *fields = declared->declaration->fields;
 	const struct weft_label_ *const *labels = declared->event->labels;
 	for (unsigned i = 0, word = 0; i < declared->declaration->field_count; i++) {
-		*ret = (struct operand){ declared->declaration->types[i], BANK_FIELDS, word, NULL };
+		*ret = (struct operand){ .type = declared->declaration->types[i], .word = word };
 		if (ret->type.style == STYLE_ENUM)
 			ret->labels = *labels++;
 		// A span keeps its strings without their NULs.
@@ -155,12 +157,4 @@ const struct sieve *sieve_get(const struct offer *offer, const struct attachment
 		sieve->next = first;
 	while (!atomic_compare_exchange_weak(bucket, &first, sieve));
 	return sieve;
-}
-
-void sieve_read_contexts(const struct attachment *attachment, uint64_t extras[EXTRAS])
-{
-	extras[EXTRA_VPID] = writer_pid(this_thread.writer);
-	extras[EXTRA_VTID] = writer_tid(this_thread.writer);
-	extras[EXTRA_CPU] = writer_cpu(attachment);
-	extras[EXTRA_PROCNAME] = (uintptr_t)this_thread.name;
 }

@@ -33,5 +33,3 @@ struct selection posting_select(const struct posting *posting,
 const struct sieve *sieve_get(const struct offer *offer, const struct attachment *attachment,
 			      const struct weft_event_ *event,
 			      const struct declaration *declaration);
-/* Sets the contexts among the extras. It needs thread_enter() first. */
-void sieve_read_contexts(const struct attachment *attachment, uint64_t extras[EXTRAS]);

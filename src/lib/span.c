@@ -35,7 +35,8 @@ static __attribute__((noinline)) void keep_fields(struct span *span, const struc
 static __attribute__((noinline)) target_set sift_entry(struct binding *binding,
 						       const uint64_t *values, struct span *span)
 {
-	uint64_t extras[EXTRAS] = { [EXTRA_SPAN_ID] = span->mark.id };
+	uint64_t extras[APPLICATION_EXTRAS];
+	extras[EXTRA_SPAN_ID] = span->mark.id;
 	target_set entries = emit_sift(binding, SIEVE_ENTRY, values, extras);
 	span->followers = emit_sift(binding, SIEVE_FOLLOWER, values, extras);
 	for (unsigned i = 0; i < binding->plan.target_count; i++) {
@@ -55,6 +56,7 @@ void weft_begin_(struct weft_event_ *event, const uint64_t *values, struct weft_
 {
 	struct binding *binding = binding_of(event);
 	thread_enter();
+	scoped_caller(__builtin_return_address(0));
 	struct span *span = (struct span *)into->state_;
 	span->mark.id = thread_new_span_id();
 	span->followers = ~0U;
@@ -89,11 +91,10 @@ static __attribute__((noinline)) void sift_exit(struct binding *binding, const s
 {
 	uint64_t words[2 * DECLARED_FIELDS_MAX];
 	recall_fields(span, &binding->plan, words);
-	uint64_t extras[EXTRAS] = {
-		[EXTRA_SPAN_ID] = span->mark.id,
-		[EXTRA_DURATION] = thread_now(POSTED_MONOTONIC) - span->began_ns,
-		[EXTRA_RET] = ret,
-	};
+	uint64_t extras[APPLICATION_EXTRAS];
+	extras[EXTRA_SPAN_ID] = span->mark.id;
+	extras[EXTRA_DURATION] = thread_now(POSTED_MONOTONIC) - span->began_ns;
+	extras[EXTRA_RET] = ret;
 	target_set targets = span->undecided & emit_sift(binding, SIEVE_PAIR, words, extras);
 	const struct piece pieces[] = {
 		{ &extras[EXTRA_SPAN_ID], 3 * sizeof(*extras) },
@@ -116,6 +117,7 @@ static __attribute__((noinline)) void sift_exit(struct binding *binding, const s
 void weft_end_(struct weft_span *from, int64_t ret)
 {
 	thread_enter();
+	scoped_caller(__builtin_return_address(0));
 	struct binding *binding = (struct binding *)from->binding_;
 	from->binding_ = NULL;
 	struct span *span = (struct span *)from->state_;

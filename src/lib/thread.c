@@ -91,6 +91,7 @@ void thread_refresh(void)
 		this_thread.locked_ring = tid;
 	}
 	this_thread.writer = writer;
+	this_thread.has_identity = false;
 	this_thread.time_offset = atomic_load(&time_offset);
 	this_thread.clock = atomic_load(&clock_source);
 	log_name(pid == tid);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "event/context.h"
 #include "lib/vdso.h"
 #include "shm/board.h"
 #include "shm/counter.h"
@@ -21,6 +22,9 @@ struct thread {
 	_Atomic uint64_t next_span_id;
 	char name[NAME_SIZE];
 	uint32_t locked_ring; /* the one to try first */
+	bool has_identity;
+	uint32_t identity[APPLICATION_CONTEXTS - CONTEXT_VUID];
+	const void *caller; /* of the event that is being written */
 };
 
 /* Initial-exec, since the other models call malloc. */
@@ -47,6 +51,23 @@ static always_inline void thread_enter(void)
 {
 	if (unlikely(!thread_is_current()))
 		thread_refresh();
+}
+
+/* For the length of a scope. An event in a signal handler puts back the one that it interrupted. */
+#define scoped_caller(address)                                  \
+	__attribute__((cleanup(thread_restore_caller), unused)) \
+	const void *outer_caller = thread_set_caller(address)
+
+static always_inline const void *thread_set_caller(const void *address)
+{
+	const void *outer = this_thread.caller;
+	this_thread.caller = address;
+	return outer;
+}
+
+static always_inline void thread_restore_caller(const void *const *outer)
+{
+	this_thread.caller = *outer;
 }
 
 static always_inline uint64_t thread_now(enum posted_clock clock)

@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <sys/param.h>
 
+#include "lib/contexts.h"
 #include "shm/sys.h"
 
 enum {
@@ -235,8 +236,8 @@ static _Atomic uint64_t *deliver(struct attempt *attempt, enum outcome *outcome)
 	}
 }
 
-uint64_t writer_put(struct binding *binding, const struct attachment *attachment, uint32_t type,
-		    const struct payload *payload)
+static uint64_t put_payload(struct binding *binding, const struct attachment *attachment,
+			    uint32_t type, const struct payload *payload)
 {
 	int saved = errno;
 	size_t cpu_size = attachment->buffer.mode == BUFFER_LOCKED ? sizeof(uint32_t) : 0;
@@ -254,6 +255,27 @@ uint64_t writer_put(struct binding *binding, const struct attachment *attachment
 		binding_expire(binding);
 	errno = saved;
 	return outcome == WRITTEN ? attempt.time : thread_now(attachment->clock);
+}
+
+static __attribute__((noinline)) uint64_t put_with_contexts(struct binding *binding,
+							    const struct attachment *attachment,
+							    uint32_t type,
+							    const struct payload *payload)
+{
+	char contexts[CONTEXTS_SIZE_MAX];
+	struct piece pieces[1 + PIECES_MAX];
+	pieces[0] = (struct piece){ contexts, contexts_store(attachment, contexts) };
+	for (size_t i = 0; pieces[i].data; i++)
+		pieces[i + 1] = payload->pieces[i];
+	struct payload whole = { pieces, pieces[0].size + payload->size, payload->is_cut };
+	return put_payload(binding, attachment, type, &whole);
+}
+
+uint64_t writer_put(struct binding *binding, const struct attachment *attachment, uint32_t type,
+		    const struct payload *payload)
+{
+	return (attachment->has_contexts ? put_with_contexts : put_payload)(binding, attachment,
+									    type, payload);
 }
 
 uint64_t writer_put_one(struct binding *binding, const struct attachment *attachment, uint32_t type,

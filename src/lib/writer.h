@@ -4,6 +4,8 @@
 #include "lib/binding.h"
 #include "lib/rseq.h"
 
+enum { PIECES_MAX = 2 * DECLARED_FIELDS_MAX + 2 };
+
 /* An event's fields, as a ring stores them. */
 struct payload {
 	const struct piece *pieces; /* ends with one that has no data */
@@ -70,7 +72,8 @@ static always_inline uint64_t writer_put_staged(struct binding *binding,
 						const void *stage, uint32_t size)
 {
 	struct commit commit;
-	if (likely(type >= RECORD_FIRST_EVENT && writer_prepare(attachment, type, size, &commit) &&
+	if (likely(type >= RECORD_FIRST_EVENT && !attachment->has_contexts &&
+		   writer_prepare(attachment, type, size, &commit) &&
 		   rseq_commit_staged(&commit, stage, size)))
 		return commit.time;
 	return writer_put_one(binding, attachment, type, stage, size);

@@ -248,6 +248,11 @@ void census_admit(struct census *census, uid_t uid, uint32_t pid, uint32_t pid_n
 		add_member(&census->members, pid);
 }
 
+const struct cgroup *census_cgroup(const struct census *census)
+{
+	return &census->cgroup;
+}
+
 bool census_is_over(const struct census *census)
 {
 	return !census->cgroup.path && !census->members.count;

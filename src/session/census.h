@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "session/cgroup.h"
 #include "session/options.h"
 #include "session/process.h"
 
@@ -23,6 +24,9 @@ bool census_poll(struct census *census, struct posting *posting, member_visitor 
 		 void *argument);
 /* Takes in a process that says it is a member, if it is that user's and a member was. */
 void census_admit(struct census *census, uid_t uid, uint32_t pid, uint32_t pid_ns);
+/* It has no path in a scope of processes. */
+const struct cgroup *census_cgroup(const struct census *census);
+
 /* Whether the scope was of processes, and all have ended. */
 bool census_is_over(const struct census *census);
 /* Whether more processes needed posting than a posting holds. */

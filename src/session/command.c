@@ -7,6 +7,7 @@
 #include <pwd.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -57,6 +58,7 @@ static struct error *choose_user(struct command *command, const char *user)
 struct error *command_init(struct command *command, char **argv, const char *user)
 {
 	*command = (struct command){ .argv = argv, .uid = geteuid() };
+	getrlimit(RLIMIT_NOFILE, &command->descriptors);
 	for (char **variable = environ; *variable; variable++)
 		*array_push(command->environment, command->variable_count) = xstrdup(*variable);
 	*array_push(command->environment, command->variable_count) = NULL;
@@ -87,13 +89,23 @@ void command_enlist(struct command *command, uint64_t session)
 }
 
 /* The recorder has threads, so this may only make calls that are safe in a signal handler. */
-static _Noreturn void become_command(const struct command *command, const sigset_t *mask,
-				     int report_fd)
+static _Noreturn void become_command(const struct command *command, const char *path,
+				     const sigset_t *mask, int report_fd)
 {
+	struct gate gate;
+	if (read(report_fd, &gate, sizeof(gate)) != sizeof(gate))
+		_exit(EXIT_FAILURE);
 	sigprocmask(SIG_SETMASK, mask, NULL);
+	setrlimit(RLIMIT_NOFILE, &command->descriptors);
 	if (!command->changes_user || (setgroups(command->group_count, command->groups) == 0 &&
-				       setgid(command->gid) == 0 && setuid(command->uid) == 0))
+				       setgid(command->gid) == 0 && setuid(command->uid) == 0)) {
+		// The kernel's trace begins here, with an exec that needs no search.
+		if (gate.word)
+			atomic_fetch_or(gate.word, gate.bit);
+		if (path)
+			execve(path, command->argv, command->environment);
 		execvpe(command->argv[0], command->argv, command->environment);
+	}
 	int code = errno;
 	file_write(report_fd, &code, sizeof(code), -1);
 	_exit(code == ENOENT ? 127 : 126);
@@ -105,20 +117,34 @@ static void note_status(struct command *command, int status)
 	command->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
-struct error *command_start(struct command *command, const sigset_t *mask)
+struct error *command_start(struct command *command, const sigset_t *mask, command_admitter *admit,
+			    void *argument)
 {
 	int ends[2];
-	if (pipe2(ends, O_CLOEXEC) < 0)
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return error_os(errno, "cannot start '%s'", command->argv[0]);
 	scoped_fd int report_fd = ends[0];
+	scoped_free char *path = program_find(command->argv[0]);
+
 	// Where SIGCHLD is ignored, children leave no status.
 	signal(SIGCHLD, SIG_DFL);
 	pid_t pid = fork();
-	if (pid == 0)
-		become_command(command, mask, ends[1]);
+	if (pid == 0) {
+		close(report_fd);
+		become_command(command, path, mask, ends[1]);
+	}
 	close_indirect(&ends[1]);
 	if (pid < 0)
 		return error_os(errno, "cannot start '%s'", command->argv[0]);
+
+	struct gate gate = { 0 };
+	struct error *err = admit ? admit(argument, pid, &gate) : NULL;
+	if (err) {
+		kill(pid, SIGKILL);
+		waitpid(pid, NULL, 0);
+		return err;
+	}
+	file_write(report_fd, &gate, sizeof(gate), -1);
 
 	int code, status;
 	if (read(report_fd, &code, sizeof(code)) != sizeof(code)) {
@@ -128,7 +154,7 @@ struct error *command_start(struct command *command, const sigset_t *mask)
 	}
 	if (waitpid(pid, &status, 0) == pid)
 		note_status(command, status);
-	struct error *err = error_os(code, "cannot run '%s'", command->argv[0]);
+	err = error_os(code, "cannot run '%s'", command->argv[0]);
 	if (code == ENOENT && !strchr(command->argv[0], '/') && access(command->argv[0], X_OK) == 0)
 		return error_advise(err, "did you mean './%s'?", command->argv[0]);
 	return err;

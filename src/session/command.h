@@ -3,9 +3,11 @@
 
 #include <signal.h>
 #include <stdint.h>
+#include <sys/resource.h>
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "kernel/scope.h"
 
 struct command {
 	char **argv;
@@ -16,6 +18,7 @@ struct command {
 	int group_count;
 	char **environment; /* ends with NULL */
 	size_t variable_count;
+	struct rlimit descriptors; /* as the recorder was given it */
 
 	pid_t pid;  /* 0 unless it is running */
 	int status; /* as a shell would give it */
@@ -27,7 +30,13 @@ struct error *command_init(struct command *command, char **argv, const char *use
 void command_destroy(struct command *command);
 /* Marks the command and its descendants as a session's, and has their orphans come to us. */
 void command_enlist(struct command *command, uint64_t session);
-/* mask is the one to run it with. If it cannot be run, status is 126 or 127. */
-struct error *command_start(struct command *command, const sigset_t *mask);
+/* Is given the child before it runs anything. */
+typedef struct error *command_admitter(void *argument, pid_t pid, struct gate *ret);
+
+/* mask is the one to run it with, and admit may be NULL. If it cannot be run, status is 126 or 127.
+ */
+struct error *command_start(struct command *command, const sigset_t *mask, command_admitter *admit,
+			    void *argument);
+
 /* Collects the children that have ended. */
 void command_reap(struct command *command);

@@ -111,14 +111,22 @@ static int dismiss_command(struct run *run)
 	return 0;
 }
 
+static struct error *admit_command(void *session, pid_t pid, struct gate *ret)
+{
+	return session_admit(session, pid, ret);
+}
+
 static struct error *run_session(struct run *run, struct outcome *outcome)
 {
 	struct output *output = session_output(run->session);
 	bool traces_command = run->scope->kind == SCOPE_COMMAND;
 	if (traces_command)
 		command_enlist(&run->command, session_id(run->session));
-	struct error *err =
-		run->scope->command ? command_start(&run->command, &run->original_mask) : NULL;
+	struct error *err = run->scope->command ?
+				    command_start(&run->command, &run->original_mask,
+						  traces_command ? admit_command : NULL,
+						  run->session) :
+				    NULL;
 	if (err) {
 		outcome->status = run->command.status;
 		session_stop(run->session, !traces_command);
@@ -166,6 +174,8 @@ struct error *foreground_run(const struct session_options *options,
 				     hooks->warn, &run.session);
 	if (!err)
 		err = run_session(&run, outcome);
+	if (outcome->has_trace)
+		hooks->finished(options, outcome, session_count_slow_hooks(run.session));
 	session_destroy(run.session);
 	command_destroy(&run.command);
 	close_indirect(&run.signal_fd);

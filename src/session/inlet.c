@@ -51,7 +51,7 @@ struct error *inlet_create(struct recording *recording, int fd, uid_t uid, enum 
 	transcoder->types.catalog = buffer.catalog;
 	transcoder->types.writer = output_writer(recording->output, uid);
 	transcoder->timebase = &recording->timebase;
-	transcoder->contexts = recording->contexts;
+	transcoder_set_contexts(transcoder, recording->contexts);
 	transcoder->is_locked = mode == BUFFER_LOCKED;
 
 	scoped_free char *set = output_name_streams(recording->output, uid, mode == BUFFER_RSEQ);

@@ -18,6 +18,7 @@ struct scope_options {
 
 struct session_options {
 	struct rules rules;
+	struct kernel_catalog *kernel; /* settled, or NULL if no rule is for the kernel */
 	struct scope_options scope;
 	const char *output; /* NULL for a name made from the time */
 	uint64_t contexts;

@@ -30,7 +30,7 @@ struct output {
 	struct spool *spool;
 	struct ctf_origin origin;
 	struct ctf_totals totals;
-	uint64_t cut;
+	struct totals own; /* those that no stream counts */
 	struct user_trace *users;
 	size_t user_count;
 	struct spool_file threads_file;
@@ -75,7 +75,8 @@ static struct user_trace *user_trace(struct output *output, uid_t uid)
 		if (output->users[i].uid == uid)
 			return &output->users[i];
 
-	scoped_free char *path = xasprintf("ust/uid/%u/64-bit", uid);
+	scoped_free char *path = uid == KERNEL_UID ? xstrdup("kernel") :
+						     xasprintf("ust/uid/%u/64-bit", uid);
 	int fd;
 	struct error *err = folder_descend(&output->folder, path, &fd);
 	if (err)
@@ -160,7 +161,17 @@ void output_lose(struct output *output, uid_t uid, enum loss cause, uint64_t cou
 
 void output_count_cut(struct output *output, uint64_t count)
 {
-	output->cut += count;
+	output->own.cut += count;
+}
+
+void output_count_unreadable(struct output *output, uint64_t count)
+{
+	output->own.unreadable += count;
+}
+
+void output_count_state(struct output *output, uint64_t count)
+{
+	output->own.of_state += count;
 }
 
 void output_add_name(struct output *output, const struct thread_name *name)
@@ -189,12 +200,10 @@ struct totals output_totals(struct output *output)
 		return output->final;
 	}
 	uint64_t unwritten = state.unwritten[LOSS_WRITE_FAILED];
-	struct totals totals = {
-		.events = output->totals.events - unwritten,
-		.bytes = state.bytes,
-		.cut = output->cut,
-		.clamped = output->totals.clamped,
-	};
+	struct totals totals = output->own;
+	totals.events = output->totals.events - unwritten;
+	totals.bytes = state.bytes;
+	totals.clamped = output->totals.clamped;
 	memcpy(totals.lost, output->totals.lost, sizeof(totals.lost));
 	totals.lost[LOSS_WRITE_FAILED] = unwritten;
 	for (int loss = 0; loss < LOSS_COUNT; loss++)
@@ -213,6 +222,7 @@ static struct error *write_losses(struct output *output)
 	scoped_text struct text text = { 0 };
 	text_printf(&text, "recorded %" PRIu64 "\ncut %" PRIu64 "\nclamped %" PRIu64 "\n",
 		    totals->events, totals->cut, totals->clamped);
+	text_printf(&text, "unreadable %" PRIu64 "\n", totals->unreadable);
 	for (int loss = 0; loss < LOSS_COUNT; loss++)
 		text_printf(&text, "lost.%s %" PRIu64 "\n", loss_cause(loss)->name,
 			    totals->lost[loss]);

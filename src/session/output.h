@@ -1,4 +1,4 @@
-/* A recording on disk: a CTF trace for each user, and the side files. */
+/* A recording on disk: a CTF trace for each user and for KERNEL_UID, and the side files. */
 #pragma once
 
 #include "ctf/threads.h"
@@ -9,8 +9,10 @@ struct totals {
 	uint64_t bytes;
 	uint64_t lost[LOSS_COUNT];
 	uint64_t all_lost;
-	uint64_t cut;	  /* recorded, but not whole */
-	uint64_t clamped; /* recorded with a later time, to keep their stream in order */
+	uint64_t cut;	     /* recorded, but not whole */
+	uint64_t unreadable; /* recorded, with a field that could not be read */
+	uint64_t of_state;   /* the events that describe the start */
+	uint64_t clamped;    /* recorded with a later time, to keep their stream in order */
 };
 
 struct output;
@@ -27,6 +29,8 @@ char *output_name_streams(struct output *output, uid_t uid, bool per_cpu);
 /* For losses that have no place in any ring. */
 void output_lose(struct output *output, uid_t uid, enum loss cause, uint64_t count, uint64_t time);
 void output_count_cut(struct output *output, uint64_t count);
+void output_count_unreadable(struct output *output, uint64_t count);
+void output_count_state(struct output *output, uint64_t count);
 void output_add_name(struct output *output, const struct thread_name *name);
 void output_flush_names(struct output *output);
 

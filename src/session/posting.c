@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/random.h"
+#include "event/context.h"
 #include "session/cpus.h"
 #include "session/process.h"
 
@@ -10,9 +11,11 @@ static struct error *post_rules(struct posting *posting, const struct rules *rul
 {
 	scoped_text struct text text = { 0 };
 	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
+		if (!rule->names.applications.length)
+			continue;
 		struct posted_rule posted = {
-			.names_length = rule->names.length,
-			.exclusions_length = rule->exclusions.length,
+			.names_length = rule->names.applications.length,
+			.exclusions_length = rule->exclusions.applications.length,
 			.level_min = rule->level_min,
 			.level_max = rule->level_max,
 			.node_count = rule->filter.node_count,
@@ -22,8 +25,9 @@ static struct error *post_rules(struct posting *posting, const struct rules *rul
 		text_add(&text, rule->filter.nodes,
 			 rule->filter.node_count * sizeof(struct expr_node));
 		text_add(&text, rule->filter.text.data, rule->filter.text.length);
-		text_add(&text, rule->names.data, rule->names.length);
-		text_add(&text, rule->exclusions.data, rule->exclusions.length);
+		text_add(&text, rule->names.applications.data, rule->names.applications.length);
+		text_add(&text, rule->exclusions.applications.data,
+			 rule->exclusions.applications.length);
 		while (text.length % 8)
 			text_putc(&text, '\0');
 	}
@@ -42,6 +46,8 @@ struct error *posting_init(struct posting *posting, const struct session_options
 	while (!posting->session)
 		random_fill(&posting->session, sizeof(posting->session));
 	posting->block_ns = options->block_ns;
+	posting->contexts = options->contexts & CONTEXTS_OF_APPLICATIONS & ~CONTEXTS_DEFAULT;
+	posting->named_contexts = rules_contexts(&options->rules);
 	static const enum posted_scope scopes[] = {
 		[SCOPE_COMMAND] = POSTED_COMMAND,
 		[SCOPE_PIDS] = POSTED_TREE,

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -10,6 +11,7 @@
 
 #include "session/census.h"
 #include "session/cpus.h"
+#include "session/kernel_inlet.h"
 #include "session/posting.h"
 #include "session/venue.h"
 #include "shm/rundir.h"
@@ -19,11 +21,16 @@
 #define SCAN_PERIOD (10 * NS_PER_MS)
 #define CENSUS_PERIOD (100 * NS_PER_MS)
 
+#define KERNEL_RING_DEFAULT_MAX (8 * MIB)
+
 enum { VENUES_MAX = 128 };
 
 struct session {
 	struct recording recording;
 	struct census *census;
+	struct kernel_inlet *kernel;
+	bool traces_applications;
+	int poll_fd;
 	struct venue *venues[VENUES_MAX];
 	size_t venue_count;
 	struct error *start_error;
@@ -35,6 +42,7 @@ struct session {
 	bool scan_wanted;
 	uint64_t next_scan;
 	uint64_t next_drain;
+	uint64_t next_kernel_drain;
 	uint64_t next_census;
 };
 
@@ -79,7 +87,7 @@ static struct error *check_foreign(int run_fd, const struct id_map *ids)
 static void visit_member(void *argument, const struct process *process)
 {
 	struct session *session = argument;
-	if (geteuid() != 0 && process->uid != geteuid())
+	if (!session->traces_applications || (geteuid() != 0 && process->uid != geteuid()))
 		return;
 	scoped_fd int run_fd = process_open_rundir(process);
 	size_t index = 0;
@@ -126,7 +134,7 @@ static void take_census(struct session *session)
 		census_poll(session->census, &session->recording.posting, visit_member, session);
 	if (session->is_posted && (changed || session->has_new_venue))
 		post_everywhere(session);
-	if (census_overflowed(session->census))
+	if (session->traces_applications && census_overflowed(session->census))
 		warn_unreached(session, error_new("more than %d processes in scope are orphans or "
 						  "lead "
 						  "containers; the others may not be traced",
@@ -139,8 +147,7 @@ static void take_census(struct session *session)
 static struct error *open_run_folder(struct session *session, const struct session_options *options,
 				     uid_t command_uid)
 {
-	const char *path = getenv(RUNDIR_VARIABLE);
-	path = path && *path ? path : RUNDIR_DEFAULT;
+	const char *path = rundir_path(getenv(RUNDIR_VARIABLE));
 	scoped_fd int run_fd = rundir_open(path, true);
 	struct statvfs room;
 	if (run_fd < 0 || fstatvfs(run_fd, &room) < 0)
@@ -158,39 +165,85 @@ static struct error *open_run_folder(struct session *session, const struct sessi
 	return err ? error_context(err, "in the run folder '%s'", path) : NULL;
 }
 
-static struct error *session_start(struct session *session, const struct session_options *options,
-				   uid_t command_uid)
+static struct error *watch(struct session *session, int fd)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+	if (fd < 0 || session->poll_fd < 0 ||
+	    epoll_ctl(session->poll_fd, EPOLL_CTL_ADD, fd, &event) < 0)
+		return error_os(errno, "cannot wait for events");
+	return NULL;
+}
+
+static struct error *attach_kernel(struct session *session, const struct session_options *options)
+{
+	const struct scope_options *scope = &options->scope;
+	struct tracer_options tracer = {
+		.catalog = options->kernel,
+		.rules = &options->rules,
+		.contexts = options->contexts,
+		.scope = { .is_everyone = scope->kind == SCOPE_ALL || scope->kind == SCOPE_CGROUP,
+			   .pids = &scope->pids },
+	};
+	if (scope->kind == SCOPE_CGROUP) {
+		tracer.scope.cgroup_path = census_cgroup(session->census)->path;
+		tracer.scope.cgroup_line = census_cgroup(session->census)->line;
+	}
+	struct error *err =
+		geometry_plan(&tracer.geometry, &scope->cpus, options->buffer_size, UINT64_MAX);
+	// Unlike an application's, this memory is all cleared before tracing can begin.
+	if (!options->buffer_size)
+		tracer.geometry.ring_size = MIN(tracer.geometry.ring_size, KERNEL_RING_DEFAULT_MAX);
+	if (!err)
+		err = kernel_inlet_create(&session->recording, &tracer, &session->kernel);
+	return err ? err : watch(session, kernel_inlet_fd(session->kernel));
+}
+
+static struct error *open_output(struct session *session, const struct session_options *options,
+				 uid_t command_uid)
 {
 	struct recording *recording = &session->recording;
-	recording->doorbell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (recording->doorbell_fd < 0)
-		return error_os(errno, "cannot create an eventfd");
-	struct error *err = NULL;
-	if (options->scope.kind == SCOPE_PIDS || options->scope.kind == SCOPE_CGROUP) {
-		err = census_create(&options->scope, &session->census);
-		recording->on_writer = admit_writer;
-		recording->argument = session;
-	}
-	if (err)
-		return err;
-
 	struct timebase *timebase = &recording->timebase;
 	struct error *warning = timebase_init(timebase, options->fast_clock);
 	if (warning)
 		recording->warn(warning);
 	recording->posting.clock = timebase->uses_counter ? POSTED_COUNTER : POSTED_MONOTONIC;
 	recording->contexts = options->contexts;
+
 	timebase_advance(timebase);
 	int64_t epoch_offset = (int64_t)(clock_ns(CLOCK_REALTIME) - timebase->now);
-	err = output_create(options->output, command_uid, options->contexts, timebase->now,
-			    epoch_offset, &recording->output);
+	return output_create(options->output,
+			     session->traces_applications ? command_uid : KERNEL_UID,
+			     options->contexts, timebase->now, epoch_offset, &recording->output);
+}
+
+static struct error *session_start(struct session *session, const struct session_options *options,
+				   uid_t command_uid)
+{
+	struct recording *recording = &session->recording;
+	session->traces_applications = rules_reach_applications(&options->rules);
+	session->poll_fd = epoll_create1(EPOLL_CLOEXEC);
+	recording->doorbell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	struct error *err = watch(session, recording->doorbell_fd);
+	if (!err && (options->scope.kind == SCOPE_PIDS || options->scope.kind == SCOPE_CGROUP)) {
+		err = census_create(&options->scope, &session->census);
+		recording->on_writer = admit_writer;
+		recording->argument = session;
+	}
 	if (!err)
+		err = open_output(session, options, command_uid);
+	if (!err && session->traces_applications)
 		err = open_run_folder(session, options, command_uid);
+	if (!err && options->kernel)
+		err = attach_kernel(session, options);
 	if (!err && session->census)
 		take_census(session);
-	if (!err && !session->start_error)
+	if (!err)
+		err = take_ptr(&session->start_error);
+	if (!err && session->kernel && options->scope.kind != SCOPE_COMMAND)
+		err = kernel_inlet_begin(session->kernel, 0, NULL);
+	if (!err)
 		post_everywhere(session);
-	return err ? err : take_ptr(&session->start_error);
+	return err;
 }
 
 struct error *session_create(const struct session_options *options, uid_t command_uid,
@@ -217,10 +270,18 @@ void session_destroy(struct session *session)
 		return;
 	for (size_t i = 0; i < session->venue_count; i++)
 		venue_destroy(session->venues[i]);
+	kernel_inlet_destroy(session->kernel);
 	output_destroy(session->recording.output);
 	census_destroy(session->census);
 	close_indirect(&session->recording.doorbell_fd);
+	close_indirect(&session->poll_fd);
 	free(session);
+}
+
+struct error *session_admit(struct session *session, pid_t command, struct gate *ret)
+{
+	*ret = (struct gate){ 0 };
+	return session->kernel ? kernel_inlet_begin(session->kernel, command, ret) : NULL;
 }
 
 uint64_t session_id(const struct session *session)
@@ -240,7 +301,7 @@ bool session_has_gaps(const struct session *session)
 
 int session_fd(const struct session *session)
 {
-	return session->recording.doorbell_fd;
+	return session->poll_fd;
 }
 
 bool session_is_over(const struct session *session)
@@ -267,6 +328,10 @@ static void drain(struct session *session, bool scan, bool thorough)
 			venue_scan(session->venues[i]);
 		venue_drain(session->venues[i], thorough);
 	}
+	uint64_t pause = session->kernel ? kernel_inlet_drain(session->kernel, thorough) :
+					   UINT64_MAX;
+	session->next_kernel_drain = pause == UINT64_MAX ? pause :
+							   clock_ns(CLOCK_MONOTONIC) + pause;
 	check_output(session);
 }
 
@@ -274,7 +339,7 @@ uint64_t session_work(struct session *session)
 {
 	// The doorbell does not say whether it rang for a packet or for a new buffer.
 	eventfd_t rings;
-	session->scan_wanted |= eventfd_read(session_fd(session), &rings) == 0;
+	session->scan_wanted |= eventfd_read(session->recording.doorbell_fd, &rings) == 0;
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 	bool thorough = now >= session->next_drain;
 	bool scan = thorough || (session->scan_wanted && now >= session->next_scan);
@@ -293,17 +358,22 @@ uint64_t session_work(struct session *session)
 			drain(session, true, true);
 	}
 	return MIN(MIN(session->next_drain, session->next_census),
-		   session->scan_wanted ? session->next_scan : UINT64_MAX);
+		   MIN(session->next_kernel_drain,
+		       session->scan_wanted ? session->next_scan : UINT64_MAX));
 }
 
 void session_stop(struct session *session, bool processes_remain)
 {
+	if (session->kernel)
+		kernel_inlet_close(session->kernel);
 	for (size_t i = 0; i < session->venue_count; i++)
 		venue_close(session->venues[i]);
 	bool visited = processes_remain &&
 		       geometry_visit_cpus(&session->recording.posting.geometry);
 	for (size_t i = 0; i < session->venue_count; i++)
 		venue_finish(session->venues[i], visited);
+	if (session->kernel)
+		kernel_inlet_finish(session->kernel);
 }
 
 struct error *session_finish(struct session *session)
@@ -313,4 +383,9 @@ struct error *session_finish(struct session *session)
 		output_finish(session->recording.output, session->recording.timebase.now);
 	check_output(session);
 	return err;
+}
+
+size_t session_count_slow_hooks(const struct session *session)
+{
+	return session->kernel ? kernel_inlet_count_slow(session->kernel) : 0;
 }

@@ -1,6 +1,8 @@
-/* A session: rules posted for applications, and their buffers drained into a trace. */
+/* A session: rules posted for applications and compiled for the kernel, and their buffers drained
+ * into a trace. */
 #pragma once
 
+#include "kernel/scope.h"
 #include "session/options.h"
 #include "session/output.h"
 
@@ -14,6 +16,12 @@ struct session;
 struct error *session_create(const struct session_options *options, uid_t command_uid,
 			     warning_handler *warn, struct session **ret);
 void session_destroy(struct session *session);
+
+/*
+ * In a COMMAND scope, takes the child that is about to exec. The gate, if it has a word, is for the
+ * child to open.
+ */
+struct error *session_admit(struct session *session, pid_t command, struct gate *ret);
 
 uint64_t session_id(const struct session *session);
 struct output *session_output(const struct session *session);
@@ -30,3 +38,6 @@ bool session_is_over(const struct session *session);
 void session_stop(struct session *session, bool processes_remain);
 /* After that, completes the trace. */
 struct error *session_finish(struct session *session);
+
+/* How many of the kernel's hooks will each hold up session_destroy() for some milliseconds. */
+size_t session_count_slow_hooks(const struct session *session);

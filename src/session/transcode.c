@@ -2,15 +2,28 @@
 
 #include "base/cursor.h"
 #include "event/context.h"
+#include "shm/buffer.h"
 
 enum {
 	/* With a span's id, a length for each field, a locked ring's CPU, and padding. */
 	FIELDS_SIZE_MAX = EVENT_BYTES_MAX + 8 + 4 * DECLARED_FIELDS_MAX + 4 + 3,
-	CONTEXTS_SIZE_MAX = 2 * sizeof(uint32_t),
+	CONTEXTS_SIZE_MAX = NAME_SIZE + 8 * APPLICATION_CONTEXTS,
 };
 
 _Static_assert(CONTEXTS_SIZE_MAX + FIELDS_SIZE_MAX + TRANSCODE_OVERREAD <= CTF_EVENT_MAX,
 	       "any record must fit a packet of the trace");
+
+static size_t carried_size(enum context context)
+{
+	return context == CONTEXT_PROCNAME ? NAME_SIZE : context_table[context].type.size;
+}
+
+void transcoder_set_contexts(struct transcoder *transcoder, uint64_t contexts)
+{
+	transcoder->contexts = contexts & CONTEXTS_OF_APPLICATIONS;
+	for (uint64_t carried = transcoder->contexts & ~CONTEXTS_DEFAULT; carried;)
+		transcoder->carried_size += carried_size(contexts_take(&carried));
+}
 
 void lane_note_lost(struct lane *lane, uint64_t lost, uint64_t time)
 {
@@ -68,11 +81,32 @@ static void put_duration(struct timebase *timebase, char *field, uint64_t time)
 	memcpy(field, &duration, sizeof(duration));
 }
 
+/* Those that the record carries, which take no more room in the trace. */
+static char *put_contexts(char *at, uint64_t contexts, const char *from)
+{
+	while (contexts) {
+		enum context context = contexts_take(&contexts);
+		if (context == CONTEXT_PROCNAME) {
+			at = copy_loosely(at, from, strnlen(from, NAME_SIZE - 1));
+			*at++ = '\0';
+		} else {
+			at = copy_loosely(at, from, context_table[context].type.size);
+		}
+		from += carried_size(context);
+	}
+	return at;
+}
+
 static inline bool put_event(struct transcoder *transcoder, struct lane *lane,
 			     const struct record_header *header, const char *data, size_t size)
 {
 	const struct app_type *type = app_types_get(&transcoder->types, record_type(header->tag));
 	uint32_t cpu = lane->cpu;
+	if (size < transcoder->carried_size)
+		return false;
+	const char *carried = data;
+	data += transcoder->carried_size;
+	size -= transcoder->carried_size;
 	if (transcoder->is_locked) {
 		size -= sizeof(cpu);
 		if (size <= FIELDS_SIZE_MAX)
@@ -93,6 +127,8 @@ static inline bool put_event(struct transcoder *transcoder, struct lane *lane,
 	if (transcoder->contexts & CONTEXT_BIT(CONTEXT_VTID))
 		at = put_u32(at, writer_tid(header->writer));
 
+	if (carried != data)
+		at = put_contexts(at, transcoder->contexts & ~CONTEXTS_DEFAULT, carried);
 	struct cursor fields = cursor_over(data, size);
 	char *end = type->only_numbers ? copy_loosely(at, data, type->size) :
 					 put_fields(at, type, &fields);

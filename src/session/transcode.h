@@ -18,8 +18,11 @@ struct transcoder {
 	struct app_types types;
 	struct timebase *timebase;
 	uint64_t contexts;
+	size_t carried_size; /* of the contexts in a record */
 	bool is_locked;
 };
+
+void transcoder_set_contexts(struct transcoder *transcoder, uint64_t contexts);
 
 enum { TRANSCODE_OVERREAD = 32 };
 

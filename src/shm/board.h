@@ -98,7 +98,9 @@ struct posting {
 	uint32_t process_count;
 	uint32_t rules_size;
 	uint32_t cgroup_ns;
-	char spare[88];
+	uint64_t contexts;	 /* that records carry besides their writer */
+	uint64_t named_contexts; /* in filters */
+	char spare[72];
 	struct geometry geometry;
 	struct posted_process processes[POSTED_PROCESSES_MAX];
 	char cgroup[POSTED_CGROUP_MAX]; /* as in /proc/PID/cgroup: "0::/system.slice" */

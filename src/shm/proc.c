@@ -71,6 +71,14 @@ uint32_t proc_namespace(uint32_t pid, const char *kind)
 	return sys_stat(AT_FDCWD, proc_path(pid, "ns/", kind).text, &info) < 0 ? 0 : info.st_ino;
 }
 
+uint32_t proc_thread_namespace(const char *kind)
+{
+	char path[40];
+	put_text(put_text(path, "/proc/thread-self/ns/"), kind);
+	struct stat info;
+	return sys_stat(AT_FDCWD, path, &info) < 0 ? 0 : info.st_ino;
+}
+
 bool proc_in_cgroup(const char *line, uint32_t length)
 {
 	scoped_sys_fd int fd = sys_open(AT_FDCWD, "/proc/self/cgroup", O_RDONLY, 0);

@@ -20,6 +20,9 @@ struct proc_stat {
 bool proc_stat_read(uint32_t pid, struct proc_stat *ret);
 /* The inode of a namespace, such as "pid", or 0 if it is not known. */
 uint32_t proc_namespace(uint32_t pid, const char *kind);
+/* The same for the calling thread, which can have namespaces of its own. */
+uint32_t proc_thread_namespace(const char *kind);
+
 /* Whether the caller is in or below a cgroup, given as its line of /proc/self/cgroup. */
 bool proc_in_cgroup(const char *line, uint32_t length);
 

@@ -30,11 +30,11 @@ struct ring {
 };
 
 /*
- * Records begin at multiples of 4. An event's fields follow the header without padding: numbers as
- * they are, and the rest as a 32-bit length in bytes and the bytes. A span's entry has the span's
- * id first. Its exit has the id, the time of the entry, and ret; one that stands
- * for the pair has the duration for the second, and then the entry's fields. In a locked ring, the
- * record's last four bytes are the CPU.
+ * Records begin at multiples of 4. The posted contexts follow the header, with a name as 16 bytes.
+ * Then come an event's fields, without padding: numbers as they are, and the rest as a 32-bit
+ * length in bytes and the bytes. A span's entry has the span's id first. Its exit has the id, the
+ * time of the entry, and ret; one that stands for the pair has the duration for the second, and
+ * then the entry's fields. In a locked ring, the record's last four bytes are the CPU.
  */
 struct __attribute__((packed, may_alias)) record_header {
 	uint32_t tag; /* the type, and the size with this header */

@@ -17,6 +17,12 @@
 
 #define RUNDIR_VARIABLE "WEFT_RUNDIR"
 #define RUNDIR_DEFAULT "/dev/shm"
+
+/* From the variable's value, which may be NULL. */
+static inline const char *rundir_path(const char *value)
+{
+	return value && *value ? value : RUNDIR_DEFAULT;
+}
 #define RUNDIR_FOLDER_PREFIX "weft-"
 #define RUNDIR_BOARD "board"
 #define RUNDIR_TALLY "tally"

@@ -1,0 +1,381 @@
+#include "bpf/filter.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "bpf/loops.h"
+#include "expr/extras.h"
+#include "expr/typed.h"
+
+struct kernel_names {
+	struct typed_names typed;
+	const struct kernel_event *event;
+};
+
+static bool find_name(const struct names *names, enum expr_scope scope, struct word name,
+		      struct operand *ret)
+{
+	const struct kernel_event *event = ((const struct kernel_names *)names)->event;
+	struct typed_names typed = typed_names(&event->type);
+	if (!typed.names.find(&typed.names, scope, name, ret))
+		return false;
+	if (ret->bank == BANK_FIELDS) {
+		const struct reading *reading = &event->readings[ret->word / 2];
+		ret->may_fail = reading->may_fail;
+		ret->refusal = reading->render ? "the recorder works this field out, so only 'weft "
+						 "view' can filter on it" :
+						 NULL;
+	}
+	return true;
+}
+
+static struct kernel_names kernel_names(const struct kernel_event *event)
+{
+	struct kernel_names names = { typed_names(&event->type), event };
+	names.typed.names.find = find_name;
+	return names;
+}
+
+struct error *filter_bind(const struct rules *rules, const struct kernel_event *event,
+			  enum half half, enum filters filters, struct program *ret)
+{
+	struct kernel_names names = kernel_names(event);
+	if (!rules_bind(rules, &event->type, half, filters, &names.typed.names, ret))
+		return error_usage("the filters for %s are too long together", event->type.name);
+	return NULL;
+}
+
+/* Which instructions can run. A literal's bytes are among those that cannot. */
+static bool *find_reached(const struct program *program)
+{
+	bool *reached = xcalloc(program->length + 1, sizeof(*reached));
+	reached[0] = true;
+	for (uint32_t at = 0; at < program->length; at++) {
+		const struct instruction *instruction = &program->code[at];
+		if (!reached[at])
+			continue;
+		reached[at + 1] |= instruction->opcode != DO_JUMP &&
+				   instruction->opcode != DO_LITERAL;
+		if (instruction->jump <= program->length)
+			reached[instruction->jump] = true;
+	}
+	return reached;
+}
+
+static bool needs_floats(const struct instruction *instruction)
+{
+	enum opcode opcode = instruction->opcode;
+	return opcode == DO_WIDEN || opcode == DO_TO_FLOAT ||
+	       ((opcode == DO_COMPARE || opcode == DO_OPERATE) &&
+		instruction->detail == KIND_FLOAT);
+}
+
+struct error *filter_check_kernel(const struct filter *filter, const struct kernel_event *event)
+{
+	struct kernel_names names = kernel_names(event);
+	struct expr expr = filter_expr(filter);
+	struct binder measure = { .names = &names.typed.names };
+	binder_add(&measure, &expr);
+	scoped_free struct instruction *code = xcalloc(measure.program.length, sizeof(*code));
+	struct binder binder = { .names = &names.typed.names,
+				 .program.code = code,
+				 .capacity = measure.program.length };
+	binder_add(&binder, &expr);
+
+	size_t float_place = 0;
+	for (const struct expr_node *node = expr.nodes; node < expr.nodes + expr.node_count;
+	     node++) {
+		struct operand operand;
+		if (node->op == EXPR_NAME &&
+		    find_name(binder.names, node->detail, expr_word(&expr, *node), &operand) &&
+		    operand.refusal)
+			return filter_locate(filter, node->place,
+					     error_usage("%s", operand.refusal));
+		float_place = node->op == EXPR_FLOAT ? node->place : float_place;
+	}
+	scoped_free bool *reached = find_reached(&binder.program);
+	for (uint32_t at = 0; !binder.failed && at < binder.program.length; at++)
+		if (reached[at] && needs_floats(&code[at]))
+			return filter_locate(filter, float_place,
+					     error_usage("the kernel cannot compute with "
+							 "fractions; compare "
+							 "one with a field alone, or scale to "
+							 "whole numbers"));
+	return NULL;
+}
+
+struct compiler {
+	struct generator *gen;
+	struct assembly *code;
+	const struct kernel_event *event;
+	const struct instruction *at;
+	label target; /* of its jump, or 0 */
+};
+
+static int place_of(unsigned reg)
+{
+	return FRAME_REGISTERS - 8 * (int)reg;
+}
+
+static const struct reading *reading_of(const struct compiler *compiler, struct field_type *type)
+{
+	unsigned word = compiler->at->word / BANKS;
+	if (compiler->at->word % BANKS == BANK_EXTRAS) {
+		*type = context_table[word - EXTRA_CONTEXTS].type;
+		return &compiler->gen->environment->contexts[word - EXTRA_CONTEXTS];
+	}
+	*type = compiler->event->type.fields[word / 2].type;
+	return &compiler->event->readings[word / 2];
+}
+
+/* Places the label for a read that fails, off the path of one that does not. */
+static void emit_failure(struct compiler *compiler, label failed)
+{
+	label after = asm_label(compiler->code);
+	asm_goto(compiler->code, after);
+	asm_place(compiler->code, failed);
+	frame_store(compiler->code, FRAME_UNREAD, 1);
+	asm_goto(compiler->code, compiler->target ? compiler->target : compiler->gen->done);
+	asm_place(compiler->code, after);
+}
+
+static void emit_number(struct compiler *compiler, label failed)
+{
+	struct field_type type;
+	const struct reading *reading = reading_of(compiler, &type);
+	emit_fetch(compiler->gen, &reading->fetch, reading->may_fail ? failed : 0);
+	asm_extend(compiler->code, R0, type.size, type.is_signed);
+}
+
+static void compile_range(struct compiler *compiler)
+{
+	const struct instruction *range = compiler->at;
+	emit_number(compiler, 0);
+	asm_op(compiler->code, BPF_SUB, R0, range->constant);
+	asm_if(compiler->code, R0, range->detail ? BPF_JLE : BPF_JGT, range->span,
+	       compiler->target);
+}
+
+static void compile_load(struct compiler *compiler)
+{
+	label failed = asm_label(compiler->code);
+	emit_number(compiler, failed);
+	frame_store(compiler->code, place_of(compiler->at->reg), R0);
+	emit_failure(compiler, failed);
+}
+
+static void compile_compare(struct compiler *compiler)
+{
+	static const int tests[][2] = {
+		[LESS] = { BPF_JSLT, BPF_JLT },		 [EQUAL] = { BPF_JEQ, BPF_JEQ },
+		[GREATER] = { BPF_JSGT, BPF_JGT },	 [LESS | EQUAL] = { BPF_JSLE, BPF_JLE },
+		[LESS | GREATER] = { BPF_JNE, BPF_JNE }, [GREATER | EQUAL] = { BPF_JSGE, BPF_JGE },
+	};
+	struct assembly *code = compiler->code;
+	const struct instruction *compare = compiler->at;
+	unsigned orders = compare->constant & ~UNORDERED;
+	label after = asm_label(code);
+	frame_load(code, R0, place_of(compare->reg));
+	frame_load(code, R1, place_of(compare->reg + 1));
+	// A negative number is less than any that is unsigned.
+	if (compare->detail == KIND_SIGNED && compare->size == KIND_UNSIGNED)
+		asm_if(code, R0, BPF_JSLT, 0, orders & LESS ? compiler->target : after);
+	if (compare->detail == KIND_UNSIGNED && compare->size == KIND_SIGNED)
+		asm_if(code, R1, BPF_JSLT, 0, orders & GREATER ? compiler->target : after);
+	bool is_unsigned = compare->detail == KIND_UNSIGNED || compare->size == KIND_UNSIGNED;
+	asm_if(code, R0, tests[orders][is_unsigned], R1, compiler->target);
+	asm_place(code, after);
+}
+
+/* Negates a register if the mask is all ones. */
+static void emit_apply_sign(struct assembly *code, struct reg reg, struct reg mask)
+{
+	asm_op(code, BPF_XOR, reg, mask);
+	asm_op(code, BPF_SUB, reg, mask);
+}
+
+/* eBPF has signed division only from Linux 6.6. */
+static void emit_signed_division(struct assembly *code, int op)
+{
+	asm_move(code, R2, R0);
+	asm_op(code, BPF_ARSH, R2, 63);
+	asm_move(code, R3, R1);
+	asm_op(code, BPF_ARSH, R3, 63);
+	emit_apply_sign(code, R0, R2);
+	emit_apply_sign(code, R1, R3);
+	asm_op(code, op, R0, R1);
+	if (op == BPF_DIV)
+		asm_op(code, BPF_XOR, R2, R3);
+	emit_apply_sign(code, R0, R2);
+}
+
+static void compile_operate(struct compiler *compiler)
+{
+	static const int ops[] = {
+		[EXPR_ADD] = BPF_ADD,	      [EXPR_SUBTRACT] = BPF_SUB,
+		[EXPR_MULTIPLY] = BPF_MUL,    [EXPR_DIVIDE] = BPF_DIV,
+		[EXPR_REMAINDER] = BPF_MOD,   [EXPR_SHIFT_LEFT] = BPF_LSH,
+		[EXPR_SHIFT_RIGHT] = BPF_RSH, [EXPR_BIT_AND] = BPF_AND,
+		[EXPR_BIT_XOR] = BPF_XOR,     [EXPR_BIT_OR] = BPF_OR,
+	};
+	struct assembly *code = compiler->code;
+	int op = ops[compiler->at->size];
+	bool divides = op == BPF_DIV || op == BPF_MOD;
+	frame_load(code, R0, place_of(compiler->at->reg));
+	frame_load(code, R1, place_of(compiler->at->reg + 1));
+	if (divides)
+		asm_if(code, R1, BPF_JEQ, 0, compiler->target);
+	if (op == BPF_LSH || op == BPF_RSH)
+		asm_if(code, R1, BPF_JGE, 64, compiler->target);
+	if (divides && compiler->at->detail == KIND_SIGNED)
+		emit_signed_division(code, op);
+	else
+		asm_op(code, op, R0, R1);
+	frame_store(code, place_of(compiler->at->reg), R0);
+}
+
+static void compile_element(struct compiler *compiler)
+{
+	struct assembly *code = compiler->code;
+	struct field_type type;
+	const struct reading *reading = reading_of(compiler, &type);
+	label failed = asm_label(code);
+	emit_fetch(compiler->gen, &reading->fetch, failed);
+	if (reading->holding == HOLD_FIXED)
+		asm_move(code, R2, reading->size);
+	else
+		frame_load(code, R2, FRAME_LENGTH);
+	asm_op(code, BPF_DIV, R2, type.size);
+	frame_load(code, R1, place_of(compiler->at->reg));
+	asm_if(code, R1, BPF_JGE, R2, compiler->target);
+	asm_if(code, R1, BPF_JGT, UINT16_MAX, compiler->target);
+	asm_op(code, BPF_MUL, R1, type.size);
+	asm_op(code, BPF_ADD, R0, R1);
+	enum access access = reading->access == ACCESS_USER ? ACCESS_USER : ACCESS_KERNEL;
+	emit_hop(compiler->gen, (struct hop){ 0, type.size, access }, failed);
+	asm_extend(code, R0, type.size, type.is_signed);
+	frame_store(code, place_of(compiler->at->reg), R0);
+	emit_failure(compiler, failed);
+}
+
+static void emit_joined_strings(struct compiler *compiler, const struct reading *reading, int place,
+				label failed)
+{
+	struct assembly *code = compiler->code;
+	label is_empty = asm_label(code);
+	asm_move(code, R1, place);
+	emit_gather(compiler->gen, reading, ' ', failed);
+	asm_extend(code, R0, 2, false);
+	asm_if(code, R0, BPF_JEQ, 0, is_empty);
+	asm_op(code, BPF_SUB, R0, 1);
+	asm_place(code, is_empty);
+	asm_if(code, R0, BPF_JGE, TEXT_ROOM, failed);
+	frame_load(code, R1, FRAME_SCRATCH);
+	asm_op(code, BPF_ADD, R1, R0);
+	asm_store(code, 1, R1, place, 0);
+}
+
+static void emit_text(struct compiler *compiler, const struct reading *reading, int place,
+		      label failed)
+{
+	struct assembly *code = compiler->code;
+	label is_null = asm_label(code), after = asm_label(code);
+	frame_load(code, R1, FRAME_SCRATCH);
+	asm_if(code, R0, BPF_JEQ, 0, is_null);
+	asm_op(code, BPF_ADD, R1, place);
+	asm_move(code, R2, 1 + (reading->holding == HOLD_FIXED ? reading->size : STRING_MAX));
+	asm_move(code, R3, R0);
+	emit_read_string(code, reading->access);
+	if (reading->may_fail)
+		asm_if(code, R0, BPF_JSLT, 0, failed);
+	asm_goto(code, after);
+
+	uint64_t null_text = 0;
+	memcpy(&null_text, NULL_TEXT, sizeof(NULL_TEXT));
+	asm_place(code, is_null);
+	asm_store(code, 8, R1, place, null_text);
+	asm_place(code, after);
+}
+
+static void compile_text(struct compiler *compiler)
+{
+	struct field_type type;
+	const struct reading *reading = reading_of(compiler, &type);
+	int place = compiler->at[1].opcode == DO_MATCH ? TEXT_SECOND : TEXT_FIRST;
+	label failed = asm_label(compiler->code);
+	emit_scratch(compiler->gen);
+	emit_fetch(compiler->gen, &reading->fetch, reading->may_fail ? failed : 0);
+	if (reading->holding == HOLD_STRINGS)
+		emit_joined_strings(compiler, reading, place, failed);
+	else
+		emit_text(compiler, reading, place, failed);
+	emit_failure(compiler, failed);
+}
+
+/* literal is the instruction that gave the second text, if one did. */
+static void compile_match(struct compiler *compiler, const struct instruction *literal)
+{
+	uint64_t orders = compiler->at->constant;
+	if (compiler->at->detail)
+		emit_compare_literal(compiler->gen,
+				     (struct word){ (const char *)(literal + 1),
+						    literal->constant },
+				     !(orders & LESS) == !(orders & GREATER));
+	else
+		emit_compare_texts(compiler->gen);
+	asm_if(compiler->code, R0, BPF_JSET, orders, compiler->target);
+}
+
+void emit_filter(struct generator *gen, const struct kernel_event *event,
+		 const struct program *program, label rejected)
+{
+	static void (*const compilers[])(struct compiler *) = {
+		[DO_RANGE] = compile_range, [DO_COMPARE] = compile_compare,
+		[DO_LOAD] = compile_load,   [DO_ELEMENT] = compile_element,
+		[DO_TEXT] = compile_text,   [DO_OPERATE] = compile_operate,
+	};
+	if (program_accepts_all(program))
+		return;
+	struct assembly *code = &gen->code;
+	scoped_free bool *reached = find_reached(program);
+	label accepted = asm_label(code), first = code->labels + 1;
+	for (uint32_t at = 0; at <= program->length; at++)
+		asm_label(code);
+
+	const struct instruction *literal = program->code;
+	for (uint32_t at = 0; at < program->length; at++) {
+		const struct instruction *next = &program->code[at];
+		if (!reached[at])
+			continue;
+		label target = next->jump == JUMP_ACCEPT ? accepted :
+			       next->jump		 ? first + next->jump :
+							   0;
+		struct compiler compiler = { gen, code, event, next, target };
+		asm_place(code, first + at);
+		if (needs_floats(next))
+			error_keep(&gen->error, error_usage("the kernel cannot compute with "
+							    "fractions"));
+		else if (next->opcode == DO_JUMP)
+			asm_goto(code, target);
+		else if (next->opcode == DO_CONSTANT)
+			frame_store(code, place_of(next->reg), next->constant);
+		else if (next->opcode == DO_LITERAL)
+			literal = next;
+		else if (next->opcode == DO_MATCH)
+			compile_match(&compiler, literal);
+		else
+			compilers[next->opcode](&compiler);
+	}
+	asm_place(code, first + program->length);
+	asm_goto(code, rejected);
+	asm_place(code, accepted);
+}
+
+void emit_count_unread(struct generator *gen)
+{
+	label after = asm_label(&gen->code);
+	frame_load(&gen->code, R1, FRAME_UNREAD);
+	asm_if(&gen->code, R1, BPF_JEQ, 0, after);
+	emit_count_loss(gen, LOSS_UNREADABLE);
+	asm_place(&gen->code, after);
+}

@@ -1,0 +1,206 @@
+#include "bpf/generator.h"
+
+#include "base/memory.h"
+#include "bpf/loops.h"
+
+size_t environment_fields_at(const struct environment *environment)
+{
+	size_t size = sizeof(struct kernel_record);
+	for (uint64_t set = environment->carried; set;)
+		size += reading_room(&environment->contexts[contexts_take(&set)]);
+	return size;
+}
+
+void generator_init(struct generator *gen, const struct environment *environment)
+{
+	*gen = (struct generator){ .environment = environment,
+				   .argument_size = 8,
+				   .interruptible = UNKNOWN,
+				   .preemptible = UNKNOWN };
+	gen->done = asm_label(&gen->code);
+	for (int routine = 0; routine < ROUTINES; routine++)
+		gen->routines[routine] = asm_label(&gen->code);
+	for (int i = 0; i < ARGUMENTS_MAX; i++)
+		gen->arguments[i] = (int16_t)(8 * i);
+	asm_move(&gen->code, BASE, R1);
+	frame_store(&gen->code, FRAME_SCRATCH, 0);
+}
+
+void generator_destroy(struct generator *gen)
+{
+	asm_destroy(&gen->code);
+	error_destroy(gen->error);
+}
+
+struct error *generator_finish(struct generator *gen, int result, struct machine_code *ret)
+{
+	struct assembly *code = &gen->code;
+	label released = asm_label(code);
+	asm_place(code, gen->done);
+	frame_load(code, R1, FRAME_SCRATCH);
+	asm_if(code, R1, BPF_JEQ, 0, released);
+	asm_store(code, 8, R1, offsetof(struct scratch, is_taken), 0);
+	asm_place(code, released);
+	asm_return(code, result);
+	emit_routines(gen);
+
+	if (!asm_finish(code, ret))
+		error_keep(&gen->error, error_usage("the filters make too long a program; shorten "
+						    "them, or select fewer events"));
+	return take_ptr(&gen->error);
+}
+
+void emit_current_task(struct generator *gen)
+{
+	asm_call(&gen->code, BPF_FUNC_get_current_task_btf);
+	asm_move(&gen->code, TASK, R0);
+}
+
+void emit_enter_cpu(struct generator *gen)
+{
+	struct assembly *code = &gen->code;
+	int globals = gen->environment->memory->globals_fd;
+	label has_ring = asm_label(code);
+	asm_call(code, BPF_FUNC_get_smp_processor_id);
+	asm_op(code, BPF_AND, R0, CPU_LIMIT - 1);
+	asm_op(code, BPF_LSH, R0, 1);
+	asm_map_value(code, R1, globals, offsetof(struct globals, cpus));
+	asm_op(code, BPF_ADD, R1, R0);
+	asm_load(code, 2, R0, R1, 0);
+	asm_if(code, R0, BPF_JGE, CPU_FIRST_RING, has_ring);
+	asm_if(code, R0, BPF_JEQ, CPU_OFF, gen->done);
+	asm_map_value(code, R1, globals, offsetof(struct globals, without_ring));
+	asm_atomic(code, BPF_ADD, R1, 0, R0);
+	asm_goto(code, gen->done);
+
+	asm_place(code, has_ring);
+	asm_op(code, BPF_SUB, R0, CPU_FIRST_RING);
+	emit_enter_ring(gen);
+}
+
+void emit_enter_ring(struct generator *gen)
+{
+	struct assembly *code = &gen->code;
+	frame_store(code, FRAME_RING, R0);
+	frame_store(code, FRAME_UNREAD, 0);
+	asm_map(code, R1, gen->environment->memory->areas_fd);
+	asm_address(code, R2, FRAME, FRAME_RING);
+	asm_call(code, BPF_FUNC_map_lookup_elem);
+	asm_if(code, R0, BPF_JEQ, 0, gen->done);
+	asm_move(code, AREA, R0);
+}
+
+void emit_count_loss(struct generator *gen, enum loss cause)
+{
+	asm_move(&gen->code, R1, 1);
+	asm_atomic(&gen->code, BPF_ADD, AREA, offsetof(struct cpu_area, lost) + 8 * cause, R1);
+}
+
+void emit_scratch(struct generator *gen)
+{
+	struct assembly *code = &gen->code;
+	label next = asm_label(code), claimed = asm_label(code), ready = asm_label(code);
+	frame_load(code, R0, FRAME_SCRATCH);
+	asm_if(code, R0, BPF_JNE, 0, ready);
+
+	// If the verifier knew which slot it was, it would check all that follows for each.
+	asm_move(code, R2, 0);
+	asm_place(code, next);
+	asm_load(code, 8, R1, AREA, offsetof(struct cpu_area, zero));
+	asm_op(code, BPF_ADD, R1, R2);
+	asm_op(code, BPF_AND, R1, SCRATCH_SLOTS - 1);
+	asm_op(code, BPF_MUL, R1, sizeof(struct scratch));
+	asm_address(code, R0, AREA, offsetof(struct cpu_area, scratch));
+	asm_op(code, BPF_ADD, R0, R1);
+	asm_move(code, R1, 1);
+	asm_atomic(code, BPF_XCHG, R0, offsetof(struct scratch, is_taken), R1);
+	asm_if(code, R1, BPF_JEQ, 0, claimed);
+	asm_op(code, BPF_ADD, R2, 1);
+	asm_if(code, R2, BPF_JLT, SCRATCH_SLOTS, next);
+	emit_count_loss(gen, LOSS_BUSY);
+	asm_goto(code, gen->done);
+
+	asm_place(code, claimed);
+	frame_store(code, FRAME_SCRATCH, R0);
+	asm_place(code, ready);
+}
+
+void emit_constant(struct generator *gen, struct reg into, const void *bytes, size_t size)
+{
+	struct kernel_memory *memory = gen->environment->memory;
+	uint32_t offset = kernel_memory_add_constant(memory, bytes, size);
+	if (!offset)
+		error_keep(&gen->error, error_usage("the filters have too much text; shorten "
+						    "them"));
+	asm_map_value(&gen->code, into, memory->globals_fd, offset);
+}
+
+void emit_read(struct generator *gen, enum access access)
+{
+	asm_call(&gen->code,
+		 access == ACCESS_USER ? BPF_FUNC_probe_read_user : BPF_FUNC_probe_read_kernel);
+}
+
+void emit_read_string(struct assembly *code, enum access access)
+{
+	asm_call(code, access == ACCESS_USER ? BPF_FUNC_probe_read_user_str :
+					       BPF_FUNC_probe_read_kernel_str);
+	// Older kernels leave out the NUL of a user's string that is empty.
+	label after = asm_label(code);
+	asm_if(code, R0, BPF_JNE, 0, after);
+	asm_move(code, R0, 1);
+	asm_place(code, after);
+}
+
+void emit_hop(struct generator *gen, struct hop hop, label failed)
+{
+	struct assembly *code = &gen->code;
+	if (hop.access == ACCESS_DIRECT) {
+		label after = asm_label(code);
+		// The verifier would still take a pointer that tested as NULL for a pointer.
+		asm_move(code, R5, R0);
+		asm_move(code, R0, 0);
+		asm_if(code, R5, BPF_JEQ, 0, after);
+		asm_load(code, hop.size, R0, R5, hop.offset);
+		asm_place(code, after);
+		return;
+	}
+	// A read that fails leaves zeros.
+	asm_address(code, R3, R0, hop.offset);
+	asm_address(code, R1, FRAME, FRAME_TEMP);
+	asm_move(code, R2, hop.size);
+	emit_read(gen, hop.access);
+	if (failed)
+		asm_if(code, R0, BPF_JNE, 0, failed);
+	asm_load(code, hop.size, R0, FRAME, FRAME_TEMP);
+}
+
+void emit_argument(struct generator *gen, struct reg into, unsigned index)
+{
+	asm_load(&gen->code, gen->argument_size, into, BASE, gen->arguments[index]);
+}
+
+void emit_fetch(struct generator *gen, const struct fetch *fetch, label failed)
+{
+	struct assembly *code = &gen->code;
+	const struct hop *hop = fetch->hops, *end = hop + fetch->hop_count;
+	struct reg start = fetch->origin == FROM_BASE ? BASE : TASK;
+	if (fetch->origin == FROM_CONSTANT) {
+		asm_move(code, R0, fetch->index);
+	} else if (fetch->origin == FROM_ARGUMENT) {
+		emit_argument(gen, R0, fetch->index);
+	} else if (fetch->origin == FROM_FRAME) {
+		frame_load(code, R0, fetch->index);
+	} else if (hop < end && hop->access == ACCESS_DIRECT) {
+		asm_load(code, hop->size, R0, start, hop->offset);
+		hop++;
+	} else {
+		asm_move(code, R0, start);
+	}
+
+	for (; hop < end; hop++)
+		emit_hop(gen, *hop, failed);
+	asm_address(code, R0, R0, fetch->addend);
+	if (fetch->finish)
+		fetch->finish(gen, fetch, failed);
+}

@@ -1,0 +1,108 @@
+/*
+ * What all the parts of a generated program agree on.
+ *
+ *	R0	the value that was last fetched
+ *	R1-R5	anyone's, as helpers overwrite them
+ *	BASE	where the hook's arguments are
+ *	TASK	the task that the event is of
+ *	AREA	this CPU's struct cpu_area
+ *	RECORD	the record that is being filled
+ *
+ * A program leaves only by its label done, which gives back its scratch.
+ */
+#pragma once
+
+#include "bpf/memory.h"
+#include "bpf/reading.h"
+#include "event/context.h"
+
+#define BASE ((struct reg){ 6 })
+#define TASK ((struct reg){ 7 })
+#define AREA ((struct reg){ 8 })
+#define RECORD ((struct reg){ 9 })
+
+/* Words on the stack. With a filter's registers and a loop's function they fill all 512 bytes. */
+enum frame {
+	FRAME_TYPE = -8,     /* of the next record */
+	FRAME_TIME = -16,    /* of the latest */
+	FRAME_TICKET = -24,  /* its position */
+	FRAME_SIZE = -32,    /* of the staged one */
+	FRAME_RING = -40,    /* the index of AREA */
+	FRAME_COUNTER = -48, /* of a loop that fetches nothing */
+	FRAME_LENGTH = -56,  /* set by the fetch of a run */
+	FRAME_UNREAD = -64,  /* whether a filter has failed to read a field */
+	FRAME_PATTERN = -72, /* for a loop's function, which is given the next word's address */
+	FRAME_SCRATCH = -80, /* 0 until it is claimed */
+	FRAME_TEMP = -96,    /* two words that a read lands in */
+	FRAME_KEPT = -128,   /* four for a fetch to keep across reads */
+	FRAME_RETURN = -136, /* these six are for a source's own use */
+	FRAME_DURATION = -144,
+	FRAME_STATE = -152,
+	FRAME_INDEX = -160,
+	FRAME_CONTEXT = -168,
+	FRAME_NUMBER = -176,
+	FRAME_REGISTERS = -184, /* a filter's, downwards */
+};
+
+/* What a session gives each of its programs. */
+struct environment {
+	struct kernel_memory *memory;
+	const struct members *members; /* for the sources' own fetches */
+	struct fetch writer;
+	uint64_t carried;			/* the contexts that records have words for */
+	struct reading contexts[CONTEXT_COUNT]; /* those, procname, and any that a filter names */
+};
+
+/* Where the fields begin in a record. */
+size_t environment_fields_at(const struct environment *environment);
+
+enum routine { ROUTINE_COMPARE, ROUTINE_MATCH, ROUTINE_GATHER, ROUTINES };
+enum { ARGUMENTS_MAX = 12, UNKNOWN = -1 };
+
+struct generator {
+	struct assembly code;
+	const struct environment *environment;
+	label done;
+	label routines[ROUTINES];
+	struct error *error; /* the first */
+
+	/* The hook's, to be set before they are needed. */
+	int16_t arguments[ARGUMENTS_MAX]; /* offsets from BASE */
+	uint8_t argument_size;
+	int8_t interruptible; /* or UNKNOWN */
+	int8_t preemptible;
+	bool is_quiet;	 /* it may run inside the lock that waking the recorder takes */
+	bool is_at_exit; /* FRAME_RETURN is set */
+};
+
+/* BASE is the program's context, and the arguments are its words. */
+void generator_init(struct generator *gen, const struct environment *environment);
+void generator_destroy(struct generator *gen);
+
+/* Ends the program, which returns result. */
+struct error *generator_finish(struct generator *gen, int result, struct machine_code *ret);
+
+void emit_current_task(struct generator *gen);
+/* Sets AREA and prepares the frame, or leaves if this CPU is not being traced. */
+void emit_enter_cpu(struct generator *gen);
+/* The same with the ring in R0, whether it is being traced or not. */
+void emit_enter_ring(struct generator *gen);
+
+void emit_count_loss(struct generator *gen, enum loss cause);
+/* Into R0, claiming it at first need. If all are taken, the event is lost. */
+void emit_scratch(struct generator *gen);
+/* An address among the globals, whose bytes are a copy of these. */
+void emit_constant(struct generator *gen, struct reg into, const void *bytes, size_t size);
+
+/* Loads from R0. failed may be 0, for a result of 0 instead. A direct hop keeps R1 to R4. */
+void emit_hop(struct generator *gen, struct hop hop, label failed);
+void emit_fetch(struct generator *gen, const struct fetch *fetch, label failed);
+void emit_argument(struct generator *gen, struct reg into, unsigned index);
+
+/* These take the destination in R1, its size in R2 and the source in R3, and give the helper's
+ * result. */
+void emit_read(struct generator *gen, enum access access);
+void emit_read_string(struct assembly *code, enum access access);
+
+#define frame_load(code, into, place) asm_load(code, 8, into, FRAME, place)
+#define frame_store(code, place, from) asm_store(code, 8, FRAME, place, from)

@@ -1,0 +1,38 @@
+/* Hands programs to the kernel. All that it makes ends with the descriptors that it gives. */
+#pragma once
+
+#include "bpf/generator.h"
+
+enum program_kind {
+	PROGRAM_TYPED_TRACEPOINT, /* takes the tracepoint's own arguments */
+	PROGRAM_TRACEPOINT,	  /* takes the record that tracefs describes */
+	PROGRAM_ITERATOR,
+};
+
+struct image {
+	struct machine_code code;
+	enum program_kind kind;
+	uint32_t target; /* the kernel's BTF id of what it will be attached to, if the kind needs
+			    one */
+};
+
+/* Ends the generator's program. The image's code must be destroyed after a failure too. */
+struct error *image_make(struct generator *gen, enum program_kind kind, uint32_t target,
+			 struct image *ret);
+/* Any thread may do this. */
+struct error *image_load(const struct image *image, int *ret);
+/* Both at once. */
+struct error *program_load(struct generator *gen, enum program_kind kind, uint32_t target,
+			   int *ret);
+
+/* Runs an iterator over all that it covers, and appends its output. */
+struct error *program_iterate(int program_fd, struct text *out);
+
+/* How often the kernel has not run it, because a program was running. */
+uint64_t program_misses(int program_fd);
+
+/* A map that has size bytes for any task that asks. */
+struct error *task_storage_create(size_t size, int *ret);
+
+/* 0 if this process may load a program that calls the helper, and otherwise an errno. */
+int helper_probe(enum bpf_func_id helper);

@@ -1,0 +1,29 @@
+/*
+ * Work on text of any length. Each step is a call from bpf_loop(), and all its state is in the
+ * scratch, so the verifier has little to check.
+ */
+#pragma once
+
+#include "bpf/generator.h"
+
+/* Where in the scratch a filter's two texts are. Each ends with a NUL. */
+enum {
+	TEXT_ROOM = STRINGS_SIZE_MAX + STRING_ROOM + 6,
+	TEXT_FIRST = offsetof(struct scratch, bytes),
+	TEXT_SECOND = TEXT_FIRST + TEXT_ROOM,
+};
+
+/* Each gives in R0 how the first text stands to the other, as an enum order. */
+void emit_compare_texts(struct generator *gen);
+/* The literal has a filter's escapes. With is_pattern, the result is EQUAL or UNORDERED. */
+void emit_compare_literal(struct generator *gen, struct word literal, bool is_pattern);
+
+/*
+ * Takes a HOLD_STRINGS that was just fetched, and in R1 an offset in the scratch. Copies the
+ * strings there, each followed by the separator. Gives their size in R0, with LENGTH_IS_CUT if more
+ * remain.
+ */
+void emit_gather(struct generator *gen, const struct reading *reading, char separator,
+		 label failed);
+
+void emit_routines(struct generator *gen);

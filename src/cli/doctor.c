@@ -1,0 +1,61 @@
+/* weft doctor */
+#include <stdlib.h>
+
+#include "base/escape.h"
+#include "base/memory.h"
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/results.h"
+#include "cli/terminal.h"
+#include "session/checkup.h"
+
+struct request {
+	const char *output;
+	bool json;
+};
+
+static const struct option doctor_options[] = {
+	{ 'o', "output", "FILE", "write to this file", option_text,
+	  offsetof(struct request, output) },
+	{ 0, "json", NULL, "print a JSON object on each line", option_flag,
+	  offsetof(struct request, json) },
+	{ 0 },
+};
+
+static void print_finding(struct text *out, const struct finding *finding, bool json)
+{
+	static const char *const words[] = {
+		[VERDICT_OK] = "ok", [VERDICT_LIMITED] = "limited", [VERDICT_MISSING] = "missing"
+	};
+	text_printf(out,
+		    json ? "{\"check\": \"%s\", \"status\": \"%s\", \"detail\": " : "%-14s %-8s ",
+		    finding->name, words[finding->verdict]);
+	(json ? escape_json : escape_terminal)(out, finding->detail, strlen(finding->detail));
+	text_puts(out, json ? "}\n" : "\n");
+}
+
+int doctor_run(char **args)
+{
+	struct request request = { 0 };
+	const struct option_group groups[] = { { "Options", doctor_options, &request }, { 0 } };
+	const struct usage usage = {
+		"doctor",
+		"[OPTION]...",
+		"Says what this machine and user can trace, and how to get the rest.",
+		groups,
+		false,
+	};
+	struct error *err = options_parse(&usage, args);
+	if (!err && *args)
+		err = error_usage("doctor takes no operand, such as '%s'", *args);
+	struct results results;
+	if (err || (err = results_open(&results, request.output)))
+		return fail(err);
+
+	scoped(checkup_destroy) struct checkup checkup;
+	checkup_run(&checkup);
+	for (size_t i = 0; i < checkup.count; i++)
+		print_finding(&results.text, &checkup.items[i], request.json);
+	err = results_close(&results);
+	return err ? fail(err) : EXIT_SUCCESS;
+}

@@ -1,0 +1,165 @@
+#include "kernel/catalog.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "bpf/filter.h"
+#include "expr/review.h"
+
+static const struct source *const sources[] = { &tracepoint_source, &statedump_source,
+						&syscall_source };
+
+void kernel_catalog_types(const struct kernel_catalog *catalog, bool only_selected,
+			  const struct event_type ***types, size_t *count)
+{
+	for (size_t i = 0; i < catalog->points.count; i++) {
+		const struct point *point = &catalog->points.items[i];
+		for (int half = 0; half < HALVES && (point->is_selected || !only_selected); half++)
+			if (point->events[half].type.name)
+				*array_push(*types, *count) = &point->events[half].type;
+	}
+}
+
+static bool rule_reaches(const struct rule *rule, const struct point *point)
+{
+	const struct event_type *type = point_type(point);
+	return rule_selects(rule, type, type->half) ||
+	       (type->half && rule_selects(rule, type, HALF_EXIT));
+}
+
+/* With the likely spelling if the name is another source's. */
+static struct error *refuse_pattern(const struct kernel_catalog *catalog, struct word pattern)
+{
+	scoped_free const struct event_type **types = NULL;
+	size_t count = 0;
+	kernel_catalog_types(catalog, false, &types, &count);
+	struct error *err = rule_check_kernel_pattern(pattern, types, count);
+	err->usage = true;
+	if (strchr(err->message, ';'))
+		return err;
+	return error_advise(err, "'weft events '%.*s*'' lists them",
+			    (int)strcspn(pattern.text, ":") + 1, pattern.text);
+}
+
+static struct error *check_patterns(struct kernel_catalog *catalog, const struct rule *rule)
+{
+	for (struct word pattern = { 0 }; pattern_next(&rule->names.kernel, &pattern);) {
+		bool matched = false;
+		for (size_t i = 0; i < catalog->points.count; i++) {
+			struct point *point = &catalog->points.items[i];
+			if (!selector_fits(pattern, point_type(point)->spellings))
+				continue;
+			matched = true;
+			point->is_named |= !memchr(pattern.text, '*', pattern.length);
+		}
+		if (!matched)
+			return refuse_pattern(catalog, pattern);
+	}
+	return NULL;
+}
+
+static bool rules_name_source(const struct rules *rules, const struct source *source)
+{
+	for (size_t i = 0; i < rules->count; i++)
+		for (struct word pattern = { 0 };
+		     pattern_next(&rules->items[i].names.kernel, &pattern);)
+			if (text_has_prefix(pattern.text, source->word))
+				return true;
+	return false;
+}
+
+static void select_point(struct kernel_catalog *catalog, struct point *point)
+{
+	if (!point->is_selected)
+		point->source->describe(&catalog->kernel, point);
+	point->is_selected = true;
+}
+
+struct error *kernel_catalog_init(struct kernel_catalog *catalog, const struct rules *rules)
+{
+	catalog->points = (struct points){ 0 };
+	struct error *err = kernel_open(&catalog->kernel);
+	for (size_t i = 0; i < COUNT_OF(sources) && !err; i++)
+		if (rules_name_source(rules, sources[i]))
+			err = sources[i]->list(&catalog->kernel, &catalog->points);
+	for (size_t i = 0; i < rules->count && !err; i++)
+		err = rules->items[i].is_preset ? NULL : check_patterns(catalog, &rules->items[i]);
+
+	for (size_t i = 0; i < catalog->points.count && !err; i++)
+		for (const struct rule *rule = rules->items; rule < rules->items + rules->count;
+		     rule++)
+			if (rule_reaches(rule, &catalog->points.items[i]))
+				select_point(catalog, &catalog->points.items[i]);
+	return err;
+}
+
+void kernel_catalog_destroy(struct kernel_catalog *catalog)
+{
+	for (size_t i = 0; i < catalog->points.count; i++) {
+		struct point *point = &catalog->points.items[i];
+		for (int half = 0; half < HALVES; half++)
+			kernel_event_destroy(&point->events[half]);
+		free(point->refusal);
+		free(point->system);
+		free(point->name);
+	}
+	free(catalog->points.items);
+	kernel_close(&catalog->kernel);
+}
+
+static struct error *check_filter(const struct kernel_catalog *catalog, const struct rule *rule)
+{
+	scoped_free const struct event_type **types = NULL;
+	size_t count = 0;
+	kernel_catalog_types(catalog, true, &types, &count);
+	// An application's event may yet have the name.
+	struct error *err = rule_check_filter(rule, types, count, !rule->names.applications.length);
+	for (size_t i = 0; i < catalog->points.count && !err; i++) {
+		const struct point *point = &catalog->points.items[i];
+		if (point->is_selected && rule_reaches(rule, point))
+			err = filter_check_kernel(
+				&rule->filter,
+				&point->events[point_type(point)->half ? HALF_PAIR : HALF_WHOLE]);
+	}
+	if (err)
+		err->usage = true;
+	return err;
+}
+
+/* It comes with any tracepoint, unless that one's rule leaves it out. */
+static bool wants_state(const struct kernel_catalog *catalog, const struct rule *rule,
+			const struct point *state)
+{
+	if (rule_excludes(rule, point_type(state), HALF_WHOLE))
+		return false;
+	for (const struct point *point = catalog->points.items; point->source == &tracepoint_source;
+	     point++)
+		if (point->is_selected && rule_reaches(rule, point))
+			return true;
+	return false;
+}
+
+struct error *kernel_catalog_settle(struct kernel_catalog *catalog, const struct rules *rules)
+{
+	struct point *first = catalog->points.items, *end = first + catalog->points.count;
+	for (struct point *point = first; point < end; point++) {
+		if (point->is_selected && point->refusal && point->is_named)
+			return error_usage("cannot trace '%s': %s", point_type(point)->name,
+					   point->refusal);
+		point->is_selected &= !point->refusal;
+	}
+	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
+		struct error *err = rule->filter.node_count ? check_filter(catalog, rule) : NULL;
+		if (err)
+			return err;
+		for (struct point *point = first; point < end; point++)
+			if (point->source == &statedump_source && wants_state(catalog, rule, point))
+				select_point(catalog, point);
+	}
+	for (struct point *point = first; point < end; point++)
+		if (point->is_selected)
+			return NULL;
+	return error_usage("the rules leave none of the kernel's events; 'weft events -k' lists "
+			   "them, "
+			   "and says why any cannot be traced");
+}

@@ -1,0 +1,23 @@
+/* The kernel's events, as some rules select them. */
+#pragma once
+
+#include "kernel/source.h"
+
+struct kernel_catalog {
+	struct kernel kernel;
+	struct points points; /* those of one source are together */
+};
+
+/*
+ * Lists the sources that the rules name, and describes the points that they select. A pattern that
+ * matches nothing is an error. It must be destroyed after a failure too.
+ */
+struct error *kernel_catalog_init(struct kernel_catalog *catalog, const struct rules *rules);
+void kernel_catalog_destroy(struct kernel_catalog *catalog);
+
+/* Appends to an array the types of all its points, or of those that are selected. */
+void kernel_catalog_types(const struct kernel_catalog *catalog, bool only_selected,
+			  const struct event_type ***types, size_t *count);
+
+/* Makes it ready to record from: what rules cannot have is an error, and the state is added. */
+struct error *kernel_catalog_settle(struct kernel_catalog *catalog, const struct rules *rules);

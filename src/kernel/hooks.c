@@ -1,0 +1,144 @@
+#include "kernel/hooks.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <linux/perf_event.h>
+
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "base/parallel.h"
+#include "bpf/loader.h"
+
+enum { LOADERS_MAX = 8, DETACHERS_MAX = 32 };
+
+uint16_t hooks_add_event(struct hooks *hooks, const struct kernel_event *event)
+{
+	if (!hooks->event_count)
+		*array_push(hooks->events, hooks->event_count) = NULL;
+	*array_push(hooks->events, hooks->event_count) = event;
+	return hooks->event_count - 1;
+}
+
+uint32_t typed_tracepoint_find(const struct kernel *kernel, const char *name)
+{
+	scoped_free char *type = xasprintf("btf_trace_%s", name);
+	return types_find(&kernel->types, BTF_KIND_TYPEDEF, type);
+}
+
+static struct error *add_hook(struct hooks *hooks, struct generator *gen, enum program_kind kind,
+			      uint32_t target, struct hook hook)
+{
+	hook.program_fd = hook.link_fd = -1;
+	struct error *err = image_make(gen, kind, target, &hook.image);
+	*array_push(hooks->items, hooks->count) = hook;
+	hooks->has_quiet |= gen->is_quiet;
+	return err ? error_context(err, "cannot trace %s", hook.title) : NULL;
+}
+
+struct error *hooks_add_typed(struct hooks *hooks, struct generator *gen, const char *name,
+			      struct hook hook)
+{
+	uint32_t target = typed_tracepoint_find(hooks->kernel, name);
+	if (!target)
+		return error_new("this kernel has no tracepoint '%s'; use one built with "
+				 "CONFIG_FTRACE_SYSCALLS",
+				 name);
+	return add_hook(hooks, gen, PROGRAM_TYPED_TRACEPOINT, target, hook);
+}
+
+struct error *hooks_add_tracepoint(struct hooks *hooks, struct generator *gen, uint32_t id,
+				   struct hook hook)
+{
+	hook.tracepoint = id;
+	return add_hook(hooks, gen, PROGRAM_TRACEPOINT, 0, hook);
+}
+
+static void load_one(void *argument, size_t index)
+{
+	// The longest programs come last, and should begin first.
+	struct hooks *hooks = argument;
+	struct hook *hook = &hooks->items[hooks->count - 1 - index];
+	hook->error = image_load(&hook->image, &hook->program_fd);
+}
+
+/* The program belongs to the tracepoint, and runs on every CPU while this event lies idle. */
+static int attach_to_tracepoint(const struct hooks *hooks, const struct hook *hook)
+{
+	struct perf_event_attr attributes = { .type = PERF_TYPE_TRACEPOINT,
+					      .size = sizeof(attributes),
+					      .config = hook->tracepoint,
+					      .disabled = 1 };
+	scoped_fd int fd = (int)syscall(SYS_perf_event_open, &attributes, -1,
+					hooks->environment.memory->ring_cpus[0], -1,
+					PERF_FLAG_FD_CLOEXEC);
+	return fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_BPF, hook->program_fd) == 0 ? take_fd(&fd) :
+										     -1;
+}
+
+static struct error *attach_one(const struct hooks *hooks, struct hook *hook)
+{
+	hook->link_fd = hook->image.kind == PROGRAM_TRACEPOINT ?
+				attach_to_tracepoint(hooks, hook) :
+				bpf_raw_tracepoint_open(NULL, hook->program_fd);
+	if (hook->link_fd >= 0)
+		return NULL;
+	struct error *err = error_os(errno, "the kernel would not attach a program");
+	if (!hook->refusal || err->code == EMFILE || err->code == ENFILE || err->code == ENOMEM)
+		return error_context(err, "cannot trace %s", hook->title);
+	*hook->refusal = xstrdup(err->message);
+	error_destroy(err);
+	return NULL;
+}
+
+struct error *hooks_attach(struct hooks *hooks)
+{
+	parallel_for(hooks->count - hooks->attached, MIN(get_nprocs(), LOADERS_MAX), load_one,
+		     hooks);
+	struct error *err = NULL;
+	for (struct hook *hook = hooks->items + hooks->attached; hook < hooks->items + hooks->count;
+	     hook++)
+		if (hook->error)
+			error_keep(&err, error_context(take_ptr(&hook->error), "cannot trace %s",
+						       hook->title));
+	for (; hooks->attached < hooks->count && !err; hooks->attached++)
+		err = attach_one(hooks, &hooks->items[hooks->attached]);
+	return err;
+}
+
+void hooks_keep(struct hooks *hooks, int fd)
+{
+	*array_push(hooks->kept.items, hooks->kept.count) = fd;
+}
+
+size_t hooks_count_slow(const struct hooks *hooks)
+{
+	size_t count = 0;
+	for (size_t i = 0; i < hooks->count; i++)
+		count += hooks->items[i].image.kind == PROGRAM_TRACEPOINT &&
+			 hooks->items[i].link_fd >= 0;
+	return count;
+}
+
+static void detach_one(void *argument, size_t index)
+{
+	struct hook *hook = &((struct hooks *)argument)->items[index];
+	close_indirect(&hook->link_fd);
+	close_indirect(&hook->program_fd);
+	machine_code_destroy(&hook->image.code);
+}
+
+void hooks_detach(struct hooks *hooks)
+{
+	// Closing a perf event waits for grace periods, of which some can be shared.
+	parallel_for(hooks->count, MIN(hooks_count_slow(hooks), DETACHERS_MAX), detach_one, hooks);
+	for (size_t i = 0; i < hooks->kept.count; i++)
+		close((int)hooks->kept.items[i]);
+	free(hooks->kept.items);
+	free(hooks->items);
+}

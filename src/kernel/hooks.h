@@ -1,0 +1,54 @@
+/* A session's programs in the kernel. Each lives by descriptors alone, so none outlives us. */
+#pragma once
+
+#include "bpf/loader.h"
+#include "expr/rule.h"
+#include "kernel/scope.h"
+
+struct hook {
+	const char *title; /* of what it traces */
+	char **refusal;	   /* is set if it alone cannot be attached; if NULL, that is an error */
+	struct image image;
+	uint32_t tracepoint; /* its id in tracefs */
+	struct error *error;
+	int program_fd;
+	int link_fd;
+};
+
+struct hooks {
+	const struct kernel *kernel;
+	const struct rules *rules;
+	struct environment environment;
+	struct kernel_scope scope;
+
+	struct hook *items;
+	size_t count;
+	size_t attached;
+	bool has_quiet;
+	struct numbers kept;		    /* descriptors of the sources' own maps */
+	const struct kernel_event **events; /* by their records' types */
+	size_t event_count;
+	int statedump_fd;	      /* an iterator, or -1 */
+	uint16_t statedump_bounds[2]; /* the types that come before and after its output, or 0 */
+};
+
+/* Each call gives the next type. */
+uint16_t hooks_add_event(struct hooks *hooks, const struct kernel_event *event);
+
+/* The BTF id that a tracepoint's own arguments are described by, or 0. */
+uint32_t typed_tracepoint_find(const struct kernel *kernel, const char *name);
+
+/* These end a program, and queue it. The hook has a title, and may have a refusal. */
+struct error *hooks_add_typed(struct hooks *hooks, struct generator *gen, const char *name,
+			      struct hook hook);
+struct error *hooks_add_tracepoint(struct hooks *hooks, struct generator *gen, uint32_t id,
+				   struct hook hook);
+
+/* Loads all that are queued, at once, and only then attaches them in order. */
+struct error *hooks_attach(struct hooks *hooks);
+
+/* Takes the descriptor. */
+void hooks_keep(struct hooks *hooks, int fd);
+
+size_t hooks_count_slow(const struct hooks *hooks);
+void hooks_detach(struct hooks *hooks);

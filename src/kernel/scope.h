@@ -1,0 +1,61 @@
+/*
+ * Decides in the kernel whose events are recorded. Each thread has a bit, by its id in the initial
+ * namespace, which it gets from its creator before it first runs. A cgroup is tested at each event.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/units.h"
+#include "bpf/generator.h"
+#include "kernel/kernel.h"
+
+struct scope_request {
+	bool is_everyone;	    /* that this process can see, but for itself */
+	const struct numbers *pids; /* otherwise these, in our numbering, and their descendants */
+	const char *cgroup_path;    /* narrows either; may be NULL */
+	const char *cgroup_line;    /* as in /proc/PID/cgroup */
+};
+
+/* Setting the bit puts a thread in scope. */
+struct gate {
+	_Atomic uint64_t *word;
+	uint64_t bit;
+};
+
+struct kernel_scope {
+	const struct environment *environment;
+	struct scope_request request;
+	int census_fd;
+	uint32_t own_level;  /* of our PID namespace */
+	uint64_t cgroup_id;  /* or 0 */
+	struct fetch cgroup; /* from a task to its cgroup's own state */
+	struct fetch cgroup_id_of_state;
+	struct hop parent_state;
+};
+
+/* The scope must be destroyed after a failure too. */
+struct error *scope_init(struct kernel_scope *scope, const struct kernel *kernel,
+			 const struct environment *environment,
+			 const struct scope_request *request);
+void scope_destroy(struct kernel_scope *scope);
+
+/* The program for the tracepoint task_newtask. It must be attached before scope_seed(). */
+void scope_emit_inheritance(const struct kernel_scope *scope, struct generator *gen);
+struct error *scope_seed(struct kernel_scope *scope);
+
+/* For a child of ours that has one thread. */
+struct error *scope_find_gate(const struct kernel_scope *scope, pid_t pid, struct gate *ret);
+
+/* Jump if the task in R0, or the thread whose id is in R0, is in scope. */
+void scope_emit_task_test(const struct kernel_scope *scope, struct generator *gen, label inside);
+void scope_emit_id_test(const struct kernel_scope *scope, struct generator *gen, label inside);
+
+/* Sets TASK to the current one and AREA, or leaves. */
+void scope_emit_entry(const struct kernel_scope *scope, struct generator *gen);
+
+/* For an iterator over tasks: sets TASK, or leaves at the end. */
+void emit_iterated_task(struct generator *gen);
+/* Gives its reader the R3 bytes at R2. */
+void emit_iterator_output(struct generator *gen);
+struct error *iterator_load(const struct kernel *kernel, struct generator *gen, int *ret);

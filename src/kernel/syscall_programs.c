@@ -1,0 +1,564 @@
+/*
+ * The two programs for system calls, at the entry and at the exit. Each looks the number up in a
+ * table, which gives the event's type and a block of code. Blocks that come out alike are
+ * kept once, since the time to start is mostly that of checking them.
+ *
+ * A string that is not yet in memory at the entry is by the exit, when the kernel has read it. So
+ * such an entry is written as pending, and is read and filtered again at the exit, to amend it.
+ */
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "bpf/filter.h"
+#include "bpf/loader.h"
+#include "bpf/record.h"
+#include "kernel/registers.h"
+#include "kernel/syscalls.h"
+
+/* What a thread keeps from the entry to the exit, of a call that needs it. */
+struct call_state {
+	uint64_t row; /* in the table, plus 1; or 0 between calls */
+	uint64_t flags;
+	uint64_t time;
+	uint64_t ticket;
+	uint64_t arguments[SYSCALL_ARGUMENTS];
+};
+
+enum { STATE_FOLLOWS = 1, STATE_RETRIES = 2, STATE_PENDING = 4 };
+
+enum { ROWS = 2 * SYSCALL_NUMBERS, BLOCK_NONE = 0 };
+
+struct table_row {
+	uint16_t block;
+	uint16_t type; /* of the entry; the other halves follow */
+};
+
+/* A call, with the rules' filters for it. */
+struct call {
+	const struct point *point;
+	uint16_t type;
+	struct program entry;
+	struct program follower; /* at the entry: whether to record the exit */
+	struct program pair;	 /* at the exit, if not */
+	bool may_retry;
+	bool has_state;
+};
+
+/* Code that ends in a jump. */
+struct block {
+	label start;
+	struct asm_mark from, to;
+};
+
+struct builder {
+	struct generator gen;
+	struct hooks *hooks;
+	int storage_fd;
+	const struct call *call;
+	struct block *blocks;
+	size_t block_count;
+	/* The blocks that the one being emitted may go on to. */
+	label send, write, write_pair;
+};
+
+/* Emits a block unless there is one like it, and gives its start. */
+static label add_block(struct builder *builder, void (*emit)(struct builder *builder))
+{
+	struct assembly *code = &builder->gen.code;
+	struct block block = { .from = asm_mark(code) };
+	block.start = asm_label(code);
+	asm_place(code, block.start);
+	emit(builder);
+	asm_goto(code, builder->gen.done);
+	for (const struct block *known = builder->blocks;
+	     known < builder->blocks + builder->block_count; known++) {
+		if (asm_repeats(code, block.from, known->from, known->to)) {
+			asm_rewind(code, block.from);
+			return known->start;
+		}
+	}
+	block.to = asm_mark(code);
+	*array_push(builder->blocks, builder->block_count) = block;
+	return block.start;
+}
+
+#define STATE(member) offsetof(struct call_state, member)
+
+static const struct kernel_event *half_of(const struct builder *builder, enum half half)
+{
+	return &builder->call->point->events[half];
+}
+
+static bool is_conditional(const struct program *program)
+{
+	return program->length && !program_accepts_all(program);
+}
+
+static uint32_t row_of(const struct point *point)
+{
+	return point->number + (point->flags & SYSCALL_IS_COMPAT ? SYSCALL_NUMBERS : 0);
+}
+
+static void use_registers(struct builder *builder)
+{
+	bool is_compat = builder->call->point->flags & SYSCALL_IS_COMPAT;
+	memcpy(builder->gen.arguments, syscall_registers[is_compat], sizeof(*syscall_registers));
+	builder->gen.argument_size = is_compat ? 4 : 8;
+	frame_load(&builder->gen.code, BASE, FRAME_CONTEXT);
+}
+
+static void use_state(struct builder *builder)
+{
+	for (int i = 0; i < SYSCALL_ARGUMENTS; i++)
+		builder->gen.arguments[i] = (int16_t)STATE(arguments[i]);
+	builder->gen.argument_size = 8;
+	frame_load(&builder->gen.code, BASE, FRAME_STATE);
+}
+
+/* Into R0. */
+static void emit_find_state(struct builder *builder, int flags)
+{
+	struct assembly *code = &builder->gen.code;
+	asm_map(code, R1, builder->storage_fd);
+	asm_move(code, R2, TASK);
+	asm_move(code, R3, 0);
+	asm_move(code, R4, flags);
+	asm_call(code, BPF_FUNC_task_storage_get);
+}
+
+static void emit_change_flags(struct assembly *code, int op, int flags)
+{
+	frame_load(code, R1, FRAME_STATE);
+	asm_load(code, 8, R2, R1, STATE(flags));
+	asm_op(code, op, R2, flags);
+	asm_store(code, 8, R1, STATE(flags), R2);
+}
+
+static void emit_unless_flag(struct assembly *code, int flag, label target)
+{
+	frame_load(code, R1, FRAME_STATE);
+	asm_load(code, 8, R1, R1, STATE(flags));
+	asm_op(code, BPF_AND, R1, flag);
+	asm_if(code, R1, BPF_JEQ, 0, target);
+}
+
+static void emit_unless_unread(struct assembly *code, label target)
+{
+	frame_load(code, R1, FRAME_UNREAD);
+	asm_if(code, R1, BPF_JEQ, 0, target);
+}
+
+static void emit_advance_type(struct assembly *code, enum half half)
+{
+	frame_load(code, R1, FRAME_TYPE);
+	asm_op(code, BPF_ADD, R1, half - HALF_ENTRY);
+	frame_store(code, FRAME_TYPE, R1);
+}
+
+static void emit_decide_follower(struct builder *builder)
+{
+	struct generator *gen = &builder->gen;
+	if (!is_conditional(&builder->call->follower))
+		return;
+	label after = asm_label(&gen->code);
+	emit_filter(gen, half_of(builder, HALF_ENTRY), &builder->call->follower, after);
+	emit_change_flags(&gen->code, BPF_OR, STATE_FOLLOWS);
+	asm_place(&gen->code, after);
+}
+
+static void emit_begin_state(struct builder *builder)
+{
+	struct generator *gen = &builder->gen;
+	struct assembly *code = &gen->code;
+	label has_state = asm_label(code);
+	emit_find_state(builder, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	asm_if(code, R0, BPF_JNE, 0, has_state);
+	emit_count_loss(gen, LOSS_NO_STATE);
+	asm_goto(code, gen->done);
+
+	asm_place(code, has_state);
+	frame_store(code, FRAME_STATE, R0);
+	frame_load(code, R1, FRAME_INDEX);
+	asm_op(code, BPF_ADD, R1, 1);
+	asm_store(code, 8, R0, STATE(row), R1);
+	asm_store(code, 8, R0, STATE(flags), 0);
+	for (int i = 0;
+	     (builder->call->may_retry || builder->call->pair.length) && i < SYSCALL_ARGUMENTS;
+	     i++) {
+		emit_argument(gen, R1, i);
+		asm_store(code, 8, R0, STATE(arguments[i]), R1);
+	}
+}
+
+/* At an entry FRAME_DURATION has no other use, so it carries the marks that the record gets. */
+#define FRAME_MARKS FRAME_DURATION
+
+static void emit_send_entry(struct builder *builder)
+{
+	struct generator *gen = &builder->gen;
+	struct assembly *code = &gen->code;
+	label whole = asm_label(code);
+	emit_contexts(gen);
+	asm_load(code, 4, R1, RECORD, offsetof(struct kernel_record, marks));
+	frame_load(code, R2, FRAME_MARKS);
+	asm_op(code, BPF_OR, R1, R2);
+	frame_store(code, FRAME_MARKS, R1);
+	asm_if(code, R1, BPF_JEQ, 0, whole);
+	asm_op(code, BPF_OR, R1, MARK_PENDING);
+	asm_store(code, 4, RECORD, offsetof(struct kernel_record, marks), R1);
+	asm_place(code, whole);
+	emit_send(gen, gen->done);
+
+	frame_load(code, R1, FRAME_MARKS);
+	asm_if(code, R1, BPF_JEQ, 0, gen->done);
+	frame_load(code, R1, FRAME_STATE);
+	asm_store(code, 8, R1, STATE(ticket), R0);
+	emit_change_flags(code, BPF_OR, STATE_RETRIES | STATE_PENDING);
+}
+
+static void emit_send_exit(struct builder *builder)
+{
+	emit_contexts(&builder->gen);
+	emit_send(&builder->gen, builder->gen.done);
+}
+
+static void emit_write_entry(struct builder *builder)
+{
+	const struct kernel_event *entry = half_of(builder, HALF_ENTRY);
+	if (!builder->call->may_retry) {
+		use_registers(builder);
+		emit_record(&builder->gen, entry);
+		return;
+	}
+	// In the state, a 32-bit task's arguments are like any other's.
+	use_state(builder);
+	emit_stage(&builder->gen, entry);
+	asm_goto(&builder->gen.code, builder->send);
+}
+
+static void emit_write_ending(struct builder *builder, enum half half)
+{
+	struct generator *gen = &builder->gen;
+	emit_advance_type(&gen->code, half);
+	if (record_is_fixed(gen, half_of(builder, half))) {
+		emit_record(gen, half_of(builder, half));
+		return;
+	}
+	emit_scratch(gen);
+	emit_stage(gen, half_of(builder, half));
+	asm_goto(&gen->code, builder->send);
+}
+
+static void emit_write_exit(struct builder *builder)
+{
+	use_registers(builder);
+	emit_write_ending(builder, HALF_EXIT);
+}
+
+static void emit_write_pair(struct builder *builder)
+{
+	use_state(builder);
+	emit_write_ending(builder, HALF_PAIR);
+}
+
+static void emit_note_unread(struct assembly *code)
+{
+	label after = asm_label(code);
+	emit_unless_unread(code, after);
+	emit_change_flags(code, BPF_OR, STATE_RETRIES);
+	asm_place(code, after);
+}
+
+static void emit_entry_block(struct builder *builder)
+{
+	struct generator *gen = &builder->gen;
+	struct assembly *code = &gen->code;
+	const struct call *call = builder->call;
+	use_registers(builder);
+	if (call->has_state)
+		emit_begin_state(builder);
+	emit_decide_follower(builder);
+	if (call->may_retry)
+		emit_note_unread(code);
+	if (call->pair.length) {
+		asm_call(code, BPF_FUNC_ktime_get_ns);
+		frame_load(code, R1, FRAME_STATE);
+		asm_store(code, 8, R1, STATE(time), R0);
+	}
+	if (!call->entry.length)
+		return;
+
+	label rejected = asm_label(code);
+	if (call->may_retry) {
+		frame_store(code, FRAME_MARKS, 0);
+		emit_scratch(gen);
+	}
+	emit_filter(gen, half_of(builder, HALF_ENTRY), &call->entry, rejected);
+	asm_goto(code, builder->write);
+	asm_place(code, rejected);
+	if (call->may_retry) {
+		emit_unless_unread(code, gen->done);
+		frame_store(code, FRAME_MARKS, MARK_UNDECIDED);
+		asm_goto(code, builder->write);
+	}
+}
+
+static void emit_retry(struct builder *builder)
+{
+	struct generator *gen = &builder->gen;
+	struct assembly *code = &gen->code;
+	label after = asm_label(code), rejected = asm_label(code), undecided = asm_label(code);
+	emit_unless_flag(code, STATE_RETRIES, after);
+	emit_change_flags(code, BPF_AND, ~STATE_FOLLOWS);
+	emit_decide_follower(builder);
+	emit_unless_flag(code, STATE_PENDING, undecided);
+
+	if (builder->call->entry.length) {
+		emit_filter(gen, half_of(builder, HALF_ENTRY), &builder->call->entry, rejected);
+		emit_scratch(gen);
+		emit_stage(gen, half_of(builder, HALF_ENTRY));
+		asm_load(code, 8, R0, BASE, STATE(ticket));
+		emit_amend(gen, true);
+		asm_goto(code, after);
+	}
+	asm_place(code, rejected);
+	asm_load(code, 8, R0, BASE, STATE(ticket));
+	emit_amend(gen, false);
+	asm_place(code, undecided);
+	emit_count_unread(gen);
+	asm_place(code, after);
+}
+
+static void emit_pair(struct builder *builder)
+{
+	struct generator *gen = &builder->gen;
+	struct assembly *code = &gen->code;
+	label rejected = asm_label(code);
+	asm_call(code, BPF_FUNC_ktime_get_ns);
+	asm_load(code, 8, R1, BASE, STATE(time));
+	asm_op(code, BPF_SUB, R0, R1);
+	frame_store(code, FRAME_DURATION, R0);
+	frame_store(code, FRAME_UNREAD, 0);
+	emit_filter(gen, half_of(builder, HALF_PAIR), &builder->call->pair, rejected);
+	asm_goto(code, builder->write_pair);
+	asm_place(code, rejected);
+	emit_count_unread(gen);
+}
+
+static void emit_exit_block(struct builder *builder)
+{
+	struct generator *gen = &builder->gen;
+	struct assembly *code = &gen->code;
+	const struct call *call = builder->call;
+	label unfollowed = asm_label(code);
+	bool always = program_accepts_all(&call->follower);
+	if (call->has_state) {
+		// A call that began before tracing did, and a new task's first, have no entry.
+		label no_entry = always ? builder->write : gen->done;
+		emit_find_state(builder, 0);
+		asm_if(code, R0, BPF_JEQ, 0, no_entry);
+		asm_load(code, 8, R1, R0, STATE(row));
+		asm_store(code, 8, R0, STATE(row), 0);
+		frame_load(code, R2, FRAME_INDEX);
+		asm_op(code, BPF_SUB, R1, R2);
+		asm_if(code, R1, BPF_JNE, 1, no_entry);
+		frame_store(code, FRAME_STATE, R0);
+		use_state(builder);
+		if (call->may_retry)
+			emit_retry(builder);
+		if (!always)
+			emit_unless_flag(code, STATE_FOLLOWS, unfollowed);
+	}
+
+	asm_goto(code, builder->write);
+	asm_place(code, unfollowed);
+	if (call->pair.length)
+		emit_pair(builder);
+}
+
+/* From the number in R0, sets FRAME_NUMBER, and gives the row in R0. */
+static void emit_row(struct builder *builder)
+{
+	struct assembly *code = &builder->gen.code;
+	label known = asm_label(code), native = asm_label(code);
+	int32_t member = types_offset(&builder->hooks->kernel->types, COMPAT_MEMBER);
+	asm_extend(code, R0, 4, false);
+	frame_store(code, FRAME_NUMBER, R0);
+	asm_if(code, R0, BPF_JLT, SYSCALL_NUMBERS, known);
+	asm_move(code, R0, SYSCALL_UNKNOWN);
+	asm_place(code, known);
+	asm_load(code, COMPAT_MEMBER_SIZE, R1, TASK, member);
+	asm_op(code, BPF_AND, R1, COMPAT_FLAG);
+	asm_if(code, R1, BPF_JEQ, 0, native);
+	asm_op(code, BPF_ADD, R0, SYSCALL_NUMBERS);
+	asm_place(code, native);
+}
+
+/* Where the row in R0 may not be that of the call which is ending, takes the entry's. */
+static void emit_recall_row(struct builder *builder, const struct call *calls, size_t count)
+{
+	struct assembly *code = &builder->gen.code;
+	label doubtful = asm_label(code), as_it_was = asm_label(code), after = asm_label(code);
+	for (size_t i = 0; i < count; i++)
+		if (calls[i].point->flags & SYSCALL_IS_EXECVE ||
+		    calls[i].point->number == SYSCALL_UNKNOWN)
+			asm_if(code, R0, BPF_JEQ, row_of(calls[i].point), doubtful);
+	asm_goto(code, after);
+
+	asm_place(code, doubtful);
+	frame_store(code, FRAME_INDEX, R0);
+	emit_find_state(builder, 0);
+	asm_if(code, R0, BPF_JEQ, 0, as_it_was);
+	asm_load(code, 8, R0, R0, STATE(row));
+	asm_op(code, BPF_SUB, R0, 1);
+	asm_if(code, R0, BPF_JLT, ROWS, after);
+	asm_place(code, as_it_was);
+	frame_load(code, R0, FRAME_INDEX);
+	asm_place(code, after);
+}
+
+/* Jumps to the block whose number, counted from 1, is in R0. */
+static void emit_dispatch(struct assembly *code, const label *starts, size_t low, size_t high)
+{
+	if (high - low == 1) {
+		asm_goto(code, starts[low]);
+		return;
+	}
+	size_t middle = low + (high - low) / 2;
+	label upper = asm_label(code);
+	asm_if(code, R0, BPF_JGT, middle, upper);
+	emit_dispatch(code, starts, low, middle);
+	asm_place(code, upper);
+	emit_dispatch(code, starts, middle, high);
+}
+
+/* Gives the number of the call's first block among the starts. */
+static uint16_t add_call(struct builder *builder, label **starts, size_t *count)
+{
+	const struct call *call = builder->call;
+	bool at_exit = builder->gen.is_at_exit;
+	const struct program *filter = at_exit ? &call->follower : &call->entry;
+	if (!filter->length && !call->has_state)
+		return BLOCK_NONE;
+	label start = builder->write =
+		!filter->length ? builder->gen.done :
+				  add_block(builder, at_exit ? emit_write_exit : emit_write_entry);
+	if (at_exit && call->pair.length)
+		builder->write_pair = add_block(builder, emit_write_pair);
+	if (call->has_state || is_conditional(filter))
+		start = add_block(builder, at_exit ? emit_exit_block : emit_entry_block);
+
+	for (size_t i = 0; i < *count; i++)
+		if ((*starts)[i] == start)
+			return i + 1;
+	*array_push(*starts, *count) = start;
+	return *count;
+}
+
+static void emit_program(struct builder *builder, const struct call *calls, size_t count)
+{
+	struct generator *gen = &builder->gen;
+	struct assembly *code = &gen->code;
+	label dispatch = asm_label(code);
+	scope_emit_entry(&builder->hooks->scope, gen);
+	emit_argument(gen, R1, 0);
+	emit_argument(gen, R0, 1);
+	frame_store(code, FRAME_CONTEXT, R1);
+	if (gen->is_at_exit) {
+		frame_store(code, FRAME_RETURN, R0);
+		asm_load(code, REGISTER_SYSCALL_SIZE, R0, R1, REGISTER_SYSCALL);
+	}
+	emit_row(builder);
+	if (gen->is_at_exit)
+		emit_recall_row(builder, calls, count);
+	asm_goto(code, dispatch);
+
+	struct table_row table[ROWS] = { 0 };
+	bool is_named[ROWS] = { false };
+	scoped_free label *starts = NULL;
+	size_t start_count = 0;
+	builder->send = add_block(builder, gen->is_at_exit ? emit_send_exit : emit_send_entry);
+	for (const struct call *call = builder->call = calls; call < calls + count;
+	     builder->call = ++call) {
+		is_named[row_of(call->point)] = true;
+		table[row_of(call->point)] =
+			(struct table_row){ add_call(builder, &starts, &start_count), call->type };
+	}
+	for (size_t row = 0; row < ROWS; row++)
+		if (!is_named[row])
+			table[row] = table[row | SYSCALL_UNKNOWN];
+
+	asm_place(code, dispatch);
+	asm_op(code, BPF_AND, R0, ROWS - 1);
+	frame_store(code, FRAME_INDEX, R0);
+	asm_op(code, BPF_MUL, R0, sizeof(*table));
+	emit_constant(gen, R1, table, sizeof(table));
+	asm_op(code, BPF_ADD, R1, R0);
+	asm_load(code, 2, R0, R1, offsetof(struct table_row, block));
+	asm_if(code, R0, BPF_JEQ, BLOCK_NONE, gen->done);
+	asm_load(code, 2, R1, R1, offsetof(struct table_row, type));
+	frame_store(code, FRAME_TYPE, R1);
+	if (start_count)
+		emit_dispatch(code, starts, 0, start_count);
+}
+
+static struct error *plan_call(struct hooks *hooks, const struct point *point, struct call *call)
+{
+	const struct kernel_event *entry = &point->events[HALF_ENTRY];
+	*call = (struct call){ .point = point, .has_state = point->flags & SYSCALL_LOSES_NUMBER };
+	if (!point->is_selected)
+		return NULL;
+	call->type = hooks_add_event(hooks, entry);
+	hooks_add_event(hooks, &point->events[HALF_EXIT]);
+	hooks_add_event(hooks, &point->events[HALF_PAIR]);
+
+	struct error *err =
+		filter_bind(hooks->rules, entry, HALF_ENTRY, ENTRY_FILTERS, &call->entry);
+	if (!err)
+		err = filter_bind(hooks->rules, entry, HALF_EXIT, ENTRY_FILTERS, &call->follower);
+	if (!err && !program_accepts_all(&call->follower))
+		err = filter_bind(hooks->rules, &point->events[HALF_PAIR], HALF_EXIT, EXIT_FILTERS,
+				  &call->pair);
+	for (size_t i = 0; i < entry->type.field_count; i++)
+		call->may_retry |= entry->readings[i].may_fail;
+	call->may_retry &= call->entry.length || is_conditional(&call->follower);
+	call->has_state |= call->may_retry || is_conditional(&call->follower) || call->pair.length;
+	return err;
+}
+
+static struct error *attach_program(struct builder *builder, const struct call *calls, size_t count,
+				    bool at_exit)
+{
+	struct generator *gen = &builder->gen;
+	generator_init(gen, &builder->hooks->environment);
+	gen->interruptible = gen->preemptible = true;
+	gen->is_at_exit = at_exit;
+	emit_program(builder, calls, count);
+	struct error *err = hooks_add_typed(builder->hooks, gen, at_exit ? "sys_exit" : "sys_enter",
+					    (struct hook){ .title = "system calls" });
+	generator_destroy(gen);
+	free(take_ptr(&builder->blocks));
+	builder->block_count = 0;
+	return err;
+}
+
+struct error *syscalls_attach(struct hooks *hooks, struct point *points, size_t count)
+{
+	struct builder builder = { .hooks = hooks };
+	struct error *err = task_storage_create(sizeof(struct call_state), &builder.storage_fd);
+	if (err)
+		return err;
+	hooks_keep(hooks, builder.storage_fd);
+
+	scoped_free struct call *calls = xcalloc(count, sizeof(*calls));
+	for (size_t i = 0; i < count && !err; i++)
+		err = plan_call(hooks, &points[i], &calls[i]);
+	for (int at_exit = 0; at_exit <= 1 && !err; at_exit++)
+		err = attach_program(&builder, calls, count, at_exit);
+	for (size_t i = 0; i < count; i++) {
+		free(calls[i].entry.code);
+		free(calls[i].follower.code);
+		free(calls[i].pair.code);
+	}
+	return err;
+}

@@ -1,0 +1,196 @@
+#include "kernel/syscalls.h"
+
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "kernel/tracefs.h"
+
+struct numbered {
+	uint32_t number;
+	const char *name;
+};
+
+static const struct numbered native_calls[] = {
+#include "syscalls-native.inc"
+};
+
+#ifdef __x86_64__
+static const struct numbered compat_calls[] = {
+#include "syscalls-compat.inc"
+};
+#endif
+
+/* Those that the headers may be too old for. They have these numbers on every architecture. */
+static const struct numbered recent_calls[] = {
+	{ 451, "cachestat" },	      { 452, "fchmodat2" },	   { 453, "map_shadow_stack" },
+	{ 454, "futex_wake" },	      { 455, "futex_wait" },	   { 456, "futex_requeue" },
+	{ 457, "statmount" },	      { 458, "listmount" },	   { 459, "lsm_get_self_attr" },
+	{ 460, "lsm_set_self_attr" }, { 461, "lsm_list_modules" }, { 462, "mseal" },
+	{ 463, "setxattrat" },	      { 464, "getxattrat" },	   { 465, "listxattrat" },
+	{ 466, "removexattrat" },     { 467, "open_tree_attr" },   { 468, "file_getattr" },
+	{ 469, "file_setattr" },
+};
+
+/* The kernel's own names, which tracefs and LTTng use, for calls that programs know by another. */
+static const char *const inner_names[][2] = {
+	{ "stat", "newstat" },	 { "fstat", "newfstat" },      { "lstat", "newlstat" },
+	{ "uname", "newuname" }, { "sendfile", "sendfile64" }, { "umount2", "umount" },
+};
+
+/* A 32-bit task passes other arguments to these, as it does where one has 64 bits. */
+static const char *const unlike_compat[] = { "mmap", "select", "clone" };
+
+static const char *inner_name(const char *name)
+{
+	for (size_t i = 0; i < COUNT_OF(inner_names); i++)
+		if (strcmp(name, inner_names[i][0]) == 0)
+			return inner_names[i][1];
+	return name;
+}
+
+static void add_call(struct points *points, struct numbered call, bool is_compat)
+{
+	// 32-bit x86 has both umount and umount2, and both sendfile and sendfile64.
+	const char *name = is_compat ? call.name : inner_name(call.name);
+	scoped_free char *entry = xasprintf("%ssyscall_entry_%s", is_compat ? "compat_" : "", name);
+	scoped_text struct text spellings = { 0 };
+	text_printf(&spellings, "syscall:%s\n", name);
+	if (name != call.name)
+		text_printf(&spellings, "syscall:%s\n", call.name);
+
+	struct point *point =
+		points_add(points, &syscall_source, HALF_ENTRY, entry, text_string(&spellings));
+	point->name = xstrdup(inner_name(call.name));
+	point->number = call.number;
+	point->flags = (is_compat ? SYSCALL_IS_COMPAT : 0) |
+		       (strcmp(name, "execve") == 0 ? SYSCALL_IS_EXECVE : 0) |
+		       (text_has_prefix(name, "execve") || strstr(name, "sigreturn") ?
+				SYSCALL_LOSES_NUMBER :
+				0);
+}
+
+static void add_calls(struct points *points, const struct numbered *calls, size_t count,
+		      bool is_compat)
+{
+	uint32_t last = 0;
+	for (size_t i = 0; i < count; i++) {
+		add_call(points, calls[i], is_compat);
+		last = calls[i].number > last ? calls[i].number : last;
+	}
+	for (size_t i = 0; i < COUNT_OF(recent_calls); i++)
+		if (recent_calls[i].number > last)
+			add_call(points, recent_calls[i], is_compat);
+	add_call(points, (struct numbered){ SYSCALL_UNKNOWN, "unknown" }, is_compat);
+}
+
+static struct error *list(const struct kernel *kernel UNUSED, struct points *points)
+{
+	add_calls(points, native_calls, COUNT_OF(native_calls), false);
+#ifdef __x86_64__
+	add_calls(points, compat_calls, COUNT_OF(compat_calls), true);
+#else
+	add_calls(points, NULL, 0, true);
+#endif
+	return NULL;
+}
+
+/* Lays all the arguments out in the frame. */
+static void finish_arguments(struct generator *gen, const struct fetch *fetch UNUSED,
+			     label failed UNUSED)
+{
+	_Static_assert(FRAME_KEPT + 8 * SYSCALL_ARGUMENTS == FRAME_TEMP + 16, "they take both "
+									      "places");
+	for (int i = 0; i < SYSCALL_ARGUMENTS; i++) {
+		emit_argument(gen, R0, i);
+		frame_store(&gen->code, FRAME_KEPT + 8 * i, R0);
+	}
+	asm_address(&gen->code, R0, FRAME, FRAME_KEPT);
+}
+
+static void describe_unknown(struct point *point)
+{
+	for (enum half half = HALF_ENTRY; half <= HALF_EXIT; half++)
+		kernel_event_add_number(&point->events[half], "id", (struct field_type)TYPE_I32,
+					(struct fetch){ FROM_FRAME, .index = FRAME_NUMBER });
+	kernel_event_add(&point->events[HALF_ENTRY],
+			 &(struct field){ .name = "args",
+					  .type = { SHAPE_ARRAY, STYLE_HEX, 8, false } },
+			 &(struct reading){ .fetch.finish = finish_arguments,
+					    .holding = HOLD_FIXED,
+					    .access = ACCESS_KERNEL,
+					    .size = 8 * SYSCALL_ARGUMENTS });
+}
+
+static bool is_argument(const struct format_field *field)
+{
+	return field->kind == FORMAT_PLAIN && strcmp(field->name, "__syscall_nr") != 0;
+}
+
+static bool suits_compat(const struct point *point, const struct format *format)
+{
+	for (size_t i = 0; i < COUNT_OF(unlike_compat); i++)
+		if (strcmp(point->name, unlike_compat[i]) == 0)
+			return false;
+	for (size_t i = 0; i < format->field_count; i++) {
+		const char *type = format->fields[i].type;
+		if (!strchr(type, '*') && (strstr(type, "loff_t") || strstr(type, "64")))
+			return false;
+	}
+	return true;
+}
+
+/* The format gives every argument 8 bytes and no sign, so only its type's name is of use. */
+static void add_argument(const struct kernel *kernel, struct point *point,
+			 const struct format_field *format, int index)
+{
+	scoped(field_destroy) struct field field = { .name = xstrdup(format->name) };
+	if (!format_describe(&kernel->types, format->type, &field))
+		field.type = (struct field_type)TYPE_U64;
+	if (point->flags & SYSCALL_IS_COMPAT && field.type.size == 8 &&
+	    field.type.style != STYLE_POINTER)
+		field.type.size = 4;
+	struct reading reading = { .fetch = { FROM_ARGUMENT, .index = index } };
+	syscall_refine_argument(point, format->type, &field, &reading);
+	kernel_event_add(&point->events[HALF_ENTRY], &field, &reading);
+}
+
+/* False if the kernel does not describe them. */
+static bool add_named_arguments(const struct kernel *kernel, struct point *point)
+{
+	scoped_free char *name = xasprintf("sys_enter_%s", point->name);
+	scoped(format_destroy) struct format format;
+	struct error *err = format_read(kernel->tracefs_fd, "syscalls", name, &format);
+	bool usable = !err && (!(point->flags & SYSCALL_IS_COMPAT) || suits_compat(point, &format));
+	error_destroy(err);
+	for (size_t i = 0, index = 0; usable && i < format.field_count && index < SYSCALL_ARGUMENTS;
+	     i++)
+		if (is_argument(&format.fields[i]))
+			add_argument(kernel, point, &format.fields[i], (int)index++);
+	return usable;
+}
+
+static void add_plain_arguments(struct point *point)
+{
+	for (int i = 0; i < SYSCALL_ARGUMENTS; i++) {
+		scoped_free char *name = xasprintf("arg%d", i + 1);
+		kernel_event_add_number(&point->events[HALF_ENTRY], name,
+					(struct field_type){ SHAPE_NUMBER, STYLE_HEX, 8, false },
+					(struct fetch){ FROM_ARGUMENT, .index = i });
+	}
+}
+
+static void describe(const struct kernel *kernel, struct point *point)
+{
+	bool is_unknown = point->number == SYSCALL_UNKNOWN;
+	if (is_unknown)
+		describe_unknown(point);
+	kernel_event_add_number(&point->events[HALF_EXIT], "ret", (struct field_type)TYPE_I64,
+				(struct fetch){ FROM_FRAME, .index = FRAME_RETURN });
+	if (!is_unknown && add_named_arguments(kernel, point))
+		syscall_add_derived(point);
+	else if (!is_unknown)
+		add_plain_arguments(point);
+	point_describe_pair(point);
+}
+
+const struct source syscall_source = { "syscall:", list, describe, syscalls_attach };

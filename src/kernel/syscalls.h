@@ -1,0 +1,22 @@
+/* The source "syscall:", in three parts: the calls, their special arguments, and the programs. */
+#pragma once
+
+#include "kernel/source.h"
+
+/* A point's number is its call's. Those past the last one that has a name share SYSCALL_UNKNOWN. */
+enum { SYSCALL_NUMBERS = 1024, SYSCALL_UNKNOWN = SYSCALL_NUMBERS - 1, SYSCALL_ARGUMENTS = 6 };
+
+/* A point's flags. */
+enum {
+	SYSCALL_IS_COMPAT = 1,
+	SYSCALL_LOSES_NUMBER = 2, /* by its exit, the registers have another call's or none */
+	SYSCALL_IS_EXECVE = 4,	  /* whose number is the one that any exec leaves */
+};
+
+/* Where an argument is more than a number, changes its field and its reading. */
+void syscall_refine_argument(const struct point *point, const char *type, struct field *field,
+			     struct reading *reading);
+/* Adds the fields that show what arguments point to, such as a socket's address. */
+void syscall_add_derived(struct point *point);
+
+struct error *syscalls_attach(struct hooks *hooks, struct point *points, size_t count);

@@ -1,0 +1,256 @@
+/* The source "kernel:": every tracepoint, with the fields that tracefs gives it. */
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "bpf/filter.h"
+#include "bpf/record.h"
+#include "kernel/scheduler.h"
+#include "kernel/tracefs.h"
+
+/* LTTng begins each name with its system's. The first row that fits replaces old with new. */
+static const struct {
+	const char *system, *old, *new;
+} renamings[] = {
+	{ "compaction", "mm_", "" },
+	{ "exceptions", "", "x86_exceptions_" },
+	{ "irq", "irq_", "irq_" },
+	{ "irq", "", "irq_" },
+	{ "irq_vectors", "", "x86_irq_vectors_" },
+	{ "kmem", "kmem_", "kmem_" },
+	{ "kmem", "", "kmem_" },
+	{ "kvm", "kvm_entry", "kvm_x86_entry" },
+	{ "kvm", "kvm_exit", "kvm_x86_exit" },
+	{ "net", "netif_", "net_if_" },
+	{ "net", "napi_", "net_napi_" },
+	{ "power", "power_", "power_" },
+	{ "power", "", "power_" },
+	{ "printk", "", "printk_" },
+	{ "skb", "kfree_skb", "skb_kfree" },
+	{ "skb", "consume_skb", "skb_consume" },
+	{ "timer", "timer_", "timer_" },
+	{ "timer", "", "timer_" },
+	{ "writeback", "writeback_", "writeback_" },
+	{ "writeback", "", "writeback_" },
+};
+
+static char *lttng_name(const char *system, const char *name)
+{
+	for (size_t i = 0; i < COUNT_OF(renamings); i++)
+		if (strcmp(system, renamings[i].system) == 0 &&
+		    text_has_prefix(name, renamings[i].old))
+			return xasprintf("%s%s", renamings[i].new, name + strlen(renamings[i].old));
+	return xstrdup(name);
+}
+
+static void add_tracepoint(struct points *points, const char *system, const char *name)
+{
+	scoped_free char *renamed = lttng_name(system, name);
+	scoped_text struct text spellings = { 0 };
+	text_printf(&spellings, "kernel:%s\nkernel:%s:%s\n", renamed, system, name);
+	if (strcmp(renamed, name) != 0)
+		text_printf(&spellings, "kernel:%s\nkernel:%s:%s\n", name, system, renamed);
+	struct point *point = points_add(points, &tracepoint_source, HALF_WHOLE, renamed,
+					 text_string(&spellings));
+	point->system = xstrdup(system);
+	point->name = xstrdup(name);
+	if (strcmp(system, "syscalls") == 0 && text_has_prefix(name, "sys_e"))
+		point->refusal = xasprintf("it is a system call; use 'syscall:%s'",
+					   strchr(name + strlen("sys_"), '_') + 1);
+}
+
+static struct error *list(const struct kernel *kernel, struct points *points)
+{
+	scoped_text struct text lines = { 0 };
+	int code = file_read(kernel->tracefs_fd, "available_events", 64 * MIB, &lines);
+	if (code)
+		return error_advise(error_os(code, "cannot read tracefs"), "run weft as root");
+	for (char *rest = (char *)text_string(&lines); rest;) {
+		char *name = strsep(&rest, "\n");
+		const char *system = strsep(&name, ":");
+		if (name)
+			add_tracepoint(points, system, name);
+	}
+	return NULL;
+}
+
+/* R0 has a length and an offset, which is from the place in the first detail. */
+static void finish_location(struct generator *gen, const struct fetch *fetch, label failed UNUSED)
+{
+	struct assembly *code = &gen->code;
+	asm_move(code, R1, R0);
+	asm_op(code, BPF_RSH, R1, 16);
+	frame_store(code, FRAME_LENGTH, R1);
+	asm_op(code, BPF_AND, R0, 0xffff);
+	asm_op(code, BPF_ADD, R0, fetch->details[0]);
+	asm_op(code, BPF_ADD, R0, BASE);
+}
+
+static struct fetch fetch_number(const struct format_field *format)
+{
+	enum access access = format->offset % format->size ? ACCESS_KERNEL : ACCESS_DIRECT;
+	return (struct fetch){ FROM_BASE, .hops = { { format->offset, format->size, access } },
+			       .hop_count = 1 };
+}
+
+static struct field_type element_type(const struct kernel *kernel,
+				      const struct format_field *format)
+{
+	const struct field_type bytes = { SHAPE_BYTES, STYLE_HEX, 1, false };
+	if (strcmp(format->type, "char") == 0 || strcmp(format->type, "const char") == 0)
+		return (struct field_type)TYPE_STRING;
+	scoped(field_destroy) struct field element = { 0 };
+	if (!format_describe(&kernel->types, format->type, &element))
+		return bytes;
+	struct field_type type =
+		element.type.shape == SHAPE_STRING ? (struct field_type)TYPE_POINTER : element.type;
+	if ((type.size == 1 && !type.is_signed) ||
+	    (format->kind == FORMAT_ARRAY && format->size % type.size))
+		return bytes;
+	type.shape = SHAPE_ARRAY;
+	type.style = type.style == STYLE_ENUM ? STYLE_DECIMAL : type.style;
+	return type;
+}
+
+/* The kernel keeps many addresses in an unsigned long. */
+static bool names_address(const char *name)
+{
+	const char *last = strrchr(name, '_');
+	last = last ? last + 1 : name;
+	return strcmp(last, "ip") == 0 || strcmp(last, "addr") == 0 ||
+	       strcmp(last, "address") == 0 || strcmp(last, "caller") == 0 ||
+	       strcmp(name, "call_site") == 0;
+}
+
+static void describe_number(const struct kernel *kernel, const struct format_field *format,
+			    struct field *field, struct reading *reading)
+{
+	reading->fetch = fetch_number(format);
+	if (!format_describe(&kernel->types, format->type, field) ||
+	    (field->type.shape == SHAPE_STRING ? 8 : field->type.size) != format->size) {
+		field_destroy(field);
+		*field = (struct field){ .name = xstrdup(format->name),
+					 .type = TYPE_INTEGER(format->size, format->is_signed) };
+	}
+	if (strcmp(format->type, "unsigned long") == 0 && names_address(format->name))
+		field->type = (struct field_type)TYPE_POINTER;
+	if (field->type.shape == SHAPE_STRING) {
+		reading->holding = HOLD_STRING;
+		reading->may_fail = true;
+	}
+}
+
+static void add_field(const struct kernel *kernel, const struct format_field *format,
+		      struct kernel_event *event)
+{
+	scoped(field_destroy) struct field field = { .name = xstrdup(format->name) };
+	struct reading reading = { .access = ACCESS_KERNEL };
+	if (format->kind == FORMAT_PLAIN && powerof2(format->size) && format->size <= 8) {
+		describe_number(kernel, format, &field, &reading);
+	} else if (format->kind >= FORMAT_DATA_LOC) {
+		field.type = element_type(kernel, format);
+		reading.holding = field.type.shape == SHAPE_STRING ? HOLD_STRING : HOLD_RUN;
+		reading.fetch = fetch_number(format);
+		reading.fetch.finish = finish_location;
+		reading.fetch.details[0] = format->kind == FORMAT_REL_LOC ?
+						   (int32_t)(format->offset + format->size) :
+						   0;
+	} else {
+		field.type = element_type(kernel, format);
+		reading.holding = HOLD_FIXED;
+		reading.size = MIN(format->size, STRING_MAX);
+		reading.fetch = (struct fetch){ FROM_BASE, .addend = format->offset };
+	}
+	kernel_event_add(event, &field, &reading);
+}
+
+/* A point's flags have a bit for each field that is the id of a task which puts it in scope. */
+static void describe(const struct kernel *kernel, struct point *point)
+{
+	if (point->refusal || typed_event_describe(kernel, point))
+		return;
+	scoped(format_destroy) struct format format;
+	struct error *err = format_read(kernel->tracefs_fd, point->system, point->name, &format);
+	if (err) {
+		point->refusal = xstrdup(err->message);
+		error_destroy(err);
+		return;
+	}
+
+	point->number = format.id;
+	for (const struct format_field *field = format.fields;
+	     field < format.fields + format.field_count; field++) {
+		size_t index = point->events->type.field_count;
+		if (strcmp(point->system, "sched") == 0 && strcmp(field->type, "pid_t") == 0 &&
+		    index < 64)
+			point->flags |= UINT64_C(1) << index;
+		if (field->size)
+			add_field(kernel, field, point->events);
+	}
+}
+
+static void emit_scope(const struct hooks *hooks, struct generator *gen, const struct point *point)
+{
+	const struct typed_event *typed = point->detail;
+	uint64_t tasks = typed ? typed->tasks : point->flags;
+	if (!tasks) {
+		scope_emit_entry(&hooks->scope, gen);
+		return;
+	}
+	label inside = asm_label(&gen->code);
+	for (; tasks; tasks &= tasks - 1) {
+		if (typed) {
+			emit_argument(gen, R0, __builtin_ctzll(tasks));
+			scope_emit_task_test(&hooks->scope, gen, inside);
+		} else {
+			emit_fetch(gen, &point->events->readings[__builtin_ctzll(tasks)].fetch, 0);
+			scope_emit_id_test(&hooks->scope, gen, inside);
+		}
+	}
+	asm_goto(&gen->code, gen->done);
+	asm_place(&gen->code, inside);
+	emit_current_task(gen);
+	emit_enter_cpu(gen);
+}
+
+static struct error *attach_one(struct hooks *hooks, struct point *point)
+{
+	scoped(program_destroy) struct program filter;
+	struct error *err =
+		filter_bind(hooks->rules, point->events, HALF_WHOLE, ALL_FILTERS, &filter);
+
+	if (err)
+		return err;
+
+	const struct typed_event *typed = point->detail;
+	scoped(generator_destroy) struct generator gen;
+	generator_init(&gen, &hooks->environment);
+	gen.interruptible = typed ? typed->interruptible : UNKNOWN;
+	gen.preemptible = typed ? typed->preemptible : UNKNOWN;
+	gen.is_quiet = strcmp(point->system, "lock") == 0 ||
+		       strcmp(point->system, "preemptirq") == 0;
+
+	label rejected = asm_label(&gen.code);
+	emit_scope(hooks, &gen, point);
+	emit_filter(&gen, point->events, &filter, rejected);
+	frame_store(&gen.code, FRAME_TYPE, hooks_add_event(hooks, point->events));
+	emit_record(&gen, point->events);
+	asm_goto(&gen.code, gen.done);
+	asm_place(&gen.code, rejected);
+	emit_count_unread(&gen);
+	struct hook hook = { .title = point->events->type.name, .refusal = &point->refusal };
+	return typed ? hooks_add_typed(hooks, &gen, point->name, hook) :
+		       hooks_add_tracepoint(hooks, &gen, point->number, hook);
+}
+
+static struct error *attach(struct hooks *hooks, struct point *points, size_t count)
+{
+	struct error *err = NULL;
+	for (size_t i = 0; i < count && !err; i++)
+		err = points[i].is_selected ? attach_one(hooks, &points[i]) : NULL;
+	return err;
+}
+
+const struct source tracepoint_source = { "kernel:", list, describe, attach };

@@ -1,0 +1,41 @@
+/* Traces the kernel for a session: from a catalog's selected points to records in rings. */
+#pragma once
+
+#include "kernel/catalog.h"
+
+struct tracer_options {
+	struct kernel_catalog *catalog;
+	const struct rules *rules;
+	uint64_t contexts;
+	struct scope_request scope;
+	struct geometry geometry;
+};
+
+struct tracer {
+	struct tracer_options options;
+	struct kernel_memory memory;
+	struct hooks hooks;
+	uint64_t misses;
+};
+
+/*
+ * Attaches all the programs, which write nothing yet. A point that only a wildcard selected, and
+ * that cannot be attached, is left out with a warning. The tracer must stay where it is, and be
+ * destroyed after a failure too.
+ */
+struct error *tracer_init(struct tracer *tracer, const struct tracer_options *options,
+			  void (*warn)(struct error *warning));
+void tracer_destroy(struct tracer *tracer);
+
+/*
+ * Switches the programs on, and appends the records of the state to start from. With a command, a
+ * child that has yet to exec, it also gives the gate that this must open.
+ */
+struct error *tracer_begin(struct tracer *tracer, pid_t command, struct text *state,
+			   struct gate *gate);
+void tracer_end(struct tracer *tracer);
+
+/* How many more times the kernel has skipped a program. */
+uint64_t tracer_take_misses(struct tracer *tracer);
+/* Whether a new task may not have been given its creator's place in the scope. */
+bool tracer_missed_tasks(const struct tracer *tracer);

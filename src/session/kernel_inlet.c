@@ -1,0 +1,281 @@
+#include "session/kernel_inlet.h"
+
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "session/kernel_transcode.h"
+#include "session/transcode.h"
+
+/* How long a ring waits for an entry's exit, which brings what the entry could not read. */
+#define AMENDMENT_PATIENCE (5 * NS_PER_S)
+#define RETRY_PERIOD (2 * NS_PER_MS)
+#define QUIET_PERIOD (10 * NS_PER_MS)
+
+struct kernel_ring {
+	struct kernel_lane lane;
+	struct cpu_area *area;
+	uint32_t index;
+	uint64_t tail;
+	uint64_t lost[LOSS_COUNT];
+	bool is_behind; /* a thorough drain has yet to reach its head */
+};
+
+struct kernel_inlet {
+	struct recording *recording;
+	struct tracer tracer;
+	struct kernel_transcoder transcoder;
+	struct ring_buffer *side;
+	struct map amendments; /* by ticket */
+	struct kernel_ring *rings;
+	uint64_t without_ring;
+	bool is_closed;
+	bool is_impatient;
+};
+
+static int take_side_record(void *argument, void *data, size_t size)
+{
+	struct kernel_inlet *inlet = argument;
+	// Anything shorter was only to wake us.
+	if (size < offsetof(struct kernel_record, writer))
+		return 0;
+	struct kernel_record *copy = memcpy(xcalloc(1, size + sizeof(*copy)), data, size);
+	uint64_t position = copy->time & ((UINT64_C(1) << TICKET_RING_SHIFT) - 1);
+	bool is_late = position < inlet->rings[copy->time >> TICKET_RING_SHIFT].tail;
+	free(is_late ? copy : map_put(&inlet->amendments, copy->time, copy));
+	return 0;
+}
+
+struct error *kernel_inlet_create(struct recording *recording, const struct tracer_options *options,
+				  struct kernel_inlet **ret)
+{
+	struct kernel_inlet *inlet = xcalloc(1, sizeof(*inlet));
+	inlet->recording = recording;
+	struct error *err = tracer_init(&inlet->tracer, options, recording->warn);
+	if (!err && !(inlet->side = ring_buffer__new(inlet->tracer.memory.side_fd, take_side_record,
+						     inlet, NULL)))
+		err = error_os(errno, "cannot map a BPF ring buffer");
+	if (err)
+		kernel_inlet_destroy(inlet);
+	else
+		*ret = inlet;
+	return err;
+}
+
+void kernel_inlet_destroy(struct kernel_inlet *inlet)
+{
+	if (!inlet)
+		return;
+	ring_buffer__free(inlet->side);
+	kernel_transcoder_destroy(&inlet->transcoder);
+	tracer_destroy(&inlet->tracer);
+	map_destroy(&inlet->amendments, free);
+	free(inlet->rings);
+	free(inlet);
+}
+
+static void open_rings(struct kernel_inlet *inlet)
+{
+	struct output *output = inlet->recording->output;
+	const struct kernel_memory *memory = &inlet->tracer.memory;
+	inlet->transcoder = (struct kernel_transcoder){ .hooks = &inlet->tracer.hooks,
+							.output = output,
+							.contexts = inlet->recording->contexts &
+								    CONTEXTS_OF_KERNEL };
+	inlet->rings = xcalloc(memory->ring_count, sizeof(*inlet->rings));
+	scoped_free char *set = output_name_streams(output, KERNEL_UID, true);
+	for (uint32_t i = 0; i < memory->ring_count; i++) {
+		struct kernel_ring *ring = &inlet->rings[i];
+		*ring = (struct kernel_ring){ .lane.cpu = memory->ring_cpus[i],
+					      .area = kernel_memory_area(memory, i),
+					      .index = i };
+		scoped_free char *name = xasprintf("%s_%u", set, ring->lane.cpu);
+		ring->lane.stream = ctf_writer_add_stream(output_writer(output, KERNEL_UID), name);
+		ctf_stream_set_place(ring->lane.stream, ring->lane.cpu, 0);
+	}
+}
+
+struct error *kernel_inlet_begin(struct kernel_inlet *inlet, pid_t command, struct gate *gate)
+{
+	open_rings(inlet);
+	// Those from before now were of no event that was wanted.
+	tracer_take_misses(&inlet->tracer);
+	timebase_advance(&inlet->recording->timebase);
+	scoped_text struct text state = { 0 };
+	struct error *err = tracer_begin(&inlet->tracer, command, &state, gate);
+	uint64_t count = 0;
+	for (size_t at = 0; !err && at < state.length; count++) {
+		struct kernel_record *record = (struct kernel_record *)(state.data + at);
+		record->time = inlet->recording->timebase.now;
+		kernel_transcode(&inlet->transcoder, &inlet->rings->lane, record, record);
+		at += 8 * record->words;
+	}
+	ctf_stream_flush(inlet->rings->lane.stream);
+	output_count_state(inlet->recording->output, count);
+	return err;
+}
+
+int kernel_inlet_fd(const struct kernel_inlet *inlet)
+{
+	return inlet->tracer.memory.side_fd;
+}
+
+/* False if it is to wait for its amendment. */
+static bool take_pending(struct kernel_inlet *inlet, struct kernel_ring *ring,
+			 const struct kernel_record *record)
+{
+	uint64_t ticket = (uint64_t)ring->index << TICKET_RING_SHIFT | ring->tail;
+	scoped_free struct kernel_record *amendment = map_take(&inlet->amendments, ticket);
+	if (!amendment) {
+		ring_buffer__consume(inlet->side);
+		amendment = map_take(&inlet->amendments, ticket);
+	}
+	if (!amendment && !inlet->is_impatient &&
+	    inlet->recording->timebase.now < record->time + AMENDMENT_PATIENCE &&
+	    ring->area->head - ring->tail < inlet->tracer.memory.ring_size / 2)
+		return false;
+
+	if (amendment ? amendment->type != KERNEL_TYPE_NONE : !(record->marks & MARK_UNDECIDED))
+		kernel_transcode(&inlet->transcoder, &ring->lane, record,
+				 amendment ? amendment : record);
+	else if (!amendment)
+		ctf_stream_lose(ring->lane.stream, LOSS_UNREADABLE, 1, record->time);
+	return true;
+}
+
+static void note_lost(struct kernel_ring *ring, enum loss cause, uint64_t count, uint64_t time)
+{
+	uint64_t rise = counter_rise(&ring->lost[cause], count);
+	if (rise)
+		ctf_stream_lose(ring->lane.stream, cause, rise, time);
+}
+
+/* Takes the records from the tail to a later position in its packet. False if it had to stop. */
+static bool take_records(struct kernel_inlet *inlet, struct kernel_ring *ring, uint64_t end)
+{
+	const char *data = (const char *)(ring->area + 1);
+	uint64_t mask = inlet->tracer.memory.ring_size - 1;
+	while (ring->tail < end) {
+		const struct kernel_record *record = (const void *)(data + (ring->tail & mask));
+		if (record->type == KERNEL_TYPE_NONE) {
+			ring->tail = end;
+			break;
+		}
+		if (!(record->marks & MARK_PENDING))
+			kernel_transcode(&inlet->transcoder, &ring->lane, record, record);
+		else if (!take_pending(inlet, ring, record))
+			return false;
+		ring->tail += 8 * record->words;
+	}
+	return true;
+}
+
+/* False if there is more, which is not yet ready. */
+static bool drain_ring(struct kernel_inlet *inlet, struct kernel_ring *ring, bool thorough)
+{
+	const struct kernel_memory *memory = &inlet->tracer.memory;
+	uint64_t size = memory->packet_size, goal = load_relaxed(&ring->area->head);
+	bool ready = true;
+	while (ready && ring->tail < (thorough ? goal : goal & -size)) {
+		uint64_t start = ring->tail & -size;
+		struct kernel_packet *packet =
+			&ring->area->packets[start % memory->ring_size / size];
+		// Pairs with the addition in emit_commit(). Head must be loaded after it.
+		uint64_t end =
+			start + load_acquire(&packet->committed) - start / memory->ring_size * size;
+		ready = end == MIN(load_acquire(&ring->area->head), start + size);
+		if (ready && ring->tail == start)
+			note_lost(ring, LOSS_BUFFER_FULL, packet->lost,
+				  ((struct kernel_record *)((char *)(ring->area + 1) +
+							    start % memory->ring_size))
+					  ->time);
+		ready = ready && take_records(inlet, ring, end);
+		// Programs may write here again once they see it.
+		store_release(&ring->area->tail, ring->tail);
+	}
+	ctf_stream_flush(ring->lane.stream);
+	return ready;
+}
+
+static void lose(struct kernel_inlet *inlet, enum loss cause, uint64_t count)
+{
+	if (count)
+		output_lose(inlet->recording->output, KERNEL_UID, cause, count,
+			    inlet->recording->timebase.now);
+}
+
+static void read_counters(struct kernel_inlet *inlet)
+{
+	for (uint32_t i = 0; i < inlet->tracer.memory.ring_count; i++)
+		for (int cause = LOSS_BUFFER_FULL + 1; cause < LOSS_COUNT; cause++)
+			lose(inlet, cause,
+			     counter_rise(&inlet->rings[i].lost[cause],
+					  inlet->rings[i].area->lost[cause]));
+	lose(inlet, LOSS_NO_BUFFER,
+	     counter_rise(&inlet->without_ring, inlet->tracer.memory.globals->without_ring));
+	if (!inlet->is_closed)
+		lose(inlet, LOSS_SKIPPED, tracer_take_misses(&inlet->tracer));
+}
+
+uint64_t kernel_inlet_drain(struct kernel_inlet *inlet, bool thorough)
+{
+	ring_buffer__consume(inlet->side);
+	uint64_t pause = inlet->tracer.hooks.has_quiet ? QUIET_PERIOD : UINT64_MAX;
+	for (uint32_t i = 0; i < inlet->tracer.memory.ring_count; i++) {
+		struct kernel_ring *ring = &inlet->rings[i];
+		bool ready = drain_ring(inlet, ring, thorough || ring->is_behind);
+		ring->is_behind = (thorough || ring->is_behind) && !ready;
+		pause = ready ? pause : RETRY_PERIOD;
+	}
+	output_flush_names(inlet->recording->output);
+	if (thorough)
+		read_counters(inlet);
+	return pause;
+}
+
+void kernel_inlet_close(struct kernel_inlet *inlet)
+{
+	tracer_end(&inlet->tracer);
+	timebase_advance(&inlet->recording->timebase);
+	if (inlet->rings)
+		read_counters(inlet);
+	inlet->is_closed = true;
+}
+
+void kernel_inlet_finish(struct kernel_inlet *inlet)
+{
+	struct recording *recording = inlet->recording;
+	inlet->is_impatient = true;
+	for (uint32_t i = 0; inlet->rings && i < inlet->tracer.memory.ring_count; i++) {
+		// A program may have been preempted in the middle of its record.
+		struct kernel_ring *ring = &inlet->rings[i];
+		int tries = 1000;
+		while (!drain_ring(inlet, ring, true) && --tries)
+			usleep(1000);
+		timebase_advance(&recording->timebase);
+		note_lost(ring, LOSS_BUFFER_FULL, ring->area->lost[LOSS_BUFFER_FULL],
+			  recording->timebase.now);
+		ctf_stream_flush(ring->lane.stream);
+		if (!tries) {
+			recording->has_gaps = true;
+			recording->warn(error_new("a task on CPU %u never finished its event, so "
+						  "the last ones there are missing",
+						  ring->lane.cpu));
+		}
+	}
+	if (inlet->rings)
+		read_counters(inlet);
+	if (tracer_missed_tasks(&inlet->tracer)) {
+		recording->has_gaps = true;
+		recording->warn(error_new("the kernel skipped the program that follows forks, so a "
+					  "new task may not have been traced"));
+	}
+}
+
+size_t kernel_inlet_count_slow(const struct kernel_inlet *inlet)
+{
+	return hooks_count_slow(&inlet->tracer.hooks);
+}

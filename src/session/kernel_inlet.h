@@ -1,0 +1,31 @@
+/* The kernel's part of a session: its programs, and their rings drained into a trace. */
+#pragma once
+
+#include "kernel/tracer.h"
+#include "session/recording.h"
+
+struct kernel_inlet;
+
+/* Nothing is written until it begins. By then the recording needs its output. */
+struct error *kernel_inlet_create(struct recording *recording, const struct tracer_options *options,
+				  struct kernel_inlet **ret);
+void kernel_inlet_destroy(struct kernel_inlet *inlet);
+
+/* As tracer_begin(). The state goes into the trace. */
+struct error *kernel_inlet_begin(struct kernel_inlet *inlet, pid_t command, struct gate *gate);
+
+/* Readable when a ring has filled some packets. */
+int kernel_inlet_fd(const struct kernel_inlet *inlet);
+
+/*
+ * Moves whole packets to the trace or, if thorough, all there is. Gives how soon it wants to be
+ * called again, in nanoseconds, or UINT64_MAX.
+ */
+uint64_t kernel_inlet_drain(struct kernel_inlet *inlet, bool thorough);
+
+/* The end, in this order. */
+void kernel_inlet_close(struct kernel_inlet *inlet);
+void kernel_inlet_finish(struct kernel_inlet *inlet);
+
+/* The hooks that will each take a while to detach. */
+size_t kernel_inlet_count_slow(const struct kernel_inlet *inlet);

@@ -1,0 +1,255 @@
+#include "session/kernel_transcode.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/memory.h"
+#include "shm/ring.h"
+
+#define UNREADABLE_TEXT "(unreadable)"
+#define CUT_TEXT "...(cut)"
+
+enum { THREADS_KNOWN_MAX = 1 << 16, CONTEXTS_ROOM = 512, FIELD_GROWTH_MAX = 320 };
+
+/* A type enters the trace with its first event. */
+struct kernel_type {
+	const struct kernel_event *event;
+	uint32_t id;
+	uint32_t fields_at; /* in a record */
+	uint32_t runs_at;
+	bool only_numbers;
+};
+
+struct known_thread {
+	char name[NAME_SIZE];
+	uint64_t since;
+};
+
+void kernel_transcoder_destroy(struct kernel_transcoder *transcoder)
+{
+	free(transcoder->types);
+	map_destroy(&transcoder->marked_types, free);
+	map_destroy(&transcoder->threads, free);
+	text_destroy(&transcoder->rendered);
+}
+
+/* Each set of fields that could not be read makes a type of its own, where those are strings. */
+static void add_type(struct kernel_transcoder *transcoder, struct kernel_type *type,
+		     uint16_t number, uint32_t marks)
+{
+	const struct kernel_event *event = transcoder->hooks->events[number];
+	*type = (struct kernel_type){
+		event, .fields_at = environment_fields_at(&transcoder->hooks->environment),
+		.only_numbers = true
+	};
+
+	struct event_type shown = event->type;
+	scoped_free struct field *fields = shown.fields =
+		xcalloc(shown.field_count, sizeof(*fields));
+	type->runs_at = type->fields_at;
+	for (size_t i = 0, fallible = 0; i < shown.field_count; i++) {
+		const struct reading *reading = &event->readings[i];
+		fields[i] = event->type.fields[i];
+		if (reading->may_fail && marks & reading_mark(fallible++))
+			fields[i].type.shape = SHAPE_MISSING;
+		type->runs_at += reading_room(reading);
+		type->only_numbers &= reading->holding == HOLD_NUMBER && !reading->may_fail;
+	}
+	type->id = ctf_writer_add_type(output_writer(transcoder->output, KERNEL_UID), &shown);
+}
+
+static const struct kernel_type *find_type(struct kernel_transcoder *transcoder, uint16_t number,
+					   uint32_t marks)
+{
+	if (!transcoder->types)
+		transcoder->types =
+			xcalloc(transcoder->hooks->event_count, sizeof(*transcoder->types));
+	struct kernel_type *type = &transcoder->types[number];
+	uint64_t key = (uint64_t)marks << 16 | number;
+	if (marks && !(type = map_get(&transcoder->marked_types, key)))
+		map_put(&transcoder->marked_types, key, type = xcalloc(1, sizeof(*type)));
+	if (!type->event)
+		add_type(transcoder, type, number, marks);
+	return type;
+}
+
+/* Rings are drained one after another, so a name may be met at an earlier time than before. */
+static void note_writer(struct kernel_transcoder *transcoder, struct kernel_lane *lane,
+			const struct kernel_record *record)
+{
+	uint64_t writer = lane->writer = record->writer;
+	memcpy(lane->name, record->name, NAME_SIZE);
+	struct thread_name name = {
+		record->time, writer_pid_ns(writer), writer_pid(writer), writer_tid(writer), "", ""
+	};
+	ctf_stream_set_place(lane->stream, lane->cpu, name.pid_ns);
+	// Every CPU's idle task has the id 0.
+	const char *own = name.tid ? record->name : "swapper";
+	memcpy(name.thread, own, strnlen(own, NAME_SIZE - 1));
+
+	struct known_thread *known = map_get(&transcoder->threads, writer);
+	if (!writer ||
+	    (known && known->since <= name.time && strcmp(known->name, name.thread) == 0))
+		return;
+	if (transcoder->threads.count == THREADS_KNOWN_MAX) {
+		map_destroy(&transcoder->threads, free);
+		transcoder->threads = (struct map){ 0 };
+	}
+	known = xcalloc(1, sizeof(*known));
+	memcpy(known->name, name.thread, NAME_SIZE);
+	known->since = name.time;
+	free(map_put(&transcoder->threads, writer, known));
+
+	const struct known_thread *leader =
+		map_get(&transcoder->threads, writer_make(name.pid, name.pid, name.pid_ns));
+	memcpy(name.process, (leader ? leader : known)->name, NAME_SIZE);
+	output_add_name(transcoder->output, &name);
+}
+
+/* A number is a whole word in a record, and the next field overwrites what it has too much. */
+static inline char *put_number(char *at, const char *word, size_t size)
+{
+	memcpy(at, word, sizeof(uint64_t));
+	return at + size;
+}
+
+static char *put_string(char *at, const char *text, size_t size, bool *is_cut)
+{
+	size_t length = strnlen(text, size);
+	at = mempcpy(at, text, MIN(length, STRING_MAX));
+	*is_cut |= length > STRING_MAX;
+	return stpcpy(at, length > STRING_MAX ? CUT_TEXT : "") + 1;
+}
+
+static char *put_strings(char *at, const char *strings, size_t size, bool has_more, bool *is_cut)
+{
+	char *count_at = at;
+	uint32_t count = has_more;
+	at += sizeof(count);
+	for (const char *next = strings; next < strings + size; next += strlen(next) + 1, count++)
+		at = put_string(at, next, SIZE_MAX / 2, is_cut);
+	memcpy(count_at, &count, sizeof(count));
+	return has_more ? stpcpy(at, CUT_TEXT) + 1 : at;
+}
+
+static inline char *put_contexts(const struct kernel_transcoder *transcoder, char *at,
+				 const struct kernel_record *record)
+{
+	uint64_t set = transcoder->contexts;
+	if (set & CONTEXT_BIT(CONTEXT_VPID))
+		at = put_number(at, (const char *)&(uint64_t){ writer_pid(record->writer) },
+				sizeof(uint32_t));
+	if (set & CONTEXT_BIT(CONTEXT_VTID))
+		at = put_number(at, (const char *)&(uint64_t){ writer_tid(record->writer) },
+				sizeof(uint32_t));
+
+	const char *word = (const char *)(record + 1);
+	for (set &= ~CONTEXTS_DEFAULT; set;) {
+		enum context context = contexts_take(&set);
+		const struct reading *reading = &transcoder->hooks->environment.contexts[context];
+		if (reading->holding == HOLD_NUMBER)
+			at = put_number(at, word, context_table[context].type.size);
+		else
+			at = put_string(at, context == CONTEXT_PROCNAME ? record->name : word,
+					reading->size, &(bool){ false });
+		word += context == CONTEXT_PROCNAME ? 0 : reading_room(reading);
+	}
+	return at;
+}
+
+static char *put_field(struct kernel_transcoder *transcoder, char *at, struct field_type type,
+		       const struct reading *reading, const char *held, uint64_t length,
+		       bool *is_cut)
+{
+	size_t size = (uint32_t)length;
+	*is_cut |= (length & LENGTH_IS_CUT) != 0;
+	if (reading->render) {
+		transcoder->rendered.length = 0;
+		reading->render(&transcoder->rendered, held, size);
+		held = text_string(&transcoder->rendered);
+		size = transcoder->rendered.length;
+	}
+	if (reading->holding == HOLD_STRING && !size)
+		return stpcpy(at, NULL_TEXT) + 1;
+	if (type.shape == SHAPE_STRING)
+		return put_string(at, held, size, is_cut);
+	if (type.shape == SHAPE_STRINGS)
+		return put_strings(at, held, size, length & LENGTH_IS_CUT, is_cut);
+	uint32_t count = size / type.size;
+	return mempcpy(mempcpy(at, &count, sizeof(count)), held, (size_t)count * type.size);
+}
+
+/* A place among a record's fields. */
+struct walk {
+	const char *word;
+	const char *run;
+};
+
+static struct walk walk_begin(const struct kernel_type *type, const struct kernel_record *record)
+{
+	return (struct walk){ (const char *)record + type->fields_at,
+			      (const char *)record + type->runs_at };
+}
+
+static void walk_on(struct walk *walk, const struct reading *reading)
+{
+	walk->run += reading_varies(reading) ? *(const uint32_t *)walk->word : 0;
+	walk->word += reading_room(reading);
+}
+
+static char *put_fields(struct kernel_transcoder *transcoder, char *at,
+			const struct kernel_type *type, const struct kernel_record *record,
+			const struct kernel_record *amendment)
+{
+	const struct kernel_event *event = type->event;
+	struct walk first = walk_begin(type, record), second = walk_begin(type, amendment);
+	bool is_cut = false;
+	for (size_t i = 0, fallible = 0; i < event->type.field_count; i++) {
+		const struct reading *reading = &event->readings[i];
+		struct field_type field = event->type.fields[i].type;
+		uint32_t missed = reading->may_fail ? record->marks & reading_mark(fallible++) : 0;
+		const struct walk *from = missed ? &second : &first;
+		if (missed & amendment->marks)
+			at = stpcpy(at, UNREADABLE_TEXT) + 1;
+		else if (reading->holding == HOLD_NUMBER)
+			at = put_number(at, from->word, field.size);
+		else if (reading->holding == HOLD_FIXED)
+			at = put_field(transcoder, at, field, reading, from->word, reading->size,
+				       &is_cut);
+		else
+			at = put_field(transcoder, at, field, reading, from->run,
+				       *(const uint64_t *)from->word, &is_cut);
+		walk_on(&first, reading);
+		walk_on(&second, reading);
+	}
+	output_count_cut(transcoder->output, is_cut);
+	output_count_unreadable(transcoder->output,
+				(record->marks & amendment->marks & MARKS_OF_FIELDS) != 0);
+	return at;
+}
+
+void kernel_transcode(struct kernel_transcoder *transcoder, struct kernel_lane *lane,
+		      const struct kernel_record *record, const struct kernel_record *amendment)
+{
+	const struct kernel_type *type = find_type(
+		transcoder, record->type, record->marks & amendment->marks & MARKS_OF_FIELDS);
+	if (record->writer != lane->writer || memcmp(record->name, lane->name, NAME_SIZE) != 0)
+		note_writer(transcoder, lane, record);
+
+	size_t count = type->event->type.field_count;
+	size_t room = CONTEXTS_ROOM + 8 * record->words +
+		      (type->only_numbers ? 0 : 8 * amendment->words + count * FIELD_GROWTH_MAX);
+	uint64_t time = record->time;
+	char *at = put_contexts(
+		transcoder,
+		ctf_event_begin(lane->stream, type->id, &time, MIN(room, CTF_EVENT_MAX)), record);
+	if (type->only_numbers) {
+		const struct field *fields = type->event->type.fields;
+		for (size_t i = 0; i < count; i++)
+			at = put_number(at, (const char *)record + type->fields_at + 8 * i,
+					fields[i].type.size);
+	} else {
+		at = put_fields(transcoder, at, type, record, amendment);
+	}
+	ctf_event_end(lane->stream, time, at);
+}
