@@ -10,9 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from guests import Guest, GuestWeft
 from harness import NO_RSEQ, Weft
 
 ROOT = Path(__file__).resolve().parent.parent
+GUESTS = ["6.1", "6.12"]
 WARNINGS = ["-Wall", "-Wextra", "-Wshadow", "-Werror"]
 
 
@@ -24,10 +26,12 @@ def open_folder(parent=None):
 
 def pytest_addoption(parser):
     parser.addoption("--build", default=ROOT / "build", help="the Meson build to test")
+    parser.addoption("--quick", action="store_true", help="leave out guests and slow tests")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "root: needs root")
+    config.addinivalue_line("markers", "slow: is left out by --quick")
     os.umask(0o022)
     if hasattr(config, "workerinput"):
         return
@@ -38,6 +42,14 @@ def pytest_configure(config):
         ["meson", "install", "--quiet", "--no-rebuild", "-C", config.getoption("--build"),
          "--destdir", stage], check=True,
     )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--quick"):
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    # The long queues first, and in each the test that leaves its machine unfit for others last.
+    items.sort(key=lambda item: (not item.get_closest_marker("xdist_group"),
+                                 "lockdown" in item.name))
 
 
 def pytest_runtest_setup(item):
@@ -119,3 +131,53 @@ def small_disk(weft):
         return ["nsenter", "--mount", "-t", holder.pid], Path(f"/proc/{holder.pid}/root{path}")
 
     return mount
+
+
+@pytest.fixture(scope="session")
+def boot():
+    """Each kernel boots once, since all its tests are one worker's."""
+    guests = {}
+
+    def running(name):
+        kernel = ROOT / "build/guests" / name
+        if not shutil.which("qemu-system-x86_64") or not (kernel / "initramfs").exists():
+            pytest.skip(f"needs QEMU and {kernel}, which ./dev test prepares on x86-64 Debian")
+        if name not in guests:
+            guests[name] = Guest(kernel, open_folder())
+        return guests[name]
+
+    yield running
+    for guest in guests.values():
+        guest.close()
+        shutil.rmtree(guest.folder)
+
+
+def machine(name):
+    marks = [pytest.mark.root if name == "host" else pytest.mark.slow]
+    return pytest.param(name, marks=[*marks, pytest.mark.xdist_group(name)])
+
+
+def weft_on(request):
+    if request.param == "host":
+        return request.getfixturevalue("weft")
+    guest = request.getfixturevalue("boot")(request.param)
+    prefix = request.getfixturevalue("prefix")
+    return GuestWeft(prefix / "bin/weft", open_folder(guest.folder), guest)
+
+
+@pytest.fixture(params=[machine(name) for name in ["host", *GUESTS]])
+def anywhere(request):
+    """Weft as root, on this machine's kernel and on each guest's. Trace only your own."""
+    return weft_on(request)
+
+
+@pytest.fixture(params=[machine(name) for name in GUESTS])
+def guest(request):
+    """Weft on a machine that a test may trace as a whole, and change."""
+    return weft_on(request)
+
+
+@pytest.fixture(params=[machine("host")])
+def host(request):
+    """For tests of the kernel that talk to their processes."""
+    return weft_on(request)

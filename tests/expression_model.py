@@ -2,6 +2,7 @@
 
 import fnmatch
 import operator
+from typing import NamedTuple
 
 RANKS = {
     "||": 1, "&&": 2, "==": 3, "!=": 3, "in": 3, "<": 4, "<=": 4, ">": 4, ">=": 4, "|": 5, "^": 6,
@@ -11,11 +12,21 @@ COMPARISONS = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": ope
                ">": operator.gt, ">=": operator.ge}
 ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "&": operator.and_,
               "|": operator.or_, "^": operator.xor}
-LABELS = {"open": 1, "shut": -2}
+
+
+class Fields(NamedTuple):
+    """The names that an event has, by what they can be used for."""
+
+    integers: list
+    floats: list = []
+    texts: list = []
+    array: str = ""
+    enum: str = ""
+    labels: dict = {}
 
 
 class Unsigned(int):
-    pass
+    """The value of a 64-bit unsigned field must be given as one of these."""
 
 
 class Unavailable(Exception):
@@ -27,59 +38,66 @@ def wrap(value, unsigned):
     return Unsigned(value) if unsigned else value - (value >> 63 << 64)
 
 
-def integer(chance, depth):
+def integer(chance, names, depth):
     kind = chance.randrange(10 if depth else 4)
     if kind < 2:
-        return "name", chance.choice(["n", "small", "big", "huge", "door"] * 4 + ["missing"])
+        return "name", chance.choice(names.integers * 6 + ["missing"])
     if kind < 4:
         return "number", chance.choice([0, 1, 2, 7, 63, 64, 1000, 2**63 - 1, 2**63, 2**64 - 1])
-    if kind == 4:
-        return "index", integer(chance, 0)
+    if kind == 4 and names.array:
+        return "index", integer(chance, names, 0), names.array
     if kind == 5:
-        operand = integer(chance, depth - 1)
+        operand = integer(chance, names, depth - 1)
         return "unary", chance.choice("~!" if operand == ("number", 2**64 - 1) else "-~!"), operand
     if kind == 6:
-        return condition(chance, depth - 1)
+        return condition(chance, names, depth - 1)
     symbol = chance.choice([*ARITHMETIC, "/", "%", "<<", ">>"])
-    return "binary", symbol, integer(chance, depth - 1), integer(chance, depth - 1)
+    return "binary", symbol, *(integer(chance, names, depth - 1) for _ in "ab")
 
 
-def number(chance, depth):
+def number(chance, names, depth):
     kind = chance.randrange(10)
-    if kind == 0:
-        return chance.choice([("name", "ratio"), ("name", "real"), ("number", 0.5)])
-    if kind == 1 and depth:
-        return "binary", chance.choice("+-*/"), number(chance, depth - 1), ("name", "real")
-    return integer(chance, depth)
+    floats = [("name", name) for name in names.floats]
+    if kind == 0 and floats:
+        return chance.choice([*floats, ("number", 0.5)])
+    if kind == 1 and depth and floats:
+        return "binary", chance.choice("+-*/"), number(chance, names, depth - 1), floats[-1]
+    return integer(chance, names, depth)
 
 
-def condition(chance, depth):
+def condition(chance, names, depth):
     kind = chance.randrange(10 if depth else 6)
     symbol = chance.choice(list(COMPARISONS))
-    if kind == 0:
-        texts = [("name", "word"), ("name", "text"),
-                 ("string", chance.choice(["tea", "te*", "*a*", r"t\*a", r"a\\b", "*", "s"]))]
+    if kind == 0 and names.texts:
+        patterns = ["tea", "te*", "*a*", r"t\*a", r"a\\b", "*", "s", "", "*t", "*e**a*m", "t*t*"]
+        texts = [*(("text", name) for name in names.texts), ("string", chance.choice(patterns))]
         return "binary", symbol, *chance.sample(texts, 2)
-    if kind == 1:
-        return "binary", symbol, ("name", "door"), ("label", chance.choice(list(LABELS)))
+    if kind == 1 and names.enum:
+        label = ("label", *chance.choice(list(names.labels.items())))
+        return "binary", symbol, ("name", names.enum), label
     if kind == 2:
-        return "in", number(chance, depth), [number(chance, 0) for _ in range(chance.randint(1, 3))]
+        choices = [number(chance, names, 0) for _ in range(chance.randint(1, 3))]
+        return "in", number(chance, names, depth), choices
+    if kind == 3 and chance.randrange(3) == 0:
+        fraction = ("number", chance.choice([0.5, 2.0, 63.5, 2.0**63, 1e30]))
+        return "binary", symbol, ("name", chance.choice(names.integers)), fraction
     if kind < 6:
-        return "binary", symbol, number(chance, depth), number(chance, depth)
+        return "binary", symbol, number(chance, names, depth), number(chance, names, depth)
     if kind == 6:
-        return "unary", "!", condition(chance, depth - 1)
-    return "binary", chance.choice(["&&", "||"]), *(condition(chance, depth - 1) for _ in "ab")
+        return "unary", "!", condition(chance, names, depth - 1)
+    sides = [condition(chance, names, depth - 1) for _ in "ab"]
+    return "binary", chance.choice(["&&", "||"]), *sides
 
 
 def render(node, rank=0):
     """With no more brackets than the precedence needs."""
     kind = node[0]
-    if kind in ("name", "number"):
+    if kind in ("name", "text", "number"):
         return str(node[1])
     if kind in ("string", "label"):
         return f'"{node[1]}"'
     if kind == "index":
-        return f"list[{render(node[1])}]"
+        return f"{node[2]}[{render(node[1])}]"
     if kind == "unary":
         return node[1] + render(node[2], 11)
     own = RANKS["in" if kind == "in" else node[1]]
@@ -91,7 +109,7 @@ def render(node, rank=0):
 
 
 def compare_texts(symbol, left, right, fields):
-    texts = [fields[node[1]] if node[0] == "name" else node[1] for node in (left, right)]
+    texts = [fields[node[1]] if node[0] == "text" else node[1] for node in (left, right)]
     for side, node in enumerate((left, right)):
         if node[0] == "string" and symbol in ("==", "!="):
             pattern = node[1].replace(r"\*", "[*]").replace("\\\\", "\\")
@@ -102,7 +120,7 @@ def compare_texts(symbol, left, right, fields):
 
 
 def compare(symbol, left, right, fields):
-    if any(node in (("name", "word"), ("name", "text")) for node in (left, right)):
+    if "text" in (left[0], right[0]):
         return compare_texts(symbol, left, right, fields)
     try:
         a, b = value(left, fields), value(right, fields)
@@ -135,18 +153,18 @@ def operate(symbol, a, b):
 def value(node, fields):
     kind = node[0]
     if kind == "number":
-        return Unsigned(node[1]) if node[1] >= 2**63 else node[1]
+        return Unsigned(node[1]) if isinstance(node[1], int) and node[1] >= 2**63 else node[1]
     if kind == "label":
-        return LABELS[node[1]]
+        return node[2]
     if kind == "name":
         if node[1] not in fields:
             raise Unavailable
-        return Unsigned(fields["huge"]) if node[1] == "huge" else fields[node[1]]
+        return fields[node[1]]
     if kind == "index":
         index = value(node[1], fields)
-        if not 0 <= index < len(fields["list"]):
+        if not 0 <= index < len(fields[node[2]]):
             raise Unavailable
-        return fields["list"][index]
+        return fields[node[2]][index]
     if kind == "in":
         return int(any(compare("==", node[1], choice, fields) for choice in node[2]))
     if kind == "unary" and node[1] == "!":

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import bt2
 
-TIMEOUT = 120
+TIMEOUT = 400
 NO_RSEQ = {"GLIBC_TUNABLES": "glibc.pthread.rseq=0"}
 # Ids that no account should have.
 ALICE, BOB = 61001, 61002
@@ -27,7 +27,8 @@ def plain(field):
     for kinds, convert in [
         (bt2._IntegerFieldConst, int),
         (bt2._RealFieldConst, float),
-        (bt2._StringFieldConst, str),
+        # Babeltrace 2.0.4 leaves an earlier event's text in a string that is empty.
+        (bt2._StringFieldConst, lambda text: str(text) if len(text) else ""),
         (bt2._ArrayFieldConst, lambda array: [plain(item) for item in array]),
     ]:
         if isinstance(field, kinds):
@@ -44,7 +45,7 @@ class Event(dict):
         self.name = event.name
         self.time = message.default_clock_snapshot.value
         context = event.common_context_field or {}
-        self.context = {name: int(field) for name, field in context.items()}
+        self.context = {name: plain(field) for name, field in context.items()}
         self.pid = self.context.get("vpid")
         self.tid = self.context.get("vtid")
         self.cpu = int(event.packet.context_field["cpu_id"])
@@ -198,6 +199,22 @@ class Weft:
             line += os.read(process.stderr.fileno(), 1) or b"\n"
         assert "--" in arguments or b"recording to" in line, line
         return Recorder(process, path)
+
+    def script(self, text, *arguments, **options):
+        """Runs bash, where `begin ARGUMENT...` starts a recorder and `end` stops it."""
+        path = self.new_trace()
+        prelude = f"""
+            PATH={self.path.parent}:$PATH
+            await() {{ for _ in $(seq 3000); do "$@" && return; sleep 0.02; done; false; }}
+            begin() {{
+                weft record -o {path} "$@" 2>{path}.log & recorder=$!
+                await grep -qs "weft:" {path}.log
+            }}
+            finish() {{ wait $recorder; cat {path}.log >&2; }}
+            end() {{ kill -TERM $recorder; finish; }}
+        """
+        result = self.execute("bash", "-ec", prelude + text, "script", *arguments, **options)
+        return Trace(path, result) if path.exists() else result
 
     def puppet(self, *command, **options):
         return Puppet(self.spawn(*command, **options))

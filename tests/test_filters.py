@@ -30,7 +30,11 @@ def test_random_expressions_agree_with_a_model(weft, program, seed):
     chance = random.Random(seed)
     rows = weft.record("-e", "row:e0", "--", program("filters")).all
     names = [f"row:e{n}" for n in range(16)] + [f"row:s{n}" for n in range(4)]
-    trees = {name: model.condition(chance, chance.randrange(4)) for name in names}
+    for row in rows:
+        row["huge"] = model.Unsigned(row["huge"])
+    fields = model.Fields(["n", "small", "big", "huge", "door"], ["ratio", "real"],
+                          ["word", "text"], "list", "door", {"open": 1, "shut": -2})
+    trees = {name: model.condition(chance, fields, chance.randrange(4)) for name in names}
     rules = []
     for name, tree in trees.items():
         # Spans are filtered at their exits, on the fields that they have kept.

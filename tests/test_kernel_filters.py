@@ -1,0 +1,156 @@
+"""Filters that run in the kernel, beside the same ones in `weft view`."""
+
+import random
+
+import pytest
+
+import expression_model as model
+from guests import GuestWeft
+
+FAMILIES = {"AF_UNIX": 1, "AF_INET": 2, "AF_INET6": 10}
+XATTR = model.Fields(["size", "flags"], texts=["pathname", "name"])
+# Each call's fields, and those of them that have 64 bits and no sign.
+CALLS = {
+    "sync_file_range": (model.Fields(["fd", "offset", "nbytes", "flags"]), []),
+    "fadvise64": (model.Fields(["fd", "offset", "len", "advice"]), ["len"]),
+    "setxattr": (XATTR, ["size"]),
+    "lsetxattr": (XATTR, ["size"]),
+    "sendto": (model.Fields(["len", "flags", "port"], enum="family", labels=FAMILIES), ["len"]),
+    "unknown": (model.Fields(["id"], array="args"), []),
+}
+
+
+def by_row(events, name):
+    """The numbers of the rows in which an event is, by the lseek that begins each."""
+    rows = []
+    for own_name, fields in events:
+        if own_name == "syscall_entry_lseek":
+            row = fields["offset"]
+        elif own_name == name:
+            rows.append(row)
+    return rows
+
+
+def model_row(event, unsigned):
+    row = {name: model.Unsigned(value) if name in unsigned else value
+           for name, value in event.items()}
+    return row | {"args": [model.Unsigned(value) for value in event.get("args", [])]}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_kernel_evaluator_and_model_agree_on_random_expressions(anywhere, program, seed):
+    command = ["--buffer-size", "256k", "--", program("calls"), "rows"]
+    whole = anywhere.record("-e", "syscall:lseek," + ",".join(CALLS), *command)
+    chance = random.Random(seed)
+    for _ in range(2 if isinstance(anywhere, GuestWeft) else 20):
+        trees = {name: model.condition(chance, fields, chance.randrange(4))
+                 for name, (fields, _) in CALLS.items()}
+        # Every other one is decided at the exit, on the arguments that were kept.
+        at_exit = {name: chance.randrange(2) for name in CALLS}
+        rules = ["-e", "syscall:lseek"]
+        for name, tree in trees.items():
+            rules += ["-e", f"syscall:{name}", "-f", model.render(tree).replace("missing", "(1/0)")]
+            rules += ["-f", "ret < 0"] * at_exit[name]
+        recorded = [(event.name, event) for event in anywhere.record(*rules, *command).all]
+        lines = anywhere.json("view", whole.path, *rules)
+        viewed = [(line["name"], line["fields"]) for line in lines]
+
+        for name, tree in trees.items():
+            rows = [model_row(row, CALLS[name][1]) for row in whole.events(f"syscall_entry_{name}")]
+            assert len(rows) == 30
+            expected = [n for n, row in enumerate(rows) if model.truth(tree, row)]
+            for events in recorded, viewed:
+                assert by_row(events, f"syscall_exit_{name}") == expected, model.render(tree)
+                assert by_row(events, f"syscall_entry_{name}") == expected * (not at_exit[name])
+
+
+def test_filter_on_the_exit_keeps_it_alone_with_the_entrys_fields(anywhere, program):
+    rule = ["-e", "syscall:nanosleep", "-f", "duration > 250ms && $exit.ret == 0 && !$entry.rmtp"]
+    command = ["--", program("calls"), "sleeps"]
+    [event] = anywhere.record(*rule, *command).all
+    assert event.name == "syscall_exit_nanosleep" and event["duration"] >= 300_000_000
+    assert list(event) == ["ret", "duration", "rqtp", "rmtp"]
+
+    whole = anywhere.record("-e", "syscall:nanosleep", *command)
+    [line] = anywhere.json("view", whole.path, *rule)
+    assert list(line["fields"]) == list(event)
+    assert line["fields"]["duration"] == whole.all[3].time - whole.all[2].time
+
+
+def test_filter_waits_for_a_string_that_is_not_yet_in_memory(anywhere, program):
+    command = ["--", program("calls"), "strings"]
+    trace = anywhere.record("-e", "syscall:faccessat", "-f", "filename == '/*/two'", *command)
+    assert trace.names() == ["syscall_entry_faccessat", "syscall_exit_faccessat"]
+    assert trace.all[0]["filename"] == "/late/two"
+    # The call with a bad pointer cannot be judged.
+    assert anywhere.losses(trace.path) == {"unreadable": 1}
+
+    trace = anywhere.record("-e", "syscall:faccessat", "-f", "!(filename == '/late/*')", *command)
+    assert len(trace.events("syscall_entry_faccessat")) == len(trace.all) / 2 == 7
+
+
+def test_arguments_of_exec_are_one_text(anywhere, program):
+    command = ["--", program("calls"), "execs"]
+    whole = anywhere.record("-e", "syscall:execve", *command)
+    for more in [], ["-f", "ret == 0"]:
+        rule = ["-e", "syscall:execve", "-f", "argv == 'late a b '", *more]
+        event = anywhere.record(*rule, *command).all[0]
+        assert (event["filename"], event["argv"]) == ("/bin/true", ["late", "a b", ""])
+        assert len(anywhere.json("view", whole.path, *rule)) == 1 + (not more)
+
+
+def test_rules_are_ored_and_halves_can_be_left_out(anywhere, program):
+    trace = anywhere.record(
+        "-e", "syscall:lseek", "-f", "offset == 1", "-x", "syscall_exit_*",
+        "-e", "syscall:lseek", "-f", "offset == 2", "-x", "syscall_entry_*",
+        "-e", "syscall:lseek", "-f", "offset >= 2 && ret < 0",
+        "--", program("calls"), "bracket", 4)
+    assert [(event.name[8:], event.get("offset")) for event in trace.all] == [
+        ("entry_lseek", 1), ("exit_lseek", None), ("exit_lseek", 3)]
+
+
+def test_tracepoints_are_filtered_by_text_and_context(anywhere):
+    trace = anywhere.record(
+        "-x", "lttng_statedump_*",
+        "-e", "kernel:sched_process_exec", "-f", "filename == '*/true' && $ctx.nice == 3",
+        "-e", "kernel:task_rename", "-f", "newcomm == 'n*e' && oldcomm == $ctx.procname",
+        "--", "sh", "-c", "/bin/true; nice -n 3 /bin/true; nice -n 3 /bin/echo")
+    assert trace.names() == ["task_rename", "sched_process_exec", "task_rename"]
+
+
+def test_filters_at_the_limits_load(anywhere, program):
+    deep = "offset"
+    for _ in range(30):
+        deep = f"1 + ({deep})" if len(deep) % 2 else f"fd * ({deep})"
+    long = "offset in (" + ", ".join(map(str, range(3, 120))) + ") || $ctx.procname == '*x*y'"
+    trace = anywhere.record("-e", "syscall:lseek", "-f", f"{deep} == 1234567", "-e", "syscall:lseek",
+                            "-f", long, "--", program("calls"), "bracket", 5)
+    assert [event["offset"] for event in trace.events("syscall_entry_lseek")] == [3, 4]
+
+
+def test_one_filter_serves_every_system_call(anywhere, program):
+    trace = anywhere.record("-e", "syscall:*", "-f", "fd == -1 || filename == '/ear*'",
+                            "--", program("calls"), "mark", 7)
+    assert {"syscall_entry_mmap", "syscall_entry_lseek"} == {
+        name for name in trace.names() if "entry" in name}
+
+
+@pytest.mark.parametrize("rule, complaint", [
+    (["-e", "kernel:sched_swich"], "did you mean 'kernel:sched_switch'"),
+    (["-e", "syscall:opnat"], "did you mean 'syscall:openat'"),
+    (["-e", "kernel:zzzzzz*"], "'weft events 'kernel:*'' lists them"),
+    (["-e", "kernel:sys_enter_read"], "use 'syscall:read'"),
+    (["-e", "syscall:a:b"], "write syscall:NAME"),
+    (["-e", "syscall:read", "-x", "read"], "leave none of the kernel's events"),
+    (["-e", "kernel:sched_switch", "-f", "prev_pid == 1"], "did you mean 'prev_tid'"),
+    (["-e", "syscall:openat", "-f", "flags && filename > 3"], "column 10"),
+    (["-e", "syscall:read", "-f", "count * 0.5 > 1"], "cannot compute with fractions"),
+    (["-e", "syscall:connect", "-f", "address == 'x'"], "only 'weft view' can filter on it"),
+    (["-e", "syscall:read", "-f", "$ctx.ip"], "no selected event has '$ctx.ip'"),
+    (["-e", "syscall:read", "-f", "ret", "-x", "syscall_exit_*"], "needs the exit"),
+    (["-e", "syscall:read", "-f", "~" * 40 + "fd"], "deep"),
+], ids=lambda value: value[-1][:20] if isinstance(value, list) else "")
+def test_bad_rule_is_refused_before_anything_runs(host, rule, complaint):
+    result = host.run("record", "-o", "trace", *rule, "--", "touch", "ran", status=125)
+    assert complaint in result.stderr
+    assert not list(host.folder.iterdir())

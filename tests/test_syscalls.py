@@ -1,0 +1,149 @@
+"""System calls, on each kernel."""
+
+import collections
+import platform
+import re
+import subprocess
+
+import pytest
+
+from guests import GuestWeft
+from harness import summary
+
+
+def read_marks(path):
+    """(thread, what, number) for each event. Babeltrace's own output is quicker than its API."""
+    lines = subprocess.run(["babeltrace2", path], check=True, capture_output=True, text=True).stdout
+    pattern = r"(tick|entry|exit)\w*: .*?vtid = (\d+) }, (?:.*(?:\bn|offset) = (\d+))?"
+    return [(int(tid), what, int(n or -1)) for what, tid, n in re.findall(pattern, lines)]
+
+
+def in_order(count):
+    return [step for n in range(count) for step in [("tick", n), ("entry", n), ("exit", -1)]]
+
+
+def test_calls_lie_between_the_events_that_bracket_them(anywhere, program):
+    anywhere.run("record", "-o", "trace", "--strict", "-e", "test:*,syscall:lseek",
+                 "--", program("calls"), "bracket", 100_000)
+    assert [mark[1:] for mark in read_marks(anywhere.folder / "trace")] == in_order(100_000)
+
+
+def test_each_of_more_threads_than_cpus_keeps_its_order(anywhere, program):
+    count = 3000 if isinstance(anywhere, GuestWeft) else 15_000
+    anywhere.run("record", "-o", "trace", "--strict", "-e", "test:*,syscall:lseek",
+                 "-e", "kernel:sched_switch", "--", program("calls"), "threads", count)
+    threads = collections.defaultdict(list)
+    for tid, *step in read_marks(anywhere.folder / "trace"):
+        threads[tid].append(tuple(step))
+    assert list(threads.values()) == [in_order(count)] * 6
+
+
+def test_counts_agree_with_strace(anywhere):
+    command = ["sh", "-c", "find /usr/share/common-licenses -type f -exec cksum {} + >sums; id"]
+    anywhere.execute(*command)
+    anywhere.execute("strace", "-f", "-qq", "-e", "signal=none", "-o", "calls", *command)
+    calls = re.findall(r"^\d+ +(\w+)\(", (anywhere.folder / "calls").read_text(), re.MULTILINE)
+    expected = collections.Counter({"uname": "newuname"}.get(call, call) for call in calls)
+
+    names = anywhere.record("-e", "syscall:*", "--strict", "--", *command).names()
+    assert names[0] == "syscall_entry_execve" and sum(expected.values()) > 300
+    assert collections.Counter(name[14:] for name in names if "_entry_" in name) == expected
+
+
+def test_strings_are_whole_or_marked(anywhere, program):
+    trace = anywhere.record("-e", "syscall:faccessat,rename", "--", program("calls"), "strings")
+    shown = anywhere.json("view", trace.path, "-x", "syscall_exit_*")
+    assert [line["fields"].get("filename", line["fields"]) for line in shown] == [
+        "", "a" * 4096, "b" * 4096 + "...(cut)", "(null)", None, '\\xff\033[31m"', "/late/one",
+        "/late/two", "/early", {"oldname": "/no/old", "newname": "/no/new"}]
+    assert trace.events("syscall_entry_faccessat")[4]["filename"] == "(unreadable)"
+    assert "1 cut to fit" in trace.stderr and "1 had a field in memory that could" in trace.stderr
+    anywhere.run("record", "--strict", "-e", "syscall:faccessat", "--", program("calls"),
+                 "strings", status=125)
+
+
+def test_entry_of_a_call_that_blocks_gets_its_string(anywhere, program):
+    trace = anywhere.record("-e", "syscall:openat,open,test:*", "--", program("calls"), "blocked")
+    entries = [event["filename"] for event in trace.all if "entry" in event.name]
+    assert entries[-2:] == ["fifo", "./fifo"]
+
+
+def test_exec_has_its_arguments(anywhere, program):
+    trace = anywhere.record("-e", "syscall:execve*", "--", program("calls"), "execs")
+    late, failed, at, long = trace.all[2::2]
+    assert (late["filename"], late["argv"]) == ("/bin/true", ["late", "a b", ""])
+    assert (failed["filename"], failed["argv"]) == ("/no/such", ["failed"])
+    assert (at.name, at["fd"], at["argv"]) == ("syscall_entry_execveat", -100, ["at"])
+    assert long["argv"] == ["x" * 4096 + "...(cut)", *["y" * 1000] * 13, "...(cut)"]
+    assert [(event.name, event["ret"]) for event in trace.all[3::2]] == [
+        ("syscall_exit_execve", 0), ("syscall_exit_execve", -2), ("syscall_exit_execveat", 0),
+        ("syscall_exit_execve", 0)]
+    alone = anywhere.record("-e", "syscall:execve", "--", program("calls"), "execs")
+    assert len(alone.events("syscall_exit_execve")) == 4
+
+
+def test_sockets_have_their_addresses(anywhere, program):
+    trace = anywhere.record("-e", "syscall:bind,connect,accept,getsockname,send*,pipe2",
+                            "--", program("calls"), "sockets")
+    server, client, *ends = map(int, trace.stdout.split())
+    assert [(event.name[8:], event["family"], event["port"], event["address"])
+            for event in trace.all if "address" in event] == [
+        ("entry_bind", 2, 0, "127.0.0.1:0"),
+        ("exit_getsockname", 2, server, f"127.0.0.1:{server}"),
+        ("entry_connect", 2, server, f"127.0.0.1:{server}"),
+        ("exit_accept", 2, client, f"127.0.0.1:{client}"),
+        ("entry_sendto", 0, 0, ""),
+        ("entry_connect", 10, 443, "[::1]:443"),
+        ("entry_connect", 1, 0, "@name"),
+        ("entry_sendmsg", 1, 0, "/run/x"),
+        ("exit_accept", 0, 0, ""),
+    ]
+    assert trace.events("syscall_exit_pipe2")[0]["fds"] == ends
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="makes x86's 32-bit calls")
+def test_odd_numbers_get_no_wrong_name(anywhere, program):
+    trace = anywhere.record("-e", "syscall:unknown,access,dup2,getpid,mkdir,rt_sigreturn",
+                            "--", program("calls"), "odd")
+    events = [(event.name, {name: event[name] for name in event if name[0] != "_"})
+              for event in trace.all]
+    first = events.index(("syscall_entry_unknown", {"id": 999, "args": [1, 2, 3, 4, 5, 6]}))
+    events = events[first + 1:]
+    assert events[:-2] == [
+        ("syscall_exit_unknown", {"id": 999, "ret": -38}),
+        ("syscall_entry_unknown", {"id": 100000, "args": [0] * 6}),
+        ("syscall_exit_unknown", {"id": 100000, "ret": -38}),
+        ("syscall_entry_rt_sigreturn", {}),
+        ("syscall_exit_rt_sigreturn", {"ret": 0}),
+        ("compat_syscall_entry_access", {"filename": "/no/where", "mode": 4}),
+        ("compat_syscall_exit_access", {"ret": -2}),
+        ("compat_syscall_entry_mkdir", {"pathname": "/no/where", "mode": 4}),
+        ("compat_syscall_exit_mkdir", {"ret": -2}),
+    ]
+    assert [(name, fields["id"]) for name, fields in events[-2:]] == [
+        ("compat_syscall_entry_unknown", 998), ("compat_syscall_exit_unknown", 998)]
+
+
+def test_call_is_known_by_both_its_names(host):
+    for name in "uname", "newuname":
+        trace = host.record("-e", f"syscall:{name}", "--", "uname")
+        assert trace.names() == ["syscall_entry_newuname", "syscall_exit_newuname"]
+        assert len(host.json("view", trace.path, "-e", "syscall:uname")) == 2
+
+
+def test_full_ring_loses_an_exact_number(anywhere, program):
+    trace = anywhere.script("""
+        "$1" await go bracket 20000 & load=$!
+        begin -p $load --buffer-size 64k -e syscall:lseek
+        kill -STOP $recorder; touch go; wait $load; kill -CONT $recorder
+        finish""", program("calls"))
+    assert len(trace.all) + trace.lost == 40_000 and trace.lost > 30_000
+    assert anywhere.losses(trace.path) == {"buffer_full": trace.lost}
+    assert trace.all[0]["offset"] == 0
+
+
+def test_small_ring_that_is_drained_adds_up(host, program):
+    result = host.run("record", "-o", "trace", "--buffer-size", "64k", "-e", "syscall:lseek",
+                      "--", program("calls"), "threads", 100_000)
+    recorded, lost = summary(result.stderr)
+    assert recorded + lost == 1_200_000 and recorded == len(read_marks(host.folder / "trace"))
