@@ -21,12 +21,13 @@ class Row:
     title: str
     unit: str
     weft: float
-    peer: float
+    peer: Optional[float]
     target: Optional[float] = None  # the least ratio, by which weft is better
     more_is_better: bool = False
 
     @property
     def ratio(self) -> float:
+        assert self.peer is not None
         better, worse = (self.weft, self.peer) if self.more_is_better else (self.peer, self.weft)
         return better / worse if worse else float("inf")
 

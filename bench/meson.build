@@ -17,3 +17,5 @@ endforeach
 
 executable('start-plain', 'start.c', c_args: '-DUNINSTRUMENTED')
 executable('spawn', 'spawn.c')
+executable('calls', 'calls.c', dependencies: dependency('threads'))
+executable('empty', 'empty.c', dependencies: dependency('libbpf'))

@@ -1,12 +1,18 @@
-"""Measures weft beside LTTng-UST, and prints a Markdown table."""
+"""Measures weft beside LTTng-UST and perf, and prints Markdown tables."""
 
 import argparse
 import contextlib
+import os
 import tempfile
 from pathlib import Path
 
-from measures import MEASURES, Bench, Row
+import kernel
+import measures
+from measures import Bench, Row
 from tracers import Lttng, Weft
+
+TABLES = [("LTTng-UST", measures.MEASURES), ("Peer", kernel.MEASURES)]
+MEASURES = [name for _, table in TABLES for name in table]
 
 
 def figure(value: float, unit: str) -> str:
@@ -18,8 +24,8 @@ def format_row(row: Row) -> str:
     verdict = ""
     if row.target:
         verdict = f"{row.target:.2g}, {'met' if row.ratio >= row.target else 'MISSED'}"
-    cells = [row.title, figure(row.weft, row.unit), figure(row.peer, row.unit),
-             f"{row.ratio:.2f}", verdict]
+    beside = ["", ""] if row.peer is None else [figure(row.peer, row.unit), f"{row.ratio:.2f}"]
+    cells = [row.title, figure(row.weft, row.unit), *beside, verdict]
     return "| " + " | ".join(cells) + " |"
 
 
@@ -40,11 +46,16 @@ def main() -> None:
         weft = stack.enter_context(contextlib.closing(Weft(build, scratch, rundir)))
         peer = stack.enter_context(contextlib.closing(Lttng(build, scratch)))
         bench = Bench(build, weft, peer, arguments.rounds)
-        print("| | Weft | LTTng-UST | Weft is better by | Target |")
-        print("| --- | ---: | ---: | ---: | --- |")
-        for name in arguments.measures or MEASURES:
-            for row in MEASURES[name](bench):
-                print(format_row(row), flush=True)
+        for peer_name, table in TABLES:
+            names = [name for name in arguments.measures or table if name in table]
+            if names and table is kernel.MEASURES and os.geteuid() != 0:
+                print("The kernel's measures need root.")
+            elif names:
+                print(f"\n| | Weft | {peer_name} | Weft is better by | Target |")
+                print("| --- | ---: | ---: | ---: | --- |")
+                for row in (row for name in names for row in table[name](bench)):
+                    print(format_row(row), flush=True)
+            peer.close()
 
 
 if __name__ == "__main__":
