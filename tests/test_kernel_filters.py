@@ -82,8 +82,8 @@ def test_filter_waits_for_a_string_that_is_not_yet_in_memory(anywhere, program):
     trace = anywhere.record("-e", "syscall:faccessat", "-f", "filename == '/*/two'", *command)
     assert trace.names() == ["syscall_entry_faccessat", "syscall_exit_faccessat"]
     assert trace.all[0]["filename"] == "/late/two"
-    # The call with a bad pointer cannot be judged.
-    assert anywhere.losses(trace.path) == {"unreadable": 1}
+    # The calls with a bad pointer and with a string that is cut cannot be judged.
+    assert anywhere.losses(trace.path) == {"unreadable": 2}
 
     trace = anywhere.record("-e", "syscall:faccessat", "-f", "!(filename == '/late/*')", *command)
     assert len(trace.events("syscall_entry_faccessat")) == len(trace.all) / 2 == 7
@@ -97,6 +97,27 @@ def test_arguments_of_exec_are_one_text(anywhere, program):
         event = anywhere.record(*rule, *command).all[0]
         assert (event["filename"], event["argv"]) == ("/bin/true", ["late", "a b", ""])
         assert len(anywhere.json("view", whole.path, *rule)) == 1 + (not more)
+
+
+def test_filter_that_had_all_it_needed_is_not_asked_again(anywhere, program):
+    trace = anywhere.record("-e", "syscall:execve", "-f", "$ctx.procname == 'calls'",
+                            "--", program("calls"), "execs")
+    assert [event.get("filename") for event in trace.all[:2]] == ["/bin/true", None]
+
+
+def test_field_that_only_the_exit_has_is_tested_there(anywhere, program):
+    rule = ["-e", "syscall:pipe2,getsockname", "-f", "fds[1] > fds[0] || port > 0"]
+    command = ["--", program("calls"), "sockets"]
+    expected = ["syscall_exit_getsockname"] * 2 + ["syscall_exit_pipe2"]
+    assert anywhere.record(*rule, *command).names() == expected
+    whole = anywhere.record("-e", "syscall:pipe2,getsockname", *command)
+    assert [line["name"] for line in anywhere.json("view", whole.path, *rule)] == expected
+
+
+def test_exit_without_an_entry_is_judged_alone(anywhere):
+    trace = anywhere.record("-e", "syscall:clone,vfork", "-f", "ret == 0",
+                            "--", "sh", "-c", "/bin/true & wait")
+    assert trace.all == [{"ret": 0}]
 
 
 def test_rules_are_ored_and_halves_can_be_left_out(anywhere, program):
@@ -123,8 +144,8 @@ def test_filters_at_the_limits_load(anywhere, program):
     for _ in range(30):
         deep = f"1 + ({deep})" if len(deep) % 2 else f"fd * ({deep})"
     long = "offset in (" + ", ".join(map(str, range(3, 120))) + ") || $ctx.procname == '*x*y'"
-    trace = anywhere.record("-e", "syscall:lseek", "-f", f"{deep} == 1234567", "-e", "syscall:lseek",
-                            "-f", long, "--", program("calls"), "bracket", 5)
+    trace = anywhere.record("-e", "syscall:lseek", "-f", f"{deep} == 1234567",
+                            "-e", "syscall:lseek", "-f", long, "--", program("calls"), "bracket", 5)
     assert [event["offset"] for event in trace.events("syscall_entry_lseek")] == [3, 4]
 
 

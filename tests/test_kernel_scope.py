@@ -52,6 +52,12 @@ def test_cpus_narrow_the_scope(anywhere, program):
     assert marks(trace) == [2] and {event.cpu for event in trace.all} == {1}
 
 
+def test_call_that_left_the_cpus_lends_no_later_one_its_entry(host, program):
+    trace = host.record("--cpu", 0, "-e", "syscall:sched_setaffinity", "-f", "duration > 100ms",
+                        "--", program("calls"), "migrates")
+    assert not trace.all
+
+
 def who(event):
     return event.pid, event.tid, event.context["pid_ns"]
 

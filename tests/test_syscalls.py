@@ -57,7 +57,7 @@ def test_strings_are_whole_or_marked(anywhere, program):
         "", "a" * 4096, "b" * 4096 + "...(cut)", "(null)", None, '\\xff\033[31m"', "/late/one",
         "/late/two", "/early", {"oldname": "/no/old", "newname": "/no/new"}]
     assert trace.events("syscall_entry_faccessat")[4]["filename"] == "(unreadable)"
-    assert "1 cut to fit" in trace.stderr and "1 had a field in memory that could" in trace.stderr
+    assert "1 cut to fit" in trace.stderr and "1 had a field that could" in trace.stderr
     anywhere.run("record", "--strict", "-e", "syscall:faccessat", "--", program("calls"),
                  "strings", status=125)
 
@@ -66,6 +66,10 @@ def test_entry_of_a_call_that_blocks_gets_its_string(anywhere, program):
     trace = anywhere.record("-e", "syscall:openat,open,test:*", "--", program("calls"), "blocked")
     entries = [event["filename"] for event in trace.all if "entry" in event.name]
     assert entries[-2:] == ["fifo", "./fifo"]
+
+
+def test_many_late_strings_all_arrive(host, program):
+    host.run("record", "--strict", "-e", "syscall:faccessat", "--", program("calls"), "cold")
 
 
 def test_exec_has_its_arguments(anywhere, program):
@@ -97,6 +101,7 @@ def test_sockets_have_their_addresses(anywhere, program):
         ("entry_connect", 1, 0, "@name"),
         ("entry_sendmsg", 1, 0, "/run/x"),
         ("exit_accept", 0, 0, ""),
+        ("exit_getsockname", 2, server, "...(cut)"),
     ]
     assert trace.events("syscall_exit_pipe2")[0]["fds"] == ends
 

@@ -57,7 +57,8 @@ def test_trace_shows_why_a_program_waited(anywhere, program):
 
 
 def test_process_events(anywhere):
-    trace = anywhere.record("-e", "kernel:sched_process_fork,sched_process_ex*",
+    trace = anywhere.record("-e", "kernel:sched_process_fork,sched_process_ex*"
+                            ",sched_process_wait",
                             "--", "sh", "-c", "/bin/true & echo $$ $!; wait")
     parent, child = map(int, trace.stdout.split())
     [fork] = trace.events("sched_process_fork")
@@ -66,6 +67,7 @@ def test_process_events(anywhere):
     assert trace.events("sched_process_exec")[1] == {
         "filename": "/bin/true", "tid": child, "old_tid": child}
     assert [event["tid"] for event in trace.events("sched_process_exit")] == [child, parent]
+    assert trace.events("sched_process_wait")[0] == {"comm": "sh", "tid": 0, "prio": 20}
 
 
 def test_interrupts_of_a_busy_program_pair_up(anywhere):

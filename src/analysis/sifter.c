@@ -11,6 +11,7 @@ struct type_sieve {
 	uint64_t contexts;
 	int context_values[CONTEXT_COUNT]; /* indexes, for those that are recorded */
 	/* Of an entry: whether its exit follows it, and if not whether the two pass as one. */
+	const struct event_type *usual_exit; /* or NULL */
 	struct program follower;
 	struct program whole;
 	const struct event_type *exit; /* that whole and pair were made for */
@@ -87,9 +88,10 @@ static struct program compile(struct sifter *sifter, const struct type_sieve *si
 {
 	struct typed_names names = typed_names(fields);
 	names.contexts = sieve->contexts;
+	struct bind_request request = { sieve->type, sieve->usual_exit, half, filters,
+					&names.names };
 	struct program program;
-	sifter->has_failed |=
-		!rules_bind(sifter->rules, sieve->type, half, filters, &names.names, &program);
+	sifter->has_failed |= !rules_bind(sifter->rules, &request, &program);
 	return program;
 }
 
@@ -111,9 +113,23 @@ static void find_contexts(struct type_sieve *sieve, const struct event *event)
 	}
 }
 
+static const struct event_type *find_exit(const struct sifter *sifter,
+					  const struct event_type *entry)
+{
+	scoped_free char *name = event_type_half_name(entry, HALF_EXIT);
+	size_t count;
+	const struct event_type *const *types = reader_types(sifter->reader, &count);
+	for (size_t i = 0; i < count; i++)
+		if (strcmp(types[i]->name, name) == 0)
+			return types[i];
+	return NULL;
+}
+
 static void prepare(struct sifter *sifter, struct type_sieve *sieve, const struct event *event)
 {
 	const struct event_type *type = sieve->type = event->type;
+	sieve->usual_exit =
+		type->half == HALF_ENTRY && sifter->has_filters ? find_exit(sifter, type) : NULL;
 	find_contexts(sieve, event);
 	sifter->missed_contexts &= ~sieve->contexts;
 	sieve->own = compile(sifter, sieve, type->half,

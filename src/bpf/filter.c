@@ -37,12 +37,36 @@ static struct kernel_names kernel_names(const struct kernel_event *event)
 }
 
 struct error *filter_bind(const struct rules *rules, const struct kernel_event *event,
-			  enum half half, enum filters filters, struct program *ret)
+			  struct bind_request request, struct program *ret)
 {
 	struct kernel_names names = kernel_names(event);
-	if (!rules_bind(rules, &event->type, half, filters, &names.typed.names, ret))
+	request.names = &names.typed.names;
+	if (!rules_bind(rules, &request, ret))
 		return error_usage("the filters for %s are too long together", event->type.name);
 	return NULL;
+}
+
+struct error *filter_bind_pair(const struct rules *rules, const struct kernel_event *events,
+			       struct pair_filters *ret)
+{
+	*ret = (struct pair_filters){ 0 };
+	struct bind_request request = { &events[HALF_ENTRY].type, &events[HALF_EXIT].type,
+					HALF_ENTRY, ENTRY_FILTERS, NULL };
+	struct error *err = filter_bind(rules, &events[HALF_ENTRY], request, &ret->entry);
+	request.half = HALF_EXIT;
+	if (!err)
+		err = filter_bind(rules, &events[HALF_ENTRY], request, &ret->follower);
+	request.filters = EXIT_FILTERS;
+	if (!err && !program_accepts_all(&ret->follower))
+		err = filter_bind(rules, &events[HALF_PAIR], request, &ret->pair);
+	return err;
+}
+
+void pair_filters_destroy(struct pair_filters *filters)
+{
+	program_destroy(&filters->entry);
+	program_destroy(&filters->follower);
+	program_destroy(&filters->pair);
 }
 
 /* Which instructions can run. A literal's bytes are among those that cannot. */
@@ -265,6 +289,10 @@ static void emit_joined_strings(struct compiler *compiler, const struct reading 
 	label is_empty = asm_label(code);
 	asm_move(code, R1, place);
 	emit_gather(compiler->gen, reading, ' ', failed);
+	label is_whole = asm_label(code);
+	asm_if(code, R0, BPF_JLT, LENGTH_IS_CUT, is_whole);
+	frame_store(code, FRAME_UNREAD, 1);
+	asm_place(code, is_whole);
 	asm_extend(code, R0, 2, false);
 	asm_if(code, R0, BPF_JEQ, 0, is_empty);
 	asm_op(code, BPF_SUB, R0, 1);
@@ -275,25 +303,43 @@ static void emit_joined_strings(struct compiler *compiler, const struct reading 
 	asm_store(code, 1, R1, place, 0);
 }
 
+static void emit_short_text(struct assembly *code, int place, const char *text)
+{
+	uint64_t word = 0;
+	memcpy(&word, text, strnlen(text, sizeof(word)));
+	frame_load(code, R1, FRAME_SCRATCH);
+	asm_store(code, 8, R1, place, word);
+	asm_store(code, 1, R1, place + 8, 0);
+}
+
+/* As the trace would have it. If that is cut, the whole might have passed. */
 static void emit_text(struct compiler *compiler, const struct reading *reading, int place,
 		      label failed)
 {
 	struct assembly *code = compiler->code;
-	label is_null = asm_label(code), after = asm_label(code);
-	frame_load(code, R1, FRAME_SCRATCH);
+	label is_null = asm_label(code), fits = asm_label(code), after = asm_label(code);
 	asm_if(code, R0, BPF_JEQ, 0, is_null);
+	if (reading->holding == HOLD_RUN)
+		frame_load(code, R2, FRAME_LENGTH);
+	else
+		asm_move(code, R2, reading->holding == HOLD_FIXED ? reading->size : STRING_ROOM);
+	asm_if(code, R2, BPF_JLT, STRING_ROOM, fits);
+	asm_move(code, R2, STRING_ROOM - 1);
+	asm_place(code, fits);
+	asm_op(code, BPF_ADD, R2, 1);
+	frame_load(code, R1, FRAME_SCRATCH);
 	asm_op(code, BPF_ADD, R1, place);
-	asm_move(code, R2, 1 + (reading->holding == HOLD_FIXED ? reading->size : STRING_MAX));
 	asm_move(code, R3, R0);
 	emit_read_string(code, reading->access);
 	if (reading->may_fail)
 		asm_if(code, R0, BPF_JSLT, 0, failed);
+	asm_if(code, R0, BPF_JNE, STRING_ROOM, after);
+	emit_short_text(code, place + STRING_MAX, CUT_TEXT);
+	frame_store(code, FRAME_UNREAD, 1);
 	asm_goto(code, after);
 
-	uint64_t null_text = 0;
-	memcpy(&null_text, NULL_TEXT, sizeof(NULL_TEXT));
 	asm_place(code, is_null);
-	asm_store(code, 8, R1, place, null_text);
+	emit_short_text(code, place, NULL_TEXT);
 	asm_place(code, after);
 }
 

@@ -4,9 +4,21 @@
 #include "bpf/generator.h"
 #include "expr/rule.h"
 
-/* As rules_bind(), on the fields of an event. */
+/* As rules_bind(), on the fields of an event. The request needs no names. */
 struct error *filter_bind(const struct rules *rules, const struct kernel_event *event,
-			  enum half half, enum filters filters, struct program *ret);
+			  struct bind_request request, struct program *ret);
+
+/* The rules' filters for a pair. */
+struct pair_filters {
+	struct program entry;
+	struct program follower; /* at the entry: whether to record the exit */
+	struct program pair;	 /* at the exit, if not */
+};
+
+/* Takes the events by their halves. The filters must be destroyed after a failure too. */
+struct error *filter_bind_pair(const struct rules *rules, const struct kernel_event *events,
+			       struct pair_filters *ret);
+void pair_filters_destroy(struct pair_filters *filters);
 
 /* What in a filter the kernel cannot do for this event. */
 struct error *filter_check_kernel(const struct filter *filter, const struct kernel_event *event);

@@ -5,7 +5,8 @@
 
 #define WORD(index) (offsetof(struct scratch, words) + 8 * (index))
 
-enum { STOP = 1, GO_ON = 0, STEPS_MAX = 1 << 23 };
+/* A traced program chooses the text, and must not be able to hold a CPU for long. */
+enum { STOP = 1, GO_ON = 0, STEPS_MAX = 1 << 17, UNFINISHED = ANY_ORDER + 1 };
 /* A pattern has 16 bits for each character. */
 enum { PATTERN_STAR = 0x100 };
 
@@ -69,10 +70,15 @@ void emit_compare_literal(struct generator *gen, struct word literal, bool is_pa
 	emit_constant(gen, R1, plain.data, plain.length);
 	frame_store(code, FRAME_PATTERN, R1);
 	frame_load(code, R1, FRAME_SCRATCH);
-	asm_store(code, 8, R1, RESULT, UNORDERED);
+	asm_store(code, 8, R1, RESULT, UNORDERED | UNFINISHED);
 	for (int word = MATCH_TEXT; is_pattern && word <= MATCH_COVERED; word += 8)
 		asm_store(code, 8, R1, word, 0);
 	emit_loop(gen, is_pattern ? ROUTINE_MATCH : ROUTINE_COMPARE);
+
+	label after = asm_label(code);
+	asm_if(code, R0, BPF_JLT, UNFINISHED, after);
+	frame_store(code, FRAME_UNREAD, 1);
+	asm_place(code, after);
 }
 
 void emit_gather(struct generator *gen, const struct reading *reading, char separator, label failed)

@@ -13,7 +13,7 @@
 /* The verifier allows no variable offset of twice this. */
 #define KERNEL_RING_MAX (256 * MIB)
 #define KERNEL_RING_MIN (64 * KIB)
-#define SIDE_SIZE MIB
+#define SIDE_SIZE_MAX (32 * MIB)
 
 _Static_assert(KERNEL_RING_MAX / PACKET_SIZE_MAX <= COUNT_OF(((struct cpu_area *)0)->packets),
 	       "each packet needs a count");
@@ -39,7 +39,11 @@ struct error *kernel_memory_init(struct kernel_memory *memory, const struct geom
 		if (geometry->cpus[cpu] == CPU_TRACED)
 			*array_push(memory->ring_cpus, memory->ring_count) = cpu;
 
-	memory->side_fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "weft_side", 0, 0, SIDE_SIZE, NULL);
+	for (memory->side_size = MIB;
+	     memory->side_size < MIN(memory->ring_count * MIB, SIDE_SIZE_MAX);)
+		memory->side_size *= 2;
+	memory->side_fd =
+		bpf_map_create(BPF_MAP_TYPE_RINGBUF, "weft_side", 0, 0, memory->side_size, NULL);
 	if (memory->side_fd >= 0)
 		memory->globals = create_array("weft_globals", sizeof(struct globals), 1,
 					       &memory->globals_fd);

@@ -52,6 +52,7 @@ enum { KERNEL_TYPE_NONE = 0 }; /* in a ring, the rest of the packet is unused */
 enum { TICKET_RING_SHIFT = 52 }; /* above the position */
 
 #define NULL_TEXT "(null)"
+#define CUT_TEXT "...(cut)"
 #define LENGTH_IS_CUT (UINT64_C(1) << 32)
 
 enum { SCRATCH_SLOTS = 8, SCRATCH_SIZE = 48 << 10 };
@@ -104,6 +105,7 @@ struct kernel_memory {
 	size_t constants_used;
 	uint64_t ring_size;
 	uint32_t packet_size;
+	uint32_t side_size;
 	uint32_t ring_count;
 	uint32_t *ring_cpus;
 };

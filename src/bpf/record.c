@@ -47,13 +47,6 @@ static void emit_ring_address(struct generator *gen, struct reg position)
 	asm_op(&gen->code, BPF_ADD, position, sizeof(struct cpu_area));
 }
 
-static void emit_side_output(struct generator *gen, int flags)
-{
-	asm_map(&gen->code, R1, gen->environment->memory->side_fd);
-	asm_move(&gen->code, R4, flags);
-	asm_call(&gen->code, BPF_FUNC_ringbuf_output);
-}
-
 /* Head was at RECORD, and our record begins a packet at R3. */
 static void emit_begin_packet(struct generator *gen, label after)
 {
@@ -80,7 +73,9 @@ static void emit_begin_packet(struct generator *gen, label after)
 	asm_if(code, R3, BPF_JSET, stride - 1, after);
 	asm_address(code, R2, FRAME, FRAME_TICKET);
 	asm_move(code, R3, 8);
-	emit_side_output(gen, BPF_RB_FORCE_WAKEUP);
+	asm_move(code, R4, BPF_RB_FORCE_WAKEUP);
+	asm_map(code, R1, memory->side_fd);
+	asm_call(code, BPF_FUNC_ringbuf_output);
 }
 
 /* Sets RECORD, FRAME_TIME and FRAME_TICKET. With no fixed size, it is in FRAME_SIZE. */
@@ -272,7 +267,7 @@ static void emit_fields(struct generator *gen, const struct kernel_event *event,
 	}
 }
 
-void emit_stage(struct generator *gen, const struct kernel_event *event)
+void emit_stage(struct generator *gen, const struct kernel_event *event, bool is_for_ring)
 {
 	struct assembly *code = &gen->code;
 	label too_large = asm_label(code), after = asm_label(code);
@@ -284,7 +279,9 @@ void emit_stage(struct generator *gen, const struct kernel_event *event)
 	asm_load(code, 8, R1, RECORD, STAGED_SIZE);
 	asm_op(code, BPF_ADD, R1, 7);
 	asm_op(code, BPF_AND, R1, -8);
-	asm_if(code, R1, BPF_JLE, MIN(KERNEL_RECORD_MAX, gen->environment->memory->packet_size),
+	asm_if(code, R1, BPF_JLE,
+	       MIN(KERNEL_RECORD_MAX,
+		   is_for_ring ? gen->environment->memory->packet_size : UINT32_MAX),
 	       after);
 	asm_place(code, too_large);
 	emit_count_loss(gen, LOSS_TOO_LARGE);
@@ -330,7 +327,7 @@ void emit_record(struct generator *gen, const struct kernel_event *event)
 		emit_finish(gen, fixed_size_of(gen, event));
 	} else {
 		emit_scratch(gen);
-		emit_stage(gen, event);
+		emit_stage(gen, event, true);
 		emit_contexts(gen);
 		emit_send(gen, after);
 	}
@@ -340,14 +337,25 @@ void emit_record(struct generator *gen, const struct kernel_event *event)
 void emit_amend(struct generator *gen, bool is_staged)
 {
 	struct assembly *code = &gen->code;
-	if (is_staged) {
-		asm_move(code, R2, RECORD);
-		frame_load(code, R3, FRAME_SIZE);
-	} else {
-		asm_address(code, R2, FRAME, FRAME_TEMP);
-		asm_store(code, 8, R2, 0, KERNEL_TYPE_NONE);
-		asm_move(code, R3, offsetof(struct kernel_record, writer));
+	const struct kernel_memory *memory = gen->environment->memory;
+	if (!is_staged) {
+		asm_address(code, RECORD, FRAME, FRAME_TEMP);
+		asm_store(code, 8, RECORD, 0, KERNEL_TYPE_NONE);
+		frame_store(code, FRAME_SIZE, offsetof(struct kernel_record, writer));
 	}
-	asm_store(code, 8, R2, offsetof(struct kernel_record, time), R0);
-	emit_side_output(gen, BPF_RB_NO_WAKEUP);
+	asm_store(code, 8, RECORD, offsetof(struct kernel_record, time), R0);
+
+	// The recorder is woken only when they pile up.
+	label few = asm_label(code);
+	asm_map(code, R1, memory->side_fd);
+	asm_move(code, R2, BPF_RB_AVAIL_DATA);
+	asm_call(code, BPF_FUNC_ringbuf_query);
+	asm_move(code, R4, BPF_RB_NO_WAKEUP);
+	asm_if(code, R0, BPF_JLT, memory->side_size / 16, few);
+	asm_move(code, R4, BPF_RB_FORCE_WAKEUP);
+	asm_place(code, few);
+	asm_map(code, R1, memory->side_fd);
+	asm_move(code, R2, RECORD);
+	frame_load(code, R3, FRAME_SIZE);
+	asm_call(code, BPF_FUNC_ringbuf_output);
 }

@@ -79,24 +79,31 @@ void advise_on_exclusions(const struct rules *rules, const struct event_type *co
 			       rules->items[i].names.kernel.length, types, count);
 }
 
-static void advise_on_kernel_list(const struct text *list, size_t from, bool may_be_applications,
+static bool excludes_any(struct word pattern, const struct event_type *const *types, size_t count)
+{
+	struct rule probe = { .exclusions.kernel = { (char *)pattern.text, pattern.length + 1,
+						     0 } };
+	for (size_t i = 0; i < count; i++) {
+		struct event_name name = event_type_name(types[i]);
+		if (types[i]->spellings ?
+			    rule_excludes(&probe, types[i], types[i]->half) :
+			    pattern_matches(pattern, &name, "") ||
+				    pattern_matches(pattern, &name, half_suffix(name.half)))
+			return true;
+	}
+	return false;
+}
+
+static void advise_on_kernel_list(const struct text *list, size_t from,
 				  const struct event_type *const *types, size_t count)
 {
 	for (struct word pattern = { 0 }; pattern_next(list, &pattern);) {
-		bool stands_alone = *pattern.text == '*';
-		if ((size_t)(pattern.text - list->data) < from ||
-		    (stands_alone && may_be_applications))
-			continue;
-		struct rule probe = { .exclusions.kernel = { (char *)pattern.text,
-							     pattern.length + 1, 0 } };
-		size_t i = 0;
-		while (i < count && !rule_excludes(&probe, types[i], types[i]->half))
-			i++;
-		if (i == count)
-			warn(error_new("the exclusion '%.*s' matches none of the kernel's selected "
-				       "events",
-				       (int)pattern.length - 2 * stands_alone,
-				       pattern.text + 2 * stands_alone));
+		int skipped = *pattern.text == '*' ? strlen("*:") : 0;
+		if ((size_t)(pattern.text - list->data) >= from &&
+		    !excludes_any(pattern, types, count))
+			warn(error_new("the exclusion '%.*s' matches no event that is known at the "
+				       "start",
+				       (int)pattern.length - skipped, pattern.text + skipped));
 	}
 }
 
@@ -104,8 +111,9 @@ void advise_on_kernel_exclusions(const struct rules *rules, const struct event_t
 				 size_t count)
 {
 	const struct text *common = &rules->common.exclusions.kernel;
-	advise_on_kernel_list(common, 0, rules_reach_applications(rules), types, count);
+	advise_on_kernel_list(common, 0, types, count);
 	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++)
-		advise_on_kernel_list(&rule->exclusions.kernel, common->length,
-				      rule->names.applications.length, types, count);
+		if (rule->names.kernel.length)
+			advise_on_kernel_list(&rule->exclusions.kernel, common->length, types,
+					      count);
 }

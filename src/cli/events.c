@@ -89,7 +89,8 @@ static int compare_points(const void *a, const void *b)
 			   *y = *(const struct point *const *)b;
 	int order = strcmp(x->source->word, y->source->word);
 	order = order ? order : strcmp(x->system ? x->system : "", y->system ? y->system : "");
-	return order ? order : strcmp(point_type(x)->name, point_type(y)->name);
+	order = order ? order : strcmp(point_type(x)->spellings, point_type(y)->spellings);
+	return order ? order : strcmp(point_type(y)->name, point_type(x)->name);
 }
 
 static struct error *list_kernel(struct request *request)

@@ -31,23 +31,35 @@ static void warn_of_contexts(const struct session_options *options)
 			       options->kernel ? "applications'" : "the kernel's"));
 }
 
-/* Of those that can only have been meant for the kernel. */
-static void warn_of_kernel_exclusions(const struct session_options *options)
+static void warn_of_kernel_rules(const struct session_options *options,
+				 const struct declared_list *declared)
 {
+	const struct rules *rules = &options->rules;
+	bool only_preset = true;
+	for (size_t i = 0; i < rules->count; i++)
+		only_preset &= rules->items[i].is_preset || !rules->items[i].names.kernel.length;
+	if (only_preset && rules_have_filters(rules) && !declared->count)
+		warn(error_new("-f does not apply to what -k adds; for system calls, write -e "
+			       "'syscall:*' -f ..."));
+
 	scoped_free const struct event_type **types = NULL;
 	size_t count = 0;
 	kernel_catalog_types(options->kernel, false, &types, &count);
-	advise_on_kernel_exclusions(&options->rules, types, count);
+	for (size_t i = 0; i < declared->count; i++)
+		*array_push(types, count) = &declared->items[i]->type;
+	advise_on_kernel_exclusions(rules, types, count);
 }
 
 struct error *summary_foresee(const struct session_options *options)
 {
 	warn_of_contexts(options);
-	if (options->kernel)
-		warn_of_kernel_exclusions(options);
+
 	scoped(declared_list_destroy) struct declared_list declared = { 0 };
-	if (rules_have_filters(&options->rules))
+	if (rules_reach_applications(&options->rules) &&
+	    (options->kernel || rules_have_filters(&options->rules)))
 		read_scope(&options->scope, &declared);
+	if (options->kernel)
+		warn_of_kernel_rules(options, &declared);
 	// A name that is missing here may yet be a plugin's or a descendant's.
 	return rules_check_filters(&options->rules,
 				   (const struct event_type *const *)declared.items, declared.count,
@@ -148,13 +160,12 @@ void summary_print(const struct session_options *options, const struct outcome *
 			    loss_cause(loss)->reason, loss_cause(loss)->name,
 			    loss_cause(loss)->remedy);
 	if (totals->cut)
-		say("  %s cut to fit an event (64 KiB)%s or a span that is filtered at its exit; "
-		    "record smaller fields",
+		say("  %s cut to fit an event (64 KiB)%s or a span that is filtered at its exit%s",
 		    count_format(totals->cut).text,
-		    options->kernel ? ", a string of the kernel's (4 KiB)" : "");
+		    options->kernel ? ", a string in the kernel (4 KiB)" : "",
+		    options->kernel ? "" : "; record smaller fields");
 	if (totals->unreadable)
-		say("  %s had a field in memory that could not be read (unreadable), which is "
-		    "marked so; check that pointer in the program",
+		say("  %s had a field that could not be read (unreadable), which is marked so",
 		    count_format(totals->unreadable).text);
 	if (totals->clamped)
 		say("  %s given a later time, to keep each stream in order",

@@ -22,7 +22,7 @@ static const struct loss_cause causes[LOSS_COUNT + 1] = {
 			   "many, of any process)",
 			   "select fewer events that occur in interrupts" },
 	[LOSS_UNREADABLE] = { "unreadable",
-			      "a filter needed memory that could not be read (at most so many)",
+			      "a filter needed more than could be read (at most so many)",
 			      "record without that filter, and apply it in 'weft view'" },
 	[LOSS_NO_STATE] = { "no_state", "the kernel had no room to remember a call's entry",
 			    "free some memory, or select fewer calls" },

@@ -38,7 +38,9 @@ void field_type_describe(struct text *out, struct field_type type)
 		[SHAPE_STRING] = "string",    [SHAPE_TEXT] = "text",	   [SHAPE_BYTES] = "bytes",
 		[SHAPE_STRINGS] = "string[]", [SHAPE_MISSING] = "missing",
 	};
-	text_puts(out, names[type.shape] ? names[type.shape] : declaration_number_name(type));
+	text_puts(out, type.style == STYLE_ENUM ? "enum" :
+		       names[type.shape]	? names[type.shape] :
+						  declaration_number_name(type));
 	if (type.shape == SHAPE_ARRAY)
 		text_puts(out, "[]");
 }

@@ -99,6 +99,11 @@ struct error *rule_check_kernel_pattern(struct word pattern, const struct event_
 	}
 
 	scoped_free char *typed = xstrndup(pattern.text, pattern.length);
+	const char *half = strstr(typed, "syscall_entry_") ? strstr(typed, "syscall_entry_") :
+							     strstr(typed, "syscall_exit_");
+	if (half)
+		return error_new("no event matches '%s'; did you mean 'syscall:%s'?", typed,
+				 strchr(half + strlen("syscall_"), '_') + 1);
 	struct nearest nearest = { .typed = typed };
 	for (char *rest = (char *)text_string(&all); rest;)
 		nearest_offer(&nearest, strsep(&rest, "\n"));

@@ -153,16 +153,28 @@ bool rules_select_type(const struct rules *rules, const struct event_type *type)
 	return false;
 }
 
-bool rules_bind(const struct rules *rules, const struct event_type *type, enum half half,
-		enum filters filters, const struct names *names, struct program *ret)
+static bool decides_at_exit(const struct expr *expr, const struct bind_request *request)
 {
+	for (const struct expr_node *node = expr->nodes;
+	     request->exit && node < expr->nodes + expr->node_count; node++)
+		if (node->op == EXPR_NAME && node->detail == NAME_FIELD &&
+		    typed_find(request->type, NAME_FIELD, expr_word(expr, *node)) < 0 &&
+		    typed_find(request->exit, NAME_FIELD, expr_word(expr, *node)) >= 0)
+			return true;
+	return expr_needs_exit(expr);
+}
+
+bool rules_bind(const struct rules *rules, const struct bind_request *request, struct program *ret)
+{
+	const struct names *names = request->names;
 	static const struct expr always;
 	scoped_free struct expr *chosen = xcalloc(rules->count, sizeof(*chosen));
 	size_t count = 0;
 	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
 		struct expr expr = filter_expr(&rule->filter);
-		if (!(filters & (expr_needs_exit(&expr) ? EXIT_FILTERS : ENTRY_FILTERS)) ||
-		    !rule_selects(rule, type, half))
+		if (!(request->filters &
+		      (decides_at_exit(&expr, request) ? EXIT_FILTERS : ENTRY_FILTERS)) ||
+		    !rule_selects(rule, request->type, request->half))
 			continue;
 		if (!expr.node_count) {
 			chosen[0] = always;

@@ -53,13 +53,21 @@ bool rule_selects(const struct rule *rule, const struct event_type *type, enum h
 bool rule_excludes(const struct rule *rule, const struct event_type *type, enum half half);
 bool rules_select_type(const struct rules *rules, const struct event_type *type);
 
-/* A filter that names ret or duration decides at a pair's exit, and any other at its entry. */
+/* A filter that names what only a pair's exit has decides there, and any other at the entry. */
 enum filters { ENTRY_FILTERS = 1, EXIT_FILTERS = 2, ALL_FILTERS = 3 };
+
+struct bind_request {
+	const struct event_type
+		*type; /* that rules are matched against; of a pair, its entry if that is known */
+	const struct event_type *exit; /* may be NULL */
+	enum half half;
+	enum filters filters;
+	const struct names *names;
+};
 
 /*
  * Makes one program, for the caller to destroy, of those filters of the rules that select this
  * half. It is empty if there are none. False if they are too long together.
  */
-bool rules_bind(const struct rules *rules, const struct event_type *type, enum half half,
-		enum filters filters, const struct names *names, struct program *ret);
+bool rules_bind(const struct rules *rules, const struct bind_request *request, struct program *ret);
 void program_destroy(struct program *program);

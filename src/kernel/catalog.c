@@ -159,6 +159,9 @@ struct error *kernel_catalog_settle(struct kernel_catalog *catalog, const struct
 	for (struct point *point = first; point < end; point++)
 		if (point->is_selected)
 			return NULL;
+	for (struct point *point = first; point < end; point++)
+		if (point->is_named)
+			return error_usage("the exclusions leave none of the kernel's events");
 	return error_usage("the rules leave none of the kernel's events; 'weft events -k' lists "
 			   "them, "
 			   "and says why any cannot be traced");

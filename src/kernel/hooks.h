@@ -20,6 +20,7 @@ struct hooks {
 	const struct rules *rules;
 	struct environment environment;
 	struct kernel_scope scope;
+	bool is_leavable; /* by going to another CPU or cgroup */
 
 	struct hook *items;
 	size_t count;

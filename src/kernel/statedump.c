@@ -119,7 +119,7 @@ static struct error *attach(struct hooks *hooks, struct point *points, size_t co
 			continue;
 		}
 		frame_store(code, FRAME_TYPE, type);
-		emit_stage(&gen, points[i].events);
+		emit_stage(&gen, points[i].events, false);
 		emit_contexts(&gen);
 		asm_move(code, R2, RECORD);
 		frame_load(code, R3, FRAME_SIZE);

@@ -115,6 +115,14 @@ static void finish_address(struct generator *gen, const struct fetch *fetch, lab
 				       4, ACCESS_USER },
 			 failed);
 	asm_extend(code, R0, 4, false);
+	if (form & ADDRESS_RETURNED) {
+		// The kernel gives the whole length, even where it has cut the address.
+		label has_room = asm_label(code);
+		frame_load(code, R1, FRAME_ROOM);
+		asm_if(code, R0, BPF_JLE, R1, has_room);
+		asm_move(code, R0, R1);
+		asm_place(code, has_room);
+	}
 	asm_if(code, R0, BPF_JLT, sizeof(sa_family_t), none);
 	asm_if(code, R0, BPF_JLE, sizeof(struct sockaddr_storage), fits);
 	asm_move(code, R0, sizeof(struct sockaddr_storage));
@@ -146,6 +154,9 @@ static void finish_port(struct generator *gen, const struct fetch *fetch, label 
 	asm_move(code, R0, 0);
 	asm_goto(code, after);
 	asm_place(code, has_port);
+	asm_move(code, R0, 0);
+	frame_load(code, R1, FRAME_LENGTH);
+	asm_if(code, R1, BPF_JLT, offsetof(struct sockaddr_in, sin_addr), after);
 	frame_load(code, R0, FRAME_KEPT);
 	emit_hop(gen, (struct hop){ offsetof(struct sockaddr_in, sin_port), 2, ACCESS_USER },
 		 failed);
@@ -170,7 +181,10 @@ static void render_address(struct text *out, const char *held, size_t size)
 	memcpy(&address, held, MIN(size, sizeof(address)));
 	char text[INET6_ADDRSTRLEN];
 	sa_family_t family = address.any.ss_family;
-	if (family == AF_INET)
+	if ((family == AF_INET && size < offsetof(struct sockaddr_in, sin_zero)) ||
+	    (family == AF_INET6 && size < offsetof(struct sockaddr_in6, sin6_scope_id)))
+		text_puts(out, CUT_TEXT);
+	else if (family == AF_INET)
 		text_printf(out, "%s:%u",
 			    inet_ntop(family, &address.v4.sin_addr, text, sizeof(text)),
 			    ntohs(address.v4.sin_port));
@@ -232,6 +246,14 @@ static void add_address(struct point *point, int pointer, int form)
 					  (struct label *)families,
 					  COUNT_OF(families) },
 			 &reading);
+	static const struct fetch rooms[] = {
+		{ FROM_ARGUMENT, 2, { { 0, 4, ACCESS_USER } }, .hop_count = 1 },
+		{ FROM_ARGUMENT, 5, { { 0, 4, ACCESS_USER } }, .hop_count = 1 },
+		{ FROM_ARGUMENT, 1, { { 4, 4, ACCESS_USER } }, .hop_count = 1 },
+		{ FROM_ARGUMENT, 1, { { 8, 4, ACCESS_USER } }, .hop_count = 1 },
+	};
+	if (form & ADDRESS_RETURNED)
+		point->detail = &rooms[form & ADDRESS_IN_MESSAGE ? 2 + (length == 8) : length == 5];
 	reading.fetch.finish = finish_port;
 	kernel_event_add(event, &(struct field){ .name = "port", .type = TYPE_INTEGER(2, false) },
 			 &reading);

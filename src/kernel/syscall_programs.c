@@ -21,10 +21,12 @@ struct call_state {
 	uint64_t flags;
 	uint64_t time;
 	uint64_t ticket;
+	uint64_t room;
 	uint64_t arguments[SYSCALL_ARGUMENTS];
 };
 
-enum { STATE_FOLLOWS = 1, STATE_RETRIES = 2, STATE_PENDING = 4 };
+/* A filter is unsure if it met a field that it could not read. */
+enum { STATE_FOLLOWS = 1, STATE_PENDING = 2, STATE_FOLLOWER_UNSURE = 4, STATE_ENTRY_UNSURE = 8 };
 
 enum { ROWS = 2 * SYSCALL_NUMBERS, BLOCK_NONE = 0 };
 
@@ -37,9 +39,8 @@ struct table_row {
 struct call {
 	const struct point *point;
 	uint16_t type;
-	struct program entry;
-	struct program follower; /* at the entry: whether to record the exit */
-	struct program pair;	 /* at the exit, if not */
+	struct pair_filters filters;
+	struct program orphan; /* for an exit whose entry was not seen */
 	bool may_retry;
 	bool has_state;
 };
@@ -158,10 +159,10 @@ static void emit_advance_type(struct assembly *code, enum half half)
 static void emit_decide_follower(struct builder *builder)
 {
 	struct generator *gen = &builder->gen;
-	if (!is_conditional(&builder->call->follower))
+	if (!is_conditional(&builder->call->filters.follower))
 		return;
 	label after = asm_label(&gen->code);
-	emit_filter(gen, half_of(builder, HALF_ENTRY), &builder->call->follower, after);
+	emit_filter(gen, half_of(builder, HALF_ENTRY), &builder->call->filters.follower, after);
 	emit_change_flags(&gen->code, BPF_OR, STATE_FOLLOWS);
 	asm_place(&gen->code, after);
 }
@@ -182,8 +183,8 @@ static void emit_begin_state(struct builder *builder)
 	asm_op(code, BPF_ADD, R1, 1);
 	asm_store(code, 8, R0, STATE(row), R1);
 	asm_store(code, 8, R0, STATE(flags), 0);
-	for (int i = 0;
-	     (builder->call->may_retry || builder->call->pair.length) && i < SYSCALL_ARGUMENTS;
+	for (int i = 0; (builder->call->may_retry || builder->call->filters.pair.length) &&
+			i < SYSCALL_ARGUMENTS;
 	     i++) {
 		emit_argument(gen, R1, i);
 		asm_store(code, 8, R0, STATE(arguments[i]), R1);
@@ -213,7 +214,7 @@ static void emit_send_entry(struct builder *builder)
 	asm_if(code, R1, BPF_JEQ, 0, gen->done);
 	frame_load(code, R1, FRAME_STATE);
 	asm_store(code, 8, R1, STATE(ticket), R0);
-	emit_change_flags(code, BPF_OR, STATE_RETRIES | STATE_PENDING);
+	emit_change_flags(code, BPF_OR, STATE_PENDING);
 }
 
 static void emit_send_exit(struct builder *builder)
@@ -232,7 +233,7 @@ static void emit_write_entry(struct builder *builder)
 	}
 	// In the state, a 32-bit task's arguments are like any other's.
 	use_state(builder);
-	emit_stage(&builder->gen, entry);
+	emit_stage(&builder->gen, entry, true);
 	asm_goto(&builder->gen.code, builder->send);
 }
 
@@ -245,7 +246,7 @@ static void emit_write_ending(struct builder *builder, enum half half)
 		return;
 	}
 	emit_scratch(gen);
-	emit_stage(gen, half_of(builder, half));
+	emit_stage(gen, half_of(builder, half), true);
 	asm_goto(&gen->code, builder->send);
 }
 
@@ -261,11 +262,11 @@ static void emit_write_pair(struct builder *builder)
 	emit_write_ending(builder, HALF_PAIR);
 }
 
-static void emit_note_unread(struct assembly *code)
+static void emit_note_unread(struct assembly *code, int flag)
 {
 	label after = asm_label(code);
 	emit_unless_unread(code, after);
-	emit_change_flags(code, BPF_OR, STATE_RETRIES);
+	emit_change_flags(code, BPF_OR, flag);
 	asm_place(code, after);
 }
 
@@ -278,14 +279,27 @@ static void emit_entry_block(struct builder *builder)
 	if (call->has_state)
 		emit_begin_state(builder);
 	emit_decide_follower(builder);
-	if (call->may_retry)
-		emit_note_unread(code);
-	if (call->pair.length) {
+	if (call->may_retry && is_conditional(&call->filters.follower)) {
+		emit_note_unread(code, STATE_FOLLOWER_UNSURE);
+		frame_store(code, FRAME_UNREAD, 0);
+	}
+	if (call->point->detail) {
+		// If it is not yet in memory, the exit's length has to be trusted.
+		label unread = asm_label(code), known = asm_label(code);
+		emit_fetch(gen, call->point->detail, unread);
+		asm_goto(code, known);
+		asm_place(code, unread);
+		asm_move(code, R0, INT32_MAX);
+		asm_place(code, known);
+		frame_load(code, R1, FRAME_STATE);
+		asm_store(code, 8, R1, STATE(room), R0);
+	}
+	if (call->filters.pair.length) {
 		asm_call(code, BPF_FUNC_ktime_get_ns);
 		frame_load(code, R1, FRAME_STATE);
 		asm_store(code, 8, R1, STATE(time), R0);
 	}
-	if (!call->entry.length)
+	if (!call->filters.entry.length)
 		return;
 
 	label rejected = asm_label(code);
@@ -293,38 +307,50 @@ static void emit_entry_block(struct builder *builder)
 		frame_store(code, FRAME_MARKS, 0);
 		emit_scratch(gen);
 	}
-	emit_filter(gen, half_of(builder, HALF_ENTRY), &call->entry, rejected);
-	asm_goto(code, builder->write);
+	label accepted = asm_label(code);
+	emit_filter(gen, half_of(builder, HALF_ENTRY), &call->filters.entry, rejected);
+	asm_goto(code, accepted);
 	asm_place(code, rejected);
-	if (call->may_retry) {
-		emit_unless_unread(code, gen->done);
-		frame_store(code, FRAME_MARKS, MARK_UNDECIDED);
-		asm_goto(code, builder->write);
-	}
+	if (!call->may_retry)
+		asm_goto(code, gen->done);
+	emit_unless_unread(code, gen->done);
+	frame_store(code, FRAME_MARKS, MARK_UNDECIDED);
+	asm_place(code, accepted);
+	if (call->may_retry && is_conditional(&call->filters.entry))
+		emit_note_unread(code, STATE_ENTRY_UNSURE);
+	asm_goto(code, builder->write);
 }
 
 static void emit_retry(struct builder *builder)
 {
 	struct generator *gen = &builder->gen;
 	struct assembly *code = &gen->code;
-	label after = asm_label(code), rejected = asm_label(code), undecided = asm_label(code);
-	emit_unless_flag(code, STATE_RETRIES, after);
-	emit_change_flags(code, BPF_AND, ~STATE_FOLLOWS);
-	emit_decide_follower(builder);
-	emit_unless_flag(code, STATE_PENDING, undecided);
-
-	if (builder->call->entry.length) {
-		emit_filter(gen, half_of(builder, HALF_ENTRY), &builder->call->entry, rejected);
-		emit_scratch(gen);
-		emit_stage(gen, half_of(builder, HALF_ENTRY));
-		asm_load(code, 8, R0, BASE, STATE(ticket));
-		emit_amend(gen, true);
-		asm_goto(code, after);
+	const struct pair_filters *filters = &builder->call->filters;
+	label followed = asm_label(code), wanted = asm_label(code), rejected = asm_label(code);
+	label unwritten = asm_label(code), after = asm_label(code);
+	if (is_conditional(&filters->follower)) {
+		emit_unless_flag(code, STATE_FOLLOWER_UNSURE, followed);
+		emit_change_flags(code, BPF_AND, ~STATE_FOLLOWS);
+		emit_decide_follower(builder);
 	}
+	asm_place(code, followed);
+	emit_unless_flag(code, STATE_PENDING, unwritten);
+
+	if (is_conditional(&filters->entry)) {
+		emit_unless_flag(code, STATE_ENTRY_UNSURE, wanted);
+		emit_filter(gen, half_of(builder, HALF_ENTRY), &filters->entry, rejected);
+	}
+	asm_place(code, wanted);
+	emit_scratch(gen);
+	emit_stage(gen, half_of(builder, HALF_ENTRY), false);
+	asm_load(code, 8, R0, BASE, STATE(ticket));
+	emit_amend(gen, true);
+	asm_goto(code, after);
+
 	asm_place(code, rejected);
 	asm_load(code, 8, R0, BASE, STATE(ticket));
 	emit_amend(gen, false);
-	asm_place(code, undecided);
+	asm_place(code, unwritten);
 	emit_count_unread(gen);
 	asm_place(code, after);
 }
@@ -339,7 +365,7 @@ static void emit_pair(struct builder *builder)
 	asm_op(code, BPF_SUB, R0, R1);
 	frame_store(code, FRAME_DURATION, R0);
 	frame_store(code, FRAME_UNREAD, 0);
-	emit_filter(gen, half_of(builder, HALF_PAIR), &builder->call->pair, rejected);
+	emit_filter(gen, half_of(builder, HALF_PAIR), &builder->call->filters.pair, rejected);
 	asm_goto(code, builder->write_pair);
 	asm_place(code, rejected);
 	emit_count_unread(gen);
@@ -350,30 +376,37 @@ static void emit_exit_block(struct builder *builder)
 	struct generator *gen = &builder->gen;
 	struct assembly *code = &gen->code;
 	const struct call *call = builder->call;
-	label unfollowed = asm_label(code);
-	bool always = program_accepts_all(&call->follower);
-	if (call->has_state) {
-		// A call that began before tracing did, and a new task's first, have no entry.
-		label no_entry = always ? builder->write : gen->done;
-		emit_find_state(builder, 0);
-		asm_if(code, R0, BPF_JEQ, 0, no_entry);
-		asm_load(code, 8, R1, R0, STATE(row));
-		asm_store(code, 8, R0, STATE(row), 0);
-		frame_load(code, R2, FRAME_INDEX);
-		asm_op(code, BPF_SUB, R1, R2);
-		asm_if(code, R1, BPF_JNE, 1, no_entry);
-		frame_store(code, FRAME_STATE, R0);
-		use_state(builder);
-		if (call->may_retry)
-			emit_retry(builder);
-		if (!always)
-			emit_unless_flag(code, STATE_FOLLOWS, unfollowed);
-	}
-
+	label unfollowed = asm_label(code), no_entry = asm_label(code);
+	emit_find_state(builder, 0);
+	asm_if(code, R0, BPF_JEQ, 0, no_entry);
+	asm_load(code, 8, R1, R0, STATE(row));
+	asm_store(code, 8, R0, STATE(row), 0);
+	frame_load(code, R2, FRAME_INDEX);
+	asm_op(code, BPF_SUB, R1, R2);
+	asm_if(code, R1, BPF_JNE, 1, no_entry);
+	frame_store(code, FRAME_STATE, R0);
+	asm_load(code, 8, R1, R0, STATE(room));
+	frame_store(code, FRAME_ROOM, R1);
+	use_state(builder);
+	if (call->may_retry)
+		emit_retry(builder);
+	if (!program_accepts_all(&call->filters.follower))
+		emit_unless_flag(code, STATE_FOLLOWS, unfollowed);
 	asm_goto(code, builder->write);
 	asm_place(code, unfollowed);
-	if (call->pair.length)
+	if (call->filters.pair.length)
 		emit_pair(builder);
+	asm_goto(code, gen->done);
+
+	// A call that began before tracing did, or a new task's first, is judged by its exit alone.
+	asm_place(code, no_entry);
+	frame_store(code, FRAME_ROOM, INT32_MAX);
+	if (call->orphan.length) {
+		if (is_conditional(&call->orphan))
+			use_registers(builder);
+		emit_filter(gen, half_of(builder, HALF_EXIT), &call->orphan, gen->done);
+		asm_goto(code, builder->write);
+	}
 }
 
 /* From the number in R0, sets FRAME_NUMBER, and gives the row in R0. */
@@ -437,13 +470,13 @@ static uint16_t add_call(struct builder *builder, label **starts, size_t *count)
 {
 	const struct call *call = builder->call;
 	bool at_exit = builder->gen.is_at_exit;
-	const struct program *filter = at_exit ? &call->follower : &call->entry;
+	const struct program *filter = at_exit ? &call->orphan : &call->filters.entry;
 	if (!filter->length && !call->has_state)
 		return BLOCK_NONE;
 	label start = builder->write =
 		!filter->length ? builder->gen.done :
 				  add_block(builder, at_exit ? emit_write_exit : emit_write_entry);
-	if (at_exit && call->pair.length)
+	if (at_exit && call->filters.pair.length)
 		builder->write_pair = add_block(builder, emit_write_pair);
 	if (call->has_state || is_conditional(filter))
 		start = add_block(builder, at_exit ? emit_exit_block : emit_entry_block);
@@ -455,12 +488,32 @@ static uint16_t add_call(struct builder *builder, label **starts, size_t *count)
 	return *count;
 }
 
+/* A task may leave a CPU or a cgroup during a call, and a later exit must not take its state. */
+static void emit_scope(struct builder *builder)
+{
+	struct generator *gen = &builder->gen;
+	label done = gen->done, outside = asm_label(&gen->code), inside = asm_label(&gen->code);
+	if (gen->is_at_exit && builder->hooks->is_leavable)
+		gen->done = outside;
+	scope_emit_entry(&builder->hooks->scope, gen);
+	gen->done = done;
+	if (!gen->is_at_exit || !builder->hooks->is_leavable)
+		return;
+	asm_goto(&gen->code, inside);
+	asm_place(&gen->code, outside);
+	emit_find_state(builder, 0);
+	asm_if(&gen->code, R0, BPF_JEQ, 0, done);
+	asm_store(&gen->code, 8, R0, STATE(row), 0);
+	asm_goto(&gen->code, done);
+	asm_place(&gen->code, inside);
+}
+
 static void emit_program(struct builder *builder, const struct call *calls, size_t count)
 {
 	struct generator *gen = &builder->gen;
 	struct assembly *code = &gen->code;
 	label dispatch = asm_label(code);
-	scope_emit_entry(&builder->hooks->scope, gen);
+	emit_scope(builder);
 	emit_argument(gen, R1, 0);
 	emit_argument(gen, R0, 1);
 	frame_store(code, FRAME_CONTEXT, R1);
@@ -512,17 +565,18 @@ static struct error *plan_call(struct hooks *hooks, const struct point *point, s
 	hooks_add_event(hooks, &point->events[HALF_EXIT]);
 	hooks_add_event(hooks, &point->events[HALF_PAIR]);
 
-	struct error *err =
-		filter_bind(hooks->rules, entry, HALF_ENTRY, ENTRY_FILTERS, &call->entry);
+	const struct kernel_event *exit = &point->events[HALF_EXIT];
+	struct error *err = filter_bind_pair(hooks->rules, point->events, &call->filters);
 	if (!err)
-		err = filter_bind(hooks->rules, entry, HALF_EXIT, ENTRY_FILTERS, &call->follower);
-	if (!err && !program_accepts_all(&call->follower))
-		err = filter_bind(hooks->rules, &point->events[HALF_PAIR], HALF_EXIT, EXIT_FILTERS,
-				  &call->pair);
+		err = filter_bind(hooks->rules, exit,
+				  (struct bind_request){ &exit->type, .half = HALF_EXIT,
+							 .filters = ALL_FILTERS },
+				  &call->orphan);
 	for (size_t i = 0; i < entry->type.field_count; i++)
 		call->may_retry |= entry->readings[i].may_fail;
-	call->may_retry &= call->entry.length || is_conditional(&call->follower);
-	call->has_state |= call->may_retry || is_conditional(&call->follower) || call->pair.length;
+	call->may_retry &= call->filters.entry.length || is_conditional(&call->filters.follower);
+	call->has_state |= point->detail || call->may_retry ||
+			   is_conditional(&call->filters.follower) || call->filters.pair.length;
 	return err;
 }
 
@@ -556,9 +610,8 @@ struct error *syscalls_attach(struct hooks *hooks, struct point *points, size_t 
 	for (int at_exit = 0; at_exit <= 1 && !err; at_exit++)
 		err = attach_program(&builder, calls, count, at_exit);
 	for (size_t i = 0; i < count; i++) {
-		free(calls[i].entry.code);
-		free(calls[i].follower.code);
-		free(calls[i].pair.code);
+		pair_filters_destroy(&calls[i].filters);
+		program_destroy(&calls[i].orphan);
 	}
 	return err;
 }

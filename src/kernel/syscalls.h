@@ -6,6 +6,9 @@
 /* A point's number is its call's. Those past the last one that has a name share SYSCALL_UNKNOWN. */
 enum { SYSCALL_NUMBERS = 1024, SYSCALL_UNKNOWN = SYSCALL_NUMBERS - 1, SYSCALL_ARGUMENTS = 6 };
 
+/* A point's detail, if any, is the fetch of how much room the caller has for an address. */
+#define FRAME_ROOM FRAME_INDEX /* has that, at the exit */
+
 /* A point's flags. */
 enum {
 	SYSCALL_IS_COMPAT = 1,

@@ -8,6 +8,7 @@
 #include "bpf/filter.h"
 #include "bpf/record.h"
 #include "kernel/scheduler.h"
+#include "kernel/task.h"
 #include "kernel/tracefs.h"
 
 /* LTTng begins each name with its system's. The first row that fits replaces old with new. */
@@ -151,7 +152,7 @@ static void add_field(const struct kernel *kernel, const struct format_field *fo
 		describe_number(kernel, format, &field, &reading);
 	} else if (format->kind >= FORMAT_DATA_LOC) {
 		field.type = element_type(kernel, format);
-		reading.holding = field.type.shape == SHAPE_STRING ? HOLD_STRING : HOLD_RUN;
+		reading.holding = HOLD_RUN;
 		reading.fetch = fetch_number(format);
 		reading.fetch.finish = finish_location;
 		reading.fetch.details[0] = format->kind == FORMAT_REL_LOC ?
@@ -164,6 +165,18 @@ static void add_field(const struct kernel *kernel, const struct format_field *fo
 		reading.fetch = (struct fetch){ FROM_BASE, .addend = format->offset };
 	}
 	kernel_event_add(event, &field, &reading);
+}
+
+/* As LTTng has them in all the scheduler's events. */
+static void restyle_scheduling(struct kernel_event *event)
+{
+	for (size_t i = 0; i < event->type.field_count; i++) {
+		char *name = event->type.fields[i].name;
+		if (strcmp(name, "pid") == 0)
+			*name = 't';
+		if (strcmp(name, "prio") == 0)
+			event->readings[i].fetch.addend = -PRIORITY_BASE;
+	}
 }
 
 /* A point's flags have a bit for each field that is the id of a task which puts it in scope. */
@@ -189,6 +202,11 @@ static void describe(const struct kernel *kernel, struct point *point)
 		if (field->size)
 			add_field(kernel, field, point->events);
 	}
+	if (strcmp(point->system, "sched") == 0)
+		restyle_scheduling(point->events);
+	// Its id is that of the child which the running task waits for, or 0.
+	if (strcmp(point->name, "sched_process_wait") == 0)
+		point->flags = 0;
 }
 
 static void emit_scope(const struct hooks *hooks, struct generator *gen, const struct point *point)
@@ -218,8 +236,9 @@ static void emit_scope(const struct hooks *hooks, struct generator *gen, const s
 static struct error *attach_one(struct hooks *hooks, struct point *point)
 {
 	scoped(program_destroy) struct program filter;
-	struct error *err =
-		filter_bind(hooks->rules, point->events, HALF_WHOLE, ALL_FILTERS, &filter);
+	struct error *err = filter_bind(
+		hooks->rules, point->events,
+		(struct bind_request){ &point->events->type, .filters = ALL_FILTERS }, &filter);
 
 	if (err)
 		return err;

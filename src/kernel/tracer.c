@@ -94,6 +94,9 @@ struct error *tracer_init(struct tracer *tracer, const struct tracer_options *op
 		.hooks = { &options->catalog->kernel, options->rules, .scope.census_fd = -1,
 			   .statedump_fd = -1 },
 	};
+	tracer->hooks.is_leavable =
+		options->scope.cgroup_path ||
+		memchr(options->geometry.cpus, CPU_EXCLUDED, options->geometry.cpu_count);
 	// Each tracepoint takes two descriptors.
 	struct rlimit limit;
 	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)

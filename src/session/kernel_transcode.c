@@ -7,7 +7,6 @@
 #include "shm/ring.h"
 
 #define UNREADABLE_TEXT "(unreadable)"
-#define CUT_TEXT "...(cut)"
 
 enum { THREADS_KNOWN_MAX = 1 << 16, CONTEXTS_ROOM = 512, FIELD_GROWTH_MAX = 320 };
 

@@ -67,6 +67,24 @@ static void strings(void)
 	syscall(SYS_rename, UNTOUCHED("/no/old"), UNTOUCHED("/no/new"));
 }
 
+static void cold(void)
+{
+	const char *path = untouched(repeated('c', 200), 201);
+	for (int i = 0; i < 20000; i++) {
+		syscall(SYS_faccessat, -1, path, 0);
+		madvise((void *)path, 201, MADV_DONTNEED);
+	}
+}
+
+/* Each call begins on one CPU and ends on the other. */
+static void migrates(void)
+{
+	for (long cpu = 0; cpu < 3; cpu++) {
+		syscall(SYS_sched_setaffinity, 0, 8 * (cpu + 1), (long[3]){ 1 << cpu % 2 });
+		usleep(150000);
+	}
+}
+
 /* The call blocks until well after the recorder has met its entry. */
 static void blocked(void)
 {
@@ -126,6 +144,8 @@ static void sockets(void)
 				  .msg_namelen = sizeof(local) },
 		0);
 	syscall(SYS_accept, -1, &peer, &size);
+	// The buffer ends before the address does.
+	check(syscall(SYS_getsockname, server, &(struct sockaddr_in){ 0 }, &(socklen_t){ 4 }) == 0);
 	int ends[2];
 	check(pipe2(ends, 0) == 0);
 	printf("%d %d %d %d\n", ntohs(v4.sin_port), ntohs(peer.sin_port), ends[0], ends[1]);
@@ -197,9 +217,10 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(void);
 	} scenes[] = {
-		{ "strings", strings }, { "blocked", blocked }, { "execs", execs },
-		{ "sockets", sockets }, { "odd", odd_numbers }, { "sleeps", sleeps },
-		{ "rows", rows },	{ "ids", ids },
+		{ "strings", strings },	  { "blocked", blocked }, { "execs", execs },
+		{ "sockets", sockets },	  { "odd", odd_numbers }, { "sleeps", sleeps },
+		{ "rows", rows },	  { "ids", ids },	  { "cold", cold },
+		{ "migrates", migrates },
 	};
 	for (int i = 1; i < argc; i++) {
 		for (size_t scene = 0; scene < sizeof(scenes) / sizeof(*scenes); scene++)
