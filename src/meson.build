@@ -60,7 +60,11 @@ if not get_option('tool')
   subdir_done()
 endif
 
-core_dependencies = [dependency('libbpf', version: '>= 1.0'), dependency('libelf'), dependency('threads')]
+core_dependencies = [
+  dependency('capstone', include_type: 'system'), dependency('libbpf', version: '>= 1.0'),
+  dependency('libdw'), dependency('libelf'), dependency('threads'), dependency('zlib'),
+  cc.find_library('iberty'),
+]
 
 syscall_tables = []
 foreach table, header : (host_machine.cpu_family() == 'x86_64' ?
@@ -74,24 +78,29 @@ endforeach
 core = static_library('weft-core', shared_sources, syscall_tables,
   'base/error.c', 'base/escape.c', 'base/file.c', 'base/map.c', 'base/memory.c',
   'base/nearest.c', 'base/parallel.c', 'base/random.c', 'base/text.c', 'base/units.c',
-  'event/context_choice.c', 'event/level.c', 'event/loss.c', 'event/selector.c', 'event/type.c',
+  'event/context_choice.c', 'event/level.c', 'event/loss.c', 'event/probe.c', 'event/selector.c',
+  'event/type.c',
   'expr/parse.c', 'expr/review.c', 'expr/rule.c', 'expr/typed.c',
-  'symbols/btf.c', 'symbols/notes.c',
-  'bpf/assembler.c', 'bpf/filter.c', 'bpf/generator.c', 'bpf/loader.c', 'bpf/loops.c',
+  'symbols/btf.c', 'symbols/code.c', 'symbols/debug_info.c', 'symbols/demangle.c',
+  'symbols/dwarf_types.c', 'symbols/instruction.c', 'symbols/locate.c', 'symbols/markers.c',
+  'symbols/notes.c', 'symbols/object.c', 'symbols/resolver.c', 'symbols/table.c',
+  'bpf/assembler.c', 'bpf/blocks.c', 'bpf/filter.c', 'bpf/generator.c', 'bpf/loader.c', 'bpf/loops.c',
   'bpf/memory.c', 'bpf/reading.c', 'bpf/record.c',
+  'kernel/call_table.c', 'kernel/fetch_syntax.c', 'kernel/links.c', 'kernel/marker_arguments.c',
+  'kernel/probe_fields.c', 'kernel/probe_programs.c', 'kernel/probes.c',
   'kernel/catalog.c', 'kernel/contexts.c', 'kernel/hooks.c', 'kernel/kernel.c',
   'kernel/scheduler.c', 'kernel/scope.c', 'kernel/source.c', 'kernel/statedump.c',
   'kernel/syscall_arguments.c', 'kernel/syscall_programs.c', 'kernel/syscalls.c', 'kernel/task.c',
   'kernel/tracefs.c', 'kernel/tracepoints.c', 'kernel/tracer.c',
-  'ctf/decoder.c', 'ctf/layout.c', 'ctf/metadata.c', 'ctf/reader.c', 'ctf/schema.c',
+  'ctf/code_names.c', 'ctf/decoder.c', 'ctf/layout.c', 'ctf/metadata.c', 'ctf/reader.c', 'ctf/schema.c',
   'ctf/spool.c', 'ctf/threads.c', 'ctf/tsdl.c', 'ctf/tsdl_lexer.c', 'ctf/writer.c',
   'session/census.c', 'session/cgroup.c', 'session/checkup.c', 'session/command.c', 'session/cpus.c',
   'session/folder.c', 'session/foreground.c', 'session/guard.c', 'session/id_map.c',
   'session/inlet.c', 'session/keeper.c', 'session/kernel_inlet.c', 'session/kernel_transcode.c',
   'session/output.c', 'session/posting.c',
-  'session/process.c', 'session/session.c', 'session/tenant.c', 'session/timebase.c',
+  'session/namer.c', 'session/sideband.c', 'session/process.c', 'session/session.c', 'session/tenant.c', 'session/timebase.c',
   'session/transcode.c', 'session/types.c', 'session/venue.c',
-  'analysis/moment.c', 'analysis/print.c', 'analysis/query.c', 'analysis/sifter.c', 'analysis/value.c',
+  'analysis/calls.c', 'analysis/moment.c', 'analysis/print.c', 'analysis/query.c', 'analysis/sifter.c', 'analysis/value.c',
   include_directories: includes,
   dependencies: core_dependencies,
 )

@@ -1,9 +1,14 @@
 #include "analysis/print.h"
 
+#include <inttypes.h>
+
+#include "analysis/calls.h"
 #include "analysis/value.h"
 #include "base/escape.h"
+#include "base/memory.h"
 #include "base/units.h"
 #include "event/loss.h"
+#include "symbols/demangle.h"
 
 static void put_time(struct printer *printer, struct text *out, int64_t wall_time)
 {
@@ -63,6 +68,36 @@ static void put_json_fields(struct text *out, const char *key, const struct fiel
 	text_putc(out, '}');
 }
 
+/* "main+0x1d", or "libc.so.6+0x2724a" where the function is not known. NULL where nothing is. */
+static char *name_code(const struct printer *printer, const struct event *event, int field)
+{
+	const struct code_name *name =
+		reader_code_name(printer->reader, event, event->values[field].number);
+	if (!name)
+		return NULL;
+	scoped_free char *plain = printer->keeps_mangling ? NULL : demangle(name->function, false);
+	const char *base = plain	   ? plain :
+			   *name->function ? name->function :
+					     basename(name->object);
+	return name->offset ? xasprintf("%s+0x%" PRIx64, base, name->offset) : xstrdup(base);
+}
+
+static bool never_returned(const struct printer *printer, const struct event *event)
+{
+	return event->type->half == HALF_ENTRY && map_get(printer->unreturned, call_key(event));
+}
+
+static void put_json_call(const struct printer *printer, struct text *out,
+			  const struct event *event)
+{
+	scoped_free char *function = name_code(printer, event, CALL_FUNCTION_FIELD);
+	scoped_free char *caller = name_code(printer, event, CALL_CALLER_FIELD);
+	put_json_text(out, "function", function);
+	put_json_text(out, "caller", caller);
+	if (never_returned(printer, event))
+		text_puts(out, ", \"returned\": false");
+}
+
 static void print_json(struct printer *printer, struct text *out, const struct event *event,
 		       int64_t wall_time, const struct thread_name *thread)
 {
@@ -83,6 +118,8 @@ static void print_json(struct printer *printer, struct text *out, const struct e
 	put_json_text(out, "process", thread ? thread->process : NULL);
 	put_json_text(out, "thread", thread ? thread->thread : NULL);
 	put_json_number(out, "pid_ns", event->pid_ns ? (int64_t)event->pid_ns : -1);
+	if (type_is_call(event->type))
+		put_json_call(printer, out, event);
 	put_json_fields(out, "context", event->context->fields, event->context->field_count,
 			event->context_values);
 	put_json_fields(out, "fields", event->type->fields, event->type->field_count,
@@ -134,6 +171,17 @@ static void put_field(struct text *out, const char *prefix, const struct field *
 	value_print(out, field, value, false);
 }
 
+static void put_code(const struct printer *printer, struct text *out, const char *before,
+		     const struct event *event, int field)
+{
+	scoped_free char *name = name_code(printer, event, field);
+	text_puts(out, before);
+	if (name)
+		put_plain(out, name);
+	else
+		value_print(out, &event->type->fields[field], &event->values[field], false);
+}
+
 static void print_text(struct printer *printer, struct text *out, const struct event *event,
 		       int64_t wall_time, const struct thread_name *thread)
 {
@@ -168,8 +216,17 @@ static void print_text(struct printer *printer, struct text *out, const struct e
 	put_style(printer, out, "\033[1;36m");
 	put_plain(out, event->type->name);
 	put_style(printer, out, "\033[m");
-	for (size_t i = 0; i < event->type->field_count; i++)
+	bool is_call = type_is_call(event->type);
+	if (is_call) {
+		// The arrow shows which way control went.
+		put_code(printer, out, " ", event, CALL_CALLER_FIELD);
+		put_code(printer, out, event->type->half == HALF_ENTRY ? " -> " : " <- ", event,
+			 CALL_FUNCTION_FIELD);
+	}
+	for (size_t i = is_call ? CALL_CALLER_FIELD + 1 : 0; i < event->type->field_count; i++)
 		put_field(out, " ", &event->type->fields[i], &event->values[i]);
+	if (is_call && never_returned(printer, event))
+		text_puts(out, " (never returned)");
 	for (size_t i = 0; i < event->context->field_count; i++) {
 		const struct field *field = &event->context->fields[i];
 		if (strcmp(field->name, "vpid") != 0 && strcmp(field->name, "vtid") != 0)
@@ -178,8 +235,9 @@ static void print_text(struct printer *printer, struct text *out, const struct e
 	text_putc(out, '\n');
 }
 
-void print_event(struct printer *printer, struct text *out, const struct event *event,
-		 int64_t wall_time, const struct thread_name *thread)
+void print_event(struct printer *printer, struct text *out, const struct event *event)
 {
-	(printer->json ? print_json : print_text)(printer, out, event, wall_time, thread);
+	(printer->json ? print_json : print_text)(printer, out, event,
+						  reader_wall_time(printer->reader),
+						  reader_thread(printer->reader, event));
 }

@@ -5,10 +5,13 @@
 
 #include "ctf/reader.h"
 
-/* Set the first two members, and zero the rest. */
+/* Set the first members, and zero the rest. */
 struct printer {
+	const struct reader *reader;
+	const struct map *unreturned; /* by call_key() */
 	bool json;
 	bool colour;
+	bool keeps_mangling;
 
 	bool has_previous;
 	int64_t previous;
@@ -16,6 +19,5 @@ struct printer {
 	char stamp[40];
 };
 
-/* wall_time is in nanoseconds since 1970. thread may be NULL. */
-void print_event(struct printer *printer, struct text *out, const struct event *event,
-		 int64_t wall_time, const struct thread_name *thread);
+/* The event is the reader's latest. */
+void print_event(struct printer *printer, struct text *out, const struct event *event);

@@ -1,7 +1,9 @@
 #include "analysis/sifter.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
+#include "analysis/calls.h"
 #include "expr/extras.h"
 #include "expr/typed.h"
 
@@ -172,6 +174,8 @@ static bool passes(struct sifter *sifter, const struct program *program, const s
 /* A span's id is unique for its user, and a process has one user. A thread is in one call. */
 static uint64_t pair_key(const struct event *event)
 {
+	if (type_is_call(event->type))
+		return call_key(event);
 	if (event->type->spellings)
 		return ~((uint64_t)event->pid_ns << 32 | (uint32_t)event->tid);
 	return event->values[0].number ^ (uint64_t)event->pid << 42;
@@ -206,7 +210,8 @@ static void open_pair(struct sifter *sifter, struct type_sieve *sieve, const str
 	free(map_put(&sifter->open_pairs, pair_key(event), open));
 }
 
-/* The exit's fields, the duration if those lack it, and the entry's but for a span's id. */
+/* The exit's fields, the duration if those lack it, and the entry's but for those that both begin
+ * with. */
 static void prepare_pair(struct sifter *sifter, struct type_sieve *sieve,
 			 const struct event_type *exit)
 {
@@ -219,7 +224,11 @@ static void prepare_pair(struct sifter *sifter, struct type_sieve *sieve,
 	if (typed_find(exit, NAME_EXIT, (struct word){ "duration", strlen("duration") }) < 0)
 		*array_push(pair->fields, pair->field_count) =
 			(struct field){ .name = "duration", .type = TYPE_U64 };
-	for (size_t i = !exit->spellings; i < sieve->type->field_count; i++)
+	size_t shared = 0;
+	while (shared < MIN(exit->field_count, sieve->type->field_count) &&
+	       strcmp(exit->fields[shared].name, sieve->type->fields[shared].name) == 0)
+		shared++;
+	for (size_t i = shared; i < sieve->type->field_count; i++)
 		*array_push(pair->fields, pair->field_count) = sieve->type->fields[i];
 
 	free(sieve->whole.code);
@@ -270,7 +279,8 @@ const struct event *sifter_pass(struct sifter *sifter, const struct event *event
 	if (!sieve->type)
 		prepare(sifter, sieve, event);
 
-	bool pairs = sifter->has_filters && (!type->spellings || event->tid >= 0);
+	bool pairs = sifter->has_filters &&
+		     (!type->spellings || event->tid >= 0 || type_is_call(type));
 	if (pairs && type->half == HALF_ENTRY)
 		open_pair(sifter, sieve, event);
 	struct open_pair *open = pairs && type->half == HALF_EXIT ? take_entry(sifter, event) :

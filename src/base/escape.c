@@ -1,6 +1,8 @@
 #include "base/escape.h"
 
+#include <ctype.h>
 #include <stdbool.h>
+#include <stdlib.h>
 
 enum style { BARE, QUOTED, JSON };
 
@@ -100,4 +102,29 @@ void escape_quoted(struct text *out, const char *text, size_t length)
 void escape_json(struct text *out, const char *text, size_t length)
 {
 	escape_in_quotes(out, text, length, JSON);
+}
+
+void escape_word(struct text *out, const char *text, size_t length)
+{
+	text_puts(out, length ? "" : "%00");
+	for (size_t i = 0; i < length; i++) {
+		unsigned char c = text[i];
+		if (c > ' ' && c < 0x7f && c != '%')
+			text_putc(out, (char)c);
+		else
+			text_printf(out, "%%%02X", c);
+	}
+}
+
+char *unescape_word(char *word)
+{
+	char *into = word;
+	for (const char *at = word; *at; into++) {
+		bool is_escape = *at == '%' && isxdigit((unsigned char)at[1]) &&
+				 isxdigit((unsigned char)at[2]);
+		*into = (char)(is_escape ? strtol((char[]){ at[1], at[2], 0 }, NULL, 16) : *at);
+		at += is_escape ? 3 : 1;
+	}
+	*into = '\0';
+	return word;
 }

@@ -9,3 +9,8 @@ void escape_terminal(struct text *out, const char *text, size_t length);
 void escape_quoted(struct text *out, const char *text, size_t length);
 /* A JSON string. JSON cannot hold invalid UTF-8, so each such byte becomes the text \xNN. */
 void escape_json(struct text *out, const char *text, size_t length);
+
+/* With %XX for a space, a % and what is no printable ASCII. Nothing at all is %00. */
+void escape_word(struct text *out, const char *text, size_t length);
+/* The reverse, in place. */
+char *unescape_word(char *word);

@@ -167,7 +167,10 @@ static void emit_number(struct compiler *compiler, label failed)
 {
 	struct field_type type;
 	const struct reading *reading = reading_of(compiler, &type);
-	emit_fetch(compiler->gen, &reading->fetch, reading->may_fail ? failed : 0);
+	if (reading->holding == HOLD_START)
+		frame_load(compiler->code, R0, FRAME_DURATION);
+	else
+		emit_fetch(compiler->gen, &reading->fetch, reading->may_fail ? failed : 0);
 	asm_extend(compiler->code, R0, type.size, type.is_signed);
 }
 
@@ -275,7 +278,7 @@ static void compile_element(struct compiler *compiler)
 	asm_if(code, R1, BPF_JGT, UINT16_MAX, compiler->target);
 	asm_op(code, BPF_MUL, R1, type.size);
 	asm_op(code, BPF_ADD, R0, R1);
-	enum access access = reading->access == ACCESS_USER ? ACCESS_USER : ACCESS_KERNEL;
+	enum access access = reading->access == ACCESS_DIRECT ? ACCESS_KERNEL : reading->access;
 	emit_hop(compiler->gen, (struct hop){ 0, type.size, access }, failed);
 	asm_extend(code, R0, type.size, type.is_signed);
 	frame_store(code, place_of(compiler->at->reg), R0);
@@ -303,13 +306,10 @@ static void emit_joined_strings(struct compiler *compiler, const struct reading 
 	asm_store(code, 1, R1, place, 0);
 }
 
-static void emit_short_text(struct assembly *code, int place, const char *text)
+static void emit_scratch_text(struct assembly *code, int place, const char *text)
 {
-	uint64_t word = 0;
-	memcpy(&word, text, strnlen(text, sizeof(word)));
 	frame_load(code, R1, FRAME_SCRATCH);
-	asm_store(code, 8, R1, place, word);
-	asm_store(code, 1, R1, place + 8, 0);
+	emit_short_text(code, R1, place, text);
 }
 
 /* As the trace would have it. If that is cut, the whole might have passed. */
@@ -334,12 +334,12 @@ static void emit_text(struct compiler *compiler, const struct reading *reading, 
 	if (reading->may_fail)
 		asm_if(code, R0, BPF_JSLT, 0, failed);
 	asm_if(code, R0, BPF_JNE, STRING_ROOM, after);
-	emit_short_text(code, place + STRING_MAX, CUT_TEXT);
+	emit_scratch_text(code, place + STRING_MAX, CUT_TEXT);
 	frame_store(code, FRAME_UNREAD, 1);
 	asm_goto(code, after);
 
 	asm_place(code, is_null);
-	emit_short_text(code, place, NULL_TEXT);
+	emit_scratch_text(code, place, NULL_TEXT);
 	asm_place(code, after);
 }
 

@@ -125,6 +125,14 @@ void emit_scratch(struct generator *gen)
 	asm_place(code, ready);
 }
 
+void emit_short_text(struct assembly *code, struct reg base, int offset, const char *text)
+{
+	uint64_t word = 0;
+	memcpy(&word, text, strnlen(text, sizeof(word)));
+	asm_store(code, 8, base, offset, word);
+	asm_store(code, 1, base, offset + 8, 0);
+}
+
 void emit_constant(struct generator *gen, struct reg into, const void *bytes, size_t size)
 {
 	struct kernel_memory *memory = gen->environment->memory;
@@ -135,16 +143,32 @@ void emit_constant(struct generator *gen, struct reg into, const void *bytes, si
 	asm_map_value(&gen->code, into, memory->globals_fd, offset);
 }
 
+static void emit_call_by_access(struct assembly *code, enum access access,
+				enum bpf_func_id of_kernel, enum bpf_func_id of_user)
+{
+	if (access != ACCESS_EITHER) {
+		asm_call(code, access == ACCESS_USER ? of_user : of_kernel);
+		return;
+	}
+	label is_kernels = asm_label(code), after = asm_label(code);
+	asm_if(code, R3, BPF_JSLT, 0, is_kernels);
+	asm_call(code, of_user);
+	asm_goto(code, after);
+	asm_place(code, is_kernels);
+	asm_call(code, of_kernel);
+	asm_place(code, after);
+}
+
 void emit_read(struct generator *gen, enum access access)
 {
-	asm_call(&gen->code,
-		 access == ACCESS_USER ? BPF_FUNC_probe_read_user : BPF_FUNC_probe_read_kernel);
+	emit_call_by_access(&gen->code, access, BPF_FUNC_probe_read_kernel,
+			    gen->is_touching ? BPF_FUNC_copy_from_user : BPF_FUNC_probe_read_user);
 }
 
 void emit_read_string(struct assembly *code, enum access access)
 {
-	asm_call(code, access == ACCESS_USER ? BPF_FUNC_probe_read_user_str :
-					       BPF_FUNC_probe_read_kernel_str);
+	emit_call_by_access(code, access, BPF_FUNC_probe_read_kernel_str,
+			    BPF_FUNC_probe_read_user_str);
 	// Older kernels leave out the NUL of a user's string that is empty.
 	label after = asm_label(code);
 	asm_if(code, R0, BPF_JNE, 0, after);
@@ -191,6 +215,10 @@ void emit_fetch(struct generator *gen, const struct fetch *fetch, label failed)
 		emit_argument(gen, R0, fetch->index);
 	} else if (fetch->origin == FROM_FRAME) {
 		frame_load(code, R0, fetch->index);
+	} else if (fetch->origin == FROM_RESULT) {
+		asm_load(code, 8, R0, BASE, fetch->index);
+		if (gen->lacks_result && failed)
+			asm_goto(code, failed);
 	} else if (hop < end && hop->access == ACCESS_DIRECT) {
 		asm_load(code, hop->size, R0, start, hop->offset);
 		hop++;
@@ -203,4 +231,30 @@ void emit_fetch(struct generator *gen, const struct fetch *fetch, label failed)
 	asm_address(code, R0, R0, fetch->addend);
 	if (fetch->finish)
 		fetch->finish(gen, fetch, failed);
+}
+
+void emit_touch(struct generator *gen, const struct kernel_event *event)
+{
+	// Most strings end within this, so the page after theirs is left alone.
+	enum { REACH = 255 };
+	gen->is_touching = true;
+	for (const struct reading *reading = event->readings;
+	     reading < event->readings + event->type.field_count; reading++) {
+		if (!reading->may_fail || reading->access != ACCESS_USER)
+			continue;
+		label next = asm_label(&gen->code);
+		gen->sleeps = true;
+		emit_fetch(gen, &reading->fetch, next);
+		if (reading->holding != HOLD_NUMBER) {
+			frame_store(&gen->code, FRAME_KEPT, R0);
+			emit_hop(gen, (struct hop){ 0, 1, ACCESS_USER }, next);
+			frame_load(&gen->code, R0, FRAME_KEPT);
+			emit_hop(gen,
+				 (struct hop){ reading->size ? reading->size - 1 : REACH, 1,
+					       ACCESS_USER },
+				 next);
+		}
+		asm_place(&gen->code, next);
+	}
+	gen->is_touching = false;
 }

@@ -71,7 +71,10 @@ struct generator {
 	uint8_t argument_size;
 	int8_t interruptible; /* or UNKNOWN */
 	int8_t preemptible;
-	bool is_quiet;	 /* it may run inside the lock that waking the recorder takes */
+	bool is_quiet;	  /* it may run inside the lock that waking the recorder takes */
+	bool is_touching; /* reads of user memory wait for it, which only a sleepable program may */
+	bool sleeps;
+	bool lacks_result;
 	bool is_at_exit; /* FRAME_RETURN is set */
 };
 
@@ -91,12 +94,16 @@ void emit_enter_ring(struct generator *gen);
 void emit_count_loss(struct generator *gen, enum loss cause);
 /* Into R0, claiming it at first need. If all are taken, the event is lost. */
 void emit_scratch(struct generator *gen);
+/* Stores up to 8 characters, and a NUL after those 8 bytes. */
+void emit_short_text(struct assembly *code, struct reg base, int offset, const char *text);
 /* An address among the globals, whose bytes are a copy of these. */
 void emit_constant(struct generator *gen, struct reg into, const void *bytes, size_t size);
 
 /* Loads from R0. failed may be 0, for a result of 0 instead. A direct hop keeps R1 to R4. */
 void emit_hop(struct generator *gen, struct hop hop, label failed);
 void emit_fetch(struct generator *gen, const struct fetch *fetch, label failed);
+/* Brings into memory what an event's fields will read. It must precede their record. */
+void emit_touch(struct generator *gen, const struct kernel_event *event);
 void emit_argument(struct generator *gen, struct reg into, unsigned index);
 
 /* These take the destination in R1, its size in R2 and the source in R3, and give the helper's

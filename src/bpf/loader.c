@@ -23,6 +23,9 @@ static const struct {
 	// 0 would hide the event from perf's other users.
 	[PROGRAM_TRACEPOINT] = { BPF_PROG_TYPE_TRACEPOINT, 0, 1 },
 	[PROGRAM_ITERATOR] = { BPF_PROG_TYPE_TRACING, BPF_TRACE_ITER, 0 },
+	[PROGRAM_PROBE] = { BPF_PROG_TYPE_KPROBE, 0, 0 },
+	[PROGRAM_MULTI_PROBE] = { BPF_PROG_TYPE_KPROBE, (enum bpf_attach_type)ATTACH_UPROBE_MULTI,
+				  0 },
 };
 
 /* The kernel wants types for functions and for a task's storage, but cares little which. */
@@ -85,7 +88,7 @@ static struct error *explain_refusal(const struct machine_code *code, enum bpf_p
 struct error *image_make(struct generator *gen, enum program_kind kind, uint32_t target,
 			 struct image *ret)
 {
-	*ret = (struct image){ .kind = kind, .target = target };
+	*ret = (struct image){ .kind = kind, .sleeps = gen->sleeps, .target = target };
 	return generator_finish(gen, kinds[kind].result, &ret->code);
 }
 
@@ -94,7 +97,8 @@ struct error *image_load(const struct image *image, int *ret)
 	const struct machine_code *code = &image->code;
 	enum bpf_prog_type type = kinds[image->kind].type;
 	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = kinds[image->kind].attach,
-		    .attach_btf_id = image->target);
+		    .attach_btf_id = image->target,
+		    .prog_flags = image->sleeps ? BPF_F_SLEEPABLE : 0);
 	scoped_free struct bpf_func_info *functions =
 		xcalloc(code->function_count, sizeof(*functions));
 	scoped_fd int types_fd = code->function_count > 1 ? load_types(sizeof(int)) : -1;

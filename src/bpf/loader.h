@@ -7,11 +7,14 @@ enum program_kind {
 	PROGRAM_TYPED_TRACEPOINT, /* takes the tracepoint's own arguments */
 	PROGRAM_TRACEPOINT,	  /* takes the record that tracefs describes */
 	PROGRAM_ITERATOR,
+	PROGRAM_PROBE,
+	PROGRAM_MULTI_PROBE, /* for a link to many places in a file */
 };
 
 struct image {
 	struct machine_code code;
 	enum program_kind kind;
+	bool sleeps;
 	uint32_t target; /* the kernel's BTF id of what it will be attached to, if the kind needs
 			    one */
 };
@@ -36,3 +39,6 @@ struct error *task_storage_create(size_t size, int *ret);
 
 /* 0 if this process may load a program that calls the helper, and otherwise an errno. */
 int helper_probe(enum bpf_func_id helper);
+
+/* Linux 6.6 has this, and the headers may not. */
+enum { ATTACH_UPROBE_MULTI = 48 };

@@ -89,6 +89,7 @@ enum {
 
 struct globals {
 	_Atomic uint16_t cpus[CPU_LIMIT];
+	_Atomic uint64_t new_processes;		    /* in scope, where the recorder has asked */
 	_Atomic uint64_t without_ring;		    /* events lost */
 	_Atomic uint64_t scope[TASK_ID_LIMIT / 64]; /* a bit for each thread */
 	char constants[CONSTANTS_SIZE];

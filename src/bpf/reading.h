@@ -13,12 +13,14 @@ enum origin {
 	FROM_BASE, /* the address that the hook's arguments are at */
 	FROM_TASK,
 	FROM_FRAME,
+	FROM_RESULT, /* a function's, which fails where it is not yet known */
 };
 
 enum access {
 	ACCESS_DIRECT, /* which the verifier must be able to follow. NULL leads to 0. */
 	ACCESS_KERNEL,
 	ACCESS_USER,
+	ACCESS_EITHER, /* by the address */
 };
 
 /* Loads from an offset of the value so far. */
@@ -33,7 +35,7 @@ enum { HOPS_MAX = 8 };
 /* A number or an address: the origin, then each hop, then the addend, then finish. */
 struct fetch {
 	enum origin origin;
-	int32_t index; /* the constant, the argument's number, or the place in the frame */
+	int64_t index; /* the constant, the argument's number, or the place in the frame */
 	struct hop hops[HOPS_MAX];
 	unsigned hop_count;
 	int32_t addend;
@@ -44,7 +46,10 @@ struct fetch {
 
 enum holding {
 	HOLD_NUMBER,
-	HOLD_FIXED,   /* size bytes from the address */
+	HOLD_START, /* the time of the entry, for a duration that ends at the record's; filters read
+		       FRAME_DURATION */
+	HOLD_BRIEF, /* a string, cut to fit size bytes */
+	HOLD_FIXED, /* size bytes from the address */
 	HOLD_STRING,  /* an address of 0 has no bytes, not even a NUL */
 	HOLD_RUN,     /* FRAME_LENGTH bytes */
 	HOLD_STRINGS, /* up to the address in FRAME_LENGTH, or if that is 0 by pointers of size
@@ -57,6 +62,7 @@ struct reading {
 	enum access access; /* to the bytes at the address */
 	uint32_t size;
 	bool may_fail;
+	bool is_code; /* an address that should get a name */
 	/* In the recorder, makes the value of what the record holds. May be NULL. */
 	void (*render)(struct text *out, const char *held, size_t size);
 };
@@ -65,7 +71,14 @@ struct reading {
 struct kernel_event {
 	struct event_type type;
 	struct reading *readings;
+	bool awaits_exit;  /* an entry whose exit, of the next type, is recorded whenever it is */
+	size_t unrecorded; /* so many fields at the end are only for expressions */
 };
+
+static inline size_t kernel_event_recorded(const struct kernel_event *event)
+{
+	return event->type.field_count - event->unrecorded;
+}
 
 void kernel_event_add(struct kernel_event *event, const struct field *field,
 		      const struct reading *reading);
@@ -76,7 +89,9 @@ void kernel_event_destroy(struct kernel_event *event);
 /* The room that it takes among a record's words. */
 static inline size_t reading_room(const struct reading *reading)
 {
-	return reading->holding == HOLD_FIXED ? (reading->size + 7) & ~7U : 8;
+	return reading->holding == HOLD_FIXED || reading->holding == HOLD_BRIEF ?
+		       (reading->size + 7) & ~7U :
+		       8;
 }
 
 static inline bool reading_varies(const struct reading *reading)

@@ -157,6 +157,25 @@ static void emit_fixed(struct generator *gen, const struct reading *reading, int
 		asm_if(code, R0, BPF_JNE, 0, failed);
 }
 
+static void emit_brief(struct generator *gen, const struct reading *reading, int at, label failed)
+{
+	struct assembly *code = &gen->code;
+	int longest = (int)reading->size - 2 * 8;
+	label has_text = asm_label(code), after = asm_label(code);
+	asm_if(code, R0, BPF_JNE, 0, has_text);
+	emit_short_text(code, RECORD, at, NULL_TEXT);
+	asm_goto(code, after);
+	asm_place(code, has_text);
+	asm_move(code, R3, R0);
+	asm_address(code, R1, RECORD, at);
+	asm_move(code, R2, longest + 2);
+	emit_read_string(code, reading->access);
+	asm_if(code, R0, BPF_JSLT, 0, failed);
+	asm_if(code, R0, BPF_JNE, longest + 2, after);
+	emit_short_text(code, RECORD, at + longest, CUT_TEXT);
+	asm_place(code, after);
+}
+
 /* Copies from the address in R0 to the record's end, and gives the length in R0. */
 static void emit_append(struct generator *gen, const struct reading *reading, label failed,
 			label too_large)
@@ -196,7 +215,7 @@ static void emit_field(struct generator *gen, const struct reading *reading, int
 		       label too_large)
 {
 	struct assembly *code = &gen->code;
-	if (reading->holding == HOLD_NUMBER && !mark) {
+	if (reading->holding <= HOLD_START && !mark) {
 		emit_fetch(gen, &reading->fetch, 0);
 		asm_store(code, 8, RECORD, at, R0);
 		return;
@@ -206,9 +225,11 @@ static void emit_field(struct generator *gen, const struct reading *reading, int
 	emit_fetch(gen, &reading->fetch, failed);
 	if (reading->holding == HOLD_FIXED)
 		emit_fixed(gen, reading, at, failed);
+	else if (reading->holding == HOLD_BRIEF)
+		emit_brief(gen, reading, at, failed);
 	else if (reading_varies(reading))
 		emit_append(gen, reading, failed, too_large);
-	if (reading->holding != HOLD_FIXED)
+	if (reading->holding != HOLD_FIXED && reading->holding != HOLD_BRIEF)
 		asm_store(code, 8, RECORD, at, R0);
 	if (reading_varies(reading)) {
 		asm_load(code, 4, R0, RECORD, at);
@@ -229,7 +250,7 @@ static void emit_field(struct generator *gen, const struct reading *reading, int
 static size_t fixed_size_of(const struct generator *gen, const struct kernel_event *event)
 {
 	size_t size = environment_fields_at(gen->environment);
-	for (size_t i = 0; i < event->type.field_count; i++)
+	for (size_t i = 0; i < kernel_event_recorded(event); i++)
 		size += reading_room(&event->readings[i]);
 	return size;
 }
@@ -259,12 +280,17 @@ static void emit_fields(struct generator *gen, const struct kernel_event *event,
 
 	int at = (int)environment_fields_at(gen->environment);
 	unsigned fallible = 0;
-	for (size_t i = 0; i < event->type.field_count; i++) {
+	for (size_t i = 0; i < kernel_event_recorded(event); i++) {
 		const struct reading *reading = &event->readings[i];
 		emit_field(gen, reading, at, reading->may_fail ? reading_mark(fallible++) : 0,
 			   too_large);
 		at += (int)reading_room(reading);
 	}
+}
+
+void emit_kept_field(struct generator *gen, const struct reading *reading, int at, uint32_t mark)
+{
+	emit_field(gen, reading, at, mark, 0);
 }
 
 void emit_stage(struct generator *gen, const struct kernel_event *event, bool is_for_ring)
@@ -311,7 +337,7 @@ void emit_send(struct generator *gen, label lost)
 
 bool record_is_fixed(const struct generator *gen, const struct kernel_event *event)
 {
-	for (size_t i = 0; i < event->type.field_count; i++)
+	for (size_t i = 0; i < kernel_event_recorded(event); i++)
 		if (reading_varies(&event->readings[i]))
 			return false;
 	return fixed_size_of(gen, event) <= gen->environment->memory->packet_size;

@@ -17,3 +17,7 @@ void emit_send(struct generator *gen, label lost);
 /* Sends the staged record, which needs no contexts, or with none the news that there is none, for
  * the ticket in R0. */
 void emit_amend(struct generator *gen, bool is_staged);
+
+/* Stores one of a fixed size at RECORD, which may be anything that has its marks where a record
+ * does. */
+void emit_kept_field(struct generator *gen, const struct reading *reading, int at, uint32_t mark);

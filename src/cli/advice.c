@@ -35,10 +35,22 @@ bool advise_on_patterns(const struct rules *rules, const struct event_type *cons
 	return any;
 }
 
+static void advise_on_probe(const struct probe_spec *spec, const struct event_type *const *types,
+			    size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (types[i]->spellings && probe_spec_fits(spec, types[i]->spellings, false))
+			return;
+	warn(error_new("no event matches '%s'; 'kernel:NAME' selects a probe by its event's name",
+		       spec->text));
+}
+
 void advise_on_kernel_patterns(const struct rules *rules, const struct event_type *const *types,
 			       size_t count)
 {
 	for (size_t i = 0; i < rules->count; i++) {
+		for (size_t probe = 0; probe < rules->items[i].names.probe_count; probe++)
+			advise_on_probe(&rules->items[i].names.probes[probe], types, count);
 		for (struct word pattern = { 0 };
 		     pattern_next(&rules->items[i].names.kernel, &pattern);) {
 			bool is_everything = pattern.text[strcspn(pattern.text, ":") + 1] == '*';
@@ -76,7 +88,7 @@ void advise_on_exclusions(const struct rules *rules, const struct event_type *co
 	for (size_t i = 0; i < rules->count; i++)
 		advise_on_list(&rules->items[i].exclusions.applications,
 			       rules->common.exclusions.applications.length,
-			       rules->items[i].names.kernel.length, types, count);
+			       rule_reaches_kernel(&rules->items[i]), types, count);
 }
 
 static bool excludes_any(struct word pattern, const struct event_type *const *types, size_t count)
@@ -113,7 +125,7 @@ void advise_on_kernel_exclusions(const struct rules *rules, const struct event_t
 	const struct text *common = &rules->common.exclusions.kernel;
 	advise_on_kernel_list(common, 0, types, count);
 	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++)
-		if (rule->names.kernel.length)
+		if (rule_reaches_kernel(rule))
 			advise_on_kernel_list(&rule->exclusions.kernel, common->length, types,
 					      count);
 }

@@ -15,6 +15,7 @@
 
 #include "cli/listing.h"
 #include "kernel/catalog.h"
+#include "kernel/probe.h"
 #include "symbols/notes.h"
 
 struct request {
@@ -24,9 +25,11 @@ struct request {
 	bool fields;
 	bool kernel;
 	bool contexts;
+	bool definitions;
 	bool json;
 
 	bool names_objects;
+	bool has_selector;
 	struct text text;
 	struct declared_list declared; /* from every place so far */
 };
@@ -38,6 +41,8 @@ static const struct option events_options[] = {
 	{ 'k', "kernel", NULL, "the kernel's tracepoints and system calls", option_flag,
 	  AT(kernel) },
 	{ 0, "contexts", NULL, "the contexts instead, for -t and $ctx", option_flag, AT(contexts) },
+	{ 0, "definitions", NULL, "print probes as lines for kprobe_events and uprobe_events",
+	  option_flag, AT(definitions) },
 	{ 0, "fields", NULL, "show each event's fields", option_flag, AT(fields) },
 	{ 'o', "output", "FILE", "write to this file", option_text, AT(output) },
 	{ 0, "json", NULL, "print a JSON object on each line", option_flag, AT(json) },
@@ -87,29 +92,85 @@ static int compare_points(const void *a, const void *b)
 {
 	const struct point *x = *(const struct point *const *)a,
 			   *y = *(const struct point *const *)b;
-	int order = strcmp(x->source->word, y->source->word);
+	int order = strcmp(x->source->word ? x->source->word : "~",
+			   y->source->word ? y->source->word : "~");
+	if (!order && x->source == &probe_source)
+		order = (int)probe_of(y)->target - (int)probe_of(x)->target;
 	order = order ? order : strcmp(x->system ? x->system : "", y->system ? y->system : "");
 	order = order ? order : strcmp(point_type(x)->spellings, point_type(y)->spellings);
 	return order ? order : strcmp(point_type(y)->name, point_type(x)->name);
 }
 
-static struct error *list_kernel(struct request *request)
+static void print_point(struct request *request, const struct point *point)
 {
+	if (request->definitions && point->refusal) {
+		warn(error_new("cannot trace '%s': %s", point_type(point)->name, point->refusal));
+	} else if (request->definitions) {
+		scoped_text struct text lines = { 0 };
+		probe_print_definitions(&lines, point);
+		for (struct word line = { 0 }; pattern_next(&lines, &line);
+		     text_putc(&request->text, '\n'))
+			escape_terminal(&request->text, line.text, line.length);
+	}
+	for (int half = HALF_WHOLE; half <= HALF_EXIT && !request->definitions; half++) {
+		struct event_type type = point->events[half].type;
+		type.field_count = kernel_event_recorded(&point->events[half]);
+		if (type.name)
+			print(request, &(struct listed){ &type, .refusal = point->refusal });
+	}
+}
+
+/* A marker may be in many places. */
+static bool repeats(const struct point *point, const struct point *before)
+{
+	return point->source == &probe_source && probe_of(point)->target == PROBE_MARKER &&
+	       compare_points(&point, &before) == 0;
+}
+
+/* A file's own functions are many, so their code is not read. */
+static struct error *list_kernel(struct request *request, const struct rules *rules,
+				 bool is_whole_file)
+{
+	enum catalog_depth depth = request->definitions ? DEPTH_SITES :
+				   request->fields || (request->json && !is_whole_file) ?
+							  DEPTH_FIELDS :
+							  DEPTH_NAMES;
 	scoped(kernel_catalog_destroy) struct kernel_catalog catalog;
-	struct error *err = kernel_catalog_init(&catalog, &request->rules);
+	struct error *err = kernel_catalog_init(
+		&catalog, &(struct catalog_request){ rules, depth, &request->pids, NULL });
 	scoped_free const struct point **points = NULL;
 	size_t count = 0;
-	for (size_t i = 0; !err && i < catalog.points.count; i++)
-		if (catalog.points.items[i].is_selected)
-			*array_push(points, count) = &catalog.points.items[i];
+	for (size_t i = 0; !err && i < catalog.points.count; i++) {
+		const struct point *point = &catalog.points.items[i];
+		if (point->is_selected && request->definitions && point->source != &probe_source)
+			err = error_usage("only probes have definitions, and '%s' is none",
+					  point_type(point)->name);
+		else if (point->is_selected && point->refusal && point->is_named &&
+			 point->source == &probe_source)
+			err = error_usage("cannot trace '%s': %s", point_type(point)->name,
+					  point->refusal);
+		else if (point->is_selected)
+			*array_push(points, count) = point;
+	}
 	if (count)
 		qsort(points, count, sizeof(*points), compare_points);
-	for (size_t i = 0; i < count; i++)
-		for (int half = HALF_WHOLE; half <= HALF_EXIT; half++)
-			if (points[i]->events[half].type.name)
-				print(request, &(struct listed){ &points[i]->events[half].type,
-								 .refusal = points[i]->refusal });
+	for (size_t i = 0; !err && i < count; i++)
+		if (!i || request->definitions || !repeats(points[i], points[i - 1]))
+			print_point(request, points[i]);
 	return err;
+}
+
+static struct error *list_probes_of(struct request *request, const char *path)
+{
+	scoped(rules_destroy) struct rules rules = RULES_INIT;
+	scoped_free char *file = realpath(path, NULL);
+	scoped_free char *selector =
+		xasprintf("usdt:%s:*,uprobe:%s:*", file ? file : path, file ? file : path);
+	// No selector could name it.
+	if (strpbrk(file ? file : path, ":,\n\"(<"))
+		return NULL;
+	rules_add_preset(&rules, selector);
+	return list_kernel(request, &rules, true);
 }
 
 static struct error *list_file(struct request *request, const char *name)
@@ -118,7 +179,8 @@ static struct error *list_file(struct request *request, const char *name)
 	size_t first = request->declared.count;
 	struct error *err = notes_read_file(&request->declared, on_path ? on_path : name);
 	print_since(request, first, 0);
-	return err;
+	return err || request->has_selector ? err :
+					      list_probes_of(request, on_path ? on_path : name);
 }
 
 static struct error *list_process(struct request *request, uint32_t pid)
@@ -179,13 +241,14 @@ static struct error *list_applications(struct request *request, char **files)
 static struct error *list(struct request *request, char **files)
 {
 	bool of_applications = !request->contexts && rules_reach_applications(&request->rules);
-	if (!of_applications && (*files || request->pids.count))
-		return error_usage("a FILE or -p has only applications' events; leave it out");
+	if (!of_applications && *files)
+		return error_usage("a probe's FILE goes in its selector, and the kernel's events "
+				   "have none");
 	struct error *err = of_applications ? list_applications(request, files) : NULL;
 	if (request->contexts)
 		listing_contexts(&request->text, request->json);
 	else if (!err && rules_reach_kernel(&request->rules))
-		err = list_kernel(request);
+		err = list_kernel(request, &request->rules, false);
 
 	// Only now, so that a failure leaves the file as it was.
 	struct results results;
@@ -193,7 +256,8 @@ static struct error *list(struct request *request, char **files)
 		return err;
 	text_add(&results.text, request->text.data, request->text.length);
 	err = results_close(&results);
-	if (!err && of_applications)
+	if (!err && of_applications &&
+	    (request->declared.count || request->has_selector || !request->text.length))
 		explain(request, *files);
 	return err;
 }
@@ -201,7 +265,10 @@ static struct error *list(struct request *request, char **files)
 int events_run(char **args)
 {
 	struct request request = { .rules = RULES_INIT };
-	const struct option_group groups[] = { { "Options", events_options, &request }, { 0 } };
+	const struct option_group groups[] = { { "Options", events_options, &request },
+					       { "Rules", rule_options, &request.rules },
+					       { "Probes", probe_options, &request.rules },
+					       { 0 } };
 	const struct usage usage = {
 		"events",
 		"[SELECTOR] [OPTION]... [FILE... | -p PID]",
@@ -214,8 +281,11 @@ int events_run(char **args)
 		false,
 	};
 	struct error *err = options_parse(&usage, args);
-	if (!err && *args && strpbrk(*args, ":*") && !strchr(*args, '/'))
+	if (!err && *args &&
+	    (probe_prefix_length(*args) || probe_is_definition(*args) ||
+	     (strpbrk(*args, ":*") && !strchr(*args, '/'))))
 		err = rules_select(&request.rules, *args++);
+	request.has_selector = request.rules.count;
 	rules_finish(&request.rules, request.kernel ? KERNEL_SOURCES : "*");
 	if (!err)
 		err = list(&request, args);

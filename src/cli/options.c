@@ -14,7 +14,7 @@ struct found {
 
 static bool value_is_optional(const struct option *option)
 {
-	return option->value && *option->value == '[';
+	return option->value && text_has_prefix(option->value, "[=");
 }
 
 static _Noreturn void print_help(const struct usage *usage)
@@ -164,6 +164,29 @@ static struct error *set_only_level(void *rules, const char *value)
 {
 	return rules_set_level(rules, value, true);
 }
+
+static struct error *read_probes(void *rules, const char *value)
+{
+	return rules_read_probes(rules, value);
+}
+
+static struct error *add_fetch(void *rules, const char *value)
+{
+	return rules_fetch(rules, value);
+}
+
+static struct error *name_event(void *rules, const char *value)
+{
+	return rules_name_event(rules, value);
+}
+
+const struct option probe_options[] = {
+	{ 0, "probes", "FILE", "start a rule with the definitions in a file", read_probes, 0 },
+	{ 0, "fetch", "[NAME=]FETCH[:TYPE]",
+	  "one more field, such as '+8($arg1):u32' or 'file->f_flags'", add_fetch, 0 },
+	{ 0, "event-name", "NAME", "what to call the probe's event", name_event, 0 },
+	{ 0 },
+};
 
 const struct option rule_options[] = {
 	{ 'e', "event", "SELECTOR", "start a rule: PROVIDER:NAME, kernel:NAME, syscall:NAME",

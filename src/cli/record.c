@@ -124,6 +124,8 @@ static struct error *parse(struct request *request, char **args)
 	const struct option_group groups[] = {
 		{ "Rules (ahead of the first -e, these apply to every rule)", rule_options,
 		  &request->session.rules },
+		{ "Probes (kprobe:, kretprobe:, uprobe:, uretprobe:, usdt:)", probe_options,
+		  &request->session.rules },
 		{ "Scope", scope_options, request },
 		{ "Recording", recording_options, request },
 		{ 0 },
@@ -169,7 +171,7 @@ static void sum_up(const struct session_options *options, const struct outcome *
 	progress_end();
 	summary_print(options, outcome);
 	if (slow_hooks >= 40)
-		say("the trace is complete; detaching from %s tracepoints may take the kernel up "
+		say("the trace is complete; detaching from %s hooks may take the kernel up "
 		    "to %zu s",
 		    count_format(slow_hooks).text, slow_hooks / 8);
 }
@@ -202,6 +204,18 @@ static int record(const struct request *request, bool *failed)
 	return *failed ? EXIT_FAILURE : outcome.status;
 }
 
+static struct error *open_catalog(struct kernel_catalog *catalog,
+				  const struct session_options *options)
+{
+	const struct scope_options *scope = &options->scope;
+	struct catalog_request request = { &options->rules, DEPTH_SITES, &scope->pids,
+					   scope->command && scope->kind == SCOPE_COMMAND ?
+						   *scope->command :
+						   NULL };
+	struct error *err = kernel_catalog_init(catalog, &request);
+	return err ? err : kernel_catalog_settle(catalog, warn);
+}
+
 static bool names_command(char **args)
 {
 	while (*args && strcmp(*args, "--") != 0)
@@ -218,8 +232,7 @@ int record_run(char **args)
 	struct kernel_catalog kernel;
 	if (!err && rules_reach_kernel(&request.session.rules)) {
 		request.session.kernel = &kernel;
-		err = kernel_catalog_init(&kernel, &request.session.rules);
-		err = err ? err : kernel_catalog_settle(&kernel, &request.session.rules);
+		err = open_catalog(&kernel, &request.session);
 	}
 	if (!err)
 		err = summary_foresee(&request.session);

@@ -37,7 +37,7 @@ static void warn_of_kernel_rules(const struct session_options *options,
 	const struct rules *rules = &options->rules;
 	bool only_preset = true;
 	for (size_t i = 0; i < rules->count; i++)
-		only_preset &= rules->items[i].is_preset || !rules->items[i].names.kernel.length;
+		only_preset &= rules->items[i].is_preset || !rule_reaches_kernel(&rules->items[i]);
 	if (only_preset && rules_have_filters(rules) && !declared->count)
 		warn(error_new("-f does not apply to what -k adds; for system calls, write -e "
 			       "'syscall:*' -f ..."));
@@ -107,19 +107,13 @@ static void explain_emptiness(const struct session_options *options, const struc
 		    "lists what running processes declare");
 }
 
-static void ignore_damage(void *unused, struct error *damage)
-{
-	(void)unused;
-	error_destroy(damage);
-}
-
 /* Compares the rules with what was recorded, and with what the traced programs declare. */
 static void review_rules(const struct session_options *options, const struct outcome *outcome)
 {
 	scoped(declared_list_destroy) struct declared_list declared = { 0 };
 	if (rules_reach_applications(&options->rules))
 		read_scope(&options->scope, &declared);
-	struct reader *reader = reader_create(ignore_damage, NULL);
+	struct reader *reader = reader_create(NULL, NULL);
 	error_destroy(reader_add(reader, outcome->path));
 	size_t recorded;
 	const struct event_type *const *from_trace = reader_types(reader, &recorded);

@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "analysis/calls.h"
 #include "analysis/print.h"
 #include "analysis/query.h"
 #include "cli/advice.h"
@@ -17,6 +18,7 @@ struct request {
 	const char *trace;
 	const char *output;
 	bool json;
+	bool keeps_mangling;
 	unsigned damage_count;
 };
 
@@ -35,6 +37,8 @@ static const struct option view_options[] = {
 	{ 0, "end", "TIME", "up to and including this", set_moment, AT(query.end) },
 	{ 't', "trace-path", "DIR", "another way to give TRACE", option_text, AT(trace) },
 	{ 'o', "output", "FILE", "write to this file", option_text, AT(output) },
+	{ 0, "no-demangle", NULL, "show functions' names as the linker has them", option_flag,
+	  AT(keeps_mangling) },
 	{ 0, "json", NULL, "print a JSON object on each line", option_flag, AT(json) },
 	{ 0 },
 };
@@ -73,10 +77,13 @@ static struct error *print_events(struct request *request, struct reader *reader
 		return err;
 	scoped(query_destroy) struct query query;
 	query_init(&query, &request->query, reader);
-	struct printer printer = { .json = request->json, .colour = wants_colour(results.fd) };
+	struct map unreturned;
+	calls_find_unreturned(reader, &unreturned);
+	struct printer printer = { reader, &unreturned, request->json, wants_colour(results.fd),
+				   .keeps_mangling = request->keeps_mangling };
 	for (const struct event *event; results_flow(&results) && (event = query_next(&query));)
-		print_event(&printer, &results.text, event, reader_wall_time(reader),
-			    reader_thread(reader, event));
+		print_event(&printer, &results.text, event);
+	map_destroy(&unreturned, NULL);
 	err = results_close(&results);
 	uint64_t missed = sifter_missed_contexts(query.sifter);
 	if (sifter_has_failed(query.sifter))
@@ -134,7 +141,7 @@ int view_run(char **args)
 		false,
 	};
 	struct error *err = options_parse(&usage, args);
-	rules_finish(&request.query.rules, EVERY_SOURCE);
+	rules_finish(&request.query.rules, NULL);
 	if (!err)
 		err = view(&request, args);
 	rules_destroy(&request.query.rules);

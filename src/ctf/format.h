@@ -21,6 +21,7 @@ struct ctf_trailer {
 /* The folder for all that is no CTF, and its files. */
 #define TRACE_SIDE_FOLDER "weft"
 #define TRACE_THREADS_FILE "threads"
+#define TRACE_SYMBOLS_FILE "symbols"
 #define TRACE_LOSSES_FILE "losses"
 
 /* CTF has no such types, so their aliases mark them. Other readers see plain integers. */
@@ -30,5 +31,8 @@ struct ctf_trailer {
 /* A string in the place of a field that could not be read. */
 #define ALIAS_MISSING "weft_missing_t"
 
-/* A kernel event's model.emf.uri is this, and then its selectors with spaces between them. */
+/*
+ * A kernel event's model.emf.uri is this, and then words with spaces between them: "half=HALF", an
+ * "argN=INDEX" for each field that is an argument, and its selectors, escaped as in the side files.
+ */
 #define SPELLINGS_SCHEME "weft:"

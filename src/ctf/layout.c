@@ -72,8 +72,8 @@ static struct error *add_field(struct builder *builder, const struct tsdl_type *
 	*array_push(layout->steps, layout->step_count) = step;
 	struct field *field = array_push(layout->fields, layout->field_count);
 	*field = (struct field){ xstrdup(name), step.type,
-				 xcalloc(number->label_count, sizeof(struct label)),
-				 number->label_count };
+				 .labels = xcalloc(number->label_count, sizeof(struct label)),
+				 .label_count = number->label_count };
 	for (size_t i = 0; i < number->label_count; i++) {
 		field->labels[i] = number->labels[i];
 		field->labels[i].name = xstrdup(number->labels[i].name);

@@ -263,18 +263,30 @@ void metadata_begin(struct text *out, const struct ctf_origin *origin, const uin
 	text_puts(out, "};\n");
 }
 
+static void put_spellings(struct text *out, const struct event_type *type)
+{
+	scoped_text struct text uri = { 0 };
+	text_printf(&uri, SPELLINGS_SCHEME "half=%d",
+		    type->half == HALF_PAIR ? HALF_EXIT : type->half);
+	for (size_t i = 0; i < type->field_count; i++)
+		if (type->fields[i].argument)
+			text_printf(&uri, " arg%d=%zu", type->fields[i].argument, i);
+	for (const char *at = type->spellings, *end; (end = strchr(at, '\n')); at = end + 1) {
+		text_putc(&uri, ' ');
+		escape_word(&uri, at, end - at);
+	}
+	text_puts(out, "\tmodel.emf.uri = ");
+	put_string(out, text_string(&uri));
+	text_puts(out, ";\n");
+}
+
 void metadata_add_event(struct text *out, const struct event_type *type, uint32_t id)
 {
 	text_puts(out, "\nevent {\n\tname = ");
 	put_string(out, type->name);
 	text_printf(out, ";\n\tid = %" PRIu32 ";\n\tstream_id = 0;\n", id);
 	if (type->spellings) {
-		scoped_free char *uri = xasprintf(SPELLINGS_SCHEME "%s", type->spellings);
-		for (char *end; (end = strchr(uri, '\n'));)
-			*end = end[1] ? ' ' : '\0';
-		text_puts(out, "\tmodel.emf.uri = ");
-		put_string(out, uri);
-		text_puts(out, ";\n");
+		put_spellings(out, type);
 	} else {
 		text_printf(out, "\tloglevel = %d;\n", type->level);
 	}

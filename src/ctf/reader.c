@@ -32,6 +32,9 @@ struct reader {
 	const struct event_type **types;
 	size_t type_count;
 	struct threads threads;
+	struct code_names code_names;
+	char **folders;
+	size_t folder_count;
 
 	struct source **heap;
 	size_t source_count;
@@ -47,7 +50,10 @@ static void note_damage(void *argument, struct error *damage)
 {
 	struct reader *reader = argument;
 	reader->is_damaged = true;
-	reader->on_damage(reader->argument, damage);
+	if (reader->on_damage)
+		reader->on_damage(reader->argument, damage);
+	else
+		error_destroy(damage);
 }
 
 struct reader *reader_create(damage_handler *on_damage, void *argument)
@@ -69,6 +75,10 @@ void reader_destroy(struct reader *reader)
 		free(reader->traces[i]);
 	}
 	threads_destroy(&reader->threads);
+	code_names_destroy(&reader->code_names);
+	for (size_t i = 0; i < reader->folder_count; i++)
+		free(reader->folders[i]);
+	free(reader->folders);
 	free(reader->heap);
 	free(reader->traces);
 	free(reader->types);
@@ -137,7 +147,10 @@ static void add_side_files(struct reader *reader, const char *folder)
 		xasprintf("%s/" TRACE_SIDE_FOLDER "/" TRACE_THREADS_FILE, folder);
 	scoped_free char *losses = xasprintf("%s/" TRACE_SIDE_FOLDER "/" TRACE_LOSSES_FILE, folder);
 	scoped_text struct text account = { 0 };
+	scoped_free char *symbols =
+		xasprintf("%s/" TRACE_SIDE_FOLDER "/" TRACE_SYMBOLS_FILE, folder);
 	threads_load(&reader->threads, threads);
+	code_names_load(&reader->code_names, symbols);
 	if (file_read(AT_FDCWD, losses, 65536, &account))
 		return;
 	const char key[] = "recorded ";
@@ -188,6 +201,7 @@ static void add_folder(struct reader *reader, const char *folder, int depth, str
 struct error *reader_add(struct reader *reader, const char *folder)
 {
 	struct search search = { 0 };
+	*array_push(reader->folders, reader->folder_count) = xstrdup(folder);
 	add_folder(reader, folder, 0, &search);
 	struct error *err = NULL;
 	for (size_t i = 0; i < search.fault_count; i++) {
@@ -290,6 +304,21 @@ const struct thread_name *reader_thread(const struct reader *reader, const struc
 	if (event->tid < 0)
 		return NULL;
 	return threads_find(&reader->threads, event->pid_ns, event->tid, event->time);
+}
+
+const struct code_name *reader_code_name(const struct reader *reader, const struct event *event,
+					 uint64_t address)
+{
+	return code_names_find(&reader->code_names, event->pid_ns, event->pid, address,
+			       event->time);
+}
+
+struct reader *reader_again(const struct reader *reader)
+{
+	struct reader *again = reader_create(NULL, NULL);
+	for (size_t i = 0; i < reader->folder_count; i++)
+		error_destroy(reader_add(again, reader->folders[i]));
+	return again;
 }
 
 char *reader_find_newest(void)

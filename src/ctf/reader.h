@@ -2,11 +2,13 @@
  */
 #pragma once
 
+#include "ctf/code_names.h"
 #include "ctf/decoder.h"
 #include "ctf/threads.h"
 
 struct reader;
 
+/* on_damage may be NULL. */
 struct reader *reader_create(damage_handler *on_damage, void *argument);
 void reader_destroy(struct reader *reader);
 /* Adds the traces in and below a folder. All must be added before the first event is read. */
@@ -26,6 +28,13 @@ const struct event *reader_next(struct reader *reader);
 int64_t reader_wall_time(const struct reader *reader);
 /* NULL if it is not known. */
 const struct thread_name *reader_thread(const struct reader *reader, const struct event *event);
+
+/* Of an address in an event. NULL if it is not known. */
+const struct code_name *reader_code_name(const struct reader *reader, const struct event *event,
+					 uint64_t address);
+
+/* Another reader of the same traces, from their start, which keeps damage to itself. */
+struct reader *reader_again(const struct reader *reader);
 
 /* The folder in the current one that holds the newest trace, for the caller to free, or NULL. */
 char *reader_find_newest(void);

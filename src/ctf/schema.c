@@ -3,10 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "base/cursor.h"
+#include "base/escape.h"
 #include "base/file.h"
 #include "base/units.h"
 #include "ctf/format.h"
@@ -120,24 +122,41 @@ static enum half find_half(const struct event_type *type)
 	return HALF_WHOLE;
 }
 
+static void read_spellings(struct event_type *type, const char *words)
+{
+	scoped_free char *copy = xstrdup(words);
+	scoped_text struct text spellings = { 0 };
+	for (char *rest = copy; rest;) {
+		char *word = strsep(&rest, " ");
+		unsigned long number =
+			strchr(word, '=') ? strtoul(strchr(word, '=') + 1, NULL, 10) : ULONG_MAX;
+		if (text_has_prefix(word, "half=") && number <= HALF_EXIT &&
+		    strlen(type->name) > strlen(half_suffix(number)))
+			type->half = number;
+		else if (text_has_prefix(word, "arg") && number < type->field_count)
+			type->fields[number].argument = strtoul(word + strlen("arg"), NULL, 10);
+		else
+			text_printf(&spellings, "%s\n", unescape_word(word));
+	}
+	// A probe can be selected by its event's name too.
+	scoped_free char *name = event_type_half_name(type, HALF_WHOLE);
+	if (!text_has_prefix(text_string(&spellings), "syscall:") &&
+	    !text_has_prefix(spellings.data, "kernel:"))
+		text_printf(&spellings, "kernel:%s\n", name);
+	type->spellings = text_take(&spellings);
+}
+
 /* LTTng's own traces have only the name to go by. */
-static void describe_kernel_event(struct event_type *type, const char *uri)
+static void guess_spellings(struct event_type *type)
 {
 	const char *call =
 		type->name + (text_has_prefix(type->name, "compat_") ? strlen("compat_") : 0);
 	type->half = text_has_prefix(call, "syscall_entry_") ? HALF_ENTRY :
 		     text_has_prefix(call, "syscall_exit_")  ? HALF_EXIT :
 							       HALF_WHOLE;
-	if (text_has_prefix(uri, SPELLINGS_SCHEME)) {
-		type->spellings = xasprintf("%s ", uri + strlen(SPELLINGS_SCHEME));
-		for (char *space; (space = strchr(type->spellings, ' '));)
-			*space = '\n';
-	} else if (type->half) {
-		type->spellings =
-			xasprintf("syscall:%s\n", strchr(call + strlen("syscall_"), '_') + 1);
-	} else {
-		type->spellings = xasprintf("kernel:%s\n", type->name);
-	}
+	type->spellings =
+		type->half ? xasprintf("syscall:%s\n", strchr(call + strlen("syscall_"), '_') + 1) :
+			     xasprintf("kernel:%s\n", type->name);
 }
 
 static struct error *load_event(struct loader *loader, const struct tsdl_entries *entries)
@@ -163,8 +182,11 @@ static struct error *load_event(struct loader *loader, const struct tsdl_entries
 		return error_context(err, "event '%.80s'", event->type.name);
 	event->type.fields = event->payload.fields;
 	event->type.field_count = event->payload.field_count;
-	if (loader->is_kernel)
-		describe_kernel_event(&event->type, tsdl_text(entries, "model.emf.uri"));
+	const char *uri = tsdl_text(entries, "model.emf.uri");
+	if (loader->is_kernel && text_has_prefix(uri, SPELLINGS_SCHEME))
+		read_spellings(&event->type, uri + strlen(SPELLINGS_SCHEME));
+	else if (loader->is_kernel)
+		guess_spellings(&event->type);
 	else
 		event->type.half = find_half(&event->type);
 	return NULL;

@@ -1,10 +1,10 @@
 #include "ctf/threads.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/escape.h"
 #include "base/file.h"
 #include "base/units.h"
 
@@ -15,13 +15,8 @@ struct history {
 
 static void put_name(struct text *out, const char *name)
 {
-	text_puts(out, *name ? " " : " %00");
-	for (const unsigned char *c = (const unsigned char *)name; *c; c++) {
-		if (*c > ' ' && *c < 0x7f && *c != '%')
-			text_putc(out, (char)*c);
-		else
-			text_printf(out, "%%%02X", *c);
-	}
+	text_putc(out, ' ');
+	escape_word(out, name, strlen(name));
 }
 
 void thread_name_format(struct text *out, const struct thread_name *name)
@@ -33,16 +28,9 @@ void thread_name_format(struct text *out, const struct thread_name *name)
 	text_putc(out, '\n');
 }
 
-static void take_name(const char *word, char name[THREAD_NAME_SIZE + 1])
+static void take_name(char *word, char name[THREAD_NAME_SIZE + 1])
 {
-	for (int i = 0; i < THREAD_NAME_SIZE && *word; i++) {
-		name[i] = *word++;
-		if (name[i] == '%' && isxdigit((unsigned char)word[0]) &&
-		    isxdigit((unsigned char)word[1])) {
-			name[i] = (char)strtoul((char[]){ word[0], word[1], 0 }, NULL, 16);
-			word += 2;
-		}
-	}
+	memcpy(name, word, strnlen(unescape_word(word), THREAD_NAME_SIZE));
 }
 
 static uint64_t thread_key(uint32_t pid_ns, uint32_t tid)

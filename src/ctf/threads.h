@@ -11,7 +11,7 @@
 #include "base/map.h"
 #include "base/text.h"
 
-enum { THREAD_NAME_SIZE = 16, THREAD_LINE_MAX = 160 };
+enum { THREAD_NAME_SIZE = 16 };
 
 struct thread_name {
 	uint64_t time;

@@ -7,8 +7,7 @@
 
 /* Words kept for sources to come. An application's provider of such a name needs "user:". */
 static const char *const source_words[] = {
-	"kprobe", "kretprobe", "uprobe", "uretprobe",  "usdt",	 "sample",
-	"fentry", "fexit",     "perf",	 "watchpoint", "python", "java",
+	"sample", "fentry", "fexit", "perf", "watchpoint", "python", "java",
 };
 
 /* Systems of kernel tracepoints that an application is unlikely to take for a provider's name. */
@@ -29,12 +28,18 @@ void patterns_copy(struct patterns *into, const struct patterns *from)
 {
 	text_add(&into->applications, from->applications.data, from->applications.length);
 	text_add(&into->kernel, from->kernel.data, from->kernel.length);
+	for (size_t i = 0; i < from->probe_count; i++)
+		error_destroy(probe_parse_selector(from->probes[i].text,
+						   array_push(into->probes, into->probe_count)));
 }
 
 void patterns_destroy(struct patterns *patterns)
 {
 	text_destroy(&patterns->applications);
 	text_destroy(&patterns->kernel);
+	for (size_t i = 0; i < patterns->probe_count; i++)
+		probe_spec_destroy(&patterns->probes[i]);
+	free(patterns->probes);
 }
 
 bool pattern_next(const struct text *list, struct word *pattern)
@@ -90,7 +95,8 @@ static const struct source {
 struct listing {
 	struct patterns *patterns;
 	bool excluding;
-	/* The latest item with a colon, up to its last one, and the list that it went to. */
+	/* The latest item with a colon, up to its last one, and the list that it went to, or NULL
+	 * for probes. */
 	struct text prefix;
 	struct text *list;
 };
@@ -124,8 +130,50 @@ static struct error *add_lone_name(struct listing *listing, const char *name)
 	return NULL;
 }
 
+/* A C++ name has its colons in pairs, or among its parameters. */
+static bool starts_selector(const char *item)
+{
+	const char *colon = item + strcspn(item, ":(\"");
+	return *colon == ':' && colon[1] != ':';
+}
+
+static struct error *add_probe(struct listing *listing, const char *item)
+{
+	size_t length = probe_prefix_length(item);
+	if (length) {
+		listing->list = NULL;
+		listing->prefix.length = 0;
+		text_add(&listing->prefix, item, length);
+	}
+	scoped_free char *whole = xasprintf("%s%s", text_string(&listing->prefix), item + length);
+	struct patterns *patterns = listing->patterns;
+	return probe_parse_selector(whole, array_push(patterns->probes, patterns->probe_count));
+}
+
+/* Ends the first item at a comma that is in no quotes or brackets, and gives the rest, or NULL. */
+static char *split_item(char *item)
+{
+	bool is_quoted = false;
+	int depth = 0;
+	for (char *at = item; *at; at++) {
+		is_quoted ^= *at == '"';
+		depth += is_quoted		    ? 0 :
+			 strchr("(<", *at)	    ? 1 :
+			 strchr(")>", *at) && depth ? -1 :
+						      0;
+		if (*at == ',' && !is_quoted && !depth) {
+			*at = '\0';
+			return at + 1;
+		}
+	}
+	return NULL;
+}
+
 static struct error *add_item(struct listing *listing, const char *item)
 {
+	if (probe_prefix_length(item) ||
+	    (listing->prefix.length && !listing->list && !starts_selector(item)))
+		return add_probe(listing, item);
 	for (const struct source *source = sources; source < sources + COUNT_OF(sources);
 	     source++) {
 		if (strncmp(item, source->word, strlen(source->word)) != 0)
@@ -156,8 +204,11 @@ static struct error *add_items(const char *list, bool excluding, struct patterns
 	struct listing listing = { .patterns = patterns, .excluding = excluding };
 	scoped_free char *copy = xstrdup(list);
 	struct error *err = NULL;
-	for (char *rest = copy; rest && !err;)
-		err = add_item(&listing, strsep(&rest, ","));
+	for (char *item = copy, *rest; item && !err; item = rest) {
+		rest = split_item(item);
+		err = strchr(item, '\n') ? error_usage("it has a line break") :
+					   add_item(&listing, item);
+	}
 	text_destroy(&listing.prefix);
 	return err ? error_context(err, "bad %s '%s'", excluding ? "exclusion" : "selector", list) :
 		     NULL;

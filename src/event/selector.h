@@ -3,15 +3,17 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "event/probe.h"
 #include "event/type.h"
 
 #define KERNEL_SOURCES "kernel:*,syscall:*"
-#define EVERY_SOURCE "*," KERNEL_SOURCES
 
 /* Lists of patterns, each with a newline. The kernel's begin with the word of their source. */
 struct patterns {
 	struct text applications;
 	struct text kernel;
+	struct probe_spec *probes;
+	size_t probe_count;
 };
 
 void patterns_copy(struct patterns *into, const struct patterns *from);

@@ -6,7 +6,9 @@
 
 void field_copy(struct field *into, const struct field *from)
 {
-	*into = (struct field){ .name = xstrdup(from->name), .type = from->type };
+	*into = (struct field){ .name = xstrdup(from->name),
+				.type = from->type,
+				.argument = from->argument };
 	for (const struct label *label = from->labels; into->label_count < from->label_count;
 	     label++)
 		*array_push(into->labels, into->label_count) =
@@ -124,7 +126,9 @@ char *event_type_half_name(const struct event_type *type, enum half half)
 {
 	const char *own = half_suffix(type->half);
 	scoped_free char *infix = xasprintf("syscall%s_", own);
-	const char *call = type->spellings ? strstr(type->name, infix) : NULL;
+	const char *call = type->spellings && text_has_prefix(type->spellings, "syscall:") ?
+				   strstr(type->name, infix) :
+				   NULL;
 	const char *at = call ? call + strlen("syscall") : strchr(type->name, '\0') - strlen(own);
 	return xasprintf("%.*s%s%s", (int)(at - type->name), type->name, half_suffix(half),
 			 at + strlen(own));

@@ -13,6 +13,7 @@ struct label {
 struct field {
 	char *name;
 	struct field_type type;
+	uint8_t argument; /* expressions may also call it argN; or 0 */
 	struct label *labels;
 	size_t label_count;
 };
@@ -26,6 +27,7 @@ struct event_type {
 	/* Of the kernel's events: the selectors that name it, each with a newline. Otherwise NULL.
 	 */
 	char *spellings;
+	bool is_resolved; /* a probe that has among those the text of each spec that led to it */
 };
 
 /* The value of a field: a number, with a float as its bits, or where its elements are. */

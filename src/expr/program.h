@@ -67,6 +67,11 @@ static inline bool program_accepts_all(const struct program *program)
 	       program->code->jump == JUMP_ACCEPT;
 }
 
+static inline bool program_is_conditional(const struct program *program)
+{
+	return program->length && !program_accepts_all(program);
+}
+
 /* In a pattern * stands for any text, and a backslash escapes. */
 bool text_matches(const char *text, size_t length, const char *pattern, size_t pattern_length);
 

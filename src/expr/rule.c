@@ -1,7 +1,10 @@
 #include "expr/rule.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 
+#include "base/file.h"
+#include "base/units.h"
 #include "event/level.h"
 #include "event/selector.h"
 #include "expr/extras.h"
@@ -12,6 +15,7 @@ static void rule_destroy(struct rule *rule)
 	patterns_destroy(&rule->names);
 	patterns_destroy(&rule->exclusions);
 	filter_destroy(&rule->filter);
+	strings_destroy(&rule->fetches);
 }
 
 void rules_destroy(struct rules *rules)
@@ -27,14 +31,134 @@ static struct rule *latest(struct rules *rules)
 	return rules->count ? &rules->items[rules->count - 1] : &rules->common;
 }
 
-struct error *rules_select(struct rules *rules, const char *selector)
+static struct rule *start_rule(struct rules *rules)
 {
 	struct rule *rule = array_push(rules->items, rules->count);
 	rule->level_min = rules->common.level_min;
 	rule->level_max = rules->common.level_max;
 	patterns_copy(&rule->exclusions, &rules->common.exclusions);
 	filter_copy(&rule->filter, &rules->common.filter);
-	return selector_parse(selector, &rule->names);
+	return rule;
+}
+
+static void give_fetch(struct rule *rule, const char *fetch)
+{
+	for (size_t i = 0; i < rule->names.probe_count; i++)
+		strings_add(&rule->names.probes[i].fetches, fetch);
+}
+
+static void give_common_fetches(struct rules *rules)
+{
+	for (size_t i = 0; i < rules->common.fetches.count; i++)
+		give_fetch(latest(rules), rules->common.fetches.items[i]);
+}
+
+static bool is_unwanted(const struct probe_spec *spec, const struct probe_spec *removal)
+{
+	const char *group = spec->group			 ? spec->group :
+			    spec->target == PROBE_KERNEL ? "kprobes" :
+							   "uprobes";
+	return spec->is_definition && (!removal->group || strcmp(removal->group, group) == 0) &&
+	       (!removal->name || (spec->name && strcmp(removal->name, spec->name) == 0));
+}
+
+static struct error *take_back(struct rules *rules, const struct probe_spec *removal)
+{
+	size_t removed = 0;
+	for (struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
+		size_t kept = 0;
+		for (struct probe_spec *spec = rule->names.probes;
+		     spec < rule->names.probes + rule->names.probe_count; spec++) {
+			if (is_unwanted(spec, removal))
+				probe_spec_destroy(spec);
+			else
+				rule->names.probes[kept++] = *spec;
+		}
+		removed += rule->names.probe_count - kept;
+		rule->names.probe_count = kept;
+	}
+	return removed ? NULL : error_usage("no such probe has been defined");
+}
+
+/* To the latest rule. */
+static struct error *add_definition(struct rules *rules, const char *line)
+{
+	struct probe_spec spec;
+	struct error *err = probe_parse_definition(line, &spec);
+	struct patterns *names = &latest(rules)->names;
+	if (!err && *line != '-') {
+		*array_push(names->probes, names->probe_count) = spec;
+		return NULL;
+	}
+	err = err ? err : take_back(rules, &spec);
+	probe_spec_destroy(&spec);
+	return err ? error_context(err, "bad definition '%s'", line) : NULL;
+}
+
+struct error *rules_select(struct rules *rules, const char *selector)
+{
+	struct rule *rule = start_rule(rules);
+	struct error *err = probe_is_definition(selector) && !strchr(selector, '\n') ?
+				    add_definition(rules, selector) :
+				    selector_parse(selector, &rule->names);
+	give_common_fetches(rules);
+	return err;
+}
+
+struct error *rules_read_probes(struct rules *rules, const char *path)
+{
+	scoped_text struct text contents = { 0 };
+	int code = file_read(AT_FDCWD, path, 16 * MIB, &contents);
+	if (code)
+		return error_os(code, "cannot read '%s'", path);
+	if (strlen(text_string(&contents)) < contents.length)
+		return error_usage("'%s' is not UTF-8 text", path);
+
+	start_rule(rules);
+	char *rest = contents.data + (text_has_prefix(contents.data, "\xef\xbb\xbf") ? 3 : 0);
+	for (unsigned number = 1; rest; number++) {
+		char *line = strsep(&rest, "\n");
+		line += strspn(line, " \t");
+		size_t length = strcspn(line, "#\r");
+		while (length && strchr(" \t", line[length - 1]))
+			length--;
+		line[length] = '\0';
+		struct error *err = !length ? NULL :
+				    probe_is_definition(line) ?
+					      add_definition(rules, line) :
+					      error_usage("write 'p[:NAME] PLACE [FETCH...]', the "
+							  "same with r, or '-:NAME'");
+		if (err)
+			return error_context(err, "%s, line %u", path, number);
+	}
+	give_common_fetches(rules);
+	return latest(rules)->names.probe_count ? NULL :
+						  error_usage("'%s' leaves no probe defined", path);
+}
+
+struct error *rules_fetch(struct rules *rules, const char *fetch)
+{
+	if (!rules->count)
+		strings_add(&rules->common.fetches, fetch);
+	else if (!latest(rules)->names.probe_count)
+		return error_usage("--fetch is for a probe; give it after one's -e");
+	give_fetch(latest(rules), fetch);
+	return NULL;
+}
+
+struct error *rules_name_event(struct rules *rules, const char *name)
+{
+	struct probe_spec *spec = latest(rules)->names.probes;
+	if (latest(rules)->names.probe_count != 1 || probe_spec_is_wild(spec))
+		return error_usage("--event-name is for one probe; give it after that one's -e");
+	if (!*name || strpbrk(name, "\n*"))
+		return error_usage("'%s' cannot be an event's name", name);
+	free(spec->name);
+	spec->name = xstrdup(name);
+	// It is no longer the same probe as another rule's of that text.
+	scoped_free char *text = spec->text;
+	spec->text = xasprintf("%s as %s", text, name);
+	return NULL;
 }
 
 struct error *rules_exclude(struct rules *rules, const char *patterns)
@@ -59,8 +183,10 @@ struct error *rules_set_level(struct rules *rules, const char *level, bool only)
 
 void rules_finish(struct rules *rules, const char *selector)
 {
-	if (!rules->count)
+	if (!rules->count && selector)
 		error_destroy(rules_select(rules, selector));
+	else if (!rules->count)
+		start_rule(rules)->is_universal = true;
 }
 
 void rules_add_preset(struct rules *rules, const char *selector)
@@ -82,7 +208,7 @@ bool rules_reach_applications(const struct rules *rules)
 bool rules_reach_kernel(const struct rules *rules)
 {
 	for (size_t i = 0; i < rules->count; i++)
-		if (rules->items[i].names.kernel.length)
+		if (rule_reaches_kernel(&rules->items[i]))
 			return true;
 	return false;
 }
@@ -117,24 +243,40 @@ static bool list_fits(const struct text *list, const char *spellings)
 	return false;
 }
 
+static bool probes_fit(const struct patterns *patterns, const struct event_type *type, bool exactly)
+{
+	for (size_t i = 0; i < patterns->probe_count; i++)
+		if (probe_spec_fits(&patterns->probes[i], type->spellings, exactly))
+			return true;
+	return false;
+}
+
 bool rule_excludes(const struct rule *rule, const struct event_type *type, enum half half)
 {
 	const struct text *list = &rule->exclusions.kernel;
+	if (probes_fit(&rule->exclusions, type, false))
+		return true;
 	if (!list->length)
 		return false;
-	// By its name in the trace, one half can be left out.
-	scoped_free char *name = event_type_half_name(type, half);
-	scoped_free char *spellings = xasprintf("%skernel:%s\n", type->spellings, name);
-	return list_fits(list, spellings);
+	// By its name in the trace, one half can be left out. A colon there is only for a * to
+	// match.
+	scoped_free char *own = event_type_half_name(type, half);
+	scoped_free char *whole = event_type_half_name(type, HALF_WHOLE);
+	for (char *colon; (colon = strchr(own, ':')) || (colon = strchr(whole, ':'));)
+		*colon = '_';
+	scoped_free char *names = xasprintf("kernel:%s\nkernel:%s\n", own, whole);
+	return list_fits(list, type->spellings) || list_fits(list, names);
 }
 
 bool rule_selects(const struct rule *rule, const struct event_type *type, enum half half)
 {
 	if (type->spellings)
-		return list_fits(&rule->names.kernel, type->spellings) &&
+		return (rule->is_universal || list_fits(&rule->names.kernel, type->spellings) ||
+			probes_fit(&rule->names, type, type->is_resolved)) &&
 		       !rule_excludes(rule, type, half);
 
-	const struct text *names = &rule->names.applications;
+	const struct text everything = { "*\n", 2, 0 };
+	const struct text *names = rule->is_universal ? &everything : &rule->names.applications;
 	const struct text *exclusions = &rule->exclusions.applications;
 	struct matcher matcher = { { names->data, names->length },
 				   { exclusions->data, exclusions->length },

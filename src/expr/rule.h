@@ -13,6 +13,8 @@ struct rule {
 	struct filter filter;
 	int level_min;
 	int level_max;
+	struct strings fetches; /* ahead of the first selector, for every probe */
+	bool is_universal;
 	bool is_preset; /* so a pattern that matches nothing is no mistake */
 };
 
@@ -31,15 +33,25 @@ void rules_destroy(struct rules *rules);
 
 /* Starts a rule. */
 struct error *rules_select(struct rules *rules, const char *selector);
+/* Starts one with the probes that a file defines. */
+struct error *rules_read_probes(struct rules *rules, const char *path);
+
 /* These change the latest rule or, ahead of the first, every rule. */
 struct error *rules_exclude(struct rules *rules, const char *patterns);
 struct error *rules_filter(struct rules *rules, const char *expression);
+struct error *rules_fetch(struct rules *rules, const char *fetch);
+struct error *rules_name_event(struct rules *rules, const char *name);
 struct error *rules_set_level(struct rules *rules, const char *level, bool only);
-/* With no selector, makes this the only one. */
+/* With no selector, makes this the only one. NULL selects every event of every source. */
 void rules_finish(struct rules *rules, const char *selector);
 
 /* Adds a rule of weft's own, which the options ahead of the first do not filter. */
 void rules_add_preset(struct rules *rules, const char *selector);
+
+static inline bool rule_reaches_kernel(const struct rule *rule)
+{
+	return rule->names.kernel.length || rule->names.probe_count;
+}
 
 bool rules_reach_applications(const struct rules *rules);
 bool rules_reach_kernel(const struct rules *rules);

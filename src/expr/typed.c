@@ -4,13 +4,19 @@
 #include "event/context_choice.h"
 #include "expr/extras.h"
 
+static bool is_called(const struct field *field, struct word name)
+{
+	const char alias[] = { 'a', 'r', 'g', (char)('0' + field->argument), '\0' };
+	return word_equals(name, field->name) || (field->argument && word_equals(name, alias));
+}
+
 ptrdiff_t typed_find(const struct event_type *type, enum expr_scope scope, struct word name)
 {
 	size_t exit_fields = type ? event_type_exit_fields(type) : 0;
 	for (size_t i = 0; type && i < type->field_count; i++) {
 		// Both halves of a span have its id.
 		bool is_exits = i < exit_fields, is_entrys = !is_exits || (!i && !type->spellings);
-		if (word_equals(name, type->fields[i].name) && (scope != NAME_EXIT || is_exits) &&
+		if (is_called(&type->fields[i], name) && (scope != NAME_EXIT || is_exits) &&
 		    (scope != NAME_ENTRY || (type->half && is_entrys)))
 			return (ptrdiff_t)i;
 	}
@@ -138,6 +144,10 @@ struct error *filter_check_names(const struct filter *filter, const struct event
 					     error_new("no selected event has '%s'; 'weft events "
 						       "--contexts' says which do",
 						       name));
+		if (strcmp(name, "arg0") == 0)
+			return filter_locate(filter, node.place,
+					     error_new("there is no arg0; a probe's first argument "
+						       "is arg1"));
 		struct nearest nearest = { .typed = name + node.left - node.place };
 		for (i = 0; i < count; i++)
 			for (size_t field = 0; field < types[i]->field_count; field++)

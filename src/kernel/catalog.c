@@ -5,9 +5,12 @@
 #include "base/memory.h"
 #include "bpf/filter.h"
 #include "expr/review.h"
+#include "symbols/code.h"
+
+enum { WARNINGS_MAX = 10 };
 
 static const struct source *const sources[] = { &tracepoint_source, &statedump_source,
-						&syscall_source };
+						&syscall_source, &probe_source };
 
 void kernel_catalog_types(const struct kernel_catalog *catalog, bool only_selected,
 			  const struct event_type ***types, size_t *count)
@@ -60,28 +63,43 @@ static struct error *check_patterns(struct kernel_catalog *catalog, const struct
 
 static bool rules_name_source(const struct rules *rules, const struct source *source)
 {
-	for (size_t i = 0; i < rules->count; i++)
+	for (size_t i = 0; source->word && i < rules->count; i++)
 		for (struct word pattern = { 0 };
 		     pattern_next(&rules->items[i].names.kernel, &pattern);)
 			if (text_has_prefix(pattern.text, source->word))
 				return true;
+	return !source->word;
+}
+
+static bool needs_kernel(const struct catalog_request *request)
+{
+	for (const struct rule *rule = request->rules->items;
+	     rule < request->rules->items + request->rules->count; rule++) {
+		for (size_t i = 0; i < rule->names.probe_count; i++)
+			if (rule->names.probes[i].target == PROBE_KERNEL)
+				return true;
+		if (rule->names.kernel.length)
+			return true;
+	}
 	return false;
 }
 
 static void select_point(struct kernel_catalog *catalog, struct point *point)
 {
 	if (!point->is_selected)
-		point->source->describe(&catalog->kernel, point);
+		point->source->describe(catalog, point);
 	point->is_selected = true;
 }
 
-struct error *kernel_catalog_init(struct kernel_catalog *catalog, const struct rules *rules)
+struct error *kernel_catalog_init(struct kernel_catalog *catalog,
+				  const struct catalog_request *request)
 {
-	catalog->points = (struct points){ 0 };
-	struct error *err = kernel_open(&catalog->kernel);
+	const struct rules *rules = request->rules;
+	*catalog = (struct kernel_catalog){ *request, .kernel.tracefs_fd = -1 };
+	struct error *err = needs_kernel(request) ? kernel_open(&catalog->kernel) : NULL;
 	for (size_t i = 0; i < COUNT_OF(sources) && !err; i++)
 		if (rules_name_source(rules, sources[i]))
-			err = sources[i]->list(&catalog->kernel, &catalog->points);
+			err = sources[i]->list(catalog);
 	for (size_t i = 0; i < rules->count && !err; i++)
 		err = rules->items[i].is_preset ? NULL : check_patterns(catalog, &rules->items[i]);
 
@@ -93,17 +111,27 @@ struct error *kernel_catalog_init(struct kernel_catalog *catalog, const struct r
 	return err;
 }
 
+static void destroy_code_reader(void *reader)
+{
+	code_reader_destroy(reader);
+}
+
 void kernel_catalog_destroy(struct kernel_catalog *catalog)
 {
 	for (size_t i = 0; i < catalog->points.count; i++) {
 		struct point *point = &catalog->points.items[i];
 		for (int half = 0; half < HALVES; half++)
 			kernel_event_destroy(&point->events[half]);
+		if (point->source->release)
+			point->source->release(point);
 		free(point->refusal);
 		free(point->system);
 		free(point->name);
 	}
 	free(catalog->points.items);
+	map_destroy(&catalog->code_readers, destroy_code_reader);
+	objects_destroy(&catalog->objects);
+	symbol_table_destroy(&catalog->kallsyms);
 	kernel_close(&catalog->kernel);
 }
 
@@ -139,15 +167,38 @@ static bool wants_state(const struct kernel_catalog *catalog, const struct rule 
 	return false;
 }
 
-struct error *kernel_catalog_settle(struct kernel_catalog *catalog, const struct rules *rules)
+struct error *kernel_catalog_review(struct kernel_catalog *catalog, bool only_probes,
+				    void (*warn)(struct error *warning))
 {
-	struct point *first = catalog->points.items, *end = first + catalog->points.count;
-	for (struct point *point = first; point < end; point++) {
-		if (point->is_selected && point->refusal && point->is_named)
-			return error_usage("cannot trace '%s': %s", point_type(point)->name,
-					   point->refusal);
-		point->is_selected &= !point->refusal;
+	size_t count = 0;
+	for (struct point *point = catalog->points.items;
+	     point < catalog->points.items + catalog->points.count; point++) {
+		if (!point->is_selected || !point->refusal)
+			continue;
+		scoped_free char *name = event_type_half_name(point_type(point), HALF_WHOLE);
+		struct error *err = error_usage("cannot trace '%s': %s", name, point->refusal);
+		if (point->is_named)
+			return err;
+		point->is_selected = false;
+		if ((point->source == &probe_source || !only_probes) && ++count <= WARNINGS_MAX)
+			warn(err);
+		else
+			error_destroy(err);
 	}
+	if (count > WARNINGS_MAX)
+		warn(error_new("%zu more events cannot be traced; 'weft events' says why",
+			       count - WARNINGS_MAX));
+	return NULL;
+}
+
+struct error *kernel_catalog_settle(struct kernel_catalog *catalog,
+				    void (*warn)(struct error *warning))
+{
+	const struct rules *rules = catalog->request.rules;
+	struct point *first = catalog->points.items, *end = first + catalog->points.count;
+	struct error *flaw = kernel_catalog_review(catalog, true, warn);
+	if (flaw || (!catalog->kernel.types.btf && (flaw = kernel_open(&catalog->kernel))))
+		return flaw;
 	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
 		struct error *err = rule->filter.node_count ? check_filter(catalog, rule) : NULL;
 		if (err)

@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
@@ -34,7 +35,7 @@ uint32_t typed_tracepoint_find(const struct kernel *kernel, const char *name)
 static struct error *add_hook(struct hooks *hooks, struct generator *gen, enum program_kind kind,
 			      uint32_t target, struct hook hook)
 {
-	hook.program_fd = hook.link_fd = -1;
+	hook.program_fd = -1;
 	struct error *err = image_make(gen, kind, target, &hook.image);
 	*array_push(hooks->items, hooks->count) = hook;
 	hooks->has_quiet |= gen->is_quiet;
@@ -59,6 +60,52 @@ struct error *hooks_add_tracepoint(struct hooks *hooks, struct generator *gen, u
 	return add_hook(hooks, gen, PROGRAM_TRACEPOINT, 0, hook);
 }
 
+struct error *hooks_add_probes(struct hooks *hooks, struct generator *gen, struct hook hook)
+{
+	bool in_files = hook.site_count && hook.sites->object;
+	hooks->has_user_probes |= in_files;
+	struct error *err = add_hook(hooks, gen,
+				     in_files && probes_have_multi_links() ? PROGRAM_MULTI_PROBE :
+									     PROGRAM_PROBE,
+				     0, hook);
+	return err || !in_files ? err : probes_check_support(true);
+}
+
+static struct error *place_probes(struct hooks *hooks, const struct hook *hook, uint32_t pid)
+{
+	return links_add(&hooks->links, hook->program_fd, hook->image.kind == PROGRAM_MULTI_PROBE,
+			 hook->sites, hook->site_count, pid);
+}
+
+struct error *hooks_probe_process(struct hooks *hooks, uint32_t pid)
+{
+	struct error *err = NULL;
+	for (const struct hook *hook = hooks->items; hook < hooks->items + hooks->count && !err;
+	     hook++)
+		err = hook->site_count && hook->sites->object ? place_probes(hooks, hook, pid) :
+								NULL;
+	return err;
+}
+
+/* The kernel looks at an instruction only once some process has it mapped, and refuses in silence
+ * if that is later. */
+static struct error *place_probes_everywhere(struct hooks *hooks, const struct hook *hook)
+{
+	struct map mappings = { 0 };
+	for (const struct site *site = hook->sites; site < hook->sites + hook->site_count; site++)
+		if (site->object && !map_get(&mappings, (uintptr_t)site->object))
+			map_put(&mappings, (uintptr_t)site->object,
+				mmap(NULL, site->object->size, PROT_READ, MAP_PRIVATE,
+				     site->object->fd, 0));
+	struct error *err = place_probes(hooks, hook, 0);
+	for (size_t i = 0; i < mappings.capacity; i++)
+		if (mappings.entries[i].value && mappings.entries[i].value != MAP_FAILED)
+			munmap(mappings.entries[i].value,
+			       ((const struct object *)(uintptr_t)mappings.entries[i].key)->size);
+	map_destroy(&mappings, NULL);
+	return err;
+}
+
 static void load_one(void *argument, size_t index)
 {
 	// The longest programs come last, and should begin first.
@@ -81,13 +128,20 @@ static int attach_to_tracepoint(const struct hooks *hooks, const struct hook *ho
 										     -1;
 }
 
-static struct error *attach_one(const struct hooks *hooks, struct hook *hook)
+static struct error *attach_one(struct hooks *hooks, struct hook *hook)
 {
-	hook->link_fd = hook->image.kind == PROGRAM_TRACEPOINT ?
-				attach_to_tracepoint(hooks, hook) :
-				bpf_raw_tracepoint_open(NULL, hook->program_fd);
-	if (hook->link_fd >= 0)
+	if (hook->image.kind >= PROGRAM_PROBE)
+		return !hook->site_count || (hook->sites->object && hooks_probe_by_process(hooks)) ?
+			       NULL :
+			       place_probes_everywhere(hooks, hook);
+	bool is_slow = hook->image.kind == PROGRAM_TRACEPOINT;
+	int fd = is_slow ? attach_to_tracepoint(hooks, hook) :
+			   bpf_raw_tracepoint_open(NULL, hook->program_fd);
+	if (fd >= 0) {
+		*array_push(hooks->links.items, hooks->links.count) =
+			(struct link){ fd, .is_slow = is_slow };
 		return NULL;
+	}
 	struct error *err = error_os(errno, "the kernel would not attach a program");
 	if (!hook->refusal || err->code == EMFILE || err->code == ENFILE || err->code == ENOMEM)
 		return error_context(err, "cannot trace %s", hook->title);
@@ -119,24 +173,29 @@ void hooks_keep(struct hooks *hooks, int fd)
 size_t hooks_count_slow(const struct hooks *hooks)
 {
 	size_t count = 0;
-	for (size_t i = 0; i < hooks->count; i++)
-		count += hooks->items[i].image.kind == PROGRAM_TRACEPOINT &&
-			 hooks->items[i].link_fd >= 0;
+	for (size_t i = 0; i < hooks->links.count; i++)
+		count += hooks->links.items[i].is_slow;
 	return count;
 }
 
-static void detach_one(void *argument, size_t index)
+static void detach_one(void *links, size_t index)
 {
-	struct hook *hook = &((struct hooks *)argument)->items[index];
-	close_indirect(&hook->link_fd);
-	close_indirect(&hook->program_fd);
-	machine_code_destroy(&hook->image.code);
+	close(((struct link *)links)[index].fd);
 }
 
 void hooks_detach(struct hooks *hooks)
 {
-	// Closing a perf event waits for grace periods, of which some can be shared.
-	parallel_for(hooks->count, MIN(hooks_count_slow(hooks), DETACHERS_MAX), detach_one, hooks);
+	// Closing a probe or a perf event waits for grace periods, of which some can be shared.
+	size_t threads = hooks->has_user_probes ? hooks->links.count : hooks_count_slow(hooks);
+	parallel_for(hooks->links.count, MIN(threads, DETACHERS_MAX), detach_one,
+		     hooks->links.items);
+	free(hooks->links.items);
+	for (struct hook *hook = hooks->items; hook < hooks->items + hooks->count; hook++) {
+		close_indirect(&hook->program_fd);
+		machine_code_destroy(&hook->image.code);
+		free(hook->sites);
+	}
+	close_indirect(&hooks->calls.fd);
 	for (size_t i = 0; i < hooks->kept.count; i++)
 		close((int)hooks->kept.items[i]);
 	free(hooks->kept.items);

@@ -3,6 +3,8 @@
 
 #include "bpf/loader.h"
 #include "expr/rule.h"
+#include "kernel/call_table.h"
+#include "kernel/links.h"
 #include "kernel/scope.h"
 
 struct hook {
@@ -10,9 +12,10 @@ struct hook {
 	char **refusal;	   /* is set if it alone cannot be attached; if NULL, that is an error */
 	struct image image;
 	uint32_t tracepoint; /* its id in tracefs */
+	struct site *sites;  /* its own, if it is for probes */
+	size_t site_count;
 	struct error *error;
 	int program_fd;
-	int link_fd;
 };
 
 struct hooks {
@@ -26,6 +29,9 @@ struct hooks {
 	size_t count;
 	size_t attached;
 	bool has_quiet;
+	struct links links;
+	bool has_user_probes;
+	struct call_table calls;
 	struct numbers kept;		    /* descriptors of the sources' own maps */
 	const struct kernel_event **events; /* by their records' types */
 	size_t event_count;
@@ -44,6 +50,17 @@ struct error *hooks_add_typed(struct hooks *hooks, struct generator *gen, const 
 			      struct hook hook);
 struct error *hooks_add_tracepoint(struct hooks *hooks, struct generator *gen, uint32_t id,
 				   struct hook hook);
+
+struct error *hooks_add_probes(struct hooks *hooks, struct generator *gen, struct hook hook);
+
+/* With -p, probes in files are placed for one process at a time, so that no other takes their
+ * traps. */
+static inline bool hooks_probe_by_process(const struct hooks *hooks)
+{
+	return hooks->scope.request.pids->count;
+}
+
+struct error *hooks_probe_process(struct hooks *hooks, uint32_t pid);
 
 /* Loads all that are queued, at once, and only then attaches them in order. */
 struct error *hooks_attach(struct hooks *hooks);

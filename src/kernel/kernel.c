@@ -38,6 +38,11 @@ static const struct {
 	{ "mm_struct.arg_start", AT(mm_arg_start), false },
 	{ "mm_struct.arg_end", AT(mm_arg_end), false },
 	{ "mm_struct.env_end", AT(mm_env_end), false },
+	{ "task_struct.utask", AT(task_probes), true },
+	{ "uprobe_task.return_instances", AT(probes_returns), true },
+	{ "return_instance.orig_ret_vaddr", AT(return_original), true },
+	{ "mm_struct.uprobes_state.xol_area", AT(mm_trampoline_area), true },
+	{ "xol_area.vaddr", AT(area_address), true },
 };
 
 static bool has_capabilities(void)

@@ -12,6 +12,8 @@ struct members {
 	int32_t pid_level, pid_numbers, upid_nr, upid_ns, pid_ns_inode;
 	int32_t mm_arg_start, mm_arg_end, mm_env_end;
 	int32_t upid_size;
+	/* Where the kernel has user probes, and otherwise -1. */
+	int32_t task_probes, probes_returns, return_original, mm_trampoline_area, area_address;
 };
 
 struct kernel {

@@ -185,7 +185,23 @@ static void emit_bit_test(struct generator *gen, label is_set)
 	asm_if(&gen->code, R1, BPF_JSET, R2, is_set);
 }
 
-void scope_emit_inheritance(const struct kernel_scope *scope, struct generator *gen)
+static void emit_tell_of_process(struct generator *gen)
+{
+	struct assembly *code = &gen->code;
+	const struct kernel_memory *memory = gen->environment->memory;
+	asm_load(code, 4, R0, TASK, gen->environment->members->task_pid);
+	asm_load(code, 4, R1, TASK, gen->environment->members->task_tgid);
+	asm_if(code, R0, BPF_JNE, R1, gen->done);
+	asm_map_value(code, R2, memory->globals_fd, offsetof(struct globals, new_processes));
+	asm_move(code, R3, 1);
+	asm_atomic(code, BPF_ADD, R2, 0, R3);
+	asm_map(code, R1, memory->side_fd);
+	asm_move(code, R4, BPF_RB_FORCE_WAKEUP);
+	asm_call(code, BPF_FUNC_ringbuf_output);
+}
+
+void scope_emit_inheritance(const struct kernel_scope *scope, struct generator *gen,
+			    bool tells_of_processes)
 {
 	struct assembly *code = &gen->code;
 	const struct members *members = gen->environment->members;
@@ -219,6 +235,8 @@ void scope_emit_inheritance(const struct kernel_scope *scope, struct generator *
 	asm_load(code, 4, R0, TASK, members->task_pid);
 	emit_gate(gen);
 	asm_atomic(code, BPF_OR, R1, 0, R2);
+	if (tells_of_processes)
+		emit_tell_of_process(gen);
 }
 
 static struct gate gate_of(const struct kernel_scope *scope, uint32_t id)
@@ -262,6 +280,19 @@ struct error *scope_seed(struct kernel_scope *scope)
 		changed = seed_from(scope, &roll);
 	}
 	return NULL;
+}
+
+struct error *scope_list(const struct kernel_scope *scope, struct map *threads, struct map *members)
+{
+	scoped(roll_destroy) struct roll roll;
+	struct error *err = roll_take(scope, &roll);
+	for (const struct sighting *seen = roll.first; seen < roll.end; seen++) {
+		struct gate gate = gate_of(scope, seen->tid);
+		map_put(threads, seen->tid, threads);
+		if (*gate.word & gate.bit && seen->local_pid)
+			map_put(members, seen->local_pid, members);
+	}
+	return err;
 }
 
 struct error *scope_find_gate(const struct kernel_scope *scope, pid_t pid, struct gate *ret)

@@ -41,8 +41,14 @@ struct error *scope_init(struct kernel_scope *scope, const struct kernel *kernel
 void scope_destroy(struct kernel_scope *scope);
 
 /* The program for the tracepoint task_newtask. It must be attached before scope_seed(). */
-void scope_emit_inheritance(const struct kernel_scope *scope, struct generator *gen);
+void scope_emit_inheritance(const struct kernel_scope *scope, struct generator *gen,
+			    bool tells_of_processes);
 struct error *scope_seed(struct kernel_scope *scope);
+
+/* Adds the ids of all threads that we can see, and our ids of the processes among them that have
+ * their bits. */
+struct error *scope_list(const struct kernel_scope *scope, struct map *threads,
+			 struct map *members);
 
 /* For a child of ours that has one thread. */
 struct error *scope_find_gate(const struct kernel_scope *scope, pid_t pid, struct gate *ret);

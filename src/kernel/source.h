@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernel/hooks.h"
+#include "symbols/object.h"
 
 enum { HALVES = HALF_PAIR + 1 };
 
@@ -26,17 +27,38 @@ struct points {
 	size_t count;
 };
 
-struct source {
-	const char *word; /* that its selectors begin with */
-	/* Adds its points, with their events' names but no fields. */
-	struct error *(*list)(const struct kernel *kernel, struct points *points);
-	/* Adds a point's fields, or its refusal. */
-	void (*describe)(const struct kernel *kernel, struct point *point);
-	/* Takes all its points, if any is selected, and queues their programs. */
-	struct error *(*attach)(struct hooks *hooks, struct point *points, size_t count);
+enum catalog_depth { DEPTH_NAMES, DEPTH_FIELDS, DEPTH_SITES };
+
+struct catalog_request {
+	const struct rules *rules;
+	enum catalog_depth depth;   /* less than all is for a listing */
+	const struct numbers *pids; /* as which files are looked up, if there are any */
+	const char *command;
 };
 
-extern const struct source tracepoint_source, syscall_source, statedump_source;
+/* The kernel's events, as some rules select them. */
+struct kernel_catalog {
+	struct catalog_request request;
+	struct kernel kernel; /* not opened if only files' probes are listed */
+	struct points points; /* those of one source are together */
+	struct objects objects;
+	struct symbol_table kallsyms;
+	struct map code_readers; /* by object */
+};
+
+struct source {
+	const char *word; /* that its selectors begin with, or NULL for the probes' */
+	/* Adds its points, with their events' names but no fields. */
+	struct error *(*list)(struct kernel_catalog *catalog);
+	/* Adds a point's fields, or its refusal. */
+	void (*describe)(struct kernel_catalog *catalog, struct point *point);
+	/* Takes all its points, if any is selected, and queues their programs. */
+	struct error *(*attach)(struct hooks *hooks, struct point *points, size_t count);
+	/* Frees a point's detail. May be NULL. */
+	void (*release)(struct point *point);
+};
+
+extern const struct source tracepoint_source, syscall_source, statedump_source, probe_source;
 
 /* Adds a point with one event, or with a pair. name is the event's, or the entry's. */
 struct point *points_add(struct points *points, const struct source *source, enum half half,
@@ -47,6 +69,3 @@ static inline const struct event_type *point_type(const struct point *point)
 {
 	return &point->events[point->events[HALF_WHOLE].type.name ? HALF_WHOLE : HALF_ENTRY].type;
 }
-
-/* Once both halves have their fields: the exit's, the duration in the frame, and the entry's. */
-void point_describe_pair(struct point *point);

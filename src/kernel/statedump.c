@@ -65,19 +65,21 @@ static const struct {
 	{ "ns_inum", "", task_finish_pid_ns, DUMP_PID_NS, 0, TYPE_U32 },
 };
 
-static struct error *list(const struct kernel *kernel UNUSED, struct points *points)
+static struct error *list(struct kernel_catalog *catalog)
 {
 	for (int event = 0; event < DUMP_EVENTS; event++) {
 		scoped_free char *name = xasprintf("lttng_statedump_%s", names[event]);
 		scoped_free char *spellings =
 			xasprintf("kernel:%s\nkernel:lttng_statedump:%s\n", name, name);
-		points_add(points, &statedump_source, HALF_WHOLE, name, spellings)->number = event;
+		points_add(&catalog->points, &statedump_source, HALF_WHOLE, name, spellings)
+			->number = event;
 	}
 	return NULL;
 }
 
-static void describe(const struct kernel *kernel, struct point *point)
+static void describe(struct kernel_catalog *catalog, struct point *point)
 {
+	const struct kernel *kernel = &catalog->kernel;
 	for (size_t i = 0; i < COUNT_OF(fields); i++) {
 		struct reading reading = {
 			.fetch = { fields[i].path ? FROM_TASK : FROM_CONSTANT, fields[i].constant,
@@ -128,4 +130,4 @@ static struct error *attach(struct hooks *hooks, struct point *points, size_t co
 	return iterator_load(hooks->kernel, &gen, &hooks->statedump_fd);
 }
 
-const struct source statedump_source = { "kernel:", list, describe, attach };
+const struct source statedump_source = { "kernel:", list, describe, attach, NULL };

@@ -243,8 +243,8 @@ static void add_address(struct point *point, int pointer, int form)
 	kernel_event_add(event,
 			 &(struct field){ "family",
 					  { SHAPE_NUMBER, STYLE_ENUM, 2, false },
-					  (struct label *)families,
-					  COUNT_OF(families) },
+					  .labels = (struct label *)families,
+					  .label_count = COUNT_OF(families) },
 			 &reading);
 	static const struct fetch rooms[] = {
 		{ FROM_ARGUMENT, 2, { { 0, 4, ACCESS_USER } }, .hop_count = 1 },

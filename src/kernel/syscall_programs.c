@@ -1,7 +1,6 @@
 /*
  * The two programs for system calls, at the entry and at the exit. Each looks the number up in a
- * table, which gives the event's type and a block of code. Blocks that come out alike are
- * kept once, since the time to start is mostly that of checking them.
+ * table, which gives the event's type and a block of code.
  *
  * A string that is not yet in memory at the entry is by the exit, when the kernel has read it. So
  * such an entry is written as pending, and is read and filtered again at the exit, to amend it.
@@ -9,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "bpf/blocks.h"
 #include "bpf/filter.h"
 #include "bpf/loader.h"
 #include "bpf/record.h"
@@ -45,42 +45,22 @@ struct call {
 	bool has_state;
 };
 
-/* Code that ends in a jump. */
-struct block {
-	label start;
-	struct asm_mark from, to;
-};
-
 struct builder {
 	struct generator gen;
 	struct hooks *hooks;
 	int storage_fd;
 	const struct call *call;
-	struct block *blocks;
-	size_t block_count;
+	struct blocks blocks;
 	/* The blocks that the one being emitted may go on to. */
 	label send, write, write_pair;
 };
 
-/* Emits a block unless there is one like it, and gives its start. */
 static label add_block(struct builder *builder, void (*emit)(struct builder *builder))
 {
-	struct assembly *code = &builder->gen.code;
-	struct block block = { .from = asm_mark(code) };
-	block.start = asm_label(code);
-	asm_place(code, block.start);
+	struct asm_mark begun = block_begin(&builder->gen.code);
 	emit(builder);
-	asm_goto(code, builder->gen.done);
-	for (const struct block *known = builder->blocks;
-	     known < builder->blocks + builder->block_count; known++) {
-		if (asm_repeats(code, block.from, known->from, known->to)) {
-			asm_rewind(code, block.from);
-			return known->start;
-		}
-	}
-	block.to = asm_mark(code);
-	*array_push(builder->blocks, builder->block_count) = block;
-	return block.start;
+	asm_goto(&builder->gen.code, builder->gen.done);
+	return block_end(&builder->blocks, &builder->gen.code, begun);
 }
 
 #define STATE(member) offsetof(struct call_state, member)
@@ -88,11 +68,6 @@ static label add_block(struct builder *builder, void (*emit)(struct builder *bui
 static const struct kernel_event *half_of(const struct builder *builder, enum half half)
 {
 	return &builder->call->point->events[half];
-}
-
-static bool is_conditional(const struct program *program)
-{
-	return program->length && !program_accepts_all(program);
 }
 
 static uint32_t row_of(const struct point *point)
@@ -159,7 +134,7 @@ static void emit_advance_type(struct assembly *code, enum half half)
 static void emit_decide_follower(struct builder *builder)
 {
 	struct generator *gen = &builder->gen;
-	if (!is_conditional(&builder->call->filters.follower))
+	if (!program_is_conditional(&builder->call->filters.follower))
 		return;
 	label after = asm_label(&gen->code);
 	emit_filter(gen, half_of(builder, HALF_ENTRY), &builder->call->filters.follower, after);
@@ -279,7 +254,7 @@ static void emit_entry_block(struct builder *builder)
 	if (call->has_state)
 		emit_begin_state(builder);
 	emit_decide_follower(builder);
-	if (call->may_retry && is_conditional(&call->filters.follower)) {
+	if (call->may_retry && program_is_conditional(&call->filters.follower)) {
 		emit_note_unread(code, STATE_FOLLOWER_UNSURE);
 		frame_store(code, FRAME_UNREAD, 0);
 	}
@@ -316,7 +291,7 @@ static void emit_entry_block(struct builder *builder)
 	emit_unless_unread(code, gen->done);
 	frame_store(code, FRAME_MARKS, MARK_UNDECIDED);
 	asm_place(code, accepted);
-	if (call->may_retry && is_conditional(&call->filters.entry))
+	if (call->may_retry && program_is_conditional(&call->filters.entry))
 		emit_note_unread(code, STATE_ENTRY_UNSURE);
 	asm_goto(code, builder->write);
 }
@@ -328,7 +303,7 @@ static void emit_retry(struct builder *builder)
 	const struct pair_filters *filters = &builder->call->filters;
 	label followed = asm_label(code), wanted = asm_label(code), rejected = asm_label(code);
 	label unwritten = asm_label(code), after = asm_label(code);
-	if (is_conditional(&filters->follower)) {
+	if (program_is_conditional(&filters->follower)) {
 		emit_unless_flag(code, STATE_FOLLOWER_UNSURE, followed);
 		emit_change_flags(code, BPF_AND, ~STATE_FOLLOWS);
 		emit_decide_follower(builder);
@@ -336,7 +311,7 @@ static void emit_retry(struct builder *builder)
 	asm_place(code, followed);
 	emit_unless_flag(code, STATE_PENDING, unwritten);
 
-	if (is_conditional(&filters->entry)) {
+	if (program_is_conditional(&filters->entry)) {
 		emit_unless_flag(code, STATE_ENTRY_UNSURE, wanted);
 		emit_filter(gen, half_of(builder, HALF_ENTRY), &filters->entry, rejected);
 	}
@@ -402,7 +377,7 @@ static void emit_exit_block(struct builder *builder)
 	asm_place(code, no_entry);
 	frame_store(code, FRAME_ROOM, INT32_MAX);
 	if (call->orphan.length) {
-		if (is_conditional(&call->orphan))
+		if (program_is_conditional(&call->orphan))
 			use_registers(builder);
 		emit_filter(gen, half_of(builder, HALF_EXIT), &call->orphan, gen->done);
 		asm_goto(code, builder->write);
@@ -450,23 +425,8 @@ static void emit_recall_row(struct builder *builder, const struct call *calls, s
 	asm_place(code, after);
 }
 
-/* Jumps to the block whose number, counted from 1, is in R0. */
-static void emit_dispatch(struct assembly *code, const label *starts, size_t low, size_t high)
-{
-	if (high - low == 1) {
-		asm_goto(code, starts[low]);
-		return;
-	}
-	size_t middle = low + (high - low) / 2;
-	label upper = asm_label(code);
-	asm_if(code, R0, BPF_JGT, middle, upper);
-	emit_dispatch(code, starts, low, middle);
-	asm_place(code, upper);
-	emit_dispatch(code, starts, middle, high);
-}
-
-/* Gives the number of the call's first block among the starts. */
-static uint16_t add_call(struct builder *builder, label **starts, size_t *count)
+/* Gives the number of the call's first block. */
+static uint16_t add_call(struct builder *builder)
 {
 	const struct call *call = builder->call;
 	bool at_exit = builder->gen.is_at_exit;
@@ -478,14 +438,10 @@ static uint16_t add_call(struct builder *builder, label **starts, size_t *count)
 				  add_block(builder, at_exit ? emit_write_exit : emit_write_entry);
 	if (at_exit && call->filters.pair.length)
 		builder->write_pair = add_block(builder, emit_write_pair);
-	if (call->has_state || is_conditional(filter))
+	if (call->has_state || program_is_conditional(filter))
 		start = add_block(builder, at_exit ? emit_exit_block : emit_entry_block);
 
-	for (size_t i = 0; i < *count; i++)
-		if ((*starts)[i] == start)
-			return i + 1;
-	*array_push(*starts, *count) = start;
-	return *count;
+	return block_number(&builder->blocks, start);
 }
 
 /* A task may leave a CPU or a cgroup during a call, and a later exit must not take its state. */
@@ -528,14 +484,12 @@ static void emit_program(struct builder *builder, const struct call *calls, size
 
 	struct table_row table[ROWS] = { 0 };
 	bool is_named[ROWS] = { false };
-	scoped_free label *starts = NULL;
-	size_t start_count = 0;
+
 	builder->send = add_block(builder, gen->is_at_exit ? emit_send_exit : emit_send_entry);
 	for (const struct call *call = builder->call = calls; call < calls + count;
 	     builder->call = ++call) {
 		is_named[row_of(call->point)] = true;
-		table[row_of(call->point)] =
-			(struct table_row){ add_call(builder, &starts, &start_count), call->type };
+		table[row_of(call->point)] = (struct table_row){ add_call(builder), call->type };
 	}
 	for (size_t row = 0; row < ROWS; row++)
 		if (!is_named[row])
@@ -551,8 +505,7 @@ static void emit_program(struct builder *builder, const struct call *calls, size
 	asm_if(code, R0, BPF_JEQ, BLOCK_NONE, gen->done);
 	asm_load(code, 2, R1, R1, offsetof(struct table_row, type));
 	frame_store(code, FRAME_TYPE, R1);
-	if (start_count)
-		emit_dispatch(code, starts, 0, start_count);
+	emit_dispatch(&builder->blocks, code);
 }
 
 static struct error *plan_call(struct hooks *hooks, const struct point *point, struct call *call)
@@ -574,9 +527,11 @@ static struct error *plan_call(struct hooks *hooks, const struct point *point, s
 				  &call->orphan);
 	for (size_t i = 0; i < entry->type.field_count; i++)
 		call->may_retry |= entry->readings[i].may_fail;
-	call->may_retry &= call->filters.entry.length || is_conditional(&call->filters.follower);
+	call->may_retry &= call->filters.entry.length ||
+			   program_is_conditional(&call->filters.follower);
 	call->has_state |= point->detail || call->may_retry ||
-			   is_conditional(&call->filters.follower) || call->filters.pair.length;
+			   program_is_conditional(&call->filters.follower) ||
+			   call->filters.pair.length;
 	return err;
 }
 
@@ -591,8 +546,7 @@ static struct error *attach_program(struct builder *builder, const struct call *
 	struct error *err = hooks_add_typed(builder->hooks, gen, at_exit ? "sys_exit" : "sys_enter",
 					    (struct hook){ .title = "system calls" });
 	generator_destroy(gen);
-	free(take_ptr(&builder->blocks));
-	builder->block_count = 0;
+	blocks_destroy(&builder->blocks);
 	return err;
 }
 

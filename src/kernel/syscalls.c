@@ -83,8 +83,9 @@ static void add_calls(struct points *points, const struct numbered *calls, size_
 	add_call(points, (struct numbered){ SYSCALL_UNKNOWN, "unknown" }, is_compat);
 }
 
-static struct error *list(const struct kernel *kernel UNUSED, struct points *points)
+static struct error *list(struct kernel_catalog *catalog)
 {
+	struct points *points = &catalog->points;
 	add_calls(points, native_calls, COUNT_OF(native_calls), false);
 #ifdef __x86_64__
 	add_calls(points, compat_calls, COUNT_OF(compat_calls), true);
@@ -179,8 +180,23 @@ static void add_plain_arguments(struct point *point)
 	}
 }
 
-static void describe(const struct kernel *kernel, struct point *point)
+static void describe_pair(struct point *point)
 {
+	struct kernel_event *pair = &point->events[HALF_PAIR];
+	const struct kernel_event *entry = &point->events[HALF_ENTRY],
+				  *exit = &point->events[HALF_EXIT];
+	for (size_t i = 0; i < exit->type.field_count; i++)
+		kernel_event_add(pair, &exit->type.fields[i], &exit->readings[i]);
+	kernel_event_add_number(pair, "duration", (struct field_type)TYPE_U64,
+				(struct fetch){ FROM_FRAME, .index = FRAME_DURATION });
+	// Both halves of an unknown call begin with its id.
+	for (size_t i = point->number == SYSCALL_UNKNOWN; i < entry->type.field_count; i++)
+		kernel_event_add(pair, &entry->type.fields[i], &entry->readings[i]);
+}
+
+static void describe(struct kernel_catalog *catalog, struct point *point)
+{
+	const struct kernel *kernel = &catalog->kernel;
 	bool is_unknown = point->number == SYSCALL_UNKNOWN;
 	if (is_unknown)
 		describe_unknown(point);
@@ -190,7 +206,7 @@ static void describe(const struct kernel *kernel, struct point *point)
 		syscall_add_derived(point);
 	else if (!is_unknown)
 		add_plain_arguments(point);
-	point_describe_pair(point);
+	describe_pair(point);
 }
 
-const struct source syscall_source = { "syscall:", list, describe, syscalls_attach };
+const struct source syscall_source = { "syscall:", list, describe, syscalls_attach, NULL };

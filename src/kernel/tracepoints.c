@@ -62,17 +62,17 @@ static void add_tracepoint(struct points *points, const char *system, const char
 					   strchr(name + strlen("sys_"), '_') + 1);
 }
 
-static struct error *list(const struct kernel *kernel, struct points *points)
+static struct error *list(struct kernel_catalog *catalog)
 {
 	scoped_text struct text lines = { 0 };
-	int code = file_read(kernel->tracefs_fd, "available_events", 64 * MIB, &lines);
+	int code = file_read(catalog->kernel.tracefs_fd, "available_events", 64 * MIB, &lines);
 	if (code)
 		return error_advise(error_os(code, "cannot read tracefs"), "run weft as root");
 	for (char *rest = (char *)text_string(&lines); rest;) {
 		char *name = strsep(&rest, "\n");
 		const char *system = strsep(&name, ":");
 		if (name)
-			add_tracepoint(points, system, name);
+			add_tracepoint(&catalog->points, system, name);
 	}
 	return NULL;
 }
@@ -180,8 +180,9 @@ static void restyle_scheduling(struct kernel_event *event)
 }
 
 /* A point's flags have a bit for each field that is the id of a task which puts it in scope. */
-static void describe(const struct kernel *kernel, struct point *point)
+static void describe(struct kernel_catalog *catalog, struct point *point)
 {
+	const struct kernel *kernel = &catalog->kernel;
 	if (point->refusal || typed_event_describe(kernel, point))
 		return;
 	scoped(format_destroy) struct format format;
@@ -272,4 +273,4 @@ static struct error *attach(struct hooks *hooks, struct point *points, size_t co
 	return err;
 }
 
-const struct source tracepoint_source = { "kernel:", list, describe, attach };
+const struct source tracepoint_source = { "kernel:", list, describe, attach, NULL };

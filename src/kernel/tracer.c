@@ -8,8 +8,6 @@
 #include "bpf/loader.h"
 #include "kernel/task.h"
 
-enum { WARNINGS_MAX = 10 };
-
 /* A record's header has these. */
 #define CONTEXTS_IN_HEADER (CONTEXTS_DEFAULT | CONTEXT_BIT(CONTEXT_PROCNAME))
 
@@ -34,14 +32,15 @@ static struct error *prepare_environment(struct tracer *tracer)
 }
 
 /* Its program is the first hook. */
-static struct error *prepare_scope(struct hooks *hooks, const struct scope_request *request)
+static struct error *prepare_scope(struct hooks *hooks, const struct scope_request *request,
+				   bool probes_files)
 {
 	struct error *err = scope_init(&hooks->scope, hooks->kernel, &hooks->environment, request);
 	if (err)
 		return err;
 	scoped(generator_destroy) struct generator gen;
 	generator_init(&gen, &hooks->environment);
-	scope_emit_inheritance(&hooks->scope, &gen);
+	scope_emit_inheritance(&hooks->scope, &gen, probes_files && hooks_probe_by_process(hooks));
 	err = hooks_add_typed(hooks, &gen, "task_newtask", (struct hook){ .title = "new tasks" });
 	if (!err)
 		err = hooks_attach(hooks);
@@ -64,26 +63,41 @@ static struct error *attach_sources(struct hooks *hooks, struct points *points)
 					    err;
 }
 
-static struct error *review_refusals(const struct points *points,
-				     void (*warn)(struct error *warning))
+static struct error *probe_members(struct tracer *tracer)
+{
+	struct map threads = { 0 }, members = { 0 };
+	tracer->new_processes = tracer->memory.globals->new_processes;
+	struct error *err = scope_list(&tracer->hooks.scope, &threads, &members);
+	for (size_t i = 0; i < members.capacity && !err; i++)
+		if (members.entries[i].value && !map_get(&tracer->probed, members.entries[i].key))
+			err = hooks_probe_process(&tracer->hooks, members.entries[i].key);
+	map_destroy(&threads, NULL);
+	map_destroy(&tracer->probed, NULL);
+	tracer->probed = members;
+	links_drop_ended(&tracer->hooks.links);
+	return err;
+}
+
+struct error *tracer_follow(struct tracer *tracer)
+{
+	return tracer->new_processes == tracer->memory.globals->new_processes ?
+		       NULL :
+		       probe_members(tracer);
+}
+
+uint64_t tracer_sweep_calls(struct tracer *tracer)
 {
 	size_t count = 0;
-	for (const struct point *point = points->items; point < points->items + points->count;
-	     point++) {
-		if (!point->is_selected || !point->refusal)
-			continue;
-		struct error *err =
-			error_new("cannot trace '%s': %s", point_type(point)->name, point->refusal);
-		if (point->is_named)
-			return err;
-		if (++count <= WARNINGS_MAX)
-			warn(err);
-		else
-			error_destroy(err);
-	}
-	if (count > WARNINGS_MAX)
-		warn(error_new("%zu more events cannot be traced", count - WARNINGS_MAX));
-	return NULL;
+	scoped_free struct call_key *keys =
+		tracer->hooks.calls.fd < 0 ? NULL : call_table_list(&tracer->hooks.calls, &count);
+	struct map threads = { 0 }, members = { 0 };
+	struct error *err = count ? scope_list(&tracer->hooks.scope, &threads, &members) : NULL;
+	uint64_t missed =
+		count && !err ? call_table_sweep(&tracer->hooks.calls, keys, count, &threads) : 0;
+	error_destroy(err);
+	map_destroy(&threads, NULL);
+	map_destroy(&members, NULL);
+	return missed;
 }
 
 struct error *tracer_init(struct tracer *tracer, const struct tracer_options *options,
@@ -92,7 +106,7 @@ struct error *tracer_init(struct tracer *tracer, const struct tracer_options *op
 	*tracer = (struct tracer){
 		.options = *options,
 		.hooks = { &options->catalog->kernel, options->rules, .scope.census_fd = -1,
-			   .statedump_fd = -1 },
+			   .calls.fd = -1, .statedump_fd = -1 },
 	};
 	tracer->hooks.is_leavable =
 		options->scope.cgroup_path ||
@@ -106,10 +120,13 @@ struct error *tracer_init(struct tracer *tracer, const struct tracer_options *op
 	if (!err)
 		err = prepare_environment(tracer);
 	if (!err)
-		err = prepare_scope(&tracer->hooks, &options->scope);
+		err = prepare_scope(&tracer->hooks, &options->scope,
+				    options->catalog->objects.count);
 	if (!err)
 		err = attach_sources(&tracer->hooks, &options->catalog->points);
-	return err ? err : review_refusals(&options->catalog->points, warn);
+	if (!err && tracer->hooks.has_user_probes && hooks_probe_by_process(&tracer->hooks))
+		err = probe_members(tracer);
+	return err ? err : kernel_catalog_review(options->catalog, false, warn);
 }
 
 void tracer_destroy(struct tracer *tracer)
@@ -118,6 +135,7 @@ void tracer_destroy(struct tracer *tracer)
 	scope_destroy(&tracer->hooks.scope);
 	close_indirect(&tracer->hooks.statedump_fd);
 	free(tracer->hooks.events);
+	map_destroy(&tracer->probed, NULL);
 	kernel_memory_destroy(&tracer->memory);
 }
 

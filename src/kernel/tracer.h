@@ -16,6 +16,8 @@ struct tracer {
 	struct kernel_memory memory;
 	struct hooks hooks;
 	uint64_t misses;
+	struct map probed;	/* with -p, the processes that have the probes in files */
+	uint64_t new_processes; /* that have been seen to */
 };
 
 /*
@@ -39,3 +41,10 @@ void tracer_end(struct tracer *tracer);
 uint64_t tracer_take_misses(struct tracer *tracer);
 /* Whether a new task may not have been given its creator's place in the scope. */
 bool tracer_missed_tasks(const struct tracer *tracer);
+
+/* With -p, gives the probes in files to processes that have begun. Cheap if none has. */
+struct error *tracer_follow(struct tracer *tracer);
+
+/* Forgets the calls of tasks that have ended, and gives how many of their returns the kernel
+ * missed. */
+uint64_t tracer_sweep_calls(struct tracer *tracer);

@@ -75,7 +75,7 @@ static void check_speed(struct checkup *checkup)
 static struct error *try_attaching(struct kernel_catalog *catalog, const struct rules *rules)
 {
 	struct tracer_options options = { catalog, rules, .scope.pids = &(struct numbers){ 0 } };
-	struct error *err = kernel_catalog_settle(catalog, rules);
+	struct error *err = kernel_catalog_settle(catalog, error_destroy);
 	if (!err)
 		err = geometry_plan(&options.geometry, options.scope.pids, RING_SIZE_MIN,
 				    UINT64_MAX);
@@ -91,7 +91,8 @@ static void check_source(struct checkup *checkup, const char *name, const char *
 	scoped(rules_destroy) struct rules rules = RULES_INIT;
 	rules_finish(&rules, selector);
 	scoped(kernel_catalog_destroy) struct kernel_catalog catalog;
-	struct error *err = kernel_catalog_init(&catalog, &rules);
+	struct error *err = kernel_catalog_init(
+		&catalog, &(struct catalog_request){ &rules, .depth = DEPTH_SITES });
 	note_result(checkup, name, err ? err : try_attaching(&catalog, &rules), fine);
 }
 
@@ -102,6 +103,7 @@ static void check_kernel(struct checkup *checkup)
 		{ "system calls", "syscall:openat", "-e syscall:NAME" },
 		{ "tracepoints", "kernel:signal_generate",
 		  "-e kernel:NAME; 'weft events -k' lists them" },
+		{ "kprobes", "kretprobe:do_nanosleep", "-e kprobe:SYMBOL, -e kretprobe:SYMBOL" },
 	};
 	bool may = note_result(checkup, "privileges", kernel_check_privileges(),
 			       "this user may load eBPF");
@@ -119,6 +121,16 @@ static void check_kernel(struct checkup *checkup)
 			note(checkup, sources[i][0], VERDICT_MISSING,
 			     xstrdup("needs what is missing above"));
 	}
+	struct error *err = can ? probes_check_support(true) :
+				  error_new("needs what is missing above");
+	if (err || probes_have_multi_links())
+		note_result(checkup, "uprobes", err,
+			    "-e uprobe:FILE:SYMBOL, -e uretprobe:FILE:SYMBOL, -e "
+			    "usdt:FILE:PROVIDER:NAME");
+	else
+		note(checkup, "uprobes", VERDICT_LIMITED,
+		     xstrdup("they work, but many are slow to stop; Linux 6.10 has links that are "
+			     "not"));
 }
 
 void checkup_run(struct checkup *ret)

@@ -12,6 +12,7 @@
 
 /* How long a ring waits for an entry's exit, which brings what the entry could not read. */
 #define AMENDMENT_PATIENCE (5 * NS_PER_S)
+#define SWEEP_PERIOD (2 * NS_PER_S)
 #define RETRY_PERIOD (2 * NS_PER_MS)
 #define QUIET_PERIOD (10 * NS_PER_MS)
 
@@ -28,6 +29,9 @@ struct kernel_inlet {
 	struct recording *recording;
 	struct tracer tracer;
 	struct kernel_transcoder transcoder;
+	struct namer namer;
+	uint64_t next_sweep;
+	bool told_of_following;
 	struct ring_buffer *side;
 	struct map amendments; /* by ticket */
 	struct kernel_ring *rings;
@@ -71,6 +75,7 @@ void kernel_inlet_destroy(struct kernel_inlet *inlet)
 		return;
 	ring_buffer__free(inlet->side);
 	kernel_transcoder_destroy(&inlet->transcoder);
+	namer_destroy(&inlet->namer);
 	tracer_destroy(&inlet->tracer);
 	map_destroy(&inlet->amendments, free);
 	free(inlet->rings);
@@ -83,6 +88,7 @@ static void open_rings(struct kernel_inlet *inlet)
 	const struct kernel_memory *memory = &inlet->tracer.memory;
 	inlet->transcoder = (struct kernel_transcoder){ .hooks = &inlet->tracer.hooks,
 							.output = output,
+							.namer = &inlet->namer,
 							.contexts = inlet->recording->contexts &
 								    CONTEXTS_OF_KERNEL };
 	inlet->rings = xcalloc(memory->ring_count, sizeof(*inlet->rings));
@@ -98,8 +104,56 @@ static void open_rings(struct kernel_inlet *inlet)
 	}
 }
 
-struct error *kernel_inlet_begin(struct kernel_inlet *inlet, pid_t command, struct gate *gate)
+static void look_at_probed(struct kernel_inlet *inlet)
 {
+	const struct map *probed = &inlet->tracer.probed;
+	for (size_t i = 0; inlet->tracer.hooks.calls.fd >= 0 && i < probed->capacity; i++)
+		if (probed->entries[i].value &&
+		    !map_get(&inlet->namer.spaces, probed->entries[i].key))
+			namer_look_at(&inlet->namer, probed->entries[i].key);
+}
+
+static void open_namer(struct kernel_inlet *inlet, pid_t command, int poll_fd)
+{
+	struct recording *recording = inlet->recording;
+	const struct tracer *tracer = &inlet->tracer;
+	struct kernel_catalog *catalog = tracer->options.catalog;
+	inlet->namer = (struct namer){ recording->output, &catalog->objects, &catalog->kallsyms,
+				       .clock_offset = recording->timebase.offset };
+	look_at_probed(inlet);
+	if (!tracer->hooks.has_user_probes || tracer->hooks.calls.fd < 0 ||
+	    hooks_probe_by_process(&tracer->hooks))
+		return;
+	struct error *err = sideband_open(&inlet->namer.sideband, command ? command : -1,
+					  tracer->options.geometry.cpu_count, poll_fd);
+	if (err)
+		recording->warn(error_advise(err, "callers in brief processes will have no names"));
+}
+
+static void follow_processes(struct kernel_inlet *inlet)
+{
+	uint64_t before = inlet->tracer.new_processes;
+	struct error *err = tracer_follow(&inlet->tracer);
+	if (inlet->tracer.new_processes == before)
+		return;
+	look_at_probed(inlet);
+	inlet->recording->has_gaps = true;
+	if (inlet->told_of_following)
+		error_destroy(err);
+	else
+		inlet->recording->warn(err ? error_context(err, "a new process is not probed") :
+					     error_new("with -p, a new process gets the probes in "
+						       "files a moment after it begins, and its "
+						       "calls until "
+						       "then are not counted; a COMMAND or "
+						       "--cgroup has no such gap"));
+	inlet->told_of_following = true;
+}
+
+struct error *kernel_inlet_begin(struct kernel_inlet *inlet, pid_t command, int poll_fd,
+				 struct gate *gate)
+{
+	open_namer(inlet, command, poll_fd);
 	open_rings(inlet);
 	// Those from before now were of no event that was wanted.
 	tracer_take_misses(&inlet->tracer);
@@ -216,13 +270,20 @@ static void read_counters(struct kernel_inlet *inlet)
 					  inlet->rings[i].area->lost[cause]));
 	lose(inlet, LOSS_NO_BUFFER,
 	     counter_rise(&inlet->without_ring, inlet->tracer.memory.globals->without_ring));
-	if (!inlet->is_closed)
-		lose(inlet, LOSS_SKIPPED, tracer_take_misses(&inlet->tracer));
+	if (inlet->is_closed)
+		return;
+	lose(inlet, LOSS_SKIPPED, tracer_take_misses(&inlet->tracer));
+	if (inlet->recording->timebase.now >= inlet->next_sweep) {
+		lose(inlet, LOSS_MISSED_RETURN, tracer_sweep_calls(&inlet->tracer));
+		inlet->next_sweep = inlet->recording->timebase.now + SWEEP_PERIOD;
+	}
 }
 
 uint64_t kernel_inlet_drain(struct kernel_inlet *inlet, bool thorough)
 {
 	ring_buffer__consume(inlet->side);
+	follow_processes(inlet);
+	namer_update(&inlet->namer, inlet->recording->timebase.now);
 	uint64_t pause = inlet->tracer.hooks.has_quiet ? QUIET_PERIOD : UINT64_MAX;
 	for (uint32_t i = 0; i < inlet->tracer.memory.ring_count; i++) {
 		struct kernel_ring *ring = &inlet->rings[i];
@@ -238,6 +299,13 @@ uint64_t kernel_inlet_drain(struct kernel_inlet *inlet, bool thorough)
 
 void kernel_inlet_close(struct kernel_inlet *inlet)
 {
+	// While returns are still followed, or each call in progress could seem to have missed its
+	// own.
+	if (inlet->rings) {
+		follow_processes(inlet);
+		lose(inlet, LOSS_MISSED_RETURN, tracer_sweep_calls(&inlet->tracer));
+	}
+	inlet->next_sweep = UINT64_MAX;
 	tracer_end(&inlet->tracer);
 	timebase_advance(&inlet->recording->timebase);
 	if (inlet->rings)

@@ -11,8 +11,9 @@ struct error *kernel_inlet_create(struct recording *recording, const struct trac
 				  struct kernel_inlet **ret);
 void kernel_inlet_destroy(struct kernel_inlet *inlet);
 
-/* As tracer_begin(). The state goes into the trace. */
-struct error *kernel_inlet_begin(struct kernel_inlet *inlet, pid_t command, struct gate *gate);
+/* As tracer_begin(). The state goes into the trace. It may add to what poll_fd waits for. */
+struct error *kernel_inlet_begin(struct kernel_inlet *inlet, pid_t command, int poll_fd,
+				 struct gate *gate);
 
 /* Readable when a ring has filled some packets. */
 int kernel_inlet_fd(const struct kernel_inlet *inlet);

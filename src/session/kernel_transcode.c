@@ -43,6 +43,7 @@ static void add_type(struct kernel_transcoder *transcoder, struct kernel_type *t
 	};
 
 	struct event_type shown = event->type;
+	shown.field_count = kernel_event_recorded(event);
 	scoped_free struct field *fields = shown.fields =
 		xcalloc(shown.field_count, sizeof(*fields));
 	type->runs_at = type->fields_at;
@@ -52,7 +53,8 @@ static void add_type(struct kernel_transcoder *transcoder, struct kernel_type *t
 		if (reading->may_fail && marks & reading_mark(fallible++))
 			fields[i].type.shape = SHAPE_MISSING;
 		type->runs_at += reading_room(reading);
-		type->only_numbers &= reading->holding == HOLD_NUMBER && !reading->may_fail;
+		type->only_numbers &= reading->holding == HOLD_NUMBER && !reading->may_fail &&
+				      !reading->is_code;
 	}
 	type->id = ctf_writer_add_type(output_writer(transcoder->output, KERNEL_UID), &shown);
 }
@@ -67,8 +69,12 @@ static const struct kernel_type *find_type(struct kernel_transcoder *transcoder,
 	uint64_t key = (uint64_t)marks << 16 | number;
 	if (marks && !(type = map_get(&transcoder->marked_types, key)))
 		map_put(&transcoder->marked_types, key, type = xcalloc(1, sizeof(*type)));
-	if (!type->event)
-		add_type(transcoder, type, number, marks);
+	if (type->event)
+		return type;
+	add_type(transcoder, type, number, marks);
+	// By this a reader knows that an entry without an exit never returned.
+	if (type->event->awaits_exit)
+		find_type(transcoder, number + 1, 0);
 	return type;
 }
 
@@ -203,7 +209,7 @@ static char *put_fields(struct kernel_transcoder *transcoder, char *at,
 	const struct kernel_event *event = type->event;
 	struct walk first = walk_begin(type, record), second = walk_begin(type, amendment);
 	bool is_cut = false;
-	for (size_t i = 0, fallible = 0; i < event->type.field_count; i++) {
+	for (size_t i = 0, fallible = 0; i < kernel_event_recorded(event); i++) {
 		const struct reading *reading = &event->readings[i];
 		struct field_type field = event->type.fields[i].type;
 		uint32_t missed = reading->may_fail ? record->marks & reading_mark(fallible++) : 0;
@@ -212,12 +218,20 @@ static char *put_fields(struct kernel_transcoder *transcoder, char *at,
 			at = stpcpy(at, UNREADABLE_TEXT) + 1;
 		else if (reading->holding == HOLD_NUMBER)
 			at = put_number(at, from->word, field.size);
+		else if (reading->holding == HOLD_START)
+			at = put_number(at,
+					(const char *)&(uint64_t){ record->time -
+								   *(const uint64_t *)from->word },
+					field.size);
 		else if (reading->holding == HOLD_FIXED)
 			at = put_field(transcoder, at, field, reading, from->word, reading->size,
 				       &is_cut);
 		else
 			at = put_field(transcoder, at, field, reading, from->run,
 				       *(const uint64_t *)from->word, &is_cut);
+		if (reading->is_code)
+			namer_name(transcoder->namer, record->writer, record->time,
+				   *(const uint64_t *)from->word, i > 0);
 		walk_on(&first, reading);
 		walk_on(&second, reading);
 	}
@@ -235,7 +249,7 @@ void kernel_transcode(struct kernel_transcoder *transcoder, struct kernel_lane *
 	if (record->writer != lane->writer || memcmp(record->name, lane->name, NAME_SIZE) != 0)
 		note_writer(transcoder, lane, record);
 
-	size_t count = type->event->type.field_count;
+	size_t count = kernel_event_recorded(type->event);
 	size_t room = CONTEXTS_ROOM + 8 * record->words +
 		      (type->only_numbers ? 0 : 8 * amendment->words + count * FIELD_GROWTH_MAX);
 	uint64_t time = record->time;

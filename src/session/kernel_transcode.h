@@ -2,13 +2,15 @@
 #pragma once
 
 #include "kernel/hooks.h"
+#include "session/namer.h"
 #include "session/output.h"
 
-/* Set the first three members, and zero the rest. */
+/* Set the first members, and zero the rest. */
 struct kernel_transcoder {
 	const struct hooks *hooks;
 	struct output *output;
 	uint64_t contexts;
+	struct namer *namer;
 
 	struct kernel_type *types; /* by their records' */
 	struct map marked_types;

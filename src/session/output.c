@@ -25,6 +25,11 @@ struct user_trace {
 	unsigned other_stream_sets;
 };
 
+struct side_file {
+	struct spool_file file;
+	struct text lines; /* not yet in the spool */
+};
+
 struct output {
 	struct folder folder;
 	struct spool *spool;
@@ -33,8 +38,8 @@ struct output {
 	struct totals own; /* those that no stream counts */
 	struct user_trace *users;
 	size_t user_count;
-	struct spool_file threads_file;
-	struct text names;
+	struct side_file threads;
+	struct side_file symbols;
 	int losses_fd;
 	bool finished;
 	struct totals final;
@@ -59,7 +64,8 @@ static struct error *create_side_files(struct output *output)
 	struct error *err = folder_descend(&output->folder, TRACE_SIDE_FOLDER, &fd);
 	if (err)
 		return err;
-	output->threads_file = (struct spool_file){ .dir_fd = fd, .name = TRACE_THREADS_FILE };
+	output->threads.file = (struct spool_file){ .dir_fd = fd, .name = TRACE_THREADS_FILE };
+	output->symbols.file = (struct spool_file){ .dir_fd = fd, .name = TRACE_SYMBOLS_FILE };
 	output->losses_fd =
 		openat(fd, TRACE_LOSSES_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (output->losses_fd < 0)
@@ -127,7 +133,8 @@ void output_destroy(struct output *output)
 	for (size_t i = 0; i < output->user_count; i++)
 		ctf_writer_destroy(output->users[i].writer);
 	free(output->users);
-	text_destroy(&output->names);
+	text_destroy(&output->threads.lines);
+	text_destroy(&output->symbols.lines);
 	close_indirect(&output->losses_fd);
 	folder_destroy(&output->folder);
 	free(output);
@@ -174,22 +181,38 @@ void output_count_state(struct output *output, uint64_t count)
 	output->own.of_state += count;
 }
 
+static void flush_side_file(struct output *output, struct side_file *side)
+{
+	if (!side->lines.length)
+		return;
+	struct spool_block *block = spool_take(output->spool);
+	memcpy(block->data, side->lines.data, block->size = side->lines.length);
+	spool_append(output->spool, &side->file, block);
+	side->lines.length = 0;
+}
+
+/* No line takes half a block. */
+static struct text *side_file_room(struct output *output, struct side_file *side)
+{
+	if (side->lines.length > SPOOL_BLOCK_SIZE / 2)
+		flush_side_file(output, side);
+	return &side->lines;
+}
+
 void output_add_name(struct output *output, const struct thread_name *name)
 {
-	if (output->names.length + THREAD_LINE_MAX > SPOOL_BLOCK_SIZE)
-		output_flush_names(output);
-	thread_name_format(&output->names, name);
+	thread_name_format(side_file_room(output, &output->threads), name);
+}
+
+void output_add_code_name(struct output *output, const struct code_name *name)
+{
+	code_name_format(side_file_room(output, &output->symbols), name);
 }
 
 void output_flush_names(struct output *output)
 {
-	if (!output->names.length)
-		return;
-	struct spool_block *block = spool_take(output->spool);
-	memcpy(block->data, output->names.data, output->names.length);
-	block->size = output->names.length;
-	spool_append(output->spool, &output->threads_file, block);
-	output->names.length = 0;
+	flush_side_file(output, &output->threads);
+	flush_side_file(output, &output->symbols);
 }
 
 struct totals output_totals(struct output *output)

@@ -1,6 +1,7 @@
 /* A recording on disk: a CTF trace for each user and for KERNEL_UID, and the side files. */
 #pragma once
 
+#include "ctf/code_names.h"
 #include "ctf/threads.h"
 #include "ctf/writer.h"
 
@@ -32,6 +33,7 @@ void output_count_cut(struct output *output, uint64_t count);
 void output_count_unreadable(struct output *output, uint64_t count);
 void output_count_state(struct output *output, uint64_t count);
 void output_add_name(struct output *output, const struct thread_name *name);
+void output_add_code_name(struct output *output, const struct code_name *name);
 void output_flush_names(struct output *output);
 
 struct totals output_totals(struct output *output);

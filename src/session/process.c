@@ -1,7 +1,7 @@
 #include "session/process.h"
 
 #include <linux/magic.h>
-#include <linux/openat2.h>
+
 #include <stdlib.h>
 #include <sys/fsuid.h>
 #include <sys/vfs.h>
@@ -13,6 +13,7 @@
 #include "shm/proc.h"
 #include "shm/rundir.h"
 #include "shm/sys.h"
+#include "symbols/object.h"
 
 /* A number from a line of /proc/PID/status: the one at an index, or else the last. */
 static uint32_t status_number(const char *status, const char *key, unsigned index)
@@ -63,13 +64,6 @@ static char *named_rundir(uint32_t pid)
 		if (strncmp(entry, key, strlen(key)) == 0 && entry[strlen(key)])
 			return xstrdup(entry + strlen(key));
 	return NULL;
-}
-
-static int open_in_root(int root_fd, const char *path)
-{
-	struct open_how how = { .flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
-				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
-	return (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
 }
 
 /* The raw calls change this thread alone, and take root's power over files with them. */

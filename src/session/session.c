@@ -240,7 +240,7 @@ static struct error *session_start(struct session *session, const struct session
 	if (!err)
 		err = take_ptr(&session->start_error);
 	if (!err && session->kernel && options->scope.kind != SCOPE_COMMAND)
-		err = kernel_inlet_begin(session->kernel, 0, NULL);
+		err = kernel_inlet_begin(session->kernel, 0, session->poll_fd, NULL);
 	if (!err)
 		post_everywhere(session);
 	return err;
@@ -281,7 +281,9 @@ void session_destroy(struct session *session)
 struct error *session_admit(struct session *session, pid_t command, struct gate *ret)
 {
 	*ret = (struct gate){ 0 };
-	return session->kernel ? kernel_inlet_begin(session->kernel, command, ret) : NULL;
+	return session->kernel ?
+		       kernel_inlet_begin(session->kernel, command, session->poll_fd, ret) :
+		       NULL;
 }
 
 uint64_t session_id(const struct session *session)
@@ -338,6 +340,7 @@ static void drain(struct session *session, bool scan, bool thorough)
 uint64_t session_work(struct session *session)
 {
 	// The doorbell does not say whether it rang for a packet or for a new buffer.
+	epoll_wait(session->poll_fd, (struct epoll_event[64]){ { 0 } }, 64, 0);
 	eventfd_t rings;
 	session->scan_wanted |= eventfd_read(session->recording.doorbell_fd, &rings) == 0;
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);

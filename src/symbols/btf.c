@@ -21,9 +21,33 @@ static const char *name_at(const struct kernel_types *types, uint32_t offset)
 	return btf__name_by_offset(types->btf, offset);
 }
 
+static bool c_is_pointer(const struct c_types *types, uint64_t type)
+{
+	return btf_is_ptr(types_resolve((const struct kernel_types *)types, type));
+}
+
+static bool c_find_member(const struct c_types *types, uint64_t type, struct word name,
+			  struct c_member *ret)
+{
+	scoped_free char *path = xstrndup(name.text, name.length);
+	struct place place;
+	bool found = types_follow((const struct kernel_types *)types, type, path, &place);
+	*ret = (struct c_member){ place.type, place.offset, place.bit_offset, place.bit_size };
+	return found;
+}
+
+static bool c_describe(const struct c_types *base, uint64_t type, struct field *field,
+		       uint32_t *ret_size)
+{
+	const struct kernel_types *types = (const struct kernel_types *)base;
+	bool is_array = btf_is_array(types_resolve(types, type));
+	*ret_size = is_array ? MAX(btf_array(types_resolve(types, type))->nelems, 1) : 0;
+	return types_describe(types, type, field);
+}
+
 struct error *types_load(struct kernel_types *types)
 {
-	*types = (struct kernel_types){ 0 };
+	*types = (struct kernel_types){ .base = { c_is_pointer, c_find_member, c_describe } };
 	if (access(BTF_PATH, F_OK) < 0)
 		return error_new(
 			"this kernel has no BTF (" BTF_PATH " is missing); mount /sys, or use a "
@@ -83,12 +107,14 @@ static bool find_member(const struct kernel_types *types, const struct btf_type 
 	for (int i = 0; btf_is_composite(type) && i < btf_vlen(type); i++) {
 		const struct btf_member *member = &btf_members(type)[i];
 		const char *own = name_at(types, member->name_off);
-		if (*own && strncmp(own, name.text, name.length) == 0 && !own[name.length] &&
-		    !btf_member_bitfield_size(type, i))
+		if (*own && strncmp(own, name.text, name.length) == 0 && !own[name.length]) {
 			place->type = member->type;
-		else if (*own ||
-			 !find_member(types, types_resolve(types, member->type), name, place))
+			place->bit_offset = btf_member_bit_offset(type, i) % 8;
+			place->bit_size = btf_member_bitfield_size(type, i);
+		} else if (*own ||
+			   !find_member(types, types_resolve(types, member->type), name, place)) {
 			continue;
+		}
 		place->offset += btf_member_bit_offset(type, i) / 8;
 		return true;
 	}
@@ -171,6 +197,29 @@ bool types_describe(const struct kernel_types *types, uint32_t id, struct field 
 	if (btf_is_any_enum(type) && btf_vlen(type)) {
 		field->type.style = STYLE_ENUM;
 		add_labels(types, type, field);
+	}
+	return true;
+}
+
+bool types_prototype(const struct kernel_types *types, const char *name, struct prototype *ret)
+{
+	uint32_t id = types_find(types, BTF_KIND_FUNC, name);
+	if (!id)
+		return false;
+	uint32_t result = types_resolve(types, types_resolve(types, id)->type)->type;
+	*ret = (struct prototype){ &types->base, .result = result ? RESULT_TYPED : RESULT_UNKNOWN,
+				   .result_type = result };
+	const struct btf_param *own;
+	unsigned words = btf__resolve_size(types->btf, result) > 16;
+	for (unsigned i = 0; (own = types_parameter(types, id, i)) && own->type; i++) {
+		int64_t size = btf__resolve_size(types->btf, own->type);
+		if (size > 16 || (size > 8 && words + 2 > ARGUMENT_REGISTERS))
+			break;
+		struct parameter *parameter = array_push(ret->parameters, ret->count);
+		*parameter = parameter_place(words);
+		parameter->name = name_at(types, own->name_off);
+		parameter->type = own->type;
+		words += (size + 7) / 8;
 	}
 	return true;
 }

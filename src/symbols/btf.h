@@ -5,11 +5,12 @@
 
 #include "base/error.h"
 #include "base/map.h"
-#include "event/type.h"
+#include "symbols/prototype.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 
 struct kernel_types {
+	struct c_types base;
 	struct btf *btf;
 	struct map ids;
 };
@@ -37,6 +38,8 @@ struct place {
 	uint32_t offset;
 	uint32_t size;
 	uint32_t type;
+	uint8_t bit_offset;
+	uint8_t bit_size; /* or 0 */
 };
 
 /* Follows "a.b->c", where both marks mean the same, from a structure or a pointer to one. */
@@ -49,3 +52,6 @@ int32_t types_offset(const struct kernel_types *types, const char *path);
 /* Sets the type and labels of a number, or of a string: char * or an array of char. False for
  * others. */
 bool types_describe(const struct kernel_types *types, uint32_t id, struct field *field);
+
+/* False if there is no such function. The caller frees the parameters. */
+bool types_prototype(const struct kernel_types *types, const char *name, struct prototype *ret);

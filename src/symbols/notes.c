@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
+#include "symbols/locate.h"
 
 #define NOTE_OWNER "weft"
 enum { NOTE_DECLARATION = 1 };
@@ -102,28 +103,17 @@ static int compare_texts(const void *a, const void *b)
 	return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static struct error *read_object(struct declared_list *list, const char *path, const char *object)
+static struct error *read_object(struct declared_list *list, int handle, const char *object)
 {
-	// Opening a device can have effects, so look first, and then open that very file.
-	scoped_fd int handle = open(path, O_PATH | O_CLOEXEC);
-	struct stat info;
-	if (handle < 0 || fstat(handle, &info) < 0)
-		return error_os(errno, "cannot open '%s'", object);
-	if (!S_ISREG(info.st_mode))
-		return error_new("'%s' is not a program or a library", object);
-	scoped_free char *again = xasprintf("/proc/self/fd/%d", handle);
-	scoped_fd int fd = open(access(again, F_OK) == 0 ? again : path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return error_os(errno, "cannot open '%s'", object);
-
-	elf_version(EV_CURRENT);
-	Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+	scoped_fd int fd = -1;
+	Elf *elf;
+	struct error *err = elf_open(handle, object, &fd, &elf);
+	if (err)
+		return err;
 	struct texts texts = { 0 };
-	struct error *err = NULL;
-	if (!elf || elf_kind(elf) != ELF_K_ELF)
-		err = error_new("'%s' is not a program or a library: it is no ELF file", object);
-	else if (!collect(elf, &texts))
+	if (!collect(elf, &texts))
 		err = error_new("'%s' is damaged or cut short", object);
+
 	// Every source file that includes a declaration leaves a note.
 	if (texts.count)
 		qsort(texts.items, texts.count, sizeof(*texts.items), compare_texts);
@@ -137,50 +127,19 @@ static struct error *read_object(struct declared_list *list, const char *path, c
 
 struct error *notes_read_file(struct declared_list *list, const char *path)
 {
-	return read_object(list, path, path);
-}
-
-/* The ways to a mapped file, best first. Only root may take the first. */
-static void read_mapping(struct declared_list *list, uint32_t pid, const char *range,
-			 const char *path, bool is_first)
-{
-	char *end;
-	unsigned long start = strtoul(range, &end, 16);
-	scoped_free char *mapped =
-		xasprintf("/proc/%u/map_files/%lx-%lx", pid, start, strtoul(end + 1, NULL, 16));
-	scoped_free char *named = xasprintf("/proc/%u/root%s", pid, path);
-	scoped_free char *program = xasprintf("/proc/%u/exe", pid);
-	const char *const ways[] = { mapped, named, is_first ? program : NULL };
-	for (size_t i = 0; i < COUNT_OF(ways) && ways[i]; i++) {
-		struct error *err = read_object(list, ways[i], path);
-		int code = err ? err->code : 0;
-		error_destroy(err);
-		if (!code)
-			return;
-	}
+	return read_object(list, open(path, O_PATH | O_CLOEXEC), path);
 }
 
 struct error *notes_read_process(struct declared_list *list, uint32_t pid)
 {
-	scoped_free char *path = xasprintf("/proc/%u/maps", pid);
-	scoped_text struct text maps = { 0 };
-	int code = file_read(AT_FDCWD, path, 256 * MIB, &maps);
-	if (code == ENOENT)
-		return error_new("there is no process %u", pid);
-	if (code)
-		return error_advise(error_os(code, "cannot look into process %u", pid),
-				    "run weft as its user, or as root");
-
-	const char *before = NULL;
-	for (char *rest = (char *)text_string(&maps); rest;) {
-		const char *line = strsep(&rest, "\n");
-		const char *modes = strchr(line, ' ');
-		const char *file = strchr(line, '/');
-		if (!file || !modes || strnlen(modes, 4) < 4 || modes[3] != 'x' ||
-		    (before && strcmp(before, file) == 0))
-			continue;
-		read_mapping(list, pid, line, file, !before);
-		before = file;
+	scoped(mapped_files_destroy) struct mapped_files files;
+	struct error *err = mapped_files_read(pid, &files);
+	for (const struct mapped_file *file = files.items; file < files.items + files.count;
+	     file++) {
+		scoped_free char *name =
+			xasprintf("%s%s", file->path, file->is_deleted ? " (deleted)" : "");
+		if (file == files.items || strcmp(file->path, file[-1].path) != 0)
+			error_destroy(read_object(list, mapped_file_open(pid, file), name));
 	}
-	return NULL;
+	return err;
 }

@@ -1,0 +1,83 @@
+#include "ctf/code_names.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/escape.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/units.h"
+
+enum { WORD_MAX = 4096 };
+
+void code_name_format(struct text *out, const struct code_name *name)
+{
+	text_printf(out, "%" PRIu64 " %" PRIu32 " %" PRIu32 " %" PRIx64 " %" PRIx64 " ", name->time,
+		    name->pid_ns, name->pid, name->address, name->offset);
+	escape_word(out, name->function, strnlen(name->function, WORD_MAX));
+	text_putc(out, ' ');
+	escape_word(out, name->object, strnlen(name->object, WORD_MAX));
+	text_putc(out, '\n');
+}
+
+static uint64_t key_of(uint32_t pid, uint64_t address)
+{
+	return address ^ (uint64_t)pid << 42;
+}
+
+static void add_line(struct code_names *names, char *line)
+{
+	char *words[7];
+	for (size_t i = 0; i < COUNT_OF(words); i++)
+		if (!(words[i] = strsep(&line, " ")))
+			return;
+	struct code_name *name = xcalloc(1, sizeof(*name));
+	*name = (struct code_name){
+		strtoull(words[0], NULL, 10), strtoul(words[1], NULL, 10),
+		strtoul(words[2], NULL, 10),  strtoull(words[3], NULL, 16),
+		strtoull(words[4], NULL, 16), unescape_word(words[5]),
+		unescape_word(words[6]),      NULL,
+	};
+	name->other = map_put(&names->by_address, key_of(name->pid, name->address), name);
+}
+
+void code_names_load(struct code_names *names, const char *path)
+{
+	scoped_text struct text contents = { 0 };
+	if (file_read(AT_FDCWD, path, GIB, &contents))
+		return;
+	for (char *rest = *array_push(names->files, names->file_count) = text_take(&contents);
+	     rest;)
+		add_line(names, strsep(&rest, "\n"));
+}
+
+static void destroy_chain(void *first)
+{
+	for (struct code_name *name = first, *other; name; name = other) {
+		other = name->other;
+		free(name);
+	}
+}
+
+void code_names_destroy(struct code_names *names)
+{
+	map_destroy(&names->by_address, destroy_chain);
+	for (size_t i = 0; i < names->file_count; i++)
+		free(names->files[i]);
+	free(names->files);
+}
+
+const struct code_name *code_names_find(const struct code_names *names, uint32_t pid_ns,
+					uint32_t pid, uint64_t address, uint64_t time)
+{
+	if (is_kernel_address(address))
+		pid = pid_ns = 0;
+	const struct code_name *best = NULL;
+	for (const struct code_name *name = map_get(&names->by_address, key_of(pid, address)); name;
+	     name = name->other)
+		if (name->address == address && name->pid_ns == pid_ns && name->time <= time &&
+		    (!best || name->time > best->time))
+			best = name;
+	return best;
+}

@@ -1,0 +1,45 @@
+/*
+ * The names of the code addresses in a trace's events. The file has a line for each:
+ *
+ *	TIME PID_NS PID ADDRESS OFFSET FUNCTION OBJECT
+ *
+ * It holds from that time on, in that process. The kernel's have 0 for all three. Without a
+ *function, the offset is the address in the object. Numbers from ADDRESS on are hex, and words are
+ *escaped.
+ */
+#pragma once
+
+#include "base/map.h"
+#include "base/text.h"
+
+struct code_name {
+	uint64_t time;
+	uint32_t pid_ns;
+	uint32_t pid;
+	uint64_t address;
+	uint64_t offset;
+	const char *function; /* mangled, or "" */
+	const char *object;
+	struct code_name *other; /* with the same key */
+};
+
+void code_name_format(struct text *out, const struct code_name *name);
+
+/* All zeros is empty. */
+struct code_names {
+	struct map by_address;
+	char **files;
+	size_t file_count;
+};
+
+/* A missing file is empty, and lines that make no sense are left out. */
+void code_names_load(struct code_names *names, const char *path);
+void code_names_destroy(struct code_names *names);
+
+static inline bool is_kernel_address(uint64_t address)
+{
+	return (int64_t)address < 0;
+}
+
+const struct code_name *code_names_find(const struct code_names *names, uint32_t pid_ns,
+					uint32_t pid, uint64_t address, uint64_t time);

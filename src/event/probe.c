@@ -1,0 +1,237 @@
+#include "event/probe.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "event/match.h"
+
+static const struct word_meaning {
+	const char *word;
+	enum probe_target target;
+	enum probe_form form;
+} words[] = {
+	{ "kprobe:", PROBE_KERNEL, PROBE_HIT }, { "kretprobe:", PROBE_KERNEL, PROBE_PAIR },
+	{ "uprobe:", PROBE_USER, PROBE_HIT },	{ "uretprobe:", PROBE_USER, PROBE_PAIR },
+	{ "usdt:", PROBE_MARKER, PROBE_HIT },
+};
+
+void strings_add(struct strings *strings, const char *text)
+{
+	*array_push(strings->items, strings->count) = xstrdup(text);
+}
+
+void strings_destroy(struct strings *strings)
+{
+	for (size_t i = 0; i < strings->count; i++)
+		free(strings->items[i]);
+	free(strings->items);
+}
+
+void probe_spec_destroy(struct probe_spec *spec)
+{
+	free(spec->text);
+	free(spec->file);
+	free(spec->symbol);
+	free(spec->group);
+	free(spec->name);
+	strings_destroy(&spec->fetches);
+}
+
+static const struct word_meaning *find_word(const char *item)
+{
+	for (size_t i = 0; i < COUNT_OF(words); i++)
+		if (text_has_prefix(item, words[i].word))
+			return &words[i];
+	return NULL;
+}
+
+size_t probe_prefix_length(const char *item)
+{
+	const struct word_meaning *meaning = find_word(item);
+	size_t length = meaning ? strlen(meaning->word) : 0;
+	for (int parts = meaning ? (int)meaning->target : 0; parts && strchr(item + length, ':');
+	     parts--)
+		length += strcspn(item + length, ":") + 1;
+	return length;
+}
+
+static bool parse_number(const char *text, uint64_t *ret)
+{
+	char *end;
+	errno = 0;
+	*ret = strtoull(text, &end, 0);
+	return isdigit((unsigned char)*text) && !*end && !errno;
+}
+
+static bool strip_suffix(char *text, const char *suffix)
+{
+	size_t length = strlen(text), own = strlen(suffix);
+	if (length < own || strcmp(text + length - own, suffix) != 0)
+		return false;
+	text[length - own] = '\0';
+	return true;
+}
+
+/* SYMBOL[+OFFSET] or a number, where the symbol may be in quotes. */
+static struct error *parse_place(char *place, struct probe_spec *spec)
+{
+	if (isdigit((unsigned char)*place))
+		return parse_number(place, &spec->offset) ?
+			       NULL :
+			       error_usage("'%s' is not a number", place);
+	char *plus = strrchr(place, '+');
+	if (plus && isdigit((unsigned char)plus[1])) {
+		if (!parse_number(plus + 1, &spec->offset))
+			return error_usage("'%s' is not an offset", plus + 1);
+		*plus = '\0';
+	}
+	spec->is_literal = *place == '"';
+	if (spec->is_literal && !strip_suffix(++place, "\""))
+		return error_usage("the closing quote is missing");
+	spec->symbol = xstrdup(place);
+	if (!*place)
+		return error_usage("the symbol is missing");
+	if (spec->offset && spec->form != PROBE_HIT)
+		return error_usage("a return probe takes a whole function; leave the offset out");
+	if (spec->offset && probe_spec_is_wild(spec))
+		return error_usage("an offset needs one symbol, not a wildcard");
+	return NULL;
+}
+
+struct error *probe_parse_selector(const char *item, struct probe_spec *ret)
+{
+	const struct word_meaning *meaning = find_word(item);
+	*ret = (struct probe_spec){ xstrdup(item), meaning->target, meaning->form, .file = NULL };
+	scoped_free char *copy = xstrdup(item + strlen(meaning->word));
+	char *rest = copy;
+	if (ret->target != PROBE_KERNEL)
+		ret->file = xstrdup(strsep(&rest, ":"));
+	if (ret->target == PROBE_MARKER) {
+		if (!rest || !*ret->file || (!strchr(rest, ':') && strcmp(rest, "*") != 0))
+			return error_usage("write usdt:FILE:PROVIDER:NAME");
+		ret->symbol = xstrdup(rest);
+		return NULL;
+	}
+	if (!rest || (ret->file && !*ret->file))
+		return error_usage("write %sFILE:SYMBOL", meaning->word);
+	if (strip_suffix(rest, "%return"))
+		ret->form = PROBE_PAIR;
+	return parse_place(rest, ret);
+}
+
+bool probe_is_definition(const char *line)
+{
+	size_t head = *line == 'r' ? 1 + strspn(line + 1, "0123456789") : *line == 'p';
+	return text_has_prefix(line, "-:") ||
+	       (head && line[head] && strchr(": \t", line[head]) && strpbrk(line, " \t"));
+}
+
+static struct error *parse_event_name(char *name, struct probe_spec *spec)
+{
+	char *slash = strpbrk(name, "/.");
+	if (slash) {
+		spec->group = xstrndup(name, slash - name);
+		name = slash + 1;
+	}
+	spec->name = *name ? xstrdup(name) : NULL;
+	const char *const parts[] = { spec->group, spec->name };
+	for (size_t i = 0; i < COUNT_OF(parts); i++) {
+		const char *at = parts[i];
+		while (at && (isalpha((unsigned char)*at) || *at == '_' ||
+			      (at > parts[i] && isdigit((unsigned char)*at))))
+			at++;
+		if (at && (*at || at == parts[i]))
+			return error_usage("'%s' is not a name; use letters, digits and _",
+					   parts[i]);
+	}
+	return NULL;
+}
+
+/* [MODULE:]SYMBOL[+OFFSET], ADDRESS, or PATH:OFFSET[(SEMAPHORE)], each maybe with %return. */
+static struct error *parse_defined_place(char *place, struct probe_spec *spec)
+{
+	char *colon = strrchr(place, ':');
+	spec->target = colon && strchr(place, '/') ? PROBE_USER : PROBE_KERNEL;
+	if (colon) {
+		spec->file = xstrndup(place, colon - place);
+		place = colon + 1;
+	}
+	char *bracket = spec->target == PROBE_USER ? strchr(place, '(') : NULL;
+	if (bracket) {
+		if (!strip_suffix(place, ")") || !parse_number(bracket + 1, &spec->semaphore))
+			return error_usage("write a semaphore as (OFFSET)");
+		*bracket = '\0';
+	}
+	if (strip_suffix(place, "%return"))
+		spec->form = PROBE_RETURN;
+	return parse_place(place, spec);
+}
+
+struct error *probe_parse_definition(const char *line, struct probe_spec *ret)
+{
+	*ret = (struct probe_spec){ xstrdup(line), .form = *line == 'r' ? PROBE_RETURN : PROBE_HIT,
+				    .is_definition = true };
+	scoped_free char *copy = xstrdup(line);
+	char *rest, *head = strtok_r(copy, " \t", &rest), *place = strtok_r(NULL, " \t", &rest);
+	char *colon = strchr(head, ':');
+	struct error *err = colon ? parse_event_name(colon + 1, ret) : NULL;
+	if (err || *line == '-')
+		return err || ret->name || ret->group ? err : error_usage("write -:[GROUP/]NAME");
+	if (!place)
+		return error_usage("the place to probe is missing");
+	for (const char *fetch; (fetch = strtok_r(NULL, " \t", &rest));)
+		strings_add(&ret->fetches, fetch);
+	return parse_defined_place(place, ret);
+}
+
+char *probe_spell(enum probe_target target, enum probe_form form, const char *file,
+		  const char *symbol)
+{
+	const struct word_meaning *meaning = words;
+	while (meaning->target != target || (meaning->form == PROBE_HIT) != (form == PROBE_HIT))
+		meaning++;
+	bool has_file = target != PROBE_KERNEL;
+	return xasprintf("%s%s%s%s", meaning->word, has_file ? file : "", has_file ? ":" : "",
+			 symbol);
+}
+
+bool library_has_name(const char *file_name, const char *name)
+{
+	const char *rest = text_has_prefix(file_name, name) ? file_name + strlen(name) : "?";
+	return !*rest || text_has_prefix(rest, ".so") ||
+	       (strchr(".-", *rest) && isdigit((unsigned char)rest[1]) && strstr(file_name, ".so"));
+}
+
+/* A trace is read where the file may not be, so this goes by names alone. */
+static bool fits_by_name(const struct probe_spec *spec, char *spelling)
+{
+	const struct word_meaning *meaning = find_word(spelling);
+	if (!meaning || meaning->target != spec->target || meaning->form != spec->form ||
+	    !spec->symbol || spec->offset)
+		return false;
+	char *symbol = spelling + strlen(meaning->word);
+	if (spec->target != PROBE_KERNEL) {
+		const char *file = basename(strsep(&symbol, ":"));
+		if (!symbol ||
+		    (strcmp(spec->file, "*") != 0 && !library_has_name(file, basename(spec->file))))
+			return false;
+	}
+	struct event_name name = { .name = { symbol, strlen(symbol) } };
+	return spec->is_literal ?
+		       strcmp(spec->symbol, symbol) == 0 :
+		       pattern_matches((struct word){ spec->symbol, strlen(spec->symbol) }, &name,
+				       "");
+}
+
+bool probe_spec_fits(const struct probe_spec *spec, const char *spellings, bool exactly)
+{
+	scoped_free char *copy = xstrdup(spellings);
+	for (char *rest = copy; rest;) {
+		char *spelling = strsep(&rest, "\n");
+		if (strcmp(spelling, spec->text) == 0 || (!exactly && fits_by_name(spec, spelling)))
+			return true;
+	}
+	return false;
+}

@@ -1,0 +1,46 @@
+/* Ties a program to places in files and in the kernel. */
+#pragma once
+
+#include "base/error.h"
+#include "symbols/object.h"
+
+struct site {
+	const struct object *object; /* NULL in the kernel */
+	uint64_t place;		     /* in the file, or the kernel's address */
+	uint64_t semaphore;
+	uint64_t cookie;
+	bool is_return;
+	bool is_entry;
+	char **refusal; /* its point's, which is set if it cannot be attached */
+};
+
+struct link {
+	int fd;
+	uint32_t pid; /* that it is for, or 0 */
+	bool is_slow; /* to close */
+	char *const *refusal;
+};
+
+struct links {
+	struct link *items;
+	size_t count;
+};
+
+/* If the kernel lacks that kind of probe, why, and what to do. */
+struct error *probes_check_support(bool of_user);
+
+/* Whether one link can probe many places, for all the threads of one process. */
+bool probes_have_multi_links(void);
+
+/* Sorts the sites, so that a call's exit is probed before its entry is. */
+void sites_sort(struct site *sites, size_t count);
+
+/*
+ * With a pid, a file's probes trap only in that process. Where one of a point's sites is refused,
+ * none of them stays.
+ */
+struct error *links_add(struct links *links, int program_fd, bool is_multi,
+			const struct site *sites, size_t count, uint32_t pid);
+
+/* In the background, closes those whose processes have ended. */
+void links_drop_ended(struct links *links);

@@ -1,0 +1,39 @@
+/* Reads a function's machine code, to probe it without harm. */
+#pragma once
+
+#include "symbols/object.h"
+
+struct code_reader;
+
+struct code_reader *code_reader_create(const struct object *object);
+void code_reader_destroy(struct code_reader *reader);
+
+/* Why no probe can be placed at an address, or NULL. is_trusted: an instruction is known to begin
+ * there. */
+const char *code_check_site(struct code_reader *reader, uint64_t address, bool is_trusted);
+
+/* Where a probe sees each call once. Go runs a function's first instructions again if its stack
+ * must grow. */
+uint64_t code_entry_site(struct code_reader *reader, uint64_t function);
+
+/* Whether this is the C library, and its function of that name calls nothing of its caller's. */
+bool code_is_harmless(const struct code_reader *reader, const char *name);
+
+struct way_out {
+	uint64_t address;
+	bool is_jump; /* to code that is not known, so that the result is not either */
+};
+
+/*
+ * The kernel's return probes replace the return address. That is safe only if nothing will look at
+ * it: no unwinder, no garbage collector, no switch of stacks, nor the function itself. Where that
+ * cannot be shown from the code, the instructions that return are probed instead.
+ */
+struct ways_out {
+	bool may_replace;
+	struct way_out *items;
+	size_t count;
+};
+
+/* Gives why neither will do, or NULL. The caller frees the items. */
+const char *code_find_ways_out(struct code_reader *reader, uint64_t function, struct ways_out *ret);

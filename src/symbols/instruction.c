@@ -1,0 +1,200 @@
+#include "symbols/instruction.h"
+
+#include <dwarf.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/memory.h"
+
+enum { INSTRUCTION_MAX = 15 };
+
+#ifdef __x86_64__
+
+#define ARCHITECTURE CS_ARCH_X86, CS_MODE_64
+
+enum { DWARF_RBP = 6, DWARF_RSP = 7, DWARF_RIP = 16, TABLE_REACH = 8 };
+
+/* The return address is at an offset from a register. False if the unwinding table does not say so.
+ */
+static bool find_return_slot(const struct object *object, uint64_t address, x86_reg *base,
+			     int64_t *offset)
+{
+	scoped_free Dwarf_Frame *frame = NULL;
+	Dwarf_Op *steps, room[3];
+	size_t count;
+	if (!object->frames || dwarf_cfi_addrframe(object->frames, address, &frame) != 0 ||
+	    dwarf_frame_register(frame, DWARF_RIP, room, &steps, &count) != 0 || count != 2 ||
+	    (int64_t)steps[1].number != -8 || dwarf_frame_cfa(frame, &steps, &count) != 0 ||
+	    count != 1 || steps->atom != DW_OP_bregx)
+		return false;
+	*base = steps->number == DWARF_RSP ? X86_REG_RSP : X86_REG_RBP;
+	*offset = (int64_t)steps->number2 - 8;
+	return steps->number == DWARF_RSP || steps->number == DWARF_RBP;
+}
+
+static bool meddles(const struct object *object, const cs_insn *instruction)
+{
+	const cs_x86 *x86 = &instruction->detail->x86;
+	const cs_x86_op *first = x86->operands, *second = first + 1;
+	x86_reg base;
+	int64_t offset;
+	if (instruction->id == X86_INS_NOP || instruction->id == X86_INS_INT3)
+		return false;
+	if (!find_return_slot(object, instruction->address, &base, &offset) ||
+	    instruction->id == X86_INS_SYSCALL || instruction->id == X86_INS_INT ||
+	    (instruction->id == X86_INS_POP && base == X86_REG_RSP && offset <= 0))
+		return true;
+	for (const cs_x86_op *operand = first; operand < first + x86->op_count; operand++)
+		if (operand->type == X86_OP_MEM && operand->mem.base == base &&
+		    operand->mem.disp == offset && !operand->mem.index)
+			return true;
+	// Unless it is restored from the frame pointer, or only moved along, this is another stack.
+	return x86->op_count == 2 && first->type == X86_OP_REG && first->reg == X86_REG_RSP &&
+	       instruction->id != X86_INS_CMP && second->type != X86_OP_IMM && base != X86_REG_RBP;
+}
+
+/* A switch loads an offset from its table, or jumps through one of addresses. */
+static bool jumps_within(struct decoder_of_code *decoder, const cs_x86_op *operand)
+{
+	x86_reg base;
+	int64_t offset;
+	if (find_return_slot(decoder->object, decoder->instruction->address, &base, &offset) &&
+	    (base != X86_REG_RSP || offset))
+		return true;
+	if (operand->type == X86_OP_REG)
+		return decoder->since_table_load < TABLE_REACH;
+	if (operand->mem.scale != 8 || (operand->mem.base && !decoder->object->is_go))
+		return false;
+	// A table of functions looks the same, but leads elsewhere.
+	uint64_t first = 0;
+	const uint8_t *table = object_bytes(decoder->object, operand->mem.disp, sizeof(first));
+	struct extent extent;
+	if (table)
+		memcpy(&first, table, sizeof(first));
+	return decoder->object->is_go ||
+	       (object_function_at(decoder->object, first, &extent) && extent.start != first);
+}
+
+static void classify(struct decoder_of_code *decoder, struct step_of_code *step)
+{
+	const cs_insn *instruction = decoder->instruction;
+	const cs_x86_op *first = instruction->detail->x86.operands, *second = first + 1;
+	bool has_two = instruction->detail->x86.op_count == 2;
+	step->meddles = meddles(decoder->object, instruction);
+	step->tests_go_stack = instruction->id == X86_INS_CMP && has_two &&
+			       second->type == X86_OP_MEM && second->mem.base == X86_REG_R14;
+	bool loads_table = has_two && second->type == X86_OP_MEM && second->mem.scale == 4 &&
+			   second->size == 4;
+	decoder->since_table_load = loads_table ? 0 : decoder->since_table_load + 1;
+
+	step->flow = instruction->id == X86_INS_RET			      ? FLOW_RETURN :
+		     instruction->id == X86_INS_CALL			      ? FLOW_CALL :
+		     instruction->id == X86_INS_JMP			      ? FLOW_JUMP :
+		     cs_insn_group(decoder->handle, instruction, CS_GRP_JUMP) ? FLOW_BRANCH :
+										FLOW_ON;
+	if (step->flow < FLOW_CALL)
+		return;
+	if (first->type == X86_OP_IMM)
+		step->target = first->imm;
+	else if (first->type == X86_OP_MEM && first->mem.base == X86_REG_RIP)
+		step->slot = step->next + first->mem.disp;
+	else if (step->flow == FLOW_JUMP && jumps_within(decoder, first))
+		step->flow = FLOW_TABLE;
+}
+
+/* Vector instructions that Capstone may not know. None of them jumps, so their length is enough. */
+static size_t measure_vector(const uint8_t *bytes, size_t size)
+{
+	size_t prefix = *bytes == 0xc5 ? 2 : *bytes == 0xc4 ? 3 : *bytes == 0x62 ? 4 : 0;
+	if (!prefix || size < prefix + 2)
+		return 0;
+	unsigned map = prefix == 2 ? 1 : bytes[1] & 7, opcode = bytes[prefix],
+		 mode = bytes[prefix + 1] >> 6, rm = bytes[prefix + 1] & 7;
+	bool has_index = mode != 3 && rm == 4 && size > prefix + 2;
+	size_t displacement =
+		mode == 1							      ? 1 :
+		mode == 2 || (!mode && (has_index ? bytes[prefix + 2] & 7 : rm) == 5) ? 4 :
+											0;
+	bool has_immediate = map == 3 ||
+			     (map == 1 && ((opcode >= 0x70 && opcode <= 0x73) || opcode == 0xc2 ||
+					   (opcode >= 0xc4 && opcode <= 0xc6)));
+	return prefix + 2 + has_index + displacement + has_immediate;
+}
+
+/* It refuses most of these prefixes, and older kernels take some vector instructions for jumps. */
+bool code_is_steppable(const struct object *object, uint64_t address)
+{
+	const uint8_t *first = object_bytes(object, address, 1);
+	static const uint8_t refused[] = { 0xf0, 0x26, 0x2e, 0x36, 0x3e, 0xc4,
+					   0xc5, 0x62, 0xcc, 0xcd, 0xf4 };
+	return first && !memchr(refused, *first, sizeof(refused));
+}
+
+#else
+
+#define ARCHITECTURE CS_ARCH_ARM64, CS_MODE_ARM
+
+/* The return address is in a register, whose uses are not followed. So nothing is shown to be safe.
+ */
+static void classify(struct decoder_of_code *decoder, struct step_of_code *step)
+{
+	const cs_insn *instruction = decoder->instruction;
+	const cs_arm64 *arm = &instruction->detail->arm64;
+	bool is_plain = instruction->id == ARM64_INS_BR ||
+			(instruction->id == ARM64_INS_B && arm->cc == ARM64_CC_INVALID);
+	step->meddles = true;
+	decoder->since_table_load =
+		instruction->id == ARM64_INS_ADR ? 0 : decoder->since_table_load + 1;
+	step->flow = instruction->id == ARM64_INS_RET ? FLOW_RETURN :
+		     instruction->id == ARM64_INS_BL || instruction->id == ARM64_INS_BLR ?
+							FLOW_CALL :
+		     instruction->id == ARM64_INS_BR && decoder->since_table_load < 4 ? FLOW_TABLE :
+		     is_plain							      ? FLOW_JUMP :
+		     cs_insn_group(decoder->handle, instruction, CS_GRP_JUMP) ? FLOW_BRANCH :
+										FLOW_ON;
+	if (step->flow >= FLOW_CALL && arm->op_count &&
+	    arm->operands[arm->op_count - 1].type == ARM64_OP_IMM)
+		step->target = arm->operands[arm->op_count - 1].imm;
+}
+
+static size_t measure_vector(const uint8_t *bytes UNUSED, size_t size UNUSED)
+{
+	return 4;
+}
+
+bool code_is_steppable(const struct object *object, uint64_t address)
+{
+	return object_bytes(object, address, 4) && address % 4 == 0;
+}
+
+#endif
+
+void code_decoder_init(struct decoder_of_code *decoder, const struct object *object)
+{
+	*decoder = (struct decoder_of_code){ object, .since_table_load = UINT16_MAX };
+	if (cs_open(ARCHITECTURE, &decoder->handle) == CS_ERR_OK &&
+	    cs_option(decoder->handle, CS_OPT_DETAIL, CS_OPT_ON) == CS_ERR_OK)
+		decoder->instruction = cs_malloc(decoder->handle);
+}
+
+void code_decoder_destroy(struct decoder_of_code *decoder)
+{
+	if (decoder->instruction)
+		cs_free(decoder->instruction, 1);
+	cs_close(&decoder->handle);
+}
+
+bool code_decode(struct decoder_of_code *decoder, uint64_t address, uint64_t end,
+		 struct step_of_code *ret)
+{
+	size_t size = MIN(end - address, INSTRUCTION_MAX);
+	const uint8_t *bytes = object_bytes(decoder->object, address, size);
+	*ret = (struct step_of_code){ .address = address, .next = address };
+	if (!bytes || !size || !decoder->instruction)
+		return false;
+	if (cs_disasm_iter(decoder->handle, &bytes, &size, &ret->next, decoder->instruction))
+		classify(decoder, ret);
+	else
+		ret->next += measure_vector(bytes, size);
+	return ret->next > address && ret->next <= end;
+}

@@ -1,0 +1,35 @@
+/* What one machine instruction does to the flow of control, on this architecture. */
+#pragma once
+
+#include <capstone/capstone.h>
+
+#include "symbols/object.h"
+
+enum flow { FLOW_ON, FLOW_RETURN, FLOW_CALL, FLOW_JUMP, FLOW_BRANCH, FLOW_TABLE };
+
+struct step_of_code {
+	uint64_t address;
+	uint64_t next;
+	enum flow flow;
+	uint64_t target; /* or 0 if it is indirect */
+	uint64_t slot;	 /* that an indirect target is loaded from, or 0 */
+	bool meddles;	 /* with the return address, the stack pointer, or the kernel */
+	bool tests_go_stack;
+};
+
+struct decoder_of_code {
+	const struct object *object;
+	csh handle;
+	cs_insn *instruction;
+	unsigned since_table_load; /* instructions */
+};
+
+void code_decoder_init(struct decoder_of_code *decoder, const struct object *object);
+void code_decoder_destroy(struct decoder_of_code *decoder);
+
+/* Instructions should be asked for in order. False if there is none that is known. */
+bool code_decode(struct decoder_of_code *decoder, uint64_t address, uint64_t end,
+		 struct step_of_code *ret);
+
+/* Whether the kernel can step over it. */
+bool code_is_steppable(const struct object *object, uint64_t address);

@@ -1,0 +1,388 @@
+#include "symbols/object.h"
+
+#include <elfutils/libdwelf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdlib.h>
+
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include "base/cursor.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/units.h"
+#include "symbols/debug_info.h"
+
+#define DEBUG_FOLDER "/usr/lib/debug"
+
+#ifdef __x86_64__
+#define OWN_MACHINE EM_X86_64
+#else
+#define OWN_MACHINE EM_AARCH64
+#endif
+
+int open_in_root(int root_fd, const char *path)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
+				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
+	return root_fd < 0 ? open(path, O_PATH | O_CLOEXEC) :
+			     (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+}
+
+struct error *elf_open(int handle, const char *path, int *ret_fd, Elf **ret)
+{
+	// Opening a device can have effects, so look first, and then open that very file.
+	scoped_fd int owned = handle;
+	struct stat info;
+	if (owned < 0 || fstat(owned, &info) < 0)
+		return error_os(errno, "cannot open '%s'", path);
+	if (!S_ISREG(info.st_mode))
+		return error_new("'%s' is not a program or a library", path);
+	scoped_free char *again = xasprintf("/proc/self/fd/%d", owned);
+	scoped_fd int fd = open(access(again, F_OK) == 0 ? again : path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return error_os(errno, "cannot open '%s'", path);
+
+	// Read, not mapped, since whoever owns it could truncate it.
+	elf_version(EV_CURRENT);
+	*ret = elf_begin(fd, ELF_C_READ, NULL);
+	if (!*ret || elf_kind(*ret) != ELF_K_ELF) {
+		elf_end(take_ptr(ret));
+		return error_new("'%s' is not a program or a library: it is no ELF file", path);
+	}
+	*ret_fd = take_fd(&fd);
+	return NULL;
+}
+
+Elf_Scn *object_section(Elf *elf, const char *name, GElf_Shdr *ret)
+{
+	size_t names;
+	for (Elf_Scn *section = NULL;
+	     elf_getshdrstrndx(elf, &names) == 0 && (section = elf_nextscn(elf, section));) {
+		const char *own =
+			gelf_getshdr(section, ret) ? elf_strptr(elf, names, ret->sh_name) : NULL;
+		if (own && strcmp(own, name) == 0)
+			return section;
+	}
+	return NULL;
+}
+
+/* The data of the next section of a type. Start with section NULL. */
+static Elf_Data *next_data(Elf *elf, uint32_t type, Elf_Scn **section, GElf_Shdr *header)
+{
+	while ((*section = elf_nextscn(elf, *section))) {
+		Elf_Data *data = gelf_getshdr(*section, header) && header->sh_type == type ?
+					 elf_getdata(*section, NULL) :
+					 NULL;
+		if (data)
+			return data;
+	}
+	return NULL;
+}
+
+size_t elf_dynamic_strings(Elf *elf, int64_t tag, void (*visit)(void *argument, const char *text),
+			   void *argument)
+{
+	GElf_Shdr header;
+	Elf_Data *data = next_data(elf, SHT_DYNAMIC, &(Elf_Scn *){ NULL }, &header);
+	size_t count = 0;
+	GElf_Dyn entry;
+	for (int i = 0; data && gelf_getdyn(data, i, &entry); i++) {
+		const char *text = entry.d_tag == tag ?
+					   elf_strptr(elf, header.sh_link, entry.d_un.d_val) :
+					   NULL;
+		count += text != NULL;
+		if (text && visit)
+			visit(argument, text);
+	}
+	return count;
+}
+
+bool objects_share_build(Elf *a, Elf *b)
+{
+	const void *x, *y;
+	ssize_t size = dwelf_elf_gnu_build_id(a, &x);
+	return size > 0 && dwelf_elf_gnu_build_id(b, &y) == size && memcmp(x, y, size) == 0;
+}
+
+/* By its build ID if it has one, and otherwise by the checksum in its link. */
+static bool try_debug_file(struct object *object, int root_fd, const char *path, GElf_Word checksum)
+{
+	scoped_fd int fd = -1;
+	Elf *elf = NULL;
+	error_destroy(elf_open(open_in_root(root_fd, path), path, &fd, &elf));
+	size_t size = 0;
+	const char *bytes = elf && dwelf_elf_gnu_build_id(object->elf, &(const void *){ 0 }) <= 0 ?
+				    elf_rawfile(elf, &size) :
+				    NULL;
+	if (!elf || !(bytes ? crc32_z(0, (const void *)bytes, size) == checksum :
+			      objects_share_build(object->elf, elf))) {
+		elf_end(elf);
+		return false;
+	}
+	object->debug_fd = take_fd(&fd);
+	object->debug_elf = elf;
+	return true;
+}
+
+static bool find_debug_file(struct object *object, int root_fd)
+{
+	const unsigned char *id;
+	ssize_t size = dwelf_elf_gnu_build_id(object->elf, (const void **)&id);
+	scoped_text struct text by_id = { 0 };
+	text_puts(&by_id, DEBUG_FOLDER "/.build-id/");
+	for (ssize_t i = 0; i < size; i++)
+		text_printf(&by_id, i ? "%02x" : "%02x/", id[i]);
+	text_puts(&by_id, ".debug");
+	if (size > 0 && try_debug_file(object, root_fd, text_string(&by_id), 0))
+		return true;
+
+	GElf_Word checksum;
+	const char *link = dwelf_elf_gnu_debuglink(object->elf, &checksum);
+	static const char *const places[][2] = { { "", "" },
+						 { "", ".debug/" },
+						 { DEBUG_FOLDER, "" } };
+	for (size_t i = 0; link && i < COUNT_OF(places); i++) {
+		scoped_free char *path = xasprintf("%s%.*s%s%s", places[i][0],
+						   (int)(basename(object->path) - object->path),
+						   object->path, places[i][1], link);
+		if (strcmp(path, object->path) != 0 &&
+		    try_debug_file(object, root_fd, path, checksum))
+			return true;
+	}
+	return false;
+}
+
+static const char *version_name(Elf *elf, unsigned index)
+{
+	GElf_Shdr header;
+	Elf_Data *data = next_data(elf, SHT_GNU_verdef, &(Elf_Scn *){ NULL }, &header);
+	GElf_Verdef definition;
+	GElf_Verdaux name;
+	for (uint32_t at = 0;
+	     data && index > 1 && at < INT32_MAX && gelf_getverdef(data, (int)at, &definition);
+	     at += definition.vd_next) {
+		if (definition.vd_ndx == index &&
+		    gelf_getverdaux(data, (int)(at + definition.vd_aux), &name))
+			return elf_strptr(elf, header.sh_link, name.vda_name);
+		if (!definition.vd_next || definition.vd_next > INT32_MAX)
+			break;
+	}
+	return NULL;
+}
+
+static void add_symbols(struct object *object, Elf *elf, uint32_t type)
+{
+	GElf_Shdr header, unused;
+	Elf_Data *data = elf ? next_data(elf, type, &(Elf_Scn *){ NULL }, &header) : NULL;
+	Elf_Data *versions = data && type == SHT_DYNSYM ?
+				     next_data(elf, SHT_GNU_versym, &(Elf_Scn *){ NULL }, &unused) :
+				     NULL;
+	GElf_Sym entry;
+	for (int i = 0; data && gelf_getsym(data, i, &entry); i++) {
+		int kind = GELF_ST_TYPE(entry.st_info);
+		const char *name = elf_strptr(elf, header.sh_link, entry.st_name);
+		// The dynamic table has the versioned ones too, and says more of them.
+		if (!name || !*name || strchr(name, '@') || entry.st_shndx == SHN_UNDEF ||
+		    !entry.st_value ||
+		    (kind != STT_FUNC && kind != STT_GNU_IFUNC && kind != STT_OBJECT))
+			continue;
+		GElf_Versym version = 0;
+		if (versions)
+			gelf_getversym(versions, i, &version);
+		*array_push(object->symbols.items, object->symbols.count) = (struct symbol){
+			name,
+			version_name(elf, version & INT16_MAX),
+			entry.st_value,
+			entry.st_size,
+			kind == STT_FUNC   ? SYMBOL_FUNCTION :
+			kind == STT_OBJECT ? SYMBOL_DATA :
+					     SYMBOL_RESOLVER,
+			GELF_ST_BIND(entry.st_info) != STB_LOCAL,
+			version > INT16_MAX,
+		};
+	}
+}
+
+static void object_destroy(struct object *object)
+{
+	debug_info_destroy(object->debug_info);
+	if (object->frames)
+		dwarf_cfi_end(object->frames);
+
+	symbol_table_destroy(&object->symbols);
+	elf_end(object->debug_elf);
+	elf_end(object->elf);
+	close_indirect(&object->debug_fd);
+	close_indirect(&object->fd);
+	free(object->path);
+	free(object);
+}
+
+static struct error *object_read(struct object *object, int root_fd)
+{
+	GElf_Ehdr header;
+	GElf_Shdr section;
+	if (!gelf_getehdr(object->elf, &header) ||
+	    (header.e_type != ET_EXEC && header.e_type != ET_DYN))
+		return error_new("'%s' is not a linked program or library", object->path);
+	if (header.e_machine != OWN_MACHINE || gelf_getclass(object->elf) != ELFCLASS64)
+		return error_new("'%s' is not a 64-bit program for this processor", object->path);
+	if (!object_section(object->elf, ".debug_info", &section) &&
+	    (root_fd < 0 || !find_debug_file(object, root_fd)))
+		find_debug_file(object, -1);
+
+	add_symbols(object, object->elf, SHT_DYNSYM);
+	add_symbols(object, object->elf, SHT_SYMTAB);
+	add_symbols(object, object->debug_elf, SHT_SYMTAB);
+	symbol_table_sort(&object->symbols);
+	object->frames = dwarf_getcfi_elf(object->elf);
+	object->is_go = object_section(object->elf, ".go.buildinfo", &section) ||
+			object_section(object->elf, ".note.go.buildid", &section);
+	return NULL;
+}
+
+struct error *objects_add(struct objects *objects, int fd, const char *path, int root_fd,
+			  struct object **ret)
+{
+	struct stat info = { 0 };
+	for (size_t i = 0; fd >= 0 && fstat(fd, &info) == 0 && i < objects->count; i++) {
+		*ret = objects->items[i];
+		if ((*ret)->device == info.st_dev && (*ret)->inode == info.st_ino) {
+			close(fd);
+			return NULL;
+		}
+	}
+	struct object *object = xcalloc(1, sizeof(*object));
+	*object = (struct object){ xstrdup(path),  -1,
+				   info.st_dev,	   info.st_ino,
+				   .debug_fd = -1, .size = info.st_size };
+	struct error *err = elf_open(fd, path, &object->fd, &object->elf);
+	if (!err)
+		err = object_read(object, root_fd);
+	if (err)
+		object_destroy(object);
+	else
+		*ret = *array_push(objects->items, objects->count) = object;
+	return err;
+}
+
+void objects_destroy(struct objects *objects)
+{
+	for (size_t i = 0; i < objects->count; i++)
+		object_destroy(objects->items[i]);
+	free(objects->items);
+}
+
+/* The first of a type that has an address or, with by_offset, an offset. */
+static bool find_segment(const struct object *object, uint32_t type, uint64_t place, bool by_offset,
+			 GElf_Phdr *ret)
+{
+	for (int i = 0; gelf_getphdr(object->elf, i, ret); i++)
+		if (ret->p_type == type &&
+		    (type != PT_LOAD ||
+		     place - (by_offset ? ret->p_offset : ret->p_vaddr) < ret->p_filesz))
+			return true;
+	return false;
+}
+
+bool object_offset_of(const struct object *object, uint64_t address, uint32_t flags, uint64_t *ret)
+{
+	GElf_Phdr segment;
+	if (!find_segment(object, PT_LOAD, address, false, &segment) ||
+	    (segment.p_flags & flags) != flags)
+		return false;
+	*ret = address - segment.p_vaddr + segment.p_offset;
+	return *ret < object->size;
+}
+
+bool object_address_of(const struct object *object, uint64_t offset, uint64_t *ret)
+{
+	GElf_Phdr segment;
+	if (!find_segment(object, PT_LOAD, offset, true, &segment))
+		return false;
+	*ret = offset - segment.p_offset + segment.p_vaddr;
+	return true;
+}
+
+const uint8_t *object_bytes(const struct object *object, uint64_t address, size_t size)
+{
+	GElf_Phdr segment;
+	size_t file_size;
+	const char *file = elf_rawfile(object->elf, &file_size);
+	if (!file || !find_segment(object, PT_LOAD, address, false, &segment) ||
+	    size > segment.p_filesz - (address - segment.p_vaddr))
+		return NULL;
+	uint64_t offset = address - segment.p_vaddr + segment.p_offset;
+	return offset < file_size && size <= file_size - offset ? (const uint8_t *)file + offset :
+								  NULL;
+}
+
+/* By the table in .eh_frame_hdr, as every linker writes it. */
+static bool find_unwinding_entry(const struct object *object, uint64_t address, struct extent *ret)
+{
+	static const uint8_t usual_encodings[] = { 1, 0x1b, 0x03, 0x3b };
+	GElf_Phdr segment;
+	const uint8_t *table = find_segment(object, PT_GNU_EH_FRAME, 0, false, &segment) ?
+				       object_bytes(object, segment.p_vaddr, segment.p_filesz) :
+				       NULL;
+	if (!table || segment.p_filesz < 12 ||
+	    memcmp(table, usual_encodings, sizeof(usual_encodings)) != 0)
+		return false;
+	int32_t row[2];
+	size_t low = 0;
+	for (size_t high = (segment.p_filesz - 12) / sizeof(row); low < high;) {
+		size_t middle = low + (high - low) / 2;
+		memcpy(row, table + 12 + middle * sizeof(row), sizeof(row));
+		if (segment.p_vaddr + row[0] <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	memcpy(row, table + 4 + low * sizeof(row), sizeof(row));
+	const uint8_t *entry = low ? object_bytes(object, segment.p_vaddr + row[1], 16) : NULL;
+	ret->start = segment.p_vaddr + row[0];
+	ret->end = ret->start +
+		   (entry ? cursor_u32(&(struct cursor){ (const char *)entry + 12,
+							 (const char *)entry + 16, false }) :
+			    0);
+	return entry && address < ret->end;
+}
+
+bool object_function_at(const struct object *object, uint64_t address, struct extent *ret)
+{
+	const struct symbol *symbol = symbol_table_at(&object->symbols, address);
+	if (!symbol || !symbol->size)
+		return find_unwinding_entry(object, address, ret);
+	*ret = (struct extent){ symbol->address, symbol->address + symbol->size };
+	return true;
+}
+
+struct relocation *object_relocations(const struct object *object, size_t *ret_count)
+{
+	struct relocation *relocations = NULL;
+	*ret_count = 0;
+	GElf_Shdr header, names = { 0 };
+	Elf_Data *symbols = next_data(object->elf, SHT_DYNSYM, &(Elf_Scn *){ NULL }, &names), *data;
+	for (Elf_Scn *section = NULL;
+	     (data = next_data(object->elf, SHT_RELA, &section, &header));) {
+		GElf_Rela entry;
+		for (int i = 0; header.sh_flags & SHF_ALLOC && gelf_getrela(data, i, &entry); i++) {
+			GElf_Sym symbol = { 0 };
+			const char *name =
+				symbols && gelf_getsym(symbols, (int)GELF_R_SYM(entry.r_info),
+						       &symbol) ?
+					elf_strptr(object->elf, names.sh_link, symbol.st_name) :
+					NULL;
+			*array_push(relocations, *ret_count) =
+				(struct relocation){ entry.r_offset, GELF_R_TYPE(entry.r_info),
+						     entry.r_addend, name ? name : "",
+						     symbol.st_shndx ? symbol.st_value : 0 };
+		}
+	}
+	return relocations;
+}

@@ -1,0 +1,55 @@
+/* The symbols of a program, a library or the kernel, in the order of their addresses. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/text.h"
+
+enum symbol_kind { SYMBOL_FUNCTION, SYMBOL_RESOLVER, SYMBOL_DATA };
+
+/* Its strings are borrowed. */
+struct symbol {
+	const char *name;
+	const char *version; /* or a kernel's module, or NULL */
+	uint64_t address;
+	uint64_t size; /* or 0 if it is not known */
+	uint8_t kind;
+	bool is_global;
+	bool is_old_version;
+};
+
+struct symbol_table {
+	struct symbol *items;
+	size_t count;
+	struct text owned; /* what the names may point into */
+};
+
+void symbol_table_destroy(struct symbol_table *table);
+
+/* After adding them. Of those at one address, the one that users would know comes first. */
+void symbol_table_sort(struct symbol_table *table);
+
+/* The function that an address is in, or NULL. One without a size reaches to the next. */
+const struct symbol *symbol_table_at(const struct symbol_table *table, uint64_t address);
+
+/* By its exact name, or NULL. */
+const struct symbol *symbol_table_named(const struct symbol_table *table, const char *name);
+
+struct symbol_matches {
+	const struct symbol **items;
+	size_t count;
+};
+
+/*
+ * The functions that a user means by a name: mangled or not, with or without parameters, a version
+ * or wildcards. Each address comes once. None is an error, and so are several for a plain name.
+ */
+struct error *symbol_table_match(const struct symbol_table *table, const char *typed, bool is_wild,
+				 struct symbol_matches *ret);
+
+/* Without parameters, for the caller to free. */
+char *symbol_plain_name(const struct symbol *symbol);
+
+/* The table must be destroyed after a failure too. */
+struct error *kallsyms_read(struct symbol_table *ret);
