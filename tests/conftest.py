@@ -86,21 +86,34 @@ def program(prefix, pkg_config):
     """Builds a program of tests/programs, once for each set of flags."""
 
     def build(name, *flags, compiler="gcc", link="shared"):
-        source = next((ROOT / "tests/programs").glob(f"{name}.c*"))
+        source = next((ROOT / "tests/programs").glob(f"{name}.*"))
         libraries = {"shared": pkg_config("--libs"), "static": [prefix / "lib/libweft.a"],
                      "none": []}[link]
         language = ["-std=c++17", "-x", "c++"] if "++" in compiler else ["-std=c11"]
         command = [compiler, "-O2", "-g", "-D_GNU_SOURCE", *WARNINGS, *pkg_config("--cflags"),
                    *flags, *language, source, "-x", "none", *libraries]
+        last = []
+        if compiler == "go":
+            command, last = ["env", f"GOCACHE={prefix}/go", "go", "build", *flags], [source]
         folder = prefix / "programs" / hashlib.sha1(str(command).encode()).hexdigest()[:12]
         folder.mkdir(parents=True, exist_ok=True)
         with open(folder / "lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (folder / name).exists():
-                subprocess.run([*command, "-o", folder / name], check=True)
+                subprocess.run([*command, "-o", folder / name, *last], check=True)
         return folder / name
 
     return build
+
+
+@pytest.fixture
+def probed(program):
+    """Gives a copy of a program, so that no other test's processes meet this one's probes."""
+
+    def copy(weft, *flags, name="probed", **options):
+        return Path(shutil.copy(program(name, *flags, link="none", **options), weft.folder))
+
+    return copy
 
 
 @pytest.fixture

@@ -1,8 +1,10 @@
 """Runs weft and traced programs as a user would, and reads traces with Babeltrace 2."""
 
 import json
+import operator
 import os
 import re
+import shutil
 import signal
 import subprocess
 import time
@@ -73,6 +75,10 @@ class Trace:
 
     def events(self, name):
         return [event for event in self.all if event.name == name]
+
+    def values(self, name, *fields):
+        """Of one field, or tuples of several."""
+        return [*map(operator.itemgetter(*fields), self.events(name))]
 
     def names(self):
         return [event.name for event in self.all]
@@ -190,6 +196,20 @@ class Weft:
         path = self.new_trace()
         return Trace(path, self.run("record", "-o", path, *arguments, **options))
 
+    def record_unharmed(self, *arguments, status=7, **options):
+        """Also checks that the command does just what it does untraced."""
+        command = arguments[arguments.index("--") + 1:]
+        trace = self.record(*arguments, status=status, **options)
+        assert trace.stdout == self.execute(*command, status=status, **options).stdout
+        assert trace.lost == 0
+        return trace
+
+    def copy_library(self, name):
+        """For LD_LIBRARY_PATH, so that only the test's own processes meet its probes."""
+        path = subprocess.check_output(["gcc", f"-print-file-name={name}"], text=True).strip()
+        shutil.copy(path, self.folder / name)
+        return {"LD_LIBRARY_PATH": str(self.folder)}
+
     def start(self, *arguments, **options):
         """Returns once tracing has begun, unless there is a COMMAND."""
         path = self.new_trace()
@@ -204,7 +224,7 @@ class Weft:
         """Runs bash, where `begin ARGUMENT...` starts a recorder and `end` stops it."""
         path = self.new_trace()
         prelude = f"""
-            PATH={self.path.parent}:$PATH
+            PATH={self.path.parent}:$PATH trace={path}
             await() {{ for _ in $(seq 3000); do "$@" && return; sleep 0.02; done; false; }}
             begin() {{
                 weft record -o {path} "$@" 2>{path}.log & recorder=$!

@@ -94,7 +94,7 @@ def test_disabled_build_needs_no_library(weft, program, compiler):
     path = program("api", "-DWEFT_DISABLE", "-O0", compiler=compiler, link="none")
     trace = weft.record("--", path, "laziness")
     assert (trace.stdout, trace.all) == ("0 0 0\n", [])
-    assert weft.run("events", path).stdout == ""
+    assert weft.run("events", "*", path).stdout == ""
 
 
 def test_arguments_are_evaluated_once_and_only_when_selected(weft, program):

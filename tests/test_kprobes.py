@@ -1,0 +1,87 @@
+"""Probes in the kernel."""
+
+import errno
+
+READS = ["dd", "if=/dev/zero", "of=/dev/null", "bs=4321", "count=50", "status=none"]
+
+
+def test_a_function_has_named_arguments_and_a_result(guest):
+    trace = guest.record_unharmed("-e", "kretprobe:vfs_read", "--fetch", "file->f_flags",
+                                  "--fetch", "name=file->f_path.dentry->d_name.name:string",
+                                  "-f", "count == 4321 && arg3 == 4321", "--", *READS, status=0)
+    assert trace.names() == ["vfs_read_entry", "vfs_read_exit"] * 50
+    assert set(trace.values("vfs_read_entry", "name", "f_flags")) == {("zero", 0o100000)}
+    for entry, exit in zip(trace.all[::2], trace.all[1::2]):
+        assert (exit["ret"], exit["duration"]) == (4321, exit.time - entry.time)
+        assert (exit["ip"], exit["parent_ip"]) == (entry["ip"], entry["parent_ip"])
+    [first, *_] = guest.json("view", trace.path)
+    assert first["function"] == "vfs_read" and first["caller"].startswith("ksys_read")
+
+
+def test_by_symbol_offset_and_address(guest):
+    trace = guest.script("""
+        address=$(awk '$3 == "vfs_write" { print $1 }' /proc/kallsyms)
+        # Past the room for ftrace's call, and any landing pad before that.
+        offset=$(weft record -o spare -e kprobe:vfs_write+5 -- true 2>/dev/null && echo 5 || echo 9)
+        echo $address $offset
+        weft record -o "$trace" -e kprobe:vfs_write -e kprobe:0x$address --event-name by_address \\
+            -e kprobe:vfs_write+$offset --event-name later --fetch size=%dx -- "$@"
+    """, *READS)
+    address, offset = (int(word, 16) for word in trace.stdout.split())
+    assert trace.values("vfs_write", "ip", "count") == [(address, 4321)] * 50
+    assert trace.values("by_address", "ip") == [address] * 50
+    assert trace.values("later", "ip", "size") == [(address + offset, 4321)] * 50
+
+
+def test_a_filter_at_the_exit(guest):
+    trace = guest.record("-e", "kretprobe:do_sys_openat2", "-f", 'ret < 0 && filename == "/no/*"',
+                         "-e", "kretprobe:do_nanosleep", "-f", "duration > 300ms", "--",
+                         "sh", "-c", "cat /no/such; sleep 0.001; sleep 0.4")
+    assert trace.names() == ["do_sys_openat2_exit", "do_nanosleep_exit"]
+    assert trace.values("do_sys_openat2_exit", "filename", "ret") == [("/no/such", -errno.ENOENT)]
+
+
+def test_definitions_are_the_kernels_own(guest):
+    result = guest.script("""
+        weft events --definitions kretprobe:vfs_read --fetch 'file->f_flags' >lines
+        unshare -m sh -ec 'mount -t tracefs none /sys/kernel/tracing; cd /sys/kernel/tracing
+            cat "$0"/lines >kprobe_events; cat kprobe_events; : >kprobe_events' "$PWD"
+    """)
+    assert "kprobes/vfs_read_entry vfs_read file=%di" in result.stdout
+    trace = guest.record("--probes", "lines", "--", *READS)
+    assert trace.values("vfs_read_entry", "count", "f_flags").count((4321, 0o100000)) == 50
+    assert trace.values("vfs_read_exit", "ret").count(4321) == 50
+
+
+def test_missed_returns_are_counted(guest):
+    # Far more at once than the kernel has room to follow.
+    trace = guest.record("-e", "kretprobe:do_nanosleep", "--", "/usr/bin/python3", "-Sc", """if 1:
+        import _thread, time
+        for _ in range(300):
+            _thread.start_new_thread(time.sleep, (4,))
+        time.sleep(7)""")
+    assert len(trace.events("do_nanosleep_entry")) == 301
+    assert len(trace.events("do_nanosleep_exit")) + trace.lost == 301
+    assert set(guest.losses(trace.path)) <= {"missed_return"}
+
+
+def test_what_the_kernel_forbids_is_refused_and_nothing_stays(guest):
+    for selector, complaint in [("kretprobe:vfs_read,do_int3", "the kernel forbids"),
+                                ("kprobe:vfs_read+1", "not the start of an instruction"),
+                                ("kprobe:vfs_raed", "did you mean 'vfs_read'"),
+                                ("kprobe:*", "the limit is 2048")]:
+        result = guest.run("record", "-o", "none", "-e", selector, "--", "touch", "ran", status=125)
+        assert complaint in result.stderr
+    assert not list(guest.folder.iterdir())
+    listing = "mount -t debugfs none /sys/kernel/debug; cat /sys/kernel/debug/kprobes/list"
+    assert guest.execute("unshare", "-m", "sh", "-ec", listing).stdout == ""
+
+
+def test_the_error_and_the_doctor_agree_on_kprobes(anywhere):
+    result = anywhere.script("""
+        test -d /sys/bus/event_source/devices/kprobe && echo has || echo lacks
+        weft doctor | grep -i kprobes
+        weft record -o t -e kprobe:vfs_read -- true 2>&1 || true
+    """)
+    has, doctor, *recording = result.stdout.splitlines()
+    assert ("no kprobes" in doctor) == ("no kprobes" in recording[-1]) == (has == "lacks")

@@ -1,0 +1,248 @@
+"""Probes in programs: counts, arguments, results, and no harm done."""
+
+import re
+import shutil
+import subprocess
+from collections import Counter
+
+import pytest
+
+from harness import wait_until
+
+BUILDS = [("gcc", "-O0"), ("gcc", "-O2"), ("clang", "-O0"), ("clang", "-O2"),
+          ("gcc", "-no-pie")]
+
+
+def serve(weft, target):
+    server = weft.spawn(target, "serve", 1)
+    assert server.stdout.readline() == "0\n"
+    return server
+
+
+def is_trapped(server):
+    print(file=server.stdin, flush=True)
+    return server.stdout.readline() == "1\n"
+
+
+@pytest.mark.parametrize("compiler, flag", BUILDS)
+def test_c_functions_have_exact_arguments_and_results(host, probed, compiler, flag):
+    target = probed(host, flag, compiler=compiler)
+    trace = host.record_unharmed(
+        "-e", f"uretprobe:{target}:add,greet,descend,first_leg", "--",
+        target, "types", 3, "descend", 100, "tail", 5, "add", 300)
+    assert trace.values("add_entry", "a", "b") == [(1, 105)] + [(-i, 3 * i) for i in range(300)]
+    assert trace.values("add_exit", "ret") == [106] + [2 * i for i in range(300)]
+    assert trace.values("greet_entry", "name", "small", "flag", "colour", "minus", "big",
+                        "seventh") == [
+        (name, 200, 1, 5, -3, 2**64 - 1, 7 + i)
+        for i, name in enumerate(["world", "(null)", "(unreadable)"])]
+    # Deeper than the kernel's own return probes go.
+    assert trace.values("descend_entry", "depth") == list(range(100, -1, -1))
+    assert trace.values("descend_exit", "ret") == list(range(2, 204, 2))
+    assert trace.values("first_leg_exit", "ret") == [106]
+
+
+def test_a_pair_is_shown_with_its_caller(anywhere, probed):
+    target = probed(anywhere)
+    trace = anywhere.record_unharmed("-e", f"uprobe:{target}:add%return", "-e",
+                                     f"uretprobe:{target}:descend", "--",
+                                     target, "add", 2, "descend", 1)
+    entry, exit = trace.all[:2]
+    assert (entry["ip"], entry["parent_ip"]) == (exit["ip"], exit["parent_ip"])
+    assert exit["duration"] == exit.time - entry.time
+    target.unlink()
+    shown = anywhere.run("view", trace.path).stdout
+    assert re.search(r"add_exit play_add\+0x\w+ <- add ret=2 ", shown)
+    assert re.search(r"descend_entry descend\+0x\w+ -> descend depth=0", shown)
+
+
+def test_recursion_in_threads_pairs_up(host, probed):
+    target = probed(host)
+    trace = host.record_unharmed("-e", f"uretprobe:{target}:descend", "--", target, "threads", 9)
+    stacks = {}
+    for event in trace.all:
+        if event.name == "descend_entry":
+            stacks.setdefault(event.tid, []).append(event)
+            continue
+        entry = stacks[event.tid].pop()
+        assert (event["ret"], event["duration"]) == (2 * entry["depth"] + 2,
+                                                     event.time - entry.time)
+    assert list(stacks.values()) == [[]] * 4 and len(trace.all) == 4 * 20 * 10 * 2
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_exceptions_pass_through(host, probed, compiler):
+    target = probed(host, name="throws", compiler=compiler)
+    trace = host.record_unharmed("-e", f"uretprobe:{target}:shop::checkout,shop::Till::charge(int)",
+                                 "--", target)
+    assert trace.values("shop::checkout_entry", "amount") == list(range(8))
+    assert trace.values("shop::checkout_exit", "ret") == [1, 2, 4, 8, 13, 19]
+    assert trace.values("shop::Till::charge(int)_exit", "ret") == [0, 1, 3, 7, 12, 18]
+    unfinished = [line["fields"]["amount"] for line in host.json("view", trace.path)
+                  if line.get("returned") is False]
+    assert unfinished == [3, 3, 7, 7]
+
+
+def test_go_stacks_may_grow(anywhere, probed):
+    target = probed(anywhere, name="grows", compiler="go")
+    trace = anywhere.record_unharmed("-e", f'uretprobe:{target}:"main.(*Well).Dig"', "--", target)
+    assert Counter(trace.values("main.(*Well).Dig_entry", "depth")) == dict.fromkeys(range(301), 3)
+    assert Counter(trace.values("main.(*Well).Dig_exit", "ret")) == dict.fromkeys(
+        range(0, 602, 2), 3)
+
+
+def test_longjmp_spoils_no_later_duration(anywhere, probed):
+    target = probed(anywhere)
+    trace = anywhere.record_unharmed("-e", f"uretprobe:{target}:leap", "--", target, "leap", 5)
+    assert trace.values("leap_exit", "ret") == [1, 2, 4]
+    for before, event in zip(trace.all, trace.all[1:]):
+        assert event.name == "leap_entry" or event["duration"] == event.time - before.time
+    assert anywhere.run("view", trace.path).stdout.count("(never returned)") == 2
+
+
+def test_fibres_may_switch_inside(host, probed):
+    target = probed(host)
+    trace = host.record_unharmed("-e", f"uretprobe:{target}:yield_in", "--", target, "fibres", 4)
+    assert trace.values("yield_in_exit", "ret") == [10, 20]
+    assert trace.all[2]["duration"] == trace.all[2].time - trace.all[0].time
+
+
+def test_malloc_is_filtered_by_its_argument(host, probed):
+    env = host.copy_library("libc.so.6")
+    trace = host.record_unharmed("-e", "uretprobe:libc:malloc", "-f", "arg1 > 1M", "--",
+                                 probed(host), "malloc", 10, env=env)
+    assert trace.values("malloc_entry", "bytes") == [(2 << 20) + i for i in range(1, 10, 2)]
+    assert trace.values("malloc_exit", "ret") == [
+        int(address, 16) for address in re.findall(r"block (\w+)", trace.stderr)]
+
+
+def test_a_resolver_leads_to_the_function_that_is_called(host, probed):
+    env = host.copy_library("libc.so.6")
+    trace = host.record_unharmed("-e", "uretprobe:libc:strlen", "-f", "ret == 12", "--",
+                                 probed(host), "strlen", 500, env=env)
+    assert 500 <= len(trace.events("strlen_exit")) < 510
+
+
+def test_a_filter_at_the_exit_keeps_the_entrys_fields(anywhere, probed):
+    target = probed(anywhere)
+    trace = anywhere.record_unharmed(
+        "-e", f"uretprobe:{target}:nap", "-f", "duration > 400ms",
+        "-e", f"uretprobe:{target}:greet", "-f", 'ret > 0 && name == "wor*"', "--",
+        target, "nap", 500, "types", 2)
+    assert trace.names() == ["nap_exit", "greet_exit"]
+    assert trace.values("nap_exit", "ms", "ret") == [(500, 500)]
+    assert trace.values("greet_exit", "name", "seventh") == [("world", 7)]
+
+
+def test_without_debug_information_the_arguments_are_numbered(host, probed):
+    target = probed(host)
+    subprocess.run(["objcopy", "--only-keep-debug", target, f"{target}.dbg"], check=True)
+    subprocess.run(["objcopy", "--strip-debug", target], check=True)
+    arguments = ["-e", f"uprobe:{target}:add", "-f", "arg2 == 6", "--", target, "add", 4]
+    [event] = host.record_unharmed(*arguments).all
+    assert list(event) == ["ip"] + [f"arg{n}" for n in range(1, 7)]
+    subprocess.run(["objcopy", "--strip-all", f"--add-gnu-debuglink={target}.dbg", target],
+                   check=True)
+    assert host.record_unharmed(*arguments).values("add", "a", "b") == [(-2, 6)]
+
+
+def test_fetches(anywhere, probed):
+    target = probed(anywhere)
+    fetches = ["parcel->label", "parcel->zone", "w=parcel->next->weight", "first=+0($arg1):u32",
+               "sides=parcel->sides", "all=@shipped:s64", "r=%di", "who=$comm", "top=$stack0",
+               "bit=+4($arg1):b1@0/32", "half=$retval:s16", "text=+0(+8($arg1)):string"]
+    trace = anywhere.record_unharmed(
+        "-e", f"uretprobe:{target}:weigh", *(f"--fetch={fetch}" for fetch in fetches), "--",
+        target, "parcels", 3)
+    bad = "(unreadable)"
+    assert trace.values("weigh_entry", "label", "text", "zone", "w", "first", "sides", "bit") == [
+        ("first", "first", 21, 9, 5, [10, -20, 30], 1), ("last", "last", 3, bad, 9, [0] * 3, 0),
+        (bad,) * 7]
+    for event in trace.events("weigh_entry"):
+        assert (event["all"], event["who"]) == (77, "probed")
+        assert (event["r"], event["top"]) == (event["parcel"], event["parent_ip"])
+    assert trace.values("weigh_exit", "half") == [5, 9, -1]
+    assert anywhere.json("view", trace.path)[4]["fields"]["label"] is None
+
+
+def test_a_library_that_is_loaded_later(host, program):
+    library = shutil.copy(program("plugin", "-shared", "-fPIC"), host.folder / "libplug.so")
+    trace = host.record("-e", f"uprobe:{library}:plugin_*", "-e", "plugin:tick", "--",
+                        program("loads_plugin"), library, 3)
+    assert [(event.name, event["n"]) for event in trace.all] == [
+        (name, n) for n in range(3) for name in ("plugin_tick", "plugin:tick")]
+
+
+def test_only_the_scope_is_recorded(host, probed):
+    target = probed(host)
+    bystander = serve(host, target)
+    recorder = host.start("-e", f"uprobe:{target}:add", "--", "sh", "-c",
+                          f"echo; read _; {target} fork 5")
+    recorder.process.stdout.readline()
+    is_trapped(bystander)
+    recorder.process.stdin.write("\n")
+    assert len(recorder.wait(7).all) == 5
+
+
+def test_with_p_other_processes_take_no_traps(anywhere, probed):
+    trace = anywhere.script("""
+        exec 3> >(exec $1 serve 10 >out1); traced=$!
+        exec 4> >(exec $1 serve 10 >out2 3>&-); other=$!
+        await test -s out1
+        begin -p $traced -e uretprobe:probed:add 3>&- 4>&-
+        echo >&3; echo >&4
+        exec 4>&-
+        wait $other || true
+        exec 3>&-
+        finish
+        cat out1 out2
+    """, probed(anywhere))
+    assert trace.stdout.split() == ["0", "1", "0", "0"]
+    assert trace.values("add_exit", "ret") == list(range(1, 11))
+
+
+def test_a_process_in_another_mount_namespace(host, probed):
+    (host.folder / "inside").mkdir()
+    script = 'mount -t tmpfs tmpfs inside && cp "$0" inside/hidden && exec inside/hidden serve 3'
+    process = host.spawn("unshare", "--mount", "sh", "-c", script, probed(host))
+    assert process.stdout.readline() == "0\n"
+    recorder = host.start("-p", process.pid, "-e", f"uretprobe:{host.folder}/inside/hidden:add")
+    process.communicate("\n")
+    trace = recorder.wait()
+    assert trace.values("add_exit", "ret") == [1, 2, 3]
+    assert "play_serve" in host.run("view", trace.path).stdout
+
+
+def test_killing_the_recorder_removes_its_traps(host, probed):
+    target = probed(host)
+    server = serve(host, target)
+    recorder = host.start("-p", server.pid, "-e", f"uretprobe:{target}:add")
+    assert is_trapped(server)
+    recorder.process.kill()
+    wait_until(lambda: not is_trapped(server))
+
+
+def test_markers_have_their_arguments(anywhere, probed):
+    target = probed(anywhere)
+    trace = anywhere.record_unharmed("-e", f"usdt:{target}:probed:step", "--fetch",
+                                     "text=+0($arg4):string", "-f", "arg1 < 0", "--",
+                                     target, "marker", 3)
+    assert trace.values("probed:step", "arg1", "arg2", "arg3", "text") == [
+        (-1, 77, 42, "text"), (-2, 77, 42, "text")]
+
+
+def test_pythons_markers_which_have_semaphores(host):
+    python = shutil.copy("/usr/bin/python3", host.folder)
+    trace = host.record_unharmed(
+        "-e", f"usdt:{python}:python:audit", "--fetch", "name=+0($arg1):string",
+        "-f", 'name == "brew*"', "--", python, "-c",
+        "import sys\nfor n in range(25): print(sys.audit(f'brew{n}'))\nexit(7)")
+    assert trace.values("python:audit", "name") == [f"brew{n}" for n in range(25)]
+
+
+def test_the_markers_of_libstdcxx(host, probed):
+    trace = host.record_unharmed("-e", "usdt:libstdc++:libstdcxx:*", "--",
+                                 probed(host, name="throws", compiler="g++"),
+                                 env=host.copy_library("libstdc++.so.6"))
+    assert trace.names() == ["libstdcxx:throw", "libstdcxx:catch"] * 2
+    assert trace.all[0]["arg1"] == trace.all[1]["arg1"] != 0
