@@ -34,7 +34,7 @@ def running(command: list[str], environment: dict[str, str], report: list[str]) 
             raise RuntimeError(process.communicate()[1])
         yield
     finally:
-        report.append(process.communicate()[1])
+        report.append("".join(process.communicate()))
 
 
 def counted(command: Callable[[Load], list[str]], bench: Bench, pattern: str, each: int) -> Tracing:
@@ -74,19 +74,20 @@ def perf(bench: Bench, events: str, each: int) -> Tracing:
                    bench, r"\((\d+) samples\)", each)
 
 
-def added_costs(bench: Bench, step: str, tracings: list[Tracing]) -> list[float]:
+def added_costs(bench: Bench, step: str, tracings: list[Tracing], program: str = "calls",
+                burst: int = BURST) -> list[float]:
     """What each adds to a step: the median of rounds that alternate, untraced among them."""
 
     def cost(load: Load, tracing: Tracing) -> float:
         with tracing(load):
             bursts = []
             for _ in range(9):
-                bursts.append(load.ask(step, BURST)[0])
+                bursts.append(load.ask(step, burst)[0])
                 time.sleep(0.03)
         return statistics.median(bursts[4:])
 
     rounds: list[list[float]] = []
-    with Load(bench.build / "bench/calls", bench.weft.environment) as load:
+    with Load(bench.build / "bench" / program, bench.weft.environment) as load:
         load.ask(step, 2)
         for _ in range(3 * bench.rounds):
             with contextlib.suppress(Lost):

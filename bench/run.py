@@ -1,4 +1,4 @@
-"""Measures weft beside LTTng-UST and perf, and prints Markdown tables."""
+"""Measures weft beside LTTng-UST, perf and bpftrace, and prints Markdown tables."""
 
 import argparse
 import contextlib
@@ -8,10 +8,11 @@ from pathlib import Path
 
 import kernel
 import measures
+import probes
 from measures import Bench, Row
 from tracers import Lttng, Weft
 
-TABLES = [("LTTng-UST", measures.MEASURES), ("Peer", kernel.MEASURES)]
+TABLES = [("LTTng-UST", measures.MEASURES), ("Peer", kernel.MEASURES | probes.MEASURES)]
 MEASURES = [name for _, table in TABLES for name in table]
 
 
@@ -48,7 +49,7 @@ def main() -> None:
         bench = Bench(build, weft, peer, arguments.rounds)
         for peer_name, table in TABLES:
             names = [name for name in arguments.measures or table if name in table]
-            if names and table is kernel.MEASURES and os.geteuid() != 0:
+            if names and table is not measures.MEASURES and os.geteuid() != 0:
                 print("The kernel's measures need root.")
             elif names:
                 print(f"\n| | Weft | {peer_name} | Weft is better by | Target |")
