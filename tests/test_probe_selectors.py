@@ -87,6 +87,7 @@ def test_an_offset_in_a_file_or_a_function(host, probed):
     (["-e", "uprobe:libc:*"], "the limit is 2048"),
     (["-e", "usdt:./probed:probed:stop"], "probed:step"),
     (["-e", "p:9 ./probed:add"], "bad definition"),
+    (["-e", "p:x ./probed:add(0x3000)"], "semaphore"),
     (["--probes", "/etc/passwd"], "line 1"),
 ])
 def test_mistakes_are_refused_before_anything_runs(host, probed, arguments, complaint):

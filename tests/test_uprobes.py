@@ -83,6 +83,22 @@ def test_exceptions_pass_through(host, probed, compiler):
     assert unfinished == [3, 3, 7, 7]
 
 
+def test_an_exception_passes_a_tail_call_through_a_pointer(host, probed):
+    target = probed(host, name="throws", compiler="g++")
+    trace = host.record_unharmed("-e", f"uretprobe:{target}:dispatch", "--", target, "dispatch")
+    assert trace.stdout.startswith("refused") and len(trace.events("dispatch_entry")) == 1
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_what_optimisers_do_to_functions(host, probed, compiler):
+    target = probed(host, compiler=compiler)
+    trace = host.record_unharmed("-e", f"uretprobe:{target}:last_of", "-e",
+                                 f"uprobe:{target}:narrowed*", "--", target, "loop", 4)
+    assert [name for name in trace.names() if "last_of" in name] == [
+        "last_of_entry", "last_of_exit"] * 4
+    assert [event["last"] for event in trace.all if "narrowed" in event.name] == [40, 41, 42, 43]
+
+
 def test_go_stacks_may_grow(anywhere, probed):
     target = probed(anywhere, name="grows", compiler="go")
     trace = anywhere.record_unharmed("-e", f'uretprobe:{target}:"main.(*Well).Dig"', "--", target)

@@ -56,12 +56,14 @@ static void put_json_number(struct text *out, const char *key, int64_t number)
 		text_puts(out, "null");
 }
 
-static void put_json_fields(struct text *out, const char *key, const struct field *fields,
+static void put_json_fields(struct text *out, bool are_contexts, const struct field *fields,
 			    size_t count, const struct value *values)
 {
-	put_json_key(out, key);
+	put_json_key(out, are_contexts ? "context" : "fields");
 	text_putc(out, '{');
 	for (size_t i = 0; i < count; i++) {
+		if (are_contexts && context_stack_half(&fields[i]))
+			continue;
 		put_json_key(out, fields[i].name);
 		value_print(out, &fields[i], &values[i], true);
 	}
@@ -75,7 +77,8 @@ static char *name_code(const struct printer *printer, const struct event *event,
 		reader_code_name(printer->reader, event, event->values[field].number);
 	if (!name)
 		return NULL;
-	scoped_free char *plain = printer->keeps_mangling ? NULL : demangle(name->function, false);
+	scoped_free char *plain = printer->stacks.keeps_mangling ? NULL :
+								   demangle(name->function, false);
 	const char *base = plain	   ? plain :
 			   *name->function ? name->function :
 					     basename(name->object);
@@ -96,6 +99,41 @@ static void put_json_call(const struct printer *printer, struct text *out,
 	put_json_text(out, "caller", caller);
 	if (never_returned(printer, event))
 		text_puts(out, ", \"returned\": false");
+}
+
+static void put_json_frames(struct text *out, const char *key, const struct named_stack *stack)
+{
+	put_json_key(out, key);
+	text_putc(out, '[');
+	for (size_t i = 0; i < stack->count; i++) {
+		const struct named_frame *frame = &stack->frames[i];
+		text_printf(out, "%s{\"address\": \"0x%" PRIx64 "\"", i ? ", " : "",
+			    frame->address);
+		put_json_text(out, "function", frame->function);
+		put_json_text(out, "object", frame->object);
+		put_json_text(out, "file", frame->file);
+		put_json_number(out, "line", frame->line ? (int64_t)frame->line : -1);
+		put_json_number(out, "offset",
+				frame->object && !frame->is_inlined ? (int64_t)frame->offset : -1);
+		text_puts(out,
+			  frame->is_inlined ? ", \"inlined\": true}" : ", \"inlined\": false}");
+	}
+	text_putc(out, ']');
+}
+
+static void put_json_stacks(struct printer *printer, struct text *out, const struct event *event)
+{
+	size_t before = out->length;
+	bool has_any = false, is_incomplete = false;
+	text_puts(out, ", \"stack\": {");
+	for (unsigned half = STACK_USER; half <= STACK_KERNEL; half++) {
+		struct named_stack stack;
+		has_any |= stack_read(&printer->stacks, event, half, &stack);
+		is_incomplete |= stack.is_incomplete;
+		put_json_frames(out, half == STACK_USER ? "user" : "kernel", &stack);
+	}
+	text_puts(out, is_incomplete ? ", \"truncated\": true}" : ", \"truncated\": false}");
+	out->length = has_any ? out->length : before;
 }
 
 static void print_json(struct printer *printer, struct text *out, const struct event *event,
@@ -120,10 +158,10 @@ static void print_json(struct printer *printer, struct text *out, const struct e
 	put_json_number(out, "pid_ns", event->pid_ns ? (int64_t)event->pid_ns : -1);
 	if (type_is_call(event->type))
 		put_json_call(printer, out, event);
-	put_json_fields(out, "context", event->context->fields, event->context->field_count,
+	put_json_fields(out, true, event->context->fields, event->context->field_count,
 			event->context_values);
-	put_json_fields(out, "fields", event->type->fields, event->type->field_count,
-			event->values);
+	put_json_fields(out, false, event->type->fields, event->type->field_count, event->values);
+	put_json_stacks(printer, out, event);
 	text_puts(out, "}\n");
 }
 
@@ -182,6 +220,29 @@ static void put_code(const struct printer *printer, struct text *out, const char
 		value_print(out, &event->type->fields[field], &event->values[field], false);
 }
 
+static void put_stack(struct printer *printer, struct text *out, const struct event *event,
+		      unsigned half)
+{
+	struct named_stack stack;
+	stack_read(&printer->stacks, event, half, &stack);
+	for (size_t i = 0; i < stack.count; i++) {
+		const struct named_frame *frame = &stack.frames[i];
+		scoped_text struct text line = { 0 };
+		frame_describe(&line, frame);
+		if (frame->function && frame->offset)
+			text_printf(&line, "+0x%" PRIx64, frame->offset);
+		if (frame->file)
+			text_printf(&line, " at %s:%u", basename(frame->file), frame->line);
+		if (frame->function)
+			text_printf(&line, " (%s)",
+				    frame->is_inlined ? "inlined" : basename(frame->object));
+		text_puts(out, "    ");
+		put_plain(out, text_string(&line));
+		text_putc(out, '\n');
+	}
+	text_puts(out, stack.is_incomplete ? "    (incomplete)\n" : "");
+}
+
 static void print_text(struct printer *printer, struct text *out, const struct event *event,
 		       int64_t wall_time, const struct thread_name *thread)
 {
@@ -229,10 +290,13 @@ static void print_text(struct printer *printer, struct text *out, const struct e
 		text_puts(out, " (never returned)");
 	for (size_t i = 0; i < event->context->field_count; i++) {
 		const struct field *field = &event->context->fields[i];
-		if (strcmp(field->name, "vpid") != 0 && strcmp(field->name, "vtid") != 0)
+		if (strcmp(field->name, "vpid") != 0 && strcmp(field->name, "vtid") != 0 &&
+		    !context_stack_half(field))
 			put_field(out, " $ctx.", field, &event->context_values[i]);
 	}
 	text_putc(out, '\n');
+	put_stack(printer, out, event, STACK_KERNEL);
+	put_stack(printer, out, event, STACK_USER);
 }
 
 void print_event(struct printer *printer, struct text *out, const struct event *event)

@@ -3,6 +3,7 @@
 
 #include <time.h>
 
+#include "analysis/stacks.h"
 #include "ctf/reader.h"
 
 /* Set the first members, and zero the rest. */
@@ -11,7 +12,7 @@ struct printer {
 	const struct map *unreturned; /* by call_key() */
 	bool json;
 	bool colour;
-	bool keeps_mangling;
+	struct stack_reader stacks;
 
 	bool has_previous;
 	int64_t previous;

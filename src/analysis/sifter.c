@@ -4,14 +4,14 @@
 #include <sys/param.h>
 
 #include "analysis/calls.h"
-#include "expr/extras.h"
+
+#include "analysis/operands.h"
 #include "expr/typed.h"
 
 struct type_sieve {
 	const struct event_type *type; /* NULL until it is prepared */
 	struct program own;
-	uint64_t contexts;
-	int context_values[CONTEXT_COUNT]; /* indexes, for those that are recorded */
+	struct context_places contexts;
 	/* Of an entry: whether its exit follows it, and if not whether the two pass as one. */
 	const struct event_type *usual_exit; /* or NULL */
 	struct program follower;
@@ -41,8 +41,7 @@ struct sifter {
 	struct open_pair *ended;
 	struct event merged;
 	struct text merged_values;
-	struct text words;
-	struct text joined;
+	struct operands operands;
 };
 
 struct sifter *sifter_create(const struct rules *rules, const struct reader *reader)
@@ -67,8 +66,7 @@ void sifter_destroy(struct sifter *sifter)
 	}
 	map_destroy(&sifter->open_pairs, free);
 	text_destroy(&sifter->merged_values);
-	text_destroy(&sifter->words);
-	text_destroy(&sifter->joined);
+	operands_destroy(&sifter->operands);
 	free(sifter->ended);
 	free(sifter->sieves);
 	free(sifter);
@@ -89,30 +87,12 @@ static struct program compile(struct sifter *sifter, const struct type_sieve *si
 			      enum filters filters, const struct event_type *fields)
 {
 	struct typed_names names = typed_names(fields);
-	names.contexts = sieve->contexts;
+	names.contexts = sieve->contexts.available;
 	struct bind_request request = { sieve->type, sieve->usual_exit, half, filters,
 					&names.names };
 	struct program program;
 	sifter->has_failed |= !rules_bind(sifter->rules, &request, &program);
 	return program;
-}
-
-static void find_contexts(struct type_sieve *sieve, const struct event *event)
-{
-	sieve->contexts = CONTEXT_BIT(CONTEXT_CPU) | CONTEXT_BIT(CONTEXT_PROCNAME) |
-			  (event->pid_ns ? CONTEXT_BIT(CONTEXT_PID_NS) : 0);
-	for (int context = 0; context < CONTEXT_COUNT; context++) {
-		const struct context_info *info = &context_table[context];
-		sieve->context_values[context] = -1;
-		for (size_t i = 0; i < event->context->field_count; i++) {
-			const struct field *field = &event->context->fields[i];
-			if (strcmp(field->name, info->name) != 0 ||
-			    field->type.shape != info->type.shape)
-				continue;
-			sieve->context_values[context] = (int)i;
-			sieve->contexts |= CONTEXT_BIT(context);
-		}
-	}
 }
 
 static const struct event_type *find_exit(const struct sifter *sifter,
@@ -132,43 +112,22 @@ static void prepare(struct sifter *sifter, struct type_sieve *sieve, const struc
 	const struct event_type *type = sieve->type = event->type;
 	sieve->usual_exit =
 		type->half == HALF_ENTRY && sifter->has_filters ? find_exit(sifter, type) : NULL;
-	find_contexts(sieve, event);
-	sifter->missed_contexts &= ~sieve->contexts;
+	context_places_find(&sieve->contexts, event);
+	sifter->missed_contexts &= ~sieve->contexts.available;
 	sieve->own = compile(sifter, sieve, type->half,
 			     type->half == HALF_ENTRY ? ENTRY_FILTERS : ALL_FILTERS, type);
 	if (type->half == HALF_ENTRY)
 		sieve->follower = compile(sifter, sieve, HALF_EXIT, ENTRY_FILTERS, type);
 }
 
-static void read_contexts(const struct sifter *sifter, const struct type_sieve *sieve,
-			  const struct event *event, uint64_t *words)
-{
-	const struct thread_name *thread = reader_thread(sifter->reader, event);
-	words[CONTEXT_PROCNAME] = (uintptr_t)(thread ? thread->thread : "");
-	words[CONTEXT_CPU] = event->cpu;
-	words[CONTEXT_PID_NS] = event->pid_ns;
-	for (uint64_t set = sifter->named_contexts; set;) {
-		enum context context = contexts_take(&set);
-		if (sieve->context_values[context] < 0)
-			continue;
-		const struct value *value = &event->context_values[sieve->context_values[context]];
-		bool is_number = context_table[context].type.shape == SHAPE_NUMBER;
-		words[context] = is_number ? value->number : (uintptr_t)value->data;
-	}
-}
-
 static bool passes(struct sifter *sifter, const struct program *program, const struct event *event)
 {
 	if (!sifter->has_filters || !program->length)
 		return program->length;
-	uint64_t *words =
-		(void *)text_room(&sifter->words, 2 * event->type->field_count * sizeof(*words));
-	typed_words(event->type, event->values, words, &sifter->joined);
-	uint64_t extras[EXTRAS];
-	if (program->reads_extras)
-		read_contexts(sifter, &sifter->sieves[event->type_index], event,
-			      extras + EXTRA_CONTEXTS);
-	return program_run(program, words, extras);
+	operands_load(&sifter->operands, sifter->reader, event,
+		      &sifter->sieves[event->type_index].contexts,
+		      program->reads_extras ? sifter->named_contexts : 0);
+	return program_run(program, sifter->operands.fields, sifter->operands.extras);
 }
 
 /* A span's id is unique for its user, and a process has one user. A thread is in one call. */

@@ -31,7 +31,8 @@ static size_t decode_utf8(const unsigned char *text, size_t left, uint32_t *ret)
 static bool is_control(uint32_t point)
 {
 	return point < 0x20 || (point >= 0x7f && point <= 0x9f) ||
-	       (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+	       (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069) ||
+	       point == 0xfffe || point == 0xffff;
 }
 
 static char short_escape(uint32_t point, enum style style)
@@ -127,4 +128,16 @@ char *unescape_word(char *word)
 	}
 	*into = '\0';
 	return word;
+}
+
+void escape_xml(struct text *out, const char *text, size_t length)
+{
+	scoped_text struct text safe = { 0 };
+	escape_terminal(&safe, text, length);
+	for (size_t i = 0; i < safe.length; i++) {
+		if (strchr("<>&\"'", safe.data[i]))
+			text_printf(out, "&#%d;", safe.data[i]);
+		else
+			text_putc(out, safe.data[i]);
+	}
 }

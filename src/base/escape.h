@@ -10,6 +10,9 @@ void escape_quoted(struct text *out, const char *text, size_t length);
 /* A JSON string. JSON cannot hold invalid UTF-8, so each such byte becomes the text \xNN. */
 void escape_json(struct text *out, const char *text, size_t length);
 
+/* As escape_terminal(), for the text or an attribute of XML. */
+void escape_xml(struct text *out, const char *text, size_t length);
+
 /* With %XX for a space, a % and what is no printable ASCII. Nothing at all is %00. */
 void escape_word(struct text *out, const char *text, size_t length);
 /* The reverse, in place. */

@@ -49,6 +49,15 @@ static inline bool text_has_prefix(const char *string, const char *prefix)
 	return strncmp(string, prefix, strlen(prefix)) == 0;
 }
 
+/* FNV-1a */
+static inline uint64_t text_hash(const char *string)
+{
+	uint64_t hash = UINT64_C(0xcbf29ce484222325);
+	while (*string)
+		hash = (hash ^ (unsigned char)*string++) * UINT64_C(0x100000001b3);
+	return hash;
+}
+
 /* Numbers, without the cost of printf. Zeros pad to width digits. */
 void text_unsigned(struct text *text, uint64_t value, unsigned width);
 void text_signed(struct text *text, int64_t value);

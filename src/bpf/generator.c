@@ -5,7 +5,7 @@
 
 size_t environment_fields_at(const struct environment *environment)
 {
-	size_t size = sizeof(struct kernel_record);
+	size_t size = sizeof(struct kernel_record) + environment->counter_count * sizeof(uint64_t);
 	for (uint64_t set = environment->carried; set;)
 		size += reading_room(&environment->contexts[contexts_take(&set)]);
 	return size;
@@ -24,6 +24,8 @@ void generator_init(struct generator *gen, const struct environment *environment
 		gen->arguments[i] = (int16_t)(8 * i);
 	asm_move(&gen->code, BASE, R1);
 	frame_store(&gen->code, FRAME_SCRATCH, 0);
+	if (environment->stacks)
+		frame_store(&gen->code, FRAME_HOOK, R1);
 }
 
 void generator_destroy(struct generator *gen)
@@ -109,8 +111,8 @@ void emit_scratch(struct generator *gen)
 	asm_load(code, 8, R1, AREA, offsetof(struct cpu_area, zero));
 	asm_op(code, BPF_ADD, R1, R2);
 	asm_op(code, BPF_AND, R1, SCRATCH_SLOTS - 1);
-	asm_op(code, BPF_MUL, R1, sizeof(struct scratch));
-	asm_address(code, R0, AREA, offsetof(struct cpu_area, scratch));
+	asm_op(code, BPF_MUL, R1, gen->environment->memory->scratch_size);
+	asm_address(code, R0, AREA, (int)gen->environment->memory->scratch_at);
 	asm_op(code, BPF_ADD, R0, R1);
 	asm_move(code, R1, 1);
 	asm_atomic(code, BPF_XCHG, R0, offsetof(struct scratch, is_taken), R1);
@@ -237,6 +239,9 @@ void emit_touch(struct generator *gen, const struct kernel_event *event)
 {
 	// Most strings end within this, so the page after theirs is left alone.
 	enum { REACH = 255 };
+	// A program that may sleep cannot read perf counters.
+	if (gen->environment->counter_count)
+		return;
 	gen->is_touching = true;
 	for (const struct reading *reading = event->readings;
 	     reading < event->readings + event->type.field_count; reading++) {

@@ -42,6 +42,18 @@ enum frame {
 	FRAME_CONTEXT = -168,
 	FRAME_NUMBER = -176,
 	FRAME_REGISTERS = -184, /* a filter's, downwards */
+	FRAME_HOOK = -480,	/* the program's context, in a session with stacks */
+};
+
+/* Where the kernel keeps what capturing a user's stack needs. */
+struct stack_access {
+	int32_t task_flags, task_tgid;
+	int32_t sp, fp; /* in struct pt_regs */
+	struct fetch tops[2];
+	struct fetch
+		first_return; /* of those that probes have replaced; no hops if there are none */
+	int32_t return_sp, return_address, return_next;
+	unsigned kernel_depth; /* that its own unwinder goes to */
 };
 
 /* What a session gives each of its programs. */
@@ -51,12 +63,24 @@ struct environment {
 	struct fetch writer;
 	uint64_t carried;			/* the contexts that records have words for */
 	struct reading contexts[CONTEXT_COUNT]; /* those, procname, and any that a filter names */
+	struct fetch counters[CONTEXT_COUNTERS_MAX]; /* records have a word for each, after those */
+	unsigned counter_count;
+	unsigned stacks; /* the halves that any event has */
+	struct stack_access stack_access;
 };
 
 /* Where the fields begin in a record. */
 size_t environment_fields_at(const struct environment *environment);
 
-enum routine { ROUTINE_COMPARE, ROUTINE_MATCH, ROUTINE_GATHER, ROUTINES };
+enum routine {
+	ROUTINE_COMPARE,
+	ROUTINE_MATCH,
+	ROUTINE_GATHER,
+	ROUTINE_COPY,
+	ROUTINE_LINKS,
+	ROUTINE_REPLACED,
+	ROUTINES
+};
 enum { ARGUMENTS_MAX = 12, UNKNOWN = -1 };
 
 struct generator {
@@ -74,6 +98,8 @@ struct generator {
 	bool is_quiet;	  /* it may run inside the lock that waking the recorder takes */
 	bool is_touching; /* reads of user memory wait for it, which only a sleepable program may */
 	bool sleeps;
+	bool may_be_outside; /* the running task, of the scope; then FRAME_STATE is 0, and it gets
+				no stack */
 	bool lacks_result;
 	bool is_at_exit; /* FRAME_RETURN is set */
 };

@@ -23,6 +23,7 @@ static const struct {
 	// 0 would hide the event from perf's other users.
 	[PROGRAM_TRACEPOINT] = { BPF_PROG_TYPE_TRACEPOINT, 0, 1 },
 	[PROGRAM_ITERATOR] = { BPF_PROG_TYPE_TRACING, BPF_TRACE_ITER, 0 },
+	[PROGRAM_SAMPLE] = { BPF_PROG_TYPE_PERF_EVENT, 0, 0 },
 	[PROGRAM_PROBE] = { BPF_PROG_TYPE_KPROBE, 0, 0 },
 	[PROGRAM_MULTI_PROBE] = { BPF_PROG_TYPE_KPROBE, (enum bpf_attach_type)ATTACH_UPROBE_MULTI,
 				  0 },

@@ -7,6 +7,7 @@ enum program_kind {
 	PROGRAM_TYPED_TRACEPOINT, /* takes the tracepoint's own arguments */
 	PROGRAM_TRACEPOINT,	  /* takes the record that tracefs describes */
 	PROGRAM_ITERATOR,
+	PROGRAM_SAMPLE,
 	PROGRAM_PROBE,
 	PROGRAM_MULTI_PROBE, /* for a link to many places in a file */
 };

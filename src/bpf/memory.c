@@ -28,13 +28,17 @@ static void *create_array(const char *name, size_t size, uint32_t count, int *fd
 	return memory == MAP_FAILED ? NULL : memory;
 }
 
-struct error *kernel_memory_init(struct kernel_memory *memory, const struct geometry *geometry)
+struct error *kernel_memory_init(struct kernel_memory *memory, const struct geometry *geometry,
+				 size_t stacks_room)
 {
 	*memory = (struct kernel_memory){ .globals_fd = -1, .areas_fd = -1, .side_fd = -1 };
 	memory->ring_size = MIN(MAX(geometry->ring_size, KERNEL_RING_MIN), KERNEL_RING_MAX);
 	memory->packet_size = MIN(memory->ring_size / 4, PACKET_SIZE_MAX);
+	memory->record_max = KERNEL_RECORD_MAX + stacks_room;
+	memory->scratch_size = align_up(SCRATCH_SIZE + stacks_room, 64);
+	memory->scratch_at = sizeof(struct cpu_area) + memory->ring_size;
 	memory->area_size =
-		align_up(sizeof(struct cpu_area) + memory->ring_size + KERNEL_RECORD_MAX, 4096);
+		align_up(memory->scratch_at + SCRATCH_SLOTS * memory->scratch_size, 4096);
 	for (uint32_t cpu = 0; cpu < geometry->cpu_count; cpu++)
 		if (geometry->cpus[cpu] == CPU_TRACED)
 			*array_push(memory->ring_cpus, memory->ring_count) = cpu;

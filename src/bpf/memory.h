@@ -57,7 +57,7 @@ enum { TICKET_RING_SHIFT = 52 }; /* above the position */
 
 enum { SCRATCH_SLOTS = 8, SCRATCH_SIZE = 48 << 10 };
 
-/* Where a program lays out what does not fit its stack. */
+/* Where a program lays out what does not fit its stack. With stacks it is longer. */
 struct scratch {
 	uint64_t is_taken;
 	uint64_t words[7]; /* for a loop */
@@ -69,14 +69,13 @@ struct kernel_packet {
 	uint64_t lost;		    /* to a full ring, before it began */
 };
 
-/* The ring follows, and then room for a record that the verifier thinks may overrun it. */
+/* The ring follows, and then the scratches, which the verifier thinks a record may overrun. */
 struct cpu_area {
 	_Alignas(64) _Atomic uint64_t head;
 	uint64_t zero; /* of which the verifier knows nothing */
 	_Atomic uint64_t lost[LOSS_COUNT];
 	_Alignas(64) _Atomic uint64_t tail;
 	_Alignas(64) struct kernel_packet packets[1024];
-	struct scratch scratch[SCRATCH_SLOTS];
 };
 
 enum {
@@ -103,6 +102,9 @@ struct kernel_memory {
 	struct globals *globals;
 	char *areas;
 	size_t area_size;
+	size_t scratch_at; /* in an area */
+	size_t scratch_size;
+	size_t record_max; /* with its stacks */
 	size_t constants_used;
 	uint64_t ring_size;
 	uint32_t packet_size;
@@ -112,7 +114,8 @@ struct kernel_memory {
 };
 
 /* It must be destroyed after a failure too. */
-struct error *kernel_memory_init(struct kernel_memory *memory, const struct geometry *geometry);
+struct error *kernel_memory_init(struct kernel_memory *memory, const struct geometry *geometry,
+				 size_t stacks_room);
 void kernel_memory_destroy(struct kernel_memory *memory);
 
 /* All programs begin to write, or cease to, at once. */

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "bpf/assembler.h"
+#include "event/stack.h"
 #include "event/type.h"
 
 struct generator;
@@ -71,6 +72,7 @@ struct reading {
 struct kernel_event {
 	struct event_type type;
 	struct reading *readings;
+	struct stack_wish stacks;
 	bool awaits_exit;  /* an entry whose exit, of the next type, is recorded whenever it is */
 	size_t unrecorded; /* so many fields at the end are only for expressions */
 };

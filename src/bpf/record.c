@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "bpf/loops.h"
+#include "bpf/stacks.h"
 
 enum {
 	/* A try fails only if another program wrote while the clock was read. */
@@ -268,6 +269,9 @@ void emit_contexts(struct generator *gen)
 		emit_field(gen, reading, at, 0, 0);
 		at += (int)reading_room(reading);
 	}
+	for (unsigned i = 0; i < environment->counter_count; i++)
+		emit_field(gen, &(struct reading){ .fetch = environment->counters[i] },
+			   at + 8 * (int)i, 0, 0);
 }
 
 /* With the record's first word. */
@@ -305,9 +309,17 @@ void emit_stage(struct generator *gen, const struct kernel_event *event, bool is
 	asm_load(code, 8, R1, RECORD, STAGED_SIZE);
 	asm_op(code, BPF_ADD, R1, 7);
 	asm_op(code, BPF_AND, R1, -8);
+	const struct kernel_memory *memory = gen->environment->memory;
+	bool has_stacks = is_for_ring && event->stacks.halves;
+	if (has_stacks) {
+		asm_if(code, R1, BPF_JGT, KERNEL_RECORD_MAX, too_large);
+		frame_store(code, FRAME_SIZE, R1);
+		emit_stacks(gen, event->stacks);
+		frame_load(code, R1, FRAME_SIZE);
+	}
 	asm_if(code, R1, BPF_JLE,
-	       MIN(KERNEL_RECORD_MAX,
-		   is_for_ring ? gen->environment->memory->packet_size : UINT32_MAX),
+	       MIN(has_stacks ? memory->record_max : KERNEL_RECORD_MAX,
+		   is_for_ring ? memory->packet_size : UINT32_MAX),
 	       after);
 	asm_place(code, too_large);
 	emit_count_loss(gen, LOSS_TOO_LARGE);
@@ -340,7 +352,8 @@ bool record_is_fixed(const struct generator *gen, const struct kernel_event *eve
 	for (size_t i = 0; i < kernel_event_recorded(event); i++)
 		if (reading_varies(&event->readings[i]))
 			return false;
-	return fixed_size_of(gen, event) <= gen->environment->memory->packet_size;
+	return !event->stacks.halves &&
+	       fixed_size_of(gen, event) <= gen->environment->memory->packet_size;
 }
 
 void emit_record(struct generator *gen, const struct kernel_event *event)

@@ -7,3 +7,4 @@ int record_run(char **args);
 int view_run(char **args);
 int events_run(char **args);
 int doctor_run(char **args);
+int export_run(char **args);

@@ -75,22 +75,32 @@ void listing_text(struct text *out, const struct listed *listed, bool with_field
 	}
 }
 
+static void list_context(struct text *out, bool json, const char *name, struct field_type type,
+			 bool applications, bool kernel)
+{
+	scoped_text struct text described = { 0 };
+	field_type_describe(&described, type);
+	if (json)
+		text_printf(out,
+			    "{\"name\": \"%s\", \"type\": \"%s\", \"applications\": %s, "
+			    "\"kernel\": %s}\n",
+			    name, text_string(&described), applications ? "true" : "false",
+			    kernel ? "true" : "false");
+	else
+		text_printf(out, "%-16s %-7s %s%s%s\n", name, text_string(&described),
+			    applications ? "applications" : "", applications && kernel ? ", " : "",
+			    kernel ? "kernel" : "");
+}
+
 void listing_contexts(struct text *out, bool json)
 {
-	for (int context = 0; context < CONTEXT_COUNT; context++) {
-		scoped_text struct text type = { 0 };
-		field_type_describe(&type, context_table[context].type);
-		bool applications = CONTEXTS_OF_APPLICATIONS & CONTEXT_BIT(context);
-		bool kernel = CONTEXTS_OF_KERNEL & CONTEXT_BIT(context);
-		if (json)
-			text_printf(out,
-				    "{\"name\": \"%s\", \"type\": \"%s\", \"applications\": %s, "
-				    "\"kernel\": %s}\n",
-				    context_table[context].name, text_string(&type),
-				    applications ? "true" : "false", kernel ? "true" : "false");
-		else
-			text_printf(out, "%-16s %-7s %s%s%s\n", context_table[context].name,
-				    text_string(&type), applications ? "applications" : "",
-				    applications && kernel ? ", " : "", kernel ? "kernel" : "");
-	}
+	for (int context = 0; context < CONTEXT_COUNT; context++)
+		list_context(out, json, context_table[context].name, context_table[context].type,
+			     CONTEXTS_OF_APPLICATIONS & CONTEXT_BIT(context),
+			     CONTEXTS_OF_KERNEL & CONTEXT_BIT(context));
+	const struct field_type addresses = { SHAPE_ARRAY, STYLE_HEX, 8, false };
+	list_context(out, json, "callstack-user", addresses, true, true);
+	list_context(out, json, "callstack-kernel", addresses, false, true);
+	list_context(out, json, "perf:thread:NAME", (struct field_type)TYPE_U64, true, false);
+	list_context(out, json, "perf:cpu:NAME", (struct field_type)TYPE_U64, false, true);
 }

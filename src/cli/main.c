@@ -13,6 +13,7 @@ static const struct command {
 } commands[] = {
 	{ "record", "Record events into a trace", record_run },
 	{ "view", "Print a trace's events in time order", view_run },
+	{ "export", "Convert a trace's stacks, or draw them", export_run },
 	{ "events", "List what can be traced", events_run },
 	{ "doctor", "Say what this machine and user can trace", doctor_run },
 };

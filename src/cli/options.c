@@ -197,3 +197,43 @@ const struct option rule_options[] = {
 	{ 0, "loglevel-only", "LEVEL", "exactly this severe", set_only_level, 0 },
 	{ 0 },
 };
+
+static struct error *set_stacks(void *rules, const char *value)
+{
+	static const char *const names[] = {
+		[STACK_USER] = "user", [STACK_KERNEL] = "kernel", [STACK_BOTH] = "both"
+	};
+	for (int halves = STACK_USER; halves <= STACK_BOTH; halves++) {
+		rules_latest_stacks(rules)->halves = halves;
+		if (strcmp(value ? value : "both", names[halves]) == 0)
+			return NULL;
+	}
+	return error_usage("--stack takes user, kernel or both, not '%s'", value);
+}
+
+static struct error *set_unwinding(void *rules, const char *value)
+{
+	rules_latest_stacks(rules)->by_frame_pointers = strcmp(value, "fp") == 0;
+	return strcmp(value, "fp") == 0 || strcmp(value, "cfi") == 0 ?
+		       NULL :
+		       error_usage("--unwind takes cfi or fp, not '%s'", value);
+}
+
+static struct error *set_stack_size(void *rules, const char *value)
+{
+	uint64_t size = 0;
+	struct error *err = size_parse(value, &size);
+	if (!err && (size < 256 || size > STACK_COPY_MAX))
+		return error_usage("--stack-size must be from 256 to 128k, not '%s'", value);
+	rules_latest_stacks(rules)->copy_size = size & ~7U;
+	return err;
+}
+
+const struct option stack_options[] = {
+	{ 0, "stack", "[=user|kernel|both]", "add the call stack", set_stacks, 0 },
+	{ 0, "unwind", "cfi|fp", "by the files' tables, or faster by frame pointers", set_unwinding,
+	  0 },
+	{ 0, "stack-size", "SIZE", "the most of a user's stack to unwind (32k)", set_stack_size,
+	  0 },
+	{ 0 },
+};

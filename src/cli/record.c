@@ -126,6 +126,7 @@ static struct error *parse(struct request *request, char **args)
 		  &request->session.rules },
 		{ "Probes (kprobe:, kretprobe:, uprobe:, uretprobe:, usdt:)", probe_options,
 		  &request->session.rules },
+		{ "Stacks", stack_options, &request->session.rules },
 		{ "Scope", scope_options, request },
 		{ "Recording", recording_options, request },
 		{ 0 },
@@ -143,7 +144,8 @@ static struct error *parse(struct request *request, char **args)
 	rules_finish(&request->session.rules, "*");
 	if (request->kernel)
 		rules_add_preset(&request->session.rules, KERNEL_ESSENTIALS);
-	request->session.contexts = contexts_chosen(&request->contexts);
+	request->session.contexts =
+		rules_settle_contexts(&request->session.rules, &request->contexts);
 	return err ? err : choose_scope(request, args);
 }
 

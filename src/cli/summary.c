@@ -25,10 +25,25 @@ static void warn_of_contexts(const struct session_options *options)
 	uint64_t offered =
 		(options->kernel ? CONTEXTS_OF_KERNEL : 0) |
 		(rules_reach_applications(&options->rules) ? CONTEXTS_OF_APPLICATIONS : 0);
-	for (uint64_t missing = options->contexts & ~offered; missing;)
+	for (uint64_t missing = options->contexts.set & ~offered; missing;)
 		warn(error_new("the context '%s' is not recorded, since only %s events have it",
 			       context_table[contexts_take(&missing)].name,
 			       options->kernel ? "applications'" : "the kernel's"));
+	for (int domain = 0; domain < DOMAINS; domain++)
+		if (options->contexts.later[domain].counter_count &&
+		    !(offered & CONTEXT_BIT(domain == DOMAIN_KERNEL ? CONTEXT_PID : CONTEXT_IP)))
+			warn(error_new("the context '%s' is not recorded, since only %s events "
+				       "have it",
+				       options->contexts.later[domain].counters->name,
+				       domain == DOMAIN_KERNEL ? "the kernel's" : "applications'"));
+	for (const struct rule *rule = options->rules.items;
+	     rule < options->rules.items + options->rules.count; rule++) {
+		if (!rule->stacks.halves &&
+		    (rule->stacks.by_frame_pointers || rule->stacks.copy_size) && !rule->is_preset)
+			warn(error_new("--unwind and --stack-size do nothing without --stack"));
+		else if (rule->stacks.halves == STACK_KERNEL && !options->kernel)
+			warn(error_new("applications' events have no kernel stack"));
+	}
 }
 
 static void warn_of_kernel_rules(const struct session_options *options,

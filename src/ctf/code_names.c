@@ -9,15 +9,26 @@
 #include "base/memory.h"
 #include "base/units.h"
 
-enum { WORD_MAX = 4096 };
+enum { WORD_MAX = 1024 };
+
+static void put_word(struct text *out, const char *word)
+{
+	text_putc(out, ' ');
+	escape_word(out, word ? word : "", word ? strnlen(word, WORD_MAX) : 0);
+}
 
 void code_name_format(struct text *out, const struct code_name *name)
 {
-	text_printf(out, "%" PRIu64 " %" PRIu32 " %" PRIu32 " %" PRIx64 " %" PRIx64 " ", name->time,
+	text_printf(out, "%" PRIu64 " %" PRIu32 " %" PRIu32 " %" PRIx64 " %" PRIx64, name->time,
 		    name->pid_ns, name->pid, name->address, name->offset);
-	escape_word(out, name->function, strnlen(name->function, WORD_MAX));
-	text_putc(out, ' ');
-	escape_word(out, name->object, strnlen(name->object, WORD_MAX));
+	put_word(out, name->function);
+	put_word(out, name->object);
+	put_word(out, name->build_id);
+	for (size_t i = 0; i < name->place_count; i++) {
+		put_word(out, name->places[i].function);
+		put_word(out, name->places[i].file);
+		text_printf(out, " %u", name->places[i].line);
+	}
 	text_putc(out, '\n');
 }
 
@@ -28,7 +39,7 @@ static uint64_t key_of(uint32_t pid, uint64_t address)
 
 static void add_line(struct code_names *names, char *line)
 {
-	char *words[7];
+	char *words[8];
 	for (size_t i = 0; i < COUNT_OF(words); i++)
 		if (!(words[i] = strsep(&line, " ")))
 			return;
@@ -37,8 +48,16 @@ static void add_line(struct code_names *names, char *line)
 		strtoull(words[0], NULL, 10), strtoul(words[1], NULL, 10),
 		strtoul(words[2], NULL, 10),  strtoull(words[3], NULL, 16),
 		strtoull(words[4], NULL, 16), unescape_word(words[5]),
-		unescape_word(words[6]),      NULL,
+		unescape_word(words[6]),      .build_id = unescape_word(words[7]),
 	};
+	while (line && name->place_count < SOURCE_PLACES_MAX) {
+		char *function = strsep(&line, " "), *file = strsep(&line, " "),
+		     *number = strsep(&line, " ");
+		if (number)
+			*array_push(name->places, name->place_count) =
+				(struct source_place){ unescape_word(function), unescape_word(file),
+						       strtoul(number, NULL, 10) };
+	}
 	name->other = map_put(&names->by_address, key_of(name->pid, name->address), name);
 }
 
@@ -56,6 +75,7 @@ static void destroy_chain(void *first)
 {
 	for (struct code_name *name = first, *other; name; name = other) {
 		other = name->other;
+		free(name->places);
 		free(name);
 	}
 }

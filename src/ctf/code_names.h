@@ -1,16 +1,18 @@
 /*
  * The names of the code addresses in a trace's events. The file has a line for each:
  *
- *	TIME PID_NS PID ADDRESS OFFSET FUNCTION OBJECT
+ *	TIME PID_NS PID ADDRESS OFFSET FUNCTION OBJECT BUILD_ID [FUNCTION FILE LINE]...
  *
- * It holds from that time on, in that process. The kernel's have 0 for all three. Without a
- *function, the offset is the address in the object. Numbers from ADDRESS on are hex, and words are
- *escaped.
+ * It holds from that time on, in that process, and a later line may say more. The kernel's have 0
+ * for all three. Without a function, the offset is the address in the object. ADDRESS and OFFSET
+ *are hex, and words are escaped. The places in the source are innermost first: all but the last are
+ *in functions that were inlined.
  */
 #pragma once
 
 #include "base/map.h"
 #include "base/text.h"
+#include "event/source_place.h"
 
 struct code_name {
 	uint64_t time;
@@ -20,6 +22,9 @@ struct code_name {
 	uint64_t offset;
 	const char *function; /* mangled, or "" */
 	const char *object;
+	const char *build_id; /* in hex, or "" */
+	struct source_place *places;
+	size_t place_count;
 	struct code_name *other; /* with the same key */
 };
 

@@ -238,6 +238,31 @@ static void put_clock(struct text *out, const struct ctf_origin *origin)
 		    (origin->epoch_offset - rest) / second, rest);
 }
 
+static void put_contexts(struct text *out, const struct contexts *contexts, enum domain domain)
+{
+	scoped(event_type_destroy) struct event_type all = { 0 };
+	for (uint64_t set = contexts->set & (domain == DOMAIN_KERNEL ? CONTEXTS_OF_KERNEL :
+								       CONTEXTS_OF_APPLICATIONS);
+	     set;) {
+		const struct context_info *info = &context_table[contexts_take(&set)];
+		event_type_add(&all,
+			       &(struct field){ .name = (char *)info->name, .type = info->type });
+	}
+	const struct later_contexts *later = &contexts->later[domain];
+	for (unsigned i = 0; i < later->counter_count; i++)
+		event_type_add(&all, &(struct field){ .name = (char *)later->counters[i].name,
+						      .type = TYPE_U64 });
+	const struct field_type addresses = { SHAPE_ARRAY, STYLE_HEX, 8, false };
+	if (later->stacks & STACK_KERNEL)
+		event_type_add(&all,
+			       &(struct field){ .name = STACK_KERNEL_CONTEXT, .type = addresses });
+	if (later->stacks & STACK_USER)
+		event_type_add(&all,
+			       &(struct field){ .name = STACK_USER_CONTEXT, .type = addresses });
+	if (all.field_count)
+		put_fields(out, "event.context", all.fields, all.field_count);
+}
+
 void metadata_begin(struct text *out, const struct ctf_origin *origin, const uint8_t uuid[16],
 		    uint32_t uid)
 {
@@ -249,17 +274,9 @@ void metadata_begin(struct text *out, const struct ctf_origin *origin, const uin
 	put_environment(out, origin, uid);
 	put_clock(out, origin);
 
-	struct field contexts[CONTEXT_COUNT];
-	size_t count = 0;
-	uint64_t offered = uid == KERNEL_UID ? CONTEXTS_OF_KERNEL : CONTEXTS_OF_APPLICATIONS;
-	for (int context = 0; context < CONTEXT_COUNT; context++)
-		if (origin->contexts & offered & CONTEXT_BIT(context))
-			contexts[count++] =
-				(struct field){ .name = (char *)context_table[context].name,
-						.type = context_table[context].type };
 	text_puts(out, stream_start);
-	if (count)
-		put_fields(out, "event.context", contexts, count);
+	put_contexts(out, &origin->contexts,
+		     uid == KERNEL_UID ? DOMAIN_KERNEL : DOMAIN_APPLICATIONS);
 	text_puts(out, "};\n");
 }
 

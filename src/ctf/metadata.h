@@ -1,6 +1,7 @@
 /* Writes the TSDL text that describes a trace, in the form that readers take for LTTng's. */
 #pragma once
 
+#include "event/context_choice.h"
 #include "event/type.h"
 
 /* In the place of a user's id, for the kernel's trace. */
@@ -14,7 +15,7 @@ struct ctf_origin {
 	char boot_id[37];
 	int64_t epoch_offset; /* CLOCK_REALTIME less CLOCK_MONOTONIC */
 	uint64_t start;
-	uint64_t contexts;
+	struct contexts contexts;
 };
 
 /* Every packet begins with this. It must match the text in metadata.c. */

@@ -53,6 +53,9 @@ struct context_info {
 
 extern const struct context_info context_table[CONTEXT_COUNT];
 
+/* Perf counters are contexts too, so many for applications and again for the kernel. */
+enum { CONTEXT_COUNTERS_MAX = 4 };
+
 /* A set has a bit for each context. They are recorded in the order of the table. */
 #define CONTEXT_BIT(context) (UINT64_C(1) << (context))
 #define CONTEXTS_DEFAULT (CONTEXT_BIT(CONTEXT_VPID) | CONTEXT_BIT(CONTEXT_VTID))

@@ -13,29 +13,57 @@ struct error *context_find(const char *name, enum context *ret)
 			return NULL;
 		nearest_offer(&nearest, context_table[*ret].name);
 	}
+	nearest_offer(&nearest, "callstack-user");
+	nearest_offer(&nearest, "callstack-kernel");
 	return nearest_advise(&nearest, error_usage("'%s' is not a context", name),
 			      "'weft events --contexts' lists them");
+}
+
+/* "perf:cpu:NAME" or "perf:thread:NAME", where NAME may be "raw:rNNN:LABEL". */
+static struct error *add_counter(const char *name, struct contexts *contexts)
+{
+	bool of_cpu = text_has_prefix(name, "perf:cpu:");
+	struct later_contexts *later =
+		&contexts->later[of_cpu ? DOMAIN_KERNEL : DOMAIN_APPLICATIONS];
+	if ((!of_cpu && !text_has_prefix(name, "perf:thread:")) ||
+	    strlen(name) >= sizeof(later->counters->name))
+		return error_usage("write perf:thread:NAME for applications' events, or "
+				   "perf:cpu:NAME for the kernel's");
+	for (unsigned i = 0; i < later->counter_count; i++)
+		if (strcmp(later->counters[i].name, name) == 0)
+			return NULL;
+	if (later->counter_count == CONTEXT_COUNTERS_MAX)
+		return error_usage("an event carries at most %d counters", CONTEXT_COUNTERS_MAX);
+	const char *event = strchr(name + strlen("perf:"), ':') + 1;
+	bool is_raw = text_has_prefix(event, "raw:");
+	event += is_raw ? strlen("raw:") : 0;
+	scoped_free char *plain = xstrndup(event, strcspn(event, is_raw ? ":" : ""));
+	struct counter_context *counter = &later->counters[later->counter_count++];
+	memcpy(counter->name, name, strlen(name) + 1);
+	return perf_choice_parse(plain, &counter->event);
+}
+
+static bool names_stack(const char *name, const char *half)
+{
+	return (text_has_prefix(name, "callstack-") || text_has_prefix(name, "callstack_")) &&
+	       strcmp(name + strlen("callstack-"), half) == 0;
 }
 
 struct error *contexts_parse(const char *list, struct context_choice *choice)
 {
 	scoped_free char *copy = xstrdup(list);
-	for (char *rest = copy; rest;) {
-		const char *name = strsep(&rest, ",");
-		if (strcmp(name, "none") == 0) {
-			choice->no_defaults = true;
-			continue;
-		}
+	struct error *err = NULL;
+	for (char *rest = copy; rest && !err;) {
+		const char *name = perf_list_next(&rest);
 		enum context context;
-		struct error *err = context_find(name, &context);
-		if (err)
-			return err;
-		choice->added |= CONTEXT_BIT(context);
+		if (strcmp(name, "none") == 0)
+			choice->no_defaults = true;
+		else if (names_stack(name, "user") || names_stack(name, "kernel"))
+			choice->stacks |= names_stack(name, "user") ? STACK_USER : STACK_KERNEL;
+		else if (text_has_prefix(name, "perf:"))
+			err = add_counter(name, &choice->added);
+		else if (!(err = context_find(name, &context)))
+			choice->added.set |= CONTEXT_BIT(context);
 	}
-	return NULL;
-}
-
-uint64_t contexts_chosen(const struct context_choice *choice)
-{
-	return choice->added | (choice->no_defaults ? 0 : CONTEXTS_DEFAULT);
+	return err;
 }

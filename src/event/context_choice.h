@@ -1,11 +1,33 @@
 /* Contexts as users name them. */
 #pragma once
 
-#include "base/error.h"
 #include "event/context.h"
+#include "event/perf.h"
+#include "event/stack.h"
+
+enum domain { DOMAIN_APPLICATIONS, DOMAIN_KERNEL, DOMAINS };
+
+struct counter_context {
+	char name[80]; /* as it was typed */
+	struct perf_choice event;
+};
+
+/* What events carry after the table's contexts: the counters, the kernel's stack, and the user's.
+ */
+struct later_contexts {
+	struct counter_context counters[CONTEXT_COUNTERS_MAX];
+	unsigned counter_count;
+	unsigned stacks;
+};
+
+struct contexts {
+	uint64_t set;
+	struct later_contexts later[DOMAINS];
+};
 
 struct context_choice {
-	uint64_t added;
+	struct contexts added;
+	unsigned stacks; /* for every event */
 	bool no_defaults;
 };
 
@@ -13,4 +35,3 @@ struct error *context_find(const char *name, enum context *ret);
 
 /* Takes a list of names, where "none" drops the defaults. */
 struct error *contexts_parse(const char *list, struct context_choice *choice);
-uint64_t contexts_chosen(const struct context_choice *choice);

@@ -25,7 +25,7 @@ static const struct loss_cause causes[LOSS_COUNT + 1] = {
 			      "a filter needed more than could be read (at most so many)",
 			      "record without that filter, and apply it in 'weft view'" },
 	[LOSS_NO_STATE] = { "no_state", "the kernel had no room to remember a call's entry",
-			    "free some memory, or select fewer calls" },
+			    "select fewer calls, or ones that return" },
 	[LOSS_MISSED_RETURN] = { "missed_return", "the kernel did not follow a function's return",
 				 "probe a function that fewer tasks are in at once" },
 	[LOSS_COUNT] = { "unknown", "of a cause that this weft does not know", "upgrade weft" },

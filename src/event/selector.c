@@ -4,10 +4,11 @@
 #include <stdlib.h>
 
 #include "event/match.h"
+#include "event/perf.h"
 
 /* Words kept for sources to come. An application's provider of such a name needs "user:". */
 static const char *const source_words[] = {
-	"sample", "fentry", "fexit", "perf", "watchpoint", "python", "java",
+	"fentry", "fexit", "perf", "watchpoint", "python", "java",
 };
 
 /* Systems of kernel tracepoints that an application is unlikely to take for a provider's name. */
@@ -174,6 +175,14 @@ static struct error *add_item(struct listing *listing, const char *item)
 	if (probe_prefix_length(item) ||
 	    (listing->prefix.length && !listing->list && !starts_selector(item)))
 		return add_probe(listing, item);
+	if (text_has_prefix(item, SAMPLE_WORD)) {
+		add_pattern(listing, &listing->patterns->kernel, SAMPLE_WORD,
+			    item + strlen(SAMPLE_WORD));
+		listing->prefix.length = strlen(SAMPLE_WORD);
+		return NULL;
+	}
+	if (text_has_prefix(text_string(&listing->prefix), SAMPLE_WORD) && !strchr(item, ':'))
+		return add_lone_name(listing, item);
 	for (const struct source *source = sources; source < sources + COUNT_OF(sources);
 	     source++) {
 		if (strncmp(item, source->word, strlen(source->word)) != 0)
@@ -205,7 +214,11 @@ static struct error *add_items(const char *list, bool excluding, struct patterns
 	scoped_free char *copy = xstrdup(list);
 	struct error *err = NULL;
 	for (char *item = copy, *rest; item && !err; item = rest) {
-		rest = split_item(item);
+		rest = item;
+		if (text_has_prefix(item, SAMPLE_WORD))
+			perf_list_next(&rest);
+		else
+			rest = split_item(item);
 		err = strchr(item, '\n') ? error_usage("it has a line break") :
 					   add_item(&listing, item);
 	}

@@ -7,6 +7,7 @@
 #include "event/type.h"
 
 #define KERNEL_SOURCES "kernel:*,syscall:*"
+#define SAMPLE_WORD "sample:"
 
 /* Lists of patterns, each with a newline. The kernel's begin with the word of their source. */
 struct patterns {

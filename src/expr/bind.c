@@ -456,6 +456,32 @@ void binder_add(struct binder *binder, const struct expr *expr)
 	resolve(binder, &accept, JUMP_ACCEPT);
 }
 
+struct yield binder_yield(struct binder *binder, const struct expr *expr)
+{
+	binder->expr = expr;
+	binder->budget = EXPR_TERMS_MAX;
+	struct site root = descend(binder, (struct site){ 0 }, expr->node_count - 1, 0);
+	struct yield yield = { YIELD_RUN, .is_name = false };
+	yield.is_name = find(binder, root.node, &yield.operand);
+	yield.type = yield.operand.type;
+	if (yield.is_name && yield.type.shape != SHAPE_NUMBER)
+		return yield;
+
+	struct jumps unavailable = { 0 }, accept = { 0 };
+	unsigned kind = put_value(binder, root, &unavailable);
+	put(binder, (struct instruction){ .opcode = DO_JUMP }, &accept);
+	place(binder, &unavailable);
+	resolve(binder, &accept, JUMP_ACCEPT);
+	yield.form = kind == KIND_ABSENT ? YIELD_NOTHING : YIELD_NUMBER;
+	if (!yield.is_name || kind == KIND_FLOAT)
+		yield.type = (struct field_type){ SHAPE_NUMBER,
+						  kind == KIND_FLOAT	? STYLE_FLOAT :
+						  is_test(root.node.op) ? STYLE_BOOL :
+									  STYLE_DECIMAL,
+						  8, kind != KIND_UNSIGNED };
+	return yield;
+}
+
 bool expr_needs_exit(const struct expr *expr)
 {
 	for (size_t i = 0; i < expr->node_count; i++) {

@@ -44,6 +44,23 @@ struct binder {
 
 /* Adds to the program: accept the event if this is true. */
 void binder_add(struct binder *binder, const struct expr *expr);
+/* What an expression gives. */
+enum yield_form {
+	YIELD_NOTHING,
+	YIELD_NUMBER, /* which the program computes, unless it rejects the event */
+	YIELD_RUN,    /* the operand itself, which is text or an array */
+};
+
+struct yield {
+	enum yield_form form;
+	struct field_type type;
+	bool is_name; /* the expression is the operand's alone */
+	struct operand operand;
+};
+
+/* Makes the whole program, for program_compute(). */
+struct yield binder_yield(struct binder *binder, const struct expr *expr);
+
 /* Whether it names what only the exit of a pair has. */
 bool expr_needs_exit(const struct expr *expr);
 /* The text of a name or a string. */

@@ -176,8 +176,8 @@ static bool execute(const struct instruction *instruction, const uint64_t *const
 	}
 }
 
-bool program_run_from(const struct program *program, uint32_t at, const uint64_t *fields,
-		      const uint64_t *extras)
+static bool run(const struct program *program, uint32_t at, const uint64_t *fields,
+		const uint64_t *extras, uint64_t *ret)
 {
 	const uint64_t *const banks[BANKS] = { fields, extras };
 	union number registers[REGISTERS] = { { 0 } };
@@ -185,5 +185,23 @@ bool program_run_from(const struct program *program, uint32_t at, const uint64_t
 		const struct instruction *next = &program->code[at];
 		at = execute(next, banks, &registers[next->reg]) ? next->jump : at + 1;
 	}
+	*ret = registers->bits;
 	return at == JUMP_ACCEPT;
+}
+
+bool program_run_from(const struct program *program, uint32_t at, const uint64_t *fields,
+		      const uint64_t *extras)
+{
+	return run(program, at, fields, extras, &(uint64_t){ 0 });
+}
+
+bool program_compute(const struct program *program, const uint64_t *fields, const uint64_t *extras,
+		     uint64_t *ret)
+{
+	// Most are a field alone.
+	const struct instruction *first = program->code;
+	if (program->length != 2 || first->opcode != DO_LOAD)
+		return run(program, 0, fields, extras, ret);
+	*ret = (first->word % BANKS == BANK_FIELDS ? fields : extras)[first->word / BANKS];
+	return true;
 }

@@ -61,6 +61,10 @@ struct program {
 bool program_run_from(const struct program *program, uint32_t at, const uint64_t *fields,
 		      const uint64_t *extras);
 
+/* The number that binder_yield()'s program gives. False if it is unavailable. */
+bool program_compute(const struct program *program, const uint64_t *fields, const uint64_t *extras,
+		     uint64_t *ret);
+
 static inline bool program_accepts_all(const struct program *program)
 {
 	return program->length && program->code->opcode == DO_JUMP &&

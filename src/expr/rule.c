@@ -36,6 +36,7 @@ static struct rule *start_rule(struct rules *rules)
 	struct rule *rule = array_push(rules->items, rules->count);
 	rule->level_min = rules->common.level_min;
 	rule->level_max = rules->common.level_max;
+	rule->stacks = rules->common.stacks;
 	patterns_copy(&rule->exclusions, &rules->common.exclusions);
 	filter_copy(&rule->filter, &rules->common.filter);
 	return rule;
@@ -181,6 +182,11 @@ struct error *rules_set_level(struct rules *rules, const char *level, bool only)
 	return err;
 }
 
+struct stack_wish *rules_latest_stacks(struct rules *rules)
+{
+	return &latest(rules)->stacks;
+}
+
 void rules_finish(struct rules *rules, const char *selector)
 {
 	if (!rules->count && selector)
@@ -219,6 +225,23 @@ bool rules_have_filters(const struct rules *rules)
 		if (rules->items[i].filter.node_count)
 			return true;
 	return false;
+}
+
+struct contexts rules_settle_contexts(struct rules *rules, const struct context_choice *choice)
+{
+	struct contexts contexts = choice->added;
+	contexts.set |= choice->no_defaults ? 0 : CONTEXTS_DEFAULT;
+	for (struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
+		rule->stacks.halves |= choice->stacks;
+		if (rule->names.applications.length)
+			contexts.later[DOMAIN_APPLICATIONS].stacks |= rule->stacks.halves &
+								      STACK_USER;
+		if (rule_reaches_kernel(rule))
+			contexts.later[DOMAIN_KERNEL].stacks |= rule->stacks.halves;
+		// An address has a name only in its process.
+		contexts.set |= rule->stacks.halves & STACK_USER ? CONTEXT_BIT(CONTEXT_VPID) : 0;
+	}
+	return contexts;
 }
 
 uint64_t rules_contexts(const struct rules *rules)

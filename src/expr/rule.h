@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "event/context_choice.h"
 #include "event/selector.h"
 #include "event/type.h"
 #include "expr/bind.h"
@@ -13,6 +14,7 @@ struct rule {
 	struct filter filter;
 	int level_min;
 	int level_max;
+	struct stack_wish stacks;
 	struct strings fetches; /* ahead of the first selector, for every probe */
 	bool is_universal;
 	bool is_preset; /* so a pattern that matches nothing is no mistake */
@@ -42,6 +44,7 @@ struct error *rules_filter(struct rules *rules, const char *expression);
 struct error *rules_fetch(struct rules *rules, const char *fetch);
 struct error *rules_name_event(struct rules *rules, const char *name);
 struct error *rules_set_level(struct rules *rules, const char *level, bool only);
+struct stack_wish *rules_latest_stacks(struct rules *rules);
 /* With no selector, makes this the only one. NULL selects every event of every source. */
 void rules_finish(struct rules *rules, const char *selector);
 
@@ -56,6 +59,9 @@ static inline bool rule_reaches_kernel(const struct rule *rule)
 bool rules_reach_applications(const struct rules *rules);
 bool rules_reach_kernel(const struct rules *rules);
 bool rules_have_filters(const struct rules *rules);
+
+/* Gives every rule the stacks that were chosen as contexts, and the contexts those of the rules. */
+struct contexts rules_settle_contexts(struct rules *rules, const struct context_choice *choice);
 
 /* The contexts that their filters name. */
 uint64_t rules_contexts(const struct rules *rules);

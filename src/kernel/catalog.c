@@ -10,7 +10,7 @@
 enum { WARNINGS_MAX = 10 };
 
 static const struct source *const sources[] = { &tracepoint_source, &statedump_source,
-						&syscall_source, &probe_source };
+						&syscall_source, &sample_source, &probe_source };
 
 void kernel_catalog_types(const struct kernel_catalog *catalog, bool only_selected,
 			  const struct event_type ***types, size_t *count)
@@ -103,11 +103,18 @@ struct error *kernel_catalog_init(struct kernel_catalog *catalog,
 	for (size_t i = 0; i < rules->count && !err; i++)
 		err = rules->items[i].is_preset ? NULL : check_patterns(catalog, &rules->items[i]);
 
-	for (size_t i = 0; i < catalog->points.count && !err; i++)
+	for (size_t i = 0; i < catalog->points.count && !err; i++) {
+		struct point *point = &catalog->points.items[i];
 		for (const struct rule *rule = rules->items; rule < rules->items + rules->count;
-		     rule++)
-			if (rule_reaches(rule, &catalog->points.items[i]))
-				select_point(catalog, &catalog->points.items[i]);
+		     rule++) {
+			if (!rule_reaches(rule, point))
+				continue;
+			select_point(catalog, point);
+			for (int half = 0; half < HALVES && point->source != &statedump_source;
+			     half++)
+				stack_wish_merge(&point->events[half].stacks, rule->stacks);
+		}
+	}
 	return err;
 }
 

@@ -45,7 +45,7 @@ int register_find(struct word name)
 
 static const int *registers_of(const struct probe *probe)
 {
-	return probe->object && probe->object->is_go ? go_argument_registers : argument_registers;
+	return probe_is_of_go(probe) ? go_argument_registers : argument_registers;
 }
 
 bool fetch_parameter(const struct fetch_place *place, const struct parameter *parameter,

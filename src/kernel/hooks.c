@@ -14,7 +14,9 @@
 
 #include "base/memory.h"
 #include "base/parallel.h"
+#include "bpf/filter.h"
 #include "bpf/loader.h"
+#include "bpf/record.h"
 
 enum { LOADERS_MAX = 8, DETACHERS_MAX = 32 };
 
@@ -24,6 +26,22 @@ uint16_t hooks_add_event(struct hooks *hooks, const struct kernel_event *event)
 		*array_push(hooks->events, hooks->event_count) = NULL;
 	*array_push(hooks->events, hooks->event_count) = event;
 	return hooks->event_count - 1;
+}
+
+void hooks_emit_event(struct hooks *hooks, struct generator *gen, const struct kernel_event *event)
+{
+	scoped(program_destroy) struct program filter;
+	error_keep(&gen->error,
+		   filter_bind(hooks->rules, event,
+			       (struct bind_request){ &event->type, .filters = ALL_FILTERS },
+			       &filter));
+	label rejected = asm_label(&gen->code);
+	emit_filter(gen, event, &filter, rejected);
+	frame_store(&gen->code, FRAME_TYPE, hooks_add_event(hooks, event));
+	emit_record(gen, event);
+	asm_goto(&gen->code, gen->done);
+	asm_place(&gen->code, rejected);
+	emit_count_unread(gen);
 }
 
 uint32_t typed_tracepoint_find(const struct kernel *kernel, const char *name)
@@ -56,8 +74,18 @@ struct error *hooks_add_typed(struct hooks *hooks, struct generator *gen, const 
 struct error *hooks_add_tracepoint(struct hooks *hooks, struct generator *gen, uint32_t id,
 				   struct hook hook)
 {
-	hook.tracepoint = id;
+	// The program belongs to the tracepoint, and runs on every CPU while this event lies idle.
+	hook.event = (struct perf_event_attr){ .type = PERF_TYPE_TRACEPOINT,
+					       .size = sizeof(hook.event),
+					       .config = id,
+					       .disabled = 1 };
 	return add_hook(hooks, gen, PROGRAM_TRACEPOINT, 0, hook);
+}
+
+struct error *hooks_add_sample(struct hooks *hooks, struct generator *gen, struct hook hook)
+{
+	hooks->has_samples = true;
+	return add_hook(hooks, gen, PROGRAM_SAMPLE, 0, hook);
 }
 
 struct error *hooks_add_probes(struct hooks *hooks, struct generator *gen, struct hook hook)
@@ -114,18 +142,23 @@ static void load_one(void *argument, size_t index)
 	hook->error = image_load(&hook->image, &hook->program_fd);
 }
 
-/* The program belongs to the tracepoint, and runs on every CPU while this event lies idle. */
-static int attach_to_tracepoint(const struct hooks *hooks, const struct hook *hook)
+static int attach_to_event(struct hook *hook, uint32_t cpu)
 {
-	struct perf_event_attr attributes = { .type = PERF_TYPE_TRACEPOINT,
-					      .size = sizeof(attributes),
-					      .config = hook->tracepoint,
-					      .disabled = 1 };
-	scoped_fd int fd = (int)syscall(SYS_perf_event_open, &attributes, -1,
-					hooks->environment.memory->ring_cpus[0], -1,
-					PERF_FLAG_FD_CLOEXEC);
+	scoped_fd int fd = perf_open(&hook->event, -1, (int)cpu);
 	return fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_BPF, hook->program_fd) == 0 ? take_fd(&fd) :
 										     -1;
+}
+
+static struct error *attach_sample(struct hooks *hooks, struct hook *hook)
+{
+	const struct kernel_memory *memory = hooks->environment.memory;
+	for (uint32_t i = 0; i < memory->ring_count; i++) {
+		int fd = attach_to_event(hook, memory->ring_cpus[i]);
+		if (fd < 0)
+			return error_os(errno, "cannot sample on CPU %u", memory->ring_cpus[i]);
+		*array_push(hooks->links.items, hooks->links.count) = (struct link){ .fd = fd };
+	}
+	return NULL;
 }
 
 static struct error *attach_one(struct hooks *hooks, struct hook *hook)
@@ -134,8 +167,10 @@ static struct error *attach_one(struct hooks *hooks, struct hook *hook)
 		return !hook->site_count || (hook->sites->object && hooks_probe_by_process(hooks)) ?
 			       NULL :
 			       place_probes_everywhere(hooks, hook);
+	if (hook->image.kind == PROGRAM_SAMPLE)
+		return attach_sample(hooks, hook);
 	bool is_slow = hook->image.kind == PROGRAM_TRACEPOINT;
-	int fd = is_slow ? attach_to_tracepoint(hooks, hook) :
+	int fd = is_slow ? attach_to_event(hook, hooks->environment.memory->ring_cpus[0]) :
 			   bpf_raw_tracepoint_open(NULL, hook->program_fd);
 	if (fd >= 0) {
 		*array_push(hooks->links.items, hooks->links.count) =

@@ -11,8 +11,8 @@ struct hook {
 	const char *title; /* of what it traces */
 	char **refusal;	   /* is set if it alone cannot be attached; if NULL, that is an error */
 	struct image image;
-	uint32_t tracepoint; /* its id in tracefs */
-	struct site *sites;  /* its own, if it is for probes */
+	struct perf_event_attr event; /* a tracepoint, or what is sampled */
+	struct site *sites;	      /* its own, if it is for probes */
 	size_t site_count;
 	struct error *error;
 	int program_fd;
@@ -31,6 +31,8 @@ struct hooks {
 	bool has_quiet;
 	struct links links;
 	bool has_user_probes;
+	bool lacks_leader; /* a process does, and the kernel knows it by its first thread */
+	bool has_samples;
 	struct call_table calls;
 	struct numbers kept;		    /* descriptors of the sources' own maps */
 	const struct kernel_event **events; /* by their records' types */
@@ -42,6 +44,9 @@ struct hooks {
 /* Each call gives the next type. */
 uint16_t hooks_add_event(struct hooks *hooks, const struct kernel_event *event);
 
+/* The rest of a program for an event that is no pair's: its type, filters and record. */
+void hooks_emit_event(struct hooks *hooks, struct generator *gen, const struct kernel_event *event);
+
 /* The BTF id that a tracepoint's own arguments are described by, or 0. */
 uint32_t typed_tracepoint_find(const struct kernel *kernel, const char *name);
 
@@ -51,13 +56,14 @@ struct error *hooks_add_typed(struct hooks *hooks, struct generator *gen, const 
 struct error *hooks_add_tracepoint(struct hooks *hooks, struct generator *gen, uint32_t id,
 				   struct hook hook);
 
+struct error *hooks_add_sample(struct hooks *hooks, struct generator *gen, struct hook hook);
 struct error *hooks_add_probes(struct hooks *hooks, struct generator *gen, struct hook hook);
 
 /* With -p, probes in files are placed for one process at a time, so that no other takes their
  * traps. */
 static inline bool hooks_probe_by_process(const struct hooks *hooks)
 {
-	return hooks->scope.request.pids->count;
+	return hooks->scope.request.pids->count && !hooks->lacks_leader;
 }
 
 struct error *hooks_probe_process(struct hooks *hooks, uint32_t pid);

@@ -13,6 +13,7 @@
 #include "base/memory.h"
 #include "base/units.h"
 #include "bpf/loader.h"
+#include "event/perf.h"
 
 /* Which only the kernel's own sources define. */
 enum { KERNEL_ENOTSUPP = 524 };
@@ -110,8 +111,7 @@ static int link_one(int program_fd, const struct site *site, uint32_t pid)
 		.config2 = site->place,
 		.disabled = 1,
 	};
-	scoped_fd int fd = (int)syscall(SYS_perf_event_open, &attributes, pid ? (int)pid : -1,
-					pid ? -1 : sched_getcpu(), -1, PERF_FLAG_FD_CLOEXEC);
+	scoped_fd int fd = perf_open(&attributes, pid ? (int)pid : -1, pid ? -1 : sched_getcpu());
 	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = site->cookie);
 	return fd < 0 ? -1 : bpf_link_create(program_fd, fd, BPF_PERF_EVENT, &options);
 }

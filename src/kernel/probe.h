@@ -29,11 +29,17 @@ struct probe {
 	struct strings fetches;
 	struct prototype prototype;
 	struct ways_out ways_out;
+	struct ways_back ways_back;
 };
 
 static inline struct probe *probe_of(const struct point *point)
 {
 	return (struct probe *)point->detail;
+}
+
+static inline bool probe_is_of_go(const struct probe *probe)
+{
+	return probe->object && object_has_go_at(probe->object, probe->address);
 }
 
 /* What a call keeps from its entry to its exit. The entry's fields may follow. */

@@ -9,6 +9,7 @@
 #include "kernel/fetch_syntax.h"
 #include "kernel/registers.h"
 #include "kernel/task.h"
+#include "symbols/instruction.h"
 
 /* Well within the reach of a jump. */
 enum { PROGRAM_ITEMS_MAX = 16000 };
@@ -38,6 +39,7 @@ struct builder {
 	const struct probe *probe;
 	struct pair_filters filters;
 	bool is_after_return;
+	uint8_t condition;
 };
 
 void probe_finish_function(struct generator *gen, const struct fetch *fetch, label failed UNUSED)
@@ -111,7 +113,7 @@ static void emit_key(struct builder *builder)
 	struct generator *gen = &builder->gen;
 	struct assembly *code = &gen->code;
 	const struct members *members = gen->environment->members;
-	bool is_go = builder->probe->object && builder->probe->object->is_go;
+	bool is_go = probe_is_of_go(builder->probe);
 	asm_load(code, 4, R0, TASK, is_go ? members->task_tgid : members->task_pid);
 	asm_store(code, 4, FRAME, KEY(task), R0);
 	frame_load(code, R0, FRAME_TYPE);
@@ -137,6 +139,15 @@ static void emit_table_call(struct builder *builder, enum bpf_func_id helper)
 	asm_call(&builder->gen.code, helper);
 }
 
+/* Of zeros. */
+static void emit_add_row(struct builder *builder)
+{
+	asm_map_value(&builder->gen.code, R3, builder->gen.environment->memory->globals_fd,
+		      offsetof(struct globals, overrun));
+	asm_move(&builder->gen.code, R4, BPF_ANY);
+	emit_table_call(builder, BPF_FUNC_map_update_elem);
+}
+
 /* Sets FRAME_STATE to this call's frame, with no flags. */
 static void emit_new_frame(struct builder *builder)
 {
@@ -153,10 +164,7 @@ static void emit_new_frame(struct builder *builder)
 	asm_goto(code, ready);
 
 	asm_place(code, fresh);
-	asm_map_value(code, R3, gen->environment->memory->globals_fd,
-		      offsetof(struct globals, overrun));
-	asm_move(code, R4, BPF_ANY);
-	emit_table_call(builder, BPF_FUNC_map_update_elem);
+	emit_add_row(builder);
 	emit_table_call(builder, BPF_FUNC_map_lookup_elem);
 	asm_if(code, R0, BPF_JNE, 0, ready);
 	emit_count_loss(gen, LOSS_NO_STATE);
@@ -207,6 +215,47 @@ static bool follows_returns(const struct builder *builder)
 	return builder->filters.follower.length || builder->filters.pair.length;
 }
 
+/* A row under this key says that the next hit of the entry is a loop's. */
+static void emit_loop_key(struct builder *builder)
+{
+	emit_key(builder);
+	frame_store(&builder->gen.code, KEY(goroutine), -1);
+}
+
+/* By x86's flags, where an odd condition is the opposite of the one before. */
+static void emit_unless_taken(struct assembly *code, unsigned condition, label target)
+{
+	enum {
+		CARRY = 1,
+		PARITY = 4,
+		ZERO = 0x40,
+		SIGN = 0x80,
+		OVERFLOW = 0x800,
+		LESS_THAN = 0x1000
+	};
+	static const int tests[] = { OVERFLOW, CARRY,  ZERO,	  CARRY | ZERO,
+				     SIGN,     PARITY, LESS_THAN, LESS_THAN | ZERO };
+	asm_load(code, 8, R0, BASE, register_find((struct word){ "flags", strlen("flags") }));
+	asm_op(code, BPF_AND, R0, LESS_THAN - 1);
+	asm_move(code, R1, R0);
+	asm_op(code, BPF_LSH, R1, 4);
+	asm_op(code, BPF_XOR, R1, R0);
+	asm_op(code, BPF_AND, R1, OVERFLOW);
+	asm_op(code, BPF_LSH, R1, 1);
+	asm_op(code, BPF_OR, R0, R1);
+	asm_op(code, BPF_AND, R0, tests[condition / 2]);
+	asm_if(code, R0, condition % 2 ? BPF_JNE : BPF_JEQ, 0, target);
+}
+
+static void emit_way_back(struct builder *builder)
+{
+	struct generator *gen = &builder->gen;
+	if (builder->condition != CONDITION_NONE)
+		emit_unless_taken(&gen->code, builder->condition, gen->done);
+	emit_loop_key(builder);
+	emit_add_row(builder);
+}
+
 static void emit_entry(struct builder *builder)
 {
 	struct generator *gen = &builder->gen;
@@ -217,6 +266,11 @@ static void emit_entry(struct builder *builder)
 			NULL :
 			&builder->point->events[builder->probe->form == PROBE_PAIR];
 	label unfollowed = asm_label(code), decided = asm_label(code), rejected = asm_label(code);
+	if (builder->probe->ways_back.count) {
+		emit_loop_key(builder);
+		emit_table_call(builder, BPF_FUNC_map_delete_elem);
+		asm_if(code, R0, BPF_JEQ, 0, gen->done);
+	}
 	if (entry && builder->probe->object)
 		emit_touch(gen, entry);
 	if (follows_returns(builder)) {
@@ -396,6 +450,10 @@ static void add_point(struct builder *builder)
 
 	builder->is_after_return = builder->gen.lacks_result = false;
 	add_site(builder, type, emit_entry, probe->site);
+	for (size_t i = 0; i < probe->ways_back.count; i++) {
+		builder->condition = probe->ways_back.items[i].condition;
+		add_site(builder, type, emit_way_back, probe->ways_back.items[i].address);
+	}
 	if (!follows_returns(builder))
 		return;
 	builder->is_after_return = probe->ways_out.may_replace;
@@ -412,7 +470,8 @@ static struct error *create_table(struct hooks *hooks, const struct point *point
 	size_t size = 0;
 	for (const struct point *point = points; point < points + count; point++) {
 		const struct kernel_event *entry = &point->events[HALF_ENTRY];
-		if (!point->is_selected || probe_of(point)->form == PROBE_HIT)
+		if (!point->is_selected ||
+		    (probe_of(point)->form == PROBE_HIT && !probe_of(point)->ways_back.count))
 			continue;
 		int at = sizeof(struct call_frame);
 		struct reading last = { 0 };

@@ -59,10 +59,8 @@ static void add_point(struct finder *finder, struct probe found, const char *nam
 	const struct probe_spec *spec = finder->spec;
 	struct points *points = &finder->catalog->points;
 	name = spec->name ? spec->name : name;
-	uint64_t key = found.address * 31 + (uintptr_t)found.object + spec->form;
-	for (const char *at = name; *at; at++)
-		key = key * UINT64_C(0x100000001b3) ^ (unsigned char)*at;
-
+	uint64_t key = found.address * 31 + (uintptr_t)found.object + spec->form + text_hash(name) +
+		       (spec->group ? 3 * text_hash(spec->group) : 0);
 	size_t index = (uintptr_t)map_get(finder->known, key);
 	if (!index) {
 		scoped_free char *own = xasprintf(
@@ -108,6 +106,19 @@ static char *defined_name(const struct probe_spec *spec, const struct probe *pro
 	return xasprintf("p_%.*s_0x%" PRIx64, (int)strcspn(file, ".-_"), file, offset);
 }
 
+/* The kernel adds to it, so any other place would be harmed. */
+static bool is_semaphore(const struct object *object, uint64_t offset)
+{
+	size_t count = 0;
+	scoped_free struct marker *markers = object ? markers_read(object, &count) : NULL;
+	uint64_t own;
+	for (size_t i = 0; i < count; i++)
+		if (markers[i].semaphore &&
+		    object_offset_of(object, markers[i].semaphore, PF_W, &own) && own == offset)
+			return true;
+	return false;
+}
+
 static void add_function(struct finder *finder, struct object *object, const struct symbol *symbol,
 			 uint64_t address)
 {
@@ -131,6 +142,8 @@ static void add_function(struct finder *finder, struct object *object, const str
 				  NULL :
 				  "the offset is past the function's end";
 	}
+	if (spec->semaphore && !is_semaphore(object, spec->semaphore))
+		refusal = "no marker of the file has its semaphore at that offset";
 	probe.is_start = probe.address == extent.start;
 	if (!refusal && spec->form != PROBE_HIT && !probe.is_start)
 		refusal = "a return probe takes a whole function, and this is not the start of one";
@@ -296,6 +309,8 @@ static const char *place_sites(struct kernel_catalog *catalog, struct probe *pro
 		probe->site = code_entry_site(reader, probe->address);
 	const char *refusal = code_check_site(reader, probe->site,
 					      probe->is_start || probe->target == PROBE_MARKER);
+	if (!refusal && probe->is_start)
+		code_find_ways_back(reader, probe->address, probe->site, &probe->ways_back);
 	if (refusal || probe->form == PROBE_HIT)
 		return refusal;
 	// A resolver's choice is the C library's own code.
@@ -336,6 +351,7 @@ static void release(struct point *point)
 	strings_destroy(&probe->fetches);
 	free(probe->prototype.parameters);
 	free(probe->ways_out.items);
+	free(probe->ways_back.items);
 	free(probe);
 }
 

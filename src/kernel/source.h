@@ -58,7 +58,8 @@ struct source {
 	void (*release)(struct point *point);
 };
 
-extern const struct source tracepoint_source, syscall_source, statedump_source, probe_source;
+extern const struct source tracepoint_source, syscall_source, statedump_source, sample_source,
+	probe_source;
 
 /* Adds a point with one event, or with a pair. name is the event's, or the entry's. */
 struct point *points_add(struct points *points, const struct source *source, enum half half,

@@ -232,18 +232,19 @@ static void emit_scope(const struct hooks *hooks, struct generator *gen, const s
 	asm_place(&gen->code, inside);
 	emit_current_task(gen);
 	emit_enter_cpu(gen);
+	gen->may_be_outside = point->events->stacks.halves;
+	if (!gen->may_be_outside)
+		return;
+	label known = asm_label(&gen->code);
+	frame_store(&gen->code, FRAME_STATE, 1);
+	asm_move(&gen->code, R0, TASK);
+	scope_emit_task_test(&hooks->scope, gen, known);
+	frame_store(&gen->code, FRAME_STATE, 0);
+	asm_place(&gen->code, known);
 }
 
 static struct error *attach_one(struct hooks *hooks, struct point *point)
 {
-	scoped(program_destroy) struct program filter;
-	struct error *err = filter_bind(
-		hooks->rules, point->events,
-		(struct bind_request){ &point->events->type, .filters = ALL_FILTERS }, &filter);
-
-	if (err)
-		return err;
-
 	const struct typed_event *typed = point->detail;
 	scoped(generator_destroy) struct generator gen;
 	generator_init(&gen, &hooks->environment);
@@ -252,14 +253,8 @@ static struct error *attach_one(struct hooks *hooks, struct point *point)
 	gen.is_quiet = strcmp(point->system, "lock") == 0 ||
 		       strcmp(point->system, "preemptirq") == 0;
 
-	label rejected = asm_label(&gen.code);
 	emit_scope(hooks, &gen, point);
-	emit_filter(&gen, point->events, &filter, rejected);
-	frame_store(&gen.code, FRAME_TYPE, hooks_add_event(hooks, point->events));
-	emit_record(&gen, point->events);
-	asm_goto(&gen.code, gen.done);
-	asm_place(&gen.code, rejected);
-	emit_count_unread(&gen);
+	hooks_emit_event(hooks, &gen, point->events);
 	struct hook hook = { .title = point->events->type.name, .refusal = &point->refusal };
 	return typed ? hooks_add_typed(hooks, &gen, point->name, hook) :
 		       hooks_add_tracepoint(hooks, &gen, point->number, hook);

@@ -2,10 +2,14 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "bpf/loader.h"
+#include "bpf/stacks.h"
+#include "kernel/later_contexts.h"
 #include "kernel/task.h"
 
 /* A record's header has these. */
@@ -19,7 +23,7 @@ static struct error *prepare_environment(struct tracer *tracer)
 		.memory = &tracer->memory,
 		.members = &options->catalog->kernel.members,
 		.writer.finish = task_finish_writer,
-		.carried = options->contexts & CONTEXTS_OF_KERNEL & ~CONTEXTS_IN_HEADER,
+		.carried = options->contexts->set & CONTEXTS_OF_KERNEL & ~CONTEXTS_IN_HEADER,
 	};
 	struct error *err = NULL;
 	uint64_t used = environment->carried | CONTEXTS_IN_HEADER | rules_contexts(options->rules);
@@ -28,7 +32,9 @@ static struct error *prepare_environment(struct tracer *tracer)
 		err = context_describe(&options->catalog->kernel, context,
 				       &environment->contexts[context]);
 	}
-	return err;
+	return err ? err :
+		     later_contexts_prepare(&tracer->hooks,
+					    &options->contexts->later[DOMAIN_KERNEL]);
 }
 
 /* Its program is the first hook. */
@@ -111,12 +117,20 @@ struct error *tracer_init(struct tracer *tracer, const struct tracer_options *op
 	tracer->hooks.is_leavable =
 		options->scope.cgroup_path ||
 		memchr(options->geometry.cpus, CPU_EXCLUDED, options->geometry.cpu_count);
+	for (size_t i = 0; i < options->scope.pids->count; i++) {
+		scoped_free char *status =
+			file_read_system("/proc/%u/status", options->scope.pids->items[i]);
+		tracer->hooks.lacks_leader |= status && strstr(status, "\nState:\tZ");
+	}
 	// Each tracepoint takes two descriptors.
 	struct rlimit limit;
 	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 
-	struct error *err = kernel_memory_init(&tracer->memory, &options->geometry);
+	size_t room = 0;
+	for (size_t i = 0; i < options->catalog->points.count; i++)
+		room = MAX(room, stacks_room(options->catalog->points.items[i].events->stacks));
+	struct error *err = kernel_memory_init(&tracer->memory, &options->geometry, room);
 	if (!err)
 		err = prepare_environment(tracer);
 	if (!err)

@@ -6,7 +6,7 @@
 struct tracer_options {
 	struct kernel_catalog *catalog;
 	const struct rules *rules;
-	uint64_t contexts;
+	const struct contexts *contexts;
 	struct scope_request scope;
 	struct geometry geometry;
 };

@@ -106,7 +106,10 @@ static struct attachment *attachment_create(const struct offer *offer, const str
 	attachment->session = offer->session;
 	attachment->block_ns = posting->block_ns;
 	attachment->contexts = posting->contexts & CONTEXTS_OF_APPLICATIONS;
-	attachment->has_contexts = attachment->contexts;
+	attachment->counter_count = MIN(posting->counter_count, CONTEXT_COUNTERS_MAX);
+	__builtin_memcpy(attachment->counters, posting->counters, sizeof(posting->counters));
+	attachment->has_contexts = attachment->contexts || attachment->counter_count ||
+				   buffer->has_stacks;
 	attachment->uses_identity = (attachment->contexts | posting->named_contexts) &
 				    CONTEXTS_OF_IDENTITY;
 	attachment->slot = offer->slot;
@@ -216,19 +219,28 @@ void attachments_visit(attachment_visitor *visit, const void *argument)
 	}
 }
 
+static void log_entry(const struct attachment *attachment, enum buffer_log log, const void *from)
+{
+	if (!attachment->buffer.logs[log])
+		return;
+	uint64_t index = add_relaxed(&attachment->buffer.header->logged[log], 1);
+	log_serial *serial = buffer_log_entry(&attachment->buffer, log, index);
+	// The stores of serial pair with its two loads in read_log().
+	store_relaxed(serial, 0);
+	atomic_thread_fence(memory_order_release);
+	for (size_t at = sizeof(*serial); at < log_entry_size(log); at += sizeof(uint64_t))
+		__builtin_memcpy((char *)serial + at, (const char *)from + at, sizeof(uint64_t));
+	store_release(serial, index + 1);
+	if ((index + 1) % (LOG_LENGTH / 4) == 0)
+		sys_futex_wake(&attachment->slot->doorbell);
+}
+
 void attachment_log_name(const struct attachment *attachment, const void *argument)
 {
-	const struct name_entry *from = argument;
-	uint64_t index = add_relaxed(&attachment->buffer.header->names_logged, 1);
-	struct name_entry *entry = &attachment->buffer.names[index % NAME_LOG_LENGTH];
-	// The stores of serial pair with its two loads in inlet_read_names().
-	store_relaxed(&entry->serial, 0);
-	atomic_thread_fence(memory_order_release);
-	entry->writer = from->writer;
-	entry->time = from->time;
-	__builtin_memcpy(entry->thread, from->thread, NAME_SIZE);
-	__builtin_memcpy(entry->process, from->process, NAME_SIZE);
-	store_release(&entry->serial, index + 1);
-	if ((index + 1) % (NAME_LOG_LENGTH / 4) == 0)
-		sys_futex_wake(&attachment->slot->doorbell);
+	log_entry(attachment, LOG_NAMES, argument);
+}
+
+void attachment_log_mapping(const struct attachment *attachment, const void *argument)
+{
+	log_entry(attachment, LOG_MAPPINGS, argument);
 }

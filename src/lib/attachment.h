@@ -18,6 +18,8 @@ struct attachment {
 	uint64_t block_ns;
 	uint64_t contexts; /* that records carry besides their writer */
 	bool uses_identity;
+	unsigned counter_count;
+	struct posted_counter counters[CONTEXT_COUNTERS_MAX];
 	const struct board_slot *slot;
 	struct tally *tally;
 	uint32_t cpu_count;
@@ -57,5 +59,5 @@ void attachment_release(const struct attachment *attachment);
 /* Calls visit for each open buffer, and holds it meanwhile. */
 typedef void attachment_visitor(const struct attachment *attachment, const void *argument);
 void attachments_visit(attachment_visitor *visit, const void *argument);
-/* A visitor that takes a struct name_entry. */
-attachment_visitor attachment_log_name;
+/* Visitors that take a struct name_entry, and a struct mapping_entry. */
+attachment_visitor attachment_log_name, attachment_log_mapping;

@@ -6,6 +6,7 @@
 
 #include "lib/arena.h"
 #include "lib/catalog.h"
+#include "lib/mappings.h"
 #include "lib/startup.h"
 
 enum { BUCKETS = 512 };
@@ -42,7 +43,7 @@ static bool consider(struct draft *draft, const struct offer *offer)
 	if (offer->posting->version == LAYOUT_VERSION)
 		selection = posting_select(offer->posting, declaration);
 	const bool *any = selection.any;
-	struct target target = { 0 };
+	struct target target = { .stacks = selection.stacks };
 	enum joined joined = NOT_JOINED;
 	if (any[SIEVE_ENTRY] || any[SIEVE_FOLLOWER] || any[SIEVE_PAIR])
 		joined = attachment_join(offer, draft->generation, &target.attachment);
@@ -63,6 +64,9 @@ static bool consider(struct draft *draft, const struct offer *offer)
 		target.exit_type = enter_type(draft, target.attachment, HALF_EXIT);
 	if (any[SIEVE_PAIR])
 		target.pair_type = enter_type(draft, target.attachment, HALF_PAIR);
+	// Its module may be new.
+	if (target.stacks.halves)
+		mappings_doubt();
 	draft->plan.has_sieves |= selection.needs_sieve;
 	draft->targets[draft->plan.target_count++] = target;
 	return true;

@@ -17,6 +17,7 @@ struct target {
 	uint32_t exit_type;
 	uint64_t pair_type;	   /* wider, to leave no padding */
 	const struct sieve *sieve; /* NULL if no filter matters */
+	struct stack_wish stacks;
 };
 
 /* Nearly always there is one session, which gets a shorter way. */

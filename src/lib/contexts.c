@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <pthread.h>
 
+#include "lib/perf_counters.h"
 #include "lib/writer.h"
 #include "shm/proc.h"
 #include "shm/sys.h"
@@ -37,7 +38,7 @@ void contexts_read(const struct attachment *attachment, uint64_t words[APPLICATI
 	words[CONTEXT_PROCNAME] = (uintptr_t)this_thread.name;
 	words[CONTEXT_CPU] = writer_cpu(attachment);
 	words[CONTEXT_PTHREAD_ID] = pthread_self();
-	words[CONTEXT_IP] = (uintptr_t)this_thread.caller;
+	words[CONTEXT_IP] = (uintptr_t)this_thread.caller.ip;
 	if (!attachment->uses_identity)
 		return;
 	if (!this_thread.has_identity)
@@ -59,5 +60,9 @@ size_t contexts_store(const struct attachment *attachment, char into[CONTEXTS_SI
 			__builtin_memcpy(into + size, &words[context], sizeof(*words));
 		size += context == CONTEXT_PROCNAME ? NAME_SIZE : context_table[context].type.size;
 	}
+	for (unsigned i = 0; i < attachment->counter_count; i++, size += sizeof(uint64_t))
+		__builtin_memcpy(into + size,
+				 &(uint64_t){ perf_counter_read(&attachment->counters[i]) },
+				 sizeof(uint64_t));
 	return size;
 }

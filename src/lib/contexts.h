@@ -4,7 +4,7 @@
 #include "event/context.h"
 #include "lib/attachment.h"
 
-enum { CONTEXTS_SIZE_MAX = NAME_SIZE + 8 * APPLICATION_CONTEXTS };
+enum { CONTEXTS_SIZE_MAX = NAME_SIZE + 8 * (APPLICATION_CONTEXTS + CONTEXT_COUNTERS_MAX) };
 
 /* A word for each context that the session uses, as a filter reads it. */
 void contexts_read(const struct attachment *attachment, uint64_t words[APPLICATION_CONTEXTS]);

@@ -128,10 +128,10 @@ target_set emit_sift(const struct binding *binding, enum sifting sifting, const 
 }
 
 static __attribute__((noinline)) void emit_general(struct binding *binding, const uint64_t *values,
-						   const void *caller)
+						   CALLER_PARAMETERS)
 {
 	thread_enter();
-	scoped_caller(caller);
+	scoped_caller(ip, sp, fp);
 	uint64_t extras[APPLICATION_EXTRAS];
 	target_set targets =
 		binding->plan.has_sieves ? emit_sift(binding, SIEVE_ENTRY, values, extras) : ~0U;
@@ -171,10 +171,10 @@ static __attribute__((noinline)) void emit_one_run(struct binding *binding, cons
 }
 
 static always_inline void emit_by_route(struct binding *binding, const uint64_t *values,
-					const void *caller)
+					CALLER_PARAMETERS)
 {
 	if (unlikely(!thread_is_current() || binding->plan.route == ROUTE_GENERAL))
-		emit_general(binding, values, caller);
+		emit_general(binding, values, ip, sp, fp);
 	else if (binding->plan.route == ROUTE_NUMBERS)
 		emit_numbers(binding, values);
 	else
@@ -182,22 +182,22 @@ static always_inline void emit_by_route(struct binding *binding, const uint64_t 
 }
 
 static __attribute__((noinline)) void emit_filtered(struct binding *binding, const uint64_t *values,
-						    const void *caller)
+						    CALLER_PARAMETERS)
 {
 	if (program_run(&binding->plan.filter, values, NULL))
-		emit_by_route(binding, values, caller);
+		emit_by_route(binding, values, ip, sp, fp);
 }
 
-void emit_for(const struct weft_event_ *event, const uint64_t *values, const void *caller)
+void emit_for(const struct weft_event_ *event, const uint64_t *values, CALLER_PARAMETERS)
 {
-	emit_general(binding_of(event), values, caller);
+	emit_general(binding_of(event), values, ip, sp, fp);
 }
 
 void weft_emit_(struct weft_event_ *event, const uint64_t *values)
 {
 	struct binding *binding = binding_of(event);
 	if (unlikely(binding->plan.filter.code))
-		emit_filtered(binding, values, __builtin_return_address(0));
+		emit_filtered(binding, values, CALLER_OF_THIS);
 	else
-		emit_by_route(binding, values, __builtin_return_address(0));
+		emit_by_route(binding, values, CALLER_OF_THIS);
 }

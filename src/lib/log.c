@@ -5,6 +5,7 @@
 
 #include "event/field.h"
 #include "lib/emit.h"
+#include "lib/scratch.h"
 #include "shm/ring.h"
 #include "shm/sys.h"
 
@@ -30,40 +31,6 @@ static struct weft_event_ events[LEVEL_LAST + 2] = {
 	LOG_EVENT(13),
 	LOG_EVENT(14),
 };
-
-/* More than an event holds, so that a message which is too long is counted as cut. */
-enum { SCRATCH_SIZE = EVENT_BYTES_MAX + 2, SCRATCH_POOL = 64 };
-
-/* Room for long messages, kept for the next so that none costs a system call. */
-static char *_Atomic pool[SCRATCH_POOL];
-
-/* A thread sanitizer sees libc write to the scratch, but not how it changes hands. */
-extern void __tsan_acquire(void *address) __attribute__((weak));
-extern void __tsan_release(void *address) __attribute__((weak));
-
-static char *scratch_take(void)
-{
-	for (int i = 0; i < SCRATCH_POOL; i++) {
-		char *scratch = load_relaxed(&pool[i]) ? atomic_exchange(&pool[i], NULL) : NULL;
-		if (scratch && __tsan_acquire)
-			__tsan_acquire(scratch);
-		if (scratch)
-			return scratch;
-	}
-	return sys_map(-1, SCRATCH_SIZE, PROT_READ | PROT_WRITE);
-}
-
-static void scratch_return(char *scratch)
-{
-	if (__tsan_release)
-		__tsan_release(scratch);
-	for (int i = 0; i < SCRATCH_POOL; i++) {
-		char *none = NULL;
-		if (atomic_compare_exchange_strong(&pool[i], &none, scratch))
-			return;
-	}
-	sys_unmap(scratch, SCRATCH_SIZE);
-}
 
 int weft_log_on_(int level)
 {
@@ -93,7 +60,7 @@ void weft_log_(int level, const char *file, int line, const char *func, const ch
 	}
 
 	const uint64_t values[] = { (uintptr_t)message, (uintptr_t)file, line, (uintptr_t)func };
-	emit_for(&events[level + 1], values, __builtin_return_address(0));
+	emit_for(&events[level + 1], values, CALLER_OF_THIS);
 	if (scratch)
 		scratch_return(scratch);
 	errno = saved;

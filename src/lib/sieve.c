@@ -14,6 +14,7 @@ static struct sieve *_Atomic buckets[BUCKETS];
 struct rule {
 	struct matcher matcher;
 	struct expr filter;
+	struct stack_wish stacks;
 };
 
 static bool next_rule(const struct posting *posting, size_t *at, struct rule *ret)
@@ -27,6 +28,7 @@ static bool next_rule(const struct posting *posting, size_t *at, struct rule *re
 	const char *names = text + rule.filter_length;
 	*at = align_up(names + rule.names_length + rule.exclusions_length - posting->rules, 8);
 	ret->filter = (struct expr){ nodes, rule.node_count, text, rule.filter_length };
+	ret->stacks = rule.stacks;
 	ret->matcher = (struct matcher){
 		.names = { names, rule.names_length },
 		.exclusions = { names + rule.names_length, rule.exclusions_length },
@@ -58,6 +60,8 @@ struct selection posting_select(const struct posting *posting,
 		for (int sifting = 0; sifting < SIEVES; sifting++) {
 			bool bears = rule_bears_on(&rule, declaration, sifting);
 			selection.any[sifting] |= bears;
+			if (bears)
+				stack_wish_merge(&selection.stacks, rule.stacks);
 			always[sifting] |= bears && !rule.filter.node_count;
 		}
 	}

@@ -25,6 +25,7 @@ struct sieve {
 struct selection {
 	bool any[SIEVES];
 	bool needs_sieve;
+	struct stack_wish stacks;
 };
 
 struct selection posting_select(const struct posting *posting,

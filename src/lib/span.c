@@ -56,7 +56,7 @@ void weft_begin_(struct weft_event_ *event, const uint64_t *values, struct weft_
 {
 	struct binding *binding = binding_of(event);
 	thread_enter();
-	scoped_caller(__builtin_return_address(0));
+	scoped_caller(CALLER_OF_THIS);
 	struct span *span = (struct span *)into->state_;
 	span->mark.id = thread_new_span_id();
 	span->followers = ~0U;
@@ -117,7 +117,7 @@ static __attribute__((noinline)) void sift_exit(struct binding *binding, const s
 void weft_end_(struct weft_span *from, int64_t ret)
 {
 	thread_enter();
-	scoped_caller(__builtin_return_address(0));
+	scoped_caller(CALLER_OF_THIS);
 	struct binding *binding = (struct binding *)from->binding_;
 	from->binding_ = NULL;
 	struct span *span = (struct span *)from->state_;

@@ -89,6 +89,7 @@ void thread_refresh(void)
 		// A forked child must not go on with its parent's block.
 		store_relaxed(&this_thread.next_span_id, 0);
 		this_thread.locked_ring = tid;
+		this_thread.stack_known = this_thread.stack_foreign = 0;
 	}
 	this_thread.writer = writer;
 	this_thread.has_identity = false;

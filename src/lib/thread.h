@@ -14,6 +14,22 @@
 #define always_inline inline __attribute__((always_inline))
 #define hidden __attribute__((visibility("hidden")))
 
+/* The registers of the code that called libweft, as they will be when that call returns. */
+struct caller {
+	const void *ip;
+	const void *sp;
+	const void *fp;
+};
+
+#ifdef __x86_64__
+#define CALLER_SP ((void **)__builtin_frame_address(0) + 2)
+#else
+#define CALLER_SP __builtin_dwarf_cfa()
+#endif
+/* As three arguments, which stay in registers. */
+#define CALLER_OF_THIS __builtin_return_address(0), CALLER_SP, *(void **)__builtin_frame_address(0)
+#define CALLER_PARAMETERS const void *ip, const void *sp, const void *fp
+
 struct thread {
 	uint64_t epoch;
 	uint64_t writer;
@@ -24,7 +40,11 @@ struct thread {
 	uint32_t locked_ring; /* the one to try first */
 	bool has_identity;
 	uint32_t identity[APPLICATION_CONTEXTS - CONTEXT_VUID];
-	const void *caller; /* of the event that is being written */
+	struct caller caller; /* of the event that is being written */
+	/* Its own stack is known to be readable from here to its top, and the other address is not
+	 * on it. */
+	uintptr_t stack_known;
+	uintptr_t stack_foreign;
 };
 
 /* Initial-exec, since the other models call malloc. */
@@ -54,18 +74,18 @@ static always_inline void thread_enter(void)
 }
 
 /* For the length of a scope. An event in a signal handler puts back the one that it interrupted. */
-#define scoped_caller(address)                                  \
-	__attribute__((cleanup(thread_restore_caller), unused)) \
-	const void *outer_caller = thread_set_caller(address)
+#define scoped_caller(...)                                                                   \
+	__attribute__((cleanup(thread_restore_caller), unused)) struct caller outer_caller = \
+		thread_set_caller((struct caller){ __VA_ARGS__ })
 
-static always_inline const void *thread_set_caller(const void *address)
+static always_inline struct caller thread_set_caller(struct caller caller)
 {
-	const void *outer = this_thread.caller;
-	this_thread.caller = address;
+	struct caller outer = this_thread.caller;
+	this_thread.caller = caller;
 	return outer;
 }
 
-static always_inline void thread_restore_caller(const void *const *outer)
+static always_inline void thread_restore_caller(const struct caller *outer)
 {
 	this_thread.caller = *outer;
 }

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "lib/contexts.h"
+#include "lib/stack.h"
 #include "shm/sys.h"
 
 enum {
@@ -262,13 +263,27 @@ static __attribute__((noinline)) uint64_t put_with_contexts(struct binding *bind
 							    uint32_t type,
 							    const struct payload *payload)
 {
+	enum { STACK_PIECES = 2, OVERHEAD = 2 * sizeof(struct record_header) + PACKET_SLACK + 8 };
 	char contexts[CONTEXTS_SIZE_MAX];
-	struct piece pieces[1 + PIECES_MAX];
-	pieces[0] = (struct piece){ contexts, contexts_store(attachment, contexts) };
-	for (size_t i = 0; pieces[i].data; i++)
-		pieces[i + 1] = payload->pieces[i];
-	struct payload whole = { pieces, pieces[0].size + payload->size, payload->is_cut };
-	return put_payload(binding, attachment, type, &whole);
+	struct piece pieces[1 + STACK_PIECES + PIECES_MAX], *piece = pieces;
+	*piece++ = (struct piece){ contexts, contexts_store(attachment, contexts) };
+	struct payload whole = { pieces, pieces->size + payload->size, payload->is_cut };
+
+	struct stack_capture stack = { .scratch = NULL };
+	if (attachment->buffer.has_stacks) {
+		const struct target *target = binding->targets;
+		while (target->attachment != attachment)
+			target++;
+		size_t packet = attachment->buffer.packet_size;
+		stack_capture(&stack, target->stacks, packet - MIN(packet, whole.size + OVERHEAD));
+		for (int i = 0; i < STACK_PIECES; i++)
+			whole.size += (*piece++ = stack.pieces[i]).size;
+	}
+	for (const struct piece *field = payload->pieces; (*piece++ = *field++).data;)
+		continue;
+	uint64_t time = put_payload(binding, attachment, type, &whole);
+	stack_release(&stack);
+	return time;
 }
 
 uint64_t writer_put(struct binding *binding, const struct attachment *attachment, uint32_t type,

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "kernel/later_contexts.h"
 #include "kernel/scheduler.h"
 #include "kernel/tracefs.h"
 #include "kernel/tracer.h"
@@ -74,7 +75,8 @@ static void check_speed(struct checkup *checkup)
 /* Attaches with nobody in scope. */
 static struct error *try_attaching(struct kernel_catalog *catalog, const struct rules *rules)
 {
-	struct tracer_options options = { catalog, rules, .scope.pids = &(struct numbers){ 0 } };
+	struct tracer_options options = { catalog, rules, &(struct contexts){ 0 },
+					  .scope.pids = &(struct numbers){ 0 } };
 	struct error *err = kernel_catalog_settle(catalog, error_destroy);
 	if (!err)
 		err = geometry_plan(&options.geometry, options.scope.pids, RING_SIZE_MIN,
@@ -104,6 +106,7 @@ static void check_kernel(struct checkup *checkup)
 		{ "tracepoints", "kernel:signal_generate",
 		  "-e kernel:NAME; 'weft events -k' lists them" },
 		{ "kprobes", "kretprobe:do_nanosleep", "-e kprobe:SYMBOL, -e kretprobe:SYMBOL" },
+		{ "sampling", "sample:99hz", "-e sample:99hz, -e sample:page-faults" },
 	};
 	bool may = note_result(checkup, "privileges", kernel_check_privileges(),
 			       "this user may load eBPF");
@@ -121,6 +124,18 @@ static void check_kernel(struct checkup *checkup)
 			note(checkup, sources[i][0], VERDICT_MISSING,
 			     xstrdup("needs what is missing above"));
 	}
+	note_result(checkup, "kernel stacks",
+		    can ? kernel_check_stacks(&(unsigned){ 0 }) :
+			  error_new("needs what is missing above"),
+		    "--stack");
+	struct perf_choice cycles = { .type = PERF_TYPE_HARDWARE,
+				      .config = { PERF_COUNT_HW_CPU_CYCLES } };
+	struct perf_event_attr attributes = perf_choice_attributes(&cycles);
+	attributes.exclude_kernel = 1;
+	scoped_fd int cycles_fd = perf_open(&attributes, 0, -1);
+	note_result(checkup, "hardware counters",
+		    cycles_fd < 0 ? perf_explain(&cycles, "cycles", errno) : NULL,
+		    "-e sample:cycles, -t perf:cpu:cycles");
 	struct error *err = can ? probes_check_support(true) :
 				  error_new("needs what is missing above");
 	if (err || probes_have_multi_links())

@@ -17,8 +17,8 @@ struct inlet {
 	bool is_broken;
 	struct lane *lanes;
 	uint64_t counters[BUFFER_COUNTERS];
-	uint64_t names_read;
-	uint64_t names_before; /* how many had been logged at the last thorough drain */
+	uint64_t logs_read[BUFFER_LOGS];
+	uint64_t logs_before[BUFFER_LOGS]; /* how many had been logged at the last thorough drain */
 	struct transcoder transcoder;
 };
 
@@ -51,7 +51,9 @@ struct error *inlet_create(struct recording *recording, int fd, uid_t uid, enum 
 	transcoder->types.catalog = buffer.catalog;
 	transcoder->types.writer = output_writer(recording->output, uid);
 	transcoder->timebase = &recording->timebase;
-	transcoder_set_contexts(transcoder, recording->contexts);
+	transcoder->namer = buffer.has_stacks ? &recording->namer : NULL;
+	transcoder->uid = uid;
+	transcoder_set_contexts(transcoder, &recording->contexts);
 	transcoder->is_locked = mode == BUFFER_LOCKED;
 
 	scoped_free char *set = output_name_streams(recording->output, uid, mode == BUFFER_RSEQ);
@@ -123,28 +125,36 @@ static void note_name(struct inlet *inlet, const struct name_entry *entry)
 		recording->on_writer(recording->argument, inlet->uid, name.pid, name.pid_ns);
 }
 
-static void inlet_read_names(struct inlet *inlet, bool thorough)
+static void read_log(struct inlet *inlet, enum buffer_log log, bool thorough)
 {
-	uint64_t logged = load_relaxed(&inlet->buffer.header->names_logged);
-	if (logged - inlet->names_read > NAME_LOG_LENGTH)
-		inlet->names_read = logged - MIN(logged, NAME_LOG_LENGTH);
-	for (; inlet->names_read != logged; inlet->names_read++) {
-		uint64_t serial = inlet->names_read + 1;
-		struct name_entry *shared =
-			&inlet->buffer.names[inlet->names_read % NAME_LOG_LENGTH];
-		// These pair with the stores in attachment_log_name().
-		bool whole = load_acquire(&shared->serial) == serial;
-		struct name_entry entry;
-		memcpy(&entry, shared, sizeof(entry));
+	uint64_t *read = &inlet->logs_read[log];
+	uint64_t logged =
+		inlet->buffer.logs[log] ? load_relaxed(&inlet->buffer.header->logged[log]) : 0;
+	if (logged - *read > LOG_LENGTH)
+		*read = logged - MIN(logged, LOG_LENGTH);
+	bool awaits = false;
+	for (uint64_t index = *read; index != logged; index++) {
+		log_serial *serial = buffer_log_entry(&inlet->buffer, log, index);
+		// These pair with the stores in log_entry().
+		bool whole = load_acquire(serial) == index + 1;
+		union {
+			struct name_entry name;
+			struct mapping_entry mapping;
+		} entry;
+		memcpy(&entry, (const void *)serial, log_entry_size(log));
 		atomic_thread_fence(memory_order_acquire);
-		if (whole && load_relaxed(&shared->serial) == serial)
-			note_name(inlet, &entry);
-		else if (serial > inlet->names_before)
-			break; /* its writer may yet finish it */
+		whole &= load_relaxed(serial) == index + 1;
+		// Its writer may yet finish it. Others' stacks cannot wait, and a mapping can be
+		// told twice.
+		awaits |= !whole && index >= inlet->logs_before[log];
+		if (whole && log == LOG_MAPPINGS)
+			atlas_tell(&inlet->recording->namer.atlas, inlet->uid, &entry.mapping);
+		else if (whole && !awaits)
+			note_name(inlet, &entry.name);
+		*read += !awaits;
 	}
 	if (thorough)
-		inlet->names_before = logged;
-	output_flush_names(inlet->recording->output);
+		inlet->logs_before[log] = logged;
 }
 
 static void read_counters(struct inlet *inlet)
@@ -209,10 +219,12 @@ void inlet_drain(struct inlet *inlet, bool thorough)
 	for (uint32_t i = 0; i < buffer->ring_count; i++)
 		inlet->lanes[i].head = load_acquire(&buffer->header->rings[i].head);
 	timebase_advance(&inlet->recording->timebase);
+	read_log(inlet, LOG_MAPPINGS, thorough);
 	for (uint32_t i = 0; i < buffer->ring_count && !inlet->guard.tripped; i++)
 		if (inlet->lanes[i].stream)
 			drain_lane(inlet, i, thorough);
-	inlet_read_names(inlet, thorough);
+	read_log(inlet, LOG_NAMES, thorough);
+	output_flush_names(inlet->recording->output);
 	if (thorough) {
 		read_counters(inlet);
 		reclaim_rings(inlet);
@@ -245,7 +257,7 @@ void inlet_finish(struct inlet *inlet, bool cpus_visited)
 {
 	const struct buffer *buffer = &inlet->buffer;
 	bool quiet = await_quiet(inlet);
-	inlet->names_before = UINT64_MAX;
+	inlet->logs_before[LOG_NAMES] = UINT64_MAX;
 	inlet_drain(inlet, true);
 	app_types_load_all(&inlet->transcoder.types);
 	for (uint32_t i = 0; i < buffer->ring_count; i++) {

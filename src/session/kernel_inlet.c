@@ -29,7 +29,7 @@ struct kernel_inlet {
 	struct recording *recording;
 	struct tracer tracer;
 	struct kernel_transcoder transcoder;
-	struct namer namer;
+
 	uint64_t next_sweep;
 	bool told_of_following;
 	struct ring_buffer *side;
@@ -75,7 +75,7 @@ void kernel_inlet_destroy(struct kernel_inlet *inlet)
 		return;
 	ring_buffer__free(inlet->side);
 	kernel_transcoder_destroy(&inlet->transcoder);
-	namer_destroy(&inlet->namer);
+
 	tracer_destroy(&inlet->tracer);
 	map_destroy(&inlet->amendments, free);
 	free(inlet->rings);
@@ -88,8 +88,8 @@ static void open_rings(struct kernel_inlet *inlet)
 	const struct kernel_memory *memory = &inlet->tracer.memory;
 	inlet->transcoder = (struct kernel_transcoder){ .hooks = &inlet->tracer.hooks,
 							.output = output,
-							.namer = &inlet->namer,
-							.contexts = inlet->recording->contexts &
+							.namer = &inlet->recording->namer,
+							.contexts = inlet->recording->contexts.set &
 								    CONTEXTS_OF_KERNEL };
 	inlet->rings = xcalloc(memory->ring_count, sizeof(*inlet->rings));
 	scoped_free char *set = output_name_streams(output, KERNEL_UID, true);
@@ -104,30 +104,34 @@ static void open_rings(struct kernel_inlet *inlet)
 	}
 }
 
-static void look_at_probed(struct kernel_inlet *inlet)
+bool kernel_inlet_names_code(const struct kernel_inlet *inlet)
 {
-	const struct map *probed = &inlet->tracer.probed;
-	for (size_t i = 0; inlet->tracer.hooks.calls.fd >= 0 && i < probed->capacity; i++)
-		if (probed->entries[i].value &&
-		    !map_get(&inlet->namer.spaces, probed->entries[i].key))
-			namer_look_at(&inlet->namer, probed->entries[i].key);
+	const struct hooks *hooks = &inlet->tracer.hooks;
+	return hooks->environment.stacks & STACK_USER || hooks->has_samples ||
+	       (hooks->has_user_probes && hooks->calls.fd >= 0);
 }
 
-static void open_namer(struct kernel_inlet *inlet, pid_t command, int poll_fd)
+static void follow_mappings(struct kernel_inlet *inlet, pid_t command, int poll_fd)
 {
-	struct recording *recording = inlet->recording;
 	const struct tracer *tracer = &inlet->tracer;
-	struct kernel_catalog *catalog = tracer->options.catalog;
-	inlet->namer = (struct namer){ recording->output, &catalog->objects, &catalog->kallsyms,
-				       .clock_offset = recording->timebase.offset };
-	look_at_probed(inlet);
-	if (!tracer->hooks.has_user_probes || tracer->hooks.calls.fd < 0 ||
-	    hooks_probe_by_process(&tracer->hooks))
-		return;
-	struct error *err = sideband_open(&inlet->namer.sideband, command ? command : -1,
-					  tracer->options.geometry.cpu_count, poll_fd);
+	struct map threads = { 0 }, members = { 0 };
+	if (command)
+		map_put(&members, command, inlet);
+	else if (tracer->options.scope.pids->count)
+		error_destroy(scope_list(&tracer->hooks.scope, &threads, &members));
+	struct numbers pids = { 0 };
+	for (size_t i = 0; i < members.capacity; i++)
+		if (members.entries[i].value)
+			*array_push(pids.items, pids.count) = members.entries[i].key;
+	struct error *err = atlas_follow(&inlet->recording->namer.atlas,
+					 tracer->options.scope.is_everyone ? NULL : &pids,
+					 tracer->options.geometry.cpu_count, poll_fd);
 	if (err)
-		recording->warn(error_advise(err, "callers in brief processes will have no names"));
+		inlet->recording->warn(error_advise(err, "brief processes will have no stacks or "
+							 "names"));
+	free(pids.items);
+	map_destroy(&threads, NULL);
+	map_destroy(&members, NULL);
 }
 
 static void follow_processes(struct kernel_inlet *inlet)
@@ -136,7 +140,7 @@ static void follow_processes(struct kernel_inlet *inlet)
 	struct error *err = tracer_follow(&inlet->tracer);
 	if (inlet->tracer.new_processes == before)
 		return;
-	look_at_probed(inlet);
+
 	inlet->recording->has_gaps = true;
 	if (inlet->told_of_following)
 		error_destroy(err);
@@ -153,7 +157,8 @@ static void follow_processes(struct kernel_inlet *inlet)
 struct error *kernel_inlet_begin(struct kernel_inlet *inlet, pid_t command, int poll_fd,
 				 struct gate *gate)
 {
-	open_namer(inlet, command, poll_fd);
+	if (kernel_inlet_names_code(inlet))
+		follow_mappings(inlet, command, poll_fd);
 	open_rings(inlet);
 	// Those from before now were of no event that was wanted.
 	tracer_take_misses(&inlet->tracer);
@@ -283,7 +288,7 @@ uint64_t kernel_inlet_drain(struct kernel_inlet *inlet, bool thorough)
 {
 	ring_buffer__consume(inlet->side);
 	follow_processes(inlet);
-	namer_update(&inlet->namer, inlet->recording->timebase.now);
+
 	uint64_t pause = inlet->tracer.hooks.has_quiet ? QUIET_PERIOD : UINT64_MAX;
 	for (uint32_t i = 0; i < inlet->tracer.memory.ring_count; i++) {
 		struct kernel_ring *ring = &inlet->rings[i];

@@ -30,3 +30,6 @@ void kernel_inlet_finish(struct kernel_inlet *inlet);
 
 /* The hooks that will each take a while to detach. */
 size_t kernel_inlet_count_slow(const struct kernel_inlet *inlet);
+
+/* Whether its events have addresses in processes' code, whose mappings it then follows. */
+bool kernel_inlet_names_code(const struct kernel_inlet *inlet);

@@ -4,11 +4,12 @@
 #include <sys/param.h>
 
 #include "base/memory.h"
+#include "session/kernel_stacks.h"
 #include "shm/ring.h"
 
 #define UNREADABLE_TEXT "(unreadable)"
 
-enum { THREADS_KNOWN_MAX = 1 << 16, CONTEXTS_ROOM = 512, FIELD_GROWTH_MAX = 320 };
+enum { THREADS_KNOWN_MAX = 1 << 16, CONTEXTS_ROOM = 512 + 2 * STACK_ROOM, FIELD_GROWTH_MAX = 320 };
 
 /* A type enters the trace with its first event. */
 struct kernel_type {
@@ -159,6 +160,8 @@ static inline char *put_contexts(const struct kernel_transcoder *transcoder, cha
 					reading->size, &(bool){ false });
 		word += context == CONTEXT_PROCNAME ? 0 : reading_room(reading);
 	}
+	for (unsigned i = 0; i < transcoder->hooks->environment.counter_count; i++)
+		at = put_number(at, word + 8 * i, sizeof(uint64_t));
 	return at;
 }
 
@@ -229,9 +232,12 @@ static char *put_fields(struct kernel_transcoder *transcoder, char *at,
 		else
 			at = put_field(transcoder, at, field, reading, from->run,
 				       *(const uint64_t *)from->word, &is_cut);
-		if (reading->is_code)
-			namer_name(transcoder->namer, record->writer, record->time,
-				   *(const uint64_t *)from->word, i > 0);
+		if (reading->is_code) {
+			struct atlas_view view = atlas_view(&transcoder->namer->atlas,
+							    record->writer, TOLD_BY_KERNEL, 0,
+							    record->time);
+			namer_name(transcoder->namer, &view, *(const uint64_t *)from->word, i > 0);
+		}
 		walk_on(&first, reading);
 		walk_on(&second, reading);
 	}
@@ -250,12 +256,15 @@ void kernel_transcode(struct kernel_transcoder *transcoder, struct kernel_lane *
 		note_writer(transcoder, lane, record);
 
 	size_t count = kernel_event_recorded(type->event);
-	size_t room = CONTEXTS_ROOM + 8 * record->words +
+	size_t room = CONTEXTS_ROOM + MIN(8 * record->words, KERNEL_RECORD_MAX) +
 		      (type->only_numbers ? 0 : 8 * amendment->words + count * FIELD_GROWTH_MAX);
 	uint64_t time = record->time;
 	char *at = put_contexts(
 		transcoder,
 		ctf_event_begin(lane->stream, type->id, &time, MIN(room, CTF_EVENT_MAX)), record);
+	if (transcoder->hooks->environment.stacks)
+		at = kernel_stacks_put(at, transcoder->namer, transcoder->hooks->environment.stacks,
+				       type->event->stacks.halves ? record : NULL);
 	if (type->only_numbers) {
 		const struct field *fields = type->event->type.fields;
 		for (size_t i = 0; i < count; i++)

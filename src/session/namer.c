@@ -1,274 +1,232 @@
 #include "session/namer.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/stat.h>
+#include <sys/param.h>
 
-#include "base/file.h"
-#include "base/memory.h"
-#include "base/units.h"
-#include "session/process.h"
-#include "shm/proc.h"
-#include "symbols/locate.h"
+#include "symbols/jit.h"
+#include "symbols/lines.h"
 
-/* Longer than any event waits in a ring. */
-#define MEMORY (20 * NS_PER_S)
+enum { LATER_MAX = 1 << 16 };
 
-struct region {
-	struct mapped_file file;
-	uint64_t since, until;
-	struct object *object;
-	bool is_opened;
-	struct map named;
-};
+/* What has been done for an address. */
+static const char NAMED, NAMED_IN_FULL, OF_WEFT;
 
-/* What a process id has stood for. Later regions hide earlier ones. */
-struct space {
+struct later_name {
+	struct code_name name; /* whose strings are the object's */
+	struct object *object; /* or NULL for generated code */
+	uint64_t address;      /* of the instruction, in that */
 	uint32_t pid;
-	struct region *regions;
-	size_t count;
-	uint64_t began; /* its latest program */
-	uint64_t ended; /* or 0 */
-	uint64_t looked;
-	uint64_t alias;
 };
-
-static void region_destroy(struct region *region)
-{
-	free(region->file.path);
-	map_destroy(&region->named, NULL);
-}
-
-static void space_destroy(void *pointer)
-{
-	struct space *space = pointer;
-	for (size_t i = 0; i < space->count; i++)
-		region_destroy(&space->regions[i]);
-	free(space->regions);
-	free(space);
-}
 
 void namer_destroy(struct namer *namer)
 {
-	sideband_close(&namer->sideband);
-	map_destroy(&namer->spaces, space_destroy);
-	map_destroy(&namer->aliases, NULL);
-	map_destroy(&namer->named, NULL);
+	atlas_destroy(&namer->atlas);
+	symbol_table_destroy(&namer->kallsyms);
+	map_destroy(&namer->kernel_addresses, NULL);
+	free(namer->later);
 }
 
-static struct space *space_of(struct namer *namer, uint32_t pid)
+static void put_name(struct namer *namer, struct code_name name, const struct build_id *id)
 {
-	struct space *space = map_get(&namer->spaces, pid);
-	if (!space) {
-		map_put(&namer->spaces, pid, space = xcalloc(1, sizeof(*space)));
-		space->pid = pid;
+	scoped_text struct text hex = { 0 };
+	for (size_t i = 0; id && i < id->size; i++)
+		text_hex(&hex, id->bytes[i], 2);
+	name.build_id = text_string(&hex);
+	output_add_code_name(namer->output, &name);
+}
+
+static void complete_in_object(struct namer *namer, struct later_name *later)
+{
+	struct source_places places;
+	lines_find(later->object, later->address, &places);
+	later->name.places = places.items;
+	later->name.place_count = places.count;
+	if (places.count && object_is_intact(later->object))
+		put_name(namer, later->name, &later->object->build_id);
+}
+
+static void destroy_table(void *table)
+{
+	symbol_table_destroy(table);
+	free(table);
+}
+
+static void complete_generated(struct namer *namer, struct later_name *later, struct map *tables)
+{
+	uint64_t process = writer_make(later->name.pid, 0, later->name.pid_ns);
+	struct symbol_table *table = map_get(tables, process);
+	if (!table) {
+		scoped_fd int root_fd = process_open_root(later->pid);
+		map_put(tables, process, table = xcalloc(1, sizeof(*table)));
+		if (root_fd >= 0 || later->name.pid_ns == namer->atlas.pid_ns)
+			jit_symbols_read(root_fd, later->name.pid, table);
 	}
-	return space;
+	const struct symbol *symbol = symbol_table_at(table, later->address);
+	if (symbol) {
+		later->name.function = symbol->name;
+		later->name.offset = later->name.address - symbol->address;
+		put_name(namer, later->name, NULL);
+	}
 }
 
-static void add_region(struct space *space, struct mapped_file file, uint64_t since)
+void namer_complete(struct namer *namer)
 {
-	file.path = xstrdup(file.path);
-	*array_push(space->regions, space->count) =
-		(struct region){ file, since, UINT64_MAX, .object = NULL };
-}
-
-static void begin_anew(struct space *space, uint64_t time)
-{
-	size_t kept = 0;
-	for (struct region *region = space->regions; region < space->regions + space->count;
-	     region++) {
-		region->until = region->until < time ? region->until : time;
-		if (region->until + MEMORY < time)
-			region_destroy(region);
+	struct map tables = { 0 };
+	for (struct later_name *later = namer->later; later < namer->later + namer->later_count;
+	     later++) {
+		if (later->object)
+			complete_in_object(namer, later);
 		else
-			space->regions[kept++] = *region;
+			complete_generated(namer, later, &tables);
 	}
-	*space = (struct space){ space->pid, space->regions, kept, time, .alias = space->alias };
+	map_destroy(&tables, destroy_table);
+	free(take_ptr(&namer->later));
+	namer->later_count = 0;
+	output_flush_names(namer->output);
 }
 
-static void take_tiding(struct namer *namer, const struct tiding *tiding)
+static void name_in_region(struct namer *namer, const struct atlas_view *view,
+			   struct region *region, uint64_t address, bool is_return_address,
+			   const char *depth)
 {
-	if (tiding->kind == TIDING_LOST) {
-		// Any of them may have executed another program.
-		for (size_t i = 0; i < namer->spaces.capacity; i++)
-			if (namer->spaces.entries[i].value)
-				begin_anew(namer->spaces.entries[i].value, tiding->time);
+	const char *done = map_get(&region->named, address);
+	if (done == depth || done == &NAMED_IN_FULL)
 		return;
-	}
-	struct space *space = space_of(namer, tiding->pid);
-	if (tiding->kind == TIDING_MAPPED)
-		add_region(space,
-			   (struct mapped_file){ tiding->start, tiding->end, tiding->offset,
-						 tiding->inode, tiding->path, false },
-			   tiding->time);
-	else if (tiding->kind == TIDING_ENDED)
-		space->ended = tiding->time;
-	else
-		begin_anew(space, tiding->time);
-	const struct space *parent = tiding->kind == TIDING_FORKED &&
-						     tiding->parent != tiding->pid ?
-					     map_get(&namer->spaces, tiding->parent) :
-					     NULL;
-	for (size_t i = 0; parent && i < parent->count; i++)
-		if (parent->regions[i].until == UINT64_MAX)
-			add_region(space, parent->regions[i].file, tiding->time);
-}
-
-static void read_sideband(struct namer *namer)
-{
-	size_t count;
-	scoped_free struct tiding *tidings = sideband_read(&namer->sideband, &count);
-	for (size_t i = 0; i < count; i++) {
-		take_tiding(namer, &tidings[i]);
-		free(tidings[i].path);
-	}
-}
-
-void namer_update(struct namer *namer, uint64_t now)
-{
-	read_sideband(namer);
-	struct numbers old = { 0 };
-	for (size_t i = 0; i < namer->spaces.capacity; i++) {
-		const struct space *space = namer->spaces.entries[i].value;
-		if (space && space->ended && space->ended + MEMORY < now)
-			*array_push(old.items, old.count) = space->pid;
-	}
-	for (size_t i = 0; i < old.count; i++) {
-		struct space *space = map_take(&namer->spaces, old.items[i]);
-		map_take(&namer->aliases, space->alias);
-		space_destroy(space);
-	}
-	free(old.items);
-}
-
-static struct region *find_region(const struct space *space, uint64_t time, uint64_t address)
-{
-	for (struct region *region = space->regions + space->count;
-	     space->count && region-- > space->regions;)
-		if (address >= region->file.start && address < region->file.end &&
-		    time >= region->since && time < region->until)
-			return region;
-	return NULL;
-}
-
-static void learn_alias(struct namer *namer, struct space *space)
-{
-	struct process process;
-	if (space->alias || !process_read(space->pid, &process))
-		return;
-	space->alias = writer_make(process.posted.pid, 0, process.posted.pid_ns);
-	map_put(&namer->aliases, space->alias, (void *)(uintptr_t)space->pid);
-}
-
-void namer_look_at(struct namer *namer, uint32_t pid)
-{
-	struct space *space = space_of(namer, pid);
-	scoped(mapped_files_destroy) struct mapped_files files;
-	error_destroy(mapped_files_read(pid, &files));
-	space->looked = clock_ns(CLOCK_MONOTONIC) - namer->clock_offset;
-	// Without a sideband nothing tells of its end, so it is forgotten after a while, and read
-	// again.
-	if (!namer->sideband.ring_count || !files.count)
-		space->ended = space->looked;
-	for (size_t i = 0; i < files.count; i++) {
-		const struct region *known =
-			find_region(space, space->looked, files.items[i].start);
-		if (!known || known->file.inode != files.items[i].inode)
-			add_region(space, files.items[i], known ? space->looked : space->began);
-	}
-	learn_alias(namer, space);
-}
-
-/* Our id of a writer's process, or 0. */
-static uint32_t find_pid(struct namer *namer, uint64_t writer)
-{
-	namer->pid_ns = namer->pid_ns ? namer->pid_ns : proc_namespace(0, "pid");
-	uint64_t alias = writer_make(writer_pid(writer), 0, writer_pid_ns(writer));
-	if (writer_pid_ns(writer) == namer->pid_ns)
-		return writer_pid(writer);
-	if (map_get(&namer->aliases, alias))
-		return (uintptr_t)map_get(&namer->aliases, alias) & INT32_MAX;
-
-	// One that has ended is looked for only once.
-	map_put(&namer->aliases, alias, (void *)((uintptr_t)INT32_MAX + 1));
-	scoped_dir DIR *listing = folder_open(AT_FDCWD, "/proc");
-	for (const char *name; (name = folder_next(listing));) {
-		uint32_t pid = strtoul(name, NULL, 10);
-		if (pid && proc_namespace(pid, "pid") == writer_pid_ns(writer))
-			learn_alias(namer, space_of(namer, pid));
-	}
-	return (uintptr_t)map_get(&namer->aliases, alias) & INT32_MAX;
-}
-
-/* Only the very file that was mapped will do. */
-static void open_region(struct namer *namer, uint32_t pid, struct region *region)
-{
-	region->is_opened = true;
-	scoped_fd int fd = *region->file.path == '/' ? mapped_file_open(pid, &region->file) : -1;
-	for (size_t i = 0; fd < 0 && i < namer->objects->count; i++)
-		if (namer->objects->items[i]->inode == region->file.inode &&
-		    strcmp(namer->objects->items[i]->path, region->file.path) == 0)
-			region->object = namer->objects->items[i];
-	if (fd < 0 && !region->object && *region->file.path == '/')
-		fd = open(region->file.path, O_PATH | O_CLOEXEC);
-	struct stat info;
-	scoped_fd int root_fd = process_open_root(pid);
-	if (fd >= 0 && fstat(fd, &info) == 0 && info.st_ino == region->file.inode)
-		error_destroy(objects_add(namer->objects, take_fd(&fd), region->file.path, root_fd,
-					  &region->object));
-}
-
-static void name_in_kernel(struct namer *namer, uint64_t address, bool is_return_address)
-{
-	if (map_put(&namer->named, address, namer))
-		return;
-	const struct symbol *symbol = symbol_table_at(namer->kallsyms, address - is_return_address);
-	if (symbol)
-		output_add_code_name(namer->output,
-				     &(struct code_name){ .address = address,
-							  address - symbol->address,
-							  symbol->name,
-							  symbol->version ? symbol->version :
-									    "vmlinux",
-							  NULL });
-}
-
-void namer_name(struct namer *namer, uint64_t writer, uint64_t time, uint64_t address,
-		bool is_return_address)
-{
-	if (is_kernel_address(address)) {
-		name_in_kernel(namer, address, is_return_address);
-		return;
-	}
-	read_sideband(namer);
-	uint32_t pid = find_pid(namer, writer);
-	struct space *space = pid ? space_of(namer, pid) : NULL;
-	struct region *region = space ? find_region(space, time, address) : NULL;
-	if (space && !region && time >= space->began && space->looked < time) {
-		namer_look_at(namer, pid);
-		region = find_region(space, time, address);
-	}
-	if (!region || map_put(&region->named, address, namer))
-		return;
-
-	if (!region->is_opened)
-		open_region(namer, pid, region);
+	map_put(&region->named, address, (void *)depth);
+	struct object *object =
+		region->object && object_is_intact(region->object) ? region->object : NULL;
+	bool is_generated = !region->object && region_is_generated(region);
 	struct code_name name = { region->since,
-				  writer_pid_ns(writer),
-				  writer_pid(writer),
+				  writer_pid_ns(view->writer),
+				  writer_pid(view->writer),
 				  address,
-				  address - region->file.start + region->file.offset,
+				  region->object ? address - region->bias :
+						   address - region->file.start +
+							   (is_generated ? 0 : region->file.offset),
 				  "",
-				  region->file.path,
-				  NULL };
-	const struct symbol *symbol =
-		region->object && object_address_of(region->object, name.offset, &name.offset) ?
-			symbol_table_at(&region->object->symbols, name.offset - is_return_address) :
-			NULL;
-	if (symbol && (symbol->size || name.offset == symbol->address)) {
+				  .object = is_generated ? "[generated]" : region->file.path };
+	uint64_t instruction = (object ? name.offset : address) - is_return_address;
+	const struct symbol *symbol = object ? symbol_table_at(&object->symbols, instruction) :
+					       NULL;
+	// A signal handler returns to the start of some code.
+	const struct symbol *exact =
+		object && !symbol ? symbol_table_at(&object->symbols, name.offset) : NULL;
+	symbol = exact ? exact : symbol;
+	// One without a size might be far before it.
+	if (symbol && (symbol->size || name.offset - symbol->address < 64)) {
 		name.function = symbol->name;
 		name.offset -= symbol->address;
 	}
-	output_add_code_name(namer->output, &name);
+	put_name(namer, name, region->object ? &region->object->build_id : &region->build_id);
+
+	name.object = object ? object->path : name.object;
+	if (is_generated || (object && depth == &NAMED_IN_FULL))
+		*array_push(namer->later, namer->later_count) =
+			(struct later_name){ name, object, instruction, view->pid };
+	if (namer->later_count == LATER_MAX)
+		namer_complete(namer);
+}
+
+/* The code between a hook and our program, and the program itself. */
+static bool is_of_weft(const char *function)
+{
+	static const char *const prefixes[] = { "bpf_trace_run",  "__bpf_trace_", "__traceiter_",
+						"trace_call_bpf", "perf_trace_",  "bpf_get_stack",
+						"__bpf_get_stack" };
+	for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+		if (text_has_prefix(function, prefixes[i]))
+			return true;
+	return text_has_prefix(function, "bpf_prog_") && strstr(function, "_weft");
+}
+
+static const char *name_in_kernel(struct namer *namer, uint64_t address, bool is_return_address)
+{
+	const char *done = map_get(&namer->kernel_addresses, address);
+	if (done)
+		return done;
+	if (!namer->has_kallsyms)
+		error_destroy(kallsyms_read(&namer->kallsyms));
+	namer->has_kallsyms = true;
+	const struct symbol *symbol =
+		symbol_table_at(&namer->kallsyms, address - is_return_address);
+	// Where a probe is, the address is the function's own.
+	const struct symbol *exact = symbol_table_at(&namer->kallsyms, address);
+	symbol = exact && exact->address == address && symbol && strstr(symbol->name, "__pfx_") ?
+			 exact :
+			 symbol;
+	if (symbol)
+		put_name(namer,
+			 (struct code_name){ .address = address,
+					     address - symbol->address,
+					     symbol->name,
+					     .object = symbol->version ? symbol->version :
+									 "vmlinux" },
+			 NULL);
+	done = symbol && is_of_weft(symbol->name) ? &OF_WEFT : &NAMED;
+	map_put(&namer->kernel_addresses, address, (void *)done);
+	return done;
+}
+
+void namer_name(struct namer *namer, struct atlas_view *view, uint64_t address,
+		bool is_return_address)
+{
+	struct region *region = is_kernel_address(address) ? NULL : atlas_find(view, address);
+	if (region)
+		name_in_region(namer, view, region, address, is_return_address, &NAMED);
+	else if (is_kernel_address(address))
+		name_in_kernel(namer, address, is_return_address);
+}
+
+void namer_take_kernel_stack(struct namer *namer, const uint64_t *addresses, size_t count,
+			     bool is_whole, struct stack *ret)
+{
+	// A program's own address has no symbol where the kernel hides those.
+	enum { LEADING_MAX = 6 };
+	ret->count = 0;
+	for (size_t i = 0; i < MIN(count, STACK_DEPTH_MAX); i++) {
+		if (name_in_kernel(namer, addresses[i], i > 0) != &OF_WEFT)
+			ret->addresses[ret->count++] = addresses[i];
+		else if (i < LEADING_MAX)
+			ret->count = 0;
+	}
+	if (!is_whole)
+		ret->addresses[ret->count++] = STACK_INCOMPLETE;
+}
+
+struct stack_finder {
+	struct code_finder base;
+	struct namer *namer;
+	struct atlas_view *view;
+	struct region *region;
+	uint64_t address;
+	bool is_return_address;
+};
+
+static bool find_code(struct code_finder *base, uint64_t address, bool is_return_address,
+		      struct code_place *ret)
+{
+	struct stack_finder *finder = (struct stack_finder *)base;
+	struct region *region = finder->region =
+		atlas_find(finder->view, address - is_return_address);
+	finder->address = address;
+	finder->is_return_address = is_return_address;
+	if (!region || (!region->object && text_has_prefix(region->file.path, "[uprobes")))
+		return false;
+	*ret = (struct code_place){ region->object, address - region->bias,
+				    !region->object && region_is_generated(region) };
+	return true;
+}
+
+static void accept_code(struct code_finder *base)
+{
+	struct stack_finder *finder = (struct stack_finder *)base;
+	name_in_region(finder->namer, finder->view, finder->region, finder->address,
+		       finder->is_return_address, &NAMED_IN_FULL);
+}
+
+void namer_unwind(struct namer *namer, struct atlas_view *view, struct captured_stack *captured,
+		  struct stack *ret)
+{
+	struct stack_finder finder = { { find_code, accept_code }, namer, .view = view };
+	unwind(captured, &finder.base, ret);
 }

@@ -1,33 +1,46 @@
-/* Gives the trace a name for each code address in its events, while the files are still at hand. */
+/*
+ * Gives the trace a name for each code address in its events, while the files are still at hand.
+ * Debug information is slow to read, so lines and inlined functions follow when the drain can wait.
+ */
 #pragma once
 
+#include "session/atlas.h"
 #include "session/output.h"
-#include "session/sideband.h"
-#include "symbols/object.h"
+#include "symbols/unwind.h"
 
-/* Set the first members, and zero the rest. It reads /proc for what the sideband, if open, has not
- * told. */
+/* Set the first member and the atlas's, and zero the rest. */
 struct namer {
 	struct output *output;
-	struct objects *objects;
-	const struct symbol_table *kallsyms;
-	int64_t clock_offset; /* of our time namespace */
+	struct atlas atlas;
 
-	struct sideband sideband;
-	struct map spaces;  /* by our id of a process */
-	struct map aliases; /* those, by a writer of another namespace */
-	struct map named;   /* of the kernel's addresses */
-	uint32_t pid_ns;
+	struct symbol_table kallsyms; /* read at first need, when our own programs are among them */
+	bool has_kallsyms;
+	struct map kernel_addresses;
+	struct later_name *later;
+	size_t later_count;
 };
 
 void namer_destroy(struct namer *namer);
 
-/* Reads the sideband, and forgets processes that ended long ago. */
-void namer_update(struct namer *namer, uint64_t now);
-
-/* Notes what a process has mapped now, in case it ends before its events are drained. */
-void namer_look_at(struct namer *namer, uint32_t pid);
+/* Adds what was put off. */
+void namer_complete(struct namer *namer);
 
 /* A return address may lie just past its function's end. */
-void namer_name(struct namer *namer, uint64_t writer, uint64_t time, uint64_t address,
+void namer_name(struct namer *namer, struct atlas_view *view, uint64_t address,
 		bool is_return_address);
+
+/* These name what they give. */
+void namer_unwind(struct namer *namer, struct atlas_view *view, struct captured_stack *captured,
+		  struct stack *ret);
+/* Takes what the kernel's own unwinder gave, and leaves out the frames of weft's program. */
+void namer_take_kernel_stack(struct namer *namer, const uint64_t *addresses, size_t count,
+			     bool is_whole, struct stack *ret);
+
+enum { STACK_ROOM = sizeof(struct stack) };
+
+/* As a trace's context. */
+static inline char *stack_put(char *at, const struct stack *stack)
+{
+	return mempcpy(mempcpy(at, &stack->count, sizeof(stack->count)), stack->addresses,
+		       stack->count * sizeof(*stack->addresses));
+}

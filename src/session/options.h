@@ -21,7 +21,7 @@ struct session_options {
 	struct kernel_catalog *kernel; /* settled, or NULL if no rule is for the kernel */
 	struct scope_options scope;
 	const char *output; /* NULL for a name made from the time */
-	uint64_t contexts;
+	struct contexts contexts;
 	uint64_t buffer_size; /* 0 to choose one */
 	bool fast_clock;
 	uint64_t block_ns;

@@ -94,14 +94,14 @@ static struct user_trace *user_trace(struct output *output, uid_t uid)
 	return user;
 }
 
-struct error *output_create(const char *path, uid_t uid, uint64_t contexts, uint64_t start,
-			    int64_t epoch_offset, struct output **ret)
+struct error *output_create(const char *path, uid_t uid, const struct contexts *contexts,
+			    uint64_t start, int64_t epoch_offset, struct output **ret)
 {
 	struct output *output = xcalloc(1, sizeof(*output));
 	output->losses_fd = -1;
 	output->origin = (struct ctf_origin){ .epoch_offset = epoch_offset,
 					      .start = start,
-					      .contexts = contexts };
+					      .contexts = *contexts };
 	struct error *err = folder_create(&output->folder, path);
 	if (!err)
 		err = create_side_files(output);

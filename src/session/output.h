@@ -19,8 +19,8 @@ struct totals {
 struct output;
 
 /* The first trace is the given user's, so that even a recording with no events can be opened. */
-struct error *output_create(const char *path, uid_t uid, uint64_t contexts, uint64_t start,
-			    int64_t epoch_offset, struct output **ret);
+struct error *output_create(const char *path, uid_t uid, const struct contexts *contexts,
+			    uint64_t start, int64_t epoch_offset, struct output **ret);
 void output_destroy(struct output *output);
 const char *output_path(const struct output *output);
 

@@ -1,11 +1,13 @@
 #include "session/posting.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 #include "base/random.h"
 #include "event/context.h"
 #include "session/cpus.h"
 #include "session/process.h"
+#include "shm/perf_counters.h"
 
 static struct error *post_rules(struct posting *posting, const struct rules *rules)
 {
@@ -20,6 +22,7 @@ static struct error *post_rules(struct posting *posting, const struct rules *rul
 			.level_max = rule->level_max,
 			.node_count = rule->filter.node_count,
 			.filter_length = rule->filter.text.length,
+			.stacks = rule->stacks,
 		};
 		text_add(&text, &posted, sizeof(posted));
 		text_add(&text, rule->filter.nodes,
@@ -39,6 +42,27 @@ static struct error *post_rules(struct posting *posting, const struct rules *rul
 	return NULL;
 }
 
+static struct error *post_counters(struct posting *posting, const struct later_contexts *later)
+{
+	for (const struct counter_context *counter = later->counters;
+	     counter < later->counters + later->counter_count; counter++) {
+		const struct perf_choice *event = &counter->event;
+		if (event->config[1] || event->config[2])
+			return error_usage("a thread's counter has only one word of configuration, "
+					   "and '%s' needs more",
+					   counter->name);
+		struct perf_event_attr attributes = perf_choice_attributes(event);
+		attributes.exclude_kernel = geteuid() != 0;
+		bool is_accounted = counter_is_accounted(event->type, event->config[0]);
+		scoped_fd int fd = is_accounted ? -1 : perf_open(&attributes, 0, -1);
+		if (fd < 0 && !is_accounted)
+			return perf_explain(event, counter->name, errno);
+		posting->counters[posting->counter_count++] =
+			(struct posted_counter){ event->type, event->config[0] };
+	}
+	return NULL;
+}
+
 struct error *posting_init(struct posting *posting, const struct session_options *options,
 			   uint64_t room)
 {
@@ -46,7 +70,7 @@ struct error *posting_init(struct posting *posting, const struct session_options
 	while (!posting->session)
 		random_fill(&posting->session, sizeof(posting->session));
 	posting->block_ns = options->block_ns;
-	posting->contexts = options->contexts & CONTEXTS_OF_APPLICATIONS & ~CONTEXTS_DEFAULT;
+	posting->contexts = options->contexts.set & CONTEXTS_OF_APPLICATIONS & ~CONTEXTS_DEFAULT;
 	posting->named_contexts = rules_contexts(&options->rules);
 	static const enum posted_scope scopes[] = {
 		[SCOPE_COMMAND] = POSTED_COMMAND,
@@ -60,8 +84,13 @@ struct error *posting_init(struct posting *posting, const struct session_options
 	if (options->scope.kind == SCOPE_COMMAND && process_read(getpid(), &self))
 		posting->processes[posting->process_count++] = self.posted;
 
+	const struct later_contexts *later = &options->contexts.later[DOMAIN_APPLICATIONS];
 	struct error *err = post_rules(posting, &options->rules);
-	return err ? err :
-		     geometry_plan(&posting->geometry, &options->scope.cpus, options->buffer_size,
-				   room);
+	if (!err)
+		err = post_counters(posting, later);
+	if (!err)
+		err = geometry_plan(&posting->geometry, &options->scope.cpus, options->buffer_size,
+				    room);
+	posting->geometry.has_stacks = later->stacks != 0;
+	return err;
 }

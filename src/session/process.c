@@ -67,16 +67,17 @@ static char *named_rundir(uint32_t pid)
 }
 
 /* The raw calls change this thread alone, and take root's power over files with them. */
-static int open_as_user(const struct process *process, int root_fd, const char *path)
+int open_as_user(uid_t uid, gid_t gid, int root_fd, const char *path, const char *inside, int mode)
 {
 	gid_t groups[256];
 	long group_count = geteuid() == 0 ? syscall(SYS_getgroups, COUNT_OF(groups), groups) : 0;
 	if (group_count < 0 || (group_count && syscall(SYS_setgroups, 0, NULL) < 0))
 		return -1;
-	setfsgid(process->gid);
-	setfsuid(process->uid);
-	scoped_fd int fd = (uid_t)setfsuid(-1) == process->uid ? open_in_root(root_fd, path) : -1;
-	bool allowed = fd >= 0 && syscall(SYS_faccessat2, fd, ".", W_OK, AT_EACCESS) == 0;
+	setfsgid(gid);
+	setfsuid(uid);
+	scoped_fd int fd = (uid_t)setfsuid(-1) == uid ? open_in_root(root_fd, path) : -1;
+	bool allowed = fd >= 0 &&
+		       syscall(SYS_faccessat2, fd, inside, mode, AT_EACCESS | AT_EMPTY_PATH) == 0;
 	files_as_self();
 	if (group_count)
 		syscall(SYS_setgroups, group_count, groups);
@@ -90,7 +91,8 @@ int process_open_rundir(const struct process *process)
 	scoped_free char *named = named_rundir(process->pid);
 	if (root_fd < 0 || (named && *named != '/'))
 		return -1;
-	scoped_fd int fd = open_as_user(process, root_fd, named ? named : RUNDIR_DEFAULT);
+	scoped_fd int fd = open_as_user(process->uid, process->gid, root_fd,
+					named ? named : RUNDIR_DEFAULT, ".", W_OK);
 	// On FUSE or a network, its owner could stall the recorder at any page.
 	struct statfs system;
 	return fd >= 0 && fstatfs(fd, &system) == 0 && system.f_type == TMPFS_MAGIC ? take_fd(&fd) :

@@ -24,3 +24,6 @@ bool process_read(uint32_t pid, struct process *ret);
  * own to set, so a folder named there must be one that its user can write to.
  */
 int process_open_rundir(const struct process *process);
+
+/* With O_PATH, if that user has such access to it, or to the name inside it. Otherwise -1. */
+int open_as_user(uid_t uid, gid_t gid, int root_fd, const char *path, const char *inside, int mode);

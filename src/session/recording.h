@@ -1,6 +1,7 @@
 /* What the parts of a running session share. */
 #pragma once
 
+#include "session/namer.h"
 #include "session/options.h"
 #include "session/output.h"
 #include "session/timebase.h"
@@ -10,7 +11,8 @@ struct recording {
 	struct posting posting;
 	struct timebase timebase;
 	struct output *output;
-	uint64_t contexts;
+	struct contexts contexts;
+	struct namer namer;
 	int doorbell_fd; /* an eventfd, raised when any application rings */
 	warning_handler *warn;
 	bool has_gaps; /* events may have gone unrecorded and uncounted; a warning has said why */

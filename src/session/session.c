@@ -21,6 +21,9 @@
 #define SCAN_PERIOD (10 * NS_PER_MS)
 #define CENSUS_PERIOD (100 * NS_PER_MS)
 
+/* Longer than any event waits in a ring. */
+#define LONGEST_WAIT (20 * NS_PER_S)
+
 #define KERNEL_RING_DEFAULT_MAX (8 * MIB)
 
 enum { VENUES_MAX = 128 };
@@ -180,7 +183,7 @@ static struct error *attach_kernel(struct session *session, const struct session
 	struct tracer_options tracer = {
 		.catalog = options->kernel,
 		.rules = &options->rules,
-		.contexts = options->contexts,
+		.contexts = &options->contexts,
 		.scope = { .is_everyone = scope->kind == SCOPE_ALL || scope->kind == SCOPE_CGROUP,
 			   .pids = &scope->pids },
 	};
@@ -211,9 +214,16 @@ static struct error *open_output(struct session *session, const struct session_o
 
 	timebase_advance(timebase);
 	int64_t epoch_offset = (int64_t)(clock_ns(CLOCK_REALTIME) - timebase->now);
-	return output_create(options->output,
-			     session->traces_applications ? command_uid : KERNEL_UID,
-			     options->contexts, timebase->now, epoch_offset, &recording->output);
+	struct error *err = output_create(options->output,
+					  session->traces_applications ? command_uid : KERNEL_UID,
+					  &options->contexts, timebase->now, epoch_offset,
+					  &recording->output);
+	recording->namer = (struct namer){
+		recording->output,
+		.atlas = { timebase->offset,
+			   .probed = options->kernel ? &options->kernel->objects : NULL }
+	};
+	return err;
 }
 
 static struct error *session_start(struct session *session, const struct session_options *options,
@@ -271,6 +281,7 @@ void session_destroy(struct session *session)
 	for (size_t i = 0; i < session->venue_count; i++)
 		venue_destroy(session->venues[i]);
 	kernel_inlet_destroy(session->kernel);
+	namer_destroy(&session->recording.namer);
 	output_destroy(session->recording.output);
 	census_destroy(session->census);
 	close_indirect(&session->recording.doorbell_fd);
@@ -281,6 +292,13 @@ void session_destroy(struct session *session)
 struct error *session_admit(struct session *session, pid_t command, struct gate *ret)
 {
 	*ret = (struct gate){ 0 };
+	// Where the kernel allows it, it knows more than applications can tell.
+	struct recording *recording = &session->recording;
+	if (recording->posting.geometry.has_stacks &&
+	    !(session->kernel && kernel_inlet_names_code(session->kernel)))
+		error_destroy(atlas_follow(
+			&recording->namer.atlas, &(struct numbers){ &(uint32_t){ command }, 1 },
+			recording->posting.geometry.cpu_count, session->poll_fd));
 	return session->kernel ?
 		       kernel_inlet_begin(session->kernel, command, session->poll_fd, ret) :
 		       NULL;
@@ -325,6 +343,8 @@ static void check_output(struct session *session)
 static void drain(struct session *session, bool scan, bool thorough)
 {
 	timebase_advance(&session->recording.timebase);
+	uint64_t now = session->recording.timebase.now;
+	atlas_update(&session->recording.namer.atlas, now - MIN(now, LONGEST_WAIT));
 	for (size_t i = 0; i < session->venue_count; i++) {
 		if (scan)
 			venue_scan(session->venues[i]);
@@ -381,6 +401,7 @@ void session_stop(struct session *session, bool processes_remain)
 
 struct error *session_finish(struct session *session)
 {
+	namer_complete(&session->recording.namer);
 	timebase_advance(&session->recording.timebase);
 	struct error *err =
 		output_finish(session->recording.output, session->recording.timebase.now);

@@ -4,6 +4,7 @@
 #include <linux/perf_event.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
@@ -12,58 +13,79 @@
 #include "base/cursor.h"
 #include "base/memory.h"
 #include "base/units.h"
+#include "event/perf.h"
 
 #define DATA_SIZE (256 * KIB)
 
 struct sideband_ring {
-	int fd;
 	struct perf_event_mmap_page *page;
 };
 
-struct error *sideband_open(struct sideband *sideband, pid_t pid, uint32_t cpu_count, int poll_fd)
+/* The first event on a CPU has its ring, and the others write there. Gives an errno. */
+static int follow(struct sideband *sideband, pid_t thread, int cpu, int poll_fd, int *ring_fd)
 {
 	struct perf_event_attr attributes = {
 		.type = PERF_TYPE_SOFTWARE,
 		.size = sizeof(attributes),
 		.config = PERF_COUNT_SW_DUMMY,
+		.exclude_kernel = 1,
 		.sample_type = PERF_SAMPLE_TIME,
 		.sample_id_all = 1,
 		.use_clockid = 1,
 		.clockid = CLOCK_MONOTONIC,
-		.inherit = pid > 0,
+		.inherit = thread > 0,
 		.mmap = 1,
 		.mmap2 = 1,
+		.build_id = 1,
 		.comm = 1,
 		.comm_exec = 1,
 		.task = 1,
 		.watermark = 1,
 		.wakeup_watermark = DATA_SIZE / 2,
 	};
-	for (uint32_t cpu = 0; cpu < cpu_count; cpu++) {
-		scoped_fd int fd = (int)syscall(SYS_perf_event_open, &attributes, pid, cpu, -1,
-						PERF_FLAG_FD_CLOEXEC);
-		if (fd < 0 && errno == ENODEV)
-			continue;
-		void *page = fd < 0 ? MAP_FAILED :
-				      mmap(NULL, getpagesize() + DATA_SIZE, PROT_READ | PROT_WRITE,
-					   MAP_SHARED, fd, 0);
-		if (page == MAP_FAILED)
-			return error_os(errno, "cannot follow what processes map");
-		epoll_ctl(poll_fd, EPOLL_CTL_ADD, fd,
-			  &(struct epoll_event){ .events = EPOLLIN | EPOLLET });
-		*array_push(sideband->rings, sideband->ring_count) =
-			(struct sideband_ring){ take_fd(&fd), page };
+	int fd = perf_open(&attributes, thread, cpu);
+	if (fd < 0)
+		return errno == ENODEV || errno == ESRCH ? 0 : errno;
+	*array_push(sideband->fds.items, sideband->fds.count) = fd;
+	if (*ring_fd >= 0)
+		return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, *ring_fd) < 0 ? errno : 0;
+	void *page =
+		mmap(NULL, getpagesize() + DATA_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (page == MAP_FAILED)
+		return errno;
+	epoll_ctl(poll_fd, EPOLL_CTL_ADD, *ring_fd = fd,
+		  &(struct epoll_event){ .events = EPOLLIN | EPOLLET });
+	array_push(sideband->rings, sideband->ring_count)->page = page;
+	return 0;
+}
+
+struct error *sideband_open(struct sideband *sideband, const struct numbers *threads,
+			    uint32_t cpu_count, int poll_fd)
+{
+	enum { EVENTS_MAX = 2048 };
+	bool of_everyone = !threads ||
+			   (threads->count > 1 && threads->count * cpu_count > EVENTS_MAX);
+	int code = 0;
+	for (int cpu = 0; cpu < (int)cpu_count && !code; cpu++) {
+		int ring_fd = -1;
+		for (size_t i = 0; i < (of_everyone ? 1 : threads->count) && !code; i++)
+			code = follow(sideband, of_everyone ? -1 : (pid_t)threads->items[i], cpu,
+				      poll_fd, &ring_fd);
 	}
-	return NULL;
+	if (code)
+		sideband_close(sideband);
+	return code ? error_os(code, "cannot follow what processes map") : NULL;
 }
 
 void sideband_close(struct sideband *sideband)
 {
-	for (size_t i = 0; i < sideband->ring_count; i++) {
+	for (size_t i = 0; i < sideband->ring_count; i++)
 		munmap(sideband->rings[i].page, getpagesize() + DATA_SIZE);
-		close(sideband->rings[i].fd);
-	}
+	for (size_t i = 0; i < sideband->fds.count; i++)
+		close((int)sideband->fds.items[i]);
 	free(sideband->rings);
+	free(sideband->fds.items);
+	*sideband = (struct sideband){ 0 };
 }
 
 /* False if it is of no interest. Each ends with its time. */
@@ -76,9 +98,17 @@ static bool parse(const struct perf_event_header *header, struct tiding *ret)
 		ret->start = cursor_u64(&body);
 		ret->end = ret->start + cursor_u64(&body);
 		ret->offset = cursor_u64(&body);
-		cursor_u64(&body);
-		ret->inode = cursor_u64(&body);
-		cursor_take(&body, 2 * sizeof(uint64_t));
+		struct {
+			uint8_t id_size, unused[3], id[20];
+			uint32_t protection, flags;
+		} identity;
+		cursor_copy(&body, &identity, sizeof(identity));
+		if (header->misc & PERF_RECORD_MISC_MMAP_BUILD_ID)
+			memcpy(ret->build_id.bytes, identity.id,
+			       ret->build_id.size = MIN(identity.id_size, sizeof(identity.id)));
+		else
+			memcpy(&ret->inode, (const char *)&identity + 2 * sizeof(uint32_t),
+			       sizeof(ret->inode));
 		const char *path = cursor_string(&body);
 		ret->path = path ? xstrdup(path) : NULL;
 		return path;

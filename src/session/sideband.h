@@ -5,7 +5,9 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "base/units.h"
 #include "shm/buffer.h"
+#include "symbols/object.h"
 
 enum tiding_kind { TIDING_MAPPED, TIDING_EXECUTED, TIDING_FORKED, TIDING_ENDED, TIDING_LOST };
 
@@ -14,7 +16,9 @@ struct tiding {
 	uint64_t time;
 	uint32_t pid; /* in our numbering */
 	uint32_t parent;
-	uint64_t start, end, offset, inode;
+	uint64_t start, end, offset;
+	uint64_t inode; /* or 0, where there is a build ID */
+	struct build_id build_id;
 	char *path; /* the receiver's to free */
 };
 
@@ -22,11 +26,15 @@ struct tiding {
 struct sideband {
 	struct sideband_ring *rings;
 	size_t ring_count;
+	struct numbers fds;
 };
 
-/* Of a child and its descendants or, with -1, of everyone. poll_fd is woken when a ring is half
- * full. */
-struct error *sideband_open(struct sideband *sideband, pid_t pid, uint32_t cpu_count, int poll_fd);
+/*
+ * Of some threads and all that they start or, with NULL, of everyone. poll_fd is woken when a ring
+ * is half full.
+ */
+struct error *sideband_open(struct sideband *sideband, const struct numbers *threads,
+			    uint32_t cpu_count, int poll_fd);
 void sideband_close(struct sideband *sideband);
 
 /* All that is new, in the order of time, for the caller to free. */

@@ -7,7 +7,8 @@
 enum {
 	/* With a span's id, a length for each field, a locked ring's CPU, and padding. */
 	FIELDS_SIZE_MAX = EVENT_BYTES_MAX + 8 + 4 * DECLARED_FIELDS_MAX + 4 + 3,
-	CONTEXTS_SIZE_MAX = NAME_SIZE + 8 * APPLICATION_CONTEXTS,
+	CONTEXTS_SIZE_MAX =
+		NAME_SIZE + 8 * (APPLICATION_CONTEXTS + CONTEXT_COUNTERS_MAX) + STACK_ROOM,
 };
 
 _Static_assert(CONTEXTS_SIZE_MAX + FIELDS_SIZE_MAX + TRANSCODE_OVERREAD <= CTF_EVENT_MAX,
@@ -18,9 +19,11 @@ static size_t carried_size(enum context context)
 	return context == CONTEXT_PROCNAME ? NAME_SIZE : context_table[context].type.size;
 }
 
-void transcoder_set_contexts(struct transcoder *transcoder, uint64_t contexts)
+void transcoder_set_contexts(struct transcoder *transcoder, const struct contexts *contexts)
 {
-	transcoder->contexts = contexts & CONTEXTS_OF_APPLICATIONS;
+	transcoder->contexts = contexts->set & CONTEXTS_OF_APPLICATIONS;
+	transcoder->carried_size = transcoder->counters_size =
+		contexts->later[DOMAIN_APPLICATIONS].counter_count * sizeof(uint64_t);
 	for (uint64_t carried = transcoder->contexts & ~CONTEXTS_DEFAULT; carried;)
 		transcoder->carried_size += carried_size(contexts_take(&carried));
 }
@@ -82,9 +85,9 @@ static void put_duration(struct timebase *timebase, char *field, uint64_t time)
 }
 
 /* Those that the record carries, which take no more room in the trace. */
-static char *put_contexts(char *at, uint64_t contexts, const char *from)
+static char *put_contexts(const struct transcoder *transcoder, char *at, const char *from)
 {
-	while (contexts) {
+	for (uint64_t contexts = transcoder->contexts & ~CONTEXTS_DEFAULT; contexts;) {
 		enum context context = contexts_take(&contexts);
 		if (context == CONTEXT_PROCNAME) {
 			at = copy_loosely(at, from, strnlen(from, NAME_SIZE - 1));
@@ -94,7 +97,36 @@ static char *put_contexts(char *at, uint64_t contexts, const char *from)
 		}
 		from += carried_size(context);
 	}
-	return at;
+	return mempcpy(at, from, transcoder->counters_size);
+}
+
+/* Gives its size in the record, which is more than there is if it makes no sense. */
+static __attribute__((noinline)) size_t take_stack(struct transcoder *transcoder,
+						   const struct record_header *header,
+						   const char *data, size_t size, struct stack *ret)
+{
+	const struct record_stack *stack = (const void *)data;
+	ret->count = 0;
+	size_t body_size = stack->words * sizeof(uint64_t);
+	if (stack->kind == STACK_ABSENT || sizeof(*stack) + body_size > size)
+		return stack->kind == STACK_ABSENT ? offsetof(struct record_stack, ip) : SIZE_MAX;
+	bool is_linked = stack->kind == STACK_LINKED;
+	struct captured_stack captured = {
+		stack->ip,
+		true,
+		{ [FRAME_SP] = stack->sp, [FRAME_FP] = stack->fp },
+		UINT64_C(1) << FRAME_SP | UINT64_C(1) << FRAME_FP,
+		data + sizeof(*stack),
+		is_linked ? 0 : body_size,
+		is_linked,
+		data + sizeof(*stack),
+		.link_count = body_size / sizeof(struct frame_link),
+	};
+	struct atlas_view view = atlas_view(&transcoder->namer->atlas, header->writer,
+					    transcoder->uid, 0,
+					    timebase_convert(transcoder->timebase, header->time));
+	namer_unwind(transcoder->namer, &view, &captured, ret);
+	return sizeof(*stack) + body_size;
 }
 
 static inline bool put_event(struct transcoder *transcoder, struct lane *lane,
@@ -107,6 +139,14 @@ static inline bool put_event(struct transcoder *transcoder, struct lane *lane,
 	const char *carried = data;
 	data += transcoder->carried_size;
 	size -= transcoder->carried_size;
+	struct stack stack;
+	if (transcoder->namer) {
+		size_t stack_size = take_stack(transcoder, header, data, size, &stack);
+		if (stack_size > size)
+			return false;
+		data += stack_size;
+		size -= stack_size;
+	}
 	if (transcoder->is_locked) {
 		size -= sizeof(cpu);
 		if (size <= FIELDS_SIZE_MAX)
@@ -127,8 +167,10 @@ static inline bool put_event(struct transcoder *transcoder, struct lane *lane,
 	if (transcoder->contexts & CONTEXT_BIT(CONTEXT_VTID))
 		at = put_u32(at, writer_tid(header->writer));
 
-	if (carried != data)
-		at = put_contexts(at, transcoder->contexts & ~CONTEXTS_DEFAULT, carried);
+	if (transcoder->carried_size)
+		at = put_contexts(transcoder, at, carried);
+	if (transcoder->namer)
+		at = stack_put(at, &stack);
 	struct cursor fields = cursor_over(data, size);
 	char *end = type->only_numbers ? copy_loosely(at, data, type->size) :
 					 put_fields(at, type, &fields);

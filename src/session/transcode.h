@@ -1,6 +1,7 @@
 /* Turns a ring's records into a CTF stream's events. The records may hold anything at all. */
 #pragma once
 
+#include "session/namer.h"
 #include "session/timebase.h"
 #include "session/types.h"
 
@@ -17,12 +18,15 @@ struct lane {
 struct transcoder {
 	struct app_types types;
 	struct timebase *timebase;
+	struct namer *namer; /* or NULL, without stacks */
+	uid_t uid;
 	uint64_t contexts;
+	size_t counters_size;
 	size_t carried_size; /* of the contexts in a record */
 	bool is_locked;
 };
 
-void transcoder_set_contexts(struct transcoder *transcoder, uint64_t contexts);
+void transcoder_set_contexts(struct transcoder *transcoder, const struct contexts *contexts);
 
 enum { TRANSCODE_OVERREAD = 32 };
 

@@ -11,6 +11,8 @@
 
 #include <linux/futex.h>
 
+#include "event/context.h"
+#include "event/stack.h"
 #include "shm/buffer.h"
 
 enum {
@@ -87,6 +89,13 @@ struct posted_rule {
 	uint16_t node_count;
 	uint16_t filter_length;
 	uint16_t spare[3];
+	struct stack_wish stacks;
+};
+
+/* As perf_event_open() takes it. */
+struct posted_counter {
+	uint64_t type;
+	uint64_t config;
 };
 
 struct posting {
@@ -100,7 +109,9 @@ struct posting {
 	uint32_t cgroup_ns;
 	uint64_t contexts;	 /* that records carry besides their writer */
 	uint64_t named_contexts; /* in filters */
-	char spare[72];
+	uint32_t counter_count;
+	uint32_t spare;
+	struct posted_counter counters[CONTEXT_COUNTERS_MAX];
 	struct geometry geometry;
 	struct posted_process processes[POSTED_PROCESSES_MAX];
 	char cgroup[POSTED_CGROUP_MAX]; /* as in /proc/PID/cgroup: "0::/system.slice" */

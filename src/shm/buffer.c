@@ -8,10 +8,12 @@
 enum {
 	LOCKED_RINGS = 64,
 	CATALOG_SECTION = sizeof(struct catalog),
-	NAMES_SECTION = NAME_LOG_LENGTH * sizeof(struct name_entry),
+	NAMES_SECTION = LOG_LENGTH * sizeof(struct name_entry),
+	MAPPINGS_SECTION = LOG_LENGTH * sizeof(struct mapping_entry),
 };
 
-_Static_assert(CATALOG_SECTION % SECTION_ALIGN == 0 && NAMES_SECTION % SECTION_ALIGN == 0,
+_Static_assert(CATALOG_SECTION % SECTION_ALIGN == 0 && NAMES_SECTION % SECTION_ALIGN == 0 &&
+		       MAPPINGS_SECTION % SECTION_ALIGN == 0,
 	       "sections must stay aligned");
 
 /* The locked rings share about the memory of the per-CPU ones, and take equally large events. */
@@ -28,7 +30,8 @@ static uint64_t locked_ring_size(const struct geometry *geometry, uint64_t per_c
 
 static size_t rings_offset(const struct buffer *buffer)
 {
-	return buffer->header_size + CATALOG_SECTION + NAMES_SECTION;
+	return buffer->header_size + CATALOG_SECTION + NAMES_SECTION +
+	       (buffer->has_stacks ? MAPPINGS_SECTION : 0);
 }
 
 bool buffer_measure(struct buffer *buffer, const struct geometry *geometry, enum buffer_mode mode)
@@ -40,6 +43,7 @@ bool buffer_measure(struct buffer *buffer, const struct geometry *geometry, enum
 		return false;
 
 	buffer->mode = mode;
+	buffer->has_stacks = geometry->has_stacks;
 	buffer->ring_size = mode == BUFFER_RSEQ ? size : locked_ring_size(geometry, size, cpus);
 	buffer->ring_count = mode == BUFFER_RSEQ ? cpus : LOCKED_RINGS;
 	buffer->packet_size = MIN(buffer->ring_size / 4, PACKET_SIZE_MAX);
@@ -76,7 +80,9 @@ int buffer_map(struct buffer *buffer, int fd)
 	sys_advise(base, buffer->size, MADV_DONTDUMP);
 	buffer->header = (struct buffer_header *)base;
 	buffer->catalog = (struct catalog *)(base + buffer->header_size);
-	buffer->names = (struct name_entry *)(base + buffer->header_size + CATALOG_SECTION);
+	buffer->logs[LOG_NAMES] = base + buffer->header_size + CATALOG_SECTION;
+	buffer->logs[LOG_MAPPINGS] = buffer->has_stacks ? buffer->logs[LOG_NAMES] + NAMES_SECTION :
+							  NULL;
 	buffer->data = base + rings_offset(buffer);
 	return 0;
 }

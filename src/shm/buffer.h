@@ -1,7 +1,7 @@
 /*
  * A buffer: the file through which one user's applications write to one session.
  *
- *	header, ring controls | catalog | thread names | rings
+ *	header, ring controls | catalog | thread names | mappings, with stacks | rings
  *
  * When the session ends, the recorder sets every closed word, waits for writers that may have
  * missed it, and frees all but the first section. So an application touches the rings only inside
@@ -22,7 +22,7 @@ enum cpu_role {
 struct geometry {
 	uint64_t ring_size;
 	uint32_t cpu_count;
-	uint32_t spare;
+	uint32_t has_stacks;
 	uint8_t cpus[CPU_LIMIT];
 };
 
@@ -41,6 +41,9 @@ enum buffer_counter {
 	BUFFER_COUNTERS,
 };
 
+/* Each is a ring of entries, of which the oldest are overwritten. */
+enum buffer_log { LOG_NAMES, LOG_MAPPINGS, BUFFER_LOGS };
+
 struct buffer_header {
 	/* The geometry, so that the file can be read without its posting. */
 	_Atomic uint32_t version;
@@ -50,21 +53,42 @@ struct buffer_header {
 
 	_Atomic uint32_t closed;
 	_Atomic uint64_t busy;
-	_Atomic uint64_t names_logged;
+	_Atomic uint64_t logged[BUFFER_LOGS];
 	_Alignas(128) _Atomic uint64_t counters[BUFFER_COUNTERS];
 	_Alignas(1024) struct ring rings[];
 };
 
-enum { NAME_SIZE = 16, NAME_LOG_LENGTH = 4096 };
+enum { NAME_SIZE = 16, LOG_LENGTH = 4096, BUILD_ID_MAX = 20 };
+
+/* An entry begins with its index in the log plus 1, which is stored once it is complete. */
+typedef _Atomic uint64_t log_serial;
 
 /* A thread logs its names at its first event, so that no event has to carry them. */
 struct name_entry {
-	_Alignas(64) _Atomic uint64_t serial; /* its index in the log plus 1, once it is complete */
+	_Alignas(64) log_serial serial;
 	uint64_t writer;
 	uint64_t time; /* CLOCK_MONOTONIC */
 	char thread[NAME_SIZE];
 	char process[NAME_SIZE];
 };
+
+/* A process logs its code's mappings before its first stack, since it may be gone when that is
+ * unwound. */
+struct mapping_entry {
+	_Alignas(64) log_serial serial;
+	uint64_t writer;
+	uint64_t time;
+	uint64_t began; /* the time of this program's first entry */
+	uint64_t start, end, offset, inode;
+	uint32_t build_id_size;
+	uint8_t build_id[BUILD_ID_MAX];
+	char path[424];
+};
+
+static inline size_t log_entry_size(enum buffer_log log)
+{
+	return log == LOG_NAMES ? sizeof(struct name_entry) : sizeof(struct mapping_entry);
+}
 
 /* A mapped buffer. Each side computes its own, and trusts nothing in the file for it. */
 struct buffer {
@@ -75,7 +99,8 @@ struct buffer {
 	uint32_t ring_count;
 	enum buffer_mode mode;
 	struct catalog *catalog;
-	struct name_entry *names;
+	char *logs[BUFFER_LOGS]; /* the mappings' is NULL without stacks */
+	bool has_stacks;
 	size_t header_size;
 	size_t size;
 };
@@ -90,4 +115,10 @@ void buffer_describe(const struct buffer *buffer, uint32_t clock);
 static inline char *buffer_at(const struct buffer *buffer, uint32_t ring, uint64_t position)
 {
 	return buffer->data + ring * buffer->ring_size + (position & (buffer->ring_size - 1));
+}
+
+static inline log_serial *buffer_log_entry(const struct buffer *buffer, enum buffer_log log,
+					   uint64_t index)
+{
+	return (log_serial *)(buffer->logs[log] + index % LOG_LENGTH * log_entry_size(log));
 }

@@ -30,7 +30,8 @@ struct ring {
 };
 
 /*
- * Records begin at multiples of 4. The posted contexts follow the header, with a name as 16 bytes.
+ * Records begin at multiples of 4. The posted contexts follow the header, with a name as 16 bytes;
+ * then the counters, and in a session with stacks a struct record_stack.
  * Then come an event's fields, without padding: numbers as they are, and the rest as a 32-bit
  * length in bytes and the bytes. A span's entry has the span's id first. Its exit has the id, the
  * time of the entry, and ret; one that stands for the pair has the duration for the second, and
@@ -41,6 +42,15 @@ struct __attribute__((packed, may_alias)) record_header {
 	uint64_t time;
 	uint64_t writer;
 };
+
+/* What follows it is a copy of the stack from sp, or the links that the frame pointer led to. */
+struct __attribute__((packed, may_alias)) record_stack {
+	uint16_t kind;
+	uint16_t words;	     /* of 8 bytes, that follow */
+	uint64_t ip, sp, fp; /* the caller's; with STACK_ABSENT these are left out */
+};
+
+enum { STACK_ABSENT, STACK_COPIED, STACK_LINKED };
 
 enum {
 	RECORD_PAD = 0,		/* takes the rest of the packet */

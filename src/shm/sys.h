@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -62,6 +63,15 @@ static inline void sys_unmap(const void *memory, size_t size)
 static inline int sys_advise(void *memory, size_t size, int advice)
 {
 	return sys_result(syscall(SYS_madvise, memory, size, advice));
+}
+
+/* Reads this process's own memory, and stops at the first part that it cannot. Gives the bytes
+ * read. */
+static inline size_t sys_peek(void *into, size_t size, const struct iovec *parts, size_t count)
+{
+	long result = syscall(SYS_process_vm_readv, syscall(SYS_gettid),
+			      &(struct iovec){ into, size }, 1L, parts, count, 0L);
+	return result < 0 ? 0 : result;
 }
 
 static inline void sys_futex_wake(const void *word)

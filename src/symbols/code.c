@@ -7,9 +7,11 @@
 #include "event/match.h"
 #include "symbols/instruction.h"
 
-enum { CALL_DEPTH_MAX = 24, PARTS_MAX = 64, STUB_SIZE = 16, GO_PROLOGUE_MAX = 32 };
+enum { CALL_DEPTH_MAX = 24, PARTS_MAX = 64, STUB_SIZE = 16, PROLOGUE_MAX = 32 };
 
-/* The C library's functions that call nothing of their caller's, and where no thread is cancelled.
+/*
+ * The C library's functions that call nothing of their caller's, and where no thread is cancelled.
+ * Another file's import must have one of the plain names.
  */
 static const char *const harmless[] = {
 	"malloc",
@@ -18,21 +20,37 @@ static const char *const harmless[] = {
 	"free",
 	"aligned_alloc",
 	"posix_memalign",
-	"mem*",
-	"str*",
-	"stp*",
-	"__mem*",
-	"__str*",
-	"get*id",
+	"memcpy",
+	"memmove",
+	"memset",
+	"memcmp",
+	"memchr",
+	"strlen",
+	"strnlen",
+	"strcmp",
+	"strncmp",
+	"strcpy",
+	"strncpy",
+	"strcat",
+	"strchr",
+	"strrchr",
+	"strstr",
+	"strtol",
+	"strtoul",
+	"atoi",
+	"atol",
+	"abs",
+	"labs",
+	"getpid",
+	"getppid",
+	"getuid",
 	"clock_gettime",
 	"__errno_location",
 	"__stack_chk_fail",
 	"abort",
 	"__assert_fail",
-	"ato*",
-	"abs",
-	"labs",
 };
+static const char *const harmless_in_libc[] = { "mem*", "str*", "stp*", "__mem*", "__str*" };
 
 /* A function's state in the search. One that is met while it is being read is recursive. */
 static const char SAFE, UNSAFE;
@@ -40,6 +58,7 @@ static const char SAFE, UNSAFE;
 struct code_reader {
 	struct decoder_of_code decoder;
 	bool is_libc;
+	bool may_unwind; /* from a signal handler, and so through any function */
 	struct relocation *relocations;
 	struct map slots;
 	struct map verdicts;
@@ -55,6 +74,9 @@ struct code_reader *code_reader_create(const struct object *object)
 	struct code_reader *reader = xcalloc(1, sizeof(*reader));
 	code_decoder_init(&reader->decoder, object);
 	elf_dynamic_strings(object->elf, DT_SONAME, note_own_name, &reader->is_libc);
+	reader->may_unwind = object->go_code.end ||
+			     (!reader->is_libc &&
+			      object_section(object->elf, ".gcc_except_table", &(GElf_Shdr){ 0 }));
 	size_t count;
 	reader->relocations = object_relocations(object, &count);
 	for (size_t i = 0; i < count; i++)
@@ -94,30 +116,59 @@ const char *code_check_site(struct code_reader *reader, uint64_t address, bool i
 
 uint64_t code_entry_site(struct code_reader *reader, uint64_t function)
 {
-	bool has_tested = false;
-	for (struct step_of_code step = { .next = function };
-	     reader->decoder.object->is_go &&
-	     code_decode(&reader->decoder, step.next, function + GO_PROLOGUE_MAX, &step) &&
-	     step.flow != FLOW_RETURN;) {
+	struct step_of_code step = { .next = function };
+	bool is_go = object_has_go_at(reader->decoder.object, function);
+	for (bool has_tested = false;
+	     code_decode(&reader->decoder, step.next, function + PROLOGUE_MAX, &step) &&
+	     step.flow != FLOW_RETURN;
+	     has_tested = step.tests_go_stack) {
+		if (!is_go && !step.is_vector)
+			return step.address;
 		if (has_tested)
 			return step.flow == FLOW_BRANCH ? step.next : function;
-		has_tested = step.tests_go_stack;
 	}
 	return function;
 }
 
-static bool is_harmless(const char *name)
+void code_find_ways_back(struct code_reader *reader, uint64_t function, uint64_t site,
+			 struct ways_back *ret)
+{
+	*ret = (struct ways_back){ 0 };
+	struct extent extent;
+	if (object_has_go_at(reader->decoder.object, function) ||
+	    !object_function_at(reader->decoder.object, function, &extent))
+		return;
+	for (struct step_of_code step = { .next = site };
+	     step.next < extent.end && code_decode(&reader->decoder, step.next, extent.end, &step);)
+		if (step.target >= function && step.target <= site &&
+		    code_is_steppable(reader->decoder.object, step.address) &&
+		    step.address != site &&
+		    (step.flow == FLOW_JUMP ||
+		     (step.flow == FLOW_BRANCH && step.condition != CONDITION_NONE)))
+			*array_push(ret->items, ret->count) =
+				(struct way_back){ step.address, step.flow == FLOW_JUMP ?
+									 CONDITION_NONE :
+									 step.condition };
+}
+
+static bool is_among(const char *const *patterns, size_t count, const char *name)
 {
 	struct event_name whole = { .name = { name, strlen(name) } };
-	for (size_t i = 0; i < COUNT_OF(harmless); i++)
-		if (pattern_matches((struct word){ harmless[i], strlen(harmless[i]) }, &whole, ""))
+	for (size_t i = 0; i < count; i++)
+		if (pattern_matches((struct word){ patterns[i], strlen(patterns[i]) }, &whole, ""))
 			return true;
 	return false;
 }
 
+static bool is_harmless(const char *name)
+{
+	return is_among(harmless, COUNT_OF(harmless), name);
+}
+
 bool code_is_harmless(const struct code_reader *reader, const char *name)
 {
-	return reader->is_libc && is_harmless(name);
+	return reader->is_libc &&
+	       (is_harmless(name) || is_among(harmless_in_libc, COUNT_OF(harmless_in_libc), name));
 }
 
 /* The slot that a call goes through, if it is to a stub for another object's function. */
@@ -178,7 +229,7 @@ static bool is_safe(struct code_reader *reader, uint64_t address, uint64_t from,
 	struct extent extent;
 	if (symbol && symbol->address == address && code_is_harmless(reader, symbol->name))
 		return true;
-	if (object->is_go || depth > CALL_DEPTH_MAX ||
+	if (reader->may_unwind || depth > CALL_DEPTH_MAX ||
 	    !object_function_at(object, address, &extent))
 		return false;
 	const char *verdict = map_get(&reader->verdicts, extent.start);
@@ -242,7 +293,7 @@ const char *code_find_ways_out(struct code_reader *reader, uint64_t function, st
 	if (ret->may_replace)
 		return NULL;
 #ifndef __x86_64__
-	if (reader->decoder.object->is_go)
+	if (object_has_go_at(reader->decoder.object, function))
 		return "weft follows Go's returns only on x86-64";
 #endif
 	struct parts parts = { .count = 0 };

@@ -19,6 +19,19 @@ uint64_t code_entry_site(struct code_reader *reader, uint64_t function);
 /* Whether this is the C library, and its function of that name calls nothing of its caller's. */
 bool code_is_harmless(const struct code_reader *reader, const char *name);
 
+/* The jumps by which a loop comes back to a function's entry, which are no calls. */
+struct ways_back {
+	struct way_back {
+		uint64_t address;
+		uint8_t condition; /* as instruction.h has it */
+	} * items;
+	size_t count;
+};
+
+/* The caller frees the items. */
+void code_find_ways_back(struct code_reader *reader, uint64_t function, uint64_t site,
+			 struct ways_back *ret);
+
 struct way_out {
 	uint64_t address;
 	bool is_jump; /* to code that is not known, so that the result is not either */

@@ -53,13 +53,39 @@ static int index_function(Dwarf_Die *function, void *argument)
 {
 	struct debug_info *info = argument;
 	Dwarf_Addr base, start, end;
-	if (dwarf_ranges(function, 0, &base, &start, &end) > 0)
+	for (ptrdiff_t next = 0; (next = dwarf_ranges(function, next, &base, &start, &end)) > 0;)
 		map_put(&info->functions, start, function->addr);
 	return DWARF_CB_OK;
 }
 
-static bool find_function(struct debug_info *info, uint64_t address, Dwarf_Die *ret)
+static struct debug_info *debug_info_of(struct object *object)
 {
+	return object->debug_info ? object->debug_info :
+				    (object->debug_info = debug_info_create(object));
+}
+
+Dwarf *debug_info_dwarf(struct object *object)
+{
+	return debug_info_of(object)->types.dwarf;
+}
+
+bool debug_info_unit(struct object *object, uint64_t address, Dwarf_Die *ret)
+{
+	const struct debug_info *info = debug_info_of(object);
+	for (const struct unit_range *range = info->ranges;
+	     range < info->ranges + info->range_count; range++) {
+		*ret = range->unit;
+		// What the linker discarded is at 0.
+		if (range->extent.start && address >= range->extent.start &&
+		    address < range->extent.end)
+			return true;
+	}
+	return false;
+}
+
+bool debug_info_function(struct object *object, uint64_t address, Dwarf_Die *ret)
+{
+	struct debug_info *info = debug_info_of(object);
 	for (struct unit_range *range = info->ranges; range < info->ranges + info->range_count;
 	     range++)
 		if (address >= range->extent.start && address < range->extent.end &&
@@ -138,6 +164,25 @@ static bool keeps_convention(const struct object *object, Dwarf_Die *function, u
 	       !(symbol && strchr(symbol->name, '.'));
 }
 
+/* clang drops and moves a static function's parameters without saying so. */
+static bool belies_convention(Dwarf_Die *function, uint64_t address, struct convention convention)
+{
+	Dwarf_Die child, type;
+	bool is_static = !dwarf_hasattr_integrate(function, DW_AT_external);
+	for (int more = dwarf_child(function, &child); more == 0;
+	     more = dwarf_siblingof(&child, &child)) {
+		struct parameter parameter;
+		if (dwarf_tag(&child) != DW_TAG_formal_parameter || !dwarf_type_of(&child, &type))
+			continue;
+		int known = find_register(&child, address);
+		if ((place_by_convention(&convention, dwarf_passing(&type), &parameter) &&
+		     known >= 0 && known != parameter.dwarf_register) ||
+		    (is_static && !dwarf_hasattr(&child, DW_AT_location)))
+			return true;
+	}
+	return false;
+}
+
 static bool is_assembly(Dwarf_Die *function)
 {
 	Dwarf_Die unit;
@@ -147,15 +192,14 @@ static bool is_assembly(Dwarf_Die *function)
 
 bool debug_info_prototype(struct object *object, uint64_t address, struct prototype *ret)
 {
-	if (!object->debug_info)
-		object->debug_info = debug_info_create(object);
 	Dwarf_Die function, child, type;
-	if (!find_function(object->debug_info, address, &function) || is_assembly(&function))
+	if (!debug_info_function(object, address, &function) || is_assembly(&function))
 		return false;
 
 	*ret = (struct prototype){ .types = &object->debug_info->types.base };
 	struct convention convention = { .is_sure = keeps_convention(object, &function, address) };
 	describe_result(&function, ret, &convention);
+	convention.is_sure &= !belies_convention(&function, address, convention);
 	bool has_any = false;
 	for (int more = dwarf_child(&function, &child); more == 0;
 	     more = dwarf_siblingof(&child, &child)) {

@@ -2,6 +2,7 @@
 
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
+#include <string.h>
 
 char *demangle(const char *name, bool with_parameters)
 {
@@ -9,6 +10,11 @@ char *demangle(const char *name, bool with_parameters)
 		return NULL;
 	// Rust's older names are valid C++ names too.
 	char *plain = rust_demangle(name, 0);
-	return plain ? plain :
-		       cplus_demangle_v3(name, with_parameters ? DMGL_PARAMS | DMGL_ANSI : 0);
+	plain = plain ? plain :
+			cplus_demangle_v3(name, with_parameters ? DMGL_PARAMS | DMGL_ANSI : 0);
+	// No source has these tags.
+	for (char *tag = plain, *end;
+	     tag && (tag = strstr(tag, "[abi:")) && (end = strchr(tag, ']'));)
+		memmove(tag, end + 1, strlen(end + 1) + 1);
+	return plain;
 }

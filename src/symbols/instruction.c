@@ -62,8 +62,11 @@ static bool jumps_within(struct decoder_of_code *decoder, const cs_x86_op *opera
 	    (base != X86_REG_RSP || offset))
 		return true;
 	if (operand->type == X86_OP_REG)
-		return decoder->since_table_load < TABLE_REACH;
-	if (operand->mem.scale != 8 || (operand->mem.base && !decoder->object->is_go))
+		return decoder->since_table_load < TABLE_REACH &&
+		       operand->reg == decoder->table_target;
+	if (operand->mem.scale != 8 ||
+	    (operand->mem.base &&
+	     !object_has_go_at(decoder->object, decoder->instruction->address)))
 		return false;
 	// A table of functions looks the same, but leads elsewhere.
 	uint64_t first = 0;
@@ -71,7 +74,7 @@ static bool jumps_within(struct decoder_of_code *decoder, const cs_x86_op *opera
 	struct extent extent;
 	if (table)
 		memcpy(&first, table, sizeof(first));
-	return decoder->object->is_go ||
+	return object_has_go_at(decoder->object, decoder->instruction->address) ||
 	       (object_function_at(decoder->object, first, &extent) && extent.start != first);
 }
 
@@ -83,9 +86,24 @@ static void classify(struct decoder_of_code *decoder, struct step_of_code *step)
 	step->meddles = meddles(decoder->object, instruction);
 	step->tests_go_stack = instruction->id == X86_INS_CMP && has_two &&
 			       second->type == X86_OP_MEM && second->mem.base == X86_REG_R14;
-	bool loads_table = has_two && second->type == X86_OP_MEM && second->mem.scale == 4 &&
-			   second->size == 4;
+	// A switch adds a signed offset from its table to that table's address.
+	bool loads_table = instruction->id == X86_INS_MOVSXD && second->type == X86_OP_MEM &&
+			   second->mem.scale == 4;
 	decoder->since_table_load = loads_table ? 0 : decoder->since_table_load + 1;
+	if (loads_table) {
+		decoder->table_offset = first->reg;
+		decoder->table_base = second->mem.base;
+		decoder->table_target = X86_REG_INVALID;
+	} else if (instruction->id == X86_INS_ADD && first->type == X86_OP_REG &&
+		   second->type == X86_OP_REG &&
+		   ((first->reg == decoder->table_offset && second->reg == decoder->table_base) ||
+		    (first->reg == decoder->table_base && second->reg == decoder->table_offset))) {
+		decoder->table_target = first->reg;
+	}
+	const uint8_t *opcode = instruction->detail->x86.opcode;
+	step->condition = opcode[0] >> 4 == 7			   ? opcode[0] & 15 :
+			  opcode[0] == 0x0f && opcode[1] >> 4 == 8 ? opcode[1] & 15 :
+								     CONDITION_NONE;
 
 	step->flow = instruction->id == X86_INS_RET			      ? FLOW_RETURN :
 		     instruction->id == X86_INS_CALL			      ? FLOW_CALL :
@@ -143,6 +161,7 @@ static void classify(struct decoder_of_code *decoder, struct step_of_code *step)
 	bool is_plain = instruction->id == ARM64_INS_BR ||
 			(instruction->id == ARM64_INS_B && arm->cc == ARM64_CC_INVALID);
 	step->meddles = true;
+	step->condition = CONDITION_NONE;
 	decoder->since_table_load =
 		instruction->id == ARM64_INS_ADR ? 0 : decoder->since_table_load + 1;
 	step->flow = instruction->id == ARM64_INS_RET ? FLOW_RETURN :
@@ -192,9 +211,14 @@ bool code_decode(struct decoder_of_code *decoder, uint64_t address, uint64_t end
 	*ret = (struct step_of_code){ .address = address, .next = address };
 	if (!bytes || !size || !decoder->instruction)
 		return false;
+	if (address != decoder->expected)
+		decoder->since_table_load = UINT16_MAX;
+	ret->is_vector = measure_vector(bytes, size) > 0 &&
+			 !code_is_steppable(decoder->object, address);
 	if (cs_disasm_iter(decoder->handle, &bytes, &size, &ret->next, decoder->instruction))
 		classify(decoder, ret);
 	else
 		ret->next += measure_vector(bytes, size);
+	decoder->expected = ret->next;
 	return ret->next > address && ret->next <= end;
 }

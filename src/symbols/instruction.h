@@ -7,6 +7,8 @@
 
 enum flow { FLOW_ON, FLOW_RETURN, FLOW_CALL, FLOW_JUMP, FLOW_BRANCH, FLOW_TABLE };
 
+enum { CONDITION_NONE = 16 };
+
 struct step_of_code {
 	uint64_t address;
 	uint64_t next;
@@ -15,13 +17,17 @@ struct step_of_code {
 	uint64_t slot;	 /* that an indirect target is loaded from, or 0 */
 	bool meddles;	 /* with the return address, the stack pointer, or the kernel */
 	bool tests_go_stack;
+	bool is_vector;
+	uint8_t condition; /* of a branch, as x86 numbers them */
 };
 
 struct decoder_of_code {
 	const struct object *object;
 	csh handle;
 	cs_insn *instruction;
-	unsigned since_table_load; /* instructions */
+	uint64_t expected;				 /* after the latest */
+	unsigned since_table_load;			 /* instructions */
+	unsigned table_base, table_offset, table_target; /* registers */
 };
 
 void code_decoder_init(struct decoder_of_code *decoder, const struct object *object);

@@ -31,7 +31,7 @@ struct error *mapped_files_read(uint32_t pid, struct mapped_files *ret)
 		char *line = strsep(&rest, "\n"), *columns[5] = { 0 };
 		for (size_t i = 0; i < COUNT_OF(columns); i++)
 			columns[i] = strsep(&line, " ");
-		const char *file = line ? strchr(line, '/') : NULL;
+		const char *file = line ? line + strspn(line, " ") : columns[4] ? "" : NULL;
 		if (!file || !strchr(columns[1], 'x') || !strchr(columns[0], '-'))
 			continue;
 		size_t length = strlen(file);

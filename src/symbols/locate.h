@@ -12,7 +12,7 @@ struct mapped_file {
 	bool is_deleted;
 };
 
-/* A process's executable mappings of files. */
+/* A process's executable mappings. Those of no file have no inode. */
 struct mapped_files {
 	struct mapped_file *items;
 	size_t count;

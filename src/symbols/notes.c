@@ -138,7 +138,7 @@ struct error *notes_read_process(struct declared_list *list, uint32_t pid)
 	     file++) {
 		scoped_free char *name =
 			xasprintf("%s%s", file->path, file->is_deleted ? " (deleted)" : "");
-		if (file == files.items || strcmp(file->path, file[-1].path) != 0)
+		if (file->inode && (file == files.items || strcmp(file->path, file[-1].path) != 0))
 			error_destroy(read_object(list, mapped_file_open(pid, file), name));
 	}
 	return err;

@@ -6,6 +6,9 @@
 #include <linux/openat2.h>
 #include <stdlib.h>
 
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -211,6 +214,7 @@ static void add_symbols(struct object *object, Elf *elf, uint32_t type)
 static void object_destroy(struct object *object)
 {
 	debug_info_destroy(object->debug_info);
+	map_destroy(&object->frame_rules, free);
 	if (object->frames)
 		dwarf_cfi_end(object->frames);
 
@@ -241,8 +245,19 @@ static struct error *object_read(struct object *object, int root_fd)
 	add_symbols(object, object->debug_elf, SHT_SYMTAB);
 	symbol_table_sort(&object->symbols);
 	object->frames = dwarf_getcfi_elf(object->elf);
-	object->is_go = object_section(object->elf, ".go.buildinfo", &section) ||
-			object_section(object->elf, ".note.go.buildid", &section);
+	const void *id;
+	ssize_t id_size = dwelf_elf_gnu_build_id(object->elf, &id);
+	if (id_size > 0)
+		memcpy(object->build_id.bytes, id,
+		       object->build_id.size =
+			       MIN((size_t)id_size, sizeof(object->build_id.bytes)));
+	if (object_section(object->elf, ".go.buildinfo", &section) ||
+	    object_section(object->elf, ".note.go.buildid", &section)) {
+		const struct symbol *start = symbol_table_named(&object->symbols, "runtime.text"),
+				    *end = symbol_table_named(&object->symbols, "runtime.etext");
+		object->go_code = start && end ? (struct extent){ start->address, end->address } :
+						 (struct extent){ 0, UINT64_MAX };
+	}
 	return NULL;
 }
 
@@ -252,15 +267,20 @@ struct error *objects_add(struct objects *objects, int fd, const char *path, int
 	struct stat info = { 0 };
 	for (size_t i = 0; fd >= 0 && fstat(fd, &info) == 0 && i < objects->count; i++) {
 		*ret = objects->items[i];
-		if ((*ret)->device == info.st_dev && (*ret)->inode == info.st_ino) {
+		if ((*ret)->device == info.st_dev && (*ret)->inode == info.st_ino &&
+		    object_is_intact(*ret)) {
 			close(fd);
 			return NULL;
 		}
 	}
 	struct object *object = xcalloc(1, sizeof(*object));
-	*object = (struct object){ xstrdup(path),  -1,
-				   info.st_dev,	   info.st_ino,
-				   .debug_fd = -1, .size = info.st_size };
+	*object = (struct object){ xstrdup(path),
+				   -1,
+				   info.st_dev,
+				   info.st_ino,
+				   .debug_fd = -1,
+				   .size = info.st_size,
+				   .modified = info.st_mtim };
 	struct error *err = elf_open(fd, path, &object->fd, &object->elf);
 	if (!err)
 		err = object_read(object, root_fd);
@@ -269,6 +289,29 @@ struct error *objects_add(struct objects *objects, int fd, const char *path, int
 	else
 		*ret = *array_push(objects->items, objects->count) = object;
 	return err;
+}
+
+bool object_is_intact(const struct object *object)
+{
+	struct stat info;
+	return fstat(object->fd, &info) == 0 && (size_t)info.st_size == object->size &&
+	       info.st_mtim.tv_sec == object->modified.tv_sec &&
+	       info.st_mtim.tv_nsec == object->modified.tv_nsec;
+}
+
+struct object *objects_add_vdso(struct objects *objects)
+{
+	for (size_t i = 0; i < objects->count; i++)
+		if (strcmp(objects->items[i]->path, VDSO_PATH) == 0)
+			return objects->items[i];
+	// Its table of sections comes last.
+	const Elf64_Ehdr *image = (const void *)getauxval(AT_SYSINFO_EHDR);
+	scoped_fd int fd = memfd_create("vdso", MFD_CLOEXEC);
+	struct object *object = NULL;
+	if (image && fd >= 0 &&
+	    !file_write(fd, image, image->e_shoff + (size_t)image->e_shnum * image->e_shentsize, 0))
+		error_destroy(objects_add(objects, take_fd(&fd), VDSO_PATH, -1, &object));
+	return object;
 }
 
 void objects_destroy(struct objects *objects)
@@ -320,6 +363,13 @@ const uint8_t *object_bytes(const struct object *object, uint64_t address, size_
 	uint64_t offset = address - segment.p_vaddr + segment.p_offset;
 	return offset < file_size && size <= file_size - offset ? (const uint8_t *)file + offset :
 								  NULL;
+}
+
+bool object_read_code(const struct object *object, uint64_t address, void *into, size_t size)
+{
+	uint64_t offset;
+	return object_offset_of(object, address, PF_X, &offset) &&
+	       pread(object->fd, into, size, (off_t)offset) == (ssize_t)size;
 }
 
 /* By the table in .eh_frame_hdr, as every linker writes it. */

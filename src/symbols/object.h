@@ -6,7 +6,19 @@
 #include <gelf.h>
 #include <sys/types.h>
 
+#include "base/map.h"
 #include "symbols/table.h"
+
+struct extent {
+	uint64_t start;
+	uint64_t end;
+};
+
+/* Of no size if there is none. */
+struct build_id {
+	uint8_t size;
+	uint8_t bytes[20]; /* a longer one's first */
+};
 
 struct object {
 	char *path; /* as its process knows it */
@@ -17,10 +29,13 @@ struct object {
 	int debug_fd;
 	Elf *debug_elf; /* or NULL */
 	struct symbol_table symbols;
-	Dwarf_CFI *frames; /* or NULL */
-	bool is_go;
+	Dwarf_CFI *frames;	       /* or NULL */
+	struct extent go_code;	       /* empty unless it is a Go program, which may have C's too */
 	struct debug_info *debug_info; /* made at first need */
 	size_t size;
+	struct timespec modified;
+	struct build_id build_id;
+	struct map frame_rules; /* as they are needed */
 };
 
 /* Each file is opened once. All zeros is empty. */
@@ -50,10 +65,20 @@ bool object_address_of(const struct object *object, uint64_t offset, uint64_t *r
 /* The file's bytes at an address, or NULL if they are not all there. */
 const uint8_t *object_bytes(const struct object *object, uint64_t address, size_t size);
 
-struct extent {
-	uint64_t start;
-	uint64_t end;
-};
+/* The same without reading the whole file. */
+bool object_read_code(const struct object *object, uint64_t address, void *into, size_t size);
+
+/* Whether the file is as it was when it was opened. Parts of it are read only at need. */
+bool object_is_intact(const struct object *object);
+
+#define VDSO_PATH "[vdso]"
+/* This process's, which is every 64-bit one's. */
+struct object *objects_add_vdso(struct objects *objects);
+
+static inline bool object_has_go_at(const struct object *object, uint64_t address)
+{
+	return address >= object->go_code.start && address < object->go_code.end;
+}
 
 /* Of the function that an address is in, by its symbol or else its unwinding entry. */
 bool object_function_at(const struct object *object, uint64_t address, struct extent *ret);

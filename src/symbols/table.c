@@ -147,7 +147,7 @@ static struct error *refuse_unknown(const struct symbol_table *table, const char
 			continue;
 		// The same name with another version, parameters or scope, or a compiler's copy.
 		bool is_kin = strcmp(own, name) == 0 ||
-			      (strncmp(plain, name, length) == 0 && strchr(".", plain[length]));
+			      (strncmp(plain, name, length) == 0 && strchr(".<", plain[length]));
 		scoped_free char *whole = is_kin ? demangle(symbol->name, true) : NULL;
 		if (is_kin && shown++ < CANDIDATES_SHOWN)
 			text_printf(&near, "%s'%s%s%s'", near.length ? ", " : "",
@@ -177,7 +177,8 @@ static struct error *refuse_ambiguous(const char *typed, const struct symbol_mat
 	for (size_t i = 0; i < matches->count && i < CANDIDATES_SHOWN; i++) {
 		scoped_free char *whole = demangle(matches->items[i]->name, true);
 		text_printf(&list, "%s'%s' at 0x%" PRIx64, i ? ", " : "",
-			    whole ? whole : matches->items[i]->name, matches->items[i]->address);
+			    whole && !strchr(whole, '~') ? whole : matches->items[i]->name,
+			    matches->items[i]->address);
 	}
 	return error_advise(err, "choose among %s, or take them all with a wildcard",
 			    text_string(&list));

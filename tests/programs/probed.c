@@ -75,6 +75,31 @@ PROBED long first_leg(long n)
 	return second_leg(add, n + 100);
 }
 
+PROBED long inner_leaf(long n)
+{
+	KEEP(n);
+	return n + 1;
+}
+
+PROBED long busy_leaf(long n)
+{
+	return 2 * inner_leaf(n);
+}
+
+/* Optimised, its loop begins at its first instruction. */
+PROBED const struct parcel *last_of(const struct parcel *parcel)
+{
+	while (parcel->next)
+		parcel = parcel->next;
+	return parcel;
+}
+
+/* clang passes it only the parameters that it needs. */
+static __attribute__((noinline)) long narrowed(int constant, const long *pointer, int last)
+{
+	return constant * *pointer + last;
+}
+
 static jmp_buf landing;
 
 PROBED int leap(int n)
@@ -168,6 +193,20 @@ static void play_tail(long n)
 	printf("%ld\n", first_leg(n));
 }
 
+static void play_leaves(long n)
+{
+	printf("%ld\n", busy_leaf(n));
+}
+
+static void play_loop(long count)
+{
+	struct parcel chain[4] = { { .next = chain + 1 },
+				   { .next = chain + 2 },
+				   { .next = chain + 3 } };
+	for (int i = 0; i < count; i++)
+		printf("%td %ld\n", last_of(chain + i) - chain, narrowed(7, &count, 40 + i));
+}
+
 static void play_leap(long count)
 {
 	for (volatile int i = 0; i < count; i++) {
@@ -241,7 +280,8 @@ int main(int argc, char **argv)
 		{ "threads", play_threads }, { "tail", play_tail },	{ "descend", play_descend },
 		{ "leap", play_leap },	     { "nap", play_nap },	{ "fibres", play_fibres },
 		{ "malloc", play_malloc },   { "strlen", play_strlen }, { "marker", play_marker },
-		{ "fork", play_fork },	     { "serve", play_serve },
+		{ "fork", play_fork },	     { "serve", play_serve },	{ "leaves", play_leaves },
+		{ "loop", play_loop },
 	};
 	for (int at = 1; at + 1 < argc; at += 2)
 		for (size_t i = 0; i < sizeof(scenes) / sizeof(*scenes); i++)

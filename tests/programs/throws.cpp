@@ -28,9 +28,27 @@ __attribute__((noinline)) int checkout(Till &till, int amount)
 }
 } // namespace shop
 
-int main()
+static int refuse(int)
+{
+	throw std::runtime_error("refused");
+}
+
+// Optimised, it loads from an array and jumps through a register, much as a switch does.
+__attribute__((noinline)) int dispatch(int (*handler)(int), const int *ids, long index)
+{
+	return handler(ids[index]);
+}
+
+int main(int argc, char **)
 {
 	shop::Till till;
+	try {
+		int (*volatile handler)(int) = refuse;
+		if (argc > 1)
+			dispatch(handler, &argc, argc - 2);
+	} catch (const std::runtime_error &error) {
+		std::puts(error.what());
+	}
 	for (int amount = 0; amount < 8; amount++) {
 		try {
 			std::printf("%d\n", shop::checkout(till, amount));

@@ -1,0 +1,211 @@
+#include "analysis/profile.h"
+
+#include <stdlib.h>
+
+#include "analysis/operands.h"
+#include "analysis/stacks.h"
+#include "base/escape.h"
+#include "expr/typed.h"
+
+/* Deeper stacks are in no trace of ours, and trees are walked by recursion. */
+enum { FRAMES_MAX = STACK_DEPTH_MAX * SOURCE_PLACES_MAX };
+
+struct gatherer {
+	struct profile *profile;
+	struct stack_reader stacks;
+	struct map entries;  /* the types that have been seen, by the hash of their exits' names */
+	struct map sleepers; /* by thread */
+	struct text plain, safe;
+};
+
+struct sleeper {
+	struct profile_node *node;
+	uint64_t since;
+};
+
+static struct profile_node *child_named(struct gatherer *gatherer, struct profile_node *parent,
+					const char *text, bool is_kernel)
+{
+	gatherer->safe.length = 0;
+	escape_terminal(&gatherer->safe, text, strlen(text));
+	const char *name = text_string(&gatherer->safe);
+	size_t low = 0;
+	for (size_t high = parent->child_count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		struct profile_node *child = parent->children[middle];
+		int order = is_kernel != child->is_kernel ? is_kernel - child->is_kernel :
+							    strcmp(name, child->name);
+		if (!order)
+			return child;
+		low = order > 0 ? middle + 1 : low;
+		high = order > 0 ? high : middle;
+	}
+	*array_push(parent->children, parent->child_count) = NULL;
+	memmove(parent->children + low + 1, parent->children + low,
+		(parent->child_count - 1 - low) * sizeof(struct profile_node *));
+	struct profile_node *child = parent->children[low] = xcalloc(1, sizeof(*child));
+	*child = (struct profile_node){ xstrdup(name), .is_kernel = is_kernel };
+	return child;
+}
+
+/* Its innermost frame's, or NULL if the event has no stack. */
+static struct profile_node *find_node(struct gatherer *gatherer, const struct event *event)
+{
+	struct profile_node *node = NULL;
+	for (unsigned half = STACK_USER; half <= STACK_KERNEL; half++) {
+		struct named_stack stack;
+		stack_read(&gatherer->stacks, event, half, &stack);
+		if (!node && (stack.count || stack.is_incomplete)) {
+			const struct thread_name *thread =
+				reader_thread(gatherer->stacks.reader, event);
+			node = child_named(
+				gatherer, &gatherer->profile->root,
+				thread && *thread->process ? thread->process : "[unknown]", false);
+		}
+		if (stack.is_incomplete || stack.count > FRAMES_MAX)
+			node = child_named(gatherer, node, "[incomplete]", half == STACK_KERNEL);
+		for (size_t i = stack.count > FRAMES_MAX ? FRAMES_MAX : stack.count; i-- > 0;) {
+			gatherer->plain.length = 0;
+			frame_describe(&gatherer->plain, &stack.frames[i]);
+			node = child_named(gatherer, node, text_string(&gatherer->plain),
+					   half == STACK_KERNEL);
+		}
+	}
+	gatherer->profile->stacks += node != NULL;
+	return node;
+}
+
+static void add_weight(uint64_t *sum, uint64_t weight)
+{
+	if (__builtin_add_overflow(*sum, weight, sum))
+		*sum = UINT64_MAX;
+}
+
+static bool read_number(const struct event *event, const char *name, uint64_t *ret)
+{
+	ptrdiff_t index = typed_find(event->type, NAME_FIELD, (struct word){ name, strlen(name) });
+	*ret = index < 0 ? 0 : event->values[index].number;
+	return index >= 0;
+}
+
+/* From a thread's leaving a CPU until it has one again. */
+static void take_switch(struct gatherer *gatherer, const struct event *event)
+{
+	uint64_t leaving, coming;
+	if (strcmp(event->type->name, "sched_switch") != 0 ||
+	    !read_number(event, "prev_tid", &leaving) || !read_number(event, "next_tid", &coming))
+		return;
+	scoped_free struct sleeper *woken = map_take(&gatherer->sleepers, coming);
+	if (woken) {
+		add_weight(&woken->node->own, event->time - woken->since);
+		gatherer->profile->unweighed--;
+	}
+	struct sleeper sleeper = { leaving ? find_node(gatherer, event) : NULL, event->time };
+	if (sleeper.node) {
+		free(map_put(&gatherer->sleepers, leaving,
+			     memcpy(xcalloc(1, sizeof(sleeper)), &sleeper, sizeof(sleeper))));
+		gatherer->profile->unweighed++;
+	}
+}
+
+/* So that a pair counts once. */
+static bool repeats_entry(struct gatherer *gatherer, const struct event_type *type)
+{
+	scoped_free char *name = type->half ? event_type_half_name(type, HALF_EXIT) : NULL;
+	uint64_t key = name ? text_hash(name) : 0;
+	if (type->half == HALF_ENTRY)
+		map_put(&gatherer->entries, key, gatherer);
+	return type->half > HALF_ENTRY && event_type_exit_fields(type) == type->field_count &&
+	       map_get(&gatherer->entries, key);
+}
+
+static bool weigh(struct evaluator *evaluator, const struct event *event, uint64_t *ret)
+{
+	struct field field;
+	struct value value;
+	if (!evaluate(evaluator, event, &field, &value) || field.type.shape != SHAPE_NUMBER)
+		return false;
+	if (field.type.style != STYLE_FLOAT) {
+		*ret = value.number;
+		return !field.type.is_signed || (int64_t)value.number >= 0;
+	}
+	double real = value_float(value.number, field.type);
+	*ret = real >= 0 && real < 0x1p63 ? (uint64_t)(real + 0.5) : 0;
+	return real >= 0 && real < 0x1p63;
+}
+
+static uint64_t add_up(struct profile_node *node)
+{
+	node->total = node->own;
+	for (size_t i = 0; i < node->child_count; i++)
+		add_weight(&node->total, add_up(node->children[i]));
+	return node->total;
+}
+
+void profile_gather(struct profile *profile, struct query *query, const struct weighing *weighing)
+{
+	*profile = (struct profile){ .root.name = xstrdup("all") };
+	struct gatherer gatherer = {
+		profile, .stacks = { query->reader, .keeps_mangling = weighing->keeps_mangling }
+	};
+	scoped(evaluator_destroy) struct evaluator evaluator = { weighing->formula,
+								 .reader = query->reader };
+	for (const struct event *event; (event = query_next(query));) {
+		uint64_t weight = 1;
+		profile->lost += event->type ? 0 : event->lost;
+		if (event->type && weighing->is_off_cpu)
+			take_switch(&gatherer, event);
+		if (!event->type || weighing->is_off_cpu || repeats_entry(&gatherer, event->type))
+			continue;
+		struct profile_node *node = find_node(&gatherer, event);
+		if (node && (!weighing->formula || weigh(&evaluator, event, &weight)))
+			add_weight(&node->own, weight);
+		else if (node)
+			profile->unweighed++;
+	}
+	add_up(&profile->root);
+	stack_reader_destroy(&gatherer.stacks);
+	map_destroy(&gatherer.entries, NULL);
+	map_destroy(&gatherer.sleepers, free);
+	text_destroy(&gatherer.plain);
+	text_destroy(&gatherer.safe);
+}
+
+static void node_destroy(struct profile_node *node)
+{
+	for (size_t i = 0; i < node->child_count; i++) {
+		node_destroy(node->children[i]);
+		free(node->children[i]);
+	}
+	free(node->children);
+	free(node->name);
+}
+
+void profile_destroy(struct profile *profile)
+{
+	node_destroy(&profile->root);
+}
+
+static void fold(struct text *out, struct text *path, const struct profile_node *node)
+{
+	size_t before = path->length;
+	text_puts(path, before ? ";" : "");
+	for (const char *at = node->name; *at; at++)
+		text_putc(path, *at == ';' ? ':' : *at);
+	text_puts(path, node->is_kernel ? "_[k]" : "");
+	if (node->own) {
+		text_printf(out, "%s ", text_string(path));
+		text_unsigned(out, node->own, 0);
+		text_putc(out, '\n');
+	}
+	for (size_t i = 0; i < node->child_count; i++)
+		fold(out, path, node->children[i]);
+	path->length = before;
+}
+
+void profile_fold(struct text *out, const struct profile *profile)
+{
+	scoped_text struct text path = { 0 };
+	for (size_t i = 0; i < profile->root.child_count; i++)
+		fold(out, &path, profile->root.children[i]);
+}

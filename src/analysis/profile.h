@@ -1,0 +1,33 @@
+/* A trace's stacks, merged from the outermost frame into a tree, with their weights. */
+#pragma once
+
+#include "analysis/query.h"
+#include "expr/formula.h"
+
+struct profile_node {
+	char *name; /* safe for a terminal */
+	bool is_kernel;
+	uint64_t own;
+	uint64_t total;
+	struct profile_node **children; /* by name */
+	size_t child_count;
+};
+
+struct weighing {
+	bool is_off_cpu;
+	const struct formula *formula; /* with neither, each stack weighs 1 */
+	bool keeps_mangling;
+};
+
+struct profile {
+	struct profile_node root; /* whose children are processes */
+	uint64_t stacks;
+	uint64_t unweighed; /* of those */
+	uint64_t lost;
+};
+
+void profile_gather(struct profile *profile, struct query *query, const struct weighing *weighing);
+void profile_destroy(struct profile *profile);
+
+/* A line for each stack: its frames with semicolons between them, and its weight. */
+void profile_fold(struct text *out, const struct profile *profile);

@@ -1,0 +1,288 @@
+#include "bpf/stacks.h"
+
+#include <sys/param.h>
+
+#include "bpf/loops.h"
+
+#define HEADER(member) offsetof(struct kernel_stacks, member)
+#define FRAME_HEADER FRAME_KEPT
+#define FRAME_HEADER_AT (FRAME_KEPT + 8)
+
+enum {
+	CHUNK = 4096,
+	REPLACED_MAX = 64,
+	/* With frame pointers, enough to find the caller of a function that has none. */
+	LINKED_COPY_SIZE = 256,
+	STAGE = offsetof(struct scratch, bytes),
+	LISTS_SIZE = STACK_DEPTH_MAX * (8 + sizeof(struct frame_link)) + REPLACED_MAX * 16,
+};
+
+/* A loop reads from SOURCE to the scratch at offset INTO. What it has got so far ends at GOT. */
+enum { GOT = LOOP_WORD(0), SOURCE = LOOP_WORD(1), INTO = LOOP_WORD(2), END = LOOP_WORD(3) };
+
+static size_t copy_size(struct stack_wish wish)
+{
+	return wish.by_frame_pointers ? LINKED_COPY_SIZE : stack_copy_size(wish);
+}
+
+size_t stacks_room(struct stack_wish wish)
+{
+	return !wish.halves ? 0 :
+			      sizeof(struct kernel_stacks) + LISTS_SIZE +
+				      (wish.halves & STACK_USER ? copy_size(wish) : 0) + 8;
+}
+
+/* Gives the place to read into in LOOP_OTHER, and the source in R3. */
+static void emit_step_begin(struct generator *gen, label stop)
+{
+	struct assembly *code = &gen->code;
+	asm_load(code, 8, R1, LOOP_SCRATCH, INTO);
+	asm_if(code, R1, BPF_JGT, gen->environment->memory->scratch_size - CHUNK, stop);
+	asm_move(code, LOOP_OTHER, LOOP_SCRATCH);
+	asm_op(code, BPF_ADD, LOOP_OTHER, R1);
+	asm_load(code, 8, R3, LOOP_SCRATCH, SOURCE);
+	asm_if(code, R3, BPF_JEQ, 0, stop);
+}
+
+static void emit_step_read(struct generator *gen, int into, int from, int size, enum access access,
+			   label stop)
+{
+	asm_address(&gen->code, R1, LOOP_OTHER, into);
+	asm_move(&gen->code, R2, size);
+	asm_load(&gen->code, 8, R3, LOOP_SCRATCH, SOURCE);
+	asm_address(&gen->code, R3, R3, from);
+	emit_read(gen, access);
+	asm_if(&gen->code, R0, BPF_JNE, 0, stop);
+}
+
+static void emit_step_keep(struct assembly *code, int size)
+{
+	asm_load(code, 8, R1, LOOP_SCRATCH, INTO);
+	asm_address(code, R1, R1, size);
+	asm_store(code, 8, LOOP_SCRATCH, INTO, R1);
+	asm_store(code, 8, LOOP_SCRATCH, GOT, R1);
+}
+
+static void emit_step_end(struct assembly *code, label stop)
+{
+	asm_return(code, LOOP_GO_ON);
+	asm_place(code, stop);
+	asm_return(code, LOOP_STOP);
+}
+
+/* A page that was never touched cannot be read, but those above it can. */
+void emit_copy_step(struct generator *gen)
+{
+	struct assembly *code = &gen->code;
+	label stop = asm_label(code), sized = asm_label(code), unread = asm_label(code);
+	emit_step_begin(gen, stop);
+	asm_load(code, 8, R4, LOOP_SCRATCH, END);
+	asm_if(code, R3, BPF_JGE, R4, stop);
+	asm_move(code, R2, R3);
+	asm_op(code, BPF_OR, R2, CHUNK - 1);
+	asm_op(code, BPF_ADD, R2, 1);
+	asm_if(code, R2, BPF_JLE, R4, sized);
+	asm_move(code, R2, R4);
+	asm_place(code, sized);
+	asm_store(code, 8, LOOP_SCRATCH, SOURCE, R2);
+	asm_op(code, BPF_SUB, R2, R3);
+	asm_if(code, R2, BPF_JGT, CHUNK, stop);
+	asm_load(code, 8, R1, LOOP_SCRATCH, INTO);
+	asm_op(code, BPF_ADD, R1, R2);
+	asm_store(code, 8, LOOP_SCRATCH, INTO, R1);
+	asm_move(code, R1, LOOP_OTHER);
+	emit_read(gen, ACCESS_USER);
+	asm_if(code, R0, BPF_JNE, 0, unread);
+	emit_step_keep(code, 0);
+	asm_place(code, unread);
+	emit_step_end(code, stop);
+}
+
+void emit_link_step(struct generator *gen)
+{
+	struct assembly *code = &gen->code;
+	label stop = asm_label(code);
+	emit_step_begin(gen, stop);
+	emit_step_read(gen, 0, 0, sizeof(struct frame_link), ACCESS_USER, stop);
+	emit_step_keep(code, sizeof(struct frame_link));
+	asm_load(code, 8, R1, LOOP_OTHER, offsetof(struct frame_link, next));
+	asm_load(code, 8, R2, LOOP_SCRATCH, SOURCE);
+	asm_if(code, R1, BPF_JLE, R2, stop);
+	asm_store(code, 8, LOOP_SCRATCH, SOURCE, R1);
+	emit_step_end(code, stop);
+}
+
+void emit_replaced_step(struct generator *gen)
+{
+	struct assembly *code = &gen->code;
+	const struct stack_access *access = &gen->environment->stack_access;
+	label stop = asm_label(code);
+	emit_step_begin(gen, stop);
+	emit_step_read(gen, 0, access->return_sp, 8, ACCESS_KERNEL, stop);
+	emit_step_read(gen, 8, access->return_address, 8, ACCESS_KERNEL, stop);
+	emit_step_keep(code, 16);
+	emit_step_read(gen, 16, access->return_next, 8, ACCESS_KERNEL, stop);
+	asm_load(code, 8, R1, LOOP_OTHER, 16);
+	asm_store(code, 8, LOOP_SCRATCH, SOURCE, R1);
+	emit_step_end(code, stop);
+}
+
+/* Adds R0 bytes to the record, as the part whose size is there in the header. */
+static void emit_part_done(struct assembly *code, int size_at)
+{
+	frame_load(code, R1, FRAME_HEADER);
+	asm_store(code, 4, R1, size_at, R0);
+	frame_load(code, R1, FRAME_SIZE);
+	asm_op(code, BPF_ADD, R1, R0);
+	frame_store(code, FRAME_SIZE, R1);
+}
+
+/* From the address in R0. */
+static void emit_part(struct generator *gen, enum routine routine, unsigned steps, int size_at)
+{
+	struct assembly *code = &gen->code;
+	label after = asm_label(code);
+	asm_if(code, R0, BPF_JEQ, 0, after);
+	frame_load(code, R1, FRAME_SCRATCH);
+	asm_store(code, 8, R1, SOURCE, R0);
+	frame_load(code, R2, FRAME_SIZE);
+	asm_address(code, R2, R2, STAGE);
+	asm_store(code, 8, R1, INTO, R2);
+	asm_store(code, 8, R1, GOT, R2);
+	emit_loop(gen, routine, steps);
+	frame_load(code, R1, FRAME_SIZE);
+	asm_op(code, BPF_SUB, R0, R1);
+	asm_op(code, BPF_SUB, R0, STAGE);
+	asm_op(code, BPF_AND, R0, -8);
+	emit_part_done(code, size_at);
+	asm_place(code, after);
+}
+
+static void emit_add_flag(struct assembly *code, int flag)
+{
+	frame_load(code, R1, FRAME_HEADER);
+	asm_load(code, 4, R2, R1, HEADER(flags));
+	asm_op(code, BPF_OR, R2, flag);
+	asm_store(code, 4, R1, HEADER(flags), R2);
+}
+
+static void emit_kernel_stack(struct generator *gen)
+{
+	struct assembly *code = &gen->code;
+	label failed = asm_label(code), after = asm_label(code);
+	frame_load(code, R1, FRAME_HOOK);
+	frame_load(code, R2, FRAME_HEADER);
+	asm_address(code, R2, R2, sizeof(struct kernel_stacks));
+	asm_move(code, R3, 8 * STACK_DEPTH_MAX);
+	asm_move(code, R4, 0);
+	asm_call(code, BPF_FUNC_get_stack);
+	asm_if(code, R0, BPF_JSLT, 0, failed);
+	emit_part_done(code, HEADER(kernel_size));
+	asm_if(code, R0, BPF_JLT,
+	       8 * MIN(gen->environment->stack_access.kernel_depth, STACK_DEPTH_MAX), after);
+	asm_place(code, failed);
+	emit_add_flag(code, STACKS_KERNEL_CUT);
+	asm_place(code, after);
+}
+
+static void emit_saved_register(struct generator *gen, struct reg into, int offset)
+{
+	frame_load(&gen->code, into, FRAME_HEADER);
+	asm_load(&gen->code, 8, into, into, (int)HEADER(registers) + offset);
+}
+
+/* Only what is in use: up to the first thread's arguments, or another's own variables. */
+static void emit_copy(struct generator *gen, size_t size)
+{
+	struct assembly *code = &gen->code;
+	const struct stack_access *access = &gen->environment->stack_access;
+	emit_saved_register(gen, R0, access->sp);
+	asm_address(code, R0, R0, (int)size);
+	frame_load(code, R1, FRAME_SCRATCH);
+	asm_store(code, 8, R1, END, R0);
+	for (size_t i = 0; i < COUNT_OF(access->tops); i++) {
+		label next = asm_label(code);
+		emit_fetch(gen, &access->tops[i], 0);
+		emit_saved_register(gen, R2, access->sp);
+		asm_if(code, R0, BPF_JLE, R2, next);
+		frame_load(code, R1, FRAME_SCRATCH);
+		asm_load(code, 8, R2, R1, END);
+		asm_if(code, R0, BPF_JGE, R2, next);
+		asm_store(code, 8, R1, END, R0);
+		asm_place(code, next);
+	}
+	emit_saved_register(gen, R0, access->sp);
+	emit_part(gen, ROUTINE_COPY, size / CHUNK + 2, HEADER(copy_size));
+}
+
+static void emit_user_stack(struct generator *gen, struct stack_wish wish, size_t most)
+{
+	/* Tasks that never run a user's code: the kernel's own threads, and io_uring's. */
+	enum { PF_IO_WORKER = 0x10, PF_KTHREAD = 0x200000 };
+	struct assembly *code = &gen->code;
+	const struct stack_access *access = &gen->environment->stack_access;
+	label after = asm_label(code);
+	asm_load(code, 4, R0, TASK, access->task_flags);
+	asm_if(code, R0, BPF_JSET, PF_IO_WORKER | PF_KTHREAD, after);
+	emit_add_flag(code, STACKS_OF_USER | (wish.by_frame_pointers ? STACKS_LINKED : 0));
+	asm_load(code, 4, R0, TASK, access->task_tgid);
+	asm_store(code, 4, R1, HEADER(pid), R0);
+	asm_move(code, R1, TASK);
+	asm_call(code, BPF_FUNC_task_pt_regs);
+	asm_move(code, R3, R0);
+	frame_load(code, R1, FRAME_HEADER);
+	asm_address(code, R1, R1, HEADER(registers));
+	asm_move(code, R2, 8 * SAVED_REGISTERS);
+	emit_read(gen, ACCESS_KERNEL);
+
+	if (access->first_return.hop_count) {
+		emit_fetch(gen, &access->first_return, 0);
+		emit_part(gen, ROUTINE_REPLACED, REPLACED_MAX, HEADER(replaced_size));
+	}
+	if (wish.by_frame_pointers) {
+		emit_saved_register(gen, R0, access->fp);
+		emit_part(gen, ROUTINE_LINKS, STACK_DEPTH_MAX, HEADER(links_size));
+	}
+	emit_copy(gen, MIN(copy_size(wish), most));
+	asm_place(code, after);
+}
+
+/* Into R1. The verifier must be shown that it is in the scratch. */
+static void emit_record_end(struct generator *gen, size_t most)
+{
+	frame_load(&gen->code, R2, FRAME_SIZE);
+	asm_if(&gen->code, R2, BPF_JGT, most, gen->done);
+	asm_move(&gen->code, R1, RECORD);
+	asm_op(&gen->code, BPF_ADD, R1, R2);
+}
+
+void emit_stacks(struct generator *gen, struct stack_wish wish)
+{
+	struct assembly *code = &gen->code;
+	const struct kernel_memory *memory = gen->environment->memory;
+	label ended = asm_label(code);
+	frame_store(code, FRAME_HEADER_AT, 0);
+	if (gen->may_be_outside) {
+		frame_load(code, R0, FRAME_STATE);
+		asm_if(code, R0, BPF_JEQ, 0, ended);
+	}
+	emit_record_end(gen, KERNEL_RECORD_MAX);
+	frame_store(code, FRAME_HEADER, R1);
+	frame_store(code, FRAME_HEADER_AT, R2);
+	for (int at = 0; at < (int)HEADER(registers); at += 8)
+		asm_store(code, 8, R1, at, 0);
+	asm_address(code, R2, R2, sizeof(struct kernel_stacks));
+	frame_store(code, FRAME_SIZE, R2);
+	if (wish.halves & STACK_KERNEL)
+		emit_kernel_stack(gen);
+	// In a small ring, it leaves half a packet for the rest.
+	if (wish.halves & STACK_USER)
+		emit_user_stack(gen, wish, memory->packet_size / 2);
+
+	asm_place(code, ended);
+	emit_record_end(gen, memory->record_max - 8);
+	frame_load(code, R3, FRAME_HEADER_AT);
+	asm_store(code, 8, R1, 0, R3);
+	asm_address(code, R2, R2, 8);
+	frame_store(code, FRAME_SIZE, R2);
+}

@@ -1,0 +1,378 @@
+#include "session/atlas.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/file.h"
+#include "session/process.h"
+#include "session/region_file.h"
+#include "shm/proc.h"
+
+#define INITIAL_PID_NAMESPACE UINT32_C(0xEFFFFFFC)
+#define SWEEP_PERIOD NS_PER_S
+
+/* An application could otherwise log without end. */
+enum { REGIONS_MAX = 4096, TOLD_MAX = 1 << 16 };
+
+/* What a process id has stood for. Later regions hide earlier ones. */
+struct space {
+	struct region *regions;
+	size_t count;
+	bool has_hidden;
+	uint64_t began;	  /* its latest program */
+	uint64_t program; /* what that one calls itself */
+	uint64_t ended;	  /* or 0 */
+	uint64_t looked;
+	uint64_t alias;
+	uint32_t pid;
+};
+
+static void region_destroy(struct region *region)
+{
+	free(region->file.path);
+	map_destroy(&region->named, NULL);
+}
+
+static void space_destroy(void *pointer)
+{
+	struct space *space = pointer;
+	for (size_t i = 0; i < space->count; i++)
+		region_destroy(&space->regions[i]);
+	free(space->regions);
+	free(space);
+}
+
+void atlas_destroy(struct atlas *atlas)
+{
+	sideband_close(&atlas->sideband);
+	map_destroy(&atlas->spaces, space_destroy);
+	map_destroy(&atlas->told, space_destroy);
+	map_destroy(&atlas->aliases, NULL);
+	objects_destroy(&atlas->objects);
+}
+
+static uint64_t now_in(const struct atlas *atlas)
+{
+	return clock_ns(CLOCK_MONOTONIC) - atlas->clock_offset;
+}
+
+static struct space *space_in(struct map *spaces, uint64_t key)
+{
+	struct space *space = map_get(spaces, key);
+	if (!space)
+		map_put(spaces, key, space = xcalloc(1, sizeof(*space)));
+	return space;
+}
+
+static inline bool region_has(const struct region *region, uint64_t time, uint64_t address)
+{
+	return address >= region->file.start && address < region->file.end &&
+	       time >= region->since && time < region->until;
+}
+
+static struct region *find_region(const struct space *space, uint64_t time, uint64_t address)
+{
+	for (size_t i = space ? space->count : 0; i-- > 0;)
+		if (region_has(&space->regions[i], time, address))
+			return &space->regions[i];
+	return NULL;
+}
+
+/* It borrows the path, and ends the regions that it covers. */
+static void add_region(struct space *space, struct region region)
+{
+	for (struct region *old = space->regions; old < space->regions + space->count; old++) {
+		if (old->until == UINT64_MAX && old->file.start >= region.file.start &&
+		    old->file.end <= region.file.end)
+			old->until = region.since;
+		else
+			space->has_hidden |= old->until == UINT64_MAX &&
+					     old->file.start < region.file.end &&
+					     old->file.end > region.file.start;
+	}
+	region.file.path = xstrdup(region.file.path);
+	region.until = UINT64_MAX;
+	if (space->count < REGIONS_MAX)
+		*array_push(space->regions, space->count) = region;
+	else
+		free(region.file.path);
+}
+
+/* One that was there at some moment is taken to have been since the program began, unless another
+ * was. */
+static void add_sighting(struct space *space, struct region region)
+{
+	region.since = space->began;
+	for (const struct region *old = space->regions; old < space->regions + space->count;
+	     old++) {
+		if (old->until != UINT64_MAX || old->file.start >= region.file.end ||
+		    old->file.end <= region.file.start)
+			continue;
+		if (old->file.start == region.file.start && old->file.end >= region.file.end &&
+		    strcmp(old->file.path, region.file.path) == 0 &&
+		    (!old->file.inode || old->file.inode == region.file.inode))
+			return;
+		region.since = region.seen;
+	}
+	add_region(space, region);
+}
+
+static void begin_anew(struct space *space, uint64_t time)
+{
+	for (struct region *region = space->regions; region < space->regions + space->count;
+	     region++)
+		region->until = MIN(region->until, time);
+	space->began = time;
+	space->ended = space->looked = 0;
+}
+
+static void take_tiding(struct atlas *atlas, const struct tiding *tiding)
+{
+	if (tiding->kind == TIDING_LOST) {
+		// Any of them may have executed another program.
+		for (size_t i = 0; i < atlas->spaces.capacity; i++)
+			if (atlas->spaces.entries[i].value)
+				begin_anew(atlas->spaces.entries[i].value, tiding->time);
+		return;
+	}
+	struct space *space = space_in(&atlas->spaces, tiding->pid);
+	space->pid = tiding->pid;
+	if (tiding->kind == TIDING_MAPPED)
+		add_region(space, (struct region){ { tiding->start, tiding->end, tiding->offset,
+						     tiding->inode, tiding->path, false },
+						   tiding->build_id,
+						   TOLD_BY_KERNEL,
+						   tiding->time,
+						   .since = tiding->time });
+	else if (tiding->kind == TIDING_ENDED)
+		space->ended = tiding->time;
+	else
+		begin_anew(space, tiding->time);
+	const struct space *parent = tiding->kind == TIDING_FORKED &&
+						     tiding->parent != tiding->pid ?
+					     map_get(&atlas->spaces, tiding->parent) :
+					     NULL;
+	for (size_t i = 0; parent && i < parent->count; i++) {
+		struct region region = parent->regions[i];
+		region.named = (struct map){ 0 };
+		region.since = tiding->time;
+		if (region.until == UINT64_MAX)
+			add_region(space, region);
+	}
+}
+
+static void read_sideband(struct atlas *atlas)
+{
+	atlas->read_at = now_in(atlas);
+	size_t count;
+	scoped_free struct tiding *tidings = sideband_read(&atlas->sideband, &count);
+	for (size_t i = 0; i < count; i++) {
+		take_tiding(atlas, &tidings[i]);
+		free(tidings[i].path);
+	}
+}
+
+static uint64_t process_of(uint64_t writer)
+{
+	return writer_make(writer_pid(writer), 0, writer_pid_ns(writer));
+}
+
+/* The user takes the place of the thread. */
+static uint64_t told_key(uid_t uid, uint64_t writer)
+{
+	return process_of(writer) ^ (uint64_t)uid << WRITER_ID_BITS;
+}
+
+static bool learn_alias(struct atlas *atlas, uint32_t pid)
+{
+	struct process process;
+	if (!process_read(pid, &process))
+		return false;
+	struct space *space = space_in(&atlas->spaces, pid);
+	space->pid = pid;
+	space->alias = writer_make(process.posted.pid, 0, process.posted.pid_ns);
+	map_put(&atlas->aliases, space->alias, (void *)(uintptr_t)pid);
+	return true;
+}
+
+/* Our id of a writer's process, or 0. */
+static uint32_t find_pid(struct atlas *atlas, uint64_t writer, uint32_t machine_pid)
+{
+	atlas->pid_ns = atlas->pid_ns ? atlas->pid_ns : proc_namespace(0, "pid");
+	if (writer_pid_ns(writer) == atlas->pid_ns)
+		return writer_pid(writer);
+	if (machine_pid && atlas->pid_ns == INITIAL_PID_NAMESPACE)
+		return machine_pid;
+	// One that has ended is looked for only once.
+	if (!map_get(&atlas->aliases, process_of(writer)) && atlas->aliases.count < TOLD_MAX) {
+		map_put(&atlas->aliases, process_of(writer), (void *)((uintptr_t)INT32_MAX + 1));
+		scoped_dir DIR *listing = folder_open(AT_FDCWD, "/proc");
+		for (const char *name; (name = folder_next(listing));) {
+			uint32_t pid = strtoul(name, NULL, 10);
+			if (pid && proc_namespace(pid, "pid") == writer_pid_ns(writer))
+				learn_alias(atlas, pid);
+		}
+	}
+	return (uintptr_t)map_get(&atlas->aliases, process_of(writer)) & INT32_MAX;
+}
+
+void atlas_tell(struct atlas *atlas, uid_t uid, const struct mapping_entry *entry)
+{
+	if (atlas->told.count == TOLD_MAX)
+		return;
+	struct space *space = space_in(&atlas->told, told_key(uid, entry->writer));
+	if (space->program != entry->began)
+		begin_anew(space, space->program ? entry->time : 0);
+	space->program = entry->began;
+	space->pid = find_pid(atlas, entry->writer, 0);
+	scoped_free char *path = xstrndup(entry->path, sizeof(entry->path));
+	struct region region = { { entry->start, entry->end, entry->offset, entry->inode, path,
+				   false },
+				 .teller = uid,
+				 .seen = entry->time };
+	memcpy(region.build_id.bytes, entry->build_id,
+	       region.build_id.size = MIN(entry->build_id_size, BUILD_ID_MAX));
+	add_sighting(space, region);
+}
+
+static void look_at(struct atlas *atlas, uint32_t pid)
+{
+	scoped(mapped_files_destroy) struct mapped_files files;
+	error_destroy(mapped_files_read(pid, &files));
+	// If it has executed another program meanwhile, these are that one's.
+	read_sideband(atlas);
+	struct space *space = space_in(&atlas->spaces, pid);
+	space->pid = pid;
+	space->looked = atlas->read_at;
+	for (size_t i = 0; i < files.count; i++)
+		add_sighting(space, (struct region){ files.items[i], .teller = TOLD_BY_KERNEL,
+						     .seen = space->looked });
+}
+
+/* The files that will be out of reach once the process has ended. */
+static void open_fleeting(struct atlas *atlas, uint32_t pid)
+{
+	const struct space *space = map_get(&atlas->spaces, pid);
+	bool is_elsewhere = proc_namespace(pid, "mnt") != proc_namespace(0, "mnt");
+	for (struct region *region = space->regions; region < space->regions + space->count;
+	     region++)
+		if (!region->is_opened && (is_elsewhere || region->file.is_deleted))
+			region_open(region, atlas, pid);
+}
+
+static void add_ids(const char *path, struct numbers *ids)
+{
+	scoped_dir DIR *listing = folder_open(AT_FDCWD, path);
+	for (const char *name; (name = folder_next(listing));)
+		if (strtoul(name, NULL, 10))
+			*array_push(ids->items, ids->count) = strtoul(name, NULL, 10);
+}
+
+struct error *atlas_follow(struct atlas *atlas, const struct numbers *pids, uint32_t cpu_count,
+			   int poll_fd)
+{
+	struct numbers found = { 0 };
+	for (size_t i = 0; pids && i < pids->count; i++) {
+		scoped_free char *path = xasprintf("/proc/%u/task", pids->items[i]);
+		add_ids(path, &found);
+	}
+	struct error *err =
+		sideband_open(&atlas->sideband, pids ? &found : NULL, cpu_count, poll_fd);
+	if (!pids)
+		add_ids("/proc", &found);
+	for (size_t i = 0; i < (pids ? pids : &found)->count; i++)
+		look_at(atlas, (pids ? pids : &found)->items[i]);
+	for (size_t i = 0; pids && i < pids->count; i++)
+		open_fleeting(atlas, pids->items[i]);
+	free(found.items);
+	return err;
+}
+
+static void sweep(struct atlas *atlas, struct map *spaces, uint64_t oldest)
+{
+	scoped_free uint64_t *old = NULL;
+	size_t old_count = 0;
+	for (size_t i = 0; i < spaces->capacity; i++) {
+		struct space *space = spaces->entries[i].value;
+		if (!space)
+			continue;
+		// The kernel tells of the end of its first thread, and of nothing without a
+		// sideband.
+		bool lives = space->pid && (kill((pid_t)space->pid, 0) == 0 || errno == EPERM);
+		space->ended = lives ? 0 : space->ended ? space->ended : atlas->read_at;
+		if (space->ended && space->ended < oldest)
+			*array_push(old, old_count) = spaces->entries[i].key;
+		size_t kept = 0;
+		for (struct region *region = space->regions; region < space->regions + space->count;
+		     region++) {
+			if (region->until < oldest)
+				region_destroy(region);
+			else
+				space->regions[kept++] = *region;
+		}
+		space->count = kept;
+	}
+	for (size_t i = 0; i < old_count; i++) {
+		struct space *space = map_take(spaces, old[i]);
+		map_take(&atlas->aliases, space->alias);
+		space_destroy(space);
+	}
+}
+
+void atlas_update(struct atlas *atlas, uint64_t oldest)
+{
+	read_sideband(atlas);
+	if (atlas->read_at < atlas->next_sweep)
+		return;
+	atlas->next_sweep = atlas->read_at + SWEEP_PERIOD;
+	sweep(atlas, &atlas->spaces, oldest);
+	sweep(atlas, &atlas->told, oldest);
+}
+
+struct atlas_view atlas_view(struct atlas *atlas, uint64_t writer, uid_t teller,
+			     uint32_t machine_pid, uint64_t time)
+{
+	if (time >= atlas->read_at)
+		read_sideband(atlas);
+	uint32_t pid = find_pid(atlas, writer, machine_pid);
+	return (struct atlas_view){
+		atlas,
+		writer,
+		time,
+		pid,
+		map_get(&atlas->spaces, pid),
+		.told = teller == TOLD_BY_KERNEL ? NULL :
+						   map_get(&atlas->told, told_key(teller, writer))
+	};
+}
+
+static struct region *search(struct atlas_view *view, uint64_t address)
+{
+	bool is_followed = view->atlas->sideband.ring_count;
+	struct space *space = is_followed ? view->seen : view->told;
+	struct region *region = find_region(space, view->time, address);
+	if (!region)
+		region = find_region(space = is_followed ? view->told : view->seen, view->time,
+				     address);
+	if (!region && view->pid &&
+	    (!view->seen || (view->time >= view->seen->began && view->seen->looked < view->time))) {
+		look_at(view->atlas, view->pid);
+		region = find_region(space = view->seen = map_get(&view->atlas->spaces, view->pid),
+				     view->time, address);
+	}
+	view->latest = region && !space->has_hidden ? region : NULL;
+	return region;
+}
+
+struct region *atlas_find(struct atlas_view *view, uint64_t address)
+{
+	struct region *region = view->latest && region_has(view->latest, view->time, address) ?
+					view->latest :
+					search(view, address);
+	if (region && !region->is_opened)
+		region_open(region, view->atlas, view->pid);
+	return region;
+}

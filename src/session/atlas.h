@@ -1,0 +1,72 @@
+/*
+ * Where each process has had its code, and when. It has three sources: the kernel's sideband, which
+ * misses nothing; what applications log, which is their own word; and /proc, while a process lives.
+ */
+#pragma once
+
+#include "session/sideband.h"
+#include "symbols/locate.h"
+
+#define TOLD_BY_KERNEL ((uid_t)-1)
+
+struct region {
+	struct mapped_file file;
+	struct build_id build_id;
+	uid_t teller;
+	uint64_t seen; /* when it was known to be mapped */
+	uint64_t since, until;
+	struct object *object; /* NULL if that very file cannot be had */
+	uint64_t bias;	       /* of the process's addresses over the object's */
+	bool is_opened;
+	struct map named; /* the namer's */
+};
+
+/* Set the first members, and zero the rest. */
+struct atlas {
+	int64_t clock_offset; /* of our time namespace */
+
+	const struct objects *probed; /* files that were open before tracing began, or NULL */
+
+	struct objects objects;
+	struct sideband sideband;
+	uint64_t read_at;
+	uint64_t next_sweep;
+	struct map spaces;  /* by our id of a process */
+	struct map told;    /* by a user and a writer */
+	struct map aliases; /* our ids, by a writer of another namespace */
+	uint32_t pid_ns;
+};
+
+void atlas_destroy(struct atlas *atlas);
+
+/* Opens the sideband for these processes, or with NULL for all, and notes what they have mapped. */
+struct error *atlas_follow(struct atlas *atlas, const struct numbers *pids, uint32_t cpu_count,
+			   int poll_fd);
+void atlas_tell(struct atlas *atlas, uid_t uid, const struct mapping_entry *entry);
+
+/* Reads the sideband, and forgets what no event from this time on can need. */
+void atlas_update(struct atlas *atlas, uint64_t oldest);
+
+/* A process at one time. It holds until the atlas is next used for another. */
+struct atlas_view {
+	struct atlas *atlas;
+	uint64_t writer;
+	uint64_t time;
+	uint32_t pid; /* ours for it, or 0 */
+	struct space *seen, *told;
+	struct region *latest;
+};
+
+/* machine_pid is its id in the initial namespace, or 0. */
+struct atlas_view atlas_view(struct atlas *atlas, uint64_t writer, uid_t teller,
+			     uint32_t machine_pid, uint64_t time);
+/* With its object opened, or NULL. It holds until the next call. */
+struct region *atlas_find(struct atlas_view *view, uint64_t address);
+
+static inline bool region_is_generated(const struct region *region)
+{
+	const char *path = region->file.path;
+	return !*path || text_has_prefix(path, "//anon") || text_has_prefix(path, "[anon") ||
+	       text_has_prefix(path, "/memfd:") || text_has_prefix(path, "/dev/zero") ||
+	       strcmp(path, "[heap]") == 0;
+}
