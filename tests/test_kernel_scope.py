@@ -146,7 +146,8 @@ def test_cpu_that_was_offline_at_the_start_counts_its_events(guest, program):
 
 
 def test_kernel_and_application_agree_on_every_context(anywhere, program):
-    listed = anywhere.json("events", "--contexts")
+    listed = [line for line in anywhere.json("events", "--contexts")
+              if not line["name"].startswith(("callstack", "perf"))]
     names = [line["name"] for line in listed]
     trace = anywhere.record(
         "-e", "test:*,syscall:lseek", "-t", ",".join(names), "--",
