@@ -4,21 +4,12 @@
  */
 #include <pthread.h>
 #include <sched.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
-static int there[2], back[2];
+#include "serve.h"
 
-static double now(void)
-{
-	struct timespec time;
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
-}
+static int there[2], back[2];
 
 static void pass(int from, int to)
 {
@@ -41,20 +32,16 @@ int main(void)
 	CPU_ZERO(&one);
 	CPU_SET(sched_getcpu(), &one);
 	pthread_t partner;
-	char line[64];
+	char byte;
 	if (sched_setaffinity(0, sizeof(one), &one) < 0 || pipe(there) < 0 || pipe(back) < 0 ||
-	    pthread_create(&partner, NULL, answer, NULL) || read(back[0], line, 1) != 1)
+	    pthread_create(&partner, NULL, answer, NULL) || read(back[0], &byte, 1) != 1)
 		return EXIT_FAILURE;
 
-	while (fgets(line, sizeof(line), stdin)) {
-		long count = strtol(line + strcspn(line, " "), NULL, 10);
-		double start = now();
-		for (long i = 0; *line == 'c' && i < count; i++)
+	for (struct order order = { 0 }; serve_next(&order);) {
+		for (long i = 0; order.step == 'c' && i < order.count; i++)
 			syscall(SYS_getppid);
-		for (long i = 0; *line == 's' && i < count; i += 2)
+		for (long i = 0; order.step == 's' && i < order.count; i += 2)
 			pass(back[0], there[1]);
-		printf("%.2f\n", (now() - start) / (double)count);
-		fflush(stdout);
 	}
 	return 0;
 }

@@ -1,9 +1,6 @@
 /* Functions to probe. Each line of input is "leaf COUNT" or "branch COUNT", and is answered with
  * the nanoseconds that a call took. */
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
+#include "serve.h"
 
 static volatile long total;
 
@@ -35,21 +32,10 @@ __attribute__((noinline)) long branch(long n)
 	return callback(n) + 1;
 }
 
-static double now(void)
-{
-	struct timespec time;
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
-}
-
 int main(void)
 {
-	for (char line[64]; fgets(line, sizeof(line), stdin); fflush(stdout)) {
-		long count = strtol(line + strcspn(line, " "), NULL, 10);
-		double start = now();
-		for (long i = 0; i < count; i++)
-			(*line == 'l' ? leaf : branch)(i);
-		printf("%.2f\n", (now() - start) / (double)count);
-	}
+	for (struct order order = { 0 }; serve_next(&order);)
+		for (long i = 0; i < order.count; i++)
+			(order.step == 'l' ? leaf : branch)(i);
 	return 0;
 }

@@ -20,3 +20,8 @@ executable('spawn', 'spawn.c')
 executable('calls', 'calls.c', dependencies: dependency('threads'))
 executable('empty', 'empty.c', dependencies: dependency('libbpf'))
 executable('functions', 'functions.c', c_args: cc.get_supported_arguments('-fno-ipa-icf'))
+executable('stacks', 'stacks.c',
+  c_args: '-fomit-frame-pointer',
+  include_directories: public_includes,
+  link_with: libweft,
+)

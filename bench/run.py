@@ -9,10 +9,12 @@ from pathlib import Path
 import kernel
 import measures
 import probes
+import stacks
 from measures import Bench, Row
 from tracers import Lttng, Weft
 
-TABLES = [("LTTng-UST", measures.MEASURES), ("Peer", kernel.MEASURES | probes.MEASURES)]
+TABLES = [("LTTng-UST", measures.MEASURES),
+          ("Peer", kernel.MEASURES | probes.MEASURES | stacks.MEASURES)]
 MEASURES = [name for _, table in TABLES for name in table]
 
 
