@@ -14,16 +14,22 @@ def program(bench: Bench) -> str:
 
 
 def bpftrace_command(script: str, command: str) -> list[str]:
-    return [*PRIVATELY, "env", "BPFTRACE_MAX_PROBES=2000", "BPFTRACE_MAX_BPF_PROGS=2000",
+    mounted = ["sh", "-c", 'mount -t tracefs none /sys/kernel/tracing; exec "$@"', "sh"]
+    return [*PRIVATELY, *mounted, "env", "BPFTRACE_MAX_PROBES=2000", "BPFTRACE_MAX_BPF_PROGS=2000",
             "prlimit", "--nofile=4096", "bpftrace", "-q", "-e", script, "-c", command]
 
 
-def bpftrace(bench: Bench, function: str) -> Tracing:
+def ready_command(bench: Bench) -> str:
+    """READY for bpftrace, which splits its command at every space."""
     ready = bench.weft.trace.with_name("ready")
     ready.write_text(READY[-1])
+    return f"/bin/sh {ready}"
+
+
+def bpftrace(bench: Bench, function: str) -> Tracing:
     script = "".join(f"{kind}:{program(bench)}:{function} {{ @ = count(); }}"
                      for kind in ("uprobe", "uretprobe"))
-    return counted(lambda _: bpftrace_command(script, f"/bin/sh {ready}"), bench, r"@: (\d+)", 2)
+    return counted(lambda _: bpftrace_command(script, ready_command(bench)), bench, r"@: (\d+)", 2)
 
 
 def calls(bench: Bench) -> Iterator[Row]:

@@ -6,6 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
+import counting
 import kernel
 import measures
 import probes
@@ -14,7 +15,7 @@ from measures import Bench, Row
 from tracers import Lttng, Weft
 
 TABLES = [("LTTng-UST", measures.MEASURES),
-          ("Peer", kernel.MEASURES | probes.MEASURES | stacks.MEASURES)]
+          ("Peer", kernel.MEASURES | probes.MEASURES | stacks.MEASURES | counting.MEASURES)]
 MEASURES = [name for _, table in TABLES for name in table]
 
 

@@ -43,7 +43,7 @@ static int query_stock(const struct product *product)
 {
 	/* A span that is ended by hand can carry a result. */
 	struct weft_span query = weft_enter(stock, query, product->name);
-	usleep(20000);
+	usleep(60000);
 	int in_stock = 12;
 	weft_exit_with(&query, in_stock);
 	return in_stock;

@@ -117,6 +117,11 @@ def probed(program):
 
 
 @pytest.fixture
+def sources(program):
+    return program("sources")
+
+
+@pytest.fixture
 def weft(prefix):
     tool = Weft(prefix / "bin/weft", open_folder(), open_folder("/dev/shm"))
     yield tool

@@ -188,6 +188,11 @@ class Weft:
         lines = self.run(*arguments, "--json", **options).stdout.splitlines()
         return [json.loads(line) for line in lines]
 
+    def rows(self, command, *arguments, **options):
+        """As json(), for arguments that end in a COMMAND."""
+        lines = self.run(command, "--json", *arguments, **options).stdout.splitlines()
+        return [json.loads(line) for line in lines]
+
     def new_trace(self):
         self.traces += 1
         return self.folder / f"trace{self.traces}"

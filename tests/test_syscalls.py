@@ -24,14 +24,15 @@ def in_order(count):
 
 def test_calls_lie_between_the_events_that_bracket_them(anywhere, program):
     anywhere.run("record", "-o", "trace", "--strict", "-e", "test:*,syscall:lseek",
-                 "--", program("calls"), "bracket", 100_000)
+                 "--buffer-size", "32M", "--", program("calls"), "bracket", 100_000)
     assert [mark[1:] for mark in read_marks(anywhere.folder / "trace")] == in_order(100_000)
 
 
 def test_each_of_more_threads_than_cpus_keeps_its_order(anywhere, program):
     count = 3000 if isinstance(anywhere, GuestWeft) else 15_000
     anywhere.run("record", "-o", "trace", "--strict", "-e", "test:*,syscall:lseek",
-                 "-e", "kernel:sched_switch", "--", program("calls"), "threads", count)
+                 "-e", "kernel:sched_switch", "--buffer-size", "32M",
+                 "--", program("calls"), "threads", count)
     threads = collections.defaultdict(list)
     for tid, *step in read_marks(anywhere.folder / "trace"):
         threads[tid].append(tuple(step))

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "expr/rule.h"
 #include "expr/typed.h"
 
 void context_places_find(struct context_places *places, const struct event *event)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "analysis/calls.h"
+#include "analysis/syscall_values.h"
 #include "analysis/value.h"
 #include "base/escape.h"
 #include "base/memory.h"
@@ -87,7 +88,8 @@ static char *name_code(const struct printer *printer, const struct event *event,
 
 static bool never_returned(const struct printer *printer, const struct event *event)
 {
-	return event->type->half == HALF_ENTRY && map_get(printer->unreturned, call_key(event));
+	return event->type->half == HALF_ENTRY && printer->unreturned &&
+	       map_get(printer->unreturned, call_key(event));
 }
 
 static void put_json_call(const struct printer *printer, struct text *out,
@@ -136,8 +138,28 @@ static void put_json_stacks(struct printer *printer, struct text *out, const str
 	out->length = has_any ? out->length : before;
 }
 
+static void put_json_hit(struct text *out, const struct hit *hit)
+{
+	put_json_text(out, "trigger", hit->trigger);
+	text_puts(out, ", \"captures\": [");
+	for (const struct capture *capture = hit->captures;
+	     capture < hit->captures + hit->capture_count; capture++) {
+		text_puts(out, capture == hit->captures ? "{" : ", {");
+		put_json_text(out, "expr", capture->expression);
+		put_json_key(out, "value");
+		if (capture->state == CAPTURED)
+			value_print(out, &capture->field, &capture->value, true);
+		else
+			text_puts(out, capture->state == CAPTURE_TOO_LARGE ? "null, \"too_large\": "
+									     "true" :
+									     "null");
+		text_putc(out, '}');
+	}
+	text_putc(out, ']');
+}
+
 static void print_json(struct printer *printer, struct text *out, const struct event *event,
-		       int64_t wall_time, const struct thread_name *thread)
+		       const struct hit *hit, int64_t wall_time, const struct thread_name *thread)
 {
 	text_puts(out, "{\"time_ns\": ");
 	text_unsigned(out, event->time, 0);
@@ -160,7 +182,11 @@ static void print_json(struct printer *printer, struct text *out, const struct e
 		put_json_call(printer, out, event);
 	put_json_fields(out, true, event->context->fields, event->context->field_count,
 			event->context_values);
-	put_json_fields(out, false, event->type->fields, event->type->field_count, event->values);
+	if (!hit || !hit->capture_count)
+		put_json_fields(out, false, event->type->fields, event->type->field_count,
+				event->values);
+	if (hit)
+		put_json_hit(out, hit);
 	put_json_stacks(printer, out, event);
 	text_puts(out, "}\n");
 }
@@ -200,13 +226,26 @@ static void put_writer(struct text *out, const struct event *event,
 	text_putc(out, ']');
 }
 
-static void put_field(struct text *out, const char *prefix, const struct field *field,
+static void put_field(struct text *out, const char *prefix, const char *name,
+		      const struct event_type *type, const struct field *field,
 		      const struct value *value)
 {
 	text_puts(out, prefix);
-	put_plain(out, field->name);
+	put_plain(out, name);
 	text_putc(out, '=');
-	value_print(out, field, value, false);
+	if (!syscall_value_print(out, type, field, value))
+		value_print(out, field, value, false);
+}
+
+static void put_capture(struct text *out, const struct event_type *type,
+			const struct capture *capture)
+{
+	const char *mark = capture->state == CAPTURE_TOO_LARGE ? "(too large)" : "(unavailable)";
+	bool is_captured = capture->state == CAPTURED;
+	put_field(out, " ", capture->expression, type,
+		  is_captured ? &capture->field : &(struct field){ .type.shape = SHAPE_MISSING },
+		  is_captured ? &capture->value :
+				&(struct value){ .count = strlen(mark), .data = mark });
 }
 
 static void put_code(const struct printer *printer, struct text *out, const char *before,
@@ -244,7 +283,7 @@ static void put_stack(struct printer *printer, struct text *out, const struct ev
 }
 
 static void print_text(struct printer *printer, struct text *out, const struct event *event,
-		       int64_t wall_time, const struct thread_name *thread)
+		       const struct hit *hit, int64_t wall_time, const struct thread_name *thread)
 {
 	uint64_t gap = printer->has_previous && wall_time > printer->previous ?
 			       (uint64_t)wall_time - printer->previous :
@@ -277,6 +316,7 @@ static void print_text(struct printer *printer, struct text *out, const struct e
 	put_style(printer, out, "\033[1;36m");
 	put_plain(out, event->type->name);
 	put_style(printer, out, "\033[m");
+	size_t capture_count = hit ? hit->capture_count : 0;
 	bool is_call = type_is_call(event->type);
 	if (is_call) {
 		// The arrow shows which way control went.
@@ -284,24 +324,30 @@ static void print_text(struct printer *printer, struct text *out, const struct e
 		put_code(printer, out, event->type->half == HALF_ENTRY ? " -> " : " <- ", event,
 			 CALL_FUNCTION_FIELD);
 	}
-	for (size_t i = is_call ? CALL_CALLER_FIELD + 1 : 0; i < event->type->field_count; i++)
-		put_field(out, " ", &event->type->fields[i], &event->values[i]);
+	for (size_t i = is_call ? CALL_CALLER_FIELD + 1 : 0;
+	     i < event->type->field_count && !capture_count; i++)
+		put_field(out, " ", event->type->fields[i].name, event->type,
+			  &event->type->fields[i], &event->values[i]);
+	for (size_t i = 0; i < capture_count; i++)
+		put_capture(out, event->type, &hit->captures[i]);
 	if (is_call && never_returned(printer, event))
 		text_puts(out, " (never returned)");
-	for (size_t i = 0; i < event->context->field_count; i++) {
+	for (size_t i = 0; i < event->context->field_count && !capture_count; i++) {
 		const struct field *field = &event->context->fields[i];
 		if (strcmp(field->name, "vpid") != 0 && strcmp(field->name, "vtid") != 0 &&
 		    !context_stack_half(field))
-			put_field(out, " $ctx.", field, &event->context_values[i]);
+			put_field(out, " $ctx.", field->name, event->type, field,
+				  &event->context_values[i]);
 	}
 	text_putc(out, '\n');
 	put_stack(printer, out, event, STACK_KERNEL);
 	put_stack(printer, out, event, STACK_USER);
 }
 
-void print_event(struct printer *printer, struct text *out, const struct event *event)
+void print_event(struct printer *printer, struct text *out, const struct event *event,
+		 const struct hit *hit)
 {
-	(printer->json ? print_json : print_text)(printer, out, event,
+	(printer->json ? print_json : print_text)(printer, out, event, hit,
 						  reader_wall_time(printer->reader),
 						  reader_thread(printer->reader, event));
 }

@@ -2,7 +2,7 @@
 
 void query_init(struct query *query, const struct query_options *options, struct reader *reader)
 {
-	*query = (struct query){ options, reader, sifter_create(&options->rules, reader),
+	*query = (struct query){ options, reader, sifter_create(&options->rules, reader, false),
 				 .begin = INT64_MIN, .end = INT64_MAX };
 }
 

@@ -9,7 +9,7 @@
 #include "expr/typed.h"
 
 struct type_sieve {
-	const struct event_type *type; /* NULL until it is prepared */
+	const struct event_type *type;
 	struct program own;
 	struct context_places contexts;
 	/* Of an entry: whether its exit follows it, and if not whether the two pass as one. */
@@ -35,7 +35,8 @@ struct sifter {
 	bool has_failed;
 	uint64_t named_contexts;
 	uint64_t missed_contexts;
-	struct type_sieve *sieves;
+	bool merges;
+	struct type_sieve **sieves; /* by type; NULL until one is met */
 	size_t type_count;
 	struct map open_pairs;
 	struct open_pair *ended;
@@ -44,13 +45,12 @@ struct sifter {
 	struct operands operands;
 };
 
-struct sifter *sifter_create(const struct rules *rules, const struct reader *reader)
+struct sifter *sifter_create(const struct rules *rules, const struct reader *reader, bool merges)
 {
 	struct sifter *sifter = xcalloc(1, sizeof(*sifter));
 	sifter->rules = rules;
 	sifter->reader = reader;
-	reader_types(reader, &sifter->type_count);
-	sifter->sieves = xcalloc(sifter->type_count, sizeof(*sifter->sieves));
+	sifter->merges = merges;
 	sifter->has_filters = rules_have_filters(rules);
 	sifter->missed_contexts = sifter->named_contexts = rules_contexts(rules);
 	return sifter;
@@ -59,10 +59,14 @@ struct sifter *sifter_create(const struct rules *rules, const struct reader *rea
 void sifter_destroy(struct sifter *sifter)
 {
 	for (size_t i = 0; i < sifter->type_count; i++) {
-		free(sifter->sieves[i].own.code);
-		free(sifter->sieves[i].follower.code);
-		free(sifter->sieves[i].whole.code);
-		free(sifter->sieves[i].pair.fields);
+		struct type_sieve *sieve = sifter->sieves[i];
+		if (!sieve)
+			continue;
+		free(sieve->own.code);
+		free(sieve->follower.code);
+		free(sieve->whole.code);
+		free(sieve->pair.fields);
+		free(sieve);
 	}
 	map_destroy(&sifter->open_pairs, free);
 	text_destroy(&sifter->merged_values);
@@ -125,7 +129,7 @@ static bool passes(struct sifter *sifter, const struct program *program, const s
 	if (!sifter->has_filters || !program->length)
 		return program->length;
 	operands_load(&sifter->operands, sifter->reader, event,
-		      &sifter->sieves[event->type_index].contexts,
+		      &sifter->sieves[event->type_index]->contexts,
 		      program->reads_extras ? sifter->named_contexts : 0);
 	return program_run(program, sifter->operands.fields, sifter->operands.extras);
 }
@@ -200,7 +204,7 @@ static const struct event *close_pair(struct sifter *sifter, struct open_pair *o
 {
 	free(sifter->ended);
 	sifter->ended = open;
-	if (open->is_followed)
+	if (open->is_followed && !sifter->merges)
 		return event;
 
 	struct type_sieve *sieve = open->sieve;
@@ -216,7 +220,9 @@ static const struct event *close_pair(struct sifter *sifter, struct open_pair *o
 	sifter->merged = *event;
 	sifter->merged.type = &sieve->pair;
 	sifter->merged.values = values;
-	return passes(sifter, &sieve->whole, &sifter->merged) ? &sifter->merged : NULL;
+	return open->is_followed || passes(sifter, &sieve->whole, &sifter->merged) ?
+		       &sifter->merged :
+		       NULL;
 }
 
 /* The entry of an exit that was recorded with it, or NULL. */
@@ -234,11 +240,15 @@ static struct open_pair *take_entry(struct sifter *sifter, const struct event *e
 const struct event *sifter_pass(struct sifter *sifter, const struct event *event)
 {
 	const struct event_type *type = event->type;
-	struct type_sieve *sieve = &sifter->sieves[event->type_index];
-	if (!sieve->type)
-		prepare(sifter, sieve, event);
+	while (sifter->type_count <= event->type_index)
+		*array_push(sifter->sieves, sifter->type_count) = NULL;
+	struct type_sieve *sieve = sifter->sieves[event->type_index];
+	if (!sieve)
+		prepare(sifter,
+			sieve = sifter->sieves[event->type_index] = xcalloc(1, sizeof(*sieve)),
+			event);
 
-	bool pairs = sifter->has_filters &&
+	bool pairs = (sifter->has_filters || sifter->merges) &&
 		     (!type->spellings || event->tid >= 0 || type_is_call(type));
 	if (pairs && type->half == HALF_ENTRY)
 		open_pair(sifter, sieve, event);

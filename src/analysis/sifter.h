@@ -6,8 +6,8 @@
 
 struct sifter;
 
-/* Both are borrowed. */
-struct sifter *sifter_create(const struct rules *rules, const struct reader *reader);
+/* Both are borrowed. With merges, any exit has its entry's fields too. */
+struct sifter *sifter_create(const struct rules *rules, const struct reader *reader, bool merges);
 /* Whether the filters of some event were too long to bind, all rules together. */
 bool sifter_has_failed(const struct sifter *sifter);
 /* The contexts that filters name, and no event so far has had. */

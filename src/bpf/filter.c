@@ -46,6 +46,25 @@ struct error *filter_bind(const struct rules *rules, const struct kernel_event *
 	return NULL;
 }
 
+struct yield formula_bind_kernel(const struct formula *formula, const struct kernel_event *event,
+				 struct program *ret)
+{
+	struct kernel_names names = kernel_names(event);
+	return formula_bind(formula, &names.typed.names, ret);
+}
+
+static bool needs_whole_pair(const struct formula *formula, const struct kernel_event *events)
+{
+	struct expr expr = filter_expr(&formula->parsed);
+	for (const struct expr_node *node = expr.nodes; node < expr.nodes + expr.node_count; node++)
+		if (node->op == EXPR_NAME && node->detail != NAME_CONTEXT &&
+		    typed_find(&events[HALF_EXIT].type, node->detail, expr_word(&expr, *node)) <
+			    0 &&
+		    typed_find(&events[HALF_PAIR].type, node->detail, expr_word(&expr, *node)) >= 0)
+			return true;
+	return false;
+}
+
 struct error *filter_bind_pair(const struct rules *rules, const struct kernel_event *events,
 			       struct pair_filters *ret)
 {
@@ -56,6 +75,8 @@ struct error *filter_bind_pair(const struct rules *rules, const struct kernel_ev
 	request.half = HALF_EXIT;
 	if (!err)
 		err = filter_bind(rules, &events[HALF_ENTRY], request, &ret->follower);
+	for (int i = 0; i < COUNT_FORMULAS && ret->follower.length; i++)
+		ret->counts_whole |= needs_whole_pair(&rules->counting.formulas[i], events);
 	request.filters = EXIT_FILTERS;
 	if (!err && !program_accepts_all(&ret->follower))
 		err = filter_bind(rules, &events[HALF_PAIR], request, &ret->pair);

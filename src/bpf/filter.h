@@ -8,16 +8,25 @@
 struct error *filter_bind(const struct rules *rules, const struct kernel_event *event,
 			  struct bind_request request, struct program *ret);
 
+struct yield formula_bind_kernel(const struct formula *formula, const struct kernel_event *event,
+				 struct program *ret);
+
 /* The rules' filters for a pair. */
 struct pair_filters {
 	struct program entry;
 	struct program follower; /* at the entry: whether to record the exit */
 	struct program pair;	 /* at the exit, if not */
+	bool counts_whole;	 /* a formula needs the entry's fields, or its time, at any exit */
 };
 
 /* Takes the events by their halves. The filters must be destroyed after a failure too. */
 struct error *filter_bind_pair(const struct rules *rules, const struct kernel_event *events,
 			       struct pair_filters *ret);
+static inline bool pair_keeps_entry(const struct pair_filters *filters)
+{
+	return filters->pair.length || filters->counts_whole;
+}
+
 void pair_filters_destroy(struct pair_filters *filters);
 
 /* What in a filter the kernel cannot do for this event. */

@@ -67,6 +67,9 @@ struct environment {
 	unsigned counter_count;
 	unsigned stacks; /* the halves that any event has */
 	struct stack_access stack_access;
+	const struct count_tables *counts; /* if events are counted, and not written */
+	bool overwrites;
+	bool is_prompt; /* the recorder is woken when it asks to be */
 };
 
 /* Where the fields begin in a record. */

@@ -11,6 +11,8 @@ enum {
 	TEXT_ROOM = STRINGS_SIZE_MAX + STRING_ROOM + 6,
 	TEXT_FIRST = offsetof(struct scratch, bytes),
 	TEXT_SECOND = TEXT_FIRST + TEXT_ROOM,
+	COUNT_SCRATCH_AT =
+		(TEXT_SECOND + TEXT_ROOM + 7) / 8 * 8, /* which formulas therefore leave alone */
 };
 
 /* Each gives in R0 how the first text stands to the other, as an enum order. */

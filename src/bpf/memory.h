@@ -8,7 +8,8 @@
  *  - It then writes its record, and adds the size to its packet's count. A packet may be read once
  *    that count has caught up with head.
  *  - No record crosses into the next packet. Whoever skips a packet's end counts those bytes too.
- *  - The recorder alone stores tail, and programs look at it only to begin a packet.
+ *  - The recorder alone stores tail, and programs look at it only to begin a packet. In a ring that
+ *    overwrites, they look instead whether that packet's last lap is all committed.
  */
 #pragma once
 
@@ -88,7 +89,9 @@ enum {
 
 struct globals {
 	_Atomic uint16_t cpus[CPU_LIMIT];
-	_Atomic uint64_t new_processes;		    /* in scope, where the recorder has asked */
+	_Atomic uint64_t new_processes; /* in scope, where the recorder has asked */
+	_Atomic uint64_t wants_wake;	/* at the next event, in a session that notifies */
+	_Atomic uint64_t unbinned;
 	_Atomic uint64_t without_ring;		    /* events lost */
 	_Atomic uint64_t scope[TASK_ID_LIMIT / 64]; /* a bit for each thread */
 	char constants[CONSTANTS_SIZE];

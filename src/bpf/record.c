@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "bpf/count.h"
 #include "bpf/loops.h"
 #include "bpf/stacks.h"
 
@@ -48,6 +49,36 @@ static void emit_ring_address(struct generator *gen, struct reg position)
 	asm_op(&gen->code, BPF_ADD, position, sizeof(struct cpu_area));
 }
 
+static void emit_wake(struct generator *gen)
+{
+	struct assembly *code = &gen->code;
+	asm_address(code, R2, FRAME, FRAME_TICKET);
+	asm_move(code, R3, 8);
+	asm_move(code, R4, BPF_RB_FORCE_WAKEUP);
+	asm_map(code, R1, gen->environment->memory->side_fd);
+	asm_call(code, BPF_FUNC_ringbuf_output);
+}
+
+/* Goes to full unless the packet that begins at R3 may be written. It keeps R2 and R3. */
+static void emit_check_room(struct generator *gen, label full)
+{
+	struct assembly *code = &gen->code;
+	const struct kernel_memory *memory = gen->environment->memory;
+	asm_move(code, R1, R3);
+	if (!gen->environment->overwrites) {
+		asm_load(code, 8, R4, AREA, offsetof(struct cpu_area, tail));
+		asm_op(code, BPF_SUB, R1, R4);
+		asm_if(code, R1, BPF_JSGT, memory->ring_size - memory->packet_size, full);
+		return;
+	}
+	emit_packet_address(gen);
+	asm_load(code, 8, R4, R1, offsetof(struct cpu_area, packets));
+	asm_op(code, BPF_RSH, R4, __builtin_ctz(memory->packet_size));
+	asm_move(code, R1, R3);
+	asm_op(code, BPF_RSH, R1, __builtin_ctzll(memory->ring_size));
+	asm_if(code, R4, BPF_JLT, R1, full);
+}
+
 /* Head was at RECORD, and our record begins a packet at R3. */
 static void emit_begin_packet(struct generator *gen, label after)
 {
@@ -67,16 +98,12 @@ static void emit_begin_packet(struct generator *gen, label after)
 	emit_packet_address(gen);
 	asm_load(code, 8, R2, AREA, offsetof(struct cpu_area, lost[LOSS_BUFFER_FULL]));
 	asm_store(code, 8, R1, offsetof(struct cpu_area, packets[0].lost), R2);
-	if (gen->is_quiet)
+	if (gen->is_quiet || gen->environment->overwrites)
 		return;
 	uint64_t stride = MIN(MAX(memory->ring_size / 16, memory->packet_size), WAKE_STRIDE_MAX);
 	asm_if(code, R3, BPF_JEQ, 0, after);
 	asm_if(code, R3, BPF_JSET, stride - 1, after);
-	asm_address(code, R2, FRAME, FRAME_TICKET);
-	asm_move(code, R3, 8);
-	asm_move(code, R4, BPF_RB_FORCE_WAKEUP);
-	asm_map(code, R1, memory->side_fd);
-	asm_call(code, BPF_FUNC_ringbuf_output);
+	emit_wake(gen);
 }
 
 /* Sets RECORD, FRAME_TIME and FRAME_TICKET. With no fixed size, it is in FRAME_SIZE. */
@@ -102,10 +129,7 @@ static void emit_reserve(struct generator *gen, size_t fixed_size, label lost)
 	asm_if(code, R1, BPF_JLT, packet, fits);
 	asm_op(code, BPF_ADD, R3, packet - 1);
 	asm_op(code, BPF_AND, R3, -packet);
-	asm_load(code, 8, R4, AREA, offsetof(struct cpu_area, tail));
-	asm_move(code, R1, R3);
-	asm_op(code, BPF_SUB, R1, R4);
-	asm_if(code, R1, BPF_JSGT, memory->ring_size - packet, full);
+	emit_check_room(gen, full);
 
 	asm_place(code, fits);
 	asm_op(code, BPF_ADD, R2, R3);
@@ -138,6 +162,16 @@ static void emit_finish(struct generator *gen, size_t fixed_size)
 	frame_load(&gen->code, R1, FRAME_TICKET);
 	emit_size(&gen->code, R2, fixed_size);
 	emit_commit(gen);
+	if (!gen->environment->is_prompt || gen->is_quiet)
+		return;
+	label after = asm_label(&gen->code);
+	asm_map_value(&gen->code, R1, gen->environment->memory->globals_fd,
+		      offsetof(struct globals, wants_wake));
+	asm_load(&gen->code, 8, R2, R1, 0);
+	asm_if(&gen->code, R2, BPF_JEQ, 0, after);
+	asm_store(&gen->code, 8, R1, 0, 0);
+	emit_wake(gen);
+	asm_place(&gen->code, after);
 }
 
 static void emit_fixed(struct generator *gen, const struct reading *reading, int at, label failed)
@@ -359,7 +393,9 @@ bool record_is_fixed(const struct generator *gen, const struct kernel_event *eve
 void emit_record(struct generator *gen, const struct kernel_event *event)
 {
 	label after = asm_label(&gen->code);
-	if (record_is_fixed(gen, event)) {
+	if (gen->environment->counts) {
+		emit_count(gen, event, 0);
+	} else if (record_is_fixed(gen, event)) {
 		emit_reserve(gen, fixed_size_of(gen, event), after);
 		emit_contexts(gen);
 		emit_fields(gen, event, 0);

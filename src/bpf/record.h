@@ -3,7 +3,7 @@
 
 #include "bpf/generator.h"
 
-/* To the ring, or counted as lost. One of a fixed size is written in place. */
+/* To the ring or the count, or counted as lost. One of a fixed size is written in place. */
 void emit_record(struct generator *gen, const struct kernel_event *event);
 
 bool record_is_fixed(const struct generator *gen, const struct kernel_event *event);

@@ -4,6 +4,8 @@
 enum { EXIT_USAGE = 2, EXIT_WEFT_FAILED = 125 };
 
 int record_run(char **args);
+int watch_run(char **args);
+int stat_run(char **args);
 int view_run(char **args);
 int events_run(char **args);
 int doctor_run(char **args);

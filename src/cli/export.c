@@ -88,8 +88,8 @@ static struct error *export(const struct request *request, const struct exporter
 	const struct event_type *const *types = reader_types(reading->reader, &count);
 	struct weighing weighing = { request->weight && !request->weights.count,
 				     request->weights.items, reading->keeps_mangling };
-	struct error *err = weighing.formula ? formula_check(weighing.formula, "--weight", true,
-							     types, count, true) :
+	struct error *err = weighing.formula ? formula_check(weighing.formula, "--weight",
+							     NEEDS_NUMBER, types, count, true) :
 					       NULL;
 	if (err)
 		return err;

@@ -12,6 +12,8 @@ static const struct command {
 	int (*run)(char **args);
 } commands[] = {
 	{ "record", "Record events into a trace", record_run },
+	{ "watch", "Print events as they happen", watch_run },
+	{ "stat", "Count events, sum them, and draw histograms", stat_run },
 	{ "view", "Print a trace's events in time order", view_run },
 	{ "export", "Convert a trace's stacks, or draw them", export_run },
 	{ "events", "List what can be traced", events_run },

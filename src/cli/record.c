@@ -1,49 +1,22 @@
-#include <ctype.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
-#include "cli/advice.h"
 #include "cli/commands.h"
-#include "cli/options.h"
 #include "cli/summary.h"
 #include "cli/terminal.h"
-#include "event/context_choice.h"
-#include "kernel/catalog.h"
+#include "cli/watching.h"
 #include "kernel/scheduler.h"
-#include "shm/buffer.h"
+
+#define PROGRESS_PERIOD (250 * NS_PER_MS)
+#define MAX_SIZE_MIN MIB
+#define NOTIFICATION_RING_SIZE MIB
 
 struct request {
-	struct session_options session;
-	struct context_choice contexts;
-	bool all;
+	struct tracing tracing;
+	struct watching watching;
 	bool kernel;
-	bool strict;
+	bool snapshot;
 };
-
-static struct error *set_cpus(void *cpus, const char *value)
-{
-	return numbers_parse(value, "CPU", CPU_LIMIT - 1, true, cpus);
-}
-
-static struct error *set_duration(void *target, const char *value)
-{
-	uint64_t *duration = target;
-	struct error *err = duration_parse(value, duration);
-	return err || *duration ? err : error_usage("the duration must be more than 0");
-}
-
-static struct error *set_contexts(void *choice, const char *value)
-{
-	return contexts_parse(value, choice);
-}
-
-static struct error *set_buffer_size(void *target, const char *value)
-{
-	uint64_t *size = target;
-	struct error *err = size_parse(value, size);
-	if (!err && (*size < RING_SIZE_MIN || *size > RING_SIZE_MAX))
-		return error_usage("--buffer-size must be from 4k to 1G, not '%s'", value);
-	return err;
-}
 
 static struct error *set_clock(void *fast, const char *value)
 {
@@ -59,81 +32,129 @@ static struct error *set_block(void *timeout, const char *value)
 	return value ? duration_parse(value, timeout) : NULL;
 }
 
-#define AT(member) offsetof(struct request, member)
+static struct error *set_max_size(void *size, const char *value)
+{
+	struct error *err = size_parse(value, size);
+	return err || *(uint64_t *)size >= MAX_SIZE_MIN ?
+		       err :
+		       error_usage("--max-size must be at least 1M, not '%s'", value);
+}
 
-static const struct option scope_options[] = {
-	{ 'p', "pid", "PID[,PID]", "these processes and their descendants", option_pids,
-	  AT(session.scope.pids) },
-	{ 0, "cgroup", "PATH", "the processes in and below a cgroup", option_text,
-	  AT(session.scope.cgroup) },
-	{ 'a', "all", NULL, "all of this user's processes; for root, everyone's", option_flag,
-	  AT(all) },
-	{ 0, "cpu", "LIST", "only events on these CPUs, such as 0-3,8", set_cpus,
-	  AT(session.scope.cpus) },
-	{ 'd', "duration", "TIME", "stop after this long, such as 10s", set_duration,
-	  AT(session.scope.duration) },
-	{ 0, "user", "NAME", "run COMMAND as this user", option_text, AT(session.scope.user) },
-	{ 0 },
-};
+static struct error *start_trigger(void *argument, const char *value)
+{
+	struct request *request = argument;
+	*array_push(request->watching.triggers.items, request->watching.triggers.count) =
+		(struct trigger){ 0 };
+	return rules_select_trigger(&request->tracing.session.rules, value);
+}
+
+/* The one that the latest rule is, or NULL. */
+static struct trigger *latest_trigger(struct request *request)
+{
+	const struct rules *rules = &request->tracing.session.rules;
+	const struct triggers *triggers = &request->watching.triggers;
+	return rules->count && rules->items[rules->count - 1].is_trigger ?
+		       &triggers->items[triggers->count - 1] :
+		       NULL;
+}
+
+static struct error *refuse_stray(const char *option)
+{
+	return error_usage("%s is for a trigger; give it after one's --on", option);
+}
+
+static struct error *add_capture(void *request, const char *value)
+{
+	struct trigger *trigger = latest_trigger(request);
+	struct error *err = trigger ? formulas_add(&trigger->captures, value) :
+				      refuse_stray("--capture");
+	return err && trigger ? error_context(err, "--capture") : err;
+}
+
+static struct error *add_deed(void *request, const char *value)
+{
+	struct trigger *trigger = latest_trigger(request);
+	return trigger ? trigger_add_deed(trigger, value) : refuse_stray("--do");
+}
+
+static struct error *set_delay(void *request, const char *value)
+{
+	struct trigger *trigger = latest_trigger(request);
+	return trigger ? duration_parse(value, &trigger->after) : refuse_stray("--after");
+}
+
+static struct error *set_policy(void *request, const char *value)
+{
+	struct trigger *trigger = latest_trigger(request);
+	return trigger ? rate_policy_parse(value, &trigger->policy) : refuse_stray("--rate-policy");
+}
+
+#define AT(member) offsetof(struct request, member)
 
 static const struct option recording_options[] = {
 	{ 'k', "kernel", NULL, "add scheduling, interrupts and system calls", option_flag,
 	  AT(kernel) },
 	{ 'o', "output", "DIR", "a new or empty folder (weft-YYYYmmdd-HHMMSS)", option_text,
-	  AT(session.output) },
-	{ 't', "context", "NAME[,NAME]", "add to vpid and vtid; none drops those", set_contexts,
-	  AT(contexts) },
-	{ 0, "buffer-size", "SIZE", "for each CPU, such as 64M", set_buffer_size,
-	  AT(session.buffer_size) },
+	  AT(tracing.session.output.path) },
+	{ 0, "snapshot", NULL, "keep the newest events in memory, until they are asked for",
+	  option_flag, AT(snapshot) },
+	{ 0, "max-size", "SIZE", "delete the oldest chunks or snapshots beyond this", set_max_size,
+	  AT(tracing.session.output.max_size) },
 	{ 0, "clock", "monotonic|fast", "fast is cheaper, but orders threads less exactly",
-	  set_clock, AT(session.fast_clock) },
+	  set_clock, AT(tracing.session.fast_clock) },
 	{ 0, "block", "[=TIMEOUT]", "make COMMAND wait for room instead of losing events",
-	  set_block, AT(session.block_ns) },
-	{ 0, "strict", NULL, "fail if anything was lost", option_flag, AT(strict) },
+	  set_block, AT(tracing.session.block_ns) },
 	{ 0 },
 };
 
-static struct error *choose_scope(struct request *request, char **operands)
+static const struct option trigger_options[] = {
+	{ 0, "on", "SELECTOR", "start a trigger, which takes -f and the like as a rule does",
+	  start_trigger, 0 },
+	{ 0, "capture", "EXPR", "notify of this, and not of every field", add_capture, 0 },
+	{ 0, "do", "ACTION", "notify, snapshot, start, stop, rotate or exec:PROGRAM", add_deed, 0 },
+	{ 0, "after", "TIME", "go on recording for this long first", set_delay, 0 },
+	{ 0, "rate-policy", "POLICY", "every:N, once-after:N or at-most-every:DURATION", set_policy,
+	  0 },
+	{ 0, "json", NULL, "notify with a JSON object on each line", option_flag,
+	  AT(watching.json) },
+	{ 0 },
+};
+
+static struct error *choose_form(struct request *request)
 {
-	struct scope_options *scope = &request->session.scope;
-	scope->command = *operands ? operands : NULL;
-	if ((scope->pids.count > 0) + (scope->cgroup != NULL) + request->all > 1)
-		return error_usage("give only one of -p, --cgroup and -a");
-	scope->kind = scope->pids.count ? SCOPE_PIDS :
-		      scope->cgroup	? SCOPE_CGROUP :
-		      request->all	? SCOPE_ALL :
-		      scope->command	? SCOPE_COMMAND :
-					  SCOPE_NONE;
-	if (scope->kind == SCOPE_NONE)
-		return error_usage("nothing to trace; give -- COMMAND, -p PID, --cgroup PATH or "
-				   "-a");
-	if (request->session.block_ns == UINT64_MAX && scope->command &&
-	    isdigit((unsigned char)**operands) && scope->command[1] &&
-	    strcmp(scope->command[1], "--") == 0)
-		return error_usage("a timeout is joined to its option: --block=%s", *operands);
-	if (scope->user && !scope->command)
-		return error_usage("--user needs a COMMAND to run");
-	if (request->session.block_ns && scope->kind != SCOPE_COMMAND)
-		return error_usage("--block would stall processes that weft did not start; use it "
-				   "with -- COMMAND alone");
+	struct session_options *options = &request->tracing.session;
+	const struct triggers *triggers = &request->watching.triggers;
+	if (!request->snapshot && triggers_do(triggers, DEED_SNAPSHOT))
+		return error_usage("the action snapshot needs --snapshot");
+	if (request->snapshot && triggers_do(triggers, DEED_ROTATE))
+		return error_usage("with --snapshot there is nothing to rotate; use the action "
+				   "snapshot");
+	if (request->snapshot && options->block_ns)
+		return error_usage("with --snapshot no buffer is ever full, so leave out --block");
+	options->output.form = request->snapshot ? OUTPUT_SNAPSHOTS :
+			       options->output.max_size || triggers_do(triggers, DEED_ROTATE) ?
+						   OUTPUT_CHUNKS :
+						   OUTPUT_WHOLE;
+	options->starts_paused = triggers_do(triggers, DEED_START);
 	return NULL;
 }
 
 static struct error *parse(struct request *request, char **args)
 {
+	struct rules *rules = &request->tracing.session.rules;
 	const struct option_group groups[] = {
-		{ "Rules (ahead of the first -e, these apply to every rule)", rule_options,
-		  &request->session.rules },
-		{ "Probes (kprobe:, kretprobe:, uprobe:, uretprobe:, usdt:)", probe_options,
-		  &request->session.rules },
-		{ "Stacks", stack_options, &request->session.rules },
-		{ "Scope", scope_options, request },
+		{ RULES_TITLE, rule_options, rules },
+		{ PROBES_TITLE, probe_options, rules },
+		{ "Stacks", stack_options, rules },
+		{ "Scope", scope_options, &request->tracing },
 		{ "Recording", recording_options, request },
+		{ "Buffers", buffer_options, &request->tracing },
+		{ "Triggers", trigger_options, request },
 		{ 0 },
 	};
 	const struct usage usage = {
 		"record",
-		"[OPTION]... [-p PID | --cgroup PATH | -a] [-- COMMAND [ARG]...]",
+		"[OPTION]... " SCOPE_SYNOPSIS,
 		"Records the events of COMMAND and its descendants, or of another scope, into a\n"
 		"trace. With no -e it records every application event. After another scope,\n"
 		"COMMAND only sets the length.",
@@ -141,110 +162,109 @@ static struct error *parse(struct request *request, char **args)
 		true,
 	};
 	struct error *err = options_parse(&usage, args);
-	rules_finish(&request->session.rules, "*");
+	rules_take_triggers(rules, &request->watching.tracing.session.rules);
+	rules_finish(rules, "*");
 	if (request->kernel)
-		rules_add_preset(&request->session.rules, KERNEL_ESSENTIALS);
-	request->session.contexts =
-		rules_settle_contexts(&request->session.rules, &request->contexts);
-	return err ? err : choose_scope(request, args);
+		rules_add_preset(rules, KERNEL_ESSENTIALS);
+	if (!err && !(err = tracing_choose_scope(&request->tracing, args)))
+		err = choose_form(request);
+	request->watching.tracing.session.scope = request->tracing.session.scope;
+	request->watching.tracing.session.buffer_size = NOTIFICATION_RING_SIZE;
+	return err;
 }
 
-static void announce(const char *path)
+static void show_progress(const struct foreground *run)
 {
-	say("recording to %s; press Ctrl-C to stop", path);
+	struct totals totals = output_totals(session_output(run->sessions[0]));
+	const char *waiting = run->options[0]->scope.command && !run->command.pid ?
+				      "; waiting for descendants (Ctrl-C stops)" :
+				      "";
+	if (run->options[0]->output.form == OUTPUT_SNAPSHOTS)
+		progress_show("weft: keeping the newest events; %u snapshot%s so far%s",
+			      totals.parts, plural(totals.parts), waiting);
+	else
+		progress_show("weft: %s event%s, %s, %s lost%s", count_format(totals.events).text,
+			      plural(totals.events), size_format(totals.bytes).text,
+			      count_format(totals.all_lost).text, waiting);
 }
 
-static void keep_quiet(const char *path)
+static void follow(struct request *request, struct foreground *run)
 {
-	(void)path;
-}
-
-static void show_progress(const struct totals *totals, bool awaits_descendants)
-{
-	progress_show("weft: %s event%s, %s, %s lost%s", count_format(totals->events).text,
-		      plural(totals->events), size_format(totals->bytes).text,
-		      count_format(totals->all_lost).text,
-		      awaits_descendants ? "; waiting for descendants (Ctrl-C stops)" : "");
-}
-
-static void sum_up(const struct session_options *options, const struct outcome *outcome,
-		   size_t slow_hooks)
-{
-	progress_end();
-	summary_print(options, outcome);
-	if (slow_hooks >= 40)
-		say("the trace is complete; detaching from %s hooks may take the kernel up "
-		    "to %zu s",
-		    count_format(slow_hooks).text, slow_hooks / 8);
-}
-
-/* Gives the command's status, and sets failed if weft did. */
-static int record(const struct request *request, bool *failed)
-{
-	const struct session_options *options = &request->session;
-	const struct foreground_hooks hooks = {
-		.warn = warn,
-		.started = options->scope.command ? keep_quiet : announce,
-		.progress = show_progress,
-		.finished = sum_up,
-	};
-	advise_on_spelling(&options->rules);
-	struct outcome outcome;
-	struct error *err = foreground_run(options, &hooks, &outcome);
-	free(outcome.path);
-	if (err) {
-		int status = fail(err);
-		*failed = outcome.has_trace || !outcome.status;
-		return *failed ? status : outcome.status;
+	struct watching *watching = &request->watching;
+	uint64_t next_progress = clock_ns(CLOCK_MONOTONIC) + PROGRESS_PERIOD;
+	for (uint64_t next = 0; foreground_step(run, next);) {
+		next = watching->reactor ?
+			       watching_work(watching, run->sessions[1], run->sessions[0]) :
+			       UINT64_MAX;
+		// A command is never ended for that.
+		if (watching->reactor && reactor_totals(watching->reactor).is_stopped &&
+		    !request->tracing.session.scope.command && next == UINT64_MAX)
+			break;
+		scoped_free char *path = request->snapshot && run->wants_snapshot ?
+						 session_cut(run->sessions[0]) :
+						 NULL;
+		run->wants_snapshot = false;
+		if (path)
+			say("wrote %s", path);
+		if (clock_ns(CLOCK_MONOTONIC) >= next_progress) {
+			show_progress(run);
+			next_progress = clock_ns(CLOCK_MONOTONIC) + PROGRESS_PERIOD;
+		}
 	}
-
-	bool incomplete = outcome.totals.all_lost || outcome.totals.cut ||
-			  outcome.totals.unreadable || outcome.has_gaps;
-	if (request->strict && incomplete)
-		say("the trace is not complete, and --strict was given");
-	*failed = outcome.write_failed || (request->strict && incomplete && !outcome.status);
-	return *failed ? EXIT_FAILURE : outcome.status;
+	progress_end();
 }
 
-static struct error *open_catalog(struct kernel_catalog *catalog,
-				  const struct session_options *options)
+/* A status of -1 is a failure that has been told of. */
+static struct error *record(struct request *request, struct foreground *run, int *status)
 {
-	const struct scope_options *scope = &options->scope;
-	struct catalog_request request = { &options->rules, DEPTH_SITES, &scope->pids,
-					   scope->command && scope->kind == SCOPE_COMMAND ?
-						   *scope->command :
-						   NULL };
-	struct error *err = kernel_catalog_init(catalog, &request);
-	return err ? err : kernel_catalog_settle(catalog, warn);
-}
+	const struct session_options *options = &request->tracing.session;
+	struct error *err = foreground_begin(run);
+	if (err)
+		return err;
+	const char *path = output_path(session_output(run->sessions[0]));
+	if (!options->scope.command)
+		say("recording to %s%s; press Ctrl-C to stop", path,
+		    request->snapshot ? " at SIGUSR2 and at the end" : "");
+	follow(request, run);
 
-static bool names_command(char **args)
-{
-	while (*args && strcmp(*args, "--") != 0)
-		args++;
-	return *args && args[1];
+	struct outcome outcome, notified = { 0 };
+	session_stop(run->sessions[0]);
+	if (run->sessions[1]) {
+		session_stop(run->sessions[1]);
+		err = watching_finish(&request->watching, run, 1, &notified);
+	}
+	error_keep(&err, foreground_finish_session(run, 0, &outcome));
+	*status = foreground_dismiss(run);
+	summary_print(options, &outcome, session_output(run->sessions[0]));
+	tracing_tell_of_detaching(run);
+	outcome.has_gaps |= notified.totals.all_lost || notified.has_gaps;
+	if (!err)
+		err = tracing_check_strictly(&request->tracing, &outcome, *status);
+	*status = outcome.write_failed ? -1 : *status;
+	return err;
 }
 
 int record_run(char **args)
 {
-	struct request request = { .session.rules = RULES_INIT };
-	// As with env, weft's own failures must not look like the command's.
+	struct request request = { TRACING_INIT, .watching.tracing = TRACING_INIT };
+	struct foreground run = { { &request.tracing.session }, warn, .signal_fd = -1 };
 	bool has_command = names_command(args);
+	int status = 0;
 	struct error *err = parse(&request, args);
-	struct kernel_catalog kernel;
-	if (!err && rules_reach_kernel(&request.session.rules)) {
-		request.session.kernel = &kernel;
-		err = open_catalog(&kernel, &request.session);
+	if (!err && request.watching.triggers.count) {
+		run.options[1] = &request.watching.tracing.session;
+		err = watching_prepare(&request.watching, true);
 	}
-	if (!err)
-		err = summary_foresee(&request.session);
-	has_command |= request.session.scope.command != NULL;
-	bool failed = err;
-	int status = err ? fail(err) : record(&request, &failed);
-	if (request.session.kernel)
-		kernel_catalog_destroy(&kernel);
-	rules_destroy(&request.session.rules);
-	free(request.session.scope.pids.items);
-	free(request.session.scope.cpus.items);
-	return failed && has_command ? EXIT_WEFT_FAILED : status;
+	if (!err && !(err = tracing_prepare(&request.tracing, NULL)))
+		err = record(&request, &run, &status);
+	has_command |= request.tracing.session.scope.command != NULL;
+	status = err	     ? tracing_fail(err, has_command, &run) :
+		 status >= 0 ? status :
+		 has_command ? EXIT_WEFT_FAILED :
+			       EXIT_FAILURE;
+	foreground_destroy(&run);
+	watching_destroy(&request.watching);
+	tracing_destroy(&request.tracing);
+	scope_options_destroy(&request.tracing.session.scope);
+	return status;
 }

@@ -7,10 +7,16 @@
 
 #include "base/file.h"
 
+static void do_nothing(int signal UNUSED)
+{
+}
+
 struct error *results_open(struct results *results, const char *path)
 {
 	*results = (struct results){ .path = path, .fd = STDOUT_FILENO };
-	signal(SIGPIPE, SIG_IGN);
+	// A command would inherit its being ignored.
+	sigaction(SIGPIPE, &(struct sigaction){ .sa_handler = do_nothing, .sa_flags = SA_RESTART },
+		  NULL);
 	// What a trace holds is private, in any form.
 	if (path && (results->fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)) < 0)
 		return error_os(errno, "cannot write '%s'", path);

@@ -65,25 +65,64 @@ static void warn_of_kernel_rules(const struct session_options *options,
 	advise_on_kernel_exclusions(rules, types, count);
 }
 
-struct error *summary_foresee(const struct session_options *options)
+/* On those of the types that the rules select. */
+static struct error *check_formulas(const struct rules *rules, const struct formulas *captures,
+				    const struct event_type *const *all, size_t all_count,
+				    bool check_names)
 {
-	warn_of_contexts(options);
+	scoped_free const struct event_type **types = NULL;
+	size_t count = 0;
+	for (size_t i = 0; i < all_count; i++)
+		if (rules_select_type(rules, all[i]) ||
+		    (all[i]->half && rules_select_half(rules, all[i], HALF_EXIT)))
+			*array_push(types, count) = all[i];
+	struct error *err = NULL;
+	for (int i = 0; i < COUNT_FORMULAS && !err; i++)
+		if (rules->counting.formulas[i].text)
+			err = formula_check(&rules->counting.formulas[i],
+					    i == FORMULA_SUM  ? "--sum" :
+					    i == FORMULA_HIST ? "--hist" :
+								"--by",
+					    i < COUNT_KEYS_MAX ? NEEDS_KEY : NEEDS_NUMBER, types,
+					    count, check_names);
+	for (size_t i = 0; captures && i < captures->count && !err; i++)
+		err = formula_check(&captures->items[i], "--capture", NEEDS_ANYTHING, types, count,
+				    check_names);
+	return err;
+}
+
+struct error *summary_foresee(const struct session_options *options,
+			      const struct formulas *captures)
+{
+	const struct rules *rules = &options->rules;
+	if (rules->action != ACTION_COUNT)
+		warn_of_contexts(options);
 
 	scoped(declared_list_destroy) struct declared_list declared = { 0 };
-	if (rules_reach_applications(&options->rules) &&
-	    (options->kernel || rules_have_filters(&options->rules)))
+	bool has_formulas = counting_has_formulas(&rules->counting) ||
+			    (captures && captures->count);
+	if (rules_reach_applications(rules) &&
+	    (options->kernel || rules_have_filters(rules) || has_formulas))
 		read_scope(&options->scope, &declared);
 	if (options->kernel)
 		warn_of_kernel_rules(options, &declared);
 	// A name that is missing here may yet be a plugin's or a descendant's.
-	return rules_check_filters(&options->rules,
-				   (const struct event_type *const *)declared.items, declared.count,
-				   false);
+	struct error *err = rules_check_filters(
+		rules, (const struct event_type *const *)declared.items, declared.count, false);
+	scoped_free const struct event_type **types = NULL;
+	size_t count = 0;
+	for (size_t i = 0; i < declared.count; i++)
+		*array_push(types, count) = &declared.items[i]->type;
+	if (options->kernel)
+		kernel_catalog_types(options->kernel, true, &types, &count);
+	return err || !has_formulas ? err :
+				      check_formulas(rules, captures, types, count,
+						     !rules_reach_applications(rules));
 }
 
 static void explain_emptiness(const struct session_options *options, const struct outcome *outcome,
 			      const struct declared_list *declared, bool has_unmatched,
-			      size_t reached)
+			      size_t reached, const char *emptiness)
 {
 	size_t selected = 0;
 	for (size_t i = 0; i < declared->count; i++)
@@ -91,45 +130,52 @@ static void explain_emptiness(const struct session_options *options, const struc
 	const char *disable = getenv("WEFT_DISABLE");
 	bool is_command = options->scope.kind == SCOPE_COMMAND;
 	if (options->kernel)
-		say("the trace %s: no selected event %s%s",
-		    outcome->totals.events ? "has only the state that it began with" : "is empty",
+		say("%s: no selected event %s%s",
+		    outcome->totals.events ? "the trace has only the state that it began with" :
+					     emptiness,
 		    rules_have_filters(&options->rules) ? "passed the filters" :
 							  "occurred in scope",
 		    options->scope.cpus.count ? " on the CPUs that --cpu names" : "");
 	else if (is_command && disable && *disable && strcmp(disable, "0") != 0)
-		say("the trace is empty because WEFT_DISABLE is set");
+		say("%s because WEFT_DISABLE is set", emptiness);
 	else if (reached && rules_have_filters(&options->rules))
-		say("the trace is empty: no event passed the filters");
+		say("%s: no event passed the filters", emptiness);
 	else if (options->scope.cpus.count && (selected || !declared->count))
-		say("the trace is empty: no selected event was emitted on the CPUs that --cpu "
-		    "names");
+		say("%s: no selected event was emitted on the CPUs that --cpu "
+		    "names",
+		    emptiness);
 	else if (selected)
-		say("the trace is empty: the rules select %zu declared event%s, but none was "
+		say("%s: the rules select %zu declared event%s, but none was "
 		    "reached%s",
-		    selected, plural(selected),
+		    emptiness, selected, plural(selected),
 		    is_command ? "" : ", or the process has WEFT_DISABLE or another WEFT_RUNDIR");
 	else if (declared->count)
-		say("the trace is empty: %s; 'weft events' lists them",
+		say("%s: %s; 'weft events' lists them", emptiness,
 		    has_unmatched ? "the rules name none of the declared events" :
 				    "levels or exclusions rule out all the declared events");
 	else if (is_command)
-		say("the trace is empty: '%s' declares no events, and no library or descendant "
+		say("%s: '%s' declares no events, and no library or descendant "
 		    "emitted one that was selected",
-		    options->scope.command[0]);
+		    emptiness, options->scope.command[0]);
 	else
-		say("the trace is empty: no process in scope emitted a selected event; 'weft "
+		say("%s: no process in scope emitted a selected event; 'weft "
 		    "events' "
-		    "lists what running processes declare");
+		    "lists what running processes declare",
+		    emptiness);
 }
 
-/* Compares the rules with what was recorded, and with what the traced programs declare. */
-static void review_rules(const struct session_options *options, const struct outcome *outcome)
+void summary_review(const struct session_options *options, const struct outcome *outcome,
+		    const struct reader *reader, const struct formulas *captures,
+		    const char *emptiness)
 {
+	// An event that had no place in a catalog may have been the one that a pattern was for.
+	if (outcome->totals.lost[LOSS_NO_BUFFER] || outcome->totals.lost[LOSS_CATALOG_FULL] ||
+	    outcome->write_failed)
+		return;
 	scoped(declared_list_destroy) struct declared_list declared = { 0 };
 	if (rules_reach_applications(&options->rules))
 		read_scope(&options->scope, &declared);
-	struct reader *reader = reader_create(NULL, NULL);
-	error_destroy(reader_add(reader, outcome->path));
+
 	size_t recorded;
 	const struct event_type *const *from_trace = reader_types(reader, &recorded);
 
@@ -146,23 +192,23 @@ static void review_rules(const struct session_options *options, const struct out
 		advise_on_exclusions(&options->rules, types, count);
 	// Only the trace has the enums' labels.
 	struct error *flaw = rules_check_filters(&options->rules, from_trace, recorded, false);
-	if (flaw || (flaw = rules_check_filters(&options->rules, types, count, true)))
+	if (flaw || (flaw = rules_check_filters(&options->rules, types, count, true)) ||
+	    (flaw = check_formulas(&options->rules, captures, types, count, true)))
 		warn(flaw);
 	if (outcome->totals.events == outcome->totals.of_state && !outcome->totals.all_lost)
-		explain_emptiness(options, outcome, &declared, has_unmatched, recorded);
-	reader_destroy(reader);
+		explain_emptiness(options, outcome, &declared, has_unmatched, recorded, emptiness);
 }
 
-void summary_print(const struct session_options *options, const struct outcome *outcome)
+void summary_print_losses(const struct session_options *options, const struct totals *totals,
+			  const char *noun)
 {
-	const struct totals *totals = &outcome->totals;
-	// An event that had no place in a catalog may have been the one that a pattern was for.
-	if (!totals->lost[LOSS_NO_BUFFER] && !totals->lost[LOSS_CATALOG_FULL] &&
-	    !outcome->write_failed)
-		review_rules(options, outcome);
-	say("recorded %s event%s (%s) in %s; %s lost", count_format(totals->events).text,
-	    plural(totals->events), size_format(totals->bytes).text, outcome->path,
-	    totals->all_lost ? count_format(totals->all_lost).text : "none");
+	if (noun && (totals->all_lost || totals->cut || totals->unreadable || totals->unbinned))
+		say("%s %s%s lost", totals->all_lost ? count_format(totals->all_lost).text : "no",
+		    noun, plural(totals->all_lost));
+	if (totals->unbinned)
+		say("  %s counted but in no histogram, being out of range or past the room for "
+		    "bins; raise --max-keys",
+		    count_format(totals->unbinned).text);
 	for (int loss = 0; loss < LOSS_COUNT; loss++)
 		if (totals->lost[loss])
 			say("  %s lost because %s (%s); %s", count_format(totals->lost[loss]).text,
@@ -179,4 +225,30 @@ void summary_print(const struct session_options *options, const struct outcome *
 	if (totals->clamped)
 		say("  %s given a later time, to keep each stream in order",
 		    count_format(totals->clamped).text);
+}
+
+void summary_print(const struct session_options *options, const struct outcome *outcome,
+		   const struct output *output)
+{
+	const struct totals *totals = &outcome->totals;
+	struct reader *reader = reader_create(NULL, NULL);
+	error_destroy(
+		reader_add(reader, totals->parts ? output_part_path(output) : output_path(output)));
+	summary_review(options, outcome, reader, NULL,
+		       options->starts_paused ? "the trace is empty, or no trigger started it" :
+						"the trace is empty");
+	reader_destroy(reader);
+	scoped_free char *parts =
+		totals->parts ?
+			xasprintf(", as %u %s%s", totals->parts,
+				  options->output.form == OUTPUT_CHUNKS ? "chunk" : "snapshot",
+				  plural(totals->parts)) :
+			xstrdup("");
+	say("recorded %s event%s (%s) in %s%s; %s lost", count_format(totals->events).text,
+	    plural(totals->events), size_format(totals->bytes).text, output_path(output), parts,
+	    totals->all_lost ? count_format(totals->all_lost).text : "none");
+	if (totals->deleted)
+		say("  %s of the oldest deleted, to stay within --max-size",
+		    count_format(totals->deleted).text);
+	summary_print_losses(options, totals, NULL);
 }

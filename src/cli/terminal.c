@@ -116,3 +116,23 @@ void progress_end(void)
 	progress_shown = false;
 	progress_row = 0;
 }
+
+bool can_redraw(int fd)
+{
+	return is_capable(fd);
+}
+
+void redraw(struct text *out, int fd, const struct text *lines, size_t *drawn, bool is_final)
+{
+	struct winsize size = { 0 };
+	ioctl(fd, TIOCGWINSZ, &size);
+	size_t most = is_final || size.ws_row < 2 ? SIZE_MAX : size.ws_row - 1U, length = 0;
+	if (*drawn)
+		text_printf(out, "\r\033[%zuA\033[J", *drawn);
+	for (*drawn = 0; length < lines->length && *drawn < most; length++)
+		*drawn += lines->data[length] == '\n';
+	// A line that wrapped would take two rows.
+	text_puts(out, is_final ? "" : "\033[?7l");
+	text_add(out, lines->data, length);
+	text_puts(out, is_final ? "" : "\033[?7h");
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/text.h"
 
 __attribute__((format(printf, 1, 2))) void say(const char *format, ...);
 /* These take the error. fail() gives the exit status that suits it. */
@@ -9,6 +10,11 @@ void warn(struct error *warning);
 int fail(struct error *err);
 
 bool wants_colour(int fd);
+
+bool can_redraw(int fd);
+/* Adds what puts some lines in the place of those last drawn. Unless is_final, they are cut to fit
+ * the screen. */
+void redraw(struct text *out, int fd, const struct text *lines, size_t *drawn, bool is_final);
 
 /* A line that stays at the foot of the terminal. Without a terminal these do nothing. */
 __attribute__((format(printf, 1, 2))) void progress_show(const char *format, ...);

@@ -23,7 +23,7 @@ static struct error *print_events(const struct reading_request *request, bool js
 				   .stacks = { request->reader,
 					       .keeps_mangling = request->keeps_mangling } };
 	for (const struct event *event; results_flow(&results) && (event = query_next(&query));)
-		print_event(&printer, &results.text, event);
+		print_event(&printer, &results.text, event, NULL);
 	stack_reader_destroy(&printer.stacks);
 	map_destroy(&unreturned, NULL);
 	err = results_close(&results);

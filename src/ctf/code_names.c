@@ -64,10 +64,13 @@ static void add_line(struct code_names *names, char *line)
 void code_names_load(struct code_names *names, const char *path)
 {
 	scoped_text struct text contents = { 0 };
-	if (file_read(AT_FDCWD, path, GIB, &contents))
-		return;
-	for (char *rest = *array_push(names->files, names->file_count) = text_take(&contents);
-	     rest;)
+	if (!file_read(AT_FDCWD, path, GIB, &contents))
+		code_names_parse(names, text_take(&contents));
+}
+
+void code_names_parse(struct code_names *names, char *lines)
+{
+	for (char *rest = *array_push(names->files, names->file_count) = lines; rest;)
 		add_line(names, strsep(&rest, "\n"));
 }
 

@@ -39,6 +39,8 @@ struct code_names {
 
 /* A missing file is empty, and lines that make no sense are left out. */
 void code_names_load(struct code_names *names, const char *path);
+/* The same from text, which it takes. */
+void code_names_parse(struct code_names *names, char *lines);
 void code_names_destroy(struct code_names *names);
 
 static inline bool is_kernel_address(uint64_t address)

@@ -30,6 +30,7 @@ void decoder_init(struct decoder *decoder, const struct schema *schema, const ch
 
 void decoder_destroy(struct decoder *decoder)
 {
+	text_destroy(&decoder->fed);
 	text_destroy(&decoder->packet);
 	free(decoder->scratch);
 	free(decoder->path);
@@ -65,7 +66,11 @@ static void packet_fill(struct decoder *decoder, int fd, size_t size)
 	size_t wanted = size > packet->length ? size - packet->length : 0;
 	char *into = text_room(packet, wanted + LAYOUT_OVERREAD);
 	for (ssize_t count; wanted; wanted -= count, into += count, packet->length += count) {
-		count = pread(fd, into, wanted, decoder->packet_offset + (off_t)packet->length);
+		size_t at = decoder->packet_offset + packet->length;
+		count = decoder->is_fed ? (ssize_t)MIN(wanted, decoder->fed.length - at) :
+					  pread(fd, into, wanted, (off_t)at);
+		if (decoder->is_fed)
+			memcpy(into, decoder->fed.data + at, count);
 		if (count <= 0)
 			break;
 	}
@@ -146,6 +151,24 @@ static off_t find_magic(int fd, off_t from, off_t size)
 			return from + (found - window);
 	}
 	return size;
+}
+
+static bool packet_next_fed(struct decoder *decoder)
+{
+	struct text *fed = &decoder->fed;
+	if ((size_t)decoder->next_offset > fed->length / 2) {
+		memmove(fed->data, fed->data + decoder->next_offset,
+			fed->length -= decoder->next_offset);
+		decoder->next_offset = 0;
+	}
+	decoder->packet_offset = decoder->next_offset;
+	const char *fault =
+		fed->length ? packet_load(decoder, -1, fed->length - decoder->packet_offset) : NULL;
+	if (fault) {
+		report(decoder, 0, fault);
+		fed->length = decoder->next_offset = 0;
+	}
+	return fed->length;
 }
 
 static bool packet_next(struct decoder *decoder)
@@ -245,7 +268,7 @@ bool decoder_next(struct decoder *decoder)
 			report(decoder, offset, fault);
 			decoder->cursor.at = decoder->cursor.end;
 		}
-		if (!packet_next(decoder))
+		if (!(decoder->is_fed ? packet_next_fed : packet_next)(decoder))
 			return false;
 		if (decoder->event.lost)
 			return true;

@@ -35,6 +35,8 @@ struct decoder {
 	damage_handler *on_damage;
 	void *argument;
 
+	bool is_fed; /* it has no file, but whole packets added to fed */
+	struct text fed;
 	struct text packet;
 	off_t packet_offset;
 	off_t next_offset;

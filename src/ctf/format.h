@@ -18,6 +18,10 @@ struct ctf_trailer {
 	uint32_t loss_cause; /* of its rise in events_discarded */
 };
 
+/* Each chunk or snapshot of a recording is a whole trace, in a folder that begins so. */
+#define TRACE_CHUNK_PREFIX "chunk-"
+#define TRACE_SNAPSHOT_PREFIX "snapshot-"
+
 /* The folder for all that is no CTF, and its files. */
 #define TRACE_SIDE_FOLDER "weft"
 #define TRACE_THREADS_FILE "threads"

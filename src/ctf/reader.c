@@ -9,44 +9,11 @@
 
 #include "base/file.h"
 #include "ctf/format.h"
+#include "ctf/reader_state.h"
 
 enum { FOLDER_DEPTH_MAX = 10 };
 
-struct trace {
-	struct schema schema;
-	dev_t device;
-	ino_t inode;
-};
-
-struct source {
-	struct decoder decoder;
-	int64_t wall_time;
-	size_t rank; /* settles ties, so that the order is the same each time */
-};
-
-struct reader {
-	damage_handler *on_damage;
-	void *argument;
-	struct trace **traces;
-	size_t trace_count;
-	const struct event_type **types;
-	size_t type_count;
-	struct threads threads;
-	struct code_names code_names;
-	char **folders;
-	size_t folder_count;
-
-	struct source **heap;
-	size_t source_count;
-	size_t live_count; /* the sources that have not ended, which are at the front */
-	bool started;
-
-	bool is_unfinished;
-	bool is_damaged;
-	uint64_t events_due; /* by the recorders' accounts, less those that were read */
-};
-
-static void note_damage(void *argument, struct error *damage)
+void reader_note_damage(void *argument, struct error *damage)
 {
 	struct reader *reader = argument;
 	reader->is_damaged = true;
@@ -100,6 +67,14 @@ static bool has_trace(const struct reader *reader, const struct stat *metadata)
 	return false;
 }
 
+void reader_add_types(struct reader *reader, const struct schema *schema, size_t first)
+{
+	for (size_t i = first; i < schema->event_count; i++) {
+		schema->events[i]->index = reader->type_count;
+		*array_push(reader->types, reader->type_count) = &schema->events[i]->type;
+	}
+}
+
 static struct error *add_trace(struct reader *reader, const char *folder, const struct stat *info,
 			       struct schema **ret)
 {
@@ -117,22 +92,21 @@ static struct error *add_trace(struct reader *reader, const char *folder, const 
 
 	// Traces of one boot share a clock, and must stay in its order if the date was set between.
 	for (size_t i = 0; *schema->clock_uuid && i < reader->trace_count; i++)
-		if (strcmp(reader->traces[i]->schema.clock_uuid, schema->clock_uuid) == 0)
+		if (reader->traces[i]->schema.clock_uuid &&
+		    strcmp(reader->traces[i]->schema.clock_uuid, schema->clock_uuid) == 0)
 			schema->epoch_offset = reader->traces[i]->schema.epoch_offset;
-	for (size_t i = 0; i < schema->event_count; i++) {
-		schema->events[i]->index = reader->type_count;
-		*array_push(reader->types, reader->type_count) = &schema->events[i]->type;
-	}
+	reader_add_types(reader, schema, 0);
 	*ret = schema;
 	return NULL;
 }
 
-static void add_source(struct reader *reader, const struct schema *schema, const char *path)
+struct source *reader_add_source(struct reader *reader, const struct schema *schema,
+				 const char *path)
 {
 	struct source *source = xcalloc(1, sizeof(*source));
 	source->rank = reader->source_count;
-	decoder_init(&source->decoder, schema, path, note_damage, reader);
-	*array_push(reader->heap, reader->source_count) = source;
+	decoder_init(&source->decoder, schema, path, reader_note_damage, reader);
+	return *array_push(reader->heap, reader->source_count) = source;
 }
 
 static int is_visible(const struct dirent *entry)
@@ -188,7 +162,7 @@ static void add_folder(struct reader *reader, const char *folder, int depth, str
 	for (int i = 0; i < count; i++) {
 		scoped_free char *path = xasprintf("%s/%s", folder, entries[i]->d_name);
 		if (schema && has_file(folder, entries[i]->d_name, &info))
-			add_source(reader, schema, path);
+			reader_add_source(reader, schema, path);
 		else if (!schema && depth < FOLDER_DEPTH_MAX && lstat(path, &info) == 0 &&
 			 S_ISDIR(info.st_mode) && strcmp(entries[i]->d_name, "lost+found") != 0)
 			add_folder(reader, path, depth + 1, search);
@@ -206,7 +180,7 @@ struct error *reader_add(struct reader *reader, const char *folder)
 	struct error *err = NULL;
 	for (size_t i = 0; i < search.fault_count; i++) {
 		if (search.found)
-			note_damage(reader, search.faults[i]);
+			reader_note_damage(reader, search.faults[i]);
 		else
 			error_keep(&err, search.faults[i]);
 	}
@@ -288,9 +262,10 @@ const struct event *reader_next(struct reader *reader)
 	if (event && event->type && reader->events_due)
 		reader->events_due--;
 	if (!event && reader->events_due && !reader->is_damaged)
-		note_damage(reader, error_new("%" PRIu64 " recorded events are missing: a file was "
-					      "removed or cut short",
-					      reader->events_due));
+		reader_note_damage(reader, error_new("%" PRIu64 " recorded events are missing: a "
+						     "file was "
+						     "removed or cut short",
+						     reader->events_due));
 	return event;
 }
 
@@ -321,6 +296,18 @@ struct reader *reader_again(const struct reader *reader)
 	return again;
 }
 
+/* A recording in chunks or snapshots has only those. */
+static bool has_part(const char *folder, struct stat *info)
+{
+	scoped_dir DIR *listing = folder_open(AT_FDCWD, folder);
+	const char *name = folder_next(listing);
+	scoped_free char *path = name ? xasprintf("%s/%s", folder, name) : NULL;
+	return name &&
+	       (text_has_prefix(name, TRACE_CHUNK_PREFIX) ||
+		text_has_prefix(name, TRACE_SNAPSHOT_PREFIX)) &&
+	       has_file(path, TRACE_SIDE_FOLDER "/" TRACE_LOSSES_FILE, info);
+}
+
 char *reader_find_newest(void)
 {
 	scoped_dir DIR *here = folder_open(AT_FDCWD, ".");
@@ -328,7 +315,8 @@ char *reader_find_newest(void)
 	struct timespec best = { 0 };
 	for (const char *name; (name = folder_next(here));) {
 		struct stat info;
-		if (!has_file(name, TRACE_SIDE_FOLDER "/" TRACE_LOSSES_FILE, &info))
+		if (!has_file(name, TRACE_SIDE_FOLDER "/" TRACE_LOSSES_FILE, &info) &&
+		    !has_part(name, &info))
 			continue;
 		struct timespec time = info.st_mtim;
 		if (!newest || time.tv_sec > best.tv_sec ||

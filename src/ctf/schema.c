@@ -277,8 +277,9 @@ static struct error *unpack(struct text *source)
 	return NULL;
 }
 
-static struct error *load_source(struct schema *schema, struct text *source)
+struct error *schema_parse(struct schema *schema, struct text *source)
 {
+	*schema = (struct schema){ .frequency = NS_PER_S, .clock_uuid = xstrdup("") };
 	struct cursor start = cursor_over(source->data, source->length);
 	struct error *err = cursor_u32(&start) == METADATA_PACKET_MAGIC ? unpack(source) : NULL;
 	if (err)
@@ -294,14 +295,25 @@ static struct error *load_source(struct schema *schema, struct text *source)
 
 struct error *schema_load(struct schema *schema, const char *folder)
 {
-	*schema = (struct schema){ .frequency = NS_PER_S, .clock_uuid = xstrdup("") };
+	*schema = (struct schema){ 0 };
 	scoped_free char *path = xasprintf("%s/" CTF_METADATA_FILE, folder);
 	scoped_text struct text source = { 0 };
 	int code = file_read(AT_FDCWD, path, METADATA_MAX, &source);
 	if (code)
 		return error_os(code, "cannot read '%s'", path);
-	struct error *err = load_source(schema, &source);
+	struct error *err = schema_parse(schema, &source);
 	return err ? error_context(err, "'%s' is damaged, or not for this weft", path) : NULL;
+}
+
+void schema_extend(struct schema *schema, struct schema *later)
+{
+	// Weft's own have one class of stream, and number their events in order.
+	struct stream_class *stream = map_get(&schema->streams, 0);
+	size_t known = schema->event_count;
+	for (size_t id = known; stream && id < later->event_count; id++)
+		map_put(&stream->events, id,
+			*array_push(schema->events, schema->event_count) = later->events[id]);
+	later->event_count -= schema->event_count - known;
 }
 
 static void stream_class_destroy(void *pointer)

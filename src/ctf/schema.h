@@ -67,4 +67,9 @@ struct schema {
 
 /* Reads the metadata in a folder. The schema must be destroyed after a failure too. */
 struct error *schema_load(struct schema *schema, const char *folder);
+/* The same from its text. */
+struct error *schema_parse(struct schema *schema, struct text *source);
+
+/* Moves to a schema the event classes that a later version of its metadata has added. */
+void schema_extend(struct schema *schema, struct schema *later);
 void schema_destroy(struct schema *schema);

@@ -19,6 +19,9 @@ struct job {
 };
 
 struct spool {
+	spool_sink *sink;
+	void *argument;
+	uint64_t given;
 	pthread_t thread;
 	pthread_mutex_t lock;
 	pthread_cond_t queued;
@@ -120,7 +123,7 @@ static void *spool_run(void *argument)
 	return NULL;
 }
 
-struct error *spool_create(struct spool **ret)
+struct error *spool_create(spool_sink *sink, void *argument, struct spool **ret)
 {
 	scoped_free struct spool *spool = xcalloc(1, sizeof(*spool));
 	pthread_mutex_init(&spool->lock, NULL);
@@ -130,7 +133,9 @@ struct error *spool_create(struct spool **ret)
 		spool->jobs[i].next = spool->free;
 		spool->free = &spool->jobs[i];
 	}
-	int code = pthread_create(&spool->thread, NULL, spool_run, spool);
+	spool->sink = sink;
+	spool->argument = argument;
+	int code = sink ? 0 : pthread_create(&spool->thread, NULL, spool_run, spool);
 	if (code)
 		return error_os(code, "cannot start a thread to write the trace");
 	*ret = take_ptr(&spool);
@@ -145,7 +150,8 @@ void spool_destroy(struct spool *spool)
 	spool->ending = true;
 	pthread_cond_signal(&spool->queued);
 	pthread_mutex_unlock(&spool->lock);
-	pthread_join(spool->thread, NULL);
+	if (!spool->sink)
+		pthread_join(spool->thread, NULL);
 	for (int i = 0; i < JOBS; i++)
 		free(spool->jobs[i].block.data);
 	error_destroy(spool->failure);
@@ -170,6 +176,16 @@ void spool_append(struct spool *spool, struct spool_file *file, struct spool_blo
 {
 	struct job *job = (struct job *)block;
 	job->file = file;
+	spool->given += block->size;
+	if (spool->sink) {
+		const struct text *whole = job->replacement.data ? &job->replacement : NULL;
+		spool->sink(spool->argument, file, whole ? whole->data : block->data,
+			    whole ? whole->length : block->size, whole);
+		text_destroy(&job->replacement);
+		job->next = spool->free;
+		spool->free = job;
+		return;
+	}
 	pthread_mutex_lock(&spool->lock);
 	struct job **last = &spool->queue;
 	while (*last)
@@ -191,6 +207,11 @@ void spool_fail(struct spool *spool, struct error *err)
 	pthread_mutex_lock(&spool->lock);
 	halt(spool, err);
 	pthread_mutex_unlock(&spool->lock);
+}
+
+uint64_t spool_given(const struct spool *spool)
+{
+	return spool->given;
 }
 
 void spool_wait(struct spool *spool)

@@ -38,7 +38,13 @@ struct spool_state {
 
 struct spool;
 
-struct error *spool_create(struct spool **ret);
+/* Takes the bytes that a file would have been given, or with is_whole all that it would now hold.
+ */
+typedef void spool_sink(void *argument, const struct spool_file *file, const char *bytes,
+			size_t size, bool is_whole);
+
+/* With a sink, it has no thread and writes nothing. */
+struct error *spool_create(spool_sink *sink, void *argument, struct spool **ret);
 void spool_destroy(struct spool *spool);
 
 struct spool_block *spool_take(struct spool *spool);
@@ -47,6 +53,9 @@ void spool_append(struct spool *spool, struct spool_file *file, struct spool_blo
 void spool_replace(struct spool *spool, struct spool_file *file, const struct text *contents);
 /* For a failure that should stop all writing. Takes the error. */
 void spool_fail(struct spool *spool, struct error *err);
+
+/* The bytes that it has been given to append. */
+uint64_t spool_given(const struct spool *spool);
 
 void spool_wait(struct spool *spool);
 struct spool_state spool_state(struct spool *spool);

@@ -64,10 +64,13 @@ static void add_line(struct threads *threads, char *line)
 void threads_load(struct threads *threads, const char *path)
 {
 	scoped_text struct text contents = { 0 };
-	if (file_read(AT_FDCWD, path, GIB, &contents))
-		return;
-	text_string(&contents);
-	for (char *rest = contents.data; rest;)
+	if (!file_read(AT_FDCWD, path, GIB, &contents))
+		threads_parse(threads, (char *)text_string(&contents));
+}
+
+void threads_parse(struct threads *threads, char *lines)
+{
+	for (char *rest = lines; rest;)
 		add_line(threads, strsep(&rest, "\n"));
 }
 

@@ -31,6 +31,8 @@ struct threads {
 
 /* Adds the names in a file. A missing one is empty, and lines that make no sense are left out. */
 void threads_load(struct threads *threads, const char *path);
+/* The same from text, which it changes. */
+void threads_parse(struct threads *threads, char *lines);
 void threads_destroy(struct threads *threads);
 /* What a thread was called at a time, or NULL. Ids are reused, and exec renames. */
 const struct thread_name *threads_find(const struct threads *threads, uint32_t pid_ns, uint32_t tid,

@@ -8,37 +8,73 @@
 struct ctf_writer {
 	struct spool *spool;
 	struct ctf_totals *totals;
-	uint64_t start;
+	const struct ctf_origin *origin;
+	uint32_t uid;
+	bool has_folder;
 	uint8_t uuid[16];
-	struct text metadata;
-	size_t metadata_written;
+	struct text types; /* the metadata after its beginning */
+	size_t types_written;
 	struct spool_file metadata_file;
 	uint32_t type_count;
 	struct ctf_stream **streams;
 	size_t stream_count;
 };
 
-void ctf_writer_flush(struct ctf_writer *writer)
+static void write_metadata(struct ctf_writer *writer)
 {
-	if (writer->metadata_written < writer->metadata.length)
-		spool_replace(writer->spool, &writer->metadata_file, &writer->metadata);
-	writer->metadata_written = writer->metadata.length;
+	scoped_text struct text metadata = { 0 };
+	metadata_begin(&metadata, writer->origin, writer->uuid, writer->uid);
+	text_add(&metadata, writer->types.data, writer->types.length);
+	spool_replace(writer->spool, &writer->metadata_file, &metadata);
+	writer->types_written = writer->types.length;
 }
 
-struct ctf_writer *ctf_writer_create(int dir_fd, const struct ctf_origin *origin, uint32_t uid,
+void ctf_writer_flush(struct ctf_writer *writer)
+{
+	if (writer->has_folder && writer->types_written < writer->types.length)
+		write_metadata(writer);
+}
+
+struct ctf_writer *ctf_writer_create(const struct ctf_origin *origin, uint32_t uid,
 				     struct spool *spool, struct ctf_totals *totals)
 {
 	struct ctf_writer *writer = xcalloc(1, sizeof(*writer));
-	writer->spool = spool;
-	writer->totals = totals;
-	writer->start = origin->start;
-	writer->metadata_file = (struct spool_file){ dir_fd, xstrdup(CTF_METADATA_FILE), 0 };
+	*writer = (struct ctf_writer){ spool, totals, origin, uid,
+				       .metadata_file = { -1, xstrdup(CTF_METADATA_FILE), 0 } };
+	return writer;
+}
+
+static void stream_begin(struct ctf_stream *stream, size_t index)
+{
+	const struct ctf_writer *writer = stream->writer;
+	stream->file = (struct spool_file){ writer->metadata_file.dir_fd, stream->file.name, 0 };
+	stream->packet = (struct ctf_packet){ CTF_PACKET_MAGIC, .stream_instance_id = index,
+					      .cpu_id = stream->packet.cpu_id };
+	memcpy(stream->packet.uuid, writer->uuid, sizeof(writer->uuid));
+}
+
+void ctf_writer_enter(struct ctf_writer *writer, int dir_fd, bool rewinds)
+{
+	writer->has_folder = true;
+	writer->metadata_file.dir_fd = dir_fd;
+	writer->metadata_file.size = 0;
 	random_fill(writer->uuid, sizeof(writer->uuid));
 	writer->uuid[6] = (writer->uuid[6] & 0x0f) | 0x40;
 	writer->uuid[8] = (writer->uuid[8] & 0x3f) | 0x80;
-	metadata_begin(&writer->metadata, origin, writer->uuid, uid);
+	for (size_t i = 0; i < writer->stream_count; i++) {
+		stream_begin(writer->streams[i], i);
+		writer->streams[i]->time = rewinds ? writer->origin->start :
+						     writer->streams[i]->time;
+	}
+	write_metadata(writer);
+}
+
+void ctf_writer_leave(struct ctf_writer *writer)
+{
+	for (size_t i = 0; i < writer->stream_count; i++)
+		ctf_stream_flush(writer->streams[i]);
 	ctf_writer_flush(writer);
-	return writer;
+	writer->has_folder = false;
 }
 
 void ctf_writer_destroy(struct ctf_writer *writer)
@@ -49,13 +85,13 @@ void ctf_writer_destroy(struct ctf_writer *writer)
 	}
 	free(writer->streams);
 	free(writer->metadata_file.name);
-	text_destroy(&writer->metadata);
+	text_destroy(&writer->types);
 	free(writer);
 }
 
 uint32_t ctf_writer_add_type(struct ctf_writer *writer, const struct event_type *type)
 {
-	metadata_add_event(&writer->metadata, type, writer->type_count);
+	metadata_add_event(&writer->types, type, writer->type_count);
 	return writer->type_count++;
 }
 
@@ -63,11 +99,9 @@ struct ctf_stream *ctf_writer_add_stream(struct ctf_writer *writer, const char *
 {
 	struct ctf_stream *stream = xcalloc(1, sizeof(*stream));
 	stream->writer = writer;
-	stream->time = writer->start;
-	stream->file = (struct spool_file){ writer->metadata_file.dir_fd, xstrdup(name), 0 };
-	stream->packet.magic = CTF_PACKET_MAGIC;
-	stream->packet.stream_instance_id = writer->stream_count;
-	memcpy(stream->packet.uuid, writer->uuid, sizeof(writer->uuid));
+	stream->time = writer->origin->start;
+	stream->file.name = xstrdup(name);
+	stream_begin(stream, writer->stream_count);
 	return *array_push(writer->streams, writer->stream_count) = stream;
 }
 

@@ -34,9 +34,16 @@ struct ctf_stream {
 	struct spool_file file;
 };
 
-/* All the arguments are borrowed. Failures to write show in the spool. */
-struct ctf_writer *ctf_writer_create(int dir_fd, const struct ctf_origin *origin, uint32_t uid,
+/* All the arguments are borrowed. Failures to write show in the spool. It has no folder yet. */
+struct ctf_writer *ctf_writer_create(const struct ctf_origin *origin, uint32_t uid,
 				     struct spool *spool, struct ctf_totals *totals);
+/*
+ * Begins a trace of its own in a folder, with the same types and streams. With rewinds, its events
+ * may be earlier than the last one's. It must have been left before, and the spool waited for.
+ */
+void ctf_writer_enter(struct ctf_writer *writer, int dir_fd, bool rewinds);
+/* Flushes all its streams. Until it enters another folder, only types may be added. */
+void ctf_writer_leave(struct ctf_writer *writer);
 /* After spool_wait(). */
 void ctf_writer_destroy(struct ctf_writer *writer);
 uint32_t ctf_writer_add_type(struct ctf_writer *writer, const struct event_type *type);

@@ -60,7 +60,8 @@ struct error *filter_locate(const struct filter *filter, size_t place, struct er
 		start--;
 	const char *source = filter->text.data + start;
 	err->usage = true;
-	return error_context(err, "in the filter '%.200s%s', at column %zu", source,
+	return error_context(err, "in %s'%.200s%s', at column %zu",
+			     filter->is_value ? "" : "the filter ", source,
 			     strlen(source) > 200 ? "..." : "", place - start + 1);
 }
 

@@ -12,6 +12,7 @@ struct filter {
 	struct text text; /* each ends with a NUL */
 	unsigned depth;
 	unsigned terms;
+	bool is_value; /* to count or capture, and so no filter to the user */
 };
 
 struct error *filter_add(struct filter *filter, const char *source);

@@ -89,7 +89,7 @@ static bool divide(enum expr_op op, enum kind kind, union number *a, union numbe
 	return true;
 }
 
-static bool operate(enum expr_op op, enum kind kind, union number *a, union number b)
+static inline __attribute__((always_inline)) bool operate(enum expr_op op, enum kind kind, union number *a, union number b)
 {
 	if (kind == KIND_FLOAT)
 		return operate_on_floats(op, &a->real, b.real);
@@ -195,13 +195,16 @@ bool program_run_from(const struct program *program, uint32_t at, const uint64_t
 	return run(program, at, fields, extras, &(uint64_t){ 0 });
 }
 
-bool program_compute(const struct program *program, const uint64_t *fields, const uint64_t *extras,
-		     uint64_t *ret)
+bool program_compute_any(const struct program *program, const uint64_t *fields,
+			 const uint64_t *extras, uint64_t *ret)
 {
-	// Most are a field alone.
-	const struct instruction *first = program->code;
-	if (program->length != 2 || first->opcode != DO_LOAD)
+	// As common is one operation on a field and a constant.
+	const struct instruction *code = program->code;
+	if (program->length != 4 || code[0].opcode != DO_LOAD || code[1].opcode != DO_CONSTANT ||
+	    code[2].opcode != DO_OPERATE)
 		return run(program, 0, fields, extras, ret);
-	*ret = (first->word % BANKS == BANK_FIELDS ? fields : extras)[first->word / BANKS];
-	return true;
+	union number value = { (code->word % BANKS == BANK_FIELDS ? fields : extras)[code->word / BANKS] };
+	bool is_available = operate(code[2].size, code[2].detail, &value, (union number){ code[1].constant });
+	*ret = value.bits;
+	return is_available;
 }

@@ -62,8 +62,19 @@ bool program_run_from(const struct program *program, uint32_t at, const uint64_t
 		      const uint64_t *extras);
 
 /* The number that binder_yield()'s program gives. False if it is unavailable. */
-bool program_compute(const struct program *program, const uint64_t *fields, const uint64_t *extras,
-		     uint64_t *ret);
+bool program_compute_any(const struct program *program, const uint64_t *fields,
+			 const uint64_t *extras, uint64_t *ret);
+
+static inline bool program_compute(const struct program *program, const uint64_t *fields,
+				   const uint64_t *extras, uint64_t *ret)
+{
+	// Most are a field alone.
+	const struct instruction *first = program->code;
+	if (program->length != 2 || first->opcode != DO_LOAD)
+		return program_compute_any(program, fields, extras, ret);
+	*ret = (first->word % BANKS == BANK_FIELDS ? fields : extras)[first->word / BANKS];
+	return true;
+}
 
 static inline bool program_accepts_all(const struct program *program)
 {

@@ -24,6 +24,8 @@ void rules_destroy(struct rules *rules)
 	for (size_t i = 0; i < rules->count; i++)
 		rule_destroy(&rules->items[i]);
 	free(rules->items);
+	for (int i = 0; i < COUNT_FORMULAS; i++)
+		formula_destroy(&rules->counting.formulas[i]);
 }
 
 static struct rule *latest(struct rules *rules)
@@ -99,11 +101,31 @@ static struct error *add_definition(struct rules *rules, const char *line)
 struct error *rules_select(struct rules *rules, const char *selector)
 {
 	struct rule *rule = start_rule(rules);
+	rule->text = selector;
 	struct error *err = probe_is_definition(selector) && !strchr(selector, '\n') ?
 				    add_definition(rules, selector) :
 				    selector_parse(selector, &rule->names);
 	give_common_fetches(rules);
 	return err;
+}
+
+struct error *rules_select_trigger(struct rules *rules, const char *selector)
+{
+	struct rule common = rules->common;
+	rules->common = (struct rule){ .level_max = LEVEL_LAST };
+	struct error *err = rules_select(rules, selector);
+	rules->common = common;
+	latest(rules)->is_trigger = true;
+	return err;
+}
+
+void rules_take_triggers(struct rules *rules, struct rules *triggers)
+{
+	size_t kept = 0;
+	for (size_t i = 0; i < rules->count; i++)
+		*(rules->items[i].is_trigger ? array_push(triggers->items, triggers->count) :
+					       &rules->items[kept++]) = rules->items[i];
+	rules->count = kept;
 }
 
 struct error *rules_read_probes(struct rules *rules, const char *path)
@@ -115,7 +137,7 @@ struct error *rules_read_probes(struct rules *rules, const char *path)
 	if (strlen(text_string(&contents)) < contents.length)
 		return error_usage("'%s' is not UTF-8 text", path);
 
-	start_rule(rules);
+	start_rule(rules)->text = path;
 	char *rest = contents.data + (text_has_prefix(contents.data, "\xef\xbb\xbf") ? 3 : 0);
 	for (unsigned number = 1; rest; number++) {
 		char *line = strsep(&rest, "\n");
@@ -244,17 +266,25 @@ struct contexts rules_settle_contexts(struct rules *rules, const struct context_
 	return contexts;
 }
 
+uint64_t filter_contexts(const struct filter *filter)
+{
+	uint64_t contexts = 0;
+	struct expr expr = filter_expr(filter);
+	struct operand found;
+	for (size_t i = 0; i < expr.node_count; i++)
+		if (expr.nodes[i].op == EXPR_NAME && expr.nodes[i].detail == NAME_CONTEXT &&
+		    extra_find_context(expr_word(&expr, expr.nodes[i]), UINT64_MAX, &found))
+			contexts |= CONTEXT_BIT(found.word - EXTRA_CONTEXTS);
+	return contexts;
+}
+
 uint64_t rules_contexts(const struct rules *rules)
 {
 	uint64_t contexts = 0;
-	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
-		struct expr expr = filter_expr(&rule->filter);
-		struct operand found;
-		for (size_t i = 0; i < expr.node_count; i++)
-			if (expr.nodes[i].op == EXPR_NAME && expr.nodes[i].detail == NAME_CONTEXT &&
-			    extra_find_context(expr_word(&expr, expr.nodes[i]), UINT64_MAX, &found))
-				contexts |= CONTEXT_BIT(found.word - EXTRA_CONTEXTS);
-	}
+	for (size_t i = 0; i < rules->count; i++)
+		contexts |= filter_contexts(&rules->items[i].filter);
+	for (int i = 0; i < COUNT_FORMULAS; i++)
+		contexts |= filter_contexts(&rules->counting.formulas[i].parsed);
 	return contexts;
 }
 
@@ -310,12 +340,17 @@ bool rule_selects(const struct rule *rule, const struct event_type *type, enum h
 	return matcher_selects(&matcher, &name, type->level);
 }
 
-bool rules_select_type(const struct rules *rules, const struct event_type *type)
+bool rules_select_half(const struct rules *rules, const struct event_type *type, enum half half)
 {
 	for (size_t i = 0; i < rules->count; i++)
-		if (rule_selects(&rules->items[i], type, type->half))
+		if (rule_selects(&rules->items[i], type, half))
 			return true;
 	return false;
+}
+
+bool rules_select_type(const struct rules *rules, const struct event_type *type)
+{
+	return rules_select_half(rules, type, type->half);
 }
 
 static bool decides_at_exit(const struct expr *expr, const struct bind_request *request)

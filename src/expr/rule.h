@@ -6,9 +6,11 @@
 #include "event/selector.h"
 #include "event/type.h"
 #include "expr/bind.h"
+#include "expr/formula.h"
 #include "expr/parse.h"
 
 struct rule {
+	const char *text; /* borrowed */
 	struct patterns names;
 	struct patterns exclusions;
 	struct filter filter;
@@ -17,10 +19,16 @@ struct rule {
 	struct stack_wish stacks;
 	struct strings fetches; /* ahead of the first selector, for every probe */
 	bool is_universal;
-	bool is_preset; /* so a pattern that matches nothing is no mistake */
+	bool is_trigger; /* until rules_take_triggers() */
+	bool is_preset;	 /* so a pattern that matches nothing is no mistake */
 };
 
+/* What is done with an event that a rule keeps. */
+enum action { ACTION_RECORD, ACTION_COUNT, ACTION_NOTIFY };
+
 struct rules {
+	enum action action;
+	struct counting counting;
 	struct rule common; /* the options ahead of the first selector */
 	struct rule *items;
 	size_t count;
@@ -35,6 +43,10 @@ void rules_destroy(struct rules *rules);
 
 /* Starts a rule. */
 struct error *rules_select(struct rules *rules, const char *selector);
+/* Starts one for a trigger, to which the options ahead of the first do not apply. */
+struct error *rules_select_trigger(struct rules *rules, const char *selector);
+/* Moves those to rules of their own. */
+void rules_take_triggers(struct rules *rules, struct rules *triggers);
 /* Starts one with the probes that a file defines. */
 struct error *rules_read_probes(struct rules *rules, const char *path);
 
@@ -63,12 +75,14 @@ bool rules_have_filters(const struct rules *rules);
 /* Gives every rule the stacks that were chosen as contexts, and the contexts those of the rules. */
 struct contexts rules_settle_contexts(struct rules *rules, const struct context_choice *choice);
 
-/* The contexts that their filters name. */
+/* The contexts that their filters and formulas name. */
+uint64_t filter_contexts(const struct filter *filter);
 uint64_t rules_contexts(const struct rules *rules);
 
 /* Whether it selects a type or, of a pair, the given half of it. */
 bool rule_selects(const struct rule *rule, const struct event_type *type, enum half half);
 bool rule_excludes(const struct rule *rule, const struct event_type *type, enum half half);
+bool rules_select_half(const struct rules *rules, const struct event_type *type, enum half half);
 bool rules_select_type(const struct rules *rules, const struct event_type *type);
 
 /* A filter that names what only a pair's exit has decides there, and any other at the entry. */

@@ -123,7 +123,9 @@ struct error *filter_check(const struct filter *filter)
 		if (err)
 			return filter_locate(filter, node->place, err);
 	}
-	return find_clash(filter, NULL);
+	return filter->is_value && expr.node_count == 1 && expr.nodes->op == EXPR_NAME ?
+		       NULL :
+		       find_clash(filter, NULL);
 }
 
 struct error *filter_check_names(const struct filter *filter, const struct event_type *const *types,

@@ -214,6 +214,10 @@ struct error *kernel_catalog_settle(struct kernel_catalog *catalog,
 			if (point->source == &statedump_source && wants_state(catalog, rule, point))
 				select_point(catalog, point);
 	}
+	// The state of the start is for traces.
+	for (struct point *point = first; point < end; point++)
+		point->is_selected &= point->source != &statedump_source ||
+				      rules->action == ACTION_RECORD;
 	for (struct point *point = first; point < end; point++)
 		if (point->is_selected)
 			return NULL;

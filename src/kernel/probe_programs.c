@@ -188,8 +188,8 @@ static void emit_fill_frame(struct builder *builder, const struct kernel_event *
 	for (int i = 0; i < ARGUMENT_REGISTERS; i++)
 		emit_kept_field(gen, &(struct reading){ .fetch = fetch_argument(&place, i) },
 				CALL(arguments[i]), 0);
-	for (size_t i = 2; entry && builder->filters.pair.length && i < entry->type.field_count;
-	     i++) {
+	for (size_t i = 2;
+	     entry && pair_keeps_entry(&builder->filters) && i < entry->type.field_count; i++) {
 		int at;
 		uint32_t mark;
 		struct reading keeping = probe_keeping(entry, i, &at, &mark);
@@ -293,7 +293,7 @@ static void emit_entry(struct builder *builder)
 
 	emit_filter(gen, entry, &filters->entry, rejected);
 	emit_record(gen, entry);
-	if (follows_returns(builder)) {
+	if (follows_returns(builder) && !gen->environment->counts) {
 		// Readers know the entry by this.
 		frame_load(code, R0, FRAME_TIME);
 		emit_set_time(code, R0);
@@ -310,6 +310,15 @@ static void emit_ending(struct builder *builder, enum half half)
 	asm_address(code, R1, R1, half ? half - HALF_ENTRY : 0);
 	frame_store(code, FRAME_TYPE, R1);
 	emit_record(&builder->gen, &builder->point->events[half]);
+}
+
+static void emit_duration(struct assembly *code)
+{
+	asm_call(code, BPF_FUNC_ktime_get_ns);
+	frame_load(code, R1, FRAME_STATE);
+	asm_load(code, 8, R1, R1, CALL(time));
+	asm_op(code, BPF_SUB, R0, R1);
+	frame_store(code, FRAME_DURATION, R0);
 }
 
 static void emit_exit(struct builder *builder)
@@ -338,17 +347,15 @@ static void emit_exit(struct builder *builder)
 	asm_store(code, 4, R1, CALL(flags), 0);
 	asm_if(code, R0, BPF_JSET, CALL_UNDECIDED, unfollowed);
 	asm_if(code, R0, BPF_JEQ, 0, ended);
+	if (gen->environment->counts)
+		emit_duration(code);
 	if (builder->filters.follower.length)
-		emit_ending(builder, HALF_EXIT);
+		emit_ending(builder, builder->filters.counts_whole ? HALF_PAIR : HALF_EXIT);
 	asm_goto(code, ended);
 
 	asm_place(code, unfollowed);
 	if (builder->filters.pair.length) {
-		asm_call(code, BPF_FUNC_ktime_get_ns);
-		frame_load(code, R1, FRAME_STATE);
-		asm_load(code, 8, R1, R1, CALL(time));
-		asm_op(code, BPF_SUB, R0, R1);
-		frame_store(code, FRAME_DURATION, R0);
+		emit_duration(code);
 		emit_filter(gen, &builder->point->events[is_alone ? HALF_WHOLE : HALF_PAIR],
 			    &builder->filters.pair, rejected);
 		emit_ending(builder, is_alone ? HALF_WHOLE : HALF_PAIR);
@@ -475,7 +482,8 @@ static struct error *create_table(struct hooks *hooks, const struct point *point
 			continue;
 		int at = sizeof(struct call_frame);
 		struct reading last = { 0 };
-		if (entry->type.field_count && rules_have_filters(hooks->rules))
+		if (entry->type.field_count &&
+		    (rules_have_filters(hooks->rules) || hooks->environment.counts))
 			last = probe_keeping(entry, entry->type.field_count - 1, &at,
 					     &(uint32_t){ 0 });
 		size = MAX(size, at + reading_room(&last));

@@ -9,6 +9,7 @@
 
 #include "base/memory.h"
 #include "bpf/blocks.h"
+#include "bpf/count.h"
 #include "bpf/filter.h"
 #include "bpf/loader.h"
 #include "bpf/record.h"
@@ -30,7 +31,7 @@ enum { STATE_FOLLOWS = 1, STATE_PENDING = 2, STATE_FOLLOWER_UNSURE = 4, STATE_EN
 
 enum { ROWS = 2 * SYSCALL_NUMBERS, BLOCK_NONE = 0 };
 
-struct table_row {
+struct dispatch_row {
 	uint16_t block;
 	uint16_t type; /* of the entry; the other halves follow */
 };
@@ -158,7 +159,7 @@ static void emit_begin_state(struct builder *builder)
 	asm_op(code, BPF_ADD, R1, 1);
 	asm_store(code, 8, R0, STATE(row), R1);
 	asm_store(code, 8, R0, STATE(flags), 0);
-	for (int i = 0; (builder->call->may_retry || builder->call->filters.pair.length) &&
+	for (int i = 0; (builder->call->may_retry || pair_keeps_entry(&builder->call->filters)) &&
 			i < SYSCALL_ARGUMENTS;
 	     i++) {
 		emit_argument(gen, R1, i);
@@ -198,6 +199,19 @@ static void emit_send_exit(struct builder *builder)
 	emit_send(&builder->gen, builder->gen.done);
 }
 
+/* An entry whose filter or key needs what is not yet in memory is counted at its exit. */
+static void emit_count_or_defer(struct builder *builder, const struct kernel_event *entry)
+{
+	struct assembly *code = &builder->gen.code;
+	label deferred = asm_label(code);
+	frame_load(code, R1, FRAME_MARKS);
+	asm_if(code, R1, BPF_JNE, 0, deferred);
+	emit_count(&builder->gen, entry, deferred);
+	asm_goto(code, builder->gen.done);
+	asm_place(code, deferred);
+	emit_change_flags(code, BPF_OR, STATE_PENDING);
+}
+
 static void emit_write_entry(struct builder *builder)
 {
 	const struct kernel_event *entry = half_of(builder, HALF_ENTRY);
@@ -208,6 +222,10 @@ static void emit_write_entry(struct builder *builder)
 	}
 	// In the state, a 32-bit task's arguments are like any other's.
 	use_state(builder);
+	if (builder->gen.environment->counts) {
+		emit_count_or_defer(builder, entry);
+		return;
+	}
 	emit_stage(&builder->gen, entry, true);
 	asm_goto(&builder->gen.code, builder->send);
 }
@@ -216,7 +234,7 @@ static void emit_write_ending(struct builder *builder, enum half half)
 {
 	struct generator *gen = &builder->gen;
 	emit_advance_type(&gen->code, half);
-	if (record_is_fixed(gen, half_of(builder, half))) {
+	if (gen->environment->counts || record_is_fixed(gen, half_of(builder, half))) {
 		emit_record(gen, half_of(builder, half));
 		return;
 	}
@@ -269,7 +287,7 @@ static void emit_entry_block(struct builder *builder)
 		frame_load(code, R1, FRAME_STATE);
 		asm_store(code, 8, R1, STATE(room), R0);
 	}
-	if (call->filters.pair.length) {
+	if (pair_keeps_entry(&call->filters)) {
 		asm_call(code, BPF_FUNC_ktime_get_ns);
 		frame_load(code, R1, FRAME_STATE);
 		asm_store(code, 8, R1, STATE(time), R0);
@@ -316,18 +334,32 @@ static void emit_retry(struct builder *builder)
 		emit_filter(gen, half_of(builder, HALF_ENTRY), &filters->entry, rejected);
 	}
 	asm_place(code, wanted);
-	emit_scratch(gen);
-	emit_stage(gen, half_of(builder, HALF_ENTRY), false);
-	asm_load(code, 8, R0, BASE, STATE(ticket));
-	emit_amend(gen, true);
+	if (gen->environment->counts) {
+		emit_count(gen, half_of(builder, HALF_ENTRY), 0);
+	} else {
+		emit_scratch(gen);
+		emit_stage(gen, half_of(builder, HALF_ENTRY), false);
+		asm_load(code, 8, R0, BASE, STATE(ticket));
+		emit_amend(gen, true);
+	}
 	asm_goto(code, after);
 
 	asm_place(code, rejected);
-	asm_load(code, 8, R0, BASE, STATE(ticket));
-	emit_amend(gen, false);
+	if (!gen->environment->counts) {
+		asm_load(code, 8, R0, BASE, STATE(ticket));
+		emit_amend(gen, false);
+	}
 	asm_place(code, unwritten);
 	emit_count_unread(gen);
 	asm_place(code, after);
+}
+
+static void emit_duration(struct assembly *code)
+{
+	asm_call(code, BPF_FUNC_ktime_get_ns);
+	asm_load(code, 8, R1, BASE, STATE(time));
+	asm_op(code, BPF_SUB, R0, R1);
+	frame_store(code, FRAME_DURATION, R0);
 }
 
 static void emit_pair(struct builder *builder)
@@ -335,10 +367,7 @@ static void emit_pair(struct builder *builder)
 	struct generator *gen = &builder->gen;
 	struct assembly *code = &gen->code;
 	label rejected = asm_label(code);
-	asm_call(code, BPF_FUNC_ktime_get_ns);
-	asm_load(code, 8, R1, BASE, STATE(time));
-	asm_op(code, BPF_SUB, R0, R1);
-	frame_store(code, FRAME_DURATION, R0);
+	emit_duration(code);
 	frame_store(code, FRAME_UNREAD, 0);
 	emit_filter(gen, half_of(builder, HALF_PAIR), &builder->call->filters.pair, rejected);
 	asm_goto(code, builder->write_pair);
@@ -367,7 +396,9 @@ static void emit_exit_block(struct builder *builder)
 		emit_retry(builder);
 	if (!program_accepts_all(&call->filters.follower))
 		emit_unless_flag(code, STATE_FOLLOWS, unfollowed);
-	asm_goto(code, builder->write);
+	if (call->filters.counts_whole)
+		emit_duration(code);
+	asm_goto(code, call->filters.counts_whole ? builder->write_pair : builder->write);
 	asm_place(code, unfollowed);
 	if (call->filters.pair.length)
 		emit_pair(builder);
@@ -436,7 +467,7 @@ static uint16_t add_call(struct builder *builder)
 	label start = builder->write =
 		!filter->length ? builder->gen.done :
 				  add_block(builder, at_exit ? emit_write_exit : emit_write_entry);
-	if (at_exit && call->filters.pair.length)
+	if (at_exit && pair_keeps_entry(&call->filters))
 		builder->write_pair = add_block(builder, emit_write_pair);
 	if (call->has_state || program_is_conditional(filter))
 		start = add_block(builder, at_exit ? emit_exit_block : emit_entry_block);
@@ -482,14 +513,14 @@ static void emit_program(struct builder *builder, const struct call *calls, size
 		emit_recall_row(builder, calls, count);
 	asm_goto(code, dispatch);
 
-	struct table_row table[ROWS] = { 0 };
+	struct dispatch_row table[ROWS] = { 0 };
 	bool is_named[ROWS] = { false };
 
 	builder->send = add_block(builder, gen->is_at_exit ? emit_send_exit : emit_send_entry);
 	for (const struct call *call = builder->call = calls; call < calls + count;
 	     builder->call = ++call) {
 		is_named[row_of(call->point)] = true;
-		table[row_of(call->point)] = (struct table_row){ add_call(builder), call->type };
+		table[row_of(call->point)] = (struct dispatch_row){ add_call(builder), call->type };
 	}
 	for (size_t row = 0; row < ROWS; row++)
 		if (!is_named[row])
@@ -501,9 +532,9 @@ static void emit_program(struct builder *builder, const struct call *calls, size
 	asm_op(code, BPF_MUL, R0, sizeof(*table));
 	emit_constant(gen, R1, table, sizeof(table));
 	asm_op(code, BPF_ADD, R1, R0);
-	asm_load(code, 2, R0, R1, offsetof(struct table_row, block));
+	asm_load(code, 2, R0, R1, offsetof(struct dispatch_row, block));
 	asm_if(code, R0, BPF_JEQ, BLOCK_NONE, gen->done);
-	asm_load(code, 2, R1, R1, offsetof(struct table_row, type));
+	asm_load(code, 2, R1, R1, offsetof(struct dispatch_row, type));
 	frame_store(code, FRAME_TYPE, R1);
 	emit_dispatch(&builder->blocks, code);
 }
@@ -531,7 +562,7 @@ static struct error *plan_call(struct hooks *hooks, const struct point *point, s
 			   program_is_conditional(&call->filters.follower);
 	call->has_state |= point->detail || call->may_retry ||
 			   program_is_conditional(&call->filters.follower) ||
-			   call->filters.pair.length;
+			   pair_keeps_entry(&call->filters);
 	return err;
 }
 

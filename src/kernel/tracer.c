@@ -23,6 +23,9 @@ static struct error *prepare_environment(struct tracer *tracer)
 		.memory = &tracer->memory,
 		.members = &options->catalog->kernel.members,
 		.writer.finish = task_finish_writer,
+		.counts = options->rules->action == ACTION_COUNT ? &tracer->counts : NULL,
+		.overwrites = options->overwrites,
+		.is_prompt = options->rules->action == ACTION_NOTIFY,
 		.carried = options->contexts->set & CONTEXTS_OF_KERNEL & ~CONTEXTS_IN_HEADER,
 	};
 	struct error *err = NULL;
@@ -35,6 +38,18 @@ static struct error *prepare_environment(struct tracer *tracer)
 	return err ? err :
 		     later_contexts_prepare(&tracer->hooks,
 					    &options->contexts->later[DOMAIN_KERNEL]);
+}
+
+static struct error *prepare_counts(struct count_tables *tables, const struct points *points)
+{
+	struct error *err = NULL;
+	for (const struct point *point = points->items; point < points->items + points->count;
+	     point++)
+		for (int half = 0; half < HALVES && point->is_selected && !err; half++)
+			err = point->events[half].type.name ?
+				      count_tables_admit(tables, &point->events[half]) :
+				      NULL;
+	return err ? err : count_tables_create(tables);
 }
 
 /* Its program is the first hook. */
@@ -114,6 +129,7 @@ struct error *tracer_init(struct tracer *tracer, const struct tracer_options *op
 		.hooks = { &options->catalog->kernel, options->rules, .scope.census_fd = -1,
 			   .calls.fd = -1, .statedump_fd = -1 },
 	};
+	count_tables_init(&tracer->counts, &options->rules->counting);
 	tracer->hooks.is_leavable =
 		options->scope.cgroup_path ||
 		memchr(options->geometry.cpus, CPU_EXCLUDED, options->geometry.cpu_count);
@@ -133,6 +149,8 @@ struct error *tracer_init(struct tracer *tracer, const struct tracer_options *op
 	struct error *err = kernel_memory_init(&tracer->memory, &options->geometry, room);
 	if (!err)
 		err = prepare_environment(tracer);
+	if (!err && tracer->hooks.environment.counts)
+		err = prepare_counts(&tracer->counts, &options->catalog->points);
 	if (!err)
 		err = prepare_scope(&tracer->hooks, &options->scope,
 				    options->catalog->objects.count);
@@ -150,6 +168,7 @@ void tracer_destroy(struct tracer *tracer)
 	close_indirect(&tracer->hooks.statedump_fd);
 	free(tracer->hooks.events);
 	map_destroy(&tracer->probed, NULL);
+	count_tables_destroy(&tracer->counts);
 	kernel_memory_destroy(&tracer->memory);
 }
 
@@ -177,7 +196,7 @@ struct error *tracer_begin(struct tracer *tracer, pid_t command, struct text *st
 {
 	if (!command) {
 		// First, so that no task can begin unseen by both.
-		kernel_memory_switch(&tracer->memory, &tracer->options.geometry, true);
+		tracer_switch(tracer, !tracer->options.starts_paused);
 		return dump_state(tracer, state);
 	}
 	struct error *err = scope_find_gate(&tracer->hooks.scope, command, gate);
@@ -186,13 +205,20 @@ struct error *tracer_begin(struct tracer *tracer, pid_t command, struct text *st
 	atomic_fetch_or(gate->word, gate->bit);
 	err = dump_state(tracer, state);
 	atomic_fetch_and(gate->word, ~gate->bit);
-	kernel_memory_switch(&tracer->memory, &tracer->options.geometry, true);
+	tracer_switch(tracer, !tracer->options.starts_paused);
 	return err;
 }
 
-void tracer_end(struct tracer *tracer)
+void tracer_switch(struct tracer *tracer, bool on)
 {
-	kernel_memory_switch(&tracer->memory, &tracer->options.geometry, false);
+	// Calls have returned unseen meanwhile.
+	size_t count = 0;
+	scoped_free struct call_key *keys = on && tracer->hooks.calls.fd >= 0 ?
+						    call_table_list(&tracer->hooks.calls, &count) :
+						    NULL;
+	if (count)
+		call_table_sweep(&tracer->hooks.calls, keys, count, &(struct map){ 0 });
+	kernel_memory_switch(&tracer->memory, &tracer->options.geometry, on);
 }
 
 uint64_t tracer_take_misses(struct tracer *tracer)

@@ -1,6 +1,7 @@
 /* Traces the kernel for a session: from a catalog's selected points to records in rings. */
 #pragma once
 
+#include "bpf/count.h"
 #include "kernel/catalog.h"
 
 struct tracer_options {
@@ -9,12 +10,15 @@ struct tracer_options {
 	const struct contexts *contexts;
 	struct scope_request scope;
 	struct geometry geometry;
+	bool overwrites;
+	bool starts_paused;
 };
 
 struct tracer {
 	struct tracer_options options;
 	struct kernel_memory memory;
 	struct hooks hooks;
+	struct count_tables counts;
 	uint64_t misses;
 	struct map probed;	/* with -p, the processes that have the probes in files */
 	uint64_t new_processes; /* that have been seen to */
@@ -35,7 +39,8 @@ void tracer_destroy(struct tracer *tracer);
  */
 struct error *tracer_begin(struct tracer *tracer, pid_t command, struct text *state,
 			   struct gate *gate);
-void tracer_end(struct tracer *tracer);
+/* Switches them off, or on again. */
+void tracer_switch(struct tracer *tracer, bool on);
 
 /* How many more times the kernel has skipped a program. */
 uint64_t tracer_take_misses(struct tracer *tracer);

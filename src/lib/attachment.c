@@ -109,7 +109,8 @@ static struct attachment *attachment_create(const struct offer *offer, const str
 	attachment->counter_count = MIN(posting->counter_count, CONTEXT_COUNTERS_MAX);
 	__builtin_memcpy(attachment->counters, posting->counters, sizeof(posting->counters));
 	attachment->has_contexts = attachment->contexts || attachment->counter_count ||
-				   buffer->has_stacks;
+				   buffer->has_stacks || posting->delivery == POSTED_PROMPT;
+	attachment->delivery = posting->delivery;
 	attachment->uses_identity = (attachment->contexts | posting->named_contexts) &
 				    CONTEXTS_OF_IDENTITY;
 	attachment->slot = offer->slot;
@@ -125,9 +126,9 @@ static enum joined attach(const struct offer *offer, struct membership *membersh
 			  const struct attachment *known)
 {
 	struct buffer buffer = { 0 };
-	if (atomic_load(&mappings) < MAPPINGS_MAX && thread_prepare_process() &&
-	    buffer_measure(&buffer, &offer->posting->geometry,
+	if (buffer_measure(&buffer, &offer->posting->geometry,
 			   rseq_available() ? BUFFER_RSEQ : BUFFER_LOCKED) &&
+	    atomic_load(&mappings) < MAPPINGS_MAX && thread_prepare_process() &&
 	    map_buffer(offer, &buffer))
 		atomic_fetch_add(&mappings, 1);
 	else if (known && known->session == offer->session)

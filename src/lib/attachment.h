@@ -11,13 +11,14 @@ struct attachment {
 	ptrdiff_t rseq_offset;
 	uint32_t rseq_rings; /* 0 if there is no buffer, or only locked rings */
 	uint16_t clock;
-	bool has_contexts;
+	bool has_contexts;    /* or anything else that takes the longer way */
 	struct buffer buffer; /* header is NULL if it could not be had */
 
 	uint64_t session;
 	uint64_t block_ns;
 	uint64_t contexts; /* that records carry besides their writer */
 	bool uses_identity;
+	enum posted_delivery delivery;
 	unsigned counter_count;
 	struct posted_counter counters[CONTEXT_COUNTERS_MAX];
 	const struct board_slot *slot;

@@ -61,12 +61,17 @@ static bool consider(struct draft *draft, const struct offer *offer)
 		target.type = enter_type(draft, target.attachment,
 					 declaration->is_span ? HALF_ENTRY : HALF_WHOLE);
 	if (any[SIEVE_FOLLOWER])
-		target.exit_type = enter_type(draft, target.attachment, HALF_EXIT);
+		target.exit_type = enter_type(draft, target.attachment,
+					      selection.has_formulas ? HALF_PAIR : HALF_EXIT);
 	if (any[SIEVE_PAIR])
 		target.pair_type = enter_type(draft, target.attachment, HALF_PAIR);
 	// Its module may be new.
 	if (target.stacks.halves)
 		mappings_doubt();
+	draft->plan.counters |= (uint32_t)(target.attachment->buffer.table_size != 0)
+				<< draft->plan.target_count;
+	draft->plan.formula_counters |= (uint32_t)selection.has_formulas
+					<< draft->plan.target_count;
 	draft->plan.has_sieves |= selection.needs_sieve;
 	draft->targets[draft->plan.target_count++] = target;
 	return true;
@@ -106,14 +111,17 @@ static void draft_plan(struct draft *draft)
 				continue;
 		}
 	}
+	if (plan->counters)
+		plan->route = plan->formula_counters ? ROUTE_COUNT_FIELDS : ROUTE_COUNT;
 	if (plan->target_count != 1 || draft->targets[0].type < RECORD_FIRST_EVENT ||
 	    draft->targets[0].attachment->has_contexts)
 		plan->route = ROUTE_GENERAL;
 	// Only a filter on fields alone can be run ahead of everything else.
 	const struct sieve *sieve = plan->route == ROUTE_GENERAL ? NULL : draft->targets[0].sieve;
-	if (sieve && sieve->programs[SIEVE_ENTRY].reads_extras)
+	if (sieve && (sieve->programs[SIEVE_ENTRY].reads_extras ||
+		      (sieve->formulas && sieve->formulas->reads_extras)))
 		plan->route = ROUTE_GENERAL;
-	else if (sieve)
+	else if (sieve && !program_accepts_all(&sieve->programs[SIEVE_ENTRY]))
 		plan->filter = sieve->programs[SIEVE_ENTRY];
 }
 

@@ -25,6 +25,8 @@ enum route {
 	ROUTE_NUMBERS,
 	ROUTE_ONE_RUN, /* numbers, and one other field */
 	ROUTE_GENERAL,
+	ROUTE_COUNT,	    /* with no formulas */
+	ROUTE_COUNT_FIELDS, /* with formulas that name only fields */
 };
 
 /* Four bits. A number's step is its size, and a counted field's adds the log of its element's. */
@@ -35,6 +37,8 @@ struct plan {
 	struct program filter; /* on the shorter routes, where it has code */
 	uint64_t declaration_hash;
 	uint64_t steps; /* shapes and sizes again, as an enum step each, to be kept in a register */
+	uint32_t counters;	   /* a bit for each target that counts */
+	uint32_t formula_counters; /* for those that have formulas */
 	uint8_t field_count;
 	uint8_t target_count;
 	uint8_t route;

@@ -2,6 +2,7 @@
 #include "lib/emit.h"
 
 #include "lib/contexts.h"
+#include "lib/count.h"
 
 struct stage {
 	_Alignas(16) char bytes[STAGE_SIZE + 16];
@@ -127,6 +128,26 @@ target_set emit_sift(const struct binding *binding, enum sifting sifting, const 
 	return targets;
 }
 
+target_set emit_count(struct binding *binding, target_set targets, enum sifting sifting,
+		      const uint64_t *values, uint64_t extras[APPLICATION_EXTRAS])
+{
+	for (target_set rest = targets & binding->plan.counters; rest; rest &= rest - 1) {
+		const struct target *target = &binding->targets[__builtin_ctz(rest)];
+		const struct bound_formulas *formulas =
+			target->sieve && target->sieve->formulas ?
+				&target->sieve->formulas[sifting != SIEVE_ENTRY] :
+				NULL;
+		if (formulas && formulas->reads_extras)
+			contexts_read(target->attachment, extras + EXTRA_CONTEXTS);
+		uint32_t type = sifting == SIEVE_ENTRY	  ? target->type :
+				sifting == SIEVE_FOLLOWER ? target->exit_type :
+							    target->pair_type;
+		count_event(binding, target->attachment, type, formulas, values, extras);
+	}
+	return targets & ~binding->plan.counters &
+	       (target_set)((1ULL << binding->plan.target_count) - 1);
+}
+
 static __attribute__((noinline)) void emit_general(struct binding *binding, const uint64_t *values,
 						   CALLER_PARAMETERS)
 {
@@ -135,6 +156,8 @@ static __attribute__((noinline)) void emit_general(struct binding *binding, cons
 	uint64_t extras[APPLICATION_EXTRAS];
 	target_set targets =
 		binding->plan.has_sieves ? emit_sift(binding, SIEVE_ENTRY, values, extras) : ~0U;
+	if (unlikely(binding->plan.counters))
+		targets = emit_count(binding, targets, SIEVE_ENTRY, values, extras);
 	if (targets)
 		emit_to(binding, targets, values, NULL);
 }
@@ -170,10 +193,21 @@ static __attribute__((noinline)) void emit_one_run(struct binding *binding, cons
 		emit_large(binding, 1, values, NULL);
 }
 
+static __attribute__((noinline)) void emit_counted(struct binding *binding, const uint64_t *values)
+{
+	const struct target *target = binding->targets;
+	if (binding->plan.route == ROUTE_COUNT_FIELDS)
+		count_fields(binding, values);
+	else if (unlikely(!count_quickly(target->attachment, target->type)))
+		count_event(binding, target->attachment, target->type, NULL, values, NULL);
+}
+
 static always_inline void emit_by_route(struct binding *binding, const uint64_t *values,
 					CALLER_PARAMETERS)
 {
-	if (unlikely(!thread_is_current() || binding->plan.route == ROUTE_GENERAL))
+	if (unlikely(binding->plan.route > ROUTE_GENERAL))
+		emit_counted(binding, values);
+	else if (unlikely(!thread_is_current() || binding->plan.route == ROUTE_GENERAL))
 		emit_general(binding, values, ip, sp, fp);
 	else if (binding->plan.route == ROUTE_NUMBERS)
 		emit_numbers(binding, values);

@@ -17,6 +17,11 @@ _Static_assert(BOARD_ROLES *BOARD_SLOTS <= 32, "every target needs a bit");
 target_set emit_sift(const struct binding *binding, enum sifting sifting, const uint64_t *values,
 		     uint64_t extras[APPLICATION_EXTRAS]);
 
+/* Serves the targets that count, and gives the others. At an exit, the values are the entry's that
+ * were kept. */
+target_set emit_count(struct binding *binding, target_set targets, enum sifting sifting,
+		      const uint64_t *values, uint64_t extras[APPLICATION_EXTRAS]);
+
 /* Each session stamps a span's entry itself. Beyond this many, those with one clock share a stamp.
  */
 enum { OWN_STAMPS = 4 };

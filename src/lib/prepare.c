@@ -19,8 +19,7 @@ static void touch_buffer(const struct attachment *attachment, const void *unused
 	const struct buffer *buffer = &attachment->buffer;
 	touch(buffer->header, buffer->data - (char *)buffer->header);
 	for (uint32_t ring = 0; ring < buffer->ring_count; ring++)
-		if (buffer->mode == BUFFER_LOCKED ||
-		    (ring < attachment->cpu_count && attachment->cpus[ring] == CPU_TRACED))
+		if (buffer_has_ring(buffer, attachment->cpus, ring))
 			touch(buffer_at(buffer, ring, 0), buffer->ring_size);
 }
 

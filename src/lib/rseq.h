@@ -75,8 +75,22 @@ struct commit {
 	".quad 1f, 2f - 1f, 4f\n"          \
 	".popsection\n"
 
+/* A slot of shm/table.h, and what its row must begin with. */
+struct row_search {
+	const _Atomic uint32_t *slot;
+	const void *rows;
+	uint32_t row_count;
+	uint64_t head, key;
+	uint64_t *cells; /* the rows', on this CPU */
+};
+
+#define ROW_SEARCH_INPUTS(s) \
+	[slot] "r"((s)->slot), [rows] "r"((s)->rows), [row_count] "r"((s)->row_count), \
+	[head] "r"((s)->head), [key] "r"((s)->key), [cells] "r"((s)->cells)
+
 #ifdef __x86_64__
 #include "lib/rseq_x86_64.h"
 #else
 #include "lib/rseq_arm64.h"
+#include "shm/table.h"
 #endif

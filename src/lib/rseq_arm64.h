@@ -2,7 +2,7 @@
 #pragma once
 
 /* clang-format off */
-#define RSEQ_BEGIN \
+#define RSEQ_ENTER \
 	RSEQ_DESCRIPTOR \
 	"adrp x15, 3b\n" \
 	"add x15, x15, :lo12:3b\n" \
@@ -11,9 +11,12 @@
 	"cmp w15, %w[cpu]\n" \
 	"b.ne 4f\n" \
 	"ldp x15, x14, [%[ring]]\n" \
+	"cbnz x14, 4f\n"
+
+#define RSEQ_BEGIN \
+	RSEQ_ENTER \
 	"cmp x15, %[head]\n" \
 	"b.ne 4f\n" \
-	"cbnz x14, 4f\n" \
 	"str %w[tag], [%[into]]\n" \
 	"stur %[time], [%[into], 4]\n" \
 	"stur %[writer], [%[into], 12]\n" \
@@ -25,6 +28,9 @@
  */
 #define RSEQ_END \
 	"stlr %[new_head], [%[ring]]\n" \
+	RSEQ_LEAVE
+
+#define RSEQ_LEAVE \
 	"2: str xzr, [%[area], 8]\n" \
 	"b 9f\n" \
 	".inst 0xd428bc00\n" \
@@ -36,6 +42,52 @@
 	[area] "r"((c)->area), [cpu] "r"((c)->cpu), [ring] "r"((c)->ring), \
 	[head] "r"((c)->head), [new_head] "r"((c)->new_head), [into] "r"((c)->into), \
 	[tag] "r"((c)->tag), [time] "r"((c)->time), [writer] "r"((c)->writer)
+
+/* Adds 1 to a word of this CPU's, unless its ring is closed. */
+static always_inline bool rseq_increment(struct rseq_area *area, uint32_t cpu, const struct ring *ring, uint64_t *word)
+{
+	__asm__ volatile goto(
+		     RSEQ_ENTER
+		     "ldr x15, [%[word]]\n"
+		     "add x15, x15, 1\n"
+		     "str x15, [%[word]]\n"
+		     RSEQ_LEAVE
+		     :
+		     : [area] "r"(area), [cpu] "r"(cpu), [ring] "r"(ring), [word] "r"(word)
+		     : "x14", "x15", "cc", "memory"
+		     : failed);
+	return true;
+failed:
+	return false;
+}
+
+/* The same for the cell of the row in a slot, if that row is this key of one word. */
+static always_inline bool rseq_increment_row(struct rseq_area *area, uint32_t cpu, const struct ring *ring, const struct row_search *search)
+{
+	__asm__ volatile goto(
+		     RSEQ_ENTER
+		     "ldar w15, [%[slot]]\n"
+		     "sub w15, w15, 1\n"
+		     "cmp w15, %w[row_count]\n"
+		     "b.hs 4f\n"
+		     "madd x14, x15, %[row_size], %[rows]\n"
+		     "ldp x13, x14, [x14]\n"
+		     "cmp x13, %[head]\n"
+		     "ccmp x14, %[key], 0, eq\n"
+		     "b.ne 4f\n"
+		     "ldr x14, [%[cells], x15, lsl 3]\n"
+		     "add x14, x14, 1\n"
+		     "str x14, [%[cells], x15, lsl 3]\n"
+		     RSEQ_LEAVE
+		     :
+		     : [area] "r"(area), [cpu] "r"(cpu), [ring] "r"(ring), ROW_SEARCH_INPUTS(search),
+		       [row_size] "r"((uint64_t)ONE_KEY_ROW_SIZE)
+		     : "x13", "x14", "x15", "cc", "memory"
+		     : failed);
+	return true;
+failed:
+	return false;
+}
 
 /* Copies x13 bytes from x12 to x15, and moves both on. */
 #define RSEQ_COPY \

@@ -2,23 +2,25 @@
 #pragma once
 
 /* clang-format off */
-#define RSEQ_BEGIN \
+#define RSEQ_ENTER \
 	RSEQ_DESCRIPTOR \
 	"leaq 3b(%%rip), %%rax\n" \
 	"movq %%rax, 8(%[area])\n" \
 	"1: cmpl %[cpu], 4(%[area])\n" \
 	"jne 4f\n" \
-	"cmpq %[head], (%[ring])\n" \
-	"jne 4f\n" \
 	"cmpq $0, 8(%[ring])\n" \
+	"jne 4f\n"
+
+#define RSEQ_BEGIN \
+	RSEQ_ENTER \
+	"cmpq %[head], (%[ring])\n" \
 	"jne 4f\n" \
 	"movl %k[tag], (%[into])\n" \
 	"movq %[time], 4(%[into])\n" \
 	"movq %[writer], 12(%[into])\n"
 
 /* The four bytes before the abort handler are glibc's signature, inside an invalid instruction. */
-#define RSEQ_END \
-	"movq %[new_head], (%[ring])\n" \
+#define RSEQ_LEAVE \
 	"2: movq $0, 8(%[area])\n" \
 	".pushsection __rseq_failure, \"ax\"\n" \
 	".byte 0x0f, 0xb9, 0x3d\n" \
@@ -27,9 +29,54 @@
 	"jmp %l[failed]\n" \
 	".popsection\n"
 
+#define RSEQ_END "movq %[new_head], (%[ring])\n" RSEQ_LEAVE
+
 #define RSEQ_INPUTS(c) \
 	[area] "r"((c)->area), [cpu] "r"((c)->cpu), [ring] "r"((c)->ring), \
 	[head] "r"((c)->head), [new_head] "r"((c)->new_head), [into] "r"((c)->into)
+
+/* Adds 1 to a word of this CPU's, unless its ring is closed. */
+static always_inline bool rseq_increment(struct rseq_area *area, uint32_t cpu, const struct ring *ring, uint64_t *word)
+{
+	__asm__ volatile goto(
+		     RSEQ_ENTER
+		     "addq $1, (%[word])\n"
+		     RSEQ_LEAVE
+		     :
+		     : [area] "r"(area), [cpu] "r"(cpu), [ring] "r"(ring), [word] "r"(word)
+		     : "rax", "cc", "memory"
+		     : failed);
+	return true;
+failed:
+	return false;
+}
+
+/* The same for the cell of the row in a slot, if that row is this key of one word. */
+static always_inline bool rseq_increment_row(struct rseq_area *area, uint32_t cpu, const struct ring *ring, const struct row_search *search)
+{
+	uint64_t row;
+	__asm__ volatile goto(
+		     RSEQ_ENTER
+		     "movl (%[slot]), %%eax\n"
+		     "subl $1, %%eax\n"
+		     "cmpl %[row_count], %%eax\n"
+		     "jae 4f\n"
+		     "imulq %[row_size], %%rax, %[row]\n"
+		     "cmpq %[head], (%[rows], %[row])\n"
+		     "jne 4f\n"
+		     "cmpq %[key], 8(%[rows], %[row])\n"
+		     "jne 4f\n"
+		     "addq $1, (%[cells], %%rax, 8)\n"
+		     RSEQ_LEAVE
+		     : [row] "=&r"(row)
+		     : [area] "r"(area), [cpu] "r"(cpu), [ring] "r"(ring), ROW_SEARCH_INPUTS(search),
+		       [row_size] "i"(ONE_KEY_ROW_SIZE)
+		     : "rax", "cc", "memory"
+		     : failed);
+	return true;
+failed:
+	return false;
+}
 
 /* Copies size bytes of fields, and up to 16 more. */
 static always_inline bool rseq_commit_staged(const struct commit *c, const void *stage, size_t size)

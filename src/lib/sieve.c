@@ -15,6 +15,7 @@ struct rule {
 	struct matcher matcher;
 	struct expr filter;
 	struct stack_wish stacks;
+	unsigned formula;
 };
 
 static bool next_rule(const struct posting *posting, size_t *at, struct rule *ret)
@@ -29,6 +30,7 @@ static bool next_rule(const struct posting *posting, size_t *at, struct rule *re
 	*at = align_up(names + rule.names_length + rule.exclusions_length - posting->rules, 8);
 	ret->filter = (struct expr){ nodes, rule.node_count, text, rule.filter_length };
 	ret->stacks = rule.stacks;
+	ret->formula = rule.formula;
 	ret->matcher = (struct matcher){
 		.names = { names, rule.names_length },
 		.exclusions = { names + rule.names_length, rule.exclusions_length },
@@ -47,7 +49,8 @@ static bool rule_bears_on(const struct rule *rule, const struct declaration *dec
 	bool is_its_turn = declaration->is_span ?
 				   expr_needs_exit(&rule->filter) == (sifting == SIEVE_PAIR) :
 				   sifting == SIEVE_ENTRY;
-	return is_its_turn && matcher_selects(&rule->matcher, &name, declaration->level);
+	return !rule->formula && is_its_turn &&
+	       matcher_selects(&rule->matcher, &name, declaration->level);
 }
 
 struct selection posting_select(const struct posting *posting,
@@ -57,6 +60,7 @@ struct selection posting_select(const struct posting *posting,
 	bool always[SIEVES] = { false };
 	struct rule rule;
 	for (size_t at = 0; next_rule(posting, &at, &rule);) {
+		selection.has_formulas |= rule.formula;
 		for (int sifting = 0; sifting < SIEVES; sifting++) {
 			bool bears = rule_bears_on(&rule, declaration, sifting);
 			selection.any[sifting] |= bears;
@@ -65,6 +69,7 @@ struct selection posting_select(const struct posting *posting,
 			always[sifting] |= bears && !rule.filter.node_count;
 		}
 	}
+	selection.needs_sieve = selection.has_formulas;
 	selection.any[SIEVE_PAIR] &= !always[SIEVE_FOLLOWER];
 	for (int sifting = 0; sifting < SIEVES; sifting++)
 		selection.needs_sieve |= selection.any[sifting] && !always[sifting];
@@ -134,6 +139,48 @@ static bool compile(const struct posting *posting, const struct declared_names *
 	}
 }
 
+static bool compile_formula(const struct expr *expr, const struct declared_names *names,
+			    struct bound_formula *ret)
+{
+	struct binder binder = { .names = &names->names };
+	binder_yield(&binder, expr);
+	binder = (struct binder){ .names = &names->names, .capacity = binder.program.length };
+	if (!(binder.program.code =
+		      arena_allocate((binder.capacity + 1) * sizeof(*binder.program.code))))
+		return false;
+	struct yield yield = binder_yield(&binder, expr);
+	bool is_text = yield.type.shape == SHAPE_STRING || yield.type.shape == SHAPE_TEXT;
+	*ret = (struct bound_formula){ binder.program,
+				       yield.form == YIELD_RUN && !is_text ? YIELD_NOTHING :
+									     yield.form,
+				       yield.type, yield.operand.bank, yield.operand.word };
+	return !binder.failed;
+}
+
+static bool compile_formulas(const struct posting *posting, struct declared_names *names,
+			     struct sieve *sieve)
+{
+	struct bound_formulas *formulas = NULL;
+	struct rule rule;
+	for (size_t at = 0; next_rule(posting, &at, &rule);) {
+		if (!rule.formula || rule.formula > COUNT_FORMULAS)
+			continue;
+		if (!formulas &&
+		    !(sieve->formulas = formulas = arena_allocate(2 * sizeof(*formulas))))
+			return false;
+		for (int of_pair = 0; of_pair <= names->declaration->is_span; of_pair++) {
+			struct bound_formula *bound = &formulas[of_pair].items[rule.formula - 1];
+			names->half = of_pair			  ? HALF_PAIR :
+				      names->declaration->is_span ? HALF_ENTRY :
+								    HALF_WHOLE;
+			if (!compile_formula(&rule.filter, names, bound))
+				return false;
+			formulas[of_pair].reads_extras |= bound->program.reads_extras;
+		}
+	}
+	return true;
+}
+
 const struct sieve *sieve_get(const struct offer *offer, const struct attachment *attachment,
 			      const struct weft_event_ *event,
 			      const struct declaration *declaration)
@@ -153,7 +200,7 @@ const struct sieve *sieve_get(const struct offer *offer, const struct attachment
 		if (!sieve || !compile(offer->posting, &names, sifting, &sieve->programs[sifting]))
 			return NULL;
 	}
-	if (!offer_stands(offer))
+	if (!compile_formulas(offer->posting, &names, sieve) || !offer_stands(offer))
 		return NULL;
 	sieve->attachment = attachment;
 	sieve->event_hash = hash;

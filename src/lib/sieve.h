@@ -14,9 +14,24 @@ enum sifting {
 	SIEVES,
 };
 
+/* One of a count's, bound to an event. */
+struct bound_formula {
+	struct program program;
+	enum yield_form form;
+	struct field_type type;
+	uint8_t bank; /* of text */
+	uint8_t word;
+};
+
+struct bound_formulas {
+	struct bound_formula items[COUNT_FORMULAS];
+	bool reads_extras;
+};
+
 /* It never changes once it is published. A session's rules do not either. */
 struct sieve {
 	struct program programs[SIEVES];
+	const struct bound_formulas *formulas; /* of the event or entry, and of the pair; or NULL */
 	const struct attachment *attachment;
 	uint64_t event_hash;
 	struct sieve *next;
@@ -25,6 +40,7 @@ struct sieve {
 struct selection {
 	bool any[SIEVES];
 	bool needs_sieve;
+	bool has_formulas;
 	struct stack_wish stacks;
 };
 

@@ -47,9 +47,18 @@ static __attribute__((noinline)) target_set sift_entry(struct binding *binding,
 		if (!(span->followers >> i & 1) && target->pair_type != TYPE_UNSELECTED)
 			span->undecided |= 1U << i;
 	}
-	if (span->undecided)
+	if (span->undecided || span->followers & binding->plan.formula_counters)
 		keep_fields(span, &binding->plan, values);
 	return entries;
+}
+
+static __attribute__((noinline)) target_set count_entry(struct binding *binding, target_set entries,
+							const uint64_t *values,
+							const struct span *span)
+{
+	uint64_t extras[APPLICATION_EXTRAS];
+	extras[EXTRA_SPAN_ID] = span->mark.id;
+	return emit_count(binding, entries, SIEVE_ENTRY, values, extras);
 }
 
 void weft_begin_(struct weft_event_ *event, const uint64_t *values, struct weft_span *into)
@@ -62,6 +71,8 @@ void weft_begin_(struct weft_event_ *event, const uint64_t *values, struct weft_
 	span->followers = ~0U;
 	span->undecided = 0;
 	target_set entries = binding->plan.has_sieves ? sift_entry(binding, values, span) : ~0U;
+	if (unlikely(binding->plan.counters))
+		entries = count_entry(binding, entries, values, span);
 	if (entries)
 		emit_to(binding, entries, values, &span->mark);
 	// The exit goes to the sessions that saw the entry, whatever has been posted since.
@@ -95,7 +106,12 @@ static __attribute__((noinline)) void sift_exit(struct binding *binding, const s
 	extras[EXTRA_SPAN_ID] = span->mark.id;
 	extras[EXTRA_DURATION] = thread_now(POSTED_MONOTONIC) - span->began_ns;
 	extras[EXTRA_RET] = ret;
-	target_set targets = span->undecided & emit_sift(binding, SIEVE_PAIR, words, extras);
+	target_set passed =
+		span->undecided ? span->undecided & emit_sift(binding, SIEVE_PAIR, words, extras) :
+				  0;
+	emit_count(binding, span->followers & binding->plan.formula_counters, SIEVE_FOLLOWER, words,
+		   extras);
+	target_set targets = emit_count(binding, passed, SIEVE_PAIR, words, extras);
 	const struct piece pieces[] = {
 		{ &extras[EXTRA_SPAN_ID], 3 * sizeof(*extras) },
 		{ span->kept, span->kept_size },
@@ -108,7 +124,7 @@ static __attribute__((noinline)) void sift_exit(struct binding *binding, const s
 		if (targets >> i & 1)
 			writer_put(binding, target->attachment, target->pair_type, &payload);
 		// The whole field might have passed.
-		else if (span->is_cut && span->undecided >> i & 1 && header &&
+		else if (span->is_cut && (span->undecided & ~passed) >> i & 1 && header &&
 			 target->sieve->programs[SIEVE_PAIR].reads_runs)
 			add_relaxed(&header->counters[COUNTER_CUT], 1);
 	}
@@ -121,14 +137,19 @@ void weft_end_(struct weft_span *from, int64_t ret)
 	struct binding *binding = (struct binding *)from->binding_;
 	from->binding_ = NULL;
 	struct span *span = (struct span *)from->state_;
-	for (unsigned i = 0; i < binding->plan.target_count; i++) {
+	const struct plan *plan = &binding->plan;
+	if (unlikely(plan->counters))
+		emit_count(binding, span->followers & ~plan->formula_counters, SIEVE_FOLLOWER, NULL,
+			   NULL);
+	for (unsigned i = 0; i < plan->target_count; i++) {
 		const struct target *target = &binding->targets[i];
-		if (!(span->followers >> i & 1) || target->exit_type == TYPE_UNSELECTED)
+		if (!((span->followers & ~plan->counters) >> i & 1) ||
+		    target->exit_type == TYPE_UNSELECTED)
 			continue;
 		uint64_t fields[4] = { span->mark.id, *span_began(&span->mark, binding, i), ret };
 		writer_put_staged(binding, target->attachment, target->exit_type, fields,
 				  3 * sizeof(*fields));
 	}
-	if (unlikely(span->undecided))
+	if (unlikely(span->undecided || span->followers & plan->formula_counters))
 		sift_exit(binding, span, ret);
 }

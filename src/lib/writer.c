@@ -97,6 +97,7 @@ static enum outcome ring_step(struct attempt *attempt)
 	// owner.
 	if (atomic_load(&ring->closed))
 		return CLOSED;
+	bool overwrites = attempt->attachment->delivery == POSTED_OVERWRITE;
 	uint64_t head = load_relaxed(&ring->head);
 	uint32_t left = buffer->packet_size - (head & (buffer->packet_size - 1));
 	if (left < PACKET_SLACK || head % 4)
@@ -105,8 +106,13 @@ static enum outcome ring_step(struct attempt *attempt)
 	if (left == buffer->packet_size) {
 		// Pairs with the release in inlet_drain(): the recorder is done with these bytes.
 		attempt->tail = load_acquire(&ring->tail);
-		if ((int64_t)(head + left - attempt->tail) > (int64_t)buffer->ring_size)
+		if (!overwrites &&
+		    (int64_t)(head + left - attempt->tail) > (int64_t)buffer->ring_size)
 			return FULL;
+		// A recorder that copies the old packet must see head move on before it sees this
+		// one.
+		if (overwrites)
+			atomic_thread_fence(memory_order_seq_cst);
 		append(attempt, head, RECORD_PACKET, sizeof(struct record_header),
 		       load_relaxed(&ring->lost));
 		return AGAIN;
@@ -114,7 +120,8 @@ static enum outcome ring_step(struct attempt *attempt)
 	if (attempt->size + PACKET_SLACK > left) {
 		uint64_t stride =
 			MIN(MAX(buffer->ring_size / 16, buffer->packet_size), WAKE_STRIDE_MAX);
-		if (append(attempt, head, RECORD_PAD, left, 0) && (head + left) % stride == 0)
+		if (append(attempt, head, RECORD_PAD, left, 0) && (head + left) % stride == 0 &&
+		    !overwrites)
 			sys_futex_wake(&attempt->attachment->slot->doorbell);
 		return AGAIN;
 	}
@@ -203,6 +210,15 @@ static enum outcome attempt_write_waiting(struct attempt *attempt)
 	return outcome;
 }
 
+static void wake_if_wanted(const struct attachment *attachment)
+{
+	// Pairs with inlet_drain(), which asks and then loads head: one sees the other.
+	atomic_thread_fence(memory_order_seq_cst);
+	_Atomic uint32_t *wanted = &attachment->buffer.header->wants_wake;
+	if (load_relaxed(wanted) && atomic_exchange(wanted, 0))
+		sys_futex_wake(&attachment->slot->doorbell);
+}
+
 /* Writes the event and gives NULL, or gives the counter of its loss, if it is one. */
 static _Atomic uint64_t *deliver(struct attempt *attempt, enum outcome *outcome)
 {
@@ -223,6 +239,8 @@ static _Atomic uint64_t *deliver(struct attempt *attempt, enum outcome *outcome)
 
 	switch (*outcome = attempt_write_waiting(attempt)) {
 	case WRITTEN:
+		if (attachment->delivery == POSTED_PROMPT)
+			wake_if_wanted(attachment);
 		if (attempt->payload->is_cut)
 			add_relaxed(&counters[COUNTER_CUT], 1);
 		return NULL;

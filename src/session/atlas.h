@@ -18,7 +18,8 @@ struct region {
 	struct object *object; /* NULL if that very file cannot be had */
 	uint64_t bias;	       /* of the process's addresses over the object's */
 	bool is_opened;
-	struct map named; /* the namer's */
+	struct map named; /* these are the namer's */
+	unsigned named_in;
 };
 
 /* Set the first members, and zero the rest. */

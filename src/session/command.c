@@ -67,6 +67,7 @@ struct error *command_init(struct command *command, char **argv, const char *use
 
 void command_destroy(struct command *command)
 {
+	free(command->token);
 	for (size_t i = 0; i < command->variable_count; i++)
 		free(command->environment[i]);
 	free(command->environment);
@@ -75,10 +76,11 @@ void command_destroy(struct command *command)
 
 void command_enlist(struct command *command, uint64_t session)
 {
-	const char *outer = getenv(SESSION_TOKEN_NAME);
-	scoped_free char *token = xasprintf("%" PRIx64 "u%u%s%s", session, command->uid,
-					    outer ? ":" : "", outer ? outer : "");
-	set_variable(command, SESSION_TOKEN_NAME, token);
+	scoped_free char *earlier = command->token;
+	const char *outer = earlier ? earlier : getenv(SESSION_TOKEN_NAME);
+	command->token = xasprintf("%" PRIx64 "u%u%s%s", session, command->uid, outer ? ":" : "",
+				   outer ? outer : "");
+	set_variable(command, SESSION_TOKEN_NAME, command->token);
 
 	// A descendant that changes folder must still find the same run folder.
 	const char *rundir = getenv(RUNDIR_VARIABLE);
@@ -92,16 +94,17 @@ void command_enlist(struct command *command, uint64_t session)
 static _Noreturn void become_command(const struct command *command, const char *path,
 				     const sigset_t *mask, int report_fd)
 {
-	struct gate gate;
-	if (read(report_fd, &gate, sizeof(gate)) != sizeof(gate))
+	struct gate gates[COMMAND_GATES];
+	if (read(report_fd, gates, sizeof(gates)) != sizeof(gates))
 		_exit(EXIT_FAILURE);
 	sigprocmask(SIG_SETMASK, mask, NULL);
 	setrlimit(RLIMIT_NOFILE, &command->descriptors);
 	if (!command->changes_user || (setgroups(command->group_count, command->groups) == 0 &&
 				       setgid(command->gid) == 0 && setuid(command->uid) == 0)) {
 		// The kernel's trace begins here, with an exec that needs no search.
-		if (gate.word)
-			atomic_fetch_or(gate.word, gate.bit);
+		for (int i = 0; i < COMMAND_GATES; i++)
+			if (gates[i].word)
+				atomic_fetch_or(gates[i].word, gates[i].bit);
 		if (path)
 			execve(path, command->argv, command->environment);
 		execvpe(command->argv[0], command->argv, command->environment);
@@ -114,6 +117,7 @@ static _Noreturn void become_command(const struct command *command, const char *
 static void note_status(struct command *command, int status)
 {
 	command->pid = 0;
+	command->has_crashed = WIFSIGNALED(status);
 	command->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
@@ -137,14 +141,14 @@ struct error *command_start(struct command *command, const sigset_t *mask, comma
 	if (pid < 0)
 		return error_os(errno, "cannot start '%s'", command->argv[0]);
 
-	struct gate gate = { 0 };
-	struct error *err = admit ? admit(argument, pid, &gate) : NULL;
+	struct gate gates[COMMAND_GATES] = { { 0 } };
+	struct error *err = admit ? admit(argument, pid, gates) : NULL;
 	if (err) {
 		kill(pid, SIGKILL);
 		waitpid(pid, NULL, 0);
 		return err;
 	}
-	file_write(report_fd, &gate, sizeof(gate), -1);
+	file_write(report_fd, gates, sizeof(gates), -1);
 
 	int code, status;
 	if (read(report_fd, &code, sizeof(code)) != sizeof(code)) {
@@ -164,7 +168,7 @@ void command_reap(struct command *command)
 {
 	int status;
 	pid_t pid;
-	while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0)
+	while ((pid = waitpid(-1, &status, WNOHANG)) > 0)
 		if (pid == command->pid)
 			note_status(command, status);
 	command->has_children = pid == 0;

@@ -18,11 +18,13 @@ struct command {
 	int group_count;
 	char **environment; /* ends with NULL */
 	size_t variable_count;
+	char *token;
 	struct rlimit descriptors; /* as the recorder was given it */
 
 	pid_t pid;  /* 0 unless it is running */
 	int status; /* as a shell would give it */
 	bool has_children;
+	bool has_crashed;
 };
 
 /* user may be NULL. The command must be destroyed after a failure too. */
@@ -30,8 +32,11 @@ struct error *command_init(struct command *command, char **argv, const char *use
 void command_destroy(struct command *command);
 /* Marks the command and its descendants as a session's, and has their orphans come to us. */
 void command_enlist(struct command *command, uint64_t session);
+/* It may be in so many sessions of ours. */
+enum { COMMAND_GATES = 2 };
+
 /* Is given the child before it runs anything. */
-typedef struct error *command_admitter(void *argument, pid_t pid, struct gate *ret);
+typedef struct error *command_admitter(void *argument, pid_t pid, struct gate ret[COMMAND_GATES]);
 
 /* mask is the one to run it with, and admit may be NULL. If it cannot be run, status is 126 or 127.
  */

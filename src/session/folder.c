@@ -89,24 +89,36 @@ struct error *folder_create(struct folder *folder, const char *path)
 	return err ? error_advise(err, "choose another with -o") : NULL;
 }
 
+static int make_private(int parent_fd, const char *name)
+{
+	if (mkdirat(parent_fd, name, 0700) < 0)
+		return -1;
+	scoped_fd int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (fd >= 0 && was_swapped(fd)) {
+		errno = EPERM;
+		return -1;
+	}
+	return take_fd(&fd);
+}
+
+struct error *folder_create_in(struct folder *folder, const struct folder *parent, const char *name)
+{
+	*folder = (struct folder){ xasprintf("%s/%s", parent->path, name), .is_new = true };
+	folder->fd = make_private(parent->fd, name);
+	return folder->fd < 0 ? error_os(errno, "cannot create '%s'", folder->path) : NULL;
+}
+
 static int descend_once(struct folder *folder, int parent_fd, const char *name)
 {
 	for (size_t i = 0; i < folder->subfolder_count; i++)
 		if (folder->subfolders[i].parent_fd == parent_fd &&
 		    strcmp(folder->subfolders[i].name, name) == 0)
 			return folder->subfolders[i].fd;
-	if (mkdirat(parent_fd, name, 0700) < 0)
-		return -1;
-	scoped_fd int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	if (fd < 0)
-		return -1;
-	if (was_swapped(fd)) {
-		errno = EPERM;
-		return -1;
-	}
-	*array_push(folder->subfolders, folder->subfolder_count) =
-		(struct subfolder){ parent_fd, fd, xstrdup(name) };
-	return take_fd(&fd);
+	int fd = make_private(parent_fd, name);
+	if (fd >= 0)
+		*array_push(folder->subfolders, folder->subfolder_count) =
+			(struct subfolder){ parent_fd, fd, xstrdup(name) };
+	return fd;
 }
 
 struct error *folder_descend(struct folder *folder, const char *path, int *ret)

@@ -23,6 +23,9 @@ struct folder {
 
 /* Creates the folder, or takes an empty one. With no path, it is named after the time. */
 struct error *folder_create(struct folder *folder, const char *path);
+/* Creates one in another. */
+struct error *folder_create_in(struct folder *folder, const struct folder *parent,
+			       const char *name);
 /* Opens "a/b/c" below it, creating what is missing. The folder keeps the descriptor. */
 struct error *folder_descend(struct folder *folder, const char *path, int *ret);
 /* Under sudo, gives all that was made to the user who called it. */

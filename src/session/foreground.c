@@ -10,20 +10,12 @@
 
 /* How long a command gets to end after a signal. What it does meanwhile is recorded. */
 #define GRACE (2 * NS_PER_S)
-#define PROGRESS_PERIOD (250 * NS_PER_MS)
 
-struct run {
-	const struct scope_options *scope;
-	const struct foreground_hooks *hooks;
-	struct command command;
-	struct session *session;
-	int signal_fd;
-	sigset_t original_mask;
-	int stop_signal;
-	uint64_t deadline;
-};
+/* That weft was started with. Signals stay blocked from the first run on. */
+static sigset_t original_mask;
+static bool has_original_mask;
 
-static struct error *take_signals(struct run *run)
+static struct error *take_signals(struct foreground *run)
 {
 	sigset_t handled;
 	sigemptyset(&handled);
@@ -34,6 +26,9 @@ static struct error *take_signals(struct run *run)
 	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
 		sigaddset(&handled, SIGHUP);
 
+	if (run->options[0]->output.form == OUTPUT_SNAPSHOTS)
+		sigaddset(&handled, SIGUSR2);
+
 	// Blocked rather than ignored, since the command would inherit that. The calls then fail.
 	sigset_t blocked = handled;
 	sigaddset(&blocked, SIGPIPE);
@@ -41,16 +36,24 @@ static struct error *take_signals(struct run *run)
 	// These are for the command, if anyone, when they are sent to its process group.
 	sigaddset(&blocked, SIGUSR1);
 	sigaddset(&blocked, SIGUSR2);
-	sigprocmask(SIG_BLOCK, &blocked, &run->original_mask);
+	sigprocmask(SIG_BLOCK, &blocked, has_original_mask ? NULL : &original_mask);
+	has_original_mask = true;
 	run->signal_fd = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
 	return run->signal_fd < 0 ? error_os(errno, "cannot receive signals") : NULL;
 }
 
-static void read_signals(struct run *run)
+static void read_signals(struct foreground *run)
 {
 	for (struct signalfd_siginfo info; read(run->signal_fd, &info, sizeof(info)) > 0;) {
 		if (info.ssi_signo == SIGCHLD) {
+			bool was_running = run->command.pid;
 			command_reap(&run->command);
+			run->wants_snapshot |= was_running && run->command.has_crashed &&
+					       !run->stop_signal;
+			continue;
+		}
+		if (info.ssi_signo == SIGUSR2) {
+			run->wants_snapshot = true;
 			continue;
 		}
 		// The terminal has sent its own to the command too.
@@ -62,43 +65,97 @@ static void read_signals(struct run *run)
 	}
 }
 
-/* Until a signal, the descriptor or the time comes. */
-static void await(struct run *run, int fd, uint64_t until)
+/* Until a signal or the time comes or, with for_sessions, one has work. */
+static void await(struct foreground *run, bool for_sessions, uint64_t until)
 {
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 	uint64_t ns = until > now ? until - now : 0;
-	struct pollfd fds[] = { { run->signal_fd, POLLIN, 0 }, { fd, POLLIN, 0 } };
+	struct pollfd fds[1 + COMMAND_GATES] = { { run->signal_fd, POLLIN, 0 } };
+	for (size_t i = 0; i < COMMAND_GATES; i++)
+		fds[1 + i] = (struct pollfd){ for_sessions && run->sessions[i] ?
+						      session_fd(run->sessions[i]) :
+						      -1,
+					      POLLIN, 0 };
 	struct timespec timeout = { (time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S) };
 	if (ppoll(fds, COUNT_OF(fds), &timeout, NULL) > 0 && fds[0].revents)
 		read_signals(run);
 }
 
-static bool has_ended(const struct run *run)
+static bool traces_command(const struct foreground *run)
 {
-	bool awaits_descendants = run->scope->kind == SCOPE_COMMAND && run->command.has_children;
-	return clock_ns(CLOCK_MONOTONIC) >= run->deadline || session_is_over(run->session) ||
-	       (run->scope->command && !run->command.pid && !awaits_descendants);
+	return run->options[0]->scope.kind == SCOPE_COMMAND;
 }
 
-static void record(struct run *run)
+static bool has_ended(const struct foreground *run)
 {
-	uint64_t start = clock_ns(CLOCK_MONOTONIC);
-	if (run->scope->duration)
-		run->deadline = start + run->scope->duration;
-	for (uint64_t next_progress = start + PROGRESS_PERIOD; !has_ended(run);) {
-		uint64_t next_work = session_work(run->session);
-		if (clock_ns(CLOCK_MONOTONIC) >= next_progress) {
-			struct totals totals = output_totals(session_output(run->session));
-			run->hooks->progress(&totals, run->scope->command && !run->command.pid);
-			next_progress = clock_ns(CLOCK_MONOTONIC) + PROGRESS_PERIOD;
-		}
-		if (!has_ended(run))
-			await(run, session_fd(run->session), MIN(next_work, run->deadline));
+	bool awaits_descendants = traces_command(run) && run->command.has_children;
+	return clock_ns(CLOCK_MONOTONIC) >= run->deadline || session_is_over(run->sessions[0]) ||
+	       (run->options[0]->scope.command && !run->command.pid && !awaits_descendants);
+}
+
+bool foreground_step(struct foreground *run, uint64_t until)
+{
+	if (!has_ended(run))
+		await(run, true, MIN(MIN(run->next_work, until), run->deadline));
+	if (has_ended(run))
+		return false;
+	// The one that notifies comes last, so that the caller can act on it at once.
+	run->next_work = UINT64_MAX;
+	for (size_t i = 0; i < COMMAND_GATES && run->sessions[i]; i++) {
+		uint64_t next = session_work(run->sessions[i]);
+		run->next_work = MIN(run->next_work, next);
 	}
+	return true;
+}
+
+static struct error *admit_command(void *argument, pid_t pid, struct gate ret[COMMAND_GATES])
+{
+	struct foreground *run = argument;
+	struct error *err = run->prepare ? run->prepare(run->argument, pid) : NULL;
+	for (size_t i = 0; i < COMMAND_GATES && run->sessions[i] && !err; i++)
+		err = session_admit(run->sessions[i], pid, &ret[i]);
+	return err;
+}
+
+struct error *foreground_begin(struct foreground *run)
+{
+	const struct scope_options *scope = &run->options[0]->scope;
+	run->signal_fd = -1;
+	run->deadline = UINT64_MAX;
+	struct error *err = command_init(&run->command, scope->command, scope->user);
+	if (!err)
+		err = take_signals(run);
+	for (size_t i = 0; i < (run->options[1] ? 2 : 1) && !err; i++) {
+		err = session_create(run->options[i],
+				     traces_command(run) ? run->command.uid : geteuid(), run->warn,
+				     &run->sessions[i]);
+		if (!err && traces_command(run))
+			command_enlist(&run->command, session_id(run->sessions[i]));
+	}
+	if (!err && run->prepare && !traces_command(run))
+		err = run->prepare(run->argument, 0);
+	if (!err && scope->command)
+		err = command_start(&run->command, &original_mask,
+				    traces_command(run) ? admit_command : NULL, run);
+	for (size_t i = 0; i < COMMAND_GATES && run->sessions[i] && err; i++)
+		session_abandon(run->sessions[i], !traces_command(run));
+	run->has_failed = err;
+	run->deadline = scope->duration ? clock_ns(CLOCK_MONOTONIC) + scope->duration : UINT64_MAX;
+	return err;
+}
+
+struct error *foreground_finish_session(struct foreground *run, size_t index, struct outcome *ret)
+{
+	struct session *session = run->sessions[index];
+	struct error *err =
+		session_finish(session, !traces_command(run) || run->command.has_children);
+	*ret = (struct outcome){ output_totals(session_output(session)), session_has_gaps(session),
+				 output_failure(session_output(session)) };
+	return err;
 }
 
 /* Tracing is over, and a command that is still running has no more purpose. */
-static int dismiss_command(struct run *run)
+static int end_command(struct foreground *run)
 {
 	if (!run->command.pid)
 		return run->command.status;
@@ -107,77 +164,25 @@ static int dismiss_command(struct run *run)
 	kill(run->command.pid, SIGTERM);
 	run->deadline = clock_ns(CLOCK_MONOTONIC) + GRACE;
 	while (run->command.pid && clock_ns(CLOCK_MONOTONIC) < run->deadline)
-		await(run, -1, run->deadline);
+		await(run, false, run->deadline);
 	return 0;
 }
 
-static struct error *admit_command(void *session, pid_t pid, struct gate *ret)
+int foreground_dismiss(struct foreground *run)
 {
-	return session_admit(session, pid, ret);
-}
-
-static struct error *run_session(struct run *run, struct outcome *outcome)
-{
-	struct output *output = session_output(run->session);
-	bool traces_command = run->scope->kind == SCOPE_COMMAND;
-	if (traces_command)
-		command_enlist(&run->command, session_id(run->session));
-	struct error *err = run->scope->command ?
-				    command_start(&run->command, &run->original_mask,
-						  traces_command ? admit_command : NULL,
-						  run->session) :
-				    NULL;
-	if (err) {
-		outcome->status = run->command.status;
-		session_stop(run->session, !traces_command);
-		output_discard(output);
-		return err;
-	}
-
-	run->hooks->started(output_path(output));
-	record(run);
-	session_stop(run->session, !traces_command || run->command.has_children);
-	err = session_finish(run->session);
-	*outcome = (struct outcome){
-		.has_trace = true,
-		.path = xstrdup(output_path(output)),
-		.totals = output_totals(output),
-		.has_gaps = session_has_gaps(run->session),
-		.write_failed = output_failure(output),
-		.status = dismiss_command(run),
-	};
+	int status = end_command(run);
 	if (run->command.pid)
-		run->hooks->warn(error_new("'%s' is still running, as process %d",
-					   run->command.argv[0], run->command.pid));
-	else if (traces_command && run->command.has_children)
-		run->hooks->warn(
-			error_new("descendants of '%s' are still running", run->command.argv[0]));
-	return err;
+		run->warn(error_new("'%s' is still running, as process %d", run->command.argv[0],
+				    run->command.pid));
+	else if (traces_command(run) && run->command.has_children)
+		run->warn(error_new("descendants of '%s' are still running", run->command.argv[0]));
+	return status;
 }
 
-struct error *foreground_run(const struct session_options *options,
-			     const struct foreground_hooks *hooks, struct outcome *outcome)
+void foreground_destroy(struct foreground *run)
 {
-	*outcome = (struct outcome){ 0 };
-	struct run run = {
-		.scope = &options->scope,
-		.hooks = hooks,
-		.signal_fd = -1,
-		.deadline = UINT64_MAX,
-	};
-	struct error *err = command_init(&run.command, run.scope->command, run.scope->user);
-	if (!err)
-		err = take_signals(&run);
-	if (!err)
-		err = session_create(options,
-				     run.scope->kind == SCOPE_COMMAND ? run.command.uid : geteuid(),
-				     hooks->warn, &run.session);
-	if (!err)
-		err = run_session(&run, outcome);
-	if (outcome->has_trace)
-		hooks->finished(options, outcome, session_count_slow_hooks(run.session));
-	session_destroy(run.session);
-	command_destroy(&run.command);
-	close_indirect(&run.signal_fd);
-	return err;
+	for (size_t i = 0; i < COMMAND_GATES; i++)
+		session_destroy(run->sessions[i]);
+	command_destroy(&run->command);
+	close_indirect(&run->signal_fd);
 }

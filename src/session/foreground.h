@@ -1,28 +1,43 @@
-/* Runs a session until its scope ends, its time is up or the user stops it. */
+/* Runs sessions on one scope until that ends, their time is up or the user stops them. */
 #pragma once
 
+#include "session/command.h"
 #include "session/session.h"
 
 struct outcome {
-	bool has_trace;
-	char *path; /* for the caller to free */
 	struct totals totals;
 	bool has_gaps;
 	bool write_failed;
-	/* The command's, 126 or 127 if it could not be run, or 128 + the signal that it outlived.
-	 */
-	int status;
 };
 
-struct foreground_hooks {
+/* Set the first members, and zero the rest. The first session's scope is that of all. */
+struct foreground {
+	const struct session_options *options[COMMAND_GATES];
 	warning_handler *warn;
-	void (*started)(const char *path);
-	/* A few times a second. awaits_descendants: the command has ended, and they have not. */
-	void (*progress)(const struct totals *totals, bool awaits_descendants);
-	/* The trace is complete. The kernel's slow hooks have yet to be detached. */
-	void (*finished)(const struct session_options *options, const struct outcome *outcome,
-			 size_t slow_hooks);
+	/* Is given the command's process, or 0 for another scope, just before tracing begins. May
+	 * be NULL. */
+	struct error *(*prepare)(void *argument, pid_t command);
+	void *argument;
+
+	struct session *sessions[COMMAND_GATES];
+	struct command command;
+	int signal_fd;
+	int stop_signal;
+	uint64_t deadline;
+	uint64_t next_work;
+	bool has_failed;     /* to begin */
+	bool wants_snapshot; /* SIGUSR2 has come, or the command has crashed */
 };
 
-struct error *foreground_run(const struct session_options *options,
-			     const struct foreground_hooks *hooks, struct outcome *outcome);
+/* It must be destroyed after a failure too. If the command could not be run, its status is 126 or
+ * 127. */
+struct error *foreground_begin(struct foreground *run);
+void foreground_destroy(struct foreground *run);
+
+/* Waits, at most until that CLOCK_MONOTONIC time, and does the sessions' work. False at the end. */
+bool foreground_step(struct foreground *run, uint64_t until);
+
+/* The end, in this order, after session_stop(). */
+struct error *foreground_finish_session(struct foreground *run, size_t index, struct outcome *ret);
+/* Gives the command's status, or 128 + the signal that it outlived. */
+int foreground_dismiss(struct foreground *run);

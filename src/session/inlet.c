@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "session/guard.h"
+#include "session/table_reader.h"
 #include "session/transcode.h"
 #include "shm/proc.h"
 #include "shm/sys.h"
@@ -59,7 +60,7 @@ struct error *inlet_create(struct recording *recording, int fd, uid_t uid, enum 
 	scoped_free char *set = output_name_streams(recording->output, uid, mode == BUFFER_RSEQ);
 	inlet->lanes = xcalloc(buffer.ring_count, sizeof(*inlet->lanes));
 	for (uint32_t ring = 0; ring < buffer.ring_count; ring++) {
-		if (mode == BUFFER_RSEQ && geometry->cpus[ring] != CPU_TRACED)
+		if (buffer.table_size || !buffer_has_ring(&buffer, geometry->cpus, ring))
 			continue;
 		scoped_free char *name = xasprintf("%s_%u", set, ring);
 		struct lane *lane = &inlet->lanes[ring];
@@ -104,6 +105,7 @@ static void drain_lane(struct inlet *inlet, uint32_t index, bool thorough)
 			break;
 		memcpy(inlet->recording->packet, buffer_at(buffer, index, lane->tail), size);
 		release_room(inlet, index, lane->tail + size);
+		recording_mind_size(inlet->recording);
 		transcode(&inlet->transcoder, lane, inlet->recording->packet, size);
 	}
 	ctf_stream_flush(lane->stream);
@@ -166,6 +168,8 @@ static void read_counters(struct inlet *inlet)
 				     load_relaxed(&inlet->buffer.header->counters[counter]));
 		if (counter == COUNTER_CUT)
 			output_count_cut(recording->output, rise);
+		else if (counter == COUNTER_UNBINNED)
+			output_count_unbinned(recording->output, rise);
 		else if (rise)
 			output_lose(recording->output, inlet->uid, counter_causes[counter], rise,
 				    recording->timebase.now);
@@ -187,7 +191,10 @@ static bool writer_has_died(uint64_t writer)
 static bool reclaim_rings(struct inlet *inlet)
 {
 	bool held = false;
-	for (uint32_t i = 0; inlet->buffer.mode == BUFFER_LOCKED && i < inlet->buffer.ring_count;
+	for (uint32_t i = 0; inlet->buffer.table_size && i < inlet->buffer.ring_count; i++)
+		held |= atomic_load(&inlet->buffer.header->rings[i].owner) != 0;
+	for (uint32_t i = 0; inlet->buffer.mode == BUFFER_LOCKED && !inlet->buffer.table_size &&
+			     i < inlet->buffer.ring_count;
 	     i++) {
 		_Atomic uint64_t *word = &inlet->buffer.header->rings[i].owner;
 		uint64_t owner = atomic_load(word);
@@ -215,14 +222,18 @@ static void check_soundness(struct inlet *inlet)
 void inlet_drain(struct inlet *inlet, bool thorough)
 {
 	const struct buffer *buffer = &inlet->buffer;
+	// Pairs with wake_if_wanted().
+	if (inlet->recording->wants_wake)
+		atomic_store(&buffer->header->wants_wake, 1);
+	bool takes_all = thorough || inlet->recording->rules->action == ACTION_NOTIFY;
 	// Pairs with the store that ends a writer's sequence: the records before head are whole.
 	for (uint32_t i = 0; i < buffer->ring_count; i++)
 		inlet->lanes[i].head = load_acquire(&buffer->header->rings[i].head);
 	timebase_advance(&inlet->recording->timebase);
 	read_log(inlet, LOG_MAPPINGS, thorough);
 	for (uint32_t i = 0; i < buffer->ring_count && !inlet->guard.tripped; i++)
-		if (inlet->lanes[i].stream)
-			drain_lane(inlet, i, thorough);
+		if (inlet->lanes[i].stream && !inlet->recording->overwrites)
+			drain_lane(inlet, i, takes_all);
 	read_log(inlet, LOG_NAMES, thorough);
 	output_flush_names(inlet->recording->output);
 	if (thorough) {
@@ -230,6 +241,44 @@ void inlet_drain(struct inlet *inlet, bool thorough)
 		reclaim_rings(inlet);
 	}
 	check_soundness(inlet);
+}
+
+void inlet_copy_rings(struct inlet *inlet, void *unused UNUSED)
+{
+	const struct buffer *buffer = &inlet->buffer;
+	for (uint32_t i = 0; i < buffer->ring_count; i++)
+		if (inlet->lanes[i].stream)
+			ring_copy_take(&inlet->lanes[i].copy,
+				       &(struct live_ring){ buffer_at(buffer, i, 0),
+							    buffer->ring_size, buffer->packet_size,
+							    &buffer->header->rings[i].head, NULL });
+}
+
+void inlet_write_copies(struct inlet *inlet, void *unused UNUSED)
+{
+	inlet_drain(inlet, true);
+	app_types_load_all(&inlet->transcoder.types);
+	for (struct lane *lane = inlet->lanes; lane < inlet->lanes + inlet->buffer.ring_count;
+	     lane++) {
+		struct ring_copy *copy = &lane->copy;
+		for (uint64_t at = copy->start; at < copy->end && !inlet->guard.tripped;
+		     at += inlet->buffer.packet_size) {
+			recording_mind_size(inlet->recording);
+			transcode(&inlet->transcoder, lane, copy->bytes + (at - copy->start),
+				  MIN(copy->end - at, inlet->buffer.packet_size));
+		}
+		if (lane->stream)
+			ctf_stream_flush(lane->stream);
+		free(copy->memory);
+		*copy = (struct ring_copy){ 0 };
+	}
+}
+
+void inlet_read_counts(struct inlet *inlet, void *visitor)
+{
+	const struct recording *recording = inlet->recording;
+	table_read(&inlet->buffer, &recording->posting.geometry, &inlet->transcoder.types,
+		   &recording->rules->counting, visitor);
 }
 
 void inlet_close(struct inlet *inlet)
@@ -262,7 +311,7 @@ void inlet_finish(struct inlet *inlet, bool cpus_visited)
 	app_types_load_all(&inlet->transcoder.types);
 	for (uint32_t i = 0; i < buffer->ring_count; i++) {
 		struct lane *lane = &inlet->lanes[i];
-		if (!lane->stream)
+		if (!lane->stream || inlet->recording->overwrites)
 			continue;
 		lane_note_lost(lane, load_relaxed(&buffer->header->rings[i].lost),
 			       inlet->recording->timebase.now);

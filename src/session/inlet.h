@@ -1,6 +1,7 @@
 /* A buffer that the recorder has adopted. It trusts nothing that it reads there. */
 #pragma once
 
+#include "expr/count_sample.h"
 #include "session/recording.h"
 
 struct inlet;
@@ -12,6 +13,12 @@ void inlet_destroy(struct inlet *inlet);
 
 /* Moves whole packets to the trace or, if thorough, all there is. */
 void inlet_drain(struct inlet *inlet, bool thorough);
+
+/* For a snapshot: first every inlet copies, which is quick, and then each writes its copies. */
+void inlet_copy_rings(struct inlet *inlet, void *unused);
+void inlet_write_copies(struct inlet *inlet, void *unused);
+/* Takes a struct count_visitor. */
+void inlet_read_counts(struct inlet *inlet, void *visitor);
 
 /* The end, in this order. Between the two, every CPU must have run something else. */
 void inlet_close(struct inlet *inlet);

@@ -7,38 +7,16 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "session/kernel_transcode.h"
+#include "kernel/counts.h"
+#include "session/kernel_rings.h"
 #include "session/transcode.h"
 
 /* How long a ring waits for an entry's exit, which brings what the entry could not read. */
 #define AMENDMENT_PATIENCE (5 * NS_PER_S)
+#define PROMPT_PATIENCE (100 * NS_PER_MS)
 #define SWEEP_PERIOD (2 * NS_PER_S)
 #define RETRY_PERIOD (2 * NS_PER_MS)
 #define QUIET_PERIOD (10 * NS_PER_MS)
-
-struct kernel_ring {
-	struct kernel_lane lane;
-	struct cpu_area *area;
-	uint32_t index;
-	uint64_t tail;
-	uint64_t lost[LOSS_COUNT];
-	bool is_behind; /* a thorough drain has yet to reach its head */
-};
-
-struct kernel_inlet {
-	struct recording *recording;
-	struct tracer tracer;
-	struct kernel_transcoder transcoder;
-
-	uint64_t next_sweep;
-	bool told_of_following;
-	struct ring_buffer *side;
-	struct map amendments; /* by ticket */
-	struct kernel_ring *rings;
-	uint64_t without_ring;
-	bool is_closed;
-	bool is_impatient;
-};
 
 static int take_side_record(void *argument, void *data, size_t size)
 {
@@ -165,8 +143,9 @@ struct error *kernel_inlet_begin(struct kernel_inlet *inlet, pid_t command, int 
 	timebase_advance(&inlet->recording->timebase);
 	scoped_text struct text state = { 0 };
 	struct error *err = tracer_begin(&inlet->tracer, command, &state, gate);
+	// A snapshot would show it long out of date.
 	uint64_t count = 0;
-	for (size_t at = 0; !err && at < state.length; count++) {
+	for (size_t at = 0; !err && !inlet->recording->overwrites && at < state.length; count++) {
 		struct kernel_record *record = (struct kernel_record *)(state.data + at);
 		record->time = inlet->recording->timebase.now;
 		kernel_transcode(&inlet->transcoder, &inlet->rings->lane, record, record);
@@ -182,26 +161,36 @@ int kernel_inlet_fd(const struct kernel_inlet *inlet)
 	return inlet->tracer.memory.side_fd;
 }
 
+void kernel_ring_write_pending(struct kernel_inlet *inlet, struct kernel_ring *ring,
+			       const struct kernel_record *record,
+			       const struct kernel_record *amendment)
+{
+	if (amendment ? amendment->type != KERNEL_TYPE_NONE : !(record->marks & MARK_UNDECIDED))
+		kernel_transcode(&inlet->transcoder, &ring->lane, record,
+				 amendment ? amendment : record);
+	else if (!amendment)
+		ctf_stream_lose(ring->lane.stream, LOSS_UNREADABLE, 1, record->time);
+}
+
 /* False if it is to wait for its amendment. */
 static bool take_pending(struct kernel_inlet *inlet, struct kernel_ring *ring,
 			 const struct kernel_record *record)
 {
-	uint64_t ticket = (uint64_t)ring->index << TICKET_RING_SHIFT | ring->tail;
+	uint64_t ticket = kernel_ring_ticket(ring, ring->tail);
 	scoped_free struct kernel_record *amendment = map_take(&inlet->amendments, ticket);
 	if (!amendment) {
 		ring_buffer__consume(inlet->side);
 		amendment = map_take(&inlet->amendments, ticket);
 	}
 	if (!amendment && !inlet->is_impatient &&
-	    inlet->recording->timebase.now < record->time + AMENDMENT_PATIENCE &&
+	    inlet->recording->timebase.now <
+		    record->time + (inlet->tracer.hooks.environment.is_prompt ?
+					    PROMPT_PATIENCE :
+					    AMENDMENT_PATIENCE) &&
 	    ring->area->head - ring->tail < inlet->tracer.memory.ring_size / 2)
 		return false;
 
-	if (amendment ? amendment->type != KERNEL_TYPE_NONE : !(record->marks & MARK_UNDECIDED))
-		kernel_transcode(&inlet->transcoder, &ring->lane, record,
-				 amendment ? amendment : record);
-	else if (!amendment)
-		ctf_stream_lose(ring->lane.stream, LOSS_UNREADABLE, 1, record->time);
+	kernel_ring_write_pending(inlet, ring, record, amendment);
 	return true;
 }
 
@@ -232,6 +221,18 @@ static bool take_records(struct kernel_inlet *inlet, struct kernel_ring *ring, u
 	return true;
 }
 
+uint64_t kernel_ring_find_end(const struct kernel_memory *memory, const struct cpu_area *area,
+			      uint64_t start)
+{
+	uint64_t size = memory->packet_size;
+	// Pairs with the addition in emit_commit(). Head must be loaded after it.
+	uint64_t end = start +
+		       load_acquire(&area->packets[start % memory->ring_size / size].committed) -
+		       start / memory->ring_size * size;
+	uint64_t head = load_acquire(&area->head);
+	return end == MIN(head, start + size) ? end : 0;
+}
+
 /* False if there is more, which is not yet ready. */
 static bool drain_ring(struct kernel_inlet *inlet, struct kernel_ring *ring, bool thorough)
 {
@@ -242,10 +243,9 @@ static bool drain_ring(struct kernel_inlet *inlet, struct kernel_ring *ring, boo
 		uint64_t start = ring->tail & -size;
 		struct kernel_packet *packet =
 			&ring->area->packets[start % memory->ring_size / size];
-		// Pairs with the addition in emit_commit(). Head must be loaded after it.
-		uint64_t end =
-			start + load_acquire(&packet->committed) - start / memory->ring_size * size;
-		ready = end == MIN(load_acquire(&ring->area->head), start + size);
+		uint64_t end = kernel_ring_find_end(memory, ring->area, start);
+		ready = end != 0;
+		recording_mind_size(inlet->recording);
 		if (ready && ring->tail == start)
 			note_lost(ring, LOSS_BUFFER_FULL, packet->lost,
 				  ((struct kernel_record *)((char *)(ring->area + 1) +
@@ -269,12 +269,16 @@ static void lose(struct kernel_inlet *inlet, enum loss cause, uint64_t count)
 static void read_counters(struct kernel_inlet *inlet)
 {
 	for (uint32_t i = 0; i < inlet->tracer.memory.ring_count; i++)
-		for (int cause = LOSS_BUFFER_FULL + 1; cause < LOSS_COUNT; cause++)
+		for (int cause = LOSS_BUFFER_FULL + !inlet->recording->overwrites;
+		     cause < LOSS_COUNT; cause++)
 			lose(inlet, cause,
 			     counter_rise(&inlet->rings[i].lost[cause],
 					  inlet->rings[i].area->lost[cause]));
 	lose(inlet, LOSS_NO_BUFFER,
 	     counter_rise(&inlet->without_ring, inlet->tracer.memory.globals->without_ring));
+	output_count_unbinned(inlet->recording->output,
+			      counter_rise(&inlet->unbinned,
+					   inlet->tracer.memory.globals->unbinned));
 	if (inlet->is_closed)
 		return;
 	lose(inlet, LOSS_SKIPPED, tracer_take_misses(&inlet->tracer));
@@ -284,18 +288,27 @@ static void read_counters(struct kernel_inlet *inlet)
 	}
 }
 
-uint64_t kernel_inlet_drain(struct kernel_inlet *inlet, bool thorough)
+uint64_t kernel_inlet_drain(struct kernel_inlet *inlet, bool thorough, uint64_t *settled)
 {
 	ring_buffer__consume(inlet->side);
 	follow_processes(inlet);
-
-	uint64_t pause = inlet->tracer.hooks.has_quiet ? QUIET_PERIOD : UINT64_MAX;
-	for (uint32_t i = 0; i < inlet->tracer.memory.ring_count; i++) {
+	bool is_prompt = inlet->tracer.hooks.environment.is_prompt;
+	if (inlet->recording->wants_wake)
+		atomic_store(&inlet->tracer.memory.globals->wants_wake, 1);
+	uint64_t pause = !inlet->tracer.hooks.has_quiet ? UINT64_MAX :
+			 is_prompt			? NS_PER_MS :
+							  QUIET_PERIOD;
+	for (uint32_t i = 0; i < inlet->tracer.memory.ring_count && !inlet->recording->overwrites;
+	     i++) {
 		struct kernel_ring *ring = &inlet->rings[i];
-		bool ready = drain_ring(inlet, ring, thorough || ring->is_behind);
-		ring->is_behind = (thorough || ring->is_behind) && !ready;
-		pause = ready ? pause : RETRY_PERIOD;
+		bool takes_all = thorough || is_prompt || ring->is_behind,
+		     ready = drain_ring(inlet, ring, takes_all);
+		ring->is_behind = takes_all && !ready;
+		pause = ready ? pause : is_prompt ? RETRY_PERIOD / 16 : RETRY_PERIOD;
+		*settled = ready ? *settled : MIN(*settled, ring->lane.stream->time);
 	}
+	if (thorough && inlet->recording->overwrites)
+		kernel_inlet_sweep_amendments(inlet);
 	output_flush_names(inlet->recording->output);
 	if (thorough)
 		read_counters(inlet);
@@ -311,7 +324,7 @@ void kernel_inlet_close(struct kernel_inlet *inlet)
 		lose(inlet, LOSS_MISSED_RETURN, tracer_sweep_calls(&inlet->tracer));
 	}
 	inlet->next_sweep = UINT64_MAX;
-	tracer_end(&inlet->tracer);
+	tracer_switch(&inlet->tracer, false);
 	timebase_advance(&inlet->recording->timebase);
 	if (inlet->rings)
 		read_counters(inlet);
@@ -322,7 +335,8 @@ void kernel_inlet_finish(struct kernel_inlet *inlet)
 {
 	struct recording *recording = inlet->recording;
 	inlet->is_impatient = true;
-	for (uint32_t i = 0; inlet->rings && i < inlet->tracer.memory.ring_count; i++) {
+	for (uint32_t i = 0;
+	     inlet->rings && !recording->overwrites && i < inlet->tracer.memory.ring_count; i++) {
 		// A program may have been preempted in the middle of its record.
 		struct kernel_ring *ring = &inlet->rings[i];
 		int tries = 1000;
@@ -351,4 +365,14 @@ void kernel_inlet_finish(struct kernel_inlet *inlet)
 size_t kernel_inlet_count_slow(const struct kernel_inlet *inlet)
 {
 	return hooks_count_slow(&inlet->tracer.hooks);
+}
+
+void kernel_inlet_switch(struct kernel_inlet *inlet, bool on)
+{
+	tracer_switch(&inlet->tracer, on);
+}
+
+void kernel_inlet_read_counts(const struct kernel_inlet *inlet, struct count_visitor *visitor)
+{
+	tracer_read_counts(&inlet->tracer, visitor);
 }

@@ -1,6 +1,7 @@
 /* The kernel's part of a session: its programs, and their rings drained into a trace. */
 #pragma once
 
+#include "expr/count_sample.h"
 #include "kernel/tracer.h"
 #include "session/recording.h"
 
@@ -20,9 +21,17 @@ int kernel_inlet_fd(const struct kernel_inlet *inlet);
 
 /*
  * Moves whole packets to the trace or, if thorough, all there is. Gives how soon it wants to be
- * called again, in nanoseconds, or UINT64_MAX.
+ * called again, in nanoseconds, or UINT64_MAX. It lowers settled to a time before any that it has
+ * had to leave.
  */
-uint64_t kernel_inlet_drain(struct kernel_inlet *inlet, bool thorough);
+uint64_t kernel_inlet_drain(struct kernel_inlet *inlet, bool thorough, uint64_t *settled);
+
+void kernel_inlet_switch(struct kernel_inlet *inlet, bool on);
+void kernel_inlet_read_counts(const struct kernel_inlet *inlet, struct count_visitor *visitor);
+
+/* For a snapshot, as for an application's inlet. */
+void kernel_inlet_copy_rings(struct kernel_inlet *inlet);
+void kernel_inlet_write_copies(struct kernel_inlet *inlet);
 
 /* The end, in this order. */
 void kernel_inlet_close(struct kernel_inlet *inlet);

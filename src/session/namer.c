@@ -85,10 +85,22 @@ void namer_complete(struct namer *namer)
 	output_flush_names(namer->output);
 }
 
+void namer_forget(struct namer *namer)
+{
+	namer->part++;
+	map_destroy(&namer->kernel_addresses, NULL);
+	namer->kernel_addresses = (struct map){ 0 };
+}
+
 static void name_in_region(struct namer *namer, const struct atlas_view *view,
 			   struct region *region, uint64_t address, bool is_return_address,
 			   const char *depth)
 {
+	if (region->named_in != namer->part) {
+		map_destroy(&region->named, NULL);
+		region->named = (struct map){ 0 };
+		region->named_in = namer->part;
+	}
 	const char *done = map_get(&region->named, address);
 	if (done == depth || done == &NAMED_IN_FULL)
 		return;

@@ -18,12 +18,16 @@ struct namer {
 	struct map kernel_addresses;
 	struct later_name *later;
 	size_t later_count;
+	unsigned part;
 };
 
 void namer_destroy(struct namer *namer);
 
 /* Adds what was put off. */
 void namer_complete(struct namer *namer);
+
+/* For a new part of the recording, which needs the names again. */
+void namer_forget(struct namer *namer);
 
 /* A return address may lie just past its function's end. */
 void namer_name(struct namer *namer, struct atlas_view *view, uint64_t address,

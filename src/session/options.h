@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 #include "expr/rule.h"
+#include "session/output.h"
 
 enum scope_kind { SCOPE_NONE, SCOPE_COMMAND, SCOPE_PIDS, SCOPE_CGROUP, SCOPE_ALL };
 
@@ -20,7 +21,8 @@ struct session_options {
 	struct rules rules;
 	struct kernel_catalog *kernel; /* settled, or NULL if no rule is for the kernel */
 	struct scope_options scope;
-	const char *output; /* NULL for a name made from the time */
+	struct output_options output; /* with snapshots, the rings overwrite */
+	bool starts_paused;
 	struct contexts contexts;
 	uint64_t buffer_size; /* 0 to choose one */
 	bool fast_clock;

@@ -5,17 +5,23 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/units.h"
+#include "ctf/feed.h"
 #include "ctf/format.h"
 #include "session/folder.h"
+#include "session/parts.h"
 
 #define CHANNEL "channel0"
 
 /* The file of losses holds this much until the end, to make room for the account of a full disk. */
 #define RESERVE_SIZE (32 * KIB)
+#define THREAD_LINES_SIZE (256 * KIB)
+/* What one packet, and the names that are put off, may add to a part. */
+#define PART_SLACK (384 * KIB)
 
 struct user_trace {
 	uid_t uid;
@@ -23,6 +29,7 @@ struct user_trace {
 	struct ctf_stream *losses;
 	bool has_cpu_streams;
 	unsigned other_stream_sets;
+	uint64_t unplaced[LOSS_COUNT]; /* losses, for the next part */
 };
 
 struct side_file {
@@ -31,7 +38,16 @@ struct side_file {
 };
 
 struct output {
-	struct folder folder;
+	enum output_form form;
+	struct folder top;
+	struct parts parts;
+	struct folder part;
+	struct folder *folder; /* one of those two, while it is open */
+	struct totals before;  /* it was opened */
+	uint64_t given_before;
+	struct error *account_failure;
+	/* Each part names the threads again: the first ones, which tend to last, and the latest. */
+	struct text thread_lines[3];
 	struct spool *spool;
 	struct ctf_origin origin;
 	struct ctf_totals totals;
@@ -61,7 +77,7 @@ static void describe_origin(struct ctf_origin *origin, const char *path)
 static struct error *create_side_files(struct output *output)
 {
 	int fd;
-	struct error *err = folder_descend(&output->folder, TRACE_SIDE_FOLDER, &fd);
+	struct error *err = folder_descend(output->folder, TRACE_SIDE_FOLDER, &fd);
 	if (err)
 		return err;
 	output->threads.file = (struct spool_file){ .dir_fd = fd, .name = TRACE_THREADS_FILE };
@@ -69,10 +85,28 @@ static struct error *create_side_files(struct output *output)
 	output->losses_fd =
 		openat(fd, TRACE_LOSSES_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (output->losses_fd < 0)
-		return error_os(errno, "cannot write to '%s'", output->folder.path);
+		return error_os(errno, "cannot write to '%s'", output->folder->path);
 	// Without the reserve we can still record, so a failure is no error.
 	fallocate(output->losses_fd, FALLOC_FL_KEEP_SIZE, 0, RESERVE_SIZE);
 	return NULL;
+}
+
+static void enter_folder(struct output *output, struct user_trace *user)
+{
+	scoped_free char *path = user->uid == KERNEL_UID ?
+					 xstrdup("kernel") :
+					 xasprintf("ust/uid/%u/64-bit", user->uid);
+	int fd = (int)(user - output->users);
+	struct error *err = output->form == OUTPUT_FED ? NULL :
+							 folder_descend(output->folder, path, &fd);
+	if (err)
+		spool_fail(output->spool, err);
+	ctf_writer_enter(user->writer, fd, output->form == OUTPUT_SNAPSHOTS);
+	for (int loss = 0; loss < LOSS_COUNT; loss++)
+		if (user->unplaced[loss])
+			ctf_stream_lose(user->losses, loss, user->unplaced[loss], 0);
+	ctf_stream_flush(user->losses);
+	memset(user->unplaced, 0, sizeof(user->unplaced));
 }
 
 static struct user_trace *user_trace(struct output *output, uid_t uid)
@@ -81,43 +115,83 @@ static struct user_trace *user_trace(struct output *output, uid_t uid)
 		if (output->users[i].uid == uid)
 			return &output->users[i];
 
-	scoped_free char *path = uid == KERNEL_UID ? xstrdup("kernel") :
-						     xasprintf("ust/uid/%u/64-bit", uid);
-	int fd;
-	struct error *err = folder_descend(&output->folder, path, &fd);
-	if (err)
-		spool_fail(output->spool, err);
 	struct user_trace *user = array_push(output->users, output->user_count);
 	user->uid = uid;
-	user->writer = ctf_writer_create(fd, &output->origin, uid, output->spool, &output->totals);
+	user->writer = ctf_writer_create(&output->origin, uid, output->spool, &output->totals);
 	user->losses = ctf_writer_add_stream(user->writer, CHANNEL "-losses_0");
+	if (output->folder)
+		enter_folder(output, user);
 	return user;
 }
 
-struct error *output_create(const char *path, uid_t uid, const struct contexts *contexts,
-			    uint64_t start, int64_t epoch_offset, struct output **ret)
+static void flush_side_file(struct output *output, struct side_file *side)
 {
-	struct output *output = xcalloc(1, sizeof(*output));
-	output->losses_fd = -1;
-	output->origin = (struct ctf_origin){ .epoch_offset = epoch_offset,
-					      .start = start,
-					      .contexts = *contexts };
-	struct error *err = folder_create(&output->folder, path);
-	if (!err)
+	for (size_t at = 0; output->folder && at < side->lines.length;) {
+		struct spool_block *block = spool_take(output->spool);
+		memcpy(block->data, side->lines.data + at,
+		       block->size = MIN(side->lines.length - at, SPOOL_BLOCK_SIZE));
+		at += block->size;
+		spool_append(output->spool, &side->file, block);
+	}
+	side->lines.length = 0;
+}
+
+void output_open_part(struct output *output)
+{
+	output->before = output_totals(output);
+	output->given_before = spool_given(output->spool);
+	output->folder = output->parts.prefix ? &output->part : &output->top;
+	folder_destroy(&output->part);
+	output->part = (struct folder){ .fd = -1 };
+	output->threads.file = (struct spool_file){ .name = TRACE_THREADS_FILE };
+	output->symbols.file = (struct spool_file){ .name = TRACE_SYMBOLS_FILE };
+	struct error *err = output->parts.prefix ? parts_begin(&output->parts, &output->part) :
+						   NULL;
+	if (!err && output->form != OUTPUT_FED)
 		err = create_side_files(output);
+	if (err)
+		spool_fail(output->spool, err);
+	for (size_t i = 0; i < output->user_count; i++)
+		enter_folder(output, &output->users[i]);
+	output->threads.lines.length = 0;
+	for (size_t i = 0; i < COUNT_OF(output->thread_lines); i++)
+		text_add(&output->threads.lines, output->thread_lines[i].data,
+			 output->thread_lines[i].length);
+}
+
+struct error *output_create(const struct output_options *options, uid_t uid,
+			    const struct contexts *contexts, uint64_t start, int64_t epoch_offset,
+			    struct output **ret)
+{
+	static const char *const prefixes[OUTPUT_FED + 1] = {
+		[OUTPUT_CHUNKS] = TRACE_CHUNK_PREFIX, [OUTPUT_SNAPSHOTS] = TRACE_SNAPSHOT_PREFIX
+	};
+	struct output *output = xcalloc(1, sizeof(*output));
+	*output = (struct output){ options->form,
+				   .top.fd = -1,
+				   .parts = { &output->top, prefixes[options->form],
+					      .max_size = options->max_size },
+				   .part.fd = -1,
+				   .origin = { "", .epoch_offset = epoch_offset, .start = start,
+					       .contexts = *contexts },
+				   .losses_fd = -1 };
+	bool is_fed = options->form == OUTPUT_FED;
+	struct error *err = is_fed ? NULL : folder_create(&output->top, options->path);
 	if (!err)
-		err = spool_create(&output->spool);
+		err = spool_create(is_fed ? reader_feed : NULL, options->reader, &output->spool);
 	if (!err) {
-		describe_origin(&output->origin, output->folder.path);
+		describe_origin(&output->origin, output_path(output));
 		user_trace(output, uid);
+		if (options->form != OUTPUT_SNAPSHOTS)
+			output_open_part(output);
 		spool_wait(output->spool);
 		const struct error *failure = output_failure(output);
 		if (failure)
-			err = error_new("cannot write to '%s': %s", output->folder.path,
+			err = error_new("cannot write to '%s': %s", output_path(output),
 					failure->message);
 	}
 	if (err) {
-		folder_remove(&output->folder);
+		output_discard(output);
 		output_destroy(output);
 		return err;
 	}
@@ -135,14 +209,34 @@ void output_destroy(struct output *output)
 	free(output->users);
 	text_destroy(&output->threads.lines);
 	text_destroy(&output->symbols.lines);
+	for (size_t i = 0; i < COUNT_OF(output->thread_lines); i++)
+		text_destroy(&output->thread_lines[i]);
 	close_indirect(&output->losses_fd);
-	folder_destroy(&output->folder);
+	error_destroy(output->account_failure);
+	parts_destroy(&output->parts);
+	folder_destroy(&output->part);
+	folder_destroy(&output->top);
 	free(output);
 }
 
 const char *output_path(const struct output *output)
 {
-	return output->folder.path;
+	return output->top.path ? output->top.path : "";
+}
+
+const char *output_part_path(const struct output *output)
+{
+	return output->part.path;
+}
+
+bool output_make_room(struct output *output)
+{
+	if (!output->parts.max_size)
+		return false;
+	uint64_t bytes = spool_given(output->spool) - output->given_before;
+	parts_make_room(&output->parts, bytes + PART_SLACK);
+	return output->form == OUTPUT_CHUNKS && bytes >= output->parts.max_size / 8 &&
+	       !output_failure(output);
 }
 
 struct ctf_writer *output_writer(struct output *output, uid_t uid)
@@ -161,9 +255,12 @@ char *output_name_streams(struct output *output, uid_t uid, bool per_cpu)
 
 void output_lose(struct output *output, uid_t uid, enum loss cause, uint64_t count, uint64_t time)
 {
-	struct ctf_stream *stream = user_trace(output, uid)->losses;
-	ctf_stream_lose(stream, cause, count, time);
-	ctf_stream_flush(stream);
+	struct user_trace *user = user_trace(output, uid);
+	if (output->folder)
+		ctf_stream_lose(user->losses, cause, count, time);
+	else
+		user->unplaced[cause] += count;
+	ctf_stream_flush(user->losses);
 }
 
 void output_count_cut(struct output *output, uint64_t count)
@@ -176,19 +273,14 @@ void output_count_unreadable(struct output *output, uint64_t count)
 	output->own.unreadable += count;
 }
 
+void output_count_unbinned(struct output *output, uint64_t count)
+{
+	output->own.unbinned += count;
+}
+
 void output_count_state(struct output *output, uint64_t count)
 {
 	output->own.of_state += count;
-}
-
-static void flush_side_file(struct output *output, struct side_file *side)
-{
-	if (!side->lines.length)
-		return;
-	struct spool_block *block = spool_take(output->spool);
-	memcpy(block->data, side->lines.data, block->size = side->lines.length);
-	spool_append(output->spool, &side->file, block);
-	side->lines.length = 0;
 }
 
 /* No line takes half a block. */
@@ -202,6 +294,14 @@ static struct text *side_file_room(struct output *output, struct side_file *side
 void output_add_name(struct output *output, const struct thread_name *name)
 {
 	thread_name_format(side_file_room(output, &output->threads), name);
+	struct text *lines = output->thread_lines;
+	if (lines[2].length >= THREAD_LINES_SIZE) {
+		text_destroy(&lines[1]);
+		lines[1] = lines[2];
+		lines[2] = (struct text){ 0 };
+	}
+	if (output->parts.prefix)
+		thread_name_format(lines->length < THREAD_LINES_SIZE ? lines : &lines[2], name);
 }
 
 void output_add_code_name(struct output *output, const struct code_name *name)
@@ -226,6 +326,8 @@ struct totals output_totals(struct output *output)
 	struct totals totals = output->own;
 	totals.events = output->totals.events - unwritten;
 	totals.bytes = state.bytes;
+	totals.deleted = output->parts.deleted_events;
+	totals.parts = output->parts.made;
 	totals.clamped = output->totals.clamped;
 	memcpy(totals.lost, output->totals.lost, sizeof(totals.lost));
 	totals.lost[LOSS_WRITE_FAILED] = unwritten;
@@ -239,16 +341,19 @@ const struct error *output_failure(struct output *output)
 	return spool_state(output->spool).failure;
 }
 
-static struct error *write_losses(struct output *output)
+/* Of the part that is ending. */
+static struct error *write_losses(struct output *output, const struct totals *now)
 {
-	const struct totals *totals = &output->final;
+	const struct totals *before = &output->before;
 	scoped_text struct text text = { 0 };
-	text_printf(&text, "recorded %" PRIu64 "\ncut %" PRIu64 "\nclamped %" PRIu64 "\n",
-		    totals->events, totals->cut, totals->clamped);
-	text_printf(&text, "unreadable %" PRIu64 "\n", totals->unreadable);
+	text_printf(&text,
+		    "recorded %" PRIu64 "\ncut %" PRIu64 "\nclamped %" PRIu64 "\nunreadable "
+		    "%" PRIu64 "\n",
+		    now->events - before->events, now->cut - before->cut,
+		    now->clamped - before->clamped, now->unreadable - before->unreadable);
 	for (int loss = 0; loss < LOSS_COUNT; loss++)
 		text_printf(&text, "lost.%s %" PRIu64 "\n", loss_cause(loss)->name,
-			    totals->lost[loss]);
+			    now->lost[loss] - before->lost[loss]);
 	int code = file_write(output->losses_fd, text.data, text.length, 0);
 	if (!code && ftruncate(output->losses_fd, (off_t)text.length) < 0)
 		code = errno;
@@ -270,21 +375,47 @@ static void write_unwritten(struct output *output, uint64_t time)
 	spool_wait(output->spool);
 }
 
-struct error *output_finish(struct output *output, uint64_t time)
+static void close_part(struct output *output, uint64_t time, bool is_last)
 {
+	for (size_t i = 0; i < output->user_count; i++)
+		ctf_writer_leave(output->users[i].writer);
 	output_flush_names(output);
 	spool_wait(output->spool);
 	output->final = output_totals(output);
-	output->finished = true;
-	struct error *err = write_losses(output);
-	if (output_failure(output))
+	output->finished = is_last;
+	if (output->losses_fd >= 0)
+		error_keep(&output->account_failure, write_losses(output, &output->final));
+	close_indirect(&(int){ take_fd(&output->losses_fd) });
+	if (is_last && output_failure(output))
 		write_unwritten(output, time);
-	error_keep(&err, folder_hand_over(&output->folder));
-	return err;
+	if (output->parts.prefix) {
+		parts_make_room(&output->parts, output->final.bytes - output->before.bytes);
+		parts_end(&output->parts, output->folder,
+			  output->final.bytes - output->before.bytes,
+			  output->final.events - output->before.events);
+		output->final.deleted = output->parts.deleted_events;
+		error_keep(&output->account_failure, folder_hand_over(output->folder));
+	}
+	if (output->form != OUTPUT_FED)
+		error_keep(&output->account_failure, folder_hand_over(&output->top));
+	output->folder = NULL;
+}
+
+void output_close_part(struct output *output, uint64_t time)
+{
+	close_part(output, time, false);
+}
+
+struct error *output_finish(struct output *output, uint64_t time)
+{
+	close_part(output, time, true);
+	return take_ptr(&output->account_failure);
 }
 
 void output_discard(struct output *output)
 {
-	spool_wait(output->spool);
-	folder_remove(&output->folder);
+	if (output->spool)
+		spool_wait(output->spool);
+	folder_remove(&output->part);
+	folder_remove(&output->top);
 }

@@ -9,31 +9,47 @@
 #include "session/process.h"
 #include "shm/perf_counters.h"
 
+static void add_rule(struct text *text, const struct rule *rule, unsigned formula)
+{
+	struct posted_rule posted = {
+		.names_length = rule->names.applications.length,
+		.exclusions_length = rule->exclusions.applications.length,
+		.level_min = rule->level_min,
+		.level_max = rule->level_max,
+		.node_count = rule->filter.node_count,
+		.filter_length = rule->filter.text.length,
+		.formula = formula,
+		.stacks = rule->stacks,
+	};
+	text_add(text, &posted, sizeof(posted));
+	text_add(text, rule->filter.nodes, rule->filter.node_count * sizeof(struct expr_node));
+	text_add(text, rule->filter.text.data, rule->filter.text.length);
+	text_add(text, rule->names.applications.data, rule->names.applications.length);
+	text_add(text, rule->exclusions.applications.data, rule->exclusions.applications.length);
+	while (text->length % 8)
+		text_putc(text, '\0');
+}
+
+static struct table_shape shape_table(const struct counting *counting)
+{
+	return (struct table_shape){
+		counting->formulas[FORMULA_SUM].text ? sizeof(struct count_cell) / 8 : 1,
+		counting->key_count ? counting->max_rows : 0, counting->key_count,
+		counting->formulas[FORMULA_HIST].text != NULL
+	};
+}
+
 static struct error *post_rules(struct posting *posting, const struct rules *rules)
 {
 	scoped_text struct text text = { 0 };
-	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
-		if (!rule->names.applications.length)
-			continue;
-		struct posted_rule posted = {
-			.names_length = rule->names.applications.length,
-			.exclusions_length = rule->exclusions.applications.length,
-			.level_min = rule->level_min,
-			.level_max = rule->level_max,
-			.node_count = rule->filter.node_count,
-			.filter_length = rule->filter.text.length,
-			.stacks = rule->stacks,
-		};
-		text_add(&text, &posted, sizeof(posted));
-		text_add(&text, rule->filter.nodes,
-			 rule->filter.node_count * sizeof(struct expr_node));
-		text_add(&text, rule->filter.text.data, rule->filter.text.length);
-		text_add(&text, rule->names.applications.data, rule->names.applications.length);
-		text_add(&text, rule->exclusions.applications.data,
-			 rule->exclusions.applications.length);
-		while (text.length % 8)
-			text_putc(&text, '\0');
-	}
+	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++)
+		if (rule->names.applications.length)
+			add_rule(&text, rule, 0);
+	for (unsigned i = 0; i < COUNT_FORMULAS; i++)
+		if (rules->counting.formulas[i].text)
+			add_rule(&text,
+				 &(struct rule){ .filter = rules->counting.formulas[i].parsed },
+				 i + 1);
 	if (text.length > POSTED_RULES_MAX)
 		return error_usage("the rules take %zu bytes, and the limit is %d; use wildcards",
 				   text.length, POSTED_RULES_MAX);
@@ -91,6 +107,11 @@ struct error *posting_init(struct posting *posting, const struct session_options
 	if (!err)
 		err = geometry_plan(&posting->geometry, &options->scope.cpus, options->buffer_size,
 				    room);
+	posting->delivery = options->rules.action == ACTION_NOTIFY   ? POSTED_PROMPT :
+			    options->output.form == OUTPUT_SNAPSHOTS ? POSTED_OVERWRITE :
+								       POSTED_STREAM;
+	if (options->rules.action == ACTION_COUNT)
+		posting->geometry.table = shape_table(&options->rules.counting);
 	posting->geometry.has_stacks = later->stacks != 0;
 	return err;
 }

@@ -11,6 +11,9 @@ struct recording {
 	struct posting posting;
 	struct timebase timebase;
 	struct output *output;
+	const struct rules *rules;
+	bool overwrites;
+	bool wants_wake; /* at the next event, if it notifies */
 	struct contexts contexts;
 	struct namer namer;
 	int doorbell_fd; /* an eventfd, raised when any application rings */
@@ -24,3 +27,10 @@ struct recording {
 	/* Where a packet is copied to before it is parsed. */
 	char packet[PACKET_SIZE_MAX + 64];
 };
+
+/* These keep the names of each part whole. */
+void recording_open_part(struct recording *recording);
+void recording_close_part(struct recording *recording);
+
+/* Between packets: keeps the recording within its size. */
+void recording_mind_size(struct recording *recording);

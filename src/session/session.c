@@ -11,6 +11,7 @@
 
 #include "session/census.h"
 #include "session/cpus.h"
+#include "session/inlet.h"
 #include "session/kernel_inlet.h"
 #include "session/posting.h"
 #include "session/venue.h"
@@ -23,6 +24,13 @@
 
 /* Longer than any event waits in a ring. */
 #define LONGEST_WAIT (20 * NS_PER_S)
+/* For how long a snapshot can unwind the stacks of a process that has ended. */
+#define SNAPSHOT_MEMORY (600 * NS_PER_S)
+
+/* A session that notifies is woken by each event, but past so many times in a period it polls
+ * instead. */
+#define WAKE_PERIOD (10 * NS_PER_MS)
+enum { WAKES_MAX = 30 };
 
 #define KERNEL_RING_DEFAULT_MAX (8 * MIB)
 
@@ -38,6 +46,7 @@ struct session {
 	size_t venue_count;
 	struct error *start_error;
 	bool is_posted;
+	bool is_stopped;
 	bool has_new_venue;
 	bool told_of_failure;
 	bool told_of_unreached;
@@ -47,6 +56,11 @@ struct session {
 	uint64_t next_drain;
 	uint64_t next_kernel_drain;
 	uint64_t next_census;
+	uint32_t rules_size; /* of the posting, which has none while it is paused */
+	uint64_t settled;
+	uint64_t wakes_since;
+	unsigned wakes;
+	uint64_t last_wake;
 };
 
 static void warn_unreached(struct session *session, struct error *warning)
@@ -147,6 +161,27 @@ static void take_census(struct session *session)
 	session->next_census = end + MAX(CENSUS_PERIOD, 20 * (end - start));
 }
 
+/* As geometry_plan() takes it. Any snapshot must fit the recording's size. */
+static uint64_t room_for_rings(const struct session_options *options)
+{
+	uint64_t domains = 1 + (options->kernel && rules_reach_applications(&options->rules));
+	return options->output.form == OUTPUT_SNAPSHOTS && options->output.max_size ?
+		       3 * (options->output.max_size / domains) :
+		       UINT64_MAX;
+}
+
+static struct error *check_rings_fit(const struct session_options *options,
+				     const struct geometry *geometry)
+{
+	uint64_t total = 0;
+	for (uint32_t cpu = 0; cpu < geometry->cpu_count; cpu++)
+		total += geometry->cpus[cpu] == CPU_TRACED ? geometry->ring_size : 0;
+	return total > room_for_rings(options) / 3 ?
+		       error_usage("a snapshot of these buffers could exceed --max-size; raise "
+				   "that, or lower --buffer-size") :
+		       NULL;
+}
+
 static struct error *open_run_folder(struct session *session, const struct session_options *options,
 				     uid_t command_uid)
 {
@@ -159,9 +194,12 @@ static struct error *open_run_folder(struct session *session, const struct sessi
 				    "set " RUNDIR_VARIABLE " to another, for applications too");
 	struct error *err =
 		posting_init(&session->recording.posting, options,
-			     room.f_blocks ? room.f_bavail * room.f_frsize : UINT64_MAX);
-	if (err)
+			     MIN(room.f_blocks ? room.f_bavail * room.f_frsize : UINT64_MAX,
+				 room_for_rings(options)));
+	if (err || (err = check_rings_fit(options, &session->recording.posting.geometry)))
 		return err;
+	session->rules_size = session->recording.posting.rules_size;
+	session->recording.posting.rules_size = options->starts_paused ? 0 : session->rules_size;
 	err = add_venue(session, take_fd(&run_fd), &(struct id_map){ 0 });
 	if (!err && options->scope.kind != SCOPE_PIDS)
 		err = venue_prepare_user(session->venues[0], command_uid);
@@ -186,16 +224,20 @@ static struct error *attach_kernel(struct session *session, const struct session
 		.contexts = &options->contexts,
 		.scope = { .is_everyone = scope->kind == SCOPE_ALL || scope->kind == SCOPE_CGROUP,
 			   .pids = &scope->pids },
+		.overwrites = session->recording.overwrites,
+		.starts_paused = options->starts_paused,
 	};
 	if (scope->kind == SCOPE_CGROUP) {
 		tracer.scope.cgroup_path = census_cgroup(session->census)->path;
 		tracer.scope.cgroup_line = census_cgroup(session->census)->line;
 	}
-	struct error *err =
-		geometry_plan(&tracer.geometry, &scope->cpus, options->buffer_size, UINT64_MAX);
+	struct error *err = geometry_plan(&tracer.geometry, &scope->cpus, options->buffer_size,
+					  room_for_rings(options));
 	// Unlike an application's, this memory is all cleared before tracing can begin.
 	if (!options->buffer_size)
 		tracer.geometry.ring_size = MIN(tracer.geometry.ring_size, KERNEL_RING_DEFAULT_MAX);
+	if (!err)
+		err = check_rings_fit(options, &tracer.geometry);
 	if (!err)
 		err = kernel_inlet_create(&session->recording, &tracer, &session->kernel);
 	return err ? err : watch(session, kernel_inlet_fd(session->kernel));
@@ -211,10 +253,12 @@ static struct error *open_output(struct session *session, const struct session_o
 		recording->warn(warning);
 	recording->posting.clock = timebase->uses_counter ? POSTED_COUNTER : POSTED_MONOTONIC;
 	recording->contexts = options->contexts;
+	recording->rules = &options->rules;
+	recording->overwrites = options->output.form == OUTPUT_SNAPSHOTS;
 
 	timebase_advance(timebase);
 	int64_t epoch_offset = (int64_t)(clock_ns(CLOCK_REALTIME) - timebase->now);
-	struct error *err = output_create(options->output,
+	struct error *err = output_create(&options->output,
 					  session->traces_applications ? command_uid : KERNEL_UID,
 					  &options->contexts, timebase->now, epoch_offset,
 					  &recording->output);
@@ -344,26 +388,50 @@ static void drain(struct session *session, bool scan, bool thorough)
 {
 	timebase_advance(&session->recording.timebase);
 	uint64_t now = session->recording.timebase.now;
-	atlas_update(&session->recording.namer.atlas, now - MIN(now, LONGEST_WAIT));
+	atlas_update(&session->recording.namer.atlas,
+		     now - MIN(now,
+			       session->recording.overwrites ? SNAPSHOT_MEMORY : LONGEST_WAIT));
+	session->settled = now;
 	for (size_t i = 0; i < session->venue_count; i++) {
 		if (scan)
 			venue_scan(session->venues[i]);
 		venue_drain(session->venues[i], thorough);
 	}
-	uint64_t pause = session->kernel ? kernel_inlet_drain(session->kernel, thorough) :
-					   UINT64_MAX;
+	uint64_t pause = session->kernel ?
+				 kernel_inlet_drain(session->kernel, thorough, &session->settled) :
+				 UINT64_MAX;
 	session->next_kernel_drain = pause == UINT64_MAX ? pause :
 							   clock_ns(CLOCK_MONOTONIC) + pause;
+	if (session->recording.rules->action == ACTION_NOTIFY &&
+	    session->recording.namer.later_count)
+		namer_complete(&session->recording.namer);
 	check_output(session);
+}
+
+/* Gives when to look again, since a ring of the doorbell is lost if it comes just after another. */
+static uint64_t pace_wakes(struct session *session, uint64_t now, bool was_woken)
+{
+	if (session->recording.rules->action != ACTION_NOTIFY)
+		return UINT64_MAX;
+	if (now >= session->wakes_since + WAKE_PERIOD) {
+		session->wakes_since = now;
+		session->wakes = 0;
+	}
+	session->wakes += was_woken;
+	session->last_wake = was_woken ? now : session->last_wake;
+	session->recording.wants_wake = session->wakes < WAKES_MAX;
+	return now + (session->recording.wants_wake ? MAX(now - session->last_wake, NS_PER_MS) :
+						      NS_PER_MS);
 }
 
 uint64_t session_work(struct session *session)
 {
 	// The doorbell does not say whether it rang for a packet or for a new buffer.
-	epoll_wait(session->poll_fd, (struct epoll_event[64]){ { 0 } }, 64, 0);
+	bool was_woken = epoll_wait(session->poll_fd, (struct epoll_event[64]){ { 0 } }, 64, 0) > 0;
 	eventfd_t rings;
 	session->scan_wanted |= eventfd_read(session->recording.doorbell_fd, &rings) == 0;
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	uint64_t next_look = pace_wakes(session, now, was_woken);
 	bool thorough = now >= session->next_drain;
 	bool scan = thorough || (session->scan_wanted && now >= session->next_scan);
 	if (thorough)
@@ -380,33 +448,112 @@ uint64_t session_work(struct session *session)
 		if (session_is_over(session))
 			drain(session, true, true);
 	}
-	return MIN(MIN(session->next_drain, session->next_census),
+	return MIN(MIN(MIN(session->next_drain, next_look), session->next_census),
 		   MIN(session->next_kernel_drain,
 		       session->scan_wanted ? session->next_scan : UINT64_MAX));
 }
 
-void session_stop(struct session *session, bool processes_remain)
+uint64_t session_settled(const struct session *session)
 {
+	return session->settled;
+}
+
+static void visit_inlets(struct session *session,
+			 void (*visit)(struct inlet *inlet, void *argument), void *argument)
+{
+	for (size_t i = 0; i < session->venue_count; i++)
+		venue_visit_inlets(session->venues[i], visit, argument);
+}
+
+void session_read_counts(struct session *session, struct count_visitor *visitor)
+{
+	for (size_t i = 0; i < session->venue_count; i++)
+		venue_scan(session->venues[i]);
+	visit_inlets(session, inlet_read_counts, visitor);
+	if (session->kernel)
+		kernel_inlet_read_counts(session->kernel, visitor);
+}
+
+void session_pause(struct session *session, bool pauses)
+{
+	if (session->is_stopped)
+		return;
+	if (session->kernel)
+		kernel_inlet_switch(session->kernel, !pauses);
+	session->recording.posting.rules_size = pauses ? 0 : session->rules_size;
+	post_everywhere(session);
+}
+
+/* Leaves its part open. */
+static void take_snapshot(struct session *session)
+{
+	for (size_t i = 0; i < session->venue_count; i++)
+		venue_scan(session->venues[i]);
+	visit_inlets(session, inlet_copy_rings, NULL);
+	if (session->kernel)
+		kernel_inlet_copy_rings(session->kernel);
+	timebase_advance(&session->recording.timebase);
+	recording_open_part(&session->recording);
+	visit_inlets(session, inlet_write_copies, NULL);
+	if (session->kernel)
+		kernel_inlet_write_copies(session->kernel);
+}
+
+char *session_cut(struct session *session)
+{
+	struct recording *recording = &session->recording;
+	if (recording->overwrites)
+		take_snapshot(session);
+	else
+		drain(session, true, true);
+	// After a failure, the last part must have the account.
+	if (!recording->overwrites && output_failure(recording->output))
+		return NULL;
+	recording_close_part(recording);
+	char *path = output_failure(recording->output) ?
+			     NULL :
+			     xstrdup(output_part_path(recording->output));
+	if (!recording->overwrites)
+		recording_open_part(recording);
+	check_output(session);
+	return path;
+}
+
+void session_stop(struct session *session)
+{
+	session->is_stopped = true;
 	if (session->kernel)
 		kernel_inlet_close(session->kernel);
 	for (size_t i = 0; i < session->venue_count; i++)
 		venue_close(session->venues[i]);
-	bool visited = processes_remain &&
-		       geometry_visit_cpus(&session->recording.posting.geometry);
+}
+
+struct error *session_finish(struct session *session, bool processes_remain)
+{
+	struct recording *recording = &session->recording;
+	bool visited = processes_remain && geometry_visit_cpus(&recording->posting.geometry);
+	if (recording->overwrites)
+		take_snapshot(session);
 	for (size_t i = 0; i < session->venue_count; i++)
 		venue_finish(session->venues[i], visited);
 	if (session->kernel)
 		kernel_inlet_finish(session->kernel);
-}
-
-struct error *session_finish(struct session *session)
-{
-	namer_complete(&session->recording.namer);
-	timebase_advance(&session->recording.timebase);
-	struct error *err =
-		output_finish(session->recording.output, session->recording.timebase.now);
+	namer_complete(&recording->namer);
+	timebase_advance(&recording->timebase);
+	session->settled = UINT64_MAX;
+	struct error *err = output_finish(recording->output, recording->timebase.now);
 	check_output(session);
 	return err;
+}
+
+void session_abandon(struct session *session, bool processes_remain)
+{
+	session_stop(session);
+	bool visited = processes_remain &&
+		       geometry_visit_cpus(&session->recording.posting.geometry);
+	for (size_t i = 0; i < session->venue_count; i++)
+		venue_finish(session->venues[i], visited);
+	output_discard(session->recording.output);
 }
 
 size_t session_count_slow_hooks(const struct session *session)

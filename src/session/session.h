@@ -2,6 +2,7 @@
  * into a trace. */
 #pragma once
 
+#include "expr/count_sample.h"
 #include "kernel/scope.h"
 #include "session/options.h"
 #include "session/output.h"
@@ -34,10 +35,25 @@ uint64_t session_work(struct session *session);
 /* Whether all the processes of a -p scope have ended. */
 bool session_is_over(const struct session *session);
 
-/* Ends tracing. If no process in scope is left, there is less to wait for. */
-void session_stop(struct session *session, bool processes_remain);
-/* After that, completes the trace. */
-struct error *session_finish(struct session *session);
+/* Of one that notifies: up to this time, its reader has had all that happened before any event that
+ * it has. */
+uint64_t session_settled(const struct session *session);
+void session_read_counts(struct session *session, struct count_visitor *visitor);
+
+/* While it is paused, no event is selected. */
+void session_pause(struct session *session, bool pauses);
+/* Ends a chunk and begins the next, or takes a snapshot. Gives the path of what is complete, for
+ * the caller to free. */
+char *session_cut(struct session *session);
+
+/* Ends tracing. Counts can still be read. */
+void session_stop(struct session *session);
+/* After that, completes the trace, or takes the last snapshot. If no process in scope is left,
+ * there is less to wait for. */
+struct error *session_finish(struct session *session, bool processes_remain);
+
+/* Instead of both, if there was never anything to trace: leaves nothing behind. */
+void session_abandon(struct session *session, bool processes_remain);
 
 /* How many of the kernel's hooks will each hold up session_destroy() for some milliseconds. */
 size_t session_count_slow_hooks(const struct session *session);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "session/namer.h"
+#include "session/ring_copy.h"
 #include "session/timebase.h"
 #include "session/types.h"
 
@@ -13,6 +14,7 @@ struct lane {
 	uint64_t tail;
 	uint64_t lost;
 	uint64_t owner; /* at the last look */
+	struct ring_copy copy;
 };
 
 struct transcoder {

@@ -15,7 +15,7 @@ static void read_labels(struct cursor *body, struct field *field)
 	}
 }
 
-static struct app_type *app_type_create(struct app_types *types, const struct event_type *type)
+static struct app_type *app_type_create(struct app_types *types, struct event_type *type)
 {
 	struct app_type *app = xcalloc(1, sizeof(*app));
 	app->id = ctf_writer_add_type(types->writer, type);
@@ -27,6 +27,8 @@ static struct app_type *app_type_create(struct app_types *types, const struct ev
 		app->only_numbers &= app->fields[i].shape == SHAPE_NUMBER;
 		app->size += app->fields[i].size;
 	}
+	app->whole = *type;
+	*type = (struct event_type){ 0 };
 	return app;
 }
 
@@ -75,6 +77,9 @@ void app_types_load_all(struct app_types *types)
 
 void app_types_destroy(struct app_types *types)
 {
-	for (size_t slot = 0; slot < CATALOG_SLOTS; slot++)
+	for (size_t slot = 0; slot < CATALOG_SLOTS; slot++) {
+		if (types->known[slot])
+			event_type_destroy(&types->known[slot]->whole);
 		free(types->known[slot]);
+	}
 }

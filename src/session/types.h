@@ -5,6 +5,7 @@
 #include "shm/catalog.h"
 
 struct app_type {
+	struct event_type whole;
 	uint32_t id; /* in the trace */
 	bool is_exit;
 	bool only_numbers;

@@ -267,6 +267,14 @@ void venue_drain(struct venue *venue, bool thorough)
 		check_board(venue);
 }
 
+void venue_visit_inlets(struct venue *venue, void (*visit)(struct inlet *inlet, void *argument),
+			void *argument)
+{
+	for (size_t i = 0; i < venue->tenant_count; i++)
+		for (unsigned j = 0; j < venue->tenants[i]->inlet_count; j++)
+			visit(venue->tenants[i]->inlets[j], argument);
+}
+
 void venue_close(struct venue *venue)
 {
 	// Pairs with the fence in map_buffer(): a buffer that our scan misses is removed there.

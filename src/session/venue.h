@@ -23,6 +23,10 @@ void venue_post(struct venue *venue);
 void venue_scan(struct venue *venue);
 void venue_drain(struct venue *venue, bool thorough);
 
+struct inlet;
+void venue_visit_inlets(struct venue *venue, void (*visit)(struct inlet *inlet, void *argument),
+			void *argument);
+
 /* The end, in this order: see inlet.h. */
 void venue_close(struct venue *venue);
 void venue_finish(struct venue *venue, bool cpus_visited);

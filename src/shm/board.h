@@ -65,6 +65,12 @@ enum posted_scope {
 	POSTED_CGROUP,	/* or, in another cgroup namespace, as POSTED_TREE */
 };
 
+enum posted_delivery {
+	POSTED_STREAM,
+	POSTED_OVERWRITE, /* a full ring drops its oldest packet */
+	POSTED_PROMPT,	  /* the recorder is woken when it asks to be */
+};
+
 enum posted_clock { POSTED_MONOTONIC, POSTED_COUNTER, POSTED_CLOCKS };
 
 /*
@@ -88,7 +94,9 @@ struct posted_rule {
 	uint8_t level_max;
 	uint16_t node_count;
 	uint16_t filter_length;
-	uint16_t spare[3];
+	uint16_t formula; /* plus 1, if it is no rule but one of a count's, in the place of a filter
+			   */
+	uint16_t spare[2];
 	struct stack_wish stacks;
 };
 
@@ -110,13 +118,13 @@ struct posting {
 	uint64_t contexts;	 /* that records carry besides their writer */
 	uint64_t named_contexts; /* in filters */
 	uint32_t counter_count;
-	uint32_t spare;
+	uint32_t delivery;
 	struct posted_counter counters[CONTEXT_COUNTERS_MAX];
 	struct geometry geometry;
 	struct posted_process processes[POSTED_PROCESSES_MAX];
 	char cgroup[POSTED_CGROUP_MAX]; /* as in /proc/PID/cgroup: "0::/system.slice" */
 	char rules[POSTED_RULES_MAX];
-	char more_spare[880];
+	char more_spare[864];
 };
 
 struct board {

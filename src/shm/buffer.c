@@ -31,7 +31,7 @@ static uint64_t locked_ring_size(const struct geometry *geometry, uint64_t per_c
 static size_t rings_offset(const struct buffer *buffer)
 {
 	return buffer->header_size + CATALOG_SECTION + NAMES_SECTION +
-	       (buffer->has_stacks ? MAPPINGS_SECTION : 0);
+	       (buffer->has_stacks ? MAPPINGS_SECTION : 0) + buffer->table_size;
 }
 
 bool buffer_measure(struct buffer *buffer, const struct geometry *geometry, enum buffer_mode mode)
@@ -46,6 +46,19 @@ bool buffer_measure(struct buffer *buffer, const struct geometry *geometry, enum
 	buffer->has_stacks = geometry->has_stacks;
 	buffer->ring_size = mode == BUFFER_RSEQ ? size : locked_ring_size(geometry, size, cpus);
 	buffer->ring_count = mode == BUFFER_RSEQ ? cpus : LOCKED_RINGS;
+	buffer->table = (struct table){ 0 };
+	buffer->table_size =
+		geometry->table.cell_words ?
+			align_up(table_measure(&buffer->table, geometry->table), SECTION_ALIGN) :
+			0;
+	if (buffer->table_size) {
+		buffer->ring_size =
+			align_up(8 * (table_bins_at(&buffer->table) + buffer->table.bin_count),
+				 SECTION_ALIGN);
+		buffer->ring_count = cpus;
+	} else if (geometry->table.cell_words) {
+		return false;
+	}
 	buffer->packet_size = MIN(buffer->ring_size / 4, PACKET_SIZE_MAX);
 	buffer->header_size =
 		align_up(sizeof(struct buffer_header) + buffer->ring_count * sizeof(struct ring),
@@ -60,8 +73,7 @@ int buffer_allocate(const struct buffer *buffer, const struct geometry *geometry
 	size_t start = 0;
 	size_t end = rings_offset(buffer);
 	for (uint32_t ring = 0; ring <= buffer->ring_count; ring++, end += buffer->ring_size) {
-		if (ring < buffer->ring_count &&
-		    (buffer->mode == BUFFER_LOCKED || geometry->cpus[ring] == CPU_TRACED))
+		if (ring < buffer->ring_count && buffer_has_ring(buffer, geometry->cpus, ring))
 			continue;
 		int result = end > start ? rundir_allocate(fd, start, end - start) : 0;
 		if (result < 0)
@@ -84,6 +96,7 @@ int buffer_map(struct buffer *buffer, int fd)
 	buffer->logs[LOG_MAPPINGS] = buffer->has_stacks ? buffer->logs[LOG_NAMES] + NAMES_SECTION :
 							  NULL;
 	buffer->data = base + rings_offset(buffer);
+	buffer->table.head = (struct table_head *)(buffer->data - buffer->table_size);
 	return 0;
 }
 

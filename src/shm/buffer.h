@@ -1,7 +1,7 @@
 /*
  * A buffer: the file through which one user's applications write to one session.
  *
- *	header, ring controls | catalog | thread names | mappings, with stacks | rings
+ *	header, ring controls | catalog | names | mappings, with stacks | keys, to count | rings
  *
  * When the session ends, the recorder sets every closed word, waits for writers that may have
  * missed it, and frees all but the first section. So an application touches the rings only inside
@@ -11,6 +11,7 @@
 
 #include "shm/catalog.h"
 #include "shm/ring.h"
+#include "shm/table.h"
 
 enum cpu_role {
 	CPU_NO_RING, /* offline at the start: its events are counted as lost */
@@ -23,6 +24,7 @@ struct geometry {
 	uint64_t ring_size;
 	uint32_t cpu_count;
 	uint32_t has_stacks;
+	struct table_shape table;
 	uint8_t cpus[CPU_LIMIT];
 };
 
@@ -37,7 +39,8 @@ enum buffer_counter {
 	COUNTER_CATALOG_FULL,
 	COUNTER_TOO_LARGE,
 	COUNTER_BUSY,
-	COUNTER_CUT, /* events that were recorded, but not whole */
+	COUNTER_CUT,	  /* events that were recorded, but not whole */
+	COUNTER_UNBINNED, /* counted, but in no histogram */
 	BUFFER_COUNTERS,
 };
 
@@ -54,6 +57,8 @@ struct buffer_header {
 	_Atomic uint32_t closed;
 	_Atomic uint64_t busy;
 	_Atomic uint64_t logged[BUFFER_LOGS];
+	_Alignas(128) _Atomic uint32_t
+		wants_wake; /* at the next event, of a session that notifies */
 	_Alignas(128) _Atomic uint64_t counters[BUFFER_COUNTERS];
 	_Alignas(1024) struct ring rings[];
 };
@@ -101,6 +106,8 @@ struct buffer {
 	struct catalog *catalog;
 	char *logs[BUFFER_LOGS]; /* the mappings' is NULL without stacks */
 	bool has_stacks;
+	struct table table;
+	size_t table_size;
 	size_t header_size;
 	size_t size;
 };
@@ -121,4 +128,15 @@ static inline log_serial *buffer_log_entry(const struct buffer *buffer, enum buf
 					   uint64_t index)
 {
 	return (log_serial *)(buffer->logs[log] + index % LOG_LENGTH * log_entry_size(log));
+}
+
+/* Whether it has memory. cpus are a geometry's. */
+static inline bool buffer_has_ring(const struct buffer *buffer, const uint8_t *cpus, uint32_t ring)
+{
+	return (buffer->mode == BUFFER_LOCKED && !buffer->table_size) || cpus[ring] == CPU_TRACED;
+}
+
+static inline uint64_t *buffer_cells(const struct buffer *buffer, uint32_t cpu)
+{
+	return (uint64_t *)(buffer->data + cpu * buffer->ring_size);
 }

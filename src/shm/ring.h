@@ -9,6 +9,8 @@
  *    fall from one record to the next.
  *  - The ring is cut into packets. Each begins with a RECORD_PACKET and ends with a RECORD_PAD, and
  *    a writer looks at tail only to begin one.
+ *  - In a ring that overwrites, tail is unused. A packet that was copied is whole if, after that,
+ *    head has yet to reach its place in the next lap.
  */
 #pragma once
 

@@ -221,6 +221,7 @@ static void object_destroy(struct object *object)
 	symbol_table_destroy(&object->symbols);
 	elf_end(object->debug_elf);
 	elf_end(object->elf);
+	elf_end(object->whole);
 	close_indirect(&object->debug_fd);
 	close_indirect(&object->fd);
 	free(object->path);
@@ -244,6 +245,7 @@ static struct error *object_read(struct object *object, int root_fd)
 	add_symbols(object, object->elf, SHT_SYMTAB);
 	add_symbols(object, object->debug_elf, SHT_SYMTAB);
 	symbol_table_sort(&object->symbols);
+	object->whole = elf_begin(object->fd, ELF_C_READ, NULL);
 	object->frames = dwarf_getcfi_elf(object->elf);
 	const void *id;
 	ssize_t id_size = dwelf_elf_gnu_build_id(object->elf, &id);
@@ -356,7 +358,7 @@ const uint8_t *object_bytes(const struct object *object, uint64_t address, size_
 {
 	GElf_Phdr segment;
 	size_t file_size;
-	const char *file = elf_rawfile(object->elf, &file_size);
+	const char *file = elf_rawfile(object->whole, &file_size);
 	if (!file || !find_segment(object, PT_LOAD, address, false, &segment) ||
 	    size > segment.p_filesz - (address - segment.p_vaddr))
 		return NULL;

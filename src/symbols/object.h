@@ -26,6 +26,7 @@ struct object {
 	dev_t device;
 	ino_t inode;
 	Elf *elf;
+	Elf *whole; /* libelf leaks the sections that it has read, once it reads all of a file */
 	int debug_fd;
 	Elf *debug_elf; /* or NULL */
 	struct symbol_table symbols;

@@ -89,7 +89,8 @@ static void migrates(void)
 static void blocked(void)
 {
 	// The working folder may be one that cannot hold a FIFO.
-	check(chdir(getenv("WEFT_RUNDIR")) == 0 && mkfifo("fifo", 0600) == 0);
+	const char *folder = getenv("WEFT_RUNDIR");
+	check(folder && chdir(folder) == 0 && mkfifo("fifo", 0600) == 0);
 	if (fork() == 0) {
 		usleep(1200000);
 		_exit(syscall(SYS_open, "./fifo", O_WRONLY) < 0);

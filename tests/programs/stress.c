@@ -116,6 +116,8 @@ static void with_killing(long writers)
 		pid_t victim = fork();
 		// Some die in the set-up for their first event, and the others as they write.
 		if (!victim) {
+			for (; writer % 2 && returned[writer] < 3; returned[writer]++)
+				step(writer, returned[writer]);
 			die_after(1000 + writer * 7919 % (count * 1000));
 			for (;; returned[writer]++)
 				step(writer, returned[writer]);

@@ -1,0 +1,281 @@
+#include "bpf/count.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <sys/param.h>
+
+#include "bpf/filter.h"
+#include "bpf/loops.h"
+#include "bpf/record.h"
+#include "expr/extras.h"
+
+/* After the key come the values of the sum and the histogram, and a word for each that says that it
+ * has one. */
+enum { KEY_AT = COUNT_SCRATCH_AT, TEXT_EXTRA = 2 * 8 };
+
+_Static_assert(KEY_AT + sizeof(struct count_key_head) +
+			       COUNT_KEYS_MAX * (size_t)(COUNT_TEXT_MAX + TEXT_EXTRA) + 32 <=
+		       SCRATCH_SIZE,
+	       "a key must fit");
+_Static_assert(offsetof(struct count_key_head, marks) == offsetof(struct kernel_record, marks),
+	       "keys are kept as in a record");
+
+void count_tables_init(struct count_tables *tables, const struct counting *counting)
+{
+	*tables = (struct count_tables){ counting, .type_count = 1, .types_fd = -1, .rows_fd = -1,
+					 .bins_fd = -1 };
+	tables->cell_size = counting->formulas[FORMULA_SUM].text ? sizeof(struct count_cell) :
+								   sizeof(uint64_t);
+}
+
+struct error *count_tables_admit(struct count_tables *tables, const struct kernel_event *event)
+{
+	tables->type_count++;
+	for (unsigned i = 0; i < tables->counting->key_count; i++) {
+		const struct formula *formula = &tables->counting->formulas[i];
+		scoped(program_destroy) struct program program;
+		struct yield yield = formula_bind_kernel(formula, event, &program);
+		const struct reading *reading = yield.form == YIELD_RUN &&
+								yield.operand.bank == BANK_FIELDS ?
+							&event->readings[yield.operand.word / 2] :
+							NULL;
+		if (yield.is_name &&
+		    (yield.operand.refusal || (reading && (yield.type.shape != SHAPE_TEXT ||
+							   reading->holding == HOLD_STRINGS))))
+			return error_usage("the kernel cannot count %s by '%s'; a key is a number "
+					   "or a string",
+					   event->type.name, formula->text);
+		// The kernel hashes all of a key, so that a task's name should not take the room of
+		// a path.
+		bool is_name = reading ? reading->holding == HOLD_FIXED &&
+						 reading->size <= NAME_SIZE :
+					 yield.operand.word == EXTRA_CONTEXTS + CONTEXT_PROCNAME;
+		uint32_t room = yield.form != YIELD_RUN ?
+					8 :
+					(is_name ? NAME_SIZE : COUNT_TEXT_MAX) + TEXT_EXTRA;
+		tables->key_rooms[i] = MAX(tables->key_rooms[i], room);
+	}
+	return NULL;
+}
+
+struct error *count_tables_create(struct count_tables *tables)
+{
+	const struct counting *counting = tables->counting;
+	tables->key_size = sizeof(struct count_key_head);
+	for (unsigned i = 0; i < counting->key_count; i++)
+		tables->key_size += tables->key_rooms[i];
+	if ((tables->types_fd = bpf_map_create(BPF_MAP_TYPE_PERCPU_ARRAY, "weft_types",
+					       sizeof(uint32_t), tables->cell_size,
+					       tables->type_count, NULL)) < 0 ||
+	    (counting->key_count &&
+	     (tables->rows_fd = bpf_map_create(BPF_MAP_TYPE_PERCPU_HASH, "weft_rows",
+					       tables->key_size, tables->cell_size,
+					       counting->max_rows, NULL)) < 0) ||
+	    (counting->formulas[FORMULA_HIST].text &&
+	     (tables->bins_fd = bpf_map_create(BPF_MAP_TYPE_PERCPU_HASH, "weft_bins",
+					       tables->key_size, sizeof(uint64_t),
+					       bin_limit(counting->max_rows), NULL)) < 0))
+		return error_advise(error_os(errno, "cannot create tables in the kernel"),
+				    "lower --max-keys");
+	return NULL;
+}
+
+void count_tables_destroy(struct count_tables *tables)
+{
+	close_indirect(&tables->types_fd);
+	close_indirect(&tables->rows_fd);
+	close_indirect(&tables->bins_fd);
+}
+
+static void emit_clear(struct assembly *code, int from, int to)
+{
+	for (; from < to; from += 8)
+		asm_store(code, 8, RECORD, from, 0);
+}
+
+static void emit_mark(struct assembly *code, uint32_t mark)
+{
+	asm_load(code, 4, R1, RECORD, offsetof(struct count_key_head, marks));
+	asm_op(code, BPF_OR, R1, mark);
+	asm_store(code, 4, RECORD, offsetof(struct count_key_head, marks), R1);
+}
+
+static void emit_text_key(struct generator *gen, const struct kernel_event *event,
+			  const struct operand *operand, int at, unsigned nth)
+{
+	struct reading reading = operand->bank == BANK_FIELDS ?
+					 event->readings[operand->word / 2] :
+					 gen->environment->contexts[operand->word - EXTRA_CONTEXTS];
+	uint32_t room = gen->environment->counts->key_rooms[nth];
+	reading.size = reading.holding == HOLD_FIXED ? MIN(reading.size + TEXT_EXTRA, room) : room;
+	reading.holding = HOLD_BRIEF;
+	emit_kept_field(gen, &reading, at, 1U << nth);
+	label after = asm_label(&gen->code);
+	asm_load(&gen->code, 4, R1, RECORD, offsetof(struct count_key_head, marks));
+	asm_op(&gen->code, BPF_AND, R1, 1U << nth);
+	asm_if(&gen->code, R1, BPF_JEQ, 0, after);
+	frame_store(&gen->code, FRAME_UNREAD, 1);
+	asm_place(&gen->code, after);
+}
+
+/* Stores a key's value, or sets its mark. For the others, the next word says whether there is one.
+ */
+static struct yield emit_formula(struct generator *gen, const struct kernel_event *event,
+				 unsigned nth, int at)
+{
+	struct assembly *code = &gen->code;
+	const struct formula *formula = &gen->environment->counts->counting->formulas[nth];
+	bool is_key = nth < COUNT_KEYS_MAX;
+	scoped(program_destroy) struct program program = { 0 };
+	struct yield yield = formula->text ? formula_bind_kernel(formula, event, &program) :
+					     (struct yield){ .form = YIELD_NOTHING };
+	label unavailable = asm_label(code), after = asm_label(code);
+	if (yield.form == YIELD_RUN && is_key) {
+		emit_text_key(gen, event, &yield.operand, at, nth);
+		return yield;
+	}
+	if (yield.form == YIELD_NUMBER) {
+		emit_filter(gen, event, &program, unavailable);
+		frame_load(code, R0, FRAME_REGISTERS);
+		asm_store(code, 8, RECORD, at, R0);
+		if (!is_key)
+			asm_store(code, 8, RECORD, at + 8, 1);
+		asm_goto(code, after);
+	}
+	asm_place(code, unavailable);
+	if (is_key)
+		emit_mark(code, 1U << nth);
+	asm_place(code, after);
+	return yield;
+}
+
+static void emit_lookup(struct assembly *code, int map_fd, enum bpf_func_id helper)
+{
+	asm_map(code, R1, map_fd);
+	asm_move(code, R2, RECORD);
+	asm_call(code, helper);
+}
+
+/* Goes to found with this CPU's value in R0, or goes on if there is no room for the key. */
+static void emit_find(struct generator *gen, int map_fd, label found)
+{
+	struct assembly *code = &gen->code;
+	emit_lookup(code, map_fd, BPF_FUNC_map_lookup_elem);
+	asm_if(code, R0, BPF_JNE, 0, found);
+	asm_map_value(code, R3, gen->environment->memory->globals_fd,
+		      offsetof(struct globals, overrun));
+	asm_move(code, R4, BPF_NOEXIST);
+	emit_lookup(code, map_fd, BPF_FUNC_map_update_elem);
+	emit_lookup(code, map_fd, BPF_FUNC_map_lookup_elem);
+	asm_if(code, R0, BPF_JNE, 0, found);
+}
+
+static void emit_add_one(struct assembly *code, struct reg base, int offset)
+{
+	asm_move(code, R1, 1);
+	asm_atomic(code, BPF_ADD, base, offset, R1);
+}
+
+/* To the cell in R0. */
+static void emit_sum(struct assembly *code, int at, bool is_signed)
+{
+	label after = asm_label(code);
+	asm_load(code, 8, R1, RECORD, at + 8);
+	asm_if(code, R1, BPF_JEQ, 0, after);
+	asm_load(code, 8, R1, RECORD, at);
+	asm_atomic(code, BPF_ADD, R0, offsetof(struct count_cell, sum), R1);
+	asm_op(code, is_signed ? BPF_ARSH : BPF_RSH, R1, 32);
+	asm_if(code, R1, BPF_JEQ, 0, after);
+	asm_atomic(code, BPF_ADD, R0, offsetof(struct count_cell, sum_high), R1);
+	asm_place(code, after);
+}
+
+/* As bin_of(), but with no branch for the verifier to follow. */
+static void emit_bin(struct generator *gen, int at, bool is_signed)
+{
+	struct assembly *code = &gen->code;
+	label found = asm_label(code), after = asm_label(code);
+	asm_load(code, 8, R1, RECORD, at + 8);
+	asm_if(code, R1, BPF_JEQ, 0, after);
+	asm_load(code, 8, R0, RECORD, at);
+	asm_move(code, R2, 0);
+	if (is_signed) {
+		asm_move(code, R2, R0);
+		asm_op(code, BPF_ARSH, R2, 63);
+		asm_op(code, BPF_XOR, R0, R2);
+		asm_op(code, BPF_AND, R2, BIN_NEGATIVE);
+	}
+	for (int power = 5; power >= 0; power--) {
+		asm_move(code, R1, R0);
+		asm_op(code, BPF_RSH, R1, (1 << power) + 3);
+		asm_op(code, BPF_MUL, R1, -1);
+		asm_op(code, BPF_RSH, R1, 63);
+		asm_op(code, BPF_LSH, R1, power);
+		asm_op(code, BPF_RSH, R0, R1);
+		asm_op(code, BPF_LSH, R1, 3);
+		asm_op(code, BPF_ADD, R2, R1);
+	}
+	asm_op(code, BPF_ADD, R0, R2);
+	asm_store(code, 2, RECORD, offsetof(struct count_key_head, bin), R0);
+	emit_find(gen, gen->environment->counts->bins_fd, found);
+	asm_map_value(code, R0, gen->environment->memory->globals_fd,
+		      offsetof(struct globals, unbinned));
+	emit_add_one(code, R0, 0);
+	asm_goto(code, after);
+	asm_place(code, found);
+	emit_add_one(code, R0, 0);
+	asm_place(code, after);
+}
+
+static void emit_type_cell(struct generator *gen)
+{
+	struct assembly *code = &gen->code;
+	asm_map(code, R1, gen->environment->counts->types_fd);
+	asm_address(code, R2, FRAME, FRAME_TYPE);
+	asm_call(code, BPF_FUNC_map_lookup_elem);
+	asm_if(code, R0, BPF_JEQ, 0, gen->done);
+}
+
+void emit_count(struct generator *gen, const struct kernel_event *event, label unread)
+{
+	struct assembly *code = &gen->code;
+	const struct count_tables *tables = gen->environment->counts;
+	if (!counting_has_formulas(tables->counting)) {
+		emit_type_cell(gen);
+		emit_add_one(code, R0, 0);
+		return;
+	}
+
+	const int sum_at = (int)tables->key_size, bin_at = sum_at + 16;
+	emit_scratch(gen);
+	asm_address(code, RECORD, R0, KEY_AT);
+	frame_load(code, R1, FRAME_TYPE);
+	asm_store(code, 8, RECORD, 0, R1);
+	emit_clear(code, sizeof(struct count_key_head), bin_at + 16);
+	frame_store(code, FRAME_UNREAD, 0);
+	int at = sizeof(struct count_key_head);
+	for (unsigned i = 0; i < tables->counting->key_count; at += (int)tables->key_rooms[i++])
+		emit_formula(gen, event, i, at);
+	struct yield sum = emit_formula(gen, event, FORMULA_SUM, sum_at),
+		     binned = emit_formula(gen, event, FORMULA_HIST, bin_at);
+	if (unread) {
+		frame_load(code, R1, FRAME_UNREAD);
+		asm_if(code, R1, BPF_JNE, 0, unread);
+	}
+
+	label found = asm_label(code);
+	if (tables->rows_fd >= 0)
+		emit_find(gen, tables->rows_fd, found);
+	if (binned.form == YIELD_NUMBER) {
+		emit_clear(code, sizeof(struct count_key_head), sum_at);
+		asm_store(code, 4, RECORD, offsetof(struct count_key_head, marks),
+			  (int32_t)COUNT_HAS_NO_KEYS);
+	}
+	emit_type_cell(gen);
+	asm_place(code, found);
+	emit_add_one(code, R0, offsetof(struct count_cell, count));
+	if (sum.form == YIELD_NUMBER)
+		emit_sum(code, sum_at, sum.type.is_signed);
+	if (binned.form == YIELD_NUMBER)
+		emit_bin(gen, bin_at, binned.type.is_signed);
+}

@@ -1,0 +1,341 @@
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "analysis/count_print.h"
+#include "cli/commands.h"
+#include "cli/results.h"
+#include "cli/summary.h"
+#include "cli/terminal.h"
+#include "cli/tracing.h"
+#include "live/perf_counts.h"
+
+#define INTERVAL_MIN (10 * NS_PER_MS)
+
+struct request {
+	struct tracing tracing;
+	struct perf_counts counters;
+	bool groupings[GROUP_SOCKET + 1];
+	enum grouping grouping;
+	uint64_t interval;
+	int64_t repeats; /* or -1 */
+	const char *output;
+	bool json;
+
+	struct results results;
+	size_t drawn_lines; /* that the next table takes the place of */
+};
+
+static struct error *set_formula(struct counting *counting, int index, const char *option,
+				 const char *value)
+{
+	if (counting->formulas[index].text)
+		return error_usage("give %s only once", option);
+	struct error *err = formula_parse(&counting->formulas[index], value);
+	return err ? error_context(err, "%s", option) : NULL;
+}
+
+static struct error *add_key(void *argument, const char *value)
+{
+	struct counting *counting = argument;
+	for (unsigned i = 0; i < counting->key_count; i++)
+		if (strcmp(counting->formulas[i].text, value) == 0)
+			return NULL;
+	return counting->key_count == COUNT_KEYS_MAX ?
+		       error_usage("there can be at most %d keys", COUNT_KEYS_MAX) :
+		       set_formula(counting, (int)counting->key_count++, "--by", value);
+}
+
+static struct error *set_sum(void *counting, const char *value)
+{
+	return set_formula(counting, FORMULA_SUM, "--sum", value);
+}
+
+static struct error *set_hist(void *counting, const char *value)
+{
+	return set_formula(counting, FORMULA_HIST, "--hist", value);
+}
+
+static struct error *parse_count(const char *option, const char *value, uint32_t least,
+				 uint32_t most, uint32_t *ret)
+{
+	char *end;
+	unsigned long long number = strtoull(value, &end, 10);
+	*ret = (uint32_t)number;
+	return *value < '0' || *value > '9' || *end || number < least || number > most ?
+		       error_usage("%s takes a number from %u to %u, not '%s'", option, least, most,
+				   value) :
+		       NULL;
+}
+
+static struct error *set_max_keys(void *max_rows, const char *value)
+{
+	return parse_count("--max-keys", value, 1, COUNT_ROWS_MAX, max_rows);
+}
+
+static struct error *set_repeats(void *repeats, const char *value)
+{
+	uint32_t count;
+	struct error *err = parse_count("--repeat", value, 0, INT32_MAX, &count);
+	*(int64_t *)repeats = count;
+	return err;
+}
+
+static struct error *set_interval(void *interval, const char *value)
+{
+	struct error *err = duration_parse(value, interval);
+	return err || *(uint64_t *)interval >= INTERVAL_MIN ?
+		       err :
+		       error_usage("the interval must be at least 10ms");
+}
+
+static struct error *add_counters(void *counters, const char *value)
+{
+	return perf_counts_add(counters, value);
+}
+
+#define AT(member) offsetof(struct request, member)
+#define AT_COUNTING AT(tracing.session.rules.counting)
+
+static const struct option stat_options[] = {
+	{ 0, "by", "EXPR", "a row for each value of this", add_key, AT_COUNTING },
+	{ 0, "sum", "EXPR", "add this up", set_sum, AT_COUNTING },
+	{ 0, "hist", "EXPR", "a histogram of this, such as duration", set_hist, AT_COUNTING },
+	{ 0, "max-keys", "N", "past so many rows, the rest go to (other) (10000)", set_max_keys,
+	  AT(tracing.session.rules.counting.max_rows) },
+	{ 0, "counter", "EVENT[,EVENT]", "also count perf events, such as page-faults",
+	  add_counters, AT(counters) },
+	{ 0, "per-cpu", NULL, "a row for each CPU", option_flag, AT(groupings[GROUP_CPU]) },
+	{ 0, "per-core", NULL, "for each core", option_flag, AT(groupings[GROUP_CORE]) },
+	{ 0, "per-socket", NULL, "for each socket", option_flag, AT(groupings[GROUP_SOCKET]) },
+	{ 'I', "interval", "TIME", "print what each such interval adds", set_interval,
+	  AT(interval) },
+	{ 'r', "repeat", "N", "the mean and spread of N runs; 0 goes on until Ctrl-C", set_repeats,
+	  AT(repeats) },
+	{ 'o', "output", "FILE", "write to this file", option_text, AT(output) },
+	{ 0, "json", NULL, "print a JSON object for each row", option_flag, AT(json) },
+	{ 0, "strict", NULL, "fail if anything was lost", option_flag, AT(tracing.strict) },
+	{ 0 },
+};
+
+static struct error *parse(struct request *request, char **args)
+{
+	struct session_options *options = &request->tracing.session;
+	const struct option_group groups[] = {
+		{ RULES_TITLE, rule_options, &options->rules },
+		{ PROBES_TITLE, probe_options, &options->rules },
+		{ "Scope", scope_options, &request->tracing },
+		{ "Counting", stat_options, request },
+		{ 0 },
+	};
+	const struct usage usage = {
+		"stat",
+		"[OPTION]... " SCOPE_SYNOPSIS,
+		"Counts events where they happen, and stores none. With neither -e nor --counter "
+		"it\n"
+		"counts every application event.",
+		groups,
+		true,
+	};
+	struct error *err = options_parse(&usage, args);
+	if (!request->counters.count || counting_has_formulas(&options->rules.counting))
+		rules_finish(&options->rules, "*");
+	for (enum grouping grouping = GROUP_CPU; grouping <= GROUP_SOCKET && !err; grouping++) {
+		if (request->groupings[grouping] && request->grouping)
+			err = error_usage("give only one of --per-cpu, --per-core and "
+					  "--per-socket");
+		request->grouping = request->groupings[grouping] ? grouping : request->grouping;
+	}
+	if (err || (err = tracing_choose_scope(&request->tracing, args)))
+		return err;
+	if (request->repeats >= 0 && !options->scope.command && !options->scope.duration)
+		return error_usage("--repeat needs a COMMAND, or -d, to end each run");
+	return request->repeats >= 0 && request->interval ?
+		       error_usage("give only one of --repeat and --interval") :
+		       NULL;
+}
+
+static void read_counts(struct request *request, struct foreground *run, struct counts *ret)
+{
+	counts_init(ret, &request->tracing.session.rules.counting, request->grouping);
+	session_read_counts(run->sessions[0], &ret->visitor);
+	perf_counts_read(&request->counters, ret);
+}
+
+/* On a terminal, in the place of the last, and with is_final at its whole length. */
+static void show(struct request *request, const struct counts *counts, const char *heading,
+		 const char *more, bool is_final)
+{
+	scoped_text struct text table = { 0 };
+	text_puts(&table, request->json ? "" : heading);
+	if (request->json)
+		counts_print_json(&table, counts, more);
+	else
+		counts_print(&table, counts);
+	if (!request->json && can_redraw(request->results.fd))
+		redraw(&request->results.text, request->results.fd, &table, &request->drawn_lines,
+		       is_final);
+	else
+		text_add(&request->results.text, table.data, table.length);
+	results_flush(&request->results);
+}
+
+/* Since the earlier reading, which becomes this one. */
+static void show_interval(struct request *request, struct counts *now, struct counts *earlier,
+			  uint64_t start, uint64_t *last)
+{
+	uint64_t time = clock_ns(CLOCK_MONOTONIC);
+	scoped(counts_destroy) struct counts added;
+	counts_init(&added, now->counting, request->grouping);
+	counts_add_run(&added, now);
+	counts_subtract(&added, earlier);
+	added.runs = 0;
+	scoped_free char *heading = xasprintf("%s%.3f s to %.3f s:\n", *last > start ? "\n" : "",
+					      (double)(*last - start) / 1e9,
+					      (double)(time - start) / 1e9);
+	scoped_free char *more = xasprintf(", \"time_ns\": %" PRIu64 ", \"interval_ns\": %" PRIu64,
+					   time, time - *last);
+	show(request, &added, heading, more, false);
+	counts_destroy(earlier);
+	*earlier = *now;
+	*last = time;
+}
+
+/* Gives all that was counted. */
+static void follow(struct request *request, struct foreground *run, struct counts *ret)
+{
+	uint64_t start = clock_ns(CLOCK_MONOTONIC), last = start,
+		 next = request->interval ? start + request->interval : UINT64_MAX;
+	struct counts now;
+	counts_init(ret, &request->tracing.session.rules.counting, request->grouping);
+	while (!request->results.code && foreground_step(run, next)) {
+		if (clock_ns(CLOCK_MONOTONIC) < next)
+			continue;
+		read_counts(request, run, &now);
+		show_interval(request, &now, ret, start, &last);
+		next = last + request->interval - (last - start) % request->interval;
+	}
+	session_stop(run->sessions[0]);
+	if (!request->interval) {
+		read_counts(request, run, ret);
+		return;
+	}
+	read_counts(request, run, &now);
+	show_interval(request, &now, ret, start, &last);
+}
+
+static struct error *open_counters(void *argument, pid_t command)
+{
+	struct request *request = argument;
+	return perf_counts_open(&request->counters, &request->tracing.session.scope, command,
+				request->grouping);
+}
+
+static bool counts_any(const struct counts *counts, bool only_other)
+{
+	for (size_t i = 0; i < counts->rows.capacity; i++) {
+		const struct count_row *row = counts->rows.entries[i].value;
+		if (row && row->count && !row->is_counter &&
+		    (!only_other || (counts->counting->key_count && !row->has_keys)))
+			return true;
+	}
+	return false;
+}
+
+static void sum_up(struct request *request, const struct counts *counts, struct outcome *outcome)
+{
+	const struct session_options *options = &request->tracing.session;
+	// On a terminal the intervals are gone, so the totals take their place.
+	if (!request->interval || (!request->json && can_redraw(request->results.fd))) {
+		scoped_free char *heading = counts->runs ? xasprintf("%u run%s:\n", counts->runs,
+								     plural(counts->runs)) :
+							   xstrdup("");
+		show(request, counts, heading, "", true);
+	}
+	outcome->totals.events = counts_any(counts, false);
+	if (options->rules.count && !request->results.code)
+		summary_review(options, outcome, options->output.reader, NULL,
+			       "nothing was counted");
+	summary_print_losses(options, &outcome->totals, "event");
+	if (counts_any(counts, true))
+		warn(error_new("there were more than %s keys, and the rest are in (other); raise "
+			       "--max-keys",
+			       count_format(counts->counting->max_rows).text));
+	if (request->counters.is_scaled)
+		warn(error_new("the hardware has fewer counters than were asked for, so those "
+			       "counts are estimates"));
+}
+
+static void add_losses(struct outcome *sum, const struct outcome *run)
+{
+	for (int loss = 0; loss < LOSS_COUNT; loss++)
+		sum->totals.lost[loss] += run->totals.lost[loss];
+	sum->totals.all_lost += run->totals.all_lost;
+	sum->totals.cut += run->totals.cut;
+	sum->totals.unbinned += run->totals.unbinned;
+	sum->has_gaps |= run->has_gaps;
+}
+
+/* The run is left as the last one ended. */
+static struct error *count(struct request *request, struct foreground *run, int *status)
+{
+	struct session_options *options = &request->tracing.session;
+	scoped(counts_destroy) struct counts all;
+	counts_init(&all, &options->rules.counting, request->grouping);
+	struct outcome outcome = { 0 }, own;
+	struct error *err = NULL;
+	for (bool goes_on = true; goes_on && !err;) {
+		foreground_destroy(run);
+		if (options->output.reader)
+			reader_destroy(options->output.reader);
+		options->output =
+			(struct output_options){ OUTPUT_FED, .reader = reader_create(NULL, NULL) };
+		*run = (struct foreground){
+			{ options }, warn, open_counters, request, .signal_fd = -1
+		};
+		if ((err = foreground_begin(run)))
+			return err;
+		if (!options->scope.command && !all.runs)
+			say("counting; press Ctrl-C to stop");
+		scoped(counts_destroy) struct counts counts;
+		follow(request, run, &counts);
+		perf_counts_close(&request->counters);
+		err = foreground_finish_session(run, 0, &own);
+		*status = foreground_dismiss(run);
+		// A run that was cut short would spoil the mean.
+		bool is_cut_short = run->stop_signal || *status == 128 + SIGINT;
+		if (!is_cut_short || !all.runs) {
+			counts_add_run(&all, &counts);
+			add_losses(&outcome, &own);
+		}
+		goes_on = !is_cut_short && (!request->repeats || all.runs < request->repeats);
+		*status = is_cut_short && !request->repeats ? 0 : *status;
+	}
+	all.runs = request->repeats < 0 ? 0 : all.runs;
+	sum_up(request, &all, &outcome);
+	tracing_tell_of_detaching(run);
+	return err ? err : tracing_check_strictly(&request->tracing, &outcome, *status);
+}
+
+int stat_run(char **args)
+{
+	struct request request = { TRACING_INIT, .repeats = -1 };
+	struct session_options *options = &request.tracing.session;
+	options->rules.action = ACTION_COUNT;
+	options->rules.counting.max_rows = COUNT_ROWS_DEFAULT;
+	options->buffer_size = RING_SIZE_MIN;
+	struct foreground run = { .signal_fd = -1 };
+	bool has_command = names_command(args);
+	int status = 0;
+	struct error *err = parse(&request, args);
+	if (!err && !(err = tracing_prepare(&request.tracing, NULL)) &&
+	    !(err = results_open(&request.results, request.output))) {
+		err = count(&request, &run, &status);
+		error_keep(&err, results_close(&request.results));
+	}
+	status = err ? tracing_fail(err, has_command || options->scope.command, &run) : status;
+	foreground_destroy(&run);
+	perf_counts_destroy(&request.counters);
+	tracing_destroy(&request.tracing);
+	scope_options_destroy(&options->scope);
+	return status;
+}

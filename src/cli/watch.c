@@ -1,0 +1,101 @@
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "cli/watching.h"
+#include "kernel/scheduler.h"
+
+struct request {
+	struct watching watching;
+	bool kernel;
+};
+
+static struct error *add_capture(void *triggers, const char *value)
+{
+	struct error *err = formulas_add(&((struct triggers *)triggers)->items->captures, value);
+	return err ? error_context(err, "--capture") : NULL;
+}
+
+static struct error *set_policy(void *triggers, const char *value)
+{
+	return rate_policy_parse(value, &((struct triggers *)triggers)->items->policy);
+}
+
+#define AT(member) offsetof(struct request, member)
+
+static const struct option watch_options[] = {
+	{ 0, "capture", "EXPR", "print this, and not every field", add_capture,
+	  AT(watching.triggers) },
+	{ 0, "rate-policy", "POLICY", "every:N, once-after:N or at-most-every:DURATION", set_policy,
+	  AT(watching.triggers) },
+	{ 'k', "kernel", NULL, "add scheduling, interrupts and system calls", option_flag,
+	  AT(kernel) },
+	{ 'o', "output", "FILE", "write to this file", option_text, AT(watching.output) },
+	{ 0, "no-demangle", NULL, "show functions' names as the linker has them", option_flag,
+	  AT(watching.keeps_mangling) },
+	{ 0, "json", NULL, "print a JSON object on each line", option_flag, AT(watching.json) },
+	{ 0 },
+};
+
+static struct error *parse(struct request *request, char **args)
+{
+	struct tracing *tracing = &request->watching.tracing;
+	struct rules *rules = &tracing->session.rules;
+	const struct option_group groups[] = {
+		{ RULES_TITLE, rule_options, rules },
+		{ PROBES_TITLE, probe_options, rules },
+		{ "Stacks", stack_options, rules },
+		{ "Scope", scope_options, tracing },
+		{ "Output", watch_options, request },
+		{ "Buffers", buffer_options, tracing },
+		{ 0 },
+	};
+	const struct usage usage = {
+		"watch",
+		"[OPTION]... " SCOPE_SYNOPSIS,
+		"Prints events as they happen, and stores nothing. With no -e it shows every\n"
+		"application event; -e 'syscall:*' shows what strace would.",
+		groups,
+		true,
+	};
+	struct error *err = options_parse(&usage, args);
+	rules_finish(rules, "*");
+	if (request->kernel)
+		rules_add_preset(rules, KERNEL_ESSENTIALS);
+	return err ? err : tracing_choose_scope(tracing, args);
+}
+
+static struct error *watch(struct watching *watching, struct foreground *run, int *status)
+{
+	struct error *err = foreground_begin(run);
+	if (err)
+		return err;
+	if (!watching->tracing.session.scope.command)
+		say("watching; press Ctrl-C to stop");
+	for (uint64_t next = 0; !watching->results.code && foreground_step(run, next);)
+		next = watching_work(watching, run->sessions[0], NULL);
+	session_stop(run->sessions[0]);
+	struct outcome outcome;
+	err = watching_finish(watching, run, 0, &outcome);
+	*status = foreground_dismiss(run);
+	tracing_tell_of_detaching(run);
+	return err ? err : tracing_check_strictly(&watching->tracing, &outcome, *status);
+}
+
+int watch_run(char **args)
+{
+	struct request request = { .watching.tracing = TRACING_INIT };
+	struct watching *watching = &request.watching;
+	*array_push(watching->triggers.items, watching->triggers.count) = (struct trigger){ 0 };
+	struct foreground run = { { &watching->tracing.session }, warn, .signal_fd = -1 };
+	bool has_command = names_command(args);
+	int status = 0;
+	struct error *err = parse(&request, args);
+	if (!err && !(err = watching_prepare(watching, false)))
+		err = watch(watching, &run, &status);
+	status = err ? tracing_fail(err, has_command || watching->tracing.session.scope.command,
+				    &run) :
+		       status;
+	foreground_destroy(&run);
+	watching_destroy(watching);
+	scope_options_destroy(&watching->tracing.session.scope);
+	return status;
+}

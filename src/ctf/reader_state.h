@@ -1,0 +1,46 @@
+/* What reader.c and feed.c share. */
+#pragma once
+
+#include "ctf/reader.h"
+
+struct trace {
+	struct schema schema;
+	dev_t device;
+	ino_t inode;
+};
+
+struct source {
+	struct decoder decoder;
+	int64_t wall_time;
+	bool is_ready; /* of one that is fed: its decoder has an event */
+	size_t rank;   /* settles ties, so that the order is the same each time */
+};
+
+struct reader {
+	damage_handler *on_damage;
+	void *argument;
+	struct trace **traces;
+	size_t trace_count;
+	const struct event_type **types;
+	size_t type_count;
+	struct threads threads;
+	struct code_names code_names;
+	char **folders;
+	size_t folder_count;
+
+	struct source **heap;
+	size_t source_count;
+	size_t live_count; /* the sources that have not ended, which are at the front */
+	bool started;
+
+	bool is_unfinished;
+	bool is_damaged;
+	uint64_t events_due; /* by the recorders' accounts, less those that were read */
+};
+
+/* The damage_handler for its decoders. */
+void reader_note_damage(void *argument, struct error *damage);
+/* Gives indexes to the types of a schema, from this one on. */
+void reader_add_types(struct reader *reader, const struct schema *schema, size_t first);
+struct source *reader_add_source(struct reader *reader, const struct schema *schema,
+				 const char *path);

@@ -1,0 +1,52 @@
+/* What counting keeps for each row on each CPU, in applications and in the kernel alike. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+	COUNT_KEYS_MAX = 8,
+	COUNT_TEXT_MAX = 256, /* of a key */
+	COUNT_ROWS_DEFAULT = 10000,
+	COUNT_ROWS_MAX = 1000000,
+};
+
+/* The formulas of a count are its keys, and then these. */
+enum { FORMULA_SUM = COUNT_KEYS_MAX, FORMULA_HIST, COUNT_FORMULAS };
+
+/* Without a sum, it is only the count. */
+struct count_cell {
+	uint64_t count;
+	uint64_t sum;	   /* which wraps */
+	uint64_t sum_high; /* of the values' upper halves, which says how often */
+	double real_sum;
+};
+
+/*
+ * A histogram has a bin for each number below 16, and then eight for each power of two. Those of
+ * negative numbers mirror them. A float is binned in units of 2^-20.
+ */
+enum { BIN_BITS = 10, BIN_NEGATIVE = 512, BIN_REAL_SHIFT = 20 };
+
+static inline unsigned bin_of(uint64_t value, bool is_signed)
+{
+	bool is_negative = is_signed && (int64_t)value < 0;
+	value = is_negative ? ~value : value;
+	unsigned shift = value < 16 ? 0 : 60 - __builtin_clzll(value);
+	return 8 * shift + (value >> shift) + (is_negative ? BIN_NEGATIVE : 0);
+}
+
+/* Its least number or, with is_end, the one after its greatest. */
+static inline __int128 bin_bound(unsigned bin, bool is_end)
+{
+	bool is_negative = bin >= BIN_NEGATIVE;
+	unsigned own = bin % BIN_NEGATIVE + (is_end != is_negative);
+	__int128 bound = own < 16 ? own : (__int128)(8 + own % 8) << (own / 8 - 1);
+	return is_negative ? -bound : bound;
+}
+
+/* How many bins there is room for, in all rows together. */
+static inline uint32_t bin_limit(uint32_t max_rows)
+{
+	return max_rows < 8192 ? 32768 : 4 * max_rows;
+}

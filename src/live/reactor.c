@@ -1,0 +1,278 @@
+#include "live/reactor.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "analysis/operands.h"
+#include "analysis/sifter.h"
+#include "ctf/feed.h"
+#include "live/launcher.h"
+
+/*
+ * A writer that is preempted between its clock and its ring comes late. That is likely only where
+ * there are many events, so only then are they held back for it.
+ */
+#define HOLD_BACK (20 * NS_PER_MS)
+enum { MANY_EVENTS = 100, WAITING_MAX = 4096 };
+
+struct armed_trigger {
+	struct trigger *trigger;
+	struct rules rules; /* that tell its events from the other triggers' */
+	struct sifter *sifter;
+	struct evaluator *evaluators;
+	struct capture *captures;
+};
+
+/* A trigger's deeds from one on, for one event. */
+struct firing {
+	const struct trigger *trigger;
+	size_t next;
+	uint64_t due;
+	struct text line, json;
+};
+
+struct reactor {
+	struct reactor_options options;
+	struct printer json_printer;
+	struct armed_trigger *armed;
+	struct rule everything;
+	int launcher_fd;
+	struct firing *waiting;
+	size_t waiting_count;
+	struct session *recording;
+	uint64_t cut_at; /* when the latest snapshot or chunk ended */
+	uint64_t counted_since;
+	unsigned counted;
+	uint64_t holds_until;
+	struct reactor_totals totals;
+};
+
+struct error *reactor_create(const struct reactor_options *options, struct reactor **ret)
+{
+	const struct triggers *triggers = options->triggers;
+	int launcher_fd = -1;
+	struct error *err = triggers_do(triggers, DEED_EXEC) ? launcher_start(&launcher_fd) : NULL;
+	struct reactor *reactor = *ret = xcalloc(1, sizeof(*reactor));
+	*reactor = (struct reactor){ *options,
+				     { options->reader, .json = true,
+				       .stacks.reader = options->reader },
+				     xcalloc(triggers->count, sizeof(*reactor->armed)),
+				     { .level_max = LEVEL_LAST, .is_universal = true },
+				     .launcher_fd = launcher_fd };
+	for (size_t i = 0; i < triggers->count; i++) {
+		struct armed_trigger *armed = &reactor->armed[i];
+		const struct formulas *captures = &triggers->items[i].captures;
+		*armed = (struct armed_trigger){
+			&triggers->items[i],
+			{ .items = triggers->count > 1 ? &options->rules->items[i] :
+							 &reactor->everything,
+			  .count = 1 },
+			NULL,
+			xcalloc(captures->count, sizeof(*armed->evaluators)),
+			xcalloc(captures->count, sizeof(*armed->captures))
+		};
+		armed->sifter = sifter_create(&armed->rules, options->reader, captures->count);
+		for (size_t j = 0; j < captures->count; j++)
+			armed->evaluators[j] = (struct evaluator){ &captures->items[j],
+								   .reader = options->reader };
+	}
+	return err;
+}
+
+static void firing_destroy(struct firing *firing)
+{
+	text_destroy(&firing->line);
+	text_destroy(&firing->json);
+}
+
+void reactor_destroy(struct reactor *reactor)
+{
+	if (!reactor)
+		return;
+	for (struct armed_trigger *armed = reactor->armed;
+	     armed < reactor->armed + reactor->options.triggers->count; armed++) {
+		for (size_t i = 0; i < armed->trigger->captures.count; i++)
+			evaluator_destroy(&armed->evaluators[i]);
+		sifter_destroy(armed->sifter);
+		free(armed->evaluators);
+		free(armed->captures);
+	}
+	for (size_t i = 0; i < reactor->waiting_count; i++)
+		firing_destroy(&reactor->waiting[i]);
+	stack_reader_destroy(&reactor->options.printer.stacks);
+	stack_reader_destroy(&reactor->json_printer.stacks);
+	close_indirect(&reactor->launcher_fd);
+	free(reactor->waiting);
+	free(reactor->armed);
+	free(reactor);
+}
+
+static void take_captures(struct reactor *reactor, struct armed_trigger *armed,
+			  const struct event *event)
+{
+	size_t left = CAPTURES_SIZE_MAX;
+	for (size_t i = 0; i < armed->trigger->captures.count; i++) {
+		struct capture *capture = &armed->captures[i];
+		*capture = (struct capture){ armed->trigger->captures.items[i].text,
+					     .state = CAPTURE_UNAVAILABLE };
+		if (!evaluate(&armed->evaluators[i], event, &capture->field, &capture->value))
+			continue;
+		size_t size =
+			capture->field.type.size *
+			(capture->field.type.shape == SHAPE_NUMBER ? 1 : capture->value.count);
+		capture->state = size <= left ? CAPTURED : CAPTURE_TOO_LARGE;
+		left -= size <= left ? size : 0;
+		if (capture->state == CAPTURE_TOO_LARGE && !reactor->totals.too_large++)
+			reactor->totals.first_too_large = capture->expression;
+	}
+}
+
+static const char *name_trigger(const struct reactor *reactor, const struct armed_trigger *armed,
+				const struct event_type *type)
+{
+	const struct rules *rules = reactor->options.triggers->count > 1 ? &armed->rules :
+									   reactor->options.rules;
+	const struct rule *rule = rules->items;
+	while (rule + 1 < rules->items + rules->count && !rule_selects(rule, type, type->half))
+		rule++;
+	return rule->text;
+}
+
+static void cut(struct reactor *reactor, uint64_t due)
+{
+	// One that was made since then has all that this one would add.
+	if (due < reactor->cut_at)
+		return;
+	reactor->cut_at = clock_ns(CLOCK_MONOTONIC);
+	scoped_free char *path = session_cut(reactor->recording);
+	if (path)
+		reactor->options.on_part(path);
+}
+
+/* With only_prompt, up to the first that touches the recording. */
+static void do_deeds(struct reactor *reactor, struct firing *firing, bool only_prompt)
+{
+	for (; firing->next < firing->trigger->deed_count; firing->next++) {
+		const struct deed *deed = &firing->trigger->deeds[firing->next];
+		if (deed->kind == DEED_NOTIFY) {
+			text_add(reactor->options.out, firing->line.data, firing->line.length);
+		} else if (deed->kind == DEED_EXEC) {
+			reactor->totals.not_run +=
+				!launcher_run(reactor->launcher_fd, deed->program, &firing->json);
+		} else if (only_prompt) {
+			return;
+		} else if (deed->kind == DEED_START || deed->kind == DEED_STOP) {
+			session_pause(reactor->recording, deed->kind == DEED_STOP);
+			reactor->totals.is_stopped =
+				deed->kind == DEED_STOP &&
+				!triggers_do(reactor->options.triggers, DEED_START);
+		} else {
+			cut(reactor, firing->due);
+		}
+	}
+}
+
+static bool has_deed(const struct trigger *trigger, enum deed_kind first, enum deed_kind last)
+{
+	for (size_t i = 0; i < trigger->deed_count; i++)
+		if (trigger->deeds[i].kind >= first && trigger->deeds[i].kind <= last)
+			return true;
+	return false;
+}
+
+static void fire(struct reactor *reactor, struct armed_trigger *armed, const struct event *event,
+		 uint64_t now)
+{
+	const struct trigger *trigger = armed->trigger;
+	take_captures(reactor, armed, event);
+	bool is_hit = reactor->options.shows_hits || trigger->captures.count;
+	struct hit hit = { is_hit ? name_trigger(reactor, armed, event->type) : NULL,
+			   armed->captures, trigger->captures.count };
+	struct firing firing = { trigger, .due = now + trigger->after };
+	if (has_deed(trigger, DEED_NOTIFY, DEED_NOTIFY))
+		print_event(&reactor->options.printer, &firing.line, event, is_hit ? &hit : NULL);
+	if (has_deed(trigger, DEED_EXEC, DEED_EXEC))
+		print_event(&reactor->json_printer, &firing.json, event, &hit);
+	// What is said first need not wait for a snapshot. With nothing else to do, it is what
+	// waits.
+	if (!trigger->after || has_deed(trigger, DEED_SNAPSHOT, DEED_STOP))
+		do_deeds(reactor, &firing, true);
+	bool has_more = firing.next < trigger->deed_count;
+	reactor->totals.not_delayed += has_more && reactor->waiting_count == WAITING_MAX;
+	if (has_more && reactor->waiting_count < WAITING_MAX)
+		*array_push(reactor->waiting, reactor->waiting_count) = firing;
+	else
+		firing_destroy(&firing);
+}
+
+/* Gives when the next is due. */
+static uint64_t do_what_is_due(struct reactor *reactor, uint64_t now)
+{
+	uint64_t next = UINT64_MAX;
+	size_t kept = 0;
+	for (struct firing *firing = reactor->waiting;
+	     firing < reactor->waiting + reactor->waiting_count; firing++) {
+		if (firing->due > now) {
+			next = MIN(next, firing->due);
+			reactor->waiting[kept++] = *firing;
+			continue;
+		}
+		do_deeds(reactor, firing, false);
+		firing_destroy(firing);
+	}
+	reactor->waiting_count = kept;
+	return next;
+}
+
+static void take_events(struct reactor *reactor, uint64_t until, uint64_t now)
+{
+	const struct triggers *triggers = reactor->options.triggers;
+	for (const struct event *event; (event = reader_next_fed(reactor->options.reader, until));
+	     reactor->counted++) {
+		if (!event->type && triggers_do(triggers, DEED_NOTIFY))
+			print_event(&reactor->options.printer, reactor->options.out, event, NULL);
+		for (struct armed_trigger *armed = reactor->armed;
+		     event->type && armed < reactor->armed + triggers->count; armed++) {
+			const struct event *passed = sifter_pass(armed->sifter, event);
+			if (passed && trigger_fires(armed->trigger, event->time))
+				fire(reactor, armed, passed, now);
+		}
+	}
+}
+
+uint64_t reactor_work(struct reactor *reactor, const struct session *notifying,
+		      struct session *recording)
+{
+	// What was said last time has been written out by now.
+	reactor->recording = recording;
+	uint64_t now = clock_ns(CLOCK_MONOTONIC), next = do_what_is_due(reactor, now),
+		 settled = session_settled(notifying);
+	if (now >= reactor->counted_since + HOLD_BACK) {
+		reactor->counted_since = now;
+		reactor->counted = 0;
+	}
+	size_t waited = reactor->waiting_count;
+	bool holds = now < reactor->holds_until;
+	take_events(reactor, settled - (holds ? MIN(settled, HOLD_BACK) : 0), now);
+	if (reactor->counted >= MANY_EVENTS)
+		reactor->holds_until = now + 2 * HOLD_BACK;
+	for (size_t i = waited; i < reactor->waiting_count; i++)
+		next = MIN(next, reactor->waiting[i].due);
+	return reader_holds_events(reactor->options.reader) ?
+		       MIN(next, now + (holds ? NS_PER_MS : NS_PER_MS / 20)) :
+		       next;
+}
+
+void reactor_finish(struct reactor *reactor, struct session *recording)
+{
+	reactor->recording = recording;
+	take_events(reactor, UINT64_MAX, clock_ns(CLOCK_MONOTONIC));
+	// The recording's own end is the last cut.
+	reactor->cut_at = UINT64_MAX;
+	do_what_is_due(reactor, UINT64_MAX);
+}
+
+struct reactor_totals reactor_totals(const struct reactor *reactor)
+{
+	return reactor->totals;
+}

@@ -1,0 +1,62 @@
+#include "session/ring_copy.h"
+
+#include <stdbool.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "shm/layout.h"
+
+enum { OVERREAD = 64, TRIES_MAX = 3, PATIENCE_MS = 20 };
+
+/* A program in the kernel may have been preempted inside its record. */
+static uint64_t await_end(const struct live_ring *ring, uint64_t start, uint64_t head)
+{
+	enum { SPINS = 1000 };
+	if (!ring->find_end)
+		return MIN(head, start + ring->packet_size);
+	uint64_t end = 0;
+	for (int tries = 0;
+	     !end && tries < SPINS + PATIENCE_MS && load_relaxed(ring->head) < start + ring->size;
+	     tries++)
+		if (!(end = ring->find_end(ring, start)) && tries >= SPINS)
+			usleep(1000);
+	return end;
+}
+
+/* From the newest packet back, until it meets the writers. */
+static void copy_back(struct ring_copy *copy, const struct live_ring *ring)
+{
+	uint64_t head = load_acquire(ring->head), packet = ring->packet_size,
+		 top = align_up(head, packet), room = MIN(top, ring->size);
+	free(copy->memory);
+	*copy = (struct ring_copy){ .memory = xrealloc(NULL, room + OVERREAD),
+				    .start = top,
+				    .end = top };
+	memset(copy->memory + room, 0, OVERREAD);
+	for (uint64_t start = top - packet; top - start <= room; start -= packet) {
+		uint64_t end = await_end(ring, start, head);
+		char *into = copy->memory + room - (top - start);
+		if (end)
+			memcpy(into, ring->data + start % ring->size, end - start);
+		// Pairs with the store of head that comes before the next lap's first bytes.
+		atomic_thread_fence(memory_order_acquire);
+		if (load_relaxed(ring->head) >= start + ring->size)
+			return;
+		// What lies before one that stays unfinished is whole, if what came after is left
+		// out.
+		copy->end = !end ? start : start + packet == top ? end : copy->end;
+		copy->start = start;
+		copy->bytes = into;
+	}
+}
+
+void ring_copy_take(struct ring_copy *copy, const struct live_ring *ring)
+{
+	// If we are preempted meanwhile, a busy writer can go right round.
+	*copy = (struct ring_copy){ 0 };
+	for (int tries = 0; tries < TRIES_MAX &&
+			    (!tries || copy->end - copy->start < MIN(copy->end, ring->size) / 4);
+	     tries++)
+		copy_back(copy, ring);
+}
