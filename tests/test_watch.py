@@ -42,7 +42,7 @@ def test_captures_keep_their_order_and_types(weft, sources):
                1, 1, 1]
     [line] = weft.rows("watch", *command)
     assert captures(line) == [*wanted.items()]
-    assert 'word="coffee" half=50000 n * 2=200000 title=(unavailable)' in weft.run(
+    assert 'word="coffee" half=50000.0 n * 2=200000 title=(unavailable)' in weft.run(
         "watch", *command).stdout
 
 

@@ -236,6 +236,30 @@ static void emit_type_cell(struct generator *gen)
 	asm_if(code, R0, BPF_JEQ, 0, gen->done);
 }
 
+/* A key of numbers can take the place of the registers that only deep formulas use, which saves
+ * claiming a scratch. */
+enum { SHALLOW_REGISTERS = 16, FRAME_KEY = FRAME_HOOK + 8 };
+
+_Static_assert(FRAME_KEY + (int)sizeof(struct count_key_head) + 8 * COUNT_KEYS_MAX + 32 <=
+		       FRAME_REGISTERS - 8 * (SHALLOW_REGISTERS + 4),
+	       "the registers must not reach the key");
+
+static bool fits_frame(const struct count_tables *tables, const struct kernel_event *event)
+{
+	bool fits = tables->key_size ==
+		    sizeof(struct count_key_head) + 8 * (size_t)tables->counting->key_count;
+	for (unsigned i = 0; i < COUNT_FORMULAS && fits; i++) {
+		scoped(program_destroy) struct program program = { 0 };
+		if (tables->counting->formulas[i].text)
+			formula_bind_kernel(&tables->counting->formulas[i], event, &program);
+		// The text of a literal is taken for instructions too, which only errs on the safe
+		// side.
+		for (uint32_t at = 0; at < program.length; at++)
+			fits &= program.code[at].reg < SHALLOW_REGISTERS;
+	}
+	return fits;
+}
+
 void emit_count(struct generator *gen, const struct kernel_event *event, label unread)
 {
 	struct assembly *code = &gen->code;
@@ -247,8 +271,12 @@ void emit_count(struct generator *gen, const struct kernel_event *event, label u
 	}
 
 	const int sum_at = (int)tables->key_size, bin_at = sum_at + 16;
-	emit_scratch(gen);
-	asm_address(code, RECORD, R0, KEY_AT);
+	if (fits_frame(tables, event)) {
+		asm_address(code, RECORD, FRAME, FRAME_KEY);
+	} else {
+		emit_scratch(gen);
+		asm_address(code, RECORD, R0, KEY_AT);
+	}
 	frame_load(code, R1, FRAME_TYPE);
 	asm_store(code, 8, RECORD, 0, R1);
 	emit_clear(code, sizeof(struct count_key_head), bin_at + 16);

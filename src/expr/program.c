@@ -89,7 +89,8 @@ static bool divide(enum expr_op op, enum kind kind, union number *a, union numbe
 	return true;
 }
 
-static inline __attribute__((always_inline)) bool operate(enum expr_op op, enum kind kind, union number *a, union number b)
+static inline __attribute__((always_inline)) bool operate(enum expr_op op, enum kind kind,
+							  union number *a, union number b)
 {
 	if (kind == KIND_FLOAT)
 		return operate_on_floats(op, &a->real, b.real);
@@ -203,8 +204,10 @@ bool program_compute_any(const struct program *program, const uint64_t *fields,
 	if (program->length != 4 || code[0].opcode != DO_LOAD || code[1].opcode != DO_CONSTANT ||
 	    code[2].opcode != DO_OPERATE)
 		return run(program, 0, fields, extras, ret);
-	union number value = { (code->word % BANKS == BANK_FIELDS ? fields : extras)[code->word / BANKS] };
-	bool is_available = operate(code[2].size, code[2].detail, &value, (union number){ code[1].constant });
+	union number value = { (code->word % BANKS == BANK_FIELDS ? fields :
+								    extras)[code->word / BANKS] };
+	bool is_available =
+		operate(code[2].size, code[2].detail, &value, (union number){ code[1].constant });
 	*ret = value.bits;
 	return is_available;
 }

@@ -6,6 +6,7 @@
 
 #include <sys/types.h>
 
+#include "base/map.h"
 #include "base/units.h"
 #include "bpf/generator.h"
 #include "kernel/kernel.h"

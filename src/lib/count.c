@@ -179,9 +179,9 @@ static always_inline bool counts_alone(const struct table *table)
 }
 
 /* False if it must be tried again. */
-static always_inline bool add_event(const struct attachment *attachment, uint32_t cpu, uint32_t type,
-				    const struct bound_formula *formulas, const uint64_t *fields,
-				    const uint64_t *extras)
+static always_inline bool add_event(const struct attachment *attachment, uint32_t cpu,
+				    uint32_t type, const struct bound_formula *formulas,
+				    const uint64_t *fields, const uint64_t *extras)
 {
 	const struct buffer *buffer = &attachment->buffer;
 	const struct table *table = &buffer->table;
@@ -194,7 +194,8 @@ static always_inline bool add_event(const struct attachment *attachment, uint32_
 	uint64_t *cells = buffer_cells(buffer, cpu),
 		 *cell = cells + (size_t)index * table->shape.cell_words, value;
 	if (attachment->rseq_rings && counts_alone(table))
-		return rseq_increment(rseq_area(attachment->rseq_offset), cpu, &buffer->header->rings[cpu], cell);
+		return rseq_increment(rseq_area(attachment->rseq_offset), cpu,
+				      &buffer->header->rings[cpu], cell);
 	add_word(cell, 1);
 	if (formulas && table->shape.cell_words > 1 &&
 	    compute(&formulas[FORMULA_SUM], fields, extras, &value))
@@ -245,7 +246,9 @@ void count_event(struct binding *binding, const struct attachment *attachment, u
 			// Pairs with inlet_close(), which stores closed and then loads owner.
 			atomic_fetch_add(&ring->owner, 1);
 			bool is_added = (is_open = !atomic_load(&ring->closed)) &&
-				add_event(attachment, cpu, type, formulas ? formulas->items : NULL, fields, extras);
+					add_event(attachment, cpu, type,
+						  formulas ? formulas->items : NULL, fields,
+						  extras);
 			atomic_fetch_sub(&ring->owner, 1);
 			if (likely(is_added))
 				return;
@@ -266,16 +269,19 @@ void count_fields(struct binding *binding, const uint64_t *fields)
 	struct rseq_area *area = rseq_area(attachment->rseq_offset);
 	uint32_t cpu = area->cpu_id;
 	uint64_t key;
-	if (likely(table->shape.key_count == 1 && counts_alone(table) && cpu < attachment->rseq_rings &&
-		   attachment->cpus[cpu] == CPU_TRACED &&
+	if (likely(table->shape.key_count == 1 && counts_alone(table) &&
+		   cpu < attachment->rseq_rings && attachment->cpus[cpu] == CPU_TRACED &&
 		   compute(target->sieve->formulas->items, fields, NULL, &key))) {
-		struct row_search search = { .head = key_head(target->type, KEY_NUMBER, 1), .key = key,
-			.rows = table_row(table, 0), .row_count = table->row_count,
-			.cells = buffer_cells(buffer, cpu) + CATALOG_SLOTS };
+		struct row_search search = { .head = key_head(target->type, KEY_NUMBER, 1),
+					     .key = key,
+					     .rows = table_row(table, 0),
+					     .row_count = table->row_count,
+					     .cells = buffer_cells(buffer, cpu) + CATALOG_SLOTS };
 		uint64_t hash = hash_key(search.head, &key, 1);
 		for (unsigned probe = 0; probe < QUICK_PROBES; probe++) {
 			search.slot = &table->head->slots[(hash + probe) & (table->slot_count - 1)];
-			if (likely(rseq_increment_row(area, cpu, &buffer->header->rings[cpu], &search)))
+			if (likely(rseq_increment_row(area, cpu, &buffer->header->rings[cpu],
+						      &search)))
 				return;
 		}
 	}

@@ -84,9 +84,9 @@ struct row_search {
 	uint64_t *cells; /* the rows', on this CPU */
 };
 
-#define ROW_SEARCH_INPUTS(s) \
+#define ROW_SEARCH_INPUTS(s)                                                           \
 	[slot] "r"((s)->slot), [rows] "r"((s)->rows), [row_count] "r"((s)->row_count), \
-	[head] "r"((s)->head), [key] "r"((s)->key), [cells] "r"((s)->cells)
+		[head] "r"((s)->head), [key] "r"((s)->key), [cells] "r"((s)->cells)
 
 #ifdef __x86_64__
 #include "lib/rseq_x86_64.h"

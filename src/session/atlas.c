@@ -170,6 +170,7 @@ static void read_sideband(struct atlas *atlas)
 	size_t count;
 	scoped_free struct tiding *tidings = sideband_read(&atlas->sideband, &count);
 	for (size_t i = 0; i < count; i++) {
+		atlas->edition++;
 		take_tiding(atlas, &tidings[i]);
 		free(tidings[i].path);
 	}
@@ -223,6 +224,7 @@ void atlas_tell(struct atlas *atlas, uid_t uid, const struct mapping_entry *entr
 {
 	if (atlas->told.count == TOLD_MAX)
 		return;
+	atlas->edition++;
 	struct space *space = space_in(&atlas->told, told_key(uid, entry->writer));
 	if (space->program != entry->began)
 		begin_anew(space, space->program ? entry->time : 0);
@@ -247,6 +249,7 @@ static void look_at(struct atlas *atlas, uint32_t pid)
 	struct space *space = space_in(&atlas->spaces, pid);
 	space->pid = pid;
 	space->looked = atlas->read_at;
+	atlas->edition++;
 	for (size_t i = 0; i < files.count; i++)
 		add_sighting(space, (struct region){ files.items[i], .teller = TOLD_BY_KERNEL,
 						     .seen = space->looked });
@@ -328,6 +331,7 @@ void atlas_update(struct atlas *atlas, uint64_t oldest)
 	if (atlas->read_at < atlas->next_sweep)
 		return;
 	atlas->next_sweep = atlas->read_at + SWEEP_PERIOD;
+	atlas->edition++;
 	sweep(atlas, &atlas->spaces, oldest);
 	sweep(atlas, &atlas->told, oldest);
 }

@@ -32,6 +32,7 @@ struct atlas {
 	struct sideband sideband;
 	uint64_t read_at;
 	uint64_t next_sweep;
+	uint64_t edition;   /* rises whenever a region comes or goes */
 	struct map spaces;  /* by our id of a process */
 	struct map told;    /* by a user and a writer */
 	struct map aliases; /* our ids, by a writer of another namespace */

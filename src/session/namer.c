@@ -6,7 +6,7 @@
 #include "symbols/jit.h"
 #include "symbols/lines.h"
 
-enum { LATER_MAX = 1 << 16 };
+enum { LATER_MAX = 1 << 16, KNOWN_FRAMES = 2048 };
 
 /* What has been done for an address. */
 static const char NAMED, NAMED_IN_FULL, OF_WEFT;
@@ -24,6 +24,7 @@ void namer_destroy(struct namer *namer)
 	symbol_table_destroy(&namer->kallsyms);
 	map_destroy(&namer->kernel_addresses, NULL);
 	free(namer->later);
+	free(namer->known_frames);
 }
 
 static void put_name(struct namer *namer, struct code_name name, const struct build_id *id)
@@ -88,6 +89,7 @@ void namer_complete(struct namer *namer)
 void namer_forget(struct namer *namer)
 {
 	namer->part++;
+	free(take_ptr(&namer->known_frames));
 	map_destroy(&namer->kernel_addresses, NULL);
 	namer->kernel_addresses = (struct map){ 0 };
 }
@@ -205,6 +207,20 @@ void namer_take_kernel_stack(struct namer *namer, const uint64_t *addresses, siz
 		ret->addresses[ret->count++] = STACK_INCOMPLETE;
 }
 
+/* A return address that has been named. It holds while the atlas stays as it is. */
+struct known_frame {
+	uint64_t address;
+	uint64_t edition;
+	const struct space *seen, *told;
+	const struct region *region;
+	const struct frame_rule *rule;
+};
+
+static struct known_frame *known_frame_at(const struct namer *namer, uint64_t address)
+{
+	return &namer->known_frames[(address ^ address >> 11) % KNOWN_FRAMES];
+}
+
 struct stack_finder {
 	struct code_finder base;
 	struct namer *namer;
@@ -218,6 +234,16 @@ static bool find_code(struct code_finder *base, uint64_t address, bool is_return
 		      struct code_place *ret)
 {
 	struct stack_finder *finder = (struct stack_finder *)base;
+	const struct atlas_view *view = finder->view;
+	const struct known_frame *known = known_frame_at(finder->namer, address);
+	if (is_return_address && known->rule && known->address == address &&
+	    known->edition == view->atlas->edition && known->seen == view->seen &&
+	    known->told == view->told && view->time >= known->region->since &&
+	    view->time < known->region->until) {
+		*ret = (struct code_place){ known->region->object, address - known->region->bias,
+					    .accepted = known->rule };
+		return true;
+	}
 	struct region *region = finder->region =
 		atlas_find(finder->view, address - is_return_address);
 	finder->address = address;
@@ -225,20 +251,31 @@ static bool find_code(struct code_finder *base, uint64_t address, bool is_return
 	if (!region || (!region->object && text_has_prefix(region->file.path, "[uprobes")))
 		return false;
 	*ret = (struct code_place){ region->object, address - region->bias,
-				    !region->object && region_is_generated(region) };
+				    !region->object && region_is_generated(region), NULL };
 	return true;
 }
 
-static void accept_code(struct code_finder *base)
+static void accept_code(struct code_finder *base, const struct frame_rule *rule)
 {
 	struct stack_finder *finder = (struct stack_finder *)base;
 	name_in_region(finder->namer, finder->view, finder->region, finder->address,
 		       finder->is_return_address, &NAMED_IN_FULL);
+	// The latest is one that no other region hides.
+	const struct atlas_view *view = finder->view;
+	if (finder->is_return_address && view->latest == finder->region)
+		*known_frame_at(finder->namer, finder->address) =
+			(struct known_frame){ finder->address, view->atlas->edition, view->seen,
+					      view->told,      finder->region,	     rule };
 }
 
 void namer_unwind(struct namer *namer, struct atlas_view *view, struct captured_stack *captured,
 		  struct stack *ret)
 {
+	if (!namer->known_frames)
+		namer->known_frames = xcalloc(KNOWN_FRAMES, sizeof(*namer->known_frames));
+	// The copy is cold, and each frame would wait for the one before.
+	for (size_t at = 0; at < MIN(captured->copy_size, 2048); at += 64)
+		__builtin_prefetch(captured->copy + at);
 	struct stack_finder finder = { { find_code, accept_code }, namer, .view = view };
 	unwind(captured, &finder.base, ret);
 }

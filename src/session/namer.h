@@ -19,6 +19,7 @@ struct namer {
 	struct later_name *later;
 	size_t later_count;
 	unsigned part;
+	struct known_frame *known_frames; /* a cache, by address */
 };
 
 void namer_destroy(struct namer *namer);

@@ -2,23 +2,34 @@
 
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "base/memory.h"
-
-static uint64_t name_key(int kind, const char *name)
-{
-	uint64_t hash = kind;
-	for (; *name; name++)
-		hash = (hash ^ (unsigned char)*name) * 0x100000001b3 + (hash >> 41);
-	return hash;
-}
+#include "base/text.h"
 
 static const char *name_at(const struct kernel_types *types, uint32_t offset)
 {
 	return btf__name_by_offset(types->btf, offset);
+}
+
+static int kind_of(const struct btf_type *type)
+{
+	return btf_is_any_enum(type) ? BTF_KIND_ENUM : btf_kind(type);
+}
+
+/* That has the type, or else is free. */
+static uint32_t *find_slot(const struct kernel_types *types, int kind, const char *name)
+{
+	for (size_t at = (text_hash(name) >> 16) + kind;; at++) {
+		uint32_t *slot = &types->ids[at & types->id_mask];
+		const struct btf_type *type = btf__type_by_id(types->btf, *slot);
+		if (!*slot ||
+		    (kind_of(type) == kind && strcmp(name_at(types, type->name_off), name) == 0))
+			return slot;
+	}
 }
 
 static bool c_is_pointer(const struct c_types *types, uint64_t type)
@@ -57,14 +68,17 @@ struct error *types_load(struct kernel_types *types)
 		return error_advise(error_os(errno, "cannot read the kernel's BTF in " BTF_PATH),
 				    "a newer libbpf may be able to");
 
+	uint32_t count = btf__type_cnt(types->btf);
+	for (types->id_mask = 1; types->id_mask < count;)
+		types->id_mask = 2 * types->id_mask + 1;
+	types->ids = xcalloc(types->id_mask + 1, sizeof(*types->ids));
 	// From the end, so that the first of equal names stays.
-	for (uint32_t id = btf__type_cnt(types->btf); --id;) {
+	for (uint32_t id = count; --id;) {
 		const struct btf_type *type = btf__type_by_id(types->btf, id);
-		int kind = btf_is_any_enum(type) ? BTF_KIND_ENUM : btf_kind(type);
+		int kind = kind_of(type);
 		if (type->name_off && (kind == BTF_KIND_STRUCT || kind == BTF_KIND_TYPEDEF ||
 				       kind == BTF_KIND_ENUM || kind == BTF_KIND_FUNC))
-			map_put(&types->ids, name_key(kind, name_at(types, type->name_off)),
-				(void *)(uintptr_t)id);
+			*find_slot(types, kind, name_at(types, type->name_off)) = id;
 	}
 	return NULL;
 }
@@ -72,15 +86,12 @@ struct error *types_load(struct kernel_types *types)
 void types_destroy(struct kernel_types *types)
 {
 	btf__free(types->btf);
-	map_destroy(&types->ids, NULL);
+	free(types->ids);
 }
 
 uint32_t types_find(const struct kernel_types *types, int kind, const char *name)
 {
-	uint32_t id = (uintptr_t)map_get(&types->ids, name_key(kind, name));
-	return id && strcmp(name_at(types, btf__type_by_id(types->btf, id)->name_off), name) == 0 ?
-		       id :
-		       0;
+	return types->ids ? *find_slot(types, kind, name) : 0;
 }
 
 const struct btf_type *types_resolve(const struct kernel_types *types, uint32_t id)

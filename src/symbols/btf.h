@@ -4,7 +4,6 @@
 #include <bpf/btf.h>
 
 #include "base/error.h"
-#include "base/map.h"
 #include "symbols/prototype.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
@@ -12,7 +11,8 @@
 struct kernel_types {
 	struct c_types base;
 	struct btf *btf;
-	struct map ids;
+	uint32_t *ids; /* a hash table by kind and name, a quarter the size of a map */
+	size_t id_mask;
 };
 
 /* They must be destroyed after a failure too. */

@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "symbols/debug_info.h"
 
@@ -164,6 +165,23 @@ static enum frame_kind classify(struct object *object, uint64_t address, bool is
 		       kind;
 }
 
+static void note_if_plain(struct frame_rule *rule)
+{
+	uint32_t depth = 0, columns = 0;
+	for (const struct frame_place *place = rule->saved; place < rule->saved + rule->saved_count;
+	     place++) {
+		if (place->step_count || place->offset > -8 || place->column == FRAME_SP)
+			return;
+		depth = MAX(depth, -(uint32_t)place->offset);
+		columns |= UINT32_C(1) << place->column;
+	}
+	if (rule->kind == FRAME_IS_DESCRIBED && !rule->address.step_count &&
+	    columns >> FRAME_RETURN_COLUMN & 1) {
+		rule->plain_depth = depth;
+		rule->plain_columns = columns;
+	}
+}
+
 const struct frame_rule *frame_rule_find(struct object *object, uint64_t address,
 					 bool is_return_address)
 {
@@ -182,6 +200,7 @@ const struct frame_rule *frame_rule_find(struct object *object, uint64_t address
 		*place = draft.places[i];
 		place->steps = place->steps ? steps + (place->steps - draft.steps) : NULL;
 	}
+	note_if_plain(rule);
 	map_put(&object->frame_rules, address << 1 | is_return_address, rule);
 	return rule;
 }

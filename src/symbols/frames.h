@@ -53,6 +53,9 @@ struct frame_place {
 struct frame_rule {
 	enum frame_kind kind;
 	unsigned saved_count;
+	/* If no place has steps and the return address is saved: how far below the frame's address
+	 * the places reach, and their columns. Otherwise 0. */
+	uint32_t plain_depth, plain_columns;
 	struct frame_place address;
 	struct frame_place saved[]; /* then come the steps */
 };

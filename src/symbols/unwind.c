@@ -119,6 +119,29 @@ static bool step_by_rule(struct walk *walk, const struct frame_rule *rule)
 	return known & BIT(FRAME_RETURN_COLUMN);
 }
 
+/* Nearly every frame but the first: its registers are saved at offsets, all within the copy. */
+static inline bool step_plainly(struct walk *walk, const struct frame_rule *rule)
+{
+	struct captured_stack *at = walk->at;
+	uint64_t frame;
+	if (!rule->plain_depth || !at->is_return_address ||
+	    !read_register(walk, rule->address.column, &frame))
+		return false;
+	frame += rule->address.offset;
+	uint64_t end = frame - walk->base;
+	if (end > at->copy_size || end < rule->plain_depth ||
+	    frame - rule->plain_depth < at->registers[FRAME_SP])
+		return false;
+	for (const struct frame_place *place = rule->saved; place < rule->saved + rule->saved_count;
+	     place++)
+		memcpy(&at->registers[place->column], at->copy + end + place->offset,
+		       sizeof(uint64_t));
+	at->registers[FRAME_SP] = frame;
+	at->known = (at->known & PRESERVED_COLUMNS) | rule->plain_columns | BIT(FRAME_SP);
+	at->ip = at->registers[FRAME_RETURN_COLUMN];
+	return true;
+}
+
 static bool step_by_link(struct walk *walk)
 {
 	struct captured_stack *at = walk->at;
@@ -166,7 +189,7 @@ static bool step(struct walk *walk, const struct frame_rule *rule)
 {
 	bool is_described = rule->kind >= FRAME_IS_DESCRIBED;
 	if (!walk->at->is_linked)
-		return is_described ? step_by_rule(walk, rule) :
+		return is_described ? step_plainly(walk, rule) || step_by_rule(walk, rule) :
 				      rule->kind == FRAME_IS_LINKED && step_by_link(walk);
 	if (is_described && !walk->at->is_return_address)
 		return step_to_first_link(walk, rule);
@@ -185,6 +208,7 @@ void unwind(struct captured_stack *captured, struct code_finder *finder, struct 
 	     ret->count < STACK_DEPTH_MAX &&
 	     finder->find(finder, captured->ip, captured->is_return_address, &place);) {
 		const struct frame_rule *rule =
+			place.accepted	   ? place.accepted :
 			place.object	   ? frame_rule_find(place.object, place.address,
 							     captured->is_return_address) :
 			place.is_generated ? &linked :
@@ -192,7 +216,8 @@ void unwind(struct captured_stack *captured, struct code_finder *finder, struct 
 		if (rule->kind == FRAME_IS_IMPLAUSIBLE && ret->count)
 			break;
 		ret->addresses[ret->count++] = captured->ip;
-		finder->accept(finder);
+		if (!place.accepted)
+			finder->accept(finder, rule);
 		if (rule->kind == FRAME_IS_OUTERMOST)
 			return;
 		// Go always keeps frame pointers, though its tables do not go by them.

@@ -29,9 +29,10 @@ struct captured_stack {
 };
 
 struct code_place {
-	struct object *object; /* or NULL */
-	uint64_t address;      /* in it */
-	bool is_generated;     /* at run time, so that it never had one */
+	struct object *object;		   /* or NULL */
+	uint64_t address;		   /* in it */
+	bool is_generated;		   /* at run time, so that it never had one */
+	const struct frame_rule *accepted; /* if the finder remembers it, and then not again */
 };
 
 struct code_finder {
@@ -39,7 +40,7 @@ struct code_finder {
 	bool (*find)(struct code_finder *finder, uint64_t address, bool is_return_address,
 		     struct code_place *ret);
 	/* The address that was last found is a frame's. */
-	void (*accept)(struct code_finder *finder);
+	void (*accept)(struct code_finder *finder, const struct frame_rule *rule);
 };
 
 /* It changes the registers. */
