@@ -94,6 +94,8 @@ def test_time_off_cpu(host, program):
     profile = folded(host, trace, "--weight", "off-cpu")
     assert weight_of(profile, ";main;doze;usleep;") >= 300e6
     assert all(stack.endswith(";__schedule_[k]") for stack in profile)
+    asleep = folded(host, trace, "--weight", "off-cpu", "-f", "prev_state == 1")
+    assert weight_of(asleep, ";main;doze;usleep;") >= 300e6
     assert sum(profile.values()) <= trace.all[-1].time - trace.all[0].time
 
 

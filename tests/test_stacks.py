@@ -118,6 +118,11 @@ def test_other_stacks_are_safe(host, program, selector):
         "mark", "handle", "__restore_rt"]
 
 
+def test_a_coroutine_beside_a_stack_with_no_guard(weft, program):
+    trace = weft.record("--stack", "--", program("guardless"))
+    assert [functions(stack)[0] for stack in stacks(weft, trace)] == ["tick", "tick"]
+
+
 def test_captures_nest_in_signal_handlers(weft, program, either_ring):
     trace = weft.record("--stack", "--block", "--", program("stacks"), "nested")
     assert len(trace.all) == int(trace.stdout) and "nested" in trace.values("test:mark", "note")

@@ -93,6 +93,14 @@ def test_percentiles_are_good_to_a_tenth(weft, sources, kind, selector, field, s
         assert bin["count"] == sum(bin["from"] <= value < bin["to"] for value in values)
 
 
+@pytest.mark.parametrize("scale", [1e-15, -1e-7, 1e9])
+def test_so_are_those_of_floats(weft, sources, scale):
+    [row] = weft.rows("stat", "--hist", f"(n - {FIRST}) * {scale:.20f}", "--", sources, "item", 1,
+                      1, 1000)
+    values = sorted(n * scale for n in range(1000))
+    assert [row["p50"], row["p90"]] == pytest.approx([values[500], values[900]], rel=0.1, abs=0)
+
+
 @pytest.mark.parametrize("selector, name", [
     ("test:job", "test:job_exit"),
     pytest.param("syscall:clock_nanosleep", "syscall_exit_clock_nanosleep", marks=pytest.mark.root),

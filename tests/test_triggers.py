@@ -178,3 +178,28 @@ def test_a_program_gets_json_and_holds_up_nothing(weft, sources):
 def test_mistakes_are_named(weft, arguments, complaint):
     assert complaint in weft.run("record", *arguments.split(), "--", "true", status=125).stderr
     assert not [*weft.folder.iterdir()]
+
+
+def test_an_unread_notification_holds_up_nothing(weft, sources):
+    recorder = weft.start("-e", "test:item", "--buffer-size", "64k", "--block", "--on", "test:item",
+                          "-f", "n % 10 == 0", "--", "sh", "-c",
+                          f"{sources} item 1 1 50000; touch done")
+    wait_until((weft.folder / "done").exists)
+    trace = recorder.wait()
+    assert len(trace.all) == 50000 and len(trace.stdout.splitlines()) == 5000
+
+
+def test_a_program_gets_the_snapshot_of_a_command_that_has_ended(weft, sources):
+    hook = weft.folder / "hook"
+    hook.write_text("#!/bin/sh\ncat\n")
+    hook.chmod(0o755)
+    _, result = record(weft, "--snapshot", "--on", "test:item", "-f", "n == 100009", "--do",
+                       "snapshot", "--do", "exec:./hook", "--after", "1h", "--", sources, "item", 1,
+                       1, 10)
+    assert len(Trace(json.loads(result.stdout)["trace"]).all) == 10
+
+
+def test_small_chunks_count_by_their_blocks(weft, sources):
+    parts, _ = record(weft, "--max-size", "1M", "--on", "test:item", "--do", "rotate", "--",
+                      sources, "item", 1, 1, 0, *[5000] * 100)
+    assert int(weft.execute("du", "-sk", parts[0].path.parent).stdout.split()[0]) <= 1024

@@ -160,12 +160,13 @@ static struct formatted format_bound(const struct counts *counts, double value)
 }
 
 /* A bar for each power of two. */
-static unsigned bar_of(unsigned bin)
+static unsigned bar_of(const struct count_row *row, unsigned bin)
 {
 	__int128 bound = bin_bound(bin % BIN_NEGATIVE, false);
 	unsigned power = 0;
 	while (bound >> power)
 		power++;
+	power = row->bin_kind == NUMBER_REAL ? bin % BIN_NEGATIVE / 8 : power;
 	return bin < BIN_NEGATIVE ? 128 + power : 127 - power;
 }
 
@@ -178,7 +179,7 @@ static void put_bars(struct text *out, const struct counts *counts, const struct
 	unsigned first = COUNT_OF(bars), last = 0;
 	uint64_t most = 1;
 	for (unsigned nth = 0, previous = COUNT_OF(bars); nth < 2 * BIN_NEGATIVE; nth++) {
-		unsigned bin = bin_in_order(nth), at = bar_of(bin);
+		unsigned bin = bin_in_order(nth), at = bar_of(row, bin);
 		bars[at] = (struct bar){ bars[at].count + row_bin_count(row, bin),
 					 at == previous ? bars[at].from :
 							  row_bin_bound(row, bin, false),

@@ -230,8 +230,13 @@ const struct count_row **counts_list(const struct counts *counts, size_t *ret_co
 
 double row_bin_bound(const struct count_row *row, unsigned bin, bool is_end)
 {
-	return (double)bin_bound(bin, is_end) /
-	       (row->bin_kind == NUMBER_REAL ? 1 << BIN_REAL_SHIFT : 1);
+	if (row->bin_kind != NUMBER_REAL)
+		return (double)bin_bound(bin, is_end);
+	bool is_negative = bin >= BIN_NEGATIVE;
+	uint64_t own = bin % BIN_NEGATIVE + (is_end != is_negative);
+	double bound = value_float((own + BIN_REAL_FIRST) << 49,
+				   (struct field_type){ SHAPE_NUMBER, STYLE_FLOAT, 8, true });
+	return !own ? 0 : is_negative ? -bound : bound;
 }
 
 double row_percentile(const struct count_row *row, double share)

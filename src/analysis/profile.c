@@ -89,7 +89,7 @@ static bool read_number(const struct event *event, const char *name, uint64_t *r
 }
 
 /* From a thread's leaving a CPU until it has one again. */
-static void take_switch(struct gatherer *gatherer, const struct event *event)
+static void take_switch(struct gatherer *gatherer, const struct event *event, bool is_wanted)
 {
 	uint64_t leaving, coming;
 	if (strcmp(event->type->name, "sched_switch") != 0 ||
@@ -100,7 +100,8 @@ static void take_switch(struct gatherer *gatherer, const struct event *event)
 		add_weight(&woken->node->own, event->time - woken->since);
 		gatherer->profile->unweighed--;
 	}
-	struct sleeper sleeper = { leaving ? find_node(gatherer, event) : NULL, event->time };
+	struct sleeper sleeper = { leaving && is_wanted ? find_node(gatherer, event) : NULL,
+				   event->time };
 	if (sleeper.node) {
 		free(map_put(&gatherer->sleepers, leaving,
 			     memcpy(xcalloc(1, sizeof(sleeper)), &sleeper, sizeof(sleeper))));
@@ -150,12 +151,14 @@ void profile_gather(struct profile *profile, struct query *query, const struct w
 	};
 	scoped(evaluator_destroy) struct evaluator evaluator = { weighing->formula,
 								 .reader = query->reader };
-	for (const struct event *event; (event = query_next(query));) {
+	bool is_wanted;
+	for (const struct event *event; (event = query_next_any(query, &is_wanted));) {
 		uint64_t weight = 1;
 		profile->lost += event->type ? 0 : event->lost;
 		if (event->type && weighing->is_off_cpu)
-			take_switch(&gatherer, event);
-		if (!event->type || weighing->is_off_cpu || repeats_entry(&gatherer, event->type))
+			take_switch(&gatherer, event, is_wanted);
+		if (!event->type || !is_wanted || weighing->is_off_cpu ||
+		    repeats_entry(&gatherer, event->type))
 			continue;
 		struct profile_node *node = find_node(&gatherer, event);
 		if (node && (!weighing->formula || weigh(&evaluator, event, &weight)))

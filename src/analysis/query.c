@@ -27,7 +27,7 @@ static bool is_wanted(const struct query *query, const struct event *event)
 	return !pids->count || (event->pid >= 0 && numbers_have(pids, event->pid));
 }
 
-const struct event *query_next(struct query *query)
+const struct event *query_next_any(struct query *query, bool *ret_is_wanted)
 {
 	for (const struct event *event; (event = reader_next(query->reader));) {
 		int64_t wall_time = reader_wall_time(query->reader);
@@ -37,12 +37,23 @@ const struct event *query_next(struct query *query)
 		if (wall_time > query->end)
 			break;
 		// Also before the window, where a span that ends inside it may have begun.
-		if (event->type)
-			event = is_wanted(query, event) ? sifter_pass(query->sifter, event) : NULL;
-		if (!event || wall_time < query->begin)
+		const struct event *passed = !event->type ? event :
+					     is_wanted(query, event) ?
+							    sifter_pass(query->sifter, event) :
+							    NULL;
+		if (wall_time < query->begin)
 			continue;
-		query->passed += event->type != NULL;
-		return event;
+		query->passed += passed && passed->type;
+		*ret_is_wanted = passed;
+		return passed ? passed : event;
 	}
 	return NULL;
+}
+
+const struct event *query_next(struct query *query)
+{
+	const struct event *event;
+	for (bool is_passed = false; (event = query_next_any(query, &is_passed)) && !is_passed;)
+		continue;
+	return event;
 }

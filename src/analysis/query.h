@@ -28,3 +28,5 @@ struct query {
 void query_init(struct query *query, const struct query_options *options, struct reader *reader);
 void query_destroy(struct query *query);
 const struct event *query_next(struct query *query);
+/* Also those in the window that were not asked for. */
+const struct event *query_next_any(struct query *query, bool *ret_is_wanted);

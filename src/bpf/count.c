@@ -184,7 +184,9 @@ static void emit_sum(struct assembly *code, int at, bool is_signed)
 	asm_if(code, R1, BPF_JEQ, 0, after);
 	asm_load(code, 8, R1, RECORD, at);
 	asm_atomic(code, BPF_ADD, R0, offsetof(struct count_cell, sum), R1);
-	asm_op(code, is_signed ? BPF_ARSH : BPF_RSH, R1, 32);
+	asm_op(code, is_signed ? BPF_ARSH : BPF_RSH, R1, 31);
+	asm_op(code, BPF_ADD, R1, 1);
+	asm_op(code, BPF_ARSH, R1, 1);
 	asm_if(code, R1, BPF_JEQ, 0, after);
 	asm_atomic(code, BPF_ADD, R0, offsetof(struct count_cell, sum_high), R1);
 	asm_place(code, after);

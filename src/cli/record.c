@@ -169,7 +169,8 @@ static struct error *parse(struct request *request, char **args)
 	if (!err && !(err = tracing_choose_scope(&request->tracing, args)))
 		err = choose_form(request);
 	request->watching.tracing.session.scope = request->tracing.session.scope;
-	request->watching.tracing.session.buffer_size = NOTIFICATION_RING_SIZE;
+	request->watching.tracing.session.buffer_size =
+		MAX(NOTIFICATION_RING_SIZE, request->tracing.session.buffer_size);
 	return err;
 }
 

@@ -2,7 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -29,6 +32,24 @@ void results_flush(struct results *results)
 		results->code =
 			file_write(results->fd, results->text.data, results->text.length, -1);
 	results->text.length = 0;
+}
+
+void results_offer(struct results *results)
+{
+	struct text *text = &results->text;
+	size_t done = 0;
+	// A pipe that has any room takes so much, and keeps it in one piece.
+	while (done < text->length && !results->code &&
+	       poll(&(struct pollfd){ results->fd, POLLOUT, 0 }, 1, 0) > 0) {
+		size_t size = MIN(text->length - done, PIPE_BUF);
+		const char *end = memrchr(text->data + done, '\n', size);
+		size = end ? (size_t)(end + 1 - text->data) - done : size;
+		results->code = file_write(results->fd, text->data + done, size, -1);
+		done += size;
+	}
+	if (done)
+		memmove(text->data, text->data + done, text->length - done);
+	text->length = results->code ? 0 : text->length - done;
 }
 
 bool results_flow(struct results *results)

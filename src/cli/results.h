@@ -15,5 +15,7 @@ struct error *results_open(struct results *results, const char *path);
 /* Writes the text out once there is enough of it. False after a failure. */
 bool results_flow(struct results *results);
 void results_flush(struct results *results);
+/* Writes as much as can be without waiting for whoever reads. */
+void results_offer(struct results *results);
 /* A reader that has closed its pipe is no error. */
 struct error *results_close(struct results *results);

@@ -260,6 +260,11 @@ static void sum_up(struct request *request, const struct counts *counts, struct 
 		warn(error_new("there were more than %s keys, and the rest are in (other); raise "
 			       "--max-keys",
 			       count_format(counts->counting->max_rows).text));
+	for (size_t i = 0; i < request->counters.count; i++)
+		if (request->counters.items[i].lacks_kernel)
+			warn(error_new("'%s' leaves out what happened in the kernel; use sudo to "
+				       "count that too",
+				       request->counters.items[i].name));
 	if (request->counters.is_scaled)
 		warn(error_new("the hardware has fewer counters than were asked for, so those "
 			       "counts are estimates"));
@@ -300,15 +305,17 @@ static struct error *count(struct request *request, struct foreground *run, int 
 		follow(request, run, &counts);
 		perf_counts_close(&request->counters);
 		err = foreground_finish_session(run, 0, &own);
-		*status = foreground_dismiss(run);
+		int ended = foreground_dismiss(run);
 		// A run that was cut short would spoil the mean.
-		bool is_cut_short = run->stop_signal || *status == 128 + SIGINT;
+		bool is_cut_short = run->stop_signal || ended == 128 + SIGINT;
+		if (ended && !is_cut_short && request->repeats >= 0)
+			warn(error_new("run %u ended with status %d", all.runs + 1, ended));
 		if (!is_cut_short || !all.runs) {
 			counts_add_run(&all, &counts);
 			add_losses(&outcome, &own);
 		}
 		goes_on = !is_cut_short && (!request->repeats || all.runs < request->repeats);
-		*status = is_cut_short && !request->repeats ? 0 : *status;
+		*status = *status || (is_cut_short && !request->repeats) ? *status : ended;
 	}
 	all.runs = request->repeats < 0 ? 0 : all.runs;
 	sum_up(request, &all, &outcome);

@@ -207,7 +207,7 @@ void summary_print_losses(const struct session_options *options, const struct to
 		    noun, plural(totals->all_lost));
 	if (totals->unbinned)
 		say("  %s counted but in no histogram, being out of range or past the room for "
-		    "bins; raise --max-keys",
+		    "bins, so percentiles may be far off; raise --max-keys",
 		    count_format(totals->unbinned).text);
 	for (int loss = 0; loss < LOSS_COUNT; loss++)
 		if (totals->lost[loss])

@@ -1,6 +1,7 @@
 #include "cli/watching.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "cli/summary.h"
 #include "cli/terminal.h"
@@ -64,9 +65,27 @@ uint64_t watching_work(struct watching *watching, const struct session *notifyin
 		       struct session *recording)
 {
 	uint64_t next = reactor_work(watching->reactor, notifying, recording);
-	if (watching->results.text.length)
-		results_flush(&watching->results);
-	return next;
+	results_offer(&watching->results);
+	return watching->results.text.length ? MIN(next, clock_ns(CLOCK_MONOTONIC) + NS_PER_MS) :
+					       next;
+}
+
+/* Waits for a slow reader, unless the user has asked to stop. Gives the lines that it left. */
+static uint64_t write_rest(struct results *results, struct foreground *run)
+{
+	uint64_t progressed = clock_ns(CLOCK_MONOTONIC), lines = 0;
+	while (results->text.length &&
+	       (!run->stop_signal || clock_ns(CLOCK_MONOTONIC) < progressed + NS_PER_S)) {
+		size_t before = results->text.length;
+		results_offer(results);
+		if (results->text.length < before)
+			progressed = clock_ns(CLOCK_MONOTONIC);
+		else
+			foreground_wait(run, clock_ns(CLOCK_MONOTONIC) + NS_PER_MS);
+	}
+	for (; results->text.length; results->text.length--)
+		lines += results->text.data[results->text.length - 1] == '\n';
+	return lines;
 }
 
 struct error *watching_finish(struct watching *watching, struct foreground *run, size_t index,
@@ -74,6 +93,7 @@ struct error *watching_finish(struct watching *watching, struct foreground *run,
 {
 	struct error *err = foreground_finish_session(run, index, ret);
 	reactor_finish(watching->reactor, index ? run->sessions[0] : NULL);
+	uint64_t unwritten = write_rest(&watching->results, run);
 	bool is_heard = !watching->results.code;
 	error_keep(&err, results_close(&watching->results));
 	if (!is_heard && !index)
@@ -86,6 +106,11 @@ struct error *watching_finish(struct watching *watching, struct foreground *run,
 	summary_print_losses(&watching->tracing.session, &ret->totals,
 			     index ? "notification" : "event");
 	struct reactor_totals totals = reactor_totals(watching->reactor);
+	ret->has_gaps |= totals.not_printed || unwritten;
+	if (totals.not_printed || unwritten)
+		warn(error_new("%s line%s dropped, since the output was not read in time",
+			       count_format(totals.not_printed + unwritten).text,
+			       totals.not_printed + unwritten == 1 ? " was" : "s were"));
 	if (totals.too_large)
 		warn(error_new("%s capture%s did not fit the %d bytes that an event's have "
 			       "together, first '%s'; capture less",

@@ -18,15 +18,24 @@ enum { FORMULA_SUM = COUNT_KEYS_MAX, FORMULA_HIST, COUNT_FORMULAS };
 struct count_cell {
 	uint64_t count;
 	uint64_t sum;	   /* which wraps */
-	uint64_t sum_high; /* of the values' upper halves, which says how often */
+	uint64_t sum_high; /* of the values' upper halves, rounded, which says how often */
 	double real_sum;
 };
 
 /*
  * A histogram has a bin for each number below 16, and then eight for each power of two. Those of
- * negative numbers mirror them. A float is binned in units of 2^-20.
+ * negative numbers mirror them. Floats have eight for each power of two from 2^-64 to 2^63.
  */
-enum { BIN_BITS = 10, BIN_NEGATIVE = 512, BIN_REAL_SHIFT = 20 };
+enum { BIN_BITS = 11, BIN_NEGATIVE = 1024, BINS_OF_WHOLE = 496, BIN_REAL_FIRST = (1023 - 64) * 8 };
+
+/* Of a double's bits. The first bin reaches down to 0. -1 if it is too large, or no number. */
+static inline int bin_of_real(uint64_t bits)
+{
+	int bin = (int)(bits << 1 >> 50) - BIN_REAL_FIRST;
+	return bin >= BIN_NEGATIVE ?
+		       -1 :
+		       (bin < 0 ? 0 : bin) + (bits >> 63 && bits << 1 ? BIN_NEGATIVE : 0);
+}
 
 static inline unsigned bin_of(uint64_t value, bool is_signed)
 {
@@ -41,6 +50,7 @@ static inline __int128 bin_bound(unsigned bin, bool is_end)
 {
 	bool is_negative = bin >= BIN_NEGATIVE;
 	unsigned own = bin % BIN_NEGATIVE + (is_end != is_negative);
+	own = own < BINS_OF_WHOLE ? own : BINS_OF_WHOLE;
 	__int128 bound = own < 16 ? own : (__int128)(8 + own % 8) << (own / 8 - 1);
 	return is_negative ? -bound : bound;
 }

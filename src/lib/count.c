@@ -144,21 +144,20 @@ static void add_to_sum(struct count_cell *cell, struct field_type type, uint64_t
 		return;
 	}
 	add_word(&cell->sum, value);
-	if (value >> 32)
-		add_word(&cell->sum_high,
-			 type.is_signed ? (uint64_t)((int64_t)value >> 32) : value >> 32);
+	uint64_t high = (type.is_signed ? (uint64_t)((int64_t)value >> 32) : value >> 32) +
+			(value >> 31 & 1);
+	if (high)
+		add_word(&cell->sum_high, high);
 }
 
 static bool add_to_bin(const struct table *table, uint64_t *cells, uint32_t cell,
 		       struct field_type type, uint64_t value)
 {
-	if (type.style == STYLE_FLOAT) {
-		double scaled = as_real(value) * (1 << BIN_REAL_SHIFT);
-		if (!(scaled > -0x1p63 && scaled < 0x1p63))
-			return false;
-		value = (int64_t)scaled - (scaled < (double)(int64_t)scaled);
-	}
-	uint32_t id = cell << BIN_BITS | bin_of(value, type.is_signed);
+	int bin = type.style == STYLE_FLOAT ? bin_of_real(value) :
+					      (int)bin_of(value, type.is_signed);
+	if (bin < 0)
+		return false;
+	uint32_t id = cell << BIN_BITS | bin;
 	for (uint32_t probe = 0; probe < PROBES_MAX; probe++) {
 		uint32_t index = ((id * MIXER >> 32) + probe) & (table->bin_count - 1),
 			 held = load_relaxed(&table_bin_ids(table)[index]);

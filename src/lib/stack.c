@@ -1,5 +1,6 @@
 #include "lib/stack.h"
 
+#include <pthread.h>
 #include <sys/auxv.h>
 #include <sys/param.h>
 
@@ -22,11 +23,37 @@ static uintptr_t own_top(void)
 	return load_relaxed(&first_top);
 }
 
-/* Below a thread's stack is a guard. So all is its own that can be read, from the top down, without
- * a gap. */
+/*
+ * Where the block of a thread's stack begins, or 0. No call that is safe here tells, but glibc and
+ * musl both keep its address and size side by side, in the descriptor that lies at its top.
+ */
+static uintptr_t find_block(uintptr_t top)
+{
+	enum { WORDS = 32, DESCRIPTOR_MAX = 2560 };
+	uintptr_t self = (uintptr_t)pthread_self(), words[WORDS];
+	for (uintptr_t at = self; at < self + DESCRIPTOR_MAX; at += 8 * (WORDS - 1)) {
+		size_t count = sys_peek(words, sizeof(words),
+					&(struct iovec){ (void *)at, sizeof(words) }, 1) /
+			       8;
+		for (size_t i = 0; i + 1 < count; i++)
+			if (words[i] && words[i] < top && words[i + 1] >= 4 * (size_t)PAGE &&
+			    words[i + 1] >> 40 == 0 &&
+			    words[i] + words[i + 1] - self < 16 * (size_t)PAGE)
+				return words[i];
+	}
+	return 0;
+}
+
+/* All is a thread's own that can be read, from the top down, without a gap and within its block. */
 static __attribute__((noinline)) bool extend_known(uintptr_t top, uintptr_t sp)
 {
+	if (!this_thread.stack_known && top == (uintptr_t)&this_thread)
+		this_thread.stack_foreign = find_block(top);
 	uintptr_t known = this_thread.stack_known ? this_thread.stack_known : top & -PAGE;
+	if (sp <= this_thread.stack_foreign) {
+		this_thread.stack_known = known;
+		return false;
+	}
 	for (size_t count = 0, read = 0; known > sp && read == count; known -= read * PAGE) {
 		struct iovec pages[PROBES_AT_ONCE];
 		for (count = 0; count < PROBES_AT_ONCE && known - count * PAGE > sp; count++)

@@ -80,6 +80,7 @@ static struct error *open_on_cpu(struct perf_count *count, const struct target *
 		int fd = (int)syscall(SYS_perf_event_open, &attributes, pid, cpu, -1, flags);
 		// A user may be allowed only its own code's share.
 		attributes.exclude_kernel = attributes.exclude_hv = 1;
+		count->lacks_kernel |= fd < 0 && errno == EACCES;
 		if (fd < 0 && errno == EACCES)
 			fd = (int)syscall(SYS_perf_event_open, &attributes, pid, cpu, -1, flags);
 		if (fd < 0 && errno != ESRCH)

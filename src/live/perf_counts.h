@@ -13,6 +13,7 @@ struct perf_count {
 		int cpu; /* or -1 */
 	} * descriptors;
 	size_t descriptor_count;
+	bool lacks_kernel; /* this user may count only in programs' own code */
 };
 
 struct perf_counts {

@@ -5,7 +5,9 @@
 
 #include "analysis/operands.h"
 #include "analysis/sifter.h"
+#include "base/escape.h"
 #include "ctf/feed.h"
+#include "event/loss.h"
 #include "live/launcher.h"
 
 /*
@@ -13,7 +15,7 @@
  * there are many events, so only then are they held back for it.
  */
 #define HOLD_BACK (20 * NS_PER_MS)
-enum { MANY_EVENTS = 100, WAITING_MAX = 4096 };
+enum { MANY_EVENTS = 100, WAITING_MAX = 4096, BACKLOG_MAX = 16 << 20 };
 
 struct armed_trigger {
 	struct trigger *trigger;
@@ -29,6 +31,7 @@ struct firing {
 	size_t next;
 	uint64_t due;
 	struct text line, json;
+	bool names_trace;
 };
 
 struct reactor {
@@ -41,9 +44,11 @@ struct reactor {
 	size_t waiting_count;
 	struct session *recording;
 	uint64_t cut_at; /* when the latest snapshot or chunk ended */
+	char *cut_path;
 	uint64_t counted_since;
 	unsigned counted;
 	uint64_t holds_until;
+	uint64_t untold; /* lines dropped since the last that was printed */
 	struct reactor_totals totals;
 };
 
@@ -103,6 +108,7 @@ void reactor_destroy(struct reactor *reactor)
 	stack_reader_destroy(&reactor->json_printer.stacks);
 	close_indirect(&reactor->launcher_fd);
 	free(reactor->waiting);
+	free(reactor->cut_path);
 	free(reactor->armed);
 	free(reactor);
 }
@@ -138,15 +144,43 @@ static const char *name_trigger(const struct reactor *reactor, const struct arme
 	return rule->text;
 }
 
-static void cut(struct reactor *reactor, uint64_t due)
+static void cut(struct reactor *reactor, struct firing *firing)
 {
 	// One that was made since then has all that this one would add.
-	if (due < reactor->cut_at)
+	if (firing->due >= reactor->cut_at) {
+		reactor->cut_at = clock_ns(CLOCK_MONOTONIC);
+		free(reactor->cut_path);
+		if ((reactor->cut_path = session_cut(reactor->recording)))
+			reactor->options.on_part(reactor->cut_path);
+	}
+	if (!reactor->cut_path || !firing->json.length || firing->names_trace)
 		return;
-	reactor->cut_at = clock_ns(CLOCK_MONOTONIC);
-	scoped_free char *path = session_cut(reactor->recording);
-	if (path)
-		reactor->options.on_part(path);
+	firing->names_trace = true;
+	firing->json.length -= strlen("}\n");
+	text_puts(&firing->json, ", \"trace\": ");
+	escape_json(&firing->json, reactor->cut_path, strlen(reactor->cut_path));
+	text_puts(&firing->json, "}\n");
+}
+
+static void print_line(struct reactor *reactor, const struct text *line)
+{
+	bool is_full = reactor->options.out->length > BACKLOG_MAX;
+	reactor->totals.not_printed += is_full;
+	reactor->untold += is_full;
+	if (!is_full)
+		text_add(reactor->options.out, line->data, line->length);
+}
+
+/* In its place among the events, if there is room by now. */
+static void tell_of_dropped(struct reactor *reactor, uint64_t time, bool is_last)
+{
+	if (!reactor->untold || (reactor->options.out->length > BACKLOG_MAX && !is_last))
+		return;
+	print_event(&reactor->options.printer, reactor->options.out,
+		    &(struct event){
+			    .time = time, .lost = reactor->untold, .loss_cause = LOSS_BUFFER_FULL },
+		    NULL);
+	reactor->untold = 0;
 }
 
 /* With only_prompt, up to the first that touches the recording. */
@@ -155,7 +189,7 @@ static void do_deeds(struct reactor *reactor, struct firing *firing, bool only_p
 	for (; firing->next < firing->trigger->deed_count; firing->next++) {
 		const struct deed *deed = &firing->trigger->deeds[firing->next];
 		if (deed->kind == DEED_NOTIFY) {
-			text_add(reactor->options.out, firing->line.data, firing->line.length);
+			print_line(reactor, &firing->line);
 		} else if (deed->kind == DEED_EXEC) {
 			reactor->totals.not_run +=
 				!launcher_run(reactor->launcher_fd, deed->program, &firing->json);
@@ -167,7 +201,7 @@ static void do_deeds(struct reactor *reactor, struct firing *firing, bool only_p
 				deed->kind == DEED_STOP &&
 				!triggers_do(reactor->options.triggers, DEED_START);
 		} else {
-			cut(reactor, firing->due);
+			cut(reactor, firing);
 		}
 	}
 }
@@ -229,6 +263,7 @@ static void take_events(struct reactor *reactor, uint64_t until, uint64_t now)
 	const struct triggers *triggers = reactor->options.triggers;
 	for (const struct event *event; (event = reader_next_fed(reactor->options.reader, until));
 	     reactor->counted++) {
+		tell_of_dropped(reactor, event->time, false);
 		if (!event->type && triggers_do(triggers, DEED_NOTIFY))
 			print_event(&reactor->options.printer, reactor->options.out, event, NULL);
 		for (struct armed_trigger *armed = reactor->armed;
@@ -267,9 +302,12 @@ void reactor_finish(struct reactor *reactor, struct session *recording)
 {
 	reactor->recording = recording;
 	take_events(reactor, UINT64_MAX, clock_ns(CLOCK_MONOTONIC));
-	// The recording's own end is the last cut.
-	reactor->cut_at = UINT64_MAX;
-	do_what_is_due(reactor, UINT64_MAX);
+	// Nothing more will be recorded, so they are all due, and share one cut.
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	for (size_t i = 0; i < reactor->waiting_count; i++)
+		reactor->waiting[i].due = MIN(reactor->waiting[i].due, now);
+	do_what_is_due(reactor, now);
+	tell_of_dropped(reactor, now, true);
 }
 
 struct reactor_totals reactor_totals(const struct reactor *reactor)

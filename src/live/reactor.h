@@ -21,6 +21,7 @@ struct reactor_options {
 struct reactor_totals {
 	uint64_t too_large; /* captures */
 	const char *first_too_large;
+	uint64_t not_printed; /* since too much was waiting in out */
 	uint64_t not_run;     /* programs */
 	uint64_t not_delayed; /* firings that had no room to wait */
 	bool is_stopped;      /* the recording, for good */

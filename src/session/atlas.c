@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -28,6 +29,7 @@ struct space {
 	uint64_t looked;
 	uint64_t alias;
 	uint32_t pid;
+	char name[NAME_SIZE]; /* or empty */
 };
 
 static void region_destroy(struct region *region)
@@ -155,6 +157,9 @@ static void take_tiding(struct atlas *atlas, const struct tiding *tiding)
 						     tiding->parent != tiding->pid ?
 					     map_get(&atlas->spaces, tiding->parent) :
 					     NULL;
+	if (parent || tiding->kind == TIDING_EXECUTED)
+		snprintf(space->name, sizeof(space->name), "%s",
+			 parent ? parent->name : tiding->path);
 	for (size_t i = 0; parent && i < parent->count; i++) {
 		struct region region = parent->regions[i];
 		region.named = (struct map){ 0 };
@@ -351,6 +356,18 @@ struct atlas_view atlas_view(struct atlas *atlas, uint64_t writer, uid_t teller,
 		.told = teller == TOLD_BY_KERNEL ? NULL :
 						   map_get(&atlas->told, told_key(teller, writer))
 	};
+}
+
+bool atlas_name_process(struct atlas *atlas, uint64_t writer, uint64_t time, char ret[NAME_SIZE])
+{
+	struct atlas_view view = atlas_view(atlas, writer, TOLD_BY_KERNEL, 0, time);
+	bool is_known = view.seen && *view.seen->name && view.seen->began <= time;
+	scoped_free char *name = is_known ? xstrdup(view.seen->name) :
+				 view.pid ? file_read_system("/proc/%u/comm", view.pid) :
+					    NULL;
+	if (name)
+		snprintf(ret, NAME_SIZE, "%.*s", (int)strcspn(name, "\n"), name);
+	return name;
 }
 
 static struct region *search(struct atlas_view *view, uint64_t address)

@@ -65,6 +65,9 @@ struct atlas_view atlas_view(struct atlas *atlas, uint64_t writer, uid_t teller,
 /* With its object opened, or NULL. It holds until the next call. */
 struct region *atlas_find(struct atlas_view *view, uint64_t address);
 
+/* Gives the name of a writer's process, if that can be had. */
+bool atlas_name_process(struct atlas *atlas, uint64_t writer, uint64_t time, char ret[NAME_SIZE]);
+
 static inline bool region_is_generated(const struct region *region)
 {
 	const char *path = region->file.path;

@@ -5,6 +5,7 @@
 #include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <time.h>
@@ -157,6 +158,28 @@ struct error *folder_hand_over(struct folder *folder)
 	if (folder->is_new)
 		failed |= fchown(folder->fd, uid, gid);
 	return failed ? error_os(errno, "cannot give '%s' to user %u", folder->path, uid) : NULL;
+}
+
+static uint64_t measure_entries(int fd)
+{
+	uint64_t size = 0;
+	struct stat info;
+	scoped_dir DIR *listing = folder_open(fd, ".");
+	for (const char *name; (name = folder_next(listing));)
+		if (fstatat(fd, name, &info, AT_SYMLINK_NOFOLLOW) == 0)
+			size += MAX(512 * (uint64_t)info.st_blocks, (uint64_t)info.st_size);
+	return size;
+}
+
+uint64_t folder_measure(const struct folder *folder)
+{
+	struct stat info;
+	uint64_t size = fstat(folder->fd, &info) == 0 ?
+				512 * info.st_blocks + measure_entries(folder->fd) :
+				0;
+	for (size_t i = 0; i < folder->subfolder_count; i++)
+		size += measure_entries(folder->subfolders[i].fd);
+	return size;
 }
 
 void folder_remove(struct folder *folder)

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include <stdint.h>
 
 struct subfolder {
 	int parent_fd;
@@ -30,6 +31,8 @@ struct error *folder_create_in(struct folder *folder, const struct folder *paren
 struct error *folder_descend(struct folder *folder, const char *path, int *ret);
 /* Under sudo, gives all that was made to the user who called it. */
 struct error *folder_hand_over(struct folder *folder);
+/* The room that it takes on its disk. */
+uint64_t folder_measure(const struct folder *folder);
 /* Removes all that was made. */
 void folder_remove(struct folder *folder);
 void folder_destroy(struct folder *folder);

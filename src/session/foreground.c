@@ -81,6 +81,11 @@ static void await(struct foreground *run, bool for_sessions, uint64_t until)
 		read_signals(run);
 }
 
+void foreground_wait(struct foreground *run, uint64_t until)
+{
+	await(run, false, until);
+}
+
 static bool traces_command(const struct foreground *run)
 {
 	return run->options[0]->scope.kind == SCOPE_COMMAND;

@@ -37,6 +37,9 @@ void foreground_destroy(struct foreground *run);
 /* Waits, at most until that CLOCK_MONOTONIC time, and does the sessions' work. False at the end. */
 bool foreground_step(struct foreground *run, uint64_t until);
 
+/* Waits for no more than a signal. */
+void foreground_wait(struct foreground *run, uint64_t until);
+
 /* The end, in this order, after session_stop(). */
 struct error *foreground_finish_session(struct foreground *run, size_t index, struct outcome *ret);
 /* Gives the command's status, or 128 + the signal that it outlived. */

@@ -108,7 +108,10 @@ static void note_writer(struct kernel_transcoder *transcoder, struct kernel_lane
 
 	const struct known_thread *leader =
 		map_get(&transcoder->threads, writer_make(name.pid, name.pid, name.pid_ns));
-	memcpy(name.process, (leader ? leader : known)->name, NAME_SIZE);
+	// Its first thread may have had no event, or none since it executed another program.
+	if (name.tid == name.pid ||
+	    !atlas_name_process(&transcoder->namer->atlas, writer, name.time, name.process))
+		memcpy(name.process, (leader ? leader : known)->name, NAME_SIZE);
 	output_add_name(transcoder->output, &name);
 }
 

@@ -22,6 +22,8 @@
 #define THREAD_LINES_SIZE (256 * KIB)
 /* What one packet, and the names that are put off, may add to a part. */
 #define PART_SLACK (384 * KIB)
+/* For the list of the parts. */
+#define TOP_SLACK (16 * KIB)
 
 struct user_trace {
 	uid_t uid;
@@ -389,9 +391,9 @@ static void close_part(struct output *output, uint64_t time, bool is_last)
 	if (is_last && output_failure(output))
 		write_unwritten(output, time);
 	if (output->parts.prefix) {
-		parts_make_room(&output->parts, output->final.bytes - output->before.bytes);
-		parts_end(&output->parts, output->folder,
-			  output->final.bytes - output->before.bytes,
+		uint64_t size = output->parts.max_size ? folder_measure(output->folder) : 0;
+		parts_make_room(&output->parts, size + TOP_SLACK);
+		parts_end(&output->parts, output->folder, size,
 			  output->final.events - output->before.events);
 		output->final.deleted = output->parts.deleted_events;
 		error_keep(&output->account_failure, folder_hand_over(output->folder));

@@ -119,8 +119,11 @@ static bool parse(const struct perf_event_header *header, struct tiding *ret)
 						       TIDING_LOST;
 	if (header->type == PERF_RECORD_FORK || header->type == PERF_RECORD_EXIT)
 		return cursor_u32(&body) == ret->pid;
-	return header->type == PERF_RECORD_LOST ||
-	       (header->type == PERF_RECORD_COMM && header->misc & PERF_RECORD_MISC_COMM_EXEC);
+	if (header->type != PERF_RECORD_COMM || !(header->misc & PERF_RECORD_MISC_COMM_EXEC))
+		return header->type == PERF_RECORD_LOST;
+	const char *name = cursor_string(&body);
+	ret->path = xstrdup(name ? name : "");
+	return true;
 }
 
 static int compare_tidings(const void *a, const void *b)

@@ -19,7 +19,7 @@ struct tiding {
 	uint64_t start, end, offset;
 	uint64_t inode; /* or 0, where there is a build ID */
 	struct build_id build_id;
-	char *path; /* the receiver's to free */
+	char *path; /* or the name of a program that was executed; the receiver's to free */
 };
 
 /* All zeros is none. */
