@@ -1,9 +1,12 @@
 """The tests use an installed weft, in folders that other users can reach."""
 
+import contextlib
 import fcntl
 import hashlib
 import os
+import select
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -127,7 +130,21 @@ def weft(prefix):
     yield tool
     tool.close()
     shutil.rmtree(tool.folder)
-    shutil.rmtree(tool.rundir)
+    shutil.rmtree(tool.rundir, ignore_errors=True)
+
+
+@pytest.fixture
+def sessions(weft):
+    """For background processes, whose sanitizers have no standard error. It ends them in order."""
+    for name in "ASAN_OPTIONS", "UBSAN_OPTIONS":
+        weft.environment[name] += f":log_path={weft.folder}/sanitizer"
+    yield weft
+    for pid in weft.background().values():
+        with contextlib.suppress(ProcessLookupError), open(os.pidfd_open(pid)) as process:
+            signal.pidfd_send_signal(process.fileno(), signal.SIGCONT)
+            signal.pidfd_send_signal(process.fileno(), signal.SIGTERM)
+            assert select.select([process], [], [], 60)[0]
+    assert [log.read_text() for log in weft.folder.glob("sanitizer*")] == []
 
 
 @pytest.fixture(params=["rseq", "locked"])

@@ -1,11 +1,15 @@
 """Runs weft and traced programs as a user would, and reads traces with Babeltrace 2."""
 
+import contextlib
+import fcntl
 import json
 import operator
 import os
 import re
+import shlex
 import shutil
 import signal
+import struct
 import subprocess
 import time
 from pathlib import Path
@@ -158,6 +162,7 @@ class Weft:
             "ASAN_OPTIONS": "exitcode=99",
             "UBSAN_OPTIONS": "halt_on_error=1:exitcode=99",
             "LC_ALL": "C",
+            "LTTNG_HOME": str(folder),
         }
         self.processes = []
         self.traces = 0
@@ -254,7 +259,28 @@ class Weft:
     def buffers(self):
         return sorted(self.rundir.glob("weft-*/buffer-*"))
 
+    def background(self):
+        """The ids of the sessions' processes and of the hub, by their names."""
+        found = {}
+        for lock in Path(self.rundir).glob("weft-*/control/*/lock"):
+            with contextlib.suppress(FileNotFoundError), open(lock, "r+") as file:
+                held = fcntl.fcntl(file, fcntl.F_OFD_GETLK, struct.pack("h30x", fcntl.F_WRLCK))
+                if struct.unpack("h30x", held)[0] != fcntl.F_UNLCK:
+                    found[lock.parent.name.removeprefix("session-")] = int(file.read())
+        return found
+
+    def kill(self, name):
+        os.kill(self.background()[name], signal.SIGKILL)
+        wait_until(lambda: name not in self.background())
+
+    def do(self, *lines, **options):
+        """Runs commands, written as in a shell. Gives the last one's result."""
+        return [self.run(*shlex.split(line), **options) for line in lines][-1]
+
     def close(self):
+        for pid in self.background().values():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
         for process in self.processes:
             # Until it is reaped, its id and its group's are still ours.
             if process.returncode is None:

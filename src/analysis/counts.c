@@ -117,7 +117,7 @@ static void add_sample(struct count_visitor *visitor, const struct count_sample 
 
 void counts_init(struct counts *counts, const struct counting *counting, enum grouping grouping)
 {
-	*counts = (struct counts){ { add_sample }, counting, .grouping = grouping };
+	*counts = (struct counts){ { .visit = add_sample }, counting, .grouping = grouping };
 }
 
 static void row_destroy(void *pointer)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -94,4 +95,52 @@ char *program_find(const char *name)
 		if (!*at)
 			return NULL;
 	}
+}
+
+bool file_lock(int fd)
+{
+	return fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK }) == 0;
+}
+
+bool file_is_locked(int fd)
+{
+	struct flock lock = { .l_type = F_WRLCK };
+	return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+char *path_from(const char *folder, const char *path)
+{
+	while (text_has_prefix(path, "./"))
+		path += 2;
+	char *whole = *path == '/' ?
+			      xstrdup(path) :
+			      xasprintf("%s/%s", strcmp(folder, "/") == 0 ? "" : folder, path);
+	for (size_t length = strlen(whole); length > 1 && whole[length - 1] == '/';)
+		whole[--length] = '\0';
+	return whole;
+}
+
+void path_make_parents(const char *path)
+{
+	scoped_free char *copy = xstrdup(path);
+	for (char *slash = copy; *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
+		*slash = '\0';
+		mkdir(copy, 0777);
+		*slash = '/';
+	}
+}
+
+int file_replace(int dir_fd, const char *path, const struct text *contents)
+{
+	const char *name = basename(path);
+	scoped_free char *hidden = xasprintf("%.*s.weft-%d", (int)(name - path), path, getpid());
+	int fd = openat(dir_fd, hidden, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (fd < 0)
+		return errno;
+	int code = file_write(fd, contents->data, contents->length, 0);
+	if ((close(fd) < 0 && !code) || (!code && renameat(dir_fd, hidden, dir_fd, path) < 0))
+		code = errno;
+	if (code)
+		unlinkat(dir_fd, hidden, 0);
+	return code;
 }

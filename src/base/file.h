@@ -14,6 +14,10 @@ __attribute__((format(printf, 1, 2))) char *file_read_system(const char *format,
 /* At an offset, or at the current position if that is -1. */
 int file_write(int fd, const void *data, size_t size, off_t offset);
 
+/* A lock that lasts until the last copy of the descriptor is closed. Neither waits. */
+bool file_lock(int fd);
+bool file_is_locked(int fd);
+
 #define scoped_dir scoped(folder_close)
 
 /* Opens a folder for listing, from its start. NULL with errno on failure. */
@@ -21,6 +25,13 @@ DIR *folder_open(int dir_fd, const char *path);
 /* The next name that does not begin with a dot. A NULL folder is empty. */
 const char *folder_next(DIR *folder);
 void folder_close(DIR **folder);
+
+/* For the caller to free, with no slash at its end. A relative one begins at that folder. */
+char *path_from(const char *folder, const char *path);
+/* Creates what is missing above a path's last part. */
+void path_make_parents(const char *path);
+/* By renaming another, so that nobody sees a part. */
+int file_replace(int dir_fd, const char *path, const struct text *contents);
 
 /* Where the shell would find a program, for the caller to free, or NULL. */
 char *program_find(const char *name);

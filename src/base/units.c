@@ -138,3 +138,12 @@ struct formatted count_format(uint64_t count)
 	}
 	return out;
 }
+
+struct formatted date_format(const char *format)
+{
+	struct formatted date = { "" };
+	struct tm local;
+	strftime(date.text, sizeof(date.text), format,
+		 localtime_r(&(time_t){ time(NULL) }, &local));
+	return date;
+}

@@ -46,6 +46,11 @@ struct formatted size_format(uint64_t bytes);
 /* "1,234,567" */
 struct formatted count_format(uint64_t count);
 
+/* The local time now, as strftime() would have it. */
+#define DATE_IN_NAMES "%Y%m%d-%H%M%S"
+#define DATE_WITH_ZONE "%Y%m%dT%H%M%S%z"
+__attribute__((format(strftime, 1, 0))) struct formatted date_format(const char *format);
+
 static inline const char *plural(uint64_t count)
 {
 	return count == 1 ? "" : "s";

@@ -15,7 +15,7 @@ enum {
 		(TEXT_SECOND + TEXT_ROOM + 7) / 8 * 8, /* which formulas therefore leave alone */
 };
 
-/* Each gives in R0 how the first text stands to the other, as an enum order. */
+/* Each gives in R0 how the first text stands to the other, as an enum ordering. */
 void emit_compare_texts(struct generator *gen);
 /* The literal has a filter's escapes. With is_pattern, the result is EQUAL or UNORDERED. */
 void emit_compare_literal(struct generator *gen, struct word literal, bool is_pattern);

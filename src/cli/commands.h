@@ -10,3 +10,4 @@ int view_run(char **args);
 int events_run(char **args);
 int doctor_run(char **args);
 int export_run(char **args);
+int recover_run(char **args);

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/nearest.h"
 #include "cli/commands.h"
+#include "cli/order.h"
 #include "cli/terminal.h"
 
 static const struct command {
@@ -16,16 +17,26 @@ static const struct command {
 	{ "stat", "Count events, sum them, and draw histograms", stat_run },
 	{ "view", "Print a trace's events in time order", view_run },
 	{ "export", "Convert a trace's stacks, or draw them", export_run },
+	{ "recover", "Save the buffers that a killed recorder left", recover_run },
 	{ "events", "List what can be traced", events_run },
 	{ "doctor", "Say what this machine and user can trace", doctor_run },
 };
+
+enum { HELP_WIDTH = 80 };
 
 static void print_help(FILE *out)
 {
 	fputs("Usage: weft COMMAND [OPTION]...\n\nCommands:\n", out);
 	for (size_t i = 0; i < COUNT_OF(commands); i++)
 		fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].summary);
-	fputs("\nA first trace:\n"
+	fputs("\nBackground sessions, with the commands of lttng:", out);
+	int width = HELP_WIDTH;
+	for (const struct verb *verb = verbs; verb->is_listed; verb++) {
+		if (width + (int)strlen(verb->name) >= HELP_WIDTH)
+			width = fprintf(out, "\n ");
+		width += fprintf(out, " %s", verb->name);
+	}
+	fputs("\n\nA first trace:\n"
 	      "  weft record -o trace -- ./program\n"
 	      "  weft view trace\n\n"
 	      "With its system calls and the scheduler:\n"
@@ -40,25 +51,67 @@ static bool is_any(const char *word, const char *command, const char *letter)
 	       (strncmp(word, "--", 2) == 0 && strcmp(word + 2, command) == 0);
 }
 
+static struct error *list_commands(void *unused UNUSED, const char *value UNUSED)
+{
+	for (size_t i = 0; i < COUNT_OF(commands); i++)
+		puts(commands[i].name);
+	for (const struct verb *verb = verbs; verb->is_listed; verb++)
+		puts(verb->name);
+	exit(EXIT_SUCCESS);
+}
+
+/* Those that lttng takes ahead of its command. */
+static const struct option general_options[] = {
+	{ 'q', "quiet", NULL, "print nothing but errors", option_flag, 0 },
+	{ 0, "list-commands", NULL, "print their names", list_commands, 0 },
+	{ 'v', "verbose", NULL, NULL, option_ignore, 0 },
+	{ 'n', "no-sessiond", NULL, NULL, option_ignore, 0 },
+	{ 'g', "group", "GROUP", NULL, option_ignore, 0 },
+	{ 0, "sessiond-path", "PATH", NULL, option_ignore, 0 },
+	{ 0, "relayd-path", "PATH", NULL, option_ignore, 0 },
+	{ 'm', "mi", "FORMAT", "list, status, list-triggers and show-maps take --json", NULL, 0 },
+	{ 0 },
+};
+
+static int dispatch(char **words, bool is_quiet)
+{
+	struct nearest nearest = { .typed = *words };
+	for (size_t i = 0; i < COUNT_OF(commands); i++) {
+		if (strcmp(*words, commands[i].name) == 0)
+			return commands[i].run(words + 1);
+		nearest_offer(&nearest, commands[i].name);
+	}
+	for (const struct verb *verb = verbs; verb->name && *verb->name != '-'; verb++) {
+		if (strcmp(*words, verb->name) == 0)
+			return verb_run(verb, words, is_quiet);
+		nearest_offer(&nearest, verb->name);
+	}
+	return fail(nearest_advise(&nearest, error_usage("'%s' is not a command", *words),
+				   "'weft --help' lists them"));
+}
+
 int main(int argc, char **argv)
 {
-	bool wants_help = argc > 1 && is_any(argv[1], "help", "-h");
-	if (argc < 2 + wants_help) {
+	char **words = argv + (argc > 0);
+	bool is_quiet = false;
+	if (*words && !is_any(*words, "help", "-h") && !is_any(*words, "version", "-V")) {
+		const struct option_group groups[] = { { "Options", general_options, &is_quiet },
+						       { 0 } };
+		struct error *err = options_parse(
+			&(struct usage){ "", "[OPTION]... COMMAND",
+					 "'weft --help' lists the commands.", groups, true },
+			words);
+		if (err)
+			return fail(err);
+	}
+	bool wants_help = *words && is_any(*words, "help", "-h");
+	if (!words[wants_help]) {
 		print_help(wants_help ? stdout : stderr);
 		return wants_help ? EXIT_SUCCESS : EXIT_USAGE;
 	}
-	if (is_any(argv[1], "version", "-V")) {
+	if (is_any(*words, "version", "-V")) {
 		puts("weft " WEFT_VERSION);
 		return EXIT_SUCCESS;
 	}
-
-	struct nearest nearest = { .typed = argv[1 + wants_help] };
-	for (size_t i = 0; i < COUNT_OF(commands); i++) {
-		if (strcmp(nearest.typed, commands[i].name) == 0)
-			return commands[i].run(wants_help ? (char *[]){ "--help", NULL } :
-							    argv + 2);
-		nearest_offer(&nearest, commands[i].name);
-	}
-	return fail(nearest_advise(&nearest, error_usage("'%s' is not a command", nearest.typed),
-				   "'weft --help' lists them"));
+	return dispatch(wants_help ? (char *[]){ words[1], "--help", NULL } : words, is_quiet);
 }

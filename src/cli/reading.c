@@ -1,9 +1,11 @@
 #include "cli/reading.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "cli/advice.h"
 #include "cli/terminal.h"
+#include "cli/verbs.h"
 #include "event/context.h"
 #include "expr/review.h"
 
@@ -38,25 +40,52 @@ static void note_damage(void *argument, struct error *damage)
 		error_destroy(damage);
 }
 
-static struct error *add_traces(struct reader *reader, const char *named, char **operands)
+/* For the caller to free. NULL if there is no such session, or it has written nothing. */
+static char *find_session_trace(const char *session)
 {
-	struct error *err = named ? reader_add(reader, named) : NULL;
-	for (char **folder = operands; *folder && !err; folder++)
-		err = reader_add(reader, *folder);
-	if (named || *operands)
-		return err;
-	scoped_free char *newest = reader_find_newest();
-	if (!newest)
+	scoped(reply_destroy) struct reply reply;
+	error_destroy(
+		wire_call(session, "/", (char *[]){ SESSION_PATH, NULL }, CALL_BRIEF, &reply));
+	return access(text_string(&reply.out), F_OK) == 0 ? xstrdup(text_string(&reply.out)) : NULL;
+}
+
+struct error *reading_find_traces(const struct reading_request *request, char **operands,
+				  struct strings *ret)
+{
+	*ret = (struct strings){ 0 };
+	if (request->trace)
+		strings_add(ret, request->trace);
+	for (char **operand = operands; *operand; operand++) {
+		bool is_session = access(*operand, F_OK) < 0 &&
+				  place_state_of(*operand) == PLACE_TAKEN;
+		scoped_free char *path = is_session ? find_session_trace(*operand) :
+						      xstrdup(*operand);
+		if (!path)
+			return error_new("session '%s' has written no trace yet", *operand);
+		strings_add(ret, path);
+	}
+	if (ret->count)
+		return NULL;
+	scoped_free char *current = current_session();
+	scoped_free char *path = current ? find_session_trace(current) : NULL;
+	if (path)
+		say("reading session %s, in %s", current, path);
+	else if ((path = reader_find_newest()))
+		say("reading %s", path);
+	else
 		return error_new("there is no trace in this folder; name one, or make one with "
 				 "'weft record'");
-	say("reading %s", newest);
-	return reader_add(reader, newest);
+	strings_add(ret, path);
+	return NULL;
 }
 
 struct error *reading_open(struct reading_request *request, char **operands)
 {
 	request->reader = reader_create(note_damage, request);
-	struct error *err = add_traces(request->reader, request->trace, operands);
+	scoped(strings_destroy) struct strings paths;
+	struct error *err = reading_find_traces(request, operands, &paths);
+	for (size_t i = 0; i < paths.count && !err; i++)
+		err = reader_add(request->reader, paths.items[i]);
 	if (err)
 		return err;
 	size_t count;

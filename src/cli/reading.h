@@ -22,7 +22,11 @@ struct reading_request {
 
 extern const struct option reading_options[];
 
-/* Opens the traces that were named, or else the newest, and checks the rules against them. */
+/* The folders or sessions that were named, or else the current session, or else the newest trace
+ * here. */
+struct error *reading_find_traces(const struct reading_request *request, char **operands,
+				  struct strings *ret);
+/* Opens those, and checks the rules against them. */
 struct error *reading_open(struct reading_request *request, char **operands);
 struct error *reading_open_results(const struct reading_request *request, struct results *ret);
 

@@ -1,13 +1,62 @@
+#include <errno.h>
+#include <unistd.h>
+
 #include "analysis/calls.h"
 #include "analysis/print.h"
+#include "base/file.h"
 #include "cli/commands.h"
 #include "cli/reading.h"
 #include "cli/terminal.h"
 
+struct view_request {
+	struct reading_request reading;
+	const char *viewer;
+	bool json;
+};
+
+/* As lttng's view has it, -e may also name a program. */
+static struct error *select_or_view(void *argument, const char *value)
+{
+	struct view_request *request = argument;
+	if (strpbrk(value, ":*") || probe_is_definition(value))
+		return rules_select(&request->reading.query.rules, value);
+	scoped_free char *name = xstrndup(value, strcspn(value, " "));
+	scoped_free char *program = program_find(name);
+	request->viewer = value;
+	return program ? NULL :
+			 error_usage("'%s' is no program, and no selector; for events, write "
+				     "PROVIDER:NAME, such as '%s:*' or '*:%s'",
+				     name, name, name);
+}
+
 static const struct option view_options[] = {
-	{ 0, "json", NULL, "print a JSON object on each line", option_flag, 0 },
+	{ 'e', "event", "SELECTOR", NULL, select_or_view, 0 },
+	{ 0, "viewer", "COMMAND", "run this on the trace instead; also -e", option_text,
+	  offsetof(struct view_request, viewer) },
+	{ 0, "json", NULL, "print a JSON object on each line", option_flag,
+	  offsetof(struct view_request, json) },
 	{ 0 },
 };
+
+/* It returns only if it fails. */
+static struct error *become_viewer(const struct view_request *request, char **operands)
+{
+	scoped(strings_destroy) struct strings paths;
+	struct error *err = reading_find_traces(&request->reading, operands, &paths);
+	scoped_free char *command = xstrdup(request->viewer);
+	scoped_free char **words = NULL;
+	size_t count = 0;
+	for (char *rest = command, *word; (word = strsep(&rest, " "));)
+		if (*word)
+			*array_push(words, count) = word;
+	if (!count || request->reading.query.rules.count)
+		error_keep(&err, error_usage("a viewer needs a name, and takes no rules"));
+	for (size_t i = 0; i <= paths.count; i++)
+		*array_push(words, count) = i < paths.count ? paths.items[i] : NULL;
+	if (!err)
+		execvp(*words, words);
+	return err ? err : error_os(errno, "cannot run '%s'", *words);
+}
 
 static struct error *print_events(const struct reading_request *request, bool json)
 {
@@ -33,25 +82,27 @@ static struct error *print_events(const struct reading_request *request, bool js
 
 int view_run(char **args)
 {
-	struct reading_request request = READING_REQUEST_INIT;
-	bool json = false;
+	struct view_request request = { .reading = READING_REQUEST_INIT };
+	struct reading_request *reading = &request.reading;
 	const struct option_group groups[] = {
-		{ "Rules", rule_options, &request.query.rules },
-		{ "Traces", reading_options, &request },
-		{ "Output", view_options, &json },
+		{ "Output", view_options, &request },
+		{ "Rules", rule_options, &reading->query.rules },
+		{ "Traces", reading_options, reading },
 		{ 0 },
 	};
 	const struct usage usage = {
 		"view",
 		"[OPTION]... [TRACE]...",
-		"Prints the events and losses of traces in time order. With no TRACE it reads the\n"
-		"newest one in this folder.",
+		"Prints the events and losses of traces in time order. A TRACE is a folder or a\n"
+		"session; by default the current session, or else the newest trace in this folder.",
 		groups,
 		false,
 	};
 	struct error *err = options_parse(&usage, args);
-	rules_finish(&request.query.rules, NULL);
+	if (!err && request.viewer)
+		err = become_viewer(&request, args);
+	rules_finish(&reading->query.rules, NULL);
 	if (!err)
-		err = reading_open(&request, args);
-	return reading_end(&request, err ? err : print_events(&request, json));
+		err = reading_open(reading, args);
+	return reading_end(reading, err ? err : print_events(reading, request.json));
 }

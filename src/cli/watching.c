@@ -50,7 +50,7 @@ struct error *watching_prepare(struct watching *watching, bool shows_hits)
 					       .keeps_mangling = watching->keeps_mangling } };
 	return reactor_create(&(struct reactor_options){ &options->rules, &watching->triggers,
 							 reader, printer, &watching->results.text,
-							 shows_hits, tell_of_part },
+							 shows_hits, .on_part = tell_of_part },
 			      &watching->reactor);
 }
 

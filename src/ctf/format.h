@@ -16,11 +16,18 @@
 struct ctf_trailer {
 	uint32_t pid_ns;     /* of all its events' writers, or 0 */
 	uint32_t loss_cause; /* of its rise in events_discarded */
+	/* Of an application's ring, so that recovery can go on from exactly there. */
+	uint64_t ring;	   /* or 0 */
+	uint64_t position; /* after its last event */
+	uint64_t lost;	   /* to being full, so far */
 };
 
 /* Each chunk or snapshot of a recording is a whole trace, in a folder that begins so. */
 #define TRACE_CHUNK_PREFIX "chunk-"
 #define TRACE_SNAPSHOT_PREFIX "snapshot-"
+
+/* Where a background session puts each chunk that has ended. */
+#define TRACE_ARCHIVES_FOLDER "archives"
 
 /* The folder for all that is no CTF, and its files. */
 #define TRACE_SIDE_FOLDER "weft"

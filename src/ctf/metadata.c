@@ -28,13 +28,13 @@ static const char packet_header[] = "\tpacket.header := struct {\n"
 				    "\t\tuint64_t stream_instance_id;\n"
 				    "\t};\n";
 
-static const char stream_start[] =
+static const char clock_aliases[] =
 	"typealias integer { size = 32; align = 8; signed = false; map = clock.monotonic.value; }"
 	" := uint32_clock_monotonic_t;\n"
 	"typealias integer { size = 64; align = 8; signed = false; map = clock.monotonic.value; }"
-	" := uint64_clock_monotonic_t;\n\n"
-	"stream {\n"
-	"\tid = 0;\n"
+	" := uint64_clock_monotonic_t;\n";
+
+static const char stream_headers[] =
 	"\tpacket.context := struct {\n"
 	"\t\tuint64_clock_monotonic_t timestamp_begin;\n"
 	"\t\tuint64_clock_monotonic_t timestamp_end;\n"
@@ -274,9 +274,14 @@ void metadata_begin(struct text *out, const struct ctf_origin *origin, const uin
 	put_environment(out, origin, uid);
 	put_clock(out, origin);
 
-	text_puts(out, stream_start);
-	put_contexts(out, &origin->contexts,
-		     uid == KERNEL_UID ? DOMAIN_KERNEL : DOMAIN_APPLICATIONS);
+	text_puts(out, clock_aliases);
+}
+
+void metadata_add_class(struct text *out, const struct contexts *contexts, uint32_t uid,
+			uint32_t class)
+{
+	text_printf(out, "\nstream {\n\tid = %" PRIu32 ";\n%s", class, stream_headers);
+	put_contexts(out, contexts, uid == KERNEL_UID ? DOMAIN_KERNEL : DOMAIN_APPLICATIONS);
 	text_puts(out, "};\n");
 }
 
@@ -297,11 +302,12 @@ static void put_spellings(struct text *out, const struct event_type *type)
 	text_puts(out, ";\n");
 }
 
-void metadata_add_event(struct text *out, const struct event_type *type, uint32_t id)
+void metadata_add_event(struct text *out, const struct event_type *type, uint32_t class,
+			uint32_t id)
 {
 	text_puts(out, "\nevent {\n\tname = ");
 	put_string(out, type->name);
-	text_printf(out, ";\n\tid = %" PRIu32 ";\n\tstream_id = 0;\n", id);
+	text_printf(out, ";\n\tid = %" PRIu32 ";\n\tstream_id = %" PRIu32 ";\n", id, class);
 	if (type->spellings) {
 		put_spellings(out, type);
 	} else {

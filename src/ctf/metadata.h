@@ -15,7 +15,8 @@ struct ctf_origin {
 	char boot_id[37];
 	int64_t epoch_offset; /* CLOCK_REALTIME less CLOCK_MONOTONIC */
 	uint64_t start;
-	struct contexts contexts;
+	struct contexts contexts; /* of the first class of streams */
+	bool is_live;		  /* it is read as it is written */
 };
 
 /* Every packet begins with this. It must match the text in metadata.c. */
@@ -43,5 +44,8 @@ enum {
 
 void metadata_begin(struct text *out, const struct ctf_origin *origin, const uint8_t uuid[16],
 		    uint32_t uid);
+void metadata_add_class(struct text *out, const struct contexts *contexts, uint32_t uid,
+			uint32_t class);
 /* Numbers are stored as they are, strings with a NUL, and the rest after a 32-bit count. */
-void metadata_add_event(struct text *out, const struct event_type *type, uint32_t id);
+void metadata_add_event(struct text *out, const struct event_type *type, uint32_t class,
+			uint32_t id);

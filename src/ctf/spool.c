@@ -58,17 +58,9 @@ static struct error *append(struct spool_file *file, const struct spool_block *b
 
 static struct error *replace(struct spool_file *file, const struct text *contents)
 {
-	scoped_free char *hidden = xasprintf(".%s", file->name);
-	int fd = openat(file->dir_fd, hidden, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	int code = fd < 0 ? errno : file_write(fd, contents->data, contents->length, 0);
-	if (fd >= 0 && close(fd) < 0 && !code)
-		code = errno;
-	if (!code && renameat(file->dir_fd, hidden, file->dir_fd, file->name) < 0)
-		code = errno;
-	if (code) {
-		unlinkat(file->dir_fd, hidden, 0);
+	int code = file_replace(file->dir_fd, file->name, contents);
+	if (code)
 		return error_os(code, "cannot write '%s'", file->name);
-	}
 	file->size = (off_t)contents->length;
 	return NULL;
 }
@@ -234,5 +226,14 @@ void spool_resume(struct spool *spool)
 {
 	pthread_mutex_lock(&spool->lock);
 	spool->halted = false;
+	pthread_mutex_unlock(&spool->lock);
+}
+
+void spool_forgive(struct spool *spool)
+{
+	pthread_mutex_lock(&spool->lock);
+	spool->halted = false;
+	error_destroy(take_ptr(&spool->failure));
+	spool->state.failure = NULL;
 	pthread_mutex_unlock(&spool->lock);
 }

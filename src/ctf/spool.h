@@ -61,3 +61,5 @@ void spool_wait(struct spool *spool);
 struct spool_state spool_state(struct spool *spool);
 /* Tries writing again. The failure is still reported, and unwritten still holds. */
 void spool_resume(struct spool *spool);
+/* The same, and it forgets the failure. After spool_wait(). */
+void spool_forgive(struct spool *spool);

@@ -1,9 +1,17 @@
 #include "ctf/writer.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "base/random.h"
+
+struct class
+{
+	struct contexts contexts;
+	uint32_t type_count;
+};
 
 struct ctf_writer {
 	struct spool *spool;
@@ -15,13 +23,19 @@ struct ctf_writer {
 	struct text types; /* the metadata after its beginning */
 	size_t types_written;
 	struct spool_file metadata_file;
-	uint32_t type_count;
+	struct class *classes;
+	size_t class_count;
+	uint64_t instances;
 	struct ctf_stream **streams;
 	size_t stream_count;
 };
 
-static void write_metadata(struct ctf_writer *writer)
+static void packet_break(struct ctf_stream *stream);
+
+void ctf_writer_rewrite(struct ctf_writer *writer)
 {
+	if (!writer->has_folder)
+		return;
 	scoped_text struct text metadata = { 0 };
 	metadata_begin(&metadata, writer->origin, writer->uuid, writer->uid);
 	text_add(&metadata, writer->types.data, writer->types.length);
@@ -31,8 +45,8 @@ static void write_metadata(struct ctf_writer *writer)
 
 void ctf_writer_flush(struct ctf_writer *writer)
 {
-	if (writer->has_folder && writer->types_written < writer->types.length)
-		write_metadata(writer);
+	if (writer->types_written < writer->types.length)
+		ctf_writer_rewrite(writer);
 }
 
 struct ctf_writer *ctf_writer_create(const struct ctf_origin *origin, uint32_t uid,
@@ -41,16 +55,49 @@ struct ctf_writer *ctf_writer_create(const struct ctf_origin *origin, uint32_t u
 	struct ctf_writer *writer = xcalloc(1, sizeof(*writer));
 	*writer = (struct ctf_writer){ spool, totals, origin, uid,
 				       .metadata_file = { -1, xstrdup(CTF_METADATA_FILE), 0 } };
+	ctf_writer_class(writer, &origin->contexts);
 	return writer;
 }
 
-static void stream_begin(struct ctf_stream *stream, size_t index)
+/* To readers, each file is a stream of its own. The spool must be done with the last. */
+static void file_begin(struct ctf_stream *stream, uint64_t number)
 {
-	const struct ctf_writer *writer = stream->writer;
-	stream->file = (struct spool_file){ writer->metadata_file.dir_fd, stream->file.name, 0 };
-	stream->packet = (struct ctf_packet){ CTF_PACKET_MAGIC, .stream_instance_id = index,
+	struct ctf_writer *writer = stream->writer;
+	stream->file_number = stream->limits.count ? number % stream->limits.count : number;
+	stream->file_bytes = 0;
+	writer->totals->streams++;
+	free(stream->file.name);
+	stream->file = (struct spool_file){
+		writer->metadata_file.dir_fd,
+		stream->limits.size ? xasprintf("%s_%" PRIu64, stream->name, stream->file_number) :
+				      xstrdup(stream->name),
+		0
+	};
+	stream->packet = (struct ctf_packet){ CTF_PACKET_MAGIC,
+					      .stream_id = stream->packet.stream_id,
+					      .stream_instance_id = writer->instances++,
 					      .cpu_id = stream->packet.cpu_id };
 	memcpy(stream->packet.uuid, writer->uuid, sizeof(writer->uuid));
+	if (stream->file_number < stream->file_count) {
+		unlinkat(stream->file.dir_fd, stream->file.name, 0);
+		writer->totals->deleted += stream->file_events[stream->file_number];
+		stream->file_events[stream->file_number] = 0;
+	} else if (stream->limits.count) {
+		*array_push(stream->file_events, stream->file_count) = 0;
+	}
+}
+
+static void stream_begin(struct ctf_stream *stream)
+{
+	free(take_ptr(&stream->file_events));
+	stream->file_count = 0;
+	file_begin(stream, 0);
+	// A reader must know of every stream before it passes the time of its first event.
+	if (stream->writer->origin->is_live && stream->writer->has_folder) {
+		stream->time = MAX(stream->time, stream->writer->totals->latest);
+		packet_break(stream);
+		ctf_stream_flush(stream);
+	}
 }
 
 void ctf_writer_enter(struct ctf_writer *writer, int dir_fd, bool rewinds)
@@ -61,19 +108,27 @@ void ctf_writer_enter(struct ctf_writer *writer, int dir_fd, bool rewinds)
 	random_fill(writer->uuid, sizeof(writer->uuid));
 	writer->uuid[6] = (writer->uuid[6] & 0x0f) | 0x40;
 	writer->uuid[8] = (writer->uuid[8] & 0x3f) | 0x80;
+	ctf_writer_rewrite(writer);
 	for (size_t i = 0; i < writer->stream_count; i++) {
-		stream_begin(writer->streams[i], i);
 		writer->streams[i]->time = rewinds ? writer->origin->start :
 						     writer->streams[i]->time;
+		stream_begin(writer->streams[i]);
 	}
-	write_metadata(writer);
+}
+
+void ctf_writer_settle(struct ctf_writer *writer, uint64_t time)
+{
+	for (size_t i = 0; i < writer->stream_count; i++) {
+		ctf_stream_flush(writer->streams[i]);
+		writer->streams[i]->time = MAX(writer->streams[i]->time, time);
+	}
+	writer->totals->latest = MAX(writer->totals->latest, time);
+	ctf_writer_flush(writer);
 }
 
 void ctf_writer_leave(struct ctf_writer *writer)
 {
-	for (size_t i = 0; i < writer->stream_count; i++)
-		ctf_stream_flush(writer->streams[i]);
-	ctf_writer_flush(writer);
+	ctf_writer_settle(writer, 0);
 	writer->has_folder = false;
 }
 
@@ -81,27 +136,44 @@ void ctf_writer_destroy(struct ctf_writer *writer)
 {
 	for (size_t i = 0; i < writer->stream_count; i++) {
 		free(writer->streams[i]->file.name);
+		free(writer->streams[i]->name);
+		free(writer->streams[i]->file_events);
 		free(writer->streams[i]);
 	}
 	free(writer->streams);
+	free(writer->classes);
 	free(writer->metadata_file.name);
 	text_destroy(&writer->types);
 	free(writer);
 }
 
-uint32_t ctf_writer_add_type(struct ctf_writer *writer, const struct event_type *type)
+uint32_t ctf_writer_class(struct ctf_writer *writer, const struct contexts *contexts)
 {
-	metadata_add_event(&writer->types, type, writer->type_count);
-	return writer->type_count++;
+	for (size_t i = 0; i < writer->class_count; i++)
+		if (contexts_equal(&writer->classes[i].contexts, contexts))
+			return i;
+	metadata_add_class(&writer->types, contexts, writer->uid, writer->class_count);
+	array_push(writer->classes, writer->class_count)->contexts = *contexts;
+	return writer->class_count - 1;
 }
 
-struct ctf_stream *ctf_writer_add_stream(struct ctf_writer *writer, const char *name)
+uint32_t ctf_writer_add_type(struct ctf_writer *writer, uint32_t class,
+			     const struct event_type *type)
+{
+	metadata_add_event(&writer->types, type, class, writer->classes[class].type_count);
+	return writer->classes[class].type_count++;
+}
+
+struct ctf_stream *ctf_writer_add_stream(struct ctf_writer *writer, const char *name,
+					 uint32_t class, uint32_t cpu, struct file_limits limits)
 {
 	struct ctf_stream *stream = xcalloc(1, sizeof(*stream));
-	stream->writer = writer;
-	stream->time = writer->origin->start;
-	stream->file.name = xstrdup(name);
-	stream_begin(stream, writer->stream_count);
+	*stream = (struct ctf_stream){ .time = writer->origin->start,
+				       .packet = { .stream_id = class, .cpu_id = cpu },
+				       .writer = writer,
+				       .name = xstrdup(name),
+				       .limits = limits };
+	stream_begin(stream);
 	return *array_push(writer->streams, writer->stream_count) = stream;
 }
 
@@ -121,6 +193,9 @@ static void packet_close(struct ctf_stream *stream)
 	block->size = stream->at + sizeof(stream->trailer) - block->data;
 	block->stake[LOSS_WRITE_FAILED] += stream->events;
 	stream->writer->totals->events += stream->events;
+	stream->writer->totals->latest = MAX(stream->writer->totals->latest, stream->time);
+	if (stream->file_events)
+		stream->file_events[stream->file_number] += stream->events;
 	stream->events = 0;
 	stream->at = stream->limit = NULL;
 }
@@ -131,24 +206,43 @@ void ctf_stream_flush(struct ctf_stream *stream)
 	if (!stream->block)
 		return;
 	ctf_writer_flush(stream->writer);
+	stream->file_bytes += stream->block->size;
 	spool_append(stream->writer->spool, &stream->file, stream->block);
 	stream->block = NULL;
+}
+
+static uint64_t room_in_file(const struct ctf_stream *stream)
+{
+	uint64_t used = stream->file_bytes + (stream->block ? stream->block->size : 0);
+	return !stream->limits.size ? SPOOL_BLOCK_SIZE :
+				      stream->limits.size - MIN(used, stream->limits.size);
 }
 
 /* Begins a packet at the stream's time, with room for this much after its header. */
 static void packet_open(struct ctf_stream *stream, size_t room)
 {
 	packet_close(stream);
-	const size_t limit = SPOOL_BLOCK_SIZE - sizeof(stream->trailer);
-	if (stream->block && stream->block->size + sizeof(stream->packet) + room > limit)
+	size_t least = sizeof(stream->packet) + room + sizeof(stream->trailer);
+	// An event that is larger than a file gets one to itself.
+	if (room_in_file(stream) < least && stream->packet.packet_seq_num > 1) {
+		ctf_stream_flush(stream);
+		spool_wait(stream->writer->spool);
+		file_begin(stream, stream->file_number + 1);
+		packet_break(stream);
+	}
+	if (stream->block && stream->block->size + least > SPOOL_BLOCK_SIZE)
 		ctf_stream_flush(stream);
 	if (!stream->block) {
 		stream->block = spool_take(stream->writer->spool);
 		stream->block->since = stream->time;
 	}
+	char *start = stream->block->data + stream->block->size;
 	stream->packet.timestamp_begin = stream->time;
-	stream->at = stream->block->data + stream->block->size + sizeof(stream->packet);
-	stream->limit = stream->block->data + limit;
+	stream->at = start + sizeof(stream->packet);
+	stream->limit =
+		start +
+		MIN(MAX(room_in_file(stream), least), SPOOL_BLOCK_SIZE - stream->block->size) -
+		sizeof(stream->trailer);
 }
 
 /* Ends the open packet, or writes the empty one that a stream begins with. */
@@ -191,4 +285,12 @@ void ctf_stream_lose(struct ctf_stream *stream, enum loss cause, uint64_t count,
 	stream->block->stake[cause] += count;
 	stream->writer->totals->lost[cause] += count;
 	packet_close(stream);
+}
+
+void ctf_writer_stir(struct ctf_writer *writer)
+{
+	for (size_t i = 0; i < writer->stream_count; i++) {
+		packet_open(writer->streams[i], 0);
+		ctf_stream_flush(writer->streams[i]);
+	}
 }

@@ -18,9 +18,18 @@ struct ctf_totals {
 	uint64_t events;
 	uint64_t lost[LOSS_COUNT];
 	uint64_t clamped;
+	uint64_t deleted; /* events, with files that made room for later ones */
+	uint64_t streams;
+	uint64_t latest; /* time that a reader may have reached */
 };
 
 struct ctf_writer;
+
+/* With a size, a stream goes on in a new file when one is full. With a count, they take turns. */
+struct file_limits {
+	uint64_t size;
+	uint64_t count;
+};
 
 struct ctf_stream {
 	char *at; /* in the open packet, or NULL */
@@ -32,6 +41,12 @@ struct ctf_stream {
 	struct ctf_writer *writer;
 	struct spool_block *block;
 	struct spool_file file;
+	char *name;
+	struct file_limits limits;
+	uint64_t file_number;
+	uint64_t file_bytes;   /* that the spool has been given */
+	uint64_t *file_events; /* of each that exists, with a count */
+	size_t file_count;
 };
 
 /* All the arguments are borrowed. Failures to write show in the spool. It has no folder yet. */
@@ -46,11 +61,21 @@ void ctf_writer_enter(struct ctf_writer *writer, int dir_fd, bool rewinds);
 void ctf_writer_leave(struct ctf_writer *writer);
 /* After spool_wait(). */
 void ctf_writer_destroy(struct ctf_writer *writer);
-uint32_t ctf_writer_add_type(struct ctf_writer *writer, const struct event_type *type);
+/* The class of the streams that have these contexts. Each has types of its own. */
+uint32_t ctf_writer_class(struct ctf_writer *writer, const struct contexts *contexts);
+uint32_t ctf_writer_add_type(struct ctf_writer *writer, uint32_t class,
+			     const struct event_type *type);
 /* Writes the metadata, if types were added. Flushing a stream does this too. */
 void ctf_writer_flush(struct ctf_writer *writer);
-/* The writer owns the stream. Its file appears with its first packet. */
-struct ctf_stream *ctf_writer_add_stream(struct ctf_writer *writer, const char *name);
+/* Writes it in any case, since the origin has changed. */
+void ctf_writer_rewrite(struct ctf_writer *writer);
+/* Flushes all its streams, and has no later event be earlier than this. */
+void ctf_writer_settle(struct ctf_writer *writer, uint64_t time);
+/* Gives each stream an empty packet, with which a live reader can be told of new streams. */
+void ctf_writer_stir(struct ctf_writer *writer);
+/* The writer owns the stream. Unless the trace is live, its file appears with its first packet. */
+struct ctf_stream *ctf_writer_add_stream(struct ctf_writer *writer, const char *name,
+					 uint32_t class, uint32_t cpu, struct file_limits limits);
 
 /* Where the events from now on were written. */
 void ctf_stream_set_place(struct ctf_stream *stream, uint32_t cpu, uint32_t pid_ns);

@@ -4,6 +4,49 @@
 
 #include "base/memory.h"
 #include "base/nearest.h"
+#include "base/units.h"
+
+const char *const stack_halves_names[STACK_BOTH + 1] = {
+	[STACK_USER] = "user", [STACK_KERNEL] = "kernel", [STACK_BOTH] = "both"
+};
+
+struct error *stack_wish_set_halves(struct stack_wish *wish, const char *value)
+{
+	for (wish->halves = STACK_USER; wish->halves <= STACK_BOTH; wish->halves++)
+		if (strcmp(value ? value : "both", stack_halves_names[wish->halves]) == 0)
+			return NULL;
+	return error_usage("--stack takes user, kernel or both, not '%s'", value);
+}
+
+struct error *stack_wish_set_unwinding(struct stack_wish *wish, const char *value)
+{
+	wish->by_frame_pointers = strcmp(value, "fp") == 0;
+	return wish->by_frame_pointers || strcmp(value, "cfi") == 0 ?
+		       NULL :
+		       error_usage("--unwind takes cfi or fp, not '%s'", value);
+}
+
+struct error *stack_wish_set_size(struct stack_wish *wish, const char *value)
+{
+	uint64_t size = 0;
+	struct error *err = size_parse(value, &size);
+	if (!err && (size < 256 || size > STACK_COPY_MAX))
+		return error_usage("--stack-size must be from 256 to 128k, not '%s'", value);
+	wish->copy_size = size & ~7U;
+	return err;
+}
+
+bool contexts_equal(const struct contexts *a, const struct contexts *b)
+{
+	bool equal = a->set == b->set;
+	for (int domain = 0; domain < DOMAINS; domain++) {
+		const struct later_contexts *x = &a->later[domain], *y = &b->later[domain];
+		equal &= x->stacks == y->stacks && x->counter_count == y->counter_count;
+		for (unsigned i = 0; equal && i < x->counter_count; i++)
+			equal = strcmp(x->counters[i].name, y->counters[i].name) == 0;
+	}
+	return equal;
+}
 
 struct error *context_find(const char *name, enum context *ret)
 {

@@ -31,6 +31,16 @@ struct context_choice {
 	bool no_defaults;
 };
 
+/* By the set of halves. */
+extern const char *const stack_halves_names[STACK_BOTH + 1];
+
+/* For --stack, whose value may be NULL, --unwind and --stack-size. */
+struct error *stack_wish_set_halves(struct stack_wish *wish, const char *value);
+struct error *stack_wish_set_unwinding(struct stack_wish *wish, const char *value);
+struct error *stack_wish_set_size(struct stack_wish *wish, const char *value);
+
+bool contexts_equal(const struct contexts *a, const struct contexts *b);
+
 struct error *context_find(const char *name, enum context *ret);
 
 /* Takes a list of names, where "none" drops the defaults. */

@@ -28,6 +28,9 @@ static const struct loss_cause causes[LOSS_COUNT + 1] = {
 			    "select fewer calls, or ones that return" },
 	[LOSS_MISSED_RETURN] = { "missed_return", "the kernel did not follow a function's return",
 				 "probe a function that fewer tasks are in at once" },
+	[LOSS_KILLED] = { "killed",
+			  "the recorder was killed with events in hand (at least so many)",
+			  "raise --buffer-size" },
 	[LOSS_COUNT] = { "unknown", "of a cause that this weft does not know", "upgrade weft" },
 };
 

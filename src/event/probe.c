@@ -17,18 +17,6 @@ static const struct word_meaning {
 	{ "usdt:", PROBE_MARKER, PROBE_HIT },
 };
 
-void strings_add(struct strings *strings, const char *text)
-{
-	*array_push(strings->items, strings->count) = xstrdup(text);
-}
-
-void strings_destroy(struct strings *strings)
-{
-	for (size_t i = 0; i < strings->count; i++)
-		free(strings->items[i]);
-	free(strings->items);
-}
-
 void probe_spec_destroy(struct probe_spec *spec)
 {
 	free(spec->text);

@@ -2,21 +2,13 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/text.h"
+#include "base/strings.h"
 
 /* With the suffix of a half. It is LTTng's limit. */
 enum { EVENT_NAME_MAX = 255 };
 
 enum probe_target { PROBE_KERNEL, PROBE_USER, PROBE_MARKER };
 enum probe_form { PROBE_HIT, PROBE_PAIR, PROBE_RETURN };
-
-struct strings {
-	char **items;
-	size_t count;
-};
-
-void strings_add(struct strings *strings, const char *text);
-void strings_destroy(struct strings *strings);
 
 struct probe_spec {
 	char *text; /* as it was typed */

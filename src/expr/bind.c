@@ -89,6 +89,7 @@ static void place(struct binder *binder, struct jumps *label)
 static unsigned put_absent(struct binder *binder, struct site site, const char *why,
 			   struct jumps *unavailable)
 {
+	binder->absences++;
 	if (why && !binder->clash) {
 		binder->clash = why;
 		binder->clash_place = site.node.place;
@@ -395,7 +396,9 @@ static void put_comparison(struct binder *binder, struct site site, bool when, s
 					 ANY_ORDER & ~EQUAL,
 					 when,
 					 target,
-					 when ? &is_false : target };
+					 binder->escape ? binder->escape :
+					 when		? &is_false :
+							  target };
 	struct site *sides = comparison.sides;
 	if (site.node.op == EXPR_COMPARE) {
 		struct site left = descend(binder, site, site.node.left, 0);
@@ -423,12 +426,31 @@ static void put_comparison(struct binder *binder, struct site site, bool when, s
 	place(binder, &is_false);
 }
 
+static void put_whole(struct binder *binder, struct site site, bool when, struct jumps *target)
+{
+	struct jumps is_false = { 0 };
+	struct site inner = descend(binder, site, site.node.left, 0);
+	// A name that is missing decides even where it would not be reached.
+	struct binder trial = { binder->names, .expr = binder->expr, .budget = binder->budget };
+	struct jumps unused = { 0 };
+	trial.escape = &unused;
+	put_test(&trial, inner, when, &unused);
+	binder->escape = when ? &is_false : target;
+	if (trial.absences)
+		put(binder, (struct instruction){ .opcode = DO_JUMP }, binder->escape);
+	put_test(binder, inner, when, target);
+	binder->escape = NULL;
+	place(binder, &is_false);
+}
+
 /* Jumps if the node's truth is when, and otherwise goes on. */
 static void put_test(struct binder *binder, struct site site, bool when, struct jumps *target)
 {
 	enum expr_op op = site.node.op;
-	if (op > EXPR_OR) {
+	if (op > EXPR_WHOLE || (op == EXPR_WHOLE && binder->escape)) {
 		binder->failed = true;
+	} else if (op == EXPR_WHOLE) {
+		put_whole(binder, site, when, target);
 	} else if (op == EXPR_NOT) {
 		put_test(binder, descend(binder, site, site.node.left, 0), !when, target);
 	} else if (op == EXPR_AND || op == EXPR_OR) {

@@ -40,6 +40,8 @@ struct binder {
 
 	const struct expr *expr;
 	unsigned budget;
+	unsigned absences;
+	struct jumps *escape; /* inside EXPR_WHOLE, from what is unavailable */
 };
 
 /* Adds to the program: accept the event if this is true. */

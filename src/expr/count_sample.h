@@ -22,6 +22,7 @@ struct count_sample {
 
 struct count_visitor {
 	void (*visit)(struct count_visitor *visitor, const struct count_sample *sample);
+	uint32_t user; /* whose applications counted it; set by the source */
 };
 
 /* How the formulas come out on a type. */

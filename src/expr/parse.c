@@ -357,6 +357,16 @@ struct error *filter_add(struct filter *filter, const char *source)
 	return parser.err;
 }
 
+struct error *filter_make_whole(struct filter *filter)
+{
+	struct parser parser = { .filter = filter, .at = filter->text.data };
+	struct term all = { filter->node_count - 1, filter->depth, filter->terms };
+	all = add_node(&parser, parser.at, (struct expr_node){ .op = EXPR_WHOLE }, &all, NULL);
+	filter->depth = all.depth;
+	filter->terms = all.terms;
+	return parser.err;
+}
+
 void filter_copy(struct filter *into, const struct filter *from)
 {
 	*into = (struct filter){ .depth = from->depth, .terms = from->terms };

@@ -16,6 +16,8 @@ struct filter {
 };
 
 struct error *filter_add(struct filter *filter, const char *source);
+/* Makes what it has so far false as a whole wherever a part of it is unavailable. */
+struct error *filter_make_whole(struct filter *filter);
 void filter_copy(struct filter *into, const struct filter *from);
 void filter_destroy(struct filter *filter);
 struct expr filter_expr(const struct filter *filter);

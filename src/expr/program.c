@@ -12,8 +12,8 @@ union number {
 
 #define ORDER_OF(a, b) ((a) < (b) ? LESS : (a) > (b) ? GREATER : (a) == (b) ? EQUAL : UNORDERED)
 
-static enum order compare_numbers(union number a, enum kind a_kind, union number b,
-				  enum kind b_kind)
+static enum ordering compare_numbers(union number a, enum kind a_kind, union number b,
+				     enum kind b_kind)
 {
 	if (a_kind == KIND_FLOAT)
 		return ORDER_OF(a.real, b.real);
@@ -22,8 +22,8 @@ static enum order compare_numbers(union number a, enum kind a_kind, union number
 	return ORDER_OF(x, y);
 }
 
-static enum order compare_texts(const char *a, size_t a_length, const char *b, size_t b_length,
-				bool b_has_escapes)
+static enum ordering compare_texts(const char *a, size_t a_length, const char *b, size_t b_length,
+				   bool b_has_escapes)
 {
 	size_t i = 0, j = 0;
 	for (; i < a_length && j < b_length; i++, j++) {
@@ -57,7 +57,7 @@ bool text_matches(const char *text, size_t length, const char *pattern, size_t p
 	return p == pattern_length;
 }
 
-static enum order order_texts(const struct instruction *instruction, const union number *r)
+static enum ordering order_texts(const struct instruction *instruction, const union number *r)
 {
 	bool only_equality = !(instruction->constant & LESS) == !(instruction->constant & GREATER);
 	if (instruction->detail && only_equality)

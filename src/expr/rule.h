@@ -19,8 +19,9 @@ struct rule {
 	struct stack_wish stacks;
 	struct strings fetches; /* ahead of the first selector, for every probe */
 	bool is_universal;
-	bool is_trigger; /* until rules_take_triggers() */
-	bool is_preset;	 /* so a pattern that matches nothing is no mistake */
+	bool is_trigger;  /* until rules_take_triggers() */
+	bool is_preset;	  /* so a pattern that matches nothing is no mistake */
+	bool lacks_state; /* its tracepoints do not bring the state of processes with them */
 };
 
 /* What is done with an event that a rule keeps. */

@@ -38,10 +38,11 @@ enum expr_op {
 	EXPR_COMPARE,
 	EXPR_AND,
 	EXPR_OR,
+	EXPR_WHOLE, /* its operand, or false if any part of that is unavailable, as in LTTng */
 };
 
 /* How two values can stand. A comparison is the set of these for which it is true. */
-enum order { LESS = 1, EQUAL = 2, GREATER = 4, UNORDERED = 8, ANY_ORDER = 15 };
+enum ordering { LESS = 1, EQUAL = 2, GREATER = 4, UNORDERED = 8, ANY_ORDER = 15 };
 
 enum expr_scope { NAME_FIELD, NAME_CONTEXT, NAME_ENTRY, NAME_EXIT };
 

@@ -165,7 +165,7 @@ static struct error *check_filter(const struct kernel_catalog *catalog, const st
 static bool wants_state(const struct kernel_catalog *catalog, const struct rule *rule,
 			const struct point *state)
 {
-	if (rule_excludes(rule, point_type(state), HALF_WHOLE))
+	if (rule->lacks_state || rule_excludes(rule, point_type(state), HALF_WHOLE))
 		return false;
 	for (const struct point *point = catalog->points.items; point->source == &tracepoint_source;
 	     point++)

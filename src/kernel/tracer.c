@@ -181,7 +181,7 @@ static void add_bound(const struct tracer *tracer, uint16_t type, struct text *s
 	state->length += type ? size : 0;
 }
 
-static struct error *dump_state(const struct tracer *tracer, struct text *state)
+struct error *tracer_dump_state(const struct tracer *tracer, struct text *state)
 {
 	const struct hooks *hooks = &tracer->hooks;
 	add_bound(tracer, hooks->statedump_bounds[0], state);
@@ -197,13 +197,13 @@ struct error *tracer_begin(struct tracer *tracer, pid_t command, struct text *st
 	if (!command) {
 		// First, so that no task can begin unseen by both.
 		tracer_switch(tracer, !tracer->options.starts_paused);
-		return dump_state(tracer, state);
+		return tracer_dump_state(tracer, state);
 	}
 	struct error *err = scope_find_gate(&tracer->hooks.scope, command, gate);
 	if (err)
 		return err;
 	atomic_fetch_or(gate->word, gate->bit);
-	err = dump_state(tracer, state);
+	err = tracer_dump_state(tracer, state);
 	atomic_fetch_and(gate->word, ~gate->bit);
 	tracer_switch(tracer, !tracer->options.starts_paused);
 	return err;

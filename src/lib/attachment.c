@@ -104,7 +104,9 @@ static struct attachment *attachment_create(const struct offer *offer, const str
 	attachment->clock = posting->clock == POSTED_COUNTER ? POSTED_COUNTER : POSTED_MONOTONIC;
 	attachment->buffer = *buffer;
 	attachment->session = offer->session;
-	attachment->block_ns = posting->block_ns;
+	attachment->replaces = posting->replaces;
+	if (posting->scope == POSTED_COMMAND || startup_get()->allows_blocking)
+		attachment->block_ns = posting->block_ns;
 	attachment->contexts = posting->contexts & CONTEXTS_OF_APPLICATIONS;
 	attachment->counter_count = MIN(posting->counter_count, CONTEXT_COUNTERS_MAX);
 	__builtin_memcpy(attachment->counters, posting->counters, sizeof(posting->counters));

@@ -15,6 +15,7 @@ struct attachment {
 	struct buffer buffer; /* header is NULL if it could not be had */
 
 	uint64_t session;
+	uint64_t replaces;
 	uint64_t block_ns;
 	uint64_t contexts; /* that records carry besides their writer */
 	bool uses_identity;

@@ -9,7 +9,7 @@
 #include "lib/mappings.h"
 #include "lib/startup.h"
 
-enum { BUCKETS = 512 };
+enum { BUCKETS = 512, TRIES_MAX = 4 };
 
 static struct binding *_Atomic buckets[BUCKETS];
 
@@ -34,6 +34,18 @@ static uint32_t enter_type(const struct draft *draft, const struct attachment *a
 	return id ? id : TYPE_UNLISTED;
 }
 
+/* While one session takes over from another, either will do. */
+static bool has_counterpart(const struct draft *draft, const struct attachment *attachment)
+{
+	for (unsigned i = 0; i < draft->plan.target_count; i++) {
+		const struct attachment *other = draft->targets[i].attachment;
+		if (other->replaces == attachment->session ||
+		    other->session == attachment->replaces)
+			return true;
+	}
+	return false;
+}
+
 /* Adds a session's target, if it has one. False if its posting changed meanwhile. */
 static bool consider(struct draft *draft, const struct offer *offer)
 {
@@ -55,7 +67,7 @@ static bool consider(struct draft *draft, const struct offer *offer)
 
 	if (joined == NO_MEMORY)
 		draft->starved[draft->starved_count++] = offer_tally(offer);
-	if (joined != JOINED)
+	if (joined != JOINED || has_counterpart(draft, target.attachment))
 		return true;
 	if (any[SIEVE_ENTRY])
 		target.type = enter_type(draft, target.attachment,
@@ -75,6 +87,25 @@ static bool consider(struct draft *draft, const struct offer *offer)
 	draft->plan.has_sieves |= selection.needs_sieve;
 	draft->targets[draft->plan.target_count++] = target;
 	return true;
+}
+
+/* Triggers come last, so that a session that they stop or snapshot has the event already. */
+static void consider_all(struct draft *draft)
+{
+	bool is_put_off[BOARD_ROLES * BOARD_SLOTS] = { false };
+	for (int is_late = 0; is_late <= 1; is_late++) {
+		for (unsigned i = 0; i < BOARD_ROLES * BOARD_SLOTS; i++) {
+			struct offer offer;
+			while (is_put_off[i] == is_late &&
+			       offer_read(&offer, (int)(i / BOARD_SLOTS), i % BOARD_SLOTS,
+					  draft->generation)) {
+				if (!is_late && offer.posting->delivery == POSTED_PROMPT)
+					is_put_off[i] = true;
+				else if (consider(draft, &offer))
+					break;
+			}
+		}
+	}
 }
 
 static uint64_t field_step(struct field_type type)
@@ -103,14 +134,7 @@ static void draft_plan(struct draft *draft)
 	}
 
 	draft->starved_count = 0;
-	for (int role = 0; role < BOARD_ROLES; role++) {
-		for (unsigned index = 0; index < BOARD_SLOTS; index++) {
-			struct offer offer;
-			while (offer_read(&offer, role, index, draft->generation) &&
-			       !consider(draft, &offer))
-				continue;
-		}
-	}
+	consider_all(draft);
 	if (plan->counters)
 		plan->route = plan->formula_counters ? ROUTE_COUNT_FIELDS : ROUTE_COUNT;
 	if (plan->target_count != 1 || draft->targets[0].type < RECORD_FIRST_EVENT ||
@@ -171,11 +195,15 @@ static bool bind_event(struct weft_event_ *event)
 	__atomic_store_n(&event->generation, (const uint64_t *)&board->generation,
 			 __ATOMIC_RELAXED);
 
-	for (;;) {
+	for (unsigned tries = 1;; tries++) {
 		const uint64_t *before = __atomic_load_n(&event->binding, __ATOMIC_ACQUIRE);
 		// Pairs with the recorder's raising it: we see all that was posted before that.
 		draft.generation = atomic_load(&board->generation);
 		draft_plan(&draft);
+		// Otherwise it could have looked for one session too early, and for the last too
+		// late.
+		if (atomic_load(&board->generation) != draft.generation && tries < TRIES_MAX)
+			continue;
 		if (!draft.plan.target_count && !draft.starved_count) {
 			__atomic_store_n(&event->off_at, draft.generation, __ATOMIC_RELAXED);
 			return false;

@@ -186,10 +186,12 @@ const struct sieve *sieve_get(const struct offer *offer, const struct attachment
 			      const struct declaration *declaration)
 {
 	uint64_t hash = catalog_hash(event, declaration);
+	uint32_t edition = offer->posting->rules_edition;
 	struct sieve *_Atomic *bucket = &buckets[((hash ^ attachment->session) >> 24) % BUCKETS];
 	struct sieve *first = atomic_load(bucket);
 	for (const struct sieve *known = first; known; known = known->next)
-		if (known->attachment == attachment && known->event_hash == hash)
+		if (known->attachment == attachment && known->event_hash == hash &&
+		    known->rules_edition == edition)
 			return known;
 
 	struct sieve *sieve = arena_allocate(sizeof(*sieve));
@@ -204,6 +206,7 @@ const struct sieve *sieve_get(const struct offer *offer, const struct attachment
 		return NULL;
 	sieve->attachment = attachment;
 	sieve->event_hash = hash;
+	sieve->rules_edition = edition;
 	do
 		sieve->next = first;
 	while (!atomic_compare_exchange_weak(bucket, &first, sieve));

@@ -28,12 +28,13 @@ struct bound_formulas {
 	bool reads_extras;
 };
 
-/* It never changes once it is published. A session's rules do not either. */
+/* It never changes once it is published. */
 struct sieve {
 	struct program programs[SIEVES];
 	const struct bound_formulas *formulas; /* of the event or entry, and of the pair; or NULL */
 	const struct attachment *attachment;
 	uint64_t event_hash;
+	uint32_t rules_edition;
 	struct sieve *next;
 };
 

@@ -142,6 +142,7 @@ static const struct startup *startup_create(void)
 	struct timespec now = { 0 };
 	syscall(SYS_clock_gettime, CLOCK_BOOTTIME, &now);
 	startup->token = token ? copy_text(token) : NULL;
+	startup->allows_blocking = secure_getenv("LTTNG_UST_ALLOW_BLOCKING");
 	startup->uid = uid;
 	startup->pid = (uint32_t)syscall(SYS_getpid);
 	startup->boottime = (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;

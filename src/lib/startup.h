@@ -15,6 +15,7 @@ struct startup {
 	dev_t rundir_device;
 	ino_t rundir_inode;
 	const char *token;
+	bool allows_blocking;
 	uid_t uid;
 	uid_t named; /* in its folder's name; another id in a COMMAND's user namespace */
 	/* The process that loaded libweft, of which this one may be a fork. */

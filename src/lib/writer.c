@@ -270,7 +270,8 @@ static uint64_t put_payload(struct binding *binding, const struct attachment *at
 	_Atomic uint64_t *lost = deliver(&attempt, &outcome);
 	if (lost)
 		add_relaxed(lost, 1);
-	if (outcome != WRITTEN && !attachment_is_live(attachment))
+	// The common path ends with each packet, so even a ring that is never full comes here.
+	if (!attachment_is_live(attachment))
 		binding_expire(binding);
 	errno = saved;
 	return outcome == WRITTEN ? attempt.time : thread_now(attachment->clock);

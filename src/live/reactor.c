@@ -136,6 +136,8 @@ static void take_captures(struct reactor *reactor, struct armed_trigger *armed,
 static const char *name_trigger(const struct reactor *reactor, const struct armed_trigger *armed,
 				const struct event_type *type)
 {
+	if (armed->trigger->name)
+		return armed->trigger->name;
 	const struct rules *rules = reactor->options.triggers->count > 1 ? &armed->rules :
 									   reactor->options.rules;
 	const struct rule *rule = rules->items;
@@ -214,6 +216,16 @@ static bool has_deed(const struct trigger *trigger, enum deed_kind first, enum d
 	return false;
 }
 
+static void pass_on(struct reactor *reactor, size_t index, const struct event *event,
+		    const struct hit *hit)
+{
+	scoped_text struct text line = { 0 };
+	scoped_text struct text json = { 0 };
+	print_event(&reactor->options.printer, &line, event, hit);
+	print_event(&reactor->json_printer, &json, event, hit);
+	reactor->options.on_hit(reactor->options.argument, index, event, &line, &json);
+}
+
 static void fire(struct reactor *reactor, struct armed_trigger *armed, const struct event *event,
 		 uint64_t now)
 {
@@ -222,6 +234,10 @@ static void fire(struct reactor *reactor, struct armed_trigger *armed, const str
 	bool is_hit = reactor->options.shows_hits || trigger->captures.count;
 	struct hit hit = { is_hit ? name_trigger(reactor, armed, event->type) : NULL,
 			   armed->captures, trigger->captures.count };
+	if (reactor->options.on_hit) {
+		pass_on(reactor, armed - reactor->armed, event, &hit);
+		return;
+	}
 	struct firing firing = { trigger, .due = now + trigger->after };
 	if (has_deed(trigger, DEED_NOTIFY, DEED_NOTIFY))
 		print_event(&reactor->options.printer, &firing.line, event, is_hit ? &hit : NULL);
@@ -264,7 +280,9 @@ static void take_events(struct reactor *reactor, uint64_t until, uint64_t now)
 	for (const struct event *event; (event = reader_next_fed(reactor->options.reader, until));
 	     reactor->counted++) {
 		tell_of_dropped(reactor, event->time, false);
-		if (!event->type && triggers_do(triggers, DEED_NOTIFY))
+		if (!event->type && reactor->options.on_hit)
+			pass_on(reactor, triggers->count, event, NULL);
+		else if (!event->type && triggers_do(triggers, DEED_NOTIFY))
 			print_event(&reactor->options.printer, reactor->options.out, event, NULL);
 		for (struct armed_trigger *armed = reactor->armed;
 		     event->type && armed < reactor->armed + triggers->count; armed++) {

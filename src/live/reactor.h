@@ -16,6 +16,11 @@ struct reactor_options {
 	bool shows_hits; /* even without captures, and not the events alone */
 	/* Is told of each snapshot or chunk that is complete. */
 	void (*on_part)(const char *path);
+	/* If set, it takes each hit in the place of any deeds, and each loss with an index past the
+	 * last. */
+	void (*on_hit)(void *argument, size_t index, const struct event *event, struct text *line,
+		       struct text *json);
+	void *argument;
 };
 
 struct reactor_totals {

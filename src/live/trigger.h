@@ -16,6 +16,7 @@ struct rate_policy {
 };
 
 struct trigger {
+	const char *name; /* or NULL, for its selector */
 	struct formulas captures;
 	struct deed *deeds;
 	size_t deed_count;

@@ -8,27 +8,17 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
-#include <time.h>
+
 #include <unistd.h>
 
 #include "base/file.h"
-
-static void make_parents(char *path)
-{
-	for (char *slash = path; *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
-		*slash = '\0';
-		mkdir(path, 0777);
-		*slash = '/';
-	}
-}
+#include "base/units.h"
+#include "ctf/format.h"
 
 /* Two recordings may begin within a second. */
 static int make_dated(char **ret)
 {
-	char stamp[32];
-	struct tm local;
-	strftime(stamp, sizeof(stamp), "weft-%Y%m%d-%H%M%S",
-		 localtime_r(&(time_t){ time(NULL) }, &local));
+	scoped_free char *stamp = xasprintf("weft-%s", date_format(DATE_IN_NAMES).text);
 	*ret = xstrdup(stamp);
 	for (int copy = 2; mkdir(*ret, 0700) < 0; copy++) {
 		if (errno != EEXIST)
@@ -63,11 +53,11 @@ static bool was_swapped(int fd)
 		system.f_type != SMB2_SUPER_MAGIC);
 }
 
-static struct error *folder_take(struct folder *folder, const char *path)
+static struct error *folder_take(struct folder *folder, const char *path, bool must_be_empty)
 {
 	if (path) {
 		folder->path = xstrdup(path);
-		make_parents(folder->path);
+		path_make_parents(folder->path);
 	}
 	folder->is_new = (path ? mkdir(path, 0700) : make_dated(&folder->path)) == 0;
 	if (!folder->is_new && errno != EEXIST)
@@ -78,7 +68,7 @@ static struct error *folder_take(struct folder *folder, const char *path)
 	scoped_dir DIR *listing = folder->fd < 0 ? NULL : folder_open(folder->fd, ".");
 	if (!listing || faccessat(folder->fd, ".", W_OK, AT_EACCESS) < 0)
 		return error_os(errno, "cannot write to the output folder '%s'", folder->path);
-	if (!is_empty(listing) || (folder->is_new && was_swapped(folder->fd)))
+	if ((must_be_empty && !is_empty(listing)) || (folder->is_new && was_swapped(folder->fd)))
 		return error_new("the output folder '%s' is not empty", folder->path);
 	return NULL;
 }
@@ -86,7 +76,7 @@ static struct error *folder_take(struct folder *folder, const char *path)
 struct error *folder_create(struct folder *folder, const char *path)
 {
 	*folder = (struct folder){ .fd = -1 };
-	struct error *err = folder_take(folder, path);
+	struct error *err = folder_take(folder, path, true);
 	return err ? error_advise(err, "choose another with -o") : NULL;
 }
 
@@ -100,6 +90,28 @@ static int make_private(int parent_fd, const char *name)
 		return -1;
 	}
 	return take_fd(&fd);
+}
+
+struct error *folder_reuse(struct folder *folder, const char *path, char **ret_moved)
+{
+	static const char *const names[] = { "kernel", "ust", TRACE_SIDE_FOLDER,
+					     TRACE_ARCHIVES_FOLDER };
+	*folder = (struct folder){ .fd = -1 };
+	struct error *err = folder_take(folder, path, false);
+	scoped_fd int aside_fd = -1;
+	struct stat info;
+	for (size_t i = 0; i < COUNT_OF(names) && !err; i++) {
+		if (fstatat(folder->fd, names[i], &info, AT_SYMLINK_NOFOLLOW) < 0)
+			continue;
+		if (!*ret_moved && mkdtemp(*ret_moved = xasprintf("%s.earlier-XXXXXX", path)))
+			aside_fd = open(*ret_moved, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+		if (aside_fd < 0 || renameat(folder->fd, names[i], aside_fd, names[i]) < 0)
+			err = error_advise(error_os(errno,
+						    "cannot move the earlier trace in '%s' aside",
+						    path),
+					   "remove it, or choose another folder");
+	}
+	return err;
 }
 
 struct error *folder_create_in(struct folder *folder, const struct folder *parent, const char *name)
@@ -140,11 +152,16 @@ static bool sudo_id(const char *variable, unsigned *ret)
 	return text && *text && !*end;
 }
 
+static bool sudo_ids(uid_t *ret_uid, gid_t *ret_gid)
+{
+	return geteuid() == 0 && sudo_id("SUDO_UID", ret_uid) && sudo_id("SUDO_GID", ret_gid);
+}
+
 struct error *folder_hand_over(struct folder *folder)
 {
 	uid_t uid;
 	gid_t gid;
-	if (geteuid() != 0 || !sudo_id("SUDO_UID", &uid) || !sudo_id("SUDO_GID", &gid))
+	if (folder->fd < 0 || !sudo_ids(&uid, &gid))
 		return NULL;
 	// From the inside out, so that the user can reach nothing until we are done with it.
 	int failed = 0;
@@ -182,7 +199,42 @@ uint64_t folder_measure(const struct folder *folder)
 	return size;
 }
 
-void folder_remove(struct folder *folder)
+static void forget_subfolders(struct folder *folder)
+{
+	for (size_t i = 0; i < folder->subfolder_count; i++) {
+		close(folder->subfolders[i].fd);
+		free(folder->subfolders[i].name);
+	}
+	free(take_ptr(&folder->subfolders));
+	folder->subfolder_count = 0;
+}
+
+struct error *folder_archive(struct folder *folder, const char *name)
+{
+	bool is_new = mkdirat(folder->fd, TRACE_ARCHIVES_FOLDER, 0700) == 0;
+	scoped_fd int archives_fd = openat(folder->fd, TRACE_ARCHIVES_FOLDER,
+					   O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	scoped_fd int fd = archives_fd < 0 ? -1 : make_private(archives_fd, name);
+	int failed = fd < 0;
+	for (const struct subfolder *inner = folder->subfolders;
+	     !failed && inner < folder->subfolders + folder->subfolder_count; inner++)
+		failed = inner->parent_fd == folder->fd &&
+			 renameat(folder->fd, inner->name, fd, inner->name);
+	if (failed)
+		return error_os(errno, "cannot move the chunk to '%s/" TRACE_ARCHIVES_FOLDER "/%s'",
+				folder->path, name);
+	struct error *err = folder_hand_over(folder);
+	uid_t uid;
+	gid_t gid;
+	if (!err && sudo_ids(&uid, &gid) &&
+	    (fchown(fd, uid, gid) < 0 ||
+	     (is_new && !was_swapped(archives_fd) && fchown(archives_fd, uid, gid) < 0)))
+		err = error_os(errno, "cannot give '%s' to user %u", folder->path, uid);
+	forget_subfolders(folder);
+	return err;
+}
+
+void folder_empty(struct folder *folder)
 {
 	for (size_t i = folder->subfolder_count; i-- > 0;) {
 		const struct subfolder *subfolder = &folder->subfolders[i];
@@ -191,17 +243,19 @@ void folder_remove(struct folder *folder)
 			unlinkat(subfolder->fd, name, 0);
 		unlinkat(subfolder->parent_fd, subfolder->name, AT_REMOVEDIR);
 	}
+	forget_subfolders(folder);
+}
+
+void folder_remove(struct folder *folder)
+{
+	folder_empty(folder);
 	if (folder->is_new)
 		rmdir(folder->path);
 }
 
 void folder_destroy(struct folder *folder)
 {
-	for (size_t i = 0; i < folder->subfolder_count; i++) {
-		close(folder->subfolders[i].fd);
-		free(folder->subfolders[i].name);
-	}
-	free(folder->subfolders);
+	forget_subfolders(folder);
 	close_indirect(&folder->fd);
 	free(folder->path);
 }

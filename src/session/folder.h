@@ -24,6 +24,9 @@ struct folder {
 
 /* Creates the folder, or takes an empty one. With no path, it is named after the time. */
 struct error *folder_create(struct folder *folder, const char *path);
+/* Also takes one that is not empty. A trace that is there moves to a folder beside it, whose path
+ * is for the caller to free. */
+struct error *folder_reuse(struct folder *folder, const char *path, char **ret_moved);
 /* Creates one in another. */
 struct error *folder_create_in(struct folder *folder, const struct folder *parent,
 			       const char *name);
@@ -33,6 +36,10 @@ struct error *folder_descend(struct folder *folder, const char *path, int *ret);
 struct error *folder_hand_over(struct folder *folder);
 /* The room that it takes on its disk. */
 uint64_t folder_measure(const struct folder *folder);
+/* Moves all that was made in it to archives/NAME, and hands that over. */
+struct error *folder_archive(struct folder *folder, const char *name);
+/* Removes all that was made in it. */
+void folder_empty(struct folder *folder);
 /* Removes all that was made. */
 void folder_remove(struct folder *folder);
 void folder_destroy(struct folder *folder);

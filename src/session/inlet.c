@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/map.h"
 #include "session/guard.h"
 #include "session/table_reader.h"
 #include "session/transcode.h"
@@ -51,22 +52,24 @@ struct error *inlet_create(struct recording *recording, int fd, uid_t uid, enum 
 	struct transcoder *transcoder = &inlet->transcoder;
 	transcoder->types.catalog = buffer.catalog;
 	transcoder->types.writer = output_writer(recording->output, uid);
+	transcoder->types.class = recording_class(recording, uid);
 	transcoder->timebase = &recording->timebase;
 	transcoder->namer = buffer.has_stacks ? &recording->namer : NULL;
 	transcoder->uid = uid;
 	transcoder_set_contexts(transcoder, &recording->contexts);
 	transcoder->is_locked = mode == BUFFER_LOCKED;
 
-	scoped_free char *set = output_name_streams(recording->output, uid, mode == BUFFER_RSEQ);
+	scoped_free char *set = output_name_streams(recording->output, uid, recording->channel,
+						    mode == BUFFER_RSEQ);
 	inlet->lanes = xcalloc(buffer.ring_count, sizeof(*inlet->lanes));
 	for (uint32_t ring = 0; ring < buffer.ring_count; ring++) {
 		if (buffer.table_size || !buffer_has_ring(&buffer, geometry->cpus, ring))
 			continue;
-		scoped_free char *name = xasprintf("%s_%u", set, ring);
 		struct lane *lane = &inlet->lanes[ring];
-		lane->stream = ctf_writer_add_stream(transcoder->types.writer, name);
 		lane->cpu = mode == BUFFER_RSEQ ? ring : 0;
-		ctf_stream_set_place(lane->stream, lane->cpu, 0);
+		lane->stream = recording_add_stream(recording, uid, set, ring, lane->cpu);
+		lane->stream->trailer.ring = recording->posting.session ^
+					     ((uint64_t)uid << 32 | mode << 16 | ring);
 	}
 	return NULL;
 }
@@ -106,7 +109,8 @@ static void drain_lane(struct inlet *inlet, uint32_t index, bool thorough)
 		memcpy(inlet->recording->packet, buffer_at(buffer, index, lane->tail), size);
 		release_room(inlet, index, lane->tail + size);
 		recording_mind_size(inlet->recording);
-		transcode(&inlet->transcoder, lane, inlet->recording->packet, size);
+		transcode(&inlet->transcoder, lane, lane->tail - size, inlet->recording->packet,
+			  size);
 	}
 	ctf_stream_flush(lane->stream);
 }
@@ -232,7 +236,7 @@ void inlet_drain(struct inlet *inlet, bool thorough)
 	timebase_advance(&inlet->recording->timebase);
 	read_log(inlet, LOG_MAPPINGS, thorough);
 	for (uint32_t i = 0; i < buffer->ring_count && !inlet->guard.tripped; i++)
-		if (inlet->lanes[i].stream && !inlet->recording->overwrites)
+		if (inlet->lanes[i].stream && !inlet->recording->is_kept)
 			drain_lane(inlet, i, takes_all);
 	read_log(inlet, LOG_NAMES, thorough);
 	output_flush_names(inlet->recording->output);
@@ -243,15 +247,36 @@ void inlet_drain(struct inlet *inlet, bool thorough)
 	check_soundness(inlet);
 }
 
-void inlet_copy_rings(struct inlet *inlet, void *unused UNUSED)
+static void copy_ring(struct inlet *inlet, uint32_t index, uint64_t from, uint64_t size)
 {
 	const struct buffer *buffer = &inlet->buffer;
-	for (uint32_t i = 0; i < buffer->ring_count; i++)
+	const struct ring *ring = &buffer->header->rings[index];
+	uint64_t kept_from = inlet->recording->posting.delivery == POSTED_OVERWRITE ?
+				     UINT64_MAX :
+				     load_relaxed(&ring->tail);
+	ring_copy_take(&inlet->lanes[index].copy,
+		       &(struct live_ring){ buffer_at(buffer, index, 0), buffer->ring_size,
+					    buffer->packet_size, &ring->head, NULL, kept_from },
+		       from, size);
+}
+
+void inlet_copy_rings(struct inlet *inlet, void *size)
+{
+	for (uint32_t i = 0; i < inlet->buffer.ring_count; i++)
 		if (inlet->lanes[i].stream)
-			ring_copy_take(&inlet->lanes[i].copy,
-				       &(struct live_ring){ buffer_at(buffer, i, 0),
-							    buffer->ring_size, buffer->packet_size,
-							    &buffer->header->rings[i].head, NULL });
+			copy_ring(inlet, i, inlet->lanes[i].tail, *(uint64_t *)size);
+}
+
+static void note_losses(struct inlet *inlet)
+{
+	for (uint32_t i = 0; i < inlet->buffer.ring_count; i++) {
+		struct lane *lane = &inlet->lanes[i];
+		if (!lane->stream)
+			continue;
+		lane_note_lost(lane, load_relaxed(&inlet->buffer.header->rings[i].lost),
+			       inlet->recording->timebase.now);
+		ctf_stream_flush(lane->stream);
+	}
 }
 
 void inlet_write_copies(struct inlet *inlet, void *unused UNUSED)
@@ -261,22 +286,90 @@ void inlet_write_copies(struct inlet *inlet, void *unused UNUSED)
 	for (struct lane *lane = inlet->lanes; lane < inlet->lanes + inlet->buffer.ring_count;
 	     lane++) {
 		struct ring_copy *copy = &lane->copy;
-		for (uint64_t at = copy->start; at < copy->end && !inlet->guard.tripped;
-		     at += inlet->buffer.packet_size) {
+		for (uint64_t at = copy->start, end; at < copy->end && !inlet->guard.tripped;
+		     at = end) {
+			end = ring_copy_packet_end(copy, at, inlet->buffer.packet_size);
 			recording_mind_size(inlet->recording);
-			transcode(&inlet->transcoder, lane, copy->bytes + (at - copy->start),
-				  MIN(copy->end - at, inlet->buffer.packet_size));
+			transcode(&inlet->transcoder, lane, at, copy->bytes + (at - copy->start),
+				  end - at);
 		}
 		if (lane->stream)
 			ctf_stream_flush(lane->stream);
 		free(copy->memory);
 		*copy = (struct ring_copy){ 0 };
 	}
+	note_losses(inlet);
+}
+
+void inlet_flush(struct inlet *inlet, void *unused UNUSED)
+{
+	inlet_drain(inlet, true);
+	app_types_load_all(&inlet->transcoder.types);
+	if (!inlet->recording->is_kept)
+		note_losses(inlet);
+}
+
+void inlet_forget(struct inlet *inlet, void *unused UNUSED)
+{
+	for (uint32_t i = 0; i < inlet->buffer.ring_count; i++) {
+		struct ring *ring = &inlet->buffer.header->rings[i];
+		if (inlet->recording->is_kept) {
+			release_room(inlet, i, load_acquire(&ring->head));
+			counter_rise(&inlet->lanes[i].lost, load_relaxed(&ring->lost));
+		}
+		store_relaxed(&ring->saved, inlet->lanes[i].tail);
+	}
+}
+
+void inlet_measure(struct inlet *inlet, void *argument)
+{
+	struct usage_of_rings *usage = argument;
+	usage->ring_size = MAX(usage->ring_size, inlet->buffer.ring_size);
+	for (uint32_t i = 0; i < inlet->buffer.ring_count; i++) {
+		const struct ring *ring = &inlet->buffer.header->rings[i];
+		if (inlet->lanes[i].stream)
+			usage_add_ring(usage, load_relaxed(&ring->head) - inlet->lanes[i].tail,
+				       inlet->buffer.ring_size, inlet->buffer.packet_size,
+				       load_relaxed(&ring->lost));
+	}
+}
+
+static bool await_quiet(struct inlet *inlet)
+{
+	for (int tries = 0; tries < 100; tries++) {
+		if (!reclaim_rings(inlet) && !atomic_load(&inlet->buffer.header->busy))
+			return true;
+		usleep(1000);
+	}
+	return false;
+}
+
+void inlet_recover(struct inlet *inlet, void *written)
+{
+	await_quiet(inlet);
+	inlet->logs_before[LOG_NAMES] = UINT64_MAX;
+	for (uint32_t i = 0; i < inlet->buffer.ring_count; i++) {
+		struct lane *lane = &inlet->lanes[i];
+		if (!lane->stream)
+			continue;
+		const struct ctf_trailer *last = map_get(written, lane->stream->trailer.ring);
+		uint64_t from = MAX(load_relaxed(&inlet->buffer.header->rings[i].saved),
+				    last ? last->position : 0);
+		copy_ring(inlet, i, from, UINT64_MAX);
+		lane->lost = last ? last->lost : 0;
+		// The recorder had taken these, and writers have used their room since.
+		if (lane->copy.start > from &&
+		    inlet->recording->posting.delivery != POSTED_OVERWRITE)
+			ctf_stream_lose(lane->stream, LOSS_KILLED, 1, 0);
+		ctf_stream_flush(lane->stream);
+	}
+	inlet_write_copies(inlet, NULL);
 }
 
 void inlet_read_counts(struct inlet *inlet, void *visitor)
 {
 	const struct recording *recording = inlet->recording;
+	((struct count_visitor *)visitor)->user = inlet->uid;
 	table_read(&inlet->buffer, &recording->posting.geometry, &inlet->transcoder.types,
 		   &recording->rules->counting, visitor);
 }
@@ -292,31 +385,12 @@ void inlet_close(struct inlet *inlet)
 		release_room(inlet, i, inlet->lanes[i].tail);
 }
 
-static bool await_quiet(struct inlet *inlet)
-{
-	for (int tries = 0; tries < 100; tries++) {
-		if (!reclaim_rings(inlet) && !atomic_load(&inlet->buffer.header->busy))
-			return true;
-		usleep(1000);
-	}
-	return false;
-}
-
 void inlet_finish(struct inlet *inlet, bool cpus_visited)
 {
 	const struct buffer *buffer = &inlet->buffer;
 	bool quiet = await_quiet(inlet);
 	inlet->logs_before[LOG_NAMES] = UINT64_MAX;
-	inlet_drain(inlet, true);
-	app_types_load_all(&inlet->transcoder.types);
-	for (uint32_t i = 0; i < buffer->ring_count; i++) {
-		struct lane *lane = &inlet->lanes[i];
-		if (!lane->stream || inlet->recording->overwrites)
-			continue;
-		lane_note_lost(lane, load_relaxed(&buffer->header->rings[i].lost),
-			       inlet->recording->timebase.now);
-		ctf_stream_flush(lane->stream);
-	}
+	inlet_flush(inlet, NULL);
 	// Applications keep their mappings for life. Touching a hole could raise SIGBUS in one.
 	if (quiet && cpus_visited)
 		fallocate(inlet->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,

@@ -15,8 +15,17 @@ void inlet_destroy(struct inlet *inlet);
 void inlet_drain(struct inlet *inlet, bool thorough);
 
 /* For a snapshot: first every inlet copies, which is quick, and then each writes its copies. */
-void inlet_copy_rings(struct inlet *inlet, void *unused);
+void inlet_copy_rings(struct inlet *inlet, void *size);
 void inlet_write_copies(struct inlet *inlet, void *unused);
+/* As a thorough drain, with the losses since the last event. */
+void inlet_flush(struct inlet *inlet, void *unused);
+/* What was drained is not needed again, and nor is what the rings keep. */
+void inlet_forget(struct inlet *inlet, void *unused);
+/* Takes a struct usage_of_rings. */
+void inlet_measure(struct inlet *inlet, void *argument);
+/* Once it is closed, writes what a killed recorder had not. Takes a map of the last trailer that
+ * that wrote for each ring. */
+void inlet_recover(struct inlet *inlet, void *written);
 /* Takes a struct count_visitor. */
 void inlet_read_counts(struct inlet *inlet, void *visitor);
 

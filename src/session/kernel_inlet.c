@@ -56,6 +56,7 @@ void kernel_inlet_destroy(struct kernel_inlet *inlet)
 
 	tracer_destroy(&inlet->tracer);
 	map_destroy(&inlet->amendments, free);
+	text_destroy(&inlet->state);
 	free(inlet->rings);
 	free(inlet);
 }
@@ -64,21 +65,23 @@ static void open_rings(struct kernel_inlet *inlet)
 {
 	struct output *output = inlet->recording->output;
 	const struct kernel_memory *memory = &inlet->tracer.memory;
-	inlet->transcoder = (struct kernel_transcoder){ .hooks = &inlet->tracer.hooks,
-							.output = output,
-							.namer = &inlet->recording->namer,
-							.contexts = inlet->recording->contexts.set &
-								    CONTEXTS_OF_KERNEL };
+	inlet->transcoder =
+		(struct kernel_transcoder){ .hooks = &inlet->tracer.hooks,
+					    .output = output,
+					    .namer = &inlet->recording->namer,
+					    .class = recording_class(inlet->recording, KERNEL_UID),
+					    .contexts = inlet->recording->contexts.set &
+							CONTEXTS_OF_KERNEL };
 	inlet->rings = xcalloc(memory->ring_count, sizeof(*inlet->rings));
-	scoped_free char *set = output_name_streams(output, KERNEL_UID, true);
+	scoped_free char *set =
+		output_name_streams(output, KERNEL_UID, inlet->recording->channel, true);
 	for (uint32_t i = 0; i < memory->ring_count; i++) {
 		struct kernel_ring *ring = &inlet->rings[i];
 		*ring = (struct kernel_ring){ .lane.cpu = memory->ring_cpus[i],
 					      .area = kernel_memory_area(memory, i),
 					      .index = i };
-		scoped_free char *name = xasprintf("%s_%u", set, ring->lane.cpu);
-		ring->lane.stream = ctf_writer_add_stream(output_writer(output, KERNEL_UID), name);
-		ctf_stream_set_place(ring->lane.stream, ring->lane.cpu, 0);
+		ring->lane.stream = recording_add_stream(inlet->recording, KERNEL_UID, set,
+							 ring->lane.cpu, ring->lane.cpu);
 	}
 }
 
@@ -143,16 +146,46 @@ struct error *kernel_inlet_begin(struct kernel_inlet *inlet, pid_t command, int 
 	timebase_advance(&inlet->recording->timebase);
 	scoped_text struct text state = { 0 };
 	struct error *err = tracer_begin(&inlet->tracer, command, &state, gate);
-	// A snapshot would show it long out of date.
+	// A snapshot would show it long out of date, and a background session asks for it.
+	if (!err && !inlet->recording->is_kept && !inlet->recording->is_shared)
+		kernel_inlet_write_state(inlet, &inlet->rings->lane, &state,
+					 inlet->recording->timebase.now);
+	return err;
+}
+
+void kernel_inlet_write_state(struct kernel_inlet *inlet, struct kernel_lane *lane,
+			      struct text *state, uint64_t time)
+{
 	uint64_t count = 0;
-	for (size_t at = 0; !err && !inlet->recording->overwrites && at < state.length; count++) {
-		struct kernel_record *record = (struct kernel_record *)(state.data + at);
-		record->time = inlet->recording->timebase.now;
-		kernel_transcode(&inlet->transcoder, &inlet->rings->lane, record, record);
+	for (size_t at = 0; at < state->length; count++) {
+		struct kernel_record *record = (struct kernel_record *)(state->data + at);
+		record->time = time;
+		kernel_transcode(&inlet->transcoder, lane, record, record);
 		at += 8 * record->words;
 	}
-	ctf_stream_flush(inlet->rings->lane.stream);
+	if (count)
+		ctf_stream_flush(lane->stream);
 	output_count_state(inlet->recording->output, count);
+}
+
+struct error *kernel_inlet_dump_state(struct kernel_inlet *inlet)
+{
+	struct recording *recording = inlet->recording;
+	timebase_advance(&recording->timebase);
+	inlet->state_time = recording->timebase.now;
+	inlet->state.length = 0;
+	struct error *err = tracer_dump_state(&inlet->tracer, &inlet->state);
+	// In a stream of its own, since the rings may hold earlier events.
+	if (inlet->state.length && !inlet->state_lane.stream) {
+		scoped_free char *set = output_name_streams(recording->output, KERNEL_UID,
+							    recording->channel, false);
+		inlet->state_lane.cpu = inlet->rings->lane.cpu;
+		inlet->state_lane.stream = recording_add_stream(
+			recording, KERNEL_UID, set, inlet->state_lane.cpu, inlet->state_lane.cpu);
+	}
+	if (!recording->is_kept)
+		kernel_inlet_write_state(inlet, &inlet->state_lane, &inlet->state,
+					 inlet->state_time);
 	return err;
 }
 
@@ -269,8 +302,8 @@ static void lose(struct kernel_inlet *inlet, enum loss cause, uint64_t count)
 static void read_counters(struct kernel_inlet *inlet)
 {
 	for (uint32_t i = 0; i < inlet->tracer.memory.ring_count; i++)
-		for (int cause = LOSS_BUFFER_FULL + !inlet->recording->overwrites;
-		     cause < LOSS_COUNT; cause++)
+		for (int cause = LOSS_BUFFER_FULL + !inlet->recording->is_kept; cause < LOSS_COUNT;
+		     cause++)
 			lose(inlet, cause,
 			     counter_rise(&inlet->rings[i].lost[cause],
 					  inlet->rings[i].area->lost[cause]));
@@ -298,7 +331,7 @@ uint64_t kernel_inlet_drain(struct kernel_inlet *inlet, bool thorough, uint64_t 
 	uint64_t pause = !inlet->tracer.hooks.has_quiet ? UINT64_MAX :
 			 is_prompt			? NS_PER_MS :
 							  QUIET_PERIOD;
-	for (uint32_t i = 0; i < inlet->tracer.memory.ring_count && !inlet->recording->overwrites;
+	for (uint32_t i = 0; i < inlet->tracer.memory.ring_count && !inlet->recording->is_kept;
 	     i++) {
 		struct kernel_ring *ring = &inlet->rings[i];
 		bool takes_all = thorough || is_prompt || ring->is_behind,
@@ -307,7 +340,7 @@ uint64_t kernel_inlet_drain(struct kernel_inlet *inlet, bool thorough, uint64_t 
 		pause = ready ? pause : is_prompt ? RETRY_PERIOD / 16 : RETRY_PERIOD;
 		*settled = ready ? *settled : MIN(*settled, ring->lane.stream->time);
 	}
-	if (thorough && inlet->recording->overwrites)
+	if (thorough && inlet->recording->is_kept)
 		kernel_inlet_sweep_amendments(inlet);
 	output_flush_names(inlet->recording->output);
 	if (thorough)
@@ -331,12 +364,12 @@ void kernel_inlet_close(struct kernel_inlet *inlet)
 	inlet->is_closed = true;
 }
 
-void kernel_inlet_finish(struct kernel_inlet *inlet)
+void kernel_inlet_flush(struct kernel_inlet *inlet)
 {
 	struct recording *recording = inlet->recording;
 	inlet->is_impatient = true;
 	for (uint32_t i = 0;
-	     inlet->rings && !recording->overwrites && i < inlet->tracer.memory.ring_count; i++) {
+	     inlet->rings && !recording->is_kept && i < inlet->tracer.memory.ring_count; i++) {
 		// A program may have been preempted in the middle of its record.
 		struct kernel_ring *ring = &inlet->rings[i];
 		int tries = 1000;
@@ -355,6 +388,23 @@ void kernel_inlet_finish(struct kernel_inlet *inlet)
 	}
 	if (inlet->rings)
 		read_counters(inlet);
+	inlet->is_impatient = false;
+}
+
+void kernel_inlet_measure(const struct kernel_inlet *inlet, struct usage_of_rings *usage)
+{
+	const struct kernel_memory *memory = &inlet->tracer.memory;
+	usage->ring_size = memory->ring_size;
+	for (const struct kernel_ring *ring = inlet->rings;
+	     ring && ring < inlet->rings + memory->ring_count; ring++)
+		usage_add_ring(usage, ring->area->head - ring->tail, memory->ring_size,
+			       memory->packet_size, ring->area->lost[LOSS_BUFFER_FULL]);
+}
+
+void kernel_inlet_finish(struct kernel_inlet *inlet)
+{
+	struct recording *recording = inlet->recording;
+	kernel_inlet_flush(inlet);
 	if (tracer_missed_tasks(&inlet->tracer)) {
 		recording->has_gaps = true;
 		recording->warn(error_new("the kernel skipped the program that follows forks, so a "
@@ -374,5 +424,6 @@ void kernel_inlet_switch(struct kernel_inlet *inlet, bool on)
 
 void kernel_inlet_read_counts(const struct kernel_inlet *inlet, struct count_visitor *visitor)
 {
+	visitor->user = KERNEL_UID;
 	tracer_read_counts(&inlet->tracer, visitor);
 }

@@ -30,8 +30,15 @@ void kernel_inlet_switch(struct kernel_inlet *inlet, bool on);
 void kernel_inlet_read_counts(const struct kernel_inlet *inlet, struct count_visitor *visitor);
 
 /* For a snapshot, as for an application's inlet. */
-void kernel_inlet_copy_rings(struct kernel_inlet *inlet);
+void kernel_inlet_copy_rings(struct kernel_inlet *inlet, uint64_t size);
 void kernel_inlet_write_copies(struct kernel_inlet *inlet);
+void kernel_inlet_forget(struct kernel_inlet *inlet);
+
+/* Moves all to the trace, without waiting for the exits of calls. */
+void kernel_inlet_flush(struct kernel_inlet *inlet);
+/* Adds the state of processes to the trace, or to the snapshots to come. */
+struct error *kernel_inlet_dump_state(struct kernel_inlet *inlet);
+void kernel_inlet_measure(const struct kernel_inlet *inlet, struct usage_of_rings *usage);
 
 /* The end, in this order. */
 void kernel_inlet_close(struct kernel_inlet *inlet);

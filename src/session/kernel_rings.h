@@ -25,6 +25,9 @@ struct kernel_inlet {
 	struct ring_buffer *side;
 	struct map amendments; /* by ticket */
 	struct kernel_ring *rings;
+	struct text state; /* as it was last asked for */
+	uint64_t state_time;
+	struct kernel_lane state_lane;
 	uint64_t without_ring;
 	uint64_t unbinned;
 	bool is_closed;
@@ -39,6 +42,9 @@ uint64_t kernel_ring_find_end(const struct kernel_memory *memory, const struct c
 void kernel_ring_write_pending(struct kernel_inlet *inlet, struct kernel_ring *ring,
 			       const struct kernel_record *record,
 			       const struct kernel_record *amendment);
+
+void kernel_inlet_write_state(struct kernel_inlet *inlet, struct kernel_lane *lane,
+			      struct text *state, uint64_t time);
 
 /* In a ring that overwrites, forgets those of records that are gone. */
 void kernel_inlet_sweep_amendments(struct kernel_inlet *inlet);

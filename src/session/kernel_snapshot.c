@@ -16,17 +16,17 @@ static uint64_t find_end(const struct live_ring *base, uint64_t start)
 	return kernel_ring_find_end(ring->memory, ring->area, start);
 }
 
-void kernel_inlet_copy_rings(struct kernel_inlet *inlet)
+void kernel_inlet_copy_rings(struct kernel_inlet *inlet, uint64_t size)
 {
 	const struct kernel_memory *memory = &inlet->tracer.memory;
 	for (struct kernel_ring *ring = inlet->rings;
 	     ring && ring < inlet->rings + memory->ring_count; ring++) {
 		struct live_kernel_ring live = { { (const char *)(ring->area + 1),
 						   memory->ring_size, memory->packet_size,
-						   &ring->area->head, find_end },
+						   &ring->area->head, find_end, inlet->recording->posting.delivery == POSTED_OVERWRITE ? UINT64_MAX : ring->tail },
 						 memory,
 						 ring->area };
-		ring_copy_take(&ring->copy, &live.base);
+		ring_copy_take(&ring->copy, &live.base, ring->tail, size);
 	}
 }
 
@@ -53,14 +53,25 @@ void kernel_inlet_write_copies(struct kernel_inlet *inlet)
 		kernel_inlet_drain(inlet, false, &(uint64_t){ 0 });
 	for (struct kernel_ring *ring = inlet->rings;
 	     ring && ring < inlet->rings + memory->ring_count; ring++) {
-		for (uint64_t at = ring->copy.start; at < ring->copy.end;
-		     at += memory->packet_size) {
+		for (uint64_t at = ring->copy.start, end; at < ring->copy.end; at = end) {
+			end = ring_copy_packet_end(&ring->copy, at, memory->packet_size);
 			recording_mind_size(inlet->recording);
-			write_packet(inlet, ring, at,
-				     MIN(ring->copy.end, at + memory->packet_size));
+			write_packet(inlet, ring, at, end);
 		}
 		ctf_stream_flush(ring->lane.stream);
 		free(take_ptr(&ring->copy.memory));
+	}
+	kernel_inlet_write_state(inlet, &inlet->state_lane, &inlet->state, inlet->state_time);
+}
+
+void kernel_inlet_forget(struct kernel_inlet *inlet)
+{
+	inlet->state.length = 0;
+	for (struct kernel_ring *ring = inlet->rings;
+	     inlet->recording->is_kept && ring < inlet->rings + inlet->tracer.memory.ring_count;
+	     ring++) {
+		ring->tail = load_acquire(&ring->area->head);
+		store_release(&ring->area->tail, ring->tail);
 	}
 }
 

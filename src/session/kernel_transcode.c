@@ -57,7 +57,8 @@ static void add_type(struct kernel_transcoder *transcoder, struct kernel_type *t
 		type->only_numbers &= reading->holding == HOLD_NUMBER && !reading->may_fail &&
 				      !reading->is_code;
 	}
-	type->id = ctf_writer_add_type(output_writer(transcoder->output, KERNEL_UID), &shown);
+	type->id = ctf_writer_add_type(output_writer(transcoder->output, KERNEL_UID),
+				       transcoder->class, &shown);
 }
 
 static const struct kernel_type *find_type(struct kernel_transcoder *transcoder, uint16_t number,

@@ -11,6 +11,7 @@ struct kernel_transcoder {
 	struct output *output;
 	uint64_t contexts;
 	struct namer *namer;
+	uint32_t class;
 
 	struct kernel_type *types; /* by their records' */
 	struct map marked_types;

@@ -9,13 +9,15 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/map.h"
 #include "base/units.h"
 #include "ctf/feed.h"
 #include "ctf/format.h"
 #include "session/folder.h"
 #include "session/parts.h"
 
-#define CHANNEL "channel0"
+#define LOSSES_STREAM CHANNEL_DEFAULT "-losses_0"
+#define UNWRITTEN_STREAM CHANNEL_DEFAULT "-unwritten_0"
 
 /* The file of losses holds this much until the end, to make room for the account of a full disk. */
 #define RESERVE_SIZE (32 * KIB)
@@ -29,8 +31,7 @@ struct user_trace {
 	uid_t uid;
 	struct ctf_writer *writer;
 	struct ctf_stream *losses;
-	bool has_cpu_streams;
-	unsigned other_stream_sets;
+	struct map stream_sets;	       /* by the hashes of their names */
 	uint64_t unplaced[LOSS_COUNT]; /* losses, for the next part */
 };
 
@@ -46,6 +47,12 @@ struct output {
 	struct folder part;
 	struct folder *folder; /* one of those two, while it is open */
 	struct totals before;  /* it was opened */
+	uint64_t deleted_before;
+	uint64_t streams_settled;
+	struct ctf_stream *unwritten;
+	uint64_t unwritten_told[LOSS_COUNT];
+	char *name;
+	char *moved_aside;
 	uint64_t given_before;
 	struct error *account_failure;
 	/* Each part names the threads again: the first ones, which tend to last, and the latest. */
@@ -68,9 +75,7 @@ static void describe_origin(struct ctf_origin *origin, const char *path)
 	const char *slash = strrchr(path, '/');
 	origin->name = slash && slash[1] ? slash + 1 : path;
 	gethostname(origin->hostname, sizeof(origin->hostname) - 1);
-	struct tm local;
-	strftime(origin->created, sizeof(origin->created), "%Y%m%dT%H%M%S%z",
-		 localtime_r(&(time_t){ time(NULL) }, &local));
+	memcpy(origin->created, date_format(DATE_WITH_ZONE).text, sizeof(origin->created));
 	scoped_free char *boot = file_read_system("/proc/sys/kernel/random/boot_id");
 	if (boot && strspn(boot, "0123456789abcdef-") == sizeof(origin->boot_id) - 1)
 		memcpy(origin->boot_id, boot, sizeof(origin->boot_id) - 1);
@@ -120,7 +125,8 @@ static struct user_trace *user_trace(struct output *output, uid_t uid)
 	struct user_trace *user = array_push(output->users, output->user_count);
 	user->uid = uid;
 	user->writer = ctf_writer_create(&output->origin, uid, output->spool, &output->totals);
-	user->losses = ctf_writer_add_stream(user->writer, CHANNEL "-losses_0");
+	user->losses =
+		ctf_writer_add_stream(user->writer, LOSSES_STREAM, 0, 0, (struct file_limits){ 0 });
 	if (output->folder)
 		enter_folder(output, user);
 	return user;
@@ -138,16 +144,18 @@ static void flush_side_file(struct output *output, struct side_file *side)
 	side->lines.length = 0;
 }
 
-void output_open_part(struct output *output)
+static void open_part(struct output *output, const char *path)
 {
+	output->deleted_before = output->totals.deleted;
 	output->before = output_totals(output);
 	output->given_before = spool_given(output->spool);
-	output->folder = output->parts.prefix ? &output->part : &output->top;
+	output->folder = output->parts.prefix || path ? &output->part : &output->top;
 	folder_destroy(&output->part);
 	output->part = (struct folder){ .fd = -1 };
 	output->threads.file = (struct spool_file){ .name = TRACE_THREADS_FILE };
 	output->symbols.file = (struct spool_file){ .name = TRACE_SYMBOLS_FILE };
-	struct error *err = output->parts.prefix ? parts_begin(&output->parts, &output->part) :
+	struct error *err = path		 ? folder_create(&output->part, path) :
+			    output->parts.prefix ? parts_begin(&output->parts, &output->part) :
 						   NULL;
 	if (!err && output->form != OUTPUT_FED)
 		err = create_side_files(output);
@@ -161,6 +169,30 @@ void output_open_part(struct output *output)
 			 output->thread_lines[i].length);
 }
 
+void output_open_part(struct output *output)
+{
+	open_part(output, NULL);
+}
+
+void output_open_part_at(struct output *output, const char *path)
+{
+	open_part(output, path);
+}
+
+void output_forgive(struct output *output)
+{
+	spool_forgive(output->spool);
+}
+
+static struct error *create_top(struct output *output, const struct output_options *options)
+{
+	if (options->form == OUTPUT_ARCHIVED)
+		return folder_reuse(&output->top, options->path, &output->moved_aside);
+	return options->form == OUTPUT_FED || options->name ?
+		       NULL :
+		       folder_create(&output->top, options->path);
+}
+
 struct error *output_create(const struct output_options *options, uid_t uid,
 			    const struct contexts *contexts, uint64_t start, int64_t epoch_offset,
 			    struct output **ret)
@@ -171,18 +203,20 @@ struct error *output_create(const struct output_options *options, uid_t uid,
 	struct output *output = xcalloc(1, sizeof(*output));
 	*output = (struct output){ options->form,
 				   .top.fd = -1,
-				   .parts = { &output->top, prefixes[options->form],
+				   .name = options->name ? xstrdup(options->name) : NULL,
+				   .parts = { &output->top,
+					      options->name ? NULL : prefixes[options->form],
 					      .max_size = options->max_size },
 				   .part.fd = -1,
 				   .origin = { "", .epoch_offset = epoch_offset, .start = start,
-					       .contexts = *contexts },
+					       .contexts = *contexts, .is_live = options->is_live },
 				   .losses_fd = -1 };
 	bool is_fed = options->form == OUTPUT_FED;
-	struct error *err = is_fed ? NULL : folder_create(&output->top, options->path);
+	struct error *err = create_top(output, options);
 	if (!err)
 		err = spool_create(is_fed ? reader_feed : NULL, options->reader, &output->spool);
 	if (!err) {
-		describe_origin(&output->origin, output_path(output));
+		describe_origin(&output->origin, output->name ? output->name : output_path(output));
 		user_trace(output, uid);
 		if (options->form != OUTPUT_SNAPSHOTS)
 			output_open_part(output);
@@ -206,8 +240,12 @@ void output_destroy(struct output *output)
 	if (!output)
 		return;
 	spool_destroy(output->spool);
-	for (size_t i = 0; i < output->user_count; i++)
+	for (size_t i = 0; i < output->user_count; i++) {
 		ctf_writer_destroy(output->users[i].writer);
+		map_destroy(&output->users[i].stream_sets, NULL);
+	}
+	free(output->name);
+	free(output->moved_aside);
 	free(output->users);
 	text_destroy(&output->threads.lines);
 	text_destroy(&output->symbols.lines);
@@ -246,13 +284,15 @@ struct ctf_writer *output_writer(struct output *output, uid_t uid)
 	return user_trace(output, uid)->writer;
 }
 
-char *output_name_streams(struct output *output, uid_t uid, bool per_cpu)
+char *output_name_streams(struct output *output, uid_t uid, const char *channel, bool per_cpu)
 {
-	struct user_trace *user = user_trace(output, uid);
-	if (!per_cpu || user->has_cpu_streams)
-		return xasprintf(CHANNEL "-%u", ++user->other_stream_sets);
-	user->has_cpu_streams = true;
-	return xstrdup(CHANNEL);
+	struct map *sets = &user_trace(output, uid)->stream_sets;
+	for (unsigned copy = !per_cpu;; copy++) {
+		char *name = copy ? xasprintf("%s-%u", channel, copy) : xstrdup(channel);
+		if (!map_put(sets, text_hash(name), sets))
+			return name;
+		free(name);
+	}
 }
 
 void output_lose(struct output *output, uid_t uid, enum loss cause, uint64_t count, uint64_t time)
@@ -302,7 +342,7 @@ void output_add_name(struct output *output, const struct thread_name *name)
 		lines[1] = lines[2];
 		lines[2] = (struct text){ 0 };
 	}
-	if (output->parts.prefix)
+	if (output->form != OUTPUT_WHOLE && output->form != OUTPUT_FED)
 		thread_name_format(lines->length < THREAD_LINES_SIZE ? lines : &lines[2], name);
 }
 
@@ -328,7 +368,7 @@ struct totals output_totals(struct output *output)
 	struct totals totals = output->own;
 	totals.events = output->totals.events - unwritten;
 	totals.bytes = state.bytes;
-	totals.deleted = output->parts.deleted_events;
+	totals.deleted = output->parts.deleted_events + output->totals.deleted;
 	totals.parts = output->parts.made;
 	totals.clamped = output->totals.clamped;
 	memcpy(totals.lost, output->totals.lost, sizeof(totals.lost));
@@ -351,8 +391,10 @@ static struct error *write_losses(struct output *output, const struct totals *no
 	text_printf(&text,
 		    "recorded %" PRIu64 "\ncut %" PRIu64 "\nclamped %" PRIu64 "\nunreadable "
 		    "%" PRIu64 "\n",
-		    now->events - before->events, now->cut - before->cut,
-		    now->clamped - before->clamped, now->unreadable - before->unreadable);
+		    now->events - before->events -
+			    (output->totals.deleted - output->deleted_before),
+		    now->cut - before->cut, now->clamped - before->clamped,
+		    now->unreadable - before->unreadable);
 	for (int loss = 0; loss < LOSS_COUNT; loss++)
 		text_printf(&text, "lost.%s %" PRIu64 "\n", loss_cause(loss)->name,
 			    now->lost[loss] - before->lost[loss]);
@@ -366,14 +408,21 @@ static struct error *write_losses(struct output *output, const struct totals *no
 static void write_unwritten(struct output *output, uint64_t time)
 {
 	struct spool_state state = spool_state(output->spool);
-	struct ctf_stream *stream = ctf_writer_add_stream(output->users[0].writer, CHANNEL "-unwrit"
-											   "ten_0");
 	spool_resume(output->spool);
+	if (!output->unwritten)
+		output->unwritten = ctf_writer_add_stream(output->users[0].writer, UNWRITTEN_STREAM,
+							  0, 0, (struct file_limits){ 0 });
+	struct ctf_stream *stream = output->unwritten;
+	struct ctf_totals totals = output->totals;
 	stream->time = state.unwritten_since ? state.unwritten_since : time;
 	for (int loss = 0; loss < LOSS_COUNT; loss++)
-		if (state.unwritten[loss])
-			ctf_stream_lose(stream, loss, state.unwritten[loss], time);
+		if (state.unwritten[loss] > output->unwritten_told[loss])
+			ctf_stream_lose(stream, loss,
+					state.unwritten[loss] - output->unwritten_told[loss], time);
+	memcpy(output->unwritten_told, state.unwritten, sizeof(state.unwritten));
 	ctf_stream_flush(stream);
+	// They have been counted already.
+	output->totals = totals;
 	spool_wait(output->spool);
 }
 
@@ -396,9 +445,9 @@ static void close_part(struct output *output, uint64_t time, bool is_last)
 		parts_end(&output->parts, output->folder, size,
 			  output->final.events - output->before.events);
 		output->final.deleted = output->parts.deleted_events;
-		error_keep(&output->account_failure, folder_hand_over(output->folder));
 	}
-	if (output->form != OUTPUT_FED)
+	error_keep(&output->account_failure, folder_hand_over(&output->part));
+	if (is_last || output->form != OUTPUT_ARCHIVED)
 		error_keep(&output->account_failure, folder_hand_over(&output->top));
 	output->folder = NULL;
 }
@@ -406,6 +455,68 @@ static void close_part(struct output *output, uint64_t time, bool is_last)
 void output_close_part(struct output *output, uint64_t time)
 {
 	close_part(output, time, false);
+}
+
+struct error *output_archive_last(struct output *output, const char *name)
+{
+	return folder_archive(&output->top, name);
+}
+
+struct error *output_archive(struct output *output, const char *name, uint64_t time)
+{
+	// The chunk must have the account of what a failure kept out of it.
+	output_settle(output, 0);
+	if (output_failure(output)) {
+		write_unwritten(output, time);
+		spool_forgive(output->spool);
+	}
+	close_part(output, time, false);
+	struct error *err = name ? folder_archive(&output->top, name) : NULL;
+	if (!name)
+		folder_empty(&output->top);
+	if (err)
+		spool_fail(output->spool, error_new("%s", err->message));
+	open_part(output, NULL);
+	error_keep(&err, take_ptr(&output->account_failure));
+	return err;
+}
+
+const char *output_moved_aside(const struct output *output)
+{
+	return output->moved_aside;
+}
+
+void output_settle(struct output *output, uint64_t time)
+{
+	bool stirs = output->origin.is_live && output->totals.streams != output->streams_settled;
+	output->streams_settled = output->totals.streams;
+	for (size_t i = 0; i < output->user_count; i++) {
+		ctf_writer_settle(output->users[i].writer, time);
+		if (stirs)
+			ctf_writer_stir(output->users[i].writer);
+	}
+	output_flush_names(output);
+	spool_wait(output->spool);
+}
+
+struct error *output_account(struct output *output, bool is_complete)
+{
+	struct totals totals = output_totals(output);
+	if (output->losses_fd < 0)
+		return NULL;
+	if (is_complete)
+		return write_losses(output, &totals);
+	if (ftruncate(output->losses_fd, 0) == 0)
+		fallocate(output->losses_fd, FALLOC_FL_KEEP_SIZE, 0, RESERVE_SIZE);
+	return NULL;
+}
+
+void output_set_epoch(struct output *output, int64_t epoch_offset)
+{
+	output->origin.epoch_offset = epoch_offset;
+	for (size_t i = 0; i < output->user_count; i++)
+		ctf_writer_rewrite(output->users[i].writer);
+	spool_wait(output->spool);
 }
 
 struct error *output_finish(struct output *output, uint64_t time)

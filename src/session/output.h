@@ -16,7 +16,7 @@ struct totals {
 	uint64_t of_state;   /* the events that describe the start */
 	uint64_t clamped;    /* recorded with a later time, to keep their stream in order */
 	uint64_t unbinned;   /* counted, but in no histogram */
-	uint64_t deleted;    /* recorded, in parts that made room for later ones */
+	uint64_t deleted;    /* recorded, in files or parts that made room for later ones */
 	unsigned parts;
 };
 
@@ -25,6 +25,7 @@ struct output;
 enum output_form {
 	OUTPUT_WHOLE,
 	OUTPUT_CHUNKS,
+	OUTPUT_ARCHIVED,  /* as a whole one, until it is moved to the archives */
 	OUTPUT_SNAPSHOTS, /* whose streams may be written to only while a part is open */
 	OUTPUT_FED,	  /* to a reader, and to no disk */
 };
@@ -34,7 +35,12 @@ struct output_options {
 	const char *path;  /* NULL for a name made from the time */
 	uint64_t max_size; /* or 0 */
 	struct reader *reader;
+	const char
+		*name; /* of a background session, whose snapshots each have a path of their own */
+	bool is_live;
 };
+
+#define CHANNEL_DEFAULT "channel0"
 
 /* The first trace is the given user's, so that even a recording with no events can be opened. */
 struct error *output_create(const struct output_options *options, uid_t uid,
@@ -46,6 +52,22 @@ const char *output_path(const struct output *output);
 /* A chunk or a snapshot. The first chunk is open from the start. */
 void output_open_part(struct output *output);
 void output_close_part(struct output *output, uint64_t time);
+/* A background session's snapshot. It must be closed after a failure too. */
+void output_open_part_at(struct output *output, const char *path);
+/* After that is closed: lets the next be written, whatever became of it. */
+void output_forgive(struct output *output);
+/* Ends the chunk of an OUTPUT_ARCHIVED, and begins the next. With no name it is deleted. */
+struct error *output_archive(struct output *output, const char *name, uint64_t time);
+/* After output_finish(). */
+struct error *output_archive_last(struct output *output, const char *name);
+/* Where an earlier trace in its folder went, or NULL. */
+const char *output_moved_aside(const struct output *output);
+/* Has all reach the disk, and no later event be earlier than a time, which may be 0. */
+void output_settle(struct output *output, uint64_t time);
+/* After that: says in the trace whether it is complete for now. */
+struct error *output_account(struct output *output, bool is_complete);
+void output_set_epoch(struct output *output, int64_t epoch_offset);
+
 /* Of the latest. */
 const char *output_part_path(const struct output *output);
 /* Before each packet: deletes old parts, if need be. Gives whether this one has had its share. */
@@ -53,7 +75,7 @@ bool output_make_room(struct output *output);
 
 struct ctf_writer *output_writer(struct output *output, uid_t uid);
 /* A name for a new set of streams in a user's trace, to be followed by _N. The caller frees it. */
-char *output_name_streams(struct output *output, uid_t uid, bool per_cpu);
+char *output_name_streams(struct output *output, uid_t uid, const char *channel, bool per_cpu);
 /* For losses that have no place in any ring. */
 void output_lose(struct output *output, uid_t uid, enum loss cause, uint64_t count, uint64_t time);
 void output_count_cut(struct output *output, uint64_t count);

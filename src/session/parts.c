@@ -2,10 +2,11 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
-#include <time.h>
+
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/units.h"
 
 /* As deep as ust/uid/UID/64-bit. */
 enum { DEPTH_MAX = 5 };
@@ -19,11 +20,8 @@ void parts_destroy(struct parts *parts)
 
 struct error *parts_begin(struct parts *parts, struct folder *ret)
 {
-	char stamp[32];
-	struct tm local;
-	strftime(stamp, sizeof(stamp), "%Y%m%d-%H%M%S",
-		 localtime_r(&(time_t){ time(NULL) }, &local));
-	scoped_free char *name = xasprintf("%s%04u-%s", parts->prefix, ++parts->made, stamp);
+	scoped_free char *name = xasprintf("%s%04u-%s", parts->prefix, ++parts->made,
+					   date_format(DATE_IN_NAMES).text);
 	return folder_create_in(ret, parts->top, name);
 }
 

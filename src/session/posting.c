@@ -39,7 +39,7 @@ static struct table_shape shape_table(const struct counting *counting)
 	};
 }
 
-static struct error *post_rules(struct posting *posting, const struct rules *rules)
+struct error *posting_set_rules(struct posting *posting, const struct rules *rules)
 {
 	scoped_text struct text text = { 0 };
 	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++)
@@ -55,6 +55,7 @@ static struct error *post_rules(struct posting *posting, const struct rules *rul
 				   text.length, POSTED_RULES_MAX);
 	memcpy(posting->rules, text_string(&text), text.length);
 	posting->rules_size = text.length;
+	posting->rules_edition++;
 	return NULL;
 }
 
@@ -86,6 +87,7 @@ struct error *posting_init(struct posting *posting, const struct session_options
 	while (!posting->session)
 		random_fill(&posting->session, sizeof(posting->session));
 	posting->block_ns = options->block_ns;
+	posting->replaces = options->replaces;
 	posting->contexts = options->contexts.set & CONTEXTS_OF_APPLICATIONS & ~CONTEXTS_DEFAULT;
 	posting->named_contexts = rules_contexts(&options->rules);
 	static const enum posted_scope scopes[] = {
@@ -101,15 +103,16 @@ struct error *posting_init(struct posting *posting, const struct session_options
 		posting->processes[posting->process_count++] = self.posted;
 
 	const struct later_contexts *later = &options->contexts.later[DOMAIN_APPLICATIONS];
-	struct error *err = post_rules(posting, &options->rules);
+	struct error *err = posting_set_rules(posting, &options->rules);
 	if (!err)
 		err = post_counters(posting, later);
 	if (!err)
 		err = geometry_plan(&posting->geometry, &options->scope.cpus, options->buffer_size,
 				    room);
-	posting->delivery = options->rules.action == ACTION_NOTIFY   ? POSTED_PROMPT :
-			    options->output.form == OUTPUT_SNAPSHOTS ? POSTED_OVERWRITE :
-								       POSTED_STREAM;
+	posting->delivery = options->rules.action == ACTION_NOTIFY ? POSTED_PROMPT :
+			    options->output.form == OUTPUT_SNAPSHOTS && !options->discards ?
+								     POSTED_OVERWRITE :
+								     POSTED_STREAM;
 	if (options->rules.action == ACTION_COUNT)
 		posting->geometry.table = shape_table(&options->rules.counting);
 	posting->geometry.has_stacks = later->stacks != 0;

@@ -7,3 +7,5 @@
 /* Leaves the clock, and the members of a -p or --cgroup scope. room is the run folder's. */
 struct error *posting_init(struct posting *posting, const struct session_options *options,
 			   uint64_t room);
+/* After a failure it is as it was. */
+struct error *posting_set_rules(struct posting *posting, const struct rules *rules);

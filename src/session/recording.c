@@ -1,5 +1,18 @@
 #include "session/recording.h"
 
+uint32_t recording_class(const struct recording *recording, uid_t uid)
+{
+	return ctf_writer_class(output_writer(recording->output, uid), &recording->contexts);
+}
+
+struct ctf_stream *recording_add_stream(const struct recording *recording, uid_t uid,
+					const char *set, uint32_t number, uint32_t cpu)
+{
+	scoped_free char *name = xasprintf("%s_%u", set, number);
+	return ctf_writer_add_stream(output_writer(recording->output, uid), name,
+				     recording_class(recording, uid), cpu, recording->file_limits);
+}
+
 void recording_open_part(struct recording *recording)
 {
 	output_open_part(recording->output);
@@ -18,4 +31,13 @@ void recording_mind_size(struct recording *recording)
 		recording_close_part(recording);
 		recording_open_part(recording);
 	}
+}
+
+void usage_add_ring(struct usage_of_rings *usage, uint64_t used, uint64_t size,
+		    uint64_t packet_size, uint64_t discarded)
+{
+	double share = used > size - packet_size ? 1 : (double)used / (double)size;
+	usage->fullest = share > usage->fullest ? share : usage->fullest;
+	usage->discarded += discarded;
+	usage->ring_count++;
 }

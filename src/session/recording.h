@@ -12,7 +12,10 @@ struct recording {
 	struct timebase timebase;
 	struct output *output;
 	const struct rules *rules;
-	bool overwrites;
+	bool is_kept;	/* in the rings, for snapshots */
+	bool is_shared; /* the output, with other sessions */
+	const char *channel;
+	struct file_limits file_limits;
 	bool wants_wake; /* at the next event, if it notifies */
 	struct contexts contexts;
 	struct namer namer;
@@ -27,6 +30,24 @@ struct recording {
 	/* Where a packet is copied to before it is parsed. */
 	char packet[PACKET_SIZE_MAX + 64];
 };
+
+/* The class of its streams and types in a user's trace. */
+uint32_t recording_class(const struct recording *recording, uid_t uid);
+/* set is from output_name_streams(). */
+struct ctf_stream *recording_add_stream(const struct recording *recording, uid_t uid,
+					const char *set, uint32_t number, uint32_t cpu);
+
+/* How full the rings are, and have been. */
+struct usage_of_rings {
+	double fullest; /* from 0 to 1 */
+	uint64_t discarded;
+	uint64_t ring_size;
+	unsigned ring_count;
+};
+
+/* One with less than a packet left is full. */
+void usage_add_ring(struct usage_of_rings *usage, uint64_t used, uint64_t size,
+		    uint64_t packet_size, uint64_t discarded);
 
 /* These keep the names of each part whole. */
 void recording_open_part(struct recording *recording);

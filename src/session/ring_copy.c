@@ -9,6 +9,11 @@
 
 enum { OVERREAD = 64, TRIES_MAX = 3, PATIENCE_MS = 20 };
 
+static bool is_overtaken(const struct live_ring *ring, uint64_t start)
+{
+	return start < ring->kept_from && load_relaxed(ring->head) >= start + ring->size;
+}
+
 /* A program in the kernel may have been preempted inside its record. */
 static uint64_t await_end(const struct live_ring *ring, uint64_t start, uint64_t head)
 {
@@ -17,7 +22,7 @@ static uint64_t await_end(const struct live_ring *ring, uint64_t start, uint64_t
 		return MIN(head, start + ring->packet_size);
 	uint64_t end = 0;
 	for (int tries = 0;
-	     !end && tries < SPINS + PATIENCE_MS && load_relaxed(ring->head) < start + ring->size;
+	     !end && tries < SPINS + PATIENCE_MS && !is_overtaken(ring, start);
 	     tries++)
 		if (!(end = ring->find_end(ring, start)) && tries >= SPINS)
 			usleep(1000);
@@ -41,7 +46,7 @@ static void copy_back(struct ring_copy *copy, const struct live_ring *ring)
 			memcpy(into, ring->data + start % ring->size, end - start);
 		// Pairs with the store of head that comes before the next lap's first bytes.
 		atomic_thread_fence(memory_order_acquire);
-		if (load_relaxed(ring->head) >= start + ring->size)
+		if (is_overtaken(ring, start))
 			return;
 		// What lies before one that stays unfinished is whole, if what came after is left
 		// out.
@@ -51,7 +56,8 @@ static void copy_back(struct ring_copy *copy, const struct live_ring *ring)
 	}
 }
 
-void ring_copy_take(struct ring_copy *copy, const struct live_ring *ring)
+void ring_copy_take(struct ring_copy *copy, const struct live_ring *ring, uint64_t from,
+		    uint64_t size)
 {
 	// If we are preempted meanwhile, a busy writer can go right round.
 	*copy = (struct ring_copy){ 0 };
@@ -59,4 +65,9 @@ void ring_copy_take(struct ring_copy *copy, const struct live_ring *ring)
 			    (!tries || copy->end - copy->start < MIN(copy->end, ring->size) / 4);
 	     tries++)
 		copy_back(copy, ring);
+	from = MAX(from, align_up(copy->end - MIN(copy->end, size), ring->packet_size));
+	from = MIN(MAX(from, copy->start), copy->end);
+	if (copy->bytes)
+		copy->bytes += from - copy->start;
+	copy->start = from;
 }

@@ -1,4 +1,4 @@
-/* The newest packets of a ring that overwrites, copied while its writers go on. */
+/* The newest packets of a ring, copied while its writers go on. */
 #pragma once
 
 #include <stdatomic.h>
@@ -14,9 +14,11 @@ struct live_ring {
 	/* Where the whole records of the packet that begins there end, or 0 if some are being
 	 * written. NULL if they end at head. */
 	uint64_t (*find_end)(const struct live_ring *ring, uint64_t start);
+	uint64_t kept_from; /* what follows is never overwritten, in a ring that discards */
 };
 
-/* Whole packets, with no gap, and then part of one. Some bytes past the end can be read. */
+/* Packets with no gap, of which the first and the last may be parts. Some bytes past the end can be
+ * read. */
 struct ring_copy {
 	char *memory; /* to free */
 	const char *bytes;
@@ -24,4 +26,15 @@ struct ring_copy {
 	uint64_t end;
 };
 
-void ring_copy_take(struct ring_copy *copy, const struct live_ring *ring);
+/* Leaves out what lies before a position, and any packet that begins more than size from the end.
+ */
+void ring_copy_take(struct ring_copy *copy, const struct live_ring *ring, uint64_t from,
+		    uint64_t size);
+
+/* Of the part of a packet that begins there. */
+static inline uint64_t ring_copy_packet_end(const struct ring_copy *copy, uint64_t at,
+					    uint64_t packet_size)
+{
+	uint64_t end = (at | (packet_size - 1)) + 1;
+	return end - 1 < copy->end ? end : copy->end;
+}

@@ -1,4 +1,4 @@
-#include "session/session.h"
+#include "session/session_state.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -11,10 +11,8 @@
 
 #include "session/census.h"
 #include "session/cpus.h"
-#include "session/inlet.h"
-#include "session/kernel_inlet.h"
 #include "session/posting.h"
-#include "session/venue.h"
+#include "session/will.h"
 #include "shm/rundir.h"
 
 /* How long an event can wait in a buffer, and a new buffer or process go unnoticed. */
@@ -33,35 +31,6 @@
 enum { WAKES_MAX = 30 };
 
 #define KERNEL_RING_DEFAULT_MAX (8 * MIB)
-
-enum { VENUES_MAX = 128 };
-
-struct session {
-	struct recording recording;
-	struct census *census;
-	struct kernel_inlet *kernel;
-	bool traces_applications;
-	int poll_fd;
-	struct venue *venues[VENUES_MAX];
-	size_t venue_count;
-	struct error *start_error;
-	bool is_posted;
-	bool is_stopped;
-	bool has_new_venue;
-	bool told_of_failure;
-	bool told_of_unreached;
-
-	bool scan_wanted;
-	uint64_t next_scan;
-	uint64_t next_drain;
-	uint64_t next_kernel_drain;
-	uint64_t next_census;
-	uint32_t rules_size; /* of the posting, which has none while it is paused */
-	uint64_t settled;
-	uint64_t wakes_since;
-	unsigned wakes;
-	uint64_t last_wake;
-};
 
 static void warn_unreached(struct session *session, struct error *warning)
 {
@@ -224,7 +193,7 @@ static struct error *attach_kernel(struct session *session, const struct session
 		.contexts = &options->contexts,
 		.scope = { .is_everyone = scope->kind == SCOPE_ALL || scope->kind == SCOPE_CGROUP,
 			   .pids = &scope->pids },
-		.overwrites = session->recording.overwrites,
+		.overwrites = session->recording.is_kept && !options->discards,
 		.starts_paused = options->starts_paused,
 	};
 	if (scope->kind == SCOPE_CGROUP) {
@@ -254,20 +223,48 @@ static struct error *open_output(struct session *session, const struct session_o
 	recording->posting.clock = timebase->uses_counter ? POSTED_COUNTER : POSTED_MONOTONIC;
 	recording->contexts = options->contexts;
 	recording->rules = &options->rules;
-	recording->overwrites = options->output.form == OUTPUT_SNAPSHOTS;
+	recording->is_kept = options->output.form == OUTPUT_SNAPSHOTS;
 
 	timebase_advance(timebase);
 	int64_t epoch_offset = (int64_t)(clock_ns(CLOCK_REALTIME) - timebase->now);
-	struct error *err = output_create(&options->output,
-					  session->traces_applications ? command_uid : KERNEL_UID,
-					  &options->contexts, timebase->now, epoch_offset,
-					  &recording->output);
+	recording->channel = options->channel ? options->channel : CHANNEL_DEFAULT;
+	recording->file_limits = options->file_limits;
+	recording->output = options->shared_output;
+	recording->is_shared = options->shared_output;
+	struct error *err =
+		recording->is_shared ?
+			NULL :
+			output_create(&options->output,
+				      session->traces_applications ? command_uid : KERNEL_UID,
+				      &options->contexts, timebase->now, epoch_offset,
+				      &recording->output);
 	recording->namer = (struct namer){
 		recording->output,
 		.atlas = { timebase->offset,
 			   .probed = options->kernel ? &options->kernel->objects : NULL }
 	};
 	return err;
+}
+
+/* Those of earlier recorders would otherwise fill the run folder. */
+static void leave_will(struct session *session, const struct session_options *options)
+{
+	scoped(wills_destroy) struct wills wills;
+	wills_read(&wills);
+	for (size_t i = 0, recorders = 0; i < wills.count; i++) {
+		const struct will *will = &wills.items[i];
+		bool is_next = !i || !wills_share_recorder(will, will - 1);
+		if ((recorders += is_next) <= WILLS_KEPT)
+			continue;
+		if (is_next)
+			session->recording.warn(error_new("removing the buffers that '%s' left "
+							  "when it was killed; 'weft recover' can "
+							  "still save those of the %d since",
+							  will->name, WILLS_KEPT));
+		venue_remove_buffers(session->venues[0], will->session);
+		will_remove(will->session);
+	}
+	session->will_fd = will_write(&session->recording, options->output.name);
 }
 
 static struct error *session_start(struct session *session, const struct session_options *options,
@@ -287,6 +284,8 @@ static struct error *session_start(struct session *session, const struct session
 		err = open_output(session, options, command_uid);
 	if (!err && session->traces_applications)
 		err = open_run_folder(session, options, command_uid);
+	if (!err && session->traces_applications && options->rules.action == ACTION_RECORD)
+		leave_will(session, options);
 	if (!err && options->kernel)
 		err = attach_kernel(session, options);
 	if (!err && session->census)
@@ -306,13 +305,15 @@ struct error *session_create(const struct session_options *options, uid_t comman
 	struct session *session = xcalloc(1, sizeof(*session));
 	session->recording.warn = warn;
 	session->next_census = UINT64_MAX;
+	session->will_fd = -1;
+	session->is_paused = options->starts_paused;
 	struct error *err = session_start(session, options, command_uid);
 	if (!err) {
 		session->next_drain = clock_ns(CLOCK_MONOTONIC) + DRAIN_PERIOD;
 		*ret = session;
 		return NULL;
 	}
-	if (session->recording.output)
+	if (session->recording.output && !session->recording.is_shared)
 		output_discard(session->recording.output);
 	session_destroy(session);
 	return err;
@@ -326,7 +327,11 @@ void session_destroy(struct session *session)
 		venue_destroy(session->venues[i]);
 	kernel_inlet_destroy(session->kernel);
 	namer_destroy(&session->recording.namer);
-	output_destroy(session->recording.output);
+	if (!session->recording.is_shared)
+		output_destroy(session->recording.output);
+	if (session->will_fd >= 0)
+		will_remove(session->recording.posting.session);
+	close_indirect(&session->will_fd);
 	census_destroy(session->census);
 	close_indirect(&session->recording.doorbell_fd);
 	close_indirect(&session->poll_fd);
@@ -373,7 +378,7 @@ bool session_is_over(const struct session *session)
 	return session->census && census_is_over(session->census);
 }
 
-static void check_output(struct session *session)
+void session_check_output(struct session *session)
 {
 	struct output *output = session->recording.output;
 	const struct error *failure = session->told_of_failure ? NULL : output_failure(output);
@@ -384,13 +389,12 @@ static void check_output(struct session *session)
 					  output_path(output), failure->message));
 }
 
-static void drain(struct session *session, bool scan, bool thorough)
+void session_drain(struct session *session, bool scan, bool thorough)
 {
 	timebase_advance(&session->recording.timebase);
 	uint64_t now = session->recording.timebase.now;
 	atlas_update(&session->recording.namer.atlas,
-		     now - MIN(now,
-			       session->recording.overwrites ? SNAPSHOT_MEMORY : LONGEST_WAIT));
+		     now - MIN(now, session->recording.is_kept ? SNAPSHOT_MEMORY : LONGEST_WAIT));
 	session->settled = now;
 	for (size_t i = 0; i < session->venue_count; i++) {
 		if (scan)
@@ -405,7 +409,7 @@ static void drain(struct session *session, bool scan, bool thorough)
 	if (session->recording.rules->action == ACTION_NOTIFY &&
 	    session->recording.namer.later_count)
 		namer_complete(&session->recording.namer);
-	check_output(session);
+	session_check_output(session);
 }
 
 /* Gives when to look again, since a ring of the doorbell is lost if it comes just after another. */
@@ -440,13 +444,13 @@ uint64_t session_work(struct session *session)
 		session->scan_wanted = false;
 		session->next_scan = now + SCAN_PERIOD;
 	}
-	drain(session, scan, thorough);
+	session_drain(session, scan, thorough);
 
 	if (now >= session->next_census) {
 		take_census(session);
 		// An orphan that the census missed may have announced itself in the meantime.
 		if (session_is_over(session))
-			drain(session, true, true);
+			session_drain(session, true, true);
 	}
 	return MIN(MIN(MIN(session->next_drain, next_look), session->next_census),
 		   MIN(session->next_kernel_drain,
@@ -458,8 +462,8 @@ uint64_t session_settled(const struct session *session)
 	return session->settled;
 }
 
-static void visit_inlets(struct session *session,
-			 void (*visit)(struct inlet *inlet, void *argument), void *argument)
+void session_visit_inlets(struct session *session,
+			  void (*visit)(struct inlet *inlet, void *argument), void *argument)
 {
 	for (size_t i = 0; i < session->venue_count; i++)
 		venue_visit_inlets(session->venues[i], visit, argument);
@@ -469,7 +473,7 @@ void session_read_counts(struct session *session, struct count_visitor *visitor)
 {
 	for (size_t i = 0; i < session->venue_count; i++)
 		venue_scan(session->venues[i]);
-	visit_inlets(session, inlet_read_counts, visitor);
+	session_visit_inlets(session, inlet_read_counts, visitor);
 	if (session->kernel)
 		kernel_inlet_read_counts(session->kernel, visitor);
 }
@@ -478,45 +482,53 @@ void session_pause(struct session *session, bool pauses)
 {
 	if (session->is_stopped)
 		return;
+	session->is_paused = pauses;
 	if (session->kernel)
 		kernel_inlet_switch(session->kernel, !pauses);
 	session->recording.posting.rules_size = pauses ? 0 : session->rules_size;
 	post_everywhere(session);
 }
 
-/* Leaves its part open. */
-static void take_snapshot(struct session *session)
+bool session_suits(const struct session *session, const struct session_options *options)
 {
-	for (size_t i = 0; i < session->venue_count; i++)
-		venue_scan(session->venues[i]);
-	visit_inlets(session, inlet_copy_rings, NULL);
-	if (session->kernel)
-		kernel_inlet_copy_rings(session->kernel);
-	timebase_advance(&session->recording.timebase);
-	recording_open_part(&session->recording);
-	visit_inlets(session, inlet_write_copies, NULL);
-	if (session->kernel)
-		kernel_inlet_write_copies(session->kernel);
+	const struct recording *recording = &session->recording;
+	// Applications settle at their first event whether they learn their ids and namespaces.
+	bool has_identity = (recording->posting.contexts | recording->posting.named_contexts) &
+			    CONTEXTS_OF_IDENTITY;
+	return session->traces_applications && !session->kernel && !options->kernel &&
+	       recording->rules->action == ACTION_RECORD &&
+	       contexts_equal(&recording->contexts, &options->contexts) &&
+	       (has_identity || !(rules_contexts(&options->rules) & CONTEXTS_OF_IDENTITY));
 }
 
-char *session_cut(struct session *session)
+struct error *session_check_rules(const struct rules *rules)
+{
+	scoped_free struct posting *posting = xcalloc(1, sizeof(*posting));
+	return posting_set_rules(posting, rules);
+}
+
+void session_change_rules(struct session *session, const struct session_options *options)
 {
 	struct recording *recording = &session->recording;
-	if (recording->overwrites)
-		take_snapshot(session);
-	else
-		drain(session, true, true);
-	// After a failure, the last part must have the account.
-	if (!recording->overwrites && output_failure(recording->output))
-		return NULL;
-	recording_close_part(recording);
-	char *path = output_failure(recording->output) ?
-			     NULL :
-			     xstrdup(output_part_path(recording->output));
-	if (!recording->overwrites)
-		recording_open_part(recording);
-	check_output(session);
-	return path;
+	recording->rules = &options->rules;
+	recording->channel = options->channel;
+	error_destroy(posting_set_rules(&recording->posting, &options->rules));
+	session->rules_size = recording->posting.rules_size;
+	session_pause(session, session->is_paused);
+}
+
+struct error *session_dump_state(struct session *session)
+{
+	return session->kernel ? kernel_inlet_dump_state(session->kernel) : NULL;
+}
+
+struct usage_of_rings session_measure(struct session *session)
+{
+	struct usage_of_rings usage = { 0 };
+	session_visit_inlets(session, inlet_measure, &usage);
+	if (session->kernel)
+		kernel_inlet_measure(session->kernel, &usage);
+	return usage;
 }
 
 void session_stop(struct session *session)
@@ -532,8 +544,8 @@ struct error *session_finish(struct session *session, bool processes_remain)
 {
 	struct recording *recording = &session->recording;
 	bool visited = processes_remain && geometry_visit_cpus(&recording->posting.geometry);
-	if (recording->overwrites)
-		take_snapshot(session);
+	if (recording->is_kept && !recording->is_shared)
+		session_take_snapshot(session);
 	for (size_t i = 0; i < session->venue_count; i++)
 		venue_finish(session->venues[i], visited);
 	if (session->kernel)
@@ -541,8 +553,10 @@ struct error *session_finish(struct session *session, bool processes_remain)
 	namer_complete(&recording->namer);
 	timebase_advance(&recording->timebase);
 	session->settled = UINT64_MAX;
-	struct error *err = output_finish(recording->output, recording->timebase.now);
-	check_output(session);
+	struct error *err = recording->is_shared ?
+				    NULL :
+				    output_finish(recording->output, recording->timebase.now);
+	session_check_output(session);
 	return err;
 }
 

@@ -4,8 +4,7 @@
 
 #include "expr/count_sample.h"
 #include "kernel/scope.h"
-#include "session/options.h"
-#include "session/output.h"
+#include "session/recording.h"
 
 struct session;
 
@@ -45,6 +44,23 @@ void session_pause(struct session *session, bool pauses);
 /* Ends a chunk and begins the next, or takes a snapshot. Gives the path of what is complete, for
  * the caller to free. */
 char *session_cut(struct session *session);
+
+/* For whoever shares an output among sessions, and so cuts it. All that has happened so far goes
+ * there. */
+void session_flush(struct session *session);
+/* The output has begun a new chunk, or else what the rings keep is not wanted. */
+void session_forget(struct session *session);
+/* For a snapshot: at most so much of each ring. Then open a part, and have the copies written. */
+void session_copy_rings(struct session *session, uint64_t size);
+void session_write_copies(struct session *session);
+struct error *session_dump_state(struct session *session);
+struct usage_of_rings session_measure(struct session *session);
+
+/* Whether it could go on with the rules of these options. They are then borrowed in place of the
+ * first. */
+bool session_suits(const struct session *session, const struct session_options *options);
+struct error *session_check_rules(const struct rules *rules);
+void session_change_rules(struct session *session, const struct session_options *options);
 
 /* Ends tracing. Counts can still be read. */
 void session_stop(struct session *session);

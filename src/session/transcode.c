@@ -31,6 +31,7 @@ void transcoder_set_contexts(struct transcoder *transcoder, const struct context
 void lane_note_lost(struct lane *lane, uint64_t lost, uint64_t time)
 {
 	uint64_t rise = counter_rise(&lane->lost, lost);
+	lane->stream->trailer.lost = lane->lost;
 	if (rise)
 		ctf_stream_lose(lane->stream, LOSS_BUFFER_FULL, rise, time);
 }
@@ -182,12 +183,14 @@ static inline bool put_event(struct transcoder *transcoder, struct lane *lane,
 	return true;
 }
 
-void transcode(struct transcoder *transcoder, struct lane *lane, const char *records, size_t size)
+void transcode(struct transcoder *transcoder, struct lane *lane, uint64_t position,
+	       const char *records, size_t size)
 {
 	uint64_t corrupt = 0;
 	for (const char *at = records, *end = records + size; at < end;) {
 		const struct record_header *header = (const void *)at;
 		size_t whole = record_size(header->tag);
+		lane->stream->trailer.position = position + (at - records);
 		if (whole < sizeof(*header) || whole > (size_t)(end - at)) {
 			// The next record that can be found is the first of the next packet.
 			corrupt++;
@@ -201,6 +204,7 @@ void transcode(struct transcoder *transcoder, struct lane *lane, const char *rec
 				       timebase_convert(transcoder->timebase, header->time));
 		at += whole;
 	}
+	lane->stream->trailer.position = position + size;
 	if (corrupt)
 		ctf_stream_lose(lane->stream, LOSS_CORRUPT, corrupt, 0);
 }

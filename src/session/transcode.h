@@ -32,8 +32,10 @@ void transcoder_set_contexts(struct transcoder *transcoder, const struct context
 
 enum { TRANSCODE_OVERREAD = 32 };
 
-/* Takes a private copy of part of one packet, with TRANSCODE_OVERREAD readable bytes after it. */
-void transcode(struct transcoder *transcoder, struct lane *lane, const char *records, size_t size);
+/* Takes a private copy of part of one packet, from a position, with TRANSCODE_OVERREAD readable
+ * bytes after it. */
+void transcode(struct transcoder *transcoder, struct lane *lane, uint64_t position,
+	       const char *records, size_t size);
 /* Takes a reading of the ring's count of lost events. */
 void lane_note_lost(struct lane *lane, uint64_t lost, uint64_t time);
 

@@ -18,7 +18,7 @@ static void read_labels(struct cursor *body, struct field *field)
 static struct app_type *app_type_create(struct app_types *types, struct event_type *type)
 {
 	struct app_type *app = xcalloc(1, sizeof(*app));
-	app->id = ctf_writer_add_type(types->writer, type);
+	app->id = ctf_writer_add_type(types->writer, types->class, type);
 	app->is_exit = type->half == HALF_EXIT;
 	app->only_numbers = true;
 	app->field_count = type->field_count;

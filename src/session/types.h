@@ -17,6 +17,7 @@ struct app_type {
 struct app_types {
 	const struct catalog *catalog;
 	struct ctf_writer *writer;
+	uint32_t class;
 	size_t bytes_read;
 	struct app_type *known[CATALOG_SLOTS];
 	bool refused[CATALOG_SLOTS];

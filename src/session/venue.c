@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "session/keeper.h"
 #include "session/tenant.h"
+#include "session/will.h"
 #include "shm/rundir.h"
 #include "shm/sys.h"
 
@@ -150,7 +151,7 @@ void venue_scan(struct venue *venue)
 	scan(venue, SCAN_ENTRIES);
 }
 
-static void remove_buffers(const struct venue *venue, uint64_t session)
+void venue_remove_buffers(const struct venue *venue, uint64_t session)
 {
 	for (size_t i = 0; i < venue->tenant_count; i++)
 		tenant_remove_buffers(venue->tenants[i], session);
@@ -166,8 +167,11 @@ static struct error *claim_slot(struct venue *venue)
 		return err;
 	// The tallies are read now, before any application can count for this session.
 	scan_whole(venue);
+	scoped_fd int folder_fd = rundir_open_folder(
+		venue->run_fd, venue->named, id_map_outside(&venue->ids, venue->named), false);
 	for (unsigned i = 0; i < dead_count; i++)
-		remove_buffers(venue, dead[i]);
+		if (!will_exists(folder_fd, dead[i]))
+			venue_remove_buffers(venue, dead[i]);
 
 	struct posting *postings = venue->board->postings[keeper_slot(venue->keeper)];
 	int result = rundir_allocate(venue->board_fd, (char *)postings - (char *)venue->board,
@@ -194,7 +198,7 @@ struct error *venue_create(struct recording *recording, int run_fd, const struct
 
 void venue_destroy(struct venue *venue)
 {
-	remove_buffers(venue, venue->recording->posting.session);
+	venue_remove_buffers(venue, venue->recording->posting.session);
 	keeper_stop(venue->keeper);
 	for (size_t i = 0; i < venue->tenant_count; i++) {
 		tenant_destroy(venue->tenants[i]);

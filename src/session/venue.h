@@ -23,6 +23,8 @@ void venue_post(struct venue *venue);
 void venue_scan(struct venue *venue);
 void venue_drain(struct venue *venue, bool thorough);
 
+void venue_remove_buffers(const struct venue *venue, uint64_t session);
+
 struct inlet;
 void venue_visit_inlets(struct venue *venue, void (*visit)(struct inlet *inlet, void *argument),
 			void *argument);

@@ -110,7 +110,8 @@ struct posting {
 	uint32_t version;
 	uint32_t scope;
 	uint64_t session;
-	uint64_t block_ns; /* how long a writer may wait for room */
+	uint64_t block_ns; /* how long a writer may wait for room, if it is a COMMAND's or allows
+			      that */
 	uint32_t clock;
 	uint32_t process_count;
 	uint32_t rules_size;
@@ -124,7 +125,10 @@ struct posting {
 	struct posted_process processes[POSTED_PROCESSES_MAX];
 	char cgroup[POSTED_CGROUP_MAX]; /* as in /proc/PID/cgroup: "0::/system.slice" */
 	char rules[POSTED_RULES_MAX];
-	char more_spare[864];
+	uint64_t replaces; /* a session whose events this one takes over, so that none goes to both
+			    */
+	uint32_t rules_edition; /* rises when the rules change */
+	char more_spare[852];
 };
 
 struct board {

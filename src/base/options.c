@@ -1,0 +1,200 @@
+#include "base/options.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/nearest.h"
+#include "base/strings.h"
+#include "base/units.h"
+
+struct found {
+	const struct option *option;
+	void *target;
+};
+
+static bool forbids_help;
+
+void options_forbid_help(void)
+{
+	forbids_help = true;
+}
+
+static bool value_is_optional(const struct option *option)
+{
+	return option->value && text_has_prefix(option->value, "[=");
+}
+
+static _Noreturn void print_help(const struct usage *usage)
+{
+	printf("Usage: weft %s %s\n\n%s\n", usage->command, usage->synopsis, usage->description);
+	for (const struct option_group *group = usage->groups; group->title; group++) {
+		const struct option *first = group->options;
+		while (first->name && (!first->help || !first->apply))
+			first++;
+		if (first->name)
+			printf("\n%s:\n", group->title);
+		for (const struct option *option = group->options; option->name; option++) {
+			if (!option->help || !option->apply)
+				continue;
+			int width = option->letter ? printf("  -%c, ", option->letter) :
+						     printf("      ");
+			width += printf("--%s%s%s", option->name,
+					option->value && !value_is_optional(option) ? " " : "",
+					option->value ? option->value : "");
+			printf("%*s%s\n", width < 30 ? 30 - width : 1, "", option->help);
+		}
+	}
+	exit(EXIT_SUCCESS);
+}
+
+static _Noreturn void print_names(const struct usage *usage)
+{
+	for (const struct option_group *group = usage->groups; group->title; group++)
+		for (const struct option *option = group->options; option->name; option++)
+			if (option->apply)
+				printf(option->letter ? "--%s\n-%c\n" : "--%s\n", option->name,
+				       option->letter);
+	exit(EXIT_SUCCESS);
+}
+
+/* By its name or, if that is NULL, its letter. The option is NULL if there is none. */
+static struct found find_option(const struct usage *usage, const char *name, char letter,
+				struct nearest *nearest)
+{
+	if (!forbids_help && (name ? strcmp(name, "help") == 0 : letter == 'h'))
+		print_help(usage);
+	if (!forbids_help && name && strcmp(name, "list-options") == 0)
+		print_names(usage);
+	for (const struct option_group *group = usage->groups; group->title; group++) {
+		for (const struct option *option = group->options; option->name; option++) {
+			if (name ? strcmp(name, option->name) == 0 : letter == option->letter)
+				return (struct found){ option,
+						       (char *)group->state + option->offset };
+			if (name)
+				nearest_offer(nearest, option->name);
+		}
+	}
+	return (struct found){ 0 };
+}
+
+static struct error *point_to_help(const struct usage *usage, struct error *err)
+{
+	return error_advise(err, "'weft %s%s--help' lists them", usage->command,
+			    *usage->command ? " " : "");
+}
+
+/* value is what was joined to the option. Without one, it may take the argument after *at. */
+static struct error *apply_option(struct found found, const char *value, char ***at)
+{
+	const struct option *option = found.option;
+	if (!option->apply)
+		return error_usage("--%s is not supported: %s", option->name, option->help);
+	if (value && !option->value)
+		return error_usage("--%s takes no value", option->name);
+	if (!value && option->value && !value_is_optional(option)) {
+		if (!(*at)[1])
+			return error_usage("--%s needs %s", option->name, option->value);
+		value = *++*at;
+	}
+	return option->apply(found.target, value);
+}
+
+static struct error *parse_long(const struct usage *usage, char ***at)
+{
+	const char *word = **at + 2;
+	const char *equals = strchr(word, '=');
+	scoped_free char *name = xstrndup(word, strcspn(word, "="));
+	struct nearest nearest = { .typed = name };
+	struct found found = find_option(usage, name, 0, &nearest);
+	if (found.option)
+		return apply_option(found, equals ? equals + 1 : NULL, at);
+	struct error *err = error_usage("'--%s' is not an option", name);
+	return nearest.best ? error_advise(err, "did you mean '--%s'?", nearest.best) :
+			      point_to_help(usage, err);
+}
+
+static struct error *parse_letters(const struct usage *usage, char ***at)
+{
+	for (const char *letter = **at + 1; *letter; letter++) {
+		struct found found = find_option(usage, NULL, *letter, NULL);
+		if (!found.option)
+			return point_to_help(usage, error_usage("'-%c' is not an option", *letter));
+		bool takes_rest = found.option->value;
+		struct error *err =
+			apply_option(found, takes_rest && letter[1] ? letter + 1 : NULL, at);
+		if (err || takes_rest)
+			return err;
+	}
+	return NULL;
+}
+
+struct error *options_parse(const struct usage *usage, char **args)
+{
+	char **operand = args;
+	bool only_operands = false;
+	for (char **at = args; *at; at++) {
+		const char *word = *at;
+		struct error *err = NULL;
+		if (only_operands || word[0] != '-' || !word[1]) {
+			*operand++ = *at;
+			only_operands |= usage->takes_command;
+		} else if (strcmp(word, "--") == 0) {
+			only_operands = true;
+		} else {
+			err = word[1] == '-' ? parse_long(usage, &at) : parse_letters(usage, &at);
+		}
+		if (err)
+			return err;
+	}
+	*operand = NULL;
+	return NULL;
+}
+
+struct error *option_flag(void *target, const char *value)
+{
+	(void)value;
+	*(bool *)target = true;
+	return NULL;
+}
+
+struct error *option_text(void *target, const char *value)
+{
+	*(const char **)target = value;
+	return NULL;
+}
+
+struct error *option_add(void *target, const char *value)
+{
+	strings_add(target, value);
+	return NULL;
+}
+
+struct error *option_ignore(void *target UNUSED, const char *value UNUSED)
+{
+	return NULL;
+}
+
+struct error *option_size(void *target, const char *value)
+{
+	return size_parse(value, target);
+}
+
+struct error *option_count(void *target, const char *value)
+{
+	char *end;
+	errno = 0;
+	*(uint64_t *)target = strtoull(value, &end, 0);
+	return *value >= '0' && *value <= '9' && !*end && !errno ?
+		       NULL :
+		       error_usage("'%s' is not a number", value);
+}
+
+struct error *option_microseconds(void *target, const char *value)
+{
+	bool is_bare = !value[strspn(value, "0123456789")];
+	scoped_free char *text = xasprintf("%s%s", value, is_bare ? "us" : "");
+	struct error *err = duration_parse(text, target);
+	*(uint64_t *)target /= 1000;
+	return err;
+}

@@ -1,0 +1,192 @@
+#include "base/xml.h"
+
+#include <ctype.h>
+#include <expat.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/escape.h"
+
+enum { DEPTH_MAX = 32, ELEMENTS_MAX = 1 << 18 };
+
+struct builder {
+	XML_Parser parser;
+	struct xml *open[DEPTH_MAX];
+	unsigned depth;
+	size_t count;
+	const char *refusal;
+};
+
+static void refuse(struct builder *builder, const char *why)
+{
+	builder->refusal = why;
+	XML_StopParser(builder->parser, false);
+}
+
+static void begin_element(void *argument, const char *name, const char **attributes UNUSED)
+{
+	struct builder *builder = argument;
+	if (builder->refusal)
+		return;
+	if (builder->depth + 1 == DEPTH_MAX || ++builder->count > ELEMENTS_MAX) {
+		refuse(builder, "its elements are too many, or nest too deeply");
+		return;
+	}
+	struct xml *parent = builder->open[builder->depth], *element = xcalloc(1, sizeof(*element));
+	*element = (struct xml){ xstrdup(name), .line = XML_GetCurrentLineNumber(builder->parser) };
+	builder->open[++builder->depth] = *array_push(parent->children, parent->child_count) =
+		element;
+}
+
+static void end_element(void *argument, const char *name UNUSED)
+{
+	struct builder *builder = argument;
+	struct text *text = builder->refusal ? NULL : &builder->open[builder->depth--]->text;
+	while (text && text->length && isspace((unsigned char)text->data[text->length - 1]))
+		text->length--;
+}
+
+static void add_text(void *argument, const char *bytes, int size)
+{
+	struct builder *builder = argument;
+	struct text *text = &builder->open[builder->depth]->text;
+	for (; size && !text->length && isspace((unsigned char)*bytes); size--)
+		bytes++;
+	text_add(text, bytes, size);
+}
+
+static void begin_type(void *builder, const char *name UNUSED, const char *system UNUSED,
+		       const char *public UNUSED, int has_subset UNUSED)
+{
+	refuse(builder, "it has a document type, whose entities are never read");
+}
+
+struct error *xml_parse(struct xml *root, const char *bytes, size_t size)
+{
+	*root = (struct xml){ 0 };
+	struct builder builder = { XML_ParserCreate(NULL), .open = { root } };
+	if (!builder.parser)
+		return error_new("out of memory");
+	XML_SetUserData(builder.parser, &builder);
+	XML_SetElementHandler(builder.parser, begin_element, end_element);
+	XML_SetCharacterDataHandler(builder.parser, add_text);
+	XML_SetStartDoctypeDeclHandler(builder.parser, begin_type);
+	// An editor that saves as UTF-16 leaves the declaration as it was.
+	if (size >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0))
+		XML_SetEncoding(builder.parser, "UTF-16");
+	struct error *err =
+		XML_Parse(builder.parser, bytes, (int)size, true) == XML_STATUS_OK ?
+			NULL :
+			error_new("line %lu: %s", XML_GetCurrentLineNumber(builder.parser),
+				  builder.refusal ?
+					  builder.refusal :
+					  XML_ErrorString(XML_GetErrorCode(builder.parser)));
+	XML_ParserFree(builder.parser);
+	return err;
+}
+
+void xml_destroy(struct xml *element)
+{
+	for (size_t i = 0; i < element->child_count; i++) {
+		xml_destroy(element->children[i]);
+		free(element->children[i]);
+	}
+	free(element->children);
+	free(element->name);
+	text_destroy(&element->text);
+}
+
+struct xml *xml_take(struct xml *parent, const char *name)
+{
+	for (size_t i = 0; parent && i < parent->child_count; i++) {
+		struct xml *child = parent->children[i];
+		if (!child->is_used && strcmp(child->name, name) == 0) {
+			child->is_used = true;
+			return child;
+		}
+	}
+	return NULL;
+}
+
+const char *xml_take_text(struct xml *parent, const char *name)
+{
+	struct xml *child = xml_take(parent, name);
+	return child ? text_string(&child->text) : NULL;
+}
+
+void xml_use_all(struct xml *element)
+{
+	for (size_t i = 0; element && i < element->child_count; i++) {
+		element->children[i]->is_used = true;
+		xml_use_all(element->children[i]);
+	}
+}
+
+const struct xml *xml_find_unused(const struct xml *element)
+{
+	const struct xml *found = NULL;
+	for (size_t i = 0; i < element->child_count && !found; i++) {
+		const struct xml *child = element->children[i];
+		found = !child->is_used && (child->child_count || child->text.length) ?
+				child :
+				xml_find_unused(child);
+	}
+	return found;
+}
+
+static void indent(struct xml_writer *writer)
+{
+	for (unsigned i = 0; i < writer->depth; i++)
+		text_putc(writer->out, '\t');
+}
+
+void xml_open(struct xml_writer *writer, const char *name)
+{
+	indent(writer);
+	text_printf(writer->out, "<%s>\n", name);
+	writer->open[writer->depth++] = name;
+}
+
+void xml_close(struct xml_writer *writer)
+{
+	writer->depth--;
+	indent(writer);
+	text_printf(writer->out, "</%s>\n", writer->open[writer->depth]);
+}
+
+void xml_put(struct xml_writer *writer, const char *name, const char *text)
+{
+	if (!text)
+		return;
+	indent(writer);
+	text_printf(writer->out, "<%s>", name);
+	scoped_text struct text safe = { 0 };
+	while (*text) {
+		size_t length = strcspn(text, "<>&\t\n\r");
+		safe.length = 0;
+		escape_terminal(&safe, text, length);
+		writer->has_failed |= safe.length != length;
+		text_add(writer->out, text, length);
+		text += length;
+		if (*text)
+			text_printf(writer->out,
+				    *text == '<' ? "&lt;" :
+				    *text == '>' ? "&gt;" :
+				    *text == '&' ? "&amp;" :
+						   "&#%d;",
+				    *text);
+		text += *text != '\0';
+	}
+	text_printf(writer->out, "</%s>\n", name);
+}
+
+void xml_put_number(struct xml_writer *writer, const char *name, int64_t number)
+{
+	indent(writer);
+	text_printf(writer->out, "<%s>%" PRId64 "</%s>\n", name, number, name);
+}
+
+void xml_put_bool(struct xml_writer *writer, const char *name, bool value)
+{
+	xml_put(writer, name, value ? "true" : "false");
+}

@@ -1,0 +1,84 @@
+/* The process of a background session. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "cli/verbs.h"
+#include "control/hub.h"
+#include "control/viewers.h"
+#include "session/recovery.h"
+
+#define READY "ready"
+
+/* For whoever started it to hear why it cannot work. */
+#define PATIENCE (5 * NS_PER_S)
+
+struct background {
+	struct runner runner;
+	struct error *refusal;
+};
+
+static void answer(struct daemon *daemon, struct request *request, struct reply *reply)
+{
+	struct background *background = daemon->state;
+	if (background->refusal) {
+		reply_fail(reply, error_new("%s", background->refusal->message), EXIT_FAILURE);
+		if (strcmp(*request->words, READY) == 0)
+			daemon_end(daemon);
+	} else if (strcmp(*request->words, READY) != 0) {
+		verb_answer(daemon, &background->runner, request->words, request->folder, reply);
+	}
+}
+
+static void run(struct daemon *daemon, void *config)
+{
+	struct background background = { .runner = { &daemon->server, daemon->place.fd,
+						     daemon_warn } };
+	struct runner *runner = &background.runner;
+	daemon->state = &background;
+	daemon->answer = answer;
+	if (!(background.refusal = trigger_configs_load(&runner->triggers)))
+		background.refusal = runner_apply(runner, config);
+	uint64_t deadline = background.refusal ? clock_ns(CLOCK_MONOTONIC) + PATIENCE : UINT64_MAX;
+	for (uint64_t next = 0; daemon_step(daemon, next) && clock_ns(CLOCK_MONOTONIC) < deadline;)
+		next = runner_work(runner);
+	scoped_free char *chunk = NULL;
+	error_destroy(runner_finish(runner, &chunk));
+	daemon_leave(daemon);
+	runner_destroy(runner);
+	error_destroy(background.refusal);
+}
+
+static struct error *offer_live(struct order *order, const struct session_config *config)
+{
+	const char *address = config->live_address ? config->live_address :
+						     getenv(LIVE_ADDRESS_VARIABLE);
+	scoped_free char *period = xasprintf("%" PRIu64, config->live_timer);
+	return order_ask(order, THE_HUB,
+			 (char *[]){ HUB_FOLLOW, config->name, config->path, period,
+				     (char *)(address && *address ? address : LIVE_ADDRESS_DEFAULT),
+				     NULL },
+			 NULL);
+}
+
+struct error *session_launch(struct order *order, struct session_config *config)
+{
+	struct error *err = session_config_check(config);
+	if (!err && place_state_of(config->name) == PLACE_DEAD)
+		error_destroy(dead_session_remove(config->name));
+	if (err || (err = daemon_start(config->name, run, config)) ||
+	    (err = order_ask(order, config->name, (char *[]){ READY, NULL }, NULL)))
+		return err;
+	if ((err = config->mode == MODE_LIVE ? offer_live(order, config) : hub_revive()))
+		error_destroy(order_ask(order, config->name, (char *[]){ "destroy", NULL }, NULL));
+	return err;
+}
+
+struct error *dead_session_remove(const char *name)
+{
+	struct place_claim claim;
+	struct error *err = place_claim(name, &claim);
+	if (err)
+		return err;
+	place_release(&claim);
+	return recovery_discard(NULL, 0);
+}

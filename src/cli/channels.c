@@ -1,0 +1,247 @@
+/* The commands for a session's channels and their contexts. */
+#include <stdlib.h>
+
+#include "cli/listing.h"
+#include "cli/verbs.h"
+
+struct attributes {
+	uint64_t numbers[CHANNEL_NUMBERS];
+	bool discards, overwrites;
+};
+
+static struct error *round_up(void *target, struct error *err)
+{
+	uint64_t *number = target, rounded = 1;
+	while (rounded < *number && rounded < UINT64_C(1) << 40)
+		rounded *= 2;
+	if (!err && !*number)
+		return error_usage("a channel needs sub-buffers, of some size");
+	*number = rounded;
+	return err;
+}
+
+static struct error *set_subbuffer_size(void *target, const char *value)
+{
+	struct error *err = round_up(target, size_parse(value, target));
+	*(uint64_t *)target = *(uint64_t *)target < 4 * KIB ? 4 * KIB : *(uint64_t *)target;
+	return err;
+}
+
+static struct error *set_subbuffer_count(void *target, const char *value)
+{
+	return round_up(target, option_count(target, value));
+}
+
+static struct error *set_blocking(void *target, const char *value)
+{
+	*(uint64_t *)target = UINT64_MAX;
+	return strcmp(value, "inf") == 0 ? NULL : option_microseconds(target, value);
+}
+
+static struct error *check_value(const char *option, const char *values, const char *value)
+{
+	scoped_free char *word = xasprintf("|%s|", value);
+	return *value && strstr(values, word) ?
+		       NULL :
+		       error_usage("--%s takes %.*s, not '%s'", option, (int)strlen(values) - 2,
+				   values + 1, value);
+}
+
+static struct error *check_output(void *unused UNUSED, const char *value)
+{
+	return check_value("output", "|mmap|splice|", value);
+}
+
+static struct error *check_ownership(void *unused UNUSED, const char *value)
+{
+	return check_value("buffer-ownership", "|user|process|system|", value);
+}
+
+#define AT(member) offsetof(struct attributes, member)
+
+static const struct option attribute_options[] = {
+	{ 0, "discard", NULL, "a full buffer drops new events (the default)", option_flag,
+	  AT(discards) },
+	{ 0, "overwrite", NULL, "it drops the oldest (the default with --snapshot)", option_flag,
+	  AT(overwrites) },
+	{ 0, "subbuf-size", "SIZE", "times the next, the room for each CPU", set_subbuffer_size,
+	  AT(numbers[CHANNEL_SUBBUFFER_SIZE]) },
+	{ 0, "num-subbuf", "COUNT", "(4)", set_subbuffer_count,
+	  AT(numbers[CHANNEL_SUBBUFFER_COUNT]) },
+	{ 0, "switch-timer", "PERIOD", "write events out this often, in us or with a unit",
+	  option_microseconds, AT(numbers[CHANNEL_SWITCH_TIMER]) },
+	{ 0, "monitor-timer", "PERIOD", "test triggers' conditions this often (1s)",
+	  option_microseconds, AT(numbers[CHANNEL_MONITOR_TIMER]) },
+	{ 0, "blocking-timeout", "TIME|inf", "for programs with LTTNG_UST_ALLOW_BLOCKING set",
+	  set_blocking, AT(numbers[CHANNEL_BLOCKING_TIMEOUT]) },
+	{ 'C', "tracefile-size", "SIZE", "begin a new file at this size", option_size,
+	  AT(numbers[CHANNEL_FILE_SIZE]) },
+	{ 'W', "tracefile-count", "COUNT", "keep only so many for each stream", option_count,
+	  AT(numbers[CHANNEL_FILE_COUNT]) },
+	{ 0, "read-timer", "PERIOD", NULL, option_microseconds, AT(numbers[CHANNEL_READ_TIMER]) },
+	{ 0, "output", "TYPE", NULL, check_output, 0 },
+	{ 0, "buffer-ownership", "MODEL", NULL, check_ownership, 0 },
+	{ 0, "buffers-uid", NULL, NULL, option_ignore, 0 },
+	{ 0, "buffers-pid", NULL, NULL, option_ignore, 0 },
+	{ 0, "buffers-global", NULL, NULL, option_ignore, 0 },
+	{ 0, "watchdog-timer", "PERIOD", NULL, option_ignore, 0 },
+	{ 0, "buffer-allocation", "POLICY", NULL, option_ignore, 0 },
+	{ 0, "buffer-preallocation", "POLICY", NULL, option_ignore, 0 },
+	{ 0, "auto-reclaim-memory", "POLICY", NULL, option_ignore, 0 },
+	{ 0 },
+};
+
+static struct error *take_names(struct order *order, struct error *err, enum domain *ret_domain,
+				struct strings *ret)
+{
+	*ret = (struct strings){ 0 };
+	if (!err && !*order->args)
+		return error_usage("name the channel");
+	if (!err)
+		strings_split(ret, *order->args);
+	return err ? err : order_domain(order, ret_domain);
+}
+
+static struct error *enable_channel(struct order *order, enum domain domain, const char *name,
+				    const struct attributes *attributes)
+{
+	struct session_config *config = order_draft(order);
+	struct channel_config *channel = channel_find(config, domain, name);
+	if (channel && !channel->is_disabled) {
+		order_warn(order, error_new("channel '%s' is enabled already, and its attributes "
+					    "cannot change",
+					    name));
+		order->reply->status = EXIT_WARNING;
+		return NULL;
+	}
+	order_say(order, "Channel %s of session %s is enabled.", name, config->name);
+	if (channel) {
+		channel->is_disabled = false;
+		return NULL;
+	}
+	channel = channel_add(config, domain, name);
+	memcpy(channel->numbers, attributes->numbers, sizeof(channel->numbers));
+	channel->overwrites = attributes->overwrites ||
+			      (channel->overwrites && !attributes->discards);
+	if (channel->overwrites && config->path)
+		order_warn(order, error_new("this session is written out as it goes, so a full "
+					    "buffer drops the newest events, and counts them; "
+					    "--overwrite keeps the newest in a session with "
+					    "--snapshot"));
+	return domain == DOMAIN_KERNEL ? kernel_check_privileges() : NULL;
+}
+
+struct error *enable_channel_verb(struct order *order)
+{
+	struct attributes attributes = { .numbers[CHANNEL_MONITOR_TIMER] = MONITOR_TIMER_DEFAULT };
+	enum domain domain = DOMAIN_APPLICATIONS;
+	scoped(strings_destroy) struct strings names;
+	struct error *err = take_names(
+		order,
+		order_parse(order,
+			    &(struct syntax){ "NAME[,NAME] -u|-k [OPTION]...",
+					      "Adds a channel, a set of buffers with rules of its "
+					      "own, or enables it again.",
+					      1,
+					      TAKES_SESSION | TAKES_DOMAIN,
+					      { { "Options", attribute_options, &attributes } } }),
+		&domain, &names);
+	if (!err && attributes.discards && attributes.overwrites)
+		err = error_usage("give only one of --discard and --overwrite");
+	if (!order_arrives(order, order->session, &err))
+		return err;
+	for (size_t i = 0; i < names.count && !err; i++)
+		err = enable_channel(order, domain, names.items[i], &attributes);
+	return err ? err : order_apply(order);
+}
+
+struct error *disable_channel_verb(struct order *order)
+{
+	enum domain domain = DOMAIN_APPLICATIONS;
+	scoped(strings_destroy) struct strings names;
+	struct error *err = take_names(
+		order,
+		order_parse(order, &(struct syntax){ "NAME[,NAME] -u|-k [OPTION]...",
+						     "Keeps a channel from recording, until it is "
+						     "enabled again.",
+						     1, .common = TAKES_SESSION | TAKES_DOMAIN }),
+		&domain, &names);
+	if (!order_arrives(order, order->session, &err))
+		return err;
+	for (size_t i = 0; i < names.count; i++) {
+		struct channel_config *channel;
+		if ((err = order_find_channel(order, domain, names.items[i], &channel)))
+			return err;
+		channel->is_disabled = true;
+		order_say(order, "Channel %s of session %s is disabled.", channel->name,
+			  order->draft.name);
+	}
+	return order_apply(order);
+}
+
+struct context_request {
+	struct strings types;
+	bool lists;
+};
+
+static const struct option context_options[] = {
+	{ 't', "type", "CONTEXT", "such as vpid, procname or callstack-user; may be repeated",
+	  option_add, offsetof(struct context_request, types) },
+	{ 0, "list", NULL, "print the contexts that there are", option_flag,
+	  offsetof(struct context_request, lists) },
+	{ 0 },
+};
+
+static struct error *add_contexts(struct order *order, enum domain domain,
+				  const struct strings *types)
+{
+	struct session_config *config = order_draft(order);
+	struct channel_config *named = NULL;
+	bool has_any = false;
+	for (size_t i = 0; i < config->channel_count; i++)
+		has_any |= config->channels[i].domain == domain;
+	if (!has_any && !order->channel)
+		channel_add(config, domain, CHANNEL_DEFAULT);
+	struct error *err =
+		order->channel ? order_find_channel(order, domain, order->channel, &named) : NULL;
+	for (struct channel_config *channel = config->channels;
+	     channel < config->channels + config->channel_count; channel++) {
+		for (size_t i = 0; i < types->count && !err && channel->domain == domain &&
+				   (!named || channel == named);
+		     i++) {
+			err = channel_add_context(channel, types->items[i]);
+			order_say(order, "Channel %s records the context %s.", channel->name,
+				  types->items[i]);
+		}
+	}
+	if (!err && domain == DOMAIN_KERNEL)
+		err = kernel_check_privileges();
+	return err ? err : order_apply(order);
+}
+
+struct error *add_context_verb(struct order *order)
+{
+	struct context_request request = { 0 };
+	enum domain domain = DOMAIN_APPLICATIONS;
+	struct error *err = order_parse(
+		order, &(struct syntax){ "-u|-k -t CONTEXT... [OPTION]...",
+					 "Has the events of a channel, or of all the domain's "
+					 "channels, carry a context from\nnow on.",
+					 0,
+					 TAKES_SESSION | TAKES_DOMAIN | TAKES_CHANNEL,
+					 { { "Options", context_options, &request } } });
+	if (!err && request.lists)
+		listing_contexts(&order->reply->out, false);
+	else if (!err && !(err = order_domain(order, &domain)) && !request.types.count)
+		err = error_usage("name a context with -t; --list shows them");
+	else if (order_arrives(order, order->session, &err))
+		err = add_contexts(order, domain, &request.types);
+	strings_destroy(&request.types);
+	return err;
+}
+
+struct error *reclaim_memory_verb(struct order *order UNUSED)
+{
+	return error_usage("reclaim-memory is not supported: a channel's buffers keep their size "
+			   "until its session ends");
+}

@@ -1,0 +1,262 @@
+/* `weft list` and `weft status`. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/facts.h"
+#include "cli/commands.h"
+#include "cli/verbs.h"
+#include "session/recovery.h"
+
+struct list_request {
+	bool json, fields, syscalls, only_domains;
+	const char *map;
+};
+
+#define AT(member) offsetof(struct list_request, member)
+
+static const struct option list_options[] = {
+	{ 0, "json", NULL, "print a JSON object for each session", option_flag, AT(json) },
+	{ 0, "map-channel", "NAME", "only this map channel", option_text, AT(map) },
+	{ 'd', "domain", NULL, "leave out the channels", option_flag, AT(only_domains) },
+	{ 'f', "fields", NULL, "with the events that there are, their fields", option_flag,
+	  AT(fields) },
+	{ 'S', "syscall", NULL, "with -k, the system calls", option_flag, AT(syscalls) },
+	{ 0, "style", "STYLE", NULL, option_ignore, 0 },
+	{ 0, "no-truncate", NULL, NULL, option_ignore, 0 },
+	{ 0, "mem-usage", "DETAIL", NULL, option_ignore, 0 },
+	{ 0 },
+};
+
+/* An object, or for people a line that begins with what it is. */
+static void begin_item(const struct facts *facts, const char *lead, const char *name, size_t index)
+{
+	text_puts(facts->out, !facts->json ? lead : index ? ", {\"name\": " : "{\"name\": ");
+	facts_quote(facts, name);
+}
+
+static void put_state(const struct facts *facts, bool is_enabled)
+{
+	if (facts->json || !is_enabled)
+		text_puts(facts->out, !facts->json ? " [disabled]" :
+				      is_enabled   ? ", \"enabled\": true" :
+						     ", \"enabled\": false");
+}
+
+static void put_head(const struct facts *facts, const char *name, const char *state)
+{
+	begin_item(facts, "", name, 0);
+	text_printf(facts->out, facts->json ? ", \"state\": \"%s\"" : " [%s]", state);
+}
+
+static void put_summary(const struct facts *facts, const struct runner *runner)
+{
+	const struct session_config *config = &runner->config;
+	struct totals totals = runner_totals(runner);
+	put_head(facts, config->name, runner->is_started ? "active" : "inactive");
+	facts_text(facts, "mode",
+		   facts->json || config->mode ? session_mode_names[config->mode] : NULL);
+	facts_text(facts, "path", config->path ? config->path : config->snapshots.path);
+	facts_number(facts, "events", totals.events);
+	facts_number(facts, "lost", totals.all_lost);
+	facts_number(facts, "pid", getpid());
+}
+
+static void put_amount(const struct facts *facts, const char *key, uint64_t amount)
+{
+	if (amount == UINT64_MAX)
+		facts_plain(facts, key, facts->json ? "-1" : "inf");
+	else if (amount || facts->json)
+		facts_number(facts, key, amount);
+}
+
+static void put_channel(const struct facts *facts, const struct runner *runner,
+			const struct channel_config *channel, size_t index)
+{
+	begin_item(facts, "\n  channel ", channel->name, index);
+	put_state(facts, !channel->is_disabled);
+	facts_text(facts, "domain", domain_names[channel->domain]);
+	facts_text(facts, "when_full", channel->overwrites ? "overwrite" : "discard");
+	facts_number(
+		facts, "discarded",
+		engine_discarded(runner_engine(runner, channel->domain, channel->name, false)));
+	facts_list(facts, "contexts", &channel->contexts);
+	for (int i = 0; i < CHANNEL_NUMBERS; i++)
+		if (facts->json || i != CHANNEL_MONITOR_TIMER ||
+		    channel->numbers[i] != MONITOR_TIMER_DEFAULT)
+			put_amount(facts, channel_number_names[i], channel->numbers[i]);
+	text_puts(facts->out, facts->json ? ", \"rules\": [" : "");
+	for (size_t i = 0; i < channel->rule_count; i++) {
+		text_puts(facts->out, !facts->json ? "\n    " : i ? ", {" : "{");
+		rule_config_describe(facts->out, &channel->rules[i], facts->json);
+		put_state(facts, !channel->rules[i].is_disabled);
+		text_puts(facts->out, facts->json ? "}" : "");
+	}
+	text_puts(facts->out, facts->json ? "]}" : "");
+}
+
+static void put_map(const struct facts *facts, const struct map_config *map, size_t index)
+{
+	begin_item(facts, "\n  map channel ", map->name, index);
+	facts_text(facts, "domain", domain_names[map->domain]);
+	facts_text(facts, "value_type", map_value_type(map));
+	facts_number(facts, "max_key_count", map->max_keys);
+	facts_text(facts, "update_policy", map->counts_each_match ? "per-rule-match" : "per-event");
+	facts_text(facts, "ownership",
+		   map->domain == DOMAIN_KERNEL ? "system" :
+		   map->is_per_process		? "process" :
+						  "user");
+	text_puts(facts->out, facts->json ? "}" : "");
+}
+
+static void put_trackers(const struct facts *facts, const struct session_config *config)
+{
+	text_puts(facts->out, facts->json ? ", \"tracked\": [" : "");
+	for (int i = 0, shown = 0; i < DOMAINS * TRACKED_KINDS; i++) {
+		const struct tracker *tracker =
+			&config->trackers[i / TRACKED_KINDS][i % TRACKED_KINDS];
+		if (!tracker->is_narrowed)
+			continue;
+		begin_item(facts, "\n  tracked by ", tracked_names[i % TRACKED_KINDS], shown++);
+		facts_text(facts, "domain", domain_names[i / TRACKED_KINDS]);
+		facts_plain(facts, "ids", "[");
+		for (size_t j = 0; j < tracker->ids.count; j++)
+			text_printf(facts->out, "%s%u", j ? ", " : "", tracker->ids.items[j]);
+		text_puts(facts->out, facts->json ? "]}" : "]");
+	}
+	text_puts(facts->out, facts->json ? "]" : "");
+}
+
+static bool is_shown(const struct order *order, enum domain domain, const char *name,
+		     const char *wanted, const char *other)
+{
+	return (order->domains[domain] || !order->domains[!domain]) &&
+	       (wanted ? strcmp(name, wanted) == 0 : !other);
+}
+
+static struct error *describe(struct order *order, const struct list_request *request)
+{
+	const struct session_config *config = &order->runner->config;
+	const struct facts facts = { &order->reply->out, request->json };
+	put_summary(&facts, order->runner);
+	put_amount(&facts, "live_timer_interval", config->live_timer);
+	put_amount(&facts, "rotation_timer_interval", config->rotation_timer);
+	put_amount(&facts, "rotation_size", config->rotation_size);
+	put_trackers(&facts, config);
+	size_t channels = 0, maps = 0;
+	text_puts(facts.out, facts.json ? ", \"channels\": [" : "");
+	for (const struct channel_config *channel = config->channels;
+	     !request->only_domains && channel < config->channels + config->channel_count;
+	     channel++)
+		if (is_shown(order, channel->domain, channel->name, order->channel, request->map))
+			put_channel(&facts, order->runner, channel, channels++);
+	text_puts(facts.out, facts.json ? "], \"map_channels\": [" : "");
+	for (const struct map_config *map = config->maps;
+	     !request->only_domains && map < config->maps + config->map_count; map++)
+		if (is_shown(order, map->domain, map->name, request->map, order->channel))
+			put_map(&facts, map, maps++);
+	text_puts(facts.out, facts.json ? "]}\n" : "\n");
+	const char *missing = order->channel && !channels ? order->channel :
+			      request->map && !maps	  ? request->map :
+							    NULL;
+	return missing && !request->only_domains ?
+		       error_new("session '%s' has no channel '%s'", config->name, missing) :
+		       NULL;
+}
+
+static void put_silent(const struct facts *facts, const char *name, bool is_dead)
+{
+	put_head(facts, name, is_dead ? "dead" : "unresponsive");
+	text_puts(facts->out, facts->json ? "}\n" :
+			      is_dead	  ? ": its recorder was killed; see 'weft recover'\n" :
+					    "\n");
+	// Applications that only count would otherwise never notice.
+	if (is_dead)
+		error_destroy(recovery_discard(NULL, 0));
+}
+
+static struct error *list_sessions(struct order *order, bool json)
+{
+	scoped(strings_destroy) struct strings names;
+	places_list(&names);
+	for (size_t i = 0; i < names.count; i++) {
+		struct error *err =
+			order_ask(order, names.items[i],
+				  (char *[]){ SESSION_SUMMARY, json ? "json" : "text", NULL },
+				  &order->reply->out);
+		if (err && place_state_of(names.items[i]))
+			put_silent(&(struct facts){ &order->reply->out, json }, names.items[i],
+				   place_state_of(names.items[i]) == PLACE_DEAD);
+		error_destroy(err);
+	}
+	if (!names.count && !json)
+		order_say(order, "There are no sessions; 'weft create' makes one.");
+	return NULL;
+}
+
+static void list_events(struct order *order, const struct list_request *request)
+{
+	for (int domain = 0; domain < DOMAINS; domain++) {
+		char *words[4] = { domain != DOMAIN_KERNEL ? "*" :
+				   request->syscalls	   ? "syscall:*" :
+							     "kernel:*" },
+		     **next = words + 1;
+		if (request->fields)
+			*next++ = "--fields";
+		*next = request->json ? "--json" : NULL;
+		if (order->domains[domain] && events_run(words))
+			order->reply->status = EXIT_FAILURE;
+	}
+}
+
+static struct error *run(struct order *order, bool is_status, const char *synopsis,
+			 const char *description)
+{
+	struct list_request request = { 0 };
+	struct error *err =
+		order_parse(order, &(struct syntax){ synopsis,
+						     description,
+						     !is_status,
+						     TAKES_DOMAIN | TAKES_CHANNEL,
+						     { { "Options", list_options, &request } } });
+	if (err || order->runner)
+		return err ? err : describe(order, &request);
+	scoped_free char *name = is_status ? current_session() : string_copy(*order->args);
+	if (name && place_state_of(name) == PLACE_DEAD)
+		put_silent(&(struct facts){ &order->reply->out, request.json }, name, true);
+	else if (name || is_status)
+		order_arrives(order, name, &err);
+	else if (order->domains[DOMAIN_KERNEL] || order->domains[DOMAIN_APPLICATIONS])
+		list_events(order, &request);
+	else
+		err = list_sessions(order, request.json);
+	return err;
+}
+
+struct error *list_verb(struct order *order)
+{
+	return run(order, false, "[SESSION] [OPTION]...",
+		   "Shows the sessions, or all about one. With only -u or -k, it shows the events "
+		   "that\nrunning programs or the kernel have.");
+}
+
+struct error *status_verb(struct order *order)
+{
+	return run(order, true, "[OPTION]...", "Shows all about the current session.");
+}
+
+struct error *summary_verb(struct order *order)
+{
+	const struct facts facts = { &order->reply->out, strings_equal(*order->args, "json") };
+	put_summary(&facts, order->runner);
+	text_puts(facts.out, facts.json ? "}\n" : "\n");
+	return NULL;
+}
+
+struct error *path_verb(struct order *order)
+{
+	const struct session_config *config = &order->runner->config;
+	text_puts(&order->reply->out, config->path	     ? config->path :
+				      config->snapshots.path ? config->snapshots.path :
+							       "");
+	return NULL;
+}

@@ -1,0 +1,131 @@
+#include <stdlib.h>
+
+#include "base/facts.h"
+#include "cli/commands.h"
+#include "cli/results.h"
+#include "cli/summary.h"
+#include "cli/terminal.h"
+#include "cli/verbs.h"
+#include "session/recovery.h"
+
+struct recover_request {
+	const char *output;
+	bool lists, discards, json;
+};
+
+#define AT(member) offsetof(struct recover_request, member)
+
+static const struct option recover_options[] = {
+	{ 'o', "output", "DIR", "a new or empty folder (weft-YYYYmmdd-HHMMSS)", option_text,
+	  AT(output) },
+	{ 0, "list", NULL, "show the recorders that left buffers", option_flag, AT(lists) },
+	{ 0, "json", NULL, "with a JSON object for each", option_flag, AT(json) },
+	{ 0, "discard", NULL, "free the buffers unread", option_flag, AT(discards) },
+	{ 0 },
+};
+
+/* How many wills, from this one on, are one recorder's. */
+static size_t count_together(const struct wills *wills, size_t first)
+{
+	size_t end = first;
+	while (end < wills->count && wills_share_recorder(&wills->items[first], &wills->items[end]))
+		end++;
+	return end - first;
+}
+
+static struct error *list(const struct wills *wills, bool json)
+{
+	struct results results;
+	error_destroy(results_open(&results, NULL));
+	const struct facts facts = { &results.text, json };
+	for (size_t i = 0; i < wills->count; i += count_together(wills, i)) {
+		const struct will *will = &wills->items[i];
+		char began[32];
+		strftime(began, sizeof(began), "%FT%TZ",
+			 gmtime_r(&(time_t){ (time_t)(will->recorder / NS_PER_S) },
+				  &(struct tm){ 0 }));
+		text_puts(facts.out, json ? "{\"name\": " : "");
+		facts_quote(&facts, will->name);
+		facts_number(&facts, "pid", will->pid);
+		facts_text(&facts, "began", began);
+		facts_text(&facts, "trace", *will->path ? will->path : NULL);
+		text_puts(facts.out, json ? "}\n" : "\n");
+	}
+	if (!wills->count)
+		say("no killed recorder has left buffers");
+	return results_close(&results);
+}
+
+static struct error *choose(const struct wills *wills, const char *name, size_t *ret)
+{
+	size_t found = 0;
+	for (size_t i = 0; i < wills->count; i += count_together(wills, i)) {
+		scoped_free char *pid = xasprintf("%u", wills->items[i].pid);
+		if (!name || strcmp(name, wills->items[i].name) == 0 || strcmp(name, pid) == 0) {
+			*ret = i;
+			found++;
+		}
+	}
+	if (found > 1)
+		return error_usage("%zu recorders have left buffers; name one, or give its pid, as "
+				   "'weft recover --list' shows",
+				   found);
+	return found ? NULL :
+	       name  ? error_new("no recorder '%s' has left buffers; 'weft recover --list' shows "
+				  "those that have",
+				 name) :
+		       error_new("no killed recorder has left buffers in this run folder");
+}
+
+static struct error *run(const struct recover_request *request, const struct wills *wills,
+			 const char *name)
+{
+	size_t first = 0;
+	struct recovered recovered = { 0 };
+	struct error *err = choose(wills, name, &first);
+	if (err)
+		return err;
+	const struct will *will = &wills->items[first];
+	size_t count = count_together(wills, first);
+	err = request->discards ? recovery_discard(will, count) :
+				  recover(will, count, request->output, warn, &recovered);
+	const struct totals *totals = &recovered.totals;
+	if (recovered.path) {
+		say("recorded %s event%s (%s) in %s; %s lost", count_format(totals->events).text,
+		    plural(totals->events), size_format(totals->bytes).text, recovered.path,
+		    totals->all_lost ? count_format(totals->all_lost).text : "none");
+		summary_print_losses(&(struct session_options){ 0 }, totals, NULL);
+	}
+	if (recovered.path && *will->path)
+		say("they go on from those in %s", will->path);
+	if (!err && place_state_of(will->name) == PLACE_DEAD)
+		err = dead_session_remove(will->name);
+	free(recovered.path);
+	return err;
+}
+
+int recover_run(char **args)
+{
+	struct recover_request request = { 0 };
+	const struct option_group groups[] = { { "Options", recover_options, &request }, { 0 } };
+	const struct usage usage = {
+		"recover",
+		"[OPTION]... [NAME]",
+		"Makes a trace of the events that were still in applications' buffers when a "
+		"recorder\n"
+		"was killed, and mends the trace that it had written. NAME is a session's, or that "
+		"of\n"
+		"a trace's folder; it is needed only if there are several.",
+		groups,
+		false,
+	};
+	scoped(wills_destroy) struct wills wills;
+	wills_read(&wills);
+	struct error *err = options_parse(&usage, args);
+	if (!err && *args && args[1])
+		err = error_usage("give one NAME");
+	if (!err)
+		err = request.lists || request.json ? list(&wills, request.json) :
+						      run(&request, &wills, *args);
+	return err ? fail(err) : EXIT_SUCCESS;
+}

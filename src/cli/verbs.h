@@ -1,0 +1,27 @@
+/* The commands of background sessions, by their files. */
+#pragma once
+
+#include "cli/order.h"
+
+verb_function create_verb, destroy_verb, start_verb, stop_verb, clear_verb, set_session_verb,
+	regenerate_verb;
+verb_function enable_channel_verb, disable_channel_verb, add_context_verb, reclaim_memory_verb;
+verb_function enable_event_verb, disable_event_verb;
+verb_function track_verb, untrack_verb;
+verb_function snapshot_verb, rotate_verb, enable_rotation_verb, disable_rotation_verb;
+verb_function list_verb, status_verb, summary_verb, path_verb;
+verb_function add_trigger_verb, list_triggers_verb, remove_trigger_verb, listen_verb, reload_verb;
+verb_function add_map_channel_verb, show_maps_verb, export_maps_verb, increment_verb;
+verb_function save_verb, load_verb, describe_verb;
+
+/* What weft itself asks of a session. */
+#define SESSION_SUMMARY "-summary" /* text|json */
+#define SESSION_PATH "-path"
+#define SESSION_DESCRIBE "-describe" /* with|without, of the triggers */
+
+/* Starts a session's process. */
+struct error *session_launch(struct order *order, struct session_config *config);
+/* Takes the name from one whose recorder was killed. */
+struct error *dead_session_remove(const char *name);
+/* Has every session take up the triggers as they now are. */
+struct error *sessions_reload(struct order *order);

@@ -1,0 +1,88 @@
+/* What the parts of the hub share. */
+#pragma once
+
+#include "control/daemon.h"
+#include "control/plan.h"
+#include "control/trigger_config.h"
+#include "control/viewers.h"
+#include "live/reactor.h"
+
+struct held_action {
+	struct trigger policy; /* only for its count */
+	uint64_t errors;
+	char *last_error;
+};
+
+struct held_trigger {
+	struct trigger_config config;
+	uint64_t id;
+	uint64_t hits;
+	struct held_action *actions;
+};
+
+/* A session that notifies of the events of some triggers, until they change. */
+struct lookout {
+	struct hub *hub;
+	struct plan *plan;
+	struct session *session;
+	struct triggers triggers;
+	uint64_t *ids; /* of those */
+	struct reactor *reactor;
+	uint64_t retired_at;
+};
+
+/* An action that waits its turn. */
+struct errand {
+	uint64_t trigger;
+	size_t action;
+	struct text line, json;
+	struct errand *next;
+};
+
+struct listener {
+	struct connection *connection;
+	bool json;
+	struct strings names; /* none for all */
+	uint64_t dropped;
+};
+
+struct hub {
+	struct daemon *daemon;
+	struct held_trigger *triggers;
+	size_t trigger_count;
+	uint64_t last_id;
+	uint64_t lost; /* events that might have fired one */
+	struct lookout **lookouts;
+	size_t lookout_count;
+
+	struct errand *first, *last;
+	size_t errand_count;
+	struct call call; /* for the first */
+	uint64_t call_deadline;
+	struct listener **listeners;
+	size_t listener_count;
+	bool has_news; /* for them */
+
+	struct viewers viewers;
+	bool has_answered;
+};
+
+struct held_trigger *hub_find(const struct hub *hub, uint64_t id);
+
+/* Looks for the events of the triggers that there now are. After a failure, nothing has changed. */
+struct error *lookouts_renew(struct hub *hub);
+/* Whether the kernel has what one needs. */
+struct error *lookouts_check(const struct trigger_config *trigger);
+uint64_t lookouts_work(struct hub *hub);
+void lookouts_destroy(struct hub *hub);
+
+/* Queues the trigger's actions. */
+void errands_add(struct hub *hub, struct held_trigger *trigger, uint64_t time,
+		 const struct text *line, const struct text *json);
+/* To those who listen for that trigger or, with NULL, to all. */
+void errands_notify(struct hub *hub, const char *trigger, const struct text *line,
+		    const struct text *json);
+uint64_t errands_work(struct hub *hub);
+void errands_destroy(struct hub *hub);
+
+void hub_list(const struct hub *hub, struct text *out, bool json);

@@ -1,0 +1,221 @@
+#include "control/tail.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "control/places.h"
+#include "control/runner.h"
+
+struct __attribute__((packed)) metadata_packet {
+	uint32_t magic;
+	uint8_t uuid[16];
+	uint32_t checksum;
+	uint32_t content_size, packet_size;
+	uint8_t schemes[3];
+	uint8_t major, minor;
+};
+
+static void remove_stream(struct tail *tail, struct tailed_stream *stream)
+{
+	size_t kept = 0;
+	for (size_t i = 0; i < tail->stream_count; i++)
+		if (tail->streams[i] != stream)
+			tail->streams[kept++] = tail->streams[i];
+	tail->stream_count = kept;
+	// The trace goes with its metadata, which comes before its streams.
+	if (stream->fd < 0) {
+		close(stream->trace->fd);
+		text_destroy(&stream->trace->metadata);
+		free(stream->trace->path);
+		free(stream->trace);
+	}
+	close_indirect(&stream->fd);
+	free(stream->name);
+	free(stream);
+}
+
+void tail_destroy(struct tail *tail)
+{
+	while (tail->stream_count)
+		remove_stream(tail, tail->streams[tail->stream_count - 1]);
+	free(tail->streams);
+	free(tail->path);
+	close_indirect(&tail->place_fd);
+}
+
+static struct tailed_stream *find_stream(const struct tail *tail, ino_t inode)
+{
+	for (size_t i = 0; i < tail->stream_count; i++)
+		if (tail->streams[i]->inode == inode)
+			return tail->streams[i];
+	return NULL;
+}
+
+static struct tailed_stream *add_stream(struct tail *tail, struct tailed_stream stream)
+{
+	stream.id = ++*tail->last_id;
+	return *array_push(tail->streams, tail->stream_count) =
+		       memcpy(xcalloc(1, sizeof(stream)), &stream, sizeof(stream));
+}
+
+static struct tailed_trace *find_trace(struct tail *tail, const char *path)
+{
+	struct stat info;
+	scoped_fd int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (fd < 0 || fstat(fd, &info) < 0)
+		return NULL;
+	const struct tailed_stream *known = find_stream(tail, info.st_ino);
+	if (known)
+		return known->trace;
+	struct tailed_trace *trace = xcalloc(1, sizeof(*trace));
+	*trace = (struct tailed_trace){ ++*tail->last_id, xstrdup(path), take_fd(&fd),
+					.inode = info.st_ino };
+	tailed_trace_refresh(trace);
+	return add_stream(tail,
+			  (struct tailed_stream){
+				  .trace = trace, xstrdup(CTF_METADATA_FILE), -1, info.st_ino })
+		->trace;
+}
+
+static void scan_trace(void *argument, const char *path)
+{
+	struct tail *tail = argument;
+	struct tailed_trace *trace = find_trace(tail, path);
+	scoped_dir DIR *listing = trace ? folder_open(trace->fd, ".") : NULL;
+	for (const char *name; (name = folder_next(listing));) {
+		struct stat info;
+		if (strcmp(name, CTF_METADATA_FILE) == 0 ||
+		    fstatat(trace->fd, name, &info, AT_SYMLINK_NOFOLLOW) < 0 ||
+		    !S_ISREG(info.st_mode) || find_stream(tail, info.st_ino))
+			continue;
+		struct ctf_packet first;
+		scoped_fd int fd =
+			openat(trace->fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+		if (fd >= 0 && packet_read(fd, 0, &first, NULL))
+			add_stream(tail, (struct tailed_stream){ .trace = trace,
+								 xstrdup(name),
+								 take_fd(&fd),
+								 info.st_ino,
+								 .class = first.stream_id });
+	}
+}
+
+static bool has_unannounced(const struct tail *tail)
+{
+	for (size_t i = 0; i < tail->stream_count; i++)
+		if (!tail->streams[i]->is_announced)
+			return true;
+	return false;
+}
+
+bool tail_scan(struct tail *tail)
+{
+	// Until the session has begun, any trace in its folder is an earlier one.
+	tail->has_begun |= faccessat(tail->place_fd, SETTLED_FILE, F_OK, 0) == 0 ||
+			   tail_has_ended(tail);
+	if (tail->has_begun)
+		traces_visit(tail->path, scan_trace, tail);
+	return has_unannounced(tail);
+}
+
+static bool step(struct tailed_stream *stream, struct ctf_packet *ret)
+{
+	if (stream->fd < 0 || !packet_read(stream->fd, stream->offset, ret, NULL))
+		return false;
+	stream->offset += (off_t)(ret->packet_size / 8);
+	stream->time = ret->timestamp_end;
+	return true;
+}
+
+void tail_skip(struct tail *tail)
+{
+	struct ctf_packet packet;
+	for (size_t i = 0; i < tail->stream_count; i++)
+		while (step(tail->streams[i], &packet))
+			continue;
+}
+
+bool tail_has_ended(const struct tail *tail)
+{
+	return place_state(tail->place_fd) != PLACE_TAKEN;
+}
+
+/* Whether nothing more can be added to it. */
+static bool is_complete(const struct tail *tail, const struct tailed_stream *stream)
+{
+	struct stat folder, file;
+	return tail_has_ended(tail) || stat(stream->trace->path, &folder) < 0 ||
+	       folder.st_ino != stream->trace->inode || fstat(stream->fd, &file) < 0 ||
+	       !file.st_nlink;
+}
+
+static void forget_stream(struct tail *tail, struct tailed_stream *stream)
+{
+	const struct tailed_trace *trace = stream->trace;
+	remove_stream(tail, stream);
+	size_t left = 0;
+	for (size_t i = 0; i < tail->stream_count; i++)
+		left += tail->streams[i]->trace == trace;
+	if (left == 1)
+		remove_stream(tail, find_stream(tail, trace->inode));
+}
+
+enum tailing tail_next(struct tail *tail, struct tailed_stream *stream, struct ctf_packet *ret,
+		       off_t *ret_offset)
+{
+	// In this order, since what these say is true only of what is on disk by then.
+	uint64_t settled = 0;
+	scoped_fd int fd = openat(tail->place_fd, SETTLED_FILE, O_RDONLY | O_CLOEXEC);
+	(void)!pread(fd, &settled, sizeof(settled), 0);
+	bool is_over = is_complete(tail, stream);
+	*ret_offset = stream->offset;
+	bool has_packet = step(stream, ret), has_news = tail_scan(tail);
+	if (has_packet)
+		return TAIL_PACKET;
+	if (is_over) {
+		// That of a session which has ended stays where it is, and must not be found again.
+		if (!tail_has_ended(tail))
+			forget_stream(tail, stream);
+		return TAIL_END;
+	}
+	// Babeltrace warns of streams that are idle until the very same time.
+	settled -= MIN(settled, stream->id % 100000);
+	if (has_news || settled <= stream->time)
+		return TAIL_WAIT;
+	stream->time = settled;
+	return TAIL_IDLE;
+}
+
+bool tailed_trace_refresh(struct tailed_trace *trace)
+{
+	struct stat info;
+	scoped_text struct text later = { 0 };
+	if (fstatat(trace->fd, CTF_METADATA_FILE, &info, 0) == 0 &&
+	    (size_t)info.st_size > trace->metadata.length &&
+	    !file_read(trace->fd, CTF_METADATA_FILE, 256 * MIB, &later) &&
+	    later.length > trace->metadata.length)
+		text_add(&trace->metadata, later.data + trace->metadata.length,
+			 later.length - trace->metadata.length);
+	return trace->metadata.length > trace->metadata_sent;
+}
+
+void tailed_trace_send(struct tailed_trace *trace, struct text *out)
+{
+	size_t size = trace->metadata.length - trace->metadata_sent;
+	uint32_t bits = 8 * (sizeof(struct metadata_packet) + size);
+	struct metadata_packet header = { 0x75D11D57, .content_size = bits, .packet_size = bits,
+					  .major = 1, .minor = 8 };
+	const char *uuid = strstr(text_string(&trace->metadata), "uuid = \"");
+	uuid = uuid && strlen(uuid) > 44 ? uuid + strlen("uuid = \"") : NULL;
+	for (size_t i = 0; uuid && i < sizeof(header.uuid); i++, uuid += 2) {
+		uuid += *uuid == '-';
+		header.uuid[i] = strtoul((char[]){ uuid[0], uuid[1], '\0' }, NULL, 16);
+	}
+	text_add(out, &header, sizeof(header));
+	text_add(out, trace->metadata.data + trace->metadata_sent, size);
+	trace->metadata_sent += size;
+}

@@ -1,0 +1,60 @@
+/* Follows the files of a live session's trace as they grow, for one reader. */
+#pragma once
+
+#include "base/text.h"
+#include "ctf/packets.h"
+
+struct tailed_trace {
+	uint64_t id;
+	char *path;
+	int fd;
+	ino_t inode;
+	struct text metadata;
+	size_t metadata_sent;
+};
+
+struct tailed_stream {
+	uint64_t id;
+	struct tailed_trace *trace;
+	char *name;
+	int fd; /* -1 for the trace's metadata */
+	ino_t inode;
+	off_t offset;
+	uint32_t class;
+	uint64_t time; /* that the reader has been brought to */
+	bool is_announced;
+};
+
+/* Set the first members, and zero the rest. It owns the path and the descriptor. */
+struct tail {
+	uint64_t id;
+	char *path;
+	int place_fd;
+	uint64_t *last_id;
+
+	struct tailed_stream **streams;
+	size_t stream_count;
+	bool has_begun;
+};
+
+void tail_destroy(struct tail *tail);
+
+/* Looks for new streams. Gives whether any is not yet announced. */
+bool tail_scan(struct tail *tail);
+/* Passes over all the packets so far. */
+void tail_skip(struct tail *tail);
+bool tail_has_ended(const struct tail *tail);
+
+enum tailing { TAIL_PACKET, TAIL_IDLE, TAIL_WAIT, TAIL_END };
+
+/*
+ * Gives the next packet and where it is. If it is idle, the stream's time has moved on. At the end
+ * the stream is gone.
+ */
+enum tailing tail_next(struct tail *tail, struct tailed_stream *stream, struct ctf_packet *ret,
+		       off_t *ret_offset);
+
+/* Whether it has more than the reader. */
+bool tailed_trace_refresh(struct tailed_trace *trace);
+/* Adds that, as a packet. */
+void tailed_trace_send(struct tailed_trace *trace, struct text *out);

@@ -1,0 +1,151 @@
+#include "session/recovery.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "ctf/packets.h"
+#include "session/cpus.h"
+#include "session/inlet.h"
+#include "session/venue.h"
+#include "shm/rundir.h"
+
+/* A session that posts nothing, and so only adopts what is there. */
+struct heir {
+	struct recording recording;
+	struct venue *venue;
+};
+
+static const struct rules no_rules;
+
+static void mend_stream(struct map *written, int fd)
+{
+	struct ctf_packet packet;
+	struct ctf_trailer trailer;
+	off_t end = 0;
+	for (; packet_read(fd, end, &packet, &trailer); end += (off_t)(packet.packet_size / 8)) {
+		struct ctf_trailer *last = map_get(written, trailer.ring);
+		if (!last)
+			map_put(written, trailer.ring, last = xcalloc(1, sizeof(*last)));
+		*last = trailer.position >= last->position ? trailer : *last;
+	}
+	// By now the path may lead anywhere, so only what begins as a packet does is cut off.
+	uint32_t magic = CTF_PACKET_MAGIC, found = magic;
+	ssize_t size = pread(fd, &found, sizeof(found), end);
+	struct stat info;
+	if (size > 0 && found == magic && fstat(fd, &info) == 0 &&
+	    info.st_size - end <= SPOOL_BLOCK_SIZE)
+		(void)!ftruncate(fd, end);
+}
+
+static void mend_trace(void *written, const char *path)
+{
+	scoped_dir DIR *listing = folder_open(AT_FDCWD, path);
+	for (const char *name; (name = folder_next(listing));) {
+		size_t size;
+		scoped_fd int fd = rundir_open_file(dirfd(listing), name, O_RDWR, geteuid(), &size);
+		// A chunk that was handed over is whole.
+		if (fd == -EPERM)
+			fd = openat(dirfd(listing), name,
+				    O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+		if (fd >= 0 && strcmp(name, CTF_METADATA_FILE) != 0)
+			mend_stream(written, fd);
+	}
+}
+
+static struct error *enter_run_folder(struct heir *heir)
+{
+	const char *path = rundir_path(getenv(RUNDIR_VARIABLE));
+	int run_fd = rundir_open(path, false);
+	heir->recording.doorbell_fd = -1;
+	heir->recording.rules = &no_rules;
+	return run_fd < 0 ?
+		       error_os(-run_fd, "cannot open the run folder '%s'", path) :
+		       venue_create(&heir->recording, run_fd, &(struct id_map){ 0 }, &heir->venue);
+}
+
+static struct error *inherit(struct heir *heir, const struct will *will, struct output *output,
+			     warning_handler *warn)
+{
+	struct recording *recording = &heir->recording;
+	recording->posting.session = will->session;
+	recording->posting.geometry = will->geometry;
+	recording->posting.delivery = will->delivery;
+	recording->output = output;
+	recording->is_kept = true;
+	recording->channel = will->channel;
+	recording->contexts = will->contexts;
+	recording->warn = warn;
+	struct error *err = timebase_init(&recording->timebase, will->clock == POSTED_COUNTER);
+	recording->timebase.origin = will->origin;
+	recording->namer =
+		(struct namer){ output, .atlas.clock_offset = recording->timebase.offset };
+	return err ? err : enter_run_folder(heir);
+}
+
+static struct error *recover_one(const struct will *will, struct output *output,
+				 struct map *written, warning_handler *warn)
+{
+	scoped_free struct heir *heir = xcalloc(1, sizeof(*heir));
+	struct error *err = inherit(heir, will, output, warn);
+	if (err)
+		return err;
+	venue_close(heir->venue);
+	bool visited = geometry_visit_cpus(&will->geometry);
+	venue_visit_inlets(heir->venue, inlet_recover, written);
+	namer_complete(&heir->recording.namer);
+	output_settle(output, 0);
+	const struct error *failure = output_failure(output);
+	if (failure) {
+		// So that it finds no buffers of its own to remove.
+		heir->recording.posting.session = 0;
+		err = error_new("in '%s': %s; the buffers are still there", output_path(output),
+				failure->message);
+	} else {
+		venue_finish(heir->venue, visited);
+		will_remove(will->session);
+	}
+	venue_destroy(heir->venue);
+	namer_destroy(&heir->recording.namer);
+	return err;
+}
+
+struct error *recover(const struct will *wills, size_t count, const char *path,
+		      warning_handler *warn, struct recovered *ret)
+{
+	struct output *output;
+	struct error *err = output_create(&(struct output_options){ .path = path }, geteuid(),
+					  &wills->contexts, wills->start, wills->epoch_offset,
+					  &output);
+	if (err)
+		return err;
+	struct map written = { 0 };
+	if (*wills->path)
+		traces_visit(wills->path, mend_trace, &written);
+	for (size_t i = 0; i < count && !err; i++)
+		err = recover_one(&wills[i], output, &written, warn);
+	map_destroy(&written, free);
+	error_keep(&err, output_finish(output, clock_ns(CLOCK_MONOTONIC)));
+	*ret = (struct recovered){ xstrdup(output_path(output)), output_totals(output) };
+	output_destroy(output);
+	return err;
+}
+
+struct error *recovery_discard(const struct will *wills, size_t count)
+{
+	scoped_free struct heir *heir = xcalloc(1, sizeof(*heir));
+	heir->recording.warn = error_destroy;
+	struct error *err = enter_run_folder(heir);
+	if (err)
+		return err;
+	venue_close(heir->venue);
+	for (size_t i = 0; i < count; i++) {
+		venue_remove_buffers(heir->venue, wills[i].session);
+		will_remove(wills[i].session);
+	}
+	venue_destroy(heir->venue);
+	return NULL;
+}

@@ -1,0 +1,45 @@
+/* What session.c and cuts.c share. */
+#pragma once
+
+#include "session/inlet.h"
+#include "session/kernel_inlet.h"
+#include "session/session.h"
+#include "session/venue.h"
+
+enum { VENUES_MAX = 128 };
+
+struct session {
+	struct recording recording;
+	struct census *census;
+	struct kernel_inlet *kernel;
+	bool traces_applications;
+	int poll_fd;
+	int will_fd;
+	bool is_paused;
+	struct venue *venues[VENUES_MAX];
+	size_t venue_count;
+	struct error *start_error;
+	bool is_posted;
+	bool is_stopped;
+	bool has_new_venue;
+	bool told_of_failure;
+	bool told_of_unreached;
+
+	bool scan_wanted;
+	uint64_t next_scan;
+	uint64_t next_drain;
+	uint64_t next_kernel_drain;
+	uint64_t next_census;
+	uint32_t rules_size; /* of the posting, which has none while it is paused */
+	uint64_t settled;
+	uint64_t wakes_since;
+	unsigned wakes;
+	uint64_t last_wake;
+};
+
+void session_drain(struct session *session, bool scan, bool thorough);
+void session_check_output(struct session *session);
+void session_visit_inlets(struct session *session,
+			  void (*visit)(struct inlet *inlet, void *argument), void *argument);
+/* Leaves its part open. */
+void session_take_snapshot(struct session *session);

@@ -1,0 +1,121 @@
+#include "session/will.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "shm/rundir.h"
+
+#define PREFIX "will-"
+
+enum { WILL_VERSION = 1 };
+
+int own_folder_open(bool create)
+{
+	scoped_fd int run_fd = rundir_open(rundir_path(getenv(RUNDIR_VARIABLE)), create);
+	return run_fd < 0 ? run_fd : rundir_open_folder(run_fd, geteuid(), geteuid(), create);
+}
+
+static struct rundir_name will_name(uint64_t session)
+{
+	struct rundir_name name;
+	snprintf(name.text, sizeof(name.text), PREFIX "%" PRIx64, session);
+	return name;
+}
+
+int will_write(const struct recording *recording, const char *name)
+{
+	static uint64_t first;
+	const struct posting *posting = &recording->posting;
+	uint64_t now = clock_ns(CLOCK_REALTIME);
+	first = first ? first : now;
+	scoped_free struct will *will = xcalloc(1, sizeof(*will));
+	*will = (struct will){ WILL_VERSION,
+			       getpid(),
+			       first,
+			       posting->session,
+			       recording->timebase.now,
+			       (int64_t)(now - recording->timebase.now),
+			       posting->clock,
+			       posting->delivery,
+			       recording->timebase.origin,
+			       recording->contexts,
+			       posting->geometry,
+			       "",
+			       "",
+			       "" };
+	scoped_free char *path = realpath(output_path(recording->output), NULL);
+	snprintf(will->name, sizeof(will->name), "%s", name ? name : path ? basename(path) : "");
+	snprintf(will->channel, sizeof(will->channel), "%s", recording->channel);
+	snprintf(will->path, sizeof(will->path), "%s", path && !recording->is_kept ? path : "");
+
+	scoped_fd int folder_fd = own_folder_open(false);
+	scoped_fd int fd = openat(folder_fd, will_name(will->session).text,
+				  O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (fd >= 0 && file_lock(fd) && !file_write(fd, will, sizeof(*will), 0))
+		return take_fd(&fd);
+	will_remove(will->session);
+	return -1;
+}
+
+void will_remove(uint64_t session)
+{
+	scoped_fd int folder_fd = own_folder_open(false);
+	unlinkat(folder_fd, will_name(session).text, 0);
+}
+
+bool will_exists(int folder_fd, uint64_t session)
+{
+	return faccessat(folder_fd, will_name(session).text, F_OK, 0) == 0;
+}
+
+static bool is_sound(struct will *will)
+{
+	will->name[NAME_MAX] = will->channel[NAME_MAX] = will->path[PATH_MAX - 1] = '\0';
+	bool sound = will->version == WILL_VERSION && !strchr(will->channel, '/') &&
+		     buffer_measure(&(struct buffer){ 0 }, &will->geometry, BUFFER_RSEQ);
+	for (struct later_contexts *later = will->contexts.later;
+	     later < will->contexts.later + DOMAINS; later++) {
+		sound &= later->counter_count <= CONTEXT_COUNTERS_MAX;
+		for (int i = 0; i < CONTEXT_COUNTERS_MAX; i++)
+			later->counters[i].name[sizeof(later->counters[i].name) - 1] = '\0';
+	}
+	return sound;
+}
+
+static int compare_wills(const void *a, const void *b)
+{
+	const struct will *x = a, *y = b;
+	return x->recorder != y->recorder ? (x->recorder > y->recorder ? -1 : 1) :
+					    (x->start > y->start) - (x->start < y->start);
+}
+
+void wills_read(struct wills *ret)
+{
+	*ret = (struct wills){ 0 };
+	scoped_fd int folder_fd = own_folder_open(false);
+	scoped_dir DIR *listing = folder_fd < 0 ? NULL : folder_open(folder_fd, ".");
+	for (const char *name; (name = folder_next(listing));) {
+		size_t size;
+		scoped_fd int fd =
+			text_has_prefix(name, PREFIX) ?
+				rundir_open_file(folder_fd, name, O_RDONLY, geteuid(), &size) :
+				-1;
+		if (fd < 0 || size != sizeof(struct will) || file_is_locked(fd))
+			continue;
+		struct will *will = array_push(ret->items, ret->count);
+		// A recorder that ends in order removes the file, and then lets go of it.
+		ret->count -= read(fd, will, size) != (ssize_t)size || !is_sound(will) ||
+			      !will_exists(folder_fd, will->session);
+	}
+	if (ret->count)
+		qsort(ret->items, ret->count, sizeof(*ret->items), compare_wills);
+}
+
+void wills_destroy(struct wills *wills)
+{
+	free(wills->items);
+}

@@ -1,0 +1,51 @@
+/*
+ * What a recorder leaves in its run folder, so that its buffers can be read if it is killed. It
+ * holds a lock on the file for as long as it lives.
+ */
+#pragma once
+
+#include <limits.h>
+
+#include "session/recording.h"
+
+/* Of so many killed recorders, the buffers are kept. */
+enum { WILLS_KEPT = 4 };
+
+struct will {
+	uint32_t version;
+	uint32_t pid;
+	uint64_t recorder; /* when that wrote its first will */
+	uint64_t session;
+	uint64_t start;
+	int64_t epoch_offset;
+	uint32_t clock;
+	uint32_t delivery;
+	struct anchor origin;
+	struct contexts contexts;
+	struct geometry geometry;
+	char name[NAME_MAX + 1];
+	char channel[NAME_MAX + 1];
+	char path[PATH_MAX]; /* of its trace, or empty */
+};
+
+/* This user's own folder in the run folder, as an O_PATH descriptor, or a negative errno. */
+int own_folder_open(bool create);
+
+/* name may be NULL. Gives the descriptor to keep, or -1. */
+int will_write(const struct recording *recording, const char *name);
+void will_remove(uint64_t session);
+bool will_exists(int folder_fd, uint64_t session);
+
+/* Those of killed recorders, with each one's together and the latest first. */
+struct wills {
+	struct will *items;
+	size_t count;
+};
+
+void wills_read(struct wills *ret);
+void wills_destroy(struct wills *wills);
+
+static inline bool wills_share_recorder(const struct will *a, const struct will *b)
+{
+	return a->recorder == b->recorder && a->pid == b->pid;
+}

@@ -1,0 +1,173 @@
+"""The same scripts through lttng and through weft, on twin programs."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from conftest import ROOT, open_folder
+from harness import Trace, Weft, wait_until
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("lttng")]
+
+# A daemon of root's would trace the whole machine.
+USER = 61003 if os.geteuid() == 0 else None
+PRELUDE = """
+    t() { if "$tool" "$@" >>log 2>&1; then echo "ok: $1"; else echo "failed: $1"; fi; }
+    begin() { t create s -o "$PWD/out"; }
+    run() { t start; twin "${1:-0}" "${2:-8}"; t stop; }
+    await() { for _ in $(seq 500); do "$@" >/dev/null 2>&1 && return; sleep 0.02; done; false; }
+    is() { "$tool" list "$1" | grep -q "\\[$2\\]"; }
+"""
+SCRIPTS = {
+    "one event": "begin; t enable-event -u twin:item; run; t destroy",
+    "long options": """t create s --output="$PWD/out"; t enable-event --userspace --session=s \\
+        --tracepoint twin:item,twin:note; t start s; twin 0 5; t destroy s""",
+    "all but some": "begin; t enable-event -u -a -x twin:note,lttng*; run; t destroy",
+    "patterns": "begin; t enable-event -u 'tw*:*a*m,*:no*,nothing,twin:'; run; t destroy",
+    "overlapping rules": """begin; t enable-event -u 'twin:*' -f 'n < 3'
+        t enable-event -u twin:item; t enable-event -u twin:item -f 'n > 1'; run; t destroy""",
+    "levels": """begin; t enable-event -u 'twin:*' --loglevel TRACE_WARNING; run
+        t enable-event -u 'twin:*' --loglevel-only debug_line; run 8 12
+        t enable-event -u -a --loglevel loud; t destroy""",
+    "filters": """begin; t enable-event -u twin:item -f 'word == "co*" && half > 1.5 || n & 7 == 4'
+        t enable-event -u twin:alarm -f '$ctx.procname == "twin" && !(n >= 2)'
+        t enable-event -u twin:note -f 'm >'; run 0 16; t destroy""",
+    "a filter is false as a whole": """begin; t enable-event -u 'twin:*' -f 'n == 1 || m == 2'
+        t enable-event -u twin:alarm -f '!nothing'
+        t enable-event -u twin:item -f '!(near[0] == 3) || n == 0'; run; t destroy""",
+    "disabling": """begin; t enable-event -u twin:item,twin:note; t start; twin 0 2
+        t disable-event -u twin:item; twin 2 4; t enable-event -u twin:item; twin 4 6
+        t disable-event -u -a; twin 6 8; t disable-event -u twin:alarm; t destroy""",
+    "a rule that never bound": """begin; t enable-event -u no:such,twin:note
+        t disable-event -u no:such; t disable-event -u 'twin:*'; run; t destroy""",
+    "the same rule twice": """begin; t enable-event -u twin:item; t enable-event -u twin:item
+        t enable-event -u twin:item -x twin:note; run; t destroy""",
+    "starting and stopping": """begin; t start; t stop; t enable-event -u twin:alarm; twin 0 2
+        t start; t start; twin 2 4; t stop; t stop; twin 4 6; run 6 8; t destroy; t destroy s""",
+    "channels": """begin; t enable-channel -u a --subbuf-size 60k --num-subbuf 3 --discard
+        t enable-channel -u b --switch-timer 100000 --read-timer 1000 --output mmap
+        t enable-event -u twin:item; t enable-event -u -c a twin:item,twin:note
+        t enable-event -u -c b twin:note; t start; twin 0 3; t disable-channel -u a; twin 3 5
+        t enable-channel -u a; twin 5 7; t disable-channel -u c; t destroy""",
+    "contexts": """begin; t enable-event -u -c a twin:item; t enable-event -u -c b twin:note
+        t add-context -u -c a -t procname -t vuid; t add-context -u -t vgid
+        t add-context -u -t nothing; t add-context -u -t prio; run; t destroy""",
+    "tracking processes": """begin; t enable-event -u twin:alarm; t start; twin 0 2
+        (t track -u --vpid $BASHPID; exec twin 2 4); twin 4 6; t untrack -u --vpid --all; twin 6 8
+        t track -u --vpid --all; twin 8 10; t untrack -u --vpid 1; t destroy""",
+    "tracking users": """begin; t enable-event -u twin:alarm; t track -u --vuid 12345; run 0 2
+        t track -u --vuid=$UID; run 2 4; t track -u --vgid 12345; run 4 6; t track -u --uid 1
+        t destroy""",
+    "snapshots": """t create s --snapshot -o "$PWD/out"; t enable-event -u twin:item
+        t snapshot record; t start; twin 0 3; t snapshot record; twin 3 5; t stop
+        t snapshot record --name last; t rotate; t destroy""",
+    "snapshot outputs": """t create s --snapshot --no-output; t enable-event -u twin:note; run
+        t snapshot record; t snapshot add-output -n a "$PWD/out/a"; t snapshot list-output
+        t snapshot add-output "$PWD/out/b"; t snapshot record; t snapshot del-output a
+        t snapshot record "file://$PWD/out/c"; t snapshot del-output 7; t destroy""",
+    "rotation": """begin; t enable-event -u twin:alarm; t rotate; t start; twin 0 2; t rotate
+        twin 2 4; t stop; t rotate; t rotate; t start; twin 4 6; t snapshot record; t destroy""",
+    "schedules": """begin; t enable-event -u twin:alarm; t disable-rotation --timer
+        t enable-rotation --timer 1h --size 1G; t enable-rotation --timer 2h; t enable-rotation
+        t disable-rotation --size; run; t destroy""",
+    "clearing": """begin; t enable-event -u twin:alarm; t start; twin 0 2; t clear; twin 2 4
+        t regenerate metadata; t regenerate statedump; t stop; t regenerate statedump; t destroy""",
+    "two sessions": """t create a -o "$PWD/out/a"; t create b -o "$PWD/out/b"; t create a
+        t enable-event -u twin:item; t set-session a; t enable-event -u twin:note; t set-session c
+        t start a; twin 0 2; t start b; twin 2 4; t status; t list b; t list c; t destroy -a""",
+    "mistakes": """t start; t status; t create a/b; begin; t enable-event twin:item
+        t enable-event -u; t enable-event -u -k a; t enable-channel -u; t nothing; t start --what
+        t enable-channel -u c --blocking-timeout inf --overwrite; t enable-event -u twin:item
+        t version; t list; run; t destroy""",
+    "saving and loading": """begin; t enable-event -u 'twin:*' -x twin:note -f 'n > 4'
+        t add-context -u -t procname; d=$PWD/saved; t save -o $d s; t save -o $d s
+        t save -f -o $d s; f=$d/s.lttng; t load -i $f s; t destroy; t load -i $f x; t load -i $f s
+        t start s; twin 0 8; t destroy s""",
+    "triggers": """begin; t enable-event -u twin:note
+        t add-trigger --name go --condition event-rule-matches --type user --name twin:alarm \\
+            --filter 'n == 1' --action start-session s
+        t add-trigger --name halt --condition event-rule-matches --type user --name 'twin:i*' \\
+            --log-level INFO.. --capture n --action stop-session s --rate-policy once-after:7
+        t add-trigger --name go --condition session-rotation-starts --session s --action notify
+        t add-trigger --condition event-rule-matches --type user --action snapshot-session
+        t list-triggers; t disable-event -u twin:note; twin 0 2; await is s active
+        t enable-event -u twin:note; twin 2 6; t disable-event -u twin:note; twin 6 7
+        await is s inactive; t enable-event -u twin:note; twin 7 9
+        t remove-trigger go; t remove-trigger halt; t remove-trigger go; t destroy""",
+}
+
+
+@pytest.fixture(scope="module")
+def lttng(program):
+    """Runs scripts for a user who has a session daemon, and a home that it knows."""
+    peer = Weft(shutil.which("lttng"), open_folder(), Path("/nonexistent"))
+    peer.twin = program("twin", "-DPEER_LTTNG", f"-I{ROOT}/tests/programs", "-Wl,--no-as-needed",
+                        "-llttng-ust", "-llttng-ust-common", link="none")
+    daemon = peer.spawn("lttng-sessiond", "--no-kernel", user=USER, stdout=subprocess.DEVNULL,
+                        stderr=subprocess.DEVNULL)
+    wait_until(lambda: peer.spawn(peer.path, "-n", "list", user=USER).wait() == 0)
+    yield peer
+    daemon.terminate()
+    daemon.wait()
+    peer.close()
+    shutil.rmtree(peer.folder)
+    for left in Path("/dev/shm").glob(f"lttng-ust-wait-*-{USER}"):
+        left.unlink()
+
+
+def run_script(tool, twin, script):
+    """Gives what succeeded, and the events of each trace, chunk or snapshot that has any."""
+    folder = open_folder(tool.folder)
+    result = tool.execute("bash", "-c", f"cd {folder}; tool={tool.path} PATH={twin.parent}:$PATH\n"
+                          f"{PRELUDE}{script}", user=USER)
+    parts = [[(event.name, dict(event), event.context) for event in Trace(path).all]
+             for path in folder.glob("out/**/ust") if any(path.rglob("metadata"))]
+    return result.stdout.splitlines(), sorted(filter(None, parts), key=repr), folder
+
+
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_a_script_does_the_same(sessions, lttng, program, name):
+    try:
+        wanted_statuses, wanted_events, _ = run_script(lttng, lttng.twin, SCRIPTS[name])
+    finally:
+        lttng.spawn(lttng.path, "-n", "destroy", "-a", user=USER).wait()
+    statuses, events, folder = run_script(sessions, program("twin"), SCRIPTS[name])
+    assert statuses == wanted_statuses, (folder / "log").read_text()
+    assert events == wanted_events and events
+
+
+SETUP = """begin; t enable-channel -u a --subbuf-size 64k -C 1M -W 3; t enable-channel -u b
+    t enable-event -u -c a 'twin:*' -x twin:note -f 'n > 4 && n < 7' --loglevel info
+    t enable-event -u -c a twin:alarm; t disable-event -u -c a twin:alarm
+    t enable-event -u -c b twin:note; t disable-channel -u b; t add-context -u -t procname
+    t track -u --vuid $UID; t enable-rotation --timer 1h; t start; t save -o "$PWD"; t destroy
+    rm -rf out"""
+
+
+@pytest.mark.parametrize("edit", [
+    lambda text: text.encode(),
+    lambda text: b"\xef\xbb\xbf" + text.replace("\n", "\r\n").replace("\t", "  ").encode(),
+    lambda text: text.replace("<name>", "<!-- x --><name>\n ").encode("utf-16"),
+], ids=["as it is", "windows", "utf-16"])
+def test_a_file_of_lttngs_loads(sessions, lttng, program, edit):
+    *_, folder = run_script(lttng, lttng.twin, SETUP)
+    (sessions.folder / "s.lttng").write_bytes(edit((folder / "s.lttng").read_text()))
+    statuses, [events], _ = run_script(sessions, program("twin"), f"""
+        t load -i {sessions.folder} --override-url out; twin 0 9; t destroy s""")
+    assert [(name, fields["n"], context) for name, fields, context in events] == [
+        (name, n, {"procname": "twin"}) for n in (5, 6) for name in ("twin:item", "twin:alarm")]
+
+
+def test_lttng_loads_a_file_of_ours(sessions, lttng, program):
+    def loaded(tool, twin):
+        *_, folder = run_script(tool, twin, SETUP)
+        statuses, [events], _ = run_script(lttng, lttng.twin, f"""
+            t load -i {folder}/s.lttng s --override-url "file://$PWD/out"; twin 0 9; t destroy s""")
+        return statuses, events
+
+    statuses, events = loaded(sessions, program("twin"))
+    assert (statuses, events) == loaded(lttng, lttng.twin)
+    assert [fields["n"] for _, fields, _ in events if "n" in fields] == [5, 5, 6, 6]

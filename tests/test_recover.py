@@ -1,0 +1,102 @@
+"""What a killed recorder leaves."""
+
+import os
+import signal
+import time
+
+import pytest
+
+from harness import Trace, wait_until
+
+
+def recover(weft, *arguments):
+    path = weft.new_trace()
+    return Trace(path, weft.run("recover", "-o", path, *arguments))
+
+
+@pytest.mark.parametrize("clock", ["monotonic", "fast"])
+def test_the_two_traces_have_every_event_once(weft, program, either_ring, clock):
+    puppet = weft.puppet(program("puppet"))
+    recorder = weft.start("-p", puppet.pid, "--clock", clock, "-t", "procname")
+    puppet("tick 100")
+    wait_until(lambda: Trace(recorder.path).all)
+    recorder.pause()
+    puppet("tick 5000")
+    recorder.process.kill()
+    recorder.process.wait()
+    recovered = recover(weft)
+    assert Trace(recorder.path).ticks() + recovered.ticks() == [*range(5100)]
+    assert recovered.all[0].context["procname"] == "puppet"
+    assert Trace(recorder.path).all[-1].time < recovered.all[0].time < time.monotonic_ns()
+    assert not weft.buffers() and "no killed recorder" in weft.run("recover", status=1).stderr
+
+
+@pytest.mark.parametrize("delay", [0, 0.003, 0.01])
+def test_so_they_do_when_it_is_killed_at_work(weft, program, delay):
+    puppet = weft.puppet(program("puppet"))
+    puppet("pin 0")
+    recorder = weft.start("-p", puppet.pid)
+    puppet("tick 60000")
+    time.sleep(delay)
+    recorder.process.kill()
+    recorder.process.wait()
+    recovered = recover(weft)
+    assert Trace(recorder.path).ticks() + recovered.ticks() == [*range(60000)]
+
+
+def test_a_torn_packet_is_written_again(sessions, sources):
+    sessions.do("create s -o out", "enable-event -u -a", "start")
+    for count in 3, 4:
+        sessions.execute("taskset", "-c", 0, sources, "item", 1, 1, count)
+        sessions.do("stop", "start")
+    sessions.kill("s")
+    [stream] = sessions.folder.glob("out/ust/uid/*/*/channel0_0")
+    os.truncate(stream, stream.stat().st_size - 50)
+    assert len(recover(sessions).all) == 4 and len(Trace(sessions.folder / "out").all) == 3
+
+
+def test_a_dead_session_blocks_no_name(sessions, sources):
+    sessions.do("create s -o out", "enable-event -u -c a test:item",
+                "enable-event -u -c b test:job", "start")
+    sessions.execute(sources, "item", 1, 1, 9)
+    sessions.do("rotate")
+    os.kill(sessions.background()["s"], signal.SIGSTOP)
+    sessions.execute(sources, "item", 1, 1, 0, 0)
+    sessions.kill("s")
+    assert sessions.json("list") == sessions.json("status") == [{"name": "s", "state": "dead"}]
+    assert "weft recover" in sessions.do("stop", status=1).stderr
+    sessions.do("create s --snapshot", "enable-event -u -a", "start")
+    sessions.execute(sources, "item", 1, 1, 5)
+    sessions.kill("s")
+    later, earlier = sessions.json("recover", "--list")
+    assert "2 recorders" in sessions.do("recover s", status=2).stderr
+    assert recover(sessions, earlier["pid"]).names() == [
+        "test:job_entry", "test:job_exit", "test:item"]
+    assert len(recover(sessions, "s").all) == 5 and sessions.json("list") == []
+
+
+@pytest.mark.parametrize("lines", [
+    ["create s --snapshot", "enable-channel -u c --subbuf-size 4k", "enable-event -u -c c -a"],
+    ["create s --no-output", "add-map-channel m -t user",
+     "add-trigger -e test:tick --action incr-map-value -s s -c m -t user -k k"]])
+def test_applications_leave_a_dead_session(sessions, program, lines):
+    sessions.do(*lines, "start")
+    puppet = sessions.puppet(program("puppet"))
+    assert puppet("enabled")
+    sessions.kill("s")
+    puppet("tick 1000")
+    if "--no-output" in lines[0]:
+        sessions.do("list")
+    assert not puppet("enabled")
+
+
+def test_only_the_latest_buffers_are_kept(weft):
+    for n in range(6):
+        recorder = weft.start("--buffer-size", "4k", "--", "sh", "-c", "echo; exec cat")
+        recorder.process.stdout.readline()
+        recorder.process.kill()
+        assert ("'trace1'" in recorder.process.communicate()[1]) == (n == 5)
+    assert len(weft.buffers()) == len(weft.json("recover", "--list")) == 5
+    assert "not empty" in weft.run("recover", "trace6", "-o", ".", status=1).stderr
+    weft.run("recover", "--discard", "trace6")
+    assert len(weft.buffers()) == 4

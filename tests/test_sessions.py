@@ -1,0 +1,355 @@
+"""Background sessions, beyond what lttng can be compared on."""
+
+import os
+import random
+import shutil
+import signal
+import socket
+import struct
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import ALICE, BOB, Trace, wait_until
+
+BEGIN = ["create s -o out", "enable-event -u 'test:*'"]
+
+
+def chunks(weft, name="out"):
+    return sorted((weft.folder / name / "archives").iterdir(),
+                  key=lambda path: int(path.name.split("-")[-1]))
+
+
+def items(path):
+    return Trace(path).values("test:item", "n")
+
+
+def test_the_trace_is_whole_at_each_stop(sessions, program, either_ring):
+    puppet = sessions.puppet(program("puppet"))
+    sessions.do(*BEGIN)
+    for end in 10, 20:
+        sessions.do("start")
+        puppet("tick 10")
+        sessions.do("stop")
+        puppet("tock 1")
+        assert Trace(sessions.folder / "out").ticks() == [*range(end)]
+        view = sessions.run("view")
+        assert len(view.stdout.splitlines()) == end
+        assert view.stderr == f"weft: reading session s, in {sessions.folder}/out\n"
+    assert "test:tick" in sessions.run("view", "s", "-e", "babeltrace2 --clock-seconds").stdout
+    sessions.do("destroy")
+    assert not sessions.buffers() and not sessions.background()
+
+
+def test_changes_under_load_lose_and_repeat_nothing(sessions, program):
+    sessions.do("create s -o out", "enable-channel -u channel0 --blocking-timeout inf",
+                "enable-event -u test:tick", "start")
+    puppet = sessions.puppet(program("puppet"), env={"LTTNG_UST_ALLOW_BLOCKING": "1"})
+    changes = ["add-context -u -t vtid", "enable-event -u 'test:*' -f 'n % 2'", "track -u --vpid "
+               f"{puppet.pid}", "add-context -u -t procname", f"track -u --vuid {os.geteuid()}",
+               "disable-event -u 'test:*'", "enable-event -u -c more test:tock"]
+    ticks = 0
+    for change in changes:
+        command = sessions.spawn("sh", "-c", f"{sessions.path} {change}")
+        while command.poll() is None:
+            puppet("tick 50")
+            ticks += 50
+            # Keeps the trace short, however long a busy machine takes over the command.
+            time.sleep(max(0, ticks - 5000 * (changes.index(change) + 1)) / 1e5)
+        assert command.returncode == 0
+    puppet("tick 1")
+    sessions.do("destroy")
+    trace = Trace(sessions.folder / "out")
+    assert trace.ticks() == [*range(ticks + 1)]
+    assert trace.all[-1].context == {"vtid": puppet.pid, "procname": "puppet"}
+    assert len(sessions.json("view", "out")) == ticks + 1
+
+
+def test_rules_in_wefts_form(sessions, sources):
+    sessions.do("create s -o out", "enable-event -e test:job -f 'duration > 20ms' --stack "
+                "-e test:item -f 'n == 0 || title'", "start")
+    sessions.execute(sources, "item", 1, 1, 0, 0, 30000)
+    sessions.do("disable-event -e test:item", "save")
+    sessions.execute(sources, "item", 1, 1, 0, 0)
+    before = sessions.json("status")[0]["channels"]
+    sessions.do("destroy")
+    item, job = sessions.json("view", "out")
+    assert (item["name"], job["name"], job["fields"]["n"]) == ("test:item", "test:job_exit", 1)
+    assert job["stack"]["user"][0]["function"] == "main"
+    assert "earlier" in sessions.do("load s").stderr
+    assert sessions.json("list", "s")[0]["channels"] == before
+
+
+def test_a_filter_that_names_no_field_is_told_of(sessions, sources):
+    sessions.do("create s -o out", "enable-event -u test:item -f 'nn > 0'", "start")
+    sessions.execute(sources, "item", 1, 1, 1)
+    assert "'nn'" in sessions.do("stop").stderr
+
+
+@pytest.mark.slow
+def test_a_thousand_rotations_under_load(sessions, program):
+    sessions.do("create s -o out", "enable-channel -u channel0 --blocking-timeout inf",
+                "enable-event -u test:tick", "enable-rotation --timer 2ms", "start")
+    puppets = [sessions.puppet(program("puppet"), env={"LTTNG_UST_ALLOW_BLOCKING": "1"})
+               for _ in range(2)]
+    archives, ticks = sessions.folder / "out/archives", 0
+    while not archives.exists() or archives.stat().st_nlink < 3 or len(os.listdir(archives)) < 1000:
+        for puppet in puppets:
+            puppet.tell("tick 200")
+        ticks += sum(200 for puppet in puppets if puppet.answer() is not None) // 2
+    sessions.do("destroy")
+    numbers = [[int(line.split()[-2]) for line in sessions.execute(
+        "babeltrace2", chunk).stdout.splitlines()] for chunk in chunks(sessions)]
+    assert sum(map(bool, numbers)) > 500
+    assert sorted(n for some in numbers for n in some) == sorted([*range(ticks)] * 2)
+
+
+def test_rotation_by_size(sessions, sources):
+    sessions.do(*BEGIN, "enable-rotation --size 100k", "start")
+    sessions.execute(sources, "item", 1, 1, 5000)
+    wait_until((sessions.folder / "out/archives").exists)
+    sessions.execute(sources, "item", 1, 1, 3)
+    sessions.do("destroy")
+    assert sorted(n for chunk in chunks(sessions) for n in items(chunk)) == sorted(
+        [*range(100000, 105000), 100000, 100001, 100002])
+
+
+def test_files_take_turns(sessions, sources):
+    sessions.do("create s -o out", "enable-channel -u c -C 16k -W 3", "enable-event -u -c c -a",
+                "start")
+    sessions.execute("taskset", "-c", 0, sources, "item", 1, 1, 20000)
+    sessions.do("destroy")
+    files = sorted((sessions.folder / "out").glob("ust/uid/*/*/c_*"))
+    assert [file.name for file in files] == ["c_0_0", "c_0_1", "c_0_2"]
+    assert all(file.stat().st_size <= 16384 for file in files)
+    kept = items(sessions.folder / "out")
+    assert len(kept) > 500 and kept == [*range(120000 - len(kept), 120000)]
+    assert len(sessions.json("view", "out")) == len(kept)
+
+
+@pytest.mark.parametrize("allows", [False, True])
+def test_losses_are_told_unless_a_program_waits(sessions, sources, allows):
+    sessions.do("create s -o out", "enable-channel -u c --subbuf-size 4k --blocking-timeout inf",
+                "enable-event -u -c c -a", "start")
+    os.kill(sessions.background()["s"], signal.SIGSTOP)
+    writer = sessions.spawn(sources, "item", 1, 1, 5000,
+                            env={"LTTNG_UST_ALLOW_BLOCKING": "1"} if allows else {})
+    time.sleep(0.2) if allows else writer.wait()
+    os.kill(sessions.background()["s"], signal.SIGCONT)
+    writer.wait()
+    told = sessions.do("stop").stderr
+    trace, [status] = Trace(sessions.folder / "out"), sessions.json("status")
+    assert len(trace.all) + trace.lost == 5000 and bool(trace.lost) != allows
+    assert status["lost"] == status["channels"][0]["discarded"] == trace.lost
+    assert (f"lost {trace.lost:,} events" in told) != allows
+
+
+@pytest.mark.parametrize("mode, end", [("--overwrite", -1), ("--discard", 0)])
+def test_a_full_buffer_keeps_one_end(sessions, sources, mode, end):
+    sessions.do("create s --snapshot -o out", f"enable-channel -u c {mode} --subbuf-size 16k",
+                "enable-event -u -c c -a", "start")
+    sessions.execute("taskset", "-c", 0, sources, "item", 1, 1, 20000)
+    whole = items(sessions.do("snapshot record").stdout.split()[-1])
+    assert whole == [*range(whole[0], whole[-1] + 1)] and whole[end] == (100000, 119999)[end]
+    limit = 64 * 1024 * os.cpu_count()
+    path = Path(sessions.do(f"snapshot record -m {limit}").stdout.split()[-1])
+    assert 0 < len(items(path)) < len(whole)
+    assert sum(file.stat().st_size for file in path.rglob("*") if file.is_file()) <= limit
+    assert "--max-size" in sessions.do("snapshot record -m 1k", status=1).stderr
+    assert "/proc/no" in sessions.do("snapshot record /proc/no", status=1).stderr
+    sessions.do("clear", "add-context -u -t vpid")
+    sessions.execute(sources, "item", 1, 1, 2)
+    sessions.do("add-context -u -t vtid")
+    sessions.execute(sources, "item", 1, 1, 1)
+    assert items(sessions.do("snapshot record").stdout.split()[-1]) == [100000, 100001, 100000]
+
+
+@pytest.mark.root
+def test_a_full_disk_is_an_error_at_the_stop(sessions, sources, small_disk):
+    (sessions.folder / "disk").mkdir()
+    inside, disk = small_disk(sessions.folder / "disk", "256k")
+    sessions.execute(*inside, sessions.path, "create", "s", "-o", sessions.folder / "disk/out")
+    sessions.do("enable-event -u -a", "start")
+    sessions.execute(sources, "item", 1, 1, 20000)
+    assert "No space" in sessions.do("stop", status=1).stderr
+    sessions.do("destroy", status=1)
+    trace = Trace(disk / "out")
+    assert trace.lost and len(trace.all) + trace.lost == 20000
+
+
+@pytest.mark.parametrize("line, complaint", [
+    ("create s", "already"), ("create a/b", "'/'"), ("create ..", "'..'"), ("create ''", "empty"),
+    ("start nothing", "no session 'nothing'"), ("enable-event -u -s ../s a:b", "no session"),
+    ("enable-channel -u ../c", "'/'"), ("enable-event -u a:b -c ..", "'..'"),
+    ("enable-event -u a:b,test:item", "already"), ("enable-event -u a:b -f 'x =='", "column"),
+    ("enable-event -u --syscall read", "needs -k"), ("add-context -u -t vpid -t pid", "'pid'"),
+    ("enable-channel -u c --subbuf-size 1G", "1G"), ("track -u --vpid 1,x", "'x'"),
+    ("disable-event -u test:item,a:b", "'a:b'"), ("enable-rotation --timer 0", "more than 0"),
+    (f"track -u --vpid {','.join(map(str, range(300)))}", "too many"),
+    ("enable-event -j a", "--jul is not supported"), ("enable-event -p a", "--python"),
+    ("add-context -u -t '$app.a:b'", "not supported"), ("create t -U net://there", "relay"),
+    ("create t -C tcp://a -D tcp://a", "--ctrl-url"), ("create t -F ctf-2", "ctf-2"),
+    ("reclaim-memory -u c", "not supported"), ("snapshot record net://there", "relay"),
+], ids=lambda value: value[:40])
+def test_a_mistake_leaves_the_session_as_it_was(sessions, line, complaint):
+    sessions.do("create s -o out", "enable-event -u test:item", "start")
+    before = sessions.json("status"), sessions.json("list")
+    result = sessions.do(line, status=1)
+    assert complaint in result.stderr and not result.stdout
+    assert (sessions.json("status"), sessions.json("list")) == before
+
+
+def test_general_options(sessions):
+    assert sessions.do("-q -n -v create s").stdout == ""
+    assert "--mi is not supported" in sessions.do("--mi xml list", status=2).stderr
+    assert "stopped already" in sessions.do("stop", status=4).stderr
+    for command in sessions.do("--list-commands").stdout.split():
+        assert f"Usage: weft {command}" in sessions.do(f"help {command}").stdout
+
+
+def test_commands_that_race(sessions):
+    def race(lines):
+        racers = [sessions.spawn(sessions.path, *line.split()) for line in lines]
+        assert all(racer.communicate()[1] or not racer.returncode for racer in racers)
+        return [racer.returncode for racer in racers]
+
+    assert sorted(race(["create s -o out"] * 8)) == [0] + [1] * 7
+    assert race([f"enable-event -u -s s a:b{n}" for n in range(8)]) == [0] * 8
+    assert sorted(race(["start s"] * 4)) == [0, 4, 4, 4]
+    assert len(sessions.json("list", "s")[0]["channels"][0]["rules"]) == 8
+    assert race(["destroy s", "rotate s", "destroy s", "stop s", "destroy s"])[::2].count(0) == 1
+    assert not sessions.json("list") and not sessions.buffers()
+
+
+def connect(weft, place):
+    folder = os.open(next(weft.rundir.glob(f"weft-*/control/{place}")), os.O_PATH)
+    client = socket.socket(socket.AF_UNIX)
+    client.connect(f"/proc/self/fd/{folder}/socket")
+    os.close(folder)
+    return client
+
+
+@pytest.mark.parametrize("place", ["session-s", "hub"])
+def test_garbage_and_stalled_clients_hold_up_nothing(sessions, sources, place):
+    sessions.do(*BEGIN, "start", "add-trigger -e a:b --action notify")
+    stalled = [connect(sessions, place) for _ in range(300)]
+    stalled[-1].send(b"wft1")
+    noise = random.Random(1)
+    words = [b"/\0start\0--help\0", b"/\0follow\0", b"/\0", b"/\0create\0t\0", b"/\0listen"]
+    for message in [noise.randbytes(64), struct.pack("4s3I", b"wft1", 1 << 30, 0, 0),
+                    *(struct.pack("4s3I", b"wft1", len(body), 0, 0) + body for body in words)]:
+        with connect(sessions, place) as client:
+            client.send(message)
+            assert struct.unpack_from("3I", client.recv(4096))[2] == 1
+    sessions.execute(sources, "item", 1, 1, 3)
+    sessions.do("list-triggers", "stop")
+    assert len(items(sessions.folder / "out")) == 3
+    for client in stalled:
+        client.close()
+
+
+@pytest.mark.root
+def test_another_user_can_neither_read_nor_control(sessions, sources):
+    sessions.do(*BEGIN, "start", user=ALICE)
+    for user in ALICE, BOB:
+        sessions.execute(sources, "item", 1, 1, 2, user=user)
+    assert "no session 's'" in sessions.do("stop s", user=BOB, status=1).stderr
+    assert sessions.json("list", user=BOB) == []
+    sessions.execute("ls", sessions.rundir / f"weft-{ALICE}/control", user=BOB, status=2)
+    sessions.do("stop s", user=ALICE)
+    sessions.do("view out", user=BOB, status=1)
+    assert len(items(sessions.folder / "out")) == 2
+    assert "needs root" in sessions.do("enable-event -k -s s -a", user=ALICE, status=1).stderr
+
+
+@pytest.mark.parametrize("how", ["signal", "removal"])
+def test_a_session_that_is_ended_from_outside_completes_its_trace(sessions, sources, how):
+    sessions.do(*BEGIN, "start")
+    sessions.execute(sources, "item", 1, 1, 3)
+    if how == "signal":
+        os.kill(sessions.background()["s"], signal.SIGTERM)
+    else:
+        shutil.rmtree(next(sessions.rundir.glob("weft-*/control")))
+    wait_until((sessions.folder / "out/weft/losses").read_text)
+    assert len(items(sessions.folder / "out")) == 3
+
+
+SAVED = """<sessions><session><name>s</name><domains><domain><type>UST</type><channels><channel>
+<name>c</name><events><event><name>a:*</name></event></events></channel></channels></domain>
+</domains><started>true</started></session></sessions>"""
+
+
+@pytest.mark.parametrize("old, new, complaint", [
+    ("</sessions>", "", "line 3"), (SAVED, "\0\1", "line 1"), (SAVED, "<a/>", "<sessions>"),
+    ("<name>s", "<name>../s", "'/'"), ("<name>s</name>", "", "no <name>"),
+    ("<sessions>", '<!DOCTYPE a [<!ENTITY x SYSTEM "fifo">]><sessions>&x;', "document type"),
+    ("UST", "JUL", "Java"), ("<events>", "<colour>red</colour><events>", "<colour>"),
+    ("<events>", "<subbuffer_size>big</subbuffer_size><events>", "'big'"),
+    ("*</name>", "*</name><filter>x ==</filter>", "column"), (SAVED, "<a>" * 99, "deeply"),
+    ("</session>", "<output><consumer_output><destination><path>/proc/no</path></destination>"
+     "</consumer_output></output></session>", "/proc/no"),
+], ids=range(12))
+def test_a_malformed_file_loads_nothing(sessions, old, new, complaint):
+    os.mkfifo(sessions.folder / "fifo")
+    (sessions.folder / "s.lttng").write_text(SAVED.replace(old, new))
+    assert complaint in sessions.do("load -i s.lttng", status=1).stderr
+    assert sessions.json("list") == []
+
+
+def test_kernel_commands(guest, sources):
+    shutil.copy(sources, guest.folder)
+    result = guest.script("""
+        exec 2>&1
+        weft create s -o out
+        weft enable-channel -k k --subbuf-size 256k
+        weft enable-event -k -c k sched_process_exec,lttng_statedump_end,no_such_event
+        weft enable-event -k -c k --syscall lseek -f 'offset >= 100000'
+        weft enable-event -k -c k --function vfs_read reading -f 'count >= 100000'
+        weft add-context -k -t procname -t pid
+        weft add-map-channel m -t kernel
+        weft add-trigger --condition event-rule-matches --type kretprobe -L vfs_read \\
+            -f 'count >= 100000' --action incr-map-value -s s -c m -t kernel -k '{event_name}'
+        weft start
+        ./sources seek 1 1 3; ./sources read 1 1 2
+        weft enable-event -k -c k --userspace-probe ./sources:twice doubling
+        weft enable-event -k -c k --probe no_such_symbol x || echo refused
+        weft rotate
+        weft regenerate statedump
+        (weft track -k --pid $BASHPID; exec ./sources call 1 1 2)
+        ./sources call 1 1 5
+        weft stop
+        weft show-maps
+        weft save -o .
+        weft destroy
+        weft remove-trigger trigger0
+        weft load -i s.lttng --no-triggers; weft list s; weft destroy s""")
+    assert "'no_such_event'" in result.stdout or "kernel:no_such_event" in result.stdout
+    assert "refused" in result.stdout and "reading (function, location: vfs_read" in result.stdout
+    assert " 2  vfs_read_entry\n" in result.stdout and " 2  vfs_read_exit\n" in result.stdout
+    first, second = map(Trace, chunks(guest))
+    assert first.values("syscall_entry_lseek", "offset") == [100000, 100001, 100002]
+    assert first.values("reading_entry", "count") == [100000, 100001]
+    assert len(first.events("reading_exit")) == 2
+    assert {event.context["procname"] for event in first.events("reading_exit")} == {"sources"}
+    assert "./sources" in first.values("sched_process_exec", "filename")
+    assert [len(part.events("lttng_statedump_end")) for part in (first, second)] == [1, 1]
+    assert second.values("doubling", "n") == [100000, 100001]
+
+
+def test_kernel_triggers_and_snapshots(guest, sources):
+    result = guest.script(f"""
+        weft create s --snapshot -o out >/dev/null
+        weft -q enable-event -k --syscall lseek -f 'offset >= 100000'
+        weft -q enable-event -u test:item
+        weft -q add-trigger --name t -e kretprobe:vfs_read -f 'count == 100001 && ret == 0' \\
+            --capture count --action snapshot-session s --action notify
+        weft listen t >heard 2>said & listener=$!
+        await grep -q listening said
+        weft -q start
+        {sources} seek 1 1 3 0; {sources} read 1 1 3
+        await test -s heard; kill $listener; cat heard
+        weft -q destroy; weft -q remove-trigger t""")
+    assert result.stdout.startswith("t: ") and result.stdout.endswith(" count=100001\n")
+    assert Trace(guest.folder / "out").names() == [
+        "syscall_entry_lseek", "syscall_exit_lseek"] * 3 + ["test:item"]
