@@ -10,12 +10,13 @@ import counting
 import kernel
 import measures
 import probes
+import sessions
 import stacks
 from measures import Bench, Row
 from tracers import Lttng, Weft
 
-TABLES = [("LTTng-UST", measures.MEASURES),
-          ("Peer", kernel.MEASURES | probes.MEASURES | stacks.MEASURES | counting.MEASURES)]
+NEED_ROOT = kernel.MEASURES | probes.MEASURES | stacks.MEASURES | counting.MEASURES
+TABLES = [("LTTng-UST", measures.MEASURES | sessions.MEASURES), ("Peer", NEED_ROOT)]
 MEASURES = [name for _, table in TABLES for name in table]
 
 
@@ -52,7 +53,7 @@ def main() -> None:
         bench = Bench(build, weft, peer, arguments.rounds)
         for peer_name, table in TABLES:
             names = [name for name in arguments.measures or table if name in table]
-            if names and table is not measures.MEASURES and os.geteuid() != 0:
+            if names and table is NEED_ROOT and os.geteuid() != 0:
                 print("The kernel's measures need root.")
             elif names:
                 print(f"\n| | Weft | {peer_name} | Weft is better by | Target |")

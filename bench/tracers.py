@@ -82,7 +82,7 @@ class Weft:
     def __init__(self, build: Path, scratch: Path, rundir: Path) -> None:
         self.build = build
         self.trace = scratch / "weft"
-        self.environment = {**os.environ, "WEFT_RUNDIR": str(rundir)}
+        self.environment = {**os.environ, "WEFT_RUNDIR": str(rundir), "LTTNG_HOME": str(rundir)}
         self.recorder: Optional[subprocess.Popen[str]] = None
 
     def load(self) -> Load:
