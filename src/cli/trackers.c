@@ -52,7 +52,7 @@ static struct error *change_one(struct tracker *tracker, enum tracked kind, cons
 	uint32_t id;
 	struct numbers *ids = &tracker->ids;
 	struct error *err = tracked_parse(kind, text, &id);
-	
+
 	if (!err && numbers_have(ids, id) == adds)
 		return error_new("%s %s is %s", tracked_names[kind], text,
 				 adds ? "tracked already" : "not tracked");
@@ -72,7 +72,8 @@ static struct error *change(struct order *order, struct tracker *tracker, enum t
 {
 	if (*list && !adds && !tracker->is_narrowed) {
 		daemon_warn(error_new("every %s is tracked, so none can be taken out; track those "
-				      "that are wanted", tracked_names[kind]));
+				      "that are wanted",
+				      tracked_names[kind]));
 		return NULL;
 	}
 	scoped(strings_destroy) struct strings items = { 0 };

@@ -21,11 +21,14 @@ void kernel_inlet_copy_rings(struct kernel_inlet *inlet, uint64_t size)
 	const struct kernel_memory *memory = &inlet->tracer.memory;
 	for (struct kernel_ring *ring = inlet->rings;
 	     ring && ring < inlet->rings + memory->ring_count; ring++) {
-		struct live_kernel_ring live = { { (const char *)(ring->area + 1),
-						   memory->ring_size, memory->packet_size,
-						   &ring->area->head, find_end, inlet->recording->posting.delivery == POSTED_OVERWRITE ? UINT64_MAX : ring->tail },
-						 memory,
-						 ring->area };
+		struct live_kernel_ring live = {
+			{ (const char *)(ring->area + 1), memory->ring_size, memory->packet_size,
+			  &ring->area->head, find_end,
+			  inlet->recording->posting.delivery == POSTED_OVERWRITE ? UINT64_MAX :
+										   ring->tail },
+			memory,
+			ring->area
+		};
 		ring_copy_take(&ring->copy, &live.base, ring->tail, size);
 	}
 }
