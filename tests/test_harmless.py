@@ -99,8 +99,10 @@ def test_killed_recorder_frees_a_blocked_writer(weft, program, either_ring):
     assert puppet.answer() == puppet.pid
     assert puppet("enabled") == 0
 
-    assert weft.buffers() != []
+    left = weft.buffers()
     assert len(weft.record("--", program("lifecycle")).all) == 103
+    assert weft.buffers() == left != []
+    weft.run("recover", "--discard")
     assert weft.buffers() == []
 
 
