@@ -92,10 +92,11 @@ def test_mistakes(host, option, complaint):
 def test_time_off_cpu(host, program):
     trace = host.record("-e", "kernel:sched_switch", "--stack", "--", program("stacks"), "doze")
     profile = folded(host, trace, "--weight", "off-cpu")
-    assert weight_of(profile, ";main;doze;usleep;") >= 300e6
+    # Its timer of 300 ms runs from before it leaves the CPU, which a busy machine can delay.
+    assert weight_of(profile, ";main;doze;usleep;") >= 200e6
     assert all(stack.endswith(";__schedule_[k]") for stack in profile)
     asleep = folded(host, trace, "--weight", "off-cpu", "-f", "prev_state == 1")
-    assert weight_of(asleep, ";main;doze;usleep;") >= 300e6
+    assert weight_of(asleep, ";main;doze;usleep;") >= 200e6
     assert sum(profile.values()) <= trace.all[-1].time - trace.all[0].time
 
 

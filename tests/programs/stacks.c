@@ -180,7 +180,9 @@ FRAME uint64_t churn(uint64_t state)
 
 FRAME void busy(void)
 {
-	for (volatile uint64_t state = 1; clock() < CLOCKS_PER_SEC / 4;)
+	// On a slow machine, starting up and being sampled can take all of that time.
+	volatile uint64_t state = 1;
+	for (int rounds = 0; rounds < 50 || clock() < CLOCKS_PER_SEC / 4; rounds++)
 		for (int i = 0; i < 10; i++)
 			state = churn(state);
 }
