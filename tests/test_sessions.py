@@ -115,6 +115,25 @@ def test_rotation_by_size(sessions, sources):
         [*range(100000, 105000), 100000, 100001, 100002])
 
 
+@pytest.mark.parametrize("own", ["kernel/main.c", "ust/.git/HEAD", "archives/a/metadata", "weft"])
+def test_a_users_own_files_stay_where_they_are(sessions, own):
+    path = sessions.folder / own
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("mine")
+    sessions.do("create s -o .", "enable-event -u -a")
+    assert f"'{sessions.folder}/{own.split('/')[0]}'" in sessions.do("start", status=1).stderr
+    assert path.read_text() == "mine"
+
+
+def test_only_a_finished_trace_is_moved_aside(sessions, sources):
+    sessions.do(*BEGIN, "start", "rotate", "create t -o .//out/.", "enable-event -u -a")
+    assert "another session" in sessions.do("start", status=1).stderr
+    sessions.execute(sources, "item", 1, 1, 3)
+    assert "earlier" in sessions.do("destroy s", "start t").stderr
+    [earlier] = sessions.folder.glob("out.earlier-*")
+    assert len(items(earlier)) == 3
+
+
 def test_files_take_turns(sessions, sources):
     sessions.do("create s -o out", "enable-channel -u c -C 16k -W 3", "enable-event -u -c c -a",
                 "start")

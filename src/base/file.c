@@ -110,14 +110,13 @@ bool file_is_locked(int fd)
 
 char *path_from(const char *folder, const char *path)
 {
-	while (text_has_prefix(path, "./"))
-		path += 2;
-	char *whole = *path == '/' ?
-			      xstrdup(path) :
-			      xasprintf("%s/%s", strcmp(folder, "/") == 0 ? "" : folder, path);
-	for (size_t length = strlen(whole); length > 1 && whole[length - 1] == '/';)
-		whole[--length] = '\0';
-	return whole;
+	scoped_free char *whole = xasprintf("%s/%s", *path == '/' ? "" : folder, path);
+	scoped_text struct text plain = { 0 };
+	// ".." stays, since what comes before it may be a link.
+	for (char *rest = whole, *part; (part = strsep(&rest, "/"));)
+		if (*part && strcmp(part, ".") != 0)
+			text_printf(&plain, "/%s", part);
+	return xstrdup(plain.length ? text_string(&plain) : "/");
 }
 
 void path_make_parents(const char *path)

@@ -26,7 +26,8 @@ DIR *folder_open(int dir_fd, const char *path);
 const char *folder_next(DIR *folder);
 void folder_close(DIR **folder);
 
-/* For the caller to free, with no slash at its end. A relative one begins at that folder. */
+/* For the caller to free, with no "." and no needless slash. A relative one begins at that folder.
+ */
 char *path_from(const char *folder, const char *path);
 /* Creates what is missing above a path's last part. */
 void path_make_parents(const char *path);

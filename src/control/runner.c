@@ -362,6 +362,21 @@ uint64_t runner_work(struct runner *runner)
 	return next;
 }
 
+static struct error *finish_output(struct runner *runner, char **ret_chunk)
+{
+	if (!runner->was_started || (runner->chunks && runner->is_chunk_unused)) {
+		output_discard(runner->output);
+		return NULL;
+	}
+	struct error *err = output_finish(runner->output, trace_time(&(int64_t){ 0 }));
+	if (output_failure(runner->output))
+		error_keep(&err, error_new("the trace is not complete: %s",
+					   output_failure(runner->output)->message));
+	if (runner->chunks)
+		error_keep(&err, runner_archive_last(runner, ret_chunk));
+	return err;
+}
+
 struct error *runner_finish(struct runner *runner, char **ret_chunk)
 {
 	if (runner->is_finished)
@@ -373,16 +388,9 @@ struct error *runner_finish(struct runner *runner, char **ret_chunk)
 		runner_drop_engine(runner, runner->engine_count - 1);
 	if (!runner->output || !runner->config.path)
 		return NULL;
-	if (!runner->was_started || (runner->chunks && runner->is_chunk_unused)) {
-		output_discard(runner->output);
-		return NULL;
-	}
-	struct error *err = output_finish(runner->output, trace_time(&(int64_t){ 0 }));
-	if (output_failure(runner->output))
-		error_keep(&err, error_new("the trace is not complete: %s",
-					   output_failure(runner->output)->message));
-	if (runner->chunks)
-		error_keep(&err, runner_archive_last(runner, ret_chunk));
+	struct error *err = finish_output(runner, ret_chunk);
+	// The next command may want the folder before this process has ended.
+	output_release(runner->output);
 	return err;
 }
 

@@ -5,6 +5,7 @@
 #include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -14,6 +15,7 @@
 #include "base/file.h"
 #include "base/units.h"
 #include "ctf/format.h"
+#include "session/leftovers.h"
 
 /* Two recordings may begin within a second. */
 static int make_dated(char **ret)
@@ -73,10 +75,29 @@ static struct error *folder_take(struct folder *folder, const char *path, bool m
 	return NULL;
 }
 
+/* False if another has it. A file system without locks is no reason not to record. */
+static bool lock(int fd)
+{
+	return flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+void folder_unlock(const struct folder *folder)
+{
+	flock(folder->fd, LOCK_UN);
+}
+
+static struct error *refuse_locked(const char *path)
+{
+	return error_new("another session is writing to '%s'; destroy it, or choose another folder",
+			 path);
+}
+
 struct error *folder_create(struct folder *folder, const char *path)
 {
 	*folder = (struct folder){ .fd = -1 };
 	struct error *err = folder_take(folder, path, true);
+	if (!err)
+		lock(folder->fd);
 	return err ? error_advise(err, "choose another with -o") : NULL;
 }
 
@@ -92,26 +113,34 @@ static int make_private(int parent_fd, const char *name)
 	return take_fd(&fd);
 }
 
+static struct error *move_aside(const struct folder *folder, const struct strings *names,
+				char **ret)
+{
+	scoped_free char *real = realpath(folder->path, NULL);
+	scoped_fd int fd = real && mkdtemp(*ret = xasprintf("%s.earlier-XXXXXX", real)) ?
+				   open(*ret, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) :
+				   -1;
+	for (char **name = names->items; name < names->items + names->count; name++)
+		if (fd < 0 || renameat(folder->fd, *name, fd, *name) < 0)
+			return error_advise(error_os(errno,
+						     "cannot move the earlier trace in '%s' aside",
+						     folder->path),
+					    "remove it, or choose another folder");
+	return NULL;
+}
+
 struct error *folder_reuse(struct folder *folder, const char *path, char **ret_moved)
 {
-	static const char *const names[] = { "kernel", "ust", TRACE_SIDE_FOLDER,
-					     TRACE_ARCHIVES_FOLDER };
 	*folder = (struct folder){ .fd = -1 };
 	struct error *err = folder_take(folder, path, false);
-	scoped_fd int aside_fd = -1;
-	struct stat info;
-	for (size_t i = 0; i < COUNT_OF(names) && !err; i++) {
-		if (fstatat(folder->fd, names[i], &info, AT_SYMLINK_NOFOLLOW) < 0)
-			continue;
-		if (!*ret_moved && mkdtemp(*ret_moved = xasprintf("%s.earlier-XXXXXX", path)))
-			aside_fd = open(*ret_moved, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-		if (aside_fd < 0 || renameat(folder->fd, names[i], aside_fd, names[i]) < 0)
-			err = error_advise(error_os(errno,
-						    "cannot move the earlier trace in '%s' aside",
-						    path),
-					   "remove it, or choose another folder");
+	if (!err && !lock(folder->fd)) {
+		folder->is_new = false;
+		return refuse_locked(path);
 	}
-	return err;
+	scoped(strings_destroy) struct strings names = { 0 };
+	if (err || (err = leftovers_find(folder->fd, path, &names)))
+		return err;
+	return names.count ? move_aside(folder, &names, ret_moved) : NULL;
 }
 
 struct error *folder_create_in(struct folder *folder, const struct folder *parent, const char *name)

@@ -24,9 +24,11 @@ struct folder {
 
 /* Creates the folder, or takes an empty one. With no path, it is named after the time. */
 struct error *folder_create(struct folder *folder, const char *path);
-/* Also takes one that is not empty. A trace that is there moves to a folder beside it, whose path
- * is for the caller to free. */
+/* Also takes one that is not empty, unless another recorder has it. A trace that is there moves to
+ * a folder beside it, whose path is for the caller to free. */
 struct error *folder_reuse(struct folder *folder, const char *path, char **ret_moved);
+/* Lets another recorder have it, before it is destroyed. */
+void folder_unlock(const struct folder *folder);
 /* Creates one in another. */
 struct error *folder_create_in(struct folder *folder, const struct folder *parent,
 			       const char *name);

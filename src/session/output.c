@@ -532,3 +532,8 @@ void output_discard(struct output *output)
 	folder_remove(&output->part);
 	folder_remove(&output->top);
 }
+
+void output_release(const struct output *output)
+{
+	folder_unlock(&output->top);
+}

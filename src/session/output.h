@@ -92,3 +92,5 @@ const struct error *output_failure(struct output *output);
 struct error *output_finish(struct output *output, uint64_t time);
 /* Instead, if there was never anything to record: leaves nothing behind. */
 void output_discard(struct output *output);
+/* After either: lets another recorder have its folder. */
+void output_release(const struct output *output);
