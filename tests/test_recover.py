@@ -55,6 +55,23 @@ def test_a_torn_packet_is_written_again(sessions, sources):
     assert len(recover(sessions).all) == 4 and len(Trace(sessions.folder / "out").all) == 3
 
 
+@pytest.mark.parametrize("mover", ["weft", "user", "user, and the path is used again"])
+def test_a_trace_that_has_moved(sessions, sources, mover):
+    begin = "create s -o out", "enable-event -u -a", "start"
+    sessions.do(*begin)
+    sessions.execute(sources, "item", 1, 1, 3)
+    sessions.do("stop")
+    sessions.kill("s")
+    if mover != "weft":
+        (sessions.folder / "out").rename(sessions.folder / "mine")
+    if mover != "user":
+        sessions.do(*begin)
+    recovered = recover(sessions)
+    assert ("may repeat" in recovered.stderr) == (mover != "weft")
+    if mover == "weft":
+        assert not recovered.all and "out.earlier-" in recovered.stderr
+
+
 def test_a_dead_session_blocks_no_name(sessions, sources):
     sessions.do("create s -o out", "enable-event -u -c a test:item",
                 "enable-event -u -c b test:job", "start")

@@ -96,7 +96,7 @@ static struct error *run(const struct recover_request *request, const struct wil
 		    totals->all_lost ? count_format(totals->all_lost).text : "none");
 		summary_print_losses(&(struct session_options){ 0 }, totals, NULL);
 	}
-	if (recovered.path && *will->path)
+	if (recovered.goes_on)
 		say("they go on from those in %s", will->path);
 	if (!err && place_state_of(will->name) == PLACE_DEAD)
 		err = dead_session_remove(will->name);

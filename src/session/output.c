@@ -15,6 +15,7 @@
 #include "ctf/format.h"
 #include "session/folder.h"
 #include "session/parts.h"
+#include "session/will.h"
 
 #define LOSSES_STREAM CHANNEL_DEFAULT "-losses_0"
 #define UNWRITTEN_STREAM CHANNEL_DEFAULT "-unwritten_0"
@@ -186,11 +187,15 @@ void output_forgive(struct output *output)
 
 static struct error *create_top(struct output *output, const struct output_options *options)
 {
-	if (options->form == OUTPUT_ARCHIVED)
-		return folder_reuse(&output->top, options->path, &output->moved_aside);
-	return options->form == OUTPUT_FED || options->name ?
-		       NULL :
-		       folder_create(&output->top, options->path);
+	if (options->form == OUTPUT_FED || (options->form == OUTPUT_SNAPSHOTS && options->name))
+		return NULL;
+	struct error *err =
+		options->form == OUTPUT_ARCHIVED ?
+			folder_reuse(&output->top, options->path, &output->moved_aside) :
+			folder_create(&output->top, options->path);
+	if (!err)
+		wills_vacate(output->top.path, output->moved_aside);
+	return err;
 }
 
 struct error *output_create(const struct output_options *options, uid_t uid,

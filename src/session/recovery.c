@@ -19,6 +19,12 @@ struct heir {
 	struct venue *venue;
 };
 
+/* What the killed recorder had written. */
+struct estate {
+	struct map written; /* the last trailer of each ring */
+	bool is_found;
+};
+
 static const struct rules no_rules;
 
 static void mend_stream(struct map *written, int fd)
@@ -41,8 +47,10 @@ static void mend_stream(struct map *written, int fd)
 		(void)!ftruncate(fd, end);
 }
 
-static void mend_trace(void *written, const char *path)
+static void mend_trace(void *argument, const char *path)
 {
+	struct estate *estate = argument;
+	estate->is_found = true;
 	scoped_dir DIR *listing = folder_open(AT_FDCWD, path);
 	for (const char *name; (name = folder_next(listing));) {
 		size_t size;
@@ -52,7 +60,7 @@ static void mend_trace(void *written, const char *path)
 			fd = openat(dirfd(listing), name,
 				    O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 		if (fd >= 0 && strcmp(name, CTF_METADATA_FILE) != 0)
-			mend_stream(written, fd);
+			mend_stream(&estate->written, fd);
 	}
 }
 
@@ -116,20 +124,26 @@ static struct error *recover_one(const struct will *will, struct output *output,
 struct error *recover(const struct will *wills, size_t count, const char *path,
 		      warning_handler *warn, struct recovered *ret)
 {
-	struct output *output;
+	// First, since the new trace may be where that one was.
+	struct estate estate = { 0 };
+	if (*wills->path && !wills->is_path_reused)
+		traces_visit(wills->path, mend_trace, &estate);
+	struct output *output = NULL;
 	struct error *err = output_create(&(struct output_options){ .path = path }, geteuid(),
 					  &wills->contexts, wills->start, wills->epoch_offset,
 					  &output);
-	if (err)
-		return err;
-	struct map written = { 0 };
-	if (*wills->path)
-		traces_visit(wills->path, mend_trace, &written);
 	for (size_t i = 0; i < count && !err; i++)
-		err = recover_one(&wills[i], output, &written, warn);
-	map_destroy(&written, free);
+		err = recover_one(&wills[i], output, &estate.written, warn);
+	map_destroy(&estate.written, free);
+	if (!output)
+		return err;
+	if (*wills->path && !estate.is_found)
+		warn(error_new("its trace is no longer in '%s', so that is not mended, and the new "
+			       "one may repeat some of its events",
+			       wills->path));
 	error_keep(&err, output_finish(output, clock_ns(CLOCK_MONOTONIC)));
-	*ret = (struct recovered){ xstrdup(output_path(output)), output_totals(output) };
+	*ret = (struct recovered){ xstrdup(output_path(output)), output_totals(output),
+				   estate.is_found };
 	output_destroy(output);
 	return err;
 }

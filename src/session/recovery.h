@@ -6,6 +6,7 @@
 struct recovered {
 	char *path; /* for the caller to free */
 	struct totals totals;
+	bool goes_on; /* from the recorder's own trace */
 };
 
 /*

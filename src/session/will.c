@@ -11,7 +11,7 @@
 
 #define PREFIX "will-"
 
-enum { WILL_VERSION = 1 };
+enum { WILL_VERSION = 2 };
 
 int own_folder_open(bool create)
 {
@@ -46,7 +46,8 @@ int will_write(const struct recording *recording, const char *name)
 			       posting->geometry,
 			       "",
 			       "",
-			       "" };
+			       "",
+			       false };
 	scoped_free char *path = realpath(output_path(recording->output), NULL);
 	snprintf(will->name, sizeof(will->name), "%s", name ? name : path ? basename(path) : "");
 	snprintf(will->channel, sizeof(will->channel), "%s", recording->channel);
@@ -113,6 +114,25 @@ void wills_read(struct wills *ret)
 	}
 	if (ret->count)
 		qsort(ret->items, ret->count, sizeof(*ret->items), compare_wills);
+}
+
+void wills_vacate(const char *path, const char *moved)
+{
+	scoped(wills_destroy) struct wills wills;
+	wills_read(&wills);
+	scoped_free char *real = wills.count ? realpath(path, NULL) : NULL;
+	for (struct will *will = wills.items; real && will < wills.items + wills.count; will++) {
+		if (will->is_path_reused || strcmp(will->path, real) != 0)
+			continue;
+		will->is_path_reused = !moved;
+		snprintf(will->path, sizeof(will->path), "%s", moved ? moved : real);
+		size_t size;
+		scoped_fd int folder_fd = own_folder_open(false);
+		scoped_fd int fd = rundir_open_file(folder_fd, will_name(will->session).text,
+						    O_RDWR, geteuid(), &size);
+		if (fd >= 0)
+			file_write(fd, will, sizeof(*will), 0);
+	}
 }
 
 void wills_destroy(struct wills *wills)

@@ -25,7 +25,8 @@ struct will {
 	struct geometry geometry;
 	char name[NAME_MAX + 1];
 	char channel[NAME_MAX + 1];
-	char path[PATH_MAX]; /* of its trace, or empty */
+	char path[PATH_MAX];	 /* of its trace, or empty */
+	uint32_t is_path_reused; /* for another trace, so its own is not there */
 };
 
 /* This user's own folder in the run folder, as an O_PATH descriptor, or a negative errno. */
@@ -44,6 +45,8 @@ struct wills {
 
 void wills_read(struct wills *ret);
 void wills_destroy(struct wills *wills);
+/* A new trace begins at a path. Notes where theirs that was there has moved, which may be NULL. */
+void wills_vacate(const char *path, const char *moved);
 
 static inline bool wills_share_recorder(const struct will *a, const struct will *b)
 {
