@@ -134,6 +134,27 @@ def test_only_a_finished_trace_is_moved_aside(sessions, sources):
     assert len(items(earlier)) == 3
 
 
+def test_a_failed_rotation_leaves_the_session_as_it_was(sessions, sources):
+    sessions.do(*BEGIN, "start")
+    (sessions.folder / "out/archives").touch()
+    sessions.execute(sources, "item", 1, 1, 1)
+    assert "archives" in sessions.do("rotate", status=1).stderr
+    sessions.execute(sources, "item", 1, 1, 2)
+    (sessions.folder / "out/archives").unlink()
+    assert items(sessions.do("rotate").stdout.split()[-1]) == [100000, 100000, 100001]
+
+
+def test_a_trace_that_is_removed_begins_again(sessions, sources):
+    sessions.do(*BEGIN, "start", "stop")
+    for count, removal in enumerate(["rm -r out", "rm -r out/ust", "mv out kept"], 1):
+        sessions.execute(*removal.split())
+        sessions.do("start")
+        sessions.execute(sources, "item", 1, 1, count)
+        sessions.do("stop")
+        assert len(items(sessions.folder / "out")) == count
+    assert len(items(sessions.folder / "kept")) == 2
+
+
 def test_files_take_turns(sessions, sources):
     sessions.do("create s -o out", "enable-channel -u c -C 16k -W 3", "enable-event -u -c c -a",
                 "start")

@@ -204,6 +204,13 @@ static uint64_t trace_time(int64_t *ret_epoch_offset)
 	return now;
 }
 
+static void tell_of_moved(const struct runner *runner)
+{
+	if (output_moved_aside(runner->output))
+		runner->warn(error_new("the trace that was in '%s' is now in '%s'",
+				       runner->config.path, output_moved_aside(runner->output)));
+}
+
 static struct error *open_output(struct runner *runner)
 {
 	const struct session_config *config = &runner->config;
@@ -217,11 +224,23 @@ static struct error *open_output(struct runner *runner)
 					  .is_live = config->mode == MODE_LIVE };
 	struct error *err = output_create(&options, first, &(struct contexts){ 0 }, now,
 					  epoch_offset, &runner->output);
-	if (!err && output_moved_aside(runner->output))
-		runner->warn(error_new("the trace that was in '%s' is now in '%s'", config->path,
-				       output_moved_aside(runner->output)));
+	if (!err)
+		tell_of_moved(runner);
 	runner->chunk_began = date_format(DATE_WITH_ZONE);
 	return err;
+}
+
+static struct error *renew_output(struct runner *runner)
+{
+	if (output_is_intact(runner->output))
+		return NULL;
+	runner_flush(runner);
+	struct error *err = output_renew(runner->output, clock_ns(CLOCK_MONOTONIC));
+	if (err)
+		return err;
+	tell_of_moved(runner);
+	runner_begin_chunk(runner);
+	return NULL;
 }
 
 struct error *runner_start(struct runner *runner)
@@ -229,7 +248,7 @@ struct error *runner_start(struct runner *runner)
 	if (!runner->engine_count)
 		return error_new("session '%s' has no channel; add a rule with 'weft enable-event'",
 				 runner->config.name);
-	struct error *err = runner->output ? NULL : open_output(runner);
+	struct error *err = runner->output ? renew_output(runner) : open_output(runner);
 	for (size_t i = 0; i < runner->engine_count && !err; i++)
 		err = runner->engines[i]->retired_at ?
 			      NULL :

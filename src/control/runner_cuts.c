@@ -26,20 +26,25 @@ static char *chunk_path(const struct runner *runner, const char *name)
 	return xasprintf("%s/" TRACE_ARCHIVES_FOLDER "/%s", runner->config.path, name);
 }
 
-/* With no name, the chunk is deleted. */
-static struct error *end_chunk(struct runner *runner, const char *name)
+void runner_begin_chunk(struct runner *runner)
 {
-	runner_flush(runner);
-	struct error *err = runner->config.path ? output_archive(runner->output, name,
-								 clock_ns(CLOCK_MONOTONIC)) :
-						  NULL;
 	for (size_t i = 0; i < runner->engine_count; i++)
 		if (runner->engines[i]->session)
 			session_forget(runner->engines[i]->session);
-	error_keep(&err, output_account(runner->output, !runner->is_started));
 	runner->chunk_began = date_format(DATE_WITH_ZONE);
 	runner->rotated_bytes = output_totals(runner->output).bytes;
 	runner->is_chunk_unused = !runner->is_started;
+}
+
+/* With -1, the chunk is deleted. */
+static struct error *end_chunk(struct runner *runner, int archive_fd)
+{
+	runner_flush(runner);
+	struct error *err = runner->config.path ? output_archive(runner->output, archive_fd,
+								 clock_ns(CLOCK_MONOTONIC)) :
+						  NULL;
+	runner_begin_chunk(runner);
+	error_keep(&err, output_account(runner->output, !runner->is_started));
 	return err;
 }
 
@@ -51,12 +56,13 @@ struct error *runner_rotate(struct runner *runner, char **ret)
 	if (runner->is_chunk_unused)
 		return error_new("session '%s' has been rotated or cleared since it stopped",
 				 runner->config.name);
-	struct error *err = check_was_started(runner);
-	if (err)
-		return err;
 	scoped_free char *name = name_chunk(runner);
+	scoped_fd int fd = -1;
+	struct error *err = check_was_started(runner);
+	if (err || (err = output_make_archive(runner->output, name, &fd)))
+		return err;
 	monitor_rotation(runner, CONDITION_ROTATION_STARTS, NULL);
-	if ((err = end_chunk(runner, name)))
+	if ((err = end_chunk(runner, fd)))
 		return err;
 	monitor_rotation(runner, CONDITION_ROTATION_FINISHES, *ret = chunk_path(runner, name));
 	runner->chunks++;
@@ -66,9 +72,12 @@ struct error *runner_rotate(struct runner *runner, char **ret)
 struct error *runner_archive_last(struct runner *runner, char **ret)
 {
 	scoped_free char *name = name_chunk(runner);
+	scoped_fd int fd = -1;
+	struct error *err = output_make_archive(runner->output, name, &fd);
+	if (err)
+		return err;
 	monitor_rotation(runner, CONDITION_ROTATION_STARTS, NULL);
-	struct error *err = output_archive_last(runner->output, name);
-	if (!err)
+	if (!(err = output_archive_last(runner->output, fd)))
 		monitor_rotation(runner, CONDITION_ROTATION_FINISHES,
 				 *ret = chunk_path(runner, name));
 	return err;
@@ -98,7 +107,7 @@ struct error *runner_clear(struct runner *runner)
 {
 	if (!runner->was_started)
 		return NULL;
-	struct error *err = end_chunk(runner, NULL);
+	struct error *err = end_chunk(runner, -1);
 	for (size_t i = runner->engine_count; i-- > 0;) {
 		struct engine *engine = runner->engines[i];
 		engine->discarded_before -= engine_discarded(engine);

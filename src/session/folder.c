@@ -238,29 +238,54 @@ static void forget_subfolders(struct folder *folder)
 	folder->subfolder_count = 0;
 }
 
-struct error *folder_archive(struct folder *folder, const char *name)
+struct error *folder_make_archive(const struct folder *folder, const char *name, int *ret)
 {
 	bool is_new = mkdirat(folder->fd, TRACE_ARCHIVES_FOLDER, 0700) == 0;
 	scoped_fd int archives_fd = openat(folder->fd, TRACE_ARCHIVES_FOLDER,
 					   O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	scoped_fd int fd = archives_fd < 0 ? -1 : make_private(archives_fd, name);
-	int failed = fd < 0;
-	for (const struct subfolder *inner = folder->subfolders;
-	     !failed && inner < folder->subfolders + folder->subfolder_count; inner++)
-		failed = inner->parent_fd == folder->fd &&
-			 renameat(folder->fd, inner->name, fd, inner->name);
-	if (failed)
-		return error_os(errno, "cannot move the chunk to '%s/" TRACE_ARCHIVES_FOLDER "/%s'",
+	uid_t uid;
+	gid_t gid;
+	if (archives_fd < 0 ||
+	    (is_new && sudo_ids(&uid, &gid) && !was_swapped(archives_fd) &&
+	     fchown(archives_fd, uid, gid) < 0) ||
+	    (*ret = make_private(archives_fd, name)) < 0)
+		return error_os(errno, "cannot create '%s/" TRACE_ARCHIVES_FOLDER "/%s'",
 				folder->path, name);
+	return NULL;
+}
+
+struct error *folder_archive(struct folder *folder, int archive_fd)
+{
+	for (size_t i = folder->subfolder_count; i-- > 0;) {
+		const struct subfolder *inner = &folder->subfolders[i];
+		if (inner->parent_fd == folder->fd &&
+		    renameat(folder->fd, inner->name, archive_fd, inner->name) < 0)
+			return error_os(errno, "cannot move '%s/%s' to the archives", folder->path,
+					inner->name);
+	}
 	struct error *err = folder_hand_over(folder);
 	uid_t uid;
 	gid_t gid;
-	if (!err && sudo_ids(&uid, &gid) &&
-	    (fchown(fd, uid, gid) < 0 ||
-	     (is_new && !was_swapped(archives_fd) && fchown(archives_fd, uid, gid) < 0)))
+	if (!err && sudo_ids(&uid, &gid) && fchown(archive_fd, uid, gid) < 0)
 		err = error_os(errno, "cannot give '%s' to user %u", folder->path, uid);
 	forget_subfolders(folder);
 	return err;
+}
+
+static bool is_at(int fd, int parent_fd, const char *name)
+{
+	struct stat own, named;
+	return fstat(fd, &own) == 0 && fstatat(parent_fd, name, &named, 0) == 0 &&
+	       own.st_dev == named.st_dev && own.st_ino == named.st_ino;
+}
+
+bool folder_is_intact(const struct folder *folder)
+{
+	for (const struct subfolder *inner = folder->subfolders;
+	     inner < folder->subfolders + folder->subfolder_count; inner++)
+		if (!is_at(inner->fd, inner->parent_fd, inner->name))
+			return false;
+	return is_at(folder->fd, AT_FDCWD, folder->path);
 }
 
 void folder_empty(struct folder *folder)

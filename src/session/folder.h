@@ -38,8 +38,12 @@ struct error *folder_descend(struct folder *folder, const char *path, int *ret);
 struct error *folder_hand_over(struct folder *folder);
 /* The room that it takes on its disk. */
 uint64_t folder_measure(const struct folder *folder);
-/* Moves all that was made in it to archives/NAME, and hands that over. */
-struct error *folder_archive(struct folder *folder, const char *name);
+/* Creates archives/NAME, for the caller to close. */
+struct error *folder_make_archive(const struct folder *folder, const char *name, int *ret);
+/* Moves all that was made in it there, the first last, and hands that over. */
+struct error *folder_archive(struct folder *folder, int archive_fd);
+/* Whether it and the folders that were made in it are still where they were. */
+bool folder_is_intact(const struct folder *folder);
 /* Removes all that was made in it. */
 void folder_empty(struct folder *folder);
 /* Removes all that was made. */

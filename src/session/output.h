@@ -56,10 +56,16 @@ void output_close_part(struct output *output, uint64_t time);
 void output_open_part_at(struct output *output, const char *path);
 /* After that is closed: lets the next be written, whatever became of it. */
 void output_forgive(struct output *output);
-/* Ends the chunk of an OUTPUT_ARCHIVED, and begins the next. With no name it is deleted. */
-struct error *output_archive(struct output *output, const char *name, uint64_t time);
+/* For an OUTPUT_ARCHIVED: creates the folder that its chunk is to go to, for the caller to close.
+ */
+struct error *output_make_archive(const struct output *output, const char *name, int *ret);
+/* Moves the chunk there, or with -1 deletes it, and begins the next. */
+struct error *output_archive(struct output *output, int archive_fd, uint64_t time);
 /* After output_finish(). */
-struct error *output_archive_last(struct output *output, const char *name);
+struct error *output_archive_last(struct output *output, int archive_fd);
+/* False if somebody has moved or removed its trace. It can then begin another at the same path. */
+bool output_is_intact(const struct output *output);
+struct error *output_renew(struct output *output, uint64_t time);
 /* Where an earlier trace in its folder went, or NULL. */
 const char *output_moved_aside(const struct output *output);
 /* Has all reach the disk, and no later event be earlier than a time, which may be 0. */
