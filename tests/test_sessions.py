@@ -168,6 +168,19 @@ def test_files_take_turns(sessions, sources):
     assert len(sessions.json("view", "out")) == len(kept)
 
 
+@pytest.mark.parametrize("channels", [["c -C 8k", "c_0", "c_1", "channel0-losses"],
+                                      ["c_0", "c_1", "c -C 8k"]])
+def test_no_two_channels_share_a_file(sessions, sources, channels):
+    sessions.do("create s -o out")
+    for channel in channels:
+        sessions.do(f"enable-channel -u {channel}", f"enable-event -u -a -c {channel.split()[0]}")
+    sessions.do("start")
+    sessions.execute("taskset", "-c", 0, sources, "item", 1, 1, 300)
+    sessions.do("destroy")
+    assert len(items(sessions.folder / "out")) == 300 * len(channels)
+    assert not [*sessions.folder.glob("out/ust/uid/*/*/channel0-losses_0")]
+
+
 @pytest.mark.parametrize("allows", [False, True])
 def test_losses_are_told_unless_a_program_waits(sessions, sources, allows):
     sessions.do("create s -o out", "enable-channel -u c --subbuf-size 4k --blocking-timeout inf",

@@ -59,8 +59,7 @@ struct error *inlet_create(struct recording *recording, int fd, uid_t uid, enum 
 	transcoder_set_contexts(transcoder, &recording->contexts);
 	transcoder->is_locked = mode == BUFFER_LOCKED;
 
-	scoped_free char *set = output_name_streams(recording->output, uid, recording->channel,
-						    mode == BUFFER_RSEQ);
+	scoped_free char *set = recording_name_streams(recording, uid, mode == BUFFER_RSEQ);
 	inlet->lanes = xcalloc(buffer.ring_count, sizeof(*inlet->lanes));
 	for (uint32_t ring = 0; ring < buffer.ring_count; ring++) {
 		if (buffer.table_size || !buffer_has_ring(&buffer, geometry->cpus, ring))

@@ -73,8 +73,7 @@ static void open_rings(struct kernel_inlet *inlet)
 					    .contexts = inlet->recording->contexts.set &
 							CONTEXTS_OF_KERNEL };
 	inlet->rings = xcalloc(memory->ring_count, sizeof(*inlet->rings));
-	scoped_free char *set =
-		output_name_streams(output, KERNEL_UID, inlet->recording->channel, true);
+	scoped_free char *set = recording_name_streams(inlet->recording, KERNEL_UID, true);
 	for (uint32_t i = 0; i < memory->ring_count; i++) {
 		struct kernel_ring *ring = &inlet->rings[i];
 		*ring = (struct kernel_ring){ .lane.cpu = memory->ring_cpus[i],
@@ -177,8 +176,7 @@ struct error *kernel_inlet_dump_state(struct kernel_inlet *inlet)
 	struct error *err = tracer_dump_state(&inlet->tracer, &inlet->state);
 	// In a stream of its own, since the rings may hold earlier events.
 	if (inlet->state.length && !inlet->state_lane.stream) {
-		scoped_free char *set = output_name_streams(recording->output, KERNEL_UID,
-							    recording->channel, false);
+		scoped_free char *set = recording_name_streams(recording, KERNEL_UID, false);
 		inlet->state_lane.cpu = inlet->rings->lane.cpu;
 		inlet->state_lane.stream = recording_add_stream(
 			recording, KERNEL_UID, set, inlet->state_lane.cpu, inlet->state_lane.cpu);

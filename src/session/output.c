@@ -17,8 +17,8 @@
 #include "session/parts.h"
 #include "session/will.h"
 
-#define LOSSES_STREAM CHANNEL_DEFAULT "-losses_0"
-#define UNWRITTEN_STREAM CHANNEL_DEFAULT "-unwritten_0"
+#define LOSSES_SET CHANNEL_DEFAULT "-losses"
+#define UNWRITTEN_SET CHANNEL_DEFAULT "-unwritten"
 
 /* The file of losses holds this much until the end, to make room for the account of a full disk. */
 #define RESERVE_SIZE (32 * KIB)
@@ -126,8 +126,8 @@ static struct user_trace *user_trace(struct output *output, uid_t uid)
 	struct user_trace *user = array_push(output->users, output->user_count);
 	user->uid = uid;
 	user->writer = ctf_writer_create(&output->origin, uid, output->spool, &output->totals);
-	user->losses =
-		ctf_writer_add_stream(user->writer, LOSSES_STREAM, 0, 0, (struct file_limits){ 0 });
+	user->losses = ctf_writer_add_stream(user->writer, LOSSES_SET "_0", 0, 0,
+					     (struct file_limits){ 0 });
 	if (output->folder)
 		enter_folder(output, user);
 	return user;
@@ -289,12 +289,38 @@ struct ctf_writer *output_writer(struct output *output, uid_t uid)
 	return user_trace(output, uid)->writer;
 }
 
-char *output_name_streams(struct output *output, uid_t uid, const char *channel, bool per_cpu)
+static uint64_t hash_marked(const char *name, size_t length, char mark)
+{
+	scoped_free char *marked = xasprintf("%.*s/%c", (int)length, name, mark);
+	return text_hash(marked);
+}
+
+/* The files of a set "c" that is split, c_CPU_N, have the names of those of a set "c_0". */
+static bool claim_set(struct map *sets, const char *name, bool is_split)
+{
+	const char *last = strrchr(name, '_');
+	bool is_numbered = last && last[1] && !last[1 + strspn(last + 1, "0123456789")];
+	if (map_get(sets, text_hash(name)))
+		return false;
+	if (is_split || is_numbered) {
+		size_t stem = is_split ? strlen(name) : (size_t)(last - name);
+		if (map_get(sets, hash_marked(name, stem, is_split ? 'n' : 's')))
+			return false;
+		map_put(sets, hash_marked(name, stem, is_split ? 's' : 'n'), sets);
+	}
+	map_put(sets, text_hash(name), sets);
+	return true;
+}
+
+char *output_name_streams(struct output *output, uid_t uid, const char *channel, bool per_cpu,
+			  bool is_split)
 {
 	struct map *sets = &user_trace(output, uid)->stream_sets;
+	claim_set(sets, LOSSES_SET, false);
+	claim_set(sets, UNWRITTEN_SET, false);
 	for (unsigned copy = !per_cpu;; copy++) {
 		char *name = copy ? xasprintf("%s-%u", channel, copy) : xstrdup(channel);
-		if (!map_put(sets, text_hash(name), sets))
+		if (claim_set(sets, name, is_split))
 			return name;
 		free(name);
 	}
@@ -415,8 +441,9 @@ static void write_unwritten(struct output *output, uint64_t time)
 	struct spool_state state = spool_state(output->spool);
 	spool_resume(output->spool);
 	if (!output->unwritten)
-		output->unwritten = ctf_writer_add_stream(output->users[0].writer, UNWRITTEN_STREAM,
-							  0, 0, (struct file_limits){ 0 });
+		output->unwritten = ctf_writer_add_stream(output->users[0].writer,
+							  UNWRITTEN_SET "_0", 0, 0,
+							  (struct file_limits){ 0 });
 	struct ctf_stream *stream = output->unwritten;
 	struct ctf_totals totals = output->totals;
 	stream->time = state.unwritten_since ? state.unwritten_since : time;

@@ -80,8 +80,10 @@ const char *output_part_path(const struct output *output);
 bool output_make_room(struct output *output);
 
 struct ctf_writer *output_writer(struct output *output, uid_t uid);
-/* A name for a new set of streams in a user's trace, to be followed by _N. The caller frees it. */
-char *output_name_streams(struct output *output, uid_t uid, const char *channel, bool per_cpu);
+/* A name for a new set of streams in a user's trace, to be followed by _N, and if they are split
+ * into files by another. The caller frees it. */
+char *output_name_streams(struct output *output, uid_t uid, const char *channel, bool per_cpu,
+			  bool is_split);
 /* For losses that have no place in any ring. */
 void output_lose(struct output *output, uid_t uid, enum loss cause, uint64_t count, uint64_t time);
 void output_count_cut(struct output *output, uint64_t count);

@@ -5,6 +5,12 @@ uint32_t recording_class(const struct recording *recording, uid_t uid)
 	return ctf_writer_class(output_writer(recording->output, uid), &recording->contexts);
 }
 
+char *recording_name_streams(const struct recording *recording, uid_t uid, bool per_cpu)
+{
+	return output_name_streams(recording->output, uid, recording->channel, per_cpu,
+				   recording->file_limits.size);
+}
+
 struct ctf_stream *recording_add_stream(const struct recording *recording, uid_t uid,
 					const char *set, uint32_t number, uint32_t cpu)
 {

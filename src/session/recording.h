@@ -33,7 +33,8 @@ struct recording {
 
 /* The class of its streams and types in a user's trace. */
 uint32_t recording_class(const struct recording *recording, uid_t uid);
-/* set is from output_name_streams(). */
+/* A name for a new set of its streams, for the caller to free. */
+char *recording_name_streams(const struct recording *recording, uid_t uid, bool per_cpu);
 struct ctf_stream *recording_add_stream(const struct recording *recording, uid_t uid,
 					const char *set, uint32_t number, uint32_t cpu);
 
