@@ -2,6 +2,7 @@
 
 import random
 import re
+import signal
 import socket
 import struct
 import sys
@@ -51,6 +52,25 @@ def test_a_reader_follows_through_every_change(sessions, program, sources, port,
     sessions.do("destroy")
     assert reader.communicate() == (None, "") and reader.returncode == 0
     wait_until(lambda: not sessions.background())
+
+
+@pytest.mark.parametrize("lags", [False, True])
+def test_a_reader_gets_every_chunk(sessions, program, port, lags):
+    sessions.do("create s --live 20ms", "enable-event -u -a", "start", "rotate")
+    puppet = sessions.puppet(program("puppet"))
+    reader = follow(sessions, port, puppet)
+    if lags:
+        reader.send_signal(signal.SIGSTOP)
+    for _ in range(20):
+        puppet("tick 1")
+        sessions.do("rotate")
+    reader.send_signal(signal.SIGCONT)
+    wait_until(lambda: shown(sessions, "tick") == [*range(20)])
+    sessions.do("clear")
+    puppet("tick 1")
+    sessions.do("destroy")
+    assert reader.communicate() == (None, "") and reader.returncode == 0
+    assert shown(sessions, "tick") == [*range(21)]
 
 
 def is_answered(port):

@@ -38,10 +38,16 @@ static void remove_stream(struct tail *tail, struct tailed_stream *stream)
 	free(stream);
 }
 
+static void keep_streams(struct tail *tail, size_t count)
+{
+	while (tail->stream_count > count)
+		remove_stream(tail, tail->streams[tail->stream_count - 1]);
+}
+
 void tail_destroy(struct tail *tail)
 {
-	while (tail->stream_count)
-		remove_stream(tail, tail->streams[tail->stream_count - 1]);
+	keep_streams(tail, 0);
+	close_indirect(&tail->side_fd);
 	free(tail->streams);
 	free(tail->path);
 	close_indirect(&tail->place_fd);
@@ -112,14 +118,95 @@ static bool has_unannounced(const struct tail *tail)
 	return false;
 }
 
+/* Until the session has begun, any trace in its folder is an earlier one. */
+static bool has_begun(struct tail *tail)
+{
+	return tail->has_begun |= faccessat(tail->place_fd, SETTLED_FILE, F_OK, 0) == 0 ||
+				  tail_has_ended(tail);
+}
+
+/*
+ * Finds the first or the last archive that the reader has yet to get, and counts it and those
+ * before it as got. Gives its path for the caller to free, or NULL.
+ */
+static char *take_archive(struct tail *tail, bool wants_last)
+{
+	scoped_free char *folder = xasprintf("%s/" TRACE_ARCHIVES_FOLDER, tail->path);
+	scoped_dir DIR *listing = folder_open(AT_FDCWD, folder);
+	char *path = NULL;
+	uint64_t found = 0;
+	for (const char *name; (name = folder_next(listing));) {
+		const char *dash = strrchr(name, '-');
+		uint64_t number = dash ? strtoull(dash + 1, NULL, 10) : 0;
+		if (!dash || number < tail->next_archive ||
+		    (path && (number > found) != wants_last))
+			continue;
+		// That is moved last, so until then the chunk is on its way.
+		scoped_free char *side = xasprintf("%s/" TRACE_SIDE_FOLDER, name);
+		if (faccessat(dirfd(listing), side, F_OK, 0) < 0)
+			continue;
+		free(path);
+		path = xasprintf("%s/%s", folder, name);
+		found = number;
+	}
+	tail->next_archive = path ? found + 1 : tail->next_archive;
+	return path;
+}
+
+static bool is_at(int fd, const char *path)
+{
+	struct stat own, named;
+	return fstat(fd, &own) == 0 && stat(path, &named) == 0 && own.st_ino == named.st_ino;
+}
+
+/* The session may rotate at any moment, so what was seen in its folder is judged afterwards. */
+static void scan_chunk(struct tail *tail)
+{
+	scoped_free char *side = xasprintf("%s/" TRACE_SIDE_FOLDER, tail->path);
+	bool is_known = tail->side_fd >= 0;
+	if (!is_known)
+		tail->side_fd = open(side, O_PATH | O_CLOEXEC);
+	size_t before = tail->stream_count;
+	if (tail->side_fd >= 0)
+		traces_visit(tail->path, scan_trace, tail);
+	bool has_gone = tail->side_fd >= 0 && !is_at(tail->side_fd, side);
+	scoped_free char *archive = is_known && !has_gone ? NULL : take_archive(tail, false);
+	if (!archive && !has_gone)
+		return;
+	keep_streams(tail, before);
+	tail->is_sealed = true;
+	if (archive)
+		traces_visit(archive, scan_trace, tail);
+}
+
+static bool is_all_read(const struct tail *tail)
+{
+	for (size_t i = 0; i < tail->stream_count; i++)
+		if (tail->streams[i]->fd >= 0 && !tail->streams[i]->has_ended)
+			return false;
+	return true;
+}
+
 bool tail_scan(struct tail *tail)
 {
-	// Until the session has begun, any trace in its folder is an earlier one.
-	tail->has_begun |= faccessat(tail->place_fd, SETTLED_FILE, F_OK, 0) == 0 ||
-			   tail_has_ended(tail);
-	if (tail->has_begun)
-		traces_visit(tail->path, scan_trace, tail);
+	while (has_begun(tail)) {
+		if (!tail->is_sealed)
+			scan_chunk(tail);
+		if (!tail->is_sealed || !is_all_read(tail))
+			break;
+		keep_streams(tail, 0);
+		close_indirect(&(int){ take_fd(&tail->side_fd) });
+		tail->is_sealed = false;
+	}
 	return has_unannounced(tail);
+}
+
+void tail_begin(struct tail *tail)
+{
+	tail->side_fd = -1;
+	if (has_begun(tail))
+		free(take_archive(tail, true));
+	tail_scan(tail);
 }
 
 static bool step(struct tailed_stream *stream, struct ctf_packet *ret)
@@ -144,13 +231,10 @@ bool tail_has_ended(const struct tail *tail)
 	return place_state(tail->place_fd) != PLACE_TAKEN;
 }
 
-/* Whether nothing more can be added to it. */
-static bool is_complete(const struct tail *tail, const struct tailed_stream *stream)
+static bool is_deleted(const struct tailed_stream *stream)
 {
-	struct stat folder, file;
-	return tail_has_ended(tail) || stat(stream->trace->path, &folder) < 0 ||
-	       folder.st_ino != stream->trace->inode || fstat(stream->fd, &file) < 0 ||
-	       !file.st_nlink;
+	struct stat info;
+	return fstat(stream->fd, &info) < 0 || !info.st_nlink;
 }
 
 static void forget_stream(struct tail *tail, struct tailed_stream *stream)
@@ -167,24 +251,28 @@ static void forget_stream(struct tail *tail, struct tailed_stream *stream)
 enum tailing tail_next(struct tail *tail, struct tailed_stream *stream, struct ctf_packet *ret,
 		       off_t *ret_offset)
 {
+	if (stream->has_ended)
+		return TAIL_END;
 	// In this order, since what these say is true only of what is on disk by then.
 	uint64_t settled = 0;
 	scoped_fd int fd = openat(tail->place_fd, SETTLED_FILE, O_RDONLY | O_CLOEXEC);
 	(void)!pread(fd, &settled, sizeof(settled), 0);
-	bool is_over = is_complete(tail, stream);
+	bool was_deleted = is_deleted(stream),
+	     is_over = was_deleted || tail->is_sealed || tail_has_ended(tail);
 	*ret_offset = stream->offset;
 	bool has_packet = step(stream, ret), has_news = tail_scan(tail);
 	if (has_packet)
 		return TAIL_PACKET;
 	if (is_over) {
-		// That of a session which has ended stays where it is, and must not be found again.
-		if (!tail_has_ended(tail))
+		// One that is still on disk is remembered, or it would be found again.
+		stream->has_ended = true;
+		if (was_deleted)
 			forget_stream(tail, stream);
 		return TAIL_END;
 	}
 	// Babeltrace warns of streams that are idle until the very same time.
 	settled -= MIN(settled, stream->id % 100000);
-	if (has_news || settled <= stream->time)
+	if (has_news || tail->is_sealed || settled <= stream->time)
 		return TAIL_WAIT;
 	stream->time = settled;
 	return TAIL_IDLE;

@@ -1,4 +1,7 @@
-/* Follows the files of a live session's trace as they grow, for one reader. */
+/*
+ * Follows the files of a live session's trace as they grow, for one reader. That gets one chunk at
+ * a time, in order, and from the archives if it has fallen behind.
+ */
 #pragma once
 
 #include "base/text.h"
@@ -23,9 +26,11 @@ struct tailed_stream {
 	uint32_t class;
 	uint64_t time; /* that the reader has been brought to */
 	bool is_announced;
+	bool has_ended;
 };
 
-/* Set the first members, and zero the rest. It owns the path and the descriptor. */
+/* Set the first members, zero the rest, and call tail_begin(). It owns the path and the descriptor.
+ */
 struct tail {
 	uint64_t id;
 	char *path;
@@ -35,8 +40,13 @@ struct tail {
 	struct tailed_stream **streams;
 	size_t stream_count;
 	bool has_begun;
+	int side_fd;	/* of the chunk, to tell it from the next; or -1 */
+	bool is_sealed; /* the session has gone on to that */
+	uint64_t next_archive;
 };
 
+/* Finds the streams of the current chunk. */
+void tail_begin(struct tail *tail);
 void tail_destroy(struct tail *tail);
 
 /* Looks for new streams. Gives whether any is not yet announced. */
@@ -49,7 +59,7 @@ enum tailing { TAIL_PACKET, TAIL_IDLE, TAIL_WAIT, TAIL_END };
 
 /*
  * Gives the next packet and where it is. If it is idle, the stream's time has moved on. At the end
- * the stream is gone.
+ * the stream may be gone.
  */
 enum tailing tail_next(struct tail *tail, struct tailed_stream *stream, struct ctf_packet *ret,
 		       off_t *ret_offset);

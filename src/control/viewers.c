@@ -107,7 +107,7 @@ static void list_sessions(struct viewer *viewer, struct cursor *request UNUSED)
 	for (const struct offered *session = gateway->sessions;
 	     session < gateway->sessions + gateway->session_count; session++) {
 		struct tail tail = { 0, xstrdup(session->path), -1, .last_id = &(uint64_t){ 0 } };
-		tail_scan(&tail);
+		tail_begin(&tail);
 		put64(viewer->out, session->id);
 		put32(viewer->out, session->period);
 		put32(viewer->out, 0);
@@ -162,7 +162,7 @@ static void attach(struct viewer *viewer, struct cursor *request)
 	*tail = (struct tail){ id, xstrdup(session->path),
 			       fcntl(session->place_fd, F_DUPFD_CLOEXEC, 0),
 			       .last_id = &gateway->viewers->last_id };
-	tail_scan(tail);
+	tail_begin(tail);
 	if (be32toh(cursor_u32(request)) == SEEK_TO_END)
 		tail_skip(tail);
 	announce(viewer->out, OK, tail);
