@@ -1,5 +1,6 @@
 """Background sessions, beyond what lttng can be compared on."""
 
+import json
 import os
 import random
 import shutil
@@ -406,3 +407,27 @@ def test_kernel_triggers_and_snapshots(guest, sources):
     assert result.stdout.startswith("t: ") and result.stdout.endswith(" count=100001\n")
     assert Trace(guest.folder / "out").names() == [
         "syscall_entry_lseek", "syscall_exit_lseek"] * 3 + ["test:item"]
+
+
+def test_the_kernels_events_come_once_while_rules_change(guest, program):
+    guest.script(f"""
+        weft create s -o out
+        own='$ctx.procname == "seeker" && offset >= 100000'
+        weft enable-event -k --syscall lseek -f "$own"
+        weft add-map-channel m -t kernel
+        count="--action incr-map-value -s s -c m -t kernel"
+        weft add-trigger --name t --condition event-rule-matches --type syscall:entry \\
+            --name lseek -f "$own" $count -k seeks
+        weft start
+        {program("seeker", link="none")} >count & seeker=$!
+        await test -s count
+        weft add-context -k -t tid
+        weft add-trigger --name u -e syscall:dup3 $count -k other
+        kill $seeker; wait $seeker
+        weft stop; weft show-maps --json --key seeks >map
+        weft destroy; weft remove-trigger t; weft remove-trigger u""")
+    count = int((guest.folder / "count").read_text().split()[-1])
+    seeks = Trace(guest.folder / "out").events("syscall_entry_lseek")
+    assert [seek["offset"] for seek in seeks] == [*range(100000, 100000 + count)]
+    assert not seeks[0].context and seeks[-1].context
+    assert json.loads((guest.folder / "map").read_text())["value"] == count

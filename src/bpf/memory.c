@@ -85,6 +85,17 @@ void kernel_memory_switch(struct kernel_memory *memory, const struct geometry *g
 	}
 }
 
+void kernel_memory_take_cpu(struct kernel_memory *memory, struct kernel_memory *old, uint32_t cpu)
+{
+	_Atomic uint16_t *on = &memory->globals->cpus[cpu], *off = &old->globals->cpus[cpu];
+	for (uint32_t ring = 0; ring < memory->ring_count; ring++) {
+		if (memory->ring_cpus[ring] != cpu)
+			continue;
+		store_relaxed(off, CPU_OFF);
+		store_relaxed(on, CPU_FIRST_RING + ring);
+	}
+}
+
 uint32_t kernel_memory_add_constant(struct kernel_memory *memory, const void *bytes, size_t size)
 {
 	char *constants = memory->globals->constants;

@@ -123,6 +123,8 @@ void kernel_memory_destroy(struct kernel_memory *memory);
 
 /* All programs begin to write, or cease to, at once. */
 void kernel_memory_switch(struct kernel_memory *memory, const struct geometry *geometry, bool on);
+/* On one CPU, these programs begin to write and those of old cease to, in two adjacent stores. */
+void kernel_memory_take_cpu(struct kernel_memory *memory, struct kernel_memory *old, uint32_t cpu);
 
 /* The offset of a copy among the globals, or 0 if there is no room. Equal bytes get one copy. */
 uint32_t kernel_memory_add_constant(struct kernel_memory *memory, const void *bytes, size_t size);

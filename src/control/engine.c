@@ -170,6 +170,18 @@ void engine_run(struct engine *engine, bool runs)
 		session_pause(engine->session, !(engine->is_running = runs));
 }
 
+void engine_replace(struct engine *engine, struct engine *old, bool runs)
+{
+	if (runs && engine->session && old->session && old->is_running) {
+		session_take_over(engine->session, old->session);
+		engine->is_running = true;
+		old->is_running = false;
+	}
+	engine_run(engine, runs);
+	engine_run(old, false);
+	old->retired_at = clock_ns(CLOCK_MONOTONIC);
+}
+
 void engine_finish(struct engine *engine)
 {
 	if (!engine->session)

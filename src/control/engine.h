@@ -38,6 +38,8 @@ struct error *engine_plan(struct engine *engine, const struct session_config *co
 struct error *engine_open(struct engine *engine, struct output *output,
 			  const struct engine *predecessor, warning_handler *warn);
 void engine_run(struct engine *engine, bool runs);
+/* The same for a new one, as it retires the old. */
+void engine_replace(struct engine *engine, struct engine *old, bool runs);
 /* Takes its last events. Its counts can still be read. */
 void engine_finish(struct engine *engine);
 /* The kernel may go on detaching its programs, until engines_await(). */

@@ -77,7 +77,10 @@ static struct error *lookout_open(struct lookout *lookout, const struct lookout 
 		return err;
 	server_watch(&lookout->hub->daemon->server, session_fd(lookout->session));
 	session_work(lookout->session);
-	session_pause(lookout->session, false);
+	if (old)
+		session_take_over(lookout->session, old->session);
+	else
+		session_pause(lookout->session, false);
 	return NULL;
 }
 

@@ -126,14 +126,13 @@ static void commit_change(struct runner *runner, const struct change *change)
 	} else if (old) {
 		fresh->discarded_before = engine_discarded(old);
 	}
-	// The new one first, so that no event falls between them.
-	engine_run(fresh, should_run(runner, fresh));
-	if (fresh->is_running && !(old && old->is_running))
+	bool was_running = old && old->is_running;
+	if (old)
+		engine_replace(fresh, old, should_run(runner, fresh));
+	else
+		engine_run(fresh, should_run(runner, fresh));
+	if (fresh->is_running && !was_running)
 		error_destroy(session_dump_state(fresh->session));
-	if (old) {
-		old->retired_at = clock_ns(CLOCK_MONOTONIC);
-		engine_run(old, false);
-	}
 }
 
 static void run_engines(struct runner *runner)

@@ -65,6 +65,8 @@ struct error *geometry_plan(struct geometry *geometry, const struct numbers *wan
 
 struct tour {
 	const struct geometry *geometry;
+	cpu_visitor *visit;
+	void *argument;
 	_Atomic bool abandoned;
 	bool complete;
 };
@@ -72,21 +74,29 @@ struct tour {
 static void *tour_run(void *argument)
 {
 	struct tour *tour = argument;
-	for (uint32_t cpu = 0; cpu < tour->geometry->cpu_count; cpu++) {
+	bool complete = true;
+	for (uint32_t cpu = 0; cpu < tour->geometry->cpu_count && !tour->abandoned; cpu++) {
 		cpu_mask mask = { 0 };
 		CPU_SET_S(cpu, sizeof(mask), mask);
-		if (tour->geometry->cpus[cpu] == CPU_TRACED &&
-		    (tour->abandoned || sched_setaffinity(0, sizeof(mask), mask) < 0))
-			return NULL;
+		if (tour->geometry->cpus[cpu] != CPU_TRACED)
+			continue;
+		complete &= sched_setaffinity(0, sizeof(mask), mask) == 0;
+		if (tour->visit)
+			tour->visit(tour->argument, cpu);
 	}
-	tour->complete = !tour->abandoned;
+	tour->complete = complete && !tour->abandoned;
 	return NULL;
 }
 
 bool geometry_visit_cpus(const struct geometry *geometry)
 {
+	return geometry_tour(geometry, NULL, NULL);
+}
+
+bool geometry_tour(const struct geometry *geometry, cpu_visitor *visit, void *argument)
+{
 	// In a thread, since a real-time task may never let it run.
-	struct tour tour = { .geometry = geometry };
+	struct tour tour = { geometry, visit, .argument = argument };
 	pthread_t thread;
 	cpu_mask own;
 	if (sched_getaffinity(0, sizeof(own), own) < 0 ||

@@ -10,3 +10,7 @@ struct error *geometry_plan(struct geometry *geometry, const struct numbers *wan
 /* Runs once on each traced CPU, which aborts any sequence in progress there. False if it could not.
  */
 bool geometry_visit_cpus(const struct geometry *geometry);
+
+typedef void cpu_visitor(void *argument, uint32_t cpu);
+/* The same, with a call on each. If it fails, some were made from elsewhere, or not at all. */
+bool geometry_tour(const struct geometry *geometry, cpu_visitor *visit, void *argument);

@@ -8,6 +8,7 @@
 
 #include "base/memory.h"
 #include "kernel/counts.h"
+#include "session/cpus.h"
 #include "session/kernel_rings.h"
 #include "session/transcode.h"
 
@@ -418,6 +419,25 @@ size_t kernel_inlet_count_slow(const struct kernel_inlet *inlet)
 void kernel_inlet_switch(struct kernel_inlet *inlet, bool on)
 {
 	tracer_switch(&inlet->tracer, on);
+}
+
+static void take_cpu(void *argument, uint32_t cpu)
+{
+	struct kernel_memory **memories = argument;
+	kernel_memory_take_cpu(memories[0], memories[1], cpu);
+}
+
+/*
+ * An event runs the old program and the new one in turn, so a switch that is thrown from another
+ * CPU, or at a set time, can fall between them. While we run on its CPU, no event is half done.
+ */
+void kernel_inlet_take_over(struct kernel_inlet *inlet, struct kernel_inlet *old)
+{
+	const struct geometry *geometry = &inlet->tracer.options.geometry;
+	geometry_tour(geometry, take_cpu,
+		      (struct kernel_memory *[]){ &inlet->tracer.memory, &old->tracer.memory });
+	tracer_switch(&old->tracer, false);
+	kernel_memory_switch(&inlet->tracer.memory, geometry, true);
 }
 
 void kernel_inlet_read_counts(const struct kernel_inlet *inlet, struct count_visitor *visitor)

@@ -27,6 +27,8 @@ int kernel_inlet_fd(const struct kernel_inlet *inlet);
 uint64_t kernel_inlet_drain(struct kernel_inlet *inlet, bool thorough, uint64_t *settled);
 
 void kernel_inlet_switch(struct kernel_inlet *inlet, bool on);
+/* Switches a new one on and an old one off, so that each event goes to one of them. */
+void kernel_inlet_take_over(struct kernel_inlet *inlet, struct kernel_inlet *old);
 void kernel_inlet_read_counts(const struct kernel_inlet *inlet, struct count_visitor *visitor);
 
 /* For a snapshot, as for an application's inlet. */

@@ -478,15 +478,31 @@ void session_read_counts(struct session *session, struct count_visitor *visitor)
 		kernel_inlet_read_counts(session->kernel, visitor);
 }
 
+static void post_pause(struct session *session, bool pauses)
+{
+	session->is_paused = pauses;
+	session->recording.posting.rules_size = pauses ? 0 : session->rules_size;
+	post_everywhere(session);
+}
+
 void session_pause(struct session *session, bool pauses)
 {
 	if (session->is_stopped)
 		return;
-	session->is_paused = pauses;
 	if (session->kernel)
 		kernel_inlet_switch(session->kernel, !pauses);
-	session->recording.posting.rules_size = pauses ? 0 : session->rules_size;
-	post_everywhere(session);
+	post_pause(session, pauses);
+}
+
+void session_take_over(struct session *session, struct session *old)
+{
+	if (session->kernel && old->kernel)
+		kernel_inlet_take_over(session->kernel, old->kernel);
+	else if (session->kernel)
+		kernel_inlet_switch(session->kernel, true);
+	// The new one first, so that no event falls between them.
+	post_pause(session, false);
+	session_pause(old, true);
 }
 
 bool session_suits(const struct session *session, const struct session_options *options)

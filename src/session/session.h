@@ -41,6 +41,8 @@ void session_read_counts(struct session *session, struct count_visitor *visitor)
 
 /* While it is paused, no event is selected. */
 void session_pause(struct session *session, bool pauses);
+/* Unpauses a new one and pauses the one that it replaces. An event goes to either, and not both. */
+void session_take_over(struct session *session, struct session *old);
 /* Ends a chunk and begins the next, or takes a snapshot. Gives the path of what is complete, for
  * the caller to free. */
 char *session_cut(struct session *session);
