@@ -219,6 +219,26 @@ def test_a_full_buffer_keeps_one_end(sessions, sources, mode, end):
     assert items(sessions.do("snapshot record").stdout.split()[-1]) == [100000, 100001, 100000]
 
 
+def add_channels(weft, count):
+    names = [f"c{n}" for n in range(count)]
+    weft.do(f"enable-channel -u {','.join(names)} --subbuf-size 4k",
+            *(f"enable-event -u -c {name} test:item" for name in names))
+
+
+def test_snapshots_reach_back_over_changes(sessions, sources):
+    sessions.do("create s --snapshot -o out")
+    add_channels(sessions, 6)
+    sessions.do("start")
+    sessions.execute(sources, "item", 1, 1, 1)
+    for context in "vpid", "vtid", "procname", "vuid", "vgid":
+        assert not sessions.do(f"add-context -u -t {context}").stderr
+    assert len(items(sessions.do("snapshot record").stdout.split()[-1])) == 6
+    for n, context in enumerate(["veuid", "vegid", "vsuid", "vsgid"]):
+        sessions.execute(sources, "item", 1, 1, 1)
+        assert ("'c0'" in sessions.do(f"add-context -u -c c0 -t {context}").stderr) == (n == 3)
+    assert len(items(sessions.do("snapshot record").stdout.split()[-1])) == 6 * 5 - 1
+
+
 @pytest.mark.root
 def test_a_full_disk_is_an_error_at_the_stop(sessions, sources, small_disk):
     (sessions.folder / "disk").mkdir()

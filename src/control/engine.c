@@ -175,10 +175,11 @@ void engine_replace(struct engine *engine, struct engine *old, bool runs)
 	if (runs && engine->session && old->session && old->is_running) {
 		session_take_over(engine->session, old->session);
 		engine->is_running = true;
-		old->is_running = false;
 	}
 	engine_run(engine, runs);
-	engine_run(old, false);
+	if (old->session)
+		session_retire(old->session);
+	old->is_running = false;
 	old->retired_at = clock_ns(CLOCK_MONOTONIC);
 }
 

@@ -9,7 +9,7 @@
 /* For a writer that had looked at the rules just before another took over. */
 #define RETIREMENT NS_PER_S
 
-/* Each holds a slot of the board. */
+/* Each has its buffers, and its programs in the kernel. */
 enum { RETIRED_MAX = 2 };
 
 static void take_hit(void *argument, size_t index, const struct event *event, struct text *line,
@@ -113,7 +113,7 @@ struct error *lookouts_renew(struct hub *hub)
 		lookout_destroy(lookout);
 	if (err || is_same || !old)
 		return err;
-	session_pause(old->session, true);
+	session_retire(old->session);
 	old->retired_at = clock_ns(CLOCK_MONOTONIC);
 	while (hub->lookout_count > 1 + RETIRED_MAX)
 		drop_first(hub);

@@ -13,8 +13,7 @@
 /* For one that has read the clock, and has yet to write. */
 #define SETTLING (20 * NS_PER_MS)
 
-/* Those that still keep events for snapshots, or are merely recent. Each holds a slot of the board.
- */
+/* For each channel, of those that keep events for snapshots, and again of those that are recent. */
 enum { RETIRED_MAX = 4 };
 
 struct change {
@@ -28,13 +27,18 @@ struct changes {
 	size_t count;
 };
 
+static bool is_for(const struct engine *engine, enum domain domain, const char *name, bool is_map)
+{
+	return engine->domain == domain && engine->is_map == is_map &&
+	       strcmp(engine->name, name) == 0;
+}
+
 struct engine *runner_engine(const struct runner *runner, enum domain domain, const char *name,
 			     bool is_map)
 {
 	for (size_t i = 0; i < runner->engine_count; i++) {
 		struct engine *engine = runner->engines[i];
-		if (!engine->retired_at && engine->domain == domain && engine->is_map == is_map &&
-		    strcmp(engine->name, name) == 0)
+		if (!engine->retired_at && is_for(engine, domain, name, is_map))
 			return engine;
 	}
 	return NULL;
@@ -52,26 +56,45 @@ void runner_drop_engine(struct runner *runner, size_t index)
 
 static bool keeps_events(const struct runner *runner, const struct engine *engine)
 {
-	return engine->session && !engine->is_map && !runner->config.path;
+	if (!engine->session || engine->is_map || runner->config.path)
+		return false;
+	struct usage_of_rings usage = session_measure(engine->session);
+	return usage.fullest > 0 || usage.has_state;
+}
+
+/* Of its channel's later ones that are retired too, and keep events or do not. */
+static size_t count_later(const struct runner *runner, size_t index, bool keeps)
+{
+	const struct engine *engine = runner->engines[index];
+	size_t count = 0;
+	for (size_t i = index + 1; i < runner->engine_count; i++) {
+		const struct engine *later = runner->engines[i];
+		count += later->retired_at &&
+			 is_for(later, engine->domain, engine->name, engine->is_map) &&
+			 keeps_events(runner, later) == keeps;
+	}
+	return count;
 }
 
 static uint64_t drop_retired(struct runner *runner, uint64_t now)
 {
 	uint64_t next = UINT64_MAX;
-	for (size_t i = runner->engine_count, retired = 0; i-- > 0;) {
+	for (size_t i = runner->engine_count; i-- > 0;) {
 		const struct engine *engine = runner->engines[i];
 		if (!engine->retired_at)
 			continue;
-		uint64_t end = !engine->session		    ? 0 :
-			       keeps_events(runner, engine) ? UINT64_MAX :
-							      engine->retired_at + RETIREMENT;
-		if (end > now && ++retired <= RETIRED_MAX) {
+		bool keeps = keeps_events(runner, engine);
+		uint64_t end = !engine->session ? 0 :
+			       keeps		? UINT64_MAX :
+						  engine->retired_at + RETIREMENT;
+		if (end > now && count_later(runner, i, keeps) < RETIRED_MAX) {
 			next = MIN(next, end);
 			continue;
 		}
-		if (keeps_events(runner, engine))
-			runner->warn(error_new("snapshots no longer have what channel '%s' "
-					       "recorded %d changes ago",
+		if (keeps)
+			runner->warn(error_new("snapshots no longer have the oldest events of "
+					       "channel "
+					       "'%s', since they reach back over only %d changes",
 					       engine->name, RETIRED_MAX));
 		runner_drop_engine(runner, i);
 	}

@@ -394,6 +394,7 @@ void kernel_inlet_measure(const struct kernel_inlet *inlet, struct usage_of_ring
 {
 	const struct kernel_memory *memory = &inlet->tracer.memory;
 	usage->ring_size = memory->ring_size;
+	usage->has_state = inlet->state.length;
 	for (const struct kernel_ring *ring = inlet->rings;
 	     ring && ring < inlet->rings + memory->ring_count; ring++)
 		usage_add_ring(usage, ring->area->head - ring->tail, memory->ring_size,

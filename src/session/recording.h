@@ -44,6 +44,7 @@ struct usage_of_rings {
 	uint64_t discarded;
 	uint64_t ring_size;
 	unsigned ring_count;
+	bool has_state; /* of processes, which snapshots have besides */
 };
 
 /* One with less than a packet left is full. */

@@ -487,7 +487,7 @@ static void post_pause(struct session *session, bool pauses)
 
 void session_pause(struct session *session, bool pauses)
 {
-	if (session->is_stopped)
+	if (session->is_stopped || session->is_retired)
 		return;
 	if (session->kernel)
 		kernel_inlet_switch(session->kernel, !pauses);
@@ -503,6 +503,15 @@ void session_take_over(struct session *session, struct session *old)
 	// The new one first, so that no event falls between them.
 	post_pause(session, false);
 	session_pause(old, true);
+}
+
+void session_retire(struct session *session)
+{
+	if (!session->is_paused)
+		session_pause(session, true);
+	session->is_retired = true;
+	for (size_t i = 0; i < session->venue_count; i++)
+		venue_leave_slot(session->venues[i]);
 }
 
 bool session_suits(const struct session *session, const struct session_options *options)

@@ -43,6 +43,9 @@ void session_read_counts(struct session *session, struct count_visitor *visitor)
 void session_pause(struct session *session, bool pauses);
 /* Unpauses a new one and pauses the one that it replaces. An event goes to either, and not both. */
 void session_take_over(struct session *session, struct session *old);
+/* Pauses it for good, and frees its slot of the board. What its rings have or yet get can be read.
+ */
+void session_retire(struct session *session);
 /* Ends a chunk and begins the next, or takes a snapshot. Gives the path of what is complete, for
  * the caller to free. */
 char *session_cut(struct session *session);

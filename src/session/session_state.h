@@ -20,6 +20,7 @@ struct session {
 	size_t venue_count;
 	struct error *start_error;
 	bool is_posted;
+	bool is_retired;
 	bool is_stopped;
 	bool has_new_venue;
 	bool told_of_failure;

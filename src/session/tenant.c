@@ -17,7 +17,8 @@ static int open_folder(const struct tenant *tenant)
 static struct tally *tenant_tally(const struct tenant *tenant)
 {
 	struct tallies *tallies = (struct tallies *)tenant->tallies.guard.start;
-	return tallies ? &tallies->slots[tenant->role][tenant->slot] : NULL;
+	return tallies && tenant->slot != NO_SLOT ? &tallies->slots[tenant->role][tenant->slot] :
+						    NULL;
 }
 
 static ino_t inode_of(int fd)
@@ -66,6 +67,8 @@ static void find_board(struct tenant *tenant, int folder_fd, bool is_posted)
 		   TALLIES_SIZE))
 		return;
 	struct tally *tally = tenant_tally(tenant);
+	if (!tally)
+		return;
 	tenant->no_buffer = is_posted ? 0 : load_relaxed(&tally->no_buffer);
 	tenant->declined = is_posted ? 0 : load_relaxed(&tally->declined);
 	tenant->unsure = is_posted ? 0 : load_relaxed(&tally->unsure);

@@ -7,7 +7,7 @@
 #include "session/guard.h"
 #include "session/inlet.h"
 
-enum { TENANT_INLETS_MAX = 16 };
+enum { TENANT_INLETS_MAX = 16, NO_SLOT = BOARD_SLOTS };
 
 /* A mapped file. Its guard has no start while there is none. */
 struct watched {

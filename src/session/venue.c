@@ -21,7 +21,7 @@ struct venue {
 	int board_fd;
 	struct board *board;
 	struct guard guard;
-	struct keeper *keeper;
+	struct keeper *keeper; /* NULL once it has given up its slot */
 	struct tenant **tenants;
 	size_t tenant_count;
 	DIR *listing;
@@ -102,7 +102,7 @@ static struct tenant *find_tenant(struct venue *venue, uid_t named)
 		.named = named,
 		.uid = uid,
 		.role = named == venue->named ? BOARD_OWN : BOARD_ROOT,
-		.slot = keeper_slot(venue->keeper),
+		.slot = venue->keeper ? keeper_slot(venue->keeper) : NO_SLOT,
 	};
 	return *array_push(venue->tenants, venue->tenant_count) = tenant;
 }
@@ -279,11 +279,27 @@ void venue_visit_inlets(struct venue *venue, void (*visit)(struct inlet *inlet, 
 			visit(venue->tenants[i]->inlets[j], argument);
 }
 
-void venue_close(struct venue *venue)
+static void withdraw(struct venue *venue)
 {
 	// Pairs with the fence in map_buffer(): a buffer that our scan misses is removed there.
-	atomic_store(&venue_slot(venue)->session, 0);
+	if (venue->keeper)
+		atomic_store(&venue_slot(venue)->session, 0);
 	notify_all(venue);
+}
+
+void venue_leave_slot(struct venue *venue)
+{
+	withdraw(venue);
+	for (size_t i = 0; i < venue->tenant_count; i++) {
+		tenant_read_tally(venue->tenants[i]);
+		venue->tenants[i]->slot = NO_SLOT;
+	}
+	keeper_stop(take_ptr(&venue->keeper));
+}
+
+void venue_close(struct venue *venue)
+{
+	withdraw(venue);
 	for (size_t i = 0; i < venue->tenant_count; i++)
 		for (unsigned j = 0; j < venue->tenants[i]->inlet_count; j++)
 			inlet_close(venue->tenants[i]->inlets[j]);

@@ -29,6 +29,9 @@ struct inlet;
 void venue_visit_inlets(struct venue *venue, void (*visit)(struct inlet *inlet, void *argument),
 			void *argument);
 
+/* Withdraws the posting for good, and frees its slot. The buffers stay open. */
+void venue_leave_slot(struct venue *venue);
+
 /* The end, in this order: see inlet.h. */
 void venue_close(struct venue *venue);
 void venue_finish(struct venue *venue, bool cpus_visited);
