@@ -239,6 +239,33 @@ def test_snapshots_reach_back_over_changes(sessions, sources):
     assert len(items(sessions.do("snapshot record").stdout.split()[-1])) == 6 * 5 - 1
 
 
+def test_a_failed_start_holds_nothing(sessions, sources):
+    sessions.do("create other -o other", "enable-event -u -a", "start", "create s -o out")
+    add_channels(sessions, 16)
+    assert "16 channels" in sessions.do("start", status=1).stderr
+    assert len(sessions.buffers()) == 1 and not (sessions.folder / "out").exists()
+    assert len(sessions.record("--", sources, "item", 1, 1, 1).all) == 1
+    sessions.do("destroy other", "start s")
+    sessions.execute(sources, "item", 1, 1, 1)
+    sessions.do("stop s")
+    assert len(items(sessions.folder / "out")) == 16
+
+
+def test_a_change_needs_only_one_free_slot(sessions, sources):
+    sessions.do("create s -o out")
+    add_channels(sessions, 15)
+    sessions.do("start")
+    for context in "vpid", "vtid":
+        sessions.execute(sources, "item", 1, 1, 1)
+        sessions.do(f"add-context -u -t {context}")
+    sessions.do("enable-event -u -c last test:item")
+    assert "16 channels" in sessions.do("add-context -u -t procname", status=1).stderr
+    sessions.execute(sources, "item", 1, 1, 1)
+    sessions.do("stop")
+    assert sorted(len(event.context) for event in Trace(sessions.folder / "out").all) == (
+        [0] * 16 + [1] * 15 + [2] * 15)
+
+
 @pytest.mark.root
 def test_a_full_disk_is_an_error_at_the_stop(sessions, sources, small_disk):
     (sessions.folder / "disk").mkdir()

@@ -164,6 +164,20 @@ struct error *engine_open(struct engine *engine, struct output *output,
 	return err ? error_context(err, "channel '%s'", engine->name) : NULL;
 }
 
+void engine_close(struct engine *engine)
+{
+	struct output_options *output = &engine->plan->options.output;
+	if (!engine->session)
+		return;
+	session_stop(engine->session);
+	error_destroy(session_finish(engine->session, true));
+	session_destroy(take_ptr(&engine->session));
+	if (output->reader) {
+		reader_destroy(output->reader);
+		output->reader = reader_create(NULL, NULL);
+	}
+}
+
 void engine_run(struct engine *engine, bool runs)
 {
 	if (engine->session && runs != engine->is_running)

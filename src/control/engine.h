@@ -37,6 +37,8 @@ struct error *engine_plan(struct engine *engine, const struct session_config *co
 /* It begins paused. predecessor may be NULL. */
 struct error *engine_open(struct engine *engine, struct output *output,
 			  const struct engine *predecessor, warning_handler *warn);
+/* Undoes that, if it has never run. */
+void engine_close(struct engine *engine);
 void engine_run(struct engine *engine, bool runs);
 /* The same for a new one, as it retires the old. */
 void engine_replace(struct engine *engine, struct engine *old, bool runs);

@@ -1,5 +1,6 @@
 #include "control/runner.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -20,6 +21,7 @@ struct change {
 	struct engine *old; /* or NULL */
 	struct engine *fresh;
 	bool is_in_place;
+	bool is_committed;
 };
 
 struct changes {
@@ -122,12 +124,11 @@ static struct error *prepare_change(struct runner *runner, struct changes *chang
 		return NULL;
 	}
 	struct change *change = array_push(changes->items, changes->count);
-	*change = (struct change){ old, fresh, false };
+	*change = (struct change){ old, .fresh = fresh };
 	struct error *err = engine_plan(fresh, config, triggers, runner->warn);
 	change->is_in_place = old && old->session &&
 			      session_suits(old->session, &fresh->plan->options);
-	return err || change->is_in_place || !runner->was_started ? err :
-								    open_engine(runner, fresh, old);
+	return err;
 }
 
 static bool should_run(const struct runner *runner, const struct engine *engine)
@@ -137,8 +138,9 @@ static bool should_run(const struct runner *runner, const struct engine *engine)
 		!channel_find(&runner->config, engine->domain, engine->name)->is_disabled);
 }
 
-static void commit_change(struct runner *runner, const struct change *change)
+static void commit_change(struct runner *runner, struct change *change)
 {
+	change->is_committed = true;
 	struct engine *old = change->old, *fresh = change->fresh;
 	*array_push(runner->engines, runner->engine_count) = fresh;
 	if (change->is_in_place) {
@@ -164,8 +166,29 @@ static void run_engines(struct runner *runner)
 		engine_run(runner->engines[i], should_run(runner, runner->engines[i]));
 }
 
-static struct error *reconcile(struct runner *runner, struct session_config *config,
-			       struct trigger_configs *triggers)
+/*
+ * All the new engines are opened before any takes over, so that a failure changes nothing. Only if
+ * the board has no room for that do those so far go ahead, which frees their old ones' slots.
+ */
+static struct error *open_changes(struct runner *runner, struct changes *changes)
+{
+	struct error *err = NULL;
+	for (struct change *change = changes->items;
+	     !err && change < changes->items + changes->count; change++) {
+		if (change->is_in_place ||
+		    !(err = open_engine(runner, change->fresh, change->old)) || err->code != EBUSY)
+			continue;
+		for (struct change *earlier = changes->items; earlier < change; earlier++)
+			if (earlier->old && !earlier->is_committed)
+				commit_change(runner, earlier);
+		error_destroy(err);
+		err = open_engine(runner, change->fresh, change->old);
+	}
+	return err;
+}
+
+static struct error *change_engines(struct runner *runner, struct session_config *config,
+				    struct trigger_configs *triggers)
 {
 	struct changes changes = { 0 };
 	struct error *err = session_config_check(config);
@@ -177,6 +200,8 @@ static struct error *reconcile(struct runner *runner, struct session_config *con
 		err = prepare_change(runner, &changes,
 				     engine_for_map(config, &config->maps[i], triggers), config,
 				     triggers);
+	if (!err && runner->was_started)
+		err = open_changes(runner, &changes);
 	if (!err) {
 		struct session_config old_config = runner->config;
 		struct trigger_configs old_triggers = runner->triggers;
@@ -185,8 +210,10 @@ static struct error *reconcile(struct runner *runner, struct session_config *con
 		*config = old_config;
 		*triggers = old_triggers;
 	}
-	for (const struct change *change = changes.items; change < changes.items + changes.count;
+	for (struct change *change = changes.items; change < changes.items + changes.count;
 	     change++) {
+		if (change->is_committed)
+			continue;
 		if (err) {
 			engine_finish(change->fresh);
 			engine_destroy(change->fresh);
@@ -195,6 +222,16 @@ static struct error *reconcile(struct runner *runner, struct session_config *con
 		}
 	}
 	free(changes.items);
+	return err;
+}
+
+static struct error *reconcile(struct runner *runner, struct session_config *config,
+			       struct trigger_configs *triggers)
+{
+	struct error *err = change_engines(runner, config, triggers);
+	// Any that went ahead is changed back.
+	if (err && runner->was_started)
+		error_destroy(change_engines(runner, &runner->config, &runner->triggers));
 	run_engines(runner);
 	drop_retired(runner, clock_ns(CLOCK_MONOTONIC));
 	runner->next_flush = runner->next_sample = 0;
@@ -265,6 +302,16 @@ static struct error *renew_output(struct runner *runner)
 	return NULL;
 }
 
+/* After a first start that failed. */
+static void close_all(struct runner *runner)
+{
+	for (size_t i = 0; i < runner->engine_count; i++)
+		engine_close(runner->engines[i]);
+	if (runner->output)
+		output_discard(runner->output);
+	output_destroy(take_ptr(&runner->output));
+}
+
 struct error *runner_start(struct runner *runner)
 {
 	if (!runner->engine_count)
@@ -275,8 +322,11 @@ struct error *runner_start(struct runner *runner)
 		err = runner->engines[i]->retired_at ?
 			      NULL :
 			      open_engine(runner, runner->engines[i], NULL);
-	if (err || (err = output_account(runner->output, false)))
+	if (err || (err = output_account(runner->output, false))) {
+		if (!runner->was_started)
+			close_all(runner);
 		return err;
+	}
 	runner->is_started = runner->was_started = true;
 	runner->is_chunk_unused = false;
 	runner->rotated_at = clock_ns(CLOCK_MONOTONIC);
@@ -405,7 +455,7 @@ uint64_t runner_work(struct runner *runner)
 
 static struct error *finish_output(struct runner *runner, char **ret_chunk)
 {
-	if (!runner->was_started || (runner->chunks && runner->is_chunk_unused)) {
+	if (runner->chunks && runner->is_chunk_unused) {
 		output_discard(runner->output);
 		return NULL;
 	}

@@ -103,9 +103,14 @@ struct error *keeper_start(struct board *board, int event_fd, struct keeper **re
 		return NULL;
 	}
 	pthread_join(keeper->thread, NULL);
-	if (keeper->slot == -EBUSY)
-		return error_new("this user already has %d sessions; end one first", BOARD_SLOTS);
-	return error_os(-keeper->slot, "cannot hold a robust futex");
+	if (keeper->slot != -EBUSY)
+		return error_os(-keeper->slot, "cannot hold a robust futex");
+	struct error *err = error_new("this user's applications can be traced by at most %d "
+				      "channels, maps and recordings at once; use fewer, or end a "
+				      "session",
+				      BOARD_SLOTS);
+	err->code = EBUSY;
+	return err;
 }
 
 unsigned keeper_slot(const struct keeper *keeper)
