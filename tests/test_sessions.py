@@ -219,6 +219,13 @@ def test_a_full_buffer_keeps_one_end(sessions, sources, mode, end):
     assert items(sessions.do("snapshot record").stdout.split()[-1]) == [100000, 100001, 100000]
 
 
+def test_a_channel_that_cannot_overwrite_says_so(sessions):
+    for lines in (["create s -o out", "enable-channel -u c --overwrite"],
+                  ["save", "destroy", "load s"]):
+        assert "--snapshot" in sessions.do(*lines).stderr
+        assert sessions.json("list", "s")[0]["channels"][0]["when_full"] == "discard"
+
+
 def add_channels(weft, count):
     names = [f"c{n}" for n in range(count)]
     weft.do(f"enable-channel -u {','.join(names)} --subbuf-size 4k",

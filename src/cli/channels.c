@@ -123,11 +123,9 @@ static struct error *enable_channel(struct order *order, enum domain domain, con
 	memcpy(channel->numbers, attributes->numbers, sizeof(channel->numbers));
 	channel->overwrites = attributes->overwrites ||
 			      (channel->overwrites && !attributes->discards);
-	if (channel->overwrites && config->path)
-		order_warn(order, error_new("this session is written out as it goes, so a full "
-					    "buffer drops the newest events, and counts them; "
-					    "--overwrite keeps the newest in a session with "
-					    "--snapshot"));
+	struct error *warning = channel_review(config, channel);
+	if (warning)
+		order_warn(order, warning);
 	return domain == DOMAIN_KERNEL ? kernel_check_privileges() : NULL;
 }
 

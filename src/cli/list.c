@@ -75,7 +75,8 @@ static void put_channel(const struct facts *facts, const struct runner *runner,
 	begin_item(facts, "\n  channel ", channel->name, index);
 	put_state(facts, !channel->is_disabled);
 	facts_text(facts, "domain", domain_names[channel->domain]);
-	facts_text(facts, "when_full", channel->overwrites ? "overwrite" : "discard");
+	facts_text(facts, "when_full",
+		   channel_overwrites(&runner->config, channel) ? "overwrite" : "discard");
 	facts_number(
 		facts, "discarded",
 		engine_discarded(runner_engine(runner, channel->domain, channel->name, false)));

@@ -169,7 +169,7 @@ static struct error *read_all(const struct order *order, const struct saving *sa
 	return err;
 }
 
-static struct error *prepare(const struct order *order, const struct saving *saving,
+static struct error *prepare(struct order *order, const struct saving *saving,
 			     struct session_config *config)
 {
 	if (saving->name)
@@ -187,6 +187,11 @@ static struct error *prepare(const struct order *order, const struct saving *sav
 	if (!err && !saving->force && place_state_of(config->name) == PLACE_TAKEN)
 		err = error_new("there is a session '%s' already; give --force to replace it",
 				config->name);
+	for (size_t i = 0; i < config->channel_count && !err; i++) {
+		struct error *warning = channel_review(config, &config->channels[i]);
+		if (warning)
+			order_warn(order, warning);
+	}
 	return err ? err : session_config_check(config);
 }
 

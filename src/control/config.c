@@ -129,6 +129,22 @@ uint64_t channel_subbuffer_count(const struct channel_config *channel)
 		       4;
 }
 
+bool channel_overwrites(const struct session_config *config, const struct channel_config *channel)
+{
+	return channel->overwrites && !config->path;
+}
+
+struct error *channel_review(const struct session_config *config,
+			     const struct channel_config *channel)
+{
+	return channel->overwrites == channel_overwrites(config, channel) ?
+		       NULL :
+		       error_new("session '%s' is written out as it goes, so a full buffer of "
+				 "channel '%s' drops the newest events, and counts them; "
+				 "--overwrite keeps the newest in a session with --snapshot",
+				 config->name, channel->name);
+}
+
 static struct error *channel_check(const struct session_config *config,
 				   const struct channel_config *channel)
 {

@@ -120,6 +120,10 @@ struct channel_config *channel_add(struct session_config *config, enum domain do
 				   const char *name);
 /* One that it has already is no mistake. */
 struct error *channel_add_context(struct channel_config *channel, const char *name);
+/* Whether it really does, and a warning or NULL for one that was asked to and does not. */
+bool channel_overwrites(const struct session_config *config, const struct channel_config *channel);
+struct error *channel_review(const struct session_config *config,
+			     const struct channel_config *channel);
 /* As LTTng would have them. */
 uint64_t channel_subbuffer_size(const struct channel_config *channel);
 uint64_t channel_subbuffer_count(const struct channel_config *channel);
