@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -67,6 +68,33 @@ def test_the_hub_comes_and_goes(sessions, sources):
     sessions.do("destroy s", "remove-trigger t", "add-trigger --name t -e a:b --action notify")
     assert "trigger 't' already" in sessions.do("load s", status=1).stderr
     assert sessions.json("list") == []
+
+
+def test_a_stalled_session_holds_up_only_its_own_actions(sessions, sources):
+    for name in "stalled", "s":
+        sessions.do(f"create {name} --snapshot", "enable-event -u -a", "start")
+    os.kill(sessions.background()["stalled"], signal.SIGSTOP)
+    for n, name in enumerate(["stalled", "s"]):
+        assert not sessions.do(f"add-trigger --name {name} -e test:item -f 'n == {100000 + n}' "
+                               f"--action stop-session {name} --action notify").stderr
+    hear = listen(sessions)
+    sessions.execute(sources, "item", 1, 1, 2)
+    assert hear()["trigger"] == "s"
+    os.kill(sessions.background()["stalled"], signal.SIGCONT)
+    assert hear()["trigger"] == "stalled"
+    assert [session["state"] for session in sessions.json("list")] == ["inactive"] * 2
+    assert "stalled" in Path(sessions.do("save s").stdout.split()[-1]).read_text()
+
+
+@pytest.mark.slow
+def test_a_stalled_session_takes_up_a_trigger_later(sessions, sources):
+    sessions.do("create s --no-output", "add-map-channel m -t user", "start")
+    os.kill(sessions.background()["s"], signal.SIGSTOP)
+    assert "does not answer" in sessions.do(count("-e test:item", "k")).stderr
+    os.kill(sessions.background()["s"], signal.SIGCONT)
+    sessions.do("status")
+    sessions.execute(sources, "item", 1, 1, 2)
+    assert values(sessions) == {"k": 2}
 
 
 def test_conditions_on_a_session(sessions, sources):

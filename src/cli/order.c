@@ -72,7 +72,7 @@ struct error *order_ask(struct order *order, const char *session, char *const *w
 {
 	scoped(reply_destroy) struct reply reply = { 0 };
 	scoped(call_destroy) struct call call = { .fd = -1 };
-	bool is_brief = **words == '-' && strcmp(*words, SESSION_RELOAD) != 0;
+	bool is_brief = **words == '-';
 	struct error *err = session ? wire_call(session, order->folder, words,
 						is_brief ? CALL_BRIEF : CALL_LONG, &reply) :
 				      hub_call(&call, order->folder, words, &reply);

@@ -40,12 +40,17 @@ struct error *describe_verb(struct order *order)
 {
 	const struct runner *runner = order->runner;
 	scoped(strings_destroy) struct strings lines = { 0 };
-	for (size_t i = 0; strings_equal(*order->args, "with") && i < runner->triggers.count; i++) {
+	// Its own copy is renewed only for those that concern it.
+	scoped(trigger_configs_destroy) struct trigger_configs triggers = { 0 };
+	struct error *err = strings_equal(*order->args, "with") ? trigger_configs_load(&triggers) :
+								  NULL;
+	for (size_t i = 0; i < triggers.count && !err; i++) {
 		scoped_text struct text line = { 0 };
-		trigger_config_format(&line, &runner->triggers.items[i]);
+		trigger_config_format(&line, &triggers.items[i]);
 		strings_add(&lines, text_string(&line));
 	}
-	return saved_write(&order->reply->out, &runner->config, runner->is_started, &lines);
+	return err ? err :
+		     saved_write(&order->reply->out, &runner->config, runner->is_started, &lines);
 }
 
 static struct error *save(struct order *order, const struct saving *saving, const char *folder,
@@ -201,12 +206,11 @@ static struct error *restore_triggers(struct order *order, const struct strings 
 	struct error *err = NULL;
 	for (size_t i = 0; i < lines->count && !err; i++) {
 		scoped_text struct text name = { 0 };
-		err = order_ask(order, THE_HUB, (char *[]){ HUB_RESTORE, lines->items[i], NULL },
-				&name);
-		if (name.length)
+		err = trigger_add(order, (char *[]){ HUB_RESTORE, lines->items[i], NULL }, &name);
+		if (!err && name.length)
 			strings_add(ret_added, text_string(&name));
 	}
-	return err || !ret_added->count ? err : sessions_reload(order);
+	return err;
 }
 
 /* All of it, or none. */
@@ -229,10 +233,7 @@ static struct error *restore(struct order *order, const struct saved *saved, boo
 		error_destroy(order_ask(order, saved->sessions[i].config.name,
 					(char *[]){ "destroy", NULL }, NULL));
 	for (size_t i = 0; err && i < triggers.count; i++)
-		error_destroy(order_ask(order, THE_HUB,
-					(char *[]){ HUB_REMOVE, triggers.items[i], NULL }, NULL));
-	if (err && triggers.count)
-		error_destroy(sessions_reload(order));
+		error_destroy(trigger_remove(order, triggers.items[i]));
 	return err;
 }
 

@@ -14,18 +14,51 @@ static const struct option json_options[] = {
 	{ 0 },
 };
 
-struct error *sessions_reload(struct order *order)
+/* A reload may have much to attach, so a call ahead of it tells whether the session is at work. */
+struct reload {
+	struct call greeting, call;
+};
+
+static struct error *await_reload(struct order *order, const char *session, struct reload *reload)
 {
-	scoped(strings_destroy) struct strings names;
-	places_list(&names);
-	struct error *first = NULL;
-	for (size_t i = 0; i < names.count; i++) {
-		struct error *err =
-			order_ask(order, names.items[i], (char *[]){ SESSION_RELOAD, NULL }, NULL);
-		if (err && place_state_of(names.items[i]) == PLACE_TAKEN)
-			error_keep(&first,
-				   error_context(take_ptr(&err), "session '%s'", names.items[i]));
+	scoped(reply_destroy) struct reply reply = { 0 };
+	struct error *err = call_finish(&reload->greeting, CALL_BRIEF, &reply);
+	if (err && err->code == ETIMEDOUT) {
 		error_destroy(err);
+		order_warn(order, error_new("session '%s' does not answer; it will take up the "
+					    "change "
+					    "when it goes on",
+					    session));
+		return NULL;
+	}
+	reply_destroy(&reply);
+	if (!err && !(err = call_finish(&reload->call, CALL_LONG, &reply)) && reply.status)
+		err = error_new("%s", text_string(&reply.messages));
+	return err;
+}
+
+/* Has sessions take up the triggers as they now are. */
+static struct error *sessions_reload(struct order *order, const struct strings *names)
+{
+	scoped_free struct reload *reloads = xcalloc(names->count + 1, sizeof(*reloads));
+	// All are told first, so that it happens even if this command is interrupted.
+	for (size_t i = 0; i < names->count; i++) {
+		error_destroy(call_begin(&reloads[i].greeting, names->items[i], "/",
+					 (char *[]){ SESSION_PATH, NULL }));
+		error_destroy(call_begin(&reloads[i].call, names->items[i], "/",
+					 (char *[]){ SESSION_RELOAD, NULL }));
+	}
+	struct error *first = NULL;
+	for (size_t i = 0; i < names->count; i++) {
+		const char *name = names->items[i];
+		struct error *err = reloads[i].greeting.fd < 0 || reloads[i].call.fd < 0 ?
+					    NULL :
+					    await_reload(order, name, &reloads[i]);
+		if (err && place_state_of(name) == PLACE_TAKEN)
+			error_keep(&first, error_context(take_ptr(&err), "session '%s'", name));
+		error_destroy(err);
+		call_destroy(&reloads[i].greeting);
+		call_destroy(&reloads[i].call);
 	}
 	return first;
 }
@@ -40,11 +73,35 @@ static struct error *check_place(const struct order *order)
 	return order->runner ? error_new("triggers are no session's own") : NULL;
 }
 
-static struct error *remove_trigger(struct order *order, const char *name)
+static struct error *find_sessions(const char *trigger, struct strings *ret)
 {
-	struct error *err =
-		order_ask(order, THE_HUB, (char *[]){ HUB_REMOVE, (char *)name, NULL }, NULL);
-	return err ? err : sessions_reload(order);
+	scoped(trigger_configs_destroy) struct trigger_configs stored;
+	struct error *err = trigger_configs_load(&stored);
+	for (size_t i = 0; i < stored.count && !err; i++)
+		if (strcmp(stored.items[i].name, trigger) == 0)
+			trigger_config_find_sessions(&stored.items[i], ret);
+	return err;
+}
+
+struct error *trigger_remove(struct order *order, const char *name)
+{
+	scoped(strings_destroy) struct strings sessions = { 0 };
+	struct error *err = find_sessions(name, &sessions);
+	if (!err)
+		err = order_ask(order, THE_HUB, (char *[]){ HUB_REMOVE, (char *)name, NULL }, NULL);
+	return err ? err : sessions_reload(order, &sessions);
+}
+
+struct error *trigger_add(struct order *order, char *const *words, struct text *ret_name)
+{
+	scoped(strings_destroy) struct strings sessions = { 0 };
+	struct error *err = order_ask(order, THE_HUB, words, ret_name);
+	if (err || !ret_name->length)
+		return err;
+	if ((err = find_sessions(text_string(ret_name), &sessions)) ||
+	    (err = sessions_reload(order, &sessions)))
+		error_destroy(trigger_remove(order, text_string(ret_name)));
+	return err;
 }
 
 struct error *add_trigger_verb(struct order *order)
@@ -54,12 +111,10 @@ struct error *add_trigger_verb(struct order *order)
 	struct error *err = check_place(order);
 	*order->words = HUB_ADD;
 	if (err || (err = trigger_config_parse(&trigger, order->folder, order->args)) ||
-	    (err = order_ask(order, THE_HUB, order->words, &name)))
+	    (err = trigger_add(order, order->words, &name)))
 		return err;
-	if ((err = sessions_reload(order)))
-		error_destroy(remove_trigger(order, text_string(&name)));
 	order_say(order, "Trigger %s added.", text_string(&name));
-	return err;
+	return NULL;
 }
 
 struct error *remove_trigger_verb(struct order *order)
@@ -72,7 +127,7 @@ struct error *remove_trigger_verb(struct order *order)
 	if (err || (err = check_place(order)) || !*order->args)
 		return err ? err : error_usage("name the trigger");
 	order_say(order, "Trigger %s removed.", *order->args);
-	return remove_trigger(order, *order->args);
+	return trigger_remove(order, *order->args);
 }
 
 struct error *list_triggers_verb(struct order *order)

@@ -23,5 +23,7 @@ verb_function save_verb, load_verb, describe_verb;
 struct error *session_launch(struct order *order, struct session_config *config);
 /* Takes the name from one whose recorder was killed. */
 struct error *dead_session_remove(const char *name);
-/* Has every session take up the triggers as they now are. */
-struct error *sessions_reload(struct order *order);
+/* These also tell the sessions that it concerns. The words are the hub's, which gives the name, or
+ * none if it had that trigger already. */
+struct error *trigger_add(struct order *order, char *const *words, struct text *ret_name);
+struct error *trigger_remove(struct order *order, const char *name);

@@ -1,13 +1,18 @@
-/* Carries out triggers' actions, one at a time and in order, without ever waiting for a session. */
+/*
+ * Carries out triggers' actions, without ever waiting for a session. Those of one hit go in order,
+ * and a session gets one at a time, so one that is stalled holds up only the hits that act on it.
+ */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "control/hub.h"
 #include "control/hub_state.h"
 
 #define CALL_PATIENCE (60 * NS_PER_S)
 
+/* For each trigger, and for each listener. */
 enum { ERRANDS_MAX = 8192, BACKLOG_MAX = 1 << 20 };
 
 static void note_error(struct held_action *action, const char *message)
@@ -58,27 +63,31 @@ void errands_add(struct hub *hub, struct held_trigger *trigger, uint64_t time,
 		 const struct text *line, const struct text *json)
 {
 	trigger->hits++;
+	bool follows = false;
 	for (size_t i = 0; i < trigger->config.action_count; i++) {
 		enum action_kind kind = trigger->config.actions[i].kind;
 		// An event is counted where it happens.
 		if ((kind == ACT_INCREMENT && trigger->config.condition == CONDITION_EVENT) ||
 		    !trigger_fires(&trigger->actions[i].policy, time))
 			continue;
-		if (kind == ACT_NOTIFY && !hub->first) {
+		if (kind == ACT_NOTIFY && !follows) {
 			errands_notify(hub, trigger->config.name, line, json);
 			continue;
 		}
-		if (hub->errand_count == ERRANDS_MAX) {
+		if (trigger->errand_count == ERRANDS_MAX) {
 			note_error(&trigger->actions[i], "too many actions were waiting");
 			continue;
 		}
 		struct errand *errand = xcalloc(1, sizeof(*errand));
-		*errand = (struct errand){ trigger->id, .action = i };
+		const char *session = trigger->config.actions[i].subject.session;
+		*errand = (struct errand){ trigger->id, trigger->hits, i,
+					   session ? text_hash(session) : 0, .call.fd = -1 };
 		text_add(&errand->line, line->data, kind == ACT_NOTIFY ? line->length : 0);
 		text_add(&errand->json, json->data, kind == ACT_NOTIFY ? json->length : 0);
 		*(hub->first ? &hub->last->next : &hub->first) = errand;
 		hub->last = errand;
-		hub->errand_count++;
+		trigger->errand_count++;
+		follows = true;
 	}
 }
 
@@ -104,34 +113,37 @@ static struct error *begin_call(struct call *call, const struct action_config *a
 	return call_begin(call, action->subject.session, "/", words);
 }
 
-static void drop_first(struct hub *hub)
+/* Removes the one after another, which is NULL for the first. */
+static void drop_next(struct hub *hub, struct errand *before)
 {
-	struct errand *errand = hub->first;
-	hub->first = errand->next;
-	hub->errand_count--;
+	struct errand **link = before ? &before->next : &hub->first, *errand = *link;
+	*link = errand->next;
+	hub->last = errand->next ? hub->last : before;
+	if (errand->deadline)
+		map_take(&hub->calls, errand->session);
 	text_destroy(&errand->line);
 	text_destroy(&errand->json);
+	call_destroy(&errand->call);
 	free(errand);
-	call_destroy(&hub->call);
 }
 
 /* False while its session has yet to answer. */
-static bool run_first(struct hub *hub, struct held_trigger *trigger)
+static bool run(struct hub *hub, struct held_trigger *trigger, struct errand *errand)
 {
-	const struct errand *errand = hub->first;
 	const struct action_config *action = &trigger->config.actions[errand->action];
 	if (action->kind == ACT_NOTIFY) {
 		errands_notify(hub, trigger->config.name, &errand->line, &errand->json);
 		return true;
 	}
 	struct error *err = NULL;
-	if (hub->call.fd < 0 && !(err = begin_call(&hub->call, action))) {
-		server_watch(&hub->daemon->server, hub->call.fd);
-		hub->call_deadline = clock_ns(CLOCK_MONOTONIC) + CALL_PATIENCE;
+	if (!errand->deadline && !(err = begin_call(&errand->call, action))) {
+		server_watch(&hub->daemon->server, errand->call.fd);
+		errand->deadline = clock_ns(CLOCK_MONOTONIC) + CALL_PATIENCE;
+		map_put(&hub->calls, errand->session, errand);
 	}
 	scoped(reply_destroy) struct reply reply = { 0 };
-	if (!err && !call_work(&hub->call, &reply, &err)) {
-		if (clock_ns(CLOCK_MONOTONIC) < hub->call_deadline)
+	if (!err && !call_work(&errand->call, &reply, &err)) {
+		if (clock_ns(CLOCK_MONOTONIC) < errand->deadline)
 			return false;
 		err = error_new("the session did not answer");
 	}
@@ -143,6 +155,14 @@ static bool run_first(struct hub *hub, struct held_trigger *trigger)
 	return true;
 }
 
+/* A hit's errands lie together, so it is enough to look at the one before. */
+static bool must_wait(const struct hub *hub, const struct errand *before,
+		      const struct errand *errand)
+{
+	return (before && before->trigger == errand->trigger && before->hit == errand->hit) ||
+	       (!errand->deadline && map_get(&hub->calls, errand->session));
+}
+
 uint64_t errands_work(struct hub *hub)
 {
 	for (size_t i = 0; i < hub->listener_count; i++) {
@@ -150,16 +170,29 @@ uint64_t errands_work(struct hub *hub)
 				 !hub->listeners[i]->connection->out.length;
 		tell_of_dropped(hub->listeners[i]);
 	}
-	for (; hub->first; drop_first(hub)) {
-		struct held_trigger *trigger = hub_find(hub, hub->first->trigger);
-		if (trigger && !run_first(hub, trigger))
-			return hub->call_deadline;
+	uint64_t next = UINT64_MAX;
+	for (struct errand *before = NULL, *errand;
+	     (errand = before ? before->next : hub->first);) {
+		bool waits = must_wait(hub, before, errand);
+		struct held_trigger *trigger = waits ? NULL : hub_find(hub, errand->trigger);
+		if (waits || (trigger && !run(hub, trigger, errand))) {
+			next = waits ? next : MIN(next, errand->deadline);
+			before = errand;
+			continue;
+		}
+		if (trigger)
+			trigger->errand_count--;
+		// An earlier one may have been waiting for the same session.
+		bool frees_session = errand->deadline;
+		drop_next(hub, before);
+		before = frees_session ? NULL : before;
 	}
-	return UINT64_MAX;
+	return next;
 }
 
 void errands_destroy(struct hub *hub)
 {
 	while (hub->first)
-		drop_first(hub);
+		drop_next(hub, NULL);
+	map_destroy(&hub->calls, NULL);
 }

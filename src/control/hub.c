@@ -230,7 +230,7 @@ static void take_over(struct hub *hub)
 
 static void run(struct daemon *daemon, void *unused UNUSED)
 {
-	struct hub hub = { daemon, .call.fd = -1, .viewers.server = &daemon->server };
+	struct hub hub = { daemon, .viewers.server = &daemon->server };
 	daemon->state = &hub;
 	daemon->answer = answer;
 	daemon->door.door.leave = forget_listener;

@@ -1,6 +1,7 @@
 /* What the parts of the hub share. */
 #pragma once
 
+#include "base/map.h"
 #include "control/daemon.h"
 #include "control/plan.h"
 #include "control/trigger_config.h"
@@ -18,6 +19,7 @@ struct held_trigger {
 	uint64_t id;
 	uint64_t hits;
 	struct held_action *actions;
+	size_t errand_count;
 };
 
 /* A session that notifies of the events of some triggers, until they change. */
@@ -34,8 +36,12 @@ struct lookout {
 /* An action that waits its turn. */
 struct errand {
 	uint64_t trigger;
+	uint64_t hit;
 	size_t action;
+	uint64_t session; /* the hash of its name, or 0 */
 	struct text line, json;
+	struct call call;
+	uint64_t deadline; /* 0 until that is made */
 	struct errand *next;
 };
 
@@ -56,9 +62,7 @@ struct hub {
 	size_t lookout_count;
 
 	struct errand *first, *last;
-	size_t errand_count;
-	struct call call; /* for the first */
-	uint64_t call_deadline;
+	struct map calls; /* the errands that are under way, by their sessions */
 	struct listener **listeners;
 	size_t listener_count;
 	bool has_news; /* for them */

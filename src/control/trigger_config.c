@@ -510,6 +510,18 @@ bool trigger_config_needs_hub(const struct trigger_config *trigger)
 	return trigger->condition != CONDITION_EVENT;
 }
 
+void trigger_config_find_sessions(const struct trigger_config *trigger, struct strings *sessions)
+{
+	const char *name = trigger->subject.session;
+	if (name && !strings_have(sessions, name))
+		strings_add(sessions, name);
+	for (size_t i = 0; i < trigger->action_count; i++) {
+		name = trigger->actions[i].subject.session;
+		if (trigger->actions[i].kind == ACT_INCREMENT && !strings_have(sessions, name))
+			strings_add(sessions, name);
+	}
+}
+
 struct error *trigger_configs_load(struct trigger_configs *ret)
 {
 	*ret = (struct trigger_configs){ 0 };

@@ -70,6 +70,8 @@ struct error *trigger_config_scan(struct trigger_config *trigger, const char *li
 
 /* Whether it has any other action than one that its events' sources carry out. */
 bool trigger_config_needs_hub(const struct trigger_config *trigger);
+/* Adds those that must know of it: they test its condition, or count for it. */
+void trigger_config_find_sessions(const struct trigger_config *trigger, struct strings *sessions);
 
 /* For the caller to free. type may be NULL. */
 char *key_expand(const char *template, const struct event_type *type);
