@@ -90,6 +90,15 @@ def test_it_listens_only_for_live_sessions_and_on_loopback(sessions, port):
     wait_until(lambda: not is_answered(port))
 
 
+def test_a_killed_hub_is_brought_back(sessions, program, port):
+    sessions.do("create s --live 20ms", "enable-event -u -a")
+    for command in "start", "status", "list":
+        sessions.kill("hub")
+        sessions.do(command)
+        assert is_answered(port)
+    follow(sessions, port, sessions.puppet(program("puppet")))
+
+
 def test_a_port_that_is_taken_leaves_no_session(sessions, port):
     with socket.create_server(("127.0.0.1", port)):
         assert "--live-address" in sessions.do("create s --live", status=1).stderr

@@ -70,6 +70,15 @@ def test_the_hub_comes_and_goes(sessions, sources):
     assert sessions.json("list") == []
 
 
+def test_a_start_brings_a_killed_hub_back(sessions, sources):
+    sessions.do("create s -o out", "enable-event -u -a",
+                "add-trigger -e test:item --action rotate-session s")
+    sessions.kill("hub")
+    sessions.do("start")
+    sessions.execute(sources, "item", 1, 1, 1)
+    wait_until((sessions.folder / "out/archives").exists)
+
+
 def test_a_stalled_session_holds_up_only_its_own_actions(sessions, sources):
     for name in "stalled", "s":
         sessions.do(f"create {name} --snapshot", "enable-event -u -a", "start")

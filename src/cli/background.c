@@ -60,6 +60,15 @@ static struct error *offer_live(struct order *order, const struct session_config
 			 NULL);
 }
 
+void hub_revive(struct order *order)
+{
+	struct error *err = !order->runner && hub_is_missing() ?
+				    order_ask(order, THE_HUB, (char *[]){ HUB_WAKE, NULL }, NULL) :
+				    NULL;
+	if (err)
+		order_warn(order, error_context(err, "triggers and live reading do not work"));
+}
+
 struct error *session_launch(struct order *order, struct session_config *config)
 {
 	struct error *err = session_config_check(config);
@@ -68,7 +77,8 @@ struct error *session_launch(struct order *order, struct session_config *config)
 	if (err || (err = daemon_start(config->name, run, config)) ||
 	    (err = order_ask(order, config->name, (char *[]){ READY, NULL }, NULL)))
 		return err;
-	if ((err = config->mode == MODE_LIVE ? offer_live(order, config) : hub_revive()))
+	hub_revive(order);
+	if (config->mode == MODE_LIVE && (err = offer_live(order, config)))
 		error_destroy(order_ask(order, config->name, (char *[]){ "destroy", NULL }, NULL));
 	return err;
 }

@@ -221,6 +221,7 @@ static struct error *run(struct order *order, bool is_status, const char *synops
 						     { { "Options", list_options, &request } } });
 	if (err || order->runner)
 		return err ? err : describe(order, &request);
+	hub_revive(order);
 	scoped_free char *name = is_status ? current_session() : string_copy(*order->args);
 	if (name && place_state_of(name) == PLACE_DEAD)
 		put_silent(&(struct facts){ &order->reply->out, request.json }, name, true);

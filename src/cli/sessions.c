@@ -261,6 +261,8 @@ static struct error *decline(struct order *order, const char *state)
 struct error *start_verb(struct order *order)
 {
 	struct error *err = parse_plainly(order, "Starts recording what a session's rules select.");
+	if (!err)
+		hub_revive(order);
 	if (!order_arrives(order, *order->args, &err))
 		return err;
 	if (order->runner->is_started)

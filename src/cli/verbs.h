@@ -21,6 +21,8 @@ verb_function save_verb, load_verb, describe_verb;
 
 /* Starts a session's process. */
 struct error *session_launch(struct order *order, struct session_config *config);
+/* In the user's process, starts the hub again if it was killed. */
+void hub_revive(struct order *order);
 /* Takes the name from one whose recorder was killed. */
 struct error *dead_session_remove(const char *name);
 /* These also tell the sessions that it concerns. The words are the hub's, which gives the name, or

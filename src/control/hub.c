@@ -8,10 +8,14 @@
 
 #include "base/escape.h"
 #include "base/facts.h"
+#include "base/file.h"
 #include "control/hub_state.h"
 
 /* For whoever started it to say why. */
 #define FIRST_PATIENCE (5 * NS_PER_S)
+
+/* In a live session's place: the operands of its HUB_FOLLOW after its name, each with a NUL. */
+#define OFFER_FILE "offer"
 
 struct held_trigger *hub_find(const struct hub *hub, uint64_t id)
 {
@@ -150,12 +154,40 @@ static void forget_listener(struct door *door, struct connection *connection)
 	free(listener);
 }
 
+enum { OFFER_PATH, OFFER_PERIOD, OFFER_ADDRESS, OFFER_WORDS };
+
+static struct error *follow(struct hub *hub, const char *session, char *const *offer)
+{
+	return viewers_follow(&hub->viewers, session, offer[OFFER_PATH],
+			      strtoul(offer[OFFER_PERIOD], NULL, 10), offer[OFFER_ADDRESS]);
+}
+
 static struct error *take_follow(struct hub *hub, struct request *request,
 				 struct reply *reply UNUSED)
 {
-	char **words = request->words;
-	return viewers_follow(&hub->viewers, words[1], words[2], strtoul(words[3], NULL, 10),
-			      words[4]);
+	char *session = request->words[1], **offer = request->words + 2;
+	struct error *err = follow(hub, session, offer);
+	if (err)
+		return err;
+	scoped_text struct text stored = { 0 };
+	for (int i = 0; i < OFFER_WORDS; i++)
+		text_add(&stored, offer[i], strlen(offer[i]) + 1);
+	scoped_fd int fd = place_open(session);
+	int code = fd < 0 ? -fd : file_replace(fd, OFFER_FILE, &stored);
+	return code ? error_os(code, "cannot note that session '%s' is live", session) : NULL;
+}
+
+/* False unless the session is alive and has one. The words lie in the text. */
+static bool read_offer(const char *session, struct text *text, char *ret[OFFER_WORDS])
+{
+	scoped_fd int fd = place_open(session);
+	if (place_state(fd) != PLACE_TAKEN || file_read(fd, OFFER_FILE, MIB, text))
+		return false;
+	char *at = (char *)text_string(text);
+	for (int i = 0; i < OFFER_WORDS; i++, at += strlen(at) + 1)
+		if ((ret[i] = at) >= text->data + text->length)
+			return false;
+	return true;
 }
 
 static struct error *take_fire(struct hub *hub, struct request *request, struct reply *reply UNUSED)
@@ -217,7 +249,7 @@ static void answer(struct daemon *daemon, struct request *request, struct reply 
 	hub->has_answered = true;
 }
 
-/* Those of a hub that was killed. */
+/* The triggers and the live sessions of a hub that was killed. */
 static void take_over(struct hub *hub)
 {
 	scoped(trigger_configs_destroy) struct trigger_configs stored;
@@ -226,6 +258,16 @@ static void take_over(struct hub *hub)
 		hold(hub, &stored.items[i]);
 	if (err || (err = lookouts_renew(hub)))
 		daemon_warn(error_context(err, "the stored triggers do not work"));
+	scoped(strings_destroy) struct strings names;
+	places_list(&names);
+	for (size_t i = 0; i < names.count; i++) {
+		scoped_text struct text text = { 0 };
+		char *offer[OFFER_WORDS];
+		if (read_offer(names.items[i], &text, offer) &&
+		    (err = follow(hub, names.items[i], offer)))
+			daemon_warn(error_context(err, "session '%s' cannot be read live",
+						  names.items[i]));
+	}
 }
 
 static void run(struct daemon *daemon, void *unused UNUSED)
@@ -281,15 +323,19 @@ struct error *hub_call(struct call *call, const char *folder, char *const *words
 	return err;
 }
 
-struct error *hub_revive(void)
+bool hub_is_missing(void)
 {
+	if (place_state_of(THE_HUB) == PLACE_TAKEN)
+		return false;
 	scoped(trigger_configs_destroy) struct trigger_configs stored;
-	struct error *err = trigger_configs_load(&stored);
-	if (err || !stored.count || place_state_of(THE_HUB) == PLACE_TAKEN)
-		return err;
-	scoped(call_destroy) struct call call;
-	scoped(reply_destroy) struct reply reply;
-	return hub_call(&call, "/", (char *[]){ HUB_WAKE, NULL }, &reply);
+	error_destroy(trigger_configs_load(&stored));
+	scoped(strings_destroy) struct strings names;
+	places_list(&names);
+	scoped_text struct text text = { 0 };
+	bool has_work = stored.count;
+	for (size_t i = 0; i < names.count && !has_work; i++)
+		has_work = read_offer(names.items[i], &text, (char *[OFFER_WORDS]){ 0 });
+	return has_work;
 }
 
 struct error *hub_tell(char *const *words)

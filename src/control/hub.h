@@ -14,7 +14,7 @@
 #define HUB_LISTEN "listen"   /* text|json NAME...; notifications follow the reply */
 #define HUB_FOLLOW "follow"   /* SESSION PATH MICROSECONDS ADDRESS */
 #define HUB_FIRE "-fire"      /* NAME, and then keys and their values */
-#define HUB_WAKE "-wake"
+#define HUB_WAKE "wake"
 
 /* What it, and other processes, send to sessions. */
 #define SESSION_QUIETLY "-quietly"     /* a user's command */
@@ -24,7 +24,7 @@
 /* Starts it if need be, so there must be no other thread. The call is left open. */
 struct error *hub_call(struct call *call, const char *folder, char *const *words,
 		       struct reply *ret);
-/* Starts it if there are triggers, and it has been killed. */
-struct error *hub_revive(void);
+/* Whether it has been killed, and there are triggers or live sessions. */
+bool hub_is_missing(void);
 /* Neither starts it nor waits. */
 struct error *hub_tell(char *const *words);
