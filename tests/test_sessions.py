@@ -405,6 +405,29 @@ def test_a_malformed_file_loads_nothing(sessions, old, new, complaint):
     assert sessions.json("list") == []
 
 
+@pytest.mark.parametrize("old, new", [
+    ("*</name>", "*</name><filter>x ==</filter>"), ("/out<", "/taken<"), ("<path>", "<path>/proc"),
+], ids=["filter", "taken", "path"])
+def test_a_forced_load_that_fails_destroys_nothing(sessions, old, new):
+    sessions.do("create t -o taken", "enable-event -u -a", "start", *BEGIN, "start", "save s -o .")
+    before = sessions.json("list")
+    saved = (sessions.folder / "s.lttng").read_text()
+    (sessions.folder / "bad").write_text(saved.replace(old, new))
+    assert "cannot load" in sessions.do("load -f -i bad", status=1).stderr
+    assert sessions.json("list") == before
+    sessions.do("load -f -i s.lttng")
+    assert sessions.json("status")[0]["pid"] != before[0]["pid"]
+
+
+def test_a_forced_load_that_fails_late_brings_the_session_back(sessions):
+    sessions.do("create s -o out")
+    add_channels(sessions, 16)
+    sessions.do("start", "save", "destroy", "create t", "enable-event -u -a", "start", *BEGIN)
+    before = sessions.json("status")[0]["channels"]
+    assert "created again" in sessions.do("load -f s", status=1).stderr
+    assert sessions.json("status")[0]["channels"] == before
+
+
 def test_kernel_commands(guest, sources):
     shutil.copy(sources, guest.folder)
     result = guest.script("""

@@ -5,6 +5,7 @@
 #include "cli/verbs.h"
 #include "control/hub.h"
 #include "control/viewers.h"
+#include "session/folder.h"
 #include "session/recovery.h"
 
 #define READY "ready"
@@ -48,16 +49,31 @@ static void run(struct daemon *daemon, void *config)
 	error_destroy(background.refusal);
 }
 
+static char *live_address(const struct session_config *config)
+{
+	char *address = config->live_address ? config->live_address : getenv(LIVE_ADDRESS_VARIABLE);
+	return address && *address ? address : LIVE_ADDRESS_DEFAULT;
+}
+
 static struct error *offer_live(struct order *order, const struct session_config *config)
 {
-	const char *address = config->live_address ? config->live_address :
-						     getenv(LIVE_ADDRESS_VARIABLE);
 	scoped_free char *period = xasprintf("%" PRIu64, config->live_timer);
 	return order_ask(order, THE_HUB,
 			 (char *[]){ HUB_FOLLOW, config->name, config->path, period,
-				     (char *)(address && *address ? address : LIVE_ADDRESS_DEFAULT),
-				     NULL },
+				     live_address(config), NULL },
 			 NULL);
+}
+
+struct error *session_rehearse(struct order *order, const struct session_config *config,
+			       bool starts, const struct strings *vacated)
+{
+	struct error *err = runner_check(config, starts);
+	if (!err && starts && config->path)
+		err = folder_check_reuse(config->path, vacated);
+	if (!err && config->mode == MODE_LIVE)
+		err = order_ask(order, THE_HUB, (char *[]){ HUB_TRY, live_address(config), NULL },
+				NULL);
+	return err;
 }
 
 void hub_revive(struct order *order)

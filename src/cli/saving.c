@@ -213,27 +213,83 @@ static struct error *restore_triggers(struct order *order, const struct strings 
 	return err;
 }
 
+/* Describes the sessions that are in the way, and checks that the new ones could take their places.
+ */
+static struct error *rehearse(struct order *order, const struct saved *saved,
+			      struct saved *ret_replaced)
+{
+	scoped(strings_destroy) struct strings vacated = { 0 };
+	struct error *err = NULL;
+	for (size_t i = 0; i < saved->count && !err; i++) {
+		const char *name = saved->sessions[i].config.name;
+		scoped_text struct text xml = { 0 };
+		if (place_state_of(name) == PLACE_TAKEN &&
+		    !(err = order_ask(order, name, (char *[]){ SESSION_DESCRIBE, "without", NULL },
+				      &xml)))
+			err = saved_read(ret_replaced, text_string(&xml), xml.length, true);
+	}
+	for (size_t i = 0; i < ret_replaced->count; i++)
+		if (ret_replaced->sessions[i].config.path)
+			strings_add(&vacated, ret_replaced->sessions[i].config.path);
+	for (const struct saved_session *session = saved->sessions;
+	     !err && ret_replaced->count && session < saved->sessions + saved->count; session++)
+		if ((err = session_rehearse(order, &session->config, session->is_started,
+					    &vacated)))
+			err = error_context(err, "cannot load session '%s'", session->config.name);
+	return err;
+}
+
+static struct error *destroy(struct order *order, const struct saved_session *session)
+{
+	return order_ask(order, session->config.name, (char *[]){ "destroy", NULL }, NULL);
+}
+
+static struct error *launch(struct order *order, struct saved_session *session)
+{
+	const char *name = session->config.name;
+	struct error *err = session_launch(order, &session->config);
+	if (!err && session->is_started &&
+	    (err = order_ask(order, name, (char *[]){ "start", NULL }, NULL)))
+		error_destroy(destroy(order, session));
+	return err ? error_context(err, "cannot load session '%s'", name) : NULL;
+}
+
+/* For a failure that no rehearsal shows, such as a lack of memory. */
+static void bring_back(struct order *order, const struct saved *replaced)
+{
+	for (struct saved_session *session = replaced->sessions;
+	     session < replaced->sessions + replaced->count; session++) {
+		if (place_state_of(session->config.name) == PLACE_TAKEN)
+			continue;
+		struct error *err = launch(order, session);
+		order_warn(order,
+			   err ? error_context(err, "the session that was replaced is gone") :
+				 error_new("session '%s' was destroyed, and has been created "
+					   "again as it was",
+					   session->config.name));
+	}
+}
+
 /* All of it, or none. */
 static struct error *restore(struct order *order, const struct saved *saved, bool force)
 {
 	scoped(strings_destroy) struct strings triggers = { 0 };
+	scoped(saved_destroy) struct saved replaced = { 0 };
 	struct error *err = restore_triggers(order, &saved->triggers, &triggers);
+	if (!err && force)
+		err = rehearse(order, saved, &replaced);
+	bool is_rehearsed = !err;
+	for (size_t i = 0; i < replaced.count && !err; i++)
+		err = destroy(order, &replaced.sessions[i]);
 	size_t made = 0;
-	while (made < saved->count && !err) {
-		struct session_config *config = &saved->sessions[made].config;
-		if (force && place_state_of(config->name) == PLACE_TAKEN)
-			err = order_ask(order, config->name, (char *[]){ "destroy", NULL }, NULL);
-		if (!err && !(err = session_launch(order, config)) &&
-		    saved->sessions[made++].is_started)
-			err = order_ask(order, config->name, (char *[]){ "start", NULL }, NULL);
-		order_say(order, "Session %s loaded.", config->name);
-		err = err ? error_context(err, "cannot load session '%s'", config->name) : NULL;
-	}
+	while (made < saved->count && !err && !(err = launch(order, &saved->sessions[made])))
+		order_say(order, "Session %s loaded.", saved->sessions[made++].config.name);
 	for (size_t i = 0; err && i < made; i++)
-		error_destroy(order_ask(order, saved->sessions[i].config.name,
-					(char *[]){ "destroy", NULL }, NULL));
+		error_destroy(destroy(order, &saved->sessions[i]));
 	for (size_t i = 0; err && i < triggers.count; i++)
 		error_destroy(trigger_remove(order, triggers.items[i]));
+	if (err && is_rehearsed)
+		bring_back(order, &replaced);
 	return err;
 }
 

@@ -21,6 +21,9 @@ verb_function save_verb, load_verb, describe_verb;
 
 /* Starts a session's process. */
 struct error *session_launch(struct order *order, struct session_config *config);
+/* What would keep that from working, once the sessions that write to these paths have ended. */
+struct error *session_rehearse(struct order *order, const struct session_config *config,
+			       bool starts, const struct strings *vacated);
 /* In the user's process, starts the hub again if it was killed. */
 void hub_revive(struct order *order);
 /* Takes the name from one whose recorder was killed. */

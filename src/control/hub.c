@@ -190,6 +190,11 @@ static bool read_offer(const char *session, struct text *text, char *ret[OFFER_W
 	return true;
 }
 
+static struct error *take_try(struct hub *hub, struct request *request, struct reply *reply UNUSED)
+{
+	return viewers_try(&hub->viewers, request->words[1]);
+}
+
 static struct error *take_fire(struct hub *hub, struct request *request, struct reply *reply UNUSED)
 {
 	struct held_trigger *held = find_named(hub, request->words[1]);
@@ -234,6 +239,7 @@ static void answer(struct daemon *daemon, struct request *request, struct reply 
 		{ HUB_REMOVE, 1, take_remove }, { HUB_LIST, 1, take_list },
 		{ HUB_LISTEN, 1, take_listen }, { HUB_FOLLOW, 4, take_follow },
 		{ HUB_FIRE, 1, take_fire },	{ HUB_WAKE, 0, take_wake },
+		{ HUB_TRY, 1, take_try },
 	};
 	struct hub *hub = daemon->state;
 	size_t operands = 0, i = 0;

@@ -13,6 +13,7 @@
 #define HUB_LIST "list"	      /* text|json */
 #define HUB_LISTEN "listen"   /* text|json NAME...; notifications follow the reply */
 #define HUB_FOLLOW "follow"   /* SESSION PATH MICROSECONDS ADDRESS */
+#define HUB_TRY "try"	      /* ADDRESS */
 #define HUB_FIRE "-fire"      /* NAME, and then keys and their values */
 #define HUB_WAKE "wake"
 

@@ -238,6 +238,29 @@ static struct error *reconcile(struct runner *runner, struct session_config *con
 	return err;
 }
 
+struct error *runner_check(const struct session_config *config, bool starts)
+{
+	scoped(trigger_configs_destroy) struct trigger_configs triggers;
+	struct error *err = trigger_configs_load(&triggers);
+	size_t count = config->channel_count + config->map_count, slots = 0;
+	for (size_t i = 0; i < count && !err; i++) {
+		struct engine *engine =
+			i < config->channel_count ?
+				engine_for_channel(config, &config->channels[i]) :
+				engine_for_map(config, &config->maps[i - config->channel_count],
+					       &triggers);
+		err = engine_plan(engine, config, &triggers, error_destroy);
+		slots += rules_reach_applications(&engine->plan->options.rules);
+		engine_destroy(engine);
+	}
+	if (!err && starts && !count)
+		return error_new("it is to be started, and has no channel");
+	if (!err && starts && slots > BOARD_SLOTS)
+		return error_new("it has more than %d channels and maps for applications",
+				 BOARD_SLOTS);
+	return err;
+}
+
 struct error *runner_apply(struct runner *runner, struct session_config *config)
 {
 	bool reschedules = config->rotation_timer != runner->config.rotation_timer;

@@ -40,6 +40,8 @@ struct runner {
 	struct map held; /* the conditions that were true at the last, by their triggers */
 };
 
+/* What would keep a runner from taking it, or from starting, as far as is known without one. */
+struct error *runner_check(const struct session_config *config, bool starts);
 /* On success it swaps this with its own. */
 struct error *runner_apply(struct runner *runner, struct session_config *config);
 /* After the user's triggers have changed. */

@@ -358,6 +358,11 @@ struct error *viewers_follow(struct viewers *viewers, const char *session, const
 	return NULL;
 }
 
+struct error *viewers_try(struct viewers *viewers, const char *address)
+{
+	return open_gateway(viewers, address, &(struct gateway *){ NULL });
+}
+
 static void sweep(struct viewers *viewers, bool all)
 {
 	for (size_t i = viewers->gateway_count; i-- > 0;) {

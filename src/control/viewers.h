@@ -20,6 +20,8 @@ struct viewers {
 /* Offers a session at an address, "[HOST:]PORT", for as long as it lives. */
 struct error *viewers_follow(struct viewers *viewers, const char *session, const char *path,
 			     uint32_t period, const char *address);
+/* Whether it could. The port is open until the next sweep. */
+struct error *viewers_try(struct viewers *viewers, const char *address);
 /* Closes the ports that are of no more use. Gives whether any is left. */
 bool viewers_sweep(struct viewers *viewers);
 void viewers_destroy(struct viewers *viewers);

@@ -143,6 +143,40 @@ struct error *folder_reuse(struct folder *folder, const char *path, char **ret_m
 	return names.count ? move_aside(folder, &names, ret_moved) : NULL;
 }
 
+static bool is_at(int fd, int parent_fd, const char *name)
+{
+	struct stat own, named;
+	return fstat(fd, &own) == 0 && fstatat(parent_fd, name, &named, 0) == 0 &&
+	       own.st_dev == named.st_dev && own.st_ino == named.st_ino;
+}
+
+/* By trying, since permissions do not tell what a file system such as /proc will refuse. */
+static struct error *check_creatable(const char *path)
+{
+	scoped_free char *parent = xstrdup(path);
+	for (char *slash; lstat(parent, &(struct stat){ 0 }) < 0 && errno == ENOENT &&
+			  (slash = strrchr(parent, '/'));)
+		*slash = '\0';
+	scoped_free char *probe = xasprintf("%s/.weft-XXXXXX", parent);
+	if (!mkdtemp(probe))
+		return error_os(errno, "cannot write to the output folder '%s'", path);
+	rmdir(probe);
+	return NULL;
+}
+
+struct error *folder_check_reuse(const char *path, const struct strings *vacated)
+{
+	struct error *err = check_creatable(path);
+	scoped_fd int fd = err ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0)
+		return err;
+	bool is_vacated = false;
+	for (size_t i = 0; i < vacated->count; i++)
+		is_vacated |= is_at(fd, AT_FDCWD, vacated->items[i]);
+	scoped(strings_destroy) struct strings names = { 0 };
+	return is_vacated || lock(fd) ? leftovers_find(fd, path, &names) : refuse_locked(path);
+}
+
 struct error *folder_create_in(struct folder *folder, const struct folder *parent, const char *name)
 {
 	*folder = (struct folder){ xasprintf("%s/%s", parent->path, name), .is_new = true };
@@ -270,13 +304,6 @@ struct error *folder_archive(struct folder *folder, int archive_fd)
 		err = error_os(errno, "cannot give '%s' to user %u", folder->path, uid);
 	forget_subfolders(folder);
 	return err;
-}
-
-static bool is_at(int fd, int parent_fd, const char *name)
-{
-	struct stat own, named;
-	return fstat(fd, &own) == 0 && fstatat(parent_fd, name, &named, 0) == 0 &&
-	       own.st_dev == named.st_dev && own.st_ino == named.st_ino;
 }
 
 bool folder_is_intact(const struct folder *folder)

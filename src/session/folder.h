@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/strings.h"
 #include <stdint.h>
 
 struct subfolder {
@@ -27,6 +28,8 @@ struct error *folder_create(struct folder *folder, const char *path);
 /* Also takes one that is not empty, unless another recorder has it. A trace that is there moves to
  * a folder beside it, whose path is for the caller to free. */
 struct error *folder_reuse(struct folder *folder, const char *path, char **ret_moved);
+/* What would keep that from an absolute path, once the recorders of some others have ended. */
+struct error *folder_check_reuse(const char *path, const struct strings *vacated);
 /* Lets another recorder have it, before it is destroyed. */
 void folder_unlock(const struct folder *folder);
 /* Creates one in another. */
