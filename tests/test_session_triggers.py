@@ -129,6 +129,25 @@ def test_conditions_on_a_session(sessions, sources):
     wait_until(lambda: values(sessions, "--shared") == {"{any}": 6})
 
 
+def test_an_overflow_between_samples_counts_as_full(sessions, sources):
+    def overflow():
+        os.kill(sessions.background()["s"], signal.SIGSTOP)
+        sessions.execute(sources, "item", 1, 1, 5000)
+        os.kill(sessions.background()["s"], signal.SIGCONT)
+        sessions.do("rotate")
+
+    sessions.do("create s -o out", "enable-channel -u c --subbuf-size 4k --monitor-timer 1h",
+                "enable-event -u -c c -a", "start")
+    overflow()
+    sessions.do("add-trigger --condition channel-buffer-usage-ge -s s -c c -d user -r 0.9 "
+                "--action notify", "status")
+    assert sessions.json("list-triggers")[0]["hits"] == 0
+    overflow()
+    # A change has the session take a sample, and the rotation has emptied its buffers.
+    sessions.do("enable-event -u -c c a:b")
+    wait_until(lambda: sessions.json("list-triggers")[0]["hits"] == 1)
+
+
 def test_maps_count_while_the_session_is_started(sessions, sources, either_ring):
     sessions.do(count(f"{EVENT} --name 'test:*'", "{event_name}"), "create s --no-output",
                 "add-map-channel m -t user", count("-e test:item -f 'n % 3 == 0'", "third"),

@@ -24,6 +24,7 @@ struct engine {
 	bool is_running;
 	uint64_t retired_at; /* when another took over, or 0 */
 	uint64_t discarded_before;
+	uint64_t discarded_sampled; /* when the monitor last looked */
 };
 
 /* These only give it its name and its signature. */

@@ -51,12 +51,21 @@ static bool sample(struct runner *runner, const struct trigger_config *trigger, 
 		runner_engine(runner, domain, trigger->subject.channel, false);
 	if (!engine || !engine->session || !channel->numbers[CHANNEL_MONITOR_TIMER])
 		return false;
-	double share = session_measure(engine->session).fullest,
+	// One that has overflowed since the last sample was full, however it is now.
+	double share = engine_discarded(engine) > engine->discarded_sampled ?
+			       1 :
+			       session_measure(engine->session).fullest,
 	       size = (double)(channel_subbuffer_size(channel) * channel_subbuffer_count(channel)),
 	       threshold = trigger->threshold_ratio >= 0 ? trigger->threshold_ratio :
 							   (double)trigger->threshold_size / size;
 	*ret = (uint64_t)(share * size);
 	return trigger->condition == CONDITION_USAGE_HIGH ? share >= threshold : share <= threshold;
+}
+
+void monitor_note_discards(struct runner *runner)
+{
+	for (size_t i = 0; i < runner->engine_count; i++)
+		runner->engines[i]->discarded_sampled = engine_discarded(runner->engines[i]);
 }
 
 uint64_t monitor_sample(struct runner *runner, uint64_t now)
@@ -84,6 +93,7 @@ uint64_t monitor_sample(struct runner *runner, uint64_t now)
 		if (!map_get(&runner->held, key))
 			tell(runner, trigger, "bytes", value);
 	}
+	monitor_note_discards(runner);
 	map_destroy(&runner->held, NULL);
 	runner->held = held;
 	return runner->next_sample;

@@ -151,6 +151,7 @@ static void commit_change(struct runner *runner, struct change *change)
 	} else if (old) {
 		fresh->discarded_before = engine_discarded(old);
 	}
+	fresh->discarded_sampled = old ? old->discarded_sampled : 0;
 	bool was_running = old && old->is_running;
 	if (old)
 		engine_replace(fresh, old, should_run(runner, fresh));
@@ -273,6 +274,8 @@ struct error *runner_reload_triggers(struct runner *runner)
 {
 	scoped(trigger_configs_destroy) struct trigger_configs triggers;
 	struct error *err = trigger_configs_load(&triggers);
+	if (!runner->is_started || runner->next_sample == UINT64_MAX)
+		monitor_note_discards(runner);
 	return err ? err : reconcile(runner, &runner->config, &triggers);
 }
 

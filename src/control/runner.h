@@ -81,5 +81,7 @@ void runner_begin_chunk(struct runner *runner);
 uint64_t runner_keep_schedule(struct runner *runner, uint64_t now);
 struct error *runner_archive_last(struct runner *runner, char **ret);
 uint64_t monitor_sample(struct runner *runner, uint64_t now);
+/* What has been discarded so far is no news to the next sample. */
+void monitor_note_discards(struct runner *runner);
 /* path may be NULL. */
 void monitor_rotation(struct runner *runner, enum condition condition, const char *path);

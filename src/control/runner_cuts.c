@@ -114,6 +114,7 @@ struct error *runner_clear(struct runner *runner)
 		if (engine->retired_at)
 			runner_drop_engine(runner, i);
 	}
+	monitor_note_discards(runner);
 	maps_clear(&runner->maps, &runner->config, runner->engines, runner->engine_count);
 	runner->cleared = output_totals(runner->output);
 	return err;
