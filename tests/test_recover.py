@@ -115,5 +115,7 @@ def test_only_the_latest_buffers_are_kept(weft):
         assert ("'trace1'" in recorder.process.communicate()[1]) == (n == 5)
     assert len(weft.buffers()) == len(weft.json("recover", "--list")) == 5
     assert "not empty" in weft.run("recover", "trace6", "-o", ".", status=1).stderr
+    for line in "recover --json -o rest", "recover --list --discard":
+        assert "only one of" in weft.do(line, status=2).stderr
     weft.run("recover", "--discard", "trace6")
     assert len(weft.buffers()) == 4

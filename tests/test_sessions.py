@@ -298,6 +298,11 @@ def test_a_full_disk_is_an_error_at_the_stop(sessions, sources, small_disk):
     ("enable-event -j a", "--jul is not supported"), ("enable-event -p a", "--python"),
     ("add-context -u -t '$app.a:b'", "not supported"), ("create t -U net://there", "relay"),
     ("create t -C tcp://a -D tcp://a", "--ctrl-url"), ("create t -F ctf-2", "ctf-2"),
+    ("create t --live -U net://localhost:1234:5678", "--live-address"),
+    ("enable-channel -u c --buffer-allocation junk", "'junk'"),
+    ("enable-channel -u c --watchdog-timer x", "'x'"),
+    ("enable-channel -u c --output 'mmap|splice'", "--output"),
+    ("enable-channel -u c --buffers-global", "kernel's"),
     ("reclaim-memory -u c", "not supported"), ("snapshot record net://there", "relay"),
 ], ids=lambda value: value[:40])
 def test_a_mistake_leaves_the_session_as_it_was(sessions, line, complaint):
@@ -306,6 +311,13 @@ def test_a_mistake_leaves_the_session_as_it_was(sessions, line, complaint):
     result = sessions.do(line, status=1)
     assert complaint in result.stderr and not result.stdout
     assert (sessions.json("status"), sessions.json("list")) == before
+
+
+def test_options_that_change_what_a_script_finds_are_warned_of(sessions):
+    assert "--shm-path" in sessions.do("create s --shm-path shm").stderr
+    assert "ust/pid" in sessions.do("enable-channel -u a --buffers-pid").stderr
+    assert not sessions.do("enable-channel -u b --buffers-uid --buffer-allocation per-cpu "
+                           "--watchdog-timer 2s --auto-reclaim-memory older-than:1s").stderr
 
 
 def test_general_options(sessions):

@@ -7,6 +7,7 @@
 struct attributes {
 	uint64_t numbers[CHANNEL_NUMBERS];
 	bool discards, overwrites;
+	bool per_user, per_process, is_global;
 };
 
 static struct error *round_up(void *target, struct error *err)
@@ -41,7 +42,7 @@ static struct error *set_blocking(void *target, const char *value)
 static struct error *check_value(const char *option, const char *values, const char *value)
 {
 	scoped_free char *word = xasprintf("|%s|", value);
-	return *value && strstr(values, word) ?
+	return *value && !strchr(value, '|') && strstr(values, word) ?
 		       NULL :
 		       error_usage("--%s takes %.*s, not '%s'", option, (int)strlen(values) - 2,
 				   values + 1, value);
@@ -52,9 +53,46 @@ static struct error *check_output(void *unused UNUSED, const char *value)
 	return check_value("output", "|mmap|splice|", value);
 }
 
-static struct error *check_ownership(void *unused UNUSED, const char *value)
+static struct error *check_allocation(void *unused UNUSED, const char *value)
 {
+	return check_value("buffer-allocation", "|per-cpu|per-channel|", value);
+}
+
+static struct error *check_preallocation(void *unused UNUSED, const char *value)
+{
+	return check_value("buffer-preallocation", "|preallocate|on-demand|", value);
+}
+
+static struct error *check_period(void *unused UNUSED, const char *value)
+{
+	return option_microseconds(&(uint64_t){ 0 }, value);
+}
+
+static struct error *check_reclaiming(void *unused UNUSED, const char *value)
+{
+	return text_has_prefix(value, "older-than:") ?
+		       check_period(NULL, value + strlen("older-than:")) :
+		       check_value("auto-reclaim-memory", "|off|consumed|older-than:AGE|", value);
+}
+
+static struct error *set_ownership(void *argument, const char *value)
+{
+	struct attributes *attributes = argument;
+	attributes->per_user |= strcmp(value, "user") == 0;
+	attributes->per_process |= strcmp(value, "process") == 0;
+	attributes->is_global |= strcmp(value, "system") == 0;
 	return check_value("buffer-ownership", "|user|process|system|", value);
+}
+
+static struct error *check_attributes(const struct attributes *attributes, enum domain domain)
+{
+	if (attributes->discards && attributes->overwrites)
+		return error_usage("give only one of --discard and --overwrite");
+	if (domain == DOMAIN_KERNEL && (attributes->per_user || attributes->per_process))
+		return error_usage("only applications' buffers can be a user's or a process's");
+	if (domain != DOMAIN_KERNEL && attributes->is_global)
+		return error_usage("only the kernel's buffers can be global");
+	return NULL;
 }
 
 #define AT(member) offsetof(struct attributes, member)
@@ -80,14 +118,14 @@ static const struct option attribute_options[] = {
 	  AT(numbers[CHANNEL_FILE_COUNT]) },
 	{ 0, "read-timer", "PERIOD", NULL, option_microseconds, AT(numbers[CHANNEL_READ_TIMER]) },
 	{ 0, "output", "TYPE", NULL, check_output, 0 },
-	{ 0, "buffer-ownership", "MODEL", NULL, check_ownership, 0 },
-	{ 0, "buffers-uid", NULL, NULL, option_ignore, 0 },
-	{ 0, "buffers-pid", NULL, NULL, option_ignore, 0 },
-	{ 0, "buffers-global", NULL, NULL, option_ignore, 0 },
-	{ 0, "watchdog-timer", "PERIOD", NULL, option_ignore, 0 },
-	{ 0, "buffer-allocation", "POLICY", NULL, option_ignore, 0 },
-	{ 0, "buffer-preallocation", "POLICY", NULL, option_ignore, 0 },
-	{ 0, "auto-reclaim-memory", "POLICY", NULL, option_ignore, 0 },
+	{ 0, "buffer-ownership", "MODEL", NULL, set_ownership, 0 },
+	{ 0, "buffers-uid", NULL, NULL, option_flag, AT(per_user) },
+	{ 0, "buffers-pid", NULL, NULL, option_flag, AT(per_process) },
+	{ 0, "buffers-global", NULL, NULL, option_flag, AT(is_global) },
+	{ 0, "watchdog-timer", "PERIOD", NULL, check_period, 0 },
+	{ 0, "buffer-allocation", "POLICY", NULL, check_allocation, 0 },
+	{ 0, "buffer-preallocation", "POLICY", NULL, check_preallocation, 0 },
+	{ 0, "auto-reclaim-memory", "POLICY", NULL, check_reclaiming, 0 },
 	{ 0 },
 };
 
@@ -144,10 +182,15 @@ struct error *enable_channel_verb(struct order *order)
 					      TAKES_SESSION | TAKES_DOMAIN,
 					      { { "Options", attribute_options, &attributes } } }),
 		&domain, &names);
-	if (!err && attributes.discards && attributes.overwrites)
-		err = error_usage("give only one of --discard and --overwrite");
+	if (!err)
+		err = check_attributes(&attributes, domain);
 	if (!order_arrives(order, order->session, &err))
 		return err;
+	if (attributes.per_process)
+		order_warn(order, error_new("buffers are each user's, so the trace is in ust/uid "
+					    "and not in ust/pid; 'weft add-context -u -t vpid' "
+					    "tells "
+					    "processes apart"));
 	for (size_t i = 0; i < names.count && !err; i++)
 		err = enable_channel(order, domain, names.items[i], &attributes);
 	return err ? err : order_apply(order);

@@ -124,8 +124,12 @@ int recover_run(char **args)
 	struct error *err = options_parse(&usage, args);
 	if (!err && *args && args[1])
 		err = error_usage("give one NAME");
+	bool lists = request.lists || request.json;
+	if (!err && lists + request.discards + (request.output != NULL) > 1)
+		err = error_usage("give only one of --output, --discard, and --list or --json");
+	if (!err && lists && *args)
+		err = error_usage("--list shows all the recorders, and takes no NAME");
 	if (!err)
-		err = request.lists || request.json ? list(&wills, request.json) :
-						      run(&request, &wills, *args);
+		err = lists ? list(&wills, request.json) : run(&request, &wills, *args);
 	return err ? fail(err) : EXIT_SUCCESS;
 }

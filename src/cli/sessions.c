@@ -8,7 +8,7 @@
 #define LIVE_TIMER_DEFAULT 1000000
 
 struct creation {
-	const char *output, *url, *live_address;
+	const char *output, *url, *live_address, *shm_path;
 	bool snapshot, no_output, is_obsolete;
 	uint64_t live_timer;
 };
@@ -45,7 +45,7 @@ static const struct option create_options[] = {
 	  AT(no_output) },
 	{ 'U', "set-url", "URL", NULL, option_text, AT(url) },
 	{ 'F', "trace-format", "FORMAT", NULL, check_format, 0 },
-	{ 0, "shm-path", "DIR", NULL, option_ignore, 0 },
+	{ 0, "shm-path", "DIR", NULL, option_text, AT(shm_path) },
 	{ 0, "no-consumer", NULL, NULL, option_flag, AT(is_obsolete) },
 	{ 'C', "ctrl-url", "URL", NO_RELAY, NULL, 0 },
 	{ 'D', "data-url", "URL", NO_RELAY, NULL, 0 },
@@ -140,6 +140,11 @@ struct error *create_verb(struct order *order)
 		order_say(order, "%s will be written to %s",
 			  config->path ? "Its trace" : "Snapshots",
 			  config->path ? config->path : config->snapshots.path);
+	if (creation.shm_path)
+		order_warn(order, error_new("--shm-path has no effect, and nothing will be in "
+					    "'%s'; "
+					    "after a kill, use 'weft recover'",
+					    creation.shm_path));
 	if ((err = current_session_set(config->name)))
 		order_warn(order, err);
 	return NULL;
