@@ -17,7 +17,8 @@ struct list_request {
 static const struct option list_options[] = {
 	{ 0, "json", NULL, "print a JSON object for each session", option_flag, AT(json) },
 	{ 0, "map-channel", "NAME", "only this map channel", option_text, AT(map) },
-	{ 'd', "domain", NULL, "leave out the channels", option_flag, AT(only_domains) },
+	{ 'd', "domain", NULL, "its domains, instead of its channels", option_flag,
+	  AT(only_domains) },
 	{ 'f', "fields", NULL, "with the events that there are, their fields", option_flag,
 	  AT(fields) },
 	{ 'S', "syscall", NULL, "with -k, the system calls", option_flag, AT(syscalls) },
@@ -109,13 +110,19 @@ static void put_map(const struct facts *facts, const struct map_config *map, siz
 	text_puts(facts->out, facts->json ? "}" : "");
 }
 
-static void put_trackers(const struct facts *facts, const struct session_config *config)
+static bool is_chosen(const struct order *order, enum domain domain)
 {
+	return order->domains[domain] || !order->domains[!domain];
+}
+
+static void put_trackers(const struct facts *facts, const struct order *order)
+{
+	const struct session_config *config = &order->runner->config;
 	text_puts(facts->out, facts->json ? ", \"tracked\": [" : "");
 	for (int i = 0, shown = 0; i < DOMAINS * TRACKED_KINDS; i++) {
 		const struct tracker *tracker =
 			&config->trackers[i / TRACKED_KINDS][i % TRACKED_KINDS];
-		if (!tracker->is_narrowed)
+		if (!tracker->is_narrowed || !is_chosen(order, i / TRACKED_KINDS))
 			continue;
 		begin_item(facts, "\n  tracked by ", tracked_names[i % TRACKED_KINDS], shown++);
 		facts_text(facts, "domain", domain_names[i / TRACKED_KINDS]);
@@ -127,11 +134,25 @@ static void put_trackers(const struct facts *facts, const struct session_config 
 	text_puts(facts->out, facts->json ? "]" : "");
 }
 
+static void put_domains(const struct facts *facts, const struct order *order)
+{
+	const struct session_config *config = &order->runner->config;
+	bool is_used[DOMAINS] = { false };
+	for (size_t i = 0; i < config->channel_count; i++)
+		is_used[config->channels[i].domain] = true;
+	for (size_t i = 0; i < config->map_count; i++)
+		is_used[config->maps[i].domain] = true;
+	scoped(strings_destroy) struct strings names = { 0 };
+	for (int domain = 0; domain < DOMAINS; domain++)
+		if (is_used[domain] && is_chosen(order, domain))
+			strings_add(&names, domain_names[domain]);
+	facts_list(facts, "domains", &names);
+}
+
 static bool is_shown(const struct order *order, enum domain domain, const char *name,
 		     const char *wanted, const char *other)
 {
-	return (order->domains[domain] || !order->domains[!domain]) &&
-	       (wanted ? strcmp(name, wanted) == 0 : !other);
+	return is_chosen(order, domain) && (wanted ? strcmp(name, wanted) == 0 : !other);
 }
 
 static struct error *describe(struct order *order, const struct list_request *request)
@@ -142,7 +163,9 @@ static struct error *describe(struct order *order, const struct list_request *re
 	put_amount(&facts, "live_timer_interval", config->live_timer);
 	put_amount(&facts, "rotation_timer_interval", config->rotation_timer);
 	put_amount(&facts, "rotation_size", config->rotation_size);
-	put_trackers(&facts, config);
+	if (request->only_domains)
+		put_domains(&facts, order);
+	put_trackers(&facts, order);
 	size_t channels = 0, maps = 0;
 	text_puts(facts.out, facts.json ? ", \"channels\": [" : "");
 	for (const struct channel_config *channel = config->channels;
