@@ -70,6 +70,15 @@ def test_the_hub_comes_and_goes(sessions, sources):
     assert sessions.json("list") == []
 
 
+def test_a_made_up_name_gives_way_on_loading(sessions):
+    sessions.do("create s", "add-trigger -e a:b --action notify", "save", "destroy",
+                "remove-trigger trigger0", "add-trigger -e c:d --action notify",
+                "load s", "load -f s")
+    assert [(trigger["name"], trigger["condition"]["rule"]["name"])
+            for trigger in sessions.json("list-triggers")] == [
+        ("trigger0", "c:d"), ("trigger1", "a:b")]
+
+
 def test_a_start_brings_a_killed_hub_back(sessions, sources):
     sessions.do("create s -o out", "enable-event -u -a",
                 "add-trigger -e test:item --action rotate-session s")

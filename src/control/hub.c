@@ -94,15 +94,27 @@ static struct error *take_add(struct hub *hub, struct request *request, struct r
 	return err ? err : add(hub, &config, reply);
 }
 
+static bool have_same_words(const struct trigger_config *a, const struct trigger_config *b)
+{
+	bool is_same = a->words.count == b->words.count;
+	for (size_t i = 0; is_same && i < a->words.count; i++)
+		is_same = strcmp(a->words.items[i], b->words.items[i]) == 0;
+	return is_same;
+}
+
 static struct error *take_restore(struct hub *hub, struct request *request, struct reply *reply)
 {
 	scoped(trigger_config_destroy) struct trigger_config config;
 	struct error *err = trigger_config_scan(&config, request->words[1]);
-	const struct held_trigger *known = err ? NULL : find_named(hub, config.name);
-	bool is_same = known && known->config.words.count == config.words.count;
-	for (size_t i = 0; is_same && i < config.words.count; i++)
-		is_same = strcmp(known->config.words.items[i], config.words.items[i]) == 0;
-	return err || is_same ? err : add(hub, &config, reply);
+	if (err || !find_named(hub, config.name))
+		return err ? err : add(hub, &config, reply);
+	// Under any name, since one that was made up gives way to another.
+	for (size_t i = 0; i < hub->trigger_count; i++)
+		if (have_same_words(&hub->triggers[i].config, &config))
+			return NULL;
+	if (config.is_unnamed)
+		string_set(&config.name, NULL);
+	return add(hub, &config, reply);
 }
 
 static struct error *take_remove(struct hub *hub, struct request *request, struct reply *reply)

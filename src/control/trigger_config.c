@@ -446,6 +446,7 @@ struct error *trigger_config_parse(struct trigger_config *trigger, const char *f
 	struct error *err = options_parse(&usage, args);
 	if (!err && !(err = check_condition(&parsing)))
 		err = check_actions(trigger, args);
+	trigger->is_unnamed = !trigger->name;
 	rule_configs_destroy(&parsing.rules);
 	return err;
 }

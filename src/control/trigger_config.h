@@ -46,7 +46,8 @@ struct action_config {
 };
 
 struct trigger_config {
-	char *name; /* NULL until one is made up */
+	char *name;	 /* NULL until one is made up */
+	bool is_unnamed; /* by its user */
 	char *folder;
 	struct strings words; /* but for a name that was made up */
 	enum condition condition;
