@@ -390,6 +390,18 @@ def test_another_user_can_neither_read_nor_control(sessions, sources):
     assert "needs root" in sessions.do("enable-event -k -s s -a", user=ALICE, status=1).stderr
 
 
+@pytest.mark.root
+def test_under_sudo_a_trace_is_handed_over_once_root_is_done_with_it(sessions, sources):
+    sessions.do(*BEGIN, "start", env={"SUDO_UID": str(ALICE), "SUDO_GID": str(ALICE)})
+    sessions.execute(sources, "item", 1, 1, 2)
+    sessions.do("stop")
+    assert (sessions.folder / "out/ust").stat().st_uid == 0
+    chunk = sessions.do("rotate").stdout.split()[-1]
+    assert len(sessions.json("view", chunk, user=ALICE)) == 2
+    sessions.do("start", "destroy")
+    assert {path.stat().st_uid for path in (sessions.folder / "out").rglob("*")} == {ALICE}
+
+
 @pytest.mark.parametrize("how", ["signal", "removal"])
 def test_a_session_that_is_ended_from_outside_completes_its_trace(sessions, sources, how):
     sessions.do(*BEGIN, "start")
