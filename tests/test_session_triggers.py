@@ -201,6 +201,14 @@ def test_the_policies_of_maps(sessions, program):
     assert values(sessions, "--all-pids") == {} and values(sessions, "--shared") == {"k": 6}
 
 
+@pytest.mark.parametrize("owner, limit", [("user", 8), ("process", 7)])
+def test_the_limit_of_a_maps_filters_is_told(sessions, owner, limit):
+    sessions.do("create s --no-output", f"add-map-channel m -t user --buffer-ownership {owner}",
+                *(count(f"-e a:b -f 'n == {n}'", "k") for n in range(limit)))
+    assert f"up to {limit} fit" in sessions.do(count("-e a:b -f n", "k"), status=1).stderr
+    assert len(sessions.json("list-triggers")) == limit
+
+
 @pytest.mark.parametrize("arguments, complaint", [
     ("--action notify", "--condition"), (EVENT, "--action"), (f"{EVENT} --action notfy", "notify"),
     (f"{EVENT} --action stop-session", "session's name"), ("--condition soon", "'soon'"),

@@ -93,8 +93,8 @@ static struct error *plan_channel(struct engine *engine, const struct session_co
 }
 
 /* Rules are joined by OR, so a key of the table tells which of their filters passed. */
-static struct error *add_formula(struct counting *counting, const struct rule_config *rule,
-				 int *ret)
+static struct error *add_formula(struct counting *counting, const struct map_config *map,
+				 const struct rule_config *rule, int *ret)
 {
 	bool is_whole = rule && rule->type != RULE_SELECTOR;
 	scoped_free char *text = rule ? xasprintf(is_whole ? "(%s)" : "!!(%s)", rule->filter) :
@@ -105,7 +105,7 @@ static struct error *add_formula(struct counting *counting, const struct rule_co
 	if (counting->key_count == COUNT_KEYS_MAX)
 		return error_usage("its triggers have too many different filters; up to %d fit, so "
 				   "add another map channel",
-				   COUNT_KEYS_MAX - 1);
+				   COUNT_KEYS_MAX - map->is_per_process);
 	struct formula *formula = &counting->formulas[counting->key_count++];
 	struct error *err = formula_parse(formula, text);
 	return err || !is_whole ? err : filter_make_whole(&formula->parsed);
@@ -119,8 +119,8 @@ static struct error *plan_map(struct engine *engine, const struct session_config
 	const struct map_config *map = map_config_find(config, engine->domain, engine->name);
 	plan->options.buffer_size = RING_SIZE_MIN;
 	rules->counting.max_rows = MAX(map->max_keys, COUNT_ROWS_DEFAULT);
-	struct error *err = map->is_per_process ? add_formula(&rules->counting, NULL, &(int){ 0 }) :
-						  NULL;
+	struct error *err =
+		map->is_per_process ? add_formula(&rules->counting, map, NULL, &(int){ 0 }) : NULL;
 	size_t count = 0;
 	for (const struct trigger_config *trigger = triggers->items;
 	     trigger < triggers->items + triggers->count; trigger++) {
@@ -134,8 +134,8 @@ static struct error *plan_map(struct engine *engine, const struct session_config
 			struct map_rule *rule = array_push(engine->map_rules, count);
 			*rule = (struct map_rule){ plan_keep(plan, action->key), -1,
 						   expr_needs_exit(&filter) };
-			err = trigger->rule.filter ? add_formula(&rules->counting, &trigger->rule,
-								 &rule->formula) :
+			err = trigger->rule.filter ? add_formula(&rules->counting, map,
+								 &trigger->rule, &rule->formula) :
 						     NULL;
 		}
 	}
