@@ -86,6 +86,9 @@ SCRIPTS = {
         t add-context -u -t procname; d=$PWD/saved; t save -o $d s; t save -o $d s
         t save -f -o $d s; f=$d/s.lttng; t load -i $f s; t destroy; t load -i $f x; t load -i $f s
         t start s; twin 0 8; t destroy s""",
+    "loading nothing": """mkdir none; t load; t load -a; t load -i "$PWD/none"
+        t load -i "$PWD/none" s; t load -i "$PWD/absent"; begin; t enable-event -u twin:item
+        run; t destroy""",
     "triggers": """begin; t enable-event -u twin:note
         t add-trigger --name go --condition event-rule-matches --type user --name twin:alarm \\
             --filter 'n == 1' --action start-session s

@@ -156,8 +156,7 @@ static struct error *read_path(struct saved *all, const char *path, const char *
 	return count < 0 ? read_file(all, path, wanted, skips_triggers) : err;
 }
 
-static struct error *read_all(const struct order *order, const struct saving *saving,
-			      struct saved *saved)
+static struct error *read_all(struct order *order, const struct saving *saving, struct saved *saved)
 {
 	const char *wanted = saving->all ? NULL : *order->args;
 	scoped_free char *own = home_path(order->folder, SAVED_FOLDER);
@@ -168,10 +167,13 @@ static struct error *read_all(const struct order *order, const struct saving *sa
 		err = saving->path || access(paths[i], R_OK) == 0 ?
 			      read_path(saved, paths[i], wanted, saving->no_triggers) :
 			      NULL;
-	if (!err && !saved->count)
-		err = wanted ? error_new("no session '%s' is saved in '%s'", wanted, *paths) :
-			       error_new("no session is saved in '%s'", *paths);
-	return err;
+	if (err || saved->count)
+		return err;
+	if (wanted)
+		return error_new("no session '%s' is saved in '%s'", wanted, *paths);
+	// As for lttng, all of none is no failure.
+	order_warn(order, error_new("no session is saved in '%s'", *paths));
+	return NULL;
 }
 
 static struct error *prepare(struct order *order, const struct saving *saving,
