@@ -272,8 +272,19 @@ static void forget_subfolders(struct folder *folder)
 	folder->subfolder_count = 0;
 }
 
+static bool has_its_subfolders(const struct folder *folder)
+{
+	for (const struct subfolder *inner = folder->subfolders;
+	     inner < folder->subfolders + folder->subfolder_count; inner++)
+		if (!is_at(inner->fd, inner->parent_fd, inner->name))
+			return false;
+	return true;
+}
+
 struct error *folder_make_archive(const struct folder *folder, const char *name, int *ret)
 {
+	if (!has_its_subfolders(folder))
+		return error_new("the trace in '%s' has been removed", folder->path);
 	bool is_new = mkdirat(folder->fd, TRACE_ARCHIVES_FOLDER, 0700) == 0;
 	scoped_fd int archives_fd = openat(folder->fd, TRACE_ARCHIVES_FOLDER,
 					   O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -308,11 +319,7 @@ struct error *folder_archive(struct folder *folder, int archive_fd)
 
 bool folder_is_intact(const struct folder *folder)
 {
-	for (const struct subfolder *inner = folder->subfolders;
-	     inner < folder->subfolders + folder->subfolder_count; inner++)
-		if (!is_at(inner->fd, inner->parent_fd, inner->name))
-			return false;
-	return is_at(folder->fd, AT_FDCWD, folder->path);
+	return has_its_subfolders(folder) && is_at(folder->fd, AT_FDCWD, folder->path);
 }
 
 void folder_empty(struct folder *folder)

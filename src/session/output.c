@@ -491,9 +491,7 @@ void output_close_part(struct output *output, uint64_t time)
 
 struct error *output_make_archive(const struct output *output, const char *name, int *ret)
 {
-	return folder_is_intact(&output->top) ?
-		       folder_make_archive(&output->top, name, ret) :
-		       error_new("the trace in '%s' has been moved or removed", output->top.path);
+	return folder_make_archive(&output->top, name, ret);
 }
 
 struct error *output_archive_last(struct output *output, int archive_fd)
