@@ -33,7 +33,7 @@ static void answer(struct daemon *daemon, struct request *request, struct reply 
 static void run(struct daemon *daemon, void *config)
 {
 	struct background background = { .runner = { &daemon->server, daemon->place.fd,
-						     daemon_warn } };
+						     .warn = daemon_warn } };
 	struct runner *runner = &background.runner;
 	daemon->state = &background;
 	daemon->answer = answer;

@@ -102,7 +102,7 @@ struct error *lookouts_renew(struct hub *hub)
 		if (held->config.condition == CONDITION_EVENT &&
 		    trigger_config_needs_hub(&held->config))
 			err = add_trigger(lookout, held);
-	bool is_same = old && old->triggers.count == lookout->triggers.count &&
+	bool is_same = old && lookout->ids && old->triggers.count == lookout->triggers.count &&
 		       memcmp(old->ids, lookout->ids, old->triggers.count * sizeof(*old->ids)) == 0;
 	if (!err && !is_same && !(err = plan_settle(lookout->plan, error_destroy)) &&
 	    !plan_is_empty(lookout->plan))

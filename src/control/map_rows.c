@@ -41,10 +41,10 @@ static int compare_rows(const void *a, const void *b, void *argument)
 {
 	const struct map_rows *rows = argument;
 	const struct map_row *x = a, *y = b;
-	int sign = rows->descends ? -1 : 1;
+	int sign = rows->descends ? -1 : 1, by_key = strcmp(x->of.key, y->of.key);
 	const int orders[] = { ORDER(x->of.channel, y->of.channel),
 			       rows->by_value ? sign * ORDER(x->value, y->value) : 0,
-			       (rows->by_value ? 1 : sign) * strcmp(x->of.key, y->of.key),
+			       (rows->by_value ? 1 : sign) * by_key,
 			       ORDER(x->of.kind, y->of.kind),
 			       ORDER(x->of.owner, y->of.owner),
 			       ORDER(x->of.cpu, y->of.cpu) };

@@ -91,7 +91,9 @@ static void scan_trace(void *argument, const char *path)
 {
 	struct tail *tail = argument;
 	struct tailed_trace *trace = find_trace(tail, path);
-	scoped_dir DIR *listing = trace ? folder_open(trace->fd, ".") : NULL;
+	if (!trace)
+		return;
+	scoped_dir DIR *listing = folder_open(trace->fd, ".");
 	for (const char *name; (name = folder_next(listing));) {
 		struct stat info;
 		if (strcmp(name, CTF_METADATA_FILE) == 0 ||

@@ -52,13 +52,14 @@ int tcp_listen(const struct sockaddr_storage *address)
 /* As the kernel's table of that version has it. */
 static void put_endpoint(struct text *out, const struct sockaddr_storage *address, bool as_six)
 {
-	const struct sockaddr_in *four = (const void *)address;
-	uint32_t words[4] = { 0, 0, htonl(0xffff), four->sin_addr.s_addr };
+	struct sockaddr_in four;
+	memcpy(&four, address, sizeof(four));
+	uint32_t words[4] = { 0, 0, htonl(0xffff), four.sin_addr.s_addr };
 	if (address->ss_family == AF_INET6)
 		memcpy(words, &((const struct sockaddr_in6 *)address)->sin6_addr, sizeof(words));
 	for (size_t i = as_six ? 0 : 3; i < COUNT_OF(words); i++)
 		text_printf(out, "%08X", words[i]);
-	text_printf(out, ":%04X ", ntohs(four->sin_port));
+	text_printf(out, ":%04X ", ntohs(four.sin_port));
 }
 
 static bool search_table(const char *path, const char *endpoints, uid_t *ret)

@@ -269,7 +269,8 @@ static size_t take(struct door *door, struct connection *connection)
 	cursor_u32(&request);
 	if (request.failed)
 		return 0;
-	if (!command || command >= COMMANDS || (!connection->state && command != CONNECT)) {
+	if (command >= COMMANDS || !commands[command].answer ||
+	    (!connection->state && command != CONNECT)) {
 		connection->is_ending = true;
 		return connection->in.length;
 	}
