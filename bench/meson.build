@@ -25,3 +25,8 @@ executable('stacks', 'stacks.c',
   include_directories: public_includes,
   link_with: libweft,
 )
+executable('mixed', 'mixed.c',
+  include_directories: public_includes,
+  link_with: libweft,
+  dependencies: dependency('threads'),
+)

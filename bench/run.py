@@ -10,13 +10,15 @@ import counting
 import kernel
 import measures
 import probes
+import reading
 import sessions
 import stacks
 from measures import Bench, Row
 from tracers import Lttng, Weft
 
 NEED_ROOT = kernel.MEASURES | probes.MEASURES | stacks.MEASURES | counting.MEASURES
-TABLES = [("LTTng-UST", measures.MEASURES | sessions.MEASURES), ("Peer", NEED_ROOT)]
+TABLES = [("LTTng-UST", measures.MEASURES | sessions.MEASURES), ("Peer", NEED_ROOT),
+          ("Babeltrace 2", reading.MEASURES)]
 MEASURES = [name for _, table in TABLES for name in table]
 
 

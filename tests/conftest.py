@@ -8,23 +8,17 @@ import select
 import shutil
 import signal
 import subprocess
-import tempfile
 from pathlib import Path
 
 import pytest
 
 from guests import Guest, GuestWeft
-from harness import NO_RSEQ, Weft
+from harness import NO_RSEQ, Weft, open_folder
+from peer import running_lttng
 
 ROOT = Path(__file__).resolve().parent.parent
 GUESTS = ["6.1", "6.12"]
 WARNINGS = ["-Wall", "-Wextra", "-Wshadow", "-Werror"]
-
-
-def open_folder(parent=None):
-    folder = Path(tempfile.mkdtemp(prefix="weft-test-", dir=parent))
-    folder.chmod(0o1777)
-    return folder
 
 
 def pytest_addoption(parser):
@@ -145,6 +139,13 @@ def sessions(weft):
             signal.pidfd_send_signal(process.fileno(), signal.SIGTERM)
             assert select.select([process], [], [], 60)[0]
     assert [log.read_text() for log in weft.folder.glob("sanitizer*")] == []
+
+
+@pytest.fixture(scope="session")
+def lttng(program):
+    """Its tests must be of the xdist_group "lttng", since a user has one daemon."""
+    with running_lttng(program) as peer:
+        yield peer
 
 
 @pytest.fixture(params=["rseq", "locked"])

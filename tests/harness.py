@@ -11,6 +11,7 @@ import shutil
 import signal
 import struct
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -20,6 +21,12 @@ TIMEOUT = 400
 NO_RSEQ = {"GLIBC_TUNABLES": "glibc.pthread.rseq=0"}
 # Ids that no account should have.
 ALICE, BOB = 61001, 61002
+
+
+def open_folder(parent=None):
+    folder = Path(tempfile.mkdtemp(prefix="weft-test-", dir=parent))
+    folder.chmod(0o1777)
+    return folder
 
 
 def wait_until(condition, what="the condition"):

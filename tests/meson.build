@@ -1,7 +1,7 @@
-foreach name : ['layout', 'match', 'timebase', 'units']
+foreach name : ['digits', 'layout', 'match', 'timebase', 'units']
   executable(name, 'unit' / name + '.c',
     include_directories: includes,
     link_with: core,
-    dependencies: dependency('cmocka'),
+    dependencies: [dependency('cmocka'), cc.find_library('m')],
   )
 endforeach

@@ -1,13 +1,12 @@
 """Samples, perf counters, and stacks folded and drawn."""
 
 import re
-import shutil
-import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
+from browser import render
 from harness import ALICE
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -138,21 +137,13 @@ def test_names_stay_text_in_a_flame_graph(graph):
 
 
 @pytest.mark.slow
-def test_a_flame_graph_zooms_and_searches_in_a_browser(graph, tmp_path):
-    if not shutil.which("chromium"):
-        pytest.skip("needs chromium")
+def test_a_flame_graph_zooms_and_searches_in_a_browser(graph):
     graph.write_text(graph.read_text().replace("</svg>", """<script>
         document.querySelector('[data-name="in_signal"]').dispatchEvent(new Event("click"));
         document.getElementById("search").value = "SORT";
         document.getElementById("search").dispatchEvent(new Event("input"));
     </script></svg>"""))
-    sandbox = ["--no-sandbox"] if graph.stat().st_uid == 0 else []
-    page = subprocess.run(
-        ["chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", *sandbox,
-         "--disable-background-networking", "--disable-component-update", "--disable-sync",
-         f"--user-data-dir={tmp_path}", "--dump-dom", graph.as_uri()],
-        check=True, capture_output=True, text=True, timeout=200).stdout
-    root = ElementTree.fromstring(page)
+    root = ElementTree.fromstring(render(graph))
     shown = {frame.get("data-name"): round(float(frame[1].get("width")))
              for frame in root.iter(f"{SVG}g") if "none" not in frame.get("style", "")}
     assert shown["handle"] == shown["main"] == 1180 and "sort" not in shown

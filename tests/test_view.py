@@ -1,11 +1,14 @@
 """`weft view`, against Babeltrace 2 and on damaged traces."""
 
 import datetime
+import os
 import random
 import re
 import shutil
+import socket
 import struct
 import subprocess
+import time
 
 import pytest
 
@@ -172,8 +175,8 @@ def test_damaged_stream_gives_the_rest_and_names_the_place(weft, stream, damage)
     assert f"{path.name}' is damaged at offset {at + 84 * (damage == 'event')}" in result.stderr
 
     def count(start, end):
-        return sum((high - low - 92) // 21 for low, high in zip(offsets[start:end],
-                                                                offsets[start + 1:]))
+        return sum((high - low - 116) // 21
+                   for low, high in zip(offsets[start:end], offsets[start + 1:]))
 
     before, after = count(0, 3), count(0, 4)
     assert [int(line.split("n=")[1]) for line in result.stdout.splitlines()] == (
@@ -207,7 +210,7 @@ def test_bad_metadata_spoils_only_its_own_trace(weft, stream):
 
 
 def test_no_damage_crashes_it(weft, program):
-    trace = weft.record("--", program("fields"))
+    trace = weft.record("--", "sh", "-c", f"{program('fields')}; {program('slow')} overlap")
     chance = random.Random(1)
     statuses = set()
     for _ in range(150):
@@ -219,7 +222,9 @@ def test_no_damage_crashes_it(weft, program):
             byte = chance.choice([*b"\0\xff019[{", chance.randrange(256)])
             data[chance.randrange(len(data))] = byte
         path.write_bytes(data)
-        viewer = weft.spawn(weft.path, "view", copy, stdout=subprocess.DEVNULL)
+        command = chance.choice(["view", "view", "report --json", "report --html page",
+                                 "export --to perfetto", f"export --to csv -o {copy}/out"])
+        viewer = weft.spawn(weft.path, *command.split(), copy, stdout=subprocess.DEVNULL)
         stderr = viewer.communicate(timeout=60)[1]
         assert viewer.returncode in (0, 1), stderr
         statuses.add(viewer.returncode)
@@ -239,3 +244,40 @@ def test_output_may_not_spoil_the_trace(weft, stream):
 
 def test_application_cannot_imitate_a_loss(weft, program):
     assert weft.record("--", program("api"), "forgery").names() == ["weft:lost_"]
+
+
+def test_what_lies_before_the_beginning_is_not_decoded(weft, stream):
+    path, offsets = stream
+    lines = weft.json("view", "trace")
+    data = bytearray(path.read_bytes())
+    data[offsets[3] + 84] = 200
+    path.write_bytes(data)
+    for first in range(1500, 1580, 7):
+        begin = lines[first]["time_ns"]
+        assert weft.json("view", "trace", "--begin", f"{begin:010}") == lines[first:]
+    for command in "view", "report", "export --to csv":
+        assert "is damaged at offset" in weft.run(*command.split(), "trace", status=1).stderr
+
+
+def test_chunks_and_copies_merge_without_repeats(weft, program):
+    weft.run("record", "-o", "trace", "--on", "test:tock", "--do", "rotate", "--",
+             program("puppet"), input="tick 500\ntock\n" * 5)
+    shutil.copytree(weft.folder / "trace", weft.folder / "copy")
+    lines = weft.json("view", "trace", "copy", "trace", "-e", "test:tick")
+    assert [line["fields"]["n"] for line in lines] == list(range(2500))
+
+
+def test_a_long_run_shows_progress_on_a_terminal(weft, program):
+    weft.run("record", "-o", "trace", "--block", "--", program("puppet"), input="tick 200000\n")
+    ours, theirs = os.openpty()
+    reader, writer = socket.socketpair()
+    viewer = weft.spawn("setsid", "-wc", weft.path, "view", "trace", stdin=theirs, stdout=writer,
+                        stderr=theirs)
+    os.close(theirs)
+    writer.close()
+    with reader, open(ours, "rb", buffering=0) as terminal:
+        # The run is long because its output waits.
+        lines = reader.recv(1).count(b"\n")
+        time.sleep(0.3)
+        assert lines + reader.makefile("rb").read().count(b"\n") == 200000 and viewer.wait() == 0
+        assert re.fullmatch(rb"(\r\033\[Kweft: reading, \d+%)+\r\033\[K", terminal.read(4096))

@@ -33,7 +33,7 @@ static bool has_exit(const struct event_type *entry, const struct event_type *co
 	return false;
 }
 
-void calls_find_unreturned(const struct reader *reader, struct map *ret)
+void calls_find_unreturned(const struct reader *reader, int64_t begin, int64_t end, struct map *ret)
 {
 	*ret = (struct map){ 0 };
 	size_t count;
@@ -49,8 +49,10 @@ void calls_find_unreturned(const struct reader *reader, struct map *ret)
 	struct reader *again = reader_again(reader);
 	size_t count_again;
 	reader_types(again, &count_again);
-	for (const struct event *event; count_again == count && (event = reader_next(again));) {
-		if (event->type && is_awaited[event->type_index])
+	reader_skip(again, begin);
+	for (const struct event *event; count_again == count && (event = reader_next(again)) &&
+					(event->wall_time <= end || ret->count);) {
+		if (event->type && is_awaited[event->type_index] && event->wall_time <= end)
 			map_put(ret, call_key(event), ret);
 		else if (event->type && event->type->half == HALF_EXIT && type_is_call(event->type))
 			map_take(ret, call_key(event));

@@ -11,6 +11,7 @@ bool type_is_call(const struct event_type *type);
 /* The same for both halves of one call. */
 uint64_t call_key(const struct event *event);
 
-/* Reads the traces through, if they have such calls, and maps the keys of the entries that have no
- * exit. */
-void calls_find_unreturned(const struct reader *reader, struct map *ret);
+/* Reads the traces through, if they have such calls, and maps the keys of the entries between two
+ * times that have no exit. */
+void calls_find_unreturned(const struct reader *reader, int64_t begin, int64_t end,
+			   struct map *ret);

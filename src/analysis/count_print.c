@@ -148,14 +148,11 @@ void counts_print_json(struct text *out, const struct counts *counts, const char
 /* With a unit if it is a duration, and otherwise to a few digits. */
 static struct formatted format_bound(const struct counts *counts, double value)
 {
-	static const char *const units[] = { " ns", " us", " ms", " s" };
-	bool is_duration = strcmp(counts->counting->formulas[FORMULA_HIST].text, "duration") == 0;
-	size_t unit = 0;
-	for (; is_duration && fabs(value) >= 999.5 && unit + 1 < COUNT_OF(units); unit++)
-		value /= 1000;
+	if (strcmp(counts->counting->formulas[FORMULA_HIST].text, "duration") == 0)
+		return duration_format(value);
 	struct formatted formatted;
-	snprintf(formatted.text, sizeof(formatted.text), fabs(value) >= 100 ? "%.0f%s" : "%.3g%s",
-		 value, is_duration ? units[unit] : "");
+	snprintf(formatted.text, sizeof(formatted.text), fabs(value) >= 100 ? "%.0f" : "%.3g",
+		 value);
 	return formatted;
 }
 

@@ -101,10 +101,11 @@ void flamegraph_draw(struct text *out, const struct profile *profile, const char
 	// A tall graph opens at its foot, so the title and the search are there.
 	text_printf(out,
 		    "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%u\" "
-		    "data-margin=\"%d\" data-letter=\"%d\">\n<style>%s</style>\n"
+		    "viewBox=\"0 0 %d %u\" data-margin=\"%d\" "
+		    "data-letter=\"%d\">\n<style>%s</style>\n"
 		    "<rect id=\"ground\" width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n<text "
 		    "id=\"title\" x=\"%d\" y=\"%u\">",
-		    WIDTH, height, MARGIN, LETTER, style, MARGIN, height - 36);
+		    WIDTH, height, WIDTH, height, MARGIN, LETTER, style, MARGIN, height - 36);
 	put_xml(out, title);
 	text_printf(out,
 		    "</text>\n<foreignObject x=\"%d\" y=\"%u\" width=\"240\" height=\"30\"><input "

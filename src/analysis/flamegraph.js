@@ -66,5 +66,5 @@
   }
   document.getElementById("ground").addEventListener("click", () => zoom(frames[0]));
   search.addEventListener("input", highlight);
-  window.scrollTo(0, svg.height.baseVal.value);
+  if (svg === document.documentElement) window.scrollTo(0, svg.height.baseVal.value);
 })();

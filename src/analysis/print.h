@@ -16,9 +16,15 @@ struct printer {
 
 	bool has_previous;
 	int64_t previous;
-	time_t second; /* that stamp shows */
-	char stamp[40];
+	uint64_t second; /* when the one that stamp shows began */
+	char stamp[32];
+	size_t stamp_length;
+	struct line_form *forms; /* by type */
+	size_t form_count;
+	struct kept_writer *writers;
 };
+
+void printer_destroy(struct printer *printer);
 
 struct capture {
 	const char *expression;
@@ -34,6 +40,10 @@ struct hit {
 	size_t capture_count;
 };
 
-/* The event is the reader's latest. hit may be NULL. */
+/* The local time of day or, for JSON, the date and time in UTC. */
+void printer_put_time(struct printer *printer, struct text *out, int64_t wall_time);
+/* " NAME=VALUE" for each field and context that a line of text has. */
+void print_fields(struct printer *printer, struct text *out, const struct event *event);
+/* hit may be NULL. */
 void print_event(struct printer *printer, struct text *out, const struct event *event,
 		 const struct hit *hit);

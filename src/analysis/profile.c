@@ -3,20 +3,11 @@
 #include <stdlib.h>
 
 #include "analysis/operands.h"
-#include "analysis/stacks.h"
 #include "base/escape.h"
 #include "expr/typed.h"
 
 /* Deeper stacks are in no trace of ours, and trees are walked by recursion. */
 enum { FRAMES_MAX = STACK_DEPTH_MAX * SOURCE_PLACES_MAX };
-
-struct gatherer {
-	struct profile *profile;
-	struct stack_reader stacks;
-	struct map entries;  /* the types that have been seen, by the hash of their exits' names */
-	struct map sleepers; /* by thread */
-	struct text plain, safe;
-};
 
 struct sleeper {
 	struct profile_node *node;
@@ -143,12 +134,38 @@ static uint64_t add_up(struct profile_node *node)
 	return node->total;
 }
 
-void profile_gather(struct profile *profile, struct query *query, const struct weighing *weighing)
+void gatherer_begin(struct gatherer *gatherer, struct profile *profile, const struct reader *reader,
+		    bool keeps_mangling)
 {
 	*profile = (struct profile){ .root.name = xstrdup("all") };
-	struct gatherer gatherer = {
-		profile, .stacks = { query->reader, .keeps_mangling = weighing->keeps_mangling }
-	};
+	*gatherer = (struct gatherer){ profile,
+				       .stacks = { reader, .keeps_mangling = keeps_mangling } };
+}
+
+void gatherer_count(struct gatherer *gatherer, const struct event *event)
+{
+	struct profile_node *node = event_has_stack(event) &&
+						    !repeats_entry(gatherer, event->type) ?
+					    find_node(gatherer, event) :
+					    NULL;
+	if (node)
+		node->own++;
+}
+
+void gatherer_end(struct gatherer *gatherer)
+{
+	add_up(&gatherer->profile->root);
+	stack_reader_destroy(&gatherer->stacks);
+	map_destroy(&gatherer->entries, NULL);
+	map_destroy(&gatherer->sleepers, free);
+	text_destroy(&gatherer->plain);
+	text_destroy(&gatherer->safe);
+}
+
+void profile_gather(struct profile *profile, struct query *query, const struct weighing *weighing)
+{
+	struct gatherer gatherer;
+	gatherer_begin(&gatherer, profile, query->reader, weighing->keeps_mangling);
 	scoped(evaluator_destroy) struct evaluator evaluator = { weighing->formula,
 								 .reader = query->reader };
 	bool is_wanted;
@@ -166,12 +183,7 @@ void profile_gather(struct profile *profile, struct query *query, const struct w
 		else if (node)
 			profile->unweighed++;
 	}
-	add_up(&profile->root);
-	stack_reader_destroy(&gatherer.stacks);
-	map_destroy(&gatherer.entries, NULL);
-	map_destroy(&gatherer.sleepers, free);
-	text_destroy(&gatherer.plain);
-	text_destroy(&gatherer.safe);
+	gatherer_end(&gatherer);
 }
 
 static void node_destroy(struct profile_node *node)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/query.h"
+#include "analysis/stacks.h"
 #include "expr/formula.h"
 
 struct profile_node {
@@ -25,6 +26,21 @@ struct profile {
 	uint64_t unweighed; /* of those */
 	uint64_t lost;
 };
+
+/* Adds events to a profile one at a time. */
+struct gatherer {
+	struct profile *profile;
+	struct stack_reader stacks;
+	struct map entries;  /* the types that have been seen, by the hash of their exits' names */
+	struct map sleepers; /* by thread */
+	struct text plain, safe;
+};
+
+void gatherer_begin(struct gatherer *gatherer, struct profile *profile, const struct reader *reader,
+		    bool keeps_mangling);
+/* Its stack, if it has one, weighs 1. */
+void gatherer_count(struct gatherer *gatherer, const struct event *event);
+void gatherer_end(struct gatherer *gatherer);
 
 void profile_gather(struct profile *profile, struct query *query, const struct weighing *weighing);
 void profile_destroy(struct profile *profile);

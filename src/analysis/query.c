@@ -1,9 +1,49 @@
 #include "analysis/query.h"
 
+/* Such a filter needs the entries that came before the window. */
+static bool filters_pairs(const struct rules *rules, const struct reader *reader)
+{
+	size_t count;
+	const struct event_type *const *types = reader_types(reader, &count);
+	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++)
+		for (size_t i = 0; rule->filter.node_count && i < count; i++)
+			if (types[i]->half == HALF_ENTRY && rule_selects(rule, types[i], HALF_EXIT))
+				return true;
+	return false;
+}
+
+static bool takes_all(const struct rule *rule)
+{
+	return rule->is_universal && !rule->filter.node_count && !rule->level_min &&
+	       rule->level_max == LEVEL_LAST && !rule->exclusions.applications.length &&
+	       !rule->exclusions.kernel.length && !rule->exclusions.probe_count;
+}
+
+/* Times are given from the first event's. */
+static void set_window(struct query *query)
+{
+	const struct query_options *options = query->options;
+	struct reader *again = reader_again(query->reader);
+	const struct event *first;
+	while ((first = reader_next(again)) && !first->type)
+		continue;
+	if (first && options->begin.kind)
+		query->begin = moment_resolve(&options->begin, first->wall_time, first->time);
+	if (first && options->end.kind)
+		query->end = moment_resolve(&options->end, first->wall_time, first->time);
+	query->has_events = first;
+	reader_destroy(again);
+	if (options->begin.kind && !filters_pairs(&options->rules, query->reader))
+		reader_skip(query->reader, query->begin);
+}
+
 void query_init(struct query *query, const struct query_options *options, struct reader *reader)
 {
 	*query = (struct query){ options, reader, sifter_create(&options->rules, reader, false),
 				 .begin = INT64_MIN, .end = INT64_MAX };
+	query->takes_all = !options->pids.count && takes_all(options->rules.items);
+	if (options->begin.kind || options->end.kind)
+		set_window(query);
 }
 
 void query_destroy(struct query *query)
@@ -11,49 +51,10 @@ void query_destroy(struct query *query)
 	sifter_destroy(query->sifter);
 }
 
-static void set_window(struct query *query, int64_t wall_time, uint64_t time)
-{
-	const struct query_options *options = query->options;
-	if (options->begin.kind)
-		query->begin = moment_resolve(&options->begin, wall_time, time);
-	if (options->end.kind)
-		query->end = moment_resolve(&options->end, wall_time, time);
-	query->has_window = true;
-}
-
-static bool is_wanted(const struct query *query, const struct event *event)
+const struct event *query_sift(struct query *query, const struct event *event)
 {
 	const struct numbers *pids = &query->options->pids;
-	return !pids->count || (event->pid >= 0 && numbers_have(pids, event->pid));
-}
-
-const struct event *query_next_any(struct query *query, bool *ret_is_wanted)
-{
-	for (const struct event *event; (event = reader_next(query->reader));) {
-		int64_t wall_time = reader_wall_time(query->reader);
-		if (!query->has_window && event->type)
-			set_window(query, wall_time, event->time);
-		query->seen += event->type != NULL;
-		if (wall_time > query->end)
-			break;
-		// Also before the window, where a span that ends inside it may have begun.
-		const struct event *passed = !event->type ? event :
-					     is_wanted(query, event) ?
-							    sifter_pass(query->sifter, event) :
-							    NULL;
-		if (wall_time < query->begin)
-			continue;
-		query->passed += passed && passed->type;
-		*ret_is_wanted = passed;
-		return passed ? passed : event;
-	}
-	return NULL;
-}
-
-const struct event *query_next(struct query *query)
-{
-	const struct event *event;
-	for (bool is_passed = false; (event = query_next_any(query, &is_passed)) && !is_passed;)
-		continue;
-	return event;
+	if (pids->count && (event->pid < 0 || !numbers_have(pids, event->pid)))
+		return NULL;
+	return sifter_pass(query->sifter, event);
 }

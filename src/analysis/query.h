@@ -17,16 +17,49 @@ struct query {
 	const struct query_options *options;
 	struct reader *reader;
 	struct sifter *sifter;
-	bool has_window;
+	bool takes_all;
+	bool is_open; /* and nothing is left to check or note */
 	int64_t begin;
 	int64_t end;
-	uint64_t seen;	 /* events, whether asked for or not */
-	uint64_t passed; /* of those */
+	bool has_events; /* whether asked for or not */
+	bool has_passed;
 };
 
 /* Both are borrowed. */
 void query_init(struct query *query, const struct query_options *options, struct reader *reader);
 void query_destroy(struct query *query);
-const struct event *query_next(struct query *query);
+const struct event *query_sift(struct query *query, const struct event *event);
+
 /* Also those in the window that were not asked for. */
-const struct event *query_next_any(struct query *query, bool *ret_is_wanted);
+static inline const struct event *query_next_any(struct query *query, bool *ret_is_wanted)
+{
+	for (const struct event *event; (event = reader_next(query->reader));) {
+		*ret_is_wanted = true;
+		if (query->is_open)
+			return event;
+		query->has_events |= event->type != NULL;
+		if (event->wall_time > query->end)
+			break;
+		// Also before the window, where a span that ends inside it may have begun.
+		const struct event *passed =
+			query->takes_all || !event->type ? event : query_sift(query, event);
+		if (event->wall_time < query->begin &&
+		    (event->type ||
+		     (uint64_t)query->begin - event->wall_time > event->loss_duration))
+			continue;
+		query->has_passed |= passed && passed->type;
+		query->is_open = query->has_passed && query->takes_all &&
+				 query->begin == INT64_MIN && query->end == INT64_MAX;
+		*ret_is_wanted = passed;
+		return passed ? passed : event;
+	}
+	return NULL;
+}
+
+static inline const struct event *query_next(struct query *query)
+{
+	const struct event *event;
+	for (bool is_passed = false; (event = query_next_any(query, &is_passed)) && !is_passed;)
+		continue;
+	return event;
+}

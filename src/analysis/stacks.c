@@ -20,6 +20,15 @@ unsigned context_stack_half(const struct field *context)
 								  0;
 }
 
+bool event_has_stack(const struct event *event)
+{
+	for (size_t i = 0; i < event->context->field_count; i++)
+		if (event->context_values[i].count &&
+		    context_stack_half(&event->context->fields[i]))
+			return true;
+	return false;
+}
+
 static const char *shown_name(struct stack_reader *stacks, const char *name)
 {
 	if (!*name || stacks->keeps_mangling || *name != '_')
@@ -84,4 +93,21 @@ void frame_describe(struct text *out, const struct named_frame *frame)
 		text_printf(out, "%s%s0x%" PRIx64, frame->object ? basename(frame->object) : "",
 			    frame->object ? "+" : "",
 			    frame->object ? frame->offset : frame->address);
+}
+
+void stacks_describe(struct text *out, struct stack_reader *stacks, const struct event *event,
+		     const char *separator)
+{
+	size_t start = out->length;
+	for (unsigned half = STACK_KERNEL; half >= STACK_USER; half--) {
+		struct named_stack stack;
+		stack_read(stacks, event, half, &stack);
+		for (size_t i = 0; i < stack.count + stack.is_incomplete; i++) {
+			text_puts(out, out->length > start ? separator : "");
+			frame_describe(out, i < stack.count ?
+						    &stack.frames[i] :
+						    &(struct named_frame){ .function = "[incomplete"
+										       "]" });
+		}
+	}
 }

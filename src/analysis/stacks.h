@@ -31,8 +31,17 @@ struct stack_reader {
 
 void stack_reader_destroy(struct stack_reader *stacks);
 
+/* Whether an event has it as its pid or tid. */
+static inline bool context_is_thread_id(const struct field *context)
+{
+	return strcmp(context->name, "vpid") == 0 || strcmp(context->name, "vtid") == 0;
+}
+
 /* STACK_USER, STACK_KERNEL, or 0 if a context is no stack. */
 unsigned context_stack_half(const struct field *context);
+
+/* One with any frames. */
+bool event_has_stack(const struct event *event);
 
 /* It holds until the next call. False if the trace has no such context. */
 bool stack_read(struct stack_reader *stacks, const struct event *event, unsigned half,
@@ -40,3 +49,6 @@ bool stack_read(struct stack_reader *stacks, const struct event *event, unsigned
 
 /* Its function, or else its object and offset, or else its address. */
 void frame_describe(struct text *out, const struct named_frame *frame);
+/* All of an event's frames, from the innermost, with a separator between them. */
+void stacks_describe(struct text *out, struct stack_reader *stacks, const struct event *event,
+		     const char *separator);

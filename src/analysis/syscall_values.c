@@ -183,7 +183,8 @@ static bool put_bits(struct text *out, const struct named_bits *names, uint32_t 
 	for (; names->name; names++) {
 		if ((value & names->mask) != names->value || (left & names->value) != names->value)
 			continue;
-		text_printf(out, "%s%s", out->length > before ? "|" : "", names->name);
+		text_puts(out, out->length > before ? "|" : "");
+		text_puts(out, names->name);
 		left &= ~names->mask;
 	}
 	if (left && out->length > before)
@@ -191,46 +192,51 @@ static bool put_bits(struct text *out, const struct named_bits *names, uint32_t 
 	return out->length > before;
 }
 
-static bool put_error(struct text *out, int64_t result)
+const char *syscall_error_name(int64_t result)
 {
 	/* The kernel's own, for a call that a signal interrupted. */
 	static const char *const restarts[] = { "ERESTARTSYS", "ERESTARTNOINTR", "ERESTARTNOHAND",
 						"ENOIOCTLCMD", "ERESTART_RESTARTBLOCK" };
-	const char *name = result <= -512 && result > -512 - (int)COUNT_OF(restarts) ?
-				   restarts[-result - 512] :
-			   result < 0 && result > -512 ? strerrorname_np((int)-result) :
-							 NULL;
-	if (name)
-		text_printf(out, "%" PRId64 " (%s)", result, name);
-	return name;
+	if (result <= -512 && result > -512 - (int)COUNT_OF(restarts))
+		return restarts[-result - 512];
+	return result < 0 && result > -512 ? strerrorname_np((int)-result) : NULL;
 }
 
-bool syscall_value_print(struct text *out, const struct event_type *type, const struct field *field,
-			 const struct value *value)
+struct syscall_style syscall_style_of(const struct event_type *type, const struct field *field)
 {
+	struct syscall_style style = { NOT_NAMED, NULL };
 	bool is_call = field->type.shape == SHAPE_NUMBER && text_has_prefix(type->name, "syscall_");
 	const char *half = is_call ? strchr(type->name + strlen("syscall_"), '_') : NULL;
 	if (!half || !type->spellings || field->label_count)
-		return false;
-	if (strcmp(field->name, "ret") == 0 && (int64_t)value->number > 0 &&
-	    is_listed(" brk mmap mremap shmat ", half + 1)) {
-		text_printf(out, "%#" PRIx64, value->number);
-		return true;
-	}
-	if (strcmp(field->name, "ret") == 0)
-		return put_error(out, (int64_t)value->number);
-	if (strcmp(field->name, "sig") == 0 && value->number < NSIG &&
-	    sigabbrev_np((int)value->number)) {
-		text_printf(out, "SIG%s", sigabbrev_np((int)value->number));
-		return true;
-	}
+		return style;
 	for (size_t i = 0; i < COUNT_OF(meanings); i++)
 		if (is_listed(meanings[i].fields, field->name) &&
 		    (!meanings[i].calls || is_listed(meanings[i].calls, half + 1)))
-			return put_bits(out, meanings[i].names, (uint32_t)value->number);
-	if (strcmp(field->name, "mode") != 0 || !value->number || value->number > UINT16_MAX ||
-	    !is_listed(" open openat creat mkdir mkdirat chmod fchmod fchmodat ", half + 1))
-		return false;
-	text_printf(out, "%#" PRIo64, value->number);
-	return true;
+			return (struct syscall_style){ NAMED_BITS, meanings[i].names };
+	if (strcmp(field->name, "ret") == 0)
+		style.kind = is_listed(" brk mmap mremap shmat ", half + 1) ? NAMED_ADDRESS :
+									      NAMED_RESULT;
+	else if (strcmp(field->name, "sig") == 0)
+		style.kind = NAMED_SIGNAL;
+	else if (strcmp(field->name, "mode") == 0 &&
+		 is_listed(" open openat creat mkdir mkdirat chmod fchmod fchmodat ", half + 1))
+		style.kind = NAMED_MODE;
+	return style;
+}
+
+bool syscall_value_print(struct text *out, struct syscall_style style, uint64_t number)
+{
+	size_t before = out->length;
+	const char *error = syscall_error_name((int64_t)number);
+	if (style.kind == NAMED_BITS)
+		return put_bits(out, style.names, (uint32_t)number);
+	if (style.kind == NAMED_ADDRESS && (int64_t)number > 0)
+		text_printf(out, "%#" PRIx64, number);
+	else if ((style.kind == NAMED_RESULT || style.kind == NAMED_ADDRESS) && error)
+		text_printf(out, "%" PRId64 " (%s)", (int64_t)number, error);
+	else if (style.kind == NAMED_SIGNAL && number < NSIG && sigabbrev_np((int)number))
+		text_printf(out, "SIG%s", sigabbrev_np((int)number));
+	else if (style.kind == NAMED_MODE && number && number <= UINT16_MAX)
+		text_printf(out, "%#" PRIo64, number);
+	return out->length > before;
 }

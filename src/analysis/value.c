@@ -1,10 +1,9 @@
 #include "analysis/value.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 #include "base/escape.h"
+#include "base/real.h"
 
 static void put_quote(struct text *out, bool json)
 {
@@ -12,7 +11,6 @@ static void put_quote(struct text *out, bool json)
 		text_putc(out, '"');
 }
 
-/* With the fewest digits that read back as the same number. */
 static void put_float(struct text *out, uint64_t bits, struct field_type type, bool json)
 {
 	double number = value_float(bits, type);
@@ -22,16 +20,7 @@ static void put_float(struct text *out, uint64_t bits, struct field_type type, b
 		put_quote(out, json);
 		return;
 	}
-	bool narrow = type.size == sizeof(float);
-	char digits[32];
-	for (int precision = narrow ? 6 : 15; precision <= 17; precision++) {
-		snprintf(digits, sizeof(digits), "%.*g", precision, number);
-		if (narrow ? strtof(digits, NULL) == (float)number : strtod(digits, NULL) == number)
-			break;
-	}
-	text_puts(out, digits);
-	if (!strpbrk(digits, ".e"))
-		text_puts(out, ".0");
+	text_real(out, number, type.size == sizeof(float));
 }
 
 static void put_integer(struct text *out, uint64_t number, struct field_type type)
@@ -81,7 +70,8 @@ static void put_number(struct text *out, const struct field *field, uint64_t num
 	}
 }
 
-void value_print(struct text *out, const struct field *field, const struct value *value, bool json)
+void value_print_any(struct text *out, const struct field *field, const struct value *value,
+		     bool json)
 {
 	switch (field->type.shape) {
 	case SHAPE_NUMBER:

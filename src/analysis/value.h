@@ -3,4 +3,16 @@
 
 #include "event/type.h"
 
-void value_print(struct text *out, const struct field *field, const struct value *value, bool json);
+void value_print_any(struct text *out, const struct field *field, const struct value *value,
+		     bool json);
+
+static inline void value_print(struct text *out, const struct field *field,
+			       const struct value *value, bool json)
+{
+	if (field->type.shape != SHAPE_NUMBER || field->type.style != STYLE_DECIMAL)
+		value_print_any(out, field, value, json);
+	else if (field->type.is_signed)
+		text_signed(out, (int64_t)value->number);
+	else
+		text_unsigned(out, value->number, 0);
+}

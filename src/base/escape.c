@@ -52,12 +52,30 @@ static char short_escape(uint32_t point, enum style style)
 	}
 }
 
+static inline uint64_t bytes_below(uint64_t word, uint8_t limit)
+{
+	const uint64_t ones = UINT64_MAX / 255;
+	return (word - ones * limit) & ~word & ones << 7;
+}
+
+/* Whether eight bytes are all printable ASCII, other than a quote or a backslash. */
+static inline bool are_plain(const unsigned char *bytes)
+{
+	const uint64_t ones = UINT64_MAX / 255;
+	uint64_t word;
+	memcpy(&word, bytes, sizeof(word));
+	return !((word & ones << 7) | bytes_below(word, ' ') | bytes_below(word ^ ones * 0x7f, 1) |
+		 bytes_below(word ^ ones * '"', 1) | bytes_below(word ^ ones * '\\', 1));
+}
+
 static void escape(struct text *out, const char *text, size_t length, enum style style)
 {
 	const unsigned char *at = (const unsigned char *)text;
 	const unsigned char *end = at + length;
 	while (at < end) {
 		const unsigned char *plain = at;
+		while (end - at >= 8 && are_plain(at))
+			at += 8;
 		while (at < end && *at >= 0x20 && *at < 0x7f && *at != '"' && *at != '\\')
 			at++;
 		text_add(out, plain, at - plain);
@@ -140,4 +158,22 @@ void escape_xml(struct text *out, const char *text, size_t length)
 		else
 			text_putc(out, safe.data[i]);
 	}
+}
+
+void escape_csv(struct text *out, const char *text, size_t length)
+{
+	size_t first = 0;
+	while (first < length && text[first] == ' ')
+		first++;
+	text_puts(out, first < length && strchr("=+-@'\t\r\n", text[first]) ? "\"'" : "\"");
+	for (size_t start = 0, end = 0; start < length; start = ++end) {
+		while (end < length && text[end] != '"' && text[end] != '\n' && text[end] != '\r' &&
+		       text[end] != '\t')
+			end++;
+		escape_terminal(out, text + start, end - start);
+		if (end < length)
+			text_add(out, text[end] == '"' ? "\"\"" : text + end,
+				 text[end] == '"' ? 2 : 1);
+	}
+	text_putc(out, '"');
 }

@@ -10,6 +10,12 @@ void escape_quoted(struct text *out, const char *text, size_t length);
 /* A JSON string. JSON cannot hold invalid UTF-8, so each such byte becomes the text \xNN. */
 void escape_json(struct text *out, const char *text, size_t length);
 
+/*
+ * A quoted cell of CSV. Line ends and tabs stay, and the rest is as in escape_terminal(). A ' goes
+ * ahead of text that a spreadsheet could take for a formula, or that begins with one itself.
+ */
+void escape_csv(struct text *out, const char *text, size_t length);
+
 /* As escape_terminal(), for the text or an attribute of XML. */
 void escape_xml(struct text *out, const char *text, size_t length);
 

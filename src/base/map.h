@@ -22,3 +22,9 @@ void *map_put(struct map *map, uint64_t key, void *value);
 void *map_take(struct map *map, uint64_t key);
 /* destroy_value may be NULL. */
 void map_destroy(struct map *map, void (*destroy_value)(void *));
+
+/* Steps through the values, in no order. Meanwhile no key may come or go. */
+#define map_for_each(type, name, map)                                                    \
+	for (size_t name##_at = 0; name##_at < (map)->capacity; name##_at++)             \
+		for (__typeof__(type) *(name) = (map)->entries[name##_at].value; (name); \
+		     (name) = NULL)

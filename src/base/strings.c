@@ -27,6 +27,7 @@ void strings_destroy(struct strings *strings)
 	for (size_t i = 0; i < strings->count; i++)
 		free(strings->items[i]);
 	free(strings->items);
+	*strings = (struct strings){ 0 };
 }
 
 void strings_split(struct strings *strings, const char *list)

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 void text_destroy(struct text *text)
 {
@@ -15,32 +16,59 @@ void text_grow(struct text *text, size_t room)
 	text->data = xrealloc(text->data, text->capacity);
 }
 
-static inline void add_digits(struct text *text, uint64_t value, unsigned base, unsigned width)
+/* The digits of a number below 10^8, as bytes from 0 to 9 in the order of memory. */
+static inline uint64_t spread_digits(uint32_t value)
 {
-	char digits[20];
-	size_t first = sizeof(digits);
-	do {
-		digits[--first] = "0123456789abcdef"[value % base];
-		value /= base;
-	} while (first > 0 && (value || sizeof(digits) - first < width));
-	text_add(text, digits + first, sizeof(digits) - first);
+	uint64_t fours = value / 10000 | (uint64_t)(value % 10000) << 32;
+	uint64_t hundreds = fours * 10486 >> 20 & UINT64_C(0x7f0000007f);
+	uint64_t twos = (fours - 100 * hundreds) << 16 | hundreds;
+	uint64_t tens = twos * 103 >> 10 & UINT64_C(0x000f000f000f000f);
+	return (twos - 10 * tens) << 8 | tens;
+}
+
+/* It writes eight bytes, however few it keeps. */
+static inline char *put_digits(char *at, uint32_t value, unsigned width)
+{
+	uint64_t digits = spread_digits(value);
+	unsigned zeros = __builtin_ctzll(digits | UINT64_C(1) << (64 - 8 * width)) / 8;
+	digits = (digits | UINT64_C(0x3030303030303030)) >> 8 * zeros;
+	memcpy(at, &digits, sizeof(digits));
+	return at + 8 - zeros;
 }
 
 void text_unsigned(struct text *text, uint64_t value, unsigned width)
 {
-	add_digits(text, value, 10, width);
+	const uint64_t group = 100000000;
+	char *at = text_room(text, 32);
+	if (value < group && width <= 8) {
+		at = put_digits(at, value, MAX(width, 1));
+	} else if (value < group * group) {
+		at = put_digits(at, value / group, MAX(width, 9) - 8);
+		at = put_digits(at, value % group, 8);
+	} else {
+		at = put_digits(at, value / (group * group), 1);
+		at = put_digits(at, value / group % group, 8);
+		at = put_digits(at, value % group, 8);
+	}
+	text->length = at - text->data;
 }
 
-void text_signed(struct text *text, int64_t value)
+void text_nanoseconds(struct text *text, uint32_t value)
 {
-	if (value < 0)
-		text_putc(text, '-');
-	text_unsigned(text, value < 0 ? -(uint64_t)value : (uint64_t)value, 0);
+	const uint32_t group = 100000000;
+	char *at = text_room(text, 9);
+	text->length += 9;
+	*at = (char)('0' + value / group);
+	put_digits(at + 1, value % group, 8);
 }
 
 void text_hex(struct text *text, uint64_t value, unsigned width)
 {
-	add_digits(text, value, 16, width);
+	unsigned count = MAX(width, 16U - __builtin_clzll(value | 1) / 4);
+	char *at = text_room(text, count);
+	text->length += count;
+	for (; count--; value >>= 4)
+		at[count] = "0123456789abcdef"[value & 15];
 }
 
 void text_vprintf(struct text *text, const char *format, va_list args)

@@ -49,19 +49,33 @@ static inline bool text_has_prefix(const char *string, const char *prefix)
 	return strncmp(string, prefix, strlen(prefix)) == 0;
 }
 
-/* FNV-1a */
-static inline uint64_t text_hash(const char *string)
+#define HASH_START UINT64_C(0xcbf29ce484222325)
+
+/* FNV-1a, going on from an earlier hash. */
+static inline uint64_t bytes_hash(uint64_t hash, const void *bytes, size_t count)
 {
-	uint64_t hash = UINT64_C(0xcbf29ce484222325);
-	while (*string)
-		hash = (hash ^ (unsigned char)*string++) * UINT64_C(0x100000001b3);
+	for (size_t i = 0; i < count; i++)
+		hash = (hash ^ ((const unsigned char *)bytes)[i]) * UINT64_C(0x100000001b3);
 	return hash;
 }
 
-/* Numbers, without the cost of printf. Zeros pad to width digits. */
+static inline uint64_t text_hash(const char *string)
+{
+	return bytes_hash(HASH_START, string, strlen(string));
+}
+
+/* Numbers, without the cost of printf. Zeros pad to width digits, at most 16. */
 void text_unsigned(struct text *text, uint64_t value, unsigned width);
-void text_signed(struct text *text, int64_t value);
 void text_hex(struct text *text, uint64_t value, unsigned width);
+/* The nine digits of a fraction of a second. */
+void text_nanoseconds(struct text *text, uint32_t value);
+
+static inline void text_signed(struct text *text, int64_t value)
+{
+	if (value < 0)
+		text_putc(text, '-');
+	text_unsigned(text, value < 0 ? -(uint64_t)value : (uint64_t)value, 0);
+}
 
 __attribute__((format(printf, 2, 3))) void text_printf(struct text *text, const char *format, ...);
 __attribute__((format(printf, 2, 0))) void text_vprintf(struct text *text, const char *format,

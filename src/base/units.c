@@ -126,6 +126,18 @@ struct formatted size_format(uint64_t bytes)
 	return out;
 }
 
+struct formatted duration_format(double ns)
+{
+	static const char *const units[] = { "ns", "us", "ms", "s" };
+	size_t unit = 0;
+	for (; (ns >= 999.5 || ns <= -999.5) && unit + 1 < COUNT_OF(units); unit++)
+		ns /= 1000;
+	struct formatted out;
+	snprintf(out.text, sizeof(out.text), ns >= 100 || ns <= -100 ? "%.0f %s" : "%.3g %s", ns,
+		 units[unit]);
+	return out;
+}
+
 struct formatted count_format(uint64_t count)
 {
 	char digits[24];

@@ -43,6 +43,8 @@ struct formatted {
 
 /* "1.5 MiB" */
 struct formatted size_format(uint64_t bytes);
+/* "1.52 ms" */
+struct formatted duration_format(double ns);
 /* "1,234,567" */
 struct formatted count_format(uint64_t count);
 

@@ -7,6 +7,7 @@ int record_run(char **args);
 int watch_run(char **args);
 int stat_run(char **args);
 int view_run(char **args);
+int report_run(char **args);
 int events_run(char **args);
 int doctor_run(char **args);
 int export_run(char **args);

@@ -16,7 +16,8 @@ static const struct command {
 	{ "watch", "Print events as they happen", watch_run },
 	{ "stat", "Count events, sum them, and draw histograms", stat_run },
 	{ "view", "Print a trace's events in time order", view_run },
-	{ "export", "Convert a trace's stacks, or draw them", export_run },
+	{ "report", "Sum up a trace, and say why the slowest calls were slow", report_run },
+	{ "export", "Convert a trace for Perfetto, to CSV, or to a flame graph", export_run },
 	{ "recover", "Save the buffers that a killed recorder left", recover_run },
 	{ "events", "List what can be traced", events_run },
 	{ "doctor", "Say what this machine and user can trace", doctor_run },
@@ -40,7 +41,8 @@ static void print_help(FILE *out)
 	      "  weft record -o trace -- ./program\n"
 	      "  weft view trace\n\n"
 	      "With its system calls and the scheduler:\n"
-	      "  sudo weft record -k -- ./program\n\n"
+	      "  sudo weft record -k -- ./program\n"
+	      "  weft report\n\n"
 	      "'weft COMMAND --help' lists a command's options.\n",
 	      out);
 }

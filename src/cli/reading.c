@@ -9,6 +9,8 @@
 #include "event/context.h"
 #include "expr/review.h"
 
+#define PROGRESS_PERIOD (250 * NS_PER_MS)
+
 enum { DAMAGE_WARNINGS_MAX = 20 };
 
 static struct error *set_moment(void *moment, const char *value)
@@ -30,6 +32,44 @@ const struct option reading_options[] = {
 	  AT(keeps_mangling) },
 	{ 0 },
 };
+
+static struct error *add_pair(void *target, const char *value)
+{
+	struct chosen_pairs *chosen = target;
+	const char *comma = strchr(value, ',');
+	if (!comma || comma == value || !comma[1] || strchr(comma + 1, ','))
+		return error_usage("--pair takes two events, as in shop:begin,shop:end");
+	// As in a selector, a name with no colon keeps the provider before it.
+	const char *colon = strchr(comma, ':') ? NULL : memrchr(value, ':', comma - value);
+	*array_push(chosen->items, chosen->count) = (struct chosen_pair){
+		xstrndup(value, comma - value),
+		.end = xasprintf("%.*s%s", colon ? (int)(colon + 1 - value) : 0, value, comma + 1),
+	};
+	return NULL;
+}
+
+static struct error *set_key(void *target, const char *value)
+{
+	struct chosen_pairs *chosen = target;
+	*(chosen->count ? &chosen->items[chosen->count - 1].key : &chosen->key) = value;
+	return NULL;
+}
+
+const struct option pair_options[] = {
+	{ 0, "pair", "START,END", "treat two plain events of one thread as a pair", add_pair, 0 },
+	{ 0, "key", "FIELD", "or of any threads, where this field is equal", set_key, 0 },
+	{ 0 },
+};
+
+static void show_progress(void *argument, double share)
+{
+	struct reading_request *request = argument;
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	if (now < request->progress_due)
+		return;
+	request->progress_due = now + PROGRESS_PERIOD;
+	progress_show_here("weft: reading, %.0f%%", 100 * share);
+}
 
 static void note_damage(void *argument, struct error *damage)
 {
@@ -70,6 +110,9 @@ struct error *reading_find_traces(const struct reading_request *request, char **
 	scoped_free char *path = current ? find_session_trace(current) : NULL;
 	if (path)
 		say("reading session %s, in %s", current, path);
+	else if (current && place_state_of(current) == PLACE_TAKEN)
+		return error_new("session '%s' has written no trace yet; name another trace",
+				 current);
 	else if ((path = reader_find_newest()))
 		say("reading %s", path);
 	else
@@ -81,13 +124,20 @@ struct error *reading_find_traces(const struct reading_request *request, char **
 
 struct error *reading_open(struct reading_request *request, char **operands)
 {
+	if (request->chosen.key && !request->chosen.count)
+		return error_usage("--key belongs to a --pair");
 	request->reader = reader_create(note_damage, request);
+	request->progress_due = clock_ns(CLOCK_MONOTONIC) + PROGRESS_PERIOD;
+	reader_show_progress(request->reader, show_progress);
 	scoped(strings_destroy) struct strings paths;
 	struct error *err = reading_find_traces(request, operands, &paths);
 	for (size_t i = 0; i < paths.count && !err; i++)
 		err = reader_add(request->reader, paths.items[i]);
 	if (err)
 		return err;
+	request->title = paths.count > 1 ?
+				 xasprintf("%s and %zu more", *paths.items, paths.count - 1) :
+				 xstrdup(*paths.items);
 	size_t count;
 	const struct event_type *const *types = reader_types(request->reader, &count);
 	advise_on_patterns(&request->query.rules, types, count);
@@ -99,11 +149,12 @@ struct error *reading_open(struct reading_request *request, char **operands)
 	return rules_check_filters(&request->query.rules, types, count, true);
 }
 
-struct error *reading_open_results(const struct reading_request *request, struct results *ret)
+struct error *reading_open_results(const struct reading_request *request, const char *path,
+				   struct results *ret)
 {
-	if (request->output && reader_has_folder_of(request->reader, request->output))
-		return error_usage("writing '%s' would spoil the trace", request->output);
-	return results_open(ret, request->output);
+	if (path && reader_has_folder_of(request->reader, path))
+		return error_usage("writing '%s' would spoil the trace", path);
+	return results_open(ret, path);
 }
 
 struct error *reading_review(const struct reading_request *request, const struct query *query)
@@ -111,12 +162,12 @@ struct error *reading_review(const struct reading_request *request, const struct
 	uint64_t missed = sifter_missed_contexts(query->sifter);
 	if (sifter_has_failed(query->sifter))
 		return error_usage("the rules' filters are too long together; events are missing");
-	if (missed && query->seen)
+	if (missed && query->has_events)
 		warn(error_new("the trace does not have $ctx.%s; record it with -t",
 			       context_table[contexts_take(&missed)].name));
-	else if (!query->seen && !request->damage_count)
+	else if (!query->has_events && !request->damage_count)
 		say("the trace has no events");
-	else if (!query->passed && query->seen)
+	else if (!query->has_passed && query->has_events)
 		say("no event in the trace passes these options");
 	return NULL;
 }
@@ -127,9 +178,16 @@ int reading_end(struct reading_request *request, struct error *err)
 		reader_destroy(request->reader);
 	rules_destroy(&request->query.rules);
 	free(request->query.pids.items);
+	for (size_t i = 0; i < request->chosen.count; i++) {
+		free(request->chosen.items[i].start);
+		free(request->chosen.items[i].end);
+	}
+	free(request->chosen.items);
+	free(request->title);
+	progress_end();
 	if (!err && request->damage_count)
-		err = error_new("the trace is damaged in %u place%s; what was intact has been "
-				"shown",
+		err = error_new("the trace is damaged in %u place%s; all that was intact has been "
+				"read",
 				request->damage_count, plural(request->damage_count));
 	return err ? fail(err) : EXIT_SUCCESS;
 }

@@ -1,18 +1,22 @@
 /* What the commands that read traces share: their options, and opening and closing. */
 #pragma once
 
+#include "analysis/meaning.h"
 #include "analysis/query.h"
 #include "cli/options.h"
 #include "cli/results.h"
 
 struct reading_request {
 	struct query_options query;
+	struct chosen_pairs chosen;
 	const char *trace;
 	const char *output;
 	bool keeps_mangling;
 
 	struct reader *reader;
+	char *title; /* the traces' folders */
 	unsigned damage_count;
+	uint64_t progress_due;
 };
 
 #define READING_REQUEST_INIT              \
@@ -20,7 +24,13 @@ struct reading_request {
 		.query.rules = RULES_INIT \
 	}
 
+#define READING_TRACES_HELP                                                                \
+	"\nA TRACE is a folder or a session; by default the current session, or else the " \
+	"newest\ntrace in this folder."
+
 extern const struct option reading_options[];
+/* The state is a struct chosen_pairs. */
+extern const struct option pair_options[];
 
 /* The folders or sessions that were named, or else the current session, or else the newest trace
  * here. */
@@ -28,7 +38,9 @@ struct error *reading_find_traces(const struct reading_request *request, char **
 				  struct strings *ret);
 /* Opens those, and checks the rules against them. */
 struct error *reading_open(struct reading_request *request, char **operands);
-struct error *reading_open_results(const struct reading_request *request, struct results *ret);
+/* A NULL path is standard output. */
+struct error *reading_open_results(const struct reading_request *request, const char *path,
+				   struct results *ret);
 
 /* Says why a query gave less than was meant. */
 struct error *reading_review(const struct reading_request *request, const struct query *query);

@@ -104,6 +104,20 @@ void progress_show(const char *format, ...)
 	progress_row = row;
 }
 
+void progress_show_here(const char *format, ...)
+{
+	if (!is_capable(STDERR_FILENO) || !is_in_foreground())
+		return;
+	scoped_text struct text out = { 0 };
+	text_puts(&out, CLEAR_LINE);
+	va_list args;
+	va_start(args, format);
+	text_vprintf(&out, format, args);
+	va_end(args);
+	send(&out);
+	progress_shown = true;
+}
+
 void progress_end(void)
 {
 	scoped_text struct text out = { 0 };

@@ -18,4 +18,6 @@ void redraw(struct text *out, int fd, const struct text *lines, size_t *drawn, b
 
 /* A line that stays at the foot of the terminal. Without a terminal these do nothing. */
 __attribute__((format(printf, 1, 2))) void progress_show(const char *format, ...);
+/* The same on the cursor's own row, which leaves nothing to undo if weft is killed. */
+__attribute__((format(printf, 1, 2))) void progress_show_here(const char *format, ...);
 void progress_end(void);

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "analysis/calls.h"
@@ -53,7 +54,7 @@ static struct error *become_viewer(const struct view_request *request, char **op
 		error_keep(&err, error_usage("a viewer needs a name, and takes no rules"));
 	for (size_t i = 0; i <= paths.count; i++)
 		*array_push(words, count) = i < paths.count ? paths.items[i] : NULL;
-	if (!err)
+	if (!err && *words)
 		execvp(*words, words);
 	return err ? err : error_os(errno, "cannot run '%s'", *words);
 }
@@ -61,19 +62,23 @@ static struct error *become_viewer(const struct view_request *request, char **op
 static struct error *print_events(const struct reading_request *request, bool json)
 {
 	struct results results;
-	struct error *err = reading_open_results(request, &results);
+	struct error *err = reading_open_results(request, request->output, &results);
 	if (err)
 		return err;
+	// Whoever reads the lines, here or in a pager, sees them come.
+	struct stat info;
+	if (fstat(results.fd, &info) < 0 || isatty(results.fd) || S_ISFIFO(info.st_mode))
+		reader_show_progress(request->reader, NULL);
 	scoped(query_destroy) struct query query;
 	query_init(&query, &request->query, request->reader);
 	struct map unreturned;
-	calls_find_unreturned(request->reader, &unreturned);
+	calls_find_unreturned(request->reader, query.begin, query.end, &unreturned);
 	struct printer printer = { request->reader, &unreturned, json, wants_colour(results.fd),
 				   .stacks = { request->reader,
 					       .keeps_mangling = request->keeps_mangling } };
 	for (const struct event *event; results_flow(&results) && (event = query_next(&query));)
 		print_event(&printer, &results.text, event, NULL);
-	stack_reader_destroy(&printer.stacks);
+	printer_destroy(&printer);
 	map_destroy(&unreturned, NULL);
 	err = results_close(&results);
 	error_keep(&err, reading_review(request, &query));
@@ -93,8 +98,7 @@ int view_run(char **args)
 	const struct usage usage = {
 		"view",
 		"[OPTION]... [TRACE]...",
-		"Prints the events and losses of traces in time order. A TRACE is a folder or a\n"
-		"session; by default the current session, or else the newest trace in this folder.",
+		"Prints the events and losses of traces in order." READING_TRACES_HELP,
 		groups,
 		false,
 	};

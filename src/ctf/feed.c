@@ -76,7 +76,7 @@ void reader_feed(void *argument, const struct spool_file *file, const char *byte
 
 const struct event *reader_next_fed(struct reader *reader, uint64_t until)
 {
-	// The first is kept in front, where reader_wall_time() looks.
+	// The first is kept in front, where reader_holds_events() looks.
 	struct source **sources = reader->heap;
 	for (size_t i = 0; i < reader->source_count; i++) {
 		struct source *source = sources[i];
@@ -90,11 +90,8 @@ const struct event *reader_next_fed(struct reader *reader, uint64_t until)
 	}
 	if (!reader_holds_events(reader) || sources[0]->decoder.event.time > until)
 		return NULL;
-	struct decoder *first = &sources[0]->decoder;
 	sources[0]->is_ready = false;
-	sources[0]->wall_time =
-		(int64_t)(first->event.time + (uint64_t)first->schema->epoch_offset);
-	return &first->event;
+	return &sources[0]->decoder.event;
 }
 
 bool reader_holds_events(const struct reader *reader)

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "ctf/nested.h"
+
 enum { FIELDS_MAX = 1024 };
 
 struct builder {
@@ -12,20 +14,26 @@ struct builder {
 	unsigned align; /* that a structure asks of its first step */
 };
 
-static const char *unguarded(const char *name)
+static bool is_whole_number(const struct tsdl_type *type)
 {
-	return name + (*name == '_');
+	return type->kind == TSDL_NUMBER && !(type->bits % 8) && powerof2(type->bits) &&
+	       !(type->align % 8) && type->align <= type->bits;
+}
+
+static bool is_nested(const struct tsdl_type *type)
+{
+	return type->kind == TSDL_VARIANT ||
+	       (type->kind == TSDL_ARRAY && !is_whole_number(type->element) &&
+		type->element->kind != TSDL_STRING);
 }
 
 static struct error *describe_array(struct builder *builder, const struct tsdl_type *type,
 				    const char *prefix, struct step *step)
 {
 	const struct tsdl_type *element = type->element;
-	bool is_whole = element->kind == TSDL_NUMBER && !(element->bits % 8) &&
-			powerof2(element->bits) && !(element->align % 8) &&
-			element->align <= element->bits;
-	if ((!is_whole && element->kind != TSDL_STRING) || type->length > UINT32_MAX)
-		return error_new("weft reads only arrays of whole numbers or of strings");
+	bool is_whole = is_whole_number(element);
+	if (type->length > UINT32_MAX)
+		return error_new("it is too long");
 	step->type.shape = !is_whole		 ? SHAPE_STRINGS :
 			   element->is_character ? SHAPE_TEXT :
 			   element->is_byte	 ? SHAPE_BYTES :
@@ -34,10 +42,10 @@ static struct error *describe_array(struct builder *builder, const struct tsdl_t
 	if (!type->path)
 		return NULL;
 
-	scoped_free char *sibling = xasprintf("%s%s", prefix, unguarded(type->path));
+	scoped_free char *sibling = xasprintf("%s%s", prefix, tsdl_unguard(type->path));
 	int index = layout_find(builder->layout, sibling);
 	if (index < 0)
-		index = layout_find(builder->layout, unguarded(type->path));
+		index = layout_find(builder->layout, tsdl_unguard(type->path));
 	if (index < 0)
 		return error_new("its length '%.80s' is no earlier field", type->path);
 	step->is_counted = true;
@@ -62,10 +70,13 @@ static struct error *add_field(struct builder *builder, const struct tsdl_type *
 	};
 	builder->align = 1;
 	struct error *err = NULL;
-	if (type->kind == TSDL_VARIANT)
-		err = error_new("weft reads variants only in an event's header");
-	else if (type->kind == TSDL_ARRAY)
+	if (is_nested(type)) {
+		step.type = (struct field_type)TYPE_STRING;
+		step.nested = number = type;
+		layout->has_nested = true;
+	} else if (type->kind == TSDL_ARRAY) {
 		err = describe_array(builder, type, prefix, &step);
+	}
 	if (err)
 		return error_context(err, "field '%.80s'", name);
 
@@ -90,7 +101,7 @@ static struct error *add_members(struct builder *builder, const struct tsdl_type
 		const struct tsdl_entry *member = &type->members.items[i];
 		bool nested = member->type->kind == TSDL_STRUCT;
 		scoped_free char *name =
-			xasprintf("%s%s%s", prefix, unguarded(member->key), nested ? "." : "");
+			xasprintf("%s%s%s", prefix, tsdl_unguard(member->key), nested ? "." : "");
 		size_t cost = 1 + strlen(name) / 64;
 		if (*builder->budget < cost || builder->layout->step_count == FIELDS_MAX)
 			return error_new("it describes too many fields");
@@ -126,10 +137,29 @@ static void hide_lengths(struct layout *layout)
 	layout->field_count = shown;
 }
 
+static void find_fixed_steps(struct layout *layout)
+{
+	for (size_t i = 0; i < layout->step_count; i++) {
+		const struct step *step = &layout->steps[i];
+		if (step->type.shape != SHAPE_NUMBER || step->big_endian || step->bits % 8 ||
+		    layout->align % 8 || step->index != layout->fixed_count)
+			break;
+		uint64_t at = bits_align(layout->fixed_bits, step->align);
+		bool extends = step->type.is_signed && step->type.style != STYLE_FLOAT;
+		*array_push(layout->fixed, layout->fixed_count) =
+			(struct fixed_step){ UINT64_MAX >> (64 - step->bits),
+					     (uint64_t)extends << (step->bits - 1), at / 8 };
+		layout->fixed_bits = at + step->bits;
+	}
+	for (size_t count = layout->fixed_count; count < FIXED_LEAST;)
+		*array_push(layout->fixed, count) = (struct fixed_step){ 0 };
+}
+
 struct error *layout_init(struct layout *layout, const struct tsdl_type *type, size_t count,
 			  enum tsdl_order native, size_t *budget)
 {
-	*layout = (struct layout){ .align = type ? type->align : 1 };
+	*layout = (struct layout){ .align = type ? type->align : 1,
+				   .is_big_endian = native == ORDER_BIG };
 	if (!type)
 		return NULL;
 	if (type->kind != TSDL_STRUCT)
@@ -138,6 +168,7 @@ struct error *layout_init(struct layout *layout, const struct tsdl_type *type, s
 	struct error *err = add_members(&builder, type, count, "");
 	if (!err && layout->steps)
 		hide_lengths(layout);
+	find_fixed_steps(layout);
 	return err;
 }
 
@@ -147,6 +178,7 @@ void layout_destroy(struct layout *layout)
 		field_destroy(&layout->fields[i]);
 	free(layout->fields);
 	free(layout->steps);
+	free(layout->fixed);
 }
 
 int layout_find(const struct layout *layout, const char *name)
@@ -164,24 +196,6 @@ unsigned layout_bits(const struct layout *layout, int index)
 		if ((int)layout->steps[i].index == index)
 			return layout->steps[i].bits;
 	return 0;
-}
-
-static inline uint64_t read_number(const struct step *step, const char *data, uint64_t at)
-{
-	// Any 64 bits lie within two words. They are gathered at the top, and then shifted down.
-	uint64_t words[2];
-	memcpy(words, data + at / 8, sizeof(words));
-	unsigned skew = at % 8;
-	unsigned spare = 64 - step->bits;
-	uint64_t top;
-	if (step->big_endian)
-		top = __builtin_bswap64(words[0]) << skew |
-		      (skew ? __builtin_bswap64(words[1]) >> (64 - skew) : 0);
-	else
-		top = (words[0] >> skew | (skew ? words[1] << (64 - skew) : 0)) << spare;
-	if (step->type.is_signed && step->type.style != STYLE_FLOAT)
-		return (uint64_t)((int64_t)top >> spare);
-	return top >> spare;
 }
 
 static void swap_elements(char *data, size_t count, size_t size)
@@ -204,18 +218,24 @@ static size_t measure_strings(const char *data, size_t left, uint64_t count)
 	return size;
 }
 
-bool layout_read(const struct layout *layout, struct bit_cursor *cursor, struct value *values)
+uint64_t layout_read_rest(const struct layout *layout, const struct bit_cursor *cursor, uint64_t at,
+			  struct value *values)
 {
-	uint64_t at = (cursor->at + layout->align - 1) & -(uint64_t)layout->align;
-	for (size_t i = 0; i < layout->step_count; i++) {
+	for (size_t i = layout->fixed_count; i < layout->step_count; i++) {
 		const struct step *step = &layout->steps[i];
 		struct value *value = &values[step->index];
-		at = (at + step->align - 1) & -(uint64_t)step->align;
+		at = bits_align(at, step->align);
 		if (at > cursor->end)
-			return false;
+			break;
 		if (step->type.shape == SHAPE_NUMBER) {
-			value->number = read_number(step, cursor->data, at);
+			value->number =
+				bits_read(cursor->data, at, step->bits, step->big_endian,
+					  step->type.is_signed && step->type.style != STYLE_FLOAT);
 			at += step->bits;
+			continue;
+		}
+		if (step->nested) {
+			at = nested_read(layout, step, cursor, at, values);
 			continue;
 		}
 
@@ -234,13 +254,12 @@ bool layout_read(const struct layout *layout, struct bit_cursor *cursor, struct 
 			continue;
 		}
 		if (value->count > left || value->count * step->type.size > left)
-			return false;
+			return cursor->end + 1;
 		at += value->count * step->bits;
 		if (step->big_endian)
 			swap_elements(data, value->count, step->type.size);
 		if (step->type.shape == SHAPE_TEXT)
 			value->count = strnlen(data, value->count);
 	}
-	cursor->at = at;
-	return at <= cursor->end;
+	return at;
 }

@@ -1,6 +1,7 @@
 /* A TSDL structure as a flat list of steps, each of which reads one value from a packet. */
 #pragma once
 
+#include "base/strings.h"
 #include "ctf/tsdl.h"
 
 struct step {
@@ -10,7 +11,15 @@ struct step {
 	uint8_t bits;
 	uint16_t align;
 	uint32_t length;
-	uint32_t index; /* of its value */
+	uint32_t index;			/* of its value */
+	const struct tsdl_type *nested; /* what has no flat form, and is read into a string */
+};
+
+/* A step that is a little-endian number of whole bytes, always at the same place. */
+struct fixed_step {
+	uint64_t mask;
+	uint64_t sign;
+	size_t offset;
 };
 
 /*
@@ -23,6 +32,12 @@ struct layout {
 	struct step *steps;
 	size_t step_count;
 	unsigned align;
+	bool is_big_endian; /* unless a type says otherwise */
+	bool has_nested;    /* so it borrows from its document */
+
+	struct fixed_step *fixed; /* the first steps again, and zeros up to FIXED_LEAST */
+	size_t fixed_count;
+	uint64_t fixed_bits;
 };
 
 /*
@@ -41,9 +56,63 @@ struct bit_cursor {
 	char *data;
 	uint64_t at;
 	uint64_t end;
+	struct strings *texts; /* takes the strings of nested values */
 };
 
-enum { LAYOUT_OVERREAD = 16 };
+enum { LAYOUT_OVERREAD = 16, FIXED_LEAST = 3 };
 
-/* False if the packet ends too soon. It puts the elements of arrays in this machine's order. */
-bool layout_read(const struct layout *layout, struct bit_cursor *cursor, struct value *values);
+static inline uint64_t bits_align(uint64_t at, uint64_t align)
+{
+	return (at + align - 1) & -align;
+}
+
+static inline uint64_t bits_read(const char *data, uint64_t at, unsigned bits, bool big_endian,
+				 bool is_signed)
+{
+	// Any 64 bits lie within two words. They are gathered at the top, and then shifted down.
+	uint64_t words[2];
+	memcpy(words, data + at / 8, sizeof(words));
+	unsigned skew = at % 8;
+	unsigned spare = 64 - bits;
+	uint64_t top;
+	if (big_endian)
+		top = __builtin_bswap64(words[0]) << skew |
+		      (skew ? __builtin_bswap64(words[1]) >> (64 - skew) : 0);
+	else
+		top = (words[0] >> skew | (skew ? words[1] << (64 - skew) : 0)) << spare;
+	return is_signed ? (uint64_t)((int64_t)top >> spare) : top >> spare;
+}
+
+/* The steps after the fixed ones. Gives where they end, which is past the end if they do not fit.
+ */
+uint64_t layout_read_rest(const struct layout *layout, const struct bit_cursor *cursor, uint64_t at,
+			  struct value *values);
+
+static inline uint64_t fixed_read(const struct fixed_step *step, const char *data)
+{
+	uint64_t word;
+	memcpy(&word, data + step->offset, sizeof(word));
+	return ((word & step->mask) ^ step->sign) - step->sign;
+}
+
+/*
+ * Reads from a place other than the cursor's, and gives the next. That is past the end if the
+ * packet ends too soon. It puts the elements of arrays in this machine's order.
+ */
+static inline uint64_t layout_read_at(const struct layout *layout, const struct bit_cursor *cursor,
+				      uint64_t at, struct value *restrict values)
+{
+	at = bits_align(at, layout->align);
+	if (at + layout->fixed_bits > cursor->end)
+		return cursor->end + 1;
+	for (size_t i = 0; i < layout->fixed_count; i++)
+		values[i].number = fixed_read(&layout->fixed[i], cursor->data + at / 8);
+	return layout_read_rest(layout, cursor, at + layout->fixed_bits, values);
+}
+
+static inline bool layout_read(const struct layout *layout, struct bit_cursor *cursor,
+			       struct value *values)
+{
+	cursor->at = layout_read_at(layout, cursor, cursor->at, values);
+	return cursor->at <= cursor->end;
+}

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -28,7 +27,13 @@ struct reader *reader_create(damage_handler *on_damage, void *argument)
 	struct reader *reader = xcalloc(1, sizeof(*reader));
 	reader->on_damage = on_damage;
 	reader->argument = argument;
+	reader->decoding = (struct decoding){ reader_note_damage, .argument = reader };
 	return reader;
+}
+
+void reader_show_progress(struct reader *reader, progress_handler *on_progress)
+{
+	reader->on_progress = on_progress;
 }
 
 void reader_destroy(struct reader *reader)
@@ -46,6 +51,8 @@ void reader_destroy(struct reader *reader)
 	for (size_t i = 0; i < reader->folder_count; i++)
 		free(reader->folders[i]);
 	free(reader->folders);
+	map_destroy(&reader->decoding.streams, free);
+	map_destroy(&reader->ties, free);
 	free(reader->heap);
 	free(reader->traces);
 	free(reader->types);
@@ -105,7 +112,7 @@ struct source *reader_add_source(struct reader *reader, const struct schema *sch
 {
 	struct source *source = xcalloc(1, sizeof(*source));
 	source->rank = reader->source_count;
-	decoder_init(&source->decoder, schema, path, reader_note_damage, reader);
+	decoder_init(&source->decoder, schema, path, &reader->decoding);
 	return *array_push(reader->heap, reader->source_count) = source;
 }
 
@@ -162,7 +169,7 @@ static void add_folder(struct reader *reader, const char *folder, int depth, str
 	for (int i = 0; i < count; i++) {
 		scoped_free char *path = xasprintf("%s/%s", folder, entries[i]->d_name);
 		if (schema && has_file(folder, entries[i]->d_name, &info))
-			reader_add_source(reader, schema, path);
+			reader_add_source(reader, schema, path)->size = info.st_size;
 		else if (!schema && depth < FOLDER_DEPTH_MAX && lstat(path, &info) == 0 &&
 			 S_ISDIR(info.st_mode) && strcmp(entries[i]->d_name, "lost+found") != 0)
 			add_folder(reader, path, depth + 1, search);
@@ -210,70 +217,6 @@ const struct event_type *const *reader_types(const struct reader *reader, size_t
 	return reader->types;
 }
 
-static bool is_before(const struct source *a, const struct source *b)
-{
-	return a->wall_time != b->wall_time ? a->wall_time < b->wall_time : a->rank < b->rank;
-}
-
-static void heap_swap(struct reader *reader, size_t a, size_t b)
-{
-	struct source *source = reader->heap[a];
-	reader->heap[a] = reader->heap[b];
-	reader->heap[b] = source;
-}
-
-static void heap_sink(struct reader *reader, size_t at)
-{
-	for (size_t child; (child = 2 * at + 1) < reader->live_count; at = child) {
-		if (child + 1 < reader->live_count &&
-		    is_before(reader->heap[child + 1], reader->heap[child]))
-			child++;
-		if (!is_before(reader->heap[child], reader->heap[at]))
-			break;
-		heap_swap(reader, at, child);
-	}
-}
-
-/* Moves a source on, or behind the live ones if it has ended. */
-static void source_advance(struct reader *reader, size_t at)
-{
-	struct source *source = reader->heap[at];
-	if (decoder_next(&source->decoder))
-		source->wall_time = (int64_t)(source->decoder.event.time +
-					      (uint64_t)source->decoder.schema->epoch_offset);
-	else
-		heap_swap(reader, at, --reader->live_count);
-}
-
-const struct event *reader_next(struct reader *reader)
-{
-	if (!reader->started) {
-		reader->started = true;
-		reader->live_count = reader->source_count;
-		for (size_t i = reader->source_count; i-- > 0;)
-			source_advance(reader, i);
-		for (size_t i = reader->live_count; i-- > 0;)
-			heap_sink(reader, i);
-	} else if (reader->live_count) {
-		source_advance(reader, 0);
-		heap_sink(reader, 0);
-	}
-	const struct event *event = reader->live_count ? &reader->heap[0]->decoder.event : NULL;
-	if (event && event->type && reader->events_due)
-		reader->events_due--;
-	if (!event && reader->events_due && !reader->is_damaged)
-		reader_note_damage(reader, error_new("%" PRIu64 " recorded events are missing: a "
-						     "file was "
-						     "removed or cut short",
-						     reader->events_due));
-	return event;
-}
-
-int64_t reader_wall_time(const struct reader *reader)
-{
-	return reader->heap[0]->wall_time;
-}
-
 const struct thread_name *reader_thread(const struct reader *reader, const struct event *event)
 {
 	if (event->tid < 0)
@@ -290,7 +233,8 @@ const struct code_name *reader_code_name(const struct reader *reader, const stru
 
 struct reader *reader_again(const struct reader *reader)
 {
-	struct reader *again = reader_create(NULL, NULL);
+	struct reader *again = reader_create(NULL, reader->argument);
+	again->on_progress = reader->on_progress;
 	for (size_t i = 0; i < reader->folder_count; i++)
 		error_destroy(reader_add(again, reader->folders[i]));
 	return again;

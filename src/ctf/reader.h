@@ -1,4 +1,6 @@
-/* Reads all the CTF traces in some folders as one, in time order, holding a packet of each stream.
+/*
+ * Reads all the CTF traces in some folders as one, in time order. An event that several of them
+ * have, as snapshots do, comes once.
  */
 #pragma once
 
@@ -11,6 +13,9 @@ struct reader;
 /* on_damage may be NULL. */
 struct reader *reader_create(damage_handler *on_damage, void *argument);
 void reader_destroy(struct reader *reader);
+/* Is told now and then how much has been read, from 0 to 1, with on_damage's argument. */
+typedef void progress_handler(void *argument, double share);
+void reader_show_progress(struct reader *reader, progress_handler *on_progress);
 /* Adds the traces in and below a folder. All must be added before the first event is read. */
 struct error *reader_add(struct reader *reader, const char *folder);
 
@@ -24,8 +29,9 @@ const struct event_type *const *reader_types(const struct reader *reader, size_t
 
 /* The next event or loss, which holds until the next call. NULL at the end. */
 const struct event *reader_next(struct reader *reader);
-/* The time of the latest event, in nanoseconds since 1970. */
-int64_t reader_wall_time(const struct reader *reader);
+/* Passes over most that comes before a time since 1970, without decoding it. The latest event no
+ * longer holds. */
+void reader_skip(struct reader *reader, int64_t wall_time);
 /* NULL if it is not known. */
 const struct thread_name *reader_thread(const struct reader *reader, const struct event *event);
 

@@ -1,4 +1,4 @@
-/* What reader.c and feed.c share. */
+/* What reader.c, merge.c and feed.c share. */
 #pragma once
 
 #include "ctf/reader.h"
@@ -11,12 +11,14 @@ struct trace {
 
 struct source {
 	struct decoder decoder;
-	int64_t wall_time;
-	bool is_ready; /* of one that is fed: its decoder has an event */
-	size_t rank;   /* settles ties, so that the order is the same each time */
+	bool is_ready; /* its decoder has an event */
+	off_t size;
+	size_t rank; /* settles ties, so that the order is the same each time */
 };
 
 struct reader {
+	struct decoding decoding;
+	progress_handler *on_progress;
 	damage_handler *on_damage;
 	void *argument;
 	struct trace **traces;
@@ -32,10 +34,17 @@ struct reader {
 	size_t source_count;
 	size_t live_count; /* the sources that have not ended, which are at the front */
 	bool started;
+	bool has_skipped;
+	bool holds_first;	 /* the first source's event has been given out */
+	struct decoder *running; /* that source's, if it was no loss */
+	int64_t horizon;	 /* the earliest time of the other sources */
+	struct map ties;	 /* the events at tie_time, which other traces may repeat */
+	int64_t tie_time;
 
 	bool is_unfinished;
 	bool is_damaged;
-	uint64_t events_due; /* by the recorders' accounts, less those that were read */
+	uint64_t events_due; /* by the recorders' accounts */
+	uint64_t events_read;
 };
 
 /* The damage_handler for its decoders. */

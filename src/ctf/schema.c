@@ -14,9 +14,10 @@
 #include "ctf/format.h"
 
 #define METADATA_PACKET_MAGIC UINT32_C(0x75D11D57)
+#define IS_CTF_2 "it is CTF 2, and weft reads CTF 1.8"
 #define METADATA_MAX (64 * MIB)
 
-enum { EXPANSION_MAX = 1 << 21, OPTIONS_MAX = 64 };
+enum { EXPANSION_MAX = 1 << 21, OPTIONS_MAX = 64, PACKED_ID_GAP_MAX = 1024 };
 
 static const char *const role_names[ROLE_COUNT] = {
 	[ROLE_MAGIC] = "magic",
@@ -39,7 +40,6 @@ struct loader {
 	enum tsdl_order order;
 	size_t budget;
 	bool has_trace;
-	bool is_kernel;
 };
 
 static struct error *load_layout(struct loader *loader, struct layout *layout,
@@ -47,6 +47,7 @@ static struct error *load_layout(struct loader *loader, struct layout *layout,
 {
 	struct error *err = layout_init(layout, type, count, loader->order, &loader->budget);
 	loader->schema->values_max = MAX(loader->schema->values_max, layout->step_count);
+	loader->schema->has_nested |= layout->has_nested;
 	return err;
 }
 
@@ -87,6 +88,53 @@ static struct error *load_header(struct loader *loader, struct stream_class *str
 	return err;
 }
 
+static bool is_plain_id(const struct part *context, enum role role, int index)
+{
+	const struct fixed_step *step = &context->layout.fixed[index];
+	return context->roles[role] == index && step->sign == UINT32_C(1) << 31;
+}
+
+static void find_packed_form(struct stream_class *stream)
+{
+	const struct layout *id = &stream->header.layout, *context = &stream->context.layout;
+	if (!stream->option_count || id->step_count != 1 || id->align != 8 ||
+	    stream->header.roles[ROLE_ID] != 0 || id->steps->type.is_signed ||
+	    id->steps->big_endian || context->align > 8 ||
+	    context->fixed_count != context->step_count)
+		return;
+	const struct header_option *option = stream->options;
+	const struct layout *time = &option->part.layout;
+	if (option->low || time->step_count != 1 || !option->part.time_bits || time->align > 8 ||
+	    time->steps->big_endian)
+		return;
+	unsigned time_at = bits_align(id->steps->bits, time->align),
+		 bits = time_at + option->part.time_bits;
+	if (bits <= 64 && bits % 8 == 0)
+		stream->packed =
+			(struct packed_form){ UINT64_MAX >> (64 - id->steps->bits),
+					      option->high + 1,
+					      UINT64_MAX >> (64 - option->part.time_bits),
+					      time_at,
+					      bits,
+					      bits + context->fixed_bits,
+					      .has_only_ids =
+						      context->step_count == 2 &&
+						      is_plain_id(&stream->context, ROLE_VPID, 0) &&
+						      is_plain_id(&stream->context, ROLE_VTID, 1) };
+}
+
+static void offer_packed(struct stream_class *stream, uint64_t id, const struct event_class *event)
+{
+	struct packed_form *packed = &stream->packed;
+	if (id >= packed->id_end || id > stream->events.count + PACKED_ID_GAP_MAX ||
+	    event->context.step_count || event->context.align > 8 || event->payload.align > 8 ||
+	    !event->payload.fixed || event->payload.has_nested)
+		return;
+	while (packed->event_count <= id)
+		*array_push(packed->events, packed->event_count) = NULL;
+	packed->events[id] = event;
+}
+
 static struct error *load_stream(struct loader *loader, const struct tsdl_entries *entries)
 {
 	uint64_t id = tsdl_number(entries, "id", 0);
@@ -101,7 +149,18 @@ static struct error *load_stream(struct loader *loader, const struct tsdl_entrie
 	if (!err)
 		err = load_part(loader, &stream->context, tsdl_type(entries, "event.context"),
 				SIZE_MAX);
-	return err;
+	if (err)
+		return err;
+	// LTTng's kernel traces often have only the machine's own ids.
+	if (!loader->schema->is_wefts && stream->context.roles[ROLE_VTID] < 0) {
+		stream->context.roles[ROLE_VTID] = layout_find(&stream->context.layout, "tid");
+		if (stream->context.roles[ROLE_VPID] < 0)
+			stream->context.roles[ROLE_VPID] =
+				layout_find(&stream->context.layout, "pid");
+	}
+	if (loader->schema->frequency == NS_PER_S)
+		find_packed_form(stream);
+	return NULL;
 }
 
 /* A span's halves are known by their names and their first field. */
@@ -180,12 +239,13 @@ static struct error *load_event(struct loader *loader, const struct tsdl_entries
 		err = load_layout(loader, &event->payload, tsdl_type(entries, "fields"), SIZE_MAX);
 	if (err)
 		return error_context(err, "event '%.80s'", event->type.name);
+	offer_packed(stream, tsdl_number(entries, "id", 0), event);
 	event->type.fields = event->payload.fields;
 	event->type.field_count = event->payload.field_count;
 	const char *uri = tsdl_text(entries, "model.emf.uri");
-	if (loader->is_kernel && text_has_prefix(uri, SPELLINGS_SCHEME))
+	if (schema->is_kernel && text_has_prefix(uri, SPELLINGS_SCHEME))
 		read_spellings(&event->type, uri + strlen(SPELLINGS_SCHEME));
-	else if (loader->is_kernel)
+	else if (schema->is_kernel)
 		guess_spellings(&event->type);
 	else
 		event->type.half = find_half(&event->type);
@@ -219,8 +279,9 @@ static struct error *load_clock(struct loader *loader, const struct tsdl_entries
 static struct error *load_environment(struct loader *loader, const struct tsdl_entries *entries)
 {
 	uint64_t version = tsdl_number(entries, "weft_format", 0);
-	loader->schema->has_trailers = version;
-	loader->is_kernel = strcmp(tsdl_text(entries, "domain"), "kernel") == 0;
+	loader->schema->is_wefts = version;
+	loader->schema->pid = (int64_t)tsdl_number(entries, "vpid", -1);
+	loader->schema->is_kernel = strcmp(tsdl_text(entries, "domain"), "kernel") == 0;
 	if (version > TRACE_FORMAT_VERSION)
 		return error_new("it has format %" PRIu64 ", and this weft reads up to %d; upgrade "
 				 "weft",
@@ -255,18 +316,27 @@ static struct error *load_document(struct schema *schema, const struct tsdl_docu
 	return NULL;
 }
 
-/* LTTng cuts its metadata into packets. */
+static bool is_packet_magic(uint32_t word)
+{
+	return word == METADATA_PACKET_MAGIC || __builtin_bswap32(word) == METADATA_PACKET_MAGIC;
+}
+
+/* LTTng cuts its metadata into packets, in the traced machine's byte order. */
 static struct error *unpack(struct text *source)
 {
 	enum { HEADER_SIZE = 37 };
 	struct cursor cursor = cursor_over(source->data, source->length);
 	source->length = 0;
 	while (cursor_left(&cursor)) {
-		bool sound = cursor_u32(&cursor) == METADATA_PACKET_MAGIC;
+		uint32_t magic = cursor_u32(&cursor);
+		bool sound = is_packet_magic(magic), swaps = magic != METADATA_PACKET_MAGIC;
 		cursor_take(&cursor, 20);
-		size_t content = cursor_u32(&cursor) / 8;
-		size_t size = cursor_u32(&cursor) / 8;
-		cursor_take(&cursor, 5);
+		uint32_t content = cursor_u32(&cursor), size = cursor_u32(&cursor);
+		content = (swaps ? __builtin_bswap32(content) : content) / 8;
+		size = (swaps ? __builtin_bswap32(size) : size) / 8;
+		const char *versions = cursor_take(&cursor, 5);
+		if (sound && !cursor.failed && versions[3] == 2)
+			return error_new(IS_CTF_2);
 		sound = sound && content >= HEADER_SIZE && content <= size;
 		const char *text = sound ? cursor_take(&cursor, size - HEADER_SIZE) : NULL;
 		if (!text || cursor.failed)
@@ -279,18 +349,22 @@ static struct error *unpack(struct text *source)
 
 struct error *schema_parse(struct schema *schema, struct text *source)
 {
-	*schema = (struct schema){ .frequency = NS_PER_S, .clock_uuid = xstrdup("") };
+	*schema = (struct schema){ .pid = -1, .frequency = NS_PER_S, .clock_uuid = xstrdup("") };
 	struct cursor start = cursor_over(source->data, source->length);
-	struct error *err = cursor_u32(&start) == METADATA_PACKET_MAGIC ? unpack(source) : NULL;
+	struct error *err = is_packet_magic(cursor_u32(&start)) ? unpack(source) : NULL;
 	if (err)
 		return err;
 	if (*text_string(source) == '\x1e')
-		return error_new("it is CTF 2, and weft reads CTF 1.8");
+		return error_new(IS_CTF_2);
 	if (strlen(source->data) < source->length)
 		return error_new("it is not text");
-	scoped(tsdl_destroy) struct tsdl_document document;
-	err = tsdl_parse(source->data, &document);
-	return err ? err : load_document(schema, &document);
+	if (!(err = tsdl_parse(source->data, &schema->document)))
+		err = load_document(schema, &schema->document);
+	if (!schema->has_nested) {
+		tsdl_destroy(&schema->document);
+		schema->document = (struct tsdl_document){ 0 };
+	}
+	return err;
 }
 
 struct error *schema_load(struct schema *schema, const char *folder)
@@ -310,9 +384,11 @@ void schema_extend(struct schema *schema, struct schema *later)
 	// Weft's own have one class of stream, and number their events in order.
 	struct stream_class *stream = map_get(&schema->streams, 0);
 	size_t known = schema->event_count;
-	for (size_t id = known; stream && id < later->event_count; id++)
+	for (size_t id = known; stream && id < later->event_count; id++) {
 		map_put(&stream->events, id,
 			*array_push(schema->events, schema->event_count) = later->events[id]);
+		offer_packed(stream, id, later->events[id]);
+	}
 	later->event_count -= schema->event_count - known;
 }
 
@@ -325,6 +401,7 @@ static void stream_class_destroy(void *pointer)
 	for (size_t i = 0; i < stream->option_count; i++)
 		layout_destroy(&stream->options[i].part.layout);
 	free(stream->options);
+	free(stream->packed.events);
 	map_destroy(&stream->events, NULL);
 	free(stream);
 }
@@ -342,4 +419,5 @@ void schema_destroy(struct schema *schema)
 	}
 	free(schema->events);
 	free(schema->clock_uuid);
+	tsdl_destroy(&schema->document);
 }

@@ -42,12 +42,29 @@ struct event_class {
 	size_t index; /* among the event classes of its reader */
 };
 
+/*
+ * What most events are like, and the decoder has a quick way for: whole bytes with no padding, a
+ * header that is one word of an id and the clock's low bits, and contexts that are all numbers.
+ */
+struct packed_form {
+	uint64_t id_mask;
+	uint64_t id_end; /* 0 if no event of the stream is so */
+	uint64_t time_mask;
+	unsigned time_at;
+	uint64_t header_bits;
+	uint64_t bits;			   /* with the contexts */
+	bool has_only_ids;		   /* the contexts are a 32-bit vpid and vtid */
+	const struct event_class **events; /* by id, or NULL */
+	size_t event_count;		   /* at most id_end */
+};
+
 struct stream_class {
 	struct part packet_context;
 	struct part header;
 	int tag; /* the index of the header's value that picks an option */
 	struct header_option *options;
 	size_t option_count;
+	struct packed_form packed;
 	struct part context;
 	struct map events;
 };
@@ -58,7 +75,11 @@ struct schema {
 	struct event_class **events;
 	size_t event_count;
 	size_t values_max; /* that any one layout needs */
-	bool has_trailers;
+	bool is_wefts;
+	bool is_kernel;
+	int64_t pid;		       /* of the one process that it is of, or -1 */
+	struct tsdl_document document; /* empty unless a layout borrows from it */
+	bool has_nested;
 
 	char *clock_uuid;
 	uint64_t frequency;

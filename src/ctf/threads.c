@@ -28,6 +28,18 @@ void thread_name_format(struct text *out, const struct thread_name *name)
 	text_putc(out, '\n');
 }
 
+void thread_ids_describe(struct text *out, uint32_t pid_ns, int64_t pid, int64_t tid)
+{
+	text_putc(out, '[');
+	if (pid >= 0)
+		text_signed(out, pid);
+	if (tid >= 0 && tid != pid)
+		text_printf(out, "/%" PRId64, tid);
+	if (pid_ns && pid_ns != INITIAL_PID_NS)
+		text_printf(out, "@%" PRIu32, pid_ns);
+	text_putc(out, ']');
+}
+
 static void take_name(char *word, char name[THREAD_NAME_SIZE + 1])
 {
 	memcpy(name, word, strnlen(unescape_word(word), THREAD_NAME_SIZE));
@@ -36,6 +48,20 @@ static void take_name(char *word, char name[THREAD_NAME_SIZE + 1])
 static uint64_t thread_key(uint32_t pid_ns, uint32_t tid)
 {
 	return (uint64_t)pid_ns << 32 | tid;
+}
+
+/* How many of its names, which are in order, are from a time or before. */
+static size_t count_until(const struct history *history, uint64_t time)
+{
+	size_t low = 0;
+	for (size_t high = history->count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		if (history->names[middle].time <= time)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
 }
 
 static void add_line(struct threads *threads, char *line)
@@ -58,7 +84,13 @@ static void add_line(struct threads *threads, char *line)
 		history = xcalloc(1, sizeof(*history));
 		map_put(&threads->by_id, thread_key(name.pid_ns, name.tid), history);
 	}
+	size_t at = count_until(history, name.time);
+	if (at && history->names[at - 1].time == name.time)
+		return;
 	*array_push(history->names, history->count) = name;
+	memmove(history->names + at + 1, history->names + at,
+		(history->count - 1 - at) * sizeof(name));
+	history->names[at] = name;
 }
 
 void threads_load(struct threads *threads, const char *path)
@@ -91,9 +123,6 @@ const struct thread_name *threads_find(const struct threads *threads, uint32_t p
 	const struct history *history = map_get(&threads->by_id, thread_key(pid_ns, tid));
 	if (!history)
 		return NULL;
-	const struct thread_name *best = history->names;
-	for (const struct thread_name *name = best; name < history->names + history->count; name++)
-		if (name->time <= time && (best->time > time || name->time > best->time))
-			best = name;
-	return best;
+	size_t count = count_until(history, time);
+	return &history->names[count ? count - 1 : 0];
 }

@@ -24,6 +24,12 @@ struct thread_name {
 
 void thread_name_format(struct text *out, const struct thread_name *name);
 
+/* The inode of the machine's own. */
+#define INITIAL_PID_NS UINT32_C(0xEFFFFFFC)
+
+/* "[1200]" or "[1200/1204]", with "@INODE" in another namespace. A negative id is not known. */
+void thread_ids_describe(struct text *out, uint32_t pid_ns, int64_t pid, int64_t tid);
+
 /* All zeros is empty. */
 struct threads {
 	struct map by_id;

@@ -61,6 +61,12 @@ struct tsdl_document {
 struct error *tsdl_parse(const char *source, struct tsdl_document *document);
 void tsdl_destroy(struct tsdl_document *document);
 
+/* A name without the underscore that keeps it apart from TSDL's own words. */
+static inline const char *tsdl_unguard(const char *name)
+{
+	return name + (*name == '_');
+}
+
 const struct tsdl_entry *tsdl_find(const struct tsdl_entries *entries, const char *key);
 /* These give otherwise, "" and NULL for an entry that is missing or of another kind. */
 uint64_t tsdl_number(const struct tsdl_entries *entries, const char *key, uint64_t otherwise);

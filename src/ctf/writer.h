@@ -79,6 +79,12 @@ struct ctf_stream *ctf_writer_add_stream(struct ctf_writer *writer, const char *
 
 /* Where the events from now on were written. */
 void ctf_stream_set_place(struct ctf_stream *stream, uint32_t cpu, uint32_t pid_ns);
+/* Ahead of a file's first event: earlier ones were overwritten. Its packets then count from 1. */
+static inline void ctf_stream_begin_late(struct ctf_stream *stream)
+{
+	stream->packet.packet_seq_num += !stream->at && !stream->packet.packet_seq_num;
+}
+
 /* Events lost between the stream's latest time and this one. */
 void ctf_stream_lose(struct ctf_stream *stream, enum loss cause, uint64_t count, uint64_t time);
 void ctf_stream_flush(struct ctf_stream *stream);

@@ -36,5 +36,11 @@ static const struct loss_cause causes[LOSS_COUNT + 1] = {
 
 const struct loss_cause *loss_cause(uint64_t loss)
 {
+	static const struct loss_cause overwritten = { "overwritten",
+						       "LTTng overwrote whole packets (at least so "
+						       "many)",
+						       "give its channel more room" };
+	if (loss == LOSS_OVERWRITTEN)
+		return &overwritten;
 	return &causes[loss < LOSS_COUNT ? loss : LOSS_COUNT];
 }

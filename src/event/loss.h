@@ -20,7 +20,8 @@ enum loss {
 	LOSS_NO_STATE = 9,
 	LOSS_MISSED_RETURN = 10,
 	LOSS_KILLED = 11,
-	LOSS_COUNT
+	LOSS_COUNT,
+	LOSS_OVERWRITTEN = 1000, /* only in LTTng's traces */
 };
 
 struct loss_cause {

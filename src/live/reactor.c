@@ -104,8 +104,8 @@ void reactor_destroy(struct reactor *reactor)
 	}
 	for (size_t i = 0; i < reactor->waiting_count; i++)
 		firing_destroy(&reactor->waiting[i]);
-	stack_reader_destroy(&reactor->options.printer.stacks);
-	stack_reader_destroy(&reactor->json_printer.stacks);
+	printer_destroy(&reactor->options.printer);
+	printer_destroy(&reactor->json_printer);
 	close_indirect(&reactor->launcher_fd);
 	free(reactor->waiting);
 	free(reactor->cut_path);

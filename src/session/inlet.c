@@ -285,6 +285,9 @@ void inlet_write_copies(struct inlet *inlet, void *unused UNUSED)
 	for (struct lane *lane = inlet->lanes; lane < inlet->lanes + inlet->buffer.ring_count;
 	     lane++) {
 		struct ring_copy *copy = &lane->copy;
+		if (inlet->recording->is_kept && copy->start > lane->tail &&
+		    copy->start < copy->end)
+			ctf_stream_begin_late(lane->stream);
 		for (uint64_t at = copy->start, end; at < copy->end && !inlet->guard.tripped;
 		     at = end) {
 			end = ring_copy_packet_end(copy, at, inlet->buffer.packet_size);

@@ -56,6 +56,8 @@ void kernel_inlet_write_copies(struct kernel_inlet *inlet)
 		kernel_inlet_drain(inlet, false, &(uint64_t){ 0 });
 	for (struct kernel_ring *ring = inlet->rings;
 	     ring && ring < inlet->rings + memory->ring_count; ring++) {
+		if (ring->copy.start > ring->tail && ring->copy.start < ring->copy.end)
+			ctf_stream_begin_late(ring->lane.stream);
 		for (uint64_t at = ring->copy.start, end; at < ring->copy.end; at = end) {
 			end = ring_copy_packet_end(&ring->copy, at, memory->packet_size);
 			recording_mind_size(inlet->recording);

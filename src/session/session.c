@@ -223,7 +223,7 @@ static struct error *open_output(struct session *session, const struct session_o
 	recording->posting.clock = timebase->uses_counter ? POSTED_COUNTER : POSTED_MONOTONIC;
 	recording->contexts = options->contexts;
 	recording->rules = &options->rules;
-	recording->is_kept = options->output.form == OUTPUT_SNAPSHOTS;
+	recording->is_kept = timebase->must_repeat = options->output.form == OUTPUT_SNAPSHOTS;
 
 	timebase_advance(timebase);
 	int64_t epoch_offset = (int64_t)(clock_ns(CLOCK_REALTIME) - timebase->now);

@@ -60,11 +60,11 @@ void timebase_advance(struct timebase *timebase)
 	if (count && anchor.counter < anchor_at(timebase, count - 1)->counter) {
 		// The counter starts again after a suspend on some machines.
 		timebase->origin = anchor;
-		count = 0;
-	} else if (count > 2 &&
+		count = timebase->used_count = 0;
+	} else if (count > 2 && !(timebase->must_repeat && timebase->used_count == count) &&
 		   anchor_at(timebase, count - 1)->ns - anchor_at(timebase, count - 2)->ns <
-			   NS_PER_MS) {
-		// So the ring reaches back several seconds, however often we drain.
+			   (timebase->must_repeat ? NS_PER_S : NS_PER_MS)) {
+		// So the ring reaches back several seconds, or hours, however often we drain.
 		count--;
 	}
 	*anchor_at(timebase, count) = anchor;
@@ -93,6 +93,7 @@ uint64_t timebase_seek(struct timebase *timebase, uint64_t counter)
 		from = *anchor_at(timebase, low);
 	}
 	struct anchor to = *anchor_at(timebase, high);
+	timebase->used_count = MAX(timebase->used_count, high + 1);
 	timebase->from = from;
 	timebase->span = to.counter - from.counter;
 	timebase->slope = (uint64_t)(((unsigned __int128)(to.ns - from.ns) << 32) / timebase->span);

@@ -17,6 +17,7 @@ struct anchor {
 
 struct timebase {
 	bool uses_counter;
+	bool must_repeat; /* a value converts the same each time, since snapshots overlap */
 	int64_t offset;
 	uint64_t now; /* at the latest timebase_advance() */
 
@@ -27,6 +28,7 @@ struct timebase {
 
 	struct anchor origin;
 	uint64_t anchor_count;
+	uint64_t used_count;		    /* the anchors that conversions have relied on */
 	struct anchor anchors[ANCHORS_MAX]; /* the latest, as a ring */
 };
 

@@ -14,7 +14,7 @@ static bool read_struct(const char *members, enum tsdl_order order, const char *
 	assert_null(tsdl_parse(source, &document));
 	assert_null(layout_init(&layout, tsdl_type(&document.blocks[0].entries, "fields"), SIZE_MAX,
 				order, &budget));
-	return layout_read(&layout, &(struct bit_cursor){ packet, 0, 8 * size }, values);
+	return layout_read(&layout, &(struct bit_cursor){ packet, .end = 8 * size }, values);
 }
 
 TEST(bit_fields_in_both_orders)

@@ -1,0 +1,232 @@
+#include "analysis/meaning.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+
+#include "analysis/calls.h"
+#include "base/nearest.h"
+
+const char *const pair_kind_names[] = { "span", "syscall", "function", "events" };
+
+#define OF_WAKING                                                       \
+	{                                                               \
+		"tid", "comm", "prio", [SLOT_TARGET_CPU] = "target_cpu" \
+	}
+
+static const struct {
+	const char *pattern;
+	enum sense sense;
+	const char *slots[SLOTS];
+} senses[] = {
+	{ "sched_switch",
+	  SENSE_SWITCH,
+	  { "prev_tid", "prev_comm", "prev_prio", NULL, "prev_state", NULL, "next_tid", "next_comm",
+	    "next_prio" } },
+	{ "sched_waking", SENSE_WAKING, OF_WAKING },
+	{ "sched_wakeup", SENSE_WOKEN, OF_WAKING },
+	{ "sched_wakeup_new", SENSE_WOKEN_NEW, OF_WAKING },
+	{ "sched_process_fork", SENSE_FORK, { "child_tid", "child_comm", NULL, "child_pid" } },
+	{ "lttng_statedump_process_state", SENSE_ALIVE, { "tid", "name", NULL, "pid" } },
+	{ "irq_handler_entry", SENSE_INTERRUPT, { [SLOT_COMM] = "name" } },
+	{ "irq_handler_exit", SENSE_INTERRUPT_OVER, { 0 } },
+	{ "*softirq_entry", SENSE_INTERRUPT, { 0 } },
+	{ "*softirq_exit", SENSE_INTERRUPT_OVER, { 0 } },
+	{ "x86_irq_vectors_*_entry", SENSE_INTERRUPT, { 0 } },
+	{ "x86_irq_vectors_*_exit", SENSE_INTERRUPT_OVER, { 0 } },
+	{ "timer_hrtimer_expire_entry", SENSE_INTERRUPT, { 0 } },
+	{ "timer_hrtimer_expire_exit", SENSE_INTERRUPT_OVER, { 0 } },
+	{ "sample", SENSE_SAMPLE, { 0 } },
+};
+
+static int find_field(const struct event_type *type, const char *name)
+{
+	for (size_t i = 0; name && i < type->field_count; i++)
+		if (strcmp(type->fields[i].name, name) == 0)
+			return (int)i;
+	return -1;
+}
+
+static int find_typed(const struct event_type *type, const char *name, bool is_text)
+{
+	int index = find_field(type, name);
+	enum shape shape = index < 0 ? SHAPE_MISSING : type->fields[index].type.shape;
+	return (is_text ? shape == SHAPE_STRING || shape == SHAPE_TEXT : shape == SHAPE_NUMBER) ?
+		       index :
+		       -1;
+}
+
+static void find_sense(struct meaning *meaning, const struct event_type *type)
+{
+	meaning->is_schedulers = text_has_prefix(type->name, "sched_");
+	size_t i = 0;
+	while (i < COUNT_OF(senses) && fnmatch(senses[i].pattern, type->name, 0) != 0)
+		i++;
+	if (i == COUNT_OF(senses))
+		return;
+	for (int slot = 0; slot < SLOTS; slot++) {
+		const char *name = senses[i].slots[slot];
+		meaning->slots[slot] =
+			find_typed(type, name, slot == SLOT_COMM || slot == SLOT_NEXT_COMM);
+		if (name && meaning->slots[slot] < 0 && (slot == SLOT_TID || slot == SLOT_NEXT_TID))
+			return;
+	}
+	meaning->sense = senses[i].sense;
+}
+
+static struct pair_type *find_pair(struct meanings *meanings, struct map *by_name, const char *name,
+				   enum pair_kind kind)
+{
+	struct pair_type *pair = map_get(by_name, text_hash(name) + kind);
+	if (pair)
+		return pair;
+	pair = xcalloc(1, sizeof(*pair));
+	*pair = (struct pair_type){ xstrdup(name), kind, .index = meanings->pair_count };
+	map_put(by_name, text_hash(name) + kind, pair);
+	return *array_push(meanings->pairs, meanings->pair_count) = pair;
+}
+
+const char *pair_call_name(const struct pair_type *pair)
+{
+	const char *prefix = strstr(pair->name, "syscall_");
+	return prefix ? prefix + strlen("syscall_") : pair->name;
+}
+
+static void find_result(struct meaning *meaning, const struct event_type *type)
+{
+	meaning->ret = find_typed(type, "ret", false);
+	const struct field_type *ret = meaning->ret < 0 ? NULL : &type->fields[meaning->ret].type;
+	if (ret && ret->style == STYLE_FLOAT)
+		meaning->ret = -1;
+	meaning->is_signed_ret = ret && ret->is_signed;
+}
+
+static void find_half(struct meanings *meanings, struct map *by_name, struct meaning *meaning,
+		      const struct event_type *type)
+{
+	static const char *const one_way[] = { "exit", "exit_group", "rt_sigreturn", "sigreturn" };
+	bool is_syscall = type->spellings && text_has_prefix(type->spellings, "syscall:");
+	if (!type->half || (type->spellings && !is_syscall && !type_is_call(type)))
+		return;
+	scoped_free char *name = event_type_half_name(type, HALF_WHOLE);
+	struct pair_type *pair = find_pair(meanings, by_name, name,
+					   is_syscall	   ? PAIR_SYSCALL :
+					   type->spellings ? PAIR_FUNCTION :
+							     PAIR_SPAN);
+	for (size_t i = 0; is_syscall && i < COUNT_OF(one_way); i++)
+		if (strcmp(pair_call_name(pair), one_way[i]) == 0)
+			return;
+	if (type->half == HALF_ENTRY) {
+		meaning->begins = pair;
+		return;
+	}
+	meaning->duration = find_typed(type, "duration", false);
+	if (pair->kind == PAIR_FUNCTION && meaning->duration < 0)
+		return;
+	meaning->ends = pair;
+	pair->has_exits = true;
+	meanings->has_syscalls |= is_syscall;
+	find_result(meaning, type);
+}
+
+static struct error *find_key(const struct event_type *type, const char *key, int *ret)
+{
+	*ret = find_field(type, key);
+	if (!key || *ret >= 0)
+		return NULL;
+	struct nearest nearest = { .typed = key };
+	for (size_t i = 0; i < type->field_count; i++)
+		nearest_offer(&nearest, type->fields[i].name);
+	return nearest_advise(&nearest,
+			      error_usage("--key: '%s' has no field '%s'", type->name, key),
+			      "'weft view' shows its fields");
+}
+
+static struct error *choose_half(struct meanings *meanings, const struct reader *reader,
+				 const struct pair_type *pair, const char *name, const char *key,
+				 bool is_end)
+{
+	size_t count, found = 0;
+	const struct event_type *const *types = reader_types(reader, &count);
+	struct nearest nearest = { .typed = name };
+	for (size_t i = 0; i < count; i++) {
+		nearest_offer(&nearest, types[i]->name);
+		// A kernel's event may be named as its selector has it.
+		size_t skipped = types[i]->spellings && text_has_prefix(name, "kernel:") ?
+					 strlen("kernel:") :
+					 0;
+		if (strcmp(types[i]->name, name + skipped) != 0)
+			continue;
+		struct meaning *meaning = &meanings->of_type[i];
+		const struct pair_type **half = is_end ? &meaning->ends : &meaning->begins;
+		if (*half || types[i]->half)
+			return error_usage("--pair: '%s' is half of a pair already", name);
+		*half = pair;
+		found++;
+		if (is_end)
+			find_result(meaning, types[i]);
+		struct error *err =
+			find_key(types[i], key, is_end ? &meaning->end_key : &meaning->begin_key);
+		if (err)
+			return err;
+	}
+	return found ? NULL :
+		       nearest_advise(&nearest,
+				      error_usage("--pair: the trace has no event '%s'", name),
+				      "'weft report' lists those that it has");
+}
+
+static struct error *choose_pairs(struct meanings *meanings, struct map *by_name,
+				  const struct reader *reader, const struct chosen_pairs *chosen)
+{
+	struct error *err = NULL;
+	for (size_t i = 0; i < chosen->count && !err; i++) {
+		const struct chosen_pair *choice = &chosen->items[i];
+		const char *key = choice->key ? choice->key : chosen->key;
+		scoped_free char *name = xasprintf("%s,%s", choice->start, choice->end);
+		struct pair_type *pair = find_pair(meanings, by_name, name, PAIR_CHOSEN);
+		pair->has_exits = true;
+		pair->has_key = key;
+		if (!(err = choose_half(meanings, reader, pair, choice->start, key, false)))
+			err = choose_half(meanings, reader, pair, choice->end, key, true);
+	}
+	return err;
+}
+
+struct error *meanings_init(struct meanings *meanings, const struct reader *reader,
+			    const struct chosen_pairs *chosen)
+{
+	size_t count;
+	const struct event_type *const *types = reader_types(reader, &count);
+	*meanings = (struct meanings){ .of_type = xcalloc(count, sizeof(struct meaning)) };
+	struct map by_name = { 0 };
+	for (size_t i = 0; i < count; i++) {
+		struct meaning *meaning = &meanings->of_type[i];
+		meaning->duration = meaning->ret = -1;
+		find_half(meanings, &by_name, meaning, types[i]);
+		if (types[i]->spellings && !types[i]->half)
+			find_sense(meaning, types[i]);
+		meanings->has_switches |= meaning->sense == SENSE_SWITCH;
+		meanings->has_wakes |= meaning->sense == SENSE_WAKING ||
+				       meaning->sense == SENSE_WOKEN;
+	}
+	// Entries whose exits were not recorded would stay open for good.
+	for (struct meaning *meaning = meanings->of_type; meaning < meanings->of_type + count;
+	     meaning++)
+		if (meaning->begins &&
+		    !(meaning->begins->kind == PAIR_SYSCALL ? meanings->has_syscalls :
+							      meaning->begins->has_exits))
+			meaning->begins = NULL;
+	struct error *err = choose_pairs(meanings, &by_name, reader, chosen);
+	map_destroy(&by_name, NULL);
+	return err;
+}
+
+void meanings_destroy(struct meanings *meanings)
+{
+	for (size_t i = 0; i < meanings->pair_count; i++) {
+		free(meanings->pairs[i]->name);
+		free(meanings->pairs[i]);
+	}
+	free(meanings->pairs);
+	free(meanings->of_type);
+}

@@ -1,0 +1,102 @@
+/* What a trace's event types mean: which are halves of pairs, and which tell of the scheduler. */
+#pragma once
+
+#include "ctf/reader.h"
+
+enum pair_kind { PAIR_SPAN, PAIR_SYSCALL, PAIR_FUNCTION, PAIR_CHOSEN };
+
+extern const char *const pair_kind_names[];
+
+/* One for each name, however many traces have it. */
+struct pair_type {
+	char *name;
+	enum pair_kind kind;
+	size_t index;
+	bool has_exits;
+	bool has_key; /* of a chosen one, which is otherwise matched by thread */
+};
+
+/* Two plain events that a user has made a pair of. */
+struct chosen_pair {
+	char *start;
+	char *end;
+	const char *key; /* or NULL */
+};
+
+struct chosen_pairs {
+	struct chosen_pair *items;
+	size_t count;
+	const char *key; /* for those that have none */
+};
+
+enum sense {
+	SENSE_NONE,
+	SENSE_SWITCH,
+	SENSE_WAKING,
+	SENSE_WOKEN,
+	SENSE_WOKEN_NEW,
+	SENSE_FORK,
+	SENSE_ALIVE, /* at the start of the trace */
+	SENSE_INTERRUPT,
+	SENSE_INTERRUPT_OVER,
+	SENSE_SAMPLE,
+};
+
+/* The fields of the scheduler's events. Each task's tid, comm and prio are in a row. */
+enum slot {
+	SLOT_TID,
+	SLOT_COMM,
+	SLOT_PRIO,
+	SLOT_PID,
+	SLOT_STATE,
+	SLOT_TARGET_CPU,
+	SLOT_NEXT_TID,
+	SLOT_NEXT_COMM,
+	SLOT_NEXT_PRIO,
+	SLOTS
+};
+
+/* The ints are indexes of fields, or -1. */
+struct meaning {
+	const struct pair_type *begins;
+	const struct pair_type *ends;
+	int begin_key;
+	int end_key;
+	int duration;
+	int ret;
+	bool is_signed_ret;
+	bool is_schedulers; /* so the task that is running need not be one that is traced */
+	enum sense sense;
+	int slots[SLOTS];
+};
+
+struct meanings {
+	struct meaning *of_type;
+	struct pair_type **pairs;
+	size_t pair_count;
+	bool has_switches;
+	bool has_wakes;
+	bool has_syscalls; /* and their exits */
+};
+
+/* It fails only for a chosen pair, and must be destroyed then too. */
+struct error *meanings_init(struct meanings *meanings, const struct reader *reader,
+			    const struct chosen_pairs *chosen);
+void meanings_destroy(struct meanings *meanings);
+
+static inline int64_t slot_number(const struct meaning *meaning, const struct event *event,
+				  enum slot slot, int64_t otherwise)
+{
+	return meaning->slots[slot] < 0 ? otherwise :
+					  (int64_t)event->values[meaning->slots[slot]].number;
+}
+
+static inline struct value slot_text(const struct meaning *meaning, const struct event *event,
+				     enum slot slot)
+{
+	return meaning->slots[slot] < 0 ? (struct value){ .data = "" } :
+					  event->values[meaning->slots[slot]];
+}
+
+/* "read", of the pair syscall_read. */
+const char *pair_call_name(const struct pair_type *pair);

@@ -1,0 +1,154 @@
+/*
+ * What `weft report` finds. One reading gives the figures, in memory that does not grow with the
+ * number of events. A second goes straight to the slowest instances, to explain them. All text here
+ * is safe for a terminal, but for the names of events and pairs.
+ */
+#pragma once
+
+#include "analysis/latencies.h"
+#include "analysis/print.h"
+#include "analysis/profile.h"
+#include "analysis/story.h"
+#include "event/loss.h"
+
+struct report_options {
+	struct chosen_pairs chosen;
+	uint64_t top;	  /* rows in a table */
+	uint64_t slowest; /* instances */
+	bool keeps_mangling;
+	bool draws; /* so it needs timelines */
+};
+
+/* Time that a thread spent for one reason. */
+struct cause {
+	enum task_state state;
+	char *syscall; /* these two may be NULL */
+	char *by;      /* who woke it, or had the CPU that it was waiting for */
+	uint64_t duration;
+	uint64_t times;
+};
+
+/* A pair inside a slow one or, with no duration, an event. */
+struct piece {
+	char *name;
+	uint64_t offset;
+	uint64_t duration;
+	bool is_syscall;
+};
+
+enum { TIMELINE_STEPS = 500 };
+
+struct explanation {
+	bool has_states;
+	bool is_doubtful; /* events are missing from its time */
+	uint64_t spent[TASK_STATES];
+	struct cause *causes; /* longest first */
+	size_t cause_count;
+	char *hot_function; /* or NULL */
+	uint64_t hot_samples;
+	uint64_t samples;
+	uint64_t steps[TIMELINE_STEPS][TASK_STATES];
+	struct piece *pieces;
+	size_t piece_count;
+};
+
+struct slow {
+	struct instance instance;
+	bool has_entry;
+	bool is_first;			 /* of its pair */
+	char *fields;			 /* or NULL */
+	struct explanation *explanation; /* or NULL */
+};
+
+struct pair_figures {
+	const struct pair_type *type;
+	uint64_t count;
+	uint64_t total;
+	uint64_t self;
+	uint64_t errors;
+	uint64_t shortest;
+	uint64_t longest;
+	uint64_t threshold; /* to be among the slowest */
+	struct slow *slowest;
+	size_t slow_count;
+	struct latencies latencies;
+};
+
+struct event_figures {
+	const char *name;
+	uint64_t count;
+};
+
+struct loss_figures {
+	const struct loss_cause *cause;
+	uint64_t count;
+};
+
+struct hot_stack {
+	const struct profile_node **frames; /* the process, and then from the outermost */
+	size_t depth;
+	uint64_t count;
+};
+
+enum { RATE_STEPS = 256 };
+
+/* The steps double in length whenever the trace outgrows them. */
+struct rates {
+	uint64_t step;
+	uint64_t events[RATE_STEPS];
+	uint64_t lost[RATE_STEPS];
+};
+
+struct report {
+	const struct report_options *options;
+	struct story story;
+	struct printer printer;
+
+	uint64_t event_total;
+	struct event_figures *events; /* most first, as are all these lists */
+	size_t event_count;
+	struct pair_figures **pairs;
+	size_t pair_count;
+	const struct thread **threads;
+	size_t thread_count;
+	struct slow **slowest; /* that are explained */
+	size_t slow_count;
+	struct rates rates;
+
+	struct profile profile; /* of the samples if there are any, or else of all stacks */
+	bool is_sampled;
+	struct hot_stack *stacks;
+	size_t stack_count;
+
+	uint64_t lost;
+	struct loss_figures *losses;
+	size_t loss_count;
+	int64_t first_loss;
+	int64_t last_loss;
+	int64_t whole_from;   /* the latest edge of a snapshot, or INT64_MIN */
+	struct strings notes; /* on what is incomplete */
+};
+
+/* It must stay where it is, and be destroyed after a failure too. The options are borrowed. */
+struct error *report_gather(struct report *report, const struct report_options *options,
+			    struct query *query);
+void report_destroy(struct report *report);
+
+static inline uint64_t report_duration(const struct report *report)
+{
+	return (uint64_t)report->story.last - report->story.first;
+}
+
+static inline uint64_t pair_percentile(const struct pair_figures *pair, unsigned per_mille)
+{
+	return latencies_percentile(&pair->latencies, pair->count, per_mille);
+}
+
+/* Its parts. */
+void report_explain(struct report *report);
+void explanation_destroy(struct explanation *explanation);
+void report_add_notes(struct report *report);
+
+void report_print(struct text *out, struct report *report);
+void report_print_json(struct text *out, struct report *report);
+void report_draw(struct text *out, struct report *report, const char *title);

@@ -1,0 +1,306 @@
+#include "analysis/report_words.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "analysis/syscall_values.h"
+#include "base/escape.h"
+
+enum { FRAMES_SHOWN = 6, CAUSES_SHOWN = 5, STRAY_NOTES_MAX = 8 };
+
+const char *const state_words[TASK_STATES] = { "not in the trace", "on a CPU", "waiting for a CPU",
+					       "blocked" };
+
+struct formatted share_format(uint64_t part, uint64_t whole)
+{
+	double percent = whole ? 100 * (double)part / (double)whole : 0;
+	struct formatted out;
+	snprintf(out.text, sizeof(out.text), "%.*f%%",
+		 percent < 9.95 || (percent > 99 && percent < 99.95), percent);
+	return out;
+}
+
+struct formatted time_format(struct report *report, int64_t wall_time)
+{
+	scoped_text struct text text = { 0 };
+	printer_put_time(&report->printer, &text, wall_time);
+	struct formatted out;
+	snprintf(out.text, sizeof(out.text), "%s", text_string(&text));
+	return out;
+}
+
+static struct formatted rate_format(const struct report *report, uint64_t count)
+{
+	double rate = (double)count * 1e9 / (double)MAX(report_duration(report), 1);
+	struct formatted out = count_format((uint64_t)MIN(rate + 0.5, 1e18));
+	if (rate < 100)
+		snprintf(out.text, sizeof(out.text), "%.3g", rate);
+	return report_duration(report) ? out : (struct formatted){ "-" };
+}
+
+void table_destroy(struct table *table)
+{
+	strings_destroy(&table->cells);
+}
+
+static void add_cell(struct table *table, const char *text)
+{
+	struct text safe = { 0 };
+	escape_terminal(&safe, text, strlen(text));
+	*array_push(table->cells.items, table->cells.count) = text_take(&safe);
+}
+
+static void add_duration(struct table *table, uint64_t duration)
+{
+	add_cell(table, duration_format((double)duration).text);
+}
+
+/* The headings have commas between them. */
+static struct table table_begin(const struct report *report, const char *title,
+				const char *headings, size_t rows)
+{
+	struct table table = { title, .left_out = rows - MIN(rows, report->options->top) };
+	strings_split(&table.cells, headings);
+	table.width = table.cells.count;
+	return table;
+}
+
+struct table table_of_pairs(const struct report *report)
+{
+	struct table table = table_begin(report, "Pairs",
+					 "calls,total,self,p50,p90,p99,max,errors,pair",
+					 report->pair_count);
+	for (size_t i = 0; i < report->pair_count - table.left_out; i++) {
+		const struct pair_figures *pair = report->pairs[i];
+		add_cell(&table, count_format(pair->count).text);
+		const uint64_t durations[] = { pair->total,
+					       pair->self,
+					       pair_percentile(pair, 500),
+					       pair_percentile(pair, 900),
+					       pair_percentile(pair, 990),
+					       pair->longest };
+		for (size_t k = 0; k < COUNT_OF(durations); k++)
+			add_duration(&table, durations[k]);
+		add_cell(&table, pair->errors ? count_format(pair->errors).text : "");
+		add_cell(&table, pair->type->name);
+	}
+	return table;
+}
+
+struct table table_of_threads(const struct report *report)
+{
+	const struct tasks *tasks = &report->story.tasks;
+	bool has_states = report->story.meanings.has_switches;
+	struct table table = table_begin(
+		report, "Threads",
+		has_states ? "running,waiting,blocked,switches,events,thread" : "events,thread",
+		report->thread_count);
+	for (size_t i = 0; i < report->thread_count - table.left_out; i++) {
+		const struct thread *thread = report->threads[i];
+		bool is_followed = thread_is_followed(tasks, thread);
+		for (int state = TASK_RUNNING; has_states && state < TASK_STATES; state++)
+			add_cell(&table,
+				 is_followed ?
+					 duration_format((double)thread->task->spent[state]).text :
+					 "-");
+		if (has_states)
+			add_cell(&table,
+				 is_followed ? count_format(thread->task->switches).text : "-");
+		add_cell(&table, count_format(thread->events).text);
+		*array_push(table.cells.items, table.cells.count) = thread_title(tasks, thread);
+	}
+	return table;
+}
+
+struct table table_of_stacks(const struct report *report)
+{
+	struct table table = table_begin(
+		report, report->is_sampled ? "Hot stacks, of samples" : "Hot stacks, of events",
+		"count,share,innermost frames", report->stack_count);
+	for (const struct hot_stack *stack = report->stacks;
+	     stack < report->stacks + report->stack_count; stack++) {
+		struct text frames = { 0 };
+		for (size_t i = stack->depth - 1; i > 0 && i + FRAMES_SHOWN >= stack->depth; i--)
+			text_printf(&frames, "%s%s", frames.length ? " < " : "",
+				    stack->frames[i]->name);
+		text_printf(&frames, "%s (%s)", stack->depth > FRAMES_SHOWN + 1 ? " < ..." : "",
+			    stack->frames[0]->name);
+		add_cell(&table, count_format(stack->count).text);
+		add_cell(&table, share_format(stack->count, report->profile.root.total).text);
+		*array_push(table.cells.items, table.cells.count) = text_take(&frames);
+	}
+	return table;
+}
+
+struct table table_of_events(const struct report *report)
+{
+	struct table table =
+		table_begin(report, "Events", "count,per second,event", report->event_count);
+	for (size_t i = 0; i < report->event_count - table.left_out; i++) {
+		add_cell(&table, count_format(report->events[i].count).text);
+		add_cell(&table, rate_format(report, report->events[i].count).text);
+		add_cell(&table, report->events[i].name);
+	}
+	return table;
+}
+
+struct table table_of_losses(const struct report *report)
+{
+	struct table table = table_begin(report, "Losses", "count,cause", 0);
+	for (size_t i = 0; i < report->loss_count; i++) {
+		const struct loss_cause *cause = report->losses[i].cause;
+		add_cell(&table, count_format(report->losses[i].count).text);
+		*array_push(table.cells.items, table.cells.count) =
+			xasprintf("%s: %s", cause->name, cause->reason);
+	}
+	return table;
+}
+
+char *report_summary(struct report *report)
+{
+	struct text text = { 0 };
+	text_printf(&text, "%s event%s", count_format(report->event_total).text,
+		    plural(report->event_total));
+	if (report_duration(report))
+		text_printf(&text, " in %s from %s, %s a second",
+			    duration_format((double)report_duration(report)).text,
+			    time_format(report, report->story.first).text,
+			    rate_format(report, report->event_total).text);
+	text_printf(&text, "; %s lost", report->lost ? count_format(report->lost).text : "none");
+	return text_take(&text);
+}
+
+char *slow_title(const struct slow *slow)
+{
+	const struct instance *instance = &slow->instance;
+	struct text title = { 0 };
+	escape_terminal(&title, instance->type->name, strlen(instance->type->name));
+	text_puts(&title, slow->fields ? slow->fields : "");
+	const char *error =
+		instance->type->kind == PAIR_SYSCALL ? syscall_error_name(instance->ret) : NULL;
+	if (slow->has_entry && instance->ret)
+		text_printf(&title, error ? " ret=%" PRId64 " (%s)" : " ret=%" PRId64 "%s",
+			    instance->ret, error ? error : "");
+	return text_take(&title);
+}
+
+char *slow_whereabouts(struct report *report, const struct slow *slow)
+{
+	const struct instance *instance = &slow->instance;
+	struct text text = { 0 };
+	scoped_free char *thread = thread_title(&report->story.tasks, instance->thread);
+	text_printf(&text, "at %s", time_format(report, instance->begin).text);
+	if (instance->thread->tid > 0 || instance->thread->pid > 0)
+		text_printf(&text, " on %s", thread);
+	for (size_t i = 0; i < report->pair_count; i++) {
+		uint64_t median = report->pairs[i]->type == instance->type ?
+					  pair_percentile(report->pairs[i], 500) :
+					  0;
+		if (median && instance->duration / median >= 2)
+			text_printf(&text, ", %s times the median",
+				    count_format(instance->duration / median).text);
+	}
+	return text_take(&text);
+}
+
+char *cause_describe(const struct cause *cause, const struct explanation *explanation)
+{
+	struct text text = { 0 };
+	text_puts(&text, state_words[cause->state]);
+	if (cause->syscall)
+		text_printf(&text, " in %s", cause->syscall);
+	if (cause->by)
+		text_printf(&text, cause->state == TASK_BLOCKED ? ", woken by %s" : ", behind %s",
+			    cause->by);
+	if (cause->times > 1 && cause->state != TASK_RUNNING)
+		text_printf(&text, " (%s times)", count_format(cause->times).text);
+	if (cause->state == TASK_RUNNING && !cause->syscall && explanation->hot_function)
+		text_printf(&text, ", with %s of the samples in %s",
+			    share_format(explanation->hot_samples, explanation->samples).text,
+			    explanation->hot_function);
+	return text_take(&text);
+}
+
+const char *slow_caveat(const struct slow *slow)
+{
+	if (slow->instance.has_moved)
+		return "it ended on another thread, so no thread's time is its own";
+	return slow->explanation->is_doubtful && slow->explanation->has_states ?
+		       "events are missing from this time, so these shares may be wrong" :
+		       NULL;
+}
+
+size_t causes_shown(const struct slow *slow)
+{
+	const struct explanation *explanation = slow->explanation;
+	size_t count = 0;
+	while (explanation->has_states && count < MIN(explanation->cause_count, CAUSES_SHOWN) &&
+	       explanation->causes[count].duration >= slow->instance.duration / 200)
+		count++;
+	return count;
+}
+
+__attribute__((format(printf, 2, 3))) static void note(struct report *report, const char *format,
+						       ...)
+{
+	scoped_text struct text raw = { 0 };
+	struct text safe = { 0 };
+	va_list args;
+	va_start(args, format);
+	text_vprintf(&raw, format, args);
+	va_end(args);
+	escape_terminal(&safe, text_string(&raw), raw.length);
+	*array_push(report->notes.items, report->notes.count) = text_take(&safe);
+}
+
+static void note_strays(struct report *report)
+{
+	const struct meanings *meanings = &report->story.meanings;
+	size_t noted = 0;
+	for (size_t i = 0; i < meanings->pair_count; i++) {
+		const struct strays *strays = &report->story.pairs.strays[i];
+		const uint64_t counts[] = { strays->unended, strays->unbegun, strays->doubtful };
+		static const char *const reasons[] = { "whose end is not in the trace",
+						       "whose beginning is not in the trace",
+						       "during which events went missing" };
+		scoped_text struct text list = { 0 };
+		for (size_t k = 0; k < COUNT_OF(counts); k++)
+			if (counts[k])
+				text_printf(&list, "%s%s %s", list.length ? ", and " : "",
+					    count_format(counts[k]).text, reasons[k]);
+		if (list.length && noted++ < STRAY_NOTES_MAX)
+			note(report, "The figures of %s leave out %s.", meanings->pairs[i]->name,
+			     text_string(&list));
+	}
+	if (noted > STRAY_NOTES_MAX)
+		note(report, "Those of %zu more pairs leave some out too; --json has them all.",
+		     noted - STRAY_NOTES_MAX);
+}
+
+void report_add_notes(struct report *report)
+{
+	const struct meanings *meanings = &report->story.meanings;
+	if (report->lost)
+		note(report,
+		     "Events were lost between %s and %s, so counts, totals and threads' times are "
+		     "incomplete, and the slowest may be missing.",
+		     time_format(report, MAX(report->first_loss, report->story.first)).text,
+		     time_format(report, report->last_loss).text);
+	if (report->whole_from != INT64_MIN)
+		note(report,
+		     "Older events were overwritten, as at the edge of a snapshot, so all figures "
+		     "are incomplete before %s. --begin with that time leaves that part out.",
+		     time_format(report, report->whole_from).text);
+	note_strays(report);
+	if (report->event_total && !report->thread_count)
+		note(report, "The events do not say which thread wrote them, so there are no "
+			     "threads or self times. Record the contexts vpid and vtid.");
+	else if (report->slow_count && !meanings->has_switches)
+		note(report, "The scheduler's events are not in the trace. With them, as from "
+			     "'sudo weft record -k', the report says why the slowest were slow.");
+	else if (meanings->has_switches && !meanings->has_wakes)
+		note(report, "Wake-ups are not in the trace, so time spent blocked includes the "
+			     "wait for a CPU that followed.");
+}

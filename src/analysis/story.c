@@ -1,0 +1,50 @@
+#include "analysis/story.h"
+
+#include "event/loss.h"
+
+struct error *story_init(struct story *story, const struct reader *reader,
+			 const struct chosen_pairs *chosen)
+{
+	*story = (struct story){ .tasks = { reader, .meanings = &story->meanings } };
+	struct error *err = meanings_init(&story->meanings, reader, chosen);
+	pairs_init(&story->pairs, &story->meanings);
+	return err;
+}
+
+void story_destroy(struct story *story)
+{
+	pairs_destroy(&story->pairs);
+	tasks_destroy(&story->tasks);
+	meanings_destroy(&story->meanings);
+}
+
+bool loss_leaves_gap(const struct event *loss)
+{
+	// These are upper bounds, or take both halves of a pair.
+	return loss->loss_cause != LOSS_SKIPPED && loss->loss_cause != LOSS_UNREADABLE &&
+	       loss->loss_cause != LOSS_NO_STATE && loss->loss_cause != LOSS_MISSED_RETURN;
+}
+
+void story_take_break(struct story *story, const struct event *event)
+{
+	if (!event->type) {
+		if (loss_leaves_gap(event))
+			pairs_lose(&story->pairs, event, loss_end(event));
+		return;
+	}
+	if (!story->has_begun) {
+		story->has_begun = true;
+		story->first = story->tasks.start = event->wall_time;
+		story->clock_offset = (int64_t)((uint64_t)event->wall_time - event->time);
+	}
+	if (event->follows_edge)
+		pairs_lose(&story->pairs, event, event->wall_time);
+	if (event->follows_edge && event->is_kernel)
+		tasks_forget(&story->tasks, event->wall_time);
+}
+
+void story_finish(struct story *story)
+{
+	pairs_finish(&story->pairs);
+	tasks_finish(&story->tasks, story->last);
+}

@@ -1,0 +1,60 @@
+/* Follows a trace's events in order, and says of each who wrote it and what it changed. */
+#pragma once
+
+#include "analysis/pairs.h"
+
+struct story {
+	struct meanings meanings;
+	struct tasks tasks;
+	struct pairs pairs;
+	bool has_begun;
+	int64_t first;
+	int64_t last;
+	int64_t clock_offset; /* of the first event's wall time from its time */
+
+	/* Of the latest event, unless that was a loss. */
+	const struct meaning *meaning;
+	struct thread *thread;
+	const struct instance *ended; /* or NULL */
+	struct opening *begun;	      /* or NULL */
+	struct turn turn;	      /* if it has a sense */
+};
+
+/* It must stay where it is, and be destroyed after a failure too. */
+struct error *story_init(struct story *story, const struct reader *reader,
+			 const struct chosen_pairs *chosen);
+void story_destroy(struct story *story);
+
+/* Whether a loss can have taken half of a pair, or a switch. */
+bool loss_leaves_gap(const struct event *loss);
+static inline int64_t loss_end(const struct event *loss)
+{
+	return (int64_t)((uint64_t)loss->wall_time + loss->loss_duration);
+}
+
+void story_take_break(struct story *story, const struct event *event);
+
+static inline void story_take(struct story *story, const struct event *event, bool is_wanted)
+{
+	if (__builtin_expect(!event->type || event->follows_edge || !story->has_begun, 0)) {
+		story_take_break(story, event);
+		if (!event->type)
+			return;
+	}
+	const struct meaning *meaning = story->meaning =
+		&story->meanings.of_type[event->type_index];
+	struct thread *thread = story->thread = tasks_writer(&story->tasks, event);
+	story->last = event->wall_time;
+	thread->latest = event->time;
+	thread->events += is_wanted;
+	thread->is_traced |= !meaning->is_schedulers;
+	if (meaning->sense)
+		tasks_take(&story->tasks, event, meaning, thread, &story->turn);
+	story->ended = meaning->ends ? pairs_end(&story->pairs, event, meaning, thread, is_wanted) :
+				       NULL;
+	story->begun = meaning->begins ?
+			       pairs_begin(&story->pairs, event, meaning, thread, is_wanted) :
+			       NULL;
+}
+
+void story_finish(struct story *story);

@@ -1,0 +1,17 @@
+/* What the formats of `weft export` share. */
+#pragma once
+
+#include "cli/reading.h"
+
+#define OFF_CPU "off-cpu"
+
+struct export_request {
+	struct reading_request reading;
+	const char *format;
+	const char *weight;
+	struct formulas weights;
+};
+
+typedef struct error *export_function(const struct export_request *request, struct query *query);
+
+export_function export_folded, export_flamegraph, export_perfetto, export_csv;

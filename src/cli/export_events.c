@@ -1,0 +1,139 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "analysis/csv.h"
+#include "analysis/perfetto.h"
+#include "base/file.h"
+#include "cli/export.h"
+#include "cli/terminal.h"
+#include "session/folder.h"
+
+#define IMPORT_SCRIPT "import.sql"
+
+enum { ROWS_HELD = 16384 };
+
+static struct error *write_perfetto(const struct reading_request *reading, struct query *query,
+				    struct perfetto *perfetto)
+{
+	struct results results;
+	struct error *err = reading_open_results(reading, reading->output, &results);
+	if (err)
+		return err;
+	perfetto_begin(perfetto, &results.text);
+	bool is_wanted;
+	for (const struct event *event;
+	     results_flow(&results) && (event = query_next_any(query, &is_wanted));)
+		perfetto_take(perfetto, event, is_wanted);
+	perfetto_end(perfetto);
+	if (!(err = results_close(&results)) && reading->output)
+		say("wrote %s; open it in Perfetto's UI", reading->output);
+	return err ? err : reading_review(reading, query);
+}
+
+struct error *export_perfetto(const struct export_request *request, struct query *query)
+{
+	const struct reading_request *reading = &request->reading;
+	if (!reading->output && isatty(STDOUT_FILENO))
+		return error_usage("Perfetto's format is not text; give a file, as in -o "
+				   "trace.pftrace");
+	struct perfetto *perfetto;
+	struct error *err =
+		perfetto_create(query, &reading->chosen, reading->keeps_mangling, &perfetto);
+	if (!err)
+		err = write_perfetto(reading, query, perfetto);
+	perfetto_destroy(perfetto);
+	return err;
+}
+
+static struct csv csv_for(const struct reading_request *reading, const struct reader *reader)
+{
+	return (struct csv){ .printer = { reader, .json = true,
+					  .stacks = { reader, .keeps_mangling =
+								      reading->keeps_mangling } } };
+}
+
+/* Opened each time, since there may be more tables than we have descriptors. It empties the text.
+ */
+static struct error *append(const struct folder *folder, const char *name, const char *suffix,
+			    struct text *text)
+{
+	scoped_free char *file = xasprintf("%s%s", name, suffix);
+	scoped_fd int fd = openat(folder->fd, file,
+				  O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
+	int code = fd < 0 ? errno : file_write(fd, text->data, text->length, -1);
+	text->length = 0;
+	return code ? error_os(code, "cannot write '%s/%s'", folder->path, file) : NULL;
+}
+
+static struct error *write_tables(const struct reading_request *reading, struct query *query)
+{
+	scoped(folder_destroy) struct folder folder;
+	struct error *err = folder_create(&folder, reading->output);
+	scoped(csv_destroy) struct csv csv = csv_for(reading, reading->reader);
+	for (const struct event *event; !err && (event = query_next(query));) {
+		struct csv_table *table = csv_take(&csv, event);
+		if (table->rows.length >= ROWS_HELD)
+			err = append(&folder, table->name, ".csv", &table->rows);
+	}
+	for (size_t i = 0; i < csv.table_count && !err; i++)
+		err = append(&folder, csv.tables[i]->name, ".csv", &csv.tables[i]->rows);
+	scoped_text struct text script = { 0 };
+	csv_print_script(&script, &csv);
+	if (!err && !(err = append(&folder, IMPORT_SCRIPT, "", &script)))
+		say("wrote %zu table%s in %s; " IMPORT_SCRIPT " there loads them into SQLite",
+		    csv.table_count, plural(csv.table_count), folder.path);
+	return err;
+}
+
+static struct error *check_one_table(const struct reading_request *reading)
+{
+	struct reader *reader = reader_again(reading->reader);
+	struct query query;
+	query_init(&query, &reading->query, reader);
+	struct csv csv = csv_for(reading, reader);
+	for (const struct event *event; csv.table_count < 2 && (event = query_next(&query));)
+		if (event->type)
+			csv_take(&csv, event)->rows.length = 0;
+	struct error *err = csv.table_count < 2 ?
+				    NULL :
+				    error_usage("there are several tables, such as %s and %s; give "
+						"a folder for them with -o, or choose one event "
+						"with -e",
+						csv.tables[0]->name, csv.tables[1]->name);
+	csv_destroy(&csv);
+	query_destroy(&query);
+	reader_destroy(reader);
+	return err;
+}
+
+static struct error *write_table(const struct reading_request *reading, struct query *query)
+{
+	struct results results;
+	struct error *err = check_one_table(reading);
+	if (err || (err = reading_open_results(reading, reading->output, &results)))
+		return err;
+	scoped(csv_destroy) struct csv csv = csv_for(reading, reading->reader);
+	uint64_t lost = 0;
+	for (const struct event *event; results_flow(&results) && (event = query_next(query));) {
+		lost += event->lost;
+		struct text *rows = event->type ? &csv_take(&csv, event)->rows :
+						  &(struct text){ 0 };
+		text_add(&results.text, rows->data, rows->length);
+		rows->length = 0;
+	}
+	if (lost)
+		warn(error_new("%s events were lost, so rows may be missing",
+			       count_format(lost).text));
+	return results_close(&results);
+}
+
+struct error *export_csv(const struct export_request *request, struct query *query)
+{
+	const struct reading_request *reading = &request->reading;
+	const char *extension = reading->output ? strrchr(reading->output, '.') : ".csv";
+	struct error *err = strings_equal(extension, ".csv") ? write_table(reading, query) :
+							       write_tables(reading, query);
+	return err ? err : reading_review(reading, query);
+}

@@ -1,0 +1,70 @@
+#include <stdlib.h>
+
+#include "analysis/flamegraph.h"
+#include "cli/export.h"
+#include "cli/terminal.h"
+
+static void write_flamegraph(struct text *out, const struct profile *profile,
+			     const struct export_request *request)
+{
+	scoped_free char *title = xasprintf("Stacks by %s%s",
+					    request->weights.count ? request->weight :
+					    request->weight	   ? "time off CPU" :
+								     "count",
+					    profile->lost ? " (some events were lost)" : "");
+	flamegraph_draw(out, profile, title,
+			request->weights.count ? request->weight :
+			request->weight	       ? "ns" :
+						 "stacks");
+}
+
+static struct error *export_stacks(const struct export_request *request, struct query *query,
+				   bool draws)
+{
+	const struct reading_request *reading = &request->reading;
+	size_t count;
+	const struct event_type *const *types = reader_types(reading->reader, &count);
+	struct weighing weighing = { request->weight && !request->weights.count,
+				     request->weights.items, reading->keeps_mangling };
+	struct error *err = weighing.formula ? formula_check(weighing.formula, "--weight",
+							     NEEDS_NUMBER, types, count, true) :
+					       NULL;
+	if (err)
+		return err;
+
+	scoped(profile_destroy) struct profile profile;
+	profile_gather(&profile, query, &weighing);
+	progress_end();
+	if ((err = reading_review(reading, query)))
+		return err;
+	if (!profile.stacks)
+		return error_new("there are no stacks to export; record with %s--stack",
+				 weighing.is_off_cpu ? "-e kernel:sched_switch " : "");
+	if (profile.lost)
+		warn(error_new("%s events were lost, so the weights are too low",
+			       count_format(profile.lost).text));
+	if (profile.unweighed && !weighing.is_off_cpu)
+		warn(error_new("%s of %s stacks are left out, since '%s' is unavailable or "
+			       "negative there",
+			       count_format(profile.unweighed).text,
+			       count_format(profile.stacks).text, request->weight));
+
+	struct results results;
+	if ((err = reading_open_results(reading, reading->output, &results)))
+		return err;
+	if (draws)
+		write_flamegraph(&results.text, &profile, request);
+	else
+		profile_fold(&results.text, &profile);
+	return results_close(&results);
+}
+
+struct error *export_folded(const struct export_request *request, struct query *query)
+{
+	return export_stacks(request, query, false);
+}
+
+struct error *export_flamegraph(const struct export_request *request, struct query *query)
+{
+	return export_stacks(request, query, true);
+}

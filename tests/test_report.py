@@ -1,0 +1,240 @@
+"""`weft report`, against figures worked out from Babeltrace's reading."""
+
+import collections
+import html
+import json
+import math
+import re
+import signal
+
+import pytest
+
+from browser import render
+from harness import wait_until
+
+HOSTILE = [b"</script><script>document.title='owned'</script>", b"<img src=x onerror=alert(1)>",
+           b"\xff\x1b[2J\"'&amp;]]>"]
+
+
+def report(weft, *arguments):
+    [result] = weft.json("report", *arguments)
+    return result
+
+
+def recorded(weft, *arguments):
+    """For traces that Babeltrace need not read."""
+    path = weft.new_trace()
+    weft.run("record", "-o", path, *arguments)
+    return path
+
+
+def durations_of(trace):
+    return [trace.values(f"test:{name}_exit", "duration") for name in ("request", "part")]
+
+
+def check_figures(pair, durations):
+    durations = sorted(durations)
+    assert (pair["count"], pair["total_ns"], pair["min_ns"], pair["max_ns"]) == (
+        len(durations), sum(durations), durations[0], durations[-1])
+    for key, share in ("p50_ns", 0.5), ("p90_ns", 0.9), ("p99_ns", 0.99):
+        exact = durations[math.ceil(round(share * len(durations), 6)) - 1]
+        assert exact <= pair[key] <= 1.01 * exact and pair[key] in durations
+    assert [slow["duration_ns"] for slow in pair["slowest"]] == durations[::-1][:5]
+
+
+def test_figures_of_spans(weft, program):
+    trace = weft.record("--", program("slow"), "nest")
+    result = report(weft, trace.path)
+    assert result["events"] == collections.Counter(trace.names())
+    assert result["lost"] == {"total": 0, "by_cause": {}} and result["unmatched"] == {}
+    requests, parts = durations_of(trace)
+    request, part = result["pairs"]["test:request"], result["pairs"]["test:part"]
+    check_figures(request, requests)
+    check_figures(part, parts)
+    assert (request["errors"], part["errors"]) == (29, 0)
+    outer = sum(parts[1::2])
+    assert (request["self_ns"], part["self_ns"]) == (sum(requests) - outer, outer)
+    assert [(thread["thread"], thread["events"], thread["running_ns"])
+            for thread in result["threads"]] == [("slow", len(trace.all), None)]
+    text = weft.run("report", trace.path).stdout
+    assert re.search(r"^ +300 .* 29  test:request$", text, re.M)
+    assert re.search(rf"test:request span_id=\d+ id={requests.index(max(requests))}\b", text)
+    assert "sudo weft record -k" in " ".join(text.split())
+
+
+@pytest.mark.parametrize("when", ["record", "report"])
+def test_exits_alone_are_whole_pairs(weft, program, when):
+    rule = ["-e", "test:request,part", "-f", "duration > 0"]
+    trace = weft.record(*rule * (when == "record"), "--", program("slow"), "nest")
+    pairs = report(weft, trace.path, *rule * (when == "report"))["pairs"]
+    requests, parts = durations_of(trace)
+    check_figures(pairs["test:request"], requests)
+    assert pairs["test:part"]["self_ns"] == sum(parts[1::2])
+
+
+def test_spans_that_do_not_nest(weft, program):
+    trace = weft.record("--", program("slow"), "overlap")
+    result = report(weft, trace.path)
+    pair = result["pairs"]["test:request"]
+    check_figures(pair, trace.values("test:request_exit", "duration"))
+    assert pair["self_ns"] == pair["total_ns"] and pair["count"] == 3
+    assert result["unmatched"] == {"test:request": {"unended": 1, "unbegun": 0, "across_losses": 0}}
+    text = weft.run("report", trace.path).stdout
+    assert "ended on another thread" in text and "leave out 1 whose end is not in" in text
+
+
+def test_two_plain_events_as_a_pair(weft, program):
+    trace = weft.record("--", program("slow"), "nest")
+    pair = report(weft, trace.path, "--pair", "test:sent,answered")["pairs"][
+        "test:sent,test:answered"]
+    check_figures(pair, [end.time - start.time for start, end in
+                         zip(trace.events("test:sent"), trace.events("test:answered"))])
+    assert pair["errors"] == 3
+
+    trace = weft.record("--", program("slow"), "overlap")
+    name, times = "test:sent,test:answered", {(e.name, e.get("id")): e.time for e in trace.all}
+    assert name not in report(weft, trace.path, "--pair", name)["pairs"]
+    result = report(weft, trace.path, "--pair", name, "--key", "id")
+    check_figures(result["pairs"][name],
+                  [times["test:answered", n] - times["test:sent", n] for n in range(3)])
+    assert result["unmatched"][name] == {"unended": 1, "unbegun": 1, "across_losses": 0}
+
+
+@pytest.mark.parametrize("options, complaint", [
+    ("--pair test:sent", "takes two events"),
+    ("--pair test:sent,test:answerd", "did you mean 'test:answered'"),
+    ("--pair test:sent,answered --key ret", "'test:sent' has no field 'ret'"),
+    ("--pair test:sent,request_exit", "half of a pair already"),
+    ("--key id", "belongs to a --pair"),
+    ("--top 0", "at least 1"),
+])
+def test_mistakes_are_named(weft, program, options, complaint):
+    trace = recorded(weft, "--", program("slow"), "overlap")
+    assert complaint in weft.run("report", trace, *options.split(), status=2).stderr
+
+
+def planted(weft, program, cause, *options, before=()):
+    trace = recorded(weft, "-k", *options, "--", *before, program("slow"), cause)
+    result = report(weft, trace)
+    [slow] = [slow for slow in result["slowest"] if slow["fields"].endswith("id=7")]
+    assert sum(cause["duration_ns"] for cause in slow["causes"]) == slow["duration_ns"]
+    return slow, result, weft.run("report", trace).stdout
+
+
+@pytest.mark.parametrize("before", [[], ["unshare", "--pid", "--fork"]], ids=["plain", "contained"])
+def test_it_names_a_lock_and_its_holder(anywhere, program, before):
+    slow, result, text = planted(anywhere, program, "lock", before=before)
+    cause = next(cause for cause in slow["causes"] if cause["state"] == "blocked")
+    assert cause["syscall"] == "futex" and cause["by"].startswith("holder[")
+    assert cause["duration_ns"] > 2e8 and "blocked in futex, woken by holder[" in text
+    [main] = [thread for thread in result["threads"] if thread["thread"] == "slow"]
+    assert main["blocked_ns"] >= slow["blocked_ns"]
+    assert {thread["thread"] for thread in result["threads"]} <= {"slow", "holder", "unshare"}
+    assert result["pairs"]["syscall_futex"]["max_ns"] >= cause["duration_ns"]
+    assert result["unmatched"] == {}
+
+
+def test_it_names_a_wait_for_a_cpu_and_who_had_it(anywhere, program):
+    slow, _, text = planted(anywhere, program, "starve")
+    assert slow["waiting_ns"] > 2 * slow["running_ns"] and slow["causes"][0]["state"] == "waiting"
+    assert any((cause["by"] or "").startswith("hog[") for cause in slow["causes"])
+    assert "waiting for a CPU, behind hog[" in text
+
+
+def test_it_names_a_computation_and_its_function(anywhere, program):
+    slow, result, text = planted(anywhere, program, "compute", "-e", "test:*", "-e", "sample:199hz",
+                                 "--stack")
+    assert slow["running_ns"] > 3e8 > 10 * slow["blocked_ns"] and slow["hot_function"] == "crunch"
+    assert re.search(r"on a CPU, with \S+ of the samples in crunch", text)
+    assert any(stack["frames"][0] == "crunch" for stack in result["stacks"])
+
+
+def test_system_calls_and_functions(host, probed):
+    slow = probed(host, "-DWEFT_DISABLE", name="slow")
+    trace = host.record("-e", "syscall:*", "-e", f"uretprobe:{slow}:crunch", "--", slow, "compute")
+    pairs = report(host, trace.path)["pairs"]
+    check_figures(pairs["crunch"], trace.values("crunch_exit", "duration"))
+    opens = zip(trace.events("syscall_entry_openat"), trace.events("syscall_exit_openat"))
+    check_figures(pairs["syscall_openat"], [end.time - start.time for start, end in opens])
+    assert pairs["syscall_openat"]["errors"] == sum(
+        ret < 0 for ret in trace.values("syscall_exit_openat", "ret"))
+    assert 0 < pairs["crunch"]["total_ns"] - pairs["crunch"]["self_ns"] <= (
+        pairs["syscall_clock_gettime"]["total_ns"])
+
+
+def test_a_pair_across_a_loss_is_left_out(weft, program):
+    puppet = weft.puppet(program("puppet"))
+    recorder = weft.start("--buffer-size", "4k", "-p", puppet.pid)
+    puppet("pin 0")
+    puppet("tick 1")
+    recorder.pause()
+    puppet("tick 5000")
+    recorder.resume()
+    wait_until(lambda: len(weft.json("view", recorder.path)) > 50)
+    puppet("tick 1")
+    trace = recorder.stop()
+    result = report(weft, trace.path, "--pair", "test:tick,tick")
+    assert result["lost"] == {"total": trace.lost, "by_cause": {"buffer_full": trace.lost}}
+    assert result["unmatched"]["test:tick,test:tick"]["across_losses"] == 1
+    assert result["pairs"]["test:tick,test:tick"]["count"] == len(trace.all) - 2
+    assert "Events were lost between" in result["notes"][0]
+
+
+@pytest.mark.parametrize("clock", ["monotonic", "fast"])
+def test_snapshots_merge_without_repeats_and_tell_of_their_edge(weft, program, clock):
+    puppet = weft.puppet(program("puppet"))
+    recorder = weft.start("--snapshot", "--clock", clock, "--buffer-size", "64k", "-p", puppet.pid)
+    puppet("pin 0")
+    for number, count in enumerate([10, 1000, 1000, 1000, 1000, 9000], 1):
+        puppet(f"tick {count}")
+        recorder.process.send_signal(signal.SIGUSR2)
+        while "wrote" not in recorder.process.stderr.readline():
+            continue
+    recorder.process.terminate()
+    recorder.finish()
+    parts = sorted(recorder.path.iterdir())
+
+    def ticks(*paths):
+        return [line["fields"]["n"] for line in weft.json("view", *paths)]
+
+    def has_edge(*paths):
+        return any("edge of a snapshot" in note for note in report(weft, *paths)["notes"])
+
+    assert ticks(*parts[:5]) == ticks(*parts[4::-1]) == list(range(4010))
+    assert ticks(recorder.path) == [*range(4010), *ticks(parts[5])]
+    assert [has_edge(parts[0]), has_edge(*parts[:5]), has_edge(parts[4]), has_edge(*parts)] == [
+        False, False, True, True]
+
+
+def test_traced_text_stays_text(weft, program):
+    trace = recorded(weft, "--", program("slow"), "hostile", *HOSTILE)
+    text = weft.run("report", trace).stdout
+    assert text.isascii() and "\x1b" not in text and r"=<b>\x1b[2J\xff" in text
+    assert report(weft, trace)["threads"][0]["thread"] == '=<b>\x1b[2J\\xff"'
+
+
+PROBE = """<script>
+    document.querySelector('[data-name="say_all"]').dispatchEvent(new Event("click"));
+    const sizes = (selector) => [...document.querySelectorAll(selector)]
+        .map((node) => node.getBoundingClientRect()).filter((box) => box.width * box.height).length;
+    document.body.dataset.found = JSON.stringify({
+        title: document.title, text: document.querySelector("main").innerText,
+        foreign: document.querySelectorAll("img, link, iframe, [src], [href], [onerror]").length,
+        scripts: document.querySelectorAll("script").length, above: sizes(".frame.above"),
+        timelines: sizes(".timeline"), marks: sizes(".timeline .mark"),
+        histograms: sizes(".histogram"), bars: sizes(".histogram rect"), rates: sizes(".rate rect"),
+    });
+</script>"""
+
+
+@pytest.mark.slow
+def test_the_page_in_a_browser(weft, program):
+    trace = recorded(weft, "--stack", "--", program("slow"), "hostile", *HOSTILE)
+    page = weft.folder / "page.html"
+    assert weft.run("report", "--html", page, trace).stdout == ""
+    page.write_text(page.read_text().replace("</body>", PROBE + "</body>"))
+    found = json.loads(html.unescape(re.search(r'data-found="([^"]*)"', render(page))[1]))
+    assert found["title"].endswith("weft report") and (found["foreign"], found["scripts"]) == (0, 2)
+    assert all(text.decode() in found["text"] for text in HOSTILE[:2])
+    assert (found["timelines"], found["marks"], found["histograms"]) == (3, 3, 1)
+    assert found["bars"] and found["rates"] and found["above"]
