@@ -64,7 +64,8 @@ def stat_start(bench: Bench) -> Iterator[Row]:
     script = "tracepoint:syscalls:sys_enter_getppid /pid == cpid/ { @ = count(); }"
     rounds = [measure(PRIVATELY + command(bench, "stat", "-e", "syscall:getppid", "--", "true"))
               + measure(bpftrace_command(script, "/bin/true")) for _ in range(bench.rounds)]
-    own_time, own_memory, peer_time, peer_memory = map(statistics.median, zip(*rounds))
+    medians = [statistics.median(each) for each in zip(*rounds)]
+    own_time, own_memory, peer_time, peer_memory = medians
     yield Row("`stat -e syscall:getppid -- true`, beside bpftrace", "ms", own_time, peer_time, 4)
     yield Row("its peak memory", "MiB", own_memory, peer_memory, 4)
 

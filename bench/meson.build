@@ -30,3 +30,4 @@ executable('mixed', 'mixed.c',
   link_with: libweft,
   dependencies: dependency('threads'),
 )
+executable('instrumented', 'instrumented.c', c_args: '-finstrument-functions')

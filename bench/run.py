@@ -13,12 +13,13 @@ import probes
 import reading
 import sessions
 import stacks
+import stand_ins
 from measures import Bench, Row
 from tracers import Lttng, Weft
 
 NEED_ROOT = kernel.MEASURES | probes.MEASURES | stacks.MEASURES | counting.MEASURES
 TABLES = [("LTTng-UST", measures.MEASURES | sessions.MEASURES), ("Peer", NEED_ROOT),
-          ("Babeltrace 2", reading.MEASURES)]
+          ("LTTng-UST or uftrace", stand_ins.MEASURES), ("Babeltrace 2", reading.MEASURES)]
 MEASURES = [name for _, table in TABLES for name in table]
 
 

@@ -81,6 +81,7 @@ class Weft:
 
     def __init__(self, build: Path, scratch: Path, rundir: Path) -> None:
         self.build = build
+        self.rundir = rundir
         self.trace = scratch / "weft"
         self.environment = {**os.environ, "WEFT_RUNDIR": str(rundir), "LTTNG_HOME": str(rundir)}
         self.recorder: Optional[subprocess.Popen[str]] = None

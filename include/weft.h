@@ -110,7 +110,52 @@ struct weft_span {
 	char state_[256 - sizeof(void *)];
 };
 
-/* ---- Everything below serves the macros above, but for the three functions at the end. ---- */
+/*
+ * Events that are defined at run time, as other languages' bindings need: see weft_define() below.
+ * A definition and its fields carry their sizes, so that later versions can add members.
+ */
+struct weft_range {
+	const char *name;
+	int64_t low;
+	int64_t high;
+};
+
+/* The field is for filters, keys and captures, and is left out of traces. */
+#define WEFT_UNWRITTEN 1
+
+struct weft_field {
+	const char *name;
+	const char *type;	/* such as "u64", "string" or "f32[]" */
+	uint32_t flags;
+	uint32_t length;	/* of an array, text or bytes, if it is always the same; or 0 */
+	const struct weft_range *labels; /* of an enum */
+	size_t label_count;
+};
+
+struct weft_definition {
+	size_t size;		/* sizeof(struct weft_definition) */
+	const char *provider;
+	const char *name;
+	int32_t level;
+	uint32_t flags;		/* 0 */
+	const struct weft_field *fields;
+	size_t field_count;
+	size_t field_size;	/* sizeof(struct weft_field) */
+};
+
+struct weft_value {
+	union {
+		uint64_t bits;
+		int64_t integer;
+		double real;	/* for f32 too */
+		const void *pointer;
+	} as;
+	size_t count;		/* of an array's elements, or of text or bytes */
+};
+
+struct weft_defined;
+
+/* ---- Everything below serves the macros above, but for the functions at the end. ---- */
 
 #ifdef __cplusplus
 #define WEFT_BOOL_		bool
@@ -120,7 +165,7 @@ struct weft_span {
 #define WEFT_ADDRESS_(pointer)	reinterpret_cast<uintptr_t>(pointer)
 #define WEFT_EXTERN_		extern "C"
 #define WEFT_INLINE_ \
-	static inline __attribute__((always_inline, unused, no_instrument_function))
+	static inline __attribute__((__always_inline__, unused, no_instrument_function))
 #else
 #define WEFT_BOOL_		_Bool
 #define WEFT_NULL_		NULL
@@ -130,7 +175,7 @@ struct weft_span {
 #define WEFT_EXTERN_		extern
 /* Not static: a C inline function may not call a static one. */
 #define WEFT_INLINE_ \
-	extern __inline__ __attribute__((gnu_inline, always_inline, no_instrument_function))
+	extern __inline__ __attribute__((gnu_inline, __always_inline__, no_instrument_function))
 #endif
 
 /* Without a PLT, a first event in a signal handler does not run the dynamic linker. */
@@ -383,6 +428,16 @@ typedef void *weft_pointer_;
 /* Maps and touches the running sessions' buffers now, so that this thread's first event need not. */
 WEFT_API_ void weft_prepare(void);
 
+/*
+ * Copies all that it needs, and gives an event that lasts as long as the process; equal definitions
+ * give the same one. NULL with errno on failure. The other two take NULL as an event that is off.
+ */
+WEFT_API_ struct weft_defined *weft_define(const struct weft_definition *definition);
+WEFT_API_ int weft_defined_enabled(struct weft_defined *event);
+/* There is a value for each field, in order. Any that are missing are zero. */
+WEFT_API_ void weft_defined_emit(struct weft_defined *event, const struct weft_value *values,
+				 size_t count);
+
 #else /* WEFT_DISABLE: arguments are still checked, and count as used. */
 
 #define WEFT_ON_(event)			WEFT_CAST_(WEFT_BOOL_, 0)
@@ -393,6 +448,24 @@ WEFT_API_ void weft_prepare(void);
 
 WEFT_INLINE_ void weft_prepare(void)
 {
+}
+
+WEFT_INLINE_ struct weft_defined *weft_define(const struct weft_definition *definition)
+{
+	(void)definition;
+	return WEFT_NULL_;
+}
+
+WEFT_INLINE_ int weft_defined_enabled(struct weft_defined *event)
+{
+	(void)event;
+	return 0;
+}
+
+WEFT_INLINE_ void weft_defined_emit(struct weft_defined *event, const struct weft_value *values,
+				    size_t count)
+{
+	(void)event, (void)values, (void)count;
 }
 
 #endif

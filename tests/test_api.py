@@ -2,11 +2,12 @@
 
 import math
 import subprocess
+import sys
 
 import bt2
 import pytest
 
-from conftest import WARNINGS
+from conftest import ROOT, WARNINGS
 
 COMPILERS = ["gcc", "clang", "g++", "clang++"]
 
@@ -175,9 +176,30 @@ def test_libraries_export_the_public_names_alone(prefix):
                 or " B " in line}
 
     public = {"weft_bind_", "weft_emit_", "weft_begin_", "weft_end_", "weft_log_", "weft_log_on_",
-              "weft_prepare"}
+              "weft_prepare", "weft_define", "weft_defined_enabled", "weft_defined_emit"}
     assert symbols(prefix / "lib/libweft.a") == public
     assert symbols("-D", prefix / "lib/libweft.so") == {f"{name}@@WEFT_1" for name in public}
     dynamic = subprocess.check_output(["readelf", "-d", prefix / "lib/libweft.so"], text=True)
     needed = {line.split("[")[1] for line in dynamic.splitlines() if "NEEDED" in line}
     assert {name for name in needed if not name.startswith("ld-linux")} == {"libc.so.6]"}
+
+
+def test_events_that_are_defined_at_run_time(weft, program):
+    trace = weft.record("--", program("defined"))
+    common = {"real": 0.5, "name": "tea", "pair": [4, 5]}
+    assert trace.all == [
+        {"small": -2, **common, "_list_length": 0, "list": [], "level": 2**64 - 1},
+        {"small": -1, **common, "_list_length": 1, "list": [1.5], "level": 4},
+        {"small": 0, **common, "_list_length": 2, "list": [1.5, 2.5], "level": 9},
+        {"small": 0, "real": 0, "name": "(null)", "pair": [0, 0], "_list_length": 0, "list": [],
+         "level": 0}]
+    trace = weft.record("-f", 'level == "low" && small < 0 || secret == 2', "--", program("defined"))
+    assert trace.values("late:mixed", "level") == [4, 9] and "warning" not in trace.stderr
+    weft.execute(program("defined"), env={"WEFT_DISABLE": "1"})
+
+
+def test_the_example_for_python(weft, prefix):
+    trace = weft.record("--", sys.executable, ROOT / "examples/weft_ctypes.py",
+                        env={"WEFT_LIBRARY": prefix / "lib/libweft.so.1"})
+    assert trace.values("shop:order", "id", "item", "price") == [
+        (0, "tea", 4.5), (1, "saffron", 19.9)]

@@ -80,7 +80,7 @@ def test_several_recorders_trace_one_process(weft, program):
 
 def test_sixteen_sessions_and_no_more(weft, program):
     recorders = [weft.start("-a", "--buffer-size", "64k") for _ in range(16)]
-    assert "16 sessions" in weft.run("record", "-a", status=1).stderr
+    assert "at most 16 " in weft.run("record", "-a", status=1).stderr
     weft.execute(program("lifecycle"))
     assert [recorder.stop().ticks() for recorder in recorders] == [list(range(100))] * 16
 
@@ -92,6 +92,7 @@ def test_recorder_inside_a_recorder(weft, program):
 
 
 @pytest.mark.parametrize("count, length", [(17_000, 1), (700, 4000)], ids=["ids", "room"])
+@pytest.mark.slow
 def test_full_catalog_is_counted_and_reported(weft, program, count, length):
     trace = weft.record("--", program("many_types"), count, length)
     assert trace.lost > 0 and len(trace.all) + trace.lost == count

@@ -45,13 +45,13 @@ def test_pairs_are_nested_slices(weft, program, perfetto, rule):
     trace = weft.record(*rule, "--", program("slow"), "nest")
     slices, depths, threads, instants = perfetto(
         weft, trace.path,
-        f"select ts + dur, dur, {argument('id')}, {argument('ret')} from {ON_THREADS} "
+        f"select dur, {argument('id')}, {argument('ret')} from {ON_THREADS} "
         "where slice.name = 'test:request' order by ts",
         f"select distinct depth, {argument('text')} from slice where name = 'test:part' order by 1",
         "select thread.name, tid, process.name n, pid from thread "
         "join process using (upid) where tid",
         f"select ts, {argument('id')} from slice where name = 'test:sent' and dur = 0 order by ts")
-    assert slices == [(event.time, event["duration"], n, event["ret"])
+    assert slices == [(event["duration"], n, event["ret"])
                       for n, event in enumerate(trace.events("test:request_exit"))]
     assert depths == [(1, "outer"), (2, "inner")]
     assert threads == [("slow", trace.all[0].tid, "slow", trace.all[0].pid)]
@@ -157,3 +157,11 @@ def test_one_table_needs_no_folder(weft, program):
             ("perfetto -o /dev/full", 1, "No space left")]:
         result = weft.run("export", trace.path, "--to", *options.split(), status=status)
         assert complaint in result.stderr and result.stdout == ""
+
+
+def test_instrumented_functions_are_slices_by_name(weft, program, perfetto):
+    plain = program("plain", "-finstrument-functions", "-fno-builtin", link="none")
+    trace = weft.record("--preload", "functions", "-e", "*:func_*", "--", plain)
+    assert perfetto(weft, trace.path, "select name, count(*), min(depth), max(depth) from slice "
+                    "where name in ('main', 'fibonacci') group by 1") == [
+        [("fibonacci", 177, 1, 10), ("main", 1, 0, 0)]]

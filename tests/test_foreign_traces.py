@@ -55,7 +55,7 @@ def test_lttngs_chunks_and_snapshots_merge(weft, lttng):
         twin 0 5; t snapshot record; twin 5 9; t snapshot record; t destroy""")
     [report] = weft.json("report", folder / "chunks")
     assert report["events"]["twin:alarm"] + report["lost"]["total"] == 50005
-    assert not any("overwritten" in note for note in report["notes"])
+    assert not any("edge" in note for note in report["notes"])
     assert [line["fields"]["n"] for line in weft.json("view", folder / "snapshots")] == [*range(9)]
 
 

@@ -27,6 +27,7 @@ def test_events_survive_their_process(weft, program, way, status, either_ring):
     assert trace.ticks() == list(range(100))
 
 
+@pytest.mark.slow
 def test_more_threads_than_cpus(weft, program, either_ring):
     trace = weft.record("--", program("stress"), "threads", 100, 300)
     assert steps_by_writer(trace) == {writer: list(range(300)) for writer in range(100)}
@@ -40,6 +41,7 @@ def test_threads_that_overrun_a_small_buffer(weft, program, either_ring):
     assert all(steps == sorted(set(steps)) for steps in steps_by_writer(trace).values())
 
 
+@pytest.mark.slow
 def test_signal_handlers_that_interrupt_events(weft, program, either_ring):
     weft.run("record", "-o", "trace", "--block", "--", "sh", "-c",
              f"{program('stress')} signals 1 300 >counts")

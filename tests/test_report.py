@@ -202,6 +202,7 @@ def test_snapshots_merge_without_repeats_and_tell_of_their_edge(weft, program, c
 
     assert ticks(*parts[:5]) == ticks(*parts[4::-1]) == list(range(4010))
     assert ticks(recorder.path) == [*range(4010), *ticks(parts[5])]
+    assert not has_edge(*parts[4::-1])
     assert [has_edge(parts[0]), has_edge(*parts[:5]), has_edge(parts[4]), has_edge(*parts)] == [
         False, False, True, True]
 
@@ -238,3 +239,25 @@ def test_the_page_in_a_browser(weft, program):
     assert all(text.decode() in found["text"] for text in HOSTILE[:2])
     assert (found["timelines"], found["marks"], found["histograms"]) == (3, 3, 1)
     assert found["bars"] and found["rates"] and found["above"]
+
+
+def test_a_window_has_its_own_length_and_only_traced_threads(host, program):
+    trace = recorded(host, "-k", "--", program("slow"), "lock")
+    whole = report(host, trace)
+    begin = whole["slowest"][0]["time_ns"] + 100000000
+    result = report(host, trace, "--begin", f"{begin:010}")
+    assert (result["begin_ns"], result["end_ns"]) == (begin, whole["end_ns"])
+    blocked = {thread["thread"]: thread["blocked_ns"] for thread in result["threads"]}
+    assert set(blocked) == {"slow", "holder"} and blocked["slow"] > 2e8
+    assert "after --end" in host.run("report", trace, "--begin", 2, "--end", 1, status=2).stderr
+
+
+def test_a_pair_across_damage_is_left_out(weft, program):
+    weft.run("record", "-o", "trace", "--block", "--buffer-size", "4k", "--", program("puppet"),
+             input="pin 0\ntick 2000\n")
+    stream = next(weft.folder.rglob("channel0_0"))
+    data = stream.read_bytes()
+    stream.write_bytes(data[:9000] + b"\xc8" * 100 + data[9100:])
+    [result] = weft.json("report", "trace", "--pair", "test:tick,tick", status=1)
+    assert result["damaged"] and "damaged" in result["notes"][0]
+    assert result["unmatched"]["test:tick,test:tick"]["across_losses"] == 1

@@ -1,6 +1,7 @@
 #include "analysis/csv.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -164,7 +165,12 @@ static void put_value(struct csv *csv, struct text *out, const struct field *fie
 {
 	struct field_type type = field->type;
 	text_putc(out, ',');
-	if (type.shape == SHAPE_NUMBER) {
+	if (type.shape == SHAPE_NUMBER && type.style == STYLE_FLOAT &&
+	    !isfinite(value_float(value->number, type))) {
+		// A word would be text to SQLite, and with its sign a formula to a spreadsheet.
+		double real_number = value_float(value->number, type);
+		text_puts(out, isnan(real_number) ? "" : real_number < 0 ? "-9e999" : "9e999");
+	} else if (type.shape == SHAPE_NUMBER) {
 		bool is_plain = type.style != STYLE_FLOAT && type.style != STYLE_POINTER;
 		struct field bare = { .type = type };
 		bare.type.style = is_plain ? STYLE_DECIMAL : type.style;

@@ -1,12 +1,15 @@
 #include "analysis/meaning.h"
 
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "analysis/calls.h"
 #include "base/nearest.h"
+#include "event/helper_events.h"
+#include "symbols/demangle.h"
 
-const char *const pair_kind_names[] = { "span", "syscall", "function", "events" };
+const char *const pair_kind_names[] = { "span", "syscall", "function", "events", "function" };
 
 #define OF_WAKING                                                       \
 	{                                                               \
@@ -57,7 +60,8 @@ static int find_typed(const struct event_type *type, const char *name, bool is_t
 
 static void find_sense(struct meaning *meaning, const struct event_type *type)
 {
-	meaning->is_schedulers = text_has_prefix(type->name, "sched_");
+	meaning->is_schedulers = text_has_prefix(type->name, "sched_") ||
+				 text_has_prefix(type->name, "lttng_statedump_");
 	size_t i = 0;
 	while (i < COUNT_OF(senses) && fnmatch(senses[i].pattern, type->name, 0) != 0)
 		i++;
@@ -73,15 +77,14 @@ static void find_sense(struct meaning *meaning, const struct event_type *type)
 	meaning->sense = senses[i].sense;
 }
 
-static struct pair_type *find_pair(struct meanings *meanings, struct map *by_name, const char *name,
-				   enum pair_kind kind)
+static struct pair_type *find_pair(struct meanings *meanings, const char *name, enum pair_kind kind)
 {
-	struct pair_type *pair = map_get(by_name, text_hash(name) + kind);
+	struct pair_type *pair = map_get(&meanings->by_name, text_hash(name) + kind);
 	if (pair)
 		return pair;
 	pair = xcalloc(1, sizeof(*pair));
 	*pair = (struct pair_type){ xstrdup(name), kind, .index = meanings->pair_count };
-	map_put(by_name, text_hash(name) + kind, pair);
+	map_put(&meanings->by_name, text_hash(name) + kind, pair);
 	return *array_push(meanings->pairs, meanings->pair_count) = pair;
 }
 
@@ -100,7 +103,38 @@ static void find_result(struct meaning *meaning, const struct event_type *type)
 	meaning->is_signed_ret = ret && ret->is_signed;
 }
 
-static void find_half(struct meanings *meanings, struct map *by_name, struct meaning *meaning,
+struct pair_type *meanings_find_function(struct meanings *meanings, const struct event *event)
+{
+	uint64_t address = event->values[0].number;
+	const struct code_name *code = reader_code_name(meanings->reader, event, address);
+	uint64_t key = code ? ~(uintptr_t)code : address;
+	struct pair_type *pair = map_get(&meanings->functions, key);
+	if (pair)
+		return pair;
+	bool is_named = code && *code->function;
+	scoped_free char *name =
+		is_named && !meanings->keeps_mangling ? demangle(code->function, false) : NULL;
+	if (!name)
+		name = is_named ? xstrdup(code->function) :
+		       code	? xasprintf("%s+0x%" PRIx64, basename(code->object), code->offset) :
+				  xasprintf("0x%" PRIx64, address);
+	// If a probe was on it too, the two must not be added up.
+	if (map_get(&meanings->by_name, text_hash(name) + PAIR_FUNCTION)) {
+		scoped_free char *plain = name;
+		name = xasprintf("%s (instrumented)", plain);
+	}
+	map_put(&meanings->functions, key, pair = find_pair(meanings, name, PAIR_INSTRUMENTED));
+	return pair;
+}
+
+static void find_function_half(struct meanings *meanings, struct meaning *meaning, enum half half)
+{
+	struct pair_type *pair = find_pair(meanings, "instrumented functions", PAIR_INSTRUMENTED);
+	*(half == HALF_ENTRY ? &meaning->begins : &meaning->ends) = pair;
+	pair->has_exits |= half == HALF_EXIT;
+}
+
+static void find_half(struct meanings *meanings, struct meaning *meaning,
 		      const struct event_type *type)
 {
 	static const char *const one_way[] = { "exit", "exit_group", "rt_sigreturn", "sigreturn" };
@@ -108,7 +142,7 @@ static void find_half(struct meanings *meanings, struct map *by_name, struct mea
 	if (!type->half || (type->spellings && !is_syscall && !type_is_call(type)))
 		return;
 	scoped_free char *name = event_type_half_name(type, HALF_WHOLE);
-	struct pair_type *pair = find_pair(meanings, by_name, name,
+	struct pair_type *pair = find_pair(meanings, name,
 					   is_syscall	   ? PAIR_SYSCALL :
 					   type->spellings ? PAIR_FUNCTION :
 							     PAIR_SPAN);
@@ -142,7 +176,7 @@ static struct error *find_key(const struct event_type *type, const char *key, in
 }
 
 static struct error *choose_half(struct meanings *meanings, const struct reader *reader,
-				 const struct pair_type *pair, const char *name, const char *key,
+				 struct pair_type *pair, const char *name, const char *key,
 				 bool is_end)
 {
 	size_t count, found = 0;
@@ -157,7 +191,7 @@ static struct error *choose_half(struct meanings *meanings, const struct reader 
 		if (strcmp(types[i]->name, name + skipped) != 0)
 			continue;
 		struct meaning *meaning = &meanings->of_type[i];
-		const struct pair_type **half = is_end ? &meaning->ends : &meaning->begins;
+		struct pair_type **half = is_end ? &meaning->ends : &meaning->begins;
 		if (*half || types[i]->half)
 			return error_usage("--pair: '%s' is half of a pair already", name);
 		*half = pair;
@@ -175,15 +209,15 @@ static struct error *choose_half(struct meanings *meanings, const struct reader 
 				      "'weft report' lists those that it has");
 }
 
-static struct error *choose_pairs(struct meanings *meanings, struct map *by_name,
-				  const struct reader *reader, const struct chosen_pairs *chosen)
+static struct error *choose_pairs(struct meanings *meanings, const struct reader *reader,
+				  const struct chosen_pairs *chosen)
 {
 	struct error *err = NULL;
 	for (size_t i = 0; i < chosen->count && !err; i++) {
 		const struct chosen_pair *choice = &chosen->items[i];
 		const char *key = choice->key ? choice->key : chosen->key;
 		scoped_free char *name = xasprintf("%s,%s", choice->start, choice->end);
-		struct pair_type *pair = find_pair(meanings, by_name, name, PAIR_CHOSEN);
+		struct pair_type *pair = find_pair(meanings, name, PAIR_CHOSEN);
 		pair->has_exits = true;
 		pair->has_key = key;
 		if (!(err = choose_half(meanings, reader, pair, choice->start, key, false)))
@@ -193,16 +227,18 @@ static struct error *choose_pairs(struct meanings *meanings, struct map *by_name
 }
 
 struct error *meanings_init(struct meanings *meanings, const struct reader *reader,
-			    const struct chosen_pairs *chosen)
+			    const struct chosen_pairs *chosen, bool keeps_mangling)
 {
 	size_t count;
 	const struct event_type *const *types = reader_types(reader, &count);
-	*meanings = (struct meanings){ .of_type = xcalloc(count, sizeof(struct meaning)) };
-	struct map by_name = { 0 };
+	*meanings = (struct meanings){ reader, keeps_mangling,
+				       .of_type = xcalloc(count, sizeof(struct meaning)) };
 	for (size_t i = 0; i < count; i++) {
 		struct meaning *meaning = &meanings->of_type[i];
 		meaning->duration = meaning->ret = -1;
-		find_half(meanings, &by_name, meaning, types[i]);
+		find_half(meanings, meaning, types[i]);
+		if (function_event_half(types[i]))
+			find_function_half(meanings, meaning, function_event_half(types[i]));
 		if (types[i]->spellings && !types[i]->half)
 			find_sense(meaning, types[i]);
 		meanings->has_switches |= meaning->sense == SENSE_SWITCH;
@@ -216,8 +252,7 @@ struct error *meanings_init(struct meanings *meanings, const struct reader *read
 		    !(meaning->begins->kind == PAIR_SYSCALL ? meanings->has_syscalls :
 							      meaning->begins->has_exits))
 			meaning->begins = NULL;
-	struct error *err = choose_pairs(meanings, &by_name, reader, chosen);
-	map_destroy(&by_name, NULL);
+	struct error *err = choose_pairs(meanings, reader, chosen);
 	return err;
 }
 
@@ -228,5 +263,7 @@ void meanings_destroy(struct meanings *meanings)
 		free(meanings->pairs[i]);
 	}
 	free(meanings->pairs);
+	map_destroy(&meanings->by_name, NULL);
+	map_destroy(&meanings->functions, NULL);
 	free(meanings->of_type);
 }

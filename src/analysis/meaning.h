@@ -3,9 +3,16 @@
 
 #include "ctf/reader.h"
 
-enum pair_kind { PAIR_SPAN, PAIR_SYSCALL, PAIR_FUNCTION, PAIR_CHOSEN };
+enum pair_kind { PAIR_SPAN, PAIR_SYSCALL, PAIR_FUNCTION, PAIR_CHOSEN, PAIR_INSTRUMENTED };
 
 extern const char *const pair_kind_names[];
+
+/* Of the halves that were asked for, and are in no instance. */
+struct strays {
+	uint64_t unended;
+	uint64_t unbegun;
+	uint64_t doubtful; /* pairs, around a loss */
+};
 
 /* One for each name, however many traces have it. */
 struct pair_type {
@@ -14,6 +21,8 @@ struct pair_type {
 	size_t index;
 	bool has_exits;
 	bool has_key; /* of a chosen one, which is otherwise matched by thread */
+	struct strays strays;
+	void *own; /* for the user of this */
 };
 
 /* Two plain events that a user has made a pair of. */
@@ -58,19 +67,23 @@ enum slot {
 
 /* The ints are indexes of fields, or -1. */
 struct meaning {
-	const struct pair_type *begins;
-	const struct pair_type *ends;
+	struct pair_type *begins;
+	struct pair_type *ends;
 	int begin_key;
 	int end_key;
 	int duration;
 	int ret;
 	bool is_signed_ret;
-	bool is_schedulers; /* so the task that is running need not be one that is traced */
+	bool is_schedulers; /* or of the state: its thread need not be traced, or even running */
 	enum sense sense;
 	int slots[SLOTS];
 };
 
 struct meanings {
+	const struct reader *reader;
+	bool keeps_mangling;
+	struct map by_name;   /* the pairs */
+	struct map functions; /* those of -finstrument-functions, by their code's name or address */
 	struct meaning *of_type;
 	struct pair_type **pairs;
 	size_t pair_count;
@@ -81,8 +94,12 @@ struct meanings {
 
 /* It fails only for a chosen pair, and must be destroyed then too. */
 struct error *meanings_init(struct meanings *meanings, const struct reader *reader,
-			    const struct chosen_pairs *chosen);
+			    const struct chosen_pairs *chosen, bool keeps_mangling);
 void meanings_destroy(struct meanings *meanings);
+
+/* The halves of -finstrument-functions mean one pair for all functions. This gives that of an
+ * event's own. */
+struct pair_type *meanings_find_function(struct meanings *meanings, const struct event *event);
 
 static inline int64_t slot_number(const struct meaning *meaning, const struct event *event,
 				  enum slot slot, int64_t otherwise)

@@ -19,6 +19,7 @@ struct stretch {
 	int64_t begin;
 	int64_t end;
 	uint64_t covered; /* before it */
+	uint64_t span_id; /* or 0 */
 };
 
 struct nest {
@@ -30,10 +31,9 @@ struct nest {
 	struct stretch earlier[]; /* for exits that come without their entries */
 };
 
-void pairs_init(struct pairs *pairs, const struct meanings *meanings)
+void pairs_init(struct pairs *pairs, struct meanings *meanings)
 {
-	*pairs = (struct pairs){ meanings,
-				 .strays = xcalloc(meanings->pair_count, sizeof(struct strays)) };
+	*pairs = (struct pairs){ .meanings = meanings };
 	for (size_t i = 0; i < PLACES; i++)
 		pairs->lost_until[i] = INT64_MIN;
 }
@@ -61,7 +61,6 @@ void pairs_destroy(struct pairs *pairs)
 	free_list(pairs->newest);
 	free_list(pairs->spare);
 	map_destroy(&pairs->by_key, NULL);
-	free(pairs->strays);
 }
 
 static inline void link_in(struct opening **newest, struct opening *opening, enum opening_list list)
@@ -127,7 +126,7 @@ static void give_up(struct pairs *pairs, struct opening *opening, bool is_at_end
 
 static void leave_unended(struct pairs *pairs, struct opening *opening, bool is_at_end)
 {
-	give_up(pairs, opening, is_at_end, &pairs->strays[opening->type->index].unended);
+	give_up(pairs, opening, is_at_end, &opening->type->strays.unended);
 }
 
 static struct nest *nest_grow(struct thread *thread, size_t room)
@@ -159,7 +158,7 @@ static uint64_t chosen_key(const struct event *event, int index)
 		       bytes_hash(HASH_START, value->data, value->count * type.size);
 }
 
-static inline uint64_t key_of(const struct event *event, const struct pair_type *type, int chosen,
+static inline uint64_t key_of(const struct event *event, struct pair_type *type, int chosen,
 			      const struct thread *thread)
 {
 	uint64_t key = (uintptr_t)thread;
@@ -168,6 +167,8 @@ static inline uint64_t key_of(const struct event *event, const struct pair_type 
 		key = event->values[0].number ^ (uint64_t)event->pid << 42;
 	else if (type->kind == PAIR_FUNCTION)
 		key = call_key(event);
+	else if (type->kind == PAIR_INSTRUMENTED && event->type->field_count > 1)
+		key ^= event->values[0].number << 16;
 	else if (type->has_key)
 		key = chosen_key(event, chosen);
 	return key + type->index * UINT64_C(0x9e3779b97f4a7c15);
@@ -176,11 +177,11 @@ static inline uint64_t key_of(const struct event *event, const struct pair_type 
 struct opening *pairs_begin(struct pairs *pairs, const struct event *event,
 			    const struct meaning *meaning, struct thread *thread, bool is_wanted)
 {
-	const struct pair_type *type = meaning->begins;
+	struct pair_type *type = meaning->begins;
 	struct nest *nest = nest_of(thread);
 	bool is_syscall = type->kind == PAIR_SYSCALL;
 	if (is_syscall && thread->tid < 0) {
-		pairs->strays[type->index].unended += is_wanted;
+		type->strays.unended += is_wanted;
 		return NULL;
 	}
 	if (is_syscall && nest->syscall)
@@ -190,7 +191,10 @@ struct opening *pairs_begin(struct pairs *pairs, const struct event *event,
 
 	struct opening *opening = pairs->spare ? pairs->spare : xcalloc(1, sizeof(*opening));
 	pairs->spare = opening->links[OF_ALL].older;
-	opening->type = type;
+	opening->type = type->kind == PAIR_INSTRUMENTED ?
+				meanings_find_function(pairs->meanings, event) :
+				type;
+	opening->meant = type;
 	opening->thread = thread;
 	opening->time = event->wall_time;
 	opening->key = key_of(event, type, meaning->begin_key, thread);
@@ -209,22 +213,22 @@ struct opening *pairs_begin(struct pairs *pairs, const struct event *event,
 }
 
 /* Two processes may use one key, so the exit's own goes first. */
-static struct opening *search(struct pairs *pairs, uint64_t key, const struct pair_type *type,
+static struct opening *search(struct pairs *pairs, uint64_t key, struct pair_type *type,
 			      const struct thread *thread)
 {
 	index_newest(pairs);
 	struct opening *newest = map_get(&pairs->by_key, key), *at = newest;
 	for (int i = 0; at && i < SAME_KEY_SEARCH; i++, at = at->links[OF_KEY].older)
-		if (at->type == type && at->thread->pid == thread->pid &&
+		if (at->meant == type && at->thread->pid == thread->pid &&
 		    at->thread->pid_ns == thread->pid_ns)
 			return at;
-	return newest && newest->type == type && type->has_key ? newest : NULL;
+	return newest && newest->meant == type && type->has_key ? newest : NULL;
 }
 
 static inline struct opening *find_opening(struct pairs *pairs, const struct event *event,
 					   const struct meaning *meaning, struct thread *thread)
 {
-	const struct pair_type *type = meaning->ends;
+	struct pair_type *type = meaning->ends;
 	struct nest *nest = nest_of(thread);
 	if (type->kind == PAIR_SYSCALL) {
 		if (nest->syscall && nest->syscall->type != type)
@@ -232,7 +236,7 @@ static inline struct opening *find_opening(struct pairs *pairs, const struct eve
 		return nest->syscall;
 	}
 	uint64_t key = key_of(event, type, meaning->end_key, thread);
-	return nest->newest && nest->newest->key == key && nest->newest->type == type ?
+	return nest->newest && nest->newest->key == key && nest->newest->meant == type ?
 		       nest->newest :
 		       search(pairs, key, type, thread);
 }
@@ -251,19 +255,40 @@ static void thin_earlier(struct nest *nest)
 	nest->earlier_count -= merged;
 }
 
-static inline void nest_instance(struct instance *instance, int64_t end)
+/*
+ * An exit that a filter has judged is stamped a little after its duration was taken, so it seems to
+ * begin late. A thread's spans are numbered in their true order.
+ */
+static bool began_within(const struct stretch *earlier, const struct instance *instance,
+			 uint64_t span_id)
+{
+	enum { SLACK_NS = 20000, NUMBERED_SLACK_NS = 100000000 };
+	uint64_t lead = (uint64_t)instance->begin - earlier->begin;
+	if (span_id && earlier->span_id)
+		return earlier->span_id > span_id && lead < NUMBERED_SLACK_NS &&
+		       earlier->span_id - span_id < 1024;
+	return earlier->end > instance->begin && lead < SLACK_NS;
+}
+
+static inline void nest_instance(struct instance *instance, uint64_t span_id)
 {
 	struct nest *nest = instance->thread->nest;
 	const struct opening *opening = instance->opening;
 	size_t kept = nest->earlier_count;
-	while (kept && nest->earlier[kept - 1].begin >= instance->begin)
-		kept--;
+	for (; kept; kept--) {
+		const struct stretch *earlier = &nest->earlier[kept - 1];
+		if (earlier->begin < instance->begin &&
+		    (opening || !began_within(earlier, instance, span_id)))
+			break;
+		if (!opening && earlier->begin <= instance->begin) {
+			instance->end -= instance->begin - (earlier->begin - 1);
+			instance->begin = earlier->begin - 1;
+		}
+	}
 	uint64_t before = opening		     ? opening->covered :
 			  kept < nest->earlier_count ? nest->earlier[kept].covered :
 						       nest->covered;
-	instance->shares_begin = opening ? opening->shares_begin :
-					   kept < nest->earlier_count &&
-						   nest->earlier[kept].begin == instance->begin;
+	instance->shares_begin = opening && opening->shares_begin;
 	instance->is_nested =
 		opening ? !opening->is_astray && !instance->has_moved :
 			  instance->thread->tid >= 0 &&
@@ -278,7 +303,7 @@ static inline void nest_instance(struct instance *instance, int64_t end)
 		at->is_astray = true;
 	instance->self -= MIN(nest->covered - before, instance->duration);
 	nest->covered = before + instance->duration;
-	nest->earlier[kept] = (struct stretch){ instance->begin, end, before };
+	nest->earlier[kept] = (struct stretch){ instance->begin, instance->end, before, span_id };
 	nest->earlier_count = kept + 1;
 	if (nest->earlier_count < nest->earlier_room)
 		return;
@@ -289,7 +314,7 @@ static inline void nest_instance(struct instance *instance, int64_t end)
 }
 
 /* A new task begins by returning from its parent's call. */
-static bool is_birth(const struct pair_type *type, const struct instance *instance)
+static bool is_birth(struct pair_type *type, const struct instance *instance)
 {
 	return type->kind == PAIR_SYSCALL && !instance->ret &&
 	       (strstr(type->name, "_clone") || strstr(type->name, "fork"));
@@ -299,19 +324,23 @@ const struct instance *pairs_end(struct pairs *pairs, const struct event *event,
 				 const struct meaning *meaning, struct thread *thread,
 				 bool is_wanted)
 {
-	const struct pair_type *type = meaning->ends;
+	struct pair_type *type = meaning->ends;
 	struct opening *opening = find_opening(pairs, event, meaning, thread);
 	struct instance *instance = &pairs->instance;
+	if (opening)
+		type = opening->type;
+	else if (type->kind == PAIR_INSTRUMENTED && event->type->field_count)
+		type = meanings_find_function(pairs->meanings, event);
 	instance->has_ret = meaning->ret >= 0;
 	instance->ret = instance->has_ret ? (int64_t)event->values[meaning->ret].number : 0;
 	if (meaning->duration >= 0) {
 		instance->duration = event->values[meaning->duration].number;
 	} else if (!opening) {
-		pairs->strays[type->index].unbegun += is_wanted && !is_birth(type, instance);
+		type->strays.unbegun += is_wanted && !is_birth(type, instance);
 		return NULL;
 	} else if (MAX(pairs->lost_until[opening->place], pairs->lost_until[place_of(event)]) >
 		   opening->time) {
-		give_up(pairs, opening, false, &pairs->strays[type->index].doubtful);
+		give_up(pairs, opening, false, &opening->type->strays.doubtful);
 		return NULL;
 	} else {
 		instance->duration = event->wall_time > opening->time ?
@@ -328,7 +357,8 @@ const struct instance *pairs_end(struct pairs *pairs, const struct event *event,
 	instance->has_failed =
 		instance->ret < 0 &&
 		(type->kind == PAIR_SYSCALL ? instance->ret >= -ERRNO_MAX : meaning->is_signed_ret);
-	nest_instance(instance, event->wall_time);
+	instance->end = event->wall_time;
+	nest_instance(instance, type->kind == PAIR_SPAN ? event->values[0].number : 0);
 	if (opening)
 		close_opening(pairs, opening);
 	recycle(pairs, pairs->ended);
@@ -339,6 +369,11 @@ const struct instance *pairs_end(struct pairs *pairs, const struct event *event,
 void pairs_lose(struct pairs *pairs, const struct event *event, int64_t until)
 {
 	pairs->lost_until[place_of(event)] = MAX(pairs->lost_until[place_of(event)], until);
+}
+
+void pairs_shed(struct pairs *pairs)
+{
+	leave_unended(pairs, pairs->oldest, false);
 }
 
 void pairs_finish(struct pairs *pairs)

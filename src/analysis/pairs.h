@@ -19,7 +19,8 @@ enum opening_list { OF_THREAD, OF_ALL, OF_KEY, OPENING_LISTS };
 
 /* A pair that has begun. */
 struct opening {
-	const struct pair_type *type;
+	struct pair_type *type;
+	const struct pair_type *meant; /* by its event, which for a function is less exact */
 	struct thread *thread;
 	int64_t time;
 	uint64_t key;
@@ -34,36 +35,29 @@ struct opening {
 };
 
 struct instance {
-	const struct pair_type *type;
+	struct pair_type *type;
 	struct thread *thread; /* where it began, if that is known */
 	int64_t begin;
+	int64_t end;
 	uint64_t duration;
 	uint64_t self;
 	int64_t ret;
 	bool has_ret;
 	bool has_failed;
 	bool is_nested;
-	bool shares_begin;	       /* with one inside or around it */
+	bool shares_begin;	       /* with the one around it */
 	bool has_moved;		       /* to another thread */
 	const struct opening *opening; /* or NULL */
-};
-
-/* Of the halves that were asked for, and are in no instance. */
-struct strays {
-	uint64_t unended;
-	uint64_t unbegun;
-	uint64_t doubtful; /* pairs, around a loss */
 };
 
 enum { PLACES = 512 };
 
 struct pairs {
-	const struct meanings *meanings;
+	struct meanings *meanings;
 	/* May be NULL. It is told of each entry that will have no instance. */
 	void (*on_unended)(void *argument, const struct opening *opening, bool is_at_end);
 	void *argument;
 
-	struct strays *strays; /* by type */
 	struct opening *newest, *oldest, *spare, *ended;
 	size_t open_count;
 	struct map by_key; /* only those that have had to be searched */
@@ -71,7 +65,7 @@ struct pairs {
 	struct instance instance;
 };
 
-void pairs_init(struct pairs *pairs, const struct meanings *meanings);
+void pairs_init(struct pairs *pairs, struct meanings *meanings);
 void pairs_destroy(struct pairs *pairs);
 
 /* These give NULL for a half that cannot be matched. The instance holds until the next exit. */
@@ -82,6 +76,8 @@ const struct instance *pairs_end(struct pairs *pairs, const struct event *event,
 				 bool is_wanted);
 /* Events of this one's CPU and tracer are missing, up to a time. */
 void pairs_lose(struct pairs *pairs, const struct event *event, int64_t until);
+/* Gives up the one that has been open longest, which there must be. */
+void pairs_shed(struct pairs *pairs);
 void pairs_finish(struct pairs *pairs);
 
 /* The one that it is in, or NULL. */

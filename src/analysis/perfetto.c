@@ -9,7 +9,7 @@
 
 /* Above any id of Linux's. */
 enum { SPARE_IDS = 1 << 22 };
-enum { ASLEEP = 1, CPUS_MAX = 8192 };
+enum { ASLEEP = 1, CPUS_MAX = 8192, NOTES_SIZE_MAX = 32 << 20 };
 enum { LOSS_TRACK = 1, NOBODYS_TRACK, FIRST_FREE_TRACK };
 
 /* Where a thread is in the export. */
@@ -46,7 +46,9 @@ struct perfetto {
 	struct story story;
 	struct packets packets;
 	struct stack_reader stacks;
+	const struct query_options *options;
 	struct text details;
+	size_t notes_size;    /* of the pairs that are open */
 	struct map ids;	      /* Perfetto has no namespaces, so ids that clash get others */
 	struct map taken;     /* of those */
 	struct map processes; /* their tracks */
@@ -190,6 +192,7 @@ static void put_opening(struct perfetto *perfetto, const struct opening *opening
 {
 	const char *name;
 	memcpy(&name, opening->note.data, sizeof(name));
+	perfetto->notes_size -= opening->note.length;
 	packets_slice(&perfetto->packets, part, track, time_of(perfetto, opening->time),
 		      part == SLICE_BEGIN ? opening->type->name : name,
 		      opening->note.data + sizeof(name), opening->note.length - sizeof(name));
@@ -213,7 +216,7 @@ static void put_slice(struct perfetto *perfetto, const struct instance *instance
 	uint64_t track = instance->is_nested && !instance->shares_begin ?
 				 place_of(perfetto, instance->thread)->track :
 				 find_lane(perfetto, instance->thread, instance->type,
-					   instance->begin, exit->wall_time);
+					   instance->begin, instance->end);
 	if (opening)
 		put_opening(perfetto, opening, SLICE_BEGIN, track);
 	else
@@ -221,12 +224,14 @@ static void put_slice(struct perfetto *perfetto, const struct instance *instance
 			      time_of(perfetto, instance->begin), instance->type->name, NULL, 0);
 	// Both halves begin with the same fields.
 	enum pair_kind kind = instance->type->kind;
-	size_t shared = kind == PAIR_SPAN ? 1 : kind == PAIR_FUNCTION ? CALL_CALLER_FIELD + 1 : 0;
+	size_t shared = kind == PAIR_SPAN				   ? 1 :
+			kind == PAIR_FUNCTION || kind == PAIR_INSTRUMENTED ? CALL_CALLER_FIELD + 1 :
+									     0;
 	struct text *details = &perfetto->details;
 	details->length = 0;
 	add_details(perfetto, details, exit, opening ? shared : 0, !opening);
-	packets_slice(&perfetto->packets, SLICE_END, track, time_of(perfetto, exit->wall_time),
-		      NULL, details->data, details->length);
+	packets_slice(&perfetto->packets, SLICE_END, track, time_of(perfetto, instance->end), NULL,
+		      details->data, details->length);
 }
 
 static void put_loss(struct perfetto *perfetto, const struct event *event)
@@ -325,6 +330,22 @@ static bool put_native(struct perfetto *perfetto, const struct event *event)
 	return true;
 }
 
+/* With -p, a switch to a chosen thread and its wake-up are events of other processes. */
+static bool concerns_chosen(const struct perfetto *perfetto, const struct event *event)
+{
+	const struct meaning *meaning = perfetto->story.meaning;
+	const struct query_options *options = perfetto->options;
+	if (!options->pids.count || meaning->sense < SENSE_SWITCH ||
+	    meaning->sense > SENSE_WOKEN_NEW || rules_have_filters(&options->rules))
+		return false;
+	const struct thread *thread = known_thread(
+		perfetto,
+		slot_number(meaning, event,
+			    meaning->sense == SENSE_SWITCH ? SLOT_NEXT_TID : SLOT_TID, 0));
+	return thread && numbers_have(&options->pids, thread->pid) &&
+	       rules_select_type(&options->rules, event->type);
+}
+
 void perfetto_take(struct perfetto *perfetto, const struct event *event, bool is_wanted)
 {
 	struct story *story = &perfetto->story;
@@ -335,6 +356,8 @@ void perfetto_take(struct perfetto *perfetto, const struct event *event, bool is
 	}
 	const struct opening *opening = story->ended ? story->ended->opening : NULL;
 	if (!is_wanted) {
+		if (concerns_chosen(perfetto, event))
+			put_native(perfetto, event);
 		if (opening)
 			put_unended(perfetto, opening, false);
 		return;
@@ -344,10 +367,13 @@ void perfetto_take(struct perfetto *perfetto, const struct event *event, bool is
 	if (story->begun) {
 		text_add(&story->begun->note, &event->type->name, sizeof(char *));
 		add_details(perfetto, &story->begun->note, event, 0, true);
+		perfetto->notes_size += story->begun->note.length;
 	}
 	if (!(story->meaning->sense && put_native(perfetto, event)) && !story->ended &&
 	    !story->begun)
 		put_instant(perfetto, event);
+	while (perfetto->notes_size > NOTES_SIZE_MAX)
+		pairs_shed(&story->pairs);
 }
 
 void perfetto_begin(struct perfetto *perfetto, struct text *out)
@@ -377,10 +403,12 @@ struct error *perfetto_create(const struct query *query, const struct chosen_pai
 {
 	struct perfetto *perfetto = *ret = xcalloc(1, sizeof(*perfetto));
 	perfetto->last_track = FIRST_FREE_TRACK;
+	perfetto->options = query->options;
 	perfetto->stacks = (struct stack_reader){ query->reader, .keeps_mangling = keeps_mangling };
 	perfetto->census_reader = reader_again(query->reader);
-	struct error *err = story_init(&perfetto->story, query->reader, chosen);
-	if (err || (err = story_init(&perfetto->census, perfetto->census_reader, chosen)))
+	struct error *err = story_init(&perfetto->story, query->reader, chosen, keeps_mangling);
+	if (err ||
+	    (err = story_init(&perfetto->census, perfetto->census_reader, chosen, keeps_mangling)))
 		return err;
 	perfetto->story.pairs.on_unended = put_unended;
 	perfetto->story.pairs.argument = perfetto;

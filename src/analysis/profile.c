@@ -39,6 +39,13 @@ static struct profile_node *child_named(struct gatherer *gatherer, struct profil
 	return child;
 }
 
+static struct profile_node *process_node(struct gatherer *gatherer, const struct event *event)
+{
+	const struct thread_name *thread = reader_thread(gatherer->stacks.reader, event);
+	return child_named(gatherer, &gatherer->profile->root,
+			   thread && *thread->process ? thread->process : "[unknown]", false);
+}
+
 /* Its innermost frame's, or NULL if the event has no stack. */
 static struct profile_node *find_node(struct gatherer *gatherer, const struct event *event)
 {
@@ -46,13 +53,8 @@ static struct profile_node *find_node(struct gatherer *gatherer, const struct ev
 	for (unsigned half = STACK_USER; half <= STACK_KERNEL; half++) {
 		struct named_stack stack;
 		stack_read(&gatherer->stacks, event, half, &stack);
-		if (!node && (stack.count || stack.is_incomplete)) {
-			const struct thread_name *thread =
-				reader_thread(gatherer->stacks.reader, event);
-			node = child_named(
-				gatherer, &gatherer->profile->root,
-				thread && *thread->process ? thread->process : "[unknown]", false);
-		}
+		if (!node && (stack.count || stack.is_incomplete))
+			node = process_node(gatherer, event);
 		if (stack.is_incomplete || stack.count > FRAMES_MAX)
 			node = child_named(gatherer, node, "[incomplete]", half == STACK_KERNEL);
 		for (size_t i = stack.count > FRAMES_MAX ? FRAMES_MAX : stack.count; i-- > 0;) {
@@ -150,6 +152,13 @@ void gatherer_count(struct gatherer *gatherer, const struct event *event)
 					    NULL;
 	if (node)
 		node->own++;
+}
+
+struct profile_node *gatherer_find(struct gatherer *gatherer, const struct event *event)
+{
+	struct profile_node *node = find_node(gatherer, event);
+	return node ? node :
+		      child_named(gatherer, process_node(gatherer, event), "[no stack]", false);
 }
 
 void gatherer_end(struct gatherer *gatherer)

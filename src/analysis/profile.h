@@ -9,6 +9,7 @@ struct profile_node {
 	char *name; /* safe for a terminal */
 	bool is_kernel;
 	uint64_t own;
+	uint64_t tally; /* of the things that make up own, for those who count them */
 	uint64_t total;
 	struct profile_node **children; /* by name */
 	size_t child_count;
@@ -40,6 +41,8 @@ void gatherer_begin(struct gatherer *gatherer, struct profile *profile, const st
 		    bool keeps_mangling);
 /* Its stack, if it has one, weighs 1. */
 void gatherer_count(struct gatherer *gatherer, const struct event *event);
+/* The node of its innermost frame or, with no stack, one that stands for that. */
+struct profile_node *gatherer_find(struct gatherer *gatherer, const struct event *event);
 void gatherer_end(struct gatherer *gatherer);
 
 void profile_gather(struct profile *profile, struct query *query, const struct weighing *weighing);

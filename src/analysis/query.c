@@ -32,6 +32,7 @@ static void set_window(struct query *query)
 	if (first && options->end.kind)
 		query->end = moment_resolve(&options->end, first->wall_time, first->time);
 	query->has_events = first;
+	query->first = first ? first->wall_time : 0;
 	reader_destroy(again);
 	if (options->begin.kind && !filters_pairs(&options->rules, query->reader))
 		reader_skip(query->reader, query->begin);

@@ -21,6 +21,8 @@ struct query {
 	bool is_open; /* and nothing is left to check or note */
 	int64_t begin;
 	int64_t end;
+	int64_t first;	 /* event's time, if there is a window */
+	bool has_more;	 /* after its end */
 	bool has_events; /* whether asked for or not */
 	bool has_passed;
 };
@@ -38,7 +40,7 @@ static inline const struct event *query_next_any(struct query *query, bool *ret_
 		if (query->is_open)
 			return event;
 		query->has_events |= event->type != NULL;
-		if (event->wall_time > query->end)
+		if ((query->has_more = event->wall_time > query->end))
 			break;
 		// Also before the window, where a span that ends inside it may have begun.
 		const struct event *passed =

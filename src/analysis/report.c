@@ -8,7 +8,6 @@ enum { OF_SAMPLES, OF_OTHERS, PROFILES };
 struct tally {
 	struct report *report;
 	uint64_t *counts; /* by event type */
-	struct pair_figures *pairs;
 	struct profile profiles[PROFILES];
 	struct gatherer gatherers[PROFILES];
 	uint64_t *step_events;
@@ -82,7 +81,13 @@ static void keep_slow(struct report *report, struct pair_figures *pair,
 static inline void take_instance(struct tally *tally, const struct instance *instance,
 				 const struct event *exit)
 {
-	struct pair_figures *pair = &tally->pairs[instance->type->index];
+	struct pair_figures *pair = instance->type->own;
+	if (!pair) {
+		pair = instance->type->own =
+			*array_push(tally->report->pairs, tally->report->pair_count) =
+				xcalloc(1, sizeof(*pair));
+		pair->type = instance->type;
+	}
 	pair->shortest = pair->count++ ? MIN(pair->shortest, instance->duration) :
 					 instance->duration;
 	pair->longest = MAX(pair->longest, instance->duration);
@@ -98,6 +103,8 @@ static void read_through(struct tally *tally, struct query *query)
 {
 	struct report *report = tally->report;
 	struct story *story = &report->story;
+	story->opens_at = query->begin > query->first && query->options->begin.kind ? query->begin :
+										      INT64_MAX;
 	bool is_wanted;
 	for (const struct event *event; (event = query_next_any(query, &is_wanted));) {
 		story_take(story, event, is_wanted);
@@ -105,8 +112,10 @@ static void read_through(struct tally *tally, struct query *query)
 			take_loss(tally, event);
 			continue;
 		}
-		if (event->follows_edge)
+		if (event->gap == GAP_EDGE)
 			report->whole_from = event->wall_time;
+		if (report->heap.calls)
+			heap_take(&report->heap, event, is_wanted);
 		if (!is_wanted)
 			continue;
 		if (event->wall_time >= tally->step_end)
@@ -122,6 +131,8 @@ static void read_through(struct tally *tally, struct query *query)
 								 OF_OTHERS],
 				       event);
 	}
+	story->last = query->has_more && story->has_begun ? query->end : story->last;
+	report->has_window = query->has_more || story->opens_at != INT64_MAX;
 	story_finish(story);
 }
 
@@ -170,19 +181,6 @@ static int by_total(const void *left, const void *right)
 	int order = (a->type->kind == PAIR_SYSCALL) - (b->type->kind == PAIR_SYSCALL);
 	order = order ? order : descending(a->total, b->total);
 	return order ? order : strcmp(a->type->name, b->type->name);
-}
-
-static void list_pairs(struct report *report, struct pair_figures *pairs)
-{
-	const struct meanings *meanings = &report->story.meanings;
-	report->pairs = xcalloc(meanings->pair_count, sizeof(void *));
-	for (size_t i = 0; i < meanings->pair_count; i++) {
-		pairs[i].type = meanings->pairs[i];
-		if (pairs[i].count)
-			report->pairs[report->pair_count++] =
-				memcpy(xcalloc(1, sizeof(*pairs)), &pairs[i], sizeof(*pairs));
-	}
-	qsort(report->pairs, report->pair_count, sizeof(void *), by_total);
 }
 
 static int by_activity(const void *left, const void *right)
@@ -245,26 +243,43 @@ static void choose_slowest(struct report *report)
 	qsort(report->slowest, report->slow_count, sizeof(void *), by_duration);
 }
 
-static void find_hot_stacks(struct report *report, const struct profile_node *node,
+static void find_hot_stacks(struct hot_stacks *hot, size_t top, const struct profile_node *node,
 			    struct text *path)
 {
-	size_t top = report->options->top;
-	if (node->own && (report->stack_count < top || node->own > report->stacks[top - 1].count)) {
-		if (report->stack_count < top)
-			*array_push(report->stacks, report->stack_count) = (struct hot_stack){ 0 };
-		size_t at = report->stack_count - 1;
-		free(report->stacks[at].frames);
-		for (; at && report->stacks[at - 1].count < node->own; at--)
-			report->stacks[at] = report->stacks[at - 1];
-		report->stacks[at] = (struct hot_stack){ memcpy(xcalloc(1, path->length),
-								text_string(path), path->length),
-							 path->length / sizeof(void *), node->own };
+	hot->left_out += node->own && hot->count == top;
+	if (node->own && (hot->count < top || node->own > hot->items[top - 1].weight)) {
+		if (hot->count < top)
+			*array_push(hot->items, hot->count) = (struct hot_stack){ 0 };
+		size_t at = hot->count - 1;
+		free(hot->items[at].frames);
+		for (; at && hot->items[at - 1].weight < node->own; at--)
+			hot->items[at] = hot->items[at - 1];
+		hot->items[at] = (struct hot_stack){ memcpy(xcalloc(1, path->length),
+							    text_string(path), path->length),
+						     path->length / sizeof(void *), node->own };
 	}
 	for (size_t i = 0; i < node->child_count; i++) {
 		text_add(path, &node->children[i], sizeof(void *));
-		find_hot_stacks(report, node->children[i], path);
+		find_hot_stacks(hot, top, node->children[i], path);
 		path->length -= sizeof(void *);
 	}
+}
+
+static void hot_stacks_destroy(struct hot_stacks *hot)
+{
+	for (size_t i = 0; i < hot->count; i++)
+		free(hot->items[i].frames);
+	free(hot->items);
+}
+
+static struct error *begin_heap(struct heap *heap, const struct reader *reader, bool keeps_mangling)
+{
+	heap_init(heap, reader, keeps_mangling);
+	if (heap->has_allocations)
+		return NULL;
+	heap_finish(heap);
+	return error_new("--outstanding needs the allocator's events; record with --preload malloc "
+			 "--stack");
 }
 
 struct error *report_gather(struct report *report, const struct report_options *options,
@@ -279,15 +294,15 @@ struct error *report_gather(struct report *report, const struct report_options *
 		.last_loss = INT64_MIN,
 		.whole_from = INT64_MIN,
 	};
-	struct error *err = story_init(&report->story, reader, &options->chosen);
-	if (err)
+	struct error *err =
+		story_init(&report->story, reader, &options->chosen, options->keeps_mangling);
+	if (err || (options->finds_outstanding &&
+		    (err = begin_heap(&report->heap, reader, options->keeps_mangling))))
 		return err;
 	size_t type_count;
 	reader_types(reader, &type_count);
 	scoped_free uint64_t *counts = xcalloc(type_count, sizeof(*counts));
-	scoped_free struct pair_figures *pairs =
-		xcalloc(report->story.meanings.pair_count, sizeof(*pairs));
-	struct tally tally = { report, counts, pairs, .step_events = report->rates.events,
+	struct tally tally = { report, counts, .step_events = report->rates.events,
 			       .step_end = INT64_MIN };
 	for (int i = 0; i < PROFILES; i++)
 		gatherer_begin(&tally.gatherers[i], &tally.profiles[i], reader,
@@ -300,9 +315,13 @@ struct error *report_gather(struct report *report, const struct report_options *
 	report->profile = tally.profiles[report->is_sampled ? OF_SAMPLES : OF_OTHERS];
 	profile_destroy(&tally.profiles[report->is_sampled ? OF_OTHERS : OF_SAMPLES]);
 	scoped_text struct text path = { 0 };
-	find_hot_stacks(report, &report->profile.root, &path);
+	find_hot_stacks(&report->stacks, options->top, &report->profile.root, &path);
+	if (options->finds_outstanding)
+		heap_finish(&report->heap);
+	find_hot_stacks(&report->outstanding, options->top, &report->heap.profile.root, &path);
 	list_events(report, counts, reader);
-	list_pairs(report, pairs);
+	if (report->pairs)
+		qsort(report->pairs, report->pair_count, sizeof(void *), by_total);
 	list_threads(report, query);
 	choose_slowest(report);
 	report_explain(report);
@@ -322,9 +341,9 @@ void report_destroy(struct report *report)
 		free(pair->slowest);
 		free(pair);
 	}
-	for (size_t i = 0; i < report->stack_count; i++)
-		free(report->stacks[i].frames);
-	free(report->stacks);
+	hot_stacks_destroy(&report->stacks);
+	hot_stacks_destroy(&report->outstanding);
+	heap_destroy(&report->heap);
 	free(report->pairs);
 	free(report->events);
 	free(report->threads);

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "analysis/heap.h"
 #include "analysis/latencies.h"
 #include "analysis/print.h"
 #include "analysis/profile.h"
@@ -16,6 +17,7 @@ struct report_options {
 	uint64_t top;	  /* rows in a table */
 	uint64_t slowest; /* instances */
 	bool keeps_mangling;
+	bool finds_outstanding;
 	bool draws; /* so it needs timelines */
 };
 
@@ -87,7 +89,13 @@ struct loss_figures {
 struct hot_stack {
 	const struct profile_node **frames; /* the process, and then from the outermost */
 	size_t depth;
-	uint64_t count;
+	uint64_t weight;
+};
+
+struct hot_stacks {
+	struct hot_stack *items;
+	size_t count;
+	size_t left_out;
 };
 
 enum { RATE_STEPS = 256 };
@@ -117,14 +125,16 @@ struct report {
 
 	struct profile profile; /* of the samples if there are any, or else of all stacks */
 	bool is_sampled;
-	struct hot_stack *stacks;
-	size_t stack_count;
+	struct hot_stacks stacks;
+	struct heap heap; /* these two if they were asked for */
+	struct hot_stacks outstanding;
 
 	uint64_t lost;
 	struct loss_figures *losses;
 	size_t loss_count;
 	int64_t first_loss;
 	int64_t last_loss;
+	bool has_window;
 	int64_t whole_from;   /* the latest edge of a snapshot, or INT64_MIN */
 	struct strings notes; /* on what is incomplete */
 };

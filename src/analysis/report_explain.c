@@ -134,7 +134,7 @@ static void follow_turn(const struct explainer *explainer, struct follower *foll
 		follower->state = follower->state == TASK_RUNNING ? TASK_RUNNING : TASK_UNKNOWN;
 		spend(follower, event->wall_time, NULL);
 		follower->state = turn->leaving->state;
-	} else if (turn->coming && turn->coming->tid == tid) {
+	} else if (turn->leaving && turn->coming->tid == tid) {
 		scoped_free char *holder = follower->state == TASK_WAITING ?
 						   name_holder(explainer, turn->leaving) :
 						   NULL;
@@ -197,7 +197,8 @@ static void follow_own(struct explainer *explainer, struct follower *follower,
 	const struct instance *instance = &follower->slow->instance, *inner = story->ended;
 	const struct pair_type *call = thread_syscall(story->thread);
 	const char *syscall = call ? pair_call_name(call) : NULL;
-	if (follower->state != TASK_RUNNING && !story->meaning->is_schedulers) {
+	if (follower->state != TASK_RUNNING && !story->meaning->is_schedulers &&
+	    event->wall_time >= explainer->report->whole_from) {
 		// The switch by which it came back is missing.
 		follower->state = TASK_UNKNOWN;
 		spend(follower, event->wall_time, NULL);
@@ -232,6 +233,7 @@ static void follow(struct explainer *explainer, struct follower *follower,
 	}
 	if (event->wall_time < slow->instance.begin)
 		return;
+	slow->explanation->is_doubtful |= event->gap == GAP_DAMAGE;
 	bool is_own = story->thread->tid == thread->tid && story->thread->pid_ns == thread->pid_ns;
 	if (!slow->fields && story->begun && event->wall_time == slow->instance.begin &&
 	    (is_own || story->thread->tid < 0) &&
@@ -295,8 +297,7 @@ static struct follower follower_begin(const struct report *report, struct slow *
 	int64_t end = (int64_t)((uint64_t)instance->begin + instance->duration);
 	bool needs_all = explanation->has_states || report->options->draws || report->is_sampled;
 	// It was running when it began, but a trace that begins later cannot say for how long.
-	bool is_seen = slow->has_entry ||
-		       instance->begin >= MAX(report->story.first, report->whole_from);
+	bool is_seen = instance->begin >= MAX(report->story.first, report->whole_from);
 	return (struct follower){ slow, end, needs_all ? end : instance->begin,
 				  is_seen ? TASK_RUNNING : TASK_UNKNOWN, .since = instance->begin };
 }
@@ -346,7 +347,8 @@ void report_explain(struct report *report)
 								 report->options->keeps_mangling } }
 	};
 	// The trace has changed if this fails, and the instances go unexplained.
-	struct error *err = story_init(&explainer.story, reader, &report->options->chosen);
+	struct error *err = story_init(&explainer.story, reader, &report->options->chosen,
+				       report->options->keeps_mangling);
 	if (!err)
 		read_instances(&explainer, reader, followers, report->slow_count);
 	for (size_t i = 0; i < report->slow_count; i++) {

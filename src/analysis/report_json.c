@@ -133,6 +133,7 @@ static void put_counts(const struct facts *facts, const struct report *report)
 		text_unsigned(out, report->losses[i].count, 0);
 	}
 	text_puts(out, "}}");
+	facts_plain(facts, "damaged", reader_is_damaged(report->printer.reader) ? "true" : "false");
 	put_time(facts, report, "begin_ns", report->story.first);
 	put_time(facts, report, "end_ns", report->story.last);
 	put_time(facts, report, "whole_from_ns",
@@ -144,7 +145,7 @@ static void put_strays(const struct facts *facts, const struct story *story)
 {
 	facts_plain(facts, "unmatched", "{");
 	for (size_t i = 0; i < story->meanings.pair_count; i++) {
-		const struct strays *strays = &story->pairs.strays[i];
+		const struct strays *strays = &story->meanings.pairs[i]->strays;
 		if (!strays->unended && !strays->unbegun && !strays->doubtful)
 			continue;
 		put_key(facts, story->meanings.pairs[i]->name);
@@ -156,13 +157,15 @@ static void put_strays(const struct facts *facts, const struct story *story)
 	text_putc(facts->out, '}');
 }
 
-static void put_stacks(const struct facts *facts, const struct report *report)
+static void put_stacks(const struct facts *facts, const struct hot_stacks *hot, bool are_of_memory)
 {
 	facts_plain(facts, "stacks", "[");
-	for (const struct hot_stack *stack = report->stacks;
-	     stack < report->stacks + report->stack_count; stack++) {
+	for (const struct hot_stack *stack = hot->items; stack < hot->items + hot->count; stack++) {
 		put_comma(facts->out);
-		text_printf(facts->out, "{\"count\": %" PRIu64, stack->count);
+		text_printf(facts->out, "{\"%s\": %" PRIu64, are_of_memory ? "bytes" : "count",
+			    stack->weight);
+		if (are_of_memory)
+			facts_number(facts, "blocks", stack->frames[stack->depth - 1]->tally);
 		facts_text(facts, "process", stack->frames[0]->name);
 		facts_plain(facts, "frames", "[");
 		for (size_t i = stack->depth - 1; i > 0; i--) {
@@ -197,7 +200,13 @@ void report_print_json(struct text *out, struct report *report)
 		text_putc(out, '}');
 	}
 	text_putc(out, ']');
-	put_stacks(&facts, report);
+	put_stacks(&facts, &report->stacks, false);
+	if (report->options->finds_outstanding) {
+		text_printf(out, ", \"outstanding\": {\"bytes\": %" PRIu64 ", \"blocks\": %" PRIu64,
+			    report->heap.profile.root.total, report->heap.block_count);
+		put_stacks(&facts, &report->outstanding, true);
+		text_putc(out, '}');
+	}
 	facts_list(&facts, "notes", &report->notes);
 	text_puts(out, "}\n");
 }

@@ -273,6 +273,7 @@ static void put_head(struct text *out, struct report *report, const char *title)
 void report_draw(struct text *out, struct report *report, const char *title)
 {
 	put_head(out, report, title);
+	put_table(out, table_of_outstanding(report));
 	if (report->slow_count)
 		text_puts(out, "<h2>Slowest</h2>\n");
 	for (size_t i = 0; i < report->slow_count; i++)

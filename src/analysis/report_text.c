@@ -63,6 +63,7 @@ void report_print(struct text *out, struct report *report)
 {
 	scoped_free char *summary = report_summary(report);
 	text_printf(out, "%s\n", summary);
+	put_table(out, report, table_of_outstanding(report));
 	put_table(out, report, table_of_pairs(report));
 	if (report->slow_count)
 		put_title(out, report, "Slowest");

@@ -114,22 +114,46 @@ struct table table_of_threads(const struct report *report)
 	return table;
 }
 
+static void add_frames(struct table *table, const struct hot_stack *stack)
+{
+	struct text frames = { 0 };
+	for (size_t i = stack->depth - 1; i > 0 && i + FRAMES_SHOWN >= stack->depth; i--)
+		text_printf(&frames, "%s%s", frames.length ? " < " : "", stack->frames[i]->name);
+	text_printf(&frames, "%s (%s)", stack->depth > FRAMES_SHOWN + 1 ? " < ..." : "",
+		    stack->frames[0]->name);
+	*array_push(table->cells.items, table->cells.count) = text_take(&frames);
+}
+
 struct table table_of_stacks(const struct report *report)
 {
+	const struct hot_stacks *hot = &report->stacks;
 	struct table table = table_begin(
 		report, report->is_sampled ? "Hot stacks, of samples" : "Hot stacks, of events",
-		"count,share,innermost frames", report->stack_count);
-	for (const struct hot_stack *stack = report->stacks;
-	     stack < report->stacks + report->stack_count; stack++) {
-		struct text frames = { 0 };
-		for (size_t i = stack->depth - 1; i > 0 && i + FRAMES_SHOWN >= stack->depth; i--)
-			text_printf(&frames, "%s%s", frames.length ? " < " : "",
-				    stack->frames[i]->name);
-		text_printf(&frames, "%s (%s)", stack->depth > FRAMES_SHOWN + 1 ? " < ..." : "",
-			    stack->frames[0]->name);
-		add_cell(&table, count_format(stack->count).text);
-		add_cell(&table, share_format(stack->count, report->profile.root.total).text);
-		*array_push(table.cells.items, table.cells.count) = text_take(&frames);
+		"count,share,innermost frames", hot->count + hot->left_out);
+	for (size_t i = 0; i < hot->count; i++) {
+		add_cell(&table, count_format(hot->items[i].weight).text);
+		add_cell(&table,
+			 share_format(hot->items[i].weight, report->profile.root.total).text);
+		add_frames(&table, &hot->items[i]);
+	}
+	return table;
+}
+
+struct table table_of_outstanding(const struct report *report)
+{
+	const struct hot_stacks *hot = &report->outstanding;
+	struct table table = table_begin(report, "Memory never freed",
+					 "bytes,blocks,innermost frames",
+					 hot->count + hot->left_out);
+	if (!report->options->finds_outstanding)
+		return table;
+	add_cell(&table, count_format(report->heap.profile.root.total).text);
+	add_cell(&table, count_format(report->heap.block_count).text);
+	add_cell(&table, "in all");
+	for (const struct hot_stack *stack = hot->items; stack < hot->items + hot->count; stack++) {
+		add_cell(&table, count_format(stack->weight).text);
+		add_cell(&table, count_format(stack->frames[stack->depth - 1]->tally).text);
+		add_frames(&table, stack);
 	}
 	return table;
 }
@@ -169,6 +193,8 @@ char *report_summary(struct report *report)
 			    time_format(report, report->story.first).text,
 			    rate_format(report, report->event_total).text);
 	text_printf(&text, "; %s lost", report->lost ? count_format(report->lost).text : "none");
+	text_puts(&text,
+		  reader_is_damaged(report->printer.reader) ? ", but the trace is damaged" : "");
 	return text_take(&text);
 }
 
@@ -260,11 +286,15 @@ static void note_strays(struct report *report)
 	const struct meanings *meanings = &report->story.meanings;
 	size_t noted = 0;
 	for (size_t i = 0; i < meanings->pair_count; i++) {
-		const struct strays *strays = &report->story.pairs.strays[i];
+		const struct strays *strays = &meanings->pairs[i]->strays;
 		const uint64_t counts[] = { strays->unended, strays->unbegun, strays->doubtful };
-		static const char *const reasons[] = { "whose end is not in the trace",
-						       "whose beginning is not in the trace",
-						       "during which events went missing" };
+		const char *const reasons[] = { report->has_window ?
+							"that did not end before --end" :
+							"whose end is not in the trace",
+						report->has_window ?
+							"that did not begin after --begin" :
+							"whose beginning is not in the trace",
+						"during which events went missing" };
 		scoped_text struct text list = { 0 };
 		for (size_t k = 0; k < COUNT_OF(counts); k++)
 			if (counts[k])
@@ -288,15 +318,24 @@ void report_add_notes(struct report *report)
 		     "incomplete, and the slowest may be missing.",
 		     time_format(report, MAX(report->first_loss, report->story.first)).text,
 		     time_format(report, report->last_loss).text);
+	if (reader_is_damaged(report->printer.reader))
+		note(report, "The trace is damaged. Events are missing besides any that are "
+			     "counted as lost, so all figures may be incomplete.");
 	if (report->whole_from != INT64_MIN)
 		note(report,
-		     "Older events were overwritten, as at the edge of a snapshot, so all figures "
-		     "are incomplete before %s. --begin with that time leaves that part out.",
+		     "Some CPUs' earlier events are not there, as at the edge of a snapshot, so "
+		     "all figures are incomplete before %s. --begin with that time leaves that "
+		     "part out.",
 		     time_format(report, report->whole_from).text);
 	note_strays(report);
+	if (report->heap.block_count && !report->heap.has_frees)
+		note(report, "The trace has no frees, so all memory seems to be outstanding.");
+	if (report->heap.block_count && !report->heap.profile.stacks)
+		note(report, "Record with --stack to see where the memory was allocated.");
 	if (report->event_total && !report->thread_count)
-		note(report, "The events do not say which thread wrote them, so there are no "
-			     "threads or self times. Record the contexts vpid and vtid.");
+		note(report, "The events do not say which thread wrote them, so self times are "
+			     "whole durations, and a --pair with no --key may join different "
+			     "threads' events. Record the contexts vpid and vtid.");
 	else if (report->slow_count && !meanings->has_switches)
 		note(report, "The scheduler's events are not in the trace. With them, as from "
 			     "'sudo weft record -k', the report says why the slowest were slow.");

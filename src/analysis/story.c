@@ -1,12 +1,16 @@
 #include "analysis/story.h"
 
+#include <sys/param.h>
+
 #include "event/loss.h"
 
 struct error *story_init(struct story *story, const struct reader *reader,
-			 const struct chosen_pairs *chosen)
+			 const struct chosen_pairs *chosen, bool keeps_mangling)
 {
-	*story = (struct story){ .tasks = { reader, .meanings = &story->meanings } };
-	struct error *err = meanings_init(&story->meanings, reader, chosen);
+	*story = (struct story){ .tasks = { reader, .meanings = &story->meanings,
+					    .is_scoped = reader_has_wefts(reader) },
+				 .opens_at = INT64_MAX };
+	struct error *err = meanings_init(&story->meanings, reader, chosen, keeps_mangling);
 	pairs_init(&story->pairs, &story->meanings);
 	return err;
 }
@@ -34,12 +38,12 @@ void story_take_break(struct story *story, const struct event *event)
 	}
 	if (!story->has_begun) {
 		story->has_begun = true;
-		story->first = story->tasks.start = event->wall_time;
+		story->first = story->tasks.start = MIN(story->opens_at, event->wall_time);
 		story->clock_offset = (int64_t)((uint64_t)event->wall_time - event->time);
 	}
-	if (event->follows_edge)
+	if (event->gap)
 		pairs_lose(&story->pairs, event, event->wall_time);
-	if (event->follows_edge && event->is_kernel)
+	if (event->gap && event->is_kernel)
 		tasks_forget(&story->tasks, event->wall_time);
 }
 

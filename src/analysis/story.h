@@ -7,6 +7,7 @@ struct story {
 	struct meanings meanings;
 	struct tasks tasks;
 	struct pairs pairs;
+	int64_t opens_at; /* the start of a window that its user has skipped to, if any */
 	bool has_begun;
 	int64_t first;
 	int64_t last;
@@ -22,7 +23,7 @@ struct story {
 
 /* It must stay where it is, and be destroyed after a failure too. */
 struct error *story_init(struct story *story, const struct reader *reader,
-			 const struct chosen_pairs *chosen);
+			 const struct chosen_pairs *chosen, bool keeps_mangling);
 void story_destroy(struct story *story);
 
 /* Whether a loss can have taken half of a pair, or a switch. */
@@ -36,7 +37,7 @@ void story_take_break(struct story *story, const struct event *event);
 
 static inline void story_take(struct story *story, const struct event *event, bool is_wanted)
 {
-	if (__builtin_expect(!event->type || event->follows_edge || !story->has_begun, 0)) {
+	if (__builtin_expect(!event->type || event->gap || !story->has_begun, 0)) {
 		story_take_break(story, event);
 		if (!event->type)
 			return;
@@ -48,6 +49,8 @@ static inline void story_take(struct story *story, const struct event *event, bo
 	thread->latest = event->time;
 	thread->events += is_wanted;
 	thread->is_traced |= !meaning->is_schedulers;
+	if (thread->task && thread->task->state != TASK_RUNNING && !meaning->is_schedulers)
+		task_seen_running(thread->task, event->wall_time);
 	if (meaning->sense)
 		tasks_take(&story->tasks, event, meaning, thread, &story->turn);
 	story->ended = meaning->ends ? pairs_end(&story->pairs, event, meaning, thread, is_wanted) :

@@ -123,41 +123,69 @@ static void enter_state(struct task *task, enum task_state state, int64_t time)
 	task->since = time;
 }
 
+void task_seen_running(struct task *task, int64_t time)
+{
+	task->state = TASK_UNKNOWN;
+	enter_state(task, TASK_RUNNING, time);
+	task->has_ended = false;
+}
+
+/* Its id has gone to a task outside the scope. */
+static bool is_impostor(const struct tasks *tasks, const struct task *task)
+{
+	return task->has_ended && tasks->is_scoped;
+}
+
 static struct task *name_task(struct tasks *tasks, const struct event *event,
 			      const struct meaning *meaning, enum slot tid, enum slot comm)
 {
 	struct task *task = find_task(tasks, slot_number(meaning, event, tid, 0));
-	set_name(task->comm, sizeof(task->comm), slot_text(meaning, event, comm));
+	// A task that is woken or born is in the scope.
+	task->has_ended &= meaning->sense == SENSE_SWITCH;
+	if (!is_impostor(tasks, task))
+		set_name(task->comm, sizeof(task->comm), slot_text(meaning, event, comm));
 	return task;
+}
+
+static void leave_cpu(struct tasks *tasks, struct task *task, const struct cpu_state *cpu,
+		      int64_t state, int64_t time)
+{
+	// It came on unseen: where no switch is missing, before the trace began.
+	if (task->state != TASK_RUNNING)
+		task_seen_running(task, tasks->is_scoped ? time : MAX(task->since, cpu->since));
+	task->has_ended = state & STATES_DEAD;
+	task->switches++;
+	enter_state(task,
+		    task->has_ended	  ? TASK_UNKNOWN :
+		    state & STATES_ASLEEP ? TASK_BLOCKED :
+					    TASK_WAITING,
+		    time);
 }
 
 static void take_switch(struct tasks *tasks, const struct event *event,
 			const struct meaning *meaning, struct thread *writer, struct turn *turn)
 {
-	int64_t time = event->wall_time, state = slot_number(meaning, event, SLOT_STATE, 1);
 	struct task *leaving = turn->leaving =
 		name_task(tasks, event, meaning, SLOT_TID, SLOT_COMM);
 	struct task *coming = turn->coming =
 		name_task(tasks, event, meaning, SLOT_NEXT_TID, SLOT_NEXT_COMM);
-	if (event->tid > 0 && writer->task != leaving)
+	struct task *expected = turn->cpu->task;
+	if (event->tid > 0 && writer->task != leaving && !is_impostor(tasks, leaving))
 		join(writer, leaving);
-	tasks->is_scoped |= turn->cpu->task && turn->cpu->task != leaving;
+	if (expected && expected != leaving) {
+		tasks->is_scoped = true;
+		if (expected->state == TASK_RUNNING && expected->since == turn->cpu->since)
+			expected->state = TASK_UNKNOWN;
+	}
 	// An idle CPU is in no narrow scope, so the other task must be.
 	leaving->is_traced |= !coming->tid;
 	coming->is_traced |= !leaving->tid;
-	// It came on unseen, and no sooner than this CPU's last switch.
-	if (leaving->state != TASK_RUNNING)
-		enter_state(leaving, TASK_RUNNING, MAX(leaving->since, turn->cpu->since));
-	leaving->has_ended = state & STATES_DEAD;
-	leaving->switches++;
-	enter_state(leaving,
-		    leaving->has_ended	  ? TASK_UNKNOWN :
-		    state & STATES_ASLEEP ? TASK_BLOCKED :
-					    TASK_WAITING,
-		    time);
-	enter_state(coming, TASK_RUNNING, time);
-	coming->has_ended = false;
-	*turn->cpu = (struct cpu_state){ .task = coming, .since = time };
+	if (!is_impostor(tasks, leaving))
+		leave_cpu(tasks, leaving, turn->cpu, slot_number(meaning, event, SLOT_STATE, 1),
+			  event->wall_time);
+	if (!is_impostor(tasks, coming))
+		enter_state(coming, TASK_RUNNING, event->wall_time);
+	*turn->cpu = (struct cpu_state){ .task = coming, .since = event->wall_time };
 }
 
 static void take_wake(struct tasks *tasks, const struct event *event, const struct meaning *meaning,
@@ -168,7 +196,7 @@ static void take_wake(struct tasks *tasks, const struct event *event, const stru
 	// One that is about to sleep can be woken while it still runs.
 	if (task->state == TASK_RUNNING || task->state == TASK_WAITING)
 		return;
-	if (meaning->sense != SENSE_WOKEN_NEW && !task->has_ended)
+	if (meaning->sense != SENSE_WOKEN_NEW)
 		task->state = TASK_BLOCKED;
 	enter_state(task, TASK_WAITING, event->wall_time);
 	turn->woken = task;
@@ -179,10 +207,15 @@ static void take_birth(struct tasks *tasks, const struct event *event,
 {
 	struct task *task = name_task(tasks, event, meaning, SLOT_TID, SLOT_COMM);
 	task->pid = slot_number(meaning, event, SLOT_PID, -1);
+	// What was seen of an earlier task of this id outside the scope is not its own.
+	if (meaning->sense == SENSE_FORK && tasks->is_scoped && !task->is_traced) {
+		memset(task->spent, 0, sizeof(task->spent));
+		task->switches = 0;
+	}
 	task->is_traced |= meaning->sense == SENSE_ALIVE || thread_is_followed(tasks, writer);
 	tasks->is_scoped |= meaning->sense == SENSE_ALIVE;
-	if (meaning->sense == SENSE_FORK)
-		enter_state(task, TASK_UNKNOWN, event->wall_time);
+	task->state = meaning->sense == SENSE_FORK ? TASK_UNKNOWN : task->state;
+	task->since = meaning->sense == SENSE_FORK ? event->wall_time : task->since;
 }
 
 static void take_interrupt(struct cpu_state *cpu, const struct event *event,

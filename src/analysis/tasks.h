@@ -53,7 +53,7 @@ struct tasks {
 	struct map tasks;
 	struct map cpus;
 	int64_t start;
-	bool is_scoped; /* the trace says who is in it, or lacks switches: only the traced count */
+	bool is_scoped; /* it may lack some tasks' switches, so only the traced count */
 };
 
 /* What a scheduler's event changed. */
@@ -85,6 +85,8 @@ static inline struct thread *tasks_writer(struct tasks *tasks, const struct even
 /* For an event that has a sense. */
 void tasks_take(struct tasks *tasks, const struct event *event, const struct meaning *meaning,
 		struct thread *writer, struct turn *ret);
+/* Although the switch by which it came on is missing. */
+void task_seen_running(struct task *task, int64_t time);
 /* After a gap in the trace, in which anything may have happened. */
 void tasks_forget(struct tasks *tasks, int64_t time);
 /* Counts the states that tasks are still in, and gives every task a thread. */

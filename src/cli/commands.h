@@ -11,4 +11,5 @@ int report_run(char **args);
 int events_run(char **args);
 int doctor_run(char **args);
 int export_run(char **args);
+int run_run(char **args);
 int recover_run(char **args);

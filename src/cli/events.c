@@ -16,6 +16,7 @@
 #include "cli/listing.h"
 #include "kernel/catalog.h"
 #include "kernel/probe.h"
+#include "session/compat.h"
 #include "symbols/notes.h"
 
 struct request {
@@ -207,6 +208,14 @@ static void explain(const struct request *request, const char *file)
 		advise_on_patterns(&request->rules,
 				   (const struct event_type *const *)declared->items,
 				   declared->count);
+	else if (request->pids.count && process_has_real_lttng(*request->pids.items))
+		say("process %u is on the real LTTng-UST, whose events weft cannot "
+		    "see; " REAL_LTTNG_ADVICE,
+		    *request->pids.items);
+	else if (file && program_names_lttng(file))
+		say("'%s' is built for LTTng-UST, so its events are known only once it "
+		    "runs; " REAL_LTTNG_ADVICE ", and give -p",
+		    file);
 	else if (file)
 		say("'%s' declares no events; those of its libraries are listed from their files, "
 		    "or with -p",

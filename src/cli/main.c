@@ -18,6 +18,7 @@ static const struct command {
 	{ "view", "Print a trace's events in time order", view_run },
 	{ "report", "Sum up a trace, and say why the slowest calls were slow", report_run },
 	{ "export", "Convert a trace for Perfetto, to CSV, or to a flame graph", export_run },
+	{ "run", "Start a program built for LTTng-UST, to be traced later", run_run },
 	{ "recover", "Save the buffers that a killed recorder left", recover_run },
 	{ "events", "List what can be traced", events_run },
 	{ "doctor", "Say what this machine and user can trace", doctor_run },

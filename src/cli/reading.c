@@ -133,7 +133,7 @@ struct error *reading_open(struct reading_request *request, char **operands)
 	struct error *err = reading_find_traces(request, operands, &paths);
 	for (size_t i = 0; i < paths.count && !err; i++)
 		err = reader_add(request->reader, paths.items[i]);
-	if (err)
+	if (err || !paths.items)
 		return err;
 	request->title = paths.count > 1 ?
 				 xasprintf("%s and %zu more", *paths.items, paths.count - 1) :
@@ -162,6 +162,8 @@ struct error *reading_review(const struct reading_request *request, const struct
 	uint64_t missed = sifter_missed_contexts(query->sifter);
 	if (sifter_has_failed(query->sifter))
 		return error_usage("the rules' filters are too long together; events are missing");
+	if (query->begin > query->end)
+		return error_usage("--begin is after --end");
 	if (missed && query->has_events)
 		warn(error_new("the trace does not have $ctx.%s; record it with -t",
 			       context_table[contexts_take(&missed)].name));

@@ -19,6 +19,8 @@ struct request {
 static const struct option report_options[] = {
 	{ 0, "json", NULL, "print one JSON object", option_flag, AT(json) },
 	{ 0, "html", "FILE", "draw it as a page that needs nothing else", option_text, AT(page) },
+	{ 0, "outstanding", NULL, "list the memory that was never freed, by stack", option_flag,
+	  AT(options.finds_outstanding) },
 	{ 0, "top", "N", "rows in each table (20)", option_count, AT(options.top) },
 	{ 0, "slowest", "N", "instances to explain (5)", option_count, AT(options.slowest) },
 	{ 0 },

@@ -191,7 +191,8 @@ static void review_filters(struct order *order)
 			error_destroy(reader_add(reader, path));
 			types = reader_types(reader, &count);
 		}
-		struct error *flaw = rules_check_filters(rules, types, count, true);
+		struct error *flaw = rules_check_filters(rules, types, count,
+							 !types_have_unwritten(types, count));
 		if (flaw)
 			order_warn(order, flaw);
 	}

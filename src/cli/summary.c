@@ -120,6 +120,31 @@ struct error *summary_foresee(const struct session_options *options,
 						     !rules_reach_applications(rules));
 }
 
+/* Says so, if that may be why nothing was recorded. */
+static bool tell_of_real_lttng(const struct scope_options *scope, const char *emptiness)
+{
+	uint32_t pid = 0;
+	for (size_t i = 0; i < scope->pids.count && !pid; i++)
+		pid = process_has_real_lttng(scope->pids.items[i]) ? scope->pids.items[i] : 0;
+	if (scope->kind == SCOPE_ALL)
+		processes_with_real_lttng(&pid);
+	if (pid) {
+		say("%s: process %u is on the real LTTng-UST, whose events weft cannot "
+		    "see; " REAL_LTTNG_ADVICE,
+		    emptiness, pid);
+		return true;
+	}
+	scoped_free char *program = scope->kind == SCOPE_COMMAND ? program_find(scope->command[0]) :
+								   NULL;
+	if (!program || !program_names_lttng(program))
+		return false;
+	say("%s: '%s' is built for LTTng-UST, and %s", emptiness, scope->command[0],
+	    scope->compat.keeps_lttng ? "--no-lttng-compat left it on the real library" :
+					"either emitted no selected event, or was on the real "
+					"library, as an RPATH or a set-uid bit makes it");
+	return true;
+}
+
 static void explain_emptiness(const struct session_options *options, const struct outcome *outcome,
 			      const struct declared_list *declared, bool has_unmatched,
 			      size_t reached, const char *emptiness)
@@ -138,6 +163,8 @@ static void explain_emptiness(const struct session_options *options, const struc
 		    options->scope.cpus.count ? " on the CPUs that --cpu names" : "");
 	else if (is_command && disable && *disable && strcmp(disable, "0") != 0)
 		say("%s because WEFT_DISABLE is set", emptiness);
+	else if (!reached && tell_of_real_lttng(&options->scope, emptiness))
+		return;
 	else if (reached && rules_have_filters(&options->rules))
 		say("%s: no event passed the filters", emptiness);
 	else if (options->scope.cpus.count && (selected || !declared->count))
@@ -153,6 +180,9 @@ static void explain_emptiness(const struct session_options *options, const struc
 		say("%s: %s; 'weft events' lists them", emptiness,
 		    has_unmatched ? "the rules name none of the declared events" :
 				    "levels or exclusions rule out all the declared events");
+	else if (reached)
+		say("%s: the rules select %zu event%s, but none was reached", emptiness, reached,
+		    plural(reached));
 	else if (is_command)
 		say("%s: '%s' declares no events, and no library or descendant "
 		    "emitted one that was selected",
@@ -192,7 +222,9 @@ void summary_review(const struct session_options *options, const struct outcome 
 		advise_on_exclusions(&options->rules, types, count);
 	// Only the trace has the enums' labels.
 	struct error *flaw = rules_check_filters(&options->rules, from_trace, recorded, false);
-	if (flaw || (flaw = rules_check_filters(&options->rules, types, count, true)) ||
+	if (flaw ||
+	    (flaw = rules_check_filters(&options->rules, types, count,
+					!types_have_unwritten(types, count))) ||
 	    (flaw = check_formulas(&options->rules, captures, types, count, true)))
 		warn(flaw);
 	if (outcome->totals.events == outcome->totals.of_state && !outcome->totals.all_lost)

@@ -48,6 +48,9 @@ const struct option scope_options[] = {
 	{ 'd', "duration", "TIME", "stop after this long, such as 10s", set_duration,
 	  AT(session.scope.duration) },
 	{ 0, "user", "NAME", "run COMMAND as this user", option_text, AT(session.scope.user) },
+	{ 0, "preload", "LIST", PRELOAD_HELP, option_preloads, AT(session.scope.compat.preloads) },
+	{ 0, "no-lttng-compat", NULL, "leave COMMAND on the real LTTng-UST", option_flag,
+	  AT(session.scope.compat.keeps_lttng) },
 	{ 0 },
 };
 
@@ -80,6 +83,9 @@ struct error *tracing_choose_scope(struct tracing *tracing, char **operands)
 		return error_usage("a timeout is joined to its option: --block=%s", *operands);
 	if (scope->user && !scope->command)
 		return error_usage("--user needs a COMMAND to run");
+	if (scope->compat.preloads && scope->kind != SCOPE_COMMAND)
+		return error_usage("--preload is for the COMMAND that is traced; to trace one "
+				   "later, start it with 'weft run --preload'");
 	if (tracing->session.block_ns && scope->kind != SCOPE_COMMAND)
 		return error_usage("--block would stall processes that weft did not start; use it "
 				   "with -- COMMAND alone");

@@ -16,6 +16,7 @@ struct tracing {
 
 #define RULES_TITLE "Rules (ahead of the first -e, these apply to every rule)"
 #define PROBES_TITLE "Probes (kprobe:, kretprobe:, uprobe:, uretprobe:, usdt:)"
+#define PRELOAD_HELP "add events for COMMAND's malloc, pthread or functions"
 #define SCOPE_SYNOPSIS "[-p PID | --cgroup PATH | -a] [-- COMMAND [ARG]...]"
 
 #define TRACING_INIT                        \

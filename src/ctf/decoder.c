@@ -47,6 +47,7 @@ static inline uint64_t role_value(const struct part *part, const struct value *v
 
 static void report(struct decoder *decoder, off_t offset, const char *what)
 {
+	decoder->gap = GAP_DAMAGE;
 	decoder->decoding->on_damage(decoder->decoding->argument,
 				     error_new("'%s' is damaged at offset %jd: %s", decoder->path,
 					       (intmax_t)offset, what));
@@ -200,7 +201,12 @@ static uint64_t head_pass(struct decoder *decoder, const struct head *head)
 	uint64_t sequence = head_value(head, ROLE_SEQUENCE, expected);
 	uint64_t missing = decoder->has_sequence ? sequence - expected : 0;
 	uint64_t discarded = head_value(head, ROLE_DISCARDED, 0);
-	decoder->is_at_edge |= !decoder->next_offset && sequence > counts->packets;
+	if (!decoder->next_offset && sequence > counts->packets) {
+		decoder->gap = GAP_EDGE;
+		// LTTng's count has the losses of the part that is missing too.
+		counts->discarded = head->identity && !counts->packets ? discarded :
+									 counts->discarded;
+	}
 	decoder->loss_due = discarded - MIN(discarded, counts->discarded);
 	decoder->sequence = sequence;
 	decoder->has_sequence = true;
@@ -254,7 +260,7 @@ static void make_loss(struct decoder *decoder, uint64_t count, uint64_t cause, u
 {
 	struct event *event = &decoder->event;
 	event->type = NULL;
-	event->follows_edge = false;
+	event->gap = GAP_NONE;
 	event->pid = event->tid = -1;
 	event->lost = count;
 	event->loss_cause = cause;
@@ -316,7 +322,7 @@ bool decoder_skip(struct decoder *decoder, int64_t wall_time)
 		}
 	}
 	decoder->loss_due = 0;
-	decoder->is_at_edge = false;
+	decoder->gap = GAP_NONE;
 	packet_leave(decoder);
 	text_destroy(&decoder->window);
 	return true;
@@ -415,8 +421,8 @@ bool decoder_next(struct decoder *decoder)
 		const char *fault = decoder->cursor.at < decoder->cursor.end ? event_read(decoder) :
 									       overrun;
 		if (!fault) {
-			decoder->event.follows_edge = decoder->is_at_edge;
-			decoder->is_at_edge = false;
+			decoder->event.gap = decoder->gap;
+			decoder->gap = GAP_NONE;
 			return true;
 		}
 		if (fault == overrun && decoder->cursor.end < decoder->content_left) {

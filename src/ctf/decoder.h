@@ -8,6 +8,9 @@
 
 #include "ctf/schema.h"
 
+/* Events that are missing, and not counted. At an edge, the stream's earlier ones are. */
+enum gap { GAP_NONE, GAP_EDGE, GAP_DAMAGE };
+
 /* It holds until its decoder moves on. */
 struct event {
 	const struct event_type *type; /* NULL for a loss */
@@ -19,7 +22,7 @@ struct event {
 	int64_t tid;
 	uint32_t pid_ns;
 	bool is_kernel;
-	bool follows_edge; /* earlier events of its stream were overwritten, and not counted */
+	uint8_t gap; /* just before it in its stream */
 	const struct value *values;
 	const struct layout *context;
 	const struct value *context_values;
@@ -70,7 +73,7 @@ struct decoder {
 	uint64_t loss_cause;
 	uint64_t sequence;
 	bool has_sequence;
-	bool is_at_edge;
+	enum gap gap; /* before the next event */
 };
 
 void decoder_init(struct decoder *decoder, const struct schema *schema, const char *path,
@@ -129,7 +132,7 @@ static inline bool decoder_next_packed(struct decoder *decoder)
 	event->type_index = class->index;
 	event->wall_time += (int64_t)(clock - decoder->clock);
 	event->time = decoder->clock = clock;
-	event->follows_edge = false;
+	event->gap = GAP_NONE;
 	return true;
 }
 

@@ -47,3 +47,5 @@ struct ctf_trailer {
  * "argN=INDEX" for each field that is an argument, and its selectors, escaped as in the side files.
  */
 #define SPELLINGS_SCHEME "weft:"
+/* That of an application's event which has fields that only filters see. */
+#define UNWRITTEN_URI SPELLINGS_SCHEME "unwritten"

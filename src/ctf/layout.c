@@ -139,7 +139,7 @@ static void hide_lengths(struct layout *layout)
 
 static void find_fixed_steps(struct layout *layout)
 {
-	for (size_t i = 0; i < layout->step_count; i++) {
+	for (size_t i = 0; layout->steps && i < layout->step_count; i++) {
 		const struct step *step = &layout->steps[i];
 		if (step->type.shape != SHAPE_NUMBER || step->big_endian || step->bits % 8 ||
 		    layout->align % 8 || step->index != layout->fixed_count)

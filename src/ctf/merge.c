@@ -13,7 +13,12 @@ static inline bool is_before(const struct source *a, const struct source *b)
 	int64_t a_time = a->decoder.event.wall_time, b_time = b->decoder.event.wall_time;
 	if (__builtin_expect(a_time != b_time, 1))
 		return a_time < b_time;
-	return a->is_ready != b->is_ready ? b->is_ready : a->rank < b->rank;
+	if (a->is_ready != b->is_ready)
+		return b->is_ready;
+	// An edge that another trace covers is then a repeat.
+	return a->decoder.event.gap != b->decoder.event.gap ?
+		       a->decoder.event.gap < b->decoder.event.gap :
+		       a->rank < b->rank;
 }
 
 static inline void heap_sink(struct reader *reader, size_t at)
@@ -66,9 +71,10 @@ void reader_skip(struct reader *reader, int64_t wall_time)
 
 static uint64_t event_hash(const struct event *event)
 {
-	const uint64_t parts[] = { event->cpu, event->tid, event->lost };
-	uint64_t hash =
-		bytes_hash(text_hash(event->type ? event->type->name : ""), parts, sizeof(parts));
+	uint64_t hash = text_hash(event->type ? event->type->name : "");
+	hash = bytes_hash(hash, &event->cpu, sizeof(event->cpu));
+	hash = bytes_hash(hash, &event->tid, sizeof(event->tid));
+	hash = bytes_hash(hash, &event->lost, sizeof(event->lost));
 	for (size_t i = 0; event->type && i < event->type->field_count; i++) {
 		const struct value *value = &event->values[i];
 		struct field_type type = event->type->fields[i].type;

@@ -84,6 +84,9 @@ static void put_number_type(struct text *out, const struct field *field)
 			put_string(out, field->labels[i].name);
 			text_printf(out, type.is_signed ? " = %" PRId64 : " = %" PRIu64,
 				    field->labels[i].low);
+			if (field->labels[i].high != field->labels[i].low)
+				text_printf(out, type.is_signed ? " ... %" PRId64 : " ... %" PRIu64,
+					    field->labels[i].high);
 		}
 		text_puts(out, " }");
 	} else {
@@ -139,7 +142,8 @@ static void put_field(struct text *out, const struct field *field, const char *n
 {
 	enum shape shape = field->type.shape;
 	const char *length = NULL;
-	if (shape != SHAPE_NUMBER && shape != SHAPE_STRING && shape != SHAPE_MISSING) {
+	if (shape != SHAPE_NUMBER && shape != SHAPE_STRING && shape != SHAPE_MISSING &&
+	    !field->length) {
 		length = scope_add(scope, "_", name, "_length");
 		text_printf(out, "\t\tuint32_t _%s;\n", length);
 	}
@@ -157,6 +161,8 @@ static void put_field(struct text *out, const struct field *field, const char *n
 	text_printf(out, " %s%s", name_guard(name), name);
 	if (length)
 		text_printf(out, "[_%s]", length);
+	else if (field->length)
+		text_printf(out, "[%" PRIu32 "]", field->length);
 	text_puts(out, ";\n");
 }
 
@@ -312,6 +318,8 @@ void metadata_add_event(struct text *out, const struct event_type *type, uint32_
 		put_spellings(out, type);
 	} else {
 		text_printf(out, "\tloglevel = %d;\n", type->level);
+		text_puts(out,
+			  type->has_unwritten ? "\tmodel.emf.uri = \"" UNWRITTEN_URI "\";\n" : "");
 	}
 	put_fields(out, "fields", type->fields, type->field_count);
 	text_puts(out, "};\n");

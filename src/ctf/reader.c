@@ -204,6 +204,19 @@ bool reader_is_unfinished(const struct reader *reader)
 	return reader->is_unfinished;
 }
 
+bool reader_is_damaged(const struct reader *reader)
+{
+	return reader->is_damaged;
+}
+
+bool reader_has_wefts(const struct reader *reader)
+{
+	for (size_t i = 0; i < reader->trace_count; i++)
+		if (reader->traces[i]->schema.is_wefts)
+			return true;
+	return false;
+}
+
 bool reader_has_folder_of(const struct reader *reader, const char *path)
 {
 	scoped_free char *copy = xstrdup(path);

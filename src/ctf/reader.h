@@ -21,6 +21,10 @@ struct error *reader_add(struct reader *reader, const char *folder);
 
 /* Whether a recorder has not written its closing account. */
 bool reader_is_unfinished(const struct reader *reader);
+/* So far. */
+bool reader_is_damaged(const struct reader *reader);
+/* Whether weft wrote any of the traces. */
+bool reader_has_wefts(const struct reader *reader);
 /* Whether a file at this path would lie among a trace's streams. */
 bool reader_has_folder_of(const struct reader *reader, const char *path);
 

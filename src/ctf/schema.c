@@ -243,6 +243,7 @@ static struct error *load_event(struct loader *loader, const struct tsdl_entries
 	event->type.fields = event->payload.fields;
 	event->type.field_count = event->payload.field_count;
 	const char *uri = tsdl_text(entries, "model.emf.uri");
+	event->type.has_unwritten = strcmp(uri, UNWRITTEN_URI) == 0;
 	if (schema->is_kernel && text_has_prefix(uri, SPELLINGS_SCHEME))
 		read_spellings(&event->type, uri + strlen(SPELLINGS_SCHEME));
 	else if (schema->is_kernel)

@@ -179,9 +179,9 @@ struct ctf_stream *ctf_writer_add_stream(struct ctf_writer *writer, const char *
 
 static void packet_close(struct ctf_stream *stream)
 {
-	if (!stream->at)
-		return;
 	struct spool_block *block = stream->block;
+	if (!stream->at || !block)
+		return;
 	char *start = block->data + block->size;
 	stream->packet.timestamp_end = stream->time;
 	stream->packet.content_size = 8 * (stream->at - start);

@@ -14,6 +14,12 @@ static const struct {
 	{ "i16", { SHAPE_NUMBER, STYLE_DECIMAL, 2, true } },
 	{ "i32", { SHAPE_NUMBER, STYLE_DECIMAL, 4, true } },
 	{ "i64", { SHAPE_NUMBER, STYLE_DECIMAL, 8, true } },
+	{ "ihex8", { SHAPE_NUMBER, STYLE_HEX, 1, true } },
+	{ "ihex16", { SHAPE_NUMBER, STYLE_HEX, 2, true } },
+	{ "ihex32", { SHAPE_NUMBER, STYLE_HEX, 4, true } },
+	{ "ihex64", { SHAPE_NUMBER, STYLE_HEX, 8, true } },
+	{ "hex8", { SHAPE_NUMBER, STYLE_HEX, 1, false } },
+	{ "hex16", { SHAPE_NUMBER, STYLE_HEX, 2, false } },
 	{ "hex32", { SHAPE_NUMBER, STYLE_HEX, 4, false } },
 	{ "hex64", { SHAPE_NUMBER, STYLE_HEX, 8, false } },
 	{ "bool", { SHAPE_NUMBER, STYLE_BOOL, 1, false } },
@@ -21,6 +27,7 @@ static const struct {
 	{ "f64", { SHAPE_NUMBER, STYLE_FLOAT, 8, true } },
 	{ "ptr", { SHAPE_NUMBER, STYLE_POINTER, 8, false } },
 	{ "enum", { SHAPE_NUMBER, STYLE_ENUM, 8, true } },
+	{ "uenum", { SHAPE_NUMBER, STYLE_ENUM, 8, false } },
 	{ "string", { SHAPE_STRING, STYLE_DECIMAL, 1, false } },
 	{ "text", { SHAPE_TEXT, STYLE_DECIMAL, 1, false } },
 	{ "bytes", { SHAPE_BYTES, STYLE_HEX, 1, false } },
@@ -67,6 +74,22 @@ static bool type_parse(struct word word, struct field_type *ret)
 	return false;
 }
 
+static bool field_parse(struct word word, struct declaration *declaration)
+{
+	unsigned index = declaration->field_count, length = 0;
+	declaration->unwritten |= (uint32_t)word_strip(&word, "unwritten_") << index;
+	bool is_fixed = word_strip(&word, "fixed");
+	for (; is_fixed && *word.text >= '0' && *word.text <= '9' && length <= FIXED_BYTES_MAX;
+	     word.text++, word.length--)
+		length = 10 * length + *word.text - '0';
+	const struct field_type *type = &declaration->types[index];
+	declaration->lengths[index] = length;
+	return (!is_fixed || word_strip(&word, "_")) &&
+	       type_parse(word, &declaration->types[index]) &&
+	       (!is_fixed || (length && length * type->size <= FIXED_BYTES_MAX &&
+			      type->shape != SHAPE_NUMBER && type->shape != SHAPE_STRING));
+}
+
 static bool level_take(struct word word, int *ret)
 {
 	*ret = LEVEL_ANY;
@@ -85,16 +108,17 @@ bool declaration_parse(const char *text, struct declaration *ret)
 {
 	struct word kind = word_take(&text);
 	ret->is_span = word_is(kind, "span");
-	if ((!ret->is_span && !word_is(kind, "event")) ||
+	ret->is_refused = word_is(kind, "refused");
+	ret->unwritten = 0;
+	if ((!ret->is_span && !ret->is_refused && !word_is(kind, "event")) ||
 	    !level_take(word_take(&text), &ret->level))
 		return false;
 	ret->provider = word_take(&text);
 	ret->name = word_take(&text);
 	ret->fields = text;
-	for (ret->field_count = 0; *text; ret->field_count++) {
+	for (ret->field_count = 0; *text && !ret->is_refused; ret->field_count++) {
 		if (ret->field_count == DECLARED_FIELDS_MAX ||
-		    !type_parse(word_take(&text), &ret->types[ret->field_count]) ||
-		    !word_take(&text).length)
+		    !field_parse(word_take(&text), ret) || !word_take(&text).length)
 			return false;
 	}
 	return ret->provider.length && ret->name.length;

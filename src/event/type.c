@@ -8,7 +8,8 @@ void field_copy(struct field *into, const struct field *from)
 {
 	*into = (struct field){ .name = xstrdup(from->name),
 				.type = from->type,
-				.argument = from->argument };
+				.argument = from->argument,
+				.length = from->length };
 	for (const struct label *label = from->labels; into->label_count < from->label_count;
 	     label++)
 		*array_push(into->labels, into->label_count) =
@@ -99,6 +100,12 @@ void event_type_init(struct event_type *type, const struct declaration *declarat
 	for (unsigned i = 0; i < declaration->field_count; i++) {
 		struct word name = declaration_next_field(&fields);
 		add_field(type, xstrndup(name.text, name.length), declaration->types[i]);
+		struct field *field = &type->fields[type->field_count - 1];
+		// Text of a fixed length is stored as a string, with no room to spare.
+		if (declaration->lengths[i] && field->type.shape == SHAPE_TEXT)
+			field->type.shape = SHAPE_STRING;
+		else
+			field->length = declaration->lengths[i];
 	}
 }
 
@@ -115,6 +122,13 @@ struct event_name event_type_name(const struct event_type *type)
 {
 	size_t length = strlen(type->name) - strlen(half_suffix(type->half));
 	return (struct event_name){ .name = { type->name, length }, .half = type->half };
+}
+
+bool types_have_unwritten(const struct event_type *const *types, size_t count)
+{
+	while (count && !types[count - 1]->has_unwritten)
+		count--;
+	return count;
 }
 
 void event_type_add(struct event_type *type, const struct field *field)

@@ -16,6 +16,7 @@ struct field {
 	uint8_t argument; /* expressions may also call it argN; or 0 */
 	struct label *labels;
 	size_t label_count;
+	uint32_t length; /* of an array, if it is always the same; or 0 */
 };
 
 struct event_type {
@@ -27,7 +28,8 @@ struct event_type {
 	/* Of the kernel's events: the selectors that name it, each with a newline. Otherwise NULL.
 	 */
 	char *spellings;
-	bool is_resolved; /* a probe that has among those the text of each spec that led to it */
+	bool has_unwritten; /* fields, which filters can name though traces lack them */
+	bool is_resolved;   /* a probe that has among those the text of each spec that led to it */
 };
 
 /* The value of a field: a number, with a float as its bits, or where its elements are. */
@@ -54,6 +56,9 @@ void event_type_init(struct event_type *type, const struct declaration *declarat
 		     enum half half);
 void event_type_destroy(struct event_type *type);
 struct event_name event_type_name(const struct event_type *type);
+
+/* Whether any has. */
+bool types_have_unwritten(const struct event_type *const *types, size_t count);
 
 /* Adds a copy of a field. */
 void event_type_add(struct event_type *type, const struct field *field);

@@ -54,6 +54,8 @@ static bool consider(struct draft *draft, const struct offer *offer)
 	struct selection selection = { .any = { true } };
 	if (offer->posting->version == LAYOUT_VERSION)
 		selection = posting_select(offer->posting, declaration);
+	// Any rule may have been meant for a provider that is refused as a whole.
+	selection.any[SIEVE_ENTRY] |= declaration->is_refused && *declaration->name.text == '*';
 	const bool *any = selection.any;
 	struct target target = { .stacks = selection.stacks };
 	enum joined joined = NOT_JOINED;
@@ -127,8 +129,10 @@ static void draft_plan(struct draft *draft)
 		plan->sizes[i] = draft->declaration.types[i].size;
 		if (draft->declaration.types[i].is_signed &&
 		    draft->declaration.types[i].style != STYLE_FLOAT)
-			plan->signed_fields |= 1 << i;
-		plan->steps |= field_step(draft->declaration.types[i]) << STEP_BITS * i;
+			plan->signed_fields |= 1U << i;
+		plan->steps |= i < STEPS_MAX ?
+				       field_step(draft->declaration.types[i]) << STEP_BITS * i :
+				       0;
 		if (plan->shapes[i] != SHAPE_NUMBER)
 			plan->route = plan->route == ROUTE_NUMBERS ? ROUTE_ONE_RUN : ROUTE_GENERAL;
 	}
@@ -137,7 +141,8 @@ static void draft_plan(struct draft *draft)
 	consider_all(draft);
 	if (plan->counters)
 		plan->route = plan->formula_counters ? ROUTE_COUNT_FIELDS : ROUTE_COUNT;
-	if (plan->target_count != 1 || draft->targets[0].type < RECORD_FIRST_EVENT ||
+	if (plan->target_count != 1 || plan->field_count > STEPS_MAX ||
+	    draft->targets[0].type < RECORD_FIRST_EVENT ||
 	    draft->targets[0].attachment->has_contexts)
 		plan->route = ROUTE_GENERAL;
 	// Only a filter on fields alone can be run ahead of everything else.

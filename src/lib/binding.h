@@ -32,6 +32,9 @@ enum route {
 /* Four bits. A number's step is its size, and a counted field's adds the log of its element's. */
 enum step { STEP_NUMBER_MAX = 8, STEP_STRING = 9, STEP_COUNTED = 12, STEP_BITS = 4 };
 
+/* An event with more has no steps, and is never staged. */
+enum { STEPS_MAX = 16 };
+
 /* All zeros where unused, so that two can be compared as bytes. */
 struct plan {
 	struct program filter; /* on the shorter routes, where it has code */
@@ -43,7 +46,7 @@ struct plan {
 	uint8_t target_count;
 	uint8_t route;
 	bool has_sieves;
-	uint16_t signed_fields;
+	uint32_t signed_fields;
 	uint8_t shapes[DECLARED_FIELDS_MAX];
 	uint8_t sizes[DECLARED_FIELDS_MAX];
 };

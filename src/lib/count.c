@@ -261,6 +261,7 @@ void count_event(struct binding *binding, const struct attachment *attachment, u
 void count_fields(struct binding *binding, const uint64_t *fields)
 {
 	enum { QUICK_PROBES = 8 };
+	static const uint64_t no_extras[APPLICATION_EXTRAS];
 	const struct target *target = binding->targets;
 	const struct attachment *attachment = target->attachment;
 	const struct buffer *buffer = &attachment->buffer;
@@ -270,7 +271,7 @@ void count_fields(struct binding *binding, const uint64_t *fields)
 	uint64_t key;
 	if (likely(table->shape.key_count == 1 && counts_alone(table) &&
 		   cpu < attachment->rseq_rings && attachment->cpus[cpu] == CPU_TRACED &&
-		   compute(target->sieve->formulas->items, fields, NULL, &key))) {
+		   compute(target->sieve->formulas->items, fields, no_extras, &key))) {
 		struct row_search search = { .head = key_head(target->type, KEY_NUMBER, 1),
 					     .key = key,
 					     .rows = table_row(table, 0),
@@ -284,5 +285,5 @@ void count_fields(struct binding *binding, const uint64_t *fields)
 				return;
 		}
 	}
-	count_event(binding, attachment, target->type, target->sieve->formulas, fields, NULL);
+	count_event(binding, attachment, target->type, target->sieve->formulas, fields, no_extras);
 }

@@ -9,7 +9,7 @@ struct stage {
 };
 
 /* Leaves room for whatever numbers and lengths may follow. */
-enum { STAGE_RUNS_END = STAGE_SIZE - DECLARED_FIELDS_MAX * sizeof(uint64_t) };
+enum { STAGE_RUNS_END = STAGE_SIZE - STEPS_MAX * sizeof(uint64_t) };
 
 /* For the short runs that can be staged, this beats a call to memcpy(). */
 static always_inline void copy_short(char *into, const char *from, size_t size)
@@ -96,8 +96,10 @@ void emit_to(struct binding *binding, target_set targets, const uint64_t *values
 	struct stage stage;
 	if (span)
 		__builtin_memcpy(stage.bytes, &span->id, sizeof(span->id));
-	ptrdiff_t size =
-		stage_fields(&stage, span ? sizeof(span->id) : 0, binding->plan.steps, values);
+	ptrdiff_t size = binding->plan.field_count > STEPS_MAX ?
+				 -1 :
+				 stage_fields(&stage, span ? sizeof(span->id) : 0,
+					      binding->plan.steps, values);
 	if (unlikely(size < 0)) {
 		emit_large(binding, targets, values, span);
 		return;
@@ -149,10 +151,10 @@ target_set emit_count(struct binding *binding, target_set targets, enum sifting 
 }
 
 static __attribute__((noinline)) void emit_general(struct binding *binding, const uint64_t *values,
-						   CALLER_PARAMETERS)
+						   CALLER_PARAMETERS, const void *site)
 {
 	thread_enter();
-	scoped_caller(ip, sp, fp);
+	scoped_caller(ip, sp, fp, site);
 	uint64_t extras[APPLICATION_EXTRAS];
 	target_set targets =
 		binding->plan.has_sieves ? emit_sift(binding, SIEVE_ENTRY, values, extras) : ~0U;
@@ -203,12 +205,12 @@ static __attribute__((noinline)) void emit_counted(struct binding *binding, cons
 }
 
 static always_inline void emit_by_route(struct binding *binding, const uint64_t *values,
-					CALLER_PARAMETERS)
+					CALLER_PARAMETERS, const void *site)
 {
 	if (unlikely(binding->plan.route > ROUTE_GENERAL))
 		emit_counted(binding, values);
 	else if (unlikely(!thread_is_current() || binding->plan.route == ROUTE_GENERAL))
-		emit_general(binding, values, ip, sp, fp);
+		emit_general(binding, values, ip, sp, fp, site);
 	else if (binding->plan.route == ROUTE_NUMBERS)
 		emit_numbers(binding, values);
 	else
@@ -216,22 +218,27 @@ static always_inline void emit_by_route(struct binding *binding, const uint64_t 
 }
 
 static __attribute__((noinline)) void emit_filtered(struct binding *binding, const uint64_t *values,
-						    CALLER_PARAMETERS)
+						    CALLER_PARAMETERS, const void *site)
 {
 	if (program_run(&binding->plan.filter, values, NULL))
-		emit_by_route(binding, values, ip, sp, fp);
+		emit_by_route(binding, values, ip, sp, fp, site);
 }
 
-void emit_for(const struct weft_event_ *event, const uint64_t *values, CALLER_PARAMETERS)
+void emit_for(const struct weft_event_ *event, const uint64_t *values, CALLER_PARAMETERS,
+	      const void *site)
 {
-	emit_general(binding_of(event), values, ip, sp, fp);
+	struct binding *binding = binding_of(event);
+	if (unlikely(binding->plan.filter.code))
+		emit_filtered(binding, values, ip, sp, fp, site);
+	else
+		emit_by_route(binding, values, ip, sp, fp, site);
 }
 
 void weft_emit_(struct weft_event_ *event, const uint64_t *values)
 {
 	struct binding *binding = binding_of(event);
 	if (unlikely(binding->plan.filter.code))
-		emit_filtered(binding, values, CALLER_OF_THIS);
+		emit_filtered(binding, values, CALLER_OF_THIS, NULL);
 	else
-		emit_by_route(binding, values, CALLER_OF_THIS);
+		emit_by_route(binding, values, CALLER_OF_THIS, NULL);
 }

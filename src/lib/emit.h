@@ -44,4 +44,5 @@ void emit_to(struct binding *binding, target_set targets, const uint64_t *values
 	     struct span_mark *span);
 
 /* As weft_emit_(), on behalf of the code that called into the library. */
-void emit_for(const struct weft_event_ *event, const uint64_t *values, CALLER_PARAMETERS);
+void emit_for(const struct weft_event_ *event, const uint64_t *values, CALLER_PARAMETERS,
+	      const void *site);

@@ -1,13 +1,10 @@
 /* weft_tracef() and weft_tracelog(): ordinary events, one for each level. */
 #include <stdarg.h>
-#include <stdio.h>
 #include <weft.h>
 
 #include "event/field.h"
 #include "lib/emit.h"
-#include "lib/scratch.h"
-#include "shm/ring.h"
-#include "shm/sys.h"
+#include "lib/message.h"
 
 #define LOG_FIELDS ".string.msg.string.file.i32.line.string.func"
 #define LOG_EVENT(level) \
@@ -39,29 +36,13 @@ int weft_log_on_(int level)
 
 void weft_log_(int level, const char *file, int line, const char *func, const char *format, ...)
 {
-	int saved = errno;
-	char brief[512];
+	struct message message;
 	va_list args;
 	va_start(args, format);
-	int length = vsnprintf(brief, sizeof(brief), format, args);
+	message_format(&message, format, args);
 	va_end(args);
-
-	// What cannot be formatted, or given room, is still recorded, and shows that.
-	const char *message = length < 0 ? format : brief;
-	char *scratch = length >= (int)sizeof(brief) ? scratch_take() : NULL;
-	if (scratch) {
-		errno = saved; /* for %m */
-		va_start(args, format);
-		vsnprintf(scratch, SCRATCH_SIZE, format, args);
-		va_end(args);
-		message = scratch;
-	} else if (length >= (int)sizeof(brief)) {
-		put_text(brief + sizeof(brief) - sizeof("[cut]"), "[cut]");
-	}
-
-	const uint64_t values[] = { (uintptr_t)message, (uintptr_t)file, line, (uintptr_t)func };
-	emit_for(&events[level + 1], values, CALLER_OF_THIS);
-	if (scratch)
-		scratch_return(scratch);
-	errno = saved;
+	const uint64_t values[] = { (uintptr_t)message.text, (uintptr_t)file, line,
+				    (uintptr_t)func };
+	emit_for(&events[level + 1], values, CALLER_OF_THIS, NULL);
+	message_release(&message);
 }

@@ -1,6 +1,5 @@
 #include "lib/mappings.h"
 
-#include <elf.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -19,7 +18,8 @@ struct survey {
 	struct mapping_entry entry;
 	uint64_t file_start, file_inode; /* of the latest mapping of a file's beginning */
 	uint64_t hash;
-	bool logs;
+	mapping_visitor *visit; /* or NULL, only to hash them */
+	void *argument;
 	_Alignas(8) char page[FIRST_PAGE];
 	char lines[LINES_SIZE];
 };
@@ -44,7 +44,7 @@ static void find_build_id(const char *notes, size_t size, size_t align, struct m
 
 /* Linkers put it in the first page. That is read through the kernel, since another thread may
  * unload it. */
-static void read_build_id(struct survey *survey)
+static bool read_build_id(struct survey *survey)
 {
 	const Elf64_Ehdr *header = (const void *)survey->page;
 	if (sys_peek(survey->page, FIRST_PAGE,
@@ -52,13 +52,14 @@ static void read_build_id(struct survey *survey)
 	    !same_bytes(header->e_ident, ELFMAG, SELFMAG) || header->e_phoff % 8 ||
 	    header->e_phoff > FIRST_PAGE ||
 	    header->e_phnum * sizeof(Elf64_Phdr) > FIRST_PAGE - header->e_phoff)
-		return;
+		return false;
 	const Elf64_Phdr *segment = (const void *)(survey->page + header->e_phoff);
 	for (const Elf64_Phdr *end = segment + header->e_phnum; segment < end; segment++)
 		if (segment->p_type == PT_NOTE && segment->p_offset < FIRST_PAGE)
 			find_build_id(survey->page + segment->p_offset,
 				      MIN(segment->p_filesz, FIRST_PAGE - segment->p_offset),
 				      segment->p_align == 8 ? 8 : 4, &survey->entry);
+	return true;
 }
 
 /* Also passes the separator after it. */
@@ -90,22 +91,30 @@ static void take_line(struct survey *survey, const char *line, size_t length)
 	}
 	if (is_code)
 		survey->hash = hash_bytes(survey->hash, line, length);
-	if (!is_code || !survey->logs)
+	if (!is_code || !survey->visit)
 		return;
 
 	while (*at == ' ')
 		at++;
+	struct code_mapping mapping = { entry, at, .file_start = survey->file_start };
 	for (size_t i = 0; i < sizeof(entry->path); i++, at += *at != '\0')
 		entry->path[i] = *at;
 	entry->build_id_size = 0;
-	if (entry->inode && entry->inode == survey->file_inode)
-		read_build_id(survey);
-	attachments_visit(attachment_log_mapping, entry);
+	if (entry->inode && entry->inode == survey->file_inode && read_build_id(survey))
+		mapping.header = (const void *)survey->page;
+	survey->visit(survey->argument, &mapping);
 }
 
-static void read_maps(struct survey *survey, bool logs)
+static void log_mapping(void *unused, const struct code_mapping *mapping)
 {
-	survey->logs = logs;
+	(void)unused;
+	attachments_visit(attachment_log_mapping, mapping->entry);
+}
+
+static void read_maps(struct survey *survey, mapping_visitor *visit, void *argument)
+{
+	survey->visit = visit;
+	survey->argument = argument;
 	survey->hash = HASH_START;
 	survey->file_inode = 0;
 	scoped_sys_fd int fd = sys_open(AT_FDCWD, "/proc/thread-self/maps", O_RDONLY, 0);
@@ -137,9 +146,9 @@ static __attribute__((noinline)) void tell(void)
 		survey->entry.began = atomic_load(&began);
 		bool is_known = atomic_load(&told_epoch) == this_thread.epoch;
 		if (is_known)
-			read_maps(survey, false);
+			read_maps(survey, NULL, NULL);
 		if (!is_known || survey->hash != atomic_load(&told_hash))
-			read_maps(survey, true);
+			read_maps(survey, log_mapping, NULL);
 		// Only now, so that no other thread's stack can come before the log is whole.
 		atomic_store(&told_hash, survey->hash);
 		atomic_store(&told_epoch, this_thread.epoch);
@@ -147,6 +156,15 @@ static __attribute__((noinline)) void tell(void)
 		scratch_return((char *)survey);
 	}
 	errno = saved;
+}
+
+void mappings_visit(mapping_visitor *visit, void *argument)
+{
+	struct survey *survey = (struct survey *)scratch_take();
+	if (!survey)
+		return;
+	read_maps(survey, visit, argument);
+	scratch_return((char *)survey);
 }
 
 void mappings_doubt(void)

@@ -1,5 +1,6 @@
 #include "lib/sieve.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "event/match.h"
@@ -116,6 +117,8 @@ static const char *label_at(const struct operand *operand, size_t index, int64_t
 {
 	const struct weft_label_ *label = (const struct weft_label_ *)operand->labels + index;
 	*low = *high = label->value;
+	if (label->label && label[1].label && strcmp(label[1].label, LABEL_RANGE_END) == 0)
+		*high = label[1].value;
 	return label->label;
 }
 

@@ -65,7 +65,7 @@ void weft_begin_(struct weft_event_ *event, const uint64_t *values, struct weft_
 {
 	struct binding *binding = binding_of(event);
 	thread_enter();
-	scoped_caller(CALLER_OF_THIS);
+	scoped_caller(CALLER_OF_THIS, NULL);
 	struct span *span = (struct span *)into->state_;
 	span->mark.id = thread_new_span_id();
 	span->followers = ~0U;
@@ -100,7 +100,7 @@ static void recall_fields(const struct span *span, const struct plan *plan, uint
 static __attribute__((noinline)) void sift_exit(struct binding *binding, const struct span *span,
 						int64_t ret)
 {
-	uint64_t words[2 * DECLARED_FIELDS_MAX];
+	uint64_t words[2 * STEPS_MAX];
 	recall_fields(span, &binding->plan, words);
 	uint64_t extras[APPLICATION_EXTRAS];
 	extras[EXTRA_SPAN_ID] = span->mark.id;
@@ -133,7 +133,7 @@ static __attribute__((noinline)) void sift_exit(struct binding *binding, const s
 void weft_end_(struct weft_span *from, int64_t ret)
 {
 	thread_enter();
-	scoped_caller(CALLER_OF_THIS);
+	scoped_caller(CALLER_OF_THIS, NULL);
 	struct binding *binding = (struct binding *)from->binding_;
 	from->binding_ = NULL;
 	struct span *span = (struct span *)from->state_;

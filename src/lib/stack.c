@@ -117,7 +117,8 @@ void stack_capture(struct stack_capture *capture, struct stack_wish wish, size_t
 		is_on_own ? (struct piece){ caller->sp, MIN(size, top - sp) } :
 			    copy_foreign(capture->scratch, sp, size);
 	body.size = MIN(body.size, room - MIN(room, sizeof(capture->header))) & ~7UL;
-	capture->header = (struct record_stack){ is_linked ? STACK_LINKED : STACK_COPIED,
+	capture->header = (struct record_stack){ (is_linked ? STACK_LINKED : STACK_COPIED) |
+							 (caller->site ? STACK_SKIPS_FIRST : 0),
 						 body.size / 8, (uintptr_t)caller->ip, sp,
 						 (uintptr_t)caller->fp };
 	capture->pieces[0].size = sizeof(capture->header);

@@ -19,6 +19,7 @@ struct caller {
 	const void *ip;
 	const void *sp;
 	const void *fp;
+	const void *site; /* NULL, or where that code was called from, if it is only a go-between */
 };
 
 #ifdef __x86_64__

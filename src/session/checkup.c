@@ -11,6 +11,7 @@
 #include "kernel/scheduler.h"
 #include "kernel/tracefs.h"
 #include "kernel/tracer.h"
+#include "session/compat.h"
 #include "session/cpus.h"
 #include "session/timebase.h"
 #include "shm/rundir.h"
@@ -148,11 +149,28 @@ static void check_kernel(struct checkup *checkup)
 			     "not"));
 }
 
+static void check_lttng(struct checkup *checkup)
+{
+	scoped_free char *folder = NULL;
+	struct error *err = compat_find_folder(&folder);
+	uint32_t pid;
+	size_t count = err ? 0 : processes_with_real_lttng(&pid);
+	if (count)
+		note(checkup, "LTTng programs", VERDICT_LIMITED,
+		     xasprintf("process %u%s is on the real LTTng-UST, whose events weft cannot "
+			       "see; " REAL_LTTNG_ADVICE,
+			       pid, count > 1 ? ", like others," : ""));
+	else
+		note_result(checkup, "LTTng programs", err,
+			    "they are traced as a COMMAND, or after 'weft run'");
+}
+
 void checkup_run(struct checkup *ret)
 {
 	*ret = (struct checkup){ 0 };
 	check_run_folder(ret);
 	check_speed(ret);
+	check_lttng(ret);
 	check_kernel(ret);
 }
 

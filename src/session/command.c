@@ -74,6 +74,16 @@ void command_destroy(struct command *command)
 	free(command->groups);
 }
 
+static void take_variable(void *command, const char *name, const char *value)
+{
+	set_variable(command, name, value);
+}
+
+struct error *command_choose_libraries(struct command *command, const struct compat_choice *choice)
+{
+	return compat_set_variables(choice, take_variable, command);
+}
+
 void command_enlist(struct command *command, uint64_t session)
 {
 	scoped_free char *earlier = command->token;

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "kernel/scope.h"
+#include "session/compat.h"
 
 struct command {
 	char **argv;
@@ -30,6 +31,7 @@ struct command {
 /* user may be NULL. The command must be destroyed after a failure too. */
 struct error *command_init(struct command *command, char **argv, const char *user);
 void command_destroy(struct command *command);
+struct error *command_choose_libraries(struct command *command, const struct compat_choice *choice);
 /* Marks the command and its descendants as a session's, and has their orphans come to us. */
 void command_enlist(struct command *command, uint64_t session);
 /* It may be in so many sessions of ours. */

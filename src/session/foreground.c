@@ -122,12 +122,27 @@ static struct error *admit_command(void *argument, pid_t pid, struct gate ret[CO
 	return err;
 }
 
+static struct error *choose_libraries(struct foreground *run)
+{
+	struct compat_choice choice = run->options[0]->scope.compat;
+	choice.keeps_lttng |=
+		!rules_reach_applications(&run->options[0]->rules) &&
+		!(run->options[1] && rules_reach_applications(&run->options[1]->rules));
+	struct error *err = command_choose_libraries(&run->command, &choice);
+	// Most commands need no stand-in, and 'weft doctor' tells of their absence.
+	if (!choice.preloads)
+		error_destroy(take_ptr(&err));
+	return err;
+}
+
 struct error *foreground_begin(struct foreground *run)
 {
 	const struct scope_options *scope = &run->options[0]->scope;
 	run->signal_fd = -1;
 	run->deadline = UINT64_MAX;
 	struct error *err = command_init(&run->command, scope->command, scope->user);
+	if (!err && traces_command(run))
+		err = choose_libraries(run);
 	if (!err)
 		err = take_signals(run);
 	for (size_t i = 0; i < (run->options[1] ? 2 : 1) && !err; i++) {

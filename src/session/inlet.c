@@ -50,6 +50,8 @@ struct error *inlet_create(struct recording *recording, int fd, uid_t uid, enum 
 	inlet->buffer = buffer;
 	guard_add(&inlet->guard, buffer.header, buffer.size);
 	struct transcoder *transcoder = &inlet->transcoder;
+	transcoder->types.recording = recording;
+	transcoder->types.counts = buffer.table_size;
 	transcoder->types.catalog = buffer.catalog;
 	transcoder->types.writer = output_writer(recording->output, uid);
 	transcoder->types.class = recording_class(recording, uid);

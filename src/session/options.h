@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 #include "expr/rule.h"
+#include "session/compat.h"
 #include "session/output.h"
 
 enum scope_kind { SCOPE_NONE, SCOPE_COMMAND, SCOPE_PIDS, SCOPE_CGROUP, SCOPE_ALL };
@@ -14,6 +15,7 @@ struct scope_options {
 	struct numbers cpus; /* empty for all */
 	char **command;	     /* with another kind of scope, it only sets the length */
 	const char *user;
+	struct compat_choice compat;
 	uint64_t duration; /* 0 for no limit */
 };
 

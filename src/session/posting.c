@@ -116,5 +116,7 @@ struct error *posting_init(struct posting *posting, const struct session_options
 	if (options->rules.action == ACTION_COUNT)
 		posting->geometry.table = shape_table(&options->rules.counting);
 	posting->geometry.has_stacks = later->stacks != 0;
+	posting->geometry.has_mappings = later->stacks ||
+					 options->scope.compat.preloads & 1 << PRELOAD_FUNCTIONS;
 	return err;
 }

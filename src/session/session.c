@@ -343,7 +343,7 @@ struct error *session_admit(struct session *session, pid_t command, struct gate 
 	*ret = (struct gate){ 0 };
 	// Where the kernel allows it, it knows more than applications can tell.
 	struct recording *recording = &session->recording;
-	if (recording->posting.geometry.has_stacks &&
+	if (recording->posting.geometry.has_mappings &&
 	    !(session->kernel && kernel_inlet_names_code(session->kernel)))
 		error_destroy(atlas_follow(
 			&recording->namer.atlas, &(struct numbers){ &(uint32_t){ command }, 1 },

@@ -115,8 +115,23 @@ void tenant_notify(struct tenant *tenant)
 {
 	// Pairs with the load in bind_event(): who sees the new generation sees what is posted.
 	struct board *board = (struct board *)tenant->board.guard.start;
+	struct tallies *tallies = (struct tallies *)tenant->tallies.guard.start;
+	tenant->caught_up = tallies ? atomic_load(&tallies->caught_up) : 0;
 	if (board)
 		atomic_fetch_add(&board->generation, 1);
+	int woken = board ? sys_futex_wake(&board->generation) : 0;
+	tenant->woken = tallies && woken > 0 ? woken : 0;
+}
+
+void tenant_await(const struct tenant *tenant, uint64_t deadline)
+{
+	struct tallies *tallies = (struct tallies *)tenant->tallies.guard.start;
+	for (uint64_t now; tenant->woken && (now = clock_ns(CLOCK_MONOTONIC)) < deadline;) {
+		uint32_t seen = atomic_load(&tallies->caught_up);
+		if (seen - tenant->caught_up >= tenant->woken)
+			break;
+		sys_futex_wait(&tallies->caught_up, seen, deadline - now);
+	}
 }
 
 /* Whether a process of this user that does not know its own scope is likely to be in it. */

@@ -29,6 +29,8 @@ struct tenant {
 	uint64_t declined;
 	uint64_t unsure;
 	unsigned lossy_readings;
+	uint32_t caught_up; /* before the latest were woken */
+	uint32_t woken;
 
 	struct inlet *inlets[TENANT_INLETS_MAX];
 	ino_t inodes[TENANT_INLETS_MAX];
@@ -43,6 +45,8 @@ void tenant_destroy(struct tenant *tenant);
 void tenant_scan(struct tenant *tenant, bool is_posted);
 /* Makes the user's applications read the boards again. */
 void tenant_notify(struct tenant *tenant);
+/* Waits for those that have a thread for that, since until then their tracepoints stay off. */
+void tenant_await(const struct tenant *tenant, uint64_t deadline);
 /* Reports the applications that could not join, and has them try again, ever more seldom. */
 void tenant_read_tally(struct tenant *tenant);
 /* So that a lack of room is known at the start, and no application has to allocate. */

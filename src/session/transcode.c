@@ -2,6 +2,7 @@
 
 #include "base/cursor.h"
 #include "event/context.h"
+#include "session/recording.h"
 #include "shm/buffer.h"
 
 enum {
@@ -60,15 +61,18 @@ static inline char *put_fields(char *at, const struct app_type *type, struct cur
 		struct field_type field = type->fields[i];
 		uint32_t size = field.shape == SHAPE_NUMBER ? field.size : cursor_u32(fields);
 		const char *data = cursor_take(fields, size);
-		if (fields->failed || (size & (field.size - 1)))
+		if (fields->failed || (size & (field.size - 1)) ||
+		    (type->lengths[i] && size != type->lengths[i] * field.size))
 			return NULL;
+		if (type->unwritten >> i & 1)
+			continue;
 		if (field.shape == SHAPE_STRING) {
 			// Another thread may have ended the string while it was being copied.
 			at = copy_loosely(at, data, strnlen(data, size));
 			*at++ = '\0';
 			continue;
 		}
-		if (field.shape != SHAPE_NUMBER)
+		if (field.shape != SHAPE_NUMBER && !type->lengths[i])
 			at = put_u32(at, size >> __builtin_ctz(field.size));
 		at = copy_loosely(at, data, size);
 	}
@@ -111,7 +115,7 @@ static __attribute__((noinline)) size_t take_stack(struct transcoder *transcoder
 	size_t body_size = stack->words * sizeof(uint64_t);
 	if (stack->kind == STACK_ABSENT || sizeof(*stack) + body_size > size)
 		return stack->kind == STACK_ABSENT ? offsetof(struct record_stack, ip) : SIZE_MAX;
-	bool is_linked = stack->kind == STACK_LINKED;
+	bool is_linked = stack->kind & STACK_LINKED;
 	struct captured_stack captured = {
 		stack->ip,
 		true,
@@ -127,7 +131,29 @@ static __attribute__((noinline)) size_t take_stack(struct transcoder *transcoder
 					    transcoder->uid, 0,
 					    timebase_convert(transcoder->timebase, header->time));
 	namer_unwind(transcoder->namer, &view, &captured, ret);
+	if (stack->kind & STACK_SKIPS_FIRST && ret->count > 1 &&
+	    ret->addresses[1] != STACK_INCOMPLETE)
+		memmove(ret->addresses, ret->addresses + 1, --ret->count * sizeof(*ret->addresses));
 	return sizeof(*stack) + body_size;
+}
+
+/* Nearly always it has been named just before. */
+static inline void name_function(struct transcoder *transcoder, const struct record_header *header,
+				 const char *fields, uint64_t time)
+{
+	struct namer *namer = &transcoder->types.recording->namer;
+	struct named_function function = { .writer = header->writer,
+					   .edition = namer->atlas.edition +
+						      ((uint64_t)namer->part << 32) };
+	memcpy(&function.address, fields, sizeof(function.address));
+	struct named_function *kept =
+		&transcoder->functions[(function.address / 16 + function.writer) % NAMED_FUNCTIONS];
+	if (memcmp(kept, &function, sizeof(function)) == 0)
+		return;
+	*kept = function;
+	struct atlas_view view =
+		atlas_view(&namer->atlas, header->writer, transcoder->uid, 0, time);
+	namer_name(namer, &view, function.address, false);
 }
 
 static inline bool put_event(struct transcoder *transcoder, struct lane *lane,
@@ -156,6 +182,9 @@ static inline bool put_event(struct transcoder *transcoder, struct lane *lane,
 	if (!type || size > FIELDS_SIZE_MAX || (type->only_numbers && size < type->size))
 		return false;
 
+	if (type->is_of_function)
+		name_function(transcoder, header, data,
+			      timebase_convert(transcoder->timebase, header->time));
 	struct ctf_stream *stream = lane->stream;
 	uint32_t pid_ns = writer_pid_ns(header->writer);
 	if (cpu != stream->packet.cpu_id || pid_ns != stream->trailer.pid_ns)

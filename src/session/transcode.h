@@ -17,6 +17,14 @@ struct lane {
 	struct ring_copy copy;
 };
 
+struct named_function {
+	uint64_t address;
+	uint64_t writer;
+	uint64_t edition;
+};
+
+enum { NAMED_FUNCTIONS = 1024 };
+
 struct transcoder {
 	struct app_types types;
 	struct timebase *timebase;
@@ -26,6 +34,7 @@ struct transcoder {
 	size_t counters_size;
 	size_t carried_size; /* of the contexts in a record */
 	bool is_locked;
+	struct named_function functions[NAMED_FUNCTIONS]; /* a cache */
 };
 
 void transcoder_set_contexts(struct transcoder *transcoder, const struct contexts *contexts);

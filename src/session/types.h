@@ -8,16 +8,22 @@ struct app_type {
 	struct event_type whole;
 	uint32_t id; /* in the trace */
 	bool is_exit;
+	bool is_of_function; /* whose address is its first field */
 	bool only_numbers;
 	uint32_t size; /* of the fields, if they are only numbers */
 	unsigned field_count;
+	uint64_t unwritten; /* a bit for each field that the trace lacks */
 	struct field_type fields[DECLARED_FIELDS_MAX + 3];
+	uint16_t lengths[DECLARED_FIELDS_MAX + 3];
 };
 
 struct app_types {
+	struct recording *recording;
 	const struct catalog *catalog;
 	struct ctf_writer *writer;
 	uint32_t class;
+	bool counts;
+	unsigned refusals;
 	size_t bytes_read;
 	struct app_type *known[CATALOG_SLOTS];
 	bool refused[CATALOG_SLOTS];

@@ -40,6 +40,9 @@ struct tally {
 struct tallies {
 	struct tally slots[BOARD_ROLES][BOARD_SLOTS];
 	_Atomic uint64_t span_blocks; /* of span ids, handed out so far */
+	/* Each thread that a recorder has woken from its wait on generation adds 1, once it has
+	 * caught up. */
+	_Atomic uint32_t caught_up;
 };
 
 enum { TALLIES_SIZE = 4096 };

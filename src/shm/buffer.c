@@ -31,7 +31,7 @@ static uint64_t locked_ring_size(const struct geometry *geometry, uint64_t per_c
 static size_t rings_offset(const struct buffer *buffer)
 {
 	return buffer->header_size + CATALOG_SECTION + NAMES_SECTION +
-	       (buffer->has_stacks ? MAPPINGS_SECTION : 0) + buffer->table_size;
+	       (buffer->has_mappings ? MAPPINGS_SECTION : 0) + buffer->table_size;
 }
 
 bool buffer_measure(struct buffer *buffer, const struct geometry *geometry, enum buffer_mode mode)
@@ -44,6 +44,7 @@ bool buffer_measure(struct buffer *buffer, const struct geometry *geometry, enum
 
 	buffer->mode = mode;
 	buffer->has_stacks = geometry->has_stacks;
+	buffer->has_mappings = geometry->has_mappings;
 	buffer->ring_size = mode == BUFFER_RSEQ ? size : locked_ring_size(geometry, size, cpus);
 	buffer->ring_count = mode == BUFFER_RSEQ ? cpus : LOCKED_RINGS;
 	buffer->table = (struct table){ 0 };
@@ -93,8 +94,8 @@ int buffer_map(struct buffer *buffer, int fd)
 	buffer->header = (struct buffer_header *)base;
 	buffer->catalog = (struct catalog *)(base + buffer->header_size);
 	buffer->logs[LOG_NAMES] = base + buffer->header_size + CATALOG_SECTION;
-	buffer->logs[LOG_MAPPINGS] = buffer->has_stacks ? buffer->logs[LOG_NAMES] + NAMES_SECTION :
-							  NULL;
+	buffer->logs[LOG_MAPPINGS] =
+		buffer->has_mappings ? buffer->logs[LOG_NAMES] + NAMES_SECTION : NULL;
 	buffer->data = base + rings_offset(buffer);
 	buffer->table.head = (struct table_head *)(buffer->data - buffer->table_size);
 	return 0;

@@ -1,7 +1,7 @@
 /*
  * A buffer: the file through which one user's applications write to one session.
  *
- *	header, ring controls | catalog | names | mappings, with stacks | keys, to count | rings
+ *	header, ring controls | catalog | names | mappings, to name code | keys, to count | rings
  *
  * When the session ends, the recorder sets every closed word, waits for writers that may have
  * missed it, and frees all but the first section. So an application touches the rings only inside
@@ -23,7 +23,8 @@ enum cpu_role {
 struct geometry {
 	uint64_t ring_size;
 	uint32_t cpu_count;
-	uint32_t has_stacks;
+	uint16_t has_stacks;
+	uint16_t has_mappings;
 	struct table_shape table;
 	uint8_t cpus[CPU_LIMIT];
 };
@@ -104,8 +105,9 @@ struct buffer {
 	uint32_t ring_count;
 	enum buffer_mode mode;
 	struct catalog *catalog;
-	char *logs[BUFFER_LOGS]; /* the mappings' is NULL without stacks */
+	char *logs[BUFFER_LOGS]; /* the mappings' may be NULL */
 	bool has_stacks;
+	bool has_mappings;
 	struct table table;
 	size_t table_size;
 	size_t header_size;

@@ -53,7 +53,8 @@ struct __attribute__((packed, may_alias)) record_stack {
 	uint64_t ip, sp, fp; /* the caller's; with STACK_ABSENT these are left out */
 };
 
-enum { STACK_ABSENT, STACK_COPIED, STACK_LINKED };
+/* With the last added, the first frame is a go-between's, and is left out. */
+enum { STACK_ABSENT, STACK_COPIED, STACK_LINKED, STACK_SKIPS_FIRST = 4 };
 
 enum {
 	RECORD_PAD = 0,		/* takes the rest of the packet */

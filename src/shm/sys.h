@@ -74,9 +74,10 @@ static inline size_t sys_peek(void *into, size_t size, const struct iovec *parts
 	return result < 0 ? 0 : result;
 }
 
-static inline void sys_futex_wake(const void *word)
+/* Gives how many it woke, or -1. */
+static inline int sys_futex_wake(const void *word)
 {
-	syscall(SYS_futex, word, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
+	return (int)syscall(SYS_futex, word, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
 }
 
 static inline int sys_futex_wait(const void *word, uint32_t expected, uint64_t ns)

@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
+#include "shm/listing.h"
 #include "symbols/locate.h"
 
 #define NOTE_OWNER "weft"
@@ -47,7 +48,7 @@ void declared_list_sort(struct declared_list *list)
 static void add_declaration(struct declared_list *list, const char *text, const char *object)
 {
 	struct declaration declaration;
-	if (!declaration_parse(text, &declaration))
+	if (!declaration_parse(text, &declaration) || declaration.is_refused)
 		return;
 	enum half last = declaration.is_span ? HALF_EXIT : HALF_WHOLE;
 	for (enum half half = declaration.is_span ? HALF_ENTRY : HALF_WHOLE; half <= last; half++) {
@@ -130,6 +131,37 @@ struct error *notes_read_file(struct declared_list *list, const char *path)
 	return read_object(list, open(path, O_PATH | O_CLOEXEC), path);
 }
 
+static struct error *read_listing(struct declared_list *list, uint32_t pid, uint64_t address)
+{
+	scoped_free char *path = xasprintf("/proc/%u/mem", pid),
+			 *text = xcalloc(LISTING_SIZE + 1, 1);
+	scoped_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0 || pread(fd, text, LISTING_SIZE, (off_t)address) < 0)
+		return error_advise(
+			error_os(errno, "cannot read the events that process %u has defined", pid),
+			"run weft as root");
+	for (const char *at = text + sizeof(size_t); at < text + LISTING_SIZE; at += strlen(at) + 1)
+		if (*at == LISTED)
+			add_declaration(list, at + 1, "(defined at run time)");
+	return NULL;
+}
+
+static struct error *read_listings(struct declared_list *list, uint32_t pid)
+{
+	scoped_free char *path = xasprintf("/proc/%u/maps", pid);
+	scoped_text struct text maps = { 0 };
+	struct error *err = NULL;
+	for (char *rest = file_read(AT_FDCWD, path, 256 * MIB, &maps) ? NULL :
+									(char *)text_string(&maps);
+	     rest && !err;) {
+		const char *line = strsep(&rest, "\n");
+		if (strstr(line, " /memfd:" LISTING_NAME " "))
+			err = read_listing(list, pid,
+					   strtoull(line, NULL, 16) + LISTING_MARKER_SIZE);
+	}
+	return err;
+}
+
 struct error *notes_read_process(struct declared_list *list, uint32_t pid)
 {
 	scoped(mapped_files_destroy) struct mapped_files files;
@@ -141,5 +173,5 @@ struct error *notes_read_process(struct declared_list *list, uint32_t pid)
 		if (file->inode && (file == files.items || strcmp(file->path, file[-1].path) != 0))
 			error_destroy(read_object(list, mapped_file_open(pid, file), name));
 	}
-	return err;
+	return err ? err : read_listings(list, pid);
 }

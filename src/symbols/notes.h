@@ -21,5 +21,6 @@ void declared_list_destroy(struct declared_list *list);
 void declared_list_sort(struct declared_list *list);
 
 struct error *notes_read_file(struct declared_list *list, const char *path);
-/* Reads the program and all the libraries that a process has loaded now. */
+/* Reads the program and all the libraries that a process has loaded now, and what it has defined at
+ * run time. */
 struct error *notes_read_process(struct declared_list *list, uint32_t pid);

@@ -1,0 +1,117 @@
+#define COMPAT_CORE
+#include "compat/core.h"
+
+#include <string.h>
+
+#include "compat/statedump.h"
+#include "lib/defined.h"
+#include "lib/emit.h"
+#include "lib/startup.h"
+#include "shm/sys.h"
+
+#define SECOND UINT64_C(1000000000)
+
+enum { NAME_SHOWN_MAX = 200 };
+
+int weft_compat_bind(struct weft_event_ *event)
+{
+	return weft_bind_(event);
+}
+
+struct weft_event_ *weft_compat_define(const struct weft_definition *definition)
+{
+	struct weft_defined *defined = weft_define(definition);
+	return defined ? &defined->event : NULL;
+}
+
+static char *put_word(char *at, const char *word)
+{
+	*at++ = '.';
+	for (size_t i = 0; word[i] && i < NAME_SHOWN_MAX; i++)
+		*at++ = (char)(word[i] == '.' ? '_' : word[i]);
+	*at = '\0';
+	return at;
+}
+
+struct weft_event_ *weft_compat_refuse(const char *provider, const char *name, int level,
+				       const char *reason)
+{
+	char text[4 * NAME_SHOWN_MAX];
+	put_word(put_word(put_word(put_number(put_text(text, "refused."), level, 10), provider),
+			  name),
+		 reason);
+	struct weft_defined *defined = defined_intern(text);
+	return defined ? &defined->event : NULL;
+}
+
+void weft_compat_unlist(struct weft_event_ *event)
+{
+	defined_set_listed((struct weft_defined *)event, false);
+}
+
+static __attribute__((noinline)) void emit_first(struct weft_event_ *event, const uint64_t *values,
+						 CALLER_PARAMETERS, const void *site)
+{
+	statedump_offer();
+	emit_for(event, values, ip, sp, fp, site);
+}
+
+void weft_compat_emit(struct weft_event_ *event, const uint64_t *values, CALLER_PARAMETERS,
+		      const void *site)
+{
+	// A thread is not current after a fork, nor after a session has begun.
+	if (unlikely(!thread_is_current()))
+		emit_first(event, values, ip, sp, fp, site);
+	else
+		emit_for(event, values, ip, sp, fp, site);
+}
+
+/* The latest that this thread was in, and the epoch in which the sessions were told of it. */
+static __thread struct {
+	struct code_range range;
+	uint64_t epoch;
+} noticed __attribute__((tls_model("initial-exec")));
+
+static __attribute__((noinline)) void emit_noticing(struct weft_event_ *event,
+						    const uint64_t *values, CALLER_PARAMETERS)
+{
+	noticed.range = statedump_notice(ip);
+	noticed.epoch = this_thread.epoch;
+	emit_for(event, values, ip, sp, fp, NULL);
+}
+
+void weft_compat_emit_about(struct weft_event_ *event, const uint64_t *values, CALLER_PARAMETERS)
+{
+	if (unlikely(noticed.epoch != load_relaxed(load_relaxed(&process_epoch)) ||
+		     (uintptr_t)ip - noticed.range.start >=
+			     noticed.range.end - noticed.range.start))
+		emit_noticing(event, values, ip, sp, fp);
+	else
+		emit_for(event, values, ip, sp, fp, NULL);
+}
+
+bool weft_compat_is_traceable(void)
+{
+	return startup_get()->board;
+}
+
+void weft_compat_follow(bool (*catch_up)(void))
+{
+	const struct startup *startup = startup_get();
+	for (bool was_woken = false;;) {
+		uint64_t generation = atomic_load(&startup->board->generation);
+		bool any_is_on = catch_up();
+		statedump_offer();
+		if (was_woken) {
+			// Pairs with the load in tenant_await().
+			atomic_fetch_add(&startup->tallies->caught_up, 1);
+			sys_futex_wake(&startup->tallies->caught_up);
+		}
+		// A recorder that is killed raises no generation.
+		int result = sys_futex_wait(&startup->board->generation, (uint32_t)generation,
+					    any_is_on ? SECOND : 86400 * SECOND);
+		was_woken = result == 0;
+		if (result < 0 && result != -EAGAIN && result != -ETIMEDOUT && result != -EINTR)
+			nanosleep(&(struct timespec){ .tv_sec = 1 }, NULL);
+	}
+}

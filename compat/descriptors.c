@@ -1,0 +1,56 @@
+/*
+ * What LTTng's own helper libraries call, if a script still preloads them. They guard the tracer's
+ * descriptors and threads' variables, and weft has none that need it.
+ */
+#include <stdio.h>
+
+#include "compat/exported.h"
+#include "shm/sys.h"
+
+exported int lttng_ust_safe_close_fd(int fd, int (*close_it)(int));
+exported int lttng_ust_safe_fclose_stream(FILE *stream, int (*close_it)(FILE *));
+exported int lttng_ust_safe_closefrom_fd(int first, int (*close_it)(int));
+exported int lttng_ust_add_fd_to_tracker(int fd);
+
+int lttng_ust_safe_close_fd(int fd, int (*close_it)(int))
+{
+	return close_it(fd);
+}
+
+int lttng_ust_safe_fclose_stream(FILE *stream, int (*close_it)(FILE *))
+{
+	return close_it(stream);
+}
+
+int lttng_ust_safe_closefrom_fd(int first, int (*close_it)(int))
+{
+	if (syscall(SYS_close_range, first, ~0U, 0) == 0)
+		return 0;
+	for (long fd = first, end = sysconf(_SC_OPEN_MAX); fd < end; fd++)
+		close_it((int)fd);
+	return 0;
+}
+
+int lttng_ust_add_fd_to_tracker(int fd)
+{
+	return fd;
+}
+
+NEEDLESS(lttng_ust_common_ctor);
+NEEDLESS(lttng_ust_common_alloc_tls);
+NEEDLESS(lttng_ust_lock_fd_tracker);
+NEEDLESS(lttng_ust_unlock_fd_tracker);
+NEEDLESS(lttng_ust_delete_fd_from_tracker);
+NEEDLESS(lttng_ust_cancelstate_disable_push);
+NEEDLESS(lttng_ust_cancelstate_disable_pop);
+NEEDLESS(lttng_ust_urcu_before_fork);
+NEEDLESS(lttng_ust_urcu_after_fork_parent);
+NEEDLESS(lttng_ust_urcu_after_fork_child);
+
+UNSUPPORTED(lttng_ust_getcpu_override);
+UNSUPPORTED(lttng_ust_enable_trace_clock_override);
+UNSUPPORTED(lttng_ust_trace_clock_set_read64_cb);
+UNSUPPORTED(lttng_ust_trace_clock_set_freq_cb);
+UNSUPPORTED(lttng_ust_trace_clock_set_uuid_cb);
+UNSUPPORTED(lttng_ust_trace_clock_set_name_cb);
+UNSUPPORTED(lttng_ust_trace_clock_set_description_cb);

@@ -1,0 +1,105 @@
+/* The allocator's functions, with the events of LTTng's liblttng-ust-libc-wrapper. */
+#include <errno.h>
+#include <malloc.h>
+#include <stdlib.h>
+
+#include "compat/preload.h"
+
+WEFT_EVENT(lttng_ust_libc, malloc, WEFT_U64(size), WEFT_HEX64(ptr));
+WEFT_EVENT(lttng_ust_libc, free, WEFT_HEX64(ptr));
+WEFT_EVENT(lttng_ust_libc, calloc, WEFT_U64(nmemb), WEFT_U64(size), WEFT_HEX64(ptr));
+WEFT_EVENT(lttng_ust_libc, realloc, WEFT_HEX64(in_ptr), WEFT_U64(size), WEFT_HEX64(ptr));
+WEFT_EVENT(lttng_ust_libc, memalign, WEFT_U64(alignment), WEFT_U64(size), WEFT_HEX64(ptr));
+WEFT_EVENT(lttng_ust_libc, posix_memalign, WEFT_HEX64(out_ptr), WEFT_U64(alignment), WEFT_U64(size),
+	   WEFT_I32(result));
+
+static __typeof__(malloc) *next_malloc;
+static __typeof__(free) *next_free;
+static __typeof__(calloc) *next_calloc;
+static __typeof__(realloc) *next_realloc;
+static __typeof__(memalign) *next_memalign;
+static __typeof__(aligned_alloc) *next_aligned_alloc;
+static __typeof__(posix_memalign) *next_posix_memalign;
+
+/* An allocator may build one function on another, and only the outer call is the program's. */
+static per_thread volatile unsigned depth;
+
+#define outer_call(expression)                                 \
+	({                                                     \
+		depth++;                                       \
+		__typeof__(expression) result_ = (expression); \
+		depth--;                                       \
+		result_;                                       \
+	})
+
+#define trace(name, ...)                                                                     \
+	(!depth && weft_enabled(lttng_ust_libc, name) ?                                      \
+		 weft_compat_emit_about(&weft_event_lttng_ust_libc_weft_##name,              \
+					(const uint64_t[]){ __VA_ARGS__ }, CALLER_OF_THIS) : \
+		 (void)0)
+
+/* Before glibc 2.34, dlsym() allocates, and does without if it must. */
+static void *refuse(void)
+{
+	errno = ENOMEM;
+	return NULL;
+}
+
+exported void *malloc(size_t size)
+{
+	if (unlikely(depth && !next_malloc && !next_calloc))
+		return refuse();
+	void *block = outer_call(next(malloc)(size));
+	trace(malloc, size, word(block));
+	return block;
+}
+
+exported void *calloc(size_t count, size_t size)
+{
+	if (unlikely(depth && !next_malloc && !next_calloc))
+		return refuse();
+	void *block = outer_call(next(calloc)(count, size));
+	trace(calloc, count, size, word(block));
+	return block;
+}
+
+exported void free(void *block)
+{
+	// First, since another thread may be given the block at once.
+	trace(free, word(block));
+	if (!block)
+		return;
+	depth++;
+	next(free)(block);
+	depth--;
+}
+
+exported void *realloc(void *old, size_t size)
+{
+	uint64_t address = word(old);
+	void *block = outer_call(next(realloc)(old, size));
+	trace(realloc, address, size, word(block));
+	return block;
+}
+
+exported void *memalign(size_t alignment, size_t size)
+{
+	void *block = outer_call(next(memalign)(alignment, size));
+	trace(memalign, alignment, size, word(block));
+	return block;
+}
+
+/* LTTng has no event for it, but without one its blocks could not be accounted for. */
+exported void *aligned_alloc(size_t alignment, size_t size)
+{
+	void *block = outer_call(next(aligned_alloc)(alignment, size));
+	trace(memalign, alignment, size, word(block));
+	return block;
+}
+
+exported int posix_memalign(void **block, size_t alignment, size_t size)
+{
+	int result = outer_call(next(posix_memalign)(block, alignment, size));
+	trace(posix_memalign, result ? 0 : word(*block), alignment, size, result);
+	return result;
+}

@@ -1,0 +1,35 @@
+/* The functions of mutexes, with the events of LTTng's liblttng-ust-pthread-wrapper. */
+#include <pthread.h>
+
+#include "compat/preload.h"
+
+WEFT_EVENT(lttng_ust_pthread, pthread_mutex_lock_req, WEFT_HEX64(mutex));
+WEFT_EVENT(lttng_ust_pthread, pthread_mutex_lock_acq, WEFT_HEX64(mutex), WEFT_I32(status));
+WEFT_EVENT(lttng_ust_pthread, pthread_mutex_trylock, WEFT_HEX64(mutex), WEFT_I32(status));
+WEFT_EVENT(lttng_ust_pthread, pthread_mutex_unlock, WEFT_HEX64(mutex), WEFT_I32(status));
+
+static __typeof__(pthread_mutex_lock) *next_pthread_mutex_lock;
+static __typeof__(pthread_mutex_trylock) *next_pthread_mutex_trylock;
+static __typeof__(pthread_mutex_unlock) *next_pthread_mutex_unlock;
+
+exported int pthread_mutex_lock(pthread_mutex_t *mutex)
+{
+	compat_trace(lttng_ust_pthread, pthread_mutex_lock_req, word(mutex));
+	int status = next(pthread_mutex_lock)(mutex);
+	compat_trace(lttng_ust_pthread, pthread_mutex_lock_acq, word(mutex), status);
+	return status;
+}
+
+exported int pthread_mutex_trylock(pthread_mutex_t *mutex)
+{
+	int status = next(pthread_mutex_trylock)(mutex);
+	compat_trace(lttng_ust_pthread, pthread_mutex_trylock, word(mutex), status);
+	return status;
+}
+
+exported int pthread_mutex_unlock(pthread_mutex_t *mutex)
+{
+	int status = next(pthread_mutex_unlock)(mutex);
+	compat_trace(lttng_ust_pthread, pthread_mutex_unlock, word(mutex), status);
+	return status;
+}

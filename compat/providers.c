@@ -1,0 +1,154 @@
+/* The providers that a program has loaded, each with a hook for each of its events. */
+#include "compat/describe.h"
+#include "compat/readers.h"
+#include "compat/sites.h"
+#include "compat/watcher.h"
+#include "shm/sys.h"
+
+struct event {
+	struct ust_notifier notifier; /* first, so that it leads here */
+	struct translation translation;
+	struct ust_target target;
+	struct hook hook;
+};
+
+struct provider {
+	struct provider *next;
+	const char *name;
+	size_t size;
+	size_t event_count;
+	struct event events[];
+};
+
+static struct provider *providers;
+
+/* A program aborts if it gets NULL, so this stands for those that there was no memory for. */
+static struct provider nobody;
+
+static void send(const struct ust_notifier *notifier, const uint64_t *words,
+		 const struct ust_call *call, void *more)
+{
+	(void)more;
+	const struct translation *translation = &((const struct event *)notifier)->translation;
+	if (!weft_on_(translation->event))
+		return;
+	if (translation->is_needed)
+		translation_emit(translation, words, CALLER_OF_THIS, call->site);
+	else
+		weft_compat_emit(translation->event, words, CALLER_OF_THIS, call->site);
+}
+
+static void event_init(struct event *event, const char *provider, const struct ust_event *described)
+{
+	translation_init(&event->translation, provider, described);
+	event->notifier = (struct ust_notifier){ sizeof(event->notifier), &event->target,
+						 .captures = true, send };
+	event->target = (struct ust_target){ sizeof(event->target), .kind = UST_NOTIFIER,
+					     &event->notifier, .is_enabled = true };
+	event->hook = (struct hook){ provider,
+				     described->name,
+				     described->class->signature,
+				     { { described->class->probe, &event->target } },
+				     .is_wefts = true,
+				     described->class->signature };
+}
+
+/* Binding one that is refused tells the sessions of it. */
+static bool provider_catch_up(struct provider *provider)
+{
+	bool any = false;
+	for (struct event *event = provider->events;
+	     event < provider->events + provider->event_count; event++)
+		any |= event->hook.is_on = event->translation.event &&
+					   watcher_wants(event->translation.event);
+	return any;
+}
+
+bool providers_catch_up(void)
+{
+	bool any = false;
+	for (struct provider *provider = providers; provider; provider = provider->next)
+		any |= provider_catch_up(provider);
+	weft_sites_update();
+	return any;
+}
+
+static struct provider *provider_create(const struct ust_provider *described)
+{
+	bool is_known = described->size >= offsetof(struct ust_provider, minor) &&
+			described->major >= UST_MAJOR_OLDEST &&
+			described->major <= UST_MAJOR_NEWEST;
+	size_t count = is_known ? described->event_count : 1,
+	       size = sizeof(nobody) + count * sizeof(struct event);
+	struct provider *provider = sys_map(-1, size, PROT_READ | PROT_WRITE);
+	if (!provider)
+		return NULL;
+	*provider = (struct provider){ .name = described->name, size, count };
+	for (size_t i = 0; is_known && i < count; i++)
+		event_init(&provider->events[i], described->name, described->events[i]);
+	if (!is_known)
+		provider->events->translation = (struct translation){
+			weft_compat_refuse(described->name, "*", LEVEL_DEFAULT,
+					   "it was built for a version of LTTng-UST that weft does "
+					   "not know"),
+			.is_refused = true
+		};
+	return provider;
+}
+
+exported struct provider *lttng_ust_probe_register(const struct ust_provider *described);
+exported void lttng_ust_probe_unregister(struct provider *provider);
+
+struct provider *lttng_ust_probe_register(const struct ust_provider *described)
+{
+	int saved = errno;
+	struct provider *provider = weft_compat_is_traceable() ? provider_create(described) : NULL;
+	if (provider) {
+		watcher_start();
+		weft_sites_lock();
+		provider->next = providers;
+		providers = provider;
+		provider_catch_up(provider);
+		for (size_t i = 0; i < provider->event_count; i++)
+			if (!provider->events[i].translation.is_refused)
+				weft_sites_add_hook(&provider->events[i].hook);
+		weft_sites_connect(provider->name);
+		weft_sites_unlock();
+		weft_compat_survey();
+	}
+	errno = saved;
+	return provider ? provider : &nobody;
+}
+
+/* Another copy of a provider has the same events. */
+static bool is_in_use(const struct weft_event_ *wanted, size_t index)
+{
+	for (const struct provider *provider = providers; provider; provider = provider->next)
+		if (index < provider->event_count &&
+		    provider->events[index].translation.event == wanted)
+			return true;
+	return false;
+}
+
+void lttng_ust_probe_unregister(struct provider *provider)
+{
+	if (!provider || provider == &nobody)
+		return;
+	weft_sites_lock();
+	struct provider **link = &providers;
+	while (*link != provider)
+		link = &(*link)->next;
+	*link = provider->next;
+	for (size_t i = 0; i < provider->event_count; i++) {
+		struct event *event = &provider->events[i];
+		if (!event->translation.is_refused)
+			weft_sites_remove_hook(&event->hook);
+		if (event->translation.event && !is_in_use(event->translation.event, i))
+			weft_compat_unlist(event->translation.event);
+	}
+	weft_sites_connect(provider->name);
+	weft_sites_unlock();
+	// Its code is about to be unmapped.
+	if (weft_readers_await())
+		sys_unmap(provider, provider->size);
+}

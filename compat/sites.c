@@ -1,0 +1,257 @@
+#include "compat/sites.h"
+
+#include <pthread.h>
+#include <string.h>
+
+#include "compat/readers.h"
+#include "lib/arena.h"
+#include "shm/sys.h"
+
+enum { BUCKETS = 1024, LOCK_WAIT_NS = 1000000000 };
+enum { FREE, HELD, AWAITED };
+
+struct module {
+	struct ust_site *const *sites;
+	int count; /* 0 once it has gone */
+	struct module *next;
+};
+
+static struct module *modules;
+static void (*on_module)(void);
+static struct hook *buckets[BUCKETS];
+/* Not a mutex, which --preload pthread would record. */
+static _Atomic uint32_t lock;
+
+void weft_sites_lock(void)
+{
+	int saved = errno;
+	if (!atomic_compare_exchange_strong(&lock, &(uint32_t){ FREE }, HELD))
+		while (atomic_exchange(&lock, AWAITED) != FREE)
+			sys_futex_wait(&lock, AWAITED, LOCK_WAIT_NS);
+	errno = saved;
+}
+
+void weft_sites_unlock(void)
+{
+	if (atomic_exchange(&lock, FREE) == AWAITED)
+		sys_futex_wake(&lock);
+}
+
+__attribute__((constructor)) static void sites_load(void)
+{
+	pthread_atfork(weft_sites_lock, weft_sites_unlock, weft_sites_unlock);
+}
+
+static struct hook **bucket_of(const char *name)
+{
+	size_t hash = 0;
+	while (*name)
+		hash = 31 * hash + (unsigned char)*name++;
+	return &buckets[hash % BUCKETS];
+}
+
+void weft_sites_add_hook(struct hook *hook)
+{
+	// A list's end leads back to its hook.
+	hook->probes[1] = (struct ust_probe){ NULL, hook };
+	hook->next = *bucket_of(hook->name);
+	*bucket_of(hook->name) = hook;
+}
+
+void weft_sites_remove_hook(struct hook *hook)
+{
+	struct hook **link = bucket_of(hook->name);
+	while (*link != hook)
+		link = &(*link)->next;
+	*link = hook->next;
+}
+
+static bool fits(const struct hook *hook, const struct ust_site *site)
+{
+	return strcmp(hook->name, site->name) == 0 && strcmp(hook->provider, site->provider) == 0 &&
+	       strcmp(hook->signature, site->signature) == 0;
+}
+
+static uintptr_t distance(const struct hook *hook, const struct ust_site *site)
+{
+	uintptr_t a = (uintptr_t)hook->home, b = (uintptr_t)site->signature;
+	return a > b ? a - b : b - a;
+}
+
+static void update(struct ust_site *site)
+{
+	const struct ust_probe *probes = site->probes;
+	int state = probes && (probes[1].function || ((const struct hook *)probes[1].data)->is_on);
+	if (site->state != state)
+		site->state = state;
+}
+
+/* A program's own probes are rare, so their lists are never freed. */
+static void connect(struct ust_site *site)
+{
+	const struct hook *chosen = NULL, *own = NULL;
+	size_t count = 0;
+	for (const struct hook *hook = *bucket_of(site->name); hook; hook = hook->next) {
+		if (!fits(hook, site))
+			continue;
+		count += !hook->is_wefts;
+		if (!hook->is_wefts)
+			own = hook;
+		else if (!chosen || distance(hook, site) < distance(chosen, site))
+			chosen = hook;
+	}
+	struct ust_probe *list =
+		count + !!chosen > 1 ? arena_allocate((count + 2) * sizeof(*list)) : NULL;
+	for (const struct hook *hook = *bucket_of(site->name); list && hook; hook = hook->next)
+		if (!hook->is_wefts && fits(hook, site))
+			list[!!chosen + --count] = *hook->probes;
+	if (list && chosen)
+		*list = *chosen->probes;
+	site->probes = list ? list : own ? own->probes : chosen ? chosen->probes : NULL;
+	update(site);
+}
+
+/* A linker may pad the list. */
+static bool is_usable(const struct ust_site *site)
+{
+	return site && site->size >= sizeof(*site);
+}
+
+/* With no provider, it only updates them. */
+static void visit_sites(const char *provider)
+{
+	for (const struct module *module = modules; module; module = module->next) {
+		for (int i = 0; i < module->count; i++) {
+			struct ust_site *site = module->sites[i];
+			if (is_usable(site) && !provider)
+				update(site);
+			else if (is_usable(site) && strcmp(site->provider, provider) == 0)
+				connect(site);
+		}
+	}
+}
+
+void weft_sites_connect(const char *provider)
+{
+	visit_sites(provider);
+}
+
+void weft_sites_on_module(void (*notice)(void))
+{
+	on_module = notice;
+}
+
+void weft_sites_update(void)
+{
+	visit_sites(NULL);
+}
+
+exported int lttng_ust_tracepoint_module_register(struct ust_site *const *sites, int count);
+exported int lttng_ust_tracepoint_module_unregister(struct ust_site *const *sites);
+exported int lttng_ust_tracepoint_provider_register(const char *provider, const char *name,
+						    void (*function)(void), void *data,
+						    const char *signature);
+exported int lttng_ust_tracepoint_provider_unregister(const char *provider, const char *name,
+						      void (*function)(void), void *data);
+exported void lttng_ust_tp_rcu_read_lock(void), lttng_ust_tp_rcu_read_unlock(void);
+exported void *lttng_ust_tp_rcu_dereference_sym(void *pointer);
+
+int lttng_ust_tracepoint_module_register(struct ust_site *const *sites, int count)
+{
+	weft_sites_lock();
+	struct module *module = modules;
+	while (module && module->count)
+		module = module->next;
+	if (!module && (module = arena_allocate(sizeof(*module)))) {
+		module->next = modules;
+		modules = module;
+	}
+	if (module)
+		*module = (struct module){ sites, count, module->next };
+	for (int i = 0; module && i < count; i++)
+		if (is_usable(sites[i]))
+			connect(sites[i]);
+	void (*notice)(void) = on_module;
+	weft_sites_unlock();
+	if (notice)
+		notice();
+	return module ? 0 : -ENOMEM;
+}
+
+int lttng_ust_tracepoint_module_unregister(struct ust_site *const *sites)
+{
+	weft_sites_lock();
+	for (struct module *module = modules; module; module = module->next) {
+		// Its code may still run, and we will not know when their probes go.
+		for (; module->sites == sites && module->count; module->count--) {
+			struct ust_site *site = sites[module->count - 1];
+			if (is_usable(site)) {
+				site->probes = NULL;
+				update(site);
+			}
+		}
+	}
+	weft_sites_unlock();
+	return 0;
+}
+
+static const char *copy_text(const char *text)
+{
+	char *copy = arena_allocate(strlen(text) + 1);
+	if (copy)
+		put_text(copy, text);
+	return copy;
+}
+
+int lttng_ust_tracepoint_provider_register(const char *provider, const char *name,
+					   void (*function)(void), void *data,
+					   const char *signature)
+{
+	struct hook *hook = arena_allocate(sizeof(*hook));
+	if (!hook || !(hook->provider = copy_text(provider)) || !(hook->name = copy_text(name)) ||
+	    !(hook->signature = copy_text(signature)))
+		return -ENOMEM;
+	*hook->probes = (struct ust_probe){ function, data };
+	hook->is_on = true;
+	weft_sites_lock();
+	weft_sites_add_hook(hook);
+	weft_sites_connect(provider);
+	weft_sites_unlock();
+	return 0;
+}
+
+int lttng_ust_tracepoint_provider_unregister(const char *provider, const char *name,
+					     void (*function)(void), void *data)
+{
+	weft_sites_lock();
+	struct hook *hook = *bucket_of(name);
+	while (hook && (hook->probes->function != function || hook->probes->data != data ||
+			strcmp(hook->name, name) != 0 || strcmp(hook->provider, provider) != 0))
+		hook = hook->next;
+	if (hook) {
+		weft_sites_remove_hook(hook);
+		weft_sites_connect(provider);
+	}
+	weft_sites_unlock();
+	weft_readers_await();
+	return hook ? 0 : -ENOENT;
+}
+
+void lttng_ust_tp_rcu_read_lock(void)
+{
+	reader_enter();
+}
+
+void lttng_ust_tp_rcu_read_unlock(void)
+{
+	reader_leave();
+}
+
+void *lttng_ust_tp_rcu_dereference_sym(void *pointer)
+{
+	return pointer;
+}
+
+/* With 0, a module's destructor keeps its pointers to us, which other threads may be using. */
+NEEDLESS(lttng_ust_tp_get_destructors_state);
+NEEDLESS(lttng_ust_tp_disable_destructors);

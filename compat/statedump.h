@@ -1,0 +1,30 @@
+/*
+ * LTTng's events about a process's files, by which readers find the source lines of addresses. They
+ * come from /proc, and not from the dynamic linker, so no lock is taken and all is safe in signal
+ * handlers.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Writes the state, unless this process's sessions all have it, or none wants it. */
+void statedump_offer(void);
+
+struct code_range {
+	uintptr_t start;
+	uintptr_t end;
+};
+
+/* Tells the sessions of the file that has this address, if that is new. Empty if no file has. */
+struct code_range statedump_notice(const void *code);
+
+enum { DEBUG_LINK_MAX = 256 };
+
+struct debug_link {
+	uint32_t crc;
+	char name[DEBUG_LINK_MAX]; /* empty if there is none */
+};
+
+/* Of the file at a path, if that is still the one with this inode. */
+void debug_link_read(const char *path, uint64_t inode, struct debug_link *ret);

@@ -1,0 +1,135 @@
+#include "compat/watcher.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+
+#include "compat/sites.h"
+#include "shm/sys.h"
+
+enum { STACK_SIZE = 512 << 10 };
+
+static _Atomic bool has_thread;
+/* Binding here would cost each fork(), most of which are for an exec. */
+static bool is_forking;
+
+bool watcher_wants(struct weft_event_ *event)
+{
+	return is_forking || compat_is_selected(event) ||
+	       (!has_thread && weft_compat_is_traceable());
+}
+
+static bool catch_up(void)
+{
+	weft_sites_lock();
+	bool any = providers_catch_up();
+	any |= printf_catch_up();
+	weft_sites_unlock();
+	return any;
+}
+
+static void *watch(void *unused)
+{
+	(void)unused;
+	prctl(PR_SET_NAME, "weft-lttng");
+	weft_compat_follow(catch_up);
+}
+
+static bool create_thread(size_t stack_size)
+{
+	pthread_attr_t attributes;
+	pthread_t thread;
+	sigset_t all;
+	sigfillset(&all);
+	pthread_attr_init(&attributes);
+	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+	if (stack_size)
+		pthread_attr_setstacksize(&attributes, stack_size);
+	sigset_t mask;
+	pthread_sigmask(SIG_SETMASK, &all, &mask);
+	bool is_created = pthread_create(&thread, &attributes, watch, NULL) == 0;
+	pthread_sigmask(SIG_SETMASK, &mask, NULL);
+	pthread_attr_destroy(&attributes);
+	return is_created;
+}
+
+void watcher_start(void)
+{
+	if (!weft_compat_is_traceable() || atomic_exchange(&has_thread, true))
+		return;
+	int saved = errno;
+	// A program's thread-local variables may not fit a small stack.
+	has_thread = create_thread(STACK_SIZE) || create_thread(0);
+	catch_up();
+	errno = saved;
+}
+
+/*
+ * It starts no thread. That could hang in an allocator that another thread had locked, and would
+ * keep the child from entering a namespace.
+ */
+static void follow_fork(void)
+{
+	has_thread = false;
+	is_forking = true;
+	catch_up();
+	is_forking = false;
+}
+
+__attribute__((constructor)) static void watcher_load(void)
+{
+	if (!weft_compat_is_traceable())
+		return;
+	pthread_atfork(NULL, NULL, follow_fork);
+	weft_sites_lock();
+	weft_sites_on_module(weft_compat_survey);
+	weft_sites_unlock();
+	watcher_start();
+	weft_compat_survey();
+}
+
+/* The rest is for LTTng's helper libraries, if a script still preloads them, and for agents. */
+exported void lttng_ust_after_fork_child(void), lttng_ust_dl_update(void);
+exported char *lttng_ust_strerror(int code);
+exported int lttng_ust_loaded = 1;
+
+void lttng_ust_after_fork_child(void)
+{
+	watcher_start();
+}
+
+void lttng_ust_dl_update(void)
+{
+	weft_compat_survey();
+}
+
+char *lttng_ust_strerror(int code)
+{
+	return strerror(code < 0 ? -code : code);
+}
+
+NEEDLESS(lttng_ust_before_fork);
+NEEDLESS(lttng_ust_after_fork_parent);
+NEEDLESS(lttng_ust_after_setns);
+NEEDLESS(lttng_ust_after_unshare);
+NEEDLESS(lttng_ust_after_setuid);
+NEEDLESS(lttng_ust_after_setgid);
+NEEDLESS(lttng_ust_after_seteuid);
+NEEDLESS(lttng_ust_after_setegid);
+NEEDLESS(lttng_ust_after_setreuid);
+NEEDLESS(lttng_ust_after_setregid);
+NEEDLESS(lttng_ust_after_setresuid);
+NEEDLESS(lttng_ust_after_setresgid);
+NEEDLESS(lttng_ust_init_thread);
+NEEDLESS(lttng_ust_context_procname_reset);
+NEEDLESS(lttng_ust_libc_wrapper_malloc_ctor);
+/* A provider of contexts is told that it could not be registered. */
+exported void *lttng_ust_context_provider_register(void);
+
+void *lttng_ust_context_provider_register(void)
+{
+	return NULL;
+}
+
+NEEDLESS(lttng_ust_context_provider_unregister);

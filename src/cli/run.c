@@ -1,0 +1,42 @@
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "cli/tracing.h"
+
+static const struct option run_options[] = {
+	{ 0, "preload", "LIST", PRELOAD_HELP, option_preloads,
+	  offsetof(struct compat_choice, preloads) },
+	{ 0 },
+};
+
+static void set_variable(void *unused UNUSED, const char *name, const char *value)
+{
+	setenv(name, value, true);
+}
+
+int run_run(char **args)
+{
+	struct compat_choice choice = { 0 };
+	const struct option_group groups[] = { { "Options", run_options, &choice }, { 0 } };
+	const struct usage usage = {
+		"run",
+		"[OPTION]... -- COMMAND [ARG]...",
+		"Starts a program that was built for LTTng-UST on weft's libraries, with no "
+		"session.\n"
+		"'weft record -p', or a background session, can then trace it.",
+		groups,
+		true,
+	};
+	struct error *err = options_parse(&usage, args);
+	if (!err && !*args)
+		return fail(error_usage("name the COMMAND to run"));
+	if (err || (err = compat_set_variables(&choice, set_variable, NULL)))
+		return tracing_fail(err, true, NULL);
+	execvp(*args, args);
+	int code = errno;
+	fail(error_os(code, "cannot run '%s'", *args));
+	return code == ENOENT ? 127 : 126;
+}
