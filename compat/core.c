@@ -66,15 +66,32 @@ void weft_compat_emit(struct weft_event_ *event, const uint64_t *values, CALLER_
 		emit_for(event, values, ip, sp, fp, site);
 }
 
+void weft_compat_lose(struct weft_event_ *event)
+{
+	const struct binding *binding = binding_of(event);
+	for (unsigned i = 0; i < binding->plan.target_count; i++)
+		add_relaxed(&binding->targets[i].attachment->tally->no_buffer, 1);
+}
+
+static _Atomic uint64_t surveys;
+
+void weft_compat_survey(void)
+{
+	statedump_survey();
+	atomic_fetch_add(&surveys, 1);
+}
+
 /* The latest that this thread was in, and the epoch in which the sessions were told of it. */
 static __thread struct {
 	struct code_range range;
 	uint64_t epoch;
+	uint64_t surveys;
 } noticed __attribute__((tls_model("initial-exec")));
 
 static __attribute__((noinline)) void emit_noticing(struct weft_event_ *event,
 						    const uint64_t *values, CALLER_PARAMETERS)
 {
+	noticed.surveys = atomic_load(&surveys);
 	noticed.range = statedump_notice(ip);
 	noticed.epoch = this_thread.epoch;
 	emit_for(event, values, ip, sp, fp, NULL);
@@ -83,6 +100,7 @@ static __attribute__((noinline)) void emit_noticing(struct weft_event_ *event,
 void weft_compat_emit_about(struct weft_event_ *event, const uint64_t *values, CALLER_PARAMETERS)
 {
 	if (unlikely(noticed.epoch != load_relaxed(load_relaxed(&process_epoch)) ||
+		     noticed.surveys != load_relaxed(&surveys) ||
 		     (uintptr_t)ip - noticed.range.start >=
 			     noticed.range.end - noticed.range.start))
 		emit_noticing(event, values, ip, sp, fp);

@@ -29,7 +29,10 @@ exported void weft_compat_unlist(struct weft_event_ *event);
 exported void weft_compat_emit(struct weft_event_ *event, const uint64_t *values, CALLER_PARAMETERS,
 			       const void *site);
 
-/* The same, once the sessions know of the file that the caller's code is in. */
+/* Counts one that there was no memory for. */
+exported void weft_compat_lose(struct weft_event_ *event);
+
+/* As weft_compat_emit(), once the sessions know of the file that the caller's code is in. */
 exported void weft_compat_emit_about(struct weft_event_ *event, const uint64_t *values,
 				     CALLER_PARAMETERS);
 /* Tells the sessions of all libraries that have come or gone. */

@@ -1,7 +1,6 @@
 #include "compat/describe.h"
 
 #include <float.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "lib/scratch.h"
@@ -18,15 +17,20 @@ struct draft {
 };
 
 /* Gives its size, or 0 if it is no integer that weft has. */
-static unsigned spell_integer(char *into, const struct ust_type *type, const char *suffix)
+static unsigned take_integer(struct draft *draft, unsigned index, const struct ust_type *type,
+			     const char *suffix)
 {
+	char *into = draft->types[index];
 	unsigned bits = type->kind == UST_INTEGER ? type->integer.bits : 0;
 	if (bits < 8 || bits > 64 || !powerof2(bits))
 		return 0;
 	into = put_text(into, type->integer.is_signed ? "i" : type->integer.base == 16 ? "" : "u");
 	put_text(put_number(put_text(into, type->integer.base == 16 ? "hex" : ""), bits, 10),
 		 suffix);
-	return bits / 8;
+	struct passage *passage = &draft->translation->fields[index];
+	passage->is_signed = type->integer.is_signed;
+	passage->is_swapped = type->integer.is_swapped;
+	return passage->size = bits / 8;
 }
 
 static bool take_labels(struct draft *draft, struct weft_field *field,
@@ -53,18 +57,15 @@ static bool take_labels(struct draft *draft, struct weft_field *field,
 static bool take_run(struct draft *draft, unsigned index, const struct ust_type *element,
 		     bool is_text, unsigned length)
 {
-	struct translation *translation = draft->translation;
-	unsigned size = translation->sizes[index] =
-		spell_integer(draft->types[index], element, "[]");
+	unsigned size = take_integer(draft, index, element, "[]");
 	if (!size)
 		return false;
 	draft->fields[index].length = length <= FIXED_BYTES_MAX / size ? length : 0;
 	if (is_text)
 		draft->fields[index].type = "text";
-	translation->forms[index] = is_text ? draft->fields[index].length ? WORDS_FIXED_TEXT :
-									    WORDS_TEXT :
-				    element->integer.is_swapped ? WORDS_SWAPPED_RUN :
-								  WORDS_RUN;
+	draft->translation->fields[index].form = !is_text		     ? FORM_RUN :
+						 draft->fields[index].length ? FORM_FIXED_TEXT :
+									       FORM_TEXT;
 	return !is_text || size == 1;
 }
 
@@ -75,19 +76,22 @@ static bool take_field(struct draft *draft, const struct ust_field *from)
 	struct weft_field *field = &draft->fields[index];
 	*field = (struct weft_field){ from->name, draft->types[index],
 				      .flags = from->is_unwritten ? WEFT_UNWRITTEN : 0 };
+	struct passage *passage = &draft->translation->fields[index];
+	*passage = (struct passage){ .size = 1, .is_unwritten = from->is_unwritten };
 	switch (type->kind) {
 	case UST_INTEGER:
-		return spell_integer(draft->types[index], type, "");
+		return take_integer(draft, index, type, "");
 	case UST_STRING:
+		passage->form = FORM_STRING;
 		field->type = "string";
 		return true;
 	case UST_FLOAT:
-		field->type = type->real.mantissa_bits == FLT_MANT_DIG ? "f32" : "f64";
-		draft->translation->forms[index] =
-			type->real.mantissa_bits == FLT_MANT_DIG ? WORD_FLOAT : WORD_AS_IT_IS;
+		passage->form = type->real.mantissa_bits == FLT_MANT_DIG ? FORM_FLOAT : FORM_NUMBER;
+		passage->size = passage->form == FORM_FLOAT ? sizeof(float) : sizeof(double);
+		field->type = passage->form == FORM_FLOAT ? "f32" : "f64";
 		return true;
 	case UST_ENUM:
-		if (!spell_integer(draft->types[index], type->enumeration.container, ""))
+		if (!take_integer(draft, index, type->enumeration.container, ""))
 			return false;
 		field->type = type->enumeration.container->integer.is_signed ? "enum" : "uenum";
 		return take_labels(draft, field, type->enumeration.labels);
@@ -99,7 +103,7 @@ static bool take_field(struct draft *draft, const struct ust_field *from)
 	case UST_FIXED_BLOB:
 	case UST_BLOB:
 		field->type = "bytes";
-		draft->translation->forms[index] = WORDS_RUN;
+		passage->form = FORM_RUN;
 		return true;
 	default:
 		return false;
@@ -110,6 +114,7 @@ static bool take_field(struct draft *draft, const struct ust_field *from)
 static const char *take_fields(struct draft *draft, const struct ust_class *class)
 {
 	struct translation *translation = draft->translation;
+	unsigned value = 0;
 	for (size_t i = 0; i < class->field_count; i++) {
 		if (class->fields[i]->is_length)
 			continue;
@@ -117,8 +122,13 @@ static const char *take_fields(struct draft *draft, const struct ust_class *clas
 			return "it has more than 32 fields";
 		if (!take_field(draft, class->fields[i]))
 			return "it has a kind of field that weft cannot store";
-		translation->is_needed |= translation->forms[translation->count - 1] !=
-					  WORD_AS_IT_IS;
+		struct passage *passage = &translation->fields[translation->count - 1];
+		passage->has_length = i && class->fields[i - 1]->is_length;
+		passage->value = value;
+		value += passage->form > FORM_STRING ? 2 : 1;
+		translation->has_floats |= passage->form == FORM_FLOAT;
+		translation->has_pointers |= passage->form >= FORM_STRING;
+		translation->has_unwritten |= passage->is_unwritten;
 	}
 	return NULL;
 }
@@ -145,70 +155,4 @@ void translation_init(struct translation *translation, const char *provider,
 									  "it" :
 									  "weft cannot store one "
 									  "of its names or labels");
-}
-
-/* Copies of the fields that must be changed. */
-struct copies {
-	char *scratch;
-	size_t used;
-};
-
-/* Lowers count to what fits, which is more than an event holds. NULL if there is no memory. */
-static char *copies_take(struct copies *copies, uint64_t *count, unsigned size)
-{
-	if (!copies->scratch && !(copies->scratch = scratch_take()))
-		return NULL;
-	char *room = copies->scratch + copies->used;
-	*count = MIN(*count, (SCRATCH_SIZE - copies->used) / size);
-	copies->used += *count * size;
-	return room;
-}
-
-static const char *swap(struct copies *copies, const char *data, uint64_t *count, unsigned size)
-{
-	char *copy = copies_take(copies, count, size);
-	for (size_t i = 0; copy && i < *count * size; i++)
-		copy[i] = data[i ^ (size - 1)];
-	return copy;
-}
-
-/* What follows a NUL need not be there to read. LTTng keeps the count, and pads with zeros. */
-static const char *pad(struct copies *copies, const char *data, uint64_t *count)
-{
-	size_t length = strnlen(data, *count);
-	char *copy = length + 1 < *count ? copies_take(copies, count, 1) : NULL;
-	*count = copy ? *count : MIN(*count, length + 1);
-	return copy ? strncpy(copy, data, *count) : data;
-}
-
-void translation_emit(const struct translation *translation, const uint64_t *words,
-		      CALLER_PARAMETERS, const void *site)
-{
-	int saved = errno;
-	uint64_t values[2 * DECLARED_FIELDS_MAX], *value = values;
-	struct copies copies = { 0 };
-	*values = 0;
-	for (unsigned i = 0; i < translation->count; i++) {
-		enum word_form form = translation->forms[i];
-		uint64_t word = *words++;
-		if (form <= WORD_FLOAT) {
-			double real;
-			memcpy(&real, &word, sizeof(real));
-			*value++ = form == WORD_FLOAT ? weft_bits_float_((float)real) : word;
-			continue;
-		}
-		const char *data = (const char *)*words++;
-		if (data && form == WORDS_FIXED_TEXT)
-			word = strnlen(data, word);
-		else if (data && form == WORDS_TEXT)
-			data = pad(&copies, data, &word);
-		else if (data && form == WORDS_SWAPPED_RUN)
-			data = swap(&copies, data, &word, translation->sizes[i]);
-		*value++ = (uintptr_t)data;
-		*value++ = word;
-	}
-	weft_compat_emit(translation->event, values, ip, sp, fp, site);
-	if (copies.scratch)
-		scratch_return(copies.scratch);
-	errno = saved;
 }

@@ -1,29 +1,32 @@
-/* Turns LTTng's description of an event into one of weft's, and its probe's words into weft's. */
+/* Turns LTTng's description of an event into one of weft's. */
 #pragma once
 
 #include "compat/core.h"
 #include "compat/ust.h"
 #include "event/declaration.h"
 
-enum word_form {
-	WORD_AS_IT_IS,
-	WORD_FLOAT,
-	WORDS_RUN,
-	WORDS_SWAPPED_RUN, /* of numbers in the other byte order */
-	WORDS_TEXT,	   /* which may end before its count */
-	WORDS_FIXED_TEXT,
+enum form { FORM_NUMBER, FORM_FLOAT, FORM_STRING, FORM_RUN, FORM_TEXT, FORM_FIXED_TEXT };
+
+/* How a probe hands a field over. */
+struct passage {
+	uint8_t form;
+	uint8_t size;  /* of a number, or of a run's element */
+	uint8_t value; /* where it begins among a probe's words, and among weft's values */
+	bool is_signed : 1;
+	bool is_swapped : 1; /* in the other byte order, unless it is a word */
+	bool is_unwritten : 1;
+	bool has_length : 1; /* which is written before it */
 };
 
 struct translation {
 	struct weft_event_ *event; /* NULL if there is no memory */
 	bool is_refused;
-	bool is_needed; /* since some words differ */
+	bool has_floats;
+	bool has_pointers;
+	bool has_unwritten;
 	uint8_t count;
-	uint8_t forms[DECLARED_FIELDS_MAX];
-	uint8_t sizes[DECLARED_FIELDS_MAX];
+	struct passage fields[DECLARED_FIELDS_MAX + 1]; /* ends with one that is all zeros */
 };
 
 void translation_init(struct translation *translation, const char *provider,
 		      const struct ust_event *event);
-void translation_emit(const struct translation *translation, const uint64_t *words,
-		      CALLER_PARAMETERS, const void *site);

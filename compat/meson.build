@@ -31,7 +31,8 @@ lttng_tracepoint = shared_library('lttng-ust-tracepoint.so', 'sites.c', helpers[
   link_args: compat_link,
   kwargs: stand_in,
 )
-shared_library('lttng-ust.so', 'providers.c', 'describe.c', 'printf.c', 'watcher.c', helpers,
+shared_library('lttng-ust.so', 'providers.c', 'describe.c', 'receiver.c', 'printf.c',
+  'watcher.c', helpers,
   link_with: [compat_core, lttng_tracepoint, lttng_common],
   link_args: [compat_link, '-Wl,--no-as-needed'],
   dependencies: dependency('threads'),
@@ -39,7 +40,7 @@ shared_library('lttng-ust.so', 'providers.c', 'describe.c', 'printf.c', 'watcher
 )
 
 foreach name : ['malloc', 'pthread', 'functions']
-  shared_library('weft-' + name, 'preload_' + name + '.c',
+  shared_library('weft-' + name, 'preload_' + name + '.c', 'preload.c',
     link_with: compat_core,
     link_args: compat_link,
     dependencies: dependency('dl'),

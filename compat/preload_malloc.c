@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <malloc.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "compat/preload.h"
 
@@ -20,9 +21,14 @@ static __typeof__(realloc) *next_realloc;
 static __typeof__(memalign) *next_memalign;
 static __typeof__(aligned_alloc) *next_aligned_alloc;
 static __typeof__(posix_memalign) *next_posix_memalign;
+static __typeof__(valloc) *next_valloc;
+static __typeof__(pvalloc) *next_pvalloc;
 
 /* An allocator may build one function on another, and only the outer call is the program's. */
 static per_thread volatile unsigned depth;
+
+/* A sanitizer allocates before libc has the environment, from which weft learns whom to join. */
+static bool is_loaded;
 
 #define outer_call(expression)                                 \
 	({                                                     \
@@ -33,10 +39,31 @@ static per_thread volatile unsigned depth;
 	})
 
 #define trace(name, ...)                                                                     \
-	(!depth && weft_enabled(lttng_ust_libc, name) ?                                      \
+	(!depth && likely(is_loaded || environ) && weft_enabled(lttng_ust_libc, name) ?      \
 		 weft_compat_emit_about(&weft_event_lttng_ust_libc_weft_##name,              \
 					(const uint64_t[]){ __VA_ARGS__ }, CALLER_OF_THIS) : \
 		 (void)0)
+
+static void find_all(void)
+{
+	depth++;
+	find_next(free);
+	find_next(malloc);
+	find_next(calloc);
+	find_next(realloc);
+	find_next(memalign);
+	find_next(aligned_alloc);
+	find_next(posix_memalign);
+	find_next(valloc);
+	find_next(pvalloc);
+	depth--;
+}
+
+__attribute__((constructor)) static void load(void)
+{
+	find_all();
+	is_loaded = true;
+}
 
 /* Before glibc 2.34, dlsym() allocates, and does without if it must. */
 static void *refuse(void)
@@ -47,37 +74,37 @@ static void *refuse(void)
 
 exported void *malloc(size_t size)
 {
-	if (unlikely(depth && !next_malloc && !next_calloc))
+	if (unlikely(depth && !next_calloc))
 		return refuse();
 	void *block = outer_call(next(malloc)(size));
 	trace(malloc, size, word(block));
 	return block;
 }
 
-exported void *calloc(size_t count, size_t size)
+exported void *calloc(size_t nmemb, size_t size)
 {
-	if (unlikely(depth && !next_malloc && !next_calloc))
+	if (unlikely(depth && !next_calloc))
 		return refuse();
-	void *block = outer_call(next(calloc)(count, size));
-	trace(calloc, count, size, word(block));
+	void *block = outer_call(next(calloc)(nmemb, size));
+	trace(calloc, nmemb, size, word(block));
 	return block;
 }
 
-exported void free(void *block)
+exported void free(void *ptr)
 {
 	// First, since another thread may be given the block at once.
-	trace(free, word(block));
-	if (!block)
+	trace(free, word(ptr));
+	if (!ptr || unlikely(depth && !next_free))
 		return;
 	depth++;
-	next(free)(block);
+	next(free)(ptr);
 	depth--;
 }
 
-exported void *realloc(void *old, size_t size)
+exported void *realloc(void *ptr, size_t size)
 {
-	uint64_t address = word(old);
-	void *block = outer_call(next(realloc)(old, size));
+	uint64_t address = word(ptr);
+	void *block = outer_call(next(realloc)(ptr, size));
 	trace(realloc, address, size, word(block));
 	return block;
 }
@@ -89,7 +116,7 @@ exported void *memalign(size_t alignment, size_t size)
 	return block;
 }
 
-/* LTTng has no event for it, but without one its blocks could not be accounted for. */
+/* LTTng has no event for these three, but without one their blocks could not be accounted for. */
 exported void *aligned_alloc(size_t alignment, size_t size)
 {
 	void *block = outer_call(next(aligned_alloc)(alignment, size));
@@ -97,9 +124,23 @@ exported void *aligned_alloc(size_t alignment, size_t size)
 	return block;
 }
 
-exported int posix_memalign(void **block, size_t alignment, size_t size)
+exported void *valloc(size_t size)
 {
-	int result = outer_call(next(posix_memalign)(block, alignment, size));
-	trace(posix_memalign, result ? 0 : word(*block), alignment, size, result);
+	void *block = outer_call(next(valloc)(size));
+	trace(memalign, getpagesize(), size, word(block));
+	return block;
+}
+
+exported void *pvalloc(size_t size)
+{
+	void *block = outer_call(next(pvalloc)(size));
+	trace(memalign, getpagesize(), size, word(block));
+	return block;
+}
+
+exported int posix_memalign(void **memptr, size_t alignment, size_t size)
+{
+	int result = outer_call(next(posix_memalign)(memptr, alignment, size));
+	trace(posix_memalign, result ? 0 : word(*memptr), alignment, size, result);
 	return result;
 }

@@ -12,6 +12,13 @@ static __typeof__(pthread_mutex_lock) *next_pthread_mutex_lock;
 static __typeof__(pthread_mutex_trylock) *next_pthread_mutex_trylock;
 static __typeof__(pthread_mutex_unlock) *next_pthread_mutex_unlock;
 
+__attribute__((constructor)) static void find_all(void)
+{
+	find_next(pthread_mutex_lock);
+	find_next(pthread_mutex_trylock);
+	find_next(pthread_mutex_unlock);
+}
+
 exported int pthread_mutex_lock(pthread_mutex_t *mutex)
 {
 	compat_trace(lttng_ust_pthread, pthread_mutex_lock_req, word(mutex));

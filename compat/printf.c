@@ -99,7 +99,9 @@ EACH_LEVEL(DEFINE_LEVEL)
 
 static bool set_state(struct ust_site *site, struct weft_event_ *event)
 {
-	return site->state = watcher_wants(event);
+	bool is_on = watcher_wants(event);
+	site->state = is_on;
+	return is_on;
 }
 
 bool printf_catch_up(void)

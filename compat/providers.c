@@ -1,14 +1,12 @@
 /* The providers that a program has loaded, each with a hook for each of its events. */
-#include "compat/describe.h"
 #include "compat/readers.h"
+#include "compat/receiver.h"
 #include "compat/sites.h"
 #include "compat/watcher.h"
 #include "shm/sys.h"
 
 struct event {
-	struct ust_notifier notifier; /* first, so that it leads here */
-	struct translation translation;
-	struct ust_target target;
+	struct receiver receiver;
 	struct hook hook;
 };
 
@@ -25,30 +23,13 @@ static struct provider *providers;
 /* A program aborts if it gets NULL, so this stands for those that there was no memory for. */
 static struct provider nobody;
 
-static void send(const struct ust_notifier *notifier, const uint64_t *words,
-		 const struct ust_call *call, void *more)
-{
-	(void)more;
-	const struct translation *translation = &((const struct event *)notifier)->translation;
-	if (!weft_on_(translation->event))
-		return;
-	if (translation->is_needed)
-		translation_emit(translation, words, CALLER_OF_THIS, call->site);
-	else
-		weft_compat_emit(translation->event, words, CALLER_OF_THIS, call->site);
-}
-
 static void event_init(struct event *event, const char *provider, const struct ust_event *described)
 {
-	translation_init(&event->translation, provider, described);
-	event->notifier = (struct ust_notifier){ sizeof(event->notifier), &event->target,
-						 .captures = true, send };
-	event->target = (struct ust_target){ sizeof(event->target), .kind = UST_NOTIFIER,
-					     &event->notifier, .is_enabled = true };
+	receiver_init(&event->receiver, provider, described);
 	event->hook = (struct hook){ provider,
 				     described->name,
 				     described->class->signature,
-				     { { described->class->probe, &event->target } },
+				     { { described->class->probe, &event->receiver.target } },
 				     .is_wefts = true,
 				     described->class->signature };
 }
@@ -59,8 +40,8 @@ static bool provider_catch_up(struct provider *provider)
 	bool any = false;
 	for (struct event *event = provider->events;
 	     event < provider->events + provider->event_count; event++)
-		any |= event->hook.is_on = event->translation.event &&
-					   watcher_wants(event->translation.event);
+		any |= event->hook.is_on = event->receiver.translation.event &&
+					   watcher_wants(event->receiver.translation.event);
 	return any;
 }
 
@@ -87,7 +68,7 @@ static struct provider *provider_create(const struct ust_provider *described)
 	for (size_t i = 0; is_known && i < count; i++)
 		event_init(&provider->events[i], described->name, described->events[i]);
 	if (!is_known)
-		provider->events->translation = (struct translation){
+		provider->events->receiver.translation = (struct translation){
 			weft_compat_refuse(described->name, "*", LEVEL_DEFAULT,
 					   "it was built for a version of LTTng-UST that weft does "
 					   "not know"),
@@ -110,7 +91,7 @@ struct provider *lttng_ust_probe_register(const struct ust_provider *described)
 		providers = provider;
 		provider_catch_up(provider);
 		for (size_t i = 0; i < provider->event_count; i++)
-			if (!provider->events[i].translation.is_refused)
+			if (!provider->events[i].receiver.translation.is_refused)
 				weft_sites_add_hook(&provider->events[i].hook);
 		weft_sites_connect(provider->name);
 		weft_sites_unlock();
@@ -125,7 +106,7 @@ static bool is_in_use(const struct weft_event_ *wanted, size_t index)
 {
 	for (const struct provider *provider = providers; provider; provider = provider->next)
 		if (index < provider->event_count &&
-		    provider->events[index].translation.event == wanted)
+		    provider->events[index].receiver.translation.event == wanted)
 			return true;
 	return false;
 }
@@ -141,10 +122,11 @@ void lttng_ust_probe_unregister(struct provider *provider)
 	*link = provider->next;
 	for (size_t i = 0; i < provider->event_count; i++) {
 		struct event *event = &provider->events[i];
-		if (!event->translation.is_refused)
+		if (!event->receiver.translation.is_refused)
 			weft_sites_remove_hook(&event->hook);
-		if (event->translation.event && !is_in_use(event->translation.event, i))
-			weft_compat_unlist(event->translation.event);
+		if (event->receiver.translation.event &&
+		    !is_in_use(event->receiver.translation.event, i))
+			weft_compat_unlist(event->receiver.translation.event);
 	}
 	weft_sites_connect(provider->name);
 	weft_sites_unlock();

@@ -167,9 +167,9 @@ static void look_again(bool even_if_unwanted)
 	errno = saved;
 }
 
-void weft_compat_survey(void)
+void statedump_survey(void)
 {
-	look_again(false);
+	look_again(file_count > 0);
 }
 
 static struct code_range find_range(uintptr_t address)

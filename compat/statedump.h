@@ -11,6 +11,9 @@
 /* Writes the state, unless this process's sessions all have it, or none wants it. */
 void statedump_offer(void);
 
+/* Tells the sessions of the files that have come or gone. */
+void statedump_survey(void);
+
 struct code_range {
 	uintptr_t start;
 	uintptr_t end;

@@ -134,26 +134,27 @@ struct ust_provider {
 	uint32_t minor;
 };
 
-/* Where a probe was called from. */
+/* It lasts for one call of a probe, which only sets it. */
 struct ust_call {
 	uint32_t size;
-	const void *site;
+	void *site; /* where the probe was called from */
 };
 
 /*
- * A probe's data. Weft's are all what LTTng calls notifiers with captures. For those a probe lays
- * the fields out once, in words, and makes one call; for a recorder it would make one for each
- * field. A number or a string has a word, with a float as a double. Any other has its count and its
- * address.
+ * A probe's data. For a notifier a probe lays the fields out in words, and makes one call. For a
+ * recorder it makes a call for each field that is written; and first, if there is a filter, one
+ * with the words. A number or a string has a word, with a float as a double. Any other has its
+ * count and its address. What words point to may be gone by the time they are handed over.
  */
 struct ust_target {
 	uint32_t size;
 	void *unused;
-	enum { UST_NOTIFIER = 1 } kind;
-	struct ust_notifier *notifier;
+	enum { UST_RECORDER, UST_NOTIFIER } kind;
+	void *child; /* of that kind */
 	int is_enabled;
 	int has_filter;
-	void *filter;
+	int (*rejects)(const struct ust_target *target, const uint64_t *words,
+		       struct ust_call *call, void *more);
 };
 
 struct ust_notifier {
@@ -163,4 +164,53 @@ struct ust_notifier {
 	int captures;
 	void (*send)(const struct ust_notifier *notifier, const uint64_t *words,
 		     const struct ust_call *call, void *more);
+};
+
+struct ust_recorder {
+	uint32_t size;
+	struct ust_target *target;
+	void *unused;
+	const struct ust_channel *channel;
+};
+
+/* An event that a probe is writing. */
+struct ust_record {
+	uint32_t size;
+	const struct ust_recorder *recorder;
+	size_t unused;
+	int more_unused;
+	struct ust_call *call;
+	void *ours;
+};
+
+struct ust_writer {
+	uint32_t size;
+	void *unused;
+	int (*begin)(struct ust_record *record);
+	void (*end)(struct ust_record *record);
+	void (*write)(struct ust_record *record, const void *data, size_t size, size_t unused);
+	void (*write_string)(struct ust_record *record, const char *text, size_t size_with_nul);
+	void (*write_padded)(struct ust_record *record, const char *text, size_t size);
+};
+
+struct ust_session {
+	uint32_t size;
+	void *unused;
+	int is_active;
+};
+
+struct ust_channel_state {
+	uint32_t size;
+	void *unused;
+	int kind;
+	void *more_unused;
+	int is_enabled;
+	const struct ust_session *session;
+};
+
+struct ust_channel {
+	uint32_t size;
+	const struct ust_channel_state *state;
+	void *unused;
+	const struct ust_writer *writer;
 };

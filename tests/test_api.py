@@ -193,7 +193,8 @@ def test_events_that_are_defined_at_run_time(weft, program):
         {"small": 0, **common, "_list_length": 2, "list": [1.5, 2.5], "level": 9},
         {"small": 0, "real": 0, "name": "(null)", "pair": [0, 0], "_list_length": 0, "list": [],
          "level": 0}]
-    trace = weft.record("-f", 'level == "low" && small < 0 || secret == 2', "--", program("defined"))
+    condition = 'level == "low" && small < 0 || secret == 2'
+    trace = weft.record("-f", condition, "--", program("defined"))
     assert trace.values("late:mixed", "level") == [4, 9] and "warning" not in trace.stderr
     weft.execute(program("defined"), env={"WEFT_DISABLE": "1"})
 

@@ -47,8 +47,8 @@ def contents(trace):
 @pytest.mark.xdist_group("lttng")
 @pytest.mark.parametrize("flags, compiler, arguments", [
     ([], "gcc", "all"), (["-D_LGPL_SOURCE", "-no-pie", "-fno-pie"], "gcc", "all"),
-    (["-Wno-error", "-Wno-narrowing"], "g++", "all"), ([], "clang", "all"), (["-DPEER_LTTNG"], "gcc", "0 9"),
-    (["-DPEER_LTTNG", "-Wno-error"], "clang++", "0 9"),
+    (["-Wno-error", "-Wno-narrowing"], "g++", "all"), ([], "clang", "all"),
+    (["-DPEER_LTTNG"], "gcc", "0 9"), (["-DPEER_LTTNG", "-Wno-error"], "clang++", "0 9"),
 ], ids=["old names", "inlined", "C++", "clang", "new names", "new names in C++"])
 def test_both_tracers_give_the_same(weft, lttng, kinds, flags, compiler, arguments):
     path = kinds(*flags, compiler=compiler, name="kinds" if arguments == "all" else "twin")
@@ -112,7 +112,7 @@ def test_forks_and_closed_descriptors(weft, kinds, helper):
                         "tick", "close", "tick", "fork", *["unshare"] * (not helper), "tick")
     first, second, child = trace.events("kinds:tick")
     assert first.pid == second.pid != child.pid and trace.stderr.count("\n") == 1
-    assert {event.pid for event in trace.events("lttng_ust_statedump:end")} >= {first.pid, child.pid}
+    assert {end.pid for end in trace.events("lttng_ust_statedump:end")} >= {first.pid, child.pid}
 
 
 def threads(pid):
@@ -176,13 +176,22 @@ def test_what_cannot_be_stored_is_skipped_and_named(weft, kinds):
     assert "'future:*' is skipped, since it was built for a version" in trace.stderr
 
 
+def test_fields_whose_memory_does_not_last(weft, kinds):
+    path = kinds("-Wno-error", name="passing", compiler="g++")
+    trace = weft.record("-e", "passing:*", "--", path)
+    [small, large] = trace.events("passing:values")
+    assert dict(small) == dict(_text_length=30, text="y" * 30, copy="z" * 40, bytes=[1, 2, 3, 4],
+                               source="1.1.1.1", target="2.2.2.2")
+    assert set(large["copy"]) == {"z"} and large["target"] == "2.2.2.2" and "cut" in trace.stderr
+
+
 def test_babeltrace_finds_source_lines(weft, kinds):
     trace = weft.record("-t", "ip", "--", kinds("-O0", "-gdwarf-4"), "tick")
     lines = (ROOT / "tests/programs/kinds.c").read_text().splitlines()
     number = next(n for n, line in enumerate(lines, 1) if "the tick's line" in line)
     text = weft.execute("babeltrace2", "--debug-info", trace.path).stdout
     assert re.search(rf'kinds:tick: .*func = "tick\+0x\w+", src = "kinds.c:{number}"', text)
-    assert any("debug" in name for name in trace.values("lttng_ust_statedump:debug_link", "filename"))
+    assert ".debug" in "".join(trace.values("lttng_ust_statedump:debug_link", "filename"))
 
 
 def test_debians_mir(weft):
@@ -216,7 +225,8 @@ def test_preloads_have_the_events_of_lttngs_helpers(weft, lttng, plain, preload,
     theirs = shapes(Trace(folder / "out"))
     assert shapes(weft.record("--preload", preload, "--", plain)) == theirs and len(theirs) > 1
     # And LTTng's own helper works on the stand-ins.
-    assert shapes(weft.record("--", "env", f"LD_PRELOAD=liblttng-ust-{helper}.so.1", plain)) == theirs
+    trace = weft.record("--", "env", f"LD_PRELOAD=liblttng-ust-{helper}.so.1", plain)
+    assert shapes(trace) == theirs
 
 
 def test_mutexes(weft, plain):
@@ -233,6 +243,9 @@ def test_memory_that_was_never_freed(weft, plain):
             for stack in outstanding["stacks"]] == [(5003, 1, ["grow", "main"]),
                                                     (3003, 3, ["leak", "main"])]
     assert re.search(r"8,006 +4  in all", weft.run("report", "--outstanding", trace.path).stdout)
+    trace = weft.record("--preload", "malloc", "-e", "*libc:*", "-f", "size > 0", "--", plain)
+    assert {7001, 7002} <= set(trace.values("lttng_ust_libc:memalign", "size"))
+    assert "no frees" in weft.run("report", "--outstanding", trace.path).stdout
     trace = weft.record("--preload", "pthread", "--", plain)
     assert "--preload malloc" in weft.run("report", "--outstanding", trace.path, status=1).stderr
 
@@ -246,9 +259,25 @@ def test_functions_are_pairs_by_name(weft, plain, clock):
     assert sum(pair["self_ns"] for pair in pairs.values()) == pairs["main"]["total_ns"]
 
 
+@pytest.mark.parametrize("preload", ["malloc", "pthread"])
+@pytest.mark.parametrize("flags", [[], ["-fsanitize=address"]], ids=["plain", "sanitized"])
+def test_preloading_leaves_the_dynamic_linker_alone(weft, program, preload, flags):
+    trace = weft.record("--preload", preload, "--", program("loader", *flags, link="none"))
+    assert any(preload.replace("malloc", "libc") in event.name for event in trace.all)
+
+
+def test_a_library_in_the_place_of_another(weft, program):
+    plugins = [program("loader", "-shared", "-fPIC", "-finstrument-functions", f"-DPLUGIN={name}",
+                       link="none") for name in ("first", "other")]
+    trace = weft.record("--preload", "functions", "--", program("loader", link="none"), *plugins)
+    pairs = weft.json("report", trace.path)[0]["pairs"]
+    assert {name: pair["count"] for name, pair in pairs.items()} == dict(enter=2, first=1, other=1)
+    assert len(trace.events("lttng_ust_lib:unload")) == 2
+
+
 def test_mistakes_are_named(weft):
-    assert "did you mean 'malloc'" in weft.run("record", "--preload", "maloc", "--", "true",
-                                                status=125).stderr
+    result = weft.run("record", "--preload", "maloc", "--", "true", status=125)
+    assert "did you mean 'malloc'" in result.stderr
     assert "weft run" in weft.run("record", "--preload", "malloc", "-p", 1, status=2).stderr
     assert "cannot run" in weft.run("run", "--", "./missing", status=127).stderr
     weft.run("run", "--", "sh", "-c", "exit 7", status=7)

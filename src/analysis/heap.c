@@ -54,7 +54,6 @@ void heap_init(struct heap *heap, const struct reader *reader, bool keeps_mangli
 	for (size_t i = 0; i < count; i++) {
 		heap->calls[i] = describe(types[i]);
 		heap->has_allocations |= heap->calls[i].given >= 0;
-		heap->has_frees |= heap->calls[i].freed >= 0 && heap->calls[i].given < 0;
 	}
 }
 
@@ -95,6 +94,7 @@ void heap_take(struct heap *heap, const struct event *event, bool is_wanted)
 	uint64_t given = call->given < 0 ? 0 : event->values[call->given].number;
 	uint64_t size = call->size < 0 ? 0 : event->values[call->size].number;
 	size *= call->count < 0 ? 1 : event->values[call->count].number;
+	heap->has_frees |= call->freed >= 0 && call->given < 0;
 	// A realloc() that fails leaves its block.
 	if (freed && (given || !size))
 		release(heap, key_of(event, freed));

@@ -220,7 +220,7 @@ static void choose_slowest(struct report *report)
 	enum { FAR_SHORTER = 1000 };
 	scoped_free struct slow **all = NULL;
 	size_t count = 0, most = report->options->slowest;
-	for (size_t i = 0; i < report->pair_count; i++) {
+	for (size_t i = 0; report->pairs && i < report->pair_count; i++) {
 		struct pair_figures *pair = report->pairs[i];
 		if (pair->type->kind == PAIR_SYSCALL &&
 		    report->pairs[0]->type->kind != PAIR_SYSCALL)

@@ -4,7 +4,17 @@
 
 enum { SCRATCH_POOL = 64 };
 
-static char *_Atomic pool[SCRATCH_POOL];
+static struct {
+	_Alignas(64) char *_Atomic scratch;
+} pool[SCRATCH_POOL];
+
+/* Each thread begins at a place of its own, so that busy ones share no cache line. */
+static char *_Atomic *place(unsigned number)
+{
+	uint64_t thread = (uintptr_t)__builtin_thread_pointer() * UINT64_C(0x9e3779b97f4a7c15) >>
+			  58;
+	return &pool[(thread + number) % SCRATCH_POOL].scratch;
+}
 
 /* A thread sanitizer sees libc write to the scratch, but not how it changes hands. */
 extern void __tsan_acquire(void *address) __attribute__((weak));
@@ -12,23 +22,26 @@ extern void __tsan_release(void *address) __attribute__((weak));
 
 char *scratch_take(void)
 {
-	for (int i = 0; i < SCRATCH_POOL; i++) {
-		char *scratch = load_relaxed(&pool[i]) ? atomic_exchange(&pool[i], NULL) : NULL;
+	for (unsigned i = 0; i < SCRATCH_POOL; i++) {
+		char *scratch = load_relaxed(place(i)) ? atomic_exchange(place(i), NULL) : NULL;
 		if (scratch && __tsan_acquire)
 			__tsan_acquire(scratch);
 		if (scratch)
 			return scratch;
 	}
-	return sys_map(-1, SCRATCH_SIZE, PROT_READ | PROT_WRITE);
+	int saved = errno;
+	char *scratch = sys_map(-1, SCRATCH_SIZE, PROT_READ | PROT_WRITE);
+	errno = saved;
+	return scratch;
 }
 
 void scratch_return(char *scratch)
 {
 	if (__tsan_release)
 		__tsan_release(scratch);
-	for (int i = 0; i < SCRATCH_POOL; i++) {
+	for (unsigned i = 0; i < SCRATCH_POOL; i++) {
 		char *none = NULL;
-		if (atomic_compare_exchange_strong(&pool[i], &none, scratch))
+		if (atomic_compare_exchange_strong(place(i), &none, scratch))
 			return;
 	}
 	sys_unmap(scratch, SCRATCH_SIZE);

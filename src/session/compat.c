@@ -87,8 +87,11 @@ struct error *compat_set_variables(const struct compat_choice *choice, variable_
 		if (choice->preloads >> preload & 1)
 			text_printf(&list, "%s%s/libweft-%s.so", list.length ? ":" : "", folder,
 				    preload_names[preload]);
-	if (list.length)
-		prepend("LD_PRELOAD", text_string(&list), set, argument);
+	if (!list.length)
+		return NULL;
+	prepend("LD_PRELOAD", text_string(&list), set, argument);
+	// AddressSanitizer would end a program in which it is not the first library.
+	prepend("ASAN_OPTIONS", "verify_asan_link_order=0", set, argument);
 	return NULL;
 }
 

@@ -181,7 +181,7 @@ static const char *name_in_kernel(struct namer *namer, uint64_t address, bool is
 	return done;
 }
 
-void namer_name(struct namer *namer, struct atlas_view *view, uint64_t address,
+bool namer_name(struct namer *namer, struct atlas_view *view, uint64_t address,
 		bool is_return_address)
 {
 	struct region *region = is_kernel_address(address) ? NULL : atlas_find(view, address);
@@ -189,6 +189,7 @@ void namer_name(struct namer *namer, struct atlas_view *view, uint64_t address,
 		name_in_region(namer, view, region, address, is_return_address, &NAMED);
 	else if (is_kernel_address(address))
 		name_in_kernel(namer, address, is_return_address);
+	return region;
 }
 
 void namer_take_kernel_stack(struct namer *namer, const uint64_t *addresses, size_t count,

@@ -30,8 +30,9 @@ void namer_complete(struct namer *namer);
 /* For a new part of the recording, which needs the names again. */
 void namer_forget(struct namer *namer);
 
-/* A return address may lie just past its function's end. */
-void namer_name(struct namer *namer, struct atlas_view *view, uint64_t address,
+/* A return address may lie just past its function's end. Gives whether a process's region has it.
+ */
+bool namer_name(struct namer *namer, struct atlas_view *view, uint64_t address,
 		bool is_return_address);
 
 /* These name what they give. */

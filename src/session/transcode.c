@@ -148,12 +148,18 @@ static inline void name_function(struct transcoder *transcoder, const struct rec
 	memcpy(&function.address, fields, sizeof(function.address));
 	struct named_function *kept =
 		&transcoder->functions[(function.address / 16 + function.writer) % NAMED_FUNCTIONS];
-	if (memcmp(kept, &function, sizeof(function)) == 0)
+	if (memcmp(kept, &function, offsetof(struct named_function, since)) == 0 &&
+	    time >= kept->since && time < kept->until)
 		return;
-	*kept = function;
 	struct atlas_view view =
 		atlas_view(&namer->atlas, header->writer, transcoder->uid, 0, time);
-	namer_name(namer, &view, function.address, false);
+	if (!namer_name(namer, &view, function.address, false)) {
+		function.until = UINT64_MAX;
+	} else if (view.latest) {
+		function.since = view.latest->since;
+		function.until = view.latest->until;
+	}
+	*kept = function;
 }
 
 static inline bool put_event(struct transcoder *transcoder, struct lane *lane,

@@ -21,6 +21,7 @@ struct named_function {
 	uint64_t address;
 	uint64_t writer;
 	uint64_t edition;
+	uint64_t since, until; /* another library may have the address at other times */
 };
 
 enum { NAMED_FUNCTIONS = 1024 };

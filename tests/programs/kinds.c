@@ -97,7 +97,7 @@ int main(int argc, char **argv)
 		else if (strcmp(*word, "load") == 0)
 			status = !(provider = dlopen(*++word, RTLD_NOW));
 		else if (strcmp(*word, "unload") == 0)
-			status = dlclose(provider);
+			status = !provider || dlclose(provider);
 		else if (strcmp(*word, "churn") == 0)
 			status = churn(*++word);
 		else if (strcmp(*word, "close") == 0)

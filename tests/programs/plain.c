@@ -26,6 +26,8 @@ static kept int tidy(void)
 	int status = posix_memalign(&block, 64, 203);
 	free(sink = block);
 	free(sink = memalign(128, 301));
+	free(sink = valloc(7001));
+	free(sink = pvalloc(7002));
 	return status;
 }
 

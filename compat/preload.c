@@ -1,0 +1,10 @@
+#include "compat/preload.h"
+
+/* The next library may be loaded at the same address, and must not be taken for this one. */
+exported int dlclose(void *handle)
+{
+	__typeof__(dlclose) *next_dlclose;
+	int result = find_next(dlclose)(handle);
+	weft_compat_survey();
+	return result;
+}
