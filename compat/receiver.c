@@ -13,6 +13,7 @@ struct assembly {
 	const struct passage *next;
 	bool has_passed_length;
 	bool is_lost;
+	bool is_kept; /* by its thread */
 	void *site;
 	char *room;
 	unsigned spill_count;
@@ -20,6 +21,40 @@ struct assembly {
 	uint64_t values[2 * DECLARED_FIELDS_MAX];
 	char copies[];
 };
+
+/*
+ * A thread keeps its assembly, since the pool's two atomic operations would be a fifth of an event.
+ * Nothing is told of a thread's end, so a place goes to the next thread with the same pointer.
+ */
+static struct keeper {
+	_Alignas(64) void *_Atomic thread;
+	struct assembly *_Atomic idle;
+} keepers[SCRATCH_PLACES];
+
+static always_inline struct assembly *assembly_take(void)
+{
+	struct keeper *keeper = &keepers[scratch_own_place()];
+	void *self = __builtin_thread_pointer(), *owner = load_relaxed(&keeper->thread);
+	// A signal handler that comes between these two has finished with it before we go on.
+	struct assembly *assembly = owner == self ? load_relaxed(&keeper->idle) : NULL;
+	if (likely(assembly)) {
+		store_relaxed(&keeper->idle, NULL);
+		atomic_signal_fence(memory_order_seq_cst);
+	} else if ((assembly = (struct assembly *)scratch_take())) {
+		assembly->is_kept = !owner &&
+				    atomic_compare_exchange_strong(&keeper->thread, &owner, self);
+	}
+	return assembly;
+}
+
+static always_inline void assembly_return(struct assembly *assembly)
+{
+	if (likely(assembly->is_kept))
+		atomic_store_explicit(&keepers[scratch_own_place()].idle, assembly,
+				      memory_order_release);
+	else
+		scratch_return((char *)assembly);
+}
 
 static uint64_t narrow(const struct passage *field, uint64_t word)
 {
@@ -44,11 +79,12 @@ static void send(const struct ust_notifier *notifier, const uint64_t *words,
 }
 
 /* NULL if no session wants the event, or it is lost. */
-static struct assembly *assembly_create(const struct translation *translation, void *site)
+static always_inline struct assembly *assembly_create(const struct translation *translation,
+						      void *site)
 {
 	if (!weft_on_(translation->event))
 		return NULL;
-	struct assembly *assembly = (struct assembly *)scratch_take();
+	struct assembly *assembly = assembly_take();
 	if (unlikely(!assembly)) {
 		weft_compat_lose(translation->event);
 		return NULL;
@@ -208,29 +244,42 @@ static void write_padded(struct ust_record *record, const char *text, size_t siz
 		copy_run(record->ours, field, text, size, true);
 }
 
-/* The size is of an earlier evaluation. */
+static always_inline void finish(struct ust_record *record, CALLER_PARAMETERS)
+{
+	struct assembly *assembly = record->ours;
+	struct weft_event_ *event = ((const struct receiver *)record->recorder)->translation.event;
+	record->ours = NULL;
+	if (unlikely(assembly->is_lost))
+		weft_compat_lose(event);
+	else
+		weft_compat_emit(event, assembly->values, ip, sp, fp, assembly->site);
+	while (unlikely(assembly->spill_count))
+		scratch_return(assembly->spills[--assembly->spill_count]);
+	assembly_return(assembly);
+}
+
+/* The size is of an earlier evaluation. The last field needs no copy. */
 static void write_string(struct ust_record *record, const char *text, size_t size)
 {
 	struct assembly *assembly = record->ours;
 	const struct passage *field = take_field(assembly);
+	if (field && !field[1].size) {
+		assembly->values[field->value] = (uintptr_t)text;
+		finish(record, CALLER_OF_THIS);
+		return;
+	}
 	char *copy = field ? take_room(assembly, &size) : NULL;
 	if (unlikely(!copy))
 		return;
-	*stpncpy(copy, text, size - 1) = '\0';
+	size = strnlen(text, size - 1);
+	*(char *)mempcpy(copy, text, size) = '\0';
 	assembly->values[field->value] = (uintptr_t)copy;
 }
 
 static void end(struct ust_record *record)
 {
-	struct assembly *assembly = record->ours;
-	struct weft_event_ *event = ((const struct receiver *)record->recorder)->translation.event;
-	if (unlikely(assembly->is_lost))
-		weft_compat_lose(event);
-	else
-		weft_compat_emit(event, assembly->values, CALLER_OF_THIS, assembly->site);
-	while (unlikely(assembly->spill_count))
-		scratch_return(assembly->spills[--assembly->spill_count]);
-	scratch_return((char *)assembly);
+	if (record->ours)
+		finish(record, CALLER_OF_THIS);
 }
 
 static const struct ust_session session = { sizeof(session), .is_active = true };

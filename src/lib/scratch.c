@@ -2,18 +2,13 @@
 
 #include "shm/sys.h"
 
-enum { SCRATCH_POOL = 64 };
-
 static struct {
 	_Alignas(64) char *_Atomic scratch;
-} pool[SCRATCH_POOL];
+} pool[SCRATCH_PLACES];
 
-/* Each thread begins at a place of its own, so that busy ones share no cache line. */
 static char *_Atomic *place(unsigned number)
 {
-	uint64_t thread = (uintptr_t)__builtin_thread_pointer() * UINT64_C(0x9e3779b97f4a7c15) >>
-			  58;
-	return &pool[(thread + number) % SCRATCH_POOL].scratch;
+	return &pool[(scratch_own_place() + number) % SCRATCH_PLACES].scratch;
 }
 
 /* A thread sanitizer sees libc write to the scratch, but not how it changes hands. */
@@ -22,7 +17,7 @@ extern void __tsan_release(void *address) __attribute__((weak));
 
 char *scratch_take(void)
 {
-	for (unsigned i = 0; i < SCRATCH_POOL; i++) {
+	for (unsigned i = 0; i < SCRATCH_PLACES; i++) {
 		char *scratch = load_relaxed(place(i)) ? atomic_exchange(place(i), NULL) : NULL;
 		if (scratch && __tsan_acquire)
 			__tsan_acquire(scratch);
@@ -39,7 +34,7 @@ void scratch_return(char *scratch)
 {
 	if (__tsan_release)
 		__tsan_release(scratch);
-	for (unsigned i = 0; i < SCRATCH_POOL; i++) {
+	for (unsigned i = 0; i < SCRATCH_PLACES; i++) {
 		char *none = NULL;
 		if (atomic_compare_exchange_strong(place(i), &none, scratch))
 			return;
