@@ -12,6 +12,7 @@
 #include <string>
 
 /* clang-format off */
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the copy is what is tested
 TRACEPOINT_EVENT(passing, values, TP_ARGS(uint32_t, number, std::string, copy), TP_FIELDS(
 	ctf_sequence_text(char, text, std::string(30, 'y').c_str(), unsigned, 30)
 	ctf_string(copy, copy.c_str()) ctf_string_nowrite(unseen, copy.c_str())
