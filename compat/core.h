@@ -39,9 +39,11 @@ exported void weft_compat_emit_about(struct weft_event_ *event, const uint64_t *
 exported void weft_compat_survey(void);
 
 exported bool weft_compat_is_traceable(void);
-/* Never returns. It calls catch_up whenever the rules may have changed, and that says if any is on.
+/*
+ * Never returns. It calls catch_up whenever the rules may have changed, and that says if any is on.
+ * It sets and wakes the futex has_begun once recorders know to wait for it.
  */
-exported _Noreturn void weft_compat_follow(bool (*catch_up)(void));
+exported _Noreturn void weft_compat_follow(bool (*catch_up)(void), _Atomic uint32_t *has_begun);
 
 /* Binds it, and gives whether any session wants it, even one that it could not join. */
 static inline bool compat_is_selected(struct weft_event_ *event)

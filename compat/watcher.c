@@ -8,9 +8,10 @@
 #include "compat/sites.h"
 #include "shm/sys.h"
 
-enum { STACK_SIZE = 512 << 10 };
+enum { STACK_SIZE = 512 << 10, BEGIN_WAIT_NS = 1000000000 };
 
 static _Atomic bool has_thread;
+static _Atomic uint32_t has_begun;
 /* Binding here would cost each fork(), most of which are for an exec. */
 static bool is_forking;
 
@@ -33,7 +34,7 @@ static void *watch(void *unused)
 {
 	(void)unused;
 	prctl(PR_SET_NAME, "weft-lttng");
-	weft_compat_follow(catch_up);
+	weft_compat_follow(catch_up, &has_begun);
 }
 
 static bool create_thread(size_t stack_size)
@@ -59,8 +60,13 @@ void watcher_start(void)
 	if (!weft_compat_is_traceable() || atomic_exchange(&has_thread, true))
 		return;
 	int saved = errno;
+	// Left to the thread, the state dump could be cut short by the program's end.
+	weft_compat_survey();
+	has_begun = 0;
 	// A program's thread-local variables may not fit a small stack.
 	has_thread = create_thread(STACK_SIZE) || create_thread(0);
+	while (has_thread && sys_futex_wait(&has_begun, 0, BEGIN_WAIT_NS) == -EINTR)
+		continue;
 	catch_up();
 	errno = saved;
 }
@@ -86,7 +92,6 @@ __attribute__((constructor)) static void watcher_load(void)
 	weft_sites_on_module(weft_compat_survey);
 	weft_sites_unlock();
 	watcher_start();
-	weft_compat_survey();
 }
 
 /* The rest is for LTTng's helper libraries, if a script still preloads them, and for agents. */

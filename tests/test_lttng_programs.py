@@ -140,8 +140,12 @@ def test_a_program_is_started_to_be_traced_later(weft, kinds, forks):
     assert trace.values("kinds:tick", "n") == [0] and trace.events("lttng_ust_statedump:bin_info")
 
 
-def test_a_session_that_has_started_misses_nothing(sessions, kinds):
-    process = sessions.spawn(sessions.path, "run", "--", kinds(), *["await", "tick"] * 20, "await")
+@pytest.mark.parametrize("lags", [False, True])
+def test_a_session_that_has_started_misses_nothing(sessions, kinds, program, lags):
+    """If it lags, the stand-ins' thread is seldom asleep on the board when the rules change."""
+    slowed = {"LD_PRELOAD": program("laggard", "-shared", "-fPIC", link="none")} if lags else {}
+    process = sessions.spawn(sessions.path, "run", "--", kinds(), *["await", "tick"] * 20, "await",
+                             env=slowed)
     process.stdout.readline()
     sessions.do("create s -o out", "enable-event -u kinds:tick")
     for _ in range(10):

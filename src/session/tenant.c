@@ -115,23 +115,33 @@ void tenant_notify(struct tenant *tenant)
 {
 	// Pairs with the load in bind_event(): who sees the new generation sees what is posted.
 	struct board *board = (struct board *)tenant->board.guard.start;
-	struct tallies *tallies = (struct tallies *)tenant->tallies.guard.start;
-	tenant->caught_up = tallies ? atomic_load(&tallies->caught_up) : 0;
-	if (board)
-		atomic_fetch_add(&board->generation, 1);
-	int woken = board ? sys_futex_wake(&board->generation) : 0;
-	tenant->woken = tallies && woken > 0 ? woken : 0;
+	if (!board)
+		return;
+	tenant->generation = atomic_fetch_add(&board->generation, 1) + 1;
+	sys_futex_wake(&board->generation);
+}
+
+static void await_watcher(struct watcher *watcher, uint32_t mark, uint64_t deadline)
+{
+	// Pairs with the store in weft_compat_follow().
+	for (uint32_t seen; (atomic_load(&watcher->thread) & FUTEX_TID_MASK) &&
+			    (seen = atomic_load(&watcher->seen)) && (int32_t)(seen - mark) < 0;) {
+		uint64_t now = clock_ns(CLOCK_MONOTONIC);
+		if (now >= deadline) {
+			// A process that is stopped holds up only the first change.
+			atomic_compare_exchange_strong(&watcher->seen, &seen, 0);
+			return;
+		}
+		// One that dies wakes nobody.
+		sys_futex_wait(&watcher->seen, seen, MIN(deadline - now, 5 * NS_PER_MS));
+	}
 }
 
 void tenant_await(const struct tenant *tenant, uint64_t deadline)
 {
 	struct tallies *tallies = (struct tallies *)tenant->tallies.guard.start;
-	for (uint64_t now; tenant->woken && (now = clock_ns(CLOCK_MONOTONIC)) < deadline;) {
-		uint32_t seen = atomic_load(&tallies->caught_up);
-		if (seen - tenant->caught_up >= tenant->woken)
-			break;
-		sys_futex_wait(&tallies->caught_up, seen, deadline - now);
-	}
+	for (size_t i = 0; tallies && tenant->generation && i < WATCHERS_MAX; i++)
+		await_watcher(&tallies->watchers[i], watcher_mark(tenant->generation), deadline);
 }
 
 /* Whether a process of this user that does not know its own scope is likely to be in it. */

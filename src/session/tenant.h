@@ -29,8 +29,7 @@ struct tenant {
 	uint64_t declined;
 	uint64_t unsure;
 	unsigned lossy_readings;
-	uint32_t caught_up; /* before the latest were woken */
-	uint32_t woken;
+	uint64_t generation; /* that it last raised the board to */
 
 	struct inlet *inlets[TENANT_INLETS_MAX];
 	ino_t inodes[TENANT_INLETS_MAX];

@@ -26,7 +26,7 @@ struct venue {
 	size_t tenant_count;
 	DIR *listing;
 	bool is_posted;
-	uint32_t posted_rules; /* their edition */
+	uint32_t posted_rules; /* their edition, or 0 for none, as in a pause */
 	bool has_lost_board;
 };
 
@@ -255,12 +255,13 @@ void venue_post(struct venue *venue)
 	// These pair with the acquires in offer_read().
 	store_release(&slot->sequence, sequence);
 	store_release(&slot->session, posting->session);
-	bool has_new_rules = !venue->is_posted || venue->posted_rules != posting->rules_edition;
+	uint32_t rules = posting->rules_size ? posting->rules_edition : 0;
+	bool has_new_rules = rules && rules != venue->posted_rules;
 	venue->is_posted = true;
-	venue->posted_rules = posting->rules_edition;
+	venue->posted_rules = rules;
 	notify_all(venue);
 	// Any user can keep us waiting, so it is brief, and not for each new process in the scope.
-	uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + 500 * NS_PER_MS;
+	uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + NS_PER_S;
 	for (size_t i = 0; has_new_rules && i < venue->tenant_count; i++)
 		tenant_await(venue->tenants[i], deadline);
 }

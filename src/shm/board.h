@@ -33,6 +33,19 @@ struct tally {
 	_Atomic uint64_t unsure; /* processes that could not read the posting, or their own scope */
 };
 
+/* A thread that sets flags when the rules change. Until it has, its process's events stay off. */
+struct watcher {
+	_Atomic uint32_t thread; /* a robust futex, as a slot's claim is */
+	_Atomic uint32_t seen;	 /* a watcher_mark(), or 0 once a recorder has waited in vain */
+};
+
+enum { WATCHERS_MAX = 1920, TALLIES_SIZE = 16384 };
+
+static inline uint32_t watcher_mark(uint64_t generation)
+{
+	return (uint32_t)generation << 1 | 1;
+}
+
 /*
  * A file of its own beside the board. A process that could write to any part of root's board could
  * remap it, and post rules for all users after dropping its privileges.
@@ -40,12 +53,10 @@ struct tally {
 struct tallies {
 	struct tally slots[BOARD_ROLES][BOARD_SLOTS];
 	_Atomic uint64_t span_blocks; /* of span ids, handed out so far */
-	/* Each thread that a recorder has woken from its wait on generation adds 1, once it has
-	 * caught up. */
-	_Atomic uint32_t caught_up;
+	struct watcher watchers[WATCHERS_MAX];
 };
 
-enum { TALLIES_SIZE = 4096 };
+_Static_assert(sizeof(struct tallies) <= TALLIES_SIZE, "the layout is fixed");
 
 struct board_slot {
 	/*

@@ -76,14 +76,14 @@ int rundir_open_file(int folder_fd, const char *name, int flags, uid_t owner, si
 	return fd;
 }
 
-/* For a file that needs only its first page allocated. */
-static int open_sized(int folder_fd, const char *name, int flags, uid_t owner, size_t full_size)
+static int open_sized(int folder_fd, const char *name, int flags, uid_t owner, size_t allocated,
+		      size_t full_size)
 {
 	size_t size;
 	int fd = rundir_open_file(folder_fd, name, flags, owner, &size);
 	if (fd < 0 || size >= full_size)
 		return fd;
-	int result = flags & O_CREAT ? rundir_allocate(fd, 0, 4096) : -ENOENT;
+	int result = flags & O_CREAT ? rundir_allocate(fd, 0, allocated) : -ENOENT;
 	if (result == 0)
 		result = rundir_resize(fd, full_size);
 	if (result == 0)
@@ -94,12 +94,12 @@ static int open_sized(int folder_fd, const char *name, int flags, uid_t owner, s
 
 int rundir_open_board(int folder_fd, int flags, uid_t owner)
 {
-	return open_sized(folder_fd, RUNDIR_BOARD, flags, owner, sizeof(struct board));
+	return open_sized(folder_fd, RUNDIR_BOARD, flags, owner, 4096, sizeof(struct board));
 }
 
 int rundir_open_tally(int folder_fd, int flags, uid_t owner)
 {
-	return open_sized(folder_fd, RUNDIR_TALLY, flags, owner, TALLIES_SIZE);
+	return open_sized(folder_fd, RUNDIR_TALLY, flags, owner, TALLIES_SIZE, TALLIES_SIZE);
 }
 
 /* Growing a file past the limit would raise SIGXFSZ, which kills. */
