@@ -37,6 +37,18 @@ static uint64_t key_of(uint32_t pid, uint64_t address)
 	return address ^ (uint64_t)pid << 42;
 }
 
+static const char *intern(struct code_names *names, char *word)
+{
+	const char *plain = unescape_word(word);
+	for (uint64_t key = text_hash(plain);; key++) {
+		char *known = map_get(&names->words, key);
+		if (!known)
+			map_put(&names->words, key, known = xstrdup(plain));
+		if (strcmp(known, plain) == 0)
+			return known;
+	}
+}
+
 static void add_line(struct code_names *names, char *line)
 {
 	char *words[8];
@@ -47,15 +59,15 @@ static void add_line(struct code_names *names, char *line)
 	*name = (struct code_name){
 		strtoull(words[0], NULL, 10), strtoul(words[1], NULL, 10),
 		strtoul(words[2], NULL, 10),  strtoull(words[3], NULL, 16),
-		strtoull(words[4], NULL, 16), unescape_word(words[5]),
-		unescape_word(words[6]),      .build_id = unescape_word(words[7]),
+		strtoull(words[4], NULL, 16), intern(names, words[5]),
+		intern(names, words[6]),      .build_id = intern(names, words[7]),
 	};
 	while (line && name->place_count < SOURCE_PLACES_MAX) {
 		char *function = strsep(&line, " "), *file = strsep(&line, " "),
 		     *number = strsep(&line, " ");
 		if (number)
 			*array_push(name->places, name->place_count) =
-				(struct source_place){ unescape_word(function), unescape_word(file),
+				(struct source_place){ intern(names, function), intern(names, file),
 						       strtoul(number, NULL, 10) };
 	}
 	name->other = map_put(&names->by_address, key_of(name->pid, name->address), name);
@@ -65,12 +77,12 @@ void code_names_load(struct code_names *names, const char *path)
 {
 	scoped_text struct text contents = { 0 };
 	if (!file_read(AT_FDCWD, path, GIB, &contents))
-		code_names_parse(names, text_take(&contents));
+		code_names_parse(names, (char *)text_string(&contents));
 }
 
 void code_names_parse(struct code_names *names, char *lines)
 {
-	for (char *rest = *array_push(names->files, names->file_count) = lines; rest;)
+	for (char *rest = lines; rest;)
 		add_line(names, strsep(&rest, "\n"));
 }
 
@@ -86,9 +98,31 @@ static void destroy_chain(void *first)
 void code_names_destroy(struct code_names *names)
 {
 	map_destroy(&names->by_address, destroy_chain);
-	for (size_t i = 0; i < names->file_count; i++)
-		free(names->files[i]);
-	free(names->files);
+	map_destroy(&names->words, free);
+}
+
+void code_names_forget(struct code_names *names, const struct liveness *liveness)
+{
+	struct map kept = { 0 };
+	map_for_each (struct code_name, first, &names->by_address) {
+		uint64_t key = key_of(first->pid, first->address);
+		struct code_name *chain = first;
+		for (struct code_name **link = &chain, *name; (name = *link);) {
+			bool has_ended = name->pid &&
+					 liveness->has_ended(liveness, name->pid_ns, name->pid, 0);
+			if (has_ended && name->had_ended) {
+				*link = take_ptr(&name->other);
+				destroy_chain(name);
+			} else {
+				name->had_ended = has_ended;
+				link = &name->other;
+			}
+		}
+		if (chain)
+			map_put(&kept, key, chain);
+	}
+	map_destroy(&names->by_address, NULL);
+	names->by_address = kept;
 }
 
 const struct code_name *code_names_find(const struct code_names *names, uint32_t pid_ns,

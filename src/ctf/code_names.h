@@ -5,13 +5,14 @@
  *
  * It holds from that time on, in that process, and a later line may say more. The kernel's have 0
  * for all three. Without a function, the offset is the address in the object. ADDRESS and OFFSET
- *are hex, and words are escaped. The places in the source are innermost first: all but the last are
- *in functions that were inlined.
+ * are hex, and words are escaped. The places in the source are innermost first: all but the last
+ * are in functions that were inlined.
  */
 #pragma once
 
 #include "base/map.h"
 #include "base/text.h"
+#include "ctf/threads.h"
 #include "event/source_place.h"
 
 struct code_name {
@@ -26,6 +27,7 @@ struct code_name {
 	struct source_place *places;
 	size_t place_count;
 	struct code_name *other; /* with the same key */
+	bool had_ended;		 /* at the last code_names_forget() */
 };
 
 void code_name_format(struct text *out, const struct code_name *name);
@@ -33,15 +35,16 @@ void code_name_format(struct text *out, const struct code_name *name);
 /* All zeros is empty. */
 struct code_names {
 	struct map by_address;
-	char **files;
-	size_t file_count;
+	struct map words; /* each string once, for as long as the whole lasts */
 };
 
 /* A missing file is empty, and lines that make no sense are left out. */
 void code_names_load(struct code_names *names, const char *path);
-/* The same from text, which it takes. */
+/* The same from text, which it changes. */
 void code_names_parse(struct code_names *names, char *lines);
 void code_names_destroy(struct code_names *names);
+/* As threads_forget(). */
+void code_names_forget(struct code_names *names, const struct liveness *liveness);
 
 static inline bool is_kernel_address(uint64_t address)
 {

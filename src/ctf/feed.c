@@ -68,7 +68,8 @@ void reader_feed(void *argument, const struct spool_file *file, const char *byte
 		scoped_free char *lines = xstrndup(bytes, size);
 		threads_parse(&reader->threads, lines);
 	} else if (strcmp(file->name, TRACE_SYMBOLS_FILE) == 0) {
-		code_names_parse(&reader->code_names, xstrndup(bytes, size));
+		scoped_free char *lines = xstrndup(bytes, size);
+		code_names_parse(&reader->code_names, lines);
 	} else {
 		feed_packets(reader, file, bytes, size);
 	}
@@ -97,4 +98,10 @@ const struct event *reader_next_fed(struct reader *reader, uint64_t until)
 bool reader_holds_events(const struct reader *reader)
 {
 	return reader->source_count && reader->heap[0]->is_ready;
+}
+
+void reader_forget_names(struct reader *reader, const struct liveness *liveness)
+{
+	threads_forget(&reader->threads, liveness);
+	code_names_forget(&reader->code_names, liveness);
 }

@@ -1,6 +1,7 @@
 /* Has a reader take a trace as it is written, from memory. Such a reader has no folders. */
 #pragma once
 
+#include "base/units.h"
 #include "ctf/reader.h"
 #include "ctf/spool.h"
 
@@ -12,3 +13,10 @@ spool_sink reader_feed;
 const struct event *reader_next_fed(struct reader *reader, uint64_t until);
 /* After that has given NULL: whether any are left, of later times. */
 bool reader_holds_events(const struct reader *reader);
+
+/*
+ * Keeps its memory flat, if it is called this often. A thread's names go between one and two such
+ * times after its end.
+ */
+#define NAMES_PATIENCE (10 * NS_PER_S)
+void reader_forget_names(struct reader *reader, const struct liveness *liveness);

@@ -8,9 +8,12 @@
 #include "base/file.h"
 #include "base/units.h"
 
+enum { NAMES_KEPT = 8 };
+
 struct history {
 	struct thread_name *names;
 	size_t count;
+	bool had_ended; /* at the last threads_forget() */
 };
 
 static void put_name(struct text *out, const char *name)
@@ -85,6 +88,7 @@ static void add_line(struct threads *threads, char *line)
 		map_put(&threads->by_id, thread_key(name.pid_ns, name.tid), history);
 	}
 	size_t at = count_until(history, name.time);
+	history->had_ended = false;
 	if (at && history->names[at - 1].time == name.time)
 		return;
 	*array_push(history->names, history->count) = name;
@@ -115,6 +119,29 @@ static void history_destroy(void *history)
 void threads_destroy(struct threads *threads)
 {
 	map_destroy(&threads->by_id, history_destroy);
+}
+
+void threads_forget(struct threads *threads, const struct liveness *liveness)
+{
+	struct map kept = { 0 };
+	map_for_each (struct history, history, &threads->by_id) {
+		struct thread_name last = history->names[history->count - 1];
+		bool has_ended = liveness->has_ended(liveness, last.pid_ns, last.pid, last.tid);
+		if (has_ended && history->had_ended) {
+			history_destroy(history);
+			continue;
+		}
+		// Its earlier names were for events that have been read by now.
+		if (history->count > NAMES_KEPT) {
+			memmove(history->names, history->names + history->count - NAMES_KEPT,
+				NAMES_KEPT * sizeof(last));
+			history->count = NAMES_KEPT;
+		}
+		history->had_ended = has_ended;
+		map_put(&kept, thread_key(last.pid_ns, last.tid), history);
+	}
+	map_destroy(&threads->by_id, NULL);
+	threads->by_id = kept;
 }
 
 const struct thread_name *threads_find(const struct threads *threads, uint32_t pid_ns, uint32_t tid,

@@ -40,6 +40,15 @@ void threads_load(struct threads *threads, const char *path);
 /* The same from text, which it changes. */
 void threads_parse(struct threads *threads, char *lines);
 void threads_destroy(struct threads *threads);
+
+/* Knows which threads are running now. A tid of 0 stands for the whole process. */
+struct liveness {
+	bool (*has_ended)(const struct liveness *liveness, uint32_t pid_ns, uint32_t pid,
+			  uint32_t tid);
+};
+
+/* Drops those that had ended at the last call already. */
+void threads_forget(struct threads *threads, const struct liveness *liveness);
 /* What a thread was called at a time, or NULL. Ids are reused, and exec renames. */
 const struct thread_name *threads_find(const struct threads *threads, uint32_t pid_ns, uint32_t tid,
 				       uint64_t time);

@@ -9,6 +9,7 @@
 #include "ctf/feed.h"
 #include "event/loss.h"
 #include "live/launcher.h"
+#include "live/sweep.h"
 
 /*
  * A writer that is preempted between its clock and its ring comes late. That is likely only where
@@ -48,6 +49,7 @@ struct reactor {
 	uint64_t counted_since;
 	unsigned counted;
 	uint64_t holds_until;
+	uint64_t swept_at;
 	uint64_t untold; /* lines dropped since the last that was printed */
 	struct reactor_totals totals;
 };
@@ -309,6 +311,10 @@ uint64_t reactor_work(struct reactor *reactor, const struct session *notifying,
 	take_events(reactor, settled - (holds ? MIN(settled, HOLD_BACK) : 0), now);
 	if (reactor->counted >= MANY_EVENTS)
 		reactor->holds_until = now + 2 * HOLD_BACK;
+	if (now >= reactor->swept_at + NAMES_PATIENCE) {
+		sweep_names(reactor->options.reader);
+		reactor->swept_at = now;
+	}
 	for (size_t i = waited; i < reactor->waiting_count; i++)
 		next = MIN(next, reactor->waiting[i].due);
 	return reader_holds_events(reactor->options.reader) ?

@@ -127,7 +127,8 @@ static void note_name(struct inlet *inlet, const struct name_entry *entry)
 	};
 	memcpy(name.process, entry->process, NAME_SIZE);
 	memcpy(name.thread, entry->thread, NAME_SIZE);
-	output_add_name(recording->output, &name);
+	if (recording->rules->action != ACTION_COUNT)
+		output_add_name(recording->output, &name);
 	if (recording->on_writer)
 		recording->on_writer(recording->argument, inlet->uid, name.pid, name.pid_ns);
 }

@@ -4,12 +4,13 @@
 #include <sys/param.h>
 
 #include "base/memory.h"
+#include "ctf/feed.h"
 #include "session/kernel_stacks.h"
 #include "shm/ring.h"
 
 #define UNREADABLE_TEXT "(unreadable)"
 
-enum { THREADS_KNOWN_MAX = 1 << 16, CONTEXTS_ROOM = 512 + 2 * STACK_ROOM, FIELD_GROWTH_MAX = 320 };
+enum { THREADS_SWEPT_MIN = 1024, CONTEXTS_ROOM = 512 + 2 * STACK_ROOM, FIELD_GROWTH_MAX = 320 };
 
 /* A type enters the trace with its first event. */
 struct kernel_type {
@@ -23,6 +24,7 @@ struct kernel_type {
 struct known_thread {
 	char name[NAME_SIZE];
 	uint64_t since;
+	uint64_t seen;
 };
 
 void kernel_transcoder_destroy(struct kernel_transcoder *transcoder)
@@ -80,6 +82,22 @@ static const struct kernel_type *find_type(struct kernel_transcoder *transcoder,
 	return type;
 }
 
+static void forget_silent(struct kernel_transcoder *transcoder, uint64_t now)
+{
+	struct map kept = { 0 };
+	for (size_t i = 0; i < transcoder->threads.capacity; i++) {
+		const struct map_entry *entry = &transcoder->threads.entries[i];
+		struct known_thread *known = entry->value;
+		if (known && now < known->seen + NAMES_PATIENCE)
+			map_put(&kept, entry->key, known);
+		else
+			free(known);
+	}
+	map_destroy(&transcoder->threads, NULL);
+	transcoder->threads = kept;
+	transcoder->threads_kept = kept.count;
+}
+
 /* Rings are drained one after another, so a name may be met at an earlier time than before. */
 static void note_writer(struct kernel_transcoder *transcoder, struct kernel_lane *lane,
 			const struct kernel_record *record)
@@ -95,16 +113,19 @@ static void note_writer(struct kernel_transcoder *transcoder, struct kernel_lane
 	memcpy(name.thread, own, strnlen(own, NAME_SIZE - 1));
 
 	struct known_thread *known = map_get(&transcoder->threads, writer);
-	if (!writer ||
-	    (known && known->since <= name.time && strcmp(known->name, name.thread) == 0))
+	if (!writer)
 		return;
-	if (transcoder->threads.count == THREADS_KNOWN_MAX) {
-		map_destroy(&transcoder->threads, free);
-		transcoder->threads = (struct map){ 0 };
+	// After a long silence its ids may be another thread's, whose names a reader has dropped.
+	if (known && known->since <= name.time && name.time < known->seen + NAMES_PATIENCE &&
+	    strcmp(known->name, name.thread) == 0) {
+		known->seen = MAX(known->seen, name.time);
+		return;
 	}
+	if (transcoder->threads.count >= 2 * transcoder->threads_kept + THREADS_SWEPT_MIN)
+		forget_silent(transcoder, name.time);
 	known = xcalloc(1, sizeof(*known));
 	memcpy(known->name, name.thread, NAME_SIZE);
-	known->since = name.time;
+	known->since = known->seen = name.time;
 	free(map_put(&transcoder->threads, writer, known));
 
 	const struct known_thread *leader =

@@ -16,6 +16,7 @@ struct kernel_transcoder {
 	struct kernel_type *types; /* by their records' */
 	struct map marked_types;
 	struct map threads;
+	size_t threads_kept; /* when the silent were last dropped */
 	struct text rendered;
 };
 

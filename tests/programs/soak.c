@@ -1,0 +1,86 @@
+/*
+ * Gives every kind of source each number from FIRST on, in rounds, until its input ends. Some
+ * rounds are played by a new thread or process. Usage: soak PAUSE_US. It prints how many it played.
+ */
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/sdt.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "common.h"
+
+#define TRACEPOINT_DEFINE
+#define TRACEPOINT_CREATE_PROBES
+#include "provider_of_kinds.h"
+
+enum { FIRST = 100000 };
+
+WEFT_EVENT(soak, item, WEFT_I64(n), WEFT_STRING(word));
+WEFT_SPAN(soak, job, WEFT_I64(n));
+
+static int null_fd;
+
+__attribute__((noinline)) long probed(long n)
+{
+	__asm__ volatile("" : "+r"(n));
+	return n;
+}
+
+__attribute__((noinline)) long paired(long n)
+{
+	__asm__ volatile("nop" : "+r"(n));
+	return n;
+}
+
+static void *play(void *argument)
+{
+	long n = (long)argument;
+	weft_scope(soak, job, n);
+	weft_trace(soak, item, n, n % 2 ? "odd" : "even");
+	weft_tracef("%ld", n);
+	tracepoint(kinds, tick, n);
+	syscall(SYS_lseek, null_fd, n, SEEK_SET);
+	siginfo_t info = { .si_signo = SIGWINCH, .si_errno = (int)n, .si_code = SI_QUEUE };
+	syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), SIGWINCH, &info);
+	return NULL;
+}
+
+static void play_in_thread(long n)
+{
+	pthread_t thread;
+	check(pthread_create(&thread, NULL, play, (void *)n) == 0);
+	check(pthread_join(thread, NULL) == 0);
+}
+
+static void play_in_child(long n)
+{
+	pid_t child = fork();
+	if (child == 0)
+		_exit(play((void *)n) != NULL);
+	int status;
+	check(waitpid(child, &status, 0) == child && status == 0);
+}
+
+int main(int argc, char **argv)
+{
+	check(argc == 2 && (null_fd = open("/dev/null", O_RDONLY)) >= 0);
+	check(write(STDOUT_FILENO, "\n", 1) == 1 && read(STDIN_FILENO, &(char){ 0 }, 1) == 1);
+	long n = FIRST;
+	for (; poll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1, 0) == 0; n++) {
+		// Not in a child, which with -p gets these probes only a moment after it begins.
+		DTRACE_PROBE1(soak, marker, n);
+		check(probed(n) == n && paired(n) == n);
+		if (n % 50 == 7)
+			play_in_child(n);
+		else if (n % 10 == 3)
+			play_in_thread(n);
+		else
+			play((void *)n);
+		usleep(number(argv[1]));
+	}
+	printf("%ld\n", n - FIRST);
+	return 0;
+}
