@@ -34,13 +34,16 @@ unsigned board_free_dead_slots(struct board *board, uint64_t sessions[BOARD_SLOT
 	for (struct board_slot *slot = board->slots; slot < board->slots + BOARD_SLOTS; slot++) {
 		uint64_t claim = atomic_load(&slot->claim);
 		uint64_t session = atomic_load(&slot->session);
+		uint64_t holder = atomic_load(&slot->holder);
 		bool other_boot = boot && claim >> 32 && claim >> 32 != boot >> 32;
 		if (!claim || ((claim & FUTEX_TID_MASK) && !other_boot))
 			continue;
 		// Another recorder may be doing the same, and may have posted here already.
-		if (session && atomic_load(&slot->claim) == claim &&
-		    atomic_compare_exchange_strong(&slot->session, &session, 0))
-			sessions[count++] = session;
+		if (atomic_load(&slot->claim) != claim)
+			continue;
+		atomic_compare_exchange_strong(&slot->session, &session, 0);
+		if (holder && atomic_compare_exchange_strong(&slot->holder, &holder, 0))
+			sessions[count++] = holder;
 		atomic_compare_exchange_strong(&slot->claim, &claim, 0);
 	}
 	return count;
@@ -81,6 +84,7 @@ static void *keeper_run(void *argument)
 		else if (result != -ETIMEDOUT)
 			usleep(1000);
 	}
+	atomic_store(&slot->holder, 0);
 	atomic_store(&slot->claim, 0);
 	keeper->robust.list_op_pending = NULL;
 	return NULL;

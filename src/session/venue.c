@@ -166,13 +166,18 @@ static struct error *claim_slot(struct venue *venue)
 		keeper_start(venue->board, venue->recording->doorbell_fd, &venue->keeper);
 	if (err)
 		return err;
+	atomic_store(&venue_slot(venue)->holder, venue->recording->posting.session);
 	// The tallies are read now, before any application can count for this session.
 	scan_whole(venue);
 	scoped_fd int folder_fd = rundir_open_folder(
 		venue->run_fd, venue->named, id_map_outside(&venue->ids, venue->named), false);
-	for (unsigned i = 0; i < dead_count; i++)
-		if (!will_exists(folder_fd, dead[i]))
-			venue_remove_buffers(venue, dead[i]);
+	for (unsigned i = 0; i < dead_count; i++) {
+		if (will_exists(folder_fd, dead[i]))
+			continue;
+		venue_remove_buffers(venue, dead[i]);
+		// It may have died as it began to write one.
+		will_remove(dead[i]);
+	}
 
 	struct posting *postings = venue->board->postings[keeper_slot(venue->keeper)];
 	int result = rundir_allocate(venue->board_fd, (char *)postings - (char *)venue->board,

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -70,7 +71,8 @@ void will_remove(uint64_t session)
 
 bool will_exists(int folder_fd, uint64_t session)
 {
-	return faccessat(folder_fd, will_name(session).text, F_OK, 0) == 0;
+	struct stat info;
+	return fstatat(folder_fd, will_name(session).text, &info, 0) == 0 && info.st_size;
 }
 
 static bool is_sound(struct will *will)

@@ -67,9 +67,12 @@ struct board_slot {
 	_Atomic uint64_t claim;
 	_Atomic uint64_t session; /* 0 until posted, and again from the end of tracing */
 	_Atomic uint32_t sequence;
-	uint32_t
-		doorbell; /* a futex that never changes, so that readers of the board can wake it */
-	char spare[40];
+	/* A futex that never changes, so that readers of the board can wake it. */
+	uint32_t doorbell;
+	/* The session, from before it has buffers until after, so that a dead one's can be found.
+	 */
+	_Atomic uint64_t holder;
+	char spare[32];
 };
 
 enum posted_scope {
