@@ -281,3 +281,7 @@ def test_corrupt_tables_invent_no_frame(weft, program):
     ("--stack-size=1M", "to 128k"), ("--context=callstack-usr", "'callstack-user'")])
 def test_mistakes(weft, option, complaint):
     assert complaint in weft.run("record", option, "-a", status=2).stderr
+
+
+def test_a_trace_with_stacks_and_no_events_opens(weft):
+    assert weft.record("--stack", "--", "true").all == []

@@ -6,6 +6,12 @@
 #define CTF_PACKET_MAGIC UINT32_C(0xC1FC1FC1)
 #define CTF_METADATA_FILE "metadata"
 
+/*
+ * An event type that never occurs. Babeltrace 2.0 aborts at a stream class that has a stack among
+ * its contexts, and no event type.
+ */
+#define CTF_FILLER_EVENT "weft:filler"
+
 /* Raised when an earlier weft would misread a trace. */
 #define TRACE_FORMAT_VERSION 1
 

@@ -17,6 +17,7 @@ struct ctf_origin {
 	uint64_t start;
 	struct contexts contexts; /* of the first class of streams */
 	bool is_live;		  /* it is read as it is written */
+	bool is_fed;		  /* to a reader of our own, and to no other */
 };
 
 /* Every packet begins with this. It must match the text in metadata.c. */

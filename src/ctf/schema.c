@@ -220,6 +220,9 @@ static void guess_spellings(struct event_type *type)
 
 static struct error *load_event(struct loader *loader, const struct tsdl_entries *entries)
 {
+	if (strcmp(tsdl_text(entries, "name"), CTF_FILLER_EVENT) == 0 &&
+	    tsdl_number(entries, "id", 0) == 0)
+		return NULL;
 	struct schema *schema = loader->schema;
 	struct event_class *event = xcalloc(1, sizeof(*event));
 	*array_push(schema->events, schema->event_count) = event;

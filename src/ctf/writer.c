@@ -153,8 +153,13 @@ uint32_t ctf_writer_class(struct ctf_writer *writer, const struct contexts *cont
 		if (contexts_equal(&writer->classes[i].contexts, contexts))
 			return i;
 	metadata_add_class(&writer->types, contexts, writer->uid, writer->class_count);
+	uint32_t class = writer->class_count;
 	array_push(writer->classes, writer->class_count)->contexts = *contexts;
-	return writer->class_count - 1;
+	enum domain domain = writer->uid == KERNEL_UID ? DOMAIN_KERNEL : DOMAIN_APPLICATIONS;
+	if (contexts->later[domain].stacks && !writer->origin->is_fed)
+		ctf_writer_add_type(writer, class,
+				    &(struct event_type){ CTF_FILLER_EVENT, .level = LEVEL_LAST });
+	return class;
 }
 
 uint32_t ctf_writer_add_type(struct ctf_writer *writer, uint32_t class,

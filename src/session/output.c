@@ -206,16 +206,17 @@ struct error *output_create(const struct output_options *options, uid_t uid,
 		[OUTPUT_CHUNKS] = TRACE_CHUNK_PREFIX, [OUTPUT_SNAPSHOTS] = TRACE_SNAPSHOT_PREFIX
 	};
 	struct output *output = xcalloc(1, sizeof(*output));
-	*output = (struct output){ options->form,
-				   .top.fd = -1,
-				   .name = options->name ? xstrdup(options->name) : NULL,
-				   .parts = { &output->top,
-					      options->name ? NULL : prefixes[options->form],
-					      .max_size = options->max_size },
-				   .part.fd = -1,
-				   .origin = { "", .epoch_offset = epoch_offset, .start = start,
-					       .contexts = *contexts, .is_live = options->is_live },
-				   .losses_fd = -1 };
+	*output = (struct output){
+		options->form,
+		.top.fd = -1,
+		.name = options->name ? xstrdup(options->name) : NULL,
+		.parts = { &output->top, options->name ? NULL : prefixes[options->form],
+			   .max_size = options->max_size },
+		.part.fd = -1,
+		.origin = { "", .epoch_offset = epoch_offset, .start = start, .contexts = *contexts,
+			    .is_live = options->is_live, .is_fed = options->form == OUTPUT_FED },
+		.losses_fd = -1
+	};
 	bool is_fed = options->form == OUTPUT_FED;
 	struct error *err = create_top(output, options);
 	if (!err)
