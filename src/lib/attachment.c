@@ -123,10 +123,24 @@ static struct attachment *attachment_create(const struct offer *offer, const str
 	return attachment;
 }
 
+/* Under mlockall(), the buffers of past sessions would use up what the process may lock. */
+static void unlock_ended(void)
+{
+	for (int i = 0; i < BOARD_ROLES * BOARD_SLOTS; i++) {
+		const struct attachment *old =
+			atomic_load(&memberships[i / BOARD_SLOTS][i % BOARD_SLOTS].attachment);
+		// Only where it is locked does this advice fail. It drops nothing from a file.
+		if (old && old->buffer.header && !attachment_is_live(old) &&
+		    sys_advise(old->buffer.header, old->buffer.size, MADV_DONTNEED) == -EINVAL)
+			syscall(SYS_munlock, old->buffer.header, old->buffer.size);
+	}
+}
+
 /* Replaces known, which is of an earlier session or has no buffer. */
 static enum joined attach(const struct offer *offer, struct membership *membership,
 			  const struct attachment *known)
 {
+	unlock_ended();
 	struct buffer buffer = { 0 };
 	if (buffer_measure(&buffer, &offer->posting->geometry,
 			   rseq_available() ? BUFFER_RSEQ : BUFFER_LOCKED) &&
