@@ -23,6 +23,8 @@ static bool is_unchanged(int fd, const struct region *region, bool is_still_mapp
 	       clock_ns(CLOCK_REALTIME) - (now - region->seen);
 }
 
+enum { NO_GROUP = 65534 };
+
 enum way { BY_MAPPING, BY_ITS_ROOT, BY_OUR_ROOT, BY_PROGRAM, WAYS };
 
 static int open_by(enum way way, const struct region *region, uint32_t pid, int root_fd)
@@ -35,8 +37,10 @@ static int open_by(enum way way, const struct region *region, uint32_t pid, int 
 	const char *path = by_path ? region->file.path : link;
 	if (region->teller == TOLD_BY_KERNEL || region->teller == geteuid())
 		return open_in_root(way == BY_ITS_ROOT ? root_fd : -1, path);
-	return open_as_user(region->teller, region->teller, way == BY_ITS_ROOT ? root_fd : -1, path,
-			    "", R_OK);
+	struct process process;
+	bool is_tellers = pid && process_read(pid, &process) && process.uid == region->teller;
+	return open_as_user(region->teller, is_tellers ? process.gid : NO_GROUP,
+			    way == BY_ITS_ROOT ? root_fd : -1, path, "", R_OK);
 }
 
 static struct object *find_open(const struct objects *objects, const struct region *region,

@@ -71,7 +71,8 @@ static struct error *open_board(struct venue *venue)
 				 "written by others",
 				 name.text);
 	if (fd < 0)
-		return error_os(-fd, "cannot create '%s/" RUNDIR_BOARD "'", name.text);
+		return error_advise(error_os(-fd, "cannot create '%s/" RUNDIR_BOARD "'", name.text),
+				    "set " RUNDIR_VARIABLE " to another, for applications too");
 	if (venue->named == 0 && (fchmodat(folder_fd, ".", 0755, 0) < 0 || fchmod(fd, 0644) < 0))
 		return error_os(errno, "cannot let other users read '%s'", name.text);
 
@@ -202,10 +203,22 @@ struct error *venue_create(struct recording *recording, int run_fd, const struct
 	return err;
 }
 
+/* Root's rules are for all to read, but only for as long as they apply. */
+static void leave_board(struct venue *venue)
+{
+	struct posting *postings = venue->keeper && venue->is_posted &&
+						   !load_relaxed(&venue_slot(venue)->session) ?
+					   venue->board->postings[keeper_slot(venue->keeper)] :
+					   NULL;
+	for (int i = 0; postings && i < 2; i++)
+		memset(postings[i].rules, 0, sizeof(postings[i].rules));
+	keeper_stop(take_ptr(&venue->keeper));
+}
+
 void venue_destroy(struct venue *venue)
 {
 	venue_remove_buffers(venue, venue->recording->posting.session);
-	keeper_stop(venue->keeper);
+	leave_board(venue);
 	for (size_t i = 0; i < venue->tenant_count; i++) {
 		tenant_destroy(venue->tenants[i]);
 		free(venue->tenants[i]);
@@ -307,7 +320,7 @@ void venue_leave_slot(struct venue *venue)
 		tenant_read_tally(venue->tenants[i]);
 		venue->tenants[i]->slot = NO_SLOT;
 	}
-	keeper_stop(take_ptr(&venue->keeper));
+	leave_board(venue);
 }
 
 void venue_close(struct venue *venue)

@@ -1,6 +1,7 @@
 #include "symbols/debug_info.h"
 
 #include <dwarf.h>
+#include <elfutils/libdwelf.h>
 #include <stdlib.h>
 
 #include "base/map.h"
@@ -14,17 +15,42 @@ struct unit_range {
 
 struct debug_info {
 	struct dwarf_types types;
+	Dwarf *shared;
 	struct unit_range *ranges; /* from the units, since clang writes no table of them */
 	size_t range_count;
 	struct map indexed_units;
 	struct map functions; /* the addresses of their entries, by where they begin */
 };
 
+static bool has_shared_part(Dwarf *dwarf)
+{
+	return dwelf_dwarf_gnu_debugaltlink(dwarf, &(const char *){ 0 }, &(const void *){ 0 });
+}
+
+/*
+ * Left to itself, libdw would open whatever path a file names for its shared part, even a pipe or a
+ * device. So it gets that part from us, or the file's DWARF goes unread.
+ */
+static Dwarf *open_dwarf(const struct object *object, Dwarf **ret_shared)
+{
+	Dwarf *dwarf = dwarf_begin_elf(object->debug_elf ? object->debug_elf : object->elf,
+				       DWARF_C_READ, NULL);
+	if (!dwarf || !has_shared_part(dwarf))
+		return dwarf;
+	if (object->shared_elf)
+		*ret_shared = dwarf_begin_elf(object->shared_elf, DWARF_C_READ, NULL);
+	if (!*ret_shared || has_shared_part(*ret_shared)) {
+		dwarf_end(dwarf);
+		return NULL;
+	}
+	dwarf_setalt(dwarf, *ret_shared);
+	return dwarf;
+}
+
 static struct debug_info *debug_info_create(const struct object *object)
 {
 	struct debug_info *info = xcalloc(1, sizeof(*info));
-	Dwarf *dwarf = dwarf_begin_elf(object->debug_elf ? object->debug_elf : object->elf,
-				       DWARF_C_READ, NULL);
+	Dwarf *dwarf = open_dwarf(object, &info->shared);
 	info->types = dwarf_types(dwarf);
 	Dwarf_Die unit;
 	for (Dwarf_CU *at = NULL;
@@ -43,6 +69,7 @@ void debug_info_destroy(struct debug_info *info)
 	if (!info)
 		return;
 	dwarf_end(info->types.dwarf);
+	dwarf_end(info->shared);
 	map_destroy(&info->indexed_units, NULL);
 	map_destroy(&info->functions, NULL);
 	free(info->ranges);

@@ -132,16 +132,64 @@ static bool try_debug_file(struct object *object, int root_fd, const char *path,
 	return true;
 }
 
+static char *path_by_build_id(const unsigned char *id, size_t size)
+{
+	struct text path = { 0 };
+	text_puts(&path, DEBUG_FOLDER "/.build-id/");
+	for (size_t i = 0; i < size; i++)
+		text_printf(&path, i ? "%02x" : "%02x/", id[i]);
+	text_puts(&path, ".debug");
+	return text_take(&path);
+}
+
+static bool try_shared_part(struct object *object, int root_fd, const char *path, struct cursor id)
+{
+	scoped_fd int fd = -1;
+	Elf *elf = NULL;
+	error_destroy(elf_open(open_in_root(root_fd, path), path, &fd, &elf));
+	const void *own;
+	if (!elf || dwelf_elf_gnu_build_id(elf, &own) != (ssize_t)cursor_left(&id) ||
+	    memcmp(own, id.at, cursor_left(&id)) != 0) {
+		elf_end(elf);
+		return false;
+	}
+	object->shared_fd = take_fd(&fd);
+	object->shared_elf = elf;
+	return true;
+}
+
+/* What dwz has moved out of its DWARF. The link has a path, and then a build ID. */
+static void find_shared_part(struct object *object, int root_fd)
+{
+	GElf_Shdr header;
+	Elf_Scn *section = object_section(object->debug_elf ? object->debug_elf : object->elf,
+					  ".gnu_debugaltlink", &header);
+	const Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+	if (!data || !data->d_buf)
+		return;
+	struct cursor link = cursor_over(data->d_buf, data->d_size);
+	const char *path = cursor_string(&link);
+	if (!path || !cursor_left(&link))
+		return;
+	scoped_free char *by_id = path_by_build_id((const void *)link.at, cursor_left(&link));
+	scoped_free char *handle =
+		xasprintf("/proc/self/fd/%d", object->debug_elf ? object->debug_fd : object->fd);
+	scoped_free char *holder = *path == '/' ? NULL : realpath(handle, NULL);
+	scoped_free char *whole =
+		holder ? xasprintf("%.*s%s", (int)(basename(holder) - holder), holder, path) : NULL;
+	const int roots[] = { root_fd, -1 };
+	for (size_t i = root_fd < 0; i < COUNT_OF(roots); i++)
+		if (try_shared_part(object, roots[i], by_id, link) ||
+		    try_shared_part(object, roots[i], whole ? whole : path, link))
+			return;
+}
+
 static bool find_debug_file(struct object *object, int root_fd)
 {
 	const unsigned char *id;
 	ssize_t size = dwelf_elf_gnu_build_id(object->elf, (const void **)&id);
-	scoped_text struct text by_id = { 0 };
-	text_puts(&by_id, DEBUG_FOLDER "/.build-id/");
-	for (ssize_t i = 0; i < size; i++)
-		text_printf(&by_id, i ? "%02x" : "%02x/", id[i]);
-	text_puts(&by_id, ".debug");
-	if (size > 0 && try_debug_file(object, root_fd, text_string(&by_id), 0))
+	scoped_free char *by_id = size > 0 ? path_by_build_id(id, size) : NULL;
+	if (by_id && try_debug_file(object, root_fd, by_id, 0))
 		return true;
 
 	GElf_Word checksum;
@@ -219,6 +267,8 @@ static void object_destroy(struct object *object)
 		dwarf_cfi_end(object->frames);
 
 	symbol_table_destroy(&object->symbols);
+	elf_end(object->shared_elf);
+	close_indirect(&object->shared_fd);
 	elf_end(object->debug_elf);
 	elf_end(object->elf);
 	elf_end(object->whole);
@@ -240,6 +290,7 @@ static struct error *object_read(struct object *object, int root_fd)
 	if (!object_section(object->elf, ".debug_info", &section) &&
 	    (root_fd < 0 || !find_debug_file(object, root_fd)))
 		find_debug_file(object, -1);
+	find_shared_part(object, root_fd);
 
 	add_symbols(object, object->elf, SHT_DYNSYM);
 	add_symbols(object, object->elf, SHT_SYMTAB);
@@ -276,13 +327,10 @@ struct error *objects_add(struct objects *objects, int fd, const char *path, int
 		}
 	}
 	struct object *object = xcalloc(1, sizeof(*object));
-	*object = (struct object){ xstrdup(path),
-				   -1,
-				   info.st_dev,
-				   info.st_ino,
-				   .debug_fd = -1,
-				   .size = info.st_size,
-				   .modified = info.st_mtim };
+	*object = (struct object){ xstrdup(path),	 -1,
+				   info.st_dev,		 info.st_ino,
+				   .debug_fd = -1,	 .shared_fd = -1,
+				   .size = info.st_size, .modified = info.st_mtim };
 	struct error *err = elf_open(fd, path, &object->fd, &object->elf);
 	if (!err)
 		err = object_read(object, root_fd);

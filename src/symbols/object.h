@@ -29,6 +29,8 @@ struct object {
 	Elf *whole; /* libelf leaks the sections that it has read, once it reads all of a file */
 	int debug_fd;
 	Elf *debug_elf; /* or NULL */
+	int shared_fd;
+	Elf *shared_elf; /* the DWARF that it shares with other files, or NULL */
 	struct symbol_table symbols;
 	Dwarf_CFI *frames;	       /* or NULL */
 	struct extent go_code;	       /* empty unless it is a Go program, which may have C's too */
