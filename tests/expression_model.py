@@ -1,4 +1,4 @@
-"""Random expressions, and what docs/filters.md says they mean, written without weft's code."""
+"""Random expressions, and what docs/reference/filters.md says they mean, without weft's code."""
 
 import fnmatch
 import operator

@@ -26,7 +26,7 @@ def test_system_calls_are_documented_and_one_for_each_packet(weft, program):
     weft.run("record", "--buffer-size", "32M", "--", "strace", "-o", "calls", program("harmless"),
              100_000)
     first, later = system_calls(weft)
-    manual = (ROOT / "docs/c-api.md").read_text()
+    manual = (ROOT / "docs/reference/c-api.md").read_text()
     assert first and [name for name in first if f"`{name}`" not in manual] == []
     ring_bytes = 100_000 * (40 + 28 + 44)
     assert set(later) == {"futex"} and len(later) <= ring_bytes // (256 * 1024) + 1

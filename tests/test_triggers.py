@@ -27,7 +27,7 @@ def size_of(folder):
 def test_the_example_in_the_docs(host, pkg_config):
     host.execute("gcc", ROOT / "examples/shop.c", *pkg_config("--cflags", "--libs"), "-o", "shop")
     [line] = re.findall(r"^\$ sudo (weft record --snapshot -k .*\\\n.*)$",
-                        (ROOT / "docs/triggers.md").read_text(), re.MULTILINE)
+                        (ROOT / "docs/reference/triggers.md").read_text(), re.MULTILINE)
     result = host.script(line)
     assert re.search(r"shop:checkout_exit.* id=3\n", result.stdout)
     first = Trace(min(host.folder.glob("weft-*/snapshot-*")))
