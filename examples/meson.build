@@ -3,3 +3,5 @@ executable('shop', 'shop.c',
   link_with: libweft,
   dependencies: dependency('threads'),
 )
+executable('crash', 'crash.c', include_directories: public_includes, link_with: libweft)
+executable('leak', 'leak.c')

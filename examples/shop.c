@@ -1,11 +1,12 @@
 /*
- * A small shop with a latency bug: now and then a checkout takes twenty times too long.
+ * A small shop with a latency bug: now and then a checkout takes fifty times too long.
  *
  *	cc shop.c $(pkg-config --cflags --libs weft) -pthread -o shop
  *	weft record -o trace -- ./shop
  *	weft view trace
  *
- * Find the checkout with the long duration, and read what its thread did just before.
+ * Find the checkout with the long duration, and read what its thread did just before. With
+ * --stay-open it serves orders until it is killed, like a server.
  */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
@@ -13,6 +14,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 #include <weft.h>
 
@@ -38,6 +40,8 @@ static const struct product {
 };
 
 enum { TILLS = 2, ORDERS_PER_TILL = 3 };
+
+static bool stays_open;
 
 static int query_stock(const struct product *product)
 {
@@ -71,13 +75,16 @@ static void *run_till(void *argument)
 	char name[16];
 	snprintf(name, sizeof(name), "till-%d", till);
 	pthread_setname_np(pthread_self(), name);
-	for (int order = 0; order < ORDERS_PER_TILL; order++)
+	for (uint64_t order = 0; stays_open || order < ORDERS_PER_TILL; order++)
 		checkout(order * TILLS + till);
 	return NULL;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+	stays_open = argc > 1 && strcmp(argv[1], "--stay-open") == 0;
+	if (stays_open)
+		fputs("The shop is open.\n", stderr);
 	weft_tracelog(WEFT_INFO, "opening %d tills", TILLS);
 	pthread_t threads[TILLS];
 	int numbers[TILLS];
