@@ -166,7 +166,7 @@ def test_a_recorder_at_each_system_call(weft, program, how):
             puppet("emit 200")
 
         victim.wait_for(said("recording to"), the_program_goes_on)
-        puppet("emit 400")
+        puppet("emit 1500")
         puppet("tock 1")
         victim.wait_for(said("wrote"), the_program_goes_on)
         puppet("emit 400")
@@ -187,7 +187,10 @@ def check_account(weft, program, victim, due):
     recover(weft)
     ticks, lost = ticks_in(weft.folder / "trace", weft.folder / "recovered")
     assert len(set(ticks)) == len(ticks) and set(ticks) <= set(due)
-    assert len(ticks) + lost == len(due)
+    # Of those that it had taken from a ring but not yet written, it knows only that some are lost.
+    recovered = weft.folder / "recovered"
+    assert len(ticks) + lost == len(due) or (
+        len(ticks) + lost < len(due) and recovered.exists() and "killed" in weft.losses(recovered))
 
 
 @pytest.mark.root
@@ -209,7 +212,7 @@ def test_a_background_session_at_each_system_call(sessions, program, how):
             if victim.is_killed():
                 break
             assert command.returncode == 0, error
-            puppet("emit 200")
+            puppet(f"emit {3000 if line == 'start' else 200}")
         victim.wait_for(lambda: False, lambda: None)
         check_account(sessions, program, victim, range(first, puppet("emit 0")))
 

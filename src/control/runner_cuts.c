@@ -26,11 +26,16 @@ static char *chunk_path(const struct runner *runner, const char *name)
 	return xasprintf("%s/" TRACE_ARCHIVES_FOLDER "/%s", runner->config.path, name);
 }
 
-void runner_begin_chunk(struct runner *runner)
+static void forget_events(const struct runner *runner)
 {
 	for (size_t i = 0; i < runner->engine_count; i++)
 		if (runner->engines[i]->session)
 			session_forget(runner->engines[i]->session);
+}
+
+void runner_begin_chunk(struct runner *runner)
+{
+	forget_events(runner);
 	runner->chunk_began = date_format(DATE_WITH_ZONE);
 	runner->rotated_bytes = output_totals(runner->output).bytes;
 	runner->is_chunk_unused = !runner->is_started;
@@ -40,6 +45,10 @@ void runner_begin_chunk(struct runner *runner)
 static struct error *end_chunk(struct runner *runner, int archive_fd)
 {
 	runner_flush(runner);
+	// Recovery does not look in the archives, so the rings must know before anything goes
+	// there.
+	output_settle(runner->output, 0);
+	forget_events(runner);
 	struct error *err = runner->config.path ? output_archive(runner->output, archive_fd,
 								 clock_ns(CLOCK_MONOTONIC)) :
 						  NULL;

@@ -281,6 +281,9 @@ void ctf_stream_set_place(struct ctf_stream *stream, uint32_t cpu, uint32_t pid_
 
 void ctf_stream_lose(struct ctf_stream *stream, enum loss cause, uint64_t count, uint64_t time)
 {
+	// In a stream that began late too, readers can count a loss only against an earlier packet.
+	if (!stream->block && !stream->file_bytes)
+		packet_open(stream, 0);
 	// A packet of its own, whose times are those between which the events are missing.
 	packet_break(stream);
 	packet_open(stream, 0);

@@ -323,6 +323,7 @@ void inlet_forget(struct inlet *inlet, void *unused UNUSED)
 			counter_rise(&inlet->lanes[i].lost, load_relaxed(&ring->lost));
 		}
 		store_relaxed(&ring->saved, inlet->lanes[i].tail);
+		store_relaxed(&ring->saved_lost, inlet->lanes[i].lost);
 	}
 }
 
@@ -358,10 +359,10 @@ void inlet_recover(struct inlet *inlet, void *written)
 		if (!lane->stream)
 			continue;
 		const struct ctf_trailer *last = map_get(written, lane->stream->trailer.ring);
-		uint64_t from = MAX(load_relaxed(&inlet->buffer.header->rings[i].saved),
-				    last ? last->position : 0);
+		const struct ring *ring = &inlet->buffer.header->rings[i];
+		uint64_t from = MAX(load_relaxed(&ring->saved), last ? last->position : 0);
 		copy_ring(inlet, i, from, UINT64_MAX);
-		lane->lost = last ? last->lost : 0;
+		lane->lost = MAX(load_relaxed(&ring->saved_lost), last ? last->lost : 0);
 		// The recorder had taken these, and writers have used their room since.
 		if (lane->copy.start > from &&
 		    inlet->recording->posting.delivery != POSTED_OVERWRITE)

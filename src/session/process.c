@@ -89,7 +89,9 @@ int process_open_rundir(const struct process *process)
 	scoped_free char *root = xasprintf("/proc/%u/root", process->pid);
 	scoped_fd int root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	scoped_free char *named = named_rundir(process->pid);
-	if (root_fd < 0 || (named && *named != '/'))
+	// One that is ending shows no environment, whichever it had, and no arguments.
+	scoped_free char *name = named ? NULL : file_read_system("/proc/%u/cmdline", process->pid);
+	if (root_fd < 0 || (named ? *named != '/' : !name || !*name))
 		return -1;
 	scoped_fd int fd = open_as_user(process->uid, process->gid, root_fd,
 					named ? named : RUNDIR_DEFAULT, ".", W_OK);

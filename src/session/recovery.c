@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -36,7 +37,8 @@ static void mend_stream(struct map *written, int fd)
 		struct ctf_trailer *last = map_get(written, trailer.ring);
 		if (!last)
 			map_put(written, trailer.ring, last = xcalloc(1, sizeof(*last)));
-		*last = trailer.position >= last->position ? trailer : *last;
+		last->position = MAX(last->position, trailer.position);
+		last->lost = MAX(last->lost, trailer.lost);
 	}
 	// By now the path may lead anywhere, so only what begins as a packet does is cut off.
 	uint32_t magic = CTF_PACKET_MAGIC, found = magic;

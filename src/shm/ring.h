@@ -30,6 +30,7 @@ struct ring {
 	/* Its low half is also the futex on which writers wait for room. */
 	_Alignas(64) _Atomic uint64_t tail;
 	_Atomic uint64_t saved; /* the recorder's: what lies before it need never be recovered */
+	_Atomic uint64_t saved_lost; /* and how many of lost had been told of by then */
 };
 
 /*
