@@ -190,6 +190,9 @@ static int end_command(struct foreground *run)
 
 int foreground_dismiss(struct foreground *run)
 {
+	if (run->command.has_crashed && !run->stop_signal && run->command.status != 128 + SIGPIPE)
+		run->warn(error_new("'%s' was ended by a signal: %s", run->command.argv[0],
+				    strsignal(run->command.status - 128)));
 	int status = end_command(run);
 	if (run->command.pid)
 		run->warn(error_new("'%s' is still running, as process %d", run->command.argv[0],
