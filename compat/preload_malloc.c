@@ -61,7 +61,8 @@ static void find_all(void)
 
 __attribute__((constructor)) static void load(void)
 {
-	find_all();
+	if (!next_malloc)
+		find_all();
 	is_loaded = true;
 }
 

@@ -206,9 +206,9 @@ static always_inline uint64_t widen(const struct passage *field, const void *dat
 		memcpy(&word, data, 2);
 	else
 		memcpy(&word, data, 1);
-	unsigned spare = 64 - 8 * field->size;
-	word = field->is_swapped ? __builtin_bswap64(word) : word << spare;
-	return field->is_signed ? (uint64_t)((int64_t)word >> spare) : word >> spare;
+	if (field->is_swapped)
+		word = __builtin_bswap64(word) >> (64 - 8 * field->size);
+	return number_widen(word, field->size, field->is_signed);
 }
 
 static __attribute__((noinline)) void copy_run(struct assembly *assembly,

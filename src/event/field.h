@@ -60,3 +60,10 @@ enum {
 	LEVEL_DEFAULT = 13,
 	LEVEL_LAST = 14,
 };
+
+/* A number of so many bytes, which are a word's low ones, as a whole word. */
+static inline uint64_t number_widen(uint64_t low, unsigned size, bool is_signed)
+{
+	unsigned spare = 64 - 8 * size;
+	return is_signed ? (uint64_t)((int64_t)(low << spare) >> spare) : low << spare >> spare;
+}

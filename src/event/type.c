@@ -52,10 +52,7 @@ uint64_t value_element(const struct value *array, struct field_type type, size_t
 {
 	uint64_t number = 0;
 	memcpy(&number, array->data + index * type.size, type.size);
-	unsigned spare = 64 - 8 * type.size;
-	if (type.is_signed && type.style != STYLE_FLOAT)
-		return (uint64_t)((int64_t)(number << spare) >> spare);
-	return number;
+	return number_widen(number, type.size, type.is_signed && type.style != STYLE_FLOAT);
 }
 
 double value_float(uint64_t bits, struct field_type type)

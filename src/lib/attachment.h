@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "event/context.h"
 #include "shm/board.h"
 
 struct attachment {

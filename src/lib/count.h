@@ -1,6 +1,7 @@
 /* Counts an event in a session's table, or counts why not. shm/table.h has the protocol. */
 #pragma once
 
+#include "event/count.h"
 #include "lib/binding.h"
 #include "lib/rseq.h"
 

@@ -2,11 +2,11 @@
 
 #include <string.h>
 
+#include "event/listing.h"
 #include "lib/arena.h"
 #include "lib/catalog.h"
 #include "lib/emit.h"
 #include "lib/scratch.h"
-#include "shm/listing.h"
 #include "shm/sys.h"
 
 enum { NAME_LENGTH_MAX = 255, TYPE_LENGTH_MAX = 16, BUCKETS = 256, KNOWN_FLAGS = WEFT_UNWRITTEN };
@@ -251,10 +251,8 @@ static uint64_t word_of(struct field_type type, const struct weft_value *value)
 	if (type.style == STYLE_FLOAT)
 		return type.size == sizeof(float) ? weft_bits_float_((float)value->as.real) :
 						    value->as.bits;
-	unsigned spare = 64 - 8 * type.size;
 	return type.style == STYLE_BOOL ? value->as.bits != 0 :
-	       type.is_signed		? (uint64_t)((int64_t)(value->as.bits << spare) >> spare) :
-					  value->as.bits << spare >> spare;
+					  number_widen(value->as.bits, type.size, type.is_signed);
 }
 
 void weft_defined_emit(struct weft_defined *event, const struct weft_value *values, size_t count)

@@ -224,8 +224,8 @@ static __attribute__((noinline)) void emit_filtered(struct binding *binding, con
 		emit_by_route(binding, values, ip, sp, fp, site);
 }
 
-void emit_for(const struct weft_event_ *event, const uint64_t *values, CALLER_PARAMETERS,
-	      const void *site)
+static always_inline void emit(const struct weft_event_ *event, const uint64_t *values,
+			       CALLER_PARAMETERS, const void *site)
 {
 	struct binding *binding = binding_of(event);
 	if (unlikely(binding->plan.filter.code))
@@ -234,11 +234,13 @@ void emit_for(const struct weft_event_ *event, const uint64_t *values, CALLER_PA
 		emit_by_route(binding, values, ip, sp, fp, site);
 }
 
+void emit_for(const struct weft_event_ *event, const uint64_t *values, CALLER_PARAMETERS,
+	      const void *site)
+{
+	emit(event, values, ip, sp, fp, site);
+}
+
 void weft_emit_(struct weft_event_ *event, const uint64_t *values)
 {
-	struct binding *binding = binding_of(event);
-	if (unlikely(binding->plan.filter.code))
-		emit_filtered(binding, values, CALLER_OF_THIS, NULL);
-	else
-		emit_by_route(binding, values, CALLER_OF_THIS, NULL);
+	emit(event, values, CALLER_OF_THIS, NULL);
 }

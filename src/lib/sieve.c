@@ -30,7 +30,8 @@ static bool next_rule(const struct posting *posting, size_t *at, struct rule *re
 	const char *names = text + rule.filter_length;
 	*at = align_up(names + rule.names_length + rule.exclusions_length - posting->rules, 8);
 	ret->filter = (struct expr){ nodes, rule.node_count, text, rule.filter_length };
-	ret->stacks = rule.stacks;
+	ret->stacks = (struct stack_wish){ rule.stack_halves, rule.stack_by_frame_pointers,
+					   rule.stack_copy_size };
 	ret->formula = rule.formula;
 	ret->matcher = (struct matcher){
 		.names = { names, rule.names_length },

@@ -3,6 +3,8 @@
 
 #include <weft.h>
 
+#include "event/count.h"
+#include "event/stack.h"
 #include "expr/extras.h"
 #include "lib/attachment.h"
 

@@ -1,6 +1,7 @@
 /* Captures the stack of the code that called libweft. It never faults, whatever that runs on. */
 #pragma once
 
+#include "event/stack.h"
 #include "lib/rseq.h"
 #include "lib/thread.h"
 

@@ -1,4 +1,4 @@
-#include "session/output.h"
+#include "session/output_state.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,54 +22,10 @@
 
 /* The file of losses holds this much until the end, to make room for the account of a full disk. */
 #define RESERVE_SIZE (32 * KIB)
-#define THREAD_LINES_SIZE (256 * KIB)
 /* What one packet, and the names that are put off, may add to a part. */
 #define PART_SLACK (384 * KIB)
 /* For the list of the parts. */
 #define TOP_SLACK (16 * KIB)
-
-struct user_trace {
-	uid_t uid;
-	struct ctf_writer *writer;
-	struct ctf_stream *losses;
-	struct map stream_sets;	       /* by the hashes of their names */
-	uint64_t unplaced[LOSS_COUNT]; /* losses, for the next part */
-};
-
-struct side_file {
-	struct spool_file file;
-	struct text lines; /* not yet in the spool */
-};
-
-struct output {
-	enum output_form form;
-	struct folder top;
-	struct parts parts;
-	struct folder part;
-	struct folder *folder; /* one of those two, while it is open */
-	struct totals before;  /* it was opened */
-	uint64_t deleted_before;
-	uint64_t streams_settled;
-	struct ctf_stream *unwritten;
-	uint64_t unwritten_told[LOSS_COUNT];
-	char *name;
-	char *moved_aside;
-	uint64_t given_before;
-	struct error *account_failure;
-	/* Each part names the threads again: the first ones, which tend to last, and the latest. */
-	struct text thread_lines[3];
-	struct spool *spool;
-	struct ctf_origin origin;
-	struct ctf_totals totals;
-	struct totals own; /* those that no stream counts */
-	struct user_trace *users;
-	size_t user_count;
-	struct side_file threads;
-	struct side_file symbols;
-	int losses_fd;
-	bool finished;
-	struct totals final;
-};
 
 static void describe_origin(struct ctf_origin *origin, const char *path)
 {
@@ -133,19 +89,7 @@ static struct user_trace *user_trace(struct output *output, uid_t uid)
 	return user;
 }
 
-static void flush_side_file(struct output *output, struct side_file *side)
-{
-	for (size_t at = 0; output->folder && at < side->lines.length;) {
-		struct spool_block *block = spool_take(output->spool);
-		memcpy(block->data, side->lines.data + at,
-		       block->size = MIN(side->lines.length - at, SPOOL_BLOCK_SIZE));
-		at += block->size;
-		spool_append(output->spool, &side->file, block);
-	}
-	side->lines.length = 0;
-}
-
-static void open_part(struct output *output, const char *path)
+void output_open_part_at(struct output *output, const char *path)
 {
 	output->deleted_before = output->totals.deleted;
 	output->before = output_totals(output);
@@ -164,20 +108,12 @@ static void open_part(struct output *output, const char *path)
 		spool_fail(output->spool, err);
 	for (size_t i = 0; i < output->user_count; i++)
 		enter_folder(output, &output->users[i]);
-	output->threads.lines.length = 0;
-	for (size_t i = 0; i < COUNT_OF(output->thread_lines); i++)
-		text_add(&output->threads.lines, output->thread_lines[i].data,
-			 output->thread_lines[i].length);
+	output_repeat_names(output);
 }
 
 void output_open_part(struct output *output)
 {
-	open_part(output, NULL);
-}
-
-void output_open_part_at(struct output *output, const char *path)
-{
-	open_part(output, path);
+	output_open_part_at(output, NULL);
 }
 
 void output_forgive(struct output *output)
@@ -357,38 +293,6 @@ void output_count_state(struct output *output, uint64_t count)
 	output->own.of_state += count;
 }
 
-/* No line takes half a block. */
-static struct text *side_file_room(struct output *output, struct side_file *side)
-{
-	if (side->lines.length > SPOOL_BLOCK_SIZE / 2)
-		flush_side_file(output, side);
-	return &side->lines;
-}
-
-void output_add_name(struct output *output, const struct thread_name *name)
-{
-	thread_name_format(side_file_room(output, &output->threads), name);
-	struct text *lines = output->thread_lines;
-	if (lines[2].length >= THREAD_LINES_SIZE) {
-		text_destroy(&lines[1]);
-		lines[1] = lines[2];
-		lines[2] = (struct text){ 0 };
-	}
-	if (output->form != OUTPUT_WHOLE && output->form != OUTPUT_FED)
-		thread_name_format(lines->length < THREAD_LINES_SIZE ? lines : &lines[2], name);
-}
-
-void output_add_code_name(struct output *output, const struct code_name *name)
-{
-	code_name_format(side_file_room(output, &output->symbols), name);
-}
-
-void output_flush_names(struct output *output)
-{
-	flush_side_file(output, &output->threads);
-	flush_side_file(output, &output->symbols);
-}
-
 struct totals output_totals(struct output *output)
 {
 	struct spool_state state = spool_state(output->spool);
@@ -437,7 +341,7 @@ static struct error *write_losses(struct output *output, const struct totals *no
 }
 
 /* In a stream of its own, since the others lack packets. */
-static void write_unwritten(struct output *output, uint64_t time)
+void output_write_unwritten(struct output *output, uint64_t time)
 {
 	struct spool_state state = spool_state(output->spool);
 	spool_resume(output->spool);
@@ -471,7 +375,7 @@ static void close_part(struct output *output, uint64_t time, bool is_last)
 		error_keep(&output->account_failure, write_losses(output, &output->final));
 	close_indirect(&(int){ take_fd(&output->losses_fd) });
 	if (is_last && output_failure(output))
-		write_unwritten(output, time);
+		output_write_unwritten(output, time);
 	if (output->parts.prefix) {
 		uint64_t size = output->parts.max_size ? folder_measure(output->folder) : 0;
 		parts_make_room(&output->parts, size + TOP_SLACK);
@@ -488,70 +392,6 @@ static void close_part(struct output *output, uint64_t time, bool is_last)
 void output_close_part(struct output *output, uint64_t time)
 {
 	close_part(output, time, false);
-}
-
-struct error *output_make_archive(const struct output *output, const char *name, int *ret)
-{
-	return folder_make_archive(&output->top, name, ret);
-}
-
-struct error *output_archive_last(struct output *output, int archive_fd)
-{
-	return folder_archive(&output->top, archive_fd);
-}
-
-struct error *output_archive(struct output *output, int archive_fd, uint64_t time)
-{
-	// The chunk must have the account of what a failure kept out of it.
-	output_settle(output, 0);
-	if (output_failure(output)) {
-		write_unwritten(output, time);
-		spool_forgive(output->spool);
-	}
-	close_part(output, time, false);
-	struct error *err = archive_fd >= 0 ? folder_archive(&output->top, archive_fd) : NULL;
-	if (archive_fd < 0)
-		folder_empty(&output->top);
-	if (err)
-		spool_fail(output->spool, error_new("%s", err->message));
-	open_part(output, NULL);
-	error_keep(&err, take_ptr(&output->account_failure));
-	return err;
-}
-
-bool output_is_intact(const struct output *output)
-{
-	return output->form != OUTPUT_ARCHIVED || folder_is_intact(&output->top);
-}
-
-struct error *output_renew(struct output *output, uint64_t time)
-{
-	struct folder fresh;
-	string_set(&output->moved_aside, NULL);
-	// It may be the same folder, with only some of the trace gone.
-	folder_unlock(&output->top);
-	struct error *err = folder_reuse(&fresh, output->top.path, &output->moved_aside);
-	if (err) {
-		folder_destroy(&fresh);
-		return err;
-	}
-	wills_vacate(fresh.path, output->moved_aside);
-	close_part(output, time, false);
-	// What went wrong with the last trace is not for this one to tell.
-	error_destroy(folder_hand_over(&output->top));
-	error_destroy(take_ptr(&output->account_failure));
-	struct spool_state state = spool_state(output->spool);
-	memcpy(output->unwritten_told, state.unwritten, sizeof(state.unwritten));
-	spool_forgive(output->spool);
-	folder_destroy(&output->top);
-	output->top = fresh;
-	open_part(output, NULL);
-	return NULL;
-}
-
-const char *output_moved_aside(const struct output *output)
-{
-	return output->moved_aside;
 }
 
 void output_settle(struct output *output, uint64_t time)

@@ -9,6 +9,13 @@
 #include "session/process.h"
 #include "shm/perf_counters.h"
 
+_Static_assert((int)CONTEXT_COUNTERS_MAX == POSTED_COUNTERS_MAX &&
+		       (int)COUNT_KEYS_MAX == TABLE_KEYS_MAX &&
+		       (int)COUNT_TEXT_MAX == TABLE_TEXT_MAX &&
+		       (int)COUNT_ROWS_MAX == TABLE_ROWS_MAX &&
+		       sizeof(struct count_cell) == sizeof(uint64_t[TABLE_CELL_WORDS_MAX]),
+	       "the layouts that applications know have no room for more");
+
 static void add_rule(struct text *text, const struct rule *rule, unsigned formula)
 {
 	struct posted_rule posted = {
@@ -19,7 +26,9 @@ static void add_rule(struct text *text, const struct rule *rule, unsigned formul
 		.node_count = rule->filter.node_count,
 		.filter_length = rule->filter.text.length,
 		.formula = formula,
-		.stacks = rule->stacks,
+		.stack_halves = rule->stacks.halves,
+		.stack_by_frame_pointers = rule->stacks.by_frame_pointers,
+		.stack_copy_size = rule->stacks.copy_size,
 	};
 	text_add(text, &posted, sizeof(posted));
 	text_add(text, rule->filter.nodes, rule->filter.node_count * sizeof(struct expr_node));
@@ -32,10 +41,10 @@ static void add_rule(struct text *text, const struct rule *rule, unsigned formul
 
 static struct table_shape shape_table(const struct counting *counting)
 {
+	uint32_t max_rows = counting->key_count ? counting->max_rows : 0;
 	return (struct table_shape){
-		counting->formulas[FORMULA_SUM].text ? sizeof(struct count_cell) / 8 : 1,
-		counting->key_count ? counting->max_rows : 0, counting->key_count,
-		counting->formulas[FORMULA_HIST].text != NULL
+		counting->formulas[FORMULA_SUM].text ? sizeof(struct count_cell) / 8 : 1, max_rows,
+		counting->key_count, counting->formulas[FORMULA_HIST].text ? bin_limit(max_rows) : 0
 	};
 }
 

@@ -15,10 +15,9 @@
 #include "session/will.h"
 #include "shm/rundir.h"
 
-/* How long an event can wait in a buffer, and a new buffer or process go unnoticed. */
+/* How long an event can wait in a buffer, and a new buffer go unnoticed. */
 #define DRAIN_PERIOD (500 * NS_PER_MS)
 #define SCAN_PERIOD (10 * NS_PER_MS)
-#define CENSUS_PERIOD (100 * NS_PER_MS)
 
 /* Longer than any event waits in a ring. */
 #define LONGEST_WAIT (20 * NS_PER_S)
@@ -31,104 +30,6 @@
 enum { WAKES_MAX = 30 };
 
 #define KERNEL_RING_DEFAULT_MAX (8 * MIB)
-
-static void warn_unreached(struct session *session, struct error *warning)
-{
-	session->recording.has_gaps = true;
-	if (session->told_of_unreached)
-		error_destroy(warning);
-	else
-		session->recording.warn(warning);
-	session->told_of_unreached = true;
-}
-
-static struct error *add_venue(struct session *session, int run_fd, const struct id_map *ids)
-{
-	if (session->venue_count == VENUES_MAX) {
-		close(run_fd);
-		return error_new("a session reaches at most %d run folders", VENUES_MAX);
-	}
-	struct error *err = venue_create(&session->recording, run_fd, ids,
-					 &session->venues[session->venue_count]);
-	session->venue_count += !err;
-	session->has_new_venue |= !err;
-	return err;
-}
-
-/*
- * Root makes, renames and opens up folders in a run folder. In one that a process chose, that is
- * safe only if nobody but the root of its namespace can have put anything of root's there.
- */
-static struct error *check_foreign(int run_fd, const struct id_map *ids)
-{
-	struct stat info;
-	if (geteuid() != 0 || (fstat(run_fd, &info) == 0 && info.st_uid == id_map_outside(ids, 0) &&
-			       ((info.st_mode & S_ISVTX) || !(info.st_mode & (S_IWGRP | S_IWOTH)))))
-		return NULL;
-	return error_new("it is not a sticky folder of root's; give weft the "
-			 "same " RUNDIR_VARIABLE);
-}
-
-/* Reaches the run folder of a process in scope, which may be in a container. */
-static void visit_member(void *argument, const struct process *process)
-{
-	struct session *session = argument;
-	if (!session->traces_applications || (geteuid() != 0 && process->uid != geteuid()))
-		return;
-	scoped_fd int run_fd = process_open_rundir(process);
-	size_t index = 0;
-	while (run_fd >= 0 && index < session->venue_count &&
-	       !venue_is_at(session->venues[index], run_fd))
-		index++;
-	if (index == session->venue_count) {
-		struct id_map ids;
-		id_map_read(&ids, process->pid);
-		struct error *err = check_foreign(run_fd, &ids);
-		if (!err)
-			err = add_venue(session, take_fd(&run_fd), &ids);
-		if (err) {
-			warn_unreached(session, error_context(err,
-							      "cannot reach the run folder of "
-							      "process %u",
-							      process->pid));
-			return;
-		}
-	}
-	// A cgroup's users are many, and most have no instrumented program.
-	if (!session->is_posted && session->recording.posting.scope == POSTED_TREE &&
-	    !session->start_error)
-		session->start_error = venue_prepare_user(session->venues[index], process->uid);
-}
-
-static void admit_writer(void *argument, uid_t uid, uint32_t pid, uint32_t pid_ns)
-{
-	census_admit(((struct session *)argument)->census, uid, pid, pid_ns);
-}
-
-static void post_everywhere(struct session *session)
-{
-	for (size_t i = 0; i < session->venue_count; i++)
-		venue_post(session->venues[i]);
-	session->is_posted = true;
-	session->has_new_venue = false;
-}
-
-static void take_census(struct session *session)
-{
-	uint64_t start = clock_ns(CLOCK_MONOTONIC);
-	bool changed =
-		census_poll(session->census, &session->recording.posting, visit_member, session);
-	if (session->is_posted && (changed || session->has_new_venue))
-		post_everywhere(session);
-	if (session->traces_applications && census_overflowed(session->census))
-		warn_unreached(session, error_new("more than %d processes in scope are orphans or "
-						  "lead "
-						  "containers; the others may not be traced",
-						  POSTED_PROCESSES_MAX));
-	// However many processes there are, it takes a small share of our time.
-	uint64_t end = clock_ns(CLOCK_MONOTONIC);
-	session->next_census = end + MAX(CENSUS_PERIOD, 20 * (end - start));
-}
 
 /* As geometry_plan() takes it. Any snapshot must fit the recording's size. */
 static uint64_t room_for_rings(const struct session_options *options)
@@ -169,7 +70,7 @@ static struct error *open_run_folder(struct session *session, const struct sessi
 		return err;
 	session->rules_size = session->recording.posting.rules_size;
 	session->recording.posting.rules_size = options->starts_paused ? 0 : session->rules_size;
-	err = add_venue(session, take_fd(&run_fd), &(struct id_map){ 0 });
+	err = session_add_venue(session, take_fd(&run_fd), &(struct id_map){ 0 });
 	if (!err && options->scope.kind != SCOPE_PIDS)
 		err = venue_prepare_user(session->venues[0], command_uid);
 	return err ? error_context(err, "in the run folder '%s'", path) : NULL;
@@ -277,7 +178,7 @@ static struct error *session_start(struct session *session, const struct session
 	struct error *err = watch(session, recording->doorbell_fd);
 	if (!err && (options->scope.kind == SCOPE_PIDS || options->scope.kind == SCOPE_CGROUP)) {
 		err = census_create(&options->scope, &session->census);
-		recording->on_writer = admit_writer;
+		recording->on_writer = session_admit_writer;
 		recording->argument = session;
 	}
 	if (!err)
@@ -289,13 +190,13 @@ static struct error *session_start(struct session *session, const struct session
 	if (!err && options->kernel)
 		err = attach_kernel(session, options);
 	if (!err && session->census)
-		take_census(session);
+		session_take_census(session);
 	if (!err)
 		err = take_ptr(&session->start_error);
 	if (!err && session->kernel && options->scope.kind != SCOPE_COMMAND)
 		err = kernel_inlet_begin(session->kernel, 0, session->poll_fd, NULL);
 	if (!err)
-		post_everywhere(session);
+		session_post(session);
 	return err;
 }
 
@@ -447,7 +348,7 @@ uint64_t session_work(struct session *session)
 	session_drain(session, scan, thorough);
 
 	if (now >= session->next_census) {
-		take_census(session);
+		session_take_census(session);
 		// An orphan that the census missed may have announced itself in the meantime.
 		if (session_is_over(session))
 			session_drain(session, true, true);
@@ -476,70 +377,6 @@ void session_read_counts(struct session *session, struct count_visitor *visitor)
 	session_visit_inlets(session, inlet_read_counts, visitor);
 	if (session->kernel)
 		kernel_inlet_read_counts(session->kernel, visitor);
-}
-
-static void post_pause(struct session *session, bool pauses)
-{
-	session->is_paused = pauses;
-	session->recording.posting.rules_size = pauses ? 0 : session->rules_size;
-	post_everywhere(session);
-}
-
-void session_pause(struct session *session, bool pauses)
-{
-	if (session->is_stopped || session->is_retired)
-		return;
-	if (session->kernel)
-		kernel_inlet_switch(session->kernel, !pauses);
-	post_pause(session, pauses);
-}
-
-void session_take_over(struct session *session, struct session *old)
-{
-	if (session->kernel && old->kernel)
-		kernel_inlet_take_over(session->kernel, old->kernel);
-	else if (session->kernel)
-		kernel_inlet_switch(session->kernel, true);
-	// The new one first, so that no event falls between them.
-	post_pause(session, false);
-	session_pause(old, true);
-}
-
-void session_retire(struct session *session)
-{
-	if (!session->is_paused)
-		session_pause(session, true);
-	session->is_retired = true;
-	for (size_t i = 0; i < session->venue_count; i++)
-		venue_leave_slot(session->venues[i]);
-}
-
-bool session_suits(const struct session *session, const struct session_options *options)
-{
-	const struct recording *recording = &session->recording;
-	// Applications settle at their first event whether they learn their ids and namespaces.
-	bool has_identity = (recording->posting.contexts | recording->posting.named_contexts) &
-			    CONTEXTS_OF_IDENTITY;
-	return session->traces_applications && !session->kernel && !options->kernel &&
-	       recording->rules->action == ACTION_RECORD &&
-	       contexts_equal(&recording->contexts, &options->contexts) &&
-	       (has_identity || !(rules_contexts(&options->rules) & CONTEXTS_OF_IDENTITY));
-}
-
-struct error *session_check_rules(const struct rules *rules)
-{
-	scoped_free struct posting *posting = xcalloc(1, sizeof(*posting));
-	return posting_set_rules(posting, rules);
-}
-
-void session_change_rules(struct session *session, const struct session_options *options)
-{
-	struct recording *recording = &session->recording;
-	recording->rules = &options->rules;
-	recording->channel = options->channel;
-	error_destroy(posting_set_rules(&recording->posting, &options->rules));
-	session->rules_size = recording->posting.rules_size;
-	session_pause(session, session->is_paused);
 }
 
 struct error *session_dump_state(struct session *session)

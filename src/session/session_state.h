@@ -1,4 +1,4 @@
-/* What session.c and cuts.c share. */
+/* What session.c, reach.c, changes.c and cuts.c share. */
 #pragma once
 
 #include "session/inlet.h"
@@ -44,3 +44,10 @@ void session_visit_inlets(struct session *session,
 			  void (*visit)(struct inlet *inlet, void *argument), void *argument);
 /* Leaves its part open. */
 void session_take_snapshot(struct session *session);
+
+/* Takes the descriptor of a run folder. */
+struct error *session_add_venue(struct session *session, int run_fd, const struct id_map *ids);
+void session_post(struct session *session);
+void session_take_census(struct session *session);
+/* The recording's on_writer. */
+void session_admit_writer(void *argument, uid_t uid, uint32_t pid, uint32_t pid_ns);

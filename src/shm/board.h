@@ -11,8 +11,6 @@
 
 #include <linux/futex.h>
 
-#include "event/context.h"
-#include "event/stack.h"
 #include "shm/buffer.h"
 
 enum {
@@ -21,6 +19,7 @@ enum {
 	POSTED_PROCESSES_MAX = 256,
 	POSTED_CGROUP_MAX = 1024,
 	POSTED_RULES_MAX = 20480,
+	POSTED_COUNTERS_MAX = 4,
 };
 
 /* The boards that an application follows. Root's applications have only their own. */
@@ -111,10 +110,12 @@ struct posted_rule {
 	uint8_t level_max;
 	uint16_t node_count;
 	uint16_t filter_length;
-	uint16_t formula; /* plus 1, if it is no rule but one of a count's, in the place of a filter
-			   */
+	/* Plus 1, if it is no rule but one of a count's, in the place of a filter. */
+	uint16_t formula;
 	uint16_t spare[2];
-	struct stack_wish stacks;
+	uint16_t stack_halves;
+	uint16_t stack_by_frame_pointers;
+	uint32_t stack_copy_size;
 };
 
 /* As perf_event_open() takes it. */
@@ -137,7 +138,7 @@ struct posting {
 	uint64_t named_contexts; /* in filters */
 	uint32_t counter_count;
 	uint32_t delivery;
-	struct posted_counter counters[CONTEXT_COUNTERS_MAX];
+	struct posted_counter counters[POSTED_COUNTERS_MAX];
 	struct geometry geometry;
 	struct posted_process processes[POSTED_PROCESSES_MAX];
 	char cgroup[POSTED_CGROUP_MAX]; /* as in /proc/PID/cgroup: "0::/system.slice" */

@@ -10,15 +10,22 @@
  */
 #pragma once
 
-#include "event/count.h"
 #include "shm/catalog.h"
+
+enum {
+	TABLE_KEYS_MAX = 8,
+	TABLE_TEXT_MAX = 256, /* of a key */
+	TABLE_ROWS_MAX = 1000000,
+	TABLE_BINS_MAX = 4 * TABLE_ROWS_MAX,
+	TABLE_CELL_WORDS_MAX = 4,
+};
 
 /* With no cell_words, there is no table. */
 struct table_shape {
 	uint32_t cell_words;
 	uint32_t max_rows; /* 0 without keys */
 	uint32_t key_count;
-	uint32_t has_bins;
+	uint32_t max_bins; /* in all rows together; 0 without a histogram */
 };
 
 /* Two bits for each key. A number is a word. Text is a word for its length, and then whole words.
@@ -49,7 +56,7 @@ struct table {
 };
 
 enum {
-	KEY_WORDS_MAX = 1 + COUNT_TEXT_MAX / 8,
+	KEY_WORDS_MAX = 1 + TABLE_TEXT_MAX / 8,
 	ONE_KEY_ROW_SIZE = sizeof(struct table_row) + 8 * KEY_WORDS_MAX,
 };
 
@@ -60,13 +67,12 @@ static inline size_t table_measure(struct table *table, struct table_shape shape
 	*table = (struct table){ shape, shape.max_rows ? shape.max_rows + SPARE_ROWS : 0,
 				 sizeof(struct table_row) + shape.key_count * 8 * KEY_WORDS_MAX,
 				 .slot_count = 2 };
-	if (shape.max_rows > COUNT_ROWS_MAX || shape.key_count > COUNT_KEYS_MAX ||
-	    shape.cell_words > sizeof(struct count_cell) / 8)
+	if (shape.max_rows > TABLE_ROWS_MAX || shape.key_count > TABLE_KEYS_MAX ||
+	    shape.cell_words > TABLE_CELL_WORDS_MAX || shape.max_bins > TABLE_BINS_MAX)
 		return 0;
 	while (table->slot_count < 2 * table->row_count)
 		table->slot_count *= 2;
-	for (table->bin_count = shape.has_bins ? 2 : 0;
-	     shape.has_bins && table->bin_count < bin_limit(shape.max_rows);)
+	for (table->bin_count = shape.max_bins ? 2 : 0; table->bin_count < shape.max_bins;)
 		table->bin_count *= 2;
 	return sizeof(struct table_head) + 4 * ((size_t)table->slot_count + table->bin_count) +
 	       (size_t)table->row_count * table->row_size;

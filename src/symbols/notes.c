@@ -9,7 +9,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
-#include "shm/listing.h"
+#include "event/listing.h"
 #include "symbols/locate.h"
 
 #define NOTE_OWNER "weft"
