@@ -86,7 +86,8 @@ foreach name : ['flamegraph.js', 'report.css']
   )
 endforeach
 core = static_library('weft-core', embedded, shared_sources, syscall_tables,
-  'base/error.c', 'base/escape.c', 'base/facts.c', 'base/file.c', 'base/map.c', 'base/memory.c',
+  'base/descriptors.c', 'base/error.c', 'base/escape.c', 'base/facts.c', 'base/file.c',
+  'base/map.c', 'base/memory.c',
   'base/nearest.c', 'base/options.c', 'base/parallel.c', 'base/random.c', 'base/real.c',
   'base/strings.c', 'base/text.c', 'base/units.c', 'base/xml.c',
   'event/context_choice.c', 'event/level.c', 'event/loss.c', 'event/perf.c', 'event/probe.c',

@@ -23,16 +23,6 @@ uint64_t call_key(const struct event *event)
 	return began;
 }
 
-static bool has_exit(const struct event_type *entry, const struct event_type *const *types,
-		     size_t count)
-{
-	scoped_free char *name = event_type_half_name(entry, HALF_EXIT);
-	for (size_t i = 0; i < count; i++)
-		if (strcmp(types[i]->name, name) == 0)
-			return true;
-	return false;
-}
-
 void calls_find_unreturned(const struct reader *reader, int64_t begin, int64_t end, struct map *ret)
 {
 	*ret = (struct map){ 0 };
@@ -42,7 +32,7 @@ void calls_find_unreturned(const struct reader *reader, int64_t begin, int64_t e
 	bool any = false;
 	for (size_t i = 0; i < count; i++)
 		any |= is_awaited[i] = types[i]->half == HALF_ENTRY && type_is_call(types[i]) &&
-				       has_exit(types[i], types, count);
+				       types_find_exit(types, count, types[i]);
 	if (!any)
 		return;
 

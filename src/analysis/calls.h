@@ -11,6 +11,14 @@ bool type_is_call(const struct event_type *type);
 /* The same for both halves of one call. */
 uint64_t call_key(const struct event *event);
 
+/* The same for a span, whose id is unique for its user in a run folder. A process has one of each.
+ */
+static inline uint64_t span_key(const struct event *event)
+{
+	return event->values[0].number ^ (uint64_t)event->pid << 42 ^
+	       event->pid_ns * UINT64_C(0x9e3779b97f4a7c15);
+}
+
 /* Reads the traces through, if they have such calls, and maps the keys of the entries between two
  * times that have no exit. */
 void calls_find_unreturned(const struct reader *reader, int64_t begin, int64_t end,

@@ -162,9 +162,8 @@ static inline uint64_t key_of(const struct event *event, struct pair_type *type,
 			      const struct thread *thread)
 {
 	uint64_t key = (uintptr_t)thread;
-	// A span's id is unique for its user, and a process has one user.
 	if (type->kind == PAIR_SPAN)
-		key = event->values[0].number ^ (uint64_t)event->pid << 42;
+		key = span_key(event);
 	else if (type->kind == PAIR_FUNCTION)
 		key = call_key(event);
 	else if (type->kind == PAIR_INSTRUMENTED && event->type->field_count > 1)

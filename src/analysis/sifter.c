@@ -4,9 +4,11 @@
 #include <sys/param.h>
 
 #include "analysis/calls.h"
-
 #include "analysis/operands.h"
 #include "expr/typed.h"
+
+/* Some never end. When so many more have piled up, the earlier ones are given up. */
+enum { OPEN_MAX = 1 << 17 };
 
 struct type_sieve {
 	const struct event_type *type;
@@ -39,6 +41,7 @@ struct sifter {
 	struct type_sieve **sieves; /* by type; NULL until one is met */
 	size_t type_count;
 	struct map open_pairs;
+	struct map earlier_pairs;
 	struct open_pair *ended;
 	struct event merged;
 	struct text merged_values;
@@ -69,6 +72,7 @@ void sifter_destroy(struct sifter *sifter)
 		free(sieve);
 	}
 	map_destroy(&sifter->open_pairs, free);
+	map_destroy(&sifter->earlier_pairs, free);
 	text_destroy(&sifter->merged_values);
 	operands_destroy(&sifter->operands);
 	free(sifter->ended);
@@ -99,23 +103,14 @@ static struct program compile(struct sifter *sifter, const struct type_sieve *si
 	return program;
 }
 
-static const struct event_type *find_exit(const struct sifter *sifter,
-					  const struct event_type *entry)
-{
-	scoped_free char *name = event_type_half_name(entry, HALF_EXIT);
-	size_t count;
-	const struct event_type *const *types = reader_types(sifter->reader, &count);
-	for (size_t i = 0; i < count; i++)
-		if (strcmp(types[i]->name, name) == 0)
-			return types[i];
-	return NULL;
-}
-
 static void prepare(struct sifter *sifter, struct type_sieve *sieve, const struct event *event)
 {
 	const struct event_type *type = sieve->type = event->type;
-	sieve->usual_exit =
-		type->half == HALF_ENTRY && sifter->has_filters ? find_exit(sifter, type) : NULL;
+	size_t count;
+	const struct event_type *const *types = reader_types(sifter->reader, &count);
+	sieve->usual_exit = type->half == HALF_ENTRY && sifter->has_filters ?
+				    types_find_exit(types, count, type) :
+				    NULL;
 	context_places_find(&sieve->contexts, event);
 	sifter->missed_contexts &= ~sieve->contexts.available;
 	sieve->own = compile(sifter, sieve, type->half,
@@ -134,14 +129,14 @@ static bool passes(struct sifter *sifter, const struct program *program, const s
 	return program_run(program, sifter->operands.fields, sifter->operands.extras);
 }
 
-/* A span's id is unique for its user, and a process has one user. A thread is in one call. */
+/* A thread is in one system call. */
 static uint64_t pair_key(const struct event *event)
 {
 	if (type_is_call(event->type))
 		return call_key(event);
 	if (event->type->spellings)
 		return ~((uint64_t)event->pid_ns << 32 | (uint32_t)event->tid);
-	return event->values[0].number ^ (uint64_t)event->pid << 42;
+	return span_key(event);
 }
 
 static size_t value_size(const struct field *field, const struct value *value)
@@ -170,6 +165,13 @@ static void open_pair(struct sifter *sifter, struct type_sieve *sieve, const str
 		value->data = memcpy((char *)open + bytes_at, value->data, length);
 		bytes_at += length;
 	}
+	if (sifter->open_pairs.count == OPEN_MAX) {
+		map_destroy(&sifter->earlier_pairs, free);
+		sifter->earlier_pairs = sifter->open_pairs;
+		sifter->open_pairs = (struct map){ 0 };
+	}
+	if (sifter->earlier_pairs.count)
+		free(map_take(&sifter->earlier_pairs, pair_key(event)));
 	free(map_put(&sifter->open_pairs, pair_key(event), open));
 }
 
@@ -230,6 +232,7 @@ static struct open_pair *take_entry(struct sifter *sifter, const struct event *e
 {
 	const struct event_type *type = event->type;
 	struct open_pair *open = map_take(&sifter->open_pairs, pair_key(event));
+	open = open ? open : map_take(&sifter->earlier_pairs, pair_key(event));
 	if (open && event_type_exit_fields(type) == type->field_count &&
 	    (!type->spellings || strcmp(type->spellings, open->sieve->type->spellings) == 0))
 		return open;

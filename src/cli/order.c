@@ -114,13 +114,14 @@ int verb_run(const struct verb *verb, char **words, bool is_quiet)
 void verb_answer(struct daemon *daemon, struct runner *runner, char **words, const char *folder,
 		 struct reply *reply)
 {
-	words += strcmp(*words, SESSION_QUIETLY) == 0 && words[1];
+	bool is_unheard = strcmp(*words, SESSION_QUIETLY) == 0 && words[1];
+	words += is_unheard;
 	const struct verb *verb = verbs;
 	while (verb->name && strcmp(verb->name, *words) != 0)
 		verb++;
 	if (verb->name)
-		run(verb,
-		    &(struct order){ words, .folder = folder, reply, .daemon = daemon, runner });
+		run(verb, &(struct order){ words, .folder = folder, reply, .daemon = daemon, runner,
+					   is_unheard });
 	else
 		reply_fail(reply, error_new("this session's weft has no command '%s'", *words),
 			   EXIT_FAILURE);

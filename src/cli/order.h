@@ -21,6 +21,7 @@ struct order {
 	/* These are NULL in the user's process. */
 	struct daemon *daemon;
 	struct runner *runner;
+	bool is_unheard; /* it is a trigger's, whose reply nobody reads */
 	struct session_config draft;
 
 	/* From the common options. */

@@ -152,6 +152,7 @@ struct error *create_verb(struct order *order)
 
 static void tell_of_losses(struct order *order)
 {
+	order->runner->has_told_losses = !order->is_unheard;
 	struct totals totals = runner_totals(order->runner);
 	for (int loss = 0; loss < LOSS_COUNT; loss++)
 		if (totals.lost[loss])
@@ -244,10 +245,10 @@ struct error *destroy_verb(struct order *order)
 	if (err || !order->runner)
 		return err;
 	struct runner *runner = order->runner;
-	uint64_t told = runner->is_started ? 0 : runner_totals(runner).all_lost + 1;
+	uint64_t lost = runner_totals(runner).all_lost;
 	scoped_free char *chunk = NULL;
 	err = runner_finish(runner, &chunk);
-	if (told != runner_totals(runner).all_lost + 1)
+	if (!runner->has_told_losses || runner_totals(runner).all_lost != lost)
 		tell_of_losses(order);
 	if (chunk)
 		order_say(order, "The last chunk is in %s", chunk);

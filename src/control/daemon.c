@@ -18,13 +18,16 @@
 enum { WARNINGS_SIZE_MAX = 16384 };
 
 static struct reply warnings;
+static size_t warnings_dropped;
 
 void daemon_warn(struct error *warning)
 {
-	if (warnings.messages.length < WARNINGS_SIZE_MAX)
+	if (warnings.messages.length < WARNINGS_SIZE_MAX) {
 		reply_warn(&warnings, warning);
-	else
-		error_destroy(warning);
+		return;
+	}
+	warnings_dropped++;
+	error_destroy(warning);
 }
 
 static void answer(struct wire_door *door, struct request *request, struct reply *reply)
@@ -38,6 +41,9 @@ static void answer(struct wire_door *door, struct request *request, struct reply
 	// Those that begin with a dash are from another process, which would show them to nobody.
 	if (**request->words == '-')
 		return;
+	if (warnings_dropped)
+		reply_warn(&warnings, error_new("%zu more like those", warnings_dropped));
+	warnings_dropped = 0;
 	text_add(&warnings.messages, reply->messages.data, reply->messages.length);
 	text_destroy(&reply->messages);
 	reply->messages = warnings.messages;

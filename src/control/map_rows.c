@@ -93,9 +93,5 @@ uint64_t map_rows_gather(struct map_rows *rows, struct runner *runner,
 			row->has_overflowed;
 	}
 	rows->count = kept;
-	uint64_t lost = runner->maps.lost;
-	for (size_t i = 0; i < runner->engine_count; i++)
-		if (runner->engines[i]->is_map && runner->engines[i]->session)
-			lost += output_totals(session_output(runner->engines[i]->session)).all_lost;
-	return lost;
+	return maps_count_lost(&runner->maps, runner->engines, runner->engine_count);
 }

@@ -129,9 +129,8 @@ static struct map gather(struct maps *maps, const struct session_config *config,
 			 struct engine *const *engines, size_t engine_count)
 {
 	struct map values = { 0 };
-	for (size_t i = 0; i < maps->settled.capacity; i++)
-		if (maps->settled.entries[i].value)
-			add_value(&values, maps->settled.entries[i].value);
+	map_for_each (const struct map_value, value, &maps->settled)
+		add_value(&values, value);
 	for (size_t i = 0; i < engine_count; i++)
 		add_engine(maps, &values, config, engines[i]);
 	return values;
@@ -143,10 +142,7 @@ struct map_value *maps_read(struct maps *maps, const struct session_config *conf
 	struct map values = gather(maps, config, engines, engine_count);
 	struct map_value *list = NULL;
 	*ret_count = 0;
-	for (size_t i = 0; i < values.capacity; i++) {
-		const struct map_value *found = values.entries[i].value;
-		if (!found)
-			continue;
+	map_for_each (const struct map_value, found, &values) {
 		struct map_value value = *found;
 		if (value.kind == OWNER_PROCESS && kill((pid_t)(value.owner & INT32_MAX), 0) < 0 &&
 		    errno == ESRCH) {
@@ -160,14 +156,22 @@ struct map_value *maps_read(struct maps *maps, const struct session_config *conf
 	return list;
 }
 
+uint64_t maps_count_lost(const struct maps *maps, struct engine *const *engines,
+			 size_t engine_count)
+{
+	uint64_t lost = maps->lost;
+	for (size_t i = 0; i < engine_count; i++)
+		if (engines[i]->is_map && engines[i]->session)
+			lost += output_totals(session_output(engines[i]->session)).all_lost;
+	return lost;
+}
+
 void maps_clear(struct maps *maps, const struct session_config *config,
 		struct engine *const *engines, size_t engine_count)
 {
 	struct map values = gather(maps, config, engines, engine_count);
-	for (size_t i = 0; i < values.capacity; i++) {
-		struct map_value *value = values.entries[i].value;
-		if (!value)
-			continue;
+	maps->lost -= maps_count_lost(maps, engines, engine_count);
+	map_for_each (struct map_value, value, &values) {
 		value->count = -value->count;
 		add_value(&maps->settled, value);
 	}

@@ -39,5 +39,8 @@ void maps_increment(struct maps *maps, const struct session_config *config,
 /* All since the last clearing, for the caller to free. The keys are borrowed. */
 struct map_value *maps_read(struct maps *maps, const struct session_config *config,
 			    struct engine *const *engines, size_t engine_count, size_t *ret_count);
+/* The events that could not be counted, since the last clearing. */
+uint64_t maps_count_lost(const struct maps *maps, struct engine *const *engines,
+			 size_t engine_count);
 void maps_clear(struct maps *maps, const struct session_config *config,
 		struct engine *const *engines, size_t engine_count);

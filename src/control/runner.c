@@ -354,7 +354,7 @@ struct error *runner_start(struct runner *runner)
 		return err;
 	}
 	runner->is_started = runner->was_started = true;
-	runner->is_chunk_unused = false;
+	runner->is_chunk_unused = runner->has_told_losses = false;
 	runner->rotated_at = clock_ns(CLOCK_MONOTONIC);
 	runner->next_sample = 0;
 	run_engines(runner);
@@ -418,14 +418,8 @@ struct error *runner_resample_clock(struct runner *runner)
 
 struct totals runner_totals(const struct runner *runner)
 {
-	struct totals totals = runner->output ? output_totals(runner->output) :
-						(struct totals){ 0 };
-	totals.events -= runner->cleared.events;
-	totals.all_lost -= runner->cleared.all_lost;
-	totals.deleted -= runner->cleared.deleted;
-	for (int loss = 0; loss < LOSS_COUNT; loss++)
-		totals.lost[loss] -= runner->cleared.lost[loss];
-	return totals;
+	return runner->output ? totals_since(output_totals(runner->output), &runner->cleared) :
+				(struct totals){ 0 };
 }
 
 static void publish(struct runner *runner, uint64_t settled)

@@ -33,6 +33,7 @@ struct runner {
 	uint64_t rotated_at;
 	uint64_t rotated_bytes;
 	struct totals cleared;
+	bool has_told_losses; /* to its user, since it last ran */
 
 	uint64_t next_flush;
 	uint64_t settled;

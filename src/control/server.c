@@ -54,14 +54,19 @@ void server_remove_door(struct server *server, struct door *door)
 			server->doors[i] = server->doors[--server->door_count];
 }
 
-/* The oldest that has yet to say anything useful gives way. */
-static bool make_room(struct server *server)
+/* At each door, so that readers cannot keep commands out. The oldest that has yet to say anything
+ * useful gives way. */
+static bool make_room(struct server *server, const struct door *door)
 {
-	for (size_t i = 0;
-	     i < server->connection_count && server->connection_count == CONNECTIONS_MAX; i++)
-		if (!server->connections[i]->may_idle)
-			drop(server, i);
-	return server->connection_count < CONNECTIONS_MAX;
+	size_t count = 0, yielding = SIZE_MAX;
+	for (size_t i = server->connection_count; i-- > 0;) {
+		const struct connection *connection = server->connections[i];
+		count += connection->door == door;
+		yielding = connection->door == door && !connection->may_idle ? i : yielding;
+	}
+	if (count == CONNECTIONS_MAX && yielding != SIZE_MAX)
+		drop(server, yielding);
+	return count < CONNECTIONS_MAX || yielding != SIZE_MAX;
 }
 
 static void admit(struct server *server, struct door *door)
@@ -70,7 +75,7 @@ static void admit(struct server *server, struct door *door)
 		scoped_fd int fd = accept4(door->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 		if (fd < 0)
 			return;
-		if (!door->admit(door, fd) || !make_room(server))
+		if (!door->admit(door, fd) || !make_room(server, door))
 			continue;
 		server_watch(server, fd);
 		struct connection *connection = xcalloc(1, sizeof(*connection));

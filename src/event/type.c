@@ -156,3 +156,13 @@ size_t event_type_exit_fields(const struct event_type *type)
 			return i + 1;
 	return type->field_count;
 }
+
+const struct event_type *types_find_exit(const struct event_type *const *types, size_t count,
+					 const struct event_type *entry)
+{
+	scoped_free char *name = event_type_half_name(entry, HALF_EXIT);
+	for (size_t i = 0; i < count; i++)
+		if (strcmp(types[i]->name, name) == 0)
+			return types[i];
+	return NULL;
+}

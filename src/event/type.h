@@ -60,6 +60,10 @@ struct event_name event_type_name(const struct event_type *type);
 /* Whether any has. */
 bool types_have_unwritten(const struct event_type *const *types, size_t count);
 
+/* The first that is named as the exit of that entry, or NULL. */
+const struct event_type *types_find_exit(const struct event_type *const *types, size_t count,
+					 const struct event_type *entry);
+
 /* Adds a copy of a field. */
 void event_type_add(struct event_type *type, const struct field *field);
 

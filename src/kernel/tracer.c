@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <sys/resource.h>
 
+#include "base/descriptors.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "bpf/loader.h"
@@ -139,9 +139,7 @@ struct error *tracer_init(struct tracer *tracer, const struct tracer_options *op
 		tracer->hooks.lacks_leader |= status && strstr(status, "\nState:\tZ");
 	}
 	// Each tracepoint takes two descriptors.
-	struct rlimit limit;
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+	descriptors_raise_limit();
 
 	size_t room = 0;
 	for (size_t i = 0; i < options->catalog->points.count; i++)

@@ -15,6 +15,12 @@
 
 enum { RUNNING_MAX = 32, MESSAGE_MAX = 1 << 20 };
 
+static void tell_of_failure(void)
+{
+	dprintf(STDERR_FILENO, "weft: warning: cannot run a trigger's program: %s\n",
+		strerror(errno));
+}
+
 /* A message is a path, a NUL and the input. */
 static _Noreturn void become_program(const char *message, size_t size)
 {
@@ -26,8 +32,7 @@ static _Noreturn void become_program(const char *message, size_t size)
 	if (fd >= 0 && !file_write(fd, message + skipped, size - skipped, 0) &&
 	    dup2(fd, STDIN_FILENO) >= 0 && close(fd) == 0)
 		execv(message, (char *[]){ (char *)message, NULL });
-	dprintf(STDERR_FILENO, "weft: warning: cannot run a trigger's program: %s\n",
-		strerror(errno));
+	tell_of_failure();
 	_exit(127);
 }
 
@@ -49,6 +54,8 @@ static _Noreturn void serve(int fd)
 		pid_t pid = fork();
 		if (pid == 0)
 			become_program(message, size);
+		if (pid < 0)
+			tell_of_failure();
 		running += pid > 0;
 	}
 	_exit(EXIT_SUCCESS);

@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "base/file.h"
 #include "session/cgroup.h"
 #include "session/cpus.h"
@@ -122,11 +122,9 @@ static struct error *open_count(struct perf_count *count, const struct target *t
 struct error *perf_counts_open(struct perf_counts *counts, const struct scope_options *scope,
 			       pid_t command, bool by_cpu)
 {
-	struct rlimit limit;
 	if (!counts->count)
 		return NULL;
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+	descriptors_raise_limit();
 	struct target target = { .cgroup_fd = -1, .awaits_exec = command != 0 };
 	if (command)
 		add_threads(command, &target.tasks);

@@ -50,7 +50,8 @@ struct reactor {
 	unsigned counted;
 	uint64_t holds_until;
 	uint64_t swept_at;
-	uint64_t untold; /* lines dropped since the last that was printed */
+	int64_t epoch_offset; /* of the latest event */
+	uint64_t untold;      /* lines dropped since the last that was printed */
 	struct reactor_totals totals;
 };
 
@@ -175,14 +176,24 @@ static void print_line(struct reactor *reactor, const struct text *line)
 		text_add(reactor->options.out, line->data, line->length);
 }
 
+static void print_loss(struct reactor *reactor, const struct event *loss)
+{
+	if (reactor->options.out->length > BACKLOG_MAX)
+		reactor->untold += loss->lost;
+	else
+		print_event(&reactor->options.printer, reactor->options.out, loss, NULL);
+}
+
 /* In its place among the events, if there is room by now. */
 static void tell_of_dropped(struct reactor *reactor, uint64_t time, bool is_last)
 {
 	if (!reactor->untold || (reactor->options.out->length > BACKLOG_MAX && !is_last))
 		return;
 	print_event(&reactor->options.printer, reactor->options.out,
-		    &(struct event){
-			    .time = time, .lost = reactor->untold, .loss_cause = LOSS_BUFFER_FULL },
+		    &(struct event){ .time = time,
+				     .wall_time = (int64_t)time + reactor->epoch_offset,
+				     .lost = reactor->untold,
+				     .loss_cause = LOSS_BUFFER_FULL },
 		    NULL);
 	reactor->untold = 0;
 }
@@ -281,11 +292,12 @@ static void take_events(struct reactor *reactor, uint64_t until, uint64_t now)
 	const struct triggers *triggers = reactor->options.triggers;
 	for (const struct event *event; (event = reader_next_fed(reactor->options.reader, until));
 	     reactor->counted++) {
+		reactor->epoch_offset = event->wall_time - (int64_t)event->time;
 		tell_of_dropped(reactor, event->time, false);
 		if (!event->type && reactor->options.on_hit)
 			pass_on(reactor, triggers->count, event, NULL);
 		else if (!event->type && triggers_do(triggers, DEED_NOTIFY))
-			print_event(&reactor->options.printer, reactor->options.out, event, NULL);
+			print_loss(reactor, event);
 		for (struct armed_trigger *armed = reactor->armed;
 		     event->type && armed < reactor->armed + triggers->count; armed++) {
 			const struct event *passed = sifter_pass(armed->sifter, event);

@@ -41,9 +41,10 @@ static void list_foreign(struct sweep *sweep)
 static bool has_ended(const struct liveness *base, uint32_t pid_ns, uint32_t pid, uint32_t tid)
 {
 	struct sweep *sweep = (struct sweep *)base;
-	if (!pid || !pid_ns)
+	if (!pid)
 		return false;
-	if (pid_ns == sweep->own_ns)
+	// A writer with no /proc cannot tell its namespace.
+	if (!pid_ns || pid_ns == sweep->own_ns)
 		return syscall(SYS_tgkill, pid, tid ? tid : pid, 0) < 0 && errno == ESRCH;
 	if (!sweep->has_foreign)
 		list_foreign(sweep);

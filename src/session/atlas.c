@@ -8,11 +8,13 @@
 #include <sys/param.h>
 
 #include "base/file.h"
+#include "ctf/threads.h"
 #include "session/process.h"
 #include "session/region_file.h"
 #include "shm/proc.h"
 
-#define INITIAL_PID_NAMESPACE UINT32_C(0xEFFFFFFC)
+/* Among the aliases, a process that was looked for in vain. Its low bits are 0. */
+#define NOT_FOUND ((void *)((uintptr_t)INT32_MAX + 1))
 #define SWEEP_PERIOD NS_PER_S
 
 /* An application could otherwise log without end. */
@@ -135,9 +137,8 @@ static void take_tiding(struct atlas *atlas, const struct tiding *tiding)
 {
 	if (tiding->kind == TIDING_LOST) {
 		// Any of them may have executed another program.
-		for (size_t i = 0; i < atlas->spaces.capacity; i++)
-			if (atlas->spaces.entries[i].value)
-				begin_anew(atlas->spaces.entries[i].value, tiding->time);
+		map_for_each (struct space, space, &atlas->spaces)
+			begin_anew(space, tiding->time);
 		return;
 	}
 	struct space *space = space_in(&atlas->spaces, tiding->pid);
@@ -210,11 +211,11 @@ static uint32_t find_pid(struct atlas *atlas, uint64_t writer, uint32_t machine_
 	atlas->pid_ns = atlas->pid_ns ? atlas->pid_ns : proc_namespace(0, "pid");
 	if (writer_pid_ns(writer) == atlas->pid_ns)
 		return writer_pid(writer);
-	if (machine_pid && atlas->pid_ns == INITIAL_PID_NAMESPACE)
+	if (machine_pid && atlas->pid_ns == INITIAL_PID_NS)
 		return machine_pid;
 	// One that has ended is looked for only once.
 	if (!map_get(&atlas->aliases, process_of(writer)) && atlas->aliases.count < TOLD_MAX) {
-		map_put(&atlas->aliases, process_of(writer), (void *)((uintptr_t)INT32_MAX + 1));
+		map_put(&atlas->aliases, process_of(writer), NOT_FOUND);
 		scoped_dir DIR *listing = folder_open(AT_FDCWD, "/proc");
 		for (const char *name; (name = folder_next(listing));) {
 			uint32_t pid = strtoul(name, NULL, 10);
@@ -330,15 +331,30 @@ static void sweep(struct atlas *atlas, struct map *spaces, uint64_t oldest)
 	}
 }
 
-void atlas_update(struct atlas *atlas, uint64_t oldest)
+bool atlas_update(struct atlas *atlas, uint64_t oldest)
 {
 	read_sideband(atlas);
 	if (atlas->read_at < atlas->next_sweep)
-		return;
+		return false;
 	atlas->next_sweep = atlas->read_at + SWEEP_PERIOD;
 	atlas->edition++;
 	sweep(atlas, &atlas->spaces, oldest);
 	sweep(atlas, &atlas->told, oldest);
+	// Those that are still in use are looked for again.
+	if (atlas->aliases.count >= TOLD_MAX)
+		map_destroy(&atlas->aliases, NULL);
+	return true;
+}
+
+void atlas_list_objects(const struct atlas *atlas, struct map *objects)
+{
+	const struct map *all[] = { &atlas->spaces, &atlas->told };
+	for (size_t i = 0; i < COUNT_OF(all); i++)
+		map_for_each (struct space, space, all[i])
+			for (size_t j = 0; j < space->count; j++)
+				if (space->regions[j].object)
+					map_put(objects, (uintptr_t)space->regions[j].object,
+						objects);
 }
 
 struct atlas_view atlas_view(struct atlas *atlas, uint64_t writer, uid_t teller,

@@ -29,6 +29,7 @@ struct atlas {
 	const struct objects *probed; /* files that were open before tracing began, or NULL */
 
 	struct objects objects;
+	bool is_crowded; /* a file was not opened, for want of descriptors */
 	struct sideband sideband;
 	uint64_t read_at;
 	uint64_t next_sweep;
@@ -46,8 +47,13 @@ struct error *atlas_follow(struct atlas *atlas, const struct numbers *pids, uint
 			   int poll_fd);
 void atlas_tell(struct atlas *atlas, uid_t uid, const struct mapping_entry *entry);
 
-/* Reads the sideband, and forgets what no event from this time on can need. */
-void atlas_update(struct atlas *atlas, uint64_t oldest);
+/*
+ * Reads the sideband. Now and then it also forgets the regions that no event from this time on can
+ * need, and gives true.
+ */
+bool atlas_update(struct atlas *atlas, uint64_t oldest);
+/* Enters the address of each object that a region has. */
+void atlas_list_objects(const struct atlas *atlas, struct map *objects);
 
 /* A process at one time. It holds until the atlas is next used for another. */
 struct atlas_view {

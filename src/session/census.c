@@ -143,10 +143,9 @@ static bool poll_cgroup(struct census *census, struct map *members)
 	}
 	free(pids.items);
 
-	for (size_t i = 0; i < census->members.capacity; i++) {
-		const struct member *member = census->members.entries[i].value;
+	map_for_each (const struct member, member, &census->members) {
 		struct proc_stat stat;
-		if (member && !map_get(members, member->process.pid))
+		if (!map_get(members, member->process.pid))
 			moved |= proc_stat_read(member->process.pid, &stat) && !stat.ended;
 	}
 	return moved;
@@ -178,9 +177,8 @@ static bool update_posting(struct census *census, struct posting *posting)
 	uint32_t count = census->target_count;
 	memcpy(list, census->targets, sizeof(list));
 	posting->cgroup_ns = proc_namespace(0, "cgroup");
-	for (size_t i = 0; i < census->members.capacity; i++) {
-		const struct member *member = census->members.entries[i].value;
-		if (!member || !needs_posting(census, &member->process, posting->cgroup_ns))
+	map_for_each (const struct member, member, &census->members) {
+		if (!needs_posting(census, &member->process, posting->cgroup_ns))
 			continue;
 		if (count < POSTED_PROCESSES_MAX)
 			list[count++] = member->process.posted;
@@ -226,9 +224,8 @@ bool census_poll(struct census *census, struct posting *posting, member_visitor 
 	census->last_poll = now;
 	note_ended_targets(census);
 
-	for (size_t i = 0; i < members.capacity; i++) {
-		struct member *member = members.entries[i].value;
-		if (!member || member->polls == VISITS_END)
+	map_for_each (struct member, member, &members) {
+		if (member->polls == VISITS_END)
 			continue;
 		member->polls++;
 		if (powerof2(member->polls) && process_read(member->process.pid, &member->process))
@@ -246,6 +243,11 @@ void census_admit(struct census *census, uid_t uid, uint32_t pid, uint32_t pid_n
 	    !map_get(&census->members, pid) && pid_ns == proc_namespace(0, "pid") &&
 	    process_read(pid, &process) && process.uid == uid && process.tgid == pid)
 		add_member(&census->members, pid);
+}
+
+bool census_has(const struct census *census, uint32_t pid)
+{
+	return map_get(&census->members, pid);
 }
 
 const struct cgroup *census_cgroup(const struct census *census)

@@ -24,6 +24,7 @@ bool census_poll(struct census *census, struct posting *posting, member_visitor 
 		 void *argument);
 /* Takes in a process that says it is a member, if it is that user's and a member was. */
 void census_admit(struct census *census, uid_t uid, uint32_t pid, uint32_t pid_ns);
+bool census_has(const struct census *census, uint32_t pid);
 /* It has no path in a scope of processes. */
 const struct cgroup *census_cgroup(const struct census *census);
 

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "base/file.h"
 #include "shm/board.h"
 #include "shm/rundir.h"
@@ -57,8 +58,9 @@ static struct error *choose_user(struct command *command, const char *user)
 
 struct error *command_init(struct command *command, char **argv, const char *user)
 {
-	*command = (struct command){ .argv = argv, .uid = geteuid() };
-	getrlimit(RLIMIT_NOFILE, &command->descriptors);
+	*command = (struct command){ .argv = argv,
+				     .uid = geteuid(),
+				     .descriptors = descriptors_given_limit() };
 	for (char **variable = environ; *variable; variable++)
 		*array_push(command->environment, command->variable_count) = xstrdup(*variable);
 	*array_push(command->environment, command->variable_count) = NULL;

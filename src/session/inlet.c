@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 #include "base/map.h"
 #include "session/guard.h"
@@ -84,6 +85,12 @@ void inlet_destroy(struct inlet *inlet)
 	free(inlet);
 }
 
+bool inlet_is_removed(const struct inlet *inlet)
+{
+	struct stat info;
+	return fstat(inlet->fd, &info) == 0 && !info.st_nlink;
+}
+
 static void release_room(struct inlet *inlet, uint32_t index, uint64_t tail)
 {
 	struct ring *ring = &inlet->buffer.header->rings[index];
@@ -125,6 +132,8 @@ static void note_name(struct inlet *inlet, const struct name_entry *entry)
 		.pid = writer_pid(entry->writer),
 		.tid = writer_tid(entry->writer),
 	};
+	if (!name.pid)
+		return;
 	memcpy(name.process, entry->process, NAME_SIZE);
 	memcpy(name.thread, entry->thread, NAME_SIZE);
 	if (recording->rules->action != ACTION_COUNT)
@@ -169,6 +178,10 @@ static void read_counters(struct inlet *inlet)
 {
 	struct recording *recording = inlet->recording;
 	for (int counter = 0; counter < BUFFER_COUNTERS; counter++) {
+		// The last reading, which has had time to reach the disk.
+		if (!recording->is_kept)
+			store_relaxed(&inlet->buffer.header->saved_counters[counter],
+				      inlet->counters[counter]);
 		uint64_t rise =
 			counter_rise(&inlet->counters[counter],
 				     load_relaxed(&inlet->buffer.header->counters[counter]));
@@ -354,6 +367,9 @@ void inlet_recover(struct inlet *inlet, void *written)
 {
 	await_quiet(inlet);
 	inlet->logs_before[LOG_NAMES] = UINT64_MAX;
+	for (int counter = 0; counter < BUFFER_COUNTERS; counter++)
+		inlet->counters[counter] =
+			load_relaxed(&inlet->buffer.header->saved_counters[counter]);
 	for (uint32_t i = 0; i < inlet->buffer.ring_count; i++) {
 		struct lane *lane = &inlet->lanes[i];
 		if (!lane->stream)

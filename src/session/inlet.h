@@ -10,6 +10,8 @@ struct inlet;
 struct error *inlet_create(struct recording *recording, int fd, uid_t uid, enum buffer_mode mode,
 			   struct inlet **ret);
 void inlet_destroy(struct inlet *inlet);
+/* Whether its file has lost its name. */
+bool inlet_is_removed(const struct inlet *inlet);
 
 /* Moves whole packets to the trace or, if thorough, all there is. */
 void inlet_drain(struct inlet *inlet, bool thorough);

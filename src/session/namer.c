@@ -6,7 +6,15 @@
 #include "symbols/jit.h"
 #include "symbols/lines.h"
 
-enum { LATER_MAX = 1 << 16, KNOWN_FRAMES = 2048 };
+enum {
+	LATER_MAX = 1 << 16,
+	KNOWN_FRAMES = 2048,
+	/* Of the addresses that a region, or the kernel, remembers. An application can make up any.
+	 */
+	NAMED_MAX = 1 << 18,
+	/* A program that is run again and again should not be read each time. */
+	SPARE_OBJECTS = 32,
+};
 
 /* What has been done for an address. */
 static const char NAMED, NAMED_IN_FULL, OF_WEFT;
@@ -86,21 +94,44 @@ void namer_complete(struct namer *namer)
 	output_flush_names(namer->output);
 }
 
+static void close_unused_objects(struct namer *namer)
+{
+	struct map used = { 0 };
+	atlas_list_objects(&namer->atlas, &used);
+	size_t kept = 0;
+	for (struct later_name *later = namer->later; later < namer->later + namer->later_count;
+	     later++) {
+		if (later->object && !map_get(&used, (uintptr_t)later->object))
+			complete_in_object(namer, later);
+		else
+			namer->later[kept++] = *later;
+	}
+	namer->later_count = kept;
+	objects_keep(&namer->atlas.objects, &used);
+	map_destroy(&used, NULL);
+}
+
+void namer_update(struct namer *namer, uint64_t oldest)
+{
+	// The atlas has a new edition then, so no known frame outlives its object.
+	if (atlas_update(&namer->atlas, oldest) &&
+	    (namer->atlas.objects.count > SPARE_OBJECTS || namer->atlas.is_crowded))
+		close_unused_objects(namer);
+}
+
 void namer_forget(struct namer *namer)
 {
 	namer->part++;
 	free(take_ptr(&namer->known_frames));
 	map_destroy(&namer->kernel_addresses, NULL);
-	namer->kernel_addresses = (struct map){ 0 };
 }
 
 static void name_in_region(struct namer *namer, const struct atlas_view *view,
 			   struct region *region, uint64_t address, bool is_return_address,
 			   const char *depth)
 {
-	if (region->named_in != namer->part) {
+	if (region->named_in != namer->part || region->named.count == NAMED_MAX) {
 		map_destroy(&region->named, NULL);
-		region->named = (struct map){ 0 };
 		region->named_in = namer->part;
 	}
 	const char *done = map_get(&region->named, address);
@@ -177,6 +208,8 @@ static const char *name_in_kernel(struct namer *namer, uint64_t address, bool is
 									 "vmlinux" },
 			 NULL);
 	done = symbol && is_of_weft(symbol->name) ? &OF_WEFT : &NAMED;
+	if (namer->kernel_addresses.count == NAMED_MAX)
+		map_destroy(&namer->kernel_addresses, NULL);
 	map_put(&namer->kernel_addresses, address, (void *)done);
 	return done;
 }

@@ -24,6 +24,9 @@ struct namer {
 
 void namer_destroy(struct namer *namer);
 
+/* Between events. Lets go of what none from this time on can need. */
+void namer_update(struct namer *namer, uint64_t oldest);
+
 /* Adds what was put off. */
 void namer_complete(struct namer *namer);
 

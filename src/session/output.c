@@ -89,10 +89,21 @@ static struct user_trace *user_trace(struct output *output, uid_t uid)
 	return user;
 }
 
+static uint64_t count_unplaced(const struct output *output, enum loss cause)
+{
+	uint64_t count = 0;
+	for (size_t i = 0; i < output->user_count; i++)
+		count += output->users[i].unplaced[cause];
+	return count;
+}
+
 void output_open_part_at(struct output *output, const char *path)
 {
 	output->deleted_before = output->totals.deleted;
 	output->before = output_totals(output);
+	// These go into this part.
+	for (int loss = 0; loss < LOSS_COUNT; loss++)
+		output->before.lost[loss] -= count_unplaced(output, loss);
 	output->given_before = spool_given(output->spool);
 	output->folder = output->parts.prefix || path ? &output->part : &output->top;
 	folder_destroy(&output->part);
@@ -293,6 +304,21 @@ void output_count_state(struct output *output, uint64_t count)
 	output->own.of_state += count;
 }
 
+struct totals totals_since(struct totals now, const struct totals *before)
+{
+	now.events -= before->events;
+	for (int loss = 0; loss < LOSS_COUNT; loss++)
+		now.lost[loss] -= before->lost[loss];
+	now.all_lost -= before->all_lost;
+	now.cut -= before->cut;
+	now.unreadable -= before->unreadable;
+	now.of_state -= before->of_state;
+	now.clamped -= before->clamped;
+	now.unbinned -= before->unbinned;
+	now.deleted -= before->deleted;
+	return now;
+}
+
 struct totals output_totals(struct output *output)
 {
 	struct spool_state state = spool_state(output->spool);
@@ -309,8 +335,10 @@ struct totals output_totals(struct output *output)
 	totals.clamped = output->totals.clamped;
 	memcpy(totals.lost, output->totals.lost, sizeof(totals.lost));
 	totals.lost[LOSS_WRITE_FAILED] = unwritten;
-	for (int loss = 0; loss < LOSS_COUNT; loss++)
+	for (int loss = 0; loss < LOSS_COUNT; loss++) {
+		totals.lost[loss] += count_unplaced(output, loss);
 		totals.all_lost += totals.lost[loss];
+	}
 	return totals;
 }
 
@@ -322,18 +350,15 @@ const struct error *output_failure(struct output *output)
 /* Of the part that is ending. */
 static struct error *write_losses(struct output *output, const struct totals *now)
 {
-	const struct totals *before = &output->before;
+	struct totals part = totals_since(*now, &output->before);
 	scoped_text struct text text = { 0 };
-	text_printf(&text,
-		    "recorded %" PRIu64 "\ncut %" PRIu64 "\nclamped %" PRIu64 "\nunreadable "
-		    "%" PRIu64 "\n",
-		    now->events - before->events -
-			    (output->totals.deleted - output->deleted_before),
-		    now->cut - before->cut, now->clamped - before->clamped,
-		    now->unreadable - before->unreadable);
+	text_printf(&text, "recorded %" PRIu64 "\n",
+		    part.events - (output->totals.deleted - output->deleted_before));
+	text_printf(&text, "cut %" PRIu64 "\nclamped %" PRIu64 "\nunreadable %" PRIu64 "\n",
+		    part.cut, part.clamped, part.unreadable);
 	for (int loss = 0; loss < LOSS_COUNT; loss++)
 		text_printf(&text, "lost.%s %" PRIu64 "\n", loss_cause(loss)->name,
-			    now->lost[loss] - before->lost[loss]);
+			    part.lost[loss]);
 	int code = file_write(output->losses_fd, text.data, text.length, 0);
 	if (!code && ftruncate(output->losses_fd, (off_t)text.length) < 0)
 		code = errno;

@@ -20,6 +20,9 @@ struct totals {
 	unsigned parts;
 };
 
+/* What has been added since. Its bytes and parts stay whole. */
+struct totals totals_since(struct totals now, const struct totals *before);
+
 struct output;
 
 enum output_form {

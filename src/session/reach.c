@@ -10,6 +10,7 @@
 
 /* How long a new process can go unnoticed. */
 #define CENSUS_PERIOD (100 * NS_PER_MS)
+#define VENUE_PATIENCE (2 * NS_PER_S)
 
 static void warn_unreached(struct session *session, struct error *warning)
 {
@@ -73,6 +74,8 @@ static void visit_member(void *argument, const struct process *process)
 			return;
 		}
 	}
+	if (index)
+		venue_add_process(session->venues[index], process->pid);
 	// A cgroup's users are many, and most have no instrumented program.
 	if (!session->is_posted && session->recording.posting.scope == POSTED_TREE &&
 	    !session->start_error)
@@ -92,11 +95,28 @@ void session_post(struct session *session)
 	session->has_new_venue = false;
 }
 
+/* Those of containers that have ended, unless their buffers hold what the session is for. */
+static void leave_unused_venues(struct session *session, uint64_t now)
+{
+	if (session->is_stopped || !recording_drains(&session->recording))
+		return;
+	for (size_t i = session->venue_count; i-- > 1;) {
+		struct venue *venue = session->venues[i];
+		if (venue_time_unused(venue, session->census, now) < VENUE_PATIENCE)
+			continue;
+		venue_close(venue);
+		venue_finish(venue, false);
+		venue_destroy(venue);
+		session->venues[i] = session->venues[--session->venue_count];
+	}
+}
+
 void session_take_census(struct session *session)
 {
 	uint64_t start = clock_ns(CLOCK_MONOTONIC);
 	bool changed =
 		census_poll(session->census, &session->recording.posting, visit_member, session);
+	leave_unused_venues(session, start);
 	if (session->is_posted && (changed || session->has_new_venue))
 		session_post(session);
 	if (session->traces_applications && census_overflowed(session->census))

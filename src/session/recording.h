@@ -31,6 +31,12 @@ struct recording {
 	char packet[PACKET_SIZE_MAX + 64];
 };
 
+/* Whether what its buffers have had is out of them after a drain. */
+static inline bool recording_drains(const struct recording *recording)
+{
+	return !recording->is_kept && recording->rules->action != ACTION_COUNT;
+}
+
 /* The class of its streams and types in a user's trace. */
 uint32_t recording_class(const struct recording *recording, uid_t uid);
 /* A name for a new set of its streams, for the caller to free. */

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "session/process.h"
 
 static bool has_build_id(const struct object *object, const struct build_id *id)
@@ -68,6 +69,11 @@ static struct object *find_object(const struct region *region, struct atlas *atl
 	struct object *known = find_open(atlas->probed, region, true);
 	if (known || (known = find_open(objects, region, false)))
 		return known;
+	descriptors_raise_limit();
+	if (descriptors_are_scarce()) {
+		atlas->is_crowded = true;
+		return NULL;
+	}
 
 	uint64_t now = clock_ns(CLOCK_MONOTONIC) - atlas->clock_offset;
 	scoped_fd int root_fd = process_open_root(pid);

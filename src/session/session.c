@@ -166,6 +166,10 @@ static void leave_will(struct session *session, const struct session_options *op
 		will_remove(will->session);
 	}
 	session->will_fd = will_write(&session->recording, options->output.name);
+	if (session->will_fd < 0)
+		session->recording.warn(error_new("cannot leave a note in the run folder, so 'weft "
+						  "recover' will find nothing if this recorder is "
+						  "killed"));
 }
 
 static struct error *session_start(struct session *session, const struct session_options *options,
@@ -294,7 +298,7 @@ void session_drain(struct session *session, bool scan, bool thorough)
 {
 	timebase_advance(&session->recording.timebase);
 	uint64_t now = session->recording.timebase.now;
-	atlas_update(&session->recording.namer.atlas,
+	namer_update(&session->recording.namer,
 		     now - MIN(now, session->recording.is_kept ? SNAPSHOT_MEMORY : LONGEST_WAIT));
 	session->settled = now;
 	for (size_t i = 0; i < session->venue_count; i++) {
@@ -310,6 +314,11 @@ void session_drain(struct session *session, bool scan, bool thorough)
 	if (session->recording.rules->action == ACTION_NOTIFY &&
 	    session->recording.namer.later_count)
 		namer_complete(&session->recording.namer);
+	if (session->recording.namer.atlas.is_crowded && !session->told_of_crowd) {
+		session->told_of_crowd = true;
+		session->recording.warn(error_new("too many programs and libraries are open, so "
+						  "some stacks are incomplete; raise 'ulimit -n'"));
+	}
 	session_check_output(session);
 }
 

@@ -25,6 +25,7 @@ struct session {
 	bool has_new_venue;
 	bool told_of_failure;
 	bool told_of_unreached;
+	bool told_of_crowd;
 
 	bool scan_wanted;
 	uint64_t next_scan;

@@ -7,6 +7,8 @@
 #include "shm/rundir.h"
 #include "shm/sys.h"
 
+#define RELEASE_PERIOD (10 * NS_PER_S)
+
 enum { RETRY_PAUSE_MAX = 64 };
 
 static int open_folder(const struct tenant *tenant)
@@ -74,6 +76,29 @@ static void find_board(struct tenant *tenant, int folder_fd, bool is_posted)
 	tenant->unsure = is_posted ? 0 : load_relaxed(&tally->unsure);
 }
 
+/* Each logout can remove a user's buffers. It is paced, since each new one adds to the trace. */
+static void release_removed_inlet(struct tenant *tenant)
+{
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	unsigned at = 0;
+	while (at < tenant->inlet_count && !inlet_is_removed(tenant->inlets[at]))
+		at++;
+	if (at == tenant->inlet_count || now < tenant->released_at + RELEASE_PERIOD ||
+	    !recording_drains(tenant->recording))
+		return;
+	tenant->released_at = now;
+	warn_once(tenant, error_new("the buffers of user %u keep being removed; programs that "
+				    "still use the oldest are no longer traced",
+				    tenant->uid));
+	inlet_close(tenant->inlets[at]);
+	inlet_finish(tenant->inlets[at], false);
+	inlet_destroy(tenant->inlets[at]);
+	for (tenant->inlet_count--; at < tenant->inlet_count; at++) {
+		tenant->inlets[at] = tenant->inlets[at + 1];
+		tenant->inodes[at] = tenant->inodes[at + 1];
+	}
+}
+
 static void find_buffer(struct tenant *tenant, int folder_fd, enum buffer_mode mode)
 {
 	struct recording *recording = tenant->recording;
@@ -91,6 +116,8 @@ static void find_buffer(struct tenant *tenant, int folder_fd, enum buffer_mode m
 		if (tenant->inodes[i] == inode)
 			return;
 
+	if (tenant->inlet_count == TENANT_INLETS_MAX)
+		release_removed_inlet(tenant);
 	struct error *err = tenant->inlet_count == TENANT_INLETS_MAX ?
 				    error_new("user %u keeps replacing its buffers", tenant->uid) :
 				    inlet_create(recording, take_fd(&fd), tenant->uid, mode,

@@ -34,6 +34,7 @@ struct tenant {
 	struct inlet *inlets[TENANT_INLETS_MAX];
 	ino_t inodes[TENANT_INLETS_MAX];
 	unsigned inlet_count;
+	uint64_t released_at; /* an inlet, to make room */
 	bool has_warned;
 };
 

@@ -153,7 +153,9 @@ static inline void name_function(struct transcoder *transcoder, const struct rec
 		return;
 	struct atlas_view view =
 		atlas_view(&namer->atlas, header->writer, transcoder->uid, 0, time);
-	if (!namer_name(namer, &view, function.address, false)) {
+	// No application may learn from its trace where the kernel's functions are.
+	if (is_kernel_address(function.address) ||
+	    !namer_name(namer, &view, function.address, false)) {
 		function.until = UINT64_MAX;
 	} else if (view.latest) {
 		function.since = view.latest->since;

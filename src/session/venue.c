@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "session/census.h"
 #include "session/keeper.h"
 #include "session/tenant.h"
 #include "session/will.h"
@@ -28,6 +29,8 @@ struct venue {
 	bool is_posted;
 	uint32_t posted_rules; /* their edition, or 0 for none, as in a pause */
 	bool has_lost_board;
+	struct numbers processes;
+	uint64_t used_at;
 };
 
 static struct board_slot *venue_slot(const struct venue *venue)
@@ -224,6 +227,7 @@ void venue_destroy(struct venue *venue)
 		free(venue->tenants[i]);
 	}
 	free(venue->tenants);
+	free(venue->processes.items);
 	folder_close(&venue->listing);
 	guard_remove(&venue->guard);
 	close_indirect(&venue->board_fd);
@@ -236,6 +240,22 @@ bool venue_is_at(const struct venue *venue, int run_fd)
 	struct stat own, other;
 	return fstat(venue->run_fd, &own) == 0 && fstat(run_fd, &other) == 0 &&
 	       own.st_dev == other.st_dev && own.st_ino == other.st_ino;
+}
+
+void venue_add_process(struct venue *venue, uint32_t pid)
+{
+	if (!numbers_have(&venue->processes, pid))
+		*array_push(venue->processes.items, venue->processes.count) = pid;
+}
+
+uint64_t venue_time_unused(struct venue *venue, const struct census *census, uint64_t now)
+{
+	struct numbers *processes = &venue->processes;
+	venue->used_at = processes->count ? now : venue->used_at;
+	for (size_t i = processes->count; i-- > 0;)
+		if (!census_has(census, processes->items[i]))
+			processes->items[i] = processes->items[--processes->count];
+	return now - venue->used_at;
 }
 
 struct error *venue_prepare_user(struct venue *venue, uid_t uid)

@@ -15,6 +15,12 @@ struct error *venue_create(struct recording *recording, int run_fd, const struct
 void venue_destroy(struct venue *venue);
 bool venue_is_at(const struct venue *venue, int run_fd);
 
+/* Notes a process in scope that uses it. */
+void venue_add_process(struct venue *venue, uint32_t pid);
+struct census;
+/* For how long none of those has been in scope, to within the time between these calls. */
+uint64_t venue_time_unused(struct venue *venue, const struct census *census, uint64_t now);
+
 /* Creates a user's buffers ahead of need. The id is the recorder's. */
 struct error *venue_prepare_user(struct venue *venue, uid_t uid);
 /* Publishes the recording's posting, or a change to it. */

@@ -61,6 +61,7 @@ struct buffer_header {
 	_Alignas(128) _Atomic uint32_t
 		wants_wake; /* at the next event, of a session that notifies */
 	_Alignas(128) _Atomic uint64_t counters[BUFFER_COUNTERS];
+	_Atomic uint64_t saved_counters[BUFFER_COUNTERS]; /* as far as the trace has them */
 	_Alignas(1024) struct ring rings[];
 };
 

@@ -364,10 +364,21 @@ struct object *objects_add_vdso(struct objects *objects)
 	return object;
 }
 
+void objects_keep(struct objects *objects, const struct map *wanted)
+{
+	size_t kept = 0;
+	for (size_t i = 0; i < objects->count; i++) {
+		if (map_get(wanted, (uintptr_t)objects->items[i]))
+			objects->items[kept++] = objects->items[i];
+		else
+			object_destroy(objects->items[i]);
+	}
+	objects->count = kept;
+}
+
 void objects_destroy(struct objects *objects)
 {
-	for (size_t i = 0; i < objects->count; i++)
-		object_destroy(objects->items[i]);
+	objects_keep(objects, &(struct map){ 0 });
 	free(objects->items);
 }
 

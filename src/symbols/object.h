@@ -53,6 +53,8 @@ struct objects {
  */
 struct error *objects_add(struct objects *objects, int fd, const char *path, int root_fd,
 			  struct object **ret);
+/* Closes all but those whose addresses are keys of the map. */
+void objects_keep(struct objects *objects, const struct map *wanted);
 void objects_destroy(struct objects *objects);
 
 /* Takes such a descriptor, and opens it to be read if it is a regular file. */
