@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "event/floats.h"
 #include "lib/scratch.h"
 #include "shm/sys.h"
 
@@ -58,9 +59,7 @@ static always_inline void assembly_return(struct assembly *assembly)
 
 static uint64_t narrow(const struct passage *field, uint64_t word)
 {
-	double real;
-	memcpy(&real, &word, sizeof(real));
-	return field->form == FORM_FLOAT ? weft_bits_float_((float)real) : word;
+	return field->form == FORM_FLOAT ? float_narrow(word) : word;
 }
 
 /* An event that has only numbers takes a single call. */

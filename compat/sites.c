@@ -195,21 +195,14 @@ int lttng_ust_tracepoint_module_unregister(struct ust_site *const *sites)
 	return 0;
 }
 
-static const char *copy_text(const char *text)
-{
-	char *copy = arena_allocate(strlen(text) + 1);
-	if (copy)
-		put_text(copy, text);
-	return copy;
-}
-
 int lttng_ust_tracepoint_provider_register(const char *provider, const char *name,
 					   void (*function)(void), void *data,
 					   const char *signature)
 {
 	struct hook *hook = arena_allocate(sizeof(*hook));
-	if (!hook || !(hook->provider = copy_text(provider)) || !(hook->name = copy_text(name)) ||
-	    !(hook->signature = copy_text(signature)))
+	if (!hook || !(hook->provider = arena_copy_text(provider)) ||
+	    !(hook->name = arena_copy_text(name)) ||
+	    !(hook->signature = arena_copy_text(signature)))
 		return -ENOMEM;
 	*hook->probes = (struct ust_probe){ function, data };
 	hook->is_on = true;

@@ -114,6 +114,11 @@ def probed(program):
 
 
 @pytest.fixture
+def edges(program):
+    return program("edges", "-Wl,--no-as-needed", "-lm")
+
+
+@pytest.fixture
 def sources(program):
     return program("sources")
 

@@ -29,8 +29,8 @@ def open_folder(parent=None):
     return folder
 
 
-def wait_until(condition, what="the condition"):
-    deadline = time.monotonic() + 30
+def wait_until(condition, what="the condition", seconds=30):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.01)

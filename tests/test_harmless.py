@@ -147,3 +147,21 @@ def test_buffer_never_takes_a_standard_descriptor(weft, program, either_ring):
 def test_plugin_with_its_own_copy_is_linked_to_stay_loaded(pkg_config):
     assert "-Wl,-z,nodelete" in pkg_config("--static", "--libs")
     assert "-Wl,-z,nodelete" not in pkg_config("--libs")
+
+
+@pytest.mark.parametrize("test, passed", [("wide > 1.0", 3), ("wide * wide / narrow > 3", 4),
+                                          ("n + 0.1 > 1", 5), ("n > 0.1", 5)])
+def test_a_program_whose_floats_trap_can_be_filtered(weft, edges, test, passed):
+    assert len(weft.record("-f", test, "--", edges, "floats").all) == passed
+
+
+def test_a_program_whose_floats_trap_can_be_summed(weft, edges):
+    [row] = weft.rows("stat", "--sum", "wide", "--hist", "narrow", "--", edges, "floats")
+    assert row["count"] == 5
+
+
+@pytest.mark.root
+def test_a_descendant_with_a_dead_ancestors_id_has_counters_of_its_own(weft, edges):
+    trace = weft.record("-t", "perf:thread:cpu-migrations", "--", "unshare", "--pid", "--fork",
+                        edges, "pid")
+    assert trace.values("test:reading", "n") == [1, 2]

@@ -1,12 +1,15 @@
 """Machines and processes that are short of something. Weft does its job, or says why it cannot."""
 
+import os
 import re
+import shutil
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
-from harness import ALICE, Trace, summary
+from harness import ALICE, Trace, summary, wait_until
 from soaking import some
 
 SMALL = ["--buffer-size", "64k"]
@@ -213,3 +216,53 @@ def test_cpus_that_go_offline_and_a_clock_that_is_stepped(guest, program):
     times = [line["time"] for line in guest.json("view", trace.path)]
     assert times == sorted(times) and times[-1][:10] <= time.strftime(
         "%Y-%m-%d", time.gmtime(time.time() + 2 * 86400))
+
+
+def test_more_programs_than_descriptors(weft, program):
+    for i in range(60):
+        shutil.copy(program("lifecycle"), weft.folder / f"copy{i}")
+    script = 'for copy in ./copy*; do $copy; done'
+    for limit, is_enough in ("48:4096", True), ("48:48", False):
+        folder = weft.new_trace()
+        result = weft.execute("prlimit", f"--nofile={limit}", weft.path, "record", "--strict",
+                              "-o", folder, "-e", "test:tick", "-f", "n == 0", "--stack", "--",
+                              "sh", "-c", script)
+        assert summary(result.stderr) == (60, 0)
+        assert ("raise 'ulimit -n'" in result.stderr) != is_enough
+        assert (weft.run("view", folder).stdout.count(" main") == 60) == is_enough
+
+
+@pytest.mark.slow
+def test_the_files_of_ended_programs_are_closed(weft, program):
+    recorder = weft.start("-a", "-e", "test:tick", "-f", "n == 0", "--stack")
+    descriptors = Path(f"/proc/{recorder.process.pid}/fd")
+    before = len(os.listdir(descriptors))
+    for i in range(60):
+        weft.execute(shutil.copy(program("lifecycle"), weft.folder / f"copy{i}"))
+    wait_until(lambda: weft.run("view", recorder.path).stdout.count("test:tick") == 60)
+    wait_until(lambda: len(os.listdir(descriptors)) < before + 50, seconds=120)
+    assert weft.run("view", recorder.stop().path).stdout.count("lifecycle.c:") >= 60
+
+
+def test_buffers_that_keep_being_removed(weft, program):
+    recorder = weft.start("-a", "-e", "test:tick")
+    maps = Path(f"/proc/{recorder.process.pid}/maps")
+    for _ in range(17):
+        weft.execute(program("puppet"), input="tick 1\n")
+        [buffer] = weft.buffers()
+        wait_until(lambda: f"{buffer}\n" in maps.read_text())
+        buffer.unlink()
+    assert recorder.stop().ticks() == [0] * 17
+
+
+@pytest.mark.slow
+def test_spans_that_never_end_take_bounded_memory(weft, edges):
+    def peak(count):
+        folder = weft.new_trace()
+        weft.run("record", "--block", "-o", folder, "--", edges, "unended", count)
+        view = weft.spawn(weft.path, "view", "-f", "duration > 1s", folder)
+        _, view.returncode, usage = os.wait4(view.pid, 0)
+        assert view.returncode == 0
+        return usage.ru_maxrss
+
+    assert peak(1500000) < peak(500000) + 16384

@@ -177,3 +177,20 @@ def test_containers_with_their_own_run_folders(weft, program, cgroup, scope):
 def test_command_in_a_pid_namespace(weft, program):
     trace = weft.record("--", "unshare", "--pid", "--fork", "--mount-proc", program("lifecycle"))
     assert trace.ticks(1) == list(range(100))
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("cgroup", ["cgroup2"], indirect=True)
+def test_an_ended_containers_run_folder_is_let_go(weft, program, cgroup):
+    recorder = weft.start("--cgroup", cgroup)
+    maps = Path(f"/proc/{recorder.process.pid}/maps")
+    boards = maps.read_text().count("/board")
+    for _ in range(2):
+        puppet = weft.puppet(*joining(cgroup), *container(), program("puppet"))
+        wait_until(lambda: puppet("enabled"))
+        puppet("tick 2")
+        assert maps.read_text().count("/board") > boards
+        puppet.end()
+        wait_until(lambda: maps.read_text().count("/board") == boards)
+    trace = recorder.stop()
+    assert (trace.ticks(), trace.lost) == ([0, 1] * 2, 0)

@@ -539,3 +539,38 @@ def test_the_kernels_events_come_once_while_rules_change(guest, program):
     assert [seek["offset"] for seek in seeks] == [*range(100000, 100000 + count)]
     assert not seeks[0].context and seeks[-1].context
     assert json.loads((guest.folder / "map").read_text())["value"] == count
+
+
+def test_a_span_that_outlasts_its_channel_is_counted_as_lost(sessions, program, either_ring):
+    puppet = sessions.puppet(program("puppet"))
+    sessions.do(*BEGIN, "start")
+    puppet("enter")
+    first = set(sessions.buffers())
+    sessions.do("add-context -u -t vuid", "add-context -u -t vgid")
+    wait_until(lambda: not first & set(sessions.buffers()))
+    puppet("leave")
+    assert "has lost 1 event" in sessions.do("stop").stderr
+    assert Trace(sessions.folder / "out").lost == 1
+
+
+def test_destroy_tells_of_losses_after_a_triggers_stop(sessions, program):
+    puppet = sessions.puppet(program("puppet"))
+    sessions.do(*BEGIN, "add-trigger -e test:tock --action stop-session s", "start")
+    puppet("files 3")
+    puppet("tick 3")
+    sessions.puppet(program("puppet"))("tock 1")
+    wait_until(lambda: "inactive" in sessions.do("status").stdout)
+    assert "has lost 3 events" in sessions.do("destroy").stderr
+
+
+def test_a_snapshot_session_knows_its_losses_between_snapshots(sessions, program):
+    puppet = sessions.puppet(program("puppet"))
+    sessions.do("create s --snapshot -o out", BEGIN[1], "start")
+    puppet("files 3")
+    puppet("tick 3")
+    assert "has lost 3 events" in sessions.do("stop").stderr
+    sessions.do("snapshot record")
+    [snapshot] = (sessions.folder / "out").iterdir()
+    assert sessions.losses(snapshot) == {"no_buffer": 3}
+    assert "lost.no_buffer 3" in (snapshot / "weft/losses").read_text()
+    assert "has lost 3 events" in sessions.do("start", "stop").stderr

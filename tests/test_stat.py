@@ -194,3 +194,15 @@ def test_a_running_process_is_counted(weft, program):
 def test_mistakes_are_named(weft, sources, arguments, complaint):
     assert complaint in weft.run("stat", *arguments, "--", sources, "item", 1, 1, 1,
                                  status=125).stderr
+
+
+def test_a_key_that_a_span_cannot_keep_whole_is_counted_as_cut(weft, edges):
+    result = weft.run("stat", "--by", "path", "--", edges, "jobs", 3)
+    assert "3 cut" in result.stderr
+    assert "cut" not in weft.run("stat", "--hist", "duration", "--", edges, "jobs", 3).stderr
+
+
+def test_each_run_has_the_limits_that_weft_was_given(weft):
+    result = weft.execute("prlimit", "--nofile=200:400", weft.path, "stat", "-r", 2, "--counter",
+                          "task-clock", "--", "sh", "-c", "ulimit -n >>limits")
+    assert (weft.folder / "limits").read_text() == "200\n200\n", result.stderr

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from harness import wait_until
+from harness import ALICE, wait_until
 
 BUILDS = [("gcc", "-O0"), ("gcc", "-O2"), ("clang", "-O0"), ("clang", "-O2"),
           ("gcc", "-no-pie")]
@@ -262,3 +262,27 @@ def test_the_markers_of_libstdcxx(host, probed):
                                  env=host.copy_library("libstdc++.so.6"))
     assert trace.names() == ["libstdcxx:throw", "libstdcxx:catch"] * 2
     assert trace.all[0]["arg1"] == trace.all[1]["arg1"] != 0
+
+
+def test_a_resolver_cannot_lead_into_an_instruction(host, probed):
+    result = host.run("record", "-e", f"uprobe:{probed(host, name='astray')}:chosen", "--", "true",
+                      status=125)
+    assert "is not known to be a function" in result.stderr
+
+
+def test_root_takes_no_symbols_from_a_strangers_debug_file(host, probed):
+    target = probed(host)
+    subprocess.run(["objcopy", "--only-keep-debug", target, f"{target}.dbg"], check=True)
+    subprocess.run(["objcopy", "--strip-all", f"--add-gnu-debuglink={target}.dbg", target],
+                   check=True)
+    arguments = ["-e", f"uprobe:{target}:add", "--", target, "add", 1]
+    assert len(host.record_unharmed(*arguments).all) == 1
+    shutil.chown(f"{target}.dbg", ALICE)
+    assert "add" in host.run("record", *arguments, status=125).stderr
+
+
+def test_the_kernel_refuses_to_add_up_floats(host, probed):
+    target = probed(host, name="astray")
+    result = host.run("stat", "-e", f"usdt:{target}:test:real", "--sum", "arg1", "--", target,
+                      status=125)
+    assert "it has no floats" in result.stderr

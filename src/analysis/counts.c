@@ -4,6 +4,7 @@
 
 #include "analysis/value.h"
 #include "base/file.h"
+#include "base/strings.h"
 
 static int read_topology(uint32_t cpu, const char *name)
 {
@@ -28,11 +29,6 @@ static struct cpu_group group_of(struct counts *counts, uint32_t cpu)
 	return *group;
 }
 
-static char *copy_of(const char *text)
-{
-	return text ? xstrdup(text) : NULL;
-}
-
 /* The one with the model's name, group and keys, which are borrowed. */
 static struct count_row *find_row(struct counts *counts, const struct count_row *model)
 {
@@ -51,8 +47,8 @@ static struct count_row *find_row(struct counts *counts, const struct count_row 
 	*row = (struct count_row){ xstrdup(model->name), text_take(&identity), model->group,
 				   model->has_keys, .is_counter = model->is_counter };
 	for (unsigned i = 0; i < COUNT_KEYS_MAX; i++) {
-		row->keys[i] = copy_of(model->keys[i]);
-		row->json_keys[i] = copy_of(model->json_keys[i]);
+		row->keys[i] = string_copy(model->keys[i]);
+		row->json_keys[i] = string_copy(model->json_keys[i]);
 	}
 	return row;
 }

@@ -252,8 +252,7 @@ struct error *meanings_init(struct meanings *meanings, const struct reader *read
 		    !(meaning->begins->kind == PAIR_SYSCALL ? meanings->has_syscalls :
 							      meaning->begins->has_exits))
 			meaning->begins = NULL;
-	struct error *err = choose_pairs(meanings, reader, chosen);
-	return err;
+	return choose_pairs(meanings, reader, chosen);
 }
 
 void meanings_destroy(struct meanings *meanings)

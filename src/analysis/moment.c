@@ -36,8 +36,7 @@ struct error *moment_parse(const char *text, struct moment *ret)
 		return NULL;
 	error_destroy(err);
 	return error_usage("'%s' is not a time; write an offset (1.5s), a time of day "
-			   "(14:03:07.25), "
-			   "a date and time (2026-03-01T14:03:07Z) or a time_ns",
+			   "(14:03:07.25), a date and time (2026-03-01T14:03:07Z) or a time_ns",
 			   text);
 }
 

@@ -1,5 +1,6 @@
 #include "analysis/perfetto_packets.h"
 
+#include "analysis/stacks.h"
 #include "analysis/value.h"
 #include "base/escape.h"
 #include "base/protobuf.h"
@@ -305,9 +306,8 @@ void packets_sample(struct packets *packets, struct stack_reader *stacks, const 
 		stack_read(stacks, event, half, &stack);
 		if (stack.is_incomplete)
 			proto_number(&frames, STACK_FRAME,
-				     intern_frame(packets,
-						  &(struct named_frame){ .function = "[incomplete"
-										     "]" }));
+				     intern_frame(packets, &(struct named_frame){
+								   .function = INCOMPLETE_FRAME }));
 		for (size_t i = stack.count; i-- > 0;)
 			proto_number(&frames, STACK_FRAME, intern_frame(packets, &stack.frames[i]));
 	}

@@ -56,7 +56,7 @@ static struct profile_node *find_node(struct gatherer *gatherer, const struct ev
 		if (!node && (stack.count || stack.is_incomplete))
 			node = process_node(gatherer, event);
 		if (stack.is_incomplete || stack.count > FRAMES_MAX)
-			node = child_named(gatherer, node, "[incomplete]", half == STACK_KERNEL);
+			node = child_named(gatherer, node, INCOMPLETE_FRAME, half == STACK_KERNEL);
 		for (size_t i = stack.count > FRAMES_MAX ? FRAMES_MAX : stack.count; i-- > 0;) {
 			gatherer->plain.length = 0;
 			frame_describe(&gatherer->plain, &stack.frames[i]);

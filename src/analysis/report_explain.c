@@ -46,13 +46,6 @@ void explanation_destroy(struct explanation *explanation)
 	free(explanation);
 }
 
-static char *safe_copy(const char *text)
-{
-	struct text safe = { 0 };
-	escape_terminal(&safe, text, strlen(text));
-	return text_take(&safe);
-}
-
 static struct cause *find_cause(struct explanation *explanation, enum task_state state,
 				const char *syscall, const char *by)
 {
@@ -106,7 +99,7 @@ static char *name_waker(const struct explainer *explainer, const struct follower
 	bool is_certain = waker && !cpu->interrupts && thread_is_followed(tasks, waker);
 	if (!is_certain && follower->syscall && strstr(follower->syscall, "nanosleep"))
 		return xstrdup("its timer");
-	scoped_free char *interrupt = safe_copy(cpu->interrupt);
+	scoped_free char *interrupt = escape_copy(cpu->interrupt);
 	if (cpu->interrupts && *interrupt)
 		return xasprintf("an interrupt (%s)", interrupt);
 	if (cpu->interrupts || (waker && !waker->tid))
@@ -172,7 +165,7 @@ static void take_sample(struct explainer *explainer, struct follower *follower,
 	struct sampled *sampled = map_get(&follower->samples, key);
 	if (!sampled) {
 		map_put(&follower->samples, key, sampled = xcalloc(1, sizeof(*sampled)));
-		sampled->function = safe_copy(function.data);
+		sampled->function = escape_copy(function.data);
 	}
 	sampled->count++;
 	follower->slow->explanation->samples++;
@@ -184,7 +177,7 @@ static void add_piece(struct follower *follower, const char *name, int64_t begin
 	struct explanation *explanation = follower->slow->explanation;
 	if (explanation->piece_count < PIECES_MAX)
 		*array_push(explanation->pieces, explanation->piece_count) =
-			(struct piece){ safe_copy(name),
+			(struct piece){ escape_copy(name),
 					(uint64_t)begin - follower->slow->instance.begin, duration,
 					is_syscall };
 }
@@ -268,7 +261,7 @@ static void follower_finish(struct follower *follower)
 	spend(follower, follower->end, NULL);
 	for (size_t i = 0; i < explanation->cause_count; i++) {
 		scoped_free char *raw = explanation->causes[i].syscall;
-		explanation->causes[i].syscall = raw ? safe_copy(raw) : NULL;
+		explanation->causes[i].syscall = raw ? escape_copy(raw) : NULL;
 	}
 	if (explanation->causes)
 		qsort(explanation->causes, explanation->cause_count, sizeof(struct cause),

@@ -22,7 +22,8 @@ struct formatted share_format(uint64_t part, uint64_t whole)
 	return out;
 }
 
-struct formatted time_format(struct report *report, int64_t wall_time)
+/* "14:03:07.250000000" */
+static struct formatted time_format(struct report *report, int64_t wall_time)
 {
 	scoped_text struct text text = { 0 };
 	printer_put_time(&report->printer, &text, wall_time);
@@ -47,9 +48,7 @@ void table_destroy(struct table *table)
 
 static void add_cell(struct table *table, const char *text)
 {
-	struct text safe = { 0 };
-	escape_terminal(&safe, text, strlen(text));
-	*array_push(table->cells.items, table->cells.count) = text_take(&safe);
+	*array_push(table->cells.items, table->cells.count) = escape_copy(text);
 }
 
 static void add_duration(struct table *table, uint64_t duration)

@@ -30,8 +30,6 @@ extern const char *const state_words[TASK_STATES];
 
 /* "97%" */
 struct formatted share_format(uint64_t part, uint64_t whole);
-/* "14:03:07.250000000" */
-struct formatted time_format(struct report *report, int64_t wall_time);
 
 /* These are for the caller to free. */
 char *report_summary(struct report *report);

@@ -104,10 +104,10 @@ void stacks_describe(struct text *out, struct stack_reader *stacks, const struct
 		stack_read(stacks, event, half, &stack);
 		for (size_t i = 0; i < stack.count + stack.is_incomplete; i++) {
 			text_puts(out, out->length > start ? separator : "");
-			frame_describe(out, i < stack.count ?
-						    &stack.frames[i] :
-						    &(struct named_frame){ .function = "[incomplete"
-										       "]" });
+			frame_describe(
+				out, i < stack.count ?
+					     &stack.frames[i] :
+					     &(struct named_frame){ .function = INCOMPLETE_FRAME });
 		}
 	}
 }

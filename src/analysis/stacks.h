@@ -4,6 +4,8 @@
 #include "ctf/reader.h"
 #include "event/stack.h"
 
+#define INCOMPLETE_FRAME "[incomplete]"
+
 /* What is not known is NULL, or 0. */
 struct named_frame {
 	uint64_t address;

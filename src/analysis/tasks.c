@@ -188,8 +188,7 @@ static void take_switch(struct tasks *tasks, const struct event *event,
 	*turn->cpu = (struct cpu_state){ .task = coming, .since = event->wall_time };
 }
 
-static void take_wake(struct tasks *tasks, const struct event *event, const struct meaning *meaning,
-		      struct turn *turn)
+static void take_wake(struct tasks *tasks, const struct event *event, const struct meaning *meaning)
 {
 	struct task *task = name_task(tasks, event, meaning, SLOT_TID, SLOT_COMM);
 	task->is_traced = true;
@@ -199,7 +198,6 @@ static void take_wake(struct tasks *tasks, const struct event *event, const stru
 	if (meaning->sense != SENSE_WOKEN_NEW)
 		task->state = TASK_BLOCKED;
 	enter_state(task, TASK_WAITING, event->wall_time);
-	turn->woken = task;
 }
 
 static void take_birth(struct tasks *tasks, const struct event *event,
@@ -240,7 +238,7 @@ void tasks_take(struct tasks *tasks, const struct event *event, const struct mea
 	case SENSE_WAKING:
 	case SENSE_WOKEN:
 	case SENSE_WOKEN_NEW:
-		take_wake(tasks, event, meaning, ret);
+		take_wake(tasks, event, meaning);
 		break;
 	case SENSE_FORK:
 	case SENSE_ALIVE:

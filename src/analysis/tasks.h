@@ -60,7 +60,6 @@ struct tasks {
 struct turn {
 	struct task *leaving;
 	struct task *coming;
-	struct task *woken; /* that was blocked, or is new */
 	struct cpu_state *cpu;
 };
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/param.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 
 enum { RESERVE = 64 };
@@ -23,8 +24,11 @@ void descriptors_raise_limit(void)
 
 bool descriptors_are_scarce(void)
 {
+	scoped_dir DIR *listing = folder_open(AT_FDCWD, "/proc/self/fd");
+	rlim_t used = 0;
+	while (folder_next(listing))
+		used++;
 	struct rlimit limit;
-	scoped_fd int lowest_free = open("/", O_PATH | O_CLOEXEC);
-	return lowest_free < 0 || getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
-	       lowest_free + MIN(RESERVE, limit.rlim_cur / 4) >= limit.rlim_cur;
+	return getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+	       used + MIN(RESERVE, limit.rlim_cur / 3) >= limit.rlim_cur;
 }

@@ -177,3 +177,10 @@ void escape_csv(struct text *out, const char *text, size_t length)
 	}
 	text_putc(out, '"');
 }
+
+char *escape_copy(const char *text)
+{
+	struct text safe = { 0 };
+	escape_terminal(&safe, text, strlen(text));
+	return text_take(&safe);
+}

@@ -5,7 +5,9 @@
 
 /* Control characters, direction overrides and invalid UTF-8 become backslash escapes. */
 void escape_terminal(struct text *out, const char *text, size_t length);
-/* The same in double quotes, with quotes and backslashes escaped too. */
+/* The same for the caller to free. */
+char *escape_copy(const char *text);
+/* As escape_terminal(), in double quotes, with quotes and backslashes escaped too. */
 void escape_quoted(struct text *out, const char *text, size_t length);
 /* A JSON string. JSON cannot hold invalid UTF-8, so each such byte becomes the text \xNN. */
 void escape_json(struct text *out, const char *text, size_t length);

@@ -7,9 +7,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-int file_read(int dir_fd, const char *path, size_t limit, struct text *out)
+enum { READING = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY };
+
+/* Takes the descriptor. */
+static int read_whole(int opened, size_t limit, struct text *out)
 {
-	scoped_fd int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	scoped_fd int fd = opened;
 	struct stat info;
 	if (fd < 0 || fstat(fd, &info) < 0)
 		return errno;
@@ -28,6 +31,27 @@ int file_read(int dir_fd, const char *path, size_t limit, struct text *out)
 		if (out->length > limit)
 			return EFBIG;
 	}
+}
+
+int file_read(int dir_fd, const char *path, size_t limit, struct text *out)
+{
+	return read_whole(openat(dir_fd, path, READING), limit, out);
+}
+
+int file_reopen(int handle)
+{
+	struct stat info;
+	if (fstat(handle, &info) < 0)
+		return -1;
+	char path[32];
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", handle);
+	errno = EINVAL;
+	return S_ISREG(info.st_mode) ? open(path, READING) : -1;
+}
+
+int file_read_handle(int handle, size_t limit, struct text *out)
+{
+	return read_whole(file_reopen(handle), limit, out);
 }
 
 char *file_read_system(const char *format, ...)
@@ -57,6 +81,13 @@ int file_write(int fd, const void *data, size_t size, off_t offset)
 	return 0;
 }
 
+bool file_is_at(int fd, int dir_fd, const char *path)
+{
+	struct stat own, named;
+	return fstat(fd, &own) == 0 && fstatat(dir_fd, path, &named, AT_EMPTY_PATH) == 0 &&
+	       own.st_dev == named.st_dev && own.st_ino == named.st_ino;
+}
+
 DIR *folder_open(int dir_fd, const char *path)
 {
 	scoped_fd int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -72,6 +103,14 @@ const char *folder_next(DIR *folder)
 		if (entry->d_name[0] != '.')
 			return entry->d_name;
 	return NULL;
+}
+
+uint32_t folder_next_id(DIR *folder)
+{
+	uint32_t id = 0;
+	for (const char *name; !id && (name = folder_next(folder));)
+		id = strtoul(name, NULL, 10);
+	return id;
 }
 
 void folder_close(DIR **folder)

@@ -9,6 +9,13 @@
 
 /* Replaces out with a regular file's contents. EFBIG if it holds more than limit bytes. */
 int file_read(int dir_fd, const char *path, size_t limit, struct text *out);
+/*
+ * Opens the file behind an O_PATH descriptor to be read, if it is a regular one: opening a device
+ * can have effects. It waits for no lease. -1 with errno on failure, which is EINVAL for any other.
+ */
+int file_reopen(int handle);
+/* As file_read(), of such a descriptor. */
+int file_read_handle(int handle, size_t limit, struct text *out);
 /* Reads a small file of /proc or /sys as a string for the caller to free, or gives NULL. */
 __attribute__((format(printf, 1, 2))) char *file_read_system(const char *format, ...);
 /* At an offset, or at the current position if that is -1. */
@@ -18,12 +25,17 @@ int file_write(int fd, const void *data, size_t size, off_t offset);
 bool file_lock(int fd);
 bool file_is_locked(int fd);
 
+/* Whether a path, with its links followed, leads to an open file. With "" it is dir_fd's own. */
+bool file_is_at(int fd, int dir_fd, const char *path);
+
 #define scoped_dir scoped(folder_close)
 
 /* Opens a folder for listing, from its start. NULL with errno on failure. */
 DIR *folder_open(int dir_fd, const char *path);
 /* The next name that does not begin with a dot. A NULL folder is empty. */
 const char *folder_next(DIR *folder);
+/* The next that is a number, as processes are in /proc, or 0 at the end. */
+uint32_t folder_next_id(DIR *folder);
 void folder_close(DIR **folder);
 
 /* For the caller to free, with no "." and no needless slash. A relative one begins at that folder.

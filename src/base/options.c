@@ -182,12 +182,7 @@ struct error *option_size(void *target, const char *value)
 
 struct error *option_count(void *target, const char *value)
 {
-	char *end;
-	errno = 0;
-	*(uint64_t *)target = strtoull(value, &end, 0);
-	return *value >= '0' && *value <= '9' && !*end && !errno ?
-		       NULL :
-		       error_usage("'%s' is not a number", value);
+	return number_parse(value, target) ? NULL : error_usage("'%s' is not a number", value);
 }
 
 struct error *option_microseconds(void *target, const char *value)

@@ -1,6 +1,7 @@
 #include "base/units.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -51,6 +52,14 @@ static bool quantity_parse(const char *text, const struct unit *units, uint64_t 
 	return false;
 }
 
+bool number_parse(const char *text, uint64_t *ret)
+{
+	char *end;
+	errno = 0;
+	*ret = strtoull(text, &end, 0);
+	return isdigit((unsigned char)*text) && !*end && !errno;
+}
+
 struct error *size_parse(const char *text, uint64_t *ret)
 {
 	if (!quantity_parse(text, size_units, ret))
@@ -63,8 +72,7 @@ struct error *duration_parse(const char *text, uint64_t *ret)
 {
 	if (!quantity_parse(text, duration_units, ret))
 		return error_usage("'%s' is not a duration; write a number with ns, us, ms, s, m "
-				   "or "
-				   "h, such as 500ms",
+				   "or h, such as 500ms",
 				   text);
 	return NULL;
 }

@@ -21,6 +21,13 @@ static inline uint64_t clock_ns(clockid_t clock)
 	return (uint64_t)now.tv_sec * NS_PER_S + now.tv_nsec;
 }
 
+static inline struct timespec timespec_of(uint64_t ns)
+{
+	return (struct timespec){ (time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S) };
+}
+
+/* Decimal, or as C has hexadecimal and octal. */
+bool number_parse(const char *text, uint64_t *ret);
 /* "4096", "64k", "1.5MiB" */
 struct error *size_parse(const char *text, uint64_t *ret);
 /* "250ms", "1.5h". A bare number is seconds. */

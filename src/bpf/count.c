@@ -31,6 +31,15 @@ void count_tables_init(struct count_tables *tables, const struct counting *count
 struct error *count_tables_admit(struct count_tables *tables, const struct kernel_event *event)
 {
 	tables->type_count++;
+	for (int i = COUNT_KEYS_MAX; i < COUNT_FORMULAS; i++) {
+		const struct formula *formula = &tables->counting->formulas[i];
+		scoped(program_destroy) struct program program = { 0 };
+		if (formula->text &&
+		    formula_bind_kernel(formula, event, &program).type.style == STYLE_FLOAT)
+			return error_usage("the kernel cannot add up '%s' of %s, since it has no "
+					   "floats; record the events instead",
+					   formula->text, event->type.name);
+	}
 	for (unsigned i = 0; i < tables->counting->key_count; i++) {
 		const struct formula *formula = &tables->counting->formulas[i];
 		scoped(program_destroy) struct program program;

@@ -5,11 +5,11 @@
 #include "bpf/count.h"
 #include "bpf/loops.h"
 #include "bpf/stacks.h"
+#include "shm/ring.h"
 
 enum {
 	/* A try fails only if another program wrote while the clock was read. */
 	TRIES_MAX = 5,
-	WAKE_STRIDE_MAX = 1 << 20,
 	STAGE = offsetof(struct scratch, bytes),
 	/* So that the verifier knows nothing of it, the size so far is where the time will be. */
 	STAGED_SIZE = offsetof(struct kernel_record, time),
@@ -100,7 +100,7 @@ static void emit_begin_packet(struct generator *gen, label after)
 	asm_store(code, 8, R1, offsetof(struct cpu_area, packets[0].lost), R2);
 	if (gen->is_quiet || gen->environment->overwrites)
 		return;
-	uint64_t stride = MIN(MAX(memory->ring_size / 16, memory->packet_size), WAKE_STRIDE_MAX);
+	uint64_t stride = ring_wake_stride(memory->ring_size, memory->packet_size);
 	asm_if(code, R3, BPF_JEQ, 0, after);
 	asm_if(code, R3, BPF_JSET, stride - 1, after);
 	emit_wake(gen);
@@ -433,4 +433,11 @@ void emit_amend(struct generator *gen, bool is_staged)
 	asm_move(code, R2, RECORD);
 	frame_load(code, R3, FRAME_SIZE);
 	asm_call(code, BPF_FUNC_ringbuf_output);
+}
+
+void emit_advance_type(struct assembly *code, enum half half)
+{
+	frame_load(code, R1, FRAME_TYPE);
+	asm_op(code, BPF_ADD, R1, half - HALF_ENTRY);
+	frame_store(code, FRAME_TYPE, R1);
 }

@@ -21,3 +21,6 @@ void emit_amend(struct generator *gen, bool is_staged);
 /* Stores one of a fixed size at RECORD, which may be anything that has its marks where a record
  * does. */
 void emit_kept_field(struct generator *gen, const struct reading *reading, int at, uint32_t mark);
+
+/* From the type of a pair's entry, in the frame, to that of another half. */
+void emit_advance_type(struct assembly *code, enum half half);

@@ -189,8 +189,7 @@ struct error *enable_channel_verb(struct order *order)
 	if (attributes.per_process)
 		order_warn(order, error_new("buffers are each user's, so the trace is in ust/uid "
 					    "and not in ust/pid; 'weft add-context -u -t vpid' "
-					    "tells "
-					    "processes apart"));
+					    "tells processes apart"));
 	for (size_t i = 0; i < names.count && !err; i++)
 		err = enable_channel(order, domain, names.items[i], &attributes);
 	return err ? err : order_apply(order);

@@ -195,9 +195,8 @@ static struct error *list_process(struct request *request, uint32_t pid)
 static void list_everyone(struct request *request)
 {
 	scoped_dir DIR *listing = folder_open(AT_FDCWD, "/proc");
-	for (const char *name; (name = folder_next(listing));)
-		if (strtoul(name, NULL, 10))
-			error_destroy(list_process(request, strtoul(name, NULL, 10)));
+	for (uint32_t pid; (pid = folder_next_id(listing));)
+		error_destroy(list_process(request, pid));
 }
 
 static void explain(const struct request *request, const char *file)

@@ -142,8 +142,7 @@ struct error *create_verb(struct order *order)
 			  config->path ? config->path : config->snapshots.path);
 	if (creation.shm_path)
 		order_warn(order, error_new("--shm-path has no effect, and nothing will be in "
-					    "'%s'; "
-					    "after a kill, use 'weft recover'",
+					    "'%s'; after a kill, use 'weft recover'",
 					    creation.shm_path));
 	if ((err = current_session_set(config->name)))
 		order_warn(order, err);

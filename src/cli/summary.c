@@ -188,9 +188,8 @@ static void explain_emptiness(const struct session_options *options, const struc
 		    "emitted one that was selected",
 		    emptiness, options->scope.command[0]);
 	else
-		say("%s: no process in scope emitted a selected event; 'weft "
-		    "events' "
-		    "lists what running processes declare",
+		say("%s: no process in scope emitted a selected event; 'weft events' lists what "
+		    "running processes declare",
 		    emptiness);
 }
 
@@ -247,7 +246,8 @@ void summary_print_losses(const struct session_options *options, const struct to
 			    loss_cause(loss)->reason, loss_cause(loss)->name,
 			    loss_cause(loss)->remedy);
 	if (totals->cut)
-		say("  %s cut to fit an event (64 KiB)%s or a span that is filtered at its exit%s",
+		say("  %s cut to fit an event (64 KiB)%s or a span that is filtered or counted at "
+		    "its exit%s",
 		    count_format(totals->cut).text,
 		    options->kernel ? ", a string in the kernel (4 KiB)" : "",
 		    options->kernel ? "" : "; record smaller fields");

@@ -158,7 +158,7 @@ struct error *tracing_check_strictly(const struct tracing *tracing, const struct
 void tracing_tell_of_detaching(const struct foreground *run)
 {
 	size_t slow_hooks = 0;
-	for (size_t i = 0; i < COMMAND_GATES && run->sessions[i]; i++)
+	for (size_t i = 0; i < COMMAND_SESSIONS_MAX && run->sessions[i]; i++)
 		slow_hooks += session_count_slow_hooks(run->sessions[i]);
 	if (slow_hooks >= 40)
 		say("the trace is complete; detaching from %s hooks may take the kernel up to %zu "

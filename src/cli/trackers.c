@@ -129,7 +129,8 @@ static struct error *run(struct order *order, bool adds, const char *description
 		return err;
 	for (int kind = 0; kind < TRACKED_KINDS && !err; kind++) {
 		// An application knows only the id in its own namespace.
-		enum tracked own = domain == DOMAIN_KERNEL ? kind : kind | 1;
+		enum tracked own = domain == DOMAIN_KERNEL ? (enum tracked)kind :
+							     tracked_virtual(kind);
 		if (tracking.lists[kind])
 			err = change(order, &order_draft(order)->trackers[domain][own], own,
 				     tracking.lists[kind], adds);

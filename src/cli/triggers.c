@@ -26,8 +26,7 @@ static struct error *await_reload(struct order *order, const char *session, stru
 	if (err && err->code == ETIMEDOUT) {
 		error_destroy(err);
 		order_warn(order, error_new("session '%s' does not answer; it will take up the "
-					    "change "
-					    "when it goes on",
+					    "change when it goes on",
 					    session));
 		return NULL;
 	}

@@ -21,7 +21,7 @@ const char *const channel_number_names[CHANNEL_NUMBERS] = {
 
 struct error *tracked_parse(enum tracked kind, const char *text, uint32_t *ret)
 {
-	const struct passwd *user = kind / 2 == TRACKED_UID / 2 ? getpwnam(text) : NULL;
+	const struct passwd *user = tracked_virtual(kind) == TRACKED_VUID ? getpwnam(text) : NULL;
 	const struct group *group = kind >= TRACKED_GID ? getgrnam(text) : NULL;
 	char *end;
 	unsigned long long id = strtoull(text, &end, 10);

@@ -64,6 +64,12 @@ enum tracked {
 	TRACKED_KINDS
 };
 
+/* The same id as a process's own namespace has it. */
+static inline enum tracked tracked_virtual(enum tracked kind)
+{
+	return kind | TRACKED_VPID;
+}
+
 /* Each is also a context's. */
 extern const char *const tracked_names[TRACKED_KINDS];
 

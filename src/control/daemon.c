@@ -130,11 +130,10 @@ bool daemon_step(struct daemon *daemon, uint64_t until)
 	static uint64_t next_service;
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 	until = MIN(until, next_service);
-	uint64_t ns = until > now ? until - now : 0;
+	struct timespec timeout = timespec_of(until > now ? until - now : 0);
 	struct pollfd fds[] = { { daemon->signal_fd, POLLIN, 0 },
 				{ daemon->server.poll_fd, POLLIN, 0 } };
-	ppoll(fds, COUNT_OF(fds),
-	      &(struct timespec){ (time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S) }, NULL);
+	ppoll(fds, COUNT_OF(fds), &timeout, NULL);
 	// Without its place, no command could ever end it.
 	daemon->is_ending |= fds[0].revents || place_is_lost(&daemon->place);
 	next_service = server_work(&daemon->server);

@@ -158,8 +158,7 @@ struct error *engine_open(struct engine *engine, struct output *output,
 	if (engine->session || plan_is_empty(engine->plan))
 		return NULL;
 	options->shared_output = engine->is_map ? NULL : output;
-	options->replaces = predecessor && predecessor->session ? session_id(predecessor->session) :
-								  0;
+	session_name_predecessor(options, predecessor ? predecessor->session : NULL);
 	struct error *err = session_create(options, geteuid(), warn, &engine->session);
 	return err ? error_context(err, "channel '%s'", engine->name) : NULL;
 }

@@ -62,7 +62,7 @@ static struct error *lookout_open(struct lookout *lookout, const struct lookout 
 	options->contexts.set |= triggers_contexts(&lookout->triggers) |
 				 rules_contexts(&options->rules);
 	options->buffer_size = RING_SIZE;
-	options->replaces = old ? session_id(old->session) : 0;
+	session_name_predecessor(options, old ? old->session : NULL);
 	struct reader *reader = options->output.reader;
 	struct error *err =
 		reactor_create(&(struct reactor_options){ &options->rules,

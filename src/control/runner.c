@@ -95,8 +95,8 @@ static uint64_t drop_retired(struct runner *runner, uint64_t now)
 		}
 		if (keeps)
 			runner->warn(error_new("snapshots no longer have the oldest events of "
-					       "channel "
-					       "'%s', since they reach back over only %d changes",
+					       "channel '%s', since they reach back over only %d "
+					       "changes",
 					       engine->name, RETIRED_MAX));
 		runner_drop_engine(runner, i);
 	}
@@ -370,7 +370,7 @@ void runner_flush(struct runner *runner)
 			session_flush(runner->engines[i]->session);
 }
 
-struct error *runner_check_output(const struct runner *runner)
+static struct error *check_output(const struct runner *runner)
 {
 	const struct error *failure = output_failure(runner->output);
 	return !failure ? NULL :
@@ -386,7 +386,7 @@ struct error *runner_stop(struct runner *runner)
 	runner_flush(runner);
 	output_settle(runner->output, 0);
 	runner->next_flush = 0;
-	struct error *err = runner->config.path ? runner_check_output(runner) : NULL;
+	struct error *err = runner->config.path ? check_output(runner) : NULL;
 	error_keep(&err, output_account(runner->output, true));
 	return err;
 }
@@ -413,7 +413,7 @@ struct error *runner_resample_clock(struct runner *runner)
 	int64_t epoch_offset;
 	trace_time(&epoch_offset);
 	output_set_epoch(runner->output, epoch_offset);
-	return runner->config.path ? runner_check_output(runner) : NULL;
+	return runner->config.path ? check_output(runner) : NULL;
 }
 
 struct totals runner_totals(const struct runner *runner)

@@ -76,7 +76,6 @@ void runner_destroy(struct runner *runner);
 /* For its own parts. */
 void runner_flush(struct runner *runner);
 void runner_drop_engine(struct runner *runner, size_t index);
-struct error *runner_check_output(const struct runner *runner);
 /* After the output has begun one. */
 void runner_begin_chunk(struct runner *runner);
 uint64_t runner_keep_schedule(struct runner *runner, uint64_t now);

@@ -129,7 +129,7 @@ struct error *runner_clear(struct runner *runner)
 	return err;
 }
 
-static bool keeps_events(const struct engine *engine)
+static bool has_rings(const struct engine *engine)
 {
 	return engine->session && !engine->is_map;
 }
@@ -139,7 +139,7 @@ static struct error *share_room(const struct runner *runner, uint64_t max_size, 
 {
 	uint64_t rings = 0, packet = 0;
 	for (size_t i = 0; i < runner->engine_count; i++) {
-		struct usage_of_rings usage = keeps_events(runner->engines[i]) ?
+		struct usage_of_rings usage = has_rings(runner->engines[i]) ?
 						      session_measure(runner->engines[i]->session) :
 						      (struct usage_of_rings){ 0 };
 		rings += usage.ring_count;
@@ -177,11 +177,11 @@ struct error *runner_snapshot(struct runner *runner, const struct snapshot_outpu
 	} while (lstat(path, &(struct stat){ 0 }) == 0);
 
 	for (size_t i = 0; i < runner->engine_count; i++)
-		if (keeps_events(runner->engines[i]))
+		if (has_rings(runner->engines[i]))
 			session_copy_rings(runner->engines[i]->session, size);
 	output_open_part_at(runner->output, path);
 	for (size_t i = 0; i < runner->engine_count; i++)
-		if (keeps_events(runner->engines[i]))
+		if (has_rings(runner->engines[i]))
 			session_write_copies(runner->engines[i]->session);
 	output_close_part(runner->output, clock_ns(CLOCK_MONOTONIC));
 	if (output_failure(runner->output))

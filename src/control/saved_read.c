@@ -263,8 +263,8 @@ static bool read_destination(struct loader *loader, struct xml *parent, char **p
 	struct xml *output = xml_take(parent, "consumer_output"),
 		   *destination = xml_take(output, "destination"),
 		   *net = xml_take(destination, "net_output");
-	const char *text = xml_take_text(destination, "path"), *url = xml_take_text(net, "control_"
-											 "uri");
+	const char *text = xml_take_text(destination, "path");
+	const char *url = xml_take_text(net, "control_uri");
 	pass_over(net, "data_uri");
 	if (text && *text)
 		complain(loader, destination, destination_parse("/", text, path));

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "control/places.h"
 #include "control/runner.h"
+#include "ctf/format.h"
 
 struct __attribute__((packed)) metadata_packet {
 	uint32_t magic;
@@ -155,12 +156,6 @@ static char *take_archive(struct tail *tail, bool wants_last)
 	return path;
 }
 
-static bool is_at(int fd, const char *path)
-{
-	struct stat own, named;
-	return fstat(fd, &own) == 0 && stat(path, &named) == 0 && own.st_ino == named.st_ino;
-}
-
 /* The session may rotate at any moment, so what was seen in its folder is judged afterwards. */
 static void scan_chunk(struct tail *tail)
 {
@@ -171,7 +166,7 @@ static void scan_chunk(struct tail *tail)
 	size_t before = tail->stream_count;
 	if (tail->side_fd >= 0)
 		traces_visit(tail->path, scan_trace, tail);
-	bool has_gone = tail->side_fd >= 0 && !is_at(tail->side_fd, side);
+	bool has_gone = tail->side_fd >= 0 && !file_is_at(tail->side_fd, AT_FDCWD, side);
 	scoped_free char *archive = is_known && !has_gone ? NULL : take_archive(tail, false);
 	if (!archive && !has_gone)
 		return;
@@ -297,8 +292,8 @@ void tailed_trace_send(struct tailed_trace *trace, struct text *out)
 {
 	size_t size = trace->metadata.length - trace->metadata_sent;
 	uint32_t bits = 8 * (sizeof(struct metadata_packet) + size);
-	struct metadata_packet header = { 0x75D11D57, .content_size = bits, .packet_size = bits,
-					  .major = 1, .minor = 8 };
+	struct metadata_packet header = { CTF_METADATA_MAGIC, .content_size = bits,
+					  .packet_size = bits, .major = 1, .minor = 8 };
 	const char *uuid = strstr(text_string(&trace->metadata), "uuid = \"");
 	uuid = uuid && strlen(uuid) > 44 ? uuid + strlen("uuid = \"") : NULL;
 	for (size_t i = 0; uuid && i < sizeof(header.uuid); i++, uuid += 2) {

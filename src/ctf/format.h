@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #define CTF_PACKET_MAGIC UINT32_C(0xC1FC1FC1)
+#define CTF_METADATA_MAGIC UINT32_C(0x75D11D57)
 #define CTF_METADATA_FILE "metadata"
 
 /*

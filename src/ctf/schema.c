@@ -13,7 +13,6 @@
 #include "base/units.h"
 #include "ctf/format.h"
 
-#define METADATA_PACKET_MAGIC UINT32_C(0x75D11D57)
 #define IS_CTF_2 "it is CTF 2, and weft reads CTF 1.8"
 #define METADATA_MAX (64 * MIB)
 
@@ -322,7 +321,7 @@ static struct error *load_document(struct schema *schema, const struct tsdl_docu
 
 static bool is_packet_magic(uint32_t word)
 {
-	return word == METADATA_PACKET_MAGIC || __builtin_bswap32(word) == METADATA_PACKET_MAGIC;
+	return word == CTF_METADATA_MAGIC || __builtin_bswap32(word) == CTF_METADATA_MAGIC;
 }
 
 /* LTTng cuts its metadata into packets, in the traced machine's byte order. */
@@ -333,7 +332,7 @@ static struct error *unpack(struct text *source)
 	source->length = 0;
 	while (cursor_left(&cursor)) {
 		uint32_t magic = cursor_u32(&cursor);
-		bool sound = is_packet_magic(magic), swaps = magic != METADATA_PACKET_MAGIC;
+		bool sound = is_packet_magic(magic), swaps = magic != CTF_METADATA_MAGIC;
 		cursor_take(&cursor, 20);
 		uint32_t content = cursor_u32(&cursor), size = cursor_u32(&cursor);
 		content = (swaps ? __builtin_bswap32(content) : content) / 8;

@@ -18,7 +18,7 @@ struct parser {
 
 static const struct tsdl_type *parse_type(struct parser *parser);
 
-const struct tsdl_entry *tsdl_find(const struct tsdl_entries *entries, const char *key)
+static const struct tsdl_entry *tsdl_find(const struct tsdl_entries *entries, const char *key)
 {
 	for (size_t i = entries->count; i-- > 0;)
 		if (strcmp(entries->items[i].key, key) == 0)

@@ -67,7 +67,6 @@ static inline const char *tsdl_unguard(const char *name)
 	return name + (*name == '_');
 }
 
-const struct tsdl_entry *tsdl_find(const struct tsdl_entries *entries, const char *key);
 /* These give otherwise, "" and NULL for an entry that is missing or of another kind. */
 uint64_t tsdl_number(const struct tsdl_entries *entries, const char *key, uint64_t otherwise);
 const char *tsdl_text(const struct tsdl_entries *entries, const char *key);

@@ -18,7 +18,7 @@ enum { FORMULA_SUM = COUNT_KEYS_MAX, FORMULA_HIST, COUNT_FORMULAS };
 struct count_cell {
 	uint64_t count;
 	uint64_t sum;	   /* which wraps */
-	uint64_t sum_high; /* of the values' upper halves, rounded, which says how often */
+	uint64_t sum_high; /* of each value >> 32, rounded; it tells how often sum has wrapped */
 	double real_sum;
 };
 

@@ -44,11 +44,6 @@ static struct word word_take(const char **at)
 	return word;
 }
 
-static bool word_is(struct word word, const char *text)
-{
-	return strncmp(word.text, text, word.length) == 0 && !text[word.length];
-}
-
 static bool word_strip(struct word *word, const char *prefix)
 {
 	size_t length = strlen(prefix);
@@ -64,7 +59,7 @@ static bool type_parse(struct word word, struct field_type *ret)
 	if (!array && word_strip(&word, "enum_"))
 		word = (struct word){ "enum", 4 };
 	for (size_t i = 0; i < TYPE_COUNT; i++) {
-		if (!word_is(word, types[i].name))
+		if (!word_equals(word, types[i].name))
 			continue;
 		*ret = types[i].type;
 		if (array)
@@ -93,7 +88,7 @@ static bool field_parse(struct word word, struct declaration *declaration)
 static bool level_take(struct word word, int *ret)
 {
 	*ret = LEVEL_ANY;
-	if (word_is(word, "any"))
+	if (word_equals(word, "any"))
 		return true;
 	*ret = 0;
 	for (size_t i = 0; i < word.length && *ret <= LEVEL_LAST; i++) {
@@ -107,10 +102,10 @@ static bool level_take(struct word word, int *ret)
 bool declaration_parse(const char *text, struct declaration *ret)
 {
 	struct word kind = word_take(&text);
-	ret->is_span = word_is(kind, "span");
-	ret->is_refused = word_is(kind, "refused");
+	ret->is_span = word_equals(kind, "span");
+	ret->is_refused = word_equals(kind, "refused");
 	ret->unwritten = 0;
-	if ((!ret->is_span && !ret->is_refused && !word_is(kind, "event")) ||
+	if ((!ret->is_span && !ret->is_refused && !word_equals(kind, "event")) ||
 	    !level_take(word_take(&text), &ret->level))
 		return false;
 	ret->provider = word_take(&text);

@@ -5,7 +5,7 @@
  *	refused . LEVEL . PROVIDER . (NAME | *) . REASON
  *
  * An unwritten field is for expressions, and is left out of traces. What is refused is never
- *emitted, and only tells the sessions that select it why.
+ * emitted, and only tells the sessions that select it why.
  *
  * libweft shares this parser, so it allocates nothing and is safe in signal handlers.
  */
@@ -26,6 +26,19 @@ struct word {
 	const char *text;
 	size_t length;
 };
+
+static inline struct word word_of_string(const char *text)
+{
+	return (struct word){ text, __builtin_strlen(text) };
+}
+
+static inline bool word_equals(struct word word, const char *text)
+{
+	size_t i = 0;
+	while (i < word.length && text[i] && word.text[i] == text[i])
+		i++;
+	return i == word.length && !text[i];
+}
 
 struct declaration {
 	bool is_span;

@@ -24,5 +24,11 @@ struct event_name {
 /* In a pattern, * stands for any text. */
 bool pattern_matches(struct word pattern, const struct event_name *name, const char *suffix);
 
+/* The same for any name. */
+static inline bool pattern_matches_word(struct word pattern, struct word name)
+{
+	return pattern_matches(pattern, &(struct event_name){ .name = name }, "");
+}
+
 /* A pair's own name stands for both halves. */
 bool matcher_selects(const struct matcher *matcher, const struct event_name *name, int level);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/units.h"
 #include "event/match.h"
 
 static const struct word_meaning {
@@ -45,14 +46,6 @@ size_t probe_prefix_length(const char *item)
 	return length;
 }
 
-static bool parse_number(const char *text, uint64_t *ret)
-{
-	char *end;
-	errno = 0;
-	*ret = strtoull(text, &end, 0);
-	return isdigit((unsigned char)*text) && !*end && !errno;
-}
-
 static bool strip_suffix(char *text, const char *suffix)
 {
 	size_t length = strlen(text), own = strlen(suffix);
@@ -66,12 +59,12 @@ static bool strip_suffix(char *text, const char *suffix)
 static struct error *parse_place(char *place, struct probe_spec *spec)
 {
 	if (isdigit((unsigned char)*place))
-		return parse_number(place, &spec->offset) ?
+		return number_parse(place, &spec->offset) ?
 			       NULL :
 			       error_usage("'%s' is not a number", place);
 	char *plus = strrchr(place, '+');
 	if (plus && isdigit((unsigned char)plus[1])) {
-		if (!parse_number(plus + 1, &spec->offset))
+		if (!number_parse(plus + 1, &spec->offset))
 			return error_usage("'%s' is not an offset", plus + 1);
 		*plus = '\0';
 	}
@@ -148,7 +141,7 @@ static struct error *parse_defined_place(char *place, struct probe_spec *spec)
 	}
 	char *bracket = spec->target == PROBE_USER ? strchr(place, '(') : NULL;
 	if (bracket) {
-		if (!strip_suffix(place, ")") || !parse_number(bracket + 1, &spec->semaphore))
+		if (!strip_suffix(place, ")") || !number_parse(bracket + 1, &spec->semaphore))
 			return error_usage("write a semaphore as (OFFSET)");
 		*bracket = '\0';
 	}
@@ -206,11 +199,9 @@ static bool fits_by_name(const struct probe_spec *spec, char *spelling)
 		    (strcmp(spec->file, "*") != 0 && !library_has_name(file, basename(spec->file))))
 			return false;
 	}
-	struct event_name name = { .name = { symbol, strlen(symbol) } };
 	return spec->is_literal ?
 		       strcmp(spec->symbol, symbol) == 0 :
-		       pattern_matches((struct word){ spec->symbol, strlen(spec->symbol) }, &name,
-				       "");
+		       pattern_matches_word(word_of_string(spec->symbol), word_of_string(symbol));
 }
 
 bool probe_spec_fits(const struct probe_spec *spec, const char *spellings, bool exactly)

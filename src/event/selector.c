@@ -124,8 +124,7 @@ static struct error *add_lone_name(struct listing *listing, const char *name)
 		text_printf(&patterns->applications, "%s\n", name);
 	} else {
 		return error_usage("write PROVIDER:NAME, such as '%s:*' or '*:%s', or for the "
-				   "kernel "
-				   "'kernel:%s' or 'syscall:%s'",
+				   "kernel 'kernel:%s' or 'syscall:%s'",
 				   name, name, name, name);
 	}
 	return NULL;
@@ -241,9 +240,9 @@ bool selector_fits(struct word pattern, const char *spellings)
 {
 	size_t colons = count_colons(pattern.text, pattern.length);
 	for (const char *end; (end = strchr(spellings, '\n')); spellings = end + 1) {
-		struct event_name name = { .name = { spellings, end - spellings } };
-		if (count_colons(spellings, name.name.length) == colons &&
-		    pattern_matches(pattern, &name, ""))
+		struct word name = { spellings, end - spellings };
+		if (count_colons(spellings, name.length) == colons &&
+		    pattern_matches_word(pattern, name))
 			return true;
 	}
 	return false;

@@ -29,7 +29,7 @@ struct event_type {
 	 */
 	char *spellings;
 	bool has_unwritten; /* fields, which filters can name though traces lack them */
-	bool is_resolved;   /* a probe that has among those the text of each spec that led to it */
+	bool is_resolved;   /* a probe, whose spellings have each spec that selected it */
 };
 
 /* The value of a field: a number, with a float as its bits, or where its elements are. */

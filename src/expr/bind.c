@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "event/floats.h"
+
 /* The kinds of program.h, and one for what has no value and so suits any operator. */
 enum { KIND_ABSENT = KIND_FLOAT + 1 };
 
@@ -276,14 +278,17 @@ static void put_range(struct binder *binder, const struct comparison *comparison
 /* The least integer that as a float is not below a constant or, with or_equal, is above it. */
 static __int128 threshold(const struct operand *operand, uint64_t bits, bool or_equal)
 {
-	double constant;
-	__builtin_memcpy(&constant, &bits, sizeof(constant));
+	scoped_floats;
+	volatile union {
+		uint64_t bits;
+		double real;
+	} constant = { bits };
 	bool is_signed = kind_of(operand->type) == KIND_SIGNED;
-	__int128 low = is_signed ? INT64_MIN : 0, high = low + UINT64_MAX + 1;
+	volatile __int128 low = is_signed ? INT64_MIN : 0, high = low + UINT64_MAX + 1;
 	while (low < high) {
 		__int128 middle = low + ((high - low) >> 1);
 		double value = is_signed ? (double)(int64_t)middle : (double)(uint64_t)middle;
-		if (value < constant || (or_equal && value == constant))
+		if (value < constant.real || (or_equal && value == constant.real))
 			low = middle + 1;
 		else
 			high = middle;

@@ -70,11 +70,3 @@ struct word expr_word(const struct expr *expr, struct expr_node node);
 
 /* Whether a name is true or false, which are constants unless a field is called so. */
 bool expr_is_truth(const struct expr *expr, struct expr_node node);
-
-static inline bool word_equals(struct word word, const char *text)
-{
-	size_t i = 0;
-	while (i < word.length && text[i] && word.text[i] == text[i])
-		i++;
-	return i == word.length && !text[i];
-}

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "event/floats.h"
+
 union number {
 	uint64_t bits;
 	int64_t integer;
@@ -12,11 +14,9 @@ union number {
 
 #define ORDER_OF(a, b) ((a) < (b) ? LESS : (a) > (b) ? GREATER : (a) == (b) ? EQUAL : UNORDERED)
 
-static enum ordering compare_numbers(union number a, enum kind a_kind, union number b,
-				     enum kind b_kind)
+static enum ordering compare_integers(union number a, enum kind a_kind, union number b,
+				      enum kind b_kind)
 {
-	if (a_kind == KIND_FLOAT)
-		return ORDER_OF(a.real, b.real);
 	__int128 x = a_kind == KIND_SIGNED ? (__int128)a.integer : (__int128)a.bits;
 	__int128 y = b_kind == KIND_SIGNED ? (__int128)b.integer : (__int128)b.bits;
 	return ORDER_OF(x, y);
@@ -65,15 +65,27 @@ static enum ordering order_texts(const struct instruction *instruction, const un
 	return compare_texts(r[0].text, r[1].bits, r[2].text, r[3].bits, instruction->detail);
 }
 
-static bool operate_on_floats(enum expr_op op, double *a, double b)
+/* The instructions that compute with floats. Gives whether to jump. */
+static __attribute__((noinline)) bool execute_on_floats(const struct instruction *instruction,
+							volatile union number *r)
 {
-	if (op == EXPR_DIVIDE && b == 0)
-		return false;
-	*a = op == EXPR_ADD	 ? *a + b :
-	     op == EXPR_SUBTRACT ? *a - b :
-	     op == EXPR_MULTIPLY ? *a * b :
-				   *a / b;
-	return true;
+	scoped_floats;
+	enum expr_op op = instruction->size;
+	volatile bool jumps = false;
+	if (instruction->opcode == DO_WIDEN)
+		r->real = r->narrow;
+	else if (instruction->opcode == DO_TO_FLOAT)
+		r->real = instruction->detail == KIND_SIGNED ? (double)r->integer : (double)r->bits;
+	else if (instruction->opcode == DO_COMPARE)
+		jumps = ORDER_OF(r[0].real, r[1].real) & instruction->constant;
+	else if (op == EXPR_DIVIDE && r[1].real == 0)
+		jumps = true;
+	else
+		r->real = op == EXPR_ADD      ? r[0].real + r[1].real :
+			  op == EXPR_SUBTRACT ? r[0].real - r[1].real :
+			  op == EXPR_MULTIPLY ? r[0].real * r[1].real :
+						r[0].real / r[1].real;
+	return jumps;
 }
 
 static bool divide(enum expr_op op, enum kind kind, union number *a, union number b)
@@ -92,8 +104,6 @@ static bool divide(enum expr_op op, enum kind kind, union number *a, union numbe
 static inline __attribute__((always_inline)) bool operate(enum expr_op op, enum kind kind,
 							  union number *a, union number b)
 {
-	if (kind == KIND_FLOAT)
-		return operate_on_floats(op, &a->real, b.real);
 	switch (op) {
 	case EXPR_DIVIDE:
 	case EXPR_REMAINDER:
@@ -145,13 +155,17 @@ static bool execute(const struct instruction *instruction, const uint64_t *const
 	case DO_RANGE:
 		return range_jumps(instruction, bank[word]);
 	case DO_COMPARE:
-		return compare_numbers(r[0], instruction->detail, r[1], instruction->size) &
+		if (instruction->detail == KIND_FLOAT)
+			return execute_on_floats(instruction, r);
+		return compare_integers(r[0], instruction->detail, r[1], instruction->size) &
 		       instruction->constant;
 	case DO_MATCH:
 		return order_texts(instruction, r) & instruction->constant;
 	case DO_ELEMENT:
 		return !load_element(instruction, &bank[word], r);
 	case DO_OPERATE:
+		if (instruction->detail == KIND_FLOAT)
+			return execute_on_floats(instruction, r);
 		return !operate(instruction->size, instruction->detail, r, r[1]);
 	case DO_CONSTANT:
 		r->bits = instruction->constant;
@@ -167,11 +181,8 @@ static bool execute(const struct instruction *instruction, const uint64_t *const
 		r[1].bits = instruction->constant;
 		return true;
 	case DO_WIDEN:
-		r->real = r->narrow;
-		return false;
 	case DO_TO_FLOAT:
-		r->real = instruction->detail == KIND_SIGNED ? (double)r->integer : (double)r->bits;
-		return false;
+		return execute_on_floats(instruction, r);
 	default:
 		return true;
 	}
@@ -202,7 +213,7 @@ bool program_compute_any(const struct program *program, const uint64_t *fields,
 	// As common is one operation on a field and a constant.
 	const struct instruction *code = program->code;
 	if (program->length != 4 || code[0].opcode != DO_LOAD || code[1].opcode != DO_CONSTANT ||
-	    code[2].opcode != DO_OPERATE)
+	    code[2].opcode != DO_OPERATE || code[2].detail == KIND_FLOAT)
 		return run(program, 0, fields, extras, ret);
 	union number value = { (code->word % BANKS == BANK_FIELDS ? fields :
 								    extras)[code->word / BANKS] };

@@ -5,14 +5,6 @@
 #include "base/nearest.h"
 #include "expr/typed.h"
 
-/* Either half of a pair may name the other's fields. */
-static bool rule_reaches(const struct rule *rule, const struct event_type *type)
-{
-	if (!type->half)
-		return rule_selects(rule, type, HALF_WHOLE);
-	return rule_selects(rule, type, HALF_ENTRY) || rule_selects(rule, type, HALF_EXIT);
-}
-
 static struct error *check_exit_selected(const struct rule *rule, const struct event_type *type)
 {
 	struct expr expr = filter_expr(&rule->filter);

@@ -82,6 +82,8 @@ uint64_t rules_contexts(const struct rules *rules);
 
 /* Whether it selects a type or, of a pair, the given half of it. */
 bool rule_selects(const struct rule *rule, const struct event_type *type, enum half half);
+/* Whether it selects the type, or either half of its pair. */
+bool rule_reaches(const struct rule *rule, const struct event_type *type);
 bool rule_excludes(const struct rule *rule, const struct event_type *type, enum half half);
 bool rules_select_half(const struct rules *rules, const struct event_type *type, enum half half);
 bool rules_select_type(const struct rules *rules, const struct event_type *type);

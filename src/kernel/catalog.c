@@ -23,13 +23,6 @@ void kernel_catalog_types(const struct kernel_catalog *catalog, bool only_select
 	}
 }
 
-static bool rule_reaches(const struct rule *rule, const struct point *point)
-{
-	const struct event_type *type = point_type(point);
-	return rule_selects(rule, type, type->half) ||
-	       (type->half && rule_selects(rule, type, HALF_EXIT));
-}
-
 /* With the likely spelling if the name is another source's. */
 static struct error *refuse_pattern(const struct kernel_catalog *catalog, struct word pattern)
 {
@@ -107,7 +100,7 @@ struct error *kernel_catalog_init(struct kernel_catalog *catalog,
 		struct point *point = &catalog->points.items[i];
 		for (const struct rule *rule = rules->items; rule < rules->items + rules->count;
 		     rule++) {
-			if (!rule_reaches(rule, point))
+			if (!rule_reaches(rule, point_type(point)))
 				continue;
 			select_point(catalog, point);
 			for (int half = 0; half < HALVES && point->source != &statedump_source;
@@ -151,7 +144,7 @@ static struct error *check_filter(const struct kernel_catalog *catalog, const st
 	struct error *err = rule_check_filter(rule, types, count, !rule->names.applications.length);
 	for (size_t i = 0; i < catalog->points.count && !err; i++) {
 		const struct point *point = &catalog->points.items[i];
-		if (point->is_selected && rule_reaches(rule, point))
+		if (point->is_selected && rule_reaches(rule, point_type(point)))
 			err = filter_check_kernel(
 				&rule->filter,
 				&point->events[point_type(point)->half ? HALF_PAIR : HALF_WHOLE]);
@@ -169,7 +162,7 @@ static bool wants_state(const struct kernel_catalog *catalog, const struct rule 
 		return false;
 	for (const struct point *point = catalog->points.items; point->source == &tracepoint_source;
 	     point++)
-		if (point->is_selected && rule_reaches(rule, point))
+		if (point->is_selected && rule_reaches(rule, point_type(point)))
 			return true;
 	return false;
 }
@@ -225,6 +218,5 @@ struct error *kernel_catalog_settle(struct kernel_catalog *catalog,
 		if (point->is_named)
 			return error_usage("the exclusions leave none of the kernel's events");
 	return error_usage("the rules leave none of the kernel's events; 'weft events -k' lists "
-			   "them, "
-			   "and says why any cannot be traced");
+			   "them, and says why any cannot be traced");
 }

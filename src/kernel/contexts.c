@@ -1,5 +1,4 @@
 /* Where in the kernel each context is. */
-#include <stdio.h>
 #include <sys/utsname.h>
 
 #include "base/memory.h"

@@ -77,8 +77,7 @@ struct error *kernel_check_lockdown(void)
 {
 	if (helper_probe(BPF_FUNC_probe_read_kernel))
 		return error_new("kernel lockdown (confidentiality) forbids reading the kernel's "
-				 "memory; "
-				 "boot with lockdown=integrity or none");
+				 "memory; boot with lockdown=integrity or none");
 	return NULL;
 }
 

@@ -159,6 +159,8 @@ static int add_alike(struct links *links, int program_fd, bool is_multi, const s
 	if (count > 1)
 		return add_alike(links, program_fd, is_multi, sites + count / 2, count - count / 2,
 				 pid);
+	if (links->are_settled)
+		return code;
 	if (!*sites->refusal)
 		*sites->refusal = explain(sites, code);
 	return 0;

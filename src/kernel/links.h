@@ -24,6 +24,7 @@ struct link {
 struct links {
 	struct link *items;
 	size_t count;
+	bool are_settled; /* tracing has begun, so a refusal is one process's, and an error */
 };
 
 /* If the kernel lacks that kind of probe, why, and what to do. */

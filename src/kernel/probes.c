@@ -36,14 +36,9 @@ static void add_spec(struct point *point, const struct probe_spec *spec)
 	struct probe *probe = probe_of(point);
 	point->is_named |= !probe_spec_is_wild(spec);
 	probe->has_defaults |= !spec->is_definition || !spec->fetches.count;
-	for (size_t i = 0; i < spec->fetches.count; i++) {
-		size_t same = 0;
-		while (same < probe->fetches.count &&
-		       strcmp(probe->fetches.items[same], spec->fetches.items[i]) != 0)
-			same++;
-		if (same == probe->fetches.count)
+	for (size_t i = 0; i < spec->fetches.count; i++)
+		if (!strings_have(&probe->fetches, spec->fetches.items[i]))
 			strings_add(&probe->fetches, spec->fetches.items[i]);
-	}
 	for (int half = 0; half < HALVES; half++) {
 		struct event_type *type = &point->events[half].type;
 		scoped_free char *before = type->spellings;
@@ -198,8 +193,7 @@ static struct error *find_markers(struct finder *finder, struct object *object)
 		const char *name = *array_push(names.items, names.count) =
 			xasprintf("%s:%s", markers[i].provider, markers[i].name);
 		nearest_offer(&nearest, name);
-		if (!pattern_matches((struct word){ spec->symbol, strlen(spec->symbol) },
-				     &(struct event_name){ .name = { name, strlen(name) } }, ""))
+		if (!pattern_matches_word(word_of_string(spec->symbol), word_of_string(name)))
 			continue;
 		struct probe probe = { .object = object,
 				       .address = markers[i].address,

@@ -1,5 +1,4 @@
 /* Samples, by a timer or by any perf event: "sample:99hz", "sample:EVENT[:PERIOD|:RATEhz]". */
-#include <bpf/bpf.h>
 #include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -7,6 +6,7 @@
 
 #include "base/file.h"
 #include "bpf/stacks.h"
+#include "kernel/fetch_syntax.h"
 #include "kernel/registers.h"
 #include "kernel/source.h"
 
@@ -130,12 +130,6 @@ static void add_detail(const struct kernel *kernel, struct kernel_event *event, 
 					.hop_count = 2 });
 }
 
-static struct fetch fetch_of_context(size_t offset)
-{
-	return (struct fetch){ FROM_BASE, .hops = { { (int32_t)offset, 8, ACCESS_DIRECT } },
-			       .hop_count = 1 };
-}
-
 static void describe(struct kernel_catalog *catalog, struct point *point)
 {
 	struct sampler *sampler = (struct sampler *)point->detail;
@@ -148,7 +142,7 @@ static void describe(struct kernel_catalog *catalog, struct point *point)
 
 	struct kernel_event *event = point->events;
 	kernel_event_add(event, &(struct field){ .name = "ip", .type = TYPE_POINTER },
-			 &(struct reading){ fetch_of_context(REGISTER_IP), .is_code = true });
+			 &(struct reading){ fetch_register(REGISTER_IP), .is_code = true });
 	kernel_event_add(event,
 			 &(struct field){ "event",
 					  { SHAPE_NUMBER, STYLE_ENUM, 1, false },
@@ -156,10 +150,10 @@ static void describe(struct kernel_catalog *catalog, struct point *point)
 					  1 },
 			 &(struct reading){ .fetch.origin = FROM_CONSTANT });
 	kernel_event_add_number(event, "period", (struct field_type)TYPE_U64,
-				fetch_of_context(CONTEXT_PERIOD));
+				fetch_register(CONTEXT_PERIOD));
 	if (!is_clock)
 		kernel_event_add_number(event, "address", (struct field_type)TYPE_POINTER,
-					fetch_of_context(CONTEXT_ADDRESS));
+					fetch_register(CONTEXT_ADDRESS));
 	if (sampler->event.precise_ip || text_has_prefix(sampler->choice.unit, "ibs_")) {
 		add_detail(&catalog->kernel, event, "latency", "perf_sample_data.weight",
 			   (struct field_type)TYPE_U32);

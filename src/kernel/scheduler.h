@@ -21,10 +21,10 @@ struct typed_event {
 bool typed_event_describe(const struct kernel *kernel, struct point *point);
 
 /* What -k selects. */
-#define KERNEL_ESSENTIALS                                                                          \
-	"syscall:*,kernel:sched_switch,sched_waking,sched_wakeup,sched_wakeup_new,sched_migrate_"  \
-	"task,"                                                                                    \
-	"sched_pi_setprio,sched_process_fork,sched_process_exec,sched_process_exit,sched_process_" \
-	"free,"                                                                                    \
-	"irq_handler_*,irq_softirq_*,kernel:irq_vectors:local_timer_*,reschedule_*,call_function_" \
-	"*"
+// clang-format off
+#define KERNEL_ESSENTIALS \
+	"syscall:*,kernel:sched_switch,sched_waking,sched_wakeup,sched_wakeup_new," \
+	"sched_migrate_task,sched_pi_setprio,sched_process_fork,sched_process_exec," \
+	"sched_process_exit,sched_process_free,irq_handler_*,irq_softirq_*," \
+	"kernel:irq_vectors:local_timer_*,reschedule_*,call_function_*"
+// clang-format on

@@ -358,12 +358,17 @@ void scope_emit_id_test(const struct kernel_scope *scope, struct generator *gen,
 	scope_emit_task_test(scope, gen, inside);
 }
 
-void scope_emit_entry(const struct kernel_scope *scope, struct generator *gen)
+void scope_emit_own_test(const struct kernel_scope *scope, struct generator *gen)
 {
 	label inside = asm_label(&gen->code);
 	emit_current_task(gen);
 	scope_emit_task_test(scope, gen, inside);
 	asm_goto(&gen->code, gen->done);
 	asm_place(&gen->code, inside);
+}
+
+void scope_emit_entry(const struct kernel_scope *scope, struct generator *gen)
+{
+	scope_emit_own_test(scope, gen);
 	emit_enter_cpu(gen);
 }

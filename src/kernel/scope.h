@@ -60,6 +60,8 @@ void scope_emit_id_test(const struct kernel_scope *scope, struct generator *gen,
 
 /* Sets TASK to the current one and AREA, or leaves. */
 void scope_emit_entry(const struct kernel_scope *scope, struct generator *gen);
+/* Its first half, which leaves out the CPU. */
+void scope_emit_own_test(const struct kernel_scope *scope, struct generator *gen);
 
 /* For an iterator over tasks: sets TASK, or leaves at the end. */
 void emit_iterated_task(struct generator *gen);

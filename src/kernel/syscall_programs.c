@@ -125,13 +125,6 @@ static void emit_unless_unread(struct assembly *code, label target)
 	asm_if(code, R1, BPF_JEQ, 0, target);
 }
 
-static void emit_advance_type(struct assembly *code, enum half half)
-{
-	frame_load(code, R1, FRAME_TYPE);
-	asm_op(code, BPF_ADD, R1, half - HALF_ENTRY);
-	frame_store(code, FRAME_TYPE, R1);
-}
-
 static void emit_decide_follower(struct builder *builder)
 {
 	struct generator *gen = &builder->gen;
@@ -475,17 +468,23 @@ static uint16_t add_call(struct builder *builder)
 	return block_number(&builder->blocks, start);
 }
 
-/* A task may leave a CPU or a cgroup during a call, and a later exit must not take its state. */
+/*
+ * During a call, tracing may pause, or its task leave a CPU or a cgroup. A later exit must not take
+ * its state.
+ */
 static void emit_scope(struct builder *builder)
 {
 	struct generator *gen = &builder->gen;
-	label done = gen->done, outside = asm_label(&gen->code), inside = asm_label(&gen->code);
-	if (gen->is_at_exit && builder->hooks->is_leavable)
-		gen->done = outside;
-	scope_emit_entry(&builder->hooks->scope, gen);
-	gen->done = done;
-	if (!gen->is_at_exit || !builder->hooks->is_leavable)
+	if (!gen->is_at_exit) {
+		scope_emit_entry(&builder->hooks->scope, gen);
 		return;
+	}
+	label done = gen->done, outside = asm_label(&gen->code), inside = asm_label(&gen->code);
+	gen->done = builder->hooks->is_leavable ? outside : done;
+	scope_emit_own_test(&builder->hooks->scope, gen);
+	gen->done = outside;
+	emit_enter_cpu(gen);
+	gen->done = done;
 	asm_goto(&gen->code, inside);
 	asm_place(&gen->code, outside);
 	emit_find_state(builder, 0);

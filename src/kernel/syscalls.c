@@ -1,7 +1,5 @@
 #include "kernel/syscalls.h"
 
-#include <stdio.h>
-
 #include "base/memory.h"
 #include "kernel/tracefs.h"
 

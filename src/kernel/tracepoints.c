@@ -5,8 +5,6 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "bpf/filter.h"
-#include "bpf/record.h"
 #include "kernel/scheduler.h"
 #include "kernel/task.h"
 #include "kernel/tracefs.h"

@@ -101,6 +101,7 @@ static struct error *probe_members(struct tracer *tracer)
 
 struct error *tracer_follow(struct tracer *tracer)
 {
+	tracer->hooks.links.are_settled = true;
 	return tracer->new_processes == tracer->memory.globals->new_processes ?
 		       NULL :
 		       probe_members(tracer);

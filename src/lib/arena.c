@@ -1,5 +1,7 @@
 #include "lib/arena.h"
 
+#include <string.h>
+
 #include "shm/layout.h"
 #include "shm/sys.h"
 
@@ -32,4 +34,12 @@ void *arena_allocate(size_t size)
 		else
 			sys_unmap(fresh, CHUNK_SIZE);
 	}
+}
+
+const char *arena_copy_text(const char *text)
+{
+	char *copy = arena_allocate(strlen(text) + 1);
+	if (copy)
+		put_text(copy, text);
+	return copy;
 }

@@ -5,3 +5,4 @@
 
 /* Zeroed and aligned to a cache line, or NULL. */
 void *arena_allocate(size_t size);
+const char *arena_copy_text(const char *text);

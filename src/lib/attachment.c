@@ -28,6 +28,7 @@ bool offer_read(struct offer *offer, enum board_role role, unsigned index, uint6
 		return false;
 	offer->role = role;
 	offer->index = index;
+	offer->board = board;
 	offer->slot = &board->slots[index];
 	offer->session = board_slot_session(offer->slot);
 	// Pairs with the release in venue_post(), as the load of the session does.
@@ -105,13 +106,16 @@ static struct attachment *attachment_create(const struct offer *offer, const str
 	attachment->buffer = *buffer;
 	attachment->session = offer->session;
 	attachment->replaces = posting->replaces;
+	attachment->lineage = posting->lineage;
+	attachment->role = offer->role;
+	attachment->board = offer->board;
 	if (posting->scope == POSTED_COMMAND || startup_get()->allows_blocking)
 		attachment->block_ns = posting->block_ns;
 	attachment->contexts = posting->contexts & CONTEXTS_OF_APPLICATIONS;
 	attachment->counter_count = MIN(posting->counter_count, CONTEXT_COUNTERS_MAX);
 	__builtin_memcpy(attachment->counters, posting->counters, sizeof(posting->counters));
-	attachment->has_contexts = attachment->contexts || attachment->counter_count ||
-				   buffer->has_stacks || posting->delivery == POSTED_PROMPT;
+	attachment->takes_long_way = attachment->contexts || attachment->counter_count ||
+				     buffer->has_stacks || posting->delivery == POSTED_PROMPT;
 	attachment->delivery = posting->delivery;
 	attachment->uses_identity = (attachment->contexts | posting->named_contexts) &
 				    CONTEXTS_OF_IDENTITY;
@@ -201,6 +205,24 @@ enum joined attachment_join(const struct offer *offer, uint64_t generation,
 			member && (*ret)->buffer.header ? JOINED : attach(offer, membership, *ret);
 		if (joined != JOINED)
 			return joined;
+	}
+}
+
+void attachment_lose_to_successor(const struct attachment *attachment)
+{
+	const struct board *board = attachment->board;
+	for (unsigned index = 0; index < BOARD_SLOTS; index++) {
+		const struct board_slot *slot = &board->slots[index];
+		const struct posting *posting =
+			&board->postings[index][load_acquire(&slot->sequence) % 2];
+		uint64_t session = board_slot_session(slot);
+		if (session && session != attachment->session &&
+		    posting->lineage == attachment->lineage && posting->rules_size) {
+			add_relaxed(
+				&startup_get()->tallies->slots[attachment->role][index].no_buffer,
+				1);
+			return;
+		}
 	}
 }
 

@@ -12,17 +12,20 @@ struct attachment {
 	ptrdiff_t rseq_offset;
 	uint32_t rseq_rings; /* 0 if there is no buffer, or only locked rings */
 	uint16_t clock;
-	bool has_contexts;    /* or anything else that takes the longer way */
+	bool takes_long_way;  /* for contexts, stacks or prompt delivery */
 	struct buffer buffer; /* header is NULL if it could not be had */
 
 	uint64_t session;
 	uint64_t replaces;
+	uint64_t lineage;
 	uint64_t block_ns;
 	uint64_t contexts; /* that records carry besides their writer */
 	bool uses_identity;
 	enum posted_delivery delivery;
 	unsigned counter_count;
 	struct posted_counter counters[CONTEXT_COUNTERS_MAX];
+	enum board_role role;
+	const struct board *board;
 	const struct board_slot *slot;
 	struct tally *tally;
 	uint32_t cpu_count;
@@ -33,6 +36,7 @@ struct attachment {
 struct offer {
 	enum board_role role;
 	unsigned index;
+	const struct board *board;
 	const struct board_slot *slot;
 	const struct posting *posting;
 	uint32_t sequence;
@@ -54,6 +58,14 @@ static inline bool attachment_is_live(const struct attachment *attachment)
 {
 	return board_slot_session(attachment->slot) == attachment->session;
 }
+
+static inline enum cpu_role attachment_cpu_role(const struct attachment *attachment, uint32_t cpu)
+{
+	return cpu < attachment->cpu_count ? attachment->cpus[cpu] : CPU_NO_RING;
+}
+
+/* For what comes after its buffer has closed: a loss of the session that has taken its place. */
+void attachment_lose_to_successor(const struct attachment *attachment);
 
 /* Keeps the recorder from freeing the buffer's memory. False if it is closed, or there is none. */
 bool attachment_hold(const struct attachment *attachment);

@@ -143,7 +143,7 @@ static void draft_plan(struct draft *draft)
 		plan->route = plan->formula_counters ? ROUTE_COUNT_FIELDS : ROUTE_COUNT;
 	if (plan->target_count != 1 || plan->field_count > STEPS_MAX ||
 	    draft->targets[0].type < RECORD_FIRST_EVENT ||
-	    draft->targets[0].attachment->has_contexts)
+	    draft->targets[0].attachment->takes_long_way)
 		plan->route = ROUTE_GENERAL;
 	// Only a filter on fields alone can be run ahead of everything else.
 	const struct sieve *sieve = plan->route == ROUTE_GENERAL ? NULL : draft->targets[0].sieve;

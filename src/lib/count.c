@@ -3,10 +3,10 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "event/floats.h"
 #include "lib/writer.h"
 
-/* A debugger that single-steps aborts every sequence. */
-enum { ATTEMPTS_MAX = 2000, PROBES_MAX = 128 };
+enum { PROBES_MAX = 128 };
 
 #define MIXER UINT64_C(0x9e3779b97f4a7c15)
 
@@ -126,21 +126,24 @@ static void add_word(uint64_t *word, uint64_t value)
 	__atomic_fetch_add(word, value, __ATOMIC_RELAXED);
 }
 
-static double as_real(uint64_t bits)
+static __attribute__((noinline)) void add_real(double *sum, uint64_t bits)
 {
-	double real;
-	__builtin_memcpy(&real, &bits, sizeof(real));
-	return real;
+	scoped_floats;
+	volatile union {
+		uint64_t bits;
+		double real;
+	} value = { bits };
+	double before = 0, after;
+	do
+		after = before + value.real;
+	while (!__atomic_compare_exchange(sum, &before, &after, true, __ATOMIC_RELAXED,
+					  __ATOMIC_RELAXED));
 }
 
 static void add_to_sum(struct count_cell *cell, struct field_type type, uint64_t value)
 {
 	if (type.style == STYLE_FLOAT) {
-		double before = 0, after;
-		do
-			after = before + as_real(value);
-		while (!__atomic_compare_exchange(&cell->real_sum, &before, &after, true,
-						  __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+		add_real(&cell->real_sum, value);
 		return;
 	}
 	add_word(&cell->sum, value);
@@ -232,7 +235,7 @@ void count_event(struct binding *binding, const struct attachment *attachment, u
 		uint32_t cpu = likely(attachment->rseq_rings) ?
 				       rseq_area(attachment->rseq_offset)->cpu_id :
 				       writer_cpu(attachment);
-		role = cpu < attachment->cpu_count ? attachment->cpus[cpu] : CPU_NO_RING;
+		role = attachment_cpu_role(attachment, cpu);
 		if (unlikely(role != CPU_TRACED || !buffer->header || type < RECORD_FIRST_EVENT))
 			break;
 		struct ring *ring = &buffer->header->rings[cpu];

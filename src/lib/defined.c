@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "event/floats.h"
 #include "event/listing.h"
 #include "lib/arena.h"
 #include "lib/catalog.h"
@@ -249,8 +250,7 @@ int weft_defined_enabled(struct weft_defined *event)
 static uint64_t word_of(struct field_type type, const struct weft_value *value)
 {
 	if (type.style == STYLE_FLOAT)
-		return type.size == sizeof(float) ? weft_bits_float_((float)value->as.real) :
-						    value->as.bits;
+		return type.size == sizeof(float) ? float_narrow(value->as.bits) : value->as.bits;
 	return type.style == STYLE_BOOL ? value->as.bits != 0 :
 					  number_widen(value->as.bits, type.size, type.is_signed);
 }

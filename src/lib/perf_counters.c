@@ -10,11 +10,25 @@ enum { PAGES_MAX = 512, CLAIMED = 1 };
 
 /* A mapped page keeps its event alive. No code runs at a thread's end, so later threads free them.
  */
-static struct counter_page {
+struct counter_page {
 	_Atomic uint64_t writer;
 	struct posted_counter counter;
 	const volatile struct perf_event_mmap_page *page; /* NULL if it could not be had */
-} pages[PAGES_MAX];
+};
+
+/* A forked child does not have its parent's pages, so it must find this table empty. */
+static struct counter_page *find_table(void)
+{
+	static struct counter_page *_Atomic published;
+	const size_t size = PAGES_MAX * sizeof(struct counter_page);
+	struct counter_page *none = NULL, *table = atomic_load(&published);
+	if (table || !(table = sys_map(-1, size, PROT_READ | PROT_WRITE)))
+		return table;
+	if (sys_advise(table, size, MADV_WIPEONFORK) < 0 ||
+	    !atomic_compare_exchange_strong(&published, &none, table))
+		sys_unmap(table, size);
+	return atomic_load(&published);
+}
 
 static const volatile struct perf_event_mmap_page *map_counter(const struct posted_counter *counter)
 {
@@ -33,20 +47,19 @@ static const volatile struct perf_event_mmap_page *map_counter(const struct post
 static bool claim(struct counter_page *slot)
 {
 	uint64_t owner = atomic_load(&slot->writer);
-	// A forked child does not have its parent's pages.
-	bool is_ours = writer_pid(owner) == writer_pid(this_thread.writer);
 	if (owner == CLAIMED ||
-	    (is_ours && syscall(SYS_tgkill, writer_pid(owner), writer_tid(owner), 0) == 0) ||
+	    (owner && syscall(SYS_tgkill, writer_pid(owner), writer_tid(owner), 0) == 0) ||
 	    !atomic_compare_exchange_strong(&slot->writer, &owner, CLAIMED))
 		return false;
-	if (is_ours && slot->page)
+	if (slot->page)
 		sys_unmap((const void *)slot->page, getpagesize());
 	return true;
 }
 
 static const volatile struct perf_event_mmap_page *find_page(const struct posted_counter *counter)
 {
-	for (int may_claim = 0; may_claim <= 1; may_claim++) {
+	struct counter_page *pages = find_table();
+	for (int may_claim = 0; pages && may_claim <= 1; may_claim++) {
 		for (size_t i = 0; i < PAGES_MAX; i++) {
 			struct counter_page *slot =
 				&pages[(writer_tid(this_thread.writer) + i) % PAGES_MAX];

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "lib/thread.h"
+#include "shm/table.h"
 
 extern const ptrdiff_t __rseq_offset __attribute__((weak));
 extern const unsigned int __rseq_size __attribute__((weak));
@@ -84,6 +85,9 @@ struct row_search {
 	uint64_t *cells; /* the rows', on this CPU */
 };
 
+/* A debugger that single-steps aborts every sequence. */
+enum { ATTEMPTS_MAX = 2000 };
+
 #define ROW_SEARCH_INPUTS(s)                                                           \
 	[slot] "r"((s)->slot), [rows] "r"((s)->rows), [row_count] "r"((s)->row_count), \
 		[head] "r"((s)->head), [key] "r"((s)->key), [cells] "r"((s)->cells)
@@ -92,5 +96,4 @@ struct row_search {
 #include "lib/rseq_x86_64.h"
 #else
 #include "lib/rseq_arm64.h"
-#include "shm/table.h"
 #endif

@@ -6,7 +6,6 @@
 #include "event/match.h"
 #include "lib/arena.h"
 #include "lib/catalog.h"
-#include "lib/writer.h"
 
 enum { BUCKETS = 256 };
 
@@ -180,6 +179,8 @@ static bool compile_formulas(const struct posting *posting, struct declared_name
 			if (!compile_formula(&rule.filter, names, bound))
 				return false;
 			formulas[of_pair].reads_extras |= bound->program.reads_extras;
+			formulas[of_pair].reads_runs |= bound->program.reads_runs ||
+							bound->form == YIELD_RUN;
 		}
 	}
 	return true;
@@ -196,17 +197,20 @@ const struct sieve *sieve_get(const struct offer *offer, const struct attachment
 	for (const struct sieve *known = first; known; known = known->next)
 		if (known->attachment == attachment && known->event_hash == hash &&
 		    known->rules_edition == edition)
-			return known;
+			return known->has_failed ? NULL : known;
 
 	struct sieve *sieve = arena_allocate(sizeof(*sieve));
+	if (!sieve)
+		return NULL;
 	struct declared_names names = { { find_field, label_at }, event, declaration, HALF_WHOLE };
-	for (int sifting = 0; sifting < SIEVES; sifting++) {
+	for (int sifting = 0; sifting < SIEVES && !sieve->has_failed; sifting++) {
 		if (declaration->is_span)
 			names.half = sifting == SIEVE_PAIR ? HALF_PAIR : HALF_ENTRY;
-		if (!sieve || !compile(offer->posting, &names, sifting, &sieve->programs[sifting]))
-			return NULL;
+		sieve->has_failed =
+			!compile(offer->posting, &names, sifting, &sieve->programs[sifting]);
 	}
-	if (!compile_formulas(offer->posting, &names, sieve) || !offer_stands(offer))
+	sieve->has_failed = sieve->has_failed || !compile_formulas(offer->posting, &names, sieve);
+	if (!offer_stands(offer))
 		return NULL;
 	sieve->attachment = attachment;
 	sieve->event_hash = hash;
@@ -214,5 +218,5 @@ const struct sieve *sieve_get(const struct offer *offer, const struct attachment
 	do
 		sieve->next = first;
 	while (!atomic_compare_exchange_weak(bucket, &first, sieve));
-	return sieve;
+	return sieve->has_failed ? NULL : sieve;
 }

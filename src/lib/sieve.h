@@ -28,6 +28,7 @@ struct bound_formula {
 struct bound_formulas {
 	struct bound_formula items[COUNT_FORMULAS];
 	bool reads_extras;
+	bool reads_runs;
 };
 
 /* It never changes once it is published. */
@@ -37,6 +38,7 @@ struct sieve {
 	const struct attachment *attachment;
 	uint64_t event_hash;
 	uint32_t rules_edition;
+	bool has_failed; /* and is kept, since each new try would take more memory */
 	struct sieve *next;
 };
 

@@ -85,9 +85,9 @@ static void recall_fields(const struct span *span, const struct plan *plan, uint
 	for (unsigned i = 0; i < plan->field_count; i++) {
 		uint32_t size = plan->sizes[i];
 		if (plan->shapes[i] == SHAPE_NUMBER) {
-			bool is_negative = plan->signed_fields >> i & 1 && at[size - 1] & 0x80;
-			*words = is_negative ? UINT64_MAX : 0;
-			pieces_copy((char *)words++, (struct piece[]){ { at, size }, { NULL, 0 } });
+			uint64_t word = 0;
+			pieces_copy((char *)&word, (struct piece[]){ { at, size }, { NULL, 0 } });
+			*words++ = number_widen(word, size, plan->signed_fields >> i & 1);
 		} else {
 			__builtin_memcpy(&size, at, sizeof(size));
 			*words++ = (uintptr_t)(at += sizeof(size));
@@ -95,6 +95,17 @@ static void recall_fields(const struct span *span, const struct plan *plan, uint
 		}
 		at += size;
 	}
+}
+
+/* The whole of a field might have passed a filter, or made another key. */
+static bool cut_matters(const struct binding *binding, const struct span *span, target_set passed,
+			unsigned index)
+{
+	const struct sieve *sieve = binding->targets[index].sieve;
+	if ((span->undecided & ~passed) >> index & 1)
+		return sieve->programs[SIEVE_PAIR].reads_runs;
+	return ((span->followers | passed) & binding->plan.formula_counters) >> index & 1 &&
+	       sieve->formulas[1].reads_runs;
 }
 
 static __attribute__((noinline)) void sift_exit(struct binding *binding, const struct span *span,
@@ -123,9 +134,7 @@ static __attribute__((noinline)) void sift_exit(struct binding *binding, const s
 		struct buffer_header *header = target->attachment->buffer.header;
 		if (targets >> i & 1)
 			writer_put(binding, target->attachment, target->pair_type, &payload);
-		// The whole field might have passed.
-		else if (span->is_cut && (span->undecided & ~passed) >> i & 1 && header &&
-			 target->sieve->programs[SIEVE_PAIR].reads_runs)
+		else if (span->is_cut && header && cut_matters(binding, span, passed, i))
 			add_relaxed(&header->counters[COUNTER_CUT], 1);
 	}
 }

@@ -15,21 +15,13 @@ static const struct startup *_Atomic published;
 static const struct board *_Atomic root_board;
 static _Atomic uint64_t root_sought_at = UINT64_MAX;
 
-static const char *copy_text(const char *text)
-{
-	char *copy = arena_allocate(strlen(text) + 1);
-	if (copy)
-		put_text(copy, text);
-	return copy;
-}
-
 static const char *find_rundir(void)
 {
 	const char *path = secure_getenv(RUNDIR_VARIABLE);
 	if (!path || !*path)
 		return RUNDIR_DEFAULT;
 	if (*path == '/')
-		return copy_text(path);
+		return arena_copy_text(path);
 	char *whole = arena_allocate(PATH_MAX + 1 + strlen(path));
 	long size = whole ? syscall(SYS_getcwd, whole, PATH_MAX) : -1;
 	if (size <= 0)
@@ -141,7 +133,7 @@ static const struct startup *startup_create(void)
 	const char *token = secure_getenv(SESSION_TOKEN_NAME);
 	struct timespec now = { 0 };
 	syscall(SYS_clock_gettime, CLOCK_BOOTTIME, &now);
-	startup->token = token ? copy_text(token) : NULL;
+	startup->token = token ? arena_copy_text(token) : NULL;
 	startup->allows_blocking = secure_getenv("LTTNG_UST_ALLOW_BLOCKING");
 	startup->uid = uid;
 	startup->pid = (uint32_t)syscall(SYS_getpid);

@@ -41,11 +41,9 @@ struct thread {
 	uint32_t locked_ring; /* the one to try first */
 	bool has_identity;
 	uint32_t identity[APPLICATION_CONTEXTS - CONTEXT_VUID];
-	struct caller caller; /* of the event that is being written */
-	/* Its own stack is known to be readable from here to its top, and the other address is not
-	 * on it. */
-	uintptr_t stack_known;
-	uintptr_t stack_foreign;
+	struct caller caller;	 /* of the event that is being written */
+	uintptr_t stack_known;	 /* its stack has been found readable from here to its top */
+	uintptr_t stack_foreign; /* nothing from here down is on that stack */
 };
 
 /* Initial-exec, since the other models call malloc. */

@@ -7,14 +7,7 @@
 #include "lib/stack.h"
 #include "shm/sys.h"
 
-enum {
-	/* A debugger that single-steps aborts every sequence. */
-	ATTEMPTS_MAX = 2000,
-	LOCKED_PASSES_MAX = 8,
-	WAIT_SLICE_NS = 50000000,
-	/* Waking the recorder costs microseconds, so a large ring does it every few packets. */
-	WAKE_STRIDE_MAX = 1 << 20,
-};
+enum { LOCKED_PASSES_MAX = 8, WAIT_SLICE_NS = 50000000 };
 
 enum outcome { WRITTEN, AGAIN, FULL, BUSY, CLOSED, NO_RING, EXCLUDED };
 
@@ -118,8 +111,7 @@ static enum outcome ring_step(struct attempt *attempt)
 		return AGAIN;
 	}
 	if (attempt->size + PACKET_SLACK > left) {
-		uint64_t stride =
-			MIN(MAX(buffer->ring_size / 16, buffer->packet_size), WAKE_STRIDE_MAX);
+		uint64_t stride = ring_wake_stride(buffer->ring_size, buffer->packet_size);
 		if (append(attempt, head, RECORD_PAD, left, 0) && (head + left) % stride == 0 &&
 		    !overwrites)
 			sys_futex_wake(&attempt->attachment->slot->doorbell);
@@ -166,11 +158,6 @@ uint32_t writer_cpu(const struct attachment *attachment)
 	return cpu < 0 ? 0 : cpu;
 }
 
-static enum cpu_role cpu_role(const struct attachment *attachment, uint32_t cpu)
-{
-	return cpu < attachment->cpu_count ? attachment->cpus[cpu] : CPU_NO_RING;
-}
-
 static enum outcome attempt_write(struct attempt *attempt)
 {
 	const struct attachment *attachment = attempt->attachment;
@@ -178,7 +165,7 @@ static enum outcome attempt_write(struct attempt *attempt)
 	int attempts = attachment->buffer.mode == BUFFER_LOCKED ? LOCKED_PASSES_MAX : ATTEMPTS_MAX;
 	for (int i = 0; i < attempts && outcome == AGAIN; i++) {
 		attempt->index = attempt->cpu = writer_cpu(attachment);
-		enum cpu_role role = cpu_role(attachment, attempt->cpu);
+		enum cpu_role role = attachment_cpu_role(attachment, attempt->cpu);
 		if (role == CPU_EXCLUDED)
 			outcome = EXCLUDED;
 		else if (attachment->buffer.mode == BUFFER_LOCKED)
@@ -226,7 +213,7 @@ static _Atomic uint64_t *deliver(struct attempt *attempt, enum outcome *outcome)
 	const struct buffer *buffer = &attachment->buffer;
 	*outcome = EXCLUDED;
 	if (attempt->type == TYPE_UNSELECTED ||
-	    cpu_role(attachment, writer_cpu(attachment)) == CPU_EXCLUDED)
+	    attachment_cpu_role(attachment, writer_cpu(attachment)) == CPU_EXCLUDED)
 		return NULL;
 	*outcome = NO_RING;
 	if (!buffer->header)
@@ -270,6 +257,9 @@ static uint64_t put_payload(struct binding *binding, const struct attachment *at
 	_Atomic uint64_t *lost = deliver(&attempt, &outcome);
 	if (lost)
 		add_relaxed(lost, 1);
+	// A span's exit goes where its entry went, however much later.
+	if (outcome == CLOSED)
+		attachment_lose_to_successor(attachment);
 	// The common path ends with each packet, so even a ring that is never full comes here.
 	if (!attachment_is_live(attachment))
 		binding_expire(binding);
@@ -308,8 +298,8 @@ static __attribute__((noinline)) uint64_t put_with_contexts(struct binding *bind
 uint64_t writer_put(struct binding *binding, const struct attachment *attachment, uint32_t type,
 		    const struct payload *payload)
 {
-	return (attachment->has_contexts ? put_with_contexts : put_payload)(binding, attachment,
-									    type, payload);
+	return (attachment->takes_long_way ? put_with_contexts : put_payload)(binding, attachment,
+									      type, payload);
 }
 
 uint64_t writer_put_one(struct binding *binding, const struct attachment *attachment, uint32_t type,

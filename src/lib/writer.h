@@ -72,7 +72,7 @@ static always_inline uint64_t writer_put_staged(struct binding *binding,
 						const void *stage, uint32_t size)
 {
 	struct commit commit;
-	if (likely(type >= RECORD_FIRST_EVENT && !attachment->has_contexts &&
+	if (likely(type >= RECORD_FIRST_EVENT && !attachment->takes_long_way &&
 		   writer_prepare(attachment, type, size, &commit) &&
 		   rseq_commit_staged(&commit, stage, size)))
 		return commit.time;

@@ -26,11 +26,9 @@ static uint64_t process_key(uint32_t pid_ns, uint32_t pid)
 static void list_foreign(struct sweep *sweep)
 {
 	scoped_dir DIR *listing = folder_open(AT_FDCWD, "/proc");
-	for (const char *name; (name = folder_next(listing));) {
-		uint32_t pid = strtoul(name, NULL, 10);
+	for (uint32_t pid; (pid = folder_next_id(listing));) {
 		struct process process;
-		if (pid && proc_namespace(pid, "pid") != sweep->own_ns &&
-		    process_read(pid, &process))
+		if (proc_namespace(pid, "pid") != sweep->own_ns && process_read(pid, &process))
 			map_put(&sweep->foreign,
 				process_key(process.posted.pid_ns, process.posted.pid), sweep);
 	}

@@ -217,9 +217,8 @@ static uint32_t find_pid(struct atlas *atlas, uint64_t writer, uint32_t machine_
 	if (!map_get(&atlas->aliases, process_of(writer)) && atlas->aliases.count < TOLD_MAX) {
 		map_put(&atlas->aliases, process_of(writer), NOT_FOUND);
 		scoped_dir DIR *listing = folder_open(AT_FDCWD, "/proc");
-		for (const char *name; (name = folder_next(listing));) {
-			uint32_t pid = strtoul(name, NULL, 10);
-			if (pid && proc_namespace(pid, "pid") == writer_pid_ns(writer))
+		for (uint32_t pid; (pid = folder_next_id(listing));) {
+			if (proc_namespace(pid, "pid") == writer_pid_ns(writer))
 				learn_alias(atlas, pid);
 		}
 	}
@@ -275,9 +274,8 @@ static void open_fleeting(struct atlas *atlas, uint32_t pid)
 static void add_ids(const char *path, struct numbers *ids)
 {
 	scoped_dir DIR *listing = folder_open(AT_FDCWD, path);
-	for (const char *name; (name = folder_next(listing));)
-		if (strtoul(name, NULL, 10))
-			*array_push(ids->items, ids->count) = strtoul(name, NULL, 10);
+	for (uint32_t id; (id = folder_next_id(listing));)
+		*array_push(ids->items, ids->count) = id;
 }
 
 struct error *atlas_follow(struct atlas *atlas, const struct numbers *pids, uint32_t cpu_count,

@@ -105,10 +105,9 @@ static void poll_trees(struct census *census, struct map *members)
 	scoped_free struct proc_stat *fresh = NULL;
 	size_t fresh_count = 0;
 	scoped_dir DIR *listing = folder_open(AT_FDCWD, "/proc");
-	for (const char *name; (name = folder_next(listing));) {
-		uint32_t pid = strtoul(name, NULL, 10);
+	for (uint32_t pid; (pid = folder_next_id(listing));) {
 		struct proc_stat stat;
-		if (!pid || pid == (uint32_t)getpid() || carry_over(census, members, pid))
+		if (pid == (uint32_t)getpid() || carry_over(census, members, pid))
 			continue;
 		map_put(&outsiders, pid, census);
 		if (!map_get(&census->outsiders, pid) && proc_stat_read(pid, &stat))

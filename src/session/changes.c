@@ -19,6 +19,12 @@ void session_pause(struct session *session, bool pauses)
 	post_pause(session, pauses);
 }
 
+void session_name_predecessor(struct session_options *options, const struct session *old)
+{
+	options->replaces = old ? old->recording.posting.session : 0;
+	options->lineage = old ? old->recording.posting.lineage : 0;
+}
+
 void session_take_over(struct session *session, struct session *old)
 {
 	if (session->kernel && old->kernel)

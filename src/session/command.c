@@ -106,7 +106,7 @@ void command_enlist(struct command *command, uint64_t session)
 static _Noreturn void become_command(const struct command *command, const char *path,
 				     const sigset_t *mask, int report_fd)
 {
-	struct gate gates[COMMAND_GATES];
+	struct gate gates[COMMAND_SESSIONS_MAX];
 	if (read(report_fd, gates, sizeof(gates)) != sizeof(gates))
 		_exit(EXIT_FAILURE);
 	sigprocmask(SIG_SETMASK, mask, NULL);
@@ -114,7 +114,7 @@ static _Noreturn void become_command(const struct command *command, const char *
 	if (!command->changes_user || (setgroups(command->group_count, command->groups) == 0 &&
 				       setgid(command->gid) == 0 && setuid(command->uid) == 0)) {
 		// The kernel's trace begins here, with an exec that needs no search.
-		for (int i = 0; i < COMMAND_GATES; i++)
+		for (int i = 0; i < COMMAND_SESSIONS_MAX; i++)
 			if (gates[i].word)
 				atomic_fetch_or(gates[i].word, gates[i].bit);
 		if (path)
@@ -153,7 +153,7 @@ struct error *command_start(struct command *command, const sigset_t *mask, comma
 	if (pid < 0)
 		return error_os(errno, "cannot start '%s'", command->argv[0]);
 
-	struct gate gates[COMMAND_GATES] = { { 0 } };
+	struct gate gates[COMMAND_SESSIONS_MAX] = { { 0 } };
 	struct error *err = admit ? admit(argument, pid, gates) : NULL;
 	if (err) {
 		kill(pid, SIGKILL);

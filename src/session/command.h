@@ -35,10 +35,11 @@ struct error *command_choose_libraries(struct command *command, const struct com
 /* Marks the command and its descendants as a session's, and has their orphans come to us. */
 void command_enlist(struct command *command, uint64_t session);
 /* It may be in so many sessions of ours. */
-enum { COMMAND_GATES = 2 };
+enum { COMMAND_SESSIONS_MAX = 2 };
 
 /* Is given the child before it runs anything. */
-typedef struct error *command_admitter(void *argument, pid_t pid, struct gate ret[COMMAND_GATES]);
+typedef struct error *command_admitter(void *argument, pid_t pid,
+				       struct gate ret[COMMAND_SESSIONS_MAX]);
 
 /* mask is the one to run it with, and admit may be NULL. If it cannot be run, status is 126 or 127.
  */

@@ -116,9 +116,8 @@ size_t processes_with_real_lttng(uint32_t *ret_first)
 {
 	size_t count = 0;
 	scoped_dir DIR *listing = folder_open(AT_FDCWD, "/proc");
-	for (const char *name; (name = folder_next(listing));) {
-		uint32_t pid = strtoul(name, NULL, 10);
-		if (pid && process_has_real_lttng(pid) && !count++)
+	for (uint32_t pid; (pid = folder_next_id(listing));) {
+		if (process_has_real_lttng(pid) && !count++)
 			*ret_first = pid;
 	}
 	return count;

@@ -104,7 +104,7 @@ bool geometry_tour(const struct geometry *geometry, cpu_visitor *visit, void *ar
 		return false;
 	for (;;) {
 		uint64_t ns = clock_ns(CLOCK_REALTIME) + VISIT_TIMEOUT;
-		struct timespec deadline = { (time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S) };
+		struct timespec deadline = timespec_of(ns);
 		if (pthread_timedjoin_np(thread, NULL, &deadline) == 0)
 			return tour.complete;
 		tour.abandoned = true;

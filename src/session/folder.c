@@ -143,13 +143,6 @@ struct error *folder_reuse(struct folder *folder, const char *path, char **ret_m
 	return names.count ? move_aside(folder, &names, ret_moved) : NULL;
 }
 
-static bool is_at(int fd, int parent_fd, const char *name)
-{
-	struct stat own, named;
-	return fstat(fd, &own) == 0 && fstatat(parent_fd, name, &named, 0) == 0 &&
-	       own.st_dev == named.st_dev && own.st_ino == named.st_ino;
-}
-
 /* By trying, since permissions do not tell what a file system such as /proc will refuse. */
 static struct error *check_creatable(const char *path)
 {
@@ -172,7 +165,7 @@ struct error *folder_check_reuse(const char *path, const struct strings *vacated
 		return err;
 	bool is_vacated = false;
 	for (size_t i = 0; i < vacated->count; i++)
-		is_vacated |= is_at(fd, AT_FDCWD, vacated->items[i]);
+		is_vacated |= file_is_at(fd, AT_FDCWD, vacated->items[i]);
 	scoped(strings_destroy) struct strings names = { 0 };
 	return is_vacated || lock(fd) ? leftovers_find(fd, path, &names) : refuse_locked(path);
 }
@@ -276,7 +269,7 @@ static bool has_its_subfolders(const struct folder *folder)
 {
 	for (const struct subfolder *inner = folder->subfolders;
 	     inner < folder->subfolders + folder->subfolder_count; inner++)
-		if (!is_at(inner->fd, inner->parent_fd, inner->name))
+		if (!file_is_at(inner->fd, inner->parent_fd, inner->name))
 			return false;
 	return true;
 }
@@ -319,7 +312,7 @@ struct error *folder_archive(struct folder *folder, int archive_fd)
 
 bool folder_is_intact(const struct folder *folder)
 {
-	return has_its_subfolders(folder) && is_at(folder->fd, AT_FDCWD, folder->path);
+	return has_its_subfolders(folder) && file_is_at(folder->fd, AT_FDCWD, folder->path);
 }
 
 void folder_empty(struct folder *folder)

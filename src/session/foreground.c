@@ -70,13 +70,13 @@ static void await(struct foreground *run, bool for_sessions, uint64_t until)
 {
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 	uint64_t ns = until > now ? until - now : 0;
-	struct pollfd fds[1 + COMMAND_GATES] = { { run->signal_fd, POLLIN, 0 } };
-	for (size_t i = 0; i < COMMAND_GATES; i++)
+	struct pollfd fds[1 + COMMAND_SESSIONS_MAX] = { { run->signal_fd, POLLIN, 0 } };
+	for (size_t i = 0; i < COMMAND_SESSIONS_MAX; i++)
 		fds[1 + i] = (struct pollfd){ for_sessions && run->sessions[i] ?
 						      session_fd(run->sessions[i]) :
 						      -1,
 					      POLLIN, 0 };
-	struct timespec timeout = { (time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S) };
+	struct timespec timeout = timespec_of(ns);
 	if (ppoll(fds, COUNT_OF(fds), &timeout, NULL) > 0 && fds[0].revents)
 		read_signals(run);
 }
@@ -106,18 +106,18 @@ bool foreground_step(struct foreground *run, uint64_t until)
 		return false;
 	// The one that notifies comes last, so that the caller can act on it at once.
 	run->next_work = UINT64_MAX;
-	for (size_t i = 0; i < COMMAND_GATES && run->sessions[i]; i++) {
+	for (size_t i = 0; i < COMMAND_SESSIONS_MAX && run->sessions[i]; i++) {
 		uint64_t next = session_work(run->sessions[i]);
 		run->next_work = MIN(run->next_work, next);
 	}
 	return true;
 }
 
-static struct error *admit_command(void *argument, pid_t pid, struct gate ret[COMMAND_GATES])
+static struct error *admit_command(void *argument, pid_t pid, struct gate ret[COMMAND_SESSIONS_MAX])
 {
 	struct foreground *run = argument;
 	struct error *err = run->prepare ? run->prepare(run->argument, pid) : NULL;
-	for (size_t i = 0; i < COMMAND_GATES && run->sessions[i] && !err; i++)
+	for (size_t i = 0; i < COMMAND_SESSIONS_MAX && run->sessions[i] && !err; i++)
 		err = session_admit(run->sessions[i], pid, &ret[i]);
 	return err;
 }
@@ -157,7 +157,7 @@ struct error *foreground_begin(struct foreground *run)
 	if (!err && scope->command)
 		err = command_start(&run->command, &original_mask,
 				    traces_command(run) ? admit_command : NULL, run);
-	for (size_t i = 0; i < COMMAND_GATES && run->sessions[i] && err; i++)
+	for (size_t i = 0; i < COMMAND_SESSIONS_MAX && run->sessions[i] && err; i++)
 		session_abandon(run->sessions[i], !traces_command(run));
 	run->has_failed = err;
 	run->deadline = scope->duration ? clock_ns(CLOCK_MONOTONIC) + scope->duration : UINT64_MAX;
@@ -204,7 +204,7 @@ int foreground_dismiss(struct foreground *run)
 
 void foreground_destroy(struct foreground *run)
 {
-	for (size_t i = 0; i < COMMAND_GATES; i++)
+	for (size_t i = 0; i < COMMAND_SESSIONS_MAX; i++)
 		session_destroy(run->sessions[i]);
 	command_destroy(&run->command);
 	close_indirect(&run->signal_fd);

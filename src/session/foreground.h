@@ -12,14 +12,14 @@ struct outcome {
 
 /* Set the first members, and zero the rest. The first session's scope is that of all. */
 struct foreground {
-	const struct session_options *options[COMMAND_GATES];
+	const struct session_options *options[COMMAND_SESSIONS_MAX];
 	warning_handler *warn;
 	/* Is given the command's process, or 0 for another scope, just before tracing begins. May
 	 * be NULL. */
 	struct error *(*prepare)(void *argument, pid_t command);
 	void *argument;
 
-	struct session *sessions[COMMAND_GATES];
+	struct session *sessions[COMMAND_SESSIONS_MAX];
 	struct command command;
 	int signal_fd;
 	int stop_signal;

@@ -233,8 +233,7 @@ static void check_soundness(struct inlet *inlet)
 	inlet->is_broken = true;
 	output_lose(recording->output, inlet->uid, LOSS_CORRUPT, 1, recording->timebase.now);
 	recording->warn(error_new("the buffers of user %u were truncated; that user's events are "
-				  "no "
-				  "longer recorded",
+				  "no longer recorded",
 				  inlet->uid));
 }
 

@@ -123,7 +123,8 @@ static void follow_processes(struct kernel_inlet *inlet)
 		return;
 
 	inlet->recording->has_gaps = true;
-	if (inlet->told_of_following)
+	bool *has_told = &inlet->told_of_following[err != NULL];
+	if (*has_told)
 		error_destroy(err);
 	else
 		inlet->recording->warn(err ? error_context(err, "a new process is not probed") :
@@ -132,7 +133,7 @@ static void follow_processes(struct kernel_inlet *inlet)
 						       "calls until "
 						       "then are not counted; a COMMAND or "
 						       "--cgroup has no such gap"));
-	inlet->told_of_following = true;
+	*has_told = true;
 }
 
 struct error *kernel_inlet_begin(struct kernel_inlet *inlet, pid_t command, int poll_fd,
@@ -301,11 +302,12 @@ static void lose(struct kernel_inlet *inlet, enum loss cause, uint64_t count)
 static void read_counters(struct kernel_inlet *inlet)
 {
 	for (uint32_t i = 0; i < inlet->tracer.memory.ring_count; i++)
-		for (int cause = LOSS_BUFFER_FULL + !inlet->recording->is_kept; cause < LOSS_COUNT;
-		     cause++)
-			lose(inlet, cause,
-			     counter_rise(&inlet->rings[i].lost[cause],
-					  inlet->rings[i].area->lost[cause]));
+		for (int cause = 0; cause < LOSS_COUNT; cause++)
+			// The packets of a ring that is drained say when it was full.
+			if (cause != LOSS_BUFFER_FULL || inlet->recording->is_kept)
+				lose(inlet, cause,
+				     counter_rise(&inlet->rings[i].lost[cause],
+						  inlet->rings[i].area->lost[cause]));
 	lose(inlet, LOSS_NO_BUFFER,
 	     counter_rise(&inlet->without_ring, inlet->tracer.memory.globals->without_ring));
 	output_count_unbinned(inlet->recording->output,

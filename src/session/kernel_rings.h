@@ -21,7 +21,7 @@ struct kernel_inlet {
 	struct kernel_transcoder transcoder;
 
 	uint64_t next_sweep;
-	bool told_of_following;
+	bool told_of_following[2]; /* of the gap, and of a failure */
 	struct ring_buffer *side;
 	struct map amendments; /* by ticket */
 	struct kernel_ring *rings;

@@ -36,6 +36,7 @@ struct session_options {
 	const char *channel;
 	struct file_limits file_limits;
 	uint64_t replaces; /* a session's id, or 0 */
+	uint64_t lineage;
 };
 
 /* Tells the user something while the session goes on. Takes the error. */

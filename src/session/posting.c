@@ -97,6 +97,7 @@ struct error *posting_init(struct posting *posting, const struct session_options
 		random_fill(&posting->session, sizeof(posting->session));
 	posting->block_ns = options->block_ns;
 	posting->replaces = options->replaces;
+	posting->lineage = options->replaces ? options->lineage : posting->session;
 	posting->contexts = options->contexts.set & CONTEXTS_OF_APPLICATIONS & ~CONTEXTS_DEFAULT;
 	posting->named_contexts = rules_contexts(&options->rules);
 	static const enum posted_scope scopes[] = {

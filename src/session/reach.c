@@ -121,8 +121,7 @@ void session_take_census(struct session *session)
 		session_post(session);
 	if (session->traces_applications && census_overflowed(session->census))
 		warn_unreached(session, error_new("more than %d processes in scope are orphans or "
-						  "lead "
-						  "containers; the others may not be traced",
+						  "lead containers; the others may not be traced",
 						  POSTED_PROCESSES_MAX));
 	// However many processes there are, it takes a small share of our time.
 	uint64_t end = clock_ns(CLOCK_MONOTONIC);

@@ -39,6 +39,8 @@ bool session_is_over(const struct session *session);
 uint64_t session_settled(const struct session *session);
 void session_read_counts(struct session *session, struct count_visitor *visitor);
 
+/* For one that is to take over. old may be NULL. */
+void session_name_predecessor(struct session_options *options, const struct session *old);
 /* While it is paused, no event is selected. */
 void session_pause(struct session *session, bool pauses);
 /* Unpauses a new one and pauses the one that it replaces. An event goes to either, and not both. */

@@ -237,9 +237,7 @@ void venue_destroy(struct venue *venue)
 
 bool venue_is_at(const struct venue *venue, int run_fd)
 {
-	struct stat own, other;
-	return fstat(venue->run_fd, &own) == 0 && fstat(run_fd, &other) == 0 &&
-	       own.st_dev == other.st_dev && own.st_ino == other.st_ino;
+	return file_is_at(venue->run_fd, run_fd, "");
 }
 
 void venue_add_process(struct venue *venue, uint32_t pid)

@@ -110,7 +110,7 @@ struct posted_rule {
 	uint8_t level_max;
 	uint16_t node_count;
 	uint16_t filter_length;
-	/* Plus 1, if it is no rule but one of a count's, in the place of a filter. */
+	/* 0 for a rule. Otherwise its nodes are a count's formula, whose number is one less. */
 	uint16_t formula;
 	uint16_t spare[2];
 	uint16_t stack_halves;
@@ -143,10 +143,11 @@ struct posting {
 	struct posted_process processes[POSTED_PROCESSES_MAX];
 	char cgroup[POSTED_CGROUP_MAX]; /* as in /proc/PID/cgroup: "0::/system.slice" */
 	char rules[POSTED_RULES_MAX];
-	uint64_t replaces; /* a session whose events this one takes over, so that none goes to both
-			    */
+	/* A session whose events this one takes over, so that none goes to both. */
+	uint64_t replaces;
+	uint64_t lineage;	/* the first of the sessions that have replaced each other */
 	uint32_t rules_edition; /* rises when the rules change */
-	char more_spare[852];
+	char more_spare[844];
 };
 
 struct board {

@@ -54,7 +54,7 @@ struct __attribute__((packed, may_alias)) record_stack {
 	uint64_t ip, sp, fp; /* the caller's; with STACK_ABSENT these are left out */
 };
 
-/* With the last added, the first frame is a go-between's, and is left out. */
+/* The last is a flag: the first frame is a stand-in's, and is to be left out. */
 enum { STACK_ABSENT, STACK_COPIED, STACK_LINKED, STACK_SKIPS_FIRST = 4 };
 
 enum {
@@ -111,4 +111,11 @@ static inline uint32_t writer_pid_ns(uint64_t writer)
 {
 	uint32_t ns = writer >> 2 * WRITER_ID_BITS;
 	return ns ? ns + WRITER_NS_BASE : 0;
+}
+
+/* Waking the recorder costs microseconds, so a large ring does it only every few packets. */
+static inline uint64_t ring_wake_stride(uint64_t ring_size, uint64_t packet_size)
+{
+	uint64_t stride = ring_size / 16 > packet_size ? ring_size / 16 : packet_size;
+	return stride < 1 << 20 ? stride : 1 << 20;
 }

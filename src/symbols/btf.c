@@ -118,7 +118,7 @@ static bool find_member(const struct kernel_types *types, const struct btf_type 
 	for (int i = 0; btf_is_composite(type) && i < btf_vlen(type); i++) {
 		const struct btf_member *member = &btf_members(type)[i];
 		const char *own = name_at(types, member->name_off);
-		if (*own && strncmp(own, name.text, name.length) == 0 && !own[name.length]) {
+		if (*own && word_equals(name, own)) {
 			place->type = member->type;
 			place->bit_offset = btf_member_bit_offset(type, i) % 8;
 			place->bit_size = btf_member_bitfield_size(type, i);

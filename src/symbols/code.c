@@ -153,9 +153,8 @@ void code_find_ways_back(struct code_reader *reader, uint64_t function, uint64_t
 
 static bool is_among(const char *const *patterns, size_t count, const char *name)
 {
-	struct event_name whole = { .name = { name, strlen(name) } };
 	for (size_t i = 0; i < count; i++)
-		if (pattern_matches((struct word){ patterns[i], strlen(patterns[i]) }, &whole, ""))
+		if (pattern_matches_word(word_of_string(patterns[i]), word_of_string(name)))
 			return true;
 	return false;
 }

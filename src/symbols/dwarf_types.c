@@ -132,7 +132,7 @@ static bool search(Dwarf_Die *aggregate, struct word name, int depth, struct c_m
 		    dwarf_hasattr(&child, DW_AT_declaration) ||
 		    dwarf_hasattr(&child, DW_AT_virtuality) || !dwarf_type_of(&child, &type))
 			continue;
-		if (own && strncmp(own, name.text, name.length) == 0 && !own[name.length]) {
+		if (own && word_equals(name, own)) {
 			place_member(&child, &type, ret);
 			return true;
 		}

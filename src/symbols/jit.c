@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/map.h"
@@ -16,10 +15,7 @@ void jit_symbols_read(int root_fd, uint32_t pid, struct symbol_table *ret)
 	scoped_fd int folder_fd = open_in_root(root_fd, "/tmp");
 	scoped_free char *name = xasprintf("perf-%u.map", pid);
 	scoped_fd int fd = openat(folder_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-	scoped_free char *path = xasprintf("/proc/self/fd/%d", fd);
-	struct stat info;
-	if (fd < 0 || fstat(fd, &info) < 0 || !S_ISREG(info.st_mode) ||
-	    file_read(AT_FDCWD, path, 256 * MIB, &ret->owned))
+	if (file_read_handle(fd, 256 * MIB, &ret->owned))
 		return;
 
 	struct map places = { 0 };

@@ -170,9 +170,8 @@ static void search_command(struct search *search, const char *command)
 static void search_cache(struct search *search)
 {
 	scoped_fd int handle = open_in_root(search->root_fd, "/etc/ld.so.cache");
-	scoped_free char *link = xasprintf("/proc/self/fd/%d", handle);
 	scoped_text struct text cache = { 0 };
-	if (handle < 0 || file_read(AT_FDCWD, link, 64 * MIB, &cache))
+	if (file_read_handle(handle, 64 * MIB, &cache))
 		return;
 	struct cursor cursor = cursor_over(cache.data, cache.length);
 	for (const char *path; !search->found && (path = cursor_string(&cursor));)

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <stdlib.h>
-
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -17,7 +16,6 @@
 #include "base/cursor.h"
 #include "base/file.h"
 #include "base/memory.h"
-#include "base/units.h"
 #include "symbols/debug_info.h"
 
 #define DEBUG_FOLDER "/usr/lib/debug"
@@ -38,15 +36,15 @@ int open_in_root(int root_fd, const char *path)
 
 struct error *elf_open(int handle, const char *path, int *ret_fd, Elf **ret)
 {
-	// Opening a device can have effects, so look first, and then open that very file.
 	scoped_fd int owned = handle;
-	struct stat info;
-	if (owned < 0 || fstat(owned, &info) < 0)
+	if (owned < 0)
 		return error_os(errno, "cannot open '%s'", path);
-	if (!S_ISREG(info.st_mode))
+	scoped_fd int fd = file_reopen(owned);
+	if (fd < 0 && errno == EINVAL)
 		return error_new("'%s' is not a program or a library", path);
-	scoped_free char *again = xasprintf("/proc/self/fd/%d", owned);
-	scoped_fd int fd = open(access(again, F_OK) == 0 ? again : path, O_RDONLY | O_CLOEXEC);
+	// There may be no /proc.
+	if (fd < 0 && errno == ENOENT)
+		fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	if (fd < 0)
 		return error_os(errno, "cannot open '%s'", path);
 
@@ -112,6 +110,14 @@ bool objects_share_build(Elf *a, Elf *b)
 	return size > 0 && dwelf_elf_gnu_build_id(b, &y) == size && memcmp(x, y, size) == 0;
 }
 
+/* Anyone can copy a build ID, and symbols say where a probe may go. */
+static bool may_describe(const struct object *object, int fd)
+{
+	struct stat own, other;
+	return fstat(object->fd, &own) == 0 && fstat(fd, &other) == 0 &&
+	       (other.st_uid == own.st_uid || other.st_uid == 0 || geteuid() != 0);
+}
+
 /* By its build ID if it has one, and otherwise by the checksum in its link. */
 static bool try_debug_file(struct object *object, int root_fd, const char *path, GElf_Word checksum)
 {
@@ -122,8 +128,9 @@ static bool try_debug_file(struct object *object, int root_fd, const char *path,
 	const char *bytes = elf && dwelf_elf_gnu_build_id(object->elf, &(const void *){ 0 }) <= 0 ?
 				    elf_rawfile(elf, &size) :
 				    NULL;
-	if (!elf || !(bytes ? crc32_z(0, (const void *)bytes, size) == checksum :
-			      objects_share_build(object->elf, elf))) {
+	if (!elf || !may_describe(object, fd) ||
+	    !(bytes ? crc32_z(0, (const void *)bytes, size) == checksum :
+		      objects_share_build(object->elf, elf))) {
 		elf_end(elf);
 		return false;
 	}

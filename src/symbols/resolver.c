@@ -14,6 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "symbols/locate.h"
 
@@ -89,9 +90,29 @@ static uintptr_t load_copy(const struct object *object, struct extent *extent)
 	return (uintptr_t)start - extent->start;
 }
 
+/* No seccomp filter keeps code from storing into the boards and buffers that we have mapped. */
+static bool unmap_shared(void)
+{
+	scoped_free char *maps = file_read_system("/proc/self/maps");
+	bool is_done = maps;
+	for (char *rest = maps, *at; (at = strsep(&rest, "\n")) && *at;) {
+		uintptr_t start = strtoull(at, &at, 16), end = strtoull(at + 1, &at, 16);
+		if (at[strlen(" rwx")] == 's')
+			is_done &= munmap((void *)start, end - start) == 0;
+	}
+	return is_done;
+}
+
+static bool drop_rights(void)
+{
+	return geteuid() != 0 || (syscall(SYS_setgroups, 0, NULL) == 0 &&
+				  syscall(SYS_setresgid, NOBODY, NOBODY, NOBODY) == 0 &&
+				  syscall(SYS_setresuid, NOBODY, NOBODY, NOBODY) == 0);
+}
+
 static _Noreturn void answer_in_child(const struct question *question, int answer_fd)
 {
-	if (geteuid() == 0 && syscall(SYS_setresuid, NOBODY, NOBODY, NOBODY) < 0)
+	if (!unmap_shared() || !drop_rights())
 		_exit(EXIT_FAILURE);
 	struct extent extent;
 	uintptr_t bias = load_copy(question->object, &extent);
@@ -161,7 +182,11 @@ const char *resolver_follow(struct objects *objects, const struct object *object
 	    !(suits_child(objects, &question) && ask_child(&question, ret)))
 		return "it is chosen at run time, and weft cannot tell how; use -p, or name the "
 		       "function that is chosen";
-	return object_offset_of(object, *ret, PF_X, &(uint64_t){ 0 }) ?
+	if (!object_offset_of(object, *ret, PF_X, &(uint64_t){ 0 }))
+		return "it is chosen at run time from outside the file, such as from the vDSO";
+	// The answer is a process's own word, and a probe within an instruction harms them all.
+	struct extent function;
+	return object_function_at(object, *ret, &function) && function.start == *ret ?
 		       NULL :
-		       "it is chosen at run time from outside the file, such as from the vDSO";
+		       "what is chosen for it at run time is not known to be a function";
 }

@@ -88,8 +88,7 @@ struct wish {
 static bool name_fits(const struct wish *wish, const char *name)
 {
 	if (wish->is_wild)
-		return pattern_matches(wish->name,
-				       &(struct event_name){ .name = { name, strlen(name) } }, "");
+		return pattern_matches_word(wish->name, word_of_string(name));
 	for (const char *typed = wish->name.text, *end = typed + wish->name.length;;
 	     typed++, name++) {
 		while (typed < end && *typed == ' ')

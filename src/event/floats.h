@@ -1,0 +1,84 @@
+/*
+ * Floating point in an application, which may have made exceptions trap, chosen another rounding,
+ * or be about to test their flags. Within scoped_floats none of that applies, and after it all is
+ * as it was. Operands must come from memory and results go there, or the compiler could move the
+ * work.
+ */
+#pragma once
+
+#include <stdint.h>
+
+struct float_state {
+	uint64_t control;
+	uint64_t flags;
+};
+
+#ifdef __x86_64__
+static inline struct float_state floats_get(void)
+{
+	uint32_t word;
+	__asm__ volatile("stmxcsr %0" : "=m"(word) : : "memory");
+	return (struct float_state){ word & ~0x3f, word & 0x3f };
+}
+
+static inline void floats_set(struct float_state state)
+{
+	uint32_t word = state.control | state.flags;
+	__asm__ volatile("ldmxcsr %0" : : "m"(word) : "memory");
+}
+
+enum { FLOATS_PLAIN = 0x1f80 };
+#else
+static inline struct float_state floats_get(void)
+{
+	struct float_state state;
+	__asm__ volatile("mrs %0, fpcr; mrs %1, fpsr"
+			 : "=r"(state.control), "=r"(state.flags)
+			 :
+			 : "memory");
+	return state;
+}
+
+static inline void floats_set(struct float_state state)
+{
+	__asm__ volatile("msr fpcr, %0; msr fpsr, %1"
+			 :
+			 : "r"(state.control), "r"(state.flags)
+			 : "memory");
+}
+
+enum { FLOATS_PLAIN = 0 };
+#endif
+
+/* Setting is slow, and seldom needed. */
+static inline struct float_state floats_enter(void)
+{
+	struct float_state state = floats_get();
+	if (state.control != FLOATS_PLAIN)
+		floats_set((struct float_state){ FLOATS_PLAIN, state.flags });
+	return state;
+}
+
+static inline void floats_leave(const struct float_state *before)
+{
+	struct float_state now = floats_get();
+	if (now.control != before->control || now.flags != before->flags)
+		floats_set(*before);
+}
+
+#define scoped_floats                                                                     \
+	__attribute__((cleanup(floats_leave), unused)) struct float_state floats_before = \
+		floats_enter()
+
+/* The bits of a float, from those of a double. */
+static inline uint32_t float_narrow(uint64_t bits)
+{
+	volatile union {
+		uint64_t bits;
+		double real;
+		float narrow;
+	} number = { bits };
+	scoped_floats;
+	number.narrow = (float)number.real;
+	return (uint32_t)number.bits;
+}
