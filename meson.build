@@ -21,6 +21,7 @@ compat_from_bindir = run_command('realpath', '-sm', compat_dir,
   '--relative-to', get_option('prefix') / get_option('bindir'), check: true).stdout().strip()
 subdir('src')
 subdir('compat')
+subdir('man')
 
 if get_option('tool')
   subdir('examples')
