@@ -24,6 +24,7 @@ subdir('compat')
 subdir('man')
 
 if get_option('tool')
+  subdir('completion')
   subdir('examples')
   if get_option('tests')
     subdir('tests')

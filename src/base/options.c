@@ -14,13 +14,21 @@ struct found {
 };
 
 static bool forbids_help;
+static usage_inspector *inspector;
+static void *inspector_argument;
+
+void options_inspect(usage_inspector *inspect, void *argument)
+{
+	inspector = inspect;
+	inspector_argument = argument;
+}
 
 void options_forbid_help(void)
 {
 	forbids_help = true;
 }
 
-static bool value_is_optional(const struct option *option)
+bool option_value_is_optional(const struct option *option)
 {
 	return option->value && text_has_prefix(option->value, "[=");
 }
@@ -40,7 +48,8 @@ static _Noreturn void print_help(const struct usage *usage)
 			int width = option->letter ? printf("  -%c, ", option->letter) :
 						     printf("      ");
 			width += printf("--%s%s%s", option->name,
-					option->value && !value_is_optional(option) ? " " : "",
+					option->value && !option_value_is_optional(option) ? " " :
+											     "",
 					option->value ? option->value : "");
 			printf("%*s%s\n", width < 30 ? 30 - width : 1, "", option->help);
 		}
@@ -58,7 +67,27 @@ static _Noreturn void print_names(const struct usage *usage)
 	exit(EXIT_SUCCESS);
 }
 
-/* By its name or, if that is NULL, its letter. The option is NULL if there is none. */
+/* The option is NULL if there is none. nearest may be NULL. */
+static struct found look_up(const struct usage *usage, const char *name, char letter,
+			    struct nearest *nearest)
+{
+	for (const struct option_group *group = usage->groups; group->title; group++) {
+		for (const struct option *option = group->options; option->name; option++) {
+			if (name ? strcmp(name, option->name) == 0 : letter == option->letter)
+				return (struct found){ option,
+						       (char *)group->state + option->offset };
+			if (nearest)
+				nearest_offer(nearest, option->name);
+		}
+	}
+	return (struct found){ 0 };
+}
+
+const struct option *options_find(const struct usage *usage, const char *name, char letter)
+{
+	return look_up(usage, name, letter, NULL).option;
+}
+
 static struct found find_option(const struct usage *usage, const char *name, char letter,
 				struct nearest *nearest)
 {
@@ -66,16 +95,7 @@ static struct found find_option(const struct usage *usage, const char *name, cha
 		print_help(usage);
 	if (!forbids_help && name && strcmp(name, "list-options") == 0)
 		print_names(usage);
-	for (const struct option_group *group = usage->groups; group->title; group++) {
-		for (const struct option *option = group->options; option->name; option++) {
-			if (name ? strcmp(name, option->name) == 0 : letter == option->letter)
-				return (struct found){ option,
-						       (char *)group->state + option->offset };
-			if (name)
-				nearest_offer(nearest, option->name);
-		}
-	}
-	return (struct found){ 0 };
+	return look_up(usage, name, letter, nearest);
 }
 
 static struct error *point_to_help(const struct usage *usage, struct error *err)
@@ -92,7 +112,7 @@ static struct error *apply_option(struct found found, const char *value, char **
 		return error_usage("--%s is not supported: %s", option->name, option->help);
 	if (value && !option->value)
 		return error_usage("--%s takes no value", option->name);
-	if (!value && option->value && !value_is_optional(option)) {
+	if (!value && option->value && !option_value_is_optional(option)) {
 		if (!(*at)[1])
 			return error_usage("--%s needs %s", option->name, option->value);
 		value = *++*at;
@@ -131,6 +151,13 @@ static struct error *parse_letters(const struct usage *usage, char ***at)
 
 struct error *options_parse(const struct usage *usage, char **args)
 {
+	if (inspector) {
+		// It may parse other words itself.
+		usage_inspector *inspect = inspector;
+		inspector = NULL;
+		inspect(usage, inspector_argument);
+		exit(EXIT_SUCCESS);
+	}
 	char **operand = args;
 	bool only_operands = false;
 	for (char **at = args; *at; at++) {

@@ -36,6 +36,15 @@ struct usage {
 /* In a process that takes orders from others, no option may print or exit. */
 void options_forbid_help(void);
 
+/* The next options_parse() only shows its tables to this function, and exits. */
+typedef void usage_inspector(const struct usage *usage, void *argument);
+void options_inspect(usage_inspector *inspect, void *argument);
+
+/* By its name or, if that is NULL, its letter. NULL if there is none. */
+const struct option *options_find(const struct usage *usage, const char *name, char letter);
+/* Such a value must be joined to its option. */
+bool option_value_is_optional(const struct option *option);
+
 /* Leaves the operands in args, which ends with NULL. For --help it prints, and exits. */
 struct error *options_parse(const struct usage *usage, char **args);
 

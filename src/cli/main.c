@@ -7,11 +7,7 @@
 #include "cli/order.h"
 #include "cli/terminal.h"
 
-static const struct command {
-	const char *name;
-	const char *summary;
-	int (*run)(char **args);
-} commands[] = {
+const struct subcommand commands[] = {
 	{ "record", "Record events into a trace", record_run },
 	{ "watch", "Print events as they happen", watch_run },
 	{ "stat", "Count events, sum them, and draw histograms", stat_run },
@@ -22,6 +18,7 @@ static const struct command {
 	{ "recover", "Save the buffers that a killed recorder left", recover_run },
 	{ "events", "List what can be traced", events_run },
 	{ "doctor", "Say what this machine and user can trace", doctor_run },
+	{ 0 },
 };
 
 enum { HELP_WIDTH = 80 };
@@ -29,7 +26,7 @@ enum { HELP_WIDTH = 80 };
 static void print_help(FILE *out)
 {
 	fputs("Usage: weft COMMAND [OPTION]...\n\nCommands:\n", out);
-	for (size_t i = 0; i < COUNT_OF(commands); i++)
+	for (size_t i = 0; commands[i].name; i++)
 		fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].summary);
 	fputs("\nBackground sessions, with the commands of lttng:", out);
 	int width = HELP_WIDTH;
@@ -44,7 +41,7 @@ static void print_help(FILE *out)
 	      "With its system calls and the scheduler:\n"
 	      "  sudo weft record -k -- ./program\n"
 	      "  weft report\n\n"
-	      "'weft COMMAND --help' lists a command's options.\n",
+	      "'weft COMMAND --help' lists a command's options, and 'man weft' has more.\n",
 	      out);
 }
 
@@ -56,17 +53,16 @@ static bool is_any(const char *word, const char *command, const char *letter)
 
 static struct error *list_commands(void *unused UNUSED, const char *value UNUSED)
 {
-	for (size_t i = 0; i < COUNT_OF(commands); i++)
+	for (size_t i = 0; commands[i].name; i++)
 		puts(commands[i].name);
 	for (const struct verb *verb = verbs; verb->is_listed; verb++)
 		puts(verb->name);
 	exit(EXIT_SUCCESS);
 }
 
-/* Those that lttng takes ahead of its command. */
-static const struct option general_options[] = {
+const struct option general_options[] = {
 	{ 'q', "quiet", NULL, "print nothing but errors", option_flag, 0 },
-	{ 0, "list-commands", NULL, "print their names", list_commands, 0 },
+	{ 0, "list-commands", NULL, "print the commands' names", list_commands, 0 },
 	{ 'v', "verbose", NULL, NULL, option_ignore, 0 },
 	{ 'n', "no-sessiond", NULL, NULL, option_ignore, 0 },
 	{ 'g', "group", "GROUP", NULL, option_ignore, 0 },
@@ -78,8 +74,10 @@ static const struct option general_options[] = {
 
 static int dispatch(char **words, bool is_quiet)
 {
+	if (strcmp(*words, COMPLETE_COMMAND) == 0)
+		return complete_run(words + 1);
 	struct nearest nearest = { .typed = *words };
-	for (size_t i = 0; i < COUNT_OF(commands); i++) {
+	for (size_t i = 0; commands[i].name; i++) {
 		if (strcmp(*words, commands[i].name) == 0)
 			return commands[i].run(words + 1);
 		nearest_offer(&nearest, commands[i].name);
