@@ -27,7 +27,7 @@ SETUP = {
     "zsh": r"""
         PS1='ready> ' LISTMAX=100000
         fpath=($XDG_DATA_DIRS/zsh/site-functions $fpath)
-        autoload -U compinit && compinit -u -d $DUMP
+        autoload -U compinit && compinit -C -d $DUMP
         unsetopt list_ambiguous auto_menu
         show() { printf '\n<<%s>>\n' "$BUFFER"; BUFFER=; }
         zle -N show
@@ -55,20 +55,20 @@ class Shell:
                    stdout=other, stderr=other,
                    env={"PATH": f"{prefix}/bin:/usr/bin:/bin", "HOME": str(weft.folder),
                         "TERM": "dumb", "HISTFILE": "", "XDG_DATA_DIRS": f"{prefix}/share",
-                        "DUMP": f"{prefix}/zcompdump" if user is None else "dump"})
+                        "DUMP": f"{prefix}/zcompdump"})
         os.close(other)
         self.read("ready> ")
 
     def read(self, pattern):
         text = ""
         while not (found := re.search(pattern, text, re.DOTALL)):
-            assert select.select([self.terminal], [], [], 15)[0], text
+            assert select.select([self.terminal], [], [], TIMEOUT)[0], text
             text += os.read(self.terminal, 65536).decode(errors="replace")
         return found
 
     def press(self, keys):
         os.write(self.terminal, f"{keys}\x14".encode())
-        return self.read(r"(.*)\n<<(.*)>>\r*\n")
+        return self.read(r"\A(.*)\n<<(.*)>>\r*\n")
 
     def __call__(self, before, after=""):
         """The line after a Tab between the two."""
@@ -160,17 +160,18 @@ def test_events_of_a_program(shell, with_shop):
     check(
         shell,
         "weft record -e shop:o|rder| -- ./shop", "weft stat --event=sto|ck:query| ./shop",
-        "weft record -e 'shop:o|rder'| -- ./shop", "weft watch -e shop:order,ch|eckout| ./shop",
+        "weft events ./shop -e 'shop:o|rder' |", "weft watch -e shop:order,ch|eckout| ./shop",
         "weft record -e shop:order,sto|ck:query| -- ./shop", "weft events shop:ca|che_miss| ./shop",
         "weft events ./shop -x shop:o|rder |", "weft record -e shop:o|| -- true",
-        "weft record -e uprobe:./sh|op:|", "weft record -e uretprobe:./shop:run_t|ill |",
+        "sudo weft record -e shop:o|rder| -- ./shop", "weft record -e uprobe:./sh|op:|",
+        "weft record -e uretprobe:./shop:run_t|ill |",
         "weft record -e uprobe:./shop:main,run_t|ill |", "weft watch -e uprobe:libc:getloada|vg |",
     )
 
 
 def test_events_of_processes_and_traces(shell, weft, with_shop):
     weft.run("record", "-o", "trace", "-e", "stock:*", "--", "./shop")
-    process = weft.spawn("./shop", "--stay-open")
+    process = weft.spawn("./shop", "--stay-open", stderr=subprocess.STDOUT)
     assert process.stdout.readline()
     check(
         shell,
@@ -239,7 +240,7 @@ def test_every_command_offers_the_options_of_its_help_and_does_nothing(weft):
 
 
 @pytest.mark.parametrize("start", [
-    "record --preload", "record --on a:b --do", "record -t", "snapshot",
+    "record --preload", "record --on a:b --do", "record -t",
     "add-trigger --condition event-rule-matches --type",
 ])
 def test_choices_that_no_table_has_are_ones_that_weft_takes(sessions, start):
@@ -258,6 +259,8 @@ def test_choices_that_no_table_has_are_ones_that_weft_takes(sessions, start):
     ("", ""), ("weft", ""), ("weft record -e '", ""), ("weft record -e \\", "\\"), ("weft -g ", "'"),
     ("weft record -p x,, -e ,,:,", '"'), ("weft record -e uprobe::", ""), ("weft record - -- ", ""),
     ("weft record -e usdt:/dev/null:", ""), ("weft view --=", "-t"), ("weft record -e '\n", ""),
+    ("weft record -e a", " -- fifo"), ("weft record -e uprobe:./fifo:", ""), ("weft view fifo -e ", ""),
 ])
 def test_any_line_is_taken(weft, before, after):
+    os.mkfifo(weft.folder / "fifo")
     assert weft.run("__complete", ":=", before, after).stderr == ""
