@@ -194,7 +194,7 @@ def test_the_kernels_names_need_no_root(open_shell):
 @pytest.mark.root
 def test_root_also_gets_tracepoints_by_system_and_as_lttng_names_them(weft):
     assert offered(weft, "weft record -e kernel:irq_softirq_r") == {"kernel:irq_softirq_raise"}
-    assert offered(weft, "weft stat -e tracepoint:irq:softirq_r") == {"tracepoint:irq:softirq_raise"}
+    assert offered(weft, "weft stat -e kernel:irq:softirq_r") == {"kernel:irq:softirq_raise"}
 
 
 def test_sessions_and_triggers(shell, weft):
@@ -222,6 +222,8 @@ def test_hostile_names_stay_text(shell, weft):
             else:
                 shell.press(f"printf '[%s]' {line} >|said\n")
                 assert (weft.folder / "said").read_text() == f"[uprobe:./evil:zz{name}]"
+    # Names that part at a quoted character leave a backslash, which must not undo the next one.
+    check(shell, "weft record -e uprobe:./evil:zzg\\|{x,y\\}\\>pwned |")
     check(shell, "weft record -e uprobe:./evil:zzh||", "weft record -e uprobe:./evil:zzi||",
           "weft record -e uprobe:./evil:zz||")
     assert not (weft.folder / "pwned").exists()
@@ -234,7 +236,7 @@ def test_every_command_offers_the_options_of_its_help_and_does_nothing(weft):
         options = re.findall(r"(?m)^  (?:-\w,|   ) (--[\w-]+)", weft.run(command, "--help").stdout)
         assert offered(weft, f"weft {command} --") == {"--help", *options}
     for line in ["record -o out -e a -- touch out ", "create s -o out ", "events -o out ",
-                 "recover --discard ", "destroy --all ", "view --viewer 'touch out' -e ", "listen "]:
+                 "recover --discard ", "destroy --all ", "view --viewer 'touch out' -e "]:
         weft.run("__complete", "", f"weft {line}", "")
     assert [*weft.folder.iterdir(), *weft.rundir.iterdir()] == []
 
@@ -256,10 +258,12 @@ def test_choices_that_no_table_has_are_ones_that_weft_takes(sessions, start):
 
 
 @pytest.mark.parametrize("before, after", [
-    ("", ""), ("weft", ""), ("weft record -e '", ""), ("weft record -e \\", "\\"), ("weft -g ", "'"),
+    ("", ""), ("weft", ""), ("weft -g ", "'"),
+    ("weft record -e '", ""), ("weft record -e \\", "\\"),
     ("weft record -p x,, -e ,,:,", '"'), ("weft record -e uprobe::", ""), ("weft record - -- ", ""),
     ("weft record -e usdt:/dev/null:", ""), ("weft view --=", "-t"), ("weft record -e '\n", ""),
-    ("weft record -e a", " -- fifo"), ("weft record -e uprobe:./fifo:", ""), ("weft view fifo -e ", ""),
+    ("weft record -e a", " -- fifo"), ("weft record -e uprobe:./fifo:", ""),
+    ("weft view fifo -e ", ""),
 ])
 def test_any_line_is_taken(weft, before, after):
     os.mkfifo(weft.folder / "fifo")

@@ -35,7 +35,8 @@ bool option_value_is_optional(const struct option *option)
 
 static _Noreturn void print_help(const struct usage *usage)
 {
-	printf("Usage: weft %s %s\n\n%s\n", usage->command, usage->synopsis, usage->description);
+	printf("Usage: weft %s%s%s\n\n%s\n", usage->command, *usage->command ? " " : "",
+	       usage->synopsis, usage->description);
 	for (const struct option_group *group = usage->groups; group->title; group++) {
 		const struct option *first = group->options;
 		while (first->name && (!first->help || !first->apply))

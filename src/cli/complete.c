@@ -344,7 +344,7 @@ static void read_words(struct completion *completion)
 		if (option && !value && !is_current && !option_value_is_optional(option) &&
 		    i + 1 < words->count)
 			value = words->items[++i];
-		if (value)
+		if (option && value)
 			read_value(completion, option, value, i);
 	}
 }
