@@ -9,9 +9,10 @@ shared_sources = files(
 
 library_sources = files(
   'lib/arena.c', 'lib/attachment.c', 'lib/binding.c', 'lib/catalog.c', 'lib/contexts.c',
-  'lib/count.c', 'lib/defined.c', 'lib/message.c', 'lib/emit.c', 'lib/gather.c', 'lib/log.c', 'lib/mappings.c', 'lib/perf_counters.c',
-  'lib/prepare.c', 'lib/scope.c', 'lib/scratch.c', 'lib/sieve.c', 'lib/span.c', 'lib/stack.c',
-  'lib/startup.c', 'lib/thread.c', 'lib/vdso.c', 'lib/writer.c',
+  'lib/count.c', 'lib/defined.c', 'lib/emit.c', 'lib/gather.c', 'lib/log.c', 'lib/mappings.c',
+  'lib/message.c', 'lib/perf_counters.c', 'lib/prepare.c', 'lib/scope.c', 'lib/scratch.c',
+  'lib/sieve.c', 'lib/span.c', 'lib/stack.c', 'lib/startup.c', 'lib/thread.c', 'lib/vdso.c',
+  'lib/writer.c',
 )
 
 # Prefetching for writing on x86-64; on arm64, atomics that need no helper from the compiler.
@@ -87,9 +88,8 @@ foreach name : ['flamegraph.js', 'report.css']
 endforeach
 core = static_library('weft-core', embedded, shared_sources, syscall_tables,
   'base/descriptors.c', 'base/error.c', 'base/escape.c', 'base/facts.c', 'base/file.c',
-  'base/map.c', 'base/memory.c',
-  'base/nearest.c', 'base/options.c', 'base/parallel.c', 'base/random.c', 'base/real.c',
-  'base/strings.c', 'base/text.c', 'base/units.c', 'base/xml.c',
+  'base/map.c', 'base/memory.c', 'base/nearest.c', 'base/options.c', 'base/parallel.c',
+  'base/random.c', 'base/real.c', 'base/strings.c', 'base/text.c', 'base/units.c', 'base/xml.c',
   'event/context_choice.c', 'event/level.c', 'event/loss.c', 'event/perf.c', 'event/probe.c',
   'event/selector.c', 'event/type.c',
   'expr/count_sample.c', 'expr/formula.c', 'expr/parse.c', 'expr/review.c', 'expr/rule.c',
@@ -141,14 +141,14 @@ core = static_library('weft-core', embedded, shared_sources, syscall_tables,
 )
 
 executable('weft',
-  'cli/advice.c', 'cli/background.c', 'cli/channels.c', 'cli/chunks.c', 'cli/doctor.c',
-  'cli/event_rules.c', 'cli/events.c', 'cli/export.c', 'cli/export_events.c', 'cli/export_stacks.c',
-  'cli/list.c', 'cli/listing.c', 'cli/main.c', 'cli/maps.c', 'cli/options.c', 'cli/order.c',
+  'cli/advice.c', 'cli/background.c', 'cli/channels.c', 'cli/chunks.c', 'cli/complete.c',
+  'cli/current.c', 'cli/doctor.c', 'cli/event_rules.c', 'cli/events.c', 'cli/export.c',
+  'cli/export_events.c', 'cli/export_stacks.c', 'cli/list.c', 'cli/listing.c', 'cli/main.c',
+  'cli/maps.c', 'cli/offer_events.c', 'cli/offers.c', 'cli/options.c', 'cli/order.c',
   'cli/reading.c', 'cli/record.c', 'cli/recover.c', 'cli/report.c', 'cli/results.c', 'cli/run.c',
   'cli/saving.c', 'cli/sessions.c', 'cli/stat.c', 'cli/summary.c', 'cli/terminal.c',
   'cli/tracing.c', 'cli/trackers.c', 'cli/triggers.c', 'cli/verbs.c', 'cli/view.c', 'cli/watch.c',
   'cli/watching.c',
-  'cli/complete.c', 'cli/offer_events.c', 'cli/offers.c',
   include_directories: includes,
   link_with: core,
   install: true,
