@@ -22,7 +22,8 @@ class Guest:
             "qemu-system-x86_64", "-accel", "tcg,thread=single", "-cpu", "max", "-smp", "2",
             "-m", "2G", "-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
             "-kernel", kernel / "vmlinuz", "-initrd", kernel / "initramfs",
-            "-append", f"console=ttyS0 quiet panic=-1 mitigations=off shared={folder}",
+            "-append", f"console=ttyS0 quiet panic=-1 mitigations=off no_timer_check "
+            f"shared={folder}",
             "-serial", f"file:{folder}/console", "-serial", "stdio",
             "-virtfs", f"{share},mount_tag=root,path=/,readonly=on",
             "-virtfs", f"{share},mount_tag=shared,path={folder}",

@@ -574,3 +574,21 @@ def test_a_snapshot_session_knows_its_losses_between_snapshots(sessions, program
     assert sessions.losses(snapshot) == {"no_buffer": 3}
     assert "lost.no_buffer 3" in (snapshot / "weft/losses").read_text()
     assert "has lost 3 events" in sessions.do("start", "stop").stderr
+
+
+def test_an_exit_after_a_pause_does_not_take_an_earlier_calls_entry(guest):
+    guest.script("""
+        pipe=$WEFT_RUNDIR.pipe; mkfifo $pipe; exec 3<>$pipe
+        cat <$pipe >copied 3>&- & reader=$!
+        weft -q create s -o out
+        weft -q enable-event -k --syscall read -f '$ctx.procname == "cat" && ret > 0 && fd == 0'
+        feed() {
+            echo $1 >&3
+            await grep -q $1 copied
+            await grep -q '^0 ' /proc/$reader/syscall
+        }
+        feed a; weft -q start
+        feed bb; feed ccc; weft -q stop
+        feed dddd; weft -q start
+        feed eeeee; feed ffffff; weft -q destroy""")
+    assert Trace(guest.folder / "out").values("syscall_exit_read", "ret") == [4, 7]
