@@ -13,7 +13,7 @@ compat_library = {
 compat_link = ['-Wl,-z,now,-z,relro,-z,nodelete']
 helpers = files('../src/lib/arena.c', '../src/lib/message.c', '../src/lib/scratch.c')
 
-compat_core = shared_library('weft-compat', 'core.c', 'statedump.c', 'debug_link.c',
+compat_core = shared_library('weft-compat', 'core.c', 'follow.c', 'statedump.c', 'debug_link.c',
   link_whole: library_objects,
   link_args: [compat_link, '-Wl,--version-script=' + meson.current_source_dir() / 'core.map'],
   link_depends: 'core.map',
@@ -32,7 +32,7 @@ lttng_tracepoint = shared_library('lttng-ust-tracepoint.so', 'sites.c', helpers[
   kwargs: stand_in,
 )
 shared_library('lttng-ust.so', 'providers.c', 'describe.c', 'receiver.c', 'printf.c',
-  'watcher.c', helpers,
+  'watcher.c', 'helper_calls.c', helpers,
   link_with: [compat_core, lttng_tracepoint, lttng_common],
   link_args: [compat_link, '-Wl,--no-as-needed'],
   dependencies: dependency('threads'),

@@ -1,0 +1,55 @@
+/* What the stand-ins' one thread does: it follows the board, and says how far it has. */
+#define COMPAT_CORE
+#include "compat/core.h"
+
+#include "compat/statedump.h"
+#include "lib/startup.h"
+#include "shm/sys.h"
+
+#define SECOND UINT64_C(1000000000)
+
+/* NULL if too many processes have one. No recorder then waits for this thread. */
+static struct watcher *claim_watcher(struct robust_list_head *robust)
+{
+	// An empty list with a pending entry. This thread takes no robust mutex of libc's.
+	*robust = (struct robust_list_head){ .list.next = &robust->list };
+	if (syscall(SYS_set_robust_list, robust, sizeof(*robust)) < 0)
+		return NULL;
+	uint32_t self = (uint32_t)syscall(SYS_gettid);
+	struct watcher *watchers = startup_get()->tallies->watchers;
+	for (struct watcher *watcher = watchers; watcher < watchers + WATCHERS_MAX; watcher++) {
+		uint32_t thread = atomic_load(&watcher->thread);
+		if (thread & FUTEX_TID_MASK)
+			continue;
+		robust->list_op_pending = (struct robust_list *)&watcher->thread;
+		if (atomic_compare_exchange_strong(&watcher->thread, &thread, self))
+			return watcher;
+		robust->list_op_pending = NULL;
+	}
+	return NULL;
+}
+
+void weft_compat_follow(bool (*catch_up)(void), _Atomic uint32_t *has_begun)
+{
+	const struct board *board = startup_get()->board;
+	struct robust_list_head robust;
+	struct watcher unknown = { 0 }, *watcher = claim_watcher(&robust) ?: &unknown;
+	// Whoever started us catches up next, so earlier changes need no waiting for.
+	atomic_store(&watcher->seen, watcher_mark(atomic_load(&board->generation)));
+	atomic_store(has_begun, 1);
+	sys_futex_wake(has_begun);
+	for (;;) {
+		uint64_t generation = atomic_load(&board->generation);
+		bool any_is_on = catch_up();
+		statedump_offer();
+		// Pairs with the load in await_watcher().
+		uint32_t mark = watcher_mark(generation);
+		if (atomic_exchange(&watcher->seen, mark) != mark)
+			sys_futex_wake(&watcher->seen);
+		// A recorder that is killed raises no generation.
+		int result = sys_futex_wait(&board->generation, (uint32_t)generation,
+					    any_is_on ? SECOND : 86400 * SECOND);
+		if (result < 0 && result != -EAGAIN && result != -ETIMEDOUT && result != -EINTR)
+			nanosleep(&(struct timespec){ .tv_sec = 1 }, NULL);
+	}
+}
