@@ -20,6 +20,7 @@ compat_dir = get_option('prefix') / get_option('libdir') / 'weft'
 compat_from_bindir = run_command('realpath', '-sm', compat_dir,
   '--relative-to', get_option('prefix') / get_option('bindir'), check: true).stdout().strip()
 subdir('src')
+subdir('cmake')
 subdir('compat')
 subdir('man')
 

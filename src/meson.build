@@ -28,6 +28,7 @@ library_objects = static_library('weft-objects', library_sources, shared_sources
   pic: true,
 )
 
+library_version = '1.0.0'
 version_script = meson.current_source_dir() / 'lib/libweft.map'
 libweft = shared_library('weft',
   link_whole: library_objects,
@@ -35,7 +36,7 @@ libweft = shared_library('weft',
   link_args: ['-Wl,--version-script=' + version_script, '-Wl,-z,now,-z,relro,-z,nodelete'],
   link_depends: 'lib/libweft.map',
   override_options: ['b_sanitize=none'],
-  version: '1.0.0',
+  version: library_version,
   install: true,
 )
 
