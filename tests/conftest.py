@@ -79,7 +79,13 @@ def pkg_config(prefix):
 
 
 @pytest.fixture(scope="session")
-def program(prefix, pkg_config):
+def toolchain():
+    """Commands to run in the place of compilers and other tools."""
+    return {}
+
+
+@pytest.fixture(scope="session")
+def program(prefix, pkg_config, toolchain):
     """Builds a program of tests/programs, once for each set of flags."""
 
     def build(name, *flags, compiler="gcc", link="shared"):
@@ -87,11 +93,12 @@ def program(prefix, pkg_config):
         libraries = {"shared": pkg_config("--libs"), "static": [prefix / "lib/libweft.a"],
                      "none": []}[link]
         language = ["-std=c++17", "-x", "c++"] if "++" in compiler else ["-std=c11"]
-        command = [compiler, "-O2", "-g", "-D_GNU_SOURCE", *WARNINGS, *pkg_config("--cflags"),
+        tool = toolchain.get(compiler, [compiler])
+        command = [*tool, "-O2", "-g", "-D_GNU_SOURCE", *WARNINGS, *pkg_config("--cflags"),
                    *flags, *language, source, "-x", "none", *libraries]
         last = []
         if compiler == "go":
-            command, last = ["env", f"GOCACHE={prefix}/go", "go", "build", *flags], [source]
+            command, last = ["env", f"GOCACHE={prefix}/go", *tool, "build", *flags], [source]
         folder = prefix / "programs" / hashlib.sha1(str(command).encode()).hexdigest()[:12]
         folder.mkdir(parents=True, exist_ok=True)
         with open(folder / "lock", "w") as lock:

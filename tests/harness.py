@@ -131,7 +131,8 @@ class Puppet:
 class Recorder:
     """A `weft record` that is running."""
 
-    def __init__(self, process, path):
+    def __init__(self, weft, process, path):
+        self.weft = weft
         self.process = process
         self.path = path
 
@@ -149,8 +150,7 @@ class Recorder:
 
     def pause(self):
         self.process.send_signal(signal.SIGSTOP)
-        tasks = Path(f"/proc/{self.process.pid}/task")
-        wait_until(lambda: all(") T " in stat.read_text() for stat in tasks.glob("*/stat")))
+        wait_until(lambda: all(") T " in stat for stat in self.weft.thread_stats(self.process.pid)))
 
     def resume(self):
         self.process.send_signal(signal.SIGCONT)
@@ -235,7 +235,7 @@ class Weft:
         while "--" not in arguments and not line.endswith(b"\n"):
             line += os.read(process.stderr.fileno(), 1) or b"\n"
         assert "--" in arguments or b"recording to" in line, line
-        return Recorder(process, path)
+        return Recorder(self, process, path)
 
     def script(self, text, *arguments, **options):
         """Runs bash, where `begin ARGUMENT...` starts a recorder and `end` stops it."""
@@ -262,6 +262,9 @@ class Weft:
             cause = line["fields"]["cause"]
             causes[cause] = causes.get(cause, 0) + line["fields"]["count"]
         return causes
+
+    def thread_stats(self, pid):
+        return [stat.read_text() for stat in Path(f"/proc/{pid}/task").glob("*/stat")]
 
     def buffers(self):
         return sorted(self.rundir.glob("weft-*/buffer-*"))

@@ -98,11 +98,11 @@ def recover(weft):
 
 @pytest.mark.parametrize("rules", [[], ["-f", "n < 1M", "-t", "procname", "--stack"]],
                          ids=["plain", "filtered"])
-def test_a_writer_at_each_instruction(weft, program, prefix, either_ring, rules):
-    listing = subprocess.check_output(
-        ["objdump", "-d", "-j", ".text", "--no-show-raw-insn", prefix / "lib/libweft.so"], text=True)
+def test_a_writer_at_each_instruction(weft, program, prefix, toolchain, either_ring, rules):
+    listing = subprocess.check_output([*toolchain.get("objdump", ["objdump"]), "-d", "-j", ".text",
+                                       "--no-show-raw-insn", prefix / "lib/libweft.so"], text=True)
     # The signature ahead of a sequence's abort handler is data, which the kernel checks.
-    offsets = re.findall(r"^ +(\w+):\t(?!ud1)", listing, re.MULTILINE)
+    offsets = re.findall(r"^ +(\w+):\t(?!ud1|brk\t#0x45e0)", listing, re.MULTILINE)
     trace = weft.record("--block", "--buffer-size", "256k" if rules else "8k",
                         *rules, "--",
                         program("at_instruction"), 0 if SECONDS else 40, SEED,

@@ -52,11 +52,12 @@ def test_counts_agree_with_strace(anywhere):
 
 
 def test_strings_are_whole_or_marked(anywhere, program):
-    trace = anywhere.record("-e", "syscall:faccessat,rename", "--", program("calls"), "strings")
+    trace = anywhere.record("-e", "syscall:faccessat,renameat", "--", program("calls"), "strings")
     shown = anywhere.json("view", trace.path, "-x", "syscall_exit_*")
     assert [line["fields"].get("filename", line["fields"]) for line in shown] == [
         "", "a" * 4096, "b" * 4096 + "...(cut)", "(null)", None, '\\xff\033[31m"', "/late/one",
-        "/late/two", "/early", {"oldname": "/no/old", "newname": "/no/new"}]
+        "/late/two", "/early",
+        {"olddfd": -1, "oldname": "/no/old", "newdfd": -2, "newname": "/no/new"}]
     assert trace.events("syscall_entry_faccessat")[4]["filename"] == "(unreadable)"
     assert "1 cut to fit" in trace.stderr and "1 had a field that could" in trace.stderr
     anywhere.run("record", "--strict", "-e", "syscall:faccessat", "--", program("calls"),
@@ -64,7 +65,7 @@ def test_strings_are_whole_or_marked(anywhere, program):
 
 
 def test_entry_of_a_call_that_blocks_gets_its_string(anywhere, program):
-    trace = anywhere.record("-e", "syscall:openat,open,test:*", "--", program("calls"), "blocked")
+    trace = anywhere.record("-e", "syscall:openat,test:*", "--", program("calls"), "blocked")
     entries = [event["filename"] for event in trace.all if "entry" in event.name]
     assert entries[-2:] == ["fifo", "./fifo"]
 

@@ -7,11 +7,13 @@
  * writer how many of its events had been begun and how many had returned.
  */
 #include <dlfcn.h>
+#include <elf.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
+#include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 
@@ -21,7 +23,15 @@ WEFT_EVENT(test, plain, WEFT_U32(writer), WEFT_U64(n));
 WEFT_EVENT(test, step, WEFT_U32(writer), WEFT_U64(n), WEFT_TEXT(fill));
 WEFT_EVENT(test, runs, WEFT_U32(writer), WEFT_U64(n), WEFT_STRING(a), WEFT_STRING(b));
 
-enum { PLACES_MAX = 1 << 16, CODE_MAX = 1 << 18, EVENTS = 24, BREAK = 0xcc };
+enum { PLACES_MAX = 1 << 16, CODE_MAX = 1 << 18, EVENTS = 24 };
+
+#ifdef __x86_64__
+static const unsigned char trap[] = { 0xcc };
+#define BACK_TO_TRAP(registers) (--(registers).rip)
+#else
+static const unsigned char trap[] = { 0, 0, 0x20, 0xd4 };
+#define BACK_TO_TRAP(registers) ((registers).pc)
+#endif
 
 static volatile struct ledger {
 	long begun, returned;
@@ -95,9 +105,9 @@ static int start_writer(uint32_t writer, pid_t *ret)
 	return open(path, O_RDWR);
 }
 
-static void poke(int memory_fd, size_t place, unsigned char byte)
+static void poke(int memory_fd, size_t place, const unsigned char *bytes)
 {
-	check(pwrite(memory_fd, &byte, 1, (off_t)(code + place)) == 1);
+	check(pwrite(memory_fd, bytes, sizeof(trap), (off_t)(code + place)) == sizeof(trap));
 }
 
 /* False if it has ended instead. */
@@ -115,20 +125,21 @@ static void stop_everywhere(void)
 	int memory_fd = start_writer(1, &pid);
 	static bool is_set[CODE_MAX];
 	for (size_t i = 0; i < place_count; i++) {
-		poke(memory_fd, places[i], BREAK);
+		poke(memory_fd, places[i], trap);
 		is_set[places[i]] = true;
 	}
 	while (run_to_break(pid)) {
 		struct user_regs_struct registers;
-		check(ptrace(PTRACE_GETREGS, pid, 0, &registers) == 0);
-		size_t place = --registers.rip - (uintptr_t)code;
+		struct iovec set = { &registers, sizeof(registers) };
+		check(ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &set) == 0);
+		size_t place = BACK_TO_TRAP(registers) - (uintptr_t)code;
 		// Or the kernel has already moved it out of a restartable sequence.
 		if (place >= CODE_MAX || !is_set[place])
 			continue;
 		have_survivor_write(1);
 		is_set[reached[reached_count++] = place] = false;
-		poke(memory_fd, place, code[place]);
-		check(ptrace(PTRACE_SETREGS, pid, 0, &registers) == 0);
+		poke(memory_fd, place, code + place);
+		check(ptrace(PTRACE_SETREGSET, pid, NT_PRSTATUS, &set) == 0);
 	}
 	close(memory_fd);
 }
@@ -137,7 +148,7 @@ static void kill_at(uint32_t writer, size_t place)
 {
 	pid_t pid;
 	int memory_fd = start_writer(writer, &pid);
-	poke(memory_fd, place, BREAK);
+	poke(memory_fd, place, trap);
 	close(memory_fd);
 	if (run_to_break(pid))
 		check(kill(pid, SIGKILL) == 0 && waitpid(pid, NULL, 0) == pid);

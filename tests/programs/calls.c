@@ -64,7 +64,7 @@ static void strings(void)
 	};
 	for (size_t i = 0; i < sizeof(paths) / sizeof(*paths); i++)
 		syscall(SYS_faccessat, -1, paths[i], 0);
-	syscall(SYS_rename, UNTOUCHED("/no/old"), UNTOUCHED("/no/new"));
+	syscall(SYS_renameat, -1, UNTOUCHED("/no/old"), -2, UNTOUCHED("/no/new"));
 }
 
 static void cold(void)
@@ -93,7 +93,7 @@ static void blocked(void)
 	check(folder && chdir(folder) == 0 && mkfifo("fifo", 0600) == 0);
 	if (fork() == 0) {
 		usleep(1200000);
-		_exit(syscall(SYS_open, "./fifo", O_WRONLY) < 0);
+		_exit(syscall(SYS_openat, AT_FDCWD, "./fifo", O_WRONLY) < 0);
 	}
 	check(syscall(SYS_openat, AT_FDCWD, UNTOUCHED("fifo"), O_RDONLY, 0) >= 0);
 	wait(NULL);

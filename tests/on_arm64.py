@@ -1,0 +1,137 @@
+"""The tests that `./dev test --arm64` runs, in a guest. By its name, no other run collects it.
+
+Most are other files' tests, which here get the fixtures below.
+"""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import test_api
+import test_binding
+import test_filters
+import test_harmless
+import test_interruptions
+import test_kprobes
+import test_loss
+import test_lttng_programs
+import test_profiles
+import test_restarts
+import test_stacks
+import test_stat
+import test_syscalls
+import test_timeline
+import test_tracepoints
+import test_uprobes
+from conftest import ROOT
+from guests import ARM64, Guest, GuestWeft
+from harness import open_folder
+
+HERE = ROOT / "build/arm64"
+SYSROOT = HERE / "sysroot"
+TRIPLET = "aarch64-linux-gnu"
+
+BORROWED = {
+    test_api: """every_field_type_reads_back templates_lambdas_and_exceptions
+        arguments_are_evaluated_once_and_only_when_selected spans printf_forms
+        fields_of_any_length_and_the_cut_at_64_kib
+        one_run_of_any_length_is_read_to_its_ends_and_no_further
+        prepare_takes_the_page_faults_ahead libraries_export_the_public_names_alone
+        events_that_are_defined_at_run_time""",
+    test_binding: """running_program_is_traced_from_the_start_to_the_stop
+        program_that_starts_later_is_traced constructors_and_destructors fully_static_program
+        plugin_loaded_unloaded_and_loaded_again span_outlives_its_plugin
+        several_recorders_trace_one_process recorder_inside_a_recorder
+        each_recorder_gets_exact_durations""",
+    test_harmless: """process_is_left_as_it_was no_system_call_without_a_session
+        system_calls_are_documented_and_one_for_each_packet
+        daemon_that_forks_twice_and_closes_everything child_of_a_raw_clone_has_its_own_ids
+        buffer_never_takes_a_standard_descriptor""",
+    test_loss: """events_survive_their_process more_threads_than_cpus
+        threads_that_overrun_a_small_buffer writers_killed_at_random_while_another_goes_on
+        stopped_recorder block_loses_nothing block_gives_up_at_its_timeout
+        event_too_large_for_the_buffer""",
+    test_restarts: """a_fault_in_the_middle_of_a_copy a_timer_in_the_middle_of_an_event
+        a_timer_in_the_middle_of_a_count""",
+    test_interruptions: "a_writer_at_each_instruction",
+    test_timeline: "cause_never_follows_effect",
+    test_filters: """random_expressions_agree_with_a_model exit_follows_its_entry""",
+    test_stat: """counts_are_exact_with_more_writers_than_cpus
+        keys_are_strings_enums_floats_and_contexts string_keys_in_the_kernel""",
+    test_syscalls: """counts_agree_with_strace strings_are_whole_or_marked exec_has_its_arguments
+        sockets_have_their_addresses call_is_known_by_both_its_names
+        full_ring_loses_an_exact_number""",
+    test_tracepoints: "process_events trace_shows_why_a_program_waited doctor_finds_all_in_order",
+    test_kprobes: "a_function_has_named_arguments_and_a_result",
+    test_uprobes: """c_functions_have_exact_arguments_and_results a_pair_is_shown_with_its_caller
+        recursion_in_threads_pairs_up exceptions_pass_through
+        an_exception_passes_a_tail_call_through_a_pointer what_optimisers_do_to_functions
+        longjmp_spoils_no_later_duration fibres_may_switch_inside
+        malloc_is_filtered_by_its_argument a_resolver_leads_to_the_function_that_is_called
+        markers_have_their_arguments""",
+    test_stacks: """a_deep_stack_carries_the_mark a_wide_frame_needs_a_larger_copy
+        a_coroutine_beside_a_stack_with_no_guard frame_pointers other_stacks_are_safe
+        a_process_that_was_running probes_show_their_caller_and_no_trampoline""",
+    test_profiles: "a_timer_profiles_the_cpu samples_unwind_through_the_vdso",
+    test_lttng_programs: """levels_counts_captures_snapshots_and_stacks a_provider_comes_and_goes
+        forks_and_closed_descriptors fields_whose_memory_does_not_last mutexes
+        memory_that_was_never_freed functions_are_pairs_by_name""",
+}
+for module, names in BORROWED.items():
+    globals().update({f"test_{name}": getattr(module, f"test_{name}") for name in names.split()})
+kinds, provider, plain = (test_lttng_programs.kinds, test_lttng_programs.provider,
+                          test_lttng_programs.plain)
+
+
+@pytest.fixture(scope="session")
+def toolchain():
+    # The cross compilers bring a C library. The sysroot adds LTTng-UST and <sys/sdt.h>.
+    libraries = SYSROOT / "usr/lib" / TRIPLET
+    more = ["-idirafter", SYSROOT / "usr/include", "-idirafter", SYSROOT / "usr/include" / TRIPLET]
+    gcc = [*more, f"--sysroot={SYSROOT}", f"-Wl,-rpath-link,{libraries}"]
+    return {
+        "gcc": [f"{TRIPLET}-gcc", *gcc], "g++": [f"{TRIPLET}-g++", *gcc],
+        **{name: [name, f"--target={TRIPLET}", *more] for name in ("clang", "clang++")},
+        "go": ["GOARCH=arm64", "go"], "objdump": [f"{TRIPLET}-objdump"],
+    }
+
+
+@pytest.fixture(scope="session")
+def arm64():
+    guest = Guest(HERE / "guest", open_folder(), ARM64, SYSROOT / "usr")
+    yield guest
+    guest.close()
+    shutil.rmtree(guest.folder)
+
+
+class Arm64Weft(GuestWeft):
+    def copy_library(self, name):
+        shutil.copy(SYSROOT / "usr/lib" / TRIPLET / name, self.folder)
+        return {"LD_LIBRARY_PATH": str(self.folder)}
+
+
+@pytest.fixture
+def weft(prefix, arm64):
+    tool = Arm64Weft(prefix / "bin/weft", open_folder(arm64.folder), arm64)
+    yield tool
+    tool.close()
+
+
+@pytest.fixture
+def anywhere(weft):
+    return weft
+
+
+host = guest = anywhere
+
+
+def test_the_guest_is_an_arm64(weft):
+    assert weft.execute("uname", "-m").stdout == "aarch64\n"
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "tests/unit").glob("*.c")))
+def test_unit(weft, request, name):
+    weft.execute(shutil.copy(Path(request.config.getoption("--build")) / "tests" / name,
+                             weft.folder))
