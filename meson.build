@@ -21,10 +21,10 @@ compat_from_bindir = run_command('realpath', '-sm', compat_dir,
   '--relative-to', get_option('prefix') / get_option('bindir'), check: true).stdout().strip()
 subdir('src')
 subdir('cmake')
-subdir('compat')
 subdir('man')
 
 if get_option('tool')
+  subdir('compat')
   subdir('completion')
   subdir('examples')
   if get_option('tests')

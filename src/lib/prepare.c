@@ -6,6 +6,11 @@
 #include "lib/thread.h"
 #include "shm/sys.h"
 
+/* musl 1.2.3 lacks it. */
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
 static void touch(void *start, size_t size)
 {
 	// Rings can be smaller than a page.
