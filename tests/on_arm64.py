@@ -4,7 +4,7 @@ Most are other files' tests, which here get the fixtures below.
 """
 
 import shutil
-import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -64,15 +64,13 @@ BORROWED = {
         sockets_have_their_addresses call_is_known_by_both_its_names
         full_ring_loses_an_exact_number""",
     test_tracepoints: "process_events trace_shows_why_a_program_waited doctor_finds_all_in_order",
-    test_kprobes: "a_function_has_named_arguments_and_a_result",
+    test_kprobes: "a_filter_at_the_exit",
     test_uprobes: """c_functions_have_exact_arguments_and_results a_pair_is_shown_with_its_caller
         recursion_in_threads_pairs_up exceptions_pass_through
         an_exception_passes_a_tail_call_through_a_pointer what_optimisers_do_to_functions
         longjmp_spoils_no_later_duration fibres_may_switch_inside
-        malloc_is_filtered_by_its_argument a_resolver_leads_to_the_function_that_is_called
-        markers_have_their_arguments""",
-    test_stacks: """a_deep_stack_carries_the_mark a_wide_frame_needs_a_larger_copy
-        a_coroutine_beside_a_stack_with_no_guard frame_pointers other_stacks_are_safe
+        malloc_is_filtered_by_its_argument a_resolver_leads_to_the_function_that_is_called""",
+    test_stacks: """a_deep_stack_carries_the_mark a_coroutine_beside_a_stack_with_no_guard
         a_process_that_was_running probes_show_their_caller_and_no_trampoline""",
     test_profiles: "a_timer_profiles_the_cpu samples_unwind_through_the_vdso",
     test_lttng_programs: """levels_counts_captures_snapshots_and_stacks a_provider_comes_and_goes
@@ -135,3 +133,82 @@ def test_the_guest_is_an_arm64(weft):
 def test_unit(weft, request, name):
     weft.execute(shutil.copy(Path(request.config.getoption("--build")) / "tests" / name,
                              weft.folder))
+
+
+def test_system_calls_have_arm64s_numbers(weft, program):
+    trace = weft.record("-e", "test:*,syscall:lseek", "--", program("calls"), "bracket", 500)
+    assert trace.names() == ["test:tick", "syscall_entry_lseek", "syscall_exit_lseek"] * 500
+    # The result takes the register of the first argument.
+    assert trace.values("syscall_entry_lseek", "fd", "offset") == [
+        (2**32 - 1, n) for n in range(500)]
+    trace = weft.record("-e", "syscall:unknown,rt_sigreturn", "--", program("calls"), "odd")
+    assert trace.values("syscall_entry_unknown", "id", "args")[0] == (999, [1, 2, 3, 4, 5, 6])
+    assert trace.values("syscall_exit_unknown", "id", "ret") == [(999, -38), (100000, -38)]
+    assert trace.names()[-2:] == ["syscall_entry_rt_sigreturn", "syscall_exit_rt_sigreturn"]
+    assert "open" in weft.run("record", "-e", "syscall:open", "--", "true", status=125).stderr
+
+
+def test_a_loop_back_to_the_entry_is_no_call(weft, probed):
+    target = probed(weft, name="arm64")
+    trace = weft.record_unharmed("-e", f"uretprobe:{target}:loop_*,signs", "--", target)
+    functions = ["loop_ne", "loop_gt", "loop_hi", "loop_cbnz", "loop_tbz", "signs"]
+    for name, results in zip(functions, zip(*map(str.split, trace.stdout.splitlines()[:2]))):
+        assert [n % 2**32 for n in trace.values(f"{name}_entry", "arg1")] == [4, 5]
+        assert [n % 2**64 for n in trace.values(f"{name}_exit", "ret")] == [
+            int(result) % 2**64 for result in results]
+    assert len(trace.all) == 4 * len(functions)
+
+
+@pytest.mark.parametrize("selector", ["uretprobe:./arm64:returns_signed",
+                                      "uprobe:./arm64:begins_exclusively"])
+def test_what_the_kernel_cannot_step_over_is_refused(weft, probed, selector):
+    result = weft.run("record", "-e", selector, "--", probed(weft, name="arm64"), status=125)
+    assert "the kernel cannot step over" in result.stderr
+
+
+def test_parameters_after_a_struct_are_right_or_left_out(weft, probed):
+    target = probed(weft, "-O0", name="arm64")
+    spills, skips = weft.record_unharmed("-e", f"uprobe:{target}:spills,skips", "--", target).all
+    assert (spills["g"], spills["last"]) == (7, 10)
+    assert skips["a"] == 1 and "last" not in skips
+
+
+def test_a_markers_operands_are_right_or_marked(weft, probed):
+    target = probed(weft, name="arm64")
+    trace = weft.record_unharmed("-e", f"usdt:{target}:arm64:operands", "--", target)
+    [line] = weft.json("view", trace.path)
+    assert [line["fields"][f"arg{n}"] for n in range(1, 6)] == [10, 12, 11, 12, None]
+    # gcc finds the variable by a label, which is in no symbol table.
+    trace = weft.record_unharmed("-e", "usdt:./probed:probed:step", "--fetch",
+                                 "text=+0($arg4):string", "--", probed(weft), "marker", 2)
+    assert trace.values("probed:step", "arg1", "arg2", "arg3", "text") == [
+        (n, "(unreadable)", 42, "text") for n in (0, -1)]
+
+
+def test_go_has_entries_and_its_returns_are_refused(weft, probed):
+    target = probed(weft, name="grows", compiler="go")
+    place = f'{target}:"main.(*Well).Dig"'
+    trace = weft.record_unharmed("-e", f"uprobe:{place}", "--", target)
+    assert Counter(trace.values("main.(*Well).Dig", "depth")) == dict.fromkeys(range(301), 3)
+    result = weft.run("record", "-e", f"uretprobe:{place}", "--", target, status=125)
+    assert "only on x86-64" in result.stderr
+
+
+@test_stacks.either_source
+def test_stacks_are_whole_or_end_marked_at_a_signal(weft, program, selector):
+    trace = weft.record("-e", selector, "--stack=user", "--",
+                        program("stacks", "-mbranch-protection=standard"), "sort", "signal",
+                        "thread")
+    found = [test_stacks.functions(line["stack"]) for line in weft.json("view", trace.path)
+             if "exit" not in line["name"]]
+    assert found == [test_stacks.SORT + test_stacks.START, ["mark", "handle", "..."],
+                     test_stacks.SORT + ["start", "start_thread", "thread_start"]]
+
+
+@test_stacks.either_source
+def test_frame_pointers_and_a_coroutine(weft, program, selector):
+    command = ["--", program("stacks")]
+    assert test_stacks.first_stack(weft, selector, "--unwind", "fp", *command, "wide") == [
+        "mark", "wide", *test_stacks.START]
+    found = test_stacks.first_stack(weft, selector, *command, "coroutine")
+    assert found == test_stacks.SORT + ["..."]

@@ -53,12 +53,14 @@ def test_counts_agree_with_strace(anywhere):
 
 def test_strings_are_whole_or_marked(anywhere, program):
     trace = anywhere.record("-e", "syscall:faccessat,renameat", "--", program("calls"), "strings")
-    shown = anywhere.json("view", trace.path, "-x", "syscall_exit_*")
+    # On arm64, the dynamic linker makes this call too.
+    shown = [line for line in anywhere.json("view", trace.path, "-x", "syscall_exit_*")
+             if line["fields"].get("filename") != "/etc/ld.so.preload"]
     assert [line["fields"].get("filename", line["fields"]) for line in shown] == [
         "", "a" * 4096, "b" * 4096 + "...(cut)", "(null)", None, '\\xff\033[31m"', "/late/one",
         "/late/two", "/early",
         {"olddfd": -1, "oldname": "/no/old", "newdfd": -2, "newname": "/no/new"}]
-    assert trace.events("syscall_entry_faccessat")[4]["filename"] == "(unreadable)"
+    assert trace.events("syscall_entry_faccessat")[-5]["filename"] == "(unreadable)"
     assert "1 cut to fit" in trace.stderr and "1 had a field that could" in trace.stderr
     anywhere.run("record", "--strict", "-e", "syscall:faccessat", "--", program("calls"),
                  "strings", status=125)

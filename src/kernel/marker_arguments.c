@@ -51,14 +51,38 @@ static bool take_displacement(const struct fetch_place *place, const char **at, 
 	return true;
 }
 
-/* "-8(%rbp)", "8+table(%rip)", "(%rax,%rdx,4)" or arm64's "[sp, 8]" */
+/* arm64's "[sp]", "[sp, 8]", "[x0, x1]" or "[x0, x1, lsl 3]", after the bracket */
+static bool parse_bracketed(const char *at, int size, struct fetch *ret)
+{
+	int base = take_register(&at);
+	if (base < 0)
+		return false;
+	*ret = fetch_register(base);
+	char *end = (char *)at;
+	if (!text_has_prefix(at, ", x")) {
+		int32_t offset =
+			*at == ',' ? (int32_t)strtol(at + 1 + strspn(at + 1, " #"), &end, 0) : 0;
+		ret->hops[ret->hop_count++] = (struct hop){ offset, size, ACCESS_USER };
+		return *end == ']';
+	}
+	at++;
+	ret->finish = finish_indexed;
+	ret->details[0] = take_register(&at);
+	end = (char *)at;
+	unsigned long shift =
+		text_has_prefix(at, ", lsl") ? strtoul(at + strspn(at, ", ls#"), &end, 10) : 0;
+	ret->details[1] = 1 << shift % 8;
+	ret->details[2] = size;
+	return ret->details[0] >= 0 && shift < 8 && *end == ']';
+}
+
+/* "-8(%rbp)", "8+table(%rip)" or "(%rax,%rdx,4)" */
 static bool parse_memory(const struct fetch_place *place, const char *at, int size,
 			 struct fetch *ret)
 {
 	int64_t offset = 0;
 	const struct symbol *symbol = NULL;
-	bool is_bracketed = *at == '[';
-	if (!is_bracketed && !take_displacement(place, &at, &offset, &symbol))
+	if (!take_displacement(place, &at, &offset, &symbol))
 		return false;
 	bool has_base = *at && *++at != ',';
 	int base = has_base ? take_register(&at) : -1;
@@ -67,8 +91,8 @@ static bool parse_memory(const struct fetch_place *place, const char *at, int si
 	*ret = symbol	? fetch_in_object(place, symbol->address) :
 	       has_base ? fetch_register(base) :
 			  (struct fetch){ 0 };
-	ret->addend += (int32_t)(is_bracketed && *at == ',' ? strtoll(at + 1, NULL, 0) : offset);
-	if (is_bracketed || *at++ != ',') {
+	ret->addend += (int32_t)offset;
+	if (*at++ != ',') {
 		ret->hops[ret->hop_count++] = (struct hop){ ret->addend, size, ACCESS_USER };
 		ret->addend = 0;
 		return true;
@@ -93,6 +117,8 @@ static bool parse_operand(const struct fetch_place *place, const char *at, int s
 	*ret = (struct fetch){ .index = (int64_t)strtoull(at + (*at == '$'), &end, 0) };
 	if (!*end && (*at == '$' || !RETURN_ADDRESS_SIZE))
 		return true;
+	if (*at == '[')
+		return parse_bracketed(at + 1, size, ret);
 	return *at != '%' && *at != '$' && parse_memory(place, at, size, ret);
 }
 

@@ -39,7 +39,7 @@ struct builder {
 	const struct probe *probe;
 	struct pair_filters filters;
 	bool is_after_return;
-	uint8_t condition;
+	uint32_t condition;
 };
 
 void probe_finish_function(struct generator *gen, const struct fetch *fetch, label failed UNUSED)
@@ -222,6 +222,8 @@ static void emit_loop_key(struct builder *builder)
 	frame_store(&builder->gen.code, KEY(goroutine), -1);
 }
 
+#ifdef __x86_64__
+
 /* By x86's flags, where an odd condition is the opposite of the one before. */
 static void emit_unless_taken(struct assembly *code, unsigned condition, label target)
 {
@@ -246,6 +248,43 @@ static void emit_unless_taken(struct assembly *code, unsigned condition, label t
 	asm_op(code, BPF_AND, R0, tests[condition / 2]);
 	asm_if(code, R0, condition % 2 ? BPF_JNE : BPF_JEQ, 0, target);
 }
+
+#else
+
+/* A bit for each value of the four flags. An odd condition is the opposite of the one before. */
+static unsigned flags_that_pass(unsigned condition)
+{
+	enum { N = 0xff00, Z = 0xf0f0, C = 0xcccc, V = 0xaaaa, ALWAYS = 14 };
+	static const int tests[] = { Z, C, N, V, C & ~Z, ~(N ^ V), ~(N ^ V) & ~Z, ~0 };
+	return (tests[condition / 2] ^ (condition % 2 && condition < ALWAYS ? ~0 : 0)) & 0xffff;
+}
+
+static void emit_unless_taken(struct assembly *code, uint32_t branch, label target)
+{
+	enum { ON_FLAGS = 1 << 30, ON_A_BIT = 1 << 25, IF_SET = 1 << 24, ZERO_REGISTER = 31 };
+	if (branch & ON_FLAGS) {
+		asm_load(code, 4, R1, BASE,
+			 register_find((struct word){ "pstate", strlen("pstate") }));
+		asm_op(code, BPF_RSH, R1, 28);
+		asm_move(code, R0, flags_that_pass(branch & 15));
+		asm_op(code, BPF_RSH, R0, R1);
+		asm_op(code, BPF_AND, R0, 1);
+		asm_if(code, R0, BPF_JEQ, 0, target);
+		return;
+	}
+	unsigned number = branch & 31, is_wide = branch >> 31;
+	if (number == ZERO_REGISTER)
+		asm_move(code, R0, 0);
+	else
+		asm_load(code, is_wide ? 8 : 4, R0, BASE, named_registers[number].offset);
+	if (branch & ON_A_BIT) {
+		asm_op(code, BPF_RSH, R0, is_wide << 5 | (branch >> 19 & 31));
+		asm_op(code, BPF_AND, R0, 1);
+	}
+	asm_if(code, R0, branch & IF_SET ? BPF_JEQ : BPF_JNE, 0, target);
+}
+
+#endif
 
 static void emit_way_back(struct builder *builder)
 {

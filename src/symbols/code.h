@@ -23,7 +23,7 @@ bool code_is_harmless(const struct code_reader *reader, const char *name);
 struct ways_back {
 	struct way_back {
 		uint64_t address;
-		uint8_t condition; /* as instruction.h has it */
+		uint32_t condition; /* as instruction.h has it */
 	} * items;
 	size_t count;
 };

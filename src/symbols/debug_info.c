@@ -158,6 +158,11 @@ static bool place_by_convention(struct convention *convention, struct passing pa
 	} else {
 		*ret = parameter_place(ARGUMENT_REGISTERS + convention->stack_words);
 		convention->stack_words += passing.words;
+#ifdef __aarch64__
+		// A register that was too little for this one is not used for a later one.
+		if (passing.manner == PASSED_IN_WORDS)
+			convention->words = ARGUMENT_REGISTERS;
+#endif
 	}
 	return convention->is_sure;
 }

@@ -49,7 +49,7 @@ static bool is_float(Dwarf_Die *type)
 	return encoding == DW_ATE_float || encoding == DW_ATE_complex_float;
 }
 
-enum { HAS_FLOAT = 1, HAS_BEHAVIOUR = 2 };
+enum { HAS_FLOAT = 1, HAS_BEHAVIOUR = 2, HAS_WIDE_ALIGNMENT = 4 };
 
 /* A C++ class with constructors or bases of its own may be passed by its address. */
 static unsigned survey(Dwarf_Die *type, int depth)
@@ -62,6 +62,11 @@ static unsigned survey(Dwarf_Die *type, int depth)
 	unsigned found = is_float(type)				? HAS_FLOAT :
 			 dwarf_hasattr(type, DW_AT_declaration) ? HAS_BEHAVIOUR :
 								  0;
+#ifdef __aarch64__
+	// It may skip a register, to begin in an even one.
+	if (number_of(type, DW_AT_alignment, 0) > 8 || (!is_aggregate(type) && size_of(type) > 8))
+		found |= HAS_WIDE_ALIGNMENT;
+#endif
 	for (int more = is_aggregate(type) ? dwarf_child(type, &child) : 1;
 	     more == 0 && !(found & HAS_BEHAVIOUR); more = dwarf_siblingof(&child, &child)) {
 		int tag = dwarf_tag(&child);

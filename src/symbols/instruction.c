@@ -10,8 +10,6 @@ enum { INSTRUCTION_MAX = 15 };
 
 #ifdef __x86_64__
 
-#define ARCHITECTURE CS_ARCH_X86, CS_MODE_64
-
 enum { DWARF_RBP = 6, DWARF_RSP = 7, DWARF_RIP = 16, TABLE_REACH = 8 };
 
 /* The return address is at an offset from a register. False if the unwinding table does not say so.
@@ -148,42 +146,106 @@ bool code_is_steppable(const struct object *object, uint64_t address)
 	return first && !memchr(refused, *first, sizeof(refused));
 }
 
+static bool decode(struct decoder_of_code *decoder, const uint8_t *bytes, size_t size,
+		   struct step_of_code *step)
+{
+	if (!decoder->instruction)
+		return false;
+	step->is_vector = measure_vector(bytes, size) > 0 &&
+			  !code_is_steppable(decoder->object, step->address);
+	if (cs_disasm_iter(decoder->handle, &bytes, &size, &step->next, decoder->instruction))
+		classify(decoder, step);
+	else
+		step->next += measure_vector(bytes, size);
+	return step->next > step->address;
+}
+
 #else
 
-#define ARCHITECTURE CS_ARCH_ARM64, CS_MODE_ARM
+/* A word is of a kind if it has those bits under the mask. Capstone 4 predates signed pointers. */
+struct encoding {
+	uint32_t mask, bits;
+};
+
+static bool is_of(uint32_t word, struct encoding kind)
+{
+	return (word & kind.mask) == kind.bits;
+}
+
+static const struct transfer {
+	struct encoding encoding;
+	enum flow flow;
+	int offset_at, offset_bits;
+} transfers[] = {
+	{ { 0xfc000000, 0x14000000 }, FLOW_JUMP, 0, 26 },   /* b */
+	{ { 0xfc000000, 0x94000000 }, FLOW_CALL, 0, 26 },   /* bl */
+	{ { 0xff000000, 0x54000000 }, FLOW_BRANCH, 5, 19 }, /* b.cond */
+	{ { 0x7e000000, 0x34000000 }, FLOW_BRANCH, 5, 19 }, /* cbz, cbnz */
+	{ { 0x7e000000, 0x36000000 }, FLOW_BRANCH, 5, 14 }, /* tbz, tbnz */
+	{ { 0xfefff000, 0xd61f0000 }, FLOW_JUMP, 0, 0 },    /* br, and its signed forms */
+	{ { 0xfefff000, 0xd63f0000 }, FLOW_CALL, 0, 0 },    /* blr */
+	{ { 0xfffff000, 0xd65f0000 }, FLOW_RETURN, 0, 0 },  /* ret */
+};
 
 /* The return address is in a register, whose uses are not followed. So nothing is shown to be safe.
  */
-static void classify(struct decoder_of_code *decoder, struct step_of_code *step)
+static bool decode(struct decoder_of_code *decoder, const uint8_t *bytes, size_t size,
+		   struct step_of_code *step)
 {
-	const cs_insn *instruction = decoder->instruction;
-	const cs_arm64 *arm = &instruction->detail->arm64;
-	bool is_plain = instruction->id == ARM64_INS_BR ||
-			(instruction->id == ARM64_INS_B && arm->cc == ARM64_CC_INVALID);
+	static const struct encoding adr = { 0x9f000000, 0x10000000 };
+	uint32_t word;
+	if (size < sizeof(word))
+		return false;
+	memcpy(&word, bytes, sizeof(word));
+	step->next += sizeof(word);
 	step->meddles = true;
-	step->condition = CONDITION_NONE;
-	decoder->since_table_load =
-		instruction->id == ARM64_INS_ADR ? 0 : decoder->since_table_load + 1;
-	step->flow = instruction->id == ARM64_INS_RET ? FLOW_RETURN :
-		     instruction->id == ARM64_INS_BL || instruction->id == ARM64_INS_BLR ?
-							FLOW_CALL :
-		     instruction->id == ARM64_INS_BR && decoder->since_table_load < 4 ? FLOW_TABLE :
-		     is_plain							      ? FLOW_JUMP :
-		     cs_insn_group(decoder->handle, instruction, CS_GRP_JUMP) ? FLOW_BRANCH :
-										FLOW_ON;
-	if (step->flow >= FLOW_CALL && arm->op_count &&
-	    arm->operands[arm->op_count - 1].type == ARM64_OP_IMM)
-		step->target = arm->operands[arm->op_count - 1].imm;
+	decoder->since_table_load = is_of(word, adr) ? 0 : decoder->since_table_load + 1;
+	for (const struct transfer *kind = transfers; kind < transfers + COUNT_OF(transfers);
+	     kind++) {
+		if (!is_of(word, kind->encoding))
+			continue;
+		step->flow = kind->flow;
+		if (kind->offset_bits)
+			step->target = step->address +
+				       4 * ((int64_t)((uint64_t)word << (64 - kind->offset_at -
+									 kind->offset_bits)) >>
+					    (64 - kind->offset_bits));
+		else if (kind->flow == FLOW_JUMP && decoder->since_table_load < 4)
+			step->flow = FLOW_TABLE;
+	}
+	step->condition = step->flow == FLOW_BRANCH ? word : CONDITION_NONE;
+	return true;
 }
 
-static size_t measure_vector(const uint8_t *bytes UNUSED, size_t size UNUSED)
-{
-	return 4;
-}
-
+/* If no process has the file mapped yet, the kernel accepts a probe on the others, and never sets
+ * it. */
 bool code_is_steppable(const struct object *object, uint64_t address)
 {
-	return object_bytes(object, address, 4) && address % 4 == 0;
+	static const struct {
+		struct encoding encoding;
+		bool is_steppable;
+	} kinds[] = {
+		{ { 0xffffffff, 0xd503201f }, true },  /* nop */
+		{ { 0xffffffff, 0xd50320ff }, true },  /* xpaclri */
+		{ { 0xffffff9f, 0xd503231f }, true },  /* paciasp and its like */
+		{ { 0xffffff3f, 0xd503241f }, true },  /* bti */
+		{ { 0xfffff01f, 0xd503201f }, false }, /* other hints */
+		{ { 0xfff8f01f, 0xd500401f }, false }, /* msr of a constant */
+		{ { 0xfff00000, 0xd5100000 }, false }, /* msr */
+		{ { 0xff000000, 0xd4000000 }, false }, /* svc, brk */
+		{ { 0xfe000800, 0xd6000800 }, false }, /* to a signed pointer */
+		{ { 0x3f800000, 0x08000000 }, false }, /* exclusive loads and stores */
+		{ { 0x3b000000, 0x18000000 }, false }, /* loads relative to pc */
+	};
+	uint32_t word;
+	const uint8_t *bytes = object_bytes(object, address, sizeof(word));
+	if (!bytes || address % sizeof(word))
+		return false;
+	memcpy(&word, bytes, sizeof(word));
+	for (size_t i = 0; i < COUNT_OF(kinds); i++)
+		if (is_of(word, kinds[i].encoding))
+			return kinds[i].is_steppable;
+	return true;
 }
 
 #endif
@@ -191,9 +253,11 @@ bool code_is_steppable(const struct object *object, uint64_t address)
 void code_decoder_init(struct decoder_of_code *decoder, const struct object *object)
 {
 	*decoder = (struct decoder_of_code){ object, .since_table_load = UINT16_MAX };
-	if (cs_open(ARCHITECTURE, &decoder->handle) == CS_ERR_OK &&
+#ifdef __x86_64__
+	if (cs_open(CS_ARCH_X86, CS_MODE_64, &decoder->handle) == CS_ERR_OK &&
 	    cs_option(decoder->handle, CS_OPT_DETAIL, CS_OPT_ON) == CS_ERR_OK)
 		decoder->instruction = cs_malloc(decoder->handle);
+#endif
 }
 
 void code_decoder_destroy(struct decoder_of_code *decoder)
@@ -209,16 +273,11 @@ bool code_decode(struct decoder_of_code *decoder, uint64_t address, uint64_t end
 	size_t size = MIN(end - address, INSTRUCTION_MAX);
 	const uint8_t *bytes = object_bytes(decoder->object, address, size);
 	*ret = (struct step_of_code){ .address = address, .next = address };
-	if (!bytes || !size || !decoder->instruction)
+	if (!bytes || !size)
 		return false;
 	if (address != decoder->expected)
 		decoder->since_table_load = UINT16_MAX;
-	ret->is_vector = measure_vector(bytes, size) > 0 &&
-			 !code_is_steppable(decoder->object, address);
-	if (cs_disasm_iter(decoder->handle, &bytes, &size, &ret->next, decoder->instruction))
-		classify(decoder, ret);
-	else
-		ret->next += measure_vector(bytes, size);
+	bool is_known = decode(decoder, bytes, size, ret);
 	decoder->expected = ret->next;
-	return ret->next > address && ret->next <= end;
+	return is_known && ret->next <= end;
 }

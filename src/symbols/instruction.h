@@ -18,7 +18,7 @@ struct step_of_code {
 	bool meddles;	 /* with the return address, the stack pointer, or the kernel */
 	bool tests_go_stack;
 	bool is_vector;
-	uint8_t condition; /* of a branch, as x86 numbers them */
+	uint32_t condition; /* of a branch: x86's number for it, or arm64's whole instruction */
 };
 
 struct decoder_of_code {

@@ -43,8 +43,8 @@ int main(int argc, char **argv)
 {
 	check(argc == 3);
 	long page = getpagesize(), count = number(argv[2]), n = 0;
-	char *memory = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
-			    -1, 0);
+	char *memory =
+		mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	check(memory != MAP_FAILED);
 	guarded = memory + page;
 	char *run = guarded - RUN / 2;
@@ -62,7 +62,8 @@ int main(int argc, char **argv)
 			weft_trace(test, one, n, run, RUN);
 	}
 	// One at a time, so that a slow machine gets on between them.
-	for (int armed = -1; is(argv[1], "timer") && aborts < count && signals < 1000 * count; n++) {
+	for (int armed = -1; is(argv[1], "timer") && aborts < count && signals < 1000 * count;
+	     n++) {
 		if (armed != signals) {
 			armed = signals;
 			setitimer(ITIMER_REAL, &(struct itimerval){ .it_value = { 0, 100 } }, NULL);
