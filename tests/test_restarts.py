@@ -29,4 +29,5 @@ def test_a_timer_in_the_middle_of_a_count(weft, program):
     result = weft.run("stat", "-o", "out", "--", program("restarts"), "timer", 10)
     ticks, signals, aborts = map(int, result.stdout.split())
     counts = re.findall(r"(test:\w+) +([\d,]+)", (weft.folder / "out").read_text())
-    assert aborts >= 10 and dict(counts) == {"test:tick": f"{ticks:,}", "test:signal": f"{signals:,}"}
+    assert aborts >= 10
+    assert dict(counts) == {"test:tick": f"{ticks:,}", "test:signal": f"{signals:,}"}

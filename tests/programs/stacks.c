@@ -189,7 +189,7 @@ FRAME void busy(void)
 
 FRAME void read_clock(void)
 {
-	while (clock() < CLOCKS_PER_SEC / 4)
+	for (int rounds = 0; rounds < 20 || clock() < CLOCKS_PER_SEC / 4; rounds++)
 		for (int i = 0; i < 10000; i++)
 			now();
 }

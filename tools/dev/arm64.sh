@@ -8,7 +8,7 @@ CROSS_PACKAGES=(gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cros
 # For arm64: what the build links with, and what the tests run.
 SYSROOT_PACKAGES=(libc6-dev libelf-dev libbpf-dev libdw-dev libcapstone-dev libexpat1-dev
 	libiberty-dev zlib1g-dev libcmocka-dev liblttng-ust-dev systemtap-sdt-dev libstdc++6 libc6-dbg
-	busybox-static base-files bash dash coreutils findutils grep strace)
+	busybox-static base-files bash dash coreutils findutils grep util-linux strace)
 
 # Gives apt a state of its own, in which the machine is an arm64 with nothing installed.
 use_arm64_apt() {
