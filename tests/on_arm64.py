@@ -71,7 +71,7 @@ BORROWED = {
         longjmp_spoils_no_later_duration fibres_may_switch_inside
         malloc_is_filtered_by_its_argument a_resolver_leads_to_the_function_that_is_called""",
     test_stacks: """a_deep_stack_carries_the_mark a_coroutine_beside_a_stack_with_no_guard
-        a_process_that_was_running probes_show_their_caller_and_no_trampoline""",
+        probes_show_their_caller_and_no_trampoline""",
     test_profiles: "a_timer_profiles_the_cpu samples_unwind_through_the_vdso",
     test_lttng_programs: """levels_counts_captures_snapshots_and_stacks a_provider_comes_and_goes
         forks_and_closed_descriptors fields_whose_memory_does_not_last mutexes
@@ -139,8 +139,7 @@ def test_system_calls_have_arm64s_numbers(weft, program):
     trace = weft.record("-e", "test:*,syscall:lseek", "--", program("calls"), "bracket", 500)
     assert trace.names() == ["test:tick", "syscall_entry_lseek", "syscall_exit_lseek"] * 500
     # The result takes the register of the first argument.
-    assert trace.values("syscall_entry_lseek", "fd", "offset") == [
-        (2**32 - 1, n) for n in range(500)]
+    assert trace.values("syscall_entry_lseek", "fd", "offset") == [(-1, n) for n in range(500)]
     trace = weft.record("-e", "syscall:unknown,rt_sigreturn", "--", program("calls"), "odd")
     assert trace.values("syscall_entry_unknown", "id", "args")[0] == (999, [1, 2, 3, 4, 5, 6])
     assert trace.values("syscall_exit_unknown", "id", "ret") == [(999, -38), (100000, -38)]

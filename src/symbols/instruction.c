@@ -193,12 +193,15 @@ static bool decode(struct decoder_of_code *decoder, const uint8_t *bytes, size_t
 		   struct step_of_code *step)
 {
 	static const struct encoding adr = { 0x9f000000, 0x10000000 };
+	// Go loads its stack's limit into x16.
+	static const struct encoding compares_x16 = { 0xffdf001f, 0xeb10001f };
 	uint32_t word;
 	if (size < sizeof(word))
 		return false;
 	memcpy(&word, bytes, sizeof(word));
 	step->next += sizeof(word);
 	step->meddles = true;
+	step->tests_go_stack = is_of(word, compares_x16);
 	decoder->since_table_load = is_of(word, adr) ? 0 : decoder->since_table_load + 1;
 	for (const struct transfer *kind = transfers; kind < transfers + COUNT_OF(transfers);
 	     kind++) {

@@ -1,6 +1,5 @@
 /* Functions to probe, in arm64 instructions that a compiler may or may not choose. */
 #include <stdio.h>
-#include <sys/sdt.h>
 
 #ifdef __aarch64__
 
@@ -46,12 +45,17 @@ int main(void)
 		       loop_cbnz(n + (1L << 32)), loop_tbz(n), signs(n));
 	printf("%ld\n", spills(1, 2, 3, 4, 5, 6, 7, (struct pair){ 8, 9 }, 10) +
 				skips(1, (struct wide){ 2 }, 3));
-	/* clang-format off */
-	__asm__ volatile("mov x9, %0\nmov x10, 2\nmov x11, 8\n"
-			 STAP_PROBE_ASM(arm64, operands, 8@[x9] 8@[x9, 16] 8@[x9, x11]
-					8@[x9, x10, lsl 3] 8@[x9, w10, sxtw 3])
-			 : : "r"(table) : "x9", "x10", "x11", "memory");
-	/* clang-format on */
+	// The macros of <sys/sdt.h> cannot pass these commas on.
+	__asm__ volatile("mov x9, %0\nmov x10, 2\nmov x11, 8\n1: nop\n"
+			 ".pushsection .note.stapsdt, \"\", %%note\n"
+			 ".4byte 8, 3f - 2f, 3\n.asciz \"stapsdt\"\n"
+			 "2: .8byte 1b, 0, 0\n.asciz \"arm64\"\n.asciz \"operands\"\n"
+			 ".ascii \"8@[x9] 8@[x9, 16] 8@[x9, x11] 8@[x9, x10, lsl 3] \"\n"
+			 ".asciz \"8@[x9, w10, sxtw 3]\"\n"
+			 "3: .balign 4\n.popsection"
+			 :
+			 : "r"(table)
+			 : "x9", "x10", "x11", "memory");
 	return 7;
 }
 
