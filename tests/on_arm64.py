@@ -57,7 +57,7 @@ BORROWED = {
         a_timer_in_the_middle_of_a_count""",
     test_interruptions: "a_writer_at_each_instruction",
     test_timeline: "cause_never_follows_effect",
-    test_filters: """random_expressions_agree_with_a_model exit_follows_its_entry""",
+    test_filters: "exit_follows_its_entry",
     test_stat: """counts_are_exact_with_more_writers_than_cpus
         keys_are_strings_enums_floats_and_contexts string_keys_in_the_kernel""",
     test_syscalls: """counts_agree_with_strace strings_are_whole_or_marked exec_has_its_arguments
@@ -72,8 +72,8 @@ BORROWED = {
         malloc_is_filtered_by_its_argument a_resolver_leads_to_the_function_that_is_called""",
     test_stacks: """a_deep_stack_carries_the_mark a_coroutine_beside_a_stack_with_no_guard
         probes_show_their_caller_and_no_trampoline""",
-    test_profiles: "a_timer_profiles_the_cpu samples_unwind_through_the_vdso",
-    test_lttng_programs: """levels_counts_captures_snapshots_and_stacks a_provider_comes_and_goes
+    test_profiles: "a_timer_profiles_the_cpu",
+    test_lttng_programs: """levels_counts_captures_snapshots_and_stacks
         forks_and_closed_descriptors fields_whose_memory_does_not_last mutexes
         memory_that_was_never_freed functions_are_pairs_by_name""",
 }
