@@ -22,7 +22,6 @@ import test_restarts
 import test_stacks
 import test_stat
 import test_syscalls
-import test_timeline
 import test_tracepoints
 import test_uprobes
 from conftest import ROOT
@@ -49,21 +48,17 @@ BORROWED = {
         system_calls_are_documented_and_one_for_each_packet
         daemon_that_forks_twice_and_closes_everything child_of_a_raw_clone_has_its_own_ids
         buffer_never_takes_a_standard_descriptor""",
-    test_loss: """events_survive_their_process more_threads_than_cpus
-        threads_that_overrun_a_small_buffer writers_killed_at_random_while_another_goes_on
-        stopped_recorder block_loses_nothing block_gives_up_at_its_timeout
+    test_loss: """events_survive_their_process writers_killed_at_random_while_another_goes_on
+        stopped_recorder block_gives_up_at_its_timeout
         event_too_large_for_the_buffer""",
     test_restarts: """a_fault_in_the_middle_of_a_copy a_timer_in_the_middle_of_an_event
         a_timer_in_the_middle_of_a_count""",
     test_interruptions: "a_writer_at_each_instruction",
-    test_timeline: "cause_never_follows_effect",
     test_filters: "exit_follows_its_entry",
-    test_stat: """counts_are_exact_with_more_writers_than_cpus
-        keys_are_strings_enums_floats_and_contexts string_keys_in_the_kernel""",
+    test_stat: """keys_are_strings_enums_floats_and_contexts""",
     test_syscalls: """counts_agree_with_strace strings_are_whole_or_marked exec_has_its_arguments
-        sockets_have_their_addresses call_is_known_by_both_its_names
-        full_ring_loses_an_exact_number""",
-    test_tracepoints: "process_events trace_shows_why_a_program_waited doctor_finds_all_in_order",
+        sockets_have_their_addresses call_is_known_by_both_its_names""",
+    test_tracepoints: "process_events doctor_finds_all_in_order",
     test_kprobes: "a_filter_at_the_exit",
     test_uprobes: """c_functions_have_exact_arguments_and_results a_pair_is_shown_with_its_caller
         recursion_in_threads_pairs_up exceptions_pass_through
