@@ -14,7 +14,8 @@ from harness import Weft, wait_until
 
 TIMEOUT = 600
 # QEMU's command, the console and the port for jobs. Each has its own way to a second serial port.
-X86_64 = "qemu-system-x86_64 -cpu max -serial chardev:jobs", "ttyS0", "ttyS1"
+# QEMU 7.2 now and then corrupts the flags after cmpxchg16b, which panics the kernel.
+X86_64 = "qemu-system-x86_64 -cpu max,-cx16 -serial chardev:jobs", "ttyS0", "ttyS1"
 ARM64 = ("qemu-system-aarch64 -machine virt -cpu neoverse-n1 -device pci-serial,chardev=jobs",
          "ttyAMA0", "ttyS0")
 

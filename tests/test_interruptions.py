@@ -1,4 +1,4 @@
-"""One party is stopped or killed at each of its steps. The others go on, and the account adds up."""
+"""One party is stopped or killed at each of its steps. The others go on, and the sums add up."""
 
 import collections
 import contextlib
@@ -27,7 +27,7 @@ def state(pid):
 
 
 def ticks_in(*folders):
-    """Those that Babeltrace reads, in any traces below the folders, and how many it says are lost."""
+    """What Babeltrace reads in the traces below the folders, and how many it says are lost."""
     found, lost = [], 0
     for folder in folders:
         for metadata in sorted(folder.rglob("metadata")):

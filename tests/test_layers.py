@@ -44,8 +44,8 @@ def test_what_runs_in_applications_reaches_nothing_of_base():
 def test_calls(pytestconfig):
     """A header of one folder must not open a way into another for its users."""
     build = Path(pytestconfig.getoption("--build")) / "src"
-    listing = subprocess.check_output(
-        ["nm", "-A", "-g", *build.glob("libweft-core.a.p/*.o"), *build.glob("weft.p/*.o")], text=True)
+    objects = [*build.glob("libweft-core.a.p/*.o"), *build.glob("weft.p/*.o")]
+    listing = subprocess.check_output(["nm", "-A", "-g", *objects], text=True)
     symbols = re.findall(r"/([a-z]+)_\w+\.c\.o:\w* +(\w) (\w+)$", listing, re.MULTILINE)
     homes = {symbol: folder for folder, kind, symbol in symbols if kind != "U"}
     assert len(homes) > 500

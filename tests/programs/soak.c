@@ -73,9 +73,10 @@ int main(int argc, char **argv)
 		// Not in a child, which with -p gets these probes only a moment after it begins.
 		DTRACE_PROBE1(soak, marker, n);
 		check(probed(n) == n && paired(n) == n);
+		// So many threads that the store of their names is full within minutes.
 		if (n % 50 == 7)
 			play_in_child(n);
-		else if (n % 10 == 3)
+		else if (n % 2)
 			play_in_thread(n);
 		else
 			play((void *)n);
