@@ -5,3 +5,4 @@ foreach name : ['digits', 'layout', 'match', 'timebase', 'units']
     dependencies: [dependency('cmocka'), cc.find_library('m')],
   )
 endforeach
+subdir('fuzz')

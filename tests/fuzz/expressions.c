@@ -1,0 +1,104 @@
+/* Each line is a filter of one rule, and a formula. A second part is a tree as a board holds it. */
+#include "expr/extras.h"
+#include "expr/review.h"
+#include "expr/typed.h"
+#include "fuzz.h"
+
+static void evaluate(const struct program *program, const struct event_type *type, bool is_formula)
+{
+	static const uint64_t numbers[] = { 0, 7, INT64_MIN, UINT64_MAX };
+	static const char run[16] = "tea*\\ and\xff cake";
+	scoped_free struct value *values = xcalloc(type->field_count, sizeof(*values));
+	scoped_free uint64_t *words = xcalloc(2 * type->field_count, sizeof(*words));
+	for (size_t n = 0; n < COUNT_OF(numbers); n++) {
+		for (size_t i = 0; i < type->field_count; i++) {
+			struct field_type field = type->fields[i].type;
+			values[i] = (struct value){ .count = sizeof(run) / field.size, run };
+			if (field.shape == SHAPE_NUMBER)
+				values[i].number = number_widen(numbers[n], field.size, field.is_signed);
+		}
+		uint64_t extras[EXTRAS] = { 0 };
+		for (int i = 0; i < CONTEXT_COUNT; i++)
+			extras[EXTRA_CONTEXTS + i] = context_table[i].type.shape == SHAPE_NUMBER ?
+							     numbers[n] :
+							     (uintptr_t)run;
+		scoped_text struct text joined = { 0 };
+		typed_words(type, values, words, &joined);
+
+		// The short cuts must agree with the evaluator.
+		uint64_t result;
+		bool accepts = program_run_from(program, 0, words, extras);
+		require(accepts == (is_formula ? program_compute(program, words, extras, &result) :
+						 program_run(program, words, extras)));
+	}
+}
+
+static void use_formula(const char *text)
+{
+	size_t count;
+	const struct event_type *const *types = fuzz_types(&count);
+	struct formula formula;
+	if (succeeds(formula_parse(&formula, text))) {
+		succeeds(formula_check(&formula, "--by", NEEDS_KEY, types, count, true));
+		struct typed_names names = typed_names(types[0]);
+		struct program program;
+		if (formula_bind(&formula, &names.names, &program).form == YIELD_NUMBER)
+			evaluate(&program, types[0], true);
+		program_destroy(&program);
+	}
+	formula_destroy(&formula);
+}
+
+static void use_rules(const struct rules *rules)
+{
+	size_t count;
+	const struct event_type *const *types = fuzz_types(&count);
+	succeeds(rules_check_filters(rules, types, count, true));
+	rules_contexts(rules);
+	for (size_t i = 0; i < count; i++) {
+		struct typed_names names = typed_names(types[i]);
+		struct bind_request request = { types[i], NULL, types[i]->half, ALL_FILTERS,
+						&names.names };
+		struct program program;
+		if (rules_bind(rules, &request, &program))
+			evaluate(&program, types[i], false);
+		program_destroy(&program);
+	}
+	fuzz_used();
+}
+
+/* libweft binds what it finds on a board, which may be nonsense. */
+static void use_tree(struct cursor tree, struct cursor text)
+{
+	size_t count, node_count = cursor_left(&tree) / sizeof(struct expr_node);
+	const struct event_type *type = fuzz_types(&count)[0];
+	scoped_free struct expr_node *nodes = xcalloc(node_count, sizeof(*nodes));
+	cursor_copy(&tree, nodes, node_count * sizeof(*nodes));
+	struct typed_names names = typed_names(type);
+	struct binder binder = { .names = &names.names, .capacity = 64 };
+	binder.program.code = xcalloc(binder.capacity, sizeof(*binder.program.code));
+	binder_add(&binder, &(struct expr){ nodes, node_count, text.at, cursor_left(&text) });
+	if (!binder.failed)
+		evaluate(&binder.program, type, false);
+	program_destroy(&binder.program);
+}
+
+void fuzz(const char *data, size_t size)
+{
+	struct cursor input = cursor_over(data, size), lines = fuzz_part(&input);
+	if (cursor_left(&input))
+		use_tree(input, lines);
+
+	struct rules rules = RULES_INIT;
+	rules_finish(&rules, NULL);
+	bool is_valid = true;
+	for (char *line; is_valid && (line = fuzz_line(&lines)); free(line)) {
+		use_formula(line);
+		bool is_filter = *line || !rules.items->filter.node_count;
+		is_valid = succeeds(is_filter ? rules_filter(&rules, line) :
+					    filter_make_whole(&rules.items->filter));
+	}
+	if (is_valid)
+		use_rules(&rules);
+	rules_destroy(&rules);
+}

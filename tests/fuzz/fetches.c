@@ -1,0 +1,76 @@
+/* A digit for the kind of probe, with a marker's arguments after it. Then a fetch on each line. */
+#include <fcntl.h>
+
+#include "kernel/probe.h"
+#include "readings.h"
+#include "symbols/debug_info.h"
+
+struct sample {
+	struct sample *next;
+	const char *name;
+	char tag[6];
+	short list[3];
+	signed low : 3;
+	unsigned long high : 40;
+	struct {
+		enum half half;
+		double real;
+	} inner;
+};
+
+struct sample *probed(struct sample *sample, int count, const char *text);
+
+/* The fetches are for this function, in this program. */
+__attribute__((noinline, used)) struct sample *probed(struct sample *sample, int count,
+						      const char *text)
+{
+	sample->name = text + count;
+	return sample->next;
+}
+
+static struct probe find_probed(void)
+{
+	static struct objects objects;
+	static struct probe probe;
+	if (!probe.object) {
+		require(succeeds(objects_add(&objects, open("/proc/self/exe", O_PATH | O_CLOEXEC),
+					     "/fetches", -1, &probe.object)));
+		require((probe.symbol = symbol_table_named(&probe.object->symbols, "probed")));
+		probe.site = probe.address = probe.symbol->address;
+		// A build without debug information has no members to name.
+		debug_info_prototype(probe.object, probe.address, &probe.prototype);
+	}
+	return probe;
+}
+
+void fuzz(const char *data, size_t size)
+{
+	struct cursor input = cursor_over(data, size);
+	scoped_free char *kind = fuzz_line(&input);
+	if (!kind || *kind < '0' || *kind > '6')
+		return;
+	struct probe probe = find_probed();
+	struct kernel_catalog catalog = { .kallsyms = probe.object->symbols };
+	probe.target = (*kind - '0') / 3;
+	probe.form = (*kind - '0') % 3;
+	probe.object = probe.target == PROBE_KERNEL ? NULL : probe.object;
+	probe.is_start = probe.target != PROBE_MARKER;
+	probe.marker_arguments = kind + 1;
+	probe.has_defaults = kind[1];
+	for (char *line; (line = fuzz_line(&input)); free(line))
+		strings_add(&probe.fetches, line);
+
+	bool is_pair = probe.form == PROBE_PAIR;
+	struct point *point = points_add(&catalog.points, &probe_source,
+					 is_pair ? HALF_ENTRY : HALF_WHOLE,
+					 is_pair ? "probed_entry" : "probed", "kprobe:probed\n");
+	point->detail = &probe;
+	if (succeeds(probe_describe_fields(&catalog, point))) {
+		scoped_text struct text definitions = { 0 };
+		probe_print_definitions(&definitions, point);
+		generate_fetches(point);
+		fuzz_used();
+	}
+	points_destroy(&catalog.points);
+	strings_destroy(&probe.fetches);
+}

@@ -1,0 +1,30 @@
+/* A tracefs in two parts: its list of events, and the format of one. */
+#include <fcntl.h>
+
+#include "readings.h"
+
+void fuzz(const char *data, size_t size)
+{
+	static struct kernel_catalog catalog;
+	if (!catalog.kernel.tracefs_fd) {
+		catalog.kernel.tracefs_fd = open(fuzz_folder(), O_PATH | O_CLOEXEC);
+		// Without BTF, typedefs and enums are not looked up.
+		succeeds(types_load(&catalog.kernel.types));
+	}
+	struct cursor input = cursor_over(data, size);
+	fuzz_file("available_events", fuzz_part(&input));
+	fuzz_file("events/sched/example/format", input);
+
+	catalog.points = (struct points){ 0 };
+	require(succeeds(tracepoint_source.list(&catalog)));
+	for (size_t i = 0; i < catalog.points.count; i++) {
+		struct point *point = &catalog.points.items[i];
+		if (strcmp(point->system, "sched") != 0 || strcmp(point->name, "example") != 0)
+			continue;
+		tracepoint_source.describe(&catalog, point);
+		generate_fetches(point);
+		if (!point->refusal)
+			fuzz_used();
+	}
+	points_destroy(&catalog.points);
+}

@@ -1,0 +1,52 @@
+/* An ELF file, for the notes of weft.h and of SDT markers. */
+#include "symbols/notes.h"
+
+#include <fcntl.h>
+
+#include "kernel/marker_arguments.h"
+#include "fuzz.h"
+#include "symbols/markers.h"
+
+static void use_declarations(const char *path)
+{
+	scoped(declared_list_destroy) struct declared_list list = { 0 };
+	succeeds(notes_read_file(&list, path));
+	declared_list_sort(&list);
+	scoped_text struct text text = { 0 };
+	for (size_t i = 0; i < list.count; i++) {
+		const struct event_type *type = &list.items[i]->type;
+		free(event_type_half_name(type, HALF_WHOLE));
+		for (size_t j = 0; j < type->field_count; j++)
+			field_type_describe(&text, type->fields[j].type);
+		fuzz_used();
+	}
+}
+
+static void use_markers(struct object *object)
+{
+	size_t count;
+	scoped_free struct marker *markers = markers_read(object, &count);
+	for (size_t i = 0; i < count; i++) {
+		struct probe probe = { PROBE_MARKER, .object = object, .address = markers[i].address,
+				       .site = markers[i].address,
+				       .marker_arguments = markers[i].arguments };
+		scoped(kernel_event_destroy) struct kernel_event event = { 0 };
+		marker_describe_arguments(&(struct fetch_place){ .probe = &probe }, &event);
+		object_offset_of(object, markers[i].semaphore, PF_W, &(uint64_t){ 0 });
+		object_function_at(object, probe.address, &(struct extent){ 0 });
+	}
+}
+
+void fuzz(const char *data, size_t size)
+{
+	const char *path = fuzz_file("program", cursor_over(data, size));
+	use_declarations(path);
+
+	scoped(objects_destroy) struct objects objects = { 0 };
+	struct object *object;
+	if (!succeeds(objects_add(&objects, open(path, O_PATH | O_CLOEXEC), path, -1, &object)))
+		return;
+	use_markers(object);
+	elf_dynamic_strings(object->elf, DT_NEEDED, NULL, NULL);
+	free(object_relocations(object, &(size_t){ 0 }));
+}

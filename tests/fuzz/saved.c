@@ -1,0 +1,55 @@
+/* A file of saved sessions. Its rules are planned, and what was loaded must survive saving. */
+#include "control/saved.h"
+
+#include "control/plan.h"
+#include "control/trigger_config.h"
+#include "fuzz.h"
+
+static void plan_channel(const struct session_config *config, const struct channel_config *channel)
+{
+	succeeds(channel_review(config, channel));
+	channel_subbuffer_size(channel);
+	channel_subbuffer_count(channel);
+	scoped_text struct text out = { 0 };
+	for (size_t i = 0; i < channel->rule_count; i++) {
+		rule_config_describe(&out, &channel->rules[i], false);
+		rule_config_describe(&out, &channel->rules[i], true);
+		struct plan *plan = plan_create(ACTION_RECORD);
+		succeeds(plan_add_rule(plan, &channel->rules[i], DOMAIN_BIT(channel->domain),
+				       config->trackers[channel->domain]));
+		plan_destroy(plan);
+	}
+}
+
+static void save_again(const struct saved_session *session)
+{
+	scoped(session_config_destroy) struct session_config copy;
+	session_config_copy(&copy, &session->config);
+	scoped_text struct text out = { 0 };
+	if (!succeeds(saved_write(&out, &copy, session->is_started, &(struct strings){ 0 })))
+		return;
+	scoped(saved_destroy) struct saved again = { 0 };
+	struct error *err = saved_read(&again, out.data, out.length, false);
+	if (err)
+		fuzz_fail(__FILE__, __LINE__, err->message);
+	require(again.count == 1 && again.sessions->config.channel_count == copy.channel_count);
+	fuzz_used();
+}
+
+void fuzz(const char *data, size_t size)
+{
+	scoped(saved_destroy) struct saved saved = { 0 };
+	if (!succeeds(saved_read(&saved, data, size, false)))
+		return;
+	for (size_t i = 0; i < saved.count; i++) {
+		const struct session_config *config = &saved.sessions[i].config;
+		for (size_t j = 0; j < config->channel_count; j++)
+			plan_channel(config, &config->channels[j]);
+		save_again(&saved.sessions[i]);
+	}
+	options_forbid_help();
+	for (size_t i = 0; i < saved.triggers.count; i++) {
+		scoped(trigger_config_destroy) struct trigger_config trigger;
+		succeeds(trigger_config_scan(&trigger, saved.triggers.items[i]));
+	}
+}
