@@ -44,7 +44,6 @@ static void answer(UNUSED struct wire_door *door, struct request *request, struc
 		use_trigger(&trigger, reply);
 }
 
-
 static void take_reply(int fd)
 {
 	scoped(call_destroy) struct call call = { .fd = fd };

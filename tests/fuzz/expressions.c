@@ -15,7 +15,8 @@ static void evaluate(const struct program *program, const struct event_type *typ
 			struct field_type field = type->fields[i].type;
 			values[i] = (struct value){ .count = sizeof(run) / field.size, run };
 			if (field.shape == SHAPE_NUMBER)
-				values[i].number = number_widen(numbers[n], field.size, field.is_signed);
+				values[i].number =
+					number_widen(numbers[n], field.size, field.is_signed);
 		}
 		uint64_t extras[EXTRAS] = { 0 };
 		for (int i = 0; i < CONTEXT_COUNT; i++)
@@ -96,7 +97,7 @@ void fuzz(const char *data, size_t size)
 		use_formula(line);
 		bool is_filter = *line || !rules.items->filter.node_count;
 		is_valid = succeeds(is_filter ? rules_filter(&rules, line) :
-					    filter_make_whole(&rules.items->filter));
+						filter_make_whole(&rules.items->filter));
 	}
 	if (is_valid)
 		use_rules(&rules);

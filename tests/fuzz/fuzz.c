@@ -107,7 +107,7 @@ const char *fuzz_file(const char *name, struct cursor contents)
 	return path;
 }
 
-#define EVERY_SHAPE                                                                     \
+#define EVERY_SHAPE                                                                   \
 	".u8.a.i16.b.u32.c.i64.d.u64.id.f32.e.f64.f.bool.g.ptr.p.enum.state.string.s" \
 	".text.t.bytes.raw.array_i16.list.array_f32.reals"
 

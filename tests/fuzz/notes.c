@@ -3,8 +3,8 @@
 
 #include <fcntl.h>
 
-#include "kernel/marker_arguments.h"
 #include "fuzz.h"
+#include "kernel/marker_arguments.h"
 #include "symbols/markers.h"
 
 static void use_declarations(const char *path)
@@ -27,8 +27,8 @@ static void use_markers(struct object *object)
 	size_t count;
 	scoped_free struct marker *markers = markers_read(object, &count);
 	for (size_t i = 0; i < count; i++) {
-		struct probe probe = { PROBE_MARKER, .object = object, .address = markers[i].address,
-				       .site = markers[i].address,
+		struct probe probe = { PROBE_MARKER, .object = object,
+				       .address = markers[i].address, .site = markers[i].address,
 				       .marker_arguments = markers[i].arguments };
 		scoped(kernel_event_destroy) struct kernel_event event = { 0 };
 		marker_describe_arguments(&(struct fetch_place){ .probe = &probe }, &event);

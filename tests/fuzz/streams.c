@@ -18,8 +18,7 @@ size_t LLVMFuzzerCustomMutator(char *data, size_t size, size_t room, UNUSED unsi
 
 static void report_trace(struct query *query)
 {
-	struct report_options options = { .top = 3, .slowest = 2, .finds_outstanding = true,
-					  .draws = true };
+	struct report_options options = { .top = 3, .slowest = 2, .draws = true };
 	scoped(report_destroy) struct report report;
 	scoped_text struct text out = { 0 };
 	if (!succeeds(report_gather(&report, &options, query)))
@@ -45,9 +44,8 @@ static void export_perfetto(struct query *query)
 
 static void export_csv(struct query *query)
 {
-	scoped(csv_destroy) struct csv csv = {
-		.printer = { query->reader, .json = true, .stacks.reader = query->reader }
-	};
+	scoped(csv_destroy) struct csv csv = { .printer = { query->reader, .json = true,
+							    .stacks.reader = query->reader } };
 	for (const struct event *event; (event = query_next(query));)
 		csv_take(&csv, event);
 	scoped_text struct text out = { 0 };
@@ -70,9 +68,9 @@ void fuzz(const char *data, size_t size)
 		const char *filter, *begin;
 		void (*use)(struct query *query);
 	} commands[] = {
-		{ NULL, NULL, print_trace },	 { "duration > 1us || id != 2", "1us", print_trace },
-		{ NULL, NULL, report_trace },	 { NULL, NULL, export_perfetto },
-		{ NULL, NULL, export_csv },	 { NULL, NULL, export_stacks },
+		{ NULL, NULL, print_trace },  { "duration > 1us || id != 2", "1us", print_trace },
+		{ NULL, NULL, report_trace }, { NULL, NULL, export_perfetto },
+		{ NULL, NULL, export_csv },   { NULL, NULL, export_stacks },
 	};
 	// One for each input, as each parses the metadata again. The last byte chooses.
 	size_t chosen = size ? (unsigned char)data[--size] % COUNT_OF(commands) : 0;

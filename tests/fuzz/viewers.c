@@ -26,7 +26,8 @@ static void offer_session(void)
 	static struct place_claim claim;
 	scoped_free char *path = xasprintf("%s/live", fuzz_folder());
 	require(succeeds(place_claim("s", &claim)) && succeeds(server_init(&server)));
-	scoped_fd int settled = openat(claim.fd, SETTLED_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	scoped_fd int settled =
+		openat(claim.fd, SETTLED_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 	require(file_write(settled, &(uint64_t){ INT64_MAX }, sizeof(uint64_t), 0) == 0);
 	for (int tries = 0; !server.door_count; tries++) {
 		union {
@@ -91,14 +92,15 @@ void fuzz(const char *data, size_t size)
 		if (cursor_left(&requests))
 			change_trace(*requests.at++, round, metadata, stream);
 		text_add(in, requests.at, cursor_left(&requests));
-		for (size_t taken; in->length && !connection.is_ending &&
-				   (taken = door->take(door, &connection));
+		for (size_t taken;
+		     in->length && !connection.is_ending && (taken = door->take(door, &connection));
 		     out->length = 0) {
 			require(taken <= in->length);
 			memmove(in->data, in->data + taken, in->length -= taken);
 			if (cursor_left(&stream) &&
 			    out->length == PACKET_REPLY_SIZE + cursor_left(&stream) &&
-			    memcmp(out->data + PACKET_REPLY_SIZE, stream.at, cursor_left(&stream)) == 0)
+			    memcmp(out->data + PACKET_REPLY_SIZE, stream.at,
+				   cursor_left(&stream)) == 0)
 				fuzz_used();
 		}
 	}

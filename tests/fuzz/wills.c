@@ -15,9 +15,9 @@ static void leave_files(struct cursor input)
 	scoped_free char *name = xasprintf("will-%" PRIx64, will.session);
 	scoped_fd int will_fd = openat(folder_fd, name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 	require(file_write(will_fd, &will, sizeof(will), 0) == 0);
-	scoped_fd int buffer_fd =
-		openat(folder_fd, rundir_buffer_name(will.session, BUFFER_RSEQ).text,
-		       O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+	scoped_fd int buffer_fd = openat(folder_fd,
+					 rundir_buffer_name(will.session, BUFFER_RSEQ).text,
+					 O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 	fill_buffer(input, &will.geometry, BUFFER_RSEQ, buffer_fd);
 
 	struct cursor stream = cursor_over("", 0);
