@@ -55,7 +55,8 @@ static void add_tracepoint(struct points *points, const char *system, const char
 					 text_string(&spellings));
 	point->system = xstrdup(system);
 	point->name = xstrdup(name);
-	if (strcmp(system, "syscalls") == 0 && text_has_prefix(name, "sys_e"))
+	if (strcmp(system, "syscalls") == 0 &&
+	    (text_has_prefix(name, "sys_enter_") || text_has_prefix(name, "sys_exit_")))
 		point->refusal = xasprintf("it is a system call; use 'syscall:%s'",
 					   strchr(name + strlen("sys_"), '_') + 1);
 }
