@@ -152,7 +152,8 @@ bool call_work(struct call *call, struct reply *ret, struct error **ret_err)
 		got = got < 0 ? 0 : got;
 	}
 	if (header.magic != MAGIC || call->in.length - sizeof(header) < header.size ||
-	    header.out_size > header.size) {
+	    header.out_size > header.size ||
+	    (header.out_size < header.size && call->in.data[sizeof(header) + header.size - 1])) {
 		*ret_err = error_new("its process ended before it answered");
 		(*ret_err)->code = ECONNRESET;
 		return true;
