@@ -285,6 +285,18 @@ static void object_destroy(struct object *object)
 	free(object);
 }
 
+/* The first of a type that has an address or, with by_offset, an offset. */
+static bool find_segment(const struct object *object, uint32_t type, uint64_t place, bool by_offset,
+			 GElf_Phdr *ret)
+{
+	for (int i = 0; gelf_getphdr(object->elf, i, ret); i++)
+		if (ret->p_type == type &&
+		    (type != PT_LOAD ||
+		     place - (by_offset ? ret->p_offset : ret->p_vaddr) < ret->p_filesz))
+			return true;
+	return false;
+}
+
 static struct error *object_read(struct object *object, int root_fd)
 {
 	GElf_Ehdr header;
@@ -304,7 +316,12 @@ static struct error *object_read(struct object *object, int root_fd)
 	add_symbols(object, object->debug_elf, SHT_SYMTAB);
 	symbol_table_sort(&object->symbols);
 	object->whole = elf_begin(object->fd, ELF_C_READ, NULL);
-	object->frames = dwarf_getcfi_elf(object->elf);
+	// Without the section, libdw reads all of the file to find the frames by their segment.
+	if (object_section(object->elf, ".eh_frame", &section))
+		object->frames = dwarf_getcfi_elf(object->elf);
+	else if (find_segment(object, PT_GNU_EH_FRAME, 0, false, &(GElf_Phdr){ 0 }) &&
+		 elf_rawfile(object->whole, NULL))
+		object->frames = dwarf_getcfi_elf(object->whole);
 	const void *id;
 	ssize_t id_size = dwelf_elf_gnu_build_id(object->elf, &id);
 	if (id_size > 0)
@@ -387,18 +404,6 @@ void objects_destroy(struct objects *objects)
 {
 	objects_keep(objects, &(struct map){ 0 });
 	free(objects->items);
-}
-
-/* The first of a type that has an address or, with by_offset, an offset. */
-static bool find_segment(const struct object *object, uint32_t type, uint64_t place, bool by_offset,
-			 GElf_Phdr *ret)
-{
-	for (int i = 0; gelf_getphdr(object->elf, i, ret); i++)
-		if (ret->p_type == type &&
-		    (type != PT_LOAD ||
-		     place - (by_offset ? ret->p_offset : ret->p_vaddr) < ret->p_filesz))
-			return true;
-	return false;
 }
 
 bool object_offset_of(const struct object *object, uint64_t address, uint32_t flags, uint64_t *ret)
