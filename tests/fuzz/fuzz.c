@@ -16,6 +16,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	return 0;
 }
 
+size_t fuzz_replace(char *data, size_t size, size_t room, struct cursor old, struct cursor new)
+{
+	scoped_text struct text whole = { 0 };
+	text_add(&whole, data, old.at - data);
+	text_add(&whole, new.at, cursor_left(&new));
+	text_add(&whole, old.end, data + size - old.end);
+	if (whole.length > room)
+		return size;
+	memcpy(data, text_string(&whole), whole.length);
+	return whole.length;
+}
+
 void fuzz_fail(const char *file, int line, const char *condition)
 {
 	fprintf(stderr, "%s:%d: not true: %s\n", file, line, condition);

@@ -16,6 +16,12 @@
 void fuzz(const char *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+/* A target may define the second, in the place of libFuzzer's own. Both give the new size. */
+size_t LLVMFuzzerMutate(char *data, size_t size, size_t room) __attribute__((weak));
+size_t LLVMFuzzerCustomMutator(char *data, size_t size, size_t room, unsigned seed);
+/* For that: replaces a piece of the data, if there is room. */
+size_t fuzz_replace(char *data, size_t size, size_t room, struct cursor old, struct cursor new);
+
 #define require(condition) ((condition) ? (void)0 : fuzz_fail(__FILE__, __LINE__, #condition))
 _Noreturn void fuzz_fail(const char *file, int line, const char *condition);
 

@@ -1,13 +1,14 @@
 fuzzing = get_option('fuzzer')
-shared = static_library('fuzz', 'fuzz.c', fuzzing ? [] : 'replay.c', include_directories: includes)
+shared = static_library('fuzz', 'fuzz.c', 'traces.c', fuzzing ? [] : 'replay.c',
+  include_directories: includes,
+)
 foreach name : [
   'commands', 'expressions', 'fetches', 'formats', 'metadata', 'notes', 'rings', 'saved',
   'selectors', 'streams', 'viewers', 'wills',
 ]
   executable(name, name + '.c',
     include_directories: includes,
-    link_whole: shared,
-    link_with: core,
+    link_with: [shared, core],
     link_args: ['-Wl,--wrap=proc_namespace', fuzzing ? '-fsanitize=fuzzer' : []],
   )
 endforeach

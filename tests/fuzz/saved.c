@@ -5,6 +5,37 @@
 #include "control/trigger_config.h"
 #include "fuzz.h"
 
+/* From a tag to the first that closes one of its name. Empty if there is none. */
+static struct cursor choose_element(const char *data, size_t size, unsigned *seed)
+{
+	const char *end = data + size, *start = memrchr(data, '<', rand_r(seed) % size);
+	const char *inside = start ? memchr(start, '>', end - start) : NULL;
+	if (!inside)
+		return cursor_over(data, 0);
+	scoped_free char *closing = xasprintf("</%.*s", (int)(inside - start), start + 1);
+	const char *found = memmem(inside, end - inside, closing, strlen(closing));
+	return cursor_over(start, found ? found + strlen(closing) - start : 0);
+}
+
+/* Few changes of bytes leave XML, so most copy or drop an element, or change only some text. */
+size_t LLVMFuzzerCustomMutator(char *data, size_t size, size_t room, unsigned seed)
+{
+	const char *tag = size ? memrchr(data, '<', rand_r(&seed) % size) : NULL;
+	int choice = rand_r(&seed) % 4;
+	if (!tag || choice == 0)
+		return LLVMFuzzerMutate(data, size, room);
+	struct cursor place = cursor_over(tag, 0), element = choose_element(data, size, &seed);
+	if (choice == 1)
+		return rand_r(&seed) % 2 ? fuzz_replace(data, size, room, place, element) :
+					   fuzz_replace(data, size, room, element, place);
+	char text[128];
+	while (place.at > data && place.at[-1] != '>' && cursor_left(&place) < sizeof(text))
+		place.at--;
+	memcpy(text, place.at, cursor_left(&place));
+	size_t length = LLVMFuzzerMutate(text, cursor_left(&place), sizeof(text));
+	return fuzz_replace(data, size, room, place, cursor_over(text, length));
+}
+
 static void plan_channel(const struct session_config *config, const struct channel_config *channel)
 {
 	succeeds(channel_review(config, channel));

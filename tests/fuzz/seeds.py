@@ -108,14 +108,14 @@ def shop(build):
 
 
 def trace_parts(weft, *arguments):
-    """In the order of traces.h."""
+    """In the order of traces.c."""
     path = weft.new_trace()
     weft.run("record", "-o", path, *arguments)
     folder = max((file.parent for file in path.rglob("metadata")),
                  key=lambda trace: "kernel" in trace.name)
     streams = sorted((file.read_bytes() for file in folder.glob("*_*")), key=len)
     sides = [path / "weft" / name for name in ("threads", "symbols")]
-    return [(folder / "metadata").read_bytes(), *[b"", b"", *streams][-2:],
+    return [b" ".join((folder / "metadata").read_bytes().split()), *[b"", b"", *streams][-2:],
             *(side.read_bytes() if side.exists() else b"" for side in sides)]
 
 
@@ -126,6 +126,8 @@ def traces(weft, build):
         made.append(trace_parts(
             weft, "-e", "kernel:sched_switch,sched_waking,syscall:execve,openat,clock_nanosleep",
             "--", "sleep", "0.001"))
+        shutil.copy(build / "examples/shop", weft.folder)
+        made.append(trace_parts(weft, "-e", "uretprobe:./shop:run_till", "--stack", "--", "./shop"))
     for order in "<>":
         forgery = Forgery(order)
         forgery.switch(100, b"swapper/0", 0, 0, b"reader", 10)
@@ -147,7 +149,7 @@ def traces(weft, build):
 @target("ctf/tsdl.c", "ctf/tsdl_lexer.c", "ctf/schema.c", "ctf/layout.c", "ctf/format.h",
         "analysis/meaning.c")
 def metadata(weft, build):
-    return [PART_END.join(parts[:3]) for parts in traces(weft, build)]
+    return streams(weft, build)
 
 
 @target()
@@ -250,7 +252,7 @@ def viewers(weft, build):
     begin = (b"-" + ask(1, "QIII", 0, 2, 4, 1) + ask(2) + ask(8) + ask(3, "QQI", session, 0, 1)
              + ask(6, "Q", described) + ask(4, "Q", first) + ask(5, "QQI", first, 0, len(stream)))
     later = 2 * ask(4, "Q", first) + ask(7, "Q", session) + ask(4, "Q", 8) + ask(9, "Q", session)
-    uuid = re.search(rb"uuid = .*", text)[0]
+    uuid = re.search(rb"uuid = .*?;", text)[0]
     return [PART_END.join([uuid, stream, begin, bytes([change]) + later]) for change in b"adrc"]
 
 

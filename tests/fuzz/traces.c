@@ -1,0 +1,129 @@
+#include "traces.h"
+
+#include "analysis/calls.h"
+#include "analysis/csv.h"
+#include "analysis/flamegraph.h"
+#include "analysis/perfetto.h"
+#include "analysis/report.h"
+#include "ctf/format.h"
+
+/* The files of a trace, in the order of the input's parts. */
+static struct reader *open_trace(const char *data, size_t size)
+{
+	static const char *const files[] = {
+		"user/" CTF_METADATA_FILE,
+		"user/stream_0",
+		"user/stream_1",
+		TRACE_SIDE_FOLDER "/" TRACE_THREADS_FILE,
+		TRACE_SIDE_FOLDER "/" TRACE_SYMBOLS_FILE,
+		TRACE_SIDE_FOLDER "/" TRACE_LOSSES_FILE,
+	};
+	struct cursor input = cursor_over(data, size);
+	for (size_t i = 0; i < COUNT_OF(files); i++)
+		fuzz_file(files[i], fuzz_part(&input));
+	struct reader *reader = reader_create(NULL, NULL);
+	if (succeeds(reader_add(reader, fuzz_folder())))
+		return reader;
+	reader_destroy(reader);
+	return NULL;
+}
+
+/* As weft view does, in both its forms. */
+static void print_trace(struct query *query)
+{
+	struct reader *reader = query->reader;
+	struct map unreturned;
+	calls_find_unreturned(reader, query->begin, query->end, &unreturned);
+	struct printer plain = { reader, &unreturned, .colour = true, .stacks.reader = reader };
+	struct printer json = { reader, &unreturned, .json = true, .stacks.reader = reader };
+	scoped_text struct text out = { 0 };
+	for (const struct event *event; (event = query_next(query)); out.length = 0) {
+		print_event(&plain, &out, event, NULL);
+		print_event(&json, &out, event, NULL);
+	}
+	printer_destroy(&plain);
+	printer_destroy(&json);
+	map_destroy(&unreturned, NULL);
+}
+
+/* Takes the reader. The filter and the offset to begin at may be NULL. */
+static void query_trace(struct reader *reader, const char *filter, const char *begin,
+			void (*use)(struct query *query))
+{
+	struct query_options options = { .rules = RULES_INIT };
+	require(!filter || succeeds(rules_filter(&options.rules, filter)));
+	require(!begin || succeeds(moment_parse(begin, &options.begin)));
+	rules_finish(&options.rules, NULL);
+	struct query query;
+	query_init(&query, &options, reader);
+	use(&query);
+	if (query.has_events && !reader_is_damaged(reader))
+		fuzz_used();
+	query_destroy(&query);
+	rules_destroy(&options.rules);
+	reader_destroy(reader);
+}
+
+static void report_trace(struct query *query)
+{
+	struct report_options options = { .top = 3, .slowest = 2, .draws = true };
+	scoped(report_destroy) struct report report;
+	scoped_text struct text out = { 0 };
+	if (!succeeds(report_gather(&report, &options, query)))
+		return;
+	report_draw(&out, &report, "title");
+	report_print(&out, &report);
+	report_print_json(&out, &report);
+}
+
+static void export_perfetto(struct query *query)
+{
+	struct perfetto *perfetto;
+	scoped_text struct text out = { 0 };
+	if (succeeds(perfetto_create(query, &(struct chosen_pairs){ 0 }, false, &perfetto))) {
+		perfetto_begin(perfetto, &out);
+		bool is_wanted;
+		for (const struct event *event; (event = query_next_any(query, &is_wanted));)
+			perfetto_take(perfetto, event, is_wanted);
+		perfetto_end(perfetto);
+	}
+	perfetto_destroy(perfetto);
+}
+
+static void export_csv(struct query *query)
+{
+	scoped(csv_destroy) struct csv csv = { .printer = { query->reader, .json = true,
+							    .stacks.reader = query->reader } };
+	for (const struct event *event; (event = query_next(query));)
+		csv_take(&csv, event);
+	scoped_text struct text out = { 0 };
+	csv_print_script(&out, &csv);
+}
+
+static void export_stacks(struct query *query)
+{
+	scoped(profile_destroy) struct profile profile;
+	profile_gather(&profile, query, &(struct weighing){ 0 });
+	scoped_text struct text out = { 0 };
+	profile_fold(&out, &profile);
+	if (profile.stacks)
+		flamegraph_draw(&out, &profile, "title", "stacks");
+}
+
+void read_trace(const char *data, size_t size)
+{
+	static const struct {
+		const char *filter, *begin;
+		void (*use)(struct query *query);
+	} commands[] = {
+		{ NULL, NULL, print_trace },  { "duration > 1us || id != 2", "1us", print_trace },
+		{ NULL, NULL, report_trace }, { NULL, NULL, export_perfetto },
+		{ NULL, NULL, export_csv },   { NULL, NULL, export_stacks },
+	};
+	// Only one for each input, as each parses the metadata again.
+	size_t chosen = size ? (unsigned char)data[--size] % COUNT_OF(commands) : 0;
+	struct reader *reader = open_trace(data, size);
+	if (reader)
+		query_trace(reader, commands[chosen].filter, commands[chosen].begin,
+			    commands[chosen].use);
+}
