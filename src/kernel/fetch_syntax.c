@@ -497,7 +497,7 @@ static bool print_value(struct text *out, const struct probe *probe, const struc
 				       last->offset == offsetof(struct call_frame, function));
 	uint64_t place;
 	if (is_in_memory && !last && fetch->origin == FROM_CONSTANT) {
-		text_printf(out, "@0x%" PRIx64, fetch->index + offset);
+		text_printf(out, "@0x%" PRIx64, (uint64_t)fetch->index + offset);
 	} else if (is_in_memory && is_own_address && probe->object &&
 		   object_offset_of(probe->object,
 				    (fetch->origin == FROM_BASE ? probe->site : probe->address) +

@@ -37,7 +37,8 @@ static bool take_displacement(const struct fetch_place *place, const char **at, 
 {
 	while (**at && **at != '(') {
 		char *end;
-		*offset += strtoll(*at, &end, 0);
+		if (__builtin_add_overflow(*offset, strtoll(*at, &end, 0), offset))
+			return false;
 		if (end == *at) {
 			*at += **at == '+';
 			scoped_free char *name = xstrndup(*at, strcspn(*at, "+-("));
@@ -91,7 +92,8 @@ static bool parse_memory(const struct fetch_place *place, const char *at, int si
 	*ret = symbol	? fetch_in_object(place, symbol->address) :
 	       has_base ? fetch_register(base) :
 			  (struct fetch){ 0 };
-	ret->addend += (int32_t)offset;
+	if (__builtin_add_overflow(ret->addend, offset, &ret->addend))
+		return false;
 	if (*at++ != ',') {
 		ret->hops[ret->hop_count++] = (struct hop){ ret->addend, size, ACCESS_USER };
 		ret->addend = 0;
@@ -129,7 +131,7 @@ static void add_argument(const struct fetch_place *place, const char *text,
 	long size = strtol(text, &end, 10);
 	bool is_float = *end == 'f';
 	const char *operand = strchr(text, '@') ? strchr(text, '@') + 1 : text;
-	long bytes = operand == text ? 8 : labs(size);
+	long bytes = operand == text ? 8 : size < -8 ? 0 : labs(size);
 	bool is_known = bytes == 1 || bytes == 2 || bytes == 4 || bytes == 8;
 	struct field_type type = TYPE_INTEGER(is_known ? bytes : 8, size < 0);
 	type.style = is_float && bytes >= 4 ? STYLE_FLOAT : STYLE_DECIMAL;
