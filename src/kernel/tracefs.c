@@ -91,6 +91,8 @@ struct error *format_parse(char *text, struct format *ret)
 		field->is_signed = number_after(line, "signed:");
 		if (!parse_declaration(declaration, field))
 			return error_new("its format has a field without a name");
+		if (field->kind >= FORMAT_DATA_LOC && field->size != sizeof(uint32_t))
+			return error_new("its format has a location that is not of 32 bits");
 	}
 	return ret->id ? NULL : error_new("its format has no id");
 }

@@ -15,8 +15,14 @@ static inline void generate_fetches(const struct point *point)
 	generator_init(&gen, &environment);
 	for (const struct kernel_event *event = point->events; event < point->events + HALVES;
 	     event++)
-		for (size_t i = 0; i < event->type.field_count; i++)
-			emit_fetch(&gen, &event->readings[i].fetch, gen.done);
+		for (size_t i = 0; i < event->type.field_count; i++) {
+			const struct fetch *fetch = &event->readings[i].fetch;
+			for (unsigned j = 0; j < fetch->hop_count; j++) {
+				unsigned size = fetch->hops[j].size;
+				require(size == 1 || size == 2 || size == 4 || size == 8);
+			}
+			emit_fetch(&gen, fetch, gen.done);
+		}
 }
 
 static inline void points_destroy(struct points *points)
