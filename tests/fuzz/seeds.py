@@ -107,10 +107,10 @@ def shop(build):
     return "taskset", "-c", min(os.sched_getaffinity(0)), build / "examples/shop"
 
 
-def trace_parts(weft, *arguments):
+def trace_parts(weft, *arguments, **options):
     """In the order of traces.c."""
     path = weft.new_trace()
-    weft.run("record", "-o", path, *arguments)
+    weft.run("record", "-o", path, *arguments, **options)
     folder = max((file.parent for file in path.rglob("metadata")),
                  key=lambda trace: "kernel" in trace.name)
     streams = sorted((file.read_bytes() for file in folder.glob("*_*")), key=len)
@@ -127,7 +127,8 @@ def traces(weft, build):
             weft, "-e", "kernel:sched_switch,sched_waking,syscall:execve,openat,clock_nanosleep",
             "--", "sleep", "0.001"))
         shutil.copy(build / "examples/shop", weft.folder)
-        made.append(trace_parts(weft, "-e", "uretprobe:./shop:run_till", "--stack", "--", "./shop"))
+        made.append(trace_parts(weft, "-e", "uretprobe:./shop:run_till", "--stack", "--", "./shop",
+                                env={"LD_LIBRARY_PATH": str(build / "src")}))
     for order in "<>":
         forgery = Forgery(order)
         forgery.switch(100, b"swapper/0", 0, 0, b"reader", 10)
