@@ -244,6 +244,8 @@ def commands(weft, build):
 
 @target()
 def viewers(weft, build):
+    """The commands have their numbers in control/viewers.c."""
+
     def ask(command, form="", *values):
         body = struct.pack(">" + form, *values)
         return struct.pack(">QII", len(body), command, 0) + body
@@ -253,6 +255,7 @@ def viewers(weft, build):
     begin = (b"-" + ask(1, "QIII", 0, 2, 4, 1) + ask(2) + ask(8) + ask(3, "QQI", session, 0, 1)
              + ask(6, "Q", described) + ask(4, "Q", first) + ask(5, "QQI", first, 0, len(stream)))
     later = 2 * ask(4, "Q", first) + ask(7, "Q", session) + ask(4, "Q", 8) + ask(9, "Q", session)
+    later += ask(3, "QQI", session, 0, 2)
     uuid = re.search(rb"uuid = .*?;", text)[0]
     return [PART_END.join([uuid, stream, begin, bytes([change]) + later]) for change in b"adrc"]
 
