@@ -272,6 +272,10 @@ def dictionary(name):
     code = "".join((ROOT / "src" / source).read_text() for source in TARGETS[name].sources)
     strings = re.findall(r"""#include.*|'(?:\\.|.)'|"((?:\\.|[^"\\\n])*)\"""", code)
     words = {word for word in strings if 1 < len(word) < 32 and not re.search(r"\\| .* ", word)}
+    limits = [*(1 << bits for bits in (31, 32, 63)), *((1 << bits) - 1 for bits in (31, 63, 64))]
+    words |= {str(limit) for limit in limits}
+    for binary in PART_END, *(struct.pack("<Q", limit) for limit in limits):
+        words.add("".join(f"\\x{byte:02x}" for byte in binary))
     return "".join(f'"{word}"\n' for word in sorted(words))
 
 
@@ -284,7 +288,7 @@ def main(build, name, folder):
         weft.close()
         shutil.rmtree(weft.folder)
         shutil.rmtree(weft.rundir)
-    (folder / "dictionary").write_text(dictionary(name) + '"\\x0a--part--\\x0a"\n')
+    (folder / "dictionary").write_text(dictionary(name))
 
 
 if __name__ == "__main__":
