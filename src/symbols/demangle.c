@@ -2,16 +2,45 @@
 
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
+#include <setjmp.h>
 #include <string.h>
+
+struct demangling {
+	/* A name can refer to its own parts, and so double in length with every few bytes. */
+	char plain[65536];
+	size_t length;
+	jmp_buf too_long;
+};
+
+static void take_piece(const char *piece, size_t length, void *argument)
+{
+	struct demangling *demangling = argument;
+	// There is no other way to stop libiberty, which keeps its work on the stack.
+	if (length > sizeof(demangling->plain) - demangling->length)
+		longjmp(demangling->too_long, 1);
+	memcpy(demangling->plain + demangling->length, piece, length);
+	demangling->length += length;
+}
+
+static bool expand(struct demangling *demangling, const char *name, int options)
+{
+	if (setjmp(demangling->too_long))
+		return false;
+	// Rust's older names are valid C++ names too.
+	demangling->length = 0;
+	if (rust_demangle_callback(name, 0, take_piece, demangling))
+		return true;
+	demangling->length = 0;
+	return cplus_demangle_v3_callback(name, options, take_piece, demangling);
+}
 
 char *demangle(const char *name, bool with_parameters)
 {
-	if (name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))
+	struct demangling demangling;
+	if (name[0] != '_' || (name[1] != 'Z' && name[1] != 'R') ||
+	    !expand(&demangling, name, with_parameters ? DMGL_PARAMS | DMGL_ANSI : 0))
 		return NULL;
-	// Rust's older names are valid C++ names too.
-	char *plain = rust_demangle(name, 0);
-	plain = plain ? plain :
-			cplus_demangle_v3(name, with_parameters ? DMGL_PARAMS | DMGL_ANSI : 0);
+	char *plain = strndup(demangling.plain, demangling.length);
 	// No source has these tags.
 	for (char *tag = plain, *end;
 	     tag && (tag = strstr(tag, "[abi:")) && (end = strchr(tag, ']'));)

@@ -3,5 +3,5 @@
 
 #include <stdbool.h>
 
-/* For the caller to free. NULL if the name is not mangled. */
+/* For the caller to free. NULL if the name is not mangled, or would be over 64 KiB. */
 char *demangle(const char *name, bool with_parameters);

@@ -40,6 +40,8 @@ static void print_trace(struct query *query)
 	for (const struct event *event; (event = query_next(query)); out.length = 0) {
 		print_event(&plain, &out, event, NULL);
 		print_event(&json, &out, event, NULL);
+		// From an input of a few KiB, more would be growth without bound.
+		require(out.length < 16 * MIB);
 	}
 	printer_destroy(&plain);
 	printer_destroy(&json);
