@@ -241,7 +241,7 @@ static void put_clock(struct text *out, const struct ctf_origin *origin)
 		    "\toffset = %" PRId64 ";\n"
 		    "\tabsolute = true;\n"
 		    "};\n\n",
-		    (origin->epoch_offset - rest) / second, rest);
+		    origin->epoch_offset / second - (origin->epoch_offset % second < 0), rest);
 }
 
 static void put_contexts(struct text *out, const struct contexts *contexts, enum domain domain)
