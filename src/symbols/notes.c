@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <gelf.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -72,8 +73,11 @@ static void collect_notes(Elf_Data *data, struct texts *texts)
 	}
 }
 
-/* Segments outlive any stripping. An object file has only sections. False if it is cut short. */
-static bool collect(Elf *elf, struct texts *texts)
+/*
+ * Segments outlive any stripping. An object file has only sections. False if it is cut short, or
+ * its notes together are larger than it: libelf would keep a copy of each.
+ */
+static bool collect(Elf *elf, uint64_t room, struct texts *texts)
 {
 	size_t segments = 0;
 	if (elf_getphdrnum(elf, &segments) < 0)
@@ -84,6 +88,8 @@ static bool collect(Elf *elf, struct texts *texts)
 			return false;
 		if (segment.p_type != PT_NOTE || segment.p_align > 4 || !segment.p_filesz)
 			continue;
+		if (__builtin_sub_overflow(room, segment.p_filesz, &room))
+			return false;
 		Elf_Data *data = elf_getdata_rawchunk(elf, (int64_t)segment.p_offset,
 						      segment.p_filesz, ELF_T_NHDR);
 		if (!data)
@@ -92,8 +98,11 @@ static bool collect(Elf *elf, struct texts *texts)
 	}
 	for (Elf_Scn *section = NULL; !segments && (section = elf_nextscn(elf, section));) {
 		GElf_Shdr header;
-		if (gelf_getshdr(section, &header) && header.sh_type == SHT_NOTE)
-			collect_notes(elf_getdata(section, NULL), texts);
+		if (!gelf_getshdr(section, &header) || header.sh_type != SHT_NOTE)
+			continue;
+		if (__builtin_sub_overflow(room, header.sh_size, &room))
+			return false;
+		collect_notes(elf_getdata(section, NULL), texts);
 	}
 	return true;
 }
@@ -111,7 +120,8 @@ static struct error *read_object(struct declared_list *list, int handle, const c
 	if (err)
 		return err;
 	struct texts texts = { 0 };
-	if (!collect(elf, &texts))
+	struct stat info;
+	if (fstat(fd, &info) < 0 || !collect(elf, info.st_size, &texts))
 		err = error_new("'%s' is damaged or cut short", object);
 
 	// Every source file that includes a declaration leaves a note.
