@@ -74,12 +74,14 @@ static void pass_over(struct xml *parent, const char *names)
 		xml_use_all(xml_take(parent, strsep(&rest, " ")));
 }
 
-static char *read_location(struct loader *loader, struct xml *attributes)
+static char *read_location(struct loader *loader, struct xml *attributes, bool *ret_is_in_file)
 {
 	struct xml *kernel = xml_take(attributes, "probe_attributes"),
 		   *function = xml_take(attributes, "userspace_probe_function_attributes"),
 		   *marker = xml_take(attributes, "userspace_probe_tracepoint_attributes");
-	if (kernel || (kernel = xml_take(attributes, "function_attributes"))) {
+	kernel = kernel ? kernel : xml_take(attributes, "function_attributes");
+	*ret_is_in_file = !kernel;
+	if (kernel) {
 		const char *symbol = xml_take_text(kernel, "symbol_name");
 		unsigned long long offset = read_number(loader, kernel, "offset", 0),
 				   address = read_number(loader, kernel, "address", 0);
@@ -94,8 +96,12 @@ static char *read_location(struct loader *loader, struct xml *attributes)
 	scoped_free char *path = read_text(loader, user, "binary_path");
 	scoped_free char *name = read_text(loader, user, function ? "function_name" : "probe_name");
 	scoped_free char *provider = function ? NULL : read_text(loader, user, "provider_name");
-	return provider ? xasprintf("sdt:%s:%s:%s", path, provider, name) :
-			  xasprintf("elf:%s:%s", path, name);
+	char *location = provider ? xasprintf("sdt:%s:%s:%s", path, provider, name) :
+				    xasprintf("elf:%s:%s", path, name);
+	struct user_location place;
+	complain(loader, user, user_location_parse(location, &place));
+	free(place.path);
+	return location;
 }
 
 static void read_own_options(struct loader *loader, struct xml *event, struct rule_config *rule)
@@ -122,13 +128,14 @@ static void read_rule(struct loader *loader, struct xml *event, struct channel_c
 	memcpy(types, saved_rule_types, sizeof(saved_rule_types));
 	unsigned type = read_choice(loader, event, "type", types, COUNT_OF(types), RULE_TRACEPOINT);
 	struct rule_config *rule = array_push(channel->rules, channel->rule_count);
+	bool is_in_file;
 	*rule = (struct rule_config){
 		type == KPROBE	  ? RULE_PROBE :
 		type == KRETPROBE ? RULE_FUNCTION :
 		type == ALL	  ? RULE_TRACEPOINT :
 				    type,
 		read_text(loader, event, "name"),
-		read_location(loader, xml_take(event, "attributes")),
+		read_location(loader, xml_take(event, "attributes"), &is_in_file),
 		string_copy(xml_take_text(event, "filter")),
 		.level_test = READ_CHOICE(loader, event, "loglevel_type", LEVELS_ALL, "ALL",
 					  "RANGE", "SINGLE"),
@@ -144,6 +151,7 @@ static void read_rule(struct loader *loader, struct xml *event, struct channel_c
 	read_own_options(loader, event, rule);
 	bool is_probe = rule->type >= RULE_PROBE && rule->type != RULE_SELECTOR;
 	if (is_probe != (rule->location != NULL) ||
+	    (is_probe && is_in_file != (rule->type >= RULE_USER_PROBE)) ||
 	    (channel->domain != DOMAIN_KERNEL && rule->type != RULE_TRACEPOINT &&
 	     rule->type != RULE_SELECTOR))
 		complain(loader, event,
