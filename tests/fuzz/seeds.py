@@ -143,8 +143,19 @@ def traces(weft, build):
         # Only one is in packets, whose sizes few changes would leave right.
         text = ((folder / "metadata").read_bytes() if order == ">"
                 else " ".join(Forgery.METADATA.replace("ORDER", "le").split()).encode())
-        made.append([text, (folder / "channel0_0").read_bytes()])
-    return made
+        stream = (folder / "channel0_0").read_bytes()
+        made.append([text, stream, *4 * [b""], stream])
+    return [*made, rare_trace()]
+
+
+def rare_trace():
+    """What no tracer here writes, in a packet that is longer than a decoder's first window."""
+    text = b"""typealias integer { size = 8; } := u8; typedef string s; trace { byte_order = le; };
+        clock { freq = 1000; }; stream { event.header := struct { u8 timestamp; }; };
+        event { name = "a:b"; fields := struct { s names[2]; struct { u8 n; } in;
+            struct { enum : u8 { x, y } tag; variant <tag> { s x; u8 y[tag]; } choice;
+                floating_point { exp_dig = 8; mant_dig = 24; } real; } items[in.n]; }; };"""
+    return [text, 4 * (b"\x01" + 1200 * b"a" + b"\0b\0\x02" + b"\0c\0real" + b"\x01\x07real")]
 
 
 @target("ctf/tsdl.c", "ctf/tsdl_lexer.c", "ctf/schema.c", "ctf/layout.c", "ctf/format.h",
@@ -183,8 +194,13 @@ SMALL_CHANNEL = "enable-channel -u c --subbuf-size 4k --num-subbuf 4"
 @target("event/declaration.c")
 def rings(weft, build):
     everything = "enable-event -u -c c -a"
+    plain = estate(weft, build, "create s", SMALL_CHANNEL, everything)
+    # These take the place of a declaration, whose last name grows to fill its room.
+    others = [b"event.13.lttng_ust_cyg_profile.func_entry.u64.", b"refused.13.shop.order.",
+              b"event.13.shop.order.unwritten_u64.id.fixed3_text."]
     return [
-        estate(weft, build, "create s", SMALL_CHANNEL, everything),
+        plain, *(re.sub(rb"event.13.shop.order[\w.]*",
+                        lambda old: new.ljust(len(old[0]), b"a"), plain) for new in others),
         estate(weft, build, "create s --snapshot", SMALL_CHANNEL, everything,
                "add-context -u -t vpid -t vtid -t procname -t ip", locked=True),
         estate(weft, build, "create s", SMALL_CHANNEL,
@@ -207,6 +223,10 @@ TRIGGERS = [
     " --max-size 1M --action stop-session s",
     "--condition session-consumed-size-ge --session s --threshold-size 1M"
     " --action rotate-session s",
+    "--condition channel-buffer-usage-ge -s s -c c -d user -r 0.5 --action start-session s",
+    "--condition event-rule-matches --type uprobe --location elf:/a:f --event-name e --action"
+    " incr-map-value --session s --channel m --type kernel --key {event_name}{{x}}",
+    "-e uretprobe:libc:read --fetch $arg1 --stack --action notify",
 ]
 
 

@@ -21,6 +21,13 @@ static struct reader *open_trace(const char *data, size_t size)
 	struct cursor input = cursor_over(data, size);
 	for (size_t i = 0; i < COUNT_OF(files); i++)
 		fuzz_file(files[i], fuzz_part(&input));
+	// A second trace, whose events may repeat those of the first.
+	fuzz_remove("other");
+	if (cursor_left(&input)) {
+		fuzz_file("other/" CTF_METADATA_FILE,
+			  fuzz_part(&(struct cursor){ data, input.end, false }));
+		fuzz_file("other/stream_0", input);
+	}
 	struct reader *reader = reader_create(NULL, NULL);
 	if (succeeds(reader_add(reader, fuzz_folder())))
 		return reader;

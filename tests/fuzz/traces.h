@@ -4,7 +4,7 @@
 #include "fuzz.h"
 
 /*
- * The parts are the metadata, two streams and the side files. The last byte chooses whether to
- * view the trace, report on it or export it.
+ * The parts are the metadata, two streams, the side files and a stream of another trace. The last
+ * byte chooses whether to view the trace, report on it or export it.
  */
 void read_trace(const char *data, size_t size);
