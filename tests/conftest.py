@@ -201,7 +201,8 @@ def boot():
 
 
 def machine(name):
-    marks = [pytest.mark.root if name == "host" else pytest.mark.slow]
+    # Only as root can QEMU give the files that a guest makes their owners.
+    marks = [pytest.mark.root, *[pytest.mark.slow] * (name != "host")]
     return pytest.param(name, marks=[*marks, pytest.mark.xdist_group(name)])
 
 

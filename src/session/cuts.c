@@ -60,6 +60,6 @@ char *session_cut(struct session *session)
 			     xstrdup(output_part_path(recording->output));
 	if (!recording->is_kept)
 		recording_open_part(recording);
-	session_check_output(session);
+	session_tell_of_trouble(session);
 	return path;
 }

@@ -283,8 +283,13 @@ bool session_is_over(const struct session *session)
 	return session->census && census_is_over(session->census);
 }
 
-void session_check_output(struct session *session)
+void session_tell_of_trouble(struct session *session)
 {
+	if (session->recording.namer.atlas.is_crowded && !session->told_of_crowd) {
+		session->told_of_crowd = true;
+		session->recording.warn(error_new("too many programs and libraries are open, so "
+						  "some stacks are incomplete; raise 'ulimit -n'"));
+	}
 	struct output *output = session->recording.output;
 	const struct error *failure = session->told_of_failure ? NULL : output_failure(output);
 	if (!failure)
@@ -314,12 +319,7 @@ void session_drain(struct session *session, bool scan, bool thorough)
 	if (session->recording.rules->action == ACTION_NOTIFY &&
 	    session->recording.namer.later_count)
 		namer_complete(&session->recording.namer);
-	if (session->recording.namer.atlas.is_crowded && !session->told_of_crowd) {
-		session->told_of_crowd = true;
-		session->recording.warn(error_new("too many programs and libraries are open, so "
-						  "some stacks are incomplete; raise 'ulimit -n'"));
-	}
-	session_check_output(session);
+	session_tell_of_trouble(session);
 }
 
 /* Gives when to look again, since a ring of the doorbell is lost if it comes just after another. */
@@ -427,7 +427,7 @@ struct error *session_finish(struct session *session, bool processes_remain)
 	struct error *err = recording->is_shared ?
 				    NULL :
 				    output_finish(recording->output, recording->timebase.now);
-	session_check_output(session);
+	session_tell_of_trouble(session);
 	return err;
 }
 

@@ -40,7 +40,7 @@ struct session {
 };
 
 void session_drain(struct session *session, bool scan, bool thorough);
-void session_check_output(struct session *session);
+void session_tell_of_trouble(struct session *session);
 void session_visit_inlets(struct session *session,
 			  void (*visit)(struct inlet *inlet, void *argument), void *argument);
 /* Leaves its part open. */

@@ -75,6 +75,10 @@ write_cross_file() {
 
 test_arm64() {
 	local folder=$PWD/build/arm64
+	if ((EUID)); then
+		echo "dev: the guest needs root, to give the files that it makes their owners" >&2
+		return 1
+	fi
 	need "${CROSS_PACKAGES[@]}"
 	(
 		use_arm64_apt "$folder/apt"

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # ./dev package [--check]: builds the Debian packages into build/packages.
 
-TEST_PACKAGES+=(cmake)
+TEST_PACKAGES+=(cmake make)
 PACKAGING_PACKAGES=(build-essential debhelper git lintian)
 
 # From a copy, since Debian's tools write into the source and beside it.
