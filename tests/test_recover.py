@@ -119,3 +119,25 @@ def test_only_the_latest_buffers_are_kept(weft):
         assert "only one of" in weft.do(line, status=2).stderr
     weft.run("recover", "--discard", "trace6")
     assert len(weft.buffers()) == 4
+
+
+def test_losses_of_no_ring_are_told_once_and_in_their_place(weft, program):
+    def await_drains():
+        for _ in range(2):
+            shown = f"test:tick n={puppet('emit 1') - 1}\n"
+            wait_until(lambda: shown in weft.run("view", recorder.path).stdout)
+
+    puppet = weft.puppet(program("puppet"))
+    recorder = weft.start("-a", "--buffer-size", "16k")
+    await_drains()
+    weft.execute(program("api"), "sizes")
+    wait_until(lambda: "too_large" in weft.losses(recorder.path))
+    await_drains()
+    recorder.pause()
+    weft.execute(program("api"), "sizes")
+    recorder.process.kill()
+    recorder.process.wait()
+    lines = weft.json("view", recorder.path, recover(weft).path)
+    losses = [line for line in lines if line["fields"].get("cause") == "too_large"]
+    assert [line["fields"]["count"] for line in losses] == [2, 2]
+    assert lines[0]["name"] == "test:tick"

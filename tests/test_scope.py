@@ -194,3 +194,21 @@ def test_an_ended_containers_run_folder_is_let_go(weft, program, cgroup):
         wait_until(lambda: maps.read_text().count("/board") == boards)
     trace = recorder.stop()
     assert (trace.ticks(), trace.lost) == ([0, 1] * 2, 0)
+
+
+def test_a_run_folder_is_kept_for_an_orphan_that_no_poll_has_met(weft, program):
+    shell = weft.spawn("sh", "-c", 'read _; WEFT_RUNDIR=$WEFT_RUNDIR/own "$0"; exec sleep 600',
+                       program("puppet"))
+    (weft.rundir / "own").mkdir()
+    recorder = weft.start("-p", shell.pid)
+    shell.stdin.write("\n")
+    puppet = Puppet(shell)
+    wait_until(lambda: puppet("enabled"))
+    puppet("tick 1")
+    recorder.pause()
+    puppet("orphan")
+    puppet("orphan")
+    recorder.resume()
+    time.sleep(3)
+    puppet("tick 2")
+    assert recorder.stop().ticks() == [0, 1, 2]

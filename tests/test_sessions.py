@@ -592,3 +592,16 @@ def test_an_exit_after_a_pause_does_not_take_an_earlier_calls_entry(guest):
         feed dddd; weft -q start
         feed eeeee; feed ffffff; weft -q destroy""")
     assert Trace(guest.folder / "out").values("syscall_exit_read", "ret") == [4, 7]
+
+
+def test_a_span_that_outlasts_the_table_of_a_map_is_counted_as_lost(sessions, program):
+    puppet = sessions.puppet(program("puppet"))
+    count = "--action incr-map-value -s s -c m -t user -k {event_name}"
+    sessions.do("create s -o out", "add-map-channel m -t user", f"add-trigger -e test:work {count}",
+                "start")
+    puppet("enter")
+    first = set(sessions.buffers())
+    sessions.do(f"add-trigger -e test:tick -f 'n > 1' {count}")
+    wait_until(lambda: not first & set(sessions.buffers()))
+    puppet("leave")
+    wait_until(lambda: "1 event" in sessions.do("show-maps").stderr)

@@ -92,6 +92,9 @@ void offer_described(struct offers *offers, const char *name, const char *help)
 {
 	if (!*name || !text_has_prefix(name, offers->typed))
 		return;
+	// The rest of a name could complete a substitution that the user has begun.
+	if (offers->line->quote == '"' && strpbrk(offers->typed, "$`"))
+		return;
 	scoped_text struct text shown = { 0 }, row = { 0 };
 	escape_terminal(&shown, name, strlen(name));
 	if (strcmp(text_string(&shown), name) != 0 ||

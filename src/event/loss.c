@@ -4,7 +4,9 @@ static const struct loss_cause causes[LOSS_COUNT + 1] = {
 	[LOSS_BUFFER_FULL] = { "buffer_full", "a buffer was full",
 			       "raise --buffer-size, select fewer events, or for applications use "
 			       "--block" },
-	[LOSS_NO_BUFFER] = { "no_buffer", "an application could not get a buffer",
+	[LOSS_NO_BUFFER] = { "no_buffer",
+			     "an application could not get a buffer, or a span outlasted its "
+			     "channel",
 			     "check the room in the run folder, and the application's limits and "
 			     "sandbox" },
 	[LOSS_CATALOG_FULL] = { "catalog_full", "there were too many event types",

@@ -214,9 +214,14 @@ static __attribute__((noinline)) void count_loss(struct binding *binding,
 						 enum cpu_role role)
 {
 	struct buffer_header *header = attachment->buffer.header;
-	if (!attachment_is_live(attachment))
+	bool is_live = attachment_is_live(attachment);
+	if (!is_live)
 		binding_expire(binding);
-	else if (type != TYPE_UNSELECTED && role != CPU_EXCLUDED)
+	if (type == TYPE_UNSELECTED || role == CPU_EXCLUDED)
+		return;
+	if (!is_live)
+		attachment_lose_to_successor(attachment);
+	else
 		add_relaxed(!header ?
 				    &attachment->tally->no_buffer :
 				    &header->counters[type == TYPE_UNLISTED ? COUNTER_CATALOG_FULL :

@@ -1,5 +1,7 @@
 #include "session/inlet.h"
 
+#include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -91,6 +93,16 @@ bool inlet_is_removed(const struct inlet *inlet)
 	return fstat(inlet->fd, &info) == 0 && !info.st_nlink;
 }
 
+void inlet_note_use(struct inlet *inlet, void *is_used)
+{
+	// Only a file's sole holder gets this lease. Its signal is one that does nothing.
+	bool is_sole = fcntl(inlet->fd, F_SETSIG, SIGURG) == 0 &&
+		       fcntl(inlet->fd, F_SETLEASE, F_WRLCK) == 0;
+	if (is_sole)
+		fcntl(inlet->fd, F_SETLEASE, F_UNLCK);
+	*(bool *)is_used |= !is_sole;
+}
+
 static void release_room(struct inlet *inlet, uint32_t index, uint64_t tail)
 {
 	struct ring *ring = &inlet->buffer.header->rings[index];
@@ -174,25 +186,38 @@ static void read_log(struct inlet *inlet, enum buffer_log log, bool thorough)
 		inlet->logs_before[log] = logged;
 }
 
+/* For a recovery, which must not count again what the trace has. */
+static void save_counters(struct inlet *inlet, bool have_risen)
+{
+	struct recording *recording = inlet->recording;
+	struct buffer_header *header = inlet->buffer.header;
+	if (recording->is_kept || recording->rules->action != ACTION_RECORD)
+		return;
+	if (have_risen)
+		output_settle(recording->output, 0);
+	for (int counter = 0; counter < BUFFER_COUNTERS; counter++)
+		store_relaxed(&header->saved_counters[counter], inlet->counters[counter]);
+	store_relaxed(&header->saved_at, recording->timebase.now);
+}
+
 static void read_counters(struct inlet *inlet)
 {
 	struct recording *recording = inlet->recording;
+	bool has_lost = false;
 	for (int counter = 0; counter < BUFFER_COUNTERS; counter++) {
-		// The last reading, which has had time to reach the disk.
-		if (!recording->is_kept)
-			store_relaxed(&inlet->buffer.header->saved_counters[counter],
-				      inlet->counters[counter]);
 		uint64_t rise =
 			counter_rise(&inlet->counters[counter],
 				     load_relaxed(&inlet->buffer.header->counters[counter]));
-		if (counter == COUNTER_CUT)
+		if (counter == COUNTER_CUT) {
 			output_count_cut(recording->output, rise);
-		else if (counter == COUNTER_UNBINNED)
+		} else if (counter == COUNTER_UNBINNED) {
 			output_count_unbinned(recording->output, rise);
-		else if (rise)
-			output_lose(recording->output, inlet->uid, counter_causes[counter], rise,
-				    recording->timebase.now);
+		} else {
+			recording_lose(recording, inlet->uid, counter_causes[counter], rise);
+			has_lost |= rise != 0;
+		}
 	}
+	save_counters(inlet, has_lost);
 }
 
 static bool writer_has_died(uint64_t writer)
@@ -231,7 +256,7 @@ static void check_soundness(struct inlet *inlet)
 	if (inlet->is_broken || !inlet->guard.tripped)
 		return;
 	inlet->is_broken = true;
-	output_lose(recording->output, inlet->uid, LOSS_CORRUPT, 1, recording->timebase.now);
+	recording_lose(recording, inlet->uid, LOSS_CORRUPT, 1);
 	recording->warn(error_new("the buffers of user %u were truncated; that user's events are "
 				  "no longer recorded",
 				  inlet->uid));
@@ -366,6 +391,9 @@ void inlet_recover(struct inlet *inlet, void *written)
 {
 	await_quiet(inlet);
 	inlet->logs_before[LOG_NAMES] = UINT64_MAX;
+	timebase_advance(&inlet->recording->timebase);
+	inlet->recording->counted_at =
+		MIN(load_relaxed(&inlet->buffer.header->saved_at), inlet->recording->timebase.now);
 	for (int counter = 0; counter < BUFFER_COUNTERS; counter++)
 		inlet->counters[counter] =
 			load_relaxed(&inlet->buffer.header->saved_counters[counter]);

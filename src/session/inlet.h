@@ -12,6 +12,8 @@ struct error *inlet_create(struct recording *recording, int fd, uid_t uid, enum 
 void inlet_destroy(struct inlet *inlet);
 /* Whether its file has lost its name. */
 bool inlet_is_removed(const struct inlet *inlet);
+/* Takes a bool, and sets it unless it is certain that no other process has the buffer mapped. */
+void inlet_note_use(struct inlet *inlet, void *is_used);
 
 /* Moves whole packets to the trace or, if thorough, all there is. */
 void inlet_drain(struct inlet *inlet, bool thorough);

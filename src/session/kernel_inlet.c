@@ -294,9 +294,7 @@ static bool drain_ring(struct kernel_inlet *inlet, struct kernel_ring *ring, boo
 
 static void lose(struct kernel_inlet *inlet, enum loss cause, uint64_t count)
 {
-	if (count)
-		output_lose(inlet->recording->output, KERNEL_UID, cause, count,
-			    inlet->recording->timebase.now);
+	recording_lose(inlet->recording, KERNEL_UID, cause, count);
 }
 
 static void read_counters(struct kernel_inlet *inlet)

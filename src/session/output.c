@@ -274,11 +274,13 @@ char *output_name_streams(struct output *output, uid_t uid, const char *channel,
 	}
 }
 
-void output_lose(struct output *output, uid_t uid, enum loss cause, uint64_t count, uint64_t time)
+void output_lose(struct output *output, uid_t uid, enum loss cause, uint64_t count, uint64_t since,
+		 uint64_t until)
 {
 	struct user_trace *user = user_trace(output, uid);
+	user->losses->time = MAX(user->losses->time, since);
 	if (output->folder)
-		ctf_stream_lose(user->losses, cause, count, time);
+		ctf_stream_lose(user->losses, cause, count, until);
 	else
 		user->unplaced[cause] += count;
 	ctf_stream_flush(user->losses);

@@ -88,7 +88,8 @@ struct ctf_writer *output_writer(struct output *output, uid_t uid);
 char *output_name_streams(struct output *output, uid_t uid, const char *channel, bool per_cpu,
 			  bool is_split);
 /* For losses that have no place in any ring. */
-void output_lose(struct output *output, uid_t uid, enum loss cause, uint64_t count, uint64_t time);
+void output_lose(struct output *output, uid_t uid, enum loss cause, uint64_t count, uint64_t since,
+		 uint64_t until);
 void output_count_cut(struct output *output, uint64_t count);
 void output_count_unreadable(struct output *output, uint64_t count);
 void output_count_unbinned(struct output *output, uint64_t count);

@@ -104,6 +104,12 @@ static void leave_unused_venues(struct session *session, uint64_t now)
 		struct venue *venue = session->venues[i];
 		if (venue_time_unused(venue, session->census, now) < VENUE_PATIENCE)
 			continue;
+		// An orphan that no census has met may still write there.
+		bool is_used = false;
+		venue_scan(venue);
+		venue_visit_inlets(venue, inlet_note_use, &is_used);
+		if (is_used)
+			continue;
 		venue_close(venue);
 		venue_finish(venue, false);
 		venue_destroy(venue);

@@ -19,6 +19,13 @@ struct ctf_stream *recording_add_stream(const struct recording *recording, uid_t
 				     recording_class(recording, uid), cpu, recording->file_limits);
 }
 
+void recording_lose(const struct recording *recording, uid_t uid, enum loss cause, uint64_t count)
+{
+	if (count)
+		output_lose(recording->output, uid, cause, count, recording->counted_at,
+			    recording->timebase.now);
+}
+
 void recording_open_part(struct recording *recording)
 {
 	output_open_part(recording->output);

@@ -10,6 +10,7 @@
 struct recording {
 	struct posting posting;
 	struct timebase timebase;
+	uint64_t counted_at; /* when the counters of losses were last all read */
 	struct output *output;
 	const struct rules *rules;
 	bool is_kept;	/* in the rings, for snapshots */
@@ -43,6 +44,9 @@ uint32_t recording_class(const struct recording *recording, uid_t uid);
 char *recording_name_streams(const struct recording *recording, uid_t uid, bool per_cpu);
 struct ctf_stream *recording_add_stream(const struct recording *recording, uid_t uid,
 					const char *set, uint32_t number, uint32_t cpu);
+
+/* Events that belong to no ring, and were lost since the counters were last read. */
+void recording_lose(const struct recording *recording, uid_t uid, enum loss cause, uint64_t count);
 
 /* How full the rings are, and have been. */
 struct usage_of_rings {

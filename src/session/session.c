@@ -314,6 +314,7 @@ void session_drain(struct session *session, bool scan, bool thorough)
 	uint64_t pause = session->kernel ?
 				 kernel_inlet_drain(session->kernel, thorough, &session->settled) :
 				 UINT64_MAX;
+	session->recording.counted_at = thorough ? now : session->recording.counted_at;
 	session->next_kernel_drain = pause == UINT64_MAX ? pause :
 							   clock_ns(CLOCK_MONOTONIC) + pause;
 	if (session->recording.rules->action == ACTION_NOTIFY &&

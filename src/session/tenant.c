@@ -196,9 +196,7 @@ void tenant_read_tally(struct tenant *tenant)
 					    "limits and its sandbox",
 					    tenant->uid));
 	uint64_t lost = counter_rise(&tenant->no_buffer, load_relaxed(&tally->no_buffer));
-	if (lost)
-		output_lose(recording->output, tenant->uid, LOSS_NO_BUFFER, lost,
-			    recording->timebase.now);
+	recording_lose(recording, tenant->uid, LOSS_NO_BUFFER, lost);
 	if (!lost && !unsure)
 		return;
 	unsigned readings = ++tenant->lossy_readings;

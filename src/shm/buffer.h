@@ -62,6 +62,7 @@ struct buffer_header {
 		wants_wake; /* at the next event, of a session that notifies */
 	_Alignas(128) _Atomic uint64_t counters[BUFFER_COUNTERS];
 	_Atomic uint64_t saved_counters[BUFFER_COUNTERS]; /* as far as the trace has them */
+	_Atomic uint64_t saved_at;
 	_Alignas(1024) struct ring rings[];
 };
 

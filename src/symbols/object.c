@@ -155,7 +155,8 @@ static bool try_shared_part(struct object *object, int root_fd, const char *path
 	Elf *elf = NULL;
 	error_destroy(elf_open(open_in_root(root_fd, path), path, &fd, &elf));
 	const void *own;
-	if (!elf || dwelf_elf_gnu_build_id(elf, &own) != (ssize_t)cursor_left(&id) ||
+	if (!elf || !may_describe(object, fd) ||
+	    dwelf_elf_gnu_build_id(elf, &own) != (ssize_t)cursor_left(&id) ||
 	    memcmp(own, id.at, cursor_left(&id)) != 0) {
 		elf_end(elf);
 		return false;
