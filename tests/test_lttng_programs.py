@@ -145,7 +145,7 @@ def test_a_session_that_has_started_misses_nothing(sessions, kinds, program, lag
     """If it lags, the stand-ins' thread is seldom asleep on the board when the rules change."""
     slowed = {"LD_PRELOAD": program("laggard", "-shared", "-fPIC", link="none")} if lags else {}
     process = sessions.spawn(sessions.path, "run", "--", kinds(), *["await", "tick"] * 20, "await",
-                             env=slowed)
+                             env={**slowed, "ASAN_OPTIONS": "verify_asan_link_order=0"})
     process.stdout.readline()
     sessions.do("create s -o out", "enable-event -u kinds:tick")
     for _ in range(10):
