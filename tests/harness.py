@@ -205,6 +205,10 @@ class Weft:
         lines = self.run(command, "--json", *arguments, **options).stdout.splitlines()
         return [json.loads(line) for line in lines]
 
+    def peek(self, trace):
+        """At one that is being written, whose newest packet may look damaged for a moment."""
+        return self.spawn(self.path, "view", trace).communicate(timeout=TIMEOUT)[0]
+
     def new_trace(self):
         self.traces += 1
         return self.folder / f"trace{self.traces}"

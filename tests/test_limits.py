@@ -239,7 +239,7 @@ def test_the_files_of_ended_programs_are_closed(weft, program):
     before = len(os.listdir(descriptors))
     for i in range(60):
         weft.execute(shutil.copy(program("lifecycle"), weft.folder / f"copy{i}"))
-    wait_until(lambda: weft.run("view", recorder.path).stdout.count("test:tick") == 60)
+    wait_until(lambda: weft.peek(recorder.path).count("test:tick") == 60)
     wait_until(lambda: len(os.listdir(descriptors)) < before + 50, seconds=120)
     assert weft.run("view", recorder.stop().path).stdout.count("lifecycle.c:") >= 60
 

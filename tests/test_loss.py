@@ -162,7 +162,7 @@ def test_file_size_limit_on_the_recorder(weft, program):
 def test_trace_of_a_killed_recorder_opens(weft, program):
     recorder = weft.start("-a")
     weft.execute(program("lifecycle"))
-    wait_until(lambda: len(weft.run("view", recorder.path).stdout.splitlines()) == 103)
+    wait_until(lambda: len(weft.peek(recorder.path).splitlines()) == 103)
     recorder.process.send_signal(signal.SIGKILL)
     assert Trace(recorder.path).ticks() == list(range(100))
     assert "was killed" in weft.run("view", recorder.path).stderr

@@ -19,7 +19,7 @@ def test_the_two_traces_have_every_event_once(weft, program, either_ring, clock)
     puppet = weft.puppet(program("puppet"))
     recorder = weft.start("-p", puppet.pid, "--clock", clock, "-t", "procname")
     puppet("tick 100")
-    wait_until(lambda: "test:tick" in weft.run("view", recorder.path).stdout)
+    wait_until(lambda: "test:tick" in weft.peek(recorder.path))
     recorder.pause()
     puppet("tick 5000")
     recorder.process.kill()
@@ -125,13 +125,13 @@ def test_losses_of_no_ring_are_told_once_and_in_their_place(weft, program):
     def await_drains():
         for _ in range(2):
             shown = f"test:tick n={puppet('emit 1') - 1}\n"
-            wait_until(lambda: shown in weft.run("view", recorder.path).stdout)
+            wait_until(lambda: shown in weft.peek(recorder.path))
 
     puppet = weft.puppet(program("puppet"))
     recorder = weft.start("-a", "--buffer-size", "16k")
     await_drains()
     weft.execute(program("api"), "sizes")
-    wait_until(lambda: "too_large" in weft.losses(recorder.path))
+    wait_until(lambda: "too_large" in weft.peek(recorder.path))
     await_drains()
     recorder.pause()
     weft.execute(program("api"), "sizes")

@@ -172,7 +172,7 @@ def test_a_pair_across_a_loss_is_left_out(weft, program):
     recorder.pause()
     puppet("tick 5000")
     recorder.resume()
-    wait_until(lambda: len(weft.json("view", recorder.path)) > 50)
+    wait_until(lambda: len(weft.peek(recorder.path).splitlines()) > 50)
     puppet("tick 1")
     trace = recorder.stop()
     result = report(weft, trace.path, "--pair", "test:tick,tick")
