@@ -46,7 +46,11 @@ int file_reopen(int handle)
 	char path[32];
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", handle);
 	errno = EINVAL;
-	return S_ISREG(info.st_mode) ? open(path, READING) : -1;
+	int fd = S_ISREG(info.st_mode) ? open(path, READING) : -1;
+	// Some file systems, such as 9p, would otherwise give short reads.
+	if (fd >= 0)
+		fcntl(fd, F_SETFL, 0);
+	return fd;
 }
 
 int file_read_handle(int handle, size_t limit, struct text *out)
