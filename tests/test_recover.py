@@ -140,4 +140,4 @@ def test_losses_of_no_ring_are_told_once_and_in_their_place(weft, program):
     lines = weft.json("view", recorder.path, recover(weft).path)
     losses = [line for line in lines if line["fields"].get("cause") == "too_large"]
     assert [line["fields"]["count"] for line in losses] == [2, 2]
-    assert lines[0]["name"] == "test:tick"
+    assert "test:tick" in [line["name"] for line in lines[:lines.index(losses[0])]]

@@ -91,6 +91,7 @@ static struct tailed_trace *find_trace(struct tail *tail, const char *path)
 static void scan_trace(void *argument, const char *path)
 {
 	struct tail *tail = argument;
+	size_t before = tail->stream_count;
 	struct tailed_trace *trace = find_trace(tail, path);
 	if (!trace)
 		return;
@@ -111,6 +112,9 @@ static void scan_trace(void *argument, const char *path)
 								 info.st_ino,
 								 .class = first.stream_id });
 	}
+	// Babeltrace forgets a trace that has only metadata, and later waits for that for ever.
+	if (tail->stream_count == before + 1 && tail->streams[before]->fd < 0)
+		keep_streams(tail, before);
 }
 
 static bool has_unannounced(const struct tail *tail)
