@@ -1,6 +1,7 @@
 """Emitted = recorded + counted as lost, exactly."""
 
 import collections
+import os
 import signal
 import time
 
@@ -188,6 +189,40 @@ def test_recorder_memory_does_not_grow(weft, program):
     # The spool's 4 MiB may not all have been needed yet. The trace grows by 200 MiB.
     assert kib_after(10_000_000) < early + 5 * 1024
     assert summary(recorder.finish().stderr) == (11_000_000, 0)
+
+
+def test_a_long_trace_leaves_the_page_cache(weft, program):
+    if weft.execute("stat", "-fc", "%T", weft.folder).stdout == "tmpfs\n":
+        pytest.skip("the tests' folder is in memory")
+    recorder = weft.start("--block", "--", program("puppet"))
+    puppet = Puppet(recorder.process)
+    puppet("pin 0")
+    puppet("tick 2000000")
+    count = 2_000_000
+
+    def is_mostly_gone():
+        nonlocal count
+        puppet("tick 20000")
+        count += 20_000
+        stream = max(recorder.path.rglob("channel0_*"), key=lambda path: path.stat().st_size)
+        cached = int(weft.execute("fincore", "-nbo", "RES", stream).stdout)
+        return cached < 12 << 20 and stream.stat().st_size > 32 << 20
+
+    wait_until(is_mostly_gone)
+    assert summary(recorder.finish().stderr) == (count, 0)
+    report, = weft.json("report", recorder.path)
+    assert report["events"] == {"test:tick": count}
+
+
+@pytest.mark.parametrize("policy, threads", [
+    ("--other", {os.SCHED_OTHER, os.SCHED_BATCH}), ("--idle", {os.SCHED_IDLE})])
+def test_the_thread_that_writes_files_does_not_preempt(weft, policy, threads):
+    recorder = weft.spawn("chrt", policy, 0, weft.path, "record", "-o", weft.new_trace(), "--",
+                          "sh", "-c", "chrt -p $$; exec cat")
+    assert recorder.stdout.readline().split()[-1] == "SCHED_" + policy[2:].upper()
+    wait_until(lambda: threads == {os.sched_getscheduler(int(task))
+                                   for task in os.listdir(f"/proc/{recorder.pid}/task")})
+    recorder.communicate()
 
 
 @pytest.mark.root

@@ -3,11 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "ctf/evictor.h"
 
 enum { JOBS = 16 };
 
@@ -33,9 +35,11 @@ struct spool {
 	bool ending;
 	struct error *failure;
 	struct spool_state state;
+	struct evictor evictor;
 };
 
-static struct error *append(struct spool_file *file, const struct spool_block *block)
+static struct error *append(struct spool *spool, struct spool_file *file,
+			    const struct spool_block *block)
 {
 	// Opening costs little beside a block, and a trace may have more streams than descriptors.
 	int flags = O_WRONLY | O_CLOEXEC | O_NOFOLLOW | (file->size ? 0 : O_CREAT | O_EXCL);
@@ -48,6 +52,8 @@ static struct error *append(struct spool_file *file, const struct spool_block *b
 		unlinkat(file->dir_fd, file->name, 0);
 	else if (code && ftruncate(fd, file->size) < 0)
 		code = errno;
+	if (!code)
+		file->evicted = evictor_offer(&spool->evictor, fd, file->evicted, file->size);
 	if (close(fd) < 0 && !code)
 		code = errno;
 	if (code)
@@ -80,7 +86,7 @@ static void job_run(struct spool *spool, struct job *job)
 	if (!dropped) {
 		pthread_mutex_unlock(&spool->lock);
 		struct error *err = job->replacement.data ? replace(job->file, &job->replacement) :
-							    append(job->file, &job->block);
+							    append(spool, job->file, &job->block);
 		pthread_mutex_lock(&spool->lock);
 		dropped = err;
 		if (err)
@@ -98,6 +104,9 @@ static void job_run(struct spool *spool, struct job *job)
 static void *spool_run(void *argument)
 {
 	struct spool *spool = argument;
+	// Waking must not take the CPU from a traced thread. A policy that the user chose stays.
+	if (sched_getscheduler(0) == SCHED_OTHER)
+		sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
 	pthread_mutex_lock(&spool->lock);
 	while (spool->queue || !spool->ending) {
 		struct job *job = spool->queue;
@@ -144,6 +153,7 @@ void spool_destroy(struct spool *spool)
 	pthread_mutex_unlock(&spool->lock);
 	if (!spool->sink)
 		pthread_join(spool->thread, NULL);
+	evictor_destroy(&spool->evictor);
 	for (int i = 0; i < JOBS; i++)
 		free(spool->jobs[i].block.data);
 	error_destroy(spool->failure);

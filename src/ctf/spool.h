@@ -20,6 +20,7 @@ struct spool_file {
 	int dir_fd;
 	char *name;
 	off_t size;
+	off_t evicted;
 };
 
 struct spool_block {

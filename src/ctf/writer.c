@@ -68,10 +68,10 @@ static void file_begin(struct ctf_stream *stream, uint64_t number)
 	writer->totals->streams++;
 	free(stream->file.name);
 	stream->file = (struct spool_file){
-		writer->metadata_file.dir_fd,
-		stream->limits.size ? xasprintf("%s_%" PRIu64, stream->name, stream->file_number) :
-				      xstrdup(stream->name),
-		0
+		.dir_fd = writer->metadata_file.dir_fd,
+		.name = stream->limits.size ?
+				xasprintf("%s_%" PRIu64, stream->name, stream->file_number) :
+				xstrdup(stream->name),
 	};
 	stream->packet = (struct ctf_packet){ CTF_PACKET_MAGIC,
 					      .stream_id = stream->packet.stream_id,
