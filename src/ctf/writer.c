@@ -54,7 +54,8 @@ struct ctf_writer *ctf_writer_create(const struct ctf_origin *origin, uint32_t u
 {
 	struct ctf_writer *writer = xcalloc(1, sizeof(*writer));
 	*writer = (struct ctf_writer){ spool, totals, origin, uid,
-				       .metadata_file = { -1, xstrdup(CTF_METADATA_FILE), 0 } };
+				       .metadata_file = { .dir_fd = -1,
+							  .name = xstrdup(CTF_METADATA_FILE) } };
 	ctf_writer_class(writer, &origin->contexts);
 	return writer;
 }
