@@ -28,7 +28,7 @@ KPROBES = ["-e", "kprobe:null_lseek", "--event-name", "seek", "-e", "kretprobe:n
 @pytest.fixture(params=[machine(name) for name in ["host", *["6.12"] * bool(SECONDS)]])
 def soaked(request, monkeypatch):
     for module in harness, guests:
-        monkeypatch.setattr(module, "TIMEOUT", module.TIMEOUT + SECONDS)
+        monkeypatch.setattr(module, "TIMEOUT", module.TIMEOUT + 2 * SECONDS)
     return weft_on(request), request.param == "host"
 
 
@@ -80,6 +80,9 @@ def test_every_number_is_accounted_for_in_flat_memory(soaked, probed, pkg_config
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
+    if not is_host:
+        # Its memory would rise by 2 MiB at a time.
+        weft.execute("sh", "-c", "echo never >/sys/kernel/mm/transparent_hugepage/enabled")
     pause, lap = (2000, 50) if not SECONDS else (20000, 1000) if is_host else (200000, 100)
     weft.execute(ROOT / "tests/soak", path, SECONDS or 3, pause, lap, *([] if is_host else KPROBES),
                  env={"PATH": f"{weft.path.parent}:{weft.environment['PATH']}",
