@@ -129,9 +129,16 @@ def test_it_names_a_lock_and_its_holder(anywhere, program, before):
     assert cause["duration_ns"] > 2e8 and "blocked in futex, woken by holder[" in text
     [main] = [thread for thread in result["threads"] if thread["thread"] == "slow"]
     assert main["blocked_ns"] >= slow["blocked_ns"]
-    assert {thread["thread"] for thread in result["threads"]} <= {"slow", "holder", "unshare"}
+    names = sorted(thread["thread"] for thread in result["threads"])
+    assert names == ["holder", "slow", *before[:1]]
     assert result["pairs"]["syscall_futex"]["max_ns"] >= cause["duration_ns"]
     assert result["unmatched"] == {}
+
+
+def test_a_thread_that_ends_in_a_container_stays_one_thread(host, program):
+    slow, result, _ = planted(host, program, "brief", before=["unshare", "--pid", "--fork"])
+    assert slow["running_ns"] > 0
+    assert sorted(thread["thread"] for thread in result["threads"]) == ["slow", "slow", "unshare"]
 
 
 def test_it_names_a_wait_for_a_cpu_and_who_had_it(anywhere, program):

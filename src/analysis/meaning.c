@@ -29,6 +29,7 @@ static const struct {
 	{ "sched_wakeup", SENSE_WOKEN, OF_WAKING },
 	{ "sched_wakeup_new", SENSE_WOKEN_NEW, OF_WAKING },
 	{ "sched_process_fork", SENSE_FORK, { "child_tid", "child_comm", NULL, "child_pid" } },
+	{ "sched_process_exit", SENSE_EXIT, { "tid" } },
 	{ "lttng_statedump_process_state", SENSE_ALIVE, { "tid", "name", NULL, "pid" } },
 	{ "irq_handler_entry", SENSE_INTERRUPT, { [SLOT_COMM] = "name" } },
 	{ "irq_handler_exit", SENSE_INTERRUPT_OVER, { 0 } },

@@ -45,6 +45,7 @@ enum sense {
 	SENSE_WOKEN,
 	SENSE_WOKEN_NEW,
 	SENSE_FORK,
+	SENSE_EXIT,
 	SENSE_ALIVE, /* at the start of the trace */
 	SENSE_INTERRUPT,
 	SENSE_INTERRUPT_OVER,

@@ -58,6 +58,7 @@ static void join(struct thread *thread, struct task *task)
 		task->thread->task = NULL;
 	thread->task = task;
 	task->thread = thread;
+	task->is_contained = thread->pid_ns;
 }
 
 /* Without its own id, a thread stands for all of its process. */
@@ -105,6 +106,11 @@ struct thread *tasks_find_writer(struct tasks *tasks, const struct event *event)
 		if (running)
 			return thread_of(tasks, running);
 	}
+	// Once it is reaped, a container's thread writes its last events under the machine's ids.
+	struct task *task = plain_namespace(event->pid_ns) ? NULL :
+							     map_get(&tasks->tasks, event->tid);
+	if (task && task->is_contained && task->thread)
+		return task->thread;
 	struct thread *thread =
 		find_thread(tasks, plain_namespace(event->pid_ns), event->pid, event->tid);
 	if (event->tid < 0)
@@ -154,6 +160,7 @@ static void leave_cpu(struct tasks *tasks, struct task *task, const struct cpu_s
 	if (task->state != TASK_RUNNING)
 		task_seen_running(task, tasks->is_scoped ? time : MAX(task->since, cpu->since));
 	task->has_ended = state & STATES_DEAD;
+	task->is_contained &= !task->has_ended;
 	task->switches++;
 	enter_state(task,
 		    task->has_ended	  ? TASK_UNKNOWN :
@@ -212,8 +219,17 @@ static void take_birth(struct tasks *tasks, const struct event *event,
 	}
 	task->is_traced |= meaning->sense == SENSE_ALIVE || thread_is_followed(tasks, writer);
 	tasks->is_scoped |= meaning->sense == SENSE_ALIVE;
+	task->is_contained &= meaning->sense != SENSE_FORK;
 	task->state = meaning->sense == SENSE_FORK ? TASK_UNKNOWN : task->state;
 	task->since = meaning->sense == SENSE_FORK ? event->wall_time : task->since;
+}
+
+/* The last chance to join a container's thread, which may never have left its CPU. */
+static void take_exit(struct tasks *tasks, const struct event *event, const struct meaning *meaning,
+		      struct thread *writer)
+{
+	if (writer->pid_ns && writer->tid > 0 && tasks->meanings->has_switches)
+		join(writer, find_task(tasks, slot_number(meaning, event, SLOT_TID, 0)));
 }
 
 static void take_interrupt(struct cpu_state *cpu, const struct event *event,
@@ -244,6 +260,9 @@ void tasks_take(struct tasks *tasks, const struct event *event, const struct mea
 	case SENSE_ALIVE:
 		take_birth(tasks, event, meaning, writer);
 		break;
+	case SENSE_EXIT:
+		take_exit(tasks, event, meaning, writer);
+		break;
 	case SENSE_INTERRUPT:
 		take_interrupt(ret->cpu, event, meaning);
 		break;
@@ -261,6 +280,7 @@ void tasks_forget(struct tasks *tasks, int64_t time)
 	map_for_each (struct task, task, &tasks->tasks) {
 		task->state = TASK_UNKNOWN;
 		task->since = time;
+		task->is_contained = false;
 	}
 	map_for_each (struct cpu_state, cpu, &tasks->cpus)
 		*cpu = (struct cpu_state){ .since = time };

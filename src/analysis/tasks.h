@@ -16,6 +16,7 @@ struct task {
 	struct thread *thread; /* or NULL */
 	bool is_traced;	       /* an event shows that it was in the scope */
 	bool has_ended;
+	bool is_contained; /* it is still the thread that it was joined to in a container */
 	enum task_state state;
 	int64_t since;
 	uint64_t spent[TASK_STATES];

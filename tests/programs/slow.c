@@ -1,4 +1,6 @@
-/* Programs with something to find. Usage: slow lock|starve|compute|nest|overlap|hostile [TEXT]...
+/*
+ * Programs with something to find.
+ * Usage: slow lock|starve|compute|brief|nest|overlap|hostile [TEXT]...
  */
 #include <pthread.h>
 #include <sched.h>
@@ -82,6 +84,20 @@ static void serve(const char *cause)
 	}
 }
 
+static void *work(void *unused)
+{
+	weft_scope(test, request, PLANTED);
+	return unused;
+}
+
+/* Its thread seldom leaves the CPU before it ends. */
+static void brief(void)
+{
+	pthread_t other;
+	weft_prepare();
+	check(pthread_create(&other, NULL, work, NULL) == 0 && pthread_join(other, NULL) == 0);
+}
+
 static void nest(void)
 {
 	for (int id = 0; id < 300; id++) {
@@ -135,6 +151,8 @@ int main(int argc, char **argv)
 	check(argc > 1);
 	if (is(argv[1], "nest"))
 		nest();
+	else if (is(argv[1], "brief"))
+		brief();
 	else if (is(argv[1], "overlap"))
 		overlap();
 	else if (is(argv[1], "hostile"))
