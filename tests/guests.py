@@ -173,14 +173,13 @@ class GuestWeft(Weft):
     def thread_stats(self, pid):
         return self.guest.run(f"exec cat /proc/{pid}/task/*/stat", "").stdout.splitlines()
 
-    def json(self, *arguments, **options):
+    def run(self, *arguments, **options):
         """Traces are read on the host, which is faster, if it can run this weft."""
-        on_host = Weft(self.path, self.folder, self.rundir)
-        try:
-            reader = on_host if arguments[0] == "view" and not self.guest.is_foreign else self
-            return Weft.json(reader, *arguments, **options)
-        finally:
-            on_host.close()
+        reads = arguments[0] == "report" or arguments[0] == "view" and "--json" in arguments
+        if self.guest.is_foreign or not reads:
+            return super().run(*arguments, **options)
+        with contextlib.closing(Weft(self.path, self.folder, self.rundir)) as on_host:
+            return on_host.run(*arguments, **options)
 
     def close(self):
         for process in self.processes:

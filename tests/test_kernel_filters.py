@@ -37,12 +37,12 @@ def model_row(event, unsigned):
     return row | {"args": [model.Unsigned(value) for value in event.get("args", [])]}
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_kernel_evaluator_and_model_agree_on_random_expressions(anywhere, program, seed):
     command = ["--buffer-size", "256k", "--", program("calls"), "rows"]
     whole = anywhere.record("-e", "syscall:lseek," + ",".join(CALLS), *command)
     chance = random.Random(seed)
-    for _ in range(2 if isinstance(anywhere, GuestWeft) else 20):
+    for _ in range(4 if isinstance(anywhere, GuestWeft) else 40):
         trees = {name: model.condition(chance, fields, chance.randrange(4))
                  for name, (fields, _) in CALLS.items()}
         # Every other one is decided at the exit, on the arguments that were kept.
