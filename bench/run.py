@@ -31,7 +31,7 @@ def figure(value: float, unit: str) -> str:
 def format_row(row: Row) -> str:
     verdict = ""
     if row.target:
-        verdict = f"{row.target:.2g}, {'met' if row.ratio >= row.target else 'MISSED'}"
+        verdict = f"{round(row.target, 2):g}, {'met' if row.ratio >= row.target else 'MISSED'}"
     beside = ["", ""] if row.peer is None else [figure(row.peer, row.unit), f"{row.ratio:.2f}"]
     cells = [row.title, figure(row.weft, row.unit), *beside, verdict]
     return "| " + " | ".join(cells) + " |"
