@@ -1,6 +1,5 @@
 """Background sessions, beyond what lttng can be compared on."""
 
-import json
 import os
 import random
 import shutil
@@ -13,13 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import ALICE, BOB, Trace, wait_until
-
-BEGIN = ["create s -o out", "enable-event -u 'test:*'"]
-
-
-def chunks(weft, name="out"):
-    return sorted((weft.folder / name / "archives").iterdir(),
-                  key=lambda path: int(path.name.split("-")[-1]))
+from session_steps import BEGIN, add_channels, chunks
 
 
 def items(path):
@@ -226,12 +219,6 @@ def test_a_channel_that_cannot_overwrite_says_so(sessions):
         assert sessions.json("list", "s")[0]["channels"][0]["when_full"] == "discard"
 
 
-def add_channels(weft, count):
-    names = [f"c{n}" for n in range(count)]
-    weft.do(f"enable-channel -u {','.join(names)} --subbuf-size 4k",
-            *(f"enable-event -u -c {name} test:item" for name in names))
-
-
 def test_snapshots_reach_back_over_changes(sessions, sources):
     sessions.do("create s --snapshot -o out")
     add_channels(sessions, 6)
@@ -414,133 +401,6 @@ def test_a_session_that_is_ended_from_outside_completes_its_trace(sessions, sour
     assert len(items(sessions.folder / "out")) == 3
 
 
-SAVED = """<sessions><session><name>s</name><domains><domain><type>UST</type><channels><channel>
-<name>c</name><events><event><name>a:*</name></event></events></channel></channels></domain>
-</domains><started>true</started></session></sessions>"""
-
-
-@pytest.mark.parametrize("old, new, complaint", [
-    ("</sessions>", "", "line 3"), (SAVED, "\0\1", "line 1"), (SAVED, "<a/>", "<sessions>"),
-    ("<name>s", "<name>../s", "'/'"), ("<name>s</name>", "", "no <name>"),
-    ("<sessions>", '<!DOCTYPE a [<!ENTITY x SYSTEM "fifo">]><sessions>&x;', "document type"),
-    ("UST", "JUL", "Java"), ("<events>", "<colour>red</colour><events>", "<colour>"),
-    ("<events>", "<subbuffer_size>big</subbuffer_size><events>", "'big'"),
-    ("*</name>", "*</name><filter>x ==</filter>", "column"), (SAVED, "<a>" * 99, "deeply"),
-    ("</session>", "<output><consumer_output><destination><path>/proc/no</path></destination>"
-     "</consumer_output></output></session>", "/proc/no"),
-], ids=range(12))
-def test_a_malformed_file_loads_nothing(sessions, old, new, complaint):
-    os.mkfifo(sessions.folder / "fifo")
-    (sessions.folder / "s.lttng").write_text(SAVED.replace(old, new))
-    assert complaint in sessions.do("load -i s.lttng", status=1).stderr
-    assert sessions.json("list") == []
-
-
-@pytest.mark.parametrize("old, new", [
-    ("*</name>", "*</name><filter>x ==</filter>"), ("/out<", "/taken<"), ("<path>", "<path>/proc"),
-], ids=["filter", "taken", "path"])
-def test_a_forced_load_that_fails_destroys_nothing(sessions, old, new):
-    sessions.do("create t -o taken", "enable-event -u -a", "start", *BEGIN, "start", "save s -o .")
-    before = sessions.json("list")
-    saved = (sessions.folder / "s.lttng").read_text()
-    (sessions.folder / "bad").write_text(saved.replace(old, new))
-    assert "cannot load" in sessions.do("load -f -i bad", status=1).stderr
-    assert sessions.json("list") == before
-    sessions.do("load -f -i s.lttng")
-    assert sessions.json("status")[0]["pid"] != before[0]["pid"]
-
-
-def test_a_forced_load_that_fails_late_brings_the_session_back(sessions):
-    sessions.do("create s -o out")
-    add_channels(sessions, 16)
-    sessions.do("start", "save", "destroy", "create t", "enable-event -u -a", "start", *BEGIN)
-    before = sessions.json("status")[0]["channels"]
-    assert "created again" in sessions.do("load -f s", status=1).stderr
-    assert sessions.json("status")[0]["channels"] == before
-
-
-def test_kernel_commands(guest, sources):
-    shutil.copy(sources, guest.folder)
-    result = guest.script("""
-        exec 2>&1
-        weft create s -o out
-        weft enable-channel -k k --subbuf-size 256k
-        weft enable-event -k -c k sched_process_exec,lttng_statedump_end,no_such_event
-        weft enable-event -k -c k --syscall lseek -f 'offset >= 100000'
-        weft enable-event -k -c k --function vfs_read reading -f 'count >= 100000'
-        weft add-context -k -t procname -t pid
-        weft add-map-channel m -t kernel
-        weft add-trigger --condition event-rule-matches --type kretprobe -L vfs_read \\
-            -f 'count >= 100000' --action incr-map-value -s s -c m -t kernel -k '{event_name}'
-        weft start
-        ./sources seek 1 1 3; ./sources read 1 1 2
-        weft enable-event -k -c k --userspace-probe ./sources:twice doubling
-        weft enable-event -k -c k --probe no_such_symbol x || echo refused
-        weft rotate
-        weft regenerate statedump
-        (weft track -k --pid $BASHPID; exec ./sources call 1 1 2)
-        ./sources call 1 1 5
-        weft stop
-        weft show-maps
-        weft save -o .
-        weft destroy
-        weft remove-trigger trigger0
-        weft load -i s.lttng --no-triggers; weft list s; weft destroy s""")
-    assert "'no_such_event'" in result.stdout or "kernel:no_such_event" in result.stdout
-    assert "refused" in result.stdout and "reading (function, location: vfs_read" in result.stdout
-    assert " 2  vfs_read_entry\n" in result.stdout and " 2  vfs_read_exit\n" in result.stdout
-    first, second = map(Trace, chunks(guest))
-    assert first.values("syscall_entry_lseek", "offset") == [100000, 100001, 100002]
-    assert first.values("reading_entry", "count") == [100000, 100001]
-    assert len(first.events("reading_exit")) == 2
-    assert {event.context["procname"] for event in first.events("reading_exit")} == {"sources"}
-    assert "./sources" in first.values("sched_process_exec", "filename")
-    assert [len(part.events("lttng_statedump_end")) for part in (first, second)] == [1, 1]
-    assert second.values("doubling", "n") == [100000, 100001]
-
-
-def test_kernel_triggers_and_snapshots(guest, sources):
-    result = guest.script(f"""
-        weft create s --snapshot -o out >/dev/null
-        weft -q enable-event -k --syscall lseek -f 'offset >= 100000'
-        weft -q enable-event -u test:item
-        weft -q add-trigger --name t -e kretprobe:vfs_read -f 'count == 100001 && ret == 0' \\
-            --capture count --action snapshot-session s --action notify
-        weft listen t >heard 2>said & listener=$!
-        await grep -q listening said
-        weft -q start
-        {sources} seek 1 1 3 0; {sources} read 1 1 3
-        await test -s heard; kill $listener; cat heard
-        weft -q destroy; weft -q remove-trigger t""")
-    assert result.stdout.startswith("t: ") and result.stdout.endswith(" count=100001\n")
-    assert Trace(guest.folder / "out").names() == [
-        "syscall_entry_lseek", "syscall_exit_lseek"] * 3 + ["test:item"]
-
-
-def test_the_kernels_events_come_once_while_rules_change(guest, program):
-    guest.script(f"""
-        weft create s -o out
-        own='$ctx.procname == "seeker" && offset >= 100000'
-        weft enable-event -k --syscall lseek -f "$own"
-        weft add-map-channel m -t kernel
-        count="--action incr-map-value -s s -c m -t kernel"
-        weft add-trigger --name t --condition event-rule-matches --type syscall:entry \\
-            --name lseek -f "$own" $count -k seeks
-        weft start
-        {program("seeker", link="none")} >count & seeker=$!
-        await test -s count
-        weft add-context -k -t tid
-        weft add-trigger --name u -e syscall:dup3 $count -k other
-        kill $seeker; wait $seeker
-        weft stop; weft show-maps --json --key seeks >map
-        weft destroy; weft remove-trigger t; weft remove-trigger u""")
-    count = int((guest.folder / "count").read_text().split()[-1])
-    seeks = Trace(guest.folder / "out").events("syscall_entry_lseek")
-    assert [seek["offset"] for seek in seeks] == [*range(100000, 100000 + count)]
-    assert not seeks[0].context and seeks[-1].context
-    assert json.loads((guest.folder / "map").read_text())["value"] == count
-
-
 def test_a_span_that_outlasts_its_channel_is_counted_as_lost(sessions, program, either_ring):
     puppet = sessions.puppet(program("puppet"))
     sessions.do(*BEGIN, "start")
@@ -574,24 +434,6 @@ def test_a_snapshot_session_knows_its_losses_between_snapshots(sessions, program
     assert sessions.losses(snapshot) == {"no_buffer": 3}
     assert "lost.no_buffer 3" in (snapshot / "weft/losses").read_text()
     assert "has lost 3 events" in sessions.do("start", "stop").stderr
-
-
-def test_an_exit_after_a_pause_does_not_take_an_earlier_calls_entry(guest):
-    guest.script("""
-        pipe=$WEFT_RUNDIR.pipe; mkfifo $pipe; exec 3<>$pipe
-        cat <$pipe >copied 3>&- & reader=$!
-        weft -q create s -o out
-        weft -q enable-event -k --syscall read -f '$ctx.procname == "cat" && ret > 0 && fd == 0'
-        feed() {
-            echo $1 >&3
-            await grep -q $1 copied
-            await grep -q '^0 ' /proc/$reader/syscall
-        }
-        feed a; weft -q start
-        feed bb; feed ccc; weft -q stop
-        feed dddd; weft -q start
-        feed eeeee; feed ffffff; weft -q destroy""")
-    assert Trace(guest.folder / "out").values("syscall_exit_read", "ret") == [4, 7]
 
 
 def test_a_span_that_outlasts_the_table_of_a_map_is_counted_as_lost(sessions, program):
