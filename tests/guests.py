@@ -153,6 +153,8 @@ class GuestProcess:
 class GuestWeft(Weft):
     """As on the host, but the run folder and /proc are the guest's, and no path leads to them."""
 
+    ATTEMPTS_AT_SLEEPS = 1
+
     def __init__(self, path, folder, guest):
         super().__init__(path, folder, f"/dev/shm/{folder.name}")
         self.guest = guest

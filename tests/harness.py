@@ -91,6 +91,15 @@ class Trace:
         """Of one field, or tuples of several."""
         return [*map(operator.itemgetter(*fields), self.events(name))]
 
+    def has_whole_sleeps(self, comm):
+        """Whether the thread of that name was seen to be woken and to come back, each time."""
+        steps = "".join("w" if event.name == "sched_waking" else
+                        "b" if event["next_comm"] == comm else
+                        "s" if event["prev_state"] == 1 else "-"
+                        for event in self.all if event.name in ("sched_switch", "sched_waking")
+                        and comm in (event.get(key) for key in ("comm", "prev_comm", "next_comm")))
+        return not re.search("s(?!wb)" if "w" in steps else "s(?!b)", steps)
+
     def names(self):
         return [event.name for event in self.all]
 
@@ -159,6 +168,8 @@ class Recorder:
 class Weft:
     """The installed command, with a run folder and a working folder of its own."""
 
+    ATTEMPTS_AT_SLEEPS = 5
+
     def __init__(self, path, folder, rundir):
         self.path = path
         self.folder = folder
@@ -223,6 +234,14 @@ class Weft:
         trace = self.record(*arguments, status=status, **options)
         assert trace.stdout == self.execute(*command, status=status, **options).stdout
         assert trace.lost == 0
+        return trace
+
+    def record_sleeps(self, comm, *arguments):
+        """A host's kernel may withhold what happens while certain other tasks are on the CPU."""
+        for _ in range(self.ATTEMPTS_AT_SLEEPS):
+            trace = self.record(*arguments)
+            if trace.has_whole_sleeps(comm):
+                break
         return trace
 
     def copy_library(self, name):

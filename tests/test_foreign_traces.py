@@ -151,6 +151,7 @@ def test_a_kernel_trace_without_contexts(weft, order):
     assert [[thread[key] for key in ("thread", "running_ns", "waiting_ns", "blocked_ns")]
             for thread in report["threads"]] == [["writer", 320 * ms, 5 * ms, 0],
                                                  ["reader", 45 * ms, 20 * ms, 300 * ms]]
+    assert report["notes"] == []
 
 
 def test_variants_and_arrays_of_structures_become_text(weft):

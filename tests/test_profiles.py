@@ -89,7 +89,8 @@ def test_mistakes(host, option, complaint):
 
 
 def test_time_off_cpu(host, program):
-    trace = host.record("-e", "kernel:sched_switch", "--stack", "--", program("stacks"), "doze")
+    trace = host.record_sleeps("stacks", "-e", "kernel:sched_switch", "--stack", "--",
+                               program("stacks"), "doze")
     profile = folded(host, trace, "--weight", "off-cpu")
     # Its timer of 300 ms runs from before it leaves the CPU, which a busy machine can delay.
     assert weight_of(profile, ";main;doze;usleep;") >= 200e6
@@ -97,6 +98,14 @@ def test_time_off_cpu(host, program):
     asleep = folded(host, trace, "--weight", "off-cpu", "-f", "prev_state == 1")
     assert weight_of(asleep, ";main;doze;usleep;") >= 200e6
     assert sum(profile.values()) <= trace.all[-1].time - trace.all[0].time
+
+
+def test_time_off_cpu_tells_of_waits_without_an_end(host, program):
+    trace = host.record("-e", "kernel:sched_switch", "-f", "prev_comm == 'stacks'", "--stack", "--",
+                        program("stacks"), "doze", "doze")
+    result = host.run("export", "--to", "folded", "--weight", "off-cpu", trace.path)
+    waits = len(trace.events("sched_switch")) - 1
+    assert waits and f"leave out {waits} wait" in result.stderr
 
 
 def test_weights(weft, program):

@@ -133,12 +133,23 @@ def test_it_names_a_lock_and_its_holder(anywhere, program, before):
     assert names == ["holder", "slow", *before[:1]]
     assert result["pairs"]["syscall_futex"]["max_ns"] >= cause["duration_ns"]
     assert result["unmatched"] == {}
+    assert result["notes"] == [] or not hasattr(anywhere, "guest")
 
 
 def test_a_thread_that_ends_in_a_container_stays_one_thread(host, program):
     slow, result, _ = planted(host, program, "brief", before=["unshare", "--pid", "--fork"])
     assert slow["running_ns"] > 0
     assert sorted(thread["thread"] for thread in result["threads"]) == ["slow", "slow", "unshare"]
+
+
+def test_it_tells_of_waits_without_an_end(host, program):
+    trace = host.record("-e", "syscall:nanosleep", "-e", "kernel:sched_switch",
+                        "-f", "prev_comm == 'calls' && prev_state == 1",
+                        "--", program("calls"), "sleeps")
+    result = report(host, trace.path)
+    assert result["slowest"][0]["causes"][0]["state"] == "unknown"
+    assert [thread["blocked_ns"] for thread in result["threads"]] == [0]
+    assert f"leave out {len(trace.events('sched_switch'))} wait" in result["notes"][0]
 
 
 def test_it_names_a_wait_for_a_cpu_and_who_had_it(anywhere, program):

@@ -32,7 +32,8 @@ def test_scheduling_events_are_listed_with_lttngs_fields(anywhere):
 
 
 def test_trace_shows_why_a_program_waited(anywhere, program):
-    trace = anywhere.record("-k", "--", "nice", "-n", 5, program("calls"), "bracket", 1, "sleeps")
+    trace = anywhere.record_sleeps("calls", "-k", "--", "nice", "-n", 5, program("calls"),
+                                   "bracket", 1, "sleeps")
     pid = trace.events("test:tick")[0].pid
     assert trace.names()[:4] == [
         "lttng_statedump_start", "lttng_statedump_process_state",

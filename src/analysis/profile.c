@@ -93,11 +93,13 @@ static void take_switch(struct gatherer *gatherer, const struct event *event, bo
 		add_weight(&woken->node->own, event->time - woken->since);
 		gatherer->profile->unweighed--;
 	}
+	scoped_free struct sleeper *missed = map_take(&gatherer->sleepers, leaving);
+	gatherer->profile->unseen_returns += missed != NULL;
 	struct sleeper sleeper = { leaving && is_wanted ? find_node(gatherer, event) : NULL,
 				   event->time };
 	if (sleeper.node) {
-		free(map_put(&gatherer->sleepers, leaving,
-			     memcpy(xcalloc(1, sizeof(sleeper)), &sleeper, sizeof(sleeper))));
+		map_put(&gatherer->sleepers, leaving,
+			memcpy(xcalloc(1, sizeof(sleeper)), &sleeper, sizeof(sleeper)));
 		gatherer->profile->unweighed++;
 	}
 }

@@ -24,7 +24,8 @@ struct weighing {
 struct profile {
 	struct profile_node root; /* whose children are processes */
 	uint64_t stacks;
-	uint64_t unweighed; /* of those */
+	uint64_t unweighed;	 /* of those */
+	uint64_t unseen_returns; /* of threads that left a CPU twice in a row */
 	uint64_t lost;
 };
 

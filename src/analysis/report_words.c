@@ -308,6 +308,19 @@ static void note_strays(struct report *report)
 		     noted - STRAY_NOTES_MAX);
 }
 
+static void note_unseen_returns(struct report *report)
+{
+	uint64_t count = 0;
+	for (size_t i = 0; i < report->thread_count; i++)
+		if (thread_is_followed(&report->story.tasks, report->threads[i]))
+			count += report->threads[i]->task->unseen_returns;
+	if (count)
+		note(report,
+		     "Threads' times leave out %s wait%s whose last switch is not in the trace. "
+		     "Losses, a filter, --cpu and some kernels leave switches out.",
+		     count_format(count).text, plural(count));
+}
+
 void report_add_notes(struct report *report)
 {
 	const struct meanings *meanings = &report->story.meanings;
@@ -327,6 +340,7 @@ void report_add_notes(struct report *report)
 		     "part out.",
 		     time_format(report, report->whole_from).text);
 	note_strays(report);
+	note_unseen_returns(report);
 	if (report->heap.block_count && !report->heap.has_frees)
 		note(report, "The trace has no frees, so all memory seems to be outstanding.");
 	if (report->heap.block_count && !report->heap.profile.stacks)

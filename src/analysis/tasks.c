@@ -131,6 +131,7 @@ static void enter_state(struct task *task, enum task_state state, int64_t time)
 
 void task_seen_running(struct task *task, int64_t time)
 {
+	task->unseen_returns += task->state != TASK_UNKNOWN;
 	task->state = TASK_UNKNOWN;
 	enter_state(task, TASK_RUNNING, time);
 	task->has_ended = false;
@@ -215,7 +216,7 @@ static void take_birth(struct tasks *tasks, const struct event *event,
 	// What was seen of an earlier task of this id outside the scope is not its own.
 	if (meaning->sense == SENSE_FORK && tasks->is_scoped && !task->is_traced) {
 		memset(task->spent, 0, sizeof(task->spent));
-		task->switches = 0;
+		task->switches = task->unseen_returns = 0;
 	}
 	task->is_traced |= meaning->sense == SENSE_ALIVE || thread_is_followed(tasks, writer);
 	tasks->is_scoped |= meaning->sense == SENSE_ALIVE;

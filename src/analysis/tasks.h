@@ -21,6 +21,7 @@ struct task {
 	int64_t since;
 	uint64_t spent[TASK_STATES];
 	uint64_t switches;
+	uint64_t unseen_returns; /* to a CPU that it was seen to leave */
 };
 
 struct thread {
