@@ -183,11 +183,11 @@ def small_disk(weft):
 
 @pytest.fixture(scope="session")
 def boot():
-    """Each kernel boots once, since all its tests are one worker's."""
+    """Each guest boots once, since all its tests are one worker's."""
     guests = {}
 
     def running(name):
-        kernel = ROOT / "build/guests" / name
+        kernel = ROOT / "build/guests" / name.removesuffix("-apart")
         if not shutil.which("qemu-system-x86_64") or not (kernel / "initramfs").exists():
             pytest.skip(f"needs QEMU and {kernel}, which ./dev test prepares on x86-64 Debian")
         if name not in guests:
@@ -217,6 +217,12 @@ def weft_on(request):
 @pytest.fixture(params=[machine(name) for name in ["host", *GUESTS]])
 def anywhere(request):
     """Weft as root, on this machine's kernel and on each guest's. Trace only your own."""
+    return weft_on(request)
+
+
+@pytest.fixture(params=[machine(name) for name in ["host", *GUESTS[:-1], f"{GUESTS[-1]}-apart"]])
+def anywhere_at_length(request):
+    """For a test that waits for minutes, which the slowest guest's queue has no time for."""
     return weft_on(request)
 
 

@@ -97,7 +97,8 @@ def test_other_tracepoints_have_typed_fields(anywhere):
 
 
 @pytest.mark.slow
-def test_every_tracepoint_loads_or_is_listed_with_the_reason(anywhere):
+def test_every_tracepoint_loads_or_is_listed_with_the_reason(anywhere_at_length):
+    anywhere = anywhere_at_length
     listed = anywhere.json("events", "kernel:*")
     offered = anywhere.script("""
         unshare --mount sh -c 'mount -t tracefs none /sys/kernel/tracing
