@@ -1,12 +1,14 @@
 """Samples, perf counters, and stacks folded and drawn."""
 
 import re
+import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from browser import render
+from conftest import machine
 from harness import ALICE
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -101,11 +103,22 @@ def test_time_off_cpu(host, program):
 
 
 def test_time_off_cpu_tells_of_waits_without_an_end(host, program):
-    trace = host.record("-e", "kernel:sched_switch", "-f", "prev_comm == 'stacks'", "--stack", "--",
-                        program("stacks"), "doze", "doze")
+    shutil.copy(program("stacks"), host.folder / "dozer")
+    trace = host.record("-e", "kernel:sched_switch", "-f", "prev_comm == 'dozer'", "--stack", "--",
+                        "./dozer", "doze", "doze")
     result = host.run("export", "--to", "folded", "--weight", "off-cpu", trace.path)
     waits = len(trace.events("sched_switch")) - 1
     assert waits and f"leave out {waits} wait" in result.stderr
+
+
+@pytest.mark.parametrize("guest", [machine("6.1")], indirect=True)
+def test_time_off_cpu_does_not_begin_at_a_threads_end(guest):
+    again = "sleep 0 & wait; sleep 0; echo $(($! - 1)) >/proc/sys/kernel/ns_last_pid; sleep 0; :"
+    trace = guest.record("-e", "kernel:sched_switch", "--stack", "--", "sh", "-c", again)
+    ended = [tid for tid, state in trace.values("sched_switch", "prev_tid", "prev_state")
+             if state in (16, 32)]
+    assert len(set(ended)) < len(ended)
+    assert weight_of(folded(guest, trace, "--weight", "off-cpu"), "do_task_dead") == 0
 
 
 def test_weights(weft, program):

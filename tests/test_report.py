@@ -5,11 +5,13 @@ import html
 import json
 import math
 import re
+import shutil
 import signal
 
 import pytest
 
 from browser import render
+from conftest import machine
 from harness import wait_until
 
 HOSTILE = [b"</script><script>document.title='owned'</script>", b"<img src=x onerror=alert(1)>",
@@ -142,10 +144,32 @@ def test_a_thread_that_ends_in_a_container_stays_one_thread(host, program):
     assert sorted(thread["thread"] for thread in result["threads"]) == ["slow", "slow", "unshare"]
 
 
+@pytest.mark.parametrize("guest", [machine("6.1")], indirect=True)
+def test_threads_that_have_a_containers_id_in_turn_share_a_row(guest, program):
+    twice = '"$0" lock; echo 1 >/proc/sys/kernel/ns_last_pid; "$0" lock; sleep 1'
+    result = report(guest, recorded(guest, "-e", "test:*,kernel:sched_switch,sched_process_exit",
+                                    "--", "unshare", "-pf", "sh", "-c", twice, program("slow")))
+    rows = [thread for thread in result["threads"] if thread["thread"] in ("slow", "holder")]
+    assert sorted(row["thread"] for row in rows) == ["holder", "slow"]
+    assert all(row["blocked_ns"] > 6e8 for row in rows)
+    assert [slow["blocked_ns"] > 3e8 for slow in result["slowest"][:2]] == [True, True]
+
+
+@pytest.mark.parametrize("guest", [machine("6.1")], indirect=True)
+def test_an_event_inside_a_switch_does_not_end_the_wait(guest, program):
+    trace = recorded(guest, "-e", "syscall:nanosleep", "-e",
+                     "kernel:sched_switch,sched_waking,x86_fpu_regs_deactivated",
+                     "--", program("calls"), "sleeps")
+    result = report(guest, trace)
+    assert result["events"]["x86_fpu_regs_deactivated"] and result["notes"] == []
+    assert result["threads"][0]["blocked_ns"] > 2e8 and result["slowest"][0]["blocked_ns"] > 2e8
+
+
 def test_it_tells_of_waits_without_an_end(host, program):
+    shutil.copy(program("calls"), host.folder / "sleeper")
     trace = host.record("-e", "syscall:nanosleep", "-e", "kernel:sched_switch",
-                        "-f", "prev_comm == 'calls' && prev_state == 1",
-                        "--", program("calls"), "sleeps")
+                        "-f", "prev_comm == 'sleeper' && prev_state == 1",
+                        "--", "./sleeper", "sleeps")
     result = report(host, trace.path)
     assert result["slowest"][0]["causes"][0]["state"] == "unknown"
     assert [thread["blocked_ns"] for thread in result["threads"]] == [0]

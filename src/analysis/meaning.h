@@ -66,6 +66,9 @@ enum slot {
 	SLOTS
 };
 
+/* Of sched_switch's prev_state. Higher bits say that it was preempted. */
+enum { STATES_ASLEEP = 0xff, STATES_DEAD = 0x30 };
+
 /* The ints are indexes of fields, or -1. */
 struct meaning {
 	struct pair_type *begins;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "analysis/meaning.h"
 #include "analysis/operands.h"
 #include "base/escape.h"
 #include "expr/typed.h"
@@ -84,7 +85,7 @@ static bool read_number(const struct event *event, const char *name, uint64_t *r
 /* From a thread's leaving a CPU until it has one again. */
 static void take_switch(struct gatherer *gatherer, const struct event *event, bool is_wanted)
 {
-	uint64_t leaving, coming;
+	uint64_t leaving, coming, state;
 	if (strcmp(event->type->name, "sched_switch") != 0 ||
 	    !read_number(event, "prev_tid", &leaving) || !read_number(event, "next_tid", &coming))
 		return;
@@ -95,6 +96,8 @@ static void take_switch(struct gatherer *gatherer, const struct event *event, bo
 	}
 	scoped_free struct sleeper *missed = map_take(&gatherer->sleepers, leaving);
 	gatherer->profile->unseen_returns += missed != NULL;
+	if (read_number(event, "prev_state", &state) && state & STATES_DEAD)
+		return;
 	struct sleeper sleeper = { leaving && is_wanted ? find_node(gatherer, event) : NULL,
 				   event->time };
 	if (sleeper.node) {

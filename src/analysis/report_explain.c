@@ -13,6 +13,7 @@ struct follower {
 	int64_t until; /* of what is needed of it */
 	enum task_state state;
 	int64_t since;
+	int64_t tid; /* of its task */
 	const char *syscall;
 	char *waker;
 	size_t marks;
@@ -122,7 +123,7 @@ static void follow_turn(const struct explainer *explainer, struct follower *foll
 {
 	const struct meaning *meaning = explainer->story.meaning;
 	const struct turn *turn = &explainer->story.turn;
-	int64_t tid = follower->slow->instance.thread->task->tid;
+	int64_t tid = follower->tid;
 	if (turn->leaving && turn->leaving->tid == tid) {
 		follower->state = follower->state == TASK_RUNNING ? TASK_RUNNING : TASK_UNKNOWN;
 		spend(follower, event->wall_time, NULL);
@@ -190,7 +191,7 @@ static void follow_own(struct explainer *explainer, struct follower *follower,
 	const struct instance *instance = &follower->slow->instance, *inner = story->ended;
 	const struct pair_type *call = thread_syscall(story->thread);
 	const char *syscall = call ? pair_call_name(call) : NULL;
-	if (follower->state != TASK_RUNNING && !story->meaning->is_schedulers &&
+	if (follower->state != TASK_RUNNING && story->is_running &&
 	    event->wall_time >= explainer->report->whole_from) {
 		// The switch by which it came back is missing.
 		follower->state = TASK_UNKNOWN;
@@ -237,6 +238,9 @@ static void follow(struct explainer *explainer, struct follower *follower,
 	}
 	if (is_own && !slow->instance.has_moved && thread->tid >= 0)
 		follow_own(explainer, follower, event);
+	// A container's id may have been several tasks'.
+	if (is_own && story->meaning->sense == SENSE_SWITCH && thread->pid_ns)
+		follower->tid = story->turn.leaving->tid;
 	if (story->meaning->sense && slow->explanation->has_states)
 		follow_turn(explainer, follower, event);
 }
@@ -291,8 +295,13 @@ static struct follower follower_begin(const struct report *report, struct slow *
 	bool needs_all = explanation->has_states || report->options->draws || report->is_sampled;
 	// It was running when it began, but a trace that begins later cannot say for how long.
 	bool is_seen = instance->begin >= MAX(report->story.first, report->whole_from);
-	return (struct follower){ slow, end, needs_all ? end : instance->begin,
-				  is_seen ? TASK_RUNNING : TASK_UNKNOWN, .since = instance->begin };
+	return (struct follower){ slow,
+				  end,
+				  needs_all ? end : instance->begin,
+				  is_seen ? TASK_RUNNING : TASK_UNKNOWN,
+				  .since = instance->begin,
+				  .tid = explanation->has_states ? instance->thread->task->tid :
+								   -1 };
 }
 
 /* When the next that is unfinished begins, or INT64_MAX. */

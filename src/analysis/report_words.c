@@ -316,7 +316,7 @@ static void note_unseen_returns(struct report *report)
 			count += report->threads[i]->task->unseen_returns;
 	if (count)
 		note(report,
-		     "Threads' times leave out %s wait%s whose last switch is not in the trace. "
+		     "Threads' times leave out %s wait%s whose end is not in the trace. "
 		     "Losses, a filter, --cpu and some kernels leave switches out.",
 		     count_format(count).text, plural(count));
 }

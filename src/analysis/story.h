@@ -16,6 +16,7 @@ struct story {
 	/* Of the latest event, unless that was a loss. */
 	const struct meaning *meaning;
 	struct thread *thread;
+	bool is_running;	      /* that thread, as the event shows */
 	const struct instance *ended; /* or NULL */
 	struct opening *begun;	      /* or NULL */
 	struct turn turn;	      /* if it has a sense */
@@ -49,8 +50,9 @@ static inline void story_take(struct story *story, const struct event *event, bo
 	thread->latest = event->time;
 	thread->events += is_wanted;
 	thread->is_traced |= !meaning->is_schedulers;
-	if (thread->task && thread->task->state != TASK_RUNNING && !meaning->is_schedulers)
-		task_seen_running(thread->task, event->wall_time);
+	story->is_running = !meaning->is_schedulers &&
+			    (!thread->task || thread->task->state == TASK_RUNNING ||
+			     tasks_take_return(&story->tasks, event, meaning, thread->task));
 	if (meaning->sense)
 		tasks_take(&story->tasks, event, meaning, thread, &story->turn);
 	story->ended = meaning->ends ? pairs_end(&story->pairs, event, meaning, thread, is_wanted) :

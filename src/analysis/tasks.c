@@ -6,9 +6,6 @@
 
 #include "base/escape.h"
 
-/* Of sched_switch's prev_state. Higher bits say that it was preempted. */
-enum { STATES_ASLEEP = 0xff, STATES_DEAD = 0x30 };
-
 static void thread_destroy(void *thread)
 {
 	free(((struct thread *)thread)->nest);
@@ -50,10 +47,34 @@ static struct cpu_state *find_cpu(struct tasks *tasks, int64_t number)
 	return cpu;
 }
 
+static void forget_times(struct task *task)
+{
+	memset(task->spent, 0, sizeof(task->spent));
+	task->switches = task->unseen_returns = 0;
+}
+
+/* The earlier task has ended, although the heir's first events may have been taken for its. */
+static void inherit(struct task *heir, struct task *earlier)
+{
+	for (int state = 0; state < TASK_STATES; state++)
+		heir->spent[state] += earlier->spent[state];
+	heir->switches += earlier->switches;
+	heir->unseen_returns += earlier->unseen_returns;
+	forget_times(earlier);
+	earlier->state = TASK_UNKNOWN;
+	earlier->has_ended = true;
+	earlier->is_traced = false;
+}
+
 static void join(struct thread *thread, struct task *task)
 {
-	if (thread->task && thread->task->thread == thread)
-		thread->task->thread = NULL;
+	struct task *earlier = thread->task;
+	if (earlier && earlier->thread == thread) {
+		earlier->thread = NULL;
+		// A container has given the thread's id out again.
+		if (thread->pid_ns && earlier != task)
+			inherit(task, earlier);
+	}
 	if (task->thread)
 		task->thread->task = NULL;
 	thread->task = task;
@@ -129,12 +150,24 @@ static void enter_state(struct task *task, enum task_state state, int64_t time)
 	task->since = time;
 }
 
-void task_seen_running(struct task *task, int64_t time)
+static void task_seen_running(struct task *task, int64_t time)
 {
 	task->unseen_returns += task->state != TASK_UNKNOWN;
 	task->state = TASK_UNKNOWN;
 	enter_state(task, TASK_RUNNING, time);
 	task->has_ended = false;
+}
+
+bool tasks_take_return(struct tasks *tasks, const struct event *event,
+		       const struct meaning *meaning, struct task *task)
+{
+	// The kernel goes on for a moment as the task that it has switched from.
+	const struct pair_type *pair = meaning->ends ? meaning->ends : meaning->begins;
+	if (event->is_kernel && !(pair && pair->kind == PAIR_SYSCALL) &&
+	    find_cpu(tasks, event->cpu)->left == task)
+		return false;
+	task_seen_running(task, event->wall_time);
+	return true;
 }
 
 /* Its id has gone to a task outside the scope. */
@@ -193,7 +226,8 @@ static void take_switch(struct tasks *tasks, const struct event *event,
 			  event->wall_time);
 	if (!is_impostor(tasks, coming))
 		enter_state(coming, TASK_RUNNING, event->wall_time);
-	*turn->cpu = (struct cpu_state){ .task = coming, .since = event->wall_time };
+	*turn->cpu =
+		(struct cpu_state){ .task = coming, .left = leaving, .since = event->wall_time };
 }
 
 static void take_wake(struct tasks *tasks, const struct event *event, const struct meaning *meaning)
@@ -214,10 +248,8 @@ static void take_birth(struct tasks *tasks, const struct event *event,
 	struct task *task = name_task(tasks, event, meaning, SLOT_TID, SLOT_COMM);
 	task->pid = slot_number(meaning, event, SLOT_PID, -1);
 	// What was seen of an earlier task of this id outside the scope is not its own.
-	if (meaning->sense == SENSE_FORK && tasks->is_scoped && !task->is_traced) {
-		memset(task->spent, 0, sizeof(task->spent));
-		task->switches = task->unseen_returns = 0;
-	}
+	if (meaning->sense == SENSE_FORK && tasks->is_scoped && !task->is_traced)
+		forget_times(task);
 	task->is_traced |= meaning->sense == SENSE_ALIVE || thread_is_followed(tasks, writer);
 	tasks->is_scoped |= meaning->sense == SENSE_ALIVE;
 	task->is_contained &= meaning->sense != SENSE_FORK;

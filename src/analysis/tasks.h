@@ -40,6 +40,7 @@ struct thread {
 
 struct cpu_state {
 	struct task *task; /* NULL if it is not known */
+	struct task *left; /* the one before */
 	int64_t since;
 	unsigned interrupts;
 	char interrupt[32]; /* the outermost, if it has a name */
@@ -86,8 +87,9 @@ static inline struct thread *tasks_writer(struct tasks *tasks, const struct even
 /* For an event that has a sense. */
 void tasks_take(struct tasks *tasks, const struct event *event, const struct meaning *meaning,
 		struct thread *writer, struct turn *ret);
-/* Although the switch by which it came on is missing. */
-void task_seen_running(struct task *task, int64_t time);
+/* For an event of a task that is not known to be running. Gives whether it shows that it is. */
+bool tasks_take_return(struct tasks *tasks, const struct event *event,
+		       const struct meaning *meaning, struct task *task);
 /* After a gap in the trace, in which anything may have happened. */
 void tasks_forget(struct tasks *tasks, int64_t time);
 /* Counts the states that tasks are still in, and gives every task a thread. */

@@ -44,8 +44,7 @@ static struct error *export_stacks(const struct export_request *request, struct 
 		warn(error_new("%s events were lost, so the weights are too low",
 			       count_format(profile.lost).text));
 	if (profile.unseen_returns)
-		warn(error_new("the weights leave out %s wait%s whose last switch is not in the "
-			       "trace",
+		warn(error_new("the weights leave out %s wait%s whose end is not in the trace",
 			       count_format(profile.unseen_returns).text,
 			       plural(profile.unseen_returns)));
 	if (profile.unweighed && !weighing.is_off_cpu)
