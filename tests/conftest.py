@@ -30,6 +30,10 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "root: needs root")
     config.addinivalue_line("markers", "slow: is left out by --quick")
     os.umask(0o022)
+    # nohup and a script's & have these ignored, which the traced programs would inherit.
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
     if hasattr(config, "workerinput"):
         return
     stage = open_folder()

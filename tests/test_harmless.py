@@ -70,7 +70,8 @@ def test_valgrind_finds_nothing(weft, program, tool):
     assert len({event.pid for event in trace.all}) == 2
 
 
-@pytest.mark.parametrize("rundir", ["/no/such/folder", "/dev/null", "/proc", "x" * 5000])
+@pytest.mark.parametrize("rundir", ["/no/such/folder", "/dev/null", "/proc",
+                                    pytest.param("x" * 5000, id="long")])
 def test_without_a_run_folder_the_program_runs_as_if_untraced(weft, program, rundir):
     result = weft.execute(program("harmless"), 100, env={"WEFT_RUNDIR": rundir})
     assert (result.stdout, result.stderr) == ("", "")
