@@ -10,7 +10,8 @@ static void *evict(void *argument)
 {
 	const struct evictor *evictor = argument;
 	sync_file_range(evictor->fd, evictor->from, STRIDE, SYNC_FILE_RANGE_WRITE_AND_WAIT);
-	posix_fadvise(evictor->fd, evictor->from, STRIDE, POSIX_FADV_DONTNEED);
+	// An overlay ignores that. There, this begins the writing, and a later one drops the pages.
+	posix_fadvise(evictor->fd, 0, evictor->from + STRIDE, POSIX_FADV_DONTNEED);
 	close(evictor->fd);
 	return NULL;
 }
