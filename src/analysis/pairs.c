@@ -33,7 +33,7 @@ struct nest {
 
 void pairs_init(struct pairs *pairs, struct meanings *meanings)
 {
-	*pairs = (struct pairs){ .meanings = meanings };
+	*pairs = (struct pairs){ .meanings = meanings, .paused_until = INT64_MIN };
 	for (size_t i = 0; i < PLACES; i++)
 		pairs->lost_until[i] = INT64_MIN;
 }
@@ -338,7 +338,8 @@ const struct instance *pairs_end(struct pairs *pairs, const struct event *event,
 		type->strays.unbegun += is_wanted && !is_birth(type, instance);
 		return NULL;
 	} else if (MAX(pairs->lost_until[opening->place], pairs->lost_until[place_of(event)]) >
-		   opening->time) {
+			   opening->time ||
+		   pairs->paused_until > opening->time) {
 		give_up(pairs, opening, false, &opening->type->strays.doubtful);
 		return NULL;
 	} else {
@@ -368,6 +369,18 @@ const struct instance *pairs_end(struct pairs *pairs, const struct event *event,
 void pairs_lose(struct pairs *pairs, const struct event *event, int64_t until)
 {
 	pairs->lost_until[place_of(event)] = MAX(pairs->lost_until[place_of(event)], until);
+}
+
+void pairs_pause(struct pairs *pairs, int64_t until)
+{
+	// No thread is known to be in its system call still.
+	for (struct opening *at = pairs->newest, *older; at && at->time >= pairs->paused_until;
+	     at = older) {
+		older = at->links[OF_ALL].older;
+		if (at->type->kind == PAIR_SYSCALL)
+			give_up(pairs, at, false, &at->type->strays.doubtful);
+	}
+	pairs->paused_until = until;
 }
 
 void pairs_shed(struct pairs *pairs)

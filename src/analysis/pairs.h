@@ -62,6 +62,7 @@ struct pairs {
 	size_t open_count;
 	struct map by_key; /* only those that have had to be searched */
 	int64_t lost_until[PLACES];
+	int64_t paused_until;
 	struct instance instance;
 };
 
@@ -76,6 +77,8 @@ const struct instance *pairs_end(struct pairs *pairs, const struct event *event,
 				 bool is_wanted);
 /* Events of this one's CPU and tracer are missing, up to a time. */
 void pairs_lose(struct pairs *pairs, const struct event *event, int64_t until);
+/* All events are missing, up to a time. */
+void pairs_pause(struct pairs *pairs, int64_t until);
 /* Gives up the one that has been open longest, which there must be. */
 void pairs_shed(struct pairs *pairs);
 void pairs_finish(struct pairs *pairs);

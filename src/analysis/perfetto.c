@@ -1,6 +1,7 @@
 #include "analysis/perfetto.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "analysis/calls.h"
 #include "analysis/perfetto_packets.h"
@@ -280,6 +281,33 @@ static void vacate(struct perfetto *perfetto, const struct occupant *occupant)
 			       ASLEEP, &idle);
 }
 
+/* The CPUs are left blank from its beginning. */
+static void vacate_all(struct perfetto *perfetto, struct pause pause)
+{
+	map_for_each (struct occupant, occupant, &perfetto->occupants) {
+		if (occupant->is_followed)
+			occupant->since = MAX(occupant->since, time_of(perfetto, pause.begin));
+		vacate(perfetto, occupant);
+		occupant->task = idle;
+	}
+}
+
+static void put_pauses(struct perfetto *perfetto)
+{
+	const struct story *census = &perfetto->census;
+	uint64_t track = 0;
+	for (struct pause pause = { .end = census->first }; pauses_within(
+		     reader_pauses(perfetto->census_reader), pause.end, census->last, &pause);) {
+		if (!track)
+			packets_track(&perfetto->packets, track = ++perfetto->last_track, 0,
+				      "Pauses");
+		packets_slice(&perfetto->packets, SLICE_BEGIN, track,
+			      time_of(perfetto, pause.begin), "weft:paused", NULL, 0);
+		packets_slice(&perfetto->packets, SLICE_END, track, time_of(perfetto, pause.end),
+			      NULL, NULL, 0);
+	}
+}
+
 static void put_switch(struct perfetto *perfetto, const struct event *event)
 {
 	const struct meaning *meaning = perfetto->story.meaning;
@@ -349,6 +377,8 @@ static bool concerns_chosen(const struct perfetto *perfetto, const struct event 
 void perfetto_take(struct perfetto *perfetto, const struct event *event, bool is_wanted)
 {
 	struct story *story = &perfetto->story;
+	if (event->type && event->wall_time >= story->next_pause.end)
+		vacate_all(perfetto, story->next_pause);
 	story_take(story, event, is_wanted);
 	if (!event->type) {
 		put_loss(perfetto, event);
@@ -393,6 +423,7 @@ void perfetto_begin(struct perfetto *perfetto, struct text *out)
 void perfetto_end(struct perfetto *perfetto)
 {
 	story_finish(&perfetto->story);
+	put_pauses(perfetto);
 	map_for_each (const struct occupant, occupant, &perfetto->occupants)
 		if (!occupant->is_followed)
 			vacate(perfetto, occupant);

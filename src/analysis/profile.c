@@ -12,7 +12,7 @@ enum { FRAMES_MAX = STACK_DEPTH_MAX * SOURCE_PLACES_MAX };
 
 struct sleeper {
 	struct profile_node *node;
-	uint64_t since;
+	int64_t since;
 };
 
 static struct profile_node *child_named(struct gatherer *gatherer, struct profile_node *parent,
@@ -90,8 +90,11 @@ static void take_switch(struct gatherer *gatherer, const struct event *event, bo
 	    !read_number(event, "prev_tid", &leaving) || !read_number(event, "next_tid", &coming))
 		return;
 	scoped_free struct sleeper *woken = map_take(&gatherer->sleepers, coming);
-	if (woken) {
-		add_weight(&woken->node->own, event->time - woken->since);
+	if (woken && pauses_after(reader_pauses(gatherer->stacks.reader), woken->since).end <=
+			     event->wall_time) {
+		gatherer->profile->unseen_returns++;
+	} else if (woken) {
+		add_weight(&woken->node->own, (uint64_t)event->wall_time - woken->since);
 		gatherer->profile->unweighed--;
 	}
 	scoped_free struct sleeper *missed = map_take(&gatherer->sleepers, leaving);
@@ -99,7 +102,7 @@ static void take_switch(struct gatherer *gatherer, const struct event *event, bo
 	if (read_number(event, "prev_state", &state) && state & STATES_DEAD)
 		return;
 	struct sleeper sleeper = { leaving && is_wanted ? find_node(gatherer, event) : NULL,
-				   event->time };
+				   event->wall_time };
 	if (sleeper.node) {
 		map_put(&gatherer->sleepers, leaving,
 			memcpy(xcalloc(1, sizeof(sleeper)), &sleeper, sizeof(sleeper)));

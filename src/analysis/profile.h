@@ -25,7 +25,7 @@ struct profile {
 	struct profile_node root; /* whose children are processes */
 	uint64_t stacks;
 	uint64_t unweighed;	 /* of those */
-	uint64_t unseen_returns; /* of threads that left a CPU twice in a row */
+	uint64_t unseen_returns; /* to a CPU, in a pause or a gap between switches */
 	uint64_t lost;
 };
 

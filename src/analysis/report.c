@@ -136,6 +136,13 @@ static void read_through(struct tally *tally, struct query *query)
 	story_finish(story);
 }
 
+static void count_pauses(struct report *report, const struct pauses *pauses)
+{
+	for (struct pause pause = { .end = report->story.first };
+	     pauses_within(pauses, pause.end, report->story.last, &pause); report->pauses++)
+		report->paused += (uint64_t)pause.end - pause.begin;
+}
+
 static int descending(uint64_t a, uint64_t b)
 {
 	return (a < b) - (a > b);
@@ -308,6 +315,7 @@ struct error *report_gather(struct report *report, const struct report_options *
 		gatherer_begin(&tally.gatherers[i], &tally.profiles[i], reader,
 			       options->keeps_mangling);
 	read_through(&tally, query);
+	count_pauses(report, reader_pauses(reader));
 	for (int i = 0; i < PROFILES; i++)
 		gatherer_end(&tally.gatherers[i]);
 

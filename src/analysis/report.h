@@ -134,6 +134,8 @@ struct report {
 	size_t loss_count;
 	int64_t first_loss;
 	int64_t last_loss;
+	uint64_t pauses;
+	uint64_t paused; /* for so long */
 	bool has_window;
 	int64_t whole_from;   /* the latest edge of a snapshot, or INT64_MIN */
 	struct strings notes; /* on what is incomplete */

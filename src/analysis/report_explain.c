@@ -13,6 +13,7 @@ struct follower {
 	int64_t until; /* of what is needed of it */
 	enum task_state state;
 	int64_t since;
+	struct pause next_pause;
 	int64_t tid; /* of its task */
 	const char *syscall;
 	char *waker;
@@ -89,6 +90,17 @@ static void spend(struct follower *follower, int64_t time, const char *by)
 	cause->duration += duration;
 	cause->times++;
 	follower->since = time;
+}
+
+/* From a pause on, the thread's state is not known until an event shows it. */
+static void pass_pauses(struct follower *follower, const struct reader *reader, int64_t time)
+{
+	spend(follower, follower->next_pause.begin, NULL);
+	follower->state = TASK_UNKNOWN;
+	follower->syscall = NULL;
+	free(take_ptr(&follower->waker));
+	follower->slow->explanation->is_doubtful = true;
+	follower->next_pause = pauses_after(reader_pauses(reader), time);
 }
 
 static char *name_waker(const struct explainer *explainer, const struct follower *follower)
@@ -228,6 +240,8 @@ static void follow(struct explainer *explainer, struct follower *follower,
 	if (event->wall_time < slow->instance.begin)
 		return;
 	slow->explanation->is_doubtful |= event->gap == GAP_DAMAGE;
+	if (event->wall_time >= follower->next_pause.end)
+		pass_pauses(follower, story->tasks.reader, event->wall_time);
 	bool is_own = story->thread->tid == thread->tid && story->thread->pid_ns == thread->pid_ns;
 	if (!slow->fields && story->begun && event->wall_time == slow->instance.begin &&
 	    (is_own || story->thread->tid < 0) &&
@@ -259,9 +273,11 @@ static int by_place(const void *left, const void *right)
 					(a->duration < b->duration) - (a->duration > b->duration);
 }
 
-static void follower_finish(struct follower *follower)
+static void follower_finish(struct follower *follower, const struct reader *reader)
 {
 	struct explanation *explanation = follower->slow->explanation;
+	if (follower->next_pause.begin < follower->end)
+		pass_pauses(follower, reader, follower->end);
 	spend(follower, follower->end, NULL);
 	for (size_t i = 0; i < explanation->cause_count; i++) {
 		scoped_free char *raw = explanation->causes[i].syscall;
@@ -295,13 +311,15 @@ static struct follower follower_begin(const struct report *report, struct slow *
 	bool needs_all = explanation->has_states || report->options->draws || report->is_sampled;
 	// It was running when it began, but a trace that begins later cannot say for how long.
 	bool is_seen = instance->begin >= MAX(report->story.first, report->whole_from);
-	return (struct follower){ slow,
-				  end,
-				  needs_all ? end : instance->begin,
-				  is_seen ? TASK_RUNNING : TASK_UNKNOWN,
-				  .since = instance->begin,
-				  .tid = explanation->has_states ? instance->thread->task->tid :
-								   -1 };
+	return (struct follower){
+		slow,
+		end,
+		needs_all ? end : instance->begin,
+		is_seen ? TASK_RUNNING : TASK_UNKNOWN,
+		.since = instance->begin,
+		.next_pause = pauses_after(reader_pauses(report->printer.reader), instance->begin),
+		.tid = explanation->has_states ? instance->thread->task->tid : -1
+	};
 }
 
 /* When the next that is unfinished begins, or INT64_MAX. */
@@ -355,7 +373,7 @@ void report_explain(struct report *report)
 		read_instances(&explainer, reader, followers, report->slow_count);
 	for (size_t i = 0; i < report->slow_count; i++) {
 		followers[i].slow->explanation->has_states &= !err;
-		follower_finish(&followers[i]);
+		follower_finish(&followers[i], report->printer.reader);
 	}
 	error_destroy(err);
 	printer_destroy(&explainer.printer);

@@ -139,6 +139,7 @@ static void put_counts(const struct facts *facts, const struct report *report)
 	put_time(facts, report, "whole_from_ns",
 		 report->whole_from > report->story.first ? report->whole_from :
 							    report->story.first);
+	facts_number(facts, "paused_ns", report->paused);
 }
 
 static void put_strays(const struct facts *facts, const struct story *story)

@@ -339,6 +339,15 @@ void report_add_notes(struct report *report)
 		     "all figures are incomplete before %s. --begin with that time leaves that "
 		     "part out.",
 		     time_format(report, report->whole_from).text);
+	if (report->pauses)
+		note(report,
+		     "The recording was paused %s time%s, for %s in all. Rates count that time, "
+		     "and "
+		     "threads' times do not.%s",
+		     count_format(report->pauses).text, plural(report->pauses),
+		     duration_format((double)report->paused).text,
+		     report->heap.block_count ? " Memory freed meanwhile seems to be outstanding." :
+						"");
 	note_strays(report);
 	note_unseen_returns(report);
 	if (report->heap.block_count && !report->heap.has_frees)

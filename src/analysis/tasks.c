@@ -319,6 +319,13 @@ void tasks_forget(struct tasks *tasks, int64_t time)
 		*cpu = (struct cpu_state){ .since = time };
 }
 
+void tasks_pause(struct tasks *tasks, struct pause pause)
+{
+	map_for_each (struct task, task, &tasks->tasks)
+		enter_state(task, task->state, pause.begin);
+	tasks_forget(tasks, pause.end);
+}
+
 void tasks_finish(struct tasks *tasks, int64_t time)
 {
 	map_for_each (struct task, task, &tasks->tasks) {

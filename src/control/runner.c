@@ -357,6 +357,7 @@ struct error *runner_start(struct runner *runner)
 	runner->is_chunk_unused = runner->has_told_losses = false;
 	runner->rotated_at = clock_ns(CLOCK_MONOTONIC);
 	runner->next_sample = 0;
+	output_pause(runner->output, false, trace_time(&(int64_t){ 0 }));
 	run_engines(runner);
 	if ((err = runner_dump_state(runner)))
 		runner->warn(err);
@@ -383,6 +384,7 @@ struct error *runner_stop(struct runner *runner)
 {
 	runner->is_started = false;
 	run_engines(runner);
+	output_pause(runner->output, true, trace_time(&(int64_t){ 0 }));
 	runner_flush(runner);
 	output_settle(runner->output, 0);
 	runner->next_flush = 0;

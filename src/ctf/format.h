@@ -40,6 +40,7 @@ struct ctf_trailer {
 #define TRACE_SIDE_FOLDER "weft"
 #define TRACE_THREADS_FILE "threads"
 #define TRACE_SYMBOLS_FILE "symbols"
+#define TRACE_PAUSES_FILE "pauses"
 #define TRACE_LOSSES_FILE "losses"
 
 /* CTF has no such types, so their aliases mark them. Other readers see plain integers. */

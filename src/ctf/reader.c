@@ -48,6 +48,7 @@ void reader_destroy(struct reader *reader)
 	}
 	threads_destroy(&reader->threads);
 	code_names_destroy(&reader->code_names);
+	pauses_destroy(&reader->pauses);
 	for (size_t i = 0; i < reader->folder_count; i++)
 		free(reader->folders[i]);
 	free(reader->folders);
@@ -130,6 +131,9 @@ static void add_side_files(struct reader *reader, const char *folder)
 	scoped_text struct text account = { 0 };
 	scoped_free char *symbols =
 		xasprintf("%s/" TRACE_SIDE_FOLDER "/" TRACE_SYMBOLS_FILE, folder);
+	scoped_free char *pauses = xasprintf("%s/" TRACE_SIDE_FOLDER "/" TRACE_PAUSES_FILE, folder);
+	pauses_load(&reader->pauses, pauses,
+		    reader->traces[reader->trace_count - 1]->schema.epoch_offset);
 	threads_load(&reader->threads, threads);
 	code_names_load(&reader->code_names, symbols);
 	if (file_read(AT_FDCWD, losses, 65536, &account))
@@ -215,6 +219,11 @@ bool reader_has_wefts(const struct reader *reader)
 		if (reader->traces[i]->schema.is_wefts)
 			return true;
 	return false;
+}
+
+const struct pauses *reader_pauses(const struct reader *reader)
+{
+	return &reader->pauses;
 }
 
 bool reader_has_folder_of(const struct reader *reader, const char *path)

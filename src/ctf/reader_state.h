@@ -27,6 +27,7 @@ struct reader {
 	size_t type_count;
 	struct threads threads;
 	struct code_names code_names;
+	struct pauses pauses;
 	char **folders;
 	size_t folder_count;
 

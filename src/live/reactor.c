@@ -211,7 +211,7 @@ static void do_deeds(struct reactor *reactor, struct firing *firing, bool only_p
 		} else if (only_prompt) {
 			return;
 		} else if (deed->kind == DEED_START || deed->kind == DEED_STOP) {
-			session_pause(reactor->recording, deed->kind == DEED_STOP);
+			session_pause_recording(reactor->recording, deed->kind == DEED_STOP);
 			reactor->totals.is_stopped =
 				deed->kind == DEED_STOP &&
 				!triggers_do(reactor->options.triggers, DEED_START);

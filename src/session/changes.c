@@ -19,6 +19,17 @@ void session_pause(struct session *session, bool pauses)
 	post_pause(session, pauses);
 }
 
+void session_pause_recording(struct session *session, bool pauses)
+{
+	struct recording *recording = &session->recording;
+	if (pauses)
+		session_pause(session, true);
+	timebase_advance(&recording->timebase);
+	output_pause(recording->output, pauses, recording->timebase.now);
+	if (!pauses)
+		session_pause(session, false);
+}
+
 void session_name_predecessor(struct session_options *options, const struct session *old)
 {
 	options->replaces = old ? old->recording.posting.session : 0;

@@ -278,7 +278,7 @@ void inlet_drain(struct inlet *inlet, bool thorough)
 		if (inlet->lanes[i].stream && !inlet->recording->is_kept)
 			drain_lane(inlet, i, takes_all);
 	read_log(inlet, LOG_NAMES, thorough);
-	output_flush_names(inlet->recording->output);
+	output_flush_sides(inlet->recording->output);
 	if (thorough) {
 		read_counters(inlet);
 		reclaim_rings(inlet);

@@ -341,7 +341,7 @@ uint64_t kernel_inlet_drain(struct kernel_inlet *inlet, bool thorough, uint64_t 
 	}
 	if (thorough && inlet->recording->is_kept)
 		kernel_inlet_sweep_amendments(inlet);
-	output_flush_names(inlet->recording->output);
+	output_flush_sides(inlet->recording->output);
 	if (thorough)
 		read_counters(inlet);
 	return pause;

@@ -33,7 +33,7 @@ static bool has_metadata(int folder_fd)
 static bool is_side_file(const char *name)
 {
 	return strcmp(name, TRACE_LOSSES_FILE) == 0 || strcmp(name, TRACE_THREADS_FILE) == 0 ||
-	       strcmp(name, TRACE_SYMBOLS_FILE) == 0;
+	       strcmp(name, TRACE_SYMBOLS_FILE) == 0 || strcmp(name, TRACE_PAUSES_FILE) == 0;
 }
 
 static enum content examine(int parent_fd, const char *name, int depth)

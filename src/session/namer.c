@@ -91,7 +91,7 @@ void namer_complete(struct namer *namer)
 	map_destroy(&tables, destroy_table);
 	free(take_ptr(&namer->later));
 	namer->later_count = 0;
-	output_flush_names(namer->output);
+	output_flush_sides(namer->output);
 }
 
 static void close_unused_objects(struct namer *namer)

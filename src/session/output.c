@@ -46,6 +46,7 @@ static struct error *create_side_files(struct output *output)
 		return err;
 	output->threads.file = (struct spool_file){ .dir_fd = fd, .name = TRACE_THREADS_FILE };
 	output->symbols.file = (struct spool_file){ .dir_fd = fd, .name = TRACE_SYMBOLS_FILE };
+	output->pauses.file = (struct spool_file){ .dir_fd = fd, .name = TRACE_PAUSES_FILE };
 	output->losses_fd =
 		openat(fd, TRACE_LOSSES_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (output->losses_fd < 0)
@@ -110,6 +111,7 @@ void output_open_part_at(struct output *output, const char *path)
 	output->part = (struct folder){ .fd = -1 };
 	output->threads.file = (struct spool_file){ .name = TRACE_THREADS_FILE };
 	output->symbols.file = (struct spool_file){ .name = TRACE_SYMBOLS_FILE };
+	output->pauses.file = (struct spool_file){ .name = TRACE_PAUSES_FILE };
 	struct error *err = path		 ? folder_create(&output->part, path) :
 			    output->parts.prefix ? parts_begin(&output->parts, &output->part) :
 						   NULL;
@@ -119,7 +121,7 @@ void output_open_part_at(struct output *output, const char *path)
 		spool_fail(output->spool, err);
 	for (size_t i = 0; i < output->user_count; i++)
 		enter_folder(output, &output->users[i]);
-	output_repeat_names(output);
+	output_repeat_sides(output);
 }
 
 void output_open_part(struct output *output)
@@ -204,6 +206,9 @@ void output_destroy(struct output *output)
 	text_destroy(&output->symbols.lines);
 	for (size_t i = 0; i < COUNT_OF(output->thread_lines); i++)
 		text_destroy(&output->thread_lines[i]);
+	text_destroy(&output->pauses.lines);
+	for (size_t i = 0; i < COUNT_OF(output->pause_lines); i++)
+		text_destroy(&output->pause_lines[i]);
 	close_indirect(&output->losses_fd);
 	error_destroy(output->account_failure);
 	parts_destroy(&output->parts);
@@ -394,7 +399,7 @@ static void close_part(struct output *output, uint64_t time, bool is_last)
 {
 	for (size_t i = 0; i < output->user_count; i++)
 		ctf_writer_leave(output->users[i].writer);
-	output_flush_names(output);
+	output_flush_sides(output);
 	spool_wait(output->spool);
 	output->final = output_totals(output);
 	output->finished = is_last;
@@ -430,7 +435,7 @@ void output_settle(struct output *output, uint64_t time)
 		if (stirs)
 			ctf_writer_stir(output->users[i].writer);
 	}
-	output_flush_names(output);
+	output_flush_sides(output);
 	spool_wait(output->spool);
 }
 

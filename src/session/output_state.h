@@ -1,4 +1,4 @@
-/* What output.c, output_names.c and output_archives.c share. */
+/* What output.c, output_sides.c and output_archives.c share. */
 #pragma once
 
 #include "base/map.h"
@@ -44,12 +44,15 @@ struct output {
 	size_t user_count;
 	struct side_file threads;
 	struct side_file symbols;
+	struct side_file pauses;
+	struct text pause_lines[2]; /* the latest, for each part */
+	uint64_t paused_at;	    /* or 0 */
 	int losses_fd;
 	bool finished;
 	struct totals final;
 };
 
 /* For a new part. */
-void output_repeat_names(struct output *output);
+void output_repeat_sides(struct output *output);
 /* Says in the trace what a failure has kept out of it. */
 void output_write_unwritten(struct output *output, uint64_t time);

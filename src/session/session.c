@@ -139,6 +139,8 @@ static struct error *open_output(struct session *session, const struct session_o
 				      session->traces_applications ? command_uid : KERNEL_UID,
 				      &options->contexts, timebase->now, epoch_offset,
 				      &recording->output);
+	if (!err && !recording->is_shared)
+		output_pause(recording->output, options->starts_paused, timebase->now);
 	recording->namer = (struct namer){
 		recording->output,
 		.atlas = { timebase->offset,

@@ -43,6 +43,8 @@ void session_read_counts(struct session *session, struct count_visitor *visitor)
 void session_name_predecessor(struct session_options *options, const struct session *old);
 /* While it is paused, no event is selected. */
 void session_pause(struct session *session, bool pauses);
+/* The same for one that has its output to itself, whose trace then tells of the pause. */
+void session_pause_recording(struct session *session, bool pauses);
 /* Unpauses a new one and pauses the one that it replaces. An event goes to either, and not both. */
 void session_take_over(struct session *session, struct session *old);
 /* Pauses it for good, and frees its slot of the board. What its rings have or yet get can be read.

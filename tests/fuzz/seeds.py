@@ -115,8 +115,10 @@ def trace_parts(weft, *arguments, **options):
                  key=lambda trace: "kernel" in trace.name)
     streams = sorted((file.read_bytes() for file in folder.glob("*_*")), key=len)
     sides = [path / "weft" / name for name in ("threads", "symbols")]
+    times = [event["time_ns"] for event in weft.json("view", path)]
     return [b" ".join((folder / "metadata").read_bytes().split()), *[b"", b"", *streams][-2:],
-            *(side.read_bytes() if side.exists() else b"" for side in sides)]
+            *(side.read_bytes() if side.exists() else b"" for side in sides),
+            b"%d %d\n" % (times[len(times) // 3], times[len(times) // 2])]
 
 
 def traces(weft, build):

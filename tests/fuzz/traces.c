@@ -16,11 +16,14 @@ static struct reader *open_trace(const char *data, size_t size)
 		"user/stream_1",
 		TRACE_SIDE_FOLDER "/" TRACE_THREADS_FILE,
 		TRACE_SIDE_FOLDER "/" TRACE_SYMBOLS_FILE,
-		TRACE_SIDE_FOLDER "/" TRACE_LOSSES_FILE,
 	};
 	struct cursor input = cursor_over(data, size);
 	for (size_t i = 0; i < COUNT_OF(files); i++)
 		fuzz_file(files[i], fuzz_part(&input));
+	// Each of these two passes over the other's lines.
+	struct cursor account = fuzz_part(&input);
+	fuzz_file(TRACE_SIDE_FOLDER "/" TRACE_LOSSES_FILE, account);
+	fuzz_file(TRACE_SIDE_FOLDER "/" TRACE_PAUSES_FILE, account);
 	// A second trace, whose events may repeat those of the first.
 	fuzz_remove("other");
 	if (cursor_left(&input)) {

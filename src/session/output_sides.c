@@ -1,0 +1,92 @@
+/* The side files that name a trace's threads and code, and list its pauses. */
+#include "session/output_state.h"
+
+#include <sys/param.h>
+
+#include "base/units.h"
+
+#define THREAD_LINES_SIZE (256 * KIB)
+#define PAUSE_LINES_SIZE (32 * KIB)
+
+static void flush_side_file(struct output *output, struct side_file *side)
+{
+	for (size_t at = 0; output->folder && at < side->lines.length;) {
+		struct spool_block *block = spool_take(output->spool);
+		memcpy(block->data, side->lines.data + at,
+		       block->size = MIN(side->lines.length - at, SPOOL_BLOCK_SIZE));
+		at += block->size;
+		spool_append(output->spool, &side->file, block);
+	}
+	side->lines.length = 0;
+}
+
+/* No line takes half a block. */
+static struct text *side_file_room(struct output *output, struct side_file *side)
+{
+	if (side->lines.length > SPOOL_BLOCK_SIZE / 2)
+		flush_side_file(output, side);
+	return &side->lines;
+}
+
+static bool has_parts(const struct output *output)
+{
+	return output->form != OUTPUT_WHOLE && output->form != OUTPUT_FED;
+}
+
+/* Of two texts that hold the latest lines, the newer. The older goes when that has this size. */
+static struct text *latest_room(struct text lines[2], size_t size)
+{
+	if (lines[1].length >= size) {
+		text_destroy(&lines[0]);
+		lines[0] = lines[1];
+		lines[1] = (struct text){ 0 };
+	}
+	return &lines[1];
+}
+
+void output_add_name(struct output *output, const struct thread_name *name)
+{
+	thread_name_format(side_file_room(output, &output->threads), name);
+	struct text *lines = output->thread_lines;
+	if (has_parts(output))
+		thread_name_format(lines->length < THREAD_LINES_SIZE ?
+					   lines :
+					   latest_room(lines + 1, THREAD_LINES_SIZE),
+				   name);
+}
+
+void output_add_code_name(struct output *output, const struct code_name *name)
+{
+	code_name_format(side_file_room(output, &output->symbols), name);
+}
+
+void output_pause(struct output *output, bool pauses, uint64_t time)
+{
+	uint64_t begin = output->paused_at;
+	output->paused_at = !pauses ? 0 : begin ? begin : time;
+	if (pauses || !begin)
+		return;
+	pause_format(side_file_room(output, &output->pauses), begin, time);
+	if (has_parts(output))
+		pause_format(latest_room(output->pause_lines, PAUSE_LINES_SIZE), begin, time);
+}
+
+void output_flush_sides(struct output *output)
+{
+	flush_side_file(output, &output->threads);
+	flush_side_file(output, &output->symbols);
+	flush_side_file(output, &output->pauses);
+}
+
+static void repeat(struct side_file *side, const struct text *lines, size_t count)
+{
+	side->lines.length = 0;
+	for (size_t i = 0; i < count; i++)
+		text_add(&side->lines, lines[i].data, lines[i].length);
+}
+
+void output_repeat_sides(struct output *output)
+{
+	repeat(&output->threads, output->thread_lines, COUNT_OF(output->thread_lines));
+	repeat(&output->pauses, output->pause_lines, COUNT_OF(output->pause_lines));
+}
