@@ -190,6 +190,7 @@ def test_help_and_version(weft):
     for command in "record", "view", "events":
         assert command in weft.run("--help").stdout
         assert weft.run(command, "--help").stdout == weft.run("help", command).stdout != ""
+    assert weft.run("help", "help").stdout == weft.run("--help").stdout
     assert re.fullmatch(r"weft \d+\.\d+\.\d+\n", weft.run("--version").stdout)
     assert "did you mean 'record'" in weft.run("recrod", status=2).stderr
     assert "Usage" in weft.run(status=2).stderr

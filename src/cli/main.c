@@ -106,7 +106,7 @@ int main(int argc, char **argv)
 			return fail(err);
 	}
 	bool wants_help = *words && is_any(*words, "help", "-h");
-	if (!words[wants_help]) {
+	if (!words[wants_help] || is_any(words[wants_help], "help", "-h")) {
 		print_help(wants_help ? stdout : stderr);
 		return wants_help ? EXIT_SUCCESS : EXIT_USAGE;
 	}
