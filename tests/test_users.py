@@ -67,6 +67,20 @@ def test_trace_is_handed_to_the_user_who_called_sudo(weft, program):
     assert len(weft.json("view", trace.path, user=ALICE)) == 103
 
 
+def test_so_are_new_results_but_no_file_that_was_there(weft, program):
+    trace = weft.record("--", program("lifecycle")).path
+    (weft.folder / "old").touch()
+    (weft.folder / "link").symlink_to("target")
+    weft.do(f"stat -o new-counts -- {program('lifecycle')}", f"report --html new-page {trace}",
+            f"export --to csv -o new-tables {trace}", f"view -o old {trace}",
+            f"view -o link {trace}", env={"SUDO_UID": str(ALICE), "SUDO_GID": str(BOB)})
+    files = [path.stat() for path in (*weft.folder.glob("new-*"), *weft.folder.glob("new-*/*"))]
+    assert len(files) > 4
+    assert {(file.st_uid, file.st_gid, file.st_mode & 0o077) for file in files} == {(ALICE, BOB, 0)}
+    for name in "old", "target":
+        assert (weft.folder / name).stat().st_uid == 0 and (weft.folder / name).read_text()
+
+
 @pytest.mark.parametrize("mode, owner", [(0o4755, BOB), (0o2755, 0)], ids=["set-uid", "set-gid"])
 def test_privileged_program_is_not_its_callers_to_trace(weft, program, mode, owner):
     path = weft.folder / "privileged"

@@ -72,6 +72,33 @@ char *file_read_system(const char *format, ...)
 	return text_take(&contents);
 }
 
+static bool sudo_id(const char *variable, unsigned *ret)
+{
+	const char *text = getenv(variable);
+	char *end = NULL;
+	*ret = text ? strtoul(text, &end, 10) : 0;
+	return text && *text && !*end;
+}
+
+bool sudo_ids(uid_t *ret_uid, gid_t *ret_gid)
+{
+	return geteuid() == 0 && sudo_id("SUDO_UID", ret_uid) && sudo_id("SUDO_GID", ret_gid);
+}
+
+int file_open_private(int dir_fd, const char *path, int flags)
+{
+	flags |= O_WRONLY | O_CREAT | O_CLOEXEC;
+	int fd = openat(dir_fd, path, flags | O_EXCL, 0600);
+	if (fd < 0)
+		return openat(dir_fd, path, flags, 0600);
+	uid_t uid;
+	gid_t gid;
+	// Where a file system will not have that, the file is still of use.
+	if (sudo_ids(&uid, &gid))
+		(void)!fchown(fd, uid, gid);
+	return fd;
+}
+
 int file_write(int fd, const void *data, size_t size, off_t offset)
 {
 	for (size_t done = 0; done < size;) {

@@ -18,6 +18,10 @@ int file_reopen(int handle);
 int file_read_handle(int handle, size_t limit, struct text *out);
 /* Reads a small file of /proc or /sys as a string for the caller to free, or gives NULL. */
 __attribute__((format(printf, 1, 2))) char *file_read_system(const char *format, ...);
+/* Of the user who has called sudo, if we are root by that. */
+bool sudo_ids(uid_t *ret_uid, gid_t *ret_gid);
+/* Opens a file to be written. A new one is private, and under sudo that user's. -1 with errno. */
+int file_open_private(int dir_fd, const char *path, int flags);
 /* At an offset, or at the current position if that is -1. */
 int file_write(int fd, const void *data, size_t size, off_t offset);
 

@@ -60,8 +60,7 @@ static struct error *append(const struct folder *folder, const char *name, const
 			    struct text *text)
 {
 	scoped_free char *file = xasprintf("%s%s", name, suffix);
-	scoped_fd int fd = openat(folder->fd, file,
-				  O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
+	scoped_fd int fd = file_open_private(folder->fd, file, O_APPEND | O_NOFOLLOW);
 	int code = fd < 0 ? errno : file_write(fd, text->data, text->length, -1);
 	text->length = 0;
 	return code ? error_os(code, "cannot write '%s/%s'", folder->path, file) : NULL;
@@ -84,6 +83,7 @@ static struct error *write_tables(const struct reading_request *reading, struct 
 	if (!err && !(err = append(&folder, IMPORT_SCRIPT, "", &script)))
 		say("wrote %zu table%s in %s; " IMPORT_SCRIPT " there loads them into SQLite",
 		    csv.table_count, plural(csv.table_count), folder.path);
+	error_keep(&err, folder_hand_over(&folder));
 	return err;
 }
 

@@ -21,7 +21,7 @@ struct error *results_open(struct results *results, const char *path)
 	sigaction(SIGPIPE, &(struct sigaction){ .sa_handler = do_nothing, .sa_flags = SA_RESTART },
 		  NULL);
 	// What a trace holds is private, in any form.
-	if (path && (results->fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)) < 0)
+	if (path && (results->fd = file_open_private(AT_FDCWD, path, O_TRUNC)) < 0)
 		return error_os(errno, "cannot write '%s'", path);
 	return NULL;
 }

@@ -200,19 +200,6 @@ struct error *folder_descend(struct folder *folder, const char *path, int *ret)
 	return NULL;
 }
 
-static bool sudo_id(const char *variable, unsigned *ret)
-{
-	const char *text = getenv(variable);
-	char *end = NULL;
-	*ret = text ? strtoul(text, &end, 10) : 0;
-	return text && *text && !*end;
-}
-
-static bool sudo_ids(uid_t *ret_uid, gid_t *ret_gid)
-{
-	return geteuid() == 0 && sudo_id("SUDO_UID", ret_uid) && sudo_id("SUDO_GID", ret_gid);
-}
-
 struct error *folder_hand_over(struct folder *folder)
 {
 	uid_t uid;
