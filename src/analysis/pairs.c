@@ -33,7 +33,7 @@ struct nest {
 
 void pairs_init(struct pairs *pairs, struct meanings *meanings)
 {
-	*pairs = (struct pairs){ .meanings = meanings, .paused_until = INT64_MIN };
+	*pairs = (struct pairs){ .meanings = meanings };
 	for (size_t i = 0; i < PLACES; i++)
 		pairs->lost_until[i] = INT64_MIN;
 }
@@ -339,7 +339,7 @@ const struct instance *pairs_end(struct pairs *pairs, const struct event *event,
 		return NULL;
 	} else if (MAX(pairs->lost_until[opening->place], pairs->lost_until[place_of(event)]) >
 			   opening->time ||
-		   pairs->paused_until > opening->time) {
+		   pauses_divide(event->pauses, opening->time, event->wall_time)) {
 		give_up(pairs, opening, false, &opening->type->strays.doubtful);
 		return NULL;
 	} else {
@@ -371,18 +371,6 @@ void pairs_lose(struct pairs *pairs, const struct event *event, int64_t until)
 	pairs->lost_until[place_of(event)] = MAX(pairs->lost_until[place_of(event)], until);
 }
 
-void pairs_pause(struct pairs *pairs, int64_t until)
-{
-	// No thread is known to be in its system call still.
-	for (struct opening *at = pairs->newest, *older; at && at->time >= pairs->paused_until;
-	     at = older) {
-		older = at->links[OF_ALL].older;
-		if (at->type->kind == PAIR_SYSCALL)
-			give_up(pairs, at, false, &at->type->strays.doubtful);
-	}
-	pairs->paused_until = until;
-}
-
 void pairs_shed(struct pairs *pairs)
 {
 	leave_unended(pairs, pairs->oldest, false);
@@ -394,7 +382,8 @@ void pairs_finish(struct pairs *pairs)
 		leave_unended(pairs, pairs->oldest, true);
 }
 
-const struct pair_type *thread_syscall(const struct thread *thread)
+const struct pair_type *thread_syscall(const struct thread *thread, int64_t since)
 {
-	return thread->nest && thread->nest->syscall ? thread->nest->syscall->type : NULL;
+	const struct opening *call = thread->nest ? thread->nest->syscall : NULL;
+	return call && call->time >= since ? call->type : NULL;
 }

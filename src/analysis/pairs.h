@@ -2,7 +2,7 @@
  * Matches entries with exits, and works out how the pairs of each thread nest.
  *
  *  - An exit that has a duration is a whole instance, with or without its entry.
- *  - One that has none is left out if events were lost since its entry, which may be another's.
+ *  - One that has none is left out after a loss or a pause since its entry, which may be another's.
  *  - A pair is nested if it lies wholly inside or outside each other nested one of its thread. Only
  *    those are taken out of each other's self time.
  */
@@ -62,7 +62,6 @@ struct pairs {
 	size_t open_count;
 	struct map by_key; /* only those that have had to be searched */
 	int64_t lost_until[PLACES];
-	int64_t paused_until;
 	struct instance instance;
 };
 
@@ -77,11 +76,9 @@ const struct instance *pairs_end(struct pairs *pairs, const struct event *event,
 				 bool is_wanted);
 /* Events of this one's CPU and tracer are missing, up to a time. */
 void pairs_lose(struct pairs *pairs, const struct event *event, int64_t until);
-/* All events are missing, up to a time. */
-void pairs_pause(struct pairs *pairs, int64_t until);
 /* Gives up the one that has been open longest, which there must be. */
 void pairs_shed(struct pairs *pairs);
 void pairs_finish(struct pairs *pairs);
 
-/* The one that it is in, or NULL. */
-const struct pair_type *thread_syscall(const struct thread *thread);
+/* The one that it is in, or NULL, as also if that began before a time. */
+const struct pair_type *thread_syscall(const struct thread *thread, int64_t since);

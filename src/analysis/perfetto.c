@@ -281,12 +281,12 @@ static void vacate(struct perfetto *perfetto, const struct occupant *occupant)
 			       ASLEEP, &idle);
 }
 
-/* The CPUs are left blank from its beginning. */
-static void vacate_all(struct perfetto *perfetto, struct pause pause)
+/* At either end of a pause, since a switch may have been under way as it began. */
+static void vacate_all(struct perfetto *perfetto, struct phase past)
 {
 	map_for_each (struct occupant, occupant, &perfetto->occupants) {
-		if (occupant->is_followed)
-			occupant->since = MAX(occupant->since, time_of(perfetto, pause.begin));
+		if (occupant->is_followed && !past.is_paused)
+			occupant->since = MAX(occupant->since, time_of(perfetto, past.until));
 		vacate(perfetto, occupant);
 		occupant->task = idle;
 	}
@@ -377,8 +377,8 @@ static bool concerns_chosen(const struct perfetto *perfetto, const struct event 
 void perfetto_take(struct perfetto *perfetto, const struct event *event, bool is_wanted)
 {
 	struct story *story = &perfetto->story;
-	if (event->type && event->wall_time >= story->next_pause.end)
-		vacate_all(perfetto, story->next_pause);
+	if (event->type && event->wall_time >= story->phase.until)
+		vacate_all(perfetto, story->phase);
 	story_take(story, event, is_wanted);
 	if (!event->type) {
 		put_loss(perfetto, event);

@@ -90,8 +90,7 @@ static void take_switch(struct gatherer *gatherer, const struct event *event, bo
 	    !read_number(event, "prev_tid", &leaving) || !read_number(event, "next_tid", &coming))
 		return;
 	scoped_free struct sleeper *woken = map_take(&gatherer->sleepers, coming);
-	if (woken && pauses_after(reader_pauses(gatherer->stacks.reader), woken->since).end <=
-			     event->wall_time) {
+	if (woken && pauses_divide(event->pauses, woken->since, event->wall_time)) {
 		gatherer->profile->unseen_returns++;
 	} else if (woken) {
 		add_weight(&woken->node->own, (uint64_t)event->wall_time - woken->since);

@@ -13,7 +13,8 @@ struct follower {
 	int64_t until; /* of what is needed of it */
 	enum task_state state;
 	int64_t since;
-	struct pause next_pause;
+	struct phase phase;
+	int64_t phase_since;
 	int64_t tid; /* of its task */
 	const char *syscall;
 	char *waker;
@@ -92,15 +93,17 @@ static void spend(struct follower *follower, int64_t time, const char *by)
 	follower->since = time;
 }
 
-/* From a pause on, the thread's state is not known until an event shows it. */
-static void pass_pauses(struct follower *follower, const struct reader *reader, int64_t time)
+/* From either end of a pause, the thread's state is not known until an event shows it. */
+static void pass_phase(struct follower *follower, const struct reader *reader, int64_t time)
 {
-	spend(follower, follower->next_pause.begin, NULL);
+	if (!follower->phase.is_paused)
+		spend(follower, follower->phase.until, NULL);
 	follower->state = TASK_UNKNOWN;
 	follower->syscall = NULL;
 	free(take_ptr(&follower->waker));
 	follower->slow->explanation->is_doubtful = true;
-	follower->next_pause = pauses_after(reader_pauses(reader), time);
+	follower->phase = pauses_phase(reader_kernel_pauses(reader), time);
+	follower->phase_since = time;
 }
 
 static char *name_waker(const struct explainer *explainer, const struct follower *follower)
@@ -201,7 +204,7 @@ static void follow_own(struct explainer *explainer, struct follower *follower,
 {
 	const struct story *story = &explainer->story;
 	const struct instance *instance = &follower->slow->instance, *inner = story->ended;
-	const struct pair_type *call = thread_syscall(story->thread);
+	const struct pair_type *call = thread_syscall(story->thread, follower->phase_since);
 	const char *syscall = call ? pair_call_name(call) : NULL;
 	if (follower->state != TASK_RUNNING && story->is_running &&
 	    event->wall_time >= explainer->report->whole_from) {
@@ -240,8 +243,8 @@ static void follow(struct explainer *explainer, struct follower *follower,
 	if (event->wall_time < slow->instance.begin)
 		return;
 	slow->explanation->is_doubtful |= event->gap == GAP_DAMAGE;
-	if (event->wall_time >= follower->next_pause.end)
-		pass_pauses(follower, story->tasks.reader, event->wall_time);
+	if (event->wall_time >= follower->phase.until)
+		pass_phase(follower, story->tasks.reader, event->wall_time);
 	bool is_own = story->thread->tid == thread->tid && story->thread->pid_ns == thread->pid_ns;
 	if (!slow->fields && story->begun && event->wall_time == slow->instance.begin &&
 	    (is_own || story->thread->tid < 0) &&
@@ -276,8 +279,8 @@ static int by_place(const void *left, const void *right)
 static void follower_finish(struct follower *follower, const struct reader *reader)
 {
 	struct explanation *explanation = follower->slow->explanation;
-	if (follower->next_pause.begin < follower->end)
-		pass_pauses(follower, reader, follower->end);
+	if (follower->phase.is_paused || follower->phase.until < follower->end)
+		pass_phase(follower, reader, follower->end);
 	spend(follower, follower->end, NULL);
 	for (size_t i = 0; i < explanation->cause_count; i++) {
 		scoped_free char *raw = explanation->causes[i].syscall;
@@ -311,15 +314,16 @@ static struct follower follower_begin(const struct report *report, struct slow *
 	bool needs_all = explanation->has_states || report->options->draws || report->is_sampled;
 	// It was running when it began, but a trace that begins later cannot say for how long.
 	bool is_seen = instance->begin >= MAX(report->story.first, report->whole_from);
-	return (struct follower){
-		slow,
-		end,
-		needs_all ? end : instance->begin,
-		is_seen ? TASK_RUNNING : TASK_UNKNOWN,
-		.since = instance->begin,
-		.next_pause = pauses_after(reader_pauses(report->printer.reader), instance->begin),
-		.tid = explanation->has_states ? instance->thread->task->tid : -1
-	};
+	const struct pauses *pauses = reader_kernel_pauses(report->printer.reader);
+	return (struct follower){ slow,
+				  end,
+				  needs_all ? end : instance->begin,
+				  is_seen ? TASK_RUNNING : TASK_UNKNOWN,
+				  .since = instance->begin,
+				  .phase = pauses_phase(pauses, instance->begin),
+				  .phase_since = INT64_MIN,
+				  .tid = explanation->has_states ? instance->thread->task->tid :
+								   -1 };
 }
 
 /* When the next that is unfinished begins, or INT64_MAX. */

@@ -10,7 +10,7 @@ struct error *story_init(struct story *story, const struct reader *reader,
 	*story = (struct story){ .tasks = { reader, .meanings = &story->meanings,
 					    .is_scoped = reader_has_wefts(reader) },
 				 .opens_at = INT64_MAX,
-				 .next_pause.end = INT64_MIN };
+				 .phase.until = INT64_MIN };
 	struct error *err = meanings_init(&story->meanings, reader, chosen, keeps_mangling);
 	pairs_init(&story->pairs, &story->meanings);
 	return err;
@@ -30,16 +30,13 @@ bool loss_leaves_gap(const struct event *loss)
 	       loss->loss_cause != LOSS_NO_STATE && loss->loss_cause != LOSS_MISSED_RETURN;
 }
 
-/* Those with no event between them are as one. */
-static void pass_pauses(struct story *story, int64_t time)
+/* States are known up to a pause, and after it only by later events. */
+static void pass_phase(struct story *story, int64_t time)
 {
-	struct pause passed = story->next_pause;
-	do {
-		passed.end = story->next_pause.end;
-		story->next_pause = pauses_after(reader_pauses(story->tasks.reader), passed.end);
-	} while (story->next_pause.end <= time && story->next_pause.end != INT64_MAX);
-	pairs_pause(&story->pairs, passed.end);
-	tasks_pause(&story->tasks, passed);
+	if (!story->phase.is_paused)
+		tasks_settle(&story->tasks, MIN(story->phase.until, time));
+	tasks_forget(&story->tasks, time);
+	story->phase = pauses_phase(reader_kernel_pauses(story->tasks.reader), time);
 }
 
 void story_take_break(struct story *story, const struct event *event)
@@ -53,10 +50,11 @@ void story_take_break(struct story *story, const struct event *event)
 		story->has_begun = true;
 		story->first = story->tasks.start = MIN(story->opens_at, event->wall_time);
 		story->clock_offset = (int64_t)((uint64_t)event->wall_time - event->time);
-		story->next_pause = pauses_after(reader_pauses(story->tasks.reader), story->first);
+		story->phase =
+			pauses_phase(reader_kernel_pauses(story->tasks.reader), story->first);
 	}
-	if (event->wall_time >= story->next_pause.end)
-		pass_pauses(story, event->wall_time);
+	if (event->wall_time >= story->phase.until)
+		pass_phase(story, event->wall_time);
 	if (event->gap)
 		pairs_lose(&story->pairs, event, event->wall_time);
 	if (event->gap && event->is_kernel)
@@ -66,8 +64,7 @@ void story_take_break(struct story *story, const struct event *event)
 void story_finish(struct story *story)
 {
 	pairs_finish(&story->pairs);
-	// A window may end in one.
-	if (story->has_begun && story->next_pause.begin < story->last)
-		tasks_pause(&story->tasks, story->next_pause);
+	if (story->has_begun && (story->phase.is_paused || story->phase.until < story->last))
+		pass_phase(story, story->last);
 	tasks_finish(&story->tasks, story->last);
 }

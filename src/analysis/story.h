@@ -9,7 +9,7 @@ struct story {
 	struct pairs pairs;
 	int64_t opens_at; /* the start of a window that its user has skipped to, if any */
 	bool has_begun;
-	struct pause next_pause; /* which ends at INT64_MIN until it has begun */
+	struct phase phase; /* of the kernel's recording; it is over until the first event */
 	int64_t first;
 	int64_t last;
 	int64_t clock_offset; /* of the first event's wall time from its time */
@@ -39,8 +39,8 @@ void story_take_break(struct story *story, const struct event *event);
 
 static inline void story_take(struct story *story, const struct event *event, bool is_wanted)
 {
-	if (__builtin_expect(
-		    !event->type || event->gap || event->wall_time >= story->next_pause.end, 0)) {
+	if (__builtin_expect(!event->type || event->gap || event->wall_time >= story->phase.until,
+			     0)) {
 		story_take_break(story, event);
 		if (!event->type)
 			return;

@@ -319,17 +319,16 @@ void tasks_forget(struct tasks *tasks, int64_t time)
 		*cpu = (struct cpu_state){ .since = time };
 }
 
-void tasks_pause(struct tasks *tasks, struct pause pause)
+void tasks_settle(struct tasks *tasks, int64_t time)
 {
 	map_for_each (struct task, task, &tasks->tasks)
-		enter_state(task, task->state, pause.begin);
-	tasks_forget(tasks, pause.end);
+		enter_state(task, task->state, time);
 }
 
 void tasks_finish(struct tasks *tasks, int64_t time)
 {
+	tasks_settle(tasks, time);
 	map_for_each (struct task, task, &tasks->tasks) {
-		enter_state(task, task->state, time);
 		struct thread *thread = task->tid ? thread_of(tasks, task) : NULL;
 		if (thread && thread->pid < 0 && !thread->pid_ns)
 			thread->pid = task->pid;

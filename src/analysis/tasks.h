@@ -92,9 +92,9 @@ bool tasks_take_return(struct tasks *tasks, const struct event *event,
 		       const struct meaning *meaning, struct task *task);
 /* After a gap in the trace, in which anything may have happened. */
 void tasks_forget(struct tasks *tasks, int64_t time);
-/* The same after a pause, up to which their states were known. */
-void tasks_pause(struct tasks *tasks, struct pause pause);
-/* Counts the states that tasks are still in, and gives every task a thread. */
+/* Counts the states that tasks are in, up to a time. */
+void tasks_settle(struct tasks *tasks, int64_t time);
+/* The same at the end. It also gives every task a thread. */
 void tasks_finish(struct tasks *tasks, int64_t time);
 
 /* The same thread in another reading of the trace, or NULL. */

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "shm/proc.h"
+#include "session/timebase.h"
 
 /* For a writer that had looked at the rules just before another engine took over. */
 #define RETIREMENT (2 * NS_PER_S)
@@ -282,9 +282,7 @@ struct error *runner_reload_triggers(struct runner *runner)
 /* As the kernel has it, outside any time namespace. */
 static uint64_t trace_time(int64_t *ret_epoch_offset)
 {
-	struct time_offsets offsets = { 0 };
-	proc_time_offsets(&offsets);
-	uint64_t now = clock_ns(CLOCK_MONOTONIC) - offsets.monotonic;
+	uint64_t now = trace_clock_read();
 	*ret_epoch_offset = (int64_t)(clock_ns(CLOCK_REALTIME) - now);
 	return now;
 }
@@ -320,7 +318,7 @@ static struct error *renew_output(struct runner *runner)
 	if (output_is_intact(runner->output))
 		return NULL;
 	runner_flush(runner);
-	struct error *err = output_renew(runner->output, clock_ns(CLOCK_MONOTONIC));
+	struct error *err = output_renew(runner->output, trace_clock_read());
 	if (err)
 		return err;
 	tell_of_moved(runner);
@@ -357,7 +355,7 @@ struct error *runner_start(struct runner *runner)
 	runner->is_chunk_unused = runner->has_told_losses = false;
 	runner->rotated_at = clock_ns(CLOCK_MONOTONIC);
 	runner->next_sample = 0;
-	output_pause(runner->output, false, trace_time(&(int64_t){ 0 }));
+	output_pause(runner->output, false);
 	run_engines(runner);
 	if ((err = runner_dump_state(runner)))
 		runner->warn(err);
@@ -384,7 +382,7 @@ struct error *runner_stop(struct runner *runner)
 {
 	runner->is_started = false;
 	run_engines(runner);
-	output_pause(runner->output, true, trace_time(&(int64_t){ 0 }));
+	output_pause(runner->output, true);
 	runner_flush(runner);
 	output_settle(runner->output, 0);
 	runner->next_flush = 0;
@@ -445,7 +443,7 @@ static uint64_t flush_in_time(struct runner *runner, uint64_t now)
 		return UINT64_MAX;
 	if (now < runner->next_flush)
 		return runner->next_flush;
-	uint64_t settled = trace_time(&(int64_t){ 0 }) - SETTLING;
+	uint64_t settled = trace_clock_read() - SETTLING;
 	runner_flush(runner);
 	for (size_t i = 0; i < runner->engine_count; i++)
 		if (runner->engines[i]->session)
@@ -481,7 +479,7 @@ static struct error *finish_output(struct runner *runner, char **ret_chunk)
 		output_discard(runner->output);
 		return NULL;
 	}
-	struct error *err = output_finish(runner->output, trace_time(&(int64_t){ 0 }));
+	struct error *err = output_finish(runner->output, trace_clock_read());
 	if (output_failure(runner->output))
 		error_keep(&err, error_new("the trace is not complete: %s",
 					   output_failure(runner->output)->message));

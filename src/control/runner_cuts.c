@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "control/runner.h"
+#include "session/timebase.h"
 
 /* Of a snapshot, for what is not its events. */
 #define SNAPSHOT_OVERHEAD (32 * KIB)
@@ -49,9 +50,9 @@ static struct error *end_chunk(struct runner *runner, int archive_fd)
 	// there.
 	output_settle(runner->output, 0);
 	forget_events(runner);
-	struct error *err = runner->config.path ? output_archive(runner->output, archive_fd,
-								 clock_ns(CLOCK_MONOTONIC)) :
-						  NULL;
+	struct error *err = runner->config.path ?
+				    output_archive(runner->output, archive_fd, trace_clock_read()) :
+				    NULL;
 	runner_begin_chunk(runner);
 	error_keep(&err, output_account(runner->output, !runner->is_started));
 	return err;

@@ -235,6 +235,7 @@ static void packet_enter(struct decoder *decoder, const struct opened *file,
 		.values = decoder->scratch[SCRATCH_PAYLOAD],
 		.context = &decoder->stream->context.layout,
 		.context_values = decoder->scratch[SCRATCH_CONTEXT],
+		.pauses = decoder->schema->pauses.count ? &decoder->schema->pauses : NULL,
 	};
 	set_clock(decoder, head_value(head, ROLE_BEGIN, decoder->clock));
 }

@@ -26,6 +26,7 @@ struct event {
 	const struct value *values;
 	const struct layout *context;
 	const struct value *context_values;
+	const struct pauses *pauses; /* of its recording, or NULL */
 
 	uint64_t lost;
 	uint64_t loss_cause;

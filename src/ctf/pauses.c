@@ -20,8 +20,7 @@ static int by_begin(const void *left, const void *right)
 	return (a->begin > b->begin) - (a->begin < b->begin);
 }
 
-/* The parts of a recording repeat them. */
-static void merge(struct pauses *pauses)
+void pauses_merge(struct pauses *pauses)
 {
 	if (!pauses->count)
 		return;
@@ -50,7 +49,12 @@ void pauses_load(struct pauses *pauses, const char *path, int64_t epoch_offset)
 		if (rest && pause.begin < pause.end)
 			*array_push(pauses->items, pauses->count) = pause;
 	}
-	merge(pauses);
+}
+
+void pauses_add(struct pauses *pauses, const struct pauses *more)
+{
+	for (size_t i = 0; i < more->count; i++)
+		*array_push(pauses->items, pauses->count) = more->items[i];
 }
 
 void pauses_destroy(struct pauses *pauses)
@@ -69,6 +73,13 @@ struct pause pauses_after(const struct pauses *pauses, int64_t time)
 			high = middle;
 	}
 	return low < pauses->count ? pauses->items[low] : (struct pause){ INT64_MAX, INT64_MAX };
+}
+
+struct phase pauses_phase(const struct pauses *pauses, int64_t time)
+{
+	struct pause pause = pauses_after(pauses, time);
+	return pause.begin <= time ? (struct phase){ true, pause.end } :
+				     (struct phase){ false, pause.begin };
 }
 
 bool pauses_within(const struct pauses *pauses, int64_t begin, int64_t end, struct pause *ret)

@@ -1,9 +1,10 @@
 /*
- * The times for which a recording was stopped before it went on. The file has a line for each:
+ * The times for which a recording was stopped. The file's lines may overlap:
  *
  *	BEGIN END
  *
- * Events that were under way may come just after BEGIN, and recording starts again just after END.
+ * Between those come only the exits of earlier spans and, just after BEGIN, events that were under
+ *way.
  */
 #pragma once
 
@@ -15,7 +16,7 @@ struct pause {
 	int64_t end;
 };
 
-/* In order, and apart from each other. All zeros is empty. */
+/* All zeros is empty. */
 struct pauses {
 	struct pause *items;
 	size_t count;
@@ -26,9 +27,27 @@ void pause_format(struct text *out, uint64_t begin, uint64_t end);
 
 /* Adds those in a file. A missing one is empty, and lines that make no sense are left out. */
 void pauses_load(struct pauses *pauses, const char *path, int64_t epoch_offset);
+void pauses_add(struct pauses *pauses, const struct pauses *more);
+/* Puts them in order and joins those that overlap, as all that follows needs. */
+void pauses_merge(struct pauses *pauses);
 void pauses_destroy(struct pauses *pauses);
 
 /* The first that ends after a time. With none, it begins and ends at INT64_MAX. */
 struct pause pauses_after(const struct pauses *pauses, int64_t time);
+
+/* Whether one ends between two times. With NULL, none does. */
+static inline bool pauses_divide(const struct pauses *pauses, int64_t earlier, int64_t later)
+{
+	return pauses && pauses_after(pauses, earlier).end <= later;
+}
+
 /* The first that shares some time with a stretch, cut to that. False if there is none. */
 bool pauses_within(const struct pauses *pauses, int64_t begin, int64_t end, struct pause *ret);
+
+/* What holds at a time. */
+struct phase {
+	bool is_paused;
+	int64_t until;
+};
+
+struct phase pauses_phase(const struct pauses *pauses, int64_t time);

@@ -49,6 +49,7 @@ void reader_destroy(struct reader *reader)
 	threads_destroy(&reader->threads);
 	code_names_destroy(&reader->code_names);
 	pauses_destroy(&reader->pauses);
+	pauses_destroy(&reader->kernel_pauses);
 	for (size_t i = 0; i < reader->folder_count; i++)
 		free(reader->folders[i]);
 	free(reader->folders);
@@ -131,9 +132,6 @@ static void add_side_files(struct reader *reader, const char *folder)
 	scoped_text struct text account = { 0 };
 	scoped_free char *symbols =
 		xasprintf("%s/" TRACE_SIDE_FOLDER "/" TRACE_SYMBOLS_FILE, folder);
-	scoped_free char *pauses = xasprintf("%s/" TRACE_SIDE_FOLDER "/" TRACE_PAUSES_FILE, folder);
-	pauses_load(&reader->pauses, pauses,
-		    reader->traces[reader->trace_count - 1]->schema.epoch_offset);
 	threads_load(&reader->threads, threads);
 	code_names_load(&reader->code_names, symbols);
 	if (file_read(AT_FDCWD, losses, 65536, &account))
@@ -143,6 +141,22 @@ static void add_side_files(struct reader *reader, const char *folder)
 		reader->events_due += strtoull(account.data + strlen(key), NULL, 10);
 	else
 		reader->is_unfinished = true;
+}
+
+/* To the traces from this one on, which lie below the folder. The nearest file counts. */
+static void add_pauses(struct reader *reader, const char *folder, size_t first)
+{
+	scoped_free char *path = xasprintf("%s/" TRACE_SIDE_FOLDER "/" TRACE_PAUSES_FILE, folder);
+	for (size_t i = first; i < reader->trace_count; i++) {
+		struct schema *schema = &reader->traces[i]->schema;
+		if (schema->pauses.count)
+			continue;
+		pauses_load(&schema->pauses, path, schema->epoch_offset);
+		pauses_merge(&schema->pauses);
+		pauses_add(&reader->pauses, &schema->pauses);
+		if (schema->is_kernel)
+			pauses_add(&reader->kernel_pauses, &schema->pauses);
+	}
 }
 
 /* What a search of folders has met. One user's bad trace must not hide the others'. */
@@ -181,6 +195,7 @@ static void add_folder(struct reader *reader, const char *folder, int depth, str
 	}
 	if (reader->trace_count > known)
 		add_side_files(reader, folder);
+	add_pauses(reader, folder, known);
 }
 
 struct error *reader_add(struct reader *reader, const char *folder)
@@ -188,6 +203,8 @@ struct error *reader_add(struct reader *reader, const char *folder)
 	struct search search = { 0 };
 	*array_push(reader->folders, reader->folder_count) = xstrdup(folder);
 	add_folder(reader, folder, 0, &search);
+	pauses_merge(&reader->pauses);
+	pauses_merge(&reader->kernel_pauses);
 	struct error *err = NULL;
 	for (size_t i = 0; i < search.fault_count; i++) {
 		if (search.found)
@@ -224,6 +241,11 @@ bool reader_has_wefts(const struct reader *reader)
 const struct pauses *reader_pauses(const struct reader *reader)
 {
 	return &reader->pauses;
+}
+
+const struct pauses *reader_kernel_pauses(const struct reader *reader)
+{
+	return &reader->kernel_pauses;
 }
 
 bool reader_has_folder_of(const struct reader *reader, const char *path)

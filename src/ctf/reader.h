@@ -6,7 +6,6 @@
 
 #include "ctf/code_names.h"
 #include "ctf/decoder.h"
-#include "ctf/pauses.h"
 #include "ctf/threads.h"
 
 struct reader;
@@ -28,6 +27,8 @@ bool reader_is_damaged(const struct reader *reader);
 bool reader_has_wefts(const struct reader *reader);
 /* Of all its recordings together. */
 const struct pauses *reader_pauses(const struct reader *reader);
+/* Of those that traced the kernel, and so what the scheduler did. */
+const struct pauses *reader_kernel_pauses(const struct reader *reader);
 /* Whether a file at this path would lie among a trace's streams. */
 bool reader_has_folder_of(const struct reader *reader, const char *path);
 

@@ -27,7 +27,7 @@ struct reader {
 	size_t type_count;
 	struct threads threads;
 	struct code_names code_names;
-	struct pauses pauses;
+	struct pauses pauses, kernel_pauses;
 	char **folders;
 	size_t folder_count;
 

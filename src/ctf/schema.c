@@ -411,6 +411,7 @@ static void stream_class_destroy(void *pointer)
 
 void schema_destroy(struct schema *schema)
 {
+	pauses_destroy(&schema->pauses);
 	layout_destroy(&schema->packet_header.layout);
 	map_destroy(&schema->streams, stream_class_destroy);
 	for (size_t i = 0; i < schema->event_count; i++) {

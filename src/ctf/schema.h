@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "ctf/layout.h"
+#include "ctf/pauses.h"
 
 /* The fields that mean something to a reader, where a layout has them. */
 enum role {
@@ -84,6 +85,7 @@ struct schema {
 	char *clock_uuid;
 	uint64_t frequency;
 	int64_t epoch_offset; /* in nanoseconds */
+	struct pauses pauses; /* of its recording, which a reader adds */
 };
 
 /* Reads the metadata in a folder. The schema must be destroyed after a failure too. */

@@ -21,11 +21,9 @@ void session_pause(struct session *session, bool pauses)
 
 void session_pause_recording(struct session *session, bool pauses)
 {
-	struct recording *recording = &session->recording;
 	if (pauses)
 		session_pause(session, true);
-	timebase_advance(&recording->timebase);
-	output_pause(recording->output, pauses, recording->timebase.now);
+	output_pause(session->recording.output, pauses);
 	if (!pauses)
 		session_pause(session, false);
 }

@@ -97,7 +97,8 @@ void output_count_state(struct output *output, uint64_t count);
 void output_add_name(struct output *output, const struct thread_name *name);
 void output_add_code_name(struct output *output, const struct code_name *name);
 /* Says that the whole recording has just stopped, or is about to go on. A repeat does nothing. */
-void output_pause(struct output *output, bool pauses, uint64_t time);
+void output_pause(struct output *output, bool pauses);
+/* After each reading of the rings. */
 void output_flush_sides(struct output *output);
 
 struct totals output_totals(struct output *output);

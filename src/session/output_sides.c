@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/units.h"
+#include "session/timebase.h"
 
 #define THREAD_LINES_SIZE (256 * KIB)
 #define PAUSE_LINES_SIZE (32 * KIB)
@@ -60,19 +61,27 @@ void output_add_code_name(struct output *output, const struct code_name *name)
 	code_name_format(side_file_room(output, &output->symbols), name);
 }
 
-void output_pause(struct output *output, bool pauses, uint64_t time)
+void output_pause(struct output *output, bool pauses)
 {
-	uint64_t begin = output->paused_at;
-	output->paused_at = !pauses ? 0 : begin ? begin : time;
-	if (pauses || !begin)
+	if (output->form == OUTPUT_FED || pauses == (output->paused_at != 0))
 		return;
-	pause_format(side_file_room(output, &output->pauses), begin, time);
+	uint64_t begin = output->paused_at, now = trace_clock_read();
+	output->paused_at = pauses ? now : 0;
+	output->events_covered = output->totals.events;
+	if (pauses)
+		return;
+	pause_format(side_file_room(output, &output->pauses), begin, now);
 	if (has_parts(output))
-		pause_format(latest_room(output->pause_lines, PAUSE_LINES_SIZE), begin, time);
+		pause_format(latest_room(output->pause_lines, PAUSE_LINES_SIZE), begin, now);
 }
 
 void output_flush_sides(struct output *output)
 {
+	// Spans still end in a pause, which may itself never end.
+	if (output->paused_at && output->events_covered != output->totals.events)
+		pause_format(side_file_room(output, &output->pauses), output->paused_at,
+			     trace_clock_read());
+	output->events_covered = output->totals.events;
 	flush_side_file(output, &output->threads);
 	flush_side_file(output, &output->symbols);
 	flush_side_file(output, &output->pauses);

@@ -140,7 +140,7 @@ static struct error *open_output(struct session *session, const struct session_o
 				      &options->contexts, timebase->now, epoch_offset,
 				      &recording->output);
 	if (!err && !recording->is_shared)
-		output_pause(recording->output, options->starts_paused, timebase->now);
+		output_pause(recording->output, options->starts_paused);
 	recording->namer = (struct namer){
 		recording->output,
 		.atlas = { timebase->offset,

@@ -6,11 +6,22 @@
 #include "shm/counter.h"
 #include "shm/proc.h"
 
-struct error *timebase_init(struct timebase *timebase, bool wants_counter)
+static int64_t read_offset(void)
 {
 	struct time_offsets offsets = { 0 };
 	proc_time_offsets(&offsets);
-	timebase->offset = offsets.monotonic;
+	return offsets.monotonic;
+}
+
+uint64_t trace_clock_read(void)
+{
+	int64_t offset = read_offset();
+	return clock_ns(CLOCK_MONOTONIC) - offset;
+}
+
+struct error *timebase_init(struct timebase *timebase, bool wants_counter)
+{
+	timebase->offset = read_offset();
 
 	struct error *warning = NULL;
 	if (wants_counter) {

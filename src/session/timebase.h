@@ -32,6 +32,9 @@ struct timebase {
 	struct anchor anchors[ANCHORS_MAX]; /* the latest, as a ring */
 };
 
+/* The time, for those that have no timebase. */
+uint64_t trace_clock_read(void);
+
 /* Gives a warning, and uses the kernel's clock, if the counter was wanted but will not do. */
 struct error *timebase_init(struct timebase *timebase, bool wants_counter);
 /* Between loading a ring's head and converting the times before it. */
