@@ -1,5 +1,6 @@
 """What happens between a stop and a start is not known, and no reader may make it up."""
 
+import os
 import time
 from pathlib import Path
 
@@ -103,6 +104,11 @@ def test_a_pause_has_no_off_cpu_weight(host, program):
 def test_perfetto_shows_a_pause_with_nobody_on_a_cpu(host, program, perfetto):
     spinner = host.spawn("sh", "-c", "while :; do :; done")
     stage = Stage(host, program, "-k", others=[spinner.pid])
+    # So that it tends to have its CPU at both ends.
+    cpus = os.sched_getaffinity(0)
+    os.sched_setaffinity(spinner.pid, {max(cpus)})
+    for pid in stage.operator.pid, stage.recorder.process.pid:
+        os.sched_setaffinity(pid, {min(cpus)})
     linger()
     stage.switch(0)
     begin, end = linger()
