@@ -85,6 +85,17 @@ def test_a_pause_is_no_wait_and_spoils_none(host, program, ending):
     assert stopping - asleep <= actor(inside)["blocked_ns"] <= begin - result["begin_ns"]
 
 
+def test_time_counts_again_from_the_start(host, program):
+    stage = Stage(host, program, "-k")
+    stage.act("pid")
+    stage.switch(0)
+    stage.switch(1)
+    begin, end = linger()
+    stage.act("pid")
+    [result] = host.json("report", stage.recorder.stop().path)
+    assert actor(result)["blocked_ns"] >= end - begin
+
+
 def test_a_pause_has_no_off_cpu_weight(host, program):
     stage = Stage(host, program, "-e", "kernel:sched_switch", "--stack")
     stage.act("pid")
@@ -160,6 +171,16 @@ def test_no_pair_is_made_across_a_sessions_stop(sessions, program, mode, cut):
     assert result["unmatched"][PAIR]["across_losses"] == 1
     assert end - begin <= result["paused_ns"] < result["end_ns"] - result["begin_ns"]
     assert any("was paused 1 time," in note for note in result["notes"])
+
+
+def test_a_last_stop_is_no_pause(sessions, program):
+    puppet = sessions.puppet(program("puppet"))
+    for name in "a", "b":
+        sessions.do(f"create s -o {name}", "enable-event -u 'test:*'", "start")
+        puppet("tick 1")
+        sessions.do("stop", "destroy")
+    [result] = sessions.json("report", "a", "b")
+    assert (result["events"], result["paused_ns"]) == ({"test:tick": 2}, 0)
 
 
 def test_lines_that_overlap_count_once_and_bad_ones_not_at_all(weft, program):

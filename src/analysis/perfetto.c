@@ -285,7 +285,10 @@ static void vacate(struct perfetto *perfetto, const struct occupant *occupant)
 static void vacate_all(struct perfetto *perfetto, struct phase past)
 {
 	map_for_each (struct occupant, occupant, &perfetto->occupants) {
-		if (occupant->is_followed && !past.is_paused)
+		// The switch by which it left may not have been wanted.
+		const struct cpu_state *cpu = map_get(&perfetto->story.tasks.cpus, occupant->cpu);
+		if (occupant->is_followed && !past.is_paused && cpu &&
+		    time_of(perfetto, cpu->since) == occupant->since)
 			occupant->since = MAX(occupant->since, time_of(perfetto, past.until));
 		vacate(perfetto, occupant);
 		occupant->task = idle;

@@ -14,7 +14,6 @@ struct follower {
 	enum task_state state;
 	int64_t since;
 	struct phase phase;
-	int64_t phase_since;
 	int64_t tid; /* of its task */
 	const char *syscall;
 	char *waker;
@@ -103,7 +102,6 @@ static void pass_phase(struct follower *follower, const struct reader *reader, i
 	free(take_ptr(&follower->waker));
 	follower->slow->explanation->is_doubtful = true;
 	follower->phase = pauses_phase(reader_kernel_pauses(reader), time);
-	follower->phase_since = time;
 }
 
 static char *name_waker(const struct explainer *explainer, const struct follower *follower)
@@ -204,7 +202,7 @@ static void follow_own(struct explainer *explainer, struct follower *follower,
 {
 	const struct story *story = &explainer->story;
 	const struct instance *instance = &follower->slow->instance, *inner = story->ended;
-	const struct pair_type *call = thread_syscall(story->thread, follower->phase_since);
+	const struct pair_type *call = thread_syscall(story->thread, follower->phase.since);
 	const char *syscall = call ? pair_call_name(call) : NULL;
 	if (follower->state != TASK_RUNNING && story->is_running &&
 	    event->wall_time >= explainer->report->whole_from) {
@@ -321,7 +319,6 @@ static struct follower follower_begin(const struct report *report, struct slow *
 				  is_seen ? TASK_RUNNING : TASK_UNKNOWN,
 				  .since = instance->begin,
 				  .phase = pauses_phase(pauses, instance->begin),
-				  .phase_since = INT64_MIN,
 				  .tid = explanation->has_states ? instance->thread->task->tid :
 								   -1 };
 }

@@ -35,8 +35,8 @@ static void pass_phase(struct story *story, int64_t time)
 {
 	if (!story->phase.is_paused)
 		tasks_settle(&story->tasks, MIN(story->phase.until, time));
-	tasks_forget(&story->tasks, time);
 	story->phase = pauses_phase(reader_kernel_pauses(story->tasks.reader), time);
+	tasks_forget(&story->tasks, story->phase.since);
 }
 
 void story_take_break(struct story *story, const struct event *event)

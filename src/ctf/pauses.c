@@ -62,7 +62,7 @@ void pauses_destroy(struct pauses *pauses)
 	free(pauses->items);
 }
 
-struct pause pauses_after(const struct pauses *pauses, int64_t time)
+static size_t count_ended(const struct pauses *pauses, int64_t time)
 {
 	size_t low = 0;
 	for (size_t high = pauses->count; low < high;) {
@@ -72,14 +72,24 @@ struct pause pauses_after(const struct pauses *pauses, int64_t time)
 		else
 			high = middle;
 	}
-	return low < pauses->count ? pauses->items[low] : (struct pause){ INT64_MAX, INT64_MAX };
+	return low;
+}
+
+struct pause pauses_after(const struct pauses *pauses, int64_t time)
+{
+	size_t ended = count_ended(pauses, time);
+	return ended < pauses->count ? pauses->items[ended] :
+				       (struct pause){ INT64_MAX, INT64_MAX };
 }
 
 struct phase pauses_phase(const struct pauses *pauses, int64_t time)
 {
-	struct pause pause = pauses_after(pauses, time);
-	return pause.begin <= time ? (struct phase){ true, pause.end } :
-				     (struct phase){ false, pause.begin };
+	struct pause next = pauses_after(pauses, time);
+	if (next.begin <= time)
+		return (struct phase){ true, next.begin, next.end };
+	size_t ended = count_ended(pauses, time);
+	return (struct phase){ false, ended ? pauses->items[ended - 1].end : INT64_MIN,
+			       next.begin };
 }
 
 bool pauses_within(const struct pauses *pauses, int64_t begin, int64_t end, struct pause *ret)

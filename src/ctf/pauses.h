@@ -47,6 +47,7 @@ bool pauses_within(const struct pauses *pauses, int64_t begin, int64_t end, stru
 /* What holds at a time. */
 struct phase {
 	bool is_paused;
+	int64_t since;
 	int64_t until;
 };
 

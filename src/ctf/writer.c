@@ -200,6 +200,9 @@ static void packet_close(struct ctf_stream *stream)
 	block->stake[LOSS_WRITE_FAILED] += stream->events;
 	stream->writer->totals->events += stream->events;
 	stream->writer->totals->latest = MAX(stream->writer->totals->latest, stream->time);
+	if (stream->events)
+		stream->writer->totals->last_event =
+			MAX(stream->writer->totals->last_event, stream->time);
 	if (stream->file_events)
 		stream->file_events[stream->file_number] += stream->events;
 	stream->events = 0;

@@ -20,7 +20,8 @@ struct ctf_totals {
 	uint64_t clamped;
 	uint64_t deleted; /* events, with files that made room for later ones */
 	uint64_t streams;
-	uint64_t latest; /* time that a reader may have reached */
+	uint64_t latest;     /* time that a reader may have reached */
+	uint64_t last_event; /* its time */
 };
 
 struct ctf_writer;

@@ -66,8 +66,7 @@ void output_pause(struct output *output, bool pauses)
 	if (output->form == OUTPUT_FED || pauses == (output->paused_at != 0))
 		return;
 	uint64_t begin = output->paused_at, now = trace_clock_read();
-	output->paused_at = pauses ? now : 0;
-	output->events_covered = output->totals.events;
+	output->paused_at = output->pause_written = pauses ? now : 0;
 	if (pauses)
 		return;
 	pause_format(side_file_room(output, &output->pauses), begin, now);
@@ -78,10 +77,11 @@ void output_pause(struct output *output, bool pauses)
 void output_flush_sides(struct output *output)
 {
 	// Spans still end in a pause, which may itself never end.
-	if (output->paused_at && output->events_covered != output->totals.events)
+	if (output->paused_at && output->totals.last_event >= output->pause_written) {
+		output->pause_written = output->totals.last_event + 1;
 		pause_format(side_file_room(output, &output->pauses), output->paused_at,
-			     trace_clock_read());
-	output->events_covered = output->totals.events;
+			     output->pause_written);
+	}
 	flush_side_file(output, &output->threads);
 	flush_side_file(output, &output->symbols);
 	flush_side_file(output, &output->pauses);
@@ -98,4 +98,5 @@ void output_repeat_sides(struct output *output)
 {
 	repeat(&output->threads, output->thread_lines, COUNT_OF(output->thread_lines));
 	repeat(&output->pauses, output->pause_lines, COUNT_OF(output->pause_lines));
+	output->pause_written = output->paused_at;
 }

@@ -47,7 +47,7 @@ struct output {
 	struct side_file pauses;
 	struct text pause_lines[2]; /* the latest, for each part */
 	uint64_t paused_at;	    /* or 0 */
-	uint64_t events_covered;    /* when that pause was last written, or began */
+	uint64_t pause_written;	    /* up to this time */
 	int losses_fd;
 	bool finished;
 	struct totals final;
