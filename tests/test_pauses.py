@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import Trace, wait_until
+from session_steps import chunks
 
 PAIR = "test:tick,test:tock"
 STATES = "running", "waiting", "blocked"
@@ -190,3 +191,15 @@ def test_lines_that_overlap_count_once_and_bad_ones_not_at_all(weft, program):
              for begin, end in [(50, 70), (10, 20), (10, 30), (15, 18), (90, 80), (100, 200)]]
     (trace.path / "weft/pauses").write_text("\n".join(["what", "", *lines]))
     assert weft.json("report", trace.path)[0]["paused_ns"] == 40
+
+
+@pytest.mark.parametrize("rotation", [[], ["rotate"]])
+def test_an_exit_after_the_last_rotation_is_kept(sessions, program, rotation):
+    puppet = sessions.puppet(program("puppet"))
+    sessions.do("create s -o out", "enable-event -u 'test:*'", "start")
+    puppet("enter")
+    sessions.do("stop", "rotate")
+    puppet("leave")
+    sessions.do(*rotation, "destroy")
+    assert [Trace(chunk).names() for chunk in chunks(sessions)] == [
+        ["test:work_entry"], ["test:work_exit"]]

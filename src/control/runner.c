@@ -475,7 +475,7 @@ uint64_t runner_work(struct runner *runner)
 
 static struct error *finish_output(struct runner *runner, char **ret_chunk)
 {
-	if (runner->chunks && runner->is_chunk_unused) {
+	if (runner->chunks && runner_chunk_is_needless(runner)) {
 		output_discard(runner->output);
 		return NULL;
 	}

@@ -32,6 +32,7 @@ struct runner {
 	unsigned snapshots;
 	uint64_t rotated_at;
 	uint64_t rotated_bytes;
+	uint64_t rotated_events; /* recorded or lost */
 	struct totals cleared;
 	bool has_told_losses; /* to its user, since it last ran */
 
@@ -78,6 +79,8 @@ void runner_flush(struct runner *runner);
 void runner_drop_engine(struct runner *runner, size_t index);
 /* After the output has begun one. */
 void runner_begin_chunk(struct runner *runner);
+/* Whether the session has been stopped since the chunk began, and no span has ended either. */
+bool runner_chunk_is_needless(struct runner *runner);
 uint64_t runner_keep_schedule(struct runner *runner, uint64_t now);
 struct error *runner_archive_last(struct runner *runner, char **ret);
 uint64_t monitor_sample(struct runner *runner, uint64_t now);

@@ -34,11 +34,26 @@ static void forget_events(const struct runner *runner)
 			session_forget(runner->engines[i]->session);
 }
 
+static uint64_t count_events(const struct runner *runner)
+{
+	struct totals totals = output_totals(runner->output);
+	return totals.events + totals.all_lost;
+}
+
+bool runner_chunk_is_needless(struct runner *runner)
+{
+	if (!runner->is_chunk_unused)
+		return false;
+	runner_flush(runner);
+	return count_events(runner) == runner->rotated_events;
+}
+
 void runner_begin_chunk(struct runner *runner)
 {
 	forget_events(runner);
 	runner->chunk_began = date_format(DATE_WITH_ZONE);
 	runner->rotated_bytes = output_totals(runner->output).bytes;
+	runner->rotated_events = count_events(runner);
 	runner->is_chunk_unused = !runner->is_started;
 }
 
@@ -63,7 +78,7 @@ struct error *runner_rotate(struct runner *runner, char **ret)
 	if (!runner->config.path)
 		return error_new("session '%s' only takes snapshots, so it has nothing to rotate",
 				 runner->config.name);
-	if (runner->is_chunk_unused)
+	if (runner_chunk_is_needless(runner))
 		return error_new("session '%s' has been rotated or cleared since it stopped",
 				 runner->config.name);
 	scoped_free char *name = name_chunk(runner);
