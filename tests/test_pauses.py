@@ -1,6 +1,7 @@
 """What happens between a stop and a start is not known, and no reader may make it up."""
 
 import os
+import signal
 import time
 from pathlib import Path
 
@@ -132,6 +133,25 @@ def test_perfetto_shows_a_pause_with_nobody_on_a_cpu(host, program, perfetto):
         "select ts from sched join thread using (utid) "
         f"where tid and ts < {end} and (ts + dur > {begin} or dur < 0)")
     assert start < begin and end < start + duration and running == []
+
+
+def test_perfetto_runs_no_task_on_to_a_pause(host, program, perfetto):
+    spinner = host.spawn("sh", "-c", "while :; do :; done")
+    stage = Stage(host, program, "-k", others=[spinner.pid])
+    for pid in spinner.pid, stage.actor.pid:
+        os.sched_setaffinity(pid, {max(os.sched_getaffinity(0))})
+    linger()
+    # The export has the switch to the spinner, but not the one from it.
+    stage.act("pid")
+    spinner.send_signal(signal.SIGSTOP)
+    os.waitpid(spinner.pid, os.WUNTRACED)
+    end = linger()[1]
+    stage.switch(0)
+    stage.switch(1)
+    stage.act("pid")
+    assert [[]] == perfetto(
+        host, stage.recorder.stop().path, "select ts from sched join thread using (utid) "
+        f"where tid = {spinner.pid} and ts + dur > {end}", options=["-p", stage.actor.pid])
 
 
 def test_one_recordings_pause_is_not_anothers(host, program):
