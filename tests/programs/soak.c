@@ -1,6 +1,7 @@
 /*
  * Gives every kind of source each number from FIRST on, in rounds, until its input ends. Some
- * rounds are played by a new thread or process. Usage: soak PAUSE_US. It prints how many it played.
+ * rounds are played by a new thread or process. It prints how many it played.
+ * Usage: soak PAUSE_US EXTRAS, where so many threads come and go before the first round.
  */
 #include <fcntl.h>
 #include <poll.h>
@@ -20,6 +21,7 @@ enum { FIRST = 100000 };
 
 WEFT_EVENT(soak, item, WEFT_I64(n), WEFT_STRING(word));
 WEFT_SPAN(soak, job, WEFT_I64(n));
+WEFT_EVENT(extra, passed);
 
 static int null_fd;
 
@@ -48,10 +50,16 @@ static void *play(void *argument)
 	return NULL;
 }
 
-static void play_in_thread(long n)
+static void *pass(void *unused)
+{
+	weft_trace(extra, passed);
+	return unused;
+}
+
+static void run_thread(void *(*run)(void *), long n)
 {
 	pthread_t thread;
-	check(pthread_create(&thread, NULL, play, (void *)n) == 0);
+	check(pthread_create(&thread, NULL, run, (void *)n) == 0);
 	check(pthread_join(thread, NULL) == 0);
 }
 
@@ -66,8 +74,11 @@ static void play_in_child(long n)
 
 int main(int argc, char **argv)
 {
-	check(argc == 2 && (null_fd = open("/dev/null", O_RDONLY)) >= 0);
+	check(argc == 3 && (null_fd = open("/dev/null", O_RDONLY)) >= 0);
 	check(write(STDOUT_FILENO, "\n", 1) == 1 && read(STDIN_FILENO, &(char){ 0 }, 1) == 1);
+	for (long left = number(argv[2]); left; left--)
+		run_thread(pass, 0);
+	check(write(STDOUT_FILENO, "\n", 1) == 1);
 	long n = FIRST;
 	for (; poll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1, 0) == 0; n++) {
 		// Not in a child, which with -p gets these probes only a moment after it begins.
@@ -77,7 +88,7 @@ int main(int argc, char **argv)
 		if (n % 50 == 7)
 			play_in_child(n);
 		else if (n % 2)
-			play_in_thread(n);
+			run_thread(play, n);
 		else
 			play((void *)n);
 		usleep(number(argv[1]));
