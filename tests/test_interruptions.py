@@ -209,6 +209,9 @@ def test_a_background_session_at_each_system_call(sessions, program, how):
             command = sessions.spawn(sessions.path, *shlex.split(line))
             victim.wait_for(lambda: command.poll() is not None, lambda: puppet("emit 100"))
             error = command.communicate(timeout=30)[1]
+            # The command can learn of a kill before the report has it.
+            if "its process ended" in error:
+                wait_until(lambda: victim.steps() is not None)
             if victim.is_killed():
                 break
             assert command.returncode == 0, error
