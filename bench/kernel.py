@@ -140,17 +140,7 @@ def kernel_start(bench: Bench) -> Iterator[Row]:
     yield Row("`record -k -- true`, beside `perf record -e 'sched:*' true`", "ms", own, peer, 8)
 
 
-def every_tracepoint(bench: Bench) -> Iterator[Row]:
-    start = time.monotonic()
-    with running(weft_command(bench, "-e", "kernel:*", "--", *READY), bench.weft.environment, []):
-        started = time.monotonic()
-    stopped = time.monotonic()
-    subprocess.run(["rm", "-rf", bench.weft.trace], check=True)
-    yield Row("`kernel:*`, to start", "s", started - start, None)
-    yield Row("`kernel:*`, to stop", "s", stopped - started, None)
-
-
 MEASURES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     measure.__name__: measure
-    for measure in (syscalls, switches, bystanders, kernel_start, every_tracepoint)
+    for measure in (syscalls, switches, bystanders, kernel_start)
 }

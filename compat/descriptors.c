@@ -10,6 +10,8 @@
 exported int lttng_ust_safe_close_fd(int fd, int (*close_it)(int));
 exported int lttng_ust_safe_fclose_stream(FILE *stream, int (*close_it)(FILE *));
 exported int lttng_ust_safe_closefrom_fd(int first, int (*close_it)(int));
+exported int lttng_ust_safe_close_range_fd(unsigned first, unsigned last, int flags,
+					   int (*close_them)(unsigned, unsigned, int));
 exported int lttng_ust_add_fd_to_tracker(int fd);
 
 int lttng_ust_safe_close_fd(int fd, int (*close_it)(int))
@@ -29,6 +31,12 @@ int lttng_ust_safe_closefrom_fd(int first, int (*close_it)(int))
 	for (long fd = first, end = sysconf(_SC_OPEN_MAX); fd < end; fd++)
 		close_it((int)fd);
 	return 0;
+}
+
+int lttng_ust_safe_close_range_fd(unsigned first, unsigned last, int flags,
+				  int (*close_them)(unsigned, unsigned, int))
+{
+	return close_them(first, last, flags);
 }
 
 int lttng_ust_add_fd_to_tracker(int fd)
@@ -54,3 +62,11 @@ UNSUPPORTED(lttng_ust_trace_clock_set_freq_cb);
 UNSUPPORTED(lttng_ust_trace_clock_set_uuid_cb);
 UNSUPPORTED(lttng_ust_trace_clock_set_name_cb);
 UNSUPPORTED(lttng_ust_trace_clock_set_description_cb);
+UNSUPPORTED(lttng_ust_trace_clock_get_read64_cb);
+UNSUPPORTED(lttng_ust_trace_clock_get_freq_cb);
+UNSUPPORTED(lttng_ust_trace_clock_get_uuid_cb);
+UNSUPPORTED(lttng_ust_trace_clock_get_name_cb);
+UNSUPPORTED(lttng_ust_trace_clock_get_description_cb);
+
+/* liblttng-ust-ctl reads these two. Null means that neither the clock nor getcpu is overridden. */
+exported void *lttng_ust_trace_clock, *lttng_ust_get_cpu_sym;

@@ -119,6 +119,9 @@ exported void lttng_ust_urcu_read_lock(void), lttng_ust_urcu_read_unlock(void);
 exported void lttng_ust_urcu_register_thread(void), lttng_ust_urcu_synchronize_rcu(void);
 exported int lttng_ust_urcu_read_ongoing(void);
 exported void *lttng_ust_rcu_dereference_sym(void *pointer);
+exported void *lttng_ust_rcu_set_pointer_sym(void *_Atomic *place, void *pointer);
+exported void *lttng_ust_rcu_xchg_pointer_sym(void *_Atomic *place, void *pointer);
+exported void *lttng_ust_rcu_cmpxchg_pointer_sym(void *_Atomic *place, void *old, void *pointer);
 
 void lttng_ust_urcu_read_lock(void)
 {
@@ -148,4 +151,22 @@ void lttng_ust_urcu_synchronize_rcu(void)
 void *lttng_ust_rcu_dereference_sym(void *pointer)
 {
 	return pointer;
+}
+
+void *lttng_ust_rcu_set_pointer_sym(void *_Atomic *place, void *pointer)
+{
+	atomic_store(place, pointer);
+	return pointer;
+}
+
+void *lttng_ust_rcu_xchg_pointer_sym(void *_Atomic *place, void *pointer)
+{
+	return atomic_exchange(place, pointer);
+}
+
+/* Returns the pointer that was there. */
+void *lttng_ust_rcu_cmpxchg_pointer_sym(void *_Atomic *place, void *old, void *pointer)
+{
+	atomic_compare_exchange_strong(place, &old, pointer);
+	return old;
 }

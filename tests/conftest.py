@@ -19,6 +19,8 @@ from peer import running_lttng
 
 ROOT = Path(__file__).resolve().parent.parent
 GUESTS = ["6.1", "6.12"]
+# Only the tests that are marked "realtime" run on this guest too.
+REALTIME_GUEST = "6.1-rt"
 WARNINGS = ["-Wall", "-Wextra", "-Wshadow", "-Werror"]
 PERFETTO_FAULTS = ("select name from stats "
                    "where value > 0 and (severity != 'info' or name like '%error%')")
@@ -32,6 +34,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "root: needs root")
     config.addinivalue_line("markers", "slow: is left out by --quick")
+    config.addinivalue_line("markers", "realtime: also runs on the real-time kernel")
     os.umask(0o022)
     # nohup and a script's & have these ignored, which the traced programs would inherit.
     for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
@@ -48,7 +51,13 @@ def pytest_configure(config):
     )
 
 
+def is_on_realtime_guest(item):
+    return any(mark.args == (REALTIME_GUEST,) for mark in item.iter_markers("xdist_group"))
+
+
 def pytest_collection_modifyitems(config, items):
+    items[:] = [item for item in items
+                if item.get_closest_marker("realtime") or not is_on_realtime_guest(item)]
     if config.getoption("--quick"):
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
     # The long queues first, and in each the test that leaves its machine unfit for others last.
@@ -102,7 +111,7 @@ def program(prefix, pkg_config, toolchain):
         language = ["-std=c++17", "-x", "c++"] if "++" in compiler else ["-std=c11"]
         tool = toolchain.get(compiler, [compiler])
         command = [*tool, "-O2", "-g", "-D_GNU_SOURCE", *WARNINGS, *pkg_config("--cflags"),
-                   *flags, *language, source, "-x", "none", *libraries]
+                   *flags, *language, source, *["-x", "none"] * (link == "static"), *libraries]
         last = []
         if compiler == "go":
             command, last = ["env", f"GOCACHE={prefix}/go", *tool, "build", *flags], [source]
@@ -242,19 +251,19 @@ def weft_on(request):
     return GuestWeft(prefix / "bin/weft", open_folder(guest.folder), guest)
 
 
-@pytest.fixture(params=[machine(name) for name in ["host", *GUESTS]])
+@pytest.fixture(params=[machine(name) for name in ["host", *GUESTS, REALTIME_GUEST]])
 def anywhere(request):
     """Weft as root, on this machine's kernel and on each guest's. Trace only your own."""
     return weft_on(request)
 
 
-@pytest.fixture(params=[machine(name) for name in ["host", *GUESTS[:-1], f"{GUESTS[-1]}-apart"]])
-def anywhere_at_length(request):
+@pytest.fixture(params=[machine(name) for name in [*GUESTS[:-1], f"{GUESTS[-1]}-apart"]])
+def guest_at_length(request):
     """For a test that waits for minutes, which the slowest guest's queue has no time for."""
     return weft_on(request)
 
 
-@pytest.fixture(params=[machine(name) for name in GUESTS])
+@pytest.fixture(params=[machine(name) for name in [*GUESTS, REALTIME_GUEST]])
 def guest(request):
     """Weft on a machine that a test may trace as a whole, and change."""
     return weft_on(request)

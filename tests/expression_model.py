@@ -71,6 +71,8 @@ def condition(chance, names, depth):
     if kind == 0 and names.texts:
         patterns = ["tea", "te*", "*a*", r"t\*a", r"a\\b", "*", "s", "", "*t", "*e**a*m", "t*t*"]
         texts = [*(("text", name) for name in names.texts), ("string", chance.choice(patterns))]
+        if symbol not in ("==", "!=") and "*" in texts[-1][1].replace(r"\*", "")[:-1]:
+            symbol = "=="
         return "binary", symbol, *chance.sample(texts, 2)
     if kind == 1 and names.enum:
         label = ("label", *chance.choice(list(names.labels.items())))
@@ -119,6 +121,23 @@ def compare_texts(symbol, left, right, fields):
     return COMPARISONS[symbol](*texts)
 
 
+def children(node):
+    return [child for item in node[1:] for child in (item if isinstance(item, list) else [item])
+            if isinstance(child, tuple)]
+
+
+def is_constant(node):
+    return node[0] not in ("name", "text", "index") and all(map(is_constant, children(node)))
+
+
+def is_bitwise(node):
+    """Whether it has a bitwise operator that is not under a negation."""
+    if node[:2] == ("unary", "-"):
+        return False
+    return (node[0] in ("unary", "binary") and node[1] in ("~", "<<", ">>", "&", "^", "|")
+            or any(map(is_bitwise, children(node))))
+
+
 def compare(symbol, left, right, fields):
     if "text" in (left[0], right[0]):
         return compare_texts(symbol, left, right, fields)
@@ -128,6 +147,12 @@ def compare(symbol, left, right, fields):
         return False
     if isinstance(a, float) or isinstance(b, float):
         a, b = float(a), float(b)
+    elif symbol in ("==", "!="):
+        if any(is_constant(node) or is_bitwise(node) for node in (left, right)):
+            a, b = a % 2**64, b % 2**64
+    elif isinstance(a, Unsigned) or isinstance(b, Unsigned):
+        a, b = (side % 2**64 if is_constant(node) and is_bitwise(node) else side
+                for side, node in ((a, left), (b, right)))
     return COMPARISONS[symbol](a, b)
 
 

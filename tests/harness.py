@@ -17,6 +17,8 @@ from pathlib import Path
 
 import bt2
 
+from packets import losses_in_trace_compass
+
 TIMEOUT = 400
 NO_RSEQ = {"GLIBC_TUNABLES": "glibc.pthread.rseq=0"}
 # Ids that no account should have.
@@ -81,6 +83,7 @@ class Trace:
             else:
                 assert not isinstance(message, bt2._DiscardedPacketsMessageConst)
         if process:
+            losses_in_trace_compass(self.path)
             self.stdout, self.stderr = process.stdout, process.stderr
             assert summary(self.stderr) == (len(self.all), self.lost)
 

@@ -57,7 +57,8 @@ def test_bad_input(weft, program):
                           ("short", "cut short"), ("pipe", "not a program")]:
         assert message in weft.run("events", name, status=1).stderr
     assert "no process" in weft.run("events", "-p", 4194303, status=1).stderr
-    assert "declares no events" in weft.run("events", "true").stderr
+    weft.execute("gcc", "-s", "-xc", "-", "-o", "bare", input="int main(void) { return 0; }")
+    assert "declares no events" in weft.run("events", "./bare").stderr
     assert "did you mean 'test:work'" in weft.run("events", "test:wrok", program("api")).stderr
 
 

@@ -119,10 +119,72 @@ def test_span_keeps_what_fits_and_counts_the_cut(weft, program):
     assert "1 cut" in trace.stderr
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_filter_on_the_exit_sees_the_whole_entry(weft, program, seed):
+    command = "--", program("filters"), "long"
+    whole = weft.record("-e", "row:s0", *command)
+    rows = [{**entry, **exit} for entry, exit in zip(whole.all[::2], whole.all[1::2])]
+    fields = model.Fields(["n", "ret"], texts=["word", "text"], array="list")
+    chance = random.Random(seed)
+    for _ in range(5):
+        trees = {f"row:s{n}": model.condition(chance, fields, 4) for n in range(4)}
+        rules = [word for name, tree in trees.items()
+                 for word in ("-e", name, "-f", model.render(tree), "-f", "ret < 2")]
+        recorded = weft.record(*rules, *command)
+        for name, tree in trees.items():
+            assert [row["n"] for row in recorded.events(name + "_exit")] == [
+                row["n"] for row in rows if model.truth(tree, row)], model.render(tree)
+
+
+@pytest.mark.parametrize("expressions", [
+    ["ret == 0 && word == '*pot'"], ["ret > 0 || word != '*tea'"], ["ret < 1 && word == text"],
+    ["list[99] == ret"], ["!(list[n + 60] > ret)"],
+    [f"ret == {n % 3 - 1} && text == '*{n}'" for n in range(100)] + ["ret && text == '*m'"],
+], ids=lambda value: value[-1])
+def test_long_fields_pass_the_same_spans_as_in_view(weft, program, expressions):
+    command = "--", program("filters"), "long"
+    rules = [word for expression in expressions for word in ("-e", "row:s0", "-f", expression)]
+    viewed = weft.json("view", weft.record("-e", "row:s0", *command).path, *rules)
+    recorded = weft.record(*rules, *command)
+    assert [row["n"] for row in recorded.all] == [line["fields"]["n"] for line in viewed] != []
+    assert f" {len(viewed)} cut" in recorded.stderr
+
+
+def test_each_recorder_of_a_long_span_carries_its_own_results(weft, program):
+    recorders = [weft.start("-a", "-e", "row:s0", "-f", f"ret < 2 && word == '*{ending}'")
+                 for ending in ("pot", "m")]
+    weft.execute(program("filters"), "long")
+    assert [[row["n"] for row in recorder.stop().all] for recorder in recorders] == [
+        list(range(1, 30, 5)), list(range(3, 30, 5))]
+
+
+def test_one_of_several_triggers_fires_on_a_long_field(weft, program):
+    result = weft.run("record", "-e", "row:s2", "--on", "row:s1", "-f", "n > 99", "--do", "notify",
+                      "--on", "row:s0", "-f", "ret < 2 && word == '*pot'", "--do", "notify",
+                      "--", program("filters"), "long")
+    assert result.stdout.count("row:s0_exit") == 6
+
+
 def test_rejection_on_a_cut_field_is_counted(weft, program):
-    command = "--", program("api"), "spans"
-    assert "1 cut" in weft.record("-f", "ret == -5 && what == 'b*'", *command).stderr
-    assert " cut" not in weft.record("-f", "ret == 99", *command).stderr
+    command = "--", program("filters"), "long"
+    assert "30 cut" in weft.record("-e", "row:s0", "-f", "list[ret + 90] == 5", *command).stderr
+    assert " cut" not in weft.record("-e", "row:s0", "-f", "ret && word == 'x'", *command).stderr
+
+
+@pytest.mark.parametrize("expression, values", [
+    ("(huge & (1 << 63)) == (1 << 63)", {2**63, 2**64 - 128, 2**64 - 1}),
+    ("huge >= 1 << 63 && huge > 0 && huge > -1", {2**63, 2**64 - 128, 2**64 - 1}),
+    ("huge in (1 << 63, ~0)", {2**63, 2**64 - 1}),
+    ("huge == -128 && ~huge == 127", {2**64 - 128}),
+    ("huge == 2 && (1 << 63) == 9223372036854775808 && (1 << 63) < 0", {2}),
+    ("n == 8 && big == 0xffffffffffffffff", {2**64 - 128}),
+    ("n == 8 && huge & (1 << n + 55) == 1 << n + 55", {2**64 - 128}),
+    ("n == 8 && big - 127 != huge && big - 127 < huge", {2**64 - 128}),
+    ("huge == 2 && huge > -(1 << 20)", {2}),
+])
+def test_top_bit_can_be_tested(weft, program, expression, values):
+    events = both_ways(weft, [program("filters")], "-e", "row:e0", "-f", expression)
+    assert {fields["huge"] for _, fields in events} == values
 
 
 @pytest.mark.parametrize("expression, doors", [
@@ -175,6 +237,8 @@ def test_filtering_leaves_the_process_as_it_was(weft, program):
     ("1 + $ctx.vtdi", 5, "did you mean 'vtid'"),
     ("'x'", 1, "a string can only"),
     ("a + 'x' > 1", 5, "a string can only"),
+    ("a < 'x*y'", 5, "a pattern can only"),
+    ("'*x' >= a", 1, "a pattern can only"),
     ("a & 1.5", 3, "only integers"),
     ("(" * 200 + "a" + ")" * 200, 129, "nests more than 32"),
     ("a" + "+a" * 40, 64, "nests more than 32"),

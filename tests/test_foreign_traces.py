@@ -145,8 +145,8 @@ def test_a_kernel_trace_without_contexts(weft, order):
     assert len(check_agreement(weft, path).all) == 6
     [report] = weft.json("report", path)
     assert [tuple(cause.values()) for cause in report["slowest"][0]["causes"]] == [
-        ("blocked", 300 * ms, "read", "writer[/11]"), ("waiting", 20 * ms, None, "writer[/11]"),
-        ("running", 15 * ms, "read", None)]
+        ("blocked", 300 * ms, "read", "writer[/11] or an interrupt on its CPU"),
+        ("waiting", 20 * ms, None, "writer[/11]"), ("running", 15 * ms, "read", None)]
     assert report["pairs"]["syscall_read"]["errors"] == 1
     assert [[thread[key] for key in ("thread", "running_ns", "waiting_ns", "blocked_ns")]
             for thread in report["threads"]] == [["writer", 320 * ms, 5 * ms, 0],

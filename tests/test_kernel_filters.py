@@ -77,6 +77,7 @@ def test_filter_on_the_exit_keeps_it_alone_with_the_entrys_fields(anywhere, prog
     assert line["fields"]["duration"] == whole.all[3].time - whole.all[2].time
 
 
+@pytest.mark.realtime
 def test_filter_waits_for_a_string_that_is_not_yet_in_memory(anywhere, program):
     command = ["--", program("calls"), "strings"]
     trace = anywhere.record("-e", "syscall:faccessat", "-f", "filename == '/*/two'", *command)
@@ -97,6 +98,47 @@ def test_arguments_of_exec_are_one_text(anywhere, program):
         event = anywhere.record(*rule, *command).all[0]
         assert (event["filename"], event["argv"]) == ("/bin/true", ["late", "a b", ""])
         assert len(anywhere.json("view", whole.path, *rule)) == 1 + (not more)
+
+
+@pytest.mark.realtime
+def test_exit_has_the_string_that_its_call_overwrote(anywhere, program):
+    rule = ["-e", "syscall:readlinkat", "-f", "ret > 0 && pathname == '*/self/exe'"]
+    command = ["--buffer-size", "16M", "--", program("calls"), "overwrites"]
+    trace = anywhere.record("--strict", *rule, *command)
+    assert [event["pathname"] for event in trace.all] == [
+        "/proc/self/exe", *["/" * 3000 + "/proc/self/exe"] * 2499]
+
+
+def test_key_at_the_exit_is_the_string_of_the_entry(host, program):
+    rows = host.rows("stat", "-e", "syscall:readlinkat", "-f", "ret > 0 && dfd == 0",
+                     "--by", "pathname", "--", program("calls"), "overwrites")
+    assert [row["key"] for row in rows if row["count"]] == [{"pathname": "/proc/self/exe"}]
+
+
+def test_exec_of_a_script_never_shows_the_interpreters_arguments(anywhere, program):
+    (anywhere.folder / "script").write_text("#!/bin/true\n")
+    (anywhere.folder / "script").chmod(0o755)
+    reads_early = "sched_prepare_exec" in anywhere.run("events", "kernel:sched_pr*").stdout
+    expected = [["early", "1"], ["late", "2"] if reads_early else "(unreadable)"]
+    command = ["--", program("calls"), "scripts"]
+    for rule in ["-x", "syscall_exit_*"], ["-f", "ret == 0"]:
+        trace = anywhere.record("-e", "syscall:execve", *rule, *command)
+        assert [(event["filename"], event["argv"]) for event in trace.all[1:]] == [
+            ("./script", argv) for argv in expected]
+    trace = anywhere.record("-e", "syscall:execve", "-f", "!ret && argv == 'early 1'", *command)
+    assert len(trace.all) == 1
+
+
+def test_exit_has_the_fields_that_the_entry_would_have(anywhere, program):
+    rule = ["-e", "syscall:execve*,faccessat,renameat,connect,sendmsg"]
+    command = ["--", program("calls"), "strings", "execs", "sockets"]
+
+    def strings(*more):
+        lines = anywhere.json("view", anywhere.record(*rule, *more, *command).path)
+        return [[line["fields"].get(name) for name in ("filename", "argv", "newname", "family")]
+                for line in lines]
+
+    assert strings("-f", "duration > 0") == strings("-x", "syscall_exit_*,compat_*")
 
 
 def test_filter_that_had_all_it_needed_is_not_asked_again(anywhere, program):
@@ -154,6 +196,18 @@ def test_one_filter_serves_every_system_call(anywhere, program):
                             "--", program("calls"), "mark", 7)
     assert {"syscall_entry_mmap", "syscall_entry_lseek"} == {
         name for name in trace.names() if "entry" in name}
+
+
+def test_one_filter_serves_the_exit_of_every_system_call(anywhere, program):
+    trace = anywhere.record("-e", "syscall:*", "-f", "ret < 0 && filename == '/ear*'",
+                            "--", program("calls"), "strings")
+    assert trace.names() == ["syscall_exit_faccessat"]
+
+
+def test_program_may_be_longer_than_a_jump(host, program):
+    trace = host.record("-e", "syscall:*", "-f", "$ctx.procname in ('a', 'b', 'c', 'd', 'calls')",
+                        "-f", "ret < 0 && fd == -1", "--", program("calls"), "mark", 7)
+    assert trace.names() == ["syscall_exit_lseek"]
 
 
 @pytest.mark.parametrize("rule, complaint", [

@@ -53,16 +53,61 @@ def test_definitions_are_the_kernels_own(guest):
     assert trace.values("vfs_read_exit", "ret").count(4321) == 50
 
 
-def test_missed_returns_are_counted(guest):
-    # Far more at once than the kernel has room to follow.
-    trace = guest.record("-e", "kretprobe:do_nanosleep", "--", "/usr/bin/python3", "-Sc", """if 1:
-        import _thread, time
-        for _ in range(300):
-            _thread.start_new_thread(time.sleep, (4,))
-        time.sleep(7)""")
-    assert len(trace.events("do_nanosleep_entry")) == 301
-    assert len(trace.events("do_nanosleep_exit")) + trace.lost == 301
-    assert set(guest.losses(trace.path)) <= {"missed_return"}
+def test_any_number_of_threads_may_block_in_a_function(guest, probed):
+    trace = guest.record_unharmed("-e", "kretprobe:pipe_read", "--",
+                                  probed(guest, name="blocked"), 300, status=0)
+    assert trace.values("pipe_read_exit", "ret") == [1] * 300
+    entries = {event.tid: event for event in trace.events("pipe_read_entry")}
+    for event in trace.events("pipe_read_exit"):
+        assert event["duration"] == event.time - entries[event.tid].time
+
+
+def test_the_locks_that_tracing_takes_may_be_probed(guest):
+    trace = guest.record("-e", "kretprobe:_raw_spin_lock,vfs_read", "--", "true")
+    assert trace.events("_raw_spin_lock_exit") and trace.events("vfs_read_exit")
+
+
+def test_a_stack_does_not_show_how_a_return_is_followed(guest):
+    trace = guest.record("--stack=kernel", "-e", "kretprobe:vfs_read", "-e", "kprobe:read_zero",
+                         "--", *READS)
+    stacks = {line["name"]: [frame["function"] for frame in line["stack"]["kernel"]]
+              for line in guest.json("view", trace.path)}
+    assert stacks["read_zero"][:3] == ["read_zero", "vfs_read", "ksys_read"]
+    assert stacks["vfs_read_exit"] == stacks["read_zero"][2:] == stacks["vfs_read_entry"][1:]
+
+
+def test_a_kretprobe_has_a_large_pool_and_leaves_no_definition(guest, probed):
+    # Only a kretprobe has the registers at the exit.
+    trace = guest.script(f"""
+        in_tracefs() {{
+            unshare -m sh -ec "mount -t tracefs none /sys/kernel/tracing
+                               cd /sys/kernel/tracing; $1"
+        }}
+        in_tracefs 'echo r:weft_returns/abandoned vfs_read >>kprobe_events
+                    echo p:other/kept vfs_read >>kprobe_events'
+        weft record -o $trace -e 'r:back pipe_read %sp' -- {probed(guest, name="blocked")} 300
+        in_tracefs 'cat kprobe_events; : >kprobe_events'
+    """)
+    assert len(trace.events("back")) == 300 and not trace.lost
+    assert trace.stdout.splitlines() == ["p:other/kept vfs_read"]
+
+
+def test_missed_returns_are_counted(guest, probed):
+    # More threads block than the largest pool has room for.
+    trace = guest.record("-e", "r:back pipe_read %sp", "--", probed(guest, name="blocked"), 4200)
+    assert len(trace.events("back")) + trace.lost == 4200
+    assert set(guest.losses(trace.path)) == {"missed_return"}
+
+
+def test_a_modules_function_is_followed_without_a_kretprobe(guest):
+    trace = guest.script("""
+        echo text >file
+        weft record -o $trace -e kretprobe:v9fs_file_read_iter -- unshare -m sh -ec '
+            head -c3 file >/dev/null
+            mount -t debugfs none /sys/kernel/debug; cat /sys/kernel/debug/kprobes/list'
+    """)
+    assert 3 in trace.values("v9fs_file_read_iter_exit", "ret")
+    assert [line.split()[1] for line in trace.stdout.splitlines()] == ["k"]
 
 
 def test_what_the_kernel_forbids_is_refused_and_nothing_stays(guest):

@@ -226,7 +226,7 @@ def test_more_programs_than_descriptors(weft, program):
         folder = weft.new_trace()
         result = weft.execute("prlimit", f"--nofile={limit}", weft.path, "record", "--strict",
                               "-o", folder, "-e", "test:tick", "-f", "n == 0", "--stack", "--",
-                              "sh", "-c", script)
+                              "sh", "-c", script, status=0 if is_enough else 125)
         assert summary(result.stderr) == (60, 0)
         assert ("raise 'ulimit -n'" in result.stderr) != is_enough
         assert (weft.run("view", folder).stdout.count(" main") == 60) == is_enough

@@ -3,6 +3,7 @@
 import collections
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -113,6 +114,24 @@ def test_forks_and_closed_descriptors(weft, kinds, helper):
     first, second, child = trace.events("kinds:tick")
     assert first.pid == second.pid != child.pid and trace.stderr.count("\n") == 1
     assert {end.pid for end in trace.events("lttng_ust_statedump:end")} >= {first.pid, child.pid}
+
+
+def lttng_symbols(path, *options):
+    lines = subprocess.check_output(["nm", "-D", *options, path], text=True).splitlines()
+    return {name for *_, kind, name in map(str.split, lines)
+            if name.startswith("lttng_ust_") and kind != "w"}
+
+
+def test_the_stand_ins_have_what_lttngs_libraries_export(prefix):
+    """Its helpers can need no other symbols, apart from those that later versions add."""
+    theirs, ours = {"lttng_ust_safe_close_range_fd"}, set()
+    for path in (prefix / "lib/weft").glob("liblttng-ust*.so.1"):
+        real = subprocess.check_output(["gcc", f"-print-file-name={path.name}"], text=True).strip()
+        theirs |= lttng_symbols(real, "--defined-only")
+        ours |= lttng_symbols(path, "--defined-only")
+    # These are between liblttng-ust and liblttng-ust-tracepoint, which are replaced together.
+    private = "lttng_ust_tp_(init|exit|probe_.*_(queue|release))"
+    assert {name for name in theirs - ours if not re.fullmatch(private, name)} == set()
 
 
 def threads(pid):

@@ -1,5 +1,7 @@
 """The same scripts through lttng and through weft, on twin programs."""
 
+import re
+
 import pytest
 
 from peer import USER, run_script
@@ -30,6 +32,15 @@ SCRIPTS = {
         t disable-event -u no:such; t disable-event -u 'twin:*'; run; t destroy""",
     "the same rule twice": """begin; t enable-event -u twin:item; t enable-event -u twin:item
         t enable-event -u twin:item -x twin:note; run; t destroy""",
+    "letters with an equals sign": """t create s -o="$PWD/out"; t enable-channel -u c -s=s \\
+        --subbuf-size=0x10000
+        t enable-event -us=s -c=c 'twin:*' -x=twin:note -f='n == 2'; t enable-event -u=1 a
+        t add-context -u -t=procname; run; t destroy""",
+    "exclusions that cover their rule": """begin; t enable-event -u 'b:*' -x 'b:*'
+        t enable-event -u -a -x 'a,*'; t enable-event -u 'k:*,d:x*' -x 'd:*'
+        t enable-event -u 'f:*x' -x 'f:*x'; t enable-event -u 'twin:i*' -x 'twin:ix*'
+        t add-trigger --condition event-rule-matches -t user -n 'a*' -x '*' --action notify
+        run; t destroy""",
     "starting and stopping": """begin; t start; t stop; t enable-event -u twin:alarm; twin 0 2
         t start; t start; twin 2 4; t stop; t stop; twin 4 6; run 6 8; t destroy; t destroy s""",
     "channels": """begin; t enable-channel -u a --subbuf-size 60k --num-subbuf 3 --discard
@@ -97,6 +108,37 @@ def test_a_script_does_the_same(sessions, lttng, program, name):
     statuses, events, folder = run_script(sessions, program("twin"), SCRIPTS[name])
     assert statuses == wanted_statuses, (folder / "log").read_text()
     assert events == wanted_events and events
+
+
+def test_the_lines_that_scripts_read_are_lttngs(sessions, lttng, program):
+    def lines(tool, twin):
+        statuses, _, folder = run_script(tool, twin, """t list; begin; t enable-channel -u c
+            t enable-event -u -c c a:b,a:c; t enable-event -u -c c 'b:*' -x b:a,b:b
+            t enable-event -u -c c d -f 'n > 1'; t disable-event -u -c c a:b
+            t add-context -u -t vpid; t add-context -u -c c -t ip; t start; t list; t rotate
+            t enable-rotation --timer 1h --size 1G; t disable-rotation --timer; t clear
+            t regenerate metadata; t regenerate statedump; t set-session s; t stop
+            t disable-channel -u c; t save -o "$PWD" s; t destroy; t load -i "$PWD/s.lttng" s
+            t destroy s; t create p --snapshot -o "$PWD/snapshots"; t enable-event -u -a; t start
+            t list; t snapshot record; t snapshot list-output; t snapshot del-output 1
+            t snapshot list-output; t snapshot add-output -m 10M "$PWD/more"; t destroy
+            t create q -o "$PWD/q"; t enable-channel -u c --subbuf-size 64k --num-subbuf 4
+            t track -u --vpid 1 --vuid 0; t status; t list q -d; t destroy""")
+        assert all(status.startswith("ok") for status in statuses), (folder / "log").read_text()
+        text = (folder / "log").read_text().replace(str(folder), "DIR")
+        # LTTng has the dots of its progress before the line about the last chunk.
+        text = re.sub(r"Destroying session \w+\.*", "", text)
+        return re.sub(r"archives/\S+", "archives/CHUNK", text).splitlines()
+
+    try:
+        theirs = lines(lttng, lttng.twin)
+    finally:
+        lttng.spawn(lttng.path, "-n", "destroy", "-a", user=USER).wait()
+    ours = lines(sessions, program("twin"))
+    not_in_weft = ("Waiting for|Use lttng list|Every channel|Buffering scheme|Output mode|Added "
+                   "|Trace file count")
+    assert [line for line in theirs
+            if line.strip() and line not in ours and not re.search(not_in_weft, line)] == []
 
 
 SETUP = """begin; t enable-channel -u a --subbuf-size 64k -C 1M -W 3; t enable-channel -u b

@@ -78,7 +78,10 @@ def test_a_pause_is_no_wait_and_spoils_none(host, program, ending):
     for read in result["pairs"].get("syscall_read", {"slowest": []})["slowest"]:
         assert read["time_ns"] > end or read["time_ns"] + read["duration_ns"] < begin
 
-    [slow] = result["slowest"]
+    for call in host.json("view", trace.path, "-e", "syscall:*", "-f", "duration > 0"):
+        assert call["time_ns"] < begin or call["time_ns"] - call["fields"]["duration"] > end
+
+    [slow] = [slow for slow in result["slowest"] if slow["name"] != "syscall_read"]
     assert [slow["duration_ns"]] == trace.values("test:work_exit", "duration")
     assert slow["incomplete"] and unknown(slow) >= end - begin
     assert slow["blocked_ns"] >= stopping - asleep
@@ -110,7 +113,8 @@ def test_a_pause_has_no_off_cpu_weight(host, program):
                     trace.path)
     weight = sum(int(line.split()[-1]) for line in done.stdout.splitlines())
     switches = trace.events("sched_switch")
-    assert weight <= switches[-1].time - switches[0].time - (end - begin)
+    [result] = host.json("report", trace.path)
+    assert weight <= result["end_ns"] - switches[0].time - (end - begin)
     assert "whose end is not in the trace" in done.stderr
 
 
@@ -127,12 +131,15 @@ def test_perfetto_shows_a_pause_with_nobody_on_a_cpu(host, program, perfetto):
     begin, end = linger()
     stage.switch(1)
     linger()
-    [[(start, duration)], running] = perfetto(
+    [[(start, duration)], running, states] = perfetto(
         host, stage.recorder.stop().path,
         "select ts, dur from slice where name = 'weft:paused' order by ts desc limit 1",
         "select ts from sched join thread using (utid) "
-        f"where tid and ts < {end} and (ts + dur > {begin} or dur < 0)")
-    assert start < begin and end < start + duration and running == []
+        f"where tid and ts < {end} and (ts + dur > {begin} or dur < 0)",
+        "select distinct state from thread_state join thread using (utid) "
+        f"where tid in ({spinner.pid}, {stage.operator.pid}) and ts < {end} "
+        f"and (ts + dur > {begin} or dur < 0)")
+    assert start < begin and end < start + duration and running == [] and states == [("I",)]
 
 
 def test_perfetto_runs_no_task_on_to_a_pause(host, program, perfetto):

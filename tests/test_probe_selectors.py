@@ -95,3 +95,47 @@ def test_mistakes_are_refused_before_anything_runs(host, probed, arguments, comp
     result = host.run("record", *arguments, "--", "touch", "ran", status=125)
     assert complaint in result.stderr
     assert [path.name for path in host.folder.iterdir()] == ["probed"]
+
+
+@pytest.mark.parametrize("name", ["a b", "a:b,c#d", 'a"(<\\b', "a\n\t\x1b\udcff\u202eb"])
+def test_what_is_printed_for_an_odd_path_is_accepted(host, probed, name):
+    target = probed(host).rename(host.folder / name)
+    listed = dict(line.split(None, 1) for line in host.run("events", target).stdout.splitlines())
+    rules = ["-e", listed["add"], "-e", listed["probed:step"]]
+    command = ["--", target, "add", 2, "marker", 1]
+    trace = host.record(*rules, *command, status=7)
+    assert trace.names() == ["add", "add", "probed:step"]
+    assert len(host.json("view", trace.path, "-e", listed["add"])) == 2
+    host.run("events", "--definitions", "-o", "lines", *rules)
+    assert host.record("--probes", "lines", *command, status=7).names() == ["add", "add", "step"]
+
+
+def test_each_listed_selector_names_its_own_function(weft, probed):
+    target = probed(weft, name="throws", compiler="g++")
+    odd = ["one+1", "2nd", "a,b", 'q"\\', "s*", "e\x1b"]
+    renamed = ["main", "_start", "_init", "_fini", "frame_dummy", "register_tm_clones"]
+    weft.execute("objcopy", target, *(f"--redefine-sym={old}={new}"
+                                      for old, new in zip(renamed, odd)))
+    for line in weft.json("events", target):
+        [again] = weft.json("events", line["selector"])
+        assert again["selector"] == line["selector"]
+
+
+def test_a_session_keeps_a_path_with_a_colon(host, probed):
+    probed(host).rename(host.folder / "a:b")
+    host.do("create odd -o trace", """enable-event -k --userspace-probe '"./a:b":add' sum""",
+            "save odd -o saved", "destroy odd", "load -i saved odd")
+    assert "a:b" in host.run("list", "odd").stdout
+
+
+def test_completion_offers_only_selectors_that_are_accepted(host, probed):
+    def offered(line):
+        rows = host.run("__complete", "", line, "").stdout.splitlines()[2:]
+        return [row.split("\t")[1] for row in rows]
+
+    target = probed(host, name="throws", compiler="g++")
+    overloads = offered(f"weft record -e uprobe:{target}:shop::Till::ch")
+    assert len(overloads) == 2
+    trace = host.record(*(f"--event={name}" for name in overloads), "--", target, status=7)
+    for name in offered(f"weft view {trace.path} -e "):
+        assert host.run("view", trace.path, "-e", name).stdout

@@ -120,6 +120,9 @@ def test_output_folder_must_be_writable(weft, output):
     ("-a --strcit", "did you mean '--strict'"),
     ("-a --strict=1", "takes no value"),
     ("-aZ", "'-Z' is not an option"),
+    ("-a -d 1ms -x *", "exclusions leave none"),
+    ("-a -d 1ms -e shop:* -x shop:*", "exclusions leave none"),
+    ("-a -d 1ms -x *r* -e shop:order,re* -e *:refund", "exclusions leave none"),
 ], ids=lambda value: value[:30])
 def test_wrong_usage(weft, arguments, message):
     result = weft.run("record", *arguments.split(), status=2)

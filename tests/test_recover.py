@@ -1,6 +1,8 @@
 """What a killed recorder leaves."""
 
+import datetime
 import os
+import re
 import signal
 import time
 
@@ -141,3 +143,40 @@ def test_losses_of_no_ring_are_told_once_and_in_their_place(weft, program):
     losses = [line for line in lines if line["fields"].get("cause") == "too_large"]
     assert [line["fields"]["count"] for line in losses] == [2, 2]
     assert "test:tick" in [line["name"] for line in lines[:lines.index(losses[0])]]
+
+
+def test_it_says_when_the_recording_ended(weft, program):
+    puppet = weft.puppet(program("puppet"))
+    recorder = weft.start("-p", puppet.pid)
+    before = time.time()
+    recorder.pause()
+    puppet("tick 10")
+    recorder.process.kill()
+    recorder.process.wait()
+    killed, killed_ns = time.time(), time.monotonic_ns()
+    path = weft.new_trace()
+    said = weft.run("recover", "-o", path, env={"TZ": "UTC"}).stderr
+    ended = re.search(r"ended at (\S+ \S{15})", said)[1]
+    assert before < datetime.datetime.fromisoformat(ended + "+00:00").timestamp() < killed
+    end = int(re.search(r"^end (\d+)", (path / "weft/losses").read_text(), re.M)[1])
+    assert Trace(path).all[-1].time <= end < killed_ns
+
+
+@pytest.mark.parametrize("mode", ["-o out", "--snapshot"])
+def test_pauses_survive_the_recorder(sessions, program, mode):
+    puppet = sessions.puppet(program("puppet"))
+    sessions.do(f"create s {mode}", "enable-event -u -a", "start")
+    puppet("enter")
+    sessions.do("stop")
+    in_first_pause = time.monotonic_ns()
+    sessions.do("start", "stop")
+    in_second_pause = time.monotonic_ns()
+    os.kill(sessions.background()["s"], signal.SIGSTOP)
+    puppet("leave")
+    sessions.kill("s")
+    recovered = recover(sessions)
+    assert recovered.names()[-1] == "test:work_exit"
+    lines = (recovered.path / "weft/pauses").read_text().splitlines()
+    pauses = [range(*map(int, line.split())) for line in lines]
+    for moment in in_first_pause, in_second_pause, recovered.all[-1].time:
+        assert any(moment in pause for pause in pauses)

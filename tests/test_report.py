@@ -4,6 +4,7 @@ import collections
 import html
 import json
 import math
+import os
 import re
 import shutil
 import signal
@@ -13,6 +14,7 @@ import pytest
 from browser import render
 from conftest import machine
 from harness import wait_until
+from test_foreign_traces import Forgery
 
 HOSTILE = [b"</script><script>document.title='owned'</script>", b"<img src=x onerror=alert(1)>",
            b"\xff\x1b[2J\"'&amp;]]>"]
@@ -165,6 +167,21 @@ def test_an_event_inside_a_switch_does_not_end_the_wait(guest, program):
     assert result["threads"][0]["blocked_ns"] > 2e8 and result["slowest"][0]["blocked_ns"] > 2e8
 
 
+@pytest.mark.parametrize("guest", [machine("6.1")], indirect=True)
+def test_a_wake_up_alone_does_not_prove_a_wait(guest):
+    # A thread can be woken before it has left its CPU. This trace looks just as that one would.
+    trace = recorded(guest, "-e", "kernel:sched_waking", "-f", "woken_by == 2",
+                     "-e", "kernel:sched_switch", "-f", "prev_state == 16 || prev_state == 32",
+                     "--", "sleep", 0.1)
+    # As in a snapshot, no dump of the state says that it was asleep.
+    metadata = trace / "kernel/metadata"
+    metadata.write_text(metadata.read_text().replace(" _status;", " _ignored;"))
+    result = report(guest, trace)
+    assert result["events"]["sched_waking"] == 1 and result["notes"] == []
+    assert [thread["blocked_ns"] for thread in result["threads"]
+            if thread["thread"] == "sleep"] == [0]
+
+
 def test_it_tells_of_waits_without_an_end(host, program):
     shutil.copy(program("calls"), host.folder / "sleeper")
     trace = host.record("-e", "syscall:nanosleep", "-e", "kernel:sched_switch",
@@ -180,8 +197,8 @@ def test_it_names_a_wait_for_a_cpu_and_who_had_it(anywhere, program):
     slow, _, text = planted(anywhere, program, "starve")
     assert slow["waiting_ns"] > 2 * slow["running_ns"] and slow["causes"][0]["state"] == "waiting"
     rivals = [cause["by"] for cause in slow["causes"] if cause["by"]]
-    # On the host, processes that are not ours may have had the CPU for longer.
-    assert rivals[0].startswith("hog[") or not hasattr(anywhere, "guest")
+    # Others may have had the CPU for longer, such as a ksoftirqd in a guest that was held up.
+    assert any(rival.startswith("hog[") for rival in rivals) or not hasattr(anywhere, "guest")
     assert f"waiting for a CPU, behind {rivals[0]}" in text
 
 
@@ -305,3 +322,70 @@ def test_a_pair_across_damage_is_left_out(weft, program):
     [result] = weft.json("report", "trace", "--pair", "test:tick,tick", status=1)
     assert result["damaged"] and "damaged" in result["notes"][0]
     assert result["unmatched"]["test:tick,test:tick"]["across_losses"] == 1
+
+
+def test_a_wake_up_in_an_interrupt_names_no_bystander(host, program, perfetto):
+    cpu = min(os.sched_getaffinity(0))
+    spin = f"taskset -c {cpu} sh -c 'while :; do :; done' & taskset -c {cpu} $0; kill $!"
+    path = host.new_trace()
+    host.run("record", "-o", path, "-e", "test:*,kernel:sched_switch,sched_waking", "--stack",
+             "--", "sh", "-c", spin, program("pairing"), input="alarm\n")
+    [cause] = [cause for cause in report(host, path)["slowest"][0]["causes"]
+               if cause["state"] == "blocked" and cause["duration_ns"] > 1e7]
+    assert (cause["by"], cause["wake_source"]) == ("a timer", "timer")
+    assert re.search(r"sigsuspend.*;\[woken by a timer\]",
+                     host.run("export", "--to", "folded", "--weight", "off-cpu", path).stdout)
+    wakers, instants, states = perfetto(
+        host, path,
+        "select distinct waker_utid from thread_state where waker_utid is not null "
+        "and ts in (select ts from slice where name = 'weft:woken')",
+        "select extract_arg(arg_set_id, 'debug.by') from slice where name = 'weft:woken'",
+        "select distinct end_state from sched")
+    assert wakers == [(0,)] and ("a timer",) in instants and ("W",) not in states
+
+    # As in a trace of 0.1, which has neither the wake-up's context nor any interrupts.
+    metadata = path / "kernel/metadata"
+    metadata.write_text(metadata.read_text().replace("_woken_by", "_ignored"))
+    assert re.search(r"blocked, woken by (\S+ or )?an interrupt", host.run("report", path).stdout)
+    assert all(cause.get("wake_source") != "task"
+               for cause in report(host, path)["slowest"][0]["causes"])
+
+
+def test_a_waker_that_may_be_a_bystander_is_not_given_as_a_fact(host, program):
+    """The trace loses its record of what woke each thread, as if Weft 0.1 had written it."""
+    # Interrupts' own events would show that the waker was no interrupt.
+    trace = recorded(host, "-k", "-x", "*irq*", "--", program("slow"), "lock")
+    metadata = trace / "kernel/metadata"
+    metadata.write_text(metadata.read_text().replace("woken_by", "anything"))
+    [slow] = [slow for slow in report(host, trace)["slowest"] if slow["fields"].endswith("id=7")]
+    cause = next(cause for cause in slow["causes"] if cause["state"] == "blocked")
+    assert re.fullmatch(r"holder\[.*\] or an interrupt on its CPU", cause["by"])
+
+
+def test_a_brief_last_task_is_not_blamed_for_the_whole_wait_after_a_wake_up(weft):
+    ms, forgery = 1000000, Forgery("<")
+    forgery.switch(100 * ms, b"swapper/0", 0, 0, b"reader", 10)
+    forgery.event(130 * ms, 2, 8, "B Q H", 3, 4096, 7)
+    forgery.switch(140 * ms, b"reader", 10, 1, b"first", 11)
+    forgery.event(150 * ms, 1, 4, "I", 10)
+    forgery.switch(170 * ms, b"first", 11, 0, b"hog", 12)
+    forgery.switch(470 * ms, b"hog", 12, 0, b"ksoftirqd/0", 13)
+    forgery.switch(471 * ms, b"ksoftirqd/0", 13, 1, b"reader", 10)
+    forgery.event(475 * ms, 40, 8, "q", 0)
+    [report] = weft.json("report", forgery.write(weft.folder / "trace"))
+    waits = {cause["by"] and cause["by"].split("[")[0]: cause["duration_ns"]
+             for cause in report["slowest"][0]["causes"] if cause["state"] == "waiting"}
+    assert waits == {None: 20 * ms, "hog": 300 * ms, "ksoftirqd/0": ms}
+
+
+def test_a_wait_for_a_cpu_is_shared_among_those_who_had_it(weft):
+    ms, forgery = 1000000, Forgery("<")
+    forgery.switch(100 * ms, b"swapper/0", 0, 0, b"reader", 10)
+    forgery.event(110 * ms, 2, 8, "B Q H", 3, 4096, 7)
+    forgery.switch(120 * ms, b"reader", 10, 0, b"hog", 11)
+    forgery.switch(420 * ms, b"hog", 11, 0, b"brief", 12)
+    forgery.switch(421 * ms, b"brief", 12, 1, b"reader", 10)
+    forgery.event(430 * ms, 40, 8, "q", 1)
+    [slow] = report(weft, forgery.write(weft.folder / "trace"))["slowest"]
+    assert [(cause["by"], cause["duration_ns"]) for cause in slow["causes"]
+            if cause["state"] == "waiting"] == [("hog[/11]", 300 * ms), ("brief[/12]", ms)]

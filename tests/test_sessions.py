@@ -309,7 +309,7 @@ def test_options_that_change_what_a_script_finds_are_warned_of(sessions):
 
 def test_listing_by_domain(sessions):
     sessions.do(*BEGIN, "track -u --vpid 1")
-    assert "domains: " in sessions.do("list s -d").stdout
+    assert "Domains:" in sessions.do("list s -d").stdout
     assert sessions.json("list", "s", "-d")[0]["domains"] == ["user"]
     assert [len(sessions.json("list", "s", flag)[0]["tracked"]) for flag in ("-u", "-k")] == [1, 0]
 
@@ -317,7 +317,7 @@ def test_listing_by_domain(sessions):
 def test_general_options(sessions):
     assert sessions.do("-q -n -v create s").stdout == ""
     assert "--mi is not supported" in sessions.do("--mi xml list", status=2).stderr
-    assert "stopped already" in sessions.do("stop", status=4).stderr
+    assert "Tracing already stopped" in sessions.do("stop", status=4).stderr
     for command in sessions.do("--list-commands").stdout.split():
         assert f"Usage: weft {command}" in sessions.do(f"help {command}").stdout
 

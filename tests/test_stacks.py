@@ -150,7 +150,8 @@ def test_a_process_that_was_running(host, program, selector):
     process.communicate("\n")
     found = stacks(host, recorder.wait())
     assert functions(found[0]) == SORT + START
-    assert functions(found[-1]) == SORT + ["start", "start_thread", "clone3"]
+    assert functions(found[-1]) in [SORT + ["start", "start_thread", clone]
+                                    for clone in ("clone3", "__clone3")]
 
 
 @either_source
@@ -186,6 +187,8 @@ def test_kernel_stacks(anywhere):
     [(kernel, user), *_] = [row[1:] for row in found if "do_nanosleep" in row[1]]
     assert kernel[:4] == ["__schedule", "schedule", "do_nanosleep", "hrtimer_nanosleep"]
     assert kernel[-2:] == ["do_syscall_64", "entry_SYSCALL_64_after_hwframe"]
+    # Newer versions of glibc make the system call in helpers of their own.
+    user = [name for name in user if "syscall_cancel" not in str(name)]
     assert user[:2] == ["clock_nanosleep", "nanosleep"] and "..." not in user
     assert any(name == "signal_generate" and "kill_pid_info" in str(kernel) and user[0] == "kill"
                for name, kernel, user in found)

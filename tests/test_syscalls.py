@@ -3,7 +3,9 @@
 import collections
 import platform
 import re
+import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -28,6 +30,7 @@ def test_calls_lie_between_the_events_that_bracket_them(anywhere, program):
     assert [mark[1:] for mark in read_marks(anywhere.folder / "trace")] == in_order(100_000)
 
 
+@pytest.mark.realtime
 def test_each_of_more_threads_than_cpus_keeps_its_order(anywhere, program):
     count = 3000 if isinstance(anywhere, GuestWeft) else 15_000
     anywhere.run("record", "-o", "trace", "--strict", "-e", "test:*,syscall:lseek",
@@ -44,7 +47,8 @@ def test_counts_agree_with_strace(anywhere):
     anywhere.execute(*command)
     anywhere.execute("strace", "-f", "-qq", "-e", "signal=none", "-o", "calls", *command)
     calls = re.findall(r"^\d+ +(\w+)\(", (anywhere.folder / "calls").read_text(), re.MULTILINE)
-    expected = collections.Counter({"uname": "newuname"}.get(call, call) for call in calls)
+    renamed = {"uname": "newuname", "fstat": "newfstat"}
+    expected = collections.Counter(renamed.get(call, call) for call in calls)
 
     names = anywhere.record("-e", "syscall:*", "--strict", "--", *command).names()
     assert names[0] == "syscall_entry_execve" and sum(expected.values()) > 300
@@ -76,6 +80,7 @@ def test_many_late_strings_all_arrive(host, program):
     host.run("record", "--strict", "-e", "syscall:faccessat", "--", program("calls"), "cold")
 
 
+@pytest.mark.realtime
 def test_exec_has_its_arguments(anywhere, program):
     trace = anywhere.record("-e", "syscall:execve*", "--", program("calls"), "execs")
     late, failed, at, long = trace.all[2::2]
@@ -90,6 +95,7 @@ def test_exec_has_its_arguments(anywhere, program):
     assert len(alone.events("syscall_exit_execve")) == 4
 
 
+@pytest.mark.realtime
 def test_sockets_have_their_addresses(anywhere, program):
     trace = anywhere.record("-e", "syscall:bind,connect,accept,getsockname,send*,pipe2",
                             "--", program("calls"), "sockets")
@@ -131,6 +137,105 @@ def test_odd_numbers_get_no_wrong_name(anywhere, program):
     ]
     assert [(name, fields["id"]) for name, fields in events[-2:]] == [
         ("compat_syscall_entry_unknown", 998), ("compat_syscall_exit_unknown", 998)]
+
+
+@pytest.fixture
+def calls32(program):
+    if platform.machine() != "x86_64":
+        pytest.skip("makes x86's 32-bit calls")
+    return program("calls32", "-no-pie", link="none")
+
+
+def compat_events(weft, trace, half="entry", *options):
+    prefix = f"compat_syscall_{half}_"
+    return [(line["name"].removeprefix(prefix), line["fields"])
+            for line in weft.json("view", trace.path, *options) if line["name"].startswith(prefix)]
+
+
+def test_name_takes_the_32_bit_forms_of_its_call(anywhere, calls32):
+    rule = "-e", "syscall:stat,mmap,lseek,fcntl,getuid,clock_gettime,futex,pread64"
+    trace = anywhere.record(*rule, "--", calls32)
+    entries = dict(compat_events(anywhere, trace, "entry", *rule))
+    assert list(entries) == ["stat64", "mmap2", "_llseek", "fcntl64", "getuid32",
+                             "clock_gettime64", "futex_time64", "pread64"]
+    assert entries["stat64"]["filename"] == "/no/where"
+    assert (entries["mmap2"]["len"], entries["mmap2"]["off"]) == (8192, 0x300000 * 4096)
+    assert entries["_llseek"] == {"fd": -1, "offset": 5 << 32 | 7, "whence": 1}
+    assert entries["pread64"]["pos"] == 1 << 32 | 1
+    by_position = compat_events(anywhere, trace, "entry", "-e", "syscall:mmap2", "-f", "arg2 == 8k")
+    assert len(by_position) == 1
+
+
+def test_operations_of_socketcall_and_ipc_are_calls_of_their_own(anywhere, calls32):
+    trace = anywhere.record("-e", "syscall:bind,getsockname,sendto,listen,shutdown,semop,msgrcv",
+                            "--", calls32)
+    names, (bind, _, send, listen, shutdown, semop, *receives) = zip(
+        *compat_events(anywhere, trace))
+    assert names == ("bind", "getsockname", "sendto", "listen", "shutdown", "semop", "msgrcv",
+                     "msgrcv")
+    assert bind["address"] == "127.0.0.1:0" and (send["len"], send["addr_len"]) == (5, 0)
+    assert (listen, shutdown) == ({"fd": -1, "backlog": 42}, {"fd": None, "how": None})
+    assert (semop["semid"], semop["nsops"]) == (-1, 2)
+    assert [(fields["msgsz"], fields["msgtyp"]) for fields in receives] == [(3, 6), (3, 7)]
+    exits = compat_events(anywhere, trace, "exit")
+    assert tuple(name for name, _ in exits) == names and exits[1][1]["port"] > 0
+
+
+@pytest.mark.parametrize("rules, expected", [
+    (["-e", "syscall:listen", "-f", "backlog == 42"], ["listen"]),
+    (["-e", "syscall:listen,bind", "-f", "ret < 0 && backlog == 42"], ["listen"]),
+    (["-e", "syscall:socketcall"], ["socketcall"] * 7),
+    (["-e", "syscall:socketcall,bind", "-x", "syscall:socket,getsockname,sendto,shutdown"],
+     ["bind", "socketcall", "socketcall"]),
+], ids=["entry", "exit", "itself", "excluded"])
+def test_rules_choose_among_the_operations_of_socketcall(host, calls32, rules, expected):
+    trace = host.record(*rules, "--", calls32)
+    assert [name for name, _ in compat_events(host, trace, "exit")] == expected
+
+
+def test_view_finds_an_operation_among_all_calls(host, calls32):
+    trace = host.record("-e", "syscall:*", "--", calls32)
+    [(name, fields)] = compat_events(host, trace, "entry", "-e", "syscall:bind")
+    assert (name, fields["arg1"]) == ("socketcall", 2)
+    rows = host.rows("stat", "-e", "syscall:socketcall", "--", calls32)
+    assert [row["count"] for row in rows if row["name"] == "compat_syscall_exit_socketcall"] == [7]
+
+
+def test_calls_that_are_newer_than_the_headers_have_names(host):
+    script = "import ctypes; [ctypes.CDLL(None).syscall(n, -1, 0, 0, 0) for n in (451, 470, 472)]"
+    trace = host.record("-e", "syscall:cachestat,listns,fchroot,unknown", "-x", "syscall_exit_*",
+                        "--", sys.executable, "-c", script)
+    assert [name[14:] for name in trace.names()] == ["cachestat", "listns", "fchroot"]
+
+
+def test_calls_that_probes_make_are_left_out(anywhere, program):
+    calls = shutil.copy(program("calls"), anywhere.folder)
+    trace = anywhere.record("-e", f"uretprobe:{calls}:returns_at_once", "-e", "syscall:*",
+                            "--", calls, "returns")
+    assert len(trace.events("returns_at_once_exit")) == 3
+    assert [name for name in trace.names() if "unknown" in name or "probe" in name] == []
+
+
+@pytest.mark.realtime
+def test_fields_that_all_events_have_are_left_out(anywhere):
+    trace = anywhere.record("-x", "lttng_statedump_*", "-e", "syscall:exit_group",
+                            "-e", "kernel:task_rename", "--", "sh", "-c", "exit 7", status=7)
+    renamed, exited = trace.all
+    assert renamed["newcomm"] == "sh" and not [name for name in renamed if "common" in name]
+    assert exited == {"error_code": 7}
+
+
+def test_paths_are_strings_on_a_kernel_that_clang_built(host):
+    script = """
+        mount -t tracefs tracefs /sys/kernel/tracing
+        format=/sys/kernel/tracing/events/syscalls/sys_enter_execve/format
+        sed '/field:/s/ *\\*/ __attribute__((btf_type_tag("user"))) */g' $format >format
+        mount --bind format $format
+        exec "$0" record -o trace -e syscall:execve -- /bin/true one"""
+    host.execute("unshare", "--mount", "sh", "-ec", script, host.path)
+    assert '("user"))) * filename' in (host.folder / "format").read_text()
+    fields = host.json("view", "trace")[0]["fields"]
+    assert (fields["filename"], fields["argv"]) == ("/bin/true", ["/bin/true", "one"])
 
 
 def test_call_is_known_by_both_its_names(host):

@@ -1,5 +1,6 @@
 """The kernel's tracepoints, and the machines on which it cannot be traced."""
 
+import contextlib
 import os
 import re
 import signal
@@ -13,7 +14,7 @@ WAKE = ["comm", "tid", "prio", "target_cpu"]
 LTTNG_FIELDS = {
     "sched_switch": ["prev_comm", "prev_tid", "prev_prio", "prev_state", "next_comm", "next_tid",
                      "next_prio"],
-    "sched_waking": WAKE, "sched_wakeup": WAKE, "sched_wakeup_new": WAKE,
+    "sched_waking": [*WAKE, "woken_by"], "sched_wakeup": WAKE, "sched_wakeup_new": WAKE,
     "sched_migrate_task": ["comm", "tid", "prio", "orig_cpu", "dest_cpu"],
     "sched_process_fork": ["parent_comm", "parent_tid", "parent_pid", "parent_ns_inum",
                            "child_comm", "child_tid", "vtids", "child_pid", "child_ns_inum"],
@@ -29,6 +30,16 @@ def test_scheduling_events_are_listed_with_lttngs_fields(anywhere):
     listed = {line["name"]: [field["name"] for field in line["fields"]]
               for line in anywhere.json("events", "kernel:sched:*,kernel:irq:*")}
     assert {name: listed[name] for name in LTTNG_FIELDS} == LTTNG_FIELDS
+
+
+def test_tracepoints_go_by_lttngs_names_too(guest):
+    names = {"mm_shrink_slab_start": "mm_vmscan_shrink_slab_start",
+             "x86_platform_ipi_entry": "x86_irq_vectors_ipi_entry",
+             "regcache_sync": "regmap_regcache_sync",
+             "regcache_drop_region": "regcache_drop_region"}
+    for spellings in names, names.values():
+        listed = guest.json("events", ",".join(f"kernel:{name}" for name in spellings))
+        assert {line["name"] for line in listed} == set(names.values())
 
 
 def test_trace_shows_why_a_program_waited(anywhere, program):
@@ -97,23 +108,23 @@ def test_other_tracepoints_have_typed_fields(anywhere):
 
 
 @pytest.mark.slow
-def test_every_tracepoint_loads_or_is_listed_with_the_reason(anywhere_at_length):
-    anywhere = anywhere_at_length
-    listed = anywhere.json("events", "kernel:*")
-    offered = anywhere.script("""
+def test_every_tracepoint_loads_or_is_listed_with_the_reason(guest_at_length):
+    guest = guest_at_length
+    listed = guest.json("events", "kernel:*")
+    offered = guest.script("""
         unshare --mount sh -c 'mount -t tracefs none /sys/kernel/tracing
                                cat /sys/kernel/tracing/available_events'""").stdout.split()
     selectors = {line["selector"]: line["unavailable"] for line in listed}
     for name in offered:
         assert bool(selectors[f"kernel:{name}"]) == name.startswith("syscalls:")
 
-    trace = anywhere.record("-e", "kernel:*", "--", "ls", "/")
+    trace = guest.record("-e", "kernel:*", "--", "ls", "/")
     assert "warning" not in trace.stderr
     attached = re.search(r"detaching from ([\d,]+)", trace.stderr)[1].replace(",", "")
     assert int(attached) > sum(not name.startswith("syscalls:") for name in offered) - 30 > 500
     assert len(set(trace.names())) > 30
-    assert len(anywhere.json("view", trace.path)) >= len(trace.all)
-    assert set(anywhere.losses(trace.path)) <= {"skipped"}
+    assert len(guest.json("view", trace.path)) >= len(trace.all)
+    assert set(guest.losses(trace.path)) <= {"skipped"}
 
 
 def test_programs_that_the_kernel_skips_are_counted(host, program):
@@ -126,7 +137,11 @@ def test_programs_that_the_kernel_skips_are_counted(host, program):
 
 
 def program_ids(pid):
-    infos = [info.read_text() for info in Path(f"/proc/{pid}/fdinfo").iterdir()]
+    infos = []
+    for info in Path(f"/proc/{pid}/fdinfo").iterdir():
+        # The recorder also opens files for a moment.
+        with contextlib.suppress(FileNotFoundError):
+            infos.append(info.read_text())
     return {int(number) for info in infos for number in re.findall(r"prog_id:\s+(\d+)", info)}
 
 

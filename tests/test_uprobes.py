@@ -123,6 +123,37 @@ def test_fibres_may_switch_inside(host, probed):
     assert trace.all[2]["duration"] == trace.all[2].time - trace.all[0].time
 
 
+def test_a_fibre_may_return_on_another_thread(host, probed):
+    target = probed(host, name="migrates")
+    trace = host.record_unharmed("-e", f"uretprobe:{target}:task", "--", target, status=0)
+    entry, exit = trace.all
+    assert entry.tid != exit.tid
+    assert (exit["ret"], exit["duration"]) == (42, exit.time - entry.time)
+
+
+def test_a_process_under_seccomp_survives_a_return_probe(anywhere, probed):
+    target = probed(anywhere)
+    trace = anywhere.record_unharmed("-e", f"uretprobe:{target}:add", "--",
+                                     probed(anywhere, name="confined"), target, "add", 3)
+    assert trace.values("add_exit", "ret") == [0, 2, 4]
+
+
+def test_return_instructions_are_probed_where_seccomp_sees_the_uretprobe_call(anywhere, probed):
+    target, confined = probed(anywhere), probed(anywhere, name="confined")
+    is_filtered = anywhere.execute(confined).stdout == "filtered\n"
+    lines = anywhere.execute(confined, anywhere.path, "events", "--definitions",
+                             f"uretprobe:{target}:add").stdout
+    assert ("probes its return instructions" in lines) == is_filtered
+
+
+def test_a_result_of_unknown_type_is_not_shown_as_a_decimal(host, probed):
+    target = probed(host, "-g0")
+    trace = host.record_unharmed("-e", f"uretprobe:{target}:weigh", "-f", "ret != 5", "--",
+                                 target, "parcels", 3)
+    assert "the type of 'ret' is not known" in trace.stderr
+    assert re.search(r"ret=0xf{8,16} ", host.run("view", trace.path).stdout)
+
+
 def test_malloc_is_filtered_by_its_argument(host, probed):
     env = host.copy_library("libc.so.6")
     trace = host.record_unharmed("-e", "uretprobe:libc:malloc", "-f", "arg1 > 1M", "--",
@@ -148,6 +179,16 @@ def test_a_filter_at_the_exit_keeps_the_entrys_fields(anywhere, probed):
     assert trace.names() == ["nap_exit", "greet_exit"]
     assert trace.values("nap_exit", "ms", "ret") == [(500, 500)]
     assert trace.values("greet_exit", "name", "seventh") == [("world", 7)]
+
+
+def test_a_filter_at_the_exit_judges_whole_strings(host, probed):
+    names = ["x" * 300 + end for end in "12"]
+    host.execute("gcc", "-g", "-xc", "-", "-o", "long", input="""
+        int wipe(char *text) { text[300] = 0; return 1; }
+        int main(int count, char **words) { return wipe(words[1]) - wipe(words[2]); }""")
+    trace = host.record("-e", "uretprobe:./long:wipe", "-f", 'ret > 0 && text == "*2"', "--",
+                        "./long", *names)
+    assert trace.names() == ["wipe_exit"]
 
 
 def test_without_debug_information_the_arguments_are_numbered(host, probed):
@@ -227,6 +268,59 @@ def test_a_process_in_another_mount_namespace(host, probed):
     trace = recorder.wait()
     assert trace.values("add_exit", "ret") == [1, 2, 3]
     assert "play_serve" in host.run("view", trace.path).stdout
+
+
+UPGRADES = {
+    "replaced": ("./server", "./server", "cp $new next; mv next server"),
+    "deleted": ("./server", "./sub/../server", "rm server"),
+    "renamed": ("./server", "$PWD/server", "mv server server.old; cp $new server"),
+    "behind a link": ("./server", "./link", "ln -s server link; cp $new next; mv next server"),
+    "on PATH": ("./server", "alias", "ln -s ../server sub/alias; cp $new next; mv next server"),
+    "link moved": ("./link", "./link", "cp $new next; ln -sf next link", "ln -s server link"),
+    "directory moved": ("sub/server", "sub/server", "mv sub old; mkdir sub; cp $new sub/server",
+                        "mv server sub"),
+    "directory deleted": ("sub/server", "sub/server", "rm -r sub", "mv server sub"),
+    "through /proc": ("./server", "/proc/$pid/exe", "rm server"),
+    "in a namespace": ("""unshare -m sh -c 'mount -t tmpfs none sub; cp server sub/real; cd sub
+                          ln -s $PWD/real link; exec 5<real; rm real; exec /proc/self/fd/5 "$@"' -
+                       """.strip(), "./link", ":"),
+}
+
+
+@pytest.mark.parametrize("upgrade", UPGRADES)
+def test_with_p_a_name_means_the_file_that_the_process_runs(host, probed, program, upgrade):
+    command, name, change, *before = UPGRADES[upgrade]
+    trace = host.script(f"""
+        new=$2; mv $1 server; mkdir sub; PATH=$PATH:$PWD/sub; {"".join(before)}
+        exec 3> >(exec {command} serve 3 >out); pid=$!
+        await test -s out
+        {change}
+        begin -p $pid -e uretprobe:{name}:add 3>&-
+        echo >&3; exec 3>&-
+        finish
+    """, probed(host), program("probed", "-O0", link="none"))
+    assert trace.values("add_exit", "ret") == [1, 2, 3]
+
+
+def test_with_p_a_library_is_found_after_its_link_has_moved_to_a_new_version(host, probed):
+    for version in 1, 2:
+        host.execute("gcc", "-g", "-shared", "-fPIC", "-Wl,-soname,libv.so.1", "-xc", "-", "-o",
+                     f"libv.so.1.{version}", input=f"int get(void) {{ return {version}; }}")
+    host.execute("gcc", "-xc", "-", "-xnone", "libv.so.1.1", "-Wl,-rpath,$ORIGIN", "-o", "server",
+                 input="int get(), puts(), fflush(), getchar();"
+                       "int main() { puts(\"\"); fflush(0); getchar(); return !get(); }")
+    trace = host.script("""
+        ln -s libv.so.1.1 libv.so.1
+        exec 3> >(exec ./server >out); pid=$!
+        await test -s out
+        ln -sf libv.so.1.2 libv.so.1; rm libv.so.1.1
+        begin -p $pid -e uretprobe:./libv.so.1:get 3>&-
+        await grep -q "recording to" $trace.log
+        exec 3>&-
+        finish
+    """)
+    assert trace.values("get_exit", "ret") == [1]
+    assert "libv.so.1.1" in trace.stderr
 
 
 def test_killing_the_recorder_removes_its_traps(host, probed):

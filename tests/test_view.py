@@ -10,6 +10,7 @@ import struct
 import subprocess
 import time
 
+import bt2
 import pytest
 
 
@@ -67,7 +68,9 @@ def test_agrees_with_babeltrace_event_for_event(weft, program, either_ring):
 
 def test_reads_the_ctf_of_another_writer(weft, program):
     trace = weft.record("--", program("stress"), "threads", 2, 100)
-    weft.execute("babeltrace2", trace.path, "-o", "ctf", "-w", "copy")
+    # Babeltrace 2.1 writes CTF 2 unless it is told otherwise, and 2.0 has no such parameter.
+    version = "" if bt2.__version__.startswith("2.0.") else ',ctf-version="1"'
+    weft.execute("babeltrace2", trace.path, "-c", "sink.ctf.fs", "-p", f'path="copy"{version}')
     # LTTng also cuts its metadata into packets.
     metadata = next((weft.folder / "copy").rglob("metadata"))
     text = metadata.read_bytes()
@@ -189,7 +192,7 @@ def test_damaged_stream_gives_the_rest_and_names_the_place(weft, stream, damage)
     (lambda text: "", "describes no trace"),
     (lambda text: "\x1e{}", "CTF 2"),
     (lambda text: "\0\1\2", "not text"),
-    (lambda text: text.replace("weft_format = 1", "weft_format = 99"), "upgrade weft"),
+    (lambda text: text.replace("weft_format = 2", "weft_format = 99"), "upgrade weft"),
     (lambda text: text + "struct { " * 100000, "nest more than"),
     (lambda text: text + "struct s0 { uint8_t a; };" + "".join(
         f"struct s{n + 1} {{ struct s{n} a; struct s{n} b; }};" for n in range(30)

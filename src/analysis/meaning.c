@@ -11,9 +11,10 @@
 
 const char *const pair_kind_names[] = { "span", "syscall", "function", "events", "function" };
 
-#define OF_WAKING                                                       \
-	{                                                               \
-		"tid", "comm", "prio", [SLOT_TARGET_CPU] = "target_cpu" \
+#define OF_WAKING                                                             \
+	{                                                                     \
+		"tid", "comm", "prio", [SLOT_TARGET_CPU] = "target_cpu",      \
+				       [SLOT_WAKE_SOURCE] = WAKE_SOURCE_FIELD \
 	}
 
 static const struct {
@@ -28,17 +29,23 @@ static const struct {
 	{ "sched_waking", SENSE_WAKING, OF_WAKING },
 	{ "sched_wakeup", SENSE_WOKEN, OF_WAKING },
 	{ "sched_wakeup_new", SENSE_WOKEN_NEW, OF_WAKING },
-	{ "sched_process_fork", SENSE_FORK, { "child_tid", "child_comm", NULL, "child_pid" } },
+	{ "sched_process_fork",
+	  SENSE_FORK,
+	  { "child_tid", "child_comm", NULL,
+	    "child_pid", [SLOT_PARENT_TID] = "parent_tid", [SLOT_PARENT_PID] = "parent_pid" } },
+	{ "sched_process_exec", SENSE_EXEC, { "tid", "filename" } },
 	{ "sched_process_exit", SENSE_EXIT, { "tid" } },
-	{ "lttng_statedump_process_state", SENSE_ALIVE, { "tid", "name", NULL, "pid" } },
+	{ "lttng_statedump_process_state", SENSE_ALIVE, { "tid", "name", NULL, "pid", "status" } },
 	{ "irq_handler_entry", SENSE_INTERRUPT, { [SLOT_COMM] = "name" } },
 	{ "irq_handler_exit", SENSE_INTERRUPT_OVER, { 0 } },
-	{ "*softirq_entry", SENSE_INTERRUPT, { 0 } },
+	{ "*softirq_entry", SENSE_INTERRUPT, { [SLOT_VECTOR] = "vec" } },
 	{ "*softirq_exit", SENSE_INTERRUPT_OVER, { 0 } },
 	{ "x86_irq_vectors_*_entry", SENSE_INTERRUPT, { 0 } },
 	{ "x86_irq_vectors_*_exit", SENSE_INTERRUPT_OVER, { 0 } },
 	{ "timer_hrtimer_expire_entry", SENSE_INTERRUPT, { 0 } },
 	{ "timer_hrtimer_expire_exit", SENSE_INTERRUPT_OVER, { 0 } },
+	{ "timer_expire_entry", SENSE_INTERRUPT, { 0 } },
+	{ "timer_expire_exit", SENSE_INTERRUPT_OVER, { 0 } },
 	{ "sample", SENSE_SAMPLE, { 0 } },
 };
 
@@ -76,6 +83,25 @@ static void find_sense(struct meaning *meaning, const struct event_type *type)
 			return;
 	}
 	meaning->sense = senses[i].sense;
+	meaning->interrupt = strstr(type->name, "timer") ? WAKE_TIMER : WAKE_INTERRUPT;
+}
+
+bool release_has_old_states(const char *release)
+{
+	char *rest;
+	unsigned long major = strtoul(release, &rest, 10);
+	return *rest == '.' && (major < 4 || (major == 4 && strtoul(rest + 1, NULL, 10) < 14));
+}
+
+int64_t switch_state(const struct meaning *meaning, const struct event *event)
+{
+	// Those kernels gave the task's own bits, and marked a preemption with one above them all.
+	enum { ASLEEP = 1, REPORTED = 0x3f, OLD_DEAD = 0x40, DEAD = 0x10 };
+	int64_t state = slot_number(meaning, event, SLOT_STATE, ASLEEP);
+	if (meaning->has_old_states && state & OLD_DEAD)
+		return DEAD;
+	int64_t asleep = state & (meaning->has_old_states ? REPORTED : STATES_ASLEEP);
+	return asleep || !state ? asleep : STATE_PREEMPTED;
 }
 
 static struct pair_type *find_pair(struct meanings *meanings, const char *name, enum pair_kind kind)
@@ -101,7 +127,17 @@ static void find_result(struct meaning *meaning, const struct event_type *type)
 	const struct field_type *ret = meaning->ret < 0 ? NULL : &type->fields[meaning->ret].type;
 	if (ret && ret->style == STYLE_FLOAT)
 		meaning->ret = -1;
-	meaning->is_signed_ret = ret && ret->is_signed;
+	int any = find_field(type, "ret");
+	if (!ret)
+		meaning->result = any >= 0 && type->fields[any].type.shape == SHAPE_MISSING ?
+					  RET_UNREADABLE :
+					  RET_UNSIGNED;
+	else if (type->spellings && !text_has_prefix(type->spellings, "syscall:") &&
+		 !text_has_prefix(type->spellings, "kernel:") && ret->style == STYLE_HEX &&
+		 ret->size == sizeof(uint64_t))
+		meaning->result = RET_UNTYPED;
+	else
+		meaning->result = ret->is_signed ? RET_SIGNED : RET_UNSIGNED;
 }
 
 struct pair_type *meanings_find_function(struct meanings *meanings, const struct event *event)
@@ -138,7 +174,13 @@ static void find_function_half(struct meanings *meanings, struct meaning *meanin
 static void find_half(struct meanings *meanings, struct meaning *meaning,
 		      const struct event_type *type)
 {
-	static const char *const one_way[] = { "exit", "exit_group", "rt_sigreturn", "sigreturn" };
+	static const struct {
+		const char *name;
+		enum sense sense;
+	} one_way[] = { { "exit", SENSE_EXIT_CALL },
+			{ "exit_group", SENSE_EXIT_GROUP_CALL },
+			{ "rt_sigreturn", SENSE_NONE },
+			{ "sigreturn", SENSE_NONE } };
 	bool is_syscall = type->spellings && text_has_prefix(type->spellings, "syscall:");
 	if (!type->half || (type->spellings && !is_syscall && !type_is_call(type)))
 		return;
@@ -147,9 +189,12 @@ static void find_half(struct meanings *meanings, struct meaning *meaning,
 					   is_syscall	   ? PAIR_SYSCALL :
 					   type->spellings ? PAIR_FUNCTION :
 							     PAIR_SPAN);
-	for (size_t i = 0; is_syscall && i < COUNT_OF(one_way); i++)
-		if (strcmp(pair_call_name(pair), one_way[i]) == 0)
+	for (size_t i = 0; is_syscall && i < COUNT_OF(one_way); i++) {
+		if (strcmp(pair_call_name(pair), one_way[i].name) == 0) {
+			meaning->sense = one_way[i].sense;
 			return;
+		}
+	}
 	if (type->half == HALF_ENTRY) {
 		meaning->begins = pair;
 		return;
@@ -176,6 +221,14 @@ static struct error *find_key(const struct event_type *type, const char *key, in
 			      "'weft view' shows its fields");
 }
 
+bool chosen_name_fits(const char *name, const struct event_type *type)
+{
+	// A kernel's event may be named as its selector has it.
+	return strcmp(type->name, name) == 0 ||
+	       (type->spellings && text_has_prefix(name, "kernel:") &&
+		strcmp(type->name, name + strlen("kernel:")) == 0);
+}
+
 static struct error *choose_half(struct meanings *meanings, const struct reader *reader,
 				 struct pair_type *pair, const char *name, const char *key,
 				 bool is_end)
@@ -185,11 +238,7 @@ static struct error *choose_half(struct meanings *meanings, const struct reader 
 	struct nearest nearest = { .typed = name };
 	for (size_t i = 0; i < count; i++) {
 		nearest_offer(&nearest, types[i]->name);
-		// A kernel's event may be named as its selector has it.
-		size_t skipped = types[i]->spellings && text_has_prefix(name, "kernel:") ?
-					 strlen("kernel:") :
-					 0;
-		if (strcmp(types[i]->name, name + skipped) != 0)
+		if (!chosen_name_fits(name, types[i]))
 			continue;
 		struct meaning *meaning = &meanings->of_type[i];
 		struct pair_type **half = is_end ? &meaning->ends : &meaning->begins;
@@ -204,7 +253,9 @@ static struct error *choose_half(struct meanings *meanings, const struct reader 
 		if (err)
 			return err;
 	}
-	return found ? NULL :
+	// An end that never occurred may not be in the metadata.
+	return found || is_end ?
+		       NULL :
 		       nearest_advise(&nearest,
 				      error_usage("--pair: the trace has no event '%s'", name),
 				      "'weft report' lists those that it has");
@@ -234,6 +285,8 @@ struct error *meanings_init(struct meanings *meanings, const struct reader *read
 	const struct event_type *const *types = reader_types(reader, &count);
 	*meanings = (struct meanings){ reader, keeps_mangling,
 				       .of_type = xcalloc(count, sizeof(struct meaning)) };
+	struct recordings *recordings = &meanings->recordings;
+	recordings_init(recordings, reader);
 	for (size_t i = 0; i < count; i++) {
 		struct meaning *meaning = &meanings->of_type[i];
 		meaning->duration = meaning->ret = -1;
@@ -242,17 +295,16 @@ struct error *meanings_init(struct meanings *meanings, const struct reader *read
 			find_function_half(meanings, meaning, function_event_half(types[i]));
 		if (types[i]->spellings && !types[i]->half)
 			find_sense(meaning, types[i]);
+		meaning->has_old_states = release_has_old_states(
+			recordings->items[recordings->of_type[i]].kernel_release);
 		meanings->has_switches |= meaning->sense == SENSE_SWITCH;
-		meanings->has_wakes |= meaning->sense == SENSE_WAKING ||
-				       meaning->sense == SENSE_WOKEN;
 	}
-	// Entries whose exits were not recorded would stay open for good.
-	for (struct meaning *meaning = meanings->of_type; meaning < meanings->of_type + count;
-	     meaning++)
-		if (meaning->begins &&
-		    !(meaning->begins->kind == PAIR_SYSCALL ? meanings->has_syscalls :
-							      meaning->begins->has_exits))
-			meaning->begins = NULL;
+	// Entries whose exits were not recorded would stay open for good. But a system call's exit
+	// is declared only when it first occurs, and all such calls may be stuck.
+	for (size_t i = 0; i < count; i++)
+		if (meanings->of_type[i].begins && !meanings->of_type[i].begins->has_exits &&
+		    meanings->of_type[i].begins->kind != PAIR_SYSCALL)
+			meanings->of_type[i].begins = NULL;
 	return choose_pairs(meanings, reader, chosen);
 }
 
@@ -266,4 +318,5 @@ void meanings_destroy(struct meanings *meanings)
 	map_destroy(&meanings->by_name, NULL);
 	map_destroy(&meanings->functions, NULL);
 	free(meanings->of_type);
+	recordings_destroy(&meanings->recordings);
 }

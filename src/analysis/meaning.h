@@ -1,7 +1,8 @@
 /* What a trace's event types mean: which are halves of pairs, and which tell of the scheduler. */
 #pragma once
 
-#include "ctf/reader.h"
+#include "ctf/recordings.h"
+#include "event/wake_source.h"
 
 enum pair_kind { PAIR_SPAN, PAIR_SYSCALL, PAIR_FUNCTION, PAIR_CHOSEN, PAIR_INSTRUMENTED };
 
@@ -11,7 +12,8 @@ extern const char *const pair_kind_names[];
 struct strays {
 	uint64_t unended;
 	uint64_t unbegun;
-	uint64_t doubtful; /* pairs, around a loss */
+	uint64_t doubtful;  /* pairs, around a loss */
+	uint64_t ambiguous; /* of the unbegun: ends that either of two starts could have had */
 };
 
 /* One for each name, however many traces have it. */
@@ -19,8 +21,10 @@ struct pair_type {
 	char *name;
 	enum pair_kind kind;
 	size_t index;
-	bool has_exits;
-	bool has_key; /* of a chosen one, which is otherwise matched by thread */
+	bool has_exits;	   /* the traces declare its exit */
+	bool is_one_sided; /* they do not, and have shown that it was not being recorded */
+	bool has_key;	   /* of a chosen one, which is otherwise matched by thread */
+	size_t open_count; /* of a chosen one */
 	struct strays strays;
 	void *own; /* for the user of this */
 };
@@ -46,7 +50,10 @@ enum sense {
 	SENSE_WOKEN_NEW,
 	SENSE_FORK,
 	SENSE_EXIT,
-	SENSE_ALIVE, /* at the start of the trace */
+	SENSE_EXEC,
+	SENSE_EXIT_CALL,       /* the system call that ends a thread */
+	SENSE_EXIT_GROUP_CALL, /* the one that ends a process */
+	SENSE_ALIVE,	       /* at the start of the trace */
 	SENSE_INTERRUPT,
 	SENSE_INTERRUPT_OVER,
 	SENSE_SAMPLE,
@@ -63,11 +70,23 @@ enum slot {
 	SLOT_NEXT_TID,
 	SLOT_NEXT_COMM,
 	SLOT_NEXT_PRIO,
+	SLOT_WAKE_SOURCE,
+	SLOT_VECTOR,
+	SLOT_PARENT_TID,
+	SLOT_PARENT_PID,
 	SLOTS
 };
 
-/* Of sched_switch's prev_state. Higher bits say that it was preempted. */
-enum { STATES_ASLEEP = 0xff, STATES_DEAD = 0x30 };
+/* Of sched_switch's prev_state, as Linux has reported it since 4.14. */
+enum { STATES_ASLEEP = 0xff, STATES_DEAD = 0x30, STATE_PREEMPTED = 0x100 };
+
+/* How a result tells of an error. */
+enum ret_form {
+	RET_UNSIGNED, /* it never does, or there is no result */
+	RET_SIGNED,
+	RET_UNTYPED,	/* a whole register, of which the result may be only a part */
+	RET_UNREADABLE, /* there was a result, and the trace lacks it */
+};
 
 /* The ints are indexes of fields, or -1. */
 struct meaning {
@@ -77,22 +96,26 @@ struct meaning {
 	int end_key;
 	int duration;
 	int ret;
-	bool is_signed_ret;
-	bool is_schedulers; /* or of the state: its thread need not be traced, or even running */
+	enum ret_form result;
+	struct tasks *tasks; /* of its recording, which a story sets */
+	bool has_old_states; /* of a kernel before 4.14 */
+	bool is_schedulers;  /* or of the state: its thread need not be traced, or even running */
 	enum sense sense;
+	enum wake_source interrupt; /* what any interrupt of this type is for */
 	int slots[SLOTS];
+	int padding[4]; /* to 128 bytes, since every event indexes an array of these */
 };
 
 struct meanings {
 	const struct reader *reader;
 	bool keeps_mangling;
+	struct recordings recordings;
 	struct map by_name;   /* the pairs */
 	struct map functions; /* those of -finstrument-functions, by their code's name or address */
 	struct meaning *of_type;
 	struct pair_type **pairs;
 	size_t pair_count;
-	bool has_switches;
-	bool has_wakes;
+	bool has_switches; /* in any recording */
 	bool has_syscalls; /* and their exits */
 };
 
@@ -118,6 +141,14 @@ static inline struct value slot_text(const struct meaning *meaning, const struct
 	return meaning->slots[slot] < 0 ? (struct value){ .data = "" } :
 					  event->values[meaning->slots[slot]];
 }
+
+/* Whether a kernel's release is before 4.14. */
+bool release_has_old_states(const char *release);
+/* Returns a switch's prev_state, in the bits that Linux has used since 4.14. */
+int64_t switch_state(const struct meaning *meaning, const struct event *event);
+
+/* Whether a --pair's name for an event stands for this type. */
+bool chosen_name_fits(const char *name, const struct event_type *type);
 
 /* "read", of the pair syscall_read. */
 const char *pair_call_name(const struct pair_type *pair);

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/units.h"
+#include "base/utc.h"
 
 static bool parse_clock_time(const char *text, struct moment *moment)
 {
@@ -56,13 +57,17 @@ int64_t moment_resolve(const struct moment *moment, int64_t first_wall, uint64_t
 	time_t first = first_wall / (int64_t)NS_PER_S;
 	if (moment->kind == MOMENT_TIME) {
 		struct tm day;
-		(moment->is_utc ? gmtime_r : localtime_r)(&first, &day);
+		if (moment->is_utc)
+			utc_from_seconds(first + parts.tm_gmtoff, &day);
+		else
+			localtime_r(&first, &day);
 		parts.tm_year = day.tm_year;
 		parts.tm_mon = day.tm_mon;
 		// Well before the start, it means the next day of a trace that runs past midnight.
 		parts.tm_mday = day.tm_mday + (parts.tm_hour + 12 < day.tm_hour);
 	}
 	parts.tm_isdst = -1;
-	time_t seconds = moment->is_utc ? timegm(&parts) - moment->parts.tm_gmtoff : mktime(&parts);
+	time_t seconds = moment->is_utc ? utc_to_seconds(&parts) - moment->parts.tm_gmtoff :
+					  mktime(&parts);
 	return saturate((__int128)seconds * NS_PER_S + moment->ns);
 }

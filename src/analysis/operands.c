@@ -9,6 +9,11 @@ void context_places_find(struct context_places *places, const struct event *even
 {
 	places->available = CONTEXT_BIT(CONTEXT_CPU) | CONTEXT_BIT(CONTEXT_PROCNAME) |
 			    (event->pid_ns ? CONTEXT_BIT(CONTEXT_PID_NS) : 0);
+	// A query works out a kernel event's ids from the switches, and those are the machine's
+	// own.
+	if (event->is_kernel && !event->schema->is_wefts)
+		places->available |= CONTEXT_BIT(CONTEXT_VPID) | CONTEXT_BIT(CONTEXT_VTID) |
+				     CONTEXT_BIT(CONTEXT_PID) | CONTEXT_BIT(CONTEXT_TID);
 	for (int context = 0; context < CONTEXT_COUNT; context++) {
 		const struct context_info *info = &context_table[context];
 		places->values[context] = -1;
@@ -28,6 +33,8 @@ static void read_contexts(const struct reader *reader, const struct event *event
 {
 	const struct thread_name *thread = reader_thread(reader, event);
 	words[CONTEXT_PROCNAME] = (uintptr_t)(thread ? thread->thread : "");
+	words[CONTEXT_VPID] = words[CONTEXT_PID] = event->pid;
+	words[CONTEXT_VTID] = words[CONTEXT_TID] = event->tid;
 	words[CONTEXT_CPU] = event->cpu;
 	words[CONTEXT_PID_NS] = event->pid_ns;
 	for (uint64_t set = wanted; set;) {

@@ -1,25 +1,17 @@
 #include "analysis/perfetto.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "analysis/calls.h"
-#include "analysis/perfetto_packets.h"
-#include "analysis/story.h"
+#include "analysis/perfetto_state.h"
 #include "event/loss.h"
 
 /* Above any id of Linux's. */
 enum { SPARE_IDS = 1 << 22 };
-enum { ASLEEP = 1, CPUS_MAX = 8192, NOTES_SIZE_MAX = 32 << 20 };
+enum { NOTES_SIZE_MAX = 32 << 20 };
 enum { LOSS_TRACK = 1, NOBODYS_TRACK, FIRST_FREE_TRACK };
-
-/* Where a thread is in the export. */
-struct place {
-	int64_t pid;
-	int64_t tid;
-	uint64_t track;
-	uint64_t process_track;
-};
 
 /* A track for pairs that do not nest in their thread's. */
 struct lane {
@@ -33,44 +25,14 @@ struct lanes {
 	struct lane *first, *last;
 };
 
-/* What an exported switch left on a CPU. */
-struct occupant {
-	struct scheduled task;
-	int64_t cpu;
-	uint64_t since;
-	bool is_followed;
-};
-
-struct perfetto {
-	struct reader *census_reader;
-	struct story census; /* of the whole trace */
-	struct story story;
-	struct packets packets;
-	struct stack_reader stacks;
-	const struct query_options *options;
-	struct text details;
-	size_t notes_size;    /* of the pairs that are open */
-	struct map ids;	      /* Perfetto has no namespaces, so ids that clash get others */
-	struct map taken;     /* of those */
-	struct map processes; /* their tracks */
-	struct map lanes;
-	struct map occupants;
-	uint64_t last_track;
-	bool has_loss_track;
-	bool has_nobodys_track;
-};
-
-static const struct scheduled idle = { 0, 20, "swapper" };
 static const struct field text_field = { .type = TYPE_STRING }, count_field = { .type = TYPE_U64 };
+static const struct field flag_field = { .type = { SHAPE_NUMBER, STYLE_BOOL, 1, false } };
 
-static uint64_t time_of(const struct perfetto *perfetto, int64_t wall_time)
+int64_t perfetto_id(struct perfetto *perfetto, const struct tasks *tasks, uint32_t pid_ns,
+		    int64_t id)
 {
-	return (uint64_t)wall_time - perfetto->census.clock_offset;
-}
-
-static int64_t shown_id(struct perfetto *perfetto, uint32_t pid_ns, int64_t id)
-{
-	uint64_t key = (uint64_t)pid_ns << 32 | (uint32_t)id;
+	uint64_t key = ((uint64_t)pid_ns << 32 | (uint32_t)id) +
+		       tasks->recording->boot * UINT64_C(0x9e3779b97f4a7c15);
 	uintptr_t shown = id > 0 ? (uintptr_t)map_get(&perfetto->ids, key) : 0;
 	if (shown || id <= 0)
 		return (int64_t)shown;
@@ -87,8 +49,7 @@ static uint64_t process_track(struct perfetto *perfetto, const struct thread *kn
 	if (track || !pid)
 		return track;
 	map_put(&perfetto->processes, pid, (void *)(track = ++perfetto->last_track));
-	packets_process(&perfetto->packets, track, pid,
-			thread_process_name(&perfetto->census.tasks, known));
+	packets_process(&perfetto->packets, track, pid, thread_process_name(known));
 	return track;
 }
 
@@ -98,15 +59,22 @@ static const struct place *place_of_known(struct perfetto *perfetto, struct thre
 	if (known->own)
 		return known->own;
 	struct place *place = known->own = xcalloc(1, sizeof(*place));
-	place->tid = shown_id(perfetto, known->pid_ns, known->tid);
-	place->pid = known->pid > 0 ? shown_id(perfetto, known->pid_ns, known->pid) : place->tid;
+	place->tid = perfetto_id(perfetto, known->tasks, known->pid_ns, known->tid);
+	place->pid = known->pid > 0 ?
+			     perfetto_id(perfetto, known->tasks, known->pid_ns, known->pid) :
+			     place->tid;
+	// Another recording may have the same thread.
+	const struct place *same = place->tid ? map_get(&perfetto->places, place->tid) : NULL;
+	if (same && same->pid == place->pid)
+		return memcpy(place, same, sizeof(*place));
+	map_put(&perfetto->places, place->tid, place);
 	place->process_track = process_track(perfetto, known, place->pid);
 	place->track = place->tid ? ++perfetto->last_track :
 		       place->pid ? place->process_track :
 				    NOBODYS_TRACK;
 	if (place->tid)
 		packets_thread(&perfetto->packets, place->track, place->pid, place->tid,
-			       thread_own_name(&perfetto->census.tasks, known));
+			       thread_own_name(known));
 	else if (!place->pid && !perfetto->has_nobodys_track)
 		packets_track(&perfetto->packets, NOBODYS_TRACK, 0, "Events of no known thread");
 	perfetto->has_nobodys_track |= place->track == NOBODYS_TRACK;
@@ -115,7 +83,7 @@ static const struct place *place_of_known(struct perfetto *perfetto, struct thre
 
 static const struct place *place_of(struct perfetto *perfetto, struct thread *thread)
 {
-	struct thread *known = tasks_twin(&perfetto->census.tasks, thread);
+	struct thread *known = story_twin(&perfetto->census, thread);
 	return place_of_known(perfetto, known ? known : thread);
 }
 
@@ -183,7 +151,7 @@ static void put_instant(struct perfetto *perfetto, const struct event *event)
 	add_details(perfetto, details, event, 0, true);
 	packets_slice(&perfetto->packets, SLICE_INSTANT,
 		      place_of(perfetto, perfetto->story.thread)->track,
-		      time_of(perfetto, event->wall_time), event->type->name, details->data,
+		      perfetto_time(perfetto, event->wall_time), event->type->name, details->data,
 		      details->length);
 }
 
@@ -194,19 +162,74 @@ static void put_opening(struct perfetto *perfetto, const struct opening *opening
 	const char *name;
 	memcpy(&name, opening->note.data, sizeof(name));
 	perfetto->notes_size -= opening->note.length;
-	packets_slice(&perfetto->packets, part, track, time_of(perfetto, opening->time),
+	packets_slice(&perfetto->packets, part, track, perfetto_time(perfetto, opening->time),
 		      part == SLICE_BEGIN ? opening->type->name : name,
 		      opening->note.data + sizeof(name), opening->note.length - sizeof(name));
 }
 
-static void put_unended(void *argument, const struct opening *opening, bool is_at_end)
+void perfetto_put_interrupt(struct perfetto *perfetto, struct thread *woken, int64_t wall_time,
+			    const char *words)
+{
+	struct text *details = &perfetto->details;
+	details->length = 0;
+	add_text(perfetto, details, "by", words);
+	packets_slice(&perfetto->packets, SLICE_INSTANT, place_of_known(perfetto, woken)->track,
+		      perfetto_time(perfetto, wall_time), "weft:woken", details->data,
+		      details->length);
+}
+
+static void note_entry(struct perfetto *perfetto, struct text *note, const struct event *event)
+{
+	text_add(note, &event->type->name, sizeof(char *));
+	add_details(perfetto, note, event, 0, true);
+}
+
+/* Begins the slice of a pair whose entry a filter has held back, or that has more to say. */
+static void put_beginning(struct perfetto *perfetto, const struct instance *instance,
+			  uint64_t track)
+{
+	const struct opening *opening = instance->opening;
+	struct text *details = &perfetto->details;
+	details->length = 0;
+	if (opening->note.length)
+		text_add(details, opening->note.data, opening->note.length);
+	else
+		note_entry(perfetto, details, opening->entry);
+	perfetto->notes_size -= opening->note.length;
+	if (instance->is_unfinished) {
+		packets_detail(&perfetto->packets, details, "unfinished", &flag_field,
+			       &(struct value){ .number = true });
+		packets_detail(&perfetto->packets, details, "duration_so_far", &count_field,
+			       &(struct value){ .number = instance->duration });
+	}
+	packets_slice(&perfetto->packets, SLICE_BEGIN, track,
+		      perfetto_time(perfetto, opening->time), opening->type->name,
+		      details->data + sizeof(char *), details->length - sizeof(char *));
+}
+
+static void put_unended(void *argument, const struct opening *opening, bool is_at_end,
+			const struct instance *unfinished)
 {
 	struct perfetto *perfetto = argument;
-	if (opening->is_wanted)
-		put_opening(perfetto, opening, is_at_end ? SLICE_BEGIN : SLICE_INSTANT,
-			    is_at_end ? find_lane(perfetto, opening->thread, opening->type,
-						  opening->time, INT64_MAX) :
-					place_of(perfetto, opening->thread)->track);
+	if (!opening->is_wanted)
+		return;
+	if (!is_at_end) {
+		put_opening(perfetto, opening, SLICE_INSTANT,
+			    place_of(perfetto, opening->thread)->track);
+		return;
+	}
+	uint64_t track =
+		find_lane(perfetto, opening->thread, opening->type, opening->time, INT64_MAX);
+	if (unfinished)
+		put_beginning(perfetto, unfinished, track);
+	else
+		put_opening(perfetto, opening, SLICE_BEGIN, track);
+	perfetto->has_unfinished |= unfinished != NULL;
+	// Perfetto draws a slice that has no end up to the end of all that it shows.
+	int64_t end = tasks_last_recorded(opening->thread->tasks);
+	if (end < perfetto->census.last)
+		packets_slice(&perfetto->packets, SLICE_END, track,
+			      perfetto_time(perfetto, MAX(end, opening->time)), NULL, NULL, 0);
 }
 
 static void put_slice(struct perfetto *perfetto, const struct instance *instance,
@@ -220,9 +243,12 @@ static void put_slice(struct perfetto *perfetto, const struct instance *instance
 					   instance->begin, instance->end);
 	if (opening)
 		put_opening(perfetto, opening, SLICE_BEGIN, track);
+	else if (instance->opening && instance->opening->entry)
+		put_beginning(perfetto, instance, track);
 	else
 		packets_slice(&perfetto->packets, SLICE_BEGIN, track,
-			      time_of(perfetto, instance->begin), instance->type->name, NULL, 0);
+			      perfetto_time(perfetto, instance->begin), instance->type->name, NULL,
+			      0);
 	// Both halves begin with the same fields.
 	enum pair_kind kind = instance->type->kind;
 	size_t shared = kind == PAIR_SPAN				   ? 1 :
@@ -231,8 +257,8 @@ static void put_slice(struct perfetto *perfetto, const struct instance *instance
 	struct text *details = &perfetto->details;
 	details->length = 0;
 	add_details(perfetto, details, exit, opening ? shared : 0, !opening);
-	packets_slice(&perfetto->packets, SLICE_END, track, time_of(perfetto, instance->end), NULL,
-		      details->data, details->length);
+	packets_slice(&perfetto->packets, SLICE_END, track, perfetto_time(perfetto, instance->end),
+		      NULL, details->data, details->length);
 }
 
 static void put_loss(struct perfetto *perfetto, const struct event *event)
@@ -248,51 +274,8 @@ static void put_loss(struct perfetto *perfetto, const struct event *event)
 	packets_detail(&perfetto->packets, details, "within_ns", &count_field,
 		       &(struct value){ .number = event->loss_duration });
 	packets_slice(&perfetto->packets, SLICE_INSTANT, LOSS_TRACK,
-		      time_of(perfetto, event->wall_time), LOSS_EVENT, details->data,
+		      perfetto_time(perfetto, event->wall_time), LOSS_EVENT, details->data,
 		      details->length);
-}
-
-static const struct thread *known_thread(const struct perfetto *perfetto, int64_t tid)
-{
-	const struct task *task = map_get(&perfetto->census.tasks.tasks, tid);
-	return task ? task->thread : NULL;
-}
-
-/* Of the task whose slots begin at this one. */
-static struct scheduled read_scheduled(struct perfetto *perfetto, const struct event *event,
-				       enum slot first)
-{
-	const struct meaning *meaning = perfetto->story.meaning;
-	int64_t tid = slot_number(meaning, event, first, 0);
-	const struct thread *known = known_thread(perfetto, tid);
-	struct scheduled task = {
-		known ? shown_id(perfetto, known->pid_ns, known->tid) : shown_id(perfetto, 0, tid),
-		.prio = slot_number(meaning, event, first + SLOT_PRIO, idle.prio)
-	};
-	struct value comm = slot_text(meaning, event, first + SLOT_COMM);
-	memcpy(task.comm, comm.data, comm.count < THREAD_NAME_SIZE ? comm.count : THREAD_NAME_SIZE);
-	return task;
-}
-
-static void vacate(struct perfetto *perfetto, const struct occupant *occupant)
-{
-	if (occupant->task.tid)
-		packets_switch(&perfetto->packets, occupant->cpu, occupant->since, &occupant->task,
-			       ASLEEP, &idle);
-}
-
-/* At either end of a pause, since a switch may have been under way as it began. */
-static void vacate_all(struct perfetto *perfetto, struct phase past)
-{
-	map_for_each (struct occupant, occupant, &perfetto->occupants) {
-		// The switch by which it left may not have been wanted.
-		const struct cpu_state *cpu = map_get(&perfetto->story.tasks.cpus, occupant->cpu);
-		if (occupant->is_followed && !past.is_paused && cpu &&
-		    time_of(perfetto, cpu->since) == occupant->since)
-			occupant->since = MAX(occupant->since, time_of(perfetto, past.until));
-		vacate(perfetto, occupant);
-		occupant->task = idle;
-	}
 }
 
 static void put_pauses(struct perfetto *perfetto)
@@ -305,56 +288,38 @@ static void put_pauses(struct perfetto *perfetto)
 			packets_track(&perfetto->packets, track = ++perfetto->last_track, 0,
 				      "Pauses");
 		packets_slice(&perfetto->packets, SLICE_BEGIN, track,
-			      time_of(perfetto, pause.begin), "weft:paused", NULL, 0);
-		packets_slice(&perfetto->packets, SLICE_END, track, time_of(perfetto, pause.end),
-			      NULL, NULL, 0);
+			      perfetto_time(perfetto, pause.begin), "weft:paused", NULL, 0);
+		packets_slice(&perfetto->packets, SLICE_END, track,
+			      perfetto_time(perfetto, pause.end), NULL, NULL, 0);
 	}
 }
 
-static void put_switch(struct perfetto *perfetto, const struct event *event)
+/* This also makes Perfetto's timeline reach that far. */
+static void put_end(struct perfetto *perfetto)
 {
-	const struct meaning *meaning = perfetto->story.meaning;
-	struct scheduled leaving = read_scheduled(perfetto, event, SLOT_TID);
-	uint64_t time = time_of(perfetto, event->wall_time);
-	struct occupant *occupant = map_get(&perfetto->occupants, event->cpu);
-	if (!occupant) {
-		map_put(&perfetto->occupants, event->cpu, occupant = xcalloc(1, sizeof(*occupant)));
-	} else if (occupant->task.tid != leaving.tid) {
-		// Switches are missing. What the CPU did meanwhile is left blank.
-		vacate(perfetto, occupant);
-		if (leaving.tid)
-			packets_switch(&perfetto->packets, event->cpu, time, &idle, 0, &leaving);
-	}
-	const struct thread *coming =
-		known_thread(perfetto, slot_number(meaning, event, SLOT_NEXT_TID, 0));
-	*occupant =
-		(struct occupant){ read_scheduled(perfetto, event, SLOT_NEXT_TID), event->cpu, time,
-				   coming && thread_is_followed(&perfetto->census.tasks, coming) };
-	packets_switch(&perfetto->packets, event->cpu, time, &leaving,
-		       slot_number(meaning, event, SLOT_STATE, ASLEEP), &occupant->task);
+	uint64_t track = ++perfetto->last_track;
+	packets_track(&perfetto->packets, track, 0, "End of the recording");
+	packets_slice(&perfetto->packets, SLICE_INSTANT, track,
+		      perfetto_time(perfetto, perfetto->census.last), "weft:end", NULL, 0);
+}
+
+static bool is_switch_or_wake(const struct meaning *meaning)
+{
+	return meaning->sense >= SENSE_SWITCH && meaning->sense <= SENSE_WOKEN_NEW;
 }
 
 /* False if Perfetto has no form of its own for it. */
 static bool put_native(struct perfetto *perfetto, const struct event *event)
 {
 	const struct meaning *meaning = perfetto->story.meaning;
-	uint64_t time = time_of(perfetto, event->wall_time);
-	if (event->cpu < 0 || event->cpu >= CPUS_MAX)
+	if (schedule_cpu(perfetto, event) < 0)
 		return false;
-	if (meaning->sense == SENSE_SWITCH) {
-		put_switch(perfetto, event);
-	} else if (meaning->sense == SENSE_WAKING || meaning->sense == SENSE_WOKEN ||
-		   meaning->sense == SENSE_WOKEN_NEW) {
-		const struct thread *waker = perfetto->story.thread;
-		struct scheduled woken = read_scheduled(perfetto, event, SLOT_TID);
-		packets_wake(&perfetto->packets,
-			     meaning->sense == SENSE_WOKEN ? WAKE_DONE : WAKE_BEGUN, event->cpu,
-			     time, shown_id(perfetto, waker->pid_ns, waker->tid), &woken,
-			     slot_number(meaning, event, SLOT_TARGET_CPU, 0));
+	if (is_switch_or_wake(meaning)) {
+		schedule_put(perfetto, event);
 	} else if (meaning->sense == SENSE_SAMPLE && event_has_stack(event) && event->tid > 0) {
 		const struct place *place = place_of(perfetto, perfetto->story.thread);
-		packets_sample(&perfetto->packets, &perfetto->stacks, event, time, place->pid,
-			       place->tid);
+		packets_sample(&perfetto->packets, &perfetto->stacks, event,
+			       perfetto_time(perfetto, event->wall_time), place->pid, place->tid);
 	} else {
 		return false;
 	}
@@ -364,75 +329,81 @@ static bool put_native(struct perfetto *perfetto, const struct event *event)
 /* With -p, a switch to a chosen thread and its wake-up are events of other processes. */
 static bool concerns_chosen(const struct perfetto *perfetto, const struct event *event)
 {
-	const struct meaning *meaning = perfetto->story.meaning;
 	const struct query_options *options = perfetto->options;
-	if (!options->pids.count || meaning->sense < SENSE_SWITCH ||
-	    meaning->sense > SENSE_WOKEN_NEW || rules_have_filters(&options->rules))
-		return false;
-	const struct thread *thread = known_thread(
-		perfetto,
-		slot_number(meaning, event,
-			    meaning->sense == SENSE_SWITCH ? SLOT_NEXT_TID : SLOT_TID, 0));
-	return thread && numbers_have(&options->pids, thread->pid) &&
+	return options->pids.count && is_switch_or_wake(perfetto->story.meaning) &&
+	       !rules_have_filters(&options->rules) && schedule_concerns_chosen(perfetto, event) &&
 	       rules_select_type(&options->rules, event->type);
 }
 
 void perfetto_take(struct perfetto *perfetto, const struct event *event, bool is_wanted)
 {
 	struct story *story = &perfetto->story;
-	if (event->type && event->wall_time >= story->phase.until)
-		vacate_all(perfetto, story->phase);
-	story_take(story, event, is_wanted);
+	if (event->wall_time > perfetto->schedule.next_change)
+		schedule_advance(perfetto, event->wall_time);
+	bool is_pair_wanted = story_take(story, event, is_wanted);
 	if (!event->type) {
 		put_loss(perfetto, event);
 		return;
 	}
-	const struct opening *opening = story->ended ? story->ended->opening : NULL;
+	if (story->ended && is_pair_wanted)
+		put_slice(perfetto, story->ended, event);
+	else if (story->ended && story->ended->opening)
+		put_unended(perfetto, story->ended->opening, false, NULL);
 	if (!is_wanted) {
 		if (concerns_chosen(perfetto, event))
 			put_native(perfetto, event);
-		if (opening)
-			put_unended(perfetto, opening, false);
 		return;
 	}
-	if (story->ended)
-		put_slice(perfetto, story->ended, event);
 	if (story->begun) {
-		text_add(&story->begun->note, &event->type->name, sizeof(char *));
-		add_details(perfetto, &story->begun->note, event, 0, true);
+		note_entry(perfetto, &story->begun->note, event);
 		perfetto->notes_size += story->begun->note.length;
 	}
 	if (!(story->meaning->sense && put_native(perfetto, event)) && !story->ended &&
 	    !story->begun)
 		put_instant(perfetto, event);
 	while (perfetto->notes_size > NOTES_SIZE_MAX)
-		pairs_shed(&story->pairs);
+		pairs_abandon_oldest(&story->pairs, false, NULL);
+}
+
+/* The export's states are as in Linux 4.14 and later, even if an older kernel was traced. */
+static const char *find_release(const struct story *census)
+{
+	for (size_t i = 0; i < census->recording_count; i++) {
+		const char *release = census->recordings[i].recording->kernel_release;
+		if (isdigit((unsigned char)*release) && !release_has_old_states(release))
+			return release;
+	}
+	return "4.14";
 }
 
 void perfetto_begin(struct perfetto *perfetto, struct text *out)
 {
 	const struct story *census = &perfetto->census;
 	perfetto->packets.out = out;
-	packets_begin(&perfetto->packets, time_of(perfetto, census->first), census->first);
+	packets_begin(&perfetto->packets, perfetto_time(perfetto, census->first), census->first,
+		      find_release(census));
+	schedule_begin(perfetto);
 	// The traced threads go first, so that they keep their ids.
-	map_for_each (struct thread, thread, &census->tasks.threads)
-		if (thread->tid > 0 && thread->is_traced && thread->events)
-			place_of_known(perfetto, thread);
-	map_for_each (struct thread, thread, &census->tasks.threads)
-		if (thread->pid > 0 && thread_is_followed(&census->tasks, thread))
-			place_of_known(perfetto, thread);
+	for (size_t i = 0; i < census->recording_count; i++)
+		map_for_each (struct thread, thread, &census->recordings[i].threads)
+			if (thread->tid > 0 && thread->is_traced && thread->events)
+				place_of_known(perfetto, thread);
+	for (size_t i = 0; i < census->recording_count; i++)
+		map_for_each (struct thread, thread, &census->recordings[i].threads)
+			if (thread->pid > 0 && thread_is_followed(thread))
+				place_of_known(perfetto, thread);
 }
 
 void perfetto_end(struct perfetto *perfetto)
 {
+	schedule_advance(perfetto, INT64_MAX);
 	story_finish(&perfetto->story);
 	put_pauses(perfetto);
-	map_for_each (const struct occupant, occupant, &perfetto->occupants)
-		if (!occupant->is_followed)
-			vacate(perfetto, occupant);
+	if (perfetto->has_unfinished)
+		put_end(perfetto);
 }
 
-struct error *perfetto_create(const struct query *query, const struct chosen_pairs *chosen,
+struct error *perfetto_create(struct query *query, const struct chosen_pairs *chosen,
 			      bool keeps_mangling, struct perfetto **ret)
 {
 	struct perfetto *perfetto = *ret = xcalloc(1, sizeof(*perfetto));
@@ -444,11 +415,13 @@ struct error *perfetto_create(const struct query *query, const struct chosen_pai
 	if (err ||
 	    (err = story_init(&perfetto->census, perfetto->census_reader, chosen, keeps_mangling)))
 		return err;
+	story_follow_query(&perfetto->story, query);
 	perfetto->story.pairs.on_unended = put_unended;
 	perfetto->story.pairs.argument = perfetto;
 
 	scoped(query_destroy) struct query again;
 	query_init(&again, query->options, perfetto->census_reader);
+	story_follow_query(&perfetto->census, &again);
 	bool is_wanted;
 	for (const struct event *event; (event = query_next_any(&again, &is_wanted));)
 		story_take(&perfetto->census, event, is_wanted);
@@ -467,7 +440,8 @@ void perfetto_destroy(struct perfetto *perfetto)
 	map_destroy(&perfetto->ids, NULL);
 	map_destroy(&perfetto->taken, NULL);
 	map_destroy(&perfetto->processes, NULL);
+	map_destroy(&perfetto->places, NULL);
 	map_destroy(&perfetto->lanes, lanes_destroy);
-	map_destroy(&perfetto->occupants, free);
+	schedule_destroy(&perfetto->schedule);
 	free(perfetto);
 }

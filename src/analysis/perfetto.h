@@ -7,7 +7,7 @@
 struct perfetto;
 
 /* It reads the trace once, to know the threads. All is borrowed. Destroy it after a failure too. */
-struct error *perfetto_create(const struct query *query, const struct chosen_pairs *chosen,
+struct error *perfetto_create(struct query *query, const struct chosen_pairs *chosen,
 			      bool keeps_mangling, struct perfetto **ret);
 void perfetto_destroy(struct perfetto *perfetto);
 

@@ -15,9 +15,11 @@ enum {
 	PACKET_EVENT = 11,
 	PACKET_INTERNED = 12,
 	PACKET_FLAGS = 13,
+	PACKET_SYSTEM = 45,
 	PACKET_TRACK = 60,
 	PACKET_SAMPLE = 66
 };
+enum { SYSTEM_UTSNAME = 1, UTSNAME_SYSNAME = 1, UTSNAME_RELEASE = 3 };
 enum { CLOCKS_CLOCK = 1, CLOCK_ID = 1, CLOCK_TIME = 2 };
 enum { TRACK_UUID = 1, TRACK_NAME = 2, TRACK_PROCESS = 3, TRACK_THREAD = 4, TRACK_PARENT = 5 };
 enum { OWNER_PID = 1, OWNER_TID = 2, OWNER_THREAD_NAME = 5, OWNER_PROCESS_NAME = 6 };
@@ -56,7 +58,7 @@ enum {
 	SWITCH_PREV = 1,
 	SWITCH_STATE = 4,
 	SWITCH_NEXT = 5,
-	WAKE_TASK = 1,
+	WAKE_TASK_NAME = 1,
 	WAKE_SUCCESS = 4,
 	WAKE_CPU = 5
 };
@@ -92,7 +94,19 @@ static void put_name(struct text *out, unsigned field, const char *name)
 		put_text(out, field, name, strlen(name));
 }
 
-void packets_begin(struct packets *packets, uint64_t time, int64_t wall_time)
+/* Perfetto reads a switch's state by the kernel's version, and without one assumes 4.4. */
+static void put_system(struct text *out, const char *release)
+{
+	size_t packet = packet_open(out, 0), system = proto_open(out, PACKET_SYSTEM);
+	size_t utsname = proto_open(out, SYSTEM_UTSNAME);
+	put_name(out, UTSNAME_SYSNAME, "Linux");
+	put_name(out, UTSNAME_RELEASE, release);
+	proto_close(out, utsname);
+	proto_close(out, system);
+	proto_close(out, packet);
+}
+
+void packets_begin(struct packets *packets, uint64_t time, int64_t wall_time, const char *release)
 {
 	struct text *out = packets->out;
 	const uint64_t clocks[][2] = { { OWN_CLOCK, time },
@@ -107,6 +121,7 @@ void packets_begin(struct packets *packets, uint64_t time, int64_t wall_time)
 	}
 	proto_close(out, snapshot);
 	proto_close(out, packet);
+	put_system(out, release);
 }
 
 void packets_destroy(struct packets *packets)
@@ -272,13 +287,12 @@ void packets_switch(struct packets *packets, int64_t cpu, uint64_t time,
 	put_ftrace(packets, FTRACE_SWITCH, cpu, time, leaving->tid);
 }
 
-void packets_wake(struct packets *packets, enum wake_kind kind, int64_t cpu, uint64_t time,
-		  int64_t waker, const struct scheduled *woken, int64_t target_cpu)
+void packets_wake(struct packets *packets, int64_t cpu, uint64_t time, const struct wake *wake)
 {
-	put_scheduled(&packets->scratch, WAKE_TASK, woken);
+	put_scheduled(&packets->scratch, WAKE_TASK_NAME, &wake->woken);
 	proto_number(&packets->scratch, WAKE_SUCCESS, 1);
-	proto_number(&packets->scratch, WAKE_CPU, target_cpu);
-	put_ftrace(packets, kind, cpu, time, waker);
+	proto_number(&packets->scratch, WAKE_CPU, wake->target_cpu);
+	put_ftrace(packets, wake->kind, cpu, time, wake->waker);
 }
 
 static uint64_t intern_frame(struct packets *packets, const struct named_frame *frame)

@@ -12,8 +12,8 @@ struct packets {
 	struct text scratch;
 };
 
-/* The first packet. */
-void packets_begin(struct packets *packets, uint64_t time, int64_t wall_time);
+/* The first packets. The kernel's release must be 4.14 or later. */
+void packets_begin(struct packets *packets, uint64_t time, int64_t wall_time, const char *release);
 void packets_destroy(struct packets *packets);
 
 /* A track's uuid is not 0, and a parent of 0 is none. */
@@ -37,10 +37,23 @@ struct scheduled {
 
 enum wake_kind { WAKE_DONE = 17, WAKE_BEGUN = 20 };
 
+/*
+ * A state is as Linux has reported it since 4.14. Perfetto has no unknown state, so the state of an
+ * idle kernel thread stands for that. No program's thread has it, and Perfetto draws it blank.
+ */
+enum { STATE_UNKNOWN = 0x80 };
+
 void packets_switch(struct packets *packets, int64_t cpu, uint64_t time,
 		    const struct scheduled *leaving, int64_t state, const struct scheduled *coming);
-void packets_wake(struct packets *packets, enum wake_kind kind, int64_t cpu, uint64_t time,
-		  int64_t waker, const struct scheduled *woken, int64_t target_cpu);
+
+struct wake {
+	enum wake_kind kind;
+	struct scheduled woken;
+	int64_t target_cpu;
+	int64_t waker; /* or 0 */
+};
+
+void packets_wake(struct packets *packets, int64_t cpu, uint64_t time, const struct wake *wake);
 
 void packets_sample(struct packets *packets, struct stack_reader *stacks, const struct event *event,
 		    uint64_t time, int64_t pid, int64_t tid);

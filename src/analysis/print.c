@@ -8,6 +8,7 @@
 #include "analysis/value.h"
 #include "base/escape.h"
 #include "base/units.h"
+#include "base/utc.h"
 #include "event/loss.h"
 #include "symbols/demangle.h"
 
@@ -79,7 +80,8 @@ static void set_second(struct printer *printer, int64_t wall_time)
 	struct tm parts;
 	if (printer->json)
 		printer->stamp_length = strftime(printer->stamp, sizeof(printer->stamp),
-						 "%Y-%m-%dT%H:%M:%S.", gmtime_r(&whole, &parts));
+						 "%Y-%m-%dT%H:%M:%S.",
+						 utc_from_seconds(whole, &parts));
 	else
 		printer->stamp_length = strftime(printer->stamp, sizeof(printer->stamp),
 						 "%H:%M:%S.", localtime_r(&whole, &parts));

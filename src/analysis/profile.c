@@ -2,21 +2,16 @@
 
 #include <stdlib.h>
 
-#include "analysis/meaning.h"
+#include "analysis/off_cpu.h"
 #include "analysis/operands.h"
+#include "analysis/story.h"
 #include "base/escape.h"
-#include "expr/typed.h"
 
 /* Deeper stacks are in no trace of ours, and trees are walked by recursion. */
 enum { FRAMES_MAX = STACK_DEPTH_MAX * SOURCE_PLACES_MAX };
 
-struct sleeper {
-	struct profile_node *node;
-	int64_t since;
-};
-
-static struct profile_node *child_named(struct gatherer *gatherer, struct profile_node *parent,
-					const char *text, bool is_kernel)
+struct profile_node *gatherer_child(struct gatherer *gatherer, struct profile_node *parent,
+				    const char *text, bool is_kernel)
 {
 	gatherer->safe.length = 0;
 	escape_terminal(&gatherer->safe, text, strlen(text));
@@ -43,12 +38,11 @@ static struct profile_node *child_named(struct gatherer *gatherer, struct profil
 static struct profile_node *process_node(struct gatherer *gatherer, const struct event *event)
 {
 	const struct thread_name *thread = reader_thread(gatherer->stacks.reader, event);
-	return child_named(gatherer, &gatherer->profile->root,
-			   thread && *thread->process ? thread->process : "[unknown]", false);
+	return gatherer_child(gatherer, &gatherer->profile->root,
+			      thread && *thread->process ? thread->process : "[unknown]", false);
 }
 
-/* Its innermost frame's, or NULL if the event has no stack. */
-static struct profile_node *find_node(struct gatherer *gatherer, const struct event *event)
+struct profile_node *gatherer_find_stack(struct gatherer *gatherer, const struct event *event)
 {
 	struct profile_node *node = NULL;
 	for (unsigned half = STACK_USER; half <= STACK_KERNEL; half++) {
@@ -57,12 +51,13 @@ static struct profile_node *find_node(struct gatherer *gatherer, const struct ev
 		if (!node && (stack.count || stack.is_incomplete))
 			node = process_node(gatherer, event);
 		if (stack.is_incomplete || stack.count > FRAMES_MAX)
-			node = child_named(gatherer, node, INCOMPLETE_FRAME, half == STACK_KERNEL);
+			node = gatherer_child(gatherer, node, INCOMPLETE_FRAME,
+					      half == STACK_KERNEL);
 		for (size_t i = stack.count > FRAMES_MAX ? FRAMES_MAX : stack.count; i-- > 0;) {
 			gatherer->plain.length = 0;
 			frame_describe(&gatherer->plain, &stack.frames[i]);
-			node = child_named(gatherer, node, text_string(&gatherer->plain),
-					   half == STACK_KERNEL);
+			node = gatherer_child(gatherer, node, text_string(&gatherer->plain),
+					      half == STACK_KERNEL);
 		}
 	}
 	gatherer->profile->stacks += node != NULL;
@@ -75,38 +70,9 @@ static void add_weight(uint64_t *sum, uint64_t weight)
 		*sum = UINT64_MAX;
 }
 
-static bool read_number(const struct event *event, const char *name, uint64_t *ret)
+void profile_add_weight(struct profile_node *node, uint64_t weight)
 {
-	ptrdiff_t index = typed_find(event->type, NAME_FIELD, (struct word){ name, strlen(name) });
-	*ret = index < 0 ? 0 : event->values[index].number;
-	return index >= 0;
-}
-
-/* From a thread's leaving a CPU until it has one again. */
-static void take_switch(struct gatherer *gatherer, const struct event *event, bool is_wanted)
-{
-	uint64_t leaving, coming, state;
-	if (strcmp(event->type->name, "sched_switch") != 0 ||
-	    !read_number(event, "prev_tid", &leaving) || !read_number(event, "next_tid", &coming))
-		return;
-	scoped_free struct sleeper *woken = map_take(&gatherer->sleepers, coming);
-	if (woken && pauses_divide(event->pauses, woken->since, event->wall_time)) {
-		gatherer->profile->unseen_returns++;
-	} else if (woken) {
-		add_weight(&woken->node->own, (uint64_t)event->wall_time - woken->since);
-		gatherer->profile->unweighed--;
-	}
-	scoped_free struct sleeper *missed = map_take(&gatherer->sleepers, leaving);
-	gatherer->profile->unseen_returns += missed != NULL;
-	if (read_number(event, "prev_state", &state) && state & STATES_DEAD)
-		return;
-	struct sleeper sleeper = { leaving && is_wanted ? find_node(gatherer, event) : NULL,
-				   event->wall_time };
-	if (sleeper.node) {
-		map_put(&gatherer->sleepers, leaving,
-			memcpy(xcalloc(1, sizeof(sleeper)), &sleeper, sizeof(sleeper)));
-		gatherer->profile->unweighed++;
-	}
+	add_weight(&node->own, weight);
 }
 
 /* So that a pair counts once. */
@@ -155,7 +121,7 @@ void gatherer_count(struct gatherer *gatherer, const struct event *event)
 {
 	struct profile_node *node = event_has_stack(event) &&
 						    !repeats_entry(gatherer, event->type) ?
-					    find_node(gatherer, event) :
+					    gatherer_find_stack(gatherer, event) :
 					    NULL;
 	if (node)
 		node->own++;
@@ -163,9 +129,9 @@ void gatherer_count(struct gatherer *gatherer, const struct event *event)
 
 struct profile_node *gatherer_find(struct gatherer *gatherer, const struct event *event)
 {
-	struct profile_node *node = find_node(gatherer, event);
+	struct profile_node *node = gatherer_find_stack(gatherer, event);
 	return node ? node :
-		      child_named(gatherer, process_node(gatherer, event), "[no stack]", false);
+		      gatherer_child(gatherer, process_node(gatherer, event), "[no stack]", false);
 }
 
 void gatherer_end(struct gatherer *gatherer)
@@ -173,32 +139,75 @@ void gatherer_end(struct gatherer *gatherer)
 	add_up(&gatherer->profile->root);
 	stack_reader_destroy(&gatherer->stacks);
 	map_destroy(&gatherer->entries, NULL);
-	map_destroy(&gatherer->sleepers, free);
 	text_destroy(&gatherer->plain);
 	text_destroy(&gatherer->safe);
+}
+
+struct weigher {
+	struct gatherer *gatherer;
+	struct evaluator evaluator;
+	struct story story; /* only for a weight that needs a pair's exit */
+};
+
+static void add_event(struct weigher *weigher, const struct event *event)
+{
+	uint64_t weight = 1;
+	struct profile_node *node = gatherer_find_stack(weigher->gatherer, event);
+	if (node && (!weigher->evaluator.formula || weigh(&weigher->evaluator, event, &weight)))
+		add_weight(&node->own, weight);
+	else if (node)
+		weigher->gatherer->profile->unweighed++;
+}
+
+/* It is weighed by its entry's fields and its duration so far. */
+static void add_unfinished(void *argument, const struct opening *opening, bool is_at_end UNUSED,
+			   const struct instance *unfinished)
+{
+	struct weigher *weigher = argument;
+	if (!unfinished || !opening->is_wanted || !opening->entry)
+		return;
+	struct event whole = pair_filter_join(&weigher->story.filter, opening->entry, NULL,
+					      unfinished->duration);
+	add_event(weigher, &whole);
+}
+
+static void gather_events(struct gatherer *gatherer, struct query *query,
+			  const struct formula *formula)
+{
+	static const struct chosen_pairs none;
+	struct weigher weigher = { gatherer, .evaluator = { formula, .reader = query->reader } };
+	struct story *story = &weigher.story;
+	struct expr expr = formula ? filter_expr(&formula->parsed) : (struct expr){ 0 };
+	bool weighs_pairs = expr_needs_exit(&expr);
+	if (weighs_pairs) {
+		error_destroy(story_init(story, query->reader, &none, false));
+		story_follow_query(story, query);
+		story->pairs.on_unended = add_unfinished;
+		story->pairs.argument = &weigher;
+	}
+	bool is_wanted;
+	for (const struct event *event; (event = query_next_any(query, &is_wanted));) {
+		if (weighs_pairs)
+			story_take(story, event, is_wanted);
+		if (!event->type)
+			gatherer->profile->lost += event->lost;
+		else if (is_wanted && !repeats_entry(gatherer, event->type))
+			add_event(&weigher, event);
+	}
+	if (weighs_pairs)
+		story_finish(story);
+	evaluator_destroy(&weigher.evaluator);
+	story_destroy(story);
 }
 
 void profile_gather(struct profile *profile, struct query *query, const struct weighing *weighing)
 {
 	struct gatherer gatherer;
 	gatherer_begin(&gatherer, profile, query->reader, weighing->keeps_mangling);
-	scoped(evaluator_destroy) struct evaluator evaluator = { weighing->formula,
-								 .reader = query->reader };
-	bool is_wanted;
-	for (const struct event *event; (event = query_next_any(query, &is_wanted));) {
-		uint64_t weight = 1;
-		profile->lost += event->type ? 0 : event->lost;
-		if (event->type && weighing->is_off_cpu)
-			take_switch(&gatherer, event, is_wanted);
-		if (!event->type || !is_wanted || weighing->is_off_cpu ||
-		    repeats_entry(&gatherer, event->type))
-			continue;
-		struct profile_node *node = find_node(&gatherer, event);
-		if (node && (!weighing->formula || weigh(&evaluator, event, &weight)))
-			add_weight(&node->own, weight);
-		else if (node)
-			profile->unweighed++;
-	}
+	if (weighing->is_off_cpu)
+		off_cpu_gather(&gatherer, query);
+	else
+		gather_events(&gatherer, query, weighing->formula);
 	gatherer_end(&gatherer);
 }
 

@@ -33,8 +33,7 @@ struct profile {
 struct gatherer {
 	struct profile *profile;
 	struct stack_reader stacks;
-	struct map entries;  /* the types that have been seen, by the hash of their exits' names */
-	struct map sleepers; /* by thread */
+	struct map entries; /* the types that have been seen, by the hash of their exits' names */
 	struct text plain, safe;
 };
 
@@ -44,6 +43,12 @@ void gatherer_begin(struct gatherer *gatherer, struct profile *profile, const st
 void gatherer_count(struct gatherer *gatherer, const struct event *event);
 /* The node of its innermost frame or, with no stack, one that stands for that. */
 struct profile_node *gatherer_find(struct gatherer *gatherer, const struct event *event);
+/* The same, but NULL with no stack. */
+struct profile_node *gatherer_find_stack(struct gatherer *gatherer, const struct event *event);
+/* The node of a frame inside another. The name may be any text. */
+struct profile_node *gatherer_child(struct gatherer *gatherer, struct profile_node *parent,
+				    const char *text, bool is_kernel);
+void profile_add_weight(struct profile_node *node, uint64_t weight);
 void gatherer_end(struct gatherer *gatherer);
 
 void profile_gather(struct profile *profile, struct query *query, const struct weighing *weighing);

@@ -16,7 +16,14 @@ static bool takes_all(const struct rule *rule)
 {
 	return rule->is_universal && !rule->filter.node_count && !rule->level_min &&
 	       rule->level_max == LEVEL_LAST && !rule->exclusions.applications.length &&
-	       !rule->exclusions.kernel.length && !rule->exclusions.probe_count;
+	       !rule->exclusions.kernel.length && !rule->exclusions.probe_count &&
+	       !rule->printed_exclusions.count;
+}
+
+/* Such a query needs the switches that came before the window, if events lack their threads. */
+static bool asks_for_threads(const struct query_options *options)
+{
+	return options->pids.count || rules_contexts(&options->rules);
 }
 
 /* Times are given from the first event's. */
@@ -34,14 +41,21 @@ static void set_window(struct query *query)
 	query->has_events = first;
 	query->first = first ? first->wall_time : 0;
 	reader_destroy(again);
-	if (options->begin.kind && !filters_pairs(&options->rules, query->reader))
+	if (options->begin.kind && !filters_pairs(&options->rules, query->reader) &&
+	    !(query->attribution && asks_for_threads(options)))
 		reader_skip(query->reader, query->begin);
 }
 
 void query_init(struct query *query, const struct query_options *options, struct reader *reader)
 {
-	*query = (struct query){ options, reader, sifter_create(&options->rules, reader, false),
-				 .begin = INT64_MIN, .end = INT64_MAX };
+	*query = (struct query){ options,
+				 reader,
+				 sifter_create(&options->rules, reader, false),
+				 attribution_create(reader),
+				 .begin = INT64_MIN,
+				 .end = INT64_MAX };
+	if (query->attribution && asks_for_threads(options))
+		attribution_look_ahead(query->attribution);
 	query->takes_all = !options->pids.count && takes_all(options->rules.items);
 	if (options->begin.kind || options->end.kind)
 		set_window(query);
@@ -50,12 +64,16 @@ void query_init(struct query *query, const struct query_options *options, struct
 void query_destroy(struct query *query)
 {
 	sifter_destroy(query->sifter);
+	attribution_destroy(query->attribution);
 }
 
 const struct event *query_sift(struct query *query, const struct event *event)
 {
-	const struct numbers *pids = &query->options->pids;
-	if (pids->count && (event->pid < 0 || !numbers_have(pids, event->pid)))
+	if (!event->type) {
+		sifter_take_loss(query->sifter, event);
+		return event;
+	}
+	if (query->options->pids.count && !query_has_process(query->options, event))
 		return NULL;
 	return sifter_pass(query->sifter, event);
 }

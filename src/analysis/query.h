@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "analysis/attribution.h"
 #include "analysis/moment.h"
 #include "analysis/sifter.h"
 #include "base/units.h"
@@ -17,6 +18,7 @@ struct query {
 	const struct query_options *options;
 	struct reader *reader;
 	struct sifter *sifter;
+	struct attribution *attribution; /* or NULL */
 	bool takes_all;
 	bool is_open; /* and nothing is left to check or note */
 	int64_t begin;
@@ -32,6 +34,13 @@ void query_init(struct query *query, const struct query_options *options, struct
 void query_destroy(struct query *query);
 const struct event *query_sift(struct query *query, const struct event *event);
 
+/* Whether -p names the event's process. A thread's id stands in where that is not known. */
+static inline bool query_has_process(const struct query_options *options, const struct event *event)
+{
+	int64_t id = event->pid < 0 ? event->tid : event->pid;
+	return id >= 0 && numbers_have(&options->pids, id);
+}
+
 /* Also those in the window that were not asked for. */
 static inline const struct event *query_next_any(struct query *query, bool *ret_is_wanted)
 {
@@ -39,18 +48,19 @@ static inline const struct event *query_next_any(struct query *query, bool *ret_
 		*ret_is_wanted = true;
 		if (query->is_open)
 			return event;
+		if (query->attribution)
+			event = attribution_apply(query->attribution, event);
 		query->has_events |= event->type != NULL;
 		if ((query->has_more = event->wall_time > query->end))
 			break;
 		// Also before the window, where a span that ends inside it may have begun.
-		const struct event *passed =
-			query->takes_all || !event->type ? event : query_sift(query, event);
+		const struct event *passed = query->takes_all ? event : query_sift(query, event);
 		if (event->wall_time < query->begin &&
 		    (event->type ||
 		     (uint64_t)query->begin - event->wall_time > event->loss_duration))
 			continue;
 		query->has_passed |= passed && passed->type;
-		query->is_open = query->has_passed && query->takes_all &&
+		query->is_open = query->has_passed && query->takes_all && !query->attribution &&
 				 query->begin == INT64_MIN && query->end == INT64_MAX;
 		*ret_is_wanted = passed;
 		return passed ? passed : event;

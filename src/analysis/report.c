@@ -57,7 +57,7 @@ static void take_loss(struct tally *tally, const struct event *event)
 	tally->step_end = INT64_MIN;
 }
 
-static void keep_slow(struct report *report, struct pair_figures *pair,
+void report_keep_slow(struct report *report, struct pair_figures *pair,
 		      const struct instance *instance, const struct event *exit)
 {
 	if (pair->slow_count < report->options->slowest)
@@ -78,42 +78,45 @@ static void keep_slow(struct report *report, struct pair_figures *pair,
 		pair->threshold = pair->slowest[pair->slow_count - 1].instance.duration + 1;
 }
 
+struct pair_figures *report_add_pair(struct report *report, struct pair_type *type)
+{
+	struct pair_figures *pair = xcalloc(1, sizeof(*pair));
+	pair->type = type;
+	return type->own = *array_push(report->pairs, report->all_pair_count) = pair;
+}
+
 static inline void take_instance(struct tally *tally, const struct instance *instance,
 				 const struct event *exit)
 {
-	struct pair_figures *pair = instance->type->own;
-	if (!pair) {
-		pair = instance->type->own =
-			*array_push(tally->report->pairs, tally->report->pair_count) =
-				xcalloc(1, sizeof(*pair));
-		pair->type = instance->type;
-	}
+	struct pair_figures *pair = instance->type->own ?
+					    instance->type->own :
+					    report_add_pair(tally->report, instance->type);
 	pair->shortest = pair->count++ ? MIN(pair->shortest, instance->duration) :
 					 instance->duration;
 	pair->longest = MAX(pair->longest, instance->duration);
 	pair->total += instance->duration;
 	pair->self += instance->self;
 	pair->errors += instance->has_failed;
+	pair->may_have_errors |= instance->may_have_failed;
 	latencies_add(&pair->latencies, instance->duration);
 	if (instance->duration >= pair->threshold && tally->report->options->slowest)
-		keep_slow(tally->report, pair, instance, exit);
+		report_keep_slow(tally->report, pair, instance, exit);
 }
 
 static void read_through(struct tally *tally, struct query *query)
 {
 	struct report *report = tally->report;
 	struct story *story = &report->story;
-	story->opens_at = query->begin > query->first && query->options->begin.kind ? query->begin :
-										      INT64_MAX;
+	story_follow_query(story, query);
+	report_watch_unfinished(report, story);
 	bool is_wanted;
 	for (const struct event *event; (event = query_next_any(query, &is_wanted));) {
-		story_take(story, event, is_wanted);
 		if (!event->type) {
+			story_take_break(story, event);
 			take_loss(tally, event);
 			continue;
 		}
-		if (event->gap == GAP_EDGE)
-			report->whole_from = event->wall_time;
+		is_wanted = story_take(story, event, is_wanted);
 		if (report->heap.calls)
 			heap_take(&report->heap, event, is_wanted);
 		if (!is_wanted)
@@ -131,9 +134,9 @@ static void read_through(struct tally *tally, struct query *query)
 								 OF_OTHERS],
 				       event);
 	}
-	story->last = query->has_more && story->has_begun ? query->end : story->last;
-	report->has_window = query->has_more || story->opens_at != INT64_MAX;
 	story_finish(story);
+	report->has_window = query->has_more || story->is_cut_short || story->opens_at != INT64_MAX;
+	find_step(report, story->last);
 }
 
 static void count_pauses(struct report *report, const struct pauses *pauses)
@@ -185,31 +188,18 @@ static void list_events(struct report *report, const uint64_t *counts, const str
 static int by_total(const void *left, const void *right)
 {
 	const struct pair_figures *a = *(void *const *)left, *b = *(void *const *)right;
-	int order = (a->type->kind == PAIR_SYSCALL) - (b->type->kind == PAIR_SYSCALL);
+	int order = !a->count - !b->count;
+	order = order ? order : (a->type->kind == PAIR_SYSCALL) - (b->type->kind == PAIR_SYSCALL);
 	order = order ? order : descending(a->total, b->total);
 	return order ? order : strcmp(a->type->name, b->type->name);
 }
 
-static int by_activity(const void *left, const void *right)
+static void sort_pairs(struct report *report)
 {
-	const struct thread *a = *(void *const *)left, *b = *(void *const *)right;
-	int order = descending(a->task ? a->task->spent[TASK_RUNNING] : 0,
-			       b->task ? b->task->spent[TASK_RUNNING] : 0);
-	order = order ? order : descending(a->events, b->events);
-	return order ? order : descending(b->tid, a->tid);
-}
-
-static void list_threads(struct report *report, const struct query *query)
-{
-	const struct tasks *tasks = &report->story.tasks;
-	const struct numbers *pids = &query->options->pids;
-	report->threads = xcalloc(tasks->threads.count, sizeof(void *));
-	map_for_each (const struct thread, thread, &tasks->threads)
-		if (thread->tid > 0 &&
-		    (thread_is_followed(tasks, thread) || (thread->is_traced && thread->events)) &&
-		    (!pids->count || numbers_have(pids, thread->pid)))
-			report->threads[report->thread_count++] = thread;
-	qsort(report->threads, report->thread_count, sizeof(void *), by_activity);
+	if (report->pairs)
+		qsort(report->pairs, report->all_pair_count, sizeof(void *), by_total);
+	for (size_t i = 0; report->pairs && i < report->all_pair_count; i++)
+		report->pair_count += report->pairs[i]->count > 0;
 }
 
 static int by_duration(const void *a, const void *b)
@@ -227,11 +217,14 @@ static void choose_slowest(struct report *report)
 	enum { FAR_SHORTER = 1000 };
 	scoped_free struct slow **all = NULL;
 	size_t count = 0, most = report->options->slowest;
-	for (size_t i = 0; report->pairs && i < report->pair_count; i++) {
+	bool has_own_pairs = false;
+	for (size_t i = 0; report->pairs && i < report->all_pair_count; i++)
+		has_own_pairs |= report->pairs[i]->type->kind != PAIR_SYSCALL &&
+				 report->pairs[i]->slow_count;
+	for (size_t i = 0; report->pairs && i < report->all_pair_count; i++) {
 		struct pair_figures *pair = report->pairs[i];
-		if (pair->type->kind == PAIR_SYSCALL &&
-		    report->pairs[0]->type->kind != PAIR_SYSCALL)
-			break;
+		if (pair->type->kind == PAIR_SYSCALL && has_own_pairs)
+			continue;
 		for (size_t rank = 0; rank < pair->slow_count; rank++) {
 			pair->slowest[rank].is_first = !rank;
 			*array_push(all, count) = &pair->slowest[rank];
@@ -248,6 +241,8 @@ static void choose_slowest(struct report *report)
 			    !round)
 				report->slowest[report->slow_count++] = all[i];
 	qsort(report->slowest, report->slow_count, sizeof(void *), by_duration);
+	if (has_own_pairs)
+		report_add_stuck_syscall(report);
 }
 
 static void find_hot_stacks(struct hot_stacks *hot, size_t top, const struct profile_node *node,
@@ -299,7 +294,6 @@ struct error *report_gather(struct report *report, const struct report_options *
 			     .stacks = { reader, .keeps_mangling = options->keeps_mangling } },
 		.rates.step = 1000,
 		.last_loss = INT64_MIN,
-		.whole_from = INT64_MIN,
 	};
 	struct error *err =
 		story_init(&report->story, reader, &options->chosen, options->keeps_mangling);
@@ -315,6 +309,7 @@ struct error *report_gather(struct report *report, const struct report_options *
 		gatherer_begin(&tally.gatherers[i], &tally.profiles[i], reader,
 			       options->keeps_mangling);
 	read_through(&tally, query);
+	report_find_earlier_unfinished(report, query);
 	count_pauses(report, reader_pauses(reader));
 	for (int i = 0; i < PROFILES; i++)
 		gatherer_end(&tally.gatherers[i]);
@@ -328,9 +323,8 @@ struct error *report_gather(struct report *report, const struct report_options *
 		heap_finish(&report->heap);
 	find_hot_stacks(&report->outstanding, options->top, &report->heap.profile.root, &path);
 	list_events(report, counts, reader);
-	if (report->pairs)
-		qsort(report->pairs, report->pair_count, sizeof(void *), by_total);
-	list_threads(report, query);
+	sort_pairs(report);
+	report_list_threads(report, query->options);
 	choose_slowest(report);
 	report_explain(report);
 	report_add_notes(report);
@@ -339,7 +333,7 @@ struct error *report_gather(struct report *report, const struct report_options *
 
 void report_destroy(struct report *report)
 {
-	for (size_t i = 0; i < report->pair_count; i++) {
+	for (size_t i = 0; i < report->all_pair_count; i++) {
 		struct pair_figures *pair = report->pairs[i];
 		for (size_t k = 0; k < pair->slow_count; k++) {
 			free(pair->slowest[k].fields);
@@ -361,4 +355,8 @@ void report_destroy(struct report *report)
 	profile_destroy(&report->profile);
 	printer_destroy(&report->printer);
 	story_destroy(&report->story);
+	if (report->earlier_reader) {
+		story_destroy(&report->earlier);
+		reader_destroy(report->earlier_reader);
+	}
 }

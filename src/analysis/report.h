@@ -21,11 +21,14 @@ struct report_options {
 	bool draws; /* so it needs timelines */
 };
 
+#define OR_AN_INTERRUPT " or an interrupt on its CPU"
+
 /* Time that a thread spent for one reason. */
 struct cause {
 	enum task_state state;
-	char *syscall; /* these two may be NULL */
-	char *by;      /* who woke it, or had the CPU that it was waiting for */
+	char *syscall;		 /* these two may be NULL */
+	char *by;		 /* who woke it, or had the CPU that it was waiting for */
+	enum wake_source source; /* of a wait that was blocked */
 	uint64_t duration;
 	uint64_t times;
 };
@@ -63,17 +66,31 @@ struct slow {
 };
 
 struct pair_figures {
-	const struct pair_type *type;
+	struct pair_type *type;
 	uint64_t count;
 	uint64_t total;
 	uint64_t self;
 	uint64_t errors;
+	bool may_have_errors; /* besides those, since some results are not known */
+	uint64_t unfinished;  /* these are in none of the other figures */
+	struct instance longest_unfinished;
+	uint64_t maybe_unfinished; /* these have no end either, but a loss may have taken it */
+	struct instance quietest;  /* the one of them whose thread has been silent longest */
 	uint64_t shortest;
 	uint64_t longest;
 	uint64_t threshold; /* to be among the slowest */
 	struct slow *slowest;
 	size_t slow_count;
 	struct latencies latencies;
+};
+
+struct thread_figures {
+	const struct thread *thread;
+	uint64_t events;
+	bool is_followed; /* without which the rest is not known */
+	uint64_t spent[TASK_STATES];
+	uint64_t switches;
+	uint64_t unseen_returns;
 };
 
 struct event_figures {
@@ -112,12 +129,18 @@ struct report {
 	struct story story;
 	struct printer printer;
 
+	/* With --begin, a second story finds the pairs that have been stuck since before it. */
+	struct reader *earlier_reader; /* or NULL, and then there is no such story */
+	struct story earlier;
+	bool is_search_given_up;
+
 	uint64_t event_total;
 	struct event_figures *events; /* most first, as are all these lists */
 	size_t event_count;
 	struct pair_figures **pairs;
-	size_t pair_count;
-	const struct thread **threads;
+	size_t pair_count;     /* of those that have ended at least once, which come first */
+	size_t all_pair_count; /* with those that have only unfinished instances */
+	struct thread_figures *threads;
 	size_t thread_count;
 	struct slow **slowest; /* that are explained */
 	size_t slow_count;
@@ -137,7 +160,6 @@ struct report {
 	uint64_t pauses;
 	uint64_t paused; /* for so long */
 	bool has_window;
-	int64_t whole_from;   /* the latest edge of a snapshot, or INT64_MIN */
 	struct strings notes; /* on what is incomplete */
 };
 
@@ -156,7 +178,23 @@ static inline uint64_t pair_percentile(const struct pair_figures *pair, unsigned
 	return latencies_percentile(&pair->latencies, pair->count, per_mille);
 }
 
+/* Whether an exception or a longjmp may have left a call that seems to be unfinished. */
+static inline bool instance_may_be_left(const struct instance *instance)
+{
+	return instance->is_unfinished &&
+	       (instance->type->kind == PAIR_FUNCTION || instance->type->kind == PAIR_INSTRUMENTED);
+}
+
 /* Its parts. */
+struct pair_figures *report_add_pair(struct report *report, struct pair_type *type);
+/* exit is NULL for an unfinished instance. */
+void report_keep_slow(struct report *report, struct pair_figures *pair,
+		      const struct instance *instance, const struct event *exit);
+/* Has the story's unfinished pairs counted when it finishes. */
+void report_watch_unfinished(struct report *report, struct story *story);
+void report_find_earlier_unfinished(struct report *report, const struct query *query);
+void report_add_stuck_syscall(struct report *report);
+void report_list_threads(struct report *report, const struct query_options *options);
 void report_explain(struct report *report);
 void explanation_destroy(struct explanation *explanation);
 void report_add_notes(struct report *report);

@@ -3,7 +3,10 @@
 #include <sys/param.h>
 
 #include "analysis/report.h"
+#include "analysis/wakers.h"
 #include "base/escape.h"
+
+#define OWN_TIMER "its timer"
 
 enum { CAUSES_MAX = 64, PIECES_MAX = 2000, MARKS_MAX = 200 };
 
@@ -14,9 +17,15 @@ struct follower {
 	enum task_state state;
 	int64_t since;
 	struct phase phase;
-	int64_t tid; /* of its task */
+	const struct thread *scheduled; /* its thread in a recording that follows that, or NULL */
+	struct pauses blind;		/* when that recording does not */
+	int64_t tid;			/* of its task */
+	const struct cpu_state *preempted_on; /* while it waits there, or NULL */
 	const char *syscall;
 	char *waker;
+	enum wake_source source;
+	size_t unsure_cause; /* of this system call's last wait plus 1, if its waker is unknown */
+	uint64_t unsure_duration;
 	size_t marks;
 	struct map samples; /* by the hash of their function */
 };
@@ -49,18 +58,18 @@ void explanation_destroy(struct explanation *explanation)
 }
 
 static struct cause *find_cause(struct explanation *explanation, enum task_state state,
-				const char *syscall, const char *by)
+				const char *syscall, const char *by, enum wake_source source)
 {
 	for (size_t i = 0; i < explanation->cause_count; i++) {
 		struct cause *cause = &explanation->causes[i];
 		if (cause->state == state && strings_equal(cause->syscall, syscall) &&
-		    strings_equal(cause->by, by))
+		    strings_equal(cause->by, by) && cause->source == source)
 			return cause;
 	}
 	if (explanation->cause_count >= CAUSES_MAX && by)
-		return find_cause(explanation, state, syscall, NULL);
+		return find_cause(explanation, state, syscall, NULL, WAKE_UNKNOWN);
 	struct cause *cause = array_push(explanation->causes, explanation->cause_count);
-	*cause = (struct cause){ state, string_copy(syscall), .by = string_copy(by) };
+	*cause = (struct cause){ state, string_copy(syscall), string_copy(by), .source = source };
 	return cause;
 }
 
@@ -84,16 +93,21 @@ static void spend(struct follower *follower, int64_t time, const char *by)
 		 offset = (uint64_t)follower->since - instance->begin;
 	explanation->spent[follower->state] += duration;
 	mark_steps(explanation, instance->duration, follower->state, offset, offset + duration);
-	struct cause *cause = find_cause(explanation, follower->state,
-					 follower->state == TASK_WAITING ? NULL : follower->syscall,
-					 by);
+	struct cause *cause =
+		find_cause(explanation, follower->state,
+			   follower->state == TASK_WAITING ? NULL : follower->syscall, by,
+			   follower->state == TASK_BLOCKED && by ? follower->source : WAKE_UNKNOWN);
+	if (follower->state == TASK_BLOCKED) {
+		follower->unsure_cause = cause->source ? 0 : cause - explanation->causes + 1;
+		follower->unsure_duration = duration;
+	}
 	cause->duration += duration;
 	cause->times++;
 	follower->since = time;
 }
 
 /* From either end of a pause, the thread's state is not known until an event shows it. */
-static void pass_phase(struct follower *follower, const struct reader *reader, int64_t time)
+static void pass_phase(struct follower *follower, int64_t time)
 {
 	if (!follower->phase.is_paused)
 		spend(follower, follower->phase.until, NULL);
@@ -101,34 +115,70 @@ static void pass_phase(struct follower *follower, const struct reader *reader, i
 	follower->syscall = NULL;
 	free(take_ptr(&follower->waker));
 	follower->slow->explanation->is_doubtful = true;
-	follower->phase = pauses_phase(reader_kernel_pauses(reader), time);
+	follower->phase = pauses_phase(&follower->blind, time);
 }
 
-static char *name_waker(const struct explainer *explainer, const struct follower *follower)
+static bool is_sleep_call(const char *syscall)
 {
-	const struct tasks *tasks = &explainer->report->story.tasks;
-	const struct cpu_state *cpu = explainer->story.turn.cpu;
-	const struct thread *waker = tasks_twin(tasks, explainer->story.thread);
-	// Interrupts are in the trace only where they stop a task that is.
-	bool is_certain = waker && !cpu->interrupts && thread_is_followed(tasks, waker);
-	if (!is_certain && follower->syscall && strstr(follower->syscall, "nanosleep"))
-		return xstrdup("its timer");
-	scoped_free char *interrupt = escape_copy(cpu->interrupt);
-	if (cpu->interrupts && *interrupt)
-		return xasprintf("an interrupt (%s)", interrupt);
-	if (cpu->interrupts || (waker && !waker->tid))
-		return xstrdup("an interrupt");
-	scoped_free char *title = waker && waker->tid > 0 ? thread_title(tasks, waker) : NULL;
-	return !title	  ? NULL :
-	       is_certain ? xstrdup(title) :
-			    xasprintf("%s or an interrupt on its CPU", title);
+	return syscall && strstr(syscall, "nanosleep");
 }
 
-static char *name_holder(const struct explainer *explainer, const struct task *leaving)
+static void name_waker(const struct explainer *explainer, struct follower *follower,
+		       const struct event *event)
 {
-	const struct tasks *tasks = &explainer->report->story.tasks;
-	const struct task *known = map_get(&tasks->tasks, leaving->tid);
-	return leaving->tid ? task_title(tasks, known ? known : leaving) : NULL;
+	const struct story *story = &explainer->story;
+	// The first reading knows which threads the whole recording follows, and their names.
+	const struct thread *known = story_twin(&explainer->report->story, story->thread);
+	story->thread->is_traced |= known && thread_is_followed(known);
+	struct waker waker = waker_find(event, story->meaning, story->thread, story->turn.cpu);
+	free(take_ptr(&follower->waker));
+	follower->source = waker.source;
+	if (waker.source == WAKE_TIMER && is_sleep_call(follower->syscall)) {
+		follower->waker = xstrdup(OWN_TIMER);
+	} else if (waker_is_interrupt(&waker)) {
+		follower->waker = waker_describe_interrupt(&waker);
+	} else if (waker.thread && waker.thread->tid > 0) {
+		scoped_free char *title = thread_title(known ? known : waker.thread);
+		// A thread wakes the one that joins it in the last microseconds of its exit.
+		const struct task *task = waker.thread->task;
+		bool is_plain = waker.source == WAKE_TASK ||
+				(task && task->is_exiting &&
+				 threads_share_process(waker.thread, follower->scheduled));
+		follower->waker = xasprintf("%s%s", title, is_plain ? "" : OR_AN_INTERRUPT);
+	}
+}
+
+/* A sleep that has run its full time was ended by its timer, though the wake-up did not say so. */
+static void credit_timer(struct follower *follower)
+{
+	struct explanation *explanation = follower->slow->explanation;
+	struct cause *timer =
+		find_cause(explanation, TASK_BLOCKED, follower->syscall, OWN_TIMER, WAKE_TIMER);
+	timer->duration += follower->unsure_duration;
+	timer->times++;
+	struct cause *unsure = &explanation->causes[follower->unsure_cause - 1];
+	unsure->duration -= follower->unsure_duration;
+	if (--unsure->times)
+		return;
+	free(unsure->syscall);
+	free(unsure->by);
+	*unsure = explanation->causes[--explanation->cause_count];
+}
+
+static char *name_holder(const struct follower *follower, const struct task *leaving)
+{
+	const struct task *known = map_get(&follower->scheduled->tasks->tasks, leaving->tid);
+	return leaving->tid ? task_title(known ? known : leaving) : NULL;
+}
+
+/* After a wake-up, the task that had the CPU last answers only for the time since it came. */
+static void spend_before_last_holder(struct follower *follower, const struct turn *turn)
+{
+	if (!turn->earlier)
+		return;
+	scoped_free char *holder = name_holder(follower, turn->earlier);
+	spend(follower, turn->earlier_since, NULL);
+	spend(follower, turn->cpu->left_since, holder);
 }
 
 static void follow_turn(const struct explainer *explainer, struct follower *follower,
@@ -141,10 +191,13 @@ static void follow_turn(const struct explainer *explainer, struct follower *foll
 		follower->state = follower->state == TASK_RUNNING ? TASK_RUNNING : TASK_UNKNOWN;
 		spend(follower, event->wall_time, NULL);
 		follower->state = turn->leaving->state;
+		follower->preempted_on = follower->state == TASK_WAITING ? turn->cpu : NULL;
 	} else if (turn->leaving && turn->coming->tid == tid) {
 		scoped_free char *holder = follower->state == TASK_WAITING ?
-						   name_holder(explainer, turn->leaving) :
+						   name_holder(follower, turn->leaving) :
 						   NULL;
+		if (follower->state == TASK_WAITING)
+			spend_before_last_holder(follower, turn);
 		follower->state = follower->state == TASK_RUNNING ? TASK_UNKNOWN : follower->state;
 		spend(follower, event->wall_time,
 		      holder			      ? holder :
@@ -152,13 +205,16 @@ static void follow_turn(const struct explainer *explainer, struct follower *foll
 							NULL);
 		follower->state = TASK_RUNNING;
 		free(take_ptr(&follower->waker));
+	} else if (turn->leaving && turn->cpu == follower->preempted_on &&
+		   follower->state == TASK_WAITING) {
+		// Each task that has the CPU meanwhile answers for its own part of the wait.
+		scoped_free char *holder = name_holder(follower, turn->leaving);
+		spend(follower, event->wall_time, holder);
 	} else if ((meaning->sense == SENSE_WAKING || meaning->sense == SENSE_WOKEN) &&
 		   slot_number(meaning, event, SLOT_TID, -1) == tid) {
 		// Only the first of the two is sure to be in the waker's own context.
-		if (meaning->sense == SENSE_WAKING || !follower->waker) {
-			free(follower->waker);
-			follower->waker = name_waker(explainer, follower);
-		}
+		if (meaning->sense == SENSE_WAKING || !follower->waker)
+			name_waker(explainer, follower, event);
 		if (follower->state == TASK_BLOCKED) {
 			spend(follower, event->wall_time, follower->waker);
 			follower->state = TASK_WAITING;
@@ -196,16 +252,20 @@ static void add_piece(struct follower *follower, const char *name, int64_t begin
 					is_syscall };
 }
 
-/* For an event of the instance's own thread. */
-static void follow_own(struct explainer *explainer, struct follower *follower,
-		       const struct event *event)
+static bool is_of_recording(const struct tasks *tasks, const struct thread *thread)
+{
+	return thread && tasks->recording->index == thread->tasks->recording->index;
+}
+
+/* For an event of the instance's own thread, in the recording that has its states. */
+static void follow_state(struct explainer *explainer, struct follower *follower,
+			 const struct event *event)
 {
 	const struct story *story = &explainer->story;
-	const struct instance *instance = &follower->slow->instance, *inner = story->ended;
 	const struct pair_type *call = thread_syscall(story->thread, follower->phase.since);
 	const char *syscall = call ? pair_call_name(call) : NULL;
 	if (follower->state != TASK_RUNNING && story->is_running &&
-	    event->wall_time >= explainer->report->whole_from) {
+	    event->wall_time >= explainer->report->story.whole_from) {
 		// The switch by which it came back is missing.
 		follower->state = TASK_UNKNOWN;
 		spend(follower, event->wall_time, NULL);
@@ -213,7 +273,24 @@ static void follow_own(struct explainer *explainer, struct follower *follower,
 	}
 	if (syscall != follower->syscall && follower->state == TASK_RUNNING)
 		spend(follower, event->wall_time, NULL);
+	if (syscall != follower->syscall) {
+		const struct instance *ended = story->ended;
+		if (follower->unsure_cause && is_sleep_call(follower->syscall) && ended &&
+		    ended->type->kind == PAIR_SYSCALL && ended->has_ret && !ended->ret)
+			credit_timer(follower);
+		follower->unsure_cause = 0;
+	}
 	follower->syscall = syscall;
+}
+
+/* For an event of the instance's own thread. */
+static void follow_own(struct explainer *explainer, struct follower *follower,
+		       const struct event *event)
+{
+	const struct story *story = &explainer->story;
+	const struct instance *instance = &follower->slow->instance, *inner = story->ended;
+	if (!follower->scheduled || is_of_recording(story->meaning->tasks, follower->scheduled))
+		follow_state(explainer, follower, event);
 	if (story->meaning->sense == SENSE_SAMPLE)
 		take_sample(explainer, follower, event);
 	if (!explainer->report->options->draws)
@@ -233,6 +310,10 @@ static void follow(struct explainer *explainer, struct follower *follower,
 	const struct story *story = &explainer->story;
 	struct slow *slow = follower->slow;
 	const struct thread *thread = slow->instance.thread;
+	const struct tasks *tasks = story_tasks(story, event);
+	bool has_states = is_of_recording(tasks, follower->scheduled);
+	if (!has_states && !is_of_recording(tasks, thread))
+		return;
 	if (!event->type) {
 		slow->explanation->is_doubtful |= loss_leaves_gap(event) &&
 						  loss_end(event) >= slow->instance.begin;
@@ -242,7 +323,7 @@ static void follow(struct explainer *explainer, struct follower *follower,
 		return;
 	slow->explanation->is_doubtful |= event->gap == GAP_DAMAGE;
 	if (event->wall_time >= follower->phase.until)
-		pass_phase(follower, story->tasks.reader, event->wall_time);
+		pass_phase(follower, event->wall_time);
 	bool is_own = story->thread->tid == thread->tid && story->thread->pid_ns == thread->pid_ns;
 	if (!slow->fields && story->begun && event->wall_time == slow->instance.begin &&
 	    (is_own || story->thread->tid < 0) &&
@@ -254,9 +335,9 @@ static void follow(struct explainer *explainer, struct follower *follower,
 	if (is_own && !slow->instance.has_moved && thread->tid >= 0)
 		follow_own(explainer, follower, event);
 	// A container's id may have been several tasks'.
-	if (is_own && story->meaning->sense == SENSE_SWITCH && thread->pid_ns)
+	if (is_own && has_states && story->meaning->sense == SENSE_SWITCH && thread->pid_ns)
 		follower->tid = story->turn.leaving->tid;
-	if (story->meaning->sense && slow->explanation->has_states)
+	if (story->meaning->sense && has_states)
 		follow_turn(explainer, follower, event);
 }
 
@@ -274,11 +355,11 @@ static int by_place(const void *left, const void *right)
 					(a->duration < b->duration) - (a->duration > b->duration);
 }
 
-static void follower_finish(struct follower *follower, const struct reader *reader)
+static void follower_finish(struct follower *follower)
 {
 	struct explanation *explanation = follower->slow->explanation;
 	if (follower->phase.is_paused || follower->phase.until < follower->end)
-		pass_phase(follower, reader, follower->end);
+		pass_phase(follower, follower->end);
 	spend(follower, follower->end, NULL);
 	for (size_t i = 0; i < explanation->cause_count; i++) {
 		scoped_free char *raw = explanation->causes[i].syscall;
@@ -299,31 +380,75 @@ static void follower_finish(struct follower *follower, const struct reader *read
 	}
 	map_destroy(&follower->samples, free);
 	free(follower->waker);
+	pauses_destroy(&follower->blind);
+}
+
+/* Prefers the instance's own recording, and then the one that has most of its time. */
+static const struct thread *find_scheduled(const struct story *story,
+					   const struct instance *instance)
+{
+	const struct thread *thread = instance->thread, *best = NULL;
+	// Such a pair lasts without its first thread, whose time is then not the pair's.
+	if (instance->has_moved || (instance->is_unfinished && thread->ended_at >= instance->begin))
+		return NULL;
+	if (thread_is_followed(thread))
+		return thread;
+	uint64_t most = 0;
+	for (size_t i = 0; i < story->recording_count; i++) {
+		const struct tasks *tasks = &story->recordings[i];
+		const struct thread *twin = tasks_twin(tasks, thread);
+		int64_t from = MAX(tasks->first, instance->begin),
+			to = MIN(tasks->end, instance->end);
+		if (twin && threads_are_same(twin, thread) && thread_is_followed(twin) &&
+		    from < to && (uint64_t)to - from > most) {
+			best = twin;
+			most = (uint64_t)to - from;
+		}
+	}
+	return best;
+}
+
+static struct pauses find_blind_times(const struct thread *scheduled, const struct thread *own)
+{
+	struct pauses blind = { 0 };
+	if (!scheduled)
+		return blind;
+	const struct tasks *tasks = scheduled->tasks;
+	pauses_add(&blind, &tasks->recording->gaps);
+	if (scheduled != own) {
+		*array_push(blind.items, blind.count) = (struct pause){ INT64_MIN, tasks->first };
+		*array_push(blind.items, blind.count) = (struct pause){ tasks->end, INT64_MAX };
+		pauses_merge(&blind);
+	}
+	return blind;
 }
 
 static struct follower follower_begin(const struct report *report, struct slow *slow)
 {
 	const struct instance *instance = &slow->instance;
 	struct explanation *explanation = slow->explanation = xcalloc(1, sizeof(*explanation));
-	explanation->has_states = !instance->has_moved &&
-				  thread_is_followed(&report->story.tasks, instance->thread);
-	explanation->is_doubtful = instance->begin < report->whole_from;
+	const struct thread *scheduled = find_scheduled(&report->story, instance);
+	explanation->has_states = scheduled;
+	explanation->is_doubtful = instance->begin < report->story.whole_from;
 	int64_t end = (int64_t)((uint64_t)instance->begin + instance->duration);
 	bool needs_all = explanation->has_states || report->options->draws || report->is_sampled;
 	// It was running when it began, but a trace that begins later cannot say for how long.
-	bool is_seen = instance->begin >= MAX(report->story.first, report->whole_from);
-	const struct pauses *pauses = reader_kernel_pauses(report->printer.reader);
+	bool is_seen = instance->begin >=
+		       MAX((scheduled ? scheduled : instance->thread)->tasks->first,
+			   report->story.whole_from);
+	struct pauses blind = find_blind_times(scheduled, instance->thread);
 	return (struct follower){ slow,
 				  end,
 				  needs_all ? end : instance->begin,
 				  is_seen ? TASK_RUNNING : TASK_UNKNOWN,
 				  .since = instance->begin,
-				  .phase = pauses_phase(pauses, instance->begin),
-				  .tid = explanation->has_states ? instance->thread->task->tid :
-								   -1 };
+				  .phase = pauses_phase(&blind, instance->begin),
+				  .scheduled = scheduled,
+				  .blind = blind,
+				  .tid = scheduled ? scheduled->task->tid : -1 };
 }
 
-/* When the next that is unfinished begins, or INT64_MAX. */
+/* When the next that is still to be read begins, or INT64_MAX. */
 static int64_t next_needed(const struct follower *followers, size_t count, int64_t now)
 {
 	int64_t next = INT64_MAX;
@@ -341,7 +466,7 @@ static void read_instances(struct explainer *explainer, struct reader *reader,
 	     (next = next_needed(followers, count, now)) != INT64_MAX;) {
 		if (next > now && next > skipped_to) {
 			reader_skip(reader, skipped_to = next);
-			tasks_forget(&explainer->story.tasks, next);
+			story_skip(&explainer->story, next);
 		}
 		const struct event *event = reader_next(reader);
 		if (!event)
@@ -374,7 +499,7 @@ void report_explain(struct report *report)
 		read_instances(&explainer, reader, followers, report->slow_count);
 	for (size_t i = 0; i < report->slow_count; i++) {
 		followers[i].slow->explanation->has_states &= !err;
-		follower_finish(&followers[i], report->printer.reader);
+		follower_finish(&followers[i]);
 	}
 	error_destroy(err);
 	printer_destroy(&explainer.printer);

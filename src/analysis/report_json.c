@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/report.h"
+#include "analysis/wakers.h"
 #include "base/facts.h"
 #include "base/real.h"
 
@@ -35,11 +36,10 @@ static void put_time(const struct facts *facts, const struct report *report, con
 	       (int64_t)((uint64_t)wall_time - report->story.clock_offset));
 }
 
-static void put_thread(const struct facts *facts, const struct report *report,
-		       const struct thread *thread)
+static void put_thread(const struct facts *facts, const struct thread *thread)
 {
-	const char *name = thread_own_name(&report->story.tasks, thread);
-	const char *process = thread_process_name(&report->story.tasks, thread);
+	const char *name = thread_own_name(thread);
+	const char *process = thread_process_name(thread);
 	facts_text(facts, "process", *process ? process : NULL);
 	facts_text(facts, "thread", *name ? name : NULL);
 	put_if(facts, "vpid", thread->pid >= 0, thread->pid);
@@ -56,18 +56,20 @@ static void put_states(const struct facts *facts, bool are_known, const uint64_t
 }
 
 /* It leaves the object open. */
-static void put_instance(const struct facts *facts, const struct report *report,
-			 const struct instance *instance)
+static void put_instance(const struct facts *facts, const struct instance *instance)
 {
 	put_comma(facts->out);
 	text_printf(facts->out, "{\"duration_ns\": %" PRIu64, instance->duration);
-	put_time(facts, report, "time_ns", instance->begin);
-	put_if(facts, "ret", instance->has_ret, instance->ret);
-	put_thread(facts, report, instance->thread);
+	put_if(facts, "time_ns", true,
+	       (int64_t)((uint64_t)instance->begin - instance->thread->tasks->clock_offset));
+	put_if(facts, "ret", instance->has_ret && !instance->may_have_failed, instance->ret);
+	facts_plain(facts, "unfinished", instance->is_unfinished ? "true" : "false");
+	if (instance_may_be_left(instance))
+		facts_plain(facts, "may_have_unwound", "true");
+	put_thread(facts, instance->thread);
 }
 
-static void put_pair(const struct facts *facts, const struct report *report,
-		     const struct pair_figures *pair)
+static void put_pair(const struct facts *facts, const struct pair_figures *pair)
 {
 	put_key(facts, pair->type->name);
 	text_printf(facts->out, "{\"count\": %" PRIu64, pair->count);
@@ -80,20 +82,35 @@ static void put_pair(const struct facts *facts, const struct report *report,
 	facts_number(facts, "p99_ns", pair_percentile(pair, 990));
 	facts_number(facts, "p999_ns", pair_percentile(pair, 999));
 	facts_number(facts, "max_ns", pair->longest);
-	facts_number(facts, "errors", pair->errors);
+	put_if(facts, "errors", !pair->may_have_errors, (int64_t)pair->errors);
 	facts_plain(facts, "slowest", "[");
 	for (size_t i = 0; i < pair->slow_count; i++) {
-		put_instance(facts, report, &pair->slowest[i].instance);
+		put_instance(facts, &pair->slowest[i].instance);
 		text_putc(facts->out, '}');
 	}
 	text_puts(facts->out, "]}");
 }
 
-static void put_slow(const struct facts *facts, const struct report *report,
-		     const struct slow *slow)
+static void put_unfinished(const struct facts *facts, const struct report *report, bool are_sure)
+{
+	facts_plain(facts, are_sure ? "unfinished" : "maybe_unfinished", "[");
+	for (size_t i = 0; i < report->all_pair_count; i++) {
+		const struct pair_figures *pair = report->pairs[i];
+		uint64_t count = are_sure ? pair->unfinished : pair->maybe_unfinished;
+		if (!count)
+			continue;
+		put_instance(facts, are_sure ? &pair->longest_unfinished : &pair->quietest);
+		facts_text(facts, "name", pair->type->name);
+		facts_number(facts, "count", count);
+		text_putc(facts->out, '}');
+	}
+	text_putc(facts->out, ']');
+}
+
+static void put_slow(const struct facts *facts, const struct slow *slow)
 {
 	const struct explanation *explanation = slow->explanation;
-	put_instance(facts, report, &slow->instance);
+	put_instance(facts, &slow->instance);
 	facts_text(facts, "name", slow->instance.type->name);
 	facts_text(facts, "fields", slow->fields ? slow->fields + (*slow->fields == ' ') : NULL);
 	put_states(facts, explanation->has_states, explanation->spent);
@@ -107,6 +124,8 @@ static void put_slow(const struct facts *facts, const struct report *report,
 		facts_number(facts, "duration_ns", cause->duration);
 		facts_text(facts, "syscall", cause->syscall);
 		facts_text(facts, "by", cause->by);
+		if (cause->source != WAKE_UNKNOWN)
+			facts_text(facts, "wake_source", wake_source_name(cause->source));
 		text_putc(facts->out, '}');
 	}
 	text_puts(facts->out, "]}");
@@ -137,8 +156,8 @@ static void put_counts(const struct facts *facts, const struct report *report)
 	put_time(facts, report, "begin_ns", report->story.first);
 	put_time(facts, report, "end_ns", report->story.last);
 	put_time(facts, report, "whole_from_ns",
-		 report->whole_from > report->story.first ? report->whole_from :
-							    report->story.first);
+		 report->story.whole_from > report->story.first ? report->story.whole_from :
+								  report->story.first);
 	facts_number(facts, "paused_ns", report->paused);
 }
 
@@ -184,20 +203,21 @@ void report_print_json(struct text *out, struct report *report)
 	put_counts(&facts, report);
 	facts_plain(&facts, "pairs", "{");
 	for (size_t i = 0; i < report->pair_count; i++)
-		put_pair(&facts, report, report->pairs[i]);
+		put_pair(&facts, report->pairs[i]);
 	text_putc(out, '}');
 	put_strays(&facts, &report->story);
+	put_unfinished(&facts, report, true);
+	put_unfinished(&facts, report, false);
 	facts_plain(&facts, "slowest", "[");
 	for (size_t i = 0; i < report->slow_count; i++)
-		put_slow(&facts, report, report->slowest[i]);
+		put_slow(&facts, report->slowest[i]);
 	text_puts(out, "], \"threads\": [");
 	for (size_t i = 0; i < report->thread_count; i++) {
-		const struct thread *thread = report->threads[i];
-		bool is_followed = thread_is_followed(&report->story.tasks, thread);
+		const struct thread_figures *row = &report->threads[i];
 		put_comma(out);
-		text_printf(out, "{\"events\": %" PRIu64, thread->events);
-		put_thread(&facts, report, thread);
-		put_states(&facts, is_followed, is_followed ? thread->task->spent : NULL);
+		text_printf(out, "{\"events\": %" PRIu64, row->events);
+		put_thread(&facts, row->thread);
+		put_states(&facts, row->is_followed, row->spent);
 		text_putc(out, '}');
 	}
 	text_putc(out, ']');

@@ -286,6 +286,7 @@ void report_draw(struct text *out, struct report *report, const char *title)
 		put_histogram(out, report->pairs[i]);
 	text_puts(out, report->pair_count ? "</div>\n" : "");
 	put_table(out, table_of_pairs(report));
+	put_table(out, table_of_unfinished(report));
 	if (report->event_total)
 		put_rates(out, report);
 	put_table(out, table_of_threads(report));

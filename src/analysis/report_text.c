@@ -69,6 +69,7 @@ void report_print(struct text *out, struct report *report)
 		put_title(out, report, "Slowest");
 	for (size_t i = 0; i < report->slow_count; i++)
 		put_slow(out, report, report->slowest[i]);
+	put_table(out, report, table_of_unfinished(report));
 	put_table(out, report, table_of_threads(report));
 	put_table(out, report, table_of_stacks(report));
 	put_table(out, report, table_of_events(report));

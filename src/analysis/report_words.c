@@ -82,33 +82,60 @@ struct table table_of_pairs(const struct report *report)
 					       pair->longest };
 		for (size_t k = 0; k < COUNT_OF(durations); k++)
 			add_duration(&table, durations[k]);
-		add_cell(&table, pair->errors ? count_format(pair->errors).text : "");
+		add_cell(&table, pair->may_have_errors ? "?" :
+				 pair->errors	       ? count_format(pair->errors).text :
+							 "");
 		add_cell(&table, pair->type->name);
+	}
+	return table;
+}
+
+static int compare_unfinished(const void *a, const void *b)
+{
+	const struct pair_figures *x = *(void *const *)a, *y = *(void *const *)b;
+	uint64_t first = x->longest_unfinished.duration, second = y->longest_unfinished.duration;
+	return first != second ? (first < second ? 1 : -1) : strcmp(x->type->name, y->type->name);
+}
+
+struct table table_of_unfinished(const struct report *report)
+{
+	scoped_free const struct pair_figures **pairs = NULL;
+	size_t count = 0;
+	for (size_t i = 0; i < report->all_pair_count; i++)
+		if (report->pairs[i]->unfinished)
+			*array_push(pairs, count) = report->pairs[i];
+	if (pairs)
+		qsort(pairs, count, sizeof(void *), compare_unfinished);
+	struct table table = table_begin(report, "Unfinished", "count,longest,pair", count);
+	for (size_t i = 0; pairs && i < count - table.left_out; i++) {
+		const struct pair_figures *pair = pairs[i];
+		add_cell(&table, count_format(pair->unfinished).text);
+		add_duration(&table, pair->longest_unfinished.duration);
+		scoped_free char *name = escape_copy(pair->type->name);
+		scoped_free char *thread = thread_title(pair->longest_unfinished.thread);
+		*array_push(table.cells.items, table.cells.count) =
+			xasprintf("%s on %s", name, thread);
 	}
 	return table;
 }
 
 struct table table_of_threads(const struct report *report)
 {
-	const struct tasks *tasks = &report->story.tasks;
 	bool has_states = report->story.meanings.has_switches;
 	struct table table = table_begin(
 		report, "Threads",
 		has_states ? "running,waiting,blocked,switches,events,thread" : "events,thread",
 		report->thread_count);
 	for (size_t i = 0; i < report->thread_count - table.left_out; i++) {
-		const struct thread *thread = report->threads[i];
-		bool is_followed = thread_is_followed(tasks, thread);
+		const struct thread_figures *row = &report->threads[i];
 		for (int state = TASK_RUNNING; has_states && state < TASK_STATES; state++)
-			add_cell(&table,
-				 is_followed ?
-					 duration_format((double)thread->task->spent[state]).text :
-					 "-");
+			add_cell(&table, row->is_followed ?
+						 duration_format((double)row->spent[state]).text :
+						 "-");
 		if (has_states)
-			add_cell(&table,
-				 is_followed ? count_format(thread->task->switches).text : "-");
-		add_cell(&table, count_format(thread->events).text);
-		*array_push(table.cells.items, table.cells.count) = thread_title(tasks, thread);
+			add_cell(&table, row->is_followed ? count_format(row->switches).text : "-");
+		add_cell(&table, count_format(row->events).text);
+		*array_push(table.cells.items, table.cells.count) = thread_title(row->thread);
 	}
 	return table;
 }
@@ -205,7 +232,11 @@ char *slow_title(const struct slow *slow)
 	text_puts(&title, slow->fields ? slow->fields : "");
 	const char *error =
 		instance->type->kind == PAIR_SYSCALL ? syscall_error_name(instance->ret) : NULL;
-	if (slow->has_entry && instance->ret)
+	if (instance->is_unfinished)
+		text_puts(&title, " (unfinished)");
+	else if (slow->has_entry && instance->has_ret && instance->may_have_failed)
+		text_printf(&title, " ret=0x%" PRIx64, (uint64_t)instance->ret);
+	else if (slow->has_entry && instance->ret)
 		text_printf(&title, error ? " ret=%" PRId64 " (%s)" : " ret=%" PRId64 "%s",
 			    instance->ret, error ? error : "");
 	return text_take(&title);
@@ -215,7 +246,7 @@ char *slow_whereabouts(struct report *report, const struct slow *slow)
 {
 	const struct instance *instance = &slow->instance;
 	struct text text = { 0 };
-	scoped_free char *thread = thread_title(&report->story.tasks, instance->thread);
+	scoped_free char *thread = thread_title(instance->thread);
 	text_printf(&text, "at %s", time_format(report, instance->begin).text);
 	if (instance->thread->tid > 0 || instance->thread->pid > 0)
 		text_printf(&text, " on %s", thread);
@@ -239,6 +270,9 @@ char *cause_describe(const struct cause *cause, const struct explanation *explan
 	if (cause->by)
 		text_printf(&text, cause->state == TASK_BLOCKED ? ", woken by %s" : ", behind %s",
 			    cause->by);
+	if (cause->by && cause->state == TASK_BLOCKED && cause->source == WAKE_UNKNOWN &&
+	    !strstr(cause->by, OR_AN_INTERRUPT))
+		text_puts(&text, OR_AN_INTERRUPT);
 	if (cause->times > 1 && cause->state != TASK_RUNNING)
 		text_printf(&text, " (%s times)", count_format(cause->times).text);
 	if (cause->state == TASK_RUNNING && !cause->syscall && explanation->hot_function)
@@ -252,8 +286,10 @@ const char *slow_caveat(const struct slow *slow)
 {
 	if (slow->instance.has_moved)
 		return "it ended on another thread, so no thread's time is its own";
-	return slow->explanation->is_doubtful && slow->explanation->has_states ?
-		       "events are missing from this time, so these shares may be wrong" :
+	if (slow->explanation->is_doubtful && slow->explanation->has_states)
+		return "events are missing from this time, so these shares may be wrong";
+	return instance_may_be_left(&slow->instance) ?
+		       "it did not return; a trace does not always show an exception or a longjmp" :
 		       NULL;
 }
 
@@ -308,17 +344,75 @@ static void note_strays(struct report *report)
 		     noted - STRAY_NOTES_MAX);
 }
 
+static void note_unfinished(struct report *report)
+{
+	size_t noted = 0;
+	bool may_be_left = false;
+	for (size_t i = 0; i < report->all_pair_count; i++) {
+		const struct pair_figures *pair = report->pairs[i];
+		may_be_left |= instance_may_be_left(&pair->longest_unfinished);
+		if (!pair->maybe_unfinished || noted++ >= STRAY_NOTES_MAX)
+			continue;
+		scoped_free char *thread = thread_title(pair->quietest.thread);
+		note(report,
+		     "Of %s, %s may be unfinished, or may have ended among the missing events. "
+		     "The likeliest to be stuck began at %s on %s, %s before the end.",
+		     pair->type->name, count_format(pair->maybe_unfinished).text,
+		     time_format(report, pair->quietest.begin).text, thread,
+		     duration_format((double)pair->quietest.duration).text);
+	}
+	if (noted > STRAY_NOTES_MAX)
+		note(report, "%zu more pairs may have unfinished instances; --json has them all.",
+		     noted - STRAY_NOTES_MAX);
+	if (may_be_left)
+		note(report, "A function's call that is listed as unfinished may instead have been "
+			     "left by an exception or a longjmp.");
+	if (report->is_search_given_up)
+		note(report, "There are too many events before --begin to search them for "
+			     "unfinished pairs. A report without --begin lists those too.");
+}
+
 static void note_unseen_returns(struct report *report)
 {
 	uint64_t count = 0;
 	for (size_t i = 0; i < report->thread_count; i++)
-		if (thread_is_followed(&report->story.tasks, report->threads[i]))
-			count += report->threads[i]->task->unseen_returns;
+		count += report->threads[i].unseen_returns;
 	if (count)
 		note(report,
 		     "Threads' times leave out %s wait%s whose end is not in the trace. "
 		     "Losses, a filter, --cpu and some kernels leave switches out.",
 		     count_format(count).text, plural(count));
+}
+
+static void note_unknowns(struct report *report)
+{
+	const struct meanings *meanings = &report->story.meanings;
+	for (size_t i = 0; i < meanings->pair_count; i++) {
+		uint64_t count = meanings->pairs[i]->strays.ambiguous;
+		if (count)
+			note(report,
+			     "Of %s, %s end%s could belong to either of two starts with the same "
+			     "key, so neither start was paired.",
+			     meanings->pairs[i]->name, count_format(count).text, plural(count));
+	}
+	for (size_t i = 0; i < report->pair_count; i++) {
+		if (!report->pairs[i]->may_have_errors)
+			continue;
+		note(report,
+		     "Errors are not counted where a result could not be read or its type is not "
+		     "known, as for %s. Debug information gives the type, and so does --fetch "
+		     "'ret=$retval:s32' for an int.",
+		     report->pairs[i]->type->name);
+		break;
+	}
+}
+
+static bool lacks_wakes(const struct story *story)
+{
+	for (size_t i = 0; i < story->recording_count; i++)
+		if (story->recordings[i].has_switches && !story->recordings[i].has_wakes)
+			return true;
+	return false;
 }
 
 void report_add_notes(struct report *report)
@@ -333,12 +427,12 @@ void report_add_notes(struct report *report)
 	if (reader_is_damaged(report->printer.reader))
 		note(report, "The trace is damaged. Events are missing besides any that are "
 			     "counted as lost, so all figures may be incomplete.");
-	if (report->whole_from != INT64_MIN)
+	if (report->story.whole_from != INT64_MIN)
 		note(report,
 		     "Some CPUs' earlier events are not there, as at the edge of a snapshot, so "
 		     "all figures are incomplete before %s. --begin with that time leaves that "
 		     "part out.",
-		     time_format(report, report->whole_from).text);
+		     time_format(report, report->story.whole_from).text);
 	if (report->pauses)
 		note(report,
 		     "The recording was paused %s time%s, for %s in all. Rates count that time, "
@@ -349,6 +443,8 @@ void report_add_notes(struct report *report)
 		     report->heap.block_count ? " Memory freed meanwhile seems to be outstanding." :
 						"");
 	note_strays(report);
+	note_unfinished(report);
+	note_unknowns(report);
 	note_unseen_returns(report);
 	if (report->heap.block_count && !report->heap.has_frees)
 		note(report, "The trace has no frees, so all memory seems to be outstanding.");
@@ -361,7 +457,7 @@ void report_add_notes(struct report *report)
 	else if (report->slow_count && !meanings->has_switches)
 		note(report, "The scheduler's events are not in the trace. With them, as from "
 			     "'sudo weft record -k', the report says why the slowest were slow.");
-	else if (meanings->has_switches && !meanings->has_wakes)
+	else if (lacks_wakes(&report->story))
 		note(report, "Wake-ups are not in the trace, so time spent blocked includes the "
 			     "wait for a CPU that followed.");
 }

@@ -20,6 +20,7 @@ static inline size_t table_rows(const struct table *table)
 }
 
 struct table table_of_pairs(const struct report *report);
+struct table table_of_unfinished(const struct report *report);
 struct table table_of_threads(const struct report *report);
 struct table table_of_stacks(const struct report *report);
 struct table table_of_outstanding(const struct report *report);

@@ -5,13 +5,18 @@
 
 #include "analysis/calls.h"
 #include "analysis/operands.h"
+#include "analysis/story.h"
 #include "expr/typed.h"
 
 /* Some never end. When so many more have piled up, the earlier ones are given up. */
 enum { OPEN_MAX = 1 << 17 };
 
+/* CPUs beyond these share a slot. */
+enum { LOSS_SLOTS = 256 };
+
 struct type_sieve {
 	const struct event_type *type;
+	uint64_t recording; /* a hash, which keeps the pairs of different recordings apart */
 	struct program own;
 	struct context_places contexts;
 	/* Of an entry: whether its exit follows it, and if not whether the two pass as one. */
@@ -27,6 +32,7 @@ struct open_pair {
 	struct type_sieve *sieve;
 	bool is_followed;
 	uint64_t time;
+	int64_t cpu;
 	struct value values[];
 };
 
@@ -42,6 +48,7 @@ struct sifter {
 	size_t type_count;
 	struct map open_pairs;
 	struct map earlier_pairs;
+	uint64_t lost_until[LOSS_SLOTS]; /* of the kernel's events, by the trace's clock */
 	struct open_pair *ended;
 	struct event merged;
 	struct text merged_values;
@@ -103,6 +110,23 @@ static struct program compile(struct sifter *sifter, const struct type_sieve *si
 	return program;
 }
 
+static uint64_t recording_hash(const struct event *event)
+{
+	return text_hash(event->schema->recording) ^ text_hash(event->schema->clock_uuid) << 1;
+}
+
+static uint64_t *lost_until(struct sifter *sifter, uint64_t recording, int64_t cpu)
+{
+	return &sifter->lost_until[(recording + (uint64_t)cpu) % LOSS_SLOTS];
+}
+
+void sifter_take_loss(struct sifter *sifter, const struct event *loss)
+{
+	uint64_t *until = lost_until(sifter, recording_hash(loss), loss->cpu);
+	if (loss->is_kernel && loss_leaves_gap(loss))
+		*until = MAX(*until, loss->time + loss->loss_duration);
+}
+
 static void prepare(struct sifter *sifter, struct type_sieve *sieve, const struct event *event)
 {
 	const struct event_type *type = sieve->type = event->type;
@@ -111,6 +135,7 @@ static void prepare(struct sifter *sifter, struct type_sieve *sieve, const struc
 	sieve->usual_exit = type->half == HALF_ENTRY && sifter->has_filters ?
 				    types_find_exit(types, count, type) :
 				    NULL;
+	sieve->recording = recording_hash(event);
 	context_places_find(&sieve->contexts, event);
 	sifter->missed_contexts &= ~sieve->contexts.available;
 	sieve->own = compile(sifter, sieve, type->half,
@@ -156,6 +181,7 @@ static void open_pair(struct sifter *sifter, struct type_sieve *sieve, const str
 	open->sieve = sieve;
 	open->is_followed = passes(sifter, &sieve->follower, event);
 	open->time = event->time;
+	open->cpu = event->cpu;
 	for (size_t i = 0; i < type->field_count; i++) {
 		struct value *value = &open->values[i];
 		*value = event->values[i];
@@ -165,14 +191,15 @@ static void open_pair(struct sifter *sifter, struct type_sieve *sieve, const str
 		value->data = memcpy((char *)open + bytes_at, value->data, length);
 		bytes_at += length;
 	}
+	uint64_t key = pair_key(event) ^ sieve->recording;
 	if (sifter->open_pairs.count == OPEN_MAX) {
 		map_destroy(&sifter->earlier_pairs, free);
 		sifter->earlier_pairs = sifter->open_pairs;
 		sifter->open_pairs = (struct map){ 0 };
 	}
 	if (sifter->earlier_pairs.count)
-		free(map_take(&sifter->earlier_pairs, pair_key(event)));
-	free(map_put(&sifter->open_pairs, pair_key(event), open));
+		free(map_take(&sifter->earlier_pairs, key));
+	free(map_put(&sifter->open_pairs, key, open));
 }
 
 /* The exit's fields, the duration if those lack it, and the entry's but for those that both begin
@@ -227,13 +254,28 @@ static const struct event *close_pair(struct sifter *sifter, struct open_pair *o
 		       NULL;
 }
 
+/* After a loss or a pause, a system call's exit may be of a later call than this entry. */
+static bool is_in_doubt(struct sifter *sifter, const struct open_pair *open,
+			const struct event *exit)
+{
+	if (!exit->type->spellings || type_is_call(exit->type))
+		return false;
+	uint64_t recording = open->sieve->recording;
+	int64_t began = (int64_t)((uint64_t)exit->wall_time - (exit->time - open->time));
+	return *lost_until(sifter, recording, open->cpu) > open->time ||
+	       *lost_until(sifter, recording, exit->cpu) > open->time ||
+	       pauses_divide(exit->pauses, began, exit->wall_time);
+}
+
 /* The entry of an exit that was recorded with it, or NULL. */
 static struct open_pair *take_entry(struct sifter *sifter, const struct event *event)
 {
 	const struct event_type *type = event->type;
-	struct open_pair *open = map_take(&sifter->open_pairs, pair_key(event));
-	open = open ? open : map_take(&sifter->earlier_pairs, pair_key(event));
-	if (open && event_type_exit_fields(type) == type->field_count &&
+	uint64_t key = pair_key(event) ^ sifter->sieves[event->type_index]->recording;
+	struct open_pair *open = map_take(&sifter->open_pairs, key);
+	open = open ? open : map_take(&sifter->earlier_pairs, key);
+	if (open && (open->is_followed || !is_in_doubt(sifter, open, event)) &&
+	    event_type_exit_fields(type) == type->field_count &&
 	    (!type->spellings || strcmp(type->spellings, open->sieve->type->spellings) == 0))
 		return open;
 	free(open);

@@ -13,6 +13,7 @@ bool sifter_has_failed(const struct sifter *sifter);
 /* The contexts that filters name, and no event so far has had. */
 uint64_t sifter_missed_contexts(const struct sifter *sifter);
 void sifter_destroy(struct sifter *sifter);
+void sifter_take_loss(struct sifter *sifter, const struct event *loss);
 /*
  * Takes every event, in order. Gives it back, or NULL, or for a filter on a span's exit an exit
  * that has the entry's fields too. That holds until the next call.

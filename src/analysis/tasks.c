@@ -4,7 +4,11 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "analysis/covered_time.h"
 #include "base/escape.h"
+
+/* The status of a sleeping task in lttng_statedump_process_state. */
+enum { DUMPED_ASLEEP = 5 };
 
 static void thread_destroy(void *thread)
 {
@@ -13,8 +17,36 @@ static void thread_destroy(void *thread)
 	free(thread);
 }
 
+void tasks_init(struct tasks *tasks, struct meanings *meanings,
+		const struct recording_info *recording)
+{
+	*tasks = (struct tasks){ meanings->reader, recording, .is_scoped = recording->is_wefts,
+				 .phase.until = INT64_MIN };
+	size_t count;
+	const struct event_type *const *types = reader_types(meanings->reader, &count);
+	// Weft declares an event only when it occurs, and no device may have interrupted.
+	bool has_timers = false, has_softirqs = false, has_handlers = recording->is_wefts;
+	for (size_t i = 0; i < count; i++) {
+		if (meanings->recordings.of_type[i] != recording->index)
+			continue;
+		struct meaning *meaning = &meanings->of_type[i];
+		meaning->tasks = tasks;
+		tasks->has_switches |= meaning->sense == SENSE_SWITCH;
+		tasks->has_wakes |= meaning->sense == SENSE_WAKING || meaning->sense == SENSE_WOKEN;
+		if (meaning->sense != SENSE_INTERRUPT)
+			continue;
+		has_timers |= meaning->interrupt == WAKE_TIMER &&
+			      !text_has_prefix(types[i]->name, "timer_expire");
+		has_softirqs |= meaning->slots[SLOT_VECTOR] >= 0;
+		has_handlers |= meaning->slots[SLOT_COMM] >= 0;
+	}
+	tasks->has_interrupts = has_timers && has_softirqs && has_handlers;
+}
+
 void tasks_destroy(struct tasks *tasks)
 {
+	map_destroy(&tasks->ended_processes, free);
+	map_destroy(&tasks->absent_cpus, NULL);
 	map_destroy(&tasks->threads, thread_destroy);
 	map_destroy(&tasks->tasks, free);
 	map_destroy(&tasks->cpus, free);
@@ -27,12 +59,22 @@ static void set_name(char *name, size_t size, struct value text)
 	name[length] = '\0';
 }
 
+static struct covered_time *find_covered_time(const struct tasks *tasks, int64_t tid)
+{
+	uint64_t key = (uint64_t)tasks->recording->boot << 32 | (uint32_t)tid;
+	struct covered_time *covered = map_get(tasks->covered_times, key);
+	if (!covered)
+		map_put(tasks->covered_times, key, covered = xcalloc(1, sizeof(*covered)));
+	return covered;
+}
+
 static struct task *find_task(struct tasks *tasks, int64_t tid)
 {
 	struct task *task = map_get(&tasks->tasks, tid);
 	if (!task) {
 		map_put(&tasks->tasks, tid, task = xcalloc(1, sizeof(*task)));
 		*task = (struct task){ .tid = tid, .pid = -1, .since = tasks->start };
+		task->covered = tasks->covered_times && tid ? find_covered_time(tasks, tid) : NULL;
 	}
 	return task;
 }
@@ -93,6 +135,13 @@ struct thread *tasks_twin(const struct tasks *tasks, const struct thread *thread
 	return map_get(&tasks->threads, thread_key(thread->pid_ns, thread->pid, thread->tid));
 }
 
+const struct thread *thread_leader(const struct thread *thread)
+{
+	return thread->pid > 0 ? map_get(&thread->tasks->threads,
+					 thread_key(thread->pid_ns, thread->pid, thread->pid)) :
+				 NULL;
+}
+
 static struct thread *find_thread(struct tasks *tasks, uint32_t pid_ns, int64_t pid, int64_t tid)
 {
 	uint64_t key = thread_key(pid_ns, pid, tid);
@@ -100,8 +149,8 @@ static struct thread *find_thread(struct tasks *tasks, uint32_t pid_ns, int64_t 
 	if (thread)
 		return thread;
 	map_put(&tasks->threads, key, thread = xcalloc(1, sizeof(*thread)));
-	*thread = (struct thread){ tid, pid, pid_ns, .named_ns = INITIAL_PID_NS };
-	if (!pid_ns && tid > 0 && tasks->meanings->has_switches && !find_task(tasks, tid)->thread)
+	*thread = (struct thread){ tid, pid, pid_ns, INITIAL_PID_NS, tasks, .ended_at = INT64_MIN };
+	if (!pid_ns && tid > 0 && tasks->has_switches && !find_task(tasks, tid)->thread)
 		join(thread, find_task(tasks, tid));
 	return thread;
 }
@@ -122,7 +171,7 @@ static void read_procname(struct thread *thread, const struct event *event)
 
 struct thread *tasks_find_writer(struct tasks *tasks, const struct event *event)
 {
-	if (event->tid < 0 && tasks->meanings->has_switches) {
+	if (event->tid < 0 && tasks->has_switches) {
 		struct task *running = find_cpu(tasks, event->cpu)->task;
 		if (running)
 			return thread_of(tasks, running);
@@ -138,23 +187,42 @@ struct thread *tasks_find_writer(struct tasks *tasks, const struct event *event)
 		return thread;
 	thread->pid = event->pid < 0 ? thread->pid : event->pid;
 	thread->named_ns = event->pid_ns;
+	thread->schema = thread->schema ? thread->schema : event->schema;
 	if (!*thread->procname)
 		read_procname(thread, event);
 	return tasks->recent[event->tid % RECENT_THREADS] = thread;
 }
 
-static void enter_state(struct task *task, enum task_state state, int64_t time)
+static bool task_is_in_scope(const struct tasks *tasks, const struct task *task)
 {
-	task->spent[task->state] += time > task->since ? (uint64_t)time - task->since : 0;
-	task->state = state;
-	task->since = time;
+	return !tasks->is_scoped || task->is_traced || (task->thread && task->thread->is_traced);
 }
 
-static void task_seen_running(struct task *task, int64_t time)
+/* Returns false if another recording has already counted the state that the task leaves. */
+static bool enter_state(const struct tasks *tasks, struct task *task, enum task_state state,
+			int64_t time)
 {
-	task->unseen_returns += task->state != TASK_UNKNOWN;
+	uint64_t length = time > task->since ? (uint64_t)time - task->since : 0, fresh = length;
+	if (task->covered && length && task->state != TASK_UNKNOWN && task_is_in_scope(tasks, task))
+		fresh = covered_time_add(task->covered, task->since, time);
+	task->spent[task->state] += fresh;
+	task->state = state;
+	task->since = time;
+	task->was_asleep = false;
+	return fresh >= length - length / 2;
+}
+
+static void task_seen_running(const struct tasks *tasks, struct task *task, int64_t time)
+{
+	if (task->state == TASK_WAITING && task->is_wait_presumed) {
+		uint64_t sleep = MIN(task->presumed_sleep, task->spent[TASK_BLOCKED]);
+		task->spent[TASK_BLOCKED] -= sleep;
+		task->spent[TASK_UNKNOWN] += sleep;
+	} else {
+		task->unseen_returns += task->state != TASK_UNKNOWN;
+	}
 	task->state = TASK_UNKNOWN;
-	enter_state(task, TASK_RUNNING, time);
+	enter_state(tasks, task, TASK_RUNNING, time);
 	task->has_ended = false;
 }
 
@@ -166,7 +234,7 @@ bool tasks_take_return(struct tasks *tasks, const struct event *event,
 	if (event->is_kernel && !(pair && pair->kind == PAIR_SYSCALL) &&
 	    find_cpu(tasks, event->cpu)->left == task)
 		return false;
-	task_seen_running(task, event->wall_time);
+	task_seen_running(tasks, task, event->wall_time);
 	return true;
 }
 
@@ -192,15 +260,19 @@ static void leave_cpu(struct tasks *tasks, struct task *task, const struct cpu_s
 {
 	// It came on unseen: where no switch is missing, before the trace began.
 	if (task->state != TASK_RUNNING)
-		task_seen_running(task, tasks->is_scoped ? time : MAX(task->since, cpu->since));
+		task_seen_running(tasks, task,
+				  tasks->is_scoped ? time : MAX(task->since, cpu->since));
 	task->has_ended = state & STATES_DEAD;
 	task->is_contained &= !task->has_ended;
-	task->switches++;
-	enter_state(task,
-		    task->has_ended	  ? TASK_UNKNOWN :
-		    state & STATES_ASLEEP ? TASK_BLOCKED :
-					    TASK_WAITING,
-		    time);
+	task->is_wait_presumed = false;
+	if (task->has_ended && task->thread)
+		task->thread->ended_at = time;
+	task->is_exiting &= !task->has_ended;
+	task->switches += enter_state(tasks, task,
+				      task->has_ended	    ? TASK_UNKNOWN :
+				      state & STATES_ASLEEP ? TASK_BLOCKED :
+							      TASK_WAITING,
+				      time);
 }
 
 static void take_switch(struct tasks *tasks, const struct event *event,
@@ -222,24 +294,40 @@ static void take_switch(struct tasks *tasks, const struct event *event,
 	leaving->is_traced |= !coming->tid;
 	coming->is_traced |= !leaving->tid;
 	if (!is_impostor(tasks, leaving))
-		leave_cpu(tasks, leaving, turn->cpu, slot_number(meaning, event, SLOT_STATE, 1),
+		leave_cpu(tasks, leaving, turn->cpu, switch_state(meaning, event),
 			  event->wall_time);
 	if (!is_impostor(tasks, coming))
-		enter_state(coming, TASK_RUNNING, event->wall_time);
-	*turn->cpu =
-		(struct cpu_state){ .task = coming, .left = leaving, .since = event->wall_time };
+		enter_state(tasks, coming, TASK_RUNNING, event->wall_time);
+	turn->earlier = expected == leaving ? turn->cpu->left : NULL;
+	turn->earlier_since = turn->cpu->left_since;
+	turn->cpu->left_since = expected == leaving ? turn->cpu->since : INT64_MIN;
+	turn->cpu->task = coming;
+	turn->cpu->left = leaving;
+	turn->cpu->since = event->wall_time;
+	turn->cpu->interrupts = 0;
 }
 
 static void take_wake(struct tasks *tasks, const struct event *event, const struct meaning *meaning)
 {
 	struct task *task = name_task(tasks, event, meaning, SLOT_TID, SLOT_COMM);
 	task->is_traced = true;
+	// A sched_waking has the task's last CPU, which a narrow scope need not show.
+	int64_t target = slot_number(meaning, event, SLOT_TARGET_CPU, event->cpu);
+	if (target != event->cpu &&
+	    (meaning->sense != SENSE_WAKING || !tasks->recording->is_wefts) &&
+	    !map_get(&tasks->cpus, target))
+		map_put(&tasks->absent_cpus, target,
+			(void *)((uintptr_t)map_get(&tasks->absent_cpus, target) + 1));
 	// One that is about to sleep can be woken while it still runs.
 	if (task->state == TASK_RUNNING || task->state == TASK_WAITING)
 		return;
+	uint64_t blocked = task->spent[TASK_BLOCKED];
+	task->is_wait_presumed = task->state == TASK_UNKNOWN && !task->was_asleep &&
+				 meaning->sense != SENSE_WOKEN_NEW;
 	if (meaning->sense != SENSE_WOKEN_NEW)
 		task->state = TASK_BLOCKED;
-	enter_state(task, TASK_WAITING, event->wall_time);
+	enter_state(tasks, task, TASK_WAITING, event->wall_time);
+	task->presumed_sleep = task->spent[TASK_BLOCKED] - blocked;
 }
 
 static void take_birth(struct tasks *tasks, const struct event *event,
@@ -250,30 +338,67 @@ static void take_birth(struct tasks *tasks, const struct event *event,
 	// What was seen of an earlier task of this id outside the scope is not its own.
 	if (meaning->sense == SENSE_FORK && tasks->is_scoped && !task->is_traced)
 		forget_times(task);
-	task->is_traced |= meaning->sense == SENSE_ALIVE || thread_is_followed(tasks, writer);
+	task->is_traced |= meaning->sense == SENSE_ALIVE || thread_is_followed(writer);
 	tasks->is_scoped |= meaning->sense == SENSE_ALIVE;
 	task->is_contained &= meaning->sense != SENSE_FORK;
+	task->is_exiting &= meaning->sense != SENSE_FORK;
+	task->was_asleep = meaning->sense == SENSE_ALIVE && task->state == TASK_UNKNOWN &&
+			   slot_number(meaning, event, SLOT_STATE, 0) == DUMPED_ASLEEP;
 	task->state = meaning->sense == SENSE_FORK ? TASK_UNKNOWN : task->state;
 	task->since = meaning->sense == SENSE_FORK ? event->wall_time : task->since;
 }
 
-/* The last chance to join a container's thread, which may never have left its CPU. */
 static void take_exit(struct tasks *tasks, const struct event *event, const struct meaning *meaning,
 		      struct thread *writer)
 {
-	if (writer->pid_ns && writer->tid > 0 && tasks->meanings->has_switches)
-		join(writer, find_task(tasks, slot_number(meaning, event, SLOT_TID, 0)));
+	struct task *task = tasks->has_switches ?
+				    find_task(tasks, slot_number(meaning, event, SLOT_TID, 0)) :
+				    NULL;
+	// The last chance to join a container's thread, which may never have left its CPU.
+	if (task && writer->pid_ns && writer->tid > 0)
+		join(writer, task);
+	if (task)
+		task->is_exiting = true;
+	if (writer->tid > 0)
+		writer->ended_at = event->wall_time;
+}
+
+static void end_process(struct tasks *tasks, const struct thread *thread, int64_t time)
+{
+	uint64_t key = thread_key(thread->pid_ns, thread->pid, thread->pid);
+	int64_t *ended_at = map_get(&tasks->ended_processes, key);
+	if (!ended_at)
+		map_put(&tasks->ended_processes, key, ended_at = xcalloc(1, sizeof(*ended_at)));
+	*ended_at = time;
+}
+
+int64_t process_ended_at(const struct thread *thread)
+{
+	const int64_t *ended_at = map_get(&thread->tasks->ended_processes,
+					  thread_key(thread->pid_ns, thread->pid, thread->pid));
+	return ended_at ? *ended_at : INT64_MIN;
+}
+
+static enum wake_source softirq_source(int64_t vector)
+{
+	// The kernel's order: HI, TIMER, NET_TX, NET_RX, BLOCK, IRQ_POLL, TASKLET, SCHED, HRTIMER.
+	static const enum wake_source sources[] = { WAKE_INTERRUPT, WAKE_TIMER,	    WAKE_NETWORK,
+						    WAKE_NETWORK,   WAKE_DISK,	    WAKE_INTERRUPT,
+						    WAKE_INTERRUPT, WAKE_INTERRUPT, WAKE_TIMER };
+	return (uint64_t)vector < COUNT_OF(sources) ? sources[vector] : WAKE_INTERRUPT;
 }
 
 static void take_interrupt(struct cpu_state *cpu, const struct event *event,
 			   const struct meaning *meaning)
 {
-	if (cpu->interrupts++)
+	if (cpu->interrupts++ >= INTERRUPT_DEPTH_MAX)
 		return;
-	struct value name = slot_text(meaning, event, SLOT_COMM);
-	if (strstr(event->type->name, "timer"))
-		name = (struct value){ .count = strlen("timer"), .data = "timer" };
-	set_name(cpu->interrupt, sizeof(cpu->interrupt), name);
+	struct interrupt *interrupt = &cpu->nested[cpu->interrupts - 1];
+	set_name(interrupt->name, sizeof(interrupt->name), slot_text(meaning, event, SLOT_COMM));
+	interrupt->source = meaning->slots[SLOT_VECTOR] >= 0 ?
+				    softirq_source(slot_number(meaning, event, SLOT_VECTOR, -1)) :
+			    strcmp(interrupt->name, "timer") == 0 ? WAKE_TIMER :
+								    meaning->interrupt;
 }
 
 void tasks_take(struct tasks *tasks, const struct event *event, const struct meaning *meaning,
@@ -296,6 +421,14 @@ void tasks_take(struct tasks *tasks, const struct event *event, const struct mea
 	case SENSE_EXIT:
 		take_exit(tasks, event, meaning, writer);
 		break;
+	case SENSE_EXEC:
+	case SENSE_EXIT_GROUP_CALL:
+	case SENSE_EXIT_CALL:
+		if (writer->tid > 0)
+			writer->ended_at = event->wall_time;
+		if (writer->pid > 0 && meaning->sense != SENSE_EXIT_CALL)
+			end_process(tasks, writer, event->wall_time);
+		break;
 	case SENSE_INTERRUPT:
 		take_interrupt(ret->cpu, event, meaning);
 		break;
@@ -313,7 +446,7 @@ void tasks_forget(struct tasks *tasks, int64_t time)
 	map_for_each (struct task, task, &tasks->tasks) {
 		task->state = TASK_UNKNOWN;
 		task->since = time;
-		task->is_contained = false;
+		task->is_contained = task->was_asleep = false;
 	}
 	map_for_each (struct cpu_state, cpu, &tasks->cpus)
 		*cpu = (struct cpu_state){ .since = time };
@@ -321,78 +454,94 @@ void tasks_forget(struct tasks *tasks, int64_t time)
 
 void tasks_settle(struct tasks *tasks, int64_t time)
 {
-	map_for_each (struct task, task, &tasks->tasks)
-		enter_state(task, task->state, time);
+	map_for_each (struct task, task, &tasks->tasks) {
+		// No switch woke it, so it has slept throughout.
+		if (task->was_asleep && tasks->has_switches)
+			task->state = TASK_BLOCKED;
+		// An exiting task's last switch may be missing, and it cannot have gone on for
+		// long.
+		enter_state(tasks, task, task->state,
+			    task->is_exiting && task->state == TASK_RUNNING ?
+				    MIN(time, tasks->last) :
+				    time);
+	}
 }
 
-void tasks_finish(struct tasks *tasks, int64_t time)
+int64_t tasks_last_recorded(const struct tasks *tasks)
 {
-	tasks_settle(tasks, time);
+	struct phase last =
+		pauses_phase(&tasks->recording->gaps, MAX(tasks->end, INT64_MIN + 1) - 1);
+	return last.is_paused ? last.since : tasks->end;
+}
+
+struct event thread_as_event(const struct thread *thread)
+{
+	return (struct event){ .pid = thread->pid,
+			       .tid = thread->tid,
+			       .pid_ns = thread->named_ns,
+			       .schema = thread->schema ? thread->schema :
+							  thread->tasks->recording->kernel,
+			       .time = thread->latest ? thread->latest : UINT64_MAX };
+}
+
+static const struct thread_name *find_name(const struct thread *thread)
+{
+	struct event event = thread_as_event(thread);
+	return reader_thread(thread->tasks->reader, &event);
+}
+
+void tasks_finish(struct tasks *tasks)
+{
+	tasks_settle(tasks, tasks->end);
 	map_for_each (struct task, task, &tasks->tasks) {
 		struct thread *thread = task->tid ? thread_of(tasks, task) : NULL;
 		if (thread && thread->pid < 0 && !thread->pid_ns)
 			thread->pid = task->pid;
 	}
 	map_for_each (struct thread, thread, &tasks->threads) {
-		const struct thread_name *name =
-			thread->pid < 0 ? reader_thread(tasks->reader,
-							&(struct event){ .tid = thread->tid,
-									 .pid_ns = thread->named_ns,
-									 .time = thread->latest }) :
-					  NULL;
+		const struct thread_name *name = thread->pid < 0 ? find_name(thread) : NULL;
 		thread->pid = name ? name->pid : thread->pid;
 	}
 }
 
-bool thread_is_followed(const struct tasks *tasks, const struct thread *thread)
+bool thread_is_followed(const struct thread *thread)
 {
 	return thread->task && thread->tid > 0 &&
-	       (!tasks->is_scoped || thread->is_traced || thread->task->is_traced);
+	       (!thread->tasks->is_scoped || thread->is_traced || thread->task->is_traced);
 }
 
-static const struct thread_name *find_name(const struct tasks *tasks, const struct thread *thread)
-{
-	return reader_thread(tasks->reader,
-			     &(struct event){ .tid = thread->tid,
-					      .pid_ns = thread->named_ns,
-					      .time = thread->latest ? thread->latest :
-								       UINT64_MAX });
-}
-
-const char *thread_own_name(const struct tasks *tasks, const struct thread *thread)
+const char *thread_own_name(const struct thread *thread)
 {
 	if (thread->task && *thread->task->comm && thread->task->switches)
 		return thread->task->comm;
-	const struct thread_name *name = find_name(tasks, thread);
+	const struct thread_name *name = find_name(thread);
 	return name				  ? name->thread :
 	       *thread->procname || !thread->task ? thread->procname :
 						    thread->task->comm;
 }
 
-const char *thread_process_name(const struct tasks *tasks, const struct thread *thread)
+const char *thread_process_name(const struct thread *thread)
 {
-	const struct thread_name *name = find_name(tasks, thread);
-	const struct thread *leader =
-		map_get(&tasks->threads, thread_key(thread->pid_ns, thread->pid, thread->pid));
-	return name ? name->process :
-		      thread_own_name(tasks, leader && thread->pid > 0 ? leader : thread);
+	const struct thread_name *name = find_name(thread);
+	const struct thread *leader = thread_leader(thread);
+	return name && *name->process ? name->process : thread_own_name(leader ? leader : thread);
 }
 
-char *thread_title(const struct tasks *tasks, const struct thread *thread)
+char *thread_title(const struct thread *thread)
 {
 	if (thread->tid <= 0 && thread->pid <= 0)
 		return xstrdup(thread->tid ? "(unknown)" : "(no thread)");
 	struct text title = { 0 };
-	const char *name = thread_own_name(tasks, thread);
+	const char *name = thread_own_name(thread);
 	escape_terminal(&title, name, strlen(name));
 	thread_ids_describe(&title, thread->pid_ns, thread->pid, thread->tid);
 	return text_take(&title);
 }
 
-char *task_title(const struct tasks *tasks, const struct task *task)
+char *task_title(const struct task *task)
 {
 	if (task->thread)
-		return thread_title(tasks, task->thread);
+		return thread_title(task->thread);
 	struct text title = { 0 };
 	escape_terminal(&title, task->comm, strlen(task->comm));
 	thread_ids_describe(&title, 0, task->pid, task->tid);

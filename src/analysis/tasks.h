@@ -1,7 +1,7 @@
 /*
  * Who wrote each event, and what the scheduler did with them. A thread is known by its ids in its
  * own PID namespace, as contexts have them, and a task by the machine's, as the scheduler's fields
- * do. The two are joined where a trace shows that they are one.
+ * do. The two are joined where a trace shows that they are one. All this is for one recording.
  */
 #pragma once
 
@@ -16,12 +16,18 @@ struct task {
 	struct thread *thread; /* or NULL */
 	bool is_traced;	       /* an event shows that it was in the scope */
 	bool has_ended;
+	bool is_exiting;
+	bool was_asleep;   /* by the dump of the state, and no event has told more since */
 	bool is_contained; /* it is still the thread that it was joined to in a container */
 	enum task_state state;
 	int64_t since;
 	uint64_t spent[TASK_STATES];
 	uint64_t switches;
-	uint64_t unseen_returns; /* to a CPU that it was seen to leave */
+	/* It was first seen when it was woken, so it may have been running all along. */
+	bool is_wait_presumed;
+	uint64_t presumed_sleep;      /* what that wake-up added to its blocked time */
+	uint64_t unseen_returns;      /* to a CPU that it was seen to leave */
+	struct covered_time *covered; /* by all recordings of its boot, or NULL if there is one */
 };
 
 struct thread {
@@ -29,34 +35,59 @@ struct thread {
 	int64_t pid;
 	uint32_t pid_ns; /* 0 for the machine's own */
 	uint32_t named_ns;
-	uint64_t latest; /* event's time */
-	uint64_t events; /* that were asked for */
-	bool is_traced;	 /* it has events other than the scheduler's */
+	struct tasks *tasks;
+	const struct schema *schema; /* of the trace in which it first wrote, or NULL */
+	uint64_t latest;	     /* event's time */
+	int64_t ended_at;	     /* when a thread with this id last exited, or INT64_MIN */
+	uint64_t events;	     /* that were asked for */
+	bool is_traced;		     /* it has events other than the scheduler's */
 	char procname[THREAD_NAME_SIZE + 1];
 	struct task *task; /* or NULL */
 	struct nest *nest; /* for pairs.c */
 	void *own;	   /* for the user of this, and freed with it */
 };
 
+struct interrupt {
+	enum wake_source source;
+	char name[32]; /* of its handler, if it has one */
+};
+
+enum { INTERRUPT_DEPTH_MAX = 4 };
+
 struct cpu_state {
 	struct task *task; /* NULL if it is not known */
 	struct task *left; /* the one before */
 	int64_t since;
+	int64_t left_since; /* when that one came, or INT64_MIN if no switch showed that */
 	unsigned interrupts;
-	char interrupt[32]; /* the outermost, if it has a name */
+	struct interrupt nested[INTERRUPT_DEPTH_MAX]; /* from the outermost */
 };
 
 enum { RECENT_THREADS = 256 };
 
 struct tasks {
 	const struct reader *reader;
-	const struct meanings *meanings;
+	const struct recording_info *recording;
 	struct thread *recent[RECENT_THREADS];
 	struct map threads;
 	struct map tasks;
 	struct map cpus;
-	int64_t start;
-	bool is_scoped; /* it may lack some tasks' switches, so only the traced count */
+	struct map absent_cpus; /* the count of wake-ups onto each CPU that had shown no event */
+	struct map ended_processes; /* when each last exited or ran another program */
+	struct map *covered_times;  /* which the recordings share, or NULL */
+	bool has_switches;
+	bool has_wakes;
+	bool has_interrupts; /* of every kind that could wake a thread */
+	int64_t start;	     /* of the states that are known */
+	bool is_scoped;	     /* it may lack some tasks' switches, so only the traced count */
+
+	/* A story keeps these. */
+	bool has_begun;
+	struct phase phase; /* it is over until the first event */
+	int64_t clock_offset;
+	int64_t first;
+	int64_t last; /* event's time */
+	int64_t end;
 };
 
 /* What a scheduler's event changed. */
@@ -64,8 +95,13 @@ struct turn {
 	struct task *leaving;
 	struct task *coming;
 	struct cpu_state *cpu;
+	struct task *earlier; /* had the CPU before leaving did; NULL if no switch showed that */
+	int64_t earlier_since;
 };
 
+/* It points the meanings of the recording's event types at these tasks. */
+void tasks_init(struct tasks *tasks, struct meanings *meanings,
+		const struct recording_info *recording);
 void tasks_destroy(struct tasks *tasks);
 
 struct thread *tasks_find_writer(struct tasks *tasks, const struct event *event);
@@ -95,17 +131,39 @@ void tasks_forget(struct tasks *tasks, int64_t time);
 /* Counts the states that tasks are in, up to a time. */
 void tasks_settle(struct tasks *tasks, int64_t time);
 /* The same at the end. It also gives every task a thread. */
-void tasks_finish(struct tasks *tasks, int64_t time);
+void tasks_finish(struct tasks *tasks);
 
-/* The same thread in another reading of the trace, or NULL. */
+/* The recording's end or, if it ended while it was paused, the time when it was stopped. */
+int64_t tasks_last_recorded(const struct tasks *tasks);
+
+/* The thread with the same ids in another recording or another reading, or NULL. */
 struct thread *tasks_twin(const struct tasks *tasks, const struct thread *thread);
+/* The first thread of its process, or NULL if the recording does not have that. */
+const struct thread *thread_leader(const struct thread *thread);
 
-/* Whether the trace has all that the scheduler did with it. */
-bool thread_is_followed(const struct tasks *tasks, const struct thread *thread);
+/* These compare threads of any recordings. */
+static inline bool threads_share_process(const struct thread *a, const struct thread *b)
+{
+	return a->pid == b->pid && a->pid_ns == b->pid_ns &&
+	       a->tasks->recording->boot == b->tasks->recording->boot;
+}
+
+static inline bool threads_are_same(const struct thread *a, const struct thread *b)
+{
+	return a == b || (a->tid == b->tid && threads_share_process(a, b));
+}
+
+/* When its process last exited or ran another program, or INT64_MIN if no event showed that. */
+int64_t process_ended_at(const struct thread *thread);
+/* An event with no type, by which the reader can look the thread up. */
+struct event thread_as_event(const struct thread *thread);
+
+/* Whether the recording has all that the scheduler did with it. */
+bool thread_is_followed(const struct thread *thread);
 
 /* Its latest names, which may be empty. They hold for as long as it does. */
-const char *thread_own_name(const struct tasks *tasks, const struct thread *thread);
-const char *thread_process_name(const struct tasks *tasks, const struct thread *thread);
+const char *thread_own_name(const struct thread *thread);
+const char *thread_process_name(const struct thread *thread);
 /* "worker[1200/1204]", safe for a terminal and for the caller to free. */
-char *thread_title(const struct tasks *tasks, const struct thread *thread);
-char *task_title(const struct tasks *tasks, const struct task *task);
+char *thread_title(const struct thread *thread);
+char *task_title(const struct task *task);

@@ -141,9 +141,11 @@ static struct error *parse_letters(const struct usage *usage, char ***at)
 		struct found found = find_option(usage, NULL, *letter, NULL);
 		if (!found.option)
 			return point_to_help(usage, error_usage("'-%c' is not an option", *letter));
-		bool takes_rest = found.option->value;
-		struct error *err =
-			apply_option(found, takes_rest && letter[1] ? letter + 1 : NULL, at);
+		// As in LTTng, "-o=DIR" means the same as "-oDIR".
+		bool has_equals = letter[1] == '=';
+		bool takes_rest = found.option->value || has_equals;
+		struct error *err = apply_option(
+			found, takes_rest && letter[1] ? letter + 1 + has_equals : NULL, at);
 		if (err || takes_rest)
 			return err;
 	}

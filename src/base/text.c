@@ -36,7 +36,8 @@ static inline char *put_digits(char *at, uint32_t value, unsigned width)
 	return at + 8 - zeros;
 }
 
-void text_unsigned(struct text *text, uint64_t value, unsigned width)
+static __attribute__((noinline)) void put_any_unsigned(struct text *text, uint64_t value,
+						       unsigned width)
 {
 	const uint64_t group = 100000000;
 	char *at = text_room(text, 32);
@@ -51,6 +52,15 @@ void text_unsigned(struct text *text, uint64_t value, unsigned width)
 		at = put_digits(at, value % group, 8);
 	}
 	text->length = at - text->data;
+}
+
+/* The usual case calls nothing, so that it need not save any registers. */
+void text_unsigned(struct text *text, uint64_t value, unsigned width)
+{
+	if (value >= 100000000 || width > 1 || !text->data || text->capacity - text->length <= 8)
+		put_any_unsigned(text, value, width);
+	else
+		text->length = put_digits(text->data + text->length, value, 1) - text->data;
 }
 
 void text_nanoseconds(struct text *text, uint32_t value)

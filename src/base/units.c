@@ -5,8 +5,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "base/memory.h"
+#include "base/utc.h"
 
 struct unit {
 	const char *name;
@@ -32,6 +34,13 @@ static bool quantity_parse(const char *text, const struct unit *units, uint64_t 
 	bool fraction = false;
 	if (!isdigit((unsigned char)*text))
 		return false;
+	// LTTng also takes a size in hexadecimal.
+	if (units == size_units && strncasecmp(text, "0x", 2) == 0) {
+		char *end;
+		digits = strtoull(text, &end, 16);
+		text = end;
+		fraction = true;
+	}
 	for (; isdigit((unsigned char)*text) || (*text == '.' && !fraction); text++) {
 		if (*text == '.') {
 			fraction = true;
@@ -163,7 +172,13 @@ struct formatted date_format(const char *format)
 {
 	struct formatted date = { "" };
 	struct tm local;
-	strftime(date.text, sizeof(date.text), format,
-		 localtime_r(&(time_t){ time(NULL) }, &local));
+	time_t now = time(NULL);
+	localtime_r(&now, &local);
+	if (strstr(format, "%z")) {
+		// A time that states its distance from UTC must not include a zone's leap seconds.
+		long offset = local.tm_gmtoff;
+		utc_from_seconds(now + offset, &local)->tm_gmtoff = offset;
+	}
+	strftime(date.text, sizeof(date.text), format, &local);
 	return date;
 }

@@ -17,6 +17,15 @@ struct builder {
 	const char *refusal;
 };
 
+/* Newer versions of Expat deprecate this function for one that older versions lack. */
+static unsigned long current_line(XML_Parser parser)
+{
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+	return XML_GetCurrentLineNumber(parser);
+#pragma GCC diagnostic pop
+}
+
 static void refuse(struct builder *builder, const char *why)
 {
 	builder->refusal = why;
@@ -33,7 +42,7 @@ static void begin_element(void *argument, const char *name, const char **attribu
 		return;
 	}
 	struct xml *parent = builder->open[builder->depth], *element = xcalloc(1, sizeof(*element));
-	*element = (struct xml){ xstrdup(name), .line = XML_GetCurrentLineNumber(builder->parser) };
+	*element = (struct xml){ xstrdup(name), .line = current_line(builder->parser) };
 	builder->open[++builder->depth] = *array_push(parent->children, parent->child_count) =
 		element;
 }
@@ -77,7 +86,7 @@ struct error *xml_parse(struct xml *root, const char *bytes, size_t size)
 	struct error *err =
 		XML_Parse(builder.parser, bytes, (int)size, true) == XML_STATUS_OK ?
 			NULL :
-			error_new("line %lu: %s", XML_GetCurrentLineNumber(builder.parser),
+			error_new("line %lu: %s", current_line(builder.parser),
 				  builder.refusal ?
 					  builder.refusal :
 					  XML_ErrorString(XML_GetErrorCode(builder.parser)));

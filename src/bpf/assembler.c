@@ -221,14 +221,76 @@ static void reach(struct layout_pass *pass)
 	}
 }
 
-bool asm_finish(const struct assembly *code, struct machine_code *ret)
+/* Returns the index of each label's item, for the caller to free. */
+static size_t *find_places(const struct assembly *code)
 {
-	scoped_free size_t *places = xcalloc(code->labels + 1, sizeof(*places));
-	scoped_free bool *reached = xcalloc(code->count, sizeof(*reached));
-	scoped_free bool *begins_function = xcalloc(code->count, sizeof(*begins_function));
+	size_t *places = xcalloc(code->labels + 1, sizeof(*places));
 	for (size_t i = 0; i < code->count; i++)
 		if (code->items[i].kind == ITEM_LABEL)
 			places[code->items[i].target] = i;
+	return places;
+}
+
+/* A jump has 16 bits for its distance, and the kernel adds instructions as it loads a program. */
+enum { JUMP_ITEMS_MAX = 28000, RELAYS_MAX = 32 };
+
+static bool is_far_jump(const struct assembly *code, const size_t *places, size_t at)
+{
+	return code->items[at].kind == ITEM_JUMP &&
+	       labs((long)places[code->items[at].target] - (long)at) > JUMP_ITEMS_MAX;
+}
+
+/* Makes the far jumps that pass over an item go by way of new jumps, which it puts before that. */
+static void insert_relay(struct assembly *code, const size_t *places, size_t middle)
+{
+	scoped_free label *relays = xcalloc(code->labels + 1, sizeof(*relays));
+	size_t count = code->count;
+	label past = asm_label(code);
+	asm_goto(code, past);
+	for (size_t at = 0; at < count; at++) {
+		label target = code->items[at].target;
+		if (!is_far_jump(code, places, at) || (at < middle) == (places[target] < middle))
+			continue;
+		if (!relays[target]) {
+			asm_place(code, relays[target] = asm_label(code));
+			asm_goto(code, target);
+		}
+		code->items[at].target = relays[target];
+	}
+	asm_place(code, past);
+
+	size_t added = code->count - count, size = sizeof(*code->items);
+	scoped_free struct asm_item *moved = xcalloc(added, size);
+	memcpy(moved, code->items + count, added * size);
+	memmove(code->items + middle + added, code->items + middle, (count - middle) * size);
+	memcpy(code->items + middle, moved, added * size);
+}
+
+/* Returns whether there was a far jump to shorten. */
+static bool shorten_far_jump(struct assembly *code)
+{
+	scoped_free size_t *places = find_places(code);
+	for (size_t at = 0; at < code->count; at++) {
+		if (!is_far_jump(code, places, at))
+			continue;
+		size_t middle = (at + places[code->items[at].target]) / 2;
+		// The second half of a wide instruction has no opcode, and must stay with the
+		// first.
+		if (code->items[middle].kind == ITEM_PLAIN && !code->items[middle].instruction.code)
+			middle--;
+		insert_relay(code, places, middle);
+		return true;
+	}
+	return false;
+}
+
+bool asm_finish(struct assembly *code, struct machine_code *ret)
+{
+	for (int relays = 0; relays < RELAYS_MAX && shorten_far_jump(code);)
+		relays++;
+	scoped_free size_t *places = find_places(code);
+	scoped_free bool *reached = xcalloc(code->count, sizeof(*reached));
+	scoped_free bool *begins_function = xcalloc(code->count, sizeof(*begins_function));
 	reach(&(struct layout_pass){ code, places, reached, begins_function });
 
 	*ret = (struct machine_code){ .instructions =

@@ -102,6 +102,6 @@ struct machine_code {
 	size_t function_count;
 };
 
-/* False if a jump is too far. The result must be destroyed in any case. */
-bool asm_finish(const struct assembly *code, struct machine_code *ret);
+/* False if the code is too long for its jumps. The result must be destroyed in any case. */
+bool asm_finish(struct assembly *code, struct machine_code *ret);
 void machine_code_destroy(struct machine_code *code);

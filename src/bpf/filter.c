@@ -22,6 +22,9 @@ static bool find_name(const struct names *names, enum expr_scope scope, struct w
 	if (ret->bank == BANK_FIELDS) {
 		const struct reading *reading = &event->readings[ret->word / 2];
 		ret->may_fail = reading->may_fail;
+		ret->is_of_entry = event->type.half == HALF_PAIR &&
+				   ret->word / 2 >= event_type_exit_fields(&event->type);
+		ret->may_be_truncated = reading->may_be_truncated;
 		ret->refusal = reading->render ? "the recorder works this field out, so only 'weft "
 						 "view' can filter on it" :
 						 NULL;
@@ -36,14 +39,17 @@ static struct kernel_names kernel_names(const struct kernel_event *event)
 	return names;
 }
 
+static struct error *refuse_length(const struct kernel_event *event)
+{
+	return error_usage("the filters for %s are too long together", event->type.name);
+}
+
 struct error *filter_bind(const struct rules *rules, const struct kernel_event *event,
 			  struct bind_request request, struct program *ret)
 {
 	struct kernel_names names = kernel_names(event);
 	request.names = &names.typed.names;
-	if (!rules_bind(rules, &request, ret))
-		return error_usage("the filters for %s are too long together", event->type.name);
-	return NULL;
+	return rules_bind(rules, &request, ret) ? NULL : refuse_length(event);
 }
 
 struct yield formula_bind_kernel(const struct formula *formula, const struct kernel_event *event,
@@ -77,10 +83,26 @@ struct error *filter_bind_pair(const struct rules *rules, const struct kernel_ev
 		err = filter_bind(rules, &events[HALF_ENTRY], request, &ret->follower);
 	for (int i = 0; i < COUNT_FORMULAS && ret->follower.length; i++)
 		ret->counts_whole |= needs_whole_pair(&rules->counting.formulas[i], events);
+	if (err || program_accepts_all(&ret->follower))
+		return err;
+
+	struct kernel_names entry_names = kernel_names(&events[HALF_ENTRY]);
+	struct kernel_names pair_names = kernel_names(&events[HALF_PAIR]);
 	request.filters = EXIT_FILTERS;
-	if (!err && !program_accepts_all(&ret->follower))
-		err = filter_bind(rules, &events[HALF_PAIR], request, &ret->pair);
-	return err;
+	request.names = &pair_names.typed.names;
+	if (!rules_bind_split(rules, &request, &entry_names.typed.names, &ret->carrying,
+			      &ret->pair))
+		return refuse_length(&events[HALF_PAIR]);
+	return NULL;
+}
+
+size_t filter_carried_room(const struct rules *rules)
+{
+	// Each carried result takes at least two terms: an operator and a name.
+	size_t count = 0;
+	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++)
+		count += rule->filter.terms / 2;
+	return align_up(count, 8);
 }
 
 void pair_filters_destroy(struct pair_filters *filters)
@@ -88,6 +110,7 @@ void pair_filters_destroy(struct pair_filters *filters)
 	program_destroy(&filters->entry);
 	program_destroy(&filters->follower);
 	program_destroy(&filters->pair);
+	program_destroy(&filters->carrying.program);
 }
 
 /* Which instructions can run. A literal's bytes are among those that cannot. */
@@ -154,7 +177,8 @@ struct compiler {
 	struct assembly *code;
 	const struct kernel_event *event;
 	const struct instruction *at;
-	label target; /* of its jump, or 0 */
+	label target;	/* of its jump, or 0 */
+	int results_at; /* the offset of the carried results in the call's state */
 };
 
 static int place_of(unsigned reg)
@@ -393,13 +417,49 @@ static void compile_match(struct compiler *compiler, const struct instruction *l
 	asm_if(compiler->code, R0, BPF_JSET, orders, compiler->target);
 }
 
-void emit_filter(struct generator *gen, const struct kernel_event *event,
-		 const struct program *program, label rejected)
+/* A carried result is a byte of these. Only strings are truncated here, so each is of a test. */
+enum { CARRIED_TRUE = 1, CARRIED_UNREAD = 2, CARRIED_AVAILABLE = 4 };
+
+static void compile_carry(struct compiler *compiler)
+{
+	struct assembly *code = compiler->code;
+	frame_load(code, R0, FRAME_UNREAD);
+	frame_store(code, FRAME_UNREAD, 0);
+	asm_op(code, BPF_MUL, R0, CARRIED_UNREAD);
+	if (compiler->at->detail) {
+		frame_load(code, R1, place_of(compiler->at->reg));
+		asm_op(code, BPF_OR, R0, R1);
+		asm_op(code, BPF_OR, R0, CARRIED_AVAILABLE);
+	}
+	frame_load(code, R1, FRAME_STATE);
+	asm_store(code, 1, R1, compiler->results_at + (int)compiler->at->span, R0);
+}
+
+static void compile_carried(struct compiler *compiler)
+{
+	struct assembly *code = compiler->code;
+	label was_read = asm_label(code);
+	frame_load(code, R1, FRAME_STATE);
+	asm_load(code, 1, R0, R1, compiler->results_at + (int)compiler->at->span);
+	asm_move(code, R1, R0);
+	asm_op(code, BPF_AND, R1, CARRIED_UNREAD);
+	asm_if(code, R1, BPF_JEQ, 0, was_read);
+	frame_store(code, FRAME_UNREAD, 1);
+	asm_place(code, was_read);
+	if (compiler->target)
+		asm_if(code, R0, BPF_JLT, CARRIED_AVAILABLE, compiler->target);
+	asm_op(code, BPF_AND, R0, CARRIED_TRUE);
+	frame_store(code, place_of(compiler->at->reg), R0);
+}
+
+static void emit_program(struct generator *gen, const struct kernel_event *event,
+			 const struct program *program, int results_at, label rejected)
 {
 	static void (*const compilers[])(struct compiler *) = {
 		[DO_RANGE] = compile_range, [DO_COMPARE] = compile_compare,
 		[DO_LOAD] = compile_load,   [DO_ELEMENT] = compile_element,
 		[DO_TEXT] = compile_text,   [DO_OPERATE] = compile_operate,
+		[DO_CARRY] = compile_carry, [DO_CARRIED] = compile_carried,
 	};
 	if (program_accepts_all(program))
 		return;
@@ -417,7 +477,7 @@ void emit_filter(struct generator *gen, const struct kernel_event *event,
 		label target = next->jump == JUMP_ACCEPT ? accepted :
 			       next->jump		 ? first + next->jump :
 							   0;
-		struct compiler compiler = { gen, code, event, next, target };
+		struct compiler compiler = { gen, code, event, next, target, results_at };
 		asm_place(code, first + at);
 		if (needs_floats(next))
 			error_keep(&gen->error, error_usage("the kernel cannot compute with "
@@ -436,6 +496,27 @@ void emit_filter(struct generator *gen, const struct kernel_event *event,
 	asm_place(code, first + program->length);
 	asm_goto(code, rejected);
 	asm_place(code, accepted);
+}
+
+void emit_filter(struct generator *gen, const struct kernel_event *event,
+		 const struct program *program, label rejected)
+{
+	emit_program(gen, event, program, 0, rejected);
+}
+
+void emit_carry_results(struct generator *gen, const struct kernel_event *entry,
+			const struct pair_filters *filters, int results_at)
+{
+	frame_store(&gen->code, FRAME_UNREAD, 0);
+	label end = asm_label(&gen->code);
+	emit_program(gen, entry, &filters->carrying.program, results_at, end);
+	asm_place(&gen->code, end);
+}
+
+void emit_pair_filter(struct generator *gen, const struct kernel_event *pair,
+		      const struct pair_filters *filters, int results_at, label rejected)
+{
+	emit_program(gen, pair, &filters->pair, results_at, rejected);
 }
 
 void emit_count_unread(struct generator *gen)

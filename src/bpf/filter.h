@@ -14,9 +14,10 @@ struct yield formula_bind_kernel(const struct formula *formula, const struct ker
 /* The rules' filters for a pair. */
 struct pair_filters {
 	struct program entry;
-	struct program follower; /* at the entry: whether to record the exit */
-	struct program pair;	 /* at the exit, if not */
-	bool counts_whole;	 /* a formula needs the entry's fields, or its time, at any exit */
+	struct program follower;    /* at the entry: whether to record the exit */
+	struct program pair;	    /* at the exit, if not */
+	struct entry_part carrying; /* at the entry: the parts of pair that need whole strings */
+	bool counts_whole; /* a formula needs the entry's fields, or its time, at any exit */
 };
 
 /* Takes the events by their halves. The filters must be destroyed after a failure too. */
@@ -35,6 +36,18 @@ struct error *filter_check_kernel(const struct filter *filter, const struct kern
 /* Goes on if the program accepts the event. It sets FRAME_UNREAD if a field could not be read. */
 void emit_filter(struct generator *gen, const struct kernel_event *event,
 		 const struct program *program, label rejected);
+
+/*
+ * These two evaluate a pair's filter at its exit as if the entry's fields were whole, although the
+ * pair's readings may be truncated. The results take filters->carrying.carried_count bytes, at an
+ * offset from the address in FRAME_STATE. The first must run at the entry; it clears FRAME_UNREAD.
+ */
+void emit_carry_results(struct generator *gen, const struct kernel_event *entry,
+			const struct pair_filters *filters, int results_at);
+void emit_pair_filter(struct generator *gen, const struct kernel_event *pair,
+		      const struct pair_filters *filters, int results_at, label rejected);
+/* Returns a size that is enough for the results that any pair carries under these rules. */
+size_t filter_carried_room(const struct rules *rules);
 
 /* Counts an event that was rejected for want of a field, as it might have passed. */
 void emit_count_unread(struct generator *gen);

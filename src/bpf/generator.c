@@ -214,6 +214,10 @@ void emit_fetch(struct generator *gen, const struct fetch *fetch, label failed)
 	if (fetch->origin == FROM_CONSTANT) {
 		asm_move(code, R0, fetch->index);
 	} else if (fetch->origin == FROM_ARGUMENT) {
+		if (gen->arguments_unread_at && failed) {
+			asm_load(code, 8, R0, BASE, gen->arguments_unread_at);
+			asm_if(code, R0, BPF_JNE, 0, failed);
+		}
 		emit_argument(gen, R0, fetch->index);
 	} else if (fetch->origin == FROM_FRAME) {
 		frame_load(code, R0, fetch->index);

@@ -96,7 +96,8 @@ struct generator {
 	/* The hook's, to be set before they are needed. */
 	int16_t arguments[ARGUMENTS_MAX]; /* offsets from BASE */
 	uint8_t argument_size;
-	int8_t interruptible; /* or UNKNOWN */
+	int16_t arguments_unread_at; /* from BASE, a word that is set if they are unknown; or 0 */
+	int8_t interruptible;	     /* or UNKNOWN */
 	int8_t preemptible;
 	bool is_quiet;	  /* it may run inside the lock that waking the recorder takes */
 	bool is_touching; /* reads of user memory wait for it, which only a sleepable program may */

@@ -23,6 +23,7 @@ static const struct {
 	// 0 would hide the event from perf's other users.
 	[PROGRAM_TRACEPOINT] = { BPF_PROG_TYPE_TRACEPOINT, 0, 1 },
 	[PROGRAM_ITERATOR] = { BPF_PROG_TYPE_TRACING, BPF_TRACE_ITER, 0 },
+	[PROGRAM_FUNCTION_EXIT] = { BPF_PROG_TYPE_TRACING, BPF_TRACE_FEXIT, 0 },
 	[PROGRAM_SAMPLE] = { BPF_PROG_TYPE_PERF_EVENT, 0, 0 },
 	[PROGRAM_PROBE] = { BPF_PROG_TYPE_KPROBE, 0, 0 },
 	[PROGRAM_MULTI_PROBE] = { BPF_PROG_TYPE_KPROBE, (enum bpf_attach_type)ATTACH_UPROBE_MULTI,
@@ -98,7 +99,7 @@ struct error *image_load(const struct image *image, int *ret)
 	const struct machine_code *code = &image->code;
 	enum bpf_prog_type type = kinds[image->kind].type;
 	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = kinds[image->kind].attach,
-		    .attach_btf_id = image->target,
+		    .attach_btf_id = image->target, .attach_btf_obj_fd = image->target_btf_fd,
 		    .prog_flags = image->sleeps ? BPF_F_SLEEPABLE : 0);
 	scoped_free struct bpf_func_info *functions =
 		xcalloc(code->function_count, sizeof(*functions));

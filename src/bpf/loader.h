@@ -7,6 +7,7 @@ enum program_kind {
 	PROGRAM_TYPED_TRACEPOINT, /* takes the tracepoint's own arguments */
 	PROGRAM_TRACEPOINT,	  /* takes the record that tracefs describes */
 	PROGRAM_ITERATOR,
+	PROGRAM_FUNCTION_EXIT, /* fexit */
 	PROGRAM_SAMPLE,
 	PROGRAM_PROBE,
 	PROGRAM_MULTI_PROBE, /* for a link to many places in a file */
@@ -16,8 +17,9 @@ struct image {
 	struct machine_code code;
 	enum program_kind kind;
 	bool sleeps;
-	uint32_t target; /* the kernel's BTF id of what it will be attached to, if the kind needs
-			    one */
+	uint32_t target;   /* the kernel's BTF id of what it will be attached to, if the kind needs
+			      one */
+	int target_btf_fd; /* of the module that has the target, or 0 */
 };
 
 /* Ends the generator's program. The image's code must be destroyed after a failure too. */

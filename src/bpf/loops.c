@@ -217,7 +217,15 @@ static void emit_gather_step(struct generator *gen)
 	asm_op(code, BPF_ADD, LOOP_OTHER, R1);
 	asm_move(code, R1, LOOP_OTHER);
 	asm_move(code, R2, STRING_ROOM);
+	// The end decides whose memory this is, since a program chooses its own pointers.
+	label of_kernel = asm_label(code), was_read = asm_label(code);
+	asm_load(code, 8, R4, LOOP_SCRATCH, GATHER_END);
+	asm_if(code, R4, BPF_JSLT, 0, of_kernel);
 	emit_read_string(code, ACCESS_USER);
+	asm_goto(code, was_read);
+	asm_place(code, of_kernel);
+	emit_read_string(code, ACCESS_KERNEL);
+	asm_place(code, was_read);
 	asm_if(code, R0, BPF_JSLE, 0, failed);
 	asm_if(code, R0, BPF_JGT, STRING_ROOM, failed);
 	asm_op(code, BPF_ADD, LOOP_OTHER, R0);
@@ -229,6 +237,8 @@ static void emit_gather_step(struct generator *gen)
 	asm_if(code, R1, BPF_JEQ, 0, keep);
 	asm_load(code, 8, R3, LOOP_SCRATCH, GATHER_IS_REST);
 	asm_move(code, R2, 0);
+	// A copy in the kernel's memory has no such rest.
+	asm_if(code, R1, BPF_JSLT, 0, whole);
 	asm_if(code, R0, BPF_JNE, STRING_ROOM, whole);
 	asm_move(code, R2, 1);
 	asm_place(code, whole);

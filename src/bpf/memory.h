@@ -92,6 +92,7 @@ struct globals {
 	_Atomic uint64_t new_processes; /* in scope, where the recorder has asked */
 	_Atomic uint64_t wants_wake;	/* at the next event, in a session that notifies */
 	_Atomic uint64_t unbinned;
+	_Atomic uint64_t command; /* the id of a COMMAND that has yet to enter the scope, or 0 */
 	_Atomic uint64_t without_ring;		    /* events lost */
 	_Atomic uint64_t scope[TASK_ID_LIMIT / 64]; /* a bit for each thread */
 	char constants[CONSTANTS_SIZE];

@@ -42,7 +42,8 @@ struct fetch {
 	int32_t addend;
 	/* Emits code that turns R0 into the result, or jumps to failed. May be NULL. */
 	void (*finish)(struct generator *gen, const struct fetch *fetch, label failed);
-	int32_t details[6]; /* for finish */
+	int32_t details[6];	      /* for finish */
+	const struct fetch *fallback; /* for finish too; borrowed, or NULL */
 };
 
 enum holding {
@@ -54,7 +55,7 @@ enum holding {
 	HOLD_STRING,  /* an address of 0 has no bytes, not even a NUL */
 	HOLD_RUN,     /* FRAME_LENGTH bytes */
 	HOLD_STRINGS, /* up to the address in FRAME_LENGTH, or if that is 0 by pointers of size
-			 bytes */
+			 bytes; an end in the kernel's memory means that the strings are there */
 };
 
 struct reading {
@@ -63,7 +64,8 @@ struct reading {
 	enum access access; /* to the bytes at the address */
 	uint32_t size;
 	bool may_fail;
-	bool is_code; /* an address that should get a name */
+	bool may_be_truncated; /* at a pair's exit: it reads a shortened copy of an entry's field */
+	bool is_code;	       /* an address that should get a name */
 	/* In the recorder, makes the value of what the record holds. May be NULL. */
 	void (*render)(struct text *out, const char *held, size_t size);
 };

@@ -41,7 +41,7 @@ static void advise_on_probe(const struct probe_spec *spec, const struct event_ty
 	for (size_t i = 0; i < count; i++)
 		if (types[i]->spellings && probe_spec_fits(spec, types[i]->spellings, false))
 			return;
-	warn(error_new("no event matches '%s'; 'kernel:NAME' selects a probe by its event's name",
+	warn(error_new("no event matches '%s'; a probe's name in 'weft view' selects it too",
 		       spec->text));
 }
 
@@ -63,6 +63,24 @@ void advise_on_kernel_patterns(const struct rules *rules, const struct event_typ
 	}
 }
 
+/* A reader's exclusion may be any event's printed name, with or without "*:" before it. */
+static bool fits_printed_name(struct word pattern, const struct event_type *const *types,
+			      size_t count)
+{
+	size_t skipped = pattern.length > 2 && strncmp(pattern.text, "*:", 2) == 0 ? 2 : 0;
+	struct word bare = { pattern.text + skipped, pattern.length - skipped };
+	for (size_t i = 0; i < count; i++) {
+		scoped_free char *whole = event_type_half_name(types[i], HALF_WHOLE);
+		const char *const names[] = { types[i]->name, whole };
+		for (size_t k = 0; k < COUNT_OF(names); k++) {
+			struct word name = { names[k], strlen(names[k]) };
+			if (pattern_matches_word(pattern, name) || pattern_matches_word(bare, name))
+				return true;
+		}
+	}
+	return false;
+}
+
 static void advise_on_list(const struct text *list, size_t from, bool may_be_kernels,
 			   const struct event_type *const *types, size_t count)
 {
@@ -73,7 +91,9 @@ static void advise_on_list(const struct text *list, size_t from, bool may_be_ker
 		    (may_be_kernels && *pattern.text == '*') ||
 		    memrchr(pattern.text + 1, '*', pattern.length - 1))
 			continue;
-		struct error *warning = rule_check_pattern(pattern, types, count);
+		struct error *warning = fits_printed_name(pattern, types, count) ?
+						NULL :
+						rule_check_pattern(pattern, types, count);
 		if (warning)
 			warn(error_context(warning, "in an exclusion"));
 	}

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "cli/listing.h"
+#include "cli/lttng_words.h"
 #include "cli/verbs.h"
 
 struct attributes {
@@ -152,7 +153,8 @@ static struct error *enable_channel(struct order *order, enum domain domain, con
 		order->reply->status = EXIT_WARNING;
 		return NULL;
 	}
-	order_say(order, "Channel %s of session %s is enabled.", name, config->name);
+	order_say(order, "%s channel %s enabled for session %s", lttng_domain_name(domain), name,
+		  config->name);
 	if (channel) {
 		channel->is_disabled = false;
 		return NULL;
@@ -213,8 +215,8 @@ struct error *disable_channel_verb(struct order *order)
 		if ((err = order_find_channel(order, domain, names.items[i], &channel)))
 			return err;
 		channel->is_disabled = true;
-		order_say(order, "Channel %s of session %s is disabled.", channel->name,
-			  order->draft.name);
+		order_say(order, "%s channel %s disabled for session %s", lttng_domain_name(domain),
+			  channel->name, order->draft.name);
 	}
 	return order_apply(order);
 }
@@ -250,10 +252,12 @@ static struct error *add_contexts(struct order *order, enum domain domain,
 				   (!named || channel == named);
 		     i++) {
 			err = channel_add_context(channel, types->items[i]);
-			order_say(order, "Channel %s records the context %s.", channel->name,
-				  types->items[i]);
 		}
 	}
+	for (size_t i = 0; i < types->count && !err; i++)
+		order_say(order, "%s context %s added to %s%s", lttng_domain_name(domain),
+			  types->items[i], named ? "channel " : "all channels",
+			  named ? named->name : "");
 	if (!err && domain == DOMAIN_KERNEL)
 		err = kernel_check_privileges();
 	return err ? err : order_apply(order);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "cli/lttng_words.h"
 #include "cli/verbs.h"
 
 struct snapshot_request {
@@ -41,9 +42,19 @@ static struct error *record(struct order *order, const struct snapshot_request *
 	}
 	scoped_free char *path = NULL;
 	struct error *err = fill_output(order, request, output);
-	if (!err && !(err = runner_snapshot(order->runner, output, &path)))
-		order_say(order, "The snapshot is in %s", path);
-	return err;
+	if (err || (err = runner_snapshot(order->runner, output, &path)))
+		return err;
+	order_say(order, "Snapshot recorded successfully for session %s", order->draft.name);
+	order_say(order, "The snapshot is in %s", path);
+	return NULL;
+}
+
+static void show_output(struct order *order, const char *indent,
+			const struct snapshot_output *output)
+{
+	scoped_free char *limit = xasprintf(" (max size: %" PRIu64 " bytes)", output->max_size);
+	order_say(order, "%s[%" PRIu64 "] %s: %s%s", indent, output->id, output->name, output->path,
+		  output->max_size ? limit : "");
 }
 
 static struct error *add_output(struct order *order, const struct snapshot_request *request)
@@ -61,9 +72,11 @@ static struct error *add_output(struct order *order, const struct snapshot_reque
 				 config->name, output->name);
 	output->name = xasprintf("snapshot-%" PRIu64, ++output->id);
 	struct error *err = fill_output(order, request, output);
-	if (!err)
-		order_say(order, "Snapshots of session %s go to %s", config->name, output->path);
-	return err ? err : order_apply(order);
+	if (err)
+		return err;
+	order_say(order, "Snapshot output successfully added for session %s", config->name);
+	show_output(order, "  ", output);
+	return order_apply(order);
 }
 
 static struct error *remove_output(struct order *order,
@@ -75,8 +88,8 @@ static struct error *remove_output(struct order *order,
 	if (!which || !output->name || (strcmp(which, output->name) != 0 && strcmp(which, id) != 0))
 		return error_new("give the output's id or name, as 'weft snapshot list-output' "
 				 "shows it");
-	order_say(order, "Session %s no longer has the output %s.", order->draft.name,
-		  output->name);
+	order_say(order, "Snapshot output %s%s successfully deleted for session %s",
+		  strcmp(which, id) == 0 ? "id " : "", which, order->draft.name);
 	string_set(&output->name, NULL);
 	string_set(&output->path, NULL);
 	output->max_size = 0;
@@ -90,12 +103,11 @@ static struct error *list_output(struct order *order, const struct snapshot_requ
 	if (config->path)
 		return error_new("session '%s' takes no snapshots; create one with --snapshot",
 				 config->name);
+	order_say(order, "Snapshot output list for session %s", config->name);
 	if (output->name)
-		order_say(order, "[%" PRIu64 "] %s: %s%s%s", output->id, output->name, output->path,
-			  output->max_size ? ", at most " : "",
-			  output->max_size ? size_format(output->max_size).text : "");
+		show_output(order, "    ", output);
 	else
-		order_say(order, "Session %s has no output for snapshots.", config->name);
+		order_say(order, "    None");
 	return NULL;
 }
 
@@ -140,7 +152,7 @@ struct error *rotate_verb(struct order *order)
 	scoped_free char *path = NULL;
 	if (order_arrives(order, *order->args, &err) &&
 	    !(err = runner_rotate(order->runner, &path)))
-		order_say(order, "The chunk is now readable at %s", path);
+		order_say(order, CHUNK_MESSAGE, order->runner->config.name, path);
 	return err;
 }
 
@@ -169,8 +181,12 @@ static struct error *change_schedules(struct order *order, const struct schedule
 								    schedules->values[i])) &&
 		    !*amounts[i])
 			err = error_usage("--%s must be more than 0", names[i]);
-		order_say(order, "Session %s %s by %s.", config->name,
-			  enables ? "rotates" : "no longer rotates", names[i]);
+		const char *kind = i ? "size-based" : "periodic";
+		if (enables)
+			order_say(order, "Enabled %s rotations every %" PRIu64 " %s on session %s",
+				  kind, *amounts[i], i ? "bytes written" : "us", config->name);
+		else
+			order_say(order, "Disabled %s rotation on session %s", kind, config->name);
 	}
 	if (!order->reply->out.length)
 		return error_usage("give --timer, --size or both");

@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "cli/exclusions.h"
+#include "cli/lttng_words.h"
 #include "cli/verbs.h"
 
 struct rule_request {
@@ -52,10 +54,9 @@ static char *locate(const struct order *order, enum rule_type type, const char *
 	if (type != RULE_USER_PROBE || (*err = user_location_parse(location, &place)))
 		return string_copy(location);
 	scoped_free char *near = path_from(order->folder, place.path);
-	const char *path = strchr(place.path, '/') || access(near, F_OK) == 0 ? near : place.path;
-	char *whole = place.provider ?
-			      xasprintf("sdt:%s:%s:%s", path, place.provider, place.symbol) :
-			      xasprintf("elf:%s:%s", path, place.symbol);
+	char *path = strchr(place.path, '/') || access(near, F_OK) == 0 ? near : place.path;
+	char *whole =
+		user_location_spell(&(struct user_location){ path, place.provider, place.symbol });
 	free(place.path);
 	return whole;
 }
@@ -125,6 +126,26 @@ static struct error *choose_channel(struct order *order, enum domain domain,
 	return NULL;
 }
 
+static void announce_rule(struct order *order, const struct channel_config *channel,
+			  const struct rule_config *rule)
+{
+	scoped_text struct text excluding = { 0 };
+	for (size_t i = 0; i < rule->exclusions.count; i++)
+		text_printf(&excluding, "%s\"%s\"", i ? ", " : " excluding ",
+			    rule->exclusions.items[i]);
+	const char *domain = lttng_domain_name(channel->domain);
+	if (strcmp(rule->name, "*") == 0)
+		order_say(order, "All %s %s%s are enabled in channel %s", domain,
+			  rule->type == RULE_SYSCALL ? "system calls" : "events",
+			  text_string(&excluding), channel->name);
+	else
+		order_say(order, "%s event %s%s created in channel %s", domain, rule->name,
+			  text_string(&excluding), channel->name);
+	if (rule->filter)
+		order_say(order, "Event %s%s: Filter '%s' successfully set", rule->name,
+			  text_string(&excluding), rule->filter);
+}
+
 static struct error *enable_rule(struct order *order, enum domain domain,
 				 const struct rule_config *wanted)
 {
@@ -144,9 +165,7 @@ static struct error *enable_rule(struct order *order, enum domain domain,
 	}
 	rule->is_disabled = false;
 	rule->is_new = true;
-	text_printf(&order->reply->out, "Enabled in channel %s: ", channel->name);
-	rule_config_describe(&order->reply->out, rule, false);
-	text_putc(&order->reply->out, '\n');
+	announce_rule(order, channel, rule);
 	return NULL;
 }
 
@@ -191,6 +210,8 @@ struct error *enable_event_verb(struct order *order)
 					 { { "In LTTng's form", enable_options, &request },
 					   { "Rules", rule_config_options, &request.rules } } });
 	err = err ? err : expand(order, &request);
+	for (size_t i = 0; i < request.rules.count && !err; i++)
+		err = exclusions_check(&request.rules.items[i]);
 	if (order_arrives(order, order->session, &err))
 		err = enable_rules(order, &request.rules);
 	rule_configs_destroy(&request.rules);
@@ -209,7 +230,10 @@ static size_t disable_in(struct order *order, struct channel_config *channel,
 		    (is_typed && !request->types[rule->type]))
 			continue;
 		rule->is_disabled = true;
-		order_say(order, "Disabled in channel %s: %s", channel->name, rule->name);
+		order_say(order, "%s %s of type %s disabled in channel %s for session %s",
+			  lttng_domain_name(channel->domain), rule->name,
+			  is_typed ? rule_type_names[rule->type] : "any", channel->name,
+			  order->draft.name);
 		count++;
 	}
 	return count;

@@ -121,11 +121,10 @@ static void print_point(struct request *request, const struct point *point)
 	}
 }
 
-/* A marker may be in many places. */
+/* A marker or a function may be in many places. */
 static bool repeats(const struct point *point, const struct point *before)
 {
-	return point->source == &probe_source && probe_of(point)->target == PROBE_MARKER &&
-	       compare_points(&point, &before) == 0;
+	return point->source == &probe_source && compare_points(&point, &before) == 0;
 }
 
 /* A file's own functions are many, so their code is not read. */
@@ -158,6 +157,8 @@ static struct error *list_kernel(struct request *request, const struct rules *ru
 	for (size_t i = 0; !err && i < count; i++)
 		if (!i || request->definitions || !repeats(points[i], points[i - 1]))
 			print_point(request, points[i]);
+	if (!err)
+		kernel_catalog_warn_of_gaps(&catalog, warn);
 	return err;
 }
 
@@ -165,11 +166,8 @@ static struct error *list_probes_of(struct request *request, const char *path)
 {
 	scoped(rules_destroy) struct rules rules = RULES_INIT;
 	scoped_free char *file = realpath(path, NULL);
-	scoped_free char *selector =
-		xasprintf("usdt:%s:*,uprobe:%s:*", file ? file : path, file ? file : path);
-	// No selector could name it.
-	if (strpbrk(file ? file : path, ":,\n\"(<"))
-		return NULL;
+	scoped_free char *quoted = probe_quote_file(file ? file : path, false);
+	scoped_free char *selector = xasprintf("usdt:%s:*,uprobe:%s:*", quoted, quoted);
 	rules_add_preset(&rules, selector);
 	return list_kernel(request, &rules, true);
 }

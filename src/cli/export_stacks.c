@@ -37,9 +37,12 @@ static struct error *export_stacks(const struct export_request *request, struct 
 	progress_end();
 	if ((err = reading_review(reading, query)))
 		return err;
+	if (!profile.stacks && weighing.is_off_cpu)
+		return error_new("there are no stacks to export; record with -e "
+				 "kernel:sched_switch --stack, and note that a wait has a stack "
+				 "only if it began during the recording");
 	if (!profile.stacks)
-		return error_new("there are no stacks to export; record with %s--stack",
-				 weighing.is_off_cpu ? "-e kernel:sched_switch " : "");
+		return error_new("there are no stacks to export; record with --stack");
 	if (profile.lost)
 		warn(error_new("%s events were lost, so the weights are too low",
 			       count_format(profile.lost).text));

@@ -4,6 +4,7 @@
 
 #include "base/facts.h"
 #include "cli/commands.h"
+#include "cli/list_text.h"
 #include "cli/verbs.h"
 #include "session/recovery.h"
 
@@ -37,10 +38,7 @@ static void begin_item(const struct facts *facts, const char *lead, const char *
 
 static void put_state(const struct facts *facts, bool is_enabled)
 {
-	if (facts->json || !is_enabled)
-		text_puts(facts->out, !facts->json ? " [disabled]" :
-				      is_enabled   ? ", \"enabled\": true" :
-						     ", \"enabled\": false");
+	facts_plain(facts, "enabled", is_enabled ? "true" : "false");
 }
 
 static void put_head(const struct facts *facts, const char *name, const char *state)
@@ -54,8 +52,7 @@ static void put_summary(const struct facts *facts, const struct runner *runner)
 	const struct session_config *config = &runner->config;
 	struct totals totals = runner_totals(runner);
 	put_head(facts, config->name, runner->is_started ? "active" : "inactive");
-	facts_text(facts, "mode",
-		   facts->json || config->mode ? session_mode_names[config->mode] : NULL);
+	facts_text(facts, "mode", session_mode_names[config->mode]);
 	facts_text(facts, "path", config->path ? config->path : config->snapshots.path);
 	facts_number(facts, "events", totals.events);
 	facts_number(facts, "lost", totals.all_lost);
@@ -65,15 +62,15 @@ static void put_summary(const struct facts *facts, const struct runner *runner)
 static void put_amount(const struct facts *facts, const char *key, uint64_t amount)
 {
 	if (amount == UINT64_MAX)
-		facts_plain(facts, key, facts->json ? "-1" : "inf");
-	else if (amount || facts->json)
+		facts_plain(facts, key, "-1");
+	else
 		facts_number(facts, key, amount);
 }
 
 static void put_channel(const struct facts *facts, const struct runner *runner,
 			const struct channel_config *channel, size_t index)
 {
-	begin_item(facts, "\n  channel ", channel->name, index);
+	begin_item(facts, "", channel->name, index);
 	put_state(facts, !channel->is_disabled);
 	facts_text(facts, "domain", domain_names[channel->domain]);
 	facts_text(facts, "when_full",
@@ -83,22 +80,20 @@ static void put_channel(const struct facts *facts, const struct runner *runner,
 		engine_discarded(runner_engine(runner, channel->domain, channel->name, false)));
 	facts_list(facts, "contexts", &channel->contexts);
 	for (int i = 0; i < CHANNEL_NUMBERS; i++)
-		if (facts->json || i != CHANNEL_MONITOR_TIMER ||
-		    channel->numbers[i] != MONITOR_TIMER_DEFAULT)
-			put_amount(facts, channel_number_names[i], channel->numbers[i]);
-	text_puts(facts->out, facts->json ? ", \"rules\": [" : "");
+		put_amount(facts, channel_number_names[i], channel->numbers[i]);
+	text_puts(facts->out, ", \"rules\": [");
 	for (size_t i = 0; i < channel->rule_count; i++) {
-		text_puts(facts->out, !facts->json ? "\n    " : i ? ", {" : "{");
-		rule_config_describe(facts->out, &channel->rules[i], facts->json);
+		text_puts(facts->out, i ? ", {" : "{");
+		rule_config_describe(facts->out, &channel->rules[i], true);
 		put_state(facts, !channel->rules[i].is_disabled);
-		text_puts(facts->out, facts->json ? "}" : "");
+		text_putc(facts->out, '}');
 	}
-	text_puts(facts->out, facts->json ? "]}" : "");
+	text_puts(facts->out, "]}");
 }
 
 static void put_map(const struct facts *facts, const struct map_config *map, size_t index)
 {
-	begin_item(facts, "\n  map channel ", map->name, index);
+	begin_item(facts, "\n- map channel ", map->name, index);
 	facts_text(facts, "domain", domain_names[map->domain]);
 	facts_text(facts, "value_type", map_value_type(map));
 	facts_number(facts, "max_key_count", map->max_keys);
@@ -107,7 +102,7 @@ static void put_map(const struct facts *facts, const struct map_config *map, siz
 		   map->domain == DOMAIN_KERNEL ? "system" :
 		   map->is_per_process		? "process" :
 						  "user");
-	text_puts(facts->out, facts->json ? "}" : "");
+	text_puts(facts->out, facts->json ? "}" : "\n");
 }
 
 static bool is_chosen(const struct order *order, enum domain domain)
@@ -118,33 +113,37 @@ static bool is_chosen(const struct order *order, enum domain domain)
 static void put_trackers(const struct facts *facts, const struct order *order)
 {
 	const struct session_config *config = &order->runner->config;
-	text_puts(facts->out, facts->json ? ", \"tracked\": [" : "");
+	text_puts(facts->out, ", \"tracked\": [");
 	for (int i = 0, shown = 0; i < DOMAINS * TRACKED_KINDS; i++) {
 		const struct tracker *tracker =
 			&config->trackers[i / TRACKED_KINDS][i % TRACKED_KINDS];
 		if (!tracker->is_narrowed || !is_chosen(order, i / TRACKED_KINDS))
 			continue;
-		begin_item(facts, "\n  tracked by ", tracked_names[i % TRACKED_KINDS], shown++);
+		begin_item(facts, "", tracked_names[i % TRACKED_KINDS], shown++);
 		facts_text(facts, "domain", domain_names[i / TRACKED_KINDS]);
 		facts_plain(facts, "ids", "[");
 		for (size_t j = 0; j < tracker->ids.count; j++)
 			text_printf(facts->out, "%s%u", j ? ", " : "", tracker->ids.items[j]);
-		text_puts(facts->out, facts->json ? "]}" : "]");
+		text_puts(facts->out, "]}");
 	}
-	text_puts(facts->out, facts->json ? "]" : "");
+	text_putc(facts->out, ']');
+}
+
+static bool is_used(const struct session_config *config, enum domain domain)
+{
+	bool found = false;
+	for (size_t i = 0; i < config->channel_count; i++)
+		found |= config->channels[i].domain == domain;
+	for (size_t i = 0; i < config->map_count; i++)
+		found |= config->maps[i].domain == domain;
+	return found;
 }
 
 static void put_domains(const struct facts *facts, const struct order *order)
 {
-	const struct session_config *config = &order->runner->config;
-	bool is_used[DOMAINS] = { false };
-	for (size_t i = 0; i < config->channel_count; i++)
-		is_used[config->channels[i].domain] = true;
-	for (size_t i = 0; i < config->map_count; i++)
-		is_used[config->maps[i].domain] = true;
 	scoped(strings_destroy) struct strings names = { 0 };
 	for (int domain = 0; domain < DOMAINS; domain++)
-		if (is_used[domain] && is_chosen(order, domain))
+		if (is_used(&order->runner->config, domain) && is_chosen(order, domain))
 			strings_add(&names, domain_names[domain]);
 	facts_list(facts, "domains", &names);
 }
@@ -155,10 +154,24 @@ static bool is_shown(const struct order *order, enum domain domain, const char *
 	return is_chosen(order, domain) && (wanted ? strcmp(name, wanted) == 0 : !other);
 }
 
-static struct error *describe(struct order *order, const struct list_request *request)
+static bool shows_channel(const struct order *order, const struct list_request *request,
+			  const struct channel_config *channel)
+{
+	return !request->only_domains &&
+	       is_shown(order, channel->domain, channel->name, order->channel, request->map);
+}
+
+static bool shows_map(const struct order *order, const struct list_request *request,
+		      const struct map_config *map)
+{
+	return !request->only_domains &&
+	       is_shown(order, map->domain, map->name, request->map, order->channel);
+}
+
+static void describe_in_json(struct order *order, const struct list_request *request)
 {
 	const struct session_config *config = &order->runner->config;
-	const struct facts facts = { &order->reply->out, request->json };
+	const struct facts facts = { &order->reply->out, true };
 	put_summary(&facts, order->runner);
 	put_amount(&facts, "live_timer_interval", config->live_timer);
 	put_amount(&facts, "rotation_timer_interval", config->rotation_timer);
@@ -166,25 +179,67 @@ static struct error *describe(struct order *order, const struct list_request *re
 	if (request->only_domains)
 		put_domains(&facts, order);
 	put_trackers(&facts, order);
-	size_t channels = 0, maps = 0;
-	text_puts(facts.out, facts.json ? ", \"channels\": [" : "");
-	for (const struct channel_config *channel = config->channels;
-	     !request->only_domains && channel < config->channels + config->channel_count;
-	     channel++)
-		if (is_shown(order, channel->domain, channel->name, order->channel, request->map))
-			put_channel(&facts, order->runner, channel, channels++);
-	text_puts(facts.out, facts.json ? "], \"map_channels\": [" : "");
-	for (const struct map_config *map = config->maps;
-	     !request->only_domains && map < config->maps + config->map_count; map++)
-		if (is_shown(order, map->domain, map->name, request->map, order->channel))
-			put_map(&facts, map, maps++);
-	text_puts(facts.out, facts.json ? "]}\n" : "\n");
-	const char *missing = order->channel && !channels ? order->channel :
-			      request->map && !maps	  ? request->map :
-							    NULL;
-	return missing && !request->only_domains ?
-		       error_new("session '%s' has no channel '%s'", config->name, missing) :
-		       NULL;
+	text_puts(facts.out, ", \"channels\": [");
+	for (size_t i = 0, shown = 0; i < config->channel_count; i++)
+		if (shows_channel(order, request, &config->channels[i]))
+			put_channel(&facts, order->runner, &config->channels[i], shown++);
+	text_puts(facts.out, "], \"map_channels\": [");
+	for (size_t i = 0, shown = 0; i < config->map_count; i++)
+		if (shows_map(order, request, &config->maps[i]))
+			put_map(&facts, &config->maps[i], shown++);
+	text_puts(facts.out, "]}\n");
+}
+
+static void describe_domain(struct order *order, const struct list_request *request,
+			    enum domain domain)
+{
+	const struct session_config *config = &order->runner->config;
+	struct text *out = &order->reply->out;
+	bool is_tracked = false;
+	for (int kind = 0; kind < TRACKED_KINDS; kind++)
+		is_tracked |= config->trackers[domain][kind].is_narrowed;
+	if (!is_chosen(order, domain) || !(is_used(config, domain) || is_tracked))
+		return;
+	list_text_domain(out, config, domain);
+	text_puts(out, "\nChannels:\n-------------");
+	size_t before = out->length;
+	for (size_t i = 0; i < config->channel_count; i++)
+		if (config->channels[i].domain == domain &&
+		    shows_channel(order, request, &config->channels[i]))
+			list_text_channel(out, order->runner, &config->channels[i]);
+	for (size_t i = 0; i < config->map_count; i++)
+		if (config->maps[i].domain == domain && shows_map(order, request, &config->maps[i]))
+			put_map(&(struct facts){ out, false }, &config->maps[i], i);
+	text_puts(out, out->length == before ? "\n" : "");
+}
+
+static void describe_in_text(struct order *order, const struct list_request *request)
+{
+	struct text *out = &order->reply->out;
+	list_text_session(out, order->runner);
+	text_puts(out, request->only_domains ? "\nDomains:\n-------------\n" : "");
+	for (int domain = DOMAINS; domain-- > 0;) {
+		if (!request->only_domains)
+			describe_domain(order, request, domain);
+		else if (is_used(&order->runner->config, domain) && is_chosen(order, domain))
+			text_puts(out,
+				  domain == DOMAIN_KERNEL ? "  - Kernel\n" : "  - UST global\n");
+	}
+}
+
+static struct error *describe(struct order *order, const struct list_request *request)
+{
+	const struct session_config *config = &order->runner->config;
+	bool has_channel = !order->channel, has_map = !request->map;
+	for (size_t i = 0; i < config->channel_count; i++)
+		has_channel |= shows_channel(order, request, &config->channels[i]);
+	for (size_t i = 0; i < config->map_count; i++)
+		has_map |= shows_map(order, request, &config->maps[i]);
+	if (!request->only_domains && !(has_channel && has_map))
+		return error_new("session '%s' has no channel '%s'", config->name,
+				 has_channel ? request->map : order->channel);
+	(request->json ? describe_in_json : describe_in_text)(order, request);
+	return NULL;
 }
 
 static void put_silent(const struct facts *facts, const char *name, bool is_dead)
@@ -202,18 +257,25 @@ static struct error *list_sessions(struct order *order, bool json)
 {
 	scoped(strings_destroy) struct strings names;
 	places_list(&names);
+	size_t listed = 0;
 	for (size_t i = 0; i < names.count; i++) {
-		struct error *err =
-			order_ask(order, names.items[i],
-				  (char *[]){ SESSION_SUMMARY, json ? "json" : "text", NULL },
-				  &order->reply->out);
+		scoped_text struct text entry = { 0 };
+		struct error *err = order_ask(
+			order, names.items[i],
+			(char *[]){ SESSION_SUMMARY, json ? "json" : "text", NULL }, &entry);
 		if (err && place_state_of(names.items[i]))
-			put_silent(&(struct facts){ &order->reply->out, json }, names.items[i],
+			put_silent(&(struct facts){ &entry, json }, names.items[i],
 				   place_state_of(names.items[i]) == PLACE_DEAD);
 		error_destroy(err);
+		if (entry.length && !json) {
+			text_puts(&order->reply->out,
+				  listed ? "\n" : "Available recording sessions:\n");
+			text_printf(&order->reply->out, "  %zu) ", ++listed);
+		}
+		text_add(&order->reply->out, entry.data, entry.length);
 	}
-	if (!names.count && !json)
-		order_say(order, "There are no sessions; 'weft create' makes one.");
+	if (!listed && !json)
+		order_say(order, "Currently no available recording session");
 	return NULL;
 }
 
@@ -271,9 +333,13 @@ struct error *status_verb(struct order *order)
 
 struct error *summary_verb(struct order *order)
 {
-	const struct facts facts = { &order->reply->out, strings_equal(*order->args, "json") };
-	put_summary(&facts, order->runner);
-	text_puts(facts.out, facts.json ? "}\n" : "\n");
+	struct text *out = &order->reply->out;
+	if (strings_equal(*order->args, "json")) {
+		put_summary(&(struct facts){ out, true }, order->runner);
+		text_puts(out, "}\n");
+	} else {
+		list_text_summary(out, order->runner);
+	}
 	return NULL;
 }
 

@@ -76,7 +76,8 @@ struct error *add_map_channel_verb(struct order *order)
 		map.name = xasprintf("map%u", number);
 	}
 	*array_push(config->maps, config->map_count) = map;
-	order_say(order, "Map channel %s added to session %s.", map.name, config->name);
+	order_say(order, "Map channel `%s` added to recording session `%s`.", map.name,
+		  config->name);
 	return order_apply(order);
 }
 

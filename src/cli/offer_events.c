@@ -16,6 +16,15 @@
 #define SOURCE_WORDS "kernel:|syscall:|sample:|kprobe:|kretprobe:|uprobe:|uretprobe:|usdt:"
 #define TRACEPOINT_TYPE "btf_trace_"
 
+static bool is_selector(const char *text)
+{
+	scoped(patterns_destroy) struct patterns patterns = { 0 };
+	struct error *err = probe_is_definition(text) ? NULL : selector_parse(text, &patterns);
+	bool is_valid = !err;
+	error_destroy(err);
+	return is_valid;
+}
+
 static void offer_type(struct offers *offers, const struct event_type *type)
 {
 	if (!type->spellings) {
@@ -24,8 +33,12 @@ static void offer_type(struct offers *offers, const struct event_type *type)
 		return;
 	}
 	const struct text spellings = { type->spellings, strlen(type->spellings), 0 };
-	for (struct word line = { 0 }; pattern_next(&spellings, &line);)
-		offer(offers, "%.*s", (int)line.length, line.text);
+	for (struct word line = { 0 }; pattern_next(&spellings, &line);) {
+		// A probe's event may have a name that "kernel:" cannot be followed by.
+		scoped_free char *spelling = xstrndup(line.text, line.length);
+		if (is_selector(spelling))
+			offer(offers, "%s", spelling);
+	}
 }
 
 void offer_application_events(struct offers *offers, const struct event_places *places)
@@ -118,15 +131,45 @@ static void offer_kernel_functions(struct offers *offers, int word_length)
 		fclose(file);
 }
 
+static bool is_callable(const struct symbol *symbol)
+{
+	return symbol->kind != SYMBOL_DATA && !strstr(symbol->name, ".cold");
+}
+
+/* An overloaded name needs its parameters, and one of an old version needs that version. */
+static void offer_functions(struct offers *offers, int prefix_length,
+			    const struct symbol_table *table)
+{
+	const struct symbol *end = table->items + table->count;
+	struct map overloads = { 0 };
+	for (const struct symbol *symbol = table->items; symbol < end; symbol++)
+		if (is_callable(symbol))
+			overloads_note(&overloads, symbol);
+	for (const struct symbol *symbol = table->items; symbol < end; symbol++) {
+		scoped_free char *plain = symbol_plain_name(symbol);
+		scoped_free char *full =
+			overloads_have(&overloads, plain) ? symbol_full_name(symbol) : NULL;
+		// Where the name also has a current version, that is what the user most likely
+		// wants.
+		bool needs_version = symbol->is_old_version && symbol->version &&
+				     !symbol_table_named(table, symbol->name);
+		if (is_callable(symbol))
+			offer(offers, "%.*s%s%s%s", prefix_length, offers->typed,
+			      full ? full : plain, needs_version ? "@" : "",
+			      needs_version ? symbol->version : "");
+	}
+	map_destroy(&overloads, NULL);
+}
+
 static void offer_places_in_file(struct offers *offers, const struct event_places *places,
 				 size_t word_length)
 {
-	const char *typed = offers->typed, *colon = strchr(typed + word_length, ':');
-	if (!colon) {
+	const char *typed = offers->typed, *colon = typed + word_length;
+	scoped_free char *written = probe_take_file(&colon);
+	if (!*colon) {
 		offer_paths(offers, word_length, ":");
 		return;
 	}
-	scoped_free char *written = xstrndup(typed + word_length, colon - typed - word_length);
 	scoped_free char *file = typed_path(written);
 	const struct viewpoint from = { places->pids.count ? *places->pids.items : 0,
 					places->programs.count ? *places->programs.items : NULL };
@@ -143,12 +186,7 @@ static void offer_places_in_file(struct offers *offers, const struct event_place
 			offer(offers, "%.*s%s:%s", length, typed, markers[i].provider,
 			      markers[i].name);
 	} else {
-		for (size_t i = 0; i < object->symbols.count; i++) {
-			const struct symbol *symbol = &object->symbols.items[i];
-			scoped_free char *name = symbol_plain_name(symbol);
-			if (symbol->kind != SYMBOL_DATA)
-				offer(offers, "%.*s%s", length, typed, name);
-		}
+		offer_functions(offers, length, &object->symbols);
 	}
 }
 

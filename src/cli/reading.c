@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "analysis/shown_names.h"
 #include "cli/advice.h"
 #include "cli/terminal.h"
 #include "cli/verbs.h"
 #include "event/context.h"
-#include "expr/review.h"
 
 #define PROGRESS_PERIOD (250 * NS_PER_MS)
 
@@ -30,34 +30,6 @@ const struct option reading_options[] = {
 	{ 'o', "output", "FILE", "write to this file", option_text, AT(output) },
 	{ 0, "no-demangle", NULL, "show functions' names as the linker has them", option_flag,
 	  AT(keeps_mangling) },
-	{ 0 },
-};
-
-static struct error *add_pair(void *target, const char *value)
-{
-	struct chosen_pairs *chosen = target;
-	const char *comma = strchr(value, ',');
-	if (!comma || comma == value || !comma[1] || strchr(comma + 1, ','))
-		return error_usage("--pair takes two events, as in shop:begin,shop:end");
-	// As in a selector, a name with no colon keeps the provider before it.
-	const char *colon = strchr(comma, ':') ? NULL : memrchr(value, ':', comma - value);
-	*array_push(chosen->items, chosen->count) = (struct chosen_pair){
-		xstrndup(value, comma - value),
-		.end = xasprintf("%.*s%s", colon ? (int)(colon + 1 - value) : 0, value, comma + 1),
-	};
-	return NULL;
-}
-
-static struct error *set_key(void *target, const char *value)
-{
-	struct chosen_pairs *chosen = target;
-	*(chosen->count ? &chosen->items[chosen->count - 1].key : &chosen->key) = value;
-	return NULL;
-}
-
-const struct option pair_options[] = {
-	{ 0, "pair", "START,END", "treat two plain events of one thread as a pair", add_pair, 0 },
-	{ 0, "key", "FIELD", "or of any threads, where this field is equal", set_key, 0 },
 	{ 0 },
 };
 
@@ -126,27 +98,41 @@ struct error *reading_open(struct reading_request *request, char **operands)
 {
 	if (request->chosen.key && !request->chosen.count)
 		return error_usage("--key belongs to a --pair");
+	scoped(strings_destroy) struct strings paths;
+	struct error *missing = reading_find_traces(request, operands, &paths);
+	return reading_open_paths(request, &paths, missing);
+}
+
+struct error *reading_open_paths(struct reading_request *request, const struct strings *paths,
+				 struct error *missing)
+{
 	request->reader = reader_create(note_damage, request);
 	request->progress_due = clock_ns(CLOCK_MONOTONIC) + PROGRESS_PERIOD;
 	reader_show_progress(request->reader, show_progress);
-	scoped(strings_destroy) struct strings paths;
-	struct error *err = reading_find_traces(request, operands, &paths);
-	for (size_t i = 0; i < paths.count && !err; i++)
-		err = reader_add(request->reader, paths.items[i]);
-	if (err || !paths.items)
-		return err;
-	request->title = paths.count > 1 ?
-				 xasprintf("%s and %zu more", *paths.items, paths.count - 1) :
-				 xstrdup(*paths.items);
+	struct error *err = missing;
+	for (size_t i = 0; i < paths->count && !err; i++)
+		err = reader_add(request->reader, paths->items[i]);
 	size_t count;
 	const struct event_type *const *types = reader_types(request->reader, &count);
+	// A mistake in a rule is told first, even if there is no trace.
+	struct error *fault = rules_resolve_printed(&request->query.rules, types, count);
+	if (fault)
+		error_destroy(err);
+	if (fault || err || !paths->items)
+		return fault ? fault : err;
+	request->title = paths->count > 1 ?
+				 xasprintf("%s and %zu more", *paths->items, paths->count - 1) :
+				 xstrdup(*paths->items);
 	advise_on_patterns(&request->query.rules, types, count);
 	advise_on_kernel_patterns(&request->query.rules, types, count);
 	advise_on_exclusions(&request->query.rules, types, count);
 	if (reader_is_unfinished(request->reader))
-		warn(error_new("the recorder is still running or was killed, so the last events "
-			       "and losses may be missing"));
-	return rules_check_filters(&request->query.rules, types, count, true);
+		warn(error_new("a recorder is still running or was killed, so its own trace may "
+			       "lack the last events and losses; after a kill, a trace from 'weft "
+			       "recover' has those"));
+	if ((err = chosen_pairs_check(&request->chosen, types, count)))
+		return err;
+	return chosen_pairs_check_filters(&request->chosen, &request->query.rules, types, count);
 }
 
 struct error *reading_open_results(const struct reading_request *request, const char *path,

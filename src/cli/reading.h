@@ -4,6 +4,7 @@
 #include "analysis/meaning.h"
 #include "analysis/query.h"
 #include "cli/options.h"
+#include "cli/reading_pairs.h"
 #include "cli/results.h"
 
 struct reading_request {
@@ -19,9 +20,9 @@ struct reading_request {
 	uint64_t progress_due;
 };
 
-#define READING_REQUEST_INIT              \
-	{                                 \
-		.query.rules = RULES_INIT \
+#define READING_REQUEST_INIT                                                                  \
+	{                                                                                     \
+		.query.rules = {.common.level_max = LEVEL_LAST, .takes_printed_names = true } \
 	}
 
 #define READING_TRACES_HELP                                                                \
@@ -29,8 +30,6 @@ struct reading_request {
 	"newest\ntrace in this folder."
 
 extern const struct option reading_options[];
-/* The state is a struct chosen_pairs. */
-extern const struct option pair_options[];
 
 /* The folders or sessions that were named, or else the current session, or else the newest trace
  * here. */
@@ -38,6 +37,9 @@ struct error *reading_find_traces(const struct reading_request *request, char **
 				  struct strings *ret);
 /* Opens those, and checks the rules against them. */
 struct error *reading_open(struct reading_request *request, char **operands);
+/* The same after reading_find_traces(), whose error it takes. */
+struct error *reading_open_paths(struct reading_request *request, const struct strings *paths,
+				 struct error *missing);
 /* A NULL path is standard output. */
 struct error *reading_open_results(const struct reading_request *request, const char *path,
 				   struct results *ret);

@@ -2,6 +2,7 @@
 #include <sys/param.h>
 
 #include "cli/commands.h"
+#include "cli/exclusions.h"
 #include "cli/summary.h"
 #include "cli/terminal.h"
 #include "cli/watching.h"
@@ -166,6 +167,9 @@ static struct error *parse(struct request *request, char **args)
 	rules_finish(rules, "*");
 	if (request->kernel)
 		rules_add_preset(rules, KERNEL_ESSENTIALS);
+	// Triggers have work to do even if nothing is recorded.
+	if (!err && !request->watching.tracing.session.rules.count)
+		err = exclusions_check_all(rules);
 	if (!err && !(err = tracing_choose_scope(&request->tracing, args)))
 		err = choose_form(request);
 	request->watching.tracing.session.scope = request->tracing.session.scope;

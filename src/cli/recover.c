@@ -1,3 +1,4 @@
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/facts.h"
@@ -33,6 +34,36 @@ static size_t count_together(const struct wills *wills, size_t first)
 	return end - first;
 }
 
+struct time_text {
+	char text[48];
+};
+
+/* Formats nanoseconds since 1970 in local time, as `weft view` does. */
+static struct time_text format_local_time(int64_t time)
+{
+	struct time_text result;
+	size_t length =
+		strftime(result.text, sizeof(result.text), "%F %T",
+			 localtime_r(&(time_t){ (time_t)(time / NS_PER_S) }, &(struct tm){ 0 }));
+	snprintf(result.text + length, sizeof(result.text) - length, ".%09u",
+		 (unsigned)(time % NS_PER_S));
+	return result;
+}
+
+static struct time_text format_utc_time(int64_t time)
+{
+	struct time_text result;
+	strftime(result.text, sizeof(result.text), "%FT%TZ",
+		 gmtime_r(&(time_t){ (time_t)(time / NS_PER_S) }, &(struct tm){ 0 }));
+	return result;
+}
+
+/* Returns when a killed recorder was last known to be alive, in nanoseconds since 1970. */
+static int64_t last_alive(const struct will *will)
+{
+	return (int64_t)will->progress.alive_at + will->epoch_offset;
+}
+
 static struct error *list(const struct wills *wills, bool json)
 {
 	struct results results;
@@ -40,14 +71,11 @@ static struct error *list(const struct wills *wills, bool json)
 	const struct facts facts = { &results.text, json };
 	for (size_t i = 0; i < wills->count; i += count_together(wills, i)) {
 		const struct will *will = &wills->items[i];
-		char began[32];
-		strftime(began, sizeof(began), "%FT%TZ",
-			 gmtime_r(&(time_t){ (time_t)(will->recorder / NS_PER_S) },
-				  &(struct tm){ 0 }));
 		text_puts(facts.out, json ? "{\"name\": " : "");
 		facts_quote(&facts, will->name);
 		facts_number(&facts, "pid", will->pid);
-		facts_text(&facts, "began", began);
+		facts_text(&facts, "began", format_utc_time((int64_t)will->recorder).text);
+		facts_text(&facts, "killed", format_utc_time(last_alive(will)).text);
 		facts_text(&facts, "trace", *will->path ? will->path : NULL);
 		text_puts(facts.out, json ? "}\n" : "\n");
 	}
@@ -95,9 +123,13 @@ static struct error *run(const struct recover_request *request, const struct wil
 		    plural(totals->events), size_format(totals->bytes).text, recovered.path,
 		    totals->all_lost ? count_format(totals->all_lost).text : "none");
 		summary_print_losses(&(struct session_options){ 0 }, totals, NULL);
+		say("the recording ended at %s; later events were neither recorded nor counted",
+		    format_local_time(recovered.ended).text);
+		say("its recorder was last at work at %s",
+		    format_local_time(last_alive(will)).text);
 	}
 	if (recovered.goes_on)
-		say("they go on from those in %s", will->path);
+		say("the recovered events go on from those in %s", will->path);
 	if (!err && place_state_of(will->name) == PLACE_DEAD)
 		err = dead_session_remove(will->name);
 	free(recovered.path);

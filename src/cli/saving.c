@@ -67,7 +67,8 @@ static struct error *save(struct order *order, const struct saving *saving, cons
 			     error_new("'%s' exists already; give --force to replace it", path);
 	path_make_parents(path);
 	int code = file_replace(AT_FDCWD, path, &xml);
-	order_say(order, "Session %s saved in %s", name, path);
+	order_say(order, "Session %s saved successfully in %s.", name, folder);
+	order_say(order, "Its file is %s", path);
 	return code ? error_os(code, "cannot write '%s'", path) : NULL;
 }
 
@@ -98,6 +99,8 @@ struct error *save_verb(struct order *order)
 		err = place_state_of(names.items[i]) == PLACE_TAKEN ?
 			      save(order, &saving, folder, names.items[i]) :
 			      NULL;
+	if (!err)
+		order_say(order, "All sessions have been saved successfully in %s.", folder);
 	return err;
 }
 
@@ -285,7 +288,8 @@ static struct error *restore(struct order *order, const struct saved *saved, boo
 		err = destroy(order, &replaced.sessions[i]);
 	size_t made = 0;
 	while (made < saved->count && !err && !(err = launch(order, &saved->sessions[made])))
-		order_say(order, "Session %s loaded.", saved->sessions[made++].config.name);
+		order_say(order, "Session %s has been loaded successfully",
+			  saved->sessions[made++].config.name);
 	for (size_t i = 0; err && i < made; i++)
 		error_destroy(destroy(order, &saved->sessions[i]));
 	for (size_t i = 0; err && i < triggers.count; i++)
@@ -309,5 +313,9 @@ struct error *load_verb(struct order *order)
 				   "it");
 	for (size_t i = 0; i < saved.count && !err; i++)
 		err = prepare(order, &saving, &saved.sessions[i].config);
-	return err ? err : restore(order, &saved, saving.force);
+	if (err || (err = restore(order, &saved, saving.force)))
+		return err;
+	if (!*order->args || saving.all)
+		order_say(order, "All sessions have been loaded successfully");
+	return NULL;
 }

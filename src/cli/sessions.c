@@ -1,7 +1,9 @@
 /* The commands that begin, end, start and stop background sessions. */
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
+#include "cli/lttng_words.h"
 #include "cli/verbs.h"
 #include "expr/review.h"
 
@@ -112,6 +114,22 @@ static struct error *launch_with_any_name(struct order *order, const struct crea
 	}
 }
 
+/* Scripts read these lines, and those of the other commands here, so they have LTTng's wording. */
+static void announce_creation(struct order *order, const struct session_config *config)
+{
+	order_say(order, "%s %s created.",
+		  config->mode == MODE_SNAPSHOT ? "Snapshot session" :
+		  config->mode == MODE_LIVE	? "Live session" :
+						  "Session",
+		  config->name);
+	if (config->path)
+		order_say(order, "Traces will be output to %s", config->path);
+	if (config->snapshots.path)
+		order_say(order, "Default snapshot output set to %s", config->snapshots.path);
+	if (config->mode == MODE_LIVE)
+		order_say(order, "Live timer interval set to %" PRIu64 " us", config->live_timer);
+}
+
 struct error *create_verb(struct order *order)
 {
 	struct creation creation = { 0 };
@@ -135,11 +153,7 @@ struct error *create_verb(struct order *order)
 	if (err || (err = launch_with_any_name(order, &creation)))
 		return err;
 	const struct session_config *config = &order->draft;
-	order_say(order, "Session %s created.", config->name);
-	if (config->path || config->snapshots.path)
-		order_say(order, "%s will be written to %s",
-			  config->path ? "Its trace" : "Snapshots",
-			  config->path ? config->path : config->snapshots.path);
+	announce_creation(order, config);
 	if (creation.shm_path)
 		order_warn(order, error_new("--shm-path has no effect, and nothing will be in "
 					    "'%s'; after a kill, use 'weft recover'",
@@ -153,23 +167,34 @@ static void tell_of_losses(struct order *order)
 {
 	order->runner->has_told_losses = !order->is_unheard;
 	struct totals totals = runner_totals(order->runner);
-	for (int loss = 0; loss < LOSS_COUNT; loss++)
-		if (totals.lost[loss])
-			order_warn(order,
-				   error_new("session '%s' has lost %s event%s because %s (%s); %s",
-					     order->runner->config.name,
-					     count_format(totals.lost[loss]).text,
-					     plural(totals.lost[loss]), loss_cause(loss)->reason,
-					     loss_cause(loss)->name,
-					     loss == LOSS_BUFFER_FULL ? "raise the channel's "
-									"--subbuf-size, or select "
-									"fewer events" :
-									loss_cause(loss)->remedy));
+	for (int loss = 0; loss < LOSS_COUNT; loss++) {
+		uint64_t count = totals.lost[loss];
+		if (!count)
+			continue;
+		// Scripts look for LTTng's "N events were discarded".
+		scoped_free char *remedy = loss != LOSS_BUFFER_FULL ?
+						   xstrdup(loss_cause(loss)->remedy) :
+						   xasprintf("%" PRIu64 " events were discarded, "
+							     "so raise the channel's "
+							     "--subbuf-size, or select "
+							     "fewer events",
+							     count);
+		order_warn(order, error_new("session '%s' has lost %s event%s because %s (%s); %s",
+					    order->runner->config.name, count_format(count).text,
+					    plural(count), loss_cause(loss)->reason,
+					    loss_cause(loss)->name, remedy));
+	}
 	if (totals.cut || totals.unreadable)
 		order_warn(order, error_new("%s events were cut to fit, and %s had a field that "
 					    "could not be read",
 					    count_format(totals.cut).text,
 					    count_format(totals.unreadable).text));
+	if (totals.stacks || totals.unnamed)
+		order_warn(order,
+			   error_new("the recorder was too late to unwind %s stack%s, and to learn "
+				     "the names of %s thread%s",
+				     count_format(totals.stacks).text, plural(totals.stacks),
+				     count_format(totals.unnamed).text, plural(totals.unnamed)));
 }
 
 /* LTTng says nothing of a filter that names no field. */
@@ -250,16 +275,16 @@ struct error *destroy_verb(struct order *order)
 	if (!runner->has_told_losses || runner_totals(runner).all_lost != lost)
 		tell_of_losses(order);
 	if (chunk)
-		order_say(order, "The last chunk is in %s", chunk);
-	order_say(order, "Session %s destroyed.", runner->config.name);
+		order_say(order, CHUNK_MESSAGE, runner->config.name, chunk);
+	order_say(order, "Session %s destroyed", runner->config.name);
 	daemon_end(order->daemon);
 	return err ? error_context(err, "session '%s' has ended, but", runner->config.name) : NULL;
 }
 
 static struct error *decline(struct order *order, const char *state)
 {
-	order_warn(order,
-		   error_new("session '%s' is %s already", order->runner->config.name, state));
+	order_warn(order, error_new("Tracing already %s for session %s", state,
+				    order->runner->config.name));
 	order->reply->status = EXIT_WARNING;
 	return NULL;
 }
@@ -273,7 +298,7 @@ struct error *start_verb(struct order *order)
 		return err;
 	if (order->runner->is_started)
 		return decline(order, "started");
-	order_say(order, "Session %s started.", order->runner->config.name);
+	order_say(order, "Tracing started for session %s", order->runner->config.name);
 	return runner_start(order->runner);
 }
 
@@ -285,7 +310,7 @@ struct error *stop_verb(struct order *order)
 		return err;
 	if (!order->runner->is_started)
 		return decline(order, "stopped");
-	order_say(order, "Session %s stopped.", order->runner->config.name);
+	order_say(order, "Tracing stopped for session %s", order->runner->config.name);
 	err = runner_stop(order->runner);
 	tell_of_losses(order);
 	review_filters(order);
@@ -298,7 +323,7 @@ struct error *clear_verb(struct order *order)
 						 "but for the archives, and zeroes its\nmaps.");
 	if (!order_arrives(order, *order->args, &err))
 		return err;
-	order_say(order, "Session %s cleared.", order->runner->config.name);
+	order_say(order, "Session \"%s\" cleared", order->runner->config.name);
 	return runner_clear(order->runner);
 }
 
@@ -312,7 +337,7 @@ struct error *set_session_verb(struct order *order)
 		return err ? err : error_usage("name the session");
 	if ((err = order_ask(order, *order->args, (char *[]){ SESSION_PATH, NULL }, NULL)))
 		return err;
-	order_say(order, "The current session is now %s.", *order->args);
+	order_say(order, "Session set to %s", *order->args);
 	return current_session_set(*order->args);
 }
 
@@ -333,7 +358,7 @@ struct error *regenerate_verb(struct order *order)
 				  "statedump'");
 	if (!order_arrives(order, order->session, &err))
 		return err;
-	order_say(order, "The %s of session %s has been regenerated.",
-		  is_clock ? "metadata" : "state dump", order->runner->config.name);
+	order_say(order, "%s successfully regenerated for session %s",
+		  is_clock ? "Metadata" : "State dump", order->runner->config.name);
 	return is_clock ? runner_resample_clock(order->runner) : runner_dump_state(order->runner);
 }

@@ -254,6 +254,13 @@ void summary_print_losses(const struct session_options *options, const struct to
 	if (totals->unreadable)
 		say("  %s had a field that could not be read (unreadable), which is marked so",
 		    count_format(totals->unreadable).text);
+	if (totals->stacks)
+		say("  %s had a stack that is incomplete because the recorder was too late: the "
+		    "process had ended, or its files were gone or out of reach",
+		    count_format(totals->stacks).text);
+	if (totals->unnamed)
+		say("  %s thread%s ended before the recorder could learn the name",
+		    count_format(totals->unnamed).text, plural(totals->unnamed));
 	if (totals->clamped)
 		say("  %s given a later time, to keep each stream in order",
 		    count_format(totals->clamped).text);
@@ -280,7 +287,11 @@ void summary_print(const struct session_options *options, const struct outcome *
 	    plural(totals->events), size_format(totals->bytes).text, output_path(output), parts,
 	    totals->all_lost ? count_format(totals->all_lost).text : "none");
 	if (totals->deleted)
-		say("  %s of the oldest deleted, to stay within --max-size",
-		    count_format(totals->deleted).text);
+		say("  %s of the oldest deleted, %s", count_format(totals->deleted).text,
+		    totals->deleted_for_disk ? "since the disk has less room than --max-size" :
+					       "to stay within --max-size");
+	if (totals->exceeds_limit)
+		say("  the trace is larger than --max-size, since one part with its metadata and "
+		    "names needs more; raise it");
 	summary_print_losses(options, totals, NULL);
 }

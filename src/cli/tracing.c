@@ -146,8 +146,8 @@ struct error *tracing_check_strictly(const struct tracing *tracing, const struct
 				     int status)
 {
 	const struct totals *totals = &outcome->totals;
-	if (!tracing->strict ||
-	    !(totals->all_lost || totals->cut || totals->unreadable || outcome->has_gaps))
+	if (!tracing->strict || !(totals->all_lost || totals->cut || totals->unreadable ||
+				  totals->stacks || totals->unnamed || outcome->has_gaps))
 		return NULL;
 	struct error *err = error_new("the trace is not complete, and --strict was given");
 	if (status)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
+#include "cli/exclusions.h"
 #include "cli/results.h"
 #include "cli/terminal.h"
 #include "cli/verbs.h"
@@ -110,9 +111,10 @@ struct error *add_trigger_verb(struct order *order)
 	struct error *err = check_place(order);
 	*order->words = HUB_ADD;
 	if (err || (err = trigger_config_parse(&trigger, order->folder, order->args)) ||
+	    (err = exclusions_check(&trigger.rule)) ||
 	    (err = trigger_add(order, order->words, &name)))
 		return err;
-	order_say(order, "Trigger %s added.", text_string(&name));
+	order_say(order, "Added trigger `%s`.", text_string(&name));
 	return NULL;
 }
 
@@ -125,7 +127,7 @@ struct error *remove_trigger_verb(struct order *order)
 						     .groups = { { "Options", options, NULL } } });
 	if (err || (err = check_place(order)) || !*order->args)
 		return err ? err : error_usage("name the trigger");
-	order_say(order, "Trigger %s removed.", *order->args);
+	order_say(order, "Removed trigger `%s`.", *order->args);
 	return trigger_remove(order, *order->args);
 }
 

@@ -4,6 +4,7 @@
 
 #include "analysis/calls.h"
 #include "analysis/print.h"
+#include "analysis/shown_names.h"
 #include "base/file.h"
 #include "cli/commands.h"
 #include "cli/reading.h"
@@ -12,6 +13,7 @@
 struct view_request {
 	struct reading_request reading;
 	const char *viewer;
+	const char *name_or_viewer; /* which of the two, only the trace can tell */
 	bool json;
 };
 
@@ -19,11 +21,32 @@ struct view_request {
 static struct error *select_or_view(void *argument, const char *value)
 {
 	struct view_request *request = argument;
-	if (strpbrk(value, ":*") || probe_is_definition(value))
-		return rules_select(&request->reading.query.rules, value);
-	scoped_free char *name = xstrndup(value, strcspn(value, " "));
+	if (!strpbrk(value, ":*") && !probe_is_definition(value) && !request->name_or_viewer)
+		request->name_or_viewer = value;
+	return rules_select(&request->reading.query.rules, value);
+}
+
+static bool traces_have_names(const struct strings *paths, const char *names)
+{
+	struct reader *reader = reader_create(NULL, NULL);
+	for (size_t i = 0; i < paths->count; i++)
+		error_destroy(reader_add(reader, paths->items[i]));
+	size_t count;
+	const struct event_type *const *types = reader_types(reader, &count);
+	bool has_names = names_are_printed(names, types, count);
+	reader_destroy(reader);
+	return has_names;
+}
+
+/* An event of the trace goes before a program of the same name. */
+static struct error *settle_viewer(struct view_request *request, const struct strings *paths)
+{
+	if (!request->name_or_viewer || traces_have_names(paths, request->name_or_viewer))
+		return NULL;
+	scoped_free char *name =
+		xstrndup(request->name_or_viewer, strcspn(request->name_or_viewer, " "));
 	scoped_free char *program = program_find(name);
-	request->viewer = value;
+	request->viewer = request->name_or_viewer;
 	return program ? NULL :
 			 error_usage("'%s' is no program, and no selector; for events, write "
 				     "PROVIDER:NAME, such as '%s:*' or '*:%s'",
@@ -40,23 +63,22 @@ static const struct option view_options[] = {
 };
 
 /* It returns only if it fails. */
-static struct error *become_viewer(const struct view_request *request, char **operands)
+static struct error *become_viewer(const struct view_request *request, const struct strings *paths)
 {
-	scoped(strings_destroy) struct strings paths;
-	struct error *err = reading_find_traces(&request->reading, operands, &paths);
 	scoped_free char *command = xstrdup(request->viewer);
 	scoped_free char **words = NULL;
 	size_t count = 0;
 	for (char *rest = command, *word; (word = strsep(&rest, " "));)
 		if (*word)
 			*array_push(words, count) = word;
-	if (!count || request->reading.query.rules.count)
-		error_keep(&err, error_usage("a viewer needs a name, and takes no rules"));
-	for (size_t i = 0; i <= paths.count; i++)
-		*array_push(words, count) = i < paths.count ? paths.items[i] : NULL;
-	if (!err && *words)
+	if (!count ||
+	    request->reading.query.rules.count > (request->viewer == request->name_or_viewer))
+		return error_usage("a viewer needs a name, and takes no rules");
+	for (size_t i = 0; i <= paths->count; i++)
+		*array_push(words, count) = i < paths->count ? paths->items[i] : NULL;
+	if (*words)
 		execvp(*words, words);
-	return err ? err : error_os(errno, "cannot run '%s'", *words);
+	return error_os(errno, "cannot run '%s'", *words);
 }
 
 static struct error *print_events(const struct reading_request *request, bool json)
@@ -85,6 +107,19 @@ static struct error *print_events(const struct reading_request *request, bool js
 	return err;
 }
 
+static struct error *open_or_become_viewer(struct view_request *request, char **operands)
+{
+	scoped(strings_destroy) struct strings paths;
+	struct error *missing = reading_find_traces(&request->reading, operands, &paths);
+	struct error *err = settle_viewer(request, &paths);
+	if (!err && !request->viewer) {
+		rules_finish(&request->reading.query.rules, NULL);
+		return reading_open_paths(&request->reading, &paths, missing);
+	}
+	error_keep(&err, missing);
+	return err ? err : become_viewer(request, &paths);
+}
+
 int view_run(char **args)
 {
 	struct view_request request = { .reading = READING_REQUEST_INIT };
@@ -103,10 +138,7 @@ int view_run(char **args)
 		false,
 	};
 	struct error *err = options_parse(&usage, args);
-	if (!err && request.viewer)
-		err = become_viewer(&request, args);
-	rules_finish(&reading->query.rules, NULL);
 	if (!err)
-		err = reading_open(reading, args);
+		err = open_or_become_viewer(&request, args);
 	return reading_end(reading, err ? err : print_events(reading, request.json));
 }

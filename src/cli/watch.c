@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/exclusions.h"
 #include "cli/terminal.h"
 #include "cli/watching.h"
 #include "kernel/scheduler.h"
@@ -60,6 +61,7 @@ static struct error *parse(struct request *request, char **args)
 	rules_finish(rules, "*");
 	if (request->kernel)
 		rules_add_preset(rules, KERNEL_ESSENTIALS);
+	err = err ? err : exclusions_check_all(rules);
 	return err ? err : tracing_choose_scope(tracing, args);
 }
 

@@ -46,11 +46,12 @@ static struct error *spell_user_probe(const struct rule_config *config, char **r
 	struct error *err = user_location_parse(config->location, &place);
 	if (err)
 		return err;
+	scoped_free char *path = probe_quote_file(place.path, false);
 	*ret = place.provider ?
-		       xasprintf("usdt:%s:%s:%s", place.path, place.provider, place.symbol) :
+		       xasprintf("usdt:%s:%s:%s", path, place.provider, place.symbol) :
 		       xasprintf("%s:%s:%s",
-				 config->type == RULE_USER_FUNCTION ? "uretprobe" : "uprobe",
-				 place.path, place.symbol);
+				 config->type == RULE_USER_FUNCTION ? "uretprobe" : "uprobe", path,
+				 place.symbol);
 	free(place.path);
 	return NULL;
 }

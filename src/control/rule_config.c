@@ -81,9 +81,12 @@ void rule_config_describe(struct text *out, const struct rule_config *rule, bool
 struct error *user_location_parse(const char *text, struct user_location *ret)
 {
 	bool is_marker = text_has_prefix(text, "sdt:");
-	char *rest =
-		xstrdup(text + (is_marker || text_has_prefix(text, "elf:") ? strlen("sdt:") : 0));
-	*ret = (struct user_location){ strsep(&rest, ":"), .provider = NULL };
+	const char *at = text + (is_marker || text_has_prefix(text, "elf:") ? strlen("sdt:") : 0);
+	scoped_free char *path = probe_take_file(&at);
+	// The provider and the symbol share the path's allocation.
+	*ret = (struct user_location){ xasprintf("%s%s", path, at), .provider = NULL };
+	char *rest = *at ? ret->path + strlen(path) + 1 : NULL;
+	ret->path[strlen(path)] = '\0';
 	ret->provider = is_marker ? strsep(&rest, ":") : NULL;
 	ret->symbol = rest;
 	if (*ret->path && rest && *rest)
@@ -92,6 +95,13 @@ struct error *user_location_parse(const char *text, struct user_location *ret)
 	return error_usage("'%s' is no place in a file; write [elf:]PATH:SYMBOL or "
 			   "sdt:PATH:PROVIDER:NAME",
 			   text);
+}
+
+char *user_location_spell(const struct user_location *place)
+{
+	scoped_free char *path = probe_quote_file(place->path, false);
+	return place->provider ? xasprintf("sdt:%s:%s:%s", path, place->provider, place->symbol) :
+				 xasprintf("elf:%s:%s", path, place->symbol);
 }
 
 struct rule_config *rule_configs_latest(struct rule_configs *rules)

@@ -493,6 +493,8 @@ struct error *runner_finish(struct runner *runner, char **ret_chunk)
 	if (runner->is_finished)
 		return NULL;
 	runner->is_finished = true;
+	if (runner->output)
+		output_mark_end(runner->output);
 	runner->is_started = false;
 	run_engines(runner);
 	while (runner->engine_count)

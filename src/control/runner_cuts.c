@@ -60,6 +60,8 @@ void runner_begin_chunk(struct runner *runner)
 /* With -1, the chunk is deleted. */
 static struct error *end_chunk(struct runner *runner, int archive_fd)
 {
+	if (runner->config.path)
+		output_mark_end(runner->output);
 	runner_flush(runner);
 	// Recovery does not look in the archives, so the rings must know before anything goes
 	// there.
@@ -162,11 +164,17 @@ static struct error *share_room(const struct runner *runner, uint64_t max_size, 
 		packet = MAX(packet, MIN(usage.ring_size / 4, PACKET_SIZE_MAX));
 	}
 	uint64_t overhead = MIN(SNAPSHOT_OVERHEAD, max_size / 4);
-	*ret = max_size && rings ? (max_size - overhead) / rings : UINT64_MAX;
-	return *ret >= packet ? NULL :
-				error_new("a snapshot of this session needs a --max-size of %s, or "
-					  "smaller sub-buffers",
-					  size_format(rings * packet + SNAPSHOT_OVERHEAD).text);
+	*ret = UINT64_MAX;
+	if (!max_size || !rings)
+		return NULL;
+	uint64_t share = (max_size - overhead) / rings;
+	if (share < packet)
+		return error_new("a snapshot of this session needs a --max-size of %s, or smaller "
+				 "sub-buffers",
+				 size_format(rings * packet + SNAPSHOT_OVERHEAD).text);
+	// Rings are copied in whole packets. The output trims what turns out to be too much.
+	*ret = share + packet;
+	return NULL;
 }
 
 struct error *runner_snapshot(struct runner *runner, const struct snapshot_output *output,
@@ -195,11 +203,15 @@ struct error *runner_snapshot(struct runner *runner, const struct snapshot_outpu
 	for (size_t i = 0; i < runner->engine_count; i++)
 		if (has_rings(runner->engines[i]))
 			session_copy_rings(runner->engines[i]->session, size);
+	output_limit_snapshots(runner->output, output->max_size);
 	output_open_part_at(runner->output, path);
 	for (size_t i = 0; i < runner->engine_count; i++)
 		if (has_rings(runner->engines[i]))
 			session_write_copies(runner->engines[i]->session);
-	output_close_part(runner->output, clock_ns(CLOCK_MONOTONIC));
+	output_close_part(runner->output, trace_clock_read());
+	if (output_totals(runner->output).exceeds_limit)
+		runner->warn(error_new("the snapshot is larger than --max-size, because its "
+				       "metadata and names leave no room for events"));
 	if (output_failure(runner->output))
 		err = error_new("cannot write the snapshot: %s",
 				output_failure(runner->output)->message);

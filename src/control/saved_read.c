@@ -4,6 +4,7 @@
 
 #include "base/xml.h"
 #include "control/saved.h"
+#include "control/saved_triggers.h"
 #include "event/level.h"
 
 const char *const saved_rule_types[RULE_TYPES] = {
@@ -96,8 +97,7 @@ static char *read_location(struct loader *loader, struct xml *attributes, bool *
 	scoped_free char *path = read_text(loader, user, "binary_path");
 	scoped_free char *name = read_text(loader, user, function ? "function_name" : "probe_name");
 	scoped_free char *provider = function ? NULL : read_text(loader, user, "provider_name");
-	char *location = provider ? xasprintf("sdt:%s:%s:%s", path, provider, name) :
-				    xasprintf("elf:%s:%s", path, name);
+	char *location = user_location_spell(&(struct user_location){ path, provider, name });
 	struct user_location place;
 	complain(loader, user, user_location_parse(location, &place));
 	free(place.path);
@@ -238,6 +238,26 @@ static void read_trackers(struct loader *loader, struct xml *element, enum domai
 		 "pid_target", kind, &trackers[kind]);
 }
 
+/* In the form of LTTng 2.16. */
+static struct map_config read_map_channel(struct loader *loader, struct xml *map,
+					  enum domain domain)
+{
+	READ_CHOICE(loader, map, "key_type", 0, "STRING");
+	return (struct map_config){
+		.name = read_text(loader, map, "name"),
+		.domain = domain,
+		.max_keys = read_number(loader, map, "max_entry_count", MAP_KEYS_DEFAULT),
+		.is_narrow = READ_CHOICE(loader, map, "value_type", 0, "SIGNED_INT_MAX",
+					 "SIGNED_INT_64", "SIGNED_INT_32") == 2,
+		.counts_each_match =
+			READ_CHOICE(loader, map, "update_policy", 0, "PER_EVENT", "PER_RULE_MATCH"),
+		.is_per_process =
+			READ_CHOICE(loader, map, "buffer_ownership", 0, "PER_UID", "PER_PID"),
+		.drops_dead =
+			READ_CHOICE(loader, map, "dead_group_policy", 0, "SUM_INTO_SHARED", "DROP"),
+	};
+}
+
 static void read_domain(struct loader *loader, struct xml *element)
 {
 	struct session_config *config = loader->config;
@@ -253,6 +273,10 @@ static void read_domain(struct loader *loader, struct xml *element)
 	for (struct xml *channel; (channel = xml_take(channels, "channel"));)
 		read_channel(loader, channel, domain);
 	read_trackers(loader, element, domain);
+	struct xml *maps = xml_take(element, "map_channels");
+	for (struct xml *map; (map = xml_take(maps, "map_channel"));)
+		*array_push(config->maps, config->map_count) =
+			read_map_channel(loader, map, domain);
 	for (struct xml *map; (map = xml_take(element, "weft_map_channel"));)
 		*array_push(config->maps, config->map_count) = (struct map_config){
 			read_text(loader, map, "name"),
@@ -278,7 +302,9 @@ static bool read_destination(struct loader *loader, struct xml *parent, char **p
 		complain(loader, destination, destination_parse("/", text, path));
 	if (net && (loader->config->mode != MODE_LIVE || !url || !url_is_local_relay(url)))
 		complain(loader, net, error_new(NO_RELAY));
-	return output && read_bool(loader, output, "enabled", true);
+	// LTTng saves a session that has no output with an empty path.
+	bool is_empty = text && !*text;
+	return output && read_bool(loader, output, "enabled", true) && !is_empty;
 }
 
 static void read_output(struct loader *loader, struct xml *output)
@@ -308,6 +334,9 @@ static void read_session(struct loader *loader, struct xml *element, struct save
 	config->name = read_text(loader, element, "name");
 	session->is_started = read_bool(loader, element, "started", false);
 	pass_over(element, "shared_memory_path");
+	// LTTng saves CTF_2 for a session whose user chose no format, so that is no reason to
+	// refuse it.
+	READ_CHOICE(loader, element, "trace_format", 0, "CTF_1_8", "CTF_2");
 	struct xml *attributes = xml_take(element, "attributes"),
 		   *schedules = xml_take(attributes, "rotation_schedules");
 	config->live_timer = read_number(loader, attributes, "live_timer_interval", 0);
@@ -339,11 +368,10 @@ struct error *saved_read(struct saved *saved, const char *bytes, size_t size, bo
 		if (!skips_triggers)
 			strings_add(&saved->triggers, line);
 	struct xml *foreign = xml_take(sessions, "triggers");
-	xml_use_all(foreign);
-	if (foreign && foreign->child_count && !skips_triggers)
-		complain(&loader, foreign,
-			 error_new("triggers in LTTng's form are not supported; give "
-				   "--no-triggers, and add them with 'weft add-trigger'"));
+	if (skips_triggers)
+		xml_use_all(foreign);
+	else
+		error_keep(&loader.err, saved_triggers_translate(foreign, &saved->triggers));
 	const struct xml *unknown = xml_find_unused(&root);
 	if (unknown)
 		complain(&loader, unknown, error_new("that is not supported here"));

@@ -216,7 +216,29 @@ static bool step(struct tailed_stream *stream, struct ctf_packet *ret)
 		return false;
 	stream->offset += (off_t)(ret->packet_size / 8);
 	stream->time = ret->timestamp_end;
+	stream->last = *ret;
 	return true;
+}
+
+/* It repeats the number and the loss count of the last packet, so it reports nothing. */
+static struct ctf_packet filler_packet(const struct tailed_stream *stream)
+{
+	struct ctf_packet packet = stream->last;
+	packet.timestamp_begin = packet.timestamp_end = stream->time;
+	packet.content_size = packet.packet_size = 8 * sizeof(packet);
+	return packet;
+}
+
+ssize_t tailed_stream_read(const struct tailed_stream *stream, void *bytes, size_t size,
+			   off_t offset)
+{
+	if (offset < FILLER_PACKET_OFFSET)
+		return pread(stream->fd, bytes, size, offset);
+	struct ctf_packet packet = filler_packet(stream);
+	size_t start = MIN((size_t)(offset - FILLER_PACKET_OFFSET), sizeof(packet));
+	size = MIN(size, sizeof(packet) - start);
+	memcpy(bytes, (const char *)&packet + start, size);
+	return (ssize_t)size;
 }
 
 void tail_skip(struct tail *tail)
@@ -270,6 +292,12 @@ enum tailing tail_next(struct tail *tail, struct tailed_stream *stream, struct c
 		if (was_deleted)
 			forget_stream(tail, stream);
 		return TAIL_END;
+	}
+	if (has_news && stream->offset && stream->prodded_at_id != *tail->last_id) {
+		stream->prodded_at_id = *tail->last_id;
+		*ret = filler_packet(stream);
+		*ret_offset = FILLER_PACKET_OFFSET;
+		return TAIL_PACKET;
 	}
 	// Babeltrace warns of streams that are idle until the very same time.
 	settled -= MIN(settled, stream->id % 100000);

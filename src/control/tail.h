@@ -24,7 +24,9 @@ struct tailed_stream {
 	ino_t inode;
 	off_t offset;
 	uint32_t class;
-	uint64_t time; /* that the reader has been brought to */
+	uint64_t time;		/* that the reader has been brought to */
+	struct ctf_packet last; /* the latest packet of the file that the reader has passed */
+	uint64_t prodded_at_id; /* the latest id when the reader last got a filler packet */
 	bool is_announced;
 	bool has_ended;
 };
@@ -63,6 +65,15 @@ enum tailing { TAIL_PACKET, TAIL_IDLE, TAIL_WAIT, TAIL_END };
  */
 enum tailing tail_next(struct tail *tail, struct tailed_stream *stream, struct ctf_packet *ret,
 		       off_t *ret_offset);
+
+/*
+ * Babeltrace hears of new streams only with a packet, but an empty one in a file would stop Trace
+ * Compass. So tail_next() may return a filler packet, which is in no file and has this offset.
+ */
+#define FILLER_PACKET_OFFSET (INT64_C(1) << 56) /* Babeltrace 2.1 counts it in bits */
+/* Reads a stream's packets as pread() does, the filler packet included. */
+ssize_t tailed_stream_read(const struct tailed_stream *stream, void *bytes, size_t size,
+			   off_t offset);
 
 /* Whether it has more than the reader. */
 bool tailed_trace_refresh(struct tailed_trace *trace);

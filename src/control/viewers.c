@@ -218,7 +218,7 @@ static void get_packet(struct viewer *viewer, struct cursor *request)
 	uint64_t offset = be64toh(cursor_u64(request));
 	uint32_t size = be32toh(cursor_u32(request));
 	scoped_free char *bytes = xrealloc(NULL, (size = MIN(size, CHUNK_MAX)) + 1);
-	ssize_t got = stream ? pread(stream->fd, bytes, size, (off_t)offset) : -1;
+	ssize_t got = stream ? tailed_stream_read(stream, bytes, size, (off_t)offset) : -1;
 	put32(viewer->out, got > 0 ? OK : FAILED);
 	put32(viewer->out, MAX(got, 0));
 	put32(viewer->out, 0);

@@ -19,8 +19,9 @@ static void put_word(struct text *out, const char *word)
 
 void code_name_format(struct text *out, const struct code_name *name)
 {
-	text_printf(out, "%" PRIu64 " %" PRIu32 " %" PRIu32 " %" PRIx64 " %" PRIx64, name->time,
-		    name->pid_ns, name->pid, name->address, name->offset);
+	text_printf(out, "%" PRIu64 " %" PRIu32 " ", name->time, name->pid_ns);
+	name_owner_format(out, (int32_t)name->pid, name->user);
+	text_printf(out, " %" PRIx64 " %" PRIx64, name->address, name->offset);
 	put_word(out, name->function);
 	put_word(out, name->object);
 	put_word(out, name->build_id);
@@ -57,11 +58,16 @@ static void add_line(struct code_names *names, char *line)
 			return;
 	struct code_name *name = xcalloc(1, sizeof(*name));
 	*name = (struct code_name){
-		strtoull(words[0], NULL, 10), strtoul(words[1], NULL, 10),
-		strtoul(words[2], NULL, 10),  strtoull(words[3], NULL, 16),
-		strtoull(words[4], NULL, 16), intern(names, words[5]),
-		intern(names, words[6]),      .build_id = intern(names, words[7]),
+		.time = strtoull(words[0], NULL, 10),
+		.pid_ns = strtoul(words[1], NULL, 10),
+		.address = strtoull(words[3], NULL, 16),
+		.offset = strtoull(words[4], NULL, 16),
+		.function = intern(names, words[5]),
+		.object = intern(names, words[6]),
+		.build_id = intern(names, words[7]),
+		.boot = names->boot,
 	};
+	name->pid = name_owner_parse(words[2], &name->user);
 	while (line && name->place_count < SOURCE_PLACES_MAX) {
 		char *function = strsep(&line, " "), *file = strsep(&line, " "),
 		     *number = strsep(&line, " ");
@@ -125,8 +131,9 @@ void code_names_forget(struct code_names *names, const struct liveness *liveness
 	names->by_address = kept;
 }
 
-const struct code_name *code_names_find(const struct code_names *names, uint32_t pid_ns,
-					uint32_t pid, uint64_t address, uint64_t time)
+const struct code_name *code_names_find(const struct code_names *names, struct name_scope scope,
+					uint32_t pid_ns, uint32_t pid, uint64_t address,
+					uint64_t time)
 {
 	if (is_kernel_address(address))
 		pid = pid_ns = 0;
@@ -134,7 +141,8 @@ const struct code_name *code_names_find(const struct code_names *names, uint32_t
 	for (const struct code_name *name = map_get(&names->by_address, key_of(pid, address)); name;
 	     name = name->other)
 		if (name->address == address && name->pid_ns == pid_ns && name->time <= time &&
-		    (!best || name->time > best->time))
+		    (!name->user || name->user == scope.user) &&
+		    name_scope_has_boot(scope, name->boot) && (!best || name->time > best->time))
 			best = name;
 	return best;
 }

@@ -27,6 +27,7 @@ struct event {
 	const struct layout *context;
 	const struct value *context_values;
 	const struct pauses *pauses; /* of its recording, or NULL */
+	const struct schema *schema;
 
 	uint64_t lost;
 	uint64_t loss_cause;
@@ -43,8 +44,6 @@ struct decoding {
 	struct map streams; /* how far each of LTTng's has come, since it counts on across files */
 };
 
-enum { SCRATCH_HEADER, SCRATCH_CONTEXT, SCRATCH_PAYLOAD, SCRATCH_PARTS };
-
 struct stream_counts {
 	uint64_t discarded;
 	uint64_t packets;
@@ -56,8 +55,11 @@ struct decoder {
 	const struct stream_class *stream;
 	uint64_t clock; /* in its own cycles */
 	uint64_t packet_end;
-	struct value *scratch[SCRATCH_PARTS];
-	struct strings texts;
+	struct nested_state scopes;  /* has the values of each scope */
+	struct value *spare_values;  /* for a header's option, and then for joined contexts */
+	struct strings packet_texts; /* owns the packet's contexts, since the window moves on */
+	uint64_t frequency;	     /* these two are of the stream's clock */
+	uint64_t epoch_offset;
 	const struct schema *schema;
 
 	char *path;
@@ -106,7 +108,7 @@ static inline bool decoder_next_packed(struct decoder *decoder)
 		return false;
 
 	// Always so many, which saves the processor a wrong guess at the end of a short loop.
-	struct value *restrict values = decoder->scratch[SCRATCH_PAYLOAD];
+	struct value *restrict values = decoder->scopes.values[CTF_PAYLOAD];
 	const char *fields = data + form->bits / 8;
 	values[0].number = fixed_read(&payload->fixed[0], fields);
 	values[1].number = fixed_read(&payload->fixed[1], fields);
@@ -119,7 +121,7 @@ static inline bool decoder_next_packed(struct decoder *decoder)
 	}
 
 	struct event *event = &decoder->event;
-	struct value *restrict contexts = decoder->scratch[SCRATCH_CONTEXT];
+	struct value *restrict contexts = decoder->scopes.values[CTF_STREAM_CONTEXT];
 	if (form->has_only_ids) {
 		int32_t ids[2];
 		memcpy(ids, fields - sizeof(ids), sizeof(ids));
@@ -143,3 +145,10 @@ static inline bool decoder_next_packed(struct decoder *decoder)
  * one that it will not precede.
  */
 bool decoder_skip(struct decoder *decoder, int64_t wall_time);
+
+/*
+ * Lowers *begin and raises *end, which are times since 1970, to cover the times that the packets of
+ * a stream file state. It reads only the packets' heads, and reports no damage.
+ */
+void stream_find_extent(const struct schema *schema, const char *path, int64_t *begin,
+			int64_t *end);

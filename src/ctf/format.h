@@ -14,7 +14,7 @@
 #define CTF_FILLER_EVENT "weft:filler"
 
 /* Raised when an earlier weft would misread a trace. */
-#define TRACE_FORMAT_VERSION 1
+#define TRACE_FORMAT_VERSION 2
 
 /*
  * Follows each packet's content, where other readers see padding. In a packet's header Babeltrace
@@ -22,12 +22,15 @@
  */
 struct ctf_trailer {
 	uint32_t pid_ns;     /* of all its events' writers, or 0 */
-	uint32_t loss_cause; /* of its rise in events_discarded */
+	uint32_t loss_cause; /* of its rise in events_discarded, which precedes its events */
 	/* Of an application's ring, so that recovery can go on from exactly there. */
 	uint64_t ring;	   /* or 0 */
 	uint64_t position; /* after its last event */
 	uint64_t lost;	   /* to being full, so far */
 };
+
+/* Added to a stream's file name, for the stream of those of its losses that no event reports. */
+#define LOSS_STREAM_SUFFIX "-losses"
 
 /* Each chunk or snapshot of a recording is a whole trace, in a folder that begins so. */
 #define TRACE_CHUNK_PREFIX "chunk-"
@@ -42,6 +45,12 @@ struct ctf_trailer {
 #define TRACE_SYMBOLS_FILE "symbols"
 #define TRACE_PAUSES_FILE "pauses"
 #define TRACE_LOSSES_FILE "losses"
+
+/*
+ * Opens a comment in the metadata whose contents weft reads as if they were no comment. It holds
+ * the labels of values that Trace Compass cannot parse.
+ */
+#define WEFT_ONLY_COMMENT "/*weft:"
 
 /* CTF has no such types, so their aliases mark them. Other readers see plain integers. */
 #define ALIAS_POINTER "weft_pointer_t"

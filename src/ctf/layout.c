@@ -5,7 +5,7 @@
 
 #include "ctf/nested.h"
 
-enum { FIELDS_MAX = 1024 };
+enum { FIELDS_MAX = 1 << 13 };
 
 struct builder {
 	struct layout *layout;
@@ -14,47 +14,54 @@ struct builder {
 	unsigned align; /* that a structure asks of its first step */
 };
 
+/* Whether an array of this type lies in the packet as it would in C, but for its byte order. */
 static bool is_whole_number(const struct tsdl_type *type)
 {
-	return type->kind == TSDL_NUMBER && !(type->bits % 8) && powerof2(type->bits) &&
+	return tsdl_fits_word(type) && !(type->bits % 8) && powerof2(type->bits) &&
 	       !(type->align % 8) && type->align <= type->bits;
 }
 
-static bool is_nested(const struct tsdl_type *type)
+/* Whether the type has none of the shapes that a field can have, and so is shown as a string. */
+static bool becomes_string(const struct tsdl_type *type)
 {
-	return type->kind == TSDL_VARIANT ||
-	       (type->kind == TSDL_ARRAY && !is_whole_number(type->element) &&
-		type->element->kind != TSDL_STRING);
+	const struct tsdl_type *item = type->kind == TSDL_ARRAY ? type->element : type;
+	return item->kind != TSDL_STRING && !tsdl_fits_word(item);
 }
 
-static struct error *describe_array(struct builder *builder, const struct tsdl_type *type,
-				    const char *prefix, struct step *step)
+/* Returns the earlier step of this layout that is a sequence's length, or NULL. */
+static const struct step *find_length(const struct layout *layout, const char *from,
+				      const char *path)
+{
+	struct reference reference = reference_first(layout->scope, from, path);
+	const struct step *length = NULL;
+	for (bool more = true; more && !length && reference.scope == layout->scope;
+	     more = reference_next(&reference))
+		length = layout_find_step(layout, layout->step_count, &reference);
+	return length;
+}
+
+static void describe_array(const struct layout *layout, const struct tsdl_type *type,
+			   struct step *step)
 {
 	const struct tsdl_type *element = type->element;
-	bool is_whole = is_whole_number(element);
-	if (type->length > UINT32_MAX)
-		return error_new("it is too long");
-	step->type.shape = !is_whole		 ? SHAPE_STRINGS :
-			   element->is_character ? SHAPE_TEXT :
-			   element->is_byte	 ? SHAPE_BYTES :
-						   SHAPE_ARRAY;
-	step->length = type->length;
-	if (!type->path)
-		return NULL;
-
-	scoped_free char *sibling = xasprintf("%s%s", prefix, tsdl_unguard(type->path));
-	int index = layout_find(builder->layout, sibling);
-	if (index < 0)
-		index = layout_find(builder->layout, tsdl_unguard(type->path));
-	if (index < 0)
-		return error_new("its length '%.80s' is no earlier field", type->path);
-	step->is_counted = true;
-	step->length = index;
-	return NULL;
+	step->type.shape = element->kind == TSDL_STRING ? SHAPE_STRINGS :
+			   element->is_character	? SHAPE_TEXT :
+			   element->is_byte		? SHAPE_BYTES :
+							  SHAPE_ARRAY;
+	while (!powerof2(step->type.size))
+		step->type.size++;
+	const struct step *length = type->path ? find_length(layout, step->path, type->path) : NULL;
+	if ((element->kind != TSDL_STRING && !is_whole_number(element)) ||
+	    (type->path && !length) || type->length > UINT32_MAX) {
+		step->nested = type;
+		return;
+	}
+	step->is_counted = length;
+	step->length = length ? length->index : type->length;
 }
 
-static struct error *add_field(struct builder *builder, const struct tsdl_type *type,
-			       const char *prefix, const char *name)
+static void add_field(struct builder *builder, const struct tsdl_type *type, const char *path,
+		      const char *name)
 {
 	const struct tsdl_type *number = type->kind == TSDL_ARRAY ? type->element : type;
 	struct layout *layout = builder->layout;
@@ -67,18 +74,19 @@ static struct error *add_field(struct builder *builder, const struct tsdl_type *
 		.bits = number->bits,
 		.align = MAX(builder->align, type->align),
 		.index = layout->step_count,
+		.path = xstrdup(path),
+		.clock = type->clock ? text_hash(type->clock) : 0,
 	};
 	builder->align = 1;
-	struct error *err = NULL;
-	if (is_nested(type)) {
+	if (becomes_string(type)) {
+		static const struct tsdl_type without_labels = { 0 };
 		step.type = (struct field_type)TYPE_STRING;
-		step.nested = number = type;
-		layout->has_nested = true;
+		step.nested = type;
+		number = &without_labels;
 	} else if (type->kind == TSDL_ARRAY) {
-		err = describe_array(builder, type, prefix, &step);
+		describe_array(layout, type, &step);
 	}
-	if (err)
-		return error_context(err, "field '%.80s'", name);
+	layout->has_nested |= step.nested != NULL;
 
 	*array_push(layout->steps, layout->step_count) = step;
 	struct field *field = array_push(layout->fields, layout->field_count);
@@ -90,49 +98,68 @@ static struct error *add_field(struct builder *builder, const struct tsdl_type *
 		field->labels[i].name = xstrdup(number->labels[i].name);
 		*builder->budget -= MIN(*builder->budget, 1 + strlen(field->labels[i].name) / 64);
 	}
-	return NULL;
 }
 
+/* The prefixes are those of the members' paths and of their names. */
 static struct error *add_members(struct builder *builder, const struct tsdl_type *type,
-				 size_t count, const char *prefix)
+				 size_t count, const char *path_prefix, const char *name_prefix)
 {
 	struct error *err = NULL;
 	for (size_t i = 0; i < MIN(count, type->members.count) && !err; i++) {
 		const struct tsdl_entry *member = &type->members.items[i];
-		bool nested = member->type->kind == TSDL_STRUCT;
-		scoped_free char *name =
-			xasprintf("%s%s%s", prefix, tsdl_unguard(member->key), nested ? "." : "");
-		size_t cost = 1 + strlen(name) / 64;
+		bool is_struct = member->type->kind == TSDL_STRUCT;
+		const char *dot = is_struct ? "." : "";
+		scoped_free char *path = xasprintf("%s%s%s", path_prefix, member->key, dot);
+		scoped_free char *name = xasprintf("%s%s%s", name_prefix, member->name, dot);
+		size_t cost = 1 + strlen(path) / 64;
 		if (*builder->budget < cost || builder->layout->step_count == FIELDS_MAX)
 			return error_new("it describes too many fields");
 		*builder->budget -= cost;
-		if (nested)
+		if (is_struct) {
 			builder->align = MAX(builder->align, member->type->align);
-		err = nested ? add_members(builder, member->type, SIZE_MAX, name) :
-			       add_field(builder, member->type, prefix, name);
+			err = add_members(builder, member->type, SIZE_MAX, path, name);
+		} else {
+			add_field(builder, member->type, path, name);
+		}
 	}
 	return err;
 }
 
-/* Moves the values that are only lengths behind the others. */
+/* An empty structure at the end still has its alignment. A step without a name or a size pads. */
+static void add_padding(struct builder *builder)
+{
+	static const struct tsdl_type byte = { TSDL_NUMBER, .align = 8, .bits = 8 };
+	static const struct tsdl_type nothing = { TSDL_ARRAY, .align = 1, .element = &byte };
+	if (builder->align > 1)
+		add_field(builder, &nothing, "", "");
+}
+
+/* LTTng and weft store the length of a sequence NAME in a field _NAME_length of their own. */
+static bool is_generated_length(const struct field *field)
+{
+	return *field->name == '_' && strstr(field->name, "_length");
+}
+
+/* Moves the values that are only lengths or padding behind the others. */
 static void hide_lengths(struct layout *layout)
 {
-	scoped_free bool *is_length = xcalloc(layout->step_count, sizeof(*is_length));
+	scoped_free bool *is_hidden = xcalloc(layout->step_count, sizeof(*is_hidden));
 	for (const struct step *step = layout->steps; step < layout->steps + layout->step_count;
-	     step++)
-		if (step->is_counted && *layout->fields[step->length].name == '_')
-			is_length[step->length] = true;
+	     step++) {
+		if (step->is_counted && is_generated_length(&layout->fields[step->length]))
+			is_hidden[step->length] = true;
+		is_hidden[step->index] = !*step->path;
+	}
 
+	scoped_free struct field *unsorted = layout->fields;
+	layout->fields = xcalloc(layout->step_count, sizeof(*layout->fields));
 	size_t shown = 0, last = layout->step_count;
 	for (size_t i = 0; i < layout->step_count; i++) {
 		struct step *step = &layout->steps[i];
-		step->index = is_length[i] ? --last : shown++;
+		step->index = is_hidden[i] ? --last : shown++;
 		if (step->is_counted)
 			step->length = layout->steps[step->length].index;
-		if (is_length[i])
-			field_destroy(&layout->fields[i]);
-		else
-			layout->fields[step->index] = layout->fields[i];
+		layout->fields[step->index] = unsorted[i];
 	}
 	layout->field_count = shown;
 }
@@ -159,13 +186,15 @@ struct error *layout_init(struct layout *layout, const struct tsdl_type *type, s
 			  enum tsdl_order native, size_t *budget)
 {
 	*layout = (struct layout){ .align = type ? type->align : 1,
+				   .scope = layout->scope,
 				   .is_big_endian = native == ORDER_BIG };
 	if (!type)
 		return NULL;
 	if (type->kind != TSDL_STRUCT)
 		return error_new("expected a struct");
 	struct builder builder = { layout, native, budget, 1 };
-	struct error *err = add_members(&builder, type, count, "");
+	struct error *err = add_members(&builder, type, count, "", "");
+	add_padding(&builder);
 	if (!err && layout->steps)
 		hide_lengths(layout);
 	find_fixed_steps(layout);
@@ -174,8 +203,10 @@ struct error *layout_init(struct layout *layout, const struct tsdl_type *type, s
 
 void layout_destroy(struct layout *layout)
 {
-	for (size_t i = 0; i < layout->field_count; i++)
+	for (size_t i = 0; i < MAX(layout->field_count, layout->step_count); i++)
 		field_destroy(&layout->fields[i]);
+	for (size_t i = 0; i < layout->step_count; i++)
+		free(layout->steps[i].path);
 	free(layout->fields);
 	free(layout->steps);
 	free(layout->fixed);
@@ -196,6 +227,18 @@ unsigned layout_bits(const struct layout *layout, int index)
 		if ((int)layout->steps[i].index == index)
 			return layout->steps[i].bits;
 	return 0;
+}
+
+const struct step *layout_find_step(const struct layout *layout, size_t count,
+				    const struct reference *reference)
+{
+	while (count--) {
+		const struct step *step = &layout->steps[count];
+		if (step->type.shape == SHAPE_NUMBER && step->type.style != STYLE_FLOAT &&
+		    reference_matches(reference, step->path))
+			return step;
+	}
+	return NULL;
 }
 
 static void swap_elements(char *data, size_t count, size_t size)

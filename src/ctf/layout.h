@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/strings.h"
+#include "ctf/references.h"
 #include "ctf/tsdl.h"
 
 struct step {
@@ -12,7 +13,9 @@ struct step {
 	uint16_t align;
 	uint32_t length;
 	uint32_t index;			/* of its value */
-	const struct tsdl_type *nested; /* what has no flat form, and is read into a string */
+	const struct tsdl_type *nested; /* its type, if only nested.h can read it */
+	char *path;			/* as the metadata spells it, for references to it */
+	uint64_t clock; /* the hash of the name of the clock that it is mapped to, or 0 */
 };
 
 /* A step that is a little-endian number of whole bytes, always at the same place. */
@@ -32,6 +35,7 @@ struct layout {
 	struct step *steps;
 	size_t step_count;
 	unsigned align;
+	enum ctf_scope scope;
 	bool is_big_endian; /* unless a type says otherwise */
 	bool has_nested;    /* so it borrows from its document */
 
@@ -42,7 +46,8 @@ struct layout {
 
 /*
  * Takes the first count members of a structure, which may be NULL. budget is how many more steps
- * and labels the metadata may expand to. The layout must be destroyed after a failure too.
+ * and labels the metadata may expand to. The caller sets the layout's scope first. The layout must
+ * be destroyed after a failure too.
  */
 struct error *layout_init(struct layout *layout, const struct tsdl_type *type, size_t count,
 			  enum tsdl_order native, size_t *budget);
@@ -50,13 +55,25 @@ void layout_destroy(struct layout *layout);
 /* The index of a field that is a number, or -1. */
 int layout_find(const struct layout *layout, const char *name);
 unsigned layout_bits(const struct layout *layout, int index);
+/* Returns the integer among the first `count` steps that is at a reference's place, or NULL. */
+const struct step *layout_find_step(const struct layout *layout, size_t count,
+				    const struct reference *reference);
+
+/* What the steps that nested.h reads need besides the packet's bytes. */
+struct nested_state {
+	/* The scopes that have been read, whose fields a length or a tag may name. */
+	const struct layout *layouts[CTF_SCOPE_COUNT];
+	struct value *values[CTF_SCOPE_COUNT];
+	struct strings texts; /* owns the values that do not point into the packet */
+	const char *fault;    /* why a read failed, unless the packet ended too soon */
+};
 
 /* A place in a packet, in bits. LAYOUT_OVERREAD bytes past the end must be readable. */
 struct bit_cursor {
 	char *data;
 	uint64_t at;
 	uint64_t end;
-	struct strings *texts; /* takes the strings of nested values */
+	struct nested_state *nested;
 };
 
 enum { LAYOUT_OVERREAD = 16, FIXED_LEAST = 3 };

@@ -15,6 +15,9 @@ static inline bool is_before(const struct source *a, const struct source *b)
 		return a_time < b_time;
 	if (a->is_ready != b->is_ready)
 		return b->is_ready;
+	// A loss begins at the time of the event before it, which may be in another stream.
+	if (!a->decoder.event.type != !b->decoder.event.type)
+		return a->decoder.event.type;
 	// An edge that another trace covers is then a repeat.
 	return a->decoder.event.gap != b->decoder.event.gap ?
 		       a->decoder.event.gap < b->decoder.event.gap :
@@ -97,7 +100,7 @@ static bool is_repeat(struct reader *reader, const struct decoder *decoder)
 	if (reader->tie_time != decoder->event.wall_time)
 		map_destroy(&reader->ties, free);
 	reader->tie_time = decoder->event.wall_time;
-	uint64_t hash = event_hash(&decoder->event);
+	uint64_t hash = event_hash(&decoder->event) + decoder->schema->identity;
 	struct tie *tie = map_get(&reader->ties, hash);
 	if (!tie)
 		map_put(&reader->ties, hash, tie = xcalloc(1, sizeof(*tie)));

@@ -67,6 +67,68 @@ static void put_integer(struct text *out, struct field_type type)
 		    type.is_signed ? "true" : "false", type.style == STYLE_HEX ? 16 : 10);
 }
 
+static void put_label(struct text *out, const char *name, uint64_t low, uint64_t high,
+		      bool is_signed)
+{
+	put_string(out, name);
+	text_printf(out, is_signed ? " = %" PRId64 : " = %" PRIu64, low);
+	if (high != low)
+		text_printf(out, is_signed ? " ... %" PRId64 : " ... %" PRIu64, high);
+}
+
+/* Adds metadata that only weft reads. */
+static void put_hidden(struct text *out, const char *metadata)
+{
+	text_puts(out, WEFT_ONLY_COMMENT);
+	// In a string, a backslash keeps a slash from ending the comment, and means nothing.
+	for (const char *at = metadata; *at; at++) {
+		if (*at == '/')
+			text_putc(out, '\\');
+		text_putc(out, *at);
+	}
+	text_puts(out, " */");
+}
+
+/* Trace Compass refuses metadata that has a number whose magnitude is 2^63 or more. */
+static bool is_portable(uint64_t value, bool is_signed)
+{
+	return is_signed ? (int64_t)value != INT64_MIN : value <= INT64_MAX;
+}
+
+/* Other readers get the labels of the portable values, or a plain integer if there are none. */
+static void put_enum(struct text *out, const struct field *field)
+{
+	const uint64_t top_bit = UINT64_C(1) << 63;
+	bool is_signed = field->type.is_signed, has_portable = false;
+	scoped_text struct text labels = { 0 };
+	for (size_t i = 0; i < field->label_count; i++) {
+		const char *name = field->labels[i].name;
+		uint64_t low = field->labels[i].low, high = field->labels[i].high;
+		bool low_fits = is_portable(low, is_signed),
+		     high_fits = is_portable(high, is_signed);
+		if (low_fits || high_fits) {
+			text_puts(&labels, has_portable ? ", " : " ");
+			put_label(&labels, name, low_fits ? low : top_bit + 1,
+				  high_fits ? high : INT64_MAX, is_signed);
+			has_portable = true;
+		}
+		if (low_fits && high_fits)
+			continue;
+		// The comma goes with the hidden label, on the side of the portable ones.
+		scoped_text struct text label = { 0 };
+		text_puts(&label, has_portable ? ", " : " ");
+		put_label(&label, name, low_fits ? top_bit : low, high_fits ? top_bit : high,
+			  is_signed);
+		text_puts(&label, has_portable ? "" : ",");
+		put_hidden(&labels, text_string(&label));
+	}
+	(has_portable ? text_puts : put_hidden)(out, "enum : ");
+	put_integer(out, field->type);
+	(has_portable ? text_puts : put_hidden)(out, " {");
+	text_add(out, labels.data, labels.length);
+	(has_portable ? text_puts : put_hidden)(out, " }");
+}
+
 static void put_number_type(struct text *out, const struct field *field)
 {
 	struct field_type type = field->type;
@@ -76,19 +138,7 @@ static void put_number_type(struct text *out, const struct field *field)
 		text_printf(out, "floating_point { exp_dig = %d; mant_dig = %d; align = 8; }",
 			    type.size == 4 ? 8 : 11, type.size == 4 ? 24 : 53);
 	} else if (field->label_count) {
-		text_puts(out, "enum : ");
-		put_integer(out, type);
-		text_puts(out, " {");
-		for (size_t i = 0; i < field->label_count; i++) {
-			text_puts(out, i ? ", " : " ");
-			put_string(out, field->labels[i].name);
-			text_printf(out, type.is_signed ? " = %" PRId64 : " = %" PRIu64,
-				    field->labels[i].low);
-			if (field->labels[i].high != field->labels[i].low)
-				text_printf(out, type.is_signed ? " ... %" PRId64 : " ... %" PRIu64,
-					    field->labels[i].high);
-		}
-		text_puts(out, " }");
+		put_enum(out, field);
 	} else {
 		put_integer(out, type);
 	}
@@ -218,9 +268,10 @@ static void put_environment(struct text *out, const struct ctf_origin *origin, u
 		    "\tproducer = \"weft\";\n"
 		    "\tproducer_version = \"" WEFT_VERSION "\";\n"
 		    "\tweft_format = %d;\n"
+		    "\tweft_recording = \"%016" PRIx64 "\";\n"
 		    "\ttrace_creation_datetime = \"%s\";\n"
 		    "\ttrace_name = ",
-		    TRACE_FORMAT_VERSION, origin->created);
+		    TRACE_FORMAT_VERSION, origin->recording_id, origin->created);
 	put_string(out, origin->name);
 	text_puts(out, ";\n\thostname = ");
 	put_string(out, origin->hostname);

@@ -15,9 +15,11 @@ struct ctf_origin {
 	char boot_id[37];
 	int64_t epoch_offset; /* CLOCK_REALTIME less CLOCK_MONOTONIC */
 	uint64_t start;
+	uint64_t recording_id;	  /* random, and the same in every chunk and snapshot */
 	struct contexts contexts; /* of the first class of streams */
-	bool is_live;		  /* it is read as it is written */
-	bool is_fed;		  /* to a reader of our own, and to no other */
+	uint64_t trim_step; /* if not 0, packets are about this small, and listed for trimming */
+	bool is_live;	    /* it is read as it is written */
+	bool is_fed;	    /* to a reader of our own, and to no other */
 };
 
 /* Every packet begins with this. It must match the text in metadata.c. */

@@ -1,6 +1,7 @@
 #include "ctf/packets.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,6 +9,28 @@
 
 /* As deep as chunk-N/ust/uid/UID/64-bit. */
 enum { DEPTH_MAX = 5 };
+
+void packets_close_gap(char *packets, size_t size, struct missing_packets missing)
+{
+	for (char *at = packets; at < packets + size;) {
+		struct ctf_packet *packet = (struct ctf_packet *)at;
+		packet->packet_seq_num -= missing.count;
+		packet->events_discarded -= missing.discarded;
+		at += packet->packet_size / 8;
+	}
+}
+
+void packets_prepend_empty(char *packets, size_t size, uint64_t discarded)
+{
+	memmove(packets + EMPTY_PACKET_SIZE, packets, size);
+	struct ctf_packet *first = (struct ctf_packet *)packets;
+	first->timestamp_end = first->timestamp_begin;
+	first->content_size = 8 * sizeof(*first);
+	first->packet_size = 8 * EMPTY_PACKET_SIZE;
+	first->packet_seq_num--;
+	first->events_discarded = discarded;
+	memset(first + 1, 0, sizeof(struct ctf_trailer));
+}
 
 bool packet_read(int fd, off_t offset, struct ctf_packet *ret, struct ctf_trailer *ret_trailer)
 {

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "ctf/format.h"
 #include "ctf/reader_state.h"
+#include "ctf/trace_names.h"
 
 enum { FOLDER_DEPTH_MAX = 10 };
 
@@ -124,7 +125,7 @@ static int is_visible(const struct dirent *entry)
 }
 
 /* The side files of a recording. A stream that is missing as a whole shows only by their count. */
-static void add_side_files(struct reader *reader, const char *folder)
+static void add_side_files(struct reader *reader, const char *folder, uint64_t boot)
 {
 	scoped_free char *threads =
 		xasprintf("%s/" TRACE_SIDE_FOLDER "/" TRACE_THREADS_FILE, folder);
@@ -132,6 +133,7 @@ static void add_side_files(struct reader *reader, const char *folder)
 	scoped_text struct text account = { 0 };
 	scoped_free char *symbols =
 		xasprintf("%s/" TRACE_SIDE_FOLDER "/" TRACE_SYMBOLS_FILE, folder);
+	reader->threads.boot = reader->code_names.boot = boot;
 	threads_load(&reader->threads, threads);
 	code_names_load(&reader->code_names, symbols);
 	if (file_read(AT_FDCWD, losses, 65536, &account))
@@ -194,7 +196,7 @@ static void add_folder(struct reader *reader, const char *folder, int depth, str
 		free(entries[i]);
 	}
 	if (reader->trace_count > known)
-		add_side_files(reader, folder);
+		add_side_files(reader, folder, reader->traces[known]->schema.names.boot);
 	add_pauses(reader, folder, known);
 }
 
@@ -265,14 +267,15 @@ const struct thread_name *reader_thread(const struct reader *reader, const struc
 {
 	if (event->tid < 0)
 		return NULL;
-	return threads_find(&reader->threads, event->pid_ns, event->tid, event->time);
+	return threads_find(&reader->threads, event_name_scope(event), event->pid_ns, event->tid,
+			    event->time);
 }
 
 const struct code_name *reader_code_name(const struct reader *reader, const struct event *event,
 					 uint64_t address)
 {
-	return code_names_find(&reader->code_names, event->pid_ns, event->pid, address,
-			       event->time);
+	return code_names_find(&reader->code_names, event_name_scope(event), event->pid_ns,
+			       event->pid, address, event->time);
 }
 
 struct reader *reader_again(const struct reader *reader)

@@ -4,11 +4,13 @@
 #include "base/map.h"
 #include "ctf/layout.h"
 #include "ctf/pauses.h"
+#include "ctf/threads.h"
 
 /* The fields that mean something to a reader, where a layout has them. */
 enum role {
 	ROLE_MAGIC,
 	ROLE_STREAM_ID,
+	ROLE_INSTANCE_ID,
 	ROLE_BEGIN,
 	ROLE_END,
 	ROLE_CONTENT_SIZE,
@@ -26,7 +28,7 @@ enum role {
 struct part {
 	struct layout layout;
 	int roles[ROLE_COUNT]; /* indexes of values, or -1 */
-	unsigned time_bits;
+	uint8_t bits[ROLE_COUNT];
 };
 
 /* The rest of an event's header, for tags from low to high. */
@@ -36,11 +38,32 @@ struct header_option {
 	struct part part;
 };
 
+/* Where a value that is shown as a context was read. */
+struct context_origin {
+	enum ctf_scope scope;
+	size_t index;
+};
+
+/* A context or a field that is mapped to the header's clock. The next event counts on from it. */
+struct clock_field {
+	enum ctf_scope scope;
+	uint32_t index;
+	unsigned bits;
+};
+
 struct event_class {
 	struct event_type type; /* its fields are the payload's */
 	struct layout context;
 	struct layout payload;
 	size_t index; /* among the event classes of its reader */
+	/*
+	 * If its stream joins contexts: the fields of the stream's event context, of its own and of
+	 * the packet's, as one list without steps. `origins` has an entry for each.
+	 */
+	struct part joined;
+	struct context_origin *origins;
+	struct clock_field *clock_fields;
+	size_t clock_field_count;
 };
 
 /*
@@ -65,9 +88,16 @@ struct stream_class {
 	int tag; /* the index of the header's value that picks an option */
 	struct header_option *options;
 	size_t option_count;
+	const struct tsdl_type *walked_header; /* if the header has no form that options describe */
 	struct packed_form packed;
 	struct part context;
+	bool joins_contexts; /* its packets or some of its events have contexts of their own */
 	struct map events;
+	uint64_t default_id; /* of an event whose header has none */
+
+	uint64_t header_clock; /* as in `struct step`, for the times in its events' headers */
+	uint64_t frequency;    /* of its clock */
+	int64_t epoch_shift;   /* what its clock's offset adds to the schema's */
 };
 
 struct schema {
@@ -75,18 +105,28 @@ struct schema {
 	struct map streams;
 	struct event_class **events;
 	size_t event_count;
-	size_t values_max; /* that any one layout needs */
+	uint64_t default_stream_id; /* of a packet whose header has none */
+	size_t values_max;	    /* that any payload needs */
+	size_t part_values_max;	    /* that any other layout needs */
+	uint64_t identity; /* only traces of one identity can hold copies of each other's events */
 	bool is_wefts;
+	bool has_exact_packet_times; /* no event lies outside the times of its packet */
 	bool is_kernel;
 	int64_t pid;		       /* of the one process that it is of, or -1 */
 	struct tsdl_document document; /* empty unless a layout borrows from it */
 	bool has_nested;
+	char *recording;      /* the traces of one recording have the same text here */
+	char *kernel_release; /* or "" */
+	char *folder;	      /* NULL unless schema_load() read it */
 
-	char *clock_uuid;
-	uint64_t frequency;
-	int64_t epoch_offset; /* in nanoseconds */
-	struct pauses pauses; /* of its recording, which a reader adds */
+	struct name_scope names; /* whose names of threads and code apply to its events */
+	char *clock_uuid;	 /* these two are of its first clock */
+	int64_t epoch_offset;	 /* in nanoseconds */
+	struct pauses pauses;	 /* of its recording, which a reader adds */
 };
+
+/* Whether a field of a packet's context means nothing to the reader, and so is for the user. */
+bool packet_field_is_shown(const struct part *packet_context, size_t index);
 
 /* Reads the metadata in a folder. The schema must be destroyed after a failure too. */
 struct error *schema_load(struct schema *schema, const char *folder);

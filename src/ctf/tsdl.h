@@ -12,8 +12,10 @@ struct tsdl_type;
 /* "key = value" or "key := type" in a block, or a member of a structure. */
 struct tsdl_entry {
 	const char *key;
+	const char *name; /* of a member, as users see it */
 	const char *text; /* NULL for a number */
 	uint64_t number;
+	bool is_negative;
 	const struct tsdl_type *type;
 };
 
@@ -28,6 +30,8 @@ struct tsdl_type {
 	unsigned depth;
 
 	unsigned bits;
+	unsigned exponent_bits; /* of a float */
+	const char *clock;	/* the name of the clock whose value it holds, or NULL */
 	enum tsdl_order order;
 	enum style style;
 	bool is_signed;
@@ -67,6 +71,20 @@ static inline const char *tsdl_unguard(const char *name)
 	return name + (*name == '_');
 }
 
+/* Whether a number fits a `struct value`: an integer of up to 64 bits, a float or a double. */
+static inline bool tsdl_fits_word(const struct tsdl_type *type)
+{
+	if (type->kind != TSDL_NUMBER || type->style != STYLE_FLOAT)
+		return type->kind == TSDL_NUMBER && type->bits <= 64;
+	return (type->bits == 32 && type->exponent_bits == 8) ||
+	       (type->bits == 64 && type->exponent_bits == 11);
+}
+
+/* Returns the option of a variant that an enum's label selects, or NULL. */
+const struct tsdl_entry *tsdl_option(const struct tsdl_type *variant, const char *label);
+
+/* Returns the last entry with this key, or NULL. */
+const struct tsdl_entry *tsdl_find(const struct tsdl_entries *entries, const char *key);
 /* These give otherwise, "" and NULL for an entry that is missing or of another kind. */
 uint64_t tsdl_number(const struct tsdl_entries *entries, const char *key, uint64_t otherwise);
 const char *tsdl_text(const struct tsdl_entries *entries, const char *key);

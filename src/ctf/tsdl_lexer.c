@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "ctf/format.h"
+
 void lexer_fail(struct lexer *lexer, const char *format, ...)
 {
 	scoped_text struct text message = { 0 };
@@ -21,6 +23,12 @@ static void skip_blanks(struct lexer *lexer)
 		const char *end = lexer->at + 1;
 		if (strncmp(lexer->at, "//", 2) == 0) {
 			end = strchrnul(lexer->at, '\n');
+		} else if (text_has_prefix(lexer->at, WEFT_ONLY_COMMENT)) {
+			end = lexer->at + strlen(WEFT_ONLY_COMMENT);
+			lexer->is_in_weft_comment = true;
+		} else if (lexer->is_in_weft_comment && strncmp(lexer->at, "*/", 2) == 0) {
+			end = lexer->at + 2;
+			lexer->is_in_weft_comment = false;
 		} else if (strncmp(lexer->at, "/*", 2) == 0) {
 			end = strstr(lexer->at + 2, "*/");
 			if (!end) {
@@ -36,23 +44,67 @@ static void skip_blanks(struct lexer *lexer)
 	}
 }
 
-static void take_string(struct lexer *lexer)
+/* Reads up to `most` digits in base 8 or 16. It stops before the value would exceed `limit`. */
+static uint32_t take_digits(struct lexer *lexer, unsigned base, size_t most, uint32_t limit)
 {
-	lexer->kind = TOKEN_STRING;
-	for (lexer->at++; *lexer->at != '"'; lexer->at++) {
-		bool escaped = *lexer->at == '\\';
-		char c = *(lexer->at += escaped);
+	static const char digits[] = "0123456789abcdef";
+	uint64_t value = 0;
+	for (; most; most--, lexer->at++) {
+		const char *digit = memchr(digits, tolower((unsigned char)*lexer->at), base);
+		if (!digit || value * base + (digit - digits) > limit)
+			break;
+		value = value * base + (digit - digits);
+	}
+	return value;
+}
+
+static void put_utf8(struct text *out, uint32_t code)
+{
+	static const uint8_t first_bytes[] = { 0, 0xc0, 0xe0, 0xf0 };
+	unsigned more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+	text_putc(out, (char)(first_bytes[more] | code >> 6 * more));
+	while (more--)
+		text_putc(out, (char)(0x80 | (code >> 6 * more & 0x3f)));
+}
+
+/* Reads what follows a backslash. TSDL has the escape sequences of C. */
+static void take_escape(struct lexer *lexer)
+{
+	static const char letters[] = "abfnrtv", meanings[] = "\a\b\f\n\r\t\v";
+	char c = *lexer->at;
+	if (c >= '0' && c <= '7') {
+		text_putc(&lexer->text, (char)take_digits(lexer, 8, 3, UINT8_MAX));
+		return;
+	}
+	lexer->at++;
+	const char *letter = strchr(letters, c);
+	if (c == 'x' || c == 'X')
+		text_putc(&lexer->text, (char)take_digits(lexer, 16, SIZE_MAX, UINT8_MAX));
+	else if (c == 'u' || c == 'U')
+		put_utf8(&lexer->text, take_digits(lexer, 16, c == 'u' ? 4 : 8, 0x10ffff));
+	else
+		text_putc(&lexer->text, (char)(letter ? meanings[letter - letters] : c));
+}
+
+/* Reads a string or a character constant. */
+static void take_quoted(struct lexer *lexer)
+{
+	char quote = *lexer->at++;
+	while (*lexer->at != quote) {
+		char c = *lexer->at;
 		if (!c) {
 			lexer_fail(lexer, "a string does not end");
 			return;
 		}
-		if (escaped && c == 'n')
-			c = '\n';
-		else if (escaped && c == 't')
-			c = '\t';
-		text_putc(&lexer->text, c);
+		lexer->at++;
+		if (c == '\\' && *lexer->at)
+			take_escape(lexer);
+		else
+			text_putc(&lexer->text, c);
 	}
 	lexer->at++;
+	lexer->kind = quote == '"' ? TOKEN_STRING : TOKEN_NUMBER;
+	lexer->number = (unsigned char)*text_string(&lexer->text);
 }
 
 static void take_number(struct lexer *lexer)
@@ -80,9 +132,11 @@ void lexer_next(struct lexer *lexer)
 	if (lexer->err || !*at)
 		return;
 
-	if (*at == '"') {
-		take_string(lexer);
-	} else if (isdigit((unsigned char)at[*at == '-' || *at == '+'])) {
+	bool is_wide = *at == 'L';
+	if (at[is_wide] == '"' || at[is_wide] == '\'') {
+		lexer->at += is_wide;
+		take_quoted(lexer);
+	} else if (isdigit((unsigned char)*at)) {
 		take_number(lexer);
 	} else if (starts_word(*at)) {
 		lexer->kind = TOKEN_WORD;
@@ -90,7 +144,8 @@ void lexer_next(struct lexer *lexer)
 		       (*lexer->at == '.' && starts_word(lexer->at[1])))
 			text_putc(&lexer->text, *lexer->at++);
 	} else {
-		size_t length = strncmp(at, "...", 3) == 0 ? 3 : strncmp(at, ":=", 2) == 0 ? 2 : 1;
+		bool is_pair = text_has_prefix(at, ":=") || text_has_prefix(at, "->");
+		size_t length = text_has_prefix(at, "...") ? 3 : is_pair ? 2 : 1;
 		lexer->kind = TOKEN_SYMBOL;
 		text_add(&lexer->text, at, length);
 		lexer->at += length;

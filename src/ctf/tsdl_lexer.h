@@ -10,11 +10,12 @@ enum token_kind { TOKEN_END, TOKEN_WORD, TOKEN_NUMBER, TOKEN_STRING, TOKEN_SYMBO
 struct lexer {
 	const char *at; /* in text that ends with a NUL */
 	unsigned line;
+	bool is_in_weft_comment; /* see WEFT_ONLY_COMMENT */
 	struct error *err;
 
 	enum token_kind kind;
 	struct text text; /* a word has the dots of a path; a string has its escapes undone */
-	uint64_t number;
+	uint64_t number;  /* a character constant is a number too */
 };
 
 void lexer_start(struct lexer *lexer, const char *source);

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "base/random.h"
 
@@ -30,7 +29,7 @@ struct ctf_writer {
 	size_t stream_count;
 };
 
-static void packet_break(struct ctf_stream *stream);
+static void write_empty_packet(struct ctf_stream *stream);
 
 void ctf_writer_rewrite(struct ctf_writer *writer)
 {
@@ -47,6 +46,11 @@ void ctf_writer_flush(struct ctf_writer *writer)
 {
 	if (writer->types_written < writer->types.length)
 		ctf_writer_rewrite(writer);
+}
+
+bool ctf_writer_has_metadata(const struct ctf_writer *writer)
+{
+	return writer->metadata_file.size != 0;
 }
 
 struct ctf_writer *ctf_writer_create(const struct ctf_origin *origin, uint32_t uid,
@@ -66,37 +70,29 @@ static void file_begin(struct ctf_stream *stream, uint64_t number)
 	struct ctf_writer *writer = stream->writer;
 	stream->file_number = stream->limits.count ? number % stream->limits.count : number;
 	stream->file_bytes = 0;
-	writer->totals->streams++;
+	stream->has_packet = false;
+	stream->listed_count = 0;
 	free(stream->file.name);
 	stream->file = (struct spool_file){
 		.dir_fd = writer->metadata_file.dir_fd,
-		.name = stream->limits.size ?
-				xasprintf("%s_%" PRIu64, stream->name, stream->file_number) :
-				xstrdup(stream->name),
+		.name = stream->limits.size ? xasprintf("%s_%" PRIu64 "%s", stream->name,
+							stream->file_number, stream->suffix) :
+					      xasprintf("%s%s", stream->name, stream->suffix),
 	};
 	stream->packet = (struct ctf_packet){ CTF_PACKET_MAGIC,
 					      .stream_id = stream->packet.stream_id,
 					      .stream_instance_id = writer->instances++,
 					      .cpu_id = stream->packet.cpu_id };
 	memcpy(stream->packet.uuid, writer->uuid, sizeof(writer->uuid));
-	if (stream->file_number < stream->file_count) {
-		unlinkat(stream->file.dir_fd, stream->file.name, 0);
-		writer->totals->deleted += stream->file_events[stream->file_number];
-		stream->file_events[stream->file_number] = 0;
-	} else if (stream->limits.count) {
-		*array_push(stream->file_events, stream->file_count) = 0;
-	}
 }
 
 static void stream_begin(struct ctf_stream *stream)
 {
-	free(take_ptr(&stream->file_events));
-	stream->file_count = 0;
 	file_begin(stream, 0);
 	// A reader must know of every stream before it passes the time of its first event.
 	if (stream->writer->origin->is_live && stream->writer->has_folder) {
 		stream->time = MAX(stream->time, stream->writer->totals->latest);
-		packet_break(stream);
+		write_empty_packet(stream);
 		ctf_stream_flush(stream);
 	}
 }
@@ -115,6 +111,14 @@ void ctf_writer_enter(struct ctf_writer *writer, int dir_fd, bool rewinds)
 						     writer->streams[i]->time;
 		stream_begin(writer->streams[i]);
 	}
+}
+
+void ctf_writer_set_directory(struct ctf_writer *writer, int dir_fd)
+{
+	spool_wait(writer->spool);
+	writer->metadata_file.dir_fd = dir_fd;
+	for (size_t i = 0; i < writer->stream_count; i++)
+		writer->streams[i]->file.dir_fd = dir_fd;
 }
 
 void ctf_writer_settle(struct ctf_writer *writer, uint64_t time)
@@ -138,7 +142,7 @@ void ctf_writer_destroy(struct ctf_writer *writer)
 	for (size_t i = 0; i < writer->stream_count; i++) {
 		free(writer->streams[i]->file.name);
 		free(writer->streams[i]->name);
-		free(writer->streams[i]->file_events);
+		free(writer->streams[i]->listed);
 		free(writer->streams[i]);
 	}
 	free(writer->streams);
@@ -170,48 +174,97 @@ uint32_t ctf_writer_add_type(struct ctf_writer *writer, uint32_t class,
 	return writer->classes[class].type_count++;
 }
 
-struct ctf_stream *ctf_writer_add_stream(struct ctf_writer *writer, const char *name,
-					 uint32_t class, uint32_t cpu, struct file_limits limits)
+struct ctf_stream *const *ctf_writer_streams(const struct ctf_writer *writer, size_t *ret_count)
+{
+	*ret_count = writer->stream_count;
+	return writer->streams;
+}
+
+static struct ctf_stream *stream_create(struct ctf_writer *writer, const char *name, uint32_t class,
+					uint32_t cpu, struct file_limits limits)
 {
 	struct ctf_stream *stream = xcalloc(1, sizeof(*stream));
 	*stream = (struct ctf_stream){ .time = writer->origin->start,
 				       .packet = { .stream_id = class, .cpu_id = cpu },
 				       .writer = writer,
 				       .name = xstrdup(name),
+				       .suffix = "",
 				       .limits = limits };
-	stream_begin(stream);
 	return *array_push(writer->streams, writer->stream_count) = stream;
 }
 
-static void packet_close(struct ctf_stream *stream)
+struct ctf_stream *ctf_writer_add_stream(struct ctf_writer *writer, const char *name,
+					 uint32_t class, uint32_t cpu, struct file_limits limits)
+{
+	struct ctf_stream *stream = stream_create(writer, name, class, cpu, limits);
+	stream_begin(stream);
+	return stream;
+}
+
+struct ctf_stream *ctf_writer_add_loss_stream(struct ctf_writer *writer, const char *name,
+					      enum stream_kind kind)
+{
+	struct ctf_stream *stream =
+		ctf_writer_add_stream(writer, name, 0, 0, (struct file_limits){ 0 });
+	stream->kind = kind;
+	return stream;
+}
+
+/* Hands the open packet, even an empty one, to the block, together with the pending loss. */
+static void packet_finish(struct ctf_stream *stream, struct pending_loss loss)
 {
 	struct spool_block *block = stream->block;
-	if (!stream->at || !block)
-		return;
+	struct ctf_totals *totals = stream->writer->totals;
 	char *start = block->data + block->size;
 	stream->packet.timestamp_end = stream->time;
 	stream->packet.content_size = 8 * (stream->at - start);
 	stream->packet.packet_size = stream->packet.content_size + 8 * sizeof(stream->trailer);
+	stream->packet.events_discarded += loss.count;
+	stream->trailer.loss_cause = loss.cause;
 	memcpy(start, &stream->packet, sizeof(stream->packet));
 	memcpy(stream->at, &stream->trailer, sizeof(stream->trailer));
 	stream->packet.packet_seq_num++;
+	stream->has_packet = true;
 
-	block->size = stream->at + sizeof(stream->trailer) - block->data;
-	block->stake[LOSS_WRITE_FAILED] += stream->events;
-	stream->writer->totals->events += stream->events;
-	stream->writer->totals->latest = MAX(stream->writer->totals->latest, stream->time);
+	if (!block->events && !block->discarded)
+		block->stake.since = stream->packet.timestamp_begin;
+	block->stake.until = stream->time;
+	block->stake.counts[LOSS_WRITE_FAILED] += stream->events;
+	block->stake.counts[loss.cause] += loss.count;
+	block->size += stream->packet.packet_size / 8;
+	block->packets++;
+	block->events += stream->events;
+	block->discarded += loss.count;
+	totals->events += stream->events;
+	totals->bytes += stream->packet.packet_size / 8;
+	totals->latest = MAX(totals->latest, stream->time);
 	if (stream->events)
-		stream->writer->totals->last_event =
-			MAX(stream->writer->totals->last_event, stream->time);
-	if (stream->file_events)
-		stream->file_events[stream->file_number] += stream->events;
+		totals->last_event = MAX(totals->last_event, stream->time);
+	if (stream->events && stream->writer->origin->trim_step && !stream->limits.size)
+		*array_push(stream->listed, stream->listed_count) =
+			(struct listed_packet){ stream->time, stream->packet.content_size,
+						stream->events };
 	stream->events = 0;
 	stream->at = stream->limit = NULL;
 }
 
-void ctf_stream_flush(struct ctf_stream *stream)
+static struct pending_loss take_pending_loss(struct ctf_stream *stream)
 {
-	packet_close(stream);
+	struct pending_loss loss = stream->loss;
+	stream->loss = (struct pending_loss){ 0 };
+	return loss;
+}
+
+/* Ends the open packet, if there is one. A packet that never got an event is forgotten. */
+static void packet_close(struct ctf_stream *stream)
+{
+	if (stream->events)
+		packet_finish(stream, take_pending_loss(stream));
+	stream->at = stream->limit = NULL;
+}
+
+static void flush_block(struct ctf_stream *stream)
+{
 	if (!stream->block)
 		return;
 	ctf_writer_flush(stream->writer);
@@ -227,47 +280,124 @@ static uint64_t room_in_file(const struct ctf_stream *stream)
 				      stream->limits.size - MIN(used, stream->limits.size);
 }
 
-/* Begins a packet at the stream's time, with room for this much after its header. */
-static void packet_open(struct ctf_stream *stream, size_t room)
+/* Begins a packet of at least this size in the current file, at the stream's time. */
+static void packet_place(struct ctf_stream *stream, size_t least)
 {
-	packet_close(stream);
-	size_t least = sizeof(stream->packet) + room + sizeof(stream->trailer);
-	// An event that is larger than a file gets one to itself.
-	if (room_in_file(stream) < least && stream->packet.packet_seq_num > 1) {
-		ctf_stream_flush(stream);
-		spool_wait(stream->writer->spool);
-		file_begin(stream, stream->file_number + 1);
-		packet_break(stream);
-	}
 	if (stream->block && stream->block->size + least > SPOOL_BLOCK_SIZE)
-		ctf_stream_flush(stream);
+		flush_block(stream);
 	if (!stream->block) {
 		stream->block = spool_take(stream->writer->spool);
-		stream->block->since = stream->time;
+		stream->block->is_account = stream->kind == STREAM_ACCOUNT;
 	}
+	uint64_t trim_step = stream->writer->origin->trim_step;
+	uint64_t wanted = MIN(room_in_file(stream), trim_step ? least + trim_step : UINT64_MAX);
 	char *start = stream->block->data + stream->block->size;
 	stream->packet.timestamp_begin = stream->time;
 	stream->at = start + sizeof(stream->packet);
-	stream->limit =
-		start +
-		MIN(MAX(room_in_file(stream), least), SPOOL_BLOCK_SIZE - stream->block->size) -
-		sizeof(stream->trailer);
+	stream->limit = start + MIN(MAX(wanted, least), SPOOL_BLOCK_SIZE - stream->block->size) -
+			sizeof(stream->trailer);
 }
 
-/* Ends the open packet, or writes the empty one that a stream begins with. */
-static void packet_break(struct ctf_stream *stream)
+static void write_empty_packet(struct ctf_stream *stream)
 {
-	if (!stream->at && !stream->packet.packet_seq_num)
+	packet_place(stream, EMPTY_PACKET_SIZE);
+	packet_finish(stream, (struct pending_loss){ 0 });
+}
+
+/* Goes on in the next file, unless this one has room for a packet of this size after all. */
+static void rotate_file(struct ctf_stream *stream, size_t least)
+{
+	struct retention *retention = spool_retention(stream->writer->spool);
+	struct spool_file *file = &stream->file;
+	flush_block(stream);
+	spool_wait(stream->writer->spool);
+	// Blocks that were dropped take no room, and must not push out the files that have events.
+	stream->file_bytes = MAX((uint64_t)file->size, EMPTY_PACKET_SIZE);
+	// An event that is larger than a file gets one to itself.
+	if (room_in_file(stream) >= least || stream->file_bytes == EMPTY_PACKET_SIZE)
+		return;
+	if (stream->limits.count)
+		retention_add(retention, file->dir_fd, file->name, file->size, file->events);
+	file_begin(stream, stream->file_number + 1);
+	if (stream->limits.count)
+		retention_delete(retention, file->dir_fd, file->name);
+}
+
+/* Begins a packet at the stream's time, with room for this much after its header. */
+static void packet_open(struct ctf_stream *stream, size_t room)
+{
+	size_t least = EMPTY_PACKET_SIZE + room;
+	if (room_in_file(stream) < least && stream->packet.packet_seq_num > 1)
+		rotate_file(stream, least);
+	// In a stream that began late too, readers can count a loss only against an earlier packet.
+	if (!stream->has_packet && (!stream->packet.packet_seq_num || stream->loss.count))
+		write_empty_packet(stream);
+	packet_place(stream, least);
+}
+
+/* Reports the stream's pending loss in a packet that has no event. */
+static void write_loss_packet(struct ctf_stream *stream)
+{
+	// Babeltrace takes a loss to begin where the previous packet ends.
+	if (stream->has_packet && stream->packet.timestamp_end != stream->time) {
 		packet_open(stream, 0);
+		packet_finish(stream, (struct pending_loss){ 0 });
+	}
+	packet_open(stream, 0);
+	stream->time = stream->loss.until;
+	packet_finish(stream, take_pending_loss(stream));
+}
+
+/* Has the companion stream report the pending loss, which no event can. */
+static void pass_loss_to_companion(struct ctf_stream *stream)
+{
+	if (!stream->companion) {
+		stream->companion = stream_create(stream->writer, stream->name,
+						  stream->packet.stream_id, 0, stream->limits);
+		stream->companion->kind = STREAM_LOSSES;
+		stream->companion->suffix = LOSS_STREAM_SUFFIX;
+		file_begin(stream->companion, 0);
+	}
+	struct ctf_stream *companion = stream->companion;
+	companion->packet.cpu_id = stream->packet.cpu_id;
+	companion->trailer = stream->trailer;
+	// Recovery must not skip the events that are still in the stream's block.
+	companion->trailer.position = stream->block ? 0 : stream->trailer.position;
+	companion->loss = take_pending_loss(stream);
+	companion->time = MAX(companion->time, stream->time);
+	stream->time = companion->loss.until = MAX(companion->loss.until, companion->time);
+	write_loss_packet(companion);
+	flush_block(companion);
+}
+
+void ctf_stream_flush(struct ctf_stream *stream)
+{
 	packet_close(stream);
+	flush_block(stream);
+	if (stream->loss.count)
+		pass_loss_to_companion(stream);
 }
 
 uint64_t ctf_stream_prepare(struct ctf_stream *stream, uint64_t time, size_t size)
 {
-	stream->writer->totals->clamped += time < stream->time;
-	time = MAX(time, stream->time);
-	if ((size_t)(stream->limit - stream->at) < CTF_HEADER_MAX + size) {
-		packet_break(stream);
+	bool has_room = stream->limit - stream->at >= (ptrdiff_t)(CTF_HEADER_MAX + size);
+	if (!has_room)
+		packet_close(stream);
+	// A live reader may have been brought past the previous packet's end, where Babeltrace
+	// would begin this loss.
+	if (stream->loss.count && stream->writer->origin->is_live &&
+	    stream->packet.timestamp_end != stream->time)
+		pass_loss_to_companion(stream);
+	uint64_t earliest = MAX(stream->time, stream->loss.until);
+	stream->writer->totals->clamped += time < earliest;
+	time = MAX(time, earliest);
+	if (stream->loss.count) {
+		// This packet runs from the start of the loss to the one event that follows it.
+		packet_open(stream, CTF_HEADER_MAX + size);
+		stream->limit = stream->at;
+	} else if (!has_room) {
+		if (!stream->packet.packet_seq_num)
+			write_empty_packet(stream);
 		stream->time = time;
 		packet_open(stream, CTF_HEADER_MAX + size);
 	}
@@ -285,24 +415,15 @@ void ctf_stream_set_place(struct ctf_stream *stream, uint32_t cpu, uint32_t pid_
 
 void ctf_stream_lose(struct ctf_stream *stream, enum loss cause, uint64_t count, uint64_t time)
 {
-	// In a stream that began late too, readers can count a loss only against an earlier packet.
-	if (!stream->block && !stream->file_bytes)
-		packet_open(stream, 0);
-	// A packet of its own, whose times are those between which the events are missing.
-	packet_break(stream);
-	packet_open(stream, 0);
-	stream->time = MAX(time, stream->time);
-	stream->packet.events_discarded += count;
-	stream->trailer.loss_cause = cause;
-	stream->block->stake[cause] += count;
-	stream->writer->totals->lost[cause] += count;
 	packet_close(stream);
-}
-
-void ctf_writer_stir(struct ctf_writer *writer)
-{
-	for (size_t i = 0; i < writer->stream_count; i++) {
-		packet_open(writer->streams[i], 0);
-		ctf_stream_flush(writer->streams[i]);
-	}
+	if (stream->loss.count && stream->loss.cause != cause)
+		pass_loss_to_companion(stream);
+	// The stakes of dropped blocks have been counted already.
+	if (stream->kind != STREAM_ACCOUNT)
+		stream->writer->totals->lost[cause] += count;
+	stream->loss = (struct pending_loss){ stream->loss.count + count, cause,
+					      MAX(MAX(time, stream->time), stream->loss.until) };
+	// Only weft reads a trace that is fed to it, so such a trace needs no companion streams.
+	if (stream->kind != STREAM_EVENTS || stream->writer->origin->is_fed)
+		write_loss_packet(stream);
 }

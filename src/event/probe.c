@@ -4,9 +4,11 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/escape.h"
 #include "base/memory.h"
 #include "base/units.h"
 #include "event/match.h"
+#include "event/quoting.h"
 
 static const struct word_meaning {
 	const char *word;
@@ -36,14 +38,64 @@ static const struct word_meaning *find_word(const char *item)
 	return NULL;
 }
 
+/* A path that only begins with a quote is taken as it is. */
+static size_t quoted_file_length(const char *text)
+{
+	size_t length = quoted_length(text);
+	return text[length] == ':' ? length : 0;
+}
+
+static size_t file_length(const char *text)
+{
+	return quoted_file_length(text) ? quoted_file_length(text) : strcspn(text, ":");
+}
+
+char *probe_take_file(const char **at)
+{
+	const char *text = *at;
+	size_t length = file_length(text);
+	*at += length;
+	return quoted_file_length(text) ? quoted_decode(text + 1, length - 2) :
+					  xstrndup(text, length);
+}
+
 size_t probe_prefix_length(const char *item)
 {
 	const struct word_meaning *meaning = find_word(item);
 	size_t length = meaning ? strlen(meaning->word) : 0;
-	for (int parts = meaning ? (int)meaning->target : 0; parts && strchr(item + length, ':');
-	     parts--)
+	if (meaning && meaning->target != PROBE_KERNEL && item[length + file_length(item + length)])
+		length += file_length(item + length) + 1;
+	if (meaning && meaning->target == PROBE_MARKER && item[length] != '"' &&
+	    strchr(item + length, ':'))
 		length += strcspn(item + length, ":") + 1;
 	return length;
+}
+
+static char *quote_if(bool is_needed, const char *text)
+{
+	scoped_free char *shown = escape_copy(text);
+	if (!is_needed && strcmp(shown, text) == 0)
+		return take_ptr(&shown);
+	struct text quoted = { 0 };
+	escape_quoted(&quoted, text, strlen(text));
+	return text_take(&quoted);
+}
+
+char *probe_quote_file(const char *path, bool in_definition)
+{
+	return quote_if(strpbrk(path, in_definition ? " #\"" : ":,\"(<"), path);
+}
+
+char *probe_quote_symbol(const char *symbol)
+{
+	return quote_if(strpbrk(symbol, "*+\"%") || isdigit((unsigned char)*symbol) ||
+				quoted_item_length(symbol) < strlen(symbol),
+			symbol);
+}
+
+char *probe_quote_marker(const char *name)
+{
+	return quote_if(strpbrk(name, ",\"(<"), name);
 }
 
 static bool strip_suffix(char *text, const char *suffix)
@@ -63,7 +115,7 @@ static struct error *parse_place(char *place, struct probe_spec *spec)
 			       NULL :
 			       error_usage("'%s' is not a number", place);
 	char *plus = strrchr(place, '+');
-	if (plus && isdigit((unsigned char)plus[1])) {
+	if (plus && plus >= place + quoted_length(place) && isdigit((unsigned char)plus[1])) {
 		if (!number_parse(plus + 1, &spec->offset))
 			return error_usage("'%s' is not an offset", plus + 1);
 		*plus = '\0';
@@ -71,7 +123,7 @@ static struct error *parse_place(char *place, struct probe_spec *spec)
 	spec->is_literal = *place == '"';
 	if (spec->is_literal && !strip_suffix(++place, "\""))
 		return error_usage("the closing quote is missing");
-	spec->symbol = xstrdup(place);
+	spec->symbol = spec->is_literal ? quoted_decode(place, strlen(place)) : xstrdup(place);
 	if (!*place)
 		return error_usage("the symbol is missing");
 	if (spec->offset && spec->form != PROBE_HIT)
@@ -85,14 +137,17 @@ struct error *probe_parse_selector(const char *item, struct probe_spec *ret)
 {
 	const struct word_meaning *meaning = find_word(item);
 	*ret = (struct probe_spec){ xstrdup(item), meaning->target, meaning->form, .file = NULL };
-	scoped_free char *copy = xstrdup(item + strlen(meaning->word));
-	char *rest = copy;
+	const char *at = item + strlen(meaning->word);
 	if (ret->target != PROBE_KERNEL)
-		ret->file = xstrdup(strsep(&rest, ":"));
+		ret->file = probe_take_file(&at);
+	scoped_free char *rest = !ret->file ? xstrdup(at) : *at ? xstrdup(at + 1) : NULL;
 	if (ret->target == PROBE_MARKER) {
-		if (!rest || !*ret->file || (!strchr(rest, ':') && strcmp(rest, "*") != 0))
+		if (!rest || !ret->file || !*ret->file ||
+		    (!strchr(rest, ':') && strcmp(rest, "*") != 0))
 			return error_usage("write usdt:FILE:PROVIDER:NAME");
-		ret->symbol = xstrdup(rest);
+		ret->symbol = quoted_length(rest) == strlen(rest) ?
+				      quoted_decode(rest + 1, strlen(rest) - 2) :
+				      xstrdup(rest);
 		return NULL;
 	}
 	if (!rest || (ret->file && !*ret->file))
@@ -133,10 +188,12 @@ static struct error *parse_event_name(char *name, struct probe_spec *spec)
 /* [MODULE:]SYMBOL[+OFFSET], ADDRESS, or PATH:OFFSET[(SEMAPHORE)], each maybe with %return. */
 static struct error *parse_defined_place(char *place, struct probe_spec *spec)
 {
-	char *colon = strrchr(place, ':');
-	spec->target = colon && strchr(place, '/') ? PROBE_USER : PROBE_KERNEL;
+	size_t quoted = quoted_file_length(place);
+	char *colon = quoted ? place + quoted : strrchr(place, ':');
+	spec->target = quoted || (colon && strchr(place, '/')) ? PROBE_USER : PROBE_KERNEL;
 	if (colon) {
-		spec->file = xstrndup(place, colon - place);
+		spec->file = quoted ? quoted_decode(place + 1, quoted - 2) :
+				      xstrndup(place, colon - place);
 		place = colon + 1;
 	}
 	char *bracket = spec->target == PROBE_USER ? strchr(place, '(') : NULL;
@@ -150,12 +207,31 @@ static struct error *parse_defined_place(char *place, struct probe_spec *spec)
 	return parse_place(place, spec);
 }
 
+/* Ends the next word, whose path may be in quotes, and steps past it. Returns NULL if there is
+ * none. */
+static char *take_place(char **rest)
+{
+	char *place = *rest + strspn(*rest, " \t"), *end = place + quoted_file_length(place);
+	end += strcspn(end, " \t");
+	*rest = *end ? end + 1 : end;
+	*end = '\0';
+	return *place ? place : NULL;
+}
+
+size_t probe_definition_length(const char *line)
+{
+	const char *place = line + strcspn(line, " \t#\r");
+	place += strspn(place, " \t");
+	const char *rest = place + quoted_file_length(place);
+	return rest - line + strcspn(rest, "#\r");
+}
+
 struct error *probe_parse_definition(const char *line, struct probe_spec *ret)
 {
 	*ret = (struct probe_spec){ xstrdup(line), .form = *line == 'r' ? PROBE_RETURN : PROBE_HIT,
 				    .is_definition = true };
 	scoped_free char *copy = xstrdup(line);
-	char *rest, *head = strtok_r(copy, " \t", &rest), *place = strtok_r(NULL, " \t", &rest);
+	char *rest, *head = strtok_r(copy, " \t", &rest), *place = take_place(&rest);
 	char *colon = strchr(head, ':');
 	struct error *err = colon ? parse_event_name(colon + 1, ret) : NULL;
 	if (err || *line == '-')
@@ -174,7 +250,8 @@ char *probe_spell(enum probe_target target, enum probe_form form, const char *fi
 	while (meaning->target != target || (meaning->form == PROBE_HIT) != (form == PROBE_HIT))
 		meaning++;
 	bool has_file = target != PROBE_KERNEL;
-	return xasprintf("%s%s%s%s", meaning->word, has_file ? file : "", has_file ? ":" : "",
+	scoped_free char *quoted = has_file ? probe_quote_file(file, false) : NULL;
+	return xasprintf("%s%s%s%s", meaning->word, has_file ? quoted : "", has_file ? ":" : "",
 			 symbol);
 }
 
@@ -186,19 +263,23 @@ bool library_has_name(const char *file_name, const char *name)
 }
 
 /* A trace is read where the file may not be, so this goes by names alone. */
-static bool fits_by_name(const struct probe_spec *spec, char *spelling)
+static bool fits_by_name(const struct probe_spec *spec, const char *spelling)
 {
 	const struct word_meaning *meaning = find_word(spelling);
 	if (!meaning || meaning->target != spec->target || meaning->form != spec->form ||
 	    !spec->symbol || spec->offset)
 		return false;
-	char *symbol = spelling + strlen(meaning->word);
+	const char *rest = spelling + strlen(meaning->word);
 	if (spec->target != PROBE_KERNEL) {
-		const char *file = basename(strsep(&symbol, ":"));
-		if (!symbol ||
-		    (strcmp(spec->file, "*") != 0 && !library_has_name(file, basename(spec->file))))
+		scoped_free char *file = probe_take_file(&rest);
+		if (!*rest++ || (strcmp(spec->file, "*") != 0 &&
+				 !library_has_name(basename(file), basename(spec->file))))
 			return false;
 	}
+	size_t length = strlen(rest);
+	scoped_free char *symbol = length && quoted_length(rest) == length ?
+					   quoted_decode(rest + 1, length - 2) :
+					   xstrdup(rest);
 	return spec->is_literal ?
 		       strcmp(spec->symbol, symbol) == 0 :
 		       pattern_matches_word(word_of_string(spec->symbol), word_of_string(symbol));

@@ -42,7 +42,21 @@ bool probe_is_definition(const char *line);
 /* Also takes "-:[GROUP/]NAME", which gives only those two. */
 struct error *probe_parse_definition(const char *line, struct probe_spec *ret);
 
-/* "uretprobe:FILE:SYMBOL" and the like, for the caller to free. */
+/* Returns the length of a line of definitions up to its comment or its carriage return. */
+size_t probe_definition_length(const char *line);
+
+/*
+ * These return a FILE, a SYMBOL or a PROVIDER:NAME as a selector must have it, for the caller to
+ * free. It is in double quotes, with backslash escapes, only if it would otherwise be misread.
+ */
+char *probe_quote_file(const char *path, bool in_definition);
+char *probe_quote_symbol(const char *symbol);
+char *probe_quote_marker(const char *name);
+
+/* Reads a FILE, which may be in quotes, and steps *at past it. The caller frees the result. */
+char *probe_take_file(const char **at);
+
+/* "uretprobe:FILE:SYMBOL" and the like, for the caller to free. It quotes only the file. */
 char *probe_spell(enum probe_target target, enum probe_form form, const char *file,
 		  const char *symbol);
 

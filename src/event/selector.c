@@ -5,6 +5,7 @@
 
 #include "event/match.h"
 #include "event/perf.h"
+#include "event/quoting.h"
 
 /* Words kept for sources to come. An application's provider of such a name needs "user:". */
 static const char *const source_words[] = {
@@ -153,20 +154,11 @@ static struct error *add_probe(struct listing *listing, const char *item)
 /* Ends the first item at a comma that is in no quotes or brackets, and gives the rest, or NULL. */
 static char *split_item(char *item)
 {
-	bool is_quoted = false;
-	int depth = 0;
-	for (char *at = item; *at; at++) {
-		is_quoted ^= *at == '"';
-		depth += is_quoted		    ? 0 :
-			 strchr("(<", *at)	    ? 1 :
-			 strchr(")>", *at) && depth ? -1 :
-						      0;
-		if (*at == ',' && !is_quoted && !depth) {
-			*at = '\0';
-			return at + 1;
-		}
-	}
-	return NULL;
+	char *end = item + quoted_item_length(item);
+	if (!*end)
+		return NULL;
+	*end = '\0';
+	return end + 1;
 }
 
 static struct error *add_item(struct listing *listing, const char *item)

@@ -2,24 +2,9 @@
 
 #include <string.h>
 
-#include "event/floats.h"
+#include "expr/bind_parts.h"
+#include "expr/extras.h"
 
-/* The kinds of program.h, and one for what has no value and so suits any operator. */
-enum { KIND_ABSENT = KIND_FLOAT + 1 };
-
-/* The jumps to a place that is not yet known, chained through their targets. */
-struct jumps {
-	uint16_t last; /* the latest jump, plus 1 */
-};
-
-/* Where a node is, and the first register that it may use. Each level takes at most one more. */
-struct site {
-	struct expr_node node;
-	unsigned depth;
-	unsigned reg;
-};
-
-static unsigned put_value(struct binder *binder, struct site site, struct jumps *unavailable);
 static void put_test(struct binder *binder, struct site site, bool when, struct jumps *target);
 
 struct word expr_word(const struct expr *expr, struct expr_node node)
@@ -35,9 +20,7 @@ bool expr_is_truth(const struct expr *expr, struct expr_node node)
 	       (word_equals(name, "true") || word_equals(name, "false"));
 }
 
-static bool find(struct binder *binder, struct expr_node node, struct operand *ret);
-
-static struct site descend(struct binder *binder, struct site parent, unsigned index, unsigned more)
+struct site binder_descend(struct binder *binder, struct site parent, unsigned index, unsigned more)
 {
 	struct site site = { .depth = parent.depth + 1, .reg = parent.reg + more };
 	if (index < binder->expr->node_count && site.depth <= EXPR_DEPTH_MAX && binder->budget) {
@@ -47,14 +30,13 @@ static struct site descend(struct binder *binder, struct site parent, unsigned i
 		binder->failed = true;
 	}
 	struct operand field;
-	if (expr_is_truth(binder->expr, site.node) && !find(binder, site.node, &field))
+	if (expr_is_truth(binder->expr, site.node) && !binder_find(binder, site.node, &field))
 		site.node = (struct expr_node){ EXPR_SIGNED, .place = site.node.place,
 						.value = site.node.right == strlen("true") };
 	return site;
 }
 
-/* NULL while measuring. target may be NULL. */
-static struct instruction *put(struct binder *binder, struct instruction instruction,
+struct instruction *binder_put(struct binder *binder, struct instruction instruction,
 			       struct jumps *target)
 {
 	struct program *program = &binder->program;
@@ -82,25 +64,24 @@ static void resolve(struct binder *binder, struct jumps *label, uint16_t destina
 	}
 }
 
-static void place(struct binder *binder, struct jumps *label)
+void binder_place(struct binder *binder, struct jumps *label)
 {
 	resolve(binder, label, binder->program.length);
 }
 
-/* why is NULL for a field that is only missing. */
-static unsigned put_absent(struct binder *binder, struct site site, const char *why,
-			   struct jumps *unavailable)
+unsigned put_absent(struct binder *binder, struct site site, const char *why,
+		    struct jumps *unavailable)
 {
 	binder->absences++;
 	if (why && !binder->clash) {
 		binder->clash = why;
 		binder->clash_place = site.node.place;
 	}
-	put(binder, (struct instruction){ .opcode = DO_JUMP }, unavailable);
+	binder_put(binder, (struct instruction){ .opcode = DO_JUMP }, unavailable);
 	return KIND_ABSENT;
 }
 
-static bool find(struct binder *binder, struct expr_node node, struct operand *ret)
+bool binder_find(struct binder *binder, struct expr_node node, struct operand *ret)
 {
 	if (node.op != EXPR_NAME ||
 	    !binder->names->find(binder->names, node.detail, expr_word(binder->expr, node), ret))
@@ -110,35 +91,86 @@ static bool find(struct binder *binder, struct expr_node node, struct operand *r
 	return true;
 }
 
-static struct instruction reading(enum opcode opcode, unsigned reg, const struct operand *operand)
+static unsigned collect_traits(struct binder *trial, struct site site)
 {
-	return (struct instruction){ opcode, reg, .word = operand->word * BANKS + operand->bank };
+	enum expr_op op = site.node.op;
+	if (op < EXPR_NAME)
+		return 0;
+	if (op == EXPR_NAME) {
+		struct operand operand;
+		if (!binder_find(trial, site.node, &operand) || !operand.is_of_entry)
+			return HAS_NAME | NEEDS_EXIT;
+		return HAS_NAME | (operand.may_be_truncated ? READS_TRUNCATED : 0);
+	}
+	unsigned traits = collect_traits(trial, binder_descend(trial, site, site.node.left, 0));
+	if (op >= EXPR_INDEX && op < EXPR_WHOLE)
+		traits |= collect_traits(trial, binder_descend(trial, site, site.node.right, 0));
+	// What is negated is a number with a sign, even if it was a mask.
+	if (op == EXPR_NEGATE)
+		return traits & ~HAS_BITWISE;
+	bool is_bitwise = op == EXPR_COMPLEMENT || (op >= EXPR_SHIFT_LEFT && op <= EXPR_BIT_OR);
+	return traits | (is_bitwise ? HAS_BITWISE : 0);
 }
 
-static bool is_text(const struct operand *operand)
+/* This is not inlined, so that its binder takes no stack at each level of the recursion. */
+__attribute__((noinline)) unsigned traits_of(const struct binder *binder, struct site site)
 {
-	return operand->type.shape == SHAPE_STRING || operand->type.shape == SHAPE_TEXT;
+	struct binder trial = { binder->names, .expr = binder->expr, .budget = EXPR_TERMS_MAX };
+	return collect_traits(&trial, site);
 }
 
-/* Narrower unsigned numbers count as signed, so that a difference can be negative. */
-static unsigned kind_of(struct field_type type)
+static bool is_carried(const struct binder *binder, struct site site)
 {
-	return type.style == STYLE_FLOAT	 ? KIND_FLOAT :
-	       type.size == 8 && !type.is_signed ? KIND_UNSIGNED :
-						   KIND_SIGNED;
+	return binder->at_entry &&
+	       (traits_of(binder, site) & (NEEDS_EXIT | READS_TRUNCATED)) == READS_TRUNCATED;
+}
+
+/* Has the entry's program compute a value of so many bits, and loads that. Returns its kind. */
+static __attribute__((noinline)) unsigned put_carried(struct binder *binder, struct site site,
+						      unsigned bits, struct jumps *unavailable)
+{
+	struct binder *entry = binder->at_entry;
+	struct jumps missing = { 0 }, stored = { 0 };
+	entry->expr = binder->expr;
+	entry->budget = binder->budget;
+	entry->escape = binder->escape ? &missing : NULL;
+	unsigned kind = put_value(entry, site, &missing);
+	entry->escape = NULL;
+
+	struct instruction result = { DO_CARRY,
+				      site.reg,
+				      .detail = true,
+				      .size = bits,
+				      .word = EXTRA_CARRIED * BANKS + BANK_EXTRAS,
+				      .constant = binder->carried_bits,
+				      .span = binder->carried_count++ };
+	binder->carried_bits += 1 + bits;
+	binder_put(entry, result, NULL);
+	binder_put(entry, (struct instruction){ .opcode = DO_JUMP }, &stored);
+	binder_place(entry, &missing);
+	result.detail = false;
+	binder_put(entry, result, NULL);
+	binder_place(entry, &stored);
+	binder->budget = entry->budget;
+	binder->failed |= entry->failed;
+
+	result.opcode = DO_CARRIED;
+	binder_put(binder, result, unavailable);
+	return kind;
 }
 
 static unsigned put_field(struct binder *binder, struct site site, struct jumps *unavailable)
 {
 	bool indexed = site.node.op == EXPR_INDEX;
-	struct site name = indexed ? descend(binder, site, site.node.left, 0) : site;
-	unsigned index = indexed ? put_value(binder, descend(binder, site, site.node.right, 0),
-					     unavailable) :
-				   KIND_SIGNED;
+	struct site name = indexed ? binder_descend(binder, site, site.node.left, 0) : site;
+	unsigned index = indexed ?
+				 put_value(binder, binder_descend(binder, site, site.node.right, 0),
+					   unavailable) :
+				 KIND_SIGNED;
 	struct operand operand;
 	if (index == KIND_FLOAT)
 		return put_absent(binder, site, "an index must be an integer", unavailable);
-	if (!find(binder, name.node, &operand))
+	if (!binder_find(binder, name.node, &operand))
 		return put_absent(binder, site, NULL, unavailable);
 	if (operand.refusal)
 		return put_absent(binder, name, operand.refusal, unavailable);
@@ -152,27 +184,27 @@ static unsigned put_field(struct binder *binder, struct site site, struct jumps 
 	struct instruction load = reading(indexed ? DO_ELEMENT : DO_LOAD, site.reg, &operand);
 	load.size = operand.type.size;
 	load.detail = operand.type.is_signed;
-	put(binder, load, indexed || operand.may_fail ? unavailable : NULL);
+	binder_put(binder, load, indexed || operand.may_fail ? unavailable : NULL);
 	if (operand.type.style == STYLE_FLOAT && operand.type.size == sizeof(float))
-		put(binder, (struct instruction){ .opcode = DO_WIDEN, .reg = site.reg }, NULL);
+		binder_put(binder, (struct instruction){ .opcode = DO_WIDEN, .reg = site.reg },
+			   NULL);
 	return kind_of(operand.type);
 }
 
 static void put_constant(struct binder *binder, unsigned reg, uint64_t value)
 {
-	put(binder, (struct instruction){ DO_CONSTANT, reg, .constant = value }, NULL);
+	binder_put(binder, (struct instruction){ DO_CONSTANT, reg, .constant = value }, NULL);
 }
 
-/* Where one of two operands is a float, makes the other one too. */
-static void put_conversions(struct binder *binder, unsigned reg, unsigned kinds[2])
+void put_conversions(struct binder *binder, unsigned reg, unsigned kinds[2])
 {
 	for (unsigned i = 0; i < 2; i++) {
 		if (kinds[i] == KIND_FLOAT || kinds[!i] != KIND_FLOAT)
 			continue;
-		put(binder,
-		    (struct instruction){
-			    .opcode = DO_TO_FLOAT, .reg = reg + i, .detail = kinds[i] },
-		    NULL);
+		binder_put(binder,
+			   (struct instruction){
+				   .opcode = DO_TO_FLOAT, .reg = reg + i, .detail = kinds[i] },
+			   NULL);
 		kinds[i] = KIND_FLOAT;
 	}
 }
@@ -181,15 +213,15 @@ static unsigned put_operation(struct binder *binder, struct site site, struct ju
 {
 	enum expr_op op = site.node.op;
 	bool is_unary = op == EXPR_NEGATE || op == EXPR_COMPLEMENT;
-	unsigned kinds[2] = { put_value(binder, descend(binder, site, site.node.left, 0),
+	unsigned kinds[2] = { put_value(binder, binder_descend(binder, site, site.node.left, 0),
 					unavailable),
 			      KIND_SIGNED };
 	if (is_unary) {
 		put_constant(binder, site.reg + 1, -1);
 		op = op == EXPR_NEGATE ? EXPR_MULTIPLY : EXPR_BIT_XOR;
 	} else {
-		kinds[1] =
-			put_value(binder, descend(binder, site, site.node.right, 1), unavailable);
+		kinds[1] = put_value(binder, binder_descend(binder, site, site.node.right, 1),
+				     unavailable);
 	}
 	if ((kinds[0] == KIND_FLOAT || kinds[1] == KIND_FLOAT) && op > EXPR_DIVIDE)
 		return put_absent(binder, site, "this operator takes only integers", unavailable);
@@ -199,10 +231,10 @@ static unsigned put_operation(struct binder *binder, struct site site, struct ju
 	put_conversions(binder, site.reg, kinds);
 	bool is_shift = op == EXPR_SHIFT_LEFT || op == EXPR_SHIFT_RIGHT;
 	unsigned kind = is_shift || kinds[0] > kinds[1] ? kinds[0] : kinds[1];
-	put(binder,
-	    (struct instruction){
-		    .opcode = DO_OPERATE, .reg = site.reg, .detail = kind, .size = op },
-	    unavailable);
+	binder_put(binder,
+		   (struct instruction){
+			   .opcode = DO_OPERATE, .reg = site.reg, .detail = kind, .size = op },
+		   unavailable);
 	return site.node.op == EXPR_NEGATE && kind == KIND_UNSIGNED ? KIND_SIGNED : kind;
 }
 
@@ -211,7 +243,7 @@ static bool is_test(enum expr_op op)
 	return op == EXPR_NOT || op >= EXPR_COMPARE;
 }
 
-static unsigned put_value(struct binder *binder, struct site site, struct jumps *unavailable)
+unsigned put_value(struct binder *binder, struct site site, struct jumps *unavailable)
 {
 	enum expr_op op = site.node.op;
 	if (op <= EXPR_FLOAT) {
@@ -224,6 +256,8 @@ static unsigned put_value(struct binder *binder, struct site site, struct jumps 
 		return put_absent(binder, site,
 				  "a string can only be compared with text or with an enum",
 				  unavailable);
+	if (op == EXPR_INDEX && is_carried(binder, site))
+		return put_carried(binder, site, 64, unavailable);
 	if (op == EXPR_NAME || op == EXPR_INDEX)
 		return put_field(binder, site, unavailable);
 	if (!is_test(op))
@@ -232,209 +266,17 @@ static unsigned put_value(struct binder *binder, struct site site, struct jumps 
 	struct jumps is_false = { 0 }, done = { 0 };
 	put_test(binder, site, false, &is_false);
 	put_constant(binder, site.reg, 1);
-	put(binder, (struct instruction){ .opcode = DO_JUMP }, &done);
-	place(binder, &is_false);
+	binder_put(binder, (struct instruction){ .opcode = DO_JUMP }, &done);
+	binder_place(binder, &is_false);
 	put_constant(binder, site.reg, 0);
-	place(binder, &done);
+	binder_place(binder, &done);
 	return KIND_SIGNED;
-}
-
-struct comparison {
-	struct site sides[2];
-	unsigned orders;
-	bool when;
-	struct jumps *target;
-	struct jumps *unavailable;
-};
-
-static unsigned jumping_orders(const struct comparison *comparison)
-{
-	return comparison->when ? comparison->orders : ANY_ORDER & ~comparison->orders;
-}
-
-/* A field against the numbers from low to high, which are all equal to it. */
-static void put_range(struct binder *binder, const struct comparison *comparison,
-		      const struct operand *operand, __int128 low, __int128 high)
-{
-	bool is_signed = kind_of(operand->type) == KIND_SIGNED;
-	__int128 least = is_signed ? INT64_MIN : 0;
-	__int128 most = is_signed ? (__int128)INT64_MAX : (__int128)UINT64_MAX;
-	// Any set of orders is one stretch of numbers, or all but one.
-	unsigned orders = jumping_orders(comparison);
-	bool inside = (orders & (LESS | GREATER)) != (LESS | GREATER);
-	orders = inside ? orders : ~orders;
-	__int128 from = orders & LESS ? least : orders & EQUAL ? low : high + 1;
-	__int128 to = orders & GREATER ? most : orders & EQUAL ? high : low - 1;
-	from = from < least ? least : from;
-	to = to > most ? most : to;
-
-	struct instruction range = reading(DO_RANGE, 0, operand);
-	range.detail = inside == (from <= to);
-	range.constant = (uint64_t)from;
-	range.span = from <= to ? (uint64_t)(to - from) : UINT64_MAX;
-	put(binder, range, comparison->target);
-}
-
-/* The least integer that as a float is not below a constant or, with or_equal, is above it. */
-static __int128 threshold(const struct operand *operand, uint64_t bits, bool or_equal)
-{
-	scoped_floats;
-	volatile union {
-		uint64_t bits;
-		double real;
-	} constant = { bits };
-	bool is_signed = kind_of(operand->type) == KIND_SIGNED;
-	volatile __int128 low = is_signed ? INT64_MIN : 0, high = low + UINT64_MAX + 1;
-	while (low < high) {
-		__int128 middle = low + ((high - low) >> 1);
-		double value = is_signed ? (double)(int64_t)middle : (double)(uint64_t)middle;
-		if (value < constant.real || (or_equal && value == constant.real))
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-/* Several labels may match. For an order, the first stands for them all. */
-static void put_labels(struct binder *binder, const struct comparison *comparison,
-		       const struct operand *operand)
-{
-	struct word pattern = expr_word(binder->expr, comparison->sides[1].node);
-	unsigned orders = jumping_orders(comparison);
-	bool is_order = !(orders & LESS) != !(orders & GREATER);
-	struct jumps matched = { 0 };
-	struct comparison each = { .orders = EQUAL,
-				   .when = true,
-				   .target = orders & EQUAL ? comparison->target : &matched };
-	bool any = false;
-	int64_t low, high;
-	const char *name;
-	for (size_t i = 0; operand->labels && !(any && is_order) &&
-			   (name = binder->names->label_at(operand, i, &low, &high));
-	     i++) {
-		if (!text_matches(name, strlen(name), pattern.text, pattern.length))
-			continue;
-		any = true;
-		if (operand->type.is_signed)
-			put_range(binder, is_order ? comparison : &each, operand, low, high);
-		else
-			put_range(binder, is_order ? comparison : &each, operand, (uint64_t)low,
-				  (uint64_t)high);
-	}
-	if (!any)
-		put_absent(binder, comparison->sides[1],
-			   operand->labels ? "the enum has no such label" : NULL,
-			   comparison->unavailable);
-	else if (!is_order && !(orders & EQUAL))
-		put(binder, (struct instruction){ .opcode = DO_JUMP }, comparison->target);
-	place(binder, &matched);
-}
-
-static void put_text(struct binder *binder, struct site site, const struct operand *operand,
-		     unsigned reg, struct jumps *unavailable)
-{
-	if (site.node.op != EXPR_STRING) {
-		struct instruction load = reading(DO_TEXT, reg, operand);
-		load.detail = operand->type.shape == SHAPE_TEXT;
-		put(binder, load, operand->may_fail ? unavailable : NULL);
-		return;
-	}
-	struct word text = expr_word(binder->expr, site.node);
-	struct jumps after = { 0 };
-	put(binder, (struct instruction){ DO_LITERAL, reg, .constant = text.length }, &after);
-	for (size_t at = 0; at < text.length; at += sizeof(struct instruction)) {
-		char *bytes = (char *)put(binder, (struct instruction){ 0 }, NULL);
-		for (size_t i = 0; bytes && i < sizeof(struct instruction) && at + i < text.length;
-		     i++)
-			bytes[i] = text.text[at + i];
-	}
-	place(binder, &after);
-}
-
-/* Takes the comparisons that are not of two computed numbers. Any constant is on the right. */
-static bool put_special(struct binder *binder, const struct comparison *comparison)
-{
-	const struct site *left = &comparison->sides[0], *right = &comparison->sides[1];
-	struct operand a = { 0 }, b = { 0 };
-	bool has_a = find(binder, left->node, &a), has_b = find(binder, right->node, &b);
-	bool is_string = right->node.op == EXPR_STRING;
-	bool a_is_integer = has_a && a.type.shape == SHAPE_NUMBER && a.type.style != STYLE_FLOAT;
-
-	if ((has_a && a.refusal) || (has_b && b.refusal))
-		return false;
-	// A range has only one way to jump, so reading is tried first.
-	if (a_is_integer && a.may_fail && right->node.op <= EXPR_STRING)
-		put(binder, reading(DO_LOAD, left->reg, &a), comparison->unavailable);
-
-	if (a_is_integer && right->node.op == EXPR_FLOAT) {
-		put_range(binder, comparison, &a, threshold(&a, right->node.value, false),
-			  threshold(&a, right->node.value, true) - 1);
-	} else if (a_is_integer && right->node.op <= EXPR_UNSIGNED) {
-		__int128 value = right->node.op == EXPR_SIGNED ?
-					 (__int128)(int64_t)right->node.value :
-					 (__int128)right->node.value;
-		put_range(binder, comparison, &a, value, value);
-	} else if (a_is_integer && a.type.style == STYLE_ENUM && is_string) {
-		put_labels(binder, comparison, &a);
-	} else if ((left->node.op == EXPR_NAME && !has_a && (is_string || has_b)) ||
-		   (right->node.op == EXPR_NAME && !has_b && has_a)) {
-		put_absent(binder, *left, NULL, comparison->unavailable);
-	} else if (has_a && is_text(&a) && (is_string || (has_b && is_text(&b)))) {
-		put_text(binder, *left, &a, left->reg, comparison->unavailable);
-		put_text(binder, *right, &b, left->reg + 2, comparison->unavailable);
-		put(binder,
-		    (struct instruction){ DO_MATCH, left->reg, is_string,
-					  .constant = jumping_orders(comparison) },
-		    comparison->target);
-	} else {
-		return false;
-	}
-	return true;
-}
-
-/* Anything that is no comparison is compared with 0. */
-static void put_comparison(struct binder *binder, struct site site, bool when, struct jumps *target)
-{
-	struct jumps is_false = { 0 };
-	struct comparison comparison = { { site, { .reg = site.reg } },
-					 ANY_ORDER & ~EQUAL,
-					 when,
-					 target,
-					 binder->escape ? binder->escape :
-					 when		? &is_false :
-							  target };
-	struct site *sides = comparison.sides;
-	if (site.node.op == EXPR_COMPARE) {
-		struct site left = descend(binder, site, site.node.left, 0);
-		struct site right = descend(binder, site, site.node.right, 0);
-		unsigned orders = site.node.detail;
-		bool swap = left.node.op <= EXPR_STRING;
-		sides[swap] = left;
-		sides[!swap] = right;
-		comparison.orders = !swap ? orders :
-					    (orders & ~(LESS | GREATER)) |
-						    (orders & LESS ? GREATER : 0) |
-						    (orders & GREATER ? LESS : 0);
-	}
-	if (!put_special(binder, &comparison)) {
-		sides[1].reg++;
-		unsigned kinds[2];
-		for (int i = 0; i < 2; i++)
-			kinds[i] = put_value(binder, sides[i], comparison.unavailable);
-		put_conversions(binder, site.reg, kinds);
-		put(binder,
-		    (struct instruction){ DO_COMPARE, site.reg, kinds[0], kinds[1],
-					  .constant = jumping_orders(&comparison) },
-		    target);
-	}
-	place(binder, &is_false);
 }
 
 static void put_whole(struct binder *binder, struct site site, bool when, struct jumps *target)
 {
 	struct jumps is_false = { 0 };
-	struct site inner = descend(binder, site, site.node.left, 0);
+	struct site inner = binder_descend(binder, site, site.node.left, 0);
 	// A name that is missing decides even where it would not be reached.
 	struct binder trial = { binder->names, .expr = binder->expr, .budget = binder->budget };
 	struct jumps unused = { 0 };
@@ -442,10 +284,10 @@ static void put_whole(struct binder *binder, struct site site, bool when, struct
 	put_test(&trial, inner, when, &unused);
 	binder->escape = when ? &is_false : target;
 	if (trial.absences)
-		put(binder, (struct instruction){ .opcode = DO_JUMP }, binder->escape);
+		binder_put(binder, (struct instruction){ .opcode = DO_JUMP }, binder->escape);
 	put_test(binder, inner, when, target);
 	binder->escape = NULL;
-	place(binder, &is_false);
+	binder_place(binder, &is_false);
 }
 
 /* Jumps if the node's truth is when, and otherwise goes on. */
@@ -454,17 +296,23 @@ static void put_test(struct binder *binder, struct site site, bool when, struct 
 	enum expr_op op = site.node.op;
 	if (op > EXPR_WHOLE || (op == EXPR_WHOLE && binder->escape)) {
 		binder->failed = true;
+	} else if (is_test(op) && is_carried(binder, site)) {
+		// A test can be unavailable only inside EXPR_WHOLE.
+		put_carried(binder, site, 1, binder->escape);
+		put_constant(binder, site.reg + 1, when);
+		binder_put(binder, (struct instruction){ DO_COMPARE, site.reg, .constant = EQUAL },
+			   target);
 	} else if (op == EXPR_WHOLE) {
 		put_whole(binder, site, when, target);
 	} else if (op == EXPR_NOT) {
-		put_test(binder, descend(binder, site, site.node.left, 0), !when, target);
+		put_test(binder, binder_descend(binder, site, site.node.left, 0), !when, target);
 	} else if (op == EXPR_AND || op == EXPR_OR) {
 		bool decisive = op == EXPR_OR;
 		struct jumps other = { 0 };
-		put_test(binder, descend(binder, site, site.node.left, 0), decisive,
+		put_test(binder, binder_descend(binder, site, site.node.left, 0), decisive,
 			 decisive == when ? target : &other);
-		put_test(binder, descend(binder, site, site.node.right, 0), when, target);
-		place(binder, &other);
+		put_test(binder, binder_descend(binder, site, site.node.right, 0), when, target);
+		binder_place(binder, &other);
 	} else {
 		put_comparison(binder, site, when, target);
 	}
@@ -476,10 +324,11 @@ void binder_add(struct binder *binder, const struct expr *expr)
 	binder->expr = expr;
 	binder->budget = EXPR_TERMS_MAX;
 	if (expr->node_count)
-		put_test(binder, descend(binder, (struct site){ 0 }, expr->node_count - 1, 0), true,
+		put_test(binder,
+			 binder_descend(binder, (struct site){ 0 }, expr->node_count - 1, 0), true,
 			 &accept);
 	else
-		put(binder, (struct instruction){ .opcode = DO_JUMP }, &accept);
+		binder_put(binder, (struct instruction){ .opcode = DO_JUMP }, &accept);
 	resolve(binder, &accept, JUMP_ACCEPT);
 }
 
@@ -487,17 +336,17 @@ struct yield binder_yield(struct binder *binder, const struct expr *expr)
 {
 	binder->expr = expr;
 	binder->budget = EXPR_TERMS_MAX;
-	struct site root = descend(binder, (struct site){ 0 }, expr->node_count - 1, 0);
+	struct site root = binder_descend(binder, (struct site){ 0 }, expr->node_count - 1, 0);
 	struct yield yield = { YIELD_RUN, .is_name = false };
-	yield.is_name = find(binder, root.node, &yield.operand);
+	yield.is_name = binder_find(binder, root.node, &yield.operand);
 	yield.type = yield.operand.type;
 	if (yield.is_name && yield.type.shape != SHAPE_NUMBER)
 		return yield;
 
 	struct jumps unavailable = { 0 }, accept = { 0 };
 	unsigned kind = put_value(binder, root, &unavailable);
-	put(binder, (struct instruction){ .opcode = DO_JUMP }, &accept);
-	place(binder, &unavailable);
+	binder_put(binder, (struct instruction){ .opcode = DO_JUMP }, &accept);
+	binder_place(binder, &unavailable);
 	resolve(binder, &accept, JUMP_ACCEPT);
 	yield.form = kind == KIND_ABSENT ? YIELD_NOTHING : YIELD_NUMBER;
 	if (!yield.is_name || kind == KIND_FLOAT)

@@ -4,6 +4,11 @@
  * rewritten.
  *
  * A comparison that names a missing field, or whose types clash, is false.
+ *
+ * A pair may keep only a truncated copy of its entry's strings and arrays for its exit. The filter
+ * at the exit is then split in two programs. One runs at the entry, on the whole fields, and
+ * evaluates each largest part that reads such a field and needs nothing from the exit. The pair
+ * carries those results to the other program, which runs at the exit.
  */
 #pragma once
 
@@ -14,9 +19,11 @@ struct operand {
 	struct field_type type;
 	enum bank bank;
 	unsigned word;
-	const void *labels;  /* for label_at; NULL if they are not known */
-	bool may_fail;	     /* reading it, in the kernel */
-	const char *refusal; /* why no expression can use it, or NULL */
+	const void *labels;    /* for label_at; NULL if they are not known */
+	bool may_fail;	       /* reading it, in the kernel */
+	bool is_of_entry;      /* at a pair's exit: the field was kept from the entry */
+	bool may_be_truncated; /* and the copy that was kept may be shorter than the field */
+	const char *refusal;   /* why no expression can use it, or NULL */
 };
 
 /* How an event type answers to names. */
@@ -28,11 +35,16 @@ struct names {
 				int64_t *high);
 };
 
-/* Zero all but the first three. With no code, it only measures. */
+/* Zero all but the first four. With no code, it only measures. */
 struct binder {
 	const struct names *names;
 	struct program program;
 	uint32_t capacity;
+
+	/* To split the filter of a pair's exit, set this to a binder with the entry's names. */
+	struct binder *at_entry;
+	uint32_t carried_count;
+	uint32_t carried_bits;
 
 	const char *clash; /* the first, or NULL */
 	unsigned clash_place;

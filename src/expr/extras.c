@@ -1,6 +1,6 @@
 #include "expr/extras.h"
 
-static const struct context_info of_spans[EXTRA_CONTEXTS] = {
+static const struct context_info of_spans[EXTRA_CARRIED] = {
 	[EXTRA_SPAN_ID] = { "span_id", TYPE_U64 },
 	[EXTRA_DURATION] = { "duration", TYPE_U64 },
 	[EXTRA_RET] = { "ret", TYPE_I64 },
@@ -31,5 +31,5 @@ bool extra_find_of_span(enum expr_scope scope, struct word name, enum half half,
 {
 	bool at_entry = scope == NAME_ENTRY || half == HALF_ENTRY;
 	return half != HALF_WHOLE &&
-	       find_in(of_spans, at_entry ? EXTRA_DURATION : EXTRA_CONTEXTS, 0, name, ret);
+	       find_in(of_spans, at_entry ? EXTRA_DURATION : EXTRA_CARRIED, 0, name, ret);
 }

@@ -9,6 +9,7 @@ enum extra {
 	EXTRA_SPAN_ID,
 	EXTRA_DURATION,
 	EXTRA_RET,
+	EXTRA_CARRIED,	/* the address of a span's carried results, which has no name */
 	EXTRA_CONTEXTS, /* plus an enum context */
 	APPLICATION_EXTRAS = EXTRA_CONTEXTS + APPLICATION_CONTEXTS,
 	EXTRAS = EXTRA_CONTEXTS + CONTEXT_COUNT,

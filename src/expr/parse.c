@@ -21,7 +21,7 @@ struct term {
 	unsigned terms;
 };
 
-enum { RANK_OR = 1, RANK_AND, RANK_EQUALITY, RANK_UNARY = 11 };
+enum { RANK_OR = 1, RANK_AND, RANK_EQUALITY, RANK_ORDER, RANK_UNARY = 11 };
 
 /* Longer spellings come first. Unlike in C, the bitwise operators bind tighter than comparisons. */
 static const struct binary {
@@ -37,10 +37,10 @@ static const struct binary {
 	{ "in", RANK_EQUALITY, EXPR_COMPARE, EQUAL },
 	{ "<<", 8, EXPR_SHIFT_LEFT, 0 },
 	{ ">>", 8, EXPR_SHIFT_RIGHT, 0 },
-	{ "<=", 4, EXPR_COMPARE, LESS | EQUAL },
-	{ ">=", 4, EXPR_COMPARE, GREATER | EQUAL },
-	{ "<", 4, EXPR_COMPARE, LESS },
-	{ ">", 4, EXPR_COMPARE, GREATER },
+	{ "<=", RANK_ORDER, EXPR_COMPARE, LESS | EQUAL },
+	{ ">=", RANK_ORDER, EXPR_COMPARE, GREATER | EQUAL },
+	{ "<", RANK_ORDER, EXPR_COMPARE, LESS },
+	{ ">", RANK_ORDER, EXPR_COMPARE, GREATER },
 	{ "|", 5, EXPR_BIT_OR, 0 },
 	{ "^", 6, EXPR_BIT_XOR, 0 },
 	{ "&", 7, EXPR_BIT_AND, 0 },
@@ -311,6 +311,21 @@ static struct term parse_chain(struct parser *parser, const char *at, const stru
 	}
 }
 
+/* As in LTTng, a string can be ordered if its only star is its last character. */
+static void refuse_ordered_pattern(struct parser *parser, struct term term)
+{
+	struct expr_node node = parser->filter->nodes[term.node];
+	const char *text = parser->filter->text.data;
+	for (size_t i = 0; !parser->err && node.op == EXPR_STRING && i + 1 < node.right; i++) {
+		if (text[node.left + i] == '\\')
+			i++;
+		else if (text[node.left + i] == '*')
+			fail_at(parser, text + node.place,
+				error_new("a pattern can only be compared with == or !=; write "
+					  "\\* for a star itself"));
+	}
+}
+
 /* Takes the operators that bind at least as tightly as rank. */
 static struct term parse_rank(struct parser *parser, unsigned rank)
 {
@@ -328,6 +343,10 @@ static struct term parse_rank(struct parser *parser, unsigned rank)
 			left = parse_chain(parser, at, binary, left);
 		} else {
 			struct term right = parse_rank(parser, binary->rank + 1);
+			if (binary->rank == RANK_ORDER) {
+				refuse_ordered_pattern(parser, left);
+				refuse_ordered_pattern(parser, right);
+			}
 			struct expr_node node = { .op = binary->op, .detail = binary->orders };
 			left = add_node(parser, at, node, &left, &right);
 		}

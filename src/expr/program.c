@@ -145,6 +145,35 @@ static void load_text(const struct instruction *instruction, const uint64_t *wor
 	r[1].bits = instruction->detail ? strnlen(r[0].text, word[1]) : strlen(r[0].text);
 }
 
+static void store_bits(unsigned char *bytes, size_t at, unsigned count, uint64_t value)
+{
+	for (; count--; at++, value >>= 1)
+		bytes[at / 8] = (bytes[at / 8] & ~(1U << at % 8)) | (value & 1) << at % 8;
+}
+
+static uint64_t load_bits(const unsigned char *bytes, size_t at, unsigned count)
+{
+	uint64_t value = 0;
+	for (at += count; count--;) {
+		at--;
+		value = value << 1 | (bytes[at / 8] >> at % 8 & 1);
+	}
+	return value;
+}
+
+/* Executes DO_CARRY or DO_CARRIED, and returns whether to jump. */
+static __attribute__((noinline)) bool execute_carrying(const struct instruction *instruction,
+						       unsigned char *results, union number *r)
+{
+	if (instruction->opcode == DO_CARRIED) {
+		r->bits = load_bits(results, instruction->constant + 1, instruction->size);
+		return !load_bits(results, instruction->constant, 1);
+	}
+	store_bits(results, instruction->constant, 1, instruction->detail);
+	store_bits(results, instruction->constant + 1, instruction->size, r->bits);
+	return false;
+}
+
 /* Gives whether to jump. */
 static bool execute(const struct instruction *instruction, const uint64_t *const *banks,
 		    union number *r)
@@ -183,6 +212,9 @@ static bool execute(const struct instruction *instruction, const uint64_t *const
 	case DO_WIDEN:
 	case DO_TO_FLOAT:
 		return execute_on_floats(instruction, r);
+	case DO_CARRY:
+	case DO_CARRIED:
+		return execute_carrying(instruction, (unsigned char *)bank[word], r);
 	default:
 		return true;
 	}

@@ -36,7 +36,15 @@ enum opcode {
 	DO_WIDEN,    /* from a 32-bit float */
 	DO_TO_FLOAT, /* from the kind in detail */
 	DO_OPERATE,  /* ? r[0] and r[1] by the expr_op in size, as the kind in detail */
+	DO_CARRY,    /* stores r as a carried result or, without detail, that there is none */
+	DO_CARRIED,  /* ? loads a carried result */
 };
+
+/*
+ * A carried result is computed at a pair's entry, for the filter at its exit. span is its number.
+ * libweft packs the results as bits: at the position in constant is a bit that says whether the
+ * result is available, and size bits of value follow. w is the address of those bits.
+ */
 
 enum { JUMP_ACCEPT = UINT16_MAX, REGISTERS = EXPR_DEPTH_MAX + 4 };
 

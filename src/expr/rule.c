@@ -16,6 +16,10 @@ static void rule_destroy(struct rule *rule)
 	patterns_destroy(&rule->exclusions);
 	filter_destroy(&rule->filter);
 	strings_destroy(&rule->fetches);
+	strings_destroy(&rule->printed);
+	strings_destroy(&rule->printed_exclusions);
+	strings_destroy(&rule->unparsed_exclusions);
+	error_destroy(rule->fault);
 }
 
 void rules_destroy(struct rules *rules)
@@ -106,6 +110,8 @@ struct error *rules_select(struct rules *rules, const char *selector)
 				    add_definition(rules, selector) :
 				    selector_parse(selector, &rule->names);
 	give_common_fetches(rules);
+	if (rules->takes_printed_names)
+		rule->fault = take_ptr(&err);
 	return err;
 }
 
@@ -142,7 +148,7 @@ struct error *rules_read_probes(struct rules *rules, const char *path)
 	for (unsigned number = 1; rest; number++) {
 		char *line = strsep(&rest, "\n");
 		line += strspn(line, " \t");
-		size_t length = strcspn(line, "#\r");
+		size_t length = probe_definition_length(line);
 		while (length && strchr(" \t", line[length - 1]))
 			length--;
 		line[length] = '\0';
@@ -186,6 +192,15 @@ struct error *rules_name_event(struct rules *rules, const char *name)
 
 struct error *rules_exclude(struct rules *rules, const char *patterns)
 {
+	if (rules->takes_printed_names) {
+		scoped(patterns_destroy) struct patterns trial = { 0 };
+		struct error *fault = selector_parse_exclusions(patterns, &trial);
+		if (fault) {
+			error_destroy(fault);
+			strings_add(&latest(rules)->unparsed_exclusions, patterns);
+			return NULL;
+		}
+	}
 	return selector_parse_exclusions(patterns, &latest(rules)->exclusions);
 }
 

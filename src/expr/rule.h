@@ -18,6 +18,11 @@ struct rule {
 	int level_max;
 	struct stack_wish stacks;
 	struct strings fetches; /* ahead of the first selector, for every probe */
+	/* In readers, for the names of events as they are printed. */
+	struct strings printed;
+	struct strings printed_exclusions;
+	struct error *fault; /* of its selector, which may yet turn out to be such a name */
+	struct strings unparsed_exclusions; /* and so may these */
 	bool is_universal;
 	bool is_trigger;  /* until rules_take_triggers() */
 	bool is_preset;	  /* so a pattern that matches nothing is no mistake */
@@ -33,6 +38,7 @@ struct rules {
 	struct rule common; /* the options ahead of the first selector */
 	struct rule *items;
 	size_t count;
+	bool takes_printed_names; /* so its user must call rules_resolve_printed() */
 };
 
 #define RULES_INIT                             \
@@ -105,4 +111,15 @@ struct bind_request {
  * half. It is empty if there are none. False if they are too long together.
  */
 bool rules_bind(const struct rules *rules, const struct bind_request *request, struct program *ret);
+
+/* The part of an exit's filters that runs at the entry. expr/bind.h says how they are split. */
+struct entry_part {
+	struct program program; /* empty if nothing is carried */
+	uint32_t carried_count;
+};
+
+/* As rules_bind(), for a pair's exit. The caller destroys the entry's program too. */
+bool rules_bind_split(const struct rules *rules, const struct bind_request *request,
+		      const struct names *entry_names, struct entry_part *ret_entry,
+		      struct program *ret);
 void program_destroy(struct program *program);

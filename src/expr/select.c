@@ -21,6 +21,19 @@ static bool probes_fit(const struct patterns *patterns, const struct event_type 
 	return false;
 }
 
+static bool is_among_printed(const struct strings *names, const struct event_type *type,
+			     enum half half)
+{
+	if (!names->count)
+		return false;
+	scoped_free char *own = event_type_half_name(type, half);
+	scoped_free char *whole = event_type_half_name(type, HALF_WHOLE);
+	for (size_t i = 0; i < names->count; i++)
+		if (strcmp(names->items[i], own) == 0 || strcmp(names->items[i], whole) == 0)
+			return true;
+	return false;
+}
+
 bool rule_excludes(const struct rule *rule, const struct event_type *type, enum half half)
 {
 	const struct text *list = &rule->exclusions.kernel;
@@ -40,13 +53,16 @@ bool rule_excludes(const struct rule *rule, const struct event_type *type, enum 
 
 bool rule_selects(const struct rule *rule, const struct event_type *type, enum half half)
 {
+	if (is_among_printed(&rule->printed_exclusions, type, half))
+		return false;
+	bool is_named = rule->is_universal || is_among_printed(&rule->printed, type, half);
 	if (type->spellings)
-		return (rule->is_universal || list_fits(&rule->names.kernel, type->spellings) ||
+		return (is_named || list_fits(&rule->names.kernel, type->spellings) ||
 			probes_fit(&rule->names, type, type->is_resolved)) &&
 		       !rule_excludes(rule, type, half);
 
 	const struct text everything = { "*\n", 2, 0 };
-	const struct text *names = rule->is_universal ? &everything : &rule->names.applications;
+	const struct text *names = is_named ? &everything : &rule->names.applications;
 	const struct text *exclusions = &rule->exclusions.applications;
 	struct matcher matcher = { { names->data, names->length },
 				   { exclusions->data, exclusions->length },
@@ -88,9 +104,23 @@ static bool decides_at_exit(const struct expr *expr, const struct bind_request *
 	return expr_needs_exit(expr);
 }
 
-bool rules_bind(const struct rules *rules, const struct bind_request *request, struct program *ret)
+/* Prepares a binder that has measured its program to write it. */
+static void allocate_program(struct binder *binder)
 {
-	const struct names *names = request->names;
+	*binder = (struct binder){ binder->names, .capacity = binder->program.length,
+				   .at_entry = binder->at_entry };
+	if (binder->capacity)
+		binder->program.code = xcalloc(binder->capacity, sizeof(struct instruction));
+}
+
+static struct program finished_program(const struct binder *binder)
+{
+	return binder->failed ? (struct program){ .code = binder->program.code } : binder->program;
+}
+
+static void bind_rules(const struct rules *rules, const struct bind_request *request,
+		       struct binder *binder)
+{
 	static const struct expr always;
 	scoped_free struct expr *chosen = xcalloc(rules->count, sizeof(*chosen));
 	size_t count = 0;
@@ -109,16 +139,34 @@ bool rules_bind(const struct rules *rules, const struct bind_request *request, s
 	}
 
 	// Once to measure it, and once to write it.
-	struct binder binder = { .names = names };
-	for (int pass = 0; pass < 2 && count && !binder.failed; pass++) {
-		uint32_t length = binder.program.length;
-		binder = (struct binder){ .names = names, .capacity = length };
-		binder.program.code = pass ? xcalloc(length, sizeof(struct instruction)) : NULL;
+	for (int pass = 0; pass < 2 && !binder->failed; pass++) {
+		if (pass)
+			allocate_program(binder);
+		if (pass && binder->at_entry)
+			allocate_program(binder->at_entry);
 		for (size_t i = 0; i < count; i++)
-			binder_add(&binder, &chosen[i]);
+			binder_add(binder, &chosen[i]);
 	}
-	*ret = binder.failed ? (struct program){ .code = binder.program.code } : binder.program;
+}
+
+bool rules_bind(const struct rules *rules, const struct bind_request *request, struct program *ret)
+{
+	struct binder binder = { .names = request->names };
+	bind_rules(rules, request, &binder);
+	*ret = finished_program(&binder);
 	return !binder.failed;
+}
+
+bool rules_bind_split(const struct rules *rules, const struct bind_request *request,
+		      const struct names *entry_names, struct entry_part *ret_entry,
+		      struct program *ret)
+{
+	struct binder at_entry = { .names = entry_names };
+	struct binder at_exit = { .names = request->names, .at_entry = &at_entry };
+	bind_rules(rules, request, &at_exit);
+	*ret_entry = (struct entry_part){ finished_program(&at_entry), at_exit.carried_count };
+	*ret = finished_program(&at_exit);
+	return !at_exit.failed;
 }
 
 void program_destroy(struct program *program)

@@ -9,7 +9,7 @@
  * One that never returns leaves its row until the next call at that place, or its task's end.
  */
 struct call_key {
-	uint32_t task; /* a thread, or for Go its process */
+	uint32_t task; /* a process, since a fibre may change threads; in the kernel, a thread */
 	uint32_t type;
 	uint64_t position;
 	uint64_t goroutine;

@@ -6,6 +6,7 @@
 #include "bpf/filter.h"
 #include "expr/review.h"
 #include "symbols/code.h"
+#include "symbols/inlined.h"
 
 enum { WARNINGS_MAX = 10 };
 
@@ -116,6 +117,11 @@ static void destroy_code_reader(void *reader)
 	code_reader_destroy(reader);
 }
 
+static void destroy_inlined_index(void *index)
+{
+	inlined_index_destroy(index);
+}
+
 void kernel_catalog_destroy(struct kernel_catalog *catalog)
 {
 	for (size_t i = 0; i < catalog->points.count; i++) {
@@ -130,8 +136,11 @@ void kernel_catalog_destroy(struct kernel_catalog *catalog)
 	}
 	free(catalog->points.items);
 	map_destroy(&catalog->code_readers, destroy_code_reader);
+	map_destroy(&catalog->inlined_indexes, destroy_inlined_index);
+	strings_destroy(&catalog->gaps);
 	objects_destroy(&catalog->objects);
 	symbol_table_destroy(&catalog->kallsyms);
+	map_destroy(&catalog->kallsyms_name_counts, NULL);
 	kernel_close(&catalog->kernel);
 }
 
@@ -162,7 +171,8 @@ static bool wants_state(const struct kernel_catalog *catalog, const struct rule 
 		return false;
 	for (const struct point *point = catalog->points.items; point->source == &tracepoint_source;
 	     point++)
-		if (point->is_selected && rule_reaches(rule, point_type(point)))
+		if (point->is_selected && rule_reaches(rule, point_type(point)) &&
+		    (!state->system || strcmp(state->system, point->system) == 0))
 			return true;
 	return false;
 }
@@ -191,6 +201,13 @@ struct error *kernel_catalog_review(struct kernel_catalog *catalog, bool only_pr
 	return NULL;
 }
 
+void kernel_catalog_warn_of_gaps(const struct kernel_catalog *catalog,
+				 void (*warn)(struct error *warning))
+{
+	for (size_t i = 0; i < catalog->gaps.count; i++)
+		warn(error_new("%s", catalog->gaps.items[i]));
+}
+
 struct error *kernel_catalog_settle(struct kernel_catalog *catalog,
 				    void (*warn)(struct error *warning))
 {
@@ -199,6 +216,7 @@ struct error *kernel_catalog_settle(struct kernel_catalog *catalog,
 	struct error *flaw = kernel_catalog_review(catalog, true, warn);
 	if (flaw || (!catalog->kernel.types.btf && (flaw = kernel_open(&catalog->kernel))))
 		return flaw;
+	kernel_catalog_warn_of_gaps(catalog, warn);
 	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
 		struct error *err = rule->filter.node_count ? check_filter(catalog, rule) : NULL;
 		if (err)

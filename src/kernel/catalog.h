@@ -15,6 +15,10 @@ void kernel_catalog_destroy(struct kernel_catalog *catalog);
 void kernel_catalog_types(const struct kernel_catalog *catalog, bool only_selected,
 			  const struct event_type ***types, size_t *count);
 
+/* Says what the probes leave out of what the rules asked for. Settling does this too. */
+void kernel_catalog_warn_of_gaps(const struct kernel_catalog *catalog,
+				 void (*warn)(struct error *warning));
+
 /* Makes it ready to record from: what rules cannot have is an error, and the state is added. */
 struct error *kernel_catalog_settle(struct kernel_catalog *catalog,
 				    void (*warn)(struct error *warning));

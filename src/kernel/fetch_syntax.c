@@ -48,9 +48,52 @@ static const int *registers_of(const struct probe *probe)
 	return probe_is_of_go(probe) ? go_argument_registers : argument_registers;
 }
 
+/* Reading the word at address 0 always fails, so the value is shown as unreadable. */
+static struct fetch fetch_nothing(const struct fetch_place *place)
+{
+	return (struct fetch){ FROM_CONSTANT, .hops = { { 0, 8, access_of(place) } },
+			       .hop_count = 1 };
+}
+
+static struct fetch fetch_copied_parameter(const struct fetch_place *place,
+					   const struct parameter *parameter)
+{
+	if (parameter->form == PARAMETER_GONE || (place->is_return && !parameter->argument))
+		return fetch_nothing(place);
+	if (place->is_return)
+		return fetch_kept(offsetof(struct call_frame, arguments[parameter->argument - 1]));
+	if (parameter->form == PARAMETER_CONSTANT)
+		return (struct fetch){ .index = parameter->offset };
+	if (parameter->form == PARAMETER_ADDRESS)
+		return fetch_in_object(place, parameter->offset);
+	struct fetch fetch = fetch_register(named_registers[parameter->dwarf_register].offset);
+	if (parameter->form == PARAMETER_IN_MEMORY)
+		fetch.hops[fetch.hop_count++] =
+			(struct hop){ (int32_t)parameter->offset, 8, ACCESS_USER };
+	else
+		fetch.addend = (int32_t)parameter->offset;
+	return fetch;
+}
+
+/* The parameter that a call passes as its nth word, counted from 0, or NULL. */
+static const struct parameter *find_parameter(const struct probe *probe, unsigned nth)
+{
+	const struct prototype *prototype = &probe->prototype;
+	for (const struct parameter *at = prototype->parameters;
+	     nth < ARGUMENT_REGISTERS && at < prototype->parameters + prototype->count; at++)
+		if (probe->is_copy ? at->argument == nth + 1 :
+				     at->dwarf_register == registers_of(probe)[nth])
+			return at;
+	return NULL;
+}
+
 bool fetch_parameter(const struct fetch_place *place, const struct parameter *parameter,
 		     struct fetch *ret)
 {
+	if (place->probe->is_copy) {
+		*ret = fetch_copied_parameter(place, parameter);
+		return true;
+	}
 	for (int i = 0; place->is_return && i < ARGUMENT_REGISTERS; i++) {
 		*ret = fetch_kept(offsetof(struct call_frame, arguments[i]));
 		if (registers_of(place->probe)[i] == parameter->dwarf_register)
@@ -69,6 +112,10 @@ bool fetch_parameter(const struct fetch_place *place, const struct parameter *pa
 
 struct fetch fetch_argument(const struct fetch_place *place, unsigned nth)
 {
+	if (place->probe->is_copy) {
+		const struct parameter *own = find_parameter(place->probe, nth);
+		return own ? fetch_copied_parameter(place, own) : fetch_nothing(place);
+	}
 	struct parameter parameter = parameter_place(nth);
 	if (nth < ARGUMENT_REGISTERS)
 		parameter.dwarf_register = registers_of(place->probe)[nth];
@@ -97,6 +144,13 @@ struct reading reading_of_value(const struct fetch_place *place, struct fetch fe
 	for (size_t i = 0; fetch.origin == FROM_RESULT && i < place->probe->ways_out.count; i++)
 		reading.may_fail |= place->probe->ways_out.items[i].is_jump;
 	return reading;
+}
+
+/* The user expects a register to hold what it does in a real call, and in a copy it may not. */
+static struct fetch fetch_typed_register(const struct fetch_place *place, int offset)
+{
+	return place->probe->is_copy && !place->is_return ? fetch_nothing(place) :
+							    fetch_register(offset);
 }
 
 /* What has been parsed so far. */
@@ -225,15 +279,10 @@ static struct error *parse_argument(struct parser *parser, struct term *term)
 					 fetch_argument(place, number - 1);
 
 	// Members can follow, if the parameter that is there has a type.
-	const struct prototype *prototype = &place->probe->prototype;
-	for (size_t i = 0; number <= ARGUMENT_REGISTERS && strchr("-.", *parser->at) &&
-			   *parser->at && i < prototype->count;
-	     i++) {
-		if (prototype->parameters[i].dwarf_register ==
-		    registers_of(place->probe)[number - 1]) {
-			term->types = prototype->types;
-			term->member.type = prototype->parameters[i].type;
-		}
+	const struct parameter *parameter = find_parameter(place->probe, number - 1);
+	if (parameter && *parser->at && strchr("-.", *parser->at)) {
+		term->types = place->probe->prototype.types;
+		term->member.type = parameter->type;
 	}
 	return NULL;
 }
@@ -259,7 +308,7 @@ static struct error *parse_variable(struct parser *parser, struct term *term)
 	}
 	if (!accept(parser, "stack"))
 		return error_usage("use $argN, $retval, $stack, $stackN or $comm");
-	term->fetch = fetch_register(REGISTER_SP);
+	term->fetch = fetch_typed_register(parser->place, REGISTER_SP);
 	int64_t number = 0;
 	term->is_in_memory = isdigit((unsigned char)*parser->at);
 	struct error *err = term->is_in_memory ? take_number(parser, &number) : NULL;
@@ -338,7 +387,7 @@ static struct error *parse_term(struct parser *parser, struct term *term, int de
 		return take_number(parser, &term->fetch.index);
 	if (accept(parser, "%")) {
 		struct word name = take_word(parser, IDENTIFIER);
-		term->fetch = fetch_register(register_find(name));
+		term->fetch = fetch_typed_register(parser->place, register_find(name));
 		return register_find(name) < 0 ? error_usage("'%%%.*s' is not a register",
 							     (int)name.length, name.text) :
 						 NULL;
@@ -531,7 +580,6 @@ bool fetch_print(struct text *out, const struct probe *probe, const struct field
 {
 	const struct fetch *fetch = &reading->fetch;
 	struct field_type type = field->type;
-	text_printf(out, " %s=", field->name);
 	if (fetch->finish == probe_finish_name) {
 		text_puts(out, "$comm");
 		return true;
@@ -551,5 +599,6 @@ bool fetch_print(struct text *out, const struct probe *probe, const struct field
 			    8 * type.size);
 	if (type.shape == SHAPE_ARRAY)
 		text_printf(out, "[%u]", reading->size / type.size);
+	is_sayable &= reading->holding != HOLD_NUMBER || !fetch->addend;
 	return is_sayable && (!fetch->finish || fetch->finish == finish_bits);
 }

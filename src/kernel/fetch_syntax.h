@@ -36,6 +36,6 @@ struct reading reading_of_value(const struct fetch_place *place, struct fetch fe
 struct error *fetch_parse(const struct fetch_place *place, const char *text, struct field *field,
 			  struct reading *ret);
 
-/* The reverse. False if the kernel's syntax cannot say it. */
+/* The reverse, without the NAME. False if the kernel's syntax cannot say it. */
 bool fetch_print(struct text *out, const struct probe *probe, const struct field *field,
 		 const struct reading *reading);

@@ -212,18 +212,22 @@ size_t hooks_count_slow(const struct hooks *hooks)
 	return count;
 }
 
-static void detach_one(void *links, size_t index)
+/*
+ * Detaches in reverse order, because removing the older of a tracepoint's two programs waits for a
+ * grace period.
+ */
+static void detach_one(void *argument, size_t index)
 {
-	close(((struct link *)links)[index].fd);
+	const struct links *links = argument;
+	close(links->items[links->count - 1 - index].fd);
 }
 
 void hooks_detach(struct hooks *hooks)
 {
 	// Closing a probe or a perf event waits for grace periods, of which some can be shared.
 	size_t threads = hooks->has_user_probes ? hooks->links.count : hooks_count_slow(hooks);
-	parallel_for(hooks->links.count, MIN(threads, DETACHERS_MAX), detach_one,
-		     hooks->links.items);
-	free(hooks->links.items);
+	parallel_for(hooks->links.count, MIN(threads, DETACHERS_MAX), detach_one, &hooks->links);
+	links_destroy(&hooks->links);
 	for (struct hook *hook = hooks->items; hook < hooks->items + hooks->count; hook++) {
 		close_indirect(&hook->program_fd);
 		machine_code_destroy(&hook->image.code);

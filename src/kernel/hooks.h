@@ -8,8 +8,9 @@
 #include "kernel/scope.h"
 
 struct hook {
-	const char *title; /* of what it traces */
-	char **refusal;	   /* is set if it alone cannot be attached; if NULL, that is an error */
+	const char *title;    /* of what it traces */
+	char **refusal;	      /* is set if it alone cannot be attached; if NULL, that is an error */
+	bool records_nothing; /* so no event is lost when the kernel skips it */
 	struct image image;
 	struct perf_event_attr event; /* a tracepoint, or what is sampled */
 	struct site *sites;	      /* its own, if it is for probes */
@@ -33,12 +34,14 @@ struct hooks {
 	bool has_user_probes;
 	bool lacks_leader; /* a process does, and the kernel knows it by its first thread */
 	bool has_samples;
+	bool records_switches;
 	struct call_table calls;
 	struct numbers kept;		    /* descriptors of the sources' own maps */
 	const struct kernel_event **events; /* by their records' types */
 	size_t event_count;
 	int statedump_fd;	      /* an iterator, or -1 */
 	uint16_t statedump_bounds[2]; /* the types that come before and after its output, or 0 */
+	uint16_t block_device_type;   /* of the state's records of disks, or 0 */
 };
 
 /* Each call gives the next type. */

@@ -22,6 +22,7 @@ static const struct {
 	{ "task_struct.group_leader", AT(task_leader), false },
 	{ "task_struct.real_parent", AT(task_parent), false },
 	{ "task_struct.mm", AT(task_mm), false },
+	{ "task_struct.comm", AT(task_comm), false },
 	{ "task_struct.flags", AT(task_flags), false },
 	{ "task_struct.thread_info.flags", AT(task_thread_flags), false },
 	{ "task_struct.__state", AT(task_state), false },

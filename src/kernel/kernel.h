@@ -7,7 +7,7 @@
 /* Offsets in the kernel's structures. */
 struct members {
 	int32_t task_pid, task_tgid, task_thread_pid, task_leader, task_parent, task_mm;
-	int32_t task_flags, task_thread_flags, task_state, task_exit_state;
+	int32_t task_comm, task_flags, task_thread_flags, task_state, task_exit_state;
 	int32_t task_prio, task_normal_prio, task_allowed_cpus, task_migration_disabled;
 	int32_t pid_level, pid_numbers, upid_nr, upid_ns, pid_ns_inode;
 	int32_t mm_arg_start, mm_arg_end, mm_env_end;

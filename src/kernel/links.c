@@ -14,6 +14,7 @@
 #include "base/units.h"
 #include "bpf/loader.h"
 #include "event/perf.h"
+#include "kernel/return_pools.h"
 
 /* Which only the kernel's own sources define. */
 enum { KERNEL_ENOTSUPP = 524 };
@@ -100,7 +101,12 @@ static int link_many(int program_fd, const struct site *sites, size_t count, uin
 		sites->is_return, pid, 0 });
 }
 
-static int link_one(int program_fd, const struct site *site, uint32_t pid)
+static bool is_kretprobe(const struct site *site)
+{
+	return site->is_return && !site->object;
+}
+
+static int link_one(int program_fd, const struct site *site, uint32_t pid, unsigned pool_size)
 {
 	scoped_free char *path = path_of(site);
 	struct perf_event_attr attributes = {
@@ -111,9 +117,23 @@ static int link_one(int program_fd, const struct site *site, uint32_t pid)
 		.config2 = site->place,
 		.disabled = 1,
 	};
-	scoped_fd int fd = perf_open(&attributes, pid ? (int)pid : -1, pid ? -1 : sched_getcpu());
+	scoped_fd int fd =
+		pool_size && is_kretprobe(site) ? return_pool_open(site->place, pool_size) : -1;
+	if (fd < 0)
+		fd = perf_open(&attributes, pid ? (int)pid : -1, pid ? -1 : sched_getcpu());
 	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = site->cookie);
 	return fd < 0 ? -1 : bpf_link_create(program_fd, fd, BPF_PERF_EVENT, &options);
+}
+
+int probe_own_code(uint64_t offset)
+{
+	struct perf_event_attr attributes = {
+		.type = probe_type(true),
+		.size = sizeof(attributes),
+		.config1 = (uintptr_t) "/proc/self/exe",
+		.config2 = offset,
+	};
+	return perf_open(&attributes, 0, -1);
 }
 
 static char *explain(const struct site *site, int code)
@@ -144,7 +164,7 @@ static int add_alike(struct links *links, int program_fd, bool is_multi, const s
 		     size_t count, uint32_t pid)
 {
 	int fd = is_multi ? link_many(program_fd, sites, count, pid) :
-			    link_one(program_fd, sites, pid);
+			    link_one(program_fd, sites, pid, links->pool_size);
 	int code = errno;
 	if (fd >= 0) {
 		*array_push(links->items, links->count) =
@@ -170,6 +190,11 @@ struct error *links_add(struct links *links, int program_fd, bool is_multi,
 			const struct site *sites, size_t count, uint32_t pid)
 {
 	scoped_free struct site *alike = xcalloc(count, sizeof(*alike));
+	size_t kretprobes = 0;
+	for (size_t i = 0; i < count; i++)
+		kretprobes += is_kretprobe(&sites[i]);
+	if (kretprobes)
+		links->pool_size = return_pool_size(links->kretprobe_count += kretprobes);
 	int code = 0;
 	for (size_t at = 0; at < count && !code;) {
 		size_t alike_count = 0;
@@ -186,6 +211,13 @@ struct error *links_add(struct links *links, int program_fd, bool is_multi,
 	// An exit that shares its link stays, but has no entry to follow, and so gives no event.
 	drop_refused(links);
 	return code && code != ESRCH ? error_os(code, "cannot place a probe") : NULL;
+}
+
+void links_destroy(struct links *links)
+{
+	free(links->items);
+	if (links->kretprobe_count)
+		return_pools_remove_unused();
 }
 
 static void *close_all(void *argument)

@@ -24,7 +24,9 @@ struct link {
 struct links {
 	struct link *items;
 	size_t count;
-	bool are_settled; /* tracing has begun, so a refusal is one process's, and an error */
+	size_t kretprobe_count;
+	unsigned pool_size; /* of the next kretprobe, or 0 for the kernel's default */
+	bool are_settled;   /* tracing has begun, so a refusal is one process's, and an error */
 };
 
 /* If the kernel lacks that kind of probe, why, and what to do. */
@@ -32,6 +34,9 @@ struct error *probes_check_support(bool of_user);
 
 /* Whether one link can probe many places, for all the threads of one process. */
 bool probes_have_multi_links(void);
+
+/* Probes an offset in this process's own program, with no effect. Returns a descriptor, or -1. */
+int probe_own_code(uint64_t offset);
 
 /* Sorts the sites, so that a call's exit is probed before its entry is. */
 void sites_sort(struct site *sites, size_t count);
@@ -42,6 +47,9 @@ void sites_sort(struct site *sites, size_t count);
  */
 struct error *links_add(struct links *links, int program_fd, bool is_multi,
 			const struct site *sites, size_t count, uint32_t pid);
+
+/* The links' descriptors must have been closed. */
+void links_destroy(struct links *links);
 
 /* In the background, closes those whose processes have ended. */
 void links_drop_ended(struct links *links);

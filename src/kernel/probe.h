@@ -6,9 +6,10 @@
 
 #include "kernel/source.h"
 #include "symbols/code.h"
+#include "symbols/inlined.h"
 #include "symbols/prototype.h"
 
-/* The most places that one selector may name. */
+/* The most functions that one selector may name, and the most inlined copies besides. */
 enum { PROBES_MAX = 2048 };
 
 /* A point's detail. */
@@ -21,7 +22,15 @@ struct probe {
 	const struct symbol *symbol; /* that it is in, or NULL */
 	bool is_start;		     /* of a function */
 	bool is_resolver;
-	uint64_t semaphore; /* in the file, or 0 */
+	/* It is a clone or an inlined copy, so the calling convention does not hold at its address.
+	 */
+	bool is_copy;
+	bool is_one_of_several;	     /* places with its name, so that a refusal is only a warning */
+	struct inlined_copy inlined; /* all zeros unless it is one */
+	bool has_namesakes;	     /* another function of the kernel has the same name */
+	bool has_clones;      /* the kernel has a clone of this function, or of one with its name */
+	const char *btf_name; /* the name that the kernel's BTF knows it by, or NULL */
+	uint64_t semaphore;   /* in the file, or 0 */
 	const char *marker_arguments;
 	bool has_defaults; /* the fields that no fetch asked for */
 	bool is_definition;
@@ -35,6 +44,11 @@ struct probe {
 static inline struct probe *probe_of(const struct point *point)
 {
 	return (struct probe *)point->detail;
+}
+
+static inline bool probe_is_inlined(const struct probe *probe)
+{
+	return probe->inlined.address;
 }
 
 static inline bool probe_is_of_go(const struct probe *probe)

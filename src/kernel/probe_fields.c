@@ -6,6 +6,9 @@
 
 enum { FIELDS_MAX = 48, PLAIN_ARGUMENTS = 6 };
 
+/* Hexadecimal shows that the value's width and sign are not known. */
+static const struct field_type untyped_register = { SHAPE_NUMBER, STYLE_HEX, 8, true };
+
 static bool has_field(const struct kernel_event *event, const char *name)
 {
 	return typed_find(&event->type, NAME_FIELD, (struct word){ name, strlen(name) }) >= 0;
@@ -26,9 +29,10 @@ static void add_plain_arguments(const struct fetch_place *place, struct kernel_e
 		scoped_free char *name = xasprintf("arg%u", i + 1);
 		if (has_field(event, name))
 			continue;
-		kernel_event_add_number(event, name,
-					(struct field_type){ SHAPE_NUMBER, STYLE_HEX, 8, true },
-					fetch_argument(place, i));
+		struct reading reading =
+			reading_of_value(place, fetch_argument(place, i), untyped_register);
+		kernel_event_add(event, &(struct field){ .name = name, .type = untyped_register },
+				 &reading);
 		event->unrecorded += !are_recorded;
 	}
 }
@@ -44,7 +48,8 @@ static void add_parameters(const struct fetch_place *place, struct kernel_event 
 		if (!prototype->types->describe(prototype->types, parameter->type, &field, &size) ||
 		    size || !fetch_parameter(place, parameter, &fetch))
 			continue;
-		for (unsigned nth = 0; nth < PLAIN_ARGUMENTS; nth++) {
+		field.argument = parameter->argument <= PLAIN_ARGUMENTS ? parameter->argument : 0;
+		for (unsigned nth = 0; nth < PLAIN_ARGUMENTS && !place->probe->is_copy; nth++) {
 			struct fetch own = fetch_argument(place, nth);
 			field.argument = fetch.hop_count == 1 &&
 							 own.hops->offset == fetch.hops->offset ?
@@ -69,9 +74,9 @@ static void add_defaults(const struct fetch_place *place, struct kernel_event *e
 	for (size_t i = 0; place->arguments && i < place->arguments->type.field_count; i++)
 		kernel_event_add(event, &place->arguments->type.fields[i],
 				 &place->arguments->readings[i]);
-	if (probe->is_start && probe->prototype.types)
+	if (probe->prototype.types)
 		add_parameters(place, event);
-	else if (probe->is_start)
+	else if (probe->is_start && !probe->is_copy)
 		add_plain_arguments(place, event, true);
 }
 
@@ -82,7 +87,7 @@ static void add_result(const struct fetch_place *place, struct kernel_event *eve
 	uint32_t size;
 	if (prototype->result != RESULT_TYPED ||
 	    !prototype->types->describe(prototype->types, prototype->result_type, &field, &size))
-		field.type = (struct field_type)TYPE_I64;
+		field.type = untyped_register;
 	if (field.type.shape == SHAPE_STRING)
 		field.type = (struct field_type)TYPE_POINTER;
 	struct reading reading = reading_of_value(
@@ -218,6 +223,7 @@ static void describe_pair(struct point *point)
 						    ACCESS_KERNEL,
 						    kept.size,
 						    .may_fail = kept.may_fail };
+		reading.may_be_truncated = kept.holding == HOLD_BRIEF;
 		reading.fetch.finish = mark ? finish_kept : NULL;
 		reading.fetch.details[0] = (int32_t)mark;
 		kernel_event_add(pair, &entry->type.fields[i], &reading);

@@ -37,7 +37,10 @@ static void print_definition(struct text *out, const struct probe *probe,
 	if (probe->object) {
 		object_offset_of(probe->object, is_return ? probe->address : probe->site, 0,
 				 &offset);
-		text_printf(out, "%s:0x%" PRIx64, probe->object->path, offset);
+		scoped_free char *path = probe_quote_file(probe->object->path, true);
+		text_printf(out, "%s:0x%" PRIx64, path, offset);
+	} else if (probe->has_namesakes) {
+		text_printf(out, "0x%" PRIx64, probe->address);
 	} else {
 		const char *module = probe->symbol->version;
 		text_printf(out, "%s%s%s", module ? module : "", module ? ":" : "",
@@ -51,8 +54,12 @@ static void print_definition(struct text *out, const struct probe *probe,
 	for (size_t i = 0; i < kernel_event_recorded(event); i++) {
 		const struct field *field = &event->type.fields[i];
 		size_t before = out->length;
-		if (strcmp(field->name, "ip") != 0 && strcmp(field->name, "parent_ip") != 0 &&
-		    event->readings[i].holding != HOLD_START &&
+		// A definition cannot have a field called duration, which a parameter may be.
+		text_putc(out, ' ');
+		print_name(out, field->name, EVENT_NAME_MAX);
+		text_puts(out, strcmp(field->name, "duration") == 0 ? "_=" : "=");
+		if (strcmp(field->name, "ip") == 0 || strcmp(field->name, "parent_ip") == 0 ||
+		    event->readings[i].holding == HOLD_START ||
 		    !fetch_print(out, probe, field, &event->readings[i]))
 			out->length = before;
 	}

@@ -7,6 +7,8 @@
 #include "bpf/filter.h"
 #include "bpf/record.h"
 #include "kernel/fetch_syntax.h"
+#include "kernel/fexit.h"
+#include "kernel/probe_branches.h"
 #include "kernel/registers.h"
 #include "kernel/task.h"
 #include "symbols/instruction.h"
@@ -34,11 +36,13 @@ struct builder {
 	struct site *sites;
 	size_t site_count;
 	bool is_open;
+	bool may_use_fexit;
 
 	struct point *point;
 	const struct probe *probe;
 	struct pair_filters filters;
 	bool is_after_return;
+	bool is_fexit; /* FRAME_STATE starts as the entry's stack pointer */
 	uint32_t condition;
 };
 
@@ -114,7 +118,8 @@ static void emit_key(struct builder *builder)
 	struct assembly *code = &gen->code;
 	const struct members *members = gen->environment->members;
 	bool is_go = probe_is_of_go(builder->probe);
-	asm_load(code, 4, R0, TASK, is_go ? members->task_tgid : members->task_pid);
+	asm_load(code, 4, R0, TASK,
+		 builder->probe->object ? members->task_tgid : members->task_pid);
 	asm_store(code, 4, FRAME, KEY(task), R0);
 	frame_load(code, R0, FRAME_TYPE);
 	asm_store(code, 4, FRAME, KEY(type), R0);
@@ -126,9 +131,13 @@ static void emit_key(struct builder *builder)
 		frame_store(code, KEY(goroutine), R0);
 		emit_hop(gen, (struct hop){ GO_STACK_TOP, 8, ACCESS_USER }, 0);
 	}
-	asm_load(code, 8, R1, BASE, REGISTER_SP);
-	asm_op(code, BPF_SUB, R1, R0);
-	asm_address(code, R1, R1, builder->is_after_return ? -RETURN_ADDRESS_SIZE : 0);
+	if (builder->is_fexit) {
+		frame_load(code, R1, FRAME_STATE);
+	} else {
+		asm_load(code, 8, R1, BASE, REGISTER_SP);
+		asm_op(code, BPF_SUB, R1, R0);
+		asm_address(code, R1, R1, builder->is_after_return ? -RETURN_ADDRESS_SIZE : 0);
+	}
 	frame_store(code, KEY(position), R1);
 }
 
@@ -222,70 +231,6 @@ static void emit_loop_key(struct builder *builder)
 	frame_store(&builder->gen.code, KEY(goroutine), -1);
 }
 
-#ifdef __x86_64__
-
-/* By x86's flags, where an odd condition is the opposite of the one before. */
-static void emit_unless_taken(struct assembly *code, unsigned condition, label target)
-{
-	enum {
-		CARRY = 1,
-		PARITY = 4,
-		ZERO = 0x40,
-		SIGN = 0x80,
-		OVERFLOW = 0x800,
-		LESS_THAN = 0x1000
-	};
-	static const int tests[] = { OVERFLOW, CARRY,  ZERO,	  CARRY | ZERO,
-				     SIGN,     PARITY, LESS_THAN, LESS_THAN | ZERO };
-	asm_load(code, 8, R0, BASE, register_find((struct word){ "flags", strlen("flags") }));
-	asm_op(code, BPF_AND, R0, LESS_THAN - 1);
-	asm_move(code, R1, R0);
-	asm_op(code, BPF_LSH, R1, 4);
-	asm_op(code, BPF_XOR, R1, R0);
-	asm_op(code, BPF_AND, R1, OVERFLOW);
-	asm_op(code, BPF_LSH, R1, 1);
-	asm_op(code, BPF_OR, R0, R1);
-	asm_op(code, BPF_AND, R0, tests[condition / 2]);
-	asm_if(code, R0, condition % 2 ? BPF_JNE : BPF_JEQ, 0, target);
-}
-
-#else
-
-/* A bit for each value of the four flags. An odd condition is the opposite of the one before. */
-static unsigned flags_that_pass(unsigned condition)
-{
-	enum { N = 0xff00, Z = 0xf0f0, C = 0xcccc, V = 0xaaaa, ALWAYS = 14 };
-	static const int tests[] = { Z, C, N, V, C & ~Z, ~(N ^ V), ~(N ^ V) & ~Z, ~0 };
-	return (tests[condition / 2] ^ (condition % 2 && condition < ALWAYS ? ~0 : 0)) & 0xffff;
-}
-
-static void emit_unless_taken(struct assembly *code, uint32_t branch, label target)
-{
-	enum { ON_FLAGS = 1 << 30, ON_A_BIT = 1 << 25, IF_SET = 1 << 24, ZERO_REGISTER = 31 };
-	if (branch & ON_FLAGS) {
-		asm_load(code, 4, R1, BASE,
-			 register_find((struct word){ "pstate", strlen("pstate") }));
-		asm_op(code, BPF_RSH, R1, 28);
-		asm_move(code, R0, flags_that_pass(branch & 15));
-		asm_op(code, BPF_RSH, R0, R1);
-		asm_op(code, BPF_AND, R0, 1);
-		asm_if(code, R0, BPF_JEQ, 0, target);
-		return;
-	}
-	unsigned number = branch & 31, is_wide = branch >> 31;
-	if (number == ZERO_REGISTER)
-		asm_move(code, R0, 0);
-	else
-		asm_load(code, is_wide ? 8 : 4, R0, BASE, named_registers[number].offset);
-	if (branch & ON_A_BIT) {
-		asm_op(code, BPF_RSH, R0, is_wide << 5 | (branch >> 19 & 31));
-		asm_op(code, BPF_AND, R0, 1);
-	}
-	asm_if(code, R0, branch & IF_SET ? BPF_JEQ : BPF_JNE, 0, target);
-}
-
-#endif
-
 static void emit_way_back(struct builder *builder)
 {
 	struct generator *gen = &builder->gen;
@@ -293,6 +238,12 @@ static void emit_way_back(struct builder *builder)
 		emit_unless_taken(&gen->code, builder->condition, gen->done);
 	emit_loop_key(builder);
 	emit_add_row(builder);
+}
+
+/* The results that a pair's filter carries to the exit are at the end of the call's frame. */
+static int results_offset(const struct builder *builder)
+{
+	return (int)(builder->hooks->calls.frame_size - builder->filters.carrying.carried_count);
 }
 
 static void emit_entry(struct builder *builder)
@@ -322,7 +273,7 @@ static void emit_entry(struct builder *builder)
 		if (filters->pair.length)
 			emit_set_flags(builder, CALL_UNDECIDED);
 		emit_count_unread(gen);
-		frame_store(code, FRAME_UNREAD, 0);
+		emit_carry_results(gen, entry, filters, results_offset(builder));
 		asm_place(code, decided);
 		asm_call(code, BPF_FUNC_ktime_get_ns);
 		emit_set_time(code, R0);
@@ -395,8 +346,8 @@ static void emit_exit(struct builder *builder)
 	asm_place(code, unfollowed);
 	if (builder->filters.pair.length) {
 		emit_duration(code);
-		emit_filter(gen, &builder->point->events[is_alone ? HALF_WHOLE : HALF_PAIR],
-			    &builder->filters.pair, rejected);
+		emit_pair_filter(gen, &builder->point->events[is_alone ? HALF_WHOLE : HALF_PAIR],
+				 &builder->filters, results_offset(builder), rejected);
 		emit_ending(builder, is_alone ? HALF_WHOLE : HALF_PAIR);
 		asm_goto(code, ended);
 	}
@@ -480,6 +431,52 @@ static struct error *bind_filters(struct builder *builder)
 							       &builder->filters.pair);
 }
 
+static bool exit_reads_registers(const struct builder *builder)
+{
+	const struct kernel_event *exit =
+		&builder->point
+			 ->events[builder->probe->form == PROBE_PAIR ? HALF_EXIT : HALF_WHOLE];
+	for (size_t i = 0; i < exit->type.field_count; i++)
+		if (exit->readings[i].fetch.origin == FROM_BASE)
+			return true;
+	return false;
+}
+
+/*
+ * Attaches a program of its own to a kernel function's exit. Returns false if a kretprobe has to do
+ * instead. A run that the kernel skips leaves the call's row behind, and is counted by that.
+ */
+static bool attach_fexit(const struct builder *shared, uint16_t type)
+{
+	struct hooks *hooks = shared->hooks;
+	struct fexit_target target;
+	if (!shared->may_use_fexit || exit_reads_registers(shared) ||
+	    !fexit_target_find(hooks->kernel, shared->probe, &target))
+		return false;
+	struct builder builder = { .hooks = hooks,
+				   .point = shared->point,
+				   .probe = shared->probe,
+				   .filters = shared->filters,
+				   .is_after_return = true,
+				   .is_fexit = true };
+	struct generator *gen = &builder.gen;
+	generator_init(gen, &hooks->environment);
+	gen->is_quiet = true;
+	scope_emit_entry(&hooks->scope, gen);
+	frame_store(&gen->code, FRAME_TYPE, type);
+	fexit_emit_entry_sp(gen, &target, builder.probe->address);
+	frame_store(&gen->code, FRAME_STATE, R0);
+	fexit_emit_result(gen, FRAME_RETURN);
+	emit_exit(&builder);
+	int fd = fexit_attach(gen, &target);
+	generator_destroy(gen);
+	close_indirect(&target.module_btf_fd);
+	if (fd >= 0)
+		*array_push(hooks->links.items, hooks->links.count) =
+			(struct link){ fd, .is_slow = true, .refusal = &builder.point->refusal };
+	return fd >= 0;
+}
+
 static void add_point(struct builder *builder)
 {
 	const struct probe *probe = builder->probe;
@@ -500,7 +497,7 @@ static void add_point(struct builder *builder)
 		builder->condition = probe->ways_back.items[i].condition;
 		add_site(builder, type, emit_way_back, probe->ways_back.items[i].address);
 	}
-	if (!follows_returns(builder))
+	if (!follows_returns(builder) || attach_fexit(builder, type))
 		return;
 	builder->is_after_return = probe->ways_out.may_replace;
 	if (builder->is_after_return)
@@ -525,7 +522,7 @@ static struct error *create_table(struct hooks *hooks, const struct point *point
 		    (rules_have_filters(hooks->rules) || hooks->environment.counts))
 			last = probe_keeping(entry, entry->type.field_count - 1, &at,
 					     &(uint32_t){ 0 });
-		size = MAX(size, at + reading_room(&last));
+		size = MAX(size, at + reading_room(&last) + filter_carried_room(hooks->rules));
 	}
 	if (size > KERNEL_RECORD_MAX / 2)
 		return error_usage("a probe's fields are too large to keep until its exit; fetch "
@@ -535,7 +532,8 @@ static struct error *create_table(struct hooks *hooks, const struct point *point
 
 struct error *probes_attach(struct hooks *hooks, struct point *points, size_t count)
 {
-	struct builder builder = { .hooks = hooks };
+	struct builder builder = { .hooks = hooks,
+				   .may_use_fexit = !fexit_could_deadlock(points, count) };
 	struct error *err = create_table(hooks, points, count);
 	for (int in_files = 0; in_files <= 1; in_files++) {
 		for (struct point *point = points; point < points + count && !err; point++) {

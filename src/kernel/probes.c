@@ -1,28 +1,19 @@
 /* From what the rules ask for, to places in files and in the kernel. */
-#include <fcntl.h>
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
 #include "base/nearest.h"
 #include "event/match.h"
+#include "expr/typed.h"
 #include "kernel/links.h"
-#include "kernel/probe.h"
+#include "kernel/probe_finder.h"
+#include "kernel/uprobe_safety.h"
 #include "symbols/debug_info.h"
 #include "symbols/locate.h"
 #include "symbols/markers.h"
-#include "symbols/resolver.h"
+#include "symbols/process_files.h"
 
-struct finder {
-	struct kernel_catalog *catalog;
-	const struct rule *rule;
-	const struct probe_spec *spec;
-	uint32_t pid;
-	struct map *known; /* the points' indexes plus 1 */
-	size_t count;	   /* that this spec has led to */
-};
-
-static struct code_reader *reader_for(struct kernel_catalog *catalog, const struct object *object)
+struct code_reader *catalog_code_reader(struct kernel_catalog *catalog, const struct object *object)
 {
 	struct code_reader *reader = map_get(&catalog->code_readers, (uintptr_t)object);
 	if (!reader)
@@ -34,7 +25,7 @@ static struct code_reader *reader_for(struct kernel_catalog *catalog, const stru
 static void add_spec(struct point *point, const struct probe_spec *spec)
 {
 	struct probe *probe = probe_of(point);
-	point->is_named |= !probe_spec_is_wild(spec);
+	point->is_named |= !probe_spec_is_wild(spec) && !probe->is_one_of_several;
 	probe->has_defaults |= !spec->is_definition || !spec->fetches.count;
 	for (size_t i = 0; i < spec->fetches.count; i++)
 		if (!strings_have(&probe->fetches, spec->fetches.items[i]))
@@ -47,23 +38,48 @@ static void add_spec(struct point *point, const struct probe_spec *spec)
 	}
 }
 
+static char *spell_places(const struct probe_spec *spec, const struct object *object,
+			  const char *place, const char *alias)
+{
+	const char *file = object ? object->path : NULL;
+	scoped_free char *selector = probe_spell(spec->target, spec->form, file, place);
+	scoped_free char *quoted = alias ? probe_quote_symbol(alias) : NULL;
+	if (!quoted || strcmp(quoted, place) == 0)
+		return xasprintf("%s\n", selector);
+	scoped_free char *other = probe_spell(spec->target, spec->form, file, quoted);
+	return xasprintf("%s\n%s\n", selector, other);
+}
+
+bool finder_excludes(const struct finder *finder, const struct object *object, const char *name,
+		     const char *place)
+{
+	scoped_free char *quoted = probe_quote_symbol(place);
+	scoped_free char *spellings = spell_places(finder->spec, object, quoted, NULL);
+	return rule_excludes(finder->rule,
+			     &(struct event_type){ (char *)name, .spellings = spellings },
+			     HALF_WHOLE);
+}
+
 /* Rules that name one place by one name share its point. */
-static void add_point(struct finder *finder, struct probe found, const char *name,
-		      const char *place, const char *refusal)
+void finder_add_point(struct finder *finder, struct probe found, const char *name,
+		      const char *place, const char *alias, const char *refusal)
 {
 	const struct probe_spec *spec = finder->spec;
 	struct points *points = &finder->catalog->points;
 	name = spec->name ? spec->name : name;
-	uint64_t key = found.address * 31 + (uintptr_t)found.object + spec->form + text_hash(name) +
-		       (spec->group ? 3 * text_hash(spec->group) : 0);
+	// Two inlined calls can begin at one address.
+	const uint64_t parts[] = { found.address,
+				   (uintptr_t)found.object,
+				   spec->form,
+				   text_hash(name),
+				   spec->group ? text_hash(spec->group) : 0,
+				   (uintptr_t)found.inlined.entry.addr };
+	uint64_t key = bytes_hash(HASH_START, parts, sizeof(parts));
 	size_t index = (uintptr_t)map_get(finder->known, key);
 	if (!index) {
 		scoped_free char *own = xasprintf(
 			"%s%s", name, spec->form == PROBE_PAIR ? half_suffix(HALF_ENTRY) : "");
-		scoped_free char *selector = probe_spell(
-			spec->target, spec->form, found.object ? found.object->path : NULL, place);
-		selector[strcspn(selector, "\n")] = '\0';
-		scoped_free char *spellings = xasprintf("%s\n", selector);
+		scoped_free char *spellings = spell_places(spec, found.object, place, alias);
 		struct point *point = points_add(points, &probe_source,
 						 spec->form == PROBE_PAIR ? HALF_ENTRY : HALF_WHOLE,
 						 own, spellings);
@@ -84,102 +100,8 @@ static void add_point(struct finder *finder, struct probe found, const char *nam
 	}
 	struct point *point = &points->items[index - 1];
 	add_spec(point, spec);
-	finder->count += !rule_excludes(finder->rule, point_type(point), HALF_WHOLE);
-}
-
-/* As the kernel would call it. */
-static char *defined_name(const struct probe_spec *spec, const struct probe *probe)
-{
-	char letter = spec->form == PROBE_HIT ? 'p' : 'r';
-	uint64_t offset = 0;
-	if (!probe->object)
-		return spec->symbol ?
-			       xasprintf("%c_%s_%" PRIu64, letter, spec->symbol, spec->offset) :
-			       xasprintf("%c_0x%" PRIx64, letter, spec->offset);
-	object_offset_of(probe->object, probe->address, 0, &offset);
-	const char *file = basename(probe->object->path);
-	return xasprintf("p_%.*s_0x%" PRIx64, (int)strcspn(file, ".-_"), file, offset);
-}
-
-/* The kernel adds to it, so any other place would be harmed. */
-static bool is_semaphore(const struct object *object, uint64_t offset)
-{
-	size_t count = 0;
-	scoped_free struct marker *markers = object ? markers_read(object, &count) : NULL;
-	uint64_t own;
-	for (size_t i = 0; i < count; i++)
-		if (markers[i].semaphore &&
-		    object_offset_of(object, markers[i].semaphore, PF_W, &own) && own == offset)
-			return true;
-	return false;
-}
-
-static void add_function(struct finder *finder, struct object *object, const struct symbol *symbol,
-			 uint64_t address)
-{
-	const struct probe_spec *spec = finder->spec;
-	struct probe probe = {
-		.object = object, .address = address, .symbol = symbol, .semaphore = spec->semaphore
-	};
-	const char *refusal = NULL;
-	struct extent extent = { symbol ? symbol->address : 0, 0 };
-	probe.is_resolver = spec->symbol && symbol->kind == SYMBOL_RESOLVER;
-	if (probe.is_resolver && finder->catalog->request.depth == DEPTH_SITES) {
-		refusal = resolver_follow(&finder->catalog->objects, object, symbol->address,
-					  finder->pid, &extent.start);
-		probe.address = extent.start + spec->offset;
-	} else if (object && !spec->symbol) {
-		object_function_at(object, address, &extent);
-	} else if (spec->symbol && spec->offset) {
-		const struct symbol *holder = symbol_table_at(
-			object ? &object->symbols : &finder->catalog->kallsyms, address);
-		refusal = holder && holder->address == symbol->address ?
-				  NULL :
-				  "the offset is past the function's end";
-	}
-	if (spec->semaphore && !is_semaphore(object, spec->semaphore))
-		refusal = "no marker of the file has its semaphore at that offset";
-	probe.is_start = probe.address == extent.start;
-	if (!refusal && spec->form != PROBE_HIT && !probe.is_start)
-		refusal = "a return probe takes a whole function, and this is not the start of one";
-
-	scoped_free char *plain = symbol ? symbol_plain_name(symbol) : NULL;
-	scoped_free char *name =
-		spec->is_definition || !symbol ?
-			defined_name(spec, &probe) :
-			xstrdup(spec->symbol && !probe_spec_is_wild(spec) ? spec->symbol : plain);
-	scoped_free char *place =
-		!symbol	       ? xasprintf("0x%" PRIx64, spec->offset) :
-		probe.is_start ? xasprintf(strchr(plain, '*') ? "\"%s\"" : "%s", plain) :
-				 xasprintf("%s+0x%" PRIx64, plain, probe.address - extent.start);
-	add_point(finder, probe, name, place, refusal);
-}
-
-static struct error *find_functions(struct finder *finder, struct object *object)
-{
-	const struct probe_spec *spec = finder->spec;
-	const struct symbol_table *table = object ? &object->symbols : &finder->catalog->kallsyms;
-	if (!spec->symbol) {
-		uint64_t address = spec->offset;
-		if (object ? !object_address_of(object, spec->offset, &address) :
-			     !symbol_table_at(table, address))
-			return error_usage("0x%" PRIx64 " is not in %s", spec->offset,
-					   object ? "what the file loads" : "the kernel's code");
-		add_function(finder, object, symbol_table_at(table, address), address);
-		return NULL;
-	}
-
-	// A kernel's module is to its symbols as a version.
-	scoped_free char *typed = !object && spec->file ?
-					  xasprintf("%s@%s", spec->symbol, spec->file) :
-					  xstrdup(spec->symbol);
-	struct symbol_matches matches;
-	struct error *err = symbol_table_match(table, typed, probe_spec_is_wild(spec), &matches);
-	for (size_t i = 0; !err && i < matches.count; i++)
-		add_function(finder, object, matches.items[i],
-			     matches.items[i]->address + spec->offset);
-	free(matches.items);
-	return err;
+	finder->count += !probe_is_inlined(&found) &&
+			 !rule_excludes(finder->rule, point_type(point), HALF_WHOLE);
 }
 
 static struct error *find_markers(struct finder *finder, struct object *object)
@@ -202,8 +124,9 @@ static struct error *find_markers(struct finder *finder, struct object *object)
 		bool is_sound =
 			!markers[i].semaphore ||
 			object_offset_of(object, markers[i].semaphore, PF_W, &probe.semaphore);
-		add_point(finder, probe, name, name,
-			  is_sound ? NULL : "its semaphore is not in the file's data");
+		scoped_free char *place = probe_quote_marker(name);
+		finder_add_point(finder, probe, name, place, NULL,
+				 is_sound ? NULL : "its semaphore is not in the file's data");
 		matched++;
 	}
 	if (!count)
@@ -212,6 +135,12 @@ static struct error *find_markers(struct finder *finder, struct object *object)
 		       NULL :
 		       nearest_advise(&nearest, error_usage("no marker matches '%s'", spec->symbol),
 				      "'weft events FILE' lists them");
+}
+
+static struct error *find_in_object(struct finder *finder, struct object *object)
+{
+	return finder->spec->target == PROBE_MARKER ? find_markers(finder, object) :
+						      finder_add_functions(finder, object);
 }
 
 static struct error *find_in_file(struct finder *finder)
@@ -223,8 +152,30 @@ static struct error *find_in_file(struct finder *finder)
 					  &object);
 	if (err)
 		return err;
-	return finder->spec->target == PROBE_MARKER ? find_markers(finder, object) :
-						      find_functions(finder, object);
+	err = find_in_object(finder, object);
+
+	// After an upgrade, a library's name may lead to another file than the process has. The one
+	// on disk stays probed, since the process or its children may yet load it.
+	struct object *loaded = finder->pid ? process_file_in_place_of(&finder->catalog->objects,
+								       finder->pid, object) :
+					      NULL;
+	if (!loaded)
+		return err;
+	bool fits_any_build = finder->spec->symbol && !finder->spec->offset &&
+			      !finder->spec->semaphore;
+	finder->count = fits_any_build ? 0 : finder->count;
+	struct error *own = fits_any_build ? find_in_object(finder, loaded) : NULL;
+	bool is_probed = fits_any_build && !own;
+	scoped_free char *warning =
+		xasprintf("process %u has loaded '%s' and not '%s', %s", finder->pid, loaded->path,
+			  object->path,
+			  is_probed ? "so that file is probed too" : "and that file is not probed");
+	if (!strings_have(&finder->catalog->gaps, warning))
+		strings_add(&finder->catalog->gaps, warning);
+	error_destroy(own);
+	if (is_probed)
+		error_destroy(take_ptr(&err));
+	return err;
 }
 
 static struct error *find(struct finder *finder)
@@ -236,7 +187,7 @@ static struct error *find(struct finder *finder)
 			err = probes_check_support(false);
 		if (!err && !catalog->kallsyms.count)
 			err = kallsyms_read(&catalog->kallsyms);
-		return err ? err : find_functions(finder, NULL);
+		return err ? err : finder_add_functions(finder, NULL);
 	}
 
 	// It is enough that one of the processes has it.
@@ -245,7 +196,7 @@ static struct error *find(struct finder *finder)
 	bool found = false;
 	for (size_t i = 0; !i || (pids && i < pids->count); i++) {
 		finder->pid = pids && pids->count ? pids->items[i] : 0;
-		finder->count = 0;
+		finder->count = finder->inlined_count = 0;
 		struct error *own = find_in_file(finder);
 		found |= !own;
 		most = finder->count > most ? finder->count : most;
@@ -262,11 +213,12 @@ static struct error *list(struct kernel_catalog *catalog)
 {
 	const struct rules *rules = catalog->request.rules;
 	struct map known = { 0 };
+	struct probe_gaps gaps = { 0 };
 	struct error *err = NULL;
 	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
 		for (size_t i = 0; i < rule->names.probe_count && !err; i++) {
 			struct finder finder = { catalog, rule, &rule->names.probes[i],
-						 .known = &known };
+						 .known = &known, .gaps = &gaps };
 			err = find(&finder);
 			if (!err && finder.count > PROBES_MAX &&
 			    catalog->request.depth == DEPTH_SITES)
@@ -280,39 +232,139 @@ static struct error *list(struct kernel_catalog *catalog)
 		}
 	}
 	map_destroy(&known, NULL);
+	probe_gaps_flush(&gaps, &catalog->gaps);
 	return err;
 }
 
-static void find_kernel_prototype(const struct kernel_catalog *catalog, struct probe *probe)
+/* Counts the kernel's symbols with a name. With of_clones, returns 1 if that name has clones. */
+static size_t count_named(struct kernel_catalog *catalog, const char *name, bool of_clones)
 {
-	// BTF may know it only by another of its names.
+	const struct symbol_table *table = &catalog->kallsyms;
+	struct map *counts = &catalog->kallsyms_name_counts;
+	for (size_t i = counts->count ? table->count : 0; i < table->count; i++) {
+		const char *own = table->items[i].name;
+		uint64_t key = bytes_hash(HASH_START, own, strlen(own));
+		map_put(counts, key, (void *)((uintptr_t)map_get(counts, key) + 1));
+		if (symbol_variant(own) == VARIANT_CLONE)
+			map_put(counts, ~bytes_hash(HASH_START, own, symbol_source_length(own)),
+				(void *)1);
+	}
+	uint64_t key = bytes_hash(HASH_START, name, strlen(name));
+	return (uintptr_t)map_get(counts, of_clones ? ~key : key);
+}
+
+static bool has_namesakes(struct kernel_catalog *catalog, const struct symbol *symbol)
+{
+	return count_named(catalog, symbol->name, false) > 1;
+}
+
+static void find_kernel_prototype(struct kernel_catalog *catalog, struct probe *probe)
+{
+	// BTF may know it only by another of its names. BTF has no addresses, so its entry for a
+	// name that several functions have could describe any of them.
 	const struct symbol_table *table = &catalog->kallsyms;
 	const struct symbol *symbol = probe->symbol;
 	while (symbol > table->items && symbol[-1].address == probe->address)
 		symbol--;
-	for (; symbol < table->items + table->count && symbol->address == probe->address; symbol++)
-		if (!symbol->version &&
+	for (; symbol < table->items + table->count && symbol->address == probe->address &&
+	       !probe->btf_name;
+	     symbol++)
+		if (!symbol->version && !has_namesakes(catalog, symbol) &&
 		    types_prototype(&catalog->kernel.types, symbol->name, &probe->prototype))
-			return;
+			probe->btf_name = symbol->name;
 }
 
 static const char *place_sites(struct kernel_catalog *catalog, struct probe *probe)
 {
-	struct code_reader *reader = reader_for(catalog, probe->object);
+	struct code_reader *reader = catalog_code_reader(catalog, probe->object);
 	if (probe->is_start)
 		probe->site = code_entry_site(reader, probe->address);
 	const char *refusal = code_check_site(reader, probe->site,
 					      probe->is_start || probe->target == PROBE_MARKER);
+	if (!refusal && code_is_call(reader, probe->site) && !uprobes_on_calls_are_safe())
+		refusal = "the instruction there is a call, and on this kernel a probe on a call "
+			  "kills a process that has a shadow stack";
 	if (!refusal && probe->is_start)
 		code_find_ways_back(reader, probe->address, probe->site, &probe->ways_back);
 	if (refusal || probe->form == PROBE_HIT)
 		return refusal;
 	// A resolver's choice is the C library's own code.
-	probe->ways_out.may_replace = probe->is_resolver &&
-				      code_is_harmless(reader, probe->symbol->name);
+	probe->ways_out.may_replace =
+		((probe->is_resolver && code_is_harmless(reader, probe->symbol->name)) ||
+		 code_allows_replacing(reader, probe->address)) &&
+		uretprobes_are_safe();
 	return probe->ways_out.may_replace ?
 		       NULL :
 		       code_find_ways_out(reader, probe->address, &probe->ways_out);
+}
+
+static void find_prototype(struct kernel_catalog *catalog, struct probe *probe)
+{
+	Dwarf_Die clone;
+	if (!probe->object) {
+		if (probe->is_start && !probe->is_copy)
+			find_kernel_prototype(catalog, probe);
+	} else if (probe_is_inlined(probe)) {
+		debug_info_copy_prototype(probe->object, &probe->inlined.entry, probe->address,
+					  probe->inlined.is_described, &probe->prototype);
+	} else if (probe->is_copy) {
+		if (debug_info_function(probe->object, probe->address, &clone))
+			debug_info_copy_prototype(probe->object, &clone, probe->site, true,
+						  &probe->prototype);
+	} else if (probe->is_start &&
+		   !(probe->is_resolver && probe->address == probe->symbol->address) &&
+		   !debug_info_prototype(probe->object, probe->address, &probe->prototype)) {
+		probe->prototype = (struct prototype){ 0 };
+	}
+}
+
+/* Says which place is refused, where the event's name stands for several. */
+static char *explain_refusal(const struct probe *probe, const char *reason)
+{
+	if (!probe->is_one_of_several && !probe_is_inlined(probe))
+		return xstrdup(reason);
+	scoped_free char *holder = probe->symbol ? symbol_plain_name(probe->symbol) : xstrdup("?");
+	return xasprintf(probe_is_inlined(probe) ? "its inlined copy in '%s' is left out: %s" :
+						   "its copy '%s' is left out: %s",
+			 holder, reason);
+}
+
+static bool has_untyped_result(const struct point *point)
+{
+	const struct event_type *exit =
+		&point->events[probe_of(point)->form == PROBE_PAIR ? HALF_EXIT : HALF_WHOLE].type;
+	ptrdiff_t index = typed_find(exit, NAME_FIELD, word_of_string("ret"));
+	return probe_of(point)->form != PROBE_HIT && index >= 0 &&
+	       exit->fields[index].type.style == STYLE_HEX && exit->fields[index].type.is_signed;
+}
+
+static bool names_result(const struct filter *filter)
+{
+	struct expr expr = filter_expr(filter);
+	for (size_t i = 0; i < expr.node_count; i++)
+		if (expr.nodes[i].op == EXPR_NAME &&
+		    word_equals(expr_word(&expr, expr.nodes[i]), "ret"))
+			return true;
+	return false;
+}
+
+/* "ret < 0" is never true of a 32-bit result that is read as a whole register. */
+static void check_result_uses(struct kernel_catalog *catalog, const struct point *point)
+{
+	static const char warning[] = "the type of 'ret' is not known, so expressions see the "
+				      "whole register, where an int "
+				      "of -1 is 0xffffffff; for an int, add --fetch "
+				      "'ret=$retval:s32'";
+	const struct rules *rules = catalog->request.rules;
+	if (!has_untyped_result(point) || strings_have(&catalog->gaps, warning))
+		return;
+	bool is_used = false;
+	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++)
+		is_used |= names_result(&rule->filter) && rule_reaches(rule, point_type(point));
+	for (int i = 0; i < COUNT_FORMULAS; i++)
+		is_used |= names_result(&rules->counting.formulas[i].parsed);
+	if (is_used)
+		strings_add(&catalog->gaps, warning);
 }
 
 static void describe(struct kernel_catalog *catalog, struct point *point)
@@ -324,16 +376,15 @@ static void describe(struct kernel_catalog *catalog, struct point *point)
 	const char *refusal = probe->object && catalog->request.depth == DEPTH_SITES ?
 				      place_sites(catalog, probe) :
 				      NULL;
-	if (probe->is_start && !probe->object)
-		find_kernel_prototype(catalog, probe);
-	else if (probe->is_start &&
-		 !(probe->is_resolver && probe->address == probe->symbol->address) &&
-		 !debug_info_prototype(probe->object, probe->address, &probe->prototype))
-		probe->prototype = (struct prototype){ 0 };
+	probe->has_namesakes = !probe->object && has_namesakes(catalog, probe->symbol);
+	probe->has_clones = !probe->object && count_named(catalog, probe->symbol->name, true);
+	find_prototype(catalog, probe);
 
 	struct error *err = refusal ? NULL : probe_describe_fields(catalog, point);
 	if (refusal || err)
-		point->refusal = xstrdup(refusal ? refusal : err->message);
+		point->refusal = explain_refusal(probe, refusal ? refusal : err->message);
+	else
+		check_result_uses(catalog, point);
 	// What is wrong for every function is not a wildcard's to pass over.
 	point->is_named |= err && err->usage;
 	error_destroy(err);

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "kernel/task.h"
+#include "kernel/wakers.h"
 
 struct typed_field {
 	const char *name;
@@ -165,6 +166,9 @@ bool typed_event_describe(const struct kernel *kernel, struct point *point)
 			return false;
 	for (size_t i = 0; i < event.type.field_count; i++)
 		kernel_event_add(point->events, &event.type.fields[i], &event.readings[i]);
+	// Unlike sched_wakeup, this event always happens in the waker's own context.
+	if (strcmp(typed->name, "sched_waking") == 0)
+		wakers_add_field(point->events);
 	point->detail = typed;
 	return true;
 }

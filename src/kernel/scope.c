@@ -308,6 +308,34 @@ struct error *scope_find_gate(const struct kernel_scope *scope, pid_t pid, struc
 	return err ? err : error_new("the kernel does not list the command's process");
 }
 
+void scope_announce_command(const struct kernel_scope *scope, struct gate gate)
+{
+	struct globals *globals = scope->environment->memory->globals;
+	globals->command = 64 * (gate.word - globals->scope) + __builtin_ctzll(gate.bit);
+}
+
+void scope_forget_command(const struct kernel_scope *scope)
+{
+	struct globals *globals = scope->environment->memory->globals;
+	uint32_t id = globals->command;
+	struct gate gate = gate_of(scope, id);
+	if (id && *gate.word & gate.bit)
+		globals->command = 0;
+}
+
+void scope_emit_command_test(struct generator *gen, label is_command)
+{
+	struct assembly *code = &gen->code;
+	label none = asm_label(code);
+	asm_map_value(code, R1, gen->environment->memory->globals_fd,
+		      offsetof(struct globals, command));
+	asm_load(code, 8, R1, R1, 0);
+	asm_if(code, R1, BPF_JEQ, 0, none);
+	emit_member(gen, task_pid, 4);
+	asm_if(code, R0, BPF_JEQ, R1, is_command);
+	asm_place(code, none);
+}
+
 static void emit_cgroup_test(const struct kernel_scope *scope, struct generator *gen, label inside)
 {
 	struct assembly *code = &gen->code;

@@ -54,6 +54,16 @@ struct error *scope_list(const struct kernel_scope *scope, struct map *threads,
 /* For a child of ours that has one thread. */
 struct error *scope_find_gate(const struct kernel_scope *scope, pid_t pid, struct gate *ret);
 
+/*
+ * A COMMAND enters the scope while it is running. So that a trace has the switch that put it on its
+ * CPU, the COMMAND is announced before it is woken for the last time. Once it has opened its gate,
+ * scope_forget_command() withdraws that, since its id could later be another task's.
+ */
+void scope_announce_command(const struct kernel_scope *scope, struct gate gate);
+void scope_forget_command(const struct kernel_scope *scope);
+/* Jumps if the task in R0 is the announced COMMAND. */
+void scope_emit_command_test(struct generator *gen, label is_command);
+
 /* Jump if the task in R0, or the thread whose id is in R0, is in scope. */
 void scope_emit_task_test(const struct kernel_scope *scope, struct generator *gen, label inside);
 void scope_emit_id_test(const struct kernel_scope *scope, struct generator *gen, label inside);

@@ -43,7 +43,10 @@ struct kernel_catalog {
 	struct points points; /* those of one source are together */
 	struct objects objects;
 	struct symbol_table kallsyms;
-	struct map code_readers; /* by object */
+	struct map kallsyms_name_counts; /* by a name's hash; filled at first need */
+	struct map inlined_indexes;	 /* by object */
+	struct strings gaps;		 /* warnings about what the probes do not cover */
+	struct map code_readers;	 /* by object */
 };
 
 struct source {

@@ -1,12 +1,15 @@
-/* The events that a trace begins with: the state of each thread in scope, in LTTng's form. */
+/* The events that a trace begins with: the state of each thread in scope and the disks, in LTTng's
+ * form. */
 #include "base/memory.h"
 #include "bpf/record.h"
+#include "kernel/block.h"
 #include "kernel/source.h"
 #include "kernel/task.h"
 
-enum { DUMP_START, DUMP_END, DUMP_STATE, DUMP_PID_NS, DUMP_EVENTS };
+enum { DUMP_START, DUMP_END, DUMP_STATE, DUMP_PID_NS, DUMP_BLOCK_DEVICE, DUMP_EVENTS };
 
-static const char *const names[DUMP_EVENTS] = { "start", "end", "process_state", "process_pid_ns" };
+static const char *const names[DUMP_EVENTS] = { "start", "end", "process_state", "process_pid_ns",
+						"block_device" };
 
 static void finish_is_kernel_thread(struct generator *gen, const struct fetch *fetch UNUSED,
 				    label failed UNUSED)
@@ -71,8 +74,11 @@ static struct error *list(struct kernel_catalog *catalog)
 		scoped_free char *name = xasprintf("lttng_statedump_%s", names[event]);
 		scoped_free char *spellings =
 			xasprintf("kernel:%s\nkernel:lttng_statedump:%s\n", name, name);
-		points_add(&catalog->points, &statedump_source, HALF_WHOLE, name, spellings)
-			->number = event;
+		struct point *point = points_add(&catalog->points, &statedump_source, HALF_WHOLE,
+						 name, spellings);
+		point->number = event;
+		// A part of the state that has a system comes only with that system's tracepoints.
+		point->system = event == DUMP_BLOCK_DEVICE ? xstrdup("block") : NULL;
 	}
 	return NULL;
 }
@@ -80,6 +86,8 @@ static struct error *list(struct kernel_catalog *catalog)
 static void describe(struct kernel_catalog *catalog, struct point *point)
 {
 	const struct kernel *kernel = &catalog->kernel;
+	if (point->number == DUMP_BLOCK_DEVICE)
+		block_describe_device(point->events);
 	for (size_t i = 0; i < COUNT_OF(fields); i++) {
 		struct reading reading = {
 			.fetch = { fields[i].path ? FROM_TASK : FROM_CONSTANT, fields[i].constant,
@@ -118,6 +126,10 @@ static struct error *attach(struct hooks *hooks, struct point *points, size_t co
 		uint16_t type = hooks_add_event(hooks, points[i].events);
 		if (points[i].number <= DUMP_END) {
 			hooks->statedump_bounds[points[i].number] = type;
+			continue;
+		}
+		if (points[i].number == DUMP_BLOCK_DEVICE) {
+			hooks->block_device_type = type;
 			continue;
 		}
 		frame_store(code, FRAME_TYPE, type);

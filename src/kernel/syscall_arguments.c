@@ -5,7 +5,7 @@
 #include <sys/un.h>
 
 #include "base/memory.h"
-#include "kernel/syscalls.h"
+#include "kernel/syscall_state.h"
 #include "kernel/task.h"
 
 static bool is_among(const char *word, const char *list)
@@ -14,31 +14,37 @@ static bool is_among(const char *word, const char *list)
 	return strstr(list, spaced);
 }
 
-/* After an exec that succeeded, its strings are only on the new program's stack. */
-static void emit_unless_replaced(struct generator *gen, label kept)
+/*
+ * After an exec that succeeded, its strings are only on the new program's stack. The state has the
+ * flag if the kernel put others there.
+ */
+static void emit_unless_replaced(struct generator *gen, int flag, label kept, label failed)
 {
 	if (!gen->is_at_exit)
 		asm_goto(&gen->code, kept);
 	frame_load(&gen->code, R1, FRAME_RETURN);
 	asm_if(&gen->code, R1, BPF_JNE, 0, kept);
+	frame_load(&gen->code, R1, FRAME_STATE);
+	asm_load(&gen->code, 8, R1, R1, STATE(flags));
+	asm_if(&gen->code, R1, BPF_JSET, flag, failed);
 	asm_load(&gen->code, 8, R0, TASK, gen->environment->members->task_mm);
 }
 
 static void finish_program_name(struct generator *gen, const struct fetch *fetch UNUSED,
-				label failed UNUSED)
+				label failed)
 {
 	label after = asm_label(&gen->code);
-	emit_unless_replaced(gen, after);
+	emit_unless_replaced(gen, STATE_PATH_REPLACED, after, failed);
 	emit_member(gen, mm_env_end, 8);
 	asm_place(&gen->code, after);
 }
 
 static void finish_program_arguments(struct generator *gen, const struct fetch *fetch UNUSED,
-				     label failed UNUSED)
+				     label failed)
 {
 	label after = asm_label(&gen->code);
 	frame_store(&gen->code, FRAME_LENGTH, 0);
-	emit_unless_replaced(gen, after);
+	emit_unless_replaced(gen, STATE_ARGUMENTS_REPLACED, after, failed);
 	asm_move(&gen->code, R2, R0);
 	emit_member(gen, mm_arg_end, 8);
 	frame_store(&gen->code, FRAME_LENGTH, R0);

@@ -42,9 +42,22 @@ static char *trimmed(const char *start, const char *end)
 	return xstrndup(start, end > start ? end - start : 0);
 }
 
+/* Kernels that clang built spell __user as __attribute__((btf_type_tag("user"))). */
+static void remove_attributes(char *text)
+{
+	for (char *start; (start = strstr(text, "__attribute__("));) {
+		const char *end = strchr(start, '(') + 1;
+		for (size_t depth = 1; depth && *end; end++)
+			depth += (*end == '(') - (*end == ')');
+		end += strspn(end, " ");
+		memmove(start, end, strlen(end) + 1);
+	}
+}
+
 /* "unsigned long args[6]", "__data_loc char[] name", "const char * path" */
 static bool parse_declaration(char *text, struct format_field *field)
 {
+	remove_attributes(text);
 	bool is_relative = text_has_prefix(text, "__rel_loc ");
 	if (is_relative || text_has_prefix(text, "__data_loc ")) {
 		field->kind = is_relative ? FORMAT_REL_LOC : FORMAT_DATA_LOC;
@@ -72,6 +85,15 @@ static uint32_t number_after(const char *line, const char *key)
 	return at ? strtoul(at + strlen(key), NULL, 10) : 0;
 }
 
+/*
+ * The fields that all events have come first. They usually fill 8 bytes, but real-time kernels and
+ * RHEL 9 have one more.
+ */
+static bool is_common(const struct format *format, const char *declaration, uint32_t offset)
+{
+	return offset < 8 || (!format->field_count && strstr(declaration, " common_"));
+}
+
 struct error *format_parse(char *text, struct format *ret)
 {
 	*ret = (struct format){ 0 };
@@ -83,7 +105,7 @@ struct error *format_parse(char *text, struct format *ret)
 		char *declaration = strsep(&line, ";") + strlen("\tfield:");
 		if (!line || !strstr(line, "size:"))
 			return error_new("its format has a field without a size");
-		if (number_after(line, "offset:") < 8)
+		if (is_common(ret, declaration, number_after(line, "offset:")))
 			continue;
 		struct format_field *field = array_push(ret->fields, ret->field_count);
 		field->offset = number_after(line, "offset:");

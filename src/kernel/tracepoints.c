@@ -5,41 +5,72 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "kernel/block.h"
 #include "kernel/scheduler.h"
 #include "kernel/task.h"
 #include "kernel/tracefs.h"
+#include "kernel/wakers.h"
 
-/* LTTng begins each name with its system's. The first row that fits replaces old with new. */
+/*
+ * LTTng begins each name with its system's. The first row that fits replaces the prefix old with
+ * new. A row with a list fits only the names whose rest is one of its words.
+ */
 static const struct {
-	const char *system, *old, *new;
+	const char *system, *old, *new, *only;
 } renamings[] = {
-	{ "compaction", "mm_", "" },
-	{ "exceptions", "", "x86_exceptions_" },
-	{ "irq", "irq_", "irq_" },
-	{ "irq", "", "irq_" },
-	{ "irq_vectors", "", "x86_irq_vectors_" },
-	{ "kmem", "kmem_", "kmem_" },
-	{ "kmem", "", "kmem_" },
-	{ "kvm", "kvm_entry", "kvm_x86_entry" },
-	{ "kvm", "kvm_exit", "kvm_x86_exit" },
-	{ "net", "netif_", "net_if_" },
-	{ "net", "napi_", "net_napi_" },
-	{ "power", "power_", "power_" },
-	{ "power", "", "power_" },
-	{ "printk", "", "printk_" },
-	{ "skb", "kfree_skb", "skb_kfree" },
-	{ "skb", "consume_skb", "skb_consume" },
-	{ "timer", "timer_", "timer_" },
-	{ "timer", "", "timer_" },
-	{ "writeback", "writeback_", "writeback_" },
-	{ "writeback", "", "writeback_" },
+	{ "asoc", "snd_soc_", "asoc_snd_soc_", NULL },
+	{ "btrfs", "", "btrfs", "__extent_writepage" },
+	{ "btrfs", "", "btrfs_",
+	  "add_delayed_data_ref add_delayed_ref_head add_delayed_tree_ref alloc_extent_state "
+	  "find_free_extent free_extent_state run_delayed_data_ref run_delayed_ref_head "
+	  "run_delayed_tree_ref" },
+	{ "compaction", "mm_", "", NULL },
+	{ "exceptions", "", "x86_exceptions_", NULL },
+	{ "irq", "irq_", "irq_", NULL },
+	{ "irq", "", "irq_", NULL },
+	{ "irq_vectors", "x86_platform_", "x86_irq_vectors_", NULL },
+	{ "irq_vectors", "", "x86_irq_vectors_", NULL },
+	{ "kmem", "kmem_", "kmem_", NULL },
+	{ "kmem", "", "kmem_", NULL },
+#ifdef __x86_64__
+	{ "kvm", "kvm_", "kvm_x86_",
+	  "apic apic_accept_irq apic_ipi cpuid cr emulate_insn entry eoi exit hv_hypercall "
+	  "hypercall inj_exception inj_virq invlpga msr nested_intercepts "
+	  "nested_intr_vmexit nested_vmexit nested_vmexit_inject nested_vmrun page_fault "
+	  "pic_set_irq pio pv_eoi skinit track_tsc update_master_clock write_tsc_offset" },
+	{ "kvm", "", "kvm_x86_", "vcpu_match_mmio" },
+#endif
+	{ "kvmmmu", "", "kvm_mmu_", "fast_page_fault handle_mmio_page_fault mark_mmio_spte" },
+	{ "net", "netif_", "net_if_", NULL },
+	{ "net", "napi_", "net_napi_", NULL },
+	{ "power", "power_", "power_", NULL },
+	{ "power", "", "power_", NULL },
+	{ "preemptirq", "", "preemptirq_", NULL },
+	{ "printk", "", "printk_", NULL },
+	{ "regmap", "", "regmap_", "regcache_sync" },
+	{ "skb", "kfree_skb", "skb_kfree", NULL },
+	{ "skb", "consume_skb", "skb_consume", NULL },
+	{ "timer", "timer_", "timer_", NULL },
+	{ "timer", "", "timer_", NULL },
+	{ "vmscan", "mm_shrink_", "mm_vmscan_shrink_", NULL },
+	{ "writeback", "writeback_", "writeback_", NULL },
+	{ "writeback", "", "writeback_", NULL },
 };
+
+static bool list_has_word(const char *list, const char *word)
+{
+	scoped_free char *spaced_list = xasprintf(" %s ", list);
+	scoped_free char *spaced_word = xasprintf(" %s ", word);
+	return strstr(spaced_list, spaced_word);
+}
 
 static char *lttng_name(const char *system, const char *name)
 {
 	for (size_t i = 0; i < COUNT_OF(renamings); i++)
 		if (strcmp(system, renamings[i].system) == 0 &&
-		    text_has_prefix(name, renamings[i].old))
+		    text_has_prefix(name, renamings[i].old) &&
+		    (!renamings[i].only ||
+		     list_has_word(renamings[i].only, name + strlen(renamings[i].old))))
 			return xasprintf("%s%s", renamings[i].new, name + strlen(renamings[i].old));
 	return xstrdup(name);
 }
@@ -193,20 +224,36 @@ static void describe(struct kernel_catalog *catalog, struct point *point)
 	}
 
 	point->number = format.id;
+	struct format_field letters = { 0 };
 	for (const struct format_field *field = format.fields;
 	     field < format.fields + format.field_count; field++) {
 		size_t index = point->events->type.field_count;
 		if (strcmp(point->system, "sched") == 0 && strcmp(field->type, "pid_t") == 0 &&
 		    index < 64)
 			point->flags |= UINT64_C(1) << index;
-		if (field->size)
+		if (strcmp(point->system, "block") == 0 &&
+		    block_add_request_flags(field, point->events)) {
+			letters = *field;
+			letters.name = (char *)"rwbs_text";
+		} else if (field->size) {
 			add_field(kernel, field, point->events);
+		}
 	}
+	if (letters.name)
+		add_field(kernel, &letters, point->events);
 	if (strcmp(point->system, "sched") == 0)
 		restyle_scheduling(point->events);
 	// Its id is that of the child which the running task waits for, or 0.
 	if (strcmp(point->name, "sched_process_wait") == 0)
 		point->flags = 0;
+}
+
+enum { SWITCH_NEXT_ARGUMENT = 2 };
+
+/* Readers such as Trace Compass learn which thread runs on a CPU only from this event. */
+static bool is_recorded_switch(const struct hooks *hooks, const struct point *point)
+{
+	return hooks->rules->action == ACTION_RECORD && strcmp(point->name, "sched_switch") == 0;
 }
 
 static void emit_scope(const struct hooks *hooks, struct generator *gen, const struct point *point)
@@ -227,6 +274,10 @@ static void emit_scope(const struct hooks *hooks, struct generator *gen, const s
 			scope_emit_id_test(&hooks->scope, gen, inside);
 		}
 	}
+	if (typed && is_recorded_switch(hooks, point)) {
+		emit_argument(gen, R0, SWITCH_NEXT_ARGUMENT);
+		scope_emit_command_test(gen, inside);
+	}
 	asm_goto(&gen->code, gen->done);
 	asm_place(&gen->code, inside);
 	emit_current_task(gen);
@@ -245,6 +296,9 @@ static void emit_scope(const struct hooks *hooks, struct generator *gen, const s
 static struct error *attach_one(struct hooks *hooks, struct point *point)
 {
 	const struct typed_event *typed = point->detail;
+	struct error *err = wakers_attach(hooks, point->events);
+	if (err)
+		return err;
 	scoped(generator_destroy) struct generator gen;
 	generator_init(&gen, &hooks->environment);
 	gen.interruptible = typed ? typed->interruptible : UNKNOWN;
@@ -252,6 +306,7 @@ static struct error *attach_one(struct hooks *hooks, struct point *point)
 	gen.is_quiet = strcmp(point->system, "lock") == 0 ||
 		       strcmp(point->system, "preemptirq") == 0;
 
+	hooks->records_switches |= is_recorded_switch(hooks, point);
 	emit_scope(hooks, &gen, point);
 	hooks_emit_event(hooks, &gen, point->events);
 	struct hook hook = { .title = point->events->type.name, .refusal = &point->refusal };

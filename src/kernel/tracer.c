@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "bpf/loader.h"
 #include "bpf/stacks.h"
+#include "kernel/block.h"
 #include "kernel/later_contexts.h"
 #include "kernel/task.h"
 
@@ -62,7 +63,8 @@ static struct error *prepare_scope(struct hooks *hooks, const struct scope_reque
 	scoped(generator_destroy) struct generator gen;
 	generator_init(&gen, &hooks->environment);
 	scope_emit_inheritance(&hooks->scope, &gen, probes_files && hooks_probe_by_process(hooks));
-	err = hooks_add_typed(hooks, &gen, "task_newtask", (struct hook){ .title = "new tasks" });
+	err = hooks_add_typed(hooks, &gen, "task_newtask",
+			      (struct hook){ .title = "new tasks", .records_nothing = true });
 	if (!err)
 		err = hooks_attach(hooks);
 	return err ? err : scope_seed(&hooks->scope);
@@ -102,6 +104,7 @@ static struct error *probe_members(struct tracer *tracer)
 struct error *tracer_follow(struct tracer *tracer)
 {
 	tracer->hooks.links.are_settled = true;
+	scope_forget_command(&tracer->hooks.scope);
 	return tracer->new_processes == tracer->memory.globals->new_processes ?
 		       NULL :
 		       probe_members(tracer);
@@ -186,6 +189,9 @@ struct error *tracer_dump_state(const struct tracer *tracer, struct text *state)
 	add_bound(tracer, hooks->statedump_bounds[0], state);
 	struct error *err = hooks->statedump_fd < 0 ? NULL :
 						      program_iterate(hooks->statedump_fd, state);
+	if (hooks->block_device_type)
+		block_dump_devices(hooks->block_device_type,
+				   environment_fields_at(&hooks->environment), state);
 	add_bound(tracer, hooks->statedump_bounds[1], state);
 	return err;
 }
@@ -204,6 +210,7 @@ struct error *tracer_begin(struct tracer *tracer, pid_t command, struct text *st
 	atomic_fetch_or(gate->word, gate->bit);
 	err = tracer_dump_state(tracer, state);
 	atomic_fetch_and(gate->word, ~gate->bit);
+	scope_announce_command(&tracer->hooks.scope, *gate);
 	tracer_switch(tracer, !tracer->options.starts_paused);
 	return err;
 }
@@ -224,8 +231,9 @@ uint64_t tracer_take_misses(struct tracer *tracer)
 {
 	uint64_t before = tracer->misses;
 	tracer->misses = 0;
-	for (size_t i = 1; i < tracer->hooks.count; i++)
-		tracer->misses += program_misses(tracer->hooks.items[i].program_fd);
+	for (size_t i = 0; i < tracer->hooks.count; i++)
+		if (!tracer->hooks.items[i].records_nothing)
+			tracer->misses += program_misses(tracer->hooks.items[i].program_fd);
 	return tracer->misses - before;
 }
 

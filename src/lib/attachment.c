@@ -15,6 +15,7 @@ enum { MAPPINGS_MAX = 8192 };
 /* The generations are stored plus 1, so that 0 is never. */
 static struct membership {
 	const struct attachment *_Atomic attachment;
+	const struct attachment *_Atomic announced; /* threads have been told to log their names */
 	_Atomic uint64_t inside_at;
 	_Atomic uint64_t outside_at;
 } memberships[BOARD_ROLES][BOARD_SLOTS];
@@ -96,7 +97,10 @@ static struct attachment *attachment_create(const struct offer *offer, const str
 {
 	const struct posting *posting = offer->posting;
 	uint32_t cpu_count = MIN(posting->geometry.cpu_count, CPU_LIMIT);
-	struct attachment *attachment = arena_allocate(sizeof(*attachment) + cpu_count);
+	size_t places_at = align_up(sizeof(struct attachment) + MAX(cpu_count, buffer->ring_count),
+				    sizeof(struct ring_place));
+	struct attachment *attachment =
+		arena_allocate(places_at + buffer->ring_count * sizeof(struct ring_place));
 	if (!attachment)
 		return NULL;
 	attachment->rseq_offset = rseq_offset();
@@ -124,6 +128,9 @@ static struct attachment *attachment_create(const struct offer *offer, const str
 	attachment->cpu_count = cpu_count;
 	for (uint32_t cpu = 0; cpu < cpu_count; cpu++)
 		attachment->cpus[cpu] = posting->geometry.cpus[cpu];
+	attachment->places = (struct ring_place *)((char *)attachment + places_at);
+	if (buffer->header)
+		buffer_place_rings(buffer, attachment->cpus, attachment->places);
 	return attachment;
 }
 
@@ -161,16 +168,14 @@ static enum joined attach(const struct offer *offer, struct membership *membersh
 	}
 	if (buffer.header)
 		buffer_describe(&buffer, fresh->clock);
-	if (atomic_compare_exchange_strong(&membership->attachment, &known, fresh))
-		thread_new_epoch();
-	else
+	if (!atomic_compare_exchange_strong(&membership->attachment, &known, fresh))
 		unmap_buffer(&buffer);
 	return JOINED;
 }
 
 static bool is_admitted(const struct offer *offer, bool was_member)
 {
-	if (offer->posting->version != LAYOUT_VERSION) {
+	if (!posting_is_known(offer->posting)) {
 		add_relaxed(&offer_tally(offer)->declined, 1);
 		return false;
 	}
@@ -193,6 +198,12 @@ enum joined attachment_join(const struct offer *offer, uint64_t generation,
 		*ret = atomic_load(&membership->attachment);
 		bool member = *ret && (*ret)->session == offer->session;
 		if (member && tried) {
+			// Not only its creator does this, or another thread could write there
+			// unnamed.
+			if (atomic_load(&membership->announced) != *ret) {
+				thread_new_epoch();
+				atomic_store(&membership->announced, *ret);
+			}
 			atomic_store(&membership->inside_at, generation + 1);
 			return JOINED;
 		}

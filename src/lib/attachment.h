@@ -12,8 +12,9 @@ struct attachment {
 	ptrdiff_t rseq_offset;
 	uint32_t rseq_rings; /* 0 if there is no buffer, or only locked rings */
 	uint16_t clock;
-	bool takes_long_way;  /* for contexts, stacks or prompt delivery */
-	struct buffer buffer; /* header is NULL if it could not be had */
+	bool takes_long_way;	   /* for contexts, stacks or prompt delivery */
+	struct ring_place *places; /* one for each ring of the buffer */
+	struct buffer buffer;	   /* header is NULL if it could not be had */
 
 	uint64_t session;
 	uint64_t replaces;

@@ -52,7 +52,7 @@ static bool consider(struct draft *draft, const struct offer *offer)
 	const struct declaration *declaration = &draft->declaration;
 	// Rules of an unknown version cannot be read. Joining declines them, and says so.
 	struct selection selection = { .any = { true } };
-	if (offer->posting->version == LAYOUT_VERSION)
+	if (posting_is_known(offer->posting))
 		selection = posting_select(offer->posting, declaration);
 	// Any rule may have been meant for a provider that is refused as a whole.
 	selection.any[SIEVE_ENTRY] |= declaration->is_refused && *declaration->name.text == '*';

@@ -31,6 +31,14 @@ static void learn_identity(void)
 	errno = saved;
 }
 
+static void follow_renames(const struct buffer_header *header)
+{
+	uint64_t renamed_at =
+		load_relaxed(&header->renamed_at[writer_tid(this_thread.writer) % RENAME_SLOTS]);
+	if (unlikely(renamed_at > this_thread.named_at))
+		thread_read_name(renamed_at);
+}
+
 void contexts_read(const struct attachment *attachment, uint64_t words[APPLICATION_CONTEXTS])
 {
 	words[CONTEXT_VPID] = writer_pid(this_thread.writer);
@@ -40,6 +48,8 @@ void contexts_read(const struct attachment *attachment, uint64_t words[APPLICATI
 	words[CONTEXT_PTHREAD_ID] = (uintptr_t)pthread_self();
 	words[CONTEXT_IP] = (uintptr_t)(this_thread.caller.site ? this_thread.caller.site :
 								  this_thread.caller.ip);
+	if (attachment->buffer.header)
+		follow_renames(attachment->buffer.header);
 	if (!attachment->uses_identity)
 		return;
 	if (!this_thread.has_identity)

@@ -11,6 +11,16 @@
 
 enum { FIRST_PAGE = 4096, LINES_SIZE = 32768 };
 
+/*
+ * Only so many threads read the memory map at once, since the map of a process with many threads is
+ * long. The others go on without waiting, and the recorder has /proc for their stacks meanwhile.
+ * There is more than one, so that a thread which is preempted does not hold up the log.
+ */
+enum { SURVEYS_MAX = 4 };
+
+/* Each has the epoch of the thread that is reading, so that a forked child finds them all free. */
+static _Atomic uint64_t surveyors[SURVEYS_MAX];
+
 static _Atomic uint64_t doubts, told_doubts, told_epoch, told_hash, began;
 
 /* It lies in a scratch. */
@@ -134,7 +144,7 @@ static void read_maps(struct survey *survey, mapping_visitor *visit, void *argum
 	}
 }
 
-static __attribute__((noinline)) void tell(void)
+static void tell(void)
 {
 	int saved = errno;
 	uint64_t seen = atomic_load(&doubts), now = thread_now(POSTED_MONOTONIC);
@@ -172,16 +182,34 @@ void mappings_doubt(void)
 	atomic_fetch_add(&doubts, 1);
 }
 
+static __attribute__((noinline)) void tell_unless_others_do(void)
+{
+	uint64_t epoch = this_thread.epoch;
+	for (_Atomic uint64_t *place = surveyors; place < surveyors + SURVEYS_MAX; place++) {
+		uint64_t holder = atomic_load(place);
+		if (holder < epoch && atomic_compare_exchange_strong(place, &holder, epoch)) {
+			tell();
+			atomic_compare_exchange_strong(place, &epoch, 0);
+			return;
+		}
+	}
+}
+
 void mappings_tell(void)
 {
 	if (unlikely(load_relaxed(&told_epoch) != this_thread.epoch ||
 		     load_relaxed(&told_doubts) != load_relaxed(&doubts)))
-		tell();
+		tell_unless_others_do();
 }
 
-/* For the libraries that were loaded since, and have no event of their own. */
+/*
+ * For the libraries that were loaded since, and have no event of their own. It also stands in for
+ * threads that the exit will interrupt while they read the map.
+ */
 __attribute__((destructor)) static void tell_at_exit(void)
 {
-	if (thread_is_current() && load_relaxed(&told_epoch) == this_thread.epoch)
+	bool has_stacks = load_relaxed(&told_epoch) == this_thread.epoch ||
+			  load_relaxed(&surveyors[0]) == this_thread.epoch;
+	if (has_stacks && this_thread.epoch == load_relaxed(load_relaxed(&process_epoch)))
 		tell();
 }

@@ -25,7 +25,8 @@ static void touch_buffer(const struct attachment *attachment, const void *unused
 	touch(buffer->header, buffer->data - (char *)buffer->header);
 	for (uint32_t ring = 0; ring < buffer->ring_count; ring++)
 		if (buffer_has_ring(buffer, attachment->cpus, ring))
-			touch(buffer_at(buffer, ring, 0), buffer->ring_size);
+			touch(attachment->places[ring].data,
+			      ring_place_size(&attachment->places[ring]));
 }
 
 static bool join_all(uint64_t generation)

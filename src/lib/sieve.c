@@ -99,6 +99,8 @@ static bool find_field(const struct names *names, enum expr_scope scope, struct 
 	const struct weft_label_ *const *labels = declared->event->labels;
 	for (unsigned i = 0, word = 0; i < declared->declaration->field_count; i++) {
 		*ret = (struct operand){ .type = declared->declaration->types[i], .word = word };
+		ret->is_of_entry = declared->half == HALF_PAIR;
+		ret->may_be_truncated = ret->is_of_entry && ret->type.shape != SHAPE_NUMBER;
 		if (ret->type.style == STYLE_ENUM)
 			ret->labels = *labels++;
 		// A span keeps its strings without their NULs.
@@ -122,24 +124,55 @@ static const char *label_at(const struct operand *operand, size_t index, int64_t
 	return label->label;
 }
 
+static void add_rules(struct binder *binder, const struct posting *posting,
+		      const struct declaration *declaration, enum sifting sifting)
+{
+	struct rule rule;
+	for (size_t at = 0; next_rule(posting, &at, &rule);)
+		if (rule_bears_on(&rule, declaration, sifting))
+			binder_add(binder, &rule.filter);
+}
+
+/* Prepares a binder that has measured its program to write it. False if memory has run out. */
+static bool allocate_program(struct binder *binder)
+{
+	*binder = (struct binder){ binder->names, .capacity = binder->program.length,
+				   .at_entry = binder->at_entry };
+	binder->program.code = arena_allocate(binder->capacity * sizeof(*binder->program.code));
+	return binder->program.code;
+}
+
 /* Measures the program, and then writes it. */
 static bool compile(const struct posting *posting, const struct declared_names *names,
 		    enum sifting sifting, struct program *program)
 {
 	struct binder binder = { .names = &names->names };
 	for (;;) {
-		struct rule rule;
-		for (size_t at = 0; next_rule(posting, &at, &rule);)
-			if (rule_bears_on(&rule, names->declaration, sifting))
-				binder_add(&binder, &rule.filter);
+		add_rules(&binder, posting, names->declaration, sifting);
 		*program = binder.program;
 		if (binder.failed || program->code || !program->length)
 			return !binder.failed;
-		binder = (struct binder){ .names = &names->names, .capacity = program->length };
-		binder.program.code = arena_allocate(program->length * sizeof(*program->code));
-		if (!binder.program.code)
+		if (!allocate_program(&binder))
 			return false;
 	}
+}
+
+/* Leaves the result empty if it fails. Spans are then judged on what they keep, and counted. */
+static void compile_split(const struct posting *posting, const struct declared_names *pair_names,
+			  struct split_filter *ret)
+{
+	struct declared_names entry_names = *pair_names;
+	entry_names.half = HALF_ENTRY;
+	struct binder at_entry = { .names = &entry_names.names };
+	struct binder at_exit = { .names = &pair_names->names, .at_entry = &at_entry };
+	add_rules(&at_exit, posting, pair_names->declaration, SIEVE_PAIR);
+	if (at_exit.failed || !at_exit.carried_count || !allocate_program(&at_entry) ||
+	    !allocate_program(&at_exit))
+		return;
+	add_rules(&at_exit, posting, pair_names->declaration, SIEVE_PAIR);
+	if (!at_exit.failed)
+		*ret = (struct split_filter){ at_entry.program, at_exit.program,
+					      (at_exit.carried_bits + 7) / 8 };
 }
 
 static bool compile_formula(const struct expr *expr, const struct declared_names *names,
@@ -209,6 +242,8 @@ const struct sieve *sieve_get(const struct offer *offer, const struct attachment
 		sieve->has_failed =
 			!compile(offer->posting, &names, sifting, &sieve->programs[sifting]);
 	}
+	if (sieve->programs[SIEVE_PAIR].reads_runs)
+		compile_split(offer->posting, &names, &sieve->split);
 	sieve->has_failed = sieve->has_failed || !compile_formulas(offer->posting, &names, sieve);
 	if (!offer_stands(offer))
 		return NULL;

@@ -31,9 +31,17 @@ struct bound_formulas {
 	bool reads_runs;
 };
 
+/* SIEVE_PAIR again, split for a span whose fields were truncated. expr/bind.h says how. */
+struct split_filter {
+	struct program at_entry;
+	struct program at_exit;
+	uint32_t carried_size; /* in bytes, or 0 if there is nothing to carry */
+};
+
 /* It never changes once it is published. */
 struct sieve {
 	struct program programs[SIEVES];
+	struct split_filter split;
 	const struct bound_formulas *formulas; /* of the event or entry, and of the pair; or NULL */
 	const struct attachment *attachment;
 	uint64_t event_hash;

@@ -1,6 +1,7 @@
 /* The calls that weft.h makes for a span that is selected. */
 #include <weft.h>
 
+#include "lib/contexts.h"
 #include "lib/emit.h"
 
 enum { KEPT_SIZE = 168 };
@@ -11,17 +12,63 @@ struct __attribute__((may_alias)) span {
 	target_set undecided; /* whose filter is evaluated at the exit; only for them is the rest
 				 set */
 	uint64_t began_ns;
-	uint32_t kept_size;
+	target_set carriers; /* whose filter is split, because a field was cut */
+	uint16_t kept_size;
 	bool is_cut;
-	char kept[KEPT_SIZE]; /* the entry's fields, as a ring stores them */
+	/* The entry's fields, as a ring stores them, and after kept_size the carriers' results. */
+	char kept[KEPT_SIZE];
 };
 
 _Static_assert(sizeof(struct span) <= sizeof(((struct weft_span *)0)->state_), "a span must hold "
 									       "its state");
 
-static __attribute__((noinline)) void keep_fields(struct span *span, const struct plan *plan,
+static const struct split_filter *first_split(const struct binding *binding, target_set targets)
+{
+	return &binding->targets[__builtin_ctz(targets)].sieve->split;
+}
+
+/* Chooses the carriers whose results fit beside the numbers, and returns their total size. */
+static size_t choose_carriers(struct span *span, const struct binding *binding, size_t room)
+{
+	const struct plan *plan = &binding->plan;
+	for (unsigned i = 0; i < plan->field_count; i++)
+		room -= plan->shapes[i] == SHAPE_NUMBER ? plan->sizes[i] : 0;
+	size_t taken = 0;
+	for (target_set rest = span->undecided; rest; rest &= rest - 1) {
+		size_t size = first_split(binding, rest)->carried_size;
+		if (size && taken + size <= room) {
+			span->carriers |= 1U << __builtin_ctz(rest);
+			taken += size;
+		}
+	}
+	return taken;
+}
+
+/* For a span that was cut: keeps its fields again in less room, and the results after them. */
+static __attribute__((noinline)) void carry_results(struct span *span,
+						    const struct binding *binding,
+						    const uint64_t *values, size_t room,
+						    struct gather *gather)
+{
+	size_t taken = choose_carriers(span, binding, room);
+	if (!taken)
+		return;
+	gather_fields(gather, &binding->plan, room - taken, NULL, values);
+	span->kept_size = pieces_copy(span->kept, gather->pieces) - span->kept;
+
+	uint64_t extras[APPLICATION_EXTRAS];
+	extras[EXTRA_CARRIED] = (uintptr_t)(span->kept + span->kept_size);
+	for (target_set rest = span->carriers; rest; rest &= rest - 1) {
+		const struct split_filter *split = first_split(binding, rest);
+		program_run(&split->at_entry, values, extras);
+		extras[EXTRA_CARRIED] += split->carried_size;
+	}
+}
+
+static __attribute__((noinline)) void keep_fields(struct span *span, const struct binding *binding,
 						  const uint64_t *values)
 {
+	const struct plan *plan = &binding->plan;
 	size_t room = KEPT_SIZE;
 	for (unsigned i = 0; i < plan->field_count; i++)
 		room -= plan->shapes[i] == SHAPE_NUMBER ? 0 : sizeof(uint32_t);
@@ -29,6 +76,9 @@ static __attribute__((noinline)) void keep_fields(struct span *span, const struc
 	gather_fields(&gather, plan, room, NULL, values);
 	span->kept_size = pieces_copy(span->kept, gather.pieces) - span->kept;
 	span->is_cut = gather.payload.is_cut;
+	span->carriers = 0;
+	if (unlikely(span->is_cut))
+		carry_results(span, binding, values, room, &gather);
 	span->began_ns = thread_now(POSTED_MONOTONIC);
 }
 
@@ -48,7 +98,7 @@ static __attribute__((noinline)) target_set sift_entry(struct binding *binding,
 			span->undecided |= 1U << i;
 	}
 	if (span->undecided || span->followers & binding->plan.formula_counters)
-		keep_fields(span, &binding->plan, values);
+		keep_fields(span, binding, values);
 	return entries;
 }
 
@@ -103,9 +153,28 @@ static bool cut_matters(const struct binding *binding, const struct span *span, 
 {
 	const struct sieve *sieve = binding->targets[index].sieve;
 	if ((span->undecided & ~passed) >> index & 1)
-		return sieve->programs[SIEVE_PAIR].reads_runs;
+		return span->carriers >> index & 1 ? sieve->split.at_exit.reads_runs :
+						     sieve->programs[SIEVE_PAIR].reads_runs;
 	return ((span->followers | passed) & binding->plan.formula_counters) >> index & 1 &&
 	       sieve->formulas[1].reads_runs;
+}
+
+/* Returns the carriers whose filter passes. */
+static __attribute__((noinline)) target_set sift_carriers(const struct binding *binding,
+							  const struct span *span,
+							  const uint64_t *words, uint64_t *extras)
+{
+	target_set passed = 0;
+	extras[EXTRA_CARRIED] = (uintptr_t)(span->kept + span->kept_size);
+	for (target_set rest = span->carriers; rest; rest &= rest - 1) {
+		unsigned index = __builtin_ctz(rest);
+		const struct split_filter *split = first_split(binding, rest);
+		if (split->at_exit.reads_extras)
+			contexts_read(binding->targets[index].attachment, extras + EXTRA_CONTEXTS);
+		passed |= (target_set)program_run(&split->at_exit, words, extras) << index;
+		extras[EXTRA_CARRIED] += split->carried_size;
+	}
+	return passed;
 }
 
 static __attribute__((noinline)) void sift_exit(struct binding *binding, const struct span *span,
@@ -117,9 +186,11 @@ static __attribute__((noinline)) void sift_exit(struct binding *binding, const s
 	extras[EXTRA_SPAN_ID] = span->mark.id;
 	extras[EXTRA_DURATION] = thread_now(POSTED_MONOTONIC) - span->began_ns;
 	extras[EXTRA_RET] = ret;
-	target_set passed =
-		span->undecided ? span->undecided & emit_sift(binding, SIEVE_PAIR, words, extras) :
-				  0;
+	target_set passed = span->undecided & ~span->carriers;
+	if (passed)
+		passed &= emit_sift(binding, SIEVE_PAIR, words, extras);
+	if (unlikely(span->carriers))
+		passed |= sift_carriers(binding, span, words, extras);
 	emit_count(binding, span->followers & binding->plan.formula_counters, SIEVE_FOLLOWER, words,
 		   extras);
 	target_set targets = emit_count(binding, passed, SIEVE_PAIR, words, extras);

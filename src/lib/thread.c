@@ -6,6 +6,7 @@
 #include "lib/attachment.h"
 #include "lib/rseq.h"
 #include "lib/startup.h"
+#include "lib/writer.h"
 #include "shm/proc.h"
 #include "shm/sys.h"
 
@@ -22,7 +23,7 @@ static _Atomic int64_t time_offset;
 static clock_function *_Atomic clock_source;
 
 /* No process has this epoch: a forked one has 0. */
-__thread struct thread this_thread = { .epoch = UINT64_MAX };
+__thread struct thread this_thread = { .current_epoch = UINT64_MAX, .epoch = UINT64_MAX };
 _Atomic uint64_t *_Atomic process_epoch = &early_epoch;
 
 static void forget_epoch(void)
@@ -65,23 +66,44 @@ void thread_new_epoch(void)
 	atomic_store(atomic_load(&process_epoch), atomic_fetch_add(&epochs, 1) + 1);
 }
 
-static void log_name(bool is_main)
+struct announcement {
+	struct name_entry entry;
+	uint32_t sessions; /* that are to get it, as unnamed_in has them */
+};
+
+static void announce_to(const struct attachment *attachment, const void *argument)
 {
-	struct name_entry entry = { .writer = this_thread.writer };
-	entry.time = thread_now(POSTED_MONOTONIC);
-	syscall(SYS_prctl, PR_GET_NAME, entry.thread, 0L, 0L, 0L);
-	__builtin_memcpy(this_thread.name, entry.thread, NAME_SIZE);
-	__builtin_memcpy(entry.process, is_main ? entry.thread : startup_get()->name, NAME_SIZE);
-	attachments_visit(attachment_log_name, &entry);
+	uint32_t bit = 1U << (attachment->role * BOARD_SLOTS +
+			      (attachment->slot - attachment->board->slots));
+	const struct announcement *announcement = argument;
+	if (announcement->sessions & bit && !writer_announce_name(attachment, &announcement->entry))
+		this_thread.unnamed_in |= bit;
 }
 
-void thread_refresh(void)
+/* This makes no system call, since a thread may have to repeat it at each event. */
+static void announce_name(void)
+{
+	struct announcement announcement = { { .writer = this_thread.writer,
+					       .time = this_thread.named_at },
+					     this_thread.unnamed_in };
+	struct name_entry *entry = &announcement.entry;
+	bool is_main = writer_pid(entry->writer) == writer_tid(entry->writer);
+	__builtin_memcpy(entry->thread, this_thread.name, NAME_SIZE);
+	__builtin_memcpy(entry->process, is_main ? entry->thread : startup_get()->name, NAME_SIZE);
+	this_thread.unnamed_in = 0;
+	attachments_visit(announce_to, &announcement);
+}
+
+void thread_read_name(uint64_t renamed_at)
 {
 	int saved = errno;
-	uint64_t epoch;
-	while (!(epoch = atomic_load(atomic_load(&process_epoch))))
-		thread_new_epoch();
+	this_thread.named_at = renamed_at;
+	syscall(SYS_prctl, PR_GET_NAME, this_thread.name, 0L, 0L, 0L);
+	errno = saved;
+}
 
+static void learn_self(uint64_t epoch)
+{
 	uint32_t pid = (uint32_t)syscall(SYS_getpid);
 	uint32_t tid = (uint32_t)syscall(SYS_gettid);
 	uint64_t writer = writer_make(pid, tid, atomic_load(&pid_ns));
@@ -95,11 +117,25 @@ void thread_refresh(void)
 	this_thread.has_identity = false;
 	this_thread.time_offset = atomic_load(&time_offset);
 	this_thread.clock = atomic_load(&clock_source);
-	log_name(pid == tid);
-
+	thread_read_name(thread_now(POSTED_MONOTONIC));
+	this_thread.unnamed_in = UINT32_MAX;
+	this_thread.named_packet = 0;
 	// A signal handler that sees the epoch must see the rest.
 	atomic_signal_fence(memory_order_release);
 	this_thread.epoch = epoch;
+}
+
+void thread_refresh(void)
+{
+	int saved = errno;
+	uint64_t epoch;
+	while (!(epoch = atomic_load(atomic_load(&process_epoch))))
+		thread_new_epoch();
+	if (this_thread.epoch != epoch)
+		learn_self(epoch);
+	announce_name();
+	atomic_signal_fence(memory_order_release);
+	this_thread.current_epoch = this_thread.unnamed_in ? UINT64_MAX : epoch;
 	errno = saved;
 }
 

@@ -32,12 +32,16 @@ struct caller {
 #define CALLER_PARAMETERS const void *ip, const void *sp, const void *fp
 
 struct thread {
-	uint64_t epoch;
+	uint64_t current_epoch; /* is epoch, once every session has the thread's name */
 	uint64_t writer;
 	int64_t time_offset;
 	clock_function *clock;
 	_Atomic uint64_t next_span_id;
+	uint64_t epoch;
+	uint32_t unnamed_in;   /* a bit for each slot of a board whose session lacks its name */
+	uint64_t named_packet; /* the last one to which it wrote its name */
 	char name[NAME_SIZE];
+	uint64_t named_at;    /* the name is at least this recent */
 	uint32_t locked_ring; /* the one to try first */
 	bool has_identity;
 	uint32_t identity[APPLICATION_CONTEXTS - CONTEXT_VUID];
@@ -58,11 +62,13 @@ bool thread_prepare_process(void);
 /* Makes every thread log its name again, for the sake of a new buffer. */
 void thread_new_epoch(void);
 void thread_refresh(void);
+/* Reads the name again, after a recorder has found at that time that it may have changed. */
+void thread_read_name(uint64_t renamed_at);
 uint64_t thread_new_span_id(void);
 
 static always_inline bool thread_is_current(void)
 {
-	return this_thread.epoch == load_relaxed(load_relaxed(&process_epoch));
+	return this_thread.current_epoch == load_relaxed(load_relaxed(&process_epoch));
 }
 
 /* Before anything below, and before this_thread is read. */

@@ -9,7 +9,7 @@
 
 enum { LOCKED_PASSES_MAX = 8, WAIT_SLICE_NS = 50000000 };
 
-enum outcome { WRITTEN, AGAIN, FULL, BUSY, CLOSED, NO_RING, EXCLUDED };
+enum outcome { WRITTEN, AGAIN, FULL, BUSY, CLOSED, NO_RING, TOO_LARGE, EXCLUDED };
 
 struct attempt {
 	const struct attachment *attachment;
@@ -61,8 +61,8 @@ static bool append(struct attempt *attempt, uint64_t head, uint32_t type, uint32
 {
 	static const struct piece nothing;
 	const struct attachment *attachment = attempt->attachment;
-	const struct piece *pieces = type >= RECORD_FIRST_EVENT ? attempt->payload->pieces :
-								  &nothing;
+	const struct piece *pieces = type != RECORD_PACKET && writer ? attempt->payload->pieces :
+								       &nothing;
 	attempt->time = thread_now(attachment->clock);
 	struct commit commit = {
 		.area = rseq_area(attachment->rseq_offset),
@@ -70,7 +70,7 @@ static bool append(struct attempt *attempt, uint64_t head, uint32_t type, uint32
 		.ring = attempt_ring(attempt),
 		.head = head,
 		.new_head = head + size,
-		.into = buffer_at(&attachment->buffer, attempt->index, head),
+		.into = ring_place_at(&attachment->places[attempt->index], head),
 		.tag = record_tag(type, size),
 		.time = attempt->time,
 		.writer = writer,
@@ -81,26 +81,33 @@ static bool append(struct attempt *attempt, uint64_t head, uint32_t type, uint32
 	return true;
 }
 
+static bool fits_packet(const struct attempt *attempt, uint32_t packet_size)
+{
+	return sizeof(struct record_header) + attempt->size + PACKET_SLACK <= packet_size;
+}
+
 /* Takes one step: ends a packet, begins one, or writes the event. */
 static enum outcome ring_step(struct attempt *attempt)
 {
-	const struct buffer *buffer = &attempt->attachment->buffer;
+	const struct ring_place *place = &attempt->attachment->places[attempt->index];
 	struct ring *ring = attempt_ring(attempt);
 	// For a locked ring this pairs with inlet_close(), which stores closed and then loads
 	// owner.
 	if (atomic_load(&ring->closed))
 		return CLOSED;
+	if (!fits_packet(attempt, place->packet_size))
+		return TOO_LARGE;
 	bool overwrites = attempt->attachment->delivery == POSTED_OVERWRITE;
 	uint64_t head = load_relaxed(&ring->head);
-	uint32_t left = buffer->packet_size - (head & (buffer->packet_size - 1));
+	uint32_t left = place->packet_size - (head & (place->packet_size - 1));
 	if (left < PACKET_SLACK || head % 4)
 		return BUSY; /* only a stray write leaves such a head */
 
-	if (left == buffer->packet_size) {
+	if (left == place->packet_size) {
 		// Pairs with the release in inlet_drain(): the recorder is done with these bytes.
 		attempt->tail = load_acquire(&ring->tail);
 		if (!overwrites &&
-		    (int64_t)(head + left - attempt->tail) > (int64_t)buffer->ring_size)
+		    (int64_t)(head + left - attempt->tail) > (int64_t)ring_place_size(place))
 			return FULL;
 		// A recorder that copies the old packet must see head move on before it sees this
 		// one.
@@ -111,7 +118,7 @@ static enum outcome ring_step(struct attempt *attempt)
 		return AGAIN;
 	}
 	if (attempt->size + PACKET_SLACK > left) {
-		uint64_t stride = ring_wake_stride(buffer->ring_size, buffer->packet_size);
+		uint64_t stride = ring_wake_stride(ring_place_size(place), place->packet_size);
 		if (append(attempt, head, RECORD_PAD, left, 0) && (head + left) % stride == 0 &&
 		    !overwrites)
 			sys_futex_wake(&attempt->attachment->slot->doorbell);
@@ -170,7 +177,7 @@ static enum outcome attempt_write(struct attempt *attempt)
 			outcome = EXCLUDED;
 		else if (attachment->buffer.mode == BUFFER_LOCKED)
 			outcome = locked_step(attempt);
-		else if (role == CPU_TRACED && attempt->cpu < attachment->rseq_rings)
+		else if (cpu_has_ring(role) && attempt->cpu < attachment->rseq_rings)
 			outcome = ring_step(attempt);
 		else
 			outcome = NO_RING;
@@ -221,7 +228,7 @@ static _Atomic uint64_t *deliver(struct attempt *attempt, enum outcome *outcome)
 	_Atomic uint64_t *counters = buffer->header->counters;
 	if (attempt->type == TYPE_UNLISTED)
 		return &counters[COUNTER_CATALOG_FULL];
-	if (sizeof(struct record_header) + attempt->size + PACKET_SLACK > buffer->packet_size)
+	if (!fits_packet(attempt, buffer->packet_size))
 		return &counters[COUNTER_TOO_LARGE];
 
 	switch (*outcome = attempt_write_waiting(attempt)) {
@@ -235,6 +242,8 @@ static _Atomic uint64_t *deliver(struct attempt *attempt, enum outcome *outcome)
 		return &attempt_ring(attempt)->lost;
 	case BUSY:
 		return &counters[COUNTER_BUSY];
+	case TOO_LARGE:
+		return &counters[COUNTER_TOO_LARGE];
 	case NO_RING:
 		return &counters[COUNTER_NO_RING];
 	default:
@@ -283,7 +292,9 @@ static __attribute__((noinline)) uint64_t put_with_contexts(struct binding *bind
 		const struct target *target = binding->targets;
 		while (target->attachment != attachment)
 			target++;
-		size_t packet = attachment->buffer.packet_size;
+		uint32_t cpu = writer_cpu(attachment);
+		size_t packet = cpu < attachment->rseq_rings ? attachment->places[cpu].packet_size :
+							       attachment->buffer.packet_size;
 		stack_capture(&stack, target->stacks, packet - MIN(packet, whole.size + OVERHEAD));
 		for (int i = 0; i < STACK_PIECES; i++)
 			whole.size += (*piece++ = stack.pieces[i]).size;
@@ -300,6 +311,50 @@ uint64_t writer_put(struct binding *binding, const struct attachment *attachment
 {
 	return (attachment->takes_long_way ? put_with_contexts : put_payload)(binding, attachment,
 									      type, payload);
+}
+
+/* Returns false if the ring had no room. */
+static bool put_name(const struct attachment *attachment, const struct name_entry *entry)
+{
+	struct name_record record = { .time = entry->time };
+	__builtin_memcpy(record.thread, entry->thread, NAME_SIZE);
+	__builtin_memcpy(record.process, entry->process, NAME_SIZE);
+	const struct piece pieces[] = { { &record, sizeof(record) }, { NULL, 0 } };
+	struct attempt attempt = { attachment, &(struct payload){ pieces, sizeof(record), false },
+				   RECORD_PAD,
+				   .size = sizeof(struct record_header) + sizeof(record) };
+	return attempt_write_waiting(&attempt) == WRITTEN;
+}
+
+/* A number that changes when this thread's ring begins a new packet, or it moves to another. */
+static uint64_t current_packet(const struct attachment *attachment)
+{
+	uint32_t ring = attachment->rseq_rings ? writer_cpu(attachment) : this_thread.locked_ring;
+	ring %= attachment->buffer.ring_count;
+	return load_relaxed(&attachment->buffer.header->rings[ring].head) /
+		       attachment->places[ring].packet_size * CPU_LIMIT +
+	       ring + 1;
+}
+
+bool writer_announce_name(const struct attachment *attachment, const struct name_entry *entry)
+{
+	// The last eighth of the log is for the threads that pass this test at the same moment. A
+	// buffer that counts has no rings.
+	const struct buffer_header *header = attachment->buffer.header;
+	uint64_t read = load_relaxed(&header->names_read);
+	if (load_relaxed(&header->logged[LOG_NAMES]) - read < LOG_LENGTH * 7 / 8 ||
+	    attachment->buffer.table_size) {
+		attachment_log_name(attachment, entry);
+		return true;
+	}
+	if (!attachment_is_live(attachment))
+		return true;
+	if (attachment->delivery != POSTED_OVERWRITE)
+		return put_name(attachment, entry);
+	// This ring will overwrite the name, so each packet with the thread's events needs it.
+	if (this_thread.named_packet != current_packet(attachment) && put_name(attachment, entry))
+		this_thread.named_packet = current_packet(attachment);
+	return false;
 }
 
 uint64_t writer_put_one(struct binding *binding, const struct attachment *attachment, uint32_t type,

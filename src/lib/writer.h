@@ -22,6 +22,13 @@ uint64_t writer_put(struct binding *binding, const struct attachment *attachment
 uint64_t writer_put_one(struct binding *binding, const struct attachment *attachment, uint32_t type,
 			const void *fields, uint32_t size);
 
+/*
+ * Logs a thread's name in a buffer that is held, unless that would overwrite one that the recorder
+ * has yet to read. Then it writes the name to a ring. Returns false if the recorder may never get
+ * the name, so that the thread should try again at its next event.
+ */
+bool writer_announce_name(const struct attachment *attachment, const struct name_entry *entry);
+
 uint32_t writer_cpu(const struct attachment *attachment);
 /* Gives the end of the copy. */
 char *pieces_copy(char *into, const struct piece *pieces);
@@ -51,13 +58,14 @@ static always_inline bool writer_prepare(const struct attachment *attachment, ui
 
 	// At offset 0 the subtraction wraps, so one test also finds a packet not yet begun.
 	uint32_t whole = (sizeof(struct record_header) + size + 3) & ~3U;
-	uint32_t offset = commit.head & (buffer->packet_size - 1);
-	if (unlikely(offset - 1 >= buffer->packet_size - PACKET_SLACK - whole))
+	const struct ring_place *place = &attachment->places[commit.cpu];
+	uint32_t offset = commit.head & (place->packet_size - 1);
+	if (unlikely(offset - 1 >= place->packet_size - PACKET_SLACK - whole))
 		return false;
 	commit.area = rseq_area(attachment->rseq_offset);
 	commit.ring = &buffer->header->rings[commit.cpu];
 	commit.new_head = commit.head + whole;
-	commit.into = buffer_at(buffer, commit.cpu, commit.head);
+	commit.into = ring_place_at(place, commit.head);
 	commit.tag = record_tag(type, whole);
 	commit.writer = this_thread.writer;
 	// The recorder read these lines last, a lap ago. The processor will not fetch across a

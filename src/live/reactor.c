@@ -287,6 +287,41 @@ static uint64_t do_what_is_due(struct reactor *reactor, uint64_t now)
 	return next;
 }
 
+/*
+ * An exit that has its entry's fields has passed a filter on their whole values, and may fail it
+ * here because they are cut. Returns the one trigger that selects such an exit, or NULL.
+ */
+static struct armed_trigger *find_only_selector(struct reactor *reactor,
+						const struct event_type *type)
+{
+	if (type->half < HALF_EXIT || event_type_exit_fields(type) == type->field_count)
+		return NULL;
+	struct armed_trigger *found = NULL;
+	for (size_t i = 0; i < reactor->options.triggers->count; i++) {
+		if (!rules_select_half(&reactor->armed[i].rules, type, HALF_EXIT))
+			continue;
+		if (found)
+			return NULL;
+		found = &reactor->armed[i];
+	}
+	return found;
+}
+
+static void offer_event(struct reactor *reactor, const struct event *event, uint64_t now)
+{
+	bool has_passed = false;
+	for (struct armed_trigger *armed = reactor->armed;
+	     armed < reactor->armed + reactor->options.triggers->count; armed++) {
+		const struct event *passed = sifter_pass(armed->sifter, event);
+		has_passed |= passed != NULL;
+		if (passed && trigger_fires(armed->trigger, event->time))
+			fire(reactor, armed, passed, now);
+	}
+	struct armed_trigger *only = has_passed ? NULL : find_only_selector(reactor, event->type);
+	if (only && trigger_fires(only->trigger, event->time))
+		fire(reactor, only, event, now);
+}
+
 static void take_events(struct reactor *reactor, uint64_t until, uint64_t now)
 {
 	const struct triggers *triggers = reactor->options.triggers;
@@ -298,12 +333,8 @@ static void take_events(struct reactor *reactor, uint64_t until, uint64_t now)
 			pass_on(reactor, triggers->count, event, NULL);
 		else if (!event->type && triggers_do(triggers, DEED_NOTIFY))
 			print_loss(reactor, event);
-		for (struct armed_trigger *armed = reactor->armed;
-		     event->type && armed < reactor->armed + triggers->count; armed++) {
-			const struct event *passed = sifter_pass(armed->sifter, event);
-			if (passed && trigger_fires(armed->trigger, event->time))
-				fire(reactor, armed, passed, now);
-		}
+		if (event->type)
+			offer_event(reactor, event, now);
 	}
 }
 

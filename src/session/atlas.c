@@ -15,19 +15,24 @@
 
 /* Among the aliases, a process that was looked for in vain. Its low bits are 0. */
 #define NOT_FOUND ((void *)((uintptr_t)INT32_MAX + 1))
-#define SWEEP_PERIOD NS_PER_S
 
 /* An application could otherwise log without end. */
 enum { REGIONS_MAX = 4096, TOLD_MAX = 1 << 16 };
+/* Beyond this many processes that the recorder cannot see, the idle ones count as ended. */
+enum { UNSEEN_MAX = 4096 };
 
 /* What a process id has stood for. Later regions hide earlier ones. */
 struct space {
 	struct region *regions;
 	size_t count;
 	bool has_hidden;
+	bool is_whole;	  /* the sideband has told of every region of its latest program */
+	bool is_unseen;	  /* it has no pid, and may be alive where the recorder cannot look */
+	bool is_active;	  /* since the last sweep */
+	bool is_kept;	  /* by the next sweep */
 	uint64_t began;	  /* its latest program */
 	uint64_t program; /* what that one calls itself */
-	uint64_t ended;	  /* or 0 */
+	uint64_t ended;	  /* when it was found to be gone, or 0 */
 	uint64_t looked;
 	uint64_t alias;
 	uint32_t pid;
@@ -55,6 +60,8 @@ void atlas_destroy(struct atlas *atlas)
 	map_destroy(&atlas->spaces, space_destroy);
 	map_destroy(&atlas->told, space_destroy);
 	map_destroy(&atlas->aliases, NULL);
+	map_destroy(&atlas->users, NULL);
+	held_files_destroy(&atlas->held_files);
 	objects_destroy(&atlas->objects);
 }
 
@@ -131,11 +138,13 @@ static void begin_anew(struct space *space, uint64_t time)
 		region->until = MIN(region->until, time);
 	space->began = time;
 	space->ended = space->looked = 0;
+	space->is_whole = false;
 }
 
 static void take_tiding(struct atlas *atlas, const struct tiding *tiding)
 {
 	if (tiding->kind == TIDING_LOST) {
+		atlas->lost_until = now_in(atlas);
 		// Any of them may have executed another program.
 		map_for_each (struct space, space, &atlas->spaces)
 			begin_anew(space, tiding->time);
@@ -150,17 +159,17 @@ static void take_tiding(struct atlas *atlas, const struct tiding *tiding)
 						   TOLD_BY_KERNEL,
 						   tiding->time,
 						   .since = tiding->time });
-	else if (tiding->kind == TIDING_ENDED)
-		space->ended = tiding->time;
 	else
 		begin_anew(space, tiding->time);
 	const struct space *parent = tiding->kind == TIDING_FORKED &&
 						     tiding->parent != tiding->pid ?
 					     map_get(&atlas->spaces, tiding->parent) :
 					     NULL;
-	if (parent || tiding->kind == TIDING_EXECUTED)
+	if (parent || tiding->kind == TIDING_EXECUTED) {
 		snprintf(space->name, sizeof(space->name), "%s",
 			 parent ? parent->name : tiding->path);
+		space->is_whole = tiding->time > atlas->lost_until && (!parent || parent->is_whole);
+	}
 	for (size_t i = 0; parent && i < parent->count; i++) {
 		struct region region = parent->regions[i];
 		region.named = (struct map){ 0 };
@@ -170,16 +179,24 @@ static void take_tiding(struct atlas *atlas, const struct tiding *tiding)
 	}
 }
 
-static void read_sideband(struct atlas *atlas)
+void atlas_read_sideband(struct atlas *atlas)
 {
 	atlas->read_at = now_in(atlas);
 	size_t count;
 	scoped_free struct tiding *tidings = sideband_read(&atlas->sideband, &count);
+	uint64_t lost_from = 0;
 	for (size_t i = 0; i < count; i++) {
 		atlas->edition++;
+		lost_from = tidings[i].kind == TIDING_LOST ? tidings[i].time : lost_from;
 		take_tiding(atlas, &tidings[i]);
 		free(tidings[i].path);
 	}
+	if (!lost_from)
+		return;
+	// A program that began during the loss may have been replaced during it too.
+	map_for_each (struct space, space, &atlas->spaces)
+		if (space->began > lost_from)
+			begin_anew(space, atlas->lost_until);
 }
 
 static uint64_t process_of(uint64_t writer)
@@ -187,10 +204,19 @@ static uint64_t process_of(uint64_t writer)
 	return writer_make(writer_pid(writer), 0, writer_pid_ns(writer));
 }
 
-/* The user takes the place of the thread. */
-static uint64_t told_key(uid_t uid, uint64_t writer)
+static uint32_t teller_number(struct atlas *atlas, uid_t teller)
 {
-	return process_of(writer) ^ (uint64_t)uid << WRITER_ID_BITS;
+	if (teller == TOLD_BY_KERNEL)
+		return 0;
+	if (!map_get(&atlas->users, teller))
+		map_put(&atlas->users, teller, (void *)(atlas->users.count + 1));
+	return (uintptr_t)map_get(&atlas->users, teller);
+}
+
+/* The user's number takes the place of the thread. */
+static uint64_t told_key(uint32_t teller_number, uint64_t writer)
+{
+	return writer_make(writer_pid(writer), teller_number, writer_pid_ns(writer));
 }
 
 static bool learn_alias(struct atlas *atlas, uint32_t pid)
@@ -205,14 +231,22 @@ static bool learn_alias(struct atlas *atlas, uint32_t pid)
 	return true;
 }
 
+/* Our id of a writer's process, or 0 if that would take a search. */
+static uint32_t known_pid(const struct atlas *atlas, uint64_t writer, uint32_t machine_pid)
+{
+	if (writer_pid_ns(writer) == process_own_pid_ns())
+		return writer_pid(writer);
+	if (machine_pid && process_own_pid_ns() == INITIAL_PID_NS)
+		return machine_pid;
+	return (uintptr_t)map_get(&atlas->aliases, process_of(writer)) & INT32_MAX;
+}
+
 /* Our id of a writer's process, or 0. */
 static uint32_t find_pid(struct atlas *atlas, uint64_t writer, uint32_t machine_pid)
 {
-	atlas->pid_ns = atlas->pid_ns ? atlas->pid_ns : proc_namespace(0, "pid");
-	if (writer_pid_ns(writer) == atlas->pid_ns)
-		return writer_pid(writer);
-	if (machine_pid && atlas->pid_ns == INITIAL_PID_NS)
-		return machine_pid;
+	uint32_t known = known_pid(atlas, writer, machine_pid);
+	if (known || writer_pid_ns(writer) == process_own_pid_ns())
+		return known;
 	// One that has ended is looked for only once.
 	if (!map_get(&atlas->aliases, process_of(writer)) && atlas->aliases.count < TOLD_MAX) {
 		map_put(&atlas->aliases, process_of(writer), NOT_FOUND);
@@ -222,19 +256,33 @@ static uint32_t find_pid(struct atlas *atlas, uint64_t writer, uint32_t machine_
 				learn_alias(atlas, pid);
 		}
 	}
-	return (uintptr_t)map_get(&atlas->aliases, process_of(writer)) & INT32_MAX;
+	return known_pid(atlas, writer, 0);
+}
+
+static bool is_alive(uint32_t pid)
+{
+	return pid && (kill((pid_t)pid, 0) == 0 || errno == EPERM);
 }
 
 void atlas_tell(struct atlas *atlas, uid_t uid, const struct mapping_entry *entry)
 {
-	if (atlas->told.count == TOLD_MAX)
+	// The names of process 0, and of the kernel's addresses, are the kernel's.
+	if (atlas->told.count == TOLD_MAX || !writer_pid(entry->writer) || (int64_t)entry->end < 0)
 		return;
 	atlas->edition++;
-	struct space *space = space_in(&atlas->told, told_key(uid, entry->writer));
-	if (space->program != entry->began)
+	struct space *space =
+		space_in(&atlas->told, told_key(teller_number(atlas, uid), entry->writer));
+	if (space->program != entry->began) {
 		begin_anew(space, space->program ? entry->time : 0);
+		// A new container can have the ids of one that has ended.
+		space->alias = process_of(entry->writer);
+		if (!is_alive(known_pid(atlas, entry->writer, 0)))
+			map_take(&atlas->aliases, space->alias);
+	}
 	space->program = entry->began;
 	space->pid = find_pid(atlas, entry->writer, 0);
+	space->is_unseen = !space->pid && !process_would_be_seen(writer_pid_ns(entry->writer));
+	space->is_active = true;
 	scoped_free char *path = xstrndup(entry->path, sizeof(entry->path));
 	struct region region = { { entry->start, entry->end, entry->offset, entry->inode, path,
 				   false },
@@ -250,10 +298,11 @@ static void look_at(struct atlas *atlas, uint32_t pid)
 	scoped(mapped_files_destroy) struct mapped_files files;
 	error_destroy(mapped_files_read(pid, &files));
 	// If it has executed another program meanwhile, these are that one's.
-	read_sideband(atlas);
+	atlas_read_sideband(atlas);
 	struct space *space = space_in(&atlas->spaces, pid);
 	space->pid = pid;
 	space->looked = atlas->read_at;
+	space->is_whole |= files.count > 0;
 	atlas->edition++;
 	for (size_t i = 0; i < files.count; i++)
 		add_sighting(space, (struct region){ files.items[i], .teller = TOLD_BY_KERNEL,
@@ -298,50 +347,125 @@ struct error *atlas_follow(struct atlas *atlas, const struct numbers *pids, uint
 	return err;
 }
 
-static void sweep(struct atlas *atlas, struct map *spaces, uint64_t oldest)
+/* A loss in the sideband ends every region, and a process may be gone before the next snapshot. */
+static void look_after_loss(struct atlas *atlas)
 {
-	scoped_free uint64_t *old = NULL;
-	size_t old_count = 0;
-	for (size_t i = 0; i < spaces->capacity; i++) {
-		struct space *space = spaces->entries[i].value;
-		if (!space)
-			continue;
-		// The kernel tells of the end of its first thread, and of nothing without a
-		// sideband.
-		bool lives = space->pid && (kill((pid_t)space->pid, 0) == 0 || errno == EPERM);
-		space->ended = lives ? 0 : space->ended ? space->ended : atlas->read_at;
-		if (space->ended && space->ended < oldest)
-			*array_push(old, old_count) = spaces->entries[i].key;
-		size_t kept = 0;
-		for (struct region *region = space->regions; region < space->regions + space->count;
-		     region++) {
-			if (region->until < oldest)
-				region_destroy(region);
-			else
-				space->regions[kept++] = *region;
-		}
-		space->count = kept;
-	}
-	for (size_t i = 0; i < old_count; i++) {
-		struct space *space = map_take(spaces, old[i]);
-		map_take(&atlas->aliases, space->alias);
-		space_destroy(space);
-	}
+	struct numbers pids = { 0 };
+	map_for_each (struct space, space, &atlas->spaces)
+		if (!space->is_whole && !space->looked && !space->ended)
+			*array_push(pids.items, pids.count) = space->pid;
+	for (size_t i = 0; i < pids.count; i++)
+		look_at(atlas, pids.items[i]);
+	free(pids.items);
 }
 
-bool atlas_update(struct atlas *atlas, uint64_t oldest)
+void atlas_hold_files(struct atlas *atlas)
 {
-	read_sideband(atlas);
-	if (atlas->read_at < atlas->next_sweep)
-		return false;
-	atlas->next_sweep = atlas->read_at + SWEEP_PERIOD;
+	if (atlas->lost_until)
+		look_after_loss(atlas);
+	const struct map *all[] = { &atlas->spaces, &atlas->told };
+	for (size_t i = 0; i < COUNT_OF(all); i++)
+		map_for_each (struct space, space, all[i])
+			for (size_t j = 0; j < space->count; j++)
+				if (!space->regions[j].is_held && !space->regions[j].is_opened)
+					region_hold(&space->regions[j], atlas, space->pid);
+}
+
+static size_t count_droppable(const struct space *space)
+{
+	size_t count = 0;
+	for (size_t i = 0; i < space->count; i++)
+		count += space->regions[i].until != UINT64_MAX;
+	return space->ended ? 1 : count;
+}
+
+size_t atlas_find_ended(struct atlas *atlas)
+{
+	const struct map *all[] = { &atlas->spaces, &atlas->told };
+	size_t count = 0;
+	for (size_t i = 0; i < COUNT_OF(all); i++) {
+		map_for_each (struct space, space, all[i]) {
+			bool lives = space->is_unseen ?
+					     space->is_active || all[i]->count <= UNSEEN_MAX :
+					     is_alive(space->pid);
+			space->ended = lives ? 0 : space->ended ? space->ended : now_in(atlas);
+			space->is_active = false;
+			count += count_droppable(space);
+		}
+	}
+	return count;
+}
+
+static void keep_regions(struct space *space, const struct ring_user *user)
+{
+	if (!space)
+		return;
+	space->is_kept = true;
+	for (struct region *region = space->regions; region < space->regions + space->count;
+	     region++)
+		region->is_kept |= region->since <= user->last && region->until > user->first;
+}
+
+void atlas_keep(struct atlas *atlas, const struct ring_user *user, uid_t teller)
+{
+	keep_regions(map_get(&atlas->spaces, known_pid(atlas, user->writer, user->machine_pid)),
+		     user);
+	if (teller != TOLD_BY_KERNEL)
+		keep_regions(map_get(&atlas->told,
+				     told_key(teller_number(atlas, teller), user->writer)),
+			     user);
+}
+
+static void sweep_regions(struct space *space, uint64_t horizon)
+{
+	size_t kept = 0;
+	for (struct region *region = space->regions; region < space->regions + space->count;
+	     region++) {
+		if (region->until <= horizon && !region->is_kept) {
+			region_destroy(region);
+			continue;
+		}
+		region->is_kept = false;
+		held_file_keep(region->held);
+		space->regions[kept++] = *region;
+	}
+	space->count = kept;
+}
+
+static size_t sweep_spaces(struct atlas *atlas, struct map *spaces, uint64_t horizon)
+{
+	struct map kept = { 0 };
+	size_t count = 0;
+	for (size_t i = 0; i < spaces->capacity; i++) {
+		struct space *space = spaces->entries[i].value;
+		if (space && space->ended && space->ended <= horizon && !space->is_kept) {
+			// Another process may have the alias by now.
+			if (((uintptr_t)map_get(&atlas->aliases, space->alias) & INT32_MAX) ==
+			    space->pid)
+				map_take(&atlas->aliases, space->alias);
+			space_destroy(space);
+		} else if (space) {
+			sweep_regions(space, horizon);
+			space->is_kept = false;
+			count += count_droppable(space);
+			map_put(&kept, spaces->entries[i].key, space);
+		}
+	}
+	map_destroy(spaces, NULL);
+	*spaces = kept;
+	return count;
+}
+
+size_t atlas_sweep(struct atlas *atlas, uint64_t horizon)
+{
 	atlas->edition++;
-	sweep(atlas, &atlas->spaces, oldest);
-	sweep(atlas, &atlas->told, oldest);
+	size_t count = sweep_spaces(atlas, &atlas->spaces, horizon) +
+		       sweep_spaces(atlas, &atlas->told, horizon);
+	held_files_sweep(&atlas->held_files);
 	// Those that are still in use are looked for again.
 	if (atlas->aliases.count >= TOLD_MAX)
 		map_destroy(&atlas->aliases, NULL);
-	return true;
+	return count;
 }
 
 void atlas_list_objects(const struct atlas *atlas, struct map *objects)
@@ -359,17 +483,29 @@ struct atlas_view atlas_view(struct atlas *atlas, uint64_t writer, uid_t teller,
 			     uint32_t machine_pid, uint64_t time)
 {
 	if (time >= atlas->read_at)
-		read_sideband(atlas);
+		atlas_read_sideband(atlas);
 	uint32_t pid = find_pid(atlas, writer, machine_pid);
-	return (struct atlas_view){
-		atlas,
-		writer,
-		time,
-		pid,
-		map_get(&atlas->spaces, pid),
-		.told = teller == TOLD_BY_KERNEL ? NULL :
-						   map_get(&atlas->told, told_key(teller, writer))
-	};
+	uint32_t number = teller_number(atlas, teller);
+	struct space *told = number ? map_get(&atlas->told, told_key(number, writer)) : NULL;
+	if (told)
+		told->is_active = true;
+	return (struct atlas_view){ atlas,
+				    writer,
+				    time,
+				    pid,
+				    map_get(&atlas->spaces, pid),
+				    told,
+				    .teller = teller,
+				    .teller_number = number };
+}
+
+bool atlas_may_lack_regions(const struct atlas_view *view)
+{
+	const struct atlas *atlas = view->atlas;
+	if (!atlas->sideband.ring_count || !view->seen)
+		return true;
+	return view->time < view->seen->began ? view->time <= atlas->lost_until :
+						!view->seen->is_whole;
 }
 
 bool atlas_name_process(struct atlas *atlas, uint64_t writer, uint64_t time, char ret[NAME_SIZE])

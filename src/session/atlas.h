@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "session/ring_users.h"
 #include "session/sideband.h"
 #include "symbols/locate.h"
 
@@ -15,9 +16,14 @@ struct region {
 	uid_t teller;
 	uint64_t seen; /* when it was known to be mapped */
 	uint64_t since, until;
-	struct object *object; /* NULL if that very file cannot be had */
-	uint64_t bias;	       /* of the process's addresses over the object's */
+	struct object *object;	/* NULL if that very file cannot be had */
+	uint64_t bias;		/* of the process's addresses over the object's */
+	uid_t owner;		/* of generated code: the user that its process runs as */
+	struct held_file *held; /* or NULL */
+	bool is_held;
 	bool is_opened;
+	bool is_missing;  /* its file was gone, changed or out of reach when it was to be opened */
+	bool is_kept;	  /* by the next sweep */
 	struct map named; /* these are the namer's */
 	unsigned named_in;
 };
@@ -27,17 +33,19 @@ struct atlas {
 	int64_t clock_offset; /* of our time namespace */
 
 	const struct objects *probed; /* files that were open before tracing began, or NULL */
+	uid_t command_uid; /* taken to be the user of a process that ended before it was seen */
 
 	struct objects objects;
+	struct map held_files;
 	bool is_crowded; /* a file was not opened, for want of descriptors */
 	struct sideband sideband;
 	uint64_t read_at;
-	uint64_t next_sweep;
-	uint64_t edition;   /* rises whenever a region comes or goes */
-	struct map spaces;  /* by our id of a process */
-	struct map told;    /* by a user and a writer */
-	struct map aliases; /* our ids, by a writer of another namespace */
-	uint32_t pid_ns;
+	uint64_t lost_until; /* the sideband has lost records, of which none was later; or 0 */
+	uint64_t edition;    /* rises whenever a region comes or goes */
+	struct map spaces;   /* by our id of a process */
+	struct map told;     /* by a user and a writer */
+	struct map aliases;  /* our ids, by a writer of another namespace */
+	struct map users;    /* a small number for each user that has told of mappings */
 };
 
 void atlas_destroy(struct atlas *atlas);
@@ -47,11 +55,16 @@ struct error *atlas_follow(struct atlas *atlas, const struct numbers *pids, uint
 			   int poll_fd);
 void atlas_tell(struct atlas *atlas, uid_t uid, const struct mapping_entry *entry);
 
-/*
- * Reads the sideband. Now and then it also forgets the regions that no event from this time on can
- * need, and gives true.
- */
-bool atlas_update(struct atlas *atlas, uint64_t oldest);
+void atlas_read_sideband(struct atlas *atlas);
+
+/* Holds on to the files that are mapped, since a snapshot may need them after they are deleted. */
+void atlas_hold_files(struct atlas *atlas);
+/* Notes which processes have ended. Returns how many processes and regions a sweep could drop. */
+size_t atlas_find_ended(struct atlas *atlas);
+/* Has the next sweep keep what a process had mapped while it wrote to a ring. */
+void atlas_keep(struct atlas *atlas, const struct ring_user *user, uid_t teller);
+/* Drops what no event after the horizon can need. Returns how much of that it was asked to keep. */
+size_t atlas_sweep(struct atlas *atlas, uint64_t horizon);
 /* Enters the address of each object that a region has. */
 void atlas_list_objects(const struct atlas *atlas, struct map *objects);
 
@@ -63,6 +76,8 @@ struct atlas_view {
 	uint32_t pid; /* ours for it, or 0 */
 	struct space *seen, *told;
 	struct region *latest;
+	uid_t teller;
+	uint32_t teller_number; /* among the users, or 0 for the kernel */
 };
 
 /* machine_pid is its id in the initial namespace, or 0. */
@@ -70,6 +85,9 @@ struct atlas_view atlas_view(struct atlas *atlas, uint64_t writer, uid_t teller,
 			     uint32_t machine_pid, uint64_t time);
 /* With its object opened, or NULL. It holds until the next call. */
 struct region *atlas_find(struct atlas_view *view, uint64_t address);
+
+/* Whether the process may have had code at an address for which the atlas has no region. */
+bool atlas_may_lack_regions(const struct atlas_view *view);
 
 /* Gives the name of a writer's process, if that can be had. */
 bool atlas_name_process(struct atlas *atlas, uint64_t writer, uint64_t time, char ret[NAME_SIZE]);

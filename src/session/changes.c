@@ -30,8 +30,8 @@ void session_pause_recording(struct session *session, bool pauses)
 
 void session_name_predecessor(struct session_options *options, const struct session *old)
 {
-	options->replaces = old ? old->recording.posting.session : 0;
-	options->lineage = old ? old->recording.posting.lineage : 0;
+	options->replaces = old ? old->recording.config.id : 0;
+	options->lineage = old ? old->recording.config.lineage : 0;
 }
 
 void session_take_over(struct session *session, struct session *old)

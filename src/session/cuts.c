@@ -1,10 +1,13 @@
 /* Where a session's events are cut into chunks and snapshots. */
 #include "session/session_state.h"
 
+#include <sys/param.h>
+
 void session_copy_rings(struct session *session, uint64_t size)
 {
 	for (size_t i = 0; i < session->venue_count; i++)
 		venue_scan(session->venues[i]);
+	output_mark_end(session->recording.output);
 	session_visit_inlets(session, inlet_copy_rings, &size);
 	if (session->kernel)
 		kernel_inlet_copy_rings(session->kernel, size);
@@ -13,6 +16,8 @@ void session_copy_rings(struct session *session, uint64_t size)
 
 void session_write_copies(struct session *session)
 {
+	if (!session->is_stopped)
+		session_visit_inlets(session, inlet_note_ended, NULL);
 	namer_forget(&session->recording.namer);
 	session_visit_inlets(session, inlet_write_copies, NULL);
 	if (session->kernel)
@@ -20,9 +25,21 @@ void session_write_copies(struct session *session)
 	namer_complete(&session->recording.namer);
 }
 
+/* Returns how much of each ring fits a snapshot. */
+static uint64_t share_snapshot_room(struct session *session)
+{
+	uint64_t room = output_snapshot_room(session->recording.output);
+	struct usage_of_rings usage = session_measure(session);
+	if (usage.used <= room)
+		return UINT64_MAX;
+	// Rings are copied in whole packets, and the newest packet may have hardly any events.
+	uint64_t packet = MIN(usage.ring_size / 4, PACKET_SIZE_MAX);
+	return MAX(room / usage.ring_count, room > packet ? MIN(room, 2 * packet) : packet);
+}
+
 void session_take_snapshot(struct session *session)
 {
-	session_copy_rings(session, UINT64_MAX);
+	session_copy_rings(session, share_snapshot_room(session));
 	output_open_part(session->recording.output);
 	session_write_copies(session);
 }
@@ -31,6 +48,8 @@ void session_flush(struct session *session)
 {
 	session_drain(session, true, true);
 	session_visit_inlets(session, inlet_flush, NULL);
+	if (!session->is_stopped)
+		session_visit_inlets(session, inlet_note_ended, NULL);
 	if (session->kernel && session->is_paused)
 		kernel_inlet_flush(session->kernel);
 	namer_complete(&session->recording.namer);
@@ -47,15 +66,13 @@ void session_forget(struct session *session)
 char *session_cut(struct session *session)
 {
 	struct recording *recording = &session->recording;
+	output_mark_end(recording->output);
 	if (recording->is_kept)
 		session_take_snapshot(session);
 	else
 		session_drain(session, true, true);
-	// After a failure, the last part must have the account.
-	if (!recording->is_kept && output_failure(recording->output))
-		return NULL;
 	recording_close_part(recording);
-	char *path = output_failure(recording->output) ?
+	char *path = output_part_failed(recording->output) ?
 			     NULL :
 			     xstrdup(output_part_path(recording->output));
 	if (!recording->is_kept)

@@ -106,7 +106,12 @@ static int make_private(int parent_fd, const char *name)
 	if (mkdirat(parent_fd, name, 0700) < 0)
 		return -1;
 	scoped_fd int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	if (fd >= 0 && was_swapped(fd)) {
+	if (fd < 0) {
+		// A later attempt must not find the directory in its way.
+		int code = errno;
+		unlinkat(parent_fd, name, AT_REMOVEDIR);
+		errno = code;
+	} else if (was_swapped(fd)) {
 		errno = EPERM;
 		return -1;
 	}

@@ -8,10 +8,14 @@
 
 #include "base/map.h"
 #include "session/guard.h"
+#include "session/ring_users.h"
 #include "session/table_reader.h"
 #include "session/transcode.h"
 #include "shm/proc.h"
 #include "shm/sys.h"
+
+/* For how long after its last event a buffer counts as active. */
+#define ACTIVE_TIME NS_PER_S
 
 struct inlet {
 	struct recording *recording;
@@ -21,9 +25,12 @@ struct inlet {
 	struct guard guard;
 	bool is_broken;
 	struct lane *lanes;
+	struct ring_place *places;
 	uint64_t counters[BUFFER_COUNTERS];
 	uint64_t logs_read[BUFFER_LOGS];
 	uint64_t logs_before[BUFFER_LOGS]; /* how many had been logged at the last thorough drain */
+	uint64_t heads_sum;		   /* at the last poll of names */
+	uint64_t active_at;
 	struct transcoder transcoder;
 };
 
@@ -51,6 +58,8 @@ struct error *inlet_create(struct recording *recording, int fd, uid_t uid, enum 
 	inlet->fd = fd;
 	inlet->uid = uid;
 	inlet->buffer = buffer;
+	inlet->places = xcalloc(buffer.ring_count, sizeof(*inlet->places));
+	buffer_place_rings(&buffer, geometry->cpus, inlet->places);
 	guard_add(&inlet->guard, buffer.header, buffer.size);
 	struct transcoder *transcoder = &inlet->transcoder;
 	transcoder->types.recording = recording;
@@ -61,6 +70,9 @@ struct error *inlet_create(struct recording *recording, int fd, uid_t uid, enum 
 	transcoder->timebase = &recording->timebase;
 	transcoder->namer = buffer.has_stacks ? &recording->namer : NULL;
 	transcoder->uid = uid;
+	transcoder->threads =
+		(struct thread_store){ &recording->namer, &recording->timebase, .uid = uid };
+	inlet->active_at = recording->timebase.now;
 	transcoder_set_contexts(transcoder, &recording->contexts);
 	transcoder->is_locked = mode == BUFFER_LOCKED;
 
@@ -72,7 +84,7 @@ struct error *inlet_create(struct recording *recording, int fd, uid_t uid, enum 
 		struct lane *lane = &inlet->lanes[ring];
 		lane->cpu = mode == BUFFER_RSEQ ? ring : 0;
 		lane->stream = recording_add_stream(recording, uid, set, ring, lane->cpu);
-		lane->stream->trailer.ring = recording->posting.session ^
+		lane->stream->trailer.ring = recording->config.id ^
 					     ((uint64_t)uid << 32 | mode << 16 | ring);
 	}
 	return NULL;
@@ -81,9 +93,11 @@ struct error *inlet_create(struct recording *recording, int fd, uid_t uid, enum 
 void inlet_destroy(struct inlet *inlet)
 {
 	app_types_destroy(&inlet->transcoder.types);
+	thread_store_destroy(&inlet->transcoder.threads);
 	guard_remove(&inlet->guard);
 	close(inlet->fd);
 	free(inlet->lanes);
+	free(inlet->places);
 	free(inlet);
 }
 
@@ -109,49 +123,30 @@ static void release_room(struct inlet *inlet, uint32_t index, uint64_t tail)
 	inlet->lanes[index].tail = tail;
 	// Pairs with the acquire in ring_step(): we have finished reading these bytes.
 	store_release(&ring->tail, tail);
-	if (inlet->recording->posting.block_ns)
+	if (inlet->recording->config.blocks)
 		sys_futex_wake((const void *)&ring->tail);
 }
 
 static void drain_lane(struct inlet *inlet, uint32_t index, bool thorough)
 {
-	const struct buffer *buffer = &inlet->buffer;
+	const struct ring_place *place = &inlet->places[index];
 	struct lane *lane = &inlet->lanes[index];
-	if (lane->head - lane->tail > buffer->ring_size) {
+	if (lane->head - lane->tail > ring_place_size(place)) {
 		ctf_stream_lose(lane->stream, LOSS_CORRUPT, 1, 0);
 		release_room(inlet, index, lane->head);
 	}
 	while (lane->tail != lane->head && !inlet->guard.tripped) {
-		uint64_t rest = buffer->packet_size - (lane->tail & (buffer->packet_size - 1));
+		uint64_t rest = place->packet_size - (lane->tail & (place->packet_size - 1));
 		uint64_t size = MIN(rest, lane->head - lane->tail);
 		if (size < rest && !thorough)
 			break;
-		memcpy(inlet->recording->packet, buffer_at(buffer, index, lane->tail), size);
+		memcpy(inlet->recording->packet, ring_place_at(place, lane->tail), size);
 		release_room(inlet, index, lane->tail + size);
 		recording_mind_size(inlet->recording);
 		transcode(&inlet->transcoder, lane, lane->tail - size, inlet->recording->packet,
 			  size);
 	}
 	ctf_stream_flush(lane->stream);
-}
-
-static void note_name(struct inlet *inlet, const struct name_entry *entry)
-{
-	struct recording *recording = inlet->recording;
-	struct thread_name name = {
-		.time = entry->time,
-		.pid_ns = writer_pid_ns(entry->writer),
-		.pid = writer_pid(entry->writer),
-		.tid = writer_tid(entry->writer),
-	};
-	if (!name.pid)
-		return;
-	memcpy(name.process, entry->process, NAME_SIZE);
-	memcpy(name.thread, entry->thread, NAME_SIZE);
-	if (recording->rules->action != ACTION_COUNT)
-		output_add_name(recording->output, &name);
-	if (recording->on_writer)
-		recording->on_writer(recording->argument, inlet->uid, name.pid, name.pid_ns);
 }
 
 static void read_log(struct inlet *inlet, enum buffer_log log, bool thorough)
@@ -173,17 +168,19 @@ static void read_log(struct inlet *inlet, enum buffer_log log, bool thorough)
 		memcpy(&entry, (const void *)serial, log_entry_size(log));
 		atomic_thread_fence(memory_order_acquire);
 		whole &= load_relaxed(serial) == index + 1;
-		// Its writer may yet finish it. Others' stacks cannot wait, and a mapping can be
-		// told twice.
+		// Its writer may yet finish it. Others' events cannot wait, and an entry can be
+		// taken twice.
 		awaits |= !whole && index >= inlet->logs_before[log];
 		if (whole && log == LOG_MAPPINGS)
 			atlas_tell(&inlet->recording->namer.atlas, inlet->uid, &entry.mapping);
-		else if (whole && !awaits)
-			note_name(inlet, &entry.name);
+		else if (whole)
+			transcoder_take_name(&inlet->transcoder, &entry.name);
 		*read += !awaits;
 	}
 	if (thorough)
 		inlet->logs_before[log] = logged;
+	if (log == LOG_NAMES)
+		store_relaxed(&inlet->buffer.header->names_read, *read);
 }
 
 /* For a recovery, which must not count again what the trace has. */
@@ -273,11 +270,14 @@ void inlet_drain(struct inlet *inlet, bool thorough)
 	for (uint32_t i = 0; i < buffer->ring_count; i++)
 		inlet->lanes[i].head = load_acquire(&buffer->header->rings[i].head);
 	timebase_advance(&inlet->recording->timebase);
+	// A thread logs its name and its mappings before its first event.
 	read_log(inlet, LOG_MAPPINGS, thorough);
+	read_log(inlet, LOG_NAMES, thorough);
 	for (uint32_t i = 0; i < buffer->ring_count && !inlet->guard.tripped; i++)
 		if (inlet->lanes[i].stream && !inlet->recording->is_kept)
 			drain_lane(inlet, i, takes_all);
-	read_log(inlet, LOG_NAMES, thorough);
+	if (takes_all)
+		thread_store_complete(&inlet->transcoder.threads);
 	output_flush_sides(inlet->recording->output);
 	if (thorough) {
 		read_counters(inlet);
@@ -288,14 +288,13 @@ void inlet_drain(struct inlet *inlet, bool thorough)
 
 static void copy_ring(struct inlet *inlet, uint32_t index, uint64_t from, uint64_t size)
 {
-	const struct buffer *buffer = &inlet->buffer;
-	const struct ring *ring = &buffer->header->rings[index];
-	uint64_t kept_from = inlet->recording->posting.delivery == POSTED_OVERWRITE ?
-				     UINT64_MAX :
-				     load_relaxed(&ring->tail);
+	const struct ring_place *place = &inlet->places[index];
+	const struct ring *ring = &inlet->buffer.header->rings[index];
+	uint64_t kept_from = inlet->recording->config.overwrites ? UINT64_MAX :
+								   load_relaxed(&ring->tail);
 	ring_copy_take(&inlet->lanes[index].copy,
-		       &(struct live_ring){ buffer_at(buffer, index, 0), buffer->ring_size,
-					    buffer->packet_size, &ring->head, NULL, kept_from },
+		       &(struct live_ring){ place->data, ring_place_size(place), place->packet_size,
+					    &ring->head, NULL, kept_from },
 		       from, size);
 }
 
@@ -330,7 +329,8 @@ void inlet_write_copies(struct inlet *inlet, void *unused UNUSED)
 			ctf_stream_begin_late(lane->stream);
 		for (uint64_t at = copy->start, end; at < copy->end && !inlet->guard.tripped;
 		     at = end) {
-			end = ring_copy_packet_end(copy, at, inlet->buffer.packet_size);
+			end = ring_copy_packet_end(copy, at,
+						   inlet->places[lane - inlet->lanes].packet_size);
 			recording_mind_size(inlet->recording);
 			transcode(&inlet->transcoder, lane, at, copy->bytes + (at - copy->start),
 				  end - at);
@@ -340,7 +340,60 @@ void inlet_write_copies(struct inlet *inlet, void *unused UNUSED)
 		free(copy->memory);
 		*copy = (struct ring_copy){ 0 };
 	}
+	thread_store_complete(&inlet->transcoder.threads);
 	note_losses(inlet);
+}
+
+size_t inlet_sweep_threads(struct inlet *inlet, uint64_t horizon)
+{
+	return thread_store_sweep(&inlet->transcoder.threads, horizon);
+}
+
+void inlet_poll_names(struct inlet *inlet, void *is_active)
+{
+	const struct recording *recording = inlet->recording;
+	uint64_t sum = inlet->logs_read[LOG_NAMES], now = recording->timebase.now;
+	for (uint32_t i = 0; i < inlet->buffer.ring_count; i++)
+		sum += inlet->lanes[i].head;
+	inlet->active_at = sum == inlet->heads_sum ? inlet->active_at : now;
+	inlet->heads_sum = sum;
+	*(bool *)is_active |= now < inlet->active_at + ACTIVE_TIME;
+	struct thread_store *threads = &inlet->transcoder.threads;
+	thread_store_poll(threads);
+	// Threads keep a copy of their name for this context, and need a system call to renew it.
+	if ((recording->contexts.set | rules_contexts(recording->rules)) &
+	    CONTEXT_BIT(CONTEXT_PROCNAME))
+		for (int slot = 0; slot < RENAME_SLOTS; slot++)
+			store_relaxed(&inlet->buffer.header->renamed_at[slot],
+				      threads->renamed_at[slot]);
+}
+
+size_t inlet_find_ended(struct inlet *inlet, bool checks_zombies)
+{
+	// First the log, since a thread of a new container may have the ids of one that has ended.
+	read_log(inlet, LOG_NAMES, false);
+	return thread_store_find_ended(&inlet->transcoder.threads, checks_zombies);
+}
+
+void inlet_note_ended(struct inlet *inlet, void *unused UNUSED)
+{
+	inlet_find_ended(inlet, true);
+}
+
+void inlet_keep_state(struct inlet *inlet, void *unused UNUSED)
+{
+	struct recording *recording = inlet->recording;
+	for (uint32_t i = 0; i < inlet->buffer.ring_count; i++) {
+		scoped(ring_users_destroy) struct ring_users users = { 0 };
+		if (inlet->lanes[i].stream)
+			ring_users_scan(&users, &inlet->buffer.header->rings[i], &inlet->places[i],
+					inlet->lanes[i].tail, &recording->timebase);
+		map_for_each (struct ring_user, user, &users.by_writer) {
+			thread_store_keep(&inlet->transcoder.threads, user->writer, user->first,
+					  user->last);
+			atlas_keep(&recording->namer.atlas, user, inlet->uid);
+		}
+	}
 }
 
 void inlet_flush(struct inlet *inlet, void *unused UNUSED)
@@ -372,8 +425,8 @@ void inlet_measure(struct inlet *inlet, void *argument)
 		const struct ring *ring = &inlet->buffer.header->rings[i];
 		if (inlet->lanes[i].stream)
 			usage_add_ring(usage, load_relaxed(&ring->head) - inlet->lanes[i].tail,
-				       inlet->buffer.ring_size, inlet->buffer.packet_size,
-				       load_relaxed(&ring->lost));
+				       ring_place_size(&inlet->places[i]),
+				       inlet->places[i].packet_size, load_relaxed(&ring->lost));
 	}
 }
 
@@ -407,8 +460,7 @@ void inlet_recover(struct inlet *inlet, void *written)
 		copy_ring(inlet, i, from, UINT64_MAX);
 		lane->lost = MAX(load_relaxed(&ring->saved_lost), last ? last->lost : 0);
 		// The recorder had taken these, and writers have used their room since.
-		if (lane->copy.start > from &&
-		    inlet->recording->posting.delivery != POSTED_OVERWRITE)
+		if (lane->copy.start > from && !inlet->recording->config.overwrites)
 			ctf_stream_lose(lane->stream, LOSS_KILLED, 1, 0);
 		ctf_stream_flush(lane->stream);
 	}

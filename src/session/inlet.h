@@ -30,6 +30,15 @@ void inlet_measure(struct inlet *inlet, void *argument);
 /* Once it is closed, writes what a killed recorder had not. Takes a map of the last trailer that
  * that wrote for each ring. */
 void inlet_recover(struct inlet *inlet, void *written);
+/* These two are thread_store_find_ended() and thread_store_sweep() for its threads. */
+size_t inlet_find_ended(struct inlet *inlet, bool checks_zombies);
+size_t inlet_sweep_threads(struct inlet *inlet, uint64_t horizon);
+/* Looks for threads' new names. Takes a bool, and sets it if the buffer has had events lately. */
+void inlet_poll_names(struct inlet *inlet, void *is_active);
+/* Has the trace say which of its threads have ended, so that none of those seems to be stuck. */
+void inlet_note_ended(struct inlet *inlet, void *unused);
+/* Has the next sweep keep the names and mappings to which a flight recorder's rings refer. */
+void inlet_keep_state(struct inlet *inlet, void *unused);
 /* Takes a struct count_visitor. */
 void inlet_read_counts(struct inlet *inlet, void *visitor);
 

@@ -8,6 +8,7 @@
 
 #include "base/memory.h"
 #include "kernel/counts.h"
+#include "kernel/handover.h"
 #include "session/cpus.h"
 #include "session/kernel_rings.h"
 #include "session/transcode.h"
@@ -52,6 +53,7 @@ void kernel_inlet_destroy(struct kernel_inlet *inlet)
 {
 	if (!inlet)
 		return;
+	tour_finish(inlet->tour);
 	ring_buffer__free(inlet->side);
 	kernel_transcoder_destroy(&inlet->transcoder);
 
@@ -136,6 +138,19 @@ static void follow_processes(struct kernel_inlet *inlet)
 	*has_told = true;
 }
 
+/*
+ * A thread that is running when tracing begins may stay on its CPU for long, and until it leaves no
+ * event says that it is there. A visit to each CPU causes a real switch, as LTTng's state dump
+ * does. The recorder goes on draining meanwhile.
+ */
+static void cause_switches(struct kernel_inlet *inlet)
+{
+	if (!inlet->tracer.hooks.records_switches)
+		return;
+	tour_finish(inlet->tour);
+	inlet->tour = tour_start(&inlet->tracer.options.geometry, NULL, NULL);
+}
+
 struct error *kernel_inlet_begin(struct kernel_inlet *inlet, pid_t command, int poll_fd,
 				 struct gate *gate)
 {
@@ -147,6 +162,8 @@ struct error *kernel_inlet_begin(struct kernel_inlet *inlet, pid_t command, int 
 	timebase_advance(&inlet->recording->timebase);
 	scoped_text struct text state = { 0 };
 	struct error *err = tracer_begin(&inlet->tracer, command, &state, gate);
+	if (!command && !inlet->tracer.options.starts_paused)
+		cause_switches(inlet);
 	// A snapshot would show it long out of date, and a background session asks for it.
 	if (!err && !inlet->recording->is_kept && !inlet->recording->is_shared)
 		kernel_inlet_write_state(inlet, &inlet->rings->lane, &state,
@@ -420,6 +437,8 @@ size_t kernel_inlet_count_slow(const struct kernel_inlet *inlet)
 void kernel_inlet_switch(struct kernel_inlet *inlet, bool on)
 {
 	tracer_switch(&inlet->tracer, on);
+	if (on)
+		cause_switches(inlet);
 }
 
 static void take_cpu(void *argument, uint32_t cpu)
@@ -435,8 +454,14 @@ static void take_cpu(void *argument, uint32_t cpu)
 void kernel_inlet_take_over(struct kernel_inlet *inlet, struct kernel_inlet *old)
 {
 	const struct geometry *geometry = &inlet->tracer.options.geometry;
-	geometry_tour(geometry, take_cpu,
-		      (struct kernel_memory *[]){ &inlet->tracer.memory, &old->tracer.memory });
+	struct kernel_memory *memories[] = { &inlet->tracer.memory, &old->tracer.memory };
+	tour_finish(tour_start(geometry, take_cpu, memories));
+	if (!handover_by_timers(&inlet->tracer, &old->tracer)) {
+		inlet->recording->has_gaps = true;
+		inlet->recording->warn(error_new("a CPU stayed busy in the kernel while the rules "
+						 "changed, so one of its events may be missing or "
+						 "repeated"));
+	}
 	tracer_switch(&old->tracer, false);
 	kernel_memory_switch(&inlet->tracer.memory, geometry, true);
 }

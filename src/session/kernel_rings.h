@@ -28,6 +28,7 @@ struct kernel_inlet {
 	struct text state; /* as it was last asked for */
 	uint64_t state_time;
 	struct kernel_lane state_lane;
+	struct tour *tour; /* the latest that was started to cause switches, or NULL */
 	uint64_t without_ring;
 	uint64_t unbinned;
 	bool is_closed;

@@ -24,8 +24,7 @@ void kernel_inlet_copy_rings(struct kernel_inlet *inlet, uint64_t size)
 		struct live_kernel_ring live = {
 			{ (const char *)(ring->area + 1), memory->ring_size, memory->packet_size,
 			  &ring->area->head, find_end,
-			  inlet->recording->posting.delivery == POSTED_OVERWRITE ? UINT64_MAX :
-										   ring->tail },
+			  inlet->tracer.options.overwrites ? UINT64_MAX : ring->tail },
 			memory,
 			ring->area
 		};

@@ -63,12 +63,22 @@ static void add_type(struct kernel_transcoder *transcoder, struct kernel_type *t
 				       transcoder->class, &shown);
 }
 
+/* These are declared even if they never occur, so that a reader knows that no thread woke. */
+static bool tells_by_its_absence(const char *name)
+{
+	return strings_equal(name, "sched_switch") || strings_equal(name, "sched_waking");
+}
+
 static const struct kernel_type *find_type(struct kernel_transcoder *transcoder, uint16_t number,
 					   uint32_t marks)
 {
-	if (!transcoder->types)
+	if (!transcoder->types) {
 		transcoder->types =
 			xcalloc(transcoder->hooks->event_count, sizeof(*transcoder->types));
+		for (size_t i = 1; i < transcoder->hooks->event_count; i++)
+			if (tells_by_its_absence(transcoder->hooks->events[i]->type.name))
+				find_type(transcoder, i, 0);
+	}
 	struct kernel_type *type = &transcoder->types[number];
 	uint64_t key = (uint64_t)marks << 16 | number;
 	if (marks && !(type = map_get(&transcoder->marked_types, key)))
@@ -102,11 +112,14 @@ static void forget_silent(struct kernel_transcoder *transcoder, uint64_t now)
 static void note_writer(struct kernel_transcoder *transcoder, struct kernel_lane *lane,
 			const struct kernel_record *record)
 {
+	// Each part of a recording names its own threads.
+	if (transcoder->part != transcoder->namer->part)
+		map_destroy(&transcoder->threads, free);
+	lane->part = transcoder->part = transcoder->namer->part;
 	uint64_t writer = lane->writer = record->writer;
 	memcpy(lane->name, record->name, NAME_SIZE);
-	struct thread_name name = {
-		record->time, writer_pid_ns(writer), writer_pid(writer), writer_tid(writer), "", ""
-	};
+	struct thread_name name = { record->time, writer_pid_ns(writer), writer_pid(writer),
+				    writer_tid(writer), .user = 0 };
 	ctf_stream_set_place(lane->stream, lane->cpu, name.pid_ns);
 	// Every CPU's idle task has the id 0.
 	const char *own = name.tid ? record->name : "swapper";
@@ -131,7 +144,7 @@ static void note_writer(struct kernel_transcoder *transcoder, struct kernel_lane
 	const struct known_thread *leader =
 		map_get(&transcoder->threads, writer_make(name.pid, name.pid, name.pid_ns));
 	// Its first thread may have had no event, or none since it executed another program.
-	if (name.tid == name.pid ||
+	if (name.tid == writer_pid(writer) ||
 	    !atlas_name_process(&transcoder->namer->atlas, writer, name.time, name.process))
 		memcpy(name.process, (leader ? leader : known)->name, NAME_SIZE);
 	output_add_name(transcoder->output, &name);
@@ -204,6 +217,10 @@ static char *put_field(struct kernel_transcoder *transcoder, char *at, struct fi
 	}
 	if (reading->holding == HOLD_STRING && !size)
 		return stpcpy(at, NULL_TEXT) + 1;
+	// A string that was kept from a pair's entry already has its mark if it was truncated.
+	if (reading->may_be_truncated && type.shape == SHAPE_STRING)
+		*is_cut |= memmem(held, strnlen(held, size - 1) + 1, CUT_TEXT, sizeof(CUT_TEXT)) !=
+			   NULL;
 	if (type.shape == SHAPE_STRING)
 		return put_string(at, held, size, is_cut);
 	if (type.shape == SHAPE_STRINGS)
@@ -277,7 +294,8 @@ void kernel_transcode(struct kernel_transcoder *transcoder, struct kernel_lane *
 {
 	const struct kernel_type *type = find_type(
 		transcoder, record->type, record->marks & amendment->marks & MARKS_OF_FIELDS);
-	if (record->writer != lane->writer || memcmp(record->name, lane->name, NAME_SIZE) != 0)
+	if (record->writer != lane->writer || lane->part != transcoder->namer->part ||
+	    memcmp(record->name, lane->name, NAME_SIZE) != 0)
 		note_writer(transcoder, lane, record);
 
 	size_t count = kernel_event_recorded(type->event);

@@ -16,6 +16,7 @@ struct kernel_transcoder {
 	struct kernel_type *types; /* by their records' */
 	struct map marked_types;
 	struct map threads;
+	unsigned part;	     /* of the recording, which has those threads' names */
 	size_t threads_kept; /* when the silent were last dropped */
 	struct text rendered;
 };
@@ -24,6 +25,7 @@ struct kernel_lane {
 	struct ctf_stream *stream;
 	uint32_t cpu;
 	/* Of the latest record. */
+	unsigned part;
 	uint64_t writer;
 	char name[NAME_SIZE];
 };

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "session/process.h"
 #include "symbols/jit.h"
 #include "symbols/lines.h"
 
@@ -24,6 +25,8 @@ struct later_name {
 	struct object *object; /* or NULL for generated code */
 	uint64_t address;      /* of the instruction, in that */
 	uint32_t pid;
+	uid_t owner; /* of generated code */
+	uint32_t teller_number;
 };
 
 void namer_destroy(struct namer *namer)
@@ -62,13 +65,14 @@ static void destroy_table(void *table)
 
 static void complete_generated(struct namer *namer, struct later_name *later, struct map *tables)
 {
-	uint64_t process = writer_make(later->name.pid, 0, later->name.pid_ns);
+	uint64_t process = writer_make(later->name.pid, later->teller_number, later->name.pid_ns);
 	struct symbol_table *table = map_get(tables, process);
 	if (!table) {
 		scoped_fd int root_fd = process_open_root(later->pid);
 		map_put(tables, process, table = xcalloc(1, sizeof(*table)));
-		if (root_fd >= 0 || later->name.pid_ns == namer->atlas.pid_ns)
-			jit_symbols_read(root_fd, later->name.pid, table);
+		if (root_fd >= 0 || later->name.pid_ns == process_own_pid_ns())
+			jit_symbols_read(root_fd, later->name.pid,
+					 (uid_t[]){ later->owner, later->name.user }, table);
 	}
 	const struct symbol *symbol = symbol_table_at(table, later->address);
 	if (symbol) {
@@ -111,12 +115,13 @@ static void close_unused_objects(struct namer *namer)
 	map_destroy(&used, NULL);
 }
 
-void namer_update(struct namer *namer, uint64_t oldest)
+size_t namer_sweep(struct namer *namer, uint64_t horizon)
 {
 	// The atlas has a new edition then, so no known frame outlives its object.
-	if (atlas_update(&namer->atlas, oldest) &&
-	    (namer->atlas.objects.count > SPARE_OBJECTS || namer->atlas.is_crowded))
+	size_t kept = atlas_sweep(&namer->atlas, horizon);
+	if (namer->atlas.objects.count > SPARE_OBJECTS || namer->atlas.is_crowded)
 		close_unused_objects(namer);
+	return kept;
 }
 
 void namer_forget(struct namer *namer)
@@ -134,13 +139,17 @@ static void name_in_region(struct namer *namer, const struct atlas_view *view,
 		map_destroy(&region->named, NULL);
 		region->named_in = namer->part;
 	}
-	const char *done = map_get(&region->named, address);
+	// Generated code is named by a file that the event's user may have written, so each user's
+	// events have names of their own for it.
+	bool is_generated = !region->object && region_is_generated(region);
+	uid_t teller = is_generated ? view->teller : region->teller;
+	uint64_t key = address ^ (is_generated ? (uint64_t)view->teller_number << 48 : 0);
+	const char *done = map_get(&region->named, key);
 	if (done == depth || done == &NAMED_IN_FULL)
 		return;
-	map_put(&region->named, address, (void *)depth);
+	map_put(&region->named, key, (void *)depth);
 	struct object *object =
 		region->object && object_is_intact(region->object) ? region->object : NULL;
-	bool is_generated = !region->object && region_is_generated(region);
 	struct code_name name = { region->since,
 				  writer_pid_ns(view->writer),
 				  writer_pid(view->writer),
@@ -149,7 +158,8 @@ static void name_in_region(struct namer *namer, const struct atlas_view *view,
 						   address - region->file.start +
 							   (is_generated ? 0 : region->file.offset),
 				  "",
-				  .object = is_generated ? "[generated]" : region->file.path };
+				  .object = is_generated ? "[generated]" : region->file.path,
+				  .user = teller == TOLD_BY_KERNEL ? 0 : teller };
 	uint64_t instruction = (object ? name.offset : address) - is_return_address;
 	const struct symbol *symbol = object ? symbol_table_at(&object->symbols, instruction) :
 					       NULL;
@@ -167,7 +177,8 @@ static void name_in_region(struct namer *namer, const struct atlas_view *view,
 	name.object = object ? object->path : name.object;
 	if (is_generated || (object && depth == &NAMED_IN_FULL))
 		*array_push(namer->later, namer->later_count) =
-			(struct later_name){ name, object, instruction, view->pid };
+			(struct later_name){ name,	object,	       instruction,
+					     view->pid, region->owner, view->teller_number };
 	if (namer->later_count == LATER_MAX)
 		namer_complete(namer);
 }
@@ -182,6 +193,22 @@ static bool is_of_weft(const char *function)
 		if (text_has_prefix(function, prefixes[i]))
 			return true;
 	return text_has_prefix(function, "bpf_prog_") && strstr(function, "_weft");
+}
+
+/*
+ * A function whose return is followed by fexit calls a trampoline at its start, and the trampoline
+ * calls the rest of the function. Those two frames are not the kernel's own work.
+ */
+static const char FEXIT_TRAMPOLINE, FUNCTION_START;
+
+static const char *classify_kernel_frame(const struct symbol *symbol, uint64_t address)
+{
+	enum { PROLOGUE_SIZE = 16 };
+	if (is_of_weft(symbol->name))
+		return &OF_WEFT;
+	if (text_has_prefix(symbol->name, "bpf_trampoline_"))
+		return &FEXIT_TRAMPOLINE;
+	return address - symbol->address < PROLOGUE_SIZE ? &FUNCTION_START : &NAMED;
 }
 
 static const char *name_in_kernel(struct namer *namer, uint64_t address, bool is_return_address)
@@ -207,7 +234,7 @@ static const char *name_in_kernel(struct namer *namer, uint64_t address, bool is
 					     .object = symbol->version ? symbol->version :
 									 "vmlinux" },
 			 NULL);
-	done = symbol && is_of_weft(symbol->name) ? &OF_WEFT : &NAMED;
+	done = symbol ? classify_kernel_frame(symbol, address) : &NAMED;
 	if (namer->kernel_addresses.count == NAMED_MAX)
 		map_destroy(&namer->kernel_addresses, NULL);
 	map_put(&namer->kernel_addresses, address, (void *)done);
@@ -231,8 +258,13 @@ void namer_take_kernel_stack(struct namer *namer, const uint64_t *addresses, siz
 	// A program's own address has no symbol where the kernel hides those.
 	enum { LEADING_MAX = 6 };
 	ret->count = 0;
+	const char *kind = NULL;
 	for (size_t i = 0; i < MIN(count, STACK_DEPTH_MAX); i++) {
-		if (name_in_kernel(namer, addresses[i], i > 0) != &OF_WEFT)
+		bool follows_trampoline = kind == &FEXIT_TRAMPOLINE;
+		kind = name_in_kernel(namer, addresses[i], i > 0);
+		if (kind == &FEXIT_TRAMPOLINE || (follows_trampoline && kind == &FUNCTION_START))
+			continue;
+		if (kind != &OF_WEFT)
 			ret->addresses[ret->count++] = addresses[i];
 		else if (i < LEADING_MAX)
 			ret->count = 0;
@@ -262,6 +294,7 @@ struct stack_finder {
 	struct region *region;
 	uint64_t address;
 	bool is_return_address;
+	const struct region *last; /* of the last address that was looked for, or NULL */
 };
 
 static bool find_code(struct code_finder *base, uint64_t address, bool is_return_address,
@@ -276,10 +309,12 @@ static bool find_code(struct code_finder *base, uint64_t address, bool is_return
 	    view->time < known->region->until) {
 		*ret = (struct code_place){ known->region->object, address - known->region->bias,
 					    .accepted = known->rule };
+		finder->last = known->region;
 		return true;
 	}
 	struct region *region = finder->region =
 		atlas_find(finder->view, address - is_return_address);
+	finder->last = region;
 	finder->address = address;
 	finder->is_return_address = is_return_address;
 	if (!region || (!region->object && text_has_prefix(region->file.path, "[uprobes")))
@@ -302,6 +337,17 @@ static void accept_code(struct code_finder *base, const struct frame_rule *rule)
 					      view->told,      finder->region,	     rule };
 }
 
+/* Whether an incomplete stack ends where it does for want of what the recorder could have had. */
+static bool was_too_late(const struct stack_finder *finder, bool is_linked, size_t frame_count)
+{
+	const struct region *last = finder->last;
+	if (last)
+		return last->is_missing || (last->object && !object_is_intact(last->object));
+	// Frame pointers lead to nonsense in a function that keeps none, and 0 ends some stacks.
+	return (!frame_count || (!is_linked && finder->address)) &&
+	       atlas_may_lack_regions(finder->view);
+}
+
 void namer_unwind(struct namer *namer, struct atlas_view *view, struct captured_stack *captured,
 		  struct stack *ret)
 {
@@ -312,4 +358,7 @@ void namer_unwind(struct namer *namer, struct atlas_view *view, struct captured_
 		__builtin_prefetch(captured->copy + at);
 	struct stack_finder finder = { { find_code, accept_code }, namer, .view = view };
 	unwind(captured, &finder.base, ret);
+	if (ret->addresses[ret->count - 1] == STACK_INCOMPLETE &&
+	    was_too_late(&finder, captured->is_linked, ret->count - 1))
+		output_count_lost_stack(namer->output);
 }

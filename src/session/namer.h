@@ -18,14 +18,14 @@ struct namer {
 	struct map kernel_addresses;
 	struct later_name *later;
 	size_t later_count;
-	unsigned part;
+	unsigned part; /* of the recording; it rises with each, which needs all names again */
 	struct known_frame *known_frames; /* a cache, by address */
 };
 
 void namer_destroy(struct namer *namer);
 
-/* Between events. Lets go of what none from this time on can need. */
-void namer_update(struct namer *namer, uint64_t oldest);
+/* As atlas_sweep(), and closes the files that no region has any more. Call it between events. */
+size_t namer_sweep(struct namer *namer, uint64_t horizon);
 
 /* Adds what was put off. */
 void namer_complete(struct namer *namer);
@@ -38,7 +38,7 @@ void namer_forget(struct namer *namer);
 bool namer_name(struct namer *namer, struct atlas_view *view, uint64_t address,
 		bool is_return_address);
 
-/* These name what they give. */
+/* These name what they give. A stack that the recorder was too late to unwind is counted. */
 void namer_unwind(struct namer *namer, struct atlas_view *view, struct captured_stack *captured,
 		  struct stack *ret);
 /* Takes what the kernel's own unwinder gave, and leaves out the frames of weft's program. */

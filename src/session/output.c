@@ -1,8 +1,5 @@
 #include "session/output_state.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -10,22 +7,16 @@
 
 #include "base/file.h"
 #include "base/map.h"
+#include "base/random.h"
 #include "base/units.h"
 #include "ctf/feed.h"
 #include "ctf/format.h"
 #include "session/folder.h"
 #include "session/parts.h"
+#include "session/timebase.h"
 #include "session/will.h"
 
 #define LOSSES_SET CHANNEL_DEFAULT "-losses"
-#define UNWRITTEN_SET CHANNEL_DEFAULT "-unwritten"
-
-/* The file of losses holds this much until the end, to make room for the account of a full disk. */
-#define RESERVE_SIZE (32 * KIB)
-/* What one packet, and the names that are put off, may add to a part. */
-#define PART_SLACK (384 * KIB)
-/* For the list of the parts. */
-#define TOP_SLACK (16 * KIB)
 
 static void describe_origin(struct ctf_origin *origin, const char *path)
 {
@@ -38,42 +29,6 @@ static void describe_origin(struct ctf_origin *origin, const char *path)
 		memcpy(origin->boot_id, boot, sizeof(origin->boot_id) - 1);
 }
 
-static struct error *create_side_files(struct output *output)
-{
-	int fd;
-	struct error *err = folder_descend(output->folder, TRACE_SIDE_FOLDER, &fd);
-	if (err)
-		return err;
-	output->threads.file = (struct spool_file){ .dir_fd = fd, .name = TRACE_THREADS_FILE };
-	output->symbols.file = (struct spool_file){ .dir_fd = fd, .name = TRACE_SYMBOLS_FILE };
-	output->pauses.file = (struct spool_file){ .dir_fd = fd, .name = TRACE_PAUSES_FILE };
-	output->losses_fd =
-		openat(fd, TRACE_LOSSES_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	if (output->losses_fd < 0)
-		return error_os(errno, "cannot write to '%s'", output->folder->path);
-	// Without the reserve we can still record, so a failure is no error.
-	fallocate(output->losses_fd, FALLOC_FL_KEEP_SIZE, 0, RESERVE_SIZE);
-	return NULL;
-}
-
-static void enter_folder(struct output *output, struct user_trace *user)
-{
-	scoped_free char *path = user->uid == KERNEL_UID ?
-					 xstrdup("kernel") :
-					 xasprintf("ust/uid/%u/64-bit", user->uid);
-	int fd = (int)(user - output->users);
-	struct error *err = output->form == OUTPUT_FED ? NULL :
-							 folder_descend(output->folder, path, &fd);
-	if (err)
-		spool_fail(output->spool, err);
-	ctf_writer_enter(user->writer, fd, output->form == OUTPUT_SNAPSHOTS);
-	for (int loss = 0; loss < LOSS_COUNT; loss++)
-		if (user->unplaced[loss])
-			ctf_stream_lose(user->losses, loss, user->unplaced[loss], 0);
-	ctf_stream_flush(user->losses);
-	memset(user->unplaced, 0, sizeof(user->unplaced));
-}
-
 static struct user_trace *user_trace(struct output *output, uid_t uid)
 {
 	for (size_t i = 0; i < output->user_count; i++)
@@ -83,44 +38,18 @@ static struct user_trace *user_trace(struct output *output, uid_t uid)
 	struct user_trace *user = array_push(output->users, output->user_count);
 	user->uid = uid;
 	user->writer = ctf_writer_create(&output->origin, uid, output->spool, &output->totals);
-	user->losses = ctf_writer_add_stream(user->writer, LOSSES_SET "_0", 0, 0,
-					     (struct file_limits){ 0 });
+	user->losses = ctf_writer_add_loss_stream(user->writer, LOSSES_SET "_0", STREAM_LOSSES);
 	if (output->folder)
-		enter_folder(output, user);
+		output_enter_folder(output, user);
 	return user;
-}
-
-static uint64_t count_unplaced(const struct output *output, enum loss cause)
-{
-	uint64_t count = 0;
-	for (size_t i = 0; i < output->user_count; i++)
-		count += output->users[i].unplaced[cause];
-	return count;
 }
 
 void output_open_part_at(struct output *output, const char *path)
 {
-	output->deleted_before = output->totals.deleted;
-	output->before = output_totals(output);
-	// These go into this part.
-	for (int loss = 0; loss < LOSS_COUNT; loss++)
-		output->before.lost[loss] -= count_unplaced(output, loss);
-	output->given_before = spool_given(output->spool);
-	output->folder = output->parts.prefix || path ? &output->part : &output->top;
-	folder_destroy(&output->part);
-	output->part = (struct folder){ .fd = -1 };
-	output->threads.file = (struct spool_file){ .name = TRACE_THREADS_FILE };
-	output->symbols.file = (struct spool_file){ .name = TRACE_SYMBOLS_FILE };
-	output->pauses.file = (struct spool_file){ .name = TRACE_PAUSES_FILE };
-	struct error *err = path		 ? folder_create(&output->part, path) :
-			    output->parts.prefix ? parts_begin(&output->parts, &output->part) :
-						   NULL;
-	if (!err && output->form != OUTPUT_FED)
-		err = create_side_files(output);
-	if (err)
-		spool_fail(output->spool, err);
-	for (size_t i = 0; i < output->user_count; i++)
-		enter_folder(output, &output->users[i]);
+	output_begin_totals(output);
+	output->bytes_before = output->totals.bytes;
+	output->failed_jobs_before = spool_state(output->spool).failed_jobs;
+	output_create_directories(output, path);
 	output_repeat_sides(output);
 }
 
@@ -131,6 +60,7 @@ void output_open_part(struct output *output)
 
 void output_forgive(struct output *output)
 {
+	spool_take_stake(output->spool);
 	spool_forgive(output->spool);
 }
 
@@ -160,16 +90,24 @@ struct error *output_create(const struct output_options *options, uid_t uid,
 		.top.fd = -1,
 		.name = options->name ? xstrdup(options->name) : NULL,
 		.parts = { &output->top, options->name ? NULL : prefixes[options->form],
-			   .max_size = options->max_size },
+			   .max_size = options->max_size,
+			   .retention = retention_create(options->max_size) },
 		.part.fd = -1,
 		.origin = { "", .epoch_offset = epoch_offset, .start = start, .contexts = *contexts,
 			    .is_live = options->is_live, .is_fed = options->form == OUTPUT_FED },
+		.part_begin = MAX(start, options->continues_at),
 		.losses_fd = -1
 	};
+	output->origin.recording_id = options->recording_id;
+	if (!options->recording_id)
+		random_fill(&output->origin.recording_id, sizeof(output->origin.recording_id));
+	if (options->form == OUTPUT_SNAPSHOTS)
+		output_limit_snapshots(output, options->max_size);
 	bool is_fed = options->form == OUTPUT_FED;
 	struct error *err = create_top(output, options);
 	if (!err)
-		err = spool_create(is_fed ? reader_feed : NULL, options->reader, &output->spool);
+		err = spool_create(is_fed ? reader_feed : NULL, options->reader,
+				   output->parts.retention, &output->spool);
 	if (!err) {
 		describe_origin(&output->origin, output->name ? output->name : output_path(output));
 		user_trace(output, uid);
@@ -204,14 +142,12 @@ void output_destroy(struct output *output)
 	free(output->users);
 	text_destroy(&output->threads.lines);
 	text_destroy(&output->symbols.lines);
-	for (size_t i = 0; i < COUNT_OF(output->thread_lines); i++)
-		text_destroy(&output->thread_lines[i]);
 	text_destroy(&output->pauses.lines);
 	for (size_t i = 0; i < COUNT_OF(output->pause_lines); i++)
 		text_destroy(&output->pause_lines[i]);
 	close_indirect(&output->losses_fd);
 	error_destroy(output->account_failure);
-	parts_destroy(&output->parts);
+	retention_destroy(output->parts.retention);
 	folder_destroy(&output->part);
 	folder_destroy(&output->top);
 	free(output);
@@ -222,19 +158,19 @@ const char *output_path(const struct output *output)
 	return output->top.path ? output->top.path : "";
 }
 
+const struct ctf_origin *output_origin(const struct output *output)
+{
+	return &output->origin;
+}
+
 const char *output_part_path(const struct output *output)
 {
 	return output->part.path;
 }
 
-bool output_make_room(struct output *output)
+bool output_part_failed(const struct output *output)
 {
-	if (!output->parts.max_size)
-		return false;
-	uint64_t bytes = spool_given(output->spool) - output->given_before;
-	parts_make_room(&output->parts, bytes + PART_SLACK);
-	return output->form == OUTPUT_CHUNKS && bytes >= output->parts.max_size / 8 &&
-	       !output_failure(output);
+	return output->part_failed;
 }
 
 struct ctf_writer *output_writer(struct output *output, uid_t uid)
@@ -291,108 +227,53 @@ void output_lose(struct output *output, uid_t uid, enum loss cause, uint64_t cou
 	ctf_stream_flush(user->losses);
 }
 
-void output_count_cut(struct output *output, uint64_t count)
-{
-	output->own.cut += count;
-}
-
-void output_count_unreadable(struct output *output, uint64_t count)
-{
-	output->own.unreadable += count;
-}
-
-void output_count_unbinned(struct output *output, uint64_t count)
-{
-	output->own.unbinned += count;
-}
-
-void output_count_state(struct output *output, uint64_t count)
-{
-	output->own.of_state += count;
-}
-
-struct totals totals_since(struct totals now, const struct totals *before)
-{
-	now.events -= before->events;
-	for (int loss = 0; loss < LOSS_COUNT; loss++)
-		now.lost[loss] -= before->lost[loss];
-	now.all_lost -= before->all_lost;
-	now.cut -= before->cut;
-	now.unreadable -= before->unreadable;
-	now.of_state -= before->of_state;
-	now.clamped -= before->clamped;
-	now.unbinned -= before->unbinned;
-	now.deleted -= before->deleted;
-	return now;
-}
-
-struct totals output_totals(struct output *output)
-{
-	struct spool_state state = spool_state(output->spool);
-	if (output->finished) {
-		output->final.bytes = state.bytes;
-		return output->final;
-	}
-	uint64_t unwritten = state.unwritten[LOSS_WRITE_FAILED];
-	struct totals totals = output->own;
-	totals.events = output->totals.events - unwritten;
-	totals.bytes = state.bytes;
-	totals.deleted = output->parts.deleted_events + output->totals.deleted;
-	totals.parts = output->parts.made;
-	totals.clamped = output->totals.clamped;
-	memcpy(totals.lost, output->totals.lost, sizeof(totals.lost));
-	totals.lost[LOSS_WRITE_FAILED] = unwritten;
-	for (int loss = 0; loss < LOSS_COUNT; loss++) {
-		totals.lost[loss] += count_unplaced(output, loss);
-		totals.all_lost += totals.lost[loss];
-	}
-	return totals;
-}
-
 const struct error *output_failure(struct output *output)
 {
 	return spool_state(output->spool).failure;
 }
 
-/* Of the part that is ending. */
-static struct error *write_losses(struct output *output, const struct totals *now)
+void output_mark_end(struct output *output)
 {
-	struct totals part = totals_since(*now, &output->before);
-	scoped_text struct text text = { 0 };
-	text_printf(&text, "recorded %" PRIu64 "\n",
-		    part.events - (output->totals.deleted - output->deleted_before));
-	text_printf(&text, "cut %" PRIu64 "\nclamped %" PRIu64 "\nunreadable %" PRIu64 "\n",
-		    part.cut, part.clamped, part.unreadable);
-	for (int loss = 0; loss < LOSS_COUNT; loss++)
-		text_printf(&text, "lost.%s %" PRIu64 "\n", loss_cause(loss)->name,
-			    part.lost[loss]);
-	int code = file_write(output->losses_fd, text.data, text.length, 0);
-	if (!code && ftruncate(output->losses_fd, (off_t)text.length) < 0)
-		code = errno;
-	return code ? error_os(code, "cannot write '" TRACE_LOSSES_FILE "'") : NULL;
+	if (!output->marked_end)
+		output->marked_end = trace_clock_read();
 }
 
-/* In a stream of its own, since the others lack packets. */
-void output_write_unwritten(struct output *output, uint64_t time)
+/* Returns the time at which the open part ends, if it is closed at `time`. */
+static uint64_t find_part_end(const struct output *output, uint64_t time)
 {
-	struct spool_state state = spool_state(output->spool);
-	spool_resume(output->spool);
-	if (!output->unwritten)
-		output->unwritten = ctf_writer_add_stream(output->users[0].writer,
-							  UNWRITTEN_SET "_0", 0, 0,
-							  (struct file_limits){ 0 });
-	struct ctf_stream *stream = output->unwritten;
-	struct ctf_totals totals = output->totals;
-	stream->time = state.unwritten_since ? state.unwritten_since : time;
-	for (int loss = 0; loss < LOSS_COUNT; loss++)
-		if (state.unwritten[loss] > output->unwritten_told[loss])
-			ctf_stream_lose(stream, loss,
-					state.unwritten[loss] - output->unwritten_told[loss], time);
-	memcpy(output->unwritten_told, state.unwritten, sizeof(state.unwritten));
-	ctf_stream_flush(stream);
-	// They have been counted already.
-	output->totals = totals;
-	spool_wait(output->spool);
+	// The rings may still hold events of any time after this chunk's last.
+	if (output->is_cut_for_size)
+		time = 0;
+	if (output->marked_end)
+		time = MIN(time, output->marked_end);
+	if (output->paused_at)
+		time = MIN(time, output->paused_at);
+	return MAX(MAX(time, output->totals.last_event), output->part_begin);
+}
+
+/* Writes all that a part needs to be whole, once its streams have reached the spool. */
+static struct error *complete_part(struct output *output, uint64_t end)
+{
+	struct totals totals = output_totals(output);
+	struct error *err;
+	// This frees the reserve, from which the rest takes its room.
+	do
+		err = output_write_losses(output, &totals, end);
+	while (output_frees_room_for(output, err));
+	output_write_unwritten(output);
+	spool_write_backlog(output->spool, false);
+	return err;
+}
+
+/* Leaves a chunk or snapshot to the retention, which may delete it from now on. */
+static void retire_part(struct output *output)
+{
+	struct totals totals = output_totals(output);
+	if (output->losses_fd < 0)
+		parts_abandon(&output->parts, output->folder);
+	else
+		parts_end(&output->parts, output->folder,
+			  output_count_events_in_part(output, &totals));
 }
 
 static void close_part(struct output *output, uint64_t time, bool is_last)
@@ -400,21 +281,36 @@ static void close_part(struct output *output, uint64_t time, bool is_last)
 	for (size_t i = 0; i < output->user_count; i++)
 		ctf_writer_leave(output->users[i].writer);
 	output_flush_sides(output);
-	spool_wait(output->spool);
+	spool_resume(output->spool);
+	uint64_t end = output->part_end = find_part_end(output, time);
+	if (output->losses_fd >= 0) {
+		output->trimmed_events = output_trim_snapshot(output);
+		output->own.deleted += output->trimmed_events;
+		if (output->parts.prefix)
+			parts_fit(&output->parts, output->folder);
+		error_keep(&output->account_failure, complete_part(output, end));
+		output->own.exceeds_limit = output->parts.prefix ?
+						    !parts_fit(&output->parts, output->folder) :
+						    output->snapshot_limit &&
+							    folder_measure(output->folder) >
+								    output->snapshot_limit;
+		// A snapshot reaches back as far as the rings do, while a chunk follows the
+		// previous one.
+		if (output->form != OUTPUT_SNAPSHOTS)
+			output->part_begin = end;
+	}
+	spool_write_backlog(output->spool, true);
+	output->part_failed = spool_state(output->spool).failed_jobs != output->failed_jobs_before;
+	if (output->parts.prefix)
+		retire_part(output);
+	else
+		retention_keep_all(output->parts.retention);
+	close_indirect(&(int){ take_fd(&output->losses_fd) });
 	output->final = output_totals(output);
 	output->finished = is_last;
-	if (output->losses_fd >= 0)
-		error_keep(&output->account_failure, write_losses(output, &output->final));
-	close_indirect(&(int){ take_fd(&output->losses_fd) });
-	if (is_last && output_failure(output))
-		output_write_unwritten(output, time);
-	if (output->parts.prefix) {
-		uint64_t size = output->parts.max_size ? folder_measure(output->folder) : 0;
-		parts_make_room(&output->parts, size + TOP_SLACK);
-		parts_end(&output->parts, output->folder, size,
-			  output->final.events - output->before.events);
-		output->final.deleted = output->parts.deleted_events;
-	}
+	output->marked_end = output->is_cut_for_size ? output->marked_end : 0;
+	output->is_cut_for_size = output->lacks_reserve = false;
+	output->trimmed_events = 0;
 	error_keep(&output->account_failure, folder_hand_over(&output->part));
 	if (is_last || output->form != OUTPUT_ARCHIVED)
 		error_keep(&output->account_failure, folder_hand_over(&output->top));
@@ -428,26 +324,21 @@ void output_close_part(struct output *output, uint64_t time)
 
 void output_settle(struct output *output, uint64_t time)
 {
-	bool stirs = output->origin.is_live && output->totals.streams != output->streams_settled;
-	output->streams_settled = output->totals.streams;
-	for (size_t i = 0; i < output->user_count; i++) {
+	output_retry_directories(output);
+	for (size_t i = 0; i < output->user_count; i++)
 		ctf_writer_settle(output->users[i].writer, time);
-		if (stirs)
-			ctf_writer_stir(output->users[i].writer);
-	}
 	output_flush_sides(output);
 	spool_wait(output->spool);
 }
 
 struct error *output_account(struct output *output, bool is_complete)
 {
-	struct totals totals = output_totals(output);
 	if (output->losses_fd < 0)
 		return NULL;
 	if (is_complete)
-		return write_losses(output, &totals);
+		return complete_part(output, find_part_end(output, trace_clock_read()));
 	if (ftruncate(output->losses_fd, 0) == 0)
-		fallocate(output->losses_fd, FALLOC_FL_KEEP_SIZE, 0, RESERVE_SIZE);
+		output_reserve_account(output);
 	return NULL;
 }
 
@@ -461,8 +352,22 @@ void output_set_epoch(struct output *output, int64_t epoch_offset)
 
 struct error *output_finish(struct output *output, uint64_t time)
 {
+	output_retry_directories(output);
 	close_part(output, time, true);
 	return take_ptr(&output->account_failure);
+}
+
+uint64_t output_end_time(const struct output *output)
+{
+	return output->part_end;
+}
+
+void output_restore_pause(struct output *output, uint64_t begin, uint64_t end)
+{
+	if (end)
+		pause_format(&output->pauses.lines, begin, end);
+	else
+		output->paused_at = output->pause_written = begin;
 }
 
 void output_discard(struct output *output)

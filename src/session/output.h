@@ -13,11 +13,15 @@ struct totals {
 	uint64_t all_lost;
 	uint64_t cut;	     /* recorded, but not whole */
 	uint64_t unreadable; /* recorded, with a field that could not be read */
+	uint64_t stacks;     /* recorded, with a stack that the recorder was too late to unwind */
+	uint64_t unnamed;    /* threads that have events, and whose names were lost */
 	uint64_t of_state;   /* the events that describe the start */
 	uint64_t clamped;    /* recorded with a later time, to keep their stream in order */
 	uint64_t unbinned;   /* counted, but in no histogram */
 	uint64_t deleted;    /* recorded, in files or parts that made room for later ones */
 	unsigned parts;
+	bool deleted_for_disk; /* the disk filled before the size limit was reached */
+	bool exceeds_limit;    /* the newest part alone is larger than the size limit */
 };
 
 /* What has been added since. Its bytes and parts stay whole. */
@@ -41,6 +45,10 @@ struct output_options {
 	const char
 		*name; /* of a background session, whose snapshots each have a path of their own */
 	bool is_live;
+	/* For a recovered trace: the recording that it continues, and from what time. Otherwise 0.
+	 */
+	uint64_t recording_id;
+	uint64_t continues_at;
 };
 
 #define CHANNEL_DEFAULT "channel0"
@@ -51,13 +59,26 @@ struct error *output_create(const struct output_options *options, uid_t uid,
 			    struct output **ret);
 void output_destroy(struct output *output);
 const char *output_path(const struct output *output);
+const struct ctf_origin *output_origin(const struct output *output);
+
+/*
+ * Notes that the next part to be closed ends now, however long its events take to write. Only the
+ * first call counts. A part without this mark ends at the time that it is closed with.
+ */
+void output_mark_end(struct output *output);
 
 /* A chunk or a snapshot. The first chunk is open from the start. */
 void output_open_part(struct output *output);
 void output_close_part(struct output *output, uint64_t time);
 /* A background session's snapshot. It must be closed after a failure too. */
 void output_open_part_at(struct output *output, const char *path);
-/* After that is closed: lets the next be written, whatever became of it. */
+/* Has later snapshots keep only the newest events that fit this size, or all events with 0. */
+void output_limit_snapshots(struct output *output, uint64_t max_size);
+/* Returns how many bytes of the rings the next snapshot can take, or UINT64_MAX. */
+uint64_t output_snapshot_room(struct output *output);
+/* Returns whether something could not be written to the part that was closed last. */
+bool output_part_failed(const struct output *output);
+/* After a snapshot is closed: lets the next be written, whatever became of it. */
 void output_forgive(struct output *output);
 /* For an OUTPUT_ARCHIVED: creates the folder that its chunk is to go to, for the caller to close.
  */
@@ -79,7 +100,7 @@ void output_set_epoch(struct output *output, int64_t epoch_offset);
 
 /* Of the latest. */
 const char *output_part_path(const struct output *output);
-/* Before each packet: deletes old parts, if need be. Gives whether this one has had its share. */
+/* Call this before each packet. Returns true if the open chunk should now be closed for another. */
 bool output_make_room(struct output *output);
 
 struct ctf_writer *output_writer(struct output *output, uid_t uid);
@@ -94,18 +115,25 @@ void output_count_cut(struct output *output, uint64_t count);
 void output_count_unreadable(struct output *output, uint64_t count);
 void output_count_unbinned(struct output *output, uint64_t count);
 void output_count_state(struct output *output, uint64_t count);
+void output_count_lost_stack(struct output *output);
+void output_count_unnamed(struct output *output);
 void output_add_name(struct output *output, const struct thread_name *name);
 void output_add_code_name(struct output *output, const struct code_name *name);
 /* Says that the whole recording has just stopped, or is about to go on. A repeat does nothing. */
 void output_pause(struct output *output, bool pauses);
+/* Adds a pause of the killed recorder to a recovered trace. One that never ended has an `end` of 0.
+ */
+void output_restore_pause(struct output *output, uint64_t begin, uint64_t end);
 /* After each reading of the rings. */
 void output_flush_sides(struct output *output);
 
 struct totals output_totals(struct output *output);
-/* Why writing has stopped, or NULL. From then on, events are counted as lost. */
+/* Returns the first failure to write, or NULL. Events that are not written are counted as lost. */
 const struct error *output_failure(struct output *output);
 struct error *output_finish(struct output *output, uint64_t time);
-/* Instead, if there was never anything to record: leaves nothing behind. */
+/* After output_finish(): returns the time at which the recording ended. */
+uint64_t output_end_time(const struct output *output);
+/* Instead of output_finish(), if there was never anything to record: leaves nothing behind. */
 void output_discard(struct output *output);
 /* After either: lets another recorder have its folder. */
 void output_release(const struct output *output);

@@ -16,18 +16,16 @@ struct error *output_archive_last(struct output *output, int archive_fd)
 
 struct error *output_archive(struct output *output, int archive_fd, uint64_t time)
 {
-	// The chunk must have the account of what a failure kept out of it.
-	output_settle(output, 0);
-	if (output_failure(output)) {
-		output_write_unwritten(output, time);
-		spool_forgive(output->spool);
-	}
 	output_close_part(output, time);
+	// What the chunk had no room to account for goes into the next one, unless it was cleared.
+	if (archive_fd < 0)
+		spool_take_stake(output->spool);
+	spool_forgive(output->spool);
 	struct error *err = archive_fd >= 0 ? folder_archive(&output->top, archive_fd) : NULL;
 	if (archive_fd < 0)
 		folder_empty(&output->top);
 	if (err)
-		spool_fail(output->spool, error_new("%s", err->message));
+		spool_fail(output->spool, error_new("%s", err->message), true);
 	output_open_part(output);
 	error_keep(&err, take_ptr(&output->account_failure));
 	return err;
@@ -54,9 +52,7 @@ struct error *output_renew(struct output *output, uint64_t time)
 	// What went wrong with the last trace is not for this one to tell.
 	error_destroy(folder_hand_over(&output->top));
 	error_destroy(take_ptr(&output->account_failure));
-	struct spool_state state = spool_state(output->spool);
-	memcpy(output->unwritten_told, state.unwritten, sizeof(state.unwritten));
-	spool_forgive(output->spool);
+	output_forgive(output);
 	folder_destroy(&output->top);
 	output->top = fresh;
 	output_open_part(output);

@@ -5,8 +5,8 @@
 
 #include "base/units.h"
 #include "session/timebase.h"
+#include "session/will.h"
 
-#define THREAD_LINES_SIZE (256 * KIB)
 #define PAUSE_LINES_SIZE (32 * KIB)
 
 static void flush_side_file(struct output *output, struct side_file *side)
@@ -48,12 +48,16 @@ static struct text *latest_room(struct text lines[2], size_t size)
 void output_add_name(struct output *output, const struct thread_name *name)
 {
 	thread_name_format(side_file_room(output, &output->threads), name);
-	struct text *lines = output->thread_lines;
-	if (has_parts(output))
-		thread_name_format(lines->length < THREAD_LINES_SIZE ?
-					   lines :
-					   latest_room(lines + 1, THREAD_LINES_SIZE),
-				   name);
+}
+
+void output_count_lost_stack(struct output *output)
+{
+	output->own.stacks++;
+}
+
+void output_count_unnamed(struct output *output)
+{
+	output->own.unnamed++;
 }
 
 void output_add_code_name(struct output *output, const struct code_name *name)
@@ -67,9 +71,12 @@ void output_pause(struct output *output, bool pauses)
 		return;
 	uint64_t begin = output->paused_at, now = trace_clock_read();
 	output->paused_at = output->pause_written = pauses ? now : 0;
+	wills_note_pause(pauses ? now : begin, pauses ? 0 : now);
 	if (pauses)
 		return;
 	pause_format(side_file_room(output, &output->pauses), begin, now);
+	// The pause must reach the disk before any later event, in case the recorder is killed.
+	flush_side_file(output, &output->pauses);
 	if (has_parts(output))
 		pause_format(latest_room(output->pause_lines, PAUSE_LINES_SIZE), begin, now);
 }
@@ -96,7 +103,7 @@ static void repeat(struct side_file *side, const struct text *lines, size_t coun
 
 void output_repeat_sides(struct output *output)
 {
-	repeat(&output->threads, output->thread_lines, COUNT_OF(output->thread_lines));
+	output->threads.lines.length = 0;
 	repeat(&output->pauses, output->pause_lines, COUNT_OF(output->pause_lines));
 	output->pause_written = output->paused_at;
 }

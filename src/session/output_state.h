@@ -1,4 +1,4 @@
-/* What output.c, output_sides.c and output_archives.c share. */
+/* What output.c and the files output_*.c share. */
 #pragma once
 
 #include "base/map.h"
@@ -6,9 +6,12 @@
 #include "session/output.h"
 #include "session/parts.h"
 
+#define UNWRITTEN_SET CHANNEL_DEFAULT "-unwritten"
+
 struct user_trace {
 	uid_t uid;
 	struct ctf_writer *writer;
+	bool lacks_directory;
 	struct ctf_stream *losses;
 	struct map stream_sets;	       /* by the hashes of their names */
 	uint64_t unplaced[LOSS_COUNT]; /* losses, for the next part */
@@ -26,16 +29,21 @@ struct output {
 	struct folder part;
 	struct folder *folder; /* one of those two, while it is open */
 	struct totals before;  /* it was opened */
-	uint64_t deleted_before;
-	uint64_t streams_settled;
+	uint64_t part_begin;
+	uint64_t part_end;     /* of the part that was closed last */
+	uint64_t marked_end;   /* see output_mark_end(); or 0 */
+	uint64_t bytes_before; /* of packets, when the part was opened */
+	uint64_t failed_jobs_before;
+	bool part_failed;	 /* the part that was closed last lacks something */
+	bool is_cut_for_size;	 /* the part is about to be closed for its size */
+	bool lacks_reserve;	 /* the disk had no room for it */
+	uint64_t snapshot_limit; /* or 0 */
+	uint64_t trimmed_events; /* of the part that is being closed */
+	uint64_t next_retry;
 	struct ctf_stream *unwritten;
-	uint64_t unwritten_told[LOSS_COUNT];
 	char *name;
 	char *moved_aside;
-	uint64_t given_before;
 	struct error *account_failure;
-	/* Each part names the threads again: the first ones, which tend to last, and the latest. */
-	struct text thread_lines[3];
 	struct spool *spool;
 	struct ctf_origin origin;
 	struct ctf_totals totals;
@@ -53,7 +61,28 @@ struct output {
 	struct totals final;
 };
 
+/* Creates a new part's directories, at a path if one is given, and begins its traces there. */
+void output_create_directories(struct output *output, const char *path);
+/* Begins a user's trace in the open part. */
+void output_enter_folder(struct output *output, struct user_trace *user);
+/* Tries again to create the directories that the open part lacks. */
+void output_retry_directories(struct output *output);
+/* Returns true, and destroys the error, if the disk was full and an old piece has made room. */
+bool output_frees_room_for(struct output *output, struct error *err);
+
+/* Notes the totals from which a new part counts. */
+void output_begin_totals(struct output *output);
+/* Returns how many events the open part has on the disk. */
+uint64_t output_count_events_in_part(const struct output *output, const struct totals *now);
+/* Writes the account of the part that is ending. */
+struct error *output_write_losses(struct output *output, const struct totals *now, uint64_t end);
+
 /* For a new part. */
 void output_repeat_sides(struct output *output);
 /* Says in the trace what a failure has kept out of it. */
-void output_write_unwritten(struct output *output, uint64_t time);
+void output_write_unwritten(struct output *output);
+/* Sets aside room on the disk for that account, in the empty file of losses. */
+void output_reserve_account(struct output *output);
+/* Brings a snapshot that is all on the disk within its limit. Returns the events that it removed.
+ */
+uint64_t output_trim_snapshot(struct output *output);

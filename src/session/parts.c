@@ -1,57 +1,87 @@
 #include "session/parts.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
 
-#include <unistd.h>
-
-#include "base/file.h"
 #include "base/units.h"
 
-/* As deep as ust/uid/UID/64-bit. */
-enum { DEPTH_MAX = 5 };
-
-void parts_destroy(struct parts *parts)
-{
-	for (size_t i = 0; i < parts->count; i++)
-		free(parts->kept[i].name);
-	free(parts->kept);
-}
+/* For directories that are made or that grow after a part has been measured. */
+#define DIRECTORY_SLACK (24 * KIB)
+/* A recording has about this many chunks once it has reached its size. */
+enum { CHUNKS_WANTED = 8 };
+#define FIRST_CHUNK_SIZE MIB
+/* About what a small part takes. */
+enum { INODES_PER_PART = 16 };
 
 struct error *parts_begin(struct parts *parts, struct folder *ret)
 {
 	scoped_free char *name = xasprintf("%s%04u-%s", parts->prefix, ++parts->made,
 					   date_format(DATE_IN_NAMES).text);
+	parts_measure_capacity(parts);
 	return folder_create_in(ret, parts->top, name);
 }
 
-void parts_end(struct parts *parts, const struct folder *folder, uint64_t bytes, uint64_t events)
+uint64_t parts_overhead(const struct parts *parts)
+{
+	struct stat info;
+	return DIRECTORY_SLACK +
+	       (fstat(parts->top->fd, &info) == 0 ? MAX(512 * info.st_blocks, info.st_size) : 0);
+}
+
+bool parts_fit(struct parts *parts, const struct folder *folder)
 {
 	if (!parts->max_size)
-		return;
-	*array_push(parts->kept, parts->count) =
-		(struct part_kept){ xstrdup(basename(folder->path)), bytes, events };
-	parts->bytes += bytes;
+		return true;
+	retention_set_open_bytes(parts->retention, folder_measure(folder) + parts_overhead(parts));
+	return retention_make_room(parts->retention, 0, false);
 }
 
-static void remove_tree(int parent_fd, const char *name, int depth)
+void parts_end(struct parts *parts, const struct folder *folder, uint64_t events)
 {
-	scoped_fd int fd =
-		depth ? openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) :
-			-1;
-	scoped_dir DIR *listing = fd < 0 ? NULL : folder_open(fd, ".");
-	for (const char *inner; (inner = folder_next(listing));)
-		remove_tree(fd, inner, depth - 1);
-	unlinkat(parent_fd, name, fd < 0 ? 0 : AT_REMOVEDIR);
+	if (parts->max_size)
+		retention_add(parts->retention, parts->top->fd, basename(folder->path),
+			      folder_measure(folder), events);
 }
 
-void parts_make_room(struct parts *parts, uint64_t bytes)
+void parts_abandon(struct parts *parts, const struct folder *folder)
 {
-	while (parts->count && parts->bytes + bytes > parts->max_size) {
-		remove_tree(parts->top->fd, parts->kept->name, DEPTH_MAX);
-		parts->bytes -= parts->kept->bytes;
-		parts->deleted_events += parts->kept->events;
-		free(parts->kept->name);
-		memmove(parts->kept, parts->kept + 1, --parts->count * sizeof(*parts->kept));
-	}
+	if (folder->fd >= 0)
+		remove_trace_tree(parts->top->fd, basename(folder->path));
+	parts->made--;
+}
+
+static uint64_t capacity(const struct parts *parts, const struct retention_state *state)
+{
+	// A quota, or another program that fills the disk, shows only when a write fails.
+	uint64_t proven = state->bytes_when_full && !parts->lacks_inodes ?
+				  MAX(state->bytes_when_full, state->bytes) :
+				  UINT64_MAX;
+	return MIN(MIN(parts->max_size, parts->disk_room), proven);
+}
+
+uint64_t parts_measure_capacity(struct parts *parts)
+{
+	if (!parts->max_size)
+		return UINT64_MAX;
+	struct retention_state state = retention_state(parts->retention);
+	struct statvfs disk = { 0 };
+	parts->disk_room = fstatvfs(parts->top->fd, &disk) == 0 && disk.f_blocks ?
+				   state.bytes + disk.f_bavail * disk.f_frsize :
+				   UINT64_MAX;
+	parts->lacks_inodes |= disk.f_files && disk.f_favail < INODES_PER_PART;
+	return capacity(parts, &state);
+}
+
+bool parts_chunk_is_full(const struct parts *parts, uint64_t packet_bytes)
+{
+	struct retention_state state = retention_state(parts->retention);
+	uint64_t room = capacity(parts, &state);
+	// The first chunks are small, so that there is an old one to delete whenever the disk
+	// fills.
+	uint64_t share =
+		MIN(room / CHUNKS_WANTED, MAX(state.bytes - state.open_bytes, FIRST_CHUNK_SIZE));
+	// Metadata and side files can make a chunk much larger than its packets.
+	return packet_bytes >= share || state.open_bytes >= room / 2;
 }

@@ -3,32 +3,33 @@
 
 #include <stdint.h>
 
+#include "ctf/retention.h"
 #include "session/folder.h"
-
-struct part_kept {
-	char *name;
-	uint64_t bytes;
-	uint64_t events;
-};
 
 /* Set the first members, and zero the rest. */
 struct parts {
 	const struct folder *top;
 	const char *prefix;
 	uint64_t max_size; /* or 0 */
+	struct retention *retention;
 
 	unsigned made;
-	struct part_kept *kept;
-	size_t count;
-	uint64_t bytes;
-	uint64_t deleted_events;
+	bool lacks_inodes; /* the disk has been short of inodes, so smaller chunks would not help */
+	uint64_t disk_room; /* the parts' size plus the free space, when that was last measured */
 };
-
-void parts_destroy(struct parts *parts);
 
 /* The folder must be destroyed after a failure too. */
 struct error *parts_begin(struct parts *parts, struct folder *ret);
-void parts_end(struct parts *parts, const struct folder *folder, uint64_t bytes, uint64_t events);
+/* Measures the open part, and deletes old parts until it fits. Returns false if it does not. */
+bool parts_fit(struct parts *parts, const struct folder *folder);
+/* The part may be deleted from now on. */
+void parts_end(struct parts *parts, const struct folder *folder, uint64_t events);
+/* Instead of parts_end(), removes a part that could not be set up. */
+void parts_abandon(struct parts *parts, const struct folder *folder);
 
-/* For so many bytes besides the parts that have ended. */
-void parts_make_room(struct parts *parts, uint64_t bytes);
+/* Returns how large the recording can be now: max_size, or less on a disk that lacks the room. */
+uint64_t parts_measure_capacity(struct parts *parts);
+/* Returns whether the open chunk should end, given the size of its packets. */
+bool parts_chunk_is_full(const struct parts *parts, uint64_t packet_bytes);
+/* Returns the room that the top directory itself takes. */
+uint64_t parts_overhead(const struct parts *parts);

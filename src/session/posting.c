@@ -1,12 +1,13 @@
 #include "session/posting.h"
 
 #include <errno.h>
+#include <sys/param.h>
 #include <unistd.h>
 
-#include "base/random.h"
 #include "event/context.h"
 #include "session/cpus.h"
 #include "session/process.h"
+#include "session/ring_sizes.h"
 #include "shm/perf_counters.h"
 
 _Static_assert((int)CONTEXT_COUNTERS_MAX == POSTED_COUNTERS_MAX &&
@@ -89,24 +90,27 @@ static struct error *post_counters(struct posting *posting, const struct later_c
 	return NULL;
 }
 
-struct error *posting_init(struct posting *posting, const struct session_options *options,
-			   uint64_t room)
+void posting_set_config(struct posting *posting, const struct recorder_config *config)
 {
-	posting->version = LAYOUT_VERSION;
-	while (!posting->session)
-		random_fill(&posting->session, sizeof(posting->session));
-	posting->block_ns = options->block_ns;
-	posting->replaces = options->replaces;
-	posting->lineage = options->replaces ? options->lineage : posting->session;
-	posting->contexts = options->contexts.set & CONTEXTS_OF_APPLICATIONS & ~CONTEXTS_DEFAULT;
-	posting->named_contexts = rules_contexts(&options->rules);
 	static const enum posted_scope scopes[] = {
 		[SCOPE_COMMAND] = POSTED_COMMAND,
 		[SCOPE_PIDS] = POSTED_TREE,
 		[SCOPE_CGROUP] = POSTED_CGROUP,
 		[SCOPE_ALL] = POSTED_ALL,
 	};
-	posting->scope = scopes[options->scope.kind];
+	posting->session = config->id;
+	posting->lineage = config->lineage;
+	posting->scope = scopes[config->scope];
+	posting->delivery = config->overwrites ? POSTED_OVERWRITE : POSTED_STREAM;
+}
+
+struct error *posting_init(struct posting *posting, const struct session_options *options,
+			   uint64_t room)
+{
+	posting->block_ns = options->block_ns;
+	posting->replaces = options->replaces;
+	posting->contexts = options->contexts.set & CONTEXTS_OF_APPLICATIONS & ~CONTEXTS_DEFAULT;
+	posting->named_contexts = rules_contexts(&options->rules);
 	// A command's descendants are ours, even those that have cleared their environment.
 	struct process self;
 	if (options->scope.kind == SCOPE_COMMAND && process_read(getpid(), &self))
@@ -116,13 +120,16 @@ struct error *posting_init(struct posting *posting, const struct session_options
 	struct error *err = posting_set_rules(posting, &options->rules);
 	if (!err)
 		err = post_counters(posting, later);
+	room = MIN(room, scope_measure_room(&options->scope));
 	if (!err)
 		err = geometry_plan(&posting->geometry, &options->scope.cpus, options->buffer_size,
 				    room);
-	posting->delivery = options->rules.action == ACTION_NOTIFY ? POSTED_PROMPT :
-			    options->output.form == OUTPUT_SNAPSHOTS && !options->discards ?
-								     POSTED_OVERWRITE :
-								     POSTED_STREAM;
+	if (!err)
+		geometry_fit_scope(&posting->geometry, options, room);
+	posting->version = posting->geometry.small_ring_shift ? LAYOUT_WITH_SMALL_RINGS :
+								LAYOUT_VERSION;
+	if (options->rules.action == ACTION_NOTIFY)
+		posting->delivery = POSTED_PROMPT;
 	if (options->rules.action == ACTION_COUNT)
 		posting->geometry.table = shape_table(&options->rules.counting);
 	posting->geometry.has_stacks = later->stacks != 0;

@@ -1,10 +1,12 @@
 /* Puts what a user asked for in the form that applications read. */
 #pragma once
 
-#include "session/options.h"
+#include "session/recorder_config.h"
 #include "shm/board.h"
 
-/* Leaves the clock, and the members of a -p or --cgroup scope. room is the run folder's. */
+/* Copies the recorder's own settings that applications need too. */
+void posting_set_config(struct posting *posting, const struct recorder_config *config);
+/* Leaves those, the clock, and the members of a -p or --cgroup scope. room is the run folder's. */
 struct error *posting_init(struct posting *posting, const struct session_options *options,
 			   uint64_t room);
 /* After a failure it is as it was. */

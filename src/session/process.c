@@ -9,6 +9,7 @@
 #include "base/cursor.h"
 #include "base/file.h"
 #include "base/units.h"
+#include "ctf/threads.h"
 #include "session/id_map.h"
 #include "shm/proc.h"
 #include "shm/rundir.h"
@@ -50,6 +51,23 @@ bool process_read(uint32_t pid, struct process *ret)
 			    stat.start - offsets.boottime / NS_PER_TICK, 0 },
 	};
 	return true;
+}
+
+uint32_t process_inner_tid(uint32_t pid, uint32_t tid)
+{
+	scoped_free char *status = file_read_system("/proc/%u/task/%u/status", pid, tid);
+	return status ? status_number(status, "\nNSpid:", UINT32_MAX) : 0;
+}
+
+uint32_t process_own_pid_ns(void)
+{
+	static uint32_t pid_ns;
+	return pid_ns = pid_ns ? pid_ns : proc_namespace(0, "pid");
+}
+
+bool process_would_be_seen(uint32_t pid_ns)
+{
+	return pid_ns && process_own_pid_ns() == INITIAL_PID_NS && geteuid() == 0;
 }
 
 static char *named_rundir(uint32_t pid)

@@ -19,6 +19,12 @@ struct process {
 
 /* False if it has ended. */
 bool process_read(uint32_t pid, struct process *ret);
+/* The id that a thread has in its own PID namespace, or 0 if it has ended. */
+uint32_t process_inner_tid(uint32_t pid, uint32_t tid);
+/* The inode of the recorder's own PID namespace. */
+uint32_t process_own_pid_ns(void);
+/* Whether a search of /proc finds every process of a namespace, so that a missing one has ended. */
+bool process_would_be_seen(uint32_t pid_ns);
 /*
  * Opens the run folder that the process uses, as it sees it, or gives -1. Its environment is its
  * own to set, so a folder named there must be one that its user can write to.

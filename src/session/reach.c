@@ -77,7 +77,7 @@ static void visit_member(void *argument, const struct process *process)
 	if (index)
 		venue_add_process(session->venues[index], process->pid);
 	// A cgroup's users are many, and most have no instrumented program.
-	if (!session->is_posted && session->recording.posting.scope == POSTED_TREE &&
+	if (!session->is_posted && session->recording.config.scope == SCOPE_PIDS &&
 	    !session->start_error)
 		session->start_error = venue_prepare_user(session->venues[index], process->uid);
 }

@@ -51,6 +51,7 @@ void usage_add_ring(struct usage_of_rings *usage, uint64_t used, uint64_t size,
 {
 	double share = used > size - packet_size ? 1 : (double)used / (double)size;
 	usage->fullest = share > usage->fullest ? share : usage->fullest;
+	usage->used += used < size ? used : size;
 	usage->discarded += discarded;
 	usage->ring_count++;
 }

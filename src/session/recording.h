@@ -4,11 +4,13 @@
 #include "session/namer.h"
 #include "session/options.h"
 #include "session/output.h"
+#include "session/recorder_config.h"
 #include "session/timebase.h"
 #include "shm/board.h"
 
 struct recording {
-	struct posting posting;
+	struct recorder_config config;
+	struct posting posting; /* is filled only if applications are traced */
 	struct timebase timebase;
 	uint64_t counted_at; /* when the counters of losses were last all read */
 	struct output *output;
@@ -51,6 +53,7 @@ void recording_lose(const struct recording *recording, uid_t uid, enum loss caus
 /* How full the rings are, and have been. */
 struct usage_of_rings {
 	double fullest; /* from 0 to 1 */
+	uint64_t used;	/* bytes, in all the rings */
 	uint64_t discarded;
 	uint64_t ring_size;
 	unsigned ring_count;

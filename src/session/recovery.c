@@ -23,13 +23,15 @@ struct heir {
 /* What the killed recorder had written. */
 struct estate {
 	struct map written; /* the last trailer of each ring */
+	uint64_t last_time; /* of any packet */
 	bool is_found;
 };
 
 static const struct rules no_rules;
 
-static void mend_stream(struct map *written, int fd)
+static void mend_stream(struct estate *estate, int fd)
 {
+	struct map *written = &estate->written;
 	struct ctf_packet packet;
 	struct ctf_trailer trailer;
 	off_t end = 0;
@@ -39,6 +41,7 @@ static void mend_stream(struct map *written, int fd)
 			map_put(written, trailer.ring, last = xcalloc(1, sizeof(*last)));
 		last->position = MAX(last->position, trailer.position);
 		last->lost = MAX(last->lost, trailer.lost);
+		estate->last_time = MAX(estate->last_time, packet.timestamp_end);
 	}
 	// By now the path may lead anywhere, so only what begins as a packet does is cut off.
 	uint32_t magic = CTF_PACKET_MAGIC, found = magic;
@@ -62,7 +65,7 @@ static void mend_trace(void *argument, const char *path)
 			fd = openat(dirfd(listing), name,
 				    O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 		if (fd >= 0 && strcmp(name, CTF_METADATA_FILE) != 0)
-			mend_stream(&estate->written, fd);
+			mend_stream(estate, fd);
 	}
 }
 
@@ -81,6 +84,12 @@ static struct error *inherit(struct heir *heir, const struct will *will, struct 
 			     warning_handler *warn)
 {
 	struct recording *recording = &heir->recording;
+	// A will does not say whether applications wait for room, and a needless wake-up is
+	// harmless.
+	recording->config =
+		(struct recorder_config){ .id = will->session,
+					  .overwrites = will->delivery == POSTED_OVERWRITE,
+					  .blocks = true };
 	recording->posting.session = will->session;
 	recording->posting.geometry = will->geometry;
 	recording->posting.delivery = will->delivery;
@@ -104,23 +113,31 @@ static struct error *recover_one(const struct will *will, struct output *output,
 	if (err)
 		return err;
 	venue_close(heir->venue);
-	bool visited = geometry_visit_cpus(&will->geometry);
+	geometry_visit_cpus(&will->geometry);
 	venue_visit_inlets(heir->venue, inlet_recover, written);
 	namer_complete(&heir->recording.namer);
 	output_settle(output, 0);
 	const struct error *failure = output_failure(output);
 	if (failure) {
 		// So that it finds no buffers of its own to remove.
-		heir->recording.posting.session = 0;
+		heir->recording.config.id = heir->recording.posting.session = 0;
 		err = error_new("in '%s': %s; the buffers are still there", output_path(output),
 				failure->message);
 	} else {
-		venue_finish(heir->venue, visited);
+		venue_finish(heir->venue, true);
 		will_remove(will->session);
 	}
 	venue_destroy(heir->venue);
 	namer_destroy(&heir->recording.namer);
 	return err;
+}
+
+static void restore_pauses(struct output *output, const struct will_progress *progress)
+{
+	for (size_t i = 0; i < MIN(progress->pause_count, WILL_PAUSES); i++)
+		output_restore_pause(output, progress->pauses[i].begin, progress->pauses[i].end);
+	if (progress->paused_at)
+		output_restore_pause(output, progress->paused_at, 0);
 }
 
 struct error *recover(const struct will *wills, size_t count, const char *path,
@@ -131,9 +148,13 @@ struct error *recover(const struct will *wills, size_t count, const char *path,
 	if (*wills->path && !wills->is_path_reused)
 		traces_visit(wills->path, mend_trace, &estate);
 	struct output *output = NULL;
-	struct error *err = output_create(&(struct output_options){ .path = path }, geteuid(),
-					  &wills->contexts, wills->start, wills->epoch_offset,
-					  &output);
+	struct error *err = output_create(
+		&(struct output_options){ .path = path,
+					  .recording_id = wills->recording_id,
+					  .continues_at = estate.last_time },
+		geteuid(), &wills->contexts, wills->start, wills->epoch_offset, &output);
+	if (!err)
+		restore_pauses(output, &wills->progress);
 	for (size_t i = 0; i < count && !err; i++)
 		err = recover_one(&wills[i], output, &estate.written, warn);
 	map_destroy(&estate.written, free);
@@ -143,9 +164,10 @@ struct error *recover(const struct will *wills, size_t count, const char *path,
 		warn(error_new("its trace is no longer in '%s', so that is not mended, and the new "
 			       "one may repeat some of its events",
 			       wills->path));
-	error_keep(&err, output_finish(output, clock_ns(CLOCK_MONOTONIC)));
+	error_keep(&err, output_finish(output, wills->progress.alive_at));
 	*ret = (struct recovered){ xstrdup(output_path(output)), output_totals(output),
-				   estate.is_found };
+				   estate.is_found,
+				   (int64_t)output_end_time(output) + wills->epoch_offset };
 	output_destroy(output);
 	return err;
 }

@@ -6,7 +6,8 @@
 struct recovered {
 	char *path; /* for the caller to free */
 	struct totals totals;
-	bool goes_on; /* from the recorder's own trace */
+	bool goes_on;  /* from the recorder's own trace */
+	int64_t ended; /* when the recording ended, in nanoseconds since 1970 */
 };
 
 /*

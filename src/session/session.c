@@ -19,10 +19,9 @@
 #define DRAIN_PERIOD (500 * NS_PER_MS)
 #define SCAN_PERIOD (10 * NS_PER_MS)
 
-/* Longer than any event waits in a ring. */
-#define LONGEST_WAIT (20 * NS_PER_S)
-/* For how long a snapshot can unwind the stacks of a process that has ended. */
-#define SNAPSHOT_MEMORY (600 * NS_PER_S)
+/* How often threads' new names are looked for, while events are being written. */
+#define NAME_POLL_PERIOD (100 * NS_PER_MS)
+#define NAME_POLL_PERIOD_MIN (2 * NS_PER_MS)
 
 /* A session that notifies is woken by each event, but past so many times in a period it polls
  * instead. */
@@ -43,10 +42,7 @@ static uint64_t room_for_rings(const struct session_options *options)
 static struct error *check_rings_fit(const struct session_options *options,
 				     const struct geometry *geometry)
 {
-	uint64_t total = 0;
-	for (uint32_t cpu = 0; cpu < geometry->cpu_count; cpu++)
-		total += geometry->cpus[cpu] == CPU_TRACED ? geometry->ring_size : 0;
-	return total > room_for_rings(options) / 3 ?
+	return geometry_total_size(geometry) > room_for_rings(options) / 3 ?
 		       error_usage("a snapshot of these buffers could exceed --max-size; raise "
 				   "that, or lower --buffer-size") :
 		       NULL;
@@ -62,6 +58,7 @@ static struct error *open_run_folder(struct session *session, const struct sessi
 		return error_advise(error_os(run_fd < 0 ? -run_fd : errno,
 					     "cannot open the run folder '%s'", path),
 				    "set " RUNDIR_VARIABLE " to another, for applications too");
+	posting_set_config(&session->recording.posting, &session->recording.config);
 	struct error *err =
 		posting_init(&session->recording.posting, options,
 			     MIN(room.f_blocks ? room.f_bavail * room.f_frsize : UINT64_MAX,
@@ -94,7 +91,7 @@ static struct error *attach_kernel(struct session *session, const struct session
 		.contexts = &options->contexts,
 		.scope = { .is_everyone = scope->kind == SCOPE_ALL || scope->kind == SCOPE_CGROUP,
 			   .pids = &scope->pids },
-		.overwrites = session->recording.is_kept && !options->discards,
+		.overwrites = session->recording.config.overwrites,
 		.starts_paused = options->starts_paused,
 	};
 	if (scope->kind == SCOPE_CGROUP) {
@@ -143,7 +140,7 @@ static struct error *open_output(struct session *session, const struct session_o
 		output_pause(recording->output, options->starts_paused);
 	recording->namer = (struct namer){
 		recording->output,
-		.atlas = { timebase->offset,
+		.atlas = { timebase->offset, .command_uid = command_uid,
 			   .probed = options->kernel ? &options->kernel->objects : NULL }
 	};
 	return err;
@@ -178,6 +175,7 @@ static struct error *session_start(struct session *session, const struct session
 				   uid_t command_uid)
 {
 	struct recording *recording = &session->recording;
+	recorder_config_init(&recording->config, options);
 	session->traces_applications = rules_reach_applications(&options->rules);
 	session->poll_fd = epoll_create1(EPOLL_CLOEXEC);
 	recording->doorbell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -237,7 +235,7 @@ void session_destroy(struct session *session)
 	if (!session->recording.is_shared)
 		output_destroy(session->recording.output);
 	if (session->will_fd >= 0)
-		will_remove(session->recording.posting.session);
+		will_remove(session->recording.config.id);
 	close_indirect(&session->will_fd);
 	census_destroy(session->census);
 	close_indirect(&session->recording.doorbell_fd);
@@ -250,7 +248,7 @@ struct error *session_admit(struct session *session, pid_t command, struct gate 
 	*ret = (struct gate){ 0 };
 	// Where the kernel allows it, it knows more than applications can tell.
 	struct recording *recording = &session->recording;
-	if (recording->posting.geometry.has_mappings &&
+	if (session->traces_applications && recording->posting.geometry.has_mappings &&
 	    !(session->kernel && kernel_inlet_names_code(session->kernel)))
 		error_destroy(atlas_follow(
 			&recording->namer.atlas, &(struct numbers){ &(uint32_t){ command }, 1 },
@@ -262,7 +260,7 @@ struct error *session_admit(struct session *session, pid_t command, struct gate 
 
 uint64_t session_id(const struct session *session)
 {
-	return session->recording.posting.session;
+	return session->recording.config.id;
 }
 
 struct output *session_output(const struct session *session)
@@ -297,16 +295,19 @@ void session_tell_of_trouble(struct session *session)
 	if (!failure)
 		return;
 	session->told_of_failure = true;
-	session->recording.warn(error_new("in '%s': %s; later events are counted as lost",
+	session->recording.warn(error_new("in '%s': %s; events are counted as lost while that "
+					  "lasts",
 					  output_path(output), failure->message));
 }
 
 void session_drain(struct session *session, bool scan, bool thorough)
 {
+	bool sweeps = scan && thorough && session->recording.timebase.now >= session->sweep.due;
+	atlas_read_sideband(&session->recording.namer.atlas);
+	if (sweeps)
+		state_sweep_begin(session);
 	timebase_advance(&session->recording.timebase);
 	uint64_t now = session->recording.timebase.now;
-	namer_update(&session->recording.namer,
-		     now - MIN(now, session->recording.is_kept ? SNAPSHOT_MEMORY : LONGEST_WAIT));
 	session->settled = now;
 	for (size_t i = 0; i < session->venue_count; i++) {
 		if (scan)
@@ -322,7 +323,22 @@ void session_drain(struct session *session, bool scan, bool thorough)
 	if (session->recording.rules->action == ACTION_NOTIFY &&
 	    session->recording.namer.later_count)
 		namer_complete(&session->recording.namer);
+	if (sweeps)
+		state_sweep_finish(session);
 	session_tell_of_trouble(session);
+}
+
+/* A session whose buffers are idle polls only at its thorough drains, and so wakes no more often.
+ */
+static void poll_names(struct session *session, uint64_t now)
+{
+	bool is_active = false;
+	session_visit_inlets(session, inlet_poll_names, &is_active);
+	// Programs name their threads as they start, and a brief one would otherwise never be
+	// polled.
+	session->first_name_poll = session->first_name_poll ? session->first_name_poll : now;
+	uint64_t pause = MAX((now - session->first_name_poll) / 4, NAME_POLL_PERIOD_MIN);
+	session->next_name_poll = is_active ? now + MIN(pause, NAME_POLL_PERIOD) : UINT64_MAX;
 }
 
 /* Gives when to look again, since a ring of the doorbell is lost if it comes just after another. */
@@ -358,6 +374,11 @@ uint64_t session_work(struct session *session)
 		session->next_scan = now + SCAN_PERIOD;
 	}
 	session_drain(session, scan, thorough);
+	if (session->will_fd >= 0)
+		wills_note_alive(session->recording.timebase.now);
+	if (now >= session->next_name_poll || (scan && session->next_name_poll == UINT64_MAX))
+		poll_names(session, now);
+	next_look = MIN(next_look, session->next_name_poll);
 
 	if (now >= session->next_census) {
 		session_take_census(session);
@@ -407,6 +428,10 @@ struct usage_of_rings session_measure(struct session *session)
 
 void session_stop(struct session *session)
 {
+	if (!session->is_stopped && !session->recording.is_shared)
+		output_mark_end(session->recording.output);
+	if (!session->is_stopped)
+		session_visit_inlets(session, inlet_note_ended, NULL);
 	session->is_stopped = true;
 	if (session->kernel)
 		kernel_inlet_close(session->kernel);
@@ -414,10 +439,19 @@ void session_stop(struct session *session)
 		venue_close(session->venues[i]);
 }
 
+/* Returns whether applications' buffers may be freed. */
+static bool await_writers(const struct session *session, bool processes_remain)
+{
+	bool frees = processes_remain && session->traces_applications;
+	if (frees)
+		geometry_visit_cpus(&session->recording.posting.geometry);
+	return frees;
+}
+
 struct error *session_finish(struct session *session, bool processes_remain)
 {
 	struct recording *recording = &session->recording;
-	bool visited = processes_remain && geometry_visit_cpus(&recording->posting.geometry);
+	bool visited = await_writers(session, processes_remain);
 	if (recording->is_kept && !recording->is_shared)
 		session_take_snapshot(session);
 	for (size_t i = 0; i < session->venue_count; i++)
@@ -437,8 +471,7 @@ struct error *session_finish(struct session *session, bool processes_remain)
 void session_abandon(struct session *session, bool processes_remain)
 {
 	session_stop(session);
-	bool visited = processes_remain &&
-		       geometry_visit_cpus(&session->recording.posting.geometry);
+	bool visited = await_writers(session, processes_remain);
 	for (size_t i = 0; i < session->venue_count; i++)
 		venue_finish(session->venues[i], visited);
 	output_discard(session->recording.output);

@@ -4,6 +4,7 @@
 #include "session/inlet.h"
 #include "session/kernel_inlet.h"
 #include "session/session.h"
+#include "session/state_sweep.h"
 #include "session/venue.h"
 
 enum { VENUES_MAX = 128 };
@@ -32,6 +33,8 @@ struct session {
 	uint64_t next_drain;
 	uint64_t next_kernel_drain;
 	uint64_t next_census;
+	uint64_t first_name_poll, next_name_poll;
+	struct state_sweep sweep;
 	uint32_t rules_size; /* of the posting, which has none while it is paused */
 	uint64_t settled;
 	uint64_t wakes_since;

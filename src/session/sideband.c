@@ -16,6 +16,7 @@
 #include "event/perf.h"
 
 #define DATA_SIZE (256 * KIB)
+#define RECORD_SIZE_MAX (PATH_MAX + 128)
 
 struct sideband_ring {
 	struct perf_event_mmap_page *page;
@@ -113,14 +114,11 @@ static bool parse(const struct perf_event_header *header, struct tiding *ret)
 		ret->path = path ? xstrdup(path) : NULL;
 		return path;
 	}
-	ret->kind = header->type == PERF_RECORD_COMM ? TIDING_EXECUTED :
-		    header->type == PERF_RECORD_FORK ? TIDING_FORKED :
-		    header->type == PERF_RECORD_EXIT ? TIDING_ENDED :
-						       TIDING_LOST;
-	if (header->type == PERF_RECORD_FORK || header->type == PERF_RECORD_EXIT)
+	ret->kind = header->type == PERF_RECORD_COMM ? TIDING_EXECUTED : TIDING_FORKED;
+	if (header->type == PERF_RECORD_FORK)
 		return cursor_u32(&body) == ret->pid;
 	if (header->type != PERF_RECORD_COMM || !(header->misc & PERF_RECORD_MISC_COMM_EXEC))
-		return header->type == PERF_RECORD_LOST;
+		return false;
 	const char *name = cursor_string(&body);
 	ret->path = xstrdup(name ? name : "");
 	return true;
@@ -134,12 +132,12 @@ static int compare_tidings(const void *a, const void *b)
 
 struct tiding *sideband_read(struct sideband *sideband, size_t *ret_count)
 {
-	struct tiding *tidings = NULL, tiding;
+	struct tiding *tidings = NULL, tiding = { 0 };
 	*ret_count = 0;
 	for (const struct sideband_ring *ring = sideband->rings;
 	     ring < sideband->rings + sideband->ring_count; ring++) {
 		const char *data = (const char *)ring->page + ring->page->data_offset;
-		uint64_t tail = ring->page->data_tail,
+		uint64_t start = ring->page->data_tail, tail = start,
 			 head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
 		while (tail < head) {
 			size_t at = tail % DATA_SIZE,
@@ -151,7 +149,12 @@ struct tiding *sideband_read(struct sideband *sideband, size_t *ret_count)
 				*array_push(tidings, *ret_count) = tiding;
 			tail += size;
 		}
-		__atomic_store_n(&ring->page->data_tail, tail, __ATOMIC_RELEASE);
+		__atomic_store_n(&ring->page->data_tail, tail, __ATOMIC_SEQ_CST);
+		// The kernel tells of a loss only with its next record, which may come too late.
+		if (__atomic_load_n(&ring->page->data_head, __ATOMIC_SEQ_CST) - start >
+		    DATA_SIZE - RECORD_SIZE_MAX)
+			*array_push(tidings, *ret_count) =
+				(struct tiding){ TIDING_LOST, .time = tiding.time + 1 };
 	}
 	if (tidings)
 		qsort(tidings, *ret_count, sizeof(*tidings), compare_tidings);

@@ -9,7 +9,7 @@
 #include "shm/buffer.h"
 #include "symbols/object.h"
 
-enum tiding_kind { TIDING_MAPPED, TIDING_EXECUTED, TIDING_FORKED, TIDING_ENDED, TIDING_LOST };
+enum tiding_kind { TIDING_MAPPED, TIDING_EXECUTED, TIDING_FORKED, TIDING_LOST };
 
 struct tiding {
 	enum tiding_kind kind;
@@ -37,5 +37,8 @@ struct error *sideband_open(struct sideband *sideband, const struct numbers *thr
 			    uint32_t cpu_count, int poll_fd);
 void sideband_close(struct sideband *sideband);
 
-/* All that is new, in the order of time, for the caller to free. */
+/*
+ * Returns all that is new, in the order of time, for the caller to free. A TIDING_LOST says that
+ * records may be missing from its time until now.
+ */
 struct tiding *sideband_read(struct sideband *sideband, size_t *ret_count);

@@ -102,7 +102,7 @@ static void release_removed_inlet(struct tenant *tenant)
 static void find_buffer(struct tenant *tenant, int folder_fd, enum buffer_mode mode)
 {
 	struct recording *recording = tenant->recording;
-	struct rundir_name name = rundir_buffer_name(recording->posting.session, mode);
+	struct rundir_name name = rundir_buffer_name(recording->config.id, mode);
 	size_t size;
 	scoped_fd int fd = rundir_open_file(folder_fd, name.text, O_RDWR, tenant->uid, &size);
 	struct buffer buffer;
@@ -174,8 +174,8 @@ void tenant_await(const struct tenant *tenant, uint64_t deadline)
 /* Whether a process of this user that does not know its own scope is likely to be in it. */
 static bool may_be_in_scope(const struct tenant *tenant)
 {
-	enum posted_scope scope = tenant->recording->posting.scope;
-	return scope != POSTED_COMMAND && (scope != POSTED_TREE || tenant->inlet_count);
+	enum scope_kind scope = tenant->recording->config.scope;
+	return scope != SCOPE_COMMAND && (scope != SCOPE_PIDS || tenant->inlet_count);
 }
 
 void tenant_read_tally(struct tenant *tenant)
@@ -209,7 +209,7 @@ struct error *tenant_create_buffer(struct tenant *tenant)
 	const struct posting *posting = &tenant->recording->posting;
 	struct buffer buffer;
 	buffer_measure(&buffer, &posting->geometry, BUFFER_RSEQ);
-	struct rundir_name name = rundir_buffer_name(posting->session, BUFFER_RSEQ);
+	struct rundir_name name = rundir_buffer_name(tenant->recording->config.id, BUFFER_RSEQ);
 	scoped_fd int folder_fd = open_folder(tenant);
 	if (folder_fd < 0)
 		return NULL;

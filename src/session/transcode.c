@@ -29,6 +29,27 @@ void transcoder_set_contexts(struct transcoder *transcoder, const struct context
 		transcoder->carried_size += carried_size(contexts_take(&carried));
 }
 
+void transcoder_take_name(struct transcoder *transcoder, const struct name_entry *entry)
+{
+	const struct recording *recording = transcoder->types.recording;
+	if (!writer_pid(entry->writer))
+		return;
+	thread_store_add(&transcoder->threads, entry);
+	if (recording->on_writer)
+		recording->on_writer(recording->argument, transcoder->uid,
+				     writer_pid(entry->writer), writer_pid_ns(entry->writer));
+}
+
+static void take_name_record(struct transcoder *transcoder, const struct record_header *header)
+{
+	struct name_record record;
+	memcpy(&record, header + 1, sizeof(record));
+	struct name_entry entry = { .writer = header->writer, .time = record.time };
+	memcpy(entry.thread, record.thread, NAME_SIZE);
+	memcpy(entry.process, record.process, NAME_SIZE);
+	transcoder_take_name(transcoder, &entry);
+}
+
 void lane_note_lost(struct lane *lane, uint64_t lost, uint64_t time)
 {
 	uint64_t rise = counter_rise(&lane->lost, lost);
@@ -164,6 +185,16 @@ static inline void name_function(struct transcoder *transcoder, const struct rec
 	*kept = function;
 }
 
+static __attribute__((noinline)) void change_writer(struct transcoder *transcoder,
+						    struct lane *lane, uint64_t writer,
+						    uint32_t cpu)
+{
+	struct ctf_stream *stream = lane->stream;
+	if (cpu != stream->packet.cpu_id || writer_pid_ns(writer) != stream->trailer.pid_ns)
+		ctf_stream_set_place(stream, cpu, writer_pid_ns(writer));
+	thread_store_use(&transcoder->threads, lane->writer = writer);
+}
+
 static inline bool put_event(struct transcoder *transcoder, struct lane *lane,
 			     const struct record_header *header, const char *data, size_t size)
 {
@@ -194,9 +225,8 @@ static inline bool put_event(struct transcoder *transcoder, struct lane *lane,
 		name_function(transcoder, header, data,
 			      timebase_convert(transcoder->timebase, header->time));
 	struct ctf_stream *stream = lane->stream;
-	uint32_t pid_ns = writer_pid_ns(header->writer);
-	if (cpu != stream->packet.cpu_id || pid_ns != stream->trailer.pid_ns)
-		ctf_stream_set_place(stream, cpu, pid_ns);
+	if (header->writer != lane->writer || cpu != stream->packet.cpu_id)
+		change_writer(transcoder, lane, header->writer, cpu);
 	uint64_t time = timebase_convert(transcoder->timebase, header->time);
 	char *at = ctf_event_begin(stream, type->id, &time,
 				   CONTEXTS_SIZE_MAX + size + TRANSCODE_OVERREAD);
@@ -224,6 +254,8 @@ void transcode(struct transcoder *transcoder, struct lane *lane, uint64_t positi
 	       const char *records, size_t size)
 {
 	uint64_t corrupt = 0;
+	// A new part may have begun since the last packet, and it needs the names again.
+	lane->writer = 0;
 	for (const char *at = records, *end = records + size; at < end;) {
 		const struct record_header *header = (const void *)at;
 		size_t whole = record_size(header->tag);
@@ -239,6 +271,8 @@ void transcode(struct transcoder *transcoder, struct lane *lane, uint64_t positi
 		else if (record_type(header->tag) == RECORD_PACKET)
 			lane_note_lost(lane, header->writer,
 				       timebase_convert(transcoder->timebase, header->time));
+		else if (header->writer && whole >= sizeof(*header) + sizeof(struct name_record))
+			take_name_record(transcoder, header);
 		at += whole;
 	}
 	lane->stream->trailer.position = position + size;

@@ -3,6 +3,7 @@
 
 #include "session/namer.h"
 #include "session/ring_copy.h"
+#include "session/thread_store.h"
 #include "session/timebase.h"
 #include "session/types.h"
 
@@ -13,7 +14,8 @@ struct lane {
 	uint64_t head;
 	uint64_t tail;
 	uint64_t lost;
-	uint64_t owner; /* at the last look */
+	uint64_t owner;	 /* at the last look */
+	uint64_t writer; /* of the latest event in this packet */
 	struct ring_copy copy;
 };
 
@@ -31,6 +33,7 @@ struct transcoder {
 	struct timebase *timebase;
 	struct namer *namer; /* or NULL, without stacks */
 	uid_t uid;
+	struct thread_store threads;
 	uint64_t contexts;
 	size_t counters_size;
 	size_t carried_size; /* of the contexts in a record */
@@ -39,6 +42,9 @@ struct transcoder {
 };
 
 void transcoder_set_contexts(struct transcoder *transcoder, const struct contexts *contexts);
+
+/* Takes a name that a thread has announced, in the buffer's log or in a ring. */
+void transcoder_take_name(struct transcoder *transcoder, const struct name_entry *entry);
 
 enum { TRANSCODE_OVERREAD = 32 };
 

@@ -55,7 +55,7 @@ static int make_folder(const struct venue *venue, uid_t named)
 		return fd;
 	struct rundir_name name = rundir_folder_name(named);
 	scoped_free char *aside =
-		xasprintf("%s.squatter-%" PRIx64, name.text, venue->recording->posting.session);
+		xasprintf("%s.squatter-%" PRIx64, name.text, venue->recording->config.id);
 	renameat(venue->run_fd, name.text, venue->run_fd, aside);
 	return create_folder(venue, named);
 }
@@ -170,7 +170,7 @@ static struct error *claim_slot(struct venue *venue)
 		keeper_start(venue->board, venue->recording->doorbell_fd, &venue->keeper);
 	if (err)
 		return err;
-	atomic_store(&venue_slot(venue)->holder, venue->recording->posting.session);
+	atomic_store(&venue_slot(venue)->holder, venue->recording->config.id);
 	// The tallies are read now, before any application can count for this session.
 	scan_whole(venue);
 	scoped_fd int folder_fd = rundir_open_folder(
@@ -220,7 +220,7 @@ static void leave_board(struct venue *venue)
 
 void venue_destroy(struct venue *venue)
 {
-	venue_remove_buffers(venue, venue->recording->posting.session);
+	venue_remove_buffers(venue, venue->recording->config.id);
 	leave_board(venue);
 	for (size_t i = 0; i < venue->tenant_count; i++) {
 		tenant_destroy(venue->tenants[i]);

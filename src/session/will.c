@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -12,7 +13,52 @@
 
 #define PREFIX "will-"
 
-enum { WILL_VERSION = 2 };
+enum { WILL_VERSION = 3 };
+
+struct held_will {
+	uint64_t session;
+	int fd;
+};
+
+/* The wills of this process. The lock is needed because other threads destroy sessions. */
+static struct {
+	pthread_mutex_t lock;
+	struct held_will *items;
+	size_t count;
+	struct will_progress progress;
+} held = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+/* Copies one member of held.progress to every held will. */
+static void publish_progress(const void *member, size_t size)
+{
+	off_t offset = (off_t)offsetof(struct will, progress) +
+		       ((const char *)member - (const char *)&held.progress);
+	pthread_mutex_lock(&held.lock);
+	for (size_t i = 0; i < held.count; i++)
+		file_write(held.items[i].fd, member, size, offset);
+	pthread_mutex_unlock(&held.lock);
+}
+
+void wills_note_alive(uint64_t now)
+{
+	if (now < held.progress.alive_at + 10 * NS_PER_MS)
+		return;
+	held.progress.alive_at = now;
+	publish_progress(&held.progress.alive_at, sizeof(now));
+}
+
+void wills_note_pause(uint64_t begin, uint64_t end)
+{
+	struct will_progress *progress = &held.progress;
+	if (end) {
+		struct pause *pause = &progress->pauses[progress->pause_count++ % WILL_PAUSES];
+		*pause = (struct pause){ (int64_t)begin, (int64_t)end };
+		publish_progress(pause, sizeof(*pause));
+	}
+	progress->alive_at = end ? end : begin;
+	progress->paused_at = end ? 0 : begin;
+	publish_progress(progress, offsetof(struct will_progress, pauses));
+}
 
 int own_folder_open(bool create)
 {
@@ -38,8 +84,9 @@ int will_write(const struct recording *recording, const char *name)
 			       getpid(),
 			       first,
 			       posting->session,
+			       output_origin(recording->output)->recording_id,
 			       recording->timebase.now,
-			       (int64_t)(now - recording->timebase.now),
+			       output_origin(recording->output)->epoch_offset,
 			       posting->clock,
 			       posting->delivery,
 			       recording->timebase.origin,
@@ -48,7 +95,9 @@ int will_write(const struct recording *recording, const char *name)
 			       "",
 			       "",
 			       "",
-			       false };
+			       false,
+			       held.progress };
+	will->progress.alive_at = recording->timebase.now;
 	scoped_free char *path = realpath(output_path(recording->output), NULL);
 	snprintf(will->name, sizeof(will->name), "%s", name ? name : path ? basename(path) : "");
 	snprintf(will->channel, sizeof(will->channel), "%s", recording->channel);
@@ -57,14 +106,23 @@ int will_write(const struct recording *recording, const char *name)
 	scoped_fd int folder_fd = own_folder_open(false);
 	scoped_fd int fd = openat(folder_fd, will_name(will->session).text,
 				  O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	if (fd >= 0 && file_lock(fd) && !file_write(fd, will, sizeof(*will), 0))
+	if (fd >= 0 && file_lock(fd) && !file_write(fd, will, sizeof(*will), 0)) {
+		pthread_mutex_lock(&held.lock);
+		*array_push(held.items, held.count) = (struct held_will){ will->session, fd };
+		pthread_mutex_unlock(&held.lock);
 		return take_fd(&fd);
+	}
 	will_remove(will->session);
 	return -1;
 }
 
 void will_remove(uint64_t session)
 {
+	pthread_mutex_lock(&held.lock);
+	for (size_t i = held.count; i-- > 0;)
+		if (held.items[i].session == session)
+			held.items[i] = held.items[--held.count];
+	pthread_mutex_unlock(&held.lock);
 	scoped_fd int folder_fd = own_folder_open(false);
 	unlinkat(folder_fd, will_name(session).text, 0);
 }

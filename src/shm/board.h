@@ -166,6 +166,11 @@ struct board {
 _Static_assert(sizeof(struct posting) == POSTING_SIZE, "the layout is fixed");
 _Static_assert(sizeof(struct board) == 17 * (size_t)SECTION_ALIGN, "the layout is fixed");
 
+static inline bool posting_is_known(const struct posting *posting)
+{
+	return posting->version == LAYOUT_VERSION || posting->version == LAYOUT_WITH_SMALL_RINGS;
+}
+
 /* The session that a living recorder has posted in a slot, or 0. */
 static inline uint64_t board_slot_session(const struct board_slot *slot)
 {

@@ -14,20 +14,30 @@
 #include "shm/table.h"
 
 enum cpu_role {
-	CPU_NO_RING, /* offline at the start: its events are counted as lost */
+	CPU_NO_RING, /* absent or offline at the start: its events are counted as lost */
 	CPU_TRACED,
-	CPU_EXCLUDED, /* out of scope */
+	CPU_EXCLUDED,	/* out of scope */
+	CPU_SMALL_RING, /* traced, though no traced process is expected there */
 };
+
+static inline bool cpu_has_ring(enum cpu_role role)
+{
+	return role == CPU_TRACED || role == CPU_SMALL_RING;
+}
 
 /* What a recorder posts, so that applications can create their own buffers. */
 struct geometry {
 	uint64_t ring_size;
 	uint32_t cpu_count;
 	uint16_t has_stacks;
-	uint16_t has_mappings;
+	uint8_t has_mappings;
+	uint8_t small_ring_shift; /* a small ring's size is ring_size shifted right by this, or 0 */
 	struct table_shape table;
 	uint8_t cpus[CPU_LIMIT];
 };
+
+/* Returns the memory that the per-CPU rings take together. */
+uint64_t geometry_total_size(const struct geometry *geometry);
 
 enum buffer_mode {
 	BUFFER_RSEQ,   /* a ring for each CPU */
@@ -48,6 +58,8 @@ enum buffer_counter {
 /* Each is a ring of entries, of which the oldest are overwritten. */
 enum buffer_log { LOG_NAMES, LOG_MAPPINGS, BUFFER_LOGS };
 
+enum { RENAME_SLOTS = 64 };
+
 struct buffer_header {
 	/* The geometry, so that the file can be read without its posting. */
 	_Atomic uint32_t version;
@@ -63,8 +75,15 @@ struct buffer_header {
 	_Alignas(128) _Atomic uint64_t counters[BUFFER_COUNTERS];
 	_Atomic uint64_t saved_counters[BUFFER_COUNTERS]; /* as far as the trace has them */
 	_Atomic uint64_t saved_at;
+	/* How many entries of the log of names the recorder has read, plus 1. With 0 it does not
+	 * say. */
+	_Alignas(64) _Atomic uint64_t names_read;
+	/* When the recorder last found a new name for a thread, by its id modulo RENAME_SLOTS. */
+	_Alignas(64) _Atomic uint64_t renamed_at[RENAME_SLOTS];
 	_Alignas(1024) struct ring rings[];
 };
+
+_Static_assert(sizeof(struct buffer_header) == 1024, "the layout is fixed");
 
 enum { NAME_SIZE = 16, LOG_LENGTH = 4096, BUILD_ID_MAX = 20 };
 
@@ -101,8 +120,9 @@ static inline size_t log_entry_size(enum buffer_log log)
 /* A mapped buffer. Each side computes its own, and trusts nothing in the file for it. */
 struct buffer {
 	struct buffer_header *header;
-	char *data; /* of the rings */
-	uint64_t ring_size;
+	char *data;		  /* of the rings */
+	uint64_t ring_size;	  /* of the largest rings, as packet_size is */
+	uint64_t small_ring_size; /* equal to ring_size if all rings are alike */
 	uint32_t packet_size;
 	uint32_t ring_count;
 	enum buffer_mode mode;
@@ -123,9 +143,25 @@ int buffer_allocate(const struct buffer *buffer, const struct geometry *geometry
 int buffer_map(struct buffer *buffer, int fd);
 void buffer_describe(const struct buffer *buffer, uint32_t clock);
 
-static inline char *buffer_at(const struct buffer *buffer, uint32_t ring, uint64_t position)
+/* Where one ring of a mapped buffer is, and how it is cut into packets. */
+struct ring_place {
+	char *data;
+	uint32_t mask; /* its size less 1 */
+	uint32_t packet_size;
+};
+
+/* Fills in a place for each ring. cpus are those of the geometry that measured the buffer. */
+void buffer_place_rings(const struct buffer *buffer, const uint8_t *cpus,
+			struct ring_place *places);
+
+static inline uint64_t ring_place_size(const struct ring_place *place)
 {
-	return buffer->data + ring * buffer->ring_size + (position & (buffer->ring_size - 1));
+	return (uint64_t)place->mask + 1;
+}
+
+static inline char *ring_place_at(const struct ring_place *place, uint64_t position)
+{
+	return place->data + (position & place->mask);
 }
 
 static inline log_serial *buffer_log_entry(const struct buffer *buffer, enum buffer_log log,
@@ -137,7 +173,7 @@ static inline log_serial *buffer_log_entry(const struct buffer *buffer, enum buf
 /* Whether it has memory. cpus are a geometry's. */
 static inline bool buffer_has_ring(const struct buffer *buffer, const uint8_t *cpus, uint32_t ring)
 {
-	return (buffer->mode == BUFFER_LOCKED && !buffer->table_size) || cpus[ring] == CPU_TRACED;
+	return (buffer->mode == BUFFER_LOCKED && !buffer->table_size) || cpu_has_ring(cpus[ring]);
 }
 
 static inline uint64_t *buffer_cells(const struct buffer *buffer, uint32_t cpu)

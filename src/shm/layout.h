@@ -19,6 +19,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(void *) == 8,
 
 enum {
 	LAYOUT_VERSION = 1,
+	/* The version of a posting whose rings differ in size, and of no other file. */
+	LAYOUT_WITH_SMALL_RINGS = 2,
 	/* Sections begin at multiples of the largest page size. */
 	SECTION_ALIGN = 65536,
 	CPU_LIMIT = 4096,

@@ -47,6 +47,13 @@ struct __attribute__((packed, may_alias)) record_header {
 	uint64_t writer;
 };
 
+/* A thread's names, if the buffer's log had no room for them. */
+struct __attribute__((packed, may_alias)) name_record {
+	uint64_t time; /* CLOCK_MONOTONIC */
+	char thread[16];
+	char process[16];
+};
+
 /* What follows it is a copy of the stack from sp, or the links that the frame pointer led to. */
 struct __attribute__((packed, may_alias)) record_stack {
 	uint16_t kind;
@@ -58,8 +65,8 @@ struct __attribute__((packed, may_alias)) record_stack {
 enum { STACK_ABSENT, STACK_COPIED, STACK_LINKED, STACK_SKIPS_FIRST = 4 };
 
 enum {
-	RECORD_PAD = 0,		/* takes the rest of the packet */
-	RECORD_PACKET = 1,	/* has the ring's lost count in place of a writer */
+	RECORD_PAD = 0,	   /* takes the rest of the packet; with a writer, a struct name_record */
+	RECORD_PACKET = 1, /* has the ring's lost count in place of a writer */
 	RECORD_FIRST_EVENT = 2, /* from here on, types are ids in the catalog */
 	RECORD_TYPE_BITS = 14,
 

@@ -55,6 +55,8 @@ static const char *const harmless_in_libc[] = { "mem*", "str*", "stp*", "__mem*"
 /* A function's state in the search. One that is met while it is being read is recursive. */
 static const char SAFE, UNSAFE;
 
+static const char CALLS, IS_LEAF;
+
 struct code_reader {
 	struct decoder_of_code decoder;
 	bool is_libc;
@@ -62,6 +64,10 @@ struct code_reader {
 	struct relocation *relocations;
 	struct map slots;
 	struct map verdicts;
+	struct map instruction_starts; /* those found so far, by their addresses */
+	struct map decoded_until;      /* by the start of a function */
+	struct map surveyed;	       /* by the start of a function: &CALLS or &IS_LEAF */
+	struct map jump_targets;       /* of the surveyed functions */
 };
 
 static void note_own_name(void *argument, const char *name)
@@ -91,8 +97,74 @@ void code_reader_destroy(struct code_reader *reader)
 	code_decoder_destroy(&reader->decoder);
 	map_destroy(&reader->slots, NULL);
 	map_destroy(&reader->verdicts, NULL);
+	map_destroy(&reader->instruction_starts, NULL);
+	map_destroy(&reader->decoded_until, NULL);
+	map_destroy(&reader->surveyed, NULL);
+	map_destroy(&reader->jump_targets, NULL);
 	free(reader->relocations);
 	free(reader);
+}
+
+/* A function may hold many inlined copies, so it is decoded only once. */
+static bool starts_instruction(struct code_reader *reader, struct extent function, uint64_t address)
+{
+	uint64_t at = (uintptr_t)map_get(&reader->decoded_until, function.start);
+	at = at ? at : function.start;
+	for (struct step_of_code step;
+	     at < address && code_decode(&reader->decoder, at, function.end, &step); at = step.next)
+		map_put(&reader->instruction_starts, at, reader);
+	map_put(&reader->decoded_until, function.start, (void *)(uintptr_t)at);
+	return at == address || map_get(&reader->instruction_starts, address);
+}
+
+/* Notes where the function's jumps lead, and returns whether it makes no calls. */
+static bool survey(struct code_reader *reader, struct extent function)
+{
+	const char *kind = map_get(&reader->surveyed, function.start);
+	if (kind)
+		return kind == &IS_LEAF;
+	kind = &IS_LEAF;
+	for (struct step_of_code step = { .next = function.start };
+	     code_decode(&reader->decoder, step.next, function.end, &step);) {
+		if (step.flow == FLOW_CALL)
+			kind = &CALLS;
+		else if (step.target)
+			map_put(&reader->jump_targets, step.target, reader);
+	}
+	map_put(&reader->surveyed, function.start, (void *)kind);
+	return kind == &IS_LEAF;
+}
+
+/*
+ * Some kernels put a call in place of a probed no-op of the same size. A function that makes no
+ * calls of its own may keep its variables where that call writes, below the stack pointer.
+ */
+static bool may_overwrite_variables(struct code_reader *reader, struct extent function,
+				    uint64_t address)
+{
+	enum { CALL_SIZE = 5 };
+	struct step_of_code step;
+	return code_decode(&reader->decoder, address, function.end, &step) && step.is_nop &&
+	       step.next - address == CALL_SIZE && survey(reader, function);
+}
+
+uint64_t code_next_safe_site(struct code_reader *reader, uint64_t address)
+{
+	const struct object *object = reader->decoder.object;
+	struct extent function;
+	if (!object_function_at(object, address, &function) ||
+	    !starts_instruction(reader, function, address))
+		return address;
+	struct step_of_code step = { .next = address };
+	while (!code_is_steppable(object, step.next) ||
+	       may_overwrite_variables(reader, function, step.next)) {
+		survey(reader, function);
+		if (!code_decode(&reader->decoder, step.next, function.end, &step) ||
+		    step.flow != FLOW_ON || step.meddles || step.next == function.end ||
+		    map_get(&reader->jump_targets, step.next))
+			return address;
+	}
+	return step.next;
 }
 
 const char *code_check_site(struct code_reader *reader, uint64_t address, bool is_trusted)
@@ -104,14 +176,36 @@ const char *code_check_site(struct code_reader *reader, uint64_t address, bool i
 	if (!is_trusted && !object_function_at(object, address, &extent))
 		return "it is in no known function, so weft cannot tell whether an instruction "
 		       "starts there";
-	struct step_of_code step = { .next = is_trusted ? address : extent.start };
-	while (step.next < address && code_decode(&reader->decoder, step.next, extent.end, &step))
-		continue;
-	if (step.next != address)
+	if (!is_trusted && !starts_instruction(reader, extent, address))
 		return "it is not the start of an instruction; 'objdump -d' shows where those are";
+	if (!is_trusted && may_overwrite_variables(reader, extent, address))
+		return "on some kernels a probe on the no-op there would overwrite the function's "
+		       "variables; give the offset of another instruction";
 	return code_is_steppable(object, address) ? NULL :
 						    "the kernel cannot step over the instruction "
 						    "there; give the offset of another";
+}
+
+bool code_is_call(struct code_reader *reader, uint64_t address)
+{
+	struct step_of_code step;
+	return code_decode(&reader->decoder, address, UINT64_MAX, &step) && step.flow == FLOW_CALL;
+}
+
+uint64_t code_jump_target(struct code_reader *reader, uint64_t address)
+{
+	struct step_of_code step;
+	return code_decode(&reader->decoder, address, UINT64_MAX, &step) && step.flow == FLOW_JUMP ?
+		       step.target :
+		       0;
+}
+
+uint64_t code_skip_padding(struct code_reader *reader, uint64_t address)
+{
+	for (struct step_of_code step;
+	     code_decode(&reader->decoder, address, UINT64_MAX, &step) && step.is_nop;)
+		address = step.next;
+	return address;
 }
 
 uint64_t code_entry_site(struct code_reader *reader, uint64_t function)
@@ -286,11 +380,14 @@ static const char *read_part(struct code_reader *reader, struct parts *parts, si
 	return NULL;
 }
 
+bool code_allows_replacing(struct code_reader *reader, uint64_t function)
+{
+	return is_safe(reader, function, 0, 0);
+}
+
 const char *code_find_ways_out(struct code_reader *reader, uint64_t function, struct ways_out *ret)
 {
-	*ret = (struct ways_out){ .may_replace = is_safe(reader, function, 0, 0) };
-	if (ret->may_replace)
-		return NULL;
+	*ret = (struct ways_out){ 0 };
 #ifndef __x86_64__
 	if (object_has_go_at(reader->decoder.object, function))
 		return "weft follows Go's returns only on x86-64";

@@ -12,6 +12,20 @@ void code_reader_destroy(struct code_reader *reader);
  * there. */
 const char *code_check_site(struct code_reader *reader, uint64_t address, bool is_trusted);
 
+/*
+ * If the instruction at an address cannot be probed, returns the first one after it that can be and
+ * that runs just as often. Otherwise, or if there is none, returns the address itself.
+ */
+uint64_t code_next_safe_site(struct code_reader *reader, uint64_t address);
+
+bool code_is_call(struct code_reader *reader, uint64_t address);
+
+/* Returns where the instruction at an address always jumps to, or 0. */
+uint64_t code_jump_target(struct code_reader *reader, uint64_t address);
+
+/* Returns the first address from this one that is not padding. */
+uint64_t code_skip_padding(struct code_reader *reader, uint64_t address);
+
 /* Where a probe sees each call once. Go runs a function's first instructions again if its stack
  * must grow. */
 uint64_t code_entry_site(struct code_reader *reader, uint64_t function);
@@ -48,5 +62,8 @@ struct ways_out {
 	size_t count;
 };
 
-/* Gives why neither will do, or NULL. The caller frees the items. */
+/* Whether the function's code allows the kernel to replace its return address. */
+bool code_allows_replacing(struct code_reader *reader, uint64_t function);
+
+/* Finds the instructions that return, or says why they cannot be probed. The caller frees them. */
 const char *code_find_ways_out(struct code_reader *reader, uint64_t function, struct ways_out *ret);

@@ -7,6 +7,8 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "symbols/dwarf_types.h"
+#include "symbols/locations.h"
+#include "symbols/zstd_sections.h"
 
 struct unit_range {
 	struct extent extent;
@@ -16,6 +18,7 @@ struct unit_range {
 struct debug_info {
 	struct dwarf_types types;
 	Dwarf *shared;
+	struct strings expanded_sections;
 	struct unit_range *ranges; /* from the units, since clang writes no table of them */
 	size_t range_count;
 	struct map indexed_units;
@@ -50,6 +53,9 @@ static Dwarf *open_dwarf(const struct object *object, Dwarf **ret_shared)
 static struct debug_info *debug_info_create(const struct object *object)
 {
 	struct debug_info *info = xcalloc(1, sizeof(*info));
+	zstd_sections_expand(object->debug_elf ? object->debug_elf : object->elf,
+			     &info->expanded_sections);
+	zstd_sections_expand(object->shared_elf, &info->expanded_sections);
 	Dwarf *dwarf = open_dwarf(object, &info->shared);
 	info->types = dwarf_types(dwarf);
 	Dwarf_Die unit;
@@ -70,6 +76,7 @@ void debug_info_destroy(struct debug_info *info)
 		return;
 	dwarf_end(info->types.dwarf);
 	dwarf_end(info->shared);
+	strings_destroy(&info->expanded_sections);
 	map_destroy(&info->indexed_units, NULL);
 	map_destroy(&info->functions, NULL);
 	free(info->ranges);
@@ -265,4 +272,61 @@ bool debug_info_prototype(struct object *object, uint64_t address, struct protot
 		*array_push(ret->parameters, ret->count) = parameter;
 	}
 	return ret->count || !has_any || convention.is_sure;
+}
+
+Dwarf_Die debug_info_origin(Dwarf_Die *entry)
+{
+	enum { LINKS_MAX = 8 };
+	Dwarf_Die origin = *entry, next;
+	Dwarf_Attribute attribute;
+	for (int i = 0;
+	     i < LINKS_MAX &&
+	     dwarf_formref_die(dwarf_attr(&origin, DW_AT_abstract_origin, &attribute), &next);
+	     i++)
+		origin = next;
+	return origin;
+}
+
+static bool find_copied_parameter(Dwarf_Die *copy, const Dwarf_Die *original, Dwarf_Die *ret)
+{
+	for (int more = dwarf_child(copy, ret); more == 0; more = dwarf_siblingof(ret, ret))
+		if (dwarf_tag(ret) == DW_TAG_formal_parameter &&
+		    debug_info_origin(ret).addr == original->addr)
+			return true;
+	return false;
+}
+
+void debug_info_copy_prototype(struct object *object, Dwarf_Die *copy, uint64_t address,
+			       bool is_described, struct prototype *ret)
+{
+	Dwarf_Die origin = debug_info_origin(copy), child, type, copied;
+	*ret = (struct prototype){ .types = &debug_info_of(object)->types.base };
+	struct convention convention = { .is_sure = true };
+	describe_result(&origin, ret, &convention);
+	for (int more = dwarf_child(&origin, &child); more == 0;
+	     more = dwarf_siblingof(&child, &child)) {
+		Dwarf_Attribute attribute;
+		bool is_result = false;
+		dwarf_formflag(dwarf_attr(&child, DW_AT_variable_parameter, &attribute),
+			       &is_result);
+		if (dwarf_tag(&child) != DW_TAG_formal_parameter || is_result ||
+		    !dwarf_type_of(&child, &type))
+			continue;
+		struct passing passing = dwarf_passing(&type);
+		unsigned word = convention.words;
+		struct parameter passed;
+		bool has_register = place_by_convention(&convention, passing, &passed) &&
+				    passed.dwarf_register >= 0;
+		if (passing.manner == PASSED_AS_FLOAT)
+			continue;
+		struct parameter *parameter = array_push(ret->parameters, ret->count);
+		*parameter = (struct parameter){
+			dwarf_formstring(dwarf_attr_integrate(&child, DW_AT_name, &attribute)),
+			(uintptr_t)type.addr,
+			.form = PARAMETER_GONE,
+			.argument = has_register ? word + 1 : 0,
+		};
+		if (is_described && find_copied_parameter(copy, &child, &copied))
+			parameter_locate(object, &copied, address, parameter);
+	}
 }

@@ -1,7 +1,11 @@
 #include "symbols/demangle.h"
 
 #define HAVE_DECL_BASENAME 1
+#if __has_include(<libiberty/demangle.h>)
 #include <libiberty/demangle.h>
+#else
+#include <demangle.h> /* as Red Hat installs it */
+#endif
 #include <setjmp.h>
 #include <string.h>
 

@@ -82,6 +82,7 @@ static void classify(struct decoder_of_code *decoder, struct step_of_code *step)
 	const cs_x86_op *first = instruction->detail->x86.operands, *second = first + 1;
 	bool has_two = instruction->detail->x86.op_count == 2;
 	step->meddles = meddles(decoder->object, instruction);
+	step->is_nop = instruction->id == X86_INS_NOP;
 	step->tests_go_stack = instruction->id == X86_INS_CMP && has_two &&
 			       second->type == X86_OP_MEM && second->mem.base == X86_REG_R14;
 	// A switch adds a signed offset from its table to that table's address.
@@ -137,13 +138,38 @@ static size_t measure_vector(const uint8_t *bytes, size_t size)
 	return prefix + 2 + has_index + displacement + has_immediate;
 }
 
-/* It refuses most of these prefixes, and older kernels take some vector instructions for jumps. */
+/* The kernel accepts a probe on these, and then runs them wrongly. opcode has two bytes. */
+static bool is_stepped_wrongly(const uint8_t *opcode, bool repeats)
+{
+	// pushf saves the flag that makes the CPU step, and a later popf then raises SIGTRAP.
+	bool is_pushf = opcode[0] == 0x9c;
+	// These continue at an address near the kernel's copy of the instruction.
+	bool is_system_call = opcode[0] == 0x0f && (opcode[1] == 0x05 || opcode[1] == 0x34);
+	bool is_xbegin = opcode[0] == 0xc7 && opcode[1] == 0xf8;
+	// A repeated string instruction hits the probe again for each element.
+	bool is_string = opcode[0] >= 0xa4 && opcode[0] <= 0xaf && (opcode[0] & ~1) != 0xa8;
+	return is_pushf || is_system_call || is_xbegin || (repeats && is_string);
+}
+
 bool code_is_steppable(const struct object *object, uint64_t address)
 {
-	const uint8_t *first = object_bytes(object, address, 1);
+	// The kernel refuses most of these, and older ones take some vector instructions for jumps.
 	static const uint8_t refused[] = { 0xf0, 0x26, 0x2e, 0x36, 0x3e, 0xc4,
 					   0xc5, 0x62, 0xcc, 0xcd, 0xf4 };
-	return first && !memchr(refused, *first, sizeof(refused));
+	static const uint8_t prefixes[] = { 0xf2, 0xf3, 0x64, 0x65, 0x66, 0x67 };
+	bool repeats = false;
+	for (uint64_t at = address; at < address + INSTRUCTION_MAX; at++) {
+		const uint8_t *byte = object_bytes(object, at, 1);
+		if (!byte || memchr(refused, *byte, sizeof(refused)))
+			return false;
+		bool is_rex = *byte >> 4 == 4;
+		if (!is_rex && !memchr(prefixes, *byte, sizeof(prefixes))) {
+			const uint8_t *next = object_bytes(object, at + 1, 1);
+			return !is_stepped_wrongly((uint8_t[]){ *byte, next ? *next : 0 }, repeats);
+		}
+		repeats |= *byte == 0xf2 || *byte == 0xf3;
+	}
+	return false;
 }
 
 static bool decode(struct decoder_of_code *decoder, const uint8_t *bytes, size_t size,
@@ -201,6 +227,7 @@ static bool decode(struct decoder_of_code *decoder, const uint8_t *bytes, size_t
 	memcpy(&word, bytes, sizeof(word));
 	step->next += sizeof(word);
 	step->meddles = true;
+	step->is_nop = word == 0xd503201f;
 	step->tests_go_stack = is_of(word, compares_x16);
 	decoder->since_table_load = is_of(word, adr) ? 0 : decoder->since_table_load + 1;
 	for (const struct transfer *kind = transfers; kind < transfers + COUNT_OF(transfers);

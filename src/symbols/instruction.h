@@ -1,7 +1,10 @@
 /* What one machine instruction does to the flow of control, on this architecture. */
 #pragma once
 
+/* Capstone 5 and later have an enum bpf_insn, which clashes with the kernel's struct. */
+#define bpf_insn capstone_bpf_insn
 #include <capstone/capstone.h>
+#undef bpf_insn
 
 #include "symbols/object.h"
 
@@ -18,6 +21,7 @@ struct step_of_code {
 	bool meddles;	 /* with the return address, the stack pointer, or the kernel */
 	bool tests_go_stack;
 	bool is_vector;
+	bool is_nop;
 	uint32_t condition; /* of a branch: x86's number for it, or arm64's whole instruction */
 };
 

@@ -2,20 +2,24 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/map.h"
 #include "base/units.h"
 #include "symbols/object.h"
 
-void jit_symbols_read(int root_fd, uint32_t pid, struct symbol_table *ret)
+void jit_symbols_read(int root_fd, uint32_t pid, const uid_t owners[2], struct symbol_table *ret)
 {
 	*ret = (struct symbol_table){ 0 };
 	// Anyone can write there, so no link is followed.
 	scoped_fd int folder_fd = open_in_root(root_fd, "/tmp");
 	scoped_free char *name = xasprintf("perf-%u.map", pid);
 	scoped_fd int fd = openat(folder_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-	if (file_read_handle(fd, 256 * MIB, &ret->owned))
+	struct stat info;
+	if (fstat(fd, &info) < 0 || info.st_nlink != 1 ||
+	    (info.st_uid != 0 && info.st_uid != owners[0] && info.st_uid != owners[1]) ||
+	    file_read_handle(fd, 256 * MIB, &ret->owned))
 		return;
 
 	struct map places = { 0 };

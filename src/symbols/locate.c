@@ -11,9 +11,23 @@
 #include "base/memory.h"
 #include "base/units.h"
 #include "event/probe.h"
+#include "symbols/process_files.h"
 
 #define DELETED " (deleted)"
 #define USUAL_LIBRARIES "/lib64:/usr/lib64:/lib:/usr/lib:/usr/local/lib"
+
+/* The kernel writes a line break in a path as \012, and escapes nothing else. */
+static char *unescape_mapped_path(const char *text, size_t length)
+{
+	static const char escape[] = "\\012";
+	char *path = xstrndup(text, length);
+	for (char *at = path; (at = strstr(at, escape));) {
+		const char *rest = at + strlen(escape);
+		*at++ = '\n';
+		memmove(at, rest, strlen(rest) + 1);
+	}
+	return path;
+}
 
 struct error *mapped_files_read(uint32_t pid, struct mapped_files *ret)
 {
@@ -43,7 +57,7 @@ struct error *mapped_files_read(uint32_t pid, struct mapped_files *ret)
 					      strtoull(strchr(columns[0], '-') + 1, NULL, 16),
 					      strtoull(columns[2], NULL, 16),
 					      strtoull(columns[4], NULL, 10),
-					      xstrndup(file, length),
+					      unescape_mapped_path(file, length),
 					      is_deleted };
 	}
 	return NULL;
@@ -88,6 +102,7 @@ struct search {
 	int root_fd;
 	char *origin; /* the command's folder */
 	struct object *found;
+	bool is_hopeless;    /* the process has the file, but it cannot be opened */
 	struct error *fault; /* of the first file that had the name and would not do */
 };
 
@@ -105,17 +120,29 @@ static void try_file(struct search *search, int fd, const char *path)
 		error_keep(&search->fault, err);
 }
 
-static void search_mapped(struct search *search)
+static void try_mapped(struct search *search, const struct mapped_file *file)
 {
-	scoped(mapped_files_destroy) struct mapped_files files;
-	struct error *err = mapped_files_read(search->pid, &files);
-	if (err)
-		error_keep(&search->fault, err);
-	for (const struct mapped_file *file = files.items;
-	     file < files.items + files.count && !search->found; file++)
-		if (strcmp(file->path, search->name) == 0 ||
-		    library_has_name(basename(file->path), search->name))
-			try_file(search, mapped_file_open(search->pid, file), file->path);
+	int fd = file ? mapped_file_open(search->pid, file) : -1;
+	if (fd >= 0)
+		try_file(search, fd, file->path);
+	// Whatever is on disk under its name is not what the process runs.
+	search->is_hopeless = file && fd < 0;
+	if (search->is_hopeless)
+		error_keep(&search->fault, error_new("cannot open the '%s' that process %u has "
+						     "loaded, which is no "
+						     "longer on disk; run weft as root",
+						     file->path, search->pid));
+}
+
+static void search_mapped(struct search *search, const struct mapped_files *files)
+{
+	for (const struct mapped_file *file = files->items;
+	     file < files->items + files->count && !search->found && !search->is_hopeless; file++)
+		if (file->inode && (strcmp(file->path, search->name) == 0 ||
+				    library_has_name(basename(file->path), search->name)))
+			try_mapped(search, file);
+	if (!search->found && !search->is_hopeless)
+		try_mapped(search, process_file_by_name(search->pid, files, search->name));
 }
 
 static void search_folder(struct search *search, const char *folder, bool for_library)
@@ -200,8 +227,11 @@ struct error *object_locate(struct objects *objects, const char *name, struct vi
 {
 	scoped_fd int root_fd = process_open_root(from.pid);
 	struct search search = { objects, name, from.pid, root_fd, .found = NULL };
-	if (from.pid)
-		search_mapped(&search);
+	scoped(mapped_files_destroy) struct mapped_files files = { 0 };
+	if (from.pid && !(search.fault = mapped_files_read(from.pid, &files)))
+		search_mapped(&search, &files);
+	if (search.is_hopeless)
+		return search.fault;
 	if (!search.found && strchr(name, '/')) {
 		search_path(&search);
 	} else if (!search.found) {
@@ -213,6 +243,9 @@ struct error *object_locate(struct objects *objects, const char *name, struct vi
 		search_folders(&search, USUAL_LIBRARIES, true);
 		search_folders(&search, getenv("PATH"), false);
 	}
+	// The directory may be gone too, or the link that led to the file.
+	if (!search.found && (!search.fault || search.fault->code == ENOENT))
+		try_mapped(&search, process_file_by_base_name(from.pid, &files, basename(name)));
 	if ((*ret = search.found))
 		error_destroy(take_ptr(&search.fault));
 	else if (!search.fault)

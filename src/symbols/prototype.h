@@ -21,12 +21,25 @@ struct c_types {
 			 uint32_t *ret_size);
 };
 
+/* How a parameter is found. All but the first are for a function's clones and inlined copies. */
+enum parameter_form {
+	PARAMETER_PASSED,      /* in its register, or else at stack_offset */
+	PARAMETER_IN_REGISTER, /* its value is the register plus the offset */
+	PARAMETER_IN_MEMORY,   /* its address is the register plus the offset */
+	PARAMETER_CONSTANT,    /* its value is the offset */
+	PARAMETER_ADDRESS,     /* its value is that of the file's address in the offset */
+	PARAMETER_GONE,
+};
+
 /* Where it is at the function's first instruction. */
 struct parameter {
 	const char *name;
 	uint64_t type;
 	int dwarf_register; /* or -1 */
 	int stack_offset;   /* from the stack pointer, if it is in no register */
+	enum parameter_form form;
+	int64_t offset;
+	uint8_t argument; /* in a copy, the N of the argN that a real call passes it as; or 0 */
 };
 
 enum result_kind { RESULT_UNKNOWN, RESULT_TYPED, RESULT_ELSEWHERE };
@@ -43,10 +56,12 @@ struct prototype {
 /* The calling convention. Registers have DWARF's numbers. */
 #ifdef __x86_64__
 enum { ARGUMENT_REGISTERS = 6, GENERAL_REGISTERS = 16, FIRST_STACK_ARGUMENT = 8 };
+enum { BASE_REGISTERS = GENERAL_REGISTERS };
 static const int argument_registers[ARGUMENT_REGISTERS] = { 5, 4, 1, 2, 8, 9 };
 static const int go_argument_registers[ARGUMENT_REGISTERS] = { 0, 3, 2, 5, 4, 8 };
 #else
 enum { ARGUMENT_REGISTERS = 8, GENERAL_REGISTERS = 31, FIRST_STACK_ARGUMENT = 0 };
+enum { BASE_REGISTERS = GENERAL_REGISTERS + 1 }; /* with the stack pointer */
 static const int argument_registers[ARGUMENT_REGISTERS] = { 0, 1, 2, 3, 4, 5, 6, 7 };
 #define go_argument_registers argument_registers
 #endif

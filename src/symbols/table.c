@@ -1,7 +1,7 @@
 #include "symbols/table.h"
 
+#include <ctype.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/file.h"
@@ -77,6 +77,65 @@ char *symbol_plain_name(const struct symbol *symbol)
 	return plain ? plain : xstrdup(symbol->name);
 }
 
+static const struct {
+	const char *text; /* a number follows it */
+	enum symbol_variant variant;
+} suffixes[] = {
+	{ ".lto_priv.", VARIANT_RENAMED }, { ".llvm.", VARIANT_RENAMED },
+	{ ".__uniq.", VARIANT_RENAMED },   { ".isra.", VARIANT_CLONE },
+	{ ".constprop.", VARIANT_CLONE },  { ".specialized.", VARIANT_CLONE },
+	{ ".part.", VARIANT_PART },
+};
+
+static enum symbol_variant read_suffixes(const char *name, size_t *ret_length)
+{
+	enum symbol_variant variant = VARIANT_NONE;
+	*ret_length = strlen(name);
+	for (const char *dot = name; (dot = strchr(dot, '.')); dot++) {
+		for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+			if (!text_has_prefix(dot, suffixes[i].text) ||
+			    !isdigit((unsigned char)dot[strlen(suffixes[i].text)]))
+				continue;
+			*ret_length = variant ? *ret_length : (size_t)(dot - name);
+			variant = suffixes[i].variant > variant ? suffixes[i].variant : variant;
+		}
+	}
+	return variant;
+}
+
+enum symbol_variant symbol_variant(const char *name)
+{
+	return read_suffixes(name, &(size_t){ 0 });
+}
+
+size_t symbol_source_length(const char *name)
+{
+	size_t length;
+	read_suffixes(name, &length);
+	return length;
+}
+
+bool symbols_share_source(const struct symbol *a, const struct symbol *b)
+{
+	size_t length = symbol_source_length(a->name);
+	return length == symbol_source_length(b->name) && memcmp(a->name, b->name, length) == 0;
+}
+
+static const char OVERLOADED;
+
+void overloads_note(struct map *overloads, const struct symbol *symbol)
+{
+	scoped_free char *plain = symbol_plain_name(symbol);
+	const void *before = map_get(overloads, text_hash(plain));
+	bool differs = before == &OVERLOADED || (before && !symbols_share_source(before, symbol));
+	map_put(overloads, text_hash(plain), differs ? (void *)&OVERLOADED : (void *)symbol);
+}
+
+bool overloads_have(const struct map *overloads, const char *plain_name)
+{
+	return map_get(overloads, text_hash(plain_name)) == &OVERLOADED;
+}
+
 struct wish {
 	struct word name;
 	const char *version; /* or NULL */
@@ -109,10 +168,16 @@ static bool symbol_fits(const struct wish *wish, const struct symbol *symbol)
 		return false;
 	if (name_fits(wish, symbol->name))
 		return true;
+	size_t length;
+	enum symbol_variant variant = read_suffixes(symbol->name, &length);
+	scoped_free char *source = variant ? xstrndup(symbol->name, length) : NULL;
+	if (source && !is_part && !(wish->is_wild && variant == VARIANT_PART) &&
+	    name_fits(wish, source))
+		return true;
 	scoped_free char *plain =
-		wish->demangles ?
-			demangle(symbol->name, memchr(wish->name.text, '(', wish->name.length)) :
-			NULL;
+		wish->demangles ? demangle(source ? source : symbol->name,
+					   memchr(wish->name.text, '(', wish->name.length)) :
+				  NULL;
 	return plain && name_fits(wish, plain);
 }
 
@@ -142,12 +207,14 @@ static struct error *refuse_unknown(const struct symbol_table *table, const char
 		size_t length = strlen(name);
 		if (symbol->kind == SYMBOL_DATA && strcmp(plain, name) == 0)
 			return error_usage("'%s' is a variable, not a function", typed);
-		if (symbol->kind == SYMBOL_DATA)
+		if (symbol->kind == SYMBOL_DATA || strstr(symbol->name, ".cold"))
 			continue;
 		// The same name with another version, parameters or scope, or a compiler's copy.
 		bool is_kin = strcmp(own, name) == 0 ||
 			      (strncmp(plain, name, length) == 0 && strchr(".<", plain[length]));
-		scoped_free char *whole = is_kin ? demangle(symbol->name, true) : NULL;
+		scoped_free char *source =
+			is_kin ? xstrndup(symbol->name, symbol_source_length(symbol->name)) : NULL;
+		scoped_free char *whole = is_kin ? demangle(source, true) : NULL;
 		if (is_kin && shown++ < CANDIDATES_SHOWN)
 			text_printf(&near, "%s'%s%s%s'", near.length ? ", " : "",
 				    whole ? whole : plain, symbol->version ? "@" : "",
@@ -168,23 +235,50 @@ static struct error *refuse_unknown(const struct symbol_table *table, const char
 			      "those that match a wildcard");
 }
 
-static struct error *refuse_ambiguous(const char *typed, const struct symbol_matches *matches)
+char *symbol_full_name(const struct symbol *symbol)
 {
-	struct error *err =
-		error_usage("'%s' could be any of %zu functions", typed, matches->count);
-	scoped_text struct text list = { 0 };
-	for (size_t i = 0; i < matches->count && i < CANDIDATES_SHOWN; i++) {
-		scoped_free char *whole = demangle(matches->items[i]->name, true);
-		text_printf(&list, "%s'%s' at 0x%" PRIx64, i ? ", " : "",
-			    whole && !strchr(whole, '~') ? whole : matches->items[i]->name,
-			    matches->items[i]->address);
-	}
-	return error_advise(err, "choose among %s, or take them all with a wildcard",
-			    text_string(&list));
+	scoped_free char *source = xstrndup(symbol->name, symbol_source_length(symbol->name));
+	return demangle(source, true);
 }
 
-struct error *symbol_table_match(const struct symbol_table *table, const char *typed, bool is_wild,
-				 struct symbol_matches *ret)
+/* The most readable name that tells a function from the other matches. The caller frees it. */
+static char *distinct_name(const struct symbol *symbol, const struct symbol_matches *matches)
+{
+	scoped_free char *whole = symbol_full_name(symbol);
+	for (size_t i = 0; whole && i < matches->count; i++) {
+		// The variants of a constructor or a destructor demangle alike.
+		scoped_free char *other = symbol_full_name(matches->items[i]);
+		if (other && strcmp(other, whole) == 0 &&
+		    !symbols_share_source(symbol, matches->items[i]))
+			free(take_ptr(&whole));
+	}
+	return whole ? take_ptr(&whole) :
+		       xstrndup(symbol->name, symbol_source_length(symbol->name));
+}
+
+static struct error *check_overloads(const char *typed, const struct symbol_matches *matches)
+{
+	scoped_text struct text list = { 0 };
+	size_t count = 0;
+	for (size_t i = 0; i < matches->count; i++) {
+		size_t first = 0;
+		while (!symbols_share_source(matches->items[first], matches->items[i]))
+			first++;
+		if (first < i || count++ >= CANDIDATES_SHOWN)
+			continue;
+		scoped_free char *name = distinct_name(matches->items[i], matches);
+		text_printf(&list, "%s'%s'", list.length ? ", " : "", name);
+	}
+	return count < 2 ?
+		       NULL :
+		       error_usage("'%s' could be any of %zu functions; choose among %s, or take "
+				   "them all with a wildcard",
+				   typed, count, text_string(&list));
+}
+
+/* Returns the wish by which the matches were found. */
+static struct wish search(const struct symbol_table *table, const char *typed, bool is_wild,
+			  struct symbol_matches *ret)
 {
 	*ret = (struct symbol_matches){ 0 };
 	const char *at = strchr(typed, '@');
@@ -194,17 +288,31 @@ struct error *symbol_table_match(const struct symbol_table *table, const char *t
 			     is_wild };
 	// In a list of parameters, a star is a pointer's.
 	if (is_wild && strchr(typed, '(')) {
-		collect(table, &(struct wish){ wish.name, wish.version, false, true }, ret);
+		struct wish literal = { wish.name, wish.version, false, true };
+		collect(table, &literal, ret);
 		if (ret->count)
-			return ret->count > 1 ? refuse_ambiguous(typed, ret) : NULL;
+			return literal;
 	}
 	collect(table, &wish, ret);
 	wish.demangles = true;
 	if (!ret->count && !is_wild)
 		collect(table, &wish, ret);
+	return wish;
+}
+
+void symbol_table_collect(const struct symbol_table *table, const char *typed, bool is_wild,
+			  struct symbol_matches *ret)
+{
+	search(table, typed, is_wild, ret);
+}
+
+struct error *symbol_table_match(const struct symbol_table *table, const char *typed, bool is_wild,
+				 struct symbol_matches *ret)
+{
+	struct wish wish = search(table, typed, is_wild, ret);
 	if (!ret->count)
 		return refuse_unknown(table, typed, &wish);
-	return ret->count > 1 && !is_wild ? refuse_ambiguous(typed, ret) : NULL;
+	return wish.is_wild ? NULL : check_overloads(typed, ret);
 }
 
 struct error *kallsyms_read(struct symbol_table *ret)

@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/map.h"
 #include "base/text.h"
 
 enum symbol_kind { SYMBOL_FUNCTION, SYMBOL_RESOLVER, SYMBOL_DATA };
@@ -36,6 +37,20 @@ const struct symbol *symbol_table_at(const struct symbol_table *table, uint64_t 
 /* By its exact name, or NULL. */
 const struct symbol *symbol_table_named(const struct symbol_table *table, const char *name);
 
+/* What the suffix that a compiler adds to a function's name says of the code. */
+enum symbol_variant {
+	VARIANT_NONE,
+	VARIANT_RENAMED, /* the function itself, as in "f.lto_priv.0" */
+	VARIANT_CLONE,	 /* a whole copy that may take other arguments, as in "f.isra.0" */
+	VARIANT_PART,	 /* what is left after the function's head, as in "f.part.0" */
+};
+
+enum symbol_variant symbol_variant(const char *name);
+/* The length of a name without such suffixes. */
+size_t symbol_source_length(const char *name);
+/* Whether two symbols have the same name but for such suffixes. */
+bool symbols_share_source(const struct symbol *a, const struct symbol *b);
+
 struct symbol_matches {
 	const struct symbol **items;
 	size_t count;
@@ -43,13 +58,25 @@ struct symbol_matches {
 
 /*
  * The functions that a user means by a name: mangled or not, with or without parameters, a version
- * or wildcards. Each address comes once. None is an error, and so are several for a plain name.
+ * or wildcards. A plain name also means the compiler's variants of the function. Each address comes
+ * once.
  */
+void symbol_table_collect(const struct symbol_table *table, const char *typed, bool is_wild,
+			  struct symbol_matches *ret);
+
+/* The same, but finding none is an error, and so is a plain name that fits several overloads. */
 struct error *symbol_table_match(const struct symbol_table *table, const char *typed, bool is_wild,
 				 struct symbol_matches *ret);
 
 /* Without parameters, for the caller to free. */
 char *symbol_plain_name(const struct symbol *symbol);
+
+/* These find the plain names that several functions share. The map borrows the symbols. */
+void overloads_note(struct map *overloads, const struct symbol *symbol);
+bool overloads_have(const struct map *overloads, const char *plain_name);
+
+/* Returns the demangled name with its parameters for the caller to free, or NULL if it has none. */
+char *symbol_full_name(const struct symbol *symbol);
 
 /* The table must be destroyed after a failure too. */
 struct error *kallsyms_read(struct symbol_table *ret);

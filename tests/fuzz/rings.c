@@ -56,7 +56,7 @@ void fuzz(const char *data, size_t size)
 	scoped_free struct recording *recording = xcalloc(1, sizeof(*recording));
 	recording->posting.geometry = will.geometry;
 	recording->is_kept = will.delivery == POSTED_OVERWRITE;
-	recording->posting.delivery = recording->is_kept ? POSTED_OVERWRITE : 0;
+	recording->config.overwrites = recording->is_kept;
 	recording->rules = &rules;
 	recording->channel = CHANNEL_DEFAULT;
 	recording->contexts = contexts;

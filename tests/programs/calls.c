@@ -123,6 +123,24 @@ static void execs(void)
 	run_child("/bin/true", many, 0);
 }
 
+/* Run in a folder with a script. The second time, its arguments are not in memory at the entry. */
+static void scripts(void)
+{
+	run_child(strdup("./script"), (const char *[]){ strdup("early"), strdup("1"), NULL }, 0);
+	run_child(UNTOUCHED("./script"), (const char *[]){ UNTOUCHED("late"), "2", NULL }, 0);
+}
+
+/* Each call writes its result over its path. The long paths outnumber the rows that keep them. */
+static void overwrites(void)
+{
+	static char path[4096];
+	for (int i = 0; i < 2500; i++) {
+		memset(path, '/', 3000);
+		memcpy(path + (i ? 3000 : 0), "/proc/self/exe", sizeof("/proc/self/exe"));
+		check(syscall(SYS_readlinkat, i, path, path, sizeof(path)) > 0);
+	}
+}
+
 static void sockets(void)
 {
 	struct sockaddr_in v4 = { AF_INET, 0, { htonl(INADDR_LOOPBACK) }, { 0 } }, peer;
@@ -179,6 +197,18 @@ static void odd_numbers(void)
 #endif
 }
 
+static int returns_at_once(int n)
+{
+	return n;
+}
+
+static void returns(void)
+{
+	int (*volatile not_inlined)(int) = returns_at_once;
+	for (int n = 0; n < 3; n++)
+		check(not_inlined(n) == n);
+}
+
 static void ids(void)
 {
 	check(setresgid(9, 10, 11) == 0 && setresuid(7, 0, 8) == 0);
@@ -218,10 +248,19 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(void);
 	} scenes[] = {
-		{ "strings", strings },	  { "blocked", blocked }, { "execs", execs },
-		{ "sockets", sockets },	  { "odd", odd_numbers }, { "sleeps", sleeps },
-		{ "rows", rows },	  { "ids", ids },	  { "cold", cold },
+		{ "strings", strings },
+		{ "blocked", blocked },
+		{ "execs", execs },
+		{ "sockets", sockets },
+		{ "odd", odd_numbers },
+		{ "sleeps", sleeps },
+		{ "rows", rows },
+		{ "ids", ids },
+		{ "cold", cold },
 		{ "migrates", migrates },
+		{ "scripts", scripts },
+		{ "returns", returns },
+		{ "overwrites", overwrites },
 	};
 	for (int i = 1; i < argc; i++) {
 		for (size_t scene = 0; scene < sizeof(scenes) / sizeof(*scenes); scene++)

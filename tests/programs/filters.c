@@ -41,8 +41,34 @@ static const int16_t list[] = { 7, -1, 0, 2, -300 };
 
 /* clang-format on */
 
-int main(void)
+/* Spans whose strings and arrays are too long for a span to keep, and change before its exit. */
+static void emit_long_spans(void)
 {
+	char word[400], text[400];
+	int16_t numbers[100];
+	for (uint32_t n = 0; n < 30; n++) {
+#define EMIT_LONG_SPAN(name)                                                                \
+	{                                                                                   \
+		snprintf(word, sizeof(word), "%*s", n % 7 ? 300 : 0, words[n % 5]);         \
+		int length = snprintf(text, sizeof(text), "%300s", words[n * 2 % 5]);       \
+		for (uint32_t i = 0; i < 100; i++)                                          \
+			numbers[i] = list[(n + i) % 5];                                     \
+		struct weft_span span = weft_enter(row, name, n, 0, word, 0, 0, 0, numbers, \
+						   n % 4 ? 100 : 2, 0, text, length, 1);    \
+		word[0] = text[0] = '\0';                                                   \
+		memset(numbers, 0, sizeof(numbers));                                        \
+		weft_exit_with(&span, (int)(n % 3) - 1);                                    \
+	}
+		EACH_SPAN(EMIT_LONG_SPAN)
+	}
+}
+
+int main(int argc, char **argv)
+{
+	if (argc > 1 && is(argv[1], "long")) {
+		emit_long_spans();
+		return 0;
+	}
 	for (uint32_t n = 0; n < 30; n++) {
 		EACH_EVENT(EMIT_EVENT)
 		EACH_SPAN(EMIT_SPAN)

@@ -33,7 +33,7 @@ TRACEPOINT_EVENT(kinds, runs, TP_ARGS(long, n, const int16_t *, shorts, const ch
 	ctf_array_text(char, cut, text, 2) ctf_sequence(int16_t, sequence, shorts, uint8_t, n % 4)
 	ctf_sequence_network_hex(int16_t, swapped_sequence, shorts, size_t, n % 3)
 	ctf_sequence_text(char, counted, text, unsigned, 3 * n)
-	ctf_string_nowrite(hidden, text) ctf_sequence_nowrite(int16_t, unseen, shorts, int, 2)
+	ctf_string_nowrite(hidden, text) ctf_sequence_nowrite(int16_t, unseen, shorts, unsigned, 2)
 	ctf_integer(long, n, n)))
 
 TRACEPOINT_EVENT(kinds, nothing, TP_ARGS(), TP_FIELDS())

@@ -1,4 +1,7 @@
-/* Makes numbered system calls until SIGTERM. It prints how many it has made, at first and last. */
+/*
+ * Makes numbered system calls until SIGTERM. It prints how many it has made, at first and last.
+ * With any argument, it does not pause between the calls.
+ */
 #include <signal.h>
 #include <stdio.h>
 #include <sys/syscall.h>
@@ -13,8 +16,9 @@ static void end(int number)
 	is_ending = number;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+	(void)argv;
 	signal(SIGTERM, end);
 	long count = 0;
 	while (!is_ending) {
@@ -22,7 +26,8 @@ int main(void)
 		if (count == 1)
 			dprintf(STDOUT_FILENO, "1\n");
 		// So that the trace stays short.
-		usleep(200);
+		if (argc == 1)
+			usleep(200);
 	}
 	printf("%ld\n", count);
 	return 0;

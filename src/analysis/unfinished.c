@@ -1,0 +1,122 @@
+#include "analysis/unfinished.h"
+
+#include <sys/param.h>
+
+#include "analysis/calls.h"
+#include "ctf/trace_names.h"
+
+enum { OPEN_CALLS_SEARCHED = 16 };
+
+/* Returns the start of the function that has an address, or the address if that is not known. */
+static uint64_t function_of(const struct reader *reader, const struct event *event,
+			    uint64_t address)
+{
+	const struct code_name *name = reader_code_name(reader, event, address);
+	return name && *name->function ? address - name->offset : address;
+}
+
+void note_repeated_call(const struct reader *reader, struct opening *newest,
+			const struct pair_type *type, const struct event *event)
+{
+	struct opening *earlier = newest;
+	for (int i = 0; earlier && earlier->meant != type; i++)
+		earlier = i < OPEN_CALLS_SEARCHED ? earlier->links[OF_THREAD].older : NULL;
+	if (!earlier || earlier->marks.is_left)
+		return;
+	uint64_t caller = function_of(reader, event, event->values[CALL_CALLER_FIELD].number);
+	if (caller == event->values[CALL_FUNCTION_FIELD].number ||
+	    caller != function_of(reader, event, earlier->return_address))
+		return;
+	for (struct opening *at = earlier; at; at = at->links[OF_THREAD].newer)
+		at->marks.is_left = true;
+}
+
+/* Asks the recorder's own list of threads, which needs no events of the kernel's. */
+static bool recorder_saw_end(const struct opening *opening, int64_t tid)
+{
+	const struct tasks *tasks = opening->thread->tasks;
+	struct event event = thread_as_event(opening->thread);
+	event.tid = tid;
+	event.time = (uint64_t)opening->time - tasks->clock_offset;
+	if (tid <= 0 || reader_thread_has_ended(tasks->reader, &event))
+		return tid > 0;
+	if (tid != event.pid || tasks->has_switches)
+		return false;
+
+	// Without the scheduler's events, a process's new name is the only sign of an exec.
+	const struct thread_name *before = reader_thread(tasks->reader, &event);
+	event.time = (uint64_t)tasks->end - tasks->clock_offset;
+	const struct thread_name *after = reader_thread(tasks->reader, &event);
+	return before && after && strcmp(before->process, after->process) != 0;
+}
+
+static enum open_fate fate_by_thread(const struct opening *opening)
+{
+	const struct thread *thread = opening->thread;
+	if (process_ended_at(thread) >= opening->time)
+		return FATE_ENDED;
+	// Any thread may end a pair that has a key, so it lasts as long as the process.
+	const struct thread *owner = opening->type->has_key ? thread_leader(thread) : thread;
+	owner = owner ? owner : thread;
+	if (owner->ended_at >= opening->time)
+		return FATE_ENDED;
+	return recorder_saw_end(opening, owner->tid) ? FATE_THREAD_IS_GONE : FATE_UNFINISHED;
+}
+
+static bool is_superseded(const struct opening *opening)
+{
+	const struct pair_type *type = opening->meant;
+	if (type->kind != PAIR_CHOSEN)
+		return false;
+	const struct opening *newer = opening->links[OF_KEY].newer;
+	return opening->marks.reach != ANY_THREAD ||
+	       (newer && threads_share_process(newer->thread, opening->thread));
+}
+
+/* Whether tasks were woken, more than once, onto a CPU of which the recording has no event. */
+static bool lacks_a_cpu(const struct tasks *tasks)
+{
+	const struct map *absent = &tasks->absent_cpus;
+	for (size_t i = 0; i < absent->capacity; i++)
+		if ((uintptr_t)absent->entries[i].value > 1 &&
+		    !map_get(&tasks->cpus, absent->entries[i].key))
+			return true;
+	return false;
+}
+
+static bool may_have_lost_end(const struct pairs *pairs, const struct opening *opening)
+{
+	const struct known_losses *losses =
+		&pairs->losses[opening->thread->tasks->recording->index];
+	// The two events of a chosen pair may come from different tracers.
+	enum pair_kind kind = opening->type->kind;
+	int64_t until = kind == PAIR_CHOSEN ? MAX(losses->by_tracer[0], losses->by_tracer[1]) :
+					      losses->by_tracer[opening_is_kernels(opening)];
+	if (opening_is_kernels(opening) && kind != PAIR_SYSCALL)
+		until = MAX(until, losses->of_probes);
+	return until > opening->time ||
+	       (opening_is_kernels(opening) && lacks_a_cpu(opening->thread->tasks));
+}
+
+enum open_fate opening_fate(const struct pairs *pairs, const struct opening *opening,
+			    struct instance *ret)
+{
+	const struct tasks *tasks = opening->thread->tasks;
+	enum pair_kind kind = opening->type->kind;
+	bool is_call = kind == PAIR_FUNCTION || kind == PAIR_INSTRUMENTED;
+	const struct pauses *gaps = &tasks->recording->gaps;
+	int64_t end = tasks_last_recorded(tasks);
+	if (end < opening->time || pauses_divide(gaps, opening->time, end) ||
+	    opening->meant->is_one_sided || (is_call && opening->marks.is_left) ||
+	    is_superseded(opening))
+		return FATE_ENDED;
+	enum open_fate fate = fate_by_thread(opening);
+	if (fate != FATE_ENDED && may_have_lost_end(pairs, opening))
+		fate = fate == FATE_UNFINISHED ? FATE_END_MAY_BE_LOST : FATE_ENDED;
+	uint64_t duration = (uint64_t)end - opening->time;
+	*ret = (struct instance){
+		opening->type, opening->thread, opening->time,	       end,
+		duration,      duration,	.is_unfinished = true, .opening = opening
+	};
+	return fate;
+}

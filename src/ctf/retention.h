@@ -1,0 +1,59 @@
+/*
+ * Deletes the oldest pieces of a recording, to keep it within a size limit or to go on writing to a
+ * full disk. A piece is a finished chunk, snapshot or trace file that the user has allowed weft to
+ * delete.
+ *
+ *  - The newest piece that has events is deleted only for newer events.
+ *  - Another program may take all the room that is freed. So a full disk does not make a recording
+ *    delete itself bit by bit: at a quarter of the size that it had when the disk filled, it
+ *    deletes more only if it gets the room, or ever more rarely to find out whether it would.
+ *  - Every deleted event is counted.
+ *
+ * The recorder's thread and the spool's thread may both call these functions.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct retention;
+
+struct retention_state {
+	uint64_t bytes;	      /* of the pieces and of the open files together */
+	uint64_t open_bytes;  /* of the files that are still being written */
+	uint64_t open_events; /* written since the latest piece was added */
+	uint64_t deleted_events;
+	uint64_t bytes_when_full; /* the size that last did not fit the disk, or 0 */
+};
+
+/* A max_size of 0 is no limit. */
+struct retention *retention_create(uint64_t max_size);
+void retention_destroy(struct retention *retention);
+struct retention_state retention_state(struct retention *retention);
+
+/* Counts what has been written to the open files. */
+void retention_note_write(struct retention *retention, int64_t bytes, uint64_t events);
+/* Replaces that count of bytes with a measured one. */
+void retention_set_open_bytes(struct retention *retention, uint64_t bytes);
+/* Turns an open file or directory into a piece. dir_fd must stay open while the piece is listed. */
+void retention_add(struct retention *retention, int dir_fd, const char *name, uint64_t bytes,
+		   uint64_t events);
+/* Deletes one piece, unless it is gone already. */
+void retention_delete(struct retention *retention, int dir_fd, const char *name);
+/* Forgets all the pieces, which then stay on the disk. */
+void retention_keep_all(struct retention *retention);
+
+/* Deletes pieces until `bytes` more fit the limit. Returns false if they still do not fit. */
+bool retention_make_room(struct retention *retention, uint64_t bytes, bool has_events);
+/*
+ * Call this when the disk is full. It deletes the oldest piece, or returns false if none may go.
+ * `event_bytes` is the size of the events that are waiting to be written, or 0.
+ */
+bool retention_free_disk(struct retention *retention, uint64_t event_bytes);
+/* Returns whether closing the open files would give retention_free_disk() something to delete. */
+bool retention_needs_piece(struct retention *retention);
+
+/* Returns whether an errno means that the disk or a quota is full. */
+bool is_disk_full(int code);
+/* Removes a file, or a directory that is as deep as a trace. */
+void remove_trace_tree(int parent_fd, const char *name);

@@ -1,0 +1,28 @@
+/* Collects the ways in which a selector's probes fall short of it, for one warning about each. */
+#pragma once
+
+#include "base/map.h"
+#include "base/strings.h"
+
+enum gap_kind {
+	GAP_NO_DEBUG_INFO,
+	GAP_KERNEL_INLINING,
+	GAP_SPLIT,
+	GAP_INLINED_RETURN,
+	GAP_ONE_PLACE,
+	GAP_TOO_MANY_COPIES,
+	GAP_INEXACT_COPIES,
+	GAP_CLONE_ARGUMENTS,
+	GAP_KINDS
+};
+
+/* All zeros is empty. */
+struct probe_gaps {
+	struct strings functions[GAP_KINDS];
+	struct map known; /* by the hash of a function's name, plus the kind */
+};
+
+void probe_gaps_add(struct probe_gaps *gaps, enum gap_kind kind, const char *function);
+
+/* Adds a warning for each kind of gap, and empties the gaps. */
+void probe_gaps_flush(struct probe_gaps *gaps, struct strings *warnings);
