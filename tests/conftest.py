@@ -243,6 +243,10 @@ def machine(name):
     return pytest.param(name, marks=[*marks, pytest.mark.xdist_group(name)])
 
 
+# For a test that needs a machine to change, and whose result does not depend on the kernel.
+on_one_guest = pytest.mark.parametrize("guest", [machine(GUESTS[0])], indirect=True)
+
+
 def weft_on(request):
     if request.param == "host":
         return request.getfixturevalue("weft")

@@ -6,9 +6,7 @@ import shutil
 
 import pytest
 
-from conftest import machine
-
-on_one_guest = pytest.mark.parametrize("guest", [machine("6.1")], indirect=True)
+from conftest import on_one_guest
 
 # Puts the script into a cpuset of CPU 0. `outside` runs a command on CPU 1, out of that cpuset.
 CONFINED = """

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ALICE, Puppet, wait_until
+from harness import Puppet, wait_until
 
 
 def test_command_and_its_descendants_alone(weft, program):
@@ -105,95 +105,10 @@ def test_sigterm_reaches_the_command_and_its_last_events_are_kept(weft, program)
     assert recorder.wait(status=7).ticks() == list(range(100))
 
 
-@pytest.fixture(params=["cgroup2", "cgroup"])
-def cgroup(request, weft):
-    """A new cgroup with a child, in each kind of hierarchy that is mounted."""
-    mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
-    usable = [mount for mount in mounts if mount[2] == "cgroup2" or "pids" in mount[3].split(",")]
-    usable.sort(key=lambda mount: mount[2] != request.param)
-    folder = Path(usable[0][1]) / weft.folder.name
-    (folder / "inner").mkdir(parents=True)
-    Path(f"{folder}-other").mkdir()
-    yield folder
-    weft.close()
-    for path in folder / "inner", folder, Path(f"{folder}-other"):
-        wait_until(lambda: not (path / "cgroup.procs").read_text())
-        path.rmdir()
-
-
-def joining(cgroup):
-    return "sh", "-c", f'echo $$ >{cgroup}/cgroup.procs && exec "$@"', "sh"
-
-
-@pytest.mark.root
-def test_cgroup(weft, program, cgroup):
-    inner = weft.puppet(*joining(cgroup / "inner"), program("puppet"))
-    other = weft.puppet(*joining(f"{cgroup}-other"), program("puppet"))
-    recorder = weft.start("--cgroup", cgroup, "-e", "test:*")
-    inner("tick 2")
-    other("tick 2")
-    weft.execute(*joining(cgroup), program("lifecycle"))
-
-    (cgroup / "cgroup.procs").write_text(str(other.pid))
-    Path(f"{cgroup}-other/cgroup.procs").write_text(str(inner.pid))
-    wait_until(lambda: other("enabled") and not inner("enabled"))
-    inner("tick 2")
-    other("tick 2")
-    trace = recorder.stop()
-    assert (trace.ticks(inner.pid), trace.ticks(other.pid)) == ([0, 1], [2, 3])
-    assert len(trace.all) == 104
-
-
-def container(*namespaces):
-    """With its own processes, cgroups and /dev/shm, and so its own run folder."""
-    script = 'mount -t tmpfs tmpfs /dev/shm && unset WEFT_RUNDIR && exec "$@"'
-    return ("unshare", *namespaces, "--pid", "--fork", "--mount-proc", "--cgroup", "sh", "-c",
-            script, "sh")
-
-
-@pytest.mark.root
-@pytest.mark.parametrize("scope", ["-p", "--cgroup"])
-def test_containers_with_their_own_run_folders(weft, program, cgroup, scope):
-    rootless = "setpriv", f"--reuid={ALICE}", f"--regid={ALICE}", "--clear-groups"
-    puppets = [
-        weft.puppet(*joining(cgroup), *container(), program("puppet")),
-        weft.puppet(*joining(cgroup), *rootless, *container("--map-root-user"), program("puppet")),
-    ]
-    pids = ",".join(str(puppet.process.pid) for puppet in puppets)
-    recorder = weft.start(scope, pids if scope == "-p" else cgroup)
-    for name, puppet in zip(["first", "second"], puppets):
-        puppet(f"name {name}")
-        puppet("tick 2")
-    trace = recorder.stop()
-    lines = weft.json("view", trace.path)
-    assert [(line["context"]["vpid"], line["process"]) for line in lines] == (
-        [(1, "first")] * 2 + [(1, "second")] * 2
-    )
-    assert len({line["pid_ns"] for line in lines}) == 2
-    assert sorted(os.listdir(trace.path / "ust/uid")) == ["0", str(ALICE)]
-
-
 @pytest.mark.root
 def test_command_in_a_pid_namespace(weft, program):
     trace = weft.record("--", "unshare", "--pid", "--fork", "--mount-proc", program("lifecycle"))
     assert trace.ticks(1) == list(range(100))
-
-
-@pytest.mark.root
-@pytest.mark.parametrize("cgroup", ["cgroup2"], indirect=True)
-def test_an_ended_containers_run_folder_is_let_go(weft, program, cgroup):
-    recorder = weft.start("--cgroup", cgroup)
-    maps = Path(f"/proc/{recorder.process.pid}/maps")
-    boards = maps.read_text().count("/board")
-    for _ in range(2):
-        puppet = weft.puppet(*joining(cgroup), *container(), program("puppet"))
-        wait_until(lambda: puppet("enabled"))
-        puppet("tick 2")
-        assert maps.read_text().count("/board") > boards
-        puppet.end()
-        wait_until(lambda: maps.read_text().count("/board") == boards)
-    trace = recorder.stop()
-    assert (trace.ticks(), trace.lost) == ([0, 1] * 2, 0)
 
 
 def test_a_run_folder_is_kept_for_an_orphan_that_no_poll_has_met(weft, program):
