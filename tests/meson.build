@@ -1,4 +1,4 @@
-foreach name : ['digits', 'layout', 'match', 'timebase', 'units']
+foreach name : ['digits', 'layout', 'match', 'ring_copy', 'timebase', 'units']
   executable(name, 'unit' / name + '.c',
     include_directories: includes,
     link_with: core,
