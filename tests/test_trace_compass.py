@@ -9,8 +9,8 @@ from conftest import on_one_guest
 
 RWBS = {"W": 1, "D": 2, "R": 4, "A": 8, "S": 32, "M": 64, "F": 512, "N": 0}
 
-# A host's kernel may withhold the switches from certain tasks.
 
+# A host's kernel may withhold the switches from certain tasks.
 @on_one_guest
 def test_a_switch_names_the_command_before_its_first_call(guest):
     trace = guest.record("-e", "syscall:*,kernel:sched_switch", "--", "true")
