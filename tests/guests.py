@@ -92,6 +92,7 @@ class GuestProcess:
         self.guest = guest
         self.job = job = guest.folder / f"process{next(guest.jobs)}"
         self.is_abandoned = False
+        self.copiers = []
         self.stdin = GuestInput(guest, f"/dev/shm/{job.name}")
         for suffix in ".out", ".err", ".pid", ".status":
             job.with_suffix(suffix).touch()
@@ -119,7 +120,8 @@ class GuestProcess:
                     pipe.flush()
 
         file, ends = open(self.job.with_suffix(suffix), "rb"), os.pipe()
-        threading.Thread(target=copy, daemon=True).start()
+        self.copiers.append(threading.Thread(target=copy, daemon=True))
+        self.copiers[-1].start()
         return open(ends[0], errors="surrogateescape")
 
     def poll(self):
@@ -148,6 +150,9 @@ class GuestProcess:
         self.is_abandoned = True
         for stream in self.stdin, self.stdout, self.stderr:
             stream.close()
+        # They read files that are deleted with the guest.
+        for copier in self.copiers:
+            copier.join()
 
 
 class GuestWeft(Weft):
