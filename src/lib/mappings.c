@@ -18,10 +18,13 @@ enum { FIRST_PAGE = 4096, LINES_SIZE = 32768 };
  */
 enum { SURVEYS_MAX = 4 };
 
-/* Each has the epoch of the thread that is reading, so that a forked child finds them all free. */
+/*
+ * Each names the process whose thread is reading, so that a forked child finds them all free. An
+ * epoch would not do, since threads that join a session together each begin a new one.
+ */
 static _Atomic uint64_t surveyors[SURVEYS_MAX];
 
-static _Atomic uint64_t doubts, told_doubts, told_epoch, told_hash, began;
+static _Atomic uint64_t doubts, told_doubts, told_epoch, told_hash, wanted_epoch, began;
 
 /* It lies in a scratch. */
 struct survey {
@@ -184,12 +187,15 @@ void mappings_doubt(void)
 
 static __attribute__((noinline)) void tell_unless_others_do(void)
 {
-	uint64_t epoch = this_thread.epoch;
+	uint64_t writer = this_thread.writer;
+	uint64_t process = writer_make(writer_pid(writer), 0, writer_pid_ns(writer));
+	if (load_relaxed(&wanted_epoch) < this_thread.epoch)
+		store_relaxed(&wanted_epoch, this_thread.epoch);
 	for (_Atomic uint64_t *place = surveyors; place < surveyors + SURVEYS_MAX; place++) {
 		uint64_t holder = atomic_load(place);
-		if (holder < epoch && atomic_compare_exchange_strong(place, &holder, epoch)) {
+		if (holder != process && atomic_compare_exchange_strong(place, &holder, process)) {
 			tell();
-			atomic_compare_exchange_strong(place, &epoch, 0);
+			atomic_compare_exchange_strong(place, &process, 0);
 			return;
 		}
 	}
@@ -209,7 +215,7 @@ void mappings_tell(void)
 __attribute__((destructor)) static void tell_at_exit(void)
 {
 	bool has_stacks = load_relaxed(&told_epoch) == this_thread.epoch ||
-			  load_relaxed(&surveyors[0]) == this_thread.epoch;
+			  load_relaxed(&wanted_epoch) == this_thread.epoch;
 	if (has_stacks && this_thread.epoch == load_relaxed(load_relaxed(&process_epoch)))
 		tell();
 }

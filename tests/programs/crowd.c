@@ -14,7 +14,7 @@
 WEFT_EVENT(test, tick, WEFT_U64(n));
 
 static long (*real_syscall)(long, ...);
-static atomic_long map_readings;
+static atomic_long readers, most_readers, joiners;
 static long forged_id;
 static bool reads_slowly;
 static pthread_barrier_t barrier;
@@ -31,9 +31,15 @@ long syscall(long call, ...) // NOLINT(readability-inconsistent-declaration-para
 	if (forged_id && (call == SYS_getpid || call == SYS_gettid))
 		return forged_id;
 	if (reads_slowly && call == SYS_openat && is((char *)a[1], "/proc/thread-self/maps")) {
-		map_readings++;
+		long count = ++readers;
+		for (long most = most_readers; most < count;)
+			atomic_compare_exchange_weak(&most_readers, &most, count);
 		usleep(200000);
+		readers--;
 	}
+	// So all the threads race to join the session, and they arrive one after another.
+	if (reads_slowly && call == SYS_newfstatat && strstr((char *)a[1], "ns/pid"))
+		usleep(100000 + 500 * joiners++);
 	if (!real_syscall)
 		real_syscall = dlsym(RTLD_NEXT, "syscall");
 	return real_syscall(call, a[0], a[1], a[2], a[3], a[4], a[5]);
@@ -119,8 +125,8 @@ static void take_step(const char *word, long count, const char *program)
 		forged_id = count;
 	else if (is(word, "slowly"))
 		reads_slowly = count;
-	else if (is(word, "readings"))
-		printf("%ld\n", (long)map_readings);
+	else if (is(word, "readers"))
+		printf("%ld\n", (long)most_readers);
 	else
 		check(is(word, "await") && printf("%d\n", getpid()) && getchar());
 }
