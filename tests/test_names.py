@@ -48,8 +48,8 @@ def private_kib(pid):
 
 def test_few_threads_read_the_memory_map_at_once(weft, crowd):
     trace = weft.record("--stack", "--strict", "--", crowd, "slowly", 1, "together", 200,
-                        "readings", 0)
-    assert int(trace.stdout) < 30
+                        "readers", 0)
+    assert 1 <= int(trace.stdout) <= 4
     found = ticks(weft, trace.path)
     assert len(found) == 200 and not any(line["stack"]["truncated"] for line in found)
 
@@ -121,6 +121,23 @@ def test_a_renamed_thread_gets_its_new_name(weft, program, wrapper):
     first, *_, last = weft.json("view", trace.path)
     assert first["thread"] == first["process"] == first["context"]["procname"] == "puppet"
     assert last["thread"] == last["process"] == last["context"]["procname"] == "renamed"
+
+
+@pytest.mark.root
+def test_a_sandboxed_child_is_not_taken_for_the_machines_first_process(weft, program):
+    (weft.folder / "jail").mkdir()
+    recorder = weft.start("-a")
+    puppet = weft.puppet(program("puppet"))
+    for line in "tock 0", "chroot jail", "unshare", "fork", "tock 1":
+        puppet(line)
+    # Once this one's new name is known, the recorder has had a look at all names.
+    witness = weft.puppet(program("puppet"))
+    witness("tock 2")
+    witness("name renamed")
+    wait_until(lambda: witness("tock 2") and " renamed[" in weft.peek(recorder.path))
+    puppet("tock 3")
+    lines = weft.json("view", recorder.stop().path, "-f", "n == 3")
+    assert [(line["context"]["vpid"], line["thread"]) for line in lines] == [(1, "puppet")]
 
 
 def test_a_rename_costs_no_system_call_unless_procname_is_used(weft, program):

@@ -19,6 +19,7 @@ static _Atomic bool watching_forks;
 
 /* These outlive a fork, as the best guess for a child that cannot read /proc. */
 static _Atomic uint32_t pid_ns;
+static _Atomic bool is_first_process; /* of that namespace */
 static _Atomic int64_t time_offset;
 static clock_function *_Atomic clock_source;
 
@@ -55,8 +56,10 @@ bool thread_prepare_process(void)
 
 void thread_new_epoch(void)
 {
-	uint32_t ns = proc_namespace(0, "pid");
-	if (ns)
+	// A child with the id 1 has a new namespace, so its parent's would be a wrong guess.
+	uint32_t ns = proc_namespace(0, "pid"), pid = (uint32_t)syscall(SYS_getpid);
+	bool was_first = atomic_exchange(&is_first_process, pid == 1);
+	if (ns || (pid == 1 && !was_first))
 		atomic_store(&pid_ns, ns);
 	struct time_offsets offsets = { .monotonic = atomic_load(&time_offset) };
 	proc_time_offsets(&offsets);

@@ -75,8 +75,7 @@ struct buffer_header {
 	_Alignas(128) _Atomic uint64_t counters[BUFFER_COUNTERS];
 	_Atomic uint64_t saved_counters[BUFFER_COUNTERS]; /* as far as the trace has them */
 	_Atomic uint64_t saved_at;
-	/* How many entries of the log of names the recorder has read, plus 1. With 0 it does not
-	 * say. */
+	/* How many entries of the log of names the recorder has read. */
 	_Alignas(64) _Atomic uint64_t names_read;
 	/* When the recorder last found a new name for a thread, by its id modulo RENAME_SLOTS. */
 	_Alignas(64) _Atomic uint64_t renamed_at[RENAME_SLOTS];

@@ -118,6 +118,8 @@ static long obey(const char *verb, const char *word, char **argv)
 		forbid(-1, SECCOMP_RET_KILL_PROCESS);
 	else if (is(verb, "chroot"))
 		check(chroot(word) == 0);
+	else if (is(verb, "unshare"))
+		check(unshare(CLONE_NEWPID) == 0);
 	else if (is(verb, "name"))
 		prctl(PR_SET_NAME, word);
 	else
