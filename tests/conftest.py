@@ -252,7 +252,9 @@ def weft_on(request):
         return request.getfixturevalue("weft")
     guest = request.getfixturevalue("boot")(request.param)
     prefix = request.getfixturevalue("prefix")
-    return GuestWeft(prefix / "bin/weft", open_folder(guest.folder), guest)
+    tool = GuestWeft(prefix / "bin/weft", open_folder(guest.folder), guest)
+    request.addfinalizer(tool.close)
+    return tool
 
 
 @pytest.fixture(params=[machine(name) for name in ["host", *GUESTS, REALTIME_GUEST]])
