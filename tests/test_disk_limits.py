@@ -181,6 +181,37 @@ def test_a_snapshot_follows_one_that_failed(weft, program, small_disk):
     assert Trace(max(disk.copy_out().iterdir())).ticks() == [*range(200)]
 
 
+@pytest.mark.root
+def test_a_snapshot_is_whole_once_the_disk_has_room_again(weft, program, small_disk):
+    disk = Disk(weft, small_disk, "32M")
+    recorder = disk.record("--snapshot", "--buffer-size", "4M", "--max-size", "1G", "--",
+                           program("puppet"))
+    puppet = Puppet(recorder)
+    puppet("pin 0")
+    puppet("tick 50000")
+    disk.fill()
+    recorder.send_signal(signal.SIGUSR2)
+    assert "No space left" in recorder.stderr.readline()
+    disk.free()
+    recorder.communicate()
+    assert Trace(max(disk.copy_out().iterdir())).ticks() == [*range(50000)]
+
+
+@pytest.mark.root
+def test_a_channel_without_a_limit_deletes_no_files_of_another(sessions, program, small_disk):
+    disk = Disk(sessions, small_disk, "1M")
+    sessions.execute(*disk.inside, sessions.path, "create", "s", "-o", disk.path / "trace")
+    sessions.do("enable-channel -u kept --tracefile-size 64k --tracefile-count 100",
+                "enable-event -u -c kept test:tock", "enable-channel -u busy",
+                "enable-event -u -c busy test:tick", "start")
+    sessions.execute(program("puppet"), input="pin 0\n" + "tock 1\n" * 20000)
+    sessions.do("stop", "start")
+    sessions.execute(program("puppet"), input="pin 0\ntick 200000\n")
+    sessions.execute(sessions.path, "destroy", status=1)
+    trace = Trace(disk.copy_out())
+    assert trace.lost and len(trace.events("test:tock")) == 20000
+
+
 def test_a_chunk_that_cannot_grow_is_followed_by_another(weft, program):
     result = weft.execute("prlimit", f"--fsize={4 << 20}", weft.path, "record", "--block", "-o",
                           "trace", "--buffer-size", "64k", "--max-size", "1G", "--",

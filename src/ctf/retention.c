@@ -35,6 +35,8 @@ struct retention {
 	uint64_t open_events;
 	uint64_t deleted_events;
 	uint64_t bytes_when_full;
+	uint64_t room_when_full;
+	uint64_t failures;
 	uint64_t peak_when_full;  /* the most that the recording has held on a full disk */
 	uint64_t bytes_to_regain; /* the size that shows that the latest deletion was of use */
 	uint64_t deleted_at;
@@ -57,6 +59,11 @@ void retention_destroy(struct retention *retention)
 	free(retention);
 }
 
+bool retention_has_limit(const struct retention *retention)
+{
+	return retention->max_size;
+}
+
 static uint64_t total_bytes(const struct retention *retention)
 {
 	return retention->piece_bytes + retention->open_bytes;
@@ -65,9 +72,10 @@ static uint64_t total_bytes(const struct retention *retention)
 struct retention_state retention_state(struct retention *retention)
 {
 	pthread_mutex_lock(&retention->lock);
-	struct retention_state state = { total_bytes(retention), retention->open_bytes,
-					 retention->open_events, retention->deleted_events,
-					 retention->bytes_when_full };
+	struct retention_state state = { total_bytes(retention),     retention->open_bytes,
+					 retention->open_events,     retention->deleted_events,
+					 retention->bytes_when_full, retention->room_when_full,
+					 retention->failures };
 	pthread_mutex_unlock(&retention->lock);
 	return state;
 }
@@ -173,11 +181,16 @@ bool retention_make_room(struct retention *retention, uint64_t bytes, bool has_e
 	return fits;
 }
 
+static uint64_t free_space(int fd)
+{
+	struct statvfs disk;
+	return fstatvfs(fd, &disk) == 0 ? disk.f_bavail * disk.f_frsize : 0;
+}
+
 /* Returns the free space that is left beside a write of this size that has failed. */
 static uint64_t spare_room(int dir_fd, uint64_t failed_bytes)
 {
-	struct statvfs disk;
-	uint64_t room = fstatvfs(dir_fd, &disk) == 0 ? disk.f_bavail * disk.f_frsize : 0;
+	uint64_t room = free_space(dir_fd);
 	// With more than that, the write met a quota, of which the free space says nothing.
 	return room <= roundup(failed_bytes, 4 * KIB) ? room : 0;
 }
@@ -208,11 +221,13 @@ static bool is_worth_deleting(struct retention *retention, const struct piece *p
 	return true;
 }
 
-bool retention_free_disk(struct retention *retention, uint64_t event_bytes)
+bool retention_free_disk(struct retention *retention, int fd, uint64_t event_bytes)
 {
 	pthread_mutex_lock(&retention->lock);
 	uint64_t total = total_bytes(retention);
 	retention->bytes_when_full = total + event_bytes;
+	retention->room_when_full = total + free_space(fd);
+	retention->failures++;
 	retention->peak_when_full = MAX(retention->peak_when_full, total);
 	size_t index = find_deletable(retention, event_bytes != 0);
 	bool deletes = index < retention->count &&

@@ -24,11 +24,14 @@ struct retention_state {
 	uint64_t open_events; /* written since the latest piece was added */
 	uint64_t deleted_events;
 	uint64_t bytes_when_full; /* the size that last did not fit the disk, or 0 */
+	uint64_t room_when_full; /* the recording's size plus the disk's free space, at that time */
+	uint64_t failures;	 /* how often the disk has been full */
 };
 
 /* A max_size of 0 is no limit. */
 struct retention *retention_create(uint64_t max_size);
 void retention_destroy(struct retention *retention);
+bool retention_has_limit(const struct retention *retention);
 struct retention_state retention_state(struct retention *retention);
 
 /* Counts what has been written to the open files. */
@@ -47,9 +50,10 @@ void retention_keep_all(struct retention *retention);
 bool retention_make_room(struct retention *retention, uint64_t bytes, bool has_events);
 /*
  * Call this when the disk is full. It deletes the oldest piece, or returns false if none may go.
- * `event_bytes` is the size of the events that are waiting to be written, or 0.
+ * `fd` is of any file on that disk. `event_bytes` is the size of the events that are waiting to be
+ * written, or 0.
  */
-bool retention_free_disk(struct retention *retention, uint64_t event_bytes);
+bool retention_free_disk(struct retention *retention, int fd, uint64_t event_bytes);
 /* Returns whether closing the open files would give retention_free_disk() something to delete. */
 bool retention_needs_piece(struct retention *retention);
 

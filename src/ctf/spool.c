@@ -100,11 +100,13 @@ static struct error *write_file(struct spool *spool, struct spool_file *file,
 	do
 		code = is_replacement ? file_replace(file->dir_fd, file->name, contents) :
 					append(spool, file, contents->data, contents->length);
-	while (is_disk_full(code) && retention_free_disk(spool->retention, event_bytes));
+	while (is_disk_full(code) && !file->is_unbounded &&
+	       retention_free_disk(spool->retention, file->dir_fd, event_bytes));
 	if (code)
 		return error_os(code, "cannot write '%s'", file->name);
 	file->size = after;
-	retention_note_write(spool->retention, growth, 0);
+	if (!file->is_unbounded)
+		retention_note_write(spool->retention, growth, 0);
 	pthread_mutex_lock(&spool->lock);
 	spool->state.bytes += after - before;
 	pthread_mutex_unlock(&spool->lock);
@@ -161,7 +163,9 @@ static struct error *write_packets(struct spool *spool, struct spool_file *file,
 				   const struct spool_block *block)
 {
 	uint64_t event_bytes = block->events ? block->size : 0;
-	struct error *err = block->is_account ? NULL : write_backlog(spool, event_bytes);
+	struct error *err = block->is_account ?
+				    NULL :
+				    write_backlog(spool, file->is_unbounded ? 0 : event_bytes);
 	if (err)
 		return err;
 	struct text contents = block_contents(block);
@@ -177,7 +181,8 @@ static struct error *write_packets(struct spool *spool, struct spool_file *file,
 		return err;
 	file->missing = missing;
 	file->events += block->events;
-	retention_note_write(spool->retention, 0, block->events);
+	if (!file->is_unbounded)
+		retention_note_write(spool->retention, 0, block->events);
 	return NULL;
 }
 

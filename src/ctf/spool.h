@@ -30,6 +30,7 @@ struct spool_file {
 	off_t evicted;
 	uint64_t events; /* that have been written to it */
 	struct missing_packets missing;
+	bool is_unbounded; /* no limit covers it, so nothing is deleted for its sake */
 };
 
 /* What a trace does not show if some packets are not written. */

@@ -78,6 +78,8 @@ static void file_begin(struct ctf_stream *stream, uint64_t number)
 		.name = stream->limits.size ? xasprintf("%s_%" PRIu64 "%s", stream->name,
 							stream->file_number, stream->suffix) :
 					      xasprintf("%s%s", stream->name, stream->suffix),
+		.is_unbounded = !stream->limits.count &&
+				!retention_has_limit(spool_retention(writer->spool)),
 	};
 	stream->packet = (struct ctf_packet){ CTF_PACKET_MAGIC,
 					      .stream_id = stream->packet.stream_id,

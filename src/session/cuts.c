@@ -34,7 +34,11 @@ static uint64_t share_snapshot_room(struct session *session)
 		return UINT64_MAX;
 	// Rings are copied in whole packets, and the newest packet may have hardly any events.
 	uint64_t packet = MIN(usage.ring_size / 4, PACKET_SIZE_MAX);
-	return MAX(room / usage.ring_count, room > packet ? MIN(room, 2 * packet) : packet);
+	uint64_t share = room / usage.ring_count;
+	// Quiet rings leave the rest of their shares to the busy ones.
+	if (usage.busy_count && usage.quiet_used < room)
+		share = MAX(share, (room - usage.quiet_used) / usage.busy_count);
+	return MAX(share, room > packet ? MIN(room, 2 * packet) : packet);
 }
 
 void session_take_snapshot(struct session *session)

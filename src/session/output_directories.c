@@ -8,7 +8,8 @@
 
 bool output_frees_room_for(struct output *output, struct error *err)
 {
-	if (!err || !is_disk_full(err->code) || !retention_free_disk(output->parts.retention, 0))
+	if (!err || !is_disk_full(err->code) ||
+	    !retention_free_disk(output->parts.retention, output->parts.top->fd, 0))
 		return false;
 	error_destroy(err);
 	return true;

@@ -22,7 +22,8 @@ void output_reserve_account(struct output *output)
 	do
 		code = fallocate(output->losses_fd, FALLOC_FL_KEEP_SIZE, 0, RESERVE_SIZE) ? errno :
 											    0;
-	while (is_disk_full(code) && retention_free_disk(output->parts.retention, 0));
+	while (is_disk_full(code) &&
+	       retention_free_disk(output->parts.retention, output->losses_fd, 0));
 	// Without the reserve we can still record, so a failure is no error.
 	output->lacks_reserve = is_disk_full(code);
 }

@@ -54,11 +54,17 @@ void parts_abandon(struct parts *parts, const struct folder *folder)
 
 static uint64_t capacity(const struct parts *parts, const struct retention_state *state)
 {
-	// A quota, or another program that fills the disk, shows only when a write fails.
-	uint64_t proven = state->bytes_when_full && !parts->lacks_inodes ?
-				  MAX(state->bytes_when_full, state->bytes) :
-				  UINT64_MAX;
-	return MIN(MIN(parts->max_size, parts->disk_room), proven);
+	uint64_t room = MIN(parts->max_size, parts->disk_room);
+	if (!state->bytes_when_full || parts->lacks_inodes)
+		return room;
+	// A quota, or another program that fills the disk, shows only when a write fails. What has
+	// been freed since then may be ours again.
+	bool is_measured_since = parts->disk_room != UINT64_MAX &&
+				 parts->failures_seen == state->failures;
+	uint64_t freed = is_measured_since && parts->disk_room > state->room_when_full ?
+				 parts->disk_room - state->room_when_full :
+				 0;
+	return MIN(room, MAX(state->bytes_when_full + freed, state->bytes));
 }
 
 uint64_t parts_measure_capacity(struct parts *parts)
@@ -70,6 +76,7 @@ uint64_t parts_measure_capacity(struct parts *parts)
 	parts->disk_room = fstatvfs(parts->top->fd, &disk) == 0 && disk.f_blocks ?
 				   state.bytes + disk.f_bavail * disk.f_frsize :
 				   UINT64_MAX;
+	parts->failures_seen = state.failures;
 	parts->lacks_inodes |= disk.f_files && disk.f_favail < INODES_PER_PART;
 	return capacity(parts, &state);
 }

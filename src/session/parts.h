@@ -16,6 +16,7 @@ struct parts {
 	unsigned made;
 	bool lacks_inodes; /* the disk has been short of inodes, so smaller chunks would not help */
 	uint64_t disk_room; /* the parts' size plus the free space, when that was last measured */
+	uint64_t failures_seen; /* how often the disk had been full by then */
 };
 
 /* The folder must be destroyed after a failure too. */

@@ -54,4 +54,6 @@ void usage_add_ring(struct usage_of_rings *usage, uint64_t used, uint64_t size,
 	usage->used += used < size ? used : size;
 	usage->discarded += discarded;
 	usage->ring_count++;
+	usage->busy_count += used > packet_size;
+	usage->quiet_used += used > packet_size ? 0 : used;
 }

@@ -57,7 +57,9 @@ struct usage_of_rings {
 	uint64_t discarded;
 	uint64_t ring_size;
 	unsigned ring_count;
-	bool has_state; /* of processes, which snapshots have besides */
+	unsigned busy_count; /* of the rings that hold more than a packet */
+	uint64_t quiet_used; /* bytes, in the others */
+	bool has_state;	     /* of processes, which snapshots have besides */
 };
 
 /* One with less than a packet left is full. */
