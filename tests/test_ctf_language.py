@@ -26,6 +26,9 @@ AS_IN_BABELTRACE = {
     "a variant that gets its tag later": (
         "variant v { u8 a; string b; struct { u8 n; letter s[n]; } c; };" +
         event(f"{TAG} t; variant v <t> x; u8 end;"), [b"\0\7\1" b"\1hi\0\2" b"\2\3a,b\3"], 3),
+    "a length in an earlier variant": (
+        event(f"""{TAG} t; variant <t> {{ struct {{ u8 n; }} a; u8 b; u8 c; }} v;
+            u8 s[v.a.n];"""), [b"\0\2\7\7" b"\0\1\5"], 2),
     "variants in an array": (
         event(f"struct {{ {TAG} t; variant <t> {{ u8 a; string b; u16 c[2]; }} v; }} all[3];"),
         [b"\0\7" b"\1\0" b"\2\1\0\2\0"], 1),

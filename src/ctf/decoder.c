@@ -29,6 +29,8 @@ void decoder_destroy(struct decoder *decoder)
 	text_destroy(&decoder->fed);
 	text_destroy(&decoder->window);
 	strings_destroy(&decoder->scopes.texts);
+	text_destroy(&decoder->scopes.known);
+	text_destroy(&decoder->scopes.known_paths);
 	strings_destroy(&decoder->packet_texts);
 	free(decoder->spare_values);
 	free(decoder->path);

@@ -66,6 +66,11 @@ struct nested_state {
 	struct value *values[CTF_SCOPE_COUNT];
 	struct strings texts; /* owns the values that do not point into the packet */
 	const char *fault;    /* why a read failed, unless the packet ended too soon */
+	/* The integers inside a scope's fields, up to the one that last_step has read. */
+	struct text known;
+	struct text known_paths;
+	const struct layout *known_layout;
+	const struct step *last_step;
 };
 
 /* A place in a packet, in bits. LAYOUT_OVERREAD bytes past the end must be readable. */

@@ -29,22 +29,19 @@ struct walk {
 	uint64_t empty_nodes;
 	unsigned brackets; /* that are open in the output */
 	struct text path;  /* of the field that is being read */
-	struct text known;
-	struct text known_paths;
+	struct nested_state *state;
 	struct text out;
 };
 
 static void walk_destroy(struct walk *walk)
 {
 	text_destroy(&walk->path);
-	text_destroy(&walk->known);
-	text_destroy(&walk->known_paths);
 	text_destroy(&walk->out);
 }
 
 static bool fail(const struct walk *walk, const char *fault)
 {
-	walk->cursor->nested->fault = fault;
+	walk->state->fault = fault;
 	return false;
 }
 
@@ -54,15 +51,15 @@ static bool look_at(const struct walk *walk, const struct reference *reference, 
 	const struct value *values = walk->values;
 	size_t count = walk->steps_read;
 	if (reference->scope == layout->scope) {
-		const struct known *known = (const void *)walk->known.data;
-		for (size_t i = walk->known.length / sizeof(*known); i-- > 0;) {
+		const struct known *known = (const void *)walk->state->known.data;
+		for (size_t i = walk->state->known.length / sizeof(*known); i-- > 0;) {
 			*ret = known[i];
-			if (reference_matches(reference, walk->known_paths.data + ret->path))
+			if (reference_matches(reference, walk->state->known_paths.data + ret->path))
 				return true;
 		}
 	} else if (reference->scope < layout->scope) {
-		layout = walk->cursor->nested->layouts[reference->scope];
-		values = walk->cursor->nested->values[reference->scope];
+		layout = walk->state->layouts[reference->scope];
+		values = walk->state->values[reference->scope];
 		count = layout ? layout->step_count : 0;
 	} else {
 		return false;
@@ -156,7 +153,7 @@ static void read_wide_integer(struct walk *walk, const struct tsdl_type *type)
 
 static void read_integer(struct walk *walk, const struct tsdl_type *type, const char *name)
 {
-	struct known known = { walk->known_paths.length, type->labels, type->label_count,
+	struct known known = { walk->state->known_paths.length, type->labels, type->label_count,
 			       take_word(walk, type) };
 	if (type->is_signed)
 		text_signed(&walk->out, (int64_t)known.number);
@@ -164,8 +161,8 @@ static void read_integer(struct walk *walk, const struct tsdl_type *type, const 
 		text_unsigned(&walk->out, known.number, 0);
 	if (!name)
 		return;
-	text_add(&walk->known, &known, sizeof(known));
-	text_add(&walk->known_paths, text_string(&walk->path), walk->path.length + 1);
+	text_add(&walk->state->known, &known, sizeof(known));
+	text_add(&walk->state->known_paths, text_string(&walk->path), walk->path.length + 1);
 	if (walk->header && (type->clock || strcmp(name, "timestamp") == 0))
 		walk->header->clock = counter_extend(walk->header->clock, known.number, type->bits);
 	else if (walk->header && strcmp(name, "id") == 0)
@@ -268,7 +265,7 @@ static bool read_array(struct walk *walk, const struct tsdl_type *type)
 		return false;
 	if (type->element->is_character)
 		return read_text(walk, type->element, length);
-	size_t known = walk->known.length, known_paths = walk->known_paths.length;
+	size_t known = walk->state->known.length, known_paths = walk->state->known_paths.length;
 	text_putc(&walk->out, '[');
 	walk->brackets++;
 	for (uint64_t i = 0; i < length; i++) {
@@ -276,8 +273,8 @@ static bool read_array(struct walk *walk, const struct tsdl_type *type)
 		if (!read_type(walk, type->element, NULL))
 			return false;
 		// Nothing outside an element can name its members.
-		walk->known.length = known;
-		walk->known_paths.length = known_paths;
+		walk->state->known.length = known;
+		walk->state->known_paths.length = known_paths;
 	}
 	walk->brackets--;
 	text_putc(&walk->out, ']');
@@ -311,11 +308,24 @@ static bool read_type(struct walk *walk, const struct tsdl_type *type, const cha
 	return is_whole;
 }
 
+/* A scope's steps are read in order, so any other step begins a new scope. */
+static void begin_step(struct nested_state *state, const struct layout *layout,
+		       const struct step *step)
+{
+	if (!step || layout != state->known_layout || step <= state->last_step)
+		state->known.length = state->known_paths.length = 0;
+	state->known_layout = step ? layout : NULL;
+	state->last_step = step;
+}
+
 uint64_t nested_read(const struct layout *layout, const struct step *step,
 		     const struct bit_cursor *cursor, uint64_t at, struct value *values)
 {
-	scoped(walk_destroy) struct walk walk = { layout, step - layout->steps, values,
-						  cursor, .start = at,		.at = at };
+	scoped(walk_destroy) struct walk walk = {
+		layout,	  step - layout->steps,	  values, cursor, .start = at,
+		.at = at, .state = cursor->nested
+	};
+	begin_step(walk.state, layout, step);
 	text_puts(&walk.path, step->path);
 	const struct tsdl_type *type = step->nested;
 	uint64_t length;
@@ -336,7 +346,12 @@ uint64_t nested_read(const struct layout *layout, const struct step *step,
 void nested_read_header(const struct layout *layout, const struct tsdl_type *type,
 			const struct bit_cursor *cursor, struct event_header *header)
 {
-	scoped(walk_destroy) struct walk walk = { layout, .cursor = cursor, .header = header,
-						  .start = header->end, .at = header->end };
+	scoped(walk_destroy) struct walk walk = { layout,
+						  .cursor = cursor,
+						  .header = header,
+						  .start = header->end,
+						  .at = header->end,
+						  .state = cursor->nested };
+	begin_step(walk.state, layout, NULL);
 	header->end = read_type(&walk, type, NULL) ? walk.at : cursor->end + 1;
 }
