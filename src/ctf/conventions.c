@@ -5,6 +5,7 @@
 
 #include "base/escape.h"
 #include "ctf/format.h"
+#include "event/tracepoint_names.h"
 
 /* A span's halves are known by their names and their first field. */
 static enum half find_half(const struct event_type *type)
@@ -53,16 +54,15 @@ static char *guess_tracepoint_spellings(const char *name)
 {
 	scoped_text struct text spellings = { 0 };
 	text_printf(&spellings, "kernel:%s\n", name);
-	const char *vectors = "x86_irq_vectors_";
-	bool is_vector = text_has_prefix(name, vectors);
-	size_t length = is_vector ? strlen(vectors) - 1 : strcspn(name, "_");
-	if (!name[length])
-		return text_take(&spellings);
-	scoped_free char *system = is_vector ? xstrdup("irq_vectors") : xstrndup(name, length);
-	const char *rest = name + length + 1;
-	text_printf(&spellings, "kernel:%s:%s\nkernel:%s:%s\n", system, name, system, rest);
-	if (is_vector || text_has_prefix(name, "irq_softirq_"))
-		text_printf(&spellings, "kernel:%s\n", rest);
+	const char *system;
+	scoped_free char *kernels = tracepoint_kernel_name(name, &system);
+	if (kernels)
+		text_printf(&spellings, "kernel:%s\nkernel:%s:%s\nkernel:%s:%s\n", kernels, system,
+			    kernels, system, name);
+	int length = (int)strcspn(name, "_");
+	if (name[length])
+		text_printf(&spellings, "kernel:%.*s:%s\nkernel:%.*s:%s\n", length, name, name,
+			    length, name, name + length + 1);
 	return text_take(&spellings);
 }
 

@@ -5,79 +5,16 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "event/tracepoint_names.h"
 #include "kernel/block.h"
 #include "kernel/scheduler.h"
 #include "kernel/task.h"
 #include "kernel/tracefs.h"
 #include "kernel/wakers.h"
 
-/*
- * LTTng begins each name with its system's. The first row that fits replaces the prefix old with
- * new. A row with a list fits only the names whose rest is one of its words.
- */
-static const struct {
-	const char *system, *old, *new, *only;
-} renamings[] = {
-	{ "asoc", "snd_soc_", "asoc_snd_soc_", NULL },
-	{ "btrfs", "", "btrfs", "__extent_writepage" },
-	{ "btrfs", "", "btrfs_",
-	  "add_delayed_data_ref add_delayed_ref_head add_delayed_tree_ref alloc_extent_state "
-	  "find_free_extent free_extent_state run_delayed_data_ref run_delayed_ref_head "
-	  "run_delayed_tree_ref" },
-	{ "compaction", "mm_", "", NULL },
-	{ "exceptions", "", "x86_exceptions_", NULL },
-	{ "irq", "irq_", "irq_", NULL },
-	{ "irq", "", "irq_", NULL },
-	{ "irq_vectors", "x86_platform_", "x86_irq_vectors_", NULL },
-	{ "irq_vectors", "", "x86_irq_vectors_", NULL },
-	{ "kmem", "kmem_", "kmem_", NULL },
-	{ "kmem", "", "kmem_", NULL },
-#ifdef __x86_64__
-	{ "kvm", "kvm_", "kvm_x86_",
-	  "apic apic_accept_irq apic_ipi cpuid cr emulate_insn entry eoi exit hv_hypercall "
-	  "hypercall inj_exception inj_virq invlpga msr nested_intercepts "
-	  "nested_intr_vmexit nested_vmexit nested_vmexit_inject nested_vmrun page_fault "
-	  "pic_set_irq pio pv_eoi skinit track_tsc update_master_clock write_tsc_offset" },
-	{ "kvm", "", "kvm_x86_", "vcpu_match_mmio" },
-#endif
-	{ "kvmmmu", "", "kvm_mmu_", "fast_page_fault handle_mmio_page_fault mark_mmio_spte" },
-	{ "net", "netif_", "net_if_", NULL },
-	{ "net", "napi_", "net_napi_", NULL },
-	{ "power", "power_", "power_", NULL },
-	{ "power", "", "power_", NULL },
-	{ "preemptirq", "", "preemptirq_", NULL },
-	{ "printk", "", "printk_", NULL },
-	{ "regmap", "", "regmap_", "regcache_sync" },
-	{ "skb", "kfree_skb", "skb_kfree", NULL },
-	{ "skb", "consume_skb", "skb_consume", NULL },
-	{ "timer", "timer_", "timer_", NULL },
-	{ "timer", "", "timer_", NULL },
-	{ "vmscan", "mm_shrink_", "mm_vmscan_shrink_", NULL },
-	{ "writeback", "writeback_", "writeback_", NULL },
-	{ "writeback", "", "writeback_", NULL },
-};
-
-static bool list_has_word(const char *list, const char *word)
-{
-	scoped_free char *spaced_list = xasprintf(" %s ", list);
-	scoped_free char *spaced_word = xasprintf(" %s ", word);
-	return strstr(spaced_list, spaced_word);
-}
-
-static char *lttng_name(const char *system, const char *name)
-{
-	for (size_t i = 0; i < COUNT_OF(renamings); i++)
-		if (strcmp(system, renamings[i].system) == 0 &&
-		    text_has_prefix(name, renamings[i].old) &&
-		    (!renamings[i].only ||
-		     list_has_word(renamings[i].only, name + strlen(renamings[i].old))))
-			return xasprintf("%s%s", renamings[i].new, name + strlen(renamings[i].old));
-	return xstrdup(name);
-}
-
 static void add_tracepoint(struct points *points, const char *system, const char *name)
 {
-	scoped_free char *renamed = lttng_name(system, name);
+	scoped_free char *renamed = tracepoint_lttng_name(system, name);
 	scoped_text struct text spellings = { 0 };
 	text_printf(&spellings, "kernel:%s\nkernel:%s:%s\n", renamed, system, name);
 	if (strcmp(renamed, name) != 0)
