@@ -41,6 +41,33 @@ def test_no_end_is_paired_with_a_stale_start(weft, program, script, pairs):
     assert any("either of two starts" in note for note in result["notes"]) == (not pairs)
 
 
+@pytest.mark.parametrize("script, options, sure, doubtful", [
+    ("0 issue 7, 1 issue 7, 1 done 7", KEYED, 1, 0),
+    ("0 issue 7, 0 thread issue 7", KEYED, 2, 0),
+    ("0 issue 7, 1 issue 7, 0 issue 7", KEYED, 2, 0),
+    ("0 issue 7, 1 issue 7, 2 done 7", KEYED, 0, 1),
+    ("0 issue 1, 0 issue 2, 0 done 2", KEYED[:2], 0, 1),
+], ids=["own keys", "two threads", "replaced", "perhaps stale", "nested"])
+def test_a_later_start_does_not_hide_a_stuck_one(weft, program, script, options, sure, doubtful):
+    result = report(weft, play(weft, program, script).path, *options)
+    assert [sum(row["count"] for row in result[kind])
+            for kind in ("unfinished", "maybe_unfinished")] == [sure, doubtful]
+
+
+def test_a_filter_does_not_hide_what_was_left_out(weft, program):
+    trace = play(weft, program, "0 issue 7, 1 issue 7, 0 done 7").path
+    for condition, is_noted in ("duration > 0", True), ("duration > 1000s", False):
+        notes = report(weft, trace, *KEYED, "-f", condition)["notes"]
+        assert any("either of two starts" in note for note in notes) == is_noted
+
+
+def test_a_slice_has_no_fields_of_an_earlier_pair(weft, program, perfetto):
+    trace = play(weft, program, "0 issue 1, 0 done 1, 0 issue 2, 0 done 2, 0 enter 5, 0 leave")
+    assert perfetto(weft, trace.path, "select extract_arg(arg_set_id, 'debug.owner') from slice "
+                    "where name = 'test:request'", options=[*KEYED, "-f", "duration > 0"]) == [
+        [(None,)]]
+
+
 def test_filters_see_a_chosen_pair_whole(weft, program, perfetto):
     trace = play(weft, program, "0 issue 1, 0 sleep 20, 0 issue 2, 1 done 2, 1 done 1")
     short = trace.all[2].time - trace.all[1].time

@@ -57,6 +57,26 @@ def test_no_call_is_stuck_that_may_have_ended_on_a_missing_cpu(weft):
     assert result["unmatched"]["syscall_futex"]["unended"] and result["unfinished"] == []
 
 
+def test_no_call_joins_two_across_a_missing_cpu(weft):
+    result = report(weft, ONE_CPU, "-e", "syscall:epoll_wait")
+    # Each of Xorg's calls has a timeout of under a second.
+    assert not [slow for slow in result["slowest"]
+                if slow["thread"] == "Xorg" and slow["duration_ns"] > 1e9]
+    assert result["unmatched"]["syscall_epoll_wait"]["across_losses"]
+    assert all(slow["incomplete"] for slow in result["slowest"] if slow["causes"])
+    assert any("a CPU that has no events" in note for note in result["notes"])
+
+
+@pytest.mark.parametrize("selector, names", [
+    ("kmalloc", ["kmem_kmalloc"]), ("hrtimer_start", ["timer_hrtimer_start"]),
+    ("cpu_idle", ["power_cpu_idle"]), ("softirq_entry", ["irq_softirq_entry"]),
+    ("writeback:global_dirty_state", ["writeback_global_dirty_state"]),
+    ("skb:consume_skb", ["skb_consume"]), ("start*,kernel:kfree", ["kmem_kfree"]),
+])
+def test_the_kernels_names_select_lttngs_events(weft, selector, names):
+    assert list(report(weft, ONE_CPU, "-e", f"kernel:{selector}")["events"]) == names
+
+
 def test_wake_ups_in_interrupts_name_no_task(weft):
     result = report(weft, ONE_CPU, "--slowest", 200)
     causes = [cause for slow in result["slowest"] for cause in slow["causes"] if cause["by"]

@@ -141,6 +141,15 @@ def test_a_span_that_an_exec_has_left_is_not_stuck(weft, pairing, options):
     assert "test:request" not in [row["name"] for row in report(weft, trace)["unfinished"]]
 
 
+def test_a_trace_that_shows_no_deaths_says_so(weft, pairing):
+    trace, _, _ = stage(weft, pairing, ["enter 1"])
+    assert "may_have_died" not in report(weft, trace)["slowest"][0]
+    for metadata in trace.rglob("metadata"):
+        metadata.write_text(metadata.read_text().replace("weft_format = 2", "weft_format = 1"))
+    assert report(weft, trace)["slowest"][0]["may_have_died"]
+    assert "its thread may have died" in weft.run("report", trace).stdout
+
+
 def test_a_call_that_a_jump_has_left_is_not_stuck(host, pairing):
     trace, _, _ = stage(host, pairing, ["jump 1", "jump 0"], "-e",
                         f"uretprobe:{pairing}:maybe_jump")

@@ -44,7 +44,8 @@ static void take_switch(struct off_cpu *off_cpu, const struct event *event, bool
 	const struct task *leaving = story->turn.leaving;
 	scoped_free struct sleeper *woken =
 		map_take(&off_cpu->sleepers, (uintptr_t)story->turn.coming);
-	if (woken && pauses_divide(&tasks->recording->gaps, woken->since, event->wall_time))
+	if (woken && (woken->task->ran_elsewhere_until > woken->since ||
+		      pauses_divide(&tasks->recording->gaps, woken->since, event->wall_time)))
 		profile->unseen_returns++;
 	else if (woken)
 		add_sleep(off_cpu, woken, event->wall_time);
@@ -89,7 +90,7 @@ static void take_last_sleep(struct off_cpu *off_cpu, const struct sleeper *sleep
 	const struct known_losses *losses = &off_cpu->story.pairs.losses[tasks->recording->index];
 	int64_t end = tasks_last_recorded(tasks);
 	if (task->state == TASK_RUNNING || losses->by_tracer[true] > sleeper->since ||
-	    pauses_divide(&tasks->recording->gaps, sleeper->since, end))
+	    tasks_lack_a_cpu(tasks) || pauses_divide(&tasks->recording->gaps, sleeper->since, end))
 		off_cpu->gatherer->profile->unseen_returns++;
 	else
 		add_sleep(off_cpu, sleeper, end);

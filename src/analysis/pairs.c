@@ -7,13 +7,7 @@
 #include "analysis/unfinished.h"
 
 /* Past so many, the oldest entry is given up, so that memory does not grow with a trace. */
-enum {
-	OPEN_MAX = 1 << 18,
-	EARLIER_FEW = 16,
-	EARLIER_MANY = 2048,
-	SAME_KEY_SEARCH = 64,
-	ERRNO_MAX = 4095
-};
+enum { OPEN_MAX = 1 << 18, EARLIER_FEW = 16, EARLIER_MANY = 2048, ERRNO_MAX = 4095 };
 
 /* Nested pairs that have ended, and that none since has enclosed. */
 struct stretch {
@@ -132,9 +126,8 @@ static bool expects_exit(const struct pairs *pairs, const struct pair_type *type
 	return type->kind != PAIR_SYSCALL || pairs->meanings->has_syscalls;
 }
 
-static void give_up(struct pairs *pairs, struct opening *opening, uint64_t *count)
+static void give_up(struct pairs *pairs, struct opening *opening)
 {
-	*count += opening->is_wanted && expects_exit(pairs, opening->meant);
 	if (pairs->on_unended)
 		pairs->on_unended(pairs->argument, opening, false, NULL);
 	close_opening(pairs, opening);
@@ -143,7 +136,8 @@ static void give_up(struct pairs *pairs, struct opening *opening, uint64_t *coun
 
 static void leave_unended(struct pairs *pairs, struct opening *opening)
 {
-	give_up(pairs, opening, &opening->type->strays.unended);
+	opening->type->strays.unended += opening->is_wanted && expects_exit(pairs, opening->meant);
+	give_up(pairs, opening);
 }
 
 void pairs_abandon_oldest(struct pairs *pairs, bool is_at_end, const struct instance *unfinished)
@@ -249,6 +243,7 @@ struct opening *pairs_begin(struct pairs *pairs, const struct event *event,
 	opening->is_astray = thread->tid < 0;
 	opening->shares_begin = nest->newest && nest->newest->time == event->wall_time;
 	opening->note.length = 0;
+	opening->entry = NULL;
 	if (type->kind == PAIR_FUNCTION) {
 		opening->return_address = event->values[CALL_CALLER_FIELD].number;
 		if (nest->newest)
@@ -281,25 +276,38 @@ static enum reach closeness(const struct opening *start, const struct thread *th
 }
 
 /* The starts before one that has ended may be stale, so only those close to them may end them. */
-static void overtake_earlier(struct pairs *pairs, const struct opening *ended)
+static void overtake_earlier(struct pairs *pairs, const struct opening *ended, enum reach ended_by)
 {
 	struct opening *at = ended->links[OF_KEY].older;
 	for (int i = 0; at && i < SAME_KEY_SEARCH; i++) {
 		struct opening *earlier = at;
 		at = at->links[OF_KEY].older;
 		enum reach shared = closeness(earlier, ended->thread, ended->place);
-		if (shared == OWN_THREAD && ended->type->has_key)
+		if (shared == OWN_THREAD && ended->type->has_key) {
 			leave_unended(pairs, earlier);
-		else
-			earlier->marks.reach =
-				MAX(earlier->marks.reach, MIN(shared + 1, OWN_THREAD));
+			continue;
+		}
+		earlier->marks.reach = MAX(earlier->marks.reach, MIN(shared + 1, OWN_THREAD));
+		// A pair that stays in its own thread or process says nothing of another's key.
+		earlier->marks.may_be_stale |= ended_by <= shared;
 	}
+}
+
+/* Whether the user would have been shown the pair, had these two events been its halves. */
+static bool would_be_wanted(const struct pairs *pairs, const struct opening *start,
+			    const struct event *end, bool is_wanted)
+{
+	return start->type->kind == PAIR_CHOSEN && pairs->passes_filter ?
+		       pairs->passes_filter(pairs->story, start, end) :
+		       is_wanted;
 }
 
 /* Several threads or processes may each use a key for themselves, or all for one thing. */
 static struct opening *match_chosen(struct pairs *pairs, uint64_t key, struct pair_type *type,
-				    const struct thread *thread, uint32_t place, bool is_wanted)
+				    const struct thread *thread, const struct event *end,
+				    bool is_wanted)
 {
+	uint32_t place = event_place(end);
 	struct opening *latest = find_latest(pairs, key, type), *closest = latest, *at = latest;
 	if (!latest)
 		return NULL;
@@ -318,7 +326,8 @@ static struct opening *match_chosen(struct pairs *pairs, uint64_t key, struct pa
 		latest->marks.contested = of_latest + 1;
 	} else if (closest != latest &&
 		   !(pairs->ends_by_itself && pairs->ends_by_itself(pairs->story, latest))) {
-		type->strays.ambiguous += is_wanted;
+		type->strays.ambiguous += would_be_wanted(pairs, closest, end, is_wanted) ||
+					  would_be_wanted(pairs, latest, end, is_wanted);
 		leave_unended(pairs, closest);
 		leave_unended(pairs, latest);
 		return NULL;
@@ -326,7 +335,7 @@ static struct opening *match_chosen(struct pairs *pairs, uint64_t key, struct pa
 	if (closest->marks.contested && best >= closest->marks.contested)
 		map_put(pairs->self_ended, opening_identity(closest), pairs);
 	if (closest->links[OF_KEY].older)
-		overtake_earlier(pairs, closest);
+		overtake_earlier(pairs, closest, best);
 	return closest;
 }
 
@@ -343,12 +352,12 @@ static inline struct opening *find_opening(struct pairs *pairs, const struct eve
 	}
 	uint64_t key = key_of(event, type, meaning->end_key, thread);
 	if (type->kind == PAIR_CHOSEN && type->open_count > 1)
-		return match_chosen(pairs, key, type, thread, event_place(event), is_wanted);
+		return match_chosen(pairs, key, type, thread, event, is_wanted);
 	if (nest->newest && nest->newest->key == key && nest->newest->meant == type &&
 	    !nest->newest->marks.contested)
 		return nest->newest;
 	return type->kind == PAIR_CHOSEN ?
-		       match_chosen(pairs, key, type, thread, event_place(event), is_wanted) :
+		       match_chosen(pairs, key, type, thread, event, is_wanted) :
 		       find_latest(pairs, key, type);
 }
 
@@ -439,6 +448,9 @@ static bool is_in_doubt(const struct pairs *pairs, const struct opening *opening
 {
 	const struct recording_info *from = opening->thread->tasks->recording;
 	const struct recording_info *to = thread->tasks->recording;
+	const struct task *task = opening->thread->task;
+	if (task && opening_is_kernels(opening) && task->ran_elsewhere_until > opening->time)
+		return true;
 	if (MAX(pairs->losses[from->index].by_place[opening->place],
 		pairs->losses[to->index].by_place[event_place(end)]) > opening->time ||
 	    pauses_divide(&to->gaps, opening->time, end->wall_time))
@@ -482,7 +494,9 @@ const struct instance *pairs_end(struct pairs *pairs, const struct event *event,
 		type->strays.unbegun += is_wanted && !is_birth(type, instance);
 		return NULL;
 	} else if (pairs->may_lack_halves && is_in_doubt(pairs, opening, event, thread)) {
-		give_up(pairs, opening, &opening->type->strays.doubtful);
+		opening->type->strays.doubtful +=
+			would_be_wanted(pairs, opening, event, opening->is_wanted);
+		give_up(pairs, opening);
 		return NULL;
 	} else {
 		instance->duration = event->wall_time > opening->time ?

@@ -13,7 +13,7 @@
 
 #include "analysis/tasks.h"
 
-enum { PLACES = 512 };
+enum { PLACES = 512, SAME_KEY_SEARCH = 64 };
 
 struct opening_links {
 	struct opening *older;
@@ -30,6 +30,7 @@ struct opening_marks {
 	uint8_t reach;
 	uint8_t contested; /* in a look ahead: the reach that its end must be within, if any */
 	bool is_left;	   /* the program has gone on outside it, if it is a call */
+	bool may_be_stale; /* a later start with its key has ended in a way that its own could */
 	bool is_indexed;
 };
 
@@ -106,13 +107,16 @@ struct pairs {
 	void *argument;
 	/* May be NULL. It says whether a contested start's own thread or process will end it. */
 	bool (*ends_by_itself)(void *story, const struct opening *opening);
+	/* May be NULL, if a chosen pair is wanted whenever its events are. */
+	bool (*passes_filter)(void *story, const struct opening *start, const struct event *end);
 	void *story;
 	struct map *self_ended; /* where a look ahead puts the answers to that, or NULL */
 
 	struct opening *newest, *oldest, *spare, *ended;
 	size_t open_count;
 	struct map by_key;    /* only those that have had to be searched */
-	bool may_lack_halves; /* there have been losses, or are pauses or several recordings */
+	bool may_lack_halves; /* events have been missing, or there are pauses or several recordings
+			       */
 	struct known_losses *losses; /* by recording */
 	struct instance instance;
 };

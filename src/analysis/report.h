@@ -74,7 +74,7 @@ struct pair_figures {
 	bool may_have_errors; /* besides those, since some results are not known */
 	uint64_t unfinished;  /* these are in none of the other figures */
 	struct instance longest_unfinished;
-	uint64_t maybe_unfinished; /* these have no end either, but a loss may have taken it */
+	uint64_t maybe_unfinished; /* these have no end either, but may have ended unseen */
 	struct instance quietest;  /* the one of them whose thread has been silent longest */
 	uint64_t shortest;
 	uint64_t longest;
@@ -183,6 +183,12 @@ static inline bool instance_may_be_left(const struct instance *instance)
 {
 	return instance->is_unfinished &&
 	       (instance->type->kind == PAIR_FUNCTION || instance->type->kind == PAIR_INSTRUMENTED);
+}
+
+/* Whether the thread of a pair that seems to be unfinished may have died without a sign. */
+static inline bool instance_may_have_died(const struct instance *instance)
+{
+	return instance->is_unfinished && !instance->thread->tasks->shows_deaths;
 }
 
 /* Its parts. */

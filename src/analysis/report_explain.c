@@ -215,8 +215,11 @@ static void follow_turn(const struct explainer *explainer, struct follower *foll
 		// Only the first of the two is sure to be in the waker's own context.
 		if (meaning->sense == SENSE_WAKING || !follower->waker)
 			name_waker(explainer, follower, event);
-		if (follower->state == TASK_BLOCKED) {
-			spend(follower, event->wall_time, follower->waker);
+		if (turn->has_run_elsewhere)
+			follower->state = TASK_UNKNOWN;
+		if (follower->state == TASK_BLOCKED || turn->has_run_elsewhere) {
+			spend(follower, event->wall_time,
+			      turn->has_run_elsewhere ? NULL : follower->waker);
 			follower->state = TASK_WAITING;
 		}
 	}
@@ -429,7 +432,8 @@ static struct follower follower_begin(const struct report *report, struct slow *
 	struct explanation *explanation = slow->explanation = xcalloc(1, sizeof(*explanation));
 	const struct thread *scheduled = find_scheduled(&report->story, instance);
 	explanation->has_states = scheduled;
-	explanation->is_doubtful = instance->begin < report->story.whole_from;
+	explanation->is_doubtful = instance->begin < report->story.whole_from ||
+				   (scheduled && tasks_lack_a_cpu(scheduled->tasks));
 	int64_t end = (int64_t)((uint64_t)instance->begin + instance->duration);
 	bool needs_all = explanation->has_states || report->options->draws || report->is_sampled;
 	// It was running when it began, but a trace that begins later cannot say for how long.

@@ -288,6 +288,8 @@ const char *slow_caveat(const struct slow *slow)
 		return "it ended on another thread, so no thread's time is its own";
 	if (slow->explanation->is_doubtful && slow->explanation->has_states)
 		return "events are missing from this time, so these shares may be wrong";
+	if (instance_may_have_died(&slow->instance))
+		return "its thread may have died instead, which this trace would not show";
 	return instance_may_be_left(&slow->instance) ?
 		       "it did not return; a trace does not always show an exception or a longjmp" :
 		       NULL;
@@ -347,16 +349,17 @@ static void note_strays(struct report *report)
 static void note_unfinished(struct report *report)
 {
 	size_t noted = 0;
-	bool may_be_left = false;
+	bool may_be_left = false, may_have_died = false;
 	for (size_t i = 0; i < report->all_pair_count; i++) {
 		const struct pair_figures *pair = report->pairs[i];
 		may_be_left |= instance_may_be_left(&pair->longest_unfinished);
+		may_have_died |= instance_may_have_died(&pair->longest_unfinished);
 		if (!pair->maybe_unfinished || noted++ >= STRAY_NOTES_MAX)
 			continue;
 		scoped_free char *thread = thread_title(pair->quietest.thread);
 		note(report,
-		     "Of %s, %s may be unfinished, or may have ended among the missing events. "
-		     "The likeliest to be stuck began at %s on %s, %s before the end.",
+		     "Of %s, %s may be unfinished, or may have had an end that is not in the "
+		     "trace. The likeliest to be stuck began at %s on %s, %s before the end.",
 		     pair->type->name, count_format(pair->maybe_unfinished).text,
 		     time_format(report, pair->quietest.begin).text, thread,
 		     duration_format((double)pair->quietest.duration).text);
@@ -367,6 +370,9 @@ static void note_unfinished(struct report *report)
 	if (may_be_left)
 		note(report, "A function's call that is listed as unfinished may instead have been "
 			     "left by an exception or a longjmp.");
+	if (may_have_died)
+		note(report, "This trace does not show when threads end, so a pair that is listed "
+			     "as unfinished may be one whose thread has died.");
 	if (report->is_search_given_up)
 		note(report, "There are too many events before --begin to search them for "
 			     "unfinished pairs. A report without --begin lists those too.");
@@ -382,6 +388,19 @@ static void note_unseen_returns(struct report *report)
 		     "Threads' times leave out %s wait%s whose end is not in the trace. "
 		     "Losses, a filter, --cpu and some kernels leave switches out.",
 		     count_format(count).text, plural(count));
+}
+
+static void note_absent_cpu(struct report *report)
+{
+	for (size_t i = 0; i < report->story.recording_count; i++) {
+		if (!tasks_lack_a_cpu(&report->story.recordings[i]))
+			continue;
+		note(report,
+		     "Threads were woken onto a CPU that has no events in the trace. Time that "
+		     "they ran there can count as waiting or blocked, and two of their system "
+		     "calls can count as one.");
+		return;
+	}
 }
 
 static void note_unknowns(struct report *report)
@@ -446,6 +465,7 @@ void report_add_notes(struct report *report)
 	note_unfinished(report);
 	note_unknowns(report);
 	note_unseen_returns(report);
+	note_absent_cpu(report);
 	if (report->heap.block_count && !report->heap.has_frees)
 		note(report, "The trace has no frees, so all memory seems to be outstanding.");
 	if (report->heap.block_count && !report->heap.profile.stacks)

@@ -33,6 +33,14 @@ static bool ends_by_itself(void *argument, const struct opening *opening)
 	return map_get(&story->self_ended, opening_identity(opening));
 }
 
+static bool passes_filter(void *argument, const struct opening *start, const struct event *end)
+{
+	struct story *story = argument;
+	uint64_t duration = end->wall_time > start->time ? (uint64_t)end->wall_time - start->time :
+							   0;
+	return pair_filter_passes(&story->filter, start->entry, end, duration);
+}
+
 static bool shares_scheduler(const struct story *story, const struct tasks *tasks)
 {
 	for (const struct tasks *other = story->recordings;
@@ -70,6 +78,7 @@ void story_follow_query(struct story *story, struct query *query)
 		story->filter = (struct pair_filter){ query->options, .reader = query->reader };
 	story->filters_chosen = story->filter.options && story->chosen->count;
 	story->pairs.ends_by_itself = ends_by_itself;
+	story->pairs.passes_filter = story->filters_chosen ? passes_filter : NULL;
 	story->pairs.story = story;
 }
 
@@ -237,7 +246,7 @@ static void judge_oldest(struct story *story, struct rereading *again)
 	struct instance instance;
 	enum open_fate fate = opening_fate(&story->pairs, opening, &instance);
 	bool is_chosen = opening->type->kind == PAIR_CHOSEN;
-	bool is_doubted = fate == FATE_END_MAY_BE_LOST && story->on_maybe_unfinished;
+	bool is_doubted = fate == FATE_MAYBE_UNFINISHED && story->on_maybe_unfinished;
 	if ((fate == FATE_UNFINISHED || is_doubted) && (is_chosen || !opening->is_wanted) &&
 	    story->filter.options && rules_have_filters(&story->filter.options->rules)) {
 		if (!is_chosen)

@@ -24,7 +24,7 @@ struct story {
 	struct pair_filter filter; /* its options are NULL if it is not needed */
 	struct rereading rereading;
 	struct map self_ended; /* see ends_by_itself() */
-	/* May be NULL. It is told of each wanted pair whose fate is FATE_END_MAY_BE_LOST. */
+	/* May be NULL. It is told of each wanted pair whose fate is FATE_MAYBE_UNFINISHED. */
 	void (*on_maybe_unfinished)(void *argument, const struct instance *instance);
 
 	int64_t opens_at; /* the start of a window that its user has skipped to, if any */
@@ -91,8 +91,10 @@ static inline bool story_take(struct story *story, const struct event *event, bo
 		if (__builtin_expect(thread->task && thread->task->state != TASK_RUNNING, 0))
 			story->is_running = tasks_take_return(tasks, event, meaning, thread->task);
 	}
-	if (meaning->sense)
+	if (meaning->sense) {
 		tasks_take(tasks, event, meaning, thread, &story->turn);
+		story->pairs.may_lack_halves |= story->turn.has_run_elsewhere;
+	}
 	story->ended = meaning->ends ? pairs_end(&story->pairs, event, meaning, thread, is_wanted) :
 				       NULL;
 	story->begun = meaning->begins ?

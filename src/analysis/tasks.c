@@ -21,6 +21,7 @@ void tasks_init(struct tasks *tasks, struct meanings *meanings,
 		const struct recording_info *recording)
 {
 	*tasks = (struct tasks){ meanings->reader, recording, .is_scoped = recording->is_wefts,
+				 .shows_deaths = recording->lists_thread_ends,
 				 .phase.until = INT64_MIN };
 	size_t count;
 	const struct event_type *const *types = reader_types(meanings->reader, &count);
@@ -33,6 +34,8 @@ void tasks_init(struct tasks *tasks, struct meanings *meanings,
 		meaning->tasks = tasks;
 		tasks->has_switches |= meaning->sense == SENSE_SWITCH;
 		tasks->has_wakes |= meaning->sense == SENSE_WAKING || meaning->sense == SENSE_WOKEN;
+		tasks->shows_deaths |= meaning->sense == SENSE_SWITCH ||
+				       meaning->sense == SENSE_EXIT;
 		if (meaning->sense != SENSE_INTERRUPT)
 			continue;
 		has_timers |= meaning->interrupt == WAKE_TIMER &&
@@ -73,7 +76,10 @@ static struct task *find_task(struct tasks *tasks, int64_t tid)
 	struct task *task = map_get(&tasks->tasks, tid);
 	if (!task) {
 		map_put(&tasks->tasks, tid, task = xcalloc(1, sizeof(*task)));
-		*task = (struct task){ .tid = tid, .pid = -1, .since = tasks->start };
+		*task = (struct task){ .tid = tid,
+				       .pid = -1,
+				       .since = tasks->start,
+				       .ran_elsewhere_until = INT64_MIN };
 		task->covered = tasks->covered_times && tid ? find_covered_time(tasks, tid) : NULL;
 	}
 	return task;
@@ -208,7 +214,8 @@ static bool enter_state(const struct tasks *tasks, struct task *task, enum task_
 	task->spent[task->state] += fresh;
 	task->state = state;
 	task->since = time;
-	task->was_asleep = false;
+	task->was_asleep = task->is_sent_elsewhere = false;
+	task->wake_senses = 0;
 	return fresh >= length - length / 2;
 }
 
@@ -307,27 +314,65 @@ static void take_switch(struct tasks *tasks, const struct event *event,
 	turn->cpu->interrupts = 0;
 }
 
-static void take_wake(struct tasks *tasks, const struct event *event, const struct meaning *meaning)
+/* Returns whether a wake-up names a CPU that has shown no event, and counts it if so. */
+static bool note_absent_cpu(struct tasks *tasks, const struct event *event,
+			    const struct meaning *meaning)
+{
+	// A sched_waking has the task's last CPU, which a narrow scope need not show.
+	int64_t target = slot_number(meaning, event, SLOT_TARGET_CPU, event->cpu);
+	if (target == event->cpu ||
+	    (meaning->sense == SENSE_WAKING && tasks->recording->is_wefts) ||
+	    map_get(&tasks->cpus, target))
+		return false;
+	map_put(&tasks->absent_cpus, target,
+		(void *)((uintptr_t)map_get(&tasks->absent_cpus, target) + 1));
+	return true;
+}
+
+bool tasks_lack_a_cpu(const struct tasks *tasks)
+{
+	const struct map *absent = &tasks->absent_cpus;
+	for (size_t i = 0; i < absent->capacity; i++)
+		if ((uintptr_t)absent->entries[i].value > 1 &&
+		    !map_get(&tasks->cpus, absent->entries[i].key))
+			return true;
+	return false;
+}
+
+static void begin_wait(const struct tasks *tasks, struct task *task, bool is_new, int64_t time)
+{
+	uint64_t blocked = task->spent[TASK_BLOCKED];
+	task->is_wait_presumed = task->state == TASK_UNKNOWN && !task->was_asleep && !is_new;
+	if (!is_new)
+		task->state = TASK_BLOCKED;
+	enter_state(tasks, task, TASK_WAITING, time);
+	task->presumed_sleep = task->spent[TASK_BLOCKED] - blocked;
+}
+
+static void take_wake(struct tasks *tasks, const struct event *event, const struct meaning *meaning,
+		      struct turn *turn)
 {
 	struct task *task = name_task(tasks, event, meaning, SLOT_TID, SLOT_COMM);
 	task->is_traced = true;
-	// A sched_waking has the task's last CPU, which a narrow scope need not show.
-	int64_t target = slot_number(meaning, event, SLOT_TARGET_CPU, event->cpu);
-	if (target != event->cpu &&
-	    (meaning->sense != SENSE_WAKING || !tasks->recording->is_wefts) &&
-	    !map_get(&tasks->cpus, target))
-		map_put(&tasks->absent_cpus, target,
-			(void *)((uintptr_t)map_get(&tasks->absent_cpus, target) + 1));
+	bool is_elsewhere = note_absent_cpu(tasks, event, meaning);
+	unsigned sense = 1U << meaning->sense;
+	// A task cannot be woken twice unless it has run in between.
+	turn->has_run_elsewhere = tasks->has_switches && task->state == TASK_WAITING &&
+				  task->wake_senses & sense &&
+				  (is_elsewhere || task->is_sent_elsewhere);
+	if (turn->has_run_elsewhere) {
+		task->unseen_returns++;
+		task->ran_elsewhere_until = event->wall_time;
+		task->state = TASK_UNKNOWN;
+		enter_state(tasks, task, TASK_UNKNOWN, event->wall_time);
+	}
 	// One that is about to sleep can be woken while it still runs.
-	if (task->state == TASK_RUNNING || task->state == TASK_WAITING)
+	if (task->state == TASK_RUNNING)
 		return;
-	uint64_t blocked = task->spent[TASK_BLOCKED];
-	task->is_wait_presumed = task->state == TASK_UNKNOWN && !task->was_asleep &&
-				 meaning->sense != SENSE_WOKEN_NEW;
-	if (meaning->sense != SENSE_WOKEN_NEW)
-		task->state = TASK_BLOCKED;
-	enter_state(tasks, task, TASK_WAITING, event->wall_time);
-	task->presumed_sleep = task->spent[TASK_BLOCKED] - blocked;
+	if (task->state != TASK_WAITING)
+		begin_wait(tasks, task, meaning->sense == SENSE_WOKEN_NEW, event->wall_time);
+	task->wake_senses |= sense;
+	task->is_sent_elsewhere |= is_elsewhere;
 }
 
 static void take_birth(struct tasks *tasks, const struct event *event,
@@ -412,7 +457,7 @@ void tasks_take(struct tasks *tasks, const struct event *event, const struct mea
 	case SENSE_WAKING:
 	case SENSE_WOKEN:
 	case SENSE_WOKEN_NEW:
-		take_wake(tasks, event, meaning);
+		take_wake(tasks, event, meaning, ret);
 		break;
 	case SENSE_FORK:
 	case SENSE_ALIVE:

@@ -27,6 +27,9 @@ struct task {
 	bool is_wait_presumed;
 	uint64_t presumed_sleep;      /* what that wake-up added to its blocked time */
 	uint64_t unseen_returns;      /* to a CPU that it was seen to leave */
+	unsigned wake_senses;	      /* a bit for each kind of wake-up in its present wait */
+	bool is_sent_elsewhere;	      /* by one of those, to a CPU that had shown no event */
+	int64_t ran_elsewhere_until;  /* on such a CPU, or INT64_MIN */
 	struct covered_time *covered; /* by all recordings of its boot, or NULL if there is one */
 };
 
@@ -77,6 +80,7 @@ struct tasks {
 	struct map *covered_times;  /* which the recordings share, or NULL */
 	bool has_switches;
 	bool has_wakes;
+	bool shows_deaths;   /* of threads, by the kernel's events or the recorder's own list */
 	bool has_interrupts; /* of every kind that could wake a thread */
 	int64_t start;	     /* of the states that are known */
 	bool is_scoped;	     /* it may lack some tasks' switches, so only the traced count */
@@ -97,6 +101,7 @@ struct turn {
 	struct cpu_state *cpu;
 	struct task *earlier; /* had the CPU before leaving did; NULL if no switch showed that */
 	int64_t earlier_since;
+	bool has_run_elsewhere; /* the task that is woken, on a CPU that is not in the trace */
 };
 
 /* It points the meanings of the recording's event types at these tasks. */
@@ -133,6 +138,8 @@ void tasks_settle(struct tasks *tasks, int64_t time);
 /* The same at the end. It also gives every task a thread. */
 void tasks_finish(struct tasks *tasks);
 
+/* Whether tasks were woken, more than once, onto a CPU of which the recording has no event. */
+bool tasks_lack_a_cpu(const struct tasks *tasks);
 /* The recording's end or, if it ended while it was paused, the time when it was stopped. */
 int64_t tasks_last_recorded(const struct tasks *tasks);
 

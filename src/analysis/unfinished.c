@@ -63,23 +63,12 @@ static enum open_fate fate_by_thread(const struct opening *opening)
 	return recorder_saw_end(opening, owner->tid) ? FATE_THREAD_IS_GONE : FATE_UNFINISHED;
 }
 
-static bool is_superseded(const struct opening *opening)
+/* Whether a chosen pair's thread has started it again, with the same key if it has one. */
+static bool is_started_again(const struct opening *opening)
 {
-	const struct pair_type *type = opening->meant;
-	if (type->kind != PAIR_CHOSEN)
-		return false;
-	const struct opening *newer = opening->links[OF_KEY].newer;
-	return opening->marks.reach != ANY_THREAD ||
-	       (newer && threads_share_process(newer->thread, opening->thread));
-}
-
-/* Whether tasks were woken, more than once, onto a CPU of which the recording has no event. */
-static bool lacks_a_cpu(const struct tasks *tasks)
-{
-	const struct map *absent = &tasks->absent_cpus;
-	for (size_t i = 0; i < absent->capacity; i++)
-		if ((uintptr_t)absent->entries[i].value > 1 &&
-		    !map_get(&tasks->cpus, absent->entries[i].key))
+	const struct opening *newer = opening;
+	for (int i = 0; i < SAME_KEY_SEARCH && (newer = newer->links[OF_KEY].newer); i++)
+		if (threads_are_same(newer->thread, opening->thread))
 			return true;
 	return false;
 }
@@ -95,7 +84,7 @@ static bool may_have_lost_end(const struct pairs *pairs, const struct opening *o
 	if (opening_is_kernels(opening) && kind != PAIR_SYSCALL)
 		until = MAX(until, losses->of_probes);
 	return until > opening->time ||
-	       (opening_is_kernels(opening) && lacks_a_cpu(opening->thread->tasks));
+	       (opening_is_kernels(opening) && tasks_lack_a_cpu(opening->thread->tasks));
 }
 
 enum open_fate opening_fate(const struct pairs *pairs, const struct opening *opening,
@@ -104,15 +93,17 @@ enum open_fate opening_fate(const struct pairs *pairs, const struct opening *ope
 	const struct tasks *tasks = opening->thread->tasks;
 	enum pair_kind kind = opening->type->kind;
 	bool is_call = kind == PAIR_FUNCTION || kind == PAIR_INSTRUMENTED;
+	bool is_repeated = kind == PAIR_CHOSEN && is_started_again(opening);
 	const struct pauses *gaps = &tasks->recording->gaps;
 	int64_t end = tasks_last_recorded(tasks);
 	if (end < opening->time || pauses_divide(gaps, opening->time, end) ||
 	    opening->meant->is_one_sided || (is_call && opening->marks.is_left) ||
-	    is_superseded(opening))
+	    (is_repeated && opening->type->has_key))
 		return FATE_ENDED;
 	enum open_fate fate = fate_by_thread(opening);
-	if (fate != FATE_ENDED && may_have_lost_end(pairs, opening))
-		fate = fate == FATE_UNFINISHED ? FATE_END_MAY_BE_LOST : FATE_ENDED;
+	if (fate != FATE_ENDED &&
+	    (is_repeated || opening->marks.may_be_stale || may_have_lost_end(pairs, opening)))
+		fate = fate == FATE_UNFINISHED ? FATE_MAYBE_UNFINISHED : FATE_ENDED;
 	uint64_t duration = (uint64_t)end - opening->time;
 	*ret = (struct instance){
 		opening->type, opening->thread, opening->time,	       end,

@@ -5,9 +5,9 @@
 
 enum open_fate {
 	FATE_UNFINISHED,
-	FATE_END_MAY_BE_LOST, /* it would be unfinished, but events are missing since it began */
-	FATE_ENDED,	      /* or it may have, unseen: in a pause, or by an exception */
-	FATE_THREAD_IS_GONE   /* at a time that the trace does not tell */
+	FATE_MAYBE_UNFINISHED, /* a loss or a later start puts that in doubt */
+	FATE_ENDED,	       /* or it may have, unseen: in a pause, or by an exception */
+	FATE_THREAD_IS_GONE    /* at a time that the trace does not tell */
 };
 
 /* Call this after tasks_finish(). It sets the instance for a pair that may be unfinished. */

@@ -12,6 +12,7 @@ struct recording_info {
 	size_t index;
 	size_t boot; /* recordings with the same number share a clock, CPUs and thread ids */
 	bool is_wefts;
+	bool lists_thread_ends;
 	const struct schema *kernel; /* of one of its kernel traces, or NULL */
 	bool has_kernel_ids;	     /* every kernel event says which thread wrote it */
 	const char *kernel_release;  /* may be empty */

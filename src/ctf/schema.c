@@ -432,6 +432,7 @@ static struct error *load_environment(struct loader *loader, const struct tsdl_e
 {
 	uint64_t version = tsdl_number(entries, "weft_format", 0);
 	loader->schema->is_wefts = version;
+	loader->schema->lists_thread_ends = version >= 2;
 	loader->schema->has_exact_packet_times = version || has_exact_packet_times(entries);
 	loader->schema->pid = (int64_t)tsdl_number(entries, "vpid", -1);
 	loader->schema->is_kernel = strcmp(tsdl_text(entries, "domain"), "kernel") == 0;

@@ -110,6 +110,7 @@ struct schema {
 	size_t part_values_max;	    /* that any other layout needs */
 	uint64_t identity; /* only traces of one identity can hold copies of each other's events */
 	bool is_wefts;
+	bool lists_thread_ends;
 	bool has_exact_packet_times; /* no event lies outside the times of its packet */
 	bool is_kernel;
 	int64_t pid;		       /* of the one process that it is of, or -1 */
