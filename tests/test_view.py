@@ -141,6 +141,12 @@ def test_choice_of_traces(weft, program):
     assert "holds no trace" in weft.run("view", weft.rundir, status=1).stderr
 
 
+def test_a_system_calls_name_runs_no_program(weft, program):
+    trace = weft.record("--", program("lifecycle")).path
+    assert "write 'syscall:chmod'" in weft.run("view", "-e", "chmod", trace, status=2).stderr
+    assert weft.run("view", "-e", "echo", trace).stdout == f"{trace}\n"
+
+
 def test_closed_pipe_ends_it_quietly(weft, program):
     weft.run("record", "-o", "trace", "--", program("puppet"), input="tick 100000\n")
     viewer = weft.spawn(weft.path, "view", "trace")

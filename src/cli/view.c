@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/reading.h"
 #include "cli/terminal.h"
+#include "kernel/syscalls.h"
 
 struct view_request {
 	struct reading_request reading;
@@ -43,6 +44,11 @@ static struct error *settle_viewer(struct view_request *request, const struct st
 {
 	if (!request->name_or_viewer || traces_have_names(paths, request->name_or_viewer))
 		return NULL;
+	// Programs such as reboot and unlink are no viewers, and must not run by mistake.
+	if (syscall_exists(request->name_or_viewer))
+		return error_usage("the trace has no event '%s'; for that system call, write "
+				   "'syscall:%s'",
+				   request->name_or_viewer, request->name_or_viewer);
 	scoped_free char *name =
 		xstrndup(request->name_or_viewer, strcspn(request->name_or_viewer, " "));
 	scoped_free char *program = program_find(name);

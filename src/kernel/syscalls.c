@@ -55,6 +55,21 @@ static const char *inner_name(const char *name)
 	return name;
 }
 
+static bool has_call(const struct numbered *calls, size_t count, const char *name)
+{
+	for (size_t i = 0; i < count; i++)
+		if (strcmp(calls[i].name, name) == 0 ||
+		    strcmp(inner_name(calls[i].name), name) == 0)
+			return true;
+	return false;
+}
+
+bool syscall_exists(const char *name)
+{
+	return has_call(native_calls, COUNT_OF(native_calls), name) ||
+	       has_call(recent_calls, COUNT_OF(recent_calls), name);
+}
+
 const char *syscall_of_probes(uint32_t number)
 {
 #ifdef __x86_64__

@@ -26,6 +26,8 @@ enum {
  */
 const char *syscall_of_probes(uint32_t number);
 
+bool syscall_exists(const char *name);
+
 /* Where an argument is more than a number, changes its field and its reading. */
 void syscall_refine_argument(const struct point *point, const char *type, struct field *field,
 			     struct reading *reading);
