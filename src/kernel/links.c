@@ -19,7 +19,7 @@
 /* Which only the kernel's own sources define. */
 enum { KERNEL_ENOTSUPP = 524 };
 
-static int probe_type(bool of_user)
+int probe_type(bool of_user)
 {
 	scoped_free char *text =
 		file_read_system("/sys/bus/event_source/devices/%cprobe/type", of_user ? 'u' : 'k');
@@ -125,10 +125,10 @@ static int link_one(int program_fd, const struct site *site, uint32_t pid, unsig
 	return fd < 0 ? -1 : bpf_link_create(program_fd, fd, BPF_PERF_EVENT, &options);
 }
 
-int probe_own_code(uint64_t offset)
+int probe_own_code(int type, uint64_t offset)
 {
 	struct perf_event_attr attributes = {
-		.type = probe_type(true),
+		.type = type,
 		.size = sizeof(attributes),
 		.config1 = (uintptr_t) "/proc/self/exe",
 		.config2 = offset,

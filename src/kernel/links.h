@@ -35,8 +35,13 @@ struct error *probes_check_support(bool of_user);
 /* Whether one link can probe many places, for all the threads of one process. */
 bool probes_have_multi_links(void);
 
-/* Probes an offset in this process's own program, with no effect. Returns a descriptor, or -1. */
-int probe_own_code(uint64_t offset);
+/* Returns the type of perf event that uprobes or kprobes have, or -1. */
+int probe_type(bool of_user);
+/*
+ * Probes an offset in this process's own program, with no effect. Returns a descriptor, or -1.
+ * It takes no lock, so a child of several threads may call it.
+ */
+int probe_own_code(int type, uint64_t offset);
 
 /* Sorts the sites, so that a call's exit is probed before its entry is. */
 void sites_sort(struct site *sites, size_t count);

@@ -21,6 +21,7 @@ enum { SYSCALL_URETPROBE = 335, ENABLE_SHADOW_STACK = 0x5001, FEATURE_SHADOW_STA
 /* A child gives its answer as its exit status. */
 enum answer { ANSWER_YES, ANSWER_NO, ANSWER_UNKNOWN };
 
+/* A question must not allocate, since another thread may hold malloc's lock at the clone. */
 static enum answer ask_child(enum answer (*question)(const void *argument), const void *argument)
 {
 	// The child sends no SIGCHLD, so code that waits for other children never sees it.
@@ -130,10 +131,16 @@ bool uretprobes_are_safe(void)
 	return is_safe;
 }
 
-static enum answer survives_probed_call(const void *offset)
+struct own_probe {
+	int type;
+	uint64_t offset;
+};
+
+static enum answer survives_probed_call(const void *argument)
 {
-	return probe_own_code(*(const uint64_t *)offset) < 0 ? ANSWER_UNKNOWN :
-							       call_on_shadow_stack(NULL);
+	const struct own_probe *probe = argument;
+	return probe_own_code(probe->type, probe->offset) < 0 ? ANSWER_UNKNOWN :
+								call_on_shadow_stack(NULL);
 }
 
 static bool try_probed_call(void)
@@ -144,8 +151,9 @@ static bool try_probed_call(void)
 	for (const struct mapped_file *file = files.items; file < files.items + files.count; file++)
 		if (address >= file->start && address < file->end)
 			return ask_child(survives_probed_call,
-					 &(uint64_t){ address - file->start + file->offset }) ==
-			       ANSWER_YES;
+					 &(struct own_probe){ probe_type(true),
+							      address - file->start +
+								      file->offset }) == ANSWER_YES;
 	return false;
 }
 
