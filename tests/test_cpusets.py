@@ -51,6 +51,15 @@ def test_rings_suit_the_cpuset_and_still_take_events_once_it_changes(guest, prog
 
 
 @on_one_guest
+def test_a_given_size_shrinks_only_for_cpus_out_of_reach_and_with_a_warning(guest):
+    result = guest.script(SMALL_RUN_FOLDER + """
+        taskset -c 0 weft record -o everything -a -d 10ms --buffer-size 16M 2>&1
+        echo and then
+        taskset -c 0 weft record -o command --buffer-size 16M -- true 2>&1""", "40M")
+    assert ["lacks the room" in part for part in result.stdout.split("and then")] == [False, True]
+
+
+@on_one_guest
 def test_a_cpu_that_goes_offline_or_comes_online_costs_nothing(guest, program):
     shutil.copy(program("puppet", link="static"), guest.folder)
     trace = guest.script(SMALL_RUN_FOLDER + PUPPET.format(before="") + """

@@ -1,9 +1,11 @@
 #include "session/ring_sizes.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/statvfs.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "session/cgroup.h"
 #include "session/cpus.h"
@@ -66,6 +68,14 @@ static void add_offline_cpus(struct geometry *geometry, uint64_t room)
 	free(present.items);
 }
 
+static void add_process_affinity(struct cpu_set *set, uint32_t pid)
+{
+	scoped_free char *path = xasprintf("/proc/%u/task", pid);
+	scoped_dir DIR *listing = folder_open(AT_FDCWD, path);
+	for (uint32_t tid; (tid = folder_next_id(listing));)
+		cpu_set_add_affinity(set, (pid_t)tid);
+}
+
 /* Returns true if the scope is a COMMAND that a cpuset keeps to these CPUs. */
 static bool find_expected_cpus(const struct geometry *geometry, const struct scope_options *scope,
 			       struct cpu_set *expected)
@@ -73,7 +83,7 @@ static bool find_expected_cpus(const struct geometry *geometry, const struct sco
 	struct numbers pids = { 0 };
 	list_processes(scope, &pids);
 	for (size_t i = 0; i < pids.count; i++)
-		cpu_set_add_affinity(expected, (pid_t)pids.items[i]);
+		add_process_affinity(expected, pids.items[i]);
 	free(pids.items);
 	if (pids.count)
 		return false;
@@ -84,8 +94,10 @@ static bool find_expected_cpus(const struct geometry *geometry, const struct sco
 	bool is_confined = count_traced(geometry, &cpuset) < count_traced(geometry, &online);
 	if (is_confined)
 		*expected = cpuset;
-	else
+	else if (scope->kind == SCOPE_COMMAND)
 		cpu_set_add_affinity(expected, 0);
+	else
+		*expected = online;
 	return is_confined && scope->kind == SCOPE_COMMAND;
 }
 

@@ -65,6 +65,12 @@ static struct error *open_run_folder(struct session *session, const struct sessi
 				 room_for_rings(options)));
 	if (err || (err = check_rings_fit(options, &session->recording.posting.geometry)))
 		return err;
+	const struct geometry *geometry = &session->recording.posting.geometry;
+	if (options->buffer_size && geometry->small_ring_shift)
+		session->recording.warn(error_new(
+			"the run folder lacks the room for such large buffers on every CPU, so "
+			"those that the programs are not allowed on get %s",
+			size_format(geometry->ring_size >> geometry->small_ring_shift).text));
 	session->rules_size = session->recording.posting.rules_size;
 	session->recording.posting.rules_size = options->starts_paused ? 0 : session->rules_size;
 	err = session_add_venue(session, take_fd(&run_fd), &(struct id_map){ 0 });
