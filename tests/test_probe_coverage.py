@@ -85,6 +85,12 @@ def test_what_is_not_covered_is_said(host, flags, rule, warning):
     assert warning in trace.stderr
 
 
+def test_strict_fails_if_calls_are_known_to_be_missed(host):
+    succeeding = "--", "sh", "-c", f"{build(host, '-g', '-O2')}; true"
+    host.record("--strict", "-e", "uprobe:./copies:both_ways", *succeeding)
+    host.record("--strict", "-e", "uretprobe:./copies:both_ways", *succeeding, status=125)
+
+
 @pytest.mark.parametrize("rule, complaint", [
     ("uretprobe:./copies:only_inlined", "no return to probe"),
     ("uprobe:./copies:namesake+1", "2 are called 'namesake'"),

@@ -39,6 +39,12 @@ void probe_gaps_add(struct probe_gaps *gaps, enum gap_kind kind, const char *fun
 		strings_add(&gaps->functions[kind], function);
 }
 
+bool probe_gaps_miss_calls(const struct probe_gaps *gaps)
+{
+	return gaps->functions[GAP_SPLIT].count || gaps->functions[GAP_INLINED_RETURN].count ||
+	       gaps->functions[GAP_TOO_MANY_COPIES].count;
+}
+
 void probe_gaps_flush(struct probe_gaps *gaps, struct strings *warnings)
 {
 	for (int kind = 0; kind < GAP_KINDS; kind++) {

@@ -24,5 +24,7 @@ struct probe_gaps {
 
 void probe_gaps_add(struct probe_gaps *gaps, enum gap_kind kind, const char *function);
 
+/* Whether calls that a selector asks for are known to go unseen, and not merely may. */
+bool probe_gaps_miss_calls(const struct probe_gaps *gaps);
 /* Adds a warning for each kind of gap, and empties the gaps. */
 void probe_gaps_flush(struct probe_gaps *gaps, struct strings *warnings);

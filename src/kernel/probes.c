@@ -172,6 +172,7 @@ static struct error *find_in_file(struct finder *finder)
 			  is_probed ? "so that file is probed too" : "and that file is not probed");
 	if (!strings_have(&finder->catalog->gaps, warning))
 		strings_add(&finder->catalog->gaps, warning);
+	finder->catalog->misses_calls |= !is_probed;
 	error_destroy(own);
 	if (is_probed)
 		error_destroy(take_ptr(&err));
@@ -232,6 +233,7 @@ static struct error *list(struct kernel_catalog *catalog)
 		}
 	}
 	map_destroy(&known, NULL);
+	catalog->misses_calls |= probe_gaps_miss_calls(&gaps);
 	probe_gaps_flush(&gaps, &catalog->gaps);
 	return err;
 }

@@ -46,6 +46,7 @@ struct kernel_catalog {
 	struct map kallsyms_name_counts; /* by a name's hash; filled at first need */
 	struct map inlined_indexes;	 /* by object */
 	struct strings gaps;		 /* warnings about what the probes do not cover */
+	bool misses_calls;		 /* one of those is a certainty */
 	struct map code_readers;	 /* by object */
 };
 

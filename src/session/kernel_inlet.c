@@ -38,6 +38,7 @@ struct error *kernel_inlet_create(struct recording *recording, const struct trac
 {
 	struct kernel_inlet *inlet = xcalloc(1, sizeof(*inlet));
 	inlet->recording = recording;
+	recording->has_gaps |= options->catalog->misses_calls;
 	struct error *err = tracer_init(&inlet->tracer, options, recording->warn);
 	if (!err && !(inlet->side = ring_buffer__new(inlet->tracer.memory.side_fd, take_side_record,
 						     inlet, NULL)))
