@@ -29,6 +29,10 @@ AS_IN_BABELTRACE = {
     "a length in an earlier variant": (
         event(f"""{TAG} t; variant <t> {{ struct {{ u8 n; }} a; u8 b; u8 c; }} v;
             u8 s[v.a.n];"""), [b"\0\2\7\7" b"\0\1\5"], 2),
+    "a length in another scope's variant": (
+        f"""stream {{ event.context := struct {{ {TAG} t;
+            variant <t> {{ struct {{ u8 n; }} a; u8 b; u8 c; }} v; }}; }};""" +
+        event("u8 s[stream.event.context.v.a.n];"), [b"\0\2\7\7" b"\0\1\5"], 2),
     "variants in an array": (
         event(f"struct {{ {TAG} t; variant <t> {{ u8 a; string b; u16 c[2]; }} v; }} all[3];"),
         [b"\0\7" b"\1\0" b"\2\1\0\2\0"], 1),

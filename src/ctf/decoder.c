@@ -29,8 +29,10 @@ void decoder_destroy(struct decoder *decoder)
 	text_destroy(&decoder->fed);
 	text_destroy(&decoder->window);
 	strings_destroy(&decoder->scopes.texts);
-	text_destroy(&decoder->scopes.known);
-	text_destroy(&decoder->scopes.known_paths);
+	for (size_t scope = 0; scope < CTF_SCOPE_COUNT; scope++) {
+		text_destroy(&decoder->scopes.inner[scope].known);
+		text_destroy(&decoder->scopes.inner[scope].known_paths);
+	}
 	strings_destroy(&decoder->packet_texts);
 	free(decoder->spare_values);
 	free(decoder->path);

@@ -59,6 +59,14 @@ unsigned layout_bits(const struct layout *layout, int index);
 const struct step *layout_find_step(const struct layout *layout, size_t count,
 				    const struct reference *reference);
 
+/* The integers inside a scope's nested fields, up to the field that last_step has read. */
+struct inner_integers {
+	const struct layout *layout;
+	const struct step *last_step;
+	struct text known;
+	struct text known_paths;
+};
+
 /* What the steps that nested.h reads need besides the packet's bytes. */
 struct nested_state {
 	/* The scopes that have been read, whose fields a length or a tag may name. */
@@ -66,11 +74,7 @@ struct nested_state {
 	struct value *values[CTF_SCOPE_COUNT];
 	struct strings texts; /* owns the values that do not point into the packet */
 	const char *fault;    /* why a read failed, unless the packet ended too soon */
-	/* The integers inside a scope's fields, up to the one that last_step has read. */
-	struct text known;
-	struct text known_paths;
-	const struct layout *known_layout;
-	const struct step *last_step;
+	struct inner_integers inner[CTF_SCOPE_COUNT];
 };
 
 /* A place in a packet, in bits. LAYOUT_OVERREAD bytes past the end must be readable. */

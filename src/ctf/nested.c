@@ -27,9 +27,9 @@ struct walk {
 	uint64_t start;
 	uint64_t at;
 	uint64_t empty_nodes;
-	unsigned brackets; /* that are open in the output */
-	struct text path;  /* of the field that is being read */
-	struct nested_state *state;
+	unsigned brackets;	      /* that are open in the output */
+	struct text path;	      /* of the field that is being read */
+	struct inner_integers *inner; /* of its own scope */
 	struct text out;
 };
 
@@ -41,7 +41,19 @@ static void walk_destroy(struct walk *walk)
 
 static bool fail(const struct walk *walk, const char *fault)
 {
-	walk->state->fault = fault;
+	walk->cursor->nested->fault = fault;
+	return false;
+}
+
+static bool find_inner(const struct inner_integers *inner, const struct reference *reference,
+		       struct known *ret)
+{
+	const struct known *known = (const void *)inner->known.data;
+	for (size_t i = inner->known.length / sizeof(*known); i-- > 0;) {
+		*ret = known[i];
+		if (reference_matches(reference, inner->known_paths.data + ret->path))
+			return true;
+	}
 	return false;
 }
 
@@ -50,20 +62,16 @@ static bool look_at(const struct walk *walk, const struct reference *reference, 
 	const struct layout *layout = walk->layout;
 	const struct value *values = walk->values;
 	size_t count = walk->steps_read;
-	if (reference->scope == layout->scope) {
-		const struct known *known = (const void *)walk->state->known.data;
-		for (size_t i = walk->state->known.length / sizeof(*known); i-- > 0;) {
-			*ret = known[i];
-			if (reference_matches(reference, walk->state->known_paths.data + ret->path))
-				return true;
-		}
-	} else if (reference->scope < layout->scope) {
-		layout = walk->state->layouts[reference->scope];
-		values = walk->state->values[reference->scope];
-		count = layout ? layout->step_count : 0;
-	} else {
+	if (reference->scope > layout->scope)
 		return false;
+	if (reference->scope < layout->scope) {
+		layout = walk->cursor->nested->layouts[reference->scope];
+		values = walk->cursor->nested->values[reference->scope];
+		count = layout ? layout->step_count : 0;
 	}
+	const struct inner_integers *inner = &walk->cursor->nested->inner[reference->scope];
+	if (layout && inner->layout == layout && find_inner(inner, reference, ret))
+		return true;
 	const struct step *step = count ? layout_find_step(layout, count, reference) : NULL;
 	if (step)
 		*ret = (struct known){ 0, layout->fields[step->index].labels,
@@ -153,7 +161,7 @@ static void read_wide_integer(struct walk *walk, const struct tsdl_type *type)
 
 static void read_integer(struct walk *walk, const struct tsdl_type *type, const char *name)
 {
-	struct known known = { walk->state->known_paths.length, type->labels, type->label_count,
+	struct known known = { walk->inner->known_paths.length, type->labels, type->label_count,
 			       take_word(walk, type) };
 	if (type->is_signed)
 		text_signed(&walk->out, (int64_t)known.number);
@@ -161,8 +169,8 @@ static void read_integer(struct walk *walk, const struct tsdl_type *type, const 
 		text_unsigned(&walk->out, known.number, 0);
 	if (!name)
 		return;
-	text_add(&walk->state->known, &known, sizeof(known));
-	text_add(&walk->state->known_paths, text_string(&walk->path), walk->path.length + 1);
+	text_add(&walk->inner->known, &known, sizeof(known));
+	text_add(&walk->inner->known_paths, text_string(&walk->path), walk->path.length + 1);
 	if (walk->header && (type->clock || strcmp(name, "timestamp") == 0))
 		walk->header->clock = counter_extend(walk->header->clock, known.number, type->bits);
 	else if (walk->header && strcmp(name, "id") == 0)
@@ -265,7 +273,7 @@ static bool read_array(struct walk *walk, const struct tsdl_type *type)
 		return false;
 	if (type->element->is_character)
 		return read_text(walk, type->element, length);
-	size_t known = walk->state->known.length, known_paths = walk->state->known_paths.length;
+	size_t known = walk->inner->known.length, known_paths = walk->inner->known_paths.length;
 	text_putc(&walk->out, '[');
 	walk->brackets++;
 	for (uint64_t i = 0; i < length; i++) {
@@ -273,8 +281,8 @@ static bool read_array(struct walk *walk, const struct tsdl_type *type)
 		if (!read_type(walk, type->element, NULL))
 			return false;
 		// Nothing outside an element can name its members.
-		walk->state->known.length = known;
-		walk->state->known_paths.length = known_paths;
+		walk->inner->known.length = known;
+		walk->inner->known_paths.length = known_paths;
 	}
 	walk->brackets--;
 	text_putc(&walk->out, ']');
@@ -308,24 +316,23 @@ static bool read_type(struct walk *walk, const struct tsdl_type *type, const cha
 	return is_whole;
 }
 
-/* A scope's steps are read in order, so any other step begins a new scope. */
-static void begin_step(struct nested_state *state, const struct layout *layout,
-		       const struct step *step)
+/* A scope's steps are read in order, so any other step begins it anew. So does no step at all. */
+static void begin_step(struct walk *walk, const struct step *step)
 {
-	if (!step || layout != state->known_layout || step <= state->last_step)
-		state->known.length = state->known_paths.length = 0;
-	state->known_layout = step ? layout : NULL;
-	state->last_step = step;
+	struct inner_integers *inner = walk->inner =
+		&walk->cursor->nested->inner[walk->layout->scope];
+	if (!step || !inner->last_step || inner->layout != walk->layout || step <= inner->last_step)
+		inner->known.length = inner->known_paths.length = 0;
+	inner->layout = walk->layout;
+	inner->last_step = step;
 }
 
 uint64_t nested_read(const struct layout *layout, const struct step *step,
 		     const struct bit_cursor *cursor, uint64_t at, struct value *values)
 {
-	scoped(walk_destroy) struct walk walk = {
-		layout,	  step - layout->steps,	  values, cursor, .start = at,
-		.at = at, .state = cursor->nested
-	};
-	begin_step(walk.state, layout, step);
+	scoped(walk_destroy) struct walk walk = { layout, step - layout->steps, values,
+						  cursor, .start = at,		.at = at };
+	begin_step(&walk, step);
 	text_puts(&walk.path, step->path);
 	const struct tsdl_type *type = step->nested;
 	uint64_t length;
@@ -346,12 +353,8 @@ uint64_t nested_read(const struct layout *layout, const struct step *step,
 void nested_read_header(const struct layout *layout, const struct tsdl_type *type,
 			const struct bit_cursor *cursor, struct event_header *header)
 {
-	scoped(walk_destroy) struct walk walk = { layout,
-						  .cursor = cursor,
-						  .header = header,
-						  .start = header->end,
-						  .at = header->end,
-						  .state = cursor->nested };
-	begin_step(walk.state, layout, NULL);
+	scoped(walk_destroy) struct walk walk = { layout, .cursor = cursor, .header = header,
+						  .start = header->end, .at = header->end };
+	begin_step(&walk, NULL);
 	header->end = read_type(&walk, type, NULL) ? walk.at : cursor->end + 1;
 }
