@@ -124,11 +124,12 @@ def test_a_renamed_thread_gets_its_new_name(weft, program, wrapper):
 
 
 @pytest.mark.root
-def test_a_sandboxed_child_is_not_taken_for_the_machines_first_process(weft, program):
+@pytest.mark.parametrize("pid", [1, 2])
+def test_a_sandboxed_child_is_not_taken_for_one_of_the_machines(weft, program, pid):
     (weft.folder / "jail").mkdir()
     recorder = weft.start("-a")
     puppet = weft.puppet(program("puppet"))
-    for line in "tock 0", "chroot jail", "unshare", "fork", "tock 1":
+    for line in "tock 0", "chroot jail", "unshare", *["fork"] * pid, "tock 1":
         puppet(line)
     # Once this one's new name is known, the recorder has had a look at all names.
     witness = weft.puppet(program("puppet"))
@@ -137,7 +138,7 @@ def test_a_sandboxed_child_is_not_taken_for_the_machines_first_process(weft, pro
     wait_until(lambda: witness("tock 2") and " renamed[" in weft.peek(recorder.path))
     puppet("tock 3")
     lines = weft.json("view", recorder.stop().path, "-f", "n == 3")
-    assert [(line["context"]["vpid"], line["thread"]) for line in lines] == [(1, "puppet")]
+    assert [(line["context"]["vpid"], line["thread"]) for line in lines] == [(pid, "puppet")]
 
 
 def test_a_rename_costs_no_system_call_unless_procname_is_used(weft, program):

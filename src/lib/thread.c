@@ -58,9 +58,9 @@ void thread_new_epoch(void)
 {
 	// A child with the id 1 has a new namespace, so its parent's would be a wrong guess.
 	uint32_t ns = proc_namespace(0, "pid"), pid = (uint32_t)syscall(SYS_getpid);
-	bool was_first = atomic_exchange(&is_first_process, pid == 1);
-	if (ns || (pid == 1 && !was_first))
+	if (ns || (pid == 1 && !atomic_load(&is_first_process)))
 		atomic_store(&pid_ns, ns);
+	atomic_store(&is_first_process, pid == 1);
 	struct time_offsets offsets = { .monotonic = atomic_load(&time_offset) };
 	proc_time_offsets(&offsets);
 	atomic_store(&time_offset, offsets.monotonic);

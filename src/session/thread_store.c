@@ -171,6 +171,11 @@ static void read_name(struct thread_store *store, struct stored_thread *thread)
 	if (!ids->tid || has_ended(thread) || !read_comm(ids->pid, ids->tid, name.thread) ||
 	    (old && strcmp(old->thread, name.thread) == 0))
 		return;
+	// A sandbox without /proc cannot know its namespace, and its low ids are kernel threads'
+	// here.
+	struct proc_stat stat;
+	if (ids->pid == ids->tid && proc_stat_read(ids->pid, &stat) && stat.is_kernels)
+		return;
 	if (old && ids->pid != ids->tid)
 		memcpy(name.process, old->process, sizeof(name.process));
 	else

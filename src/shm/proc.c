@@ -41,6 +41,7 @@ static int64_t number_take(const char **at)
 
 bool proc_stat_read(uint32_t pid, struct proc_stat *ret)
 {
+	enum { FLAG_KERNEL_THREAD = 0x200000 };
 	char line[448];
 	int length = proc_read(pid, "stat", line, sizeof(line));
 	// The name may hold anything, but no later field has a bracket.
@@ -57,6 +58,8 @@ bool proc_stat_read(uint32_t pid, struct proc_stat *ret)
 		int64_t number = number_take(&at);
 		if (field == 4)
 			ret->parent = (uint32_t)number;
+		else if (field == 9)
+			ret->is_kernels = number & FLAG_KERNEL_THREAD;
 		else if (field == 20)
 			ret->ended = (state == 'Z' || state == 'X') && number <= 1;
 		else if (field == 22)

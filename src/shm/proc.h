@@ -15,6 +15,7 @@ struct proc_stat {
 	uint32_t parent;
 	uint64_t start; /* ticks since boot, in the caller's time namespace */
 	bool ended;	/* a zombie with no thread left */
+	bool is_kernels;
 };
 
 bool proc_stat_read(uint32_t pid, struct proc_stat *ret);
