@@ -90,6 +90,10 @@ class Forgery:
             u8 _fd; u64 _count; u16 _last; }; };
         event { name = "syscall_exit_read"; id = 40; stream_id = 0; fields := struct {
             i64 _ret; }; };
+        event { name = "sched_wakeup"; id = 5; stream_id = 0; fields := struct {
+            u32 _tid; u32 _target_cpu; }; };
+        event { name = "sched_waking"; id = 6; stream_id = 0; fields := struct {
+            u32 _tid; u32 _target_cpu; }; };
         event { name = "net"; id = 4; stream_id = 0; fields := struct {
             enum : u8 { _none = 0, _port = 1 } _kind;
             variant <_kind> { struct { } _none; struct { u16 _number; } _port; } _header;
@@ -152,6 +156,17 @@ def test_a_kernel_trace_without_contexts(weft, order):
             for thread in report["threads"]] == [["writer", 320 * ms, 5 * ms, 0],
                                                  ["reader", 45 * ms, 20 * ms, 300 * ms]]
     assert report["notes"] == []
+
+
+@pytest.mark.parametrize("target", [0, 7])
+def test_a_cpu_is_missing_only_if_tasks_were_sent_there(weft, target):
+    forgery = Forgery("<")
+    forgery.switch(1000, b"swapper/0", 0, 0, b"waker", 10)
+    for tid in 11, 12:
+        forgery.event(tid * 1000, 6, 4, "I I", tid, 7)
+        forgery.event(tid * 1000 + 1, 5, 4, "I I", tid, target)
+    [report] = weft.json("report", forgery.write(weft.folder / "trace"))
+    assert any("a CPU that has no events" in note for note in report["notes"]) == (target == 7)
 
 
 def test_variants_and_arrays_of_structures_become_text(weft):

@@ -62,7 +62,9 @@ def test_no_call_joins_two_across_a_missing_cpu(weft):
     # Each of Xorg's calls has a timeout of under a second.
     assert not [slow for slow in result["slowest"]
                 if slow["thread"] == "Xorg" and slow["duration_ns"] > 1e9]
-    assert result["unmatched"]["syscall_epoll_wait"]["across_losses"]
+    filtered = report(weft, ONE_CPU, "-e", "syscall:epoll_wait", "-f", "duration > 0")
+    assert [each["unmatched"]["syscall_epoll_wait"]["across_losses"] > 0
+            for each in (result, filtered)] == [True, True]
     assert all(slow["incomplete"] for slow in result["slowest"] if slow["causes"])
     assert any("a CPU that has no events" in note for note in result["notes"])
 

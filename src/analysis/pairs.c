@@ -269,8 +269,7 @@ static struct opening *find_latest(struct pairs *pairs, uint64_t key, const stru
 static enum reach closeness(const struct opening *start, const struct thread *thread,
 			    uint32_t place)
 {
-	// Each CPU has an idle task of its own, though they share an id.
-	if (threads_are_same(start->thread, thread) && (thread->tid || start->place == place))
+	if (opening_is_on(start, thread, place))
 		return OWN_THREAD;
 	return threads_share_process(start->thread, thread) ? OWN_PROCESS : ANY_THREAD;
 }
@@ -495,7 +494,7 @@ const struct instance *pairs_end(struct pairs *pairs, const struct event *event,
 		return NULL;
 	} else if (pairs->may_lack_halves && is_in_doubt(pairs, opening, event, thread)) {
 		opening->type->strays.doubtful +=
-			would_be_wanted(pairs, opening, event, opening->is_wanted);
+			would_be_wanted(pairs, opening, event, opening->is_wanted || is_wanted);
 		give_up(pairs, opening);
 		return NULL;
 	} else {

@@ -65,6 +65,14 @@ static inline bool opening_is_kernels(const struct opening *opening)
 	return opening->place % 2;
 }
 
+/* Whether it began on a thread. Each CPU has an idle task of its own, though they share an id. */
+static inline bool opening_is_on(const struct opening *opening, const struct thread *thread,
+				 uint32_t place)
+{
+	return threads_are_same(opening->thread, thread) &&
+	       (thread->tid || opening->place == place);
+}
+
 /* The same in each reading of a trace. */
 static inline uint64_t opening_identity(const struct opening *opening)
 {

@@ -34,6 +34,7 @@ void tasks_init(struct tasks *tasks, struct meanings *meanings,
 		meaning->tasks = tasks;
 		tasks->has_switches |= meaning->sense == SENSE_SWITCH;
 		tasks->has_wakes |= meaning->sense == SENSE_WAKING || meaning->sense == SENSE_WOKEN;
+		tasks->has_wake_targets |= meaning->sense == SENSE_WOKEN;
 		tasks->shows_deaths |= meaning->sense == SENSE_SWITCH ||
 				       meaning->sense == SENSE_EXIT;
 		if (meaning->sense != SENSE_INTERRUPT)
@@ -314,18 +315,24 @@ static void take_switch(struct tasks *tasks, const struct event *event,
 	turn->cpu->interrupts = 0;
 }
 
-/* Returns whether a wake-up names a CPU that has shown no event, and counts it if so. */
+static void count_absence(struct tasks *tasks, int64_t cpu)
+{
+	map_put(&tasks->absent_cpus, cpu,
+		(void *)((uintptr_t)map_get(&tasks->absent_cpus, cpu) + 1));
+}
+
+/* Returns whether a wake-up names a CPU that has shown no event. */
 static bool note_absent_cpu(struct tasks *tasks, const struct event *event,
 			    const struct meaning *meaning)
 {
-	// A sched_waking has the task's last CPU, which a narrow scope need not show.
+	// A sched_waking has only the task's last CPU, which may be idle or out of a narrow scope.
 	int64_t target = slot_number(meaning, event, SLOT_TARGET_CPU, event->cpu);
-	if (target == event->cpu ||
-	    (meaning->sense == SENSE_WAKING && tasks->recording->is_wefts) ||
-	    map_get(&tasks->cpus, target))
+	bool is_last_cpu = meaning->sense == SENSE_WAKING;
+	if (!tasks->has_switches || target == event->cpu ||
+	    (is_last_cpu && tasks->recording->is_wefts) || map_get(&tasks->cpus, target))
 		return false;
-	map_put(&tasks->absent_cpus, target,
-		(void *)((uintptr_t)map_get(&tasks->absent_cpus, target) + 1));
+	if (!is_last_cpu || !tasks->has_wake_targets)
+		count_absence(tasks, target);
 	return true;
 }
 
@@ -357,10 +364,12 @@ static void take_wake(struct tasks *tasks, const struct event *event, const stru
 	bool is_elsewhere = note_absent_cpu(tasks, event, meaning);
 	unsigned sense = 1U << meaning->sense;
 	// A task cannot be woken twice unless it has run in between.
-	turn->has_run_elsewhere = tasks->has_switches && task->state == TASK_WAITING &&
-				  task->wake_senses & sense &&
+	turn->has_run_elsewhere = task->state == TASK_WAITING && task->wake_senses & sense &&
 				  (is_elsewhere || task->is_sent_elsewhere);
 	if (turn->has_run_elsewhere) {
+		if (is_elsewhere)
+			count_absence(tasks,
+				      slot_number(meaning, event, SLOT_TARGET_CPU, event->cpu));
 		task->unseen_returns++;
 		task->ran_elsewhere_until = event->wall_time;
 		task->state = TASK_UNKNOWN;

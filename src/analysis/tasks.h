@@ -80,10 +80,11 @@ struct tasks {
 	struct map *covered_times;  /* which the recordings share, or NULL */
 	bool has_switches;
 	bool has_wakes;
-	bool shows_deaths;   /* of threads, by the kernel's events or the recorder's own list */
-	bool has_interrupts; /* of every kind that could wake a thread */
-	int64_t start;	     /* of the states that are known */
-	bool is_scoped;	     /* it may lack some tasks' switches, so only the traced count */
+	bool has_wake_targets; /* sched_wakeup, which names the CPU that a task is to run on */
+	bool shows_deaths;     /* of threads, by the kernel's events or the recorder's own list */
+	bool has_interrupts;   /* of every kind that could wake a thread */
+	int64_t start;	       /* of the states that are known */
+	bool is_scoped;	       /* it may lack some tasks' switches, so only the traced count */
 
 	/* A story keeps these. */
 	bool has_begun;

@@ -68,7 +68,7 @@ static bool is_started_again(const struct opening *opening)
 {
 	const struct opening *newer = opening;
 	for (int i = 0; i < SAME_KEY_SEARCH && (newer = newer->links[OF_KEY].newer); i++)
-		if (threads_are_same(newer->thread, opening->thread))
+		if (opening_is_on(opening, newer->thread, newer->place))
 			return true;
 	return false;
 }
