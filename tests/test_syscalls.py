@@ -164,6 +164,8 @@ def test_name_takes_the_32_bit_forms_of_its_call(anywhere, calls32):
     assert entries["pread64"]["pos"] == 1 << 32 | 1
     by_position = compat_events(anywhere, trace, "entry", "-e", "syscall:mmap2", "-f", "arg2 == 8k")
     assert len(by_position) == 1
+    text = anywhere.run("view", trace.path).stdout
+    assert "(ENOENT)" in text and "whence=SEEK_CUR" in text
 
 
 def test_operations_of_socketcall_and_ipc_are_calls_of_their_own(anywhere, calls32):

@@ -154,10 +154,10 @@ static const struct {
 	{ " flag flags ", " newfstatat statx unlinkat fchownat utimensat execveat ", of_path },
 	{ " mode ", " access faccessat faccessat2 ", of_access },
 	{ " prot ", NULL, of_protection },
-	{ " flags ", " mmap ", of_mapping },
+	{ " flags ", " mmap mmap2 ", of_mapping },
 	{ " clone_flags unshare_flags ", NULL, of_clone },
 	{ " whence ", NULL, of_seek },
-	{ " cmd ", " fcntl ", of_fcntl },
+	{ " cmd ", " fcntl fcntl64 ", of_fcntl },
 	{ " family ", " socket socketpair ", of_family },
 	{ " type ", " socket socketpair ", of_socket },
 	{ " flags ", " sendto recvfrom sendmsg recvmsg ", of_message },
@@ -205,8 +205,10 @@ const char *syscall_error_name(int64_t result)
 struct syscall_style syscall_style_of(const struct event_type *type, const struct field *field)
 {
 	struct syscall_style style = { NOT_NAMED, NULL };
-	bool is_call = field->type.shape == SHAPE_NUMBER && text_has_prefix(type->name, "syscall_");
-	const char *half = is_call ? strchr(type->name + strlen("syscall_"), '_') : NULL;
+	const char *name =
+		type->name + (text_has_prefix(type->name, "compat_") ? strlen("compat_") : 0);
+	bool is_call = field->type.shape == SHAPE_NUMBER && text_has_prefix(name, "syscall_");
+	const char *half = is_call ? strchr(name + strlen("syscall_"), '_') : NULL;
 	if (!half || !type->spellings || field->label_count)
 		return style;
 	for (size_t i = 0; i < COUNT_OF(meanings); i++)
@@ -214,8 +216,8 @@ struct syscall_style syscall_style_of(const struct event_type *type, const struc
 		    (!meanings[i].calls || is_listed(meanings[i].calls, half + 1)))
 			return (struct syscall_style){ NAMED_BITS, meanings[i].names };
 	if (strcmp(field->name, "ret") == 0)
-		style.kind = is_listed(" brk mmap mremap shmat ", half + 1) ? NAMED_ADDRESS :
-									      NAMED_RESULT;
+		style.kind = is_listed(" brk mmap mmap2 mremap shmat ", half + 1) ? NAMED_ADDRESS :
+										    NAMED_RESULT;
 	else if (strcmp(field->name, "sig") == 0)
 		style.kind = NAMED_SIGNAL;
 	else if (strcmp(field->name, "mode") == 0 &&

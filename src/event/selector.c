@@ -123,6 +123,10 @@ static struct error *add_lone_name(struct listing *listing, const char *name)
 		text_printf(&patterns->kernel, "*:%s\n", name);
 	} else if (strchr(name, '*')) {
 		text_printf(&patterns->applications, "%s\n", name);
+	} else if (text_has_prefix(name, "syscall_entry_") || text_has_prefix(name, "syscall_"
+										    "exit_")) {
+		return error_usage("write 'syscall:%s' for that system call",
+				   strchr(name + strlen("syscall_"), '_') + 1);
 	} else {
 		return error_usage("write PROVIDER:NAME, such as '%s:*' or '*:%s', or for the "
 				   "kernel 'kernel:%s' or 'syscall:%s'",

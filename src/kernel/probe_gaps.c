@@ -9,7 +9,8 @@ static const struct {
 	const char *before, *after;
 } messages[GAP_KINDS] = {
 	[GAP_NO_DEBUG_INFO] = { "without debug information, any inlined calls of ",
-				" are not seen; install it, or build with -g" },
+				" are not seen; install it, or build with -g and without "
+				"-gsplit-dwarf" },
 	[GAP_KERNEL_INLINING] = { "the kernel's compiler may have inlined small functions such as ",
 				  " into some callers; calls that were inlined are not seen" },
 	[GAP_SPLIT] = { "the compiler has split ", " to inline the beginning into callers, so some "
