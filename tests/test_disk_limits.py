@@ -221,6 +221,29 @@ def test_a_chunk_that_cannot_grow_is_followed_by_another(weft, program):
     assert weft.losses(weft.folder / "trace") == {"write_failed": lost}
 
 
+def test_names_that_outweigh_their_events_still_end_a_chunk(weft, program):
+    recorder = weft.start("--max-size", "1M", "--stack", "--", program("crowd", "-pthread"),
+                          "fork", 1000)
+    recorder.finish()
+    assert 300000 < size_on_disk(weft, recorder.path) <= 1 << 20
+
+
+@pytest.mark.root
+def test_a_snapshot_that_gets_its_room_from_an_old_one_is_no_failure(weft, program, small_disk):
+    disk = Disk(weft, small_disk, "3M")
+    recorder = disk.record("--snapshot", "--max-size", "4M", "--", program("puppet"))
+    puppet = Puppet(recorder)
+    puppet("pin 0")
+    puppet("tick 20000")
+    recorder.send_signal(signal.SIGUSR2)
+    assert "snapshot-0001" in recorder.stderr.readline()
+    disk.fill()
+    puppet("tick 100")
+    stderr = recorder.communicate()[1]
+    assert recorder.returncode == 0 and "cannot write" not in stderr
+    assert Trace(max(disk.copy_out().iterdir())).ticks()[-1] == 20099
+
+
 def test_the_limit_covers_large_metadata(weft, program):
     recorder = weft.start("--max-size", "1M", "--block", "--", program("large_metadata"))
     stderr = recorder.finish().stderr

@@ -51,6 +51,7 @@ struct spool {
 	struct spool_stake stake;
 	struct overdue_file *backlog;
 	size_t backlog_count;
+	bool has_untold_backlog; /* whose failure has not been reported */
 	struct evictor evictor;
 };
 
@@ -195,7 +196,15 @@ static struct error *write_job(struct spool *spool, struct job *job)
 	if (!contents.length)
 		return NULL;
 	add_to_backlog(spool, job->file, &contents, is_replacement);
-	return write_backlog(spool, 0);
+	struct error *err = write_backlog(spool, 0);
+	// The events that follow may delete an old part for it, so nothing has failed yet.
+	struct retention_state retained = retention_state(spool->retention);
+	if (!err || !is_disk_full(err->code) || !retention_has_limit(spool->retention) ||
+	    retained.bytes == retained.open_bytes)
+		return err;
+	error_destroy(err);
+	spool->has_untold_backlog = true;
+	return NULL;
 }
 
 static void note_failure(struct spool *spool, struct error *err)
@@ -391,10 +400,14 @@ struct spool_stake spool_take_stake(struct spool *spool)
 void spool_write_backlog(struct spool *spool, bool is_last_try)
 {
 	spool_wait(spool);
-	// Whatever is in the backlog has been reported as a failure already.
-	error_destroy(write_backlog(spool, 0));
-	if (is_last_try)
+	struct error *err = write_backlog(spool, 0);
+	if (err && is_last_try && spool->has_untold_backlog)
+		spool_fail(spool, take_ptr(&err), false);
+	error_destroy(err);
+	if (is_last_try) {
 		drop_backlog(spool);
+		spool->has_untold_backlog = false;
+	}
 }
 
 void spool_resume(struct spool *spool)

@@ -98,6 +98,12 @@ void namer_complete(struct namer *namer)
 	output_flush_sides(namer->output);
 }
 
+uint64_t namer_owed_bytes(const struct namer *namer)
+{
+	enum { USUAL_LINE_SIZE = 200 };
+	return namer->later_count * USUAL_LINE_SIZE;
+}
+
 static void close_unused_objects(struct namer *namer)
 {
 	struct map used = { 0 };

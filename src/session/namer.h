@@ -29,6 +29,8 @@ size_t namer_sweep(struct namer *namer, uint64_t horizon);
 
 /* Adds what was put off. */
 void namer_complete(struct namer *namer);
+/* Returns about how much that would write now. */
+uint64_t namer_owed_bytes(const struct namer *namer);
 
 /* For a new part of the recording, which needs the names again. */
 void namer_forget(struct namer *namer);

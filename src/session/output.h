@@ -100,8 +100,11 @@ void output_set_epoch(struct output *output, int64_t epoch_offset);
 
 /* Of the latest. */
 const char *output_part_path(const struct output *output);
-/* Call this before each packet. Returns true if the open chunk should now be closed for another. */
-bool output_make_room(struct output *output);
+/*
+ * Call this before each packet. Returns true if the open chunk should now be closed for another.
+ * `owed_bytes` is about what closing it would still add.
+ */
+bool output_make_room(struct output *output, uint64_t owed_bytes);
 
 struct ctf_writer *output_writer(struct output *output, uid_t uid);
 /* A name for a new set of streams in a user's trace, to be followed by _N, and if they are split

@@ -64,15 +64,20 @@ static bool is_time_to_retry(struct output *output)
 	return true;
 }
 
-static bool should_end_chunk(struct output *output, const struct spool_state *state)
+static bool should_end_chunk(struct output *output, const struct spool_state *state,
+			     uint64_t owed_bytes)
 {
 	// New files can cure such failures as a file that is too large, or one that was removed.
 	bool needs_new_files = state->is_failing && !state->is_disk_full;
 	if (!needs_new_files &&
-	    !parts_chunk_is_full(&output->parts, output->totals.bytes - output->bytes_before))
+	    !parts_chunk_is_full(&output->parts, output->totals.bytes - output->bytes_before,
+				 owed_bytes))
 		return false;
 	spool_wait(output->spool);
 	struct retention *retention = output->parts.retention;
+	// Names can fill a chunk before its events have filled one block.
+	if (!state->is_failing && !retention_state(retention).open_events)
+		output_settle(output, 0);
 	if (!retention_state(retention).open_events)
 		return false;
 	// On a full disk, a new chunk helps only if that lets this one be deleted.
@@ -80,7 +85,7 @@ static bool should_end_chunk(struct output *output, const struct spool_state *st
 	return !latest.is_failing || !latest.is_disk_full || retention_needs_piece(retention);
 }
 
-bool output_make_room(struct output *output)
+bool output_make_room(struct output *output, uint64_t owed_bytes)
 {
 	output_retry_directories(output);
 	struct spool_state state = spool_state(output->spool);
@@ -93,9 +98,10 @@ bool output_make_room(struct output *output)
 	if (output->form != OUTPUT_CHUNKS)
 		return false;
 	// The spool is halted if a directory could not be made, which a new chunk tries again.
-	output->is_cut_for_size = state.is_halted ? is_time_to_retry(output) :
-						    output->parts.max_size &&
-							    should_end_chunk(output, &state);
+	output->is_cut_for_size = state.is_halted ?
+					  is_time_to_retry(output) :
+					  output->parts.max_size &&
+						  should_end_chunk(output, &state, owed_bytes);
 	return output->is_cut_for_size;
 }
 

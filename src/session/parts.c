@@ -81,7 +81,7 @@ uint64_t parts_measure_capacity(struct parts *parts)
 	return capacity(parts, &state);
 }
 
-bool parts_chunk_is_full(const struct parts *parts, uint64_t packet_bytes)
+bool parts_chunk_is_full(const struct parts *parts, uint64_t packet_bytes, uint64_t owed_bytes)
 {
 	struct retention_state state = retention_state(parts->retention);
 	uint64_t room = capacity(parts, &state);
@@ -90,5 +90,5 @@ bool parts_chunk_is_full(const struct parts *parts, uint64_t packet_bytes)
 	uint64_t share =
 		MIN(room / CHUNKS_WANTED, MAX(state.bytes - state.open_bytes, FIRST_CHUNK_SIZE));
 	// Metadata and side files can make a chunk much larger than its packets.
-	return packet_bytes >= share || state.open_bytes >= room / 2;
+	return packet_bytes >= share || state.open_bytes + owed_bytes >= room / 2;
 }

@@ -30,7 +30,7 @@ void parts_abandon(struct parts *parts, const struct folder *folder);
 
 /* Returns how large the recording can be now: max_size, or less on a disk that lacks the room. */
 uint64_t parts_measure_capacity(struct parts *parts);
-/* Returns whether the open chunk should end, given the size of its packets. */
-bool parts_chunk_is_full(const struct parts *parts, uint64_t packet_bytes);
+/* Returns whether the open chunk should end, given its packets and what it has yet to get. */
+bool parts_chunk_is_full(const struct parts *parts, uint64_t packet_bytes, uint64_t owed_bytes);
 /* Returns the room that the top directory itself takes. */
 uint64_t parts_overhead(const struct parts *parts);

@@ -40,7 +40,7 @@ void recording_close_part(struct recording *recording)
 
 void recording_mind_size(struct recording *recording)
 {
-	if (output_make_room(recording->output)) {
+	if (output_make_room(recording->output, namer_owed_bytes(&recording->namer))) {
 		recording_close_part(recording);
 		recording_open_part(recording);
 	}
