@@ -20,6 +20,8 @@ def recover(weft, *arguments):
 def test_the_two_traces_have_every_event_once(weft, program, either_ring, clock):
     puppet = weft.puppet(program("puppet"))
     recorder = weft.start("-p", puppet.pid, "--clock", clock, "-t", "procname")
+    # So that both traces have events of one ring.
+    puppet("pin 0")
     puppet("tick 100")
     wait_until(lambda: "test:tick" in weft.peek(recorder.path))
     recorder.pause()
@@ -28,6 +30,8 @@ def test_the_two_traces_have_every_event_once(weft, program, either_ring, clock)
     recorder.process.wait()
     recovered = recover(weft)
     assert Trace(recorder.path).ticks() + recovered.ticks() == [*range(5100)]
+    assert "earlier events are not there" in weft.run("report", recovered.path).stdout
+    assert "earlier events" not in weft.run("report", recorder.path, recovered.path).stdout
     assert recovered.all[0].context["procname"] == "puppet"
     assert Trace(recorder.path).all[-1].time < recovered.all[0].time < time.monotonic_ns()
     assert not weft.buffers() and "no killed recorder" in weft.run("recover", status=1).stderr

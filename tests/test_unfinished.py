@@ -1,12 +1,14 @@
 """A pair that is still in progress when its recording ends, and those that only seem to be."""
 
+import os
 import shutil
+import signal
 import time
 from pathlib import Path
 
 import pytest
 
-from harness import wait_until
+from harness import Puppet, wait_until
 
 
 def report(weft, *arguments):
@@ -139,6 +141,36 @@ def test_a_span_whose_thread_has_died_is_not_stuck(weft, pairing, options):
 def test_a_span_that_an_exec_has_left_is_not_stuck(weft, pairing, options):
     trace, _, _ = stage(weft, pairing, ["enter 1", "exec"], *options)
     assert "test:request" not in [row["name"] for row in report(weft, trace)["unfinished"]]
+
+
+@pytest.mark.parametrize("options", [[], pytest.param(["-k"], marks=pytest.mark.root),
+                                     ["--snapshot"]], ids=str)
+@pytest.mark.parametrize("victim, number", [
+    ("recorder", signal.SIGINT), ("recorder", signal.SIGTERM), ("command", signal.SIGKILL)])
+def test_a_hang_that_a_signal_ends_is_unfinished(weft, pairing, options, victim, number):
+    recorder = weft.spawn(weft.path, "record", "-o", "trace", *options, "--", pairing)
+    puppet = Puppet(recorder)
+    for line in "enter 1", "leave", "enter 2":
+        puppet(line)
+    begin, end = linger(puppet)
+    os.kill(recorder.pid if victim == "recorder" else puppet.pid, number)
+    assert recorder.wait() == 128 + number
+    slow = report(weft, "trace")["slowest"][0]
+    assert slow["unfinished"] and slow["fields"].endswith("id=2")
+    assert slow["duration_ns"] >= end - begin
+    assert "-k" not in options or slow["blocked_ns"] >= end - begin
+
+
+def test_a_span_that_a_plain_exit_has_left_is_not_stuck(weft, pairing):
+    assert report(weft, weft.record("--", pairing, input="enter 1\n").path)["unfinished"] == []
+
+
+@pytest.mark.parametrize("lines, count", [(["name busy"], 1), (["exec", "tock 1"], 0),
+                                          (["exec", "enter"], 1)], ids=str)
+def test_a_new_name_is_told_from_a_new_program(weft, program, lines, count):
+    trace, _, _ = stage(weft, program("puppet"), ["enter", *lines])
+    result = report(weft, trace)
+    assert (len(result["unfinished"]), result["maybe_unfinished"]) == (count, [])
 
 
 def test_a_trace_that_shows_no_deaths_says_so(weft, pairing):

@@ -90,7 +90,8 @@ struct instance {
 	bool has_ret;
 	bool has_failed;
 	bool may_have_failed; /* the trace does not tell what its result was */
-	bool is_unfinished;   /* so its end and duration are as of the recording's end */
+	bool is_unfinished; /* so its end and duration are as of the recording's end or a killing */
+	bool may_have_died; /* the thread of an unfinished one, which the trace would not show */
 	bool is_nested;
 	bool shares_begin;	       /* with the one around it */
 	bool has_moved;		       /* to another thread */

@@ -185,12 +185,6 @@ static inline bool instance_may_be_left(const struct instance *instance)
 	       (instance->type->kind == PAIR_FUNCTION || instance->type->kind == PAIR_INSTRUMENTED);
 }
 
-/* Whether the thread of a pair that seems to be unfinished may have died without a sign. */
-static inline bool instance_may_have_died(const struct instance *instance)
-{
-	return instance->is_unfinished && !instance->thread->tasks->shows_deaths;
-}
-
 /* Its parts. */
 struct pair_figures *report_add_pair(struct report *report, struct pair_type *type);
 /* exit is NULL for an unfinished instance. */

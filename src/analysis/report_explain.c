@@ -392,7 +392,9 @@ static const struct thread *find_scheduled(const struct story *story,
 {
 	const struct thread *thread = instance->thread, *best = NULL;
 	// Such a pair lasts without its first thread, whose time is then not the pair's.
-	if (instance->has_moved || (instance->is_unfinished && thread->ended_at >= instance->begin))
+	if (instance->has_moved ||
+	    (instance->is_unfinished && thread->ended_at >= instance->begin &&
+	     thread->ended_at < instance->end))
 		return NULL;
 	if (thread_is_followed(thread))
 		return thread;

@@ -66,7 +66,7 @@ static void put_instance(const struct facts *facts, const struct instance *insta
 	facts_plain(facts, "unfinished", instance->is_unfinished ? "true" : "false");
 	if (instance_may_be_left(instance))
 		facts_plain(facts, "may_have_unwound", "true");
-	if (instance_may_have_died(instance))
+	if (instance->may_have_died)
 		facts_plain(facts, "may_have_died", "true");
 	put_thread(facts, instance->thread);
 }

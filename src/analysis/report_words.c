@@ -288,7 +288,7 @@ const char *slow_caveat(const struct slow *slow)
 		return "it ended on another thread, so no thread's time is its own";
 	if (slow->explanation->is_doubtful && slow->explanation->has_states)
 		return "events are missing from this time, so these shares may be wrong";
-	if (instance_may_have_died(&slow->instance))
+	if (slow->instance.may_have_died && !instance_may_be_left(&slow->instance))
 		return "its thread may have died instead, which this trace would not show";
 	return instance_may_be_left(&slow->instance) ?
 		       "it did not return; a trace does not always show an exception or a longjmp" :
@@ -353,7 +353,7 @@ static void note_unfinished(struct report *report)
 	for (size_t i = 0; i < report->all_pair_count; i++) {
 		const struct pair_figures *pair = report->pairs[i];
 		may_be_left |= instance_may_be_left(&pair->longest_unfinished);
-		may_have_died |= instance_may_have_died(&pair->longest_unfinished);
+		may_have_died |= pair->longest_unfinished.may_have_died;
 		if (!pair->maybe_unfinished || noted++ >= STRAY_NOTES_MAX)
 			continue;
 		scoped_free char *thread = thread_title(pair->quietest.thread);

@@ -166,6 +166,9 @@ void story_take_break(struct story *story, const struct event *event)
 		begin_recording(story, tasks, event);
 	if (event->wall_time >= tasks->phase.until)
 		pass_phase(tasks, event->wall_time);
+	if (event->gap == GAP_EDGE &&
+	    map_get(&story->meanings.recordings.sequels, (uintptr_t)event->schema))
+		return;
 	if (event->gap == GAP_EDGE)
 		story->whole_from = event->wall_time;
 	if (event->gap)

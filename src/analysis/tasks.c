@@ -21,7 +21,6 @@ void tasks_init(struct tasks *tasks, struct meanings *meanings,
 		const struct recording_info *recording)
 {
 	*tasks = (struct tasks){ meanings->reader, recording, .is_scoped = recording->is_wefts,
-				 .shows_deaths = recording->lists_thread_ends,
 				 .phase.until = INT64_MIN };
 	size_t count;
 	const struct event_type *const *types = reader_types(meanings->reader, &count);
@@ -417,20 +416,26 @@ static void take_exit(struct tasks *tasks, const struct event *event, const stru
 		writer->ended_at = event->wall_time;
 }
 
-static void end_process(struct tasks *tasks, const struct thread *thread, int64_t time)
+static const struct process_ends no_ends = { INT64_MIN, INT64_MIN };
+
+static void end_process(struct tasks *tasks, const struct thread *thread, bool is_exec,
+			int64_t time)
 {
 	uint64_t key = thread_key(thread->pid_ns, thread->pid, thread->pid);
-	int64_t *ended_at = map_get(&tasks->ended_processes, key);
-	if (!ended_at)
-		map_put(&tasks->ended_processes, key, ended_at = xcalloc(1, sizeof(*ended_at)));
-	*ended_at = time;
+	struct process_ends *ends = map_get(&tasks->ended_processes, key);
+	if (!ends) {
+		map_put(&tasks->ended_processes, key, ends = xcalloc(1, sizeof(*ends)));
+		*ends = no_ends;
+	}
+	*(is_exec ? &ends->exec : &ends->exit) = time;
 }
 
-int64_t process_ended_at(const struct thread *thread)
+struct process_ends thread_process_ends(const struct thread *thread)
 {
-	const int64_t *ended_at = map_get(&thread->tasks->ended_processes,
-					  thread_key(thread->pid_ns, thread->pid, thread->pid));
-	return ended_at ? *ended_at : INT64_MIN;
+	const struct process_ends *ends =
+		map_get(&thread->tasks->ended_processes,
+			thread_key(thread->pid_ns, thread->pid, thread->pid));
+	return ends ? *ends : no_ends;
 }
 
 static enum wake_source softirq_source(int64_t vector)
@@ -481,7 +486,7 @@ void tasks_take(struct tasks *tasks, const struct event *event, const struct mea
 		if (writer->tid > 0)
 			writer->ended_at = event->wall_time;
 		if (writer->pid > 0 && meaning->sense != SENSE_EXIT_CALL)
-			end_process(tasks, writer, event->wall_time);
+			end_process(tasks, writer, meaning->sense == SENSE_EXEC, event->wall_time);
 		break;
 	case SENSE_INTERRUPT:
 		take_interrupt(ret->cpu, event, meaning);

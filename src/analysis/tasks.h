@@ -76,12 +76,12 @@ struct tasks {
 	struct map tasks;
 	struct map cpus;
 	struct map absent_cpus; /* the count of wake-ups onto each CPU that had shown no event */
-	struct map ended_processes; /* when each last exited or ran another program */
-	struct map *covered_times;  /* which the recordings share, or NULL */
+	struct map ended_processes;
+	struct map *covered_times; /* which the recordings share, or NULL */
 	bool has_switches;
 	bool has_wakes;
 	bool has_wake_targets; /* sched_wakeup, which names the CPU that a task is to run on */
-	bool shows_deaths;     /* of threads, by the kernel's events or the recorder's own list */
+	bool shows_deaths;     /* of threads, by the kernel's events */
 	bool has_interrupts;   /* of every kind that could wake a thread */
 	int64_t start;	       /* of the states that are known */
 	bool is_scoped;	       /* it may lack some tasks' switches, so only the traced count */
@@ -161,8 +161,13 @@ static inline bool threads_are_same(const struct thread *a, const struct thread 
 	return a == b || (a->tid == b->tid && threads_share_process(a, b));
 }
 
-/* When its process last exited or ran another program, or INT64_MIN if no event showed that. */
-int64_t process_ended_at(const struct thread *thread);
+/* When a process last did each, or INT64_MIN if no event showed that. */
+struct process_ends {
+	int64_t exec;
+	int64_t exit;
+};
+
+struct process_ends thread_process_ends(const struct thread *thread);
 /* An event with no type, by which the reader can look the thread up. */
 struct event thread_as_event(const struct thread *thread);
 

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "analysis/calls.h"
+#include "base/units.h"
 #include "ctf/trace_names.h"
 
 enum { OPEN_CALLS_SEARCHED = 16 };
@@ -31,36 +32,71 @@ void note_repeated_call(const struct reader *reader, struct opening *newest,
 		at->marks.is_left = true;
 }
 
-/* Asks the recorder's own list of threads, which needs no events of the kernel's. */
-static bool recorder_saw_end(const struct opening *opening, int64_t tid)
+/* Only the threads that write applications' events are on the recorder's own list. */
+static bool is_listed(const struct opening *opening)
 {
-	const struct tasks *tasks = opening->thread->tasks;
+	return opening->thread->tasks->recording->lists_thread_ends && !opening_is_kernels(opening);
+}
+
+static struct event event_at_start(const struct opening *opening, int64_t tid)
+{
 	struct event event = thread_as_event(opening->thread);
 	event.tid = tid;
-	event.time = (uint64_t)opening->time - tasks->clock_offset;
-	if (tid <= 0 || reader_thread_has_ended(tasks->reader, &event))
-		return tid > 0;
-	if (tid != event.pid || tasks->has_switches)
-		return false;
+	event.time = (uint64_t)opening->time - opening->thread->tasks->clock_offset;
+	return event;
+}
 
-	// Without the scheduler's events, a process's new name is the only sign of an exec.
+/* Without that list and the scheduler's events, a process's new name is the only sign of an exec.
+ */
+static bool seems_replaced(const struct opening *opening, int64_t tid)
+{
+	const struct tasks *tasks = opening->thread->tasks;
+	struct event event = event_at_start(opening, tid);
+	if (tid <= 0 || tid != event.pid || tasks->has_switches || is_listed(opening))
+		return false;
 	const struct thread_name *before = reader_thread(tasks->reader, &event);
 	event.time = (uint64_t)tasks->end - tasks->clock_offset;
 	const struct thread_name *after = reader_thread(tasks->reader, &event);
 	return before && after && strcmp(before->process, after->process) != 0;
 }
 
-static enum open_fate fate_by_thread(const struct opening *opening)
+/* Whether a death is the one that ended the recording, and so says nothing against a hang. */
+static bool is_killing(const struct opening *opening, int64_t death)
+{
+	// A terminal's signal or a crash reaches the program before the recorder learns of it.
+	const int64_t lead = 500 * NS_PER_MS;
+	int64_t killing = opening->thread->tasks->recording->killing;
+	// A system call returns before its thread dies.
+	return opening->type->kind != PAIR_SYSCALL && killing != INT64_MAX &&
+	       opening->time < killing && death > killing - lead;
+}
+
+/* It brings the end forward to the thread's death, if that was the killing. */
+static enum open_fate fate_by_thread(const struct opening *opening, int64_t *end)
 {
 	const struct thread *thread = opening->thread;
-	if (process_ended_at(thread) >= opening->time)
+	struct process_ends process = thread_process_ends(thread);
+	if (process.exec >= opening->time)
 		return FATE_ENDED;
 	// Any thread may end a pair that has a key, so it lasts as long as the process.
 	const struct thread *owner = opening->type->has_key ? thread_leader(thread) : thread;
 	owner = owner ? owner : thread;
-	if (owner->ended_at >= opening->time)
-		return FATE_ENDED;
-	return recorder_saw_end(opening, owner->tid) ? FATE_THREAD_IS_GONE : FATE_UNFINISHED;
+	int64_t death = owner->ended_at >= opening->time ? owner->ended_at : process.exit;
+	enum open_fate fate = FATE_ENDED;
+	if (death < opening->time) {
+		struct event event = event_at_start(opening, owner->tid);
+		uint64_t found_gone =
+			owner->tid > 0 ? reader_thread_end(thread->tasks->reader, &event) : 0;
+		if (!found_gone)
+			return seems_replaced(opening, owner->tid) ? FATE_MAYBE_UNFINISHED :
+								     FATE_UNFINISHED;
+		death = (int64_t)(found_gone + thread->tasks->clock_offset);
+		fate = FATE_THREAD_IS_GONE;
+	}
+	if (!is_killing(opening, death))
+		return fate;
+	*end = MIN(*end, death);
+	return FATE_UNFINISHED;
 }
 
 /* Whether a chosen pair's thread has started it again, with the same key if it has one. */
@@ -100,14 +136,15 @@ enum open_fate opening_fate(const struct pairs *pairs, const struct opening *ope
 	    opening->meant->is_one_sided || (is_call && opening->marks.is_left) ||
 	    (is_repeated && opening->type->has_key))
 		return FATE_ENDED;
-	enum open_fate fate = fate_by_thread(opening);
+	enum open_fate fate = fate_by_thread(opening, &end);
 	if (fate != FATE_ENDED &&
 	    (is_repeated || opening->marks.may_be_stale || may_have_lost_end(pairs, opening)))
-		fate = fate == FATE_UNFINISHED ? FATE_MAYBE_UNFINISHED : FATE_ENDED;
+		fate = fate == FATE_THREAD_IS_GONE ? FATE_ENDED : FATE_MAYBE_UNFINISHED;
 	uint64_t duration = (uint64_t)end - opening->time;
 	*ret = (struct instance){
 		opening->type, opening->thread, opening->time,	       end,
 		duration,      duration,	.is_unfinished = true, .opening = opening
 	};
+	ret->may_have_died = kind != PAIR_SYSCALL && !tasks->shows_deaths && !is_listed(opening);
 	return fate;
 }

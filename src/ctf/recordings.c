@@ -64,7 +64,8 @@ static struct recording_info *find_recording(struct recordings *recordings,
 					      .kernel_release = "",
 					      .begin = INT64_MIN,
 					      .end = INT64_MIN,
-					      .latest = INT64_MAX };
+					      .latest = INT64_MAX,
+					      .killing = INT64_MAX };
 	return recording;
 }
 
@@ -104,7 +105,7 @@ static bool read_time(const char *account, const char *key, const struct schema 
 }
 
 /* Weft's closing account of a part has its times, unless it is of 0.1 or was never written. */
-static bool read_account(const struct schema *schema, struct pause *ret)
+static bool read_account(const struct schema *schema, struct pause *ret, int64_t *ret_killing)
 {
 	scoped_text struct text path = { 0 };
 	text_puts(&path, schema->folder ? schema->folder : "");
@@ -112,9 +113,11 @@ static bool read_account(const struct schema *schema, struct pause *ret)
 		scoped_free char *file = xasprintf("%s/" TRACE_SIDE_FOLDER "/" TRACE_LOSSES_FILE,
 						   text_string(&path));
 		scoped_text struct text account = { 0 };
-		if (!file_read(AT_FDCWD, file, 64 * KIB, &account))
+		if (!file_read(AT_FDCWD, file, 64 * KIB, &account)) {
+			read_time(text_string(&account), "\nkilling ", schema, ret_killing);
 			return read_time(text_string(&account), "\nbegin ", schema, &ret->begin) &&
 			       read_time(text_string(&account), "\nend ", schema, &ret->end);
+		}
 		text_puts(&path, "/..");
 	}
 	return false;
@@ -130,12 +133,25 @@ static struct pause read_packet_times(const struct reader *reader, const struct 
 	return times;
 }
 
-static void measure(const struct recordings *recordings, struct recording_info *recording)
+/* A recovered trace begins where the packets of its killed recorder stop. */
+static void find_sequels(struct recordings *recordings, const struct recording_info *recording,
+			 int64_t killed_at)
+{
+	for (size_t i = 0; i < recordings->reader->trace_count; i++) {
+		const struct schema *schema = &recordings->reader->traces[i]->schema;
+		struct pause part;
+		if (index_of(recordings, schema) == recording->index &&
+		    read_account(schema, &part, &(int64_t){ 0 }) && part.begin == killed_at)
+			map_put(&recordings->sequels, (uintptr_t)schema, recordings);
+	}
+}
+
+static void measure(struct recordings *recordings, struct recording_info *recording)
 {
 	const struct reader *reader = recordings->reader;
 	scoped(pauses_destroy) struct pauses parts = { 0 };
 	bool are_exact = true, is_end_exact = false;
-	int64_t end = INT64_MIN;
+	int64_t end = INT64_MIN, killed_at = INT64_MIN;
 	for (size_t i = 0; i < reader->trace_count; i++) {
 		const struct schema *schema = &reader->traces[i]->schema;
 		if (index_of(recordings, schema) != recording->index)
@@ -143,17 +159,20 @@ static void measure(const struct recordings *recordings, struct recording_info *
 		pauses_add(&recording->gaps, &schema->pauses);
 		// LTTng's packets cover all the time that it recorded. Weft's end at an event.
 		struct pause part;
-		bool has_account = read_account(schema, &part);
+		bool has_account = read_account(schema, &part, &recording->killing);
 		bool is_exact = has_account || !schema->is_wefts;
 		if (!has_account)
 			part = read_packet_times(reader, schema);
 		if (part.begin > part.end)
 			continue;
+		killed_at = is_exact ? killed_at : MAX(killed_at, part.end);
 		are_exact &= is_exact;
 		is_end_exact = part.end > end ? is_exact : is_end_exact;
 		end = MAX(end, part.end);
 		*array_push(parts.items, parts.count) = part;
 	}
+	if (killed_at != INT64_MIN)
+		find_sequels(recordings, recording, killed_at);
 	pauses_merge(&parts);
 	if (parts.count) {
 		recording->begin = parts.items[0].begin;
@@ -181,4 +200,5 @@ void recordings_destroy(struct recordings *recordings)
 	free(recordings->items);
 	free(recordings->of_type);
 	map_destroy(&recordings->by_schema, NULL);
+	map_destroy(&recordings->sequels, NULL);
 }

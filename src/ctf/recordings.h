@@ -21,6 +21,7 @@ struct recording_info {
 	int64_t begin;	    /* INT64_MIN if it is not known */
 	int64_t end;	    /* INT64_MIN if it is not known, and the last event must stand for it */
 	int64_t latest;	    /* no event is later than this */
+	int64_t killing;    /* when its programs were killed, or INT64_MAX */
 	struct pauses gaps; /* its pauses, and the times of any parts that are not being read */
 };
 
@@ -30,6 +31,7 @@ struct recordings {
 	size_t count;
 	size_t boot_count;
 	struct map by_schema; /* each value is an index plus 1 */
+	struct map sequels;   /* the schemas of recovered traces whose first halves are there too */
 	size_t *of_type;      /* indexes, by an event's type_index */
 };
 

@@ -215,16 +215,16 @@ const struct thread_name *threads_find(const struct threads *threads, struct nam
 	return NULL;
 }
 
-bool threads_has_ended(const struct threads *threads, struct name_scope scope, uint32_t pid_ns,
-		       uint32_t tid, uint64_t time)
+uint64_t threads_find_end(const struct threads *threads, struct name_scope scope, uint32_t pid_ns,
+			  uint32_t tid, uint64_t time)
 {
 	const struct history *history = map_get(&threads->by_id, thread_key(pid_ns, tid));
 	if (!history)
-		return false;
+		return 0;
 	if (scope.user == ANY_USER)
 		scope.user = sole_user(history, scope);
 	for (size_t i = count_until(history, time); i < history->count; i++)
 		if (history->names[i].is_end && is_in_scope(&history->names[i], scope))
-			return true;
-	return false;
+			return history->names[i].time;
+	return 0;
 }

@@ -77,6 +77,6 @@ void threads_forget(struct threads *threads, const struct liveness *liveness);
 /* What a thread was called at a time, or NULL. Ids are reused, and exec renames. */
 const struct thread_name *threads_find(const struct threads *threads, struct name_scope scope,
 				       uint32_t pid_ns, uint32_t tid, uint64_t time);
-/* Whether a thread that was alive at a time is known to have ended since. */
-bool threads_has_ended(const struct threads *threads, struct name_scope scope, uint32_t pid_ns,
-		       uint32_t tid, uint64_t time);
+/* Returns by when a thread that was alive at a time had ended, or 0 if that is not known. */
+uint64_t threads_find_end(const struct threads *threads, struct name_scope scope, uint32_t pid_ns,
+			  uint32_t tid, uint64_t time);

@@ -2,10 +2,12 @@
 
 #include "ctf/reader_state.h"
 
-bool reader_thread_has_ended(const struct reader *reader, const struct event *event)
+uint64_t reader_thread_end(const struct reader *reader, const struct event *event)
 {
-	return event->tid >= 0 && threads_has_ended(&reader->threads, event_name_scope(event),
-						    event->pid_ns, event->tid, event->time);
+	if (event->tid < 0)
+		return 0;
+	return threads_find_end(&reader->threads, event_name_scope(event), event->pid_ns,
+				event->tid, event->time);
 }
 
 void reader_add_thread_name(struct reader *reader, const struct event *event,

@@ -9,8 +9,8 @@ static inline struct name_scope event_name_scope(const struct event *event)
 	return event->schema ? event->schema->names : (struct name_scope){ .user = ANY_USER };
 }
 
-/* Whether the recorder found an event's thread gone, after the event and before it stopped. */
-bool reader_thread_has_ended(const struct reader *reader, const struct event *event);
+/* Returns when the recorder found an event's thread gone after the event, or 0 if it did not. */
+uint64_t reader_thread_end(const struct reader *reader, const struct event *event);
 
 /* Adds a name that an event tells, for a trace that has no file of names. */
 void reader_add_thread_name(struct reader *reader, const struct event *event,

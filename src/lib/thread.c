@@ -87,7 +87,8 @@ static void announce_to(const struct attachment *attachment, const void *argumen
 static void announce_name(void)
 {
 	struct announcement announcement = { { .writer = this_thread.writer,
-					       .time = this_thread.named_at },
+					       .time = this_thread.named_at,
+					       .loaded_at = startup_get()->boottime },
 					     this_thread.unnamed_in };
 	struct name_entry *entry = &announcement.entry;
 	bool is_main = writer_pid(entry->writer) == writer_tid(entry->writer);

@@ -42,6 +42,18 @@ static struct error *take_signals(struct foreground *run)
 	return run->signal_fd < 0 ? error_os(errno, "cannot receive signals") : NULL;
 }
 
+static bool traces_command(const struct foreground *run)
+{
+	return run->options[0]->scope.kind == SCOPE_COMMAND;
+}
+
+/* People kill a program that hangs, so a report must not take its death for the end of the hang. */
+static void mark_killing(const struct foreground *run)
+{
+	if (run->sessions[0])
+		output_mark_killing(session_output(run->sessions[0]));
+}
+
 static void read_signals(struct foreground *run)
 {
 	for (struct signalfd_siginfo info; read(run->signal_fd, &info, sizeof(info)) > 0;) {
@@ -50,12 +62,18 @@ static void read_signals(struct foreground *run)
 			command_reap(&run->command);
 			run->wants_snapshot |= was_running && run->command.has_crashed &&
 					       !run->stop_signal;
+			// A shell passes on its child's signal in this way too.
+			if (was_running && !run->command.pid && run->command.status > 128 &&
+			    traces_command(run))
+				mark_killing(run);
 			continue;
 		}
 		if (info.ssi_signo == SIGUSR2) {
 			run->wants_snapshot = true;
 			continue;
 		}
+		if (traces_command(run))
+			mark_killing(run);
 		// The terminal has sent its own to the command too.
 		if (run->command.pid && info.ssi_code != SI_KERNEL)
 			kill(run->command.pid, (int)info.ssi_signo);
@@ -86,11 +104,6 @@ void foreground_wait(struct foreground *run, uint64_t until)
 	await(run, false, until);
 }
 
-static bool traces_command(const struct foreground *run)
-{
-	return run->options[0]->scope.kind == SCOPE_COMMAND;
-}
-
 static bool has_ended(const struct foreground *run)
 {
 	bool awaits_descendants = traces_command(run) && run->command.has_children;
@@ -102,6 +115,9 @@ bool foreground_step(struct foreground *run, uint64_t until)
 {
 	if (!has_ended(run))
 		await(run, true, MIN(MIN(run->next_work, until), run->deadline));
+	// Nothing tells how the processes of a -p ended.
+	if (session_is_over(run->sessions[0]))
+		mark_killing(run);
 	if (has_ended(run))
 		return false;
 	// The one that notifies comes last, so that the caller can act on it at once.

@@ -238,6 +238,12 @@ void output_mark_end(struct output *output)
 		output->marked_end = trace_clock_read();
 }
 
+void output_mark_killing(struct output *output)
+{
+	if (!output->killing)
+		output->killing = trace_clock_read();
+}
+
 /* Returns the time at which the open part ends, if it is closed at `time`. */
 static uint64_t find_part_end(const struct output *output, uint64_t time)
 {

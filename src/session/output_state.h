@@ -32,6 +32,7 @@ struct output {
 	uint64_t part_begin;
 	uint64_t part_end;     /* of the part that was closed last */
 	uint64_t marked_end;   /* see output_mark_end(); or 0 */
+	uint64_t killing;      /* see output_mark_killing(); or 0 */
 	uint64_t bytes_before; /* of packets, when the part was opened */
 	uint64_t failed_jobs_before;
 	bool part_failed;	 /* the part that was closed last lacks something */

@@ -10,6 +10,7 @@
 #include "session/process.h"
 #include "session/thread_search.h"
 #include "shm/proc.h"
+#include "shm/rundir.h"
 
 enum {
 	POLLED_AT_ONCE = 128,
@@ -17,6 +18,8 @@ enum {
 	SEARCH_PAUSE_FACTOR = 100,
 	/* Beyond this many threads that the recorder cannot see, the idle ones are dropped. */
 	UNSEEN_MAX = 8192,
+	/* An exec takes longer than this, and the fast clock is off by less. */
+	EXEC_NS_LEAST = 20000,
 };
 
 struct stored_thread {
@@ -24,6 +27,7 @@ struct stored_thread {
 	struct thread_name *names; /* in order of time; an end counts as one */
 	size_t name_count;
 	uint64_t kept_from, kept_until; /* both are 0 unless a ring refers to the thread */
+	uint64_t loaded_at;		/* as its latest announcement has it */
 	unsigned part;			/* the one that has its names, plus 1 */
 	bool was_sought;
 	bool is_active;	  /* since the last sweep */
@@ -108,6 +112,10 @@ void thread_store_add(struct thread_store *store, const struct name_entry *entry
 	struct thread_name name = blank_name(store, thread, MIN(entry->time, read_clock(store)));
 	memcpy(name.process, entry->process, NAME_SIZE);
 	memcpy(name.thread, entry->thread, NAME_SIZE);
+	// An exec keeps the ids, but ends all that the thread was doing.
+	if (thread->loaded_at && entry->loaded_at > thread->loaded_at)
+		add_end(store, thread, name.time - MIN(name.time, EXEC_NS_LEAST));
+	thread->loaded_at = MAX(thread->loaded_at, entry->loaded_at);
 	add_name(store, thread, &name);
 	// In another namespace, the same ids may now be those of another thread.
 	struct thread_ids ids = thread_ids_of(entry->writer);
@@ -163,6 +171,13 @@ static bool read_comm(uint32_t pid, uint32_t tid, char name[THREAD_NAME_SIZE + 1
 	return true;
 }
 
+/* The new program of an exec has no buffer until its first event, if it ever has one. */
+static bool has_lost_buffers(uint32_t pid)
+{
+	scoped_free char *maps = file_read_system("/proc/%u/maps", pid);
+	return maps && *maps && !strstr(maps, "/" RUNDIR_BUFFER_PREFIX);
+}
+
 static void read_name(struct thread_store *store, struct stored_thread *thread)
 {
 	const struct thread_ids *ids = &thread->ids;
@@ -176,11 +191,16 @@ static void read_name(struct thread_store *store, struct stored_thread *thread)
 	struct proc_stat stat;
 	if (ids->pid == ids->tid && proc_stat_read(ids->pid, &stat) && stat.is_kernels)
 		return;
+	// The time comes first, so that an end is before any event of the new program.
+	name.time = read_clock(store);
+	if (old && ids->pid == ids->tid && has_lost_buffers(ids->pid)) {
+		add_end(store, thread, name.time);
+		return;
+	}
 	if (old && ids->pid != ids->tid)
 		memcpy(name.process, old->process, sizeof(name.process));
 	else
 		read_comm(ids->pid, ids->pid, name.process);
-	name.time = read_clock(store);
 	add_name(store, thread, &name);
 	store->renamed_at[name.tid % RENAME_SLOTS] = name.time;
 }

@@ -15,7 +15,7 @@ struct rundir_name rundir_folder_name(uid_t uid)
 struct rundir_name rundir_buffer_name(uint64_t session, enum buffer_mode mode)
 {
 	struct rundir_name name;
-	char *end = put_number(put_text(name.text, "buffer-"), session, 16);
+	char *end = put_number(put_text(name.text, RUNDIR_BUFFER_PREFIX), session, 16);
 	put_text(end, mode == BUFFER_LOCKED ? "-locked" : "");
 	return name;
 }

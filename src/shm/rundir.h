@@ -16,6 +16,7 @@
 #include "shm/board.h"
 
 #define RUNDIR_VARIABLE "WEFT_RUNDIR"
+#define RUNDIR_BUFFER_PREFIX "buffer-"
 #define RUNDIR_DEFAULT "/dev/shm"
 
 /* From the variable's value, which may be NULL. */
