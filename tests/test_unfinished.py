@@ -161,8 +161,18 @@ def test_a_hang_that_a_signal_ends_is_unfinished(weft, pairing, options, victim,
     assert "-k" not in options or slow["blocked_ns"] >= end - begin
 
 
-def test_a_span_that_a_plain_exit_has_left_is_not_stuck(weft, pairing):
-    assert report(weft, weft.record("--", pairing, input="enter 1\n").path)["unfinished"] == []
+@pytest.mark.parametrize("status", [0, 255])
+def test_a_span_that_a_plain_exit_has_left_is_not_stuck(weft, pairing, status):
+    trace = weft.record("--", "sh", "-c", f"{pairing}; exit {status}", input="enter 1\n",
+                        status=status)
+    assert report(weft, trace.path)["unfinished"] == []
+
+
+def test_a_zombie_is_found_before_the_recording_ends(weft, pairing):
+    recorder = weft.start("--", "sh", "-c", f"echo enter 1 | {pairing} & exec sleep 600")
+    threads = recorder.path / "weft/threads"
+    wait_until(lambda: threads.exists() and " ended" in threads.read_text())
+    assert recorder.process.poll() is None
 
 
 @pytest.mark.parametrize("lines, count", [(["name busy"], 1), (["exec", "tock 1"], 0),

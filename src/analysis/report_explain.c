@@ -394,7 +394,7 @@ static const struct thread *find_scheduled(const struct story *story,
 	// Such a pair lasts without its first thread, whose time is then not the pair's.
 	if (instance->has_moved ||
 	    (instance->is_unfinished && thread->ended_at >= instance->begin &&
-	     thread->ended_at < instance->end))
+	     !tasks_were_killed_at(thread->tasks, thread->ended_at)))
 		return NULL;
 	if (thread_is_followed(thread))
 		return thread;

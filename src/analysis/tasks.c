@@ -6,6 +6,8 @@
 
 #include "analysis/covered_time.h"
 #include "base/escape.h"
+#include "base/units.h"
+#include "ctf/format.h"
 
 /* The status of a sleeping task in lttng_statedump_process_state. */
 enum { DUMPED_ASLEEP = 5 };
@@ -524,6 +526,16 @@ void tasks_settle(struct tasks *tasks, int64_t time)
 				    MIN(time, tasks->last) :
 				    time);
 	}
+}
+
+bool tasks_were_killed_at(const struct tasks *tasks, int64_t time)
+{
+	// A terminal's signal or a crash reaches the program before the recorder learns of it.
+	const uint64_t lead = 500 * NS_PER_MS;
+	int64_t killing = tasks->recording->killing;
+	return killing != INT64_MAX &&
+	       (time < killing ? (uint64_t)killing - time < lead :
+				 (uint64_t)time - killing < KILLING_LENGTH_NS);
 }
 
 int64_t tasks_last_recorded(const struct tasks *tasks)

@@ -141,6 +141,8 @@ void tasks_finish(struct tasks *tasks);
 
 /* Whether tasks were woken, more than once, onto a CPU of which the recording has no event. */
 bool tasks_lack_a_cpu(const struct tasks *tasks);
+/* Whether a death at this time is a part of the killing that the recorder has noted, if any. */
+bool tasks_were_killed_at(const struct tasks *tasks, int64_t time);
 /* The recording's end or, if it ended while it was paused, the time when it was stopped. */
 int64_t tasks_last_recorded(const struct tasks *tasks);
 

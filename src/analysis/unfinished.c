@@ -3,7 +3,6 @@
 #include <sys/param.h>
 
 #include "analysis/calls.h"
-#include "base/units.h"
 #include "ctf/trace_names.h"
 
 enum { OPEN_CALLS_SEARCHED = 16 };
@@ -63,12 +62,10 @@ static bool seems_replaced(const struct opening *opening, int64_t tid)
 /* Whether a death is the one that ended the recording, and so says nothing against a hang. */
 static bool is_killing(const struct opening *opening, int64_t death)
 {
-	// A terminal's signal or a crash reaches the program before the recorder learns of it.
-	const int64_t lead = 500 * NS_PER_MS;
-	int64_t killing = opening->thread->tasks->recording->killing;
+	const struct tasks *tasks = opening->thread->tasks;
 	// A system call returns before its thread dies.
-	return opening->type->kind != PAIR_SYSCALL && killing != INT64_MAX &&
-	       opening->time < killing && death > killing - lead;
+	return opening->type->kind != PAIR_SYSCALL && opening->time < tasks->recording->killing &&
+	       tasks_were_killed_at(tasks, death);
 }
 
 /* It brings the end forward to the thread's death, if that was the killing. */

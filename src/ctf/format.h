@@ -66,3 +66,6 @@ struct ctf_trailer {
 #define SPELLINGS_SCHEME "weft:"
 /* That of an application's event which has fields that only filters see. */
 #define UNWRITTEN_URI SPELLINGS_SCHEME "unwritten"
+
+/* Deaths this long after the time of an account's "killing" are still a part of it. */
+#define KILLING_LENGTH_NS INT64_C(5000000000)

@@ -1,6 +1,7 @@
 #include "lib/thread.h"
 
 #include <pthread.h>
+#include <sys/auxv.h>
 #include <sys/prctl.h>
 
 #include "lib/attachment.h"
@@ -88,7 +89,7 @@ static void announce_name(void)
 {
 	struct announcement announcement = { { .writer = this_thread.writer,
 					       .time = this_thread.named_at,
-					       .loaded_at = startup_get()->boottime },
+					       .program = getauxval(AT_RANDOM) },
 					     this_thread.unnamed_in };
 	struct name_entry *entry = &announcement.entry;
 	bool is_main = writer_pid(entry->writer) == writer_tid(entry->writer);

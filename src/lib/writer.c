@@ -316,7 +316,7 @@ uint64_t writer_put(struct binding *binding, const struct attachment *attachment
 /* Returns false if the ring had no room. */
 static bool put_name(const struct attachment *attachment, const struct name_entry *entry)
 {
-	struct name_record record = { .time = entry->time };
+	struct name_record record = { .time = entry->time, .program = entry->program };
 	__builtin_memcpy(record.thread, entry->thread, NAME_SIZE);
 	__builtin_memcpy(record.process, entry->process, NAME_SIZE);
 	const struct piece pieces[] = { { &record, sizeof(record) }, { NULL, 0 } };

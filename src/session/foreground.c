@@ -54,6 +54,12 @@ static void mark_killing(const struct foreground *run)
 		output_mark_killing(session_output(run->sessions[0]));
 }
 
+/* A shell passes on its child's signal by this status too. */
+static bool was_killed(const struct command *command)
+{
+	return command->status > 128 && command->status <= 128 + SIGRTMAX;
+}
+
 static void read_signals(struct foreground *run)
 {
 	for (struct signalfd_siginfo info; read(run->signal_fd, &info, sizeof(info)) > 0;) {
@@ -62,8 +68,7 @@ static void read_signals(struct foreground *run)
 			command_reap(&run->command);
 			run->wants_snapshot |= was_running && run->command.has_crashed &&
 					       !run->stop_signal;
-			// A shell passes on its child's signal in this way too.
-			if (was_running && !run->command.pid && run->command.status > 128 &&
+			if (was_running && !run->command.pid && was_killed(&run->command) &&
 			    traces_command(run))
 				mark_killing(run);
 			continue;

@@ -53,8 +53,11 @@ static void complete_in_object(struct namer *namer, struct later_name *later)
 	lines_find(later->object, later->address, &places);
 	later->name.places = places.items;
 	later->name.place_count = places.count;
-	if (places.count && object_is_intact(later->object))
+	if (places.count && object_is_intact(later->object)) {
 		put_name(namer, later->name, &later->object->build_id);
+		namer->lines_added++;
+	}
+	namer->completed++;
 }
 
 static void destroy_table(void *table)
@@ -79,7 +82,9 @@ static void complete_generated(struct namer *namer, struct later_name *later, st
 		later->name.function = symbol->name;
 		later->name.offset = later->name.address - symbol->address;
 		put_name(namer, later->name, NULL);
+		namer->lines_added++;
 	}
+	namer->completed++;
 }
 
 void namer_complete(struct namer *namer)
@@ -101,7 +106,9 @@ void namer_complete(struct namer *namer)
 uint64_t namer_owed_bytes(const struct namer *namer)
 {
 	enum { USUAL_LINE_SIZE = 200 };
-	return namer->later_count * USUAL_LINE_SIZE;
+	// Code without debug information adds nothing.
+	return namer->later_count * USUAL_LINE_SIZE * (namer->lines_added + 1) /
+	       (namer->completed + 1);
 }
 
 static void close_unused_objects(struct namer *namer)

@@ -18,6 +18,7 @@ struct namer {
 	struct map kernel_addresses;
 	struct later_name *later;
 	size_t later_count;
+	uint64_t completed, lines_added; /* how many of those have been done, and gave a line */
 	unsigned part; /* of the recording; it rises with each, which needs all names again */
 	struct known_frame *known_frames; /* a cache, by address */
 };

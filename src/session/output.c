@@ -240,8 +240,9 @@ void output_mark_end(struct output *output)
 
 void output_mark_killing(struct output *output)
 {
-	if (!output->killing)
-		output->killing = trace_clock_read();
+	uint64_t now = trace_clock_read();
+	if (!output->killing || now - output->killing > KILLING_LENGTH_NS)
+		output->killing = now;
 }
 
 /* Returns the time at which the open part ends, if it is closed at `time`. */

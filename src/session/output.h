@@ -66,8 +66,7 @@ const struct ctf_origin *output_origin(const struct output *output);
  * first call counts. A part without this mark ends at the time that it is closed with.
  */
 void output_mark_end(struct output *output);
-/* Notes that the traced programs are being killed, or just have been. Only the first call counts.
- */
+/* Notes that the traced programs are being killed, or just have been. */
 void output_mark_killing(struct output *output);
 
 /* A chunk or a snapshot. The first chunk is open from the start. */

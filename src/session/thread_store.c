@@ -27,7 +27,7 @@ struct stored_thread {
 	struct thread_name *names; /* in order of time; an end counts as one */
 	size_t name_count;
 	uint64_t kept_from, kept_until; /* both are 0 unless a ring refers to the thread */
-	uint64_t loaded_at;		/* as its latest announcement has it */
+	uint64_t announced_at, program; /* of its latest announcement */
 	unsigned part;			/* the one that has its names, plus 1 */
 	bool was_sought;
 	bool is_active;	  /* since the last sweep */
@@ -113,9 +113,12 @@ void thread_store_add(struct thread_store *store, const struct name_entry *entry
 	memcpy(name.process, entry->process, NAME_SIZE);
 	memcpy(name.thread, entry->thread, NAME_SIZE);
 	// An exec keeps the ids, but ends all that the thread was doing.
-	if (thread->loaded_at && entry->loaded_at > thread->loaded_at)
-		add_end(store, thread, name.time - MIN(name.time, EXEC_NS_LEAST));
-	thread->loaded_at = MAX(thread->loaded_at, entry->loaded_at);
+	if (entry->time > thread->announced_at) {
+		if (thread->announced_at && entry->program != thread->program)
+			add_end(store, thread, name.time - MIN(name.time, EXEC_NS_LEAST));
+		thread->announced_at = entry->time;
+		thread->program = entry->program;
+	}
 	add_name(store, thread, &name);
 	// In another namespace, the same ids may now be those of another thread.
 	struct thread_ids ids = thread_ids_of(entry->writer);
@@ -171,11 +174,11 @@ static bool read_comm(uint32_t pid, uint32_t tid, char name[THREAD_NAME_SIZE + 1
 	return true;
 }
 
-/* The new program of an exec has no buffer until its first event, if it ever has one. */
+/* After an exec, a program has no buffer until its first event, and a setuid one hides its map. */
 static bool has_lost_buffers(uint32_t pid)
 {
 	scoped_free char *maps = file_read_system("/proc/%u/maps", pid);
-	return maps && *maps && !strstr(maps, "/" RUNDIR_BUFFER_PREFIX);
+	return !maps || !strstr(maps, "/" RUNDIR_BUFFER_PREFIX);
 }
 
 static void read_name(struct thread_store *store, struct stored_thread *thread)
@@ -193,14 +196,13 @@ static void read_name(struct thread_store *store, struct stored_thread *thread)
 		return;
 	// The time comes first, so that an end is before any event of the new program.
 	name.time = read_clock(store);
-	if (old && ids->pid == ids->tid && has_lost_buffers(ids->pid)) {
-		add_end(store, thread, name.time);
-		return;
-	}
+	bool is_new_program = old && ids->pid == ids->tid && has_lost_buffers(ids->pid);
 	if (old && ids->pid != ids->tid)
 		memcpy(name.process, old->process, sizeof(name.process));
 	else
 		read_comm(ids->pid, ids->pid, name.process);
+	if (is_new_program)
+		add_end(store, thread, name.time);
 	add_name(store, thread, &name);
 	store->renamed_at[name.tid % RENAME_SLOTS] = name.time;
 }
@@ -250,9 +252,12 @@ size_t thread_store_find_ended(struct thread_store *store, bool checks_zombies)
 {
 	if (checks_zombies && store->has_unsought)
 		seek_threads(store);
-	size_t count = 0;
+	// Looking for zombies is slow, so each call takes a different part of the processes.
+	size_t count = 0, parts = store->threads.count / POLLED_AT_ONCE + 1;
+	size_t part = store->searches_for_ends++ % parts;
 	map_for_each (struct stored_thread, thread, &store->threads) {
-		if (thread->ids.tid && !has_ended(thread) && is_gone(&thread->ids, checks_zombies))
+		if (thread->ids.tid && !has_ended(thread) &&
+		    is_gone(&thread->ids, checks_zombies || thread->ids.pid % parts == part))
 			add_end(store, thread, read_clock(store));
 		count += thread->name_count - (thread->name_count && thread->ids.tid);
 	}

@@ -22,6 +22,7 @@ struct thread_store {
 	size_t next_slot;		   /* of that map, where the next poll begins */
 	uint64_t next_search;		   /* for threads in other PID namespaces */
 	uint64_t renamed_at[RENAME_SLOTS]; /* as a buffer's header has it */
+	size_t searches_for_ends;
 	bool has_unsought;
 	bool has_nameless;
 };
@@ -40,7 +41,8 @@ void thread_store_poll(struct thread_store *store);
 
 /*
  * Notes which threads have ended, and returns how many threads and former names a sweep could drop.
- * With checks_zombies, which is slower, a process has ended even if its parent has yet to reap it.
+ * A process that its parent has yet to reap is found by a later call, or with checks_zombies by
+ * this.
  */
 size_t thread_store_find_ended(struct thread_store *store, bool checks_zombies);
 /* Has the next sweep keep the names that a thread had between two times. */

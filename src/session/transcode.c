@@ -44,7 +44,9 @@ static void take_name_record(struct transcoder *transcoder, const struct record_
 {
 	struct name_record record;
 	memcpy(&record, header + 1, sizeof(record));
-	struct name_entry entry = { .writer = header->writer, .time = record.time };
+	struct name_entry entry = { .writer = header->writer,
+				    .time = record.time,
+				    .program = record.program };
 	memcpy(entry.thread, record.thread, NAME_SIZE);
 	memcpy(entry.process, record.process, NAME_SIZE);
 	transcoder_take_name(transcoder, &entry);

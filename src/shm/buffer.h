@@ -96,7 +96,7 @@ struct name_entry {
 	uint64_t time; /* CLOCK_MONOTONIC */
 	char thread[NAME_SIZE];
 	char process[NAME_SIZE];
-	uint64_t loaded_at; /* when the program loaded libweft, which an exec changes; or 0 */
+	uint64_t program; /* an address on the first stack, which an exec moves; or 0 */
 };
 
 /* A process logs its code's mappings before its first stack, since it may be gone when that is

@@ -50,6 +50,7 @@ struct __attribute__((packed, may_alias)) record_header {
 /* A thread's names, if the buffer's log had no room for them. */
 struct __attribute__((packed, may_alias)) name_record {
 	uint64_t time; /* CLOCK_MONOTONIC */
+	uint64_t program;
 	char thread[16];
 	char process[16];
 };
