@@ -107,6 +107,12 @@ def test_go_stacks_may_grow(anywhere, probed):
         range(0, 602, 2), 3)
 
 
+def test_a_return_is_seen_while_its_stack_page_is_away(host, program):
+    target = shutil.copy(program("absent_stack", link="none"), host.folder)
+    trace = host.record("-e", f"uretprobe:{target}:drop_stack", "--", target)
+    assert trace.names() == ["drop_stack_entry", "drop_stack_exit"] * 3
+
+
 def test_longjmp_spoils_no_later_duration(anywhere, probed):
     target = probed(anywhere)
     trace = anywhere.record_unharmed("-e", f"uretprobe:{target}:leap", "--", target, "leap", 5)

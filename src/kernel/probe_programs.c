@@ -111,9 +111,26 @@ static struct fetch address_fetch(const struct builder *builder, bool of_caller)
 			       .details = { !builder->probe->object } };
 }
 
-static void emit_key(struct builder *builder)
+/* Takes a goroutine in R0. Its page can be away for a moment, while the kernel moves it. */
+static void emit_go_stack_top(struct generator *gen)
 {
 	enum { GO_STACK_TOP = 8 };
+	struct assembly *code = &gen->code;
+	label failed = asm_label(code), after = asm_label(code);
+	// A program that may sleep cannot read perf counters.
+	gen->is_touching = !gen->environment->counter_count;
+	gen->sleeps |= gen->is_touching;
+	emit_hop(gen, (struct hop){ GO_STACK_TOP, 8, ACCESS_USER }, failed);
+	gen->is_touching = false;
+	asm_goto(code, after);
+	asm_place(code, failed);
+	emit_count_loss(gen, LOSS_MISSED_RETURN);
+	asm_move(code, R0, 0);
+	asm_place(code, after);
+}
+
+static void emit_key(struct builder *builder)
+{
 	struct generator *gen = &builder->gen;
 	struct assembly *code = &gen->code;
 	const struct members *members = gen->environment->members;
@@ -129,7 +146,7 @@ static void emit_key(struct builder *builder)
 		// Its stack moves as it grows, but the depth in it stays.
 		asm_load(code, 8, R0, BASE, REGISTER_GOROUTINE);
 		frame_store(code, KEY(goroutine), R0);
-		emit_hop(gen, (struct hop){ GO_STACK_TOP, 8, ACCESS_USER }, 0);
+		emit_go_stack_top(gen);
 	}
 	if (builder->is_fexit) {
 		frame_load(code, R1, FRAME_STATE);
@@ -327,7 +344,13 @@ static void emit_exit(struct builder *builder)
 		emit_fetch(gen, &caller, 0);
 		frame_load(code, R1, FRAME_STATE);
 		asm_load(code, 8, R1, R1, CALL(caller));
+		// A caller that could not be read, as from a page that was being moved, proves
+		// nothing.
+		label is_own = asm_label(code);
+		asm_if(code, R0, BPF_JEQ, 0, is_own);
+		asm_if(code, R1, BPF_JEQ, 0, is_own);
 		asm_if(code, R0, BPF_JNE, R1, ended);
+		asm_place(code, is_own);
 	}
 	if (builder->probe->object)
 		emit_touch(gen, &builder->point->events[is_alone ? HALF_WHOLE : HALF_EXIT]);
