@@ -253,7 +253,7 @@ def weft_on(request):
     guest = request.getfixturevalue("boot")(request.param)
     prefix = request.getfixturevalue("prefix")
     tool = GuestWeft(prefix / "bin/weft", open_folder(guest.folder), guest)
-    request.addfinalizer(tool.close)
+    request.addfinalizer(tool.end_processes)
     return tool
 
 

@@ -188,7 +188,10 @@ class GuestWeft(Weft):
         with contextlib.closing(Weft(self.path, self.folder, self.rundir)) as on_host:
             return on_host.run(*arguments, **options)
 
-    def close(self):
+    def end_processes(self):
         for process in self.processes:
             process.close()
+
+    def close(self):
+        self.end_processes()
         self.guest.run(f"rm -rf {self.rundir}", "")

@@ -122,21 +122,22 @@ def test_a_program_that_takes_all_freed_room_does_not_empty_the_trace(weft, prog
 @pytest.mark.root
 @pytest.mark.parametrize("before", [0, 10000])
 def test_a_trace_goes_on_when_the_disk_has_room_again(weft, program, small_disk, before):
-    disk = Disk(weft, small_disk, "4M")
+    disk = Disk(weft, small_disk, "16M")
     recorder, puppet = start_ticking(disk, program)
     puppet(f"tick {before}")
     disk.fill()
     puppet("name latecomer")
     puppet("tock 1")
-    puppet("tick 30000")
+    # This is more than the recorder can hold, so some of it has met the full disk.
+    puppet("tick 400000")
     disk.free()
     puppet("tick 10000")
     stderr = recorder.communicate()[1]
     assert recorder.returncode == 125 and "No space left" in stderr
     trace = Trace(disk.copy_out())
     assert summary(stderr) == (len(trace.all), trace.lost)
-    assert len(trace.all) + trace.lost == before + 40001
-    assert trace.ticks()[-10000:] == [*range(before + 30000, before + 40000)]
+    assert len(trace.all) + trace.lost == before + 410001
+    assert trace.ticks()[-10000:] == [*range(before + 400000, before + 410000)]
     assert weft.losses(trace.path) == {"write_failed": trace.lost}
     assert weft.json("view", trace.path)[-1]["thread"]
 

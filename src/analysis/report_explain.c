@@ -433,15 +433,14 @@ static struct follower follower_begin(const struct report *report, struct slow *
 	const struct instance *instance = &slow->instance;
 	struct explanation *explanation = slow->explanation = xcalloc(1, sizeof(*explanation));
 	const struct thread *scheduled = find_scheduled(&report->story, instance);
+	const struct tasks *tasks = (scheduled ? scheduled : instance->thread)->tasks;
 	explanation->has_states = scheduled;
 	explanation->is_doubtful = instance->begin < report->story.whole_from ||
-				   (scheduled && tasks_lack_a_cpu(scheduled->tasks));
+				   (scheduled && tasks_lack_a_cpu(tasks));
 	int64_t end = (int64_t)((uint64_t)instance->begin + instance->duration);
 	bool needs_all = explanation->has_states || report->options->draws || report->is_sampled;
 	// It was running when it began, but a trace that begins later cannot say for how long.
-	bool is_seen = instance->begin >=
-		       MAX((scheduled ? scheduled : instance->thread)->tasks->first,
-			   report->story.whole_from);
+	bool is_seen = instance->begin >= MAX(tasks->first, report->story.whole_from);
 	struct pauses blind = find_blind_times(scheduled, instance->thread);
 	return (struct follower){ slow,
 				  end,
