@@ -24,12 +24,12 @@ def test_a_switch_names_the_command_before_its_first_call(guest):
 def test_a_switch_names_a_thread_that_was_already_running(guest):
     trace = guest.script("""
         taskset -c 1 sh -c 'while :; do :; done' & spinner=$!; trap "kill $spinner" EXIT
-        taskset -c 0 weft record -o $trace -e kernel:sched_switch -p $spinner -d 300ms
+        taskset -c 0 weft record -o $trace -e kernel:sched_switch -a -d 300ms
         echo $spinner""")
-    # The recorder may leave that CPU by way of the kernel's migration thread.
-    switches = trace.values("sched_switch", "prev_comm", "next_comm", "next_tid")
-    visit = next(i for i, switch in enumerate(switches) if "weft" in switch)
-    assert int(trace.stdout) in [tid for _, _, tid in switches[visit:]]
+    # Kernel threads may come before and after the recorder, so this needs the switches of all.
+    switches = [event for event in trace.events("sched_switch") if event.cpu == 1]
+    visit = [switch["next_comm"] for switch in switches].index("weft")
+    assert int(trace.stdout) in [switch["next_tid"] for switch in switches[visit:]]
 
 
 def test_block_events_have_lttngs_flags_and_name_their_disks(host):

@@ -432,8 +432,9 @@ static struct follower follower_begin(const struct report *report, struct slow *
 {
 	const struct instance *instance = &slow->instance;
 	struct explanation *explanation = slow->explanation = xcalloc(1, sizeof(*explanation));
+	const struct tasks *own = instance->thread->tasks;
 	const struct thread *scheduled = find_scheduled(&report->story, instance);
-	const struct tasks *tasks = (scheduled ? scheduled : instance->thread)->tasks;
+	const struct tasks *tasks = scheduled ? scheduled->tasks : own;
 	explanation->has_states = scheduled;
 	explanation->is_doubtful = instance->begin < report->story.whole_from ||
 				   (scheduled && tasks_lack_a_cpu(tasks));
