@@ -26,13 +26,6 @@ AS_IN_BABELTRACE = {
     "a variant that gets its tag later": (
         "variant v { u8 a; string b; struct { u8 n; letter s[n]; } c; };" +
         event(f"{TAG} t; variant v <t> x; u8 end;"), [b"\0\7\1" b"\1hi\0\2" b"\2\3a,b\3"], 3),
-    "a length in an earlier variant": (
-        event(f"""{TAG} t; variant <t> {{ struct {{ u8 n; }} a; u8 b; u8 c; }} v;
-            u8 s[v.a.n];"""), [b"\0\2\7\7" b"\0\1\5"], 2),
-    "a length in another scope's variant": (
-        f"""stream {{ event.context := struct {{ {TAG} t;
-            variant <t> {{ struct {{ u8 n; }} a; u8 b; u8 c; }} v; }}; }};""" +
-        event("u8 s[stream.event.context.v.a.n];"), [b"\0\2\7\7" b"\0\1\5"], 2),
     "variants in an array": (
         event(f"struct {{ {TAG} t; variant <t> {{ u8 a; string b; u16 c[2]; }} v; }} all[3];"),
         [b"\0\7" b"\1\0" b"\2\1\0\2\0"], 1),
@@ -88,8 +81,18 @@ def test_each_stream_has_its_own_clock(weft):
         ("00.250000000", 1), ("01.000000007", 2), ("04.250000000", 3)]
 
 
-# Babeltrace 2.0 refuses these, or does not survive them.
+# Babeltrace 2.0 or 2.1 refuses these, or does not survive them.
 BEYOND_BABELTRACE = {
+    "a length in an earlier variant": (
+        event(f"""{TAG} t; variant <t> {{ struct {{ u8 n; }} a; u8 b; u8 c; }} v;
+            u8 s[v.a.n];"""), b"\0\2\7\7" b"\0\1\5",
+        [{"t": {"value": 0, "label": "a"}, "v": "{n=2}", "s": [7, 7]},
+         {"t": {"value": 0, "label": "a"}, "v": "{n=1}", "s": [5]}]),
+    "a length in another scope's variant": (
+        f"""stream {{ event.context := struct {{ {TAG} t;
+            variant <t> {{ struct {{ u8 n; }} a; u8 b; u8 c; }} v; }}; }};""" +
+        event("u8 s[stream.event.context.v.a.n];"), b"\0\2\7\7" b"\0\1\5",
+        [{"s": [7, 7]}, {"s": [5]}]),
     "wide and narrow numbers": (
         event("""integer { size = 72; } a; floating_point { exp_dig = 5; mant_dig = 11; } b;
             floating_point { exp_dig = 15; mant_dig = 113; } c;"""),
