@@ -5,7 +5,6 @@
 #include <sched.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/sysinfo.h>
 #include <time.h>
@@ -28,15 +27,6 @@ unsigned return_pool_size(size_t probe_count)
 	return size > 2 * (unsigned)get_nprocs_conf() ? size : 0;
 }
 
-/* Unlike tracefs_open(), this gives a mount that can be written. No other process sees it. */
-static int mount_tracefs(void)
-{
-	scoped_fd int context = fsopen("tracefs", FSOPEN_CLOEXEC);
-	return context >= 0 && fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0 ?
-		       fsmount(context, FSMOUNT_CLOEXEC, 0) :
-		       -1;
-}
-
 /*
  * Truncating the file would remove everybody's probes. The lock keeps one recorder from removing a
  * definition that another has made but not yet opened.
@@ -51,7 +41,7 @@ static int open_definitions(int tracefs_fd)
 
 int return_pool_open(uint64_t function, unsigned size)
 {
-	scoped_fd int tracefs_fd = mount_tracefs();
+	scoped_fd int tracefs_fd = tracefs_mount(true);
 	scoped_fd int fd = open_definitions(tracefs_fd);
 	// The time makes the name unique. Recorders in different containers can have the same pid.
 	struct timespec now;
@@ -70,7 +60,7 @@ int return_pool_open(uint64_t function, unsigned size)
 
 void return_pools_remove_unused(void)
 {
-	scoped_fd int tracefs_fd = mount_tracefs();
+	scoped_fd int tracefs_fd = tracefs_mount(true);
 	scoped_fd int fd = open_definitions(tracefs_fd);
 	scoped_text struct text lines = { 0 };
 	if (fd < 0 || file_read(tracefs_fd, "kprobe_events", 16 * MIB, &lines))

@@ -15,6 +15,15 @@
 
 #define TRACEFS_PATH "/sys/kernel/tracing"
 
+int tracefs_mount(bool is_writable)
+{
+	scoped_fd int context = fsopen("tracefs", FSOPEN_CLOEXEC);
+	if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+		return -errno;
+	int fd = fsmount(context, FSMOUNT_CLOEXEC, is_writable ? 0 : MOUNT_ATTR_RDONLY);
+	return fd < 0 ? -errno : fd;
+}
+
 struct error *tracefs_open(int *ret)
 {
 	struct statfs system;
@@ -24,14 +33,15 @@ struct error *tracefs_open(int *ret)
 		return NULL;
 	}
 
-	scoped_fd int context = fsopen("tracefs", FSOPEN_CLOEXEC);
-	if (context >= 0 && fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0 &&
-	    (*ret = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY)) >= 0)
+	int fd = tracefs_mount(false);
+	if (fd >= 0) {
+		*ret = fd;
 		return NULL;
-	const char *remedy = errno == ENODEV ? "use a kernel built with CONFIG_FTRACE" :
-					       "mount it at " TRACEFS_PATH
-					       " where this user can read it, or run weft as root";
-	return error_advise(error_os(errno, "cannot open tracefs"), "%s", remedy);
+	}
+	const char *remedy = -fd == ENODEV ? "use a kernel built with CONFIG_FTRACE" :
+					     "mount it at " TRACEFS_PATH
+					     " where this user can read it, or run weft as root";
+	return error_advise(error_os(-fd, "cannot open tracefs"), "%s", remedy);
 }
 
 static char *trimmed(const char *start, const char *end)

@@ -1,4 +1,4 @@
-/* What tracefs says of the kernel's events. Nothing is written to it. */
+/* What tracefs says of the kernel's events. */
 #pragma once
 
 #include "base/error.h"
@@ -6,6 +6,8 @@
 
 /* Where it is not mounted, this gives a mount that no other process sees, and that ends with it. */
 struct error *tracefs_open(int *ret);
+/* Makes such a mount in any case. Returns its descriptor, or a negative errno. */
+int tracefs_mount(bool is_writable);
 
 enum format_kind {
 	FORMAT_PLAIN,
