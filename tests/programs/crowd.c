@@ -1,7 +1,6 @@
 /* Makes many threads and processes. Its arguments are steps, each a word and a number. */
 #include <dlfcn.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -10,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "common.h"
+#include "pin.h"
 
 WEFT_EVENT(test, tick, WEFT_U64(n));
 
@@ -96,14 +96,6 @@ static void run_children(long count, const char *program)
 		tick(i);
 		_exit(0);
 	}
-}
-
-static void pin(long cpu)
-{
-	cpu_set_t set;
-	CPU_ZERO(&set);
-	CPU_SET(cpu, &set);
-	check(sched_setaffinity(0, sizeof(set), &set) == 0);
 }
 
 static void take_step(const char *word, long count, const char *program)

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 
 #include "common.h"
+#include "pin.h"
 
 WEFT_EVENT(test, tick, WEFT_U64(n));
 WEFT_EVENT(test, tock, WEFT_U64(n));
@@ -62,14 +63,6 @@ static void hand_over(int parent_waits)
 		waitpid(child, NULL, 0);
 	if (child)
 		_exit(0);
-}
-
-static void pin(long cpu)
-{
-	cpu_set_t set;
-	CPU_ZERO(&set);
-	CPU_SET(cpu, &set);
-	check(sched_setaffinity(0, sizeof(set), &set) == 0);
 }
 
 static void limit(int resource, long value)
