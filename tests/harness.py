@@ -117,6 +117,12 @@ def summary(stderr):
     return tuple(int(group.replace(",", "").replace("none", "0")) for group in found.groups())
 
 
+def deleted(stderr):
+    """The events that a size limit deleted, by the closing summary."""
+    found = re.search(r"([\d,]+) of the oldest deleted", stderr)
+    return int(found[1].replace(",", "")) if found else 0
+
+
 class Puppet:
     """The dialogue with programs/puppet.c."""
 

@@ -1,14 +1,13 @@
 """Size limits and full disks: the newest events survive, and all others are counted."""
 
 import itertools
-import re
 import shutil
 import signal
 from pathlib import Path
 
 import pytest
 
-from harness import ALICE, Puppet, Trace, summary, wait_until
+from harness import ALICE, Puppet, Trace, deleted, summary, wait_until
 from packets import losses_in_trace_compass
 
 
@@ -46,11 +45,6 @@ class Disk:
         losses_in_trace_compass(self.weft.folder / "copy")
         assert not self.weft.run("view", "-e", "no:such", "copy").stderr.count("damaged")
         return self.weft.folder / "copy"
-
-
-def deleted(stderr):
-    found = re.search(r"([\d,]+) of the oldest deleted", stderr)
-    return int(found[1].replace(",", "")) if found else 0
 
 
 def account(path):

@@ -87,11 +87,11 @@ def test_a_name_that_is_lost_is_counted(weft, crowd):
 @pytest.mark.parametrize("wrapper", [pytest.param([], id="plain"), IN_A_CONTAINER])
 def test_a_thread_keeps_its_name_while_others_come_and_go(weft, crowd, mode, wrapper):
     keeper = shutil.copy(crowd, weft.folder / "keeper")
-    # Rings are drained in turn, so only on one CPU is the last event sure to be written last.
-    weft.run("record", "-o", "trace", *mode, "--", "taskset", "-c", CPUS[0], *wrapper, "sh", "-c",
+    weft.run("record", "-o", "trace", *mode, "--", *wrapper, "sh", "-c",
              f"{crowd} threads 6000; {keeper} tick 0 threads 14000 tick 99999")
-    newest = max((weft.folder / "trace").glob("*-*"))
-    found = names(weft, newest)
+    # Each part is read alone. A chunk can end between two CPUs' last events.
+    found = {n: name for part in (weft.folder / "trace").glob("*-*")
+             for n, name in names(weft, part).items()}
     assert found.pop(99999) == "keeper"
     assert all(name == f"w{n}" for n, name in found.items() if n)
 

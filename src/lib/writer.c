@@ -104,7 +104,7 @@ static enum outcome ring_step(struct attempt *attempt)
 		return BUSY; /* only a stray write leaves such a head */
 
 	if (left == place->packet_size) {
-		// Pairs with the release in inlet_drain(): the recorder is done with these bytes.
+		// Pairs with the release in release_room(): the recorder is done with these bytes.
 		attempt->tail = load_acquire(&ring->tail);
 		if (!overwrites &&
 		    (int64_t)(head + left - attempt->tail) > (int64_t)ring_place_size(place))
@@ -206,7 +206,7 @@ static enum outcome attempt_write_waiting(struct attempt *attempt)
 
 static void wake_if_wanted(const struct attachment *attachment)
 {
-	// Pairs with inlet_drain(), which asks and then loads head: one sees the other.
+	// Pairs with inlet_begin_drain(), which asks and then loads head: one sees the other.
 	atomic_thread_fence(memory_order_seq_cst);
 	_Atomic uint32_t *wanted = &attachment->buffer.header->wants_wake;
 	if (load_relaxed(wanted) && atomic_exchange(wanted, 0))

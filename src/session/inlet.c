@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/map.h"
+#include "session/drain.h"
 #include "session/guard.h"
 #include "session/ring_users.h"
 #include "session/table_reader.h"
@@ -127,24 +128,71 @@ static void release_room(struct inlet *inlet, uint32_t index, uint64_t tail)
 		sys_futex_wake((const void *)&ring->tail);
 }
 
-static void drain_lane(struct inlet *inlet, uint32_t index, bool thorough)
+/* Returns where the ring's next packet ends, or its head if that packet is not yet full. */
+static uint64_t find_packet_end(const struct inlet *inlet, uint32_t index)
 {
-	const struct ring_place *place = &inlet->places[index];
+	const struct lane *lane = &inlet->lanes[index];
+	uint64_t packet_size = inlet->places[index].packet_size;
+	return lane->tail + MIN(packet_size - lane->tail % packet_size, lane->head - lane->tail);
+}
+
+static bool find_slice(void *argument, uint32_t index, uint64_t size, struct ring_slice *ret)
+{
+	struct inlet *inlet = argument;
+	uint64_t tail = inlet->lanes[index].tail, left = find_packet_end(inlet, index) - tail;
+	const char *records = ring_place_at(&inlet->places[index], tail);
+	uint64_t length = 0, time = 0;
+	while (length < MIN(size, left)) {
+		struct record_header header = { 0 };
+		if (left - length >= sizeof(header))
+			memcpy(&header, records + length, sizeof(header));
+		uint64_t whole = record_size(header.tag);
+		bool is_sound = whole >= sizeof(header) && whole <= left - length;
+		length = is_sound ? length + whole : left;
+		time = is_sound ? header.time : time;
+	}
+	*ret = (struct ring_slice){ tail + length,
+				    timebase_convert(&inlet->recording->timebase, time) };
+	return length != 0;
+}
+
+/* `end` must be within the ring's next packet. */
+static bool take_records(void *argument, uint32_t index, uint64_t end)
+{
+	struct inlet *inlet = argument;
+	if (inlet->guard.tripped)
+		return false;
 	struct lane *lane = &inlet->lanes[index];
-	if (lane->head - lane->tail > ring_place_size(place)) {
+	uint64_t start = lane->tail;
+	memcpy(inlet->recording->packet, ring_place_at(&inlet->places[index], start), end - start);
+	release_room(inlet, index, end);
+	recording_mind_size(inlet->recording);
+	transcode(&inlet->transcoder, lane, start, inlet->recording->packet, end - start);
+	return true;
+}
+
+static const struct ring_reader ring_reader = { find_slice, take_records };
+
+static void list_lane(struct inlet *inlet, uint32_t index, struct drain *drain)
+{
+	struct lane *lane = &inlet->lanes[index];
+	if (lane->head - lane->tail > ring_place_size(&inlet->places[index])) {
 		ctf_stream_lose(lane->stream, LOSS_CORRUPT, 1, 0);
+		ctf_stream_flush(lane->stream);
 		release_room(inlet, index, lane->head);
 	}
-	while (lane->tail != lane->head && !inlet->guard.tripped) {
-		uint64_t rest = place->packet_size - (lane->tail & (place->packet_size - 1));
-		uint64_t size = MIN(rest, lane->head - lane->tail);
-		if (size < rest && !thorough)
+	struct waiting_ring waiting = { &ring_reader, inlet, index, .stream = lane->stream };
+	drain_add_ring(drain, waiting, lane->head - lane->tail);
+}
+
+static void drain_lane(struct inlet *inlet, uint32_t index, bool thorough)
+{
+	struct lane *lane = &inlet->lanes[index];
+	while (lane->tail != lane->head) {
+		uint64_t end = find_packet_end(inlet, index);
+		bool is_full = end % inlet->places[index].packet_size == 0;
+		if (!(is_full || thorough) || !take_records(inlet, index, end))
 			break;
-		memcpy(inlet->recording->packet, ring_place_at(place, lane->tail), size);
-		release_room(inlet, index, lane->tail + size);
-		recording_mind_size(inlet->recording);
-		transcode(&inlet->transcoder, lane, lane->tail - size, inlet->recording->packet,
-			  size);
 	}
 	ctf_stream_flush(lane->stream);
 }
@@ -259,22 +307,35 @@ static void check_soundness(struct inlet *inlet)
 				  inlet->uid));
 }
 
-void inlet_drain(struct inlet *inlet, bool thorough)
+static bool is_drained(const struct inlet *inlet, uint32_t index)
 {
+	return inlet->lanes[index].stream && !inlet->recording->is_kept && !inlet->guard.tripped;
+}
+
+void inlet_begin_drain(struct inlet *inlet, void *argument)
+{
+	struct drain *drain = argument;
 	const struct buffer *buffer = &inlet->buffer;
 	// Pairs with wake_if_wanted().
 	if (inlet->recording->wants_wake)
 		atomic_store(&buffer->header->wants_wake, 1);
-	bool takes_all = thorough || inlet->recording->rules->action == ACTION_NOTIFY;
 	// Pairs with the store that ends a writer's sequence: the records before head are whole.
 	for (uint32_t i = 0; i < buffer->ring_count; i++)
 		inlet->lanes[i].head = load_acquire(&buffer->header->rings[i].head);
 	timebase_advance(&inlet->recording->timebase);
 	// A thread logs its name and its mappings before its first event.
-	read_log(inlet, LOG_MAPPINGS, thorough);
-	read_log(inlet, LOG_NAMES, thorough);
-	for (uint32_t i = 0; i < buffer->ring_count && !inlet->guard.tripped; i++)
-		if (inlet->lanes[i].stream && !inlet->recording->is_kept)
+	read_log(inlet, LOG_MAPPINGS, drain->is_thorough);
+	read_log(inlet, LOG_NAMES, drain->is_thorough);
+	for (uint32_t i = 0; i < buffer->ring_count; i++)
+		if (is_drained(inlet, i))
+			list_lane(inlet, i, drain);
+}
+
+void inlet_end_drain(struct inlet *inlet, bool thorough)
+{
+	bool takes_all = thorough || inlet->recording->rules->action == ACTION_NOTIFY;
+	for (uint32_t i = 0; i < inlet->buffer.ring_count; i++)
+		if (is_drained(inlet, i))
 			drain_lane(inlet, i, takes_all);
 	if (takes_all)
 		thread_store_complete(&inlet->transcoder.threads);
@@ -284,6 +345,13 @@ void inlet_drain(struct inlet *inlet, bool thorough)
 		reclaim_rings(inlet);
 	}
 	check_soundness(inlet);
+}
+
+static void drain_alone(struct inlet *inlet)
+{
+	scoped(drain_destroy) struct drain drain = { .is_thorough = true };
+	inlet_begin_drain(inlet, &drain);
+	inlet_end_drain(inlet, true);
 }
 
 static void copy_ring(struct inlet *inlet, uint32_t index, uint64_t from, uint64_t size)
@@ -319,7 +387,7 @@ static void note_losses(struct inlet *inlet)
 
 void inlet_write_copies(struct inlet *inlet, void *unused UNUSED)
 {
-	inlet_drain(inlet, true);
+	drain_alone(inlet);
 	app_types_load_all(&inlet->transcoder.types);
 	for (struct lane *lane = inlet->lanes; lane < inlet->lanes + inlet->buffer.ring_count;
 	     lane++) {
@@ -398,7 +466,7 @@ void inlet_keep_state(struct inlet *inlet, void *unused UNUSED)
 
 void inlet_flush(struct inlet *inlet, void *unused UNUSED)
 {
-	inlet_drain(inlet, true);
+	drain_alone(inlet);
 	app_types_load_all(&inlet->transcoder.types);
 	if (!inlet->recording->is_kept)
 		note_losses(inlet);

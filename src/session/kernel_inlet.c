@@ -223,6 +223,18 @@ void kernel_ring_write_pending(struct kernel_inlet *inlet, struct kernel_ring *r
 		ctf_stream_lose(ring->lane.stream, LOSS_UNREADABLE, 1, record->time);
 }
 
+static bool can_await_amendment(const struct kernel_inlet *inlet, const struct kernel_ring *ring,
+				const struct kernel_record *record)
+{
+	uint64_t patience = inlet->tracer.hooks.environment.is_prompt ? PROMPT_PATIENCE :
+									AMENDMENT_PATIENCE;
+	// The records that wait behind it will be written after other rings' newer ones.
+	uint64_t room = MIN(inlet->tracer.memory.ring_size / 2,
+			    output_allowed_disorder(inlet->recording->output));
+	return !inlet->is_impatient && inlet->recording->timebase.now < record->time + patience &&
+	       ring->area->head - ring->tail < room;
+}
+
 /* False if it is to wait for its amendment. */
 static bool take_pending(struct kernel_inlet *inlet, struct kernel_ring *ring,
 			 const struct kernel_record *record)
@@ -233,12 +245,7 @@ static bool take_pending(struct kernel_inlet *inlet, struct kernel_ring *ring,
 		ring_buffer__consume(inlet->side);
 		amendment = map_take(&inlet->amendments, ticket);
 	}
-	if (!amendment && !inlet->is_impatient &&
-	    inlet->recording->timebase.now <
-		    record->time + (inlet->tracer.hooks.environment.is_prompt ?
-					    PROMPT_PATIENCE :
-					    AMENDMENT_PATIENCE) &&
-	    ring->area->head - ring->tail < inlet->tracer.memory.ring_size / 2)
+	if (!amendment && can_await_amendment(inlet, ring, record))
 		return false;
 
 	kernel_ring_write_pending(inlet, ring, record, amendment);
@@ -250,26 +257,6 @@ static void note_lost(struct kernel_ring *ring, enum loss cause, uint64_t count,
 	uint64_t rise = counter_rise(&ring->lost[cause], count);
 	if (rise)
 		ctf_stream_lose(ring->lane.stream, cause, rise, time);
-}
-
-/* Takes the records from the tail to a later position in its packet. False if it had to stop. */
-static bool take_records(struct kernel_inlet *inlet, struct kernel_ring *ring, uint64_t end)
-{
-	const char *data = (const char *)(ring->area + 1);
-	uint64_t mask = inlet->tracer.memory.ring_size - 1;
-	while (ring->tail < end) {
-		const struct kernel_record *record = (const void *)(data + (ring->tail & mask));
-		if (record->type == KERNEL_TYPE_NONE) {
-			ring->tail = end;
-			break;
-		}
-		if (!(record->marks & MARK_PENDING))
-			kernel_transcode(&inlet->transcoder, &ring->lane, record, record);
-		else if (!take_pending(inlet, ring, record))
-			return false;
-		ring->tail += 8 * record->words;
-	}
-	return true;
 }
 
 uint64_t kernel_ring_find_end(const struct kernel_memory *memory, const struct cpu_area *area,
@@ -284,27 +271,77 @@ uint64_t kernel_ring_find_end(const struct kernel_memory *memory, const struct c
 	return end == MIN(head, start + size) ? end : 0;
 }
 
+static const struct kernel_record *record_at(const struct kernel_inlet *inlet,
+					     const struct kernel_ring *ring, uint64_t position)
+{
+	const char *data = (const char *)(ring->area + 1);
+	return (const void *)(data + (position & (inlet->tracer.memory.ring_size - 1)));
+}
+
+/* Returns how far this drain can read the ring's next packet, or 0 if that is being written. */
+static uint64_t find_packet_end(const struct kernel_inlet *inlet, const struct kernel_ring *ring)
+{
+	const struct kernel_memory *memory = &inlet->tracer.memory;
+	uint64_t start = ring->tail - ring->tail % memory->packet_size;
+	uint64_t end = kernel_ring_find_end(memory, ring->area, start);
+	return MIN(end, ring->head);
+}
+
+static bool find_slice(void *argument, uint32_t index, uint64_t size, struct ring_slice *ret)
+{
+	const struct kernel_inlet *inlet = argument;
+	const struct kernel_ring *ring = &inlet->rings[index];
+	uint64_t end = find_packet_end(inlet, ring);
+	*ret = (struct ring_slice){ .end = ring->tail };
+	while (ret->end < end && ret->end - ring->tail < size) {
+		const struct kernel_record *record = record_at(inlet, ring, ret->end);
+		if (record->type == KERNEL_TYPE_NONE)
+			ret->end = end;
+		else
+			*ret = (struct ring_slice){ ret->end + 8 * record->words, record->time };
+	}
+	return ret->end > ring->tail;
+}
+
+/* `end` must be within the ring's next packet. Returns false if a record has to wait. */
+static bool take_records(void *argument, uint32_t index, uint64_t end)
+{
+	struct kernel_inlet *inlet = argument;
+	struct kernel_ring *ring = &inlet->rings[index];
+	const struct kernel_memory *memory = &inlet->tracer.memory;
+	recording_mind_size(inlet->recording);
+	if (ring->tail % memory->packet_size == 0)
+		note_lost(ring, LOSS_BUFFER_FULL,
+			  ring->area->packets[ring->tail % memory->ring_size / memory->packet_size]
+				  .lost,
+			  record_at(inlet, ring, ring->tail)->time);
+	while (ring->tail < end) {
+		const struct kernel_record *record = record_at(inlet, ring, ring->tail);
+		if (record->type == KERNEL_TYPE_NONE) {
+			ring->tail = end;
+			break;
+		}
+		if (!(record->marks & MARK_PENDING))
+			kernel_transcode(&inlet->transcoder, &ring->lane, record, record);
+		else if (!take_pending(inlet, ring, record))
+			break;
+		ring->tail += 8 * record->words;
+	}
+	// Programs may write here again once they see it.
+	store_release(&ring->area->tail, ring->tail);
+	return ring->tail >= end;
+}
+
+static const struct ring_reader ring_reader = { find_slice, take_records };
+
 /* False if there is more, which is not yet ready. */
 static bool drain_ring(struct kernel_inlet *inlet, struct kernel_ring *ring, bool thorough)
 {
-	const struct kernel_memory *memory = &inlet->tracer.memory;
-	uint64_t size = memory->packet_size, goal = load_relaxed(&ring->area->head);
+	uint64_t goal = ring->head - (thorough ? 0 : ring->head % inlet->tracer.memory.packet_size);
 	bool ready = true;
-	while (ready && ring->tail < (thorough ? goal : goal & -size)) {
-		uint64_t start = ring->tail & -size;
-		struct kernel_packet *packet =
-			&ring->area->packets[start % memory->ring_size / size];
-		uint64_t end = kernel_ring_find_end(memory, ring->area, start);
-		ready = end != 0;
-		recording_mind_size(inlet->recording);
-		if (ready && ring->tail == start)
-			note_lost(ring, LOSS_BUFFER_FULL, packet->lost,
-				  ((struct kernel_record *)((char *)(ring->area + 1) +
-							    start % memory->ring_size))
-					  ->time);
-		ready = ready && take_records(inlet, ring, end);
-		// Programs may write here again once they see it.
-		store_release(&ring->area->tail, ring->tail);
+	while (ready && ring->tail < goal) {
+		uint64_t end = find_packet_end(inlet, ring);
+		ready = end && take_records(inlet, ring->index, end);
 	}
 	ctf_stream_flush(ring->lane.stream);
 	return ready;
@@ -338,13 +375,28 @@ static void read_counters(struct kernel_inlet *inlet)
 	}
 }
 
-uint64_t kernel_inlet_drain(struct kernel_inlet *inlet, bool thorough, uint64_t *settled)
+void kernel_inlet_begin_drain(struct kernel_inlet *inlet, struct drain *drain)
 {
+	if (!inlet->rings)
+		return;
 	ring_buffer__consume(inlet->side);
-	follow_processes(inlet);
-	bool is_prompt = inlet->tracer.hooks.environment.is_prompt;
+	if (!inlet->is_closed)
+		follow_processes(inlet);
 	if (inlet->recording->wants_wake)
 		atomic_store(&inlet->tracer.memory.globals->wants_wake, 1);
+	for (uint32_t i = 0; i < inlet->tracer.memory.ring_count && !inlet->recording->is_kept;
+	     i++) {
+		struct kernel_ring *ring = &inlet->rings[i];
+		ring->head = load_relaxed(&ring->area->head);
+		struct waiting_ring waiting = { &ring_reader, inlet, i,
+						.stream = ring->lane.stream };
+		drain_add_ring(drain, waiting, ring->head - ring->tail);
+	}
+}
+
+uint64_t kernel_inlet_end_drain(struct kernel_inlet *inlet, bool thorough, uint64_t *settled)
+{
+	bool is_prompt = inlet->tracer.hooks.environment.is_prompt;
 	uint64_t pause = !inlet->tracer.hooks.has_quiet ? UINT64_MAX :
 			 is_prompt			? NS_PER_MS :
 							  QUIET_PERIOD;
@@ -389,6 +441,7 @@ void kernel_inlet_flush(struct kernel_inlet *inlet)
 	     inlet->rings && !recording->is_kept && i < inlet->tracer.memory.ring_count; i++) {
 		// A program may have been preempted in the middle of its record.
 		struct kernel_ring *ring = &inlet->rings[i];
+		ring->head = load_relaxed(&ring->area->head);
 		int tries = 1000;
 		while (!drain_ring(inlet, ring, true) && --tries)
 			usleep(1000);

@@ -9,6 +9,7 @@ struct kernel_ring {
 	struct kernel_lane lane;
 	struct cpu_area *area;
 	uint32_t index;
+	uint64_t head; /* when the latest drain began */
 	uint64_t tail;
 	uint64_t lost[LOSS_COUNT];
 	struct ring_copy copy;

@@ -51,8 +51,11 @@ static void write_packet(struct kernel_inlet *inlet, struct kernel_ring *ring, u
 void kernel_inlet_write_copies(struct kernel_inlet *inlet)
 {
 	const struct kernel_memory *memory = &inlet->tracer.memory;
-	if (inlet->rings)
-		kernel_inlet_drain(inlet, false, &(uint64_t){ 0 });
+	if (inlet->rings) {
+		scoped(drain_destroy) struct drain drain = { 0 };
+		kernel_inlet_begin_drain(inlet, &drain);
+		kernel_inlet_end_drain(inlet, false, &(uint64_t){ 0 });
+	}
 	for (struct kernel_ring *ring = inlet->rings;
 	     ring && ring < inlet->rings + memory->ring_count; ring++) {
 		if (ring->copy.start > ring->tail && ring->copy.start < ring->copy.end)

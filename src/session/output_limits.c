@@ -15,6 +15,8 @@
 #define ACCOUNT_SIZE (8 * KIB)
 /* How often an output that has failed tries what it owes, at most. */
 #define RETRY_PERIOD (100 * NS_PER_MS)
+/* Keeps the events that are out of order to about half a chunk. */
+enum { DISORDER_DIVISOR = 16 };
 
 void output_reserve_account(struct output *output)
 {
@@ -103,6 +105,13 @@ bool output_make_room(struct output *output, uint64_t owed_bytes)
 					  output->parts.max_size &&
 						  should_end_chunk(output, &state, owed_bytes);
 	return output->is_cut_for_size;
+}
+
+uint64_t output_allowed_disorder(const struct output *output)
+{
+	if (output->form != OUTPUT_CHUNKS || !output->parts.max_size)
+		return UINT64_MAX;
+	return parts_capacity(&output->parts) / DISORDER_DIVISOR;
 }
 
 uint64_t output_snapshot_room(struct output *output)

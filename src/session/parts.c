@@ -67,6 +67,12 @@ static uint64_t capacity(const struct parts *parts, const struct retention_state
 	return MIN(room, MAX(state->bytes_when_full + freed, state->bytes));
 }
 
+uint64_t parts_capacity(const struct parts *parts)
+{
+	struct retention_state state = retention_state(parts->retention);
+	return capacity(parts, &state);
+}
+
 uint64_t parts_measure_capacity(struct parts *parts)
 {
 	if (!parts->max_size)

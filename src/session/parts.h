@@ -30,6 +30,8 @@ void parts_abandon(struct parts *parts, const struct folder *folder);
 
 /* Returns how large the recording can be now: max_size, or less on a disk that lacks the room. */
 uint64_t parts_measure_capacity(struct parts *parts);
+/* Returns the same for parts that have a max_size, without asking the disk again. */
+uint64_t parts_capacity(const struct parts *parts);
 /* Returns whether the open chunk should end, given its packets and what it has yet to get. */
 bool parts_chunk_is_full(const struct parts *parts, uint64_t packet_bytes, uint64_t owed_bytes);
 /* Returns the room that the top directory itself takes. */

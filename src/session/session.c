@@ -306,6 +306,16 @@ void session_tell_of_trouble(struct session *session)
 					  output_path(output), failure->message));
 }
 
+/* The kernel is first since it can be slow, and all the rings should be noted at one moment. */
+static void begin_drain(struct session *session, bool thorough)
+{
+	scoped(drain_destroy) struct drain drain = { .is_thorough = thorough };
+	if (session->kernel)
+		kernel_inlet_begin_drain(session->kernel, &drain);
+	session_visit_inlets(session, inlet_begin_drain, &drain);
+	drain_merge(&drain, output_allowed_disorder(session->recording.output));
+}
+
 void session_drain(struct session *session, bool scan, bool thorough)
 {
 	bool sweeps = scan && thorough && session->recording.timebase.now >= session->sweep.due;
@@ -315,14 +325,14 @@ void session_drain(struct session *session, bool scan, bool thorough)
 	timebase_advance(&session->recording.timebase);
 	uint64_t now = session->recording.timebase.now;
 	session->settled = now;
-	for (size_t i = 0; i < session->venue_count; i++) {
-		if (scan)
-			venue_scan(session->venues[i]);
-		venue_drain(session->venues[i], thorough);
-	}
-	uint64_t pause = session->kernel ?
-				 kernel_inlet_drain(session->kernel, thorough, &session->settled) :
-				 UINT64_MAX;
+	for (size_t i = 0; scan && i < session->venue_count; i++)
+		venue_scan(session->venues[i]);
+	begin_drain(session, thorough);
+	for (size_t i = 0; i < session->venue_count; i++)
+		venue_end_drain(session->venues[i], thorough);
+	uint64_t pause = session->kernel ? kernel_inlet_end_drain(session->kernel, thorough,
+								  &session->settled) :
+					   UINT64_MAX;
 	session->recording.counted_at = thorough ? now : session->recording.counted_at;
 	session->next_kernel_drain = pause == UINT64_MAX ? pause :
 							   clock_ns(CLOCK_MONOTONIC) + pause;
@@ -460,6 +470,9 @@ struct error *session_finish(struct session *session, bool processes_remain)
 	bool visited = await_writers(session, processes_remain);
 	if (recording->is_kept && !recording->is_shared)
 		session_take_snapshot(session);
+	// What follows takes one ring after another.
+	if (!recording->is_kept)
+		begin_drain(session, true);
 	for (size_t i = 0; i < session->venue_count; i++)
 		venue_finish(session->venues[i], visited);
 	if (session->kernel)

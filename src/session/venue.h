@@ -27,7 +27,8 @@ struct error *venue_prepare_user(struct venue *venue, uid_t uid);
 void venue_post(struct venue *venue);
 /* Looks for new buffers, and for new users in as much of the run folder as is quick to read. */
 void venue_scan(struct venue *venue);
-void venue_drain(struct venue *venue, bool thorough);
+/* Ends the drain of each of its inlets. */
+void venue_end_drain(struct venue *venue, bool thorough);
 
 void venue_remove_buffers(const struct venue *venue, uint64_t session);
 

@@ -2,13 +2,18 @@
 #include "analysis/print.h"
 #include "buffers.h"
 #include "ctf/feed.h"
+#include "session/drain.h"
 #include "session/inlet.h"
 
-static void drain(struct recording *recording, int fd, enum buffer_mode mode)
+static void drain(struct recording *recording, int fd, enum buffer_mode mode,
+		  uint64_t allowed_disorder)
 {
 	struct inlet *inlet;
 	require(succeeds(inlet_create(recording, fd, geteuid(), mode, &inlet)));
-	inlet_drain(inlet, false);
+	scoped(drain_destroy) struct drain pass = { 0 };
+	inlet_begin_drain(inlet, &pass);
+	drain_merge(&pass, allowed_disorder);
+	inlet_end_drain(inlet, false);
 	if (recording->is_kept) {
 		inlet_copy_rings(inlet, &(uint64_t){ UINT64_MAX });
 		inlet_write_copies(inlet, NULL);
@@ -66,7 +71,7 @@ void fuzz(const char *data, size_t size)
 	require(succeeds(output_create(&(struct output_options){ OUTPUT_FED, .reader = reader },
 				       geteuid(), &contexts, 0, 0, &recording->output)));
 	recording->namer.output = recording->output;
-	drain(recording, take_fd(&fd), mode);
+	drain(recording, take_fd(&fd), mode, size % 2 ? 0 : UINT64_MAX);
 	read_back(reader);
 	namer_destroy(&recording->namer);
 	output_destroy(recording->output);

@@ -1,0 +1,89 @@
+"""--max-size deletes the oldest events, whichever rings they waited in and for however long."""
+
+import os
+import signal
+
+import pytest
+
+from harness import ALICE, Trace, deleted, summary
+
+CPUS = sorted(os.sched_getaffinity(0))
+BOTH_WAYS = pytest.mark.parametrize("cpus", [(CPUS[0], CPUS[-1]), (CPUS[-1], CPUS[0])],
+                                    ids=["up", "down"])
+TICKS = "{crowd} flood 80000"
+READS = "dd if=/dev/zero of=/dev/null bs=1 count=25000 status=none"
+LAST_TICK = "{crowd} tick 999999"
+LAST_CALL = "mkdir last"
+
+
+def events_of_chunks(path):
+    """In the order of time. Each chunk is read alone."""
+    return sorted((event for chunk in path.iterdir() for event in Trace(chunk).all),
+                  key=lambda event: event.time)
+
+
+def record_script(weft, program, script):
+    """Returns the names of the events that were kept. Some must have been deleted."""
+    done = weft.run("record", "-o", "trace", "--max-size", "1M", "-e", "test:tick",
+                    "-e", "syscall:read,openat,mkdir,mkdirat", "--", "sh", "-c",
+                    script.format(crowd=program("crowd", "-pthread")))
+    events = events_of_chunks(weft.folder / "trace")
+    assert deleted(done.stderr) and summary(done.stderr) == (len(events) + deleted(done.stderr), 0)
+    return [event.name for event in events]
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize("turn", [80000, 2000])
+def test_a_recorder_that_is_behind_keeps_the_newest_of_all_cpus(weft, program, cpus, turn):
+    recorder = weft.start("-a", "--max-size", "1M")
+    puppet = weft.puppet(program("puppet"))
+    recorder.pause()
+    for number in range(80000 // turn):
+        puppet(f"pin {cpus[number % 2]}")
+        puppet(f"tick {turn}")
+    puppet(f"pin {cpus[1]}")
+    puppet("tick 1")
+    # The recorder then finds all the events waiting when it ends.
+    recorder.process.send_signal(signal.SIGINT)
+    recorder.resume()
+    stderr = recorder.finish().stderr
+    ticks = [event["n"] for event in events_of_chunks(recorder.path)]
+    assert summary(stderr) == (80001, 0) and 0 < deleted(stderr) == 80001 - len(ticks)
+    # Rings are merged in slices, so the last slice or two before the cut may have gaps.
+    assert len(ticks) > 20000 and ticks[3000:] == [*range(deleted(stderr) + 3000, 80001)]
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("users", [(None, ALICE), (ALICE, None)], ids=["root-first", "root-last"])
+def test_one_users_old_events_do_not_push_out_anothers_new_ones(weft, program, users):
+    recorder = weft.start("-a", "--max-size", "1M")
+    busy, quiet = (weft.puppet(program("puppet"), user=user) for user in users)
+    quiet("tick 1")
+    recorder.pause()
+    busy("tick 80000")
+    quiet("tock 7")
+    recorder.process.send_signal(signal.SIGINT)
+    recorder.resume()
+    assert deleted(recorder.finish().stderr)
+    assert events_of_chunks(recorder.path)[-1].name == "test:tock"
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize("flood, last, name", [(READS, LAST_TICK, "test:tick"),
+                                               (READS, LAST_CALL, "syscall_entry_mkdir"),
+                                               (TICKS, LAST_CALL, "syscall_entry_mkdir")],
+                         ids=["tick-after-calls", "call-after-calls", "call-after-ticks"])
+def test_the_kernels_rings_are_merged_too(host, program, cpus, flood, last, name):
+    # After the sleep, the recorder's first drain also takes the packets that are not full.
+    kept = record_script(host, program, f"""kill -STOP $PPID
+        taskset -c {cpus[0]} {flood}; taskset -c {cpus[1]} {last}; sleep 0.6; kill -CONT $PPID""")
+    assert any(found.startswith(name) for found in kept)
+
+
+def test_a_ring_that_waits_for_a_calls_exit_does_not_push_out_newer_events(host, program):
+    """The call blocks on a path that could not be read at its entry."""
+    on_one_cpu = f"taskset -c {CPUS[0]}"
+    kept = record_script(host, program, f"""{on_one_cpu} {program("calls")} blocked &
+        until [ -p $WEFT_RUNDIR/fifo ]; do sleep 0.05; done; sleep 0.05
+        {on_one_cpu} {READS}; {LAST_TICK}; wait""")
+    assert "test:tick" in kept
