@@ -206,7 +206,7 @@ static enum outcome attempt_write_waiting(struct attempt *attempt)
 
 static void wake_if_wanted(const struct attachment *attachment)
 {
-	// Pairs with inlet_begin_drain(), which asks and then loads head: one sees the other.
+	// Pairs with inlet_list_rings(), which asks and then loads head: one sees the other.
 	atomic_thread_fence(memory_order_seq_cst);
 	_Atomic uint32_t *wanted = &attachment->buffer.header->wants_wake;
 	if (load_relaxed(wanted) && atomic_exchange(wanted, 0))

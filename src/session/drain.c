@@ -22,46 +22,88 @@ void drain_add_ring(struct drain *drain, struct waiting_ring ring, uint64_t byte
 	drain->bytes += bytes;
 }
 
-static bool find_next_slice(struct waiting_ring *ring, uint64_t size)
+static struct ring_slice find_slice(const struct waiting_ring *ring, uint64_t size, uint64_t until)
 {
-	return ring->reader->find_slice(ring->inlet, ring->index, size, &ring->next);
+	return ring->reader->find_slice(ring->inlet, ring->index, size, until);
 }
 
-static void remove_ring(struct drain *drain, struct waiting_ring *ring)
+static bool take_slice(const struct waiting_ring *ring, struct ring_slice slice)
 {
-	*ring = drain->rings[--drain->ring_count];
+	return slice.size && ring->reader->take(ring->inlet, ring->index, slice.size);
+}
+
+/* Adds to the open chunk the records that are no later than its last event. */
+static void catch_up(struct drain *drain)
+{
+	struct recording *recording = drain->recording;
+	uint64_t until = output_find_chunk_end(recording->output);
+	// An application can write any times, and must not be able to make a chunk of any size.
+	uint64_t room = until ? output_catch_up_room(recording->output) : 0;
+	recording->is_ending_chunk = true;
+	for (struct waiting_ring *ring = drain->rings; ring < drain->rings + drain->ring_count;
+	     ring++) {
+		for (struct ring_slice slice;
+		     room && take_slice(ring, slice = find_slice(ring, room, until));)
+			room -= MIN(slice.size, room);
+		ctf_stream_flush(ring->stream);
+	}
+	recording->is_ending_chunk = false;
+}
+
+bool drain_mind_size(struct drain *drain)
+{
+	struct recording *recording = drain->recording;
+	if (!output_make_room(recording->output, namer_owed_bytes(&recording->namer)))
+		return false;
+	catch_up(drain);
+	recording_close_part(recording);
+	recording_open_part(recording);
+	return true;
+}
+
+static void find_next_slices(struct drain *drain, uint64_t size)
+{
+	for (size_t i = 0; i < drain->ring_count; i++)
+		drain->rings[i].next = find_slice(&drain->rings[i], size, UINT64_MAX);
 }
 
 /* Slices are compared by their last events, so that the newest event of all is written last. */
 static struct waiting_ring *find_oldest(struct drain *drain)
 {
-	struct waiting_ring *oldest = drain->rings;
-	for (struct waiting_ring *ring = oldest; ring < drain->rings + drain->ring_count; ring++)
-		if (ring->next.time < oldest->next.time)
+	struct waiting_ring *oldest = NULL;
+	for (struct waiting_ring *ring = drain->rings; ring < drain->rings + drain->ring_count;
+	     ring++)
+		if (ring->next.size && (!oldest || ring->next.time < oldest->next.time))
 			oldest = ring;
 	return oldest;
 }
 
-void drain_merge(struct drain *drain, uint64_t allowed_disorder)
+void drain_merge(struct drain *drain)
 {
-	if (drain->ring_count < 2 || drain->bytes <= allowed_disorder)
+	uint64_t room = output_catch_up_room(drain->recording->output);
+	// The rest of the room is for a kernel ring that has held records back.
+	uint64_t disorder = room / 4;
+	// A thorough drain may be the last, and catching up could then leave an empty last chunk.
+	bool is_needed = drain->bytes > disorder || (drain->is_thorough && room != UINT64_MAX);
+	if (!is_needed || drain->ring_count < 2)
 		return;
-	uint64_t slice_size = MAX(allowed_disorder / drain->ring_count, SLICE_SIZE_MIN);
-	for (size_t i = drain->ring_count; i-- > 0;)
-		if (!find_next_slice(&drain->rings[i], slice_size))
-			remove_ring(drain, &drain->rings[i]);
 
-	struct ctf_stream *open = NULL;
-	while (drain->ring_count) {
-		struct waiting_ring *ring = find_oldest(drain);
+	uint64_t slice_size = MAX(disorder / drain->ring_count, SLICE_SIZE_MIN);
+	find_next_slices(drain, slice_size);
+	struct ctf_stream *open = drain->rings->stream;
+	for (struct waiting_ring *ring; (ring = find_oldest(drain));) {
 		// A stream holds one of the spool's few blocks until it is flushed.
-		if (open && open != ring->stream)
+		if (open != ring->stream)
 			ctf_stream_flush(open);
+		if (drain_mind_size(drain)) {
+			find_next_slices(drain, slice_size);
+			if (!(ring = find_oldest(drain)))
+				break;
+		}
 		open = ring->stream;
-		if (!ring->reader->take(ring->inlet, ring->index, ring->next.end) ||
-		    !find_next_slice(ring, slice_size))
-			remove_ring(drain, ring);
+		ring->next = take_slice(ring, ring->next) ?
+				     find_slice(ring, slice_size, UINT64_MAX) :
+				     (struct ring_slice){ 0 };
 	}
-	if (open)
-		ctf_stream_flush(open);
+	ctf_stream_flush(open);
 }

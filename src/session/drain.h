@@ -1,26 +1,27 @@
 /*
- * One pass that moves the events in a session's rings to its trace.
+ * One pass that moves the events in a session's rings to its trace. Each inlet first lists its
+ * rings, and then empties them one after another, which is the fastest order.
  *
- * It is fastest to take the rings one after another. But a size limit deletes what was written
- * first, so one ring's newest events could then be deleted for another's older ones. When the rings
- * hold enough for that, they are merged by time instead.
+ * A size limit deletes whole chunks, so a chunk must hold one stretch of time from all the rings.
+ * Before a chunk ends, the other rings therefore catch up with its last event. Rings that hold too
+ * much for that are merged by time from the start.
  */
 #pragma once
 
-#include "ctf/writer.h"
+#include "session/recording.h"
 
 /* The next few records of a ring. */
 struct ring_slice {
-	uint64_t end;  /* their end, as a position in the ring */
-	uint64_t time; /* of the last of them */
+	uint64_t size; /* in bytes; 0 if no record is ready */
+	uint64_t time; /* of the last record */
 };
 
 /* How to read one kind of ring. Each function gets the ring's inlet, and its index there. */
 struct ring_reader {
-	/* Finds a slice of about `size` bytes. Returns false if no record is ready. */
-	bool (*find_slice)(void *inlet, uint32_t index, uint64_t size, struct ring_slice *ret);
-	/* Writes the records before `end`. Returns false if it had to stop sooner. */
-	bool (*take)(void *inlet, uint32_t index, uint64_t end);
+	/* The slice ends at about `size` bytes, with its packet, or before a time after `until`. */
+	struct ring_slice (*find_slice)(void *inlet, uint32_t index, uint64_t size, uint64_t until);
+	/* Writes the next `size` bytes of records. Returns false if it had to stop sooner. */
+	bool (*take)(void *inlet, uint32_t index, uint64_t size);
 };
 
 struct waiting_ring {
@@ -28,10 +29,11 @@ struct waiting_ring {
 	void *inlet;
 	uint32_t index;
 	struct ctf_stream *stream;
-	struct ring_slice next;
+	struct ring_slice next; /* during a merge */
 };
 
 struct drain {
+	struct recording *recording;
 	bool is_thorough; /* it also takes the packets that are not yet full */
 	struct waiting_ring *rings;
 	size_t ring_count;
@@ -41,8 +43,10 @@ struct drain {
 void drain_destroy(struct drain *drain);
 /* Lists a ring, unless no bytes wait in it. */
 void drain_add_ring(struct drain *drain, struct waiting_ring ring, uint64_t bytes);
+/* Writes the listed rings' records in the order of time, if a size limit needs that. */
+void drain_merge(struct drain *drain);
 /*
- * Empties the listed rings in the order of time, if they hold more than the bytes that may be
- * written out of order. Otherwise it leaves them to their inlets.
+ * Call this before each packet, to keep the recording within its size. Returns true if it has ended
+ * a chunk, for which it may have taken records from any listed ring.
  */
-void drain_merge(struct drain *drain, uint64_t allowed_disorder);
+bool drain_mind_size(struct drain *drain);

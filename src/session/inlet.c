@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 
 #include "base/map.h"
-#include "session/drain.h"
 #include "session/guard.h"
 #include "session/ring_users.h"
 #include "session/table_reader.h"
@@ -29,6 +28,7 @@ struct inlet {
 	struct ring_place *places;
 	uint64_t counters[BUFFER_COUNTERS];
 	uint64_t logs_read[BUFFER_LOGS];
+	uint64_t logs_seen[BUFFER_LOGS];   /* how many had been logged at the last look */
 	uint64_t logs_before[BUFFER_LOGS]; /* how many had been logged at the last thorough drain */
 	uint64_t heads_sum;		   /* at the last poll of names */
 	uint64_t active_at;
@@ -128,46 +128,46 @@ static void release_room(struct inlet *inlet, uint32_t index, uint64_t tail)
 		sys_futex_wake((const void *)&ring->tail);
 }
 
-/* Returns where the ring's next packet ends, or its head if that packet is not yet full. */
-static uint64_t find_packet_end(const struct inlet *inlet, uint32_t index)
+/* Returns how many bytes of the ring's next packet this drain can read. */
+static uint64_t measure_packet(const struct inlet *inlet, uint32_t index)
 {
 	const struct lane *lane = &inlet->lanes[index];
 	uint64_t packet_size = inlet->places[index].packet_size;
-	return lane->tail + MIN(packet_size - lane->tail % packet_size, lane->head - lane->tail);
+	return MIN(packet_size - lane->tail % packet_size, lane->head - lane->tail);
 }
 
-static bool find_slice(void *argument, uint32_t index, uint64_t size, struct ring_slice *ret)
+static struct ring_slice find_slice(void *argument, uint32_t index, uint64_t size, uint64_t until)
 {
 	struct inlet *inlet = argument;
-	uint64_t tail = inlet->lanes[index].tail, left = find_packet_end(inlet, index) - tail;
-	const char *records = ring_place_at(&inlet->places[index], tail);
-	uint64_t length = 0, time = 0;
-	while (length < MIN(size, left)) {
+	const char *records = ring_place_at(&inlet->places[index], inlet->lanes[index].tail);
+	uint64_t available = measure_packet(inlet, index);
+	struct ring_slice slice = { 0 };
+	while (slice.size < MIN(size, available)) {
 		struct record_header header = { 0 };
-		if (left - length >= sizeof(header))
-			memcpy(&header, records + length, sizeof(header));
+		if (available - slice.size >= sizeof(header))
+			memcpy(&header, records + slice.size, sizeof(header));
 		uint64_t whole = record_size(header.tag);
-		bool is_sound = whole >= sizeof(header) && whole <= left - length;
-		length = is_sound ? length + whole : left;
-		time = is_sound ? header.time : time;
+		// transcode() counts the rest of the packet as corrupt.
+		if (whole < sizeof(header) || whole > available - slice.size)
+			return (struct ring_slice){ available, slice.time };
+		uint64_t time = timebase_convert(&inlet->recording->timebase, header.time);
+		if (time > until)
+			break;
+		slice = (struct ring_slice){ slice.size + whole, time };
 	}
-	*ret = (struct ring_slice){ tail + length,
-				    timebase_convert(&inlet->recording->timebase, time) };
-	return length != 0;
+	return slice;
 }
 
-/* `end` must be within the ring's next packet. */
-static bool take_records(void *argument, uint32_t index, uint64_t end)
+static bool take_records(void *argument, uint32_t index, uint64_t size)
 {
 	struct inlet *inlet = argument;
 	if (inlet->guard.tripped)
 		return false;
 	struct lane *lane = &inlet->lanes[index];
 	uint64_t start = lane->tail;
-	memcpy(inlet->recording->packet, ring_place_at(&inlet->places[index], start), end - start);
-	release_room(inlet, index, end);
-	recording_mind_size(inlet->recording);
-	transcode(&inlet->transcoder, lane, start, inlet->recording->packet, end - start);
+	memcpy(inlet->recording->packet, ring_place_at(&inlet->places[index], start), size);
+	release_room(inlet, index, start + size);
+	transcode(&inlet->transcoder, lane, start, inlet->recording->packet, size);
 	return true;
 }
 
@@ -185,19 +185,20 @@ static void list_lane(struct inlet *inlet, uint32_t index, struct drain *drain)
 	drain_add_ring(drain, waiting, lane->head - lane->tail);
 }
 
-static void drain_lane(struct inlet *inlet, uint32_t index, bool thorough)
+static void drain_lane(struct inlet *inlet, uint32_t index, struct drain *drain, bool takes_all)
 {
 	struct lane *lane = &inlet->lanes[index];
-	while (lane->tail != lane->head) {
-		uint64_t end = find_packet_end(inlet, index);
-		bool is_full = end % inlet->places[index].packet_size == 0;
-		if (!(is_full || thorough) || !take_records(inlet, index, end))
+	uint64_t packet_size = inlet->places[index].packet_size;
+	uint64_t left_over = takes_all ? 0 : lane->head % packet_size;
+	while (lane->head - lane->tail > left_over) {
+		drain_mind_size(drain);
+		if (!take_records(inlet, index, measure_packet(inlet, index)))
 			break;
 	}
 	ctf_stream_flush(lane->stream);
 }
 
-static void read_log(struct inlet *inlet, enum buffer_log log, bool thorough)
+static void read_log(struct inlet *inlet, enum buffer_log log)
 {
 	uint64_t *read = &inlet->logs_read[log];
 	uint64_t logged =
@@ -225,8 +226,7 @@ static void read_log(struct inlet *inlet, enum buffer_log log, bool thorough)
 			transcoder_take_name(&inlet->transcoder, &entry.name);
 		*read += !awaits;
 	}
-	if (thorough)
-		inlet->logs_before[log] = logged;
+	inlet->logs_seen[log] = logged;
 	if (log == LOG_NAMES)
 		store_relaxed(&inlet->buffer.header->names_read, *read);
 }
@@ -307,14 +307,13 @@ static void check_soundness(struct inlet *inlet)
 				  inlet->uid));
 }
 
-static bool is_drained(const struct inlet *inlet, uint32_t index)
+static bool can_drain(const struct inlet *inlet, uint32_t index)
 {
 	return inlet->lanes[index].stream && !inlet->recording->is_kept && !inlet->guard.tripped;
 }
 
-void inlet_begin_drain(struct inlet *inlet, void *argument)
+void inlet_list_rings(struct inlet *inlet, void *drain)
 {
-	struct drain *drain = argument;
 	const struct buffer *buffer = &inlet->buffer;
 	// Pairs with wake_if_wanted().
 	if (inlet->recording->wants_wake)
@@ -324,23 +323,24 @@ void inlet_begin_drain(struct inlet *inlet, void *argument)
 		inlet->lanes[i].head = load_acquire(&buffer->header->rings[i].head);
 	timebase_advance(&inlet->recording->timebase);
 	// A thread logs its name and its mappings before its first event.
-	read_log(inlet, LOG_MAPPINGS, drain->is_thorough);
-	read_log(inlet, LOG_NAMES, drain->is_thorough);
+	read_log(inlet, LOG_MAPPINGS);
+	read_log(inlet, LOG_NAMES);
 	for (uint32_t i = 0; i < buffer->ring_count; i++)
-		if (is_drained(inlet, i))
+		if (can_drain(inlet, i))
 			list_lane(inlet, i, drain);
 }
 
-void inlet_end_drain(struct inlet *inlet, bool thorough)
+void inlet_drain(struct inlet *inlet, struct drain *drain)
 {
-	bool takes_all = thorough || inlet->recording->rules->action == ACTION_NOTIFY;
+	bool takes_all = drain->is_thorough || inlet->recording->rules->action == ACTION_NOTIFY;
 	for (uint32_t i = 0; i < inlet->buffer.ring_count; i++)
-		if (is_drained(inlet, i))
-			drain_lane(inlet, i, takes_all);
+		if (can_drain(inlet, i))
+			drain_lane(inlet, i, drain, takes_all);
 	if (takes_all)
 		thread_store_complete(&inlet->transcoder.threads);
 	output_flush_sides(inlet->recording->output);
-	if (thorough) {
+	if (drain->is_thorough) {
+		memcpy(inlet->logs_before, inlet->logs_seen, sizeof(inlet->logs_before));
 		read_counters(inlet);
 		reclaim_rings(inlet);
 	}
@@ -349,9 +349,9 @@ void inlet_end_drain(struct inlet *inlet, bool thorough)
 
 static void drain_alone(struct inlet *inlet)
 {
-	scoped(drain_destroy) struct drain drain = { .is_thorough = true };
-	inlet_begin_drain(inlet, &drain);
-	inlet_end_drain(inlet, true);
+	scoped(drain_destroy) struct drain drain = { inlet->recording, .is_thorough = true };
+	inlet_list_rings(inlet, &drain);
+	inlet_drain(inlet, &drain);
 }
 
 static void copy_ring(struct inlet *inlet, uint32_t index, uint64_t from, uint64_t size)
@@ -399,7 +399,7 @@ void inlet_write_copies(struct inlet *inlet, void *unused UNUSED)
 		     at = end) {
 			end = ring_copy_packet_end(copy, at,
 						   inlet->places[lane - inlet->lanes].packet_size);
-			recording_mind_size(inlet->recording);
+			drain_mind_size(&(struct drain){ .recording = inlet->recording });
 			transcode(&inlet->transcoder, lane, at, copy->bytes + (at - copy->start),
 				  end - at);
 		}
@@ -439,7 +439,7 @@ void inlet_poll_names(struct inlet *inlet, void *is_active)
 size_t inlet_find_ended(struct inlet *inlet, bool checks_zombies)
 {
 	// First the log, since a thread of a new container may have the ids of one that has ended.
-	read_log(inlet, LOG_NAMES, false);
+	read_log(inlet, LOG_NAMES);
 	return thread_store_find_ended(&inlet->transcoder.threads, checks_zombies);
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "expr/count_sample.h"
-#include "session/recording.h"
+#include "session/drain.h"
 
 struct inlet;
 
@@ -15,10 +15,10 @@ bool inlet_is_removed(const struct inlet *inlet);
 /* Takes a bool, and sets it unless it is certain that no other process has the buffer mapped. */
 void inlet_note_use(struct inlet *inlet, void *is_used);
 
-/* Takes a struct drain, notes how far the rings are filled, and lists them there. */
-void inlet_begin_drain(struct inlet *inlet, void *argument);
-/* Of what the rings held then, moves the whole packets to the trace or, if thorough, all. */
-void inlet_end_drain(struct inlet *inlet, bool thorough);
+/* Takes a struct drain. Notes how far the rings are filled, and lists them there. */
+void inlet_list_rings(struct inlet *inlet, void *drain);
+/* Moves what inlet_list_rings() found to the trace: whole packets or, in a thorough drain, all. */
+void inlet_drain(struct inlet *inlet, struct drain *drain);
 
 /* For a snapshot: first every inlet copies, which is quick, and then each writes its copies. */
 void inlet_copy_rings(struct inlet *inlet, void *size);

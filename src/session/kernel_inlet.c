@@ -223,16 +223,30 @@ void kernel_ring_write_pending(struct kernel_inlet *inlet, struct kernel_ring *r
 		ctf_stream_lose(ring->lane.stream, LOSS_UNREADABLE, 1, record->time);
 }
 
+/* Returns how many bytes wait in this ring, and in the others that a drain could not empty. */
+static uint64_t measure_held_back(const struct kernel_inlet *inlet, const struct kernel_ring *ring)
+{
+	uint64_t bytes = 0;
+	for (uint32_t i = 0; i < inlet->tracer.memory.ring_count; i++) {
+		const struct kernel_ring *other = &inlet->rings[i];
+		if (other == ring || other->is_behind)
+			bytes += other->area->head - other->tail;
+	}
+	return bytes;
+}
+
 static bool can_await_amendment(const struct kernel_inlet *inlet, const struct kernel_ring *ring,
 				const struct kernel_record *record)
 {
+	const struct recording *recording = inlet->recording;
 	uint64_t patience = inlet->tracer.hooks.environment.is_prompt ? PROMPT_PATIENCE :
 									AMENDMENT_PATIENCE;
-	// The records that wait behind it will be written after other rings' newer ones.
-	uint64_t room = MIN(inlet->tracer.memory.ring_size / 2,
-			    output_allowed_disorder(inlet->recording->output));
-	return !inlet->is_impatient && inlet->recording->timebase.now < record->time + patience &&
-	       ring->area->head - ring->tail < room;
+	if (inlet->is_impatient || inlet->is_closed || recording->is_ending_chunk ||
+	    recording->timebase.now >= record->time + patience)
+		return false;
+	// The open chunk must be able to take what is held back, whenever it ends.
+	return ring->area->head - ring->tail < inlet->tracer.memory.ring_size / 2 &&
+	       measure_held_back(inlet, ring) < output_catch_up_room(recording->output) / 2;
 }
 
 /* False if it is to wait for its amendment. */
@@ -278,38 +292,40 @@ static const struct kernel_record *record_at(const struct kernel_inlet *inlet,
 	return (const void *)(data + (position & (inlet->tracer.memory.ring_size - 1)));
 }
 
-/* Returns how far this drain can read the ring's next packet, or 0 if that is being written. */
-static uint64_t find_packet_end(const struct kernel_inlet *inlet, const struct kernel_ring *ring)
+/* Returns how many bytes of the ring's next packet this drain can read, or 0 if a program is
+ * writing there. */
+static uint64_t measure_packet(const struct kernel_inlet *inlet, const struct kernel_ring *ring)
 {
 	const struct kernel_memory *memory = &inlet->tracer.memory;
 	uint64_t start = ring->tail - ring->tail % memory->packet_size;
 	uint64_t end = kernel_ring_find_end(memory, ring->area, start);
-	return MIN(end, ring->head);
+	return end ? MIN(end, ring->head) - ring->tail : 0;
 }
 
-static bool find_slice(void *argument, uint32_t index, uint64_t size, struct ring_slice *ret)
+static struct ring_slice find_slice(void *argument, uint32_t index, uint64_t size, uint64_t until)
 {
 	const struct kernel_inlet *inlet = argument;
 	const struct kernel_ring *ring = &inlet->rings[index];
-	uint64_t end = find_packet_end(inlet, ring);
-	*ret = (struct ring_slice){ .end = ring->tail };
-	while (ret->end < end && ret->end - ring->tail < size) {
-		const struct kernel_record *record = record_at(inlet, ring, ret->end);
+	uint64_t available = measure_packet(inlet, ring);
+	struct ring_slice slice = { 0 };
+	while (slice.size < MIN(size, available)) {
+		const struct kernel_record *record =
+			record_at(inlet, ring, ring->tail + slice.size);
 		if (record->type == KERNEL_TYPE_NONE)
-			ret->end = end;
-		else
-			*ret = (struct ring_slice){ ret->end + 8 * record->words, record->time };
+			return (struct ring_slice){ available, slice.time };
+		if (record->time > until)
+			break;
+		slice = (struct ring_slice){ slice.size + 8 * record->words, record->time };
 	}
-	return ret->end > ring->tail;
+	return slice;
 }
 
-/* `end` must be within the ring's next packet. Returns false if a record has to wait. */
-static bool take_records(void *argument, uint32_t index, uint64_t end)
+static bool take_records(void *argument, uint32_t index, uint64_t size)
 {
 	struct kernel_inlet *inlet = argument;
 	struct kernel_ring *ring = &inlet->rings[index];
 	const struct kernel_memory *memory = &inlet->tracer.memory;
-	recording_mind_size(inlet->recording);
+	uint64_t end = ring->tail + size;
 	if (ring->tail % memory->packet_size == 0)
 		note_lost(ring, LOSS_BUFFER_FULL,
 			  ring->area->packets[ring->tail % memory->ring_size / memory->packet_size]
@@ -335,13 +351,16 @@ static bool take_records(void *argument, uint32_t index, uint64_t end)
 static const struct ring_reader ring_reader = { find_slice, take_records };
 
 /* False if there is more, which is not yet ready. */
-static bool drain_ring(struct kernel_inlet *inlet, struct kernel_ring *ring, bool thorough)
+static bool drain_ring(struct kernel_inlet *inlet, struct kernel_ring *ring, struct drain *drain,
+		       bool takes_all)
 {
-	uint64_t goal = ring->head - (thorough ? 0 : ring->head % inlet->tracer.memory.packet_size);
+	uint64_t goal =
+		ring->head - (takes_all ? 0 : ring->head % inlet->tracer.memory.packet_size);
 	bool ready = true;
 	while (ready && ring->tail < goal) {
-		uint64_t end = find_packet_end(inlet, ring);
-		ready = end && take_records(inlet, ring->index, end);
+		drain_mind_size(drain);
+		uint64_t size = measure_packet(inlet, ring);
+		ready = size ? take_records(inlet, ring->index, size) : ring->tail >= goal;
 	}
 	ctf_stream_flush(ring->lane.stream);
 	return ready;
@@ -375,7 +394,7 @@ static void read_counters(struct kernel_inlet *inlet)
 	}
 }
 
-void kernel_inlet_begin_drain(struct kernel_inlet *inlet, struct drain *drain)
+void kernel_inlet_list_rings(struct kernel_inlet *inlet, struct drain *drain)
 {
 	if (!inlet->rings)
 		return;
@@ -394,8 +413,9 @@ void kernel_inlet_begin_drain(struct kernel_inlet *inlet, struct drain *drain)
 	}
 }
 
-uint64_t kernel_inlet_end_drain(struct kernel_inlet *inlet, bool thorough, uint64_t *settled)
+uint64_t kernel_inlet_drain(struct kernel_inlet *inlet, struct drain *drain, uint64_t *settled)
 {
+	bool thorough = drain->is_thorough;
 	bool is_prompt = inlet->tracer.hooks.environment.is_prompt;
 	uint64_t pause = !inlet->tracer.hooks.has_quiet ? UINT64_MAX :
 			 is_prompt			? NS_PER_MS :
@@ -404,7 +424,7 @@ uint64_t kernel_inlet_end_drain(struct kernel_inlet *inlet, bool thorough, uint6
 	     i++) {
 		struct kernel_ring *ring = &inlet->rings[i];
 		bool takes_all = thorough || is_prompt || ring->is_behind,
-		     ready = drain_ring(inlet, ring, takes_all);
+		     ready = drain_ring(inlet, ring, drain, takes_all);
 		ring->is_behind = takes_all && !ready;
 		pause = ready ? pause : is_prompt ? RETRY_PERIOD / 16 : RETRY_PERIOD;
 		*settled = ready ? *settled : MIN(*settled, ring->lane.stream->time);
@@ -436,6 +456,7 @@ void kernel_inlet_close(struct kernel_inlet *inlet)
 void kernel_inlet_flush(struct kernel_inlet *inlet)
 {
 	struct recording *recording = inlet->recording;
+	struct drain drain = { recording, .is_thorough = true };
 	inlet->is_impatient = true;
 	for (uint32_t i = 0;
 	     inlet->rings && !recording->is_kept && i < inlet->tracer.memory.ring_count; i++) {
@@ -443,7 +464,7 @@ void kernel_inlet_flush(struct kernel_inlet *inlet)
 		struct kernel_ring *ring = &inlet->rings[i];
 		ring->head = load_relaxed(&ring->area->head);
 		int tries = 1000;
-		while (!drain_ring(inlet, ring, true) && --tries)
+		while (!drain_ring(inlet, ring, &drain, true) && --tries)
 			usleep(1000);
 		timebase_advance(&recording->timebase);
 		note_lost(ring, LOSS_BUFFER_FULL, ring->area->lost[LOSS_BUFFER_FULL],

@@ -4,7 +4,6 @@
 #include "expr/count_sample.h"
 #include "kernel/tracer.h"
 #include "session/drain.h"
-#include "session/recording.h"
 
 struct kernel_inlet;
 
@@ -21,13 +20,13 @@ struct error *kernel_inlet_begin(struct kernel_inlet *inlet, pid_t command, int 
 int kernel_inlet_fd(const struct kernel_inlet *inlet);
 
 /* Notes how far the rings are filled, and lists them in the drain. */
-void kernel_inlet_begin_drain(struct kernel_inlet *inlet, struct drain *drain);
+void kernel_inlet_list_rings(struct kernel_inlet *inlet, struct drain *drain);
 /*
- * Of what the rings held then, moves the whole packets to the trace or, if thorough, all. Returns
- * how soon it wants another drain, in nanoseconds, or UINT64_MAX. It lowers settled to a time
- * before any event that it has had to leave.
+ * Moves what kernel_inlet_list_rings() found to the trace: whole packets or, in a thorough drain,
+ * all. Returns how soon it wants another drain, in nanoseconds, or UINT64_MAX. It lowers settled to
+ * a time before any event that it has had to leave.
  */
-uint64_t kernel_inlet_end_drain(struct kernel_inlet *inlet, bool thorough, uint64_t *settled);
+uint64_t kernel_inlet_drain(struct kernel_inlet *inlet, struct drain *drain, uint64_t *settled);
 
 void kernel_inlet_switch(struct kernel_inlet *inlet, bool on);
 /* Switches a new one on and an old one off, so that each event goes to one of them. */

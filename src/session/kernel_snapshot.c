@@ -51,18 +51,17 @@ static void write_packet(struct kernel_inlet *inlet, struct kernel_ring *ring, u
 void kernel_inlet_write_copies(struct kernel_inlet *inlet)
 {
 	const struct kernel_memory *memory = &inlet->tracer.memory;
-	if (inlet->rings) {
-		scoped(drain_destroy) struct drain drain = { 0 };
-		kernel_inlet_begin_drain(inlet, &drain);
-		kernel_inlet_end_drain(inlet, false, &(uint64_t){ 0 });
-	}
+	scoped(drain_destroy) struct drain drain = { .recording = inlet->recording };
+	kernel_inlet_list_rings(inlet, &drain);
+	if (inlet->rings)
+		kernel_inlet_drain(inlet, &drain, &(uint64_t){ 0 });
 	for (struct kernel_ring *ring = inlet->rings;
 	     ring && ring < inlet->rings + memory->ring_count; ring++) {
 		if (ring->copy.start > ring->tail && ring->copy.start < ring->copy.end)
 			ctf_stream_begin_late(ring->lane.stream);
 		for (uint64_t at = ring->copy.start, end; at < ring->copy.end; at = end) {
 			end = ring_copy_packet_end(&ring->copy, at, memory->packet_size);
-			recording_mind_size(inlet->recording);
+			drain_mind_size(&drain);
 			write_packet(inlet, ring, at, end);
 		}
 		ctf_stream_flush(ring->lane.stream);

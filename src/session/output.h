@@ -107,11 +107,13 @@ const char *output_part_path(const struct output *output);
  * `owed_bytes` is about what closing it would still add.
  */
 bool output_make_room(struct output *output, uint64_t owed_bytes);
+/* Returns the time of the open chunk's last event, or 0 if the chunk can take no more events. */
+uint64_t output_find_chunk_end(struct output *output);
 /*
- * Returns how many bytes of older events may be written after newer ones, with no risk that the
- * newer ones are deleted for them. That is UINT64_MAX if no chunk is ever deleted.
+ * Returns how many bytes of older records a chunk may still take once it is full, or UINT64_MAX if
+ * no chunk is ever deleted.
  */
-uint64_t output_allowed_disorder(const struct output *output);
+uint64_t output_catch_up_room(const struct output *output);
 
 struct ctf_writer *output_writer(struct output *output, uid_t uid);
 /* A name for a new set of streams in a user's trace, to be followed by _N, and if they are split

@@ -15,8 +15,6 @@
 #define ACCOUNT_SIZE (8 * KIB)
 /* How often an output that has failed tries what it owes, at most. */
 #define RETRY_PERIOD (100 * NS_PER_MS)
-/* Keeps the events that are out of order to about half a chunk. */
-enum { DISORDER_DIVISOR = 16 };
 
 void output_reserve_account(struct output *output)
 {
@@ -107,11 +105,18 @@ bool output_make_room(struct output *output, uint64_t owed_bytes)
 	return output->is_cut_for_size;
 }
 
-uint64_t output_allowed_disorder(const struct output *output)
+uint64_t output_find_chunk_end(struct output *output)
+{
+	output_settle(output, 0);
+	struct spool_state state = spool_state(output->spool);
+	return state.is_failing || state.is_halted ? 0 : output->totals.last_event;
+}
+
+uint64_t output_catch_up_room(const struct output *output)
 {
 	if (output->form != OUTPUT_CHUNKS || !output->parts.max_size)
 		return UINT64_MAX;
-	return parts_capacity(&output->parts) / DISORDER_DIVISOR;
+	return parts_capacity(&output->parts) / 4;
 }
 
 uint64_t output_snapshot_room(struct output *output)

@@ -38,14 +38,6 @@ void recording_close_part(struct recording *recording)
 	output_close_part(recording->output, recording->timebase.now);
 }
 
-void recording_mind_size(struct recording *recording)
-{
-	if (output_make_room(recording->output, namer_owed_bytes(&recording->namer))) {
-		recording_close_part(recording);
-		recording_open_part(recording);
-	}
-}
-
 void usage_add_ring(struct usage_of_rings *usage, uint64_t used, uint64_t size,
 		    uint64_t packet_size, uint64_t discarded)
 {

@@ -19,7 +19,8 @@ struct recording {
 	bool is_shared; /* the output, with other sessions */
 	const char *channel;
 	struct file_limits file_limits;
-	bool wants_wake; /* at the next event, if it notifies */
+	bool is_ending_chunk; /* so no record may be held back */
+	bool wants_wake;      /* at the next event, if it notifies */
 	struct contexts contexts;
 	struct namer namer;
 	int doorbell_fd; /* an eventfd, raised when any application rings */
@@ -69,6 +70,3 @@ void usage_add_ring(struct usage_of_rings *usage, uint64_t used, uint64_t size,
 /* These keep the names of each part whole. */
 void recording_open_part(struct recording *recording);
 void recording_close_part(struct recording *recording);
-
-/* Between packets: keeps the recording within its size. */
-void recording_mind_size(struct recording *recording);

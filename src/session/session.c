@@ -28,6 +28,10 @@
 #define WAKE_PERIOD (10 * NS_PER_MS)
 enum { WAKES_MAX = 30 };
 
+/* Listing the rings for a drain takes less than this, unless the recorder is held up. */
+#define LISTING_TIME_MAX (NS_PER_MS / 2)
+enum { LISTING_TRIES = 3 };
+
 #define KERNEL_RING_DEFAULT_MAX (8 * MIB)
 
 /* As geometry_plan() takes it. Any snapshot must fit the recording's size. */
@@ -306,14 +310,27 @@ void session_tell_of_trouble(struct session *session)
 					  output_path(output), failure->message));
 }
 
-/* The kernel is first since it can be slow, and all the rings should be noted at one moment. */
-static void begin_drain(struct session *session, bool thorough)
+static bool deletes_chunks(const struct session *session)
 {
-	scoped(drain_destroy) struct drain drain = { .is_thorough = thorough };
-	if (session->kernel)
-		kernel_inlet_begin_drain(session->kernel, &drain);
-	session_visit_inlets(session, inlet_begin_drain, &drain);
-	drain_merge(&drain, output_allowed_disorder(session->recording.output));
+	return output_catch_up_room(session->recording.output) != UINT64_MAX;
+}
+
+/*
+ * If we are held up between two rings, the first one's newer events are left for the next drain,
+ * and a size limit could then delete even newer ones for them. So we list the rings again.
+ */
+static void list_rings(struct session *session, struct drain *drain)
+{
+	for (int tries = 0; tries < LISTING_TRIES; tries++) {
+		uint64_t start = clock_ns(CLOCK_MONOTONIC);
+		drain->ring_count = drain->bytes = 0;
+		if (session->kernel)
+			kernel_inlet_list_rings(session->kernel, drain);
+		session_visit_inlets(session, inlet_list_rings, drain);
+		if (!deletes_chunks(session) ||
+		    clock_ns(CLOCK_MONOTONIC) - start < LISTING_TIME_MAX)
+			return;
+	}
 }
 
 void session_drain(struct session *session, bool scan, bool thorough)
@@ -327,12 +344,14 @@ void session_drain(struct session *session, bool scan, bool thorough)
 	session->settled = now;
 	for (size_t i = 0; scan && i < session->venue_count; i++)
 		venue_scan(session->venues[i]);
-	begin_drain(session, thorough);
+	scoped(drain_destroy) struct drain drain = { &session->recording, .is_thorough = thorough };
+	list_rings(session, &drain);
+	drain_merge(&drain);
 	for (size_t i = 0; i < session->venue_count; i++)
-		venue_end_drain(session->venues[i], thorough);
-	uint64_t pause = session->kernel ? kernel_inlet_end_drain(session->kernel, thorough,
-								  &session->settled) :
-					   UINT64_MAX;
+		venue_drain(session->venues[i], &drain);
+	uint64_t pause = session->kernel ?
+				 kernel_inlet_drain(session->kernel, &drain, &session->settled) :
+				 UINT64_MAX;
 	session->recording.counted_at = thorough ? now : session->recording.counted_at;
 	session->next_kernel_drain = pause == UINT64_MAX ? pause :
 							   clock_ns(CLOCK_MONOTONIC) + pause;
@@ -382,7 +401,10 @@ uint64_t session_work(struct session *session)
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 	uint64_t next_look = pace_wakes(session, now, was_woken);
 	bool thorough = now >= session->next_drain;
-	bool scan = thorough || (session->scan_wanted && now >= session->next_scan);
+	// The doorbell is not heard while we are stopped, and a limit needs every buffer in the
+	// drain.
+	bool wants_scan = session->scan_wanted || deletes_chunks(session);
+	bool scan = thorough || (wants_scan && now >= session->next_scan);
 	if (thorough)
 		session->next_drain = now + DRAIN_PERIOD;
 	if (scan) {
@@ -464,15 +486,22 @@ static bool await_writers(const struct session *session, bool processes_remain)
 	return frees;
 }
 
+/* The inlets finish one after another, so they cannot keep the order of time themselves. */
+static void merge_last_events(struct session *session)
+{
+	scoped(drain_destroy) struct drain drain = { &session->recording, .is_thorough = true };
+	list_rings(session, &drain);
+	drain_merge(&drain);
+}
+
 struct error *session_finish(struct session *session, bool processes_remain)
 {
 	struct recording *recording = &session->recording;
 	bool visited = await_writers(session, processes_remain);
 	if (recording->is_kept && !recording->is_shared)
 		session_take_snapshot(session);
-	// What follows takes one ring after another.
-	if (!recording->is_kept)
-		begin_drain(session, true);
+	if (deletes_chunks(session))
+		merge_last_events(session);
 	for (size_t i = 0; i < session->venue_count; i++)
 		venue_finish(session->venues[i], visited);
 	if (session->kernel)

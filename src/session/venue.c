@@ -302,16 +302,16 @@ void venue_post(struct venue *venue)
 		tenant_await(venue->tenants[i], deadline);
 }
 
-void venue_end_drain(struct venue *venue, bool thorough)
+void venue_drain(struct venue *venue, struct drain *drain)
 {
 	for (size_t i = 0; i < venue->tenant_count; i++) {
 		struct tenant *tenant = venue->tenants[i];
 		for (unsigned j = 0; j < tenant->inlet_count; j++)
-			inlet_end_drain(tenant->inlets[j], thorough);
-		if (thorough)
+			inlet_drain(tenant->inlets[j], drain);
+		if (drain->is_thorough)
 			tenant_read_tally(tenant);
 	}
-	if (thorough)
+	if (drain->is_thorough)
 		check_board(venue);
 }
 

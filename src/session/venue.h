@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "session/drain.h"
 #include "session/id_map.h"
-#include "session/recording.h"
 
 struct venue;
 
@@ -27,8 +27,8 @@ struct error *venue_prepare_user(struct venue *venue, uid_t uid);
 void venue_post(struct venue *venue);
 /* Looks for new buffers, and for new users in as much of the run folder as is quick to read. */
 void venue_scan(struct venue *venue);
-/* Ends the drain of each of its inlets. */
-void venue_end_drain(struct venue *venue, bool thorough);
+/* Calls inlet_drain() for each of its inlets. */
+void venue_drain(struct venue *venue, struct drain *drain);
 
 void venue_remove_buffers(const struct venue *venue, uint64_t session);
 

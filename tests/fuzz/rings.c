@@ -2,18 +2,18 @@
 #include "analysis/print.h"
 #include "buffers.h"
 #include "ctf/feed.h"
-#include "session/drain.h"
 #include "session/inlet.h"
 
-static void drain(struct recording *recording, int fd, enum buffer_mode mode,
-		  uint64_t allowed_disorder)
+static void drain(struct recording *recording, int fd, enum buffer_mode mode, bool merges)
 {
 	struct inlet *inlet;
 	require(succeeds(inlet_create(recording, fd, geteuid(), mode, &inlet)));
-	scoped(drain_destroy) struct drain pass = { 0 };
-	inlet_begin_drain(inlet, &pass);
-	drain_merge(&pass, allowed_disorder);
-	inlet_end_drain(inlet, false);
+	scoped(drain_destroy) struct drain pass = { .recording = recording };
+	inlet_list_rings(inlet, &pass);
+	// As if the rings held more than any size limit.
+	pass.bytes = merges ? UINT64_MAX : pass.bytes;
+	drain_merge(&pass);
+	inlet_drain(inlet, &pass);
 	if (recording->is_kept) {
 		inlet_copy_rings(inlet, &(uint64_t){ UINT64_MAX });
 		inlet_write_copies(inlet, NULL);
@@ -71,7 +71,7 @@ void fuzz(const char *data, size_t size)
 	require(succeeds(output_create(&(struct output_options){ OUTPUT_FED, .reader = reader },
 				       geteuid(), &contexts, 0, 0, &recording->output)));
 	recording->namer.output = recording->output;
-	drain(recording, take_fd(&fd), mode, size % 2 ? 0 : UINT64_MAX);
+	drain(recording, take_fd(&fd), mode, size % 2);
 	read_back(reader);
 	namer_destroy(&recording->namer);
 	output_destroy(recording->output);
