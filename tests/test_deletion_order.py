@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness import ALICE, Trace, deleted, summary
+from harness import ALICE, Puppet, Trace, deleted, summary
 
 CPUS = sorted(os.sched_getaffinity(0))
 BOTH_WAYS = pytest.mark.parametrize("cpus", [(CPUS[0], CPUS[-1]), (CPUS[-1], CPUS[0])],
@@ -17,9 +17,11 @@ LAST_CALL = "mkdir last"
 
 
 def events_of_chunks(path):
-    """In the order of time. Each chunk is read alone."""
-    return sorted((event for chunk in path.iterdir() for event in Trace(chunk).all),
-                  key=lambda event: event.time)
+    """Reads each chunk alone, and checks that it ends before the next one begins."""
+    events = [event for chunk in sorted(path.iterdir()) for event in Trace(chunk).all]
+    times = [event.time for event in events]
+    assert times == sorted(times)
+    return events
 
 
 def record_script(weft, program, script):
@@ -49,8 +51,41 @@ def test_a_recorder_that_is_behind_keeps_the_newest_of_all_cpus(weft, program, c
     stderr = recorder.finish().stderr
     ticks = [event["n"] for event in events_of_chunks(recorder.path)]
     assert summary(stderr) == (80001, 0) and 0 < deleted(stderr) == 80001 - len(ticks)
-    # Rings are merged in slices, so the last slice or two before the cut may have gaps.
-    assert len(ticks) > 20000 and ticks[3000:] == [*range(deleted(stderr) + 3000, 80001)]
+    assert len(ticks) > 20000 and ticks == [*range(deleted(stderr), 80001)]
+
+
+def test_a_recorder_that_keeps_up_ends_a_chunk_at_one_time_on_all_cpus(weft, program):
+    recorder = weft.start("--max-size", "1M", "--block", "--buffer-size", "16k", "--",
+                          program("puppet"))
+    puppet = Puppet(recorder.process)
+    for number in range(400):
+        puppet(f"pin {CPUS[-(number % 2)]}")
+        puppet("tick 200")
+    stderr = recorder.finish().stderr
+    ticks = [event["n"] for event in events_of_chunks(recorder.path)]
+    assert deleted(stderr) and ticks == [*range(deleted(stderr), 80000)]
+    assert "oldest events were deleted" in weft.run("report", recorder.path).stdout
+
+
+def test_a_buffer_that_appears_while_the_recorder_is_stopped_is_merged_too(weft, program):
+    """A program without restartable sequences creates a buffer of its own."""
+    crowd = program("crowd", "-pthread")
+    done = weft.run("record", "-o", "trace", "--max-size", "1M", "--", "sh", "-c", f"""
+        {crowd} tick 0; sleep 0.05; kill -STOP $PPID
+        GLIBC_TUNABLES=glibc.pthread.rseq=0 {crowd} flood 80000
+        {crowd} pin {CPUS[0]} flood 2500 pin {CPUS[-1]} tick 999999
+        sleep 0.05; kill -CONT $PPID; sleep 0.3""")
+    assert deleted(done.stderr) and events_of_chunks(weft.folder / "trace")[-1]["n"] == 999999
+
+
+def test_a_call_that_returns_in_a_later_chunk_is_not_said_never_to_return(host, program):
+    crowd = program("crowd", "-pthread")
+    host.run("record", "-o", "trace", "--max-size", "8M", "-e", "test:tick",
+             "-e", f"uretprobe:{crowd}:main", "--", crowd, "pin", CPUS[0], "flood", 100000)
+    first = min((host.folder / "trace").iterdir())
+    assert "(no return in this trace)" in host.run("view", "-x", "test:tick", first).stdout
+    assert "return" not in host.run("view", "-x", "test:tick", "trace").stdout
+    assert "deleted" not in host.run("report", "trace").stdout
 
 
 @pytest.mark.root
@@ -76,7 +111,8 @@ def test_one_users_old_events_do_not_push_out_anothers_new_ones(weft, program, u
 def test_the_kernels_rings_are_merged_too(host, program, cpus, flood, last, name):
     # After the sleep, the recorder's first drain also takes the packets that are not full.
     kept = record_script(host, program, f"""kill -STOP $PPID
-        taskset -c {cpus[0]} {flood}; taskset -c {cpus[1]} {last}; sleep 0.6; kill -CONT $PPID""")
+        taskset -c {cpus[0]} {flood}; taskset -c {cpus[1]} {last}; sleep 0.6
+        kill -CONT $PPID; sleep 0.3""")
     assert any(found.startswith(name) for found in kept)
 
 
@@ -87,3 +123,25 @@ def test_a_ring_that_waits_for_a_calls_exit_does_not_push_out_newer_events(host,
         until [ -p $WEFT_RUNDIR/fifo ]; do sleep 0.05; done; sleep 0.05
         {on_one_cpu} {READS}; {LAST_TICK}; wait""")
     assert "test:tick" in kept
+
+
+def test_a_ring_that_holds_little_still_waits_for_a_calls_exit(host, program):
+    host.run("record", "-o", "trace", "--strict", "--max-size", "1M", "-e", "syscall:read,openat",
+             "--", "taskset", "-c", CPUS[0], "sh", "-c", f"""{program("calls")} blocked &
+             until [ -p $WEFT_RUNDIR/fifo ]; do sleep 0.05; done; sleep 0.05
+             dd if=/dev/zero of=/dev/null bs=1 count=700 status=none; wait""")
+    assert 'filename="fifo"' in host.run("view", "trace").stdout
+
+
+def test_the_report_dates_a_loss_that_is_older_than_all_events(weft, program):
+    recorder = weft.start("-a", "--max-size", "1M", "--buffer-size", "4M")
+    puppet = weft.puppet(program("puppet"))
+    recorder.pause()
+    for line in f"pin {CPUS[0]}", "tick 200000", f"pin {CPUS[-1]}", "tick 100000":
+        puppet(line)
+    recorder.process.send_signal(signal.SIGINT)
+    recorder.resume()
+    recorder.finish()
+    first = weft.run("view", recorder.path).stdout.split("\n", 1)[0]
+    assert "weft:lost" in first
+    assert f"lost between {first.split()[0]} and" in weft.run("report", recorder.path).stdout

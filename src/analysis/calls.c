@@ -1,6 +1,7 @@
 #include "analysis/calls.h"
 
 #include "base/memory.h"
+#include "ctf/recordings.h"
 
 bool type_is_call(const struct event_type *type)
 {
@@ -23,9 +24,22 @@ uint64_t call_key(const struct event *event)
 	return began;
 }
 
-void calls_find_unreturned(const struct reader *reader, int64_t begin, int64_t end, struct map *ret)
+static bool is_any_continued(const struct reader *reader)
 {
-	*ret = (struct map){ 0 };
+	scoped(recordings_destroy) struct recordings recordings;
+	recordings_init(&recordings, reader);
+	recordings_measure(&recordings);
+	for (size_t i = 0; i < recordings.count; i++)
+		if (recordings.items[i].is_continued)
+			return true;
+	return false;
+}
+
+void calls_find_unreturned(const struct reader *reader, int64_t begin, int64_t end,
+			   struct unreturned *ret)
+{
+	*ret = (struct unreturned){ 0 };
+	struct map *entries = &ret->entries;
 	size_t count;
 	const struct event_type *const *types = reader_types(reader, &count);
 	scoped_free bool *is_awaited = xcalloc(count, sizeof(*is_awaited));
@@ -41,11 +55,12 @@ void calls_find_unreturned(const struct reader *reader, int64_t begin, int64_t e
 	reader_types(again, &count_again);
 	reader_skip(again, begin);
 	for (const struct event *event; count_again == count && (event = reader_next(again)) &&
-					(event->wall_time <= end || ret->count);) {
+					(event->wall_time <= end || entries->count);) {
 		if (event->type && is_awaited[event->type_index] && event->wall_time <= end)
-			map_put(ret, call_key(event), ret);
+			map_put(entries, call_key(event), entries);
 		else if (event->type && event->type->half == HALF_EXIT && type_is_call(event->type))
-			map_take(ret, call_key(event));
+			map_take(entries, call_key(event));
 	}
 	reader_destroy(again);
+	ret->may_return_later = entries->count && is_any_continued(reader);
 }

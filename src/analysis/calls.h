@@ -19,7 +19,12 @@ static inline uint64_t span_key(const struct event *event)
 	       event->pid_ns * UINT64_C(0x9e3779b97f4a7c15);
 }
 
-/* Reads the traces through, if they have such calls, and maps the keys of the entries between two
- * times that have no exit. */
+/* The entries that have no exit in the traces. */
+struct unreturned {
+	struct map entries;    /* by call_key() */
+	bool may_return_later; /* a recording went on after the parts that are being read */
+};
+
+/* Reads the traces through, if they have such calls, and finds the entries between two times. */
 void calls_find_unreturned(const struct reader *reader, int64_t begin, int64_t end,
-			   struct map *ret);
+			   struct unreturned *ret);

@@ -114,7 +114,7 @@ char *printer_name_code(const struct printer *printer, const struct event *event
 bool printer_never_returned(const struct printer *printer, const struct event *event)
 {
 	return event->type->half == HALF_ENTRY && printer->unreturned &&
-	       map_get(printer->unreturned, call_key(event));
+	       map_get(&printer->unreturned->entries, call_key(event));
 }
 
 static void put_plain(struct text *out, const char *text)
@@ -324,7 +324,9 @@ static void print_text(struct printer *printer, struct text *out, const struct e
 	for (size_t i = 0; hit && i < hit->capture_count; i++)
 		put_capture(out, event->type, &hit->captures[i]);
 	if (form->is_call && printer_never_returned(printer, event))
-		text_puts(out, " (never returned)");
+		text_puts(out, printer->unreturned->may_return_later ? " (no return in this "
+								       "trace)" :
+								       " (never returned)");
 	text_putc(out, '\n');
 	if (form->has_stacks) {
 		put_stack(printer, out, event, STACK_KERNEL);

@@ -9,7 +9,7 @@
 /* Set the first members, and zero the rest. */
 struct printer {
 	const struct reader *reader;
-	const struct map *unreturned; /* by call_key(), or NULL */
+	const struct unreturned *unreturned; /* or NULL */
 	bool json;
 	bool colour;
 	struct stack_reader stacks;

@@ -426,6 +426,17 @@ static void note_unknowns(struct report *report)
 	}
 }
 
+static void note_deleted(struct report *report)
+{
+	const struct recordings *recordings = &report->story.meanings.recordings;
+	bool has_deleted = false;
+	for (size_t i = 0; i < recordings->count; i++)
+		has_deleted |= recordings->items[i].has_deleted;
+	if (has_deleted)
+		note(report, "The oldest events were deleted to make room. A span or call that "
+			     "began among them and is still stuck is not listed.");
+}
+
 static bool lacks_wakes(const struct story *story)
 {
 	for (size_t i = 0; i < story->recording_count; i++)
@@ -437,12 +448,17 @@ static bool lacks_wakes(const struct story *story)
 void report_add_notes(struct report *report)
 {
 	const struct meanings *meanings = &report->story.meanings;
+	// A loss that began before the window counts from where the window opens.
+	int64_t first_loss = report->story.opens_at == INT64_MAX ?
+				     report->first_loss :
+				     MAX(report->first_loss, report->story.first);
 	if (report->lost)
 		note(report,
 		     "Events were lost between %s and %s, so counts, totals and threads' times are "
 		     "incomplete, and the slowest may be missing.",
-		     time_format(report, MAX(report->first_loss, report->story.first)).text,
+		     time_format(report, first_loss).text,
 		     time_format(report, report->last_loss).text);
+	note_deleted(report);
 	if (reader_is_damaged(report->printer.reader))
 		note(report, "The trace is damaged. Events are missing besides any that are "
 			     "counted as lost, so all figures may be incomplete.");

@@ -99,7 +99,7 @@ static struct error *print_events(const struct reading_request *request, bool js
 		reader_show_progress(request->reader, NULL);
 	scoped(query_destroy) struct query query;
 	query_init(&query, &request->query, request->reader);
-	struct map unreturned;
+	struct unreturned unreturned;
 	calls_find_unreturned(request->reader, query.begin, query.end, &unreturned);
 	struct printer printer = { request->reader, &unreturned, json, wants_colour(results.fd),
 				   .stacks = { request->reader,
@@ -107,7 +107,7 @@ static struct error *print_events(const struct reading_request *request, bool js
 	for (const struct event *event; results_flow(&results) && (event = query_next(&query));)
 		print_event(&printer, &results.text, event, NULL);
 	printer_destroy(&printer);
-	map_destroy(&unreturned, NULL);
+	map_destroy(&unreturned.entries, NULL);
 	err = results_close(&results);
 	error_keep(&err, reading_review(request, &query));
 	return err;

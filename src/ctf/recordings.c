@@ -104,20 +104,35 @@ static bool read_time(const char *account, const char *key, const struct schema 
 	return line;
 }
 
-/* Weft's closing account of a part has its times, unless it is of 0.1 or was never written. */
-static bool read_account(const struct schema *schema, struct pause *ret, int64_t *ret_killing)
+/* What Weft's closing account of a part says. */
+struct account {
+	struct pause times;
+	int64_t killing; /* or INT64_MAX */
+	bool has_deleted;
+	bool is_continued;
+};
+
+static bool parse_account(const char *text, const struct schema *schema, struct account *ret)
 {
+	read_time(text, "\nkilling ", schema, &ret->killing);
+	ret->has_deleted = strstr(text, "\ndeleted ") && !strstr(text, "\ndeleted 0\n");
+	ret->is_continued = strstr(text, "\ncontinued 1\n");
+	return read_time(text, "\nbegin ", schema, &ret->times.begin) &&
+	       read_time(text, "\nend ", schema, &ret->times.end);
+}
+
+/* Returns false if it lacks the part's times, because it is of 0.1 or was never written. */
+static bool read_account(const struct schema *schema, struct account *ret)
+{
+	*ret = (struct account){ .killing = INT64_MAX };
 	scoped_text struct text path = { 0 };
 	text_puts(&path, schema->folder ? schema->folder : "");
 	for (int depth = 0; schema->is_wefts && depth <= TRACE_DEPTH_MAX; depth++) {
 		scoped_free char *file = xasprintf("%s/" TRACE_SIDE_FOLDER "/" TRACE_LOSSES_FILE,
 						   text_string(&path));
-		scoped_text struct text account = { 0 };
-		if (!file_read(AT_FDCWD, file, 64 * KIB, &account)) {
-			read_time(text_string(&account), "\nkilling ", schema, ret_killing);
-			return read_time(text_string(&account), "\nbegin ", schema, &ret->begin) &&
-			       read_time(text_string(&account), "\nend ", schema, &ret->end);
-		}
+		scoped_text struct text text = { 0 };
+		if (!file_read(AT_FDCWD, file, 64 * KIB, &text))
+			return parse_account(text_string(&text), schema, ret);
 		text_puts(&path, "/..");
 	}
 	return false;
@@ -139,9 +154,9 @@ static void find_sequels(struct recordings *recordings, const struct recording_i
 {
 	for (size_t i = 0; i < recordings->reader->trace_count; i++) {
 		const struct schema *schema = &recordings->reader->traces[i]->schema;
-		struct pause part;
+		struct account account;
 		if (index_of(recordings, schema) == recording->index &&
-		    read_account(schema, &part, &(int64_t){ 0 }) && part.begin == killed_at)
+		    read_account(schema, &account) && account.times.begin == killed_at)
 			map_put(&recordings->sequels, (uintptr_t)schema, recordings);
 	}
 }
@@ -158,16 +173,20 @@ static void measure(struct recordings *recordings, struct recording_info *record
 			continue;
 		pauses_add(&recording->gaps, &schema->pauses);
 		// LTTng's packets cover all the time that it recorded. Weft's end at an event.
-		struct pause part;
-		bool has_account = read_account(schema, &part, &recording->killing);
+		struct account account;
+		bool has_account = read_account(schema, &account);
 		bool is_exact = has_account || !schema->is_wefts;
-		if (!has_account)
-			part = read_packet_times(reader, schema);
+		struct pause part = has_account ? account.times : read_packet_times(reader, schema);
+		if (account.killing != INT64_MAX)
+			recording->killing = account.killing;
+		recording->has_deleted |= account.has_deleted;
 		if (part.begin > part.end)
 			continue;
 		killed_at = is_exact ? killed_at : MAX(killed_at, part.end);
 		are_exact &= is_exact;
 		is_end_exact = part.end > end ? is_exact : is_end_exact;
+		if (part.end > end || (part.end == end && !account.is_continued))
+			recording->is_continued = account.is_continued;
 		end = MAX(end, part.end);
 		*array_push(parts.items, parts.count) = part;
 	}

@@ -22,6 +22,8 @@ struct recording_info {
 	int64_t end;	    /* INT64_MIN if it is not known, and the last event must stand for it */
 	int64_t latest;	    /* no event is later than this */
 	int64_t killing;    /* when its programs were killed, or INT64_MAX */
+	bool has_deleted;   /* its oldest events made room for later ones */
+	bool is_continued;  /* it went on after the last part that is being read */
 	struct pauses gaps; /* its pauses, and the times of any parts that are not being read */
 };
 

@@ -289,6 +289,7 @@ static void close_part(struct output *output, uint64_t time, bool is_last)
 		ctf_writer_leave(output->users[i].writer);
 	output_flush_sides(output);
 	spool_resume(output->spool);
+	output->is_continued = !is_last;
 	uint64_t end = output->part_end = find_part_end(output, time);
 	if (output->losses_fd >= 0) {
 		output->trimmed_events = output_trim_snapshot(output);
@@ -316,7 +317,7 @@ static void close_part(struct output *output, uint64_t time, bool is_last)
 	output->final = output_totals(output);
 	output->finished = is_last;
 	output->marked_end = output->is_cut_for_size ? output->marked_end : 0;
-	output->is_cut_for_size = output->lacks_reserve = false;
+	output->is_cut_for_size = output->is_continued = output->lacks_reserve = false;
 	output->trimmed_events = 0;
 	error_keep(&output->account_failure, folder_hand_over(&output->part));
 	if (is_last || output->form != OUTPUT_ARCHIVED)

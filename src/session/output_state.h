@@ -37,6 +37,7 @@ struct output {
 	uint64_t failed_jobs_before;
 	bool part_failed;	 /* the part that was closed last lacks something */
 	bool is_cut_for_size;	 /* the part is about to be closed for its size */
+	bool is_continued;	 /* the recording goes on after the part that is being closed */
 	bool lacks_reserve;	 /* the disk had no room for it */
 	uint64_t snapshot_limit; /* or 0 */
 	uint64_t trimmed_events; /* of the part that is being closed */

@@ -108,6 +108,8 @@ struct error *output_write_losses(struct output *output, const struct totals *no
 	text_printf(&text, "begin %" PRIu64 "\nend %" PRIu64 "\n", output->part_begin, end);
 	if (output->killing)
 		text_printf(&text, "killing %" PRIu64 "\n", output->killing);
+	if (output->is_continued)
+		text_puts(&text, "continued 1\n");
 	int code = file_write(output->losses_fd, text.data, text.length, 0);
 	if (!code && ftruncate(output->losses_fd, (off_t)text.length) < 0)
 		code = errno;

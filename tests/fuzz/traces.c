@@ -42,7 +42,7 @@ static struct reader *open_trace(const char *data, size_t size)
 static void print_trace(struct query *query)
 {
 	struct reader *reader = query->reader;
-	struct map unreturned;
+	struct unreturned unreturned;
 	calls_find_unreturned(reader, query->begin, query->end, &unreturned);
 	struct printer plain = { reader, &unreturned, .colour = true, .stacks.reader = reader };
 	struct printer json = { reader, &unreturned, .json = true, .stacks.reader = reader };
@@ -55,7 +55,7 @@ static void print_trace(struct query *query)
 	}
 	printer_destroy(&plain);
 	printer_destroy(&json);
-	map_destroy(&unreturned, NULL);
+	map_destroy(&unreturned.entries, NULL);
 }
 
 /* Takes the reader. The filter and the offset to begin at may be NULL. */
