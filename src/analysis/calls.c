@@ -24,13 +24,13 @@ uint64_t call_key(const struct event *event)
 	return began;
 }
 
-static bool is_any_continued(const struct reader *reader)
+static bool lacks_some_time(const struct reader *reader)
 {
 	scoped(recordings_destroy) struct recordings recordings;
 	recordings_init(&recordings, reader);
 	recordings_measure(&recordings);
 	for (size_t i = 0; i < recordings.count; i++)
-		if (recordings.items[i].is_continued)
+		if (recordings.items[i].is_continued || recordings.items[i].gaps.count)
 			return true;
 	return false;
 }
@@ -54,13 +54,15 @@ void calls_find_unreturned(const struct reader *reader, int64_t begin, int64_t e
 	size_t count_again;
 	reader_types(again, &count_again);
 	reader_skip(again, begin);
+	bool lacks_events = false;
 	for (const struct event *event; count_again == count && (event = reader_next(again)) &&
 					(event->wall_time <= end || entries->count);) {
+		lacks_events |= entries->count && (!event->type || event->gap);
 		if (event->type && is_awaited[event->type_index] && event->wall_time <= end)
 			map_put(entries, call_key(event), entries);
 		else if (event->type && event->type->half == HALF_EXIT && type_is_call(event->type))
 			map_take(entries, call_key(event));
 	}
 	reader_destroy(again);
-	ret->may_return_later = entries->count && is_any_continued(reader);
+	ret->may_have_returned = entries->count && (lacks_events || lacks_some_time(reader));
 }

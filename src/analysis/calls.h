@@ -21,8 +21,8 @@ static inline uint64_t span_key(const struct event *event)
 
 /* The entries that have no exit in the traces. */
 struct unreturned {
-	struct map entries;    /* by call_key() */
-	bool may_return_later; /* a recording went on after the parts that are being read */
+	struct map entries;	/* by call_key() */
+	bool may_have_returned; /* in a loss, a pause or a part that is not being read */
 };
 
 /* Reads the traces through, if they have such calls, and finds the entries between two times. */

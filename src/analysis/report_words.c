@@ -290,9 +290,9 @@ const char *slow_caveat(const struct slow *slow)
 		return "events are missing from this time, so these shares may be wrong";
 	if (slow->instance.may_have_died && !instance_may_be_left(&slow->instance))
 		return "its thread may have died instead, which this trace would not show";
-	return instance_may_be_left(&slow->instance) ?
-		       "it did not return; a trace does not always show an exception or a longjmp" :
-		       NULL;
+	return instance_may_be_left(&slow->instance) ? "the trace has no return, and does not "
+						       "always show an exception or a longjmp" :
+						       NULL;
 }
 
 size_t causes_shown(const struct slow *slow)
