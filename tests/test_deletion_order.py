@@ -1,6 +1,7 @@
 """--max-size deletes the oldest events, whichever rings they waited in and for however long."""
 
 import os
+import shutil
 import signal
 
 import pytest
@@ -80,10 +81,12 @@ def test_a_buffer_that_appears_while_the_recorder_is_stopped_is_merged_too(weft,
 
 def test_a_call_that_returns_in_a_later_chunk_is_not_said_never_to_return(host, program):
     crowd = program("crowd", "-pthread")
-    host.run("record", "-o", "trace", "--max-size", "8M", "-e", "test:tick",
-             "-e", f"uretprobe:{crowd}:main", "--", crowd, "pin", CPUS[0], "flood", 100000)
-    first = min((host.folder / "trace").iterdir())
-    assert "(no return in this trace)" in host.run("view", "-x", "test:tick", first).stdout
+    host.run("record", "-o", "trace", "--max-size", "16M", "-e", "test:tick",
+             "-e", f"uretprobe:{crowd}:main", "--", "taskset", "-c", CPUS[0], "sh", "-c",
+             f"{crowd} flood 100000; {shutil.copy(crowd, host.folder)} flood 150000")
+    first, *_, last = sorted((host.folder / "trace").iterdir())
+    for chunks in [first], [first, last]:
+        assert "(no return in this trace)" in host.run("view", "-x", "test:tick", *chunks).stdout
     assert "return" not in host.run("view", "-x", "test:tick", "trace").stdout
     assert "deleted" not in host.run("report", "trace").stdout
 
@@ -131,6 +134,14 @@ def test_a_ring_that_holds_little_still_waits_for_a_calls_exit(host, program):
              until [ -p $WEFT_RUNDIR/fifo ]; do sleep 0.05; done; sleep 0.05
              dd if=/dev/zero of=/dev/null bs=1 count=700 status=none; wait""")
     assert 'filename="fifo"' in host.run("view", "trace").stdout
+
+
+def test_a_chunk_that_can_grow_waits_for_a_calls_exit(host, program):
+    host.run("record", "-o", "trace", "--strict", "--max-size", "1G", "-e", "test:tick",
+             "-e", "syscall:openat", "--", "sh", "-c", f"""{program("calls")} blocked &
+             until [ -p $WEFT_RUNDIR/fifo ]; do sleep 0.05; done; sleep 0.05
+             {program("crowd", "-pthread")} flood 100000; wait""")
+    assert 'filename="fifo"' in host.run("view", "-e", "syscall:openat", "trace").stdout
 
 
 def test_the_report_dates_a_loss_that_is_older_than_all_events(weft, program):

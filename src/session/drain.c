@@ -32,22 +32,30 @@ static bool take_slice(const struct waiting_ring *ring, struct ring_slice slice)
 	return slice.size && ring->reader->take(ring->inlet, ring->index, slice.size);
 }
 
-/* Adds to the open chunk the records that are no later than its last event. */
-static void catch_up(struct drain *drain)
+/*
+ * Adds to the open chunk the records that are no later than its last event. Returns false if a ring
+ * holds some of them back.
+ */
+static bool catch_up(struct drain *drain)
 {
-	struct recording *recording = drain->recording;
-	uint64_t until = output_find_chunk_end(recording->output);
+	struct output *output = drain->recording->output;
+	uint64_t until = output_flush_chunk(output);
 	// An application can write any times, and must not be able to make a chunk of any size.
-	uint64_t room = until ? output_catch_up_room(recording->output) : 0;
-	recording->is_ending_chunk = true;
+	uint64_t room = until ? output_catch_up_room(output) : 0;
+	bool is_held_back = false;
 	for (struct waiting_ring *ring = drain->rings; ring < drain->rings + drain->ring_count;
 	     ring++) {
-		for (struct ring_slice slice;
-		     room && take_slice(ring, slice = find_slice(ring, room, until));)
+		while (room) {
+			struct ring_slice slice = find_slice(ring, room, until);
+			if (!take_slice(ring, slice)) {
+				is_held_back |= slice.size != 0;
+				break;
+			}
 			room -= MIN(slice.size, room);
+		}
 		ctf_stream_flush(ring->stream);
 	}
-	recording->is_ending_chunk = false;
+	return !is_held_back;
 }
 
 bool drain_mind_size(struct drain *drain)
@@ -55,7 +63,13 @@ bool drain_mind_size(struct drain *drain)
 	struct recording *recording = drain->recording;
 	if (!output_make_room(recording->output, namer_owed_bytes(&recording->namer)))
 		return false;
-	catch_up(drain);
+	if (!catch_up(drain)) {
+		if (output_extend_chunk(recording->output, namer_owed_bytes(&recording->namer)))
+			return true;
+		recording->is_ending_chunk = true;
+		catch_up(drain);
+		recording->is_ending_chunk = false;
+	}
 	recording_close_part(recording);
 	recording_open_part(recording);
 	return true;
@@ -80,12 +94,14 @@ static struct waiting_ring *find_oldest(struct drain *drain)
 
 void drain_merge(struct drain *drain)
 {
-	uint64_t room = output_catch_up_room(drain->recording->output);
-	// The rest of the room is for a kernel ring that has held records back.
-	uint64_t disorder = room / 4;
-	// A thorough drain may be the last, and catching up could then leave an empty last chunk.
-	bool is_needed = drain->bytes > disorder || (drain->is_thorough && room != UINT64_MAX);
-	if (!is_needed || drain->ring_count < 2)
+	const struct output *output = drain->recording->output;
+	if (!output_deletes_chunks(output) || drain->ring_count < 2)
+		return;
+	// The rest of that room is for kernel rings that have held records back.
+	uint64_t disorder = output_catch_up_room(output) / 4;
+	// A thorough drain may be the last. If its newest event came first, catching up with that
+	// would take all the others, and begin a chunk that stays empty.
+	if (drain->bytes <= disorder && !drain->is_thorough)
 		return;
 
 	uint64_t slice_size = MAX(disorder / drain->ring_count, SLICE_SIZE_MIN);

@@ -46,7 +46,7 @@ void drain_add_ring(struct drain *drain, struct waiting_ring ring, uint64_t byte
 /* Writes the listed rings' records in the order of time, if a size limit needs that. */
 void drain_merge(struct drain *drain);
 /*
- * Call this before each packet, to keep the recording within its size. Returns true if it has ended
- * a chunk, for which it may have taken records from any listed ring.
+ * Call this before each packet, to keep the recording within its size. Returns true if the open
+ * chunk was full. It may then have taken records from any listed ring.
  */
 bool drain_mind_size(struct drain *drain);

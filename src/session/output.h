@@ -107,12 +107,16 @@ const char *output_part_path(const struct output *output);
  * `owed_bytes` is about what closing it would still add.
  */
 bool output_make_room(struct output *output, uint64_t owed_bytes);
-/* Returns the time of the open chunk's last event, or 0 if the chunk can take no more events. */
-uint64_t output_find_chunk_end(struct output *output);
 /*
- * Returns how many bytes of older records a chunk may still take once it is full, or UINT64_MAX if
- * no chunk is ever deleted.
+ * Flushes every stream to the disk. Returns the time of the open chunk's last event, or 0 if
+ * writing is failing.
  */
+uint64_t output_flush_chunk(struct output *output);
+/* Lets a chunk that is full go on for a while instead of being closed. Returns false if it cannot.
+ */
+bool output_extend_chunk(struct output *output, uint64_t owed_bytes);
+bool output_deletes_chunks(const struct output *output);
+/* Returns how many bytes of older records a full chunk may still take, or UINT64_MAX for any. */
 uint64_t output_catch_up_room(const struct output *output);
 
 struct ctf_writer *output_writer(struct output *output, uid_t uid);

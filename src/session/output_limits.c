@@ -105,18 +105,29 @@ bool output_make_room(struct output *output, uint64_t owed_bytes)
 	return output->is_cut_for_size;
 }
 
-uint64_t output_find_chunk_end(struct output *output)
+uint64_t output_flush_chunk(struct output *output)
 {
 	output_settle(output, 0);
 	struct spool_state state = spool_state(output->spool);
 	return state.is_failing || state.is_halted ? 0 : output->totals.last_event;
 }
 
+bool output_extend_chunk(struct output *output, uint64_t owed_bytes)
+{
+	uint64_t packet_bytes = output->totals.bytes - output->bytes_before;
+	output->is_cut_for_size = !output_deletes_chunks(output) ||
+				  !parts_extend_chunk(&output->parts, packet_bytes, owed_bytes);
+	return !output->is_cut_for_size;
+}
+
+bool output_deletes_chunks(const struct output *output)
+{
+	return output->form == OUTPUT_CHUNKS && output->parts.max_size;
+}
+
 uint64_t output_catch_up_room(const struct output *output)
 {
-	if (output->form != OUTPUT_CHUNKS || !output->parts.max_size)
-		return UINT64_MAX;
-	return parts_capacity(&output->parts) / 4;
+	return output_deletes_chunks(output) ? parts_capacity(&output->parts) / 4 : UINT64_MAX;
 }
 
 uint64_t output_snapshot_room(struct output *output)

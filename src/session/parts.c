@@ -19,6 +19,7 @@ struct error *parts_begin(struct parts *parts, struct folder *ret)
 {
 	scoped_free char *name = xasprintf("%s%04u-%s", parts->prefix, ++parts->made,
 					   date_format(DATE_IN_NAMES).text);
+	parts->extended_size = 0;
 	parts_measure_capacity(parts);
 	return folder_create_in(ret, parts->top, name);
 }
@@ -95,6 +96,13 @@ bool parts_chunk_is_full(const struct parts *parts, uint64_t packet_bytes, uint6
 	// fills.
 	uint64_t share =
 		MIN(room / CHUNKS_WANTED, MAX(state.bytes - state.open_bytes, FIRST_CHUNK_SIZE));
+	share = MAX(share, MIN(parts->extended_size, 2 * (room / CHUNKS_WANTED)));
 	// Metadata and side files can make a chunk much larger than its packets.
 	return packet_bytes >= share || state.open_bytes + owed_bytes >= room / 2;
+}
+
+bool parts_extend_chunk(struct parts *parts, uint64_t packet_bytes, uint64_t owed_bytes)
+{
+	parts->extended_size = 2 * packet_bytes;
+	return !parts_chunk_is_full(parts, packet_bytes, owed_bytes);
 }

@@ -14,6 +14,7 @@ struct parts {
 	struct retention *retention;
 
 	unsigned made;
+	uint64_t extended_size; /* to which the open chunk's packets may grow, or 0 */
 	bool lacks_inodes; /* the disk has been short of inodes, so smaller chunks would not help */
 	uint64_t disk_room; /* the parts' size plus the free space, when that was last measured */
 	uint64_t failures_seen; /* how often the disk had been full by then */
@@ -34,5 +35,7 @@ uint64_t parts_measure_capacity(struct parts *parts);
 uint64_t parts_capacity(const struct parts *parts);
 /* Returns whether the open chunk should end, given its packets and what it has yet to get. */
 bool parts_chunk_is_full(const struct parts *parts, uint64_t packet_bytes, uint64_t owed_bytes);
+/* Lets the open chunk grow to twice its size, within a bound. Returns false if it is still full. */
+bool parts_extend_chunk(struct parts *parts, uint64_t packet_bytes, uint64_t owed_bytes);
 /* Returns the room that the top directory itself takes. */
 uint64_t parts_overhead(const struct parts *parts);

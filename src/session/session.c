@@ -310,11 +310,6 @@ void session_tell_of_trouble(struct session *session)
 					  output_path(output), failure->message));
 }
 
-static bool deletes_chunks(const struct session *session)
-{
-	return output_catch_up_room(session->recording.output) != UINT64_MAX;
-}
-
 /*
  * If we are held up between two rings, the first one's newer events are left for the next drain,
  * and a size limit could then delete even newer ones for them. So we list the rings again.
@@ -327,7 +322,7 @@ static void list_rings(struct session *session, struct drain *drain)
 		if (session->kernel)
 			kernel_inlet_list_rings(session->kernel, drain);
 		session_visit_inlets(session, inlet_list_rings, drain);
-		if (!deletes_chunks(session) ||
+		if (!output_deletes_chunks(session->recording.output) ||
 		    clock_ns(CLOCK_MONOTONIC) - start < LISTING_TIME_MAX)
 			return;
 	}
@@ -403,7 +398,7 @@ uint64_t session_work(struct session *session)
 	bool thorough = now >= session->next_drain;
 	// The doorbell is not heard while we are stopped, and a limit needs every buffer in the
 	// drain.
-	bool wants_scan = session->scan_wanted || deletes_chunks(session);
+	bool wants_scan = session->scan_wanted || output_deletes_chunks(session->recording.output);
 	bool scan = thorough || (wants_scan && now >= session->next_scan);
 	if (thorough)
 		session->next_drain = now + DRAIN_PERIOD;
@@ -500,7 +495,7 @@ struct error *session_finish(struct session *session, bool processes_remain)
 	bool visited = await_writers(session, processes_remain);
 	if (recording->is_kept && !recording->is_shared)
 		session_take_snapshot(session);
-	if (deletes_chunks(session))
+	if (output_deletes_chunks(session->recording.output))
 		merge_last_events(session);
 	for (size_t i = 0; i < session->venue_count; i++)
 		venue_finish(session->venues[i], visited);

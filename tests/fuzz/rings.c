@@ -4,15 +4,28 @@
 #include "ctf/feed.h"
 #include "session/inlet.h"
 
-static void drain(struct recording *recording, int fd, enum buffer_mode mode, bool merges)
+/* As a size limit does, it cuts packets by size and by time. */
+static void take_slices(const struct drain *pass)
+{
+	for (const struct waiting_ring *ring = pass->rings; ring < pass->rings + pass->ring_count;
+	     ring++) {
+		uint64_t until =
+			ring->reader->find_slice(ring->inlet, ring->index, 1000, UINT64_MAX).time;
+		for (struct ring_slice slice;
+		     (slice = ring->reader->find_slice(ring->inlet, ring->index, 100, until)).size;)
+			require(ring->reader->take(ring->inlet, ring->index, slice.size));
+		ctf_stream_flush(ring->stream);
+	}
+}
+
+static void drain(struct recording *recording, int fd, enum buffer_mode mode, bool slices)
 {
 	struct inlet *inlet;
 	require(succeeds(inlet_create(recording, fd, geteuid(), mode, &inlet)));
 	scoped(drain_destroy) struct drain pass = { .recording = recording };
 	inlet_list_rings(inlet, &pass);
-	// As if the rings held more than any size limit.
-	pass.bytes = merges ? UINT64_MAX : pass.bytes;
-	drain_merge(&pass);
+	if (slices)
+		take_slices(&pass);
 	inlet_drain(inlet, &pass);
 	if (recording->is_kept) {
 		inlet_copy_rings(inlet, &(uint64_t){ UINT64_MAX });
