@@ -50,6 +50,25 @@ def test_so_they_do_when_it_is_killed_at_work(weft, program, delay):
     assert Trace(recorder.path).ticks() + recovered.ticks() == [*range(60000)]
 
 
+@pytest.mark.parametrize("mode", [[], ["--snapshot"]], ids=["whole", "snapshot"])
+def test_buffers_are_freed_only_once_their_events_are_written(weft, program, mode):
+    puppet = weft.puppet(program("puppet"))
+    recorder = weft.spawn("strace", "-Dfo", "calls", "-e", "inject=pwrite64:delay_enter=100000",
+                          weft.path, "record", "-o", "trace", *mode, "-p", puppet.pid)
+    assert "recording to" in recorder.stderr.readline()
+    puppet("tick 100")
+    with open(weft.buffers()[0]) as buffer:
+        blocks = os.fstat(buffer.fileno()).st_blocks
+        recorder.send_signal(signal.SIGINT)
+        wait_until(lambda: os.fstat(buffer.fileno()).st_blocks < blocks)
+    recorder.kill()
+    recorder.wait()
+    traces = [recover(weft)] if weft.json("recover", "--list") else []
+    traces.append(Trace(weft.folder / "trace"))
+    assert [n for trace in traces for n in trace.ticks()] == [*range(100)]
+    assert not any(trace.lost for trace in traces)
+
+
 def test_a_torn_packet_is_written_again(sessions, sources):
     sessions.do("create s -o out", "enable-event -u -a", "start")
     for count in 3, 4:

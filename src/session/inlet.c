@@ -561,7 +561,11 @@ void inlet_finish(struct inlet *inlet, bool cpus_visited)
 	inlet->logs_before[LOG_NAMES] = UINT64_MAX;
 	inlet_flush(inlet, NULL);
 	// Applications keep their mappings for life. Touching a hole could raise SIGBUS in one.
-	if (quiet && cpus_visited)
-		fallocate(inlet->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-			  (off_t)buffer->header_size, (off_t)(buffer->size - buffer->header_size));
+	if (!quiet || !cpus_visited)
+		return;
+	// If we were killed before the events are on the disk, a recovery would need this memory.
+	output_settle(inlet->recording->output, 0);
+	inlet_forget(inlet, NULL);
+	fallocate(inlet->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)buffer->header_size,
+		  (off_t)(buffer->size - buffer->header_size));
 }
