@@ -5,7 +5,7 @@ import fcntl
 import hashlib
 import json
 import os
-import select
+import resource
 import shutil
 import signal
 import subprocess
@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from guests import Guest, GuestWeft
-from harness import NO_RSEQ, Weft, open_folder
+from harness import NO_RSEQ, Weft, await_readable, open_folder
 from peer import running_lttng
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -32,6 +32,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # Babeltrace never closes the metadata of a trace that it has read, and we read thousands.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16384)), hard))
     config.addinivalue_line("markers", "root: needs root")
     config.addinivalue_line("markers", "slow: is left out by --quick")
     config.addinivalue_line("markers", "realtime: also runs on the real-time kernel")
@@ -165,7 +168,7 @@ def sessions(weft):
         with contextlib.suppress(ProcessLookupError), open(os.pidfd_open(pid)) as process:
             signal.pidfd_send_signal(process.fileno(), signal.SIGCONT)
             signal.pidfd_send_signal(process.fileno(), signal.SIGTERM)
-            assert select.select([process], [], [], 60)[0]
+            assert await_readable(process, 60)
     assert [log.read_text() for log in weft.folder.glob("sanitizer*")] == []
 
 

@@ -3,14 +3,13 @@
 import contextlib
 import itertools
 import os
-import select
 import shlex
 import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import Weft, wait_until
+from harness import Weft, await_readable, wait_until
 
 TIMEOUT = 600
 # QEMU's command, the console and the port for jobs. Each has its own way to a second serial port.
@@ -43,7 +42,7 @@ class Guest:
         assert self.answer() == "ready"
 
     def answer(self):
-        answered = select.select([self.process.stdout], [], [], TIMEOUT)[0]
+        answered = await_readable(self.process.stdout, TIMEOUT)
         line = self.process.stdout.readline() if answered else ""
         if not line:
             self.close()

@@ -6,6 +6,7 @@ import json
 import operator
 import os
 import re
+import select
 import shlex
 import shutil
 import signal
@@ -29,6 +30,13 @@ def open_folder(parent=None):
     folder = Path(tempfile.mkdtemp(prefix="weft-test-", dir=parent))
     folder.chmod(0o1777)
     return folder
+
+
+def await_readable(file, seconds=TIMEOUT):
+    """Returns whether it became readable in time. select() cannot take high descriptors."""
+    poller = select.poll()
+    poller.register(file, select.POLLIN)
+    return bool(poller.poll(1000 * seconds))
 
 
 def wait_until(condition, what="the condition", seconds=30):

@@ -3,7 +3,6 @@
 import fcntl
 import os
 import re
-import select
 import struct
 import subprocess
 import termios
@@ -11,7 +10,7 @@ import termios
 import pytest
 
 from conftest import ROOT
-from harness import ALICE, TIMEOUT
+from harness import ALICE, TIMEOUT, await_readable
 
 # Ctrl-T prints the line, and empties it. So a test waits for that, and never for a time.
 SETUP = {
@@ -62,7 +61,7 @@ class Shell:
     def read(self, pattern):
         text = ""
         while not (found := re.search(pattern, text, re.DOTALL)):
-            assert select.select([self.terminal], [], [], TIMEOUT)[0], text
+            assert await_readable(self.terminal), text
             text += os.read(self.terminal, 65536).decode(errors="replace")
         return found
 
