@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from guests import GuestWeft
-from harness import summary
+from harness import Trace, summary
 
 
 def read_marks(path):
@@ -45,12 +45,16 @@ def test_each_of_more_threads_than_cpus_keeps_its_order(anywhere, program):
 def test_counts_agree_with_strace(anywhere):
     command = ["sh", "-c", "find /usr/share/common-licenses -type f -exec cksum {} + >sums; id"]
     anywhere.execute(*command)
-    anywhere.execute("strace", "-f", "-qq", "-e", "signal=none", "-o", "calls", *command)
+    # On arm64 the loader aligns each library, with a munmap that depends on its random address.
+    fixed = ["setarch", "--addr-no-randomize"]
+    anywhere.execute(*fixed, "strace", "-f", "-qq", "-e", "signal=none", "-o", "calls", *command)
     calls = re.findall(r"^\d+ +(\w+)\(", (anywhere.folder / "calls").read_text(), re.MULTILINE)
     renamed = {"uname": "newuname", "fstat": "newfstat"}
     expected = collections.Counter(renamed.get(call, call) for call in calls)
 
-    names = anywhere.record("-e", "syscall:*", "--strict", "--", *command).names()
+    done = anywhere.execute(*fixed, anywhere.path, "record", "-o", "trace", "-e", "syscall:*",
+                            "--strict", "--", *command)
+    names = Trace(anywhere.folder / "trace", done).names()
     assert names[0] == "syscall_entry_execve" and sum(expected.values()) > 300
     assert collections.Counter(name[14:] for name in names if "_entry_" in name) == expected
 
