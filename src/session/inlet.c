@@ -143,12 +143,11 @@ static struct ring_slice find_slice(void *argument, uint32_t index, uint64_t siz
 	uint64_t available = measure_packet(inlet, index);
 	struct ring_slice slice = { 0 };
 	while (slice.size < MIN(size, available)) {
-		struct record_header header = { 0 };
-		if (available - slice.size >= sizeof(header))
-			memcpy(&header, records + slice.size, sizeof(header));
-		uint64_t whole = record_size(header.tag);
+		struct record_header header;
+		uint64_t whole =
+			record_read_header(records + slice.size, available - slice.size, &header);
 		// transcode() counts the rest of the packet as corrupt.
-		if (whole < sizeof(header) || whole > available - slice.size)
+		if (!whole)
 			return (struct ring_slice){ available, slice.time };
 		uint64_t time = timebase_convert(&inlet->recording->timebase, header.time);
 		if (time > until)

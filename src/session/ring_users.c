@@ -39,11 +39,9 @@ void ring_users_scan(struct ring_users *users, const struct ring *ring,
 	uint64_t at = MAX(from, oldest_packet(head, ring_place_size(place), place->packet_size));
 	for (uint64_t left = at < head ? MIN(head - at, ring_place_size(place)) : 0; left;) {
 		uint64_t rest = MIN(place->packet_size - at % place->packet_size, left);
-		struct record_header header = { 0 };
-		if (rest >= sizeof(header))
-			memcpy(&header, ring_place_at(place, at), sizeof(header));
-		uint64_t size = record_size(header.tag);
-		if (size < sizeof(header) || size > rest)
+		struct record_header header;
+		uint64_t size = record_read_header(ring_place_at(place, at), rest, &header);
+		if (!size)
 			size = rest;
 		else if (record_type(header.tag) >= RECORD_FIRST_EVENT)
 			note_record(users, header.writer, timebase_convert(timebase, header.time));

@@ -93,6 +93,20 @@ static inline uint32_t record_size(uint32_t tag)
 }
 
 /*
+ * Copies the header of a record that an application may have damaged, or may still change. Returns
+ * the record's size, or 0 if that makes no sense within the `available` bytes.
+ */
+static inline uint32_t record_read_header(const char *record, uint64_t available,
+					  struct record_header *ret)
+{
+	if (available < sizeof(*ret))
+		return 0;
+	__builtin_memcpy(ret, record, sizeof(*ret));
+	uint32_t size = record_size(ret->tag);
+	return size >= sizeof(*ret) && size <= available ? size : 0;
+}
+
+/*
  * A writer is a process, a thread and their PID namespace in one word. Linux's ids have 22 bits,
  * and it numbers namespaces upwards from just below 0xF0000000. Namespace 0 is unknown.
  */
