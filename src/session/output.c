@@ -259,13 +259,13 @@ static uint64_t find_part_end(const struct output *output, uint64_t time)
 }
 
 /* Writes all that a part needs to be whole, once its streams have reached the spool. */
-static struct error *complete_part(struct output *output, uint64_t end)
+static struct error *complete_part(struct output *output, uint64_t end, bool is_continued)
 {
 	struct totals totals = output_totals(output);
 	struct error *err;
 	// This frees the reserve, from which the rest takes its room.
 	do
-		err = output_write_losses(output, &totals, end);
+		err = output_write_losses(output, &totals, end, is_continued);
 	while (output_frees_room_for(output, err));
 	output_write_unwritten(output);
 	spool_write_backlog(output->spool, false);
@@ -289,14 +289,13 @@ static void close_part(struct output *output, uint64_t time, bool is_last)
 		ctf_writer_leave(output->users[i].writer);
 	output_flush_sides(output);
 	spool_resume(output->spool);
-	output->is_continued = !is_last;
 	uint64_t end = output->part_end = find_part_end(output, time);
 	if (output->losses_fd >= 0) {
 		output->trimmed_events = output_trim_snapshot(output);
 		output->own.deleted += output->trimmed_events;
 		if (output->parts.prefix)
 			parts_fit(&output->parts, output->folder);
-		error_keep(&output->account_failure, complete_part(output, end));
+		error_keep(&output->account_failure, complete_part(output, end, !is_last));
 		output->own.exceeds_limit = output->parts.prefix ?
 						    !parts_fit(&output->parts, output->folder) :
 						    output->snapshot_limit &&
@@ -317,7 +316,7 @@ static void close_part(struct output *output, uint64_t time, bool is_last)
 	output->final = output_totals(output);
 	output->finished = is_last;
 	output->marked_end = output->is_cut_for_size ? output->marked_end : 0;
-	output->is_cut_for_size = output->is_continued = output->lacks_reserve = false;
+	output->is_cut_for_size = output->lacks_reserve = false;
 	output->trimmed_events = 0;
 	error_keep(&output->account_failure, folder_hand_over(&output->part));
 	if (is_last || output->form != OUTPUT_ARCHIVED)
@@ -344,7 +343,7 @@ struct error *output_account(struct output *output, bool is_complete)
 	if (output->losses_fd < 0)
 		return NULL;
 	if (is_complete)
-		return complete_part(output, find_part_end(output, trace_clock_read()));
+		return complete_part(output, find_part_end(output, trace_clock_read()), false);
 	if (ftruncate(output->losses_fd, 0) == 0)
 		output_reserve_account(output);
 	return NULL;

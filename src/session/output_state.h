@@ -37,7 +37,6 @@ struct output {
 	uint64_t failed_jobs_before;
 	bool part_failed;	 /* the part that was closed last lacks something */
 	bool is_cut_for_size;	 /* the part is about to be closed for its size */
-	bool is_continued;	 /* the recording goes on after the part that is being closed */
 	bool lacks_reserve;	 /* the disk had no room for it */
 	uint64_t snapshot_limit; /* or 0 */
 	uint64_t trimmed_events; /* of the part that is being closed */
@@ -76,8 +75,9 @@ bool output_frees_room_for(struct output *output, struct error *err);
 void output_begin_totals(struct output *output);
 /* Returns how many events the open part has on the disk. */
 uint64_t output_count_events_in_part(const struct output *output, const struct totals *now);
-/* Writes the account of the part that is ending. */
-struct error *output_write_losses(struct output *output, const struct totals *now, uint64_t end);
+/* Writes the account of the part that is ending, and whether the recording goes on after it. */
+struct error *output_write_losses(struct output *output, const struct totals *now, uint64_t end,
+				  bool is_continued);
 
 /* For a new part. */
 void output_repeat_sides(struct output *output);

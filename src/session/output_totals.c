@@ -92,7 +92,8 @@ uint64_t output_count_events_in_part(const struct output *output, const struct t
 	return part.events - (output->parts.prefix ? output->trimmed_events : part.deleted);
 }
 
-struct error *output_write_losses(struct output *output, const struct totals *now, uint64_t end)
+struct error *output_write_losses(struct output *output, const struct totals *now, uint64_t end,
+				  bool is_continued)
 {
 	struct totals part = totals_since(*now, &output->before);
 	scoped_text struct text text = { 0 };
@@ -108,7 +109,7 @@ struct error *output_write_losses(struct output *output, const struct totals *no
 	text_printf(&text, "begin %" PRIu64 "\nend %" PRIu64 "\n", output->part_begin, end);
 	if (output->killing)
 		text_printf(&text, "killing %" PRIu64 "\n", output->killing);
-	if (output->is_continued)
+	if (is_continued)
 		text_puts(&text, "continued 1\n");
 	int code = file_write(output->losses_fd, text.data, text.length, 0);
 	if (!code && ftruncate(output->losses_fd, (off_t)text.length) < 0)
