@@ -398,7 +398,7 @@ void inlet_write_copies(struct inlet *inlet, void *unused UNUSED)
 		     at = end) {
 			end = ring_copy_packet_end(copy, at,
 						   inlet->places[lane - inlet->lanes].packet_size);
-			drain_mind_size(&(struct drain){ .recording = inlet->recording });
+			output_retry(inlet->recording->output);
 			transcode(&inlet->transcoder, lane, at, copy->bytes + (at - copy->start),
 				  end - at);
 		}

@@ -61,7 +61,7 @@ void kernel_inlet_write_copies(struct kernel_inlet *inlet)
 			ctf_stream_begin_late(ring->lane.stream);
 		for (uint64_t at = ring->copy.start, end; at < ring->copy.end; at = end) {
 			end = ring_copy_packet_end(&ring->copy, at, memory->packet_size);
-			drain_mind_size(&drain);
+			output_retry(inlet->recording->output);
 			write_packet(inlet, ring, at, end);
 		}
 		ctf_stream_flush(ring->lane.stream);

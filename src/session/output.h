@@ -102,9 +102,11 @@ void output_set_epoch(struct output *output, int64_t epoch_offset);
 
 /* Of the latest. */
 const char *output_part_path(const struct output *output);
+/* Call this before each packet. It tries again to write what a failure has kept from the disk. */
+void output_retry(struct output *output);
 /*
- * Call this before each packet. Returns true if the open chunk should now be closed for another.
- * `owed_bytes` is about what closing it would still add.
+ * Does the same for an output that may be in chunks. Returns true if the open chunk should now be
+ * closed for another. `owed_bytes` is about what closing it would still add.
  */
 bool output_make_room(struct output *output, uint64_t owed_bytes);
 /*

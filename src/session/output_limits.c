@@ -85,7 +85,8 @@ static bool should_end_chunk(struct output *output, const struct spool_state *st
 	return !latest.is_failing || !latest.is_disk_full || retention_needs_piece(retention);
 }
 
-bool output_make_room(struct output *output, uint64_t owed_bytes)
+/* Returns the spool's state from before the retries. */
+static struct spool_state retry_owed(struct output *output)
 {
 	output_retry_directories(output);
 	struct spool_state state = spool_state(output->spool);
@@ -95,6 +96,17 @@ bool output_make_room(struct output *output, uint64_t owed_bytes)
 		if (output->lacks_reserve)
 			output_reserve_account(output);
 	}
+	return state;
+}
+
+void output_retry(struct output *output)
+{
+	retry_owed(output);
+}
+
+bool output_make_room(struct output *output, uint64_t owed_bytes)
+{
+	struct spool_state state = retry_owed(output);
 	if (output->form != OUTPUT_CHUNKS)
 		return false;
 	// The spool is halted if a directory could not be made, which a new chunk tries again.
