@@ -16,9 +16,15 @@ struct ring_slice {
 	uint64_t time; /* of the last record */
 };
 
-/* How to read one kind of ring. Each function gets the ring's inlet, and its index there. */
+/*
+ * Applications' rings and the kernel's have different records, so each kind has its own reader. Its
+ * functions get the inlet that owns the ring, and the ring's index in that inlet.
+ */
 struct ring_reader {
-	/* The slice ends at about `size` bytes, with its packet, or before a time after `until`. */
+	/*
+	 * Finds about `size` bytes of the ring's oldest records, without taking them. It stops
+	 * sooner at the end of a packet, or at a record whose time is after `until`.
+	 */
 	struct ring_slice (*find_slice)(void *inlet, uint32_t index, uint64_t size, uint64_t until);
 	/* Writes the next `size` bytes of records. Returns false if it had to stop sooner. */
 	bool (*take)(void *inlet, uint32_t index, uint64_t size);
@@ -43,7 +49,10 @@ struct drain {
 void drain_destroy(struct drain *drain);
 /* Lists a ring, unless no bytes wait in it. */
 void drain_add_ring(struct drain *drain, struct waiting_ring ring, uint64_t bytes);
-/* Writes the listed rings' records in the order of time, if a size limit needs that. */
+/*
+ * Under a size limit, writes the listed rings' records oldest first, if they are many or the drain
+ * is thorough. The inlets then write whatever it has left.
+ */
 void drain_merge(struct drain *drain);
 /*
  * Call this before each packet, to keep the recording within its size. Returns true if the open

@@ -15,9 +15,12 @@ bool inlet_is_removed(const struct inlet *inlet);
 /* Takes a bool, and sets it unless it is certain that no other process has the buffer mapped. */
 void inlet_note_use(struct inlet *inlet, void *is_used);
 
-/* Takes a struct drain. Notes how far the rings are filled, and lists them there. */
+/* The first step of a drain: adds the rings that hold records to a struct drain. */
 void inlet_list_rings(struct inlet *inlet, void *drain);
-/* Moves what inlet_list_rings() found to the trace: whole packets or, in a thorough drain, all. */
+/*
+ * The second step: writes the records that the rings held at the first step. Only a thorough drain
+ * also takes the packets that are not yet full.
+ */
 void inlet_drain(struct inlet *inlet, struct drain *drain);
 
 /* For a snapshot: first every inlet copies, which is quick, and then each writes its copies. */

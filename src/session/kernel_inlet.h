@@ -19,12 +19,12 @@ struct error *kernel_inlet_begin(struct kernel_inlet *inlet, pid_t command, int 
 /* Readable when a ring has filled some packets. */
 int kernel_inlet_fd(const struct kernel_inlet *inlet);
 
-/* Notes how far the rings are filled, and lists them in the drain. */
+/* The first step of a drain: adds the rings that hold records to it. */
 void kernel_inlet_list_rings(struct kernel_inlet *inlet, struct drain *drain);
 /*
- * Moves what kernel_inlet_list_rings() found to the trace: whole packets or, in a thorough drain,
- * all. Returns how soon it wants another drain, in nanoseconds, or UINT64_MAX. It lowers settled to
- * a time before any event that it has had to leave.
+ * The second step: writes the records that the rings held at the first step. Only a thorough drain
+ * also takes the packets that are not yet full. Returns how soon it wants another drain, in
+ * nanoseconds, or UINT64_MAX. It lowers `settled` to a time before any event that it has left.
  */
 uint64_t kernel_inlet_drain(struct kernel_inlet *inlet, struct drain *drain, uint64_t *settled);
 

@@ -114,11 +114,17 @@ bool output_make_room(struct output *output, uint64_t owed_bytes);
  * writing is failing.
  */
 uint64_t output_flush_chunk(struct output *output);
-/* Lets a chunk that is full go on for a while instead of being closed. Returns false if it cannot.
+/*
+ * Call this after output_make_room() has returned true, to keep the chunk open for longer instead.
+ * Returns false if the chunk is too large for that, and must be closed after all.
  */
 bool output_extend_chunk(struct output *output, uint64_t owed_bytes);
+/* Returns whether a size limit deletes the oldest chunks. */
 bool output_deletes_chunks(const struct output *output);
-/* Returns how many bytes of older records a full chunk may still take, or UINT64_MAX for any. */
+/*
+ * Before a full chunk is closed, it takes the records that other rings have from before its last
+ * event. Returns how many bytes of those it has room for, which is UINT64_MAX without a size limit.
+ */
 uint64_t output_catch_up_room(const struct output *output);
 
 struct ctf_writer *output_writer(struct output *output, uid_t uid);

@@ -35,7 +35,10 @@ uint64_t parts_measure_capacity(struct parts *parts);
 uint64_t parts_capacity(const struct parts *parts);
 /* Returns whether the open chunk should end, given its packets and what it has yet to get. */
 bool parts_chunk_is_full(const struct parts *parts, uint64_t packet_bytes, uint64_t owed_bytes);
-/* Lets the open chunk grow to twice its size, within a bound. Returns false if it is still full. */
+/*
+ * Lets the open chunk's packets grow to twice their present size, but to no more than a quarter of
+ * the capacity. Returns false if the chunk is full even so.
+ */
 bool parts_extend_chunk(struct parts *parts, uint64_t packet_bytes, uint64_t owed_bytes);
 /* Returns the room that the top directory itself takes. */
 uint64_t parts_overhead(const struct parts *parts);
