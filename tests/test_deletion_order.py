@@ -35,6 +35,12 @@ def record_script(weft, program, script):
     return [event.name for event in events]
 
 
+def block_in_a_call(program):
+    """Shell commands that leave a job blocked on a path which could not be read at the entry."""
+    return f"""{program("calls")} blocked &
+        until [ -p $WEFT_RUNDIR/fifo ]; do sleep 0.05; done; sleep 0.05"""
+
+
 @BOTH_WAYS
 @pytest.mark.parametrize("turn", [80000, 2000])
 def test_a_recorder_that_is_behind_keeps_the_newest_of_all_cpus(weft, program, cpus, turn):
@@ -120,26 +126,22 @@ def test_the_kernels_rings_are_merged_too(host, program, cpus, flood, last, name
 
 
 def test_a_ring_that_waits_for_a_calls_exit_does_not_push_out_newer_events(host, program):
-    """The call blocks on a path that could not be read at its entry."""
     on_one_cpu = f"taskset -c {CPUS[0]}"
-    kept = record_script(host, program, f"""{on_one_cpu} {program("calls")} blocked &
-        until [ -p $WEFT_RUNDIR/fifo ]; do sleep 0.05; done; sleep 0.05
-        {on_one_cpu} {READS}; {LAST_TICK}; wait""")
+    kept = record_script(host, program, f"{on_one_cpu} {block_in_a_call(program)}; "
+                                        f"{on_one_cpu} {READS}; {LAST_TICK}; wait")
     assert "test:tick" in kept
 
 
 def test_a_ring_that_holds_little_still_waits_for_a_calls_exit(host, program):
     host.run("record", "-o", "trace", "--strict", "--max-size", "1M", "-e", "syscall:read,openat",
-             "--", "taskset", "-c", CPUS[0], "sh", "-c", f"""{program("calls")} blocked &
-             until [ -p $WEFT_RUNDIR/fifo ]; do sleep 0.05; done; sleep 0.05
+             "--", "taskset", "-c", CPUS[0], "sh", "-c", f"""{block_in_a_call(program)}
              dd if=/dev/zero of=/dev/null bs=1 count=700 status=none; wait""")
     assert 'filename="fifo"' in host.run("view", "trace").stdout
 
 
 def test_a_chunk_that_can_grow_waits_for_a_calls_exit(host, program):
     host.run("record", "-o", "trace", "--strict", "--max-size", "1G", "-e", "test:tick",
-             "-e", "syscall:openat", "--", "sh", "-c", f"""{program("calls")} blocked &
-             until [ -p $WEFT_RUNDIR/fifo ]; do sleep 0.05; done; sleep 0.05
+             "-e", "syscall:openat", "--", "sh", "-c", f"""{block_in_a_call(program)}
              {program("crowd", "-pthread")} flood 100000; wait""")
     assert 'filename="fifo"' in host.run("view", "-e", "syscall:openat", "trace").stdout
 
