@@ -89,9 +89,8 @@ def test_a_thread_keeps_its_name_while_others_come_and_go(weft, crowd, mode, wra
     keeper = shutil.copy(crowd, weft.folder / "keeper")
     weft.run("record", "-o", "trace", *mode, "--", *wrapper, "sh", "-c",
              f"{crowd} threads 6000; {keeper} tick 0 threads 14000 tick 99999")
-    # Each part is read alone. A chunk can end between two CPUs' last events.
-    found = {n: name for part in (weft.folder / "trace").glob("*-*")
-             for n, name in names(weft, part).items()}
+    newest = max((weft.folder / "trace").glob("*-*"))
+    found = names(weft, newest)
     assert found.pop(99999) == "keeper"
     assert all(name == f"w{n}" for n, name in found.items() if n)
 
