@@ -2,10 +2,10 @@
 #include "compat/core.h"
 
 #include "compat/statedump.h"
-#include "lib/defined.h"
-#include "lib/emit.h"
-#include "lib/startup.h"
-#include "shm/sys.h"
+#include "runtime/libweft/defined_events.h"
+#include "runtime/libweft/emit.h"
+#include "runtime/libweft/startup.h"
+#include "runtime/shm/raw_syscalls.h"
 
 enum { NAME_SHOWN_MAX = 200 };
 

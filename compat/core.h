@@ -11,7 +11,7 @@
 #include <weft.h>
 
 #include "compat/exported.h"
-#include "lib/thread.h"
+#include "runtime/libweft/thread.h"
 
 #ifdef COMPAT_CORE
 exported int weft_compat_bind(struct weft_event_ *event);

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "compat/statedump.h"
-#include "shm/sys.h"
+#include "runtime/shm/raw_syscalls.h"
 
 #define SECTION_NAME ".gnu_debuglink"
 

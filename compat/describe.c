@@ -3,8 +3,8 @@
 #include <float.h>
 #include <sys/param.h>
 
-#include "lib/scratch.h"
-#include "shm/sys.h"
+#include "runtime/libweft/scratch.h"
+#include "runtime/shm/raw_syscalls.h"
 
 enum { LABELS_MAX = SCRATCH_SIZE / sizeof(struct weft_range), TYPE_SIZE = sizeof("ihex64[]") };
 

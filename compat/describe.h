@@ -3,7 +3,7 @@
 
 #include "compat/core.h"
 #include "compat/ust.h"
-#include "event/declaration.h"
+#include "runtime/event/declaration.h"
 
 enum form { FORM_NUMBER, FORM_FLOAT, FORM_STRING, FORM_RUN, FORM_TEXT, FORM_FIXED_TEXT };
 

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "compat/exported.h"
-#include "shm/sys.h"
+#include "runtime/shm/raw_syscalls.h"
 
 exported int lttng_ust_safe_close_fd(int fd, int (*close_it)(int));
 exported int lttng_ust_safe_fclose_stream(FILE *stream, int (*close_it)(FILE *));

@@ -3,8 +3,8 @@
 #include "compat/core.h"
 
 #include "compat/statedump.h"
-#include "lib/startup.h"
-#include "shm/sys.h"
+#include "runtime/libweft/startup.h"
+#include "runtime/shm/raw_syscalls.h"
 
 #define SECOND UINT64_C(1000000000)
 

@@ -11,7 +11,7 @@ compat_library = {
 }
 # Never unloaded: a module aborts if it cannot close one, and other threads may be inside.
 compat_link = ['-Wl,-z,now,-z,relro,-z,nodelete']
-helpers = files('../src/lib/arena.c', '../src/lib/message.c', '../src/lib/scratch.c')
+helpers = files('../src/runtime/libweft/arena.c', '../src/runtime/libweft/tracef_message.c', '../src/runtime/libweft/scratch.c')
 
 compat_core = shared_library('weft-compat', 'core.c', 'follow.c', 'statedump.c', 'debug_link.c',
   link_whole: library_objects,

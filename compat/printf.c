@@ -3,7 +3,7 @@
 
 #include "compat/ust.h"
 #include "compat/watcher.h"
-#include "lib/message.h"
+#include "runtime/libweft/tracef_message.h"
 
 /* clang-format off */
 #define EACH_LEVEL(op) \

@@ -3,7 +3,7 @@
 #include "compat/receiver.h"
 #include "compat/sites.h"
 #include "compat/watcher.h"
-#include "shm/sys.h"
+#include "runtime/shm/raw_syscalls.h"
 
 struct event {
 	struct receiver receiver;

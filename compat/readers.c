@@ -3,8 +3,8 @@
 #include <linux/membarrier.h>
 #include <pthread.h>
 
-#include "lib/arena.h"
-#include "shm/sys.h"
+#include "runtime/libweft/arena.h"
+#include "runtime/shm/raw_syscalls.h"
 
 /* For later keys, glibc allocates. */
 enum { KEYS_WITHOUT_MALLOC = 32, WAITS_MAX = 3000, WAIT_NS = 1000000 };

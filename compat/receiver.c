@@ -3,9 +3,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "event/floats.h"
-#include "lib/scratch.h"
-#include "shm/sys.h"
+#include "runtime/event/float_environment.h"
+#include "runtime/libweft/scratch.h"
+#include "runtime/shm/raw_syscalls.h"
 
 enum { PAGE_MIN = 4096, UNWRITTEN_MAX = 4096 };
 

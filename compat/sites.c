@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "compat/readers.h"
-#include "lib/arena.h"
-#include "shm/sys.h"
+#include "runtime/libweft/arena.h"
+#include "runtime/shm/raw_syscalls.h"
 
 enum { BUCKETS = 1024, LOCK_WAIT_NS = 1000000000 };
 enum { FREE, HELD, AWAITED };

@@ -4,9 +4,9 @@
 #include <sys/param.h>
 
 #include "compat/core.h"
-#include "lib/mappings.h"
-#include "lib/startup.h"
-#include "shm/sys.h"
+#include "runtime/libweft/mappings.h"
+#include "runtime/libweft/startup.h"
+#include "runtime/shm/raw_syscalls.h"
 
 WEFT_EVENT(lttng_ust_statedump, start);
 WEFT_EVENT(lttng_ust_statedump, procname, WEFT_STRING(procname));

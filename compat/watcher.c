@@ -5,7 +5,7 @@
 #include <sys/prctl.h>
 
 #include "compat/sites.h"
-#include "shm/sys.h"
+#include "runtime/shm/raw_syscalls.h"
 
 enum { STACK_SIZE = 512 << 10, BEGIN_WAIT_NS = 1000000000 };
 

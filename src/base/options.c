@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/nearest.h"
+#include "base/nearest_name.h"
 #include "base/strings.h"
 #include "base/units.h"
 

@@ -5,9 +5,9 @@
 #include <sys/param.h>
 
 #include "bpf/filter.h"
-#include "bpf/loops.h"
-#include "bpf/record.h"
-#include "expr/extras.h"
+#include "bpf/string_loops.h"
+#include "bpf/write_record.h"
+#include "runtime/filter/extras.h"
 
 /* After the key come the values of the sum and the histogram, and a word for each that says that it
  * has one. */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "bpf/generator.h"
-#include "expr/formula.h"
+#include "rule/formula.h"
 
 /* Then comes each key, in the room that it has for every type. */
 struct count_key_head {

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "bpf/loops.h"
-#include "expr/extras.h"
-#include "expr/typed.h"
+#include "bpf/string_loops.h"
+#include "rule/typed_filter.h"
+#include "runtime/filter/extras.h"
 
 struct kernel_names {
 	struct typed_names typed;

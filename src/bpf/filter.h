@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/generator.h"
-#include "expr/rule.h"
+#include "rule/rule.h"
 
 /* As rules_bind(), on the fields of an event. The request needs no names. */
 struct error *filter_bind(const struct rules *rules, const struct kernel_event *event,

@@ -1,7 +1,7 @@
 #include "bpf/generator.h"
 
 #include "base/memory.h"
-#include "bpf/loops.h"
+#include "bpf/string_loops.h"
 
 size_t environment_fields_at(const struct environment *environment)
 {

@@ -12,9 +12,9 @@
  */
 #pragma once
 
-#include "bpf/memory.h"
-#include "bpf/reading.h"
-#include "event/context.h"
+#include "bpf/field_fetch.h"
+#include "bpf/shared_memory.h"
+#include "runtime/event/context.h"
 
 #define BASE ((struct reg){ 6 })
 #define TASK ((struct reg){ 7 })

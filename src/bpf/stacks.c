@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "bpf/loops.h"
+#include "bpf/string_loops.h"
 
 #define HEADER(member) offsetof(struct kernel_stacks, member)
 #define FRAME_HEADER FRAME_KEPT

@@ -11,7 +11,7 @@ struct subcommand {
 	int (*run)(char **args);
 };
 
-/* Ends with a NULL name. Those of background sessions are the verbs of order.h. */
+/* Ends with a NULL name. Those of background sessions are the verbs of invocation.h. */
 extern const struct subcommand commands[];
 /* Those that lttng takes ahead of its command. */
 extern const struct option general_options[];

@@ -4,10 +4,10 @@
 #include "base/escape.h"
 #include "base/memory.h"
 #include "cli/commands.h"
-#include "cli/options.h"
-#include "cli/results.h"
-#include "cli/terminal.h"
-#include "session/checkup.h"
+#include "cli/common/options.h"
+#include "cli/common/results.h"
+#include "cli/common/terminal.h"
+#include "cli/doctor_checks.h"
 
 struct request {
 	const char *output;

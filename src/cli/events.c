@@ -7,17 +7,17 @@
 #include "base/escape.h"
 #include "base/file.h"
 #include "base/units.h"
-#include "cli/advice.h"
 #include "cli/commands.h"
-#include "cli/options.h"
-#include "cli/results.h"
-#include "cli/terminal.h"
+#include "cli/common/options.h"
+#include "cli/common/results.h"
+#include "cli/common/rule_advice.h"
+#include "cli/common/terminal.h"
 
-#include "cli/listing.h"
+#include "binary/event_notes.h"
+#include "cli/common/event_listing.h"
 #include "kernel/catalog.h"
-#include "kernel/probe.h"
-#include "session/compat.h"
-#include "symbols/notes.h"
+#include "probe/probe.h"
+#include "target/preload_env.h"
 
 struct request {
 	struct rules rules;

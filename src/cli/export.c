@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/nearest.h"
+#include "base/nearest_name.h"
 #include "cli/commands.h"
 
 #define FORMATS "perfetto|csv|folded|flamegraph"

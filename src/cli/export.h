@@ -1,7 +1,7 @@
 /* What the formats of `weft export` share. */
 #pragma once
 
-#include "cli/reading.h"
+#include "cli/common/read_traces.h"
 
 #define OFF_CPU "off-cpu"
 

@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "analysis/csv.h"
-#include "analysis/perfetto.h"
+#include "analysis/format/csv.h"
+#include "analysis/format/perfetto/export.h"
 #include "base/file.h"
+#include "cli/common/terminal.h"
 #include "cli/export.h"
-#include "cli/terminal.h"
-#include "session/folder.h"
+#include "sink/directory.h"
 
 #define IMPORT_SCRIPT "import.sql"
 

@@ -1,8 +1,8 @@
 #include <stdlib.h>
 
-#include "analysis/flamegraph.h"
+#include "analysis/format/flamegraph.h"
+#include "cli/common/terminal.h"
 #include "cli/export.h"
-#include "cli/terminal.h"
 
 static void write_flamegraph(struct text *out, const struct profile *profile,
 			     const struct export_request *request)

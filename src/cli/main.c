@@ -2,10 +2,10 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "base/nearest.h"
+#include "base/nearest_name.h"
 #include "cli/commands.h"
-#include "cli/order.h"
-#include "cli/terminal.h"
+#include "cli/common/terminal.h"
+#include "cli/lttng/invocation.h"
 
 const struct subcommand commands[] = {
 	{ "record", "Record events into a trace", record_run },

@@ -2,11 +2,11 @@
 #include <sys/param.h>
 
 #include "cli/commands.h"
-#include "cli/exclusions.h"
-#include "cli/summary.h"
-#include "cli/terminal.h"
-#include "cli/watching.h"
-#include "kernel/scheduler.h"
+#include "cli/common/exclusions.h"
+#include "cli/common/summary.h"
+#include "cli/common/terminal.h"
+#include "cli/common/watching.h"
+#include "kernel/sources/scheduler.h"
 
 #define PROGRESS_PERIOD (250 * NS_PER_MS)
 #define MAX_SIZE_MIN MIB

@@ -3,11 +3,11 @@
 
 #include "base/facts.h"
 #include "cli/commands.h"
-#include "cli/results.h"
-#include "cli/summary.h"
-#include "cli/terminal.h"
-#include "cli/verbs.h"
-#include "session/recovery.h"
+#include "cli/common/results.h"
+#include "cli/common/summary.h"
+#include "cli/common/terminal.h"
+#include "cli/lttng/subcommands.h"
+#include "record/recovery.h"
 
 struct recover_request {
 	const char *output;

@@ -1,9 +1,9 @@
 #include <stdlib.h>
 
-#include "analysis/report.h"
+#include "analysis/report/report.h"
 #include "cli/commands.h"
-#include "cli/reading.h"
-#include "cli/terminal.h"
+#include "cli/common/read_traces.h"
+#include "cli/common/terminal.h"
 
 enum { TOP_DEFAULT = 20, SLOWEST_DEFAULT = 5, SLOWEST_MAX = 1000 };
 

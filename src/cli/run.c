@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
-#include "cli/terminal.h"
-#include "cli/tracing.h"
+#include "cli/common/terminal.h"
+#include "cli/common/tracing.h"
 
 static const struct option run_options[] = {
 	{ 0, "preload", "LIST", PRELOAD_HELP, option_preloads,

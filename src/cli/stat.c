@@ -1,13 +1,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "analysis/count_print.h"
 #include "cli/commands.h"
-#include "cli/results.h"
-#include "cli/summary.h"
-#include "cli/terminal.h"
-#include "cli/tracing.h"
-#include "live/perf_counts.h"
+#include "cli/common/results.h"
+#include "cli/common/summary.h"
+#include "cli/common/terminal.h"
+#include "cli/common/tracing.h"
+#include "count/perf_counts.h"
+#include "count/print_counts.h"
 
 #define INTERVAL_MIN (10 * NS_PER_MS)
 

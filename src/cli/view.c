@@ -2,14 +2,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "analysis/calls.h"
-#include "analysis/print.h"
-#include "analysis/shown_names.h"
+#include "analysis/common/probed_calls.h"
+#include "analysis/format/print.h"
+#include "analysis/query/printed_names.h"
 #include "base/file.h"
 #include "cli/commands.h"
-#include "cli/reading.h"
-#include "cli/terminal.h"
-#include "kernel/syscalls.h"
+#include "cli/common/read_traces.h"
+#include "cli/common/terminal.h"
+#include "kernel/sources/syscall/syscalls.h"
 
 struct view_request {
 	struct reading_request reading;

@@ -1,8 +1,8 @@
 #include "cli/commands.h"
-#include "cli/exclusions.h"
-#include "cli/terminal.h"
-#include "cli/watching.h"
-#include "kernel/scheduler.h"
+#include "cli/common/exclusions.h"
+#include "cli/common/terminal.h"
+#include "cli/common/watching.h"
+#include "kernel/sources/scheduler.h"
 
 struct request {
 	struct watching watching;

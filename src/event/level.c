@@ -5,8 +5,8 @@
 #include <strings.h>
 
 #include "base/memory.h"
-#include "base/nearest.h"
-#include "event/field.h"
+#include "base/nearest_name.h"
+#include "runtime/event/field_type.h"
 
 static const char *const names[LEVEL_LAST + 1] = {
 	"emerg",	"alert",      "crit",		"err",		 "warning",

@@ -3,9 +3,9 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "event/match.h"
-#include "event/perf.h"
+#include "event/perf_event.h"
 #include "event/quoting.h"
+#include "runtime/event/name_match.h"
 
 /* Words kept for sources to come. An application's provider of such a name needs "user:". */
 static const char *const source_words[] = {

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "event/probe.h"
+#include "event/probe_spec.h"
 #include "event/type.h"
 
 #define KERNEL_SOURCES "kernel:*,syscall:*"

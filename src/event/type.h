@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "event/match.h"
+#include "runtime/event/name_match.h"
 
 struct label {
 	char *name;

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "binary/dwarf_inlined.h"
+#include "binary/function_code.h"
 #include "bpf/filter.h"
-#include "expr/review.h"
-#include "symbols/code.h"
-#include "symbols/inlined.h"
+#include "rule/rule_check.h"
 
 enum { WARNINGS_MAX = 10 };
 

@@ -1,7 +1,7 @@
 /* Fills a catalog from the sources. */
 #pragma once
 
-#include "kernel/source.h"
+#include "kernel/attach/event_site.h"
 
 /*
  * Lists the sources that the rules name, and describes the points that they select. A pattern that

@@ -9,9 +9,9 @@
 #include "base/memory.h"
 #include "bpf/loader.h"
 #include "bpf/stacks.h"
-#include "kernel/block.h"
-#include "kernel/later_contexts.h"
-#include "kernel/task.h"
+#include "kernel/attach/extra_contexts.h"
+#include "kernel/attach/task_fetch.h"
+#include "kernel/sources/block_layer.h"
 
 /* A record's header has these. */
 #define CONTEXTS_IN_HEADER (CONTEXTS_DEFAULT | CONTEXT_BIT(CONTEXT_PROCNAME))

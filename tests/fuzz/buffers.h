@@ -8,9 +8,9 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "binary/elf_object.h"
 #include "fuzz.h"
-#include "session/will.h"
-#include "symbols/object.h"
+#include "record/common/recovery_manifest.h"
 
 /* A buffer's file has the number of its mode. */
 enum { FILE_WILL = BUFFER_MODES, FILE_STREAM };

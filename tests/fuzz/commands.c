@@ -6,10 +6,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "control/places.h"
-#include "control/plan.h"
-#include "control/trigger_config.h"
-#include "control/wire.h"
+#include "control/config/recorder_plan.h"
+#include "control/config/trigger_config.h"
+#include "control/ipc/endpoint.h"
+#include "control/ipc/protocol.h"
 #include "fuzz.h"
 
 enum { SENT_MAX = 65536 };

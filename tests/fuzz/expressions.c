@@ -1,8 +1,8 @@
 /* Each line is a filter of one rule, and a formula. A second part is a tree as a board holds it. */
-#include "expr/extras.h"
-#include "expr/review.h"
-#include "expr/typed.h"
 #include "fuzz.h"
+#include "rule/rule_check.h"
+#include "rule/typed_filter.h"
+#include "runtime/filter/extras.h"
 
 static void evaluate(const struct program *program, const struct event_type *type, bool is_formula)
 {

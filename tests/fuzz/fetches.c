@@ -1,9 +1,9 @@
 /* A digit for the kind of probe, with a marker's arguments after it. Then a fetch on each line. */
 #include <fcntl.h>
 
-#include "kernel/probe.h"
+#include "binary/dwarf_functions.h"
+#include "probe/probe.h"
 #include "readings.h"
-#include "symbols/debug_info.h"
 
 struct sample {
 	struct sample *next;

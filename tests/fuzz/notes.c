@@ -1,11 +1,11 @@
 /* An ELF file, for the notes of weft.h and of SDT markers. */
-#include "symbols/notes.h"
+#include "binary/event_notes.h"
 
 #include <fcntl.h>
 
+#include "binary/usdt_markers.h"
 #include "fuzz.h"
-#include "kernel/marker_arguments.h"
-#include "symbols/markers.h"
+#include "probe/usdt_arguments.h"
 
 static void use_declarations(const char *path)
 {

@@ -1,8 +1,8 @@
 /* A buffer, with its catalog, logs and rings. Whatever it holds, the trace must be sound. */
-#include "analysis/print.h"
+#include "analysis/format/print.h"
 #include "buffers.h"
-#include "ctf/feed.h"
-#include "session/inlet.h"
+#include "ctf/read/feed.h"
+#include "record/user/buffer_reader.h"
 
 /* As a size limit does, it cuts packets by size and by time. */
 static void take_slices(const struct drain *pass)

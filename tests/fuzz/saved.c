@@ -1,8 +1,8 @@
 /* A file of saved sessions. Its rules are planned, and what was loaded must survive saving. */
-#include "control/saved.h"
+#include "control/config/saved.h"
 
-#include "control/plan.h"
-#include "control/trigger_config.h"
+#include "control/config/recorder_plan.h"
+#include "control/config/trigger_config.h"
 #include "fuzz.h"
 
 /* From a tag to the first that closes one of its name. Empty if there is none. */

@@ -34,8 +34,8 @@ def encoded(*texts):
     return [text.encode() for text in texts]
 
 
-@target("event/selector.c", "event/probe.c", "event/perf.c", "event/context.c",
-        "event/context_choice.c", "event/level.c")
+@target("event/selector.c", "event/probe_spec.c", "event/perf_event.c", "runtime/event/context.c",
+        "event/context_options.c", "event/level.c")
 def selectors(weft, build):
     return encoded(
         "eshop:order,refund,syscall:read,write\nxrefund,kernel:sched_*\nlinfo",
@@ -47,7 +47,7 @@ def selectors(weft, build):
     )
 
 
-@target("expr/parse.c", "event/context.c", "base/units.c")
+@target("rule/filter_parser.c", "runtime/event/context.c", "base/units.c")
 def expressions(weft, build):
     text = "a > 7"
     nodes = [(4, 0, 0, 0, 1, 0), (0, 0, 4, 0, 0, 7), (19, 4, 2, 0, 1, 0)]
@@ -60,7 +60,7 @@ def expressions(weft, build):
     ), text.encode() + PART_END + b"".join(struct.pack("<BBHHHQ", *node) for node in nodes)]
 
 
-@target("kernel/fetch_syntax.c", "kernel/registers.h", "../tests/fuzz/fetches.c")
+@target("probe/fetch_syntax.c", "kernel/attach/registers.h", "../tests/fuzz/fetches.c")
 def fetches(weft, build):
     return encoded(
         "0\na=+8(-0x10($stack2)):s16\n@probed+4:x8[4]\n\\42\n$comm\n@0x1000:symbol",
@@ -72,7 +72,7 @@ def fetches(weft, build):
     )
 
 
-@target("kernel/tracefs.c", "kernel/tracepoints.c")
+@target("kernel/attach/tracefs.c", "kernel/sources/tracepoints.c")
 def formats(weft, build):
     def tracefs(*fields):
         lines = [f"\tfield:{field};\toffset:{8 * n};\tsize:{size};\tsigned:{n % 2};\n"
@@ -87,7 +87,7 @@ def formats(weft, build):
     ]
 
 
-@target("event/declaration.c", "symbols/markers.c", "symbols/object.c")
+@target("runtime/event/declaration.c", "binary/usdt_markers.c", "binary/elf_object.c")
 def notes(weft, build):
     source = """#include <sys/sdt.h>
         #include <weft.h>
@@ -160,8 +160,8 @@ def rare_trace():
     return [text, 4 * (b"\x01" + 1200 * b"a" + b"\0b\0\x02" + b"\0c\0real" + b"\x01\x07real")]
 
 
-@target("ctf/tsdl.c", "ctf/tsdl_lexer.c", "ctf/schema.c", "ctf/layout.c", "ctf/format.h",
-        "analysis/meaning.c")
+@target("ctf/read/tsdl.c", "ctf/read/tsdl_lexer.c", "ctf/read/schema.c", "ctf/read/layout.c", "ctf/common/format.h",
+        "analysis/common/type_info.c")
 def metadata(weft, build):
     return streams(weft, build)
 
@@ -193,7 +193,7 @@ def estate(weft, build, *options, locked=False):
 SMALL_CHANNEL = "enable-channel -u c --subbuf-size 4k --num-subbuf 4"
 
 
-@target("event/declaration.c")
+@target("runtime/event/declaration.c")
 def rings(weft, build):
     everything = "enable-event -u -c c -a"
     plain = estate(weft, build, "create s", SMALL_CHANNEL, everything)
@@ -232,7 +232,7 @@ TRIGGERS = [
 ]
 
 
-@target("control/saved_read.c", "control/saved_write.c", "control/config.c")
+@target("control/config/saved_read.c", "control/config/saved_write.c", "control/config/session_config.c")
 def saved(weft, build):
     weft.do("create a -o out", SMALL_CHANNEL, "enable-event -u -c c shop:* -x shop:x -f id>1",
             "enable-event -c c -e stock:query --stack", "add-context -u -t vpid",
@@ -254,7 +254,7 @@ def saved(weft, build):
     return [re.sub(rb"\n\s*", b"", file) for file in files]
 
 
-@target("control/trigger_config.c", "control/rule_config.c", "live/trigger.c")
+@target("control/config/trigger_config.c", "control/config/rule_config.c", "trigger/trigger.c")
 def commands(weft, build):
     def message(results, rest, status=0):
         return b"wft1" + struct.pack("<III", len(results + rest), status, len(results)) + (
@@ -266,7 +266,7 @@ def commands(weft, build):
 
 @target()
 def viewers(weft, build):
-    """The commands have their numbers in control/viewers.c."""
+    """The commands have their numbers in control/live/live_server.c."""
 
     def ask(command, form="", *values):
         body = struct.pack(">" + form, *values)

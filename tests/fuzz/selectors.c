@@ -1,6 +1,6 @@
 /* Each line is an option of a rule: a letter for which, and its value. */
-#include "expr/review.h"
 #include "fuzz.h"
+#include "rule/rule_check.h"
 
 static struct error *take_option(struct rules *rules, char letter, const char *value)
 {

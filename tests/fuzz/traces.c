@@ -1,11 +1,11 @@
 #include "traces.h"
 
-#include "analysis/calls.h"
-#include "analysis/csv.h"
-#include "analysis/flamegraph.h"
-#include "analysis/perfetto.h"
-#include "analysis/report.h"
-#include "ctf/format.h"
+#include "analysis/common/probed_calls.h"
+#include "analysis/format/csv.h"
+#include "analysis/format/flamegraph.h"
+#include "analysis/format/perfetto/export.h"
+#include "analysis/report/report.h"
+#include "ctf/common/format.h"
 
 /* The files of a trace, in the order of the input's parts. */
 static struct reader *open_trace(const char *data, size_t size)

@@ -2,17 +2,17 @@
  * LTTng's live protocol. The parts are a trace's metadata, a stream, and then rounds of requests.
  * A round begins with a letter for what first happens to the trace.
  */
-#include "control/viewers.h"
+#include "control/live/live_server.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "control/places.h"
-#include "control/runner.h"
-#include "control/tcp.h"
-#include "ctf/format.h"
+#include "control/ipc/endpoint.h"
+#include "control/ipc/tcp.h"
+#include "control/session/session.h"
+#include "ctf/common/format.h"
 #include "fuzz.h"
 
 enum { ROUNDS_MAX = 6, PACKET_REPLY_SIZE = 12 };

@@ -4,8 +4,8 @@
 
 #include "base/file.h"
 #include "buffers.h"
-#include "session/recovery.h"
-#include "shm/rundir.h"
+#include "record/recovery.h"
+#include "runtime/shm/rundir_files.h"
 
 static void leave_files(struct cursor input)
 {

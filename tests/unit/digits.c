@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/real.h"
+#include "base/float_text.h"
 #include "unit.h"
 
 enum { TRIES = 100000 };

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "event/match.h"
+#include "runtime/event/name_match.h"
 #include "unit.h"
 
 /* The nth string over an alphabet, shortest first. */

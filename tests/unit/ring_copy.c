@@ -1,5 +1,5 @@
 /* Copying a ring while a simulated writer goes round it. */
-#include "session/ring_copy.h"
+#include "record/common/ring_copy.h"
 
 #include <stdbool.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "session/timebase.h"
+#include "record/common/timebase.h"
 #include "unit.h"
 
 /* A counter of 3 GHz, and a clock that NTP steers to and fro by 100 ppm each millisecond. */

@@ -1,0 +1,68 @@
+#include "analysis/common/probed_calls.h"
+
+#include "base/memory.h"
+#include "ctf/read/recordings.h"
+
+bool type_is_call(const struct event_type *type)
+{
+	return type->spellings && type->field_count > CALL_CALLER_FIELD &&
+	       strcmp(type->fields[CALL_CALLER_FIELD].name, "parent_ip") == 0 &&
+	       type->fields[CALL_FUNCTION_FIELD].type.style == STYLE_POINTER &&
+	       !text_has_prefix(type->spellings, "kernel:");
+}
+
+uint64_t call_key(const struct event *event)
+{
+	uint64_t began = event->time;
+	if (event->type->half != HALF_ENTRY)
+		began -= event->values[event_type_exit_fields(event->type) - 1].number;
+	// A clock may give two calls one time. A goroutine may end on another thread.
+	const uint64_t parts[] = { event->values[CALL_FUNCTION_FIELD].number,
+				   event->values[CALL_CALLER_FIELD].number, event->pid };
+	for (size_t i = 0; i < COUNT_OF(parts); i++)
+		began = (began ^ began >> 29 ^ parts[i]) * UINT64_C(0x9e3779b97f4a7c15);
+	return began;
+}
+
+static bool lacks_some_time(const struct reader *reader)
+{
+	scoped(recordings_destroy) struct recordings recordings;
+	recordings_init(&recordings, reader);
+	recordings_measure(&recordings);
+	for (size_t i = 0; i < recordings.count; i++)
+		if (recordings.items[i].is_continued || recordings.items[i].gaps.count)
+			return true;
+	return false;
+}
+
+void calls_find_unreturned(const struct reader *reader, int64_t begin, int64_t end,
+			   struct unreturned *ret)
+{
+	*ret = (struct unreturned){ 0 };
+	struct map *entries = &ret->entries;
+	size_t count;
+	const struct event_type *const *types = reader_types(reader, &count);
+	scoped_free bool *is_awaited = xcalloc(count, sizeof(*is_awaited));
+	bool any = false;
+	for (size_t i = 0; i < count; i++)
+		any |= is_awaited[i] = types[i]->half == HALF_ENTRY && type_is_call(types[i]) &&
+				       types_find_exit(types, count, types[i]);
+	if (!any)
+		return;
+
+	struct reader *again = reader_again(reader);
+	size_t count_again;
+	reader_types(again, &count_again);
+	reader_skip(again, begin);
+	bool lacks_events = false;
+	for (const struct event *event; count_again == count && (event = reader_next(again)) &&
+					(event->wall_time <= end || entries->count);) {
+		lacks_events |= entries->count && (!event->type || event->gap);
+		if (event->type && is_awaited[event->type_index] && event->wall_time <= end)
+			map_put(entries, call_key(event), entries);
+		else if (event->type && event->type->half == HALF_EXIT && type_is_call(event->type))
+			map_take(entries, call_key(event));
+	}
+	reader_destroy(again);
+	ret->may_have_returned = entries->count && (lacks_events || lacks_some_time(reader));
+}

@@ -1,0 +1,154 @@
+/* What a trace's event types mean: which are halves of pairs, and which tell of the scheduler. */
+#pragma once
+
+#include "ctf/read/recordings.h"
+#include "event/wake_source.h"
+
+enum pair_kind { PAIR_SPAN, PAIR_SYSCALL, PAIR_FUNCTION, PAIR_CHOSEN, PAIR_INSTRUMENTED };
+
+extern const char *const pair_kind_names[];
+
+/* Of the halves that were asked for, and are in no instance. */
+struct strays {
+	uint64_t unended;
+	uint64_t unbegun;
+	uint64_t doubtful;  /* pairs, around a loss */
+	uint64_t ambiguous; /* of the unbegun: ends that either of two starts could have had */
+};
+
+/* One for each name, however many traces have it. */
+struct pair_type {
+	char *name;
+	enum pair_kind kind;
+	size_t index;
+	bool has_exits;	   /* the traces declare its exit */
+	bool is_one_sided; /* they do not, and have shown that it was not being recorded */
+	bool has_key;	   /* of a chosen one, which is otherwise matched by thread */
+	size_t open_count; /* of a chosen one */
+	struct strays strays;
+	void *own; /* for the user of this */
+};
+
+/* Two plain events that a user has made a pair of. */
+struct chosen_pair {
+	char *start;
+	char *end;
+	const char *key; /* or NULL */
+};
+
+struct chosen_pairs {
+	struct chosen_pair *items;
+	size_t count;
+	const char *key; /* for those that have none */
+};
+
+enum sense {
+	SENSE_NONE,
+	SENSE_SWITCH,
+	SENSE_WAKING,
+	SENSE_WOKEN,
+	SENSE_WOKEN_NEW,
+	SENSE_FORK,
+	SENSE_EXIT,
+	SENSE_EXEC,
+	SENSE_EXIT_CALL,       /* the system call that ends a thread */
+	SENSE_EXIT_GROUP_CALL, /* the one that ends a process */
+	SENSE_ALIVE,	       /* at the start of the trace */
+	SENSE_INTERRUPT,
+	SENSE_INTERRUPT_OVER,
+	SENSE_SAMPLE,
+};
+
+/* The fields of the scheduler's events. Each task's tid, comm and prio are in a row. */
+enum slot {
+	SLOT_TID,
+	SLOT_COMM,
+	SLOT_PRIO,
+	SLOT_PID,
+	SLOT_STATE,
+	SLOT_TARGET_CPU,
+	SLOT_NEXT_TID,
+	SLOT_NEXT_COMM,
+	SLOT_NEXT_PRIO,
+	SLOT_WAKE_SOURCE,
+	SLOT_VECTOR,
+	SLOT_PARENT_TID,
+	SLOT_PARENT_PID,
+	SLOTS
+};
+
+/* Of sched_switch's prev_state, as Linux has reported it since 4.14. */
+enum { STATES_ASLEEP = 0xff, STATES_DEAD = 0x30, STATE_PREEMPTED = 0x100 };
+
+/* How a result tells of an error. */
+enum ret_form {
+	RET_UNSIGNED, /* it never does, or there is no result */
+	RET_SIGNED,
+	RET_UNTYPED,	/* a whole register, of which the result may be only a part */
+	RET_UNREADABLE, /* there was a result, and the trace lacks it */
+};
+
+/* The ints are indexes of fields, or -1. */
+struct meaning {
+	struct pair_type *begins;
+	struct pair_type *ends;
+	int begin_key;
+	int end_key;
+	int duration;
+	int ret;
+	enum ret_form result;
+	struct tasks *tasks; /* of its recording, which a story sets */
+	bool has_old_states; /* of a kernel before 4.14 */
+	bool is_schedulers;  /* or of the state: its thread need not be traced, or even running */
+	enum sense sense;
+	enum wake_source interrupt; /* what any interrupt of this type is for */
+	int slots[SLOTS];
+	int padding[4]; /* to 128 bytes, since every event indexes an array of these */
+};
+
+struct meanings {
+	const struct reader *reader;
+	bool keeps_mangling;
+	struct recordings recordings;
+	struct map by_name;   /* the pairs */
+	struct map functions; /* those of -finstrument-functions, by their code's name or address */
+	struct meaning *of_type;
+	struct pair_type **pairs;
+	size_t pair_count;
+	bool has_switches; /* in any recording */
+	bool has_syscalls; /* and their exits */
+};
+
+/* It fails only for a chosen pair, and must be destroyed then too. */
+struct error *meanings_init(struct meanings *meanings, const struct reader *reader,
+			    const struct chosen_pairs *chosen, bool keeps_mangling);
+void meanings_destroy(struct meanings *meanings);
+
+/* The halves of -finstrument-functions mean one pair for all functions. This gives that of an
+ * event's own. */
+struct pair_type *meanings_find_function(struct meanings *meanings, const struct event *event);
+
+static inline int64_t slot_number(const struct meaning *meaning, const struct event *event,
+				  enum slot slot, int64_t otherwise)
+{
+	return meaning->slots[slot] < 0 ? otherwise :
+					  (int64_t)event->values[meaning->slots[slot]].number;
+}
+
+static inline struct value slot_text(const struct meaning *meaning, const struct event *event,
+				     enum slot slot)
+{
+	return meaning->slots[slot] < 0 ? (struct value){ .data = "" } :
+					  event->values[meaning->slots[slot]];
+}
+
+/* Whether a kernel's release is before 4.14. */
+bool release_has_old_states(const char *release);
+/* Returns a switch's prev_state, in the bits that Linux has used since 4.14. */
+int64_t switch_state(const struct meaning *meaning, const struct event *event);
+
+/* Whether a --pair's name for an event stands for this type. */
+bool chosen_name_fits(const char *name, const struct event_type *type);
+
+/* "read", of the pair syscall_read. */
+const char *pair_call_name(const struct pair_type *pair);

@@ -1,0 +1,276 @@
+#include "analysis/format/csv.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "analysis/common/probed_calls.h"
+#include "analysis/format/print_parts.h"
+#include "analysis/format/print_value.h"
+#include "base/escape.h"
+#include "event/loss.h"
+
+enum { NAME_LENGTH_MAX = 100 };
+
+static const char integer[] = "INTEGER", real[] = "REAL", text[] = "TEXT";
+
+/* In lower case, since neither SQL nor every file system tells cases apart. */
+static uint64_t name_key(const char *name)
+{
+	uint64_t hash = HASH_START;
+	for (; *name; name++)
+		hash = bytes_hash(hash, &(char){ (char)tolower((unsigned char)*name) }, 1);
+	return hash;
+}
+
+/* One that is not taken yet, for the caller to free. */
+static char *take_name(struct map *taken, const char *prefix, const char *wanted,
+		       const char *suffix)
+{
+	scoped_free char *plain =
+		xasprintf("%s%.*s%s", prefix, NAME_LENGTH_MAX, *wanted ? wanted : "_", suffix);
+	for (char *at = plain; *at; at++)
+		if (!isascii(*at) || !isalnum(*at))
+			*at = '_';
+	char *name = xstrdup(plain);
+	for (unsigned number = 2; map_put(taken, name_key(name), taken); number++) {
+		free(name);
+		name = xasprintf("%s_%u", plain, number);
+	}
+	return name;
+}
+
+struct heading {
+	struct csv_table *table;
+	struct map taken;
+};
+
+static void add_column(struct heading *heading, const char *prefix, const char *name,
+		       const char *suffix, const char *type)
+{
+	*array_push(heading->table->columns, heading->table->column_count) =
+		(struct csv_column){ take_name(&heading->taken, prefix, name, suffix), type };
+}
+
+static void add_field(struct heading *heading, const char *prefix, const struct field *field)
+{
+	struct field_type type = field->type;
+	bool is_number = type.shape == SHAPE_NUMBER && type.style != STYLE_POINTER;
+	add_column(heading, prefix, field->name, "",
+		   !is_number		     ? text :
+		   type.style == STYLE_FLOAT ? real :
+					       integer);
+	if (is_number && type.style == STYLE_ENUM)
+		add_column(heading, prefix, field->name, "_label", text);
+}
+
+static bool has_stacks(const struct layout *context)
+{
+	for (size_t i = 0; i < context->field_count; i++)
+		if (context_stack_half(&context->fields[i]))
+			return true;
+	return false;
+}
+
+static bool is_column(const struct field *context)
+{
+	return !context_is_thread_id(context) && !context_stack_half(context);
+}
+
+/* In the order of put_row(). */
+static void add_columns(struct csv_table *table, const struct event *event)
+{
+	static const struct csv_column of_all[] = { { "time_ns", integer },
+						    { "time", text },
+						    { "cpu_id", integer } };
+	static const struct csv_column of_events[] = {
+		{ "vpid", integer }, { "vtid", integer }, { "process", text }, { "thread", text }
+	};
+	struct heading heading = { .table = table };
+	for (size_t i = 0; i < COUNT_OF(of_all); i++)
+		add_column(&heading, "", of_all[i].name, "", of_all[i].type);
+	if (!event->type) {
+		add_column(&heading, "", "count", "", integer);
+		add_column(&heading, "", "cause", "", text);
+	} else {
+		for (size_t i = 0; i < COUNT_OF(of_events); i++)
+			add_column(&heading, "", of_events[i].name, "", of_events[i].type);
+		for (size_t i = 0; i < event->type->field_count; i++)
+			add_field(&heading, "", &event->type->fields[i]);
+		for (size_t i = 0; i < event->context->field_count; i++)
+			if (is_column(&event->context->fields[i]))
+				add_field(&heading, "ctx_", &event->context->fields[i]);
+		for (int i = 0; type_is_call(event->type) && i <= CALL_CALLER_FIELD; i++)
+			add_column(&heading, "", i == CALL_CALLER_FIELD ? "caller" : "function", "",
+				   text);
+		if (has_stacks(event->context))
+			add_column(&heading, "", "stack", "", text);
+	}
+	map_destroy(&heading.taken, NULL);
+}
+
+static void table_destroy(struct csv_table *table)
+{
+	for (size_t i = 0; i < table->column_count; i++)
+		free(table->columns[i].name);
+	free(table->columns);
+	free(table->name);
+	text_destroy(&table->rows);
+	free(table);
+}
+
+static struct csv_table *find_table(struct csv *csv, const struct event *event)
+{
+	const char *name = event->type ? event->type->name : LOSS_EVENT;
+	struct csv_table *table = xcalloc(1, sizeof(*table));
+	add_columns(table, event);
+	uint64_t form = text_hash(name);
+	for (size_t i = 0; i < table->column_count; i++) {
+		text_printf(&table->rows, "%s%c", table->columns[i].name,
+			    i + 1 < table->column_count ? ',' : '\n');
+		form = bytes_hash(form, table->columns[i].type, 1);
+	}
+	form = bytes_hash(form, table->rows.data, table->rows.length);
+	struct csv_table *known = map_get(&csv->by_form, form);
+	if (known) {
+		table_destroy(table);
+		return known;
+	}
+	// SQLite keeps such names for itself.
+	table->name = take_name(&csv->by_name,
+				strncasecmp(name, "sqlite", strlen("sqlite")) == 0 ? "_" : "", name,
+				"");
+	map_put(&csv->by_form, form, table);
+	return *array_push(csv->tables, csv->table_count) = table;
+}
+
+/* NULL is unavailable. */
+static void put_text(struct text *out, const char *cell)
+{
+	text_putc(out, ',');
+	if (cell)
+		escape_csv(out, cell, strlen(cell));
+}
+
+static void put_id(struct text *out, int64_t id)
+{
+	text_putc(out, ',');
+	if (id >= 0)
+		text_signed(out, id);
+}
+
+static void put_value(struct csv *csv, struct text *out, const struct field *field,
+		      const struct value *value)
+{
+	struct field_type type = field->type;
+	text_putc(out, ',');
+	if (type.shape == SHAPE_NUMBER && type.style == STYLE_FLOAT &&
+	    !isfinite(value_float(value->number, type))) {
+		// A word would be text to SQLite, and with its sign a formula to a spreadsheet.
+		double real_number = value_float(value->number, type);
+		text_puts(out, isnan(real_number) ? "" : real_number < 0 ? "-9e999" : "9e999");
+	} else if (type.shape == SHAPE_NUMBER) {
+		bool is_plain = type.style != STYLE_FLOAT && type.style != STYLE_POINTER;
+		struct field bare = { .type = type };
+		bare.type.style = is_plain ? STYLE_DECIMAL : type.style;
+		value_print(out, &bare, value, false);
+		if (type.style == STYLE_ENUM)
+			put_text(out, field_label(field, value->number));
+	} else if (type.shape == SHAPE_STRING || type.shape == SHAPE_TEXT) {
+		escape_csv(out, value->data, value->count);
+	} else if (type.shape == SHAPE_BYTES) {
+		value_print(out, field, value, true);
+	} else if (type.shape != SHAPE_MISSING) {
+		csv->scratch.length = 0;
+		value_print(&csv->scratch, field, value, true);
+		escape_csv(out, csv->scratch.data, csv->scratch.length);
+	}
+}
+
+static void put_row(struct csv *csv, struct text *out, const struct event *event)
+{
+	const struct thread_name *thread = reader_thread(csv->printer.reader, event);
+	put_id(out, event->pid < 0 && thread ? thread->pid : event->pid);
+	put_id(out, event->tid);
+	put_text(out, thread ? thread->process : NULL);
+	put_text(out, thread ? thread->thread : NULL);
+	for (size_t i = 0; i < event->type->field_count; i++)
+		put_value(csv, out, &event->type->fields[i], &event->values[i]);
+	for (size_t i = 0; i < event->context->field_count; i++)
+		if (is_column(&event->context->fields[i]))
+			put_value(csv, out, &event->context->fields[i], &event->context_values[i]);
+	for (int i = 0; type_is_call(event->type) && i <= CALL_CALLER_FIELD; i++) {
+		scoped_free char *name = printer_name_code(&csv->printer, event, i);
+		put_text(out, name);
+	}
+	if (has_stacks(event->context)) {
+		csv->scratch.length = 0;
+		stacks_describe(&csv->scratch, &csv->printer.stacks, event, ";");
+		put_text(out, text_string(&csv->scratch));
+	}
+}
+
+struct csv_table *csv_take(struct csv *csv, const struct event *event)
+{
+	// A pair that a filter has put together has its exit's index, and its entry's type.
+	uint64_t key = event->type ? (uintptr_t)event->type ^ (uint64_t)event->type_index << 48 : 0;
+	struct csv_table *table = map_get(&csv->by_type, key);
+	if (!table)
+		map_put(&csv->by_type, key, table = find_table(csv, event));
+	struct text *out = &table->rows;
+	text_unsigned(out, event->time, 0);
+	text_putc(out, ',');
+	printer_put_time(&csv->printer, out, event->wall_time);
+	text_putc(out, 'Z');
+	put_id(out, event->cpu);
+	if (event->type) {
+		put_row(csv, out, event);
+	} else {
+		text_putc(out, ',');
+		text_unsigned(out, event->lost, 0);
+		put_text(out, loss_cause(event->loss_cause)->name);
+	}
+	text_putc(out, '\n');
+	return table;
+}
+
+static void print_import(struct text *out, const struct csv_table *table)
+{
+	text_printf(out, "\nCREATE TABLE \"%s\" (", table->name);
+	for (size_t i = 0; i < table->column_count; i++)
+		text_printf(out, "%s\"%s\" %s", i ? ", " : "", table->columns[i].name,
+			    table->columns[i].type);
+	text_printf(out, ");\n.import --csv --skip 1 %s.csv %s\n", table->name, table->name);
+	text_printf(out, "UPDATE \"%s\" SET", table->name);
+	for (size_t i = 0; i < table->column_count; i++) {
+		const char *name = table->columns[i].name;
+		text_printf(out, "%s\n  \"%s\" = ", i ? "," : "", name);
+		if (table->columns[i].type == text)
+			text_printf(out, "substr(\"%s\", 1 + (\"%s\" GLOB '''*'))", name, name);
+		else
+			text_printf(out, "nullif(\"%s\", '')", name);
+	}
+	text_puts(out, ";\n");
+}
+
+void csv_print_script(struct text *out, const struct csv *csv)
+{
+	text_puts(out, "-- In this folder: sqlite3 trace.db < import.sql\n"
+		       "-- It takes away the ' that keeps text from being a formula in a "
+		       "spreadsheet.\n");
+	for (size_t i = 0; i < csv->table_count; i++)
+		print_import(out, csv->tables[i]);
+}
+
+void csv_destroy(struct csv *csv)
+{
+	for (size_t i = 0; i < csv->table_count; i++)
+		table_destroy(csv->tables[i]);
+	free(csv->tables);
+	map_destroy(&csv->by_type, NULL);
+	map_destroy(&csv->by_form, NULL);
+	map_destroy(&csv->by_name, NULL);
+	text_destroy(&csv->scratch);
+	printer_destroy(&csv->printer);
+}

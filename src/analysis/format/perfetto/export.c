@@ -1,0 +1,447 @@
+#include "analysis/format/perfetto/export.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "analysis/common/probed_calls.h"
+#include "analysis/format/perfetto/perfetto_state.h"
+#include "event/loss.h"
+
+/* Above any id of Linux's. */
+enum { SPARE_IDS = 1 << 22 };
+enum { NOTES_SIZE_MAX = 32 << 20 };
+enum { LOSS_TRACK = 1, NOBODYS_TRACK, FIRST_FREE_TRACK };
+
+/* A track for pairs that do not nest in their thread's. */
+struct lane {
+	uint64_t track;
+	int64_t free_from;
+	struct lane *next;
+};
+
+/* They are in the order in which they became free. */
+struct lanes {
+	struct lane *first, *last;
+};
+
+static const struct field text_field = { .type = TYPE_STRING }, count_field = { .type = TYPE_U64 };
+static const struct field flag_field = { .type = { SHAPE_NUMBER, STYLE_BOOL, 1, false } };
+
+int64_t perfetto_id(struct perfetto *perfetto, const struct tasks *tasks, uint32_t pid_ns,
+		    int64_t id)
+{
+	uint64_t key = ((uint64_t)pid_ns << 32 | (uint32_t)id) +
+		       tasks->recording->boot * UINT64_C(0x9e3779b97f4a7c15);
+	uintptr_t shown = id > 0 ? (uintptr_t)map_get(&perfetto->ids, key) : 0;
+	if (shown || id <= 0)
+		return (int64_t)shown;
+	shown = id >= SPARE_IDS || map_get(&perfetto->taken, id) ? SPARE_IDS + perfetto->ids.count :
+								   (uintptr_t)id;
+	map_put(&perfetto->taken, shown, perfetto);
+	map_put(&perfetto->ids, key, (void *)shown);
+	return (int64_t)shown;
+}
+
+static uint64_t process_track(struct perfetto *perfetto, const struct thread *known, int64_t pid)
+{
+	uintptr_t track = (uintptr_t)map_get(&perfetto->processes, pid);
+	if (track || !pid)
+		return track;
+	map_put(&perfetto->processes, pid, (void *)(track = ++perfetto->last_track));
+	packets_process(&perfetto->packets, track, pid, thread_process_name(known));
+	return track;
+}
+
+/* Of a thread of the census, or else of the story. It is described the first time. */
+static const struct place *place_of_known(struct perfetto *perfetto, struct thread *known)
+{
+	if (known->own)
+		return known->own;
+	struct place *place = known->own = xcalloc(1, sizeof(*place));
+	place->tid = perfetto_id(perfetto, known->tasks, known->pid_ns, known->tid);
+	place->pid = known->pid > 0 ?
+			     perfetto_id(perfetto, known->tasks, known->pid_ns, known->pid) :
+			     place->tid;
+	// Another recording may have the same thread.
+	const struct place *same = place->tid ? map_get(&perfetto->places, place->tid) : NULL;
+	if (same && same->pid == place->pid)
+		return memcpy(place, same, sizeof(*place));
+	map_put(&perfetto->places, place->tid, place);
+	place->process_track = process_track(perfetto, known, place->pid);
+	place->track = place->tid ? ++perfetto->last_track :
+		       place->pid ? place->process_track :
+				    NOBODYS_TRACK;
+	if (place->tid)
+		packets_thread(&perfetto->packets, place->track, place->pid, place->tid,
+			       thread_own_name(known));
+	else if (!place->pid && !perfetto->has_nobodys_track)
+		packets_track(&perfetto->packets, NOBODYS_TRACK, 0, "Events of no known thread");
+	perfetto->has_nobodys_track |= place->track == NOBODYS_TRACK;
+	return place;
+}
+
+static const struct place *place_of(struct perfetto *perfetto, struct thread *thread)
+{
+	struct thread *known = story_twin(&perfetto->census, thread);
+	return place_of_known(perfetto, known ? known : thread);
+}
+
+static uint64_t find_lane(struct perfetto *perfetto, struct thread *thread,
+			  const struct pair_type *type, int64_t begin, int64_t end)
+{
+	uint64_t parent = place_of(perfetto, thread)->process_track,
+		 key = parent << 32 | type->index;
+	struct lanes *lanes = map_get(&perfetto->lanes, key);
+	if (!lanes)
+		map_put(&perfetto->lanes, key, lanes = xcalloc(1, sizeof(*lanes)));
+	struct lane *lane = lanes->first;
+	if (lane && lane->free_from <= begin) {
+		lanes->first = lane->next;
+	} else {
+		lane = xcalloc(1, sizeof(*lane));
+		lane->track = ++perfetto->last_track;
+		packets_track(&perfetto->packets, lane->track, parent, type->name);
+	}
+	*lane = (struct lane){ lane->track, .free_from = end };
+	*(lanes->first ? &lanes->last->next : &lanes->first) = lane;
+	lanes->last = lane;
+	return lane->track;
+}
+
+static void lanes_destroy(void *lanes)
+{
+	for (struct lane *lane = ((struct lanes *)lanes)->first, *next; lane; lane = next) {
+		next = lane->next;
+		free(lane);
+	}
+	free(lanes);
+}
+
+static void add_text(struct perfetto *perfetto, struct text *details, const char *name,
+		     const char *text)
+{
+	packets_detail(&perfetto->packets, details, name, &text_field,
+		       &(struct value){ .count = strlen(text), .data = text });
+}
+
+static void add_details(struct perfetto *perfetto, struct text *details, const struct event *event,
+			size_t first, bool with_contexts)
+{
+	for (size_t i = first; i < event->type->field_count; i++)
+		packets_detail(&perfetto->packets, details, event->type->fields[i].name,
+			       &event->type->fields[i], &event->values[i]);
+	for (size_t i = 0; with_contexts && i < event->context->field_count; i++) {
+		const struct field *field = &event->context->fields[i];
+		if (!context_is_thread_id(field) && !context_stack_half(field))
+			packets_detail(&perfetto->packets, details, field->name, field,
+				       &event->context_values[i]);
+	}
+	if (with_contexts && event_has_stack(event)) {
+		scoped_text struct text stack = { 0 };
+		stacks_describe(&stack, &perfetto->stacks, event, " < ");
+		add_text(perfetto, details, "stack", text_string(&stack));
+	}
+}
+
+static void put_instant(struct perfetto *perfetto, const struct event *event)
+{
+	struct text *details = &perfetto->details;
+	details->length = 0;
+	add_details(perfetto, details, event, 0, true);
+	packets_slice(&perfetto->packets, SLICE_INSTANT,
+		      place_of(perfetto, perfetto->story.thread)->track,
+		      perfetto_time(perfetto, event->wall_time), event->type->name, details->data,
+		      details->length);
+}
+
+/* An entry's note has its event's name, and then its details. */
+static void put_opening(struct perfetto *perfetto, const struct opening *opening,
+			enum slice_part part, uint64_t track)
+{
+	const char *name;
+	memcpy(&name, opening->note.data, sizeof(name));
+	perfetto->notes_size -= opening->note.length;
+	packets_slice(&perfetto->packets, part, track, perfetto_time(perfetto, opening->time),
+		      part == SLICE_BEGIN ? opening->type->name : name,
+		      opening->note.data + sizeof(name), opening->note.length - sizeof(name));
+}
+
+void perfetto_put_interrupt(struct perfetto *perfetto, struct thread *woken, int64_t wall_time,
+			    const char *words)
+{
+	struct text *details = &perfetto->details;
+	details->length = 0;
+	add_text(perfetto, details, "by", words);
+	packets_slice(&perfetto->packets, SLICE_INSTANT, place_of_known(perfetto, woken)->track,
+		      perfetto_time(perfetto, wall_time), "weft:woken", details->data,
+		      details->length);
+}
+
+static void note_entry(struct perfetto *perfetto, struct text *note, const struct event *event)
+{
+	text_add(note, &event->type->name, sizeof(char *));
+	add_details(perfetto, note, event, 0, true);
+}
+
+/* Begins the slice of a pair whose entry a filter has held back, or that has more to say. */
+static void put_beginning(struct perfetto *perfetto, const struct instance *instance,
+			  uint64_t track)
+{
+	const struct opening *opening = instance->opening;
+	struct text *details = &perfetto->details;
+	details->length = 0;
+	if (opening->note.length)
+		text_add(details, opening->note.data, opening->note.length);
+	else
+		note_entry(perfetto, details, opening->entry);
+	perfetto->notes_size -= opening->note.length;
+	if (instance->is_unfinished) {
+		packets_detail(&perfetto->packets, details, "unfinished", &flag_field,
+			       &(struct value){ .number = true });
+		packets_detail(&perfetto->packets, details, "duration_so_far", &count_field,
+			       &(struct value){ .number = instance->duration });
+	}
+	packets_slice(&perfetto->packets, SLICE_BEGIN, track,
+		      perfetto_time(perfetto, opening->time), opening->type->name,
+		      details->data + sizeof(char *), details->length - sizeof(char *));
+}
+
+static void put_unended(void *argument, const struct opening *opening, bool is_at_end,
+			const struct instance *unfinished)
+{
+	struct perfetto *perfetto = argument;
+	if (!opening->is_wanted)
+		return;
+	if (!is_at_end) {
+		put_opening(perfetto, opening, SLICE_INSTANT,
+			    place_of(perfetto, opening->thread)->track);
+		return;
+	}
+	uint64_t track =
+		find_lane(perfetto, opening->thread, opening->type, opening->time, INT64_MAX);
+	if (unfinished)
+		put_beginning(perfetto, unfinished, track);
+	else
+		put_opening(perfetto, opening, SLICE_BEGIN, track);
+	perfetto->has_unfinished |= unfinished != NULL;
+	// Perfetto draws a slice that has no end up to the end of all that it shows.
+	int64_t end = tasks_last_recorded(opening->thread->tasks);
+	if (end < perfetto->census.last)
+		packets_slice(&perfetto->packets, SLICE_END, track,
+			      perfetto_time(perfetto, MAX(end, opening->time)), NULL, NULL, 0);
+}
+
+static void put_slice(struct perfetto *perfetto, const struct instance *instance,
+		      const struct event *exit)
+{
+	const struct opening *opening =
+		instance->opening && instance->opening->is_wanted ? instance->opening : NULL;
+	uint64_t track = instance->is_nested && !instance->shares_begin ?
+				 place_of(perfetto, instance->thread)->track :
+				 find_lane(perfetto, instance->thread, instance->type,
+					   instance->begin, instance->end);
+	if (opening)
+		put_opening(perfetto, opening, SLICE_BEGIN, track);
+	else if (instance->opening && instance->opening->entry)
+		put_beginning(perfetto, instance, track);
+	else
+		packets_slice(&perfetto->packets, SLICE_BEGIN, track,
+			      perfetto_time(perfetto, instance->begin), instance->type->name, NULL,
+			      0);
+	// Both halves begin with the same fields.
+	enum pair_kind kind = instance->type->kind;
+	size_t shared = kind == PAIR_SPAN				   ? 1 :
+			kind == PAIR_FUNCTION || kind == PAIR_INSTRUMENTED ? CALL_CALLER_FIELD + 1 :
+									     0;
+	struct text *details = &perfetto->details;
+	details->length = 0;
+	add_details(perfetto, details, exit, opening ? shared : 0, !opening);
+	packets_slice(&perfetto->packets, SLICE_END, track, perfetto_time(perfetto, instance->end),
+		      NULL, details->data, details->length);
+}
+
+static void put_loss(struct perfetto *perfetto, const struct event *event)
+{
+	if (!perfetto->has_loss_track)
+		packets_track(&perfetto->packets, LOSS_TRACK, 0, "Lost events");
+	perfetto->has_loss_track = true;
+	struct text *details = &perfetto->details;
+	details->length = 0;
+	packets_detail(&perfetto->packets, details, "count", &count_field,
+		       &(struct value){ .number = event->lost });
+	add_text(perfetto, details, "cause", loss_cause(event->loss_cause)->name);
+	packets_detail(&perfetto->packets, details, "within_ns", &count_field,
+		       &(struct value){ .number = event->loss_duration });
+	packets_slice(&perfetto->packets, SLICE_INSTANT, LOSS_TRACK,
+		      perfetto_time(perfetto, event->wall_time), LOSS_EVENT, details->data,
+		      details->length);
+}
+
+static void put_pauses(struct perfetto *perfetto)
+{
+	const struct story *census = &perfetto->census;
+	uint64_t track = 0;
+	for (struct pause pause = { .end = census->first }; pauses_within(
+		     reader_pauses(perfetto->census_reader), pause.end, census->last, &pause);) {
+		if (!track)
+			packets_track(&perfetto->packets, track = ++perfetto->last_track, 0,
+				      "Pauses");
+		packets_slice(&perfetto->packets, SLICE_BEGIN, track,
+			      perfetto_time(perfetto, pause.begin), "weft:paused", NULL, 0);
+		packets_slice(&perfetto->packets, SLICE_END, track,
+			      perfetto_time(perfetto, pause.end), NULL, NULL, 0);
+	}
+}
+
+/* This also makes Perfetto's timeline reach that far. */
+static void put_end(struct perfetto *perfetto)
+{
+	uint64_t track = ++perfetto->last_track;
+	packets_track(&perfetto->packets, track, 0, "End of the recording");
+	packets_slice(&perfetto->packets, SLICE_INSTANT, track,
+		      perfetto_time(perfetto, perfetto->census.last), "weft:end", NULL, 0);
+}
+
+static bool is_switch_or_wake(const struct meaning *meaning)
+{
+	return meaning->sense >= SENSE_SWITCH && meaning->sense <= SENSE_WOKEN_NEW;
+}
+
+/* False if Perfetto has no form of its own for it. */
+static bool put_native(struct perfetto *perfetto, const struct event *event)
+{
+	const struct meaning *meaning = perfetto->story.meaning;
+	if (schedule_cpu(perfetto, event) < 0)
+		return false;
+	if (is_switch_or_wake(meaning)) {
+		schedule_put(perfetto, event);
+	} else if (meaning->sense == SENSE_SAMPLE && event_has_stack(event) && event->tid > 0) {
+		const struct place *place = place_of(perfetto, perfetto->story.thread);
+		packets_sample(&perfetto->packets, &perfetto->stacks, event,
+			       perfetto_time(perfetto, event->wall_time), place->pid, place->tid);
+	} else {
+		return false;
+	}
+	return true;
+}
+
+/* With -p, a switch to a chosen thread and its wake-up are events of other processes. */
+static bool concerns_chosen(const struct perfetto *perfetto, const struct event *event)
+{
+	const struct query_options *options = perfetto->options;
+	return options->pids.count && is_switch_or_wake(perfetto->story.meaning) &&
+	       !rules_have_filters(&options->rules) && schedule_concerns_chosen(perfetto, event) &&
+	       rules_select_type(&options->rules, event->type);
+}
+
+void perfetto_take(struct perfetto *perfetto, const struct event *event, bool is_wanted)
+{
+	struct story *story = &perfetto->story;
+	if (event->wall_time > perfetto->schedule.next_change)
+		schedule_advance(perfetto, event->wall_time);
+	bool is_pair_wanted = story_take(story, event, is_wanted);
+	if (!event->type) {
+		put_loss(perfetto, event);
+		return;
+	}
+	if (story->ended && is_pair_wanted)
+		put_slice(perfetto, story->ended, event);
+	else if (story->ended && story->ended->opening)
+		put_unended(perfetto, story->ended->opening, false, NULL);
+	if (!is_wanted) {
+		if (concerns_chosen(perfetto, event))
+			put_native(perfetto, event);
+		return;
+	}
+	if (story->begun) {
+		note_entry(perfetto, &story->begun->note, event);
+		perfetto->notes_size += story->begun->note.length;
+	}
+	if (!(story->meaning->sense && put_native(perfetto, event)) && !story->ended &&
+	    !story->begun)
+		put_instant(perfetto, event);
+	while (perfetto->notes_size > NOTES_SIZE_MAX)
+		pairs_abandon_oldest(&story->pairs, false, NULL);
+}
+
+/* The export's states are as in Linux 4.14 and later, even if an older kernel was traced. */
+static const char *find_release(const struct story *census)
+{
+	for (size_t i = 0; i < census->recording_count; i++) {
+		const char *release = census->recordings[i].recording->kernel_release;
+		if (isdigit((unsigned char)*release) && !release_has_old_states(release))
+			return release;
+	}
+	return "4.14";
+}
+
+void perfetto_begin(struct perfetto *perfetto, struct text *out)
+{
+	const struct story *census = &perfetto->census;
+	perfetto->packets.out = out;
+	packets_begin(&perfetto->packets, perfetto_time(perfetto, census->first), census->first,
+		      find_release(census));
+	schedule_begin(perfetto);
+	// The traced threads go first, so that they keep their ids.
+	for (size_t i = 0; i < census->recording_count; i++)
+		map_for_each (struct thread, thread, &census->recordings[i].threads)
+			if (thread->tid > 0 && thread->is_traced && thread->events)
+				place_of_known(perfetto, thread);
+	for (size_t i = 0; i < census->recording_count; i++)
+		map_for_each (struct thread, thread, &census->recordings[i].threads)
+			if (thread->pid > 0 && thread_is_followed(thread))
+				place_of_known(perfetto, thread);
+}
+
+void perfetto_end(struct perfetto *perfetto)
+{
+	schedule_advance(perfetto, INT64_MAX);
+	story_finish(&perfetto->story);
+	put_pauses(perfetto);
+	if (perfetto->has_unfinished)
+		put_end(perfetto);
+}
+
+struct error *perfetto_create(struct query *query, const struct chosen_pairs *chosen,
+			      bool keeps_mangling, struct perfetto **ret)
+{
+	struct perfetto *perfetto = *ret = xcalloc(1, sizeof(*perfetto));
+	perfetto->last_track = FIRST_FREE_TRACK;
+	perfetto->options = query->options;
+	perfetto->stacks = (struct stack_reader){ query->reader, .keeps_mangling = keeps_mangling };
+	perfetto->census_reader = reader_again(query->reader);
+	struct error *err = story_init(&perfetto->story, query->reader, chosen, keeps_mangling);
+	if (err ||
+	    (err = story_init(&perfetto->census, perfetto->census_reader, chosen, keeps_mangling)))
+		return err;
+	story_follow_query(&perfetto->story, query);
+	perfetto->story.pairs.on_unended = put_unended;
+	perfetto->story.pairs.argument = perfetto;
+
+	scoped(query_destroy) struct query again;
+	query_init(&again, query->options, perfetto->census_reader);
+	story_follow_query(&perfetto->census, &again);
+	bool is_wanted;
+	for (const struct event *event; (event = query_next_any(&again, &is_wanted));)
+		story_take(&perfetto->census, event, is_wanted);
+	story_finish(&perfetto->census);
+	return NULL;
+}
+
+void perfetto_destroy(struct perfetto *perfetto)
+{
+	story_destroy(&perfetto->story);
+	story_destroy(&perfetto->census);
+	reader_destroy(perfetto->census_reader);
+	packets_destroy(&perfetto->packets);
+	stack_reader_destroy(&perfetto->stacks);
+	text_destroy(&perfetto->details);
+	map_destroy(&perfetto->ids, NULL);
+	map_destroy(&perfetto->taken, NULL);
+	map_destroy(&perfetto->processes, NULL);
+	map_destroy(&perfetto->places, NULL);
+	map_destroy(&perfetto->lanes, lanes_destroy);
+	schedule_destroy(&perfetto->schedule);
+	free(perfetto);
+}

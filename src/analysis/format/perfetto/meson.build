@@ -1,0 +1,3 @@
+core_sources += files(
+  'export.c', 'packets.c', 'scheduler.c',
+)

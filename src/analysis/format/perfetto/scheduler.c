@@ -1,0 +1,287 @@
+/* The scheduler's events as Perfetto's CPUs and thread states. */
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "analysis/format/perfetto/perfetto_state.h"
+#include "analysis/state/wakers.h"
+
+enum { CPUS_MAX = 8192, STATE_RUNNABLE = 0 };
+
+/* What an exported switch left on a CPU. */
+struct occupant {
+	struct scheduled task;
+	int64_t previous_tid;
+	int64_t cpu;
+	uint64_t since;
+	const struct tasks *tasks; /* of the recording that has the switch */
+	const struct cpu_state *state;
+	bool is_followed;
+};
+
+/* A task to which the export has given a state. */
+struct shown_task {
+	struct scheduled task;
+	int64_t machine_tid;
+	int64_t cpu;
+	const struct tasks
+		*tasks; /* of the recording that told of it last, or NULL if it has none */
+};
+
+static const struct scheduled idle = { 0, 20, "swapper" };
+
+void schedule_begin(struct perfetto *perfetto)
+{
+	const struct story *census = &perfetto->census;
+	struct schedule *schedule = &perfetto->schedule;
+	schedule->phases = xcalloc(perfetto->story.recording_count, sizeof(struct phase));
+	schedule->next_change = INT64_MIN;
+	for (size_t i = 0; i < perfetto->story.recording_count; i++)
+		schedule->phases[i] = (struct phase){ true, INT64_MIN, INT64_MIN };
+	for (size_t i = 0; i < census->recording_count; i++) {
+		const struct map *cpus = &census->recordings[i].cpus;
+		for (size_t k = 0; k < cpus->capacity; k++)
+			if (cpus->entries[k].value && cpus->entries[k].key < CPUS_MAX)
+				schedule->cpus_per_boot = MAX(schedule->cpus_per_boot,
+							      (int64_t)cpus->entries[k].key + 1);
+	}
+}
+
+void schedule_destroy(struct schedule *schedule)
+{
+	map_destroy(&schedule->occupants, free);
+	map_destroy(&schedule->tasks, free);
+	free(schedule->phases);
+}
+
+int64_t schedule_cpu(const struct perfetto *perfetto, const struct event *event)
+{
+	if (event->cpu < 0 || event->cpu >= CPUS_MAX)
+		return -1;
+	size_t boot = perfetto->story.meaning->tasks->recording->boot;
+	int64_t cpu = event->cpu + (int64_t)boot * perfetto->schedule.cpus_per_boot;
+	return cpu < CPUS_MAX ? cpu : -1;
+}
+
+/* Returns the census's thread, which is NULL if the task has none. */
+static struct thread *known_thread(const struct perfetto *perfetto, size_t recording, int64_t tid)
+{
+	const struct task *task =
+		recording < perfetto->census.recording_count ?
+			map_get(&perfetto->census.recordings[recording].tasks, tid) :
+			NULL;
+	return task ? task->thread : NULL;
+}
+
+static struct thread *named_thread(const struct perfetto *perfetto, const struct event *event,
+				   enum slot slot)
+{
+	const struct meaning *meaning = perfetto->story.meaning;
+	return known_thread(perfetto, meaning->tasks->recording->index,
+			    slot_number(meaning, event, slot, 0));
+}
+
+static bool is_chosen(const struct perfetto *perfetto, const struct thread *thread)
+{
+	struct event event = thread_as_event(thread);
+	return !perfetto->options->pids.count || query_has_process(perfetto->options, &event);
+}
+
+/* Of the task whose slots begin at this one. It has a state from now on, if the export follows it.
+ */
+static struct shown_task *show_task(struct perfetto *perfetto, const struct event *event,
+				    enum slot first)
+{
+	const struct meaning *meaning = perfetto->story.meaning;
+	int64_t tid = slot_number(meaning, event, first, 0);
+	const struct thread *known = named_thread(perfetto, event, first);
+	int64_t id = perfetto_id(perfetto, meaning->tasks, known ? known->pid_ns : 0,
+				 known ? known->tid : tid);
+	struct shown_task *shown = map_get(&perfetto->schedule.tasks, id);
+	if (!shown)
+		map_put(&perfetto->schedule.tasks, id, shown = xcalloc(1, sizeof(*shown)));
+	*shown = (struct shown_task){
+		{ id, .prio = slot_number(meaning, event, first + SLOT_PRIO, idle.prio) },
+		tid,
+		schedule_cpu(perfetto, event),
+		known && thread_is_followed(known) && is_chosen(perfetto, known) ? meaning->tasks :
+										   NULL
+	};
+	struct value comm = slot_text(meaning, event, first + SLOT_COMM);
+	memcpy(shown->task.comm, comm.data, MIN(comm.count, THREAD_NAME_SIZE));
+	return shown;
+}
+
+static struct occupant *find_occupant(struct perfetto *perfetto, int64_t cpu)
+{
+	struct occupant *occupant = map_get(&perfetto->schedule.occupants, cpu);
+	if (!occupant) {
+		map_put(&perfetto->schedule.occupants, cpu,
+			occupant = xcalloc(1, sizeof(*occupant)));
+		*occupant = (struct occupant){ idle, .cpu = cpu };
+	}
+	return occupant;
+}
+
+/* It is not known how long the task stayed after occupant->since, or what it did next. */
+static void vacate(struct perfetto *perfetto, struct occupant *occupant)
+{
+	if (occupant->task.tid)
+		packets_switch(&perfetto->packets, occupant->cpu, occupant->since, &occupant->task,
+			       STATE_UNKNOWN, &idle);
+	struct shown_task *shown = map_get(&perfetto->schedule.tasks, occupant->task.tid);
+	if (shown && shown->cpu == occupant->cpu)
+		shown->tasks = NULL;
+	occupant->task = idle;
+}
+
+static bool is_followed_elsewhere(const struct perfetto *perfetto, const struct shown_task *shown)
+{
+	for (size_t i = 0; i < perfetto->story.recording_count; i++) {
+		const struct tasks *other = &perfetto->story.recordings[i];
+		const struct thread *thread = known_thread(perfetto, i, shown->machine_tid);
+		if (other->has_begun && !perfetto->schedule.phases[i].is_paused &&
+		    other->recording->boot == shown->tasks->recording->boot && thread &&
+		    thread_is_followed(thread))
+			return true;
+	}
+	return false;
+}
+
+/* Perfetto changes a state only at a switch, so the task gets a CPU for no time at all. */
+static void end_state(struct perfetto *perfetto, struct shown_task *shown, uint64_t time)
+{
+	struct occupant *occupant = find_occupant(perfetto, shown->cpu);
+	if (!occupant->is_followed)
+		vacate(perfetto, occupant);
+	time = MAX(time, occupant->since);
+	packets_switch(&perfetto->packets, shown->cpu, time, &occupant->task, STATE_RUNNABLE,
+		       &shown->task);
+	packets_switch(&perfetto->packets, shown->cpu, time, &shown->task, STATE_UNKNOWN,
+		       &occupant->task);
+	occupant->since = time;
+	shown->tasks = NULL;
+}
+
+/* At either end of a pause, since a switch may have been under way as it began. */
+static void end_states(struct perfetto *perfetto, const struct tasks *tasks, struct phase past)
+{
+	struct schedule *schedule = &perfetto->schedule;
+	uint64_t time = perfetto_time(perfetto, past.is_paused ? past.since : past.until);
+	map_for_each (struct occupant, occupant, &schedule->occupants) {
+		const struct shown_task *shown = map_get(&schedule->tasks, occupant->task.tid);
+		if (occupant->tasks != tasks ||
+		    (shown && shown->tasks && is_followed_elsewhere(perfetto, shown)))
+			continue;
+		// The switch by which it left may not have been wanted.
+		if (occupant->is_followed &&
+		    perfetto_time(perfetto, occupant->state->since) == occupant->since)
+			occupant->since = MAX(occupant->since, time);
+		vacate(perfetto, occupant);
+	}
+	map_for_each (struct shown_task, shown, &schedule->tasks) {
+		if (shown->tasks != tasks)
+			continue;
+		const struct occupant *occupant = map_get(&schedule->occupants, shown->cpu);
+		if (!is_followed_elsewhere(perfetto, shown) &&
+		    !(occupant && occupant->task.tid == shown->task.tid))
+			end_state(perfetto, shown, time);
+	}
+}
+
+static struct phase phase_at(const struct perfetto *perfetto, size_t recording, int64_t time)
+{
+	const struct story *census = &perfetto->census;
+	if (recording >= census->recording_count || !census->recordings[recording].has_begun)
+		return (struct phase){ true, INT64_MIN, INT64_MAX };
+	const struct tasks *known = &census->recordings[recording];
+	if (time > known->end)
+		return (struct phase){ true, known->end, INT64_MAX };
+	struct phase phase = pauses_phase(&known->recording->gaps, time);
+	phase.until = MIN(phase.until, known->end);
+	return phase;
+}
+
+void schedule_advance(struct perfetto *perfetto, int64_t wall_time)
+{
+	struct schedule *schedule = &perfetto->schedule;
+	schedule->next_change = INT64_MAX;
+	for (size_t i = 0; i < perfetto->story.recording_count; i++) {
+		struct phase past = schedule->phases[i];
+		if (past.until < wall_time) {
+			schedule->phases[i].is_paused = true;
+			end_states(perfetto, &perfetto->story.recordings[i], past);
+			schedule->phases[i] = phase_at(perfetto, i, wall_time);
+		}
+		schedule->next_change = MIN(schedule->next_change, schedule->phases[i].until);
+	}
+}
+
+static void put_switch(struct perfetto *perfetto, const struct event *event, int64_t cpu)
+{
+	const struct meaning *meaning = perfetto->story.meaning;
+	struct shown_task *shown = show_task(perfetto, event, SLOT_TID);
+	struct scheduled leaving = shown->task;
+	int64_t state = switch_state(meaning, event);
+	if (state & STATES_DEAD)
+		shown->tasks = NULL;
+	else if (leaving.tid && !shown->tasks)
+		state = STATE_UNKNOWN;
+	struct scheduled coming = show_task(perfetto, event, SLOT_NEXT_TID)->task;
+	const struct thread *known = named_thread(perfetto, event, SLOT_NEXT_TID);
+	bool is_followed = known && thread_is_followed(known);
+	uint64_t time = perfetto_time(perfetto, event->wall_time);
+	struct occupant *occupant = find_occupant(perfetto, cpu);
+	if (occupant->tasks != meaning->tasks && occupant->previous_tid == leaving.tid &&
+	    occupant->task.tid == coming.tid) {
+		// Another recording has the same switch.
+		occupant->is_followed |= is_followed;
+		return;
+	}
+	if (occupant->tasks && occupant->task.tid != leaving.tid) {
+		// Switches are missing. What the CPU did meanwhile is left blank.
+		vacate(perfetto, occupant);
+		if (leaving.tid)
+			packets_switch(&perfetto->packets, cpu, time, &idle, STATE_RUNNABLE,
+				       &leaving);
+	}
+	*occupant = (struct occupant){ coming,	   leaving.tid,	   cpu,
+				       time,	   meaning->tasks, perfetto->story.turn.cpu,
+				       is_followed };
+	packets_switch(&perfetto->packets, cpu, time, &leaving, state, &coming);
+}
+
+static void put_wake(struct perfetto *perfetto, const struct event *event, int64_t cpu)
+{
+	const struct story *story = &perfetto->story;
+	const struct meaning *meaning = story->meaning;
+	struct waker waker = meaning->sense == SENSE_WOKEN_NEW ?
+				     (struct waker){ WAKE_TASK, story->thread, "" } :
+				     waker_find(event, meaning, story->thread, story->turn.cpu);
+	const struct thread *by = waker.thread;
+	struct wake wake = {
+		meaning->sense == SENSE_WOKEN ? WAKE_DONE : WAKE_BEGUN,
+		show_task(perfetto, event, SLOT_TID)->task,
+		slot_number(meaning, event, SLOT_TARGET_CPU, 0) + cpu - event->cpu,
+		by ? perfetto_id(perfetto, meaning->tasks, by->pid_ns, by->tid) : 0,
+	};
+	packets_wake(&perfetto->packets, cpu, perfetto_time(perfetto, event->wall_time), &wake);
+	struct thread *woken = named_thread(perfetto, event, SLOT_TID);
+	if (meaning->sense == SENSE_WAKING && waker_is_interrupt(&waker) && woken) {
+		scoped_free char *words = waker_describe_interrupt(&waker);
+		perfetto_put_interrupt(perfetto, woken, event->wall_time, words);
+	}
+}
+
+void schedule_put(struct perfetto *perfetto, const struct event *event)
+{
+	(perfetto->story.meaning->sense == SENSE_SWITCH ? put_switch : put_wake)(
+		perfetto, event, schedule_cpu(perfetto, event));
+}
+
+bool schedule_concerns_chosen(const struct perfetto *perfetto, const struct event *event)
+{
+	const struct thread *thread = named_thread(
+		perfetto, event,
+		perfetto->story.meaning->sense == SENSE_SWITCH ? SLOT_NEXT_TID : SLOT_TID);
+	return thread && is_chosen(perfetto, thread);
+}

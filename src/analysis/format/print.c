@@ -1,0 +1,344 @@
+#include "analysis/format/print_parts.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "analysis/common/probed_calls.h"
+#include "analysis/format/print_value.h"
+#include "analysis/format/syscall_values.h"
+#include "base/escape.h"
+#include "base/units.h"
+#include "base/utc.h"
+#include "binary/demangle.h"
+#include "event/loss.h"
+
+/* A short text is copied as so many bytes, which is quicker than by its length. */
+enum { LABEL_COPY = 32, WRITERS_KEPT = 64 };
+
+struct column {
+	struct text label;
+	size_t index;
+	bool is_context;
+	struct syscall_style style;
+};
+
+/* What all the lines of an event type have in common. */
+struct line_form {
+	const struct event_type *type;
+	struct text name;
+	struct column *columns;
+	size_t column_count;
+	bool is_call;
+	bool has_stacks;
+};
+
+struct writer {
+	int64_t cpu, pid, tid;
+	uint64_t pid_ns;
+	char name[THREAD_NAME_SIZE];
+};
+
+struct kept_writer {
+	struct writer writer;
+	struct text text;
+};
+
+static void form_clear(struct line_form *form)
+{
+	for (size_t i = 0; i < form->column_count; i++)
+		text_destroy(&form->columns[i].label);
+	free(form->columns);
+	text_destroy(&form->name);
+	*form = (struct line_form){ 0 };
+}
+
+void printer_destroy(struct printer *printer)
+{
+	for (size_t i = 0; i < printer->form_count; i++)
+		form_clear(&printer->forms[i]);
+	for (size_t i = 0; printer->writers && i < WRITERS_KEPT; i++)
+		text_destroy(&printer->writers[i].text);
+	free(printer->forms);
+	free(printer->writers);
+	stack_reader_destroy(&printer->stacks);
+}
+
+/* The label must have room for LABEL_COPY. */
+static inline void put_label(struct text *out, const struct text *label)
+{
+	char *at = text_room(out, label->length + LABEL_COPY);
+	memcpy(at, label->data, LABEL_COPY);
+	if (label->length > LABEL_COPY)
+		memcpy(at, label->data, label->length);
+	out->length += label->length;
+}
+
+static void set_second(struct printer *printer, int64_t wall_time)
+{
+	const int64_t second = NS_PER_S;
+	time_t whole = wall_time / second - (wall_time % second < 0);
+	struct tm parts;
+	if (printer->json)
+		printer->stamp_length = strftime(printer->stamp, sizeof(printer->stamp),
+						 "%Y-%m-%dT%H:%M:%S.",
+						 utc_from_seconds(whole, &parts));
+	else
+		printer->stamp_length = strftime(printer->stamp, sizeof(printer->stamp),
+						 "%H:%M:%S.", localtime_r(&whole, &parts));
+	printer->second = (uint64_t)whole * NS_PER_S;
+}
+
+void printer_put_time(struct printer *printer, struct text *out, int64_t wall_time)
+{
+	if ((uint64_t)wall_time - printer->second >= NS_PER_S || !printer->stamp_length)
+		set_second(printer, wall_time);
+	memcpy(text_room(out, sizeof(printer->stamp)), printer->stamp, sizeof(printer->stamp));
+	out->length += printer->stamp_length;
+	text_nanoseconds(out, (uint64_t)wall_time - printer->second);
+}
+
+char *printer_name_code(const struct printer *printer, const struct event *event, int field)
+{
+	const struct code_name *name =
+		reader_code_name(printer->reader, event, event->values[field].number);
+	if (!name)
+		return NULL;
+	scoped_free char *plain = printer->stacks.keeps_mangling ? NULL :
+								   demangle(name->function, false);
+	const char *base = plain	   ? plain :
+			   *name->function ? name->function :
+					     basename(name->object);
+	return name->offset ? xasprintf("%s+0x%" PRIx64, base, name->offset) : xstrdup(base);
+}
+
+bool printer_never_returned(const struct printer *printer, const struct event *event)
+{
+	return event->type->half == HALF_ENTRY && printer->unreturned &&
+	       map_get(&printer->unreturned->entries, call_key(event));
+}
+
+static void put_plain(struct text *out, const char *text)
+{
+	escape_terminal(out, text, strlen(text));
+}
+
+static inline void put_style(const struct printer *printer, struct text *out, const char *code)
+{
+	if (printer->colour)
+		text_puts(out, code);
+}
+
+/* " cpu1 shop[1200]" or " cpu1 worker[1200/1204]", with the namespace if that is not the machine's
+ * own. */
+static void describe_writer(struct text *out, const struct writer *writer)
+{
+	if (writer->cpu >= 0)
+		text_printf(out, " cpu%" PRId64, writer->cpu);
+	if (writer->pid < 0 && writer->tid < 0)
+		return;
+	text_putc(out, ' ');
+	escape_terminal(out, writer->name, strnlen(writer->name, sizeof(writer->name)));
+	thread_ids_describe(out, writer->pid_ns, writer->pid, writer->tid);
+}
+
+static void put_writer(struct printer *printer, struct text *out, const struct event *event)
+{
+	const struct thread_name *thread = reader_thread(printer->reader, event);
+	struct writer writer = { event->cpu, event->pid < 0 && thread ? thread->pid : event->pid,
+				 event->tid, .pid_ns = event->pid_ns };
+	if (thread)
+		memcpy(writer.name, thread->thread, sizeof(writer.name));
+	if (!printer->writers)
+		printer->writers = xcalloc(WRITERS_KEPT, sizeof(*printer->writers));
+	struct kept_writer *kept =
+		&printer->writers[(7 * (uint64_t)event->cpu + (uint64_t)event->tid) % WRITERS_KEPT];
+	if (!kept->text.data || memcmp(&kept->writer, &writer, sizeof(writer)) != 0) {
+		kept->writer = writer;
+		kept->text.length = 0;
+		text_room(&kept->text, LABEL_COPY);
+		describe_writer(&kept->text, &writer);
+	}
+	put_label(out, &kept->text);
+}
+
+static void add_column(struct line_form *form, const struct field *field, size_t index,
+		       bool is_context)
+{
+	struct column *column = array_push(form->columns, form->column_count);
+	*column =
+		(struct column){ .index = index, is_context, syscall_style_of(form->type, field) };
+	text_room(&column->label, LABEL_COPY);
+	text_puts(&column->label, is_context ? " $ctx." : " ");
+	put_plain(&column->label, field->name);
+	text_putc(&column->label, '=');
+}
+
+static void form_init(struct line_form *form, const struct printer *printer,
+		      const struct event *event)
+{
+	const struct event_type *type = form->type = event->type;
+	form->is_call = type_is_call(type);
+	text_room(&form->name, LABEL_COPY);
+	text_putc(&form->name, ' ');
+	put_style(printer, &form->name, "\033[1;36m");
+	put_plain(&form->name, type->name);
+	put_style(printer, &form->name, "\033[m");
+	for (size_t i = form->is_call ? CALL_CALLER_FIELD + 1 : 0; i < type->field_count; i++)
+		add_column(form, &type->fields[i], i, false);
+	for (size_t i = 0; i < event->context->field_count; i++) {
+		const struct field *field = &event->context->fields[i];
+		form->has_stacks |= context_stack_half(field) != 0;
+		if (!context_is_thread_id(field) && !context_stack_half(field))
+			add_column(form, field, i, true);
+	}
+}
+
+static inline const struct line_form *find_form(struct printer *printer, const struct event *event)
+{
+	while (printer->form_count <= event->type_index)
+		*array_push(printer->forms, printer->form_count) = (struct line_form){ 0 };
+	// A pair that a filter has put together has its exit's index.
+	struct line_form *form = &printer->forms[event->type_index];
+	if (form->type != event->type) {
+		form_clear(form);
+		form_init(form, printer, event);
+	}
+	return form;
+}
+
+static inline void put_value(struct text *out, struct syscall_style style,
+			     const struct field *field, const struct value *value)
+{
+	if (!style.kind || !syscall_value_print(out, style, value->number))
+		value_print(out, field, value, false);
+}
+
+static inline void put_columns(struct text *out, const struct line_form *form,
+			       const struct event *event)
+{
+	for (const struct column *column = form->columns;
+	     column < form->columns + form->column_count; column++) {
+		const struct field *fields = column->is_context ? event->context->fields :
+								  event->type->fields;
+		const struct value *values = column->is_context ? event->context_values :
+								  event->values;
+		put_label(out, &column->label);
+		put_value(out, column->style, &fields[column->index], &values[column->index]);
+	}
+}
+
+void print_fields(struct printer *printer, struct text *out, const struct event *event)
+{
+	put_columns(out, find_form(printer, event), event);
+}
+
+static void put_capture(struct text *out, const struct event_type *type,
+			const struct capture *capture)
+{
+	text_putc(out, ' ');
+	put_plain(out, capture->expression);
+	text_putc(out, '=');
+	if (capture->state == CAPTURED)
+		put_value(out, syscall_style_of(type, &capture->field), &capture->field,
+			  &capture->value);
+	else
+		text_puts(out,
+			  capture->state == CAPTURE_TOO_LARGE ? "(too large)" : "(unavailable)");
+}
+
+static void put_code(const struct printer *printer, struct text *out, const char *before,
+		     const struct event *event, int field)
+{
+	scoped_free char *name = printer_name_code(printer, event, field);
+	text_puts(out, before);
+	if (name)
+		put_plain(out, name);
+	else
+		value_print(out, &event->type->fields[field], &event->values[field], false);
+}
+
+static void put_stack(struct printer *printer, struct text *out, const struct event *event,
+		      unsigned half)
+{
+	struct named_stack stack;
+	stack_read(&printer->stacks, event, half, &stack);
+	for (size_t i = 0; i < stack.count; i++) {
+		const struct named_frame *frame = &stack.frames[i];
+		scoped_text struct text line = { 0 };
+		frame_describe(&line, frame);
+		if (frame->function && frame->offset)
+			text_printf(&line, "+0x%" PRIx64, frame->offset);
+		if (frame->file)
+			text_printf(&line, " at %s:%u", basename(frame->file), frame->line);
+		if (frame->function)
+			text_printf(&line, " (%s)",
+				    frame->is_inlined ? "inlined" : basename(frame->object));
+		text_puts(out, "    ");
+		put_plain(out, text_string(&line));
+		text_putc(out, '\n');
+	}
+	text_puts(out, stack.is_incomplete ? "    (incomplete)\n" : "");
+}
+
+static void put_times(struct printer *printer, struct text *out, int64_t wall_time)
+{
+	uint64_t gap = printer->has_previous && wall_time > printer->previous ?
+			       (uint64_t)wall_time - printer->previous :
+			       0;
+	printer->has_previous = true;
+	printer->previous = wall_time;
+	put_style(printer, out, "\033[2m");
+	printer_put_time(printer, out, wall_time);
+	if (gap < NS_PER_S)
+		text_puts(out, " +0.");
+	else
+		text_printf(out, " +%" PRIu64 ".", gap / NS_PER_S);
+	text_nanoseconds(out, gap % NS_PER_S);
+	put_style(printer, out, "\033[m");
+}
+
+static void print_text(struct printer *printer, struct text *out, const struct event *event,
+		       const struct hit *hit)
+{
+	put_times(printer, out, event->wall_time);
+	if (!event->type) {
+		put_style(printer, out, "\033[1;31m");
+		text_printf(out, " " LOSS_EVENT " count=%" PRIu64 " cause=%s", event->lost,
+			    loss_cause(event->loss_cause)->name);
+		put_style(printer, out, "\033[m");
+		text_putc(out, '\n');
+		return;
+	}
+
+	const struct line_form *form = find_form(printer, event);
+	put_writer(printer, out, event);
+	put_label(out, &form->name);
+	if (form->is_call) {
+		// The arrow shows which way control went.
+		put_code(printer, out, " ", event, CALL_CALLER_FIELD);
+		put_code(printer, out, event->type->half == HALF_ENTRY ? " -> " : " <- ", event,
+			 CALL_FUNCTION_FIELD);
+	}
+	if (!hit || !hit->capture_count)
+		put_columns(out, form, event);
+	for (size_t i = 0; hit && i < hit->capture_count; i++)
+		put_capture(out, event->type, &hit->captures[i]);
+	if (form->is_call && printer_never_returned(printer, event))
+		text_puts(out, printer->unreturned->may_have_returned ? " (no return in this "
+									"trace)" :
+									" (never returned)");
+	text_putc(out, '\n');
+	if (form->has_stacks) {
+		put_stack(printer, out, event, STACK_KERNEL);
+		put_stack(printer, out, event, STACK_USER);
+	}
+}
+
+void print_event(struct printer *printer, struct text *out, const struct event *event,
+		 const struct hit *hit)
+{
+	if (printer->json)
+		print_json(printer, out, event, hit);
+	else
+		print_text(printer, out, event, hit);
+}

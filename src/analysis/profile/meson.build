@@ -1,0 +1,3 @@
+core_sources += files(
+  'heap.c', 'named_stacks.c', 'off_cpu.c', 'profile.c',
+)

@@ -1,0 +1,113 @@
+#include "analysis/profile/named_stacks.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "binary/demangle.h"
+
+void stack_reader_destroy(struct stack_reader *stacks)
+{
+	map_destroy(&stacks->plain_names, free);
+	text_destroy(&stacks->frames);
+}
+
+unsigned context_stack_half(const struct field *context)
+{
+	if (context->type.shape != SHAPE_ARRAY)
+		return 0;
+	return strcmp(context->name, STACK_USER_CONTEXT) == 0	? STACK_USER :
+	       strcmp(context->name, STACK_KERNEL_CONTEXT) == 0 ? STACK_KERNEL :
+								  0;
+}
+
+bool event_has_stack(const struct event *event)
+{
+	for (size_t i = 0; i < event->context->field_count; i++)
+		if (event->context_values[i].count &&
+		    context_stack_half(&event->context->fields[i]))
+			return true;
+	return false;
+}
+
+static const char *shown_name(struct stack_reader *stacks, const char *name)
+{
+	if (!*name || stacks->keeps_mangling || *name != '_')
+		return *name ? name : NULL;
+	char *plain = map_get(&stacks->plain_names, (uintptr_t)name);
+	if (!plain && !(plain = demangle(name, false)))
+		plain = xstrdup(name);
+	map_put(&stacks->plain_names, (uintptr_t)name, plain);
+	return plain;
+}
+
+static void add_frames(struct stack_reader *stacks, const struct code_name *name, uint64_t address)
+{
+	size_t count = name && name->place_count ? name->place_count : 1;
+	for (size_t i = 0; i < count; i++) {
+		struct named_frame frame = { address, .is_inlined = i + 1 < count };
+		const struct source_place *place = name && name->place_count ?
+							   &name->places[i] :
+							   &(struct source_place){ "", "", 0 };
+		// A symbol with a dot is the compiler's own copy, or part, of a function.
+		bool by_symbol =
+			name && !frame.is_inlined &&
+			(!*place->function || (*name->function && !strchr(name->function, '.')));
+		frame.function = shown_name(stacks, by_symbol ? name->function : place->function);
+		frame.offset = by_symbol ? name->offset : 0;
+		frame.object = name ? name->object : NULL;
+		frame.file = *place->file ? place->file : NULL;
+		frame.line = place->line;
+		text_add(&stacks->frames, &frame, sizeof(frame));
+	}
+}
+
+bool stack_read(struct stack_reader *stacks, const struct event *event, unsigned half,
+		struct named_stack *ret)
+{
+	*ret = (struct named_stack){ 0 };
+	size_t index = 0;
+	while (index < event->context->field_count &&
+	       context_stack_half(&event->context->fields[index]) != half)
+		index++;
+	if (index == event->context->field_count)
+		return false;
+	stacks->frames.length = 0;
+	for (size_t i = 0; i < event->context_values[index].count && !ret->is_incomplete; i++) {
+		uint64_t address = value_element(&event->context_values[index],
+						 event->context->fields[index].type, i);
+		ret->is_incomplete = address == STACK_INCOMPLETE;
+		if (!ret->is_incomplete)
+			add_frames(stacks, reader_code_name(stacks->reader, event, address),
+				   address);
+	}
+	ret->frames = (const void *)stacks->frames.data;
+	ret->count = stacks->frames.length / sizeof(*ret->frames);
+	return true;
+}
+
+void frame_describe(struct text *out, const struct named_frame *frame)
+{
+	if (frame->function)
+		text_puts(out, frame->function);
+	else
+		text_printf(out, "%s%s0x%" PRIx64, frame->object ? basename(frame->object) : "",
+			    frame->object ? "+" : "",
+			    frame->object ? frame->offset : frame->address);
+}
+
+void stacks_describe(struct text *out, struct stack_reader *stacks, const struct event *event,
+		     const char *separator)
+{
+	size_t start = out->length;
+	for (unsigned half = STACK_KERNEL; half >= STACK_USER; half--) {
+		struct named_stack stack;
+		stack_read(stacks, event, half, &stack);
+		for (size_t i = 0; i < stack.count + stack.is_incomplete; i++) {
+			text_puts(out, out->length > start ? separator : "");
+			frame_describe(
+				out, i < stack.count ?
+					     &stack.frames[i] :
+					     &(struct named_frame){ .function = INCOMPLETE_FRAME });
+		}
+	}
+}

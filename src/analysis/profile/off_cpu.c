@@ -1,0 +1,123 @@
+#include "analysis/profile/off_cpu.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "analysis/state/covered_time.h"
+#include "analysis/state/trace_state.h"
+#include "analysis/state/wakers.h"
+
+struct sleeper {
+	struct profile_node *node;
+	const struct task *task;
+	const struct tasks *tasks;
+	int64_t since;
+	bool is_woken;
+};
+
+struct off_cpu {
+	struct gatherer *gatherer;
+	struct story story;
+	struct map sleepers; /* by their tasks */
+	struct map covered;  /* by boot and task, if several recordings may have one sleep */
+};
+
+static void add_sleep(struct off_cpu *off_cpu, const struct sleeper *sleeper, int64_t until)
+{
+	uint64_t length = until > sleeper->since ? (uint64_t)until - sleeper->since : 0;
+	if (length && sleeper->task->covered) {
+		uint64_t key = (uintptr_t)sleeper->task->covered;
+		struct covered_time *covered = map_get(&off_cpu->covered, key);
+		if (!covered)
+			map_put(&off_cpu->covered, key, covered = xcalloc(1, sizeof(*covered)));
+		length = covered_time_add(covered, sleeper->since, until);
+	}
+	profile_add_weight(sleeper->node, length);
+	off_cpu->gatherer->profile->unweighed--;
+}
+
+static void take_switch(struct off_cpu *off_cpu, const struct event *event, bool is_wanted)
+{
+	struct profile *profile = off_cpu->gatherer->profile;
+	const struct story *story = &off_cpu->story;
+	const struct tasks *tasks = story->meaning->tasks;
+	const struct task *leaving = story->turn.leaving;
+	scoped_free struct sleeper *woken =
+		map_take(&off_cpu->sleepers, (uintptr_t)story->turn.coming);
+	if (woken && (woken->task->ran_elsewhere_until > woken->since ||
+		      pauses_divide(&tasks->recording->gaps, woken->since, event->wall_time)))
+		profile->unseen_returns++;
+	else if (woken)
+		add_sleep(off_cpu, woken, event->wall_time);
+	scoped_free struct sleeper *missed = map_take(&off_cpu->sleepers, (uintptr_t)leaving);
+	profile->unseen_returns += missed != NULL;
+	if (!leaving->tid || !is_wanted || switch_state(story->meaning, event) & STATES_DEAD)
+		return;
+	struct profile_node *node = gatherer_find_stack(off_cpu->gatherer, event);
+	if (!node)
+		return;
+	struct sleeper *sleeper = xcalloc(1, sizeof(*sleeper));
+	*sleeper = (struct sleeper){ node, leaving, tasks, .since = event->wall_time };
+	map_put(&off_cpu->sleepers, (uintptr_t)leaving, sleeper);
+	profile->unweighed++;
+}
+
+/* A sleep that an interrupt ends gets one more frame, which says what it waited for. */
+static void take_wake(struct off_cpu *off_cpu, const struct event *event)
+{
+	const struct story *story = &off_cpu->story;
+	const struct task *task = map_get(&story->meaning->tasks->tasks,
+					  slot_number(story->meaning, event, SLOT_TID, 0));
+	struct sleeper *sleeper = map_get(&off_cpu->sleepers, (uintptr_t)task);
+	if (!sleeper || sleeper->is_woken)
+		return;
+	sleeper->is_woken = true;
+	struct waker waker = waker_find(event, story->meaning, story->thread, story->turn.cpu);
+	if (!waker_is_interrupt(&waker))
+		return;
+	scoped_free char *words = waker_describe_interrupt(&waker);
+	scoped_free char *frame = xasprintf("[woken by %s]", words);
+	sleeper->node = gatherer_child(off_cpu->gatherer, sleeper->node, frame, true);
+}
+
+/* A thread that is still off its CPU when the recording ends has waited until then. */
+static void take_last_sleep(struct off_cpu *off_cpu, const struct sleeper *sleeper)
+{
+	const struct task *task = sleeper->task;
+	const struct tasks *tasks = sleeper->tasks;
+	if (!task->thread || !thread_is_followed(task->thread))
+		return;
+	const struct known_losses *losses = &off_cpu->story.pairs.losses[tasks->recording->index];
+	int64_t end = tasks_last_recorded(tasks);
+	if (task->state == TASK_RUNNING || losses->by_tracer[true] > sleeper->since ||
+	    tasks_lack_a_cpu(tasks) || pauses_divide(&tasks->recording->gaps, sleeper->since, end))
+		off_cpu->gatherer->profile->unseen_returns++;
+	else
+		add_sleep(off_cpu, sleeper, end);
+}
+
+void off_cpu_gather(struct gatherer *gatherer, struct query *query)
+{
+	struct off_cpu off_cpu = { .gatherer = gatherer };
+	struct story *story = &off_cpu.story;
+	static const struct chosen_pairs none;
+	error_destroy(story_init(story, query->reader, &none, false));
+	story_follow_query(story, query);
+	bool is_wanted;
+	for (const struct event *event; (event = query_next_any(query, &is_wanted));) {
+		story_take(story, event, is_wanted);
+		if (!event->type)
+			gatherer->profile->lost += event->lost;
+		else if (story->meaning->sense == SENSE_SWITCH)
+			take_switch(&off_cpu, event, is_wanted);
+		else if (story->meaning->sense == SENSE_WAKING ||
+			 story->meaning->sense == SENSE_WOKEN)
+			take_wake(&off_cpu, event);
+	}
+	story_finish(story);
+	map_for_each (const struct sleeper, sleeper, &off_cpu.sleepers)
+		take_last_sleep(&off_cpu, sleeper);
+	map_destroy(&off_cpu.sleepers, free);
+	map_destroy(&off_cpu.covered, covered_time_free);
+	story_destroy(story);
+}

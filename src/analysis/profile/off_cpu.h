@@ -1,0 +1,6 @@
+/* Weighs the stack with which each thread left its CPU by the time until it had one again. */
+#pragma once
+
+#include "analysis/profile/profile.h"
+
+void off_cpu_gather(struct gatherer *gatherer, struct query *query);

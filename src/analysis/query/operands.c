@@ -1,0 +1,116 @@
+#include "analysis/query/operands.h"
+
+#include <stdlib.h>
+
+#include "rule/rule.h"
+#include "rule/typed_filter.h"
+
+void context_places_find(struct context_places *places, const struct event *event)
+{
+	places->available = CONTEXT_BIT(CONTEXT_CPU) | CONTEXT_BIT(CONTEXT_PROCNAME) |
+			    (event->pid_ns ? CONTEXT_BIT(CONTEXT_PID_NS) : 0);
+	// A query works out a kernel event's ids from the switches, and those are the machine's
+	// own.
+	if (event->is_kernel && !event->schema->is_wefts)
+		places->available |= CONTEXT_BIT(CONTEXT_VPID) | CONTEXT_BIT(CONTEXT_VTID) |
+				     CONTEXT_BIT(CONTEXT_PID) | CONTEXT_BIT(CONTEXT_TID);
+	for (int context = 0; context < CONTEXT_COUNT; context++) {
+		const struct context_info *info = &context_table[context];
+		places->values[context] = -1;
+		for (size_t i = 0; i < event->context->field_count; i++) {
+			const struct field *field = &event->context->fields[i];
+			if (strcmp(field->name, info->name) != 0 ||
+			    field->type.shape != info->type.shape)
+				continue;
+			places->values[context] = (int)i;
+			places->available |= CONTEXT_BIT(context);
+		}
+	}
+}
+
+static void read_contexts(const struct reader *reader, const struct event *event,
+			  const struct context_places *places, uint64_t wanted, uint64_t *words)
+{
+	const struct thread_name *thread = reader_thread(reader, event);
+	words[CONTEXT_PROCNAME] = (uintptr_t)(thread ? thread->thread : "");
+	words[CONTEXT_VPID] = words[CONTEXT_PID] = event->pid;
+	words[CONTEXT_VTID] = words[CONTEXT_TID] = event->tid;
+	words[CONTEXT_CPU] = event->cpu;
+	words[CONTEXT_PID_NS] = event->pid_ns;
+	for (uint64_t set = wanted; set;) {
+		enum context context = contexts_take(&set);
+		if (places->values[context] < 0)
+			continue;
+		const struct value *value = &event->context_values[places->values[context]];
+		bool is_number = context_table[context].type.shape == SHAPE_NUMBER;
+		words[context] = is_number ? value->number : (uintptr_t)value->data;
+	}
+}
+
+void operands_load(struct operands *operands, const struct reader *reader,
+		   const struct event *event, const struct context_places *places, uint64_t wanted)
+{
+	uint64_t *words =
+		(void *)text_room(&operands->words, 2 * event->type->field_count * sizeof(*words));
+	typed_words(event->type, event->values, words, &operands->joined);
+	operands->fields = words;
+	if (wanted)
+		read_contexts(reader, event, places, wanted, operands->extras + EXTRA_CONTEXTS);
+}
+
+void operands_destroy(struct operands *operands)
+{
+	text_destroy(&operands->words);
+	text_destroy(&operands->joined);
+}
+
+struct bound_formula {
+	struct context_places places;
+	struct program program;
+	struct yield yield;
+};
+
+static void destroy_binding(void *bound)
+{
+	program_destroy(&((struct bound_formula *)bound)->program);
+	free(bound);
+}
+
+void evaluator_destroy(struct evaluator *evaluator)
+{
+	map_destroy(&evaluator->bindings, destroy_binding);
+	operands_destroy(&evaluator->operands);
+}
+
+bool evaluate(struct evaluator *evaluator, const struct event *event, struct field *ret_field,
+	      struct value *ret)
+{
+	// A pair that a reader has put together has its exit's index, and its entry's type.
+	uint64_t key = (uintptr_t)event->type ^ (uint64_t)event->type_index << 48;
+	struct bound_formula *bound = map_get(&evaluator->bindings, key);
+	if (!bound) {
+		map_put(&evaluator->bindings, key, bound = xcalloc(1, sizeof(*bound)));
+		context_places_find(&bound->places, event);
+		struct typed_names names = typed_names(event->type);
+		names.contexts = bound->places.available;
+		bound->yield = formula_bind(evaluator->formula, &names.names, &bound->program);
+	}
+	const struct yield *yield = &bound->yield;
+	struct operands *operands = &evaluator->operands;
+	if (yield->form == YIELD_NOTHING)
+		return false;
+	if (yield->is_name && yield->operand.bank == BANK_FIELDS) {
+		*ret_field = event->type->fields[yield->operand.word / 2];
+		*ret = event->values[yield->operand.word / 2];
+		return true;
+	}
+	operands_load(operands, evaluator->reader, event, &bound->places,
+		      bound->program.reads_extras ? bound->places.available : 0);
+	*ret_field = (struct field){ evaluator->formula->text, .type = yield->type };
+	if (yield->form == YIELD_NUMBER)
+		return program_compute(&bound->program, operands->fields, operands->extras,
+				       &ret->number);
+	ret->data = (const char *)(uintptr_t)operands->extras[yield->operand.word];
+	ret->count = strlen(ret->data);
+	return true;
+}

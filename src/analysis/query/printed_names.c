@@ -1,0 +1,133 @@
+#include "analysis/query/printed_names.h"
+
+#include <stdlib.h>
+
+#include "event/loss.h"
+
+struct known_types {
+	const struct event_type *const *items;
+	size_t count;
+};
+
+static bool is_printed(const char *name, struct known_types types)
+{
+	for (size_t i = 0; i < types.count; i++) {
+		const struct event_type *type = types.items[i];
+		scoped_free char *whole = type->half ? event_type_half_name(type, HALF_WHOLE) :
+						       NULL;
+		if (strcmp(name, type->name) == 0 || strings_equal(name, whole))
+			return true;
+	}
+	return strcmp(name, LOSS_EVENT) == 0;
+}
+
+/* Adds to names the items of a list that are printed names, and returns the other items. */
+static char *take_printed(const char *list, struct known_types types, struct strings *names)
+{
+	if (is_printed(list, types)) {
+		strings_add(names, list);
+		return NULL;
+	}
+	scoped_free char *copy = xstrdup(list);
+	struct text others = { 0 };
+	for (char *rest = copy; rest;) {
+		const char *item = strsep(&rest, ",");
+		if (is_printed(item, types))
+			strings_add(names, item);
+		else
+			text_printf(&others, "%s%s", others.data ? "," : "", item);
+	}
+	return others.data ? text_take(&others) : NULL;
+}
+
+bool names_are_printed(const char *text, const struct event_type *const *types, size_t count)
+{
+	scoped(strings_destroy) struct strings names = { 0 };
+	scoped_free char *others = take_printed(text, (struct known_types){ types, count }, &names);
+	return !others;
+}
+
+/* A wildcard that begins a pattern with no colon stands for applications' events alone. */
+static bool fits_name(struct word pattern, const struct event_type *type)
+{
+	bool has_colon = memchr(pattern.text, ':', pattern.length);
+	if (type->spellings && !has_colon && (*pattern.text == '*' || strchr(type->name, ':')))
+		return false;
+	if (type->spellings && has_colon && !strchr(type->name, ':'))
+		return false;
+	scoped_free char *whole = event_type_half_name(type, HALF_WHOLE);
+	return pattern_matches_word(pattern, (struct word){ type->name, strlen(type->name) }) ||
+	       pattern_matches_word(pattern, (struct word){ whole, strlen(whole) });
+}
+
+/* Adds the kernel's events that applications' patterns fit, and drops those that fit only such. */
+static void match_kernel_names(struct text *patterns, struct known_types types,
+			       struct strings *names)
+{
+	struct text kept = { 0 };
+	for (struct word pattern = { 0 }; pattern_next(patterns, &pattern);) {
+		bool fits_kernel = false, fits_application = false;
+		for (size_t i = 0; i < types.count; i++) {
+			const struct event_type *type = types.items[i];
+			if (!fits_name(pattern, type))
+				continue;
+			*(type->spellings ? &fits_kernel : &fits_application) = true;
+			scoped_free char *whole = event_type_half_name(type, HALF_WHOLE);
+			bool is_whole = pattern_matches_word(pattern,
+							     (struct word){ whole, strlen(whole) });
+			if (type->spellings)
+				strings_add(names, is_whole ? whole : type->name);
+		}
+		if (fits_application || !fits_kernel)
+			text_add(&kept, pattern.text, pattern.length + 1);
+	}
+	text_destroy(patterns);
+	*patterns = kept;
+}
+
+static struct error *resolve_selector(struct rule *rule, struct known_types types)
+{
+	scoped(strings_destroy) struct strings names = { 0 };
+	scoped_free char *others = rule->text ? take_printed(rule->text, types, &names) : NULL;
+	// After another item, a name may be meant to keep that item's provider.
+	if (names.count && (!others || rule->fault)) {
+		error_destroy(take_ptr(&rule->fault));
+		patterns_destroy(&rule->names);
+		rule->names = (struct patterns){ 0 };
+		rule->printed = names;
+		names = (struct strings){ 0 };
+		rule->fault = others ? selector_parse(others, &rule->names) : NULL;
+	}
+	match_kernel_names(&rule->names.applications, types, &rule->printed);
+	return take_ptr(&rule->fault);
+}
+
+static struct error *resolve_exclusions(struct rule *rule, const struct strings *lists,
+					struct known_types types)
+{
+	struct error *err = NULL;
+	for (size_t i = 0; i < lists->count && !err; i++) {
+		scoped_free char *others =
+			take_printed(lists->items[i], types, &rule->printed_exclusions);
+		err = others ? selector_parse_exclusions(others, &rule->exclusions) : NULL;
+	}
+	return err;
+}
+
+struct error *rules_resolve_printed(struct rules *rules, const struct event_type *const *types,
+				    size_t count)
+{
+	const struct known_types known = { types, count };
+	struct error *err = NULL;
+	for (struct rule *rule = rules->items; rule < rules->items + rules->count && !err; rule++) {
+		if (!(err = resolve_selector(rule, known)) &&
+		    !(err = resolve_exclusions(rule, &rules->common.unparsed_exclusions, known)))
+			err = resolve_exclusions(rule, &rule->unparsed_exclusions, known);
+		// These patterns stay, since each rule's list must begin with the common one.
+		scoped_text struct text copy = { 0 };
+		text_add(&copy, rule->exclusions.applications.data,
+			 rule->exclusions.applications.length);
+		match_kernel_names(&copy, known, &rule->printed_exclusions);
+	}
+	return err;
+}

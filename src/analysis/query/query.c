@@ -1,0 +1,79 @@
+#include "analysis/query/query.h"
+
+/* Such a filter needs the entries that came before the window. */
+static bool filters_pairs(const struct rules *rules, const struct reader *reader)
+{
+	size_t count;
+	const struct event_type *const *types = reader_types(reader, &count);
+	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++)
+		for (size_t i = 0; rule->filter.node_count && i < count; i++)
+			if (types[i]->half == HALF_ENTRY && rule_selects(rule, types[i], HALF_EXIT))
+				return true;
+	return false;
+}
+
+static bool takes_all(const struct rule *rule)
+{
+	return rule->is_universal && !rule->filter.node_count && !rule->level_min &&
+	       rule->level_max == LEVEL_LAST && !rule->exclusions.applications.length &&
+	       !rule->exclusions.kernel.length && !rule->exclusions.probe_count &&
+	       !rule->printed_exclusions.count;
+}
+
+/* Such a query needs the switches that came before the window, if events lack their threads. */
+static bool asks_for_threads(const struct query_options *options)
+{
+	return options->pids.count || rules_contexts(&options->rules);
+}
+
+/* Times are given from the first event's. */
+static void set_window(struct query *query)
+{
+	const struct query_options *options = query->options;
+	struct reader *again = reader_again(query->reader);
+	const struct event *first;
+	while ((first = reader_next(again)) && !first->type)
+		continue;
+	if (first && options->begin.kind)
+		query->begin = moment_resolve(&options->begin, first->wall_time, first->time);
+	if (first && options->end.kind)
+		query->end = moment_resolve(&options->end, first->wall_time, first->time);
+	query->has_events = first;
+	query->first = first ? first->wall_time : 0;
+	reader_destroy(again);
+	if (options->begin.kind && !filters_pairs(&options->rules, query->reader) &&
+	    !(query->attribution && asks_for_threads(options)))
+		reader_skip(query->reader, query->begin);
+}
+
+void query_init(struct query *query, const struct query_options *options, struct reader *reader)
+{
+	*query = (struct query){ options,
+				 reader,
+				 sifter_create(&options->rules, reader, false),
+				 attribution_create(reader),
+				 .begin = INT64_MIN,
+				 .end = INT64_MAX };
+	if (query->attribution && asks_for_threads(options))
+		attribution_look_ahead(query->attribution);
+	query->takes_all = !options->pids.count && takes_all(options->rules.items);
+	if (options->begin.kind || options->end.kind)
+		set_window(query);
+}
+
+void query_destroy(struct query *query)
+{
+	sifter_destroy(query->sifter);
+	attribution_destroy(query->attribution);
+}
+
+const struct event *query_sift(struct query *query, const struct event *event)
+{
+	if (!event->type) {
+		sifter_take_loss(query->sifter, event);
+		return event;
+	}
+	if (query->options->pids.count && !query_has_process(query->options, event))
+		return NULL;
+	return sifter_pass(query->sifter, event);
+}

@@ -1,0 +1,362 @@
+#include "analysis/report/report.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+enum { OF_SAMPLES, OF_OTHERS, PROFILES };
+
+struct tally {
+	struct report *report;
+	uint64_t *counts; /* by event type */
+	struct profile profiles[PROFILES];
+	struct gatherer gatherers[PROFILES];
+	uint64_t *step_events;
+	int64_t step_end;
+};
+
+static size_t find_step(struct report *report, int64_t time)
+{
+	struct rates *rates = &report->rates;
+	uint64_t offset = report->story.has_begun && time > report->story.first ?
+				  (uint64_t)time - report->story.first :
+				  0;
+	for (; offset / rates->step >= RATE_STEPS; rates->step *= 2) {
+		for (size_t i = 0; i < RATE_STEPS; i++) {
+			bool is_kept = i < RATE_STEPS / 2;
+			rates->events[i] =
+				is_kept ? rates->events[2 * i] + rates->events[2 * i + 1] : 0;
+			rates->lost[i] = is_kept ? rates->lost[2 * i] + rates->lost[2 * i + 1] : 0;
+		}
+	}
+	return offset / rates->step;
+}
+
+static void begin_step(struct tally *tally, int64_t time)
+{
+	struct report *report = tally->report;
+	size_t step = find_step(report, time);
+	tally->step_events = &report->rates.events[step];
+	tally->step_end =
+		(int64_t)((uint64_t)report->story.first + (step + 1) * report->rates.step);
+}
+
+static void take_loss(struct tally *tally, const struct event *event)
+{
+	struct report *report = tally->report;
+	const struct loss_cause *cause = loss_cause(event->loss_cause);
+	size_t i = 0;
+	while (i < report->loss_count && report->losses[i].cause != cause)
+		i++;
+	if (i == report->loss_count)
+		array_push(report->losses, report->loss_count)->cause = cause;
+	report->losses[i].count += event->lost;
+	report->first_loss = report->lost ? report->first_loss : event->wall_time;
+	report->last_loss = MAX(report->last_loss, loss_end(event));
+	report->lost += event->lost;
+	report->rates.lost[find_step(report, event->wall_time)] += event->lost;
+	tally->step_end = INT64_MIN;
+}
+
+void report_keep_slow(struct report *report, struct pair_figures *pair,
+		      const struct instance *instance, const struct event *exit)
+{
+	if (pair->slow_count < report->options->slowest)
+		*array_push(pair->slowest, pair->slow_count) = (struct slow){ 0 };
+	size_t at = pair->slow_count - 1;
+	free(pair->slowest[at].fields);
+	for (; at && pair->slowest[at - 1].instance.duration < instance->duration; at--)
+		pair->slowest[at] = pair->slowest[at - 1];
+	struct slow *slow = &pair->slowest[at];
+	*slow = (struct slow){ *instance, .has_entry = instance->opening };
+	slow->instance.opening = NULL;
+	if (!slow->has_entry) {
+		struct text fields = { 0 };
+		print_fields(&report->printer, &fields, exit);
+		slow->fields = text_take(&fields);
+	}
+	if (pair->slow_count == report->options->slowest)
+		pair->threshold = pair->slowest[pair->slow_count - 1].instance.duration + 1;
+}
+
+struct pair_figures *report_add_pair(struct report *report, struct pair_type *type)
+{
+	struct pair_figures *pair = xcalloc(1, sizeof(*pair));
+	pair->type = type;
+	return type->own = *array_push(report->pairs, report->all_pair_count) = pair;
+}
+
+static inline void take_instance(struct tally *tally, const struct instance *instance,
+				 const struct event *exit)
+{
+	struct pair_figures *pair = instance->type->own ?
+					    instance->type->own :
+					    report_add_pair(tally->report, instance->type);
+	pair->shortest = pair->count++ ? MIN(pair->shortest, instance->duration) :
+					 instance->duration;
+	pair->longest = MAX(pair->longest, instance->duration);
+	pair->total += instance->duration;
+	pair->self += instance->self;
+	pair->errors += instance->has_failed;
+	pair->may_have_errors |= instance->may_have_failed;
+	latencies_add(&pair->latencies, instance->duration);
+	if (instance->duration >= pair->threshold && tally->report->options->slowest)
+		report_keep_slow(tally->report, pair, instance, exit);
+}
+
+static void read_through(struct tally *tally, struct query *query)
+{
+	struct report *report = tally->report;
+	struct story *story = &report->story;
+	story_follow_query(story, query);
+	report_watch_unfinished(report, story);
+	bool is_wanted;
+	for (const struct event *event; (event = query_next_any(query, &is_wanted));) {
+		if (!event->type) {
+			story_take_break(story, event);
+			take_loss(tally, event);
+			continue;
+		}
+		is_wanted = story_take(story, event, is_wanted);
+		if (report->heap.calls)
+			heap_take(&report->heap, event, is_wanted);
+		if (!is_wanted)
+			continue;
+		if (event->wall_time >= tally->step_end)
+			begin_step(tally, event->wall_time);
+		++*tally->step_events;
+		tally->counts[event->type_index]++;
+		if (story->ended)
+			take_instance(tally, story->ended, event);
+		// Only stacks and names are not of a fixed size.
+		if (event->context->fixed_count != event->context->step_count)
+			gatherer_count(&tally->gatherers[story->meaning->sense == SENSE_SAMPLE ?
+								 OF_SAMPLES :
+								 OF_OTHERS],
+				       event);
+	}
+	story_finish(story);
+	report->has_window = query->has_more || story->is_cut_short || story->opens_at != INT64_MAX;
+	find_step(report, story->last);
+}
+
+static void count_pauses(struct report *report, const struct pauses *pauses)
+{
+	for (struct pause pause = { .end = report->story.first };
+	     pauses_within(pauses, pause.end, report->story.last, &pause); report->pauses++)
+		report->paused += (uint64_t)pause.end - pause.begin;
+}
+
+static int descending(uint64_t a, uint64_t b)
+{
+	return (a < b) - (a > b);
+}
+
+static int by_name(const void *a, const void *b)
+{
+	return strcmp(((const struct event_figures *)a)->name,
+		      ((const struct event_figures *)b)->name);
+}
+
+static int by_count(const void *a, const void *b)
+{
+	int order = descending(((const struct event_figures *)a)->count,
+			       ((const struct event_figures *)b)->count);
+	return order ? order : by_name(a, b);
+}
+
+static void list_events(struct report *report, const uint64_t *counts, const struct reader *reader)
+{
+	size_t type_count, count = 0;
+	const struct event_type *const *types = reader_types(reader, &type_count);
+	struct event_figures *events = report->events = xcalloc(type_count, sizeof(*events));
+	for (size_t i = 0; i < type_count; i++)
+		if (counts[i])
+			events[count++] = (struct event_figures){ types[i]->name, counts[i] };
+	qsort(events, count, sizeof(*events), by_name);
+	for (size_t i = 0; i < count; i++) {
+		report->event_total += events[i].count;
+		if (report->event_count &&
+		    by_name(&events[report->event_count - 1], &events[i]) == 0)
+			events[report->event_count - 1].count += events[i].count;
+		else
+			events[report->event_count++] = events[i];
+	}
+	qsort(events, report->event_count, sizeof(*events), by_count);
+}
+
+/* A program's own pairs say more than the system calls inside them. */
+static int by_total(const void *left, const void *right)
+{
+	const struct pair_figures *a = *(void *const *)left, *b = *(void *const *)right;
+	int order = !a->count - !b->count;
+	order = order ? order : (a->type->kind == PAIR_SYSCALL) - (b->type->kind == PAIR_SYSCALL);
+	order = order ? order : descending(a->total, b->total);
+	return order ? order : strcmp(a->type->name, b->type->name);
+}
+
+static void sort_pairs(struct report *report)
+{
+	if (report->pairs)
+		qsort(report->pairs, report->all_pair_count, sizeof(void *), by_total);
+	for (size_t i = 0; report->pairs && i < report->all_pair_count; i++)
+		report->pair_count += report->pairs[i]->count > 0;
+}
+
+static int by_duration(const void *a, const void *b)
+{
+	return descending((*(struct slow *const *)a)->instance.duration,
+			  (*(struct slow *const *)b)->instance.duration);
+}
+
+/*
+ * The longest of all. But each pair's own slowest goes first unless it is far shorter, so that a
+ * pair which is always long leaves room for others.
+ */
+static void choose_slowest(struct report *report)
+{
+	enum { FAR_SHORTER = 1000 };
+	scoped_free struct slow **all = NULL;
+	size_t count = 0, most = report->options->slowest;
+	bool has_own_pairs = false;
+	for (size_t i = 0; report->pairs && i < report->all_pair_count; i++)
+		has_own_pairs |= report->pairs[i]->type->kind != PAIR_SYSCALL &&
+				 report->pairs[i]->slow_count;
+	for (size_t i = 0; report->pairs && i < report->all_pair_count; i++) {
+		struct pair_figures *pair = report->pairs[i];
+		if (pair->type->kind == PAIR_SYSCALL && has_own_pairs)
+			continue;
+		for (size_t rank = 0; rank < pair->slow_count; rank++) {
+			pair->slowest[rank].is_first = !rank;
+			*array_push(all, count) = &pair->slowest[rank];
+		}
+	}
+	if (!all)
+		return;
+	qsort(all, count, sizeof(void *), by_duration);
+	report->slowest = xcalloc(most, sizeof(void *));
+	for (int round = 0; round < 2; round++)
+		for (size_t i = 0; i < count && report->slow_count < most; i++)
+			if ((all[i]->is_first && all[i]->instance.duration >=
+							 all[0]->instance.duration / FAR_SHORTER) ==
+			    !round)
+				report->slowest[report->slow_count++] = all[i];
+	qsort(report->slowest, report->slow_count, sizeof(void *), by_duration);
+	if (has_own_pairs)
+		report_add_stuck_syscall(report);
+}
+
+static void find_hot_stacks(struct hot_stacks *hot, size_t top, const struct profile_node *node,
+			    struct text *path)
+{
+	hot->left_out += node->own && hot->count == top;
+	if (node->own && (hot->count < top || node->own > hot->items[top - 1].weight)) {
+		if (hot->count < top)
+			*array_push(hot->items, hot->count) = (struct hot_stack){ 0 };
+		size_t at = hot->count - 1;
+		free(hot->items[at].frames);
+		for (; at && hot->items[at - 1].weight < node->own; at--)
+			hot->items[at] = hot->items[at - 1];
+		hot->items[at] = (struct hot_stack){ memcpy(xcalloc(1, path->length),
+							    text_string(path), path->length),
+						     path->length / sizeof(void *), node->own };
+	}
+	for (size_t i = 0; i < node->child_count; i++) {
+		text_add(path, &node->children[i], sizeof(void *));
+		find_hot_stacks(hot, top, node->children[i], path);
+		path->length -= sizeof(void *);
+	}
+}
+
+static void hot_stacks_destroy(struct hot_stacks *hot)
+{
+	for (size_t i = 0; i < hot->count; i++)
+		free(hot->items[i].frames);
+	free(hot->items);
+}
+
+static struct error *begin_heap(struct heap *heap, const struct reader *reader, bool keeps_mangling)
+{
+	heap_init(heap, reader, keeps_mangling);
+	if (heap->has_allocations)
+		return NULL;
+	heap_finish(heap);
+	return error_new("--outstanding needs the allocator's events; record with --preload malloc "
+			 "--stack");
+}
+
+struct error *report_gather(struct report *report, const struct report_options *options,
+			    struct query *query)
+{
+	const struct reader *reader = query->reader;
+	*report = (struct report){
+		options,
+		.printer = { reader,
+			     .stacks = { reader, .keeps_mangling = options->keeps_mangling } },
+		.rates.step = 1000,
+		.last_loss = INT64_MIN,
+	};
+	struct error *err =
+		story_init(&report->story, reader, &options->chosen, options->keeps_mangling);
+	if (err || (options->finds_outstanding &&
+		    (err = begin_heap(&report->heap, reader, options->keeps_mangling))))
+		return err;
+	size_t type_count;
+	reader_types(reader, &type_count);
+	scoped_free uint64_t *counts = xcalloc(type_count, sizeof(*counts));
+	struct tally tally = { report, counts, .step_events = report->rates.events,
+			       .step_end = INT64_MIN };
+	for (int i = 0; i < PROFILES; i++)
+		gatherer_begin(&tally.gatherers[i], &tally.profiles[i], reader,
+			       options->keeps_mangling);
+	read_through(&tally, query);
+	report_find_earlier_unfinished(report, query);
+	count_pauses(report, reader_pauses(reader));
+	for (int i = 0; i < PROFILES; i++)
+		gatherer_end(&tally.gatherers[i]);
+
+	report->is_sampled = tally.profiles[OF_SAMPLES].stacks;
+	report->profile = tally.profiles[report->is_sampled ? OF_SAMPLES : OF_OTHERS];
+	profile_destroy(&tally.profiles[report->is_sampled ? OF_OTHERS : OF_SAMPLES]);
+	scoped_text struct text path = { 0 };
+	find_hot_stacks(&report->stacks, options->top, &report->profile.root, &path);
+	if (options->finds_outstanding)
+		heap_finish(&report->heap);
+	find_hot_stacks(&report->outstanding, options->top, &report->heap.profile.root, &path);
+	list_events(report, counts, reader);
+	sort_pairs(report);
+	report_list_threads(report, query->options);
+	choose_slowest(report);
+	report_explain(report);
+	report_add_notes(report);
+	return NULL;
+}
+
+void report_destroy(struct report *report)
+{
+	for (size_t i = 0; i < report->all_pair_count; i++) {
+		struct pair_figures *pair = report->pairs[i];
+		for (size_t k = 0; k < pair->slow_count; k++) {
+			free(pair->slowest[k].fields);
+			explanation_destroy(pair->slowest[k].explanation);
+		}
+		latencies_destroy(&pair->latencies);
+		free(pair->slowest);
+		free(pair);
+	}
+	hot_stacks_destroy(&report->stacks);
+	hot_stacks_destroy(&report->outstanding);
+	heap_destroy(&report->heap);
+	free(report->pairs);
+	free(report->events);
+	free(report->threads);
+	free(report->slowest);
+	free(report->losses);
+	strings_destroy(&report->notes);
+	profile_destroy(&report->profile);
+	printer_destroy(&report->printer);
+	story_destroy(&report->story);
+	if (report->earlier_reader) {
+		story_destroy(&report->earlier);
+		reader_destroy(report->earlier_reader);
+	}
+}

@@ -1,0 +1,140 @@
+/* Gathers a report's pairs that were still in progress when the recording ended. */
+#include "analysis/report/report.h"
+
+/* --begin is also a way to read a part of a huge trace quickly, so the search before it ends. */
+enum { EARLIER_EVENTS_MAX = 10000000 };
+
+/* The earlier story has pair types of its own, so figures are found by name. */
+static struct pair_figures *find_figures(struct report *report, struct pair_type *type)
+{
+	for (size_t i = 0; !type->own && i < report->all_pair_count; i++)
+		if (report->pairs[i]->type->kind == type->kind &&
+		    strcmp(report->pairs[i]->type->name, type->name) == 0)
+			type->own = report->pairs[i];
+	return type->own ? type->own : report_add_pair(report, type);
+}
+
+/* The earlier story contributes only the pairs that reach from before the window into it. */
+static bool belongs_in_report(const struct report *report, const struct instance *instance)
+{
+	int64_t opens_at = report->story.opens_at;
+	return !report->earlier_reader || (instance->begin < opens_at && instance->end > opens_at);
+}
+
+static struct instance keep_instance(const struct pair_figures *pair,
+				     const struct instance *instance)
+{
+	struct instance kept = *instance;
+	kept.type = pair->type;
+	kept.opening = NULL;
+	return kept;
+}
+
+static void take_unended(void *argument, const struct opening *opening, bool is_at_end UNUSED,
+			 const struct instance *unfinished)
+{
+	struct report *report = argument;
+	if (!unfinished || !opening->is_wanted || !belongs_in_report(report, unfinished))
+		return;
+	struct pair_figures *pair = find_figures(report, unfinished->type);
+	struct instance kept = keep_instance(pair, unfinished);
+	if (!pair->unfinished++ || kept.duration > pair->longest_unfinished.duration)
+		pair->longest_unfinished = kept;
+	kept.opening = opening;
+	if (kept.duration >= pair->threshold && report->options->slowest)
+		report_keep_slow(report, pair, &kept, NULL);
+}
+
+/* A thread whose exit was merely lost has usually gone on, whereas a stuck one is silent. */
+static void take_maybe_unfinished(void *argument, const struct instance *instance)
+{
+	struct report *report = argument;
+	if (!belongs_in_report(report, instance))
+		return;
+	struct pair_figures *pair = find_figures(report, instance->type);
+	if (!pair->maybe_unfinished++ || instance->thread->latest <= pair->quietest.thread->latest)
+		pair->quietest = keep_instance(pair, instance);
+}
+
+void report_watch_unfinished(struct report *report, struct story *story)
+{
+	story->pairs.on_unended = take_unended;
+	story->on_maybe_unfinished = take_maybe_unfinished;
+	story->pairs.argument = report;
+}
+
+static void search_earlier(struct report *report, struct query *query)
+{
+	struct story *story = &report->earlier;
+	int64_t opens_at = report->story.opens_at;
+	uint64_t count = 0;
+	bool is_wanted;
+	for (const struct event *event; (event = query_next_any(query, &is_wanted));) {
+		const struct opening *oldest = story->pairs.oldest;
+		if (event->wall_time >= opens_at && (!oldest || oldest->time >= opens_at))
+			return;
+		if (event->wall_time < opens_at && ++count > EARLIER_EVENTS_MAX) {
+			report->is_search_given_up = true;
+			return;
+		}
+		story_take(story, event, is_wanted);
+	}
+	story_finish(story);
+}
+
+void report_find_earlier_unfinished(struct report *report, const struct query *query)
+{
+	if (report->story.opens_at == INT64_MAX || !report->story.meanings.pair_count)
+		return;
+	struct query_options options = *query->options;
+	options.begin = (struct moment){ 0 };
+	report->earlier_reader = reader_again(query->reader);
+	scoped(query_destroy) struct query from_start;
+	query_init(&from_start, &options, report->earlier_reader);
+	// This fails only if the trace has changed since the first reading.
+	struct error *err = story_init(&report->earlier, report->earlier_reader,
+				       &report->options->chosen, report->options->keeps_mangling);
+	if (!err) {
+		story_follow_query(&report->earlier, &from_start);
+		report_watch_unfinished(report, &report->earlier);
+		search_earlier(report, &from_start);
+	}
+	error_destroy(err);
+}
+
+/* An unfinished instance among the slowest already has its thread's system call as a cause. */
+static bool is_explained(const struct report *report, const struct instance *call)
+{
+	for (size_t i = 0; i < report->slow_count; i++) {
+		const struct instance *listed = &report->slowest[i]->instance;
+		if (listed->is_unfinished && threads_are_same(listed->thread, call->thread))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Every idle thread is in a system call that has not returned, and a trace cannot tell it from a
+ * stuck thread. So only the longest such call joins a program's own pairs, if it has lasted
+ * longer than all of them, and it comes last.
+ */
+void report_add_stuck_syscall(struct report *report)
+{
+	struct slow *longest = NULL;
+	for (size_t i = 0; i < report->all_pair_count; i++) {
+		const struct pair_figures *pair = report->pairs[i];
+		for (size_t k = 0; pair->type->kind == PAIR_SYSCALL && k < pair->slow_count; k++) {
+			const struct instance *call = &pair->slowest[k].instance;
+			if (call->is_unfinished && !is_explained(report, call) &&
+			    (!longest || call->duration > longest->instance.duration))
+				longest = &pair->slowest[k];
+		}
+	}
+	if (!longest || longest->instance.duration <= report->slowest[0]->instance.duration)
+		return;
+	struct slow **last = &report->slowest[report->slow_count - 1];
+	if (report->slow_count < report->options->slowest)
+		report->slowest[report->slow_count++] = longest;
+	else if (report->slow_count > 1 && !(*last)->instance.is_unfinished)
+		*last = longest;
+}

@@ -1,0 +1,499 @@
+#include "analysis/report/wording.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "analysis/format/syscall_values.h"
+#include "base/escape.h"
+
+enum { FRAMES_SHOWN = 6, CAUSES_SHOWN = 5, STRAY_NOTES_MAX = 8 };
+
+const char *const state_words[TASK_STATES] = { "not in the trace", "on a CPU", "waiting for a CPU",
+					       "blocked" };
+
+struct formatted share_format(uint64_t part, uint64_t whole)
+{
+	double percent = whole ? 100 * (double)part / (double)whole : 0;
+	struct formatted out;
+	snprintf(out.text, sizeof(out.text), "%.*f%%",
+		 percent < 9.95 || (percent > 99 && percent < 99.95), percent);
+	return out;
+}
+
+/* "14:03:07.250000000" */
+static struct formatted time_format(struct report *report, int64_t wall_time)
+{
+	scoped_text struct text text = { 0 };
+	printer_put_time(&report->printer, &text, wall_time);
+	struct formatted out;
+	snprintf(out.text, sizeof(out.text), "%s", text_string(&text));
+	return out;
+}
+
+static struct formatted rate_format(const struct report *report, uint64_t count)
+{
+	double rate = (double)count * 1e9 / (double)MAX(report_duration(report), 1);
+	struct formatted out = count_format((uint64_t)MIN(rate + 0.5, 1e18));
+	if (rate < 100)
+		snprintf(out.text, sizeof(out.text), "%.3g", rate);
+	return report_duration(report) ? out : (struct formatted){ "-" };
+}
+
+void table_destroy(struct table *table)
+{
+	strings_destroy(&table->cells);
+}
+
+static void add_cell(struct table *table, const char *text)
+{
+	*array_push(table->cells.items, table->cells.count) = escape_copy(text);
+}
+
+static void add_duration(struct table *table, uint64_t duration)
+{
+	add_cell(table, duration_format((double)duration).text);
+}
+
+/* The headings have commas between them. */
+static struct table table_begin(const struct report *report, const char *title,
+				const char *headings, size_t rows)
+{
+	struct table table = { title, .left_out = rows - MIN(rows, report->options->top) };
+	strings_split(&table.cells, headings);
+	table.width = table.cells.count;
+	return table;
+}
+
+struct table table_of_pairs(const struct report *report)
+{
+	struct table table = table_begin(report, "Pairs",
+					 "calls,total,self,p50,p90,p99,max,errors,pair",
+					 report->pair_count);
+	for (size_t i = 0; i < report->pair_count - table.left_out; i++) {
+		const struct pair_figures *pair = report->pairs[i];
+		add_cell(&table, count_format(pair->count).text);
+		const uint64_t durations[] = { pair->total,
+					       pair->self,
+					       pair_percentile(pair, 500),
+					       pair_percentile(pair, 900),
+					       pair_percentile(pair, 990),
+					       pair->longest };
+		for (size_t k = 0; k < COUNT_OF(durations); k++)
+			add_duration(&table, durations[k]);
+		add_cell(&table, pair->may_have_errors ? "?" :
+				 pair->errors	       ? count_format(pair->errors).text :
+							 "");
+		add_cell(&table, pair->type->name);
+	}
+	return table;
+}
+
+static int compare_unfinished(const void *a, const void *b)
+{
+	const struct pair_figures *x = *(void *const *)a, *y = *(void *const *)b;
+	uint64_t first = x->longest_unfinished.duration, second = y->longest_unfinished.duration;
+	return first != second ? (first < second ? 1 : -1) : strcmp(x->type->name, y->type->name);
+}
+
+struct table table_of_unfinished(const struct report *report)
+{
+	scoped_free const struct pair_figures **pairs = NULL;
+	size_t count = 0;
+	for (size_t i = 0; i < report->all_pair_count; i++)
+		if (report->pairs[i]->unfinished)
+			*array_push(pairs, count) = report->pairs[i];
+	if (pairs)
+		qsort(pairs, count, sizeof(void *), compare_unfinished);
+	struct table table = table_begin(report, "Unfinished", "count,longest,pair", count);
+	for (size_t i = 0; pairs && i < count - table.left_out; i++) {
+		const struct pair_figures *pair = pairs[i];
+		add_cell(&table, count_format(pair->unfinished).text);
+		add_duration(&table, pair->longest_unfinished.duration);
+		scoped_free char *name = escape_copy(pair->type->name);
+		scoped_free char *thread = thread_title(pair->longest_unfinished.thread);
+		*array_push(table.cells.items, table.cells.count) =
+			xasprintf("%s on %s", name, thread);
+	}
+	return table;
+}
+
+struct table table_of_threads(const struct report *report)
+{
+	bool has_states = report->story.meanings.has_switches;
+	struct table table = table_begin(
+		report, "Threads",
+		has_states ? "running,waiting,blocked,switches,events,thread" : "events,thread",
+		report->thread_count);
+	for (size_t i = 0; i < report->thread_count - table.left_out; i++) {
+		const struct thread_figures *row = &report->threads[i];
+		for (int state = TASK_RUNNING; has_states && state < TASK_STATES; state++)
+			add_cell(&table, row->is_followed ?
+						 duration_format((double)row->spent[state]).text :
+						 "-");
+		if (has_states)
+			add_cell(&table, row->is_followed ? count_format(row->switches).text : "-");
+		add_cell(&table, count_format(row->events).text);
+		*array_push(table.cells.items, table.cells.count) = thread_title(row->thread);
+	}
+	return table;
+}
+
+static void add_frames(struct table *table, const struct hot_stack *stack)
+{
+	struct text frames = { 0 };
+	for (size_t i = stack->depth - 1; i > 0 && i + FRAMES_SHOWN >= stack->depth; i--)
+		text_printf(&frames, "%s%s", frames.length ? " < " : "", stack->frames[i]->name);
+	text_printf(&frames, "%s (%s)", stack->depth > FRAMES_SHOWN + 1 ? " < ..." : "",
+		    stack->frames[0]->name);
+	*array_push(table->cells.items, table->cells.count) = text_take(&frames);
+}
+
+struct table table_of_stacks(const struct report *report)
+{
+	const struct hot_stacks *hot = &report->stacks;
+	struct table table = table_begin(
+		report, report->is_sampled ? "Hot stacks, of samples" : "Hot stacks, of events",
+		"count,share,innermost frames", hot->count + hot->left_out);
+	for (size_t i = 0; i < hot->count; i++) {
+		add_cell(&table, count_format(hot->items[i].weight).text);
+		add_cell(&table,
+			 share_format(hot->items[i].weight, report->profile.root.total).text);
+		add_frames(&table, &hot->items[i]);
+	}
+	return table;
+}
+
+struct table table_of_outstanding(const struct report *report)
+{
+	const struct hot_stacks *hot = &report->outstanding;
+	struct table table = table_begin(report, "Memory never freed",
+					 "bytes,blocks,innermost frames",
+					 hot->count + hot->left_out);
+	if (!report->options->finds_outstanding)
+		return table;
+	add_cell(&table, count_format(report->heap.profile.root.total).text);
+	add_cell(&table, count_format(report->heap.block_count).text);
+	add_cell(&table, "in all");
+	for (const struct hot_stack *stack = hot->items; stack < hot->items + hot->count; stack++) {
+		add_cell(&table, count_format(stack->weight).text);
+		add_cell(&table, count_format(stack->frames[stack->depth - 1]->tally).text);
+		add_frames(&table, stack);
+	}
+	return table;
+}
+
+struct table table_of_events(const struct report *report)
+{
+	struct table table =
+		table_begin(report, "Events", "count,per second,event", report->event_count);
+	for (size_t i = 0; i < report->event_count - table.left_out; i++) {
+		add_cell(&table, count_format(report->events[i].count).text);
+		add_cell(&table, rate_format(report, report->events[i].count).text);
+		add_cell(&table, report->events[i].name);
+	}
+	return table;
+}
+
+struct table table_of_losses(const struct report *report)
+{
+	struct table table = table_begin(report, "Losses", "count,cause", 0);
+	for (size_t i = 0; i < report->loss_count; i++) {
+		const struct loss_cause *cause = report->losses[i].cause;
+		add_cell(&table, count_format(report->losses[i].count).text);
+		*array_push(table.cells.items, table.cells.count) =
+			xasprintf("%s: %s", cause->name, cause->reason);
+	}
+	return table;
+}
+
+char *report_summary(struct report *report)
+{
+	struct text text = { 0 };
+	text_printf(&text, "%s event%s", count_format(report->event_total).text,
+		    plural(report->event_total));
+	if (report_duration(report))
+		text_printf(&text, " in %s from %s, %s a second",
+			    duration_format((double)report_duration(report)).text,
+			    time_format(report, report->story.first).text,
+			    rate_format(report, report->event_total).text);
+	text_printf(&text, "; %s lost", report->lost ? count_format(report->lost).text : "none");
+	text_puts(&text,
+		  reader_is_damaged(report->printer.reader) ? ", but the trace is damaged" : "");
+	return text_take(&text);
+}
+
+char *slow_title(const struct slow *slow)
+{
+	const struct instance *instance = &slow->instance;
+	struct text title = { 0 };
+	escape_terminal(&title, instance->type->name, strlen(instance->type->name));
+	text_puts(&title, slow->fields ? slow->fields : "");
+	const char *error =
+		instance->type->kind == PAIR_SYSCALL ? syscall_error_name(instance->ret) : NULL;
+	if (instance->is_unfinished)
+		text_puts(&title, " (unfinished)");
+	else if (slow->has_entry && instance->has_ret && instance->may_have_failed)
+		text_printf(&title, " ret=0x%" PRIx64, (uint64_t)instance->ret);
+	else if (slow->has_entry && instance->ret)
+		text_printf(&title, error ? " ret=%" PRId64 " (%s)" : " ret=%" PRId64 "%s",
+			    instance->ret, error ? error : "");
+	return text_take(&title);
+}
+
+char *slow_whereabouts(struct report *report, const struct slow *slow)
+{
+	const struct instance *instance = &slow->instance;
+	struct text text = { 0 };
+	scoped_free char *thread = thread_title(instance->thread);
+	text_printf(&text, "at %s", time_format(report, instance->begin).text);
+	if (instance->thread->tid > 0 || instance->thread->pid > 0)
+		text_printf(&text, " on %s", thread);
+	for (size_t i = 0; i < report->pair_count; i++) {
+		uint64_t median = report->pairs[i]->type == instance->type ?
+					  pair_percentile(report->pairs[i], 500) :
+					  0;
+		if (median && instance->duration / median >= 2)
+			text_printf(&text, ", %s times the median",
+				    count_format(instance->duration / median).text);
+	}
+	return text_take(&text);
+}
+
+char *cause_describe(const struct cause *cause, const struct explanation *explanation)
+{
+	struct text text = { 0 };
+	text_puts(&text, state_words[cause->state]);
+	if (cause->syscall)
+		text_printf(&text, " in %s", cause->syscall);
+	if (cause->by)
+		text_printf(&text, cause->state == TASK_BLOCKED ? ", woken by %s" : ", behind %s",
+			    cause->by);
+	if (cause->by && cause->state == TASK_BLOCKED && cause->source == WAKE_UNKNOWN &&
+	    !strstr(cause->by, OR_AN_INTERRUPT))
+		text_puts(&text, OR_AN_INTERRUPT);
+	if (cause->times > 1 && cause->state != TASK_RUNNING)
+		text_printf(&text, " (%s times)", count_format(cause->times).text);
+	if (cause->state == TASK_RUNNING && !cause->syscall && explanation->hot_function)
+		text_printf(&text, ", with %s of the samples in %s",
+			    share_format(explanation->hot_samples, explanation->samples).text,
+			    explanation->hot_function);
+	return text_take(&text);
+}
+
+const char *slow_caveat(const struct slow *slow)
+{
+	if (slow->instance.has_moved)
+		return "it ended on another thread, so no thread's time is its own";
+	if (slow->explanation->is_doubtful && slow->explanation->has_states)
+		return "events are missing from this time, so these shares may be wrong";
+	if (slow->instance.may_have_died && !instance_may_be_left(&slow->instance))
+		return "its thread may have died instead, which this trace would not show";
+	return instance_may_be_left(&slow->instance) ? "the trace has no return, and does not "
+						       "always show an exception or a longjmp" :
+						       NULL;
+}
+
+size_t causes_shown(const struct slow *slow)
+{
+	const struct explanation *explanation = slow->explanation;
+	size_t count = 0;
+	while (explanation->has_states && count < MIN(explanation->cause_count, CAUSES_SHOWN) &&
+	       explanation->causes[count].duration >= slow->instance.duration / 200)
+		count++;
+	return count;
+}
+
+__attribute__((format(printf, 2, 3))) static void note(struct report *report, const char *format,
+						       ...)
+{
+	scoped_text struct text raw = { 0 };
+	struct text safe = { 0 };
+	va_list args;
+	va_start(args, format);
+	text_vprintf(&raw, format, args);
+	va_end(args);
+	escape_terminal(&safe, text_string(&raw), raw.length);
+	*array_push(report->notes.items, report->notes.count) = text_take(&safe);
+}
+
+static void note_strays(struct report *report)
+{
+	const struct meanings *meanings = &report->story.meanings;
+	size_t noted = 0;
+	for (size_t i = 0; i < meanings->pair_count; i++) {
+		const struct strays *strays = &meanings->pairs[i]->strays;
+		const uint64_t counts[] = { strays->unended, strays->unbegun, strays->doubtful };
+		const char *const reasons[] = { report->has_window ?
+							"that did not end before --end" :
+							"whose end is not in the trace",
+						report->has_window ?
+							"that did not begin after --begin" :
+							"whose beginning is not in the trace",
+						"during which events went missing" };
+		scoped_text struct text list = { 0 };
+		for (size_t k = 0; k < COUNT_OF(counts); k++)
+			if (counts[k])
+				text_printf(&list, "%s%s %s", list.length ? ", and " : "",
+					    count_format(counts[k]).text, reasons[k]);
+		if (list.length && noted++ < STRAY_NOTES_MAX)
+			note(report, "The figures of %s leave out %s.", meanings->pairs[i]->name,
+			     text_string(&list));
+	}
+	if (noted > STRAY_NOTES_MAX)
+		note(report, "Those of %zu more pairs leave some out too; --json has them all.",
+		     noted - STRAY_NOTES_MAX);
+}
+
+static void note_unfinished(struct report *report)
+{
+	size_t noted = 0;
+	bool may_be_left = false, may_have_died = false;
+	for (size_t i = 0; i < report->all_pair_count; i++) {
+		const struct pair_figures *pair = report->pairs[i];
+		may_be_left |= instance_may_be_left(&pair->longest_unfinished);
+		may_have_died |= pair->longest_unfinished.may_have_died;
+		if (!pair->maybe_unfinished || noted++ >= STRAY_NOTES_MAX)
+			continue;
+		scoped_free char *thread = thread_title(pair->quietest.thread);
+		note(report,
+		     "Of %s, %s may be unfinished, or may have had an end that is not in the "
+		     "trace. The likeliest to be stuck began at %s on %s, %s before the end.",
+		     pair->type->name, count_format(pair->maybe_unfinished).text,
+		     time_format(report, pair->quietest.begin).text, thread,
+		     duration_format((double)pair->quietest.duration).text);
+	}
+	if (noted > STRAY_NOTES_MAX)
+		note(report, "%zu more pairs may have unfinished instances; --json has them all.",
+		     noted - STRAY_NOTES_MAX);
+	if (may_be_left)
+		note(report, "A function's call that is listed as unfinished may instead have been "
+			     "left by an exception or a longjmp.");
+	if (may_have_died)
+		note(report, "This trace does not show when threads end, so a pair that is listed "
+			     "as unfinished may be one whose thread has died.");
+	if (report->is_search_given_up)
+		note(report, "There are too many events before --begin to search them for "
+			     "unfinished pairs. A report without --begin lists those too.");
+}
+
+static void note_unseen_returns(struct report *report)
+{
+	uint64_t count = 0;
+	for (size_t i = 0; i < report->thread_count; i++)
+		count += report->threads[i].unseen_returns;
+	if (count)
+		note(report,
+		     "Threads' times leave out %s wait%s whose end is not in the trace. "
+		     "Losses, a filter, --cpu and some kernels leave switches out.",
+		     count_format(count).text, plural(count));
+}
+
+static void note_absent_cpu(struct report *report)
+{
+	for (size_t i = 0; i < report->story.recording_count; i++) {
+		if (!tasks_lack_a_cpu(&report->story.recordings[i]))
+			continue;
+		note(report,
+		     "Threads were woken onto a CPU that has no events in the trace. Time that "
+		     "they ran there can count as waiting or blocked, and two of their system "
+		     "calls can count as one.");
+		return;
+	}
+}
+
+static void note_unknowns(struct report *report)
+{
+	const struct meanings *meanings = &report->story.meanings;
+	for (size_t i = 0; i < meanings->pair_count; i++) {
+		uint64_t count = meanings->pairs[i]->strays.ambiguous;
+		if (count)
+			note(report,
+			     "Of %s, %s end%s could belong to either of two starts with the same "
+			     "key, so neither start was paired.",
+			     meanings->pairs[i]->name, count_format(count).text, plural(count));
+	}
+	for (size_t i = 0; i < report->pair_count; i++) {
+		if (!report->pairs[i]->may_have_errors)
+			continue;
+		note(report,
+		     "Errors are not counted where a result could not be read or its type is not "
+		     "known, as for %s. Debug information gives the type, and so does --fetch "
+		     "'ret=$retval:s32' for an int.",
+		     report->pairs[i]->type->name);
+		break;
+	}
+}
+
+static void note_deleted(struct report *report)
+{
+	const struct recordings *recordings = &report->story.meanings.recordings;
+	bool has_deleted = false;
+	for (size_t i = 0; i < recordings->count; i++)
+		has_deleted |= recordings->items[i].has_deleted;
+	if (has_deleted)
+		note(report, "The oldest events were deleted to make room. A span or call that "
+			     "began among them and is still stuck is not listed.");
+}
+
+static bool lacks_wakes(const struct story *story)
+{
+	for (size_t i = 0; i < story->recording_count; i++)
+		if (story->recordings[i].has_switches && !story->recordings[i].has_wakes)
+			return true;
+	return false;
+}
+
+void report_add_notes(struct report *report)
+{
+	const struct meanings *meanings = &report->story.meanings;
+	// A loss that began before the window counts from where the window opens.
+	int64_t first_loss = report->story.opens_at == INT64_MAX ?
+				     report->first_loss :
+				     MAX(report->first_loss, report->story.first);
+	if (report->lost)
+		note(report,
+		     "Events were lost between %s and %s, so counts, totals and threads' times are "
+		     "incomplete, and the slowest may be missing.",
+		     time_format(report, first_loss).text,
+		     time_format(report, report->last_loss).text);
+	note_deleted(report);
+	if (reader_is_damaged(report->printer.reader))
+		note(report, "The trace is damaged. Events are missing besides any that are "
+			     "counted as lost, so all figures may be incomplete.");
+	if (report->story.whole_from != INT64_MIN)
+		note(report,
+		     "Some CPUs' earlier events are not there, as at the edge of a snapshot, so "
+		     "all figures are incomplete before %s. --begin with that time leaves that "
+		     "part out.",
+		     time_format(report, report->story.whole_from).text);
+	if (report->pauses)
+		note(report,
+		     "The recording was paused %s time%s, for %s in all. Rates count that time, "
+		     "and "
+		     "threads' times do not.%s",
+		     count_format(report->pauses).text, plural(report->pauses),
+		     duration_format((double)report->paused).text,
+		     report->heap.block_count ? " Memory freed meanwhile seems to be outstanding." :
+						"");
+	note_strays(report);
+	note_unfinished(report);
+	note_unknowns(report);
+	note_unseen_returns(report);
+	note_absent_cpu(report);
+	if (report->heap.block_count && !report->heap.has_frees)
+		note(report, "The trace has no frees, so all memory seems to be outstanding.");
+	if (report->heap.block_count && !report->heap.profile.stacks)
+		note(report, "Record with --stack to see where the memory was allocated.");
+	if (report->event_total && !report->thread_count)
+		note(report, "The events do not say which thread wrote them, so self times are "
+			     "whole durations, and a --pair with no --key may join different "
+			     "threads' events. Record the contexts vpid and vtid.");
+	else if (report->slow_count && !meanings->has_switches)
+		note(report, "The scheduler's events are not in the trace. With them, as from "
+			     "'sudo weft record -k', the report says why the slowest were slow.");
+	else if (lacks_wakes(&report->story))
+		note(report, "Wake-ups are not in the trace, so time spent blocked includes the "
+			     "wait for a CPU that followed.");
+}

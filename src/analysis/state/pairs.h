@@ -1,0 +1,153 @@
+/*
+ * Matches entries with exits, and works out how the pairs of each thread nest.
+ *
+ *  - An exit that has a duration is a whole instance, with or without its entry.
+ *  - One that has none is left out after a loss or a pause since its entry, which may be another's.
+ *  - An end with a key belongs to the latest start with that key. If the end's own thread or
+ * process has an earlier one, it belongs to that only if the later start goes on to have its own
+ * end.
+ *  - A pair is nested if it lies wholly inside or outside each other nested one of its thread. Only
+ *    those are taken out of each other's self time.
+ */
+#pragma once
+
+#include "analysis/state/tasks.h"
+
+enum { PLACES = 512, SAME_KEY_SEARCH = 64 };
+
+struct opening_links {
+	struct opening *older;
+	struct opening *newer;
+};
+
+enum opening_list { OF_THREAD, OF_ALL, OF_KEY, OPENING_LISTS };
+
+/* Who may end a start, once a later start with the same key has ended. */
+enum reach { ANY_THREAD, OWN_PROCESS, OWN_THREAD };
+
+/* What later events show of a pair that has begun. All zeros is nothing. */
+struct opening_marks {
+	uint8_t reach;
+	uint8_t contested; /* in a look ahead: the reach that its end must be within, if any */
+	bool is_left;	   /* the program has gone on outside it, if it is a call */
+	bool may_be_stale; /* a later start with its key has ended in a way that its own could */
+	bool is_indexed;
+};
+
+/* A pair that has begun. */
+struct opening {
+	struct pair_type *type;
+	const struct pair_type *meant; /* by its event, which for a function is less exact */
+	struct thread *thread;
+	int64_t time;
+	uint64_t key;
+	uint64_t covered;	 /* its thread's, when it began */
+	uint64_t return_address; /* of a probed call */
+	uint32_t place;		 /* its CPU and tracer */
+	uint32_t type_index;	 /* of its event */
+	struct opening_marks marks;
+	bool is_wanted;
+	bool is_astray;
+	bool shares_begin;
+	struct opening_links links[OPENING_LISTS];
+	struct text note;	   /* for the user of this; empty at first */
+	const struct event *entry; /* kept for a filter, of a chosen or an unfinished pair */
+	struct text entry_storage;
+};
+
+static inline uint32_t event_place(const struct event *event)
+{
+	return (2 * (uint64_t)event->cpu + event->is_kernel) % PLACES;
+}
+
+static inline bool opening_is_kernels(const struct opening *opening)
+{
+	return opening->place % 2;
+}
+
+/* Whether it began on a thread. Each CPU has an idle task of its own, though they share an id. */
+static inline bool opening_is_on(const struct opening *opening, const struct thread *thread,
+				 uint32_t place)
+{
+	return threads_are_same(opening->thread, thread) &&
+	       (thread->tid || opening->place == place);
+}
+
+/* The same in each reading of a trace. */
+static inline uint64_t opening_identity(const struct opening *opening)
+{
+	return opening->key ^ (uint64_t)opening->time * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+struct instance {
+	struct pair_type *type;
+	struct thread *thread; /* where it began, if that is known */
+	int64_t begin;
+	int64_t end;
+	uint64_t duration;
+	uint64_t self;
+	int64_t ret;
+	bool has_ret;
+	bool has_failed;
+	bool may_have_failed; /* the trace does not tell what its result was */
+	bool is_unfinished; /* so its end and duration are as of the recording's end or a killing */
+	bool may_have_died; /* the thread of an unfinished one, which the trace would not show */
+	bool is_nested;
+	bool shares_begin;	       /* with the one around it */
+	bool has_moved;		       /* to another thread */
+	const struct opening *opening; /* or NULL */
+};
+
+/* The times up to which a recording lacks events. */
+struct known_losses {
+	int64_t by_place[PLACES];
+	int64_t by_tracer[2]; /* on any CPU: of applications, and of the kernel */
+	int64_t of_probes;    /* whose programs the kernel did not run */
+};
+
+struct pairs {
+	struct meanings *meanings;
+	/*
+	 * May be NULL. It is told of each entry that will have no end. is_at_end says that no event
+	 * shows it to be over, and unfinished is NULL unless it was still in progress.
+	 */
+	void (*on_unended)(void *argument, const struct opening *opening, bool is_at_end,
+			   const struct instance *unfinished);
+	void *argument;
+	/* May be NULL. It says whether a contested start's own thread or process will end it. */
+	bool (*ends_by_itself)(void *story, const struct opening *opening);
+	/* May be NULL, if a chosen pair is wanted whenever its events are. */
+	bool (*passes_filter)(void *story, const struct opening *start, const struct event *end);
+	void *story;
+	struct map *self_ended; /* where a look ahead puts the answers to that, or NULL */
+
+	struct opening *newest, *oldest, *spare, *ended;
+	size_t open_count;
+	struct map by_key;    /* only those that have had to be searched */
+	bool may_lack_halves; /* events have been missing, or there are pauses or several recordings
+			       */
+	struct known_losses *losses; /* by recording */
+	struct instance instance;
+};
+
+void pairs_init(struct pairs *pairs, struct meanings *meanings);
+void pairs_destroy(struct pairs *pairs);
+
+/* These give NULL for a half that cannot be matched. The instance holds until the next exit. */
+struct opening *pairs_begin(struct pairs *pairs, const struct event *event,
+			    const struct meaning *meaning, struct thread *thread, bool is_wanted);
+const struct instance *pairs_end(struct pairs *pairs, const struct event *event,
+				 const struct meaning *meaning, struct thread *thread,
+				 bool is_wanted);
+/* Events of this one's CPU and tracer are missing, up to a time. */
+void pairs_lose(struct pairs *pairs, size_t recording, const struct event *event, int64_t until);
+void pairs_lose_everywhere(struct pairs *pairs, size_t recording, int64_t until);
+void pairs_lose_probes(struct pairs *pairs, size_t recording, int64_t until);
+
+/* Links all the open ones by their keys. */
+void pairs_index_all(struct pairs *pairs);
+/* Gives up the one that has been open longest, which there must be. See on_unended. */
+void pairs_abandon_oldest(struct pairs *pairs, bool is_at_end, const struct instance *unfinished);
+
+/* The one that it is in, or NULL, as also if that began before a time. */
+const struct pair_type *thread_syscall(const struct thread *thread, int64_t since);

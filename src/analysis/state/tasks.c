@@ -1,0 +1,620 @@
+#include "analysis/state/tasks.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "analysis/state/covered_time.h"
+#include "base/escape.h"
+#include "base/units.h"
+#include "ctf/common/format.h"
+
+/* The status of a sleeping task in lttng_statedump_process_state. */
+enum { DUMPED_ASLEEP = 5 };
+
+static void thread_destroy(void *thread)
+{
+	free(((struct thread *)thread)->nest);
+	free(((struct thread *)thread)->own);
+	free(thread);
+}
+
+void tasks_init(struct tasks *tasks, struct meanings *meanings,
+		const struct recording_info *recording)
+{
+	*tasks = (struct tasks){ meanings->reader, recording, .is_scoped = recording->is_wefts,
+				 .phase.until = INT64_MIN };
+	size_t count;
+	const struct event_type *const *types = reader_types(meanings->reader, &count);
+	// Weft declares an event only when it occurs, and no device may have interrupted.
+	bool has_timers = false, has_softirqs = false, has_handlers = recording->is_wefts;
+	for (size_t i = 0; i < count; i++) {
+		if (meanings->recordings.of_type[i] != recording->index)
+			continue;
+		struct meaning *meaning = &meanings->of_type[i];
+		meaning->tasks = tasks;
+		tasks->has_switches |= meaning->sense == SENSE_SWITCH;
+		tasks->has_wakes |= meaning->sense == SENSE_WAKING || meaning->sense == SENSE_WOKEN;
+		tasks->has_wake_targets |= meaning->sense == SENSE_WOKEN;
+		tasks->shows_deaths |= meaning->sense == SENSE_SWITCH ||
+				       meaning->sense == SENSE_EXIT;
+		if (meaning->sense != SENSE_INTERRUPT)
+			continue;
+		has_timers |= meaning->interrupt == WAKE_TIMER &&
+			      !text_has_prefix(types[i]->name, "timer_expire");
+		has_softirqs |= meaning->slots[SLOT_VECTOR] >= 0;
+		has_handlers |= meaning->slots[SLOT_COMM] >= 0;
+	}
+	tasks->has_interrupts = has_timers && has_softirqs && has_handlers;
+}
+
+void tasks_destroy(struct tasks *tasks)
+{
+	map_destroy(&tasks->ended_processes, free);
+	map_destroy(&tasks->absent_cpus, NULL);
+	map_destroy(&tasks->threads, thread_destroy);
+	map_destroy(&tasks->tasks, free);
+	map_destroy(&tasks->cpus, free);
+}
+
+static void set_name(char *name, size_t size, struct value text)
+{
+	size_t length = MIN(text.count, size - 1);
+	memcpy(name, text.data, length);
+	name[length] = '\0';
+}
+
+static struct covered_time *find_covered_time(const struct tasks *tasks, int64_t tid)
+{
+	uint64_t key = (uint64_t)tasks->recording->boot << 32 | (uint32_t)tid;
+	struct covered_time *covered = map_get(tasks->covered_times, key);
+	if (!covered)
+		map_put(tasks->covered_times, key, covered = xcalloc(1, sizeof(*covered)));
+	return covered;
+}
+
+static struct task *find_task(struct tasks *tasks, int64_t tid)
+{
+	struct task *task = map_get(&tasks->tasks, tid);
+	if (!task) {
+		map_put(&tasks->tasks, tid, task = xcalloc(1, sizeof(*task)));
+		*task = (struct task){ .tid = tid,
+				       .pid = -1,
+				       .since = tasks->start,
+				       .ran_elsewhere_until = INT64_MIN };
+		task->covered = tasks->covered_times && tid ? find_covered_time(tasks, tid) : NULL;
+	}
+	return task;
+}
+
+static struct cpu_state *find_cpu(struct tasks *tasks, int64_t number)
+{
+	struct cpu_state *cpu = map_get(&tasks->cpus, number);
+	if (!cpu) {
+		map_put(&tasks->cpus, number, cpu = xcalloc(1, sizeof(*cpu)));
+		cpu->since = tasks->start;
+	}
+	return cpu;
+}
+
+static void forget_times(struct task *task)
+{
+	memset(task->spent, 0, sizeof(task->spent));
+	task->switches = task->unseen_returns = 0;
+}
+
+/* The earlier task has ended, although the heir's first events may have been taken for its. */
+static void inherit(struct task *heir, struct task *earlier)
+{
+	for (int state = 0; state < TASK_STATES; state++)
+		heir->spent[state] += earlier->spent[state];
+	heir->switches += earlier->switches;
+	heir->unseen_returns += earlier->unseen_returns;
+	forget_times(earlier);
+	earlier->state = TASK_UNKNOWN;
+	earlier->has_ended = true;
+	earlier->is_traced = false;
+}
+
+static void join(struct thread *thread, struct task *task)
+{
+	struct task *earlier = thread->task;
+	if (earlier && earlier->thread == thread) {
+		earlier->thread = NULL;
+		// A container has given the thread's id out again.
+		if (thread->pid_ns && earlier != task)
+			inherit(task, earlier);
+	}
+	if (task->thread)
+		task->thread->task = NULL;
+	thread->task = task;
+	task->thread = thread;
+	task->is_contained = thread->pid_ns;
+}
+
+/* Without its own id, a thread stands for all of its process. */
+static uint64_t thread_key(uint32_t pid_ns, int64_t pid, int64_t tid)
+{
+	return (uint64_t)pid_ns << 32 | (tid < 0 ? ~((uint32_t)pid + 1) : (uint32_t)tid);
+}
+
+struct thread *tasks_twin(const struct tasks *tasks, const struct thread *thread)
+{
+	return map_get(&tasks->threads, thread_key(thread->pid_ns, thread->pid, thread->tid));
+}
+
+const struct thread *thread_leader(const struct thread *thread)
+{
+	return thread->pid > 0 ? map_get(&thread->tasks->threads,
+					 thread_key(thread->pid_ns, thread->pid, thread->pid)) :
+				 NULL;
+}
+
+static struct thread *find_thread(struct tasks *tasks, uint32_t pid_ns, int64_t pid, int64_t tid)
+{
+	uint64_t key = thread_key(pid_ns, pid, tid);
+	struct thread *thread = map_get(&tasks->threads, key);
+	if (thread)
+		return thread;
+	map_put(&tasks->threads, key, thread = xcalloc(1, sizeof(*thread)));
+	*thread = (struct thread){ tid, pid, pid_ns, INITIAL_PID_NS, tasks, .ended_at = INT64_MIN };
+	if (!pid_ns && tid > 0 && tasks->has_switches && !find_task(tasks, tid)->thread)
+		join(thread, find_task(tasks, tid));
+	return thread;
+}
+
+static struct thread *thread_of(struct tasks *tasks, struct task *task)
+{
+	return task->thread ? task->thread : find_thread(tasks, 0, task->pid, task->tid);
+}
+
+static void read_procname(struct thread *thread, const struct event *event)
+{
+	for (size_t i = 0; i < event->context->field_count; i++)
+		if (event->context->fields[i].type.shape != SHAPE_NUMBER &&
+		    strcmp(event->context->fields[i].name, "procname") == 0)
+			set_name(thread->procname, sizeof(thread->procname),
+				 event->context_values[i]);
+}
+
+struct thread *tasks_find_writer(struct tasks *tasks, const struct event *event)
+{
+	if (event->tid < 0 && tasks->has_switches) {
+		struct task *running = find_cpu(tasks, event->cpu)->task;
+		if (running)
+			return thread_of(tasks, running);
+	}
+	// Once it is reaped, a container's thread writes its last events under the machine's ids.
+	struct task *task = plain_namespace(event->pid_ns) ? NULL :
+							     map_get(&tasks->tasks, event->tid);
+	if (task && task->is_contained && task->thread)
+		return task->thread;
+	struct thread *thread =
+		find_thread(tasks, plain_namespace(event->pid_ns), event->pid, event->tid);
+	if (event->tid < 0)
+		return thread;
+	thread->pid = event->pid < 0 ? thread->pid : event->pid;
+	thread->named_ns = event->pid_ns;
+	thread->schema = thread->schema ? thread->schema : event->schema;
+	if (!*thread->procname)
+		read_procname(thread, event);
+	return tasks->recent[event->tid % RECENT_THREADS] = thread;
+}
+
+static bool task_is_in_scope(const struct tasks *tasks, const struct task *task)
+{
+	return !tasks->is_scoped || task->is_traced || (task->thread && task->thread->is_traced);
+}
+
+/* Returns false if another recording has already counted the state that the task leaves. */
+static bool enter_state(const struct tasks *tasks, struct task *task, enum task_state state,
+			int64_t time)
+{
+	uint64_t length = time > task->since ? (uint64_t)time - task->since : 0, fresh = length;
+	if (task->covered && length && task->state != TASK_UNKNOWN && task_is_in_scope(tasks, task))
+		fresh = covered_time_add(task->covered, task->since, time);
+	task->spent[task->state] += fresh;
+	task->state = state;
+	task->since = time;
+	task->was_asleep = task->is_sent_elsewhere = false;
+	task->wake_senses = 0;
+	return fresh >= length - length / 2;
+}
+
+static void task_seen_running(const struct tasks *tasks, struct task *task, int64_t time)
+{
+	if (task->state == TASK_WAITING && task->is_wait_presumed) {
+		uint64_t sleep = MIN(task->presumed_sleep, task->spent[TASK_BLOCKED]);
+		task->spent[TASK_BLOCKED] -= sleep;
+		task->spent[TASK_UNKNOWN] += sleep;
+	} else {
+		task->unseen_returns += task->state != TASK_UNKNOWN;
+	}
+	task->state = TASK_UNKNOWN;
+	enter_state(tasks, task, TASK_RUNNING, time);
+	task->has_ended = false;
+}
+
+bool tasks_take_return(struct tasks *tasks, const struct event *event,
+		       const struct meaning *meaning, struct task *task)
+{
+	// The kernel goes on for a moment as the task that it has switched from.
+	const struct pair_type *pair = meaning->ends ? meaning->ends : meaning->begins;
+	if (event->is_kernel && !(pair && pair->kind == PAIR_SYSCALL) &&
+	    find_cpu(tasks, event->cpu)->left == task)
+		return false;
+	task_seen_running(tasks, task, event->wall_time);
+	return true;
+}
+
+/* Its id has gone to a task outside the scope. */
+static bool is_impostor(const struct tasks *tasks, const struct task *task)
+{
+	return task->has_ended && tasks->is_scoped;
+}
+
+static struct task *name_task(struct tasks *tasks, const struct event *event,
+			      const struct meaning *meaning, enum slot tid, enum slot comm)
+{
+	struct task *task = find_task(tasks, slot_number(meaning, event, tid, 0));
+	// A task that is woken or born is in the scope.
+	task->has_ended &= meaning->sense == SENSE_SWITCH;
+	if (!is_impostor(tasks, task))
+		set_name(task->comm, sizeof(task->comm), slot_text(meaning, event, comm));
+	return task;
+}
+
+static void leave_cpu(struct tasks *tasks, struct task *task, const struct cpu_state *cpu,
+		      int64_t state, int64_t time)
+{
+	// It came on unseen: where no switch is missing, before the trace began.
+	if (task->state != TASK_RUNNING)
+		task_seen_running(tasks, task,
+				  tasks->is_scoped ? time : MAX(task->since, cpu->since));
+	task->has_ended = state & STATES_DEAD;
+	task->is_contained &= !task->has_ended;
+	task->is_wait_presumed = false;
+	if (task->has_ended && task->thread)
+		task->thread->ended_at = time;
+	task->is_exiting &= !task->has_ended;
+	task->switches += enter_state(tasks, task,
+				      task->has_ended	    ? TASK_UNKNOWN :
+				      state & STATES_ASLEEP ? TASK_BLOCKED :
+							      TASK_WAITING,
+				      time);
+}
+
+static void take_switch(struct tasks *tasks, const struct event *event,
+			const struct meaning *meaning, struct thread *writer, struct turn *turn)
+{
+	struct task *leaving = turn->leaving =
+		name_task(tasks, event, meaning, SLOT_TID, SLOT_COMM);
+	struct task *coming = turn->coming =
+		name_task(tasks, event, meaning, SLOT_NEXT_TID, SLOT_NEXT_COMM);
+	struct task *expected = turn->cpu->task;
+	if (event->tid > 0 && writer->task != leaving && !is_impostor(tasks, leaving))
+		join(writer, leaving);
+	if (expected && expected != leaving) {
+		tasks->is_scoped = true;
+		if (expected->state == TASK_RUNNING && expected->since == turn->cpu->since)
+			expected->state = TASK_UNKNOWN;
+	}
+	// An idle CPU is in no narrow scope, so the other task must be.
+	leaving->is_traced |= !coming->tid;
+	coming->is_traced |= !leaving->tid;
+	if (!is_impostor(tasks, leaving))
+		leave_cpu(tasks, leaving, turn->cpu, switch_state(meaning, event),
+			  event->wall_time);
+	if (!is_impostor(tasks, coming))
+		enter_state(tasks, coming, TASK_RUNNING, event->wall_time);
+	turn->earlier = expected == leaving ? turn->cpu->left : NULL;
+	turn->earlier_since = turn->cpu->left_since;
+	turn->cpu->left_since = expected == leaving ? turn->cpu->since : INT64_MIN;
+	turn->cpu->task = coming;
+	turn->cpu->left = leaving;
+	turn->cpu->since = event->wall_time;
+	turn->cpu->interrupts = 0;
+}
+
+static void count_absence(struct tasks *tasks, int64_t cpu)
+{
+	map_put(&tasks->absent_cpus, cpu,
+		(void *)((uintptr_t)map_get(&tasks->absent_cpus, cpu) + 1));
+}
+
+/* Returns whether a wake-up names a CPU that has shown no event. */
+static bool note_absent_cpu(struct tasks *tasks, const struct event *event,
+			    const struct meaning *meaning)
+{
+	// A sched_waking has only the task's last CPU, which may be idle or out of a narrow scope.
+	int64_t target = slot_number(meaning, event, SLOT_TARGET_CPU, event->cpu);
+	bool is_last_cpu = meaning->sense == SENSE_WAKING;
+	if (!tasks->has_switches || target == event->cpu ||
+	    (is_last_cpu && tasks->recording->is_wefts) || map_get(&tasks->cpus, target))
+		return false;
+	if (!is_last_cpu || !tasks->has_wake_targets)
+		count_absence(tasks, target);
+	return true;
+}
+
+bool tasks_lack_a_cpu(const struct tasks *tasks)
+{
+	const struct map *absent = &tasks->absent_cpus;
+	for (size_t i = 0; i < absent->capacity; i++)
+		if ((uintptr_t)absent->entries[i].value > 1 &&
+		    !map_get(&tasks->cpus, absent->entries[i].key))
+			return true;
+	return false;
+}
+
+static void begin_wait(const struct tasks *tasks, struct task *task, bool is_new, int64_t time)
+{
+	uint64_t blocked = task->spent[TASK_BLOCKED];
+	task->is_wait_presumed = task->state == TASK_UNKNOWN && !task->was_asleep && !is_new;
+	if (!is_new)
+		task->state = TASK_BLOCKED;
+	enter_state(tasks, task, TASK_WAITING, time);
+	task->presumed_sleep = task->spent[TASK_BLOCKED] - blocked;
+}
+
+static void take_wake(struct tasks *tasks, const struct event *event, const struct meaning *meaning,
+		      struct turn *turn)
+{
+	struct task *task = name_task(tasks, event, meaning, SLOT_TID, SLOT_COMM);
+	task->is_traced = true;
+	bool is_elsewhere = note_absent_cpu(tasks, event, meaning);
+	unsigned sense = 1U << meaning->sense;
+	// A task cannot be woken twice unless it has run in between.
+	turn->has_run_elsewhere = task->state == TASK_WAITING && task->wake_senses & sense &&
+				  (is_elsewhere || task->is_sent_elsewhere);
+	if (turn->has_run_elsewhere) {
+		if (is_elsewhere)
+			count_absence(tasks,
+				      slot_number(meaning, event, SLOT_TARGET_CPU, event->cpu));
+		task->unseen_returns++;
+		task->ran_elsewhere_until = event->wall_time;
+		task->state = TASK_UNKNOWN;
+		enter_state(tasks, task, TASK_UNKNOWN, event->wall_time);
+	}
+	// One that is about to sleep can be woken while it still runs.
+	if (task->state == TASK_RUNNING)
+		return;
+	if (task->state != TASK_WAITING)
+		begin_wait(tasks, task, meaning->sense == SENSE_WOKEN_NEW, event->wall_time);
+	task->wake_senses |= sense;
+	task->is_sent_elsewhere |= is_elsewhere;
+}
+
+static void take_birth(struct tasks *tasks, const struct event *event,
+		       const struct meaning *meaning, const struct thread *writer)
+{
+	struct task *task = name_task(tasks, event, meaning, SLOT_TID, SLOT_COMM);
+	task->pid = slot_number(meaning, event, SLOT_PID, -1);
+	// What was seen of an earlier task of this id outside the scope is not its own.
+	if (meaning->sense == SENSE_FORK && tasks->is_scoped && !task->is_traced)
+		forget_times(task);
+	task->is_traced |= meaning->sense == SENSE_ALIVE || thread_is_followed(writer);
+	tasks->is_scoped |= meaning->sense == SENSE_ALIVE;
+	task->is_contained &= meaning->sense != SENSE_FORK;
+	task->is_exiting &= meaning->sense != SENSE_FORK;
+	task->was_asleep = meaning->sense == SENSE_ALIVE && task->state == TASK_UNKNOWN &&
+			   slot_number(meaning, event, SLOT_STATE, 0) == DUMPED_ASLEEP;
+	task->state = meaning->sense == SENSE_FORK ? TASK_UNKNOWN : task->state;
+	task->since = meaning->sense == SENSE_FORK ? event->wall_time : task->since;
+}
+
+static void take_exit(struct tasks *tasks, const struct event *event, const struct meaning *meaning,
+		      struct thread *writer)
+{
+	struct task *task = tasks->has_switches ?
+				    find_task(tasks, slot_number(meaning, event, SLOT_TID, 0)) :
+				    NULL;
+	// The last chance to join a container's thread, which may never have left its CPU.
+	if (task && writer->pid_ns && writer->tid > 0)
+		join(writer, task);
+	if (task)
+		task->is_exiting = true;
+	if (writer->tid > 0)
+		writer->ended_at = event->wall_time;
+}
+
+static const struct process_ends no_ends = { INT64_MIN, INT64_MIN };
+
+static void end_process(struct tasks *tasks, const struct thread *thread, bool is_exec,
+			int64_t time)
+{
+	uint64_t key = thread_key(thread->pid_ns, thread->pid, thread->pid);
+	struct process_ends *ends = map_get(&tasks->ended_processes, key);
+	if (!ends) {
+		map_put(&tasks->ended_processes, key, ends = xcalloc(1, sizeof(*ends)));
+		*ends = no_ends;
+	}
+	*(is_exec ? &ends->exec : &ends->exit) = time;
+}
+
+struct process_ends thread_process_ends(const struct thread *thread)
+{
+	const struct process_ends *ends =
+		map_get(&thread->tasks->ended_processes,
+			thread_key(thread->pid_ns, thread->pid, thread->pid));
+	return ends ? *ends : no_ends;
+}
+
+static enum wake_source softirq_source(int64_t vector)
+{
+	// The kernel's order: HI, TIMER, NET_TX, NET_RX, BLOCK, IRQ_POLL, TASKLET, SCHED, HRTIMER.
+	static const enum wake_source sources[] = { WAKE_INTERRUPT, WAKE_TIMER,	    WAKE_NETWORK,
+						    WAKE_NETWORK,   WAKE_DISK,	    WAKE_INTERRUPT,
+						    WAKE_INTERRUPT, WAKE_INTERRUPT, WAKE_TIMER };
+	return (uint64_t)vector < COUNT_OF(sources) ? sources[vector] : WAKE_INTERRUPT;
+}
+
+static void take_interrupt(struct cpu_state *cpu, const struct event *event,
+			   const struct meaning *meaning)
+{
+	if (cpu->interrupts++ >= INTERRUPT_DEPTH_MAX)
+		return;
+	struct interrupt *interrupt = &cpu->nested[cpu->interrupts - 1];
+	set_name(interrupt->name, sizeof(interrupt->name), slot_text(meaning, event, SLOT_COMM));
+	interrupt->source = meaning->slots[SLOT_VECTOR] >= 0 ?
+				    softirq_source(slot_number(meaning, event, SLOT_VECTOR, -1)) :
+			    strcmp(interrupt->name, "timer") == 0 ? WAKE_TIMER :
+								    meaning->interrupt;
+}
+
+void tasks_take(struct tasks *tasks, const struct event *event, const struct meaning *meaning,
+		struct thread *writer, struct turn *ret)
+{
+	*ret = (struct turn){ .cpu = find_cpu(tasks, event->cpu) };
+	switch (meaning->sense) {
+	case SENSE_SWITCH:
+		take_switch(tasks, event, meaning, writer, ret);
+		break;
+	case SENSE_WAKING:
+	case SENSE_WOKEN:
+	case SENSE_WOKEN_NEW:
+		take_wake(tasks, event, meaning, ret);
+		break;
+	case SENSE_FORK:
+	case SENSE_ALIVE:
+		take_birth(tasks, event, meaning, writer);
+		break;
+	case SENSE_EXIT:
+		take_exit(tasks, event, meaning, writer);
+		break;
+	case SENSE_EXEC:
+	case SENSE_EXIT_GROUP_CALL:
+	case SENSE_EXIT_CALL:
+		if (writer->tid > 0)
+			writer->ended_at = event->wall_time;
+		if (writer->pid > 0 && meaning->sense != SENSE_EXIT_CALL)
+			end_process(tasks, writer, meaning->sense == SENSE_EXEC, event->wall_time);
+		break;
+	case SENSE_INTERRUPT:
+		take_interrupt(ret->cpu, event, meaning);
+		break;
+	case SENSE_INTERRUPT_OVER:
+		ret->cpu->interrupts -= ret->cpu->interrupts > 0;
+		break;
+	default:
+		break;
+	}
+}
+
+void tasks_forget(struct tasks *tasks, int64_t time)
+{
+	tasks->start = time;
+	map_for_each (struct task, task, &tasks->tasks) {
+		task->state = TASK_UNKNOWN;
+		task->since = time;
+		task->is_contained = task->was_asleep = false;
+	}
+	map_for_each (struct cpu_state, cpu, &tasks->cpus)
+		*cpu = (struct cpu_state){ .since = time };
+}
+
+void tasks_settle(struct tasks *tasks, int64_t time)
+{
+	map_for_each (struct task, task, &tasks->tasks) {
+		// No switch woke it, so it has slept throughout.
+		if (task->was_asleep && tasks->has_switches)
+			task->state = TASK_BLOCKED;
+		// An exiting task's last switch may be missing, and it cannot have gone on for
+		// long.
+		enter_state(tasks, task, task->state,
+			    task->is_exiting && task->state == TASK_RUNNING ?
+				    MIN(time, tasks->last) :
+				    time);
+	}
+}
+
+bool tasks_were_killed_at(const struct tasks *tasks, int64_t time)
+{
+	// A terminal's signal or a crash reaches the program before the recorder learns of it.
+	const uint64_t lead = 500 * NS_PER_MS;
+	int64_t killing = tasks->recording->killing;
+	return killing != INT64_MAX &&
+	       (time < killing ? (uint64_t)killing - time < lead :
+				 (uint64_t)time - killing < KILLING_LENGTH_NS);
+}
+
+int64_t tasks_last_recorded(const struct tasks *tasks)
+{
+	struct phase last =
+		pauses_phase(&tasks->recording->gaps, MAX(tasks->end, INT64_MIN + 1) - 1);
+	return last.is_paused ? last.since : tasks->end;
+}
+
+struct event thread_as_event(const struct thread *thread)
+{
+	return (struct event){ .pid = thread->pid,
+			       .tid = thread->tid,
+			       .pid_ns = thread->named_ns,
+			       .schema = thread->schema ? thread->schema :
+							  thread->tasks->recording->kernel,
+			       .time = thread->latest ? thread->latest : UINT64_MAX };
+}
+
+static const struct thread_name *find_name(const struct thread *thread)
+{
+	struct event event = thread_as_event(thread);
+	return reader_thread(thread->tasks->reader, &event);
+}
+
+void tasks_finish(struct tasks *tasks)
+{
+	tasks_settle(tasks, tasks->end);
+	map_for_each (struct task, task, &tasks->tasks) {
+		struct thread *thread = task->tid ? thread_of(tasks, task) : NULL;
+		if (thread && thread->pid < 0 && !thread->pid_ns)
+			thread->pid = task->pid;
+	}
+	map_for_each (struct thread, thread, &tasks->threads) {
+		const struct thread_name *name = thread->pid < 0 ? find_name(thread) : NULL;
+		thread->pid = name ? name->pid : thread->pid;
+	}
+}
+
+bool thread_is_followed(const struct thread *thread)
+{
+	return thread->task && thread->tid > 0 &&
+	       (!thread->tasks->is_scoped || thread->is_traced || thread->task->is_traced);
+}
+
+const char *thread_own_name(const struct thread *thread)
+{
+	if (thread->task && *thread->task->comm && thread->task->switches)
+		return thread->task->comm;
+	const struct thread_name *name = find_name(thread);
+	return name				  ? name->thread :
+	       *thread->procname || !thread->task ? thread->procname :
+						    thread->task->comm;
+}
+
+const char *thread_process_name(const struct thread *thread)
+{
+	const struct thread_name *name = find_name(thread);
+	const struct thread *leader = thread_leader(thread);
+	return name && *name->process ? name->process : thread_own_name(leader ? leader : thread);
+}
+
+char *thread_title(const struct thread *thread)
+{
+	if (thread->tid <= 0 && thread->pid <= 0)
+		return xstrdup(thread->tid ? "(unknown)" : "(no thread)");
+	struct text title = { 0 };
+	const char *name = thread_own_name(thread);
+	escape_terminal(&title, name, strlen(name));
+	thread_ids_describe(&title, thread->pid_ns, thread->pid, thread->tid);
+	return text_take(&title);
+}
+
+char *task_title(const struct task *task)
+{
+	if (task->thread)
+		return thread_title(task->thread);
+	struct text title = { 0 };
+	escape_terminal(&title, task->comm, strlen(task->comm));
+	thread_ids_describe(&title, 0, task->pid, task->tid);
+	return text_take(&title);
+}

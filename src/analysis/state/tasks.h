@@ -1,0 +1,184 @@
+/*
+ * Who wrote each event, and what the scheduler did with them. A thread is known by its ids in its
+ * own PID namespace, as contexts have them, and a task by the machine's, as the scheduler's fields
+ * do. The two are joined where a trace shows that they are one. All this is for one recording.
+ */
+#pragma once
+
+#include "analysis/common/type_info.h"
+
+enum task_state { TASK_UNKNOWN, TASK_RUNNING, TASK_WAITING, TASK_BLOCKED, TASK_STATES };
+
+struct task {
+	int64_t tid; /* 0 for all idle CPUs */
+	int64_t pid; /* or -1 */
+	char comm[THREAD_NAME_SIZE + 1];
+	struct thread *thread; /* or NULL */
+	bool is_traced;	       /* an event shows that it was in the scope */
+	bool has_ended;
+	bool is_exiting;
+	bool was_asleep;   /* by the dump of the state, and no event has told more since */
+	bool is_contained; /* it is still the thread that it was joined to in a container */
+	enum task_state state;
+	int64_t since;
+	uint64_t spent[TASK_STATES];
+	uint64_t switches;
+	/* It was first seen when it was woken, so it may have been running all along. */
+	bool is_wait_presumed;
+	uint64_t presumed_sleep;      /* what that wake-up added to its blocked time */
+	uint64_t unseen_returns;      /* to a CPU that it was seen to leave */
+	unsigned wake_senses;	      /* a bit for each kind of wake-up in its present wait */
+	bool is_sent_elsewhere;	      /* by one of those, to a CPU that had shown no event */
+	int64_t ran_elsewhere_until;  /* on such a CPU, or INT64_MIN */
+	struct covered_time *covered; /* by all recordings of its boot, or NULL if there is one */
+};
+
+struct thread {
+	int64_t tid; /* these two are -1 if the trace lacks them */
+	int64_t pid;
+	uint32_t pid_ns; /* 0 for the machine's own */
+	uint32_t named_ns;
+	struct tasks *tasks;
+	const struct schema *schema; /* of the trace in which it first wrote, or NULL */
+	uint64_t latest;	     /* event's time */
+	int64_t ended_at;	     /* when a thread with this id last exited, or INT64_MIN */
+	uint64_t events;	     /* that were asked for */
+	bool is_traced;		     /* it has events other than the scheduler's */
+	char procname[THREAD_NAME_SIZE + 1];
+	struct task *task; /* or NULL */
+	struct nest *nest; /* for pairs.c */
+	void *own;	   /* for the user of this, and freed with it */
+};
+
+struct interrupt {
+	enum wake_source source;
+	char name[32]; /* of its handler, if it has one */
+};
+
+enum { INTERRUPT_DEPTH_MAX = 4 };
+
+struct cpu_state {
+	struct task *task; /* NULL if it is not known */
+	struct task *left; /* the one before */
+	int64_t since;
+	int64_t left_since; /* when that one came, or INT64_MIN if no switch showed that */
+	unsigned interrupts;
+	struct interrupt nested[INTERRUPT_DEPTH_MAX]; /* from the outermost */
+};
+
+enum { RECENT_THREADS = 256 };
+
+struct tasks {
+	const struct reader *reader;
+	const struct recording_info *recording;
+	struct thread *recent[RECENT_THREADS];
+	struct map threads;
+	struct map tasks;
+	struct map cpus;
+	struct map absent_cpus; /* the count of wake-ups onto each CPU that had shown no event */
+	struct map ended_processes;
+	struct map *covered_times; /* which the recordings share, or NULL */
+	bool has_switches;
+	bool has_wakes;
+	bool has_wake_targets; /* sched_wakeup, which names the CPU that a task is to run on */
+	bool shows_deaths;     /* of threads, by the kernel's events */
+	bool has_interrupts;   /* of every kind that could wake a thread */
+	int64_t start;	       /* of the states that are known */
+	bool is_scoped;	       /* it may lack some tasks' switches, so only the traced count */
+
+	/* A story keeps these. */
+	bool has_begun;
+	struct phase phase; /* it is over until the first event */
+	int64_t clock_offset;
+	int64_t first;
+	int64_t last; /* event's time */
+	int64_t end;
+};
+
+/* What a scheduler's event changed. */
+struct turn {
+	struct task *leaving;
+	struct task *coming;
+	struct cpu_state *cpu;
+	struct task *earlier; /* had the CPU before leaving did; NULL if no switch showed that */
+	int64_t earlier_since;
+	bool has_run_elsewhere; /* the task that is woken, on a CPU that is not in the trace */
+};
+
+/* It points the meanings of the recording's event types at these tasks. */
+void tasks_init(struct tasks *tasks, struct meanings *meanings,
+		const struct recording_info *recording);
+void tasks_destroy(struct tasks *tasks);
+
+struct thread *tasks_find_writer(struct tasks *tasks, const struct event *event);
+
+static inline uint32_t plain_namespace(uint32_t pid_ns)
+{
+	return pid_ns == INITIAL_PID_NS ? 0 : pid_ns;
+}
+
+static inline struct thread *tasks_writer(struct tasks *tasks, const struct event *event)
+{
+	struct thread *thread = tasks->recent[(uint64_t)event->tid % RECENT_THREADS];
+	return thread && thread->tid == event->tid && thread->named_ns == event->pid_ns &&
+			       thread->pid == event->pid ?
+		       thread :
+		       tasks_find_writer(tasks, event);
+}
+
+/* For an event that has a sense. */
+void tasks_take(struct tasks *tasks, const struct event *event, const struct meaning *meaning,
+		struct thread *writer, struct turn *ret);
+/* For an event of a task that is not known to be running. Gives whether it shows that it is. */
+bool tasks_take_return(struct tasks *tasks, const struct event *event,
+		       const struct meaning *meaning, struct task *task);
+/* After a gap in the trace, in which anything may have happened. */
+void tasks_forget(struct tasks *tasks, int64_t time);
+/* Counts the states that tasks are in, up to a time. */
+void tasks_settle(struct tasks *tasks, int64_t time);
+/* The same at the end. It also gives every task a thread. */
+void tasks_finish(struct tasks *tasks);
+
+/* Whether tasks were woken, more than once, onto a CPU of which the recording has no event. */
+bool tasks_lack_a_cpu(const struct tasks *tasks);
+/* Whether a death at this time is a part of the killing that the recorder has noted, if any. */
+bool tasks_were_killed_at(const struct tasks *tasks, int64_t time);
+/* The recording's end or, if it ended while it was paused, the time when it was stopped. */
+int64_t tasks_last_recorded(const struct tasks *tasks);
+
+/* The thread with the same ids in another recording or another reading, or NULL. */
+struct thread *tasks_twin(const struct tasks *tasks, const struct thread *thread);
+/* The first thread of its process, or NULL if the recording does not have that. */
+const struct thread *thread_leader(const struct thread *thread);
+
+/* These compare threads of any recordings. */
+static inline bool threads_share_process(const struct thread *a, const struct thread *b)
+{
+	return a->pid == b->pid && a->pid_ns == b->pid_ns &&
+	       a->tasks->recording->boot == b->tasks->recording->boot;
+}
+
+static inline bool threads_are_same(const struct thread *a, const struct thread *b)
+{
+	return a == b || (a->tid == b->tid && threads_share_process(a, b));
+}
+
+/* When a process last did each, or INT64_MIN if no event showed that. */
+struct process_ends {
+	int64_t exec;
+	int64_t exit;
+};
+
+struct process_ends thread_process_ends(const struct thread *thread);
+/* An event with no type, by which the reader can look the thread up. */
+struct event thread_as_event(const struct thread *thread);
+
+/* Whether the recording has all that the scheduler did with it. */
+bool thread_is_followed(const struct thread *thread);
+
+/* Its latest names, which may be empty. They hold for as long as it does. */
+const char *thread_own_name(const struct thread *thread);
+const char *thread_process_name(const struct thread *thread);
+/* "worker[1200/1204]", safe for a terminal and for the caller to free. */
+char *thread_title(const struct thread *thread);
+char *task_title(const struct task *task);

@@ -1,0 +1,57 @@
+#include "analysis/state/wakers.h"
+
+#include <stdlib.h>
+
+#include "base/escape.h"
+
+static const struct {
+	const char *name;
+	const char *words;
+} sources[WAKE_SOURCES] = {
+	[WAKE_TASK] = { "task", NULL },
+	[WAKE_TIMER] = { "timer", "a timer" },
+	[WAKE_DISK] = { "disk", "the disk" },
+	[WAKE_NETWORK] = { "network", "the network" },
+	[WAKE_INTERRUPT] = { "interrupt", "an interrupt" },
+};
+
+const char *wake_source_name(enum wake_source source)
+{
+	return sources[source].name;
+}
+
+struct waker waker_find(const struct event *event, const struct meaning *meaning,
+			const struct thread *writer, const struct cpu_state *cpu)
+{
+	const struct interrupt *innermost = cpu->interrupts &&
+							    cpu->interrupts <= INTERRUPT_DEPTH_MAX ?
+						    &cpu->nested[cpu->interrupts - 1] :
+						    NULL;
+	const char *name = innermost ? innermost->name : "";
+	int64_t recorded = slot_number(meaning, event, SLOT_WAKE_SOURCE, WAKE_UNKNOWN);
+	if (recorded > WAKE_UNKNOWN && recorded < WAKE_SOURCES)
+		return (struct waker){ recorded, recorded == WAKE_TASK ? writer : NULL, name };
+
+	// The kernel may finish another CPU's wake-up on the woken thread's, in an interrupt or
+	// not.
+	enum wake_source source = innermost ? innermost->source : WAKE_INTERRUPT;
+	if (meaning->sense == SENSE_WOKEN && source == WAKE_INTERRUPT && !*name &&
+	    slot_number(meaning, event, SLOT_TARGET_CPU, event->cpu) == event->cpu)
+		return (struct waker){ WAKE_UNKNOWN,
+				       cpu->interrupts || !writer->tid ? NULL : writer, "" };
+	if (cpu->interrupts || !writer->tid)
+		return (struct waker){ source, NULL, name };
+
+	// Interrupts are in a trace only where they stop a task that is in its scope.
+	bool is_certain = writer->tasks->has_interrupts && thread_is_followed(writer);
+	return (struct waker){ is_certain && writer->tid > 0 ? WAKE_TASK : WAKE_UNKNOWN, writer,
+			       "" };
+}
+
+char *waker_describe_interrupt(const struct waker *waker)
+{
+	if (waker->source != WAKE_INTERRUPT || !*waker->interrupt)
+		return xstrdup(sources[waker->source].words);
+	scoped_free char *name = escape_copy(waker->interrupt);
+	return xasprintf("%s (%s)", sources[waker->source].words, name);
+}

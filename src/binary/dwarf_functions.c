@@ -1,0 +1,332 @@
+#include "binary/dwarf_functions.h"
+
+#include <dwarf.h>
+#include <elfutils/libdwelf.h>
+#include <stdlib.h>
+
+#include "base/map.h"
+#include "base/memory.h"
+#include "binary/dwarf_locations.h"
+#include "binary/dwarf_types.h"
+#include "binary/zstd_sections.h"
+
+struct unit_range {
+	struct extent extent;
+	Dwarf_Die unit;
+};
+
+struct debug_info {
+	struct dwarf_types types;
+	Dwarf *shared;
+	struct strings expanded_sections;
+	struct unit_range *ranges; /* from the units, since clang writes no table of them */
+	size_t range_count;
+	struct map indexed_units;
+	struct map functions; /* the addresses of their entries, by where they begin */
+};
+
+static bool has_shared_part(Dwarf *dwarf)
+{
+	return dwelf_dwarf_gnu_debugaltlink(dwarf, &(const char *){ 0 }, &(const void *){ 0 });
+}
+
+/*
+ * Left to itself, libdw would open whatever path a file names for its shared part, even a pipe or a
+ * device. So it gets that part from us, or the file's DWARF goes unread.
+ */
+static Dwarf *open_dwarf(const struct object *object, Dwarf **ret_shared)
+{
+	Dwarf *dwarf = dwarf_begin_elf(object->debug_elf ? object->debug_elf : object->elf,
+				       DWARF_C_READ, NULL);
+	if (!dwarf || !has_shared_part(dwarf))
+		return dwarf;
+	if (object->shared_elf)
+		*ret_shared = dwarf_begin_elf(object->shared_elf, DWARF_C_READ, NULL);
+	if (!*ret_shared || has_shared_part(*ret_shared)) {
+		dwarf_end(dwarf);
+		return NULL;
+	}
+	dwarf_setalt(dwarf, *ret_shared);
+	return dwarf;
+}
+
+static struct debug_info *debug_info_create(const struct object *object)
+{
+	struct debug_info *info = xcalloc(1, sizeof(*info));
+	zstd_sections_expand(object->debug_elf ? object->debug_elf : object->elf,
+			     &info->expanded_sections);
+	zstd_sections_expand(object->shared_elf, &info->expanded_sections);
+	Dwarf *dwarf = open_dwarf(object, &info->shared);
+	info->types = dwarf_types(dwarf);
+	Dwarf_Die unit;
+	for (Dwarf_CU *at = NULL;
+	     dwarf && dwarf_get_units(dwarf, at, &at, NULL, NULL, &unit, NULL) == 0;) {
+		Dwarf_Addr base, start, end;
+		for (ptrdiff_t next = 0;
+		     unit.addr && (next = dwarf_ranges(&unit, next, &base, &start, &end)) > 0;)
+			*array_push(info->ranges, info->range_count) =
+				(struct unit_range){ { start, end }, unit };
+	}
+	return info;
+}
+
+void debug_info_destroy(struct debug_info *info)
+{
+	if (!info)
+		return;
+	dwarf_end(info->types.dwarf);
+	dwarf_end(info->shared);
+	strings_destroy(&info->expanded_sections);
+	map_destroy(&info->indexed_units, NULL);
+	map_destroy(&info->functions, NULL);
+	free(info->ranges);
+	free(info);
+}
+
+static int index_function(Dwarf_Die *function, void *argument)
+{
+	struct debug_info *info = argument;
+	Dwarf_Addr base, start, end;
+	for (ptrdiff_t next = 0; (next = dwarf_ranges(function, next, &base, &start, &end)) > 0;)
+		map_put(&info->functions, start, function->addr);
+	return DWARF_CB_OK;
+}
+
+static struct debug_info *debug_info_of(struct object *object)
+{
+	return object->debug_info ? object->debug_info :
+				    (object->debug_info = debug_info_create(object));
+}
+
+Dwarf *debug_info_dwarf(struct object *object)
+{
+	return debug_info_of(object)->types.dwarf;
+}
+
+bool debug_info_unit(struct object *object, uint64_t address, Dwarf_Die *ret)
+{
+	const struct debug_info *info = debug_info_of(object);
+	for (const struct unit_range *range = info->ranges;
+	     range < info->ranges + info->range_count; range++) {
+		*ret = range->unit;
+		// What the linker discarded is at 0.
+		if (range->extent.start && address >= range->extent.start &&
+		    address < range->extent.end)
+			return true;
+	}
+	return false;
+}
+
+bool debug_info_function(struct object *object, uint64_t address, Dwarf_Die *ret)
+{
+	struct debug_info *info = debug_info_of(object);
+	for (struct unit_range *range = info->ranges; range < info->ranges + info->range_count;
+	     range++)
+		if (address >= range->extent.start && address < range->extent.end &&
+		    !map_put(&info->indexed_units, (uintptr_t)range->unit.addr, info))
+			dwarf_getfuncs(&range->unit, index_function, info, 0);
+	void *entry = map_get(&info->functions, address);
+	return entry && dwarf_die_addr_die(info->types.dwarf, entry, ret);
+}
+
+/* Where optimised code has it at an address, if that is simply a register. */
+static int find_register(Dwarf_Die *parameter, uint64_t address)
+{
+	Dwarf_Attribute location;
+	Dwarf_Op *steps;
+	size_t count;
+	if (!dwarf_attr(parameter, DW_AT_location, &location) ||
+	    dwarf_getlocation_addr(&location, address, &steps, &count, 1) != 1 || count != 1)
+		return -1;
+	return steps->atom >= DW_OP_reg0 && steps->atom < DW_OP_reg0 + GENERAL_REGISTERS ?
+		       steps->atom - DW_OP_reg0 :
+		       -1;
+}
+
+/* Follows the calling convention along the parameters, for as long as it can be sure. */
+struct convention {
+	bool is_sure;
+	unsigned words;
+	unsigned floats;
+	unsigned stack_words;
+};
+
+static bool place_by_convention(struct convention *convention, struct passing passing,
+				struct parameter *ret)
+{
+	enum { FLOAT_REGISTERS = 8 };
+	convention->is_sure &= passing.manner != PASSED_SOMEHOW;
+	if (passing.manner == PASSED_AS_FLOAT && convention->floats++ < FLOAT_REGISTERS)
+		return false;
+	if (passing.manner == PASSED_IN_WORDS &&
+	    convention->words + passing.words <= ARGUMENT_REGISTERS) {
+		*ret = parameter_place(convention->words);
+		convention->words += passing.words;
+	} else {
+		*ret = parameter_place(ARGUMENT_REGISTERS + convention->stack_words);
+		convention->stack_words += passing.words;
+#ifdef __aarch64__
+		// A register that was too little for this one is not used for a later one.
+		if (passing.manner == PASSED_IN_WORDS)
+			convention->words = ARGUMENT_REGISTERS;
+#endif
+	}
+	return convention->is_sure;
+}
+
+static void describe_result(Dwarf_Die *function, struct prototype *prototype,
+			    struct convention *convention)
+{
+	Dwarf_Die type;
+	if (!dwarf_type_of(function, &type))
+		return;
+	struct passing passing = dwarf_passing(&type);
+	prototype->result = passing.manner == PASSED_AS_FLOAT ? RESULT_ELSEWHERE : RESULT_TYPED;
+	prototype->result_type = (uintptr_t)type.addr;
+	convention->is_sure &= passing.manner != PASSED_SOMEHOW;
+#ifdef __x86_64__
+	convention->words += passing.manner == PASSED_IN_MEMORY; /* for where to put it */
+#endif
+}
+
+/* A compiler's own copy of a function may take its parameters in any way. */
+static bool keeps_convention(const struct object *object, Dwarf_Die *function, uint64_t address)
+{
+	Dwarf_Die unit;
+	Dwarf_Attribute attribute;
+	Dwarf_Word convention = DW_CC_normal;
+	dwarf_formudata(dwarf_attr_integrate(function, DW_AT_calling_convention, &attribute),
+			&convention);
+	int language = dwarf_diecu(function, &unit, NULL, NULL) ? dwarf_srclang(&unit) : -1;
+	const struct symbol *symbol = symbol_table_at(&object->symbols, address);
+	return convention == DW_CC_normal && language != DW_LANG_Go && language != DW_LANG_Rust &&
+	       !(symbol && strchr(symbol->name, '.'));
+}
+
+/* clang drops and moves a static function's parameters without saying so. */
+static bool belies_convention(Dwarf_Die *function, uint64_t address, struct convention convention)
+{
+	Dwarf_Die child, type;
+	bool is_static = !dwarf_hasattr_integrate(function, DW_AT_external);
+	for (int more = dwarf_child(function, &child); more == 0;
+	     more = dwarf_siblingof(&child, &child)) {
+		struct parameter parameter;
+		if (dwarf_tag(&child) != DW_TAG_formal_parameter || !dwarf_type_of(&child, &type))
+			continue;
+		int known = find_register(&child, address);
+		if ((place_by_convention(&convention, dwarf_passing(&type), &parameter) &&
+		     known >= 0 && known != parameter.dwarf_register) ||
+		    (is_static && !dwarf_hasattr(&child, DW_AT_location)))
+			return true;
+	}
+	return false;
+}
+
+static bool is_assembly(Dwarf_Die *function)
+{
+	Dwarf_Die unit;
+	return dwarf_diecu(function, &unit, NULL, NULL) &&
+	       dwarf_srclang(&unit) == DW_LANG_Mips_Assembler;
+}
+
+bool debug_info_prototype(struct object *object, uint64_t address, struct prototype *ret)
+{
+	Dwarf_Die function, child, type;
+	if (!debug_info_function(object, address, &function) || is_assembly(&function))
+		return false;
+
+	*ret = (struct prototype){ .types = &object->debug_info->types.base };
+	struct convention convention = { .is_sure = keeps_convention(object, &function, address) };
+	describe_result(&function, ret, &convention);
+	convention.is_sure &= !belies_convention(&function, address, convention);
+	bool has_any = false;
+	for (int more = dwarf_child(&function, &child); more == 0;
+	     more = dwarf_siblingof(&child, &child)) {
+		convention.is_sure &= dwarf_tag(&child) != DW_TAG_GNU_formal_parameter_pack;
+		if (dwarf_tag(&child) != DW_TAG_formal_parameter || !dwarf_type_of(&child, &type))
+			continue;
+		// Go lists its results among the parameters.
+		Dwarf_Attribute attribute;
+		bool is_result = false;
+		dwarf_formflag(dwarf_attr_integrate(&child, DW_AT_variable_parameter, &attribute),
+			       &is_result);
+		if (is_result && !ret->result) {
+			ret->result = dwarf_passing(&type).manner == PASSED_AS_FLOAT ?
+					      RESULT_ELSEWHERE :
+					      RESULT_TYPED;
+			ret->result_type = (uintptr_t)type.addr;
+		}
+		if (is_result)
+			continue;
+
+		has_any = true;
+		struct parameter parameter;
+		bool is_placed = place_by_convention(&convention, dwarf_passing(&type), &parameter);
+		int known = find_register(&child, address);
+		if (!is_placed && known < 0)
+			continue;
+		parameter.dwarf_register = is_placed ? parameter.dwarf_register : known;
+		parameter.name =
+			dwarf_formstring(dwarf_attr_integrate(&child, DW_AT_name, &attribute));
+		parameter.type = (uintptr_t)type.addr;
+		*array_push(ret->parameters, ret->count) = parameter;
+	}
+	return ret->count || !has_any || convention.is_sure;
+}
+
+Dwarf_Die debug_info_origin(Dwarf_Die *entry)
+{
+	enum { LINKS_MAX = 8 };
+	Dwarf_Die origin = *entry, next;
+	Dwarf_Attribute attribute;
+	for (int i = 0;
+	     i < LINKS_MAX &&
+	     dwarf_formref_die(dwarf_attr(&origin, DW_AT_abstract_origin, &attribute), &next);
+	     i++)
+		origin = next;
+	return origin;
+}
+
+static bool find_copied_parameter(Dwarf_Die *copy, const Dwarf_Die *original, Dwarf_Die *ret)
+{
+	for (int more = dwarf_child(copy, ret); more == 0; more = dwarf_siblingof(ret, ret))
+		if (dwarf_tag(ret) == DW_TAG_formal_parameter &&
+		    debug_info_origin(ret).addr == original->addr)
+			return true;
+	return false;
+}
+
+void debug_info_copy_prototype(struct object *object, Dwarf_Die *copy, uint64_t address,
+			       bool is_described, struct prototype *ret)
+{
+	Dwarf_Die origin = debug_info_origin(copy), child, type, copied;
+	*ret = (struct prototype){ .types = &debug_info_of(object)->types.base };
+	struct convention convention = { .is_sure = true };
+	describe_result(&origin, ret, &convention);
+	for (int more = dwarf_child(&origin, &child); more == 0;
+	     more = dwarf_siblingof(&child, &child)) {
+		Dwarf_Attribute attribute;
+		bool is_result = false;
+		dwarf_formflag(dwarf_attr(&child, DW_AT_variable_parameter, &attribute),
+			       &is_result);
+		if (dwarf_tag(&child) != DW_TAG_formal_parameter || is_result ||
+		    !dwarf_type_of(&child, &type))
+			continue;
+		struct passing passing = dwarf_passing(&type);
+		unsigned word = convention.words;
+		struct parameter passed;
+		bool has_register = place_by_convention(&convention, passing, &passed) &&
+				    passed.dwarf_register >= 0;
+		if (passing.manner == PASSED_AS_FLOAT)
+			continue;
+		struct parameter *parameter = array_push(ret->parameters, ret->count);
+		*parameter = (struct parameter){
+			dwarf_formstring(dwarf_attr_integrate(&child, DW_AT_name, &attribute)),
+			(uintptr_t)type.addr,
+			.form = PARAMETER_GONE,
+			.argument = has_register ? word + 1 : 0,
+		};
+		if (is_described && find_copied_parameter(copy, &child, &copied))
+			parameter_locate(object, &copied, address, parameter);
+	}
+}

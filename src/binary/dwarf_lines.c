@@ -1,0 +1,80 @@
+#include "binary/dwarf_lines.h"
+
+#include <dwarf.h>
+
+#include "binary/dwarf_functions.h"
+
+enum { NESTING_MAX = 64 };
+
+static const char *function_name(Dwarf_Die *function)
+{
+	Dwarf_Attribute attribute;
+	const char *name =
+		dwarf_formstring(dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute));
+	// In C it is only an alias.
+	if (!name || (!text_has_prefix(name, "_Z") && !text_has_prefix(name, "_R")))
+		name = dwarf_formstring(dwarf_attr_integrate(function, DW_AT_name, &attribute));
+	return name ? name : "";
+}
+
+/* Into the block or inlined call that has the address. */
+static bool descend(Dwarf_Die *scope, uint64_t address)
+{
+	Dwarf_Die child;
+	for (int more = dwarf_child(scope, &child); more == 0;
+	     more = dwarf_siblingof(&child, &child)) {
+		int tag = dwarf_tag(&child);
+		if ((tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) &&
+		    dwarf_haspc(&child, address) > 0) {
+			*scope = child;
+			return true;
+		}
+	}
+	return false;
+}
+
+static void place_call(Dwarf_Die *unit, Dwarf_Die *call, struct source_place *place)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word index = UINT32_MAX, line = 0;
+	Dwarf_Files *files;
+	dwarf_formudata(dwarf_attr(call, DW_AT_call_file, &attribute), &index);
+	dwarf_formudata(dwarf_attr(call, DW_AT_call_line, &attribute), &line);
+	place->file = dwarf_getsrcfiles(unit, &files, NULL) == 0 ?
+			      dwarf_filesrc(files, index, NULL, NULL) :
+			      NULL;
+	place->line = line;
+}
+
+void lines_find(struct object *object, uint64_t address, struct source_places *ret)
+{
+	ret->count = 0;
+	Dwarf_Die unit, scope, calls[NESTING_MAX];
+	if (!debug_info_unit(object, address, &unit))
+		return;
+	struct extent extent;
+	size_t depth = 0;
+	if (object_function_at(object, address, &extent) &&
+	    debug_info_function(object, extent.start, &scope)) {
+		calls[depth++] = scope;
+		while (depth < NESTING_MAX && descend(&scope, address))
+			if (dwarf_tag(&scope) == DW_TAG_inlined_subroutine)
+				calls[depth++] = scope;
+	}
+
+	Dwarf_Line *row = dwarf_getsrc_die(&unit, address);
+	int line = 0;
+	dwarf_lineno(row, &line);
+	struct source_place place = { "", dwarf_linesrc(row, NULL, NULL), line };
+	for (; depth > 1; depth--) {
+		place.function = function_name(&calls[depth - 1]);
+		// What weft.h inlines into a program is weft's own.
+		if (ret->count < SOURCE_PLACES_MAX - 1 &&
+		    !text_has_prefix(place.function, "weft_") &&
+		    !(place.file && strcmp(basename(place.file), "weft.h") == 0))
+			ret->items[ret->count++] = place;
+		place_call(&unit, &calls[depth - 1], &place);
+	}
+	place.function = depth ? function_name(calls) : "";
+	ret->items[ret->count++] = place;
+}

@@ -1,0 +1,258 @@
+#include "binary/file_lookup.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/cursor.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/units.h"
+#include "binary/process_files.h"
+#include "event/probe_spec.h"
+
+#define DELETED " (deleted)"
+#define USUAL_LIBRARIES "/lib64:/usr/lib64:/lib:/usr/lib:/usr/local/lib"
+
+/* The kernel writes a line break in a path as \012, and escapes nothing else. */
+static char *unescape_mapped_path(const char *text, size_t length)
+{
+	static const char escape[] = "\\012";
+	char *path = xstrndup(text, length);
+	for (char *at = path; (at = strstr(at, escape));) {
+		const char *rest = at + strlen(escape);
+		*at++ = '\n';
+		memmove(at, rest, strlen(rest) + 1);
+	}
+	return path;
+}
+
+struct error *mapped_files_read(uint32_t pid, struct mapped_files *ret)
+{
+	*ret = (struct mapped_files){ 0 };
+	scoped_free char *path = xasprintf("/proc/%u/maps", pid);
+	scoped_text struct text maps = { 0 };
+	int code = file_read(AT_FDCWD, path, 256 * MIB, &maps);
+	if (code == ENOENT)
+		return error_new("there is no process %u", pid);
+	if (code)
+		return error_advise(error_os(code, "cannot look into process %u", pid),
+				    "run weft as its user, or as root");
+
+	for (char *rest = (char *)text_string(&maps); rest;) {
+		char *line = strsep(&rest, "\n"), *columns[5] = { 0 };
+		for (size_t i = 0; i < COUNT_OF(columns); i++)
+			columns[i] = strsep(&line, " ");
+		const char *file = line ? line + strspn(line, " ") : columns[4] ? "" : NULL;
+		if (!file || !strchr(columns[1], 'x') || !strchr(columns[0], '-'))
+			continue;
+		size_t length = strlen(file);
+		bool is_deleted = length > strlen(DELETED) &&
+				  strcmp(file + length - strlen(DELETED), DELETED) == 0;
+		length -= is_deleted ? strlen(DELETED) : 0;
+		*array_push(ret->items, ret->count) =
+			(struct mapped_file){ strtoull(columns[0], NULL, 16),
+					      strtoull(strchr(columns[0], '-') + 1, NULL, 16),
+					      strtoull(columns[2], NULL, 16),
+					      strtoull(columns[4], NULL, 10),
+					      unescape_mapped_path(file, length),
+					      is_deleted };
+	}
+	return NULL;
+}
+
+void mapped_files_destroy(struct mapped_files *files)
+{
+	for (size_t i = 0; i < files->count; i++)
+		free(files->items[i].path);
+	free(files->items);
+}
+
+static int open_in_proc(uint32_t pid, const char *name)
+{
+	scoped_free char *path = xasprintf("/proc/%u/%s", pid, name);
+	return open(path, O_PATH | O_CLOEXEC);
+}
+
+int process_open_root(uint32_t pid)
+{
+	return pid ? open_in_proc(pid, "root") : -1;
+}
+
+int mapped_file_open(uint32_t pid, const struct mapped_file *file)
+{
+	scoped_free char *range = xasprintf("map_files/%lx-%lx", file->start, file->end);
+	scoped_fd int root_fd = process_open_root(pid);
+	for (int way = 0; way < 3; way++) {
+		scoped_fd int fd = way == 1 ? open_in_root(root_fd, file->path) :
+					      open_in_proc(pid, way ? "exe" : range);
+		struct stat info;
+		if (fd >= 0 && fstat(fd, &info) == 0 && info.st_ino == file->inode)
+			return take_fd(&fd);
+	}
+	return -1;
+}
+
+struct search {
+	struct objects *objects;
+	const char *name;
+	uint32_t pid;
+	int root_fd;
+	char *origin; /* the command's folder */
+	struct object *found;
+	bool is_hopeless;    /* the process has the file, but it cannot be opened */
+	struct error *fault; /* of the first file that had the name and would not do */
+};
+
+/* Takes the descriptor. */
+static void try_file(struct search *search, int fd, const char *path)
+{
+	scoped_free char *link = xasprintf("/proc/self/fd/%d", fd);
+	scoped_free char *whole = fd >= 0 && search->root_fd < 0 ? realpath(link, NULL) : NULL;
+	struct object *object = NULL;
+	struct error *err = fd < 0 ? NULL :
+				     objects_add(search->objects, fd, whole ? whole : path,
+						 search->root_fd, &object);
+	search->found = err ? NULL : object;
+	if (err)
+		error_keep(&search->fault, err);
+}
+
+static void try_mapped(struct search *search, const struct mapped_file *file)
+{
+	int fd = file ? mapped_file_open(search->pid, file) : -1;
+	if (fd >= 0)
+		try_file(search, fd, file->path);
+	// Whatever is on disk under its name is not what the process runs.
+	search->is_hopeless = file && fd < 0;
+	if (search->is_hopeless)
+		error_keep(&search->fault, error_new("cannot open the '%s' that process %u has "
+						     "loaded, which is no "
+						     "longer on disk; run weft as root",
+						     file->path, search->pid));
+}
+
+static void search_mapped(struct search *search, const struct mapped_files *files)
+{
+	for (const struct mapped_file *file = files->items;
+	     file < files->items + files->count && !search->found && !search->is_hopeless; file++)
+		if (file->inode && (strcmp(file->path, search->name) == 0 ||
+				    library_has_name(basename(file->path), search->name)))
+			try_mapped(search, file);
+	if (!search->found && !search->is_hopeless)
+		try_mapped(search, process_file_by_name(search->pid, files, search->name));
+}
+
+static void search_folder(struct search *search, const char *folder, bool for_library)
+{
+	scoped_fd int folder_fd = for_library ? open_in_root(search->root_fd, folder) : -1;
+	scoped_dir DIR *listing = folder_fd < 0 ? NULL : folder_open(folder_fd, ".");
+	for (const char *name = search->name; name && !search->found; name = folder_next(listing)) {
+		scoped_free char *path = xasprintf("%s/%s", folder, name);
+		if (library_has_name(name, search->name))
+			try_file(search, open_in_root(search->root_fd, path), path);
+	}
+}
+
+static void search_folders(struct search *search, const char *list, bool for_library)
+{
+	scoped_free char *copy = list ? xstrdup(list) : NULL;
+	for (char *rest = copy; rest && !search->found;) {
+		const char *folder = strsep(&rest, ":");
+		size_t skipped = text_has_prefix(folder, "$ORIGIN")   ? strlen("$ORIGIN") :
+				 text_has_prefix(folder, "${ORIGIN}") ? strlen("${ORIGIN}") :
+									0;
+		scoped_free char *path = xasprintf(
+			"%s%s", skipped && search->origin ? search->origin : "", folder + skipped);
+		search_folder(search, *path ? path : ".", for_library);
+	}
+}
+
+static void search_run_path(void *search, const char *list)
+{
+	search_folders(search, list, true);
+}
+
+static void search_command(struct search *search, const char *command)
+{
+	scoped_free char *found = command ? program_find(command) : NULL;
+	scoped_free char *path = found ? realpath(found, NULL) : NULL;
+	scoped_fd int fd = -1;
+	Elf *elf = NULL;
+	if (path)
+		error_destroy(elf_open(open(path, O_PATH | O_CLOEXEC), path, &fd, &elf));
+	if (!elf)
+		return;
+	*strrchr(path, '/') = '\0';
+	search->origin = path;
+	elf_dynamic_strings(elf, DT_RUNPATH, search_run_path, search);
+	elf_dynamic_strings(elf, DT_RPATH, search_run_path, search);
+	search->origin = NULL;
+	elf_end(elf);
+}
+
+/* The dynamic linker's cache. Its rows lead to the strings at its end, each path whole. */
+static void search_cache(struct search *search)
+{
+	scoped_fd int handle = open_in_root(search->root_fd, "/etc/ld.so.cache");
+	scoped_text struct text cache = { 0 };
+	if (file_read_handle(handle, 64 * MIB, &cache))
+		return;
+	struct cursor cursor = cursor_over(cache.data, cache.length);
+	for (const char *path; !search->found && (path = cursor_string(&cursor));)
+		if (*path == '/' && library_has_name(basename(path), search->name))
+			try_file(search, open_in_root(search->root_fd, path), path);
+}
+
+static void search_path(struct search *search)
+{
+	if (*search->name != '/' && search->pid) {
+		scoped_fd int own_folder = open_in_proc(search->pid, "cwd");
+		try_file(search, openat(own_folder, search->name, O_PATH | O_CLOEXEC),
+			 search->name);
+	}
+	int fd = search->found ?
+			 -1 :
+			 open_in_root(*search->name == '/' ? search->root_fd : -1, search->name);
+	if (fd >= 0)
+		try_file(search, fd, search->name);
+	else if (!search->found)
+		error_keep(&search->fault, error_os(errno, "cannot open '%s'", search->name));
+}
+
+struct error *object_locate(struct objects *objects, const char *name, struct viewpoint from,
+			    struct object **ret)
+{
+	scoped_fd int root_fd = process_open_root(from.pid);
+	struct search search = { objects, name, from.pid, root_fd, .found = NULL };
+	scoped(mapped_files_destroy) struct mapped_files files = { 0 };
+	if (from.pid && !(search.fault = mapped_files_read(from.pid, &files)))
+		search_mapped(&search, &files);
+	if (search.is_hopeless)
+		return search.fault;
+	if (!search.found && strchr(name, '/')) {
+		search_path(&search);
+	} else if (!search.found) {
+		if (!text_has_prefix(name, "lib"))
+			search_folders(&search, getenv("PATH"), false);
+		search_folders(&search, from.pid ? NULL : getenv("LD_LIBRARY_PATH"), true);
+		search_command(&search, from.command);
+		search_cache(&search);
+		search_folders(&search, USUAL_LIBRARIES, true);
+		search_folders(&search, getenv("PATH"), false);
+	}
+	// The directory may be gone too, or the link that led to the file.
+	if (!search.found && (!search.fault || search.fault->code == ENOENT))
+		try_mapped(&search, process_file_by_base_name(from.pid, &files, basename(name)));
+	if ((*ret = search.found))
+		error_destroy(take_ptr(&search.fault));
+	else if (!search.fault)
+		search.fault = error_new("'%s' is no library and no program on PATH; give its "
+					 "path%s%s%s",
+					 name, access(name, F_OK) == 0 ? ", as './" : "",
+					 access(name, F_OK) == 0 ? name : "",
+					 access(name, F_OK) == 0 ? "'" : "");
+	return search.fault;
+}

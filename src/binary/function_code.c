@@ -1,0 +1,402 @@
+#include "binary/function_code.h"
+
+#include <stdlib.h>
+
+#include "base/map.h"
+#include "base/memory.h"
+#include "binary/instruction.h"
+#include "runtime/event/name_match.h"
+
+enum { CALL_DEPTH_MAX = 24, PARTS_MAX = 64, STUB_SIZE = 16, PROLOGUE_MAX = 32 };
+
+/*
+ * The C library's functions that call nothing of their caller's, and where no thread is cancelled.
+ * Another file's import must have one of the plain names.
+ */
+static const char *const harmless[] = {
+	"malloc",
+	"calloc",
+	"realloc",
+	"free",
+	"aligned_alloc",
+	"posix_memalign",
+	"memcpy",
+	"memmove",
+	"memset",
+	"memcmp",
+	"memchr",
+	"strlen",
+	"strnlen",
+	"strcmp",
+	"strncmp",
+	"strcpy",
+	"strncpy",
+	"strcat",
+	"strchr",
+	"strrchr",
+	"strstr",
+	"strtol",
+	"strtoul",
+	"atoi",
+	"atol",
+	"abs",
+	"labs",
+	"getpid",
+	"getppid",
+	"getuid",
+	"clock_gettime",
+	"__errno_location",
+	"__stack_chk_fail",
+	"abort",
+	"__assert_fail",
+};
+static const char *const harmless_in_libc[] = { "mem*", "str*", "stp*", "__mem*", "__str*" };
+
+/* A function's state in the search. One that is met while it is being read is recursive. */
+static const char SAFE, UNSAFE;
+
+static const char CALLS, IS_LEAF;
+
+struct code_reader {
+	struct decoder_of_code decoder;
+	bool is_libc;
+	bool may_unwind; /* from a signal handler, and so through any function */
+	struct relocation *relocations;
+	struct map slots;
+	struct map verdicts;
+	struct map instruction_starts; /* those found so far, by their addresses */
+	struct map decoded_until;      /* by the start of a function */
+	struct map surveyed;	       /* by the start of a function: &CALLS or &IS_LEAF */
+	struct map jump_targets;       /* of the surveyed functions */
+};
+
+static void note_own_name(void *argument, const char *name)
+{
+	*(bool *)argument = text_has_prefix(name, "libc.so");
+}
+
+struct code_reader *code_reader_create(const struct object *object)
+{
+	struct code_reader *reader = xcalloc(1, sizeof(*reader));
+	code_decoder_init(&reader->decoder, object);
+	elf_dynamic_strings(object->elf, DT_SONAME, note_own_name, &reader->is_libc);
+	reader->may_unwind = object->go_code.end ||
+			     (!reader->is_libc &&
+			      object_section(object->elf, ".gcc_except_table", &(GElf_Shdr){ 0 }));
+	size_t count;
+	reader->relocations = object_relocations(object, &count);
+	for (size_t i = 0; i < count; i++)
+		if (*reader->relocations[i].name)
+			map_put(&reader->slots, reader->relocations[i].address,
+				&reader->relocations[i]);
+	return reader;
+}
+
+void code_reader_destroy(struct code_reader *reader)
+{
+	code_decoder_destroy(&reader->decoder);
+	map_destroy(&reader->slots, NULL);
+	map_destroy(&reader->verdicts, NULL);
+	map_destroy(&reader->instruction_starts, NULL);
+	map_destroy(&reader->decoded_until, NULL);
+	map_destroy(&reader->surveyed, NULL);
+	map_destroy(&reader->jump_targets, NULL);
+	free(reader->relocations);
+	free(reader);
+}
+
+/* A function may hold many inlined copies, so it is decoded only once. */
+static bool starts_instruction(struct code_reader *reader, struct extent function, uint64_t address)
+{
+	uint64_t at = (uintptr_t)map_get(&reader->decoded_until, function.start);
+	at = at ? at : function.start;
+	for (struct step_of_code step;
+	     at < address && code_decode(&reader->decoder, at, function.end, &step); at = step.next)
+		map_put(&reader->instruction_starts, at, reader);
+	map_put(&reader->decoded_until, function.start, (void *)(uintptr_t)at);
+	return at == address || map_get(&reader->instruction_starts, address);
+}
+
+/* Notes where the function's jumps lead, and returns whether it makes no calls. */
+static bool survey(struct code_reader *reader, struct extent function)
+{
+	const char *kind = map_get(&reader->surveyed, function.start);
+	if (kind)
+		return kind == &IS_LEAF;
+	kind = &IS_LEAF;
+	for (struct step_of_code step = { .next = function.start };
+	     code_decode(&reader->decoder, step.next, function.end, &step);) {
+		if (step.flow == FLOW_CALL)
+			kind = &CALLS;
+		else if (step.target)
+			map_put(&reader->jump_targets, step.target, reader);
+	}
+	map_put(&reader->surveyed, function.start, (void *)kind);
+	return kind == &IS_LEAF;
+}
+
+/*
+ * Some kernels put a call in place of a probed no-op of the same size. A function that makes no
+ * calls of its own may keep its variables where that call writes, below the stack pointer.
+ */
+static bool may_overwrite_variables(struct code_reader *reader, struct extent function,
+				    uint64_t address)
+{
+	enum { CALL_SIZE = 5 };
+	struct step_of_code step;
+	return code_decode(&reader->decoder, address, function.end, &step) && step.is_nop &&
+	       step.next - address == CALL_SIZE && survey(reader, function);
+}
+
+uint64_t code_next_safe_site(struct code_reader *reader, uint64_t address)
+{
+	const struct object *object = reader->decoder.object;
+	struct extent function;
+	if (!object_function_at(object, address, &function) ||
+	    !starts_instruction(reader, function, address))
+		return address;
+	struct step_of_code step = { .next = address };
+	while (!code_is_steppable(object, step.next) ||
+	       may_overwrite_variables(reader, function, step.next)) {
+		survey(reader, function);
+		if (!code_decode(&reader->decoder, step.next, function.end, &step) ||
+		    step.flow != FLOW_ON || step.meddles || step.next == function.end ||
+		    map_get(&reader->jump_targets, step.next))
+			return address;
+	}
+	return step.next;
+}
+
+const char *code_check_site(struct code_reader *reader, uint64_t address, bool is_trusted)
+{
+	const struct object *object = reader->decoder.object;
+	struct extent extent;
+	if (!object_offset_of(object, address, PF_X, &(uint64_t){ 0 }))
+		return "it is not in the file's code";
+	if (!is_trusted && !object_function_at(object, address, &extent))
+		return "it is in no known function, so weft cannot tell whether an instruction "
+		       "starts there";
+	if (!is_trusted && !starts_instruction(reader, extent, address))
+		return "it is not the start of an instruction; 'objdump -d' shows where those are";
+	if (!is_trusted && may_overwrite_variables(reader, extent, address))
+		return "on some kernels a probe on the no-op there would overwrite the function's "
+		       "variables; give the offset of another instruction";
+	return code_is_steppable(object, address) ? NULL :
+						    "the kernel cannot step over the instruction "
+						    "there; give the offset of another";
+}
+
+bool code_is_call(struct code_reader *reader, uint64_t address)
+{
+	struct step_of_code step;
+	return code_decode(&reader->decoder, address, UINT64_MAX, &step) && step.flow == FLOW_CALL;
+}
+
+uint64_t code_jump_target(struct code_reader *reader, uint64_t address)
+{
+	struct step_of_code step;
+	return code_decode(&reader->decoder, address, UINT64_MAX, &step) && step.flow == FLOW_JUMP ?
+		       step.target :
+		       0;
+}
+
+uint64_t code_skip_padding(struct code_reader *reader, uint64_t address)
+{
+	for (struct step_of_code step;
+	     code_decode(&reader->decoder, address, UINT64_MAX, &step) && step.is_nop;)
+		address = step.next;
+	return address;
+}
+
+uint64_t code_entry_site(struct code_reader *reader, uint64_t function)
+{
+	struct step_of_code step = { .next = function };
+	bool is_go = object_has_go_at(reader->decoder.object, function);
+	for (bool has_tested = false;
+	     code_decode(&reader->decoder, step.next, function + PROLOGUE_MAX, &step) &&
+	     step.flow != FLOW_RETURN;
+	     has_tested = step.tests_go_stack) {
+		if (!is_go && !step.is_vector)
+			return step.address;
+		if (has_tested)
+			return step.flow == FLOW_BRANCH ? step.next : function;
+	}
+	return function;
+}
+
+void code_find_ways_back(struct code_reader *reader, uint64_t function, uint64_t site,
+			 struct ways_back *ret)
+{
+	*ret = (struct ways_back){ 0 };
+	struct extent extent;
+	if (object_has_go_at(reader->decoder.object, function) ||
+	    !object_function_at(reader->decoder.object, function, &extent))
+		return;
+	for (struct step_of_code step = { .next = site };
+	     step.next < extent.end && code_decode(&reader->decoder, step.next, extent.end, &step);)
+		if (step.target >= function && step.target <= site &&
+		    code_is_steppable(reader->decoder.object, step.address) &&
+		    step.address != site &&
+		    (step.flow == FLOW_JUMP ||
+		     (step.flow == FLOW_BRANCH && step.condition != CONDITION_NONE)))
+			*array_push(ret->items, ret->count) =
+				(struct way_back){ step.address, step.flow == FLOW_JUMP ?
+									 CONDITION_NONE :
+									 step.condition };
+}
+
+static bool is_among(const char *const *patterns, size_t count, const char *name)
+{
+	for (size_t i = 0; i < count; i++)
+		if (pattern_matches_word(word_of_string(patterns[i]), word_of_string(name)))
+			return true;
+	return false;
+}
+
+static bool is_harmless(const char *name)
+{
+	return is_among(harmless, COUNT_OF(harmless), name);
+}
+
+bool code_is_harmless(const struct code_reader *reader, const char *name)
+{
+	return reader->is_libc &&
+	       (is_harmless(name) || is_among(harmless_in_libc, COUNT_OF(harmless_in_libc), name));
+}
+
+/* The slot that a call goes through, if it is to a stub for another object's function. */
+static uint64_t find_slot(struct code_reader *reader, const struct step_of_code *call)
+{
+	GElf_Shdr header;
+	static const char *const sections[] = { ".plt", ".plt.sec", ".plt.got" };
+	for (size_t i = 0; call->target && i < COUNT_OF(sections); i++) {
+		if (!object_section(reader->decoder.object->elf, sections[i], &header) ||
+		    call->target - header.sh_addr >= header.sh_size)
+			continue;
+		struct step_of_code step = { .next = call->target };
+		while (code_decode(&reader->decoder, step.next, call->target + STUB_SIZE, &step) &&
+		       step.flow == FLOW_ON)
+			continue;
+		return step.slot ? step.slot : UINT64_MAX;
+	}
+	return call->slot;
+}
+
+static bool is_safe(struct code_reader *reader, uint64_t address, uint64_t from, int depth);
+
+static bool leads_to_safety(struct code_reader *reader, const struct step_of_code *step,
+			    uint64_t from, int depth)
+{
+	uint64_t slot = find_slot(reader, step);
+	const struct relocation *import = slot ? map_get(&reader->slots, slot) : NULL;
+	if (slot || !step->target)
+		return import && !import->symbol_address && is_harmless(import->name);
+	return is_safe(reader, step->target, step->flow == FLOW_CALL ? 0 : from, depth + 1);
+}
+
+static bool read_for_safety(struct code_reader *reader, struct extent extent, uint64_t from,
+			    int depth)
+{
+	for (struct step_of_code step = { .next = extent.start }; step.next < extent.end;) {
+		if (!code_decode(&reader->decoder, step.next, extent.end, &step) || step.meddles)
+			return false;
+		// A cold part jumps back into the function that it is of.
+		struct extent back;
+		bool stays = step.flow != FLOW_CALL && step.target &&
+			     ((step.target > extent.start && step.target < extent.end) ||
+			      (object_function_at(reader->decoder.object, step.target, &back) &&
+			       back.start == from && step.target != from));
+		if (step.flow >= FLOW_CALL && step.flow != FLOW_TABLE && !stays &&
+		    !leads_to_safety(reader, &step, extent.start, depth))
+			return false;
+	}
+	return true;
+}
+
+/* from is the function that jumped there, or 0. Recursion is unsafe, since the kernel follows only
+ * 64 returns. */
+static bool is_safe(struct code_reader *reader, uint64_t address, uint64_t from, int depth)
+{
+	const struct object *object = reader->decoder.object;
+	const struct symbol *symbol = symbol_table_at(&object->symbols, address);
+	struct extent extent;
+	if (symbol && symbol->address == address && code_is_harmless(reader, symbol->name))
+		return true;
+	if (reader->may_unwind || depth > CALL_DEPTH_MAX ||
+	    !object_function_at(object, address, &extent))
+		return false;
+	const char *verdict = map_get(&reader->verdicts, extent.start);
+	if (!verdict) {
+		map_put(&reader->verdicts, extent.start, (void *)&UNSAFE);
+		verdict = read_for_safety(reader, extent, from, depth) ? &SAFE : &UNSAFE;
+		map_put(&reader->verdicts, extent.start, (void *)verdict);
+	}
+	return verdict == &SAFE;
+}
+
+/* The code that a call may return from: the function, its cold parts, and those that it ends by
+ * jumping to. */
+struct parts {
+	struct extent items[PARTS_MAX];
+	size_t count;
+};
+
+static bool add_part(const struct object *object, struct parts *parts, uint64_t address)
+{
+	for (size_t i = 0; i < parts->count; i++)
+		if (address >= parts->items[i].start && address < parts->items[i].end)
+			return true;
+	if (parts->count == PARTS_MAX ||
+	    !object_function_at(object, address, &parts->items[parts->count]))
+		return false;
+	parts->count++;
+	return true;
+}
+
+static const char *read_part(struct code_reader *reader, struct parts *parts, size_t index,
+			     struct ways_out *ways)
+{
+	const struct object *object = reader->decoder.object;
+	struct extent extent = parts->items[index];
+	for (struct step_of_code step = { .next = extent.start }; step.next < extent.end;) {
+		if (!code_decode(&reader->decoder, step.next, extent.end, &step))
+			return "its return address may not be replaced, and it has an instruction "
+			       "that weft does not know";
+		bool jumps = step.flow == FLOW_JUMP || step.flow == FLOW_BRANCH;
+		bool is_own = step.target >= extent.start && step.target < extent.end;
+		bool leaves = jumps && !is_own &&
+			      (!step.target || find_slot(reader, &step) ||
+			       !add_part(object, parts, step.target));
+		if (leaves && step.flow == FLOW_BRANCH)
+			return "its return address may not be replaced, and it leaves by a "
+			       "conditional jump to unknown code";
+		if (!leaves && step.flow != FLOW_RETURN)
+			continue;
+		if (!code_is_steppable(object, step.address))
+			return "its return address may not be replaced, and the kernel cannot step "
+			       "over one of its ways out";
+		*array_push(ways->items, ways->count) = (struct way_out){ step.address, leaves };
+	}
+	return NULL;
+}
+
+bool code_allows_replacing(struct code_reader *reader, uint64_t function)
+{
+	return is_safe(reader, function, 0, 0);
+}
+
+const char *code_find_ways_out(struct code_reader *reader, uint64_t function, struct ways_out *ret)
+{
+	*ret = (struct ways_out){ 0 };
+#ifndef __x86_64__
+	if (object_has_go_at(reader->decoder.object, function))
+		return "weft follows Go's returns only on x86-64";
+#endif
+	struct parts parts = { .count = 0 };
+	if (!add_part(reader->decoder.object, &parts, function))
+		return "neither a symbol nor an unwinding table says where it ends";
+	const char *refusal = NULL;
+	for (size_t i = 0; i < parts.count && !refusal; i++)
+		refusal = read_part(reader, &parts, i, ret);
+	return refusal;
+}

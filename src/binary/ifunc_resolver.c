@@ -1,0 +1,192 @@
+#include "binary/ifunc_resolver.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <linux/seccomp.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "binary/file_lookup.h"
+
+#ifdef __x86_64__
+enum { RELATIVE = R_X86_64_RELATIVE, CHOSEN = R_X86_64_IRELATIVE };
+#else
+enum { RELATIVE = R_AARCH64_RELATIVE, CHOSEN = R_AARCH64_IRELATIVE };
+#endif
+
+enum { NOBODY = 65534, PATIENCE_MS = 2000 };
+
+struct question {
+	const struct object *object;
+	uint64_t resolver;
+	struct relocation *relocations;
+	size_t count;
+};
+
+/* The object's own calls go through a slot, which the dynamic linker has filled. */
+static bool ask_process(const struct question *question, uint32_t pid, uint64_t *ret)
+{
+	scoped(mapped_files_destroy) struct mapped_files files;
+	error_destroy(mapped_files_read(pid, &files));
+	const struct mapped_file *file = files.items;
+	while (file < files.items + files.count && file->inode != question->object->inode)
+		file++;
+	uint64_t offset;
+	if (file == files.items + files.count ||
+	    !object_offset_of(question->object, question->resolver, PF_X, &offset))
+		return false;
+	uint64_t bias = file->start + offset - file->offset - question->resolver;
+
+	scoped_free char *path = xasprintf("/proc/%u/mem", pid);
+	scoped_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
+	for (const struct relocation *at = question->relocations;
+	     at < question->relocations + question->count; at++) {
+		if (at->type == CHOSEN && (uint64_t)at->addend == question->resolver &&
+		    pread(fd, ret, sizeof(*ret), (off_t)(bias + at->address)) == sizeof(*ret)) {
+			*ret -= bias;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* A copy of its segments, all writable and executable. Gives what was added to its addresses. */
+static uintptr_t load_copy(const struct object *object, struct extent *extent)
+{
+	GElf_Ehdr header;
+	GElf_Phdr segment;
+	*extent = (struct extent){ UINT64_MAX, 0 };
+	for (int i = 0; gelf_getphdr(object->elf, i, &segment); i++) {
+		if (segment.p_type != PT_LOAD)
+			continue;
+		extent->start = MIN(extent->start, segment.p_vaddr & -(uint64_t)getpagesize());
+		extent->end =
+			MAX(extent->end, segment.p_vaddr + MAX(segment.p_memsz, segment.p_filesz));
+	}
+	bool is_fixed = gelf_getehdr(object->elf, &header) && header.e_type == ET_EXEC;
+	char *start = mmap(is_fixed ? (void *)extent->start : NULL, extent->end - extent->start,
+			   PROT_READ | PROT_WRITE | PROT_EXEC,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE |
+				   (is_fixed ? MAP_FIXED_NOREPLACE : 0),
+			   -1, 0);
+	for (int i = 0; start != MAP_FAILED && gelf_getphdr(object->elf, i, &segment); i++)
+		if (segment.p_type == PT_LOAD &&
+		    (segment.p_vaddr + segment.p_filesz < segment.p_vaddr ||
+		     pread(object->fd, start + segment.p_vaddr - extent->start, segment.p_filesz,
+			   (off_t)segment.p_offset) < 0))
+			_exit(EXIT_FAILURE);
+	if (start == MAP_FAILED)
+		_exit(EXIT_FAILURE);
+	return (uintptr_t)start - extent->start;
+}
+
+/* No seccomp filter keeps code from storing into the boards and buffers that we have mapped. */
+static bool unmap_shared(void)
+{
+	scoped_free char *maps = file_read_system("/proc/self/maps");
+	bool is_done = maps;
+	for (char *rest = maps, *at; (at = strsep(&rest, "\n")) && *at;) {
+		uintptr_t start = strtoull(at, &at, 16), end = strtoull(at + 1, &at, 16);
+		if (at[strlen(" rwx")] == 's')
+			is_done &= munmap((void *)start, end - start) == 0;
+	}
+	return is_done;
+}
+
+static bool drop_rights(void)
+{
+	return geteuid() != 0 || (syscall(SYS_setgroups, 0, NULL) == 0 &&
+				  syscall(SYS_setresgid, NOBODY, NOBODY, NOBODY) == 0 &&
+				  syscall(SYS_setresuid, NOBODY, NOBODY, NOBODY) == 0);
+}
+
+static _Noreturn void answer_in_child(const struct question *question, int answer_fd)
+{
+	if (!unmap_shared() || !drop_rights())
+		_exit(EXIT_FAILURE);
+	struct extent extent;
+	uintptr_t bias = load_copy(question->object, &extent);
+	for (const struct relocation *at = question->relocations;
+	     at < question->relocations + question->count; at++) {
+		uintptr_t value = at->type == RELATIVE ? bias :
+				  at->symbol_address   ? bias + at->symbol_address :
+				  *at->name	       ? (uintptr_t)dlsym(RTLD_DEFAULT, at->name) :
+							 0;
+		if (value && at->address >= extent.start &&
+		    at->address <= extent.end - sizeof(value))
+			memcpy((void *)(bias + at->address), &(uintptr_t){ value + at->addend },
+			       sizeof(value));
+	}
+	uint64_t capabilities = getauxval(AT_HWCAP);
+	if (dup2(answer_fd, 0) < 0 || close_range(1, ~0U, 0) < 0 ||
+	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) < 0)
+		_exit(EXIT_FAILURE);
+	uint64_t chosen = ((uint64_t(*)(uint64_t))(bias + question->resolver))(capabilities)-bias;
+	syscall(SYS_write, 0, &chosen, sizeof(chosen));
+	for (;;)
+		syscall(SYS_exit, 0);
+}
+
+static bool ask_child(const struct question *question, uint64_t *ret)
+{
+	int ends[2];
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return false;
+	pid_t pid = fork();
+	if (pid == 0)
+		answer_in_child(question, ends[1]);
+	close(ends[1]);
+	bool answered = pid > 0 &&
+			poll(&(struct pollfd){ ends[0], POLLIN, 0 }, 1, PATIENCE_MS) == 1 &&
+			read(ends[0], ret, sizeof(*ret)) == sizeof(*ret);
+	close(ends[0]);
+	if (pid > 0 && kill(pid, SIGKILL) == 0)
+		waitpid(pid, NULL, 0);
+	return answered;
+}
+
+/* glibc's resolvers read what its start-up code found out, in a form that only its own build knows.
+ */
+static bool suits_child(struct objects *objects, const struct question *question)
+{
+	const struct object *object = question->object;
+	bool is_glibc = false;
+	for (size_t i = 0; i < question->count; i++)
+		is_glibc |= strcmp(question->relocations[i].name, "_rtld_global_ro") == 0;
+	if (!is_glibc)
+		return elf_dynamic_strings(object->elf, DT_NEEDED, NULL, NULL) ||
+		       !symbol_table_named(&object->symbols, "__libc_start_main");
+	struct object *own = NULL;
+	error_destroy(object_locate(objects, basename(object->path),
+				    (struct viewpoint){ .pid = getpid() }, &own));
+	return own && objects_share_build(own->elf, object->elf);
+}
+
+const char *resolver_follow(struct objects *objects, const struct object *object, uint64_t resolver,
+			    uint32_t pid, uint64_t *ret)
+{
+	struct question question = { .object = object, .resolver = resolver };
+	scoped_free struct relocation *relocations = object_relocations(object, &question.count);
+	question.relocations = relocations;
+	if (!(pid && ask_process(&question, pid, ret)) &&
+	    !(suits_child(objects, &question) && ask_child(&question, ret)))
+		return "it is chosen at run time, and weft cannot tell how; use -p, or name the "
+		       "function that is chosen";
+	if (!object_offset_of(object, *ret, PF_X, &(uint64_t){ 0 }))
+		return "it is chosen at run time from outside the file, such as from the vDSO";
+	// The answer is a process's own word, and a probe within an instruction harms them all.
+	struct extent function;
+	return object_function_at(object, *ret, &function) && function.start == *ret ?
+		       NULL :
+		       "what is chosen for it at run time is not known to be a function";
+}

@@ -1,0 +1,206 @@
+#include "binary/unwind_rules.h"
+
+#include <dwarf.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "binary/dwarf_functions.h"
+
+/* A rule that is being made. */
+struct draft {
+	struct frame_place places[1 + FRAME_COLUMNS];
+	struct expression_step steps[(1 + FRAME_COLUMNS) * EXPRESSION_STEPS_MAX];
+	size_t place_count;
+	size_t step_count;
+};
+
+#ifdef __x86_64__
+
+static bool follows_call(const struct object *object, uint64_t address)
+{
+	enum { DIRECT = 0xe8, DIRECT_SIZE = 5, INDIRECT = 0xff, LONGEST = 7 };
+	uint8_t bytes[2];
+	for (int size = 2; size <= LONGEST; size++)
+		if (object_read_code(object, address - size, bytes, sizeof(bytes)) &&
+		    (size == DIRECT_SIZE ? *bytes == DIRECT :
+					   *bytes == INDIRECT && (bytes[1] >> 3 & 7) == 2))
+			return true;
+	return false;
+}
+
+/* Whether it has passed "push %rbp" and "mov %rsp,%rbp", and is not at the return. */
+static bool has_frame_pointer(const struct object *object, uint64_t start, uint64_t address)
+{
+	uint8_t bytes[32];
+	const uint8_t *move = object_read_code(object, start, bytes, sizeof(bytes)) ?
+				      memmem(bytes, sizeof(bytes), "\x48\x89\xe5", 3) :
+				      NULL;
+	if (!move || !memchr(bytes, 0x55, move - bytes) || address < start + (move - bytes) + 3)
+		return false;
+	return object_read_code(object, address, bytes, 1) && *bytes != 0xc3;
+}
+
+#else
+
+static bool follows_call(const struct object *object, uint64_t address)
+{
+	uint32_t word;
+	return object_read_code(object, address - 4, &word, 4) &&
+	       (word >> 26 == 0x25 || (word & 0xfefff000) == 0xd63f0000);
+}
+
+/* The calling convention asks it of every function that calls another. */
+static bool has_frame_pointer(const struct object *object, uint64_t start UNUSED, uint64_t address)
+{
+	return follows_call(object, address);
+}
+
+#endif
+
+static bool add_steps(struct draft *draft, const Dwarf_Op *ops, size_t count, unsigned column)
+{
+	if (count > EXPRESSION_STEPS_MAX)
+		return false;
+	draft->places[draft->place_count++] =
+		(struct frame_place){ column, count, 0, draft->steps + draft->step_count };
+	for (const Dwarf_Op *op = ops; op < ops + count; op++) {
+		bool is_short = op->atom >= DW_OP_breg0 && op->atom <= DW_OP_breg31;
+		Dwarf_Word from = is_short ? (Dwarf_Word)op->atom - DW_OP_breg0 : op->number;
+		int64_t number = (int64_t)(op->atom == DW_OP_bregx ? op->number2 : op->number);
+		if (number != (int32_t)number)
+			return false;
+		draft->steps[draft->step_count++] =
+			(struct expression_step){ is_short ? DW_OP_bregx : op->atom,
+						  from < FRAME_COLUMNS ? from : FRAME_COLUMNS,
+						  (int32_t)number };
+	}
+	return true;
+}
+
+static bool add_offset(struct draft *draft, Dwarf_Word column, Dwarf_Word offset)
+{
+	draft->places[draft->place_count++] =
+		(struct frame_place){ column, .offset = (int32_t)offset };
+	return column < FRAME_COLUMNS && (int64_t)offset == (int32_t)offset;
+}
+
+static enum frame_kind read_frame(Dwarf_Frame *frame, struct draft *draft)
+{
+	bool is_signal = false;
+	Dwarf_Op *ops, room[3];
+	size_t count;
+	if (dwarf_frame_info(frame, NULL, NULL, &is_signal) != FRAME_RETURN_COLUMN ||
+	    dwarf_frame_cfa(frame, &ops, &count) != 0 || !count ||
+	    !(count == 1 && ops->atom == DW_OP_bregx ?
+		      add_offset(draft, ops->number, ops->number2) :
+		      add_steps(draft, ops, count, FRAME_COLUMNS)))
+		return FRAME_IS_UNKNOWN;
+	for (unsigned column = 0; column < FRAME_COLUMNS; column++) {
+		if (dwarf_frame_register(frame, (int)column, room, &ops, &count) != 0)
+			return FRAME_IS_UNKNOWN;
+		if (!count && ops && column == FRAME_RETURN_COLUMN)
+			return FRAME_IS_OUTERMOST;
+		// Elsewhere the caller's stack pointer is the frame's address.
+		if (!count || (column == FRAME_SP && !is_signal))
+			continue;
+		bool is_offset = ops->atom == DW_OP_call_frame_cfa &&
+				 (count == 1 || (count == 2 && ops[1].atom == DW_OP_plus_uconst));
+		if (!(is_offset ? add_offset(draft, column, count == 2 ? ops[1].number : 0) :
+				  add_steps(draft, ops, count, column)))
+			return FRAME_IS_UNKNOWN;
+	}
+	return is_signal ? FRAME_IS_OF_SIGNAL : FRAME_IS_DESCRIBED;
+}
+
+static Dwarf_Frame *find_frame(struct object *object, uint64_t address)
+{
+	Dwarf_Frame *frame = NULL;
+	if (object->frames && dwarf_cfi_addrframe(object->frames, address, &frame) == 0)
+		return frame;
+	// Go has its tables only among the debug information, which is slow to open.
+	Elf *elf = object->debug_elf ? object->debug_elf : object->elf;
+	Dwarf *dwarf = object_section(elf, ".debug_frame", &(GElf_Shdr){ 0 }) ||
+				       object_section(elf, ".zdebug_frame", &(GElf_Shdr){ 0 }) ?
+			       debug_info_dwarf(object) :
+			       NULL;
+	return dwarf && dwarf_cfi_addrframe(dwarf_getcfi(dwarf), address, &frame) == 0 ? frame :
+											 NULL;
+}
+
+static bool ends_goroutine(const struct symbol *symbol)
+{
+	return symbol && (text_has_prefix(symbol->name, "runtime.goexit.") ||
+			  strcmp(symbol->name, "runtime.goexit") == 0 ||
+			  text_has_prefix(symbol->name, "runtime.mstart.") ||
+			  text_has_prefix(symbol->name, "runtime.rt0_go"));
+}
+
+static enum frame_kind classify(struct object *object, uint64_t address, bool is_return_address,
+				struct draft *draft)
+{
+	if (!object_is_intact(object))
+		return FRAME_IS_UNKNOWN;
+	const struct symbol *symbol =
+		symbol_table_at(&object->symbols, address - is_return_address);
+	if (object_has_go_at(object, address) && ends_goroutine(symbol))
+		return FRAME_IS_OUTERMOST;
+	scoped_free Dwarf_Frame *frame = find_frame(object, address - is_return_address);
+	// The system call that ends a signal handler is the last instruction of its code.
+	scoped_free Dwarf_Frame *before =
+		frame || is_return_address ? NULL : find_frame(object, address - 1);
+	if (before && read_frame(before, draft) == FRAME_IS_OF_SIGNAL)
+		return FRAME_IS_OF_SIGNAL;
+
+	// The loader's first instructions have no table.
+	GElf_Ehdr header;
+	if (!frame && gelf_getehdr(object->elf, &header) && header.e_entry &&
+	    address - header.e_entry < 16)
+		return FRAME_IS_OUTERMOST;
+	enum frame_kind kind = frame ? read_frame(frame, draft) :
+			       symbol && has_frame_pointer(object, symbol->address, address) ?
+				       FRAME_IS_LINKED :
+				       FRAME_IS_UNKNOWN;
+	return is_return_address && kind != FRAME_IS_OF_SIGNAL && !follows_call(object, address) ?
+		       FRAME_IS_IMPLAUSIBLE :
+		       kind;
+}
+
+static void note_if_plain(struct frame_rule *rule)
+{
+	uint32_t depth = 0, columns = 0;
+	for (const struct frame_place *place = rule->saved; place < rule->saved + rule->saved_count;
+	     place++) {
+		if (place->step_count || place->offset > -8 || place->column == FRAME_SP)
+			return;
+		depth = MAX(depth, -(uint32_t)place->offset);
+		columns |= UINT32_C(1) << place->column;
+	}
+	if (rule->kind == FRAME_IS_DESCRIBED && !rule->address.step_count &&
+	    columns >> FRAME_RETURN_COLUMN & 1) {
+		rule->plain_depth = depth;
+		rule->plain_columns = columns;
+	}
+}
+
+const struct frame_rule *frame_rule_find(struct object *object, uint64_t address,
+					 bool is_return_address)
+{
+	struct frame_rule *rule = map_get(&object->frame_rules, address << 1 | is_return_address);
+	if (rule)
+		return rule;
+	struct draft draft = { .place_count = 0 };
+	enum frame_kind kind = classify(object, address, is_return_address, &draft);
+	rule = xcalloc(1, sizeof(*rule) + draft.place_count * sizeof(*draft.places) +
+				  draft.step_count * sizeof(*draft.steps));
+	struct expression_step *steps = memcpy(rule->saved + draft.place_count, draft.steps,
+					       draft.step_count * sizeof(*steps));
+	rule->kind = kind;
+	for (size_t i = 0; i < draft.place_count; i++) {
+		struct frame_place *place = i ? &rule->saved[rule->saved_count++] : &rule->address;
+		*place = draft.places[i];
+		place->steps = place->steps ? steps + (place->steps - draft.steps) : NULL;
+	}
+	note_if_plain(rule);
+	map_put(&object->frame_rules, address << 1 | is_return_address, rule);
+	return rule;
+}

@@ -1,0 +1,443 @@
+#include "bpf/write_record.h"
+
+#include <sys/param.h>
+
+#include "bpf/count.h"
+#include "bpf/stacks.h"
+#include "bpf/string_loops.h"
+#include "runtime/shm/ring.h"
+
+enum {
+	/* A try fails only if another program wrote while the clock was read. */
+	TRIES_MAX = 5,
+	STAGE = offsetof(struct scratch, bytes),
+	/* So that the verifier knows nothing of it, the size so far is where the time will be. */
+	STAGED_SIZE = offsetof(struct kernel_record, time),
+};
+
+_Static_assert(STAGE + KERNEL_RECORD_MAX + STRING_ROOM <= SCRATCH_SIZE, "a record must fit");
+
+static void emit_size(struct assembly *code, struct reg into, size_t fixed_size)
+{
+	if (fixed_size)
+		asm_move(code, into, fixed_size);
+	else
+		frame_load(code, into, FRAME_SIZE);
+}
+
+/* Turns a position in R1 into the address of its packet's counts. */
+static void emit_packet_address(struct generator *gen)
+{
+	const struct kernel_memory *memory = gen->environment->memory;
+	asm_op(&gen->code, BPF_AND, R1, memory->ring_size - 1);
+	asm_op(&gen->code, BPF_RSH, R1, __builtin_ctz(memory->packet_size));
+	asm_op(&gen->code, BPF_LSH, R1, __builtin_ctz(sizeof(struct kernel_packet)));
+	asm_op(&gen->code, BPF_ADD, R1, AREA);
+}
+
+/* Commits R2 bytes at the position in R1. With a fetch, the addition follows our other stores. */
+static void emit_commit(struct generator *gen)
+{
+	emit_packet_address(gen);
+	asm_atomic(&gen->code, BPF_ADD | BPF_FETCH, R1, offsetof(struct cpu_area, packets), R2);
+}
+
+static void emit_ring_address(struct generator *gen, struct reg position)
+{
+	asm_op(&gen->code, BPF_AND, position, gen->environment->memory->ring_size - 8);
+	asm_op(&gen->code, BPF_ADD, position, AREA);
+	asm_op(&gen->code, BPF_ADD, position, sizeof(struct cpu_area));
+}
+
+static void emit_wake(struct generator *gen)
+{
+	struct assembly *code = &gen->code;
+	asm_address(code, R2, FRAME, FRAME_TICKET);
+	asm_move(code, R3, 8);
+	asm_move(code, R4, BPF_RB_FORCE_WAKEUP);
+	asm_map(code, R1, gen->environment->memory->side_fd);
+	asm_call(code, BPF_FUNC_ringbuf_output);
+}
+
+/* Goes to full unless the packet that begins at R3 may be written. It keeps R2 and R3. */
+static void emit_check_room(struct generator *gen, label full)
+{
+	struct assembly *code = &gen->code;
+	const struct kernel_memory *memory = gen->environment->memory;
+	asm_move(code, R1, R3);
+	if (!gen->environment->overwrites) {
+		asm_load(code, 8, R4, AREA, offsetof(struct cpu_area, tail));
+		asm_op(code, BPF_SUB, R1, R4);
+		asm_if(code, R1, BPF_JSGT, memory->ring_size - memory->packet_size, full);
+		return;
+	}
+	emit_packet_address(gen);
+	asm_load(code, 8, R4, R1, offsetof(struct cpu_area, packets));
+	asm_op(code, BPF_RSH, R4, __builtin_ctz(memory->packet_size));
+	asm_move(code, R1, R3);
+	asm_op(code, BPF_RSH, R1, __builtin_ctzll(memory->ring_size));
+	asm_if(code, R4, BPF_JLT, R1, full);
+}
+
+/* Head was at RECORD, and our record begins a packet at R3. */
+static void emit_begin_packet(struct generator *gen, label after)
+{
+	struct assembly *code = &gen->code;
+	const struct kernel_memory *memory = gen->environment->memory;
+	label no_gap = asm_label(code);
+	asm_move(code, R2, R3);
+	asm_op(code, BPF_SUB, R2, RECORD);
+	asm_if(code, R2, BPF_JEQ, 0, no_gap);
+	asm_move(code, R1, RECORD);
+	emit_ring_address(gen, RECORD);
+	asm_store(code, 8, RECORD, 0, KERNEL_TYPE_NONE);
+	emit_commit(gen);
+	asm_place(code, no_gap);
+
+	asm_move(code, R1, R3);
+	emit_packet_address(gen);
+	asm_load(code, 8, R2, AREA, offsetof(struct cpu_area, lost[LOSS_BUFFER_FULL]));
+	asm_store(code, 8, R1, offsetof(struct cpu_area, packets[0].lost), R2);
+	if (gen->is_quiet || gen->environment->overwrites)
+		return;
+	uint64_t stride = ring_wake_stride(memory->ring_size, memory->packet_size);
+	asm_if(code, R3, BPF_JEQ, 0, after);
+	asm_if(code, R3, BPF_JSET, stride - 1, after);
+	emit_wake(gen);
+}
+
+/* Sets RECORD, FRAME_TIME and FRAME_TICKET. With no fixed size, it is in FRAME_SIZE. */
+static void emit_reserve(struct generator *gen, size_t fixed_size, label lost)
+{
+	struct assembly *code = &gen->code;
+	const struct kernel_memory *memory = gen->environment->memory;
+	int64_t packet = memory->packet_size;
+	label again = asm_label(code), fits = asm_label(code), full = asm_label(code);
+	label won = asm_label(code), inside = asm_label(code);
+	frame_store(code, FRAME_COUNTER, TRIES_MAX);
+	asm_place(code, again);
+	asm_load(code, 8, RECORD, AREA, offsetof(struct cpu_area, head));
+	asm_call(code, BPF_FUNC_ktime_get_ns);
+	frame_store(code, FRAME_TIME, R0);
+
+	// At offset 0 the subtraction wraps, so one test also finds a packet not yet begun.
+	emit_size(code, R2, fixed_size);
+	asm_move(code, R3, RECORD);
+	asm_address(code, R1, RECORD, -1);
+	asm_op(code, BPF_AND, R1, packet - 1);
+	asm_op(code, BPF_ADD, R1, R2);
+	asm_if(code, R1, BPF_JLT, packet, fits);
+	asm_op(code, BPF_ADD, R3, packet - 1);
+	asm_op(code, BPF_AND, R3, -packet);
+	emit_check_room(gen, full);
+
+	asm_place(code, fits);
+	asm_op(code, BPF_ADD, R2, R3);
+	asm_move(code, R0, RECORD);
+	asm_atomic(code, BPF_CMPXCHG, AREA, offsetof(struct cpu_area, head), R2);
+	asm_if(code, R0, BPF_JEQ, RECORD, won);
+	frame_load(code, R1, FRAME_COUNTER);
+	asm_op(code, BPF_SUB, R1, 1);
+	frame_store(code, FRAME_COUNTER, R1);
+	asm_if(code, R1, BPF_JNE, 0, again);
+	emit_count_loss(gen, LOSS_BUSY);
+	asm_goto(code, lost);
+	asm_place(code, full);
+	emit_count_loss(gen, LOSS_BUFFER_FULL);
+	asm_goto(code, lost);
+
+	asm_place(code, won);
+	frame_store(code, FRAME_TICKET, R3);
+	asm_if(code, R3, BPF_JSET, packet - 1, inside);
+	emit_begin_packet(gen, inside);
+	asm_place(code, inside);
+	frame_load(code, RECORD, FRAME_TICKET);
+	emit_ring_address(gen, RECORD);
+}
+
+static void emit_finish(struct generator *gen, size_t fixed_size)
+{
+	frame_load(&gen->code, R1, FRAME_TIME);
+	asm_store(&gen->code, 8, RECORD, offsetof(struct kernel_record, time), R1);
+	frame_load(&gen->code, R1, FRAME_TICKET);
+	emit_size(&gen->code, R2, fixed_size);
+	emit_commit(gen);
+	if (!gen->environment->is_prompt || gen->is_quiet)
+		return;
+	label after = asm_label(&gen->code);
+	asm_map_value(&gen->code, R1, gen->environment->memory->globals_fd,
+		      offsetof(struct globals, wants_wake));
+	asm_load(&gen->code, 8, R2, R1, 0);
+	asm_if(&gen->code, R2, BPF_JEQ, 0, after);
+	asm_store(&gen->code, 8, R1, 0, 0);
+	emit_wake(gen);
+	asm_place(&gen->code, after);
+}
+
+static void emit_fixed(struct generator *gen, const struct reading *reading, int at, label failed)
+{
+	struct assembly *code = &gen->code;
+	if (reading->access == ACCESS_DIRECT) {
+		for (int offset = 0; offset < (int)reading->size; offset += 8) {
+			asm_load(code, 8, R1, R0, offset);
+			asm_store(code, 8, RECORD, at + offset, R1);
+		}
+		return;
+	}
+	asm_move(code, R3, R0);
+	asm_address(code, R1, RECORD, at);
+	asm_move(code, R2, reading->size);
+	emit_read(gen, reading->access);
+	if (reading->may_fail)
+		asm_if(code, R0, BPF_JNE, 0, failed);
+}
+
+static void emit_brief(struct generator *gen, const struct reading *reading, int at, label failed)
+{
+	struct assembly *code = &gen->code;
+	int longest = (int)reading->size - 2 * 8;
+	label has_text = asm_label(code), after = asm_label(code);
+	asm_if(code, R0, BPF_JNE, 0, has_text);
+	emit_short_text(code, RECORD, at, NULL_TEXT);
+	asm_goto(code, after);
+	asm_place(code, has_text);
+	asm_move(code, R3, R0);
+	asm_address(code, R1, RECORD, at);
+	asm_move(code, R2, longest + 2);
+	emit_read_string(code, reading->access);
+	asm_if(code, R0, BPF_JSLT, 0, failed);
+	asm_if(code, R0, BPF_JNE, longest + 2, after);
+	emit_short_text(code, RECORD, at + longest, CUT_TEXT);
+	asm_place(code, after);
+}
+
+/* Copies from the address in R0 to the record's end, and gives the length in R0. */
+static void emit_append(struct generator *gen, const struct reading *reading, label failed,
+			label too_large)
+{
+	struct assembly *code = &gen->code;
+	asm_load(code, 8, R1, RECORD, STAGED_SIZE);
+	asm_if(code, R1, BPF_JGT, KERNEL_RECORD_MAX, too_large);
+	if (reading->holding == HOLD_STRINGS) {
+		asm_op(code, BPF_ADD, R1, STAGE);
+		emit_gather(gen, reading, '\0', failed);
+		return;
+	}
+
+	label after = asm_label(code), is_whole = asm_label(code);
+	asm_if(code, R0, BPF_JEQ, 0, after);
+	asm_op(code, BPF_ADD, R1, RECORD);
+	asm_move(code, R3, R0);
+	if (reading->holding == HOLD_STRING) {
+		asm_move(code, R2, STRING_ROOM);
+		emit_read_string(code, reading->access);
+		asm_if(code, R0, BPF_JSLE, 0, failed);
+	} else {
+		frame_load(code, R2, FRAME_LENGTH);
+		asm_if(code, R2, BPF_JLE, STRING_MAX, is_whole);
+		frame_store(code, FRAME_LENGTH, STRING_MAX | LENGTH_IS_CUT);
+		asm_move(code, R2, STRING_MAX);
+		asm_place(code, is_whole);
+		emit_read(gen, reading->access);
+		asm_if(code, R0, BPF_JNE, 0, failed);
+		frame_load(code, R0, FRAME_LENGTH);
+	}
+	asm_place(code, after);
+}
+
+/* mark is 0 for a field that should not fail. If it does, it is zeros or has no bytes. */
+static void emit_field(struct generator *gen, const struct reading *reading, int at, uint32_t mark,
+		       label too_large)
+{
+	struct assembly *code = &gen->code;
+	if (reading->holding <= HOLD_START && !mark) {
+		emit_fetch(gen, &reading->fetch, 0);
+		asm_store(code, 8, RECORD, at, R0);
+		return;
+	}
+
+	label failed = asm_label(code), after = asm_label(code);
+	emit_fetch(gen, &reading->fetch, failed);
+	if (reading->holding == HOLD_FIXED)
+		emit_fixed(gen, reading, at, failed);
+	else if (reading->holding == HOLD_BRIEF)
+		emit_brief(gen, reading, at, failed);
+	else if (reading_varies(reading))
+		emit_append(gen, reading, failed, too_large);
+	if (reading->holding != HOLD_FIXED && reading->holding != HOLD_BRIEF)
+		asm_store(code, 8, RECORD, at, R0);
+	if (reading_varies(reading)) {
+		asm_load(code, 4, R0, RECORD, at);
+		asm_load(code, 8, R1, RECORD, STAGED_SIZE);
+		asm_op(code, BPF_ADD, R1, R0);
+		asm_store(code, 8, RECORD, STAGED_SIZE, R1);
+	}
+	asm_goto(code, after);
+
+	asm_place(code, failed);
+	asm_store(code, 8, RECORD, at, 0);
+	asm_load(code, 4, R1, RECORD, offsetof(struct kernel_record, marks));
+	asm_op(code, BPF_OR, R1, mark);
+	asm_store(code, 4, RECORD, offsetof(struct kernel_record, marks), R1);
+	asm_place(code, after);
+}
+
+static size_t fixed_size_of(const struct generator *gen, const struct kernel_event *event)
+{
+	size_t size = environment_fields_at(gen->environment);
+	for (size_t i = 0; i < kernel_event_recorded(event); i++)
+		size += reading_room(&event->readings[i]);
+	return size;
+}
+
+void emit_contexts(struct generator *gen)
+{
+	const struct environment *environment = gen->environment;
+	emit_fetch(gen, &environment->writer, 0);
+	asm_store(&gen->code, 8, RECORD, offsetof(struct kernel_record, writer), R0);
+	emit_field(gen, &environment->contexts[CONTEXT_PROCNAME],
+		   offsetof(struct kernel_record, name), 0, 0);
+	int at = sizeof(struct kernel_record);
+	for (uint64_t set = environment->carried; set;) {
+		const struct reading *reading = &environment->contexts[contexts_take(&set)];
+		emit_field(gen, reading, at, 0, 0);
+		at += (int)reading_room(reading);
+	}
+	for (unsigned i = 0; i < environment->counter_count; i++)
+		emit_field(gen, &(struct reading){ .fetch = environment->counters[i] },
+			   at + 8 * (int)i, 0, 0);
+}
+
+/* With the record's first word. */
+static void emit_fields(struct generator *gen, const struct kernel_event *event, label too_large)
+{
+	struct assembly *code = &gen->code;
+	frame_load(code, R1, FRAME_TYPE);
+	asm_op(code, BPF_OR, R1, fixed_size_of(gen, event) / 8 << 16);
+	asm_store(code, 8, RECORD, 0, R1);
+
+	int at = (int)environment_fields_at(gen->environment);
+	unsigned fallible = 0;
+	for (size_t i = 0; i < kernel_event_recorded(event); i++) {
+		const struct reading *reading = &event->readings[i];
+		emit_field(gen, reading, at, reading->may_fail ? reading_mark(fallible++) : 0,
+			   too_large);
+		at += (int)reading_room(reading);
+	}
+}
+
+void emit_kept_field(struct generator *gen, const struct reading *reading, int at, uint32_t mark)
+{
+	emit_field(gen, reading, at, mark, 0);
+}
+
+void emit_stage(struct generator *gen, const struct kernel_event *event, bool is_for_ring)
+{
+	struct assembly *code = &gen->code;
+	label too_large = asm_label(code), after = asm_label(code);
+	frame_load(code, RECORD, FRAME_SCRATCH);
+	asm_op(code, BPF_ADD, RECORD, STAGE);
+	asm_store(code, 8, RECORD, STAGED_SIZE, fixed_size_of(gen, event));
+	emit_fields(gen, event, too_large);
+
+	asm_load(code, 8, R1, RECORD, STAGED_SIZE);
+	asm_op(code, BPF_ADD, R1, 7);
+	asm_op(code, BPF_AND, R1, -8);
+	const struct kernel_memory *memory = gen->environment->memory;
+	bool has_stacks = is_for_ring && event->stacks.halves;
+	if (has_stacks) {
+		asm_if(code, R1, BPF_JGT, KERNEL_RECORD_MAX, too_large);
+		frame_store(code, FRAME_SIZE, R1);
+		emit_stacks(gen, event->stacks);
+		frame_load(code, R1, FRAME_SIZE);
+	}
+	asm_if(code, R1, BPF_JLE,
+	       MIN(has_stacks ? memory->record_max : KERNEL_RECORD_MAX,
+		   is_for_ring ? memory->packet_size : UINT32_MAX),
+	       after);
+	asm_place(code, too_large);
+	emit_count_loss(gen, LOSS_TOO_LARGE);
+	asm_goto(code, gen->done);
+	asm_place(code, after);
+	frame_store(code, FRAME_SIZE, R1);
+	asm_op(code, BPF_RSH, R1, 3);
+	asm_store(code, 2, RECORD, offsetof(struct kernel_record, words), R1);
+}
+
+void emit_send(struct generator *gen, label lost)
+{
+	struct assembly *code = &gen->code;
+	emit_reserve(gen, 0, lost);
+	asm_move(code, R1, RECORD);
+	frame_load(code, R2, FRAME_SIZE);
+	frame_load(code, R3, FRAME_SCRATCH);
+	asm_op(code, BPF_ADD, R3, STAGE);
+	emit_read(gen, ACCESS_KERNEL);
+	emit_finish(gen, 0);
+
+	frame_load(code, R0, FRAME_RING);
+	asm_op(code, BPF_LSH, R0, TICKET_RING_SHIFT);
+	frame_load(code, R1, FRAME_TICKET);
+	asm_op(code, BPF_XOR, R0, R1);
+}
+
+bool record_is_fixed(const struct generator *gen, const struct kernel_event *event)
+{
+	for (size_t i = 0; i < kernel_event_recorded(event); i++)
+		if (reading_varies(&event->readings[i]))
+			return false;
+	return !event->stacks.halves &&
+	       fixed_size_of(gen, event) <= gen->environment->memory->packet_size;
+}
+
+void emit_record(struct generator *gen, const struct kernel_event *event)
+{
+	label after = asm_label(&gen->code);
+	if (gen->environment->counts) {
+		emit_count(gen, event, 0);
+	} else if (record_is_fixed(gen, event)) {
+		emit_reserve(gen, fixed_size_of(gen, event), after);
+		emit_contexts(gen);
+		emit_fields(gen, event, 0);
+		emit_finish(gen, fixed_size_of(gen, event));
+	} else {
+		emit_scratch(gen);
+		emit_stage(gen, event, true);
+		emit_contexts(gen);
+		emit_send(gen, after);
+	}
+	asm_place(&gen->code, after);
+}
+
+void emit_amend(struct generator *gen, bool is_staged)
+{
+	struct assembly *code = &gen->code;
+	const struct kernel_memory *memory = gen->environment->memory;
+	if (!is_staged) {
+		asm_address(code, RECORD, FRAME, FRAME_TEMP);
+		asm_store(code, 8, RECORD, 0, KERNEL_TYPE_NONE);
+		frame_store(code, FRAME_SIZE, offsetof(struct kernel_record, writer));
+	}
+	asm_store(code, 8, RECORD, offsetof(struct kernel_record, time), R0);
+
+	// The recorder is woken only when they pile up.
+	label few = asm_label(code);
+	asm_map(code, R1, memory->side_fd);
+	asm_move(code, R2, BPF_RB_AVAIL_DATA);
+	asm_call(code, BPF_FUNC_ringbuf_query);
+	asm_move(code, R4, BPF_RB_NO_WAKEUP);
+	asm_if(code, R0, BPF_JLT, memory->side_size / 16, few);
+	asm_move(code, R4, BPF_RB_FORCE_WAKEUP);
+	asm_place(code, few);
+	asm_map(code, R1, memory->side_fd);
+	asm_move(code, R2, RECORD);
+	frame_load(code, R3, FRAME_SIZE);
+	asm_call(code, BPF_FUNC_ringbuf_output);
+}
+
+void emit_advance_type(struct assembly *code, enum half half)
+{
+	frame_load(code, R1, FRAME_TYPE);
+	asm_op(code, BPF_ADD, R1, half - HALF_ENTRY);
+	frame_store(code, FRAME_TYPE, R1);
+}

@@ -1,0 +1,106 @@
+#include "cli/common/event_listing.h"
+
+#include <sys/param.h>
+
+#include "base/escape.h"
+#include "base/memory.h"
+#include "event/level.h"
+#include "runtime/event/context.h"
+
+static void put_json_text(struct text *out, const char *key, const char *text, size_t length)
+{
+	text_printf(out, ", \"%s\": %s", key, text ? "" : "null");
+	if (text)
+		escape_json(out, text, MIN(length, strlen(text)));
+}
+
+/* Of a kernel's event: the one that has its system, or else the first. */
+static struct word main_selector(const struct event_type *type)
+{
+	const char *second = strchr(type->spellings, '\n') + 1;
+	const char *line = text_has_prefix(second, "kernel:") ? second : type->spellings;
+	return (struct word){ line, strcspn(line, "\n") };
+}
+
+void listing_json(struct text *out, const struct listed *listed)
+{
+	const struct event_type *type = listed->type;
+	scoped_free char *pair = type->half ? event_type_half_name(type, HALF_WHOLE) : NULL;
+	struct word selector = type->spellings ? main_selector(type) : event_type_name(type).name;
+	text_puts(out, "{\"name\": ");
+	escape_json(out, type->name, strlen(type->name));
+	put_json_text(out, "selector", selector.text, selector.length);
+	put_json_text(out, "pair", pair, SIZE_MAX);
+	text_puts(out, type->level == LEVEL_ANY ? ", \"level\": null" : ", \"level\": ");
+	if (type->level != LEVEL_ANY)
+		text_signed(out, type->level);
+	text_puts(out, ", \"fields\": [");
+	for (size_t i = 0; i < type->field_count; i++) {
+		text_puts(out, i ? ", {\"name\": " : "{\"name\": ");
+		escape_json(out, type->fields[i].name, strlen(type->fields[i].name));
+		text_puts(out, ", \"type\": \"");
+		field_type_describe(out, type->fields[i].type);
+		text_puts(out, "\"}");
+	}
+	text_putc(out, ']');
+	put_json_text(out, "object", listed->object, SIZE_MAX);
+	text_puts(out, listed->pid ? ", \"pid\": " : ", \"pid\": null");
+	if (listed->pid)
+		text_unsigned(out, listed->pid, 0);
+	put_json_text(out, "unavailable", listed->refusal, SIZE_MAX);
+	text_puts(out, "}\n");
+}
+
+void listing_text(struct text *out, const struct listed *listed, bool with_fields)
+{
+	const struct event_type *type = listed->type;
+	escape_terminal(out, type->name, strlen(type->name));
+	text_printf(out, "%*s ", MAX((type->spellings ? 40 : 32) - (int)strlen(type->name), 0), "");
+	if (type->spellings)
+		escape_terminal(out, main_selector(type).text, main_selector(type).length);
+	else
+		text_printf(out, "%-*s", listed->object ? 15 : 0, level_name(type->level));
+	if (listed->object)
+		escape_terminal(out, listed->object, strlen(listed->object));
+	if (listed->refusal)
+		text_printf(out, "  (cannot be traced: %s)", listed->refusal);
+	text_putc(out, '\n');
+
+	for (size_t i = 0; with_fields && i < type->field_count; i++) {
+		text_puts(out, "    ");
+		escape_terminal(out, type->fields[i].name, strlen(type->fields[i].name));
+		text_puts(out, ": ");
+		field_type_describe(out, type->fields[i].type);
+		text_putc(out, '\n');
+	}
+}
+
+static void list_context(struct text *out, bool json, const char *name, struct field_type type,
+			 bool applications, bool kernel)
+{
+	scoped_text struct text described = { 0 };
+	field_type_describe(&described, type);
+	if (json)
+		text_printf(out,
+			    "{\"name\": \"%s\", \"type\": \"%s\", \"applications\": %s, "
+			    "\"kernel\": %s}\n",
+			    name, text_string(&described), applications ? "true" : "false",
+			    kernel ? "true" : "false");
+	else
+		text_printf(out, "%-16s %-7s %s%s%s\n", name, text_string(&described),
+			    applications ? "applications" : "", applications && kernel ? ", " : "",
+			    kernel ? "kernel" : "");
+}
+
+void listing_contexts(struct text *out, bool json)
+{
+	for (int context = 0; context < CONTEXT_COUNT; context++)
+		list_context(out, json, context_table[context].name, context_table[context].type,
+			     CONTEXTS_OF_APPLICATIONS & CONTEXT_BIT(context),
+			     CONTEXTS_OF_KERNEL & CONTEXT_BIT(context));
+	const struct field_type addresses = { SHAPE_ARRAY, STYLE_HEX, 8, false };
+	list_context(out, json, "callstack-user", addresses, true, true);
+	list_context(out, json, "callstack-kernel", addresses, false, true);
+	list_context(out, json, "perf:thread:NAME", (struct field_type)TYPE_U64, true, false);
+	list_context(out, json, "perf:cpu:NAME", (struct field_type)TYPE_U64, false, true);
+}

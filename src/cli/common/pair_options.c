@@ -1,0 +1,125 @@
+#include "cli/common/pair_options.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "analysis/state/pair_filter.h"
+#include "base/nearest_name.h"
+#include "cli/common/terminal.h"
+#include "rule/rule_check.h"
+#include "rule/typed_filter.h"
+
+static struct error *add_pair(void *target, const char *value)
+{
+	struct chosen_pairs *chosen = target;
+	const char *comma = strchr(value, ',');
+	if (!comma || comma == value || !comma[1] || strchr(comma + 1, ','))
+		return error_usage("--pair takes two events, as in shop:begin,shop:end");
+	// As in a selector, a name with no colon keeps the provider before it.
+	const char *colon = strchr(comma, ':') ? NULL : memrchr(value, ':', comma - value);
+	*array_push(chosen->items, chosen->count) = (struct chosen_pair){
+		xstrndup(value, comma - value),
+		.end = xasprintf("%.*s%s", colon ? (int)(colon + 1 - value) : 0, value, comma + 1),
+	};
+	return NULL;
+}
+
+static struct error *set_key(void *target, const char *value)
+{
+	struct chosen_pairs *chosen = target;
+	*(chosen->count ? &chosen->items[chosen->count - 1].key : &chosen->key) = value;
+	return NULL;
+}
+
+const struct option pair_options[] = {
+	{ 0, "pair", "START,END", "treat two plain events of one thread as a pair", add_pair, 0 },
+	{ 0, "key", "FIELD", "or of any threads, where this field is equal", set_key, 0 },
+	{ 0 },
+};
+
+/* Returns the count if there is no such type. */
+static size_t find_type(const char *name, const struct event_type *const *types, size_t count)
+{
+	size_t index = 0;
+	while (index < count && !chosen_name_fits(name, types[index]))
+		index++;
+	return index;
+}
+
+/* One letter is wrong. Names that differ in a digit, as step1 and step2 do, are no mistake. */
+static bool is_mistyped(const struct nearest *nearest)
+{
+	if (!nearest->best || nearest->distance > 1)
+		return false;
+	size_t same = 0;
+	while (nearest->typed[same] && nearest->typed[same] == nearest->best[same])
+		same++;
+	return !isdigit((unsigned char)nearest->typed[same]);
+}
+
+struct error *chosen_pairs_check(const struct chosen_pairs *chosen,
+				 const struct event_type *const *types, size_t count)
+{
+	for (const struct chosen_pair *pair = chosen->items; pair < chosen->items + chosen->count;
+	     pair++) {
+		if (find_type(pair->start, types, count) == count ||
+		    find_type(pair->end, types, count) < count)
+			continue;
+		struct nearest nearest = { .typed = pair->end };
+		for (size_t i = 0; i < count; i++)
+			if (!chosen_name_fits(pair->start, types[i]))
+				nearest_offer(&nearest, types[i]->name);
+		struct error *err = nearest_advise(
+			&nearest, error_usage("--pair: the trace has no event '%s'", pair->end),
+			"if it was being recorded, then no such pair ended");
+		if (is_mistyped(&nearest))
+			return err;
+		warn(err);
+	}
+	return NULL;
+}
+
+static struct error *check_names(const struct chosen_pairs *chosen, const struct rule *rule,
+				 const struct event_type *const *types, size_t count)
+{
+	scoped_free const struct event_type **reached = NULL;
+	size_t reached_count = 0;
+	for (size_t i = 0; i < count; i++)
+		if (rule_reaches(rule, types[i]))
+			*array_push(reached, reached_count) = types[i];
+
+	scoped_free struct event_type *wholes = xcalloc(chosen->count, sizeof(*wholes));
+	for (size_t i = 0; i < chosen->count; i++) {
+		size_t start = find_type(chosen->items[i].start, types, count);
+		size_t end = find_type(chosen->items[i].end, types, count);
+		if (start == count || !(rule_reaches(rule, types[start]) ||
+					(end < count && rule_reaches(rule, types[end]))))
+			continue;
+		wholes[i] = pair_filter_type(types[start], end < count ? types[end] : NULL);
+		*array_push(reached, reached_count) = &wholes[i];
+	}
+	// A call that has never returned has a duration too, though its exit is not declared.
+	struct event_type unfinished = { 0 };
+	for (size_t i = 0; i < count && !unfinished.fields; i++) {
+		if (types[i]->half != HALF_ENTRY || !rule_reaches(rule, types[i]))
+			continue;
+		unfinished = pair_filter_type(types[i], NULL);
+		*array_push(reached, reached_count) = &unfinished;
+	}
+	struct error *err = filter_check_names(&rule->filter, reached, reached_count);
+	free(unfinished.fields);
+	for (size_t i = 0; i < chosen->count; i++)
+		free(wholes[i].fields);
+	return err;
+}
+
+struct error *chosen_pairs_check_filters(const struct chosen_pairs *chosen,
+					 const struct rules *rules,
+					 const struct event_type *const *types, size_t count)
+{
+	struct error *err = rules_check_filters(rules, types, count, false);
+	for (size_t i = 0; i < rules->count && !err; i++)
+		if (rules->items[i].filter.node_count)
+			err = check_names(chosen, &rules->items[i], types, count);
+	return err;
+}

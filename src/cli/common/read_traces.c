@@ -1,0 +1,181 @@
+#include "cli/common/read_traces.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "analysis/query/printed_names.h"
+#include "cli/common/rule_advice.h"
+#include "cli/common/terminal.h"
+#include "cli/lttng/subcommands.h"
+#include "runtime/event/context.h"
+
+#define PROGRESS_PERIOD (250 * NS_PER_MS)
+
+enum { DAMAGE_WARNINGS_MAX = 20 };
+
+static struct error *set_moment(void *moment, const char *value)
+{
+	return moment_parse(value, moment);
+}
+
+#define AT(member) offsetof(struct reading_request, member)
+
+const struct option reading_options[] = {
+	{ 'p', "pid", "PID[,PID]", "only the events of these processes", option_pids,
+	  AT(query.pids) },
+	{ 0, "begin", "TIME", "from an offset (1.5s), a time of day or a time_ns", set_moment,
+	  AT(query.begin) },
+	{ 0, "end", "TIME", "up to and including this", set_moment, AT(query.end) },
+	{ 't', "trace-path", "DIR", "another way to give TRACE", option_text, AT(trace) },
+	{ 'o', "output", "FILE", "write to this file", option_text, AT(output) },
+	{ 0, "no-demangle", NULL, "show functions' names as the linker has them", option_flag,
+	  AT(keeps_mangling) },
+	{ 0 },
+};
+
+static void show_progress(void *argument, double share)
+{
+	struct reading_request *request = argument;
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	if (now < request->progress_due)
+		return;
+	request->progress_due = now + PROGRESS_PERIOD;
+	progress_show_here("weft: reading, %.0f%%", 100 * share);
+}
+
+static void note_damage(void *argument, struct error *damage)
+{
+	struct reading_request *request = argument;
+	if (++request->damage_count <= DAMAGE_WARNINGS_MAX)
+		warn(damage);
+	else
+		error_destroy(damage);
+}
+
+/* For the caller to free. NULL if there is no such session, or it has written nothing. */
+static char *find_session_trace(const char *session)
+{
+	scoped(reply_destroy) struct reply reply;
+	error_destroy(
+		wire_call(session, "/", (char *[]){ SESSION_PATH, NULL }, CALL_BRIEF, &reply));
+	return access(text_string(&reply.out), F_OK) == 0 ? xstrdup(text_string(&reply.out)) : NULL;
+}
+
+struct error *reading_find_traces(const struct reading_request *request, char **operands,
+				  struct strings *ret)
+{
+	*ret = (struct strings){ 0 };
+	if (request->trace)
+		strings_add(ret, request->trace);
+	for (char **operand = operands; *operand; operand++) {
+		bool is_session = access(*operand, F_OK) < 0 &&
+				  place_state_of(*operand) == PLACE_TAKEN;
+		scoped_free char *path = is_session ? find_session_trace(*operand) :
+						      xstrdup(*operand);
+		if (!path)
+			return error_new("session '%s' has written no trace yet", *operand);
+		strings_add(ret, path);
+	}
+	if (ret->count)
+		return NULL;
+	scoped_free char *current = current_session();
+	scoped_free char *path = current ? find_session_trace(current) : NULL;
+	if (path)
+		say("reading session %s, in %s", current, path);
+	else if (current && place_state_of(current) == PLACE_TAKEN)
+		return error_new("session '%s' has written no trace yet; name another trace",
+				 current);
+	else if ((path = reader_find_newest()))
+		say("reading %s", path);
+	else
+		return error_new("there is no trace in this folder; name one, or make one with "
+				 "'weft record'");
+	strings_add(ret, path);
+	return NULL;
+}
+
+struct error *reading_open(struct reading_request *request, char **operands)
+{
+	if (request->chosen.key && !request->chosen.count)
+		return error_usage("--key belongs to a --pair");
+	scoped(strings_destroy) struct strings paths;
+	struct error *missing = reading_find_traces(request, operands, &paths);
+	return reading_open_paths(request, &paths, missing);
+}
+
+struct error *reading_open_paths(struct reading_request *request, const struct strings *paths,
+				 struct error *missing)
+{
+	request->reader = reader_create(note_damage, request);
+	request->progress_due = clock_ns(CLOCK_MONOTONIC) + PROGRESS_PERIOD;
+	reader_show_progress(request->reader, show_progress);
+	struct error *err = missing;
+	for (size_t i = 0; i < paths->count && !err; i++)
+		err = reader_add(request->reader, paths->items[i]);
+	size_t count;
+	const struct event_type *const *types = reader_types(request->reader, &count);
+	// A mistake in a rule is told first, even if there is no trace.
+	struct error *fault = rules_resolve_printed(&request->query.rules, types, count);
+	if (fault)
+		error_destroy(err);
+	if (fault || err || !paths->items)
+		return fault ? fault : err;
+	request->title = paths->count > 1 ?
+				 xasprintf("%s and %zu more", *paths->items, paths->count - 1) :
+				 xstrdup(*paths->items);
+	advise_on_patterns(&request->query.rules, types, count);
+	advise_on_kernel_patterns(&request->query.rules, types, count);
+	advise_on_exclusions(&request->query.rules, types, count);
+	if (reader_is_unfinished(request->reader))
+		warn(error_new("a recorder is still running or was killed, so its own trace may "
+			       "lack the last events and losses; after a kill, a trace from 'weft "
+			       "recover' has those"));
+	if ((err = chosen_pairs_check(&request->chosen, types, count)))
+		return err;
+	return chosen_pairs_check_filters(&request->chosen, &request->query.rules, types, count);
+}
+
+struct error *reading_open_results(const struct reading_request *request, const char *path,
+				   struct results *ret)
+{
+	if (path && reader_has_folder_of(request->reader, path))
+		return error_usage("writing '%s' would spoil the trace", path);
+	return results_open(ret, path);
+}
+
+struct error *reading_review(const struct reading_request *request, const struct query *query)
+{
+	uint64_t missed = sifter_missed_contexts(query->sifter);
+	if (sifter_has_failed(query->sifter))
+		return error_usage("the rules' filters are too long together; events are missing");
+	if (query->begin > query->end)
+		return error_usage("--begin is after --end");
+	if (missed && query->has_events)
+		warn(error_new("the trace does not have $ctx.%s; record it with -t",
+			       context_table[contexts_take(&missed)].name));
+	else if (!query->has_events && !request->damage_count)
+		say("the trace has no events");
+	else if (!query->has_passed && query->has_events)
+		say("no event in the trace passes these options");
+	return NULL;
+}
+
+int reading_end(struct reading_request *request, struct error *err)
+{
+	if (request->reader)
+		reader_destroy(request->reader);
+	rules_destroy(&request->query.rules);
+	free(request->query.pids.items);
+	for (size_t i = 0; i < request->chosen.count; i++) {
+		free(request->chosen.items[i].start);
+		free(request->chosen.items[i].end);
+	}
+	free(request->chosen.items);
+	free(request->title);
+	progress_end();
+	if (!err && request->damage_count)
+		err = error_new("the trace is damaged in %u place%s; all that was intact has been "
+				"read",
+				request->damage_count, plural(request->damage_count));
+	return err ? fail(err) : EXIT_SUCCESS;
+}

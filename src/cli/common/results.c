@@ -1,0 +1,72 @@
+#include "cli/common/results.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+static void do_nothing(int signal UNUSED)
+{
+}
+
+struct error *results_open(struct results *results, const char *path)
+{
+	*results = (struct results){ .path = path, .fd = STDOUT_FILENO };
+	// A command would inherit its being ignored.
+	sigaction(SIGPIPE, &(struct sigaction){ .sa_handler = do_nothing, .sa_flags = SA_RESTART },
+		  NULL);
+	// What a trace holds is private, in any form.
+	if (path && (results->fd = file_open_private(AT_FDCWD, path, O_TRUNC)) < 0)
+		return error_os(errno, "cannot write '%s'", path);
+	return NULL;
+}
+
+void results_flush(struct results *results)
+{
+	if (!results->code)
+		results->code =
+			file_write(results->fd, results->text.data, results->text.length, -1);
+	results->text.length = 0;
+}
+
+void results_offer(struct results *results)
+{
+	struct text *text = &results->text;
+	size_t done = 0;
+	// A pipe that has any room takes so much, and keeps it in one piece.
+	while (done < text->length && !results->code &&
+	       poll(&(struct pollfd){ results->fd, POLLOUT, 0 }, 1, 0) > 0) {
+		size_t size = MIN(text->length - done, PIPE_BUF);
+		const char *end = memrchr(text->data + done, '\n', size);
+		size = end ? (size_t)(end + 1 - text->data) - done : size;
+		results->code = file_write(results->fd, text->data + done, size, -1);
+		done += size;
+	}
+	if (done)
+		memmove(text->data, text->data + done, text->length - done);
+	text->length = results->code ? 0 : text->length - done;
+}
+
+bool results_flow(struct results *results)
+{
+	if (results->text.length >= 65536)
+		results_flush(results);
+	return !results->code;
+}
+
+struct error *results_close(struct results *results)
+{
+	results_flush(results);
+	text_destroy(&results->text);
+	if (results->path && close(results->fd) < 0 && !results->code)
+		results->code = errno;
+	if (!results->code || results->code == EPIPE)
+		return NULL;
+	return error_os(results->code, "cannot write '%s'",
+			results->path ? results->path : "standard output");
+}

@@ -1,0 +1,297 @@
+#include "cli/common/summary.h"
+
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "binary/event_notes.h"
+#include "cli/common/rule_advice.h"
+#include "cli/common/terminal.h"
+#include "ctf/read/reader.h"
+#include "kernel/catalog.h"
+#include "rule/rule_check.h"
+
+static void read_scope(const struct scope_options *scope, struct declared_list *declared)
+{
+	scoped_free char *program = scope->kind == SCOPE_COMMAND ? program_find(scope->command[0]) :
+								   NULL;
+	if (program)
+		error_destroy(notes_read_file(declared, program));
+	for (size_t i = 0; i < scope->pids.count; i++)
+		error_destroy(notes_read_process(declared, scope->pids.items[i]));
+}
+
+static void warn_of_contexts(const struct session_options *options)
+{
+	uint64_t offered =
+		(options->kernel ? CONTEXTS_OF_KERNEL : 0) |
+		(rules_reach_applications(&options->rules) ? CONTEXTS_OF_APPLICATIONS : 0);
+	for (uint64_t missing = options->contexts.set & ~offered; missing;)
+		warn(error_new("the context '%s' is not recorded, since only %s events have it",
+			       context_table[contexts_take(&missing)].name,
+			       options->kernel ? "applications'" : "the kernel's"));
+	for (int domain = 0; domain < DOMAINS; domain++)
+		if (options->contexts.later[domain].counter_count &&
+		    !(offered & CONTEXT_BIT(domain == DOMAIN_KERNEL ? CONTEXT_PID : CONTEXT_IP)))
+			warn(error_new("the context '%s' is not recorded, since only %s events "
+				       "have it",
+				       options->contexts.later[domain].counters->name,
+				       domain == DOMAIN_KERNEL ? "the kernel's" : "applications'"));
+	for (const struct rule *rule = options->rules.items;
+	     rule < options->rules.items + options->rules.count; rule++) {
+		if (!rule->stacks.halves &&
+		    (rule->stacks.by_frame_pointers || rule->stacks.copy_size) && !rule->is_preset)
+			warn(error_new("--unwind and --stack-size do nothing without --stack"));
+		else if (rule->stacks.halves == STACK_KERNEL && !options->kernel)
+			warn(error_new("applications' events have no kernel stack"));
+	}
+}
+
+static void warn_of_kernel_rules(const struct session_options *options,
+				 const struct declared_list *declared)
+{
+	const struct rules *rules = &options->rules;
+	bool only_preset = true;
+	for (size_t i = 0; i < rules->count; i++)
+		only_preset &= rules->items[i].is_preset || !rule_reaches_kernel(&rules->items[i]);
+	if (only_preset && rules_have_filters(rules) && !declared->count)
+		warn(error_new("-f does not apply to what -k adds; for system calls, write -e "
+			       "'syscall:*' -f ..."));
+
+	scoped_free const struct event_type **types = NULL;
+	size_t count = 0;
+	kernel_catalog_types(options->kernel, false, &types, &count);
+	for (size_t i = 0; i < declared->count; i++)
+		*array_push(types, count) = &declared->items[i]->type;
+	advise_on_kernel_exclusions(rules, types, count);
+}
+
+/* On those of the types that the rules select. */
+static struct error *check_formulas(const struct rules *rules, const struct formulas *captures,
+				    const struct event_type *const *all, size_t all_count,
+				    bool check_names)
+{
+	scoped_free const struct event_type **types = NULL;
+	size_t count = 0;
+	for (size_t i = 0; i < all_count; i++)
+		if (rules_select_type(rules, all[i]) ||
+		    (all[i]->half && rules_select_half(rules, all[i], HALF_EXIT)))
+			*array_push(types, count) = all[i];
+	struct error *err = NULL;
+	for (int i = 0; i < COUNT_FORMULAS && !err; i++)
+		if (rules->counting.formulas[i].text)
+			err = formula_check(&rules->counting.formulas[i],
+					    i == FORMULA_SUM  ? "--sum" :
+					    i == FORMULA_HIST ? "--hist" :
+								"--by",
+					    i < COUNT_KEYS_MAX ? NEEDS_KEY : NEEDS_NUMBER, types,
+					    count, check_names);
+	for (size_t i = 0; captures && i < captures->count && !err; i++)
+		err = formula_check(&captures->items[i], "--capture", NEEDS_ANYTHING, types, count,
+				    check_names);
+	return err;
+}
+
+struct error *summary_foresee(const struct session_options *options,
+			      const struct formulas *captures)
+{
+	const struct rules *rules = &options->rules;
+	if (rules->action != ACTION_COUNT)
+		warn_of_contexts(options);
+
+	scoped(declared_list_destroy) struct declared_list declared = { 0 };
+	bool has_formulas = counting_has_formulas(&rules->counting) ||
+			    (captures && captures->count);
+	if (rules_reach_applications(rules) &&
+	    (options->kernel || rules_have_filters(rules) || has_formulas))
+		read_scope(&options->scope, &declared);
+	if (options->kernel)
+		warn_of_kernel_rules(options, &declared);
+	// A name that is missing here may yet be a plugin's or a descendant's.
+	struct error *err = rules_check_filters(
+		rules, (const struct event_type *const *)declared.items, declared.count, false);
+	scoped_free const struct event_type **types = NULL;
+	size_t count = 0;
+	for (size_t i = 0; i < declared.count; i++)
+		*array_push(types, count) = &declared.items[i]->type;
+	if (options->kernel)
+		kernel_catalog_types(options->kernel, true, &types, &count);
+	return err || !has_formulas ? err :
+				      check_formulas(rules, captures, types, count,
+						     !rules_reach_applications(rules));
+}
+
+/* Says so, if that may be why nothing was recorded. */
+static bool tell_of_real_lttng(const struct scope_options *scope, const char *emptiness)
+{
+	uint32_t pid = 0;
+	for (size_t i = 0; i < scope->pids.count && !pid; i++)
+		pid = process_has_real_lttng(scope->pids.items[i]) ? scope->pids.items[i] : 0;
+	if (scope->kind == SCOPE_ALL)
+		processes_with_real_lttng(&pid);
+	if (pid) {
+		say("%s: process %u is on the real LTTng-UST, whose events weft cannot "
+		    "see; " REAL_LTTNG_ADVICE,
+		    emptiness, pid);
+		return true;
+	}
+	scoped_free char *program = scope->kind == SCOPE_COMMAND ? program_find(scope->command[0]) :
+								   NULL;
+	if (!program || !program_names_lttng(program))
+		return false;
+	say("%s: '%s' is built for LTTng-UST, and %s", emptiness, scope->command[0],
+	    scope->compat.keeps_lttng ? "--no-lttng-compat left it on the real library" :
+					"either emitted no selected event, or was on the real "
+					"library, as an RPATH or a set-uid bit makes it");
+	return true;
+}
+
+static void explain_emptiness(const struct session_options *options, const struct outcome *outcome,
+			      const struct declared_list *declared, bool has_unmatched,
+			      size_t reached, const char *emptiness)
+{
+	size_t selected = 0;
+	for (size_t i = 0; i < declared->count; i++)
+		selected += rules_select_type(&options->rules, &declared->items[i]->type);
+	const char *disable = getenv("WEFT_DISABLE");
+	bool is_command = options->scope.kind == SCOPE_COMMAND;
+	if (options->kernel)
+		say("%s: no selected event %s%s",
+		    outcome->totals.events ? "the trace has only the state that it began with" :
+					     emptiness,
+		    rules_have_filters(&options->rules) ? "passed the filters" :
+							  "occurred in scope",
+		    options->scope.cpus.count ? " on the CPUs that --cpu names" : "");
+	else if (is_command && disable && *disable && strcmp(disable, "0") != 0)
+		say("%s because WEFT_DISABLE is set", emptiness);
+	else if (!reached && tell_of_real_lttng(&options->scope, emptiness))
+		return;
+	else if (reached && rules_have_filters(&options->rules))
+		say("%s: no event passed the filters", emptiness);
+	else if (options->scope.cpus.count && (selected || !declared->count))
+		say("%s: no selected event was emitted on the CPUs that --cpu "
+		    "names",
+		    emptiness);
+	else if (selected)
+		say("%s: the rules select %zu declared event%s, but none was "
+		    "reached%s",
+		    emptiness, selected, plural(selected),
+		    is_command ? "" : ", or the process has WEFT_DISABLE or another WEFT_RUNDIR");
+	else if (declared->count)
+		say("%s: %s; 'weft events' lists them", emptiness,
+		    has_unmatched ? "the rules name none of the declared events" :
+				    "levels or exclusions rule out all the declared events");
+	else if (reached)
+		say("%s: the rules select %zu event%s, but none was reached", emptiness, reached,
+		    plural(reached));
+	else if (is_command)
+		say("%s: '%s' declares no events, and no library or descendant "
+		    "emitted one that was selected",
+		    emptiness, options->scope.command[0]);
+	else
+		say("%s: no process in scope emitted a selected event; 'weft events' lists what "
+		    "running processes declare",
+		    emptiness);
+}
+
+void summary_review(const struct session_options *options, const struct outcome *outcome,
+		    const struct reader *reader, const struct formulas *captures,
+		    const char *emptiness)
+{
+	// An event that had no place in a catalog may have been the one that a pattern was for.
+	if (outcome->totals.lost[LOSS_NO_BUFFER] || outcome->totals.lost[LOSS_CATALOG_FULL] ||
+	    outcome->write_failed)
+		return;
+	scoped(declared_list_destroy) struct declared_list declared = { 0 };
+	if (rules_reach_applications(&options->rules))
+		read_scope(&options->scope, &declared);
+
+	size_t recorded;
+	const struct event_type *const *from_trace = reader_types(reader, &recorded);
+
+	scoped_free const struct event_type **types = NULL;
+	size_t count = 0;
+	for (size_t i = 0; i < recorded + declared.count; i++)
+		*array_push(types, count) = i < recorded ? from_trace[i] :
+							   &declared.items[i - recorded]->type;
+	if (options->kernel)
+		kernel_catalog_types(options->kernel, true, &types, &count);
+	bool has_unmatched = advise_on_patterns(&options->rules, types, count);
+	// Excluded events are not in the trace, so only declarations can show a mistake.
+	if (declared.count)
+		advise_on_exclusions(&options->rules, types, count);
+	// Only the trace has the enums' labels.
+	struct error *flaw = rules_check_filters(&options->rules, from_trace, recorded, false);
+	if (flaw ||
+	    (flaw = rules_check_filters(&options->rules, types, count,
+					!types_have_unwritten(types, count))) ||
+	    (flaw = check_formulas(&options->rules, captures, types, count, true)))
+		warn(flaw);
+	if (outcome->totals.events == outcome->totals.of_state && !outcome->totals.all_lost)
+		explain_emptiness(options, outcome, &declared, has_unmatched, recorded, emptiness);
+}
+
+void summary_print_losses(const struct session_options *options, const struct totals *totals,
+			  const char *noun)
+{
+	if (noun && (totals->all_lost || totals->cut || totals->unreadable || totals->unbinned))
+		say("%s %s%s lost", totals->all_lost ? count_format(totals->all_lost).text : "no",
+		    noun, plural(totals->all_lost));
+	if (totals->unbinned)
+		say("  %s counted but in no histogram, being out of range or past the room for "
+		    "bins, so percentiles may be far off; raise --max-keys",
+		    count_format(totals->unbinned).text);
+	for (int loss = 0; loss < LOSS_COUNT; loss++)
+		if (totals->lost[loss])
+			say("  %s lost because %s (%s); %s", count_format(totals->lost[loss]).text,
+			    loss_cause(loss)->reason, loss_cause(loss)->name,
+			    loss_cause(loss)->remedy);
+	if (totals->cut)
+		say("  %s cut to fit an event (64 KiB)%s or a span that is filtered or counted at "
+		    "its exit%s",
+		    count_format(totals->cut).text,
+		    options->kernel ? ", a string in the kernel (4 KiB)" : "",
+		    options->kernel ? "" : "; record smaller fields");
+	if (totals->unreadable)
+		say("  %s had a field that could not be read (unreadable), which is marked so",
+		    count_format(totals->unreadable).text);
+	if (totals->stacks)
+		say("  %s had a stack that is incomplete because the recorder was too late: the "
+		    "process had ended, or its files were gone or out of reach",
+		    count_format(totals->stacks).text);
+	if (totals->unnamed)
+		say("  %s thread%s ended before the recorder could learn the name",
+		    count_format(totals->unnamed).text, plural(totals->unnamed));
+	if (totals->clamped)
+		say("  %s given a later time, to keep each stream in order",
+		    count_format(totals->clamped).text);
+}
+
+void summary_print(const struct session_options *options, const struct outcome *outcome,
+		   const struct output *output)
+{
+	const struct totals *totals = &outcome->totals;
+	struct reader *reader = reader_create(NULL, NULL);
+	error_destroy(
+		reader_add(reader, totals->parts ? output_part_path(output) : output_path(output)));
+	summary_review(options, outcome, reader, NULL,
+		       options->starts_paused ? "the trace is empty, or no trigger started it" :
+						"the trace is empty");
+	reader_destroy(reader);
+	scoped_free char *parts =
+		totals->parts ?
+			xasprintf(", as %u %s%s", totals->parts,
+				  options->output.form == OUTPUT_CHUNKS ? "chunk" : "snapshot",
+				  plural(totals->parts)) :
+			xstrdup("");
+	say("recorded %s event%s (%s) in %s%s; %s lost", count_format(totals->events).text,
+	    plural(totals->events), size_format(totals->bytes).text, output_path(output), parts,
+	    totals->all_lost ? count_format(totals->all_lost).text : "none");
+	if (totals->deleted)
+		say("  %s of the oldest deleted, %s", count_format(totals->deleted).text,
+		    totals->deleted_for_disk ? "since the disk has less room than --max-size" :
+					       "to stay within --max-size");
+	if (totals->exceeds_limit)
+		say("  the trace is larger than --max-size, since one part with its metadata and "
+		    "names needs more; raise it");
+	summary_print_losses(options, totals, NULL);
+}

@@ -1,0 +1,167 @@
+#include "cli/common/tracing.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "cli/commands.h"
+#include "cli/common/rule_advice.h"
+#include "cli/common/summary.h"
+#include "cli/common/terminal.h"
+
+static struct error *set_cpus(void *cpus, const char *value)
+{
+	return numbers_parse(value, "CPU", CPU_LIMIT - 1, true, cpus);
+}
+
+static struct error *set_duration(void *target, const char *value)
+{
+	uint64_t *duration = target;
+	struct error *err = duration_parse(value, duration);
+	return err || *duration ? err : error_usage("the duration must be more than 0");
+}
+
+static struct error *set_contexts(void *choice, const char *value)
+{
+	return contexts_parse(value, choice);
+}
+
+static struct error *set_buffer_size(void *target, const char *value)
+{
+	uint64_t *size = target;
+	struct error *err = size_parse(value, size);
+	if (!err && (*size < RING_SIZE_MIN || *size > RING_SIZE_MAX))
+		return error_usage("--buffer-size must be from 4k to 1G, not '%s'", value);
+	return err;
+}
+
+#define AT(member) offsetof(struct tracing, member)
+
+const struct option scope_options[] = {
+	{ 'p', "pid", "PID[,PID]", "these processes and their descendants", option_pids,
+	  AT(session.scope.pids) },
+	{ 0, "cgroup", "PATH", "the processes in and below a cgroup", option_text,
+	  AT(session.scope.cgroup) },
+	{ 'a', "all", NULL, "all of this user's processes; for root, everyone's", option_flag,
+	  AT(all) },
+	{ 0, "cpu", "LIST", "only events on these CPUs, such as 0-3,8", set_cpus,
+	  AT(session.scope.cpus) },
+	{ 'd', "duration", "TIME", "stop after this long, such as 10s", set_duration,
+	  AT(session.scope.duration) },
+	{ 0, "user", "NAME", "run COMMAND as this user", option_text, AT(session.scope.user) },
+	{ 0, "preload", "LIST", PRELOAD_HELP, option_preloads, AT(session.scope.compat.preloads) },
+	{ 0, "no-lttng-compat", NULL, "leave COMMAND on the real LTTng-UST", option_flag,
+	  AT(session.scope.compat.keeps_lttng) },
+	{ 0 },
+};
+
+const struct option buffer_options[] = {
+	{ 't', "context", "NAME[,NAME]", "add to vpid and vtid; none drops those", set_contexts,
+	  AT(contexts) },
+	{ 0, "buffer-size", "SIZE", "for each CPU, such as 64M", set_buffer_size,
+	  AT(session.buffer_size) },
+	{ 0, "strict", NULL, "fail if anything was lost", option_flag, AT(strict) },
+	{ 0 },
+};
+
+struct error *tracing_choose_scope(struct tracing *tracing, char **operands)
+{
+	struct scope_options *scope = &tracing->session.scope;
+	scope->command = *operands ? operands : NULL;
+	if ((scope->pids.count > 0) + (scope->cgroup != NULL) + tracing->all > 1)
+		return error_usage("give only one of -p, --cgroup and -a");
+	scope->kind = scope->pids.count ? SCOPE_PIDS :
+		      scope->cgroup	? SCOPE_CGROUP :
+		      tracing->all	? SCOPE_ALL :
+		      scope->command	? SCOPE_COMMAND :
+					  SCOPE_NONE;
+	if (scope->kind == SCOPE_NONE)
+		return error_usage("nothing to trace; give -- COMMAND, -p PID, --cgroup PATH or "
+				   "-a");
+	if (tracing->session.block_ns == UINT64_MAX && scope->command &&
+	    isdigit((unsigned char)**operands) && scope->command[1] &&
+	    strcmp(scope->command[1], "--") == 0)
+		return error_usage("a timeout is joined to its option: --block=%s", *operands);
+	if (scope->user && !scope->command)
+		return error_usage("--user needs a COMMAND to run");
+	if (scope->compat.preloads && scope->kind != SCOPE_COMMAND)
+		return error_usage("--preload is for the COMMAND that is traced; to trace one "
+				   "later, start it with 'weft run --preload'");
+	if (tracing->session.block_ns && scope->kind != SCOPE_COMMAND)
+		return error_usage("--block would stall processes that weft did not start; use it "
+				   "with -- COMMAND alone");
+	return NULL;
+}
+
+bool names_command(char **args)
+{
+	while (*args && strcmp(*args, "--") != 0)
+		args++;
+	return *args && args[1];
+}
+
+struct error *tracing_prepare(struct tracing *tracing, const struct formulas *captures)
+{
+	struct session_options *options = &tracing->session;
+	const struct scope_options *scope = &options->scope;
+	options->contexts = rules_settle_contexts(&options->rules, &tracing->contexts);
+	struct error *err = NULL;
+	if (rules_reach_kernel(&options->rules)) {
+		struct catalog_request request = { &options->rules, DEPTH_SITES, &scope->pids,
+						   scope->command && scope->kind == SCOPE_COMMAND ?
+							   *scope->command :
+							   NULL };
+		options->kernel = &tracing->catalog;
+		err = kernel_catalog_init(options->kernel, &request);
+		err = err ? err : kernel_catalog_settle(options->kernel, warn);
+	}
+	if (!err && !(err = summary_foresee(options, captures)))
+		advise_on_spelling(&options->rules);
+	return err;
+}
+
+void tracing_destroy(struct tracing *tracing)
+{
+	if (tracing->session.kernel)
+		kernel_catalog_destroy(&tracing->catalog);
+	if (tracing->session.output.reader)
+		reader_destroy(tracing->session.output.reader);
+	rules_destroy(&tracing->session.rules);
+}
+
+void scope_options_destroy(struct scope_options *scope)
+{
+	free(scope->pids.items);
+	free(scope->cpus.items);
+}
+
+int tracing_fail(struct error *err, bool has_command, const struct foreground *run)
+{
+	int status = fail(err);
+	if (run && run->has_failed && run->command.status)
+		return run->command.status;
+	return has_command ? EXIT_WEFT_FAILED : status;
+}
+
+struct error *tracing_check_strictly(const struct tracing *tracing, const struct outcome *outcome,
+				     int status)
+{
+	const struct totals *totals = &outcome->totals;
+	if (!tracing->strict || !(totals->all_lost || totals->cut || totals->unreadable ||
+				  totals->stacks || totals->unnamed || outcome->has_gaps))
+		return NULL;
+	struct error *err = error_new("the trace is not complete, and --strict was given");
+	if (status)
+		fail(take_ptr(&err));
+	return err;
+}
+
+void tracing_tell_of_detaching(const struct foreground *run)
+{
+	size_t slow_hooks = 0;
+	for (size_t i = 0; i < COMMAND_SESSIONS_MAX && run->sessions[i]; i++)
+		slow_hooks += session_count_slow_hooks(run->sessions[i]);
+	if (slow_hooks >= 40)
+		say("the trace is complete; detaching from %s hooks may take the kernel up to %zu "
+		    "s",
+		    count_format(slow_hooks).text, slow_hooks / 8);
+}

@@ -1,0 +1,128 @@
+#include "cli/common/watching.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "cli/common/summary.h"
+#include "cli/common/terminal.h"
+
+static void tell_of_part(const char *path)
+{
+	say("wrote %s", path);
+}
+
+static void warn_of_damage(void *argument UNUSED, struct error *damage)
+{
+	warn(damage);
+}
+
+/* They are borrowed, but for the array. */
+static struct formulas all_captures(const struct triggers *triggers)
+{
+	struct formulas all = { 0 };
+	for (size_t i = 0; i < triggers->count; i++)
+		for (size_t j = 0; j < triggers->items[i].captures.count; j++)
+			*array_push(all.items, all.count) = triggers->items[i].captures.items[j];
+	return all;
+}
+
+struct error *watching_prepare(struct watching *watching, bool shows_hits)
+{
+	struct session_options *options = &watching->tracing.session;
+	struct reader *reader = reader_create(warn_of_damage, NULL);
+	options->rules.action = ACTION_NOTIFY;
+	options->output = (struct output_options){ OUTPUT_FED, .reader = reader };
+	for (size_t i = 0; i < watching->triggers.count; i++)
+		if (!watching->triggers.items[i].deed_count)
+			error_destroy(trigger_add_deed(&watching->triggers.items[i], "notify"));
+
+	struct formulas captures = all_captures(&watching->triggers);
+	struct error *err = tracing_prepare(&watching->tracing, &captures);
+	free(captures.items);
+	// Captures are worked out here, and so is which of several triggers an event is for.
+	options->contexts.set |=
+		triggers_contexts(&watching->triggers) |
+		(watching->triggers.count > 1 ? rules_contexts(&options->rules) : 0);
+	if (err || (err = results_open(&watching->results, watching->output)))
+		return err;
+	struct printer printer = { reader, NULL, watching->json, wants_colour(watching->results.fd),
+				   .stacks = { reader,
+					       .keeps_mangling = watching->keeps_mangling } };
+	return reactor_create(&(struct reactor_options){ &options->rules, &watching->triggers,
+							 reader, printer, &watching->results.text,
+							 shows_hits, .on_part = tell_of_part },
+			      &watching->reactor);
+}
+
+void watching_destroy(struct watching *watching)
+{
+	reactor_destroy(watching->reactor);
+	triggers_destroy(&watching->triggers);
+	tracing_destroy(&watching->tracing);
+}
+
+uint64_t watching_work(struct watching *watching, const struct session *notifying,
+		       struct session *recording)
+{
+	uint64_t next = reactor_work(watching->reactor, notifying, recording);
+	results_offer(&watching->results);
+	return watching->results.text.length ? MIN(next, clock_ns(CLOCK_MONOTONIC) + NS_PER_MS) :
+					       next;
+}
+
+/* Waits for a slow reader, unless the user has asked to stop. Gives the lines that it left. */
+static uint64_t write_rest(struct results *results, struct foreground *run)
+{
+	uint64_t progressed = clock_ns(CLOCK_MONOTONIC), lines = 0;
+	while (results->text.length &&
+	       (!run->stop_signal || clock_ns(CLOCK_MONOTONIC) < progressed + NS_PER_S)) {
+		size_t before = results->text.length;
+		results_offer(results);
+		if (results->text.length < before)
+			progressed = clock_ns(CLOCK_MONOTONIC);
+		else
+			foreground_wait(run, clock_ns(CLOCK_MONOTONIC) + NS_PER_MS);
+	}
+	for (; results->text.length; results->text.length--)
+		lines += results->text.data[results->text.length - 1] == '\n';
+	return lines;
+}
+
+struct error *watching_finish(struct watching *watching, struct foreground *run, size_t index,
+			      struct outcome *ret)
+{
+	struct error *err = foreground_finish_session(run, index, ret);
+	reactor_finish(watching->reactor, index ? run->sessions[0] : NULL);
+	uint64_t unwritten = write_rest(&watching->results, run);
+	bool is_heard = !watching->results.code;
+	error_keep(&err, results_close(&watching->results));
+	if (!is_heard && !index)
+		return err;
+
+	struct formulas captures = all_captures(&watching->triggers);
+	summary_review(&watching->tracing.session, ret, watching->tracing.session.output.reader,
+		       &captures, index ? "no trigger fired" : "nothing was seen");
+	free(captures.items);
+	summary_print_losses(&watching->tracing.session, &ret->totals,
+			     index ? "notification" : "event");
+	struct reactor_totals totals = reactor_totals(watching->reactor);
+	ret->has_gaps |= totals.not_printed || unwritten;
+	if (totals.not_printed || unwritten)
+		warn(error_new("%s line%s dropped, since the output was not read in time",
+			       count_format(totals.not_printed + unwritten).text,
+			       totals.not_printed + unwritten == 1 ? " was" : "s were"));
+	if (totals.too_large)
+		warn(error_new("%s capture%s did not fit the %d bytes that an event's have "
+			       "together, first '%s'; capture less",
+			       count_format(totals.too_large).text, plural(totals.too_large),
+			       CAPTURES_SIZE_MAX, totals.first_too_large));
+	if (totals.not_run)
+		warn(error_new("a trigger's program was not run %s time%s, since too many were "
+			       "running; give a --rate-policy",
+			       count_format(totals.not_run).text, plural(totals.not_run)));
+	if (totals.not_delayed)
+		warn(error_new("the actions of %s firing%s were dropped, since too many were "
+			       "waiting; give a --rate-policy",
+			       count_format(totals.not_delayed).text, plural(totals.not_delayed)));
+	return err;
+}

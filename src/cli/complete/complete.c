@@ -1,0 +1,431 @@
+/*
+ * The hidden command behind the scripts in completion/:
+ *
+ *	weft __complete BREAKS BEFORE AFTER
+ *
+ * takes Readline's word breaks and the line on either side of the cursor, and prints what
+ *candidates.h describes; or "command", and the index of the word at which another program's line
+ *begins.
+ *
+ * It has a command go only as far as naming its options, and applies none. What a value or an
+ * operand may be follows from its placeholder in the help.
+ */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "cli/commands.h"
+#include "cli/common/options.h"
+#include "cli/common/terminal.h"
+#include "cli/complete/event_names.h"
+#include "cli/lttng/invocation.h"
+#include "control/config/trigger_config.h"
+#include "control/ipc/endpoint.h"
+#include "event/level.h"
+#include "record/common/recovery_manifest.h"
+
+struct completion {
+	struct typed_line line;
+	struct offers offers;
+	size_t first; /* the word after the command's name */
+
+	/* What the words say. */
+	const struct usage *usage;
+	const struct option *option; /* whose value is being typed, or NULL */
+	struct event_places places;
+	size_t first_operand; /* or 0 */
+	size_t operands_before;
+	bool only_operands;
+	bool of_kernel;
+	bool of_syscalls;
+};
+
+typedef void completer(struct completion *completion);
+
+static void complete_files(struct completion *completion)
+{
+	completion->offers.action = "files";
+}
+
+static void complete_folders(struct completion *completion)
+{
+	completion->offers.action = "folders";
+}
+
+static void complete_selectors(struct completion *completion)
+{
+	offer_selectors(&completion->offers, &completion->places);
+}
+
+static void complete_levels(struct completion *completion)
+{
+	for (int level = 0; level <= LEVEL_LAST; level++)
+		offer(&completion->offers, "%s", level_name(level));
+}
+
+static void complete_pids(struct completion *completion)
+{
+	scoped_dir DIR *listing = folder_open(AT_FDCWD, "/proc");
+	for (const char *name; (name = folder_next(listing));)
+		if (strtoul(name, NULL, 10))
+			offer(&completion->offers, "%s", name);
+}
+
+static void offer_perf_events(struct offers *offers, const char *prefix)
+{
+	for (size_t i = 0; perf_choice_name(i); i++)
+		offer(offers, "%s%s", prefix, perf_choice_name(i));
+}
+
+static void complete_counters(struct completion *completion)
+{
+	offer_perf_events(&completion->offers, "");
+}
+
+static void complete_contexts(struct completion *completion)
+{
+	struct offers *offers = &completion->offers;
+	for (int context = 0; context < CONTEXT_COUNT; context++)
+		offer(offers, "%s", context_table[context].name);
+	offer_choices(offers, "callstack-user|callstack-kernel");
+	if (text_has_prefix(offers->typed, "perf:thread:"))
+		offer_perf_events(offers, "perf:thread:");
+	else if (text_has_prefix(offers->typed, "perf:cpu:"))
+		offer_perf_events(offers, "perf:cpu:");
+	else
+		offer_choices(offers, "perf:thread:|perf:cpu:");
+}
+
+static void complete_sessions(struct completion *completion)
+{
+	scoped(strings_destroy) struct strings names;
+	places_list(&names);
+	for (size_t i = 0; i < names.count; i++)
+		offer(&completion->offers, "%s", names.items[i]);
+}
+
+static void complete_triggers(struct completion *completion)
+{
+	scoped(trigger_configs_destroy) struct trigger_configs triggers;
+	struct error *err = trigger_configs_load(&triggers);
+	for (size_t i = 0; !err && i < triggers.count; i++)
+		offer(&completion->offers, "%s", triggers.items[i].name);
+	error_destroy(err);
+}
+
+static void complete_killed(struct completion *completion)
+{
+	scoped(wills_destroy) struct wills wills;
+	wills_read(&wills);
+	for (size_t i = 0; i < wills.count; i++)
+		offer(&completion->offers, "%s", wills.items[i].name);
+}
+
+static void complete_conditions(struct completion *completion)
+{
+	for (int condition = CONDITION_EVENT; condition < CONDITIONS; condition++)
+		offer(&completion->offers, "%s", condition_names[condition]);
+}
+
+static void complete_actions(struct completion *completion)
+{
+	for (int action = 0; action < ACTION_KINDS; action++)
+		offer(&completion->offers, "%s", action_names[action]);
+}
+
+static void complete_traces(struct completion *completion)
+{
+	complete_sessions(completion);
+	offer_paths(&completion->offers, 0, NULL);
+}
+
+static void complete_listed(struct completion *completion)
+{
+	// It may be a selector, or a program itself.
+	if (!completion->operands_before)
+		complete_selectors(completion);
+	offer_paths(&completion->offers, 0, "");
+}
+
+static void complete_kernel_functions(struct completion *completion)
+{
+	offer_names_of(&completion->offers, "kprobe:");
+}
+
+static void complete_lttng_names(struct completion *completion)
+{
+	if (completion->of_kernel)
+		offer_names_of(&completion->offers,
+			       completion->of_syscalls ? "syscall:" : "kernel:");
+	else
+		offer_application_events(&completion->offers, &completion->places);
+}
+
+static void complete_snapshot(struct completion *completion)
+{
+	if (completion->operands_before)
+		complete_folders(completion);
+	else
+		offer_choices(&completion->offers, "record|add-output|list-output|del-output");
+}
+
+/* The first row that fits counts. */
+struct meaning {
+	const char *key;
+	completer *complete; /* may be NULL */
+	const char *choices; /* may be NULL */
+	bool is_list;	     /* with commas */
+	const char *command; /* NULL for any */
+};
+
+/* The key is an option's name or its placeholder. */
+static const struct meaning values[] = {
+	{ "SELECTOR", .complete = complete_selectors },
+	{ "exclude", .complete = complete_selectors },
+	{ "START,END", .complete = complete_selectors },
+	{ "FILE", .complete = complete_files },
+	{ "DIR", .complete = complete_folders },
+	{ "PATH", .complete = complete_files },
+	{ "LEVEL", .complete = complete_levels },
+	{ "LEVEL[..]", .complete = complete_levels },
+	{ "pid", .complete = complete_pids, .is_list = true },
+	{ "vpid", .complete = complete_pids, .is_list = true },
+	{ "session", .complete = complete_sessions },
+	{ "counter", .complete = complete_counters, .is_list = true },
+	{ "context", .complete = complete_contexts, .choices = "none", .is_list = true },
+	{ "CONTEXT", .complete = complete_contexts },
+	{ "preload", .choices = "malloc|pthread|functions", .is_list = true },
+	{ "do", .choices = "notify|snapshot|start|stop|rotate|exec:" },
+	{ "rate-policy", .choices = "every:|once-after:|at-most-every:" },
+	{ "weight", .choices = "off-cpu|duration" },
+	{ "probe", .complete = complete_kernel_functions },
+	{ "function", .complete = complete_kernel_functions },
+	{ "condition", .complete = complete_conditions, .command = "add-trigger" },
+	{ "action", .complete = complete_actions, .command = "add-trigger" },
+	{ "type",
+	  .choices = "user|kernel|syscall|syscall:entry|syscall:exit|kprobe|kretprobe|uprobe|"
+		     "uretprobe",
+	  .command = "add-trigger" },
+	{ 0 },
+};
+
+/* The key is a part of the synopsis. */
+static const struct meaning operands[] = {
+	{ "", .command = "create" },
+	{ "", .command = "load" },
+	{ "", .complete = complete_killed, .command = "recover" },
+	{ "", .complete = complete_triggers, .command = "remove-trigger" },
+	{ "", .complete = complete_sessions, .command = "add-trigger" },
+	{ "", .complete = complete_snapshot, .command = "snapshot" },
+	{ "", .choices = "metadata|statedump", .command = "regenerate" },
+	{ "[TRACE]", .complete = complete_traces },
+	{ "[TRIGGER]", .complete = complete_triggers },
+	{ "SESSION", .complete = complete_sessions },
+	{ "[SELECTOR]", .complete = complete_listed },
+	{ "-e SELECTOR", .complete = complete_lttng_names, .is_list = true },
+	{ 0 },
+};
+
+static bool fits(const struct completion *completion, const struct meaning *meaning)
+{
+	const struct option *option = completion->option;
+	if (meaning->command && strcmp(meaning->command, completion->usage->command) != 0)
+		return false;
+	if (!option)
+		return strstr(completion->usage->synopsis, meaning->key);
+	return strcmp(meaning->key, option->name) == 0 || strcmp(meaning->key, option->value) == 0;
+}
+
+static bool complete_by(struct completion *completion, const struct meaning *meaning)
+{
+	struct offers *offers = &completion->offers;
+	while (meaning->key && !fits(completion, meaning))
+		meaning++;
+	if (meaning->is_list && strchr(offers->typed, ','))
+		offers->typed = strrchr(offers->typed, ',') + 1;
+	if (meaning->choices)
+		offer_choices(offers, meaning->choices);
+	if (meaning->complete)
+		meaning->complete(completion);
+	return meaning->key;
+}
+
+static void complete_value(struct completion *completion)
+{
+	const struct option *option = completion->option;
+	if (complete_by(completion, values))
+		return;
+	// The choices are the placeholder, or else all of the help.
+	bool help_is_choices = option->help && strchr(option->help, '|') &&
+			       !strchr(option->help, ' ');
+	if (!strchr(option->value, ':'))
+		offer_choices(&completion->offers, help_is_choices ? option->help : option->value);
+}
+
+static void complete_options(struct completion *completion)
+{
+	offer_described(&completion->offers, "--help", "list the options");
+	for (const struct option_group *group = completion->usage->groups; group->title; group++) {
+		for (const struct option *option = group->options; option->name; option++) {
+			scoped_free char *name = xasprintf("--%s", option->name);
+			if (option->help && option->apply)
+				offer_described(&completion->offers, name, option->help);
+		}
+	}
+}
+
+/* The option that takes a value in a word such as "--event=a" or "-kea", and that value. */
+static const struct option *read_option(struct completion *completion, const char *word,
+					const char **ret_joined)
+{
+	bool is_long = word[1] == '-';
+	const char *end = word + strcspn(word, "=");
+	scoped_free char *name = is_long ? xstrndup(word + 2, end - word - 2) : NULL;
+	for (const char *letter = word + 1; *letter; letter++) {
+		const struct option *option = options_find(completion->usage, name, *letter);
+		if (option && option->value) {
+			*ret_joined = is_long ? (*end ? end + 1 : NULL) :
+						(letter[1] ? letter + 1 : NULL);
+			return option;
+		}
+		completion->of_kernel |= option && strcmp(option->name, "kernel") == 0;
+		completion->of_syscalls |= option && strcmp(option->name, "syscall") == 0;
+		if (!option || is_long)
+			break;
+	}
+	return NULL;
+}
+
+static void read_value(struct completion *completion, const struct option *option,
+		       const char *value, size_t index)
+{
+	if (index == completion->line.current) {
+		completion->option = option;
+		completion->offers.typed = value;
+	} else if (strcmp(option->name, "pid") == 0) {
+		error_destroy(option_pids(&completion->places.pids, value));
+	} else if (strcmp(option->name, "trace-path") == 0) {
+		*array_push(completion->places.traces.items, completion->places.traces.count) =
+			typed_path(value);
+	}
+}
+
+static void read_operand(struct completion *completion, size_t index)
+{
+	struct event_places *places = &completion->places;
+	struct strings *list = places->reads_traces ? &places->traces : &places->programs;
+	bool takes_command = completion->usage->takes_command;
+	bool is_place = takes_command ?
+				!completion->first_operand :
+				places->reads_traces || strstr(completion->usage->synopsis, "FILE");
+	if (is_place && index != completion->line.current)
+		*array_push(list->items, list->count) =
+			typed_path(completion->line.words.items[index]);
+	completion->first_operand = completion->first_operand ? completion->first_operand : index;
+	completion->operands_before += index < completion->line.current;
+}
+
+/* As options_parse() would, and past the cursor too, where the program may be. */
+static void read_words(struct completion *completion)
+{
+	const struct strings *words = &completion->line.words;
+	bool only_operands = false;
+	for (size_t i = completion->first; i < words->count; i++) {
+		const char *word = words->items[i], *value = NULL;
+		bool is_current = i == completion->line.current;
+		completion->only_operands |= is_current && only_operands;
+		if (only_operands || *word != '-') {
+			read_operand(completion, i);
+			only_operands |= completion->usage->takes_command;
+			continue;
+		}
+		only_operands = !is_current && strcmp(word, "--") == 0;
+		const struct option *option = read_option(completion, word, &value);
+		if (option && !value && !is_current && !option_value_is_optional(option) &&
+		    i + 1 < words->count)
+			value = words->items[++i];
+		if (option && value)
+			read_value(completion, option, value, i);
+	}
+}
+
+static void complete_arguments(const struct usage *usage, void *argument)
+{
+	struct completion *completion = argument;
+	struct offers *offers = &completion->offers;
+	completion->usage = usage;
+	completion->places.reads_traces = strstr(usage->synopsis, "[TRACE]");
+	read_words(completion);
+	// Options come first, so an empty word begins a program only after "--".
+	bool is_open = !completion->only_operands;
+	if (completion->option) {
+		complete_value(completion);
+	} else if (is_open && *offers->typed == '-') {
+		complete_options(completion);
+	} else if (usage->takes_command && (!is_open || *offers->typed)) {
+		printf("command\n%zu\n", completion->first_operand);
+		return;
+	} else {
+		complete_by(completion, operands);
+		if (!*offers->typed && !offers->rows.count && !offers->action)
+			complete_options(completion);
+	}
+	offers_finish(offers);
+}
+
+static void complete_commands(struct completion *completion)
+{
+	for (const struct subcommand *command = commands; command->name; command++)
+		offer_described(&completion->offers, command->name, command->summary);
+	for (const struct verb *verb = verbs; verb->is_listed; verb++)
+		offer(&completion->offers, "%s", verb->name);
+	offer_described(&completion->offers, "help", "List the commands, or one's options");
+}
+
+/* It does not return if there is such a command. */
+static void enter_command(struct completion *completion, char *name)
+{
+	char *words[] = { name, NULL };
+	options_inspect(complete_arguments, completion);
+	for (const struct subcommand *command = commands; command->name; command++)
+		if (strcmp(name, command->name) == 0)
+			command->run(words + 1);
+	for (const struct verb *verb = verbs; verb->is_listed; verb++)
+		if (strcmp(name, verb->name) == 0)
+			verb_run(verb, words, true);
+	options_inspect(NULL, NULL);
+}
+
+int complete_run(char **args)
+{
+	if (!args[0] || !args[1] || !args[2] || args[3])
+		return fail(error_usage(COMPLETE_COMMAND " is for the shells' completion scripts"));
+	struct completion completion = { .offers.line = &completion.line };
+	typed_line_split(&completion.line, args[1], args[2], args[0]);
+	char **words = completion.line.words.items;
+	size_t current = completion.line.current, at = 1;
+	completion.offers.typed = words[current];
+
+	bool is_quiet = false;
+	const struct option_group groups[] = { { "Options", general_options, &is_quiet }, { 0 } };
+	const struct usage usage = { .groups = groups };
+	completion.usage = &usage;
+	for (; at < current && *words[at] == '-'; at++) {
+		const char *joined = NULL;
+		at += read_option(&completion, words[at], &joined) && !joined;
+	}
+	at += at < current && strcmp(words[at], "help") == 0;
+	if (at < current) {
+		completion.first = at + 1;
+		enter_command(&completion, words[at]);
+	} else if (at == current && *words[at] == '-') {
+		complete_options(&completion);
+		offer_described(&completion.offers, "--version", "print the version");
+	} else if (at == current) {
+		complete_commands(&completion);
+	}
+	offers_finish(&completion.offers);
+	typed_line_destroy(&completion.line);
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,250 @@
+#include "cli/complete/event_names.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "binary/event_notes.h"
+#include "binary/file_lookup.h"
+#include "binary/usdt_markers.h"
+#include "cli/common/read_traces.h"
+#include "kernel/attach/tracefs.h"
+#include "kernel/catalog.h"
+
+#define SOURCE_WORDS "kernel:|syscall:|sample:|kprobe:|kretprobe:|uprobe:|uretprobe:|usdt:"
+#define TRACEPOINT_TYPE "btf_trace_"
+
+static bool is_selector(const char *text)
+{
+	scoped(patterns_destroy) struct patterns patterns = { 0 };
+	struct error *err = probe_is_definition(text) ? NULL : selector_parse(text, &patterns);
+	bool is_valid = !err;
+	error_destroy(err);
+	return is_valid;
+}
+
+static void offer_type(struct offers *offers, const struct event_type *type)
+{
+	if (!type->spellings) {
+		struct word name = event_type_name(type).name;
+		offer(offers, "%.*s", (int)name.length, name.text);
+		return;
+	}
+	const struct text spellings = { type->spellings, strlen(type->spellings), 0 };
+	for (struct word line = { 0 }; pattern_next(&spellings, &line);) {
+		// A probe's event may have a name that "kernel:" cannot be followed by.
+		scoped_free char *spelling = xstrndup(line.text, line.length);
+		if (is_selector(spelling))
+			offer(offers, "%s", spelling);
+	}
+}
+
+void offer_application_events(struct offers *offers, const struct event_places *places)
+{
+	scoped(declared_list_destroy) struct declared_list declared = { 0 };
+	for (size_t i = 0; i < places->programs.count; i++) {
+		const char *name = places->programs.items[i];
+		scoped_free char *on_path = access(name, F_OK) == 0 ? NULL : program_find(name);
+		error_destroy(notes_read_file(&declared, on_path ? on_path : name));
+	}
+	for (size_t i = 0; i < places->pids.count; i++)
+		error_destroy(notes_read_process(&declared, places->pids.items[i]));
+	if (!places->programs.count && !places->pids.count) {
+		scoped_dir DIR *listing = folder_open(AT_FDCWD, "/proc");
+		for (const char *name; (name = folder_next(listing));)
+			if (strtoul(name, NULL, 10))
+				error_destroy(
+					notes_read_process(&declared, strtoul(name, NULL, 10)));
+	}
+	for (size_t i = 0; i < declared.count; i++)
+		offer_type(offers, &declared.items[i]->type);
+}
+
+static void offer_recorded(struct offers *offers, const struct event_places *places)
+{
+	scoped_free char **operands = xcalloc(places->traces.count + 1, sizeof(*operands));
+	for (size_t i = 0; i < places->traces.count; i++)
+		operands[i] = places->traces.items[i];
+	scoped(strings_destroy) struct strings paths;
+	error_destroy(reading_find_traces(&(struct reading_request){ 0 }, operands, &paths));
+	struct reader *reader = reader_create(NULL, NULL);
+	for (size_t i = 0; i < paths.count; i++)
+		error_destroy(reader_add(reader, paths.items[i]));
+	size_t count;
+	const struct event_type *const *types = reader_types(reader, &count);
+	for (size_t i = 0; i < count; i++)
+		offer_type(offers, types[i]);
+	reader_destroy(reader);
+}
+
+/* Not by kernel_catalog_init(), which wants the privileges that sudo has yet to give. */
+static bool offer_source(struct offers *offers, const struct source *source)
+{
+	scoped(kernel_catalog_destroy) struct kernel_catalog catalog = { .kernel.tracefs_fd = -1 };
+	struct error *err =
+		source == &tracepoint_source ? tracefs_open(&catalog.kernel.tracefs_fd) : NULL;
+	error_destroy(err ? err : source->list(&catalog));
+	bool names_system = strchr(strchr(offers->typed, ':') + 1, ':');
+	for (size_t i = 0; i < catalog.points.count; i++) {
+		const struct point *point = &catalog.points.items[i];
+		const char *spellings = point_type(point)->spellings;
+		if (point->refusal)
+			continue;
+		if (!point->system) {
+			offer_type(offers, point_type(point));
+		} else if (names_system) {
+			offer(offers, "kernel:%s:%s", point->system, point->name);
+			offer(offers, "tracepoint:%s:%s", point->system, point->name);
+		} else {
+			offer(offers, "%.*s", (int)strcspn(spellings, "\n"), spellings);
+			offer(offers, "kernel:%s", point->name);
+			offer(offers, "tracepoint:%s:", point->system);
+		}
+	}
+	return catalog.points.count;
+}
+
+/* Most users cannot read tracefs, but all can read BTF, which has a type for each tracepoint. */
+static void offer_tracepoints_of_btf(struct offers *offers)
+{
+	scoped(types_destroy) struct kernel_types types = { 0 };
+	error_destroy(types_load(&types));
+	for (uint32_t id = 1; types.btf && id < btf__type_cnt(types.btf); id++) {
+		const char *name =
+			btf__name_by_offset(types.btf, btf__type_by_id(types.btf, id)->name_off);
+		if (name && text_has_prefix(name, TRACEPOINT_TYPE))
+			offer(offers, "kernel:%s", name + strlen(TRACEPOINT_TYPE));
+	}
+}
+
+/* Not by kallsyms_read(), which needs the addresses that only root sees. */
+static void offer_kernel_functions(struct offers *offers, int word_length)
+{
+	FILE *file = fopen("/proc/kallsyms", "re");
+	char kind, name[512];
+	while (file && fscanf(file, "%*s %c %511s%*[^\n]", &kind, name) == 2)
+		if ((kind == 't' || kind == 'T') && !text_has_prefix(name, "__pfx_"))
+			offer(offers, "%.*s%s", word_length, offers->typed, name);
+	if (file)
+		fclose(file);
+}
+
+static bool is_callable(const struct symbol *symbol)
+{
+	return symbol->kind != SYMBOL_DATA && !strstr(symbol->name, ".cold");
+}
+
+/* An overloaded name needs its parameters, and one of an old version needs that version. */
+static void offer_functions(struct offers *offers, int prefix_length,
+			    const struct symbol_table *table)
+{
+	const struct symbol *end = table->items + table->count;
+	struct map overloads = { 0 };
+	for (const struct symbol *symbol = table->items; symbol < end; symbol++)
+		if (is_callable(symbol))
+			overloads_note(&overloads, symbol);
+	for (const struct symbol *symbol = table->items; symbol < end; symbol++) {
+		scoped_free char *plain = symbol_plain_name(symbol);
+		scoped_free char *full =
+			overloads_have(&overloads, plain) ? symbol_full_name(symbol) : NULL;
+		// Where the name also has a current version, that is what the user most likely
+		// wants.
+		bool needs_version = symbol->is_old_version && symbol->version &&
+				     !symbol_table_named(table, symbol->name);
+		if (is_callable(symbol))
+			offer(offers, "%.*s%s%s%s", prefix_length, offers->typed,
+			      full ? full : plain, needs_version ? "@" : "",
+			      needs_version ? symbol->version : "");
+	}
+	map_destroy(&overloads, NULL);
+}
+
+static void offer_places_in_file(struct offers *offers, const struct event_places *places,
+				 size_t word_length)
+{
+	const char *typed = offers->typed, *colon = typed + word_length;
+	scoped_free char *written = probe_take_file(&colon);
+	if (!*colon) {
+		offer_paths(offers, word_length, ":");
+		return;
+	}
+	scoped_free char *file = typed_path(written);
+	const struct viewpoint from = { places->pids.count ? *places->pids.items : 0,
+					places->programs.count ? *places->programs.items : NULL };
+	scoped(objects_destroy) struct objects objects = { 0 };
+	struct object *object;
+	struct error *err = object_locate(&objects, file, from, &object);
+	int length = (int)(colon + 1 - typed);
+	if (err) {
+		error_destroy(err);
+	} else if (text_has_prefix(typed, "usdt:")) {
+		size_t count;
+		scoped_free struct marker *markers = markers_read(object, &count);
+		for (size_t i = 0; i < count; i++)
+			offer(offers, "%.*s%s:%s", length, typed, markers[i].provider,
+			      markers[i].name);
+	} else {
+		offer_functions(offers, length, &object->symbols);
+	}
+}
+
+static void offer_selector(struct offers *offers, const struct event_places *places)
+{
+	const char *typed = offers->typed;
+	size_t word_length = strcspn(typed, ":") + 1;
+	if (places->reads_traces) {
+		offer_recorded(offers, places);
+	} else if (text_has_prefix(typed, "syscall:")) {
+		offer_source(offers, &syscall_source);
+	} else if (text_has_prefix(typed, "kernel:") || text_has_prefix(typed, "tracepoint:")) {
+		if (!offer_source(offers, &tracepoint_source))
+			offer_tracepoints_of_btf(offers);
+	} else if (text_has_prefix(typed, SAMPLE_WORD)) {
+		offer(offers, SAMPLE_WORD "99hz");
+		for (size_t i = 0; perf_choice_name(i); i++)
+			offer(offers, SAMPLE_WORD "%s", perf_choice_name(i));
+	} else if (probe_prefix_length(typed) && *typed == 'k') {
+		offer_kernel_functions(offers, (int)word_length);
+	} else if (probe_prefix_length(typed)) {
+		offer_places_in_file(offers, places, word_length);
+	} else {
+		offer_choices(offers, SOURCE_WORDS);
+		offer_application_events(offers, places);
+	}
+}
+
+/* As if the word had been typed ahead of the name. */
+static void offer_after(struct offers *offers, const struct event_places *places, const char *word)
+{
+	const char *name = offers->typed;
+	scoped_free char *whole = xasprintf("%s%s", word, name);
+	offers->typed = whole;
+	offer_selector(offers, places);
+	offers->typed = name;
+}
+
+void offer_names_of(struct offers *offers, const char *word)
+{
+	offer_after(offers, &(struct event_places){ 0 }, word);
+}
+
+void offer_selectors(struct offers *offers, const struct event_places *places)
+{
+	scoped_free char *kept = NULL;
+	for (const char *comma; (comma = strchr(offers->typed, ',')); offers->typed = comma + 1) {
+		scoped_free char *item = xstrndup(offers->typed, comma - offers->typed);
+		const char *colon = strrchr(item, ':');
+		if (!colon)
+			continue;
+		size_t length = probe_prefix_length(item);
+		item[length ? length : (size_t)(colon + 1 - item)] = '\0';
+		string_set(&kept, item);
+	}
+	// A name with no colon keeps what came before the previous one.
+	if (kept && !strchr(offers->typed, ':'))
+		offer_after(offers, places, kept);
+	if (!kept || strchr(offers->typed, ':') || !offers->rows.count)
+		offer_selector(offers, places);
+}

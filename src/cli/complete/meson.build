@@ -1,0 +1,3 @@
+command_sources += files(
+  'candidates.c', 'complete.c', 'event_names.c',
+)

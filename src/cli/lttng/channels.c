@@ -1,0 +1,291 @@
+/* The commands for a session's channels and their contexts. */
+#include <stdlib.h>
+
+#include "cli/common/event_listing.h"
+#include "cli/lttng/lttng_words.h"
+#include "cli/lttng/subcommands.h"
+
+struct attributes {
+	uint64_t numbers[CHANNEL_NUMBERS];
+	bool discards, overwrites;
+	bool per_user, per_process, is_global;
+};
+
+static struct error *round_up(void *target, struct error *err)
+{
+	uint64_t *number = target, rounded = 1;
+	while (rounded < *number && rounded < UINT64_C(1) << 40)
+		rounded *= 2;
+	if (!err && !*number)
+		return error_usage("a channel needs sub-buffers, of some size");
+	*number = rounded;
+	return err;
+}
+
+static struct error *set_subbuffer_size(void *target, const char *value)
+{
+	struct error *err = round_up(target, size_parse(value, target));
+	*(uint64_t *)target = *(uint64_t *)target < 4 * KIB ? 4 * KIB : *(uint64_t *)target;
+	return err;
+}
+
+static struct error *set_subbuffer_count(void *target, const char *value)
+{
+	return round_up(target, option_count(target, value));
+}
+
+static struct error *set_blocking(void *target, const char *value)
+{
+	*(uint64_t *)target = UINT64_MAX;
+	return strcmp(value, "inf") == 0 ? NULL : option_microseconds(target, value);
+}
+
+static struct error *check_value(const char *option, const char *values, const char *value)
+{
+	scoped_free char *word = xasprintf("|%s|", value);
+	return *value && !strchr(value, '|') && strstr(values, word) ?
+		       NULL :
+		       error_usage("--%s takes %.*s, not '%s'", option, (int)strlen(values) - 2,
+				   values + 1, value);
+}
+
+static struct error *check_output(void *unused UNUSED, const char *value)
+{
+	return check_value("output", "|mmap|splice|", value);
+}
+
+static struct error *check_allocation(void *unused UNUSED, const char *value)
+{
+	return check_value("buffer-allocation", "|per-cpu|per-channel|", value);
+}
+
+static struct error *check_preallocation(void *unused UNUSED, const char *value)
+{
+	return check_value("buffer-preallocation", "|preallocate|on-demand|", value);
+}
+
+static struct error *check_period(void *unused UNUSED, const char *value)
+{
+	return option_microseconds(&(uint64_t){ 0 }, value);
+}
+
+static struct error *check_reclaiming(void *unused UNUSED, const char *value)
+{
+	return text_has_prefix(value, "older-than:") ?
+		       check_period(NULL, value + strlen("older-than:")) :
+		       check_value("auto-reclaim-memory", "|off|consumed|older-than:AGE|", value);
+}
+
+static struct error *set_ownership(void *argument, const char *value)
+{
+	struct attributes *attributes = argument;
+	attributes->per_user |= strcmp(value, "user") == 0;
+	attributes->per_process |= strcmp(value, "process") == 0;
+	attributes->is_global |= strcmp(value, "system") == 0;
+	return check_value("buffer-ownership", "|user|process|system|", value);
+}
+
+static struct error *check_attributes(const struct attributes *attributes, enum domain domain)
+{
+	if (attributes->discards && attributes->overwrites)
+		return error_usage("give only one of --discard and --overwrite");
+	if (domain == DOMAIN_KERNEL && (attributes->per_user || attributes->per_process))
+		return error_usage("only applications' buffers can be a user's or a process's");
+	if (domain != DOMAIN_KERNEL && attributes->is_global)
+		return error_usage("only the kernel's buffers can be global");
+	return NULL;
+}
+
+#define AT(member) offsetof(struct attributes, member)
+
+static const struct option attribute_options[] = {
+	{ 0, "discard", NULL, "a full buffer drops new events (the default)", option_flag,
+	  AT(discards) },
+	{ 0, "overwrite", NULL, "it drops the oldest (the default with --snapshot)", option_flag,
+	  AT(overwrites) },
+	{ 0, "subbuf-size", "SIZE", "times the next, the room for each CPU", set_subbuffer_size,
+	  AT(numbers[CHANNEL_SUBBUFFER_SIZE]) },
+	{ 0, "num-subbuf", "COUNT", "(4)", set_subbuffer_count,
+	  AT(numbers[CHANNEL_SUBBUFFER_COUNT]) },
+	{ 0, "switch-timer", "PERIOD", "write events out this often, in us or with a unit",
+	  option_microseconds, AT(numbers[CHANNEL_SWITCH_TIMER]) },
+	{ 0, "monitor-timer", "PERIOD", "test triggers' conditions this often (1s)",
+	  option_microseconds, AT(numbers[CHANNEL_MONITOR_TIMER]) },
+	{ 0, "blocking-timeout", "TIME|inf", "for programs with LTTNG_UST_ALLOW_BLOCKING set",
+	  set_blocking, AT(numbers[CHANNEL_BLOCKING_TIMEOUT]) },
+	{ 'C', "tracefile-size", "SIZE", "begin a new file at this size", option_size,
+	  AT(numbers[CHANNEL_FILE_SIZE]) },
+	{ 'W', "tracefile-count", "COUNT", "keep only so many for each stream", option_count,
+	  AT(numbers[CHANNEL_FILE_COUNT]) },
+	{ 0, "read-timer", "PERIOD", NULL, option_microseconds, AT(numbers[CHANNEL_READ_TIMER]) },
+	{ 0, "output", "TYPE", NULL, check_output, 0 },
+	{ 0, "buffer-ownership", "MODEL", NULL, set_ownership, 0 },
+	{ 0, "buffers-uid", NULL, NULL, option_flag, AT(per_user) },
+	{ 0, "buffers-pid", NULL, NULL, option_flag, AT(per_process) },
+	{ 0, "buffers-global", NULL, NULL, option_flag, AT(is_global) },
+	{ 0, "watchdog-timer", "PERIOD", NULL, check_period, 0 },
+	{ 0, "buffer-allocation", "POLICY", NULL, check_allocation, 0 },
+	{ 0, "buffer-preallocation", "POLICY", NULL, check_preallocation, 0 },
+	{ 0, "auto-reclaim-memory", "POLICY", NULL, check_reclaiming, 0 },
+	{ 0 },
+};
+
+static struct error *take_names(struct order *order, struct error *err, enum domain *ret_domain,
+				struct strings *ret)
+{
+	*ret = (struct strings){ 0 };
+	if (!err && !*order->args)
+		return error_usage("name the channel");
+	if (!err)
+		strings_split(ret, *order->args);
+	return err ? err : order_domain(order, ret_domain);
+}
+
+static struct error *enable_channel(struct order *order, enum domain domain, const char *name,
+				    const struct attributes *attributes)
+{
+	struct session_config *config = order_draft(order);
+	struct channel_config *channel = channel_find(config, domain, name);
+	if (channel && !channel->is_disabled) {
+		order_warn(order, error_new("channel '%s' is enabled already, and its attributes "
+					    "cannot change",
+					    name));
+		order->reply->status = EXIT_WARNING;
+		return NULL;
+	}
+	order_say(order, "%s channel %s enabled for session %s", lttng_domain_name(domain), name,
+		  config->name);
+	if (channel) {
+		channel->is_disabled = false;
+		return NULL;
+	}
+	channel = channel_add(config, domain, name);
+	memcpy(channel->numbers, attributes->numbers, sizeof(channel->numbers));
+	channel->overwrites = attributes->overwrites ||
+			      (channel->overwrites && !attributes->discards);
+	struct error *warning = channel_review(config, channel);
+	if (warning)
+		order_warn(order, warning);
+	return domain == DOMAIN_KERNEL ? kernel_check_privileges() : NULL;
+}
+
+struct error *enable_channel_verb(struct order *order)
+{
+	struct attributes attributes = { .numbers[CHANNEL_MONITOR_TIMER] = MONITOR_TIMER_DEFAULT };
+	enum domain domain = DOMAIN_APPLICATIONS;
+	scoped(strings_destroy) struct strings names;
+	struct error *err = take_names(
+		order,
+		order_parse(order,
+			    &(struct syntax){ "NAME[,NAME] -u|-k [OPTION]...",
+					      "Adds a channel, a set of buffers with rules of its "
+					      "own, or enables it again.",
+					      1,
+					      TAKES_SESSION | TAKES_DOMAIN,
+					      { { "Options", attribute_options, &attributes } } }),
+		&domain, &names);
+	if (!err)
+		err = check_attributes(&attributes, domain);
+	if (!order_arrives(order, order->session, &err))
+		return err;
+	if (attributes.per_process)
+		order_warn(order, error_new("buffers are each user's, so the trace is in ust/uid "
+					    "and not in ust/pid; 'weft add-context -u -t vpid' "
+					    "tells processes apart"));
+	for (size_t i = 0; i < names.count && !err; i++)
+		err = enable_channel(order, domain, names.items[i], &attributes);
+	return err ? err : order_apply(order);
+}
+
+struct error *disable_channel_verb(struct order *order)
+{
+	enum domain domain = DOMAIN_APPLICATIONS;
+	scoped(strings_destroy) struct strings names;
+	struct error *err = take_names(
+		order,
+		order_parse(order, &(struct syntax){ "NAME[,NAME] -u|-k [OPTION]...",
+						     "Keeps a channel from recording, until it is "
+						     "enabled again.",
+						     1, .common = TAKES_SESSION | TAKES_DOMAIN }),
+		&domain, &names);
+	if (!order_arrives(order, order->session, &err))
+		return err;
+	for (size_t i = 0; i < names.count; i++) {
+		struct channel_config *channel;
+		if ((err = order_find_channel(order, domain, names.items[i], &channel)))
+			return err;
+		channel->is_disabled = true;
+		order_say(order, "%s channel %s disabled for session %s", lttng_domain_name(domain),
+			  channel->name, order->draft.name);
+	}
+	return order_apply(order);
+}
+
+struct context_request {
+	struct strings types;
+	bool lists;
+};
+
+static const struct option context_options[] = {
+	{ 't', "type", "CONTEXT", "such as vpid, procname or callstack-user; may be repeated",
+	  option_add, offsetof(struct context_request, types) },
+	{ 0, "list", NULL, "print the contexts that there are", option_flag,
+	  offsetof(struct context_request, lists) },
+	{ 0 },
+};
+
+static struct error *add_contexts(struct order *order, enum domain domain,
+				  const struct strings *types)
+{
+	struct session_config *config = order_draft(order);
+	struct channel_config *named = NULL;
+	bool has_any = false;
+	for (size_t i = 0; i < config->channel_count; i++)
+		has_any |= config->channels[i].domain == domain;
+	if (!has_any && !order->channel)
+		channel_add(config, domain, CHANNEL_DEFAULT);
+	struct error *err =
+		order->channel ? order_find_channel(order, domain, order->channel, &named) : NULL;
+	for (struct channel_config *channel = config->channels;
+	     channel < config->channels + config->channel_count; channel++) {
+		for (size_t i = 0; i < types->count && !err && channel->domain == domain &&
+				   (!named || channel == named);
+		     i++) {
+			err = channel_add_context(channel, types->items[i]);
+		}
+	}
+	for (size_t i = 0; i < types->count && !err; i++)
+		order_say(order, "%s context %s added to %s%s", lttng_domain_name(domain),
+			  types->items[i], named ? "channel " : "all channels",
+			  named ? named->name : "");
+	if (!err && domain == DOMAIN_KERNEL)
+		err = kernel_check_privileges();
+	return err ? err : order_apply(order);
+}
+
+struct error *add_context_verb(struct order *order)
+{
+	struct context_request request = { 0 };
+	enum domain domain = DOMAIN_APPLICATIONS;
+	struct error *err = order_parse(
+		order, &(struct syntax){ "-u|-k -t CONTEXT... [OPTION]...",
+					 "Has the events of a channel, or of all the domain's "
+					 "channels, carry a context from\nnow on.",
+					 0,
+					 TAKES_SESSION | TAKES_DOMAIN | TAKES_CHANNEL,
+					 { { "Options", context_options, &request } } });
+	if (!err && request.lists)
+		listing_contexts(&order->reply->out, false);
+	else if (!err && !(err = order_domain(order, &domain)) && !request.types.count)
+		err = error_usage("name a context with -t; --list shows them");
+	else if (order_arrives(order, order->session, &err))
+		err = add_contexts(order, domain, &request.types);
+	strings_destroy(&request.types);
+	return err;
+}
+
+struct error *reclaim_memory_verb(struct order *order UNUSED)
+{
+	return error_usage("reclaim-memory is not supported: a channel's buffers keep their size "
+			   "until its session ends");
+}

@@ -1,0 +1,250 @@
+/* The commands for a session's map channels. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/facts.h"
+#include "cli/lttng/subcommands.h"
+#include "control/session/map_rows.h"
+
+/* Which of some words with | between them it is. NULL is the first. */
+static unsigned choose(const char *option, const char *words, const char *value, struct error **err)
+{
+	scoped_free char *copy = xstrdup(words);
+	unsigned index = 0;
+	for (char *rest = copy; rest; index++)
+		if (!value || strcmp(strsep(&rest, "|"), value) == 0)
+			return index;
+	error_keep(err, error_usage("--%s takes %s, not '%s'", option, words, value));
+	return 0;
+}
+
+#define TYPES "user|kernel"
+#define VALUE_TYPES "signed-int-max|signed-int-64|signed-int-32"
+#define POLICIES "per-event|per-rule-match"
+#define OWNERS "user|process"
+#define FATES "sum-into-shared|drop"
+
+struct map_request {
+	const char *type, *value_type, *policy, *ownership, *fate;
+	uint64_t max_keys;
+};
+
+#define AT(member) offsetof(struct map_request, member)
+
+static const struct option add_options[] = {
+	{ 't', "type", TYPES, "whose events it counts", option_text, AT(type) },
+	{ 0, "max-key-count", "N", "further keys count as (other) (4096)", option_count,
+	  AT(max_keys) },
+	{ 0, "value-type", "TYPE", VALUE_TYPES, option_text, AT(value_type) },
+	{ 0, "update-policy", "POLICY", POLICIES, option_text, AT(policy) },
+	{ 0, "buffer-ownership", "OWNER", OWNERS, option_text, AT(ownership) },
+	{ 0, "dead-process-policy", "POLICY", FATES, option_text, AT(fate) },
+	{ 0 },
+};
+
+struct error *add_map_channel_verb(struct order *order)
+{
+	struct map_request request = { .max_keys = MAP_KEYS_DEFAULT };
+	struct error *err =
+		order_parse(order, &(struct syntax){ "[NAME] -t " TYPES " [OPTION]...",
+						     "Adds a map of counts. Triggers with the "
+						     "action incr-map-value fill it, while "
+						     "its\nsession is started.",
+						     1,
+						     TAKES_SESSION,
+						     { { "Options", add_options, &request } } });
+	struct map_config map = { NULL,
+				  choose("type", TYPES, request.type, &err),
+				  request.max_keys,
+				  choose("value-type", VALUE_TYPES, request.value_type, &err) == 2,
+				  choose("update-policy", POLICIES, request.policy, &err),
+				  choose("buffer-ownership", OWNERS "|system", request.ownership,
+					 &err) == 1,
+				  choose("dead-process-policy", FATES, request.fate, &err) };
+	if (!err && !request.type)
+		err = error_usage("give --type user or --type kernel");
+	if (!order_arrives(order, order->session, &err) ||
+	    (map.domain == DOMAIN_KERNEL && (err = kernel_check_privileges())))
+		return err;
+	struct session_config *config = order_draft(order);
+	map.name = string_copy(*order->args);
+	for (unsigned number = 0;
+	     !map.name || (!*order->args && map_config_find(config, map.domain, map.name));
+	     number++) {
+		free(map.name);
+		map.name = xasprintf("map%u", number);
+	}
+	*array_push(config->maps, config->map_count) = map;
+	order_say(order, "Map channel `%s` added to recording session `%s`.", map.name,
+		  config->name);
+	return order_apply(order);
+}
+
+struct error *increment_verb(struct order *order)
+{
+	struct runner *runner = order->runner;
+	const struct map_config *map =
+		*order->args && order->args[1] ?
+			map_config_find(&runner->config, DOMAIN_APPLICATIONS, *order->args) :
+			NULL;
+	if (map && runner->is_started)
+		maps_increment(&runner->maps, &runner->config, map, order->args[1]);
+	return NULL;
+}
+
+static void gather(struct order *order, const struct map_selection *selection,
+		   enum map_detail detail, struct map_rows *rows)
+{
+	uint64_t lost = map_rows_gather(rows, order->runner, selection, detail);
+	if (lost)
+		order_warn(order, error_new("%s event%s could not be counted; check the room in "
+					    "the run folder",
+					    count_format(lost).text, plural(lost)));
+}
+
+static void put_row(struct text *out, const struct map_rows *rows, const struct map_row *row,
+		    enum map_detail detail, bool json)
+{
+	const struct map_config *map = &rows->config->maps[row->of.channel];
+	const struct facts facts = { out, json };
+	if (json) {
+		text_puts(out, "{\"channel\": ");
+		facts_quote(&facts, map->name);
+		facts_text(&facts, "type", domain_names[map->domain]);
+		facts_text(&facts, "key", row->of.key);
+		text_printf(out, ", \"value\": %" PRId64 ", \"overflow\": %s", row->value,
+			    row->has_overflowed ? "true" : "false");
+	} else {
+		text_printf(out, "%15" PRId64 "%s  ", row->value,
+			    row->has_overflowed ? " (overflow)" : "");
+		facts_quote(&facts, row->of.key);
+	}
+	if (detail)
+		facts_text(&facts, "owner_type", owner_kind_names[row->of.kind]);
+	if (detail && (row->of.kind == OWNER_USER || row->of.kind == OWNER_PROCESS))
+		facts_number(&facts, "owner", row->of.owner);
+	if (detail == PER_CPU)
+		facts_number(&facts, "cpu", row->of.cpu);
+	text_puts(out, json ? "}\n" : "\n");
+}
+
+static struct error *show(struct order *order, const struct map_selection *selection)
+{
+	struct error *err = NULL;
+	const struct session_config *config = &order->runner->config;
+	unsigned per = choose("per", "channel|owner|cpu|part", selection->per, &err);
+	for (size_t i = 0; i < selection->types.count; i++)
+		choose("type", TYPES, selection->types.items[i], &err);
+	for (char **name = selection->channels.items;
+	     name < selection->channels.items + selection->channels.count; name++)
+		if (!map_config_find(config, DOMAIN_KERNEL, *name) &&
+		    !map_config_find(config, DOMAIN_APPLICATIONS, *name))
+			error_keep(&err, error_new("session '%s' has no map channel '%s'",
+						   config->name, *name));
+	struct map_rows rows;
+	gather(order, selection, MIN(per, PER_CPU), &rows);
+	rows.by_value = choose("sort-by", "key|value", selection->sort_by, &err);
+	rows.descends = choose("sort-order", "asc|desc", selection->sort_order, &err);
+	map_rows_sort(&rows);
+	for (size_t i = 0, shown = 0, channel = SIZE_MAX; i < rows.count; i++) {
+		const struct map_row *row = &rows.items[i];
+		shown = channel == row->of.channel ? shown : 0;
+		if ((selection->only_counted && !row->value && !row->has_overflowed) ||
+		    shown++ >= selection->limit)
+			continue;
+		if (channel != row->of.channel && !selection->json)
+			order_say(order, "map channel %s (%s)", config->maps[row->of.channel].name,
+				  domain_names[config->maps[row->of.channel].domain]);
+		channel = row->of.channel;
+		put_row(&order->reply->out, &rows, row, MIN(per, PER_CPU), selection->json);
+	}
+	if (!order->reply->out.length && !selection->json)
+		order_say(order, config->map_count ? "Nothing has been counted." :
+						     "The session has no map channel; 'weft "
+						     "add-map-channel' adds one.");
+	free(rows.items);
+	return err;
+}
+
+static struct error *add_user(void *list, const char *value)
+{
+	strings_add(list, value);
+	return tracked_parse(TRACKED_UID, value, &(uint32_t){ 0 });
+}
+
+static struct error *add_number(void *list, const char *value)
+{
+	strings_add(list, value);
+	return option_count(&(uint64_t){ 0 }, value);
+}
+
+#undef AT
+#define AT(member) offsetof(struct map_selection, member)
+
+static const struct option show_options[] = {
+	{ 'c', "channel", "NAME", "only this map channel", option_add, AT(channels) },
+	{ 0, "type", TYPES, "only those of a type", option_add, AT(types) },
+	{ 0, "key", "KEY", "only this key", option_add, AT(keys) },
+	{ 0, "key-glob", "PATTERN", "only these, with * for any text", option_add, AT(globs) },
+	{ 0, "uid", "USER", "only what a user's programs counted", add_user, AT(uids) },
+	{ 0, "all-uids", NULL, "or any user's", option_flag, AT(kinds[OWNER_USER]) },
+	{ 0, "pid", "PID", "or a process, in a map that each owns", add_number, AT(pids) },
+	{ 0, "all-pids", NULL, "or any process", option_flag, AT(kinds[OWNER_PROCESS]) },
+	{ 0, "system", NULL, "or the kernel", option_flag, AT(kinds[OWNER_KERNEL]) },
+	{ 0, "shared", NULL, "or processes that have ended, and sessions' conditions", option_flag,
+	  AT(kinds[OWNER_SHARED]) },
+	{ 0, "cpu-id", "CPU", "only what was counted there", add_number, AT(cpus) },
+	{ 0, "part-id", "CPU", NULL, add_number, AT(cpus) },
+	{ 0, "non-init-values", NULL, "leave out zeros", option_flag, AT(only_counted) },
+	{ 0, "per", "channel|owner|cpu", "how far to add counts up", option_text, AT(per) },
+	{ 0, "sort-by", "key|value", "within a channel", option_text, AT(sort_by) },
+	{ 0, "sort-order", "asc|desc", "rising or falling", option_text, AT(sort_order) },
+	{ 0, "limit", "N", "rows for each channel", option_count, AT(limit) },
+	{ 0, "json", NULL, "print a JSON object on each line", option_flag, AT(json) },
+	{ 0 },
+};
+
+struct error *show_maps_verb(struct order *order)
+{
+	struct map_selection selection = { .limit = UINT64_MAX };
+	struct error *err =
+		order_parse(order, &(struct syntax){ "[OPTION]...",
+						     "Shows the counts in a session's map "
+						     "channels. An option that chooses some may "
+						     "be\nrepeated.",
+						     0,
+						     TAKES_SESSION,
+						     { { "Options", show_options, &selection } } });
+	if (order_arrives(order, order->session, &err))
+		err = show(order, &selection);
+	struct strings *lists[] = { &selection.channels, &selection.types, &selection.keys,
+				    &selection.globs,	 &selection.uids,  &selection.pids,
+				    &selection.cpus };
+	for (size_t i = 0; i < COUNT_OF(lists); i++)
+		strings_destroy(lists[i]);
+	return err;
+}
+
+struct error *export_maps_verb(struct order *order)
+{
+	static const struct option options[] = {
+		{ 'f', "format", "sqlite", "the only one", option_text, 0 }, { 0 }
+	};
+	const char *format = NULL;
+	struct error *err =
+		order_parse(order, &(struct syntax){ "[OPTION]...",
+						     "Prints a session's maps as a script for "
+						     "SQLite, with the view vmap over them all.",
+						     0,
+						     TAKES_SESSION,
+						     { { "Options", options, &format } } });
+	choose("format", "sqlite", format, &err);
+	if (!order_arrives(order, order->session, &err))
+		return err;
+	struct map_rows rows;
+	gather(order, &(struct map_selection){ 0 }, PER_CPU, &rows);
+	map_rows_export(&order->reply->out, &rows);
+	free(rows.items);
+	return NULL;
+}

@@ -1,0 +1,207 @@
+#include "control/config/recorder_plan.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "record/recorder.h"
+#include "rule/rule_check.h"
+
+struct plan *plan_create(enum action action)
+{
+	struct plan *plan = xcalloc(1, sizeof(*plan));
+	plan->options = (struct session_options){ RULES_INIT, .scope.kind = SCOPE_ALL,
+						  .starts_paused = true };
+	plan->options.rules.action = action;
+	plan->contexts.no_defaults = action != ACTION_NOTIFY;
+	if (action != ACTION_RECORD)
+		plan->options.output =
+			(struct output_options){ OUTPUT_FED, .reader = reader_create(NULL, NULL) };
+	return plan;
+}
+
+void plan_destroy(struct plan *plan)
+{
+	if (!plan)
+		return;
+	if (plan->has_catalog)
+		kernel_catalog_destroy(&plan->catalog);
+	if (plan->options.output.reader)
+		reader_destroy(plan->options.output.reader);
+	rules_destroy(&plan->options.rules);
+	strings_destroy(&plan->texts);
+	free(plan->news.items);
+	free(plan);
+}
+
+const char *plan_keep(struct plan *plan, const char *text)
+{
+	strings_add(&plan->texts, text);
+	return plan->texts.items[plan->texts.count - 1];
+}
+
+static struct error *spell_user_probe(const struct rule_config *config, char **ret)
+{
+	struct user_location place;
+	struct error *err = user_location_parse(config->location, &place);
+	if (err)
+		return err;
+	scoped_free char *path = probe_quote_file(place.path, false);
+	*ret = place.provider ?
+		       xasprintf("usdt:%s:%s:%s", path, place.provider, place.symbol) :
+		       xasprintf("%s:%s:%s",
+				 config->type == RULE_USER_FUNCTION ? "uretprobe" : "uprobe", path,
+				 place.symbol);
+	free(place.path);
+	return NULL;
+}
+
+static struct error *spell(const struct rule_config *config, bool of_kernel, char **ret)
+{
+	if (config->type == RULE_USER_PROBE || config->type == RULE_USER_FUNCTION)
+		return spell_user_probe(config, ret);
+	if (config->type == RULE_PROBE || config->type == RULE_FUNCTION)
+		*ret = xasprintf("%s:%s", config->type == RULE_PROBE ? "kprobe" : "kretprobe",
+				 config->location);
+	else if (config->type == RULE_SELECTOR || !of_kernel)
+		*ret = xstrdup(config->type == RULE_SELECTOR ? config->name : "*");
+	else
+		*ret = xasprintf("%s:%s", config->type == RULE_SYSCALL ? "syscall" : "kernel",
+				 config->name);
+	return NULL;
+}
+
+/* LTTng matches a pattern against the whole name, and takes one that can match nothing. */
+static struct error *add_plainly(struct text *list, const char *pattern)
+{
+	text_printf(list, "%s\n", pattern);
+	return *pattern && !strchr(pattern, '\n') && strlen(pattern) <= EVENT_NAME_MAX ?
+		       NULL :
+		       error_usage("'%.300s' cannot be an event's name", pattern);
+}
+
+static struct error *set_names(struct rules *rules, const struct rule_config *config,
+			       bool of_kernel)
+{
+	struct rule *rule = &rules->items[rules->count - 1];
+	bool is_plain = config->type == RULE_TRACEPOINT && !of_kernel;
+	rule->names.applications.length = is_plain ? 0 : rule->names.applications.length;
+	struct error *err = is_plain ? add_plainly(&rule->names.applications, config->name) : NULL;
+	for (size_t i = 0; i < config->exclusions.count && !err; i++)
+		err = is_plain ? add_plainly(&rule->exclusions.applications,
+					     config->exclusions.items[i]) :
+				 rules_exclude(rules, config->exclusions.items[i]);
+	if (!err && config->half)
+		err = rules_exclude(rules, config->half == HALF_ENTRY ? "*syscall_exit_*" :
+									"*syscall_entry_*");
+	const char *event_name = config->event_name ? config->event_name :
+				 config->location   ? config->name :
+						      NULL;
+	if (!err && event_name)
+		err = rules_name_event(rules, event_name);
+	for (size_t i = 0; i < config->fetches.count && !err; i++)
+		err = rules_fetch(rules, config->fetches.items[i]);
+	return err;
+}
+
+static void keep_domains(struct patterns *names, unsigned domains, const char *folder)
+{
+	if (!(domains & DOMAIN_BIT(DOMAIN_APPLICATIONS)))
+		names->applications.length = 0;
+	if (!(domains & DOMAIN_BIT(DOMAIN_KERNEL))) {
+		names->kernel.length = 0;
+		while (names->probe_count)
+			probe_spec_destroy(&names->probes[--names->probe_count]);
+	}
+	for (struct probe_spec *spec = names->probes;
+	     folder && spec < names->probes + names->probe_count; spec++) {
+		scoped_free char *path = spec->file && spec->target != PROBE_KERNEL ?
+						 path_from(folder, spec->file) :
+						 NULL;
+		if (path && (strchr(spec->file, '/') || access(path, F_OK) == 0))
+			string_set(&spec->file, path);
+	}
+}
+
+static struct error *add_tracker(struct rules *rules, enum tracked kind, const struct numbers *ids)
+{
+	scoped_text struct text test = { 0 };
+	text_printf(&test, ids->count ? "$ctx.%s in (" : "0", tracked_names[kind]);
+	for (size_t i = 0; i < ids->count; i++)
+		text_printf(&test, "%u%s", ids->items[i], i + 1 < ids->count ? "," : ")");
+	struct error *err = rules_filter(rules, text_string(&test));
+	error_destroy(err);
+	return err ? error_usage("too many ids are tracked; about 120 fit, less a rule's own "
+				 "filter") :
+		     NULL;
+}
+
+struct error *plan_add_rule(struct plan *plan, const struct rule_config *config, unsigned domains,
+			    const struct tracker trackers[TRACKED_KINDS])
+{
+	struct rules *rules = &plan->options.rules;
+	bool of_kernel = domains == DOMAIN_BIT(DOMAIN_KERNEL),
+	     is_own = config->type == RULE_SELECTOR;
+	scoped_free char *selector = NULL;
+	struct error *err = spell(config, of_kernel, &selector);
+	if (err || (err = rules_select(rules, plan_keep(plan, selector))) ||
+	    (err = set_names(rules, config, of_kernel)))
+		return err;
+	struct rule *rule = &rules->items[rules->count - 1];
+	keep_domains(&rule->names, domains, config->folder);
+	rule->lacks_state = !is_own;
+	/* A probe must fit when it is added. Later, a file that has gone must not block changes. */
+	rule->is_preset = !is_own && !(config->location && config->is_new);
+	rule->stacks = config->stacks;
+	rule->level_max = config->level_test ? config->level : LEVEL_LAST;
+	rule->level_min = config->level_test == LEVELS_ONLY ? config->level : 0;
+	if (config->is_new)
+		*array_push(plan->news.items, plan->news.count) = rules->count - 1;
+	if (config->filter && !(err = rules_filter(rules, config->filter)) && !is_own)
+		err = filter_make_whole(&rule->filter);
+	for (int kind = 0; trackers && kind < TRACKED_KINDS && !err; kind++)
+		err = trackers[kind].is_narrowed ? add_tracker(rules, kind, &trackers[kind].ids) :
+						   NULL;
+	return err;
+}
+
+static void warn_of_unmatched(const struct plan *plan, warning_handler *warn)
+{
+	scoped_free const struct event_type **types = NULL;
+	size_t count = 0;
+	kernel_catalog_types(&plan->catalog, false, &types, &count);
+	for (size_t i = 0; i < plan->news.count; i++) {
+		const struct rule *rule = &plan->options.rules.items[plan->news.items[i]];
+		for (struct word pattern = { 0 }; pattern_next(&rule->names.kernel, &pattern);) {
+			struct error *warning = rule_check_kernel_pattern(pattern, types, count);
+			if (warning)
+				warn(warning);
+		}
+	}
+}
+
+struct error *plan_settle(struct plan *plan, warning_handler *warn)
+{
+	struct session_options *options = &plan->options;
+	options->contexts = rules_settle_contexts(&options->rules, &plan->contexts);
+	struct error *err = session_check_rules(&options->rules);
+	if (err || !rules_reach_kernel(&options->rules))
+		return err;
+	plan->has_catalog = true;
+	if ((err = kernel_catalog_init(&plan->catalog,
+				       &(struct catalog_request){ &options->rules, DEPTH_SITES,
+								  &options->scope.pids, NULL })))
+		return err;
+	warn_of_unmatched(plan, warn);
+	for (size_t i = 0; i < plan->catalog.points.count; i++)
+		options->kernel = plan->catalog.points.items[i].is_selected ? &plan->catalog :
+									      options->kernel;
+	return options->kernel ? kernel_catalog_settle(options->kernel,
+						       plan->news.count ? warn : error_destroy) :
+				 NULL;
+}
+
+bool plan_is_empty(const struct plan *plan)
+{
+	return !plan->options.kernel && !rules_reach_applications(&plan->options.rules);
+}

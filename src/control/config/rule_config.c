@@ -1,0 +1,211 @@
+#include "control/config/rule_config.h"
+
+#include <stdlib.h>
+
+#include "base/facts.h"
+#include "event/level.h"
+#include "rule/rule.h"
+
+const char *const rule_type_names[RULE_TYPES] = {
+	"tracepoint",	      "syscall",  "probe", "function", "userspace-probe",
+	"userspace-function", "selector",
+};
+
+void rule_config_copy(struct rule_config *into, const struct rule_config *from)
+{
+	*into = *from;
+	into->name = string_copy(from->name);
+	into->location = string_copy(from->location);
+	into->filter = string_copy(from->filter);
+	into->event_name = string_copy(from->event_name);
+	into->folder = string_copy(from->folder);
+	strings_copy(&into->exclusions, &from->exclusions);
+	strings_copy(&into->fetches, &from->fetches);
+	into->is_new = false;
+}
+
+void rule_config_destroy(struct rule_config *rule)
+{
+	free(rule->name);
+	free(rule->location);
+	free(rule->filter);
+	free(rule->event_name);
+	free(rule->folder);
+	strings_destroy(&rule->exclusions);
+	strings_destroy(&rule->fetches);
+}
+
+static bool have_same(const struct strings *a, const struct strings *b)
+{
+	bool same = true;
+	for (size_t i = 0; i < a->count + b->count; i++)
+		same &= i < a->count ? strings_have(b, a->items[i]) :
+				       strings_have(a, b->items[i - a->count]);
+	return same;
+}
+
+bool rule_configs_equal(const struct rule_config *a, const struct rule_config *b)
+{
+	return a->type == b->type && strings_equal(a->name, b->name) &&
+	       strings_equal(a->location, b->location) && strings_equal(a->filter, b->filter) &&
+	       strings_equal(a->event_name, b->event_name) &&
+	       have_same(&a->exclusions, &b->exclusions) && have_same(&a->fetches, &b->fetches) &&
+	       a->level_test == b->level_test && (!a->level_test || a->level == b->level) &&
+	       a->half == b->half && a->stacks.halves == b->stacks.halves &&
+	       a->stacks.copy_size == b->stacks.copy_size &&
+	       a->stacks.by_frame_pointers == b->stacks.by_frame_pointers;
+}
+
+void rule_config_describe(struct text *out, const struct rule_config *rule, bool json)
+{
+	text_puts(out, json ? "\"name\": " : "");
+	struct facts facts = { out, json };
+	facts_quote(&facts, rule->name);
+	text_printf(out, json ? ", \"type\": \"%s%s\"" : " (%s%s", rule_type_names[rule->type],
+		    rule->half == HALF_ENTRY ? ":entry" :
+		    rule->half		     ? ":exit" :
+					       "");
+	facts_text(&facts, "location", rule->location);
+	facts_text(&facts, "filter", rule->filter);
+	facts_list(&facts, "exclusions", &rule->exclusions);
+	facts_text(&facts, "loglevel",
+		   rule->level_test == LEVELS_AT_LEAST ? level_name(rule->level) : NULL);
+	facts_text(&facts, "loglevel_only",
+		   rule->level_test == LEVELS_ONLY ? level_name(rule->level) : NULL);
+	facts_text(&facts, "stack", stack_halves_names[rule->stacks.halves & STACK_BOTH]);
+	facts_list(&facts, "fetches", &rule->fetches);
+	facts_text(&facts, "event_name", rule->event_name);
+	text_puts(out, json ? "" : ")");
+}
+
+struct error *user_location_parse(const char *text, struct user_location *ret)
+{
+	bool is_marker = text_has_prefix(text, "sdt:");
+	const char *at = text + (is_marker || text_has_prefix(text, "elf:") ? strlen("sdt:") : 0);
+	scoped_free char *path = probe_take_file(&at);
+	// The provider and the symbol share the path's allocation.
+	*ret = (struct user_location){ xasprintf("%s%s", path, at), .provider = NULL };
+	char *rest = *at ? ret->path + strlen(path) + 1 : NULL;
+	ret->path[strlen(path)] = '\0';
+	ret->provider = is_marker ? strsep(&rest, ":") : NULL;
+	ret->symbol = rest;
+	if (*ret->path && rest && *rest)
+		return NULL;
+	free(take_ptr(&ret->path));
+	return error_usage("'%s' is no place in a file; write [elf:]PATH:SYMBOL or "
+			   "sdt:PATH:PROVIDER:NAME",
+			   text);
+}
+
+char *user_location_spell(const struct user_location *place)
+{
+	scoped_free char *path = probe_quote_file(place->path, false);
+	return place->provider ? xasprintf("sdt:%s:%s:%s", path, place->provider, place->symbol) :
+				 xasprintf("elf:%s:%s", path, place->symbol);
+}
+
+struct rule_config *rule_configs_latest(struct rule_configs *rules)
+{
+	return rules->count ? &rules->items[rules->count - 1] : &rules->common;
+}
+
+void rule_configs_destroy(struct rule_configs *rules)
+{
+	rule_config_destroy(&rules->common);
+	for (size_t i = 0; i < rules->count; i++)
+		rule_config_destroy(&rules->items[i]);
+	free(rules->items);
+}
+
+struct error *selector_domains(const char *selector, unsigned *ret)
+{
+	scoped(rules_destroy) struct rules rules = RULES_INIT;
+	struct error *err = rules_select(&rules, selector);
+	*ret = rules_reach_applications(&rules) << DOMAIN_APPLICATIONS | rules_reach_kernel(&rules)
+										 << DOMAIN_KERNEL;
+	return err;
+}
+
+struct error *rule_configs_start(void *argument, const char *value)
+{
+	struct rule_configs *rules = argument;
+	struct rule_config *rule = array_push(rules->items, rules->count);
+	rule_config_copy(rule, &rules->common);
+	rule->type = RULE_SELECTOR;
+	string_set(&rule->name, value);
+	return selector_domains(value, &(unsigned){ 0 });
+}
+
+static struct error *add_filter(void *rules, const char *value)
+{
+	struct rule_config *rule = rule_configs_latest(rules);
+	scoped(filter_destroy) struct filter alone = { 0 };
+	scoped_free char *before = rule->filter;
+	rule->filter = before ? xasprintf("(%s) && (%s)", before, value) : xstrdup(value);
+	return filter_add(&alone, value);
+}
+
+static struct error *add_exclusions(void *rules, const char *value)
+{
+	struct rule_config *rule = rule_configs_latest(rules);
+	// In a selector's list, a name keeps the provider before it.
+	(rule->type == RULE_SELECTOR ? strings_add : strings_split)(&rule->exclusions, value);
+	return NULL;
+}
+
+static struct error *set_least_level(void *rules, const char *value)
+{
+	rule_configs_latest(rules)->level_test = LEVELS_AT_LEAST;
+	return level_parse(value, &rule_configs_latest(rules)->level);
+}
+
+static struct error *set_only_level(void *rules, const char *value)
+{
+	rule_configs_latest(rules)->level_test = LEVELS_ONLY;
+	return level_parse(value, &rule_configs_latest(rules)->level);
+}
+
+static struct error *set_stacks(void *rules, const char *value)
+{
+	return stack_wish_set_halves(&rule_configs_latest(rules)->stacks, value);
+}
+
+static struct error *set_unwinding(void *rules, const char *value)
+{
+	return stack_wish_set_unwinding(&rule_configs_latest(rules)->stacks, value);
+}
+
+static struct error *set_stack_size(void *rules, const char *value)
+{
+	return stack_wish_set_size(&rule_configs_latest(rules)->stacks, value);
+}
+
+static struct error *add_fetch(void *rules, const char *value)
+{
+	strings_add(&rule_configs_latest(rules)->fetches, value);
+	return NULL;
+}
+
+static struct error *name_event(void *rules, const char *value)
+{
+	string_set(&rule_configs_latest(rules)->event_name, value);
+	return NULL;
+}
+
+const struct option rule_config_options[] = {
+	{ 'e', "event", "SELECTOR", "start a rule as 'weft record' takes it", rule_configs_start,
+	  0 },
+	{ 'f', "filter", "EXPR", "keep the events for which this is true", add_filter, 0 },
+	{ 'x', "exclude", "PATTERN[,PATTERN]", "leave these names out", add_exclusions, 0 },
+	{ 0, "exclude-name", "PATTERN", NULL, add_exclusions, 0 },
+	{ 0, "loglevel", "LEVEL", "at least this severe", set_least_level, 0 },
+	{ 0, "loglevel-only", "LEVEL", "exactly this severe", set_only_level, 0 },
+	{ 0, "stack", "[=user|kernel|both]", "add the call stack", set_stacks, 0 },
+	{ 0, "unwind", "cfi|fp", "by the files' tables, or faster by frame pointers", set_unwinding,
+	  0 },
+	{ 0, "stack-size", "SIZE", "the most of a user's stack to unwind (32k)", set_stack_size,
+	  0 },
+	{ 0, "fetch", "[NAME=]FETCH[:TYPE]", "one more field for a probe", add_fetch, 0 },
+	{ 'E', "event-name", "NAME", "what to call a probe's event", name_event, 0 },
+	{ 0 },
+};

@@ -1,0 +1,77 @@
+/* A rule as a user gave it to a background session or a trigger, in LTTng's form or in weft's. */
+#pragma once
+
+#include "base/options.h"
+#include "base/strings.h"
+#include "event/context_options.h"
+#include "runtime/event/field_type.h"
+
+enum rule_type {
+	RULE_TRACEPOINT,
+	RULE_SYSCALL,
+	RULE_PROBE,
+	RULE_FUNCTION,
+	RULE_USER_PROBE,
+	RULE_USER_FUNCTION,
+	RULE_SELECTOR, /* weft's own, with -e */
+	RULE_TYPES
+};
+
+extern const char *const rule_type_names[RULE_TYPES];
+
+enum level_test { LEVELS_ALL, LEVELS_AT_LEAST, LEVELS_ONLY };
+
+/* All zeros is ready. */
+struct rule_config {
+	enum rule_type type;
+	char *name;	/* a pattern, the name of a probe's event, or a selector */
+	char *location; /* of a probe */
+	char *filter;
+	struct strings exclusions;
+	enum level_test level_test;
+	int level;
+	enum half half; /* of a system call, if it is not for both */
+	struct stack_wish stacks;
+	struct strings fetches;
+	char *event_name;
+	char *folder; /* from which its files are found */
+	bool is_disabled;
+	bool is_new; /* so a warning about it is news; a copy is not */
+};
+
+void rule_config_copy(struct rule_config *into, const struct rule_config *from);
+void rule_config_destroy(struct rule_config *rule);
+bool rule_configs_equal(const struct rule_config *a, const struct rule_config *b);
+/* On one line, or as the members of a JSON object. */
+void rule_config_describe(struct text *out, const struct rule_config *rule, bool json);
+
+/* The place of a probe in a file: "[elf:]PATH:SYMBOL" or "sdt:PATH:PROVIDER:NAME". */
+struct user_location {
+	char *path;	/* which the others lie in, to free */
+	char *provider; /* or NULL */
+	char *symbol;
+};
+
+struct error *user_location_parse(const char *text, struct user_location *ret);
+/* The reverse, for the caller to free. */
+char *user_location_spell(const struct user_location *place);
+
+/* Rules that are being read from a command line. Options ahead of the first -e go to common. */
+struct rule_configs {
+	struct rule_config common;
+	struct rule_config *items;
+	size_t count;
+};
+
+struct rule_config *rule_configs_latest(struct rule_configs *rules);
+void rule_configs_destroy(struct rule_configs *rules);
+
+/* For -e. */
+struct error *rule_configs_start(void *argument, const char *value);
+/* The state is a struct rule_configs. */
+extern const struct option rule_config_options[];
+
+#define DOMAIN_BIT(domain) (1U << (domain))
+
+/* A bit for each domain that a selector reaches. */
+struct error *selector_domains(const char *selector, unsigned *ret);

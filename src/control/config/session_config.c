@@ -1,0 +1,306 @@
+#include "control/config/session_config.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/escape.h"
+#include "base/file.h"
+#include "runtime/event/count_cell.h"
+#include "runtime/shm/ring.h"
+
+const char *const domain_names[DOMAINS] = { "user", "kernel" };
+const char *const tracked_names[TRACKED_KINDS] = { "pid", "vpid", "uid", "vuid", "gid", "vgid" };
+const char *const session_mode_names[SESSION_MODES] = { "normal", "snapshot", "live", "no-output" };
+const char *const channel_number_names[CHANNEL_NUMBERS] = {
+	"subbuffer_size",      "subbuffer_count",  "switch_timer_interval",
+	"read_timer_interval", "blocking_timeout", "monitor_timer_interval",
+	"tracefile_size",      "tracefile_count",
+};
+
+struct error *tracked_parse(enum tracked kind, const char *text, uint32_t *ret)
+{
+	const struct passwd *user = tracked_virtual(kind) == TRACKED_VUID ? getpwnam(text) : NULL;
+	const struct group *group = kind >= TRACKED_GID ? getgrnam(text) : NULL;
+	char *end;
+	unsigned long long id = strtoull(text, &end, 10);
+	bool is_number = *text >= '0' && *text <= '9' && !*end && id < UINT32_MAX;
+	*ret = is_number ? id : user ? user->pw_uid : group ? group->gr_gid : 0;
+	return is_number || user || group ? NULL :
+					    error_usage("'%s' is no %s", text,
+							kind < TRACKED_UID ? "process's id" :
+							kind < TRACKED_GID ? "user" :
+									     "group");
+}
+
+static void channel_copy(struct channel_config *into, const struct channel_config *from)
+{
+	*into = *from;
+	into->name = xstrdup(from->name);
+	into->rules = NULL;
+	into->rule_count = 0;
+	for (size_t i = 0; i < from->rule_count; i++)
+		rule_config_copy(array_push(into->rules, into->rule_count), &from->rules[i]);
+	strings_copy(&into->contexts, &from->contexts);
+}
+
+void session_config_copy(struct session_config *into, const struct session_config *from)
+{
+	*into = (struct session_config){ string_copy(from->name),
+					 from->mode,
+					 string_copy(from->path),
+					 from->live_timer,
+					 string_copy(from->live_address),
+					 { string_copy(from->snapshots.name),
+					   string_copy(from->snapshots.path),
+					   from->snapshots.max_size, from->snapshots.id },
+					 from->rotation_timer,
+					 .rotation_size = from->rotation_size };
+	for (size_t i = 0; i < from->channel_count; i++)
+		channel_copy(array_push(into->channels, into->channel_count), &from->channels[i]);
+	for (size_t i = 0; i < from->map_count; i++) {
+		struct map_config *map = array_push(into->maps, into->map_count);
+		*map = from->maps[i];
+		map->name = xstrdup(map->name);
+	}
+	for (int domain = 0; domain < DOMAINS; domain++) {
+		for (int kind = 0; kind < TRACKED_KINDS; kind++) {
+			const struct tracker *tracker = &from->trackers[domain][kind];
+			struct tracker *copy = &into->trackers[domain][kind];
+			copy->is_narrowed = tracker->is_narrowed;
+			for (size_t i = 0; i < tracker->ids.count; i++)
+				*array_push(copy->ids.items, copy->ids.count) =
+					tracker->ids.items[i];
+		}
+	}
+}
+
+void session_config_destroy(struct session_config *config)
+{
+	for (struct channel_config *channel = config->channels;
+	     channel < config->channels + config->channel_count; channel++) {
+		for (size_t i = 0; i < channel->rule_count; i++)
+			rule_config_destroy(&channel->rules[i]);
+		free(channel->rules);
+		free(channel->name);
+		strings_destroy(&channel->contexts);
+	}
+	for (size_t i = 0; i < config->map_count; i++)
+		free(config->maps[i].name);
+	for (int domain = 0; domain < DOMAINS; domain++)
+		for (int kind = 0; kind < TRACKED_KINDS; kind++)
+			free(config->trackers[domain][kind].ids.items);
+	free(config->channels);
+	free(config->maps);
+	free(config->snapshots.name);
+	free(config->snapshots.path);
+	free(config->live_address);
+	free(config->path);
+	free(config->name);
+	*config = (struct session_config){ 0 };
+}
+
+struct error *name_check(const char *what, const char *name)
+{
+	scoped_text struct text safe = { 0 };
+	escape_terminal(&safe, name, strlen(name));
+	const char *flaw = !*name	      ? "it is empty" :
+			   strchr(name, '/')  ? "it has a '/'" :
+			   strstr(name, "..") ? "it has '..'" :
+			   *name == '.'	      ? "it begins with '.'" :
+			   safe.length != strlen(name) ?
+					  "it has a control character, or is not UTF-8" :
+			   safe.length > CONFIG_NAME_MAX ? "it is longer than 220 bytes" :
+							   NULL;
+	return flaw ? error_usage("'%.250s' cannot name a %s: %s", name, what, flaw) : NULL;
+}
+
+uint64_t channel_subbuffer_size(const struct channel_config *channel)
+{
+	uint64_t size = channel->numbers[CHANNEL_SUBBUFFER_SIZE];
+	return size ? size : channel->domain == DOMAIN_KERNEL ? MIB : 512 * KIB;
+}
+
+uint64_t channel_subbuffer_count(const struct channel_config *channel)
+{
+	return channel->numbers[CHANNEL_SUBBUFFER_COUNT] ?
+		       channel->numbers[CHANNEL_SUBBUFFER_COUNT] :
+		       4;
+}
+
+bool channel_overwrites(const struct session_config *config, const struct channel_config *channel)
+{
+	return channel->overwrites && !config->path;
+}
+
+struct error *channel_review(const struct session_config *config,
+			     const struct channel_config *channel)
+{
+	return channel->overwrites == channel_overwrites(config, channel) ?
+		       NULL :
+		       error_new("session '%s' is written out as it goes, so a full buffer of "
+				 "channel '%s' drops the newest events, and counts them; "
+				 "--overwrite keeps the newest in a session with --snapshot",
+				 config->name, channel->name);
+}
+
+static struct error *channel_check(const struct session_config *config,
+				   const struct channel_config *channel)
+{
+	const uint64_t *numbers = channel->numbers;
+	if (channel_find(config, channel->domain, channel->name) != channel)
+		return error_usage("there are two of that name");
+	if (channel_subbuffer_size(channel) > RING_SIZE_MAX / channel_subbuffer_count(channel))
+		return error_usage("its sub-buffers together must not exceed 1G for each CPU");
+	if (numbers[CHANNEL_BLOCKING_TIMEOUT] && channel->domain == DOMAIN_KERNEL)
+		return error_usage("only applications can wait for room; leave out "
+				   "--blocking-timeout");
+	if (numbers[CHANNEL_BLOCKING_TIMEOUT] && channel->overwrites)
+		return error_usage("one that overwrites never waits; give --discard, or leave out "
+				   "--blocking-timeout");
+	if (numbers[CHANNEL_FILE_COUNT] && !numbers[CHANNEL_FILE_SIZE])
+		return error_usage("--tracefile-count needs --tracefile-size");
+	if (numbers[CHANNEL_FILE_SIZE] && numbers[CHANNEL_FILE_SIZE] < 4 * KIB)
+		return error_usage("--tracefile-size must be at least 4k");
+	return NULL;
+}
+
+struct error *session_config_check(const struct session_config *config)
+{
+	struct error *err = name_check("session", config->name);
+	if (!err && config->snapshots.name)
+		err = name_check("snapshot", config->snapshots.name);
+	if (!err && !config->path && (config->rotation_timer || config->rotation_size))
+		err = error_usage("a session that only takes snapshots has nothing to rotate");
+	for (const struct channel_config *channel = config->channels;
+	     !err && channel < config->channels + config->channel_count; channel++)
+		if (!(err = name_check("channel", channel->name)) &&
+		    (err = channel_check(config, channel)))
+			err = error_context(err, "channel '%s'", channel->name);
+	for (const struct map_config *map = config->maps;
+	     !err && map < config->maps + config->map_count; map++) {
+		if (map_config_find(config, map->domain, map->name) != map)
+			err = error_usage("there is a map channel '%s' already", map->name);
+		else if (!map->max_keys || map->max_keys > COUNT_ROWS_MAX)
+			err = error_usage("--max-key-count must be from 1 to %d", COUNT_ROWS_MAX);
+		else if (map->is_per_process && map->domain == DOMAIN_KERNEL)
+			err = error_usage("only applications' maps can be each process's own");
+		else
+			err = name_check("map channel", map->name);
+	}
+	return err;
+}
+
+struct channel_config *channel_find(const struct session_config *config, enum domain domain,
+				    const char *name)
+{
+	for (size_t i = 0; i < config->channel_count; i++)
+		if (config->channels[i].domain == domain &&
+		    strcmp(config->channels[i].name, name) == 0)
+			return &config->channels[i];
+	return NULL;
+}
+
+struct map_config *map_config_find(const struct session_config *config, enum domain domain,
+				   const char *name)
+{
+	for (size_t i = 0; i < config->map_count; i++)
+		if (config->maps[i].domain == domain && strcmp(config->maps[i].name, name) == 0)
+			return &config->maps[i];
+	return NULL;
+}
+
+struct channel_config *channel_add(struct session_config *config, enum domain domain,
+				   const char *name)
+{
+	struct channel_config *channel = array_push(config->channels, config->channel_count);
+	*channel =
+		(struct channel_config){ xstrdup(name), domain,
+					 .overwrites = config->mode == MODE_SNAPSHOT,
+					 .numbers[CHANNEL_MONITOR_TIMER] = MONITOR_TIMER_DEFAULT };
+	return channel;
+}
+
+struct error *channel_add_context(struct channel_config *channel, const char *name)
+{
+	if (text_has_prefix(name, "$app"))
+		return error_usage("'%s' is not supported: " NO_AGENTS, name);
+	struct context_choice choice = { 0 };
+	struct error *err = contexts_parse(name, &choice);
+	bool of_kernel = channel->domain == DOMAIN_KERNEL;
+	const struct later_contexts *own = &choice.added.later[channel->domain];
+	int count = __builtin_popcountll(choice.added.set) + __builtin_popcount(choice.stacks) +
+		    (int)own->counter_count;
+	if (!err &&
+	    (count != 1 || choice.no_defaults ||
+	     choice.added.later[!channel->domain].counter_count ||
+	     choice.added.set & ~(of_kernel ? CONTEXTS_OF_KERNEL : CONTEXTS_OF_APPLICATIONS) ||
+	     (!of_kernel && choice.stacks & STACK_KERNEL)))
+		err = error_usage("%s events have no context '%s'; 'weft add-context --list' shows "
+				  "which have which",
+				  of_kernel ? "the kernel's" : "applications'", name);
+	name = choice.stacks == STACK_USER ? "callstack-user" :
+	       choice.stacks		   ? "callstack-kernel" :
+					     name;
+	if (!err && !strings_have(&channel->contexts, name))
+		strings_add(&channel->contexts, name);
+	return err;
+}
+
+struct error *destination_parse(const char *folder, const char *url, char **ret)
+{
+	bool is_file = text_has_prefix(url, "file://");
+	if (!is_file && strstr(url, "://"))
+		return error_usage("'%s' is not supported: " NO_RELAY, url);
+	url += is_file ? strlen("file://") : 0;
+	if (!*url)
+		return error_usage("the output's path is empty");
+	free(*ret);
+	*ret = path_from(folder, url);
+	return NULL;
+}
+
+bool url_is_local_relay(const char *url)
+{
+	static const char *const hosts[] = { "localhost", "127.0.0.1", "[::1]" };
+	const char *rest = strstr(url, "://");
+	for (size_t i = 0; rest && !text_has_prefix(url, "file") && i < COUNT_OF(hosts); i++) {
+		const char *end =
+			text_has_prefix(rest + 3, hosts[i]) ? rest + 3 + strlen(hosts[i]) : "?";
+		// LTTng saves its default ports. Any others are of a relay that the user has set
+		// up.
+		end += text_has_prefix(end, ":5342") ? strlen(":5342") : 0;
+		end += text_has_prefix(end, ":5343") ? strlen(":5343") : 0;
+		if (!*end || strcmp(end, "/") == 0)
+			return true;
+	}
+	return false;
+}
+
+char *home_path(const char *folder, const char *name)
+{
+	const char *home = getenv("LTTNG_HOME");
+	home = home && *home ? home : getenv("HOME");
+	const struct passwd *user = home && *home ? NULL : getpwuid(geteuid());
+	scoped_free char *path = xasprintf("%s/%s",
+					   user		 ? user->pw_dir :
+					   home && *home ? home :
+							   ".",
+					   name);
+	return path_from(folder, path);
+}
+
+char *default_trace_path(const char *session, bool is_live)
+{
+	char host[65] = "";
+	if (is_live)
+		gethostname(host, sizeof(host) - 1);
+	bool is_dated = text_has_prefix(session, "auto-") &&
+			strlen(session) >= strlen("auto-YYYYmmdd-HHMMSS");
+	scoped_free char *here = getcwd(NULL, 0);
+	scoped_free char *name = xasprintf("lttng-traces/%s%s%s%s%s", host, *host ? "/" : "",
+					   session, is_dated ? "" : "-",
+					   is_dated ? "" : date_format(DATE_IN_NAMES).text);
+	return home_path(here ? here : "/", name);
+}

@@ -1,0 +1,493 @@
+#include "control/config/trigger_config.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/nearest_name.h"
+#include "control/ipc/endpoint.h"
+#include "event/level.h"
+
+const char *const condition_names[CONDITIONS] = {
+	"",
+	"event-rule-matches",
+	"channel-buffer-usage-ge",
+	"channel-buffer-usage-le",
+	"session-consumed-size-ge",
+	"session-rotation-starts",
+	"session-rotation-finishes",
+};
+const char *const action_names[ACTION_KINDS] = {
+	"notify",	  "start-session",    "stop-session",
+	"rotate-session", "snapshot-session", "incr-map-value",
+};
+
+/* An option belongs to the condition or action before it. */
+struct parsing {
+	struct trigger_config *trigger;
+	struct rule_configs rules;
+	bool is_in_condition;
+};
+
+static struct action_config *latest_action(const struct parsing *parsing)
+{
+	struct trigger_config *trigger = parsing->trigger;
+	return trigger->action_count && !parsing->is_in_condition ?
+		       &trigger->actions[trigger->action_count - 1] :
+		       NULL;
+}
+
+static bool is_in(const struct parsing *parsing, enum action_kind kind)
+{
+	return latest_action(parsing) && latest_action(parsing)->kind == kind;
+}
+
+static bool is_between(const struct parsing *parsing, enum condition first, enum condition last)
+{
+	return parsing->is_in_condition && parsing->trigger->condition >= first &&
+	       parsing->trigger->condition <= last;
+}
+
+static struct error *refuse_stray(const char *option, const char *owner)
+{
+	return error_usage("--%s is for %s; give it after that", option, owner);
+}
+
+static struct error *find_name(const char *what, const char *const *names, size_t count,
+			       const char *value, unsigned *ret)
+{
+	struct nearest nearest = { .typed = value };
+	for (*ret = 0; *ret < count; ++*ret) {
+		if (*value && strcmp(value, names[*ret]) == 0)
+			return NULL;
+		nearest_offer(&nearest, names[*ret]);
+	}
+	return nearest_advise(&nearest, error_usage("'%s' is not %s", value, what),
+			      "'weft add-trigger --help' lists them");
+}
+
+static struct error *set_condition(void *argument, const char *value)
+{
+	struct parsing *parsing = argument;
+	parsing->is_in_condition = true;
+	return parsing->trigger->condition ? error_usage("a trigger has one --condition") :
+					     find_name("a condition", condition_names, CONDITIONS,
+						       value, &parsing->trigger->condition);
+}
+
+static struct error *add_action(void *argument, const char *value)
+{
+	struct parsing *parsing = argument;
+	parsing->is_in_condition = false;
+	return find_name(
+		"an action", action_names, ACTION_KINDS, value,
+		&array_push(parsing->trigger->actions, parsing->trigger->action_count)->kind);
+}
+
+static struct error *set_name(void *argument, const char *value)
+{
+	struct parsing *parsing = argument;
+	bool is_rule = is_between(parsing, CONDITION_EVENT, CONDITION_EVENT) &&
+		       !parsing->rules.count;
+	string_set(is_rule			? &parsing->rules.common.name :
+		   is_in(parsing, ACT_SNAPSHOT) ? &latest_action(parsing)->snapshot.name :
+						  &parsing->trigger->name,
+		   value);
+	return is_rule ? NULL :
+			 name_check(is_in(parsing, ACT_SNAPSHOT) ? "snapshot" : "trigger", value);
+}
+
+static struct subject *latest_subject(struct parsing *parsing)
+{
+	return is_in(parsing, ACT_INCREMENT) ? &latest_action(parsing)->subject :
+	       is_between(parsing, CONDITION_USAGE_HIGH, CONDITIONS) ? &parsing->trigger->subject :
+								       NULL;
+}
+
+static struct error *set_session(void *parsing, const char *value)
+{
+	if (!latest_subject(parsing))
+		return refuse_stray("session", "a session's condition or incr-map-value");
+	string_set(&latest_subject(parsing)->session, value);
+	return name_check("session", value);
+}
+
+static struct error *set_channel(void *parsing, const char *value)
+{
+	if (!latest_subject(parsing))
+		return refuse_stray("channel", "a channel's condition or incr-map-value");
+	string_set(&latest_subject(parsing)->channel, value);
+	return NULL;
+}
+
+static struct error *set_domain(void *parsing, const char *value)
+{
+	if (!latest_subject(parsing))
+		return refuse_stray("domain", "a channel's condition");
+	for (int domain = 0; domain < DOMAINS; domain++) {
+		latest_subject(parsing)->domains = DOMAIN_BIT(domain);
+		if (strcmp(value, domain_names[domain]) == 0)
+			return NULL;
+	}
+	return error_usage("the domain '%s' is not supported; use user or kernel", value);
+}
+
+static struct error *set_threshold_size(void *argument, const char *value)
+{
+	struct parsing *parsing = argument;
+	if (!is_between(parsing, CONDITION_USAGE_HIGH, CONDITION_CONSUMED))
+		return refuse_stray("threshold-size", "a condition on a size");
+	struct error *err = size_parse(value, &parsing->trigger->threshold_size);
+	return err || parsing->trigger->threshold_size != UINT64_MAX ?
+		       err :
+		       error_usage("'%s' is too large", value);
+}
+
+static struct error *set_threshold_ratio(void *argument, const char *value)
+{
+	struct parsing *parsing = argument;
+	if (!is_between(parsing, CONDITION_USAGE_HIGH, CONDITION_USAGE_LOW))
+		return refuse_stray("threshold-ratio", "a condition on a buffer's usage");
+	char *end;
+	double ratio = parsing->trigger->threshold_ratio = strtod(value, &end);
+	return *value && !*end && ratio >= 0 && ratio <= 1 ?
+		       NULL :
+		       error_usage("'%s' is not a ratio from 0 to 1", value);
+}
+
+static struct error *set_rule_type(struct parsing *parsing, const char *value)
+{
+	static const struct {
+		const char *name;
+		enum rule_type type;
+		enum half half;
+	} types[] = {
+		{ "tracepoint", RULE_TRACEPOINT, HALF_WHOLE },
+		{ "syscall", RULE_SYSCALL, HALF_WHOLE },
+		{ "syscall:entry+exit", RULE_SYSCALL, HALF_WHOLE },
+		{ "syscall:entry", RULE_SYSCALL, HALF_ENTRY },
+		{ "syscall:exit", RULE_SYSCALL, HALF_EXIT },
+		{ "kprobe", RULE_PROBE, HALF_WHOLE },
+		{ "kretprobe", RULE_FUNCTION, HALF_WHOLE },
+		{ "uprobe", RULE_USER_PROBE, HALF_WHOLE },
+		{ "uretprobe", RULE_USER_FUNCTION, HALF_WHOLE },
+	};
+	bool is_user = strcmp(value, "user") == 0 || strcmp(value, "user:tracepoint") == 0;
+	const char *name =
+		is_user || strcmp(value, "kernel") == 0 ?
+			"tracepoint" :
+			value + (text_has_prefix(value, "kernel:") ? strlen("kernel:") : 0);
+	parsing->trigger->subject.domains =
+		DOMAIN_BIT(is_user ? DOMAIN_APPLICATIONS : DOMAIN_KERNEL);
+	for (size_t i = 0; i < COUNT_OF(types); i++) {
+		parsing->rules.common.type = types[i].type;
+		parsing->rules.common.half = types[i].half;
+		if (strcmp(name, types[i].name) == 0)
+			return NULL;
+	}
+	return error_usage("the rule type '%s' is not supported; use user, kernel, "
+			   "syscall[:entry|:exit], kprobe, kretprobe, uprobe or uretprobe",
+			   value);
+}
+
+/* -t stands for two options. */
+static struct error *set_type(void *parsing, const char *value)
+{
+	return is_in(parsing, ACT_INCREMENT) ?
+		       set_domain(parsing, value) :
+	       is_between(parsing, CONDITION_USAGE_HIGH, CONDITION_CONSUMED) ?
+		       set_threshold_size(parsing, value) :
+	       is_between(parsing, CONDITION_EVENT, CONDITION_EVENT) ?
+		       set_rule_type(parsing, value) :
+		       refuse_stray("type", "event-rule-matches or incr-map-value");
+}
+
+static struct error *set_levels(void *argument, const char *value)
+{
+	struct rule_config *rule = rule_configs_latest(&((struct parsing *)argument)->rules);
+	const char *dots = strstr(value, "..");
+	scoped_free char *level =
+		xstrndup(value, dots && !dots[2] ? (size_t)(dots - value) : strlen(value));
+	rule->level_test = !dots ? LEVELS_ONLY : *level ? LEVELS_AT_LEAST : LEVELS_ALL;
+	return rule->level_test ? level_parse(level, &rule->level) : NULL;
+}
+
+static struct error *set_location(void *parsing, const char *value)
+{
+	string_set(&((struct parsing *)parsing)->rules.common.location, value);
+	return NULL;
+}
+
+static struct error *add_capture(void *parsing, const char *value)
+{
+	scoped(formula_destroy) struct formula formula;
+	strings_add(&((struct parsing *)parsing)->trigger->captures, value);
+	struct error *err = formula_parse(&formula, value);
+	return err ? error_context(err, "--capture") : NULL;
+}
+
+static struct error *set_policy(void *parsing, const char *value)
+{
+	struct action_config *action = latest_action(parsing);
+	if (!action || action->kind == ACT_INCREMENT)
+		return refuse_stray("rate-policy", "an action other than incr-map-value");
+	string_set(&action->policy_text, value);
+	return rate_policy_parse(value, &action->policy);
+}
+
+static struct error *set_max_size(void *parsing, const char *value)
+{
+	return is_in(parsing, ACT_SNAPSHOT) ?
+		       size_parse(value, &latest_action(parsing)->snapshot.max_size) :
+		       refuse_stray("max-size", "snapshot-session");
+}
+
+static struct error *set_path(void *argument, const char *value)
+{
+	struct parsing *parsing = argument;
+	return is_in(parsing, ACT_SNAPSHOT) ?
+		       destination_parse(parsing->trigger->folder, value,
+					 &latest_action(parsing)->snapshot.path) :
+		       refuse_stray("path", "snapshot-session");
+}
+
+static struct error *set_key(void *parsing, const char *value)
+{
+	if (!is_in(parsing, ACT_INCREMENT))
+		return refuse_stray("key", "incr-map-value");
+	string_set(&latest_action(parsing)->key, value);
+	return NULL;
+}
+
+struct error *option_owner(void *unused UNUSED, const char *value)
+{
+	uint32_t uid;
+	struct error *err = tracked_parse(TRACKED_UID, value, &uid);
+	return err || uid == geteuid() ? err :
+					 error_usage("--owner-uid is not supported for another "
+						     "user; run the command as that user");
+}
+
+static const struct option trigger_options[] = {
+	{ 'n', "name", "NAME", "of the trigger; later, of the events or the snapshot", set_name,
+	  0 },
+	{ 0, "owner-uid", "UID", NULL, option_owner, 0 },
+	{ 0, "condition", "CONDITION", "one of those above", set_condition, 0 },
+	{ 0, "action", "ACTION", "one of those above; they run in order", add_action, 0 },
+	{ 't', "type", "TYPE", "user, kernel, syscall[:entry|:exit], [ku]probe or [ku]retprobe",
+	  set_type, 0 },
+	{ 'l', "log-level", "LEVEL[..]", "exactly or, with the dots, at least this severe",
+	  set_levels, 0 },
+	{ 'L', "location", "PLACE", "of a probe", set_location, 0 },
+	{ 0, "capture", "EXPR", "add this value to the notification", add_capture, 0 },
+	{ 's', "session", "NAME", "of a condition or a map", set_session, 0 },
+	{ 'c', "channel", "NAME", "of a condition or a map", set_channel, 0 },
+	{ 'd', "domain", "user|kernel", "of that channel", set_domain, 0 },
+	{ 0, "threshold-size", "SIZE", "at which a condition holds; also -t", set_threshold_size,
+	  0 },
+	{ 'r', "threshold-ratio", "RATIO", "the same, from 0 to 1", set_threshold_ratio, 0 },
+	{ 0, "rate-policy", "POLICY", "every:N, once-after:N or at-most-every:DURATION", set_policy,
+	  0 },
+	{ 'm', "max-size", "SIZE", "of a snapshot", set_max_size, 0 },
+	{ 0, "path", "DIR", "for a snapshot", set_path, 0 },
+	{ 0, "url", "URL", NULL, set_path, 0 },
+	{ 'k', "key", "TEMPLATE", "to count under; may have {event_name} and {provider_name}",
+	  set_key, 0 },
+	{ 0, "ctrl-url", "URL", NO_RELAY, NULL, 0 },
+	{ 0, "data-url", "URL", NO_RELAY, NULL, 0 },
+	{ 0 },
+};
+
+char *key_expand(const char *template, const struct event_type *type)
+{
+	static const char event[] = "{event_name}", provider[] = "{provider_name}";
+	scoped_text struct text key = { 0 };
+	for (const char *at = template; *at; at++) {
+		if (type && text_has_prefix(at, event)) {
+			text_puts(&key, type->name);
+			at += strlen(event) - 1;
+		} else if (type && !type->spellings && text_has_prefix(at, provider)) {
+			text_add(&key, type->name, strcspn(type->name, ":"));
+			at += strlen(provider) - 1;
+		} else if (strchr("{}", *at) && *at != at[1]) {
+			return NULL;
+		} else {
+			at += strchr("{}", *at) != NULL;
+			text_putc(&key, *at);
+		}
+	}
+	text_string(&key);
+	return text_take(&key);
+}
+
+static struct error *check_increment(const struct trigger_config *trigger,
+				     const struct action_config *action)
+{
+	const struct subject *map = &action->subject;
+	if (!map->session || !map->channel || !map->domains || !action->key || !*action->key)
+		return error_usage("incr-map-value needs --session, --channel, --type and --key");
+	bool is_event = trigger->condition == CONDITION_EVENT,
+	     of_kernel = map->domains == DOMAIN_BIT(DOMAIN_KERNEL);
+	if (is_event ? !(map->domains & trigger->subject.domains) : of_kernel)
+		return error_usage("this condition counts in a map channel of --type %s",
+				   domain_names[!of_kernel]);
+	struct event_type example = { .name = "a:b", .spellings = of_kernel ? "" : NULL };
+	scoped_free char *key = key_expand(action->key, is_event ? &example : NULL);
+	return key ? NULL :
+		     error_usage("the key '%s' can have %s{{ and }} for braces", action->key,
+				 !is_event ? "only " :
+				 of_kernel ? "only {event_name}, and " :
+					     "only {event_name}, {provider_name}, and ");
+}
+
+static struct error *take_rule(struct parsing *parsing)
+{
+	struct trigger_config *trigger = parsing->trigger;
+	struct rule_config *rule = &trigger->rule;
+	if (parsing->rules.count > 1 || (parsing->rules.count && trigger->subject.domains))
+		return error_usage("a trigger has one rule: one -e, or --type");
+	rule_config_copy(rule, rule_configs_latest(&parsing->rules));
+	string_set(&rule->folder, trigger->folder);
+	if (parsing->rules.count)
+		return selector_domains(rule->name, &trigger->subject.domains);
+	if (!trigger->subject.domains)
+		return error_usage("event-rule-matches needs --type, or -e");
+	bool is_probe = rule->type >= RULE_PROBE;
+	if (is_probe ? !rule->location || rule->name : rule->location || rule->event_name)
+		return error_usage(is_probe ? "a probe needs --location, and is named by "
+					      "--event-name" :
+					      "--location and --event-name are for probes");
+	if (trigger->subject.domains == DOMAIN_BIT(DOMAIN_KERNEL) && rule->level_test)
+		return error_usage("the kernel's events have no levels");
+	if (!rule->name)
+		rule->name = xstrdup(!is_probe	      ? "*" :
+				     rule->event_name ? rule->event_name :
+							rule->location);
+	return NULL;
+}
+
+static struct error *check_condition(struct parsing *parsing)
+{
+	struct trigger_config *trigger = parsing->trigger;
+	const struct subject *subject = &trigger->subject;
+	enum condition condition = trigger->condition =
+		!trigger->condition && parsing->rules.count ? CONDITION_EVENT : trigger->condition;
+	if (condition <= CONDITION_EVENT)
+		return condition ? take_rule(parsing) :
+				   error_usage("a trigger needs a --condition, or -e");
+	if (parsing->rules.count || trigger->captures.count ||
+	    !rule_configs_equal(&parsing->rules.common, &(struct rule_config){ 0 }))
+		return error_usage("%s takes no rule, filter or capture",
+				   condition_names[condition]);
+	int thresholds = (trigger->threshold_size != UINT64_MAX) + (trigger->threshold_ratio >= 0);
+	if (condition <= CONDITION_USAGE_LOW &&
+	    (!subject->channel || !subject->domains || thresholds != 1))
+		return error_usage("%s needs --channel, --domain, and --threshold-size or "
+				   "--threshold-ratio",
+				   condition_names[condition]);
+	if (condition == CONDITION_CONSUMED && !thresholds)
+		return error_usage("%s needs --threshold-size", condition_names[condition]);
+	return subject->session ? NULL :
+				  error_usage("%s needs --session", condition_names[condition]);
+}
+
+/* The operands are the sessions of the actions that take one. */
+static struct error *check_actions(struct trigger_config *trigger, char **operands)
+{
+	struct error *err = trigger->action_count ?
+				    NULL :
+				    error_usage("a trigger needs an --action, such as notify");
+	for (struct action_config *action = trigger->actions;
+	     !err && action < trigger->actions + trigger->action_count; action++) {
+		if (action->kind == ACT_INCREMENT)
+			err = check_increment(trigger, action);
+		else if (action->kind != ACT_NOTIFY && !*operands)
+			err = error_usage("%s needs a session's name", action_names[action->kind]);
+		else if (action->kind != ACT_NOTIFY)
+			err = name_check("session", action->subject.session = xstrdup(*operands++));
+	}
+	return !err && *operands ? error_usage("'%s' belongs to no action", *operands) : err;
+}
+
+struct error *trigger_config_parse(struct trigger_config *trigger, const char *folder,
+				   char *const *words)
+{
+	*trigger = (struct trigger_config){ .folder = xstrdup(folder),
+					    .threshold_size = UINT64_MAX,
+					    .threshold_ratio = -1 };
+	for (char *const *word = words; *word; word++)
+		strings_add(&trigger->words, *word);
+	size_t size = (trigger->words.count + 1) * sizeof(char *);
+	scoped_free char **args = memcpy(xcalloc(size, 1), words, size);
+	struct parsing parsing = { trigger, .is_in_condition = false };
+	const struct option_group groups[] = { { "Options", trigger_options, &parsing },
+					       { "Rules", rule_config_options, &parsing.rules },
+					       { 0 } };
+	const struct usage usage = {
+		"add-trigger",
+		"[--name NAME] --condition CONDITION [OPTION]... --action ACTION [OPTION]...",
+		"Adds a trigger, which outlives sessions. An option belongs to the condition or "
+		"action\n"
+		"before it. -e SELECTOR stands for a whole event-rule-matches.\n\n"
+		"Conditions: event-rule-matches, channel-buffer-usage-ge, "
+		"channel-buffer-usage-le,\n"
+		"  session-consumed-size-ge, session-rotation-starts, session-rotation-finishes\n"
+		"Actions: notify, start-session SESSION, stop-session SESSION, rotate-session "
+		"SESSION,\n"
+		"  snapshot-session SESSION, incr-map-value",
+		groups,
+		false,
+	};
+	struct error *err = options_parse(&usage, args);
+	if (!err && !(err = check_condition(&parsing)))
+		err = check_actions(trigger, args);
+	trigger->is_unnamed = !trigger->name;
+	rule_configs_destroy(&parsing.rules);
+	return err;
+}
+
+static void subject_destroy(struct subject *subject)
+{
+	free(subject->session);
+	free(subject->channel);
+}
+
+void trigger_config_destroy(struct trigger_config *trigger)
+{
+	for (struct action_config *action = trigger->actions;
+	     action < trigger->actions + trigger->action_count; action++) {
+		subject_destroy(&action->subject);
+		free(action->snapshot.name);
+		free(action->snapshot.path);
+		free(action->key);
+		free(action->policy_text);
+	}
+	free(trigger->actions);
+	subject_destroy(&trigger->subject);
+	rule_config_destroy(&trigger->rule);
+	strings_destroy(&trigger->captures);
+	strings_destroy(&trigger->words);
+	free(trigger->folder);
+	free(trigger->name);
+}
+
+bool trigger_config_needs_hub(const struct trigger_config *trigger)
+{
+	for (size_t i = 0; i < trigger->action_count; i++)
+		if (trigger->actions[i].kind != ACT_INCREMENT)
+			return true;
+	return trigger->condition != CONDITION_EVENT;
+}
+
+void trigger_config_find_sessions(const struct trigger_config *trigger, struct strings *sessions)
+{
+	const char *name = trigger->subject.session;
+	if (name && !strings_have(sessions, name))
+		strings_add(sessions, name);
+	for (size_t i = 0; i < trigger->action_count; i++) {
+		name = trigger->actions[i].subject.session;
+		if (trigger->actions[i].kind == ACT_INCREMENT && !strings_have(sessions, name))
+			strings_add(sessions, name);
+	}
+}

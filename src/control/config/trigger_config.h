@@ -1,0 +1,91 @@
+/* A trigger that outlives sessions, as `weft add-trigger` takes it. It is stored as those words. */
+#pragma once
+
+#include "control/config/session_config.h"
+#include "event/type.h"
+#include "trigger/trigger.h"
+
+enum condition {
+	CONDITION_NONE,
+	CONDITION_EVENT,
+	CONDITION_USAGE_HIGH,
+	CONDITION_USAGE_LOW,
+	CONDITION_CONSUMED,
+	CONDITION_ROTATION_STARTS,
+	CONDITION_ROTATION_FINISHES,
+	CONDITIONS
+};
+
+enum action_kind {
+	ACT_NOTIFY,
+	ACT_START,
+	ACT_STOP,
+	ACT_ROTATE,
+	ACT_SNAPSHOT,
+	ACT_INCREMENT,
+	ACTION_KINDS
+};
+
+extern const char *const condition_names[CONDITIONS];
+extern const char *const action_names[ACTION_KINDS];
+
+/* The session, channel and domain that a condition or an action is about. */
+struct subject {
+	char *session;
+	char *channel;
+	unsigned domains; /* a bit for each */
+};
+
+struct action_config {
+	enum action_kind kind;
+	struct subject subject;
+	struct snapshot_output snapshot;
+	char *key;
+	struct rate_policy policy;
+	char *policy_text;
+};
+
+struct trigger_config {
+	char *name;	 /* NULL until one is made up */
+	bool is_unnamed; /* by its user */
+	char *folder;
+	struct strings words; /* but for a name that was made up */
+	enum condition condition;
+	struct subject subject;
+	struct rule_config rule;
+	struct strings captures;
+	uint64_t threshold_size;
+	double threshold_ratio; /* or negative */
+	struct action_config *actions;
+	size_t action_count;
+};
+
+/* It must be destroyed after a failure too. The words end with NULL. */
+struct error *trigger_config_parse(struct trigger_config *trigger, const char *folder,
+				   char *const *words);
+void trigger_config_destroy(struct trigger_config *trigger);
+
+/* As one line, without its end. */
+void trigger_config_format(struct text *out, const struct trigger_config *trigger);
+struct error *trigger_config_scan(struct trigger_config *trigger, const char *line);
+
+/* Whether it has any other action than one that its events' sources carry out. */
+bool trigger_config_needs_hub(const struct trigger_config *trigger);
+/* Adds those that must know of it: they test its condition, or count for it. */
+void trigger_config_find_sessions(const struct trigger_config *trigger, struct strings *sessions);
+
+/* For the caller to free. type may be NULL. */
+char *key_expand(const char *template, const struct event_type *type);
+
+/* For --owner-uid, which can only be the user's own. */
+struct error *option_owner(void *unused, const char *value);
+
+struct trigger_configs {
+	struct trigger_config *items;
+	size_t count;
+};
+
+/* All of this user's. */
+struct error *trigger_configs_load(struct trigger_configs *ret);
+struct error *trigger_configs_store(const struct text *lines);
+void trigger_configs_destroy(struct trigger_configs *triggers);

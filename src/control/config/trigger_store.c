@@ -1,0 +1,69 @@
+/* The file of a user's triggers, which has a line for each. */
+#include "control/config/trigger_config.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/escape.h"
+#include "base/file.h"
+#include "control/ipc/endpoint.h"
+
+#define TRIGGERS_FILE "triggers"
+
+void trigger_config_format(struct text *out, const struct trigger_config *trigger)
+{
+	escape_word(out, trigger->name, strlen(trigger->name));
+	for (size_t i = 0; i <= trigger->words.count; i++) {
+		const char *word = i ? trigger->words.items[i - 1] : trigger->folder;
+		text_putc(out, ' ');
+		escape_word(out, word, strlen(word));
+	}
+}
+
+struct error *trigger_config_scan(struct trigger_config *trigger, const char *line)
+{
+	scoped_free char *copy = xstrdup(line);
+	scoped_free char **words = NULL;
+	size_t count = 0;
+	for (char *rest = copy, *word; (word = strsep(&rest, " \t\r\n"));)
+		if (*word)
+			*array_push(words, count) = unescape_word(word);
+	*array_push(words, count) = NULL;
+	*trigger = (struct trigger_config){ 0 };
+	if (count < 3)
+		return error_new("'%s' is no trigger", line);
+	struct error *err = trigger_config_parse(trigger, words[1], words + 2);
+	string_set(&trigger->name, words[0]);
+	return err ? err : name_check("trigger", words[0]);
+}
+
+struct error *trigger_configs_load(struct trigger_configs *ret)
+{
+	*ret = (struct trigger_configs){ 0 };
+	scoped_fd int fd = places_open(false);
+	scoped_text struct text lines = { 0 };
+	int code = fd < 0 ? ENOENT : file_read(fd, TRIGGERS_FILE, 64 * MIB, &lines);
+	struct error *err = code && code != ENOENT ? error_os(code, "cannot read the triggers") :
+						     NULL;
+	for (char *rest = (char *)text_string(&lines), *line;
+	     !err && (line = strsep(&rest, "\n")) && *line;)
+		err = trigger_config_scan(array_push(ret->items, ret->count), line);
+	return err;
+}
+
+struct error *trigger_configs_store(const struct text *lines)
+{
+	scoped_fd int fd = places_open(false);
+	int code = fd < 0 ? -fd : lines->length ? file_replace(fd, TRIGGERS_FILE, lines) : 0;
+	if (!code && !lines->length)
+		unlinkat(fd, TRIGGERS_FILE, 0);
+	return code ? error_os(code, "cannot store the triggers") : NULL;
+}
+
+void trigger_configs_destroy(struct trigger_configs *triggers)
+{
+	for (size_t i = 0; i < triggers->count; i++)
+		trigger_config_destroy(&triggers->items[i]);
+	free(triggers->items);
+}

@@ -1,0 +1,170 @@
+#include "control/ipc/server.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/units.h"
+
+#define PATIENCE (10 * NS_PER_S)
+
+/* So that no client keeps the recorder from its buffers. */
+enum { CONNECTIONS_MAX = 256, READ_SIZE = 65536, MESSAGES_AT_ONCE = 16 };
+
+struct error *server_init(struct server *server)
+{
+	*server = (struct server){ .poll_fd = epoll_create1(EPOLL_CLOEXEC) };
+	return server->poll_fd < 0 ? error_os(errno, "cannot wait for commands") : NULL;
+}
+
+void server_watch(struct server *server, int fd)
+{
+	epoll_ctl(server->poll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN });
+}
+
+void server_add_door(struct server *server, struct door *door)
+{
+	*array_push(server->doors, server->door_count) = door;
+	server_watch(server, door->fd);
+}
+
+static void drop(struct server *server, size_t index)
+{
+	struct connection *connection = server->connections[index];
+	memmove(&server->connections[index], &server->connections[index + 1],
+		(--server->connection_count - index) * sizeof(struct connection *));
+	if (connection->door->leave)
+		connection->door->leave(connection->door, connection);
+	close(connection->fd);
+	text_destroy(&connection->in);
+	text_destroy(&connection->out);
+	free(connection);
+}
+
+void server_remove_door(struct server *server, struct door *door)
+{
+	for (size_t i = server->connection_count; i-- > 0;)
+		if (server->connections[i]->door == door)
+			drop(server, i);
+	for (size_t i = 0; i < server->door_count; i++)
+		if (server->doors[i] == door)
+			server->doors[i] = server->doors[--server->door_count];
+}
+
+/* At each door, so that readers cannot keep commands out. The oldest that has yet to say anything
+ * useful gives way. */
+static bool make_room(struct server *server, const struct door *door)
+{
+	size_t count = 0, yielding = SIZE_MAX;
+	for (size_t i = server->connection_count; i-- > 0;) {
+		const struct connection *connection = server->connections[i];
+		count += connection->door == door;
+		yielding = connection->door == door && !connection->may_idle ? i : yielding;
+	}
+	if (count == CONNECTIONS_MAX && yielding != SIZE_MAX)
+		drop(server, yielding);
+	return count < CONNECTIONS_MAX || yielding != SIZE_MAX;
+}
+
+static void admit(struct server *server, struct door *door)
+{
+	for (int i = 0; i < MESSAGES_AT_ONCE; i++) {
+		scoped_fd int fd = accept4(door->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+		if (fd < 0)
+			return;
+		if (!door->admit(door, fd) || !make_room(server, door))
+			continue;
+		server_watch(server, fd);
+		struct connection *connection = xcalloc(1, sizeof(*connection));
+		*connection = (struct connection){ take_fd(&fd), door,
+						   .progressed = clock_ns(CLOCK_MONOTONIC) };
+		*array_push(server->connections, server->connection_count) = connection;
+	}
+}
+
+static void consume(struct connection *connection, struct text *text, size_t size)
+{
+	memmove(text->data, text->data + size, text->length -= size);
+	connection->progressed = clock_ns(CLOCK_MONOTONIC);
+}
+
+/* False if it is broken. */
+static bool send_some(struct connection *connection)
+{
+	struct text *out = &connection->out;
+	ssize_t sent = out->length ? send(connection->fd, out->data, out->length, MSG_NOSIGNAL) : 0;
+	if (sent > 0)
+		consume(connection, out, sent);
+	return sent >= 0 || errno == EAGAIN;
+}
+
+/* False when it is over. */
+static bool serve(struct server *server, struct connection *connection, bool *has_more)
+{
+	struct text *in = &connection->in;
+	bool is_open = send_some(connection);
+	// Nothing more is taken from one that does not take its replies.
+	for (int taken = 0; is_open && !connection->out.length && !connection->is_ending;) {
+		size_t size = in->length ? connection->door->take(connection->door, connection) : 0;
+		if (size) {
+			consume(connection, in, size);
+			is_open = send_some(connection);
+			if ((*has_more |= ++taken == MESSAGES_AT_ONCE))
+				break;
+			continue;
+		}
+		ssize_t got = connection->is_ending ?
+				      -1 :
+				      recv(connection->fd, text_room(in, READ_SIZE), READ_SIZE, 0);
+		if (got > 0 && !in->length)
+			connection->progressed = clock_ns(CLOCK_MONOTONIC);
+		in->length += MAX(got, 0);
+		is_open = got > 0 || connection->is_ending || (got < 0 && errno == EAGAIN);
+		if (got <= 0)
+			break;
+	}
+	if (connection->awaits_room != (connection->out.length != 0)) {
+		connection->awaits_room = connection->out.length;
+		epoll_ctl(server->poll_fd, EPOLL_CTL_MOD, connection->fd,
+			  &(struct epoll_event){ .events = connection->awaits_room ? EPOLLOUT :
+										     EPOLLIN });
+	}
+	return is_open && (connection->out.length || !connection->is_ending);
+}
+
+uint64_t server_work(struct server *server)
+{
+	for (size_t i = 0; i < server->door_count; i++)
+		admit(server, server->doors[i]);
+	uint64_t next = UINT64_MAX;
+	for (size_t i = 0; i < server->connection_count;) {
+		struct connection *connection = server->connections[i];
+		bool has_more = false, is_open = serve(server, connection, &has_more);
+		bool is_awaited = !connection->may_idle || connection->in.length ||
+				  (connection->out.length && !connection->may_lag);
+		uint64_t deadline = is_awaited ? connection->progressed + PATIENCE : UINT64_MAX;
+		if (!is_open || deadline <= clock_ns(CLOCK_MONOTONIC)) {
+			drop(server, i);
+			continue;
+		}
+		next = has_more ? 0 : MIN(next, deadline);
+		i++;
+	}
+	return next;
+}
+
+void server_destroy(struct server *server)
+{
+	while (server->connection_count) {
+		struct connection *last = server->connections[server->connection_count - 1];
+		for (int tries = 0; tries < 200 && send_some(last) && last->out.length; tries++)
+			usleep(1000);
+		drop(server, server->connection_count - 1);
+	}
+	free(server->connections);
+	free(server->doors);
+	close_indirect(&server->poll_fd);
+}

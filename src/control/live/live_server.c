@@ -1,0 +1,392 @@
+#include "control/live/live_server.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/cursor.h"
+#include "control/ipc/endpoint.h"
+#include "control/ipc/tcp.h"
+#include "control/live/trace_tail.h"
+
+enum {
+	CONNECT = 1,
+	LIST_SESSIONS,
+	ATTACH,
+	NEXT_INDEX,
+	GET_PACKET,
+	GET_METADATA,
+	NEW_STREAMS,
+	CREATE,
+	DETACH,
+	COMMANDS
+};
+enum { HEADER_SIZE = 16, CHUNK_MAX = 1 << 20, TAILS_MAX = 64 };
+enum { OK = 1, HAS_METADATA = 1, HAS_STREAMS = 2, SEEK_TO_END = 2 };
+
+struct offered {
+	uint64_t id;
+	char *name;
+	char *path;
+	uint32_t period;
+	int place_fd;
+};
+
+struct gateway {
+	struct door door;
+	struct viewers *viewers;
+	struct sockaddr_storage address;
+	struct offered *sessions;
+	size_t session_count;
+	size_t viewer_count;
+};
+
+struct viewer {
+	struct gateway *gateway;
+	struct text *out;
+	struct tail *tails;
+	size_t tail_count;
+};
+
+static void put32(struct text *out, uint32_t value)
+{
+	text_add(out, &(uint32_t){ htobe32(value) }, sizeof(value));
+}
+
+static void put64(struct text *out, uint64_t value)
+{
+	text_add(out, &(uint64_t){ htobe64(value) }, sizeof(value));
+}
+
+static void put_name(struct text *out, const char *name, size_t size)
+{
+	memcpy(memset(text_room(out, size), 0, size), name, strnlen(name, size - 1));
+	out->length += size;
+}
+
+static struct tail *find_tail(const struct viewer *viewer, uint64_t id)
+{
+	for (size_t i = 0; i < viewer->tail_count; i++)
+		if (viewer->tails[i].id == id)
+			return &viewer->tails[i];
+	return NULL;
+}
+
+static struct tailed_stream *find_stream(const struct viewer *viewer, uint64_t id,
+					 struct tail **ret_tail)
+{
+	for (*ret_tail = viewer->tails; *ret_tail < viewer->tails + viewer->tail_count; ++*ret_tail)
+		for (size_t i = 0; i < (*ret_tail)->stream_count; i++)
+			if ((*ret_tail)->streams[i]->id == id)
+				return (*ret_tail)->streams[i];
+	return NULL;
+}
+
+static void greet(struct viewer *viewer, struct cursor *request UNUSED)
+{
+	enum { MAJOR = 2, MINOR = 4, OF_COMMANDS = 1 };
+	put64(viewer->out, ++viewer->gateway->viewers->last_id);
+	put32(viewer->out, MAJOR);
+	put32(viewer->out, MINOR);
+	put32(viewer->out, OF_COMMANDS);
+}
+
+static void list_sessions(struct viewer *viewer, struct cursor *request UNUSED)
+{
+	enum { HOST_SIZE = 64, SESSION_SIZE = 255 };
+	const struct gateway *gateway = viewer->gateway;
+	char host[HOST_SIZE + 1] = "";
+	gethostname(host, HOST_SIZE);
+	put32(viewer->out, gateway->session_count);
+	for (const struct offered *session = gateway->sessions;
+	     session < gateway->sessions + gateway->session_count; session++) {
+		struct tail tail = { 0, xstrdup(session->path), -1, .last_id = &(uint64_t){ 0 } };
+		tail_begin(&tail);
+		put64(viewer->out, session->id);
+		put32(viewer->out, session->period);
+		put32(viewer->out, 0);
+		put32(viewer->out, tail.stream_count);
+		put_name(viewer->out, host, HOST_SIZE);
+		put_name(viewer->out, session->name, SESSION_SIZE);
+		tail_destroy(&tail);
+	}
+}
+
+static void create(struct viewer *viewer, struct cursor *request UNUSED)
+{
+	put32(viewer->out, OK);
+}
+
+/* tail may be NULL. */
+static void announce(struct text *out, uint32_t status, struct tail *tail)
+{
+	uint32_t count = 0;
+	for (size_t i = 0; tail && i < tail->stream_count; i++)
+		count += !tail->streams[i]->is_announced;
+	put32(out, status);
+	put32(out, count);
+	for (size_t i = 0; tail && i < tail->stream_count; i++) {
+		struct tailed_stream *stream = tail->streams[i];
+		if (stream->is_announced)
+			continue;
+		stream->is_announced = true;
+		put64(out, stream->id);
+		put64(out, stream->trace->id);
+		put32(out, stream->fd < 0);
+		put_name(out, stream->trace->path, PATH_MAX);
+		put_name(out, stream->name, NAME_MAX);
+	}
+}
+
+static void attach(struct viewer *viewer, struct cursor *request)
+{
+	enum { ALREADY = 2, UNKNOWN = 3 };
+	const struct gateway *gateway = viewer->gateway;
+	uint64_t id = be64toh(cursor_u64(request));
+	cursor_u64(request);
+	const struct offered *session = gateway->sessions;
+	while (session < gateway->sessions + gateway->session_count && session->id != id)
+		session++;
+	if (session == gateway->sessions + gateway->session_count || find_tail(viewer, id) ||
+	    viewer->tail_count == TAILS_MAX) {
+		announce(viewer->out, find_tail(viewer, id) ? ALREADY : UNKNOWN, NULL);
+		return;
+	}
+	struct tail *tail = array_push(viewer->tails, viewer->tail_count);
+	*tail = (struct tail){ id, xstrdup(session->path),
+			       fcntl(session->place_fd, F_DUPFD_CLOEXEC, 0),
+			       .last_id = &gateway->viewers->last_id };
+	tail_begin(tail);
+	if (be32toh(cursor_u32(request)) == SEEK_TO_END)
+		tail_skip(tail);
+	announce(viewer->out, OK, tail);
+}
+
+static void new_streams(struct viewer *viewer, struct cursor *request)
+{
+	enum { NONE = 2, CLOSED = 4 };
+	struct tail *tail = find_tail(viewer, be64toh(cursor_u64(request)));
+	bool has_ended = !tail || tail_has_ended(tail);
+	announce(viewer->out, tail && tail_scan(tail) ? OK : has_ended ? CLOSED : NONE, tail);
+}
+
+static void next_index(struct viewer *viewer, struct cursor *request)
+{
+	static const uint32_t statuses[] = {
+		[TAIL_PACKET] = OK, [TAIL_WAIT] = 2, [TAIL_END] = 3, [TAIL_IDLE] = 5
+	};
+	struct tail *tail;
+	struct tailed_stream *stream = find_stream(viewer, be64toh(cursor_u64(request)), &tail);
+	struct ctf_packet packet = { 0 };
+	off_t offset = 0;
+	enum tailing outcome =
+		stream && stream->fd >= 0 ? tail_next(tail, stream, &packet, &offset) : TAIL_END;
+	uint32_t flags = 0;
+	if (outcome != TAIL_PACKET)
+		packet = (struct ctf_packet){ .stream_id = outcome == TAIL_END ? 0 : stream->class,
+					      .timestamp_end = outcome == TAIL_IDLE ? stream->time :
+										      0 };
+	for (size_t i = 0; stream && i < tail->stream_count; i++)
+		flags |= tail->streams[i]->is_announced ? 0 : HAS_STREAMS;
+	if (outcome != TAIL_END && tailed_trace_refresh(stream->trace))
+		flags |= HAS_METADATA;
+	const uint64_t words[] = { offset,
+				   packet.packet_size,
+				   packet.content_size,
+				   packet.timestamp_begin,
+				   packet.timestamp_end,
+				   packet.events_discarded,
+				   packet.stream_id };
+	for (size_t i = 0; i < COUNT_OF(words); i++)
+		put64(viewer->out, words[i]);
+	put32(viewer->out, statuses[outcome]);
+	put32(viewer->out, flags);
+}
+
+static void get_packet(struct viewer *viewer, struct cursor *request)
+{
+	enum { FAILED = 3 };
+	struct tail *tail;
+	const struct tailed_stream *stream =
+		find_stream(viewer, be64toh(cursor_u64(request)), &tail);
+	uint64_t offset = be64toh(cursor_u64(request));
+	uint32_t size = be32toh(cursor_u32(request));
+	scoped_free char *bytes = xrealloc(NULL, (size = MIN(size, CHUNK_MAX)) + 1);
+	ssize_t got = stream ? tailed_stream_read(stream, bytes, size, (off_t)offset) : -1;
+	put32(viewer->out, got > 0 ? OK : FAILED);
+	put32(viewer->out, MAX(got, 0));
+	put32(viewer->out, 0);
+	text_add(viewer->out, bytes, MAX(got, 0));
+}
+
+static void get_metadata(struct viewer *viewer, struct cursor *request)
+{
+	enum { NOTHING_NEW = 2, GONE = 3 };
+	struct tail *tail;
+	const struct tailed_stream *stream =
+		find_stream(viewer, be64toh(cursor_u64(request)), &tail);
+	scoped_text struct text packet = { 0 };
+	if (stream && tailed_trace_refresh(stream->trace))
+		tailed_trace_send(stream->trace, &packet);
+	put64(viewer->out, packet.length);
+	put32(viewer->out, packet.length ? OK : stream ? NOTHING_NEW : GONE);
+	text_add(viewer->out, packet.data, packet.length);
+}
+
+static void detach(struct viewer *viewer, struct cursor *request)
+{
+	enum { UNKNOWN = 2 };
+	struct tail *tail = find_tail(viewer, be64toh(cursor_u64(request)));
+	put32(viewer->out, tail ? OK : UNKNOWN);
+	if (!tail)
+		return;
+	tail_destroy(tail);
+	*tail = viewer->tails[--viewer->tail_count];
+}
+
+static size_t take(struct door *door, struct connection *connection)
+{
+	/* Each has a size of its own, so the one in the header is not needed. */
+	static const struct {
+		size_t size;
+		void (*answer)(struct viewer *viewer, struct cursor *request);
+	} commands[COMMANDS] = {
+		[CONNECT] = { 20, greet },	    [LIST_SESSIONS] = { 0, list_sessions },
+		[ATTACH] = { 20, attach },	    [NEXT_INDEX] = { 8, next_index },
+		[GET_PACKET] = { 20, get_packet },  [GET_METADATA] = { 8, get_metadata },
+		[NEW_STREAMS] = { 8, new_streams }, [CREATE] = { 0, create },
+		[DETACH] = { 8, detach },
+	};
+	struct cursor request = cursor_over(connection->in.data, connection->in.length);
+	cursor_u64(&request);
+	uint32_t command = be32toh(cursor_u32(&request));
+	cursor_u32(&request);
+	if (request.failed)
+		return 0;
+	if (command >= COMMANDS || !commands[command].answer ||
+	    (!connection->state && command != CONNECT)) {
+		connection->is_ending = true;
+		return connection->in.length;
+	}
+	if (connection->in.length < HEADER_SIZE + commands[command].size)
+		return 0;
+	if (!connection->state) {
+		struct gateway *gateway = (struct gateway *)door;
+		connection->state = memcpy(xcalloc(1, sizeof(struct viewer)),
+					   &(struct viewer){ gateway, .out = &connection->out },
+					   sizeof(struct viewer));
+		connection->may_idle = connection->may_lag = true;
+		gateway->viewer_count++;
+	}
+	commands[command].answer(connection->state, &request);
+	return HEADER_SIZE + commands[command].size;
+}
+
+static bool admit(struct door *door, int fd)
+{
+	uid_t peer;
+	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+	return tcp_find_peer(fd, &peer) ? peer == geteuid() || peer == 0 :
+					  !tcp_is_loopback(&((struct gateway *)door)->address);
+}
+
+static void leave(struct door *door UNUSED, struct connection *connection)
+{
+	struct viewer *viewer = connection->state;
+	if (!viewer)
+		return;
+	for (size_t i = 0; i < viewer->tail_count; i++)
+		tail_destroy(&viewer->tails[i]);
+	viewer->gateway->viewer_count--;
+	free(viewer->tails);
+	free(viewer);
+}
+
+static struct error *open_gateway(struct viewers *viewers, const char *address,
+				  struct gateway **ret)
+{
+	struct sockaddr_storage place;
+	struct error *err = tcp_resolve(address, &place);
+	for (size_t i = 0; !err && i < viewers->gateway_count; i++)
+		if (memcmp(&(*ret = viewers->gateways[i])->address, &place, sizeof(place)) == 0)
+			return NULL;
+	int fd = err ? -1 : tcp_listen(&place);
+	if (fd < 0)
+		return err ? err :
+			     error_advise(error_os(-fd, "cannot listen for live readers at %s",
+						   address),
+					  "give another port with --live-address "
+					  "or " LIVE_ADDRESS_VARIABLE);
+	*ret = *array_push(viewers->gateways, viewers->gateway_count) = xcalloc(1, sizeof(**ret));
+	**ret = (struct gateway){ { fd, admit, take, leave }, viewers, .address = place };
+	server_add_door(viewers->server, &(*ret)->door);
+	return NULL;
+}
+
+/* Those that have ended, or that have this name, or with all every one. */
+static void withdraw(struct gateway *gateway, const char *name, bool all)
+{
+	for (size_t i = gateway->session_count; i-- > 0;) {
+		struct offered *session = &gateway->sessions[i];
+		if (!all && !strings_equal(name, session->name) &&
+		    place_state(session->place_fd) == PLACE_TAKEN)
+			continue;
+		close_indirect(&session->place_fd);
+		free(session->name);
+		free(session->path);
+		*session = gateway->sessions[--gateway->session_count];
+	}
+}
+
+struct error *viewers_follow(struct viewers *viewers, const char *session, const char *path,
+			     uint32_t period, const char *address)
+{
+	struct gateway *gateway;
+	struct error *err = open_gateway(viewers, address, &gateway);
+	if (err)
+		return err;
+	for (size_t i = 0; i < viewers->gateway_count; i++)
+		withdraw(viewers->gateways[i], session, false);
+	*array_push(gateway->sessions, gateway->session_count) =
+		(struct offered){ ++viewers->last_id, xstrdup(session), xstrdup(path), period,
+				  place_open(session) };
+	return NULL;
+}
+
+struct error *viewers_try(struct viewers *viewers, const char *address)
+{
+	return open_gateway(viewers, address, &(struct gateway *){ NULL });
+}
+
+static void sweep(struct viewers *viewers, bool all)
+{
+	for (size_t i = viewers->gateway_count; i-- > 0;) {
+		struct gateway *gateway = viewers->gateways[i];
+		withdraw(gateway, NULL, all);
+		if (gateway->session_count || (gateway->viewer_count && !all))
+			continue;
+		server_remove_door(viewers->server, &gateway->door);
+		close(gateway->door.fd);
+		free(gateway->sessions);
+		free(gateway);
+		viewers->gateways[i] = viewers->gateways[--viewers->gateway_count];
+	}
+}
+
+bool viewers_sweep(struct viewers *viewers)
+{
+	sweep(viewers, false);
+	return viewers->gateway_count;
+}
+
+void viewers_destroy(struct viewers *viewers)
+{
+	sweep(viewers, true);
+	free(viewers->gateways);
+}

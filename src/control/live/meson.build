@@ -1,0 +1,3 @@
+core_sources += files(
+  'live_server.c', 'trace_tail.c',
+)

@@ -1,0 +1,46 @@
+/* The values of a session's map channels. */
+#pragma once
+
+#include "base/map.h"
+#include "control/session/channel.h"
+
+enum owner_kind { OWNER_KERNEL, OWNER_USER, OWNER_PROCESS, OWNER_SHARED, OWNER_KINDS };
+
+/* As LTTng calls its groups. */
+extern const char *const owner_kind_names[OWNER_KINDS];
+
+/* Takes what is past a channel's limit of keys. */
+#define KEY_OTHER "(other)"
+
+struct map_value {
+	size_t channel; /* its index among the session's maps */
+	enum owner_kind kind;
+	uint32_t owner;
+	uint32_t cpu;
+	const char *key;
+	uint64_t count;
+};
+
+/* All zeros is empty. */
+struct maps {
+	struct map keys; /* by channel and hash; they outlive a clearing */
+	struct map key_counts;
+	struct map settled; /* values that no engine has any more, less those that were cleared */
+	uint64_t lost;
+};
+
+void maps_destroy(struct maps *maps);
+
+/* Takes over the counts of an engine that has finished. */
+void maps_settle(struct maps *maps, const struct session_config *config, struct engine *engine);
+void maps_increment(struct maps *maps, const struct session_config *config,
+		    const struct map_config *map, const char *key);
+
+/* All since the last clearing, for the caller to free. The keys are borrowed. */
+struct map_value *maps_read(struct maps *maps, const struct session_config *config,
+			    struct engine *const *engines, size_t engine_count, size_t *ret_count);
+/* The events that could not be counted, since the last clearing. */
+uint64_t maps_count_lost(const struct maps *maps, struct engine *const *engines,
+			 size_t engine_count);
+void maps_clear(struct maps *maps, const struct session_config *config,
+		struct engine *const *engines, size_t engine_count);

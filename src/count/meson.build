@@ -1,0 +1,3 @@
+core_sources += files(
+  'counts.c', 'perf_counts.c', 'print_counts.c',
+)

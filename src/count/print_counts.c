@@ -1,0 +1,284 @@
+#include "count/print_counts.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "analysis/format/print_value.h"
+#include "base/escape.h"
+#include "base/units.h"
+
+#define OTHER "(other)"
+
+enum { COLUMNS_MAX = COUNT_KEYS_MAX + 5, BAR_WIDTH = 40, COLUMN_WIDTH_MAX = 60 };
+
+static const unsigned percentiles[] = { 50, 90, 99 };
+
+static bool is_other(const struct counts *counts, const struct count_row *row)
+{
+	return counts->counting->key_count && !row->has_keys && !row->is_counter && row->count;
+}
+
+static double runs_of(const struct counts *counts)
+{
+	return MAX(counts->runs, 1);
+}
+
+static __int128 mean_of(const struct counts *counts, __int128 total)
+{
+	unsigned runs = MAX(counts->runs, 1);
+	return (total + (total < 0 ? -1 : 1) * (__int128)(runs / 2)) / runs;
+}
+
+static double deviation_of(const struct counts *counts, const struct count_row *row)
+{
+	double excess = row->squares - (double)row->count * (double)row->count / runs_of(counts);
+	return counts->runs > 1 && excess > 0 ? sqrt(excess / (counts->runs - 1)) : 0;
+}
+
+static void put_whole(struct text *out, __int128 number, bool has_commas)
+{
+	char digits[64], *at = digits + sizeof(digits);
+	text_puts(out, number < 0 ? "-" : "");
+	unsigned count = 0;
+	for (unsigned __int128 rest = number < 0 ? -(unsigned __int128)number :
+						   (unsigned __int128)number;
+	     rest || !count; rest /= 10) {
+		if (has_commas && count && count % 3 == 0)
+			*--at = ',';
+		*--at = (char)('0' + rest % 10);
+		count++;
+	}
+	text_add(out, at, digits + sizeof(digits) - at);
+}
+
+static void put_real(struct text *out, double real, bool json)
+{
+	struct value value = { .number = 0 };
+	memcpy(&value.number, &real, sizeof(real));
+	value_print(out, &(struct field){ .type = { SHAPE_NUMBER, STYLE_FLOAT, 8, true } }, &value,
+		    json);
+}
+
+static void put_sum(struct text *out, const struct counts *counts, const struct count_row *row,
+		    bool json)
+{
+	__int128 sum = mean_of(counts, row->sum);
+	if (row->sum_kind == NUMBER_REAL)
+		put_real(out, (row->real_sum + (double)row->sum) / runs_of(counts), json);
+	else if (row->sum_kind == NUMBER_WHOLE)
+		put_whole(out, json ? MIN(MAX(sum, INT64_MIN), (__int128)UINT64_MAX) : sum, !json);
+	else if (json)
+		text_puts(out, "null");
+	if (row_sum_overflows(row))
+		text_puts(out, json ? ", \"overflow\": true" : " (overflows 64 bits)");
+}
+
+static void put_json_bound(struct text *out, const struct count_row *row, unsigned bin, bool is_end)
+{
+	if (row->bin_kind == NUMBER_REAL)
+		put_real(out, row_bin_bound(row, bin, is_end), true);
+	else
+		put_whole(out, bin_bound(bin, is_end), false);
+}
+
+static void put_json_bins(struct text *out, const struct count_row *row)
+{
+	text_puts(out, ", \"hist\": [");
+	for (unsigned nth = 0, shown = 0; shown < row->bins.count; nth++) {
+		unsigned bin = bin_in_order(nth);
+		if (!row_bin_count(row, bin))
+			continue;
+		text_puts(out, shown++ ? ", {\"from\": " : "{\"from\": ");
+		put_json_bound(out, row, bin, false);
+		text_puts(out, ", \"to\": ");
+		put_json_bound(out, row, bin, true);
+		text_printf(out, ", \"count\": %" PRIu64 "}", row_bin_count(row, bin));
+	}
+	text_putc(out, ']');
+	for (size_t i = 0; row->bins.count && i < COUNT_OF(percentiles); i++)
+		text_printf(out, row->bin_kind == NUMBER_REAL ? ", \"p%u\": %g" : ", \"p%u\": %.0f",
+			    percentiles[i], row_percentile(row, percentiles[i] / 100.0));
+}
+
+static void put_json_row(struct text *out, const struct counts *counts, const struct count_row *row)
+{
+	const struct counting *counting = counts->counting;
+	text_puts(out, "{\"name\": ");
+	escape_json(out, row->name, strlen(row->name));
+	text_puts(out, ", \"key\": {");
+	for (unsigned i = 0; (row->has_keys || is_other(counts, row)) && i < counting->key_count;
+	     i++) {
+		text_puts(out, i ? ", " : "");
+		escape_json(out, counting->formulas[i].text, strlen(counting->formulas[i].text));
+		text_printf(out, ": %s", row->has_keys ? row->json_keys[i] : "\"" OTHER "\"");
+	}
+	text_printf(out,
+		    "}, \"count\": %" PRIu64 ", \"sum\": ", (uint64_t)mean_of(counts, row->count));
+	put_sum(out, counts, row, true);
+	if (counting->formulas[FORMULA_HIST].text)
+		put_json_bins(out, row);
+	else
+		text_puts(out, ", \"hist\": null");
+	text_puts(out, is_other(counts, row) ? ", \"other\": true" :
+		       row->is_counter	     ? ", \"counter\": true" :
+					       "");
+	const char *const levels[] = { "socket", "core", "cpu" };
+	const int ids[] = { row->group.socket, row->group.core, row->group.cpu };
+	for (size_t i = 0; i < COUNT_OF(levels); i++)
+		if (ids[i] >= 0)
+			text_printf(out, ", \"%s\": %d", levels[i], ids[i]);
+	if (counts->runs)
+		text_printf(out, ", \"runs\": %u, \"mean\": %.3f, \"stddev\": %.3f", counts->runs,
+			    (double)row->count / runs_of(counts), deviation_of(counts, row));
+}
+
+void counts_print_json(struct text *out, const struct counts *counts, const char *more)
+{
+	size_t count;
+	scoped_free const struct count_row **rows = counts_list(counts, &count);
+	for (size_t i = 0; i < count; i++) {
+		put_json_row(out, counts, rows[i]);
+		text_printf(out, "%s}\n", more);
+	}
+}
+
+/* With a unit if it is a duration, and otherwise to a few digits. */
+static struct formatted format_bound(const struct counts *counts, double value)
+{
+	if (strcmp(counts->counting->formulas[FORMULA_HIST].text, "duration") == 0)
+		return duration_format(value);
+	struct formatted formatted;
+	snprintf(formatted.text, sizeof(formatted.text), fabs(value) >= 100 ? "%.0f" : "%.3g",
+		 value);
+	return formatted;
+}
+
+/* A bar for each power of two. */
+static unsigned bar_of(const struct count_row *row, unsigned bin)
+{
+	__int128 bound = bin_bound(bin % BIN_NEGATIVE, false);
+	unsigned power = 0;
+	while (bound >> power)
+		power++;
+	power = row->bin_kind == NUMBER_REAL ? bin % BIN_NEGATIVE / 8 : power;
+	return bin < BIN_NEGATIVE ? 128 + power : 127 - power;
+}
+
+static void put_bars(struct text *out, const struct counts *counts, const struct count_row *row)
+{
+	struct bar {
+		uint64_t count;
+		double from, to;
+	} bars[256] = { { 0 } };
+	unsigned first = COUNT_OF(bars), last = 0;
+	uint64_t most = 1;
+	for (unsigned nth = 0, previous = COUNT_OF(bars); nth < 2 * BIN_NEGATIVE; nth++) {
+		unsigned bin = bin_in_order(nth), at = bar_of(row, bin);
+		bars[at] = (struct bar){ bars[at].count + row_bin_count(row, bin),
+					 at == previous ? bars[at].from :
+							  row_bin_bound(row, bin, false),
+					 row_bin_bound(row, bin, true) };
+		first = bars[at].count ? MIN(first, at) : first;
+		last = bars[at].count ? at : last;
+		most = MAX(most, bars[at].count);
+		previous = at;
+	}
+	for (unsigned at = first; at <= last; at++) {
+		// Of a long stretch with nothing in it, one line is enough.
+		if (!bars[at].count && !bars[at - 1].count)
+			continue;
+		unsigned end = at;
+		while (!bars[at].count && !bars[end + 1].count)
+			end++;
+		text_printf(out, "    %10s to %-10s %13s%s",
+			    format_bound(counts, bars[at].from).text,
+			    format_bound(counts, bars[end].to).text,
+			    count_format(bars[at].count).text, bars[at].count ? " " : "");
+		for (int i = 0; i < (int)ceil((double)bars[at].count / (double)most * BAR_WIDTH);
+		     i++)
+			text_putc(out, '#');
+		text_putc(out, '\n');
+	}
+	text_puts(out, "   ");
+	for (size_t i = 0; i < COUNT_OF(percentiles); i++)
+		text_printf(out, " p%u %s%s", percentiles[i],
+			    format_bound(counts, row_percentile(row, percentiles[i] / 100.0)).text,
+			    i + 1 < COUNT_OF(percentiles) ? "," : "\n");
+}
+
+struct line {
+	struct text cells[COLUMNS_MAX];
+	size_t count;
+	size_t first_number;
+};
+
+static struct text *add_cell(struct line *line, const char *text)
+{
+	struct text *cell = &line->cells[line->count++];
+	escape_terminal(cell, text, strlen(text));
+	return cell;
+}
+
+/* With no row, the headings. */
+static void fill_line(struct line *line, const struct counts *counts, const struct count_row *row)
+{
+	static const char *const headings[] = {
+		[GROUP_CPU] = "CPU", [GROUP_CORE] = "CORE", [GROUP_SOCKET] = "SOCKET"
+	};
+	const struct counting *counting = counts->counting;
+	add_cell(line, row ? row->name : "EVENT");
+	struct text *cell =
+		counts->grouping ? add_cell(line, row ? "" : headings[counts->grouping]) : NULL;
+	if (cell && row && row->group.core >= 0)
+		text_printf(cell, "S%d-C%d", row->group.socket, row->group.core);
+	else if (cell && row && MAX(row->group.cpu, row->group.socket) >= 0)
+		text_signed(cell, MAX(row->group.cpu, row->group.socket));
+	for (unsigned i = 0; i < counting->key_count; i++)
+		add_cell(line, !row		     ? counting->formulas[i].text :
+			       row->has_keys	     ? row->keys[i] :
+			       is_other(counts, row) ? OTHER :
+						       "");
+	line->first_number = line->count;
+	add_cell(line, row	    ? count_format((uint64_t)mean_of(counts, row->count)).text :
+		       counts->runs ? "MEAN" :
+				      "COUNT");
+	cell = counts->runs ? add_cell(line, row ? "" : "SPREAD") : NULL;
+	if (cell && row)
+		text_printf(cell, "+-%.2f%%",
+			    row->count ? 100 * deviation_of(counts, row) * runs_of(counts) /
+						 (double)row->count :
+					 0);
+	cell = counting->formulas[FORMULA_SUM].text ? add_cell(line, row ? "" : "SUM") : NULL;
+	if (cell && row)
+		put_sum(cell, counts, row, false);
+}
+
+void counts_print(struct text *out, const struct counts *counts)
+{
+	size_t count, widths[COLUMNS_MAX] = { 0 };
+	scoped_free const struct count_row **rows = counts_list(counts, &count);
+	scoped_free struct line *lines = xcalloc(count + 1, sizeof(*lines));
+	for (size_t i = 0; i <= count; i++) {
+		fill_line(&lines[i], counts, i ? rows[i - 1] : NULL);
+		for (size_t column = 0; column < lines[i].count; column++)
+			widths[column] = MIN(MAX(widths[column], lines[i].cells[column].length),
+					     COLUMN_WIDTH_MAX);
+	}
+	for (size_t i = 0; i <= count; i++) {
+		for (size_t column = 0; column < lines[i].count; column++) {
+			int width = (int)widths[column];
+			text_printf(out, "%s%*s", column ? "  " : "",
+				    column < lines[i].first_number ? -width : width,
+				    text_string(&lines[i].cells[column]));
+			text_destroy(&lines[i].cells[column]);
+		}
+		while (out->data[out->length - 1] == ' ')
+			out->length--;
+		text_putc(out, '\n');
+		if (i && rows[i - 1]->bins.count)
+			put_bars(out, counts, rows[i - 1]);
+	}
+}

@@ -1,0 +1,70 @@
+#include "ctf/common/packets.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+/* As deep as chunk-N/ust/uid/UID/64-bit. */
+enum { DEPTH_MAX = 5 };
+
+void packets_close_gap(char *packets, size_t size, struct missing_packets missing)
+{
+	for (char *at = packets; at < packets + size;) {
+		struct ctf_packet *packet = (struct ctf_packet *)at;
+		packet->packet_seq_num -= missing.count;
+		packet->events_discarded -= missing.discarded;
+		at += packet->packet_size / 8;
+	}
+}
+
+void packets_prepend_empty(char *packets, size_t size, uint64_t discarded)
+{
+	memmove(packets + EMPTY_PACKET_SIZE, packets, size);
+	struct ctf_packet *first = (struct ctf_packet *)packets;
+	first->timestamp_end = first->timestamp_begin;
+	first->content_size = 8 * sizeof(*first);
+	first->packet_size = 8 * EMPTY_PACKET_SIZE;
+	first->packet_seq_num--;
+	first->events_discarded = discarded;
+	memset(first + 1, 0, sizeof(struct ctf_trailer));
+}
+
+bool packet_read(int fd, off_t offset, struct ctf_packet *ret, struct ctf_trailer *ret_trailer)
+{
+	struct ctf_trailer trailer;
+	if (pread(fd, ret, sizeof(*ret), offset) != sizeof(*ret) ||
+	    ret->magic != CTF_PACKET_MAGIC || ret->packet_size >> 32 ||
+	    ret->content_size < 8 * sizeof(*ret) ||
+	    ret->packet_size - ret->content_size != 8 * sizeof(trailer) ||
+	    ret->content_size > ret->packet_size)
+		return false;
+	return pread(fd, ret_trailer ? ret_trailer : &trailer, sizeof(trailer),
+		     offset + (off_t)(ret->content_size / 8)) == sizeof(trailer);
+}
+
+static void search(const char *folder, int depth, void (*visit)(void *argument, const char *path),
+		   void *argument)
+{
+	struct stat info;
+	scoped_dir DIR *listing = folder_open(AT_FDCWD, folder);
+	if (listing &&
+	    fstatat(dirfd(listing), CTF_METADATA_FILE, &info, AT_SYMLINK_NOFOLLOW) == 0) {
+		visit(argument, folder);
+		return;
+	}
+	for (const char *name; depth < DEPTH_MAX && (name = folder_next(listing));) {
+		scoped_free char *path = xasprintf("%s/%s", folder, name);
+		if (strcmp(name, TRACE_ARCHIVES_FOLDER) != 0 && lstat(path, &info) == 0 &&
+		    S_ISDIR(info.st_mode))
+			search(path, depth + 1, visit, argument);
+	}
+}
+
+void traces_visit(const char *folder, void (*visit)(void *argument, const char *path),
+		  void *argument)
+{
+	search(folder, 0, visit, argument);
+}

@@ -1,0 +1,91 @@
+#include "ctf/read/conventions.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+#include "base/escape.h"
+#include "ctf/common/format.h"
+#include "event/tracepoint_names.h"
+
+/* A span's halves are known by their names and their first field. */
+static enum half find_half(const struct event_type *type)
+{
+	size_t length = strlen(type->name);
+	for (enum half half = HALF_ENTRY; half <= HALF_EXIT; half++) {
+		size_t suffix = strlen(half_suffix(half));
+		if (length > suffix &&
+		    strcmp(type->name + length - suffix, half_suffix(half)) == 0 &&
+		    type->field_count >= (half == HALF_EXIT ? 3 : 1) &&
+		    type->fields[0].type.shape == SHAPE_NUMBER &&
+		    (half == HALF_ENTRY || (type->fields[1].type.shape == SHAPE_NUMBER &&
+					    type->fields[2].type.shape == SHAPE_NUMBER)) &&
+		    strcmp(type->fields[0].name, "span_id") == 0)
+			return half;
+	}
+	return HALF_WHOLE;
+}
+
+static void read_spellings(struct event_type *type, const char *words)
+{
+	scoped_free char *copy = xstrdup(words);
+	scoped_text struct text spellings = { 0 };
+	for (char *rest = copy; rest;) {
+		char *word = strsep(&rest, " ");
+		unsigned long number =
+			strchr(word, '=') ? strtoul(strchr(word, '=') + 1, NULL, 10) : ULONG_MAX;
+		if (text_has_prefix(word, "half=") && number <= HALF_EXIT &&
+		    strlen(type->name) > strlen(half_suffix(number)))
+			type->half = number;
+		else if (text_has_prefix(word, "arg") && number < type->field_count)
+			type->fields[number].argument = strtoul(word + strlen("arg"), NULL, 10);
+		else
+			text_printf(&spellings, "%s\n", unescape_word(word));
+	}
+	// A probe can be selected by its event's name too.
+	scoped_free char *name = event_type_half_name(type, HALF_WHOLE);
+	if (!text_has_prefix(text_string(&spellings), "syscall:") &&
+	    !text_has_prefix(spellings.data, "kernel:"))
+		text_printf(&spellings, "kernel:%s\n", name);
+	type->spellings = text_take(&spellings);
+}
+
+/* LTTng names a tracepoint SYSTEM_NAME, or just NAME if that already begins with its system's. */
+static char *guess_tracepoint_spellings(const char *name)
+{
+	scoped_text struct text spellings = { 0 };
+	text_printf(&spellings, "kernel:%s\n", name);
+	const char *system;
+	scoped_free char *kernels = tracepoint_kernel_name(name, &system);
+	if (kernels)
+		text_printf(&spellings, "kernel:%s\nkernel:%s:%s\nkernel:%s:%s\n", kernels, system,
+			    kernels, system, name);
+	int length = (int)strcspn(name, "_");
+	if (name[length])
+		text_printf(&spellings, "kernel:%.*s:%s\nkernel:%.*s:%s\n", length, name, name,
+			    length, name, name + length + 1);
+	return text_take(&spellings);
+}
+
+/* LTTng's own traces have only the name to go by. */
+static void guess_spellings(struct event_type *type)
+{
+	const char *call =
+		type->name + (text_has_prefix(type->name, "compat_") ? strlen("compat_") : 0);
+	type->half = text_has_prefix(call, "syscall_entry_") ? HALF_ENTRY :
+		     text_has_prefix(call, "syscall_exit_")  ? HALF_EXIT :
+							       HALF_WHOLE;
+	type->spellings =
+		type->half ? xasprintf("syscall:%s\n", strchr(call + strlen("syscall_"), '_') + 1) :
+			     guess_tracepoint_spellings(type->name);
+}
+
+void event_type_interpret(struct event_type *type, const char *uri, bool is_kernel)
+{
+	type->has_unwritten = strcmp(uri, UNWRITTEN_URI) == 0;
+	if (is_kernel && text_has_prefix(uri, SPELLINGS_SCHEME))
+		read_spellings(type, uri + strlen(SPELLINGS_SCHEME));
+	else if (is_kernel)
+		guess_spellings(type);
+	else
+		type->half = find_half(type);
+}

@@ -1,0 +1,308 @@
+#include "ctf/read/layout.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "ctf/read/nested_fields.h"
+
+enum { FIELDS_MAX = 1 << 13 };
+
+struct builder {
+	struct layout *layout;
+	enum tsdl_order native;
+	size_t *budget;
+	unsigned align; /* that a structure asks of its first step */
+};
+
+/* Whether an array of this type lies in the packet as it would in C, but for its byte order. */
+static bool is_whole_number(const struct tsdl_type *type)
+{
+	return tsdl_fits_word(type) && !(type->bits % 8) && powerof2(type->bits) &&
+	       !(type->align % 8) && type->align <= type->bits;
+}
+
+/* Whether the type has none of the shapes that a field can have, and so is shown as a string. */
+static bool becomes_string(const struct tsdl_type *type)
+{
+	const struct tsdl_type *item = type->kind == TSDL_ARRAY ? type->element : type;
+	return item->kind != TSDL_STRING && !tsdl_fits_word(item);
+}
+
+/* Returns the earlier step of this layout that is a sequence's length, or NULL. */
+static const struct step *find_length(const struct layout *layout, const char *from,
+				      const char *path)
+{
+	struct reference reference = reference_first(layout->scope, from, path);
+	const struct step *length = NULL;
+	for (bool more = true; more && !length && reference.scope == layout->scope;
+	     more = reference_next(&reference))
+		length = layout_find_step(layout, layout->step_count, &reference);
+	return length;
+}
+
+static void describe_array(const struct layout *layout, const struct tsdl_type *type,
+			   struct step *step)
+{
+	const struct tsdl_type *element = type->element;
+	step->type.shape = element->kind == TSDL_STRING ? SHAPE_STRINGS :
+			   element->is_character	? SHAPE_TEXT :
+			   element->is_byte		? SHAPE_BYTES :
+							  SHAPE_ARRAY;
+	while (!powerof2(step->type.size))
+		step->type.size++;
+	const struct step *length = type->path ? find_length(layout, step->path, type->path) : NULL;
+	if ((element->kind != TSDL_STRING && !is_whole_number(element)) ||
+	    (type->path && !length) || type->length > UINT32_MAX) {
+		step->nested = type;
+		return;
+	}
+	step->is_counted = length;
+	step->length = length ? length->index : type->length;
+}
+
+static void add_field(struct builder *builder, const struct tsdl_type *type, const char *path,
+		      const char *name)
+{
+	const struct tsdl_type *number = type->kind == TSDL_ARRAY ? type->element : type;
+	struct layout *layout = builder->layout;
+	struct step step = {
+		.type = { type->is_missing	    ? SHAPE_MISSING :
+			  type->kind == TSDL_STRING ? SHAPE_STRING :
+						      SHAPE_NUMBER,
+			  number->style, MAX((number->bits + 7) / 8, 1), number->is_signed },
+		.big_endian = (number->order ? number->order : builder->native) == ORDER_BIG,
+		.bits = number->bits,
+		.align = MAX(builder->align, type->align),
+		.index = layout->step_count,
+		.path = xstrdup(path),
+		.clock = type->clock ? text_hash(type->clock) : 0,
+	};
+	builder->align = 1;
+	if (becomes_string(type)) {
+		static const struct tsdl_type without_labels = { 0 };
+		step.type = (struct field_type)TYPE_STRING;
+		step.nested = type;
+		number = &without_labels;
+	} else if (type->kind == TSDL_ARRAY) {
+		describe_array(layout, type, &step);
+	}
+	layout->has_nested |= step.nested != NULL;
+
+	*array_push(layout->steps, layout->step_count) = step;
+	struct field *field = array_push(layout->fields, layout->field_count);
+	*field = (struct field){ xstrdup(name), step.type,
+				 .labels = xcalloc(number->label_count, sizeof(struct label)),
+				 .label_count = number->label_count };
+	for (size_t i = 0; i < number->label_count; i++) {
+		field->labels[i] = number->labels[i];
+		field->labels[i].name = xstrdup(number->labels[i].name);
+		*builder->budget -= MIN(*builder->budget, 1 + strlen(field->labels[i].name) / 64);
+	}
+}
+
+/* The prefixes are those of the members' paths and of their names. */
+static struct error *add_members(struct builder *builder, const struct tsdl_type *type,
+				 size_t count, const char *path_prefix, const char *name_prefix)
+{
+	struct error *err = NULL;
+	for (size_t i = 0; i < MIN(count, type->members.count) && !err; i++) {
+		const struct tsdl_entry *member = &type->members.items[i];
+		bool is_struct = member->type->kind == TSDL_STRUCT;
+		const char *dot = is_struct ? "." : "";
+		scoped_free char *path = xasprintf("%s%s%s", path_prefix, member->key, dot);
+		scoped_free char *name = xasprintf("%s%s%s", name_prefix, member->name, dot);
+		size_t cost = 1 + strlen(path) / 64;
+		if (*builder->budget < cost || builder->layout->step_count == FIELDS_MAX)
+			return error_new("it describes too many fields");
+		*builder->budget -= cost;
+		if (is_struct) {
+			builder->align = MAX(builder->align, member->type->align);
+			err = add_members(builder, member->type, SIZE_MAX, path, name);
+		} else {
+			add_field(builder, member->type, path, name);
+		}
+	}
+	return err;
+}
+
+/* An empty structure at the end still has its alignment. A step without a name or a size pads. */
+static void add_padding(struct builder *builder)
+{
+	static const struct tsdl_type byte = { TSDL_NUMBER, .align = 8, .bits = 8 };
+	static const struct tsdl_type nothing = { TSDL_ARRAY, .align = 1, .element = &byte };
+	if (builder->align > 1)
+		add_field(builder, &nothing, "", "");
+}
+
+/* LTTng and weft store the length of a sequence NAME in a field _NAME_length of their own. */
+static bool is_generated_length(const struct field *field)
+{
+	return *field->name == '_' && strstr(field->name, "_length");
+}
+
+/* Moves the values that are only lengths or padding behind the others. */
+static void hide_lengths(struct layout *layout)
+{
+	scoped_free bool *is_hidden = xcalloc(layout->step_count, sizeof(*is_hidden));
+	for (const struct step *step = layout->steps; step < layout->steps + layout->step_count;
+	     step++) {
+		if (step->is_counted && is_generated_length(&layout->fields[step->length]))
+			is_hidden[step->length] = true;
+		is_hidden[step->index] = !*step->path;
+	}
+
+	scoped_free struct field *unsorted = layout->fields;
+	layout->fields = xcalloc(layout->step_count, sizeof(*layout->fields));
+	size_t shown = 0, last = layout->step_count;
+	for (size_t i = 0; i < layout->step_count; i++) {
+		struct step *step = &layout->steps[i];
+		step->index = is_hidden[i] ? --last : shown++;
+		if (step->is_counted)
+			step->length = layout->steps[step->length].index;
+		layout->fields[step->index] = unsorted[i];
+	}
+	layout->field_count = shown;
+}
+
+static void find_fixed_steps(struct layout *layout)
+{
+	for (size_t i = 0; layout->steps && i < layout->step_count; i++) {
+		const struct step *step = &layout->steps[i];
+		if (step->type.shape != SHAPE_NUMBER || step->big_endian || step->bits % 8 ||
+		    layout->align % 8 || step->index != layout->fixed_count)
+			break;
+		uint64_t at = bits_align(layout->fixed_bits, step->align);
+		bool extends = step->type.is_signed && step->type.style != STYLE_FLOAT;
+		*array_push(layout->fixed, layout->fixed_count) =
+			(struct fixed_step){ UINT64_MAX >> (64 - step->bits),
+					     (uint64_t)extends << (step->bits - 1), at / 8 };
+		layout->fixed_bits = at + step->bits;
+	}
+	for (size_t count = layout->fixed_count; count < FIXED_LEAST;)
+		*array_push(layout->fixed, count) = (struct fixed_step){ 0 };
+}
+
+struct error *layout_init(struct layout *layout, const struct tsdl_type *type, size_t count,
+			  enum tsdl_order native, size_t *budget)
+{
+	*layout = (struct layout){ .align = type ? type->align : 1,
+				   .scope = layout->scope,
+				   .is_big_endian = native == ORDER_BIG };
+	if (!type)
+		return NULL;
+	if (type->kind != TSDL_STRUCT)
+		return error_new("expected a struct");
+	struct builder builder = { layout, native, budget, 1 };
+	struct error *err = add_members(&builder, type, count, "", "");
+	add_padding(&builder);
+	if (!err && layout->steps)
+		hide_lengths(layout);
+	find_fixed_steps(layout);
+	return err;
+}
+
+void layout_destroy(struct layout *layout)
+{
+	for (size_t i = 0; i < MAX(layout->field_count, layout->step_count); i++)
+		field_destroy(&layout->fields[i]);
+	for (size_t i = 0; i < layout->step_count; i++)
+		free(layout->steps[i].path);
+	free(layout->fields);
+	free(layout->steps);
+	free(layout->fixed);
+}
+
+int layout_find(const struct layout *layout, const char *name)
+{
+	for (size_t i = layout->field_count; i-- > 0;)
+		if (layout->fields[i].type.shape == SHAPE_NUMBER &&
+		    strcmp(layout->fields[i].name, name) == 0)
+			return (int)i;
+	return -1;
+}
+
+unsigned layout_bits(const struct layout *layout, int index)
+{
+	for (size_t i = 0; i < layout->step_count; i++)
+		if ((int)layout->steps[i].index == index)
+			return layout->steps[i].bits;
+	return 0;
+}
+
+const struct step *layout_find_step(const struct layout *layout, size_t count,
+				    const struct reference *reference)
+{
+	while (count--) {
+		const struct step *step = &layout->steps[count];
+		if (step->type.shape == SHAPE_NUMBER && step->type.style != STYLE_FLOAT &&
+		    reference_matches(reference, step->path))
+			return step;
+	}
+	return NULL;
+}
+
+static void swap_elements(char *data, size_t count, size_t size)
+{
+	for (char *element = data; count--; element += size) {
+		for (size_t i = 0; i < size / 2; i++) {
+			char byte = element[i];
+			element[i] = element[size - 1 - i];
+			element[size - 1 - i] = byte;
+		}
+	}
+}
+
+/* More than left, if they are not all there. */
+static size_t measure_strings(const char *data, size_t left, uint64_t count)
+{
+	size_t size = 0;
+	for (; count && size <= left; count--)
+		size += strnlen(data + size, left - size) + 1;
+	return size;
+}
+
+uint64_t layout_read_rest(const struct layout *layout, const struct bit_cursor *cursor, uint64_t at,
+			  struct value *values)
+{
+	for (size_t i = layout->fixed_count; i < layout->step_count; i++) {
+		const struct step *step = &layout->steps[i];
+		struct value *value = &values[step->index];
+		at = bits_align(at, step->align);
+		if (at > cursor->end)
+			break;
+		if (step->type.shape == SHAPE_NUMBER) {
+			value->number =
+				bits_read(cursor->data, at, step->bits, step->big_endian,
+					  step->type.is_signed && step->type.style != STYLE_FLOAT);
+			at += step->bits;
+			continue;
+		}
+		if (step->nested) {
+			at = nested_read(layout, step, cursor, at, values);
+			continue;
+		}
+
+		size_t left = (cursor->end - at) / 8;
+		char *data = cursor->data + at / 8;
+		value->data = data;
+		if (step->type.shape == SHAPE_STRING || step->type.shape == SHAPE_MISSING) {
+			value->count = strnlen(data, left);
+			at += 8 * (value->count + 1);
+			continue;
+		}
+		value->count = step->is_counted ? values[step->length].number : step->length;
+		if (step->type.shape == SHAPE_STRINGS) {
+			value->count = measure_strings(data, left, value->count);
+			at += 8 * value->count;
+			continue;
+		}
+		if (value->count > left || value->count * step->type.size > left)
+			return cursor->end + 1;
+		at += value->count * step->bits;
+		if (step->big_endian)
+			swap_elements(data, value->count, step->type.size);
+		if (step->type.shape == SHAPE_TEXT)
+			value->count = strnlen(data, value->count);
+	}
+	return at;
+}

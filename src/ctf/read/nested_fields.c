@@ -1,0 +1,360 @@
+#include "ctf/read/nested_fields.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/escape.h"
+#include "base/float_text.h"
+
+/* Types can be empty, so the work that they may cause is bounded by what has been read. */
+enum { EMPTY_NODES_FREE = 4096, EMPTY_NODES_PER_BIT = 16, NAME_SHOWN_MAX = 200 };
+
+/* An integer that a later length or tag may name. */
+struct known {
+	size_t path; /* its offset in known_paths */
+	const struct label *labels;
+	size_t label_count;
+	uint64_t number;
+};
+
+struct walk {
+	const struct layout *layout;
+	size_t steps_read;
+	const struct value *values;
+	const struct bit_cursor *cursor;
+	struct event_header *header; /* or NULL */
+	uint64_t start;
+	uint64_t at;
+	uint64_t empty_nodes;
+	unsigned brackets;	      /* that are open in the output */
+	struct text path;	      /* of the field that is being read */
+	struct inner_integers *inner; /* of its own scope */
+	struct text out;
+};
+
+static void walk_destroy(struct walk *walk)
+{
+	text_destroy(&walk->path);
+	text_destroy(&walk->out);
+}
+
+static bool fail(const struct walk *walk, const char *fault)
+{
+	walk->cursor->nested->fault = fault;
+	return false;
+}
+
+static bool find_inner(const struct inner_integers *inner, const struct reference *reference,
+		       struct known *ret)
+{
+	const struct known *known = (const void *)inner->known.data;
+	for (size_t i = inner->known.length / sizeof(*known); i-- > 0;) {
+		*ret = known[i];
+		if (reference_matches(reference, inner->known_paths.data + ret->path))
+			return true;
+	}
+	return false;
+}
+
+static bool look_at(const struct walk *walk, const struct reference *reference, struct known *ret)
+{
+	const struct layout *layout = walk->layout;
+	const struct value *values = walk->values;
+	size_t count = walk->steps_read;
+	if (reference->scope > layout->scope)
+		return false;
+	if (reference->scope < layout->scope) {
+		layout = walk->cursor->nested->layouts[reference->scope];
+		values = walk->cursor->nested->values[reference->scope];
+		count = layout ? layout->step_count : 0;
+	}
+	const struct inner_integers *inner = &walk->cursor->nested->inner[reference->scope];
+	if (layout && inner->layout == layout && find_inner(inner, reference, ret))
+		return true;
+	const struct step *step = count ? layout_find_step(layout, count, reference) : NULL;
+	if (step)
+		*ret = (struct known){ 0, layout->fields[step->index].labels,
+				       layout->fields[step->index].label_count,
+				       values[step->index].number };
+	return step;
+}
+
+static bool look_up(struct walk *walk, const char *path, struct known *ret)
+{
+	struct reference reference =
+		reference_first(walk->layout->scope, text_string(&walk->path), path ? path : "");
+	while (!look_at(walk, &reference, ret))
+		if (!reference_next(&reference))
+			return fail(walk, "the metadata names a length or a tag that is no earlier "
+					  "integer");
+	return true;
+}
+
+static bool find_length(struct walk *walk, const struct tsdl_type *array, uint64_t *ret)
+{
+	struct known length = { .number = array->length };
+	bool found = !array->path || look_up(walk, array->path, &length);
+	*ret = length.number;
+	return found;
+}
+
+/* Moves to the start of a value. Returns false if its fixed part is not all in the packet. */
+static bool enter(struct walk *walk, const struct tsdl_type *type)
+{
+	walk->at = bits_align(walk->at, type->align);
+	return walk->at + type->bits <= walk->cursor->end;
+}
+
+/* Returns up to 64 bits of the number that starts here. Its least significant bit is number 0. */
+static uint64_t number_bits(const struct walk *walk, const struct tsdl_type *type, unsigned low,
+			    unsigned count, bool is_signed)
+{
+	bool is_big = type->order ? type->order == ORDER_BIG : walk->layout->is_big_endian;
+	return bits_read(walk->cursor->data, walk->at + (is_big ? type->bits - low - count : low),
+			 count, is_big, is_signed);
+}
+
+static uint64_t take_word(struct walk *walk, const struct tsdl_type *type)
+{
+	uint64_t word = number_bits(walk, type, 0, type->bits,
+				    type->is_signed && type->style != STYLE_FLOAT);
+	walk->at += type->bits;
+	return word;
+}
+
+/* Returns the nearest double to an IEEE 754 number of any size. */
+static double float_value(const struct walk *walk, const struct tsdl_type *type)
+{
+	unsigned fraction_bits = type->bits - type->exponent_bits - 1;
+	unsigned kept = MIN(fraction_bits, 63);
+	uint64_t fraction = kept ? number_bits(walk, type, fraction_bits - kept, kept, false) : 0;
+	int exponent = (int)number_bits(walk, type, fraction_bits, type->exponent_bits, false);
+	int highest = (1 << type->exponent_bits) - 1;
+	double size = exponent == highest ?
+			      (fraction ? NAN : INFINITY) :
+			      ldexp((double)(fraction | (uint64_t)(exponent != 0) << kept),
+				    MAX(exponent, 1) - highest / 2 - (int)kept);
+	return number_bits(walk, type, type->bits - 1, 1, false) ? -size : size;
+}
+
+static void read_float(struct walk *walk, const struct tsdl_type *type)
+{
+	double number = float_value(walk, type);
+	walk->at += type->bits;
+	if (isfinite(number))
+		text_real(&walk->out, number, type->bits == 32 && tsdl_fits_word(type));
+	else
+		text_printf(&walk->out, "%g", number);
+}
+
+/* An integer of more than 64 bits is shown in hexadecimal, with all of its digits. */
+static void read_wide_integer(struct walk *walk, const struct tsdl_type *type)
+{
+	text_puts(&walk->out, "0x");
+	for (unsigned digit = (type->bits + 3) / 4; digit-- > 0;)
+		text_hex(&walk->out,
+			 number_bits(walk, type, 4 * digit, MIN(4, type->bits - 4 * digit), false),
+			 1);
+	walk->at += type->bits;
+}
+
+static void read_integer(struct walk *walk, const struct tsdl_type *type, const char *name)
+{
+	struct known known = { walk->inner->known_paths.length, type->labels, type->label_count,
+			       take_word(walk, type) };
+	if (type->is_signed)
+		text_signed(&walk->out, (int64_t)known.number);
+	else
+		text_unsigned(&walk->out, known.number, 0);
+	if (!name)
+		return;
+	text_add(&walk->inner->known, &known, sizeof(known));
+	text_add(&walk->inner->known_paths, text_string(&walk->path), walk->path.length + 1);
+	if (walk->header && (type->clock || strcmp(name, "timestamp") == 0))
+		walk->header->clock = counter_extend(walk->header->clock, known.number, type->bits);
+	else if (walk->header && strcmp(name, "id") == 0)
+		walk->header->id = known.number;
+}
+
+static void put_text(struct walk *walk, const char *text, size_t length)
+{
+	bool is_plain = length;
+	for (size_t i = 0; i < length && is_plain; i++)
+		is_plain = !strchr(",={}[]\"\\", text[i]);
+	if (is_plain || !walk->brackets)
+		text_add(&walk->out, text, length);
+	else
+		escape_quoted(&walk->out, text, length);
+}
+
+/* Adds the elements of an array of numbers or of strings to `out`, as a `struct value` has them. */
+static bool unpack(struct walk *walk, const struct tsdl_type *element, uint64_t count, size_t size,
+		   struct text *out)
+{
+	for (; count; count--) {
+		if (!enter(walk, element))
+			return false;
+		if (element->kind == TSDL_NUMBER) {
+			uint64_t word = take_word(walk, element);
+			text_add(out, &word, size);
+			continue;
+		}
+		const char *text = walk->cursor->data + walk->at / 8;
+		size_t length = strnlen(text, (walk->cursor->end - walk->at) / 8);
+		text_add(out, text, length);
+		text_putc(out, '\0');
+		walk->at += 8 * (length + 1);
+	}
+	return true;
+}
+
+/* Reads a string, or an array of so many characters. */
+static bool read_text(struct walk *walk, const struct tsdl_type *element, uint64_t count)
+{
+	scoped_text struct text text = { 0 };
+	bool is_whole = unpack(walk, element, count, 1, &text);
+	const char *string = text_string(&text);
+	put_text(walk, string, strlen(string));
+	return is_whole;
+}
+
+static bool read_type(struct walk *walk, const struct tsdl_type *type, const char *name);
+
+static bool read_member(struct walk *walk, const struct tsdl_entry *member)
+{
+	size_t outer = walk->path.length;
+	text_puts(&walk->path, outer ? "." : "");
+	text_puts(&walk->path, member->key);
+	bool is_whole = read_type(walk, member->type, member->name);
+	walk->path.length = outer;
+	return is_whole;
+}
+
+static bool read_members(struct walk *walk, const struct tsdl_entries *members)
+{
+	text_putc(&walk->out, '{');
+	walk->brackets++;
+	for (size_t i = 0; i < members->count; i++) {
+		const char *name = members->items[i].name;
+		text_puts(&walk->out, i ? "," : "");
+		text_add(&walk->out, name, strnlen(name, NAME_SHOWN_MAX));
+		text_putc(&walk->out, '=');
+		if (!read_member(walk, &members->items[i]))
+			return false;
+	}
+	walk->brackets--;
+	text_putc(&walk->out, '}');
+	return true;
+}
+
+static bool read_variant(struct walk *walk, const struct tsdl_type *type)
+{
+	struct known tag;
+	if (!look_up(walk, type->path, &tag))
+		return false;
+	// Labels may overlap, and not every label has an option.
+	for (size_t i = 0; i < tag.label_count; i++) {
+		const struct label *label = &tag.labels[i];
+		if (tag.number - (uint64_t)label->low >
+		    (uint64_t)label->high - (uint64_t)label->low)
+			continue;
+		const struct tsdl_entry *option = tsdl_option(type, label->name);
+		if (option)
+			return read_member(walk, option);
+	}
+	return fail(walk, "a variant's tag selects none of its options");
+}
+
+static bool read_array(struct walk *walk, const struct tsdl_type *type)
+{
+	uint64_t length;
+	if (!find_length(walk, type, &length))
+		return false;
+	if (type->element->is_character)
+		return read_text(walk, type->element, length);
+	size_t known = walk->inner->known.length, known_paths = walk->inner->known_paths.length;
+	text_putc(&walk->out, '[');
+	walk->brackets++;
+	for (uint64_t i = 0; i < length; i++) {
+		text_puts(&walk->out, i ? "," : "");
+		if (!read_type(walk, type->element, NULL))
+			return false;
+		// Nothing outside an element can name its members.
+		walk->inner->known.length = known;
+		walk->inner->known_paths.length = known_paths;
+	}
+	walk->brackets--;
+	text_putc(&walk->out, ']');
+	return true;
+}
+
+/* `name` is NULL for an array's element. The parser has bounded the depth. */
+static bool read_type(struct walk *walk, const struct tsdl_type *type, const char *name)
+{
+	if (!enter(walk, type))
+		return false;
+	uint64_t start = walk->at;
+	bool is_whole = true;
+	if (type->kind == TSDL_STRUCT)
+		is_whole = read_members(walk, &type->members);
+	else if (type->kind == TSDL_VARIANT)
+		is_whole = read_variant(walk, type);
+	else if (type->kind == TSDL_ARRAY)
+		is_whole = read_array(walk, type);
+	else if (type->kind == TSDL_STRING)
+		is_whole = read_text(walk, type, 1);
+	else if (type->style == STYLE_FLOAT)
+		read_float(walk, type);
+	else if (tsdl_fits_word(type))
+		read_integer(walk, type, name);
+	else
+		read_wide_integer(walk, type);
+	if (is_whole && walk->at == start &&
+	    ++walk->empty_nodes > EMPTY_NODES_FREE + EMPTY_NODES_PER_BIT * (start - walk->start))
+		return fail(walk, "a field has too many empty elements");
+	return is_whole;
+}
+
+/* A scope's steps are read in order, so any other step begins it anew. So does no step at all. */
+static void begin_step(struct walk *walk, const struct step *step)
+{
+	struct inner_integers *inner = walk->inner =
+		&walk->cursor->nested->inner[walk->layout->scope];
+	if (!step || !inner->last_step || inner->layout != walk->layout || step <= inner->last_step)
+		inner->known.length = inner->known_paths.length = 0;
+	inner->layout = walk->layout;
+	inner->last_step = step;
+}
+
+uint64_t nested_read(const struct layout *layout, const struct step *step,
+		     const struct bit_cursor *cursor, uint64_t at, struct value *values)
+{
+	scoped(walk_destroy) struct walk walk = { layout, step - layout->steps, values,
+						  cursor, .start = at,		.at = at };
+	begin_step(&walk, step);
+	text_puts(&walk.path, step->path);
+	const struct tsdl_type *type = step->nested;
+	uint64_t length;
+	bool is_whole =
+		step->type.shape == SHAPE_STRING ?
+			read_type(&walk, type, NULL) :
+			find_length(&walk, type, &length) &&
+				unpack(&walk, type->element, length, step->type.size, &walk.out);
+	struct value *value = &values[step->index];
+	struct strings *texts = &cursor->nested->texts;
+	value->count = walk.out.length / step->type.size;
+	value->data = *array_push(texts->items, texts->count) = text_take(&walk.out);
+	if (step->type.shape == SHAPE_TEXT)
+		value->count = strlen(value->data);
+	return is_whole ? walk.at : cursor->end + 1;
+}
+
+void nested_read_header(const struct layout *layout, const struct tsdl_type *type,
+			const struct bit_cursor *cursor, struct event_header *header)
+{
+	scoped(walk_destroy) struct walk walk = { layout, .cursor = cursor, .header = header,
+						  .start = header->end, .at = header->end };
+	begin_step(&walk, NULL);
+	header->end = read_type(&walk, type, NULL) ? walk.at : cursor->end + 1;
+}

@@ -1,0 +1,431 @@
+#include "ctf/write/writer.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/random.h"
+
+struct class
+{
+	struct contexts contexts;
+	uint32_t type_count;
+};
+
+struct ctf_writer {
+	struct spool *spool;
+	struct ctf_totals *totals;
+	const struct ctf_origin *origin;
+	uint32_t uid;
+	bool has_folder;
+	uint8_t uuid[16];
+	struct text types; /* the metadata after its beginning */
+	size_t types_written;
+	struct spool_file metadata_file;
+	struct class *classes;
+	size_t class_count;
+	uint64_t instances;
+	struct ctf_stream **streams;
+	size_t stream_count;
+};
+
+static void write_empty_packet(struct ctf_stream *stream);
+
+void ctf_writer_rewrite(struct ctf_writer *writer)
+{
+	if (!writer->has_folder)
+		return;
+	scoped_text struct text metadata = { 0 };
+	metadata_begin(&metadata, writer->origin, writer->uuid, writer->uid);
+	text_add(&metadata, writer->types.data, writer->types.length);
+	spool_replace(writer->spool, &writer->metadata_file, &metadata);
+	writer->types_written = writer->types.length;
+}
+
+void ctf_writer_flush(struct ctf_writer *writer)
+{
+	if (writer->types_written < writer->types.length)
+		ctf_writer_rewrite(writer);
+}
+
+bool ctf_writer_has_metadata(const struct ctf_writer *writer)
+{
+	return writer->metadata_file.size != 0;
+}
+
+struct ctf_writer *ctf_writer_create(const struct ctf_origin *origin, uint32_t uid,
+				     struct spool *spool, struct ctf_totals *totals)
+{
+	struct ctf_writer *writer = xcalloc(1, sizeof(*writer));
+	*writer = (struct ctf_writer){ spool, totals, origin, uid,
+				       .metadata_file = { .dir_fd = -1,
+							  .name = xstrdup(CTF_METADATA_FILE) } };
+	ctf_writer_class(writer, &origin->contexts);
+	return writer;
+}
+
+/* To readers, each file is a stream of its own. The spool must be done with the last. */
+static void file_begin(struct ctf_stream *stream, uint64_t number)
+{
+	struct ctf_writer *writer = stream->writer;
+	stream->file_number = stream->limits.count ? number % stream->limits.count : number;
+	stream->file_bytes = 0;
+	stream->has_packet = false;
+	stream->listed_count = 0;
+	free(stream->file.name);
+	stream->file = (struct spool_file){
+		.dir_fd = writer->metadata_file.dir_fd,
+		.name = stream->limits.size ? xasprintf("%s_%" PRIu64 "%s", stream->name,
+							stream->file_number, stream->suffix) :
+					      xasprintf("%s%s", stream->name, stream->suffix),
+		.is_unbounded = !stream->limits.count &&
+				!retention_has_limit(spool_retention(writer->spool)),
+	};
+	stream->packet = (struct ctf_packet){ CTF_PACKET_MAGIC,
+					      .stream_id = stream->packet.stream_id,
+					      .stream_instance_id = writer->instances++,
+					      .cpu_id = stream->packet.cpu_id };
+	memcpy(stream->packet.uuid, writer->uuid, sizeof(writer->uuid));
+}
+
+static void stream_begin(struct ctf_stream *stream)
+{
+	file_begin(stream, 0);
+	// A reader must know of every stream before it passes the time of its first event.
+	if (stream->writer->origin->is_live && stream->writer->has_folder) {
+		stream->time = MAX(stream->time, stream->writer->totals->latest);
+		write_empty_packet(stream);
+		ctf_stream_flush(stream);
+	}
+}
+
+void ctf_writer_enter(struct ctf_writer *writer, int dir_fd, bool rewinds)
+{
+	writer->has_folder = true;
+	writer->metadata_file.dir_fd = dir_fd;
+	writer->metadata_file.size = 0;
+	random_fill(writer->uuid, sizeof(writer->uuid));
+	writer->uuid[6] = (writer->uuid[6] & 0x0f) | 0x40;
+	writer->uuid[8] = (writer->uuid[8] & 0x3f) | 0x80;
+	ctf_writer_rewrite(writer);
+	for (size_t i = 0; i < writer->stream_count; i++) {
+		writer->streams[i]->time = rewinds ? writer->origin->start :
+						     writer->streams[i]->time;
+		stream_begin(writer->streams[i]);
+	}
+}
+
+void ctf_writer_set_directory(struct ctf_writer *writer, int dir_fd)
+{
+	spool_wait(writer->spool);
+	writer->metadata_file.dir_fd = dir_fd;
+	for (size_t i = 0; i < writer->stream_count; i++)
+		writer->streams[i]->file.dir_fd = dir_fd;
+}
+
+void ctf_writer_settle(struct ctf_writer *writer, uint64_t time)
+{
+	for (size_t i = 0; i < writer->stream_count; i++) {
+		ctf_stream_flush(writer->streams[i]);
+		writer->streams[i]->time = MAX(writer->streams[i]->time, time);
+	}
+	writer->totals->latest = MAX(writer->totals->latest, time);
+	ctf_writer_flush(writer);
+}
+
+void ctf_writer_leave(struct ctf_writer *writer)
+{
+	ctf_writer_settle(writer, 0);
+	writer->has_folder = false;
+}
+
+void ctf_writer_destroy(struct ctf_writer *writer)
+{
+	for (size_t i = 0; i < writer->stream_count; i++) {
+		free(writer->streams[i]->file.name);
+		free(writer->streams[i]->name);
+		free(writer->streams[i]->listed);
+		free(writer->streams[i]);
+	}
+	free(writer->streams);
+	free(writer->classes);
+	free(writer->metadata_file.name);
+	text_destroy(&writer->types);
+	free(writer);
+}
+
+uint32_t ctf_writer_class(struct ctf_writer *writer, const struct contexts *contexts)
+{
+	for (size_t i = 0; i < writer->class_count; i++)
+		if (contexts_equal(&writer->classes[i].contexts, contexts))
+			return i;
+	metadata_add_class(&writer->types, contexts, writer->uid, writer->class_count);
+	uint32_t class = writer->class_count;
+	array_push(writer->classes, writer->class_count)->contexts = *contexts;
+	enum domain domain = writer->uid == KERNEL_UID ? DOMAIN_KERNEL : DOMAIN_APPLICATIONS;
+	if (contexts->later[domain].stacks && !writer->origin->is_fed)
+		ctf_writer_add_type(writer, class,
+				    &(struct event_type){ CTF_FILLER_EVENT, .level = LEVEL_LAST });
+	return class;
+}
+
+uint32_t ctf_writer_add_type(struct ctf_writer *writer, uint32_t class,
+			     const struct event_type *type)
+{
+	metadata_add_event(&writer->types, type, class, writer->classes[class].type_count);
+	return writer->classes[class].type_count++;
+}
+
+struct ctf_stream *const *ctf_writer_streams(const struct ctf_writer *writer, size_t *ret_count)
+{
+	*ret_count = writer->stream_count;
+	return writer->streams;
+}
+
+static struct ctf_stream *stream_create(struct ctf_writer *writer, const char *name, uint32_t class,
+					uint32_t cpu, struct file_limits limits)
+{
+	struct ctf_stream *stream = xcalloc(1, sizeof(*stream));
+	*stream = (struct ctf_stream){ .time = writer->origin->start,
+				       .packet = { .stream_id = class, .cpu_id = cpu },
+				       .writer = writer,
+				       .name = xstrdup(name),
+				       .suffix = "",
+				       .limits = limits };
+	return *array_push(writer->streams, writer->stream_count) = stream;
+}
+
+struct ctf_stream *ctf_writer_add_stream(struct ctf_writer *writer, const char *name,
+					 uint32_t class, uint32_t cpu, struct file_limits limits)
+{
+	struct ctf_stream *stream = stream_create(writer, name, class, cpu, limits);
+	stream_begin(stream);
+	return stream;
+}
+
+struct ctf_stream *ctf_writer_add_loss_stream(struct ctf_writer *writer, const char *name,
+					      enum stream_kind kind)
+{
+	struct ctf_stream *stream =
+		ctf_writer_add_stream(writer, name, 0, 0, (struct file_limits){ 0 });
+	stream->kind = kind;
+	return stream;
+}
+
+/* Hands the open packet, even an empty one, to the block, together with the pending loss. */
+static void packet_finish(struct ctf_stream *stream, struct pending_loss loss)
+{
+	struct spool_block *block = stream->block;
+	struct ctf_totals *totals = stream->writer->totals;
+	char *start = block->data + block->size;
+	stream->packet.timestamp_end = stream->time;
+	stream->packet.content_size = 8 * (stream->at - start);
+	stream->packet.packet_size = stream->packet.content_size + 8 * sizeof(stream->trailer);
+	stream->packet.events_discarded += loss.count;
+	stream->trailer.loss_cause = loss.cause;
+	memcpy(start, &stream->packet, sizeof(stream->packet));
+	memcpy(stream->at, &stream->trailer, sizeof(stream->trailer));
+	stream->packet.packet_seq_num++;
+	stream->has_packet = true;
+
+	if (!block->events && !block->discarded)
+		block->stake.since = stream->packet.timestamp_begin;
+	block->stake.until = stream->time;
+	block->stake.counts[LOSS_WRITE_FAILED] += stream->events;
+	block->stake.counts[loss.cause] += loss.count;
+	block->size += stream->packet.packet_size / 8;
+	block->packets++;
+	block->events += stream->events;
+	block->discarded += loss.count;
+	totals->events += stream->events;
+	totals->bytes += stream->packet.packet_size / 8;
+	totals->latest = MAX(totals->latest, stream->time);
+	if (stream->events)
+		totals->last_event = MAX(totals->last_event, stream->time);
+	if (stream->events && stream->writer->origin->trim_step && !stream->limits.size)
+		*array_push(stream->listed, stream->listed_count) =
+			(struct listed_packet){ stream->time, stream->packet.content_size,
+						stream->events };
+	stream->events = 0;
+	stream->at = stream->limit = NULL;
+}
+
+static struct pending_loss take_pending_loss(struct ctf_stream *stream)
+{
+	struct pending_loss loss = stream->loss;
+	stream->loss = (struct pending_loss){ 0 };
+	return loss;
+}
+
+/* Ends the open packet, if there is one. A packet that never got an event is forgotten. */
+static void packet_close(struct ctf_stream *stream)
+{
+	if (stream->events)
+		packet_finish(stream, take_pending_loss(stream));
+	stream->at = stream->limit = NULL;
+}
+
+static void flush_block(struct ctf_stream *stream)
+{
+	if (!stream->block)
+		return;
+	ctf_writer_flush(stream->writer);
+	stream->file_bytes += stream->block->size;
+	spool_append(stream->writer->spool, &stream->file, stream->block);
+	stream->block = NULL;
+}
+
+static uint64_t room_in_file(const struct ctf_stream *stream)
+{
+	uint64_t used = stream->file_bytes + (stream->block ? stream->block->size : 0);
+	return !stream->limits.size ? SPOOL_BLOCK_SIZE :
+				      stream->limits.size - MIN(used, stream->limits.size);
+}
+
+/* Begins a packet of at least this size in the current file, at the stream's time. */
+static void packet_place(struct ctf_stream *stream, size_t least)
+{
+	if (stream->block && stream->block->size + least > SPOOL_BLOCK_SIZE)
+		flush_block(stream);
+	if (!stream->block) {
+		stream->block = spool_take(stream->writer->spool);
+		stream->block->is_account = stream->kind == STREAM_ACCOUNT;
+	}
+	uint64_t trim_step = stream->writer->origin->trim_step;
+	uint64_t wanted = MIN(room_in_file(stream), trim_step ? least + trim_step : UINT64_MAX);
+	char *start = stream->block->data + stream->block->size;
+	stream->packet.timestamp_begin = stream->time;
+	stream->at = start + sizeof(stream->packet);
+	stream->limit = start + MIN(MAX(wanted, least), SPOOL_BLOCK_SIZE - stream->block->size) -
+			sizeof(stream->trailer);
+}
+
+static void write_empty_packet(struct ctf_stream *stream)
+{
+	packet_place(stream, EMPTY_PACKET_SIZE);
+	packet_finish(stream, (struct pending_loss){ 0 });
+}
+
+/* Goes on in the next file, unless this one has room for a packet of this size after all. */
+static void rotate_file(struct ctf_stream *stream, size_t least)
+{
+	struct retention *retention = spool_retention(stream->writer->spool);
+	struct spool_file *file = &stream->file;
+	flush_block(stream);
+	spool_wait(stream->writer->spool);
+	// Blocks that were dropped take no room, and must not push out the files that have events.
+	stream->file_bytes = MAX((uint64_t)file->size, EMPTY_PACKET_SIZE);
+	// An event that is larger than a file gets one to itself.
+	if (room_in_file(stream) >= least || stream->file_bytes == EMPTY_PACKET_SIZE)
+		return;
+	if (stream->limits.count)
+		retention_add(retention, file->dir_fd, file->name, file->size, file->events);
+	file_begin(stream, stream->file_number + 1);
+	if (stream->limits.count)
+		retention_delete(retention, file->dir_fd, file->name);
+}
+
+/* Begins a packet at the stream's time, with room for this much after its header. */
+static void packet_open(struct ctf_stream *stream, size_t room)
+{
+	size_t least = EMPTY_PACKET_SIZE + room;
+	if (room_in_file(stream) < least && stream->packet.packet_seq_num > 1)
+		rotate_file(stream, least);
+	// In a stream that began late too, readers can count a loss only against an earlier packet.
+	if (!stream->has_packet && (!stream->packet.packet_seq_num || stream->loss.count))
+		write_empty_packet(stream);
+	packet_place(stream, least);
+}
+
+/* Reports the stream's pending loss in a packet that has no event. */
+static void write_loss_packet(struct ctf_stream *stream)
+{
+	// Babeltrace takes a loss to begin where the previous packet ends.
+	if (stream->has_packet && stream->packet.timestamp_end != stream->time) {
+		packet_open(stream, 0);
+		packet_finish(stream, (struct pending_loss){ 0 });
+	}
+	packet_open(stream, 0);
+	stream->time = stream->loss.until;
+	packet_finish(stream, take_pending_loss(stream));
+}
+
+/* Has the companion stream report the pending loss, which no event can. */
+static void pass_loss_to_companion(struct ctf_stream *stream)
+{
+	if (!stream->companion) {
+		stream->companion = stream_create(stream->writer, stream->name,
+						  stream->packet.stream_id, 0, stream->limits);
+		stream->companion->kind = STREAM_LOSSES;
+		stream->companion->suffix = LOSS_STREAM_SUFFIX;
+		file_begin(stream->companion, 0);
+	}
+	struct ctf_stream *companion = stream->companion;
+	companion->packet.cpu_id = stream->packet.cpu_id;
+	companion->trailer = stream->trailer;
+	// Recovery must not skip the events that are still in the stream's block.
+	companion->trailer.position = stream->block ? 0 : stream->trailer.position;
+	companion->loss = take_pending_loss(stream);
+	companion->time = MAX(companion->time, stream->time);
+	stream->time = companion->loss.until = MAX(companion->loss.until, companion->time);
+	write_loss_packet(companion);
+	flush_block(companion);
+}
+
+void ctf_stream_flush(struct ctf_stream *stream)
+{
+	packet_close(stream);
+	flush_block(stream);
+	if (stream->loss.count)
+		pass_loss_to_companion(stream);
+}
+
+uint64_t ctf_stream_prepare(struct ctf_stream *stream, uint64_t time, size_t size)
+{
+	bool has_room = stream->limit - stream->at >= (ptrdiff_t)(CTF_HEADER_MAX + size);
+	if (!has_room)
+		packet_close(stream);
+	// A live reader may have been brought past the previous packet's end, where Babeltrace
+	// would begin this loss.
+	if (stream->loss.count && stream->writer->origin->is_live &&
+	    stream->packet.timestamp_end != stream->time)
+		pass_loss_to_companion(stream);
+	uint64_t earliest = MAX(stream->time, stream->loss.until);
+	stream->writer->totals->clamped += time < earliest;
+	time = MAX(time, earliest);
+	if (stream->loss.count) {
+		// This packet runs from the start of the loss to the one event that follows it.
+		packet_open(stream, CTF_HEADER_MAX + size);
+		stream->limit = stream->at;
+	} else if (!has_room) {
+		if (!stream->packet.packet_seq_num)
+			write_empty_packet(stream);
+		stream->time = time;
+		packet_open(stream, CTF_HEADER_MAX + size);
+	}
+	return time;
+}
+
+void ctf_stream_set_place(struct ctf_stream *stream, uint32_t cpu, uint32_t pid_ns)
+{
+	if (cpu == stream->packet.cpu_id && pid_ns == stream->trailer.pid_ns)
+		return;
+	packet_close(stream);
+	stream->packet.cpu_id = cpu;
+	stream->trailer.pid_ns = pid_ns;
+}
+
+void ctf_stream_lose(struct ctf_stream *stream, enum loss cause, uint64_t count, uint64_t time)
+{
+	packet_close(stream);
+	if (stream->loss.count && stream->loss.cause != cause)
+		pass_loss_to_companion(stream);
+	// The stakes of dropped blocks have been counted already.
+	if (stream->kind != STREAM_ACCOUNT)
+		stream->writer->totals->lost[cause] += count;
+	stream->loss = (struct pending_loss){ stream->loss.count + count, cause,
+					      MAX(MAX(time, stream->time), stream->loss.until) };
+	// Only weft reads a trace that is fed to it, so such a trace needs no companion streams.
+	if (stream->kind != STREAM_EVENTS || stream->writer->origin->is_fed)
+		write_loss_packet(stream);
+}

@@ -1,0 +1,112 @@
+#include "event/context_options.h"
+
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/nearest_name.h"
+#include "base/units.h"
+
+const char *const stack_halves_names[STACK_BOTH + 1] = {
+	[STACK_USER] = "user", [STACK_KERNEL] = "kernel", [STACK_BOTH] = "both"
+};
+
+struct error *stack_wish_set_halves(struct stack_wish *wish, const char *value)
+{
+	for (wish->halves = STACK_USER; wish->halves <= STACK_BOTH; wish->halves++)
+		if (strcmp(value ? value : "both", stack_halves_names[wish->halves]) == 0)
+			return NULL;
+	return error_usage("--stack takes user, kernel or both, not '%s'", value);
+}
+
+struct error *stack_wish_set_unwinding(struct stack_wish *wish, const char *value)
+{
+	wish->by_frame_pointers = strcmp(value, "fp") == 0;
+	return wish->by_frame_pointers || strcmp(value, "cfi") == 0 ?
+		       NULL :
+		       error_usage("--unwind takes cfi or fp, not '%s'", value);
+}
+
+struct error *stack_wish_set_size(struct stack_wish *wish, const char *value)
+{
+	uint64_t size = 0;
+	struct error *err = size_parse(value, &size);
+	if (!err && (size < 256 || size > STACK_COPY_MAX))
+		return error_usage("--stack-size must be from 256 to 128k, not '%s'", value);
+	wish->copy_size = size & ~7U;
+	return err;
+}
+
+bool contexts_equal(const struct contexts *a, const struct contexts *b)
+{
+	bool equal = a->set == b->set;
+	for (int domain = 0; domain < DOMAINS; domain++) {
+		const struct later_contexts *x = &a->later[domain], *y = &b->later[domain];
+		equal &= x->stacks == y->stacks && x->counter_count == y->counter_count;
+		for (unsigned i = 0; equal && i < x->counter_count; i++)
+			equal = strcmp(x->counters[i].name, y->counters[i].name) == 0;
+	}
+	return equal;
+}
+
+struct error *context_find(const char *name, enum context *ret)
+{
+	struct nearest nearest = { .typed = name };
+	for (*ret = 0; *ret < CONTEXT_COUNT; ++*ret) {
+		if (strcmp(name, context_table[*ret].name) == 0)
+			return NULL;
+		nearest_offer(&nearest, context_table[*ret].name);
+	}
+	nearest_offer(&nearest, "callstack-user");
+	nearest_offer(&nearest, "callstack-kernel");
+	return nearest_advise(&nearest, error_usage("'%s' is not a context", name),
+			      "'weft events --contexts' lists them");
+}
+
+/* "perf:cpu:NAME" or "perf:thread:NAME", where NAME may be "raw:rNNN:LABEL". */
+static struct error *add_counter(const char *name, struct contexts *contexts)
+{
+	bool of_cpu = text_has_prefix(name, "perf:cpu:");
+	struct later_contexts *later =
+		&contexts->later[of_cpu ? DOMAIN_KERNEL : DOMAIN_APPLICATIONS];
+	if ((!of_cpu && !text_has_prefix(name, "perf:thread:")) ||
+	    strlen(name) >= sizeof(later->counters->name))
+		return error_usage("write perf:thread:NAME for applications' events, or "
+				   "perf:cpu:NAME for the kernel's");
+	for (unsigned i = 0; i < later->counter_count; i++)
+		if (strcmp(later->counters[i].name, name) == 0)
+			return NULL;
+	if (later->counter_count == CONTEXT_COUNTERS_MAX)
+		return error_usage("an event carries at most %d counters", CONTEXT_COUNTERS_MAX);
+	const char *event = strchr(name + strlen("perf:"), ':') + 1;
+	bool is_raw = text_has_prefix(event, "raw:");
+	event += is_raw ? strlen("raw:") : 0;
+	scoped_free char *plain = xstrndup(event, strcspn(event, is_raw ? ":" : ""));
+	struct counter_context *counter = &later->counters[later->counter_count++];
+	memcpy(counter->name, name, strlen(name) + 1);
+	return perf_choice_parse(plain, &counter->event);
+}
+
+static bool names_stack(const char *name, const char *half)
+{
+	return (text_has_prefix(name, "callstack-") || text_has_prefix(name, "callstack_")) &&
+	       strcmp(name + strlen("callstack-"), half) == 0;
+}
+
+struct error *contexts_parse(const char *list, struct context_choice *choice)
+{
+	scoped_free char *copy = xstrdup(list);
+	struct error *err = NULL;
+	for (char *rest = copy; rest && !err;) {
+		const char *name = perf_list_next(&rest);
+		enum context context;
+		if (strcmp(name, "none") == 0)
+			choice->no_defaults = true;
+		else if (names_stack(name, "user") || names_stack(name, "kernel"))
+			choice->stacks |= names_stack(name, "user") ? STACK_USER : STACK_KERNEL;
+		else if (text_has_prefix(name, "perf:"))
+			err = add_counter(name, &choice->added);
+		else if (!(err = context_find(name, &context)))
+			choice->added.set |= CONTEXT_BIT(context);
+	}
+	return err;
+}

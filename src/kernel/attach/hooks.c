@@ -1,0 +1,241 @@
+#include "kernel/attach/hooks.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <linux/perf_event.h>
+
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "base/parallel.h"
+#include "bpf/filter.h"
+#include "bpf/loader.h"
+#include "bpf/write_record.h"
+
+enum { LOADERS_MAX = 8, DETACHERS_MAX = 32 };
+
+uint16_t hooks_add_event(struct hooks *hooks, const struct kernel_event *event)
+{
+	if (!hooks->event_count)
+		*array_push(hooks->events, hooks->event_count) = NULL;
+	*array_push(hooks->events, hooks->event_count) = event;
+	return hooks->event_count - 1;
+}
+
+void hooks_emit_event(struct hooks *hooks, struct generator *gen, const struct kernel_event *event)
+{
+	scoped(program_destroy) struct program filter;
+	error_keep(&gen->error,
+		   filter_bind(hooks->rules, event,
+			       (struct bind_request){ &event->type, .filters = ALL_FILTERS },
+			       &filter));
+	label rejected = asm_label(&gen->code);
+	emit_filter(gen, event, &filter, rejected);
+	frame_store(&gen->code, FRAME_TYPE, hooks_add_event(hooks, event));
+	emit_record(gen, event);
+	asm_goto(&gen->code, gen->done);
+	asm_place(&gen->code, rejected);
+	emit_count_unread(gen);
+}
+
+uint32_t typed_tracepoint_find(const struct kernel *kernel, const char *name)
+{
+	scoped_free char *type = xasprintf("btf_trace_%s", name);
+	return types_find(&kernel->types, BTF_KIND_TYPEDEF, type);
+}
+
+static struct error *add_hook(struct hooks *hooks, struct generator *gen, enum program_kind kind,
+			      uint32_t target, struct hook hook)
+{
+	hook.program_fd = -1;
+	struct error *err = image_make(gen, kind, target, &hook.image);
+	*array_push(hooks->items, hooks->count) = hook;
+	hooks->has_quiet |= gen->is_quiet;
+	return err ? error_context(err, "cannot trace %s", hook.title) : NULL;
+}
+
+struct error *hooks_add_typed(struct hooks *hooks, struct generator *gen, const char *name,
+			      struct hook hook)
+{
+	uint32_t target = typed_tracepoint_find(hooks->kernel, name);
+	if (!target)
+		return error_new("this kernel has no tracepoint '%s'; use one built with "
+				 "CONFIG_FTRACE_SYSCALLS",
+				 name);
+	return add_hook(hooks, gen, PROGRAM_TYPED_TRACEPOINT, target, hook);
+}
+
+struct error *hooks_add_tracepoint(struct hooks *hooks, struct generator *gen, uint32_t id,
+				   struct hook hook)
+{
+	// The program belongs to the tracepoint, and runs on every CPU while this event lies idle.
+	hook.event = (struct perf_event_attr){ .type = PERF_TYPE_TRACEPOINT,
+					       .size = sizeof(hook.event),
+					       .config = id,
+					       .disabled = 1 };
+	return add_hook(hooks, gen, PROGRAM_TRACEPOINT, 0, hook);
+}
+
+struct error *hooks_add_sample(struct hooks *hooks, struct generator *gen, struct hook hook)
+{
+	hooks->has_samples = true;
+	return add_hook(hooks, gen, PROGRAM_SAMPLE, 0, hook);
+}
+
+struct error *hooks_add_probes(struct hooks *hooks, struct generator *gen, struct hook hook)
+{
+	bool in_files = hook.site_count && hook.sites->object;
+	hooks->has_user_probes |= in_files;
+	struct error *err = add_hook(hooks, gen,
+				     in_files && probes_have_multi_links() ? PROGRAM_MULTI_PROBE :
+									     PROGRAM_PROBE,
+				     0, hook);
+	return err || !in_files ? err : probes_check_support(true);
+}
+
+static struct error *place_probes(struct hooks *hooks, const struct hook *hook, uint32_t pid)
+{
+	return links_add(&hooks->links, hook->program_fd, hook->image.kind == PROGRAM_MULTI_PROBE,
+			 hook->sites, hook->site_count, pid);
+}
+
+struct error *hooks_probe_process(struct hooks *hooks, uint32_t pid)
+{
+	struct error *err = NULL;
+	for (const struct hook *hook = hooks->items; hook < hooks->items + hooks->count && !err;
+	     hook++)
+		err = hook->site_count && hook->sites->object ? place_probes(hooks, hook, pid) :
+								NULL;
+	return err;
+}
+
+/* The kernel looks at an instruction only once some process has it mapped, and refuses in silence
+ * if that is later. */
+static struct error *place_probes_everywhere(struct hooks *hooks, const struct hook *hook)
+{
+	struct map mappings = { 0 };
+	for (const struct site *site = hook->sites; site < hook->sites + hook->site_count; site++)
+		if (site->object && !map_get(&mappings, (uintptr_t)site->object))
+			map_put(&mappings, (uintptr_t)site->object,
+				mmap(NULL, site->object->size, PROT_READ, MAP_PRIVATE,
+				     site->object->fd, 0));
+	struct error *err = place_probes(hooks, hook, 0);
+	for (size_t i = 0; i < mappings.capacity; i++)
+		if (mappings.entries[i].value && mappings.entries[i].value != MAP_FAILED)
+			munmap(mappings.entries[i].value,
+			       ((const struct object *)(uintptr_t)mappings.entries[i].key)->size);
+	map_destroy(&mappings, NULL);
+	return err;
+}
+
+static void load_one(void *argument, size_t index)
+{
+	// The longest programs come last, and should begin first.
+	struct hooks *hooks = argument;
+	struct hook *hook = &hooks->items[hooks->count - 1 - index];
+	hook->error = image_load(&hook->image, &hook->program_fd);
+}
+
+static int attach_to_event(struct hook *hook, uint32_t cpu)
+{
+	scoped_fd int fd = perf_open(&hook->event, -1, (int)cpu);
+	return fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_BPF, hook->program_fd) == 0 ? take_fd(&fd) :
+										     -1;
+}
+
+static struct error *attach_sample(struct hooks *hooks, struct hook *hook)
+{
+	const struct kernel_memory *memory = hooks->environment.memory;
+	for (uint32_t i = 0; i < memory->ring_count; i++) {
+		int fd = attach_to_event(hook, memory->ring_cpus[i]);
+		if (fd < 0)
+			return error_os(errno, "cannot sample on CPU %u", memory->ring_cpus[i]);
+		*array_push(hooks->links.items, hooks->links.count) = (struct link){ .fd = fd };
+	}
+	return NULL;
+}
+
+static struct error *attach_one(struct hooks *hooks, struct hook *hook)
+{
+	if (hook->image.kind >= PROGRAM_PROBE)
+		return !hook->site_count || (hook->sites->object && hooks_probe_by_process(hooks)) ?
+			       NULL :
+			       place_probes_everywhere(hooks, hook);
+	if (hook->image.kind == PROGRAM_SAMPLE)
+		return attach_sample(hooks, hook);
+	bool is_slow = hook->image.kind == PROGRAM_TRACEPOINT;
+	int fd = is_slow ? attach_to_event(hook, hooks->environment.memory->ring_cpus[0]) :
+			   bpf_raw_tracepoint_open(NULL, hook->program_fd);
+	if (fd >= 0) {
+		*array_push(hooks->links.items, hooks->links.count) =
+			(struct link){ fd, .is_slow = is_slow };
+		return NULL;
+	}
+	struct error *err = error_os(errno, "the kernel would not attach a program");
+	if (!hook->refusal || err->code == EMFILE || err->code == ENFILE || err->code == ENOMEM)
+		return error_context(err, "cannot trace %s", hook->title);
+	*hook->refusal = xstrdup(err->message);
+	error_destroy(err);
+	return NULL;
+}
+
+struct error *hooks_attach(struct hooks *hooks)
+{
+	parallel_for(hooks->count - hooks->attached, MIN(get_nprocs(), LOADERS_MAX), load_one,
+		     hooks);
+	struct error *err = NULL;
+	for (struct hook *hook = hooks->items + hooks->attached; hook < hooks->items + hooks->count;
+	     hook++)
+		if (hook->error)
+			error_keep(&err, error_context(take_ptr(&hook->error), "cannot trace %s",
+						       hook->title));
+	for (; hooks->attached < hooks->count && !err; hooks->attached++)
+		err = attach_one(hooks, &hooks->items[hooks->attached]);
+	return err;
+}
+
+void hooks_keep(struct hooks *hooks, int fd)
+{
+	*array_push(hooks->kept.items, hooks->kept.count) = fd;
+}
+
+size_t hooks_count_slow(const struct hooks *hooks)
+{
+	size_t count = 0;
+	for (size_t i = 0; i < hooks->links.count; i++)
+		count += hooks->links.items[i].is_slow;
+	return count;
+}
+
+/*
+ * Detaches in reverse order, because removing the older of a tracepoint's two programs waits for a
+ * grace period.
+ */
+static void detach_one(void *argument, size_t index)
+{
+	const struct links *links = argument;
+	close(links->items[links->count - 1 - index].fd);
+}
+
+void hooks_detach(struct hooks *hooks)
+{
+	// Closing a probe or a perf event waits for grace periods, of which some can be shared.
+	size_t threads = hooks->has_user_probes ? hooks->links.count : hooks_count_slow(hooks);
+	parallel_for(hooks->links.count, MIN(threads, DETACHERS_MAX), detach_one, &hooks->links);
+	links_destroy(&hooks->links);
+	for (struct hook *hook = hooks->items; hook < hooks->items + hooks->count; hook++) {
+		close_indirect(&hook->program_fd);
+		machine_code_destroy(&hook->image.code);
+		free(hook->sites);
+	}
+	close_indirect(&hooks->calls.fd);
+	for (size_t i = 0; i < hooks->kept.count; i++)
+		close((int)hooks->kept.items[i]);
+	free(hooks->kept.items);
+	free(hooks->items);
+}

@@ -1,0 +1,249 @@
+#include "kernel/attach/links.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/units.h"
+#include "bpf/loader.h"
+#include "event/perf_event.h"
+#include "kernel/attach/kretprobe_pools.h"
+
+/* Which only the kernel's own sources define. */
+enum { KERNEL_ENOTSUPP = 524 };
+
+int probe_type(bool of_user)
+{
+	scoped_free char *text =
+		file_read_system("/sys/bus/event_source/devices/%cprobe/type", of_user ? 'u' : 'k');
+	return text ? (int)strtol(text, NULL, 10) : -1;
+}
+
+struct error *probes_check_support(bool of_user)
+{
+	if (probe_type(of_user) >= 0)
+		return NULL;
+	return of_user ? error_new("this kernel has no uprobes; use one built with "
+				   "CONFIG_UPROBE_EVENTS") :
+			 error_new("this kernel has no kprobes; use one built with "
+				   "CONFIG_KPROBE_EVENTS, or a tracepoint ('weft events -k')");
+}
+
+/* The part of union bpf_attr that creates such a link. */
+struct multi_request {
+	uint32_t program_fd, target_fd, attach_type, link_flags;
+	uint64_t path, offsets, semaphores, cookies;
+	uint32_t count, is_return, pid, padding;
+};
+
+static int create_multi_link(struct multi_request request)
+{
+	request.attach_type = ATTACH_UPROBE_MULTI;
+	return (int)syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof(request));
+}
+
+bool probes_have_multi_links(void)
+{
+	struct bpf_insn code[] = { { .code = BPF_ALU64 | BPF_MOV },
+				   { .code = BPF_JMP | BPF_EXIT } };
+	scoped_fd int program_fd = -1;
+	error_destroy(image_load(&(struct image){ .code = { code, COUNT_OF(code), NULL, 0 },
+						  .kind = PROGRAM_MULTI_PROBE },
+				 &program_fd));
+	// A kernel that has them finds that this is no file. One that tells processes from threads
+	// first refuses the id.
+	struct multi_request request = { program_fd, .path = (uintptr_t) "/",
+					 .offsets = (uintptr_t) & (uint64_t){ 0 }, .count = 1 };
+	if (create_multi_link(request) >= 0 || errno != EBADF)
+		return false;
+	request.pid = UINT32_MAX;
+	return create_multi_link(request) < 0 && errno == EINVAL;
+}
+
+static int compare_sites(const void *a, const void *b)
+{
+	const struct site *x = a, *y = b;
+	if (x->is_entry != y->is_entry || x->is_return != y->is_return)
+		return 2 * (x->is_entry - y->is_entry) + x->is_return - y->is_return;
+	return x->object == y->object ? 0 : (uintptr_t)x->object < (uintptr_t)y->object ? -1 : 1;
+}
+
+void sites_sort(struct site *sites, size_t count)
+{
+	if (count)
+		qsort(sites, count, sizeof(*sites), compare_sites);
+}
+
+static char *path_of(const struct site *site)
+{
+	return site->object ? xasprintf("/proc/self/fd/%d", site->object->fd) : NULL;
+}
+
+static int link_many(int program_fd, const struct site *sites, size_t count, uint32_t pid)
+{
+	scoped_free char *path = path_of(sites);
+	scoped_free uint64_t *columns = xcalloc(3 * count, sizeof(*columns));
+	for (size_t i = 0; i < count; i++) {
+		columns[i] = sites[i].place;
+		columns[count + i] = sites[i].semaphore;
+		columns[2 * count + i] = sites[i].cookie;
+	}
+	return create_multi_link((struct multi_request){
+		program_fd, .path = (uintptr_t)path, (uintptr_t)columns,
+		(uintptr_t)(columns + count), (uintptr_t)(columns + 2 * count), count,
+		sites->is_return, pid, 0 });
+}
+
+static bool is_kretprobe(const struct site *site)
+{
+	return site->is_return && !site->object;
+}
+
+static int link_one(int program_fd, const struct site *site, uint32_t pid, unsigned pool_size)
+{
+	scoped_free char *path = path_of(site);
+	struct perf_event_attr attributes = {
+		.type = probe_type(site->object),
+		.size = sizeof(attributes),
+		.config = site->is_return | site->semaphore << 32,
+		.config1 = (uintptr_t)path,
+		.config2 = site->place,
+		.disabled = 1,
+	};
+	scoped_fd int fd =
+		pool_size && is_kretprobe(site) ? return_pool_open(site->place, pool_size) : -1;
+	if (fd < 0)
+		fd = perf_open(&attributes, pid ? (int)pid : -1, pid ? -1 : sched_getcpu());
+	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = site->cookie);
+	return fd < 0 ? -1 : bpf_link_create(program_fd, fd, BPF_PERF_EVENT, &options);
+}
+
+int probe_own_code(int type, uint64_t offset)
+{
+	struct perf_event_attr attributes = {
+		.type = type,
+		.size = sizeof(attributes),
+		.config1 = (uintptr_t) "/proc/self/exe",
+		.config2 = offset,
+	};
+	return perf_open(&attributes, 0, -1);
+}
+
+static char *explain(const struct site *site, int code)
+{
+	if (code == EILSEQ)
+		return xstrdup("it is not the start of an instruction");
+	if (!site->object && code == EINVAL)
+		return xstrdup("the kernel forbids a probe there; try a caller, or a tracepoint");
+	if (code == KERNEL_ENOTSUPP || code == EOPNOTSUPP)
+		return xstrdup("the kernel cannot step over an instruction that it needs probed");
+	return xasprintf("the kernel would not probe it: %s", strerror(code));
+}
+
+static void drop_refused(struct links *links)
+{
+	size_t kept = 0;
+	for (struct link *link = links->items; link < links->items + links->count; link++) {
+		if (link->refusal && *link->refusal)
+			close(link->fd);
+		else
+			links->items[kept++] = *link;
+	}
+	links->count = kept;
+}
+
+/* Gives an errno if it is no site's own fault. The faulty ones among many are found by halving. */
+static int add_alike(struct links *links, int program_fd, bool is_multi, const struct site *sites,
+		     size_t count, uint32_t pid)
+{
+	int fd = is_multi ? link_many(program_fd, sites, count, pid) :
+			    link_one(program_fd, sites, pid, links->pool_size);
+	int code = errno;
+	if (fd >= 0) {
+		*array_push(links->items, links->count) =
+			(struct link){ fd, pid, !is_multi, count == 1 ? sites->refusal : NULL };
+		return 0;
+	}
+	if (code == ESRCH || code == EMFILE || code == ENFILE || code == ENOMEM || code == EACCES ||
+	    code == EPERM)
+		return code;
+	if (count > 1 && (code = add_alike(links, program_fd, is_multi, sites, count / 2, pid)))
+		return code;
+	if (count > 1)
+		return add_alike(links, program_fd, is_multi, sites + count / 2, count - count / 2,
+				 pid);
+	if (links->are_settled)
+		return code;
+	if (!*sites->refusal)
+		*sites->refusal = explain(sites, code);
+	return 0;
+}
+
+struct error *links_add(struct links *links, int program_fd, bool is_multi,
+			const struct site *sites, size_t count, uint32_t pid)
+{
+	scoped_free struct site *alike = xcalloc(count, sizeof(*alike));
+	size_t kretprobes = 0;
+	for (size_t i = 0; i < count; i++)
+		kretprobes += is_kretprobe(&sites[i]);
+	if (kretprobes)
+		links->pool_size = return_pool_size(links->kretprobe_count += kretprobes);
+	int code = 0;
+	for (size_t at = 0; at < count && !code;) {
+		size_t alike_count = 0;
+		for (const struct site *first = &sites[at];
+		     at < count && (is_multi || first == &sites[at]) &&
+		     !compare_sites(first, &sites[at]);
+		     at++)
+			if (!*sites[at].refusal)
+				alike[alike_count++] = sites[at];
+		code = alike_count ?
+			       add_alike(links, program_fd, is_multi, alike, alike_count, pid) :
+			       0;
+	}
+	// An exit that shares its link stays, but has no entry to follow, and so gives no event.
+	drop_refused(links);
+	return code && code != ESRCH ? error_os(code, "cannot place a probe") : NULL;
+}
+
+void links_destroy(struct links *links)
+{
+	free(links->items);
+	if (links->kretprobe_count)
+		return_pools_remove_unused();
+}
+
+static void *close_all(void *argument)
+{
+	struct numbers *fds = argument;
+	for (size_t i = 0; i < fds->count; i++)
+		close((int)fds->items[i]);
+	free(fds->items);
+	free(fds);
+	return NULL;
+}
+
+void links_drop_ended(struct links *links)
+{
+	struct numbers *fds = xcalloc(1, sizeof(*fds));
+	size_t kept = 0;
+	for (struct link *link = links->items; link < links->items + links->count; link++) {
+		if (link->pid && kill((pid_t)link->pid, 0) < 0 && errno == ESRCH)
+			*array_push(fds->items, fds->count) = link->fd;
+		else
+			links->items[kept++] = *link;
+	}
+	links->count = kept;
+	pthread_t thread;
+	if (fds->count && pthread_create(&thread, NULL, close_all, fds) == 0)
+		pthread_detach(thread);
+	else
+		close_all(fds);
+}

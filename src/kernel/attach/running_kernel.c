@@ -1,0 +1,138 @@
+#include "kernel/attach/running_kernel.h"
+
+#include <errno.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "bpf/loader.h"
+#include "kernel/attach/tracefs.h"
+
+#define AT(member) offsetof(struct members, member)
+
+static const struct {
+	const char *path;
+	size_t at;
+	bool is_optional;
+} wanted[] = {
+	{ "task_struct.pid", AT(task_pid), false },
+	{ "task_struct.tgid", AT(task_tgid), false },
+	{ "task_struct.thread_pid", AT(task_thread_pid), false },
+	{ "task_struct.group_leader", AT(task_leader), false },
+	{ "task_struct.real_parent", AT(task_parent), false },
+	{ "task_struct.mm", AT(task_mm), false },
+	{ "task_struct.comm", AT(task_comm), false },
+	{ "task_struct.flags", AT(task_flags), false },
+	{ "task_struct.thread_info.flags", AT(task_thread_flags), false },
+	{ "task_struct.__state", AT(task_state), false },
+	{ "task_struct.exit_state", AT(task_exit_state), false },
+	{ "task_struct.prio", AT(task_prio), false },
+	{ "task_struct.normal_prio", AT(task_normal_prio), false },
+	{ "task_struct.nr_cpus_allowed", AT(task_allowed_cpus), false },
+	{ "task_struct.migration_disabled", AT(task_migration_disabled), true },
+	{ "pid.level", AT(pid_level), false },
+	{ "pid.numbers", AT(pid_numbers), false },
+	{ "upid.nr", AT(upid_nr), false },
+	{ "upid.ns", AT(upid_ns), false },
+	{ "pid_namespace.ns.inum", AT(pid_ns_inode), false },
+	{ "mm_struct.arg_start", AT(mm_arg_start), false },
+	{ "mm_struct.arg_end", AT(mm_arg_end), false },
+	{ "mm_struct.env_end", AT(mm_env_end), false },
+	{ "task_struct.utask", AT(task_probes), true },
+	{ "uprobe_task.return_instances", AT(probes_returns), true },
+	{ "return_instance.orig_ret_vaddr", AT(return_original), true },
+	{ "mm_struct.uprobes_state.xol_area", AT(mm_trampoline_area), true },
+	{ "xol_area.vaddr", AT(area_address), true },
+};
+
+static bool has_capabilities(void)
+{
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
+	struct __user_cap_data_struct sets[2] = { 0 };
+	syscall(SYS_capget, &header, sets);
+	uint64_t held = sets[0].effective | (uint64_t)sets[1].effective << 32;
+	return held >> CAP_SYS_ADMIN & 1 || (held >> CAP_BPF & held >> CAP_PERFMON & 1);
+}
+
+struct error *kernel_check_privileges(void)
+{
+	if (!has_capabilities())
+		return error_new("tracing the kernel needs root, or CAP_BPF and CAP_PERFMON; %s",
+				 geteuid() ? "use sudo" :
+					     "give this container those, or CAP_SYS_ADMIN");
+	int code = helper_probe(BPF_FUNC_ktime_get_ns);
+	if (code == EPERM)
+		return error_new("the kernel does not let this process load eBPF; run weft as the "
+				 "machine's root, outside any user namespace or seccomp filter");
+	if (code)
+		return error_advise(error_os(code, "this kernel cannot trace with eBPF"),
+				    "use one built with CONFIG_BPF_SYSCALL and CONFIG_BPF_EVENTS");
+	if (helper_probe(BPF_FUNC_loop))
+		return error_new("this kernel is too old for weft to trace; use Linux 6.1 or "
+				 "later");
+	return NULL;
+}
+
+struct error *kernel_check_lockdown(void)
+{
+	if (helper_probe(BPF_FUNC_probe_read_kernel))
+		return error_new("kernel lockdown (confidentiality) forbids reading the kernel's "
+				 "memory; boot with lockdown=integrity or none");
+	return NULL;
+}
+
+static struct error *find_members(struct kernel *kernel)
+{
+	const struct kernel_types *types = &kernel->types;
+	for (size_t i = 0; i < COUNT_OF(wanted); i++) {
+		int32_t *offset = (int32_t *)((char *)&kernel->members + wanted[i].at);
+		if ((*offset = types_offset(types, wanted[i].path)) < 0 && !wanted[i].is_optional)
+			return error_new("this kernel has no %s; use a weft that knows it",
+					 wanted[i].path);
+	}
+	kernel->members.upid_size =
+		(int32_t)types_resolve(types, types_find(types, BTF_KIND_STRUCT, "upid"))->size;
+	kernel->task_type = types_find(types, BTF_KIND_STRUCT, "task_struct");
+	return NULL;
+}
+
+struct error *kernel_open(struct kernel *kernel)
+{
+	*kernel = (struct kernel){ .tracefs_fd = -1 };
+	struct error *err = kernel_check_privileges();
+	if (!err)
+		err = kernel_check_lockdown();
+	if (!err)
+		err = types_load(&kernel->types);
+	if (!err)
+		err = find_members(kernel);
+	return err ? err : tracefs_open(&kernel->tracefs_fd);
+}
+
+void kernel_close(struct kernel *kernel)
+{
+	types_destroy(&kernel->types);
+	close_indirect(&kernel->tracefs_fd);
+}
+
+bool kernel_follow(const struct kernel *kernel, uint32_t type, const char *path,
+		   struct fetch *fetch, struct place *ret)
+{
+	struct place place;
+	if (!types_follow(&kernel->types, type, path, &place) ||
+	    fetch->hop_count + place.pointer_count >= HOPS_MAX)
+		return false;
+	for (unsigned i = 0; i < place.pointer_count; i++)
+		fetch->hops[fetch->hop_count++] =
+			(struct hop){ place.pointers[i], 8, ACCESS_DIRECT };
+	const struct btf_type *member = types_resolve(&kernel->types, place.type);
+	if (btf_is_array(member) || btf_is_composite(member))
+		fetch->addend = (int32_t)place.offset;
+	else if (*path)
+		fetch->hops[fetch->hop_count++] =
+			(struct hop){ place.offset, place.size, ACCESS_DIRECT };
+	if (ret)
+		*ret = place;
+	return true;
+}

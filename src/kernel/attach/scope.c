@@ -1,0 +1,402 @@
+#include "kernel/attach/scope.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "bpf/loader.h"
+#include "kernel/attach/task_fetch.h"
+#include "runtime/shm/proc.h"
+
+enum { CGROUP_DEPTH_MAX = 32 };
+
+/* What the census says of each thread that we can see. */
+struct sighting {
+	uint32_t tid;
+	uint32_t pid;
+	uint32_t parent;
+	uint32_t local_pid; /* in our namespace */
+	uint64_t own_level;
+};
+
+void emit_iterated_task(struct generator *gen)
+{
+	emit_argument(gen, TASK, 1);
+	asm_if(&gen->code, TASK, BPF_JEQ, 0, gen->done);
+}
+
+void emit_iterator_output(struct generator *gen)
+{
+	emit_argument(gen, R1, 0);
+	asm_load(&gen->code, 8, R1, R1, 0);
+	asm_call(&gen->code, BPF_FUNC_seq_write);
+}
+
+struct error *iterator_load(const struct kernel *kernel, struct generator *gen, int *ret)
+{
+	return program_load(gen, PROGRAM_ITERATOR,
+			    types_find(&kernel->types, BTF_KIND_FUNC, "bpf_iter_task"), ret);
+}
+
+static void emit_census(struct generator *gen)
+{
+#define SIGHTING(member) \
+	(FRAME_REGISTERS - (int)sizeof(struct sighting) + (int)offsetof(struct sighting, member))
+	struct assembly *code = &gen->code;
+	const struct members *members = gen->environment->members;
+	emit_iterated_task(gen);
+	asm_load(code, 4, R0, TASK, members->task_pid);
+	asm_store(code, 4, FRAME, SIGHTING(tid), R0);
+	asm_load(code, 4, R0, TASK, members->task_tgid);
+	asm_store(code, 4, FRAME, SIGHTING(pid), R0);
+	asm_load(code, 8, R0, TASK, members->task_parent);
+	emit_member(gen, task_tgid, 4);
+	asm_store(code, 4, FRAME, SIGHTING(parent), R0);
+
+	asm_call(code, BPF_FUNC_get_current_task_btf);
+	emit_member(gen, task_thread_pid, 8);
+	emit_member(gen, pid_level, 4);
+	frame_store(code, SIGHTING(own_level), R0);
+	asm_move(code, R1, R0);
+	asm_load(code, 8, R0, TASK, members->task_leader);
+	emit_upid_at(gen);
+	emit_upid_number(gen);
+	asm_store(code, 4, FRAME, SIGHTING(local_pid), R0);
+	asm_address(code, R2, FRAME, SIGHTING(tid));
+	asm_move(code, R3, sizeof(struct sighting));
+	emit_iterator_output(gen);
+}
+
+struct roll {
+	struct text bytes;
+	const struct sighting *first, *end;
+};
+
+static void roll_destroy(struct roll *roll)
+{
+	text_destroy(&roll->bytes);
+}
+
+static struct error *roll_take(const struct kernel_scope *scope, struct roll *roll)
+{
+	*roll = (struct roll){ 0 };
+	struct error *err = program_iterate(scope->census_fd, &roll->bytes);
+	roll->first = (const void *)text_string(&roll->bytes);
+	roll->end = roll->first + roll->bytes.length / sizeof(*roll->first);
+	return err;
+}
+
+/* In the first version of cgroups, the index of a controller that the hierarchy has, or -1. */
+static int find_controller(const struct kernel *kernel, const char *line)
+{
+	const char *list = strchr(line, ':') + 1;
+	int length = (int)strcspn(list, ",:");
+	scoped_free char *name = text_has_prefix(list, "blkio") ?
+					 xstrdup("io_cgrp_id") :
+					 xasprintf("%.*s_cgrp_id", length, list);
+	scoped(field_destroy) struct field ids = { 0 };
+	types_describe(&kernel->types,
+		       types_find(&kernel->types, BTF_KIND_ENUM, "cgroup_subsys_id"), &ids);
+	for (size_t i = 0; i < ids.label_count; i++)
+		if (strcmp(ids.labels[i].name, name) == 0)
+			return (int)ids.labels[i].low;
+	return -1;
+}
+
+static struct error *locate_cgroup(struct kernel_scope *scope, const struct kernel *kernel)
+{
+	struct stat info;
+	if (stat(scope->request.cgroup_path, &info) < 0)
+		return error_os(errno, "cannot find '%s'", scope->request.cgroup_path);
+	scope->cgroup_id = info.st_ino;
+
+	bool is_unified = text_has_prefix(scope->request.cgroup_line, "0::");
+	int controller = is_unified ? 0 : find_controller(kernel, scope->request.cgroup_line);
+	if (controller < 0)
+		return error_usage("the kernel cannot be traced by a cgroup whose hierarchy has no "
+				   "controller; give one of the unified hierarchy");
+	struct fetch *fetch = &scope->cgroup;
+	uint32_t state = types_find(&kernel->types, BTF_KIND_STRUCT, "cgroup_subsys_state");
+	int32_t parent = types_offset(&kernel->types, "cgroup_subsys_state.parent");
+	if (!kernel_follow(kernel, kernel->task_type,
+			   is_unified ? "cgroups->dfl_cgrp->self" : "cgroups->subsys", fetch,
+			   NULL) ||
+	    !kernel_follow(kernel, state, "cgroup->kn->id", &scope->cgroup_id_of_state, NULL) ||
+	    parent < 0)
+		return error_new("this kernel's cgroups are not as weft knows them; use -p");
+	scope->parent_state = (struct hop){ parent, 8, ACCESS_DIRECT };
+	if (!is_unified) {
+		fetch->hops[fetch->hop_count++] =
+			(struct hop){ fetch->addend + 8 * controller, 8, ACCESS_DIRECT };
+		fetch->addend = 0;
+	}
+	return NULL;
+}
+
+struct error *scope_init(struct kernel_scope *scope, const struct kernel *kernel,
+			 const struct environment *environment, const struct scope_request *request)
+{
+	*scope = (struct kernel_scope){ .environment = environment,
+					.request = *request,
+					.census_fd = -1 };
+	scoped(generator_destroy) struct generator gen;
+	generator_init(&gen, environment);
+	emit_census(&gen);
+	struct error *err = iterator_load(kernel, &gen, &scope->census_fd);
+	if (!err && request->cgroup_path)
+		err = locate_cgroup(scope, kernel);
+	if (err || !request->is_everyone)
+		return err;
+
+	scoped(roll_destroy) struct roll roll;
+	err = roll_take(scope, &roll);
+	scope->own_level = roll.first < roll.end ? roll.first->own_level : 0;
+	// The idle tasks too, which have the id 0.
+	if (!scope->own_level)
+		memset((void *)environment->memory->globals->scope, 0xff, TASK_ID_LIMIT / 8);
+	return err;
+}
+
+void scope_destroy(struct kernel_scope *scope)
+{
+	close_indirect(&scope->census_fd);
+}
+
+/* From an id in R0, gives its word's address in R1 and its bit in R2. */
+static void emit_gate(struct generator *gen)
+{
+	struct assembly *code = &gen->code;
+	asm_move(code, R3, R0);
+	asm_op(code, BPF_AND, R3, 63);
+	asm_move(code, R2, 1);
+	asm_op(code, BPF_LSH, R2, R3);
+	asm_op(code, BPF_RSH, R0, 3);
+	asm_op(code, BPF_AND, R0, TASK_ID_LIMIT / 8 - 8);
+	asm_map_value(code, R1, gen->environment->memory->globals_fd,
+		      offsetof(struct globals, scope));
+	asm_op(code, BPF_ADD, R1, R0);
+}
+
+static void emit_bit_test(struct generator *gen, label is_set)
+{
+	emit_gate(gen);
+	asm_load(&gen->code, 8, R1, R1, 0);
+	asm_if(&gen->code, R1, BPF_JSET, R2, is_set);
+}
+
+static void emit_tell_of_process(struct generator *gen)
+{
+	struct assembly *code = &gen->code;
+	const struct kernel_memory *memory = gen->environment->memory;
+	asm_load(code, 4, R0, TASK, gen->environment->members->task_pid);
+	asm_load(code, 4, R1, TASK, gen->environment->members->task_tgid);
+	asm_if(code, R0, BPF_JNE, R1, gen->done);
+	asm_map_value(code, R2, memory->globals_fd, offsetof(struct globals, new_processes));
+	asm_move(code, R3, 1);
+	asm_atomic(code, BPF_ADD, R2, 0, R3);
+	asm_map(code, R1, memory->side_fd);
+	asm_move(code, R4, BPF_RB_FORCE_WAKEUP);
+	asm_call(code, BPF_FUNC_ringbuf_output);
+}
+
+void scope_emit_inheritance(const struct kernel_scope *scope, struct generator *gen,
+			    bool tells_of_processes)
+{
+	struct assembly *code = &gen->code;
+	const struct members *members = gen->environment->members;
+	label inherits = asm_label(code), inside = asm_label(code), outside = asm_label(code);
+	emit_argument(gen, TASK, 0);
+	if (scope->request.is_everyone) {
+		// A process may enter our namespace from outside, and our own children are not us.
+		asm_load(code, 4, R0, TASK, members->task_pid);
+		asm_load(code, 4, R1, TASK, members->task_tgid);
+		asm_if(code, R0, BPF_JNE, R1, inherits);
+		asm_move(code, R0, TASK);
+		asm_move(code, R1, scope->own_level);
+		emit_upid_at(gen);
+		emit_upid_namespace(gen);
+		asm_if(code, R0, BPF_JEQ,
+		       scope->own_level ? proc_namespace(0, "pid") : INITIAL_PID_NS, inside);
+		asm_goto(code, outside);
+	}
+	asm_place(code, inherits);
+	asm_call(code, BPF_FUNC_get_current_task_btf);
+	emit_member(gen, task_pid, 4);
+	emit_bit_test(gen, inside);
+
+	asm_place(code, outside);
+	asm_load(code, 4, R0, TASK, members->task_pid);
+	emit_gate(gen);
+	asm_op(code, BPF_XOR, R2, -1);
+	asm_atomic(code, BPF_AND, R1, 0, R2);
+	asm_goto(code, gen->done);
+	asm_place(code, inside);
+	asm_load(code, 4, R0, TASK, members->task_pid);
+	emit_gate(gen);
+	asm_atomic(code, BPF_OR, R1, 0, R2);
+	if (tells_of_processes)
+		emit_tell_of_process(gen);
+}
+
+static struct gate gate_of(const struct kernel_scope *scope, uint32_t id)
+{
+	return (struct gate){ &scope->environment->memory->globals->scope[id % TASK_ID_LIMIT / 64],
+			      UINT64_C(1) << id % 64 };
+}
+
+/* Gives whether any thread was not yet as it should be. */
+static bool seed_from(const struct kernel_scope *scope, const struct roll *roll)
+{
+	const struct scope_request *request = &scope->request;
+	struct map members = { 0 };
+	bool changed = false;
+	for (size_t before = SIZE_MAX; before != members.count;) {
+		before = members.count;
+		for (const struct sighting *seen = roll->first; seen < roll->end; seen++) {
+			struct gate gate = gate_of(scope, seen->tid);
+			if (seen->local_pid == (uint32_t)getpid()) {
+				atomic_fetch_and(gate.word, ~gate.bit);
+			} else if (request->is_everyone || *gate.word & gate.bit ||
+				   map_get(&members, seen->parent) ||
+				   numbers_have(request->pids, seen->local_pid)) {
+				changed |= !(atomic_fetch_or(gate.word, gate.bit) & gate.bit);
+				map_put(&members, seen->pid, &members);
+			}
+		}
+	}
+	map_destroy(&members, NULL);
+	return changed;
+}
+
+struct error *scope_seed(struct kernel_scope *scope)
+{
+	// Until a thread's bit is set, those that it creates do not inherit it.
+	for (bool changed = scope->request.is_everyone || scope->request.pids->count; changed;) {
+		scoped(roll_destroy) struct roll roll;
+		struct error *err = roll_take(scope, &roll);
+		if (err)
+			return err;
+		changed = seed_from(scope, &roll);
+	}
+	return NULL;
+}
+
+struct error *scope_list(const struct kernel_scope *scope, struct map *threads, struct map *members)
+{
+	scoped(roll_destroy) struct roll roll;
+	struct error *err = roll_take(scope, &roll);
+	for (const struct sighting *seen = roll.first; seen < roll.end; seen++) {
+		struct gate gate = gate_of(scope, seen->tid);
+		map_put(threads, seen->tid, threads);
+		if (*gate.word & gate.bit && seen->local_pid)
+			map_put(members, seen->local_pid, members);
+	}
+	return err;
+}
+
+struct error *scope_find_gate(const struct kernel_scope *scope, pid_t pid, struct gate *ret)
+{
+	scoped(roll_destroy) struct roll roll;
+	struct error *err = roll_take(scope, &roll);
+	for (const struct sighting *seen = roll.first; !err && seen < roll.end; seen++) {
+		if (seen->local_pid == (uint32_t)pid) {
+			*ret = gate_of(scope, seen->tid);
+			return NULL;
+		}
+	}
+	return err ? err : error_new("the kernel does not list the command's process");
+}
+
+void scope_announce_command(const struct kernel_scope *scope, struct gate gate)
+{
+	struct globals *globals = scope->environment->memory->globals;
+	globals->command = 64 * (gate.word - globals->scope) + __builtin_ctzll(gate.bit);
+}
+
+void scope_forget_command(const struct kernel_scope *scope)
+{
+	struct globals *globals = scope->environment->memory->globals;
+	uint32_t id = globals->command;
+	struct gate gate = gate_of(scope, id);
+	if (id && *gate.word & gate.bit)
+		globals->command = 0;
+}
+
+void scope_emit_command_test(struct generator *gen, label is_command)
+{
+	struct assembly *code = &gen->code;
+	label none = asm_label(code);
+	asm_map_value(code, R1, gen->environment->memory->globals_fd,
+		      offsetof(struct globals, command));
+	asm_load(code, 8, R1, R1, 0);
+	asm_if(code, R1, BPF_JEQ, 0, none);
+	emit_member(gen, task_pid, 4);
+	asm_if(code, R0, BPF_JEQ, R1, is_command);
+	asm_place(code, none);
+}
+
+static void emit_cgroup_test(const struct kernel_scope *scope, struct generator *gen, label inside)
+{
+	struct assembly *code = &gen->code;
+	label next = asm_label(code), outside = asm_label(code);
+	const struct fetch *id = &scope->cgroup_id_of_state;
+	for (unsigned i = 0; i < scope->cgroup.hop_count; i++)
+		emit_hop(gen, scope->cgroup.hops[i], 0);
+	asm_address(code, R0, R0, scope->cgroup.addend);
+	asm_move(code, R3, CGROUP_DEPTH_MAX);
+
+	asm_place(code, next);
+	asm_if(code, R0, BPF_JEQ, 0, outside);
+	asm_move(code, R2, R0);
+	for (unsigned i = 0; i < id->hop_count; i++)
+		emit_hop(gen, id->hops[i], 0);
+	asm_if(code, R0, BPF_JEQ, scope->cgroup_id, inside);
+	asm_move(code, R0, R2);
+	emit_hop(gen, scope->parent_state, 0);
+	asm_op(code, BPF_SUB, R3, 1);
+	asm_if(code, R3, BPF_JNE, 0, next);
+	asm_place(code, outside);
+}
+
+void scope_emit_task_test(const struct kernel_scope *scope, struct generator *gen, label inside)
+{
+	struct assembly *code = &gen->code;
+	label has_bit = scope->cgroup_id ? asm_label(code) : inside, outside = asm_label(code);
+	asm_move(code, R4, R0);
+	emit_member(gen, task_pid, 4);
+	emit_bit_test(gen, has_bit);
+	if (scope->cgroup_id) {
+		asm_goto(code, outside);
+		asm_place(code, has_bit);
+		asm_move(code, R0, R4);
+		emit_cgroup_test(scope, gen, inside);
+		asm_place(code, outside);
+	}
+}
+
+void scope_emit_id_test(const struct kernel_scope *scope, struct generator *gen, label inside)
+{
+	if (!scope->cgroup_id) {
+		emit_bit_test(gen, inside);
+		return;
+	}
+	// An id does not lead to a cgroup, so the current task stands in.
+	asm_call(&gen->code, BPF_FUNC_get_current_task_btf);
+	scope_emit_task_test(scope, gen, inside);
+}
+
+void scope_emit_own_test(const struct kernel_scope *scope, struct generator *gen)
+{
+	label inside = asm_label(&gen->code);
+	emit_current_task(gen);
+	scope_emit_task_test(scope, gen, inside);
+	asm_goto(&gen->code, gen->done);
+	asm_place(&gen->code, inside);
+}
+
+void scope_emit_entry(const struct kernel_scope *scope, struct generator *gen)
+{
+	scope_emit_own_test(scope, gen);
+	emit_enter_cpu(gen);
+}

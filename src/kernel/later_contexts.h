@@ -1,9 +1,0 @@
-/* Prepares a session's programs for stacks and perf counters. */
-#pragma once
-
-#include "kernel/hooks.h"
-
-struct error *later_contexts_prepare(struct hooks *hooks, const struct later_contexts *later);
-
-/* If the kernel cannot walk its own stacks, why. Otherwise it gives how deep it goes. */
-struct error *kernel_check_stacks(unsigned *ret_depth);

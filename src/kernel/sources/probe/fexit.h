@@ -1,0 +1,40 @@
+/*
+ * Follows the returns of the kernel's functions with fexit programs. A kretprobe has a small pool
+ * for the calls in progress, and misses the returns of the rest. An fexit program keeps its state
+ * on the thread's stack, so any number of threads can be blocked in the function.
+ *
+ * A call's entry is still a kprobe, which has all the registers.
+ */
+#pragma once
+
+#include "probe/probe.h"
+
+struct fexit_target {
+	int module_btf_fd; /* or -1 for a function of the kernel itself */
+	uint32_t btf_id;
+	unsigned argument_count;
+};
+
+/*
+ * The kernel never nests two kprobes' programs, but it does nest one with an fexit program. If the
+ * probes include the locks of the table of calls, the inner program could wait for a lock that the
+ * outer one holds. None of those probes may then use fexit.
+ */
+bool fexit_could_deadlock(const struct point *points, size_t count);
+
+/* Returns false if fexit cannot follow this probe's function safely. */
+bool fexit_target_find(const struct kernel *kernel, const struct probe *probe,
+		       struct fexit_target *ret);
+
+/* Emits code that sets R0 to the stack pointer that the function's first instruction had. */
+void fexit_emit_entry_sp(struct generator *gen, const struct fexit_target *target,
+			 uint64_t function);
+
+/*
+ * Emits code that stores the result in a word of the frame. It then moves BASE so that the result
+ * is found where a kretprobe's registers would have it. No other register can be read.
+ */
+void fexit_emit_result(struct generator *gen, int frame_word);
+
+/* Ends the program and attaches it. Returns the link's descriptor, or -1 if the kernel refuses. */
+int fexit_attach(struct generator *gen, const struct fexit_target *target);

@@ -1,0 +1,3 @@
+core_sources += files(
+  'branches.c', 'fexit.c', 'programs.c',
+)

@@ -1,0 +1,188 @@
+/* Samples, by a timer or by any perf event: "sample:99hz", "sample:EVENT[:PERIOD|:RATEhz]". */
+#include <errno.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/file.h"
+#include "bpf/stacks.h"
+#include "kernel/attach/event_site.h"
+#include "kernel/attach/registers.h"
+#include "probe/fetch_syntax.h"
+
+enum { USUAL_RATE = 99, PRECISION_MAX = 3 };
+
+/* In a program's context, after the registers. */
+enum { CONTEXT_PERIOD = 8 * SAVED_REGISTERS, CONTEXT_ADDRESS = CONTEXT_PERIOD + 8 };
+
+/* A point's detail. */
+struct sampler {
+	struct perf_choice choice;
+	struct perf_event_attr event;
+};
+
+static struct error *parse_pace(const char *text, struct perf_event_attr *event)
+{
+	char *end;
+	event->sample_period = strtoull(text, &end, 10);
+	event->freq = strcasecmp(end, "hz") == 0;
+	if (*text < '1' || *text > '9' || (*end && !event->freq) ||
+	    (int64_t)event->sample_period < 0)
+		return error_usage("'%s' is no period, such as 1000, or rate, such as 99hz", text);
+	scoped_free char *limit = file_read_system("/proc/sys/kernel/perf_event_max_sample_rate");
+	if (event->freq && limit && event->sample_freq > strtoull(limit, NULL, 10))
+		return error_usage("the kernel allows at most %lluhz "
+				   "(kernel.perf_event_max_sample_rate)",
+				   strtoull(limit, NULL, 10));
+	return NULL;
+}
+
+static struct error *add_sampler(struct points *points, const char *selector)
+{
+	for (size_t i = 0; i < points->count; i++)
+		if (points->items[i].source == &sample_source &&
+		    strcmp(points->items[i].system, selector) == 0)
+			return NULL;
+	const char *text = selector + strlen(SAMPLE_WORD);
+	bool is_timer = *text >= '0' && *text <= '9';
+	scoped_free char *name = is_timer ? xstrdup("cpu-clock") :
+					    xstrndup(text, strcspn(text, ":"));
+	const char *pace = is_timer ? text : strchr(text, ':') ? strchr(text, ':') + 1 : NULL;
+	scoped_free struct sampler *sampler = xcalloc(1, sizeof(*sampler));
+	struct error *err = perf_choice_parse(name, &sampler->choice);
+	struct perf_event_attr *event = &sampler->event;
+	*event = perf_choice_attributes(&sampler->choice);
+	event->freq = event->type != PERF_TYPE_SOFTWARE || perf_choice_is_clock(&sampler->choice);
+	event->sample_period = event->freq ? USUAL_RATE : 1;
+	if (!err && pace)
+		err = parse_pace(pace, event);
+	if (!err && is_timer && !event->freq)
+		err = error_usage("a rate ends in hz, as in sample:99hz");
+	if (err)
+		return error_context(err, "'%s'", selector);
+
+	// The second is for a wildcard, which stands for no colon.
+	scoped_free char *spellings = xasprintf("%s\n" SAMPLE_WORD "%s\n", selector, name);
+	struct point *point = points_add(points, &sample_source, HALF_WHOLE, "sample", spellings);
+	point->system = xstrdup(selector);
+	point->name = take_ptr(&name);
+	point->detail = take_ptr(&sampler);
+	return NULL;
+}
+
+static struct error *list(struct kernel_catalog *catalog)
+{
+	const struct rules *rules = catalog->request.rules;
+	struct error *err = NULL;
+	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
+		for (struct word pattern = { 0 };
+		     !err && pattern_next(&rule->names.kernel, &pattern);) {
+			scoped_free char *selector = xstrndup(pattern.text, pattern.length);
+			if (!text_has_prefix(selector, SAMPLE_WORD))
+				continue;
+			if (!strchr(selector, '*'))
+				err = add_sampler(&catalog->points, selector);
+			else if (catalog->request.depth == DEPTH_SITES)
+				err = error_usage("name what to sample, as in sample:99hz or "
+						  "sample:page-faults");
+			for (size_t i = 0; strchr(selector, '*') && perf_choice_name(i) && !err;
+			     i++) {
+				scoped_free char *each =
+					xasprintf(SAMPLE_WORD "%s", perf_choice_name(i));
+				err = add_sampler(&catalog->points, each);
+			}
+		}
+	}
+	return err;
+}
+
+/* Asks for as much as the hardware gives. Gives an errno. */
+static int try_opening(struct perf_event_attr *event)
+{
+	bool is_software = event->type == PERF_TYPE_SOFTWARE;
+	for (unsigned precision = is_software ? 0 : PRECISION_MAX;; precision--) {
+		// With a precise event, the kernel lets a program walk the stack only if it has
+		// done so itself.
+		event->precise_ip = precision;
+		event->sample_type = PERF_SAMPLE_ADDR |
+				     (is_software ? 0 : PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC) |
+				     (precision ? PERF_SAMPLE_CALLCHAIN : 0);
+		struct perf_event_attr idle = *event;
+		idle.disabled = 1;
+		scoped_fd int fd = perf_open(&idle, -1, sched_getcpu());
+		if (fd >= 0 || !precision)
+			return fd >= 0 ? 0 : errno;
+	}
+}
+
+/* From the kernel's own record of the sample, which a program's context does not show. */
+static void add_detail(const struct kernel *kernel, struct kernel_event *event, const char *name,
+		       const char *member, struct field_type type)
+{
+	int32_t data = types_offset(&kernel->types, "bpf_perf_event_data_kern.data"),
+		offset = types_offset(&kernel->types, member);
+	if (data >= 0 && offset >= 0)
+		kernel_event_add_number(
+			event, name, type,
+			(struct fetch){ FROM_BASE,
+					.hops = { { data, 8, ACCESS_KERNEL },
+						  { offset, type.size, ACCESS_KERNEL } },
+					.hop_count = 2 });
+}
+
+static void describe(struct kernel_catalog *catalog, struct point *point)
+{
+	struct sampler *sampler = (struct sampler *)point->detail;
+	bool is_clock = perf_choice_is_clock(&sampler->choice);
+	sampler->event.exclude_idle = is_clock;
+	int code = try_opening(&sampler->event);
+	struct error *err = code ? perf_explain(&sampler->choice, point->name, code) : NULL;
+	point->refusal = err ? xstrdup(err->message) : NULL;
+	error_destroy(err);
+
+	struct kernel_event *event = point->events;
+	kernel_event_add(event, &(struct field){ .name = "ip", .type = TYPE_POINTER },
+			 &(struct reading){ fetch_register(REGISTER_IP), .is_code = true });
+	kernel_event_add(event,
+			 &(struct field){ "event",
+					  { SHAPE_NUMBER, STYLE_ENUM, 1, false },
+					  .labels = &(struct label){ .name = point->name },
+					  1 },
+			 &(struct reading){ .fetch.origin = FROM_CONSTANT });
+	kernel_event_add_number(event, "period", (struct field_type)TYPE_U64,
+				fetch_register(CONTEXT_PERIOD));
+	if (!is_clock)
+		kernel_event_add_number(event, "address", (struct field_type)TYPE_POINTER,
+					fetch_register(CONTEXT_ADDRESS));
+	if (sampler->event.precise_ip || text_has_prefix(sampler->choice.unit, "ibs_")) {
+		add_detail(&catalog->kernel, event, "latency", "perf_sample_data.weight",
+			   (struct field_type)TYPE_U32);
+		add_detail(&catalog->kernel, event, "data_source", "perf_sample_data.data_src",
+			   (struct field_type){ SHAPE_NUMBER, STYLE_HEX, 8, false });
+	}
+}
+
+static struct error *attach(struct hooks *hooks, struct point *points, size_t count)
+{
+	struct error *err = NULL;
+	for (struct point *point = points; point < points + count && !err; point++) {
+		if (!point->is_selected || point->refusal)
+			continue;
+		scoped(generator_destroy) struct generator gen;
+		generator_init(&gen, &hooks->environment);
+		scope_emit_entry(&hooks->scope, &gen);
+		hooks_emit_event(hooks, &gen, point->events);
+		err = hooks_add_sample(
+			hooks, &gen,
+			(struct hook){ .title = point->system,
+				       .event = ((const struct sampler *)point->detail)->event });
+	}
+	return err;
+}
+
+static void release(struct point *point)
+{
+	free((void *)point->detail);
+}
+
+const struct source sample_source = { SAMPLE_WORD, list, describe, attach, release };

@@ -1,0 +1,174 @@
+#include "kernel/sources/scheduler.h"
+
+#include "base/memory.h"
+#include "kernel/attach/task_fetch.h"
+#include "kernel/sources/wake_source.h"
+
+struct typed_field {
+	const char *name;
+	const char *path; /* from the argument; "" is the argument itself */
+	uint8_t argument;
+	int16_t addend;
+	/* With finish, the type cannot be told from the path. */
+	void (*finish)(struct generator *gen, const struct fetch *fetch, label failed);
+	struct field_type type;
+};
+
+/* As the kernel's own event has it: the highest of the bits that it reports. */
+static void finish_previous_state(struct generator *gen, const struct fetch *fetch UNUSED,
+				  label failed UNUSED)
+{
+	enum { REPORTED = 0x7f, IDLE = 0x402, REPORT_IDLE = 0x80, PREEMPTED = 0x100 };
+	enum { UNINTERRUPTIBLE = 2, RTLOCK_OR_FROZEN = 0x9000 };
+	struct assembly *code = &gen->code;
+	label after = asm_label(code);
+	emit_member(gen, task_exit_state, 4);
+	asm_move(code, R3, R0);
+	emit_argument(gen, R1, 0);
+	emit_argument(gen, R2, 3);
+	asm_move(code, R0, PREEMPTED);
+	asm_if(code, R1, BPF_JSET, 0xff, after);
+	asm_move(code, R0, UNINTERRUPTIBLE);
+	asm_if(code, R2, BPF_JSET, RTLOCK_OR_FROZEN, after);
+	asm_op(code, BPF_OR, R3, R2);
+	asm_op(code, BPF_AND, R2, IDLE);
+	asm_move(code, R0, REPORT_IDLE);
+	asm_if(code, R2, BPF_JEQ, IDLE, after);
+	asm_op(code, BPF_AND, R3, REPORTED);
+	for (int shift = 1; shift <= 4; shift *= 2) {
+		asm_move(code, R1, R3);
+		asm_op(code, BPF_RSH, R1, shift);
+		asm_op(code, BPF_OR, R3, R1);
+	}
+	asm_address(code, R0, R3, 1);
+	asm_op(code, BPF_RSH, R0, 1);
+	asm_place(code, after);
+}
+
+/* R0 is the task that lends its priority, if any. */
+static void finish_new_priority(struct generator *gen, const struct fetch *fetch UNUSED,
+				label failed UNUSED)
+{
+	struct assembly *code = &gen->code;
+	label own = asm_label(code), after = asm_label(code);
+	emit_argument(gen, R1, 0);
+	asm_load(code, 4, R1, R1, gen->environment->members->task_normal_prio);
+	asm_extend(code, R1, 4, true);
+	asm_if(code, R0, BPF_JEQ, 0, own);
+	emit_member(gen, task_prio, 4);
+	asm_extend(code, R0, 4, true);
+	asm_if(code, R0, BPF_JSLT, R1, after);
+	asm_place(code, own);
+	asm_move(code, R0, R1);
+	asm_place(code, after);
+	asm_op(code, BPF_SUB, R0, PRIORITY_BASE);
+}
+
+// clang-format off
+#define FIELDS(...) (const struct typed_field[]){ __VA_ARGS__, { 0 } }
+#define FIELD(name, index, path) { name, path, .argument = index }
+#define PRIORITY(name, index) { name, "prio", index, .addend = -PRIORITY_BASE }
+#define COMPUTED(name, index, how, as) { name, "", index, 0, how, as }
+#define TASK_FIELDS(prefix, index) \
+	FIELD(prefix "comm", index, "comm"), FIELD(prefix "tid", index, "pid"), \
+	PRIORITY(prefix "prio", index)
+#define TYPE_IDS { SHAPE_ARRAY, STYLE_DECIMAL, 4, true }
+#define WAKE(name) \
+	{ "sched", name, 1, 0, 0, FIELDS(TASK_FIELDS("", 0), FIELD("target_cpu", 0, "thread_info.cpu")) }
+#define SOFTIRQ(name, interruptible) { "irq", name, 0, interruptible, 0, FIELDS(FIELD("vec", 0, "")) }
+#define VECTOR(name) \
+	{ "irq_vectors", name "_entry", 0, 0, 0, FIELDS(FIELD("vector", 0, "")) }, \
+	{ "irq_vectors", name "_exit", 0, 0, 0, FIELDS(FIELD("vector", 0, "")) }
+
+static const struct typed_event events[] = {
+	{ "sched", "sched_switch", 6, 0, 0, FIELDS(
+		TASK_FIELDS("prev_", 1),
+		COMPUTED("prev_state", 1, finish_previous_state, TYPE_I64),
+		TASK_FIELDS("next_", 2)) },
+	WAKE("sched_waking"),
+	WAKE("sched_wakeup"),
+	WAKE("sched_wakeup_new"),
+	{ "sched", "sched_migrate_task", 1, 0, 0, FIELDS(
+		TASK_FIELDS("", 0), FIELD("orig_cpu", 0, "thread_info.cpu"), FIELD("dest_cpu", 1, "")) },
+	{ "sched", "sched_pi_setprio", 1, 0, 0, FIELDS(
+		FIELD("comm", 0, "comm"), FIELD("tid", 0, "pid"), PRIORITY("oldprio", 0),
+		COMPUTED("newprio", 1, finish_new_priority, TYPE_I32)) },
+	{ "sched", "sched_process_fork", 3, 1, 1, FIELDS(
+		FIELD("parent_comm", 0, "comm"), FIELD("parent_tid", 0, "pid"),
+		FIELD("parent_pid", 0, "tgid"), COMPUTED("parent_ns_inum", 0, task_finish_pid_ns, TYPE_U32),
+		FIELD("child_comm", 1, "comm"), FIELD("child_tid", 1, "pid"),
+		COMPUTED("vtids", 1, task_finish_all_ids, TYPE_IDS),
+		FIELD("child_pid", 1, "tgid"), COMPUTED("child_ns_inum", 1, task_finish_pid_ns, TYPE_U32)) },
+	{ "sched", "sched_process_exec", 1, 1, 1, FIELDS(
+		FIELD("filename", 2, "filename"), FIELD("tid", 0, "pid"), FIELD("old_tid", 1, "")) },
+	{ "sched", "sched_process_exit", 1, 1, 1, FIELDS(TASK_FIELDS("", 0)) },
+	{ "sched", "sched_process_free", 1, UNKNOWN, 0, FIELDS(TASK_FIELDS("", 0)) },
+	{ "irq", "irq_handler_entry", 0, 0, 0, FIELDS(FIELD("irq", 0, ""), FIELD("name", 1, "name")) },
+	{ "irq", "irq_handler_exit", 0, 0, 0, FIELDS(FIELD("irq", 0, ""), FIELD("ret", 2, "")) },
+	SOFTIRQ("softirq_entry", 1),
+	SOFTIRQ("softirq_exit", 1),
+	SOFTIRQ("softirq_raise", 0),
+	VECTOR("local_timer"),
+	VECTOR("reschedule"),
+	VECTOR("call_function"),
+	VECTOR("call_function_single"),
+};
+// clang-format on
+
+static bool add_field(const struct kernel *kernel, uint32_t tracepoint,
+		      const struct typed_field *typed, struct kernel_event *event)
+{
+	// The first parameter is the tracer's own.
+	const struct btf_param *parameter =
+		types_parameter(&kernel->types, tracepoint, typed->argument + 1);
+	struct reading reading = { .fetch = { FROM_ARGUMENT, typed->argument,
+					      .addend = typed->addend, .finish = typed->finish } };
+	scoped(field_destroy) struct field field = { .name = xstrdup(typed->name),
+						     .type = typed->type };
+	struct place place;
+	if (!parameter ||
+	    !kernel_follow(kernel, parameter->type, typed->path, &reading.fetch, &place) ||
+	    (!typed->finish && !types_describe(&kernel->types, place.type, &field)))
+		return false;
+
+	if (field.type.shape == SHAPE_ARRAY) {
+		reading.holding = HOLD_RUN;
+		reading.access = ACCESS_KERNEL;
+		reading.render = task_render_all_ids;
+	} else if (field.type.shape == SHAPE_STRING &&
+		   btf_is_ptr(types_resolve(&kernel->types, place.type))) {
+		reading.holding = HOLD_STRING;
+		reading.access = ACCESS_KERNEL;
+	} else if (field.type.shape == SHAPE_STRING) {
+		reading.holding = HOLD_FIXED;
+		reading.size = NAME_SIZE;
+	}
+	// LTTng has the CPUs as signed.
+	field.type.is_signed |= strstr(field.name, "_cpu") != NULL;
+	kernel_event_add(event, &field, &reading);
+	return true;
+}
+
+bool typed_event_describe(const struct kernel *kernel, struct point *point)
+{
+	const struct typed_event *typed = events;
+	while (typed < events + COUNT_OF(events) &&
+	       (strcmp(typed->name, point->name) != 0 || strcmp(typed->system, point->system) != 0))
+		typed++;
+	uint32_t tracepoint =
+		typed < events + COUNT_OF(events) ? typed_tracepoint_find(kernel, point->name) : 0;
+	if (!tracepoint || (typed == events && !types_parameter(&kernel->types, tracepoint, 4)))
+		return false;
+
+	scoped(kernel_event_destroy) struct kernel_event event = { 0 };
+	for (const struct typed_field *field = typed->fields; field->name; field++)
+		if (!add_field(kernel, tracepoint, field, &event))
+			return false;
+	for (size_t i = 0; i < event.type.field_count; i++)
+		kernel_event_add(point->events, &event.type.fields[i], &event.readings[i]);
+	// Unlike sched_wakeup, this event always happens in the waker's own context.
+	if (strcmp(typed->name, "sched_waking") == 0)
+		wakers_add_field(point->events);
+	point->detail = typed;
+	return true;
+}

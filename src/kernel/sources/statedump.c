@@ -1,0 +1,145 @@
+/* The events that a trace begins with: the state of each thread in scope and the disks, in LTTng's
+ * form. */
+#include "base/memory.h"
+#include "bpf/write_record.h"
+#include "kernel/attach/event_site.h"
+#include "kernel/attach/task_fetch.h"
+#include "kernel/sources/block_layer.h"
+
+enum { DUMP_START, DUMP_END, DUMP_STATE, DUMP_PID_NS, DUMP_BLOCK_DEVICE, DUMP_EVENTS };
+
+static const char *const names[DUMP_EVENTS] = { "start", "end", "process_state", "process_pid_ns",
+						"block_device" };
+
+static void finish_is_kernel_thread(struct generator *gen, const struct fetch *fetch UNUSED,
+				    label failed UNUSED)
+{
+	enum { KERNEL_THREAD_BIT = 21 };
+	asm_op(&gen->code, BPF_RSH, R0, KERNEL_THREAD_BIT);
+	asm_op(&gen->code, BPF_AND, R0, 1);
+}
+
+static void finish_status(struct generator *gen, const struct fetch *fetch UNUSED,
+			  label failed UNUSED)
+{
+	enum { EXIT_DEAD = 0x10, EXIT_ZOMBIE = 0x20, TASK_NEW = 0x800 };
+	enum { WAIT_FORK = 1, WAIT_CPU = 2, ZOMBIE = 4, WAIT = 5, DEAD = 7 };
+	struct assembly *code = &gen->code;
+	label after = asm_label(code);
+	asm_load(code, 4, R1, TASK, gen->environment->members->task_state);
+	asm_load(code, 4, R2, TASK, gen->environment->members->task_exit_state);
+	asm_move(code, R0, ZOMBIE);
+	asm_if(code, R2, BPF_JSET, EXIT_ZOMBIE, after);
+	asm_move(code, R0, DEAD);
+	asm_if(code, R2, BPF_JSET, EXIT_DEAD, after);
+	asm_move(code, R0, WAIT_FORK);
+	asm_if(code, R1, BPF_JSET, TASK_NEW, after);
+	asm_move(code, R0, WAIT_CPU);
+	asm_if(code, R1, BPF_JEQ, 0, after);
+	asm_move(code, R0, WAIT);
+	asm_place(code, after);
+}
+
+enum { MODE_UNKNOWN = 5, SUBMODE_NONE = 0 };
+
+static const struct {
+	const char *name;
+	const char *path; /* from the task, or NULL for the constant */
+	void (*finish)(struct generator *gen, const struct fetch *fetch, label failed);
+	int event;
+	int constant;
+	struct field_type type;
+} fields[] = {
+	{ "tid", "pid", NULL, DUMP_STATE, 0, TYPE_I32 },
+	{ "pid", "tgid", NULL, DUMP_STATE, 0, TYPE_I32 },
+	{ "ppid", "real_parent->tgid", NULL, DUMP_STATE, 0, TYPE_I32 },
+	{ "name", "comm", NULL, DUMP_STATE, 0, TYPE_STRING },
+	{ "type", "flags", finish_is_kernel_thread, DUMP_STATE, 0, TYPE_I32 },
+	{ "mode", NULL, NULL, DUMP_STATE, MODE_UNKNOWN, TYPE_I32 },
+	{ "submode", NULL, NULL, DUMP_STATE, SUBMODE_NONE, TYPE_I32 },
+	{ "status", "", finish_status, DUMP_STATE, 0, TYPE_I32 },
+	{ "cpu", "thread_info.cpu", NULL, DUMP_STATE, 0, TYPE_U32 },
+	{ "file_table_address", "files", NULL, DUMP_STATE, 0, TYPE_POINTER },
+	{ "tid", "pid", NULL, DUMP_PID_NS, 0, TYPE_I32 },
+	{ "vtid", "", task_finish_vtid, DUMP_PID_NS, 0, TYPE_I32 },
+	{ "vpid", "", task_finish_vpid, DUMP_PID_NS, 0, TYPE_I32 },
+	{ "vppid", "", task_finish_vppid, DUMP_PID_NS, 0, TYPE_I32 },
+	{ "ns_level", "thread_pid->level", NULL, DUMP_PID_NS, 0, TYPE_I32 },
+	{ "ns_inum", "", task_finish_pid_ns, DUMP_PID_NS, 0, TYPE_U32 },
+};
+
+static struct error *list(struct kernel_catalog *catalog)
+{
+	for (int event = 0; event < DUMP_EVENTS; event++) {
+		scoped_free char *name = xasprintf("lttng_statedump_%s", names[event]);
+		scoped_free char *spellings =
+			xasprintf("kernel:%s\nkernel:lttng_statedump:%s\n", name, name);
+		struct point *point = points_add(&catalog->points, &statedump_source, HALF_WHOLE,
+						 name, spellings);
+		point->number = event;
+		// A part of the state that has a system comes only with that system's tracepoints.
+		point->system = event == DUMP_BLOCK_DEVICE ? xstrdup("block") : NULL;
+	}
+	return NULL;
+}
+
+static void describe(struct kernel_catalog *catalog, struct point *point)
+{
+	const struct kernel *kernel = &catalog->kernel;
+	if (point->number == DUMP_BLOCK_DEVICE)
+		block_describe_device(point->events);
+	for (size_t i = 0; i < COUNT_OF(fields); i++) {
+		struct reading reading = {
+			.fetch = { fields[i].path ? FROM_TASK : FROM_CONSTANT, fields[i].constant,
+				   .finish = fields[i].finish },
+			.holding = fields[i].type.shape == SHAPE_STRING ? HOLD_FIXED : HOLD_NUMBER,
+			.size = NAME_SIZE,
+		};
+		if (fields[i].event == (int)point->number &&
+		    (!fields[i].path || kernel_follow(kernel, kernel->task_type, fields[i].path,
+						      &reading.fetch, NULL)))
+			kernel_event_add(point->events,
+					 &(struct field){ .name = (char *)fields[i].name,
+							  .type = fields[i].type },
+					 &reading);
+	}
+}
+
+static struct error *attach(struct hooks *hooks, struct point *points, size_t count)
+{
+	scoped(generator_destroy) struct generator gen;
+	struct assembly *code = &gen.code;
+	generator_init(&gen, &hooks->environment);
+	label inside = asm_label(code);
+	emit_iterated_task(&gen);
+	asm_move(code, R0, TASK);
+	scope_emit_task_test(&hooks->scope, &gen, inside);
+	asm_goto(code, gen.done);
+	asm_place(code, inside);
+	asm_move(code, R0, 0);
+	emit_enter_ring(&gen);
+	emit_scratch(&gen);
+
+	for (size_t i = 0; i < count; i++) {
+		if (!points[i].is_selected)
+			continue;
+		uint16_t type = hooks_add_event(hooks, points[i].events);
+		if (points[i].number <= DUMP_END) {
+			hooks->statedump_bounds[points[i].number] = type;
+			continue;
+		}
+		if (points[i].number == DUMP_BLOCK_DEVICE) {
+			hooks->block_device_type = type;
+			continue;
+		}
+		frame_store(code, FRAME_TYPE, type);
+		emit_stage(&gen, points[i].events, false);
+		emit_contexts(&gen);
+		asm_move(code, R2, RECORD);
+		frame_load(code, R3, FRAME_SIZE);
+		emit_iterator_output(&gen);
+	}
+	return iterator_load(hooks->kernel, &gen, &hooks->statedump_fd);
+}
+
+const struct source statedump_source = { "kernel:", list, describe, attach, NULL };

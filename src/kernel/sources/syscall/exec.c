@@ -1,0 +1,96 @@
+/*
+ * A successful exec destroys the memory that its path and arguments were in. So those that were not
+ * yet paged in at the entry cannot be read again at the exit, as other calls' strings are.
+ *
+ * From Linux 6.10, they are read at sched_prepare_exec, when the kernel has paged them in and the
+ * old program is still whole. On older kernels the exit reads them from the new program's stack,
+ * and a program at sched_process_exec notes which of them the kernel has replaced there.
+ */
+#include "kernel/sources/syscall/builder.h"
+#include "kernel/sources/syscall/saved_fields.h"
+
+static bool needs_program(const struct call *call)
+{
+	bool reads_again = call->may_retry || call->keeps_fields;
+	return reads_again && text_has_prefix(call->point->name, "execve");
+}
+
+static void emit_enter_state(struct builder *builder)
+{
+	struct generator *gen = &builder->gen;
+	scope_emit_entry(&builder->hooks->scope, gen);
+	emit_find_state(builder, 0);
+	asm_if(&gen->code, R0, BPF_JEQ, 0, gen->done);
+	frame_store(&gen->code, FRAME_STATE, R0);
+}
+
+static void emit_read_again(struct builder *builder)
+{
+	struct generator *gen = &builder->gen;
+	struct assembly *code = &gen->code;
+	const struct call *call = builder->call;
+	label other_call = asm_label(code), all_kept = asm_label(code);
+	use_state(builder);
+	asm_load(code, 8, R1, BASE, STATE(row));
+	asm_if(code, R1, BPF_JNE, row_of(call->point) + 1, other_call);
+	frame_store(code, FRAME_TYPE, call->type);
+	if (call->keeps_fields) {
+		asm_load(code, 8, R1, BASE, STATE(kept_marks));
+		asm_if(code, R1, BPF_JEQ, 0, all_kept);
+		emit_keep_fields(gen, &call->point->events[HALF_ENTRY], builder->overflow_fd);
+	}
+	asm_place(code, all_kept);
+	if (call->may_retry) {
+		emit_retry(builder);
+		emit_change_flags(code, BPF_AND,
+				  ~(STATE_PENDING | STATE_FOLLOWER_UNSURE | STATE_ENTRY_UNSURE));
+	}
+	asm_goto(code, gen->done);
+	asm_place(code, other_call);
+}
+
+static void emit_note_replacements(struct builder *builder)
+{
+	enum { BINPRM_ARGUMENT = 2 };
+	struct generator *gen = &builder->gen;
+	struct assembly *code = &gen->code;
+	const struct kernel_types *types = &builder->hooks->kernel->types;
+	label has_own_path = asm_label(code);
+	emit_argument(gen, BASE, BINPRM_ARGUMENT);
+	// For a path that is relative to a descriptor, the kernel makes up one in /dev/fd.
+	asm_load(code, 8, R1, BASE, types_offset(types, "linux_binprm.fdpath"));
+	asm_if(code, R1, BPF_JEQ, 0, has_own_path);
+	emit_change_flags(code, BPF_OR, STATE_PATH_REPLACED);
+	asm_place(code, has_own_path);
+	// A script's first argument gives way to its interpreter's.
+	asm_load(code, 8, R1, BASE, types_offset(types, "linux_binprm.filename"));
+	asm_load(code, 8, R2, BASE, types_offset(types, "linux_binprm.interp"));
+	asm_if(code, R1, BPF_JEQ, R2, gen->done);
+	emit_change_flags(code, BPF_OR, STATE_ARGUMENTS_REPLACED);
+}
+
+struct error *exec_program_attach(struct builder *builder, const struct call *calls, size_t count)
+{
+	bool is_needed = false;
+	for (size_t i = 0; i < count; i++)
+		is_needed |= needs_program(&calls[i]);
+	if (!is_needed)
+		return NULL;
+
+	struct generator *gen = &builder->gen;
+	bool can_read_early = typed_tracepoint_find(builder->hooks->kernel, "sched_prepare_exec");
+	generator_init(gen, &builder->hooks->environment);
+	gen->interruptible = gen->preemptible = true;
+	emit_enter_state(builder);
+	if (!can_read_early)
+		emit_note_replacements(builder);
+	for (builder->call = calls; can_read_early && builder->call < calls + count;
+	     builder->call++)
+		if (needs_program(builder->call))
+			emit_read_again(builder);
+	struct error *err = hooks_add_typed(
+		builder->hooks, gen, can_read_early ? "sched_prepare_exec" : "sched_process_exec",
+		(struct hook){ .title = "system calls" });
+	generator_destroy(gen);
+	return err;
+}

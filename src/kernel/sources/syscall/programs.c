@@ -1,0 +1,320 @@
+/*
+ * The two programs for system calls, at the entry and at the exit. Each looks the number up in a
+ * table, which gives the event's type and a block of code from call_blocks.c.
+ */
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "bpf/loader.h"
+#include "kernel/attach/registers.h"
+#include "kernel/sources/syscall/builder.h"
+#include "kernel/sources/syscall/compat32.h"
+#include "kernel/sources/syscall/saved_fields.h"
+#include "rule/typed_filter.h"
+
+enum { ROWS = 2 * SYSCALL_NUMBERS };
+
+struct dispatch_row {
+	uint16_t block;
+	uint16_t type; /* of the entry; the other halves follow */
+};
+
+/* Returns the set of the multiplexers' operations, for emit_demultiplex(). */
+static uint64_t find_operations(const struct call *calls, size_t count)
+{
+	uint64_t operations = 0;
+	for (const struct call *call = calls; call < calls + count; call++)
+		if (multiplexed_name(call->point->number))
+			operations |= UINT64_C(1)
+				      << (call->point->number - SYSCALL_FIRST_MULTIPLEXED);
+	return operations;
+}
+
+/* From the number in R0, sets FRAME_NUMBER, and gives the row in R0. */
+static void emit_row(struct builder *builder, uint64_t operations)
+{
+	struct assembly *code = &builder->gen.code;
+	label known = asm_label(code), native = asm_label(code);
+	int32_t member = types_offset(&builder->hooks->kernel->types, COMPAT_MEMBER);
+	asm_extend(code, R0, 4, false);
+	frame_store(code, FRAME_NUMBER, R0);
+	asm_if(code, R0, BPF_JLT, SYSCALL_FIRST_MULTIPLEXED, known);
+	asm_move(code, R0, SYSCALL_UNKNOWN);
+	asm_place(code, known);
+	asm_load(code, COMPAT_MEMBER_SIZE, R1, TASK, member);
+	asm_op(code, BPF_AND, R1, COMPAT_FLAG);
+	asm_if(code, R1, BPF_JEQ, 0, native);
+	if (operations)
+		emit_demultiplex(&builder->gen, operations);
+	asm_op(code, BPF_ADD, R0, SYSCALL_NUMBERS);
+	asm_place(code, native);
+}
+
+/* Where the row in R0 may not be that of the call which is ending, takes the entry's. */
+static void emit_recall_row(struct builder *builder, const struct call *calls, size_t count)
+{
+	struct assembly *code = &builder->gen.code;
+	label doubtful = asm_label(code), as_it_was = asm_label(code), after = asm_label(code);
+	for (size_t i = 0; i < count; i++)
+		if (calls[i].point->flags & SYSCALL_IS_EXECVE ||
+		    calls[i].point->number == SYSCALL_UNKNOWN)
+			asm_if(code, R0, BPF_JEQ, row_of(calls[i].point), doubtful);
+	asm_goto(code, after);
+
+	asm_place(code, doubtful);
+	frame_store(code, FRAME_INDEX, R0);
+	emit_find_state(builder, 0);
+	asm_if(code, R0, BPF_JEQ, 0, as_it_was);
+	asm_load(code, 8, R0, R0, STATE(row));
+	asm_op(code, BPF_SUB, R0, 1);
+	asm_if(code, R0, BPF_JLT, ROWS, after);
+	asm_place(code, as_it_was);
+	frame_load(code, R0, FRAME_INDEX);
+	asm_place(code, after);
+}
+
+/*
+ * During a call, tracing may pause, or its task leave a CPU or a cgroup. A later exit must not take
+ * its state.
+ */
+static void emit_scope(struct builder *builder)
+{
+	struct generator *gen = &builder->gen;
+	if (!gen->is_at_exit) {
+		scope_emit_entry(&builder->hooks->scope, gen);
+		return;
+	}
+	label done = gen->done, outside = asm_label(&gen->code), inside = asm_label(&gen->code);
+	gen->done = builder->hooks->is_leavable ? outside : done;
+	scope_emit_own_test(&builder->hooks->scope, gen);
+	gen->done = outside;
+	emit_enter_cpu(gen);
+	gen->done = done;
+	asm_goto(&gen->code, inside);
+	asm_place(&gen->code, outside);
+	emit_find_state(builder, 0);
+	asm_if(&gen->code, R0, BPF_JEQ, 0, done);
+	asm_store(&gen->code, 8, R0, STATE(row), 0);
+	if (builder->overflow_fd >= 0)
+		emit_release_kept(gen, builder->overflow_fd);
+	asm_goto(&gen->code, done);
+	asm_place(&gen->code, inside);
+}
+
+/* Goes from the beginning that several entries share to the block that writes this call's. */
+static void emit_choose_writer(struct builder *builder, const uint8_t writers[ROWS])
+{
+	struct assembly *code = &builder->gen.code;
+	if (!builder->writers.start_count)
+		return;
+	asm_place(code, builder->choose_writer);
+	frame_load(code, R0, FRAME_INDEX);
+	asm_op(code, BPF_AND, R0, ROWS - 1);
+	emit_constant(&builder->gen, R1, writers, ROWS);
+	asm_op(code, BPF_ADD, R1, R0);
+	asm_load(code, 1, R0, R1, 0);
+	emit_dispatch(&builder->writers, code);
+}
+
+static void emit_program(struct builder *builder, const struct call *calls, size_t count)
+{
+	struct generator *gen = &builder->gen;
+	struct assembly *code = &gen->code;
+	label dispatch = asm_label(code);
+	emit_scope(builder);
+	// Kept fields must last until their exit is written, so every path frees them at its end.
+	label done = gen->done;
+	if (gen->is_at_exit && builder->overflow_fd >= 0) {
+		frame_store(code, FRAME_STATE, 0);
+		gen->done = asm_label(code);
+	}
+	emit_argument(gen, R1, 0);
+	emit_argument(gen, R0, 1);
+	frame_store(code, FRAME_CONTEXT, R1);
+	if (gen->is_at_exit) {
+		frame_store(code, FRAME_RETURN, R0);
+		asm_load(code, REGISTER_SYSCALL_SIZE, R0, R1, REGISTER_SYSCALL);
+	}
+	emit_row(builder, find_operations(calls, count));
+	if (gen->is_at_exit)
+		emit_recall_row(builder, calls, count);
+	asm_goto(code, dispatch);
+
+	struct dispatch_row table[ROWS] = { 0 };
+	uint8_t writers[ROWS] = { 0 };
+	bool is_named[ROWS] = { false };
+
+	builder->choose_writer = asm_label(code);
+	add_shared_blocks(builder);
+	for (const struct call *call = builder->call = calls; call < calls + count;
+	     builder->call = ++call) {
+		uint32_t row = row_of(call->point);
+		is_named[row] = true;
+		table[row] = (struct dispatch_row){ add_call_blocks(builder, &writers[row]),
+						    call->type };
+	}
+	for (size_t row = 0; row < ROWS; row++)
+		if (!is_named[row])
+			table[row] = table[row | SYSCALL_UNKNOWN];
+	emit_choose_writer(builder, writers);
+
+	asm_place(code, dispatch);
+	asm_op(code, BPF_AND, R0, ROWS - 1);
+	frame_store(code, FRAME_INDEX, R0);
+	asm_op(code, BPF_MUL, R0, sizeof(*table));
+	emit_constant(gen, R1, table, sizeof(table));
+	asm_op(code, BPF_ADD, R1, R0);
+	asm_load(code, 2, R0, R1, offsetof(struct dispatch_row, block));
+	asm_if(code, R0, BPF_JEQ, BLOCK_NONE, gen->done);
+	asm_load(code, 2, R1, R1, offsetof(struct dispatch_row, type));
+	frame_store(code, FRAME_TYPE, R1);
+	emit_dispatch(&builder->blocks, code);
+	if (gen->done == done)
+		return;
+	asm_place(code, gen->done);
+	gen->done = done;
+	frame_load(code, R0, FRAME_STATE);
+	asm_if(code, R0, BPF_JEQ, 0, done);
+	emit_release_kept(gen, builder->overflow_fd);
+}
+
+static bool names_kept_field(const struct filter *filter, const struct kernel_event *pair)
+{
+	struct expr expr = filter_expr(filter);
+	for (const struct expr_node *node = expr.nodes; node < expr.nodes + expr.node_count;
+	     node++) {
+		ptrdiff_t index =
+			node->op == EXPR_NAME && node->detail != NAME_CONTEXT ?
+				typed_find(&pair->type, node->detail, expr_word(&expr, *node)) :
+				-1;
+		if (index >= 0 && pair->readings[index].fetch.fallback)
+			return true;
+	}
+	return false;
+}
+
+/* A record has all of its entry's fields. A count needs only those that an expression names. */
+static bool must_keep_fields(const struct hooks *hooks, const struct call *call)
+{
+	const struct kernel_event *events = call->point->events;
+	if (!pair_keeps_entry(&call->filters) || !kept_size_max(&events[HALF_ENTRY]))
+		return false;
+	bool is_needed = !hooks->environment.counts;
+	for (size_t i = 0; i < hooks->rules->count; i++)
+		is_needed |= names_kept_field(&hooks->rules->items[i].filter, &events[HALF_PAIR]);
+	for (int i = 0; i < COUNT_FORMULAS; i++)
+		is_needed |= names_kept_field(&hooks->rules->counting.formulas[i].parsed,
+					      &events[HALF_PAIR]);
+	return is_needed;
+}
+
+static struct error *plan_call(struct hooks *hooks, const struct point *point, struct call *call)
+{
+	const struct kernel_event *entry = &point->events[HALF_ENTRY];
+	*call = (struct call){ .point = point, .has_state = point->flags & SYSCALL_LOSES_NUMBER };
+	if (!point->is_selected)
+		return NULL;
+	call->type = hooks_add_event(hooks, entry);
+	hooks_add_event(hooks, &point->events[HALF_EXIT]);
+	hooks_add_event(hooks, &point->events[HALF_PAIR]);
+
+	const struct kernel_event *exit = &point->events[HALF_EXIT];
+	struct error *err = filter_bind_pair(hooks->rules, point->events, &call->filters);
+	if (!err)
+		err = filter_bind(hooks->rules, exit,
+				  (struct bind_request){ &exit->type, .half = HALF_EXIT,
+							 .filters = ALL_FILTERS },
+				  &call->orphan);
+	for (size_t i = 0; i < entry->type.field_count; i++)
+		call->may_retry |= entry->readings[i].may_fail;
+	call->may_retry &= call->filters.entry.length ||
+			   program_is_conditional(&call->filters.follower);
+	call->keeps_fields = must_keep_fields(hooks, call);
+	call->has_state |= point->detail || is_multiplexed(call) || call->may_retry ||
+			   program_is_conditional(&call->filters.follower) ||
+			   pair_keeps_entry(&call->filters);
+	return err;
+}
+
+/* If tracefs describes no system call at all, this assumes that the kernel has the call. */
+static bool kernel_has_call(const struct kernel *kernel, const char *name)
+{
+	scoped_free char *path = xasprintf("events/syscalls/sys_enter_%s", name);
+	return faccessat(kernel->tracefs_fd, path, F_OK, 0) == 0 ||
+	       faccessat(kernel->tracefs_fd, "events/syscalls", F_OK, 0) != 0;
+}
+
+/*
+ * The probes' own calls would be taken for unknown ones, so they get points that are not selected.
+ * They lose their numbers, because the kernel hides them from the probe that they serve.
+ */
+static void hide_calls_of_probes(const struct kernel *kernel, const struct point *points,
+				 size_t count, struct points *hidden)
+{
+	bool wants_unknown = false;
+	for (size_t i = 0; i < count; i++)
+		wants_unknown |= points[i].is_selected && row_of(&points[i]) == SYSCALL_UNKNOWN;
+	for (uint32_t number = 0; wants_unknown && number < SYSCALL_NUMBERS; number++)
+		if (syscall_of_probes(number) && kernel_has_call(kernel, syscall_of_probes(number)))
+			*array_push(hidden->items, hidden->count) =
+				(struct point){ .number = number, .flags = SYSCALL_LOSES_NUMBER };
+}
+
+static struct error *attach_program(struct builder *builder, const struct call *calls, size_t count,
+				    bool at_exit)
+{
+	struct generator *gen = &builder->gen;
+	generator_init(gen, &builder->hooks->environment);
+	gen->interruptible = gen->preemptible = true;
+	gen->is_at_exit = at_exit;
+	emit_program(builder, calls, count);
+	struct error *err = hooks_add_typed(builder->hooks, gen, at_exit ? "sys_exit" : "sys_enter",
+					    (struct hook){ .title = "system calls" });
+	generator_destroy(gen);
+	blocks_destroy(&builder->blocks);
+	blocks_destroy(&builder->writers);
+	return err;
+}
+
+static struct error *create_maps(struct builder *builder, const struct call *calls, size_t count)
+{
+	size_t kept_size = 0;
+	for (const struct call *call = calls; call < calls + count; call++)
+		if (call->keeps_fields)
+			kept_size = MAX(kept_size, kept_size_max(&call->point->events[HALF_ENTRY]));
+	struct error *err = task_storage_create(
+		kept_size ? sizeof(struct call_state) : STATE(kept_marks), &builder->storage_fd);
+	if (err)
+		return err;
+	hooks_keep(builder->hooks, builder->storage_fd);
+	if (kept_size && !(err = kept_overflow_create(kept_size, &builder->overflow_fd)))
+		hooks_keep(builder->hooks, builder->overflow_fd);
+	return err;
+}
+
+struct error *syscalls_attach(struct hooks *hooks, struct point *points, size_t count)
+{
+	struct builder builder = { .hooks = hooks, .overflow_fd = -1 };
+	struct error *err = NULL;
+	struct points hidden = { 0 };
+	hide_calls_of_probes(hooks->kernel, points, count, &hidden);
+	scoped_free struct call *calls = xcalloc(count + hidden.count, sizeof(*calls));
+	for (size_t i = 0; i < count && !err; i++)
+		err = plan_call(hooks, &points[i], &calls[i]);
+	for (size_t i = 0; i < hidden.count && !err; i++)
+		err = plan_call(hooks, &hidden.items[i], &calls[count++]);
+	if (!err)
+		err = create_maps(&builder, calls, count);
+	if (!err)
+		err = exec_program_attach(&builder, calls, count);
+	for (int at_exit = 0; at_exit <= 1 && !err; at_exit++)
+		err = attach_program(&builder, calls, count, at_exit);
+	for (size_t i = 0; i < count; i++) {
+		pair_filters_destroy(&calls[i].filters);
+		program_destroy(&calls[i].orphan);
+	}
+	free(hidden.items);
+	return err;
+}

@@ -1,0 +1,199 @@
+#include "kernel/sources/syscall/saved_fields.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+
+#include "base/memory.h"
+#include "base/units.h"
+#include "bpf/write_record.h"
+
+#define OVERFLOW_TABLE_SIZE (8 * MIB)
+#define OVERFLOW_ROWS_MAX 2048
+
+/* The details of a kept field's fetch. */
+enum {
+	DETAIL_POSITION, /* among the kept fields */
+	DETAIL_COUNT,
+	DETAIL_VARYING, /* a bit for each kept field that has bytes after the words */
+	DETAIL_HOLDING,
+};
+
+static int word_offset(int position)
+{
+	return (int)STATE(kept) + 8 * position;
+}
+
+/* Turns a field's length in R0 into the address of its bytes, and sets FRAME_LENGTH. */
+static void emit_locate_bytes(struct assembly *code, const int32_t *details, label failed)
+{
+	label after = asm_label(code);
+	frame_store(code, FRAME_LENGTH, R0);
+	asm_if(code, R0, BPF_JEQ, 0, after);
+	asm_load(code, 8, R0, BASE, STATE(kept_address));
+	asm_if(code, R0, BPF_JEQ, 0, failed);
+	asm_op(code, BPF_ADD, R0, 8 * details[DETAIL_COUNT]);
+	for (int position = 0; position < details[DETAIL_POSITION]; position++) {
+		if (!(details[DETAIL_VARYING] >> position & 1))
+			continue;
+		asm_load(code, 4, R1, BASE, word_offset(position));
+		asm_op(code, BPF_ADD, R0, R1);
+	}
+	if (details[DETAIL_HOLDING] == HOLD_STRINGS) {
+		// A list that was cut ends one byte later, so that reading it finds it cut again.
+		asm_load(code, 4, R1, FRAME, FRAME_LENGTH);
+		frame_load(code, R2, FRAME_LENGTH);
+		asm_op(code, BPF_RSH, R2, __builtin_ctzll(LENGTH_IS_CUT));
+		asm_op(code, BPF_ADD, R1, R2);
+		asm_op(code, BPF_ADD, R1, R0);
+		frame_store(code, FRAME_LENGTH, R1);
+	}
+	asm_place(code, after);
+}
+
+/* BASE is the call's state. */
+static void finish_kept(struct generator *gen, const struct fetch *fetch, label failed)
+{
+	struct assembly *code = &gen->code;
+	int position = fetch->details[DETAIL_POSITION];
+	bool is_number = fetch->details[DETAIL_HOLDING] == HOLD_NUMBER;
+	label was_unread = asm_label(code), after = asm_label(code);
+	asm_load(code, 8, R1, BASE, STATE(kept_marks));
+	asm_if(code, R1, BPF_JSET, reading_mark(position), was_unread);
+	asm_load(code, 8, R0, BASE, word_offset(position));
+	if (!is_number)
+		emit_locate_bytes(code, fetch->details, failed);
+	asm_goto(code, after);
+
+	asm_place(code, was_unread);
+	emit_fetch(gen, fetch->fallback, failed);
+	// The caller chose this address, which must not lead into the kernel's memory.
+	if (!is_number)
+		asm_if(code, R0, BPF_JSLT, 0, failed);
+	asm_place(code, after);
+}
+
+struct reading kept_reading(const struct kernel_event *entry, size_t index)
+{
+	struct reading reading = entry->readings[index];
+	if (!reading.may_fail)
+		return reading;
+	reading.access = ACCESS_EITHER;
+	reading.fetch = (struct fetch){ .finish = finish_kept,
+					.details[DETAIL_HOLDING] = reading.holding,
+					.fallback = &entry->readings[index].fetch };
+	int32_t *details = reading.fetch.details;
+	for (size_t i = 0; i < entry->type.field_count; i++) {
+		if (!entry->readings[i].may_fail)
+			continue;
+		details[DETAIL_POSITION] += i < index;
+		details[DETAIL_VARYING] |= reading_varies(&entry->readings[i])
+					   << details[DETAIL_COUNT];
+		details[DETAIL_COUNT]++;
+	}
+	return reading;
+}
+
+size_t kept_size_max(const struct kernel_event *entry)
+{
+	static const size_t sizes[] = {
+		[HOLD_STRING] = STRING_ROOM,
+		[HOLD_RUN] = sizeof(struct sockaddr_storage),
+		[HOLD_STRINGS] = STRINGS_SIZE_MAX + STRING_ROOM,
+	};
+	size_t size = 0;
+	for (size_t i = 0; i < entry->type.field_count; i++)
+		if (entry->readings[i].may_fail)
+			size += 8 + sizes[entry->readings[i].holding];
+	return align_up(size, 8);
+}
+
+struct error *kept_overflow_create(size_t size_max, int *ret_fd)
+{
+	size_t rows = MIN(OVERFLOW_ROWS_MAX, OVERFLOW_TABLE_SIZE / size_max);
+	*ret_fd = bpf_map_create(BPF_MAP_TYPE_HASH, "weft_kept", sizeof(uint64_t), size_max,
+				 size_max > KEPT_INLINE_SIZE ? rows : 1, NULL);
+	return *ret_fd < 0 ? error_os(errno, "cannot create a table of strings in the kernel") :
+			     NULL;
+}
+
+static void emit_overflow_call(struct assembly *code, int overflow_fd, enum bpf_func_id helper)
+{
+	asm_map(code, R1, overflow_fd);
+	frame_load(code, R2, FRAME_STATE);
+	asm_op(code, BPF_ADD, R2, STATE(overflow_key));
+	asm_call(code, helper);
+}
+
+/* Copies the staged fields to an overflow row, and leaves the row's address or 0 in R0. */
+static void emit_overflow(struct generator *gen, size_t count, int overflow_fd)
+{
+	struct assembly *code = &gen->code;
+	int fields_at = (int)environment_fields_at(gen->environment);
+	label is_stored = asm_label(code), after = asm_label(code);
+	frame_load(code, R2, FRAME_STATE);
+	for (int position = 0; position < (int)count; position++) {
+		asm_load(code, 8, R1, RECORD, fields_at + 8 * position);
+		asm_store(code, 8, R2, word_offset(position), R1);
+	}
+	// Unlike a thread's id, the address of its state does not change in an exec.
+	asm_store(code, 8, R2, STATE(overflow_key), R2);
+	asm_address(code, R3, RECORD, fields_at);
+	asm_move(code, R4, BPF_ANY);
+	emit_overflow_call(code, overflow_fd, BPF_FUNC_map_update_elem);
+	asm_if(code, R0, BPF_JEQ, 0, is_stored);
+	asm_move(code, R0, 0);
+	asm_goto(code, after);
+	asm_place(code, is_stored);
+	emit_overflow_call(code, overflow_fd, BPF_FUNC_map_lookup_elem);
+	asm_place(code, after);
+}
+
+void emit_keep_fields(struct generator *gen, const struct kernel_event *entry, int overflow_fd)
+{
+	struct assembly *code = &gen->code;
+	scoped_free struct reading *readings = NULL;
+	size_t count = 0;
+	for (size_t i = 0; i < entry->type.field_count; i++)
+		if (entry->readings[i].may_fail)
+			*array_push(readings, count) = entry->readings[i];
+	emit_scratch(gen);
+	emit_stage(gen, &(struct kernel_event){ .type.field_count = count, .readings = readings },
+		   false);
+
+	int fields_at = (int)environment_fields_at(gen->environment);
+	label is_large = asm_label(code), copied = asm_label(code);
+	frame_load(code, R1, FRAME_STATE);
+	asm_load(code, 4, R2, RECORD, offsetof(struct kernel_record, marks));
+	asm_store(code, 8, R1, STATE(kept_marks), R2);
+	frame_load(code, R2, FRAME_SIZE);
+	asm_op(code, BPF_SUB, R2, fields_at);
+	asm_if(code, R2, BPF_JGT, KEPT_INLINE_SIZE, is_large);
+	asm_op(code, BPF_ADD, R1, STATE(kept));
+	asm_address(code, R3, RECORD, fields_at);
+	emit_read(gen, ACCESS_KERNEL);
+	frame_load(code, R0, FRAME_STATE);
+	asm_op(code, BPF_ADD, R0, STATE(kept));
+	asm_goto(code, copied);
+
+	asm_place(code, is_large);
+	emit_overflow(gen, count, overflow_fd);
+	asm_place(code, copied);
+	frame_load(code, R1, FRAME_STATE);
+	asm_store(code, 8, R1, STATE(kept_address), R0);
+}
+
+void emit_release_kept(struct generator *gen, int overflow_fd)
+{
+	struct assembly *code = &gen->code;
+	label after = asm_label(code);
+	asm_load(code, 8, R1, R0, STATE(overflow_key));
+	asm_if(code, R1, BPF_JEQ, 0, after);
+	asm_move(code, BASE, R0);
+	asm_map(code, R1, overflow_fd);
+	asm_address(code, R2, BASE, STATE(overflow_key));
+	asm_call(code, BPF_FUNC_map_delete_elem);
+	asm_store(code, 8, BASE, STATE(overflow_key), 0);
+	asm_place(code, after);
+}

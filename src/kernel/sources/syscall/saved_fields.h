@@ -1,0 +1,23 @@
+/*
+ * Keeps the fields of a system call's entry that are in the caller's memory, such as paths, for a
+ * filter, key or record at the exit. By then the call or another thread may have overwritten them.
+ *
+ * The fields that may fail are copied whole, as a record would hold them: a word for each, and then
+ * their bytes. A copy that does not fit the call's state takes a row of an overflow table until the
+ * exit. If that table is full, the strings count as unreadable. A field that was not in memory at
+ * the entry is read from the caller's memory at the exit, as it is to amend a recorded entry.
+ */
+#pragma once
+
+#include "kernel/sources/syscall/call_in_progress.h"
+
+/* Returns how the exit reads one of the entry's fields. The result borrows from the entry. */
+struct reading kept_reading(const struct kernel_event *entry, size_t index);
+
+/* Returns the largest size of an entry's copy, which is 0 if it has nothing to keep. */
+size_t kept_size_max(const struct kernel_event *entry);
+struct error *kept_overflow_create(size_t size_max, int *ret_fd);
+
+void emit_keep_fields(struct generator *gen, const struct kernel_event *entry, int overflow_fd);
+/* Frees the overflow row, if there is one, of the state in R0. It overwrites BASE. */
+void emit_release_kept(struct generator *gen, int overflow_fd);

@@ -1,0 +1,317 @@
+#include "kernel/sources/syscall/syscalls.h"
+
+#include "base/memory.h"
+#include "kernel/attach/tracefs.h"
+#include "kernel/sources/syscall/compat32.h"
+#include "kernel/sources/syscall/saved_fields.h"
+
+struct numbered {
+	uint32_t number;
+	const char *name;
+};
+
+static const struct numbered native_calls[] = {
+#include "syscalls-native.inc"
+};
+
+#ifdef __x86_64__
+static const struct numbered compat_calls[] = {
+#include "syscalls-compat.inc"
+};
+#endif
+
+/* Those that the headers may be too old for. They have these numbers on every architecture. */
+/* clang-format off */
+static const struct numbered recent_calls[] = {
+	{ 424, "pidfd_send_signal" }, { 425, "io_uring_setup" }, { 426, "io_uring_enter" },
+	{ 427, "io_uring_register" }, { 428, "open_tree" }, { 429, "move_mount" },
+	{ 430, "fsopen" }, { 431, "fsconfig" }, { 432, "fsmount" }, { 433, "fspick" },
+	{ 434, "pidfd_open" }, { 435, "clone3" }, { 436, "close_range" }, { 437, "openat2" },
+	{ 438, "pidfd_getfd" }, { 439, "faccessat2" }, { 440, "process_madvise" },
+	{ 441, "epoll_pwait2" }, { 442, "mount_setattr" }, { 443, "quotactl_fd" },
+	{ 444, "landlock_create_ruleset" }, { 445, "landlock_add_rule" },
+	{ 446, "landlock_restrict_self" }, { 447, "memfd_secret" }, { 448, "process_mrelease" },
+	{ 449, "futex_waitv" }, { 450, "set_mempolicy_home_node" }, { 451, "cachestat" },
+	{ 452, "fchmodat2" }, { 453, "map_shadow_stack" }, { 454, "futex_wake" },
+	{ 455, "futex_wait" }, { 456, "futex_requeue" }, { 457, "statmount" }, { 458, "listmount" },
+	{ 459, "lsm_get_self_attr" }, { 460, "lsm_set_self_attr" }, { 461, "lsm_list_modules" },
+	{ 462, "mseal" }, { 463, "setxattrat" }, { 464, "getxattrat" }, { 465, "listxattrat" },
+	{ 466, "removexattrat" }, { 467, "open_tree_attr" }, { 468, "file_getattr" },
+	{ 469, "file_setattr" }, { 470, "listns" }, { 471, "rseq_slice_yield" }, { 472, "fchroot" },
+};
+/* clang-format on */
+
+/* The kernel's own names, which tracefs and LTTng use, for calls that programs know by another. */
+static const char *const inner_names[][2] = {
+	{ "stat", "newstat" },	 { "fstat", "newfstat" },      { "lstat", "newlstat" },
+	{ "uname", "newuname" }, { "sendfile", "sendfile64" }, { "umount2", "umount" },
+};
+
+static const char *inner_name(const char *name)
+{
+	for (size_t i = 0; i < COUNT_OF(inner_names); i++)
+		if (strcmp(name, inner_names[i][0]) == 0)
+			return inner_names[i][1];
+	return name;
+}
+
+static bool has_call(const struct numbered *calls, size_t count, const char *name)
+{
+	for (size_t i = 0; i < count; i++)
+		if (strcmp(calls[i].name, name) == 0 ||
+		    strcmp(inner_name(calls[i].name), name) == 0)
+			return true;
+	return false;
+}
+
+bool syscall_exists(const char *name)
+{
+	return has_call(native_calls, COUNT_OF(native_calls), name) ||
+	       has_call(recent_calls, COUNT_OF(recent_calls), name);
+}
+
+const char *syscall_of_probes(uint32_t number)
+{
+#ifdef __x86_64__
+	return number == 335 ? "uretprobe" : number == 336 ? "uprobe" : NULL;
+#else
+	(void)number;
+	return NULL;
+#endif
+}
+
+/* alias is one more name that selects the call, or NULL. */
+static struct point *add_call(struct points *points, struct numbered call, bool is_compat,
+			      const char *alias)
+{
+	// 32-bit x86 has both umount and umount2, and both sendfile and sendfile64.
+	const char *name = is_compat ? call.name : inner_name(call.name);
+	const struct compat_form *form = is_compat ? compat_form_find(name) : NULL;
+	const char *native = form ? form->native_name : call.name;
+	scoped_free char *entry = xasprintf("%ssyscall_entry_%s", is_compat ? "compat_" : "", name);
+	scoped_text struct text spellings = { 0 };
+	text_printf(&spellings, "syscall:%s\n", name);
+	if (strcmp(native, name) != 0)
+		text_printf(&spellings, "syscall:%s\n", native);
+	if (inner_name(native) != native && strcmp(inner_name(native), name) != 0)
+		text_printf(&spellings, "syscall:%s\n", inner_name(native));
+	if (alias)
+		text_printf(&spellings, "syscall:%s\n", alias);
+
+	struct point *point =
+		points_add(points, &syscall_source, HALF_ENTRY, entry, text_string(&spellings));
+	point->name = xstrdup(inner_name(native));
+	point->number = call.number;
+	point->flags = (is_compat ? SYSCALL_IS_COMPAT : 0) |
+		       (form && form->layout == LAYOUT_LISTED ? SYSCALL_IS_REARRANGED : 0) |
+		       (strcmp(name, "execve") == 0 ? SYSCALL_IS_EXECVE : 0) |
+		       (text_has_prefix(name, "execve") || strstr(name, "sigreturn") ?
+				SYSCALL_LOSES_NUMBER :
+				0);
+	return point;
+}
+
+static void add_calls(struct points *points, const struct numbered *calls, size_t count,
+		      bool is_compat)
+{
+	bool is_listed[SYSCALL_NUMBERS] = { false };
+	for (size_t i = 0; i < count; i++) {
+		if (!is_compat && syscall_of_probes(calls[i].number))
+			continue;
+		add_call(points, calls[i], is_compat, NULL);
+		is_listed[calls[i].number] = true;
+	}
+	for (size_t i = 0; i < COUNT_OF(recent_calls); i++)
+		if (!is_listed[recent_calls[i].number])
+			add_call(points, recent_calls[i], is_compat, NULL);
+	add_call(points, (struct numbered){ SYSCALL_UNKNOWN, "unknown" }, is_compat, NULL);
+}
+
+#ifdef __x86_64__
+
+/*
+ * Returns whether some pattern selects the call of this name, but not the multiplexer.
+ * There are no rules when names are listed for completion.
+ */
+static bool is_singled_out(const struct rules *rules, const char *name, const char *multiplexer)
+{
+	scoped_free char *own = xasprintf("syscall:%s\n", name);
+	scoped_free char *general = xasprintf("syscall:%s\n", multiplexer);
+	for (size_t i = 0; rules && i < rules->count; i++)
+		for (struct word pattern = { 0 };
+		     pattern_next(&rules->items[i].names.kernel, &pattern);)
+			if (selector_fits(pattern, own) && !selector_fits(pattern, general))
+				return true;
+	return false;
+}
+
+/*
+ * Both names select an operation. It is decoded as the call that it stands for only if a rule asks
+ * for that call, because the code for all of them would double the time that syscall:* takes to
+ * load.
+ */
+static void add_operation(struct points *points, const struct rules *rules, uint32_t number)
+{
+	const char *name = multiplexed_name(number), *multiplexer = multiplexer_of(number);
+	if (is_singled_out(rules, name, multiplexer))
+		add_call(points, (struct numbered){ number, name }, true, multiplexer)->flags |=
+			SYSCALL_IS_MULTIPLEXED;
+	else
+		add_call(points, (struct numbered){ number, multiplexer }, true, name);
+}
+
+#endif
+
+static struct error *list(struct kernel_catalog *catalog)
+{
+	struct points *points = &catalog->points;
+	add_calls(points, native_calls, COUNT_OF(native_calls), false);
+#ifdef __x86_64__
+	add_calls(points, compat_calls, COUNT_OF(compat_calls), true);
+	for (uint32_t number = SYSCALL_FIRST_MULTIPLEXED; number < SYSCALL_UNKNOWN; number++)
+		if (multiplexed_name(number))
+			add_operation(points, catalog->request.rules, number);
+#else
+	add_calls(points, NULL, 0, true);
+#endif
+	return NULL;
+}
+
+/* Lays all the arguments out in the frame. */
+static void finish_arguments(struct generator *gen, const struct fetch *fetch UNUSED,
+			     label failed UNUSED)
+{
+	_Static_assert(FRAME_KEPT + 8 * SYSCALL_ARGUMENTS == FRAME_TEMP + 16, "they take both "
+									      "places");
+	for (int i = 0; i < SYSCALL_ARGUMENTS; i++) {
+		emit_argument(gen, R0, i);
+		frame_store(&gen->code, FRAME_KEPT + 8 * i, R0);
+	}
+	asm_address(&gen->code, R0, FRAME, FRAME_KEPT);
+}
+
+static void describe_unknown(struct point *point)
+{
+	for (enum half half = HALF_ENTRY; half <= HALF_EXIT; half++)
+		kernel_event_add_number(&point->events[half], "id", (struct field_type)TYPE_I32,
+					(struct fetch){ FROM_FRAME, .index = FRAME_NUMBER });
+	kernel_event_add(&point->events[HALF_ENTRY],
+			 &(struct field){ .name = "args",
+					  .type = { SHAPE_ARRAY, STYLE_HEX, 8, false } },
+			 &(struct reading){ .fetch.finish = finish_arguments,
+					    .holding = HOLD_FIXED,
+					    .access = ACCESS_KERNEL,
+					    .size = 8 * SYSCALL_ARGUMENTS });
+}
+
+static bool is_argument(const struct format_field *field)
+{
+	return field->kind == FORMAT_PLAIN && strcmp(field->name, "__syscall_nr") != 0;
+}
+
+static const struct compat_form *form_of(const struct point *point)
+{
+	if (!(point->flags & SYSCALL_IS_COMPAT))
+		return NULL;
+	return compat_form_find(point_type(point)->name + strlen("compat_syscall_entry_"));
+}
+
+/* A 32-bit task passes a 64-bit argument in two registers, which only a form can describe. */
+static bool suits_compat(const struct compat_form *form, const struct format *format)
+{
+	if (form)
+		return form->layout != LAYOUT_UNRELATED;
+	for (size_t i = 0; i < format->field_count; i++) {
+		const char *type = format->fields[i].type;
+		if (!strchr(type, '*') && (strstr(type, "loff_t") || strstr(type, "64")))
+			return false;
+	}
+	return true;
+}
+
+/* The format gives every argument 8 bytes and no sign, so only its type's name is of use. */
+static void add_argument(const struct kernel *kernel, struct point *point,
+			 const struct format_field *format, int index)
+{
+	const struct compat_form *form = form_of(point);
+	struct compat_argument place = form && form->layout == LAYOUT_LISTED ?
+					       form->arguments[index] :
+					       (struct compat_argument){ .low = index + 1 };
+	if (!place.low)
+		return;
+	bool is_wide = place.high || place.is_in_pages;
+	scoped(field_destroy) struct field field = { .name = xstrdup(format->name) };
+	if (!format_describe(&kernel->types, format->type, &field))
+		field.type = (struct field_type)TYPE_U64;
+	if (point->flags & SYSCALL_IS_COMPAT && field.type.size == 8 &&
+	    field.type.style != STYLE_POINTER && !is_wide)
+		field.type.size = 4;
+	// Filters may also name a form's arguments by their own positions, as arg1 to arg6.
+	field.argument = form && !is_wide ? place.low : 0;
+	struct reading reading = { .fetch = compat_argument_fetch(place),
+				   .may_fail = point->flags & SYSCALL_IS_MULTIPLEXED };
+	syscall_refine_argument(point, format->type, &field, &reading);
+	kernel_event_add(&point->events[HALF_ENTRY], &field, &reading);
+}
+
+/* False if the kernel does not describe them. */
+static bool add_named_arguments(const struct kernel *kernel, struct point *point)
+{
+	scoped_free char *name = xasprintf("sys_enter_%s", point->name);
+	scoped(format_destroy) struct format format;
+	struct error *err = format_read(kernel->tracefs_fd, "syscalls", name, &format);
+	bool usable = !err && (!(point->flags & SYSCALL_IS_COMPAT) ||
+			       suits_compat(form_of(point), &format));
+	error_destroy(err);
+	for (size_t i = 0, index = 0; usable && i < format.field_count && index < SYSCALL_ARGUMENTS;
+	     i++)
+		if (is_argument(&format.fields[i]))
+			add_argument(kernel, point, &format.fields[i], (int)index++);
+	return usable;
+}
+
+static void add_plain_arguments(struct point *point)
+{
+	for (int i = 0; i < SYSCALL_ARGUMENTS; i++) {
+		scoped_free char *name = xasprintf("arg%d", i + 1);
+		kernel_event_add(&point->events[HALF_ENTRY],
+				 &(struct field){ .name = name,
+						  .type = { SHAPE_NUMBER, STYLE_HEX, 8, false } },
+				 &(struct reading){ .fetch = { FROM_ARGUMENT, .index = i },
+						    .may_fail = point->flags &
+								SYSCALL_IS_MULTIPLEXED });
+	}
+}
+
+static void describe_pair(struct point *point)
+{
+	struct kernel_event *pair = &point->events[HALF_PAIR];
+	const struct kernel_event *entry = &point->events[HALF_ENTRY],
+				  *exit = &point->events[HALF_EXIT];
+	for (size_t i = 0; i < exit->type.field_count; i++)
+		kernel_event_add(pair, &exit->type.fields[i], &exit->readings[i]);
+	kernel_event_add_number(pair, "duration", (struct field_type)TYPE_U64,
+				(struct fetch){ FROM_FRAME, .index = FRAME_DURATION });
+	// Both halves of an unknown call begin with its id.
+	for (size_t i = point->number == SYSCALL_UNKNOWN; i < entry->type.field_count; i++) {
+		struct reading kept = kept_reading(entry, i);
+		kernel_event_add(pair, &entry->type.fields[i], &kept);
+	}
+}
+
+static void describe(struct kernel_catalog *catalog, struct point *point)
+{
+	const struct kernel *kernel = &catalog->kernel;
+	bool is_unknown = point->number == SYSCALL_UNKNOWN;
+	if (is_unknown)
+		describe_unknown(point);
+	kernel_event_add_number(&point->events[HALF_EXIT], "ret", (struct field_type)TYPE_I64,
+				(struct fetch){ FROM_FRAME, .index = FRAME_RETURN });
+	if (!is_unknown && add_named_arguments(kernel, point))
+		syscall_add_derived(point);
+	else if (!is_unknown)
+		add_plain_arguments(point);
+	describe_pair(point);
+}
+
+const struct source syscall_source = { "syscall:", list, describe, syscalls_attach, NULL };

@@ -1,7 +1,0 @@
-/* The calling thread's perf counters, read without keeping a descriptor. */
-#pragma once
-
-#include "shm/board.h"
-
-/* All ones if it cannot be had. */
-uint64_t perf_counter_read(const struct posted_counter *counter);

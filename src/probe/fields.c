@@ -1,0 +1,253 @@
+/* The fields of a probe's events. */
+#include "base/memory.h"
+#include "kernel/attach/registers.h"
+#include "probe/usdt_arguments.h"
+#include "rule/typed_filter.h"
+
+enum { FIELDS_MAX = 48, PLAIN_ARGUMENTS = 6 };
+
+/* Hexadecimal shows that the value's width and sign are not known. */
+static const struct field_type untyped_register = { SHAPE_NUMBER, STYLE_HEX, 8, true };
+
+static bool has_field(const struct kernel_event *event, const char *name)
+{
+	return typed_find(&event->type, NAME_FIELD, (struct word){ name, strlen(name) }) >= 0;
+}
+
+static void add_address(struct kernel_event *event, const char *name, struct fetch fetch,
+			bool wants_name)
+{
+	kernel_event_add(event, &(struct field){ .name = (char *)name, .type = TYPE_POINTER },
+			 &(struct reading){ fetch, .is_code = wants_name });
+}
+
+/* Those that the event has no field for. */
+static void add_plain_arguments(const struct fetch_place *place, struct kernel_event *event,
+				bool are_recorded)
+{
+	for (unsigned i = 0; i < PLAIN_ARGUMENTS; i++) {
+		scoped_free char *name = xasprintf("arg%u", i + 1);
+		if (has_field(event, name))
+			continue;
+		struct reading reading =
+			reading_of_value(place, fetch_argument(place, i), untyped_register);
+		kernel_event_add(event, &(struct field){ .name = name, .type = untyped_register },
+				 &reading);
+		event->unrecorded += !are_recorded;
+	}
+}
+
+static void add_parameters(const struct fetch_place *place, struct kernel_event *event)
+{
+	const struct prototype *prototype = &place->probe->prototype;
+	for (size_t i = 0; i < prototype->count && i < FIELDS_MAX / 2; i++) {
+		const struct parameter *parameter = &prototype->parameters[i];
+		scoped(field_destroy) struct field field = { 0 };
+		struct fetch fetch;
+		uint32_t size;
+		if (!prototype->types->describe(prototype->types, parameter->type, &field, &size) ||
+		    size || !fetch_parameter(place, parameter, &fetch))
+			continue;
+		field.argument = parameter->argument <= PLAIN_ARGUMENTS ? parameter->argument : 0;
+		for (unsigned nth = 0; nth < PLAIN_ARGUMENTS && !place->probe->is_copy; nth++) {
+			struct fetch own = fetch_argument(place, nth);
+			field.argument = fetch.hop_count == 1 &&
+							 own.hops->offset == fetch.hops->offset ?
+						 nth + 1 :
+						 field.argument;
+		}
+		bool is_usable = parameter->name && *parameter->name &&
+				 !text_has_prefix(parameter->name, "~");
+		field.name = is_usable ?
+				     xasprintf("%s%s", parameter->name,
+					       has_field(event, parameter->name) ? "_" : "") :
+				     xasprintf("arg%zu", field.argument ? field.argument :
+									  PLAIN_ARGUMENTS + 1 + i);
+		struct reading reading = reading_of_value(place, fetch, field.type);
+		kernel_event_add(event, &field, &reading);
+	}
+}
+
+static void add_defaults(const struct fetch_place *place, struct kernel_event *event)
+{
+	const struct probe *probe = place->probe;
+	for (size_t i = 0; place->arguments && i < place->arguments->type.field_count; i++)
+		kernel_event_add(event, &place->arguments->type.fields[i],
+				 &place->arguments->readings[i]);
+	if (probe->prototype.types)
+		add_parameters(place, event);
+	else if (probe->is_start && !probe->is_copy)
+		add_plain_arguments(place, event, true);
+}
+
+static void add_result(const struct fetch_place *place, struct kernel_event *event)
+{
+	const struct prototype *prototype = &place->probe->prototype;
+	scoped(field_destroy) struct field field = { .name = xstrdup("ret") };
+	uint32_t size;
+	if (prototype->result != RESULT_TYPED ||
+	    !prototype->types->describe(prototype->types, prototype->result_type, &field, &size))
+		field.type = untyped_register;
+	if (field.type.shape == SHAPE_STRING)
+		field.type = (struct field_type)TYPE_POINTER;
+	struct reading reading = reading_of_value(
+		place, (struct fetch){ FROM_RESULT, .index = REGISTER_RETURN }, field.type);
+	if (prototype->result != RESULT_ELSEWHERE)
+		kernel_event_add(event, &field, &reading);
+}
+
+/* Of a pair, those with $retval are the exit's. */
+static struct error *add_fetches(const struct fetch_place *place, struct kernel_event *event)
+{
+	const struct probe *probe = place->probe;
+	for (size_t i = 0; i < probe->fetches.count; i++) {
+		const char *text = probe->fetches.items[i];
+		if (probe->form == PROBE_PAIR &&
+		    place->is_return != (strstr(text, "$retval") != NULL))
+			continue;
+		scoped(field_destroy) struct field field;
+		struct reading reading;
+		struct error *err = fetch_parse(place, text, &field, &reading);
+		if (!field.name)
+			field.name = xasprintf(probe->has_defaults ? "fetch%zu" : "arg%zu", i + 1);
+		// It takes the place of a field that is there by default.
+		ptrdiff_t taken = -1;
+		for (size_t j = 0; j < event->type.field_count; j++)
+			taken = strcmp(event->type.fields[j].name, field.name) == 0 ? (ptrdiff_t)j :
+										      taken;
+		if (!err &&
+		    (strcmp(field.name, "ip") == 0 || strcmp(field.name, "parent_ip") == 0 ||
+		     strcmp(field.name, "duration") == 0))
+			err = error_usage("the name '%s' is taken; begin with another, as NAME=",
+					  field.name);
+		if (!err && event->type.field_count == FIELDS_MAX)
+			err = error_usage("an event has at most %d fields", FIELDS_MAX);
+		for (size_t j = 0; !err && j < i && strchr(text, '='); j++)
+			if (strncmp(probe->fetches.items[j], text, strcspn(text, "=") + 1) == 0)
+				err = error_usage("another fetch has the name '%s'", field.name);
+		if (err)
+			return error_context(err, "bad fetch '%s'", text);
+		if (taken >= 0 && (strchr(text, '=') || !strpbrk(text, "-."))) {
+			field.argument = event->type.fields[taken].argument;
+			field_destroy(&event->type.fields[taken]);
+			field_copy(&event->type.fields[taken], &field);
+			event->readings[taken] = reading;
+			continue;
+		}
+		scoped_free char *name = taken < 0 ? NULL : field.name;
+		field.name = taken < 0 ? field.name : xasprintf("%s_%zu", name, i + 1);
+		kernel_event_add(event, &field, &reading);
+	}
+	return NULL;
+}
+
+static struct error *describe_hit(const struct fetch_place *place, struct kernel_event *event)
+{
+	const struct probe *probe = place->probe;
+	bool is_pair = probe->form == PROBE_PAIR;
+	if (probe->target != PROBE_MARKER)
+		add_address(event, "ip",
+			    (struct fetch){ .finish = probe_finish_function,
+					    .details = { !probe->object } },
+			    is_pair);
+	if (is_pair)
+		add_address(event, "parent_ip",
+			    (struct fetch){ .finish = probe_finish_caller,
+					    .details = { !probe->object } },
+			    true);
+	if (probe->has_defaults)
+		add_defaults(place, event);
+	struct error *err = add_fetches(place, event);
+	if (probe->target != PROBE_MARKER)
+		add_plain_arguments(place, event, false);
+	return err;
+}
+
+static struct error *describe_return(const struct fetch_place *place, struct kernel_event *event)
+{
+	add_address(event, "ip", fetch_kept(offsetof(struct call_frame, function)), true);
+	add_address(event, "parent_ip", fetch_kept(offsetof(struct call_frame, caller)), true);
+	add_result(place, event);
+	struct error *err = add_fetches(place, event);
+	kernel_event_add(event, &(struct field){ .name = "duration", .type = TYPE_U64 },
+			 &(struct reading){ fetch_kept(offsetof(struct call_frame, time)),
+					    .holding = HOLD_START });
+	if (place->probe->form == PROBE_RETURN)
+		add_plain_arguments(place, event, false);
+	return err;
+}
+
+struct reading probe_keeping(const struct kernel_event *entry, size_t nth, int *ret_at,
+			     uint32_t *ret_mark)
+{
+	struct reading reading = { 0 };
+	unsigned fallible = 0;
+	*ret_at = sizeof(struct call_frame);
+	for (size_t i = 0; i <= nth; i++) {
+		*ret_at += i ? (int)reading_room(&reading) : 0;
+		reading = entry->readings[i];
+		if (reading.holding == HOLD_STRING) {
+			reading.holding = HOLD_BRIEF;
+			reading.size = KEPT_STRING_SIZE;
+		}
+		*ret_mark = reading.may_fail ? reading_mark(fallible++) : 0;
+	}
+	return reading;
+}
+
+static void finish_kept(struct generator *gen, const struct fetch *fetch, label failed)
+{
+	frame_load(&gen->code, R1, FRAME_STATE);
+	asm_load(&gen->code, 4, R1, R1, offsetof(struct call_frame, marks));
+	if (failed)
+		asm_if(&gen->code, R1, BPF_JSET, fetch->details[0], failed);
+}
+
+/* The exit's fields, and then the entry's from where they were kept. */
+static void describe_pair(struct point *point)
+{
+	enum { SHARED_FIELDS = 2 };
+	const struct kernel_event *entry = &point->events[HALF_ENTRY],
+				  *exit = &point->events[HALF_EXIT];
+	struct kernel_event *pair = &point->events[HALF_PAIR];
+	for (size_t i = 0; i < exit->type.field_count; i++)
+		kernel_event_add(pair, &exit->type.fields[i], &exit->readings[i]);
+	for (size_t i = SHARED_FIELDS; i < entry->type.field_count; i++) {
+		int at;
+		uint32_t mark;
+		struct reading kept = probe_keeping(entry, i, &at, &mark);
+		struct reading reading = { fetch_kept(at), .may_fail = kept.may_fail };
+		if (kept.holding != HOLD_NUMBER)
+			reading = (struct reading){ { FROM_FRAME, FRAME_STATE, .addend = at },
+						    HOLD_FIXED,
+						    ACCESS_KERNEL,
+						    kept.size,
+						    .may_fail = kept.may_fail };
+		reading.may_be_truncated = kept.holding == HOLD_BRIEF;
+		reading.fetch.finish = mark ? finish_kept : NULL;
+		reading.fetch.details[0] = (int32_t)mark;
+		kernel_event_add(pair, &entry->type.fields[i], &reading);
+	}
+	pair->unrecorded = entry->unrecorded;
+}
+
+struct error *probe_describe_fields(const struct kernel_catalog *catalog, struct point *point)
+{
+	const struct probe *probe = probe_of(point);
+	struct fetch_place place = { catalog, probe, probe->form == PROBE_RETURN, NULL };
+	scoped(kernel_event_destroy) struct kernel_event arguments = { 0 };
+	if (probe->target == PROBE_MARKER) {
+		marker_describe_arguments(&place, &arguments);
+		place.arguments = &arguments;
+	}
+	if (probe->form != PROBE_PAIR)
+		return (place.is_return ? describe_return : describe_hit)(&place, point->events);
+
+	struct error *err = describe_hit(&place, &point->events[HALF_ENTRY]);
+	place.is_return = true;
+	if (!err)
+		err = describe_return(&place, &point->events[HALF_EXIT]);
+	if (!err)
+		describe_pair(point);
+	return err;
+}

@@ -1,0 +1,34 @@
+/* What the parts that find a probe's places share. */
+#pragma once
+
+#include "probe/coverage_gaps.h"
+#include "probe/probe.h"
+
+/* The search for the places of one spec. */
+struct finder {
+	struct kernel_catalog *catalog;
+	const struct rule *rule;
+	const struct probe_spec *spec;
+	uint32_t pid;
+	struct map *known; /* the points' indexes plus 1 */
+	struct probe_gaps *gaps;
+	size_t count;	      /* of the functions and markers that this spec has led to */
+	size_t inlined_count; /* of the inlined copies */
+};
+
+/*
+ * Adds a point, or adds the spec to an equal one. place is the SYMBOL by which a selector would
+ * name it, and alias is NULL or a shorter one that readers also take. refusal may be NULL.
+ */
+void finder_add_point(struct finder *finder, struct probe found, const char *name,
+		      const char *place, const char *alias, const char *refusal);
+
+/* Returns whether the rule's exclusions leave out the function with this name and place. */
+bool finder_excludes(const struct finder *finder, const struct object *object, const char *name,
+		     const char *place);
+
+struct code_reader *catalog_code_reader(struct kernel_catalog *catalog,
+					const struct object *object);
+
+/* Adds every copy of the functions that the spec names. object is NULL for the kernel. */
+struct error *finder_add_functions(struct finder *finder, struct object *object);

@@ -1,0 +1,17 @@
+/*
+ * The settings that a recorder itself works by. Every recorder has them, whatever it traces. The
+ * posting is only what applications read, and stays empty in a session that traces none.
+ */
+#pragma once
+
+#include "record/common/recorder_options.h"
+
+struct recorder_config {
+	uint64_t id;	  /* random, and never 0 */
+	uint64_t lineage; /* the id of the first of the recorders that have replaced each other */
+	enum scope_kind scope;
+	bool overwrites; /* a full ring drops its oldest packet, and not the new event */
+	bool blocks;	 /* applications may wait for room in a ring */
+};
+
+void recorder_config_init(struct recorder_config *config, const struct session_options *options);

@@ -1,0 +1,51 @@
+#include "record/common/recording.h"
+
+uint32_t recording_class(const struct recording *recording, uid_t uid)
+{
+	return ctf_writer_class(output_writer(recording->output, uid), &recording->contexts);
+}
+
+char *recording_name_streams(const struct recording *recording, uid_t uid, bool per_cpu)
+{
+	return output_name_streams(recording->output, uid, recording->channel, per_cpu,
+				   recording->file_limits.size);
+}
+
+struct ctf_stream *recording_add_stream(const struct recording *recording, uid_t uid,
+					const char *set, uint32_t number, uint32_t cpu)
+{
+	scoped_free char *name = xasprintf("%s_%u", set, number);
+	return ctf_writer_add_stream(output_writer(recording->output, uid), name,
+				     recording_class(recording, uid), cpu, recording->file_limits);
+}
+
+void recording_lose(const struct recording *recording, uid_t uid, enum loss cause, uint64_t count)
+{
+	if (count)
+		output_lose(recording->output, uid, cause, count, recording->counted_at,
+			    recording->timebase.now);
+}
+
+void recording_open_part(struct recording *recording)
+{
+	output_open_part(recording->output);
+	namer_forget(&recording->namer);
+}
+
+void recording_close_part(struct recording *recording)
+{
+	namer_complete(&recording->namer);
+	output_close_part(recording->output, recording->timebase.now);
+}
+
+void usage_add_ring(struct usage_of_rings *usage, uint64_t used, uint64_t size,
+		    uint64_t packet_size, uint64_t discarded)
+{
+	double share = used > size - packet_size ? 1 : (double)used / (double)size;
+	usage->fullest = share > usage->fullest ? share : usage->fullest;
+	usage->used += used < size ? used : size;
+	usage->discarded += discarded;
+	usage->ring_count++;
+	usage->busy_count += used > packet_size;
+	usage->quiet_used += used > packet_size ? 0 : used;
+}

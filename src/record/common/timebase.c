@@ -1,0 +1,113 @@
+#include "record/common/timebase.h"
+
+#include <sys/param.h>
+
+#include "base/file.h"
+#include "runtime/shm/cycle_counter.h"
+#include "runtime/shm/proc.h"
+
+static int64_t read_offset(void)
+{
+	struct time_offsets offsets = { 0 };
+	proc_time_offsets(&offsets);
+	return offsets.monotonic;
+}
+
+uint64_t trace_clock_read(void)
+{
+	int64_t offset = read_offset();
+	return clock_ns(CLOCK_MONOTONIC) - offset;
+}
+
+struct error *timebase_init(struct timebase *timebase, bool wants_counter)
+{
+	timebase->offset = read_offset();
+
+	struct error *warning = NULL;
+	if (wants_counter) {
+		scoped_free char *source = file_read_system("/sys/devices/system/clocksource/"
+							    "clocksource0/current_clocksource");
+		timebase->uses_counter = source && strcmp(source, COUNTER_CLOCK_SOURCE "\n") == 0;
+		if (!timebase->uses_counter)
+			warning = error_new("--clock fast needs the kernel's clock source to be "
+					    "'" COUNTER_CLOCK_SOURCE "'; using the monotonic "
+					    "clock");
+	}
+	timebase_advance(timebase);
+	timebase->origin = timebase->anchors[0];
+	return warning;
+}
+
+static struct anchor *anchor_at(struct timebase *timebase, uint64_t index)
+{
+	return &timebase->anchors[index % ANCHORS_MAX];
+}
+
+/* The tightest of a few readings, since an interrupt or a cache miss would skew one. */
+static struct anchor anchor_read(int64_t offset)
+{
+	struct anchor best = { 0 };
+	uint64_t narrowest = UINT64_MAX;
+	for (int i = 0; i < 4; i++) {
+		uint64_t before = counter_read_ordered();
+		uint64_t ns = clock_ns(CLOCK_MONOTONIC) - offset;
+		uint64_t width = counter_read_ordered() - before;
+		if (width <= narrowest) {
+			narrowest = width;
+			best = (struct anchor){ before + width / 2, ns };
+		}
+	}
+	return best;
+}
+
+void timebase_advance(struct timebase *timebase)
+{
+	if (!timebase->uses_counter) {
+		timebase->now = clock_ns(CLOCK_MONOTONIC) - timebase->offset;
+		return;
+	}
+	struct anchor anchor = anchor_read(timebase->offset);
+	uint64_t count = timebase->anchor_count;
+	if (count && anchor.counter < anchor_at(timebase, count - 1)->counter) {
+		// The counter starts again after a suspend on some machines.
+		timebase->origin = anchor;
+		count = timebase->used_count = 0;
+	} else if (count > 2 && !(timebase->must_repeat && timebase->used_count == count) &&
+		   anchor_at(timebase, count - 1)->ns - anchor_at(timebase, count - 2)->ns <
+			   (timebase->must_repeat ? NS_PER_S : NS_PER_MS)) {
+		// So the ring reaches back several seconds, or hours, however often we drain.
+		count--;
+	}
+	*anchor_at(timebase, count) = anchor;
+	timebase->anchor_count = count + 1;
+	timebase->now = anchor.ns;
+	timebase->span = 0;
+}
+
+uint64_t timebase_seek(struct timebase *timebase, uint64_t counter)
+{
+	uint64_t high = timebase->anchor_count - 1;
+	uint64_t low = high - MIN(high, ANCHORS_MAX - 1);
+	if (counter >= anchor_at(timebase, high)->counter)
+		return timebase->now;
+	if (counter < timebase->origin.counter)
+		return timebase->origin.ns;
+
+	struct anchor from = timebase->origin;
+	if (counter < anchor_at(timebase, low)->counter) {
+		high = low;
+	} else {
+		while (high - low > 1) {
+			uint64_t middle = low + (high - low) / 2;
+			*(anchor_at(timebase, middle)->counter <= counter ? &low : &high) = middle;
+		}
+		from = *anchor_at(timebase, low);
+	}
+	struct anchor to = *anchor_at(timebase, high);
+	timebase->used_count = MAX(timebase->used_count, high + 1);
+	timebase->from = from;
+	timebase->span = to.counter - from.counter;
+	timebase->slope = (uint64_t)(((unsigned __int128)(to.ns - from.ns) << 32) / timebase->span);
+	return from.ns +
+	       (uint64_t)((unsigned __int128)(counter - from.counter) * timebase->slope >> 32);
+}

@@ -1,0 +1,232 @@
+#include "record/foreground.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/param.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "target/command.h"
+
+/* How long a command gets to end after a signal. What it does meanwhile is recorded. */
+#define GRACE (2 * NS_PER_S)
+
+/* That weft was started with. Signals stay blocked from the first run on. */
+static sigset_t original_mask;
+static bool has_original_mask;
+
+static struct error *take_signals(struct foreground *run)
+{
+	sigset_t handled;
+	sigemptyset(&handled);
+	sigaddset(&handled, SIGINT);
+	sigaddset(&handled, SIGTERM);
+	sigaddset(&handled, SIGCHLD);
+	struct sigaction hangup;
+	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+		sigaddset(&handled, SIGHUP);
+
+	if (run->options[0]->output.form == OUTPUT_SNAPSHOTS)
+		sigaddset(&handled, SIGUSR2);
+
+	// Blocked rather than ignored, since the command would inherit that. The calls then fail.
+	sigset_t blocked = handled;
+	sigaddset(&blocked, SIGPIPE);
+	sigaddset(&blocked, SIGXFSZ);
+	// These are for the command, if anyone, when they are sent to its process group.
+	sigaddset(&blocked, SIGUSR1);
+	sigaddset(&blocked, SIGUSR2);
+	sigprocmask(SIG_BLOCK, &blocked, has_original_mask ? NULL : &original_mask);
+	has_original_mask = true;
+	run->signal_fd = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
+	return run->signal_fd < 0 ? error_os(errno, "cannot receive signals") : NULL;
+}
+
+static bool traces_command(const struct foreground *run)
+{
+	return run->options[0]->scope.kind == SCOPE_COMMAND;
+}
+
+/* People kill a program that hangs, so a report must not take its death for the end of the hang. */
+static void mark_killing(const struct foreground *run)
+{
+	if (run->sessions[0])
+		output_mark_killing(session_output(run->sessions[0]));
+}
+
+/* A shell passes on its child's signal by this status too. */
+static bool was_killed(const struct command *command)
+{
+	return command->status > 128 && command->status <= 128 + SIGRTMAX;
+}
+
+static void read_signals(struct foreground *run)
+{
+	for (struct signalfd_siginfo info; read(run->signal_fd, &info, sizeof(info)) > 0;) {
+		if (info.ssi_signo == SIGCHLD) {
+			bool was_running = run->command.pid;
+			command_reap(&run->command);
+			run->wants_snapshot |= was_running && run->command.has_crashed &&
+					       !run->stop_signal;
+			if (was_running && !run->command.pid && was_killed(&run->command) &&
+			    traces_command(run))
+				mark_killing(run);
+			continue;
+		}
+		if (info.ssi_signo == SIGUSR2) {
+			run->wants_snapshot = true;
+			continue;
+		}
+		if (traces_command(run))
+			mark_killing(run);
+		// The terminal has sent its own to the command too.
+		if (run->command.pid && info.ssi_code != SI_KERNEL)
+			kill(run->command.pid, (int)info.ssi_signo);
+		bool waits = run->command.pid && !run->stop_signal;
+		run->deadline = waits ? MIN(run->deadline, clock_ns(CLOCK_MONOTONIC) + GRACE) : 0;
+		run->stop_signal = (int)info.ssi_signo;
+	}
+}
+
+/* Until a signal or the time comes or, with for_sessions, one has work. */
+static void await(struct foreground *run, bool for_sessions, uint64_t until)
+{
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	uint64_t ns = until > now ? until - now : 0;
+	struct pollfd fds[1 + COMMAND_SESSIONS_MAX] = { { run->signal_fd, POLLIN, 0 } };
+	for (size_t i = 0; i < COMMAND_SESSIONS_MAX; i++)
+		fds[1 + i] = (struct pollfd){ for_sessions && run->sessions[i] ?
+						      session_fd(run->sessions[i]) :
+						      -1,
+					      POLLIN, 0 };
+	struct timespec timeout = timespec_of(ns);
+	if (ppoll(fds, COUNT_OF(fds), &timeout, NULL) > 0 && fds[0].revents)
+		read_signals(run);
+}
+
+void foreground_wait(struct foreground *run, uint64_t until)
+{
+	await(run, false, until);
+}
+
+static bool has_ended(const struct foreground *run)
+{
+	bool awaits_descendants = traces_command(run) && run->command.has_children;
+	return clock_ns(CLOCK_MONOTONIC) >= run->deadline || session_is_over(run->sessions[0]) ||
+	       (run->options[0]->scope.command && !run->command.pid && !awaits_descendants);
+}
+
+bool foreground_step(struct foreground *run, uint64_t until)
+{
+	if (!has_ended(run))
+		await(run, true, MIN(MIN(run->next_work, until), run->deadline));
+	// Nothing tells how the processes of a -p ended.
+	if (session_is_over(run->sessions[0]))
+		mark_killing(run);
+	if (has_ended(run))
+		return false;
+	// The one that notifies comes last, so that the caller can act on it at once.
+	run->next_work = UINT64_MAX;
+	for (size_t i = 0; i < COMMAND_SESSIONS_MAX && run->sessions[i]; i++) {
+		uint64_t next = session_work(run->sessions[i]);
+		run->next_work = MIN(run->next_work, next);
+	}
+	return true;
+}
+
+static struct error *admit_command(void *argument, pid_t pid, struct gate ret[COMMAND_SESSIONS_MAX])
+{
+	struct foreground *run = argument;
+	struct error *err = run->prepare ? run->prepare(run->argument, pid) : NULL;
+	for (size_t i = 0; i < COMMAND_SESSIONS_MAX && run->sessions[i] && !err; i++)
+		err = session_admit(run->sessions[i], pid, &ret[i]);
+	return err;
+}
+
+static struct error *choose_libraries(struct foreground *run)
+{
+	struct compat_choice choice = run->options[0]->scope.compat;
+	choice.keeps_lttng |=
+		!rules_reach_applications(&run->options[0]->rules) &&
+		!(run->options[1] && rules_reach_applications(&run->options[1]->rules));
+	struct error *err = command_choose_libraries(&run->command, &choice);
+	// Most commands need no stand-in, and 'weft doctor' tells of their absence.
+	if (!choice.preloads)
+		error_destroy(take_ptr(&err));
+	return err;
+}
+
+struct error *foreground_begin(struct foreground *run)
+{
+	const struct scope_options *scope = &run->options[0]->scope;
+	run->signal_fd = -1;
+	run->deadline = UINT64_MAX;
+	struct error *err = command_init(&run->command, scope->command, scope->user);
+	if (!err && traces_command(run))
+		err = choose_libraries(run);
+	if (!err)
+		err = take_signals(run);
+	for (size_t i = 0; i < (run->options[1] ? 2 : 1) && !err; i++) {
+		err = session_create(run->options[i],
+				     traces_command(run) ? run->command.uid : geteuid(), run->warn,
+				     &run->sessions[i]);
+		if (!err && traces_command(run))
+			command_enlist(&run->command, session_id(run->sessions[i]));
+	}
+	if (!err && run->prepare && !traces_command(run))
+		err = run->prepare(run->argument, 0);
+	if (!err && scope->command)
+		err = command_start(&run->command, &original_mask,
+				    traces_command(run) ? admit_command : NULL, run);
+	for (size_t i = 0; i < COMMAND_SESSIONS_MAX && run->sessions[i] && err; i++)
+		session_abandon(run->sessions[i], !traces_command(run));
+	run->has_failed = err;
+	run->deadline = scope->duration ? clock_ns(CLOCK_MONOTONIC) + scope->duration : UINT64_MAX;
+	return err;
+}
+
+struct error *foreground_finish_session(struct foreground *run, size_t index, struct outcome *ret)
+{
+	struct session *session = run->sessions[index];
+	struct error *err =
+		session_finish(session, !traces_command(run) || run->command.has_children);
+	*ret = (struct outcome){ output_totals(session_output(session)), session_has_gaps(session),
+				 output_failure(session_output(session)) };
+	return err;
+}
+
+/* Tracing is over, and a command that is still running has no more purpose. */
+static int end_command(struct foreground *run)
+{
+	if (!run->command.pid)
+		return run->command.status;
+	if (run->stop_signal)
+		return 128 + run->stop_signal;
+	kill(run->command.pid, SIGTERM);
+	run->deadline = clock_ns(CLOCK_MONOTONIC) + GRACE;
+	while (run->command.pid && clock_ns(CLOCK_MONOTONIC) < run->deadline)
+		await(run, false, run->deadline);
+	return 0;
+}
+
+int foreground_dismiss(struct foreground *run)
+{
+	if (run->command.has_crashed && !run->stop_signal && run->command.status != 128 + SIGPIPE)
+		run->warn(error_new("'%s' was ended by a signal: %s", run->command.argv[0],
+				    strsignal(run->command.status - 128)));
+	int status = end_command(run);
+	if (run->command.pid)
+		run->warn(error_new("'%s' is still running, as process %d", run->command.argv[0],
+				    run->command.pid));
+	else if (traces_command(run) && run->command.has_children)
+		run->warn(error_new("descendants of '%s' are still running", run->command.argv[0]));
+	return status;
+}
+
+void foreground_destroy(struct foreground *run)
+{
+	for (size_t i = 0; i < COMMAND_SESSIONS_MAX; i++)
+		session_destroy(run->sessions[i]);
+	command_destroy(&run->command);
+	close_indirect(&run->signal_fd);
+}

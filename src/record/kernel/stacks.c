@@ -1,0 +1,47 @@
+#include "record/kernel/stacks.h"
+
+#include "bpf/stacks.h"
+#include "kernel/attach/registers.h"
+
+static void unwind_user(struct namer *namer, const struct kernel_record *record,
+			const struct kernel_stacks *stacks, struct stack *ret)
+{
+	const char *replaced = (const char *)(stacks + 1) + stacks->kernel_size,
+		   *links = replaced + stacks->replaced_size;
+	struct captured_stack captured = {
+		.ip = stacks->registers[REGISTER_IP / 8],
+		.known = (UINT64_C(1) << FRAME_COLUMNS) - 1,
+		.copy = links + stacks->links_size,
+		.copy_size = stacks->copy_size,
+		.is_linked = stacks->flags & STACKS_LINKED,
+		.links = links,
+		.link_count = stacks->links_size / sizeof(struct frame_link),
+		.replaced = replaced,
+		.replaced_count = stacks->replaced_size / sizeof(struct replaced_return),
+	};
+	for (int column = 0; column < FRAME_COLUMNS; column++)
+		captured.registers[column] = stacks->registers[named_registers[column].offset / 8];
+	struct atlas_view view = atlas_view(&namer->atlas, record->writer, TOLD_BY_KERNEL,
+					    stacks->pid, record->time);
+	namer_unwind(namer, &view, &captured, ret);
+}
+
+char *kernel_stacks_put(char *at, struct namer *namer, unsigned halves,
+			const struct kernel_record *record)
+{
+	static const struct kernel_stacks none;
+	uint64_t offset = record ? ((const uint64_t *)record)[record->words - 1] : 0;
+	const struct kernel_stacks *stacks =
+		offset ? (const void *)((const char *)record + offset) : &none;
+	struct stack stack;
+	if (halves & STACK_KERNEL) {
+		namer_take_kernel_stack(namer, (const uint64_t *)(stacks + 1),
+					stacks->kernel_size / 8,
+					!(stacks->flags & STACKS_KERNEL_CUT), &stack);
+		at = stack_put(at, &stack);
+	}
+	stack.count = 0;
+	if (record && stacks->flags & STACKS_OF_USER)
+		unwind_user(namer, record, stacks, &stack);
+	return halves & STACK_USER ? stack_put(at, &stack) : at;
+}

@@ -1,0 +1,9 @@
+/* From the stacks in a kernel's record to the contexts of its event. */
+#pragma once
+
+#include "bpf/shared_memory.h"
+#include "symbolize/symbolizer.h"
+
+/* Writes those halves that the trace has. With no record, they are empty. */
+char *kernel_stacks_put(char *at, struct namer *namer, unsigned halves,
+			const struct kernel_record *record);

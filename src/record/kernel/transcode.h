@@ -1,0 +1,37 @@
+/* Turns the records that the kernel's programs wrote into a CTF stream's events. */
+#pragma once
+
+#include "kernel/attach/hooks.h"
+#include "output/output.h"
+#include "symbolize/symbolizer.h"
+
+/* Set the first members, and zero the rest. */
+struct kernel_transcoder {
+	const struct hooks *hooks;
+	struct output *output;
+	uint64_t contexts;
+	struct namer *namer;
+	uint32_t class;
+
+	struct kernel_type *types; /* by their records' */
+	struct map marked_types;
+	struct map threads;
+	unsigned part;	     /* of the recording, which has those threads' names */
+	size_t threads_kept; /* when the silent were last dropped */
+	struct text rendered;
+};
+
+struct kernel_lane {
+	struct ctf_stream *stream;
+	uint32_t cpu;
+	/* Of the latest record. */
+	unsigned part;
+	uint64_t writer;
+	char name[NAME_SIZE];
+};
+
+void kernel_transcoder_destroy(struct kernel_transcoder *transcoder);
+
+/* Fields that the record lacks come from the amendment, which may be the record itself. */
+void kernel_transcode(struct kernel_transcoder *transcoder, struct kernel_lane *lane,
+		      const struct kernel_record *record, const struct kernel_record *amendment);

@@ -1,0 +1,133 @@
+#include "record/user/app_types.h"
+
+#include <stdlib.h>
+
+#include "base/cursor.h"
+#include "event/lttng_helper_events.h"
+#include "record/common/recording.h"
+
+/* One that ran backwards would spoil the metadata. */
+static void set_range_end(struct field *field, int64_t end)
+{
+	struct label *label = &field->labels[field->label_count - 1];
+	if (field->type.is_signed ? end > label->low : (uint64_t)end > (uint64_t)label->low)
+		label->high = end;
+}
+
+static void read_labels(struct cursor *body, struct field *field)
+{
+	for (uint32_t count = cursor_u32(body); count && !body->failed; count--) {
+		int64_t value = (int64_t)cursor_u64(body);
+		const char *name = cursor_string(body);
+		if (name && field->label_count && strcmp(name, LABEL_RANGE_END) == 0)
+			set_range_end(field, value);
+		else if (name)
+			*array_push(field->labels, field->label_count) =
+				(struct label){ xstrdup(name), value, value };
+	}
+}
+
+static uint32_t add_to_trace(const struct app_types *types, const struct event_type *type,
+			     uint64_t unwritten)
+{
+	scoped_free struct field *fields = xcalloc(type->field_count, sizeof(*fields));
+	struct event_type written = *type;
+	written.fields = fields;
+	written.field_count = 0;
+	written.has_unwritten = unwritten;
+	for (size_t i = 0; i < type->field_count; i++)
+		if (!(unwritten >> i & 1))
+			fields[written.field_count++] = type->fields[i];
+	return ctf_writer_add_type(types->writer, types->class, &written);
+}
+
+static struct app_type *app_type_create(struct app_types *types, struct event_type *type,
+					uint64_t unwritten)
+{
+	struct app_type *app = xcalloc(1, sizeof(*app));
+	const struct posting *posting = &types->recording->posting;
+	// Captures and keys may need them.
+	app->unwritten =
+		posting->delivery == POSTED_PROMPT || types->counts || type->half ? 0 : unwritten;
+	app->id = add_to_trace(types, type, app->unwritten);
+	app->is_exit = type->half == HALF_EXIT;
+	app->only_numbers = !app->unwritten;
+	app->field_count = type->field_count;
+	for (size_t i = 0; i < type->field_count; i++) {
+		app->fields[i] = type->fields[i].type;
+		app->lengths[i] = type->fields[i].length;
+		app->only_numbers &= app->fields[i].shape == SHAPE_NUMBER;
+		app->size += app->fields[i].size;
+	}
+	app->is_of_function = app->only_numbers && function_event_half(type) == HALF_ENTRY;
+	app->whole = *type;
+	*type = (struct event_type){ 0 };
+	return app;
+}
+
+static void tell_of_refusal(struct app_types *types, const struct declaration *declaration)
+{
+	enum { REFUSALS_MAX = 50 };
+	types->recording->has_gaps = true;
+	if (types->refusals++ < REFUSALS_MAX)
+		types->recording->warn(error_new(
+			"'%.*s:%.*s' is skipped, since %.200s", (int)declaration->provider.length,
+			declaration->provider.text, (int)declaration->name.length,
+			declaration->name.text, declaration->fields));
+}
+
+static struct app_type *parse_entry(struct app_types *types, struct cursor *body, uint32_t half)
+{
+	const char *text = cursor_string(body);
+	struct declaration declaration;
+	if (!text || !declaration_parse(text, &declaration) || declaration.level == LEVEL_ANY ||
+	    half > HALF_PAIR || declaration.is_span != (half != HALF_WHOLE))
+		return NULL;
+	if (declaration.is_refused) {
+		tell_of_refusal(types, &declaration);
+		return NULL;
+	}
+	scoped(event_type_destroy) struct event_type type;
+	event_type_init(&type, &declaration, half);
+	for (size_t i = 0; i < type.field_count; i++)
+		if (type.fields[i].type.style == STYLE_ENUM)
+			read_labels(body, &type.fields[i]);
+	return body->failed ? NULL : app_type_create(types, &type, declaration.unwritten);
+}
+
+const struct app_type *app_types_load(struct app_types *types, uint32_t slot)
+{
+	// Pairs with the compare-and-swap in catalog_enter(): the entry is whole.
+	uint32_t value = load_acquire(&types->catalog->slots[slot]);
+	const volatile struct catalog_entry *entry = catalog_entry_at(types->catalog, value, 0);
+	if (!entry || types->refused[slot])
+		return NULL;
+	// Honest entries do not overlap, so together they are no larger than the catalog.
+	uint32_t size = entry->body_size;
+	if (!catalog_entry_at(types->catalog, value, size) ||
+	    types->bytes_read + size > CATALOG_DATA_SIZE)
+		return NULL;
+	types->bytes_read += size;
+
+	scoped_free char *copy = memcpy(xcalloc(size, 1), (const char *)entry->body, size);
+	struct cursor body = cursor_over(copy, size);
+	types->known[slot] = parse_entry(types, &body, entry->half);
+	types->refused[slot] = !types->known[slot];
+	return types->known[slot];
+}
+
+void app_types_load_all(struct app_types *types)
+{
+	for (uint32_t slot = RECORD_FIRST_EVENT; slot < CATALOG_SLOTS; slot++)
+		app_types_get(types, slot);
+	ctf_writer_flush(types->writer);
+}
+
+void app_types_destroy(struct app_types *types)
+{
+	for (size_t slot = 0; slot < CATALOG_SLOTS; slot++) {
+		if (types->known[slot])
+			event_type_destroy(&types->known[slot]->whole);
+		free(types->known[slot]);
+	}
+}

@@ -1,0 +1,139 @@
+#include "record/user/publish.h"
+
+#include <errno.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "record/common/cpus.h"
+#include "record/user/ring_sizes.h"
+#include "runtime/event/context.h"
+#include "runtime/shm/perf_counters.h"
+#include "target/process.h"
+
+_Static_assert((int)CONTEXT_COUNTERS_MAX == POSTED_COUNTERS_MAX &&
+		       (int)COUNT_KEYS_MAX == TABLE_KEYS_MAX &&
+		       (int)COUNT_TEXT_MAX == TABLE_TEXT_MAX &&
+		       (int)COUNT_ROWS_MAX == TABLE_ROWS_MAX &&
+		       sizeof(struct count_cell) == sizeof(uint64_t[TABLE_CELL_WORDS_MAX]),
+	       "the layouts that applications know have no room for more");
+
+static void add_rule(struct text *text, const struct rule *rule, unsigned formula)
+{
+	struct posted_rule posted = {
+		.names_length = rule->names.applications.length,
+		.exclusions_length = rule->exclusions.applications.length,
+		.level_min = rule->level_min,
+		.level_max = rule->level_max,
+		.node_count = rule->filter.node_count,
+		.filter_length = rule->filter.text.length,
+		.formula = formula,
+		.stack_halves = rule->stacks.halves,
+		.stack_by_frame_pointers = rule->stacks.by_frame_pointers,
+		.stack_copy_size = rule->stacks.copy_size,
+	};
+	text_add(text, &posted, sizeof(posted));
+	text_add(text, rule->filter.nodes, rule->filter.node_count * sizeof(struct expr_node));
+	text_add(text, rule->filter.text.data, rule->filter.text.length);
+	text_add(text, rule->names.applications.data, rule->names.applications.length);
+	text_add(text, rule->exclusions.applications.data, rule->exclusions.applications.length);
+	while (text->length % 8)
+		text_putc(text, '\0');
+}
+
+static struct table_shape shape_table(const struct counting *counting)
+{
+	uint32_t max_rows = counting->key_count ? counting->max_rows : 0;
+	return (struct table_shape){
+		counting->formulas[FORMULA_SUM].text ? sizeof(struct count_cell) / 8 : 1, max_rows,
+		counting->key_count, counting->formulas[FORMULA_HIST].text ? bin_limit(max_rows) : 0
+	};
+}
+
+struct error *posting_set_rules(struct posting *posting, const struct rules *rules)
+{
+	scoped_text struct text text = { 0 };
+	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++)
+		if (rule->names.applications.length)
+			add_rule(&text, rule, 0);
+	for (unsigned i = 0; i < COUNT_FORMULAS; i++)
+		if (rules->counting.formulas[i].text)
+			add_rule(&text,
+				 &(struct rule){ .filter = rules->counting.formulas[i].parsed },
+				 i + 1);
+	if (text.length > POSTED_RULES_MAX)
+		return error_usage("the rules take %zu bytes, and the limit is %d; use wildcards",
+				   text.length, POSTED_RULES_MAX);
+	memcpy(posting->rules, text_string(&text), text.length);
+	posting->rules_size = text.length;
+	posting->rules_edition++;
+	return NULL;
+}
+
+static struct error *post_counters(struct posting *posting, const struct later_contexts *later)
+{
+	for (const struct counter_context *counter = later->counters;
+	     counter < later->counters + later->counter_count; counter++) {
+		const struct perf_choice *event = &counter->event;
+		if (event->config[1] || event->config[2])
+			return error_usage("a thread's counter has only one word of configuration, "
+					   "and '%s' needs more",
+					   counter->name);
+		struct perf_event_attr attributes = perf_choice_attributes(event);
+		attributes.exclude_kernel = geteuid() != 0;
+		bool is_accounted = counter_is_accounted(event->type, event->config[0]);
+		scoped_fd int fd = is_accounted ? -1 : perf_open(&attributes, 0, -1);
+		if (fd < 0 && !is_accounted)
+			return perf_explain(event, counter->name, errno);
+		posting->counters[posting->counter_count++] =
+			(struct posted_counter){ event->type, event->config[0] };
+	}
+	return NULL;
+}
+
+void posting_set_config(struct posting *posting, const struct recorder_config *config)
+{
+	static const enum posted_scope scopes[] = {
+		[SCOPE_COMMAND] = POSTED_COMMAND,
+		[SCOPE_PIDS] = POSTED_TREE,
+		[SCOPE_CGROUP] = POSTED_CGROUP,
+		[SCOPE_ALL] = POSTED_ALL,
+	};
+	posting->session = config->id;
+	posting->lineage = config->lineage;
+	posting->scope = scopes[config->scope];
+	posting->delivery = config->overwrites ? POSTED_OVERWRITE : POSTED_STREAM;
+}
+
+struct error *posting_init(struct posting *posting, const struct session_options *options,
+			   uint64_t room)
+{
+	posting->block_ns = options->block_ns;
+	posting->replaces = options->replaces;
+	posting->contexts = options->contexts.set & CONTEXTS_OF_APPLICATIONS & ~CONTEXTS_DEFAULT;
+	posting->named_contexts = rules_contexts(&options->rules);
+	// A command's descendants are ours, even those that have cleared their environment.
+	struct process self;
+	if (options->scope.kind == SCOPE_COMMAND && process_read(getpid(), &self))
+		posting->processes[posting->process_count++] = self.posted;
+
+	const struct later_contexts *later = &options->contexts.later[DOMAIN_APPLICATIONS];
+	struct error *err = posting_set_rules(posting, &options->rules);
+	if (!err)
+		err = post_counters(posting, later);
+	room = MIN(room, scope_measure_room(&options->scope));
+	if (!err)
+		err = geometry_plan(&posting->geometry, &options->scope.cpus, options->buffer_size,
+				    room);
+	if (!err)
+		geometry_fit_scope(&posting->geometry, options, room);
+	posting->version = posting->geometry.small_ring_shift ? LAYOUT_WITH_SMALL_RINGS :
+								LAYOUT_VERSION;
+	if (options->rules.action == ACTION_NOTIFY)
+		posting->delivery = POSTED_PROMPT;
+	if (options->rules.action == ACTION_COUNT)
+		posting->geometry.table = shape_table(&options->rules.counting);
+	posting->geometry.has_stacks = later->stacks != 0;
+	posting->geometry.has_mappings = later->stacks ||
+					 options->scope.compat.preloads & 1 << PRELOAD_FUNCTIONS;
+	return err;
+}

@@ -1,0 +1,18 @@
+/*
+ * Fits applications' rings to where the traced processes run and to the room that they have.
+ *
+ * In a container, processes may be confined to two of a hundred CPUs, with little shared memory.
+ * The CPUs that they are expected on then get rings as large as on a machine with only those CPUs.
+ * Every other CPU keeps a small ring, since a process can move and a cpuset can change at any time.
+ */
+#pragma once
+
+#include "record/common/recorder_options.h"
+#include "runtime/shm/buffer.h"
+
+/* Returns the free room of the fullest run folder that a process of a -p or --cgroup scope uses. */
+uint64_t scope_measure_room(const struct scope_options *scope);
+
+/* Adjusts what geometry_plan() chose. room is the same as for that call. */
+void geometry_fit_scope(struct geometry *geometry, const struct session_options *options,
+			uint64_t room);

@@ -1,0 +1,50 @@
+#include "record/user/sigbus_guard.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "runtime/shm/raw_syscalls.h"
+
+static struct guard *_Atomic guards;
+
+static void on_bus_error(int signal_number, siginfo_t *info, void *context)
+{
+	(void)context;
+	int saved = errno;
+	const char *address = info->si_addr;
+	struct guard *guard = info->si_code > 0 ? guards : NULL;
+	while (guard && (address < guard->start || address >= guard->start + guard->size))
+		guard = guard->next;
+	if (guard &&
+	    syscall(SYS_mmap, guard->start, guard->size, PROT_READ | PROT_WRITE,
+		    MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0L) != -1) {
+		guard->tripped = true;
+	} else {
+		signal(signal_number, SIG_DFL);
+		raise(signal_number);
+	}
+	errno = saved;
+}
+
+void guard_add(struct guard *guard, void *start, size_t size)
+{
+	if (!guards) {
+		struct sigaction action = { .sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO };
+		sigaction(SIGBUS, &action, NULL);
+	}
+	*guard = (struct guard){ .start = start, .size = size, .next = guards };
+	guards = guard;
+}
+
+void guard_remove(struct guard *guard)
+{
+	if (!guard->start)
+		return;
+	if (guards == guard)
+		guards = guard->next;
+	for (struct guard *before = guards; before; before = before->next)
+		if (before->next == guard)
+			before->next = guard->next;
+	sys_unmap(guard->start, guard->size);
+	guard->start = NULL;
+}

@@ -1,0 +1,304 @@
+#include "rule/rule.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/units.h"
+#include "event/level.h"
+#include "event/selector.h"
+#include "rule/typed_filter.h"
+#include "runtime/filter/extras.h"
+
+static void rule_destroy(struct rule *rule)
+{
+	patterns_destroy(&rule->names);
+	patterns_destroy(&rule->exclusions);
+	filter_destroy(&rule->filter);
+	strings_destroy(&rule->fetches);
+	strings_destroy(&rule->printed);
+	strings_destroy(&rule->printed_exclusions);
+	strings_destroy(&rule->unparsed_exclusions);
+	error_destroy(rule->fault);
+}
+
+void rules_destroy(struct rules *rules)
+{
+	rule_destroy(&rules->common);
+	for (size_t i = 0; i < rules->count; i++)
+		rule_destroy(&rules->items[i]);
+	free(rules->items);
+	for (int i = 0; i < COUNT_FORMULAS; i++)
+		formula_destroy(&rules->counting.formulas[i]);
+}
+
+static struct rule *latest(struct rules *rules)
+{
+	return rules->count ? &rules->items[rules->count - 1] : &rules->common;
+}
+
+static struct rule *start_rule(struct rules *rules)
+{
+	struct rule *rule = array_push(rules->items, rules->count);
+	rule->level_min = rules->common.level_min;
+	rule->level_max = rules->common.level_max;
+	rule->stacks = rules->common.stacks;
+	patterns_copy(&rule->exclusions, &rules->common.exclusions);
+	filter_copy(&rule->filter, &rules->common.filter);
+	return rule;
+}
+
+static void give_fetch(struct rule *rule, const char *fetch)
+{
+	for (size_t i = 0; i < rule->names.probe_count; i++)
+		strings_add(&rule->names.probes[i].fetches, fetch);
+}
+
+static void give_common_fetches(struct rules *rules)
+{
+	for (size_t i = 0; i < rules->common.fetches.count; i++)
+		give_fetch(latest(rules), rules->common.fetches.items[i]);
+}
+
+static bool is_unwanted(const struct probe_spec *spec, const struct probe_spec *removal)
+{
+	const char *group = spec->group			 ? spec->group :
+			    spec->target == PROBE_KERNEL ? "kprobes" :
+							   "uprobes";
+	return spec->is_definition && (!removal->group || strcmp(removal->group, group) == 0) &&
+	       (!removal->name || (spec->name && strcmp(removal->name, spec->name) == 0));
+}
+
+static struct error *take_back(struct rules *rules, const struct probe_spec *removal)
+{
+	size_t removed = 0;
+	for (struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
+		size_t kept = 0;
+		for (struct probe_spec *spec = rule->names.probes;
+		     spec < rule->names.probes + rule->names.probe_count; spec++) {
+			if (is_unwanted(spec, removal))
+				probe_spec_destroy(spec);
+			else
+				rule->names.probes[kept++] = *spec;
+		}
+		removed += rule->names.probe_count - kept;
+		rule->names.probe_count = kept;
+	}
+	return removed ? NULL : error_usage("no such probe has been defined");
+}
+
+/* To the latest rule. */
+static struct error *add_definition(struct rules *rules, const char *line)
+{
+	struct probe_spec spec;
+	struct error *err = probe_parse_definition(line, &spec);
+	struct patterns *names = &latest(rules)->names;
+	if (!err && *line != '-') {
+		*array_push(names->probes, names->probe_count) = spec;
+		return NULL;
+	}
+	err = err ? err : take_back(rules, &spec);
+	probe_spec_destroy(&spec);
+	return err ? error_context(err, "bad definition '%s'", line) : NULL;
+}
+
+struct error *rules_select(struct rules *rules, const char *selector)
+{
+	struct rule *rule = start_rule(rules);
+	rule->text = selector;
+	struct error *err = probe_is_definition(selector) && !strchr(selector, '\n') ?
+				    add_definition(rules, selector) :
+				    selector_parse(selector, &rule->names);
+	give_common_fetches(rules);
+	if (rules->takes_printed_names)
+		rule->fault = take_ptr(&err);
+	return err;
+}
+
+struct error *rules_select_trigger(struct rules *rules, const char *selector)
+{
+	struct rule common = rules->common;
+	rules->common = (struct rule){ .level_max = LEVEL_LAST };
+	struct error *err = rules_select(rules, selector);
+	rules->common = common;
+	latest(rules)->is_trigger = true;
+	return err;
+}
+
+void rules_take_triggers(struct rules *rules, struct rules *triggers)
+{
+	size_t kept = 0;
+	for (size_t i = 0; i < rules->count; i++)
+		*(rules->items[i].is_trigger ? array_push(triggers->items, triggers->count) :
+					       &rules->items[kept++]) = rules->items[i];
+	rules->count = kept;
+}
+
+struct error *rules_read_probes(struct rules *rules, const char *path)
+{
+	scoped_text struct text contents = { 0 };
+	int code = file_read(AT_FDCWD, path, 16 * MIB, &contents);
+	if (code)
+		return error_os(code, "cannot read '%s'", path);
+	if (strlen(text_string(&contents)) < contents.length)
+		return error_usage("'%s' is not UTF-8 text", path);
+
+	start_rule(rules)->text = path;
+	char *rest = contents.data + (text_has_prefix(contents.data, "\xef\xbb\xbf") ? 3 : 0);
+	for (unsigned number = 1; rest; number++) {
+		char *line = strsep(&rest, "\n");
+		line += strspn(line, " \t");
+		size_t length = probe_definition_length(line);
+		while (length && strchr(" \t", line[length - 1]))
+			length--;
+		line[length] = '\0';
+		struct error *err = !length ? NULL :
+				    probe_is_definition(line) ?
+					      add_definition(rules, line) :
+					      error_usage("write 'p[:NAME] PLACE [FETCH...]', the "
+							  "same with r, or '-:NAME'");
+		if (err)
+			return error_context(err, "%s, line %u", path, number);
+	}
+	give_common_fetches(rules);
+	return latest(rules)->names.probe_count ? NULL :
+						  error_usage("'%s' leaves no probe defined", path);
+}
+
+struct error *rules_fetch(struct rules *rules, const char *fetch)
+{
+	if (!rules->count)
+		strings_add(&rules->common.fetches, fetch);
+	else if (!latest(rules)->names.probe_count)
+		return error_usage("--fetch is for a probe; give it after one's -e");
+	give_fetch(latest(rules), fetch);
+	return NULL;
+}
+
+struct error *rules_name_event(struct rules *rules, const char *name)
+{
+	struct probe_spec *spec = latest(rules)->names.probes;
+	if (latest(rules)->names.probe_count != 1 || probe_spec_is_wild(spec))
+		return error_usage("--event-name is for one probe; give it after that one's -e");
+	if (!*name || strpbrk(name, "\n*"))
+		return error_usage("'%s' cannot be an event's name", name);
+	free(spec->name);
+	spec->name = xstrdup(name);
+	// It is no longer the same probe as another rule's of that text.
+	scoped_free char *text = spec->text;
+	spec->text = xasprintf("%s as %s", text, name);
+	return NULL;
+}
+
+struct error *rules_exclude(struct rules *rules, const char *patterns)
+{
+	if (rules->takes_printed_names) {
+		scoped(patterns_destroy) struct patterns trial = { 0 };
+		struct error *fault = selector_parse_exclusions(patterns, &trial);
+		if (fault) {
+			error_destroy(fault);
+			strings_add(&latest(rules)->unparsed_exclusions, patterns);
+			return NULL;
+		}
+	}
+	return selector_parse_exclusions(patterns, &latest(rules)->exclusions);
+}
+
+struct error *rules_filter(struct rules *rules, const char *expression)
+{
+	struct filter *filter = &latest(rules)->filter;
+	struct error *err = filter_add(filter, expression);
+	return err ? err : filter_check(filter);
+}
+
+struct error *rules_set_level(struct rules *rules, const char *level, bool only)
+{
+	struct rule *rule = latest(rules);
+	struct error *err = level_parse(level, &rule->level_max);
+	rule->level_min = only ? rule->level_max : 0;
+	return err;
+}
+
+struct stack_wish *rules_latest_stacks(struct rules *rules)
+{
+	return &latest(rules)->stacks;
+}
+
+void rules_finish(struct rules *rules, const char *selector)
+{
+	if (!rules->count && selector)
+		error_destroy(rules_select(rules, selector));
+	else if (!rules->count)
+		start_rule(rules)->is_universal = true;
+}
+
+void rules_add_preset(struct rules *rules, const char *selector)
+{
+	error_destroy(rules_select(rules, selector));
+	filter_destroy(&latest(rules)->filter);
+	latest(rules)->filter = (struct filter){ 0 };
+	latest(rules)->is_preset = true;
+}
+
+bool rules_reach_applications(const struct rules *rules)
+{
+	for (size_t i = 0; i < rules->count; i++)
+		if (rules->items[i].names.applications.length)
+			return true;
+	return false;
+}
+
+bool rules_reach_kernel(const struct rules *rules)
+{
+	for (size_t i = 0; i < rules->count; i++)
+		if (rule_reaches_kernel(&rules->items[i]))
+			return true;
+	return false;
+}
+
+bool rules_have_filters(const struct rules *rules)
+{
+	for (size_t i = 0; i < rules->count; i++)
+		if (rules->items[i].filter.node_count)
+			return true;
+	return false;
+}
+
+struct contexts rules_settle_contexts(struct rules *rules, const struct context_choice *choice)
+{
+	struct contexts contexts = choice->added;
+	contexts.set |= choice->no_defaults ? 0 : CONTEXTS_DEFAULT;
+	for (struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
+		rule->stacks.halves |= choice->stacks;
+		if (rule->names.applications.length)
+			contexts.later[DOMAIN_APPLICATIONS].stacks |= rule->stacks.halves &
+								      STACK_USER;
+		if (rule_reaches_kernel(rule))
+			contexts.later[DOMAIN_KERNEL].stacks |= rule->stacks.halves;
+		// An address has a name only in its process.
+		contexts.set |= rule->stacks.halves & STACK_USER ? CONTEXT_BIT(CONTEXT_VPID) : 0;
+	}
+	return contexts;
+}
+
+uint64_t filter_contexts(const struct filter *filter)
+{
+	uint64_t contexts = 0;
+	struct expr expr = filter_expr(filter);
+	struct operand found;
+	for (size_t i = 0; i < expr.node_count; i++)
+		if (expr.nodes[i].op == EXPR_NAME && expr.nodes[i].detail == NAME_CONTEXT &&
+		    extra_find_context(expr_word(&expr, expr.nodes[i]), UINT64_MAX, &found))
+			contexts |= CONTEXT_BIT(found.word - EXTRA_CONTEXTS);
+	return contexts;
+}
+
+uint64_t rules_contexts(const struct rules *rules)
+{
+	uint64_t contexts = 0;
+	for (size_t i = 0; i < rules->count; i++)
+		contexts |= filter_contexts(&rules->items[i].filter);
+	for (int i = 0; i < COUNT_FORMULAS; i++)
+		contexts |= filter_contexts(&rules->counting.formulas[i].parsed);
+	return contexts;
+}

@@ -1,0 +1,104 @@
+#include "rule/rule_check.h"
+
+#include <stdlib.h>
+
+#include "base/nearest_name.h"
+#include "rule/typed_filter.h"
+
+static struct error *check_exit_selected(const struct rule *rule, const struct event_type *type)
+{
+	struct expr expr = filter_expr(&rule->filter);
+	if (!type->half || !expr_needs_exit(&expr) || rule_selects(rule, type, HALF_EXIT))
+		return NULL;
+	scoped_free char *name = event_type_half_name(type, HALF_WHOLE);
+	return error_usage("a filter needs the exit of '%s', which its rule leaves out; select "
+			   "both halves",
+			   name);
+}
+
+struct error *rule_check_filter(const struct rule *rule, const struct event_type *const *types,
+				size_t count, bool check_names)
+{
+	scoped_free const struct event_type **reached = NULL;
+	size_t reached_count = 0;
+	for (size_t i = 0; rule->filter.node_count && i < count; i++)
+		if (rule_reaches(rule, types[i]))
+			*array_push(reached, reached_count) = types[i];
+
+	struct error *err = NULL;
+	for (size_t i = 0; i < reached_count && !err; i++)
+		err = check_exit_selected(rule, reached[i]);
+	if (!err)
+		err = filter_check_types(&rule->filter, reached, reached_count);
+	if (!err && check_names)
+		err = filter_check_names(&rule->filter, reached, reached_count);
+	return err;
+}
+
+struct error *rules_check_filters(const struct rules *rules, const struct event_type *const *types,
+				  size_t count, bool check_names)
+{
+	struct error *err = NULL;
+	for (size_t i = 0; i < rules->count && !err; i++)
+		err = rule_check_filter(&rules->items[i], types, count, check_names);
+	return err;
+}
+
+/* Offers the spellings that would select a type. They are kept in names, as nearest borrows. */
+static void offer_type(struct nearest *nearest, const struct event_type *type, char **names)
+{
+	struct word own = event_type_name(type).name;
+	names[0] = xstrndup(own.text, own.length);
+	int provider = (int)strcspn(names[0], ":");
+	names[1] = *nearest->typed == '*' ? xasprintf("*%s", names[0] + provider) :
+					    xasprintf("%.*s:*", provider, type->name);
+	nearest_offer(nearest, strchr(nearest->typed, '*') ? names[1] : names[0]);
+	nearest_offer(nearest, type->name);
+}
+
+struct error *rule_check_pattern(struct word pattern, const struct event_type *const *types,
+				 size_t count)
+{
+	struct matcher matcher = { .names = { pattern.text, pattern.length + 1 } };
+	for (size_t i = 0; i < count; i++) {
+		struct event_name name = event_type_name(types[i]);
+		if (!types[i]->spellings && matcher_selects(&matcher, &name, LEVEL_ANY))
+			return NULL;
+	}
+
+	scoped_free char *typed = xstrndup(pattern.text, pattern.length);
+	scoped_free char **names = xcalloc(2 * count, sizeof(*names));
+	struct nearest nearest = { .typed = typed };
+	for (size_t i = 0; i < count; i++)
+		if (!types[i]->spellings)
+			offer_type(&nearest, types[i], &names[2 * i]);
+	struct error *err = error_new("no event matches '%s'", typed);
+	if (nearest.best)
+		err = nearest_advise(&nearest, err, "");
+	for (size_t i = 0; i < 2 * count; i++)
+		free(names[i]);
+	return err;
+}
+
+struct error *rule_check_kernel_pattern(struct word pattern, const struct event_type *const *types,
+					size_t count)
+{
+	scoped_text struct text all = { 0 };
+	for (size_t i = 0; i < count; i++) {
+		if (types[i]->spellings && selector_fits(pattern, types[i]->spellings))
+			return NULL;
+		text_puts(&all, types[i]->spellings ? types[i]->spellings : "");
+	}
+
+	scoped_free char *typed = xstrndup(pattern.text, pattern.length);
+	const char *half = strstr(typed, "syscall_entry_") ? strstr(typed, "syscall_entry_") :
+							     strstr(typed, "syscall_exit_");
+	if (half)
+		return error_new("no event matches '%s'; did you mean 'syscall:%s'?", typed,
+				 strchr(half + strlen("syscall_"), '_') + 1);
+	struct nearest nearest = { .typed = typed };
+	for (char *rest = (char *)text_string(&all); rest;)
+		nearest_offer(&nearest, strsep(&rest, "\n"));
+	struct error *err = error_new("no event matches '%s'", typed);
+	return nearest.best ? nearest_advise(&nearest, err, "") : err;
+}

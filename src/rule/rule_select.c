@@ -1,0 +1,175 @@
+/* Which event types rules select, and their filters for one. */
+#include "rule/rule.h"
+
+#include <stdlib.h>
+
+#include "rule/typed_filter.h"
+
+static bool list_fits(const struct text *list, const char *spellings)
+{
+	for (struct word pattern = { 0 }; pattern_next(list, &pattern);)
+		if (selector_fits(pattern, spellings))
+			return true;
+	return false;
+}
+
+static bool probes_fit(const struct patterns *patterns, const struct event_type *type, bool exactly)
+{
+	for (size_t i = 0; i < patterns->probe_count; i++)
+		if (probe_spec_fits(&patterns->probes[i], type->spellings, exactly))
+			return true;
+	return false;
+}
+
+static bool is_among_printed(const struct strings *names, const struct event_type *type,
+			     enum half half)
+{
+	if (!names->count)
+		return false;
+	scoped_free char *own = event_type_half_name(type, half);
+	scoped_free char *whole = event_type_half_name(type, HALF_WHOLE);
+	for (size_t i = 0; i < names->count; i++)
+		if (strcmp(names->items[i], own) == 0 || strcmp(names->items[i], whole) == 0)
+			return true;
+	return false;
+}
+
+bool rule_excludes(const struct rule *rule, const struct event_type *type, enum half half)
+{
+	const struct text *list = &rule->exclusions.kernel;
+	if (probes_fit(&rule->exclusions, type, false))
+		return true;
+	if (!list->length)
+		return false;
+	// By its name in the trace, one half can be left out. A colon there is only for a * to
+	// match.
+	scoped_free char *own = event_type_half_name(type, half);
+	scoped_free char *whole = event_type_half_name(type, HALF_WHOLE);
+	for (char *colon; (colon = strchr(own, ':')) || (colon = strchr(whole, ':'));)
+		*colon = '_';
+	scoped_free char *names = xasprintf("kernel:%s\nkernel:%s\n", own, whole);
+	return list_fits(list, type->spellings) || list_fits(list, names);
+}
+
+bool rule_selects(const struct rule *rule, const struct event_type *type, enum half half)
+{
+	if (is_among_printed(&rule->printed_exclusions, type, half))
+		return false;
+	bool is_named = rule->is_universal || is_among_printed(&rule->printed, type, half);
+	if (type->spellings)
+		return (is_named || list_fits(&rule->names.kernel, type->spellings) ||
+			probes_fit(&rule->names, type, type->is_resolved)) &&
+		       !rule_excludes(rule, type, half);
+
+	const struct text everything = { "*\n", 2, 0 };
+	const struct text *names = is_named ? &everything : &rule->names.applications;
+	const struct text *exclusions = &rule->exclusions.applications;
+	struct matcher matcher = { { names->data, names->length },
+				   { exclusions->data, exclusions->length },
+				   rule->level_min,
+				   rule->level_max };
+	struct event_name name = event_type_name(type);
+	name.half = half;
+	return matcher_selects(&matcher, &name, type->level);
+}
+
+bool rule_reaches(const struct rule *rule, const struct event_type *type)
+{
+	if (!type->half)
+		return rule_selects(rule, type, HALF_WHOLE);
+	return rule_selects(rule, type, HALF_ENTRY) || rule_selects(rule, type, HALF_EXIT);
+}
+
+bool rules_select_half(const struct rules *rules, const struct event_type *type, enum half half)
+{
+	for (size_t i = 0; i < rules->count; i++)
+		if (rule_selects(&rules->items[i], type, half))
+			return true;
+	return false;
+}
+
+bool rules_select_type(const struct rules *rules, const struct event_type *type)
+{
+	return rules_select_half(rules, type, type->half);
+}
+
+static bool decides_at_exit(const struct expr *expr, const struct bind_request *request)
+{
+	for (const struct expr_node *node = expr->nodes;
+	     request->exit && node < expr->nodes + expr->node_count; node++)
+		if (node->op == EXPR_NAME && node->detail == NAME_FIELD &&
+		    typed_find(request->type, NAME_FIELD, expr_word(expr, *node)) < 0 &&
+		    typed_find(request->exit, NAME_FIELD, expr_word(expr, *node)) >= 0)
+			return true;
+	return expr_needs_exit(expr);
+}
+
+/* Prepares a binder that has measured its program to write it. */
+static void allocate_program(struct binder *binder)
+{
+	*binder = (struct binder){ binder->names, .capacity = binder->program.length,
+				   .at_entry = binder->at_entry };
+	if (binder->capacity)
+		binder->program.code = xcalloc(binder->capacity, sizeof(struct instruction));
+}
+
+static struct program finished_program(const struct binder *binder)
+{
+	return binder->failed ? (struct program){ .code = binder->program.code } : binder->program;
+}
+
+static void bind_rules(const struct rules *rules, const struct bind_request *request,
+		       struct binder *binder)
+{
+	static const struct expr always;
+	scoped_free struct expr *chosen = xcalloc(rules->count, sizeof(*chosen));
+	size_t count = 0;
+	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
+		struct expr expr = filter_expr(&rule->filter);
+		if (!(request->filters &
+		      (decides_at_exit(&expr, request) ? EXIT_FILTERS : ENTRY_FILTERS)) ||
+		    !rule_selects(rule, request->type, request->half))
+			continue;
+		if (!expr.node_count) {
+			chosen[0] = always;
+			count = 1;
+			break;
+		}
+		chosen[count++] = expr;
+	}
+
+	// Once to measure it, and once to write it.
+	for (int pass = 0; pass < 2 && !binder->failed; pass++) {
+		if (pass)
+			allocate_program(binder);
+		if (pass && binder->at_entry)
+			allocate_program(binder->at_entry);
+		for (size_t i = 0; i < count; i++)
+			binder_add(binder, &chosen[i]);
+	}
+}
+
+bool rules_bind(const struct rules *rules, const struct bind_request *request, struct program *ret)
+{
+	struct binder binder = { .names = request->names };
+	bind_rules(rules, request, &binder);
+	*ret = finished_program(&binder);
+	return !binder.failed;
+}
+
+bool rules_bind_split(const struct rules *rules, const struct bind_request *request,
+		      const struct names *entry_names, struct entry_part *ret_entry,
+		      struct program *ret)
+{
+	struct binder at_entry = { .names = entry_names };
+	struct binder at_exit = { .names = request->names, .at_entry = &at_entry };
+	bind_rules(rules, request, &at_exit);
+	*ret_entry = (struct entry_part){ finished_program(&at_entry), at_exit.carried_count };
+	*ret = finished_program(&at_exit);
+	return !at_exit.failed;
+}
+
+void program_destroy(struct program *program)
+{
+	free(program->code);
+}

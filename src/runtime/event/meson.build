@@ -1,0 +1,3 @@
+shared_sources += files(
+  'context.c', 'declaration.c', 'name_match.c',
+)

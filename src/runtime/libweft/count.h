@@ -1,0 +1,26 @@
+/* Counts an event in a session's table, or counts why not. runtime/shm/count_table.h has the
+ * protocol. */
+#pragma once
+
+#include "runtime/event/count_cell.h"
+#include "runtime/libweft/binding.h"
+#include "runtime/libweft/rseq.h"
+
+/* formulas may be NULL. extras is needed only if they read it. */
+void count_event(struct binding *binding, const struct attachment *attachment, uint32_t type,
+		 const struct bound_formulas *formulas, const uint64_t *fields,
+		 const uint64_t *extras);
+
+/* The same on ROUTE_COUNT_FIELDS. */
+void count_fields(struct binding *binding, const uint64_t *fields);
+
+/* The common path, with no formulas. type must be an id in the catalog. */
+static always_inline bool count_quickly(const struct attachment *attachment, uint32_t type)
+{
+	struct rseq_area *area = rseq_area(attachment->rseq_offset);
+	uint32_t cpu = area->cpu_id;
+	const struct buffer *buffer = &attachment->buffer;
+	return likely(cpu < attachment->rseq_rings && attachment->cpus[cpu] == CPU_TRACED) &&
+	       rseq_increment(area, cpu, &buffer->header->rings[cpu],
+			      buffer_cells(buffer, cpu) + type);
+}

@@ -1,0 +1,48 @@
+/* What events and spans share of emitting. */
+#pragma once
+
+#include "runtime/libweft/large_event.h"
+
+static always_inline struct binding *binding_of(const struct weft_event_ *event)
+{
+	return (struct binding *)__atomic_load_n(&event->binding, __ATOMIC_ACQUIRE);
+}
+
+/* A set of a binding's targets has a bit for each. */
+typedef uint32_t target_set;
+
+_Static_assert(BOARD_ROLES *BOARD_SLOTS <= 32, "every target needs a bit");
+
+/* The targets that have no filter, or whose filter passes. extras has what a span adds. */
+target_set emit_sift(const struct binding *binding, enum sifting sifting, const uint64_t *values,
+		     uint64_t extras[APPLICATION_EXTRAS]);
+
+/* Serves the targets that count, and gives the others. At an exit, the values are the entry's that
+ * were kept. */
+target_set emit_count(struct binding *binding, target_set targets, enum sifting sifting,
+		      const uint64_t *values, uint64_t extras[APPLICATION_EXTRAS]);
+
+/* Each session stamps a span's entry itself. Beyond this many, those with one clock share a stamp.
+ */
+enum { OWN_STAMPS = 4 };
+
+struct span_mark {
+	uint64_t id;
+	uint64_t began[OWN_STAMPS + POSTED_CLOCKS];
+};
+
+static always_inline uint64_t *span_began(struct span_mark *span, const struct binding *binding,
+					  unsigned target)
+{
+	return &span->began[target < OWN_STAMPS ? target :
+						  OWN_STAMPS + (unsigned)binding->targets[target]
+								       .attachment->clock];
+}
+
+/* Serves any event, or with span its entry. */
+void emit_to(struct binding *binding, target_set targets, const uint64_t *values,
+	     struct span_mark *span);
+
+/* As weft_emit_(), on behalf of the code that called into the library. */
+void emit_for(const struct weft_event_ *event, const uint64_t *values, CALLER_PARAMETERS,
+	      const void *site);

@@ -1,0 +1,221 @@
+#include "runtime/libweft/mappings.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "runtime/libweft/attachment.h"
+#include "runtime/libweft/register_type.h"
+#include "runtime/libweft/scratch.h"
+#include "runtime/libweft/thread.h"
+#include "runtime/shm/raw_syscalls.h"
+
+enum { FIRST_PAGE = 4096, LINES_SIZE = 32768 };
+
+/*
+ * Only so many threads read the memory map at once, since the map of a process with many threads is
+ * long. The others go on without waiting, and the recorder has /proc for their stacks meanwhile.
+ * There is more than one, so that a thread which is preempted does not hold up the log.
+ */
+enum { SURVEYS_MAX = 4 };
+
+/*
+ * Each names the process whose thread is reading, so that a forked child finds them all free. An
+ * epoch would not do, since threads that join a session together each begin a new one.
+ */
+static _Atomic uint64_t surveyors[SURVEYS_MAX];
+
+static _Atomic uint64_t doubts, told_doubts, told_epoch, told_hash, wanted_epoch, began;
+
+/* It lies in a scratch. */
+struct survey {
+	struct mapping_entry entry;
+	uint64_t file_start, file_inode; /* of the latest mapping of a file's beginning */
+	uint64_t hash;
+	mapping_visitor *visit; /* or NULL, only to hash them */
+	void *argument;
+	_Alignas(8) char page[FIRST_PAGE];
+	char lines[LINES_SIZE];
+};
+
+_Static_assert(sizeof(struct survey) <= SCRATCH_SIZE, "a survey must fit");
+
+static void find_build_id(const char *notes, size_t size, size_t align, struct mapping_entry *entry)
+{
+	for (size_t at = 0; at + sizeof(Elf64_Nhdr) <= size;) {
+		Elf64_Nhdr note;
+		__builtin_memcpy(&note, notes + at, sizeof(note));
+		size_t body = at + align_up(sizeof(note) + note.n_namesz, align);
+		at = body + align_up(note.n_descsz, align);
+		if (note.n_type != NT_GNU_BUILD_ID || note.n_namesz != sizeof(ELF_NOTE_GNU) ||
+		    at > size)
+			continue;
+		entry->build_id_size = MIN(note.n_descsz, BUILD_ID_MAX);
+		for (size_t i = 0; i < entry->build_id_size; i++)
+			entry->build_id[i] = notes[body + i];
+	}
+}
+
+/* Linkers put it in the first page. That is read through the kernel, since another thread may
+ * unload it. */
+static bool read_build_id(struct survey *survey)
+{
+	const Elf64_Ehdr *header = (const void *)survey->page;
+	if (sys_peek(survey->page, FIRST_PAGE,
+		     &(struct iovec){ (void *)survey->file_start, FIRST_PAGE }, 1) != FIRST_PAGE ||
+	    !same_bytes(header->e_ident, ELFMAG, SELFMAG) || header->e_phoff % 8 ||
+	    header->e_phoff > FIRST_PAGE ||
+	    header->e_phnum * sizeof(Elf64_Phdr) > FIRST_PAGE - header->e_phoff)
+		return false;
+	const Elf64_Phdr *segment = (const void *)(survey->page + header->e_phoff);
+	for (const Elf64_Phdr *end = segment + header->e_phnum; segment < end; segment++)
+		if (segment->p_type == PT_NOTE && segment->p_offset < FIRST_PAGE)
+			find_build_id(survey->page + segment->p_offset,
+				      MIN(segment->p_filesz, FIRST_PAGE - segment->p_offset),
+				      segment->p_align == 8 ? 8 : 4, &survey->entry);
+	return true;
+}
+
+/* Also passes the separator after it. */
+static uint64_t take_number(const char **at, unsigned base)
+{
+	uint64_t number = 0;
+	for (; **at && **at != ' ' && **at != '-'; ++*at)
+		number = number * base + (**at <= '9' ? **at - '0' : **at - 'a' + 10);
+	*at += **at != '\0';
+	return number;
+}
+
+static void take_line(struct survey *survey, const char *line, size_t length)
+{
+	struct mapping_entry *entry = &survey->entry;
+	const char *at = line;
+	entry->start = take_number(&at, 16);
+	entry->end = take_number(&at, 16);
+	if (line + length - at < (ptrdiff_t)sizeof("rwxp "))
+		return;
+	bool is_code = at[2] == 'x';
+	at += strlen("rwxp ");
+	entry->offset = take_number(&at, 16);
+	take_number(&at, 16);
+	entry->inode = take_number(&at, 10);
+	if (!entry->offset && entry->inode) {
+		survey->file_start = entry->start;
+		survey->file_inode = entry->inode;
+	}
+	if (is_code)
+		survey->hash = hash_bytes(survey->hash, line, length);
+	if (!is_code || !survey->visit)
+		return;
+
+	while (*at == ' ')
+		at++;
+	struct code_mapping mapping = { entry, at, .file_start = survey->file_start };
+	for (size_t i = 0; i < sizeof(entry->path); i++, at += *at != '\0')
+		entry->path[i] = *at;
+	entry->build_id_size = 0;
+	if (entry->inode && entry->inode == survey->file_inode && read_build_id(survey))
+		mapping.header = (const void *)survey->page;
+	survey->visit(survey->argument, &mapping);
+}
+
+static void log_mapping(void *unused, const struct code_mapping *mapping)
+{
+	(void)unused;
+	attachments_visit(attachment_log_mapping, mapping->entry);
+}
+
+static void read_maps(struct survey *survey, mapping_visitor *visit, void *argument)
+{
+	survey->visit = visit;
+	survey->argument = argument;
+	survey->hash = HASH_START;
+	survey->file_inode = 0;
+	scoped_sys_fd int fd = sys_open(AT_FDCWD, "/proc/thread-self/maps", O_RDONLY, 0);
+	size_t held = 0;
+	for (int count;
+	     fd >= 0 && (count = sys_read(fd, survey->lines + held, LINES_SIZE - held)) > 0;) {
+		size_t start = 0, end = held + count;
+		for (size_t at = held; at < end; at++) {
+			if (survey->lines[at] != '\n')
+				continue;
+			survey->lines[at] = '\0';
+			take_line(survey, survey->lines + start, at - start);
+			start = at + 1;
+		}
+		for (held = 0; start < end;)
+			survey->lines[held++] = survey->lines[start++];
+	}
+}
+
+static void tell(void)
+{
+	int saved = errno;
+	uint64_t seen = atomic_load(&doubts), now = thread_now(POSTED_MONOTONIC);
+	atomic_compare_exchange_strong(&began, &(uint64_t){ 0 }, now);
+	struct survey *survey = (struct survey *)scratch_take();
+	if (survey) {
+		survey->entry.writer = this_thread.writer;
+		survey->entry.time = now;
+		survey->entry.began = atomic_load(&began);
+		bool is_known = atomic_load(&told_epoch) == this_thread.epoch;
+		if (is_known)
+			read_maps(survey, NULL, NULL);
+		if (!is_known || survey->hash != atomic_load(&told_hash))
+			read_maps(survey, log_mapping, NULL);
+		// Only now, so that no other thread's stack can come before the log is whole.
+		atomic_store(&told_hash, survey->hash);
+		atomic_store(&told_epoch, this_thread.epoch);
+		atomic_store(&told_doubts, seen);
+		scratch_return((char *)survey);
+	}
+	errno = saved;
+}
+
+void mappings_visit(mapping_visitor *visit, void *argument)
+{
+	struct survey *survey = (struct survey *)scratch_take();
+	if (!survey)
+		return;
+	read_maps(survey, visit, argument);
+	scratch_return((char *)survey);
+}
+
+void mappings_doubt(void)
+{
+	atomic_fetch_add(&doubts, 1);
+}
+
+static __attribute__((noinline)) void tell_unless_others_do(void)
+{
+	uint64_t writer = this_thread.writer;
+	uint64_t process = writer_make(writer_pid(writer), 0, writer_pid_ns(writer));
+	if (load_relaxed(&wanted_epoch) < this_thread.epoch)
+		store_relaxed(&wanted_epoch, this_thread.epoch);
+	for (_Atomic uint64_t *place = surveyors; place < surveyors + SURVEYS_MAX; place++) {
+		uint64_t holder = atomic_load(place);
+		if (holder != process && atomic_compare_exchange_strong(place, &holder, process)) {
+			tell();
+			atomic_compare_exchange_strong(place, &process, 0);
+			return;
+		}
+	}
+}
+
+void mappings_tell(void)
+{
+	if (unlikely(load_relaxed(&told_epoch) != this_thread.epoch ||
+		     load_relaxed(&told_doubts) != load_relaxed(&doubts)))
+		tell_unless_others_do();
+}
+
+/*
+ * For the libraries that were loaded since, and have no event of their own. It also stands in for
+ * threads that the exit will interrupt while they read the map.
+ */
+__attribute__((destructor)) static void tell_at_exit(void)
+{
+	bool has_stacks = load_relaxed(&told_epoch) == this_thread.epoch ||
+			  load_relaxed(&wanted_epoch) == this_thread.epoch;
+	if (has_stacks && this_thread.epoch == load_relaxed(load_relaxed(&process_epoch)))
+		tell();
+}

@@ -1,0 +1,55 @@
+/* weft_prepare(): does now what a thread's first event would, but for matching its name. */
+#include <weft.h>
+
+#include "runtime/libweft/attachment.h"
+#include "runtime/libweft/startup.h"
+#include "runtime/libweft/thread.h"
+#include "runtime/shm/raw_syscalls.h"
+
+/* musl 1.2.3 lacks it. */
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
+static void touch(void *start, size_t size)
+{
+	// Rings can be smaller than a page.
+	uintptr_t skew = (uintptr_t)start % getpagesize();
+	sys_advise((char *)start - skew, size + skew, MADV_POPULATE_WRITE);
+}
+
+static void touch_buffer(const struct attachment *attachment, const void *unused)
+{
+	(void)unused;
+	const struct buffer *buffer = &attachment->buffer;
+	touch(buffer->header, buffer->data - (char *)buffer->header);
+	for (uint32_t ring = 0; ring < buffer->ring_count; ring++)
+		if (buffer_has_ring(buffer, attachment->cpus, ring))
+			touch(attachment->places[ring].data,
+			      ring_place_size(&attachment->places[ring]));
+}
+
+static bool join_all(uint64_t generation)
+{
+	bool any = false;
+	for (int role = 0; role < BOARD_ROLES; role++) {
+		for (unsigned index = 0; index < BOARD_SLOTS; index++) {
+			struct offer offer;
+			const struct attachment *attachment;
+			if (offer_read(&offer, role, index, generation))
+				any |= attachment_join(&offer, generation, &attachment) == JOINED;
+		}
+	}
+	return any;
+}
+
+void weft_prepare(void)
+{
+	int saved = errno;
+	const struct board *board = startup_get()->board;
+	if (board && join_all(atomic_load(&board->generation))) {
+		attachments_visit(touch_buffer, NULL);
+		thread_enter();
+	}
+	errno = saved;
+}

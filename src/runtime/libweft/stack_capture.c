@@ -1,0 +1,133 @@
+#include "runtime/libweft/stack_capture.h"
+
+#include <pthread.h>
+#include <sys/auxv.h>
+#include <sys/param.h>
+
+#include "runtime/libweft/mappings.h"
+#include "runtime/libweft/scratch.h"
+#include "runtime/shm/raw_syscalls.h"
+
+/* No page is smaller. Further from its top than the reach, a stack is copied like any other. */
+enum { PAGE = 4096, OWN_REACH = 16 << 20, PROBES_AT_ONCE = 16 };
+
+/* Above all its frames, the first thread has the kernel's words, and the others their own
+ * variables. */
+static uintptr_t own_top(void)
+{
+	static _Atomic uintptr_t first_top;
+	if (writer_pid(this_thread.writer) != writer_tid(this_thread.writer))
+		return (uintptr_t)&this_thread;
+	if (unlikely(!load_relaxed(&first_top)))
+		store_relaxed(&first_top, getauxval(AT_RANDOM) & ~7UL);
+	return load_relaxed(&first_top);
+}
+
+/*
+ * Where the block of a thread's stack begins, or 0. No call that is safe here tells, but glibc and
+ * musl both keep its address and size side by side, in the descriptor that lies at its top.
+ */
+static uintptr_t find_block(uintptr_t top)
+{
+	enum { WORDS = 32, DESCRIPTOR_MAX = 2560 };
+	uintptr_t self = (uintptr_t)pthread_self(), words[WORDS];
+	for (uintptr_t at = self; at < self + DESCRIPTOR_MAX; at += 8 * (WORDS - 1)) {
+		size_t count = sys_peek(words, sizeof(words),
+					&(struct iovec){ (void *)at, sizeof(words) }, 1) /
+			       8;
+		for (size_t i = 0; i + 1 < count; i++)
+			if (words[i] && words[i] < top && words[i + 1] >= 4 * (size_t)PAGE &&
+			    words[i + 1] >> 40 == 0 &&
+			    words[i] + words[i + 1] - self < 16 * (size_t)PAGE)
+				return words[i];
+	}
+	return 0;
+}
+
+/* All is a thread's own that can be read, from the top down, without a gap and within its block. */
+static __attribute__((noinline)) bool extend_known(uintptr_t top, uintptr_t sp)
+{
+	if (!this_thread.stack_known && top == (uintptr_t)&this_thread)
+		this_thread.stack_foreign = find_block(top);
+	uintptr_t known = this_thread.stack_known ? this_thread.stack_known : top & -PAGE;
+	if (sp <= this_thread.stack_foreign) {
+		this_thread.stack_known = known;
+		return false;
+	}
+	for (size_t count = 0, read = 0; known > sp && read == count; known -= read * PAGE) {
+		struct iovec pages[PROBES_AT_ONCE];
+		for (count = 0; count < PROBES_AT_ONCE && known - count * PAGE > sp; count++)
+			pages[count] = (struct iovec){ (void *)(known - (count + 1) * PAGE), 1 };
+		read = sys_peek((char[PROBES_AT_ONCE]){ 0 }, count, pages, count);
+	}
+	this_thread.stack_known = known;
+	if (known > sp)
+		this_thread.stack_foreign = sp;
+	return known <= sp;
+}
+
+static bool is_own(uintptr_t top, uintptr_t sp)
+{
+	if (sp >= top || top - sp > OWN_REACH || sp <= this_thread.stack_foreign)
+		return false;
+	return (this_thread.stack_known && sp >= this_thread.stack_known) || extend_known(top, sp);
+}
+
+static struct piece follow_links(struct frame_link *links, uintptr_t fp, uintptr_t sp,
+				 uintptr_t top)
+{
+	size_t count = 0;
+	while (count < STACK_DEPTH_MAX && fp >= sp && fp <= top - sizeof(*links) && fp % 8 == 0) {
+		links[count] = *(const struct frame_link *)fp;
+		sp = fp + sizeof(*links);
+		fp = links[count++].next;
+	}
+	return (struct piece){ links, count * sizeof(*links) };
+}
+
+/* What lies past a coroutine's stack, another thread may unmap at any moment. */
+static struct piece copy_foreign(char *scratch, uintptr_t sp, size_t size)
+{
+	size_t in_page = MIN(size, PAGE - sp % PAGE);
+	size = MIN(size, SCRATCH_SIZE);
+	size = scratch ? sys_peek(scratch, size, &(struct iovec){ (void *)sp, size }, 1) : 0;
+	return size ? (struct piece){ scratch, size } : (struct piece){ (const void *)sp, in_page };
+}
+
+void stack_capture(struct stack_capture *capture, struct stack_wish wish, size_t room)
+{
+	capture->scratch = NULL;
+	capture->header.kind = capture->header.words = 0;
+	capture->pieces[0] = (struct piece){ &capture->header, offsetof(struct record_stack, ip) };
+	capture->pieces[1] = (struct piece){ "", 0 };
+	if (!(wish.halves & STACK_USER))
+		return;
+
+	int saved = errno;
+	mappings_tell();
+	const struct caller *caller = &this_thread.caller;
+	uintptr_t sp = (uintptr_t)caller->sp, top = own_top();
+	size_t size = MIN(stack_copy_size(wish), STACK_COPY_MAX);
+	bool is_on_own = is_own(top, sp);
+	if (!is_on_own || wish.by_frame_pointers)
+		capture->scratch = scratch_take();
+	bool is_linked = is_on_own && capture->scratch;
+	struct piece body =
+		is_linked ? follow_links((void *)capture->scratch, (uintptr_t)caller->fp, sp, top) :
+		is_on_own ? (struct piece){ caller->sp, MIN(size, top - sp) } :
+			    copy_foreign(capture->scratch, sp, size);
+	body.size = MIN(body.size, room - MIN(room, sizeof(capture->header))) & ~7UL;
+	capture->header = (struct record_stack){ (is_linked ? STACK_LINKED : STACK_COPIED) |
+							 (caller->site ? STACK_SKIPS_FIRST : 0),
+						 body.size / 8, (uintptr_t)caller->ip, sp,
+						 (uintptr_t)caller->fp };
+	capture->pieces[0].size = sizeof(capture->header);
+	capture->pieces[1] = body;
+	errno = saved;
+}
+
+void stack_release(struct stack_capture *capture)
+{
+	if (capture->scratch)
+		scratch_return(capture->scratch);
+}

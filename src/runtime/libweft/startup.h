@@ -1,0 +1,32 @@
+/*
+ * What libweft learns when it is loaded. Programs later clear their environment, change folder and
+ * drop privileges, so it keeps copies.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "runtime/shm/control_page.h"
+
+struct startup {
+	const struct board *board; /* NULL in a process that is never traced */
+	struct tallies *tallies;
+	const char *rundir;
+	dev_t rundir_device;
+	ino_t rundir_inode;
+	const char *token;
+	bool allows_blocking;
+	uid_t uid;
+	uid_t named; /* in its folder's name; another id in a COMMAND's user namespace */
+	/* The process that loaded libweft, of which this one may be a fork. */
+	uint32_t pid;
+	uint64_t boottime;
+	char name[NAME_SIZE];
+};
+
+/* Never NULL. Works before libweft's constructor has run, and in a signal handler during it. */
+const struct startup *startup_get(void);
+/* Opens the run folder. ESTALE if its path now leads elsewhere, as after chroot. */
+int startup_open_rundir(const struct startup *startup);
+/* A board that the process follows, or NULL. Looks for root's once in each generation. */
+const struct board *startup_board(enum board_role role, uint64_t generation);

@@ -1,0 +1,161 @@
+#include "runtime/libweft/thread.h"
+
+#include <pthread.h>
+#include <sys/auxv.h>
+#include <sys/prctl.h>
+
+#include "runtime/libweft/attachment.h"
+#include "runtime/libweft/ring_writer.h"
+#include "runtime/libweft/rseq.h"
+#include "runtime/libweft/startup.h"
+#include "runtime/shm/proc.h"
+#include "runtime/shm/raw_syscalls.h"
+
+enum { SPAN_BLOCK = 1024 };
+
+/* Stands in for the page until there is a buffer to write to. */
+static _Atomic uint64_t early_epoch;
+static _Atomic uint64_t epochs;
+static _Atomic bool watching_forks;
+
+/* These outlive a fork, as the best guess for a child that cannot read /proc. */
+static _Atomic uint32_t pid_ns;
+static _Atomic bool is_first_process; /* of that namespace */
+static _Atomic int64_t time_offset;
+static clock_function *_Atomic clock_source;
+
+/* No process has this epoch: a forked one has 0. */
+__thread struct thread this_thread = { .current_epoch = UINT64_MAX, .epoch = UINT64_MAX };
+_Atomic uint64_t *_Atomic process_epoch = &early_epoch;
+
+static void forget_epoch(void)
+{
+	atomic_store(atomic_load(&process_epoch), 0);
+}
+
+void thread_watch_forks(void)
+{
+	// Emulators lack rseq too, so that on a real kernel libweft registers nothing.
+	if (!rseq_available() && pthread_atfork(NULL, NULL, forget_epoch) == 0)
+		atomic_store(&watching_forks, true);
+}
+
+bool thread_prepare_process(void)
+{
+	_Atomic uint64_t *early = &early_epoch;
+	if (atomic_load(&process_epoch) != early)
+		return true;
+	_Atomic uint64_t *page = sys_map(-1, sizeof(*page), PROT_READ | PROT_WRITE);
+	if (!page)
+		return false;
+	bool sound = sys_advise((void *)page, sizeof(*page), MADV_WIPEONFORK) == 0 ||
+		     atomic_load(&watching_forks);
+	if (!sound || !atomic_compare_exchange_strong(&process_epoch, &early, page))
+		sys_unmap((void *)page, sizeof(*page));
+	return sound;
+}
+
+void thread_new_epoch(void)
+{
+	// A child with the id 1 has a new namespace, so its parent's would be a wrong guess.
+	uint32_t ns = proc_namespace(0, "pid"), pid = (uint32_t)syscall(SYS_getpid);
+	if (ns || (pid == 1 && !atomic_load(&is_first_process)))
+		atomic_store(&pid_ns, ns);
+	atomic_store(&is_first_process, pid == 1);
+	struct time_offsets offsets = { .monotonic = atomic_load(&time_offset) };
+	proc_time_offsets(&offsets);
+	atomic_store(&time_offset, offsets.monotonic);
+	if (!atomic_load(&clock_source))
+		atomic_store(&clock_source, vdso_find_clock());
+	atomic_store(atomic_load(&process_epoch), atomic_fetch_add(&epochs, 1) + 1);
+}
+
+struct announcement {
+	struct name_entry entry;
+	uint32_t sessions; /* that are to get it, as unnamed_in has them */
+};
+
+static void announce_to(const struct attachment *attachment, const void *argument)
+{
+	uint32_t bit = 1U << (attachment->role * BOARD_SLOTS +
+			      (attachment->slot - attachment->board->slots));
+	const struct announcement *announcement = argument;
+	if (announcement->sessions & bit && !writer_announce_name(attachment, &announcement->entry))
+		this_thread.unnamed_in |= bit;
+}
+
+/* This makes no system call, since a thread may have to repeat it at each event. */
+static void announce_name(void)
+{
+	struct announcement announcement = { { .writer = this_thread.writer,
+					       .time = this_thread.named_at,
+					       .program = getauxval(AT_RANDOM) },
+					     this_thread.unnamed_in };
+	struct name_entry *entry = &announcement.entry;
+	bool is_main = writer_pid(entry->writer) == writer_tid(entry->writer);
+	__builtin_memcpy(entry->thread, this_thread.name, NAME_SIZE);
+	__builtin_memcpy(entry->process, is_main ? entry->thread : startup_get()->name, NAME_SIZE);
+	this_thread.unnamed_in = 0;
+	attachments_visit(announce_to, &announcement);
+}
+
+void thread_read_name(uint64_t renamed_at)
+{
+	int saved = errno;
+	this_thread.named_at = renamed_at;
+	syscall(SYS_prctl, PR_GET_NAME, this_thread.name, 0L, 0L, 0L);
+	errno = saved;
+}
+
+static void learn_self(uint64_t epoch)
+{
+	uint32_t pid = (uint32_t)syscall(SYS_getpid);
+	uint32_t tid = (uint32_t)syscall(SYS_gettid);
+	uint64_t writer = writer_make(pid, tid, atomic_load(&pid_ns));
+	if (writer != this_thread.writer) {
+		// A forked child must not go on with its parent's block.
+		store_relaxed(&this_thread.next_span_id, 0);
+		this_thread.locked_ring = tid;
+		this_thread.stack_known = this_thread.stack_foreign = 0;
+	}
+	this_thread.writer = writer;
+	this_thread.has_identity = false;
+	this_thread.time_offset = atomic_load(&time_offset);
+	this_thread.clock = atomic_load(&clock_source);
+	thread_read_name(thread_now(POSTED_MONOTONIC));
+	this_thread.unnamed_in = UINT32_MAX;
+	this_thread.named_packet = 0;
+	// A signal handler that sees the epoch must see the rest.
+	atomic_signal_fence(memory_order_release);
+	this_thread.epoch = epoch;
+}
+
+void thread_refresh(void)
+{
+	int saved = errno;
+	uint64_t epoch;
+	while (!(epoch = atomic_load(atomic_load(&process_epoch))))
+		thread_new_epoch();
+	if (this_thread.epoch != epoch)
+		learn_self(epoch);
+	announce_name();
+	atomic_signal_fence(memory_order_release);
+	this_thread.current_epoch = this_thread.unnamed_in ? UINT64_MAX : epoch;
+	errno = saved;
+}
+
+uint64_t thread_new_span_id(void)
+{
+	// Blocks come from the board, so ids differ across a user's processes. None begins at 0.
+	uint64_t next = load_relaxed(&this_thread.next_span_id);
+	for (;;) {
+		uint64_t id = next;
+		if (unlikely(id % SPAN_BLOCK == 0))
+			id = add_relaxed(&startup_get()->tallies->span_blocks, 1) * SPAN_BLOCK + 1;
+		// Only a signal handler can make this fail.
+		if (atomic_compare_exchange_weak_explicit(&this_thread.next_span_id, &next, id + 1,
+							  memory_order_relaxed,
+							  memory_order_relaxed))
+			return id;
+	}
+}

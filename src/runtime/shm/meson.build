@@ -1,0 +1,3 @@
+shared_sources += files(
+  'buffer.c', 'proc.c', 'rundir_files.c',
+)

@@ -1,0 +1,3 @@
+core_sources += files(
+  'address_spaces.c', 'region_file.c', 'sideband.c', 'symbolizer.c',
+)

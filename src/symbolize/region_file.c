@@ -1,0 +1,214 @@
+#include "symbolize/region_file.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/descriptors.h"
+#include "target/process.h"
+
+struct held_file {
+	int fd; /* with O_PATH, or -1 if the file could not be had */
+	bool is_kept;
+};
+
+static bool has_build_id(const struct object *object, const struct build_id *id)
+{
+	return id->size && object->build_id.size == id->size &&
+	       memcmp(object->build_id.bytes, id->bytes, id->size) == 0;
+}
+
+/* Inodes are used again at once, and files are overwritten in place. */
+static bool is_unchanged(int fd, const struct region *region, bool is_still_mapped, uint64_t now)
+{
+	struct stat info;
+	if (fstat(fd, &info) < 0 || (!region->build_id.size && info.st_ino != region->file.inode))
+		return false;
+	struct timespec changed = is_still_mapped ? info.st_mtim : info.st_ctim;
+	return changed.tv_sec * NS_PER_S + changed.tv_nsec <=
+	       clock_ns(CLOCK_REALTIME) - (now - region->seen);
+}
+
+enum { NO_GROUP = 65534 };
+
+enum way { BY_HELD_FILE, BY_MAPPING, BY_ITS_ROOT, BY_OUR_ROOT, BY_PROGRAM, WAYS };
+
+static int open_by(enum way way, const struct region *region, uint32_t pid, int root_fd)
+{
+	if (way == BY_HELD_FILE)
+		return region->held ? fcntl(region->held->fd, F_DUPFD_CLOEXEC, 0) : -1;
+	scoped_free char *link = way == BY_PROGRAM ?
+					 xasprintf("/proc/%u/exe", pid) :
+					 xasprintf("/proc/%u/map_files/%lx-%lx", pid,
+						   region->file.start, region->file.end);
+	bool by_path = way == BY_ITS_ROOT || way == BY_OUR_ROOT;
+	const char *path = by_path ? region->file.path : link;
+	if (region->teller == TOLD_BY_KERNEL || region->teller == geteuid())
+		return open_in_root(way == BY_ITS_ROOT ? root_fd : -1, path);
+	struct process process;
+	bool is_tellers = pid && process_read(pid, &process) && process.uid == region->teller;
+	return open_as_user(region->teller, is_tellers ? process.gid : NO_GROUP,
+			    way == BY_ITS_ROOT ? root_fd : -1, path, "", R_OK);
+}
+
+static struct object *find_open(const struct objects *objects, const struct region *region,
+				bool trusts_inode)
+{
+	for (size_t i = 0; objects && i < objects->count; i++) {
+		struct object *object = objects->items[i];
+		bool is_same = region->build_id.size ?
+				       has_build_id(object, &region->build_id) :
+				       trusts_inode && object->inode == region->file.inode;
+		if (is_same && strcmp(object->path, region->file.path) == 0 &&
+		    object_is_intact(object))
+			return object;
+	}
+	return NULL;
+}
+
+static bool has_file(const struct region *region)
+{
+	return *region->file.path == '/' && !text_has_prefix(region->file.path, "//anon");
+}
+
+static bool has_spare_descriptors(struct atlas *atlas)
+{
+	descriptors_raise_limit();
+	bool are_scarce = descriptors_are_scarce();
+	atlas->is_crowded |= are_scarce;
+	return !are_scarce;
+}
+
+/* Whether the descriptor that a way gives is of the inode that is, or was, mapped. */
+static bool keeps_inode(enum way way)
+{
+	return way != BY_ITS_ROOT && way != BY_OUR_ROOT;
+}
+
+static struct object *find_object(struct region *region, struct atlas *atlas, uint32_t pid)
+{
+	struct objects *objects = &atlas->objects;
+	if (strcmp(region->file.path, VDSO_PATH) == 0)
+		return region->file.start >> 32 ? objects_add_vdso(objects) : NULL;
+	if (!has_file(region))
+		return NULL;
+	struct object *known = find_open(atlas->probed, region, true);
+	if (known || (known = find_open(objects, region, false)))
+		return known;
+	region->is_missing = !region_is_generated(region);
+	if (!has_spare_descriptors(atlas))
+		return NULL;
+
+	uint64_t now = clock_ns(CLOCK_MONOTONIC) - atlas->clock_offset;
+	scoped_fd int root_fd = process_open_root(pid);
+	for (enum way way = 0; way < WAYS; way++) {
+		scoped_fd int fd = open_by(way, region, pid, root_fd);
+		bool is_same = fd >= 0 && is_unchanged(fd, region, keeps_inode(way), now);
+		if (fd < 0 || (!region->build_id.size && !is_same))
+			continue;
+		struct object *object = NULL;
+		struct error *err =
+			objects_add(objects, take_fd(&fd), region->file.path, root_fd, &object);
+		error_destroy(err);
+		bool is_found = !err &&
+				(!region->build_id.size || has_build_id(object, &region->build_id));
+		// A file that weft cannot read at all, such as a 32-bit one, is not missing.
+		region->is_missing &= !is_found && !(err && is_same);
+		if (is_found)
+			return object;
+	}
+	return NULL;
+}
+
+/* Only that user, or root, may name its generated code. */
+static void learn_owner(struct region *region, const struct atlas *atlas, uint32_t pid)
+{
+	struct process process;
+	if (region_is_generated(region) && !region->is_held)
+		region->owner = pid && process_read(pid, &process) ? process.uid :
+								     atlas->command_uid;
+}
+
+static uint64_t file_key(const struct region *region)
+{
+	uint64_t build = 0;
+	memcpy(&build, region->build_id.bytes, MIN(region->build_id.size, sizeof(build)));
+	scoped_free char *identity = xasprintf("%u %lx %lx %s", region->teller, region->file.inode,
+					       build, region->file.path);
+	return text_hash(identity);
+}
+
+void region_hold(struct region *region, struct atlas *atlas, uint32_t pid)
+{
+	learn_owner(region, atlas, pid);
+	region->is_held = true;
+	if (!has_file(region))
+		return;
+	// Two files with one key do no harm, since region_open() checks what it is given.
+	uint64_t key = file_key(region);
+	if (!(region->held = map_get(&atlas->held_files, key))) {
+		map_put(&atlas->held_files, key, region->held = xcalloc(1, sizeof(*region->held)));
+		region->held->fd = -1;
+	}
+	if (region->held->fd >= 0 || !has_spare_descriptors(atlas))
+		return;
+	uint64_t now = clock_ns(CLOCK_MONOTONIC) - atlas->clock_offset;
+	scoped_fd int root_fd = process_open_root(pid);
+	for (enum way way = BY_MAPPING; way < BY_PROGRAM && region->held->fd < 0; way++) {
+		scoped_fd int fd = open_by(way, region, pid, root_fd);
+		if (fd >= 0 && is_unchanged(fd, region, keeps_inode(way), now))
+			region->held->fd = take_fd(&fd);
+	}
+}
+
+void held_file_keep(struct held_file *file)
+{
+	if (file)
+		file->is_kept = true;
+}
+
+static void held_file_destroy(void *file)
+{
+	close_indirect(&((struct held_file *)file)->fd);
+	free(file);
+}
+
+void held_files_sweep(struct map *files)
+{
+	struct map kept = { 0 };
+	for (size_t i = 0; i < files->capacity; i++) {
+		struct held_file *file = files->entries[i].value;
+		if (file && file->is_kept) {
+			file->is_kept = false;
+			map_put(&kept, files->entries[i].key, file);
+		} else if (file) {
+			held_file_destroy(file);
+		}
+	}
+	map_destroy(files, NULL);
+	*files = kept;
+}
+
+void held_files_destroy(struct map *files)
+{
+	map_destroy(files, held_file_destroy);
+}
+
+void region_open(struct region *region, struct atlas *atlas, uint32_t pid)
+{
+	learn_owner(region, atlas, pid);
+	region->is_opened = true;
+	struct object *object = find_object(region, atlas, pid);
+	GElf_Phdr segment;
+	for (int i = 0; object && gelf_getphdr(object->elf, i, &segment); i++) {
+		if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X) ||
+		    segment.p_offset + segment.p_filesz <= region->file.offset)
+			continue;
+		region->object = object;
+		region->bias = region->file.start - region->file.offset + segment.p_offset -
+			       segment.p_vaddr;
+		return;
+	}
+}

@@ -1,0 +1,377 @@
+#include "symbolize/symbolizer.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "binary/dwarf_lines.h"
+#include "binary/jit_symbols.h"
+#include "target/process.h"
+
+enum {
+	LATER_MAX = 1 << 16,
+	KNOWN_FRAMES = 2048,
+	/* Of the addresses that a region, or the kernel, remembers. An application can make up any.
+	 */
+	NAMED_MAX = 1 << 18,
+	/* A program that is run again and again should not be read each time. */
+	SPARE_OBJECTS = 32,
+};
+
+/* What has been done for an address. */
+static const char NAMED, NAMED_IN_FULL, OF_WEFT;
+
+struct later_name {
+	struct code_name name; /* whose strings are the object's */
+	struct object *object; /* or NULL for generated code */
+	uint64_t address;      /* of the instruction, in that */
+	uint32_t pid;
+	uid_t owner; /* of generated code */
+	uint32_t teller_number;
+};
+
+void namer_destroy(struct namer *namer)
+{
+	atlas_destroy(&namer->atlas);
+	symbol_table_destroy(&namer->kallsyms);
+	map_destroy(&namer->kernel_addresses, NULL);
+	free(namer->later);
+	free(namer->known_frames);
+}
+
+static void put_name(struct namer *namer, struct code_name name, const struct build_id *id)
+{
+	scoped_text struct text hex = { 0 };
+	for (size_t i = 0; id && i < id->size; i++)
+		text_hex(&hex, id->bytes[i], 2);
+	name.build_id = text_string(&hex);
+	output_add_code_name(namer->output, &name);
+}
+
+static void complete_in_object(struct namer *namer, struct later_name *later)
+{
+	struct source_places places;
+	lines_find(later->object, later->address, &places);
+	later->name.places = places.items;
+	later->name.place_count = places.count;
+	if (places.count && object_is_intact(later->object)) {
+		put_name(namer, later->name, &later->object->build_id);
+		namer->lines_added++;
+	}
+	namer->completed++;
+}
+
+static void destroy_table(void *table)
+{
+	symbol_table_destroy(table);
+	free(table);
+}
+
+static void complete_generated(struct namer *namer, struct later_name *later, struct map *tables)
+{
+	uint64_t process = writer_make(later->name.pid, later->teller_number, later->name.pid_ns);
+	struct symbol_table *table = map_get(tables, process);
+	if (!table) {
+		scoped_fd int root_fd = process_open_root(later->pid);
+		map_put(tables, process, table = xcalloc(1, sizeof(*table)));
+		if (root_fd >= 0 || later->name.pid_ns == process_own_pid_ns())
+			jit_symbols_read(root_fd, later->name.pid,
+					 (uid_t[]){ later->owner, later->name.user }, table);
+	}
+	const struct symbol *symbol = symbol_table_at(table, later->address);
+	if (symbol) {
+		later->name.function = symbol->name;
+		later->name.offset = later->name.address - symbol->address;
+		put_name(namer, later->name, NULL);
+		namer->lines_added++;
+	}
+	namer->completed++;
+}
+
+void namer_complete(struct namer *namer)
+{
+	struct map tables = { 0 };
+	for (struct later_name *later = namer->later; later < namer->later + namer->later_count;
+	     later++) {
+		if (later->object)
+			complete_in_object(namer, later);
+		else
+			complete_generated(namer, later, &tables);
+	}
+	map_destroy(&tables, destroy_table);
+	free(take_ptr(&namer->later));
+	namer->later_count = 0;
+	output_flush_sides(namer->output);
+}
+
+uint64_t namer_owed_bytes(const struct namer *namer)
+{
+	enum { USUAL_LINE_SIZE = 200 };
+	// Code without debug information adds nothing.
+	return namer->later_count * USUAL_LINE_SIZE * (namer->lines_added + 1) /
+	       (namer->completed + 1);
+}
+
+static void close_unused_objects(struct namer *namer)
+{
+	struct map used = { 0 };
+	atlas_list_objects(&namer->atlas, &used);
+	size_t kept = 0;
+	for (struct later_name *later = namer->later; later < namer->later + namer->later_count;
+	     later++) {
+		if (later->object && !map_get(&used, (uintptr_t)later->object))
+			complete_in_object(namer, later);
+		else
+			namer->later[kept++] = *later;
+	}
+	namer->later_count = kept;
+	objects_keep(&namer->atlas.objects, &used);
+	map_destroy(&used, NULL);
+}
+
+size_t namer_sweep(struct namer *namer, uint64_t horizon)
+{
+	// The atlas has a new edition then, so no known frame outlives its object.
+	size_t kept = atlas_sweep(&namer->atlas, horizon);
+	if (namer->atlas.objects.count > SPARE_OBJECTS || namer->atlas.is_crowded)
+		close_unused_objects(namer);
+	return kept;
+}
+
+void namer_forget(struct namer *namer)
+{
+	namer->part++;
+	free(take_ptr(&namer->known_frames));
+	map_destroy(&namer->kernel_addresses, NULL);
+}
+
+static void name_in_region(struct namer *namer, const struct atlas_view *view,
+			   struct region *region, uint64_t address, bool is_return_address,
+			   const char *depth)
+{
+	if (region->named_in != namer->part || region->named.count == NAMED_MAX) {
+		map_destroy(&region->named, NULL);
+		region->named_in = namer->part;
+	}
+	// Generated code is named by a file that the event's user may have written, so each user's
+	// events have names of their own for it.
+	bool is_generated = !region->object && region_is_generated(region);
+	uid_t teller = is_generated ? view->teller : region->teller;
+	uint64_t key = address ^ (is_generated ? (uint64_t)view->teller_number << 48 : 0);
+	const char *done = map_get(&region->named, key);
+	if (done == depth || done == &NAMED_IN_FULL)
+		return;
+	map_put(&region->named, key, (void *)depth);
+	struct object *object =
+		region->object && object_is_intact(region->object) ? region->object : NULL;
+	struct code_name name = { region->since,
+				  writer_pid_ns(view->writer),
+				  writer_pid(view->writer),
+				  address,
+				  region->object ? address - region->bias :
+						   address - region->file.start +
+							   (is_generated ? 0 : region->file.offset),
+				  "",
+				  .object = is_generated ? "[generated]" : region->file.path,
+				  .user = teller == TOLD_BY_KERNEL ? 0 : teller };
+	uint64_t instruction = (object ? name.offset : address) - is_return_address;
+	const struct symbol *symbol = object ? symbol_table_at(&object->symbols, instruction) :
+					       NULL;
+	// A signal handler returns to the start of some code.
+	const struct symbol *exact =
+		object && !symbol ? symbol_table_at(&object->symbols, name.offset) : NULL;
+	symbol = exact ? exact : symbol;
+	// One without a size might be far before it.
+	if (symbol && (symbol->size || name.offset - symbol->address < 64)) {
+		name.function = symbol->name;
+		name.offset -= symbol->address;
+	}
+	put_name(namer, name, region->object ? &region->object->build_id : &region->build_id);
+
+	name.object = object ? object->path : name.object;
+	if (is_generated || (object && depth == &NAMED_IN_FULL))
+		*array_push(namer->later, namer->later_count) =
+			(struct later_name){ name,	object,	       instruction,
+					     view->pid, region->owner, view->teller_number };
+	if (namer->later_count == LATER_MAX)
+		namer_complete(namer);
+}
+
+/* The code between a hook and our program, and the program itself. */
+static bool is_of_weft(const char *function)
+{
+	static const char *const prefixes[] = { "bpf_trace_run",  "__bpf_trace_", "__traceiter_",
+						"trace_call_bpf", "perf_trace_",  "bpf_get_stack",
+						"__bpf_get_stack" };
+	for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+		if (text_has_prefix(function, prefixes[i]))
+			return true;
+	return text_has_prefix(function, "bpf_prog_") && strstr(function, "_weft");
+}
+
+/*
+ * A function whose return is followed by fexit calls a trampoline at its start, and the trampoline
+ * calls the rest of the function. Those two frames are not the kernel's own work.
+ */
+static const char FEXIT_TRAMPOLINE, FUNCTION_START;
+
+static const char *classify_kernel_frame(const struct symbol *symbol, uint64_t address)
+{
+	enum { PROLOGUE_SIZE = 16 };
+	if (is_of_weft(symbol->name))
+		return &OF_WEFT;
+	if (text_has_prefix(symbol->name, "bpf_trampoline_"))
+		return &FEXIT_TRAMPOLINE;
+	return address - symbol->address < PROLOGUE_SIZE ? &FUNCTION_START : &NAMED;
+}
+
+static const char *name_in_kernel(struct namer *namer, uint64_t address, bool is_return_address)
+{
+	const char *done = map_get(&namer->kernel_addresses, address);
+	if (done)
+		return done;
+	if (!namer->has_kallsyms)
+		error_destroy(kallsyms_read(&namer->kallsyms));
+	namer->has_kallsyms = true;
+	const struct symbol *symbol =
+		symbol_table_at(&namer->kallsyms, address - is_return_address);
+	// Where a probe is, the address is the function's own.
+	const struct symbol *exact = symbol_table_at(&namer->kallsyms, address);
+	symbol = exact && exact->address == address && symbol && strstr(symbol->name, "__pfx_") ?
+			 exact :
+			 symbol;
+	if (symbol)
+		put_name(namer,
+			 (struct code_name){ .address = address,
+					     address - symbol->address,
+					     symbol->name,
+					     .object = symbol->version ? symbol->version :
+									 "vmlinux" },
+			 NULL);
+	done = symbol ? classify_kernel_frame(symbol, address) : &NAMED;
+	if (namer->kernel_addresses.count == NAMED_MAX)
+		map_destroy(&namer->kernel_addresses, NULL);
+	map_put(&namer->kernel_addresses, address, (void *)done);
+	return done;
+}
+
+bool namer_name(struct namer *namer, struct atlas_view *view, uint64_t address,
+		bool is_return_address)
+{
+	struct region *region = is_kernel_address(address) ? NULL : atlas_find(view, address);
+	if (region)
+		name_in_region(namer, view, region, address, is_return_address, &NAMED);
+	else if (is_kernel_address(address))
+		name_in_kernel(namer, address, is_return_address);
+	return region;
+}
+
+void namer_take_kernel_stack(struct namer *namer, const uint64_t *addresses, size_t count,
+			     bool is_whole, struct stack *ret)
+{
+	// A program's own address has no symbol where the kernel hides those.
+	enum { LEADING_MAX = 6 };
+	ret->count = 0;
+	const char *kind = NULL;
+	for (size_t i = 0; i < MIN(count, STACK_DEPTH_MAX); i++) {
+		bool follows_trampoline = kind == &FEXIT_TRAMPOLINE;
+		kind = name_in_kernel(namer, addresses[i], i > 0);
+		if (kind == &FEXIT_TRAMPOLINE || (follows_trampoline && kind == &FUNCTION_START))
+			continue;
+		if (kind != &OF_WEFT)
+			ret->addresses[ret->count++] = addresses[i];
+		else if (i < LEADING_MAX)
+			ret->count = 0;
+	}
+	if (!is_whole)
+		ret->addresses[ret->count++] = STACK_INCOMPLETE;
+}
+
+/* A return address that has been named. It holds while the atlas stays as it is. */
+struct known_frame {
+	uint64_t address;
+	uint64_t edition;
+	const struct space *seen, *told;
+	const struct region *region;
+	const struct frame_rule *rule;
+};
+
+static struct known_frame *known_frame_at(const struct namer *namer, uint64_t address)
+{
+	return &namer->known_frames[(address ^ address >> 11) % KNOWN_FRAMES];
+}
+
+struct stack_finder {
+	struct code_finder base;
+	struct namer *namer;
+	struct atlas_view *view;
+	struct region *region;
+	uint64_t address;
+	bool is_return_address;
+	const struct region *last; /* of the last address that was looked for, or NULL */
+};
+
+static bool find_code(struct code_finder *base, uint64_t address, bool is_return_address,
+		      struct code_place *ret)
+{
+	struct stack_finder *finder = (struct stack_finder *)base;
+	const struct atlas_view *view = finder->view;
+	const struct known_frame *known = known_frame_at(finder->namer, address);
+	if (is_return_address && known->rule && known->address == address &&
+	    known->edition == view->atlas->edition && known->seen == view->seen &&
+	    known->told == view->told && view->time >= known->region->since &&
+	    view->time < known->region->until) {
+		*ret = (struct code_place){ known->region->object, address - known->region->bias,
+					    .accepted = known->rule };
+		finder->last = known->region;
+		return true;
+	}
+	struct region *region = finder->region =
+		atlas_find(finder->view, address - is_return_address);
+	finder->last = region;
+	finder->address = address;
+	finder->is_return_address = is_return_address;
+	if (!region || (!region->object && text_has_prefix(region->file.path, "[uprobes")))
+		return false;
+	*ret = (struct code_place){ region->object, address - region->bias,
+				    !region->object && region_is_generated(region), NULL };
+	return true;
+}
+
+static void accept_code(struct code_finder *base, const struct frame_rule *rule)
+{
+	struct stack_finder *finder = (struct stack_finder *)base;
+	name_in_region(finder->namer, finder->view, finder->region, finder->address,
+		       finder->is_return_address, &NAMED_IN_FULL);
+	// The latest is one that no other region hides.
+	const struct atlas_view *view = finder->view;
+	if (finder->is_return_address && view->latest == finder->region)
+		*known_frame_at(finder->namer, finder->address) =
+			(struct known_frame){ finder->address, view->atlas->edition, view->seen,
+					      view->told,      finder->region,	     rule };
+}
+
+/* Whether an incomplete stack ends where it does for want of what the recorder could have had. */
+static bool was_too_late(const struct stack_finder *finder, bool is_linked, size_t frame_count)
+{
+	const struct region *last = finder->last;
+	if (last)
+		return last->is_missing || (last->object && !object_is_intact(last->object));
+	// Frame pointers lead to nonsense in a function that keeps none, and 0 ends some stacks.
+	return (!frame_count || (!is_linked && finder->address)) &&
+	       atlas_may_lack_regions(finder->view);
+}
+
+void namer_unwind(struct namer *namer, struct atlas_view *view, struct captured_stack *captured,
+		  struct stack *ret)
+{
+	if (!namer->known_frames)
+		namer->known_frames = xcalloc(KNOWN_FRAMES, sizeof(*namer->known_frames));
+	// The copy is cold, and each frame would wait for the one before.
+	for (size_t at = 0; at < MIN(captured->copy_size, 2048); at += 64)
+		__builtin_prefetch(captured->copy + at);
+	struct stack_finder finder = { { find_code, accept_code }, namer, .view = view };
+	unwind(captured, &finder.base, ret);
+	if (ret->addresses[ret->count - 1] == STACK_INCOMPLETE &&
+	    was_too_late(&finder, captured->is_linked, ret->count - 1))
+		output_count_lost_stack(namer->output);
+}

@@ -1,0 +1,3 @@
+core_sources += files(
+  'cgroup.c', 'command.c', 'id_map.c', 'preload_env.c', 'process.c', 'process_tracker.c',
+)

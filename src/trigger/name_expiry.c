@@ -1,0 +1,57 @@
+#include "trigger/name_expiry.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "ctf/read/feed.h"
+#include "runtime/shm/proc.h"
+#include "target/process.h"
+
+struct sweep {
+	struct liveness base;
+	uint32_t own_ns;
+	struct map foreign; /* the processes of other namespaces, once one has been asked for */
+	bool has_foreign;
+};
+
+static uint64_t process_key(uint32_t pid_ns, uint32_t pid)
+{
+	return (uint64_t)pid_ns << 32 | pid;
+}
+
+static void list_foreign(struct sweep *sweep)
+{
+	scoped_dir DIR *listing = folder_open(AT_FDCWD, "/proc");
+	for (uint32_t pid; (pid = folder_next_id(listing));) {
+		struct process process;
+		if (proc_namespace(pid, "pid") != sweep->own_ns && process_read(pid, &process))
+			map_put(&sweep->foreign,
+				process_key(process.posted.pid_ns, process.posted.pid), sweep);
+	}
+	sweep->has_foreign = true;
+}
+
+/* In another namespace, a thread is taken to last as long as its process. */
+static bool has_ended(const struct liveness *base, uint32_t pid_ns, uint32_t pid, uint32_t tid)
+{
+	struct sweep *sweep = (struct sweep *)base;
+	if (!pid)
+		return false;
+	// A writer with no /proc cannot tell its namespace.
+	if (!pid_ns || pid_ns == sweep->own_ns)
+		return syscall(SYS_tgkill, pid, tid ? tid : pid, 0) < 0 && errno == ESRCH;
+	if (!sweep->has_foreign)
+		list_foreign(sweep);
+	return !map_get(&sweep->foreign, process_key(pid_ns, pid));
+}
+
+void sweep_names(struct reader *reader)
+{
+	struct sweep sweep = { { has_ended }, .own_ns = proc_namespace(0, "pid") };
+	reader_forget_names(reader, &sweep.base);
+	map_destroy(&sweep.foreign, NULL);
+}

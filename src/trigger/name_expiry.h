@@ -1,0 +1,7 @@
+/* Keeps the memory of a reader that is fed flat, however long it reads. */
+#pragma once
+
+#include "ctf/read/reader.h"
+
+/* Has it drop the names of the threads and processes that have ended. */
+void sweep_names(struct reader *reader);
