@@ -189,7 +189,8 @@ def perfetto():
     def ask(weft, trace, *queries, options=()):
         weft.run("export", "--to", "perfetto", "-o", f"{trace}.pftrace", trace, *options)
         lines = subprocess.run(
-            ["node", ROOT / "tests/perfetto-sql", f"{trace}.pftrace", PERFETTO_FAULTS, *queries],
+            ["node", ROOT / "tests/support/perfetto-sql", f"{trace}.pftrace", PERFETTO_FAULTS,
+             *queries],
             check=True, env={**os.environ, "PERFETTO_UI": ui}, capture_output=True,
             text=True).stdout
         faults, *results = ([tuple(row.values()) for row in json.loads(line)]

@@ -9,24 +9,19 @@ from pathlib import Path
 
 import pytest
 
-import test_api
-import test_binding
-import test_filters
-import test_harmless
-import test_interruptions
-import test_kprobes
-import test_loss
-import test_lttng_programs
-import test_profiles
-import test_restarts
-import test_stacks
-import test_stat
-import test_syscalls
-import test_tracepoints
-import test_uprobes
+from analysis import test_profiles
+from compat import test_lttng_programs
 from conftest import ROOT
+from count import test_stat
+from faults import test_interruptions
 from guests import ARM64, Guest, GuestWeft
 from harness import open_folder
+from kernel import test_syscalls, test_tracepoints
+from probe import test_kprobes, test_uprobes
+from record import test_loss
+from rule import test_filters
+from runtime import test_api, test_binding, test_harmless, test_restarts
+from symbolize import test_stacks
 
 HERE = ROOT / "build/arm64"
 SYSROOT = HERE / "sysroot"

@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 from harness import NO_RSEQ, Weft, open_folder
-from test_foreign_traces import Forgery
+from ctf.test_foreign_traces import Forgery
 
 ROOT = Path(__file__).resolve().parents[2]
 PART_END = b"\n--part--\n"
@@ -160,8 +160,8 @@ def rare_trace():
     return [text, 4 * (b"\x01" + 1200 * b"a" + b"\0b\0\x02" + b"\0c\0real" + b"\x01\x07real")]
 
 
-@target("ctf/read/tsdl.c", "ctf/read/tsdl_lexer.c", "ctf/read/schema.c", "ctf/read/layout.c", "ctf/common/format.h",
-        "analysis/common/type_info.c")
+@target("ctf/read/tsdl.c", "ctf/read/tsdl_lexer.c", "ctf/read/schema.c", "ctf/read/layout.c",
+        "ctf/common/format.h", "analysis/common/type_info.c")
 def metadata(weft, build):
     return streams(weft, build)
 
@@ -232,7 +232,8 @@ TRIGGERS = [
 ]
 
 
-@target("control/config/saved_read.c", "control/config/saved_write.c", "control/config/session_config.c")
+@target("control/config/saved_read.c", "control/config/saved_write.c",
+        "control/config/session_config.c")
 def saved(weft, build):
     weft.do("create a -o out", SMALL_CHANNEL, "enable-event -u -c c shop:* -x shop:x -f id>1",
             "enable-event -c c -e stock:query --stack", "add-context -u -t vpid",

@@ -6,7 +6,8 @@ FUZZ_BUILD=build/fuzz
 # The corpus stays, so that a run goes on from the last.
 fuzz_one() {
 	local target=$1 seconds=$2 folder=$FUZZ_BUILD/runs/$1 scratch status=0
-	PYTHONPATH=tests "$PYTHON" -B tests/fuzz/seeds.py build "$target" "$folder" || return
+	PYTHONPATH=tests:tests/support "$PYTHON" -B tests/fuzz/seeds.py build "$target" "$folder" ||
+		return
 	# A target that crashes leaves its files behind.
 	scratch=$(mktemp -d -p /dev/shm)
 	TMPDIR=$scratch UBSAN_OPTIONS=print_stacktrace=1 "$FUZZ_BUILD/tests/fuzz/$target" \

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-SOURCE = Path(__file__).parent / "programs/copies.c"
+SOURCE = Path(__file__).parents[1] / "programs/copies.c"
 FUNCTIONS = ["namesake", "both_ways", "only_inlined", "cloned", "split"]
 
 

@@ -86,7 +86,7 @@ def test_every_number_is_accounted_for_in_flat_memory(soaked, probed, pkg_config
     pause, lap = (2000, 50) if not SECONDS else (20000, 1000) if is_host else (200000, 100)
     # A guest's rounds start too few threads to show a leak of their names.
     extras, probes = (0, []) if is_host else (30000, KPROBES)
-    weft.execute(ROOT / "tests/soak", path, SECONDS or 3, pause, lap, extras, *probes,
+    weft.execute(ROOT / "tests/faults/soak", path, SECONDS or 3, pause, lap, extras, *probes,
                  env={"PATH": f"{weft.path.parent}:{weft.environment['PATH']}",
                       "WEFT_LIVE_ADDRESS": str(port)})
 

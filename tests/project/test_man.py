@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from manual import ROOT, blocks, differences
-from test_docs import Reader, copy_programs, installed, needs_guest  # noqa: F401
+from project.test_docs import Reader, copy_programs, installed, needs_guest  # noqa: F401
 
 SOURCES = sorted(path.stem for path in (ROOT / "man").glob("*.md"))
 OPTION = r"(?<![\w-])--[a-z][a-z0-9-]*"

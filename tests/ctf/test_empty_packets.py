@@ -9,7 +9,7 @@ import pytest
 
 from harness import Puppet, Trace, wait_until
 from packets import losses_in_trace_compass
-from test_live import follow, port, shown  # noqa: F401
+from control.test_live import follow, port, shown  # noqa: F401
 
 
 def loss_times(path):

@@ -10,7 +10,7 @@ import pytest
 
 from harness import Trace, wait_until
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 
 
 def record(weft, *arguments, **options):

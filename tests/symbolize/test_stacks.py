@@ -33,7 +33,7 @@ def first_stack(weft, selector, *arguments, **options):
 
 
 def by_gdb(weft, place, *command):
-    script = Path(__file__).with_name("gdb_stacks.py")
+    script = Path(__file__).parents[1] / "support/gdb_stacks.py"
     output = weft.execute("gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-ex",
                           "set breakpoint pending on", "-ex", place, "-x", script, "--args",
                           *command).stdout

@@ -9,7 +9,7 @@ import pytest
 
 from conftest import ROOT, WARNINGS
 from harness import open_folder
-from test_loss import steps_by_writer
+from record.test_loss import steps_by_writer
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("musl")]
 

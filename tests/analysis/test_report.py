@@ -14,7 +14,7 @@ import pytest
 from browser import render
 from conftest import machine
 from harness import wait_until
-from test_foreign_traces import Forgery
+from ctf.test_foreign_traces import Forgery
 
 HOSTILE = [b"</script><script>document.title='owned'</script>", b"<img src=x onerror=alert(1)>",
            b"\xff\x1b[2J\"'&amp;]]>"]

@@ -23,7 +23,7 @@ PRELUDE = """
 def running_lttng(program):
     """Runs scripts for a user who has a session daemon, and a home that it knows."""
     peer = Weft(shutil.which("lttng"), open_folder(), Path("/nonexistent"))
-    peer.twin = program("twin", "-DPEER_LTTNG", f"-I{Path(__file__).parent}/programs",
+    peer.twin = program("twin", "-DPEER_LTTNG", f"-I{Path(__file__).parents[1]}/programs",
                         "-Wl,--no-as-needed", "-llttng-ust", "-llttng-ust-common", link="none")
     daemon = peer.spawn("lttng-sessiond", "--no-kernel", user=USER, stdout=subprocess.DEVNULL,
                         stderr=subprocess.DEVNULL)

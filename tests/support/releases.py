@@ -14,7 +14,7 @@ from pathlib import Path
 
 from harness import Weft
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 RELEASED = ROOT / "tests/released"
 PROGRAM = "whole_api"
 SCRATCH = Path("/run/release")
