@@ -66,7 +66,7 @@ void weft_compat_lose(struct weft_event_ *event)
 {
 	const struct binding *binding = binding_of(event);
 	for (unsigned i = 0; i < binding->plan.target_count; i++)
-		add_relaxed(&binding->targets[i].attachment->tally->no_buffer, 1);
+		add_relaxed(&binding->targets[i].attachment->join_errors->no_buffer, 1);
 }
 
 static _Atomic uint64_t surveys;
@@ -106,5 +106,5 @@ void weft_compat_emit_about(struct weft_event_ *event, const uint64_t *values, C
 
 bool weft_compat_is_traceable(void)
 {
-	return startup_get()->board;
+	return startup_get()->page;
 }

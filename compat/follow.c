@@ -16,7 +16,7 @@ static struct watcher *claim_watcher(struct robust_list_head *robust)
 	if (syscall(SYS_set_robust_list, robust, sizeof(*robust)) < 0)
 		return NULL;
 	uint32_t self = (uint32_t)syscall(SYS_gettid);
-	struct watcher *watchers = startup_get()->tallies->watchers;
+	struct watcher *watchers = startup_get()->status_page->watchers;
 	for (struct watcher *watcher = watchers; watcher < watchers + WATCHERS_MAX; watcher++) {
 		uint32_t thread = atomic_load(&watcher->thread);
 		if (thread & FUTEX_TID_MASK)
@@ -31,15 +31,15 @@ static struct watcher *claim_watcher(struct robust_list_head *robust)
 
 void weft_compat_follow(bool (*catch_up)(void), _Atomic uint32_t *has_begun)
 {
-	const struct board *board = startup_get()->board;
+	const struct control_page *page = startup_get()->page;
 	struct robust_list_head robust;
 	struct watcher unknown = { 0 }, *watcher = claim_watcher(&robust) ?: &unknown;
 	// Whoever started us catches up next, so earlier changes need no waiting for.
-	atomic_store(&watcher->seen, watcher_mark(atomic_load(&board->generation)));
+	atomic_store(&watcher->seen, watcher_mark(atomic_load(&page->generation)));
 	atomic_store(has_begun, 1);
 	sys_futex_wake(has_begun);
 	for (;;) {
-		uint64_t generation = atomic_load(&board->generation);
+		uint64_t generation = atomic_load(&page->generation);
 		bool any_is_on = catch_up();
 		statedump_offer();
 		// Pairs with the load in await_watcher().
@@ -47,7 +47,7 @@ void weft_compat_follow(bool (*catch_up)(void), _Atomic uint32_t *has_begun)
 		if (atomic_exchange(&watcher->seen, mark) != mark)
 			sys_futex_wake(&watcher->seen);
 		// A recorder that is killed raises no generation.
-		int result = sys_futex_wait(&board->generation, (uint32_t)generation,
+		int result = sys_futex_wait(&page->generation, (uint32_t)generation,
 					    any_is_on ? SECOND : 86400 * SECOND);
 		if (result < 0 && result != -EAGAIN && result != -ETIMEDOUT && result != -EINTR)
 			nanosleep(&(struct timespec){ .tv_sec = 1 }, NULL);

@@ -188,7 +188,7 @@ struct code_range statedump_notice(const void *code)
 		statedump_offer();
 	thread_enter();
 	struct code_range range = find_range((uintptr_t)code);
-	uint64_t now = range.end ? 0 : thread_now(POSTED_MONOTONIC);
+	uint64_t now = range.end ? 0 : thread_now(RECORD_CLOCK_MONOTONIC);
 	if (!range.end && now >= load_relaxed(&next_notice)) {
 		look_again(true);
 		range = find_range((uintptr_t)code);

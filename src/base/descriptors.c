@@ -24,9 +24,9 @@ void descriptors_raise_limit(void)
 
 bool descriptors_are_scarce(void)
 {
-	scoped_dir DIR *listing = folder_open(AT_FDCWD, "/proc/self/fd");
+	scoped_dir DIR *listing = dir_open(AT_FDCWD, "/proc/self/fd");
 	rlim_t used = 0;
-	while (folder_next(listing))
+	while (dir_next(listing))
 		used++;
 	struct rlimit limit;
 	return getrlimit(RLIMIT_NOFILE, &limit) == 0 &&

@@ -119,35 +119,35 @@ bool file_is_at(int fd, int dir_fd, const char *path)
 	       own.st_dev == named.st_dev && own.st_ino == named.st_ino;
 }
 
-DIR *folder_open(int dir_fd, const char *path)
+DIR *dir_open(int dir_fd, const char *path)
 {
 	scoped_fd int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-	if (folder)
+	DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+	if (directory)
 		take_fd(&fd);
-	return folder;
+	return directory;
 }
 
-const char *folder_next(DIR *folder)
+const char *dir_next(DIR *directory)
 {
-	for (struct dirent *entry; folder && (entry = readdir(folder));)
+	for (struct dirent *entry; directory && (entry = readdir(directory));)
 		if (entry->d_name[0] != '.')
 			return entry->d_name;
 	return NULL;
 }
 
-uint32_t folder_next_id(DIR *folder)
+uint32_t dir_next_id(DIR *directory)
 {
 	uint32_t id = 0;
-	for (const char *name; !id && (name = folder_next(folder));)
+	for (const char *name; !id && (name = dir_next(directory));)
 		id = strtoul(name, NULL, 10);
 	return id;
 }
 
-void folder_close(DIR **folder)
+void dir_close(DIR **directory)
 {
-	if (*folder)
-		closedir(*folder);
+	if (*directory)
+		closedir(*directory);
 }
 
 char *program_find(const char *name)
@@ -178,9 +178,9 @@ bool file_is_locked(int fd)
 	return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
-char *path_from(const char *folder, const char *path)
+char *path_from(const char *directory, const char *path)
 {
-	scoped_free char *whole = xasprintf("%s/%s", *path == '/' ? "" : folder, path);
+	scoped_free char *whole = xasprintf("%s/%s", *path == '/' ? "" : directory, path);
 	scoped_text struct text plain = { 0 };
 	// ".." stays, since what comes before it may be a link.
 	for (char *rest = whole, *part; (part = strsep(&rest, "/"));)

@@ -32,19 +32,19 @@ bool file_is_locked(int fd);
 /* Whether a path, with its links followed, leads to an open file. With "" it is dir_fd's own. */
 bool file_is_at(int fd, int dir_fd, const char *path);
 
-#define scoped_dir scoped(folder_close)
+#define scoped_dir scoped(dir_close)
 
 /* Opens a folder for listing, from its start. NULL with errno on failure. */
-DIR *folder_open(int dir_fd, const char *path);
+DIR *dir_open(int dir_fd, const char *path);
 /* The next name that does not begin with a dot. A NULL folder is empty. */
-const char *folder_next(DIR *folder);
+const char *dir_next(DIR *directory);
 /* The next that is a number, as processes are in /proc, or 0 at the end. */
-uint32_t folder_next_id(DIR *folder);
-void folder_close(DIR **folder);
+uint32_t dir_next_id(DIR *directory);
+void dir_close(DIR **directory);
 
 /* For the caller to free, with no "." and no needless slash. A relative one begins at that folder.
  */
-char *path_from(const char *folder, const char *path);
+char *path_from(const char *directory, const char *path);
 /* Creates what is missing above a path's last part. */
 void path_make_parents(const char *path);
 /* By renaming another, so that nobody sees a part. */

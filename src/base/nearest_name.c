@@ -29,7 +29,7 @@ static size_t edit_distance(const char *a, size_t a_length, const char *b, size_
 	return rows[a_length % 3][b_length];
 }
 
-void nearest_offer(struct nearest *nearest, const char *name)
+void nearest_consider(struct nearest *nearest, const char *name)
 {
 	size_t typed_length = strlen(nearest->typed);
 	size_t length = strlen(name);

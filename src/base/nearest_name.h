@@ -12,7 +12,7 @@ struct nearest {
 	size_t distance;
 };
 
-void nearest_offer(struct nearest *nearest, const char *name);
+void nearest_consider(struct nearest *nearest, const char *name);
 /* Adds "did you mean ...?" to an error or, if nothing is close, the other advice. */
 struct error *nearest_advise(const struct nearest *nearest, struct error *err,
 			     const char *otherwise);

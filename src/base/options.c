@@ -78,7 +78,7 @@ static struct found look_up(const struct usage *usage, const char *name, char le
 				return (struct found){ option,
 						       (char *)group->state + option->offset };
 			if (nearest)
-				nearest_offer(nearest, option->name);
+				nearest_consider(nearest, option->name);
 		}
 	}
 	return (struct found){ 0 };

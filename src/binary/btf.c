@@ -41,7 +41,7 @@ static bool c_find_member(const struct c_types *types, uint64_t type, struct wor
 			  struct c_member *ret)
 {
 	scoped_free char *path = xstrndup(name.text, name.length);
-	struct place place;
+	struct member_path place;
 	bool found = types_follow((const struct kernel_types *)types, type, path, &place);
 	*ret = (struct c_member){ place.type, place.offset, place.bit_offset, place.bit_size };
 	return found;
@@ -113,7 +113,7 @@ const struct btf_param *types_parameter(const struct kernel_types *types, uint32
 
 /* Also looks in members that have no name. */
 static bool find_member(const struct kernel_types *types, const struct btf_type *type,
-			struct word name, struct place *place)
+			struct word name, struct member_path *place)
 {
 	for (int i = 0; btf_is_composite(type) && i < btf_vlen(type); i++) {
 		const struct btf_member *member = &btf_members(type)[i];
@@ -133,9 +133,9 @@ static bool find_member(const struct kernel_types *types, const struct btf_type 
 }
 
 bool types_follow(const struct kernel_types *types, uint32_t id, const char *path,
-		  struct place *ret)
+		  struct member_path *ret)
 {
-	*ret = (struct place){ .type = id };
+	*ret = (struct member_path){ .type = id };
 	for (bool is_first = true; *path; is_first = false) {
 		struct word name = { path, strcspn(path, ".-") };
 		path += name.length;
@@ -158,7 +158,7 @@ bool types_follow(const struct kernel_types *types, uint32_t id, const char *pat
 int32_t types_offset(const struct kernel_types *types, const char *path)
 {
 	scoped_free char *name = xstrndup(path, strcspn(path, "."));
-	struct place place;
+	struct member_path place;
 	bool found = types_follow(types, types_find(types, BTF_KIND_STRUCT, name),
 				  path + strlen(name) + 1, &place);
 	return found && !place.pointer_count ? (int32_t)place.offset : -1;

@@ -32,7 +32,7 @@ const struct btf_param *types_parameter(const struct kernel_types *types, uint32
 enum { PLACE_POINTERS_MAX = 7 };
 
 /* Where a member is: past the pointers at these offsets, each in what the last points to. */
-struct place {
+struct member_path {
 	uint32_t pointers[PLACE_POINTERS_MAX];
 	unsigned pointer_count;
 	uint32_t offset;
@@ -44,7 +44,7 @@ struct place {
 
 /* Follows "a.b->c", where both marks mean the same, from a structure or a pointer to one. */
 bool types_follow(const struct kernel_types *types, uint32_t id, const char *path,
-		  struct place *ret);
+		  struct member_path *ret);
 
 /* The offset of "structure.member", or -1. */
 int32_t types_offset(const struct kernel_types *types, const char *path);

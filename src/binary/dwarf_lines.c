@@ -33,7 +33,7 @@ static bool descend(Dwarf_Die *scope, uint64_t address)
 	return false;
 }
 
-static void place_call(Dwarf_Die *unit, Dwarf_Die *call, struct source_place *place)
+static void place_call(Dwarf_Die *unit, Dwarf_Die *call, struct source_location *place)
 {
 	Dwarf_Attribute attribute;
 	Dwarf_Word index = UINT32_MAX, line = 0;
@@ -46,7 +46,7 @@ static void place_call(Dwarf_Die *unit, Dwarf_Die *call, struct source_place *pl
 	place->line = line;
 }
 
-void lines_find(struct object *object, uint64_t address, struct source_places *ret)
+void lines_find(struct object *object, uint64_t address, struct source_locations *ret)
 {
 	ret->count = 0;
 	Dwarf_Die unit, scope, calls[NESTING_MAX];
@@ -65,11 +65,11 @@ void lines_find(struct object *object, uint64_t address, struct source_places *r
 	Dwarf_Line *row = dwarf_getsrc_die(&unit, address);
 	int line = 0;
 	dwarf_lineno(row, &line);
-	struct source_place place = { "", dwarf_linesrc(row, NULL, NULL), line };
+	struct source_location place = { "", dwarf_linesrc(row, NULL, NULL), line };
 	for (; depth > 1; depth--) {
 		place.function = function_name(&calls[depth - 1]);
 		// What weft.h inlines into a program is weft's own.
-		if (ret->count < SOURCE_PLACES_MAX - 1 &&
+		if (ret->count < SOURCE_LOCATIONS_MAX - 1 &&
 		    !text_has_prefix(place.function, "weft_") &&
 		    !(place.file && strcmp(basename(place.file), "weft.h") == 0))
 			ret->items[ret->count++] = place;

@@ -18,7 +18,7 @@
 #include "base/memory.h"
 #include "binary/dwarf_functions.h"
 
-#define DEBUG_FOLDER "/usr/lib/debug"
+#define DEBUG_DIRECTORY "/usr/lib/debug"
 
 #ifdef __x86_64__
 #define OWN_MACHINE EM_X86_64
@@ -142,7 +142,7 @@ static bool try_debug_file(struct object *object, int root_fd, const char *path,
 static char *path_by_build_id(const unsigned char *id, size_t size)
 {
 	struct text path = { 0 };
-	text_puts(&path, DEBUG_FOLDER "/.build-id/");
+	text_puts(&path, DEBUG_DIRECTORY "/.build-id/");
 	for (size_t i = 0; i < size; i++)
 		text_printf(&path, i ? "%02x" : "%02x/", id[i]);
 	text_puts(&path, ".debug");
@@ -204,7 +204,7 @@ static bool find_debug_file(struct object *object, int root_fd)
 	const char *link = dwelf_elf_gnu_debuglink(object->elf, &checksum);
 	static const char *const places[][2] = { { "", "" },
 						 { "", ".debug/" },
-						 { DEBUG_FOLDER, "" } };
+						 { DEBUG_DIRECTORY, "" } };
 	for (size_t i = 0; link && i < COUNT_OF(places); i++) {
 		scoped_free char *path = xasprintf("%s%.*s%s%s", places[i][0],
 						   (int)(basename(object->path) - object->path),

@@ -50,10 +50,11 @@ static void add_declaration(struct declared_list *list, const char *text, const 
 	struct declaration declaration;
 	if (!declaration_parse(text, &declaration) || declaration.is_refused)
 		return;
-	enum half last = declaration.is_span ? HALF_EXIT : HALF_WHOLE;
-	for (enum half half = declaration.is_span ? HALF_ENTRY : HALF_WHOLE; half <= last; half++) {
+	enum phase last = declaration.is_span ? PHASE_EXIT : PHASE_INSTANT;
+	for (enum phase phase = declaration.is_span ? PHASE_ENTRY : PHASE_INSTANT; phase <= last;
+	     phase++) {
 		struct declared *declared = xcalloc(1, sizeof(*declared));
-		event_type_init(&declared->type, &declaration, half);
+		event_type_init(&declared->type, &declaration, phase);
 		declared->declaration = xstrdup(text);
 		declared->object = xstrdup(object);
 		*array_push(list->items, list->count) = declared;

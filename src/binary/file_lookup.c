@@ -145,34 +145,35 @@ static void search_mapped(struct search *search, const struct mapped_files *file
 		try_mapped(search, process_file_by_name(search->pid, files, search->name));
 }
 
-static void search_folder(struct search *search, const char *folder, bool for_library)
+static void search_directory(struct search *search, const char *directory, bool for_library)
 {
-	scoped_fd int folder_fd = for_library ? open_in_root(search->root_fd, folder) : -1;
-	scoped_dir DIR *listing = folder_fd < 0 ? NULL : folder_open(folder_fd, ".");
-	for (const char *name = search->name; name && !search->found; name = folder_next(listing)) {
-		scoped_free char *path = xasprintf("%s/%s", folder, name);
+	scoped_fd int directory_fd = for_library ? open_in_root(search->root_fd, directory) : -1;
+	scoped_dir DIR *listing = directory_fd < 0 ? NULL : dir_open(directory_fd, ".");
+	for (const char *name = search->name; name && !search->found; name = dir_next(listing)) {
+		scoped_free char *path = xasprintf("%s/%s", directory, name);
 		if (library_has_name(name, search->name))
 			try_file(search, open_in_root(search->root_fd, path), path);
 	}
 }
 
-static void search_folders(struct search *search, const char *list, bool for_library)
+static void search_directories(struct search *search, const char *list, bool for_library)
 {
 	scoped_free char *copy = list ? xstrdup(list) : NULL;
 	for (char *rest = copy; rest && !search->found;) {
-		const char *folder = strsep(&rest, ":");
-		size_t skipped = text_has_prefix(folder, "$ORIGIN")   ? strlen("$ORIGIN") :
-				 text_has_prefix(folder, "${ORIGIN}") ? strlen("${ORIGIN}") :
-									0;
-		scoped_free char *path = xasprintf(
-			"%s%s", skipped && search->origin ? search->origin : "", folder + skipped);
-		search_folder(search, *path ? path : ".", for_library);
+		const char *directory = strsep(&rest, ":");
+		size_t skipped = text_has_prefix(directory, "$ORIGIN")	 ? strlen("$ORIGIN") :
+				 text_has_prefix(directory, "${ORIGIN}") ? strlen("${ORIGIN}") :
+									   0;
+		scoped_free char *path = xasprintf("%s%s",
+						   skipped && search->origin ? search->origin : "",
+						   directory + skipped);
+		search_directory(search, *path ? path : ".", for_library);
 	}
 }
 
 static void search_run_path(void *search, const char *list)
 {
-	search_folders(search, list, true);
+	search_directories(search, list, true);
 }
 
 static void search_command(struct search *search, const char *command)
@@ -209,8 +210,8 @@ static void search_cache(struct search *search)
 static void search_path(struct search *search)
 {
 	if (*search->name != '/' && search->pid) {
-		scoped_fd int own_folder = open_in_proc(search->pid, "cwd");
-		try_file(search, openat(own_folder, search->name, O_PATH | O_CLOEXEC),
+		scoped_fd int own_directory = open_in_proc(search->pid, "cwd");
+		try_file(search, openat(own_directory, search->name, O_PATH | O_CLOEXEC),
 			 search->name);
 	}
 	int fd = search->found ?
@@ -236,12 +237,12 @@ struct error *object_locate(struct objects *objects, const char *name, struct vi
 		search_path(&search);
 	} else if (!search.found) {
 		if (!text_has_prefix(name, "lib"))
-			search_folders(&search, getenv("PATH"), false);
-		search_folders(&search, from.pid ? NULL : getenv("LD_LIBRARY_PATH"), true);
+			search_directories(&search, getenv("PATH"), false);
+		search_directories(&search, from.pid ? NULL : getenv("LD_LIBRARY_PATH"), true);
 		search_command(&search, from.command);
 		search_cache(&search);
-		search_folders(&search, USUAL_LIBRARIES, true);
-		search_folders(&search, getenv("PATH"), false);
+		search_directories(&search, USUAL_LIBRARIES, true);
+		search_directories(&search, getenv("PATH"), false);
 	}
 	// The directory may be gone too, or the link that led to the file.
 	if (!search.found && (!search.fault || search.fault->code == ENOENT))

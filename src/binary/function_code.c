@@ -58,7 +58,7 @@ static const char SAFE, UNSAFE;
 static const char CALLS, IS_LEAF;
 
 struct code_reader {
-	struct decoder_of_code decoder;
+	struct code_decoder decoder;
 	bool is_libc;
 	bool may_unwind; /* from a signal handler, and so through any function */
 	struct relocation *relocations;
@@ -110,7 +110,7 @@ static bool starts_instruction(struct code_reader *reader, struct extent functio
 {
 	uint64_t at = (uintptr_t)map_get(&reader->decoded_until, function.start);
 	at = at ? at : function.start;
-	for (struct step_of_code step;
+	for (struct code_instruction step;
 	     at < address && code_decode(&reader->decoder, at, function.end, &step); at = step.next)
 		map_put(&reader->instruction_starts, at, reader);
 	map_put(&reader->decoded_until, function.start, (void *)(uintptr_t)at);
@@ -124,7 +124,7 @@ static bool survey(struct code_reader *reader, struct extent function)
 	if (kind)
 		return kind == &IS_LEAF;
 	kind = &IS_LEAF;
-	for (struct step_of_code step = { .next = function.start };
+	for (struct code_instruction step = { .next = function.start };
 	     code_decode(&reader->decoder, step.next, function.end, &step);) {
 		if (step.flow == FLOW_CALL)
 			kind = &CALLS;
@@ -143,19 +143,19 @@ static bool may_overwrite_variables(struct code_reader *reader, struct extent fu
 				    uint64_t address)
 {
 	enum { CALL_SIZE = 5 };
-	struct step_of_code step;
+	struct code_instruction step;
 	return code_decode(&reader->decoder, address, function.end, &step) && step.is_nop &&
 	       step.next - address == CALL_SIZE && survey(reader, function);
 }
 
-uint64_t code_next_safe_site(struct code_reader *reader, uint64_t address)
+uint64_t code_next_safe_address(struct code_reader *reader, uint64_t address)
 {
 	const struct object *object = reader->decoder.object;
 	struct extent function;
 	if (!object_function_at(object, address, &function) ||
 	    !starts_instruction(reader, function, address))
 		return address;
-	struct step_of_code step = { .next = address };
+	struct code_instruction step = { .next = address };
 	while (!code_is_steppable(object, step.next) ||
 	       may_overwrite_variables(reader, function, step.next)) {
 		survey(reader, function);
@@ -167,7 +167,7 @@ uint64_t code_next_safe_site(struct code_reader *reader, uint64_t address)
 	return step.next;
 }
 
-const char *code_check_site(struct code_reader *reader, uint64_t address, bool is_trusted)
+const char *code_check_probe_address(struct code_reader *reader, uint64_t address, bool is_trusted)
 {
 	const struct object *object = reader->decoder.object;
 	struct extent extent;
@@ -188,13 +188,13 @@ const char *code_check_site(struct code_reader *reader, uint64_t address, bool i
 
 bool code_is_call(struct code_reader *reader, uint64_t address)
 {
-	struct step_of_code step;
+	struct code_instruction step;
 	return code_decode(&reader->decoder, address, UINT64_MAX, &step) && step.flow == FLOW_CALL;
 }
 
 uint64_t code_jump_target(struct code_reader *reader, uint64_t address)
 {
-	struct step_of_code step;
+	struct code_instruction step;
 	return code_decode(&reader->decoder, address, UINT64_MAX, &step) && step.flow == FLOW_JUMP ?
 		       step.target :
 		       0;
@@ -202,15 +202,15 @@ uint64_t code_jump_target(struct code_reader *reader, uint64_t address)
 
 uint64_t code_skip_padding(struct code_reader *reader, uint64_t address)
 {
-	for (struct step_of_code step;
+	for (struct code_instruction step;
 	     code_decode(&reader->decoder, address, UINT64_MAX, &step) && step.is_nop;)
 		address = step.next;
 	return address;
 }
 
-uint64_t code_entry_site(struct code_reader *reader, uint64_t function)
+uint64_t code_entry_probe_address(struct code_reader *reader, uint64_t function)
 {
-	struct step_of_code step = { .next = function };
+	struct code_instruction step = { .next = function };
 	bool is_go = object_has_go_at(reader->decoder.object, function);
 	for (bool has_tested = false;
 	     code_decode(&reader->decoder, step.next, function + PROLOGUE_MAX, &step) &&
@@ -224,25 +224,25 @@ uint64_t code_entry_site(struct code_reader *reader, uint64_t function)
 	return function;
 }
 
-void code_find_ways_back(struct code_reader *reader, uint64_t function, uint64_t site,
-			 struct ways_back *ret)
+void code_find_back_edges(struct code_reader *reader, uint64_t function, uint64_t probe_address,
+			  struct back_edges *ret)
 {
-	*ret = (struct ways_back){ 0 };
+	*ret = (struct back_edges){ 0 };
 	struct extent extent;
 	if (object_has_go_at(reader->decoder.object, function) ||
 	    !object_function_at(reader->decoder.object, function, &extent))
 		return;
-	for (struct step_of_code step = { .next = site };
+	for (struct code_instruction step = { .next = probe_address };
 	     step.next < extent.end && code_decode(&reader->decoder, step.next, extent.end, &step);)
-		if (step.target >= function && step.target <= site &&
+		if (step.target >= function && step.target <= probe_address &&
 		    code_is_steppable(reader->decoder.object, step.address) &&
-		    step.address != site &&
+		    step.address != probe_address &&
 		    (step.flow == FLOW_JUMP ||
 		     (step.flow == FLOW_BRANCH && step.condition != CONDITION_NONE)))
 			*array_push(ret->items, ret->count) =
-				(struct way_back){ step.address, step.flow == FLOW_JUMP ?
-									 CONDITION_NONE :
-									 step.condition };
+				(struct back_edge){ step.address, step.flow == FLOW_JUMP ?
+									  CONDITION_NONE :
+									  step.condition };
 }
 
 static bool is_among(const char *const *patterns, size_t count, const char *name)
@@ -265,7 +265,7 @@ bool code_is_harmless(const struct code_reader *reader, const char *name)
 }
 
 /* The slot that a call goes through, if it is to a stub for another object's function. */
-static uint64_t find_slot(struct code_reader *reader, const struct step_of_code *call)
+static uint64_t find_slot(struct code_reader *reader, const struct code_instruction *call)
 {
 	GElf_Shdr header;
 	static const char *const sections[] = { ".plt", ".plt.sec", ".plt.got" };
@@ -273,7 +273,7 @@ static uint64_t find_slot(struct code_reader *reader, const struct step_of_code 
 		if (!object_section(reader->decoder.object->elf, sections[i], &header) ||
 		    call->target - header.sh_addr >= header.sh_size)
 			continue;
-		struct step_of_code step = { .next = call->target };
+		struct code_instruction step = { .next = call->target };
 		while (code_decode(&reader->decoder, step.next, call->target + STUB_SIZE, &step) &&
 		       step.flow == FLOW_ON)
 			continue;
@@ -284,7 +284,7 @@ static uint64_t find_slot(struct code_reader *reader, const struct step_of_code 
 
 static bool is_safe(struct code_reader *reader, uint64_t address, uint64_t from, int depth);
 
-static bool leads_to_safety(struct code_reader *reader, const struct step_of_code *step,
+static bool leads_to_safety(struct code_reader *reader, const struct code_instruction *step,
 			    uint64_t from, int depth)
 {
 	uint64_t slot = find_slot(reader, step);
@@ -297,7 +297,7 @@ static bool leads_to_safety(struct code_reader *reader, const struct step_of_cod
 static bool read_for_safety(struct code_reader *reader, struct extent extent, uint64_t from,
 			    int depth)
 {
-	for (struct step_of_code step = { .next = extent.start }; step.next < extent.end;) {
+	for (struct code_instruction step = { .next = extent.start }; step.next < extent.end;) {
 		if (!code_decode(&reader->decoder, step.next, extent.end, &step) || step.meddles)
 			return false;
 		// A cold part jumps back into the function that it is of.
@@ -354,11 +354,11 @@ static bool add_part(const struct object *object, struct parts *parts, uint64_t 
 }
 
 static const char *read_part(struct code_reader *reader, struct parts *parts, size_t index,
-			     struct ways_out *ways)
+			     struct exit_points *ways)
 {
 	const struct object *object = reader->decoder.object;
 	struct extent extent = parts->items[index];
-	for (struct step_of_code step = { .next = extent.start }; step.next < extent.end;) {
+	for (struct code_instruction step = { .next = extent.start }; step.next < extent.end;) {
 		if (!code_decode(&reader->decoder, step.next, extent.end, &step))
 			return "its return address may not be replaced, and it has an instruction "
 			       "that weft does not know";
@@ -375,7 +375,7 @@ static const char *read_part(struct code_reader *reader, struct parts *parts, si
 		if (!code_is_steppable(object, step.address))
 			return "its return address may not be replaced, and the kernel cannot step "
 			       "over one of its ways out";
-		*array_push(ways->items, ways->count) = (struct way_out){ step.address, leaves };
+		*array_push(ways->items, ways->count) = (struct exit_point){ step.address, leaves };
 	}
 	return NULL;
 }
@@ -385,9 +385,10 @@ bool code_allows_replacing(struct code_reader *reader, uint64_t function)
 	return is_safe(reader, function, 0, 0);
 }
 
-const char *code_find_ways_out(struct code_reader *reader, uint64_t function, struct ways_out *ret)
+const char *code_find_exit_points(struct code_reader *reader, uint64_t function,
+				  struct exit_points *ret)
 {
-	*ret = (struct ways_out){ 0 };
+	*ret = (struct exit_points){ 0 };
 #ifndef __x86_64__
 	if (object_has_go_at(reader->decoder.object, function))
 		return "weft follows Go's returns only on x86-64";

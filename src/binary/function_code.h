@@ -10,13 +10,13 @@ void code_reader_destroy(struct code_reader *reader);
 
 /* Why no probe can be placed at an address, or NULL. is_trusted: an instruction is known to begin
  * there. */
-const char *code_check_site(struct code_reader *reader, uint64_t address, bool is_trusted);
+const char *code_check_probe_address(struct code_reader *reader, uint64_t address, bool is_trusted);
 
 /*
  * If the instruction at an address cannot be probed, returns the first one after it that can be and
  * that runs just as often. Otherwise, or if there is none, returns the address itself.
  */
-uint64_t code_next_safe_site(struct code_reader *reader, uint64_t address);
+uint64_t code_next_safe_address(struct code_reader *reader, uint64_t address);
 
 bool code_is_call(struct code_reader *reader, uint64_t address);
 
@@ -28,14 +28,14 @@ uint64_t code_skip_padding(struct code_reader *reader, uint64_t address);
 
 /* Where a probe sees each call once. Go runs a function's first instructions again if its stack
  * must grow. */
-uint64_t code_entry_site(struct code_reader *reader, uint64_t function);
+uint64_t code_entry_probe_address(struct code_reader *reader, uint64_t function);
 
 /* Whether this is the C library, and its function of that name calls nothing of its caller's. */
 bool code_is_harmless(const struct code_reader *reader, const char *name);
 
 /* The jumps by which a loop comes back to a function's entry, which are no calls. */
-struct ways_back {
-	struct way_back {
+struct back_edges {
+	struct back_edge {
 		uint64_t address;
 		uint32_t condition; /* as instruction.h has it */
 	} * items;
@@ -43,10 +43,10 @@ struct ways_back {
 };
 
 /* The caller frees the items. */
-void code_find_ways_back(struct code_reader *reader, uint64_t function, uint64_t site,
-			 struct ways_back *ret);
+void code_find_back_edges(struct code_reader *reader, uint64_t function, uint64_t probe_address,
+			  struct back_edges *ret);
 
-struct way_out {
+struct exit_point {
 	uint64_t address;
 	bool is_jump; /* to code that is not known, so that the result is not either */
 };
@@ -56,9 +56,9 @@ struct way_out {
  * it: no unwinder, no garbage collector, no switch of stacks, nor the function itself. Where that
  * cannot be shown from the code, the instructions that return are probed instead.
  */
-struct ways_out {
+struct exit_points {
 	bool may_replace;
-	struct way_out *items;
+	struct exit_point *items;
 	size_t count;
 };
 
@@ -66,4 +66,5 @@ struct ways_out {
 bool code_allows_replacing(struct code_reader *reader, uint64_t function);
 
 /* Finds the instructions that return, or says why they cannot be probed. The caller frees them. */
-const char *code_find_ways_out(struct code_reader *reader, uint64_t function, struct ways_out *ret);
+const char *code_find_exit_points(struct code_reader *reader, uint64_t function,
+				  struct exit_points *ret);

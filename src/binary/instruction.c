@@ -52,7 +52,7 @@ static bool meddles(const struct object *object, const cs_insn *instruction)
 }
 
 /* A switch loads an offset from its table, or jumps through one of addresses. */
-static bool jumps_within(struct decoder_of_code *decoder, const cs_x86_op *operand)
+static bool jumps_within(struct code_decoder *decoder, const cs_x86_op *operand)
 {
 	x86_reg base;
 	int64_t offset;
@@ -76,7 +76,7 @@ static bool jumps_within(struct decoder_of_code *decoder, const cs_x86_op *opera
 	       (object_function_at(decoder->object, first, &extent) && extent.start != first);
 }
 
-static void classify(struct decoder_of_code *decoder, struct step_of_code *step)
+static void classify(struct code_decoder *decoder, struct code_instruction *step)
 {
 	const cs_insn *instruction = decoder->instruction;
 	const cs_x86_op *first = instruction->detail->x86.operands, *second = first + 1;
@@ -172,8 +172,8 @@ bool code_is_steppable(const struct object *object, uint64_t address)
 	return false;
 }
 
-static bool decode(struct decoder_of_code *decoder, const uint8_t *bytes, size_t size,
-		   struct step_of_code *step)
+static bool decode(struct code_decoder *decoder, const uint8_t *bytes, size_t size,
+		   struct code_instruction *step)
 {
 	if (!decoder->instruction)
 		return false;
@@ -215,8 +215,8 @@ static const struct transfer {
 
 /* The return address is in a register, whose uses are not followed. So nothing is shown to be safe.
  */
-static bool decode(struct decoder_of_code *decoder, const uint8_t *bytes, size_t size,
-		   struct step_of_code *step)
+static bool decode(struct code_decoder *decoder, const uint8_t *bytes, size_t size,
+		   struct code_instruction *step)
 {
 	static const struct encoding adr = { 0x9f000000, 0x10000000 };
 	// Go loads its stack's limit into x16.
@@ -280,9 +280,9 @@ bool code_is_steppable(const struct object *object, uint64_t address)
 
 #endif
 
-void code_decoder_init(struct decoder_of_code *decoder, const struct object *object)
+void code_decoder_init(struct code_decoder *decoder, const struct object *object)
 {
-	*decoder = (struct decoder_of_code){ object, .since_table_load = UINT16_MAX };
+	*decoder = (struct code_decoder){ object, .since_table_load = UINT16_MAX };
 #ifdef __x86_64__
 	if (cs_open(CS_ARCH_X86, CS_MODE_64, &decoder->handle) == CS_ERR_OK &&
 	    cs_option(decoder->handle, CS_OPT_DETAIL, CS_OPT_ON) == CS_ERR_OK)
@@ -290,19 +290,19 @@ void code_decoder_init(struct decoder_of_code *decoder, const struct object *obj
 #endif
 }
 
-void code_decoder_destroy(struct decoder_of_code *decoder)
+void code_decoder_destroy(struct code_decoder *decoder)
 {
 	if (decoder->instruction)
 		cs_free(decoder->instruction, 1);
 	cs_close(&decoder->handle);
 }
 
-bool code_decode(struct decoder_of_code *decoder, uint64_t address, uint64_t end,
-		 struct step_of_code *ret)
+bool code_decode(struct code_decoder *decoder, uint64_t address, uint64_t end,
+		 struct code_instruction *ret)
 {
 	size_t size = MIN(end - address, INSTRUCTION_MAX);
 	const uint8_t *bytes = object_bytes(decoder->object, address, size);
-	*ret = (struct step_of_code){ .address = address, .next = address };
+	*ret = (struct code_instruction){ .address = address, .next = address };
 	if (!bytes || !size)
 		return false;
 	if (address != decoder->expected)

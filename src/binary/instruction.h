@@ -12,7 +12,7 @@ enum flow { FLOW_ON, FLOW_RETURN, FLOW_CALL, FLOW_JUMP, FLOW_BRANCH, FLOW_TABLE 
 
 enum { CONDITION_NONE = 16 };
 
-struct step_of_code {
+struct code_instruction {
 	uint64_t address;
 	uint64_t next;
 	enum flow flow;
@@ -25,7 +25,7 @@ struct step_of_code {
 	uint32_t condition; /* of a branch: x86's number for it, or arm64's whole instruction */
 };
 
-struct decoder_of_code {
+struct code_decoder {
 	const struct object *object;
 	csh handle;
 	cs_insn *instruction;
@@ -34,12 +34,12 @@ struct decoder_of_code {
 	unsigned table_base, table_offset, table_target; /* registers */
 };
 
-void code_decoder_init(struct decoder_of_code *decoder, const struct object *object);
-void code_decoder_destroy(struct decoder_of_code *decoder);
+void code_decoder_init(struct code_decoder *decoder, const struct object *object);
+void code_decoder_destroy(struct code_decoder *decoder);
 
 /* Instructions should be asked for in order. False if there is none that is known. */
-bool code_decode(struct decoder_of_code *decoder, uint64_t address, uint64_t end,
-		 struct step_of_code *ret);
+bool code_decode(struct code_decoder *decoder, uint64_t address, uint64_t end,
+		 struct code_instruction *ret);
 
 /* Whether the kernel can step over it. */
 bool code_is_steppable(const struct object *object, uint64_t address);

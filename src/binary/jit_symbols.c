@@ -13,9 +13,9 @@ void jit_symbols_read(int root_fd, uint32_t pid, const uid_t owners[2], struct s
 {
 	*ret = (struct symbol_table){ 0 };
 	// Anyone can write there, so no link is followed.
-	scoped_fd int folder_fd = open_in_root(root_fd, "/tmp");
+	scoped_fd int directory_fd = open_in_root(root_fd, "/tmp");
 	scoped_free char *name = xasprintf("perf-%u.map", pid);
-	scoped_fd int fd = openat(folder_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	scoped_fd int fd = openat(directory_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 	struct stat info;
 	if (fstat(fd, &info) < 0 || info.st_nlink != 1 ||
 	    (info.st_uid != 0 && info.st_uid != owners[0] && info.st_uid != owners[1]) ||

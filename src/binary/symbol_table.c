@@ -136,7 +136,7 @@ bool overloads_have(const struct map *overloads, const char *plain_name)
 	return map_get(overloads, text_hash(plain_name)) == &OVERLOADED;
 }
 
-struct wish {
+struct options {
 	struct word name;
 	const char *version; /* or NULL */
 	bool is_wild;
@@ -144,11 +144,11 @@ struct wish {
 };
 
 /* Spaces are optional in a name with parameters. */
-static bool name_fits(const struct wish *wish, const char *name)
+static bool name_fits(const struct options *options, const char *name)
 {
-	if (wish->is_wild)
-		return pattern_matches_word(wish->name, word_of_string(name));
-	for (const char *typed = wish->name.text, *end = typed + wish->name.length;;
+	if (options->is_wild)
+		return pattern_matches_word(options->name, word_of_string(name));
+	for (const char *typed = options->name.text, *end = typed + options->name.length;;
 	     typed++, name++) {
 		while (typed < end && *typed == ' ')
 			typed++;
@@ -158,44 +158,45 @@ static bool name_fits(const struct wish *wish, const char *name)
 	}
 }
 
-static bool symbol_fits(const struct wish *wish, const struct symbol *symbol)
+static bool symbol_fits(const struct options *options, const struct symbol *symbol)
 {
 	// A cold part is no function's beginning, and nor is the padding before a kernel's.
 	bool is_part = strstr(symbol->name, ".cold") || text_has_prefix(symbol->name, "__pfx_");
-	if (symbol->kind == SYMBOL_DATA || (is_part && (wish->is_wild || wish->demangles)) ||
-	    (wish->version ? !symbol->version || strcmp(wish->version, symbol->version) != 0 :
-			     symbol->is_old_version))
+	if (symbol->kind == SYMBOL_DATA || (is_part && (options->is_wild || options->demangles)) ||
+	    (options->version ? !symbol->version || strcmp(options->version, symbol->version) != 0 :
+				symbol->is_old_version))
 		return false;
-	if (name_fits(wish, symbol->name))
+	if (name_fits(options, symbol->name))
 		return true;
 	size_t length;
 	enum symbol_variant variant = read_suffixes(symbol->name, &length);
 	scoped_free char *source = variant ? xstrndup(symbol->name, length) : NULL;
-	if (source && !is_part && !(wish->is_wild && variant == VARIANT_PART) &&
-	    name_fits(wish, source))
+	if (source && !is_part && !(options->is_wild && variant == VARIANT_PART) &&
+	    name_fits(options, source))
 		return true;
 	scoped_free char *plain =
-		wish->demangles ? demangle(source ? source : symbol->name,
-					   memchr(wish->name.text, '(', wish->name.length)) :
-				  NULL;
-	return plain && name_fits(wish, plain);
+		options->demangles ?
+			demangle(source ? source : symbol->name,
+				 memchr(options->name.text, '(', options->name.length)) :
+			NULL;
+	return plain && name_fits(options, plain);
 }
 
-static void collect(const struct symbol_table *table, const struct wish *wish,
+static void collect(const struct symbol_table *table, const struct options *options,
 		    struct symbol_matches *matches)
 {
 	for (const struct symbol *symbol = table->items; symbol < table->items + table->count;
 	     symbol++)
 		if ((!matches->count ||
 		     matches->items[matches->count - 1]->address != symbol->address) &&
-		    symbol_fits(wish, symbol))
+		    symbol_fits(options, symbol))
 			*array_push(matches->items, matches->count) = symbol;
 }
 
 static struct error *refuse_unknown(const struct symbol_table *table, const char *typed,
-				    const struct wish *wish)
+				    const struct options *options)
 {
-	scoped_free char *name = xstrndup(wish->name.text, strcspn(wish->name.text, "(@"));
+	scoped_free char *name = xstrndup(options->name.text, strcspn(options->name.text, "(@"));
 	scoped_text struct text near = { 0 };
 	scoped_text struct text best = { 0 };
 	struct nearest nearest = { .typed = name };
@@ -219,15 +220,15 @@ static struct error *refuse_unknown(const struct symbol_table *table, const char
 			text_printf(&near, "%s'%s%s%s'", near.length ? ", " : "",
 				    whole ? whole : plain, symbol->version ? "@" : "",
 				    symbol->version ? symbol->version : "");
-		nearest_offer(&nearest, plain);
+		nearest_consider(&nearest, plain);
 		if (nearest.best == plain) {
 			best.length = 0;
 			text_puts(&best, plain);
 			nearest.best = text_string(&best);
 		}
 	}
-	struct error *err =
-		error_usage("no function %s '%s'", wish->is_wild ? "matches" : "is called", typed);
+	struct error *err = error_usage("no function %s '%s'",
+					options->is_wild ? "matches" : "is called", typed);
 	if (near.length)
 		return error_advise(err, "the nearest are %s", text_string(&near));
 	return nearest_advise(&nearest, err,
@@ -277,27 +278,27 @@ static struct error *check_overloads(const char *typed, const struct symbol_matc
 }
 
 /* Returns the wish by which the matches were found. */
-static struct wish search(const struct symbol_table *table, const char *typed, bool is_wild,
-			  struct symbol_matches *ret)
+static struct options search(const struct symbol_table *table, const char *typed, bool is_wild,
+			     struct symbol_matches *ret)
 {
 	*ret = (struct symbol_matches){ 0 };
 	const char *at = strchr(typed, '@');
-	struct wish wish = { { typed, at ? (size_t)(at - typed) : strlen(typed) },
-			     at ? at + strspn(at, "@") : NULL,
-			     is_wild,
-			     is_wild };
+	struct options options = { { typed, at ? (size_t)(at - typed) : strlen(typed) },
+				   at ? at + strspn(at, "@") : NULL,
+				   is_wild,
+				   is_wild };
 	// In a list of parameters, a star is a pointer's.
 	if (is_wild && strchr(typed, '(')) {
-		struct wish literal = { wish.name, wish.version, false, true };
+		struct options literal = { options.name, options.version, false, true };
 		collect(table, &literal, ret);
 		if (ret->count)
 			return literal;
 	}
-	collect(table, &wish, ret);
-	wish.demangles = true;
+	collect(table, &options, ret);
+	options.demangles = true;
 	if (!ret->count && !is_wild)
-		collect(table, &wish, ret);
-	return wish;
+		collect(table, &options, ret);
+	return options;
 }
 
 void symbol_table_collect(const struct symbol_table *table, const char *typed, bool is_wild,
@@ -309,10 +310,10 @@ void symbol_table_collect(const struct symbol_table *table, const char *typed, b
 struct error *symbol_table_match(const struct symbol_table *table, const char *typed, bool is_wild,
 				 struct symbol_matches *ret)
 {
-	struct wish wish = search(table, typed, is_wild, ret);
+	struct options options = search(table, typed, is_wild, ret);
 	if (!ret->count)
-		return refuse_unknown(table, typed, &wish);
-	return wish.is_wild ? NULL : check_overloads(typed, ret);
+		return refuse_unknown(table, typed, &options);
+	return options.is_wild ? NULL : check_overloads(typed, ret);
 }
 
 struct error *kallsyms_read(struct symbol_table *ret)

@@ -43,23 +43,24 @@ struct error *count_tables_admit(struct count_tables *tables, const struct kerne
 	for (unsigned i = 0; i < tables->counting->key_count; i++) {
 		const struct formula *formula = &tables->counting->formulas[i];
 		scoped(program_destroy) struct program program;
-		struct yield yield = formula_bind_kernel(formula, event, &program);
-		const struct reading *reading = yield.form == YIELD_RUN &&
-								yield.operand.bank == BANK_FIELDS ?
-							&event->readings[yield.operand.word / 2] :
-							NULL;
-		if (yield.is_name &&
-		    (yield.operand.refusal || (reading && (yield.type.shape != SHAPE_TEXT ||
-							   reading->holding == HOLD_STRINGS))))
+		struct expr_result result = formula_bind_kernel(formula, event, &program);
+		const struct field_fetch *field_fetch =
+			result.form == EXPR_GIVES_SEQUENCE && result.operand.bank == BANK_FIELDS ?
+				&event->field_fetches[result.operand.word / 2] :
+				NULL;
+		if (result.is_name && (result.operand.refusal ||
+				       (field_fetch && (result.type.shape != SHAPE_TEXT ||
+							field_fetch->storage == HOLD_STRINGS))))
 			return error_usage("the kernel cannot count %s by '%s'; a key is a number "
 					   "or a string",
 					   event->type.name, formula->text);
 		// The kernel hashes all of a key, so that a task's name should not take the room of
 		// a path.
-		bool is_name = reading ? reading->holding == HOLD_FIXED &&
-						 reading->size <= NAME_SIZE :
-					 yield.operand.word == EXTRA_CONTEXTS + CONTEXT_PROCNAME;
-		uint32_t room = yield.form != YIELD_RUN ?
+		bool is_name = field_fetch ?
+				       field_fetch->storage == HOLD_FIXED &&
+					       field_fetch->size <= NAME_SIZE :
+				       result.operand.word == EXTRA_CONTEXTS + CONTEXT_PROCNAME;
+		uint32_t room = result.form != EXPR_GIVES_SEQUENCE ?
 					8 :
 					(is_name ? NAME_SIZE : COUNT_TEXT_MAX) + TEXT_EXTRA;
 		tables->key_rooms[i] = MAX(tables->key_rooms[i], room);
@@ -112,13 +113,15 @@ static void emit_mark(struct assembly *code, uint32_t mark)
 static void emit_text_key(struct generator *gen, const struct kernel_event *event,
 			  const struct operand *operand, int at, unsigned nth)
 {
-	struct reading reading = operand->bank == BANK_FIELDS ?
-					 event->readings[operand->word / 2] :
-					 gen->environment->contexts[operand->word - EXTRA_CONTEXTS];
+	struct field_fetch field_fetch =
+		operand->bank == BANK_FIELDS ?
+			event->field_fetches[operand->word / 2] :
+			gen->environment->contexts[operand->word - EXTRA_CONTEXTS];
 	uint32_t room = gen->environment->counts->key_rooms[nth];
-	reading.size = reading.holding == HOLD_FIXED ? MIN(reading.size + TEXT_EXTRA, room) : room;
-	reading.holding = HOLD_BRIEF;
-	emit_kept_field(gen, &reading, at, 1U << nth);
+	field_fetch.size =
+		field_fetch.storage == HOLD_FIXED ? MIN(field_fetch.size + TEXT_EXTRA, room) : room;
+	field_fetch.storage = HOLD_BRIEF;
+	emit_kept_field(gen, &field_fetch, at, 1U << nth);
 	label after = asm_label(&gen->code);
 	asm_load(&gen->code, 4, R1, RECORD, offsetof(struct count_key_head, marks));
 	asm_op(&gen->code, BPF_AND, R1, 1U << nth);
@@ -129,21 +132,22 @@ static void emit_text_key(struct generator *gen, const struct kernel_event *even
 
 /* Stores a key's value, or sets its mark. For the others, the next word says whether there is one.
  */
-static struct yield emit_formula(struct generator *gen, const struct kernel_event *event,
-				 unsigned nth, int at)
+static struct expr_result emit_formula(struct generator *gen, const struct kernel_event *event,
+				       unsigned nth, int at)
 {
 	struct assembly *code = &gen->code;
 	const struct formula *formula = &gen->environment->counts->counting->formulas[nth];
 	bool is_key = nth < COUNT_KEYS_MAX;
 	scoped(program_destroy) struct program program = { 0 };
-	struct yield yield = formula->text ? formula_bind_kernel(formula, event, &program) :
-					     (struct yield){ .form = YIELD_NOTHING };
+	struct expr_result result = formula->text ?
+					    formula_bind_kernel(formula, event, &program) :
+					    (struct expr_result){ .form = EXPR_GIVES_NOTHING };
 	label unavailable = asm_label(code), after = asm_label(code);
-	if (yield.form == YIELD_RUN && is_key) {
-		emit_text_key(gen, event, &yield.operand, at, nth);
-		return yield;
+	if (result.form == EXPR_GIVES_SEQUENCE && is_key) {
+		emit_text_key(gen, event, &result.operand, at, nth);
+		return result;
 	}
-	if (yield.form == YIELD_NUMBER) {
+	if (result.form == EXPR_GIVES_NUMBER) {
 		emit_filter(gen, event, &program, unavailable);
 		frame_load(code, R0, FRAME_REGISTERS);
 		asm_store(code, 8, RECORD, at, R0);
@@ -155,7 +159,7 @@ static struct yield emit_formula(struct generator *gen, const struct kernel_even
 	if (is_key)
 		emit_mark(code, 1U << nth);
 	asm_place(code, after);
-	return yield;
+	return result;
 }
 
 static void emit_lookup(struct assembly *code, int map_fd, enum bpf_func_id helper)
@@ -295,8 +299,8 @@ void emit_count(struct generator *gen, const struct kernel_event *event, label u
 	int at = sizeof(struct count_key_head);
 	for (unsigned i = 0; i < tables->counting->key_count; at += (int)tables->key_rooms[i++])
 		emit_formula(gen, event, i, at);
-	struct yield sum = emit_formula(gen, event, FORMULA_SUM, sum_at),
-		     binned = emit_formula(gen, event, FORMULA_HIST, bin_at);
+	struct expr_result sum = emit_formula(gen, event, FORMULA_SUM, sum_at),
+			   binned = emit_formula(gen, event, FORMULA_HIST, bin_at);
 	if (unread) {
 		frame_load(code, R1, FRAME_UNREAD);
 		asm_if(code, R1, BPF_JNE, 0, unread);
@@ -305,7 +309,7 @@ void emit_count(struct generator *gen, const struct kernel_event *event, label u
 	label found = asm_label(code);
 	if (tables->rows_fd >= 0)
 		emit_find(gen, tables->rows_fd, found);
-	if (binned.form == YIELD_NUMBER) {
+	if (binned.form == EXPR_GIVES_NUMBER) {
 		emit_clear(code, sizeof(struct count_key_head), sum_at);
 		asm_store(code, 4, RECORD, offsetof(struct count_key_head, marks),
 			  (int32_t)COUNT_HAS_NO_KEYS);
@@ -313,8 +317,8 @@ void emit_count(struct generator *gen, const struct kernel_event *event, label u
 	emit_type_cell(gen);
 	asm_place(code, found);
 	emit_add_one(code, R0, offsetof(struct count_cell, count));
-	if (sum.form == YIELD_NUMBER)
+	if (sum.form == EXPR_GIVES_NUMBER)
 		emit_sum(code, sum_at, sum.type.is_signed);
-	if (binned.form == YIELD_NUMBER)
+	if (binned.form == EXPR_GIVES_NUMBER)
 		emit_bin(gen, bin_at, binned.type.is_signed);
 }

@@ -7,10 +7,10 @@
 #include "bpf/shared_memory.h"
 
 void kernel_event_add(struct kernel_event *event, const struct field *field,
-		      const struct reading *reading)
+		      const struct field_fetch *field_fetch)
 {
 	size_t count = event->type.field_count;
-	*array_push(event->readings, count) = *reading;
+	*array_push(event->field_fetches, count) = *field_fetch;
 	event_type_add(&event->type, field);
 }
 
@@ -18,16 +18,16 @@ void kernel_event_add_number(struct kernel_event *event, const char *name, struc
 			     struct fetch fetch)
 {
 	kernel_event_add(event, &(struct field){ .name = (char *)name, .type = type },
-			 &(struct reading){ .fetch = fetch });
+			 &(struct field_fetch){ .fetch = fetch });
 }
 
 void kernel_event_destroy(struct kernel_event *event)
 {
 	event_type_destroy(&event->type);
-	free(event->readings);
+	free(event->field_fetches);
 }
 
-uint32_t reading_mark(unsigned nth)
+uint32_t field_fetch_mark(unsigned nth)
 {
 	return UINT32_C(1) << MIN(nth, (unsigned)__builtin_popcount(MARKS_OF_FIELDS) - 1);
 }

@@ -46,7 +46,7 @@ struct fetch {
 	const struct fetch *fallback; /* for finish too; borrowed, or NULL */
 };
 
-enum holding {
+enum field_storage {
 	HOLD_NUMBER,
 	HOLD_START, /* the time of the entry, for a duration that ends at the record's; filters read
 		       FRAME_DURATION */
@@ -58,9 +58,9 @@ enum holding {
 			 bytes; an end in the kernel's memory means that the strings are there */
 };
 
-struct reading {
+struct field_fetch {
 	struct fetch fetch;
-	enum holding holding;
+	enum field_storage storage;
 	enum access access; /* to the bytes at the address */
 	uint32_t size;
 	bool may_fail;
@@ -73,8 +73,8 @@ struct reading {
 /* An event type, with a reading for each field. */
 struct kernel_event {
 	struct event_type type;
-	struct reading *readings;
-	struct stack_wish stacks;
+	struct field_fetch *field_fetches;
+	struct stack_options stacks;
 	bool awaits_exit;  /* an entry whose exit, of the next type, is recorded whenever it is */
 	size_t unrecorded; /* so many fields at the end are only for expressions */
 };
@@ -85,23 +85,23 @@ static inline size_t kernel_event_recorded(const struct kernel_event *event)
 }
 
 void kernel_event_add(struct kernel_event *event, const struct field *field,
-		      const struct reading *reading);
+		      const struct field_fetch *field_fetch);
 void kernel_event_add_number(struct kernel_event *event, const char *name, struct field_type type,
 			     struct fetch fetch);
 void kernel_event_destroy(struct kernel_event *event);
 
 /* The room that it takes among a record's words. */
-static inline size_t reading_room(const struct reading *reading)
+static inline size_t field_fetch_room(const struct field_fetch *field_fetch)
 {
-	return reading->holding == HOLD_FIXED || reading->holding == HOLD_BRIEF ?
-		       (reading->size + 7) & ~7U :
+	return field_fetch->storage == HOLD_FIXED || field_fetch->storage == HOLD_BRIEF ?
+		       (field_fetch->size + 7) & ~7U :
 		       8;
 }
 
-static inline bool reading_varies(const struct reading *reading)
+static inline bool field_fetch_varies(const struct field_fetch *field_fetch)
 {
-	return reading->holding > HOLD_FIXED;
+	return field_fetch->storage > HOLD_FIXED;
 }
 
 /* The mark of the nth field that may fail. Past the last mark, fields share it. */
-uint32_t reading_mark(unsigned nth);
+uint32_t field_fetch_mark(unsigned nth);

@@ -8,33 +8,34 @@
 #include "runtime/filter/extras.h"
 
 struct kernel_names {
-	struct typed_names typed;
+	struct typed_resolver typed;
 	const struct kernel_event *event;
 };
 
-static bool find_name(const struct names *names, enum expr_scope scope, struct word name,
+static bool find_name(const struct name_resolver *names, enum expr_scope scope, struct word name,
 		      struct operand *ret)
 {
 	const struct kernel_event *event = ((const struct kernel_names *)names)->event;
-	struct typed_names typed = typed_names(&event->type);
+	struct typed_resolver typed = typed_resolver(&event->type);
 	if (!typed.names.find(&typed.names, scope, name, ret))
 		return false;
 	if (ret->bank == BANK_FIELDS) {
-		const struct reading *reading = &event->readings[ret->word / 2];
-		ret->may_fail = reading->may_fail;
-		ret->is_of_entry = event->type.half == HALF_PAIR &&
+		const struct field_fetch *field_fetch = &event->field_fetches[ret->word / 2];
+		ret->may_fail = field_fetch->may_fail;
+		ret->is_of_entry = event->type.phase == PHASE_COMPLETE &&
 				   ret->word / 2 >= event_type_exit_fields(&event->type);
-		ret->may_be_truncated = reading->may_be_truncated;
-		ret->refusal = reading->render ? "the recorder works this field out, so only 'weft "
-						 "view' can filter on it" :
-						 NULL;
+		ret->may_be_truncated = field_fetch->may_be_truncated;
+		ret->refusal = field_fetch->render ?
+				       "the recorder works this field out, so only 'weft "
+				       "view' can filter on it" :
+				       NULL;
 	}
 	return true;
 }
 
 static struct kernel_names kernel_names(const struct kernel_event *event)
 {
-	struct kernel_names names = { typed_names(&event->type), event };
+	struct kernel_names names = { typed_resolver(&event->type), event };
 	names.typed.names.find = find_name;
 	return names;
 }
@@ -52,8 +53,8 @@ struct error *filter_bind(const struct rules *rules, const struct kernel_event *
 	return rules_bind(rules, &request, ret) ? NULL : refuse_length(event);
 }
 
-struct yield formula_bind_kernel(const struct formula *formula, const struct kernel_event *event,
-				 struct program *ret)
+struct expr_result formula_bind_kernel(const struct formula *formula,
+				       const struct kernel_event *event, struct program *ret)
 {
 	struct kernel_names names = kernel_names(event);
 	return formula_bind(formula, &names.typed.names, ret);
@@ -64,9 +65,10 @@ static bool needs_whole_pair(const struct formula *formula, const struct kernel_
 	struct expr expr = filter_expr(&formula->parsed);
 	for (const struct expr_node *node = expr.nodes; node < expr.nodes + expr.node_count; node++)
 		if (node->op == EXPR_NAME && node->detail != NAME_CONTEXT &&
-		    typed_find(&events[HALF_EXIT].type, node->detail, expr_word(&expr, *node)) <
+		    typed_find(&events[PHASE_EXIT].type, node->detail, expr_word(&expr, *node)) <
 			    0 &&
-		    typed_find(&events[HALF_PAIR].type, node->detail, expr_word(&expr, *node)) >= 0)
+		    typed_find(&events[PHASE_COMPLETE].type, node->detail,
+			       expr_word(&expr, *node)) >= 0)
 			return true;
 	return false;
 }
@@ -75,24 +77,24 @@ struct error *filter_bind_pair(const struct rules *rules, const struct kernel_ev
 			       struct pair_filters *ret)
 {
 	*ret = (struct pair_filters){ 0 };
-	struct bind_request request = { &events[HALF_ENTRY].type, &events[HALF_EXIT].type,
-					HALF_ENTRY, ENTRY_FILTERS, NULL };
-	struct error *err = filter_bind(rules, &events[HALF_ENTRY], request, &ret->entry);
-	request.half = HALF_EXIT;
+	struct bind_request request = { &events[PHASE_ENTRY].type, &events[PHASE_EXIT].type,
+					PHASE_ENTRY, ENTRY_FILTERS, NULL };
+	struct error *err = filter_bind(rules, &events[PHASE_ENTRY], request, &ret->entry);
+	request.phase = PHASE_EXIT;
 	if (!err)
-		err = filter_bind(rules, &events[HALF_ENTRY], request, &ret->follower);
+		err = filter_bind(rules, &events[PHASE_ENTRY], request, &ret->follower);
 	for (int i = 0; i < COUNT_FORMULAS && ret->follower.length; i++)
 		ret->counts_whole |= needs_whole_pair(&rules->counting.formulas[i], events);
 	if (err || program_accepts_all(&ret->follower))
 		return err;
 
-	struct kernel_names entry_names = kernel_names(&events[HALF_ENTRY]);
-	struct kernel_names pair_names = kernel_names(&events[HALF_PAIR]);
+	struct kernel_names entry_names = kernel_names(&events[PHASE_ENTRY]);
+	struct kernel_names pair_names = kernel_names(&events[PHASE_COMPLETE]);
 	request.filters = EXIT_FILTERS;
 	request.names = &pair_names.typed.names;
 	if (!rules_bind_split(rules, &request, &entry_names.typed.names, &ret->carrying,
 			      &ret->pair))
-		return refuse_length(&events[HALF_PAIR]);
+		return refuse_length(&events[PHASE_COMPLETE]);
 	return NULL;
 }
 
@@ -186,7 +188,8 @@ static int place_of(unsigned reg)
 	return FRAME_REGISTERS - 8 * (int)reg;
 }
 
-static const struct reading *reading_of(const struct compiler *compiler, struct field_type *type)
+static const struct field_fetch *field_fetch_of(const struct compiler *compiler,
+						struct field_type *type)
 {
 	unsigned word = compiler->at->word / BANKS;
 	if (compiler->at->word % BANKS == BANK_EXTRAS) {
@@ -194,7 +197,7 @@ static const struct reading *reading_of(const struct compiler *compiler, struct 
 		return &compiler->gen->environment->contexts[word - EXTRA_CONTEXTS];
 	}
 	*type = compiler->event->type.fields[word / 2].type;
-	return &compiler->event->readings[word / 2];
+	return &compiler->event->field_fetches[word / 2];
 }
 
 /* Places the label for a read that fails, off the path of one that does not. */
@@ -211,11 +214,11 @@ static void emit_failure(struct compiler *compiler, label failed)
 static void emit_number(struct compiler *compiler, label failed)
 {
 	struct field_type type;
-	const struct reading *reading = reading_of(compiler, &type);
-	if (reading->holding == HOLD_START)
+	const struct field_fetch *field_fetch = field_fetch_of(compiler, &type);
+	if (field_fetch->storage == HOLD_START)
 		frame_load(compiler->code, R0, FRAME_DURATION);
 	else
-		emit_fetch(compiler->gen, &reading->fetch, reading->may_fail ? failed : 0);
+		emit_fetch(compiler->gen, &field_fetch->fetch, field_fetch->may_fail ? failed : 0);
 	asm_extend(compiler->code, R0, type.size, type.is_signed);
 }
 
@@ -310,11 +313,11 @@ static void compile_element(struct compiler *compiler)
 {
 	struct assembly *code = compiler->code;
 	struct field_type type;
-	const struct reading *reading = reading_of(compiler, &type);
+	const struct field_fetch *field_fetch = field_fetch_of(compiler, &type);
 	label failed = asm_label(code);
-	emit_fetch(compiler->gen, &reading->fetch, failed);
-	if (reading->holding == HOLD_FIXED)
-		asm_move(code, R2, reading->size);
+	emit_fetch(compiler->gen, &field_fetch->fetch, failed);
+	if (field_fetch->storage == HOLD_FIXED)
+		asm_move(code, R2, field_fetch->size);
 	else
 		frame_load(code, R2, FRAME_LENGTH);
 	asm_op(code, BPF_DIV, R2, type.size);
@@ -323,22 +326,23 @@ static void compile_element(struct compiler *compiler)
 	asm_if(code, R1, BPF_JGT, UINT16_MAX, compiler->target);
 	asm_op(code, BPF_MUL, R1, type.size);
 	asm_op(code, BPF_ADD, R0, R1);
-	enum access access = reading->access == ACCESS_DIRECT ? ACCESS_KERNEL : reading->access;
+	enum access access = field_fetch->access == ACCESS_DIRECT ? ACCESS_KERNEL :
+								    field_fetch->access;
 	emit_hop(compiler->gen, (struct hop){ 0, type.size, access }, failed);
 	asm_extend(code, R0, type.size, type.is_signed);
 	frame_store(code, place_of(compiler->at->reg), R0);
 	emit_failure(compiler, failed);
 }
 
-static void emit_joined_strings(struct compiler *compiler, const struct reading *reading, int place,
-				label failed)
+static void emit_joined_strings(struct compiler *compiler, const struct field_fetch *field_fetch,
+				int place, label failed)
 {
 	struct assembly *code = compiler->code;
 	label is_empty = asm_label(code);
 	asm_move(code, R1, place);
-	emit_gather(compiler->gen, reading, ' ', failed);
+	emit_gather(compiler->gen, field_fetch, ' ', failed);
 	label is_whole = asm_label(code);
-	asm_if(code, R0, BPF_JLT, LENGTH_IS_CUT, is_whole);
+	asm_if(code, R0, BPF_JLT, LENGTH_IS_TRUNCATED, is_whole);
 	frame_store(code, FRAME_UNREAD, 1);
 	asm_place(code, is_whole);
 	asm_extend(code, R0, 2, false);
@@ -358,16 +362,17 @@ static void emit_scratch_text(struct assembly *code, int place, const char *text
 }
 
 /* As the trace would have it. If that is cut, the whole might have passed. */
-static void emit_text(struct compiler *compiler, const struct reading *reading, int place,
+static void emit_text(struct compiler *compiler, const struct field_fetch *field_fetch, int place,
 		      label failed)
 {
 	struct assembly *code = compiler->code;
 	label is_null = asm_label(code), fits = asm_label(code), after = asm_label(code);
 	asm_if(code, R0, BPF_JEQ, 0, is_null);
-	if (reading->holding == HOLD_RUN)
+	if (field_fetch->storage == HOLD_RUN)
 		frame_load(code, R2, FRAME_LENGTH);
 	else
-		asm_move(code, R2, reading->holding == HOLD_FIXED ? reading->size : STRING_ROOM);
+		asm_move(code, R2,
+			 field_fetch->storage == HOLD_FIXED ? field_fetch->size : STRING_ROOM);
 	asm_if(code, R2, BPF_JLT, STRING_ROOM, fits);
 	asm_move(code, R2, STRING_ROOM - 1);
 	asm_place(code, fits);
@@ -375,11 +380,11 @@ static void emit_text(struct compiler *compiler, const struct reading *reading, 
 	frame_load(code, R1, FRAME_SCRATCH);
 	asm_op(code, BPF_ADD, R1, place);
 	asm_move(code, R3, R0);
-	emit_read_string(code, reading->access);
-	if (reading->may_fail)
+	emit_read_string(code, field_fetch->access);
+	if (field_fetch->may_fail)
 		asm_if(code, R0, BPF_JSLT, 0, failed);
 	asm_if(code, R0, BPF_JNE, STRING_ROOM, after);
-	emit_scratch_text(code, place + STRING_MAX, CUT_TEXT);
+	emit_scratch_text(code, place + STRING_MAX, TRUNCATED_TEXT);
 	frame_store(code, FRAME_UNREAD, 1);
 	asm_goto(code, after);
 
@@ -391,15 +396,15 @@ static void emit_text(struct compiler *compiler, const struct reading *reading, 
 static void compile_text(struct compiler *compiler)
 {
 	struct field_type type;
-	const struct reading *reading = reading_of(compiler, &type);
+	const struct field_fetch *field_fetch = field_fetch_of(compiler, &type);
 	int place = compiler->at[1].opcode == DO_MATCH ? TEXT_SECOND : TEXT_FIRST;
 	label failed = asm_label(compiler->code);
 	emit_scratch(compiler->gen);
-	emit_fetch(compiler->gen, &reading->fetch, reading->may_fail ? failed : 0);
-	if (reading->holding == HOLD_STRINGS)
-		emit_joined_strings(compiler, reading, place, failed);
+	emit_fetch(compiler->gen, &field_fetch->fetch, field_fetch->may_fail ? failed : 0);
+	if (field_fetch->storage == HOLD_STRINGS)
+		emit_joined_strings(compiler, field_fetch, place, failed);
 	else
-		emit_text(compiler, reading, place, failed);
+		emit_text(compiler, field_fetch, place, failed);
 	emit_failure(compiler, failed);
 }
 

@@ -8,8 +8,8 @@
 struct error *filter_bind(const struct rules *rules, const struct kernel_event *event,
 			  struct bind_request request, struct program *ret);
 
-struct yield formula_bind_kernel(const struct formula *formula, const struct kernel_event *event,
-				 struct program *ret);
+struct expr_result formula_bind_kernel(const struct formula *formula,
+				       const struct kernel_event *event, struct program *ret);
 
 /* The rules' filters for a pair. */
 struct pair_filters {

@@ -3,15 +3,15 @@
 #include "base/memory.h"
 #include "bpf/string_loops.h"
 
-size_t environment_fields_at(const struct environment *environment)
+size_t environment_fields_at(const struct program_environment *environment)
 {
 	size_t size = sizeof(struct kernel_record) + environment->counter_count * sizeof(uint64_t);
 	for (uint64_t set = environment->carried; set;)
-		size += reading_room(&environment->contexts[contexts_take(&set)]);
+		size += field_fetch_room(&environment->contexts[contexts_take(&set)]);
 	return size;
 }
 
-void generator_init(struct generator *gen, const struct environment *environment)
+void generator_init(struct generator *gen, const struct program_environment *environment)
 {
 	*gen = (struct generator){ .environment = environment,
 				   .argument_size = 8,
@@ -247,19 +247,19 @@ void emit_touch(struct generator *gen, const struct kernel_event *event)
 	if (gen->environment->counter_count)
 		return;
 	gen->is_touching = true;
-	for (const struct reading *reading = event->readings;
-	     reading < event->readings + event->type.field_count; reading++) {
-		if (!reading->may_fail || reading->access != ACCESS_USER)
+	for (const struct field_fetch *field_fetch = event->field_fetches;
+	     field_fetch < event->field_fetches + event->type.field_count; field_fetch++) {
+		if (!field_fetch->may_fail || field_fetch->access != ACCESS_USER)
 			continue;
 		label next = asm_label(&gen->code);
 		gen->sleeps = true;
-		emit_fetch(gen, &reading->fetch, next);
-		if (reading->holding != HOLD_NUMBER) {
+		emit_fetch(gen, &field_fetch->fetch, next);
+		if (field_fetch->storage != HOLD_NUMBER) {
 			frame_store(&gen->code, FRAME_KEPT, R0);
 			emit_hop(gen, (struct hop){ 0, 1, ACCESS_USER }, next);
 			frame_load(&gen->code, R0, FRAME_KEPT);
 			emit_hop(gen,
-				 (struct hop){ reading->size ? reading->size - 1 : REACH, 1,
+				 (struct hop){ field_fetch->size ? field_fetch->size - 1 : REACH, 1,
 					       ACCESS_USER },
 				 next);
 		}

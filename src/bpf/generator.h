@@ -57,23 +57,24 @@ struct stack_access {
 };
 
 /* What a session gives each of its programs. */
-struct environment {
+struct program_environment {
 	struct kernel_memory *memory;
-	const struct members *members; /* for the sources' own fetches */
+	const struct kernel_offsets *members; /* for the sources' own fetches */
 	struct fetch writer;
-	uint64_t carried;			/* the contexts that records have words for */
-	struct reading contexts[CONTEXT_COUNT]; /* those, procname, and any that a filter names */
+	uint64_t carried; /* the contexts that records have words for */
+	struct field_fetch
+		contexts[CONTEXT_COUNT]; /* those, procname, and any that a filter names */
 	struct fetch counters[CONTEXT_COUNTERS_MAX]; /* records have a word for each, after those */
 	unsigned counter_count;
 	unsigned stacks; /* the halves that any event has */
 	struct stack_access stack_access;
 	const struct count_tables *counts; /* if events are counted, and not written */
 	bool overwrites;
-	bool is_prompt; /* the recorder is woken when it asks to be */
+	bool wake_per_event; /* the recorder is woken when it asks to be */
 };
 
 /* Where the fields begin in a record. */
-size_t environment_fields_at(const struct environment *environment);
+size_t environment_fields_at(const struct program_environment *environment);
 
 enum routine {
 	ROUTINE_COMPARE,
@@ -88,7 +89,7 @@ enum { ARGUMENTS_MAX = 12, UNKNOWN = -1 };
 
 struct generator {
 	struct assembly code;
-	const struct environment *environment;
+	const struct program_environment *environment;
 	label done;
 	label routines[ROUTINES];
 	struct error *error; /* the first */
@@ -109,7 +110,7 @@ struct generator {
 };
 
 /* BASE is the program's context, and the arguments are its words. */
-void generator_init(struct generator *gen, const struct environment *environment);
+void generator_init(struct generator *gen, const struct program_environment *environment);
 void generator_destroy(struct generator *gen);
 
 /* Ends the program, which returns result. */

@@ -53,8 +53,8 @@ enum { KERNEL_TYPE_NONE = 0 }; /* in a ring, the rest of the packet is unused */
 enum { TICKET_RING_SHIFT = 52 }; /* above the position */
 
 #define NULL_TEXT "(null)"
-#define CUT_TEXT "...(cut)"
-#define LENGTH_IS_CUT (UINT64_C(1) << 32)
+#define TRUNCATED_TEXT "...(cut)"
+#define LENGTH_IS_TRUNCATED (UINT64_C(1) << 32)
 
 enum { SCRATCH_SLOTS = 8, SCRATCH_SIZE = 48 << 10 };
 

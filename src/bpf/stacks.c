@@ -20,16 +20,16 @@ enum {
 /* A loop reads from SOURCE to the scratch at offset INTO. What it has got so far ends at GOT. */
 enum { GOT = LOOP_WORD(0), SOURCE = LOOP_WORD(1), INTO = LOOP_WORD(2), END = LOOP_WORD(3) };
 
-static size_t copy_size(struct stack_wish wish)
+static size_t copy_size(struct stack_options options)
 {
-	return wish.by_frame_pointers ? LINKED_COPY_SIZE : stack_copy_size(wish);
+	return options.by_frame_pointers ? LINKED_COPY_SIZE : stack_copy_size(options);
 }
 
-size_t stacks_room(struct stack_wish wish)
+size_t stacks_room(struct stack_options options)
 {
-	return !wish.halves ? 0 :
-			      sizeof(struct kernel_stacks) + LISTS_SIZE +
-				      (wish.halves & STACK_USER ? copy_size(wish) : 0) + 8;
+	return !options.kinds ? 0 :
+				sizeof(struct kernel_stacks) + LISTS_SIZE +
+					(options.kinds & STACK_USER ? copy_size(options) : 0) + 8;
 }
 
 /* Gives the place to read into in LOOP_OTHER, and the source in R3. */
@@ -181,7 +181,7 @@ static void emit_kernel_stack(struct generator *gen)
 	asm_if(code, R0, BPF_JLT,
 	       8 * MIN(gen->environment->stack_access.kernel_depth, STACK_DEPTH_MAX), after);
 	asm_place(code, failed);
-	emit_add_flag(code, STACKS_KERNEL_CUT);
+	emit_add_flag(code, STACKS_KERNEL_TRUNCATED);
 	asm_place(code, after);
 }
 
@@ -215,7 +215,7 @@ static void emit_copy(struct generator *gen, size_t size)
 	emit_part(gen, ROUTINE_COPY, size / CHUNK + 2, HEADER(copy_size));
 }
 
-static void emit_user_stack(struct generator *gen, struct stack_wish wish, size_t most)
+static void emit_user_stack(struct generator *gen, struct stack_options options, size_t most)
 {
 	/* Tasks that never run a user's code: the kernel's own threads, and io_uring's. */
 	enum { PF_IO_WORKER = 0x10, PF_KTHREAD = 0x200000 };
@@ -224,7 +224,7 @@ static void emit_user_stack(struct generator *gen, struct stack_wish wish, size_
 	label after = asm_label(code);
 	asm_load(code, 4, R0, TASK, access->task_flags);
 	asm_if(code, R0, BPF_JSET, PF_IO_WORKER | PF_KTHREAD, after);
-	emit_add_flag(code, STACKS_OF_USER | (wish.by_frame_pointers ? STACKS_LINKED : 0));
+	emit_add_flag(code, STACKS_OF_USER | (options.by_frame_pointers ? STACKS_LINKED : 0));
 	asm_load(code, 4, R0, TASK, access->task_tgid);
 	asm_store(code, 4, R1, HEADER(pid), R0);
 	asm_move(code, R1, TASK);
@@ -239,11 +239,11 @@ static void emit_user_stack(struct generator *gen, struct stack_wish wish, size_
 		emit_fetch(gen, &access->first_return, 0);
 		emit_part(gen, ROUTINE_REPLACED, REPLACED_MAX, HEADER(replaced_size));
 	}
-	if (wish.by_frame_pointers) {
+	if (options.by_frame_pointers) {
 		emit_saved_register(gen, R0, access->fp);
 		emit_part(gen, ROUTINE_LINKS, STACK_DEPTH_MAX, HEADER(links_size));
 	}
-	emit_copy(gen, MIN(copy_size(wish), most));
+	emit_copy(gen, MIN(copy_size(options), most));
 	asm_place(code, after);
 }
 
@@ -256,7 +256,7 @@ static void emit_record_end(struct generator *gen, size_t most)
 	asm_op(&gen->code, BPF_ADD, R1, R2);
 }
 
-void emit_stacks(struct generator *gen, struct stack_wish wish)
+void emit_stacks(struct generator *gen, struct stack_options options)
 {
 	struct assembly *code = &gen->code;
 	const struct kernel_memory *memory = gen->environment->memory;
@@ -273,11 +273,11 @@ void emit_stacks(struct generator *gen, struct stack_wish wish)
 		asm_store(code, 8, R1, at, 0);
 	asm_address(code, R2, R2, sizeof(struct kernel_stacks));
 	frame_store(code, FRAME_SIZE, R2);
-	if (wish.halves & STACK_KERNEL)
+	if (options.kinds & STACK_KERNEL)
 		emit_kernel_stack(gen);
 	// In a small ring, it leaves half a packet for the rest.
-	if (wish.halves & STACK_USER)
-		emit_user_stack(gen, wish, memory->packet_size / 2);
+	if (options.kinds & STACK_USER)
+		emit_user_stack(gen, options, memory->packet_size / 2);
 
 	asm_place(code, ended);
 	emit_record_end(gen, memory->record_max - 8);

@@ -9,7 +9,7 @@ enum { SAVED_REGISTERS = 21 };
 enum { SAVED_REGISTERS = 34 };
 #endif
 
-enum { STACKS_KERNEL_CUT = 1, STACKS_OF_USER = 2, STACKS_LINKED = 4 };
+enum { STACKS_KERNEL_TRUNCATED = 1, STACKS_OF_USER = 2, STACKS_LINKED = 4 };
 
 /*
  * It comes after a record's fields, and the record's last word is its offset, or 0 for none. The
@@ -27,10 +27,10 @@ struct kernel_stacks {
 };
 
 /* What they can add to a record. */
-size_t stacks_room(struct stack_wish wish);
+size_t stacks_room(struct stack_options options);
 
 /* RECORD is the staged one, and FRAME_SIZE its size in whole words, which this raises. */
-void emit_stacks(struct generator *gen, struct stack_wish wish);
+void emit_stacks(struct generator *gen, struct stack_options options);
 
 /* The steps of its loops. */
 void emit_copy_step(struct generator *gen);

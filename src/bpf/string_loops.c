@@ -79,7 +79,8 @@ void emit_compare_literal(struct generator *gen, struct word literal, bool is_pa
 	asm_place(code, after);
 }
 
-void emit_gather(struct generator *gen, const struct reading *reading, char separator, label failed)
+void emit_gather(struct generator *gen, const struct field_fetch *field_fetch, char separator,
+		 label failed)
 {
 	struct assembly *code = &gen->code;
 	label whole = asm_label(code);
@@ -90,7 +91,7 @@ void emit_gather(struct generator *gen, const struct reading *reading, char sepa
 	asm_store(code, 8, R2, GATHER_END, R3);
 	asm_store(code, 8, R2, GATHER_SIZE, 0);
 	asm_store(code, 8, R2, GATHER_IS_REST, 0);
-	asm_store(code, 8, R2, GATHER_STRIDE, reading->size | separator << 8);
+	asm_store(code, 8, R2, GATHER_STRIDE, field_fetch->size | separator << 8);
 	asm_store(code, 8, R2, RESULT, GATHERED);
 	emit_loop(gen, ROUTINE_GATHER, STEPS_MAX);
 
@@ -98,7 +99,7 @@ void emit_gather(struct generator *gen, const struct reading *reading, char sepa
 	asm_if(code, R2, BPF_JEQ, GATHER_FAILED, failed);
 	asm_load(code, 4, R0, R1, GATHER_SIZE);
 	asm_if(code, R2, BPF_JEQ, GATHERED, whole);
-	asm_op(code, BPF_OR, R0, LENGTH_IS_CUT);
+	asm_op(code, BPF_OR, R0, LENGTH_IS_TRUNCATED);
 	asm_place(code, whole);
 }
 

@@ -22,10 +22,10 @@ void emit_compare_literal(struct generator *gen, struct word literal, bool is_pa
 
 /*
  * Takes a HOLD_STRINGS that was just fetched, and in R1 an offset in the scratch. Copies the
- * strings there, each followed by the separator. Gives their size in R0, with LENGTH_IS_CUT if more
- * remain.
+ * strings there, each followed by the separator. Gives their size in R0, with LENGTH_IS_TRUNCATED
+ * if more remain.
  */
-void emit_gather(struct generator *gen, const struct reading *reading, char separator,
+void emit_gather(struct generator *gen, const struct field_fetch *field_fetch, char separator,
 		 label failed);
 
 /* A step has the scratch, one more register that calls keep, and these words of the scratch. */

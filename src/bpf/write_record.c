@@ -162,7 +162,7 @@ static void emit_finish(struct generator *gen, size_t fixed_size)
 	frame_load(&gen->code, R1, FRAME_TICKET);
 	emit_size(&gen->code, R2, fixed_size);
 	emit_commit(gen);
-	if (!gen->environment->is_prompt || gen->is_quiet)
+	if (!gen->environment->wake_per_event || gen->is_quiet)
 		return;
 	label after = asm_label(&gen->code);
 	asm_map_value(&gen->code, R1, gen->environment->memory->globals_fd,
@@ -174,11 +174,12 @@ static void emit_finish(struct generator *gen, size_t fixed_size)
 	asm_place(&gen->code, after);
 }
 
-static void emit_fixed(struct generator *gen, const struct reading *reading, int at, label failed)
+static void emit_fixed(struct generator *gen, const struct field_fetch *field_fetch, int at,
+		       label failed)
 {
 	struct assembly *code = &gen->code;
-	if (reading->access == ACCESS_DIRECT) {
-		for (int offset = 0; offset < (int)reading->size; offset += 8) {
+	if (field_fetch->access == ACCESS_DIRECT) {
+		for (int offset = 0; offset < (int)field_fetch->size; offset += 8) {
 			asm_load(code, 8, R1, R0, offset);
 			asm_store(code, 8, RECORD, at + offset, R1);
 		}
@@ -186,16 +187,17 @@ static void emit_fixed(struct generator *gen, const struct reading *reading, int
 	}
 	asm_move(code, R3, R0);
 	asm_address(code, R1, RECORD, at);
-	asm_move(code, R2, reading->size);
-	emit_read(gen, reading->access);
-	if (reading->may_fail)
+	asm_move(code, R2, field_fetch->size);
+	emit_read(gen, field_fetch->access);
+	if (field_fetch->may_fail)
 		asm_if(code, R0, BPF_JNE, 0, failed);
 }
 
-static void emit_brief(struct generator *gen, const struct reading *reading, int at, label failed)
+static void emit_brief(struct generator *gen, const struct field_fetch *field_fetch, int at,
+		       label failed)
 {
 	struct assembly *code = &gen->code;
-	int longest = (int)reading->size - 2 * 8;
+	int longest = (int)field_fetch->size - 2 * 8;
 	label has_text = asm_label(code), after = asm_label(code);
 	asm_if(code, R0, BPF_JNE, 0, has_text);
 	emit_short_text(code, RECORD, at, NULL_TEXT);
@@ -204,23 +206,23 @@ static void emit_brief(struct generator *gen, const struct reading *reading, int
 	asm_move(code, R3, R0);
 	asm_address(code, R1, RECORD, at);
 	asm_move(code, R2, longest + 2);
-	emit_read_string(code, reading->access);
+	emit_read_string(code, field_fetch->access);
 	asm_if(code, R0, BPF_JSLT, 0, failed);
 	asm_if(code, R0, BPF_JNE, longest + 2, after);
-	emit_short_text(code, RECORD, at + longest, CUT_TEXT);
+	emit_short_text(code, RECORD, at + longest, TRUNCATED_TEXT);
 	asm_place(code, after);
 }
 
 /* Copies from the address in R0 to the record's end, and gives the length in R0. */
-static void emit_append(struct generator *gen, const struct reading *reading, label failed,
+static void emit_append(struct generator *gen, const struct field_fetch *field_fetch, label failed,
 			label too_large)
 {
 	struct assembly *code = &gen->code;
 	asm_load(code, 8, R1, RECORD, STAGED_SIZE);
 	asm_if(code, R1, BPF_JGT, KERNEL_RECORD_MAX, too_large);
-	if (reading->holding == HOLD_STRINGS) {
+	if (field_fetch->storage == HOLD_STRINGS) {
 		asm_op(code, BPF_ADD, R1, STAGE);
-		emit_gather(gen, reading, '\0', failed);
+		emit_gather(gen, field_fetch, '\0', failed);
 		return;
 	}
 
@@ -228,17 +230,17 @@ static void emit_append(struct generator *gen, const struct reading *reading, la
 	asm_if(code, R0, BPF_JEQ, 0, after);
 	asm_op(code, BPF_ADD, R1, RECORD);
 	asm_move(code, R3, R0);
-	if (reading->holding == HOLD_STRING) {
+	if (field_fetch->storage == HOLD_STRING) {
 		asm_move(code, R2, STRING_ROOM);
-		emit_read_string(code, reading->access);
+		emit_read_string(code, field_fetch->access);
 		asm_if(code, R0, BPF_JSLE, 0, failed);
 	} else {
 		frame_load(code, R2, FRAME_LENGTH);
 		asm_if(code, R2, BPF_JLE, STRING_MAX, is_whole);
-		frame_store(code, FRAME_LENGTH, STRING_MAX | LENGTH_IS_CUT);
+		frame_store(code, FRAME_LENGTH, STRING_MAX | LENGTH_IS_TRUNCATED);
 		asm_move(code, R2, STRING_MAX);
 		asm_place(code, is_whole);
-		emit_read(gen, reading->access);
+		emit_read(gen, field_fetch->access);
 		asm_if(code, R0, BPF_JNE, 0, failed);
 		frame_load(code, R0, FRAME_LENGTH);
 	}
@@ -246,27 +248,27 @@ static void emit_append(struct generator *gen, const struct reading *reading, la
 }
 
 /* mark is 0 for a field that should not fail. If it does, it is zeros or has no bytes. */
-static void emit_field(struct generator *gen, const struct reading *reading, int at, uint32_t mark,
-		       label too_large)
+static void emit_field(struct generator *gen, const struct field_fetch *field_fetch, int at,
+		       uint32_t mark, label too_large)
 {
 	struct assembly *code = &gen->code;
-	if (reading->holding <= HOLD_START && !mark) {
-		emit_fetch(gen, &reading->fetch, 0);
+	if (field_fetch->storage <= HOLD_START && !mark) {
+		emit_fetch(gen, &field_fetch->fetch, 0);
 		asm_store(code, 8, RECORD, at, R0);
 		return;
 	}
 
 	label failed = asm_label(code), after = asm_label(code);
-	emit_fetch(gen, &reading->fetch, failed);
-	if (reading->holding == HOLD_FIXED)
-		emit_fixed(gen, reading, at, failed);
-	else if (reading->holding == HOLD_BRIEF)
-		emit_brief(gen, reading, at, failed);
-	else if (reading_varies(reading))
-		emit_append(gen, reading, failed, too_large);
-	if (reading->holding != HOLD_FIXED && reading->holding != HOLD_BRIEF)
+	emit_fetch(gen, &field_fetch->fetch, failed);
+	if (field_fetch->storage == HOLD_FIXED)
+		emit_fixed(gen, field_fetch, at, failed);
+	else if (field_fetch->storage == HOLD_BRIEF)
+		emit_brief(gen, field_fetch, at, failed);
+	else if (field_fetch_varies(field_fetch))
+		emit_append(gen, field_fetch, failed, too_large);
+	if (field_fetch->storage != HOLD_FIXED && field_fetch->storage != HOLD_BRIEF)
 		asm_store(code, 8, RECORD, at, R0);
-	if (reading_varies(reading)) {
+	if (field_fetch_varies(field_fetch)) {
 		asm_load(code, 4, R0, RECORD, at);
 		asm_load(code, 8, R1, RECORD, STAGED_SIZE);
 		asm_op(code, BPF_ADD, R1, R0);
@@ -286,25 +288,25 @@ static size_t fixed_size_of(const struct generator *gen, const struct kernel_eve
 {
 	size_t size = environment_fields_at(gen->environment);
 	for (size_t i = 0; i < kernel_event_recorded(event); i++)
-		size += reading_room(&event->readings[i]);
+		size += field_fetch_room(&event->field_fetches[i]);
 	return size;
 }
 
 void emit_contexts(struct generator *gen)
 {
-	const struct environment *environment = gen->environment;
+	const struct program_environment *environment = gen->environment;
 	emit_fetch(gen, &environment->writer, 0);
 	asm_store(&gen->code, 8, RECORD, offsetof(struct kernel_record, writer), R0);
 	emit_field(gen, &environment->contexts[CONTEXT_PROCNAME],
 		   offsetof(struct kernel_record, name), 0, 0);
 	int at = sizeof(struct kernel_record);
 	for (uint64_t set = environment->carried; set;) {
-		const struct reading *reading = &environment->contexts[contexts_take(&set)];
-		emit_field(gen, reading, at, 0, 0);
-		at += (int)reading_room(reading);
+		const struct field_fetch *field_fetch = &environment->contexts[contexts_take(&set)];
+		emit_field(gen, field_fetch, at, 0, 0);
+		at += (int)field_fetch_room(field_fetch);
 	}
 	for (unsigned i = 0; i < environment->counter_count; i++)
-		emit_field(gen, &(struct reading){ .fetch = environment->counters[i] },
+		emit_field(gen, &(struct field_fetch){ .fetch = environment->counters[i] },
 			   at + 8 * (int)i, 0, 0);
 }
 
@@ -319,16 +321,17 @@ static void emit_fields(struct generator *gen, const struct kernel_event *event,
 	int at = (int)environment_fields_at(gen->environment);
 	unsigned fallible = 0;
 	for (size_t i = 0; i < kernel_event_recorded(event); i++) {
-		const struct reading *reading = &event->readings[i];
-		emit_field(gen, reading, at, reading->may_fail ? reading_mark(fallible++) : 0,
-			   too_large);
-		at += (int)reading_room(reading);
+		const struct field_fetch *field_fetch = &event->field_fetches[i];
+		emit_field(gen, field_fetch, at,
+			   field_fetch->may_fail ? field_fetch_mark(fallible++) : 0, too_large);
+		at += (int)field_fetch_room(field_fetch);
 	}
 }
 
-void emit_kept_field(struct generator *gen, const struct reading *reading, int at, uint32_t mark)
+void emit_kept_field(struct generator *gen, const struct field_fetch *field_fetch, int at,
+		     uint32_t mark)
 {
-	emit_field(gen, reading, at, mark, 0);
+	emit_field(gen, field_fetch, at, mark, 0);
 }
 
 void emit_stage(struct generator *gen, const struct kernel_event *event, bool is_for_ring)
@@ -344,7 +347,7 @@ void emit_stage(struct generator *gen, const struct kernel_event *event, bool is
 	asm_op(code, BPF_ADD, R1, 7);
 	asm_op(code, BPF_AND, R1, -8);
 	const struct kernel_memory *memory = gen->environment->memory;
-	bool has_stacks = is_for_ring && event->stacks.halves;
+	bool has_stacks = is_for_ring && event->stacks.kinds;
 	if (has_stacks) {
 		asm_if(code, R1, BPF_JGT, KERNEL_RECORD_MAX, too_large);
 		frame_store(code, FRAME_SIZE, R1);
@@ -384,9 +387,9 @@ void emit_send(struct generator *gen, label lost)
 bool record_is_fixed(const struct generator *gen, const struct kernel_event *event)
 {
 	for (size_t i = 0; i < kernel_event_recorded(event); i++)
-		if (reading_varies(&event->readings[i]))
+		if (field_fetch_varies(&event->field_fetches[i]))
 			return false;
-	return !event->stacks.halves &&
+	return !event->stacks.kinds &&
 	       fixed_size_of(gen, event) <= gen->environment->memory->packet_size;
 }
 
@@ -409,7 +412,7 @@ void emit_record(struct generator *gen, const struct kernel_event *event)
 	asm_place(&gen->code, after);
 }
 
-void emit_amend(struct generator *gen, bool is_staged)
+void emit_late_fields(struct generator *gen, bool is_staged)
 {
 	struct assembly *code = &gen->code;
 	const struct kernel_memory *memory = gen->environment->memory;
@@ -435,9 +438,9 @@ void emit_amend(struct generator *gen, bool is_staged)
 	asm_call(code, BPF_FUNC_ringbuf_output);
 }
 
-void emit_advance_type(struct assembly *code, enum half half)
+void emit_advance_type(struct assembly *code, enum phase phase)
 {
 	frame_load(code, R1, FRAME_TYPE);
-	asm_op(code, BPF_ADD, R1, half - HALF_ENTRY);
+	asm_op(code, BPF_ADD, R1, phase - PHASE_ENTRY);
 	frame_store(code, FRAME_TYPE, R1);
 }

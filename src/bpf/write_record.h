@@ -17,11 +17,12 @@ void emit_send(struct generator *gen, label lost);
 
 /* Sends the staged record, which needs no contexts, or with none the news that there is none, for
  * the ticket in R0. */
-void emit_amend(struct generator *gen, bool is_staged);
+void emit_late_fields(struct generator *gen, bool is_staged);
 
 /* Stores one of a fixed size at RECORD, which may be anything that has its marks where a record
  * does. */
-void emit_kept_field(struct generator *gen, const struct reading *reading, int at, uint32_t mark);
+void emit_kept_field(struct generator *gen, const struct field_fetch *field_fetch, int at,
+		     uint32_t mark);
 
 /* From the type of a pair's entry, in the frame, to that of another half. */
-void emit_advance_type(struct assembly *code, enum half half);
+void emit_advance_type(struct assembly *code, enum phase phase);

@@ -5,14 +5,14 @@
 
 enum { EXIT_USAGE = 2, EXIT_WEFT_FAILED = 125 };
 
-struct subcommand {
+struct command_entry {
 	const char *name;
 	const char *summary;
 	int (*run)(char **args);
 };
 
 /* Ends with a NULL name. Those of background sessions are the verbs of invocation.h. */
-extern const struct subcommand commands[];
+extern const struct command_entry commands[];
 /* Those that lttng takes ahead of its command. */
 extern const struct option general_options[];
 

@@ -32,12 +32,12 @@ static bool note_result(struct checkup *checkup, const char *name, struct error 
 	return !err;
 }
 
-static void check_run_folder(struct checkup *checkup)
+static void check_run_directory(struct checkup *checkup)
 {
 	const char *path = rundir_path(getenv(RUNDIR_VARIABLE));
 	scoped_fd int run_fd = rundir_open(path, true);
-	scoped_fd int own_fd = run_fd < 0 ? run_fd :
-					    rundir_open_folder(run_fd, geteuid(), geteuid(), true);
+	scoped_fd int own_fd =
+		run_fd < 0 ? run_fd : rundir_open_directory(run_fd, geteuid(), geteuid(), true);
 	struct statvfs room;
 	if (own_fd < 0 || fstatvfs(own_fd, &room) < 0) {
 		note_result(checkup, "applications",
@@ -95,7 +95,7 @@ static void check_source(struct checkup *checkup, const char *name, const char *
 	rules_finish(&rules, selector);
 	scoped(kernel_catalog_destroy) struct kernel_catalog catalog;
 	struct error *err = kernel_catalog_init(
-		&catalog, &(struct catalog_request){ &rules, .depth = DEPTH_SITES });
+		&catalog, &(struct catalog_request){ &rules, .depth = DEPTH_ADDRESSES });
 	note_result(checkup, name, err ? err : try_attaching(&catalog, &rules), fine);
 }
 
@@ -129,9 +129,9 @@ static void check_kernel(struct checkup *checkup)
 		    can ? kernel_check_stacks(&(unsigned){ 0 }) :
 			  error_new("needs what is missing above"),
 		    "--stack");
-	struct perf_choice cycles = { .type = PERF_TYPE_HARDWARE,
-				      .config = { PERF_COUNT_HW_CPU_CYCLES } };
-	struct perf_event_attr attributes = perf_choice_attributes(&cycles);
+	struct perf_event_spec cycles = { .type = PERF_TYPE_HARDWARE,
+					  .config = { PERF_COUNT_HW_CPU_CYCLES } };
+	struct perf_event_attr attributes = perf_event_spec_attributes(&cycles);
 	attributes.exclude_kernel = 1;
 	scoped_fd int cycles_fd = perf_open(&attributes, 0, -1);
 	note_result(checkup, "hardware counters",
@@ -151,8 +151,8 @@ static void check_kernel(struct checkup *checkup)
 
 static void check_lttng(struct checkup *checkup)
 {
-	scoped_free char *folder = NULL;
-	struct error *err = compat_find_folder(&folder);
+	scoped_free char *directory = NULL;
+	struct error *err = preload_find_directory(&directory);
 	uint32_t pid;
 	size_t count = err ? 0 : processes_with_real_lttng(&pid);
 	if (count)
@@ -168,7 +168,7 @@ static void check_lttng(struct checkup *checkup)
 void checkup_run(struct checkup *ret)
 {
 	*ret = (struct checkup){ 0 };
-	check_run_folder(ret);
+	check_run_directory(ret);
 	check_speed(ret);
 	check_lttng(ret);
 	check_kernel(ret);

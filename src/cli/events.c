@@ -89,74 +89,76 @@ static void print_since(struct request *request, size_t first, uint32_t pid)
 	}
 }
 
-static int compare_points(const void *a, const void *b)
+static int compare_sites(const void *a, const void *b)
 {
-	const struct point *x = *(const struct point *const *)a,
-			   *y = *(const struct point *const *)b;
+	const struct event_site *x = *(const struct event_site *const *)a,
+				*y = *(const struct event_site *const *)b;
 	int order = strcmp(x->source->word ? x->source->word : "~",
 			   y->source->word ? y->source->word : "~");
 	if (!order && x->source == &probe_source)
 		order = (int)probe_of(y)->target - (int)probe_of(x)->target;
 	order = order ? order : strcmp(x->system ? x->system : "", y->system ? y->system : "");
-	order = order ? order : strcmp(point_type(x)->spellings, point_type(y)->spellings);
-	return order ? order : strcmp(point_type(y)->name, point_type(x)->name);
+	order = order ? order :
+			strcmp(event_site_type(x)->spellings, event_site_type(y)->spellings);
+	return order ? order : strcmp(event_site_type(y)->name, event_site_type(x)->name);
 }
 
-static void print_point(struct request *request, const struct point *point)
+static void print_site(struct request *request, const struct event_site *site)
 {
-	if (request->definitions && point->refusal) {
-		warn(error_new("cannot trace '%s': %s", point_type(point)->name, point->refusal));
+	if (request->definitions && site->refusal) {
+		warn(error_new("cannot trace '%s': %s", event_site_type(site)->name,
+			       site->refusal));
 	} else if (request->definitions) {
 		scoped_text struct text lines = { 0 };
-		probe_print_definitions(&lines, point);
+		probe_print_definitions(&lines, site);
 		for (struct word line = { 0 }; pattern_next(&lines, &line);
 		     text_putc(&request->text, '\n'))
 			escape_terminal(&request->text, line.text, line.length);
 	}
-	for (int half = HALF_WHOLE; half <= HALF_EXIT && !request->definitions; half++) {
-		struct event_type type = point->events[half].type;
-		type.field_count = kernel_event_recorded(&point->events[half]);
+	for (int phase = PHASE_INSTANT; phase <= PHASE_EXIT && !request->definitions; phase++) {
+		struct event_type type = site->events[phase].type;
+		type.field_count = kernel_event_recorded(&site->events[phase]);
 		if (type.name)
-			print(request, &(struct listed){ &type, .refusal = point->refusal });
+			print(request, &(struct listed){ &type, .refusal = site->refusal });
 	}
 }
 
 /* A marker or a function may be in many places. */
-static bool repeats(const struct point *point, const struct point *before)
+static bool repeats(const struct event_site *site, const struct event_site *before)
 {
-	return point->source == &probe_source && compare_points(&point, &before) == 0;
+	return site->source == &probe_source && compare_sites(&site, &before) == 0;
 }
 
 /* A file's own functions are many, so their code is not read. */
 static struct error *list_kernel(struct request *request, const struct rules *rules,
 				 bool is_whole_file)
 {
-	enum catalog_depth depth = request->definitions ? DEPTH_SITES :
+	enum catalog_depth depth = request->definitions ? DEPTH_ADDRESSES :
 				   request->fields || (request->json && !is_whole_file) ?
 							  DEPTH_FIELDS :
 							  DEPTH_NAMES;
 	scoped(kernel_catalog_destroy) struct kernel_catalog catalog;
 	struct error *err = kernel_catalog_init(
 		&catalog, &(struct catalog_request){ rules, depth, &request->pids, NULL });
-	scoped_free const struct point **points = NULL;
+	scoped_free const struct event_site **sites = NULL;
 	size_t count = 0;
-	for (size_t i = 0; !err && i < catalog.points.count; i++) {
-		const struct point *point = &catalog.points.items[i];
-		if (point->is_selected && request->definitions && point->source != &probe_source)
+	for (size_t i = 0; !err && i < catalog.sites.count; i++) {
+		const struct event_site *site = &catalog.sites.items[i];
+		if (site->is_selected && request->definitions && site->source != &probe_source)
 			err = error_usage("only probes have definitions, and '%s' is none",
-					  point_type(point)->name);
-		else if (point->is_selected && point->refusal && point->is_named &&
-			 point->source == &probe_source)
-			err = error_usage("cannot trace '%s': %s", point_type(point)->name,
-					  point->refusal);
-		else if (point->is_selected)
-			*array_push(points, count) = point;
+					  event_site_type(site)->name);
+		else if (site->is_selected && site->refusal && site->is_named &&
+			 site->source == &probe_source)
+			err = error_usage("cannot trace '%s': %s", event_site_type(site)->name,
+					  site->refusal);
+		else if (site->is_selected)
+			*array_push(sites, count) = site;
 	}
 	if (count)
-		qsort(points, count, sizeof(*points), compare_points);
+		qsort(sites, count, sizeof(*sites), compare_sites);
 	for (size_t i = 0; !err && i < count; i++)
-		if (!i || request->definitions || !repeats(points[i], points[i - 1]))
-			print_point(request, points[i]);
+		if (!i || request->definitions || !repeats(sites[i], sites[i - 1]))
+			print_site(request, sites[i]);
 	if (!err)
 		kernel_catalog_warn_of_gaps(&catalog, warn);
 	return err;
@@ -192,8 +194,8 @@ static struct error *list_process(struct request *request, uint32_t pid)
 
 static void list_everyone(struct request *request)
 {
-	scoped_dir DIR *listing = folder_open(AT_FDCWD, "/proc");
-	for (uint32_t pid; (pid = folder_next_id(listing));)
+	scoped_dir DIR *listing = dir_open(AT_FDCWD, "/proc");
+	for (uint32_t pid; (pid = dir_next_id(listing));)
 		error_destroy(list_process(request, pid));
 }
 

@@ -34,7 +34,7 @@ static struct error *find_exporter(const char *name, const struct exporter **ret
 	for (*ret = exporters; *ret < exporters + COUNT_OF(exporters); ++*ret) {
 		if (strcmp(name, (*ret)->name) == 0)
 			return NULL;
-		nearest_offer(&nearest, (*ret)->name);
+		nearest_consider(&nearest, (*ret)->name);
 	}
 	return nearest_advise(&nearest, error_usage("weft cannot export to '%s'", name),
 			      "'weft export --help' lists the formats");
@@ -72,7 +72,7 @@ static struct error *export(struct export_request *request, const struct exporte
 
 int export_run(char **args)
 {
-	struct export_request request = { .reading = READING_REQUEST_INIT };
+	struct export_request request = { .reading = READ_REQUEST_INIT };
 	const struct option_group groups[] = {
 		{ "Output", export_options, &request },
 		{ "Pairs", pair_options, &request.reading.chosen },

@@ -6,7 +6,7 @@
 #define OFF_CPU "off-cpu"
 
 struct export_request {
-	struct reading_request reading;
+	struct read_request reading;
 	const char *format;
 	const char *weight;
 	struct formulas weights;

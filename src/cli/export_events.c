@@ -14,7 +14,7 @@
 
 enum { ROWS_HELD = 16384 };
 
-static struct error *write_perfetto(const struct reading_request *reading, struct query *query,
+static struct error *write_perfetto(const struct read_request *reading, struct query *query,
 				    struct perfetto *perfetto)
 {
 	struct results results;
@@ -34,7 +34,7 @@ static struct error *write_perfetto(const struct reading_request *reading, struc
 
 struct error *export_perfetto(const struct export_request *request, struct query *query)
 {
-	const struct reading_request *reading = &request->reading;
+	const struct read_request *reading = &request->reading;
 	if (!reading->output && isatty(STDOUT_FILENO))
 		return error_usage("Perfetto's format is not text; give a file, as in -o "
 				   "trace.pftrace");
@@ -47,7 +47,7 @@ struct error *export_perfetto(const struct export_request *request, struct query
 	return err;
 }
 
-static struct csv csv_for(const struct reading_request *reading, const struct reader *reader)
+static struct csv csv_for(const struct read_request *reading, const struct reader *reader)
 {
 	return (struct csv){ .printer = { reader, .json = true,
 					  .stacks = { reader, .keeps_mangling =
@@ -56,38 +56,38 @@ static struct csv csv_for(const struct reading_request *reading, const struct re
 
 /* Opened each time, since there may be more tables than we have descriptors. It empties the text.
  */
-static struct error *append(const struct folder *folder, const char *name, const char *suffix,
+static struct error *append(const struct directory *directory, const char *name, const char *suffix,
 			    struct text *text)
 {
 	scoped_free char *file = xasprintf("%s%s", name, suffix);
-	scoped_fd int fd = file_open_private(folder->fd, file, O_APPEND | O_NOFOLLOW);
+	scoped_fd int fd = file_open_private(directory->fd, file, O_APPEND | O_NOFOLLOW);
 	int code = fd < 0 ? errno : file_write(fd, text->data, text->length, -1);
 	text->length = 0;
-	return code ? error_os(code, "cannot write '%s/%s'", folder->path, file) : NULL;
+	return code ? error_os(code, "cannot write '%s/%s'", directory->path, file) : NULL;
 }
 
-static struct error *write_tables(const struct reading_request *reading, struct query *query)
+static struct error *write_tables(const struct read_request *reading, struct query *query)
 {
-	scoped(folder_destroy) struct folder folder;
-	struct error *err = folder_create(&folder, reading->output);
+	scoped(directory_destroy) struct directory directory;
+	struct error *err = directory_create(&directory, reading->output);
 	scoped(csv_destroy) struct csv csv = csv_for(reading, reading->reader);
 	for (const struct event *event; !err && (event = query_next(query));) {
 		struct csv_table *table = csv_take(&csv, event);
 		if (table->rows.length >= ROWS_HELD)
-			err = append(&folder, table->name, ".csv", &table->rows);
+			err = append(&directory, table->name, ".csv", &table->rows);
 	}
 	for (size_t i = 0; i < csv.table_count && !err; i++)
-		err = append(&folder, csv.tables[i]->name, ".csv", &csv.tables[i]->rows);
+		err = append(&directory, csv.tables[i]->name, ".csv", &csv.tables[i]->rows);
 	scoped_text struct text script = { 0 };
 	csv_print_script(&script, &csv);
-	if (!err && !(err = append(&folder, IMPORT_SCRIPT, "", &script)))
+	if (!err && !(err = append(&directory, IMPORT_SCRIPT, "", &script)))
 		say("wrote %zu table%s in %s; " IMPORT_SCRIPT " there loads them into SQLite",
-		    csv.table_count, plural(csv.table_count), folder.path);
-	error_keep(&err, folder_hand_over(&folder));
+		    csv.table_count, plural(csv.table_count), directory.path);
+	error_keep(&err, directory_hand_over(&directory));
 	return err;
 }
 
-static struct error *check_one_table(const struct reading_request *reading)
+static struct error *check_one_table(const struct read_request *reading)
 {
 	struct reader *reader = reader_again(reading->reader);
 	struct query query;
@@ -108,7 +108,7 @@ static struct error *check_one_table(const struct reading_request *reading)
 	return err;
 }
 
-static struct error *write_table(const struct reading_request *reading, struct query *query)
+static struct error *write_table(const struct read_request *reading, struct query *query)
 {
 	struct results results;
 	struct error *err = check_one_table(reading);
@@ -131,7 +131,7 @@ static struct error *write_table(const struct reading_request *reading, struct q
 
 struct error *export_csv(const struct export_request *request, struct query *query)
 {
-	const struct reading_request *reading = &request->reading;
+	const struct read_request *reading = &request->reading;
 	const char *extension = reading->output ? strrchr(reading->output, '.') : ".csv";
 	struct error *err = strings_equal(extension, ".csv") ? write_table(reading, query) :
 							       write_tables(reading, query);

@@ -21,7 +21,7 @@ static void write_flamegraph(struct text *out, const struct profile *profile,
 static struct error *export_stacks(const struct export_request *request, struct query *query,
 				   bool draws)
 {
-	const struct reading_request *reading = &request->reading;
+	const struct read_request *reading = &request->reading;
 	size_t count;
 	const struct event_type *const *types = reader_types(reading->reader, &count);
 	struct weighing weighing = { request->weight && !request->weights.count,

@@ -7,7 +7,7 @@
 #include "cli/common/terminal.h"
 #include "cli/lttng/invocation.h"
 
-const struct subcommand commands[] = {
+const struct command_entry commands[] = {
 	{ "record", "Record events into a trace", record_run },
 	{ "watch", "Print events as they happen", watch_run },
 	{ "stat", "Count events, sum them, and draw histograms", stat_run },
@@ -30,10 +30,11 @@ static void print_help(FILE *out)
 		fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].summary);
 	fputs("\nBackground sessions, with the commands of lttng:", out);
 	int width = HELP_WIDTH;
-	for (const struct verb *verb = verbs; verb->is_listed; verb++) {
-		if (width + (int)strlen(verb->name) >= HELP_WIDTH)
+	for (const struct subcommand *subcommand = subcommands; subcommand->is_listed;
+	     subcommand++) {
+		if (width + (int)strlen(subcommand->name) >= HELP_WIDTH)
 			width = fprintf(out, "\n ");
-		width += fprintf(out, " %s", verb->name);
+		width += fprintf(out, " %s", subcommand->name);
 	}
 	fputs("\n\nA first trace:\n"
 	      "  weft record -o trace -- ./program\n"
@@ -55,8 +56,8 @@ static struct error *list_commands(void *unused UNUSED, const char *value UNUSED
 {
 	for (size_t i = 0; commands[i].name; i++)
 		puts(commands[i].name);
-	for (const struct verb *verb = verbs; verb->is_listed; verb++)
-		puts(verb->name);
+	for (const struct subcommand *subcommand = subcommands; subcommand->is_listed; subcommand++)
+		puts(subcommand->name);
 	exit(EXIT_SUCCESS);
 }
 
@@ -80,12 +81,13 @@ static int dispatch(char **words, bool is_quiet)
 	for (size_t i = 0; commands[i].name; i++) {
 		if (strcmp(*words, commands[i].name) == 0)
 			return commands[i].run(words + 1);
-		nearest_offer(&nearest, commands[i].name);
+		nearest_consider(&nearest, commands[i].name);
 	}
-	for (const struct verb *verb = verbs; verb->name && *verb->name != '-'; verb++) {
-		if (strcmp(*words, verb->name) == 0)
-			return verb_run(verb, words, is_quiet);
-		nearest_offer(&nearest, verb->name);
+	for (const struct subcommand *subcommand = subcommands;
+	     subcommand->name && *subcommand->name != '-'; subcommand++) {
+		if (strcmp(*words, subcommand->name) == 0)
+			return subcommand_run(subcommand, words, is_quiet);
+		nearest_consider(&nearest, subcommand->name);
 	}
 	return fail(nearest_advise(&nearest, error_usage("'%s' is not a command", *words),
 				   "'weft --help' lists them"));

@@ -46,13 +46,13 @@ static struct error *start_trigger(void *argument, const char *value)
 	struct request *request = argument;
 	*array_push(request->watching.triggers.items, request->watching.triggers.count) =
 		(struct trigger){ 0 };
-	return rules_select_trigger(&request->tracing.session.rules, value);
+	return rules_select_trigger(&request->tracing.recorder.rules, value);
 }
 
 /* The one that the latest rule is, or NULL. */
 static struct trigger *latest_trigger(struct request *request)
 {
-	const struct rules *rules = &request->tracing.session.rules;
+	const struct rules *rules = &request->tracing.recorder.rules;
 	const struct triggers *triggers = &request->watching.triggers;
 	return rules->count && rules->items[rules->count - 1].is_trigger ?
 		       &triggers->items[triggers->count - 1] :
@@ -72,10 +72,10 @@ static struct error *add_capture(void *request, const char *value)
 	return err && trigger ? error_context(err, "--capture") : err;
 }
 
-static struct error *add_deed(void *request, const char *value)
+static struct error *add_action(void *request, const char *value)
 {
 	struct trigger *trigger = latest_trigger(request);
-	return trigger ? trigger_add_deed(trigger, value) : refuse_stray("--do");
+	return trigger ? trigger_add_action(trigger, value) : refuse_stray("--do");
 }
 
 static struct error *set_delay(void *request, const char *value)
@@ -96,15 +96,15 @@ static const struct option recording_options[] = {
 	{ 'k', "kernel", NULL, "add scheduling, interrupts and system calls", option_flag,
 	  AT(kernel) },
 	{ 'o', "output", "DIR", "a new or empty folder (weft-YYYYmmdd-HHMMSS)", option_text,
-	  AT(tracing.session.output.path) },
+	  AT(tracing.recorder.output.path) },
 	{ 0, "snapshot", NULL, "keep the newest events in memory, until they are asked for",
 	  option_flag, AT(snapshot) },
 	{ 0, "max-size", "SIZE", "delete the oldest chunks or snapshots beyond this", set_max_size,
-	  AT(tracing.session.output.max_size) },
+	  AT(tracing.recorder.output.max_size) },
 	{ 0, "clock", "monotonic|fast", "fast is cheaper, but orders threads less exactly",
-	  set_clock, AT(tracing.session.fast_clock) },
+	  set_clock, AT(tracing.recorder.fast_clock) },
 	{ 0, "block", "[=TIMEOUT]", "make COMMAND wait for room instead of losing events",
-	  set_block, AT(tracing.session.block_ns) },
+	  set_block, AT(tracing.recorder.block_ns) },
 	{ 0 },
 };
 
@@ -112,7 +112,8 @@ static const struct option trigger_options[] = {
 	{ 0, "on", "SELECTOR", "start a trigger, which takes -f and the like as a rule does",
 	  start_trigger, 0 },
 	{ 0, "capture", "EXPR", "notify of this, and not of every field", add_capture, 0 },
-	{ 0, "do", "ACTION", "notify, snapshot, start, stop, rotate or exec:PROGRAM", add_deed, 0 },
+	{ 0, "do", "ACTION", "notify, snapshot, start, stop, rotate or exec:PROGRAM", add_action,
+	  0 },
 	{ 0, "after", "TIME", "go on recording for this long first", set_delay, 0 },
 	{ 0, "rate-policy", "POLICY", "every:N, once-after:N or at-most-every:DURATION", set_policy,
 	  0 },
@@ -123,26 +124,26 @@ static const struct option trigger_options[] = {
 
 static struct error *choose_form(struct request *request)
 {
-	struct session_options *options = &request->tracing.session;
+	struct recorder_options *options = &request->tracing.recorder;
 	const struct triggers *triggers = &request->watching.triggers;
-	if (!request->snapshot && triggers_do(triggers, DEED_SNAPSHOT))
+	if (!request->snapshot && triggers_do(triggers, ACTION_SNAPSHOT))
 		return error_usage("the action snapshot needs --snapshot");
-	if (request->snapshot && triggers_do(triggers, DEED_ROTATE))
+	if (request->snapshot && triggers_do(triggers, ACTION_ROTATE))
 		return error_usage("with --snapshot there is nothing to rotate; use the action "
 				   "snapshot");
 	if (request->snapshot && options->block_ns)
 		return error_usage("with --snapshot no buffer is ever full, so leave out --block");
 	options->output.form = request->snapshot ? OUTPUT_SNAPSHOTS :
-			       options->output.max_size || triggers_do(triggers, DEED_ROTATE) ?
+			       options->output.max_size || triggers_do(triggers, ACTION_ROTATE) ?
 						   OUTPUT_CHUNKS :
 						   OUTPUT_WHOLE;
-	options->starts_paused = triggers_do(triggers, DEED_START);
+	options->starts_paused = triggers_do(triggers, ACTION_START);
 	return NULL;
 }
 
 static struct error *parse(struct request *request, char **args)
 {
-	struct rules *rules = &request->tracing.session.rules;
+	struct rules *rules = &request->tracing.recorder.rules;
 	const struct option_group groups[] = {
 		{ RULES_TITLE, rule_options, rules },
 		{ PROBES_TITLE, probe_options, rules },
@@ -163,24 +164,24 @@ static struct error *parse(struct request *request, char **args)
 		true,
 	};
 	struct error *err = options_parse(&usage, args);
-	rules_take_triggers(rules, &request->watching.tracing.session.rules);
+	rules_take_triggers(rules, &request->watching.tracing.recorder.rules);
 	rules_finish(rules, "*");
 	if (request->kernel)
 		rules_add_preset(rules, KERNEL_ESSENTIALS);
 	// Triggers have work to do even if nothing is recorded.
-	if (!err && !request->watching.tracing.session.rules.count)
+	if (!err && !request->watching.tracing.recorder.rules.count)
 		err = exclusions_check_all(rules);
 	if (!err && !(err = tracing_choose_scope(&request->tracing, args)))
 		err = choose_form(request);
-	request->watching.tracing.session.scope = request->tracing.session.scope;
-	request->watching.tracing.session.buffer_size =
-		MAX(NOTIFICATION_RING_SIZE, request->tracing.session.buffer_size);
+	request->watching.tracing.recorder.scope = request->tracing.recorder.scope;
+	request->watching.tracing.recorder.buffer_size =
+		MAX(NOTIFICATION_RING_SIZE, request->tracing.recorder.buffer_size);
 	return err;
 }
 
 static void show_progress(const struct foreground *run)
 {
-	struct totals totals = output_totals(session_output(run->sessions[0]));
+	struct totals totals = output_totals(recorder_output(run->recorders[0]));
 	const char *waiting = run->options[0]->scope.command && !run->command.pid ?
 				      "; waiting for descendants (Ctrl-C stops)" :
 				      "";
@@ -198,15 +199,15 @@ static void follow(struct request *request, struct foreground *run)
 	struct watching *watching = &request->watching;
 	uint64_t next_progress = clock_ns(CLOCK_MONOTONIC) + PROGRESS_PERIOD;
 	for (uint64_t next = 0; foreground_step(run, next);) {
-		next = watching->reactor ?
-			       watching_work(watching, run->sessions[1], run->sessions[0]) :
+		next = watching->dispatcher ?
+			       watching_work(watching, run->recorders[1], run->recorders[0]) :
 			       UINT64_MAX;
 		// A command is never ended for that.
-		if (watching->reactor && reactor_totals(watching->reactor).is_stopped &&
-		    !request->tracing.session.scope.command && next == UINT64_MAX)
+		if (watching->dispatcher && dispatcher_totals(watching->dispatcher).is_stopped &&
+		    !request->tracing.recorder.scope.command && next == UINT64_MAX)
 			break;
 		scoped_free char *path = request->snapshot && run->wants_snapshot ?
-						 session_cut(run->sessions[0]) :
+						 recorder_rotate_or_snapshot(run->recorders[0]) :
 						 NULL;
 		run->wants_snapshot = false;
 		if (path)
@@ -222,25 +223,25 @@ static void follow(struct request *request, struct foreground *run)
 /* A status of -1 is a failure that has been told of. */
 static struct error *record(struct request *request, struct foreground *run, int *status)
 {
-	const struct session_options *options = &request->tracing.session;
+	const struct recorder_options *options = &request->tracing.recorder;
 	struct error *err = foreground_begin(run);
 	if (err)
 		return err;
-	const char *path = output_path(session_output(run->sessions[0]));
+	const char *path = output_path(recorder_output(run->recorders[0]));
 	if (!options->scope.command)
 		say("recording to %s%s; press Ctrl-C to stop", path,
 		    request->snapshot ? " at SIGUSR2 and at the end" : "");
 	follow(request, run);
 
 	struct outcome outcome, notified = { 0 };
-	session_stop(run->sessions[0]);
-	if (run->sessions[1]) {
-		session_stop(run->sessions[1]);
+	recorder_stop(run->recorders[0]);
+	if (run->recorders[1]) {
+		recorder_stop(run->recorders[1]);
 		err = watching_finish(&request->watching, run, 1, &notified);
 	}
-	error_keep(&err, foreground_finish_session(run, 0, &outcome));
+	error_keep(&err, foreground_finish_recorder(run, 0, &outcome));
 	*status = foreground_dismiss(run);
-	summary_print(options, &outcome, session_output(run->sessions[0]));
+	summary_print(options, &outcome, recorder_output(run->recorders[0]));
 	tracing_tell_of_detaching(run);
 	outcome.has_gaps |= notified.totals.all_lost || notified.has_gaps;
 	if (!err)
@@ -252,17 +253,17 @@ static struct error *record(struct request *request, struct foreground *run, int
 int record_run(char **args)
 {
 	struct request request = { TRACING_INIT, .watching.tracing = TRACING_INIT };
-	struct foreground run = { { &request.tracing.session }, warn, .signal_fd = -1 };
+	struct foreground run = { { &request.tracing.recorder }, warn, .signal_fd = -1 };
 	bool has_command = names_command(args);
 	int status = 0;
 	struct error *err = parse(&request, args);
 	if (!err && request.watching.triggers.count) {
-		run.options[1] = &request.watching.tracing.session;
+		run.options[1] = &request.watching.tracing.recorder;
 		err = watching_prepare(&request.watching, true);
 	}
 	if (!err && !(err = tracing_prepare(&request.tracing, NULL)))
 		err = record(&request, &run, &status);
-	has_command |= request.tracing.session.scope.command != NULL;
+	has_command |= request.tracing.recorder.scope.command != NULL;
 	status = err	     ? tracing_fail(err, has_command, &run) :
 		 status >= 0 ? status :
 		 has_command ? EXIT_WEFT_FAILED :
@@ -270,6 +271,6 @@ int record_run(char **args)
 	foreground_destroy(&run);
 	watching_destroy(&request.watching);
 	tracing_destroy(&request.tracing);
-	scope_options_destroy(&request.tracing.session.scope);
+	scope_options_destroy(&request.tracing.recorder.scope);
 	return status;
 }

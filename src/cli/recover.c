@@ -26,10 +26,11 @@ static const struct option recover_options[] = {
 };
 
 /* How many wills, from this one on, are one recorder's. */
-static size_t count_together(const struct wills *wills, size_t first)
+static size_t count_together(const struct manifests *manifests, size_t first)
 {
 	size_t end = first;
-	while (end < wills->count && wills_share_recorder(&wills->items[first], &wills->items[end]))
+	while (end < manifests->count &&
+	       manifests_share_recorder(&manifests->items[first], &manifests->items[end]))
 		end++;
 	return end - first;
 }
@@ -59,37 +60,38 @@ static struct time_text format_utc_time(int64_t time)
 }
 
 /* Returns when a killed recorder was last known to be alive, in nanoseconds since 1970. */
-static int64_t last_alive(const struct will *will)
+static int64_t last_alive(const struct manifest *manifest)
 {
-	return (int64_t)will->progress.alive_at + will->epoch_offset;
+	return (int64_t)manifest->progress.alive_at + manifest->epoch_offset;
 }
 
-static struct error *list(const struct wills *wills, bool json)
+static struct error *list(const struct manifests *manifests, bool json)
 {
 	struct results results;
 	error_destroy(results_open(&results, NULL));
 	const struct facts facts = { &results.text, json };
-	for (size_t i = 0; i < wills->count; i += count_together(wills, i)) {
-		const struct will *will = &wills->items[i];
+	for (size_t i = 0; i < manifests->count; i += count_together(manifests, i)) {
+		const struct manifest *manifest = &manifests->items[i];
 		text_puts(facts.out, json ? "{\"name\": " : "");
-		facts_quote(&facts, will->name);
-		facts_number(&facts, "pid", will->pid);
-		facts_text(&facts, "began", format_utc_time((int64_t)will->recorder).text);
-		facts_text(&facts, "killed", format_utc_time(last_alive(will)).text);
-		facts_text(&facts, "trace", *will->path ? will->path : NULL);
+		facts_quote(&facts, manifest->name);
+		facts_number(&facts, "pid", manifest->pid);
+		facts_text(&facts, "began", format_utc_time((int64_t)manifest->began_at).text);
+		facts_text(&facts, "killed", format_utc_time(last_alive(manifest)).text);
+		facts_text(&facts, "trace", *manifest->path ? manifest->path : NULL);
 		text_puts(facts.out, json ? "}\n" : "\n");
 	}
-	if (!wills->count)
+	if (!manifests->count)
 		say("no killed recorder has left buffers");
 	return results_close(&results);
 }
 
-static struct error *choose(const struct wills *wills, const char *name, size_t *ret)
+static struct error *choose(const struct manifests *manifests, const char *name, size_t *ret)
 {
 	size_t found = 0;
-	for (size_t i = 0; i < wills->count; i += count_together(wills, i)) {
-		scoped_free char *pid = xasprintf("%u", wills->items[i].pid);
-		if (!name || strcmp(name, wills->items[i].name) == 0 || strcmp(name, pid) == 0) {
+	for (size_t i = 0; i < manifests->count; i += count_together(manifests, i)) {
+		scoped_free char *pid = xasprintf("%u", manifests->items[i].pid);
+		if (!name || strcmp(name, manifests->items[i].name) == 0 ||
+		    strcmp(name, pid) == 0) {
 			*ret = i;
 			found++;
 		}
@@ -105,33 +107,33 @@ static struct error *choose(const struct wills *wills, const char *name, size_t 
 		       error_new("no killed recorder has left buffers in this run folder");
 }
 
-static struct error *run(const struct recover_request *request, const struct wills *wills,
+static struct error *run(const struct recover_request *request, const struct manifests *manifests,
 			 const char *name)
 {
 	size_t first = 0;
 	struct recovered recovered = { 0 };
-	struct error *err = choose(wills, name, &first);
+	struct error *err = choose(manifests, name, &first);
 	if (err)
 		return err;
-	const struct will *will = &wills->items[first];
-	size_t count = count_together(wills, first);
-	err = request->discards ? recovery_discard(will, count) :
-				  recover(will, count, request->output, warn, &recovered);
+	const struct manifest *manifest = &manifests->items[first];
+	size_t count = count_together(manifests, first);
+	err = request->discards ? recovery_discard(manifest, count) :
+				  recover(manifest, count, request->output, warn, &recovered);
 	const struct totals *totals = &recovered.totals;
 	if (recovered.path) {
 		say("recorded %s event%s (%s) in %s; %s lost", count_format(totals->events).text,
 		    plural(totals->events), size_format(totals->bytes).text, recovered.path,
 		    totals->all_lost ? count_format(totals->all_lost).text : "none");
-		summary_print_losses(&(struct session_options){ 0 }, totals, NULL);
+		summary_print_losses(&(struct recorder_options){ 0 }, totals, NULL);
 		say("the recording ended at %s; later events were neither recorded nor counted",
 		    format_local_time(recovered.ended).text);
 		say("its recorder was last at work at %s",
-		    format_local_time(last_alive(will)).text);
+		    format_local_time(last_alive(manifest)).text);
 	}
 	if (recovered.goes_on)
-		say("the recovered events go on from those in %s", will->path);
-	if (!err && place_state_of(will->name) == PLACE_DEAD)
-		err = dead_session_remove(will->name);
+		say("the recovered events go on from those in %s", manifest->path);
+	if (!err && endpoint_state_of(manifest->name) == ENDPOINT_DEAD)
+		err = dead_session_remove(manifest->name);
 	free(recovered.path);
 	return err;
 }
@@ -151,8 +153,8 @@ int recover_run(char **args)
 		groups,
 		false,
 	};
-	scoped(wills_destroy) struct wills wills;
-	wills_read(&wills);
+	scoped(manifests_destroy) struct manifests manifests;
+	manifests_read(&manifests);
 	struct error *err = options_parse(&usage, args);
 	if (!err && *args && args[1])
 		err = error_usage("give one NAME");
@@ -162,6 +164,6 @@ int recover_run(char **args)
 	if (!err && lists && *args)
 		err = error_usage("--list shows all the recorders, and takes no NAME");
 	if (!err)
-		err = lists ? list(&wills, request.json) : run(&request, &wills, *args);
+		err = lists ? list(&manifests, request.json) : run(&request, &manifests, *args);
 	return err ? fail(err) : EXIT_SUCCESS;
 }

@@ -8,7 +8,7 @@
 enum { TOP_DEFAULT = 20, SLOWEST_DEFAULT = 5, SLOWEST_MAX = 1000 };
 
 struct request {
-	struct reading_request reading;
+	struct read_request reading;
 	struct report_options options;
 	const char *page;
 	bool json;
@@ -61,7 +61,7 @@ static struct error *print(const struct request *request, struct report *report)
 
 static struct error *run(const struct request *request)
 {
-	const struct reading_request *reading = &request->reading;
+	const struct read_request *reading = &request->reading;
 	scoped(query_destroy) struct query query;
 	query_init(&query, &reading->query, reading->reader);
 	scoped(report_destroy) struct report report;
@@ -78,7 +78,7 @@ static struct error *run(const struct request *request)
 
 int report_run(char **args)
 {
-	struct request request = { .reading = READING_REQUEST_INIT,
+	struct request request = { .reading = READ_REQUEST_INIT,
 				   .options = { .top = TOP_DEFAULT, .slowest = SLOWEST_DEFAULT } };
 	const struct option_group groups[] = {
 		{ "Output", report_options, &request },

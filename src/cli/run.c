@@ -8,7 +8,7 @@
 
 static const struct option run_options[] = {
 	{ 0, "preload", "LIST", PRELOAD_HELP, option_preloads,
-	  offsetof(struct compat_choice, preloads) },
+	  offsetof(struct preload_options, preloads) },
 	{ 0 },
 };
 
@@ -19,7 +19,7 @@ static void set_variable(void *unused UNUSED, const char *name, const char *valu
 
 int run_run(char **args)
 {
-	struct compat_choice choice = { 0 };
+	struct preload_options choice = { 0 };
 	const struct option_group groups[] = { { "Options", run_options, &choice }, { 0 } };
 	const struct usage usage = {
 		"run",
@@ -33,7 +33,7 @@ int run_run(char **args)
 	struct error *err = options_parse(&usage, args);
 	if (!err && !*args)
 		return fail(error_usage("name the COMMAND to run"));
-	if (err || (err = compat_set_variables(&choice, set_variable, NULL)))
+	if (err || (err = preload_set_variables(&choice, set_variable, NULL)))
 		return tracing_fail(err, true, NULL);
 	execvp(*args, args);
 	int code = errno;

@@ -94,14 +94,14 @@ static struct error *add_counters(void *counters, const char *value)
 }
 
 #define AT(member) offsetof(struct request, member)
-#define AT_COUNTING AT(tracing.session.rules.counting)
+#define AT_COUNTING AT(tracing.recorder.rules.counting)
 
 static const struct option stat_options[] = {
 	{ 0, "by", "EXPR", "a row for each value of this", add_key, AT_COUNTING },
 	{ 0, "sum", "EXPR", "add this up", set_sum, AT_COUNTING },
 	{ 0, "hist", "EXPR", "a histogram of this, such as duration", set_hist, AT_COUNTING },
 	{ 0, "max-keys", "N", "past so many rows, the rest go to (other) (10000)", set_max_keys,
-	  AT(tracing.session.rules.counting.max_rows) },
+	  AT(tracing.recorder.rules.counting.max_rows) },
 	{ 0, "counter", "EVENT[,EVENT]", "also count perf events, such as page-faults",
 	  add_counters, AT(counters) },
 	{ 0, "per-cpu", NULL, "a row for each CPU", option_flag, AT(groupings[GROUP_CPU]) },
@@ -119,7 +119,7 @@ static const struct option stat_options[] = {
 
 static struct error *parse(struct request *request, char **args)
 {
-	struct session_options *options = &request->tracing.session;
+	struct recorder_options *options = &request->tracing.recorder;
 	const struct option_group groups[] = {
 		{ RULES_TITLE, rule_options, &options->rules },
 		{ PROBES_TITLE, probe_options, &options->rules },
@@ -156,8 +156,8 @@ static struct error *parse(struct request *request, char **args)
 
 static void read_counts(struct request *request, struct foreground *run, struct counts *ret)
 {
-	counts_init(ret, &request->tracing.session.rules.counting, request->grouping);
-	session_read_counts(run->sessions[0], &ret->visitor);
+	counts_init(ret, &request->tracing.recorder.rules.counting, request->grouping);
+	recorder_read_counts(run->recorders[0], &ret->visitor);
 	perf_counts_read(&request->counters, ret);
 }
 
@@ -206,7 +206,7 @@ static void follow(struct request *request, struct foreground *run, struct count
 	uint64_t start = clock_ns(CLOCK_MONOTONIC), last = start,
 		 next = request->interval ? start + request->interval : UINT64_MAX;
 	struct counts now;
-	counts_init(ret, &request->tracing.session.rules.counting, request->grouping);
+	counts_init(ret, &request->tracing.recorder.rules.counting, request->grouping);
 	while (!request->results.code && foreground_step(run, next)) {
 		if (clock_ns(CLOCK_MONOTONIC) < next)
 			continue;
@@ -214,7 +214,7 @@ static void follow(struct request *request, struct foreground *run, struct count
 		show_interval(request, &now, ret, start, &last);
 		next = last + request->interval - (last - start) % request->interval;
 	}
-	session_stop(run->sessions[0]);
+	recorder_stop(run->recorders[0]);
 	if (!request->interval) {
 		read_counts(request, run, ret);
 		return;
@@ -226,7 +226,7 @@ static void follow(struct request *request, struct foreground *run, struct count
 static struct error *open_counters(void *argument, pid_t command)
 {
 	struct request *request = argument;
-	return perf_counts_open(&request->counters, &request->tracing.session.scope, command,
+	return perf_counts_open(&request->counters, &request->tracing.recorder.scope, command,
 				request->grouping);
 }
 
@@ -243,7 +243,7 @@ static bool counts_any(const struct counts *counts, bool only_other)
 
 static void sum_up(struct request *request, const struct counts *counts, struct outcome *outcome)
 {
-	const struct session_options *options = &request->tracing.session;
+	const struct recorder_options *options = &request->tracing.recorder;
 	// On a terminal the intervals are gone, so the totals take their place.
 	if (!request->interval || (!request->json && can_redraw(request->results.fd))) {
 		scoped_free char *heading = counts->runs ? xasprintf("%u run%s:\n", counts->runs,
@@ -275,7 +275,7 @@ static void add_losses(struct outcome *sum, const struct outcome *run)
 	for (int loss = 0; loss < LOSS_COUNT; loss++)
 		sum->totals.lost[loss] += run->totals.lost[loss];
 	sum->totals.all_lost += run->totals.all_lost;
-	sum->totals.cut += run->totals.cut;
+	sum->totals.truncated += run->totals.truncated;
 	sum->totals.unbinned += run->totals.unbinned;
 	sum->has_gaps |= run->has_gaps;
 }
@@ -283,7 +283,7 @@ static void add_losses(struct outcome *sum, const struct outcome *run)
 /* The run is left as the last one ended. */
 static struct error *count(struct request *request, struct foreground *run, int *status)
 {
-	struct session_options *options = &request->tracing.session;
+	struct recorder_options *options = &request->tracing.recorder;
 	scoped(counts_destroy) struct counts all;
 	counts_init(&all, &options->rules.counting, request->grouping);
 	struct outcome outcome = { 0 }, own;
@@ -292,8 +292,8 @@ static struct error *count(struct request *request, struct foreground *run, int 
 		foreground_destroy(run);
 		if (options->output.reader)
 			reader_destroy(options->output.reader);
-		options->output =
-			(struct output_options){ OUTPUT_FED, .reader = reader_create(NULL, NULL) };
+		options->output = (struct output_options){ OUTPUT_IN_MEMORY,
+							   .reader = reader_create(NULL, NULL) };
 		*run = (struct foreground){
 			{ options }, warn, open_counters, request, .signal_fd = -1
 		};
@@ -304,7 +304,7 @@ static struct error *count(struct request *request, struct foreground *run, int 
 		scoped(counts_destroy) struct counts counts;
 		follow(request, run, &counts);
 		perf_counts_close(&request->counters);
-		err = foreground_finish_session(run, 0, &own);
+		err = foreground_finish_recorder(run, 0, &own);
 		int ended = foreground_dismiss(run);
 		// A run that was cut short would spoil the mean.
 		bool is_cut_short = run->stop_signal || ended == 128 + SIGINT;
@@ -326,8 +326,8 @@ static struct error *count(struct request *request, struct foreground *run, int 
 int stat_run(char **args)
 {
 	struct request request = { TRACING_INIT, .repeats = -1 };
-	struct session_options *options = &request.tracing.session;
-	options->rules.action = ACTION_COUNT;
+	struct recorder_options *options = &request.tracing.recorder;
+	options->rules.mode = RECORDER_COUNTS;
 	options->rules.counting.max_rows = COUNT_ROWS_DEFAULT;
 	options->buffer_size = RING_SIZE_MIN;
 	struct foreground run = { .signal_fd = -1 };

@@ -12,7 +12,7 @@
 #include "kernel/sources/syscall/syscalls.h"
 
 struct view_request {
-	struct reading_request reading;
+	struct read_request reading;
 	const char *viewer;
 	const char *name_or_viewer; /* which of the two, only the trace can tell */
 	bool json;
@@ -87,7 +87,7 @@ static struct error *become_viewer(const struct view_request *request, const str
 	return error_os(errno, "cannot run '%s'", *words);
 }
 
-static struct error *print_events(const struct reading_request *request, bool json)
+static struct error *print_events(const struct read_request *request, bool json)
 {
 	struct results results;
 	struct error *err = reading_open_results(request, request->output, &results);
@@ -128,8 +128,8 @@ static struct error *open_or_become_viewer(struct view_request *request, char **
 
 int view_run(char **args)
 {
-	struct view_request request = { .reading = READING_REQUEST_INIT };
-	struct reading_request *reading = &request.reading;
+	struct view_request request = { .reading = READ_REQUEST_INIT };
+	struct read_request *reading = &request.reading;
 	const struct option_group groups[] = {
 		{ "Output", view_options, &request },
 		{ "Rules", rule_options, &reading->query.rules },

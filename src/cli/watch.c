@@ -39,7 +39,7 @@ static const struct option watch_options[] = {
 static struct error *parse(struct request *request, char **args)
 {
 	struct tracing *tracing = &request->watching.tracing;
-	struct rules *rules = &tracing->session.rules;
+	struct rules *rules = &tracing->recorder.rules;
 	const struct option_group groups[] = {
 		{ RULES_TITLE, rule_options, rules },
 		{ PROBES_TITLE, probe_options, rules },
@@ -70,11 +70,11 @@ static struct error *watch(struct watching *watching, struct foreground *run, in
 	struct error *err = foreground_begin(run);
 	if (err)
 		return err;
-	if (!watching->tracing.session.scope.command)
+	if (!watching->tracing.recorder.scope.command)
 		say("watching; press Ctrl-C to stop");
 	for (uint64_t next = 0; !watching->results.code && foreground_step(run, next);)
-		next = watching_work(watching, run->sessions[0], NULL);
-	session_stop(run->sessions[0]);
+		next = watching_work(watching, run->recorders[0], NULL);
+	recorder_stop(run->recorders[0]);
 	struct outcome outcome;
 	err = watching_finish(watching, run, 0, &outcome);
 	*status = foreground_dismiss(run);
@@ -87,17 +87,17 @@ int watch_run(char **args)
 	struct request request = { .watching.tracing = TRACING_INIT };
 	struct watching *watching = &request.watching;
 	*array_push(watching->triggers.items, watching->triggers.count) = (struct trigger){ 0 };
-	struct foreground run = { { &watching->tracing.session }, warn, .signal_fd = -1 };
+	struct foreground run = { { &watching->tracing.recorder }, warn, .signal_fd = -1 };
 	bool has_command = names_command(args);
 	int status = 0;
 	struct error *err = parse(&request, args);
 	if (!err && !(err = watching_prepare(watching, false)))
 		err = watch(watching, &run, &status);
-	status = err ? tracing_fail(err, has_command || watching->tracing.session.scope.command,
+	status = err ? tracing_fail(err, has_command || watching->tracing.recorder.scope.command,
 				    &run) :
 		       status;
 	foreground_destroy(&run);
 	watching_destroy(watching);
-	scope_options_destroy(&watching->tracing.session.scope);
+	scope_options_destroy(&watching->tracing.recorder.scope);
 	return status;
 }

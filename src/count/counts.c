@@ -70,11 +70,11 @@ static char *render_key(const struct count_key *key, bool json)
 	return text_take(&text);
 }
 
-static enum number_kind kind_of(const struct yield *yield)
+static enum number_kind kind_of(const struct expr_result *result)
 {
-	return yield->form != YIELD_NUMBER	? NUMBER_NONE :
-	       yield->type.style == STYLE_FLOAT ? NUMBER_REAL :
-						  NUMBER_WHOLE;
+	return result->form != EXPR_GIVES_NUMBER ? NUMBER_NONE :
+	       result->type.style == STYLE_FLOAT ? NUMBER_REAL :
+						   NUMBER_WHOLE;
 }
 
 static void add_sample(struct count_visitor *visitor, const struct count_sample *sample)
@@ -94,17 +94,17 @@ static void add_sample(struct count_visitor *visitor, const struct count_sample 
 		free(model.json_keys[i]);
 	}
 	if (sample->bin >= 0) {
-		row->bin_kind = kind_of(&sample->yields[FORMULA_HIST]);
+		row->bin_kind = kind_of(&sample->results[FORMULA_HIST]);
 		add_to_bin(row, sample->bin, sample->cell.count);
 		return;
 	}
 	// The upper halves come near the sum, and its own low bits settle the rest.
 	const struct count_cell *cell = &sample->cell;
-	__int128 near = (sample->yields[FORMULA_SUM].type.is_signed ?
+	__int128 near = (sample->results[FORMULA_SUM].type.is_signed ?
 				 (__int128)(int64_t)cell->sum_high :
 				 (__int128)cell->sum_high) *
 			((__int128)1 << 32);
-	enum number_kind sum_kind = kind_of(&sample->yields[FORMULA_SUM]);
+	enum number_kind sum_kind = kind_of(&sample->results[FORMULA_SUM]);
 	row->count += cell->count;
 	row->sum += near + (int64_t)(cell->sum - (uint64_t)near);
 	row->real_sum += cell->real_sum;

@@ -18,7 +18,7 @@ struct error *perf_counts_add(struct perf_counts *counts, const char *list)
 	for (char *rest = copy; rest && !err;) {
 		struct perf_count *count = array_push(counts->items, counts->count);
 		count->name = xstrdup(perf_list_next(&rest));
-		err = perf_choice_parse(count->name, &count->choice);
+		err = perf_event_spec_parse(count->name, &count->choice);
 		for (const struct perf_count *earlier = counts->items; !err && earlier < count;
 		     earlier++)
 			err = strcmp(earlier->name, count->name) == 0 ?
@@ -50,8 +50,8 @@ void perf_counts_destroy(struct perf_counts *counts)
 static void add_threads(uint32_t pid, struct numbers *threads)
 {
 	scoped_free char *path = xasprintf("/proc/%u/task", pid);
-	scoped_dir DIR *listing = numbers_have(threads, pid) ? NULL : folder_open(AT_FDCWD, path);
-	for (const char *name; (name = folder_next(listing));) {
+	scoped_dir DIR *listing = numbers_have(threads, pid) ? NULL : dir_open(AT_FDCWD, path);
+	for (const char *name; (name = dir_next(listing));) {
 		*array_push(threads->items, threads->count) = strtoul(name, NULL, 10);
 		scoped_free char *children = file_read_system("%s/%s/children", path, name);
 		for (char *at = children; at && strtoul(at, NULL, 10);)
@@ -69,7 +69,7 @@ struct target {
 static struct error *open_on_cpu(struct perf_count *count, const struct target *target, int cpu)
 {
 	for (size_t i = 0; !i || i < target->tasks.count; i++) {
-		struct perf_event_attr attributes = perf_choice_attributes(&count->choice);
+		struct perf_event_attr attributes = perf_event_spec_attributes(&count->choice);
 		attributes.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED |
 					 PERF_FORMAT_TOTAL_TIME_RUNNING;
 		attributes.inherit = target->tasks.count != 0;

@@ -6,33 +6,33 @@
 #include "base/nearest_name.h"
 #include "base/units.h"
 
-const char *const stack_halves_names[STACK_BOTH + 1] = {
+const char *const stack_kinds_names[STACK_BOTH + 1] = {
 	[STACK_USER] = "user", [STACK_KERNEL] = "kernel", [STACK_BOTH] = "both"
 };
 
-struct error *stack_wish_set_halves(struct stack_wish *wish, const char *value)
+struct error *stack_options_set_kinds(struct stack_options *options, const char *value)
 {
-	for (wish->halves = STACK_USER; wish->halves <= STACK_BOTH; wish->halves++)
-		if (strcmp(value ? value : "both", stack_halves_names[wish->halves]) == 0)
+	for (options->kinds = STACK_USER; options->kinds <= STACK_BOTH; options->kinds++)
+		if (strcmp(value ? value : "both", stack_kinds_names[options->kinds]) == 0)
 			return NULL;
 	return error_usage("--stack takes user, kernel or both, not '%s'", value);
 }
 
-struct error *stack_wish_set_unwinding(struct stack_wish *wish, const char *value)
+struct error *stack_options_set_unwinding(struct stack_options *options, const char *value)
 {
-	wish->by_frame_pointers = strcmp(value, "fp") == 0;
-	return wish->by_frame_pointers || strcmp(value, "cfi") == 0 ?
+	options->by_frame_pointers = strcmp(value, "fp") == 0;
+	return options->by_frame_pointers || strcmp(value, "cfi") == 0 ?
 		       NULL :
 		       error_usage("--unwind takes cfi or fp, not '%s'", value);
 }
 
-struct error *stack_wish_set_size(struct stack_wish *wish, const char *value)
+struct error *stack_options_set_size(struct stack_options *options, const char *value)
 {
 	uint64_t size = 0;
 	struct error *err = size_parse(value, &size);
 	if (!err && (size < 256 || size > STACK_COPY_MAX))
 		return error_usage("--stack-size must be from 256 to 128k, not '%s'", value);
-	wish->copy_size = size & ~7U;
+	options->copy_size = size & ~7U;
 	return err;
 }
 
@@ -40,7 +40,7 @@ bool contexts_equal(const struct contexts *a, const struct contexts *b)
 {
 	bool equal = a->set == b->set;
 	for (int domain = 0; domain < DOMAINS; domain++) {
-		const struct later_contexts *x = &a->later[domain], *y = &b->later[domain];
+		const struct extra_contexts *x = &a->later[domain], *y = &b->later[domain];
 		equal &= x->stacks == y->stacks && x->counter_count == y->counter_count;
 		for (unsigned i = 0; equal && i < x->counter_count; i++)
 			equal = strcmp(x->counters[i].name, y->counters[i].name) == 0;
@@ -54,10 +54,10 @@ struct error *context_find(const char *name, enum context *ret)
 	for (*ret = 0; *ret < CONTEXT_COUNT; ++*ret) {
 		if (strcmp(name, context_table[*ret].name) == 0)
 			return NULL;
-		nearest_offer(&nearest, context_table[*ret].name);
+		nearest_consider(&nearest, context_table[*ret].name);
 	}
-	nearest_offer(&nearest, "callstack-user");
-	nearest_offer(&nearest, "callstack-kernel");
+	nearest_consider(&nearest, "callstack-user");
+	nearest_consider(&nearest, "callstack-kernel");
 	return nearest_advise(&nearest, error_usage("'%s' is not a context", name),
 			      "'weft events --contexts' lists them");
 }
@@ -66,7 +66,7 @@ struct error *context_find(const char *name, enum context *ret)
 static struct error *add_counter(const char *name, struct contexts *contexts)
 {
 	bool of_cpu = text_has_prefix(name, "perf:cpu:");
-	struct later_contexts *later =
+	struct extra_contexts *later =
 		&contexts->later[of_cpu ? DOMAIN_KERNEL : DOMAIN_APPLICATIONS];
 	if ((!of_cpu && !text_has_prefix(name, "perf:thread:")) ||
 	    strlen(name) >= sizeof(later->counters->name))
@@ -83,16 +83,16 @@ static struct error *add_counter(const char *name, struct contexts *contexts)
 	scoped_free char *plain = xstrndup(event, strcspn(event, is_raw ? ":" : ""));
 	struct counter_context *counter = &later->counters[later->counter_count++];
 	memcpy(counter->name, name, strlen(name) + 1);
-	return perf_choice_parse(plain, &counter->event);
+	return perf_event_spec_parse(plain, &counter->event);
 }
 
-static bool names_stack(const char *name, const char *half)
+static bool names_stack(const char *name, const char *phase)
 {
 	return (text_has_prefix(name, "callstack-") || text_has_prefix(name, "callstack_")) &&
-	       strcmp(name + strlen("callstack-"), half) == 0;
+	       strcmp(name + strlen("callstack-"), phase) == 0;
 }
 
-struct error *contexts_parse(const char *list, struct context_choice *choice)
+struct error *contexts_parse(const char *list, struct context_options *choice)
 {
 	scoped_free char *copy = xstrdup(list);
 	struct error *err = NULL;

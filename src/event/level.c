@@ -34,7 +34,7 @@ struct error *level_parse(const char *text, int *ret)
 			*ret = level;
 			return NULL;
 		}
-		nearest_offer(&nearest, names[level]);
+		nearest_consider(&nearest, names[level]);
 	}
 	return nearest_advise(&nearest, error_usage("'%s' is not a level", text),
 			      "use emerg, alert, crit, err, warning, notice, info, debug, or 0 to "

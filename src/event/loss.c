@@ -9,8 +9,8 @@ static const struct loss_cause causes[LOSS_COUNT + 1] = {
 			     "channel",
 			     "check the room in the run folder, and the application's limits and "
 			     "sandbox" },
-	[LOSS_CATALOG_FULL] = { "catalog_full", "there were too many event types",
-				"select fewer events" },
+	[LOSS_REGISTRY_FULL] = { "catalog_full", "there were too many event types",
+				 "select fewer events" },
 	[LOSS_TOO_LARGE] = { "too_large", "an event did not fit a quarter of the buffer",
 			     "raise --buffer-size to 512k or more" },
 	[LOSS_BUSY] = { "busy", "a writer found no ring that it could finish on",

@@ -66,7 +66,7 @@ static const struct {
 	CACHE_USE("branch", BPU, "load", "loads", READ),
 };
 
-const char *perf_choice_name(size_t nth)
+const char *perf_event_spec_name(size_t nth)
 {
 	return nth < COUNT_OF(generic) ? generic[nth].name : NULL;
 }
@@ -82,7 +82,7 @@ char *perf_list_next(char **rest)
 }
 
 /* A format is a word and the stretches of its bits that take the value: "config:0-7,32-35". */
-static bool place_bits(const char *format, uint64_t value, struct perf_choice *choice)
+static bool place_bits(const char *format, uint64_t value, struct perf_event_spec *choice)
 {
 	size_t word = text_has_prefix(format, "config1:") ? 1 :
 		      text_has_prefix(format, "config2:") ? 2 :
@@ -100,7 +100,7 @@ static bool place_bits(const char *format, uint64_t value, struct perf_choice *c
 }
 
 /* A term is a format's name with a value, or else an event's, which stands for more terms. */
-static struct error *apply_terms(char *terms, bool may_name_event, struct perf_choice *choice)
+static struct error *apply_terms(char *terms, bool may_name_event, struct perf_event_spec *choice)
 {
 	struct error *err = NULL;
 	while (terms && !err) {
@@ -127,7 +127,7 @@ static struct error *apply_terms(char *terms, bool may_name_event, struct perf_c
 	return err;
 }
 
-static struct error *parse_of_unit(const char *name, struct perf_choice *ret)
+static struct error *parse_of_unit(const char *name, struct perf_event_spec *ret)
 {
 	scoped_free char *copy = xstrdup(name);
 	char *rest = copy;
@@ -145,9 +145,9 @@ static struct error *parse_of_unit(const char *name, struct perf_choice *ret)
 	return err ? error_context(err, "PMU '%s'", ret->unit) : NULL;
 }
 
-struct error *perf_choice_parse(const char *name, struct perf_choice *ret)
+struct error *perf_event_spec_parse(const char *name, struct perf_event_spec *ret)
 {
-	*ret = (struct perf_choice){ .type = PERF_TYPE_RAW };
+	*ret = (struct perf_event_spec){ .type = PERF_TYPE_RAW };
 	if (strchr(name, '/'))
 		return parse_of_unit(name, ret);
 	char *end = NULL;
@@ -157,16 +157,16 @@ struct error *perf_choice_parse(const char *name, struct perf_choice *ret)
 		return NULL;
 	struct nearest nearest = { .typed = name };
 	for (size_t i = 0; i < COUNT_OF(generic); i++) {
-		*ret = (struct perf_choice){ generic[i].type, .config = { generic[i].config } };
+		*ret = (struct perf_event_spec){ generic[i].type, .config = { generic[i].config } };
 		if (strcmp(name, generic[i].name) == 0)
 			return NULL;
-		nearest_offer(&nearest, generic[i].name);
+		nearest_consider(&nearest, generic[i].name);
 	}
 	return nearest_advise(&nearest, error_usage("'%s' is not a perf event", name),
 			      "'weft events 'sample:*'' lists them");
 }
 
-struct perf_event_attr perf_choice_attributes(const struct perf_choice *choice)
+struct perf_event_attr perf_event_spec_attributes(const struct perf_event_spec *choice)
 {
 	return (struct perf_event_attr){ .type = choice->type,
 					 .size = sizeof(struct perf_event_attr),
@@ -175,7 +175,7 @@ struct perf_event_attr perf_choice_attributes(const struct perf_choice *choice)
 					 .config2 = choice->config[2] };
 }
 
-bool perf_choice_is_clock(const struct perf_choice *choice)
+bool perf_event_spec_is_clock(const struct perf_event_spec *choice)
 {
 	return choice->type == PERF_TYPE_SOFTWARE && choice->config[0] <= PERF_COUNT_SW_TASK_CLOCK;
 }
@@ -185,7 +185,7 @@ int perf_open(struct perf_event_attr *attributes, pid_t pid, int cpu)
 	return (int)syscall(SYS_perf_event_open, attributes, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
-struct error *perf_explain(const struct perf_choice *choice, const char *name, int code)
+struct error *perf_explain(const struct perf_event_spec *choice, const char *name, int code)
 {
 	if (code == EACCES || code == EPERM)
 		return error_new("the kernel does not let this user count '%s'; use sudo, or lower "

@@ -1,9 +1,9 @@
 /* Where in the source an instruction came from. */
 #pragma once
 
-enum { SOURCE_PLACES_MAX = 16 };
+enum { SOURCE_LOCATIONS_MAX = 16 };
 
-struct source_place {
+struct source_location {
 	const char *function; /* mangled, or "" */
 	const char *file;     /* or "" */
 	unsigned line;

@@ -71,13 +71,14 @@ static void add_field(struct event_type *type, char *name, struct field_type fie
 		(struct field){ .name = name, .type = field_type };
 }
 
-void event_type_init(struct event_type *type, const struct declaration *declaration, enum half half)
+void event_type_init(struct event_type *type, const struct declaration *declaration,
+		     enum phase phase)
 {
 	*type = (struct event_type){
 		.name = xasprintf("%.*s:%.*s%s", (int)declaration->provider.length,
 				  declaration->provider.text, (int)declaration->name.length,
-				  declaration->name.text, half_suffix(half)),
-		.half = half,
+				  declaration->name.text, phase_suffix(phase)),
+		.phase = phase,
 		.level = declaration->level,
 	};
 	if (strcmp(type->name, LOSS_EVENT) == 0) {
@@ -85,13 +86,13 @@ void event_type_init(struct event_type *type, const struct declaration *declarat
 		type->name = xstrdup(LOSS_EVENT "_");
 	}
 	const struct field_type u64 = TYPE_U64, i64 = TYPE_I64;
-	if (half != HALF_WHOLE)
+	if (phase != PHASE_INSTANT)
 		add_field(type, xstrdup("span_id"), u64);
-	if (half >= HALF_EXIT) {
+	if (phase >= PHASE_EXIT) {
 		add_field(type, xstrdup("duration"), u64);
 		add_field(type, xstrdup("ret"), i64);
 	}
-	if (half == HALF_EXIT)
+	if (phase == PHASE_EXIT)
 		return;
 	const char *fields = declaration->fields;
 	for (unsigned i = 0; i < declaration->field_count; i++) {
@@ -117,8 +118,8 @@ void event_type_destroy(struct event_type *type)
 
 struct event_name event_type_name(const struct event_type *type)
 {
-	size_t length = strlen(type->name) - strlen(half_suffix(type->half));
-	return (struct event_name){ .name = { type->name, length }, .half = type->half };
+	size_t length = strlen(type->name) - strlen(phase_suffix(type->phase));
+	return (struct event_name){ .name = { type->name, length }, .phase = type->phase };
 }
 
 bool types_have_unwritten(const struct event_type *const *types, size_t count)
@@ -133,21 +134,21 @@ void event_type_add(struct event_type *type, const struct field *field)
 	field_copy(array_push(type->fields, type->field_count), field);
 }
 
-char *event_type_half_name(const struct event_type *type, enum half half)
+char *event_type_phase_name(const struct event_type *type, enum phase phase)
 {
-	const char *own = half_suffix(type->half);
+	const char *own = phase_suffix(type->phase);
 	scoped_free char *infix = xasprintf("syscall%s_", own);
 	const char *call = type->spellings && text_has_prefix(type->spellings, "syscall:") ?
 				   strstr(type->name, infix) :
 				   NULL;
 	const char *at = call ? call + strlen("syscall") : strchr(type->name, '\0') - strlen(own);
-	return xasprintf("%.*s%s%s", (int)(at - type->name), type->name, half_suffix(half),
+	return xasprintf("%.*s%s%s", (int)(at - type->name), type->name, phase_suffix(phase),
 			 at + strlen(own));
 }
 
 size_t event_type_exit_fields(const struct event_type *type)
 {
-	if (type->half < HALF_EXIT)
+	if (type->phase < PHASE_EXIT)
 		return 0;
 	if (!type->spellings)
 		return 3; /* span_id, duration and ret */
@@ -160,7 +161,7 @@ size_t event_type_exit_fields(const struct event_type *type)
 const struct event_type *types_find_exit(const struct event_type *const *types, size_t count,
 					 const struct event_type *entry)
 {
-	scoped_free char *name = event_type_half_name(entry, HALF_EXIT);
+	scoped_free char *name = event_type_phase_name(entry, PHASE_EXIT);
 	for (size_t i = 0; i < count; i++)
 		if (strcmp(types[i]->name, name) == 0)
 			return types[i];

@@ -21,7 +21,7 @@ struct field {
 
 struct event_type {
 	char *name; /* with the half's suffix */
-	enum half half;
+	enum phase phase;
 	int level;
 	struct field *fields;
 	size_t field_count;
@@ -53,7 +53,7 @@ double value_float(uint64_t bits, struct field_type type);
 
 /* Makes the type of a declared event, or of one half of a span. Enums have no labels yet. */
 void event_type_init(struct event_type *type, const struct declaration *declaration,
-		     enum half half);
+		     enum phase phase);
 void event_type_destroy(struct event_type *type);
 struct event_name event_type_name(const struct event_type *type);
 
@@ -68,7 +68,7 @@ const struct event_type *types_find_exit(const struct event_type *const *types, 
 void event_type_add(struct event_type *type, const struct field *field);
 
 /* The name of one half of the pair that a type belongs to, for the caller to free. */
-char *event_type_half_name(const struct event_type *type, enum half half);
+char *event_type_phase_name(const struct event_type *type, enum phase phase);
 
 /* How many of an exit's fields are its own. Any after those are its entry's. */
 size_t event_type_exit_fields(const struct event_type *type);

@@ -10,17 +10,19 @@
 
 enum { WARNINGS_MAX = 10 };
 
-static const struct source *const sources[] = { &tracepoint_source, &statedump_source,
-						&syscall_source, &sample_source, &probe_source };
+static const struct kernel_source *const sources[] = { &tracepoint_source, &statedump_source,
+						       &syscall_source, &sample_source,
+						       &probe_source };
 
 void kernel_catalog_types(const struct kernel_catalog *catalog, bool only_selected,
 			  const struct event_type ***types, size_t *count)
 {
-	for (size_t i = 0; i < catalog->points.count; i++) {
-		const struct point *point = &catalog->points.items[i];
-		for (int half = 0; half < HALVES && (point->is_selected || !only_selected); half++)
-			if (point->events[half].type.name)
-				*array_push(*types, *count) = &point->events[half].type;
+	for (size_t i = 0; i < catalog->sites.count; i++) {
+		const struct event_site *site = &catalog->sites.items[i];
+		for (int phase = 0; phase < PHASES && (site->is_selected || !only_selected);
+		     phase++)
+			if (site->events[phase].type.name)
+				*array_push(*types, *count) = &site->events[phase].type;
 	}
 }
 
@@ -42,12 +44,12 @@ static struct error *check_patterns(struct kernel_catalog *catalog, const struct
 {
 	for (struct word pattern = { 0 }; pattern_next(&rule->names.kernel, &pattern);) {
 		bool matched = false;
-		for (size_t i = 0; i < catalog->points.count; i++) {
-			struct point *point = &catalog->points.items[i];
-			if (!selector_fits(pattern, point_type(point)->spellings))
+		for (size_t i = 0; i < catalog->sites.count; i++) {
+			struct event_site *site = &catalog->sites.items[i];
+			if (!selector_fits(pattern, event_site_type(site)->spellings))
 				continue;
 			matched = true;
-			point->is_named |= !memchr(pattern.text, '*', pattern.length);
+			site->is_named |= !memchr(pattern.text, '*', pattern.length);
 		}
 		if (!matched)
 			return refuse_pattern(catalog, pattern);
@@ -55,7 +57,7 @@ static struct error *check_patterns(struct kernel_catalog *catalog, const struct
 	return NULL;
 }
 
-static bool rules_name_source(const struct rules *rules, const struct source *source)
+static bool rules_name_source(const struct rules *rules, const struct kernel_source *source)
 {
 	for (size_t i = 0; source->word && i < rules->count; i++)
 		for (struct word pattern = { 0 };
@@ -78,11 +80,11 @@ static bool needs_kernel(const struct catalog_request *request)
 	return false;
 }
 
-static void select_point(struct kernel_catalog *catalog, struct point *point)
+static void select_site(struct kernel_catalog *catalog, struct event_site *site)
 {
-	if (!point->is_selected)
-		point->source->describe(catalog, point);
-	point->is_selected = true;
+	if (!site->is_selected)
+		site->source->describe(catalog, site);
+	site->is_selected = true;
 }
 
 struct error *kernel_catalog_init(struct kernel_catalog *catalog,
@@ -97,16 +99,16 @@ struct error *kernel_catalog_init(struct kernel_catalog *catalog,
 	for (size_t i = 0; i < rules->count && !err; i++)
 		err = rules->items[i].is_preset ? NULL : check_patterns(catalog, &rules->items[i]);
 
-	for (size_t i = 0; i < catalog->points.count && !err; i++) {
-		struct point *point = &catalog->points.items[i];
+	for (size_t i = 0; i < catalog->sites.count && !err; i++) {
+		struct event_site *site = &catalog->sites.items[i];
 		for (const struct rule *rule = rules->items; rule < rules->items + rules->count;
 		     rule++) {
-			if (!rule_reaches(rule, point_type(point)))
+			if (!rule_reaches(rule, event_site_type(site)))
 				continue;
-			select_point(catalog, point);
-			for (int half = 0; half < HALVES && point->source != &statedump_source;
-			     half++)
-				stack_wish_merge(&point->events[half].stacks, rule->stacks);
+			select_site(catalog, site);
+			for (int phase = 0; phase < PHASES && site->source != &statedump_source;
+			     phase++)
+				stack_options_merge(&site->events[phase].stacks, rule->stacks);
 		}
 	}
 	return err;
@@ -124,17 +126,17 @@ static void destroy_inlined_index(void *index)
 
 void kernel_catalog_destroy(struct kernel_catalog *catalog)
 {
-	for (size_t i = 0; i < catalog->points.count; i++) {
-		struct point *point = &catalog->points.items[i];
-		for (int half = 0; half < HALVES; half++)
-			kernel_event_destroy(&point->events[half]);
-		if (point->source->release)
-			point->source->release(point);
-		free(point->refusal);
-		free(point->system);
-		free(point->name);
+	for (size_t i = 0; i < catalog->sites.count; i++) {
+		struct event_site *site = &catalog->sites.items[i];
+		for (int phase = 0; phase < PHASES; phase++)
+			kernel_event_destroy(&site->events[phase]);
+		if (site->source->release)
+			site->source->release(site);
+		free(site->refusal);
+		free(site->system);
+		free(site->name);
 	}
-	free(catalog->points.items);
+	free(catalog->sites.items);
 	map_destroy(&catalog->code_readers, destroy_code_reader);
 	map_destroy(&catalog->inlined_indexes, destroy_inlined_index);
 	strings_destroy(&catalog->gaps);
@@ -151,12 +153,13 @@ static struct error *check_filter(const struct kernel_catalog *catalog, const st
 	kernel_catalog_types(catalog, true, &types, &count);
 	// An application's event may yet have the name.
 	struct error *err = rule_check_filter(rule, types, count, !rule->names.applications.length);
-	for (size_t i = 0; i < catalog->points.count && !err; i++) {
-		const struct point *point = &catalog->points.items[i];
-		if (point->is_selected && rule_reaches(rule, point_type(point)))
+	for (size_t i = 0; i < catalog->sites.count && !err; i++) {
+		const struct event_site *site = &catalog->sites.items[i];
+		if (site->is_selected && rule_reaches(rule, event_site_type(site)))
 			err = filter_check_kernel(
 				&rule->filter,
-				&point->events[point_type(point)->half ? HALF_PAIR : HALF_WHOLE]);
+				&site->events[event_site_type(site)->phase ? PHASE_COMPLETE :
+									     PHASE_INSTANT]);
 	}
 	if (err)
 		err->usage = true;
@@ -165,14 +168,14 @@ static struct error *check_filter(const struct kernel_catalog *catalog, const st
 
 /* It comes with any tracepoint, unless that one's rule leaves it out. */
 static bool wants_state(const struct kernel_catalog *catalog, const struct rule *rule,
-			const struct point *state)
+			const struct event_site *state)
 {
-	if (rule->lacks_state || rule_excludes(rule, point_type(state), HALF_WHOLE))
+	if (rule->lacks_state || rule_excludes(rule, event_site_type(state), PHASE_INSTANT))
 		return false;
-	for (const struct point *point = catalog->points.items; point->source == &tracepoint_source;
-	     point++)
-		if (point->is_selected && rule_reaches(rule, point_type(point)) &&
-		    (!state->system || strcmp(state->system, point->system) == 0))
+	for (const struct event_site *site = catalog->sites.items;
+	     site->source == &tracepoint_source; site++)
+		if (site->is_selected && rule_reaches(rule, event_site_type(site)) &&
+		    (!state->system || strcmp(state->system, site->system) == 0))
 			return true;
 	return false;
 }
@@ -181,16 +184,17 @@ struct error *kernel_catalog_review(struct kernel_catalog *catalog, bool only_pr
 				    void (*warn)(struct error *warning))
 {
 	size_t count = 0;
-	for (struct point *point = catalog->points.items;
-	     point < catalog->points.items + catalog->points.count; point++) {
-		if (!point->is_selected || !point->refusal)
+	for (struct event_site *site = catalog->sites.items;
+	     site < catalog->sites.items + catalog->sites.count; site++) {
+		if (!site->is_selected || !site->refusal)
 			continue;
-		scoped_free char *name = event_type_half_name(point_type(point), HALF_WHOLE);
-		struct error *err = error_usage("cannot trace '%s': %s", name, point->refusal);
-		if (point->is_named)
+		scoped_free char *name =
+			event_type_phase_name(event_site_type(site), PHASE_INSTANT);
+		struct error *err = error_usage("cannot trace '%s': %s", name, site->refusal);
+		if (site->is_named)
 			return err;
-		point->is_selected = false;
-		if ((point->source == &probe_source || !only_probes) && ++count <= WARNINGS_MAX)
+		site->is_selected = false;
+		if ((site->source == &probe_source || !only_probes) && ++count <= WARNINGS_MAX)
 			warn(err);
 		else
 			error_destroy(err);
@@ -212,7 +216,7 @@ struct error *kernel_catalog_settle(struct kernel_catalog *catalog,
 				    void (*warn)(struct error *warning))
 {
 	const struct rules *rules = catalog->request.rules;
-	struct point *first = catalog->points.items, *end = first + catalog->points.count;
+	struct event_site *first = catalog->sites.items, *end = first + catalog->sites.count;
 	struct error *flaw = kernel_catalog_review(catalog, true, warn);
 	if (flaw || (!catalog->kernel.types.btf && (flaw = kernel_open(&catalog->kernel))))
 		return flaw;
@@ -221,19 +225,19 @@ struct error *kernel_catalog_settle(struct kernel_catalog *catalog,
 		struct error *err = rule->filter.node_count ? check_filter(catalog, rule) : NULL;
 		if (err)
 			return err;
-		for (struct point *point = first; point < end; point++)
-			if (point->source == &statedump_source && wants_state(catalog, rule, point))
-				select_point(catalog, point);
+		for (struct event_site *site = first; site < end; site++)
+			if (site->source == &statedump_source && wants_state(catalog, rule, site))
+				select_site(catalog, site);
 	}
 	// The state of the start is for traces.
-	for (struct point *point = first; point < end; point++)
-		point->is_selected &= point->source != &statedump_source ||
-				      rules->action == ACTION_RECORD;
-	for (struct point *point = first; point < end; point++)
-		if (point->is_selected)
+	for (struct event_site *site = first; site < end; site++)
+		site->is_selected &= site->source != &statedump_source ||
+				     rules->mode == RECORDER_RECORDS;
+	for (struct event_site *site = first; site < end; site++)
+		if (site->is_selected)
 			return NULL;
-	for (struct point *point = first; point < end; point++)
-		if (point->is_named)
+	for (struct event_site *site = first; site < end; site++)
+		if (site->is_named)
 			return error_usage("the exclusions leave none of the kernel's events");
 	return error_usage("the rules leave none of the kernel's events; 'weft events -k' lists "
 			   "them, and says why any cannot be traced");

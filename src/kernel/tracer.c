@@ -19,14 +19,14 @@
 static struct error *prepare_environment(struct tracer *tracer)
 {
 	const struct tracer_options *options = &tracer->options;
-	struct environment *environment = &tracer->hooks.environment;
-	*environment = (struct environment){
+	struct program_environment *environment = &tracer->hooks.environment;
+	*environment = (struct program_environment){
 		.memory = &tracer->memory,
 		.members = &options->catalog->kernel.members,
 		.writer.finish = task_finish_writer,
-		.counts = options->rules->action == ACTION_COUNT ? &tracer->counts : NULL,
+		.counts = options->rules->mode == RECORDER_COUNTS ? &tracer->counts : NULL,
 		.overwrites = options->overwrites,
-		.is_prompt = options->rules->action == ACTION_NOTIFY,
+		.wake_per_event = options->rules->mode == RECORDER_NOTIFIES,
 		.carried = options->contexts->set & CONTEXTS_OF_KERNEL & ~CONTEXTS_IN_HEADER,
 	};
 	struct error *err = NULL;
@@ -37,18 +37,18 @@ static struct error *prepare_environment(struct tracer *tracer)
 				       &environment->contexts[context]);
 	}
 	return err ? err :
-		     later_contexts_prepare(&tracer->hooks,
+		     extra_contexts_prepare(&tracer->hooks,
 					    &options->contexts->later[DOMAIN_KERNEL]);
 }
 
-static struct error *prepare_counts(struct count_tables *tables, const struct points *points)
+static struct error *prepare_counts(struct count_tables *tables, const struct event_sites *sites)
 {
 	struct error *err = NULL;
-	for (const struct point *point = points->items; point < points->items + points->count;
-	     point++)
-		for (int half = 0; half < HALVES && point->is_selected && !err; half++)
-			err = point->events[half].type.name ?
-				      count_tables_admit(tables, &point->events[half]) :
+	for (const struct event_site *site = sites->items; site < sites->items + sites->count;
+	     site++)
+		for (int phase = 0; phase < PHASES && site->is_selected && !err; phase++)
+			err = site->events[phase].type.name ?
+				      count_tables_admit(tables, &site->events[phase]) :
 				      NULL;
 	return err ? err : count_tables_create(tables);
 }
@@ -70,15 +70,15 @@ static struct error *prepare_scope(struct hooks *hooks, const struct scope_reque
 	return err ? err : scope_seed(&hooks->scope);
 }
 
-static struct error *attach_sources(struct hooks *hooks, struct points *points)
+static struct error *attach_sources(struct hooks *hooks, struct event_sites *sites)
 {
 	struct error *err = NULL;
-	for (size_t first = 0, end = 0; first < points->count && !err; first = end) {
-		const struct source *source = points->items[first].source;
+	for (size_t first = 0, end = 0; first < sites->count && !err; first = end) {
+		const struct kernel_source *source = sites->items[first].source;
 		bool any = false;
-		for (; end < points->count && points->items[end].source == source; end++)
-			any |= points->items[end].is_selected;
-		err = any ? source->attach(hooks, &points->items[first], end - first) : NULL;
+		for (; end < sites->count && sites->items[end].source == source; end++)
+			any |= sites->items[end].is_selected;
+		err = any ? source->attach(hooks, &sites->items[first], end - first) : NULL;
 	}
 	err = err ? err : hooks_attach(hooks);
 	return err && err->code == EMFILE ? error_advise(err, "raise the hard limit of 'ulimit "
@@ -130,7 +130,7 @@ struct error *tracer_init(struct tracer *tracer, const struct tracer_options *op
 {
 	*tracer = (struct tracer){
 		.options = *options,
-		.hooks = { &options->catalog->kernel, options->rules, .scope.census_fd = -1,
+		.hooks = { &options->catalog->kernel, options->rules, .scope.task_list_fd = -1,
 			   .calls.fd = -1, .statedump_fd = -1 },
 	};
 	count_tables_init(&tracer->counts, &options->rules->counting);
@@ -146,18 +146,18 @@ struct error *tracer_init(struct tracer *tracer, const struct tracer_options *op
 	descriptors_raise_limit();
 
 	size_t room = 0;
-	for (size_t i = 0; i < options->catalog->points.count; i++)
-		room = MAX(room, stacks_room(options->catalog->points.items[i].events->stacks));
+	for (size_t i = 0; i < options->catalog->sites.count; i++)
+		room = MAX(room, stacks_room(options->catalog->sites.items[i].events->stacks));
 	struct error *err = kernel_memory_init(&tracer->memory, &options->geometry, room);
 	if (!err)
 		err = prepare_environment(tracer);
 	if (!err && tracer->hooks.environment.counts)
-		err = prepare_counts(&tracer->counts, &options->catalog->points);
+		err = prepare_counts(&tracer->counts, &options->catalog->sites);
 	if (!err)
 		err = prepare_scope(&tracer->hooks, &options->scope,
 				    options->catalog->objects.count);
 	if (!err)
-		err = attach_sources(&tracer->hooks, &options->catalog->points);
+		err = attach_sources(&tracer->hooks, &options->catalog->sites);
 	if (!err && tracer->hooks.has_user_probes && hooks_probe_by_process(&tracer->hooks))
 		err = probe_members(tracer);
 	return err ? err : kernel_catalog_review(options->catalog, false, warn);
@@ -197,7 +197,7 @@ struct error *tracer_dump_state(const struct tracer *tracer, struct text *state)
 }
 
 struct error *tracer_begin(struct tracer *tracer, pid_t command, struct text *state,
-			   struct gate *gate)
+			   struct scope_gate *gate)
 {
 	if (!command) {
 		// First, so that no task can begin unseen by both.

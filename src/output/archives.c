@@ -6,12 +6,12 @@
 
 struct error *output_make_archive(const struct output *output, const char *name, int *ret)
 {
-	return folder_make_archive(&output->top, name, ret);
+	return directory_make_archive(&output->top, name, ret);
 }
 
 struct error *output_archive_last(struct output *output, int archive_fd)
 {
-	return folder_archive(&output->top, archive_fd);
+	return directory_archive(&output->top, archive_fd);
 }
 
 struct error *output_archive(struct output *output, int archive_fd, uint64_t time)
@@ -19,11 +19,11 @@ struct error *output_archive(struct output *output, int archive_fd, uint64_t tim
 	output_close_part(output, time);
 	// What the chunk had no room to account for goes into the next one, unless it was cleared.
 	if (archive_fd < 0)
-		spool_take_stake(output->spool);
+		spool_take_losses(output->spool);
 	spool_forgive(output->spool);
-	struct error *err = archive_fd >= 0 ? folder_archive(&output->top, archive_fd) : NULL;
+	struct error *err = archive_fd >= 0 ? directory_archive(&output->top, archive_fd) : NULL;
 	if (archive_fd < 0)
-		folder_empty(&output->top);
+		directory_empty(&output->top);
 	if (err)
 		spool_fail(output->spool, error_new("%s", err->message), true);
 	output_open_part(output);
@@ -33,27 +33,27 @@ struct error *output_archive(struct output *output, int archive_fd, uint64_t tim
 
 bool output_is_intact(const struct output *output)
 {
-	return output->form != OUTPUT_ARCHIVED || folder_is_intact(&output->top);
+	return output->form != OUTPUT_ARCHIVED || directory_is_intact(&output->top);
 }
 
 struct error *output_renew(struct output *output, uint64_t time)
 {
-	struct folder fresh;
+	struct directory fresh;
 	string_set(&output->moved_aside, NULL);
 	// It may be the same folder, with only some of the trace gone.
-	folder_unlock(&output->top);
-	struct error *err = folder_reuse(&fresh, output->top.path, &output->moved_aside);
+	directory_unlock(&output->top);
+	struct error *err = directory_reuse(&fresh, output->top.path, &output->moved_aside);
 	if (err) {
-		folder_destroy(&fresh);
+		directory_destroy(&fresh);
 		return err;
 	}
-	wills_vacate(fresh.path, output->moved_aside);
+	manifests_vacate(fresh.path, output->moved_aside);
 	output_close_part(output, time);
 	// What went wrong with the last trace is not for this one to tell.
-	error_destroy(folder_hand_over(&output->top));
+	error_destroy(directory_hand_over(&output->top));
 	error_destroy(take_ptr(&output->account_failure));
 	output_forgive(output);
-	folder_destroy(&output->top);
+	directory_destroy(&output->top);
 	output->top = fresh;
 	output_open_part(output);
 	return NULL;

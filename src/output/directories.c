@@ -19,7 +19,7 @@ static struct error *make_directory(struct output *output, const char *path, int
 {
 	struct error *err;
 	do
-		err = folder_descend(output->folder, path, ret);
+		err = directory_descend(output->directory, path, ret);
 	while (output_frees_room_for(output, err));
 	return err;
 }
@@ -29,7 +29,7 @@ static struct error *begin_part(struct output *output)
 	struct error *err;
 	while (output_frees_room_for(output, err = parts_begin(&output->parts, &output->part))) {
 		parts_abandon(&output->parts, &output->part);
-		folder_destroy(&output->part);
+		directory_destroy(&output->part);
 	}
 	return err;
 }
@@ -37,7 +37,7 @@ static struct error *begin_part(struct output *output)
 static struct error *create_side_files(struct output *output)
 {
 	int fd;
-	struct error *err = make_directory(output, TRACE_SIDE_FOLDER, &fd);
+	struct error *err = make_directory(output, TRACE_SIDE_DIRECTORY, &fd);
 	if (err)
 		return err;
 	spool_wait(output->spool);
@@ -46,7 +46,7 @@ static struct error *create_side_files(struct output *output)
 		output->losses_fd = openat(fd, TRACE_LOSSES_FILE,
 					   O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 		err = output->losses_fd < 0 ?
-			      error_os(errno, "cannot write to '%s'", output->folder->path) :
+			      error_os(errno, "cannot write to '%s'", output->directory->path) :
 			      NULL;
 	} while (output_frees_room_for(output, err));
 	if (!err)
@@ -72,7 +72,7 @@ static bool awaits_directories(const struct output *output)
 
 void output_retry_directories(struct output *output)
 {
-	if (!output->folder || !awaits_directories(output))
+	if (!output->directory || !awaits_directories(output))
 		return;
 	// The first failure has been reported already.
 	if (output->losses_fd < 0)
@@ -88,11 +88,11 @@ void output_retry_directories(struct output *output)
 	}
 }
 
-void output_enter_folder(struct output *output, struct user_trace *user)
+void output_enter_directory(struct output *output, struct user_trace *user)
 {
 	int fd = (int)(user - output->users);
-	struct error *err = output->form == OUTPUT_FED ? NULL :
-							 make_user_directory(output, user, &fd);
+	struct error *err =
+		output->form == OUTPUT_IN_MEMORY ? NULL : make_user_directory(output, user, &fd);
 	if (err)
 		spool_fail(output->spool, err, !awaits_directories(output));
 	ctf_writer_enter(user->writer, fd, output->form == OUTPUT_SNAPSHOTS);
@@ -105,21 +105,21 @@ void output_enter_folder(struct output *output, struct user_trace *user)
 
 void output_create_directories(struct output *output, const char *path)
 {
-	output->folder = output->parts.prefix || path ? &output->part : &output->top;
-	folder_destroy(&output->part);
-	output->part = (struct folder){ .fd = -1 };
+	output->directory = output->parts.prefix || path ? &output->part : &output->top;
+	directory_destroy(&output->part);
+	output->part = (struct directory){ .fd = -1 };
 	output->threads.file = (struct spool_file){ .dir_fd = -1, .name = TRACE_THREADS_FILE };
 	output->symbols.file = (struct spool_file){ .dir_fd = -1, .name = TRACE_SYMBOLS_FILE };
 	output->pauses.file = (struct spool_file){ .dir_fd = -1, .name = TRACE_PAUSES_FILE };
-	struct error *err = path		 ? folder_create(&output->part, path) :
+	struct error *err = path		 ? directory_create(&output->part, path) :
 			    output->parts.prefix ? begin_part(output) :
 						   NULL;
-	if (!err && output->form != OUTPUT_FED)
+	if (!err && output->form != OUTPUT_IN_MEMORY)
 		err = create_side_files(output);
 	if (err)
 		spool_fail(output->spool, err, !awaits_directories(output));
 	else if (output->parts.prefix)
-		parts_fit(&output->parts, output->folder);
+		parts_fit(&output->parts, output->directory);
 	for (size_t i = 0; i < output->user_count; i++)
-		output_enter_folder(output, &output->users[i]);
+		output_enter_directory(output, &output->users[i]);
 }

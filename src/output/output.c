@@ -39,8 +39,8 @@ static struct user_trace *user_trace(struct output *output, uid_t uid)
 	user->uid = uid;
 	user->writer = ctf_writer_create(&output->origin, uid, output->spool, &output->totals);
 	user->losses = ctf_writer_add_loss_stream(user->writer, LOSSES_SET "_0", STREAM_LOSSES);
-	if (output->folder)
-		output_enter_folder(output, user);
+	if (output->directory)
+		output_enter_directory(output, user);
 	return user;
 }
 
@@ -60,20 +60,21 @@ void output_open_part(struct output *output)
 
 void output_forgive(struct output *output)
 {
-	spool_take_stake(output->spool);
+	spool_take_losses(output->spool);
 	spool_forgive(output->spool);
 }
 
 static struct error *create_top(struct output *output, const struct output_options *options)
 {
-	if (options->form == OUTPUT_FED || (options->form == OUTPUT_SNAPSHOTS && options->name))
+	if (options->form == OUTPUT_IN_MEMORY ||
+	    (options->form == OUTPUT_SNAPSHOTS && options->name))
 		return NULL;
 	struct error *err =
 		options->form == OUTPUT_ARCHIVED ?
-			folder_reuse(&output->top, options->path, &output->moved_aside) :
-			folder_create(&output->top, options->path);
+			directory_reuse(&output->top, options->path, &output->moved_aside) :
+			directory_create(&output->top, options->path);
 	if (!err)
-		wills_vacate(output->top.path, output->moved_aside);
+		manifests_vacate(output->top.path, output->moved_aside);
 	return err;
 }
 
@@ -81,32 +82,32 @@ struct error *output_create(const struct output_options *options, uid_t uid,
 			    const struct contexts *contexts, uint64_t start, int64_t epoch_offset,
 			    struct output **ret)
 {
-	static const char *const prefixes[OUTPUT_FED + 1] = {
+	static const char *const prefixes[OUTPUT_IN_MEMORY + 1] = {
 		[OUTPUT_CHUNKS] = TRACE_CHUNK_PREFIX, [OUTPUT_SNAPSHOTS] = TRACE_SNAPSHOT_PREFIX
 	};
 	struct output *output = xcalloc(1, sizeof(*output));
-	*output = (struct output){
-		options->form,
-		.top.fd = -1,
-		.name = options->name ? xstrdup(options->name) : NULL,
-		.parts = { &output->top, options->name ? NULL : prefixes[options->form],
-			   .max_size = options->max_size,
-			   .retention = retention_create(options->max_size) },
-		.part.fd = -1,
-		.origin = { "", .epoch_offset = epoch_offset, .start = start, .contexts = *contexts,
-			    .is_live = options->is_live, .is_fed = options->form == OUTPUT_FED },
-		.part_begin = MAX(start, options->continues_at),
-		.losses_fd = -1
-	};
+	*output = (struct output){ options->form,
+				   .top.fd = -1,
+				   .name = options->name ? xstrdup(options->name) : NULL,
+				   .parts = { &output->top,
+					      options->name ? NULL : prefixes[options->form],
+					      .max_size = options->max_size,
+					      .retention = retention_create(options->max_size) },
+				   .part.fd = -1,
+				   .origin = { "", .epoch_offset = epoch_offset, .start = start,
+					       .contexts = *contexts, .is_live = options->is_live,
+					       .in_memory = options->form == OUTPUT_IN_MEMORY },
+				   .part_begin = MAX(start, options->continues_at),
+				   .losses_fd = -1 };
 	output->origin.recording_id = options->recording_id;
 	if (!options->recording_id)
 		random_fill(&output->origin.recording_id, sizeof(output->origin.recording_id));
 	if (options->form == OUTPUT_SNAPSHOTS)
 		output_limit_snapshots(output, options->max_size);
-	bool is_fed = options->form == OUTPUT_FED;
+	bool in_memory = options->form == OUTPUT_IN_MEMORY;
 	struct error *err = create_top(output, options);
 	if (!err)
-		err = spool_create(is_fed ? reader_feed : NULL, options->reader,
+		err = spool_create(in_memory ? reader_feed : NULL, options->reader,
 				   output->parts.retention, &output->spool);
 	if (!err) {
 		describe_origin(&output->origin, output->name ? output->name : output_path(output));
@@ -148,8 +149,8 @@ void output_destroy(struct output *output)
 	close_indirect(&output->losses_fd);
 	error_destroy(output->account_failure);
 	retention_destroy(output->parts.retention);
-	folder_destroy(&output->part);
-	folder_destroy(&output->top);
+	directory_destroy(&output->part);
+	directory_destroy(&output->top);
 	free(output);
 }
 
@@ -220,7 +221,7 @@ void output_lose(struct output *output, uid_t uid, enum loss cause, uint64_t cou
 {
 	struct user_trace *user = user_trace(output, uid);
 	user->losses->time = MAX(user->losses->time, since);
-	if (output->folder)
+	if (output->directory)
 		ctf_stream_lose(user->losses, cause, count, until);
 	else
 		user->unplaced[cause] += count;
@@ -249,7 +250,7 @@ void output_mark_killing(struct output *output)
 static uint64_t find_part_end(const struct output *output, uint64_t time)
 {
 	// The rings may still hold events of any time after this chunk's last.
-	if (output->is_cut_for_size)
+	if (output->closes_for_size)
 		time = 0;
 	if (output->marked_end)
 		time = MIN(time, output->marked_end);
@@ -277,9 +278,9 @@ static void retire_part(struct output *output)
 {
 	struct totals totals = output_totals(output);
 	if (output->losses_fd < 0)
-		parts_abandon(&output->parts, output->folder);
+		parts_abandon(&output->parts, output->directory);
 	else
-		parts_end(&output->parts, output->folder,
+		parts_end(&output->parts, output->directory,
 			  output_count_events_in_part(output, &totals));
 }
 
@@ -294,12 +295,12 @@ static void close_part(struct output *output, uint64_t time, bool is_last)
 		output->trimmed_events = output_trim_snapshot(output);
 		output->own.deleted += output->trimmed_events;
 		if (output->parts.prefix)
-			parts_fit(&output->parts, output->folder);
+			parts_fit(&output->parts, output->directory);
 		error_keep(&output->account_failure, complete_part(output, end, !is_last));
 		output->own.exceeds_limit = output->parts.prefix ?
-						    !parts_fit(&output->parts, output->folder) :
+						    !parts_fit(&output->parts, output->directory) :
 						    output->snapshot_limit &&
-							    folder_measure(output->folder) >
+							    directory_measure(output->directory) >
 								    output->snapshot_limit;
 		// A snapshot reaches back as far as the rings do, while a chunk follows the
 		// previous one.
@@ -315,13 +316,13 @@ static void close_part(struct output *output, uint64_t time, bool is_last)
 	close_indirect(&(int){ take_fd(&output->losses_fd) });
 	output->final = output_totals(output);
 	output->finished = is_last;
-	output->marked_end = output->is_cut_for_size ? output->marked_end : 0;
-	output->is_cut_for_size = output->lacks_reserve = false;
+	output->marked_end = output->closes_for_size ? output->marked_end : 0;
+	output->closes_for_size = output->lacks_reserve = false;
 	output->trimmed_events = 0;
-	error_keep(&output->account_failure, folder_hand_over(&output->part));
+	error_keep(&output->account_failure, directory_hand_over(&output->part));
 	if (is_last || output->form != OUTPUT_ARCHIVED)
-		error_keep(&output->account_failure, folder_hand_over(&output->top));
-	output->folder = NULL;
+		error_keep(&output->account_failure, directory_hand_over(&output->top));
+	output->directory = NULL;
 }
 
 void output_close_part(struct output *output, uint64_t time)
@@ -381,11 +382,11 @@ void output_discard(struct output *output)
 {
 	if (output->spool)
 		spool_wait(output->spool);
-	folder_remove(&output->part);
-	folder_remove(&output->top);
+	directory_remove(&output->part);
+	directory_remove(&output->top);
 }
 
 void output_release(const struct output *output)
 {
-	folder_unlock(&output->top);
+	directory_unlock(&output->top);
 }

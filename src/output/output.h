@@ -11,7 +11,7 @@ struct totals {
 	uint64_t bytes;
 	uint64_t lost[LOSS_COUNT];
 	uint64_t all_lost;
-	uint64_t cut;	     /* recorded, but not whole */
+	uint64_t truncated;  /* recorded, but not whole */
 	uint64_t unreadable; /* recorded, with a field that could not be read */
 	uint64_t stacks;     /* recorded, with a stack that the recorder was too late to unwind */
 	uint64_t unnamed;    /* threads that have events, and whose names were lost */
@@ -34,7 +34,7 @@ enum output_form {
 	OUTPUT_CHUNKS,
 	OUTPUT_ARCHIVED,  /* as a whole one, until it is moved to the archives */
 	OUTPUT_SNAPSHOTS, /* whose streams may be written to only while a part is open */
-	OUTPUT_FED,	  /* to a reader, and to no disk */
+	OUTPUT_IN_MEMORY, /* to a reader, and to no disk */
 };
 
 struct output_options {
@@ -135,7 +135,7 @@ char *output_name_streams(struct output *output, uid_t uid, const char *channel,
 /* For losses that have no place in any ring. */
 void output_lose(struct output *output, uid_t uid, enum loss cause, uint64_t count, uint64_t since,
 		 uint64_t until);
-void output_count_cut(struct output *output, uint64_t count);
+void output_count_truncated(struct output *output, uint64_t count);
 void output_count_unreadable(struct output *output, uint64_t count);
 void output_count_unbinned(struct output *output, uint64_t count);
 void output_count_state(struct output *output, uint64_t count);

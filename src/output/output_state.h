@@ -24,11 +24,11 @@ struct side_file {
 
 struct output {
 	enum output_form form;
-	struct folder top;
+	struct directory top;
 	struct parts parts;
-	struct folder part;
-	struct folder *folder; /* one of those two, while it is open */
-	struct totals before;  /* it was opened */
+	struct directory part;
+	struct directory *directory; /* one of those two, while it is open */
+	struct totals before;	     /* it was opened */
 	uint64_t part_begin;
 	uint64_t part_end;     /* of the part that was closed last */
 	uint64_t marked_end;   /* see output_mark_end(); or 0 */
@@ -36,7 +36,7 @@ struct output {
 	uint64_t bytes_before; /* of packets, when the part was opened */
 	uint64_t failed_jobs_before;
 	bool part_failed;	 /* the part that was closed last lacks something */
-	bool is_cut_for_size;	 /* the part is about to be closed for its size */
+	bool closes_for_size;	 /* the part is about to be closed for its size */
 	bool lacks_reserve;	 /* the disk had no room for it */
 	uint64_t snapshot_limit; /* or 0 */
 	uint64_t trimmed_events; /* of the part that is being closed */
@@ -65,7 +65,7 @@ struct output {
 /* Creates a new part's directories, at a path if one is given, and begins its traces there. */
 void output_create_directories(struct output *output, const char *path);
 /* Begins a user's trace in the open part. */
-void output_enter_folder(struct output *output, struct user_trace *user);
+void output_enter_directory(struct output *output, struct user_trace *user);
 /* Tries again to create the directories that the open part lacks. */
 void output_retry_directories(struct output *output);
 /* Returns true, and destroys the error, if the disk was full and an old piece has made room. */

@@ -15,13 +15,13 @@ enum { CHUNKS_WANTED = 8 };
 /* About what a small part takes. */
 enum { INODES_PER_PART = 16 };
 
-struct error *parts_begin(struct parts *parts, struct folder *ret)
+struct error *parts_begin(struct parts *parts, struct directory *ret)
 {
 	scoped_free char *name = xasprintf("%s%04u-%s", parts->prefix, ++parts->made,
 					   date_format(DATE_IN_NAMES).text);
 	parts->extended_size = 0;
 	parts_measure_capacity(parts);
-	return folder_create_in(ret, parts->top, name);
+	return directory_create_in(ret, parts->top, name);
 }
 
 uint64_t parts_overhead(const struct parts *parts)
@@ -31,25 +31,26 @@ uint64_t parts_overhead(const struct parts *parts)
 	       (fstat(parts->top->fd, &info) == 0 ? MAX(512 * info.st_blocks, info.st_size) : 0);
 }
 
-bool parts_fit(struct parts *parts, const struct folder *folder)
+bool parts_fit(struct parts *parts, const struct directory *directory)
 {
 	if (!parts->max_size)
 		return true;
-	retention_set_open_bytes(parts->retention, folder_measure(folder) + parts_overhead(parts));
+	retention_set_open_bytes(parts->retention,
+				 directory_measure(directory) + parts_overhead(parts));
 	return retention_make_room(parts->retention, 0, false);
 }
 
-void parts_end(struct parts *parts, const struct folder *folder, uint64_t events)
+void parts_end(struct parts *parts, const struct directory *directory, uint64_t events)
 {
 	if (parts->max_size)
-		retention_add(parts->retention, parts->top->fd, basename(folder->path),
-			      folder_measure(folder), events);
+		retention_add(parts->retention, parts->top->fd, basename(directory->path),
+			      directory_measure(directory), events);
 }
 
-void parts_abandon(struct parts *parts, const struct folder *folder)
+void parts_abandon(struct parts *parts, const struct directory *directory)
 {
-	if (folder->fd >= 0)
-		remove_trace_tree(parts->top->fd, basename(folder->path));
+	if (directory->fd >= 0)
+		remove_trace_tree(parts->top->fd, basename(directory->path));
 	parts->made--;
 }
 

@@ -8,7 +8,7 @@
 
 /* Set the first members, and zero the rest. */
 struct parts {
-	const struct folder *top;
+	const struct directory *top;
 	const char *prefix;
 	uint64_t max_size; /* or 0 */
 	struct retention *retention;
@@ -21,13 +21,13 @@ struct parts {
 };
 
 /* The folder must be destroyed after a failure too. */
-struct error *parts_begin(struct parts *parts, struct folder *ret);
+struct error *parts_begin(struct parts *parts, struct directory *ret);
 /* Measures the open part, and deletes old parts until it fits. Returns false if it does not. */
-bool parts_fit(struct parts *parts, const struct folder *folder);
+bool parts_fit(struct parts *parts, const struct directory *directory);
 /* The part may be deleted from now on. */
-void parts_end(struct parts *parts, const struct folder *folder, uint64_t events);
+void parts_end(struct parts *parts, const struct directory *directory, uint64_t events);
 /* Instead of parts_end(), removes a part that could not be set up. */
-void parts_abandon(struct parts *parts, const struct folder *folder);
+void parts_abandon(struct parts *parts, const struct directory *directory);
 
 /* Returns how large the recording can be now: max_size, or less on a disk that lacks the room. */
 uint64_t parts_measure_capacity(struct parts *parts);

@@ -11,7 +11,7 @@
 
 static void flush_side_file(struct output *output, struct side_file *side)
 {
-	for (size_t at = 0; output->folder && at < side->lines.length;) {
+	for (size_t at = 0; output->directory && at < side->lines.length;) {
 		struct spool_block *block = spool_take(output->spool);
 		memcpy(block->data, side->lines.data + at,
 		       block->size = MIN(side->lines.length - at, SPOOL_BLOCK_SIZE));
@@ -31,7 +31,7 @@ static struct text *side_file_room(struct output *output, struct side_file *side
 
 static bool has_parts(const struct output *output)
 {
-	return output->form != OUTPUT_WHOLE && output->form != OUTPUT_FED;
+	return output->form != OUTPUT_WHOLE && output->form != OUTPUT_IN_MEMORY;
 }
 
 /* Of two texts that hold the latest lines, the newer. The older goes when that has this size. */
@@ -67,11 +67,11 @@ void output_add_code_name(struct output *output, const struct code_name *name)
 
 void output_pause(struct output *output, bool pauses)
 {
-	if (output->form == OUTPUT_FED || pauses == (output->paused_at != 0))
+	if (output->form == OUTPUT_IN_MEMORY || pauses == (output->paused_at != 0))
 		return;
 	uint64_t begin = output->paused_at, now = trace_clock_read();
 	output->paused_at = output->pause_written = pauses ? now : 0;
-	wills_note_pause(pauses ? now : begin, pauses ? 0 : now);
+	manifests_note_pause(pauses ? now : begin, pauses ? 0 : now);
 	if (pauses)
 		return;
 	pause_format(side_file_room(output, &output->pauses), begin, now);

@@ -31,7 +31,7 @@ void output_reserve_account(struct output *output)
 void output_write_unwritten(struct output *output)
 {
 	spool_wait(output->spool);
-	if (!spool_state(output->spool).has_stake || !output->folder)
+	if (!spool_state(output->spool).has_losses || !output->directory)
 		return;
 	// Readers would not find an account that has no metadata, so it waits for a later part.
 	struct ctf_writer *writer = output->users[0].writer;
@@ -43,13 +43,13 @@ void output_write_unwritten(struct output *output)
 		output->unwritten =
 			ctf_writer_add_loss_stream(writer, UNWRITTEN_SET "_0", STREAM_ACCOUNT);
 	struct ctf_stream *stream = output->unwritten;
-	struct spool_stake stake = spool_take_stake(output->spool);
+	struct spool_losses losses = spool_take_losses(output->spool);
 	// The stream's first packet may be later than the loss only if nobody has seen that packet.
-	stream->time = stream->has_packet ? MAX(stream->time, stake.since) : stake.since;
+	stream->time = stream->has_packet ? MAX(stream->time, losses.since) : losses.since;
 	for (int loss = 0; loss < LOSS_COUNT; loss++) {
 		enum loss cause = (LOSS_WRITE_FAILED + loss) % LOSS_COUNT;
-		if (stake.counts[cause])
-			ctf_stream_lose(stream, cause, stake.counts[cause], stake.until);
+		if (losses.counts[cause])
+			ctf_stream_lose(stream, cause, losses.counts[cause], losses.until);
 	}
 	ctf_stream_flush(stream);
 	spool_wait(output->spool);
@@ -90,7 +90,7 @@ static struct spool_state retry_owed(struct output *output)
 {
 	output_retry_directories(output);
 	struct spool_state state = spool_state(output->spool);
-	if (!state.is_failing && (state.has_stake || output->lacks_reserve) && output->folder &&
+	if (!state.is_failing && (state.has_losses || output->lacks_reserve) && output->directory &&
 	    is_time_to_retry(output)) {
 		output_write_unwritten(output);
 		if (output->lacks_reserve)
@@ -110,11 +110,11 @@ bool output_make_room(struct output *output, uint64_t owed_bytes)
 	if (output->form != OUTPUT_CHUNKS)
 		return false;
 	// The spool is halted if a directory could not be made, which a new chunk tries again.
-	output->is_cut_for_size = state.is_halted ?
+	output->closes_for_size = state.is_halted ?
 					  is_time_to_retry(output) :
 					  output->parts.max_size &&
 						  should_end_chunk(output, &state, owed_bytes);
-	return output->is_cut_for_size;
+	return output->closes_for_size;
 }
 
 uint64_t output_flush_chunk(struct output *output)
@@ -127,9 +127,9 @@ uint64_t output_flush_chunk(struct output *output)
 bool output_extend_chunk(struct output *output, uint64_t owed_bytes)
 {
 	uint64_t packet_bytes = output->totals.bytes - output->bytes_before;
-	output->is_cut_for_size = !output_deletes_chunks(output) ||
+	output->closes_for_size = !output_deletes_chunks(output) ||
 				  !parts_extend_chunk(&output->parts, packet_bytes, owed_bytes);
-	return !output->is_cut_for_size;
+	return !output->closes_for_size;
 }
 
 bool output_deletes_chunks(const struct output *output)
@@ -174,7 +174,7 @@ uint64_t output_trim_snapshot(struct output *output)
 		}
 	}
 	uint64_t extra = ACCOUNT_SIZE + (output->parts.prefix ? parts_overhead(&output->parts) : 0);
-	uint64_t size = folder_measure(output->folder) + extra, events = 0;
+	uint64_t size = directory_measure(output->directory) + extra, events = 0;
 	// If metadata and names alone exceed the limit, removing all the events would help nobody.
 	if (size > limit && size - limit >= event_bytes)
 		return event_bytes > limit / 2 ?
@@ -183,7 +183,7 @@ uint64_t output_trim_snapshot(struct output *output)
 	for (uint64_t removed;
 	     size > limit && (removed = streams_trim(streams, count, size - limit));) {
 		events += removed;
-		size = folder_measure(output->folder) + extra;
+		size = directory_measure(output->directory) + extra;
 	}
 	return events;
 }

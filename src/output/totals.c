@@ -23,9 +23,9 @@ void output_begin_totals(struct output *output)
 		output->before.lost[loss] -= count_unplaced(output, loss);
 }
 
-void output_count_cut(struct output *output, uint64_t count)
+void output_count_truncated(struct output *output, uint64_t count)
 {
-	output->own.cut += count;
+	output->own.truncated += count;
 }
 
 void output_count_unreadable(struct output *output, uint64_t count)
@@ -49,7 +49,7 @@ struct totals totals_since(struct totals now, const struct totals *before)
 	for (int loss = 0; loss < LOSS_COUNT; loss++)
 		now.lost[loss] -= before->lost[loss];
 	now.all_lost -= before->all_lost;
-	now.cut -= before->cut;
+	now.truncated -= before->truncated;
 	now.unreadable -= before->unreadable;
 	now.stacks -= before->stacks;
 	now.unnamed -= before->unnamed;
@@ -101,7 +101,7 @@ struct error *output_write_losses(struct output *output, const struct totals *no
 		    output_count_events_in_part(output, now),
 		    output->parts.prefix ? now->deleted : part.deleted);
 	text_printf(&text, "cut %" PRIu64 "\nclamped %" PRIu64 "\nunreadable %" PRIu64 "\n",
-		    part.cut, part.clamped, part.unreadable);
+		    part.truncated, part.clamped, part.unreadable);
 	text_printf(&text, "stacks %" PRIu64 "\nunnamed %" PRIu64 "\n", part.stacks, part.unnamed);
 	for (int loss = 0; loss < LOSS_COUNT; loss++)
 		text_printf(&text, "lost.%s %" PRIu64 "\n", loss_cause(loss)->name,

@@ -129,21 +129,23 @@ struct fetch fetch_in_object(const struct fetch_place *place, uint64_t address)
 	const struct probe *probe = place->probe;
 	struct fetch fetch = place->is_return ? fetch_kept(offsetof(struct call_frame, function)) :
 						fetch_register(REGISTER_IP);
-	fetch.addend = (int32_t)(address - (place->is_return ? probe->address : probe->site));
+	fetch.addend =
+		(int32_t)(address - (place->is_return ? probe->address : probe->probe_address));
 	return fetch;
 }
 
-struct reading reading_of_value(const struct fetch_place *place, struct fetch fetch,
-				struct field_type type)
+struct field_fetch field_fetch_of_value(const struct fetch_place *place, struct fetch fetch,
+					struct field_type type)
 {
-	struct reading reading = { fetch, type.shape == SHAPE_STRING ? HOLD_STRING : HOLD_NUMBER,
-				   .may_fail = type.shape == SHAPE_STRING };
+	struct field_fetch field_fetch = { fetch,
+					   type.shape == SHAPE_STRING ? HOLD_STRING : HOLD_NUMBER,
+					   .may_fail = type.shape == SHAPE_STRING };
 	for (unsigned i = 0; i < fetch.hop_count; i++)
-		reading.may_fail |= fetch.hops[i].access != ACCESS_DIRECT;
-	reading.access = reading.may_fail ? access_of(place) : ACCESS_DIRECT;
-	for (size_t i = 0; fetch.origin == FROM_RESULT && i < place->probe->ways_out.count; i++)
-		reading.may_fail |= place->probe->ways_out.items[i].is_jump;
-	return reading;
+		field_fetch.may_fail |= fetch.hops[i].access != ACCESS_DIRECT;
+	field_fetch.access = field_fetch.may_fail ? access_of(place) : ACCESS_DIRECT;
+	for (size_t i = 0; fetch.origin == FROM_RESULT && i < place->probe->exit_points.count; i++)
+		field_fetch.may_fail |= place->probe->exit_points.items[i].is_jump;
+	return field_fetch;
 }
 
 /* The user expects a register to hold what it does in a real call, and in a copy it may not. */
@@ -275,7 +277,7 @@ static struct error *parse_argument(struct parser *parser, struct term *term)
 					  ARGUMENTS_MAX;
 	if (err || number < 1 || number > most)
 		return err ? err : error_usage("the arguments are $arg1 to $arg%" PRId64, most);
-	term->fetch = place->arguments ? place->arguments->readings[number - 1].fetch :
+	term->fetch = place->arguments ? place->arguments->field_fetches[number - 1].fetch :
 					 fetch_argument(place, number - 1);
 
 	// Members can follow, if the parameter that is there has a type.
@@ -337,7 +339,7 @@ static struct error *parse_parameter(struct parser *parser, struct term *term)
 				       NULL :
 				       error_new("'%s' is gone by the return", name);
 		}
-		nearest_offer(&nearest, at->name ? at->name : "");
+		nearest_consider(&nearest, at->name ? at->name : "");
 	}
 	if (!prototype->types)
 		return error_new("no debug information describes its parameters; install that, or "
@@ -466,11 +468,11 @@ static struct error *parse_type(struct parser *parser, struct term *term, struct
 
 /* size is that of an array, or 0. */
 static struct error *conclude(const struct fetch_place *place, struct term *term,
-			      struct field_type type, uint32_t size, struct reading *ret)
+			      struct field_type type, uint32_t size, struct field_fetch *ret)
 {
 	if (term->is_name && type.shape == SHAPE_STRING) {
-		*ret = (struct reading){ term->fetch, HOLD_FIXED, ACCESS_KERNEL,
-					 .size = NAME_SIZE };
+		*ret = (struct field_fetch){ term->fetch, HOLD_FIXED, ACCESS_KERNEL,
+					     .size = NAME_SIZE };
 		return NULL;
 	}
 	unsigned bits = term->member.bit_size ? term->member.bit_offset + term->member.bit_size :
@@ -486,15 +488,15 @@ static struct error *conclude(const struct fetch_place *place, struct term *term
 				    term->member.bit_offset, type.is_signed },
 		       3 * sizeof(int32_t));
 	}
-	*ret = reading_of_value(place, term->fetch, type);
+	*ret = field_fetch_of_value(place, term->fetch, type);
 	if (size)
-		*ret = (struct reading){ term->fetch, HOLD_FIXED, term->access,
-					 MIN(size, STRING_MAX), .may_fail = true };
+		*ret = (struct field_fetch){ term->fetch, HOLD_FIXED, term->access,
+					     MIN(size, STRING_MAX), .may_fail = true };
 	return err;
 }
 
 struct error *fetch_parse(const struct fetch_place *place, const char *text, struct field *field,
-			  struct reading *ret)
+			  struct field_fetch *ret)
 {
 	struct parser parser = { place, text };
 	*field = (struct field){ .type = { SHAPE_NUMBER, STYLE_HEX, 8, false } };
@@ -549,7 +551,8 @@ static bool print_value(struct text *out, const struct probe *probe, const struc
 		text_printf(out, "@0x%" PRIx64, (uint64_t)fetch->index + offset);
 	} else if (is_in_memory && is_own_address && probe->object &&
 		   object_offset_of(probe->object,
-				    (fetch->origin == FROM_BASE ? probe->site : probe->address) +
+				    (fetch->origin == FROM_BASE ? probe->probe_address :
+								  probe->address) +
 					    offset,
 				    0, &place)) {
 		text_printf(out, "@+0x%" PRIx64, place);
@@ -576,16 +579,16 @@ static bool print_value(struct text *out, const struct probe *probe, const struc
 }
 
 bool fetch_print(struct text *out, const struct probe *probe, const struct field *field,
-		 const struct reading *reading)
+		 const struct field_fetch *field_fetch)
 {
-	const struct fetch *fetch = &reading->fetch;
+	const struct fetch *fetch = &field_fetch->fetch;
 	struct field_type type = field->type;
 	if (fetch->finish == probe_finish_name) {
 		text_puts(out, "$comm");
 		return true;
 	}
 	bool is_sayable = print_value(out, probe, fetch, fetch->hop_count, fetch->addend,
-				      reading->holding != HOLD_NUMBER);
+				      field_fetch->storage != HOLD_NUMBER);
 	if (fetch->finish == finish_bits)
 		text_printf(out, ":b%d@%d/%d", fetch->details[0], fetch->details[1],
 			    8 * fetch->hops[fetch->hop_count - !!fetch->hop_count].size);
@@ -598,7 +601,7 @@ bool fetch_print(struct text *out, const struct probe *probe, const struct field
 										     'u',
 			    8 * type.size);
 	if (type.shape == SHAPE_ARRAY)
-		text_printf(out, "[%u]", reading->size / type.size);
-	is_sayable &= reading->holding != HOLD_NUMBER || !fetch->addend;
+		text_printf(out, "[%u]", field_fetch->size / type.size);
+	is_sayable &= field_fetch->storage != HOLD_NUMBER || !fetch->addend;
 	return is_sayable && (!fetch->finish || fetch->finish == finish_bits);
 }

@@ -26,16 +26,16 @@ bool fetch_parameter(const struct fetch_place *place, const struct parameter *pa
 struct fetch fetch_in_object(const struct fetch_place *place, uint64_t address);
 
 /* Gives a fetch that is all that a number or a string needs its holding. */
-struct reading reading_of_value(const struct fetch_place *place, struct fetch fetch,
-				struct field_type type);
+struct field_fetch field_fetch_of_value(const struct fetch_place *place, struct fetch fetch,
+					struct field_type type);
 
 /*
  * "[NAME=]FETCH[:TYPE]". Without NAME, the field has none unless it is a member. The field must be
  * destroyed after a failure too. An error that would be one for any function is of usage.
  */
 struct error *fetch_parse(const struct fetch_place *place, const char *text, struct field *field,
-			  struct reading *ret);
+			  struct field_fetch *ret);
 
 /* The reverse, without the NAME. False if the kernel's syntax cannot say it. */
 bool fetch_print(struct text *out, const struct probe *probe, const struct field *field,
-		 const struct reading *reading);
+		 const struct field_fetch *field_fetch);

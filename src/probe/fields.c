@@ -18,7 +18,7 @@ static void add_address(struct kernel_event *event, const char *name, struct fet
 			bool wants_name)
 {
 	kernel_event_add(event, &(struct field){ .name = (char *)name, .type = TYPE_POINTER },
-			 &(struct reading){ fetch, .is_code = wants_name });
+			 &(struct field_fetch){ fetch, .is_code = wants_name });
 }
 
 /* Those that the event has no field for. */
@@ -29,10 +29,10 @@ static void add_plain_arguments(const struct fetch_place *place, struct kernel_e
 		scoped_free char *name = xasprintf("arg%u", i + 1);
 		if (has_field(event, name))
 			continue;
-		struct reading reading =
-			reading_of_value(place, fetch_argument(place, i), untyped_register);
+		struct field_fetch field_fetch =
+			field_fetch_of_value(place, fetch_argument(place, i), untyped_register);
 		kernel_event_add(event, &(struct field){ .name = name, .type = untyped_register },
-				 &reading);
+				 &field_fetch);
 		event->unrecorded += !are_recorded;
 	}
 }
@@ -63,8 +63,8 @@ static void add_parameters(const struct fetch_place *place, struct kernel_event 
 					       has_field(event, parameter->name) ? "_" : "") :
 				     xasprintf("arg%zu", field.argument ? field.argument :
 									  PLAIN_ARGUMENTS + 1 + i);
-		struct reading reading = reading_of_value(place, fetch, field.type);
-		kernel_event_add(event, &field, &reading);
+		struct field_fetch field_fetch = field_fetch_of_value(place, fetch, field.type);
+		kernel_event_add(event, &field, &field_fetch);
 	}
 }
 
@@ -73,7 +73,7 @@ static void add_defaults(const struct fetch_place *place, struct kernel_event *e
 	const struct probe *probe = place->probe;
 	for (size_t i = 0; place->arguments && i < place->arguments->type.field_count; i++)
 		kernel_event_add(event, &place->arguments->type.fields[i],
-				 &place->arguments->readings[i]);
+				 &place->arguments->field_fetches[i]);
 	if (probe->prototype.types)
 		add_parameters(place, event);
 	else if (probe->is_start && !probe->is_copy)
@@ -90,10 +90,10 @@ static void add_result(const struct fetch_place *place, struct kernel_event *eve
 		field.type = untyped_register;
 	if (field.type.shape == SHAPE_STRING)
 		field.type = (struct field_type)TYPE_POINTER;
-	struct reading reading = reading_of_value(
+	struct field_fetch field_fetch = field_fetch_of_value(
 		place, (struct fetch){ FROM_RESULT, .index = REGISTER_RETURN }, field.type);
 	if (prototype->result != RESULT_ELSEWHERE)
-		kernel_event_add(event, &field, &reading);
+		kernel_event_add(event, &field, &field_fetch);
 }
 
 /* Of a pair, those with $retval are the exit's. */
@@ -106,8 +106,8 @@ static struct error *add_fetches(const struct fetch_place *place, struct kernel_
 		    place->is_return != (strstr(text, "$retval") != NULL))
 			continue;
 		scoped(field_destroy) struct field field;
-		struct reading reading;
-		struct error *err = fetch_parse(place, text, &field, &reading);
+		struct field_fetch field_fetch;
+		struct error *err = fetch_parse(place, text, &field, &field_fetch);
 		if (!field.name)
 			field.name = xasprintf(probe->has_defaults ? "fetch%zu" : "arg%zu", i + 1);
 		// It takes the place of a field that is there by default.
@@ -131,12 +131,12 @@ static struct error *add_fetches(const struct fetch_place *place, struct kernel_
 			field.argument = event->type.fields[taken].argument;
 			field_destroy(&event->type.fields[taken]);
 			field_copy(&event->type.fields[taken], &field);
-			event->readings[taken] = reading;
+			event->field_fetches[taken] = field_fetch;
 			continue;
 		}
 		scoped_free char *name = taken < 0 ? NULL : field.name;
 		field.name = taken < 0 ? field.name : xasprintf("%s_%zu", name, i + 1);
-		kernel_event_add(event, &field, &reading);
+		kernel_event_add(event, &field, &field_fetch);
 	}
 	return NULL;
 }
@@ -170,29 +170,29 @@ static struct error *describe_return(const struct fetch_place *place, struct ker
 	add_result(place, event);
 	struct error *err = add_fetches(place, event);
 	kernel_event_add(event, &(struct field){ .name = "duration", .type = TYPE_U64 },
-			 &(struct reading){ fetch_kept(offsetof(struct call_frame, time)),
-					    .holding = HOLD_START });
+			 &(struct field_fetch){ fetch_kept(offsetof(struct call_frame, time)),
+						.storage = HOLD_START });
 	if (place->probe->form == PROBE_RETURN)
 		add_plain_arguments(place, event, false);
 	return err;
 }
 
-struct reading probe_keeping(const struct kernel_event *entry, size_t nth, int *ret_at,
-			     uint32_t *ret_mark)
+struct field_fetch probe_keeping(const struct kernel_event *entry, size_t nth, int *ret_at,
+				 uint32_t *ret_mark)
 {
-	struct reading reading = { 0 };
+	struct field_fetch field_fetch = { 0 };
 	unsigned fallible = 0;
 	*ret_at = sizeof(struct call_frame);
 	for (size_t i = 0; i <= nth; i++) {
-		*ret_at += i ? (int)reading_room(&reading) : 0;
-		reading = entry->readings[i];
-		if (reading.holding == HOLD_STRING) {
-			reading.holding = HOLD_BRIEF;
-			reading.size = KEPT_STRING_SIZE;
+		*ret_at += i ? (int)field_fetch_room(&field_fetch) : 0;
+		field_fetch = entry->field_fetches[i];
+		if (field_fetch.storage == HOLD_STRING) {
+			field_fetch.storage = HOLD_BRIEF;
+			field_fetch.size = KEPT_STRING_SIZE;
 		}
-		*ret_mark = reading.may_fail ? reading_mark(fallible++) : 0;
+		*ret_mark = field_fetch.may_fail ? field_fetch_mark(fallible++) : 0;
 	}
-	return reading;
+	return field_fetch;
 }
 
 static void finish_kept(struct generator *gen, const struct fetch *fetch, label failed)
@@ -204,36 +204,37 @@ static void finish_kept(struct generator *gen, const struct fetch *fetch, label 
 }
 
 /* The exit's fields, and then the entry's from where they were kept. */
-static void describe_pair(struct point *point)
+static void describe_pair(struct event_site *site)
 {
 	enum { SHARED_FIELDS = 2 };
-	const struct kernel_event *entry = &point->events[HALF_ENTRY],
-				  *exit = &point->events[HALF_EXIT];
-	struct kernel_event *pair = &point->events[HALF_PAIR];
+	const struct kernel_event *entry = &site->events[PHASE_ENTRY],
+				  *exit = &site->events[PHASE_EXIT];
+	struct kernel_event *pair = &site->events[PHASE_COMPLETE];
 	for (size_t i = 0; i < exit->type.field_count; i++)
-		kernel_event_add(pair, &exit->type.fields[i], &exit->readings[i]);
+		kernel_event_add(pair, &exit->type.fields[i], &exit->field_fetches[i]);
 	for (size_t i = SHARED_FIELDS; i < entry->type.field_count; i++) {
 		int at;
 		uint32_t mark;
-		struct reading kept = probe_keeping(entry, i, &at, &mark);
-		struct reading reading = { fetch_kept(at), .may_fail = kept.may_fail };
-		if (kept.holding != HOLD_NUMBER)
-			reading = (struct reading){ { FROM_FRAME, FRAME_STATE, .addend = at },
-						    HOLD_FIXED,
-						    ACCESS_KERNEL,
-						    kept.size,
-						    .may_fail = kept.may_fail };
-		reading.may_be_truncated = kept.holding == HOLD_BRIEF;
-		reading.fetch.finish = mark ? finish_kept : NULL;
-		reading.fetch.details[0] = (int32_t)mark;
-		kernel_event_add(pair, &entry->type.fields[i], &reading);
+		struct field_fetch kept = probe_keeping(entry, i, &at, &mark);
+		struct field_fetch field_fetch = { fetch_kept(at), .may_fail = kept.may_fail };
+		if (kept.storage != HOLD_NUMBER)
+			field_fetch =
+				(struct field_fetch){ { FROM_FRAME, FRAME_STATE, .addend = at },
+						      HOLD_FIXED,
+						      ACCESS_KERNEL,
+						      kept.size,
+						      .may_fail = kept.may_fail };
+		field_fetch.may_be_truncated = kept.storage == HOLD_BRIEF;
+		field_fetch.fetch.finish = mark ? finish_kept : NULL;
+		field_fetch.fetch.details[0] = (int32_t)mark;
+		kernel_event_add(pair, &entry->type.fields[i], &field_fetch);
 	}
 	pair->unrecorded = entry->unrecorded;
 }
 
-struct error *probe_describe_fields(const struct kernel_catalog *catalog, struct point *point)
+struct error *probe_describe_fields(const struct kernel_catalog *catalog, struct event_site *site)
 {
-	const struct probe *probe = probe_of(point);
+	const struct probe *probe = probe_of(site);
 	struct fetch_place place = { catalog, probe, probe->form == PROBE_RETURN, NULL };
 	scoped(kernel_event_destroy) struct kernel_event arguments = { 0 };
 	if (probe->target == PROBE_MARKER) {
@@ -241,13 +242,13 @@ struct error *probe_describe_fields(const struct kernel_catalog *catalog, struct
 		place.arguments = &arguments;
 	}
 	if (probe->form != PROBE_PAIR)
-		return (place.is_return ? describe_return : describe_hit)(&place, point->events);
+		return (place.is_return ? describe_return : describe_hit)(&place, site->events);
 
-	struct error *err = describe_hit(&place, &point->events[HALF_ENTRY]);
+	struct error *err = describe_hit(&place, &site->events[PHASE_ENTRY]);
 	place.is_return = true;
 	if (!err)
-		err = describe_return(&place, &point->events[HALF_EXIT]);
+		err = describe_return(&place, &site->events[PHASE_EXIT]);
 	if (!err)
-		describe_pair(point);
+		describe_pair(site);
 	return err;
 }

@@ -91,7 +91,7 @@ static bool is_described(const struct function_search *search, uint64_t address)
 static void note_gap(const struct function_search *search, enum gap_kind kind,
 		     const struct symbol *symbol)
 {
-	if (search->finder->catalog->request.depth != DEPTH_SITES)
+	if (search->finder->catalog->request.depth != DEPTH_ADDRESSES)
 		return;
 	scoped_free char *name = event_name(search, symbol), *plain = symbol_plain_name(symbol);
 	if (!finder_excludes(search->finder, search->object, name, plain))
@@ -107,7 +107,7 @@ static const char *settle_address(struct finder *finder, struct probe *probe, ui
 	const char *refusal = NULL;
 	struct extent extent = { symbol ? symbol->address : 0, 0 };
 	probe->is_resolver = spec->symbol && symbol && symbol->kind == SYMBOL_RESOLVER;
-	if (probe->is_resolver && finder->catalog->request.depth == DEPTH_SITES) {
+	if (probe->is_resolver && finder->catalog->request.depth == DEPTH_ADDRESSES) {
 		refusal = resolver_follow(&finder->catalog->objects, object, extent.start,
 					  finder->pid, &extent.start);
 		probe->address = extent.start + spec->offset;
@@ -156,8 +156,7 @@ static void add_function(const struct function_search *search, const struct symb
 		!function      ? xasprintf("0x%" PRIx64, spec->offset) :
 		probe.is_start ? xstrdup(function) :
 				 xasprintf("%s+0x%" PRIx64, function, probe.address - start);
-	finder_add_point(search->finder, probe, name, place, probe.is_start ? plain : NULL,
-			 refusal);
+	finder_add_site(search->finder, probe, name, place, probe.is_start ? plain : NULL, refusal);
 }
 
 /* Where the compiler has merged two copies, all that is left of one is a jump to the other. */
@@ -187,10 +186,11 @@ static bool settle_copy(const struct function_search *search,
 	note_gap(search, GAP_INEXACT_COPIES, symbol);
 	if (is_merged(reader, function, copy))
 		return false;
-	uint64_t site = code_next_safe_site(reader, copy->address);
+	uint64_t probe_address = code_next_safe_address(reader, copy->address);
 	// The parameters' locations hold only within the copy.
-	copy->is_described &= site == copy->address || dwarf_haspc(&copy->entry, site) > 0;
-	copy->address = site;
+	copy->is_described &= probe_address == copy->address ||
+			      dwarf_haspc(&copy->entry, probe_address) > 0;
+	copy->address = probe_address;
 	return true;
 }
 
@@ -200,7 +200,7 @@ static void add_inlined(struct function_search *search, struct inlined_function 
 {
 	struct finder *finder = search->finder;
 	const struct probe_spec *spec = search->spec;
-	bool is_listing = finder->catalog->request.depth != DEPTH_SITES;
+	bool is_listing = finder->catalog->request.depth != DEPTH_ADDRESSES;
 	if (!function || !function->copy_count ||
 	    map_put(&search->done, (uintptr_t)function, search) || (is_listing && has_own_code))
 		return;
@@ -228,7 +228,7 @@ static void add_inlined(struct function_search *search, struct inlined_function 
 			.is_one_of_several = has_own_code || function->copy_count > 1,
 			.inlined = copy,
 		};
-		finder_add_point(finder, probe, name, place, plain, NULL);
+		finder_add_site(finder, probe, name, place, plain, NULL);
 	}
 }
 

@@ -22,16 +22,16 @@ struct code_reader *catalog_code_reader(struct kernel_catalog *catalog, const st
 	return reader;
 }
 
-static void add_spec(struct point *point, const struct probe_spec *spec)
+static void add_spec(struct event_site *site, const struct probe_spec *spec)
 {
-	struct probe *probe = probe_of(point);
-	point->is_named |= !probe_spec_is_wild(spec) && !probe->is_one_of_several;
+	struct probe *probe = probe_of(site);
+	site->is_named |= !probe_spec_is_wild(spec) && !probe->is_one_of_several;
 	probe->has_defaults |= !spec->is_definition || !spec->fetches.count;
 	for (size_t i = 0; i < spec->fetches.count; i++)
 		if (!strings_have(&probe->fetches, spec->fetches.items[i]))
 			strings_add(&probe->fetches, spec->fetches.items[i]);
-	for (int half = 0; half < HALVES; half++) {
-		struct event_type *type = &point->events[half].type;
+	for (int phase = 0; phase < PHASES; phase++) {
+		struct event_type *type = &site->events[phase].type;
 		scoped_free char *before = type->spellings;
 		type->spellings = before ? xasprintf("%s%s\n", before, spec->text) : NULL;
 		type->is_resolved = true;
@@ -57,15 +57,15 @@ bool finder_excludes(const struct finder *finder, const struct object *object, c
 	scoped_free char *spellings = spell_places(finder->spec, object, quoted, NULL);
 	return rule_excludes(finder->rule,
 			     &(struct event_type){ (char *)name, .spellings = spellings },
-			     HALF_WHOLE);
+			     PHASE_INSTANT);
 }
 
 /* Rules that name one place by one name share its point. */
-void finder_add_point(struct finder *finder, struct probe found, const char *name,
-		      const char *place, const char *alias, const char *refusal)
+void finder_add_site(struct finder *finder, struct probe found, const char *name, const char *place,
+		     const char *alias, const char *refusal)
 {
 	const struct probe_spec *spec = finder->spec;
-	struct points *points = &finder->catalog->points;
+	struct event_sites *sites = &finder->catalog->sites;
 	name = spec->name ? spec->name : name;
 	// Two inlined calls can begin at one address.
 	const uint64_t parts[] = { found.address,
@@ -78,30 +78,30 @@ void finder_add_point(struct finder *finder, struct probe found, const char *nam
 	size_t index = (uintptr_t)map_get(finder->known, key);
 	if (!index) {
 		scoped_free char *own = xasprintf(
-			"%s%s", name, spec->form == PROBE_PAIR ? half_suffix(HALF_ENTRY) : "");
+			"%s%s", name, spec->form == PROBE_PAIR ? phase_suffix(PHASE_ENTRY) : "");
 		scoped_free char *spellings = spell_places(spec, found.object, place, alias);
-		struct point *point = points_add(points, &probe_source,
-						 spec->form == PROBE_PAIR ? HALF_ENTRY : HALF_WHOLE,
-						 own, spellings);
+		struct event_site *site = event_sites_add(
+			sites, &probe_source,
+			spec->form == PROBE_PAIR ? PHASE_ENTRY : PHASE_INSTANT, own, spellings);
 		found.target = spec->target;
 		found.form = spec->form;
-		found.site = found.address;
+		found.probe_address = found.address;
 		found.is_definition = spec->is_definition;
 		found.group = spec->group ? spec->group : found.group;
-		point->detail = memcpy(xcalloc(1, sizeof(found)), &found, sizeof(found));
-		point->refusal = refusal ?
-					 xstrdup(refusal) :
-				 strlen(own) > EVENT_NAME_MAX ?
-					 xasprintf("an event's name, with any _entry, has at most "
-						   "%d bytes; give a shorter one with --event-name",
-						   EVENT_NAME_MAX) :
-					 NULL;
-		map_put(finder->known, key, (void *)(uintptr_t)(index = points->count));
+		site->detail = memcpy(xcalloc(1, sizeof(found)), &found, sizeof(found));
+		site->refusal = refusal ?
+					xstrdup(refusal) :
+				strlen(own) > EVENT_NAME_MAX ?
+					xasprintf("an event's name, with any _entry, has at most "
+						  "%d bytes; give a shorter one with --event-name",
+						  EVENT_NAME_MAX) :
+					NULL;
+		map_put(finder->known, key, (void *)(uintptr_t)(index = sites->count));
 	}
-	struct point *point = &points->items[index - 1];
-	add_spec(point, spec);
+	struct event_site *site = &sites->items[index - 1];
+	add_spec(site, spec);
 	finder->count += !probe_is_inlined(&found) &&
-			 !rule_excludes(finder->rule, point_type(point), HALF_WHOLE);
+			 !rule_excludes(finder->rule, event_site_type(site), PHASE_INSTANT);
 }
 
 static struct error *find_markers(struct finder *finder, struct object *object)
@@ -114,7 +114,7 @@ static struct error *find_markers(struct finder *finder, struct object *object)
 	for (size_t i = 0; i < count; i++) {
 		const char *name = *array_push(names.items, names.count) =
 			xasprintf("%s:%s", markers[i].provider, markers[i].name);
-		nearest_offer(&nearest, name);
+		nearest_consider(&nearest, name);
 		if (!pattern_matches_word(word_of_string(spec->symbol), word_of_string(name)))
 			continue;
 		struct probe probe = { .object = object,
@@ -125,8 +125,8 @@ static struct error *find_markers(struct finder *finder, struct object *object)
 			!markers[i].semaphore ||
 			object_offset_of(object, markers[i].semaphore, PF_W, &probe.semaphore);
 		scoped_free char *place = probe_quote_marker(name);
-		finder_add_point(finder, probe, name, place, NULL,
-				 is_sound ? NULL : "its semaphore is not in the file's data");
+		finder_add_site(finder, probe, name, place, NULL,
+				is_sound ? NULL : "its semaphore is not in the file's data");
 		matched++;
 	}
 	if (!count)
@@ -184,7 +184,7 @@ static struct error *find(struct finder *finder)
 	struct kernel_catalog *catalog = finder->catalog;
 	struct error *err = NULL;
 	if (finder->spec->target == PROBE_KERNEL) {
-		if (catalog->request.depth == DEPTH_SITES)
+		if (catalog->request.depth == DEPTH_ADDRESSES)
 			err = probes_check_support(false);
 		if (!err && !catalog->kallsyms.count)
 			err = kallsyms_read(&catalog->kallsyms);
@@ -222,7 +222,7 @@ static struct error *list(struct kernel_catalog *catalog)
 						 .known = &known, .gaps = &gaps };
 			err = find(&finder);
 			if (!err && finder.count > PROBES_MAX &&
-			    catalog->request.depth == DEPTH_SITES)
+			    catalog->request.depth == DEPTH_ADDRESSES)
 				err = error_usage("it matches %zu functions, and the limit is %d; "
 						  "narrow it, or leave some out with -x",
 						  finder.count, PROBES_MAX);
@@ -276,28 +276,29 @@ static void find_kernel_prototype(struct kernel_catalog *catalog, struct probe *
 			probe->btf_name = symbol->name;
 }
 
-static const char *place_sites(struct kernel_catalog *catalog, struct probe *probe)
+static const char *place_addresses(struct kernel_catalog *catalog, struct probe *probe)
 {
 	struct code_reader *reader = catalog_code_reader(catalog, probe->object);
 	if (probe->is_start)
-		probe->site = code_entry_site(reader, probe->address);
-	const char *refusal = code_check_site(reader, probe->site,
-					      probe->is_start || probe->target == PROBE_MARKER);
-	if (!refusal && code_is_call(reader, probe->site) && !uprobes_on_calls_are_safe())
+		probe->probe_address = code_entry_probe_address(reader, probe->address);
+	const char *refusal = code_check_probe_address(
+		reader, probe->probe_address, probe->is_start || probe->target == PROBE_MARKER);
+	if (!refusal && code_is_call(reader, probe->probe_address) && !uprobes_on_calls_are_safe())
 		refusal = "the instruction there is a call, and on this kernel a probe on a call "
 			  "kills a process that has a shadow stack";
 	if (!refusal && probe->is_start)
-		code_find_ways_back(reader, probe->address, probe->site, &probe->ways_back);
+		code_find_back_edges(reader, probe->address, probe->probe_address,
+				     &probe->back_edges);
 	if (refusal || probe->form == PROBE_HIT)
 		return refusal;
 	// A resolver's choice is the C library's own code.
-	probe->ways_out.may_replace =
+	probe->exit_points.may_replace =
 		((probe->is_resolver && code_is_harmless(reader, probe->symbol->name)) ||
 		 code_allows_replacing(reader, probe->address)) &&
 		uretprobes_are_safe();
-	return probe->ways_out.may_replace ?
+	return probe->exit_points.may_replace ?
 		       NULL :
-		       code_find_ways_out(reader, probe->address, &probe->ways_out);
+		       code_find_exit_points(reader, probe->address, &probe->exit_points);
 }
 
 static void find_prototype(struct kernel_catalog *catalog, struct probe *probe)
@@ -311,7 +312,7 @@ static void find_prototype(struct kernel_catalog *catalog, struct probe *probe)
 					  probe->inlined.is_described, &probe->prototype);
 	} else if (probe->is_copy) {
 		if (debug_info_function(probe->object, probe->address, &clone))
-			debug_info_copy_prototype(probe->object, &clone, probe->site, true,
+			debug_info_copy_prototype(probe->object, &clone, probe->probe_address, true,
 						  &probe->prototype);
 	} else if (probe->is_start &&
 		   !(probe->is_resolver && probe->address == probe->symbol->address) &&
@@ -331,12 +332,12 @@ static char *explain_refusal(const struct probe *probe, const char *reason)
 			 holder, reason);
 }
 
-static bool has_untyped_result(const struct point *point)
+static bool has_untyped_result(const struct event_site *site)
 {
 	const struct event_type *exit =
-		&point->events[probe_of(point)->form == PROBE_PAIR ? HALF_EXIT : HALF_WHOLE].type;
+		&site->events[probe_of(site)->form == PROBE_PAIR ? PHASE_EXIT : PHASE_INSTANT].type;
 	ptrdiff_t index = typed_find(exit, NAME_FIELD, word_of_string("ret"));
-	return probe_of(point)->form != PROBE_HIT && index >= 0 &&
+	return probe_of(site)->form != PROBE_HIT && index >= 0 &&
 	       exit->fields[index].type.style == STYLE_HEX && exit->fields[index].type.is_signed;
 }
 
@@ -351,55 +352,55 @@ static bool names_result(const struct filter *filter)
 }
 
 /* "ret < 0" is never true of a 32-bit result that is read as a whole register. */
-static void check_result_uses(struct kernel_catalog *catalog, const struct point *point)
+static void check_result_uses(struct kernel_catalog *catalog, const struct event_site *site)
 {
 	static const char warning[] = "the type of 'ret' is not known, so expressions see the "
 				      "whole register, where an int "
 				      "of -1 is 0xffffffff; for an int, add --fetch "
 				      "'ret=$retval:s32'";
 	const struct rules *rules = catalog->request.rules;
-	if (!has_untyped_result(point) || strings_have(&catalog->gaps, warning))
+	if (!has_untyped_result(site) || strings_have(&catalog->gaps, warning))
 		return;
 	bool is_used = false;
 	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++)
-		is_used |= names_result(&rule->filter) && rule_reaches(rule, point_type(point));
+		is_used |= names_result(&rule->filter) && rule_reaches(rule, event_site_type(site));
 	for (int i = 0; i < COUNT_FORMULAS; i++)
 		is_used |= names_result(&rules->counting.formulas[i].parsed);
 	if (is_used)
 		strings_add(&catalog->gaps, warning);
 }
 
-static void describe(struct kernel_catalog *catalog, struct point *point)
+static void describe(struct kernel_catalog *catalog, struct event_site *site)
 {
-	struct probe *probe = probe_of(point);
-	if (point->refusal || catalog->request.depth == DEPTH_NAMES)
+	struct probe *probe = probe_of(site);
+	if (site->refusal || catalog->request.depth == DEPTH_NAMES)
 		return;
-	probe->ways_out.may_replace = !probe->object;
-	const char *refusal = probe->object && catalog->request.depth == DEPTH_SITES ?
-				      place_sites(catalog, probe) :
+	probe->exit_points.may_replace = !probe->object;
+	const char *refusal = probe->object && catalog->request.depth == DEPTH_ADDRESSES ?
+				      place_addresses(catalog, probe) :
 				      NULL;
 	probe->has_namesakes = !probe->object && has_namesakes(catalog, probe->symbol);
 	probe->has_clones = !probe->object && count_named(catalog, probe->symbol->name, true);
 	find_prototype(catalog, probe);
 
-	struct error *err = refusal ? NULL : probe_describe_fields(catalog, point);
+	struct error *err = refusal ? NULL : probe_describe_fields(catalog, site);
 	if (refusal || err)
-		point->refusal = explain_refusal(probe, refusal ? refusal : err->message);
+		site->refusal = explain_refusal(probe, refusal ? refusal : err->message);
 	else
-		check_result_uses(catalog, point);
+		check_result_uses(catalog, site);
 	// What is wrong for every function is not a wildcard's to pass over.
-	point->is_named |= err && err->usage;
+	site->is_named |= err && err->usage;
 	error_destroy(err);
 }
 
-static void release(struct point *point)
+static void release(struct event_site *site)
 {
-	struct probe *probe = probe_of(point);
+	struct probe *probe = probe_of(site);
 	strings_destroy(&probe->fetches);
 	free(probe->prototype.parameters);
-	free(probe->ways_out.items);
-	free(probe->ways_back.items);
+	free(probe->exit_points.items);
+	free(probe->back_edges.items);
 	free(probe);
 }
 
-const struct source probe_source = { NULL, list, describe, probes_attach, release };
+const struct kernel_source probe_source = { NULL, list, describe, probes_attach, release };

@@ -20,8 +20,8 @@ struct finder {
  * Adds a point, or adds the spec to an equal one. place is the SYMBOL by which a selector would
  * name it, and alias is NULL or a shorter one that readers also take. refusal may be NULL.
  */
-void finder_add_point(struct finder *finder, struct probe found, const char *name,
-		      const char *place, const char *alias, const char *refusal);
+void finder_add_site(struct finder *finder, struct probe found, const char *name, const char *place,
+		     const char *alias, const char *refusal);
 
 /* Returns whether the rule's exclusions leave out the function with this name and place. */
 bool finder_excludes(const struct finder *finder, const struct object *object, const char *name,

@@ -18,8 +18,8 @@ static void print_name(struct text *out, const char *name, size_t most)
 static void print_definition(struct text *out, const struct probe *probe,
 			     const struct kernel_event *event, bool is_return)
 {
-	scoped_free char *name = event_type_half_name(&event->type, HALF_WHOLE);
-	const char *suffix = half_suffix(event->type.half);
+	scoped_free char *name = event_type_phase_name(&event->type, PHASE_INSTANT);
+	const char *suffix = phase_suffix(event->type.phase);
 	text_puts(out, is_return ? "r:" : "p:");
 	print_name(out,
 		   probe->group	 ? probe->group :
@@ -35,8 +35,8 @@ static void print_definition(struct text *out, const struct probe *probe,
 
 	uint64_t offset = 0;
 	if (probe->object) {
-		object_offset_of(probe->object, is_return ? probe->address : probe->site, 0,
-				 &offset);
+		object_offset_of(probe->object, is_return ? probe->address : probe->probe_address,
+				 0, &offset);
 		scoped_free char *path = probe_quote_file(probe->object->path, true);
 		text_printf(out, "%s:0x%" PRIx64, path, offset);
 	} else if (probe->has_namesakes) {
@@ -59,21 +59,21 @@ static void print_definition(struct text *out, const struct probe *probe,
 		print_name(out, field->name, EVENT_NAME_MAX);
 		text_puts(out, strcmp(field->name, "duration") == 0 ? "_=" : "=");
 		if (strcmp(field->name, "ip") == 0 || strcmp(field->name, "parent_ip") == 0 ||
-		    event->readings[i].holding == HOLD_START ||
-		    !fetch_print(out, probe, field, &event->readings[i]))
+		    event->field_fetches[i].storage == HOLD_START ||
+		    !fetch_print(out, probe, field, &event->field_fetches[i]))
 			out->length = before;
 	}
-	if (is_return && !probe->ways_out.may_replace)
+	if (is_return && !probe->exit_points.may_replace)
 		text_puts(out, " # weft probes its return instructions; the kernel's own return "
 			       "probe may harm it");
 	text_putc(out, '\n');
 }
 
-void probe_print_definitions(struct text *out, const struct point *point)
+void probe_print_definitions(struct text *out, const struct event_site *site)
 {
-	const struct probe *probe = probe_of(point);
-	for (int half = HALF_WHOLE; half <= HALF_EXIT; half++)
-		if (point->events[half].type.name)
-			print_definition(out, probe, &point->events[half],
-					 half == HALF_EXIT || probe->form == PROBE_RETURN);
+	const struct probe *probe = probe_of(site);
+	for (int phase = PHASE_INSTANT; phase <= PHASE_EXIT; phase++)
+		if (site->events[phase].type.name)
+			print_definition(out, probe, &site->events[phase],
+					 phase == PHASE_EXIT || probe->form == PROBE_RETURN);
 }

@@ -18,7 +18,7 @@ struct probe {
 	enum probe_form form;
 	struct object *object; /* NULL in the kernel */
 	uint64_t address;
-	uint64_t site;		     /* where its entry is probed, which may be a little later */
+	uint64_t probe_address;	     /* where its entry is probed, which may be a little later */
 	const struct symbol *symbol; /* that it is in, or NULL */
 	bool is_start;		     /* of a function */
 	bool is_resolver;
@@ -37,13 +37,13 @@ struct probe {
 	const char *group;
 	struct strings fetches;
 	struct prototype prototype;
-	struct ways_out ways_out;
-	struct ways_back ways_back;
+	struct exit_points exit_points;
+	struct back_edges back_edges;
 };
 
-static inline struct probe *probe_of(const struct point *point)
+static inline struct probe *probe_of(const struct event_site *site)
 {
-	return (struct probe *)point->detail;
+	return (struct probe *)site->detail;
 }
 
 static inline bool probe_is_inlined(const struct probe *probe)
@@ -70,18 +70,18 @@ struct call_frame {
 enum { KEPT_STRING_SIZE = 272 };
 
 /* Adds the events' fields. */
-struct error *probe_describe_fields(const struct kernel_catalog *catalog, struct point *point);
+struct error *probe_describe_fields(const struct kernel_catalog *catalog, struct event_site *site);
 
 /* The reading by which the nth of an entry's fields is kept, and where. */
-struct reading probe_keeping(const struct kernel_event *entry, size_t nth, int *ret_at,
-			     uint32_t *ret_mark);
+struct field_fetch probe_keeping(const struct kernel_event *entry, size_t nth, int *ret_at,
+				 uint32_t *ret_mark);
 
 /* These finish a fetch at a probe's entry. */
 void probe_finish_function(struct generator *gen, const struct fetch *fetch, label failed);
 void probe_finish_name(struct generator *gen, const struct fetch *fetch, label failed);
 void probe_finish_caller(struct generator *gen, const struct fetch *fetch, label failed);
 
-struct error *probes_attach(struct hooks *hooks, struct point *points, size_t count);
+struct error *probes_attach(struct hooks *hooks, struct event_site *sites, size_t count);
 
 /* As lines for the kernel's kprobe_events or uprobe_events. */
-void probe_print_definitions(struct text *out, const struct point *point);
+void probe_print_definitions(struct text *out, const struct event_site *site);

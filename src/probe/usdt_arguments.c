@@ -139,10 +139,10 @@ static void add_argument(const struct fetch_place *place, const char *text,
 	struct fetch fetch;
 	if (!is_known || !parse_operand(place, operand, (int)bytes, &fetch))
 		fetch = (struct fetch){ .finish = finish_unreadable };
-	struct reading reading = reading_of_value(place, fetch, type);
-	reading.may_fail |= fetch.finish != NULL;
+	struct field_fetch field_fetch = field_fetch_of_value(place, fetch, type);
+	field_fetch.may_fail |= fetch.finish != NULL;
 	scoped_free char *name = xasprintf("arg%zu", event->type.field_count + 1);
-	kernel_event_add(event, &(struct field){ .name = name, .type = type }, &reading);
+	kernel_event_add(event, &(struct field){ .name = name, .type = type }, &field_fetch);
 }
 
 void marker_describe_arguments(const struct fetch_place *place, struct kernel_event *event)

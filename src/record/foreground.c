@@ -50,8 +50,8 @@ static bool traces_command(const struct foreground *run)
 /* People kill a program that hangs, so a report must not take its death for the end of the hang. */
 static void mark_killing(const struct foreground *run)
 {
-	if (run->sessions[0])
-		output_mark_killing(session_output(run->sessions[0]));
+	if (run->recorders[0])
+		output_mark_killing(recorder_output(run->recorders[0]));
 }
 
 /* A shell passes on its child's signal by this status too. */
@@ -88,15 +88,15 @@ static void read_signals(struct foreground *run)
 	}
 }
 
-/* Until a signal or the time comes or, with for_sessions, one has work. */
-static void await(struct foreground *run, bool for_sessions, uint64_t until)
+/* Until a signal or the time comes or, with for_recorders, one has work. */
+static void await(struct foreground *run, bool for_recorders, uint64_t until)
 {
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 	uint64_t ns = until > now ? until - now : 0;
-	struct pollfd fds[1 + COMMAND_SESSIONS_MAX] = { { run->signal_fd, POLLIN, 0 } };
-	for (size_t i = 0; i < COMMAND_SESSIONS_MAX; i++)
-		fds[1 + i] = (struct pollfd){ for_sessions && run->sessions[i] ?
-						      session_fd(run->sessions[i]) :
+	struct pollfd fds[1 + COMMAND_RECORDERS_MAX] = { { run->signal_fd, POLLIN, 0 } };
+	for (size_t i = 0; i < COMMAND_RECORDERS_MAX; i++)
+		fds[1 + i] = (struct pollfd){ for_recorders && run->recorders[i] ?
+						      recorder_fd(run->recorders[i]) :
 						      -1,
 					      POLLIN, 0 };
 	struct timespec timeout = timespec_of(ns);
@@ -112,7 +112,7 @@ void foreground_wait(struct foreground *run, uint64_t until)
 static bool has_ended(const struct foreground *run)
 {
 	bool awaits_descendants = traces_command(run) && run->command.has_children;
-	return clock_ns(CLOCK_MONOTONIC) >= run->deadline || session_is_over(run->sessions[0]) ||
+	return clock_ns(CLOCK_MONOTONIC) >= run->deadline || recorder_is_over(run->recorders[0]) ||
 	       (run->options[0]->scope.command && !run->command.pid && !awaits_descendants);
 }
 
@@ -121,31 +121,32 @@ bool foreground_step(struct foreground *run, uint64_t until)
 	if (!has_ended(run))
 		await(run, true, MIN(MIN(run->next_work, until), run->deadline));
 	// Nothing tells how the processes of a -p ended.
-	if (session_is_over(run->sessions[0]))
+	if (recorder_is_over(run->recorders[0]))
 		mark_killing(run);
 	if (has_ended(run))
 		return false;
 	// The one that notifies comes last, so that the caller can act on it at once.
 	run->next_work = UINT64_MAX;
-	for (size_t i = 0; i < COMMAND_SESSIONS_MAX && run->sessions[i]; i++) {
-		uint64_t next = session_work(run->sessions[i]);
+	for (size_t i = 0; i < COMMAND_RECORDERS_MAX && run->recorders[i]; i++) {
+		uint64_t next = recorder_work(run->recorders[i]);
 		run->next_work = MIN(run->next_work, next);
 	}
 	return true;
 }
 
-static struct error *admit_command(void *argument, pid_t pid, struct gate ret[COMMAND_SESSIONS_MAX])
+static struct error *admit_command(void *argument, pid_t pid,
+				   struct scope_gate ret[COMMAND_RECORDERS_MAX])
 {
 	struct foreground *run = argument;
 	struct error *err = run->prepare ? run->prepare(run->argument, pid) : NULL;
-	for (size_t i = 0; i < COMMAND_SESSIONS_MAX && run->sessions[i] && !err; i++)
-		err = session_admit(run->sessions[i], pid, &ret[i]);
+	for (size_t i = 0; i < COMMAND_RECORDERS_MAX && run->recorders[i] && !err; i++)
+		err = recorder_admit(run->recorders[i], pid, &ret[i]);
 	return err;
 }
 
 static struct error *choose_libraries(struct foreground *run)
 {
-	struct compat_choice choice = run->options[0]->scope.compat;
+	struct preload_options choice = run->options[0]->scope.compat;
 	choice.keeps_lttng |=
 		!rules_reach_applications(&run->options[0]->rules) &&
 		!(run->options[1] && rules_reach_applications(&run->options[1]->rules));
@@ -167,31 +168,32 @@ struct error *foreground_begin(struct foreground *run)
 	if (!err)
 		err = take_signals(run);
 	for (size_t i = 0; i < (run->options[1] ? 2 : 1) && !err; i++) {
-		err = session_create(run->options[i],
-				     traces_command(run) ? run->command.uid : geteuid(), run->warn,
-				     &run->sessions[i]);
+		err = recorder_create(run->options[i],
+				      traces_command(run) ? run->command.uid : geteuid(), run->warn,
+				      &run->recorders[i]);
 		if (!err && traces_command(run))
-			command_enlist(&run->command, session_id(run->sessions[i]));
+			command_enlist(&run->command, recorder_id(run->recorders[i]));
 	}
 	if (!err && run->prepare && !traces_command(run))
 		err = run->prepare(run->argument, 0);
 	if (!err && scope->command)
 		err = command_start(&run->command, &original_mask,
 				    traces_command(run) ? admit_command : NULL, run);
-	for (size_t i = 0; i < COMMAND_SESSIONS_MAX && run->sessions[i] && err; i++)
-		session_abandon(run->sessions[i], !traces_command(run));
+	for (size_t i = 0; i < COMMAND_RECORDERS_MAX && run->recorders[i] && err; i++)
+		recorder_abandon(run->recorders[i], !traces_command(run));
 	run->has_failed = err;
 	run->deadline = scope->duration ? clock_ns(CLOCK_MONOTONIC) + scope->duration : UINT64_MAX;
 	return err;
 }
 
-struct error *foreground_finish_session(struct foreground *run, size_t index, struct outcome *ret)
+struct error *foreground_finish_recorder(struct foreground *run, size_t index, struct outcome *ret)
 {
-	struct session *session = run->sessions[index];
+	struct recorder *recorder = run->recorders[index];
 	struct error *err =
-		session_finish(session, !traces_command(run) || run->command.has_children);
-	*ret = (struct outcome){ output_totals(session_output(session)), session_has_gaps(session),
-				 output_failure(session_output(session)) };
+		recorder_finish(recorder, !traces_command(run) || run->command.has_children);
+	*ret = (struct outcome){ output_totals(recorder_output(recorder)),
+				 recorder_has_gaps(recorder),
+				 output_failure(recorder_output(recorder)) };
 	return err;
 }
 
@@ -225,8 +227,8 @@ int foreground_dismiss(struct foreground *run)
 
 void foreground_destroy(struct foreground *run)
 {
-	for (size_t i = 0; i < COMMAND_SESSIONS_MAX; i++)
-		session_destroy(run->sessions[i]);
+	for (size_t i = 0; i < COMMAND_RECORDERS_MAX; i++)
+		recorder_destroy(run->recorders[i]);
 	command_destroy(&run->command);
 	close_indirect(&run->signal_fd);
 }

@@ -12,14 +12,14 @@ struct outcome {
 
 /* Set the first members, and zero the rest. The first session's scope is that of all. */
 struct foreground {
-	const struct session_options *options[COMMAND_SESSIONS_MAX];
+	const struct recorder_options *options[COMMAND_RECORDERS_MAX];
 	warning_handler *warn;
 	/* Is given the command's process, or 0 for another scope, just before tracing begins. May
 	 * be NULL. */
 	struct error *(*prepare)(void *argument, pid_t command);
 	void *argument;
 
-	struct session *sessions[COMMAND_SESSIONS_MAX];
+	struct recorder *recorders[COMMAND_RECORDERS_MAX];
 	struct command command;
 	int signal_fd;
 	int stop_signal;
@@ -40,7 +40,7 @@ bool foreground_step(struct foreground *run, uint64_t until);
 /* Waits for no more than a signal. */
 void foreground_wait(struct foreground *run, uint64_t until);
 
-/* The end, in this order, after session_stop(). */
-struct error *foreground_finish_session(struct foreground *run, size_t index, struct outcome *ret);
+/* The end, in this order, after recorder_stop(). */
+struct error *foreground_finish_recorder(struct foreground *run, size_t index, struct outcome *ret);
 /* Gives the command's status, or 128 + the signal that it outlived. */
 int foreground_dismiss(struct foreground *run);

@@ -35,7 +35,7 @@ enum { LISTING_TRIES = 3 };
 #define KERNEL_RING_DEFAULT_MAX (8 * MIB)
 
 /* As geometry_plan() takes it. Any snapshot must fit the recording's size. */
-static uint64_t room_for_rings(const struct session_options *options)
+static uint64_t room_for_rings(const struct recorder_options *options)
 {
 	uint64_t domains = 1 + (options->kernel && rules_reach_applications(&options->rules));
 	return options->output.form == OUTPUT_SNAPSHOTS && options->output.max_size ?
@@ -43,7 +43,7 @@ static uint64_t room_for_rings(const struct session_options *options)
 		       UINT64_MAX;
 }
 
-static struct error *check_rings_fit(const struct session_options *options,
+static struct error *check_rings_fit(const struct recorder_options *options,
 				     const struct geometry *geometry)
 {
 	return geometry_total_size(geometry) > room_for_rings(options) / 3 ?
@@ -52,8 +52,8 @@ static struct error *check_rings_fit(const struct session_options *options,
 		       NULL;
 }
 
-static struct error *open_run_folder(struct session *session, const struct session_options *options,
-				     uid_t command_uid)
+static struct error *open_run_directory(struct recorder *recorder,
+					const struct recorder_options *options, uid_t command_uid)
 {
 	const char *path = rundir_path(getenv(RUNDIR_VARIABLE));
 	scoped_fd int run_fd = rundir_open(path, true);
@@ -62,37 +62,38 @@ static struct error *open_run_folder(struct session *session, const struct sessi
 		return error_advise(error_os(run_fd < 0 ? -run_fd : errno,
 					     "cannot open the run folder '%s'", path),
 				    "set " RUNDIR_VARIABLE " to another, for applications too");
-	posting_set_config(&session->recording.posting, &session->recording.config);
+	recorder_desc_set_config(&recorder->recording.desc, &recorder->recording.config);
 	struct error *err =
-		posting_init(&session->recording.posting, options,
-			     MIN(room.f_blocks ? room.f_bavail * room.f_frsize : UINT64_MAX,
-				 room_for_rings(options)));
-	if (err || (err = check_rings_fit(options, &session->recording.posting.geometry)))
+		recorder_desc_init(&recorder->recording.desc, options,
+				   MIN(room.f_blocks ? room.f_bavail * room.f_frsize : UINT64_MAX,
+				       room_for_rings(options)));
+	if (err || (err = check_rings_fit(options, &recorder->recording.desc.geometry)))
 		return err;
-	const struct geometry *geometry = &session->recording.posting.geometry;
+	const struct geometry *geometry = &recorder->recording.desc.geometry;
 	if (options->buffer_size && geometry->small_ring_shift)
-		session->recording.warn(error_new(
+		recorder->recording.warn(error_new(
 			"the run folder lacks the room for such large buffers on every CPU, so "
 			"those that the programs are not allowed on get %s",
 			size_format(geometry->ring_size >> geometry->small_ring_shift).text));
-	session->rules_size = session->recording.posting.rules_size;
-	session->recording.posting.rules_size = options->starts_paused ? 0 : session->rules_size;
-	err = session_add_venue(session, take_fd(&run_fd), &(struct id_map){ 0 });
+	recorder->rules_size = recorder->recording.desc.rules_size;
+	recorder->recording.desc.rules_size = options->starts_paused ? 0 : recorder->rules_size;
+	err = recorder_add_rundir(recorder, take_fd(&run_fd), &(struct id_map){ 0 });
 	if (!err && options->scope.kind != SCOPE_PIDS)
-		err = venue_prepare_user(session->venues[0], command_uid);
+		err = rundir_prepare_user(recorder->rundirs[0], command_uid);
 	return err ? error_context(err, "in the run folder '%s'", path) : NULL;
 }
 
-static struct error *watch(struct session *session, int fd)
+static struct error *watch(struct recorder *recorder, int fd)
 {
 	struct epoll_event event = { .events = EPOLLIN };
-	if (fd < 0 || session->poll_fd < 0 ||
-	    epoll_ctl(session->poll_fd, EPOLL_CTL_ADD, fd, &event) < 0)
+	if (fd < 0 || recorder->poll_fd < 0 ||
+	    epoll_ctl(recorder->poll_fd, EPOLL_CTL_ADD, fd, &event) < 0)
 		return error_os(errno, "cannot wait for events");
 	return NULL;
 }
 
-static struct error *attach_kernel(struct session *session, const struct session_options *options)
+static struct error *attach_kernel(struct recorder *recorder,
+				   const struct recorder_options *options)
 {
 	const struct scope_options *scope = &options->scope;
 	struct tracer_options tracer = {
@@ -101,12 +102,12 @@ static struct error *attach_kernel(struct session *session, const struct session
 		.contexts = &options->contexts,
 		.scope = { .is_everyone = scope->kind == SCOPE_ALL || scope->kind == SCOPE_CGROUP,
 			   .pids = &scope->pids },
-		.overwrites = session->recording.config.overwrites,
+		.overwrites = recorder->recording.config.overwrites,
 		.starts_paused = options->starts_paused,
 	};
 	if (scope->kind == SCOPE_CGROUP) {
-		tracer.scope.cgroup_path = census_cgroup(session->census)->path;
-		tracer.scope.cgroup_line = census_cgroup(session->census)->line;
+		tracer.scope.cgroup_path = process_tracker_cgroup(recorder->tracker)->path;
+		tracer.scope.cgroup_line = process_tracker_cgroup(recorder->tracker)->line;
 	}
 	struct error *err = geometry_plan(&tracer.geometry, &scope->cpus, options->buffer_size,
 					  room_for_rings(options));
@@ -116,22 +117,23 @@ static struct error *attach_kernel(struct session *session, const struct session
 	if (!err)
 		err = check_rings_fit(options, &tracer.geometry);
 	if (!err)
-		err = kernel_inlet_create(&session->recording, &tracer, &session->kernel);
-	return err ? err : watch(session, kernel_inlet_fd(session->kernel));
+		err = kernel_reader_create(&recorder->recording, &tracer, &recorder->kernel);
+	return err ? err : watch(recorder, kernel_reader_fd(recorder->kernel));
 }
 
-static struct error *open_output(struct session *session, const struct session_options *options,
+static struct error *open_output(struct recorder *recorder, const struct recorder_options *options,
 				 uid_t command_uid)
 {
-	struct recording *recording = &session->recording;
+	struct recording *recording = &recorder->recording;
 	struct timebase *timebase = &recording->timebase;
 	struct error *warning = timebase_init(timebase, options->fast_clock);
 	if (warning)
 		recording->warn(warning);
-	recording->posting.clock = timebase->uses_counter ? POSTED_COUNTER : POSTED_MONOTONIC;
+	recording->desc.clock = timebase->uses_counter ? RECORD_CLOCK_COUNTER :
+							 RECORD_CLOCK_MONOTONIC;
 	recording->contexts = options->contexts;
 	recording->rules = &options->rules;
-	recording->is_kept = timebase->must_repeat = options->output.form == OUTPUT_SNAPSHOTS;
+	recording->is_snapshot = timebase->must_repeat = options->output.form == OUTPUT_SNAPSHOTS;
 
 	timebase_advance(timebase);
 	int64_t epoch_offset = (int64_t)(clock_ns(CLOCK_REALTIME) - timebase->now);
@@ -143,384 +145,391 @@ static struct error *open_output(struct session *session, const struct session_o
 		recording->is_shared ?
 			NULL :
 			output_create(&options->output,
-				      session->traces_applications ? command_uid : KERNEL_UID,
+				      recorder->traces_applications ? command_uid : KERNEL_UID,
 				      &options->contexts, timebase->now, epoch_offset,
 				      &recording->output);
 	if (!err && !recording->is_shared)
 		output_pause(recording->output, options->starts_paused);
-	recording->namer = (struct namer){
+	recording->symbolizer = (struct symbolizer){
 		recording->output,
-		.atlas = { timebase->offset, .command_uid = command_uid,
-			   .probed = options->kernel ? &options->kernel->objects : NULL }
+		.spaces = { timebase->offset, .command_uid = command_uid,
+			    .probed = options->kernel ? &options->kernel->objects : NULL }
 	};
 	return err;
 }
 
 /* Those of earlier recorders would otherwise fill the run folder. */
-static void leave_will(struct session *session, const struct session_options *options)
+static void leave_manifest(struct recorder *recorder, const struct recorder_options *options)
 {
-	scoped(wills_destroy) struct wills wills;
-	wills_read(&wills);
-	for (size_t i = 0, recorders = 0; i < wills.count; i++) {
-		const struct will *will = &wills.items[i];
-		bool is_next = !i || !wills_share_recorder(will, will - 1);
-		if ((recorders += is_next) <= WILLS_KEPT)
+	scoped(manifests_destroy) struct manifests manifests;
+	manifests_read(&manifests);
+	for (size_t i = 0, recorders = 0; i < manifests.count; i++) {
+		const struct manifest *manifest = &manifests.items[i];
+		bool is_next = !i || !manifests_share_recorder(manifest, manifest - 1);
+		if ((recorders += is_next) <= MANIFESTS_KEPT)
 			continue;
 		if (is_next)
-			session->recording.warn(error_new("removing the buffers that '%s' left "
-							  "when it was killed; 'weft recover' can "
-							  "still save those of the %d since",
-							  will->name, WILLS_KEPT));
-		venue_remove_buffers(session->venues[0], will->session);
-		will_remove(will->session);
+			recorder->recording.warn(error_new("removing the buffers that '%s' left "
+							   "when it was killed; 'weft recover' can "
+							   "still save those of the %d since",
+							   manifest->name, MANIFESTS_KEPT));
+		rundir_remove_buffers(recorder->rundirs[0], manifest->recorder_id);
+		manifest_remove(manifest->recorder_id);
 	}
-	session->will_fd = will_write(&session->recording, options->output.name);
-	if (session->will_fd < 0)
-		session->recording.warn(error_new("cannot leave a note in the run folder, so 'weft "
-						  "recover' will find nothing if this recorder is "
-						  "killed"));
+	recorder->manifest_fd = manifest_write(&recorder->recording, options->output.name);
+	if (recorder->manifest_fd < 0)
+		recorder->recording.warn(error_new("cannot leave a note in the run folder, so "
+						   "'weft "
+						   "recover' will find nothing if this recorder is "
+						   "killed"));
 }
 
-static struct error *session_start(struct session *session, const struct session_options *options,
-				   uid_t command_uid)
+static struct error *recorder_start(struct recorder *recorder,
+				    const struct recorder_options *options, uid_t command_uid)
 {
-	struct recording *recording = &session->recording;
+	struct recording *recording = &recorder->recording;
 	recorder_config_init(&recording->config, options);
-	session->traces_applications = rules_reach_applications(&options->rules);
-	session->poll_fd = epoll_create1(EPOLL_CLOEXEC);
+	recorder->traces_applications = rules_reach_applications(&options->rules);
+	recorder->poll_fd = epoll_create1(EPOLL_CLOEXEC);
 	recording->doorbell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	struct error *err = watch(session, recording->doorbell_fd);
+	struct error *err = watch(recorder, recording->doorbell_fd);
 	if (!err && (options->scope.kind == SCOPE_PIDS || options->scope.kind == SCOPE_CGROUP)) {
-		err = census_create(&options->scope, &session->census);
-		recording->on_writer = session_admit_writer;
-		recording->argument = session;
+		err = process_tracker_create(&options->scope, &recorder->tracker);
+		recording->on_writer = recorder_admit_writer;
+		recording->argument = recorder;
 	}
 	if (!err)
-		err = open_output(session, options, command_uid);
-	if (!err && session->traces_applications)
-		err = open_run_folder(session, options, command_uid);
-	if (!err && session->traces_applications && options->rules.action == ACTION_RECORD)
-		leave_will(session, options);
+		err = open_output(recorder, options, command_uid);
+	if (!err && recorder->traces_applications)
+		err = open_run_directory(recorder, options, command_uid);
+	if (!err && recorder->traces_applications && options->rules.mode == RECORDER_RECORDS)
+		leave_manifest(recorder, options);
 	if (!err && options->kernel)
-		err = attach_kernel(session, options);
-	if (!err && session->census)
-		session_take_census(session);
+		err = attach_kernel(recorder, options);
+	if (!err && recorder->tracker)
+		recorder_poll_processes(recorder);
 	if (!err)
-		err = take_ptr(&session->start_error);
-	if (!err && session->kernel && options->scope.kind != SCOPE_COMMAND)
-		err = kernel_inlet_begin(session->kernel, 0, session->poll_fd, NULL);
+		err = take_ptr(&recorder->start_error);
+	if (!err && recorder->kernel && options->scope.kind != SCOPE_COMMAND)
+		err = kernel_reader_begin(recorder->kernel, 0, recorder->poll_fd, NULL);
 	if (!err)
-		session_post(session);
+		recorder_publish(recorder);
 	return err;
 }
 
-struct error *session_create(const struct session_options *options, uid_t command_uid,
-			     warning_handler *warn, struct session **ret)
+struct error *recorder_create(const struct recorder_options *options, uid_t command_uid,
+			      warning_handler *warn, struct recorder **ret)
 {
-	struct session *session = xcalloc(1, sizeof(*session));
-	session->recording.warn = warn;
-	session->next_census = UINT64_MAX;
-	session->will_fd = -1;
-	session->is_paused = options->starts_paused;
-	struct error *err = session_start(session, options, command_uid);
+	struct recorder *recorder = xcalloc(1, sizeof(*recorder));
+	recorder->recording.warn = warn;
+	recorder->next_process_poll = UINT64_MAX;
+	recorder->manifest_fd = -1;
+	recorder->is_paused = options->starts_paused;
+	struct error *err = recorder_start(recorder, options, command_uid);
 	if (!err) {
-		session->next_drain = clock_ns(CLOCK_MONOTONIC) + DRAIN_PERIOD;
-		*ret = session;
+		recorder->next_drain = clock_ns(CLOCK_MONOTONIC) + DRAIN_PERIOD;
+		*ret = recorder;
 		return NULL;
 	}
-	if (session->recording.output && !session->recording.is_shared)
-		output_discard(session->recording.output);
-	session_destroy(session);
+	if (recorder->recording.output && !recorder->recording.is_shared)
+		output_discard(recorder->recording.output);
+	recorder_destroy(recorder);
 	return err;
 }
 
-void session_destroy(struct session *session)
+void recorder_destroy(struct recorder *recorder)
 {
-	if (!session)
+	if (!recorder)
 		return;
-	for (size_t i = 0; i < session->venue_count; i++)
-		venue_destroy(session->venues[i]);
-	kernel_inlet_destroy(session->kernel);
-	namer_destroy(&session->recording.namer);
-	if (!session->recording.is_shared)
-		output_destroy(session->recording.output);
-	if (session->will_fd >= 0)
-		will_remove(session->recording.config.id);
-	close_indirect(&session->will_fd);
-	census_destroy(session->census);
-	close_indirect(&session->recording.doorbell_fd);
-	close_indirect(&session->poll_fd);
-	free(session);
+	for (size_t i = 0; i < recorder->rundir_count; i++)
+		rundir_destroy(recorder->rundirs[i]);
+	kernel_reader_destroy(recorder->kernel);
+	symbolizer_destroy(&recorder->recording.symbolizer);
+	if (!recorder->recording.is_shared)
+		output_destroy(recorder->recording.output);
+	if (recorder->manifest_fd >= 0)
+		manifest_remove(recorder->recording.config.id);
+	close_indirect(&recorder->manifest_fd);
+	process_tracker_destroy(recorder->tracker);
+	close_indirect(&recorder->recording.doorbell_fd);
+	close_indirect(&recorder->poll_fd);
+	free(recorder);
 }
 
-struct error *session_admit(struct session *session, pid_t command, struct gate *ret)
+struct error *recorder_admit(struct recorder *recorder, pid_t command, struct scope_gate *ret)
 {
-	*ret = (struct gate){ 0 };
+	*ret = (struct scope_gate){ 0 };
 	// Where the kernel allows it, it knows more than applications can tell.
-	struct recording *recording = &session->recording;
-	if (session->traces_applications && recording->posting.geometry.has_mappings &&
-	    !(session->kernel && kernel_inlet_names_code(session->kernel)))
-		error_destroy(atlas_follow(
-			&recording->namer.atlas, &(struct numbers){ &(uint32_t){ command }, 1 },
-			recording->posting.geometry.cpu_count, session->poll_fd));
-	return session->kernel ?
-		       kernel_inlet_begin(session->kernel, command, session->poll_fd, ret) :
+	struct recording *recording = &recorder->recording;
+	if (recorder->traces_applications && recording->desc.geometry.has_mappings &&
+	    !(recorder->kernel && kernel_reader_names_code(recorder->kernel)))
+		error_destroy(address_spaces_follow(&recording->symbolizer.spaces,
+						    &(struct numbers){ &(uint32_t){ command }, 1 },
+						    recording->desc.geometry.cpu_count,
+						    recorder->poll_fd));
+	return recorder->kernel ?
+		       kernel_reader_begin(recorder->kernel, command, recorder->poll_fd, ret) :
 		       NULL;
 }
 
-uint64_t session_id(const struct session *session)
+uint64_t recorder_id(const struct recorder *recorder)
 {
-	return session->recording.config.id;
+	return recorder->recording.config.id;
 }
 
-struct output *session_output(const struct session *session)
+struct output *recorder_output(const struct recorder *recorder)
 {
-	return session->recording.output;
+	return recorder->recording.output;
 }
 
-bool session_has_gaps(const struct session *session)
+bool recorder_has_gaps(const struct recorder *recorder)
 {
-	return session->recording.has_gaps;
+	return recorder->recording.has_gaps;
 }
 
-int session_fd(const struct session *session)
+int recorder_fd(const struct recorder *recorder)
 {
-	return session->poll_fd;
+	return recorder->poll_fd;
 }
 
-bool session_is_over(const struct session *session)
+bool recorder_is_over(const struct recorder *recorder)
 {
-	return session->census && census_is_over(session->census);
+	return recorder->tracker && process_tracker_is_over(recorder->tracker);
 }
 
-void session_tell_of_trouble(struct session *session)
+void recorder_tell_of_trouble(struct recorder *recorder)
 {
-	if (session->recording.namer.atlas.is_crowded && !session->told_of_crowd) {
-		session->told_of_crowd = true;
-		session->recording.warn(error_new("too many programs and libraries are open, so "
-						  "some stacks are incomplete; raise 'ulimit -n'"));
+	if (recorder->recording.symbolizer.spaces.is_crowded && !recorder->told_of_crowd) {
+		recorder->told_of_crowd = true;
+		recorder->recording.warn(error_new("too many programs and libraries are open, so "
+						   "some stacks are incomplete; raise 'ulimit "
+						   "-n'"));
 	}
-	struct output *output = session->recording.output;
-	const struct error *failure = session->told_of_failure ? NULL : output_failure(output);
+	struct output *output = recorder->recording.output;
+	const struct error *failure = recorder->told_of_failure ? NULL : output_failure(output);
 	if (!failure)
 		return;
-	session->told_of_failure = true;
-	session->recording.warn(error_new("in '%s': %s; events are counted as lost while that "
-					  "lasts",
-					  output_path(output), failure->message));
+	recorder->told_of_failure = true;
+	recorder->recording.warn(error_new("in '%s': %s; events are counted as lost while that "
+					   "lasts",
+					   output_path(output), failure->message));
 }
 
 /*
  * If we are held up between two rings, the first one's newer events are left for the next drain,
  * and a size limit could then delete even newer ones for them. So we list the rings again.
  */
-static void list_rings(struct session *session, struct drain *drain)
+static void list_rings(struct recorder *recorder, struct drain *drain)
 {
 	for (int tries = 0; tries < LISTING_TRIES; tries++) {
 		uint64_t start = clock_ns(CLOCK_MONOTONIC);
 		drain->ring_count = drain->bytes = 0;
-		if (session->kernel)
-			kernel_inlet_list_rings(session->kernel, drain);
-		session_visit_inlets(session, inlet_list_rings, drain);
-		if (!output_deletes_chunks(session->recording.output) ||
+		if (recorder->kernel)
+			kernel_reader_list_rings(recorder->kernel, drain);
+		recorder_visit_buffer_readers(recorder, buffer_reader_list_rings, drain);
+		if (!output_deletes_chunks(recorder->recording.output) ||
 		    clock_ns(CLOCK_MONOTONIC) - start < LISTING_TIME_MAX)
 			return;
 	}
 }
 
-void session_drain(struct session *session, bool scan, bool thorough)
+void recorder_drain(struct recorder *recorder, bool scan, bool thorough)
 {
-	bool sweeps = scan && thorough && session->recording.timebase.now >= session->sweep.due;
-	atlas_read_sideband(&session->recording.namer.atlas);
+	bool sweeps = scan && thorough && recorder->recording.timebase.now >= recorder->sweep.due;
+	address_spaces_read_sideband(&recorder->recording.symbolizer.spaces);
 	if (sweeps)
-		state_sweep_begin(session);
-	timebase_advance(&session->recording.timebase);
-	uint64_t now = session->recording.timebase.now;
-	session->settled = now;
-	for (size_t i = 0; scan && i < session->venue_count; i++)
-		venue_scan(session->venues[i]);
-	scoped(drain_destroy) struct drain drain = { &session->recording, .is_thorough = thorough };
-	list_rings(session, &drain);
+		state_sweep_begin(recorder);
+	timebase_advance(&recorder->recording.timebase);
+	uint64_t now = recorder->recording.timebase.now;
+	recorder->settled = now;
+	for (size_t i = 0; scan && i < recorder->rundir_count; i++)
+		rundir_scan(recorder->rundirs[i]);
+	scoped(drain_destroy) struct drain drain = { &recorder->recording,
+						     .is_thorough = thorough };
+	list_rings(recorder, &drain);
 	drain_merge(&drain);
-	for (size_t i = 0; i < session->venue_count; i++)
-		venue_drain(session->venues[i], &drain);
-	uint64_t pause = session->kernel ?
-				 kernel_inlet_drain(session->kernel, &drain, &session->settled) :
+	for (size_t i = 0; i < recorder->rundir_count; i++)
+		rundir_drain(recorder->rundirs[i], &drain);
+	uint64_t pause = recorder->kernel ?
+				 kernel_reader_drain(recorder->kernel, &drain, &recorder->settled) :
 				 UINT64_MAX;
-	session->recording.counted_at = thorough ? now : session->recording.counted_at;
-	session->next_kernel_drain = pause == UINT64_MAX ? pause :
-							   clock_ns(CLOCK_MONOTONIC) + pause;
-	if (session->recording.rules->action == ACTION_NOTIFY &&
-	    session->recording.namer.later_count)
-		namer_complete(&session->recording.namer);
+	recorder->recording.counted_at = thorough ? now : recorder->recording.counted_at;
+	recorder->next_kernel_drain = pause == UINT64_MAX ? pause :
+							    clock_ns(CLOCK_MONOTONIC) + pause;
+	if (recorder->recording.rules->mode == RECORDER_NOTIFIES &&
+	    recorder->recording.symbolizer.later_count)
+		symbolizer_complete(&recorder->recording.symbolizer);
 	if (sweeps)
-		state_sweep_finish(session);
-	session_tell_of_trouble(session);
+		state_sweep_finish(recorder);
+	recorder_tell_of_trouble(recorder);
 }
 
 /* A session whose buffers are idle polls only at its thorough drains, and so wakes no more often.
  */
-static void poll_names(struct session *session, uint64_t now)
+static void poll_names(struct recorder *recorder, uint64_t now)
 {
 	bool is_active = false;
-	session_visit_inlets(session, inlet_poll_names, &is_active);
+	recorder_visit_buffer_readers(recorder, buffer_reader_poll_names, &is_active);
 	// Programs name their threads as they start, and a brief one would otherwise never be
 	// polled.
-	session->first_name_poll = session->first_name_poll ? session->first_name_poll : now;
-	uint64_t pause = MAX((now - session->first_name_poll) / 4, NAME_POLL_PERIOD_MIN);
-	session->next_name_poll = is_active ? now + MIN(pause, NAME_POLL_PERIOD) : UINT64_MAX;
+	recorder->first_name_poll = recorder->first_name_poll ? recorder->first_name_poll : now;
+	uint64_t pause = MAX((now - recorder->first_name_poll) / 4, NAME_POLL_PERIOD_MIN);
+	recorder->next_name_poll = is_active ? now + MIN(pause, NAME_POLL_PERIOD) : UINT64_MAX;
 }
 
 /* Gives when to look again, since a ring of the doorbell is lost if it comes just after another. */
-static uint64_t pace_wakes(struct session *session, uint64_t now, bool was_woken)
+static uint64_t pace_wakes(struct recorder *recorder, uint64_t now, bool was_woken)
 {
-	if (session->recording.rules->action != ACTION_NOTIFY)
+	if (recorder->recording.rules->mode != RECORDER_NOTIFIES)
 		return UINT64_MAX;
-	if (now >= session->wakes_since + WAKE_PERIOD) {
-		session->wakes_since = now;
-		session->wakes = 0;
+	if (now >= recorder->wakes_since + WAKE_PERIOD) {
+		recorder->wakes_since = now;
+		recorder->wakes = 0;
 	}
-	session->wakes += was_woken;
-	session->last_wake = was_woken ? now : session->last_wake;
-	session->recording.wants_wake = session->wakes < WAKES_MAX;
-	return now + (session->recording.wants_wake ? MAX(now - session->last_wake, NS_PER_MS) :
-						      NS_PER_MS);
+	recorder->wakes += was_woken;
+	recorder->last_wake = was_woken ? now : recorder->last_wake;
+	recorder->recording.wants_wake = recorder->wakes < WAKES_MAX;
+	return now + (recorder->recording.wants_wake ? MAX(now - recorder->last_wake, NS_PER_MS) :
+						       NS_PER_MS);
 }
 
-uint64_t session_work(struct session *session)
+uint64_t recorder_work(struct recorder *recorder)
 {
 	// The doorbell does not say whether it rang for a packet or for a new buffer.
-	bool was_woken = epoll_wait(session->poll_fd, (struct epoll_event[64]){ { 0 } }, 64, 0) > 0;
+	bool was_woken = epoll_wait(recorder->poll_fd, (struct epoll_event[64]){ { 0 } }, 64, 0) >
+			 0;
 	eventfd_t rings;
-	session->scan_wanted |= eventfd_read(session->recording.doorbell_fd, &rings) == 0;
+	recorder->scan_wanted |= eventfd_read(recorder->recording.doorbell_fd, &rings) == 0;
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
-	uint64_t next_look = pace_wakes(session, now, was_woken);
-	bool thorough = now >= session->next_drain;
+	uint64_t next_look = pace_wakes(recorder, now, was_woken);
+	bool thorough = now >= recorder->next_drain;
 	// The doorbell is not heard while we are stopped, and a limit needs every buffer in the
 	// drain.
-	bool wants_scan = session->scan_wanted || output_deletes_chunks(session->recording.output);
-	bool scan = thorough || (wants_scan && now >= session->next_scan);
+	bool wants_scan = recorder->scan_wanted ||
+			  output_deletes_chunks(recorder->recording.output);
+	bool scan = thorough || (wants_scan && now >= recorder->next_scan);
 	if (thorough)
-		session->next_drain = now + DRAIN_PERIOD;
+		recorder->next_drain = now + DRAIN_PERIOD;
 	if (scan) {
-		session->scan_wanted = false;
-		session->next_scan = now + SCAN_PERIOD;
+		recorder->scan_wanted = false;
+		recorder->next_scan = now + SCAN_PERIOD;
 	}
-	session_drain(session, scan, thorough);
-	if (session->will_fd >= 0)
-		wills_note_alive(session->recording.timebase.now);
-	if (now >= session->next_name_poll || (scan && session->next_name_poll == UINT64_MAX))
-		poll_names(session, now);
-	next_look = MIN(next_look, session->next_name_poll);
+	recorder_drain(recorder, scan, thorough);
+	if (recorder->manifest_fd >= 0)
+		manifests_note_alive(recorder->recording.timebase.now);
+	if (now >= recorder->next_name_poll || (scan && recorder->next_name_poll == UINT64_MAX))
+		poll_names(recorder, now);
+	next_look = MIN(next_look, recorder->next_name_poll);
 
-	if (now >= session->next_census) {
-		session_take_census(session);
+	if (now >= recorder->next_process_poll) {
+		recorder_poll_processes(recorder);
 		// An orphan that the census missed may have announced itself in the meantime.
-		if (session_is_over(session))
-			session_drain(session, true, true);
+		if (recorder_is_over(recorder))
+			recorder_drain(recorder, true, true);
 	}
-	return MIN(MIN(MIN(session->next_drain, next_look), session->next_census),
-		   MIN(session->next_kernel_drain,
-		       session->scan_wanted ? session->next_scan : UINT64_MAX));
+	return MIN(MIN(MIN(recorder->next_drain, next_look), recorder->next_process_poll),
+		   MIN(recorder->next_kernel_drain,
+		       recorder->scan_wanted ? recorder->next_scan : UINT64_MAX));
 }
 
-uint64_t session_settled(const struct session *session)
+uint64_t recorder_watermark(const struct recorder *recorder)
 {
-	return session->settled;
+	return recorder->settled;
 }
 
-void session_visit_inlets(struct session *session,
-			  void (*visit)(struct inlet *inlet, void *argument), void *argument)
+void recorder_visit_buffer_readers(struct recorder *recorder,
+				   void (*visit)(struct buffer_reader *reader, void *argument),
+				   void *argument)
 {
-	for (size_t i = 0; i < session->venue_count; i++)
-		venue_visit_inlets(session->venues[i], visit, argument);
+	for (size_t i = 0; i < recorder->rundir_count; i++)
+		rundir_visit_buffer_readers(recorder->rundirs[i], visit, argument);
 }
 
-void session_read_counts(struct session *session, struct count_visitor *visitor)
+void recorder_read_counts(struct recorder *recorder, struct count_visitor *visitor)
 {
-	for (size_t i = 0; i < session->venue_count; i++)
-		venue_scan(session->venues[i]);
-	session_visit_inlets(session, inlet_read_counts, visitor);
-	if (session->kernel)
-		kernel_inlet_read_counts(session->kernel, visitor);
+	for (size_t i = 0; i < recorder->rundir_count; i++)
+		rundir_scan(recorder->rundirs[i]);
+	recorder_visit_buffer_readers(recorder, buffer_reader_read_counts, visitor);
+	if (recorder->kernel)
+		kernel_reader_read_counts(recorder->kernel, visitor);
 }
 
-struct error *session_dump_state(struct session *session)
+struct error *recorder_dump_state(struct recorder *recorder)
 {
-	return session->kernel ? kernel_inlet_dump_state(session->kernel) : NULL;
+	return recorder->kernel ? kernel_reader_dump_state(recorder->kernel) : NULL;
 }
 
-struct usage_of_rings session_measure(struct session *session)
+struct ring_usage recorder_measure(struct recorder *recorder)
 {
-	struct usage_of_rings usage = { 0 };
-	session_visit_inlets(session, inlet_measure, &usage);
-	if (session->kernel)
-		kernel_inlet_measure(session->kernel, &usage);
+	struct ring_usage usage = { 0 };
+	recorder_visit_buffer_readers(recorder, buffer_reader_measure, &usage);
+	if (recorder->kernel)
+		kernel_reader_measure(recorder->kernel, &usage);
 	return usage;
 }
 
-void session_stop(struct session *session)
+void recorder_stop(struct recorder *recorder)
 {
-	if (!session->is_stopped && !session->recording.is_shared)
-		output_mark_end(session->recording.output);
-	if (!session->is_stopped)
-		session_visit_inlets(session, inlet_note_ended, NULL);
-	session->is_stopped = true;
-	if (session->kernel)
-		kernel_inlet_close(session->kernel);
-	for (size_t i = 0; i < session->venue_count; i++)
-		venue_close(session->venues[i]);
+	if (!recorder->is_stopped && !recorder->recording.is_shared)
+		output_mark_end(recorder->recording.output);
+	if (!recorder->is_stopped)
+		recorder_visit_buffer_readers(recorder, buffer_reader_note_ended, NULL);
+	recorder->is_stopped = true;
+	if (recorder->kernel)
+		kernel_reader_close(recorder->kernel);
+	for (size_t i = 0; i < recorder->rundir_count; i++)
+		rundir_close(recorder->rundirs[i]);
 }
 
 /* Returns whether applications' buffers may be freed. */
-static bool await_writers(const struct session *session, bool processes_remain)
+static bool await_writers(const struct recorder *recorder, bool processes_remain)
 {
-	bool frees = processes_remain && session->traces_applications;
+	bool frees = processes_remain && recorder->traces_applications;
 	if (frees)
-		geometry_visit_cpus(&session->recording.posting.geometry);
+		geometry_visit_cpus(&recorder->recording.desc.geometry);
 	return frees;
 }
 
 /* The inlets finish one after another, so they cannot keep the order of time themselves. */
-static void merge_last_events(struct session *session)
+static void merge_last_events(struct recorder *recorder)
 {
-	scoped(drain_destroy) struct drain drain = { &session->recording, .is_thorough = true };
-	list_rings(session, &drain);
+	scoped(drain_destroy) struct drain drain = { &recorder->recording, .is_thorough = true };
+	list_rings(recorder, &drain);
 	drain_merge(&drain);
 }
 
-struct error *session_finish(struct session *session, bool processes_remain)
+struct error *recorder_finish(struct recorder *recorder, bool processes_remain)
 {
-	struct recording *recording = &session->recording;
-	bool visited = await_writers(session, processes_remain);
-	if (recording->is_kept && !recording->is_shared)
-		session_take_snapshot(session);
-	if (output_deletes_chunks(session->recording.output))
-		merge_last_events(session);
-	for (size_t i = 0; i < session->venue_count; i++)
-		venue_finish(session->venues[i], visited);
-	if (session->kernel)
-		kernel_inlet_finish(session->kernel);
-	namer_complete(&recording->namer);
+	struct recording *recording = &recorder->recording;
+	bool visited = await_writers(recorder, processes_remain);
+	if (recording->is_snapshot && !recording->is_shared)
+		recorder_take_snapshot(recorder);
+	if (output_deletes_chunks(recorder->recording.output))
+		merge_last_events(recorder);
+	for (size_t i = 0; i < recorder->rundir_count; i++)
+		rundir_finish(recorder->rundirs[i], visited);
+	if (recorder->kernel)
+		kernel_reader_finish(recorder->kernel);
+	symbolizer_complete(&recording->symbolizer);
 	timebase_advance(&recording->timebase);
-	session->settled = UINT64_MAX;
+	recorder->settled = UINT64_MAX;
 	struct error *err = recording->is_shared ?
 				    NULL :
 				    output_finish(recording->output, recording->timebase.now);
-	session_tell_of_trouble(session);
+	recorder_tell_of_trouble(recorder);
 	return err;
 }
 
-void session_abandon(struct session *session, bool processes_remain)
+void recorder_abandon(struct recorder *recorder, bool processes_remain)
 {
-	session_stop(session);
-	bool visited = await_writers(session, processes_remain);
-	for (size_t i = 0; i < session->venue_count; i++)
-		venue_finish(session->venues[i], visited);
-	output_discard(session->recording.output);
+	recorder_stop(recorder);
+	bool visited = await_writers(recorder, processes_remain);
+	for (size_t i = 0; i < recorder->rundir_count; i++)
+		rundir_finish(recorder->rundirs[i], visited);
+	output_discard(recorder->recording.output);
 }
 
-size_t session_count_slow_hooks(const struct session *session)
+size_t recorder_count_slow_hooks(const struct recorder *recorder)
 {
-	return session->kernel ? kernel_inlet_count_slow(session->kernel) : 0;
+	return recorder->kernel ? kernel_reader_count_slow(recorder->kernel) : 0;
 }

@@ -3,81 +3,82 @@
 
 #include "record/user/publish.h"
 
-static void post_pause(struct session *session, bool pauses)
+static void post_pause(struct recorder *recorder, bool pauses)
 {
-	session->is_paused = pauses;
-	session->recording.posting.rules_size = pauses ? 0 : session->rules_size;
-	session_post(session);
+	recorder->is_paused = pauses;
+	recorder->recording.desc.rules_size = pauses ? 0 : recorder->rules_size;
+	recorder_publish(recorder);
 }
 
-void session_pause(struct session *session, bool pauses)
+void recorder_pause(struct recorder *recorder, bool pauses)
 {
-	if (session->is_stopped || session->is_retired)
+	if (recorder->is_stopped || recorder->is_retired)
 		return;
-	if (session->kernel)
-		kernel_inlet_switch(session->kernel, !pauses);
-	post_pause(session, pauses);
+	if (recorder->kernel)
+		kernel_reader_switch(recorder->kernel, !pauses);
+	post_pause(recorder, pauses);
 }
 
-void session_pause_recording(struct session *session, bool pauses)
+void recorder_pause_recording(struct recorder *recorder, bool pauses)
 {
 	if (pauses)
-		session_pause(session, true);
-	output_pause(session->recording.output, pauses);
+		recorder_pause(recorder, true);
+	output_pause(recorder->recording.output, pauses);
 	if (!pauses)
-		session_pause(session, false);
+		recorder_pause(recorder, false);
 }
 
-void session_name_predecessor(struct session_options *options, const struct session *old)
+void recorder_name_predecessor(struct recorder_options *options, const struct recorder *old)
 {
 	options->replaces = old ? old->recording.config.id : 0;
 	options->lineage = old ? old->recording.config.lineage : 0;
 }
 
-void session_take_over(struct session *session, struct session *old)
+void recorder_take_over(struct recorder *recorder, struct recorder *old)
 {
-	if (session->kernel && old->kernel)
-		kernel_inlet_take_over(session->kernel, old->kernel);
-	else if (session->kernel)
-		kernel_inlet_switch(session->kernel, true);
+	if (recorder->kernel && old->kernel)
+		kernel_reader_take_over(recorder->kernel, old->kernel);
+	else if (recorder->kernel)
+		kernel_reader_switch(recorder->kernel, true);
 	// The new one first, so that no event falls between them.
-	post_pause(session, false);
-	session_pause(old, true);
+	post_pause(recorder, false);
+	recorder_pause(old, true);
 }
 
-void session_retire(struct session *session)
+void recorder_retire(struct recorder *recorder)
 {
-	if (!session->is_paused)
-		session_pause(session, true);
-	session->is_retired = true;
-	for (size_t i = 0; i < session->venue_count; i++)
-		venue_leave_slot(session->venues[i]);
+	if (!recorder->is_paused)
+		recorder_pause(recorder, true);
+	recorder->is_retired = true;
+	for (size_t i = 0; i < recorder->rundir_count; i++)
+		rundir_leave_slot(recorder->rundirs[i]);
 }
 
-bool session_suits(const struct session *session, const struct session_options *options)
+bool recorder_can_change_rules(const struct recorder *recorder,
+			       const struct recorder_options *options)
 {
-	const struct recording *recording = &session->recording;
+	const struct recording *recording = &recorder->recording;
 	// Applications settle at their first event whether they learn their ids and namespaces.
-	bool has_identity = (recording->posting.contexts | recording->posting.named_contexts) &
+	bool has_identity = (recording->desc.contexts | recording->desc.named_contexts) &
 			    CONTEXTS_OF_IDENTITY;
-	return session->traces_applications && !session->kernel && !options->kernel &&
-	       recording->rules->action == ACTION_RECORD &&
+	return recorder->traces_applications && !recorder->kernel && !options->kernel &&
+	       recording->rules->mode == RECORDER_RECORDS &&
 	       contexts_equal(&recording->contexts, &options->contexts) &&
 	       (has_identity || !(rules_contexts(&options->rules) & CONTEXTS_OF_IDENTITY));
 }
 
-struct error *session_check_rules(const struct rules *rules)
+struct error *recorder_check_rules(const struct rules *rules)
 {
-	scoped_free struct posting *posting = xcalloc(1, sizeof(*posting));
-	return posting_set_rules(posting, rules);
+	scoped_free struct recorder_desc *desc = xcalloc(1, sizeof(*desc));
+	return recorder_desc_set_rules(desc, rules);
 }
 
-void session_change_rules(struct session *session, const struct session_options *options)
+void recorder_change_rules(struct recorder *recorder, const struct recorder_options *options)
 {
-	struct recording *recording = &session->recording;
+	struct recording *recording = &recorder->recording;
 	recording->rules = &options->rules;
 	recording->channel = options->channel;
-	error_destroy(posting_set_rules(&recording->posting, &options->rules));
-	session->rules_size = recording->posting.rules_size;
-	session_pause(session, session->is_paused);
+	error_destroy(recorder_desc_set_rules(&recording->desc, &options->rules));
+	recorder->rules_size = recording->desc.rules_size;
+	recorder_pause(recorder, recorder->is_paused);
 }

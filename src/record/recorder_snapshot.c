@@ -3,33 +3,33 @@
 
 #include <sys/param.h>
 
-void session_copy_rings(struct session *session, uint64_t size)
+void recorder_copy_rings(struct recorder *recorder, uint64_t size)
 {
-	for (size_t i = 0; i < session->venue_count; i++)
-		venue_scan(session->venues[i]);
-	output_mark_end(session->recording.output);
-	session_visit_inlets(session, inlet_copy_rings, &size);
-	if (session->kernel)
-		kernel_inlet_copy_rings(session->kernel, size);
-	timebase_advance(&session->recording.timebase);
+	for (size_t i = 0; i < recorder->rundir_count; i++)
+		rundir_scan(recorder->rundirs[i]);
+	output_mark_end(recorder->recording.output);
+	recorder_visit_buffer_readers(recorder, buffer_reader_copy_rings, &size);
+	if (recorder->kernel)
+		kernel_reader_copy_rings(recorder->kernel, size);
+	timebase_advance(&recorder->recording.timebase);
 }
 
-void session_write_copies(struct session *session)
+void recorder_write_copies(struct recorder *recorder)
 {
-	if (!session->is_stopped)
-		session_visit_inlets(session, inlet_note_ended, NULL);
-	namer_forget(&session->recording.namer);
-	session_visit_inlets(session, inlet_write_copies, NULL);
-	if (session->kernel)
-		kernel_inlet_write_copies(session->kernel);
-	namer_complete(&session->recording.namer);
+	if (!recorder->is_stopped)
+		recorder_visit_buffer_readers(recorder, buffer_reader_note_ended, NULL);
+	symbolizer_forget(&recorder->recording.symbolizer);
+	recorder_visit_buffer_readers(recorder, buffer_reader_write_copies, NULL);
+	if (recorder->kernel)
+		kernel_reader_write_copies(recorder->kernel);
+	symbolizer_complete(&recorder->recording.symbolizer);
 }
 
 /* Returns how much of each ring fits a snapshot. */
-static uint64_t share_snapshot_room(struct session *session)
+static uint64_t share_snapshot_room(struct recorder *recorder)
 {
-	uint64_t room = output_snapshot_room(session->recording.output);
-	struct usage_of_rings usage = session_measure(session);
+	uint64_t room = output_snapshot_room(recorder->recording.output);
+	struct ring_usage usage = recorder_measure(recorder);
 	if (usage.used <= room)
 		return UINT64_MAX;
 	// Rings are copied in whole packets, and the newest packet may have hardly any events.
@@ -41,46 +41,46 @@ static uint64_t share_snapshot_room(struct session *session)
 	return MAX(share, room > packet ? MIN(room, 2 * packet) : packet);
 }
 
-void session_take_snapshot(struct session *session)
+void recorder_take_snapshot(struct recorder *recorder)
 {
-	session_copy_rings(session, share_snapshot_room(session));
-	output_open_part(session->recording.output);
-	session_write_copies(session);
+	recorder_copy_rings(recorder, share_snapshot_room(recorder));
+	output_open_part(recorder->recording.output);
+	recorder_write_copies(recorder);
 }
 
-void session_flush(struct session *session)
+void recorder_flush(struct recorder *recorder)
 {
-	session_drain(session, true, true);
-	session_visit_inlets(session, inlet_flush, NULL);
-	if (!session->is_stopped)
-		session_visit_inlets(session, inlet_note_ended, NULL);
-	if (session->kernel && session->is_paused)
-		kernel_inlet_flush(session->kernel);
-	namer_complete(&session->recording.namer);
+	recorder_drain(recorder, true, true);
+	recorder_visit_buffer_readers(recorder, buffer_reader_flush, NULL);
+	if (!recorder->is_stopped)
+		recorder_visit_buffer_readers(recorder, buffer_reader_note_ended, NULL);
+	if (recorder->kernel && recorder->is_paused)
+		kernel_reader_flush(recorder->kernel);
+	symbolizer_complete(&recorder->recording.symbolizer);
 }
 
-void session_forget(struct session *session)
+void recorder_forget(struct recorder *recorder)
 {
-	namer_forget(&session->recording.namer);
-	session_visit_inlets(session, inlet_forget, NULL);
-	if (session->kernel)
-		kernel_inlet_forget(session->kernel);
+	symbolizer_forget(&recorder->recording.symbolizer);
+	recorder_visit_buffer_readers(recorder, buffer_reader_forget, NULL);
+	if (recorder->kernel)
+		kernel_reader_forget(recorder->kernel);
 }
 
-char *session_cut(struct session *session)
+char *recorder_rotate_or_snapshot(struct recorder *recorder)
 {
-	struct recording *recording = &session->recording;
+	struct recording *recording = &recorder->recording;
 	output_mark_end(recording->output);
-	if (recording->is_kept)
-		session_take_snapshot(session);
+	if (recording->is_snapshot)
+		recorder_take_snapshot(recorder);
 	else
-		session_drain(session, true, true);
+		recorder_drain(recorder, true, true);
 	recording_close_part(recording);
 	char *path = output_part_failed(recording->output) ?
 			     NULL :
 			     xstrdup(output_part_path(recording->output));
-	if (!recording->is_kept)
+	if (!recording->is_snapshot)
 		recording_open_part(recording);
-	session_tell_of_trouble(session);
+	recorder_tell_of_trouble(recorder);
 	return path;
 }

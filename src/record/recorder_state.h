@@ -7,23 +7,23 @@
 #include "record/user/buffer_reader.h"
 #include "record/user/rundir.h"
 
-enum { VENUES_MAX = 128 };
+enum { RUNDIRS_MAX = 128 };
 
-struct session {
+struct recorder {
 	struct recording recording;
-	struct census *census;
-	struct kernel_inlet *kernel;
+	struct process_tracker *tracker;
+	struct kernel_reader *kernel;
 	bool traces_applications;
 	int poll_fd;
-	int will_fd;
+	int manifest_fd;
 	bool is_paused;
-	struct venue *venues[VENUES_MAX];
-	size_t venue_count;
+	struct rundir *rundirs[RUNDIRS_MAX];
+	size_t rundir_count;
 	struct error *start_error;
-	bool is_posted;
+	bool is_published;
 	bool is_retired;
 	bool is_stopped;
-	bool has_new_venue;
+	bool has_new_rundir;
 	bool told_of_failure;
 	bool told_of_unreached;
 	bool told_of_crowd;
@@ -32,7 +32,7 @@ struct session {
 	uint64_t next_scan;
 	uint64_t next_drain;
 	uint64_t next_kernel_drain;
-	uint64_t next_census;
+	uint64_t next_process_poll;
 	uint64_t first_name_poll, next_name_poll;
 	struct state_sweep sweep;
 	uint32_t rules_size; /* of the posting, which has none while it is paused */
@@ -42,16 +42,17 @@ struct session {
 	uint64_t last_wake;
 };
 
-void session_drain(struct session *session, bool scan, bool thorough);
-void session_tell_of_trouble(struct session *session);
-void session_visit_inlets(struct session *session,
-			  void (*visit)(struct inlet *inlet, void *argument), void *argument);
+void recorder_drain(struct recorder *recorder, bool scan, bool thorough);
+void recorder_tell_of_trouble(struct recorder *recorder);
+void recorder_visit_buffer_readers(struct recorder *recorder,
+				   void (*visit)(struct buffer_reader *reader, void *argument),
+				   void *argument);
 /* Leaves its part open. */
-void session_take_snapshot(struct session *session);
+void recorder_take_snapshot(struct recorder *recorder);
 
 /* Takes the descriptor of a run folder. */
-struct error *session_add_venue(struct session *session, int run_fd, const struct id_map *ids);
-void session_post(struct session *session);
-void session_take_census(struct session *session);
+struct error *recorder_add_rundir(struct recorder *recorder, int run_fd, const struct id_map *ids);
+void recorder_publish(struct recorder *recorder);
+void recorder_poll_processes(struct recorder *recorder);
 /* The recording's on_writer. */
-void session_admit_writer(void *argument, uid_t uid, uint32_t pid, uint32_t pid_ns);
+void recorder_admit_writer(void *argument, uid_t uid, uint32_t pid, uint32_t pid_ns);

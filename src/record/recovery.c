@@ -15,9 +15,9 @@
 #include "runtime/shm/rundir_files.h"
 
 /* A session that posts nothing, and so only adopts what is there. */
-struct heir {
+struct recovery {
 	struct recording recording;
-	struct venue *venue;
+	struct rundir *rundir;
 };
 
 /* What the killed recorder had written. */
@@ -56,8 +56,8 @@ static void mend_trace(void *argument, const char *path)
 {
 	struct estate *estate = argument;
 	estate->is_found = true;
-	scoped_dir DIR *listing = folder_open(AT_FDCWD, path);
-	for (const char *name; (name = folder_next(listing));) {
+	scoped_dir DIR *listing = dir_open(AT_FDCWD, path);
+	for (const char *name; (name = dir_next(listing));) {
 		size_t size;
 		scoped_fd int fd = rundir_open_file(dirfd(listing), name, O_RDWR, geteuid(), &size);
 		// A chunk that was handed over is whole.
@@ -69,121 +69,123 @@ static void mend_trace(void *argument, const char *path)
 	}
 }
 
-static struct error *enter_run_folder(struct heir *heir)
+static struct error *enter_run_directory(struct recovery *recovery)
 {
 	const char *path = rundir_path(getenv(RUNDIR_VARIABLE));
 	int run_fd = rundir_open(path, false);
-	heir->recording.doorbell_fd = -1;
-	heir->recording.rules = &no_rules;
-	return run_fd < 0 ?
-		       error_os(-run_fd, "cannot open the run folder '%s'", path) :
-		       venue_create(&heir->recording, run_fd, &(struct id_map){ 0 }, &heir->venue);
+	recovery->recording.doorbell_fd = -1;
+	recovery->recording.rules = &no_rules;
+	return run_fd < 0 ? error_os(-run_fd, "cannot open the run folder '%s'", path) :
+			    rundir_create(&recovery->recording, run_fd, &(struct id_map){ 0 },
+					  &recovery->rundir);
 }
 
-static struct error *inherit(struct heir *heir, const struct will *will, struct output *output,
-			     warning_handler *warn)
+static struct error *inherit(struct recovery *recovery, const struct manifest *manifest,
+			     struct output *output, warning_handler *warn)
 {
-	struct recording *recording = &heir->recording;
+	struct recording *recording = &recovery->recording;
 	// A will does not say whether applications wait for room, and a needless wake-up is
 	// harmless.
 	recording->config =
-		(struct recorder_config){ .id = will->session,
-					  .overwrites = will->delivery == POSTED_OVERWRITE,
+		(struct recorder_config){ .id = manifest->recorder_id,
+					  .overwrites = manifest->delivery == DELIVERY_OVERWRITE,
 					  .blocks = true };
-	recording->posting.session = will->session;
-	recording->posting.geometry = will->geometry;
-	recording->posting.delivery = will->delivery;
+	recording->desc.recorder_id = manifest->recorder_id;
+	recording->desc.geometry = manifest->geometry;
+	recording->desc.delivery = manifest->delivery;
 	recording->output = output;
-	recording->is_kept = true;
-	recording->channel = will->channel;
-	recording->contexts = will->contexts;
+	recording->is_snapshot = true;
+	recording->channel = manifest->channel;
+	recording->contexts = manifest->contexts;
 	recording->warn = warn;
-	struct error *err = timebase_init(&recording->timebase, will->clock == POSTED_COUNTER);
-	recording->timebase.origin = will->origin;
-	recording->namer =
-		(struct namer){ output, .atlas.clock_offset = recording->timebase.offset };
-	return err ? err : enter_run_folder(heir);
+	struct error *err =
+		timebase_init(&recording->timebase, manifest->clock == RECORD_CLOCK_COUNTER);
+	recording->timebase.origin = manifest->origin;
+	recording->symbolizer =
+		(struct symbolizer){ output, .spaces.clock_offset = recording->timebase.offset };
+	return err ? err : enter_run_directory(recovery);
 }
 
-static struct error *recover_one(const struct will *will, struct output *output,
+static struct error *recover_one(const struct manifest *manifest, struct output *output,
 				 struct map *written, warning_handler *warn)
 {
-	scoped_free struct heir *heir = xcalloc(1, sizeof(*heir));
-	struct error *err = inherit(heir, will, output, warn);
+	scoped_free struct recovery *recovery = xcalloc(1, sizeof(*recovery));
+	struct error *err = inherit(recovery, manifest, output, warn);
 	if (err)
 		return err;
-	venue_close(heir->venue);
-	geometry_visit_cpus(&will->geometry);
-	venue_visit_inlets(heir->venue, inlet_recover, written);
-	namer_complete(&heir->recording.namer);
+	rundir_close(recovery->rundir);
+	geometry_visit_cpus(&manifest->geometry);
+	rundir_visit_buffer_readers(recovery->rundir, buffer_reader_recover, written);
+	symbolizer_complete(&recovery->recording.symbolizer);
 	output_settle(output, 0);
 	const struct error *failure = output_failure(output);
 	if (failure) {
 		// So that it finds no buffers of its own to remove.
-		heir->recording.config.id = heir->recording.posting.session = 0;
+		recovery->recording.config.id = recovery->recording.desc.recorder_id = 0;
 		err = error_new("in '%s': %s; the buffers are still there", output_path(output),
 				failure->message);
 	} else {
-		venue_finish(heir->venue, true);
-		will_remove(will->session);
+		rundir_finish(recovery->rundir, true);
+		manifest_remove(manifest->recorder_id);
 	}
-	venue_destroy(heir->venue);
-	namer_destroy(&heir->recording.namer);
+	rundir_destroy(recovery->rundir);
+	symbolizer_destroy(&recovery->recording.symbolizer);
 	return err;
 }
 
-static void restore_pauses(struct output *output, const struct will_progress *progress)
+static void restore_pauses(struct output *output, const struct manifest_progress *progress)
 {
-	for (size_t i = 0; i < MIN(progress->pause_count, WILL_PAUSES); i++)
+	for (size_t i = 0; i < MIN(progress->pause_count, MANIFEST_PAUSES); i++)
 		output_restore_pause(output, progress->pauses[i].begin, progress->pauses[i].end);
 	if (progress->paused_at)
 		output_restore_pause(output, progress->paused_at, 0);
 }
 
-struct error *recover(const struct will *wills, size_t count, const char *path,
+struct error *recover(const struct manifest *manifests, size_t count, const char *path,
 		      warning_handler *warn, struct recovered *ret)
 {
 	// First, since the new trace may be where that one was.
 	struct estate estate = { 0 };
-	if (*wills->path && !wills->is_path_reused)
-		traces_visit(wills->path, mend_trace, &estate);
+	if (*manifests->path && !manifests->is_path_reused)
+		traces_visit(manifests->path, mend_trace, &estate);
 	struct output *output = NULL;
-	struct error *err = output_create(
-		&(struct output_options){ .path = path,
-					  .recording_id = wills->recording_id,
-					  .continues_at = estate.last_time },
-		geteuid(), &wills->contexts, wills->start, wills->epoch_offset, &output);
+	struct error *err =
+		output_create(&(struct output_options){ .path = path,
+							.recording_id = manifests->recording_id,
+							.continues_at = estate.last_time },
+			      geteuid(), &manifests->contexts, manifests->start,
+			      manifests->epoch_offset, &output);
 	if (!err)
-		restore_pauses(output, &wills->progress);
+		restore_pauses(output, &manifests->progress);
 	for (size_t i = 0; i < count && !err; i++)
-		err = recover_one(&wills[i], output, &estate.written, warn);
+		err = recover_one(&manifests[i], output, &estate.written, warn);
 	map_destroy(&estate.written, free);
 	if (!output)
 		return err;
-	if (*wills->path && !estate.is_found)
+	if (*manifests->path && !estate.is_found)
 		warn(error_new("its trace is no longer in '%s', so that is not mended, and the new "
 			       "one may repeat some of its events",
-			       wills->path));
-	error_keep(&err, output_finish(output, wills->progress.alive_at));
+			       manifests->path));
+	error_keep(&err, output_finish(output, manifests->progress.alive_at));
 	*ret = (struct recovered){ xstrdup(output_path(output)), output_totals(output),
 				   estate.is_found,
-				   (int64_t)output_end_time(output) + wills->epoch_offset };
+				   (int64_t)output_end_time(output) + manifests->epoch_offset };
 	output_destroy(output);
 	return err;
 }
 
-struct error *recovery_discard(const struct will *wills, size_t count)
+struct error *recovery_discard(const struct manifest *manifests, size_t count)
 {
-	scoped_free struct heir *heir = xcalloc(1, sizeof(*heir));
-	heir->recording.warn = error_destroy;
-	struct error *err = enter_run_folder(heir);
+	scoped_free struct recovery *recovery = xcalloc(1, sizeof(*recovery));
+	recovery->recording.warn = error_destroy;
+	struct error *err = enter_run_directory(recovery);
 	if (err)
 		return err;
-	venue_close(heir->venue);
+	rundir_close(recovery->rundir);
 	for (size_t i = 0; i < count; i++) {
-		venue_remove_buffers(heir->venue, wills[i].session);
-		will_remove(wills[i].session);
+		rundir_remove_buffers(recovery->rundir, manifests[i].recorder_id);
+		manifest_remove(manifests[i].recorder_id);
 	}
-	venue_destroy(heir->venue);
+	rundir_destroy(recovery->rundir);
 	return NULL;
 }

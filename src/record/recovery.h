@@ -14,9 +14,9 @@ struct recovered {
  * Takes the wills of one recorder. It cuts a torn packet off that one's trace, and writes what the
  * trace lacks to a new one, at a path that may be NULL. The buffers are gone unless it fails.
  */
-struct error *recover(const struct will *wills, size_t count, const char *path,
+struct error *recover(const struct manifest *manifests, size_t count, const char *path,
 		      warning_handler *warn, struct recovered *ret);
 
 /* Removes the buffers unread. With none, it only has applications look at what sessions there are.
  */
-struct error *recovery_discard(const struct will *wills, size_t count);
+struct error *recovery_discard(const struct manifest *manifests, size_t count);

@@ -22,7 +22,7 @@ struct state_sweep {
 	size_t kept;	   /* how many such the last sweep had to keep */
 };
 
-struct session;
+struct recorder;
 
-void state_sweep_begin(struct session *session);
-void state_sweep_finish(struct session *session);
+void state_sweep_begin(struct recorder *recorder);
+void state_sweep_finish(struct recorder *recorder);

@@ -2,22 +2,24 @@
 
 #include "rule/typed_filter.h"
 
-void counting_yields(const struct counting *counting, const struct event_type *type,
-		     struct yield ret[COUNT_FORMULAS])
+void counting_results(const struct counting *counting, const struct event_type *type,
+		      struct expr_result ret[COUNT_FORMULAS])
 {
-	struct typed_names names = typed_names(type);
+	struct typed_resolver names = typed_resolver(type);
 	for (int i = 0; i < COUNT_FORMULAS; i++) {
 		struct expr expr = filter_expr(&counting->formulas[i].parsed);
 		ret[i] = expr.node_count ?
-				 binder_yield(&(struct binder){ .names = &names.names }, &expr) :
-				 (struct yield){ .form = YIELD_NOTHING };
+				 binder_bind_value(&(struct binder){ .names = &names.names },
+						   &expr) :
+				 (struct expr_result){ .form = EXPR_GIVES_NOTHING };
 	}
 }
 
-struct field count_key_field(const struct event_type *type, const struct yield *yield)
+struct field count_key_field(const struct event_type *type, const struct expr_result *result)
 {
-	bool is_field = yield->is_name && yield->operand.bank == BANK_FIELDS;
-	struct field field = is_field ? type->fields[yield->operand.word / 2] : (struct field){ 0 };
-	field.type = yield->type;
+	bool is_field = result->is_name && result->operand.bank == BANK_FIELDS;
+	struct field field = is_field ? type->fields[result->operand.word / 2] :
+					(struct field){ 0 };
+	field.type = result->type;
 	return field;
 }

@@ -12,8 +12,8 @@ struct count_key {
 /* All that it points at is borrowed. */
 struct count_sample {
 	const struct event_type *type;
-	const struct yield *yields; /* of each formula on that type */
-	bool has_keys;		    /* otherwise it is the rest of the type's */
+	const struct expr_result *results; /* of each formula on that type */
+	bool has_keys;			   /* otherwise it is the rest of the type's */
 	struct count_key keys[COUNT_KEYS_MAX];
 	uint32_t cpu;
 	struct count_cell cell;
@@ -26,8 +26,8 @@ struct count_visitor {
 };
 
 /* How the formulas come out on a type. */
-void counting_yields(const struct counting *counting, const struct event_type *type,
-		     struct yield ret[COUNT_FORMULAS]);
+void counting_results(const struct counting *counting, const struct event_type *type,
+		      struct expr_result ret[COUNT_FORMULAS]);
 
 /* The field that a key's values are of. It borrows the type's labels. */
-struct field count_key_field(const struct event_type *type, const struct yield *yield);
+struct field count_key_field(const struct event_type *type, const struct expr_result *result);

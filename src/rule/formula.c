@@ -35,17 +35,17 @@ void formulas_destroy(struct formulas *formulas)
 	free(formulas->items);
 }
 
-struct yield formula_bind(const struct formula *formula, const struct names *names,
-			  struct program *ret)
+struct expr_result formula_bind(const struct formula *formula, const struct name_resolver *names,
+				struct program *ret)
 {
 	struct expr expr = filter_expr(&formula->parsed);
 	struct binder measure = { .names = names };
-	binder_yield(&measure, &expr);
+	binder_bind_value(&measure, &expr);
 	struct binder binder = { names, .capacity = measure.program.length };
 	binder.program.code = xcalloc(measure.program.length + 1, sizeof(*binder.program.code));
-	struct yield yield = binder_yield(&binder, &expr);
+	struct expr_result result = binder_bind_value(&binder, &expr);
 	*ret = binder.program;
-	return binder.failed ? (struct yield){ .form = YIELD_NOTHING } : yield;
+	return binder.failed ? (struct expr_result){ .form = EXPR_GIVES_NOTHING } : result;
 }
 
 struct error *formula_check(const struct formula *formula, const char *option,
@@ -55,13 +55,14 @@ struct error *formula_check(const struct formula *formula, const char *option,
 	struct expr expr = filter_expr(&formula->parsed);
 	bool suits = false, is_run = false;
 	for (size_t i = 0; i < count; i++) {
-		struct typed_names names = typed_names(types[i]);
-		struct yield yield = binder_yield(&(struct binder){ .names = &names.names }, &expr);
-		bool is_text = yield.type.shape == SHAPE_TEXT || yield.type.shape == SHAPE_STRING;
-		suits |= yield.form == YIELD_NUMBER ||
-			 (yield.form == YIELD_RUN &&
+		struct typed_resolver names = typed_resolver(types[i]);
+		struct expr_result result =
+			binder_bind_value(&(struct binder){ .names = &names.names }, &expr);
+		bool is_text = result.type.shape == SHAPE_TEXT || result.type.shape == SHAPE_STRING;
+		suits |= result.form == EXPR_GIVES_NUMBER ||
+			 (result.form == EXPR_GIVES_SEQUENCE &&
 			  (need == NEEDS_ANYTHING || (need == NEEDS_KEY && is_text)));
-		is_run |= yield.form == YIELD_RUN;
+		is_run |= result.form == EXPR_GIVES_SEQUENCE;
 	}
 	struct error *err = suits  ? NULL :
 			    is_run ? error_usage(need == NEEDS_KEY ? "'%s' is an array, and a key "

@@ -33,8 +33,8 @@ struct error *formulas_add(struct formulas *formulas, const char *text);
 void formulas_destroy(struct formulas *formulas);
 
 /* The program is for the caller to destroy. */
-struct yield formula_bind(const struct formula *formula, const struct names *names,
-			  struct program *ret);
+struct expr_result formula_bind(const struct formula *formula, const struct name_resolver *names,
+				struct program *ret);
 
 enum formula_need { NEEDS_ANYTHING, NEEDS_KEY, NEEDS_NUMBER };
 

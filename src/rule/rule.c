@@ -219,7 +219,7 @@ struct error *rules_set_level(struct rules *rules, const char *level, bool only)
 	return err;
 }
 
-struct stack_wish *rules_latest_stacks(struct rules *rules)
+struct stack_options *rules_latest_stacks(struct rules *rules)
 {
 	return &latest(rules)->stacks;
 }
@@ -264,19 +264,19 @@ bool rules_have_filters(const struct rules *rules)
 	return false;
 }
 
-struct contexts rules_settle_contexts(struct rules *rules, const struct context_choice *choice)
+struct contexts rules_settle_contexts(struct rules *rules, const struct context_options *choice)
 {
 	struct contexts contexts = choice->added;
 	contexts.set |= choice->no_defaults ? 0 : CONTEXTS_DEFAULT;
 	for (struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
-		rule->stacks.halves |= choice->stacks;
+		rule->stacks.kinds |= choice->stacks;
 		if (rule->names.applications.length)
-			contexts.later[DOMAIN_APPLICATIONS].stacks |= rule->stacks.halves &
+			contexts.later[DOMAIN_APPLICATIONS].stacks |= rule->stacks.kinds &
 								      STACK_USER;
 		if (rule_reaches_kernel(rule))
-			contexts.later[DOMAIN_KERNEL].stacks |= rule->stacks.halves;
+			contexts.later[DOMAIN_KERNEL].stacks |= rule->stacks.kinds;
 		// An address has a name only in its process.
-		contexts.set |= rule->stacks.halves & STACK_USER ? CONTEXT_BIT(CONTEXT_VPID) : 0;
+		contexts.set |= rule->stacks.kinds & STACK_USER ? CONTEXT_BIT(CONTEXT_VPID) : 0;
 	}
 	return contexts;
 }

@@ -16,7 +16,7 @@ struct rule {
 	struct filter filter;
 	int level_min;
 	int level_max;
-	struct stack_wish stacks;
+	struct stack_options stacks;
 	struct strings fetches; /* ahead of the first selector, for every probe */
 	/* In readers, for the names of events as they are printed. */
 	struct strings printed;
@@ -30,10 +30,10 @@ struct rule {
 };
 
 /* What is done with an event that a rule keeps. */
-enum action { ACTION_RECORD, ACTION_COUNT, ACTION_NOTIFY };
+enum recorder_mode { RECORDER_RECORDS, RECORDER_COUNTS, RECORDER_NOTIFIES };
 
 struct rules {
-	enum action action;
+	enum recorder_mode mode;
 	struct counting counting;
 	struct rule common; /* the options ahead of the first selector */
 	struct rule *items;
@@ -63,7 +63,7 @@ struct error *rules_filter(struct rules *rules, const char *expression);
 struct error *rules_fetch(struct rules *rules, const char *fetch);
 struct error *rules_name_event(struct rules *rules, const char *name);
 struct error *rules_set_level(struct rules *rules, const char *level, bool only);
-struct stack_wish *rules_latest_stacks(struct rules *rules);
+struct stack_options *rules_latest_stacks(struct rules *rules);
 /* With no selector, makes this the only one. NULL selects every event of every source. */
 void rules_finish(struct rules *rules, const char *selector);
 
@@ -80,18 +80,18 @@ bool rules_reach_kernel(const struct rules *rules);
 bool rules_have_filters(const struct rules *rules);
 
 /* Gives every rule the stacks that were chosen as contexts, and the contexts those of the rules. */
-struct contexts rules_settle_contexts(struct rules *rules, const struct context_choice *choice);
+struct contexts rules_settle_contexts(struct rules *rules, const struct context_options *choice);
 
 /* The contexts that their filters and formulas name. */
 uint64_t filter_contexts(const struct filter *filter);
 uint64_t rules_contexts(const struct rules *rules);
 
 /* Whether it selects a type or, of a pair, the given half of it. */
-bool rule_selects(const struct rule *rule, const struct event_type *type, enum half half);
+bool rule_selects(const struct rule *rule, const struct event_type *type, enum phase phase);
 /* Whether it selects the type, or either half of its pair. */
 bool rule_reaches(const struct rule *rule, const struct event_type *type);
-bool rule_excludes(const struct rule *rule, const struct event_type *type, enum half half);
-bool rules_select_half(const struct rules *rules, const struct event_type *type, enum half half);
+bool rule_excludes(const struct rule *rule, const struct event_type *type, enum phase phase);
+bool rules_select_phase(const struct rules *rules, const struct event_type *type, enum phase phase);
 bool rules_select_type(const struct rules *rules, const struct event_type *type);
 
 /* A filter that names what only a pair's exit has decides there, and any other at the entry. */
@@ -101,9 +101,9 @@ struct bind_request {
 	const struct event_type
 		*type; /* that rules are matched against; of a pair, its entry if that is known */
 	const struct event_type *exit; /* may be NULL */
-	enum half half;
+	enum phase phase;
 	enum filters filters;
-	const struct names *names;
+	const struct name_resolver *names;
 };
 
 /*
@@ -121,6 +121,6 @@ struct entry_part {
 
 /* As rules_bind(), for a pair's exit. The caller destroys the entry's program too. */
 bool rules_bind_split(const struct rules *rules, const struct bind_request *request,
-		      const struct names *entry_names, struct entry_part *ret_entry,
+		      const struct name_resolver *entry_names, struct entry_part *ret_entry,
 		      struct program *ret);
 void program_destroy(struct program *program);

@@ -8,9 +8,9 @@
 static struct error *check_exit_selected(const struct rule *rule, const struct event_type *type)
 {
 	struct expr expr = filter_expr(&rule->filter);
-	if (!type->half || !expr_needs_exit(&expr) || rule_selects(rule, type, HALF_EXIT))
+	if (!type->phase || !expr_needs_exit(&expr) || rule_selects(rule, type, PHASE_EXIT))
 		return NULL;
-	scoped_free char *name = event_type_half_name(type, HALF_WHOLE);
+	scoped_free char *name = event_type_phase_name(type, PHASE_INSTANT);
 	return error_usage("a filter needs the exit of '%s', which its rule leaves out; select "
 			   "both halves",
 			   name);
@@ -52,8 +52,8 @@ static void offer_type(struct nearest *nearest, const struct event_type *type, c
 	int provider = (int)strcspn(names[0], ":");
 	names[1] = *nearest->typed == '*' ? xasprintf("*%s", names[0] + provider) :
 					    xasprintf("%.*s:*", provider, type->name);
-	nearest_offer(nearest, strchr(nearest->typed, '*') ? names[1] : names[0]);
-	nearest_offer(nearest, type->name);
+	nearest_consider(nearest, strchr(nearest->typed, '*') ? names[1] : names[0]);
+	nearest_consider(nearest, type->name);
 }
 
 struct error *rule_check_pattern(struct word pattern, const struct event_type *const *types,
@@ -91,14 +91,14 @@ struct error *rule_check_kernel_pattern(struct word pattern, const struct event_
 	}
 
 	scoped_free char *typed = xstrndup(pattern.text, pattern.length);
-	const char *half = strstr(typed, "syscall_entry_") ? strstr(typed, "syscall_entry_") :
-							     strstr(typed, "syscall_exit_");
-	if (half)
+	const char *phase = strstr(typed, "syscall_entry_") ? strstr(typed, "syscall_entry_") :
+							      strstr(typed, "syscall_exit_");
+	if (phase)
 		return error_new("no event matches '%s'; did you mean 'syscall:%s'?", typed,
-				 strchr(half + strlen("syscall_"), '_') + 1);
+				 strchr(phase + strlen("syscall_"), '_') + 1);
 	struct nearest nearest = { .typed = typed };
 	for (char *rest = (char *)text_string(&all); rest;)
-		nearest_offer(&nearest, strsep(&rest, "\n"));
+		nearest_consider(&nearest, strsep(&rest, "\n"));
 	struct error *err = error_new("no event matches '%s'", typed);
 	return nearest.best ? nearest_advise(&nearest, err, "") : err;
 }

@@ -22,19 +22,19 @@ static bool probes_fit(const struct patterns *patterns, const struct event_type 
 }
 
 static bool is_among_printed(const struct strings *names, const struct event_type *type,
-			     enum half half)
+			     enum phase phase)
 {
 	if (!names->count)
 		return false;
-	scoped_free char *own = event_type_half_name(type, half);
-	scoped_free char *whole = event_type_half_name(type, HALF_WHOLE);
+	scoped_free char *own = event_type_phase_name(type, phase);
+	scoped_free char *whole = event_type_phase_name(type, PHASE_INSTANT);
 	for (size_t i = 0; i < names->count; i++)
 		if (strcmp(names->items[i], own) == 0 || strcmp(names->items[i], whole) == 0)
 			return true;
 	return false;
 }
 
-bool rule_excludes(const struct rule *rule, const struct event_type *type, enum half half)
+bool rule_excludes(const struct rule *rule, const struct event_type *type, enum phase phase)
 {
 	const struct text *list = &rule->exclusions.kernel;
 	if (probes_fit(&rule->exclusions, type, false))
@@ -43,23 +43,23 @@ bool rule_excludes(const struct rule *rule, const struct event_type *type, enum 
 		return false;
 	// By its name in the trace, one half can be left out. A colon there is only for a * to
 	// match.
-	scoped_free char *own = event_type_half_name(type, half);
-	scoped_free char *whole = event_type_half_name(type, HALF_WHOLE);
+	scoped_free char *own = event_type_phase_name(type, phase);
+	scoped_free char *whole = event_type_phase_name(type, PHASE_INSTANT);
 	for (char *colon; (colon = strchr(own, ':')) || (colon = strchr(whole, ':'));)
 		*colon = '_';
 	scoped_free char *names = xasprintf("kernel:%s\nkernel:%s\n", own, whole);
 	return list_fits(list, type->spellings) || list_fits(list, names);
 }
 
-bool rule_selects(const struct rule *rule, const struct event_type *type, enum half half)
+bool rule_selects(const struct rule *rule, const struct event_type *type, enum phase phase)
 {
-	if (is_among_printed(&rule->printed_exclusions, type, half))
+	if (is_among_printed(&rule->printed_exclusions, type, phase))
 		return false;
-	bool is_named = rule->is_universal || is_among_printed(&rule->printed, type, half);
+	bool is_named = rule->is_universal || is_among_printed(&rule->printed, type, phase);
 	if (type->spellings)
 		return (is_named || list_fits(&rule->names.kernel, type->spellings) ||
 			probes_fit(&rule->names, type, type->is_resolved)) &&
-		       !rule_excludes(rule, type, half);
+		       !rule_excludes(rule, type, phase);
 
 	const struct text everything = { "*\n", 2, 0 };
 	const struct text *names = is_named ? &everything : &rule->names.applications;
@@ -69,28 +69,28 @@ bool rule_selects(const struct rule *rule, const struct event_type *type, enum h
 				   rule->level_min,
 				   rule->level_max };
 	struct event_name name = event_type_name(type);
-	name.half = half;
+	name.phase = phase;
 	return matcher_selects(&matcher, &name, type->level);
 }
 
 bool rule_reaches(const struct rule *rule, const struct event_type *type)
 {
-	if (!type->half)
-		return rule_selects(rule, type, HALF_WHOLE);
-	return rule_selects(rule, type, HALF_ENTRY) || rule_selects(rule, type, HALF_EXIT);
+	if (!type->phase)
+		return rule_selects(rule, type, PHASE_INSTANT);
+	return rule_selects(rule, type, PHASE_ENTRY) || rule_selects(rule, type, PHASE_EXIT);
 }
 
-bool rules_select_half(const struct rules *rules, const struct event_type *type, enum half half)
+bool rules_select_phase(const struct rules *rules, const struct event_type *type, enum phase phase)
 {
 	for (size_t i = 0; i < rules->count; i++)
-		if (rule_selects(&rules->items[i], type, half))
+		if (rule_selects(&rules->items[i], type, phase))
 			return true;
 	return false;
 }
 
 bool rules_select_type(const struct rules *rules, const struct event_type *type)
 {
-	return rules_select_half(rules, type, type->half);
+	return rules_select_phase(rules, type, type->phase);
 }
 
 static bool decides_at_exit(const struct expr *expr, const struct bind_request *request)
@@ -128,7 +128,7 @@ static void bind_rules(const struct rules *rules, const struct bind_request *req
 		struct expr expr = filter_expr(&rule->filter);
 		if (!(request->filters &
 		      (decides_at_exit(&expr, request) ? EXIT_FILTERS : ENTRY_FILTERS)) ||
-		    !rule_selects(rule, request->type, request->half))
+		    !rule_selects(rule, request->type, request->phase))
 			continue;
 		if (!expr.node_count) {
 			chosen[0] = always;
@@ -158,7 +158,7 @@ bool rules_bind(const struct rules *rules, const struct bind_request *request, s
 }
 
 bool rules_bind_split(const struct rules *rules, const struct bind_request *request,
-		      const struct names *entry_names, struct entry_part *ret_entry,
+		      const struct name_resolver *entry_names, struct entry_part *ret_entry,
 		      struct program *ret)
 {
 	struct binder at_entry = { .names = entry_names };

@@ -17,16 +17,16 @@ ptrdiff_t typed_find(const struct event_type *type, enum expr_scope scope, struc
 		// Both halves of a span have its id.
 		bool is_exits = i < exit_fields, is_entrys = !is_exits || (!i && !type->spellings);
 		if (is_called(&type->fields[i], name) && (scope != NAME_EXIT || is_exits) &&
-		    (scope != NAME_ENTRY || (type->half && is_entrys)))
+		    (scope != NAME_ENTRY || (type->phase && is_entrys)))
 			return (ptrdiff_t)i;
 	}
 	return -1;
 }
 
-static bool find_field(const struct names *names, enum expr_scope scope, struct word name,
+static bool find_field(const struct name_resolver *names, enum expr_scope scope, struct word name,
 		       struct operand *ret)
 {
-	const struct typed_names *typed = (const struct typed_names *)names;
+	const struct typed_resolver *typed = (const struct typed_resolver *)names;
 	if (scope == NAME_CONTEXT)
 		return extra_find_context(name, typed->contexts, ret);
 
@@ -55,12 +55,12 @@ static const char *label_at(const struct operand *operand, size_t index, int64_t
 	return field->labels[index].name;
 }
 
-struct typed_names typed_names(const struct event_type *type)
+struct typed_resolver typed_resolver(const struct event_type *type)
 {
 	uint64_t contexts = !type	    ? UINT64_MAX :
 			    type->spellings ? CONTEXTS_OF_KERNEL :
 					      CONTEXTS_OF_APPLICATIONS;
-	return (struct typed_names){ { find_field, label_at }, type, contexts };
+	return (struct typed_resolver){ { find_field, label_at }, type, contexts };
 }
 
 void typed_words(const struct event_type *type, const struct value *values, uint64_t *words,
@@ -88,7 +88,7 @@ void typed_words(const struct event_type *type, const struct value *values, uint
 /* type may be NULL, for one that has no fields. */
 static struct error *find_clash(const struct filter *filter, const struct event_type *type)
 {
-	struct typed_names names = typed_names(type);
+	struct typed_resolver names = typed_resolver(type);
 	struct binder binder = { .names = &names.names };
 	struct expr expr = filter_expr(filter);
 	binder_add(&binder, &expr);
@@ -104,10 +104,10 @@ static bool has_name(const struct event_type *type, const struct expr *expr, str
 	struct word name = expr_word(expr, node);
 	struct operand operand;
 	if (node.detail == NAME_CONTEXT)
-		return extra_find_context(name, typed_names(type).contexts, &operand);
+		return extra_find_context(name, typed_resolver(type).contexts, &operand);
 	// A reader works out the duration of a call that does not store it.
 	return typed_find(type, node.detail, name) >= 0 ||
-	       (type->half >= HALF_EXIT && node.detail != NAME_ENTRY &&
+	       (type->phase >= PHASE_EXIT && node.detail != NAME_ENTRY &&
 		word_equals(name, "duration"));
 }
 
@@ -153,7 +153,7 @@ struct error *filter_check_names(const struct filter *filter, const struct event
 		struct nearest nearest = { .typed = name + node.left - node.place };
 		for (i = 0; i < count; i++)
 			for (size_t field = 0; field < types[i]->field_count; field++)
-				nearest_offer(&nearest, types[i]->fields[field].name);
+				nearest_consider(&nearest, types[i]->fields[field].name);
 		struct error *err = error_new("no selected event has the field '%s'", name);
 		return filter_locate(filter, node.place,
 				     nearest_advise(&nearest, err,

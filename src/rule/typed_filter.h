@@ -6,13 +6,13 @@
 #include "runtime/filter/bind.h"
 
 /* Field i is words 2i and 2i + 1 of BANK_FIELDS, and a string is counted like text. */
-struct typed_names {
-	struct names names;
+struct typed_resolver {
+	struct name_resolver names;
 	const struct event_type *type;
 	uint64_t contexts;
 };
 
-struct typed_names typed_names(const struct event_type *type);
+struct typed_resolver typed_resolver(const struct event_type *type);
 
 /* A list of strings is text with spaces between them, which is kept in joined. */
 void typed_words(const struct event_type *type, const struct value *values, uint64_t *words,

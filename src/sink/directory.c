@@ -55,23 +55,25 @@ static bool was_swapped(int fd)
 		system.f_type != SMB2_SUPER_MAGIC);
 }
 
-static struct error *folder_take(struct folder *folder, const char *path, bool must_be_empty)
+static struct error *directory_take(struct directory *directory, const char *path,
+				    bool must_be_empty)
 {
 	if (path) {
-		folder->path = xstrdup(path);
-		path_make_parents(folder->path);
+		directory->path = xstrdup(path);
+		path_make_parents(directory->path);
 	}
-	folder->is_new = (path ? mkdir(path, 0700) : make_dated(&folder->path)) == 0;
-	if (!folder->is_new && errno != EEXIST)
-		return error_os(errno, "cannot create the output folder '%s'", folder->path);
+	directory->is_new = (path ? mkdir(path, 0700) : make_dated(&directory->path)) == 0;
+	if (!directory->is_new && errno != EEXIST)
+		return error_os(errno, "cannot create the output folder '%s'", directory->path);
 
-	folder->fd = open(folder->path,
-			  O_RDONLY | O_DIRECTORY | O_CLOEXEC | (folder->is_new ? O_NOFOLLOW : 0));
-	scoped_dir DIR *listing = folder->fd < 0 ? NULL : folder_open(folder->fd, ".");
-	if (!listing || faccessat(folder->fd, ".", W_OK, AT_EACCESS) < 0)
-		return error_os(errno, "cannot write to the output folder '%s'", folder->path);
-	if ((must_be_empty && !is_empty(listing)) || (folder->is_new && was_swapped(folder->fd)))
-		return error_new("the output folder '%s' is not empty", folder->path);
+	directory->fd = open(directory->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC |
+						      (directory->is_new ? O_NOFOLLOW : 0));
+	scoped_dir DIR *listing = directory->fd < 0 ? NULL : dir_open(directory->fd, ".");
+	if (!listing || faccessat(directory->fd, ".", W_OK, AT_EACCESS) < 0)
+		return error_os(errno, "cannot write to the output folder '%s'", directory->path);
+	if ((must_be_empty && !is_empty(listing)) ||
+	    (directory->is_new && was_swapped(directory->fd)))
+		return error_new("the output folder '%s' is not empty", directory->path);
 	return NULL;
 }
 
@@ -81,9 +83,9 @@ static bool lock(int fd)
 	return flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
 }
 
-void folder_unlock(const struct folder *folder)
+void directory_unlock(const struct directory *directory)
 {
-	flock(folder->fd, LOCK_UN);
+	flock(directory->fd, LOCK_UN);
 }
 
 static struct error *refuse_locked(const char *path)
@@ -92,12 +94,12 @@ static struct error *refuse_locked(const char *path)
 			 path);
 }
 
-struct error *folder_create(struct folder *folder, const char *path)
+struct error *directory_create(struct directory *directory, const char *path)
 {
-	*folder = (struct folder){ .fd = -1 };
-	struct error *err = folder_take(folder, path, true);
+	*directory = (struct directory){ .fd = -1 };
+	struct error *err = directory_take(directory, path, true);
 	if (!err)
-		lock(folder->fd);
+		lock(directory->fd);
 	return err ? error_advise(err, "choose another with -o") : NULL;
 }
 
@@ -118,34 +120,34 @@ static int make_private(int parent_fd, const char *name)
 	return take_fd(&fd);
 }
 
-static struct error *move_aside(const struct folder *folder, const struct strings *names,
+static struct error *move_aside(const struct directory *directory, const struct strings *names,
 				char **ret)
 {
-	scoped_free char *real = realpath(folder->path, NULL);
+	scoped_free char *real = realpath(directory->path, NULL);
 	scoped_fd int fd = real && mkdtemp(*ret = xasprintf("%s.earlier-XXXXXX", real)) ?
 				   open(*ret, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) :
 				   -1;
 	for (char **name = names->items; name < names->items + names->count; name++)
-		if (fd < 0 || renameat(folder->fd, *name, fd, *name) < 0)
+		if (fd < 0 || renameat(directory->fd, *name, fd, *name) < 0)
 			return error_advise(error_os(errno,
 						     "cannot move the earlier trace in '%s' aside",
-						     folder->path),
+						     directory->path),
 					    "remove it, or choose another folder");
 	return NULL;
 }
 
-struct error *folder_reuse(struct folder *folder, const char *path, char **ret_moved)
+struct error *directory_reuse(struct directory *directory, const char *path, char **ret_moved)
 {
-	*folder = (struct folder){ .fd = -1 };
-	struct error *err = folder_take(folder, path, false);
-	if (!err && !lock(folder->fd)) {
-		folder->is_new = false;
+	*directory = (struct directory){ .fd = -1 };
+	struct error *err = directory_take(directory, path, false);
+	if (!err && !lock(directory->fd)) {
+		directory->is_new = false;
 		return refuse_locked(path);
 	}
 	scoped(strings_destroy) struct strings names = { 0 };
-	if (err || (err = leftovers_find(folder->fd, path, &names)))
+	if (err || (err = existing_trace_find(directory->fd, path, &names)))
 		return err;
-	return names.count ? move_aside(folder, &names, ret_moved) : NULL;
+	return names.count ? move_aside(directory, &names, ret_moved) : NULL;
 }
 
 /* By trying, since permissions do not tell what a file system such as /proc will refuse. */
@@ -162,7 +164,7 @@ static struct error *check_creatable(const char *path)
 	return NULL;
 }
 
-struct error *folder_check_reuse(const char *path, const struct strings *vacated)
+struct error *directory_check_reuse(const char *path, const struct strings *vacated)
 {
 	struct error *err = check_creatable(path);
 	scoped_fd int fd = err ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -172,106 +174,107 @@ struct error *folder_check_reuse(const char *path, const struct strings *vacated
 	for (size_t i = 0; i < vacated->count; i++)
 		is_vacated |= file_is_at(fd, AT_FDCWD, vacated->items[i]);
 	scoped(strings_destroy) struct strings names = { 0 };
-	return is_vacated || lock(fd) ? leftovers_find(fd, path, &names) : refuse_locked(path);
+	return is_vacated || lock(fd) ? existing_trace_find(fd, path, &names) : refuse_locked(path);
 }
 
-struct error *folder_create_in(struct folder *folder, const struct folder *parent, const char *name)
+struct error *directory_create_in(struct directory *directory, const struct directory *parent,
+				  const char *name)
 {
-	*folder = (struct folder){ xasprintf("%s/%s", parent->path, name), .is_new = true };
-	folder->fd = make_private(parent->fd, name);
-	return folder->fd < 0 ? error_os(errno, "cannot create '%s'", folder->path) : NULL;
+	*directory = (struct directory){ xasprintf("%s/%s", parent->path, name), .is_new = true };
+	directory->fd = make_private(parent->fd, name);
+	return directory->fd < 0 ? error_os(errno, "cannot create '%s'", directory->path) : NULL;
 }
 
-static int descend_once(struct folder *folder, int parent_fd, const char *name)
+static int descend_once(struct directory *directory, int parent_fd, const char *name)
 {
-	for (size_t i = 0; i < folder->subfolder_count; i++)
-		if (folder->subfolders[i].parent_fd == parent_fd &&
-		    strcmp(folder->subfolders[i].name, name) == 0)
-			return folder->subfolders[i].fd;
+	for (size_t i = 0; i < directory->subdirectory_count; i++)
+		if (directory->subdirectories[i].parent_fd == parent_fd &&
+		    strcmp(directory->subdirectories[i].name, name) == 0)
+			return directory->subdirectories[i].fd;
 	int fd = make_private(parent_fd, name);
 	if (fd >= 0)
-		*array_push(folder->subfolders, folder->subfolder_count) =
-			(struct subfolder){ parent_fd, fd, xstrdup(name) };
+		*array_push(directory->subdirectories, directory->subdirectory_count) =
+			(struct subdirectory){ parent_fd, fd, xstrdup(name) };
 	return fd;
 }
 
-struct error *folder_descend(struct folder *folder, const char *path, int *ret)
+struct error *directory_descend(struct directory *directory, const char *path, int *ret)
 {
 	scoped_free char *copy = xstrdup(path);
-	*ret = folder->fd;
+	*ret = directory->fd;
 	for (char *rest = copy; rest;)
-		if ((*ret = descend_once(folder, *ret, strsep(&rest, "/"))) < 0)
-			return error_os(errno, "cannot create '%s/%s'", folder->path, path);
+		if ((*ret = descend_once(directory, *ret, strsep(&rest, "/"))) < 0)
+			return error_os(errno, "cannot create '%s/%s'", directory->path, path);
 	return NULL;
 }
 
-struct error *folder_hand_over(struct folder *folder)
+struct error *directory_hand_over(struct directory *directory)
 {
 	uid_t uid;
 	gid_t gid;
-	if (folder->fd < 0 || !sudo_ids(&uid, &gid))
+	if (directory->fd < 0 || !sudo_ids(&uid, &gid))
 		return NULL;
 	// From the inside out, so that the user can reach nothing until we are done with it.
 	int failed = 0;
-	for (size_t i = folder->subfolder_count; i-- > 0;) {
-		int fd = folder->subfolders[i].fd;
-		scoped_dir DIR *listing = folder_open(fd, ".");
-		for (const char *name; (name = folder_next(listing));)
+	for (size_t i = directory->subdirectory_count; i-- > 0;) {
+		int fd = directory->subdirectories[i].fd;
+		scoped_dir DIR *listing = dir_open(fd, ".");
+		for (const char *name; (name = dir_next(listing));)
 			failed |= fchownat(fd, name, uid, gid, AT_SYMLINK_NOFOLLOW);
 		failed |= fchown(fd, uid, gid);
 	}
-	if (folder->is_new)
-		failed |= fchown(folder->fd, uid, gid);
-	return failed ? error_os(errno, "cannot give '%s' to user %u", folder->path, uid) : NULL;
+	if (directory->is_new)
+		failed |= fchown(directory->fd, uid, gid);
+	return failed ? error_os(errno, "cannot give '%s' to user %u", directory->path, uid) : NULL;
 }
 
 static uint64_t measure_entries(int fd)
 {
 	uint64_t size = 0;
 	struct stat info;
-	scoped_dir DIR *listing = folder_open(fd, ".");
-	for (const char *name; (name = folder_next(listing));)
+	scoped_dir DIR *listing = dir_open(fd, ".");
+	for (const char *name; (name = dir_next(listing));)
 		if (fstatat(fd, name, &info, AT_SYMLINK_NOFOLLOW) == 0)
 			size += MAX(512 * (uint64_t)info.st_blocks, (uint64_t)info.st_size);
 	return size;
 }
 
-uint64_t folder_measure(const struct folder *folder)
+uint64_t directory_measure(const struct directory *directory)
 {
 	struct stat info;
-	uint64_t size = fstat(folder->fd, &info) == 0 ?
-				512 * info.st_blocks + measure_entries(folder->fd) :
+	uint64_t size = fstat(directory->fd, &info) == 0 ?
+				512 * info.st_blocks + measure_entries(directory->fd) :
 				0;
-	for (size_t i = 0; i < folder->subfolder_count; i++)
-		size += measure_entries(folder->subfolders[i].fd);
+	for (size_t i = 0; i < directory->subdirectory_count; i++)
+		size += measure_entries(directory->subdirectories[i].fd);
 	return size;
 }
 
-static void forget_subfolders(struct folder *folder)
+static void forget_subfolders(struct directory *directory)
 {
-	for (size_t i = 0; i < folder->subfolder_count; i++) {
-		close(folder->subfolders[i].fd);
-		free(folder->subfolders[i].name);
+	for (size_t i = 0; i < directory->subdirectory_count; i++) {
+		close(directory->subdirectories[i].fd);
+		free(directory->subdirectories[i].name);
 	}
-	free(take_ptr(&folder->subfolders));
-	folder->subfolder_count = 0;
+	free(take_ptr(&directory->subdirectories));
+	directory->subdirectory_count = 0;
 }
 
-static bool has_its_subfolders(const struct folder *folder)
+static bool has_its_subfolders(const struct directory *directory)
 {
-	for (const struct subfolder *inner = folder->subfolders;
-	     inner < folder->subfolders + folder->subfolder_count; inner++)
+	for (const struct subdirectory *inner = directory->subdirectories;
+	     inner < directory->subdirectories + directory->subdirectory_count; inner++)
 		if (!file_is_at(inner->fd, inner->parent_fd, inner->name))
 			return false;
 	return true;
 }
 
-struct error *folder_make_archive(const struct folder *folder, const char *name, int *ret)
+struct error *directory_make_archive(const struct directory *directory, const char *name, int *ret)
 {
-	if (!has_its_subfolders(folder))
-		return error_new("the trace in '%s' has been removed", folder->path);
-	bool is_new = mkdirat(folder->fd, TRACE_ARCHIVES_FOLDER, 0700) == 0;
-	scoped_fd int archives_fd = openat(folder->fd, TRACE_ARCHIVES_FOLDER,
+	if (!has_its_subfolders(directory))
+		return error_new("the trace in '%s' has been removed", directory->path);
+	bool is_new = mkdirat(directory->fd, TRACE_ARCHIVES_DIRECTORY, 0700) == 0;
+	scoped_fd int archives_fd = openat(directory->fd, TRACE_ARCHIVES_DIRECTORY,
 					   O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	uid_t uid;
 	gid_t gid;
@@ -279,56 +282,57 @@ struct error *folder_make_archive(const struct folder *folder, const char *name,
 	    (is_new && sudo_ids(&uid, &gid) && !was_swapped(archives_fd) &&
 	     fchown(archives_fd, uid, gid) < 0) ||
 	    (*ret = make_private(archives_fd, name)) < 0)
-		return error_os(errno, "cannot create '%s/" TRACE_ARCHIVES_FOLDER "/%s'",
-				folder->path, name);
+		return error_os(errno, "cannot create '%s/" TRACE_ARCHIVES_DIRECTORY "/%s'",
+				directory->path, name);
 	return NULL;
 }
 
-struct error *folder_archive(struct folder *folder, int archive_fd)
+struct error *directory_archive(struct directory *directory, int archive_fd)
 {
-	for (size_t i = folder->subfolder_count; i-- > 0;) {
-		const struct subfolder *inner = &folder->subfolders[i];
-		if (inner->parent_fd == folder->fd &&
-		    renameat(folder->fd, inner->name, archive_fd, inner->name) < 0)
-			return error_os(errno, "cannot move '%s/%s' to the archives", folder->path,
-					inner->name);
+	for (size_t i = directory->subdirectory_count; i-- > 0;) {
+		const struct subdirectory *inner = &directory->subdirectories[i];
+		if (inner->parent_fd == directory->fd &&
+		    renameat(directory->fd, inner->name, archive_fd, inner->name) < 0)
+			return error_os(errno, "cannot move '%s/%s' to the archives",
+					directory->path, inner->name);
 	}
-	struct error *err = folder_hand_over(folder);
+	struct error *err = directory_hand_over(directory);
 	uid_t uid;
 	gid_t gid;
 	if (!err && sudo_ids(&uid, &gid) && fchown(archive_fd, uid, gid) < 0)
-		err = error_os(errno, "cannot give '%s' to user %u", folder->path, uid);
-	forget_subfolders(folder);
+		err = error_os(errno, "cannot give '%s' to user %u", directory->path, uid);
+	forget_subfolders(directory);
 	return err;
 }
 
-bool folder_is_intact(const struct folder *folder)
+bool directory_is_intact(const struct directory *directory)
 {
-	return has_its_subfolders(folder) && file_is_at(folder->fd, AT_FDCWD, folder->path);
+	return has_its_subfolders(directory) &&
+	       file_is_at(directory->fd, AT_FDCWD, directory->path);
 }
 
-void folder_empty(struct folder *folder)
+void directory_empty(struct directory *directory)
 {
-	for (size_t i = folder->subfolder_count; i-- > 0;) {
-		const struct subfolder *subfolder = &folder->subfolders[i];
-		scoped_dir DIR *listing = folder_open(subfolder->fd, ".");
-		for (const char *name; (name = folder_next(listing));)
-			unlinkat(subfolder->fd, name, 0);
-		unlinkat(subfolder->parent_fd, subfolder->name, AT_REMOVEDIR);
+	for (size_t i = directory->subdirectory_count; i-- > 0;) {
+		const struct subdirectory *subdirectory = &directory->subdirectories[i];
+		scoped_dir DIR *listing = dir_open(subdirectory->fd, ".");
+		for (const char *name; (name = dir_next(listing));)
+			unlinkat(subdirectory->fd, name, 0);
+		unlinkat(subdirectory->parent_fd, subdirectory->name, AT_REMOVEDIR);
 	}
-	forget_subfolders(folder);
+	forget_subfolders(directory);
 }
 
-void folder_remove(struct folder *folder)
+void directory_remove(struct directory *directory)
 {
-	folder_empty(folder);
-	if (folder->is_new)
-		rmdir(folder->path);
+	directory_empty(directory);
+	if (directory->is_new)
+		rmdir(directory->path);
 }
 
-void folder_destroy(struct folder *folder)
+void directory_destroy(struct directory *directory)
 {
-	forget_subfolders(folder);
-	close_indirect(&folder->fd);
-	free(folder->path);
+	forget_subfolders(directory);
+	close_indirect(&directory->fd);
+	free(directory->path);
 }

@@ -9,46 +9,46 @@
 #include "base/strings.h"
 #include <stdint.h>
 
-struct subfolder {
+struct subdirectory {
 	int parent_fd;
 	int fd;
 	char *name;
 };
 
-struct folder {
+struct directory {
 	char *path;
 	int fd;
 	bool is_new;
-	struct subfolder *subfolders; /* each after its parent */
-	size_t subfolder_count;
+	struct subdirectory *subdirectories; /* each after its parent */
+	size_t subdirectory_count;
 };
 
 /* Creates the folder, or takes an empty one. With no path, it is named after the time. */
-struct error *folder_create(struct folder *folder, const char *path);
+struct error *directory_create(struct directory *directory, const char *path);
 /* Also takes one that is not empty, unless another recorder has it. A trace that is there moves to
  * a folder beside it, whose path is for the caller to free. */
-struct error *folder_reuse(struct folder *folder, const char *path, char **ret_moved);
+struct error *directory_reuse(struct directory *directory, const char *path, char **ret_moved);
 /* What would keep that from an absolute path, once the recorders of some others have ended. */
-struct error *folder_check_reuse(const char *path, const struct strings *vacated);
+struct error *directory_check_reuse(const char *path, const struct strings *vacated);
 /* Lets another recorder have it, before it is destroyed. */
-void folder_unlock(const struct folder *folder);
+void directory_unlock(const struct directory *directory);
 /* Creates one in another. */
-struct error *folder_create_in(struct folder *folder, const struct folder *parent,
-			       const char *name);
+struct error *directory_create_in(struct directory *directory, const struct directory *parent,
+				  const char *name);
 /* Opens "a/b/c" below it, creating what is missing. The folder keeps the descriptor. */
-struct error *folder_descend(struct folder *folder, const char *path, int *ret);
+struct error *directory_descend(struct directory *directory, const char *path, int *ret);
 /* Under sudo, gives all that was made to the user who called it. */
-struct error *folder_hand_over(struct folder *folder);
+struct error *directory_hand_over(struct directory *directory);
 /* The room that it takes on its disk. */
-uint64_t folder_measure(const struct folder *folder);
+uint64_t directory_measure(const struct directory *directory);
 /* Creates archives/NAME, for the caller to close. */
-struct error *folder_make_archive(const struct folder *folder, const char *name, int *ret);
+struct error *directory_make_archive(const struct directory *directory, const char *name, int *ret);
 /* Moves all that was made in it there, the first last, and hands that over. */
-struct error *folder_archive(struct folder *folder, int archive_fd);
+struct error *directory_archive(struct directory *directory, int archive_fd);
 /* Whether it and the folders that were made in it are still where they were. */
-bool folder_is_intact(const struct folder *folder);
+bool directory_is_intact(const struct directory *directory);
 /* Removes all that was made in it. */
-void folder_empty(struct folder *folder);
+void directory_empty(struct directory *directory);
 /* Removes all that was made. */
-void folder_remove(struct folder *folder);
-void folder_destroy(struct folder *folder);
+void directory_remove(struct directory *directory);
+void directory_destroy(struct directory *directory);

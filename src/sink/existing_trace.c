@@ -16,12 +16,12 @@ enum { DEPTH_MAX = 6 };
 /* A folder is the last of these that any of its entries is. */
 enum content { CONTENT_NONE, CONTENT_TRACE, CONTENT_FOREIGN };
 
-static bool has_metadata(int folder_fd)
+static bool has_metadata(int directory_fd)
 {
 	// As text, in LTTng's packets, and as CTF 2.
 	static const char *const beginnings[] = { "/* CTF 1.8", "\x57\x1d\xd1\x75", "\x1e{" };
 	char start[16] = "";
-	scoped_fd int fd = openat(folder_fd, CTF_METADATA_FILE,
+	scoped_fd int fd = openat(directory_fd, CTF_METADATA_FILE,
 				  O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	bool is_read = fd >= 0 && pread(fd, start, sizeof(start) - 1, 0) > 0;
 	for (size_t i = 0; is_read && i < COUNT_OF(beginnings); i++)
@@ -39,7 +39,7 @@ static bool is_side_file(const char *name)
 static enum content examine(int parent_fd, const char *name, int depth)
 {
 	scoped_fd int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	scoped_dir DIR *listing = fd < 0 || depth > DEPTH_MAX ? NULL : folder_open(fd, ".");
+	scoped_dir DIR *listing = fd < 0 || depth > DEPTH_MAX ? NULL : dir_open(fd, ".");
 	// One that is locked is another recorder's output.
 	if (!listing || (flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK))
 		return CONTENT_FOREIGN;
@@ -50,7 +50,7 @@ static enum content examine(int parent_fd, const char *name, int depth)
 	     content != CONTENT_FOREIGN && (entry = readdir(listing));) {
 		if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
 			continue;
-		enum content inner = strcmp(name, TRACE_SIDE_FOLDER) == 0 &&
+		enum content inner = strcmp(name, TRACE_SIDE_DIRECTORY) == 0 &&
 						     is_side_file(entry->d_name) ?
 					     CONTENT_TRACE :
 					     examine(fd, entry->d_name, depth + 1);
@@ -59,21 +59,22 @@ static enum content examine(int parent_fd, const char *name, int depth)
 	return content;
 }
 
-struct error *leftovers_find(int folder_fd, const char *path, struct strings *ret)
+struct error *existing_trace_find(int directory_fd, const char *path, struct strings *ret)
 {
-	static const char *const names[] = { "kernel", "ust", TRACE_SIDE_FOLDER,
-					     TRACE_ARCHIVES_FOLDER };
+	static const char *const names[] = { "kernel", "ust", TRACE_SIDE_DIRECTORY,
+					     TRACE_ARCHIVES_DIRECTORY };
 	const char *foreign = NULL;
 	bool has_trace = false;
 	for (size_t i = 0; i < COUNT_OF(names) && !foreign; i++) {
-		if (fstatat(folder_fd, names[i], &(struct stat){ 0 }, AT_SYMLINK_NOFOLLOW) < 0)
+		if (fstatat(directory_fd, names[i], &(struct stat){ 0 }, AT_SYMLINK_NOFOLLOW) < 0)
 			continue;
-		enum content content = examine(folder_fd, names[i], 1);
+		enum content content = examine(directory_fd, names[i], 1);
 		has_trace |= content == CONTENT_TRACE;
 		if (content == CONTENT_FOREIGN)
 			foreign = names[i];
 		// Archives whose chunks have all been taken away are in nobody's way.
-		else if (content == CONTENT_TRACE || strcmp(names[i], TRACE_ARCHIVES_FOLDER) != 0)
+		else if (content == CONTENT_TRACE ||
+			 strcmp(names[i], TRACE_ARCHIVES_DIRECTORY) != 0)
 			strings_add(ret, names[i]);
 	}
 	if (!foreign && !has_trace && ret->count)

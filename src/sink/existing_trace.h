@@ -8,4 +8,4 @@
  * Adds the names of the entries that make up such a trace. It is an error if a name that a trace
  * needs is taken by anything else. path is for the message.
  */
-struct error *leftovers_find(int folder_fd, const char *path, struct strings *ret);
+struct error *existing_trace_find(int directory_fd, const char *path, struct strings *ret);

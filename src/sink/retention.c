@@ -113,8 +113,8 @@ static void remove_tree(int parent_fd, const char *name, int depth)
 	scoped_fd int fd =
 		depth ? openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) :
 			-1;
-	scoped_dir DIR *listing = fd < 0 ? NULL : folder_open(fd, ".");
-	for (const char *inner; (inner = folder_next(listing));)
+	scoped_dir DIR *listing = fd < 0 ? NULL : dir_open(fd, ".");
+	for (const char *inner; (inner = dir_next(listing));)
 		remove_tree(fd, inner, depth - 1);
 	unlinkat(parent_fd, name, fd < 0 ? 0 : AT_REMOVEDIR);
 }

@@ -48,7 +48,7 @@ struct spool {
 	bool ending;
 	struct error *failure;
 	struct spool_state state;
-	struct spool_stake stake;
+	struct spool_losses losses;
 	struct overdue_file *backlog;
 	size_t backlog_count;
 	bool has_untold_backlog; /* whose failure has not been reported */
@@ -225,13 +225,13 @@ static void drop_packets(struct spool *spool, struct spool_file *file,
 	spool->state.unwritten_events += block->events;
 	if (!block->events && !block->discarded)
 		return;
-	struct spool_stake *sum = &spool->stake;
+	struct spool_losses *sum = &spool->losses;
 	for (int loss = 0; loss < LOSS_COUNT; loss++)
-		sum->counts[loss] += block->stake.counts[loss];
-	sum->since = spool->state.has_stake ? MIN(sum->since, block->stake.since) :
-					      block->stake.since;
-	sum->until = MAX(sum->until, block->stake.until);
-	spool->state.has_stake = true;
+		sum->counts[loss] += block->losses.counts[loss];
+	sum->since = spool->state.has_losses ? MIN(sum->since, block->losses.since) :
+					       block->losses.since;
+	sum->until = MAX(sum->until, block->losses.until);
+	spool->state.has_losses = true;
 }
 
 /* Called with the lock, which it lets go of while writing. */
@@ -386,15 +386,15 @@ struct spool_state spool_state(struct spool *spool)
 	return state;
 }
 
-struct spool_stake spool_take_stake(struct spool *spool)
+struct spool_losses spool_take_losses(struct spool *spool)
 {
 	spool_wait(spool);
 	pthread_mutex_lock(&spool->lock);
-	struct spool_stake stake = spool->stake;
-	spool->stake = (struct spool_stake){ 0 };
-	spool->state.has_stake = false;
+	struct spool_losses losses = spool->losses;
+	spool->losses = (struct spool_losses){ 0 };
+	spool->state.has_losses = false;
 	pthread_mutex_unlock(&spool->lock);
-	return stake;
+	return losses;
 }
 
 void spool_write_backlog(struct spool *spool, bool is_last_try)

@@ -34,7 +34,7 @@ struct spool_file {
 };
 
 /* What a trace does not show if some packets are not written. */
-struct spool_stake {
+struct spool_losses {
 	uint64_t counts[LOSS_COUNT]; /* their events are under LOSS_WRITE_FAILED */
 	uint64_t since;
 	uint64_t until;
@@ -47,14 +47,14 @@ struct spool_block {
 	uint64_t events;    /* in those packets */
 	uint64_t discarded; /* the losses that those packets report */
 	bool is_account; /* it reports earlier blocks that were dropped, and passes the backlog */
-	struct spool_stake stake;
+	struct spool_losses losses;
 };
 
 struct spool_state {
 	uint64_t bytes;
 	uint64_t unwritten_events;
 	uint64_t failed_jobs;
-	bool has_stake;		     /* spool_take_stake() would return something */
+	bool has_losses;	     /* spool_take_losses() would return something */
 	bool is_failing;	     /* no event has been written since the latest failure */
 	bool is_disk_full;	     /* that was the cause of the latest failure */
 	bool is_halted;		     /* by spool_fail() */
@@ -87,7 +87,7 @@ struct spool_state spool_state(struct spool *spool);
 /* The remaining functions wait for the spool first. */
 
 /* Returns the sum of the stakes of the blocks that were dropped since the last call. */
-struct spool_stake spool_take_stake(struct spool *spool);
+struct spool_losses spool_take_losses(struct spool *spool);
 /* Tries to write the backlog. With `is_last_try`, what still cannot be written is dropped. */
 void spool_write_backlog(struct spool *spool, bool is_last_try);
 /* Ends the effect of spool_fail(). The failure is still reported. */

@@ -17,7 +17,7 @@
 #define NOT_FOUND ((void *)((uintptr_t)INT32_MAX + 1))
 
 /* An application could otherwise log without end. */
-enum { REGIONS_MAX = 4096, TOLD_MAX = 1 << 16 };
+enum { REGIONS_MAX = 4096, REPORTED_MAX = 1 << 16 };
 /* Beyond this many processes that the recorder cannot see, the idle ones count as ended. */
 enum { UNSEEN_MAX = 4096 };
 
@@ -54,27 +54,27 @@ static void space_destroy(void *pointer)
 	free(space);
 }
 
-void atlas_destroy(struct atlas *atlas)
+void address_spaces_destroy(struct address_spaces *spaces)
 {
-	sideband_close(&atlas->sideband);
-	map_destroy(&atlas->spaces, space_destroy);
-	map_destroy(&atlas->told, space_destroy);
-	map_destroy(&atlas->aliases, NULL);
-	map_destroy(&atlas->users, NULL);
-	held_files_destroy(&atlas->held_files);
-	objects_destroy(&atlas->objects);
+	sideband_close(&spaces->sideband);
+	map_destroy(&spaces->by_pid, space_destroy);
+	map_destroy(&spaces->reported, space_destroy);
+	map_destroy(&spaces->aliases, NULL);
+	map_destroy(&spaces->users, NULL);
+	held_files_destroy(&spaces->held_files);
+	objects_destroy(&spaces->objects);
 }
 
-static uint64_t now_in(const struct atlas *atlas)
+static uint64_t now_in(const struct address_spaces *spaces)
 {
-	return clock_ns(CLOCK_MONOTONIC) - atlas->clock_offset;
+	return clock_ns(CLOCK_MONOTONIC) - spaces->clock_offset;
 }
 
-static struct space *space_in(struct map *spaces, uint64_t key)
+static struct space *space_in(struct map *by_pid, uint64_t key)
 {
-	struct space *space = map_get(spaces, key);
+	struct space *space = map_get(by_pid, key);
 	if (!space)
-		map_put(spaces, key, space = xcalloc(1, sizeof(*space)));
+		map_put(by_pid, key, space = xcalloc(1, sizeof(*space)));
 	return space;
 }
 
@@ -141,62 +141,64 @@ static void begin_anew(struct space *space, uint64_t time)
 	space->is_whole = false;
 }
 
-static void take_tiding(struct atlas *atlas, const struct tiding *tiding)
+static void take_sideband_record(struct address_spaces *spaces,
+				 const struct sideband_record *record)
 {
-	if (tiding->kind == TIDING_LOST) {
-		atlas->lost_until = now_in(atlas);
+	if (record->kind == SIDEBAND_RECORD_LOST) {
+		spaces->lost_until = now_in(spaces);
 		// Any of them may have executed another program.
-		map_for_each (struct space, space, &atlas->spaces)
-			begin_anew(space, tiding->time);
+		map_for_each (struct space, space, &spaces->by_pid)
+			begin_anew(space, record->time);
 		return;
 	}
-	struct space *space = space_in(&atlas->spaces, tiding->pid);
-	space->pid = tiding->pid;
-	if (tiding->kind == TIDING_MAPPED)
-		add_region(space, (struct region){ { tiding->start, tiding->end, tiding->offset,
-						     tiding->inode, tiding->path, false },
-						   tiding->build_id,
-						   TOLD_BY_KERNEL,
-						   tiding->time,
-						   .since = tiding->time });
+	struct space *space = space_in(&spaces->by_pid, record->pid);
+	space->pid = record->pid;
+	if (record->kind == SIDEBAND_RECORD_MAPPED)
+		add_region(space, (struct region){ { record->start, record->end, record->offset,
+						     record->inode, record->path, false },
+						   record->build_id,
+						   REPORTED_BY_KERNEL,
+						   record->time,
+						   .since = record->time });
 	else
-		begin_anew(space, tiding->time);
-	const struct space *parent = tiding->kind == TIDING_FORKED &&
-						     tiding->parent != tiding->pid ?
-					     map_get(&atlas->spaces, tiding->parent) :
+		begin_anew(space, record->time);
+	const struct space *parent = record->kind == SIDEBAND_RECORD_FORKED &&
+						     record->parent != record->pid ?
+					     map_get(&spaces->by_pid, record->parent) :
 					     NULL;
-	if (parent || tiding->kind == TIDING_EXECUTED) {
+	if (parent || record->kind == SIDEBAND_RECORD_EXECUTED) {
 		snprintf(space->name, sizeof(space->name), "%s",
-			 parent ? parent->name : tiding->path);
-		space->is_whole = tiding->time > atlas->lost_until && (!parent || parent->is_whole);
+			 parent ? parent->name : record->path);
+		space->is_whole = record->time > spaces->lost_until &&
+				  (!parent || parent->is_whole);
 	}
 	for (size_t i = 0; parent && i < parent->count; i++) {
 		struct region region = parent->regions[i];
 		region.named = (struct map){ 0 };
-		region.since = tiding->time;
+		region.since = record->time;
 		if (region.until == UINT64_MAX)
 			add_region(space, region);
 	}
 }
 
-void atlas_read_sideband(struct atlas *atlas)
+void address_spaces_read_sideband(struct address_spaces *spaces)
 {
-	atlas->read_at = now_in(atlas);
+	spaces->read_at = now_in(spaces);
 	size_t count;
-	scoped_free struct tiding *tidings = sideband_read(&atlas->sideband, &count);
+	scoped_free struct sideband_record *records = sideband_read(&spaces->sideband, &count);
 	uint64_t lost_from = 0;
 	for (size_t i = 0; i < count; i++) {
-		atlas->edition++;
-		lost_from = tidings[i].kind == TIDING_LOST ? tidings[i].time : lost_from;
-		take_tiding(atlas, &tidings[i]);
-		free(tidings[i].path);
+		spaces->edition++;
+		lost_from = records[i].kind == SIDEBAND_RECORD_LOST ? records[i].time : lost_from;
+		take_sideband_record(spaces, &records[i]);
+		free(records[i].path);
 	}
 	if (!lost_from)
 		return;
 	// A program that began during the loss may have been replaced during it too.
-	map_for_each (struct space, space, &atlas->spaces)
+	map_for_each (struct space, space, &spaces->by_pid)
 		if (space->began > lost_from)
-			begin_anew(space, atlas->lost_until);
+			begin_anew(space, spaces->lost_until);
 }
 
 static uint64_t process_of(uint64_t writer)
@@ -204,59 +206,61 @@ static uint64_t process_of(uint64_t writer)
 	return writer_make(writer_pid(writer), 0, writer_pid_ns(writer));
 }
 
-static uint32_t teller_number(struct atlas *atlas, uid_t teller)
+static uint32_t reporter_number(struct address_spaces *spaces, uid_t reporter)
 {
-	if (teller == TOLD_BY_KERNEL)
+	if (reporter == REPORTED_BY_KERNEL)
 		return 0;
-	if (!map_get(&atlas->users, teller))
-		map_put(&atlas->users, teller, (void *)(atlas->users.count + 1));
-	return (uintptr_t)map_get(&atlas->users, teller);
+	if (!map_get(&spaces->users, reporter))
+		map_put(&spaces->users, reporter, (void *)(spaces->users.count + 1));
+	return (uintptr_t)map_get(&spaces->users, reporter);
 }
 
 /* The user's number takes the place of the thread. */
-static uint64_t told_key(uint32_t teller_number, uint64_t writer)
+static uint64_t reported_key(uint32_t reporter_number, uint64_t writer)
 {
-	return writer_make(writer_pid(writer), teller_number, writer_pid_ns(writer));
+	return writer_make(writer_pid(writer), reporter_number, writer_pid_ns(writer));
 }
 
-static bool learn_alias(struct atlas *atlas, uint32_t pid)
+static bool learn_alias(struct address_spaces *spaces, uint32_t pid)
 {
 	struct process process;
 	if (!process_read(pid, &process))
 		return false;
-	struct space *space = space_in(&atlas->spaces, pid);
+	struct space *space = space_in(&spaces->by_pid, pid);
 	space->pid = pid;
-	space->alias = writer_make(process.posted.pid, 0, process.posted.pid_ns);
-	map_put(&atlas->aliases, space->alias, (void *)(uintptr_t)pid);
+	space->alias = writer_make(process.published.pid, 0, process.published.pid_ns);
+	map_put(&spaces->aliases, space->alias, (void *)(uintptr_t)pid);
 	return true;
 }
 
 /* Our id of a writer's process, or 0 if that would take a search. */
-static uint32_t known_pid(const struct atlas *atlas, uint64_t writer, uint32_t machine_pid)
+static uint32_t known_pid(const struct address_spaces *spaces, uint64_t writer,
+			  uint32_t machine_pid)
 {
 	if (writer_pid_ns(writer) == process_own_pid_ns())
 		return writer_pid(writer);
 	if (machine_pid && process_own_pid_ns() == INITIAL_PID_NS)
 		return machine_pid;
-	return (uintptr_t)map_get(&atlas->aliases, process_of(writer)) & INT32_MAX;
+	return (uintptr_t)map_get(&spaces->aliases, process_of(writer)) & INT32_MAX;
 }
 
 /* Our id of a writer's process, or 0. */
-static uint32_t find_pid(struct atlas *atlas, uint64_t writer, uint32_t machine_pid)
+static uint32_t find_pid(struct address_spaces *spaces, uint64_t writer, uint32_t machine_pid)
 {
-	uint32_t known = known_pid(atlas, writer, machine_pid);
+	uint32_t known = known_pid(spaces, writer, machine_pid);
 	if (known || writer_pid_ns(writer) == process_own_pid_ns())
 		return known;
 	// One that has ended is looked for only once.
-	if (!map_get(&atlas->aliases, process_of(writer)) && atlas->aliases.count < TOLD_MAX) {
-		map_put(&atlas->aliases, process_of(writer), NOT_FOUND);
-		scoped_dir DIR *listing = folder_open(AT_FDCWD, "/proc");
-		for (uint32_t pid; (pid = folder_next_id(listing));) {
+	if (!map_get(&spaces->aliases, process_of(writer)) &&
+	    spaces->aliases.count < REPORTED_MAX) {
+		map_put(&spaces->aliases, process_of(writer), NOT_FOUND);
+		scoped_dir DIR *listing = dir_open(AT_FDCWD, "/proc");
+		for (uint32_t pid; (pid = dir_next_id(listing));) {
 			if (proc_namespace(pid, "pid") == writer_pid_ns(writer))
-				learn_alias(atlas, pid);
+				learn_alias(spaces, pid);
 		}
 	}
-	return known_pid(atlas, writer, 0);
+	return known_pid(spaces, writer, 0);
 }
 
 static bool is_alive(uint32_t pid)
@@ -264,71 +268,73 @@ static bool is_alive(uint32_t pid)
 	return pid && (kill((pid_t)pid, 0) == 0 || errno == EPERM);
 }
 
-void atlas_tell(struct atlas *atlas, uid_t uid, const struct mapping_entry *entry)
+void address_spaces_add_reported(struct address_spaces *spaces, uid_t uid,
+				 const struct mapping_entry *entry)
 {
 	// The names of process 0, and of the kernel's addresses, are the kernel's.
-	if (atlas->told.count == TOLD_MAX || !writer_pid(entry->writer) || (int64_t)entry->end < 0)
+	if (spaces->reported.count == REPORTED_MAX || !writer_pid(entry->writer) ||
+	    (int64_t)entry->end < 0)
 		return;
-	atlas->edition++;
-	struct space *space =
-		space_in(&atlas->told, told_key(teller_number(atlas, uid), entry->writer));
+	spaces->edition++;
+	struct space *space = space_in(&spaces->reported,
+				       reported_key(reporter_number(spaces, uid), entry->writer));
 	if (space->program != entry->began) {
 		begin_anew(space, space->program ? entry->time : 0);
 		// A new container can have the ids of one that has ended.
 		space->alias = process_of(entry->writer);
-		if (!is_alive(known_pid(atlas, entry->writer, 0)))
-			map_take(&atlas->aliases, space->alias);
+		if (!is_alive(known_pid(spaces, entry->writer, 0)))
+			map_take(&spaces->aliases, space->alias);
 	}
 	space->program = entry->began;
-	space->pid = find_pid(atlas, entry->writer, 0);
+	space->pid = find_pid(spaces, entry->writer, 0);
 	space->is_unseen = !space->pid && !process_would_be_seen(writer_pid_ns(entry->writer));
 	space->is_active = true;
 	scoped_free char *path = xstrndup(entry->path, sizeof(entry->path));
 	struct region region = { { entry->start, entry->end, entry->offset, entry->inode, path,
 				   false },
-				 .teller = uid,
+				 .reporter = uid,
 				 .seen = entry->time };
 	memcpy(region.build_id.bytes, entry->build_id,
 	       region.build_id.size = MIN(entry->build_id_size, BUILD_ID_MAX));
 	add_sighting(space, region);
 }
 
-static void look_at(struct atlas *atlas, uint32_t pid)
+static void look_at(struct address_spaces *spaces, uint32_t pid)
 {
 	scoped(mapped_files_destroy) struct mapped_files files;
 	error_destroy(mapped_files_read(pid, &files));
 	// If it has executed another program meanwhile, these are that one's.
-	atlas_read_sideband(atlas);
-	struct space *space = space_in(&atlas->spaces, pid);
+	address_spaces_read_sideband(spaces);
+	struct space *space = space_in(&spaces->by_pid, pid);
 	space->pid = pid;
-	space->looked = atlas->read_at;
+	space->looked = spaces->read_at;
 	space->is_whole |= files.count > 0;
-	atlas->edition++;
+	spaces->edition++;
 	for (size_t i = 0; i < files.count; i++)
-		add_sighting(space, (struct region){ files.items[i], .teller = TOLD_BY_KERNEL,
+		add_sighting(space, (struct region){ files.items[i], .reporter = REPORTED_BY_KERNEL,
 						     .seen = space->looked });
 }
 
 /* The files that will be out of reach once the process has ended. */
-static void open_fleeting(struct atlas *atlas, uint32_t pid)
+static void open_fleeting(struct address_spaces *spaces, uint32_t pid)
 {
-	const struct space *space = map_get(&atlas->spaces, pid);
+	const struct space *space = map_get(&spaces->by_pid, pid);
 	bool is_elsewhere = proc_namespace(pid, "mnt") != proc_namespace(0, "mnt");
 	for (struct region *region = space->regions; region < space->regions + space->count;
 	     region++)
 		if (!region->is_opened && (is_elsewhere || region->file.is_deleted))
-			region_open(region, atlas, pid);
+			region_open(region, spaces, pid);
 }
 
 static void add_ids(const char *path, struct numbers *ids)
 {
-	scoped_dir DIR *listing = folder_open(AT_FDCWD, path);
-	for (uint32_t id; (id = folder_next_id(listing));)
+	scoped_dir DIR *listing = dir_open(AT_FDCWD, path);
+	for (uint32_t id; (id = dir_next_id(listing));)
 		*array_push(ids->items, ids->count) = id;
 }
 
-struct error *atlas_follow(struct atlas *atlas, const struct numbers *pids, uint32_t cpu_count,
-			   int poll_fd)
+struct error *address_spaces_follow(struct address_spaces *spaces, const struct numbers *pids,
+				    uint32_t cpu_count, int poll_fd)
 {
 	struct numbers found = { 0 };
 	for (size_t i = 0; pids && i < pids->count; i++) {
@@ -336,39 +342,39 @@ struct error *atlas_follow(struct atlas *atlas, const struct numbers *pids, uint
 		add_ids(path, &found);
 	}
 	struct error *err =
-		sideband_open(&atlas->sideband, pids ? &found : NULL, cpu_count, poll_fd);
+		sideband_open(&spaces->sideband, pids ? &found : NULL, cpu_count, poll_fd);
 	if (!pids)
 		add_ids("/proc", &found);
 	for (size_t i = 0; i < (pids ? pids : &found)->count; i++)
-		look_at(atlas, (pids ? pids : &found)->items[i]);
+		look_at(spaces, (pids ? pids : &found)->items[i]);
 	for (size_t i = 0; pids && i < pids->count; i++)
-		open_fleeting(atlas, pids->items[i]);
+		open_fleeting(spaces, pids->items[i]);
 	free(found.items);
 	return err;
 }
 
 /* A loss in the sideband ends every region, and a process may be gone before the next snapshot. */
-static void look_after_loss(struct atlas *atlas)
+static void look_after_loss(struct address_spaces *spaces)
 {
 	struct numbers pids = { 0 };
-	map_for_each (struct space, space, &atlas->spaces)
+	map_for_each (struct space, space, &spaces->by_pid)
 		if (!space->is_whole && !space->looked && !space->ended)
 			*array_push(pids.items, pids.count) = space->pid;
 	for (size_t i = 0; i < pids.count; i++)
-		look_at(atlas, pids.items[i]);
+		look_at(spaces, pids.items[i]);
 	free(pids.items);
 }
 
-void atlas_hold_files(struct atlas *atlas)
+void address_spaces_hold_files(struct address_spaces *spaces)
 {
-	if (atlas->lost_until)
-		look_after_loss(atlas);
-	const struct map *all[] = { &atlas->spaces, &atlas->told };
+	if (spaces->lost_until)
+		look_after_loss(spaces);
+	const struct map *all[] = { &spaces->by_pid, &spaces->reported };
 	for (size_t i = 0; i < COUNT_OF(all); i++)
 		map_for_each (struct space, space, all[i])
 			for (size_t j = 0; j < space->count; j++)
 				if (!space->regions[j].is_held && !space->regions[j].is_opened)
-					region_hold(&space->regions[j], atlas, space->pid);
+					region_hold(&space->regions[j], spaces, space->pid);
 }
 
 static size_t count_droppable(const struct space *space)
@@ -379,16 +385,16 @@ static size_t count_droppable(const struct space *space)
 	return space->ended ? 1 : count;
 }
 
-size_t atlas_find_ended(struct atlas *atlas)
+size_t address_spaces_find_ended(struct address_spaces *spaces)
 {
-	const struct map *all[] = { &atlas->spaces, &atlas->told };
+	const struct map *all[] = { &spaces->by_pid, &spaces->reported };
 	size_t count = 0;
 	for (size_t i = 0; i < COUNT_OF(all); i++) {
 		map_for_each (struct space, space, all[i]) {
 			bool lives = space->is_unseen ?
 					     space->is_active || all[i]->count <= UNSEEN_MAX :
 					     is_alive(space->pid);
-			space->ended = lives ? 0 : space->ended ? space->ended : now_in(atlas);
+			space->ended = lives ? 0 : space->ended ? space->ended : now_in(spaces);
 			space->is_active = false;
 			count += count_droppable(space);
 		}
@@ -396,7 +402,7 @@ size_t atlas_find_ended(struct atlas *atlas)
 	return count;
 }
 
-static void keep_regions(struct space *space, const struct ring_user *user)
+static void keep_regions(struct space *space, const struct ring_writer *user)
 {
 	if (!space)
 		return;
@@ -406,13 +412,14 @@ static void keep_regions(struct space *space, const struct ring_user *user)
 		region->is_kept |= region->since <= user->last && region->until > user->first;
 }
 
-void atlas_keep(struct atlas *atlas, const struct ring_user *user, uid_t teller)
+void address_spaces_keep(struct address_spaces *spaces, const struct ring_writer *user,
+			 uid_t reporter)
 {
-	keep_regions(map_get(&atlas->spaces, known_pid(atlas, user->writer, user->machine_pid)),
+	keep_regions(map_get(&spaces->by_pid, known_pid(spaces, user->writer, user->machine_pid)),
 		     user);
-	if (teller != TOLD_BY_KERNEL)
-		keep_regions(map_get(&atlas->told,
-				     told_key(teller_number(atlas, teller), user->writer)),
+	if (reporter != REPORTED_BY_KERNEL)
+		keep_regions(map_get(&spaces->reported,
+				     reported_key(reporter_number(spaces, reporter), user->writer)),
 			     user);
 }
 
@@ -432,45 +439,45 @@ static void sweep_regions(struct space *space, uint64_t horizon)
 	space->count = kept;
 }
 
-static size_t sweep_spaces(struct atlas *atlas, struct map *spaces, uint64_t horizon)
+static size_t sweep_spaces(struct address_spaces *spaces, struct map *by_pid, uint64_t horizon)
 {
 	struct map kept = { 0 };
 	size_t count = 0;
-	for (size_t i = 0; i < spaces->capacity; i++) {
-		struct space *space = spaces->entries[i].value;
+	for (size_t i = 0; i < by_pid->capacity; i++) {
+		struct space *space = by_pid->entries[i].value;
 		if (space && space->ended && space->ended <= horizon && !space->is_kept) {
 			// Another process may have the alias by now.
-			if (((uintptr_t)map_get(&atlas->aliases, space->alias) & INT32_MAX) ==
+			if (((uintptr_t)map_get(&spaces->aliases, space->alias) & INT32_MAX) ==
 			    space->pid)
-				map_take(&atlas->aliases, space->alias);
+				map_take(&spaces->aliases, space->alias);
 			space_destroy(space);
 		} else if (space) {
 			sweep_regions(space, horizon);
 			space->is_kept = false;
 			count += count_droppable(space);
-			map_put(&kept, spaces->entries[i].key, space);
+			map_put(&kept, by_pid->entries[i].key, space);
 		}
 	}
-	map_destroy(spaces, NULL);
-	*spaces = kept;
+	map_destroy(by_pid, NULL);
+	*by_pid = kept;
 	return count;
 }
 
-size_t atlas_sweep(struct atlas *atlas, uint64_t horizon)
+size_t address_spaces_sweep(struct address_spaces *spaces, uint64_t horizon)
 {
-	atlas->edition++;
-	size_t count = sweep_spaces(atlas, &atlas->spaces, horizon) +
-		       sweep_spaces(atlas, &atlas->told, horizon);
-	held_files_sweep(&atlas->held_files);
+	spaces->edition++;
+	size_t count = sweep_spaces(spaces, &spaces->by_pid, horizon) +
+		       sweep_spaces(spaces, &spaces->reported, horizon);
+	held_files_sweep(&spaces->held_files);
 	// Those that are still in use are looked for again.
-	if (atlas->aliases.count >= TOLD_MAX)
-		map_destroy(&atlas->aliases, NULL);
+	if (spaces->aliases.count >= REPORTED_MAX)
+		map_destroy(&spaces->aliases, NULL);
 	return count;
 }
 
-void atlas_list_objects(const struct atlas *atlas, struct map *objects)
+void address_spaces_list_objects(const struct address_spaces *spaces, struct map *objects)
 {
-	const struct map *all[] = { &atlas->spaces, &atlas->told };
+	const struct map *all[] = { &spaces->by_pid, &spaces->reported };
 	for (size_t i = 0; i < COUNT_OF(all); i++)
 		map_for_each (struct space, space, all[i])
 			for (size_t j = 0; j < space->count; j++)
@@ -479,38 +486,41 @@ void atlas_list_objects(const struct atlas *atlas, struct map *objects)
 						objects);
 }
 
-struct atlas_view atlas_view(struct atlas *atlas, uint64_t writer, uid_t teller,
-			     uint32_t machine_pid, uint64_t time)
+struct address_space_view address_space_at(struct address_spaces *spaces, uint64_t writer,
+					   uid_t reporter, uint32_t machine_pid, uint64_t time)
 {
-	if (time >= atlas->read_at)
-		atlas_read_sideband(atlas);
-	uint32_t pid = find_pid(atlas, writer, machine_pid);
-	uint32_t number = teller_number(atlas, teller);
-	struct space *told = number ? map_get(&atlas->told, told_key(number, writer)) : NULL;
-	if (told)
-		told->is_active = true;
-	return (struct atlas_view){ atlas,
-				    writer,
-				    time,
-				    pid,
-				    map_get(&atlas->spaces, pid),
-				    told,
-				    .teller = teller,
-				    .teller_number = number };
+	if (time >= spaces->read_at)
+		address_spaces_read_sideband(spaces);
+	uint32_t pid = find_pid(spaces, writer, machine_pid);
+	uint32_t number = reporter_number(spaces, reporter);
+	struct space *reported = number ? map_get(&spaces->reported, reported_key(number, writer)) :
+					  NULL;
+	if (reported)
+		reported->is_active = true;
+	return (struct address_space_view){ spaces,
+					    writer,
+					    time,
+					    pid,
+					    map_get(&spaces->by_pid, pid),
+					    reported,
+					    .reporter = reporter,
+					    .reporter_number = number };
 }
 
-bool atlas_may_lack_regions(const struct atlas_view *view)
+bool address_spaces_may_lack_regions(const struct address_space_view *view)
 {
-	const struct atlas *atlas = view->atlas;
-	if (!atlas->sideband.ring_count || !view->seen)
+	const struct address_spaces *spaces = view->spaces;
+	if (!spaces->sideband.ring_count || !view->seen)
 		return true;
-	return view->time < view->seen->began ? view->time <= atlas->lost_until :
+	return view->time < view->seen->began ? view->time <= spaces->lost_until :
 						!view->seen->is_whole;
 }
 
-bool atlas_name_process(struct atlas *atlas, uint64_t writer, uint64_t time, char ret[NAME_SIZE])
+bool address_spaces_name_process(struct address_spaces *spaces, uint64_t writer, uint64_t time,
+				 char ret[NAME_SIZE])
 {
-	struct atlas_view view = atlas_view(atlas, writer, TOLD_BY_KERNEL, 0, time);
+	struct address_space_view view =
+		address_space_at(spaces, writer, REPORTED_BY_KERNEL, 0, time);
 	bool is_known = view.seen && *view.seen->name && view.seen->began <= time;
 	scoped_free char *name = is_known ? xstrdup(view.seen->name) :
 				 view.pid ? file_read_system("/proc/%u/comm", view.pid) :
@@ -520,30 +530,30 @@ bool atlas_name_process(struct atlas *atlas, uint64_t writer, uint64_t time, cha
 	return name;
 }
 
-static struct region *search(struct atlas_view *view, uint64_t address)
+static struct region *search(struct address_space_view *view, uint64_t address)
 {
-	bool is_followed = view->atlas->sideband.ring_count;
-	struct space *space = is_followed ? view->seen : view->told;
+	bool is_followed = view->spaces->sideband.ring_count;
+	struct space *space = is_followed ? view->seen : view->reported;
 	struct region *region = find_region(space, view->time, address);
 	if (!region)
-		region = find_region(space = is_followed ? view->told : view->seen, view->time,
+		region = find_region(space = is_followed ? view->reported : view->seen, view->time,
 				     address);
 	if (!region && view->pid &&
 	    (!view->seen || (view->time >= view->seen->began && view->seen->looked < view->time))) {
-		look_at(view->atlas, view->pid);
-		region = find_region(space = view->seen = map_get(&view->atlas->spaces, view->pid),
+		look_at(view->spaces, view->pid);
+		region = find_region(space = view->seen = map_get(&view->spaces->by_pid, view->pid),
 				     view->time, address);
 	}
 	view->latest = region && !space->has_hidden ? region : NULL;
 	return region;
 }
 
-struct region *atlas_find(struct atlas_view *view, uint64_t address)
+struct region *address_spaces_find(struct address_space_view *view, uint64_t address)
 {
 	struct region *region = view->latest && region_has(view->latest, view->time, address) ?
 					view->latest :
 					search(view, address);
 	if (region && !region->is_opened)
-		region_open(region, view->atlas, view->pid);
+		region_open(region, view->spaces, view->pid);
 	return region;
 }

@@ -8,12 +8,12 @@
 #include "record/common/ring_writers.h"
 #include "symbolize/sideband.h"
 
-#define TOLD_BY_KERNEL ((uid_t)-1)
+#define REPORTED_BY_KERNEL ((uid_t)-1)
 
 struct region {
 	struct mapped_file file;
 	struct build_id build_id;
-	uid_t teller;
+	uid_t reporter;
 	uint64_t seen; /* when it was known to be mapped */
 	uint64_t since, until;
 	struct object *object;	/* NULL if that very file cannot be had */
@@ -29,7 +29,7 @@ struct region {
 };
 
 /* Set the first members, and zero the rest. */
-struct atlas {
+struct address_spaces {
 	int64_t clock_offset; /* of our time namespace */
 
 	const struct objects *probed; /* files that were open before tracing began, or NULL */
@@ -42,55 +42,58 @@ struct atlas {
 	uint64_t read_at;
 	uint64_t lost_until; /* the sideband has lost records, of which none was later; or 0 */
 	uint64_t edition;    /* rises whenever a region comes or goes */
-	struct map spaces;   /* by our id of a process */
-	struct map told;     /* by a user and a writer */
+	struct map by_pid;   /* by our id of a process */
+	struct map reported; /* by a user and a writer */
 	struct map aliases;  /* our ids, by a writer of another namespace */
 	struct map users;    /* a small number for each user that has told of mappings */
 };
 
-void atlas_destroy(struct atlas *atlas);
+void address_spaces_destroy(struct address_spaces *spaces);
 
 /* Opens the sideband for these processes, or with NULL for all, and notes what they have mapped. */
-struct error *atlas_follow(struct atlas *atlas, const struct numbers *pids, uint32_t cpu_count,
-			   int poll_fd);
-void atlas_tell(struct atlas *atlas, uid_t uid, const struct mapping_entry *entry);
+struct error *address_spaces_follow(struct address_spaces *spaces, const struct numbers *pids,
+				    uint32_t cpu_count, int poll_fd);
+void address_spaces_add_reported(struct address_spaces *spaces, uid_t uid,
+				 const struct mapping_entry *entry);
 
-void atlas_read_sideband(struct atlas *atlas);
+void address_spaces_read_sideband(struct address_spaces *spaces);
 
 /* Holds on to the files that are mapped, since a snapshot may need them after they are deleted. */
-void atlas_hold_files(struct atlas *atlas);
+void address_spaces_hold_files(struct address_spaces *spaces);
 /* Notes which processes have ended. Returns how many processes and regions a sweep could drop. */
-size_t atlas_find_ended(struct atlas *atlas);
+size_t address_spaces_find_ended(struct address_spaces *spaces);
 /* Has the next sweep keep what a process had mapped while it wrote to a ring. */
-void atlas_keep(struct atlas *atlas, const struct ring_user *user, uid_t teller);
+void address_spaces_keep(struct address_spaces *spaces, const struct ring_writer *user,
+			 uid_t reporter);
 /* Drops what no event after the horizon can need. Returns how much of that it was asked to keep. */
-size_t atlas_sweep(struct atlas *atlas, uint64_t horizon);
+size_t address_spaces_sweep(struct address_spaces *spaces, uint64_t horizon);
 /* Enters the address of each object that a region has. */
-void atlas_list_objects(const struct atlas *atlas, struct map *objects);
+void address_spaces_list_objects(const struct address_spaces *spaces, struct map *objects);
 
 /* A process at one time. It holds until the atlas is next used for another. */
-struct atlas_view {
-	struct atlas *atlas;
+struct address_space_view {
+	struct address_spaces *spaces;
 	uint64_t writer;
 	uint64_t time;
 	uint32_t pid; /* ours for it, or 0 */
-	struct space *seen, *told;
+	struct space *seen, *reported;
 	struct region *latest;
-	uid_t teller;
-	uint32_t teller_number; /* among the users, or 0 for the kernel */
+	uid_t reporter;
+	uint32_t reporter_number; /* among the users, or 0 for the kernel */
 };
 
 /* machine_pid is its id in the initial namespace, or 0. */
-struct atlas_view atlas_view(struct atlas *atlas, uint64_t writer, uid_t teller,
-			     uint32_t machine_pid, uint64_t time);
+struct address_space_view address_space_at(struct address_spaces *spaces, uint64_t writer,
+					   uid_t reporter, uint32_t machine_pid, uint64_t time);
 /* With its object opened, or NULL. It holds until the next call. */
-struct region *atlas_find(struct atlas_view *view, uint64_t address);
+struct region *address_spaces_find(struct address_space_view *view, uint64_t address);
 
 /* Whether the process may have had code at an address for which the atlas has no region. */
-bool atlas_may_lack_regions(const struct atlas_view *view);
+bool address_spaces_may_lack_regions(const struct address_space_view *view);
 
 /* Gives the name of a writer's process, if that can be had. */
-bool atlas_name_process(struct atlas *atlas, uint64_t writer, uint64_t time, char ret[NAME_SIZE]);
+bool address_spaces_name_process(struct address_spaces *spaces, uint64_t writer, uint64_t time,
+				 char ret[NAME_SIZE]);
 
 static inline bool region_is_generated(const struct region *region)
 {

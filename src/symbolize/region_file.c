@@ -45,11 +45,11 @@ static int open_by(enum way way, const struct region *region, uint32_t pid, int 
 						   region->file.start, region->file.end);
 	bool by_path = way == BY_ITS_ROOT || way == BY_OUR_ROOT;
 	const char *path = by_path ? region->file.path : link;
-	if (region->teller == TOLD_BY_KERNEL || region->teller == geteuid())
+	if (region->reporter == REPORTED_BY_KERNEL || region->reporter == geteuid())
 		return open_in_root(way == BY_ITS_ROOT ? root_fd : -1, path);
 	struct process process;
-	bool is_tellers = pid && process_read(pid, &process) && process.uid == region->teller;
-	return open_as_user(region->teller, is_tellers ? process.gid : NO_GROUP,
+	bool is_reporters = pid && process_read(pid, &process) && process.uid == region->reporter;
+	return open_as_user(region->reporter, is_reporters ? process.gid : NO_GROUP,
 			    way == BY_ITS_ROOT ? root_fd : -1, path, "", R_OK);
 }
 
@@ -73,11 +73,11 @@ static bool has_file(const struct region *region)
 	return *region->file.path == '/' && !text_has_prefix(region->file.path, "//anon");
 }
 
-static bool has_spare_descriptors(struct atlas *atlas)
+static bool has_spare_descriptors(struct address_spaces *spaces)
 {
 	descriptors_raise_limit();
 	bool are_scarce = descriptors_are_scarce();
-	atlas->is_crowded |= are_scarce;
+	spaces->is_crowded |= are_scarce;
 	return !are_scarce;
 }
 
@@ -87,21 +87,22 @@ static bool keeps_inode(enum way way)
 	return way != BY_ITS_ROOT && way != BY_OUR_ROOT;
 }
 
-static struct object *find_object(struct region *region, struct atlas *atlas, uint32_t pid)
+static struct object *find_object(struct region *region, struct address_spaces *spaces,
+				  uint32_t pid)
 {
-	struct objects *objects = &atlas->objects;
+	struct objects *objects = &spaces->objects;
 	if (strcmp(region->file.path, VDSO_PATH) == 0)
 		return region->file.start >> 32 ? objects_add_vdso(objects) : NULL;
 	if (!has_file(region))
 		return NULL;
-	struct object *known = find_open(atlas->probed, region, true);
+	struct object *known = find_open(spaces->probed, region, true);
 	if (known || (known = find_open(objects, region, false)))
 		return known;
 	region->is_missing = !region_is_generated(region);
-	if (!has_spare_descriptors(atlas))
+	if (!has_spare_descriptors(spaces))
 		return NULL;
 
-	uint64_t now = clock_ns(CLOCK_MONOTONIC) - atlas->clock_offset;
+	uint64_t now = clock_ns(CLOCK_MONOTONIC) - spaces->clock_offset;
 	scoped_fd int root_fd = process_open_root(pid);
 	for (enum way way = 0; way < WAYS; way++) {
 		scoped_fd int fd = open_by(way, region, pid, root_fd);
@@ -123,38 +124,38 @@ static struct object *find_object(struct region *region, struct atlas *atlas, ui
 }
 
 /* Only that user, or root, may name its generated code. */
-static void learn_owner(struct region *region, const struct atlas *atlas, uint32_t pid)
+static void learn_owner(struct region *region, const struct address_spaces *spaces, uint32_t pid)
 {
 	struct process process;
 	if (region_is_generated(region) && !region->is_held)
 		region->owner = pid && process_read(pid, &process) ? process.uid :
-								     atlas->command_uid;
+								     spaces->command_uid;
 }
 
 static uint64_t file_key(const struct region *region)
 {
 	uint64_t build = 0;
 	memcpy(&build, region->build_id.bytes, MIN(region->build_id.size, sizeof(build)));
-	scoped_free char *identity = xasprintf("%u %lx %lx %s", region->teller, region->file.inode,
-					       build, region->file.path);
+	scoped_free char *identity = xasprintf("%u %lx %lx %s", region->reporter,
+					       region->file.inode, build, region->file.path);
 	return text_hash(identity);
 }
 
-void region_hold(struct region *region, struct atlas *atlas, uint32_t pid)
+void region_hold(struct region *region, struct address_spaces *spaces, uint32_t pid)
 {
-	learn_owner(region, atlas, pid);
+	learn_owner(region, spaces, pid);
 	region->is_held = true;
 	if (!has_file(region))
 		return;
 	// Two files with one key do no harm, since region_open() checks what it is given.
 	uint64_t key = file_key(region);
-	if (!(region->held = map_get(&atlas->held_files, key))) {
-		map_put(&atlas->held_files, key, region->held = xcalloc(1, sizeof(*region->held)));
+	if (!(region->held = map_get(&spaces->held_files, key))) {
+		map_put(&spaces->held_files, key, region->held = xcalloc(1, sizeof(*region->held)));
 		region->held->fd = -1;
 	}
-	if (region->held->fd >= 0 || !has_spare_descriptors(atlas))
+	if (region->held->fd >= 0 || !has_spare_descriptors(spaces))
 		return;
-	uint64_t now = clock_ns(CLOCK_MONOTONIC) - atlas->clock_offset;
+	uint64_t now = clock_ns(CLOCK_MONOTONIC) - spaces->clock_offset;
 	scoped_fd int root_fd = process_open_root(pid);
 	for (enum way way = BY_MAPPING; way < BY_PROGRAM && region->held->fd < 0; way++) {
 		scoped_fd int fd = open_by(way, region, pid, root_fd);
@@ -196,11 +197,11 @@ void held_files_destroy(struct map *files)
 	map_destroy(files, held_file_destroy);
 }
 
-void region_open(struct region *region, struct atlas *atlas, uint32_t pid)
+void region_open(struct region *region, struct address_spaces *spaces, uint32_t pid)
 {
-	learn_owner(region, atlas, pid);
+	learn_owner(region, spaces, pid);
 	region->is_opened = true;
-	struct object *object = find_object(region, atlas, pid);
+	struct object *object = find_object(region, spaces, pid);
 	GElf_Phdr segment;
 	for (int i = 0; object && gelf_getphdr(object->elf, i, &segment); i++) {
 		if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X) ||

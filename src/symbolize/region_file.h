@@ -4,13 +4,13 @@
 #include "symbolize/address_spaces.h"
 
 /* Opens and reads the region's file. pid is our id for its process, or 0. */
-void region_open(struct region *region, struct atlas *atlas, uint32_t pid);
+void region_open(struct region *region, struct address_spaces *spaces, uint32_t pid);
 
 /*
  * Only takes a descriptor for the file, which is far cheaper. region_open() can then read it even
  * after it has been deleted or replaced, or its container has ended.
  */
-void region_hold(struct region *region, struct atlas *atlas, uint32_t pid);
+void region_hold(struct region *region, struct address_spaces *spaces, uint32_t pid);
 
 /* Has the next sweep keep a held file, which may be NULL. */
 void held_file_keep(struct held_file *file);

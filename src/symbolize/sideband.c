@@ -90,10 +90,10 @@ void sideband_close(struct sideband *sideband)
 }
 
 /* False if it is of no interest. Each ends with its time. */
-static bool parse(const struct perf_event_header *header, struct tiding *ret)
+static bool parse(const struct perf_event_header *header, struct sideband_record *ret)
 {
 	struct cursor body = cursor_over(header + 1, header->size - sizeof(*header));
-	*ret = (struct tiding){ .pid = cursor_u32(&body), .parent = cursor_u32(&body) };
+	*ret = (struct sideband_record){ .pid = cursor_u32(&body), .parent = cursor_u32(&body) };
 	memcpy(&ret->time, body.end - sizeof(ret->time), sizeof(ret->time));
 	if (header->type == PERF_RECORD_MMAP2) {
 		ret->start = cursor_u64(&body);
@@ -114,7 +114,8 @@ static bool parse(const struct perf_event_header *header, struct tiding *ret)
 		ret->path = path ? xstrdup(path) : NULL;
 		return path;
 	}
-	ret->kind = header->type == PERF_RECORD_COMM ? TIDING_EXECUTED : TIDING_FORKED;
+	ret->kind = header->type == PERF_RECORD_COMM ? SIDEBAND_RECORD_EXECUTED :
+						       SIDEBAND_RECORD_FORKED;
 	if (header->type == PERF_RECORD_FORK)
 		return cursor_u32(&body) == ret->pid;
 	if (header->type != PERF_RECORD_COMM || !(header->misc & PERF_RECORD_MISC_COMM_EXEC))
@@ -124,15 +125,15 @@ static bool parse(const struct perf_event_header *header, struct tiding *ret)
 	return true;
 }
 
-static int compare_tidings(const void *a, const void *b)
+static int compare_sideband_records(const void *a, const void *b)
 {
-	const struct tiding *x = a, *y = b;
+	const struct sideband_record *x = a, *y = b;
 	return x->time != y->time ? (x->time < y->time ? -1 : 1) : (int)y->kind - (int)x->kind;
 }
 
-struct tiding *sideband_read(struct sideband *sideband, size_t *ret_count)
+struct sideband_record *sideband_read(struct sideband *sideband, size_t *ret_count)
 {
-	struct tiding *tidings = NULL, tiding = { 0 };
+	struct sideband_record *records = NULL, record = { 0 };
 	*ret_count = 0;
 	for (const struct sideband_ring *ring = sideband->rings;
 	     ring < sideband->rings + sideband->ring_count; ring++) {
@@ -145,18 +146,19 @@ struct tiding *sideband_read(struct sideband *sideband, size_t *ret_count)
 			size_t first = MIN(size, DATA_SIZE - at);
 			scoped_free char *whole = xcalloc(size, 1);
 			memcpy(mempcpy(whole, data + at, first), data, size - first);
-			if (parse((const struct perf_event_header *)whole, &tiding))
-				*array_push(tidings, *ret_count) = tiding;
+			if (parse((const struct perf_event_header *)whole, &record))
+				*array_push(records, *ret_count) = record;
 			tail += size;
 		}
 		__atomic_store_n(&ring->page->data_tail, tail, __ATOMIC_SEQ_CST);
 		// The kernel tells of a loss only with its next record, which may come too late.
 		if (__atomic_load_n(&ring->page->data_head, __ATOMIC_SEQ_CST) - start >
 		    DATA_SIZE - RECORD_SIZE_MAX)
-			*array_push(tidings, *ret_count) =
-				(struct tiding){ TIDING_LOST, .time = tiding.time + 1 };
+			*array_push(records, *ret_count) =
+				(struct sideband_record){ SIDEBAND_RECORD_LOST,
+							  .time = record.time + 1 };
 	}
-	if (tidings)
-		qsort(tidings, *ret_count, sizeof(*tidings), compare_tidings);
-	return tidings;
+	if (records)
+		qsort(records, *ret_count, sizeof(*records), compare_sideband_records);
+	return records;
 }

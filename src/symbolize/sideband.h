@@ -9,10 +9,15 @@
 #include "binary/elf_object.h"
 #include "runtime/shm/buffer.h"
 
-enum tiding_kind { TIDING_MAPPED, TIDING_EXECUTED, TIDING_FORKED, TIDING_LOST };
+enum sideband_record_kind {
+	SIDEBAND_RECORD_MAPPED,
+	SIDEBAND_RECORD_EXECUTED,
+	SIDEBAND_RECORD_FORKED,
+	SIDEBAND_RECORD_LOST
+};
 
-struct tiding {
-	enum tiding_kind kind;
+struct sideband_record {
+	enum sideband_record_kind kind;
 	uint64_t time;
 	uint32_t pid; /* in our numbering */
 	uint32_t parent;
@@ -38,7 +43,7 @@ struct error *sideband_open(struct sideband *sideband, const struct numbers *thr
 void sideband_close(struct sideband *sideband);
 
 /*
- * Returns all that is new, in the order of time, for the caller to free. A TIDING_LOST says that
- * records may be missing from its time until now.
+ * Returns all that is new, in the order of time, for the caller to free. A SIDEBAND_RECORD_LOST
+ * says that records may be missing from its time until now.
  */
-struct tiding *sideband_read(struct sideband *sideband, size_t *ret_count);
+struct sideband_record *sideband_read(struct sideband *sideband, size_t *ret_count);

@@ -26,38 +26,39 @@ struct later_name {
 	uint64_t address;      /* of the instruction, in that */
 	uint32_t pid;
 	uid_t owner; /* of generated code */
-	uint32_t teller_number;
+	uint32_t reporter_number;
 };
 
-void namer_destroy(struct namer *namer)
+void symbolizer_destroy(struct symbolizer *symbolizer)
 {
-	atlas_destroy(&namer->atlas);
-	symbol_table_destroy(&namer->kallsyms);
-	map_destroy(&namer->kernel_addresses, NULL);
-	free(namer->later);
-	free(namer->known_frames);
+	address_spaces_destroy(&symbolizer->spaces);
+	symbol_table_destroy(&symbolizer->kallsyms);
+	map_destroy(&symbolizer->kernel_addresses, NULL);
+	free(symbolizer->later);
+	free(symbolizer->known_frames);
 }
 
-static void put_name(struct namer *namer, struct code_name name, const struct build_id *id)
+static void put_name(struct symbolizer *symbolizer, struct code_name name,
+		     const struct build_id *id)
 {
 	scoped_text struct text hex = { 0 };
 	for (size_t i = 0; id && i < id->size; i++)
 		text_hex(&hex, id->bytes[i], 2);
 	name.build_id = text_string(&hex);
-	output_add_code_name(namer->output, &name);
+	output_add_code_name(symbolizer->output, &name);
 }
 
-static void complete_in_object(struct namer *namer, struct later_name *later)
+static void complete_in_object(struct symbolizer *symbolizer, struct later_name *later)
 {
-	struct source_places places;
+	struct source_locations places;
 	lines_find(later->object, later->address, &places);
 	later->name.places = places.items;
 	later->name.place_count = places.count;
 	if (places.count && object_is_intact(later->object)) {
-		put_name(namer, later->name, &later->object->build_id);
-		namer->lines_added++;
+		put_name(symbolizer, later->name, &later->object->build_id);
+		symbolizer->lines_added++;
 	}
-	namer->completed++;
+	symbolizer->completed++;
 }
 
 static void destroy_table(void *table)
@@ -66,9 +67,10 @@ static void destroy_table(void *table)
 	free(table);
 }
 
-static void complete_generated(struct namer *namer, struct later_name *later, struct map *tables)
+static void complete_generated(struct symbolizer *symbolizer, struct later_name *later,
+			       struct map *tables)
 {
-	uint64_t process = writer_make(later->name.pid, later->teller_number, later->name.pid_ns);
+	uint64_t process = writer_make(later->name.pid, later->reporter_number, later->name.pid_ns);
 	struct symbol_table *table = map_get(tables, process);
 	if (!table) {
 		scoped_fd int root_fd = process_open_root(later->pid);
@@ -81,82 +83,82 @@ static void complete_generated(struct namer *namer, struct later_name *later, st
 	if (symbol) {
 		later->name.function = symbol->name;
 		later->name.offset = later->name.address - symbol->address;
-		put_name(namer, later->name, NULL);
-		namer->lines_added++;
+		put_name(symbolizer, later->name, NULL);
+		symbolizer->lines_added++;
 	}
-	namer->completed++;
+	symbolizer->completed++;
 }
 
-void namer_complete(struct namer *namer)
+void symbolizer_complete(struct symbolizer *symbolizer)
 {
 	struct map tables = { 0 };
-	for (struct later_name *later = namer->later; later < namer->later + namer->later_count;
-	     later++) {
+	for (struct later_name *later = symbolizer->later;
+	     later < symbolizer->later + symbolizer->later_count; later++) {
 		if (later->object)
-			complete_in_object(namer, later);
+			complete_in_object(symbolizer, later);
 		else
-			complete_generated(namer, later, &tables);
+			complete_generated(symbolizer, later, &tables);
 	}
 	map_destroy(&tables, destroy_table);
-	free(take_ptr(&namer->later));
-	namer->later_count = 0;
-	output_flush_sides(namer->output);
+	free(take_ptr(&symbolizer->later));
+	symbolizer->later_count = 0;
+	output_flush_sides(symbolizer->output);
 }
 
-uint64_t namer_owed_bytes(const struct namer *namer)
+uint64_t symbolizer_owed_bytes(const struct symbolizer *symbolizer)
 {
 	enum { USUAL_LINE_SIZE = 200 };
 	// Code without debug information adds nothing.
-	return namer->later_count * USUAL_LINE_SIZE * (namer->lines_added + 1) /
-	       (namer->completed + 1);
+	return symbolizer->later_count * USUAL_LINE_SIZE * (symbolizer->lines_added + 1) /
+	       (symbolizer->completed + 1);
 }
 
-static void close_unused_objects(struct namer *namer)
+static void close_unused_objects(struct symbolizer *symbolizer)
 {
 	struct map used = { 0 };
-	atlas_list_objects(&namer->atlas, &used);
+	address_spaces_list_objects(&symbolizer->spaces, &used);
 	size_t kept = 0;
-	for (struct later_name *later = namer->later; later < namer->later + namer->later_count;
-	     later++) {
+	for (struct later_name *later = symbolizer->later;
+	     later < symbolizer->later + symbolizer->later_count; later++) {
 		if (later->object && !map_get(&used, (uintptr_t)later->object))
-			complete_in_object(namer, later);
+			complete_in_object(symbolizer, later);
 		else
-			namer->later[kept++] = *later;
+			symbolizer->later[kept++] = *later;
 	}
-	namer->later_count = kept;
-	objects_keep(&namer->atlas.objects, &used);
+	symbolizer->later_count = kept;
+	objects_keep(&symbolizer->spaces.objects, &used);
 	map_destroy(&used, NULL);
 }
 
-size_t namer_sweep(struct namer *namer, uint64_t horizon)
+size_t symbolizer_sweep(struct symbolizer *symbolizer, uint64_t horizon)
 {
 	// The atlas has a new edition then, so no known frame outlives its object.
-	size_t kept = atlas_sweep(&namer->atlas, horizon);
-	if (namer->atlas.objects.count > SPARE_OBJECTS || namer->atlas.is_crowded)
-		close_unused_objects(namer);
+	size_t kept = address_spaces_sweep(&symbolizer->spaces, horizon);
+	if (symbolizer->spaces.objects.count > SPARE_OBJECTS || symbolizer->spaces.is_crowded)
+		close_unused_objects(symbolizer);
 	return kept;
 }
 
-void namer_forget(struct namer *namer)
+void symbolizer_forget(struct symbolizer *symbolizer)
 {
-	namer->part++;
-	free(take_ptr(&namer->known_frames));
-	map_destroy(&namer->kernel_addresses, NULL);
+	symbolizer->part++;
+	free(take_ptr(&symbolizer->known_frames));
+	map_destroy(&symbolizer->kernel_addresses, NULL);
 }
 
-static void name_in_region(struct namer *namer, const struct atlas_view *view,
+static void name_in_region(struct symbolizer *symbolizer, const struct address_space_view *view,
 			   struct region *region, uint64_t address, bool is_return_address,
 			   const char *depth)
 {
-	if (region->named_in != namer->part || region->named.count == NAMED_MAX) {
+	if (region->named_in != symbolizer->part || region->named.count == NAMED_MAX) {
 		map_destroy(&region->named, NULL);
-		region->named_in = namer->part;
+		region->named_in = symbolizer->part;
 	}
 	// Generated code is named by a file that the event's user may have written, so each user's
 	// events have names of their own for it.
 	bool is_generated = !region->object && region_is_generated(region);
-	uid_t teller = is_generated ? view->teller : region->teller;
-	uint64_t key = address ^ (is_generated ? (uint64_t)view->teller_number << 48 : 0);
+	uid_t reporter = is_generated ? view->reporter : region->reporter;
+	uint64_t key = address ^ (is_generated ? (uint64_t)view->reporter_number << 48 : 0);
 	const char *done = map_get(&region->named, key);
 	if (done == depth || done == &NAMED_IN_FULL)
 		return;
@@ -172,7 +174,7 @@ static void name_in_region(struct namer *namer, const struct atlas_view *view,
 							   (is_generated ? 0 : region->file.offset),
 				  "",
 				  .object = is_generated ? "[generated]" : region->file.path,
-				  .user = teller == TOLD_BY_KERNEL ? 0 : teller };
+				  .user = reporter == REPORTED_BY_KERNEL ? 0 : reporter };
 	uint64_t instruction = (object ? name.offset : address) - is_return_address;
 	const struct symbol *symbol = object ? symbol_table_at(&object->symbols, instruction) :
 					       NULL;
@@ -185,15 +187,15 @@ static void name_in_region(struct namer *namer, const struct atlas_view *view,
 		name.function = symbol->name;
 		name.offset -= symbol->address;
 	}
-	put_name(namer, name, region->object ? &region->object->build_id : &region->build_id);
+	put_name(symbolizer, name, region->object ? &region->object->build_id : &region->build_id);
 
 	name.object = object ? object->path : name.object;
 	if (is_generated || (object && depth == &NAMED_IN_FULL))
-		*array_push(namer->later, namer->later_count) =
+		*array_push(symbolizer->later, symbolizer->later_count) =
 			(struct later_name){ name,	object,	       instruction,
-					     view->pid, region->owner, view->teller_number };
-	if (namer->later_count == LATER_MAX)
-		namer_complete(namer);
+					     view->pid, region->owner, view->reporter_number };
+	if (symbolizer->later_count == LATER_MAX)
+		symbolizer_complete(symbolizer);
 }
 
 /* The code between a hook and our program, and the program itself. */
@@ -224,23 +226,24 @@ static const char *classify_kernel_frame(const struct symbol *symbol, uint64_t a
 	return address - symbol->address < PROLOGUE_SIZE ? &FUNCTION_START : &NAMED;
 }
 
-static const char *name_in_kernel(struct namer *namer, uint64_t address, bool is_return_address)
+static const char *name_in_kernel(struct symbolizer *symbolizer, uint64_t address,
+				  bool is_return_address)
 {
-	const char *done = map_get(&namer->kernel_addresses, address);
+	const char *done = map_get(&symbolizer->kernel_addresses, address);
 	if (done)
 		return done;
-	if (!namer->has_kallsyms)
-		error_destroy(kallsyms_read(&namer->kallsyms));
-	namer->has_kallsyms = true;
+	if (!symbolizer->has_kallsyms)
+		error_destroy(kallsyms_read(&symbolizer->kallsyms));
+	symbolizer->has_kallsyms = true;
 	const struct symbol *symbol =
-		symbol_table_at(&namer->kallsyms, address - is_return_address);
+		symbol_table_at(&symbolizer->kallsyms, address - is_return_address);
 	// Where a probe is, the address is the function's own.
-	const struct symbol *exact = symbol_table_at(&namer->kallsyms, address);
+	const struct symbol *exact = symbol_table_at(&symbolizer->kallsyms, address);
 	symbol = exact && exact->address == address && symbol && strstr(symbol->name, "__pfx_") ?
 			 exact :
 			 symbol;
 	if (symbol)
-		put_name(namer,
+		put_name(symbolizer,
 			 (struct code_name){ .address = address,
 					     address - symbol->address,
 					     symbol->name,
@@ -248,25 +251,26 @@ static const char *name_in_kernel(struct namer *namer, uint64_t address, bool is
 									 "vmlinux" },
 			 NULL);
 	done = symbol ? classify_kernel_frame(symbol, address) : &NAMED;
-	if (namer->kernel_addresses.count == NAMED_MAX)
-		map_destroy(&namer->kernel_addresses, NULL);
-	map_put(&namer->kernel_addresses, address, (void *)done);
+	if (symbolizer->kernel_addresses.count == NAMED_MAX)
+		map_destroy(&symbolizer->kernel_addresses, NULL);
+	map_put(&symbolizer->kernel_addresses, address, (void *)done);
 	return done;
 }
 
-bool namer_name(struct namer *namer, struct atlas_view *view, uint64_t address,
-		bool is_return_address)
+bool symbolizer_name(struct symbolizer *symbolizer, struct address_space_view *view,
+		     uint64_t address, bool is_return_address)
 {
-	struct region *region = is_kernel_address(address) ? NULL : atlas_find(view, address);
+	struct region *region = is_kernel_address(address) ? NULL :
+							     address_spaces_find(view, address);
 	if (region)
-		name_in_region(namer, view, region, address, is_return_address, &NAMED);
+		name_in_region(symbolizer, view, region, address, is_return_address, &NAMED);
 	else if (is_kernel_address(address))
-		name_in_kernel(namer, address, is_return_address);
+		name_in_kernel(symbolizer, address, is_return_address);
 	return region;
 }
 
-void namer_take_kernel_stack(struct namer *namer, const uint64_t *addresses, size_t count,
-			     bool is_whole, struct stack *ret)
+void symbolizer_take_kernel_stack(struct symbolizer *symbolizer, const uint64_t *addresses,
+				  size_t count, bool is_whole, struct stack *ret)
 {
 	// A program's own address has no symbol where the kernel hides those.
 	enum { LEADING_MAX = 6 };
@@ -274,7 +278,7 @@ void namer_take_kernel_stack(struct namer *namer, const uint64_t *addresses, siz
 	const char *kind = NULL;
 	for (size_t i = 0; i < MIN(count, STACK_DEPTH_MAX); i++) {
 		bool follows_trampoline = kind == &FEXIT_TRAMPOLINE;
-		kind = name_in_kernel(namer, addresses[i], i > 0);
+		kind = name_in_kernel(symbolizer, addresses[i], i > 0);
 		if (kind == &FEXIT_TRAMPOLINE || (follows_trampoline && kind == &FUNCTION_START))
 			continue;
 		if (kind != &OF_WEFT)
@@ -290,20 +294,20 @@ void namer_take_kernel_stack(struct namer *namer, const uint64_t *addresses, siz
 struct known_frame {
 	uint64_t address;
 	uint64_t edition;
-	const struct space *seen, *told;
+	const struct space *seen, *reported;
 	const struct region *region;
 	const struct frame_rule *rule;
 };
 
-static struct known_frame *known_frame_at(const struct namer *namer, uint64_t address)
+static struct known_frame *known_frame_at(const struct symbolizer *symbolizer, uint64_t address)
 {
-	return &namer->known_frames[(address ^ address >> 11) % KNOWN_FRAMES];
+	return &symbolizer->known_frames[(address ^ address >> 11) % KNOWN_FRAMES];
 }
 
 struct stack_finder {
 	struct code_finder base;
-	struct namer *namer;
-	struct atlas_view *view;
+	struct symbolizer *symbolizer;
+	struct address_space_view *view;
 	struct region *region;
 	uint64_t address;
 	bool is_return_address;
@@ -314,11 +318,11 @@ static bool find_code(struct code_finder *base, uint64_t address, bool is_return
 		      struct code_place *ret)
 {
 	struct stack_finder *finder = (struct stack_finder *)base;
-	const struct atlas_view *view = finder->view;
-	const struct known_frame *known = known_frame_at(finder->namer, address);
+	const struct address_space_view *view = finder->view;
+	const struct known_frame *known = known_frame_at(finder->symbolizer, address);
 	if (is_return_address && known->rule && known->address == address &&
-	    known->edition == view->atlas->edition && known->seen == view->seen &&
-	    known->told == view->told && view->time >= known->region->since &&
+	    known->edition == view->spaces->edition && known->seen == view->seen &&
+	    known->reported == view->reported && view->time >= known->region->since &&
 	    view->time < known->region->until) {
 		*ret = (struct code_place){ known->region->object, address - known->region->bias,
 					    .accepted = known->rule };
@@ -326,7 +330,7 @@ static bool find_code(struct code_finder *base, uint64_t address, bool is_return
 		return true;
 	}
 	struct region *region = finder->region =
-		atlas_find(finder->view, address - is_return_address);
+		address_spaces_find(finder->view, address - is_return_address);
 	finder->last = region;
 	finder->address = address;
 	finder->is_return_address = is_return_address;
@@ -340,14 +344,14 @@ static bool find_code(struct code_finder *base, uint64_t address, bool is_return
 static void accept_code(struct code_finder *base, const struct frame_rule *rule)
 {
 	struct stack_finder *finder = (struct stack_finder *)base;
-	name_in_region(finder->namer, finder->view, finder->region, finder->address,
+	name_in_region(finder->symbolizer, finder->view, finder->region, finder->address,
 		       finder->is_return_address, &NAMED_IN_FULL);
 	// The latest is one that no other region hides.
-	const struct atlas_view *view = finder->view;
+	const struct address_space_view *view = finder->view;
 	if (finder->is_return_address && view->latest == finder->region)
-		*known_frame_at(finder->namer, finder->address) =
-			(struct known_frame){ finder->address, view->atlas->edition, view->seen,
-					      view->told,      finder->region,	     rule };
+		*known_frame_at(finder->symbolizer, finder->address) =
+			(struct known_frame){ finder->address, view->spaces->edition, view->seen,
+					      view->reported,  finder->region,	      rule };
 }
 
 /* Whether an incomplete stack ends where it does for want of what the recorder could have had. */
@@ -358,20 +362,20 @@ static bool was_too_late(const struct stack_finder *finder, bool is_linked, size
 		return last->is_missing || (last->object && !object_is_intact(last->object));
 	// Frame pointers lead to nonsense in a function that keeps none, and 0 ends some stacks.
 	return (!frame_count || (!is_linked && finder->address)) &&
-	       atlas_may_lack_regions(finder->view);
+	       address_spaces_may_lack_regions(finder->view);
 }
 
-void namer_unwind(struct namer *namer, struct atlas_view *view, struct captured_stack *captured,
-		  struct stack *ret)
+void symbolizer_unwind(struct symbolizer *symbolizer, struct address_space_view *view,
+		       struct captured_stack *captured, struct stack *ret)
 {
-	if (!namer->known_frames)
-		namer->known_frames = xcalloc(KNOWN_FRAMES, sizeof(*namer->known_frames));
+	if (!symbolizer->known_frames)
+		symbolizer->known_frames = xcalloc(KNOWN_FRAMES, sizeof(*symbolizer->known_frames));
 	// The copy is cold, and each frame would wait for the one before.
 	for (size_t at = 0; at < MIN(captured->copy_size, 2048); at += 64)
 		__builtin_prefetch(captured->copy + at);
-	struct stack_finder finder = { { find_code, accept_code }, namer, .view = view };
+	struct stack_finder finder = { { find_code, accept_code }, symbolizer, .view = view };
 	unwind(captured, &finder.base, ret);
 	if (ret->addresses[ret->count - 1] == STACK_INCOMPLETE &&
 	    was_too_late(&finder, captured->is_linked, ret->count - 1))
-		output_count_lost_stack(namer->output);
+		output_count_lost_stack(symbolizer->output);
 }

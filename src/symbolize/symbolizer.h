@@ -9,9 +9,9 @@
 #include "symbolize/address_spaces.h"
 
 /* Set the first member and the atlas's, and zero the rest. */
-struct namer {
+struct symbolizer {
 	struct output *output;
-	struct atlas atlas;
+	struct address_spaces spaces;
 
 	struct symbol_table kallsyms; /* read at first need, when our own programs are among them */
 	bool has_kallsyms;
@@ -23,30 +23,31 @@ struct namer {
 	struct known_frame *known_frames; /* a cache, by address */
 };
 
-void namer_destroy(struct namer *namer);
+void symbolizer_destroy(struct symbolizer *symbolizer);
 
-/* As atlas_sweep(), and closes the files that no region has any more. Call it between events. */
-size_t namer_sweep(struct namer *namer, uint64_t horizon);
+/* As address_spaces_sweep(), and closes the files that no region has any more. Call it between
+ * events. */
+size_t symbolizer_sweep(struct symbolizer *symbolizer, uint64_t horizon);
 
 /* Adds what was put off. */
-void namer_complete(struct namer *namer);
+void symbolizer_complete(struct symbolizer *symbolizer);
 /* Returns about how much that would write now. */
-uint64_t namer_owed_bytes(const struct namer *namer);
+uint64_t symbolizer_owed_bytes(const struct symbolizer *symbolizer);
 
 /* For a new part of the recording, which needs the names again. */
-void namer_forget(struct namer *namer);
+void symbolizer_forget(struct symbolizer *symbolizer);
 
 /* A return address may lie just past its function's end. Gives whether a process's region has it.
  */
-bool namer_name(struct namer *namer, struct atlas_view *view, uint64_t address,
-		bool is_return_address);
+bool symbolizer_name(struct symbolizer *symbolizer, struct address_space_view *view,
+		     uint64_t address, bool is_return_address);
 
 /* These name what they give. A stack that the recorder was too late to unwind is counted. */
-void namer_unwind(struct namer *namer, struct atlas_view *view, struct captured_stack *captured,
-		  struct stack *ret);
+void symbolizer_unwind(struct symbolizer *symbolizer, struct address_space_view *view,
+		       struct captured_stack *captured, struct stack *ret);
 /* Takes what the kernel's own unwinder gave, and leaves out the frames of weft's program. */
-void namer_take_kernel_stack(struct namer *namer, const uint64_t *addresses, size_t count,
-			     bool is_whole, struct stack *ret);
+void symbolizer_take_kernel_stack(struct symbolizer *symbolizer, const uint64_t *addresses,
+				  size_t count, bool is_whole, struct stack *ret);
 
 enum { STACK_ROOM = sizeof(struct stack) };
 

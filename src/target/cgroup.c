@@ -71,10 +71,10 @@ static char *hierarchy_prefix(const struct mount *mount)
 }
 
 /* Fills in the cgroup if folder lies in this mount. */
-static bool try_folder(struct cgroup *cgroup, const struct mount *mount, const char *folder)
+static bool try_directory(struct cgroup *cgroup, const struct mount *mount, const char *directory)
 {
-	scoped_free char *path = realpath(folder, NULL);
-	scoped_free char *procs = xasprintf("%s/cgroup.procs", folder);
+	scoped_free char *path = realpath(directory, NULL);
+	scoped_free char *procs = xasprintf("%s/cgroup.procs", directory);
 	size_t length = strlen(mount->point);
 	if (!path || strncmp(path, mount->point, length) != 0 ||
 	    (path[length] && path[length] != '/') || access(procs, F_OK) < 0)
@@ -98,7 +98,7 @@ struct error *cgroup_find(struct cgroup *cgroup, const char *path)
 		for (char *rest = mounts; next_mount(&rest, &mount);) {
 			scoped_free char *below = xasprintf("%s/%s", mount.point, path);
 			if ((!relative || mount.is_unified) &&
-			    try_folder(cgroup, &mount, relative ? below : path))
+			    try_directory(cgroup, &mount, relative ? below : path))
 				return NULL;
 		}
 	}
@@ -113,13 +113,13 @@ void cgroup_destroy(struct cgroup *cgroup)
 	free(cgroup->line);
 }
 
-static void list_folder(int parent_fd, const char *name, int depth, struct numbers *pids)
+static void list_directory(int parent_fd, const char *name, int depth, struct numbers *pids)
 {
-	scoped_dir DIR *folder = folder_open(parent_fd, name);
+	scoped_dir DIR *directory = dir_open(parent_fd, name);
 	scoped_text struct text procs = { 0 };
-	if (!folder)
+	if (!directory)
 		return;
-	if (file_read(dirfd(folder), "cgroup.procs", 64 * MIB, &procs) == 0) {
+	if (file_read(dirfd(directory), "cgroup.procs", 64 * MIB, &procs) == 0) {
 		// A process that is outside our PID namespace is listed as 0.
 		for (char *at = (char *)text_string(&procs); *at >= '0' && *at <= '9';
 		     at += *at != 0) {
@@ -128,13 +128,13 @@ static void list_folder(int parent_fd, const char *name, int depth, struct numbe
 				*array_push(pids->items, pids->count) = pid;
 		}
 	}
-	for (struct dirent *entry; depth < DEPTH_MAX && (entry = readdir(folder));)
+	for (struct dirent *entry; depth < DEPTH_MAX && (entry = readdir(directory));)
 		if (entry->d_type == DT_DIR && strcmp(entry->d_name, ".") != 0 &&
 		    strcmp(entry->d_name, "..") != 0)
-			list_folder(dirfd(folder), entry->d_name, depth + 1, pids);
+			list_directory(dirfd(directory), entry->d_name, depth + 1, pids);
 }
 
 void cgroup_list(const struct cgroup *cgroup, struct numbers *pids)
 {
-	list_folder(AT_FDCWD, cgroup->path, 0, pids);
+	list_directory(AT_FDCWD, cgroup->path, 0, pids);
 }

@@ -81,18 +81,19 @@ static void take_variable(void *command, const char *name, const char *value)
 	set_variable(command, name, value);
 }
 
-struct error *command_choose_libraries(struct command *command, const struct compat_choice *choice)
+struct error *command_choose_libraries(struct command *command,
+				       const struct preload_options *choice)
 {
-	return compat_set_variables(choice, take_variable, command);
+	return preload_set_variables(choice, take_variable, command);
 }
 
-void command_enlist(struct command *command, uint64_t session)
+void command_enlist(struct command *command, uint64_t recorder_id)
 {
 	scoped_free char *earlier = command->token;
-	const char *outer = earlier ? earlier : getenv(SESSION_TOKEN_NAME);
-	command->token = xasprintf("%" PRIx64 "u%u%s%s", session, command->uid, outer ? ":" : "",
-				   outer ? outer : "");
-	set_variable(command, SESSION_TOKEN_NAME, command->token);
+	const char *outer = earlier ? earlier : getenv(RECORDER_TOKEN_NAME);
+	command->token = xasprintf("%" PRIx64 "u%u%s%s", recorder_id, command->uid,
+				   outer ? ":" : "", outer ? outer : "");
+	set_variable(command, RECORDER_TOKEN_NAME, command->token);
 
 	// A descendant that changes folder must still find the same run folder.
 	const char *rundir = getenv(RUNDIR_VARIABLE);
@@ -106,7 +107,7 @@ void command_enlist(struct command *command, uint64_t session)
 static _Noreturn void become_command(const struct command *command, const char *path,
 				     const sigset_t *mask, int report_fd)
 {
-	struct gate gates[COMMAND_SESSIONS_MAX];
+	struct scope_gate gates[COMMAND_RECORDERS_MAX];
 	if (read(report_fd, gates, sizeof(gates)) != sizeof(gates))
 		_exit(EXIT_FAILURE);
 	sigprocmask(SIG_SETMASK, mask, NULL);
@@ -114,7 +115,7 @@ static _Noreturn void become_command(const struct command *command, const char *
 	if (!command->changes_user || (setgroups(command->group_count, command->groups) == 0 &&
 				       setgid(command->gid) == 0 && setuid(command->uid) == 0)) {
 		// The kernel's trace begins here, with an exec that needs no search.
-		for (int i = 0; i < COMMAND_SESSIONS_MAX; i++)
+		for (int i = 0; i < COMMAND_RECORDERS_MAX; i++)
 			if (gates[i].word)
 				atomic_fetch_or(gates[i].word, gates[i].bit);
 		if (path)
@@ -153,7 +154,7 @@ struct error *command_start(struct command *command, const sigset_t *mask, comma
 	if (pid < 0)
 		return error_os(errno, "cannot start '%s'", command->argv[0]);
 
-	struct gate gates[COMMAND_SESSIONS_MAX] = { { 0 } };
+	struct scope_gate gates[COMMAND_RECORDERS_MAX] = { { 0 } };
 	struct error *err = admit ? admit(argument, pid, gates) : NULL;
 	if (err) {
 		kill(pid, SIGKILL);

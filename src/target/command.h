@@ -31,15 +31,16 @@ struct command {
 /* user may be NULL. The command must be destroyed after a failure too. */
 struct error *command_init(struct command *command, char **argv, const char *user);
 void command_destroy(struct command *command);
-struct error *command_choose_libraries(struct command *command, const struct compat_choice *choice);
+struct error *command_choose_libraries(struct command *command,
+				       const struct preload_options *choice);
 /* Marks the command and its descendants as a session's, and has their orphans come to us. */
-void command_enlist(struct command *command, uint64_t session);
+void command_enlist(struct command *command, uint64_t recorder_id);
 /* It may be in so many sessions of ours. */
-enum { COMMAND_SESSIONS_MAX = 2 };
+enum { COMMAND_RECORDERS_MAX = 2 };
 
 /* Is given the child before it runs anything. */
 typedef struct error *command_admitter(void *argument, pid_t pid,
-				       struct gate ret[COMMAND_SESSIONS_MAX]);
+				       struct scope_gate ret[COMMAND_RECORDERS_MAX]);
 
 /* mask is the one to run it with, and admit may be NULL. If it cannot be run, status is 126 or 127.
  */

@@ -23,7 +23,7 @@ struct error *option_preloads(void *target, const char *value)
 		int preload = 0;
 		for (; preload < PRELOADS && strcmp(names.items[i], preload_names[preload]) != 0;
 		     preload++)
-			nearest_offer(&nearest, preload_names[preload]);
+			nearest_consider(&nearest, preload_names[preload]);
 		if (preload == PRELOADS)
 			return nearest_advise(
 				&nearest, error_usage("weft cannot preload '%s'", names.items[i]),
@@ -40,7 +40,7 @@ static char *cut_last_part(char *path)
 	return path;
 }
 
-struct error *compat_find_folder(char **ret)
+struct error *preload_find_directory(char **ret)
 {
 	// As installed, and as built.
 	static const char *const places[] = { WEFT_COMPAT_FROM_BINDIR, "../compat" };
@@ -72,20 +72,21 @@ static void prepend(const char *name, const char *list, variable_setter *set, vo
 	set(argument, name, value);
 }
 
-struct error *compat_set_variables(const struct compat_choice *choice, variable_setter *set,
-				   void *argument)
+struct error *preload_set_variables(const struct preload_options *choice, variable_setter *set,
+				    void *argument)
 {
-	scoped_free char *folder = NULL;
-	struct error *err = choice->keeps_lttng && !choice->preloads ? NULL :
-								       compat_find_folder(&folder);
-	if (!folder)
+	scoped_free char *directory = NULL;
+	struct error *err = choice->keeps_lttng && !choice->preloads ?
+				    NULL :
+				    preload_find_directory(&directory);
+	if (!directory)
 		return err;
 	if (!choice->keeps_lttng)
-		prepend("LD_LIBRARY_PATH", folder, set, argument);
+		prepend("LD_LIBRARY_PATH", directory, set, argument);
 	scoped_text struct text list = { 0 };
 	for (int preload = 0; preload < PRELOADS; preload++)
 		if (choice->preloads >> preload & 1)
-			text_printf(&list, "%s%s/libweft-%s.so", list.length ? ":" : "", folder,
+			text_printf(&list, "%s%s/libweft-%s.so", list.length ? ":" : "", directory,
 				    preload_names[preload]);
 	if (!list.length)
 		return NULL;
@@ -115,8 +116,8 @@ bool process_has_real_lttng(uint32_t pid)
 size_t processes_with_real_lttng(uint32_t *ret_first)
 {
 	size_t count = 0;
-	scoped_dir DIR *listing = folder_open(AT_FDCWD, "/proc");
-	for (uint32_t pid; (pid = folder_next_id(listing));) {
+	scoped_dir DIR *listing = dir_open(AT_FDCWD, "/proc");
+	for (uint32_t pid; (pid = dir_next_id(listing));) {
 		if (process_has_real_lttng(pid) && !count++)
 			*ret_first = pid;
 	}

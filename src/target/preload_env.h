@@ -8,7 +8,7 @@
 
 enum preload { PRELOAD_MALLOC, PRELOAD_PTHREAD, PRELOAD_FUNCTIONS, PRELOADS };
 
-struct compat_choice {
+struct preload_options {
 	unsigned preloads; /* a bit for each */
 	bool keeps_lttng;
 };
@@ -17,12 +17,12 @@ struct compat_choice {
 struct error *option_preloads(void *target, const char *value);
 
 /* Their folder, for the caller to free. */
-struct error *compat_find_folder(char **ret);
+struct error *preload_find_directory(char **ret);
 
 typedef void variable_setter(void *argument, const char *name, const char *value);
 /* Gives what a command's environment needs, with what ours has behind it. */
-struct error *compat_set_variables(const struct compat_choice *choice, variable_setter *set,
-				   void *argument);
+struct error *preload_set_variables(const struct preload_options *choice, variable_setter *set,
+				    void *argument);
 
 bool process_has_real_lttng(uint32_t pid);
 /* Of all that we may look into: how many, and the first. */

@@ -47,8 +47,9 @@ bool process_read(uint32_t pid, struct process *ret)
 		.uid = status_number(status, "\nUid:", 1),
 		.gid = status_number(status, "\nGid:", 1),
 		.cgroup_ns = cgroup_ns ? cgroup_ns : proc_namespace(0, "cgroup"),
-		.posted = { inner_pid ? inner_pid : pid, pid_ns ? pid_ns : proc_namespace(0, "pid"),
-			    stat.start - offsets.boottime / NS_PER_TICK, 0 },
+		.published = { inner_pid ? inner_pid : pid,
+			       pid_ns ? pid_ns : proc_namespace(0, "pid"),
+			       stat.start - offsets.boottime / NS_PER_TICK, 0 },
 	};
 	return true;
 }

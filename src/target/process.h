@@ -14,7 +14,7 @@ struct process {
 	uid_t uid;
 	gid_t gid;
 	uint32_t cgroup_ns;
-	struct posted_process posted; /* how it knows itself */
+	struct published_process published; /* how it knows itself */
 };
 
 /* False if it has ended. */

@@ -11,24 +11,26 @@
 #include "target/cgroup.h"
 #include "target/process.h"
 
-struct census;
+struct process_tracker;
 
-struct error *census_create(const struct scope_options *scope, struct census **ret);
-void census_destroy(struct census *census);
+struct error *process_tracker_create(const struct scope_options *scope,
+				     struct process_tracker **ret);
+void process_tracker_destroy(struct process_tracker *tracker);
 
 /* Called for each new member, and a few times more, since it may yet exec or enter a container. */
 typedef void member_visitor(void *argument, const struct process *process);
 
 /* Updates the posting's scope. Gives whether applications should read it again. */
-bool census_poll(struct census *census, struct posting *posting, member_visitor *visit,
-		 void *argument);
+bool process_tracker_poll(struct process_tracker *tracker, struct recorder_desc *desc,
+			  member_visitor *visit, void *argument);
 /* Takes in a process that says it is a member, if it is that user's and a member was. */
-void census_admit(struct census *census, uid_t uid, uint32_t pid, uint32_t pid_ns);
-bool census_has(const struct census *census, uint32_t pid);
+void process_tracker_admit(struct process_tracker *tracker, uid_t uid, uint32_t pid,
+			   uint32_t pid_ns);
+bool process_tracker_has(const struct process_tracker *tracker, uint32_t pid);
 /* It has no path in a scope of processes. */
-const struct cgroup *census_cgroup(const struct census *census);
+const struct cgroup *process_tracker_cgroup(const struct process_tracker *tracker);
 
 /* Whether the scope was of processes, and all have ended. */
-bool census_is_over(const struct census *census);
+bool process_tracker_is_over(const struct process_tracker *tracker);
 /* Whether more processes needed posting than a posting holds. */
-bool census_overflowed(const struct census *census);
+bool process_tracker_overflowed(const struct process_tracker *tracker);

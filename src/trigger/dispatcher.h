@@ -7,7 +7,7 @@
 
 enum { CAPTURES_SIZE_MAX = 4096 };
 
-struct reactor_options {
+struct dispatcher_options {
 	const struct rules *rules;
 	struct triggers *triggers;
 	struct reader *reader; /* that the session feeds */
@@ -23,7 +23,7 @@ struct reactor_options {
 	void *argument;
 };
 
-struct reactor_totals {
+struct dispatcher_totals {
 	uint64_t too_large; /* captures */
 	const char *first_too_large;
 	uint64_t not_printed; /* since too much was waiting in out */
@@ -32,16 +32,16 @@ struct reactor_totals {
 	bool is_stopped;      /* the recording, for good */
 };
 
-struct reactor;
+struct dispatcher;
 
 /* The options' members are borrowed. Before any thread is started. */
-struct error *reactor_create(const struct reactor_options *options, struct reactor **ret);
-void reactor_destroy(struct reactor *reactor);
+struct error *dispatcher_create(const struct dispatcher_options *options, struct dispatcher **ret);
+void dispatcher_destroy(struct dispatcher *dispatcher);
 
 /* recording may be NULL. Gives by when it wants to be called again, in CLOCK_MONOTONIC time. */
-uint64_t reactor_work(struct reactor *reactor, const struct session *notifying,
-		      struct session *recording);
+uint64_t dispatcher_work(struct dispatcher *dispatcher, const struct recorder *notifying,
+			 struct recorder *recording);
 /* After the notifying session has finished: takes the rest, and does what was waiting. */
-void reactor_finish(struct reactor *reactor, struct session *recording);
+void dispatcher_finish(struct dispatcher *dispatcher, struct recorder *recording);
 
-struct reactor_totals reactor_totals(const struct reactor *reactor);
+struct dispatcher_totals dispatcher_totals(const struct dispatcher *dispatcher);

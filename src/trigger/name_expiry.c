@@ -25,12 +25,13 @@ static uint64_t process_key(uint32_t pid_ns, uint32_t pid)
 
 static void list_foreign(struct sweep *sweep)
 {
-	scoped_dir DIR *listing = folder_open(AT_FDCWD, "/proc");
-	for (uint32_t pid; (pid = folder_next_id(listing));) {
+	scoped_dir DIR *listing = dir_open(AT_FDCWD, "/proc");
+	for (uint32_t pid; (pid = dir_next_id(listing));) {
 		struct process process;
 		if (proc_namespace(pid, "pid") != sweep->own_ns && process_read(pid, &process))
 			map_put(&sweep->foreign,
-				process_key(process.posted.pid_ns, process.posted.pid), sweep);
+				process_key(process.published.pid_ns, process.published.pid),
+				sweep);
 	}
 	sweep->has_foreign = true;
 }
@@ -49,7 +50,7 @@ static bool has_ended(const struct liveness *base, uint32_t pid_ns, uint32_t pid
 	return !map_get(&sweep->foreign, process_key(pid_ns, pid));
 }
 
-void sweep_names(struct reader *reader)
+void expire_names(struct reader *reader)
 {
 	struct sweep sweep = { { has_ended }, .own_ns = proc_namespace(0, "pid") };
 	reader_forget_names(reader, &sweep.base);

@@ -15,19 +15,19 @@ void triggers_destroy(struct triggers *triggers)
 {
 	for (struct trigger *trigger = triggers->items; trigger < triggers->items + triggers->count;
 	     trigger++) {
-		for (size_t i = 0; i < trigger->deed_count; i++)
-			free(trigger->deeds[i].program);
-		free(trigger->deeds);
+		for (size_t i = 0; i < trigger->action_count; i++)
+			free(trigger->actions[i].program);
+		free(trigger->actions);
 		formulas_destroy(&trigger->captures);
 	}
 	free(triggers->items);
 }
 
-bool triggers_do(const struct triggers *triggers, enum deed_kind kind)
+bool triggers_do(const struct triggers *triggers, enum action_kind kind)
 {
 	for (size_t i = 0; i < triggers->count; i++)
-		for (size_t j = 0; j < triggers->items[i].deed_count; j++)
-			if (triggers->items[i].deeds[j].kind == kind)
+		for (size_t j = 0; j < triggers->items[i].action_count; j++)
+			if (triggers->items[i].actions[j].kind == kind)
 				return true;
 	return false;
 }
@@ -49,26 +49,27 @@ static struct error *add_program(struct trigger *trigger, const char *name)
 		return error_usage("'%s' is no program that can be run; " EXEC_WORD
 				   " takes one program, with no arguments and no shell",
 				   name);
-	*array_push(trigger->deeds, trigger->deed_count) =
-		(struct deed){ DEED_EXEC, take_ptr(&path) };
+	*array_push(trigger->actions, trigger->action_count) =
+		(struct action){ ACTION_EXEC, take_ptr(&path) };
 	return NULL;
 }
 
-struct error *trigger_add_deed(struct trigger *trigger, const char *text)
+struct error *trigger_add_action(struct trigger *trigger, const char *text)
 {
 	static const char *const names[] = {
-		[DEED_NOTIFY] = "notify", [DEED_EXEC] = EXEC_WORD, [DEED_SNAPSHOT] = "snapshot",
-		[DEED_ROTATE] = "rotate", [DEED_START] = "start",  [DEED_STOP] = "stop",
+		[ACTION_NOTIFY] = "notify",	[ACTION_EXEC] = EXEC_WORD,
+		[ACTION_SNAPSHOT] = "snapshot", [ACTION_ROTATE] = "rotate",
+		[ACTION_START] = "start",	[ACTION_STOP] = "stop",
 	};
 	if (text_has_prefix(text, EXEC_WORD))
 		return add_program(trigger, text + strlen(EXEC_WORD));
 	struct nearest nearest = { .typed = text };
-	for (enum deed_kind kind = 0; kind < COUNT_OF(names); kind++) {
+	for (enum action_kind kind = 0; kind < COUNT_OF(names); kind++) {
 		if (strcmp(text, names[kind]) == 0) {
-			array_push(trigger->deeds, trigger->deed_count)->kind = kind;
+			array_push(trigger->actions, trigger->action_count)->kind = kind;
 			return NULL;
 		}
-		nearest_offer(&nearest, names[kind]);
+		nearest_consider(&nearest, names[kind]);
 	}
 	return nearest_advise(&nearest, error_usage("'%s' is not an action", text),
 			      "use notify, snapshot, start, stop, rotate or exec:PROGRAM");

@@ -3,10 +3,17 @@
 
 #include "rule/rule.h"
 
-enum deed_kind { DEED_NOTIFY, DEED_EXEC, DEED_SNAPSHOT, DEED_ROTATE, DEED_START, DEED_STOP };
+enum action_kind {
+	ACTION_NOTIFY,
+	ACTION_EXEC,
+	ACTION_SNAPSHOT,
+	ACTION_ROTATE,
+	ACTION_START,
+	ACTION_STOP
+};
 
-struct deed {
-	enum deed_kind kind;
+struct action {
+	enum action_kind kind;
 	char *program; /* as it was found */
 };
 
@@ -18,8 +25,8 @@ struct rate_policy {
 struct trigger {
 	const char *name; /* or NULL, for its selector */
 	struct formulas captures;
-	struct deed *deeds;
-	size_t deed_count;
+	struct action *actions;
+	size_t action_count;
 	uint64_t after;
 	struct rate_policy policy;
 
@@ -34,11 +41,11 @@ struct triggers {
 };
 
 void triggers_destroy(struct triggers *triggers);
-bool triggers_do(const struct triggers *triggers, enum deed_kind kind);
+bool triggers_do(const struct triggers *triggers, enum action_kind kind);
 /* The contexts that their captures name. */
 uint64_t triggers_contexts(const struct triggers *triggers);
 
-struct error *trigger_add_deed(struct trigger *trigger, const char *text);
+struct error *trigger_add_action(struct trigger *trigger, const char *text);
 struct error *rate_policy_parse(const char *text, struct rate_policy *ret);
 
 /* Takes each event of its rule. */

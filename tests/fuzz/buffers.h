@@ -13,7 +13,7 @@
 #include "record/common/recovery_manifest.h"
 
 /* A buffer's file has the number of its mode. */
-enum { FILE_WILL = BUFFER_MODES, FILE_STREAM };
+enum { FILE_MANIFEST = BUFFER_MODES, FILE_STREAM };
 
 /* Gives the next patch of a file, cut to fit its size. False at the end. */
 static inline bool next_patch(struct cursor *input, int file, size_t size, size_t *ret_offset,

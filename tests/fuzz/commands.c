@@ -17,9 +17,10 @@ enum { SENT_MAX = 65536 };
 static void use_trigger(struct trigger_config *trigger, struct reply *reply)
 {
 	if (trigger->condition == CONDITION_EVENT) {
-		struct plan *plan = plan_create(ACTION_RECORD);
-		succeeds(plan_add_rule(plan, &trigger->rule, trigger->subject.domains, NULL));
-		plan_destroy(plan);
+		struct recorder_plan *plan = recorder_plan_create(RECORDER_RECORDS);
+		succeeds(recorder_plan_add_rule(plan, &trigger->rule, trigger->subject.domains,
+						NULL));
+		recorder_plan_destroy(plan);
 	}
 	for (size_t i = 0; i < trigger->action_count; i++)
 		if (trigger->actions[i].key)
@@ -34,10 +35,11 @@ static void use_trigger(struct trigger_config *trigger, struct reply *reply)
 	fuzz_used();
 }
 
-static void answer(UNUSED struct wire_door *door, struct request *request, struct reply *reply)
+static void answer(UNUSED struct request_listener *listener, struct request *request,
+		   struct reply *reply)
 {
 	scoped(trigger_config_destroy) struct trigger_config trigger;
-	struct error *err = trigger_config_parse(&trigger, request->folder, request->words + 1);
+	struct error *err = trigger_config_parse(&trigger, request->directory, request->words + 1);
 	if (err)
 		reply_fail(reply, err, EXIT_FAILURE);
 	else
@@ -56,20 +58,20 @@ static void take_reply(int fd)
 
 void fuzz(const char *data, size_t size)
 {
-	static struct place_claim claim;
+	static struct endpoint_claim claim;
 	static struct server server;
-	static struct wire_door door = { .answer = answer };
-	if (!server.door_count) {
-		fuzz_folder();
+	static struct request_listener listener = { .answer = answer };
+	if (!server.listener_count) {
+		fuzz_directory();
 		options_forbid_help();
-		require(succeeds(place_claim("s", &claim)) && succeeds(server_init(&server)));
-		wire_door_init(&door, claim.socket_fd);
-		server_add_door(&server, &door.door);
+		require(succeeds(endpoint_claim("s", &claim)) && succeeds(server_init(&server)));
+		request_listener_init(&listener, claim.socket_fd);
+		server_add_listener(&server, &listener.listener);
 	}
 	struct cursor input = cursor_over(data, MIN(size, SENT_MAX)), request = fuzz_part(&input);
 
 	// In two pieces, so that the server also meets half a message.
-	int fd = place_connect("s");
+	int fd = endpoint_connect("s");
 	for (size_t piece = cursor_left(&request) / 2, i = 0; i < 2; i++) {
 		send(fd, cursor_take(&request, piece), piece, MSG_NOSIGNAL);
 		server_work(&server);

@@ -41,9 +41,9 @@ static void use_formula(const char *text)
 	struct formula formula;
 	if (succeeds(formula_parse(&formula, text))) {
 		succeeds(formula_check(&formula, "--by", NEEDS_KEY, types, count, true));
-		struct typed_names names = typed_names(types[0]);
+		struct typed_resolver names = typed_resolver(types[0]);
 		struct program program;
-		if (formula_bind(&formula, &names.names, &program).form == YIELD_NUMBER)
+		if (formula_bind(&formula, &names.names, &program).form == EXPR_GIVES_NUMBER)
 			evaluate(&program, types[0], true);
 		program_destroy(&program);
 	}
@@ -57,8 +57,8 @@ static void use_rules(const struct rules *rules)
 	succeeds(rules_check_filters(rules, types, count, true));
 	rules_contexts(rules);
 	for (size_t i = 0; i < count; i++) {
-		struct typed_names names = typed_names(types[i]);
-		struct bind_request request = { types[i], NULL, types[i]->half, ALL_FILTERS,
+		struct typed_resolver names = typed_resolver(types[i]);
+		struct bind_request request = { types[i], NULL, types[i]->phase, ALL_FILTERS,
 						&names.names };
 		struct program program;
 		if (rules_bind(rules, &request, &program))
@@ -75,7 +75,7 @@ static void use_tree(struct cursor tree, struct cursor text)
 	const struct event_type *type = fuzz_types(&count)[0];
 	scoped_free struct expr_node *nodes = xcalloc(node_count, sizeof(*nodes));
 	cursor_copy(&tree, nodes, node_count * sizeof(*nodes));
-	struct typed_names names = typed_names(type);
+	struct typed_resolver names = typed_resolver(type);
 	struct binder binder = { .names = &names.names, .capacity = 64 };
 	binder.program.code = xcalloc(binder.capacity, sizeof(*binder.program.code));
 	binder_add(&binder, &(struct expr){ nodes, node_count, text.at, cursor_left(&text) });

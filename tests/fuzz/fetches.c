@@ -2,8 +2,8 @@
 #include <fcntl.h>
 
 #include "binary/dwarf_functions.h"
+#include "field_fetches.h"
 #include "probe/probe.h"
-#include "readings.h"
 
 struct sample {
 	struct sample *next;
@@ -13,7 +13,7 @@ struct sample {
 	signed low : 3;
 	unsigned long high : 40;
 	struct {
-		enum half half;
+		enum phase phase;
 		double real;
 	} inner;
 };
@@ -36,7 +36,7 @@ static struct probe find_probed(void)
 		require(succeeds(objects_add(&objects, open("/proc/self/exe", O_PATH | O_CLOEXEC),
 					     "/fetches", -1, &probe.object)));
 		require((probe.symbol = symbol_table_named(&probe.object->symbols, "probed")));
-		probe.site = probe.address = probe.symbol->address;
+		probe.probe_address = probe.address = probe.symbol->address;
 		// A build without debug information has no members to name.
 		debug_info_prototype(probe.object, probe.address, &probe.prototype);
 	}
@@ -61,16 +61,17 @@ void fuzz(const char *data, size_t size)
 		strings_add(&probe.fetches, line);
 
 	bool is_pair = probe.form == PROBE_PAIR;
-	struct point *point = points_add(&catalog.points, &probe_source,
-					 is_pair ? HALF_ENTRY : HALF_WHOLE,
-					 is_pair ? "probed_entry" : "probed", "kprobe:probed\n");
-	point->detail = &probe;
-	if (succeeds(probe_describe_fields(&catalog, point))) {
+	struct event_site *site = event_sites_add(&catalog.sites, &probe_source,
+						  is_pair ? PHASE_ENTRY : PHASE_INSTANT,
+						  is_pair ? "probed_entry" : "probed",
+						  "kprobe:probed\n");
+	site->detail = &probe;
+	if (succeeds(probe_describe_fields(&catalog, site))) {
 		scoped_text struct text definitions = { 0 };
-		probe_print_definitions(&definitions, point);
-		generate_fetches(point);
+		probe_print_definitions(&definitions, site);
+		generate_fetches(site);
 		fuzz_used();
 	}
-	points_destroy(&catalog.points);
+	points_destroy(&catalog.sites);
 	strings_destroy(&probe.fetches);
 }

@@ -1,13 +1,13 @@
 /* A tracefs in two parts: its list of events, and the format of one. */
 #include <fcntl.h>
 
-#include "readings.h"
+#include "field_fetches.h"
 
 void fuzz(const char *data, size_t size)
 {
 	static struct kernel_catalog catalog;
 	if (!catalog.kernel.tracefs_fd) {
-		catalog.kernel.tracefs_fd = open(fuzz_folder(), O_PATH | O_CLOEXEC);
+		catalog.kernel.tracefs_fd = open(fuzz_directory(), O_PATH | O_CLOEXEC);
 		// Without BTF, typedefs and enums are not looked up.
 		succeeds(types_load(&catalog.kernel.types));
 	}
@@ -15,16 +15,16 @@ void fuzz(const char *data, size_t size)
 	fuzz_file("available_events", fuzz_part(&input));
 	fuzz_file("events/sched/example/format", input);
 
-	catalog.points = (struct points){ 0 };
+	catalog.sites = (struct event_sites){ 0 };
 	require(succeeds(tracepoint_source.list(&catalog)));
-	for (size_t i = 0; i < catalog.points.count; i++) {
-		struct point *point = &catalog.points.items[i];
-		if (strcmp(point->system, "sched") != 0 || strcmp(point->name, "example") != 0)
+	for (size_t i = 0; i < catalog.sites.count; i++) {
+		struct event_site *site = &catalog.sites.items[i];
+		if (strcmp(site->system, "sched") != 0 || strcmp(site->name, "example") != 0)
 			continue;
-		tracepoint_source.describe(&catalog, point);
-		generate_fetches(point);
-		if (!point->refusal)
+		tracepoint_source.describe(&catalog, site);
+		generate_fetches(site);
+		if (!site->refusal)
 			fuzz_used();
 	}
-	points_destroy(&catalog.points);
+	points_destroy(&catalog.sites);
 }

@@ -86,32 +86,32 @@ static int remove_entry(const char *path, UNUSED const struct stat *status, UNUS
 
 void fuzz_remove(const char *name)
 {
-	scoped_free char *path = xasprintf("%s/%s", fuzz_folder(), name);
+	scoped_free char *path = xasprintf("%s/%s", fuzz_directory(), name);
 	nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }
 
-static void remove_folder(void)
+static void remove_directory(void)
 {
 	fuzz_remove("");
 }
 
-const char *fuzz_folder(void)
+const char *fuzz_directory(void)
 {
-	static char *folder;
-	if (!folder) {
+	static char *directory;
+	if (!directory) {
 		const char *parent = getenv("TMPDIR");
-		folder = xasprintf("%s/weft-fuzz-XXXXXX", parent ? parent : "/tmp");
-		require(mkdtemp(folder));
-		atexit(remove_folder);
-		setenv(RUNDIR_VARIABLE, folder, true);
+		directory = xasprintf("%s/weft-fuzz-XXXXXX", parent ? parent : "/tmp");
+		require(mkdtemp(directory));
+		atexit(remove_directory);
+		setenv(RUNDIR_VARIABLE, directory, true);
 	}
-	return folder;
+	return directory;
 }
 
 const char *fuzz_file(const char *name, struct cursor contents)
 {
 	static char path[PATH_MAX];
-	snprintf(path, sizeof(path), "%s/%s", fuzz_folder(), name);
+	snprintf(path, sizeof(path), "%s/%s", fuzz_directory(), name);
 	if (strchr(name, '/'))
 		path_make_parents(path);
 	scoped_fd int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
@@ -125,17 +125,17 @@ const char *fuzz_file(const char *name, struct cursor contents)
 
 static const struct {
 	const char *declaration;
-	enum half half;
+	enum phase phase;
 	const char *name;
 	const char *spellings;
 } examples[] = {
-	{ "event.13.shop.order" EVERY_SHAPE, HALF_WHOLE, NULL, NULL },
-	{ "span.4.shop.pay.string.id.i32.a", HALF_ENTRY, NULL, NULL },
-	{ "span.4.shop.pay.string.id.i32.a", HALF_PAIR, NULL, NULL },
-	{ "event.13.k.k.i32.prev_pid", HALF_WHOLE, "sched_switch",
+	{ "event.13.shop.order" EVERY_SHAPE, PHASE_INSTANT, NULL, NULL },
+	{ "span.4.shop.pay.string.id.i32.a", PHASE_ENTRY, NULL, NULL },
+	{ "span.4.shop.pay.string.id.i32.a", PHASE_COMPLETE, NULL, NULL },
+	{ "event.13.k.k.i32.prev_pid", PHASE_INSTANT, "sched_switch",
 	  "kernel:sched_switch\nkernel:sched:sched_switch\n" },
-	{ "event.13.k.k.i32.fd", HALF_ENTRY, "syscall_entry_read", "syscall:read\n" },
-	{ "event.13.k.k.u64.arg1", HALF_WHOLE, "libc:malloc", "uprobe:/lib/libc.so.6:malloc\n" },
+	{ "event.13.k.k.i32.fd", PHASE_ENTRY, "syscall_entry_read", "syscall:read\n" },
+	{ "event.13.k.k.u64.arg1", PHASE_INSTANT, "libc:malloc", "uprobe:/lib/libc.so.6:malloc\n" },
 };
 
 const struct event_type *const *fuzz_types(size_t *count)
@@ -146,7 +146,7 @@ const struct event_type *const *fuzz_types(size_t *count)
 		struct declaration declaration;
 		require(declaration_parse(examples[i].declaration, &declaration));
 		struct event_type *type = &types[i];
-		event_type_init(type, &declaration, examples[i].half);
+		event_type_init(type, &declaration, examples[i].phase);
 		if (examples[i].name) {
 			free(type->name);
 			type->name = xstrdup(examples[i].name);

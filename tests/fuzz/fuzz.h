@@ -1,7 +1,7 @@
 /*
  * What the fuzz targets share. A target parses its input and then uses the result. Whatever the
  * input says, it starts no command, signals nobody, connects nowhere, and writes only in
- * fuzz_folder().
+ * fuzz_directory().
  */
 #pragma once
 
@@ -39,7 +39,7 @@ char *fuzz_line(struct cursor *input);
 struct cursor fuzz_part(struct cursor *input);
 
 /* A private folder, which is the run folder from then on, and goes when the process exits. */
-const char *fuzz_folder(void);
+const char *fuzz_directory(void);
 /* Replaces a file in it. The path lasts until the next call. */
 const char *fuzz_file(const char *name, struct cursor contents);
 /* Removes a folder in it, with all that it holds. */

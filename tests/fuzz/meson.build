@@ -4,7 +4,7 @@ shared = static_library('fuzz', 'fuzz.c', 'traces.c', fuzzing ? [] : 'replay.c',
 )
 foreach name : [
   'commands', 'expressions', 'fetches', 'formats', 'metadata', 'notes', 'rings', 'saved',
-  'selectors', 'streams', 'viewers', 'wills',
+  'selectors', 'streams', 'live_server', 'manifests',
 ]
   executable(name, name + '.c',
     include_directories: includes,

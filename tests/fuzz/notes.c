@@ -15,7 +15,7 @@ static void use_declarations(const char *path)
 	scoped_text struct text text = { 0 };
 	for (size_t i = 0; i < list.count; i++) {
 		const struct event_type *type = &list.items[i]->type;
-		free(event_type_half_name(type, HALF_WHOLE));
+		free(event_type_phase_name(type, PHASE_INSTANT));
 		for (size_t j = 0; j < type->field_count; j++)
 			field_type_describe(&text, type->fields[j].type);
 		fuzz_used();
@@ -28,7 +28,8 @@ static void use_markers(struct object *object)
 	scoped_free struct marker *markers = markers_read(object, &count);
 	for (size_t i = 0; i < count; i++) {
 		struct probe probe = { PROBE_MARKER, .object = object,
-				       .address = markers[i].address, .site = markers[i].address,
+				       .address = markers[i].address,
+				       .probe_address = markers[i].address,
 				       .marker_arguments = markers[i].arguments };
 		scoped(kernel_event_destroy) struct kernel_event event = { 0 };
 		marker_describe_arguments(&(struct fetch_place){ .probe = &probe }, &event);

@@ -38,17 +38,18 @@ size_t LLVMFuzzerCustomMutator(char *data, size_t size, size_t room, unsigned se
 
 static void plan_channel(const struct session_config *config, const struct channel_config *channel)
 {
-	succeeds(channel_review(config, channel));
-	channel_subbuffer_size(channel);
-	channel_subbuffer_count(channel);
+	succeeds(channel_config_review(config, channel));
+	channel_config_subbuffer_size(channel);
+	channel_config_subbuffer_count(channel);
 	scoped_text struct text out = { 0 };
 	for (size_t i = 0; i < channel->rule_count; i++) {
 		rule_config_describe(&out, &channel->rules[i], false);
 		rule_config_describe(&out, &channel->rules[i], true);
-		struct plan *plan = plan_create(ACTION_RECORD);
-		succeeds(plan_add_rule(plan, &channel->rules[i], DOMAIN_BIT(channel->domain),
-				       config->trackers[channel->domain]));
-		plan_destroy(plan);
+		struct recorder_plan *plan = recorder_plan_create(RECORDER_RECORDS);
+		succeeds(recorder_plan_add_rule(plan, &channel->rules[i],
+						DOMAIN_BIT(channel->domain),
+						config->trackers[channel->domain]));
+		recorder_plan_destroy(plan);
 	}
 }
 

@@ -66,7 +66,7 @@ def fetches(weft, build):
         "0\na=+8(-0x10($stack2)):s16\n@probed+4:x8[4]\n\\42\n$comm\n@0x1000:symbol",
         "1\n$retval:u32\nb=+u0($arg2):ustring\n+4($arg7):b3@2/32",
         "4+\nr=+0($retval):string\n+0($arg1):char[8]\n@+0x10\n$stack",
-        "3+\nsample->next->name\nsample->low\nsample->inner.half\n$arg1->tag\nsample->list",
+        "3+\nsample->next->name\nsample->low\nsample->inner.phase\n$arg1->tag\nsample->list",
         "4\ncount:u8\ntext\n$retval->high",
         "6-4@%eax 8@-8(%rbp) 8f@8+probed(%rip) 2@(%rax,%rdx,4) 1@$5 8@[sp, 8]\nx=+0($arg2):u8",
     )
@@ -211,7 +211,7 @@ def rings(weft, build):
 
 
 @target()
-def wills(weft, build):
+def manifests(weft, build):
     left = estate(weft, build, "create s", SMALL_CHANNEL, "enable-event -u -c c stock:*",
                   "add-context -u -t vpid -t procname")
     stream = trace_parts(weft, "-e", "stock:*", "--", *shop(build))[2]
@@ -266,7 +266,7 @@ def commands(weft, build):
 
 
 @target()
-def viewers(weft, build):
+def live_server(weft, build):
     """The commands have their numbers in control/live/live_server.c."""
 
     def ask(command, form="", *values):

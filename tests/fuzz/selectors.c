@@ -15,7 +15,7 @@ static struct error *take_option(struct rules *rules, char letter, const char *v
 	case 'f':
 		return rules_fetch(rules, value);
 	case 'c':
-		return contexts_parse(value, &(struct context_choice){ 0 });
+		return contexts_parse(value, &(struct context_options){ 0 });
 	default:
 		return rules_select(rules, value);
 	}
@@ -26,7 +26,7 @@ static void use_rule(const struct rule *rule)
 	size_t count;
 	const struct event_type *const *types = fuzz_types(&count);
 	for (size_t i = 0; i < count; i++)
-		rule_selects(rule, types[i], types[i]->half);
+		rule_selects(rule, types[i], types[i]->phase);
 	for (struct word pattern = { 0 }; pattern_next(&rule->names.applications, &pattern);) {
 		succeeds(rule_check_pattern(pattern, types, count));
 		succeeds(selector_check_spelling(pattern.text, pattern.length));

@@ -14,16 +14,16 @@ static struct reader *open_trace(const char *data, size_t size)
 		"user/" CTF_METADATA_FILE,
 		"user/stream_0",
 		"user/stream_1",
-		TRACE_SIDE_FOLDER "/" TRACE_THREADS_FILE,
-		TRACE_SIDE_FOLDER "/" TRACE_SYMBOLS_FILE,
+		TRACE_SIDE_DIRECTORY "/" TRACE_THREADS_FILE,
+		TRACE_SIDE_DIRECTORY "/" TRACE_SYMBOLS_FILE,
 	};
 	struct cursor input = cursor_over(data, size);
 	for (size_t i = 0; i < COUNT_OF(files); i++)
 		fuzz_file(files[i], fuzz_part(&input));
 	// Each of these two passes over the other's lines.
 	struct cursor account = fuzz_part(&input);
-	fuzz_file(TRACE_SIDE_FOLDER "/" TRACE_LOSSES_FILE, account);
-	fuzz_file(TRACE_SIDE_FOLDER "/" TRACE_PAUSES_FILE, account);
+	fuzz_file(TRACE_SIDE_DIRECTORY "/" TRACE_LOSSES_FILE, account);
+	fuzz_file(TRACE_SIDE_DIRECTORY "/" TRACE_PAUSES_FILE, account);
 	// A second trace, whose events may repeat those of the first.
 	fuzz_remove("other");
 	if (cursor_left(&input)) {
@@ -32,7 +32,7 @@ static struct reader *open_trace(const char *data, size_t size)
 		fuzz_file("other/stream_0", input);
 	}
 	struct reader *reader = reader_create(NULL, NULL);
-	if (succeeds(reader_add(reader, fuzz_folder())))
+	if (succeeds(reader_add(reader, fuzz_directory())))
 		return reader;
 	reader_destroy(reader);
 	return NULL;
@@ -64,7 +64,7 @@ static void query_trace(struct reader *reader, const char *filter, const char *b
 {
 	struct query_options options = { .rules = RULES_INIT };
 	require(!filter || succeeds(rules_filter(&options.rules, filter)));
-	require(!begin || succeeds(moment_parse(begin, &options.begin)));
+	require(!begin || succeeds(time_bound_parse(begin, &options.begin)));
 	rules_finish(&options.rules, NULL);
 	struct query query;
 	query_init(&query, &options, reader);

@@ -26,7 +26,7 @@ TEST(every_short_pattern_agrees_with_fnmatch)
 			sprintf(whole, "%s:%s", provider, name);
 			struct event_name event = { { provider, strlen(provider) },
 						    { name, strlen(name) },
-						    HALF_WHOLE };
+						    PHASE_INSTANT };
 			assert_int_equal(matcher_selects(&matcher, &event, 0),
 					 fnmatch(pattern, whole, 0) == 0);
 		}

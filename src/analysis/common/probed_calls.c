@@ -14,7 +14,7 @@ bool type_is_call(const struct event_type *type)
 uint64_t call_key(const struct event *event)
 {
 	uint64_t began = event->time;
-	if (event->type->half != HALF_ENTRY)
+	if (event->type->phase != PHASE_ENTRY)
 		began -= event->values[event_type_exit_fields(event->type) - 1].number;
 	// A clock may give two calls one time. A goroutine may end on another thread.
 	const uint64_t parts[] = { event->values[CALL_FUNCTION_FIELD].number,
@@ -45,7 +45,7 @@ void calls_find_unreturned(const struct reader *reader, int64_t begin, int64_t e
 	scoped_free bool *is_awaited = xcalloc(count, sizeof(*is_awaited));
 	bool any = false;
 	for (size_t i = 0; i < count; i++)
-		any |= is_awaited[i] = types[i]->half == HALF_ENTRY && type_is_call(types[i]) &&
+		any |= is_awaited[i] = types[i]->phase == PHASE_ENTRY && type_is_call(types[i]) &&
 				       types_find_exit(types, count, types[i]);
 	if (!any)
 		return;
@@ -60,7 +60,8 @@ void calls_find_unreturned(const struct reader *reader, int64_t begin, int64_t e
 		lacks_events |= entries->count && (!event->type || event->gap);
 		if (event->type && is_awaited[event->type_index] && event->wall_time <= end)
 			map_put(entries, call_key(event), entries);
-		else if (event->type && event->type->half == HALF_EXIT && type_is_call(event->type))
+		else if (event->type && event->type->phase == PHASE_EXIT &&
+			 type_is_call(event->type))
 			map_take(entries, call_key(event));
 	}
 	reader_destroy(again);

@@ -9,7 +9,7 @@ enum pair_kind { PAIR_SPAN, PAIR_SYSCALL, PAIR_FUNCTION, PAIR_CHOSEN, PAIR_INSTR
 extern const char *const pair_kind_names[];
 
 /* Of the halves that were asked for, and are in no instance. */
-struct strays {
+struct unmatched {
 	uint64_t unended;
 	uint64_t unbegun;
 	uint64_t doubtful;  /* pairs, around a loss */
@@ -25,7 +25,7 @@ struct pair_type {
 	bool is_one_sided; /* they do not, and have shown that it was not being recorded */
 	bool has_key;	   /* of a chosen one, which is otherwise matched by thread */
 	size_t open_count; /* of a chosen one */
-	struct strays strays;
+	struct unmatched unmatched;
 	void *own; /* for the user of this */
 };
 
@@ -42,39 +42,39 @@ struct chosen_pairs {
 	const char *key; /* for those that have none */
 };
 
-enum sense {
-	SENSE_NONE,
-	SENSE_SWITCH,
-	SENSE_WAKING,
-	SENSE_WOKEN,
-	SENSE_WOKEN_NEW,
-	SENSE_FORK,
-	SENSE_EXIT,
-	SENSE_EXEC,
-	SENSE_EXIT_CALL,       /* the system call that ends a thread */
-	SENSE_EXIT_GROUP_CALL, /* the one that ends a process */
-	SENSE_ALIVE,	       /* at the start of the trace */
-	SENSE_INTERRUPT,
-	SENSE_INTERRUPT_OVER,
-	SENSE_SAMPLE,
+enum event_kind {
+	EVENT_KIND_NONE,
+	EVENT_KIND_SWITCH,
+	EVENT_KIND_WAKING,
+	EVENT_KIND_WOKEN,
+	EVENT_KIND_WOKEN_NEW,
+	EVENT_KIND_FORK,
+	EVENT_KIND_EXIT,
+	EVENT_KIND_EXEC,
+	EVENT_KIND_EXIT_CALL,	    /* the system call that ends a thread */
+	EVENT_KIND_EXIT_GROUP_CALL, /* the one that ends a process */
+	EVENT_KIND_ALIVE,	    /* at the start of the trace */
+	EVENT_KIND_INTERRUPT,
+	EVENT_KIND_INTERRUPT_OVER,
+	EVENT_KIND_SAMPLE,
 };
 
 /* The fields of the scheduler's events. Each task's tid, comm and prio are in a row. */
-enum slot {
-	SLOT_TID,
-	SLOT_COMM,
-	SLOT_PRIO,
-	SLOT_PID,
-	SLOT_STATE,
-	SLOT_TARGET_CPU,
-	SLOT_NEXT_TID,
-	SLOT_NEXT_COMM,
-	SLOT_NEXT_PRIO,
-	SLOT_WAKE_SOURCE,
-	SLOT_VECTOR,
-	SLOT_PARENT_TID,
-	SLOT_PARENT_PID,
-	SLOTS
+enum sched_field {
+	SCHED_FIELD_TID,
+	SCHED_FIELD_COMM,
+	SCHED_FIELD_PRIO,
+	SCHED_FIELD_PID,
+	SCHED_FIELD_STATE,
+	SCHED_FIELD_TARGET_CPU,
+	SCHED_FIELD_NEXT_TID,
+	SCHED_FIELD_NEXT_COMM,
+	SCHED_FIELD_NEXT_PRIO,
+	SCHED_FIELD_WAKE_SOURCE,
+	SCHED_FIELD_VECTOR,
+	SCHED_FIELD_PARENT_TID,
+	SCHED_FIELD_PARENT_PID,
+	SCHED_FIELDS
 };
 
 /* Of sched_switch's prev_state, as Linux has reported it since 4.14. */
@@ -89,7 +89,7 @@ enum ret_form {
 };
 
 /* The ints are indexes of fields, or -1. */
-struct meaning {
+struct type_info {
 	struct pair_type *begins;
 	struct pair_type *ends;
 	int begin_key;
@@ -100,19 +100,19 @@ struct meaning {
 	struct tasks *tasks; /* of its recording, which a story sets */
 	bool has_old_states; /* of a kernel before 4.14 */
 	bool is_schedulers;  /* or of the state: its thread need not be traced, or even running */
-	enum sense sense;
+	enum event_kind kind;
 	enum wake_source interrupt; /* what any interrupt of this type is for */
-	int slots[SLOTS];
+	int sched_fields[SCHED_FIELDS];
 	int padding[4]; /* to 128 bytes, since every event indexes an array of these */
 };
 
-struct meanings {
+struct type_infos {
 	const struct reader *reader;
 	bool keeps_mangling;
 	struct recordings recordings;
 	struct map by_name;   /* the pairs */
 	struct map functions; /* those of -finstrument-functions, by their code's name or address */
-	struct meaning *of_type;
+	struct type_info *of_type;
 	struct pair_type **pairs;
 	size_t pair_count;
 	bool has_switches; /* in any recording */
@@ -120,32 +120,33 @@ struct meanings {
 };
 
 /* It fails only for a chosen pair, and must be destroyed then too. */
-struct error *meanings_init(struct meanings *meanings, const struct reader *reader,
-			    const struct chosen_pairs *chosen, bool keeps_mangling);
-void meanings_destroy(struct meanings *meanings);
+struct error *type_infos_init(struct type_infos *infos, const struct reader *reader,
+			      const struct chosen_pairs *chosen, bool keeps_mangling);
+void type_infos_destroy(struct type_infos *infos);
 
 /* The halves of -finstrument-functions mean one pair for all functions. This gives that of an
  * event's own. */
-struct pair_type *meanings_find_function(struct meanings *meanings, const struct event *event);
+struct pair_type *type_infos_find_function(struct type_infos *infos, const struct event *event);
 
-static inline int64_t slot_number(const struct meaning *meaning, const struct event *event,
-				  enum slot slot, int64_t otherwise)
+static inline int64_t sched_field_number(const struct type_info *info, const struct event *event,
+					 enum sched_field sched_field, int64_t otherwise)
 {
-	return meaning->slots[slot] < 0 ? otherwise :
-					  (int64_t)event->values[meaning->slots[slot]].number;
+	return info->sched_fields[sched_field] < 0 ?
+		       otherwise :
+		       (int64_t)event->values[info->sched_fields[sched_field]].number;
 }
 
-static inline struct value slot_text(const struct meaning *meaning, const struct event *event,
-				     enum slot slot)
+static inline struct value sched_field_text(const struct type_info *info, const struct event *event,
+					    enum sched_field sched_field)
 {
-	return meaning->slots[slot] < 0 ? (struct value){ .data = "" } :
-					  event->values[meaning->slots[slot]];
+	return info->sched_fields[sched_field] < 0 ? (struct value){ .data = "" } :
+						     event->values[info->sched_fields[sched_field]];
 }
 
 /* Whether a kernel's release is before 4.14. */
 bool release_has_old_states(const char *release);
 /* Returns a switch's prev_state, in the bits that Linux has used since 4.14. */
-int64_t switch_state(const struct meaning *meaning, const struct event *event);
+int64_t switch_state(const struct type_info *info, const struct event *event);
 
 /* Whether a --pair's name for an event stands for this type. */
 bool chosen_name_fits(const char *name, const struct event_type *type);

@@ -68,14 +68,14 @@ static void add_field(struct heading *heading, const char *prefix, const struct 
 static bool has_stacks(const struct layout *context)
 {
 	for (size_t i = 0; i < context->field_count; i++)
-		if (context_stack_half(&context->fields[i]))
+		if (context_stack_kind(&context->fields[i]))
 			return true;
 	return false;
 }
 
 static bool is_column(const struct field *context)
 {
-	return !context_is_thread_id(context) && !context_stack_half(context);
+	return !context_is_thread_id(context) && !context_stack_kind(context);
 }
 
 /* In the order of put_row(). */

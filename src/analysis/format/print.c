@@ -113,7 +113,7 @@ char *printer_name_code(const struct printer *printer, const struct event *event
 
 bool printer_never_returned(const struct printer *printer, const struct event *event)
 {
-	return event->type->half == HALF_ENTRY && printer->unreturned &&
+	return event->type->phase == PHASE_ENTRY && printer->unreturned &&
 	       map_get(&printer->unreturned->entries, call_key(event));
 }
 
@@ -187,8 +187,8 @@ static void form_init(struct line_form *form, const struct printer *printer,
 		add_column(form, &type->fields[i], i, false);
 	for (size_t i = 0; i < event->context->field_count; i++) {
 		const struct field *field = &event->context->fields[i];
-		form->has_stacks |= context_stack_half(field) != 0;
-		if (!context_is_thread_id(field) && !context_stack_half(field))
+		form->has_stacks |= context_stack_kind(field) != 0;
+		if (!context_is_thread_id(field) && !context_stack_kind(field))
 			add_column(form, field, i, true);
 	}
 }
@@ -258,10 +258,10 @@ static void put_code(const struct printer *printer, struct text *out, const char
 }
 
 static void put_stack(struct printer *printer, struct text *out, const struct event *event,
-		      unsigned half)
+		      unsigned phase)
 {
 	struct named_stack stack;
-	stack_read(&printer->stacks, event, half, &stack);
+	stack_read(&printer->stacks, event, phase, &stack);
 	for (size_t i = 0; i < stack.count; i++) {
 		const struct named_frame *frame = &stack.frames[i];
 		scoped_text struct text line = { 0 };
@@ -316,7 +316,7 @@ static void print_text(struct printer *printer, struct text *out, const struct e
 	if (form->is_call) {
 		// The arrow shows which way control went.
 		put_code(printer, out, " ", event, CALL_CALLER_FIELD);
-		put_code(printer, out, event->type->half == HALF_ENTRY ? " -> " : " <- ", event,
+		put_code(printer, out, event->type->phase == PHASE_ENTRY ? " -> " : " <- ", event,
 			 CALL_FUNCTION_FIELD);
 	}
 	if (!hit || !hit->capture_count)

@@ -39,7 +39,7 @@ static void put_json_fields(struct text *out, bool are_contexts, const struct fi
 	put_json_key(out, are_contexts ? "context" : "fields");
 	text_putc(out, '{');
 	for (size_t i = 0; i < count; i++) {
-		if (are_contexts && context_stack_half(&fields[i]))
+		if (are_contexts && context_stack_kind(&fields[i]))
 			continue;
 		put_json_key(out, fields[i].name);
 		value_print(out, &fields[i], &values[i], true);
@@ -83,11 +83,11 @@ static void put_json_stacks(struct printer *printer, struct text *out, const str
 	size_t before = out->length;
 	bool has_any = false, is_incomplete = false;
 	text_puts(out, ", \"stack\": {");
-	for (unsigned half = STACK_USER; half <= STACK_KERNEL; half++) {
+	for (unsigned phase = STACK_USER; phase <= STACK_KERNEL; phase++) {
 		struct named_stack stack;
-		has_any |= stack_read(&printer->stacks, event, half, &stack);
+		has_any |= stack_read(&printer->stacks, event, phase, &stack);
 		is_incomplete |= stack.is_incomplete;
-		put_json_frames(out, half == STACK_USER ? "user" : "kernel", &stack);
+		put_json_frames(out, phase == STACK_USER ? "user" : "kernel", &stack);
 	}
 	text_puts(out, is_incomplete ? ", \"truncated\": true}" : ", \"truncated\": false}");
 	out->length = has_any ? out->length : before;

@@ -54,7 +54,7 @@ static const struct named_bits of_open[] = {
 	{ 0 },
 };
 static const struct named_bits of_descriptor[] = { FLAG(O_NONBLOCK), FLAG(O_CLOEXEC), { 0 } };
-static const struct named_bits of_folder[] = { WHOLE(AT_FDCWD), { 0 } };
+static const struct named_bits of_directory[] = { WHOLE(AT_FDCWD), { 0 } };
 static const struct named_bits of_path[] = { FLAG(AT_SYMLINK_NOFOLLOW),
 					     FLAG(AT_REMOVEDIR),
 					     FLAG(AT_NO_AUTOMOUNT),
@@ -145,8 +145,8 @@ static const struct {
 	const char *fields;
 	const char *calls;
 	const struct named_bits *names;
-} meanings[] = {
-	{ " dfd olddfd newdfd ", NULL, of_folder },
+} infos[] = {
+	{ " dfd olddfd newdfd ", NULL, of_directory },
 	{ " flags ", " open openat ", of_open },
 	{ " flags ",
 	  " pipe2 dup3 eventfd2 epoll_create1 accept4 signalfd4 timerfd_create inotify_init1 ",
@@ -208,20 +208,20 @@ struct syscall_style syscall_style_of(const struct event_type *type, const struc
 	const char *name =
 		type->name + (text_has_prefix(type->name, "compat_") ? strlen("compat_") : 0);
 	bool is_call = field->type.shape == SHAPE_NUMBER && text_has_prefix(name, "syscall_");
-	const char *half = is_call ? strchr(name + strlen("syscall_"), '_') : NULL;
-	if (!half || !type->spellings || field->label_count)
+	const char *phase = is_call ? strchr(name + strlen("syscall_"), '_') : NULL;
+	if (!phase || !type->spellings || field->label_count)
 		return style;
-	for (size_t i = 0; i < COUNT_OF(meanings); i++)
-		if (is_listed(meanings[i].fields, field->name) &&
-		    (!meanings[i].calls || is_listed(meanings[i].calls, half + 1)))
-			return (struct syscall_style){ NAMED_BITS, meanings[i].names };
+	for (size_t i = 0; i < COUNT_OF(infos); i++)
+		if (is_listed(infos[i].fields, field->name) &&
+		    (!infos[i].calls || is_listed(infos[i].calls, phase + 1)))
+			return (struct syscall_style){ NAMED_BITS, infos[i].names };
 	if (strcmp(field->name, "ret") == 0)
-		style.kind = is_listed(" brk mmap mmap2 mremap shmat ", half + 1) ? NAMED_ADDRESS :
-										    NAMED_RESULT;
+		style.kind = is_listed(" brk mmap mmap2 mremap shmat ", phase + 1) ? NAMED_ADDRESS :
+										     NAMED_RESULT;
 	else if (strcmp(field->name, "sig") == 0)
 		style.kind = NAMED_SIGNAL;
 	else if (strcmp(field->name, "mode") == 0 &&
-		 is_listed(" open openat creat mkdir mkdirat chmod fchmod fchmodat ", half + 1))
+		 is_listed(" open openat creat mkdir mkdirat chmod fchmod fchmodat ", phase + 1))
 		style.kind = NAMED_MODE;
 	return style;
 }

@@ -50,7 +50,7 @@ void heap_init(struct heap *heap, const struct reader *reader, bool keeps_mangli
 	size_t count;
 	const struct event_type *const *types = reader_types(reader, &count);
 	*heap = (struct heap){ .calls = xcalloc(count, sizeof(*heap->calls)) };
-	gatherer_begin(&heap->gatherer, &heap->profile, reader, keeps_mangling);
+	profile_builder_begin(&heap->builder, &heap->profile, reader, keeps_mangling);
 	for (size_t i = 0; i < count; i++) {
 		heap->calls[i] = describe(types[i]);
 		heap->has_allocations |= heap->calls[i].given >= 0;
@@ -100,9 +100,9 @@ void heap_take(struct heap *heap, const struct event *event, bool is_wanted)
 		release(heap, key_of(event, freed));
 	if (given)
 		keep(heap, key_of(event, given),
-		     (struct block){ size, .node = is_wanted ?
-							   gatherer_find(&heap->gatherer, event) :
-							   NULL });
+		     (struct block){
+			     size, .node = is_wanted ? profile_builder_find(&heap->builder, event) :
+						       NULL });
 }
 
 void heap_finish(struct heap *heap)
@@ -119,7 +119,7 @@ void heap_finish(struct heap *heap)
 		}
 	}
 	map_destroy(&heap->blocks, NULL);
-	gatherer_end(&heap->gatherer);
+	profile_builder_end(&heap->builder);
 	free(take_ptr(&heap->calls));
 }
 

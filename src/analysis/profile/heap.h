@@ -4,7 +4,7 @@
 #include "analysis/profile/profile.h"
 
 struct heap {
-	struct gatherer gatherer;
+	struct profile_builder builder;
 	struct heap_call *calls; /* by event type */
 	bool has_allocations;	 /* among the types */
 	bool has_frees;

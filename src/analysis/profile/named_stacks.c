@@ -11,7 +11,7 @@ void stack_reader_destroy(struct stack_reader *stacks)
 	text_destroy(&stacks->frames);
 }
 
-unsigned context_stack_half(const struct field *context)
+unsigned context_stack_kind(const struct field *context)
 {
 	if (context->type.shape != SHAPE_ARRAY)
 		return 0;
@@ -24,7 +24,7 @@ bool event_has_stack(const struct event *event)
 {
 	for (size_t i = 0; i < event->context->field_count; i++)
 		if (event->context_values[i].count &&
-		    context_stack_half(&event->context->fields[i]))
+		    context_stack_kind(&event->context->fields[i]))
 			return true;
 	return false;
 }
@@ -45,9 +45,9 @@ static void add_frames(struct stack_reader *stacks, const struct code_name *name
 	size_t count = name && name->place_count ? name->place_count : 1;
 	for (size_t i = 0; i < count; i++) {
 		struct named_frame frame = { address, .is_inlined = i + 1 < count };
-		const struct source_place *place = name && name->place_count ?
-							   &name->places[i] :
-							   &(struct source_place){ "", "", 0 };
+		const struct source_location *place =
+			name && name->place_count ? &name->places[i] :
+						    &(struct source_location){ "", "", 0 };
 		// A symbol with a dot is the compiler's own copy, or part, of a function.
 		bool by_symbol =
 			name && !frame.is_inlined &&
@@ -61,13 +61,13 @@ static void add_frames(struct stack_reader *stacks, const struct code_name *name
 	}
 }
 
-bool stack_read(struct stack_reader *stacks, const struct event *event, unsigned half,
+bool stack_read(struct stack_reader *stacks, const struct event *event, unsigned kind,
 		struct named_stack *ret)
 {
 	*ret = (struct named_stack){ 0 };
 	size_t index = 0;
 	while (index < event->context->field_count &&
-	       context_stack_half(&event->context->fields[index]) != half)
+	       context_stack_kind(&event->context->fields[index]) != kind)
 		index++;
 	if (index == event->context->field_count)
 		return false;
@@ -99,9 +99,9 @@ void stacks_describe(struct text *out, struct stack_reader *stacks, const struct
 		     const char *separator)
 {
 	size_t start = out->length;
-	for (unsigned half = STACK_KERNEL; half >= STACK_USER; half--) {
+	for (unsigned kind = STACK_KERNEL; kind >= STACK_USER; kind--) {
 		struct named_stack stack;
-		stack_read(stacks, event, half, &stack);
+		stack_read(stacks, event, kind, &stack);
 		for (size_t i = 0; i < stack.count + stack.is_incomplete; i++) {
 			text_puts(out, out->length > start ? separator : "");
 			frame_describe(

@@ -40,13 +40,13 @@ static inline bool context_is_thread_id(const struct field *context)
 }
 
 /* STACK_USER, STACK_KERNEL, or 0 if a context is no stack. */
-unsigned context_stack_half(const struct field *context);
+unsigned context_stack_kind(const struct field *context);
 
 /* One with any frames. */
 bool event_has_stack(const struct event *event);
 
 /* It holds until the next call. False if the trace has no such context. */
-bool stack_read(struct stack_reader *stacks, const struct event *event, unsigned half,
+bool stack_read(struct stack_reader *stacks, const struct event *event, unsigned kind,
 		struct named_stack *ret);
 
 /* Its function, or else its object and offset, or else its address. */

@@ -16,8 +16,8 @@ struct sleeper {
 };
 
 struct off_cpu {
-	struct gatherer *gatherer;
-	struct story story;
+	struct profile_builder *builder;
+	struct trace_state state;
 	struct map sleepers; /* by their tasks */
 	struct map covered;  /* by boot and task, if several recordings may have one sleep */
 };
@@ -33,17 +33,17 @@ static void add_sleep(struct off_cpu *off_cpu, const struct sleeper *sleeper, in
 		length = covered_time_add(covered, sleeper->since, until);
 	}
 	profile_add_weight(sleeper->node, length);
-	off_cpu->gatherer->profile->unweighed--;
+	off_cpu->builder->profile->unweighed--;
 }
 
 static void take_switch(struct off_cpu *off_cpu, const struct event *event, bool is_wanted)
 {
-	struct profile *profile = off_cpu->gatherer->profile;
-	const struct story *story = &off_cpu->story;
-	const struct tasks *tasks = story->meaning->tasks;
-	const struct task *leaving = story->turn.leaving;
+	struct profile *profile = off_cpu->builder->profile;
+	const struct trace_state *state = &off_cpu->state;
+	const struct tasks *tasks = state->info->tasks;
+	const struct task *leaving = state->change.leaving;
 	scoped_free struct sleeper *woken =
-		map_take(&off_cpu->sleepers, (uintptr_t)story->turn.coming);
+		map_take(&off_cpu->sleepers, (uintptr_t)state->change.coming);
 	if (woken && (woken->task->ran_elsewhere_until > woken->since ||
 		      pauses_divide(&tasks->recording->gaps, woken->since, event->wall_time)))
 		profile->unseen_returns++;
@@ -51,9 +51,9 @@ static void take_switch(struct off_cpu *off_cpu, const struct event *event, bool
 		add_sleep(off_cpu, woken, event->wall_time);
 	scoped_free struct sleeper *missed = map_take(&off_cpu->sleepers, (uintptr_t)leaving);
 	profile->unseen_returns += missed != NULL;
-	if (!leaving->tid || !is_wanted || switch_state(story->meaning, event) & STATES_DEAD)
+	if (!leaving->tid || !is_wanted || switch_state(state->info, event) & STATES_DEAD)
 		return;
-	struct profile_node *node = gatherer_find_stack(off_cpu->gatherer, event);
+	struct profile_node *node = profile_builder_find_stack(off_cpu->builder, event);
 	if (!node)
 		return;
 	struct sleeper *sleeper = xcalloc(1, sizeof(*sleeper));
@@ -65,19 +65,20 @@ static void take_switch(struct off_cpu *off_cpu, const struct event *event, bool
 /* A sleep that an interrupt ends gets one more frame, which says what it waited for. */
 static void take_wake(struct off_cpu *off_cpu, const struct event *event)
 {
-	const struct story *story = &off_cpu->story;
-	const struct task *task = map_get(&story->meaning->tasks->tasks,
-					  slot_number(story->meaning, event, SLOT_TID, 0));
+	const struct trace_state *state = &off_cpu->state;
+	const struct task *task =
+		map_get(&state->info->tasks->tasks,
+			sched_field_number(state->info, event, SCHED_FIELD_TID, 0));
 	struct sleeper *sleeper = map_get(&off_cpu->sleepers, (uintptr_t)task);
 	if (!sleeper || sleeper->is_woken)
 		return;
 	sleeper->is_woken = true;
-	struct waker waker = waker_find(event, story->meaning, story->thread, story->turn.cpu);
+	struct waker waker = waker_find(event, state->info, state->thread, state->change.cpu);
 	if (!waker_is_interrupt(&waker))
 		return;
 	scoped_free char *words = waker_describe_interrupt(&waker);
 	scoped_free char *frame = xasprintf("[woken by %s]", words);
-	sleeper->node = gatherer_child(off_cpu->gatherer, sleeper->node, frame, true);
+	sleeper->node = profile_builder_child(off_cpu->builder, sleeper->node, frame, true);
 }
 
 /* A thread that is still off its CPU when the recording ends has waited until then. */
@@ -87,37 +88,37 @@ static void take_last_sleep(struct off_cpu *off_cpu, const struct sleeper *sleep
 	const struct tasks *tasks = sleeper->tasks;
 	if (!task->thread || !thread_is_followed(task->thread))
 		return;
-	const struct known_losses *losses = &off_cpu->story.pairs.losses[tasks->recording->index];
+	const struct known_losses *losses = &off_cpu->state.pairs.losses[tasks->recording->index];
 	int64_t end = tasks_last_recorded(tasks);
 	if (task->state == TASK_RUNNING || losses->by_tracer[true] > sleeper->since ||
 	    tasks_lack_a_cpu(tasks) || pauses_divide(&tasks->recording->gaps, sleeper->since, end))
-		off_cpu->gatherer->profile->unseen_returns++;
+		off_cpu->builder->profile->unseen_returns++;
 	else
 		add_sleep(off_cpu, sleeper, end);
 }
 
-void off_cpu_gather(struct gatherer *gatherer, struct query *query)
+void off_cpu_gather(struct profile_builder *builder, struct query *query)
 {
-	struct off_cpu off_cpu = { .gatherer = gatherer };
-	struct story *story = &off_cpu.story;
+	struct off_cpu off_cpu = { .builder = builder };
+	struct trace_state *state = &off_cpu.state;
 	static const struct chosen_pairs none;
-	error_destroy(story_init(story, query->reader, &none, false));
-	story_follow_query(story, query);
+	error_destroy(trace_state_init(state, query->reader, &none, false));
+	trace_state_follow_query(state, query);
 	bool is_wanted;
 	for (const struct event *event; (event = query_next_any(query, &is_wanted));) {
-		story_take(story, event, is_wanted);
+		trace_state_take(state, event, is_wanted);
 		if (!event->type)
-			gatherer->profile->lost += event->lost;
-		else if (story->meaning->sense == SENSE_SWITCH)
+			builder->profile->lost += event->lost;
+		else if (state->info->kind == EVENT_KIND_SWITCH)
 			take_switch(&off_cpu, event, is_wanted);
-		else if (story->meaning->sense == SENSE_WAKING ||
-			 story->meaning->sense == SENSE_WOKEN)
+		else if (state->info->kind == EVENT_KIND_WAKING ||
+			 state->info->kind == EVENT_KIND_WOKEN)
 			take_wake(&off_cpu, event);
 	}
-	story_finish(story);
+	trace_state_finish(state);
 	map_for_each (const struct sleeper, sleeper, &off_cpu.sleepers)
 		take_last_sleep(&off_cpu, sleeper);
 	map_destroy(&off_cpu.sleepers, free);
 	map_destroy(&off_cpu.covered, covered_time_free);
-	story_destroy(story);
+	trace_state_destroy(state);
 }

@@ -3,4 +3,4 @@
 
 #include "analysis/profile/profile.h"
 
-void off_cpu_gather(struct gatherer *gatherer, struct query *query);
+void off_cpu_gather(struct profile_builder *builder, struct query *query);

@@ -8,14 +8,15 @@
 #include "base/escape.h"
 
 /* Deeper stacks are in no trace of ours, and trees are walked by recursion. */
-enum { FRAMES_MAX = STACK_DEPTH_MAX * SOURCE_PLACES_MAX };
+enum { FRAMES_MAX = STACK_DEPTH_MAX * SOURCE_LOCATIONS_MAX };
 
-struct profile_node *gatherer_child(struct gatherer *gatherer, struct profile_node *parent,
-				    const char *text, bool is_kernel)
+struct profile_node *profile_builder_child(struct profile_builder *builder,
+					   struct profile_node *parent, const char *text,
+					   bool is_kernel)
 {
-	gatherer->safe.length = 0;
-	escape_terminal(&gatherer->safe, text, strlen(text));
-	const char *name = text_string(&gatherer->safe);
+	builder->safe.length = 0;
+	escape_terminal(&builder->safe, text, strlen(text));
+	const char *name = text_string(&builder->safe);
 	size_t low = 0;
 	for (size_t high = parent->child_count; low < high;) {
 		size_t middle = low + (high - low) / 2;
@@ -35,32 +36,34 @@ struct profile_node *gatherer_child(struct gatherer *gatherer, struct profile_no
 	return child;
 }
 
-static struct profile_node *process_node(struct gatherer *gatherer, const struct event *event)
+static struct profile_node *process_node(struct profile_builder *builder, const struct event *event)
 {
-	const struct thread_name *thread = reader_thread(gatherer->stacks.reader, event);
-	return gatherer_child(gatherer, &gatherer->profile->root,
-			      thread && *thread->process ? thread->process : "[unknown]", false);
+	const struct thread_name *thread = reader_thread(builder->stacks.reader, event);
+	return profile_builder_child(builder, &builder->profile->root,
+				     thread && *thread->process ? thread->process : "[unknown]",
+				     false);
 }
 
-struct profile_node *gatherer_find_stack(struct gatherer *gatherer, const struct event *event)
+struct profile_node *profile_builder_find_stack(struct profile_builder *builder,
+						const struct event *event)
 {
 	struct profile_node *node = NULL;
-	for (unsigned half = STACK_USER; half <= STACK_KERNEL; half++) {
+	for (unsigned phase = STACK_USER; phase <= STACK_KERNEL; phase++) {
 		struct named_stack stack;
-		stack_read(&gatherer->stacks, event, half, &stack);
+		stack_read(&builder->stacks, event, phase, &stack);
 		if (!node && (stack.count || stack.is_incomplete))
-			node = process_node(gatherer, event);
+			node = process_node(builder, event);
 		if (stack.is_incomplete || stack.count > FRAMES_MAX)
-			node = gatherer_child(gatherer, node, INCOMPLETE_FRAME,
-					      half == STACK_KERNEL);
+			node = profile_builder_child(builder, node, INCOMPLETE_FRAME,
+						     phase == STACK_KERNEL);
 		for (size_t i = stack.count > FRAMES_MAX ? FRAMES_MAX : stack.count; i-- > 0;) {
-			gatherer->plain.length = 0;
-			frame_describe(&gatherer->plain, &stack.frames[i]);
-			node = gatherer_child(gatherer, node, text_string(&gatherer->plain),
-					      half == STACK_KERNEL);
+			builder->plain.length = 0;
+			frame_describe(&builder->plain, &stack.frames[i]);
+			node = profile_builder_child(builder, node, text_string(&builder->plain),
+						     phase == STACK_KERNEL);
 		}
 	}
-	gatherer->profile->stacks += node != NULL;
+	builder->profile->stacks += node != NULL;
 	return node;
 }
 
@@ -76,14 +79,14 @@ void profile_add_weight(struct profile_node *node, uint64_t weight)
 }
 
 /* So that a pair counts once. */
-static bool repeats_entry(struct gatherer *gatherer, const struct event_type *type)
+static bool repeats_entry(struct profile_builder *builder, const struct event_type *type)
 {
-	scoped_free char *name = type->half ? event_type_half_name(type, HALF_EXIT) : NULL;
+	scoped_free char *name = type->phase ? event_type_phase_name(type, PHASE_EXIT) : NULL;
 	uint64_t key = name ? text_hash(name) : 0;
-	if (type->half == HALF_ENTRY)
-		map_put(&gatherer->entries, key, gatherer);
-	return type->half > HALF_ENTRY && event_type_exit_fields(type) == type->field_count &&
-	       map_get(&gatherer->entries, key);
+	if (type->phase == PHASE_ENTRY)
+		map_put(&builder->entries, key, builder);
+	return type->phase > PHASE_ENTRY && event_type_exit_fields(type) == type->field_count &&
+	       map_get(&builder->entries, key);
 }
 
 static bool weigh(struct evaluator *evaluator, const struct event *event, uint64_t *ret)
@@ -109,106 +112,108 @@ static uint64_t add_up(struct profile_node *node)
 	return node->total;
 }
 
-void gatherer_begin(struct gatherer *gatherer, struct profile *profile, const struct reader *reader,
-		    bool keeps_mangling)
+void profile_builder_begin(struct profile_builder *builder, struct profile *profile,
+			   const struct reader *reader, bool keeps_mangling)
 {
 	*profile = (struct profile){ .root.name = xstrdup("all") };
-	*gatherer = (struct gatherer){ profile,
-				       .stacks = { reader, .keeps_mangling = keeps_mangling } };
+	*builder =
+		(struct profile_builder){ profile,
+					  .stacks = { reader, .keeps_mangling = keeps_mangling } };
 }
 
-void gatherer_count(struct gatherer *gatherer, const struct event *event)
+void profile_builder_count(struct profile_builder *builder, const struct event *event)
 {
-	struct profile_node *node = event_has_stack(event) &&
-						    !repeats_entry(gatherer, event->type) ?
-					    gatherer_find_stack(gatherer, event) :
+	struct profile_node *node = event_has_stack(event) && !repeats_entry(builder, event->type) ?
+					    profile_builder_find_stack(builder, event) :
 					    NULL;
 	if (node)
 		node->own++;
 }
 
-struct profile_node *gatherer_find(struct gatherer *gatherer, const struct event *event)
+struct profile_node *profile_builder_find(struct profile_builder *builder,
+					  const struct event *event)
 {
-	struct profile_node *node = gatherer_find_stack(gatherer, event);
+	struct profile_node *node = profile_builder_find_stack(builder, event);
 	return node ? node :
-		      gatherer_child(gatherer, process_node(gatherer, event), "[no stack]", false);
+		      profile_builder_child(builder, process_node(builder, event), "[no stack]",
+					    false);
 }
 
-void gatherer_end(struct gatherer *gatherer)
+void profile_builder_end(struct profile_builder *builder)
 {
-	add_up(&gatherer->profile->root);
-	stack_reader_destroy(&gatherer->stacks);
-	map_destroy(&gatherer->entries, NULL);
-	text_destroy(&gatherer->plain);
-	text_destroy(&gatherer->safe);
+	add_up(&builder->profile->root);
+	stack_reader_destroy(&builder->stacks);
+	map_destroy(&builder->entries, NULL);
+	text_destroy(&builder->plain);
+	text_destroy(&builder->safe);
 }
 
 struct weigher {
-	struct gatherer *gatherer;
+	struct profile_builder *builder;
 	struct evaluator evaluator;
-	struct story story; /* only for a weight that needs a pair's exit */
+	struct trace_state state; /* only for a weight that needs a pair's exit */
 };
 
 static void add_event(struct weigher *weigher, const struct event *event)
 {
 	uint64_t weight = 1;
-	struct profile_node *node = gatherer_find_stack(weigher->gatherer, event);
+	struct profile_node *node = profile_builder_find_stack(weigher->builder, event);
 	if (node && (!weigher->evaluator.formula || weigh(&weigher->evaluator, event, &weight)))
 		add_weight(&node->own, weight);
 	else if (node)
-		weigher->gatherer->profile->unweighed++;
+		weigher->builder->profile->unweighed++;
 }
 
 /* It is weighed by its entry's fields and its duration so far. */
-static void add_unfinished(void *argument, const struct opening *opening, bool is_at_end UNUSED,
+static void add_unfinished(void *argument, const struct open_pair *entered, bool is_at_end UNUSED,
 			   const struct instance *unfinished)
 {
 	struct weigher *weigher = argument;
-	if (!unfinished || !opening->is_wanted || !opening->entry)
+	if (!unfinished || !entered->is_wanted || !entered->entry)
 		return;
-	struct event whole = pair_filter_join(&weigher->story.filter, opening->entry, NULL,
+	struct event whole = pair_filter_join(&weigher->state.filter, entered->entry, NULL,
 					      unfinished->duration);
 	add_event(weigher, &whole);
 }
 
-static void gather_events(struct gatherer *gatherer, struct query *query,
+static void gather_events(struct profile_builder *builder, struct query *query,
 			  const struct formula *formula)
 {
 	static const struct chosen_pairs none;
-	struct weigher weigher = { gatherer, .evaluator = { formula, .reader = query->reader } };
-	struct story *story = &weigher.story;
+	struct weigher weigher = { builder, .evaluator = { formula, .reader = query->reader } };
+	struct trace_state *state = &weigher.state;
 	struct expr expr = formula ? filter_expr(&formula->parsed) : (struct expr){ 0 };
 	bool weighs_pairs = expr_needs_exit(&expr);
 	if (weighs_pairs) {
-		error_destroy(story_init(story, query->reader, &none, false));
-		story_follow_query(story, query);
-		story->pairs.on_unended = add_unfinished;
-		story->pairs.argument = &weigher;
+		error_destroy(trace_state_init(state, query->reader, &none, false));
+		trace_state_follow_query(state, query);
+		state->pairs.on_unended = add_unfinished;
+		state->pairs.argument = &weigher;
 	}
 	bool is_wanted;
 	for (const struct event *event; (event = query_next_any(query, &is_wanted));) {
 		if (weighs_pairs)
-			story_take(story, event, is_wanted);
+			trace_state_take(state, event, is_wanted);
 		if (!event->type)
-			gatherer->profile->lost += event->lost;
-		else if (is_wanted && !repeats_entry(gatherer, event->type))
+			builder->profile->lost += event->lost;
+		else if (is_wanted && !repeats_entry(builder, event->type))
 			add_event(&weigher, event);
 	}
 	if (weighs_pairs)
-		story_finish(story);
+		trace_state_finish(state);
 	evaluator_destroy(&weigher.evaluator);
-	story_destroy(story);
+	trace_state_destroy(state);
 }
 
 void profile_gather(struct profile *profile, struct query *query, const struct weighing *weighing)
 {
-	struct gatherer gatherer;
-	gatherer_begin(&gatherer, profile, query->reader, weighing->keeps_mangling);
+	struct profile_builder builder;
+	profile_builder_begin(&builder, profile, query->reader, weighing->keeps_mangling);
 	if (weighing->is_off_cpu)
-		off_cpu_gather(&gatherer, query);
+		off_cpu_gather(&builder, query);
 	else
-		gather_events(&gatherer, query, weighing->formula);
-	gatherer_end(&gatherer);
+		gather_events(&builder, query, weighing->formula);
+	profile_builder_end(&builder);
 }
 
 static void node_destroy(struct profile_node *node)

@@ -30,26 +30,29 @@ struct profile {
 };
 
 /* Adds events to a profile one at a time. */
-struct gatherer {
+struct profile_builder {
 	struct profile *profile;
 	struct stack_reader stacks;
 	struct map entries; /* the types that have been seen, by the hash of their exits' names */
 	struct text plain, safe;
 };
 
-void gatherer_begin(struct gatherer *gatherer, struct profile *profile, const struct reader *reader,
-		    bool keeps_mangling);
+void profile_builder_begin(struct profile_builder *builder, struct profile *profile,
+			   const struct reader *reader, bool keeps_mangling);
 /* Its stack, if it has one, weighs 1. */
-void gatherer_count(struct gatherer *gatherer, const struct event *event);
+void profile_builder_count(struct profile_builder *builder, const struct event *event);
 /* The node of its innermost frame or, with no stack, one that stands for that. */
-struct profile_node *gatherer_find(struct gatherer *gatherer, const struct event *event);
+struct profile_node *profile_builder_find(struct profile_builder *builder,
+					  const struct event *event);
 /* The same, but NULL with no stack. */
-struct profile_node *gatherer_find_stack(struct gatherer *gatherer, const struct event *event);
+struct profile_node *profile_builder_find_stack(struct profile_builder *builder,
+						const struct event *event);
 /* The node of a frame inside another. The name may be any text. */
-struct profile_node *gatherer_child(struct gatherer *gatherer, struct profile_node *parent,
-				    const char *text, bool is_kernel);
+struct profile_node *profile_builder_child(struct profile_builder *builder,
+					   struct profile_node *parent, const char *text,
+					   bool is_kernel);
 void profile_add_weight(struct profile_node *node, uint64_t weight);
-void gatherer_end(struct gatherer *gatherer);
+void profile_builder_end(struct profile_builder *builder);
 
 void profile_gather(struct profile *profile, struct query *query, const struct weighing *weighing);
 void profile_destroy(struct profile *profile);

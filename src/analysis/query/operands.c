@@ -67,7 +67,7 @@ void operands_destroy(struct operands *operands)
 struct bound_formula {
 	struct context_places places;
 	struct program program;
-	struct yield yield;
+	struct expr_result result;
 };
 
 static void destroy_binding(void *bound)
@@ -91,26 +91,26 @@ bool evaluate(struct evaluator *evaluator, const struct event *event, struct fie
 	if (!bound) {
 		map_put(&evaluator->bindings, key, bound = xcalloc(1, sizeof(*bound)));
 		context_places_find(&bound->places, event);
-		struct typed_names names = typed_names(event->type);
+		struct typed_resolver names = typed_resolver(event->type);
 		names.contexts = bound->places.available;
-		bound->yield = formula_bind(evaluator->formula, &names.names, &bound->program);
+		bound->result = formula_bind(evaluator->formula, &names.names, &bound->program);
 	}
-	const struct yield *yield = &bound->yield;
+	const struct expr_result *result = &bound->result;
 	struct operands *operands = &evaluator->operands;
-	if (yield->form == YIELD_NOTHING)
+	if (result->form == EXPR_GIVES_NOTHING)
 		return false;
-	if (yield->is_name && yield->operand.bank == BANK_FIELDS) {
-		*ret_field = event->type->fields[yield->operand.word / 2];
-		*ret = event->values[yield->operand.word / 2];
+	if (result->is_name && result->operand.bank == BANK_FIELDS) {
+		*ret_field = event->type->fields[result->operand.word / 2];
+		*ret = event->values[result->operand.word / 2];
 		return true;
 	}
 	operands_load(operands, evaluator->reader, event, &bound->places,
 		      bound->program.reads_extras ? bound->places.available : 0);
-	*ret_field = (struct field){ evaluator->formula->text, .type = yield->type };
-	if (yield->form == YIELD_NUMBER)
+	*ret_field = (struct field){ evaluator->formula->text, .type = result->type };
+	if (result->form == EXPR_GIVES_NUMBER)
 		return program_compute(&bound->program, operands->fields, operands->extras,
 				       &ret->number);
-	ret->data = (const char *)(uintptr_t)operands->extras[yield->operand.word];
+	ret->data = (const char *)(uintptr_t)operands->extras[result->operand.word];
 	ret->count = strlen(ret->data);
 	return true;
 }

@@ -13,8 +13,8 @@ static bool is_printed(const char *name, struct known_types types)
 {
 	for (size_t i = 0; i < types.count; i++) {
 		const struct event_type *type = types.items[i];
-		scoped_free char *whole = type->half ? event_type_half_name(type, HALF_WHOLE) :
-						       NULL;
+		scoped_free char *whole = type->phase ? event_type_phase_name(type, PHASE_INSTANT) :
+							NULL;
 		if (strcmp(name, type->name) == 0 || strings_equal(name, whole))
 			return true;
 	}
@@ -55,7 +55,7 @@ static bool fits_name(struct word pattern, const struct event_type *type)
 		return false;
 	if (type->spellings && has_colon && !strchr(type->name, ':'))
 		return false;
-	scoped_free char *whole = event_type_half_name(type, HALF_WHOLE);
+	scoped_free char *whole = event_type_phase_name(type, PHASE_INSTANT);
 	return pattern_matches_word(pattern, (struct word){ type->name, strlen(type->name) }) ||
 	       pattern_matches_word(pattern, (struct word){ whole, strlen(whole) });
 }
@@ -72,7 +72,7 @@ static void match_kernel_names(struct text *patterns, struct known_types types,
 			if (!fits_name(pattern, type))
 				continue;
 			*(type->spellings ? &fits_kernel : &fits_application) = true;
-			scoped_free char *whole = event_type_half_name(type, HALF_WHOLE);
+			scoped_free char *whole = event_type_phase_name(type, PHASE_INSTANT);
 			bool is_whole = pattern_matches_word(pattern,
 							     (struct word){ whole, strlen(whole) });
 			if (type->spellings)

@@ -7,7 +7,8 @@ static bool filters_pairs(const struct rules *rules, const struct reader *reader
 	const struct event_type *const *types = reader_types(reader, &count);
 	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++)
 		for (size_t i = 0; rule->filter.node_count && i < count; i++)
-			if (types[i]->half == HALF_ENTRY && rule_selects(rule, types[i], HALF_EXIT))
+			if (types[i]->phase == PHASE_ENTRY &&
+			    rule_selects(rule, types[i], PHASE_EXIT))
 				return true;
 	return false;
 }
@@ -35,9 +36,9 @@ static void set_window(struct query *query)
 	while ((first = reader_next(again)) && !first->type)
 		continue;
 	if (first && options->begin.kind)
-		query->begin = moment_resolve(&options->begin, first->wall_time, first->time);
+		query->begin = time_bound_resolve(&options->begin, first->wall_time, first->time);
 	if (first && options->end.kind)
-		query->end = moment_resolve(&options->end, first->wall_time, first->time);
+		query->end = time_bound_resolve(&options->end, first->wall_time, first->time);
 	query->has_events = first;
 	query->first = first ? first->wall_time : 0;
 	reader_destroy(again);
@@ -50,7 +51,7 @@ void query_init(struct query *query, const struct query_options *options, struct
 {
 	*query = (struct query){ options,
 				 reader,
-				 sifter_create(&options->rules, reader, false),
+				 trace_filter_create(&options->rules, reader, false),
 				 attribution_create(reader),
 				 .begin = INT64_MIN,
 				 .end = INT64_MAX };
@@ -63,17 +64,17 @@ void query_init(struct query *query, const struct query_options *options, struct
 
 void query_destroy(struct query *query)
 {
-	sifter_destroy(query->sifter);
+	trace_filter_destroy(query->trace_filter);
 	attribution_destroy(query->attribution);
 }
 
-const struct event *query_sift(struct query *query, const struct event *event)
+const struct event *query_filter(struct query *query, const struct event *event)
 {
 	if (!event->type) {
-		sifter_take_loss(query->sifter, event);
+		trace_filter_take_loss(query->trace_filter, event);
 		return event;
 	}
 	if (query->options->pids.count && !query_has_process(query->options, event))
 		return NULL;
-	return sifter_pass(query->sifter, event);
+	return trace_filter_pass(query->trace_filter, event);
 }

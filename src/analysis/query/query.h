@@ -10,14 +10,14 @@
 struct query_options {
 	struct rules rules;
 	struct numbers pids;
-	struct moment begin;
-	struct moment end;
+	struct time_bound begin;
+	struct time_bound end;
 };
 
 struct query {
 	const struct query_options *options;
 	struct reader *reader;
-	struct sifter *sifter;
+	struct trace_filter *trace_filter;
 	struct attribution *attribution; /* or NULL */
 	bool takes_all;
 	bool is_open; /* and nothing is left to check or note */
@@ -32,7 +32,7 @@ struct query {
 /* Both are borrowed. */
 void query_init(struct query *query, const struct query_options *options, struct reader *reader);
 void query_destroy(struct query *query);
-const struct event *query_sift(struct query *query, const struct event *event);
+const struct event *query_filter(struct query *query, const struct event *event);
 
 /* Whether -p names the event's process. A thread's id stands in where that is not known. */
 static inline bool query_has_process(const struct query_options *options, const struct event *event)
@@ -54,7 +54,7 @@ static inline const struct event *query_next_any(struct query *query, bool *ret_
 		if ((query->has_more = event->wall_time > query->end))
 			break;
 		// Also before the window, where a span that ends inside it may have begun.
-		const struct event *passed = query->takes_all ? event : query_sift(query, event);
+		const struct event *passed = query->takes_all ? event : query_filter(query, event);
 		if (event->wall_time < query->begin &&
 		    (event->type ||
 		     (uint64_t)query->begin - event->wall_time > event->loss_duration))

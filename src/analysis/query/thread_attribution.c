@@ -19,7 +19,7 @@ struct known_cpu {
 
 struct attribution {
 	struct reader *reader;
-	struct meanings meanings;
+	struct type_infos infos;
 	struct map tasks; /* these three are by recording and number */
 	struct map cpus;
 	struct map first_pids; /* that a look ahead found, each plus 1 */
@@ -43,7 +43,7 @@ struct attribution *attribution_create(struct reader *reader)
 	struct attribution *attribution = xcalloc(1, sizeof(*attribution));
 	attribution->reader = reader;
 	error_destroy(
-		meanings_init(&attribution->meanings, reader, &(struct chosen_pairs){ 0 }, false));
+		type_infos_init(&attribution->infos, reader, &(struct chosen_pairs){ 0 }, false));
 	return attribution;
 }
 
@@ -51,7 +51,7 @@ void attribution_destroy(struct attribution *attribution)
 {
 	if (!attribution)
 		return;
-	meanings_destroy(&attribution->meanings);
+	type_infos_destroy(&attribution->infos);
 	map_destroy(&attribution->tasks, free);
 	map_destroy(&attribution->cpus, free);
 	map_destroy(&attribution->first_pids, NULL);
@@ -85,12 +85,12 @@ static struct known_cpu *find_cpu(struct attribution *attribution, size_t record
 }
 
 static struct known_task *name_task(struct attribution *attribution, size_t recording,
-				    const struct event *event, enum slot first)
+				    const struct event *event, enum sched_field first)
 {
-	const struct meaning *meaning = &attribution->meanings.of_type[event->type_index];
+	const struct type_info *info = &attribution->infos.of_type[event->type_index];
 	struct known_task *task =
-		find_task(attribution, recording, slot_number(meaning, event, first, 0));
-	struct value comm = slot_text(meaning, event, first + SLOT_COMM);
+		find_task(attribution, recording, sched_field_number(info, event, first, 0));
+	struct value comm = sched_field_text(info, event, first + SCHED_FIELD_COMM);
 	size_t length = MIN(comm.count, THREAD_NAME_SIZE);
 	// All idle CPUs share one id, and their names differ.
 	if (length && (task->tid || !*task->comm) &&
@@ -115,19 +115,19 @@ struct membership {
 };
 
 /* Finds the processes of the threads that an event names, and returns how many there are. */
-static size_t read_memberships(const struct meaning *meaning, const struct event *event,
+static size_t read_memberships(const struct type_info *info, const struct event *event,
 			       struct membership ret[2])
 {
-	int64_t tid = meaning->sense ? slot_number(meaning, event, SLOT_TID, -1) : -1;
-	if (meaning->sense == SENSE_EXEC) {
+	int64_t tid = info->kind ? sched_field_number(info, event, SCHED_FIELD_TID, -1) : -1;
+	if (info->kind == EVENT_KIND_EXEC) {
 		ret[0] = (struct membership){ tid, tid };
 		return 1;
 	}
-	if (meaning->sense != SENSE_FORK && meaning->sense != SENSE_ALIVE)
+	if (info->kind != EVENT_KIND_FORK && info->kind != EVENT_KIND_ALIVE)
 		return 0;
-	ret[0] = (struct membership){ tid, slot_number(meaning, event, SLOT_PID, -1) };
-	ret[1] = (struct membership){ slot_number(meaning, event, SLOT_PARENT_TID, -1),
-				      slot_number(meaning, event, SLOT_PARENT_PID, -1) };
+	ret[0] = (struct membership){ tid, sched_field_number(info, event, SCHED_FIELD_PID, -1) };
+	ret[1] = (struct membership){ sched_field_number(info, event, SCHED_FIELD_PARENT_TID, -1),
+				      sched_field_number(info, event, SCHED_FIELD_PARENT_PID, -1) };
 	return ret[1].tid > 0 && ret[1].pid > 0 ? 2 : 1;
 }
 
@@ -140,13 +140,13 @@ void attribution_look_ahead(struct attribution *attribution)
 	for (const struct event *event; count == count_again && (event = reader_next(again));) {
 		if (!event->type || !event->is_kernel)
 			continue;
-		const struct meaning *meaning = &attribution->meanings.of_type[event->type_index];
-		size_t recording = attribution->meanings.recordings.of_type[event->type_index];
+		const struct type_info *info = &attribution->infos.of_type[event->type_index];
+		size_t recording = attribution->infos.recordings.of_type[event->type_index];
 		struct membership found[2];
-		for (size_t i = read_memberships(meaning, event, found); i-- > 0;) {
+		for (size_t i = read_memberships(info, event, found); i-- > 0;) {
 			// A fork's child is not the task that had its id before.
 			uint64_t key = key_in(recording, found[i].tid);
-			bool is_newborn = meaning->sense == SENSE_FORK && !i;
+			bool is_newborn = info->kind == EVENT_KIND_FORK && !i;
 			if (!is_newborn && found[i].pid > 0 &&
 			    !map_get(&attribution->first_pids, key))
 				map_put(&attribution->first_pids, key,
@@ -185,26 +185,28 @@ static void take_exec(struct known_task *task, struct value path)
 static struct known_task *follow(struct attribution *attribution, size_t recording,
 				 const struct event *event)
 {
-	const struct meaning *meaning = &attribution->meanings.of_type[event->type_index];
+	const struct type_info *info = &attribution->infos.of_type[event->type_index];
 	struct known_cpu *cpu = find_cpu(attribution, recording, event->cpu);
 	if (event->gap || pauses_divide(event->pauses, cpu->since, event->wall_time))
 		cpu->running = NULL;
-	if (meaning->sense == SENSE_SWITCH) {
-		*cpu = (struct known_cpu){ name_task(attribution, recording, event, SLOT_NEXT_TID),
+	if (info->kind == EVENT_KIND_SWITCH) {
+		*cpu = (struct known_cpu){ name_task(attribution, recording, event,
+						     SCHED_FIELD_NEXT_TID),
 					   event->wall_time };
-		return name_task(attribution, recording, event, SLOT_TID);
+		return name_task(attribution, recording, event, SCHED_FIELD_TID);
 	}
-	if (meaning->sense == SENSE_FORK || meaning->sense == SENSE_ALIVE)
-		name_task(attribution, recording, event, SLOT_TID);
+	if (info->kind == EVENT_KIND_FORK || info->kind == EVENT_KIND_ALIVE)
+		name_task(attribution, recording, event, SCHED_FIELD_TID);
 	struct membership found[2];
-	for (size_t i = read_memberships(meaning, event, found); i-- > 0;)
+	for (size_t i = read_memberships(info, event, found); i-- > 0;)
 		set_process(find_task(attribution, recording, found[i].tid), found[i].pid);
-	if (meaning->sense == SENSE_EXEC) {
+	if (info->kind == EVENT_KIND_EXEC) {
 		// A thread that execs takes its process's id.
 		*cpu = (struct known_cpu){ find_task(attribution, recording,
-						     slot_number(meaning, event, SLOT_TID, 0)),
+						     sched_field_number(info, event,
+									SCHED_FIELD_TID, 0)),
 					   event->wall_time };
-		take_exec(cpu->running, slot_text(meaning, event, SLOT_COMM));
+		take_exec(cpu->running, sched_field_text(info, event, SCHED_FIELD_COMM));
 	}
 	return cpu->running;
 }
@@ -213,7 +215,7 @@ const struct event *attribution_apply(struct attribution *attribution, const str
 {
 	if (!event->is_kernel)
 		return event;
-	const struct recordings *recordings = &attribution->meanings.recordings;
+	const struct recordings *recordings = &attribution->infos.recordings;
 	size_t recording = event->type ? recordings->of_type[event->type_index] :
 					 recordings_find(recordings, event);
 	if (!is_needed_by(&recordings->items[recording]))

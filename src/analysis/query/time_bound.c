@@ -6,33 +6,33 @@
 #include "base/units.h"
 #include "base/utc.h"
 
-static bool parse_clock_time(const char *text, struct moment *moment)
+static bool parse_clock_time(const char *text, struct time_bound *time_bound)
 {
-	const char *rest = strptime(text, "%Y-%m-%d", &moment->parts);
-	moment->kind = rest ? MOMENT_DATE : MOMENT_TIME;
-	rest = strptime(rest ? rest + (*rest == 'T') : text, " %H:%M", &moment->parts);
+	const char *rest = strptime(text, "%Y-%m-%d", &time_bound->parts);
+	time_bound->kind = rest ? TIME_BOUND_DATE : TIME_BOUND_TIME;
+	rest = strptime(rest ? rest + (*rest == 'T') : text, " %H:%M", &time_bound->parts);
 	if (rest && *rest == ':')
-		rest = strptime(rest, ":%S", &moment->parts);
+		rest = strptime(rest, ":%S", &time_bound->parts);
 	if (!rest)
 		return false;
 	uint64_t place = NS_PER_S;
 	for (rest += *rest == '.'; *rest >= '0' && *rest <= '9' && place > 1; rest++)
-		moment->ns += (*rest - '0') * (place /= 10);
-	moment->is_utc = *rest;
-	rest = *rest ? strptime(rest, "%z", &moment->parts) : rest;
+		time_bound->ns += (*rest - '0') * (place /= 10);
+	time_bound->is_utc = *rest;
+	rest = *rest ? strptime(rest, "%z", &time_bound->parts) : rest;
 	return rest && !*rest;
 }
 
-struct error *moment_parse(const char *text, struct moment *ret)
+struct error *time_bound_parse(const char *text, struct time_bound *ret)
 {
-	*ret = (struct moment){ .kind = MOMENT_OFFSET };
+	*ret = (struct time_bound){ .kind = TIME_BOUND_OFFSET };
 	if (strchr(text, ':') && parse_clock_time(text, ret))
 		return NULL;
 	size_t digits = strspn(text, "0123456789");
 	bool is_time_ns = digits >= 10 && !text[digits];
 	scoped_free char *duration = xasprintf("%s%s", text, is_time_ns ? "ns" : "");
 	struct error *err = duration_parse(duration, &ret->ns);
-	ret->kind = is_time_ns ? MOMENT_MONOTONIC : MOMENT_OFFSET;
+	ret->kind = is_time_ns ? TIME_BOUND_MONOTONIC : TIME_BOUND_OFFSET;
 	if (!err)
 		return NULL;
 	error_destroy(err);
@@ -46,18 +46,19 @@ static int64_t saturate(__int128 ns)
 	return ns > INT64_MAX ? INT64_MAX : ns < INT64_MIN ? INT64_MIN : (int64_t)ns;
 }
 
-int64_t moment_resolve(const struct moment *moment, int64_t first_wall, uint64_t first_time)
+int64_t time_bound_resolve(const struct time_bound *time_bound, int64_t first_wall,
+			   uint64_t first_time)
 {
-	if (moment->kind == MOMENT_OFFSET)
-		return saturate((__int128)first_wall + moment->ns);
-	if (moment->kind == MOMENT_MONOTONIC)
-		return saturate((__int128)first_wall - first_time + moment->ns);
+	if (time_bound->kind == TIME_BOUND_OFFSET)
+		return saturate((__int128)first_wall + time_bound->ns);
+	if (time_bound->kind == TIME_BOUND_MONOTONIC)
+		return saturate((__int128)first_wall - first_time + time_bound->ns);
 
-	struct tm parts = moment->parts;
+	struct tm parts = time_bound->parts;
 	time_t first = first_wall / (int64_t)NS_PER_S;
-	if (moment->kind == MOMENT_TIME) {
+	if (time_bound->kind == TIME_BOUND_TIME) {
 		struct tm day;
-		if (moment->is_utc)
+		if (time_bound->is_utc)
 			utc_from_seconds(first + parts.tm_gmtoff, &day);
 		else
 			localtime_r(&first, &day);
@@ -67,7 +68,7 @@ int64_t moment_resolve(const struct moment *moment, int64_t first_wall, uint64_t
 		parts.tm_mday = day.tm_mday + (parts.tm_hour + 12 < day.tm_hour);
 	}
 	parts.tm_isdst = -1;
-	time_t seconds = moment->is_utc ? utc_to_seconds(&parts) - moment->parts.tm_gmtoff :
-					  mktime(&parts);
-	return saturate((__int128)seconds * NS_PER_S + moment->ns);
+	time_t seconds = time_bound->is_utc ? utc_to_seconds(&parts) - time_bound->parts.tm_gmtoff :
+					      mktime(&parts);
+	return saturate((__int128)seconds * NS_PER_S + time_bound->ns);
 }

@@ -14,7 +14,7 @@ enum { OPEN_MAX = 1 << 17 };
 /* CPUs beyond these share a slot. */
 enum { LOSS_SLOTS = 256 };
 
-struct type_sieve {
+struct type_filter {
 	const struct event_type *type;
 	uint64_t recording; /* a hash, which keeps the pairs of different recordings apart */
 	struct program own;
@@ -28,15 +28,15 @@ struct type_sieve {
 };
 
 /* A pair that has begun. The values' bytes follow them. */
-struct open_pair {
-	struct type_sieve *sieve;
+struct pending_entry {
+	struct type_filter *type_filter;
 	bool is_followed;
 	uint64_t time;
 	int64_t cpu;
 	struct value values[];
 };
 
-struct sifter {
+struct trace_filter {
 	const struct rules *rules;
 	const struct reader *reader;
 	bool has_filters;
@@ -44,69 +44,71 @@ struct sifter {
 	uint64_t named_contexts;
 	uint64_t missed_contexts;
 	bool merges;
-	struct type_sieve **sieves; /* by type; NULL until one is met */
+	struct type_filter **type_filters; /* by type; NULL until one is met */
 	size_t type_count;
 	struct map open_pairs;
 	struct map earlier_pairs;
 	uint64_t lost_until[LOSS_SLOTS]; /* of the kernel's events, by the trace's clock */
-	struct open_pair *ended;
+	struct pending_entry *ended;
 	struct event merged;
 	struct text merged_values;
 	struct operands operands;
 };
 
-struct sifter *sifter_create(const struct rules *rules, const struct reader *reader, bool merges)
+struct trace_filter *trace_filter_create(const struct rules *rules, const struct reader *reader,
+					 bool merges)
 {
-	struct sifter *sifter = xcalloc(1, sizeof(*sifter));
-	sifter->rules = rules;
-	sifter->reader = reader;
-	sifter->merges = merges;
-	sifter->has_filters = rules_have_filters(rules);
-	sifter->missed_contexts = sifter->named_contexts = rules_contexts(rules);
-	return sifter;
+	struct trace_filter *trace_filter = xcalloc(1, sizeof(*trace_filter));
+	trace_filter->rules = rules;
+	trace_filter->reader = reader;
+	trace_filter->merges = merges;
+	trace_filter->has_filters = rules_have_filters(rules);
+	trace_filter->missed_contexts = trace_filter->named_contexts = rules_contexts(rules);
+	return trace_filter;
 }
 
-void sifter_destroy(struct sifter *sifter)
+void trace_filter_destroy(struct trace_filter *trace_filter)
 {
-	for (size_t i = 0; i < sifter->type_count; i++) {
-		struct type_sieve *sieve = sifter->sieves[i];
-		if (!sieve)
+	for (size_t i = 0; i < trace_filter->type_count; i++) {
+		struct type_filter *type_filter = trace_filter->type_filters[i];
+		if (!type_filter)
 			continue;
-		free(sieve->own.code);
-		free(sieve->follower.code);
-		free(sieve->whole.code);
-		free(sieve->pair.fields);
-		free(sieve);
+		free(type_filter->own.code);
+		free(type_filter->follower.code);
+		free(type_filter->whole.code);
+		free(type_filter->pair.fields);
+		free(type_filter);
 	}
-	map_destroy(&sifter->open_pairs, free);
-	map_destroy(&sifter->earlier_pairs, free);
-	text_destroy(&sifter->merged_values);
-	operands_destroy(&sifter->operands);
-	free(sifter->ended);
-	free(sifter->sieves);
-	free(sifter);
+	map_destroy(&trace_filter->open_pairs, free);
+	map_destroy(&trace_filter->earlier_pairs, free);
+	text_destroy(&trace_filter->merged_values);
+	operands_destroy(&trace_filter->operands);
+	free(trace_filter->ended);
+	free(trace_filter->type_filters);
+	free(trace_filter);
 }
 
-bool sifter_has_failed(const struct sifter *sifter)
+bool trace_filter_has_failed(const struct trace_filter *trace_filter)
 {
-	return sifter->has_failed;
+	return trace_filter->has_failed;
 }
 
-uint64_t sifter_missed_contexts(const struct sifter *sifter)
+uint64_t trace_filter_missed_contexts(const struct trace_filter *trace_filter)
 {
-	return sifter->missed_contexts;
+	return trace_filter->missed_contexts;
 }
 
 /* Of the rules that select this half of the sieve's type, on the fields of another type. */
-static struct program compile(struct sifter *sifter, const struct type_sieve *sieve, enum half half,
+static struct program compile(struct trace_filter *trace_filter,
+			      const struct type_filter *type_filter, enum phase phase,
 			      enum filters filters, const struct event_type *fields)
 {
-	struct typed_names names = typed_names(fields);
-	names.contexts = sieve->contexts.available;
-	struct bind_request request = { sieve->type, sieve->usual_exit, half, filters,
+	struct typed_resolver names = typed_resolver(fields);
+	names.contexts = type_filter->contexts.available;
+	struct bind_request request = { type_filter->type, type_filter->usual_exit, phase, filters,
 					&names.names };
 	struct program program;
-	sifter->has_failed |= !rules_bind(sifter->rules, &request, &program);
+	trace_filter->has_failed |= !rules_bind(trace_filter->rules, &request, &program);
 	return program;
 }
 
@@ -115,43 +117,46 @@ static uint64_t recording_hash(const struct event *event)
 	return text_hash(event->schema->recording) ^ text_hash(event->schema->clock_uuid) << 1;
 }
 
-static uint64_t *lost_until(struct sifter *sifter, uint64_t recording, int64_t cpu)
+static uint64_t *lost_until(struct trace_filter *trace_filter, uint64_t recording, int64_t cpu)
 {
-	return &sifter->lost_until[(recording + (uint64_t)cpu) % LOSS_SLOTS];
+	return &trace_filter->lost_until[(recording + (uint64_t)cpu) % LOSS_SLOTS];
 }
 
-void sifter_take_loss(struct sifter *sifter, const struct event *loss)
+void trace_filter_take_loss(struct trace_filter *trace_filter, const struct event *loss)
 {
-	uint64_t *until = lost_until(sifter, recording_hash(loss), loss->cpu);
+	uint64_t *until = lost_until(trace_filter, recording_hash(loss), loss->cpu);
 	if (loss->is_kernel && loss_leaves_gap(loss))
 		*until = MAX(*until, loss->time + loss->loss_duration);
 }
 
-static void prepare(struct sifter *sifter, struct type_sieve *sieve, const struct event *event)
+static void prepare(struct trace_filter *trace_filter, struct type_filter *type_filter,
+		    const struct event *event)
 {
-	const struct event_type *type = sieve->type = event->type;
+	const struct event_type *type = type_filter->type = event->type;
 	size_t count;
-	const struct event_type *const *types = reader_types(sifter->reader, &count);
-	sieve->usual_exit = type->half == HALF_ENTRY && sifter->has_filters ?
-				    types_find_exit(types, count, type) :
-				    NULL;
-	sieve->recording = recording_hash(event);
-	context_places_find(&sieve->contexts, event);
-	sifter->missed_contexts &= ~sieve->contexts.available;
-	sieve->own = compile(sifter, sieve, type->half,
-			     type->half == HALF_ENTRY ? ENTRY_FILTERS : ALL_FILTERS, type);
-	if (type->half == HALF_ENTRY)
-		sieve->follower = compile(sifter, sieve, HALF_EXIT, ENTRY_FILTERS, type);
+	const struct event_type *const *types = reader_types(trace_filter->reader, &count);
+	type_filter->usual_exit = type->phase == PHASE_ENTRY && trace_filter->has_filters ?
+					  types_find_exit(types, count, type) :
+					  NULL;
+	type_filter->recording = recording_hash(event);
+	context_places_find(&type_filter->contexts, event);
+	trace_filter->missed_contexts &= ~type_filter->contexts.available;
+	type_filter->own = compile(trace_filter, type_filter, type->phase,
+				   type->phase == PHASE_ENTRY ? ENTRY_FILTERS : ALL_FILTERS, type);
+	if (type->phase == PHASE_ENTRY)
+		type_filter->follower =
+			compile(trace_filter, type_filter, PHASE_EXIT, ENTRY_FILTERS, type);
 }
 
-static bool passes(struct sifter *sifter, const struct program *program, const struct event *event)
+static bool passes(struct trace_filter *trace_filter, const struct program *program,
+		   const struct event *event)
 {
-	if (!sifter->has_filters || !program->length)
+	if (!trace_filter->has_filters || !program->length)
 		return program->length;
-	operands_load(&sifter->operands, sifter->reader, event,
-		      &sifter->sieves[event->type_index]->contexts,
-		      program->reads_extras ? sifter->named_contexts : 0);
-	return program_run(program, sifter->operands.fields, sifter->operands.extras);
+	operands_load(&trace_filter->operands, trace_filter->reader, event,
+		      &trace_filter->type_filters[event->type_index]->contexts,
+		      program->reads_extras ? trace_filter->named_contexts : 0);
+	return program_run(program, trace_filter->operands.fields, trace_filter->operands.extras);
 }
 
 /* A thread is in one system call. */
@@ -169,17 +174,18 @@ static size_t value_size(const struct field *field, const struct value *value)
 	return field->type.shape == SHAPE_NUMBER ? 0 : value->count * field->type.size;
 }
 
-static void open_pair(struct sifter *sifter, struct type_sieve *sieve, const struct event *event)
+static void pending_entry(struct trace_filter *trace_filter, struct type_filter *type_filter,
+			  const struct event *event)
 {
 	const struct event_type *type = event->type;
-	size_t size = sizeof(struct open_pair) + type->field_count * sizeof(struct value);
+	size_t size = sizeof(struct pending_entry) + type->field_count * sizeof(struct value);
 	size_t bytes_at = size;
 	for (size_t i = 0; i < type->field_count; i++)
 		size += value_size(&type->fields[i], &event->values[i]);
 
-	struct open_pair *open = xcalloc(1, size);
-	open->sieve = sieve;
-	open->is_followed = passes(sifter, &sieve->follower, event);
+	struct pending_entry *open = xcalloc(1, size);
+	open->type_filter = type_filter;
+	open->is_followed = passes(trace_filter, &type_filter->follower, event);
 	open->time = event->time;
 	open->cpu = event->cpu;
 	for (size_t i = 0; i < type->field_count; i++) {
@@ -191,25 +197,25 @@ static void open_pair(struct sifter *sifter, struct type_sieve *sieve, const str
 		value->data = memcpy((char *)open + bytes_at, value->data, length);
 		bytes_at += length;
 	}
-	uint64_t key = pair_key(event) ^ sieve->recording;
-	if (sifter->open_pairs.count == OPEN_MAX) {
-		map_destroy(&sifter->earlier_pairs, free);
-		sifter->earlier_pairs = sifter->open_pairs;
-		sifter->open_pairs = (struct map){ 0 };
+	uint64_t key = pair_key(event) ^ type_filter->recording;
+	if (trace_filter->open_pairs.count == OPEN_MAX) {
+		map_destroy(&trace_filter->earlier_pairs, free);
+		trace_filter->earlier_pairs = trace_filter->open_pairs;
+		trace_filter->open_pairs = (struct map){ 0 };
 	}
-	if (sifter->earlier_pairs.count)
-		free(map_take(&sifter->earlier_pairs, key));
-	free(map_put(&sifter->open_pairs, key, open));
+	if (trace_filter->earlier_pairs.count)
+		free(map_take(&trace_filter->earlier_pairs, key));
+	free(map_put(&trace_filter->open_pairs, key, open));
 }
 
 /* The exit's fields, the duration if those lack it, and the entry's but for those that both begin
  * with. */
-static void prepare_pair(struct sifter *sifter, struct type_sieve *sieve,
+static void prepare_pair(struct trace_filter *trace_filter, struct type_filter *type_filter,
 			 const struct event_type *exit)
 {
-	struct event_type *pair = &sieve->pair;
+	struct event_type *pair = &type_filter->pair;
 	free(pair->fields);
-	*pair = (struct event_type){ exit->name, HALF_EXIT, exit->level,
+	*pair = (struct event_type){ exit->name, PHASE_EXIT, exit->level,
 				     .spellings = exit->spellings };
 	for (size_t i = 0; i < exit->field_count; i++)
 		*array_push(pair->fields, pair->field_count) = exit->fields[i];
@@ -217,89 +223,94 @@ static void prepare_pair(struct sifter *sifter, struct type_sieve *sieve,
 		*array_push(pair->fields, pair->field_count) =
 			(struct field){ .name = "duration", .type = TYPE_U64 };
 	size_t shared = 0;
-	while (shared < MIN(exit->field_count, sieve->type->field_count) &&
-	       strcmp(exit->fields[shared].name, sieve->type->fields[shared].name) == 0)
+	while (shared < MIN(exit->field_count, type_filter->type->field_count) &&
+	       strcmp(exit->fields[shared].name, type_filter->type->fields[shared].name) == 0)
 		shared++;
-	for (size_t i = shared; i < sieve->type->field_count; i++)
-		*array_push(pair->fields, pair->field_count) = sieve->type->fields[i];
+	for (size_t i = shared; i < type_filter->type->field_count; i++)
+		*array_push(pair->fields, pair->field_count) = type_filter->type->fields[i];
 
-	free(sieve->whole.code);
-	sieve->whole = compile(sifter, sieve, HALF_EXIT, EXIT_FILTERS, pair);
-	sieve->exit = exit;
+	free(type_filter->whole.code);
+	type_filter->whole = compile(trace_filter, type_filter, PHASE_EXIT, EXIT_FILTERS, pair);
+	type_filter->exit = exit;
 }
 
-static const struct event *close_pair(struct sifter *sifter, struct open_pair *open,
+static const struct event *close_pair(struct trace_filter *trace_filter, struct pending_entry *open,
 				      const struct event *event)
 {
-	free(sifter->ended);
-	sifter->ended = open;
-	if (open->is_followed && !sifter->merges)
+	free(trace_filter->ended);
+	trace_filter->ended = open;
+	if (open->is_followed && !trace_filter->merges)
 		return event;
 
-	struct type_sieve *sieve = open->sieve;
-	if (sieve->exit != event->type)
-		prepare_pair(sifter, sieve, event->type);
-	size_t count = sieve->pair.field_count, own = event_type_exit_fields(&sieve->pair);
-	struct value *values = (void *)text_room(&sifter->merged_values, count * sizeof(*values));
+	struct type_filter *type_filter = open->type_filter;
+	if (type_filter->exit != event->type)
+		prepare_pair(trace_filter, type_filter, event->type);
+	size_t count = type_filter->pair.field_count,
+	       own = event_type_exit_fields(&type_filter->pair);
+	struct value *values =
+		(void *)text_room(&trace_filter->merged_values, count * sizeof(*values));
 	values[own - 1].number = event->time - open->time;
 	memcpy(values, event->values, event->type->field_count * sizeof(*values));
-	memcpy(values + own, open->values + sieve->type->field_count - (count - own),
+	memcpy(values + own, open->values + type_filter->type->field_count - (count - own),
 	       (count - own) * sizeof(*values));
 
-	sifter->merged = *event;
-	sifter->merged.type = &sieve->pair;
-	sifter->merged.values = values;
-	return open->is_followed || passes(sifter, &sieve->whole, &sifter->merged) ?
-		       &sifter->merged :
+	trace_filter->merged = *event;
+	trace_filter->merged.type = &type_filter->pair;
+	trace_filter->merged.values = values;
+	return open->is_followed ||
+			       passes(trace_filter, &type_filter->whole, &trace_filter->merged) ?
+		       &trace_filter->merged :
 		       NULL;
 }
 
 /* After a loss or a pause, a system call's exit may be of a later call than this entry. */
-static bool is_in_doubt(struct sifter *sifter, const struct open_pair *open,
+static bool is_in_doubt(struct trace_filter *trace_filter, const struct pending_entry *open,
 			const struct event *exit)
 {
 	if (!exit->type->spellings || type_is_call(exit->type))
 		return false;
-	uint64_t recording = open->sieve->recording;
+	uint64_t recording = open->type_filter->recording;
 	int64_t began = (int64_t)((uint64_t)exit->wall_time - (exit->time - open->time));
-	return *lost_until(sifter, recording, open->cpu) > open->time ||
-	       *lost_until(sifter, recording, exit->cpu) > open->time ||
+	return *lost_until(trace_filter, recording, open->cpu) > open->time ||
+	       *lost_until(trace_filter, recording, exit->cpu) > open->time ||
 	       pauses_divide(exit->pauses, began, exit->wall_time);
 }
 
 /* The entry of an exit that was recorded with it, or NULL. */
-static struct open_pair *take_entry(struct sifter *sifter, const struct event *event)
+static struct pending_entry *take_entry(struct trace_filter *trace_filter,
+					const struct event *event)
 {
 	const struct event_type *type = event->type;
-	uint64_t key = pair_key(event) ^ sifter->sieves[event->type_index]->recording;
-	struct open_pair *open = map_take(&sifter->open_pairs, key);
-	open = open ? open : map_take(&sifter->earlier_pairs, key);
-	if (open && (open->is_followed || !is_in_doubt(sifter, open, event)) &&
+	uint64_t key = pair_key(event) ^ trace_filter->type_filters[event->type_index]->recording;
+	struct pending_entry *open = map_take(&trace_filter->open_pairs, key);
+	open = open ? open : map_take(&trace_filter->earlier_pairs, key);
+	if (open && (open->is_followed || !is_in_doubt(trace_filter, open, event)) &&
 	    event_type_exit_fields(type) == type->field_count &&
-	    (!type->spellings || strcmp(type->spellings, open->sieve->type->spellings) == 0))
+	    (!type->spellings || strcmp(type->spellings, open->type_filter->type->spellings) == 0))
 		return open;
 	free(open);
 	return NULL;
 }
 
-const struct event *sifter_pass(struct sifter *sifter, const struct event *event)
+const struct event *trace_filter_pass(struct trace_filter *trace_filter, const struct event *event)
 {
 	const struct event_type *type = event->type;
-	while (sifter->type_count <= event->type_index)
-		*array_push(sifter->sieves, sifter->type_count) = NULL;
-	struct type_sieve *sieve = sifter->sieves[event->type_index];
-	if (!sieve)
-		prepare(sifter,
-			sieve = sifter->sieves[event->type_index] = xcalloc(1, sizeof(*sieve)),
+	while (trace_filter->type_count <= event->type_index)
+		*array_push(trace_filter->type_filters, trace_filter->type_count) = NULL;
+	struct type_filter *type_filter = trace_filter->type_filters[event->type_index];
+	if (!type_filter)
+		prepare(trace_filter,
+			type_filter = trace_filter->type_filters[event->type_index] =
+				xcalloc(1, sizeof(*type_filter)),
 			event);
 
-	bool pairs = (sifter->has_filters || sifter->merges) &&
+	bool pairs = (trace_filter->has_filters || trace_filter->merges) &&
 		     (!type->spellings || event->tid >= 0 || type_is_call(type));
-	if (pairs && type->half == HALF_ENTRY)
-		open_pair(sifter, sieve, event);
-	struct open_pair *open = pairs && type->half == HALF_EXIT ? take_entry(sifter, event) :
-								    NULL;
+	if (pairs && type->phase == PHASE_ENTRY)
+		pending_entry(trace_filter, type_filter, event);
+	struct pending_entry *open =
+		pairs && type->phase == PHASE_EXIT ? take_entry(trace_filter, event) : NULL;
 	if (open)
-		return close_pair(sifter, open, event);
-	return passes(sifter, &sieve->own, event) ? event : NULL;
+		return close_pair(trace_filter, open, event);
+	return passes(trace_filter, &type_filter->own, event) ? event : NULL;
 }

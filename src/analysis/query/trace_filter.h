@@ -4,18 +4,19 @@
 #include "ctf/read/reader.h"
 #include "rule/rule.h"
 
-struct sifter;
+struct trace_filter;
 
 /* Both are borrowed. With merges, any exit has its entry's fields too. */
-struct sifter *sifter_create(const struct rules *rules, const struct reader *reader, bool merges);
+struct trace_filter *trace_filter_create(const struct rules *rules, const struct reader *reader,
+					 bool merges);
 /* Whether the filters of some event were too long to bind, all rules together. */
-bool sifter_has_failed(const struct sifter *sifter);
+bool trace_filter_has_failed(const struct trace_filter *trace_filter);
 /* The contexts that filters name, and no event so far has had. */
-uint64_t sifter_missed_contexts(const struct sifter *sifter);
-void sifter_destroy(struct sifter *sifter);
-void sifter_take_loss(struct sifter *sifter, const struct event *loss);
+uint64_t trace_filter_missed_contexts(const struct trace_filter *trace_filter);
+void trace_filter_destroy(struct trace_filter *trace_filter);
+void trace_filter_take_loss(struct trace_filter *trace_filter, const struct event *loss);
 /*
  * Takes every event, in order. Gives it back, or NULL, or for a filter on a span's exit an exit
  * that has the entry's fields too. That holds until the next call.
  */
-const struct event *sifter_pass(struct sifter *sifter, const struct event *event);
+const struct event *trace_filter_pass(struct trace_filter *trace_filter, const struct event *event);

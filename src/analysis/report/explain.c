@@ -11,12 +11,12 @@
 enum { CAUSES_MAX = 64, PIECES_MAX = 2000, MARKS_MAX = 200 };
 
 struct follower {
-	struct slow *slow;
+	struct slow_instance *slow;
 	int64_t end;   /* of the instance */
 	int64_t until; /* of what is needed of it */
 	enum task_state state;
 	int64_t since;
-	struct phase phase;
+	struct pause_period period;
 	const struct thread *scheduled; /* its thread in a recording that follows that, or NULL */
 	struct pauses blind;		/* when that recording does not */
 	int64_t tid;			/* of its task */
@@ -37,7 +37,7 @@ struct sampled {
 
 struct explainer {
 	struct report *report;
-	struct story story;
+	struct trace_state state;
 	struct printer printer;
 };
 
@@ -109,13 +109,13 @@ static void spend(struct follower *follower, int64_t time, const char *by)
 /* From either end of a pause, the thread's state is not known until an event shows it. */
 static void pass_phase(struct follower *follower, int64_t time)
 {
-	if (!follower->phase.is_paused)
-		spend(follower, follower->phase.until, NULL);
+	if (!follower->period.is_paused)
+		spend(follower, follower->period.until, NULL);
 	follower->state = TASK_UNKNOWN;
 	follower->syscall = NULL;
 	free(take_ptr(&follower->waker));
 	follower->slow->explanation->is_doubtful = true;
-	follower->phase = pauses_phase(&follower->blind, time);
+	follower->period = pauses_period_at(&follower->blind, time);
 }
 
 static bool is_sleep_call(const char *syscall)
@@ -126,11 +126,11 @@ static bool is_sleep_call(const char *syscall)
 static void name_waker(const struct explainer *explainer, struct follower *follower,
 		       const struct event *event)
 {
-	const struct story *story = &explainer->story;
+	const struct trace_state *state = &explainer->state;
 	// The first reading knows which threads the whole recording follows, and their names.
-	const struct thread *known = story_twin(&explainer->report->story, story->thread);
-	story->thread->is_traced |= known && thread_is_followed(known);
-	struct waker waker = waker_find(event, story->meaning, story->thread, story->turn.cpu);
+	const struct thread *known = trace_state_twin(&explainer->report->state, state->thread);
+	state->thread->is_traced |= known && thread_is_followed(known);
+	struct waker waker = waker_find(event, state->info, state->thread, state->change.cpu);
 	free(take_ptr(&follower->waker));
 	follower->source = waker.source;
 	if (waker.source == WAKE_TIMER && is_sleep_call(follower->syscall)) {
@@ -172,32 +172,32 @@ static char *name_holder(const struct follower *follower, const struct task *lea
 }
 
 /* After a wake-up, the task that had the CPU last answers only for the time since it came. */
-static void spend_before_last_holder(struct follower *follower, const struct turn *turn)
+static void spend_before_last_holder(struct follower *follower, const struct sched_change *change)
 {
-	if (!turn->earlier)
+	if (!change->earlier)
 		return;
-	scoped_free char *holder = name_holder(follower, turn->earlier);
-	spend(follower, turn->earlier_since, NULL);
-	spend(follower, turn->cpu->left_since, holder);
+	scoped_free char *holder = name_holder(follower, change->earlier);
+	spend(follower, change->earlier_since, NULL);
+	spend(follower, change->cpu->left_since, holder);
 }
 
-static void follow_turn(const struct explainer *explainer, struct follower *follower,
-			const struct event *event)
+static void follow_change(const struct explainer *explainer, struct follower *follower,
+			  const struct event *event)
 {
-	const struct meaning *meaning = explainer->story.meaning;
-	const struct turn *turn = &explainer->story.turn;
+	const struct type_info *info = explainer->state.info;
+	const struct sched_change *change = &explainer->state.change;
 	int64_t tid = follower->tid;
-	if (turn->leaving && turn->leaving->tid == tid) {
+	if (change->leaving && change->leaving->tid == tid) {
 		follower->state = follower->state == TASK_RUNNING ? TASK_RUNNING : TASK_UNKNOWN;
 		spend(follower, event->wall_time, NULL);
-		follower->state = turn->leaving->state;
-		follower->preempted_on = follower->state == TASK_WAITING ? turn->cpu : NULL;
-	} else if (turn->leaving && turn->coming->tid == tid) {
+		follower->state = change->leaving->state;
+		follower->preempted_on = follower->state == TASK_WAITING ? change->cpu : NULL;
+	} else if (change->leaving && change->coming->tid == tid) {
 		scoped_free char *holder = follower->state == TASK_WAITING ?
-						   name_holder(follower, turn->leaving) :
+						   name_holder(follower, change->leaving) :
 						   NULL;
 		if (follower->state == TASK_WAITING)
-			spend_before_last_holder(follower, turn);
+			spend_before_last_holder(follower, change);
 		follower->state = follower->state == TASK_RUNNING ? TASK_UNKNOWN : follower->state;
 		spend(follower, event->wall_time,
 		      holder			      ? holder :
@@ -205,21 +205,21 @@ static void follow_turn(const struct explainer *explainer, struct follower *foll
 							NULL);
 		follower->state = TASK_RUNNING;
 		free(take_ptr(&follower->waker));
-	} else if (turn->leaving && turn->cpu == follower->preempted_on &&
+	} else if (change->leaving && change->cpu == follower->preempted_on &&
 		   follower->state == TASK_WAITING) {
 		// Each task that has the CPU meanwhile answers for its own part of the wait.
-		scoped_free char *holder = name_holder(follower, turn->leaving);
+		scoped_free char *holder = name_holder(follower, change->leaving);
 		spend(follower, event->wall_time, holder);
-	} else if ((meaning->sense == SENSE_WAKING || meaning->sense == SENSE_WOKEN) &&
-		   slot_number(meaning, event, SLOT_TID, -1) == tid) {
+	} else if ((info->kind == EVENT_KIND_WAKING || info->kind == EVENT_KIND_WOKEN) &&
+		   sched_field_number(info, event, SCHED_FIELD_TID, -1) == tid) {
 		// Only the first of the two is sure to be in the waker's own context.
-		if (meaning->sense == SENSE_WAKING || !follower->waker)
+		if (info->kind == EVENT_KIND_WAKING || !follower->waker)
 			name_waker(explainer, follower, event);
-		if (turn->has_run_elsewhere)
+		if (change->has_run_elsewhere)
 			follower->state = TASK_UNKNOWN;
-		if (follower->state == TASK_BLOCKED || turn->has_run_elsewhere) {
+		if (follower->state == TASK_BLOCKED || change->has_run_elsewhere) {
 			spend(follower, event->wall_time,
-			      turn->has_run_elsewhere ? NULL : follower->waker);
+			      change->has_run_elsewhere ? NULL : follower->waker);
 			follower->state = TASK_WAITING;
 		}
 	}
@@ -264,11 +264,11 @@ static bool is_of_recording(const struct tasks *tasks, const struct thread *thre
 static void follow_state(struct explainer *explainer, struct follower *follower,
 			 const struct event *event)
 {
-	const struct story *story = &explainer->story;
-	const struct pair_type *call = thread_syscall(story->thread, follower->phase.since);
+	const struct trace_state *state = &explainer->state;
+	const struct pair_type *call = thread_syscall(state->thread, follower->period.since);
 	const char *syscall = call ? pair_call_name(call) : NULL;
-	if (follower->state != TASK_RUNNING && story->is_running &&
-	    event->wall_time >= explainer->report->story.whole_from) {
+	if (follower->state != TASK_RUNNING && state->is_running &&
+	    event->wall_time >= explainer->report->state.whole_from) {
 		// The switch by which it came back is missing.
 		follower->state = TASK_UNKNOWN;
 		spend(follower, event->wall_time, NULL);
@@ -277,7 +277,7 @@ static void follow_state(struct explainer *explainer, struct follower *follower,
 	if (syscall != follower->syscall && follower->state == TASK_RUNNING)
 		spend(follower, event->wall_time, NULL);
 	if (syscall != follower->syscall) {
-		const struct instance *ended = story->ended;
+		const struct instance *ended = state->ended;
 		if (follower->unsure_cause && is_sleep_call(follower->syscall) && ended &&
 		    ended->type->kind == PAIR_SYSCALL && ended->has_ret && !ended->ret)
 			credit_timer(follower);
@@ -290,11 +290,11 @@ static void follow_state(struct explainer *explainer, struct follower *follower,
 static void follow_own(struct explainer *explainer, struct follower *follower,
 		       const struct event *event)
 {
-	const struct story *story = &explainer->story;
-	const struct instance *instance = &follower->slow->instance, *inner = story->ended;
-	if (!follower->scheduled || is_of_recording(story->meaning->tasks, follower->scheduled))
+	const struct trace_state *state = &explainer->state;
+	const struct instance *instance = &follower->slow->instance, *inner = state->ended;
+	if (!follower->scheduled || is_of_recording(state->info->tasks, follower->scheduled))
 		follow_state(explainer, follower, event);
-	if (story->meaning->sense == SENSE_SAMPLE)
+	if (state->info->kind == EVENT_KIND_SAMPLE)
 		take_sample(explainer, follower, event);
 	if (!explainer->report->options->draws)
 		return;
@@ -302,7 +302,7 @@ static void follow_own(struct explainer *explainer, struct follower *follower,
 	    inner->duration > instance->duration / (2 * (uint64_t)TIMELINE_STEPS))
 		add_piece(follower, inner->type->name, inner->begin, inner->duration,
 			  inner->type->kind == PAIR_SYSCALL);
-	else if (!event->is_kernel && !story->meaning->begins && !story->meaning->ends &&
+	else if (!event->is_kernel && !state->info->begins && !state->info->ends &&
 		 follower->marks++ < MARKS_MAX)
 		add_piece(follower, event->type->name, event->wall_time, 0, false);
 }
@@ -310,10 +310,10 @@ static void follow_own(struct explainer *explainer, struct follower *follower,
 static void follow(struct explainer *explainer, struct follower *follower,
 		   const struct event *event)
 {
-	const struct story *story = &explainer->story;
-	struct slow *slow = follower->slow;
+	const struct trace_state *state = &explainer->state;
+	struct slow_instance *slow = follower->slow;
 	const struct thread *thread = slow->instance.thread;
-	const struct tasks *tasks = story_tasks(story, event);
+	const struct tasks *tasks = trace_state_tasks(state, event);
 	bool has_states = is_of_recording(tasks, follower->scheduled);
 	if (!has_states && !is_of_recording(tasks, thread))
 		return;
@@ -325,12 +325,12 @@ static void follow(struct explainer *explainer, struct follower *follower,
 	if (event->wall_time < slow->instance.begin)
 		return;
 	slow->explanation->is_doubtful |= event->gap == GAP_DAMAGE;
-	if (event->wall_time >= follower->phase.until)
+	if (event->wall_time >= follower->period.until)
 		pass_phase(follower, event->wall_time);
-	bool is_own = story->thread->tid == thread->tid && story->thread->pid_ns == thread->pid_ns;
-	if (!slow->fields && story->begun && event->wall_time == slow->instance.begin &&
-	    (is_own || story->thread->tid < 0) &&
-	    strcmp(story->begun->type->name, slow->instance.type->name) == 0) {
+	bool is_own = state->thread->tid == thread->tid && state->thread->pid_ns == thread->pid_ns;
+	if (!slow->fields && state->begun && event->wall_time == slow->instance.begin &&
+	    (is_own || state->thread->tid < 0) &&
+	    strcmp(state->begun->type->name, slow->instance.type->name) == 0) {
 		struct text fields = { 0 };
 		print_fields(&explainer->printer, &fields, event);
 		slow->fields = text_take(&fields);
@@ -338,10 +338,10 @@ static void follow(struct explainer *explainer, struct follower *follower,
 	if (is_own && !slow->instance.has_moved && thread->tid >= 0)
 		follow_own(explainer, follower, event);
 	// A container's id may have been several tasks'.
-	if (is_own && has_states && story->meaning->sense == SENSE_SWITCH && thread->pid_ns)
-		follower->tid = story->turn.leaving->tid;
-	if (story->meaning->sense && has_states)
-		follow_turn(explainer, follower, event);
+	if (is_own && has_states && state->info->kind == EVENT_KIND_SWITCH && thread->pid_ns)
+		follower->tid = state->change.leaving->tid;
+	if (state->info->kind && has_states)
+		follow_change(explainer, follower, event);
 }
 
 static int by_length(const void *left, const void *right)
@@ -361,7 +361,7 @@ static int by_place(const void *left, const void *right)
 static void follower_finish(struct follower *follower)
 {
 	struct explanation *explanation = follower->slow->explanation;
-	if (follower->phase.is_paused || follower->phase.until < follower->end)
+	if (follower->period.is_paused || follower->period.until < follower->end)
 		pass_phase(follower, follower->end);
 	spend(follower, follower->end, NULL);
 	for (size_t i = 0; i < explanation->cause_count; i++) {
@@ -387,7 +387,7 @@ static void follower_finish(struct follower *follower)
 }
 
 /* Prefers the instance's own recording, and then the one that has most of its time. */
-static const struct thread *find_scheduled(const struct story *story,
+static const struct thread *find_scheduled(const struct trace_state *state,
 					   const struct instance *instance)
 {
 	const struct thread *thread = instance->thread, *best = NULL;
@@ -399,8 +399,8 @@ static const struct thread *find_scheduled(const struct story *story,
 	if (thread_is_followed(thread))
 		return thread;
 	uint64_t most = 0;
-	for (size_t i = 0; i < story->recording_count; i++) {
-		const struct tasks *tasks = &story->recordings[i];
+	for (size_t i = 0; i < state->recording_count; i++) {
+		const struct tasks *tasks = &state->recordings[i];
 		const struct thread *twin = tasks_twin(tasks, thread);
 		int64_t from = MAX(tasks->first, instance->begin),
 			to = MIN(tasks->end, instance->end);
@@ -428,27 +428,27 @@ static struct pauses find_blind_times(const struct thread *scheduled, const stru
 	return blind;
 }
 
-static struct follower follower_begin(const struct report *report, struct slow *slow)
+static struct follower follower_begin(const struct report *report, struct slow_instance *slow)
 {
 	const struct instance *instance = &slow->instance;
 	struct explanation *explanation = slow->explanation = xcalloc(1, sizeof(*explanation));
 	const struct tasks *own = instance->thread->tasks;
-	const struct thread *scheduled = find_scheduled(&report->story, instance);
+	const struct thread *scheduled = find_scheduled(&report->state, instance);
 	const struct tasks *tasks = scheduled ? scheduled->tasks : own;
 	explanation->has_states = scheduled;
-	explanation->is_doubtful = instance->begin < report->story.whole_from ||
+	explanation->is_doubtful = instance->begin < report->state.whole_from ||
 				   (scheduled && tasks_lack_a_cpu(tasks));
 	int64_t end = (int64_t)((uint64_t)instance->begin + instance->duration);
 	bool needs_all = explanation->has_states || report->options->draws || report->is_sampled;
 	// It was running when it began, but a trace that begins later cannot say for how long.
-	bool is_seen = instance->begin >= MAX(tasks->first, report->story.whole_from);
+	bool is_seen = instance->begin >= MAX(tasks->first, report->state.whole_from);
 	struct pauses blind = find_blind_times(scheduled, instance->thread);
 	return (struct follower){ slow,
 				  end,
 				  needs_all ? end : instance->begin,
 				  is_seen ? TASK_RUNNING : TASK_UNKNOWN,
 				  .since = instance->begin,
-				  .phase = pauses_phase(&blind, instance->begin),
+				  .period = pauses_period_at(&blind, instance->begin),
 				  .scheduled = scheduled,
 				  .blind = blind,
 				  .tid = scheduled ? scheduled->task->tid : -1 };
@@ -472,13 +472,13 @@ static void read_instances(struct explainer *explainer, struct reader *reader,
 	     (next = next_needed(followers, count, now)) != INT64_MAX;) {
 		if (next > now && next > skipped_to) {
 			reader_skip(reader, skipped_to = next);
-			story_skip(&explainer->story, next);
+			trace_state_skip(&explainer->state, next);
 		}
 		const struct event *event = reader_next(reader);
 		if (!event)
 			break;
 		now = event->wall_time;
-		story_take(&explainer->story, event, true);
+		trace_state_take(&explainer->state, event, true);
 		for (size_t i = 0; i < count && (now >= next || !event->type); i++)
 			if (now <= followers[i].until)
 				follow(explainer, &followers[i], event);
@@ -499,8 +499,8 @@ void report_explain(struct report *report)
 								 report->options->keeps_mangling } }
 	};
 	// The trace has changed if this fails, and the instances go unexplained.
-	struct error *err = story_init(&explainer.story, reader, &report->options->chosen,
-				       report->options->keeps_mangling);
+	struct error *err = trace_state_init(&explainer.state, reader, &report->options->chosen,
+					     report->options->keeps_mangling);
 	if (!err)
 		read_instances(&explainer, reader, followers, report->slow_count);
 	for (size_t i = 0; i < report->slow_count; i++) {
@@ -509,6 +509,6 @@ void report_explain(struct report *report)
 	}
 	error_destroy(err);
 	printer_destroy(&explainer.printer);
-	story_destroy(&explainer.story);
+	trace_state_destroy(&explainer.state);
 	reader_destroy(reader);
 }

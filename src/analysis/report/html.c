@@ -87,7 +87,7 @@ static void put_table(struct text *out, struct table table)
 }
 
 /* Each step is split among its states, and equal neighbours are one box. */
-static void put_states(struct text *out, const struct slow *slow)
+static void put_states(struct text *out, const struct slow_instance *slow)
 {
 	const struct explanation *explanation = slow->explanation;
 	double scale = (double)WIDTH / (double)MAX(slow->instance.duration, 1), x = 0, width = 0;
@@ -110,7 +110,7 @@ static void put_states(struct text *out, const struct slow *slow)
 }
 
 /* Gives the rows that it took. */
-static int put_pieces(struct text *out, const struct slow *slow, int top)
+static int put_pieces(struct text *out, const struct slow_instance *slow, int top)
 {
 	const struct explanation *explanation = slow->explanation;
 	double scale = (double)WIDTH / (double)MAX(slow->instance.duration, 1);
@@ -142,7 +142,7 @@ static int put_pieces(struct text *out, const struct slow *slow, int top)
 	return rows;
 }
 
-static void put_timeline(struct text *out, const struct slow *slow)
+static void put_timeline(struct text *out, const struct slow_instance *slow)
 {
 	scoped_text struct text body = { 0 };
 	if (slow->explanation->has_states)
@@ -156,7 +156,7 @@ static void put_timeline(struct text *out, const struct slow *slow)
 	text_printf(out, "%s</svg>\n", text_string(&body));
 }
 
-static void put_slow(struct text *out, struct report *report, const struct slow *slow)
+static void put_slow(struct text *out, struct report *report, const struct slow_instance *slow)
 {
 	scoped_free char *title = slow_title(slow), *whereabouts = slow_whereabouts(report, slow);
 	text_printf(out, "<div class=\"card slow\"><h3><b>%s</b> ",
@@ -188,7 +188,8 @@ static void put_histogram(struct text *out, const struct pair_figures *pair)
 	       span = log((double)MAX(pair->longest, 1) * 1.2) - low;
 	uint64_t bars[HISTOGRAM_BARS] = { 0 }, most = 1, p99 = pair_percentile(pair, 990);
 	size_t at = 0;
-	for (const struct latency_bin *bin; (bin = latencies_next(&pair->latencies, &at));) {
+	for (const struct latency_bin *bin;
+	     (bin = latency_histogram_next(&pair->latency_histogram, &at));) {
 		uint64_t *bar = &bars[(int)((log((double)MAX(bin->longest, 1)) - low) / span *
 					    HISTOGRAM_BARS)];
 		*bar += bin->count;

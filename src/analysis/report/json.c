@@ -32,8 +32,8 @@ static void put_if(const struct facts *facts, const char *key, bool is_known, in
 static void put_time(const struct facts *facts, const struct report *report, const char *key,
 		     int64_t wall_time)
 {
-	put_if(facts, key, report->story.has_begun,
-	       (int64_t)((uint64_t)wall_time - report->story.clock_offset));
+	put_if(facts, key, report->state.has_begun,
+	       (int64_t)((uint64_t)wall_time - report->state.clock_offset));
 }
 
 static void put_thread(const struct facts *facts, const struct thread *thread)
@@ -109,7 +109,7 @@ static void put_unfinished(const struct facts *facts, const struct report *repor
 	text_putc(facts->out, ']');
 }
 
-static void put_slow(const struct facts *facts, const struct slow *slow)
+static void put_slow(const struct facts *facts, const struct slow_instance *slow)
 {
 	const struct explanation *explanation = slow->explanation;
 	put_instance(facts, &slow->instance);
@@ -155,26 +155,26 @@ static void put_counts(const struct facts *facts, const struct report *report)
 	}
 	text_puts(out, "}}");
 	facts_plain(facts, "damaged", reader_is_damaged(report->printer.reader) ? "true" : "false");
-	put_time(facts, report, "begin_ns", report->story.first);
-	put_time(facts, report, "end_ns", report->story.last);
+	put_time(facts, report, "begin_ns", report->state.first);
+	put_time(facts, report, "end_ns", report->state.last);
 	put_time(facts, report, "whole_from_ns",
-		 report->story.whole_from > report->story.first ? report->story.whole_from :
-								  report->story.first);
+		 report->state.whole_from > report->state.first ? report->state.whole_from :
+								  report->state.first);
 	facts_number(facts, "paused_ns", report->paused);
 }
 
-static void put_strays(const struct facts *facts, const struct story *story)
+static void put_unmatched(const struct facts *facts, const struct trace_state *state)
 {
 	facts_plain(facts, "unmatched", "{");
-	for (size_t i = 0; i < story->meanings.pair_count; i++) {
-		const struct strays *strays = &story->meanings.pairs[i]->strays;
-		if (!strays->unended && !strays->unbegun && !strays->doubtful)
+	for (size_t i = 0; i < state->infos.pair_count; i++) {
+		const struct unmatched *unmatched = &state->infos.pairs[i]->unmatched;
+		if (!unmatched->unended && !unmatched->unbegun && !unmatched->doubtful)
 			continue;
-		put_key(facts, story->meanings.pairs[i]->name);
+		put_key(facts, state->infos.pairs[i]->name);
 		text_printf(facts->out,
 			    "{\"unended\": %" PRIu64 ", \"unbegun\": %" PRIu64
 			    ", \"across_losses\": %" PRIu64 "}",
-			    strays->unended, strays->unbegun, strays->doubtful);
+			    unmatched->unended, unmatched->unbegun, unmatched->doubtful);
 	}
 	text_putc(facts->out, '}');
 }
@@ -207,7 +207,7 @@ void report_print_json(struct text *out, struct report *report)
 	for (size_t i = 0; i < report->pair_count; i++)
 		put_pair(&facts, report->pairs[i]);
 	text_putc(out, '}');
-	put_strays(&facts, &report->story);
+	put_unmatched(&facts, &report->state);
 	put_unfinished(&facts, report, true);
 	put_unfinished(&facts, report, false);
 	facts_plain(&facts, "slowest", "[");

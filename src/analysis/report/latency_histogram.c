@@ -2,16 +2,17 @@
 
 #include <stdlib.h>
 
-void latencies_destroy(struct latencies *latencies)
+void latency_histogram_destroy(struct latency_histogram *latency_histogram)
 {
 	for (size_t i = 0; i < LATENCY_OCTAVES; i++)
-		free(latencies->octaves[i]);
+		free(latency_histogram->octaves[i]);
 }
 
-const struct latency_bin *latencies_next(const struct latencies *latencies, size_t *at)
+const struct latency_bin *latency_histogram_next(const struct latency_histogram *latency_histogram,
+						 size_t *at)
 {
 	while (*at < (size_t)LATENCY_OCTAVES * LATENCY_BINS) {
-		const struct latency_bin *octave = latencies->octaves[*at / LATENCY_BINS];
+		const struct latency_bin *octave = latency_histogram->octaves[*at / LATENCY_BINS];
 		const struct latency_bin *bin = octave ? &octave[*at % LATENCY_BINS] : NULL;
 		*at += octave ? 1 : LATENCY_BINS;
 		if (bin && bin->count)
@@ -20,11 +21,12 @@ const struct latency_bin *latencies_next(const struct latencies *latencies, size
 	return NULL;
 }
 
-uint64_t latencies_percentile(const struct latencies *latencies, uint64_t count, unsigned per_mille)
+uint64_t latency_histogram_percentile(const struct latency_histogram *latency_histogram,
+				      uint64_t count, unsigned per_mille)
 {
 	uint64_t rank = (count * per_mille + 999) / 1000, below = 0;
 	size_t at = 0;
-	for (const struct latency_bin *bin; (bin = latencies_next(latencies, &at));)
+	for (const struct latency_bin *bin; (bin = latency_histogram_next(latency_histogram, &at));)
 		if ((below += bin->count) >= rank)
 			return bin->longest;
 	return 0;

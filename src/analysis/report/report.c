@@ -9,7 +9,7 @@ struct tally {
 	struct report *report;
 	uint64_t *counts; /* by event type */
 	struct profile profiles[PROFILES];
-	struct gatherer gatherers[PROFILES];
+	struct profile_builder gatherers[PROFILES];
 	uint64_t *step_events;
 	int64_t step_end;
 };
@@ -17,8 +17,8 @@ struct tally {
 static size_t find_step(struct report *report, int64_t time)
 {
 	struct rates *rates = &report->rates;
-	uint64_t offset = report->story.has_begun && time > report->story.first ?
-				  (uint64_t)time - report->story.first :
+	uint64_t offset = report->state.has_begun && time > report->state.first ?
+				  (uint64_t)time - report->state.first :
 				  0;
 	for (; offset / rates->step >= RATE_STEPS; rates->step *= 2) {
 		for (size_t i = 0; i < RATE_STEPS; i++) {
@@ -37,7 +37,7 @@ static void begin_step(struct tally *tally, int64_t time)
 	size_t step = find_step(report, time);
 	tally->step_events = &report->rates.events[step];
 	tally->step_end =
-		(int64_t)((uint64_t)report->story.first + (step + 1) * report->rates.step);
+		(int64_t)((uint64_t)report->state.first + (step + 1) * report->rates.step);
 }
 
 static void take_loss(struct tally *tally, const struct event *event)
@@ -61,14 +61,14 @@ void report_keep_slow(struct report *report, struct pair_figures *pair,
 		      const struct instance *instance, const struct event *exit)
 {
 	if (pair->slow_count < report->options->slowest)
-		*array_push(pair->slowest, pair->slow_count) = (struct slow){ 0 };
+		*array_push(pair->slowest, pair->slow_count) = (struct slow_instance){ 0 };
 	size_t at = pair->slow_count - 1;
 	free(pair->slowest[at].fields);
 	for (; at && pair->slowest[at - 1].instance.duration < instance->duration; at--)
 		pair->slowest[at] = pair->slowest[at - 1];
-	struct slow *slow = &pair->slowest[at];
-	*slow = (struct slow){ *instance, .has_entry = instance->opening };
-	slow->instance.opening = NULL;
+	struct slow_instance *slow = &pair->slowest[at];
+	*slow = (struct slow_instance){ *instance, .has_entry = instance->entered };
+	slow->instance.entered = NULL;
 	if (!slow->has_entry) {
 		struct text fields = { 0 };
 		print_fields(&report->printer, &fields, exit);
@@ -98,7 +98,7 @@ static inline void take_instance(struct tally *tally, const struct instance *ins
 	pair->self += instance->self;
 	pair->errors += instance->has_failed;
 	pair->may_have_errors |= instance->may_have_failed;
-	latencies_add(&pair->latencies, instance->duration);
+	latency_histogram_add(&pair->latency_histogram, instance->duration);
 	if (instance->duration >= pair->threshold && tally->report->options->slowest)
 		report_keep_slow(tally->report, pair, instance, exit);
 }
@@ -106,17 +106,17 @@ static inline void take_instance(struct tally *tally, const struct instance *ins
 static void read_through(struct tally *tally, struct query *query)
 {
 	struct report *report = tally->report;
-	struct story *story = &report->story;
-	story_follow_query(story, query);
-	report_watch_unfinished(report, story);
+	struct trace_state *state = &report->state;
+	trace_state_follow_query(state, query);
+	report_watch_unfinished(report, state);
 	bool is_wanted;
 	for (const struct event *event; (event = query_next_any(query, &is_wanted));) {
 		if (!event->type) {
-			story_take_break(story, event);
+			trace_state_take_break(state, event);
 			take_loss(tally, event);
 			continue;
 		}
-		is_wanted = story_take(story, event, is_wanted);
+		is_wanted = trace_state_take(state, event, is_wanted);
 		if (report->heap.calls)
 			heap_take(&report->heap, event, is_wanted);
 		if (!is_wanted)
@@ -125,24 +125,25 @@ static void read_through(struct tally *tally, struct query *query)
 			begin_step(tally, event->wall_time);
 		++*tally->step_events;
 		tally->counts[event->type_index]++;
-		if (story->ended)
-			take_instance(tally, story->ended, event);
+		if (state->ended)
+			take_instance(tally, state->ended, event);
 		// Only stacks and names are not of a fixed size.
 		if (event->context->fixed_count != event->context->step_count)
-			gatherer_count(&tally->gatherers[story->meaning->sense == SENSE_SAMPLE ?
-								 OF_SAMPLES :
-								 OF_OTHERS],
-				       event);
+			profile_builder_count(
+				&tally->gatherers[state->info->kind == EVENT_KIND_SAMPLE ?
+							  OF_SAMPLES :
+							  OF_OTHERS],
+				event);
 	}
-	story_finish(story);
-	report->has_window = query->has_more || story->is_cut_short || story->opens_at != INT64_MAX;
-	find_step(report, story->last);
+	trace_state_finish(state);
+	report->has_window = query->has_more || state->is_cut_short || state->opens_at != INT64_MAX;
+	find_step(report, state->last);
 }
 
 static void count_pauses(struct report *report, const struct pauses *pauses)
 {
-	for (struct pause pause = { .end = report->story.first };
-	     pauses_within(pauses, pause.end, report->story.last, &pause); report->pauses++)
+	for (struct pause pause = { .end = report->state.first };
+	     pauses_within(pauses, pause.end, report->state.last, &pause); report->pauses++)
 		report->paused += (uint64_t)pause.end - pause.begin;
 }
 
@@ -204,8 +205,8 @@ static void sort_pairs(struct report *report)
 
 static int by_duration(const void *a, const void *b)
 {
-	return descending((*(struct slow *const *)a)->instance.duration,
-			  (*(struct slow *const *)b)->instance.duration);
+	return descending((*(struct slow_instance *const *)a)->instance.duration,
+			  (*(struct slow_instance *const *)b)->instance.duration);
 }
 
 /*
@@ -215,7 +216,7 @@ static int by_duration(const void *a, const void *b)
 static void choose_slowest(struct report *report)
 {
 	enum { FAR_SHORTER = 1000 };
-	scoped_free struct slow **all = NULL;
+	scoped_free struct slow_instance **all = NULL;
 	size_t count = 0, most = report->options->slowest;
 	bool has_own_pairs = false;
 	for (size_t i = 0; report->pairs && i < report->all_pair_count; i++)
@@ -296,7 +297,7 @@ struct error *report_gather(struct report *report, const struct report_options *
 		.last_loss = INT64_MIN,
 	};
 	struct error *err =
-		story_init(&report->story, reader, &options->chosen, options->keeps_mangling);
+		trace_state_init(&report->state, reader, &options->chosen, options->keeps_mangling);
 	if (err || (options->finds_outstanding &&
 		    (err = begin_heap(&report->heap, reader, options->keeps_mangling))))
 		return err;
@@ -306,13 +307,13 @@ struct error *report_gather(struct report *report, const struct report_options *
 	struct tally tally = { report, counts, .step_events = report->rates.events,
 			       .step_end = INT64_MIN };
 	for (int i = 0; i < PROFILES; i++)
-		gatherer_begin(&tally.gatherers[i], &tally.profiles[i], reader,
-			       options->keeps_mangling);
+		profile_builder_begin(&tally.gatherers[i], &tally.profiles[i], reader,
+				      options->keeps_mangling);
 	read_through(&tally, query);
 	report_find_earlier_unfinished(report, query);
 	count_pauses(report, reader_pauses(reader));
 	for (int i = 0; i < PROFILES; i++)
-		gatherer_end(&tally.gatherers[i]);
+		profile_builder_end(&tally.gatherers[i]);
 
 	report->is_sampled = tally.profiles[OF_SAMPLES].stacks;
 	report->profile = tally.profiles[report->is_sampled ? OF_SAMPLES : OF_OTHERS];
@@ -339,7 +340,7 @@ void report_destroy(struct report *report)
 			free(pair->slowest[k].fields);
 			explanation_destroy(pair->slowest[k].explanation);
 		}
-		latencies_destroy(&pair->latencies);
+		latency_histogram_destroy(&pair->latency_histogram);
 		free(pair->slowest);
 		free(pair);
 	}
@@ -354,9 +355,9 @@ void report_destroy(struct report *report)
 	strings_destroy(&report->notes);
 	profile_destroy(&report->profile);
 	printer_destroy(&report->printer);
-	story_destroy(&report->story);
+	trace_state_destroy(&report->state);
 	if (report->earlier_reader) {
-		story_destroy(&report->earlier);
+		trace_state_destroy(&report->earlier);
 		reader_destroy(report->earlier_reader);
 	}
 }

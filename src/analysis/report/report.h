@@ -57,7 +57,7 @@ struct explanation {
 	size_t piece_count;
 };
 
-struct slow {
+struct slow_instance {
 	struct instance instance;
 	bool has_entry;
 	bool is_first;			 /* of its pair */
@@ -79,9 +79,9 @@ struct pair_figures {
 	uint64_t shortest;
 	uint64_t longest;
 	uint64_t threshold; /* to be among the slowest */
-	struct slow *slowest;
+	struct slow_instance *slowest;
 	size_t slow_count;
-	struct latencies latencies;
+	struct latency_histogram latency_histogram;
 };
 
 struct thread_figures {
@@ -126,12 +126,12 @@ struct rates {
 
 struct report {
 	const struct report_options *options;
-	struct story story;
+	struct trace_state state;
 	struct printer printer;
 
 	/* With --begin, a second story finds the pairs that have been stuck since before it. */
 	struct reader *earlier_reader; /* or NULL, and then there is no such story */
-	struct story earlier;
+	struct trace_state earlier;
 	bool is_search_given_up;
 
 	uint64_t event_total;
@@ -142,7 +142,7 @@ struct report {
 	size_t all_pair_count; /* with those that have only unfinished instances */
 	struct thread_figures *threads;
 	size_t thread_count;
-	struct slow **slowest; /* that are explained */
+	struct slow_instance **slowest; /* that are explained */
 	size_t slow_count;
 	struct rates rates;
 
@@ -170,12 +170,12 @@ void report_destroy(struct report *report);
 
 static inline uint64_t report_duration(const struct report *report)
 {
-	return (uint64_t)report->story.last - report->story.first;
+	return (uint64_t)report->state.last - report->state.first;
 }
 
 static inline uint64_t pair_percentile(const struct pair_figures *pair, unsigned per_mille)
 {
-	return latencies_percentile(&pair->latencies, pair->count, per_mille);
+	return latency_histogram_percentile(&pair->latency_histogram, pair->count, per_mille);
 }
 
 /* Whether an exception or a longjmp may have left a call that seems to be unfinished. */
@@ -191,7 +191,7 @@ struct pair_figures *report_add_pair(struct report *report, struct pair_type *ty
 void report_keep_slow(struct report *report, struct pair_figures *pair,
 		      const struct instance *instance, const struct event *exit);
 /* Has the story's unfinished pairs counted when it finishes. */
-void report_watch_unfinished(struct report *report, struct story *story);
+void report_watch_unfinished(struct report *report, struct trace_state *state);
 void report_find_earlier_unfinished(struct report *report, const struct query *query);
 void report_add_stuck_syscall(struct report *report);
 void report_list_threads(struct report *report, const struct query_options *options);

@@ -31,7 +31,7 @@ static void put_table(struct text *out, const struct report *report, struct tabl
 	table_destroy(&table);
 }
 
-static void put_slow(struct text *out, struct report *report, const struct slow *slow)
+static void put_slow(struct text *out, struct report *report, const struct slow_instance *slow)
 {
 	const struct explanation *explanation = slow->explanation;
 	scoped_free char *title = slow_title(slow), *whereabouts = slow_whereabouts(report, slow);

@@ -54,8 +54,8 @@ static void add_up(struct thread_figures *sum, const struct thread_figures *row)
 
 void report_list_threads(struct report *report, const struct query_options *options)
 {
-	for (size_t i = 0; i < report->story.recording_count; i++)
-		map_for_each (const struct thread, thread, &report->story.recordings[i].threads) {
+	for (size_t i = 0; i < report->state.recording_count; i++)
+		map_for_each (const struct thread, thread, &report->state.recordings[i].threads) {
 			struct event event = thread_as_event(thread);
 			if (thread->tid > 0 &&
 			    (thread_is_followed(thread) || (thread->is_traced && thread->events)) &&

@@ -17,7 +17,7 @@ static struct pair_figures *find_figures(struct report *report, struct pair_type
 /* The earlier story contributes only the pairs that reach from before the window into it. */
 static bool belongs_in_report(const struct report *report, const struct instance *instance)
 {
-	int64_t opens_at = report->story.opens_at;
+	int64_t opens_at = report->state.opens_at;
 	return !report->earlier_reader || (instance->begin < opens_at && instance->end > opens_at);
 }
 
@@ -26,21 +26,21 @@ static struct instance keep_instance(const struct pair_figures *pair,
 {
 	struct instance kept = *instance;
 	kept.type = pair->type;
-	kept.opening = NULL;
+	kept.entered = NULL;
 	return kept;
 }
 
-static void take_unended(void *argument, const struct opening *opening, bool is_at_end UNUSED,
+static void take_unended(void *argument, const struct open_pair *entered, bool is_at_end UNUSED,
 			 const struct instance *unfinished)
 {
 	struct report *report = argument;
-	if (!unfinished || !opening->is_wanted || !belongs_in_report(report, unfinished))
+	if (!unfinished || !entered->is_wanted || !belongs_in_report(report, unfinished))
 		return;
 	struct pair_figures *pair = find_figures(report, unfinished->type);
 	struct instance kept = keep_instance(pair, unfinished);
 	if (!pair->unfinished++ || kept.duration > pair->longest_unfinished.duration)
 		pair->longest_unfinished = kept;
-	kept.opening = opening;
+	kept.entered = entered;
 	if (kept.duration >= pair->threshold && report->options->slowest)
 		report_keep_slow(report, pair, &kept, NULL);
 }
@@ -56,46 +56,47 @@ static void take_maybe_unfinished(void *argument, const struct instance *instanc
 		pair->quietest = keep_instance(pair, instance);
 }
 
-void report_watch_unfinished(struct report *report, struct story *story)
+void report_watch_unfinished(struct report *report, struct trace_state *state)
 {
-	story->pairs.on_unended = take_unended;
-	story->on_maybe_unfinished = take_maybe_unfinished;
-	story->pairs.argument = report;
+	state->pairs.on_unended = take_unended;
+	state->on_maybe_unfinished = take_maybe_unfinished;
+	state->pairs.argument = report;
 }
 
 static void search_earlier(struct report *report, struct query *query)
 {
-	struct story *story = &report->earlier;
-	int64_t opens_at = report->story.opens_at;
+	struct trace_state *state = &report->earlier;
+	int64_t opens_at = report->state.opens_at;
 	uint64_t count = 0;
 	bool is_wanted;
 	for (const struct event *event; (event = query_next_any(query, &is_wanted));) {
-		const struct opening *oldest = story->pairs.oldest;
+		const struct open_pair *oldest = state->pairs.oldest;
 		if (event->wall_time >= opens_at && (!oldest || oldest->time >= opens_at))
 			return;
 		if (event->wall_time < opens_at && ++count > EARLIER_EVENTS_MAX) {
 			report->is_search_given_up = true;
 			return;
 		}
-		story_take(story, event, is_wanted);
+		trace_state_take(state, event, is_wanted);
 	}
-	story_finish(story);
+	trace_state_finish(state);
 }
 
 void report_find_earlier_unfinished(struct report *report, const struct query *query)
 {
-	if (report->story.opens_at == INT64_MAX || !report->story.meanings.pair_count)
+	if (report->state.opens_at == INT64_MAX || !report->state.infos.pair_count)
 		return;
 	struct query_options options = *query->options;
-	options.begin = (struct moment){ 0 };
+	options.begin = (struct time_bound){ 0 };
 	report->earlier_reader = reader_again(query->reader);
 	scoped(query_destroy) struct query from_start;
 	query_init(&from_start, &options, report->earlier_reader);
 	// This fails only if the trace has changed since the first reading.
-	struct error *err = story_init(&report->earlier, report->earlier_reader,
-				       &report->options->chosen, report->options->keeps_mangling);
+	struct error *err = trace_state_init(&report->earlier, report->earlier_reader,
+					     &report->options->chosen,
+					     report->options->keeps_mangling);
 	if (!err) {
-		story_follow_query(&report->earlier, &from_start);
+		trace_state_follow_query(&report->earlier, &from_start);
 		report_watch_unfinished(report, &report->earlier);
 		search_earlier(report, &from_start);
 	}
@@ -120,7 +121,7 @@ static bool is_explained(const struct report *report, const struct instance *cal
  */
 void report_add_stuck_syscall(struct report *report)
 {
-	struct slow *longest = NULL;
+	struct slow_instance *longest = NULL;
 	for (size_t i = 0; i < report->all_pair_count; i++) {
 		const struct pair_figures *pair = report->pairs[i];
 		for (size_t k = 0; pair->type->kind == PAIR_SYSCALL && k < pair->slow_count; k++) {
@@ -132,7 +133,7 @@ void report_add_stuck_syscall(struct report *report)
 	}
 	if (!longest || longest->instance.duration <= report->slowest[0]->instance.duration)
 		return;
-	struct slow **last = &report->slowest[report->slow_count - 1];
+	struct slow_instance **last = &report->slowest[report->slow_count - 1];
 	if (report->slow_count < report->options->slowest)
 		report->slowest[report->slow_count++] = longest;
 	else if (report->slow_count > 1 && !(*last)->instance.is_unfinished)

@@ -8,7 +8,7 @@
 #include "analysis/format/syscall_values.h"
 #include "base/escape.h"
 
-enum { FRAMES_SHOWN = 6, CAUSES_SHOWN = 5, STRAY_NOTES_MAX = 8 };
+enum { FRAMES_SHOWN = 6, CAUSES_SHOWN = 5, UNMATCHED_NOTES_MAX = 8 };
 
 const char *const state_words[TASK_STATES] = { "not in the trace", "on a CPU", "waiting for a CPU",
 					       "blocked" };
@@ -121,7 +121,7 @@ struct table table_of_unfinished(const struct report *report)
 
 struct table table_of_threads(const struct report *report)
 {
-	bool has_states = report->story.meanings.has_switches;
+	bool has_states = report->state.infos.has_switches;
 	struct table table = table_begin(
 		report, "Threads",
 		has_states ? "running,waiting,blocked,switches,events,thread" : "events,thread",
@@ -216,7 +216,7 @@ char *report_summary(struct report *report)
 	if (report_duration(report))
 		text_printf(&text, " in %s from %s, %s a second",
 			    duration_format((double)report_duration(report)).text,
-			    time_format(report, report->story.first).text,
+			    time_format(report, report->state.first).text,
 			    rate_format(report, report->event_total).text);
 	text_printf(&text, "; %s lost", report->lost ? count_format(report->lost).text : "none");
 	text_puts(&text,
@@ -224,7 +224,7 @@ char *report_summary(struct report *report)
 	return text_take(&text);
 }
 
-char *slow_title(const struct slow *slow)
+char *slow_title(const struct slow_instance *slow)
 {
 	const struct instance *instance = &slow->instance;
 	struct text title = { 0 };
@@ -242,7 +242,7 @@ char *slow_title(const struct slow *slow)
 	return text_take(&title);
 }
 
-char *slow_whereabouts(struct report *report, const struct slow *slow)
+char *slow_whereabouts(struct report *report, const struct slow_instance *slow)
 {
 	const struct instance *instance = &slow->instance;
 	struct text text = { 0 };
@@ -282,7 +282,7 @@ char *cause_describe(const struct cause *cause, const struct explanation *explan
 	return text_take(&text);
 }
 
-const char *slow_caveat(const struct slow *slow)
+const char *slow_caveat(const struct slow_instance *slow)
 {
 	if (slow->instance.has_moved)
 		return "it ended on another thread, so no thread's time is its own";
@@ -295,7 +295,7 @@ const char *slow_caveat(const struct slow *slow)
 						       NULL;
 }
 
-size_t causes_shown(const struct slow *slow)
+size_t causes_shown(const struct slow_instance *slow)
 {
 	const struct explanation *explanation = slow->explanation;
 	size_t count = 0;
@@ -318,13 +318,14 @@ __attribute__((format(printf, 2, 3))) static void note(struct report *report, co
 	*array_push(report->notes.items, report->notes.count) = text_take(&safe);
 }
 
-static void note_strays(struct report *report)
+static void note_unmatched(struct report *report)
 {
-	const struct meanings *meanings = &report->story.meanings;
+	const struct type_infos *infos = &report->state.infos;
 	size_t noted = 0;
-	for (size_t i = 0; i < meanings->pair_count; i++) {
-		const struct strays *strays = &meanings->pairs[i]->strays;
-		const uint64_t counts[] = { strays->unended, strays->unbegun, strays->doubtful };
+	for (size_t i = 0; i < infos->pair_count; i++) {
+		const struct unmatched *unmatched = &infos->pairs[i]->unmatched;
+		const uint64_t counts[] = { unmatched->unended, unmatched->unbegun,
+					    unmatched->doubtful };
 		const char *const reasons[] = { report->has_window ?
 							"that did not end before --end" :
 							"whose end is not in the trace",
@@ -337,13 +338,13 @@ static void note_strays(struct report *report)
 			if (counts[k])
 				text_printf(&list, "%s%s %s", list.length ? ", and " : "",
 					    count_format(counts[k]).text, reasons[k]);
-		if (list.length && noted++ < STRAY_NOTES_MAX)
-			note(report, "The figures of %s leave out %s.", meanings->pairs[i]->name,
+		if (list.length && noted++ < UNMATCHED_NOTES_MAX)
+			note(report, "The figures of %s leave out %s.", infos->pairs[i]->name,
 			     text_string(&list));
 	}
-	if (noted > STRAY_NOTES_MAX)
+	if (noted > UNMATCHED_NOTES_MAX)
 		note(report, "Those of %zu more pairs leave some out too; --json has them all.",
-		     noted - STRAY_NOTES_MAX);
+		     noted - UNMATCHED_NOTES_MAX);
 }
 
 static void note_unfinished(struct report *report)
@@ -354,7 +355,7 @@ static void note_unfinished(struct report *report)
 		const struct pair_figures *pair = report->pairs[i];
 		may_be_left |= instance_may_be_left(&pair->longest_unfinished);
 		may_have_died |= pair->longest_unfinished.may_have_died;
-		if (!pair->maybe_unfinished || noted++ >= STRAY_NOTES_MAX)
+		if (!pair->maybe_unfinished || noted++ >= UNMATCHED_NOTES_MAX)
 			continue;
 		scoped_free char *thread = thread_title(pair->quietest.thread);
 		note(report,
@@ -364,9 +365,9 @@ static void note_unfinished(struct report *report)
 		     time_format(report, pair->quietest.begin).text, thread,
 		     duration_format((double)pair->quietest.duration).text);
 	}
-	if (noted > STRAY_NOTES_MAX)
+	if (noted > UNMATCHED_NOTES_MAX)
 		note(report, "%zu more pairs may have unfinished instances; --json has them all.",
-		     noted - STRAY_NOTES_MAX);
+		     noted - UNMATCHED_NOTES_MAX);
 	if (may_be_left)
 		note(report, "A function's call that is listed as unfinished may instead have been "
 			     "left by an exception or a longjmp.");
@@ -392,8 +393,8 @@ static void note_unseen_returns(struct report *report)
 
 static void note_absent_cpu(struct report *report)
 {
-	for (size_t i = 0; i < report->story.recording_count; i++) {
-		if (!tasks_lack_a_cpu(&report->story.recordings[i]))
+	for (size_t i = 0; i < report->state.recording_count; i++) {
+		if (!tasks_lack_a_cpu(&report->state.recordings[i]))
 			continue;
 		note(report,
 		     "Threads were woken onto a CPU that has no events in the trace. Time that "
@@ -405,14 +406,14 @@ static void note_absent_cpu(struct report *report)
 
 static void note_unknowns(struct report *report)
 {
-	const struct meanings *meanings = &report->story.meanings;
-	for (size_t i = 0; i < meanings->pair_count; i++) {
-		uint64_t count = meanings->pairs[i]->strays.ambiguous;
+	const struct type_infos *infos = &report->state.infos;
+	for (size_t i = 0; i < infos->pair_count; i++) {
+		uint64_t count = infos->pairs[i]->unmatched.ambiguous;
 		if (count)
 			note(report,
 			     "Of %s, %s end%s could belong to either of two starts with the same "
 			     "key, so neither start was paired.",
-			     meanings->pairs[i]->name, count_format(count).text, plural(count));
+			     infos->pairs[i]->name, count_format(count).text, plural(count));
 	}
 	for (size_t i = 0; i < report->pair_count; i++) {
 		if (!report->pairs[i]->may_have_errors)
@@ -428,7 +429,7 @@ static void note_unknowns(struct report *report)
 
 static void note_deleted(struct report *report)
 {
-	const struct recordings *recordings = &report->story.meanings.recordings;
+	const struct recordings *recordings = &report->state.infos.recordings;
 	bool has_deleted = false;
 	for (size_t i = 0; i < recordings->count; i++)
 		has_deleted |= recordings->items[i].has_deleted;
@@ -437,21 +438,21 @@ static void note_deleted(struct report *report)
 			     "began among them and is still stuck is not listed.");
 }
 
-static bool lacks_wakes(const struct story *story)
+static bool lacks_wakes(const struct trace_state *state)
 {
-	for (size_t i = 0; i < story->recording_count; i++)
-		if (story->recordings[i].has_switches && !story->recordings[i].has_wakes)
+	for (size_t i = 0; i < state->recording_count; i++)
+		if (state->recordings[i].has_switches && !state->recordings[i].has_wakes)
 			return true;
 	return false;
 }
 
 void report_add_notes(struct report *report)
 {
-	const struct meanings *meanings = &report->story.meanings;
+	const struct type_infos *infos = &report->state.infos;
 	// A loss that began before the window counts from where the window opens.
-	int64_t first_loss = report->story.opens_at == INT64_MAX ?
+	int64_t first_loss = report->state.opens_at == INT64_MAX ?
 				     report->first_loss :
-				     MAX(report->first_loss, report->story.first);
+				     MAX(report->first_loss, report->state.first);
 	if (report->lost)
 		note(report,
 		     "Events were lost between %s and %s, so counts, totals and threads' times are "
@@ -462,12 +463,12 @@ void report_add_notes(struct report *report)
 	if (reader_is_damaged(report->printer.reader))
 		note(report, "The trace is damaged. Events are missing besides any that are "
 			     "counted as lost, so all figures may be incomplete.");
-	if (report->story.whole_from != INT64_MIN)
+	if (report->state.whole_from != INT64_MIN)
 		note(report,
 		     "Some CPUs' earlier events are not there, as at the edge of a snapshot, so "
 		     "all figures are incomplete before %s. --begin with that time leaves that "
 		     "part out.",
-		     time_format(report, report->story.whole_from).text);
+		     time_format(report, report->state.whole_from).text);
 	if (report->pauses)
 		note(report,
 		     "The recording was paused %s time%s, for %s in all. Rates count that time, "
@@ -477,7 +478,7 @@ void report_add_notes(struct report *report)
 		     duration_format((double)report->paused).text,
 		     report->heap.block_count ? " Memory freed meanwhile seems to be outstanding." :
 						"");
-	note_strays(report);
+	note_unmatched(report);
 	note_unfinished(report);
 	note_unknowns(report);
 	note_unseen_returns(report);
@@ -490,10 +491,10 @@ void report_add_notes(struct report *report)
 		note(report, "The events do not say which thread wrote them, so self times are "
 			     "whole durations, and a --pair with no --key may join different "
 			     "threads' events. Record the contexts vpid and vtid.");
-	else if (report->slow_count && !meanings->has_switches)
+	else if (report->slow_count && !infos->has_switches)
 		note(report, "The scheduler's events are not in the trace. With them, as from "
 			     "'sudo weft record -k', the report says why the slowest were slow.");
-	else if (lacks_wakes(&report->story))
+	else if (lacks_wakes(&report->state))
 		note(report, "Wake-ups are not in the trace, so time spent blocked includes the "
 			     "wait for a CPU that followed.");
 }

@@ -35,12 +35,12 @@ struct formatted share_format(uint64_t part, uint64_t whole);
 /* These are for the caller to free. */
 char *report_summary(struct report *report);
 /* "shop:checkout span_id=2 id=3" */
-char *slow_title(const struct slow *slow);
+char *slow_title(const struct slow_instance *slow);
 /* "at 14:03:07.250000000 on till-1[4601/4603], 58 times the median" */
-char *slow_whereabouts(struct report *report, const struct slow *slow);
+char *slow_whereabouts(struct report *report, const struct slow_instance *slow);
 /* "blocked in futex, woken by till-0[4601/4602]" */
 char *cause_describe(const struct cause *cause, const struct explanation *explanation);
 /* Why its causes are missing or in doubt, or NULL. */
-const char *slow_caveat(const struct slow *slow);
+const char *slow_caveat(const struct slow_instance *slow);
 /* How many of its causes matter. */
-size_t causes_shown(const struct slow *slow);
+size_t causes_shown(const struct slow_instance *slow);

@@ -28,7 +28,7 @@ void pair_filter_destroy(struct pair_filter *filter)
 struct event_type pair_filter_type(const struct event_type *start, const struct event_type *end)
 {
 	// With spellings, the fields up to the first "duration" count as the exit's.
-	struct event_type pair = { start->name, HALF_EXIT, start->level, .spellings = "" };
+	struct event_type pair = { start->name, PHASE_EXIT, start->level, .spellings = "" };
 	for (size_t i = 0; end && i < end->field_count; i++)
 		*array_push(pair.fields, pair.field_count) = end->fields[i];
 	*array_push(pair.fields, pair.field_count) =
@@ -49,10 +49,11 @@ static const struct pair_form *find_form(struct pair_filter *filter, const struc
 	form->type = pair_filter_type(start->type, end ? end->type : NULL);
 	const struct event *last = end ? end : start;
 	context_places_find(&form->contexts, last);
-	struct typed_names names = typed_names(&form->type);
+	struct typed_resolver names = typed_resolver(&form->type);
 	names.contexts = form->contexts.available;
-	struct bind_request request = { last->type, NULL, last->type->half ? HALF_EXIT : HALF_WHOLE,
-					ALL_FILTERS, &names.names };
+	struct bind_request request = { last->type, NULL,
+					last->type->phase ? PHASE_EXIT : PHASE_INSTANT, ALL_FILTERS,
+					&names.names };
 	// The sifter tells of filters that are too long to bind.
 	rules_bind(&filter->options->rules, &request, &form->program);
 	return form;

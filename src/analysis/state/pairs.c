@@ -18,19 +18,19 @@ struct stretch {
 };
 
 struct nest {
-	struct opening *newest;
-	struct opening *syscall;
+	struct open_pair *newest;
+	struct open_pair *syscall;
 	uint64_t covered; /* by nested pairs that have ended */
 	size_t earlier_count;
 	size_t earlier_room;
 	struct stretch earlier[]; /* for exits that come without their entries */
 };
 
-void pairs_init(struct pairs *pairs, struct meanings *meanings)
+void pairs_init(struct pairs *pairs, struct type_infos *infos)
 {
-	size_t count = meanings->recordings.count;
-	*pairs = (struct pairs){ meanings, .losses = xcalloc(count, sizeof(struct known_losses)) };
-	pairs->may_lack_halves = count != 1 || meanings->recordings.items->gaps.count;
+	size_t count = infos->recordings.count;
+	*pairs = (struct pairs){ infos, .losses = xcalloc(count, sizeof(struct known_losses)) };
+	pairs->may_lack_events = count != 1 || infos->recordings.items->gaps.count;
 	for (struct known_losses *losses = pairs->losses; losses < pairs->losses + count;
 	     losses++) {
 		for (size_t i = 0; i < PLACES; i++)
@@ -39,21 +39,21 @@ void pairs_init(struct pairs *pairs, struct meanings *meanings)
 	}
 }
 
-static void free_list(struct opening *opening)
+static void free_list(struct open_pair *entered)
 {
-	for (struct opening *older; opening; opening = older) {
-		older = opening->links[OF_ALL].older;
-		text_destroy(&opening->note);
-		text_destroy(&opening->entry_storage);
-		free(opening);
+	for (struct open_pair *older; entered; entered = older) {
+		older = entered->links[OF_ALL].older;
+		text_destroy(&entered->note);
+		text_destroy(&entered->entry_storage);
+		free(entered);
 	}
 }
 
-static inline void recycle(struct pairs *pairs, struct opening *opening)
+static inline void recycle(struct pairs *pairs, struct open_pair *entered)
 {
-	if (opening) {
-		opening->links[OF_ALL].older = pairs->spare;
-		pairs->spare = opening;
+	if (entered) {
+		entered->links[OF_ALL].older = pairs->spare;
+		pairs->spare = entered;
 	}
 }
 
@@ -66,18 +66,19 @@ void pairs_destroy(struct pairs *pairs)
 	free(pairs->losses);
 }
 
-static inline void link_in(struct opening **newest, struct opening *opening, enum opening_list list)
+static inline void link_in(struct open_pair **newest, struct open_pair *entered,
+			   enum open_pair_list list)
 {
-	opening->links[list] = (struct opening_links){ *newest, NULL };
+	entered->links[list] = (struct open_pair_links){ *newest, NULL };
 	if (*newest)
-		(*newest)->links[list].newer = opening;
-	*newest = opening;
+		(*newest)->links[list].newer = entered;
+	*newest = entered;
 }
 
-static inline void link_out(struct opening **newest, const struct opening *opening,
-			    enum opening_list list)
+static inline void link_out(struct open_pair **newest, const struct open_pair *entered,
+			    enum open_pair_list list)
 {
-	struct opening_links links = opening->links[list];
+	struct open_pair_links links = entered->links[list];
 	if (links.older)
 		links.older->links[list].newer = links.newer;
 	*(links.newer ? &links.newer->links[list].older : newest) = links.older;
@@ -85,74 +86,75 @@ static inline void link_out(struct opening **newest, const struct opening *openi
 
 void pairs_index_all(struct pairs *pairs)
 {
-	struct opening *first = NULL;
-	for (struct opening *at = pairs->newest; at && !at->marks.is_indexed;
+	struct open_pair *first = NULL;
+	for (struct open_pair *at = pairs->newest; at && !at->marks.is_indexed;
 	     at = at->links[OF_ALL].older)
 		first = at;
-	for (struct opening *at = first; at; at = at->links[OF_ALL].newer) {
-		struct opening *same = map_put(&pairs->by_key, at->key, at);
+	for (struct open_pair *at = first; at; at = at->links[OF_ALL].newer) {
+		struct open_pair *same = map_put(&pairs->by_key, at->key, at);
 		link_in(&same, at, OF_KEY);
 		at->marks.is_indexed = true;
 	}
 }
 
-static void unindex(struct pairs *pairs, const struct opening *opening)
+static void unindex(struct pairs *pairs, const struct open_pair *entered)
 {
-	struct opening *newest = map_get(&pairs->by_key, opening->key);
-	link_out(&newest, opening, OF_KEY);
+	struct open_pair *newest = map_get(&pairs->by_key, entered->key);
+	link_out(&newest, entered, OF_KEY);
 	if (newest)
-		map_put(&pairs->by_key, opening->key, newest);
+		map_put(&pairs->by_key, entered->key, newest);
 	else
-		map_take(&pairs->by_key, opening->key);
+		map_take(&pairs->by_key, entered->key);
 }
 
-static inline void close_opening(struct pairs *pairs, struct opening *opening)
+static inline void close_pair(struct pairs *pairs, struct open_pair *entered)
 {
-	struct nest *nest = opening->thread->nest;
-	nest->syscall = nest->syscall == opening ? NULL : nest->syscall;
-	pairs->oldest = pairs->oldest == opening ? opening->links[OF_ALL].newer : pairs->oldest;
-	link_out(&nest->newest, opening, OF_THREAD);
-	link_out(&pairs->newest, opening, OF_ALL);
-	if (opening->marks.is_indexed)
-		unindex(pairs, opening);
-	if (opening->type->kind == PAIR_CHOSEN)
-		opening->type->open_count--;
+	struct nest *nest = entered->thread->nest;
+	nest->syscall = nest->syscall == entered ? NULL : nest->syscall;
+	pairs->oldest = pairs->oldest == entered ? entered->links[OF_ALL].newer : pairs->oldest;
+	link_out(&nest->newest, entered, OF_THREAD);
+	link_out(&pairs->newest, entered, OF_ALL);
+	if (entered->marks.is_indexed)
+		unindex(pairs, entered);
+	if (entered->type->kind == PAIR_CHOSEN)
+		entered->type->open_count--;
 	pairs->open_count--;
 }
 
 /* Where no exit at all was recorded, entries are plain events and no figure lacks them. */
 static bool expects_exit(const struct pairs *pairs, const struct pair_type *type)
 {
-	return type->kind != PAIR_SYSCALL || pairs->meanings->has_syscalls;
+	return type->kind != PAIR_SYSCALL || pairs->infos->has_syscalls;
 }
 
-static void give_up(struct pairs *pairs, struct opening *opening)
+static void give_up(struct pairs *pairs, struct open_pair *entered)
 {
 	if (pairs->on_unended)
-		pairs->on_unended(pairs->argument, opening, false, NULL);
-	close_opening(pairs, opening);
-	recycle(pairs, opening);
+		pairs->on_unended(pairs->argument, entered, false, NULL);
+	close_pair(pairs, entered);
+	recycle(pairs, entered);
 }
 
-static void leave_unended(struct pairs *pairs, struct opening *opening)
+static void leave_unended(struct pairs *pairs, struct open_pair *entered)
 {
-	opening->type->strays.unended += opening->is_wanted && expects_exit(pairs, opening->meant);
-	give_up(pairs, opening);
+	entered->type->unmatched.unended += entered->is_wanted &&
+					    expects_exit(pairs, entered->meant);
+	give_up(pairs, entered);
 }
 
 void pairs_abandon_oldest(struct pairs *pairs, bool is_at_end, const struct instance *unfinished)
 {
-	struct opening *opening = pairs->oldest;
-	bool counts = unfinished || expects_exit(pairs, opening->meant);
-	opening->type->strays.unended += opening->is_wanted && counts;
+	struct open_pair *entered = pairs->oldest;
+	bool counts = unfinished || expects_exit(pairs, entered->meant);
+	entered->type->unmatched.unended += entered->is_wanted && counts;
 	if (pairs->on_unended)
-		pairs->on_unended(pairs->argument, opening, is_at_end && counts, unfinished);
-	close_opening(pairs, opening);
-	recycle(pairs, opening);
+		pairs->on_unended(pairs->argument, entered, is_at_end && counts, unfinished);
+	close_pair(pairs, entered);
+	recycle(pairs, entered);
 }
 
 /* The thread has gone on to another system call. */
-static void leave_syscall(struct pairs *pairs, struct opening *call)
+static void leave_syscall(struct pairs *pairs, struct open_pair *call)
 {
 	call->type->is_one_sided = !call->type->has_exits;
 	leave_unended(pairs, call);
@@ -208,14 +210,14 @@ static inline uint64_t key_of(const struct event *event, struct pair_type *type,
 	return key + type->index * UINT64_C(0x9e3779b97f4a7c15);
 }
 
-struct opening *pairs_begin(struct pairs *pairs, const struct event *event,
-			    const struct meaning *meaning, struct thread *thread, bool is_wanted)
+struct open_pair *pairs_begin(struct pairs *pairs, const struct event *event,
+			      const struct type_info *info, struct thread *thread, bool is_wanted)
 {
-	struct pair_type *type = meaning->begins;
+	struct pair_type *type = info->begins;
 	struct nest *nest = nest_of(thread);
 	bool is_syscall = type->kind == PAIR_SYSCALL;
 	if (is_syscall && thread->tid < 0) {
-		type->strays.unended += is_wanted && expects_exit(pairs, type);
+		type->unmatched.unended += is_wanted && expects_exit(pairs, type);
 		return NULL;
 	}
 	if (is_syscall && nest->syscall) {
@@ -226,60 +228,62 @@ struct opening *pairs_begin(struct pairs *pairs, const struct event *event,
 	if (pairs->open_count == OPEN_MAX)
 		leave_unended(pairs, pairs->oldest);
 
-	struct opening *opening = pairs->spare ? pairs->spare : xcalloc(1, sizeof(*opening));
-	pairs->spare = opening->links[OF_ALL].older;
-	opening->type = type->kind == PAIR_INSTRUMENTED ?
-				meanings_find_function(pairs->meanings, event) :
+	struct open_pair *entered = pairs->spare ? pairs->spare : xcalloc(1, sizeof(*entered));
+	pairs->spare = entered->links[OF_ALL].older;
+	entered->type = type->kind == PAIR_INSTRUMENTED ?
+				type_infos_find_function(pairs->infos, event) :
 				type;
-	opening->meant = type;
-	opening->thread = thread;
-	opening->time = event->wall_time;
-	opening->key = key_of(event, type, meaning->begin_key, thread);
-	opening->covered = nest->covered;
-	opening->place = event_place(event);
-	opening->type_index = event->type_index;
-	opening->marks = (struct opening_marks){ 0 };
-	opening->is_wanted = is_wanted;
-	opening->is_astray = thread->tid < 0;
-	opening->shares_begin = nest->newest && nest->newest->time == event->wall_time;
-	opening->note.length = 0;
-	opening->entry = NULL;
+	entered->meant = type;
+	entered->thread = thread;
+	entered->time = event->wall_time;
+	entered->key = key_of(event, type, info->begin_key, thread);
+	entered->covered = nest->covered;
+	entered->place = event_place(event);
+	entered->type_index = event->type_index;
+	entered->marks = (struct open_pair_marks){ 0 };
+	entered->is_wanted = is_wanted;
+	entered->is_astray = thread->tid < 0;
+	entered->shares_begin = nest->newest && nest->newest->time == event->wall_time;
+	entered->note.length = 0;
+	entered->entry = NULL;
 	if (type->kind == PAIR_FUNCTION) {
-		opening->return_address = event->values[CALL_CALLER_FIELD].number;
+		entered->return_address = event->values[CALL_CALLER_FIELD].number;
 		if (nest->newest)
-			note_repeated_call(pairs->meanings->reader, nest->newest, type, event);
+			note_repeated_call(pairs->infos->reader, nest->newest, type, event);
 	} else if (type->kind == PAIR_CHOSEN) {
 		type->open_count++;
 	}
-	link_in(&nest->newest, opening, OF_THREAD);
-	link_in(&pairs->newest, opening, OF_ALL);
-	nest->syscall = is_syscall ? opening : nest->syscall;
-	pairs->oldest = pairs->open_count++ ? pairs->oldest : opening;
-	return opening;
+	link_in(&nest->newest, entered, OF_THREAD);
+	link_in(&pairs->newest, entered, OF_ALL);
+	nest->syscall = is_syscall ? entered : nest->syscall;
+	pairs->oldest = pairs->open_count++ ? pairs->oldest : entered;
+	return entered;
 }
 
-static struct opening *find_latest(struct pairs *pairs, uint64_t key, const struct pair_type *type)
+static struct open_pair *find_latest(struct pairs *pairs, uint64_t key,
+				     const struct pair_type *type)
 {
 	pairs_index_all(pairs);
-	struct opening *latest = map_get(&pairs->by_key, key);
+	struct open_pair *latest = map_get(&pairs->by_key, key);
 	return latest && latest->meant == type ? latest : NULL;
 }
 
 /* Returns the narrowest reach that takes in both threads. */
-static enum reach closeness(const struct opening *start, const struct thread *thread,
+static enum reach closeness(const struct open_pair *start, const struct thread *thread,
 			    uint32_t place)
 {
-	if (opening_is_on(start, thread, place))
+	if (open_pair_is_on(start, thread, place))
 		return OWN_THREAD;
 	return threads_share_process(start->thread, thread) ? OWN_PROCESS : ANY_THREAD;
 }
 
 /* The starts before one that has ended may be stale, so only those close to them may end them. */
-static void overtake_earlier(struct pairs *pairs, const struct opening *ended, enum reach ended_by)
+static void overtake_earlier(struct pairs *pairs, const struct open_pair *ended,
+			     enum reach ended_by)
 {
-	struct opening *at = ended->links[OF_KEY].older;
+	struct open_pair *at = ended->links[OF_KEY].older;
 	for (int i = 0; at && i < SAME_KEY_SEARCH; i++) {
-		struct opening *earlier = at;
+		struct open_pair *earlier = at;
 		at = at->links[OF_KEY].older;
 		enum reach shared = closeness(earlier, ended->thread, ended->place);
 		if (shared == OWN_THREAD && ended->type->has_key) {
@@ -293,21 +297,21 @@ static void overtake_earlier(struct pairs *pairs, const struct opening *ended, e
 }
 
 /* Whether the user would have been shown the pair, had these two events been its halves. */
-static bool would_be_wanted(const struct pairs *pairs, const struct opening *start,
+static bool would_be_wanted(const struct pairs *pairs, const struct open_pair *start,
 			    const struct event *end, bool is_wanted)
 {
 	return start->type->kind == PAIR_CHOSEN && pairs->passes_filter ?
-		       pairs->passes_filter(pairs->story, start, end) :
+		       pairs->passes_filter(pairs->state, start, end) :
 		       is_wanted;
 }
 
 /* Several threads or processes may each use a key for themselves, or all for one thing. */
-static struct opening *match_chosen(struct pairs *pairs, uint64_t key, struct pair_type *type,
-				    const struct thread *thread, const struct event *end,
-				    bool is_wanted)
+static struct open_pair *match_chosen(struct pairs *pairs, uint64_t key, struct pair_type *type,
+				      const struct thread *thread, const struct event *end,
+				      bool is_wanted)
 {
 	uint32_t place = event_place(end);
-	struct opening *latest = find_latest(pairs, key, type), *closest = latest, *at = latest;
+	struct open_pair *latest = find_latest(pairs, key, type), *closest = latest, *at = latest;
 	if (!latest)
 		return NULL;
 	enum reach best = closeness(latest, thread, place), of_latest = best;
@@ -324,32 +328,32 @@ static struct opening *match_chosen(struct pairs *pairs, uint64_t key, struct pa
 	if (closest != latest && pairs->self_ended) {
 		latest->marks.contested = of_latest + 1;
 	} else if (closest != latest &&
-		   !(pairs->ends_by_itself && pairs->ends_by_itself(pairs->story, latest))) {
-		type->strays.ambiguous += would_be_wanted(pairs, closest, end, is_wanted) ||
-					  would_be_wanted(pairs, latest, end, is_wanted);
+		   !(pairs->ends_by_itself && pairs->ends_by_itself(pairs->state, latest))) {
+		type->unmatched.ambiguous += would_be_wanted(pairs, closest, end, is_wanted) ||
+					     would_be_wanted(pairs, latest, end, is_wanted);
 		leave_unended(pairs, closest);
 		leave_unended(pairs, latest);
 		return NULL;
 	}
 	if (closest->marks.contested && best >= closest->marks.contested)
-		map_put(pairs->self_ended, opening_identity(closest), pairs);
+		map_put(pairs->self_ended, open_pair_identity(closest), pairs);
 	if (closest->links[OF_KEY].older)
 		overtake_earlier(pairs, closest, best);
 	return closest;
 }
 
-static inline struct opening *find_opening(struct pairs *pairs, const struct event *event,
-					   const struct meaning *meaning, struct thread *thread,
-					   bool is_wanted)
+static inline struct open_pair *find_open_pair(struct pairs *pairs, const struct event *event,
+					       const struct type_info *info, struct thread *thread,
+					       bool is_wanted)
 {
-	struct pair_type *type = meaning->ends;
+	struct pair_type *type = info->ends;
 	struct nest *nest = nest_of(thread);
 	if (type->kind == PAIR_SYSCALL) {
 		if (nest->syscall && nest->syscall->type != type)
 			leave_syscall(pairs, nest->syscall);
 		return nest->syscall;
 	}
-	uint64_t key = key_of(event, type, meaning->end_key, thread);
+	uint64_t key = key_of(event, type, info->end_key, thread);
 	if (type->kind == PAIR_CHOSEN && type->open_count > 1)
 		return match_chosen(pairs, key, type, thread, event, is_wanted);
 	if (nest->newest && nest->newest->key == key && nest->newest->meant == type &&
@@ -392,32 +396,32 @@ static bool began_within(const struct stretch *earlier, const struct instance *i
 static inline void nest_instance(struct instance *instance, uint64_t span_id)
 {
 	struct nest *nest = instance->thread->nest;
-	const struct opening *opening = instance->opening;
+	const struct open_pair *entered = instance->entered;
 	size_t kept = nest->earlier_count;
 	for (; kept; kept--) {
 		const struct stretch *earlier = &nest->earlier[kept - 1];
 		if (earlier->begin < instance->begin &&
-		    (opening || !began_within(earlier, instance, span_id)))
+		    (entered || !began_within(earlier, instance, span_id)))
 			break;
-		if (!opening && earlier->begin <= instance->begin) {
+		if (!entered && earlier->begin <= instance->begin) {
 			instance->end -= instance->begin - (earlier->begin - 1);
 			instance->begin = earlier->begin - 1;
 		}
 	}
-	uint64_t before = opening		     ? opening->covered :
+	uint64_t before = entered		     ? entered->covered :
 			  kept < nest->earlier_count ? nest->earlier[kept].covered :
 						       nest->covered;
-	instance->shares_begin = opening && opening->shares_begin;
+	instance->shares_begin = entered && entered->shares_begin;
 	instance->is_nested =
-		opening ? !opening->is_astray && !instance->has_moved :
+		entered ? !entered->is_astray && !instance->has_moved :
 			  instance->thread->tid >= 0 &&
 				  (!kept || nest->earlier[kept - 1].end <= instance->begin);
 	instance->self = instance->duration;
 	if (!instance->is_nested)
 		return;
 	// Those that began inside it will end outside it.
-	for (struct opening *at = nest->newest;
-	     at && at != opening && (opening || at->time > instance->begin);
+	for (struct open_pair *at = nest->newest;
+	     at && at != entered && (entered || at->time > instance->begin);
 	     at = at->links[OF_THREAD].older) {
 		at->is_astray = true;
 		at->marks.is_left |= instance->type->kind != PAIR_CHOSEN;
@@ -428,7 +432,7 @@ static inline void nest_instance(struct instance *instance, uint64_t span_id)
 	nest->earlier_count = kept + 1;
 	if (nest->earlier_count < nest->earlier_room)
 		return;
-	if (!opening && nest->earlier_room < EARLIER_MANY)
+	if (!entered && nest->earlier_room < EARLIER_MANY)
 		nest_grow(instance->thread, 2 * nest->earlier_room);
 	else
 		thin_earlier(nest);
@@ -442,80 +446,79 @@ static bool is_birth(struct pair_type *type, const struct instance *instance)
 }
 
 /* Whether the true end of this start, or the true start of this end, may be missing. */
-static bool is_in_doubt(const struct pairs *pairs, const struct opening *opening,
+static bool is_in_doubt(const struct pairs *pairs, const struct open_pair *entered,
 			const struct event *end, const struct thread *thread)
 {
-	const struct recording_info *from = opening->thread->tasks->recording;
+	const struct recording_info *from = entered->thread->tasks->recording;
 	const struct recording_info *to = thread->tasks->recording;
-	const struct task *task = opening->thread->task;
-	if (task && opening_is_kernels(opening) && task->ran_elsewhere_until > opening->time)
+	const struct task *task = entered->thread->task;
+	if (task && open_pair_is_kernels(entered) && task->ran_elsewhere_until > entered->time)
 		return true;
-	if (MAX(pairs->losses[from->index].by_place[opening->place],
-		pairs->losses[to->index].by_place[event_place(end)]) > opening->time ||
-	    pauses_divide(&to->gaps, opening->time, end->wall_time))
+	if (MAX(pairs->losses[from->index].by_place[entered->place],
+		pairs->losses[to->index].by_place[event_place(end)]) > entered->time ||
+	    pauses_divide(&to->gaps, entered->time, end->wall_time))
 		return true;
-	return from != to && (to->begin > opening->time ||
+	return from != to && (to->begin > entered->time ||
 			      (from->end != INT64_MIN && from->end < end->wall_time) ||
-			      pauses_divide(&from->gaps, opening->time, end->wall_time));
+			      pauses_divide(&from->gaps, entered->time, end->wall_time));
 }
 
-static inline void judge_result(struct instance *instance, const struct meaning *meaning)
+static inline void judge_result(struct instance *instance, const struct type_info *info)
 {
 	// An untyped result is negative if it is an int or a long that has its top bit set.
 	const uint64_t sign_bits = UINT64_C(1) << 63 | UINT64_C(1) << 31;
 	instance->has_failed = instance->may_have_failed = false;
-	if (instance->ret >= 0 && meaning->result < RET_UNTYPED)
+	if (instance->ret >= 0 && info->result < RET_UNTYPED)
 		return;
 	bool is_syscall = instance->type->kind == PAIR_SYSCALL;
 	instance->has_failed = instance->ret < 0 && (is_syscall ? instance->ret >= -ERRNO_MAX :
-								  meaning->result == RET_SIGNED);
-	instance->may_have_failed =
-		meaning->result >= RET_UNTYPED &&
-		(meaning->result == RET_UNREADABLE || instance->ret & sign_bits);
+								  info->result == RET_SIGNED);
+	instance->may_have_failed = info->result >= RET_UNTYPED &&
+				    (info->result == RET_UNREADABLE || instance->ret & sign_bits);
 }
 
 const struct instance *pairs_end(struct pairs *pairs, const struct event *event,
-				 const struct meaning *meaning, struct thread *thread,
+				 const struct type_info *info, struct thread *thread,
 				 bool is_wanted)
 {
-	struct pair_type *type = meaning->ends;
-	struct opening *opening = find_opening(pairs, event, meaning, thread, is_wanted);
+	struct pair_type *type = info->ends;
+	struct open_pair *entered = find_open_pair(pairs, event, info, thread, is_wanted);
 	struct instance *instance = &pairs->instance;
-	if (opening)
-		type = opening->type;
+	if (entered)
+		type = entered->type;
 	else if (type->kind == PAIR_INSTRUMENTED && event->type->field_count)
-		type = meanings_find_function(pairs->meanings, event);
-	instance->has_ret = meaning->ret >= 0;
-	instance->ret = instance->has_ret ? (int64_t)event->values[meaning->ret].number : 0;
-	if (meaning->duration >= 0) {
-		instance->duration = event->values[meaning->duration].number;
-	} else if (!opening) {
-		type->strays.unbegun += is_wanted && !is_birth(type, instance);
+		type = type_infos_find_function(pairs->infos, event);
+	instance->has_ret = info->ret >= 0;
+	instance->ret = instance->has_ret ? (int64_t)event->values[info->ret].number : 0;
+	if (info->duration >= 0) {
+		instance->duration = event->values[info->duration].number;
+	} else if (!entered) {
+		type->unmatched.unbegun += is_wanted && !is_birth(type, instance);
 		return NULL;
-	} else if (pairs->may_lack_halves && is_in_doubt(pairs, opening, event, thread)) {
-		opening->type->strays.doubtful +=
-			would_be_wanted(pairs, opening, event, opening->is_wanted || is_wanted);
-		give_up(pairs, opening);
+	} else if (pairs->may_lack_events && is_in_doubt(pairs, entered, event, thread)) {
+		entered->type->unmatched.doubtful +=
+			would_be_wanted(pairs, entered, event, entered->is_wanted || is_wanted);
+		give_up(pairs, entered);
 		return NULL;
 	} else {
-		instance->duration = event->wall_time > opening->time ?
-					     (uint64_t)event->wall_time - opening->time :
+		instance->duration = event->wall_time > entered->time ?
+					     (uint64_t)event->wall_time - entered->time :
 					     0;
 	}
 	instance->type = type;
-	instance->opening = opening;
-	instance->thread = opening ? opening->thread : thread;
+	instance->entered = entered;
+	instance->thread = entered ? entered->thread : thread;
 	instance->has_moved = !threads_are_same(instance->thread, thread);
 	instance->begin =
-		opening ? opening->time :
+		entered ? entered->time :
 			  (int64_t)(event->wall_time - MIN(instance->duration, event->time));
-	judge_result(instance, meaning);
+	judge_result(instance, info);
 	instance->end = event->wall_time;
 	nest_instance(instance, type->kind == PAIR_SPAN ? event->values[0].number : 0);
-	if (opening)
-		close_opening(pairs, opening);
+	if (entered)
+		close_pair(pairs, entered);
 	recycle(pairs, pairs->ended);
-	pairs->ended = opening;
+	pairs->ended = entered;
 	return instance;
 }
 
@@ -526,7 +529,7 @@ static void raise_to(int64_t *time, int64_t until)
 
 void pairs_lose(struct pairs *pairs, size_t recording, const struct event *event, int64_t until)
 {
-	pairs->may_lack_halves = true;
+	pairs->may_lack_events = true;
 	raise_to(&pairs->losses[recording].by_place[event_place(event)], until);
 	raise_to(&pairs->losses[recording].by_tracer[event->is_kernel], until);
 }
@@ -534,7 +537,7 @@ void pairs_lose(struct pairs *pairs, size_t recording, const struct event *event
 void pairs_lose_everywhere(struct pairs *pairs, size_t recording, int64_t until)
 {
 	struct known_losses *losses = &pairs->losses[recording];
-	pairs->may_lack_halves = true;
+	pairs->may_lack_events = true;
 	for (size_t i = 0; i < PLACES; i++)
 		raise_to(&losses->by_place[i], until);
 	raise_to(&losses->by_tracer[0], until);
@@ -548,6 +551,6 @@ void pairs_lose_probes(struct pairs *pairs, size_t recording, int64_t until)
 
 const struct pair_type *thread_syscall(const struct thread *thread, int64_t since)
 {
-	const struct opening *call = thread->nest ? thread->nest->syscall : NULL;
+	const struct open_pair *call = thread->nest ? thread->nest->syscall : NULL;
 	return call && call->time >= since ? call->type : NULL;
 }

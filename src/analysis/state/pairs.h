@@ -15,18 +15,18 @@
 
 enum { PLACES = 512, SAME_KEY_SEARCH = 64 };
 
-struct opening_links {
-	struct opening *older;
-	struct opening *newer;
+struct open_pair_links {
+	struct open_pair *older;
+	struct open_pair *newer;
 };
 
-enum opening_list { OF_THREAD, OF_ALL, OF_KEY, OPENING_LISTS };
+enum open_pair_list { OF_THREAD, OF_ALL, OF_KEY, OPEN_PAIR_LISTS };
 
 /* Who may end a start, once a later start with the same key has ended. */
 enum reach { ANY_THREAD, OWN_PROCESS, OWN_THREAD };
 
 /* What later events show of a pair that has begun. All zeros is nothing. */
-struct opening_marks {
+struct open_pair_marks {
 	uint8_t reach;
 	uint8_t contested; /* in a look ahead: the reach that its end must be within, if any */
 	bool is_left;	   /* the program has gone on outside it, if it is a call */
@@ -35,7 +35,7 @@ struct opening_marks {
 };
 
 /* A pair that has begun. */
-struct opening {
+struct open_pair {
 	struct pair_type *type;
 	const struct pair_type *meant; /* by its event, which for a function is less exact */
 	struct thread *thread;
@@ -45,11 +45,11 @@ struct opening {
 	uint64_t return_address; /* of a probed call */
 	uint32_t place;		 /* its CPU and tracer */
 	uint32_t type_index;	 /* of its event */
-	struct opening_marks marks;
+	struct open_pair_marks marks;
 	bool is_wanted;
 	bool is_astray;
 	bool shares_begin;
-	struct opening_links links[OPENING_LISTS];
+	struct open_pair_links links[OPEN_PAIR_LISTS];
 	struct text note;	   /* for the user of this; empty at first */
 	const struct event *entry; /* kept for a filter, of a chosen or an unfinished pair */
 	struct text entry_storage;
@@ -60,23 +60,23 @@ static inline uint32_t event_place(const struct event *event)
 	return (2 * (uint64_t)event->cpu + event->is_kernel) % PLACES;
 }
 
-static inline bool opening_is_kernels(const struct opening *opening)
+static inline bool open_pair_is_kernels(const struct open_pair *entered)
 {
-	return opening->place % 2;
+	return entered->place % 2;
 }
 
 /* Whether it began on a thread. Each CPU has an idle task of its own, though they share an id. */
-static inline bool opening_is_on(const struct opening *opening, const struct thread *thread,
-				 uint32_t place)
+static inline bool open_pair_is_on(const struct open_pair *entered, const struct thread *thread,
+				   uint32_t place)
 {
-	return threads_are_same(opening->thread, thread) &&
-	       (thread->tid || opening->place == place);
+	return threads_are_same(entered->thread, thread) &&
+	       (thread->tid || entered->place == place);
 }
 
 /* The same in each reading of a trace. */
-static inline uint64_t opening_identity(const struct opening *opening)
+static inline uint64_t open_pair_identity(const struct open_pair *entered)
 {
-	return opening->key ^ (uint64_t)opening->time * UINT64_C(0x9e3779b97f4a7c15);
+	return entered->key ^ (uint64_t)entered->time * UINT64_C(0x9e3779b97f4a7c15);
 }
 
 struct instance {
@@ -93,9 +93,9 @@ struct instance {
 	bool is_unfinished; /* so its end and duration are as of the recording's end or a killing */
 	bool may_have_died; /* the thread of an unfinished one, which the trace would not show */
 	bool is_nested;
-	bool shares_begin;	       /* with the one around it */
-	bool has_moved;		       /* to another thread */
-	const struct opening *opening; /* or NULL */
+	bool shares_begin;		 /* with the one around it */
+	bool has_moved;			 /* to another thread */
+	const struct open_pair *entered; /* or NULL */
 };
 
 /* The times up to which a recording lacks events. */
@@ -106,38 +106,38 @@ struct known_losses {
 };
 
 struct pairs {
-	struct meanings *meanings;
+	struct type_infos *infos;
 	/*
 	 * May be NULL. It is told of each entry that will have no end. is_at_end says that no event
 	 * shows it to be over, and unfinished is NULL unless it was still in progress.
 	 */
-	void (*on_unended)(void *argument, const struct opening *opening, bool is_at_end,
+	void (*on_unended)(void *argument, const struct open_pair *entered, bool is_at_end,
 			   const struct instance *unfinished);
 	void *argument;
 	/* May be NULL. It says whether a contested start's own thread or process will end it. */
-	bool (*ends_by_itself)(void *story, const struct opening *opening);
+	bool (*ends_by_itself)(void *state, const struct open_pair *entered);
 	/* May be NULL, if a chosen pair is wanted whenever its events are. */
-	bool (*passes_filter)(void *story, const struct opening *start, const struct event *end);
-	void *story;
+	bool (*passes_filter)(void *state, const struct open_pair *start, const struct event *end);
+	void *state;
 	struct map *self_ended; /* where a look ahead puts the answers to that, or NULL */
 
-	struct opening *newest, *oldest, *spare, *ended;
+	struct open_pair *newest, *oldest, *spare, *ended;
 	size_t open_count;
 	struct map by_key;    /* only those that have had to be searched */
-	bool may_lack_halves; /* events have been missing, or there are pauses or several recordings
+	bool may_lack_events; /* events have been missing, or there are pauses or several recordings
 			       */
 	struct known_losses *losses; /* by recording */
 	struct instance instance;
 };
 
-void pairs_init(struct pairs *pairs, struct meanings *meanings);
+void pairs_init(struct pairs *pairs, struct type_infos *infos);
 void pairs_destroy(struct pairs *pairs);
 
 /* These give NULL for a half that cannot be matched. The instance holds until the next exit. */
-struct opening *pairs_begin(struct pairs *pairs, const struct event *event,
-			    const struct meaning *meaning, struct thread *thread, bool is_wanted);
+struct open_pair *pairs_begin(struct pairs *pairs, const struct event *event,
+			      const struct type_info *info, struct thread *thread, bool is_wanted);
 const struct instance *pairs_end(struct pairs *pairs, const struct event *event,
-				 const struct meaning *meaning, struct thread *thread,
+				 const struct type_info *info, struct thread *thread,
 				 bool is_wanted);
 /* Events of this one's CPU and tracer are missing, up to a time. */
 void pairs_lose(struct pairs *pairs, size_t recording, const struct event *event, int64_t until);

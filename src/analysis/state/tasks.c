@@ -19,31 +19,32 @@ static void thread_destroy(void *thread)
 	free(thread);
 }
 
-void tasks_init(struct tasks *tasks, struct meanings *meanings,
+void tasks_init(struct tasks *tasks, struct type_infos *infos,
 		const struct recording_info *recording)
 {
-	*tasks = (struct tasks){ meanings->reader, recording, .is_scoped = recording->is_wefts,
-				 .phase.until = INT64_MIN };
+	*tasks = (struct tasks){ infos->reader, recording, .is_scoped = recording->is_wefts,
+				 .period.until = INT64_MIN };
 	size_t count;
-	const struct event_type *const *types = reader_types(meanings->reader, &count);
+	const struct event_type *const *types = reader_types(infos->reader, &count);
 	// Weft declares an event only when it occurs, and no device may have interrupted.
 	bool has_timers = false, has_softirqs = false, has_handlers = recording->is_wefts;
 	for (size_t i = 0; i < count; i++) {
-		if (meanings->recordings.of_type[i] != recording->index)
+		if (infos->recordings.of_type[i] != recording->index)
 			continue;
-		struct meaning *meaning = &meanings->of_type[i];
-		meaning->tasks = tasks;
-		tasks->has_switches |= meaning->sense == SENSE_SWITCH;
-		tasks->has_wakes |= meaning->sense == SENSE_WAKING || meaning->sense == SENSE_WOKEN;
-		tasks->has_wake_targets |= meaning->sense == SENSE_WOKEN;
-		tasks->shows_deaths |= meaning->sense == SENSE_SWITCH ||
-				       meaning->sense == SENSE_EXIT;
-		if (meaning->sense != SENSE_INTERRUPT)
+		struct type_info *info = &infos->of_type[i];
+		info->tasks = tasks;
+		tasks->has_switches |= info->kind == EVENT_KIND_SWITCH;
+		tasks->has_wakes |= info->kind == EVENT_KIND_WAKING ||
+				    info->kind == EVENT_KIND_WOKEN;
+		tasks->has_wake_targets |= info->kind == EVENT_KIND_WOKEN;
+		tasks->shows_deaths |= info->kind == EVENT_KIND_SWITCH ||
+				       info->kind == EVENT_KIND_EXIT;
+		if (info->kind != EVENT_KIND_INTERRUPT)
 			continue;
-		has_timers |= meaning->interrupt == WAKE_TIMER &&
+		has_timers |= info->interrupt == WAKE_TIMER &&
 			      !text_has_prefix(types[i]->name, "timer_expire");
-		has_softirqs |= meaning->slots[SLOT_VECTOR] >= 0;
-		has_handlers |= meaning->slots[SLOT_COMM] >= 0;
+		has_softirqs |= info->sched_fields[SCHED_FIELD_VECTOR] >= 0;
+		has_handlers |= info->sched_fields[SCHED_FIELD_COMM] >= 0;
 	}
 	tasks->has_interrupts = has_timers && has_softirqs && has_handlers;
 }
@@ -104,12 +105,12 @@ static void forget_times(struct task *task)
 }
 
 /* The earlier task has ended, although the heir's first events may have been taken for its. */
-static void inherit(struct task *heir, struct task *earlier)
+static void inherit(struct task *recovery, struct task *earlier)
 {
 	for (int state = 0; state < TASK_STATES; state++)
-		heir->spent[state] += earlier->spent[state];
-	heir->switches += earlier->switches;
-	heir->unseen_returns += earlier->unseen_returns;
+		recovery->spent[state] += earlier->spent[state];
+	recovery->switches += earlier->switches;
+	recovery->unseen_returns += earlier->unseen_returns;
 	forget_times(earlier);
 	earlier->state = TASK_UNKNOWN;
 	earlier->has_ended = true;
@@ -217,7 +218,7 @@ static bool enter_state(const struct tasks *tasks, struct task *task, enum task_
 	task->state = state;
 	task->since = time;
 	task->was_asleep = task->is_sent_elsewhere = false;
-	task->wake_senses = 0;
+	task->wake_kinds = 0;
 	return fresh >= length - length / 2;
 }
 
@@ -235,11 +236,11 @@ static void task_seen_running(const struct tasks *tasks, struct task *task, int6
 	task->has_ended = false;
 }
 
-bool tasks_take_return(struct tasks *tasks, const struct event *event,
-		       const struct meaning *meaning, struct task *task)
+bool tasks_take_return(struct tasks *tasks, const struct event *event, const struct type_info *info,
+		       struct task *task)
 {
 	// The kernel goes on for a moment as the task that it has switched from.
-	const struct pair_type *pair = meaning->ends ? meaning->ends : meaning->begins;
+	const struct pair_type *pair = info->ends ? info->ends : info->begins;
 	if (event->is_kernel && !(pair && pair->kind == PAIR_SYSCALL) &&
 	    find_cpu(tasks, event->cpu)->left == task)
 		return false;
@@ -254,13 +255,14 @@ static bool is_impostor(const struct tasks *tasks, const struct task *task)
 }
 
 static struct task *name_task(struct tasks *tasks, const struct event *event,
-			      const struct meaning *meaning, enum slot tid, enum slot comm)
+			      const struct type_info *info, enum sched_field tid,
+			      enum sched_field comm)
 {
-	struct task *task = find_task(tasks, slot_number(meaning, event, tid, 0));
+	struct task *task = find_task(tasks, sched_field_number(info, event, tid, 0));
 	// A task that is woken or born is in the scope.
-	task->has_ended &= meaning->sense == SENSE_SWITCH;
+	task->has_ended &= info->kind == EVENT_KIND_SWITCH;
 	if (!is_impostor(tasks, task))
-		set_name(task->comm, sizeof(task->comm), slot_text(meaning, event, comm));
+		set_name(task->comm, sizeof(task->comm), sched_field_text(info, event, comm));
 	return task;
 }
 
@@ -285,35 +287,35 @@ static void leave_cpu(struct tasks *tasks, struct task *task, const struct cpu_s
 }
 
 static void take_switch(struct tasks *tasks, const struct event *event,
-			const struct meaning *meaning, struct thread *writer, struct turn *turn)
+			const struct type_info *info, struct thread *writer,
+			struct sched_change *change)
 {
-	struct task *leaving = turn->leaving =
-		name_task(tasks, event, meaning, SLOT_TID, SLOT_COMM);
-	struct task *coming = turn->coming =
-		name_task(tasks, event, meaning, SLOT_NEXT_TID, SLOT_NEXT_COMM);
-	struct task *expected = turn->cpu->task;
+	struct task *leaving = change->leaving =
+		name_task(tasks, event, info, SCHED_FIELD_TID, SCHED_FIELD_COMM);
+	struct task *coming = change->coming =
+		name_task(tasks, event, info, SCHED_FIELD_NEXT_TID, SCHED_FIELD_NEXT_COMM);
+	struct task *expected = change->cpu->task;
 	if (event->tid > 0 && writer->task != leaving && !is_impostor(tasks, leaving))
 		join(writer, leaving);
 	if (expected && expected != leaving) {
 		tasks->is_scoped = true;
-		if (expected->state == TASK_RUNNING && expected->since == turn->cpu->since)
+		if (expected->state == TASK_RUNNING && expected->since == change->cpu->since)
 			expected->state = TASK_UNKNOWN;
 	}
 	// An idle CPU is in no narrow scope, so the other task must be.
 	leaving->is_traced |= !coming->tid;
 	coming->is_traced |= !leaving->tid;
 	if (!is_impostor(tasks, leaving))
-		leave_cpu(tasks, leaving, turn->cpu, switch_state(meaning, event),
-			  event->wall_time);
+		leave_cpu(tasks, leaving, change->cpu, switch_state(info, event), event->wall_time);
 	if (!is_impostor(tasks, coming))
 		enter_state(tasks, coming, TASK_RUNNING, event->wall_time);
-	turn->earlier = expected == leaving ? turn->cpu->left : NULL;
-	turn->earlier_since = turn->cpu->left_since;
-	turn->cpu->left_since = expected == leaving ? turn->cpu->since : INT64_MIN;
-	turn->cpu->task = coming;
-	turn->cpu->left = leaving;
-	turn->cpu->since = event->wall_time;
-	turn->cpu->interrupts = 0;
+	change->earlier = expected == leaving ? change->cpu->left : NULL;
+	change->earlier_since = change->cpu->left_since;
+	change->cpu->left_since = expected == leaving ? change->cpu->since : INT64_MIN;
+	change->cpu->task = coming;
+	change->cpu->left = leaving;
+	change->cpu->since = event->wall_time;
+	change->cpu->interrupts = 0;
 }
 
 static void count_absence(struct tasks *tasks, int64_t cpu)
@@ -324,11 +326,11 @@ static void count_absence(struct tasks *tasks, int64_t cpu)
 
 /* Returns whether a wake-up names a CPU that has shown no event. */
 static bool note_absent_cpu(struct tasks *tasks, const struct event *event,
-			    const struct meaning *meaning)
+			    const struct type_info *info)
 {
 	// A sched_waking has only the task's last CPU, which may be idle or out of a narrow scope.
-	int64_t target = slot_number(meaning, event, SLOT_TARGET_CPU, event->cpu);
-	bool is_last_cpu = meaning->sense == SENSE_WAKING;
+	int64_t target = sched_field_number(info, event, SCHED_FIELD_TARGET_CPU, event->cpu);
+	bool is_last_cpu = info->kind == EVENT_KIND_WAKING;
 	if (!tasks->has_switches || target == event->cpu ||
 	    (is_last_cpu && tasks->recording->is_wefts) || map_get(&tasks->cpus, target))
 		return false;
@@ -357,20 +359,20 @@ static void begin_wait(const struct tasks *tasks, struct task *task, bool is_new
 	task->presumed_sleep = task->spent[TASK_BLOCKED] - blocked;
 }
 
-static void take_wake(struct tasks *tasks, const struct event *event, const struct meaning *meaning,
-		      struct turn *turn)
+static void take_wake(struct tasks *tasks, const struct event *event, const struct type_info *info,
+		      struct sched_change *change)
 {
-	struct task *task = name_task(tasks, event, meaning, SLOT_TID, SLOT_COMM);
+	struct task *task = name_task(tasks, event, info, SCHED_FIELD_TID, SCHED_FIELD_COMM);
 	task->is_traced = true;
-	bool is_elsewhere = note_absent_cpu(tasks, event, meaning);
-	unsigned sense = 1U << meaning->sense;
+	bool is_elsewhere = note_absent_cpu(tasks, event, info);
+	unsigned kind = 1U << info->kind;
 	// A task cannot be woken twice unless it has run in between.
-	turn->has_run_elsewhere = task->state == TASK_WAITING && task->wake_senses & sense &&
-				  (is_elsewhere || task->is_sent_elsewhere);
-	if (turn->has_run_elsewhere) {
+	change->has_run_elsewhere = task->state == TASK_WAITING && task->wake_kinds & kind &&
+				    (is_elsewhere || task->is_sent_elsewhere);
+	if (change->has_run_elsewhere) {
 		if (is_elsewhere)
-			count_absence(tasks,
-				      slot_number(meaning, event, SLOT_TARGET_CPU, event->cpu));
+			count_absence(tasks, sched_field_number(info, event, SCHED_FIELD_TARGET_CPU,
+								event->cpu));
 		task->unseen_returns++;
 		task->ran_elsewhere_until = event->wall_time;
 		task->state = TASK_UNKNOWN;
@@ -380,35 +382,36 @@ static void take_wake(struct tasks *tasks, const struct event *event, const stru
 	if (task->state == TASK_RUNNING)
 		return;
 	if (task->state != TASK_WAITING)
-		begin_wait(tasks, task, meaning->sense == SENSE_WOKEN_NEW, event->wall_time);
-	task->wake_senses |= sense;
+		begin_wait(tasks, task, info->kind == EVENT_KIND_WOKEN_NEW, event->wall_time);
+	task->wake_kinds |= kind;
 	task->is_sent_elsewhere |= is_elsewhere;
 }
 
-static void take_birth(struct tasks *tasks, const struct event *event,
-		       const struct meaning *meaning, const struct thread *writer)
+static void take_birth(struct tasks *tasks, const struct event *event, const struct type_info *info,
+		       const struct thread *writer)
 {
-	struct task *task = name_task(tasks, event, meaning, SLOT_TID, SLOT_COMM);
-	task->pid = slot_number(meaning, event, SLOT_PID, -1);
+	struct task *task = name_task(tasks, event, info, SCHED_FIELD_TID, SCHED_FIELD_COMM);
+	task->pid = sched_field_number(info, event, SCHED_FIELD_PID, -1);
 	// What was seen of an earlier task of this id outside the scope is not its own.
-	if (meaning->sense == SENSE_FORK && tasks->is_scoped && !task->is_traced)
+	if (info->kind == EVENT_KIND_FORK && tasks->is_scoped && !task->is_traced)
 		forget_times(task);
-	task->is_traced |= meaning->sense == SENSE_ALIVE || thread_is_followed(writer);
-	tasks->is_scoped |= meaning->sense == SENSE_ALIVE;
-	task->is_contained &= meaning->sense != SENSE_FORK;
-	task->is_exiting &= meaning->sense != SENSE_FORK;
-	task->was_asleep = meaning->sense == SENSE_ALIVE && task->state == TASK_UNKNOWN &&
-			   slot_number(meaning, event, SLOT_STATE, 0) == DUMPED_ASLEEP;
-	task->state = meaning->sense == SENSE_FORK ? TASK_UNKNOWN : task->state;
-	task->since = meaning->sense == SENSE_FORK ? event->wall_time : task->since;
+	task->is_traced |= info->kind == EVENT_KIND_ALIVE || thread_is_followed(writer);
+	tasks->is_scoped |= info->kind == EVENT_KIND_ALIVE;
+	task->is_contained &= info->kind != EVENT_KIND_FORK;
+	task->is_exiting &= info->kind != EVENT_KIND_FORK;
+	task->was_asleep = info->kind == EVENT_KIND_ALIVE && task->state == TASK_UNKNOWN &&
+			   sched_field_number(info, event, SCHED_FIELD_STATE, 0) == DUMPED_ASLEEP;
+	task->state = info->kind == EVENT_KIND_FORK ? TASK_UNKNOWN : task->state;
+	task->since = info->kind == EVENT_KIND_FORK ? event->wall_time : task->since;
 }
 
-static void take_exit(struct tasks *tasks, const struct event *event, const struct meaning *meaning,
+static void take_exit(struct tasks *tasks, const struct event *event, const struct type_info *info,
 		      struct thread *writer)
 {
-	struct task *task = tasks->has_switches ?
-				    find_task(tasks, slot_number(meaning, event, SLOT_TID, 0)) :
-				    NULL;
+	struct task *task =
+		tasks->has_switches ?
+			find_task(tasks, sched_field_number(info, event, SCHED_FIELD_TID, 0)) :
+			NULL;
 	// The last chance to join a container's thread, which may never have left its CPU.
 	if (task && writer->pid_ns && writer->tid > 0)
 		join(writer, task);
@@ -450,50 +453,52 @@ static enum wake_source softirq_source(int64_t vector)
 }
 
 static void take_interrupt(struct cpu_state *cpu, const struct event *event,
-			   const struct meaning *meaning)
+			   const struct type_info *info)
 {
 	if (cpu->interrupts++ >= INTERRUPT_DEPTH_MAX)
 		return;
 	struct interrupt *interrupt = &cpu->nested[cpu->interrupts - 1];
-	set_name(interrupt->name, sizeof(interrupt->name), slot_text(meaning, event, SLOT_COMM));
-	interrupt->source = meaning->slots[SLOT_VECTOR] >= 0 ?
-				    softirq_source(slot_number(meaning, event, SLOT_VECTOR, -1)) :
-			    strcmp(interrupt->name, "timer") == 0 ? WAKE_TIMER :
-								    meaning->interrupt;
+	set_name(interrupt->name, sizeof(interrupt->name),
+		 sched_field_text(info, event, SCHED_FIELD_COMM));
+	interrupt->source =
+		info->sched_fields[SCHED_FIELD_VECTOR] >= 0 ?
+			softirq_source(sched_field_number(info, event, SCHED_FIELD_VECTOR, -1)) :
+		strcmp(interrupt->name, "timer") == 0 ? WAKE_TIMER :
+							info->interrupt;
 }
 
-void tasks_take(struct tasks *tasks, const struct event *event, const struct meaning *meaning,
-		struct thread *writer, struct turn *ret)
+void tasks_take(struct tasks *tasks, const struct event *event, const struct type_info *info,
+		struct thread *writer, struct sched_change *ret)
 {
-	*ret = (struct turn){ .cpu = find_cpu(tasks, event->cpu) };
-	switch (meaning->sense) {
-	case SENSE_SWITCH:
-		take_switch(tasks, event, meaning, writer, ret);
+	*ret = (struct sched_change){ .cpu = find_cpu(tasks, event->cpu) };
+	switch (info->kind) {
+	case EVENT_KIND_SWITCH:
+		take_switch(tasks, event, info, writer, ret);
 		break;
-	case SENSE_WAKING:
-	case SENSE_WOKEN:
-	case SENSE_WOKEN_NEW:
-		take_wake(tasks, event, meaning, ret);
+	case EVENT_KIND_WAKING:
+	case EVENT_KIND_WOKEN:
+	case EVENT_KIND_WOKEN_NEW:
+		take_wake(tasks, event, info, ret);
 		break;
-	case SENSE_FORK:
-	case SENSE_ALIVE:
-		take_birth(tasks, event, meaning, writer);
+	case EVENT_KIND_FORK:
+	case EVENT_KIND_ALIVE:
+		take_birth(tasks, event, info, writer);
 		break;
-	case SENSE_EXIT:
-		take_exit(tasks, event, meaning, writer);
+	case EVENT_KIND_EXIT:
+		take_exit(tasks, event, info, writer);
 		break;
-	case SENSE_EXEC:
-	case SENSE_EXIT_GROUP_CALL:
-	case SENSE_EXIT_CALL:
+	case EVENT_KIND_EXEC:
+	case EVENT_KIND_EXIT_GROUP_CALL:
+	case EVENT_KIND_EXIT_CALL:
 		if (writer->tid > 0)
 			writer->ended_at = event->wall_time;
-		if (writer->pid > 0 && meaning->sense != SENSE_EXIT_CALL)
-			end_process(tasks, writer, meaning->sense == SENSE_EXEC, event->wall_time);
+		if (writer->pid > 0 && info->kind != EVENT_KIND_EXIT_CALL)
+			end_process(tasks, writer, info->kind == EVENT_KIND_EXEC, event->wall_time);
 		break;
-	case SENSE_INTERRUPT:
-		take_interrupt(ret->cpu, event, meaning);
+	case EVENT_KIND_INTERRUPT:
+		take_interrupt(ret->cpu, event, info);
 		break;
-	case SENSE_INTERRUPT_OVER:
+	case EVENT_KIND_INTERRUPT_OVER:
 		ret->cpu->interrupts -= ret->cpu->interrupts > 0;
 		break;
 	default:
@@ -540,8 +545,8 @@ bool tasks_were_killed_at(const struct tasks *tasks, int64_t time)
 
 int64_t tasks_last_recorded(const struct tasks *tasks)
 {
-	struct phase last =
-		pauses_phase(&tasks->recording->gaps, MAX(tasks->end, INT64_MIN + 1) - 1);
+	struct pause_period last =
+		pauses_period_at(&tasks->recording->gaps, MAX(tasks->end, INT64_MIN + 1) - 1);
 	return last.is_paused ? last.since : tasks->end;
 }
 

@@ -27,7 +27,7 @@ struct task {
 	bool is_wait_presumed;
 	uint64_t presumed_sleep;      /* what that wake-up added to its blocked time */
 	uint64_t unseen_returns;      /* to a CPU that it was seen to leave */
-	unsigned wake_senses;	      /* a bit for each kind of wake-up in its present wait */
+	unsigned wake_kinds;	      /* a bit for each kind of wake-up in its present wait */
 	bool is_sent_elsewhere;	      /* by one of those, to a CPU that had shown no event */
 	int64_t ran_elsewhere_until;  /* on such a CPU, or INT64_MIN */
 	struct covered_time *covered; /* by all recordings of its boot, or NULL if there is one */
@@ -88,7 +88,7 @@ struct tasks {
 
 	/* A story keeps these. */
 	bool has_begun;
-	struct phase phase; /* it is over until the first event */
+	struct pause_period period; /* it is over until the first event */
 	int64_t clock_offset;
 	int64_t first;
 	int64_t last; /* event's time */
@@ -96,7 +96,7 @@ struct tasks {
 };
 
 /* What a scheduler's event changed. */
-struct turn {
+struct sched_change {
 	struct task *leaving;
 	struct task *coming;
 	struct cpu_state *cpu;
@@ -106,7 +106,7 @@ struct turn {
 };
 
 /* It points the meanings of the recording's event types at these tasks. */
-void tasks_init(struct tasks *tasks, struct meanings *meanings,
+void tasks_init(struct tasks *tasks, struct type_infos *infos,
 		const struct recording_info *recording);
 void tasks_destroy(struct tasks *tasks);
 
@@ -127,11 +127,11 @@ static inline struct thread *tasks_writer(struct tasks *tasks, const struct even
 }
 
 /* For an event that has a sense. */
-void tasks_take(struct tasks *tasks, const struct event *event, const struct meaning *meaning,
-		struct thread *writer, struct turn *ret);
+void tasks_take(struct tasks *tasks, const struct event *event, const struct type_info *info,
+		struct thread *writer, struct sched_change *ret);
 /* For an event of a task that is not known to be running. Gives whether it shows that it is. */
-bool tasks_take_return(struct tasks *tasks, const struct event *event,
-		       const struct meaning *meaning, struct task *task);
+bool tasks_take_return(struct tasks *tasks, const struct event *event, const struct type_info *info,
+		       struct task *task);
 /* After a gap in the trace, in which anything may have happened. */
 void tasks_forget(struct tasks *tasks, int64_t time);
 /* Counts the states that tasks are in, up to a time. */

@@ -13,8 +13,8 @@ struct rereading {
 	const struct event *event; /* the next one, or NULL */
 };
 
-struct story {
-	struct meanings meanings;
+struct trace_state {
+	struct type_infos infos;
 	struct tasks *recordings; /* the tasks of each */
 	size_t recording_count;
 	struct map covered_times; /* of the tasks that several recordings may follow */
@@ -29,7 +29,7 @@ struct story {
 
 	int64_t opens_at; /* the start of a window that its user has skipped to, if any */
 	int64_t first;
-	int64_t last;	      /* story_finish() sets it to the end of the last recording */
+	int64_t last;	      /* trace_state_finish() sets it to the end of the last recording */
 	int64_t clock_offset; /* of the first event's wall time from its time */
 	int64_t whole_from;   /* the latest edge of a snapshot, or INT64_MIN */
 	bool has_begun;
@@ -38,20 +38,20 @@ struct story {
 	bool has_looked_ahead;
 
 	/* Of the latest event, unless that was a loss. */
-	const struct meaning *meaning;
+	const struct type_info *info;
 	struct thread *thread;
 	bool is_running;	      /* that thread, as the event shows */
 	const struct instance *ended; /* or NULL */
-	struct opening *begun;	      /* or NULL */
-	struct turn turn;	      /* if it has a sense */
+	struct open_pair *begun;      /* or NULL */
+	struct sched_change change;   /* if it has a sense */
 };
 
 /* It must stay where it is, and be destroyed after a failure too. The pairs are borrowed. */
-struct error *story_init(struct story *story, const struct reader *reader,
-			 const struct chosen_pairs *chosen, bool keeps_mangling);
+struct error *trace_state_init(struct trace_state *state, const struct reader *reader,
+			       const struct chosen_pairs *chosen, bool keeps_mangling);
 /* Says that the events come from this query, whose window and rules then apply to pairs too. */
-void story_follow_query(struct story *story, struct query *query);
-void story_destroy(struct story *story);
+void trace_state_follow_query(struct trace_state *state, struct query *query);
+void trace_state_destroy(struct trace_state *state);
 
 /* Whether a loss can have taken half of a pair, or a switch. */
 bool loss_leaves_gap(const struct event *loss);
@@ -61,52 +61,50 @@ static inline int64_t loss_end(const struct event *loss)
 }
 
 /* Returns the tasks of the recording that an event or a loss belongs to. */
-struct tasks *story_tasks(const struct story *story, const struct event *event);
+struct tasks *trace_state_tasks(const struct trace_state *state, const struct event *event);
 
-/* Takes a loss. story_take() also calls it at a gap or a pause. */
-void story_take_break(struct story *story, const struct event *event);
-/* For story_take(). */
-bool story_filter_pair(struct story *story, const struct event *event, bool is_wanted);
+/* Takes a loss. trace_state_take() also calls it at a gap or a pause. */
+void trace_state_take_break(struct trace_state *state, const struct event *event);
+/* For trace_state_take(). */
+bool trace_state_filter_pair(struct trace_state *state, const struct event *event, bool is_wanted);
 
 /* Returns whether the event is wanted. The end of a chosen pair is, if the pair as a whole is. */
-static inline bool story_take(struct story *story, const struct event *event, bool is_wanted)
+static inline bool trace_state_take(struct trace_state *state, const struct event *event,
+				    bool is_wanted)
 {
 	if (__builtin_expect(!event->type, 0)) {
-		story_take_break(story, event);
+		trace_state_take_break(state, event);
 		return is_wanted;
 	}
-	const struct meaning *meaning = story->meaning =
-		&story->meanings.of_type[event->type_index];
-	struct tasks *tasks = meaning->tasks;
-	if (__builtin_expect(event->gap || event->wall_time >= tasks->phase.until, 0))
-		story_take_break(story, event);
-	struct thread *thread = story->thread = tasks_writer(tasks, event);
+	const struct type_info *info = state->info = &state->infos.of_type[event->type_index];
+	struct tasks *tasks = info->tasks;
+	if (__builtin_expect(event->gap || event->wall_time >= tasks->period.until, 0))
+		trace_state_take_break(state, event);
+	struct thread *thread = state->thread = tasks_writer(tasks, event);
 	tasks->last = event->wall_time;
 	thread->latest = event->time;
 	thread->events += is_wanted;
-	if (meaning->is_schedulers) {
-		story->is_running = false;
+	if (info->is_schedulers) {
+		state->is_running = false;
 	} else {
-		story->is_running = thread->is_traced = true;
+		state->is_running = thread->is_traced = true;
 		if (__builtin_expect(thread->task && thread->task->state != TASK_RUNNING, 0))
-			story->is_running = tasks_take_return(tasks, event, meaning, thread->task);
+			state->is_running = tasks_take_return(tasks, event, info, thread->task);
 	}
-	if (meaning->sense) {
-		tasks_take(tasks, event, meaning, thread, &story->turn);
-		story->pairs.may_lack_halves |= story->turn.has_run_elsewhere;
+	if (info->kind) {
+		tasks_take(tasks, event, info, thread, &state->change);
+		state->pairs.may_lack_events |= state->change.has_run_elsewhere;
 	}
-	story->ended = meaning->ends ? pairs_end(&story->pairs, event, meaning, thread, is_wanted) :
-				       NULL;
-	story->begun = meaning->begins ?
-			       pairs_begin(&story->pairs, event, meaning, thread, is_wanted) :
-			       NULL;
-	return story->filters_chosen ? story_filter_pair(story, event, is_wanted) : is_wanted;
+	state->ended = info->ends ? pairs_end(&state->pairs, event, info, thread, is_wanted) : NULL;
+	state->begun = info->begins ? pairs_begin(&state->pairs, event, info, thread, is_wanted) :
+				      NULL;
+	return state->filters_chosen ? trace_state_filter_pair(state, event, is_wanted) : is_wanted;
 }
 
 /* Forgets all states, since the reader has skipped to a time. */
-void story_skip(struct story *story, int64_t time);
+void trace_state_skip(struct trace_state *state, int64_t time);
 /* Counts the states up to the end of each recording, and gives up the pairs that are open. */
-void story_finish(struct story *story);
+void trace_state_finish(struct trace_state *state);
 
 /* Returns the same thread of the same recording in another story, or NULL. */
-struct thread *story_twin(const struct story *story, const struct thread *thread);
+struct thread *trace_state_twin(const struct trace_state *state, const struct thread *thread);

@@ -15,10 +15,10 @@ static uint64_t function_of(const struct reader *reader, const struct event *eve
 	return name && *name->function ? address - name->offset : address;
 }
 
-void note_repeated_call(const struct reader *reader, struct opening *newest,
+void note_repeated_call(const struct reader *reader, struct open_pair *newest,
 			const struct pair_type *type, const struct event *event)
 {
-	struct opening *earlier = newest;
+	struct open_pair *earlier = newest;
 	for (int i = 0; earlier && earlier->meant != type; i++)
 		earlier = i < OPEN_CALLS_SEARCHED ? earlier->links[OF_THREAD].older : NULL;
 	if (!earlier || earlier->marks.is_left)
@@ -27,31 +27,32 @@ void note_repeated_call(const struct reader *reader, struct opening *newest,
 	if (caller == event->values[CALL_FUNCTION_FIELD].number ||
 	    caller != function_of(reader, event, earlier->return_address))
 		return;
-	for (struct opening *at = earlier; at; at = at->links[OF_THREAD].newer)
+	for (struct open_pair *at = earlier; at; at = at->links[OF_THREAD].newer)
 		at->marks.is_left = true;
 }
 
 /* Only the threads that write applications' events are on the recorder's own list. */
-static bool is_listed(const struct opening *opening)
+static bool is_listed(const struct open_pair *entered)
 {
-	return opening->thread->tasks->recording->lists_thread_ends && !opening_is_kernels(opening);
+	return entered->thread->tasks->recording->lists_thread_ends &&
+	       !open_pair_is_kernels(entered);
 }
 
-static struct event event_at_start(const struct opening *opening, int64_t tid)
+static struct event event_at_start(const struct open_pair *entered, int64_t tid)
 {
-	struct event event = thread_as_event(opening->thread);
+	struct event event = thread_as_event(entered->thread);
 	event.tid = tid;
-	event.time = (uint64_t)opening->time - opening->thread->tasks->clock_offset;
+	event.time = (uint64_t)entered->time - entered->thread->tasks->clock_offset;
 	return event;
 }
 
 /* Without that list and the scheduler's events, a process's new name is the only sign of an exec.
  */
-static bool seems_replaced(const struct opening *opening, int64_t tid)
+static bool seems_replaced(const struct open_pair *entered, int64_t tid)
 {
-	const struct tasks *tasks = opening->thread->tasks;
-	struct event event = event_at_start(opening, tid);
-	if (tid <= 0 || tid != event.pid || tasks->has_switches || is_listed(opening))
+	const struct tasks *tasks = entered->thread->tasks;
+	struct event event = event_at_start(entered, tid);
+	if (tid <= 0 || tid != event.pid || tasks->has_switches || is_listed(entered))
 		return false;
 	const struct thread_name *before = reader_thread(tasks->reader, &event);
 	event.time = (uint64_t)tasks->end - tasks->clock_offset;
@@ -60,88 +61,88 @@ static bool seems_replaced(const struct opening *opening, int64_t tid)
 }
 
 /* Whether a death is the one that ended the recording, and so says nothing against a hang. */
-static bool is_killing(const struct opening *opening, int64_t death)
+static bool is_killing(const struct open_pair *entered, int64_t death)
 {
-	const struct tasks *tasks = opening->thread->tasks;
+	const struct tasks *tasks = entered->thread->tasks;
 	// A system call returns before its thread dies.
-	return opening->type->kind != PAIR_SYSCALL && opening->time < tasks->recording->killing &&
+	return entered->type->kind != PAIR_SYSCALL && entered->time < tasks->recording->killing &&
 	       tasks_were_killed_at(tasks, death);
 }
 
 /* It brings the end forward to the thread's death, if that was the killing. */
-static enum open_fate fate_by_thread(const struct opening *opening, int64_t *end)
+static enum open_fate fate_by_thread(const struct open_pair *entered, int64_t *end)
 {
-	const struct thread *thread = opening->thread;
+	const struct thread *thread = entered->thread;
 	struct process_ends process = thread_process_ends(thread);
-	if (process.exec >= opening->time)
+	if (process.exec >= entered->time)
 		return FATE_ENDED;
 	// Any thread may end a pair that has a key, so it lasts as long as the process.
-	const struct thread *owner = opening->type->has_key ? thread_leader(thread) : thread;
+	const struct thread *owner = entered->type->has_key ? thread_leader(thread) : thread;
 	owner = owner ? owner : thread;
-	int64_t death = owner->ended_at >= opening->time ? owner->ended_at : process.exit;
+	int64_t death = owner->ended_at >= entered->time ? owner->ended_at : process.exit;
 	enum open_fate fate = FATE_ENDED;
-	if (death < opening->time) {
-		struct event event = event_at_start(opening, owner->tid);
+	if (death < entered->time) {
+		struct event event = event_at_start(entered, owner->tid);
 		uint64_t found_gone =
 			owner->tid > 0 ? reader_thread_end(thread->tasks->reader, &event) : 0;
 		if (!found_gone)
-			return seems_replaced(opening, owner->tid) ? FATE_MAYBE_UNFINISHED :
+			return seems_replaced(entered, owner->tid) ? FATE_MAYBE_UNFINISHED :
 								     FATE_UNFINISHED;
 		death = (int64_t)(found_gone + thread->tasks->clock_offset);
 		fate = FATE_THREAD_IS_GONE;
 	}
-	if (!is_killing(opening, death))
+	if (!is_killing(entered, death))
 		return fate;
 	*end = MIN(*end, death);
 	return FATE_UNFINISHED;
 }
 
 /* Whether a chosen pair's thread has started it again, with the same key if it has one. */
-static bool is_started_again(const struct opening *opening)
+static bool is_started_again(const struct open_pair *entered)
 {
-	const struct opening *newer = opening;
+	const struct open_pair *newer = entered;
 	for (int i = 0; i < SAME_KEY_SEARCH && (newer = newer->links[OF_KEY].newer); i++)
-		if (opening_is_on(opening, newer->thread, newer->place))
+		if (open_pair_is_on(entered, newer->thread, newer->place))
 			return true;
 	return false;
 }
 
-static bool may_have_lost_end(const struct pairs *pairs, const struct opening *opening)
+static bool may_have_lost_end(const struct pairs *pairs, const struct open_pair *entered)
 {
 	const struct known_losses *losses =
-		&pairs->losses[opening->thread->tasks->recording->index];
+		&pairs->losses[entered->thread->tasks->recording->index];
 	// The two events of a chosen pair may come from different tracers.
-	enum pair_kind kind = opening->type->kind;
+	enum pair_kind kind = entered->type->kind;
 	int64_t until = kind == PAIR_CHOSEN ? MAX(losses->by_tracer[0], losses->by_tracer[1]) :
-					      losses->by_tracer[opening_is_kernels(opening)];
-	if (opening_is_kernels(opening) && kind != PAIR_SYSCALL)
+					      losses->by_tracer[open_pair_is_kernels(entered)];
+	if (open_pair_is_kernels(entered) && kind != PAIR_SYSCALL)
 		until = MAX(until, losses->of_probes);
-	return until > opening->time ||
-	       (opening_is_kernels(opening) && tasks_lack_a_cpu(opening->thread->tasks));
+	return until > entered->time ||
+	       (open_pair_is_kernels(entered) && tasks_lack_a_cpu(entered->thread->tasks));
 }
 
-enum open_fate opening_fate(const struct pairs *pairs, const struct opening *opening,
-			    struct instance *ret)
+enum open_fate open_pair_fate(const struct pairs *pairs, const struct open_pair *entered,
+			      struct instance *ret)
 {
-	const struct tasks *tasks = opening->thread->tasks;
-	enum pair_kind kind = opening->type->kind;
+	const struct tasks *tasks = entered->thread->tasks;
+	enum pair_kind kind = entered->type->kind;
 	bool is_call = kind == PAIR_FUNCTION || kind == PAIR_INSTRUMENTED;
-	bool is_repeated = kind == PAIR_CHOSEN && is_started_again(opening);
+	bool is_repeated = kind == PAIR_CHOSEN && is_started_again(entered);
 	const struct pauses *gaps = &tasks->recording->gaps;
 	int64_t end = tasks_last_recorded(tasks);
-	if (end < opening->time || pauses_divide(gaps, opening->time, end) ||
-	    opening->meant->is_one_sided || (is_call && opening->marks.is_left) ||
-	    (is_repeated && opening->type->has_key))
+	if (end < entered->time || pauses_divide(gaps, entered->time, end) ||
+	    entered->meant->is_one_sided || (is_call && entered->marks.is_left) ||
+	    (is_repeated && entered->type->has_key))
 		return FATE_ENDED;
-	enum open_fate fate = fate_by_thread(opening, &end);
+	enum open_fate fate = fate_by_thread(entered, &end);
 	if (fate != FATE_ENDED &&
-	    (is_repeated || opening->marks.may_be_stale || may_have_lost_end(pairs, opening)))
+	    (is_repeated || entered->marks.may_be_stale || may_have_lost_end(pairs, entered)))
 		fate = fate == FATE_THREAD_IS_GONE ? FATE_ENDED : FATE_MAYBE_UNFINISHED;
-	uint64_t duration = (uint64_t)end - opening->time;
+	uint64_t duration = (uint64_t)end - entered->time;
 	*ret = (struct instance){
-		opening->type, opening->thread, opening->time,	       end,
-		duration,      duration,	.is_unfinished = true, .opening = opening
+		entered->type, entered->thread, entered->time,	       end,
+		duration,      duration,	.is_unfinished = true, .entered = entered
 	};
-	ret->may_have_died = kind != PAIR_SYSCALL && !tasks->shows_deaths && !is_listed(opening);
+	ret->may_have_died = kind != PAIR_SYSCALL && !tasks->shows_deaths && !is_listed(entered);
 	return fate;
 }

@@ -11,12 +11,12 @@ enum open_fate {
 };
 
 /* Call this after tasks_finish(). It sets the instance for a pair that may be unfinished. */
-enum open_fate opening_fate(const struct pairs *pairs, const struct opening *opening,
-			    struct instance *ret);
+enum open_fate open_pair_fate(const struct pairs *pairs, const struct open_pair *entered,
+			      struct instance *ret);
 
 /*
  * Call this before a probed call is opened. If the function's caller calls it anew while an earlier
  * call is open, then an exception or a longjmp has left that call and all that were inside it.
  */
-void note_repeated_call(const struct reader *reader, struct opening *newest,
+void note_repeated_call(const struct reader *reader, struct open_pair *newest,
 			const struct pair_type *type, const struct event *event);

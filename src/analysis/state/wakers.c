@@ -20,7 +20,7 @@ const char *wake_source_name(enum wake_source source)
 	return sources[source].name;
 }
 
-struct waker waker_find(const struct event *event, const struct meaning *meaning,
+struct waker waker_find(const struct event *event, const struct type_info *info,
 			const struct thread *writer, const struct cpu_state *cpu)
 {
 	const struct interrupt *innermost = cpu->interrupts &&
@@ -28,15 +28,15 @@ struct waker waker_find(const struct event *event, const struct meaning *meaning
 						    &cpu->nested[cpu->interrupts - 1] :
 						    NULL;
 	const char *name = innermost ? innermost->name : "";
-	int64_t recorded = slot_number(meaning, event, SLOT_WAKE_SOURCE, WAKE_UNKNOWN);
+	int64_t recorded = sched_field_number(info, event, SCHED_FIELD_WAKE_SOURCE, WAKE_UNKNOWN);
 	if (recorded > WAKE_UNKNOWN && recorded < WAKE_SOURCES)
 		return (struct waker){ recorded, recorded == WAKE_TASK ? writer : NULL, name };
 
 	// The kernel may finish another CPU's wake-up on the woken thread's, in an interrupt or
 	// not.
 	enum wake_source source = innermost ? innermost->source : WAKE_INTERRUPT;
-	if (meaning->sense == SENSE_WOKEN && source == WAKE_INTERRUPT && !*name &&
-	    slot_number(meaning, event, SLOT_TARGET_CPU, event->cpu) == event->cpu)
+	if (info->kind == EVENT_KIND_WOKEN && source == WAKE_INTERRUPT && !*name &&
+	    sched_field_number(info, event, SCHED_FIELD_TARGET_CPU, event->cpu) == event->cpu)
 		return (struct waker){ WAKE_UNKNOWN,
 				       cpu->interrupts || !writer->tid ? NULL : writer, "" };
 	if (cpu->interrupts || !writer->tid)

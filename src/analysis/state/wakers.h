@@ -22,7 +22,7 @@ static inline bool waker_is_interrupt(const struct waker *waker)
 const char *wake_source_name(enum wake_source source);
 
 /* Call this when the tasks have taken a sched_waking or a sched_wakeup. */
-struct waker waker_find(const struct event *event, const struct meaning *meaning,
+struct waker waker_find(const struct event *event, const struct type_info *info,
 			const struct thread *writer, const struct cpu_state *cpu);
 
 /* Returns "a timer" or "an interrupt (nvme0q1)", safe for a terminal, for the caller to free. */

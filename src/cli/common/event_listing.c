@@ -25,7 +25,7 @@ static struct word main_selector(const struct event_type *type)
 void listing_json(struct text *out, const struct listed *listed)
 {
 	const struct event_type *type = listed->type;
-	scoped_free char *pair = type->half ? event_type_half_name(type, HALF_WHOLE) : NULL;
+	scoped_free char *pair = type->phase ? event_type_phase_name(type, PHASE_INSTANT) : NULL;
 	struct word selector = type->spellings ? main_selector(type) : event_type_name(type).name;
 	text_puts(out, "{\"name\": ");
 	escape_json(out, type->name, strlen(type->name));

@@ -68,17 +68,17 @@ const struct option rule_options[] = {
 
 static struct error *set_stacks(void *rules, const char *value)
 {
-	return stack_wish_set_halves(rules_latest_stacks(rules), value);
+	return stack_options_set_kinds(rules_latest_stacks(rules), value);
 }
 
 static struct error *set_unwinding(void *rules, const char *value)
 {
-	return stack_wish_set_unwinding(rules_latest_stacks(rules), value);
+	return stack_options_set_unwinding(rules_latest_stacks(rules), value);
 }
 
 static struct error *set_stack_size(void *rules, const char *value)
 {
-	return stack_wish_set_size(rules_latest_stacks(rules), value);
+	return stack_options_set_size(rules_latest_stacks(rules), value);
 }
 
 const struct option stack_options[] = {

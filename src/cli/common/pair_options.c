@@ -68,7 +68,7 @@ struct error *chosen_pairs_check(const struct chosen_pairs *chosen,
 		struct nearest nearest = { .typed = pair->end };
 		for (size_t i = 0; i < count; i++)
 			if (!chosen_name_fits(pair->start, types[i]))
-				nearest_offer(&nearest, types[i]->name);
+				nearest_consider(&nearest, types[i]->name);
 		struct error *err = nearest_advise(
 			&nearest, error_usage("--pair: the trace has no event '%s'", pair->end),
 			"if it was being recorded, then no such pair ended");
@@ -101,7 +101,7 @@ static struct error *check_names(const struct chosen_pairs *chosen, const struct
 	// A call that has never returned has a duration too, though its exit is not declared.
 	struct event_type unfinished = { 0 };
 	for (size_t i = 0; i < count && !unfinished.fields; i++) {
-		if (types[i]->half != HALF_ENTRY || !rule_reaches(rule, types[i]))
+		if (types[i]->phase != PHASE_ENTRY || !rule_reaches(rule, types[i]))
 			continue;
 		unfinished = pair_filter_type(types[i], NULL);
 		*array_push(reached, reached_count) = &unfinished;

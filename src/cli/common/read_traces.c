@@ -13,19 +13,19 @@
 
 enum { DAMAGE_WARNINGS_MAX = 20 };
 
-static struct error *set_moment(void *moment, const char *value)
+static struct error *set_time_bound(void *time_bound, const char *value)
 {
-	return moment_parse(value, moment);
+	return time_bound_parse(value, time_bound);
 }
 
-#define AT(member) offsetof(struct reading_request, member)
+#define AT(member) offsetof(struct read_request, member)
 
 const struct option reading_options[] = {
 	{ 'p', "pid", "PID[,PID]", "only the events of these processes", option_pids,
 	  AT(query.pids) },
-	{ 0, "begin", "TIME", "from an offset (1.5s), a time of day or a time_ns", set_moment,
+	{ 0, "begin", "TIME", "from an offset (1.5s), a time of day or a time_ns", set_time_bound,
 	  AT(query.begin) },
-	{ 0, "end", "TIME", "up to and including this", set_moment, AT(query.end) },
+	{ 0, "end", "TIME", "up to and including this", set_time_bound, AT(query.end) },
 	{ 't', "trace-path", "DIR", "another way to give TRACE", option_text, AT(trace) },
 	{ 'o', "output", "FILE", "write to this file", option_text, AT(output) },
 	{ 0, "no-demangle", NULL, "show functions' names as the linker has them", option_flag,
@@ -35,7 +35,7 @@ const struct option reading_options[] = {
 
 static void show_progress(void *argument, double share)
 {
-	struct reading_request *request = argument;
+	struct read_request *request = argument;
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 	if (now < request->progress_due)
 		return;
@@ -45,7 +45,7 @@ static void show_progress(void *argument, double share)
 
 static void note_damage(void *argument, struct error *damage)
 {
-	struct reading_request *request = argument;
+	struct read_request *request = argument;
 	if (++request->damage_count <= DAMAGE_WARNINGS_MAX)
 		warn(damage);
 	else
@@ -57,11 +57,11 @@ static char *find_session_trace(const char *session)
 {
 	scoped(reply_destroy) struct reply reply;
 	error_destroy(
-		wire_call(session, "/", (char *[]){ SESSION_PATH, NULL }, CALL_BRIEF, &reply));
+		call_and_wait(session, "/", (char *[]){ SESSION_PATH, NULL }, CALL_BRIEF, &reply));
 	return access(text_string(&reply.out), F_OK) == 0 ? xstrdup(text_string(&reply.out)) : NULL;
 }
 
-struct error *reading_find_traces(const struct reading_request *request, char **operands,
+struct error *reading_find_traces(const struct read_request *request, char **operands,
 				  struct strings *ret)
 {
 	*ret = (struct strings){ 0 };
@@ -69,7 +69,7 @@ struct error *reading_find_traces(const struct reading_request *request, char **
 		strings_add(ret, request->trace);
 	for (char **operand = operands; *operand; operand++) {
 		bool is_session = access(*operand, F_OK) < 0 &&
-				  place_state_of(*operand) == PLACE_TAKEN;
+				  endpoint_state_of(*operand) == ENDPOINT_TAKEN;
 		scoped_free char *path = is_session ? find_session_trace(*operand) :
 						      xstrdup(*operand);
 		if (!path)
@@ -82,7 +82,7 @@ struct error *reading_find_traces(const struct reading_request *request, char **
 	scoped_free char *path = current ? find_session_trace(current) : NULL;
 	if (path)
 		say("reading session %s, in %s", current, path);
-	else if (current && place_state_of(current) == PLACE_TAKEN)
+	else if (current && endpoint_state_of(current) == ENDPOINT_TAKEN)
 		return error_new("session '%s' has written no trace yet; name another trace",
 				 current);
 	else if ((path = reader_find_newest()))
@@ -94,7 +94,7 @@ struct error *reading_find_traces(const struct reading_request *request, char **
 	return NULL;
 }
 
-struct error *reading_open(struct reading_request *request, char **operands)
+struct error *reading_open(struct read_request *request, char **operands)
 {
 	if (request->chosen.key && !request->chosen.count)
 		return error_usage("--key belongs to a --pair");
@@ -103,7 +103,7 @@ struct error *reading_open(struct reading_request *request, char **operands)
 	return reading_open_paths(request, &paths, missing);
 }
 
-struct error *reading_open_paths(struct reading_request *request, const struct strings *paths,
+struct error *reading_open_paths(struct read_request *request, const struct strings *paths,
 				 struct error *missing)
 {
 	request->reader = reader_create(note_damage, request);
@@ -135,18 +135,18 @@ struct error *reading_open_paths(struct reading_request *request, const struct s
 	return chosen_pairs_check_filters(&request->chosen, &request->query.rules, types, count);
 }
 
-struct error *reading_open_results(const struct reading_request *request, const char *path,
+struct error *reading_open_results(const struct read_request *request, const char *path,
 				   struct results *ret)
 {
-	if (path && reader_has_folder_of(request->reader, path))
+	if (path && reader_has_directory_of(request->reader, path))
 		return error_usage("writing '%s' would spoil the trace", path);
 	return results_open(ret, path);
 }
 
-struct error *reading_review(const struct reading_request *request, const struct query *query)
+struct error *reading_review(const struct read_request *request, const struct query *query)
 {
-	uint64_t missed = sifter_missed_contexts(query->sifter);
-	if (sifter_has_failed(query->sifter))
+	uint64_t missed = trace_filter_missed_contexts(query->trace_filter);
+	if (trace_filter_has_failed(query->trace_filter))
 		return error_usage("the rules' filters are too long together; events are missing");
 	if (query->begin > query->end)
 		return error_usage("--begin is after --end");
@@ -160,7 +160,7 @@ struct error *reading_review(const struct reading_request *request, const struct
 	return NULL;
 }
 
-int reading_end(struct reading_request *request, struct error *err)
+int reading_end(struct read_request *request, struct error *err)
 {
 	if (request->reader)
 		reader_destroy(request->reader);

@@ -7,7 +7,7 @@
 #include "cli/common/pair_options.h"
 #include "cli/common/results.h"
 
-struct reading_request {
+struct read_request {
 	struct query_options query;
 	struct chosen_pairs chosen;
 	const char *trace;
@@ -20,7 +20,7 @@ struct reading_request {
 	uint64_t progress_due;
 };
 
-#define READING_REQUEST_INIT                                                                  \
+#define READ_REQUEST_INIT                                                                     \
 	{                                                                                     \
 		.query.rules = {.common.level_max = LEVEL_LAST, .takes_printed_names = true } \
 	}
@@ -33,19 +33,19 @@ extern const struct option reading_options[];
 
 /* The folders or sessions that were named, or else the current session, or else the newest trace
  * here. */
-struct error *reading_find_traces(const struct reading_request *request, char **operands,
+struct error *reading_find_traces(const struct read_request *request, char **operands,
 				  struct strings *ret);
 /* Opens those, and checks the rules against them. */
-struct error *reading_open(struct reading_request *request, char **operands);
+struct error *reading_open(struct read_request *request, char **operands);
 /* The same after reading_find_traces(), whose error it takes. */
-struct error *reading_open_paths(struct reading_request *request, const struct strings *paths,
+struct error *reading_open_paths(struct read_request *request, const struct strings *paths,
 				 struct error *missing);
 /* A NULL path is standard output. */
-struct error *reading_open_results(const struct reading_request *request, const char *path,
+struct error *reading_open_results(const struct read_request *request, const char *path,
 				   struct results *ret);
 
 /* Says why a query gave less than was meant. */
-struct error *reading_review(const struct reading_request *request, const struct query *query);
+struct error *reading_review(const struct read_request *request, const struct query *query);
 
 /* Takes the command's error, and gives its exit status. */
-int reading_end(struct reading_request *request, struct error *err);
+int reading_end(struct read_request *request, struct error *err);

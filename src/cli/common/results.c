@@ -34,7 +34,7 @@ void results_flush(struct results *results)
 	results->text.length = 0;
 }
 
-void results_offer(struct results *results)
+void results_write_without_blocking(struct results *results)
 {
 	struct text *text = &results->text;
 	size_t done = 0;

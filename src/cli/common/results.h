@@ -16,6 +16,6 @@ struct error *results_open(struct results *results, const char *path);
 bool results_flow(struct results *results);
 void results_flush(struct results *results);
 /* Writes as much as can be without waiting for whoever reads. */
-void results_offer(struct results *results);
+void results_write_without_blocking(struct results *results);
 /* A reader that has closed its pipe is no error. */
 struct error *results_close(struct results *results);

@@ -70,7 +70,7 @@ static bool fits_printed_name(struct word pattern, const struct event_type *cons
 	size_t skipped = pattern.length > 2 && strncmp(pattern.text, "*:", 2) == 0 ? 2 : 0;
 	struct word bare = { pattern.text + skipped, pattern.length - skipped };
 	for (size_t i = 0; i < count; i++) {
-		scoped_free char *whole = event_type_half_name(types[i], HALF_WHOLE);
+		scoped_free char *whole = event_type_phase_name(types[i], PHASE_INSTANT);
 		const char *const names[] = { types[i]->name, whole };
 		for (size_t k = 0; k < COUNT_OF(names); k++) {
 			struct word name = { names[k], strlen(names[k]) };
@@ -118,9 +118,9 @@ static bool excludes_any(struct word pattern, const struct event_type *const *ty
 	for (size_t i = 0; i < count; i++) {
 		struct event_name name = event_type_name(types[i]);
 		if (types[i]->spellings ?
-			    rule_excludes(&probe, types[i], types[i]->half) :
+			    rule_excludes(&probe, types[i], types[i]->phase) :
 			    pattern_matches(pattern, &name, "") ||
-				    pattern_matches(pattern, &name, half_suffix(name.half)))
+				    pattern_matches(pattern, &name, phase_suffix(name.phase)))
 			return true;
 	}
 	return false;

@@ -20,7 +20,7 @@ static void read_scope(const struct scope_options *scope, struct declared_list *
 		error_destroy(notes_read_process(declared, scope->pids.items[i]));
 }
 
-static void warn_of_contexts(const struct session_options *options)
+static void warn_of_contexts(const struct recorder_options *options)
 {
 	uint64_t offered =
 		(options->kernel ? CONTEXTS_OF_KERNEL : 0) |
@@ -38,15 +38,15 @@ static void warn_of_contexts(const struct session_options *options)
 				       domain == DOMAIN_KERNEL ? "the kernel's" : "applications'"));
 	for (const struct rule *rule = options->rules.items;
 	     rule < options->rules.items + options->rules.count; rule++) {
-		if (!rule->stacks.halves &&
+		if (!rule->stacks.kinds &&
 		    (rule->stacks.by_frame_pointers || rule->stacks.copy_size) && !rule->is_preset)
 			warn(error_new("--unwind and --stack-size do nothing without --stack"));
-		else if (rule->stacks.halves == STACK_KERNEL && !options->kernel)
+		else if (rule->stacks.kinds == STACK_KERNEL && !options->kernel)
 			warn(error_new("applications' events have no kernel stack"));
 	}
 }
 
-static void warn_of_kernel_rules(const struct session_options *options,
+static void warn_of_kernel_rules(const struct recorder_options *options,
 				 const struct declared_list *declared)
 {
 	const struct rules *rules = &options->rules;
@@ -74,7 +74,7 @@ static struct error *check_formulas(const struct rules *rules, const struct form
 	size_t count = 0;
 	for (size_t i = 0; i < all_count; i++)
 		if (rules_select_type(rules, all[i]) ||
-		    (all[i]->half && rules_select_half(rules, all[i], HALF_EXIT)))
+		    (all[i]->phase && rules_select_phase(rules, all[i], PHASE_EXIT)))
 			*array_push(types, count) = all[i];
 	struct error *err = NULL;
 	for (int i = 0; i < COUNT_FORMULAS && !err; i++)
@@ -91,11 +91,11 @@ static struct error *check_formulas(const struct rules *rules, const struct form
 	return err;
 }
 
-struct error *summary_foresee(const struct session_options *options,
+struct error *summary_foresee(const struct recorder_options *options,
 			      const struct formulas *captures)
 {
 	const struct rules *rules = &options->rules;
-	if (rules->action != ACTION_COUNT)
+	if (rules->mode != RECORDER_COUNTS)
 		warn_of_contexts(options);
 
 	scoped(declared_list_destroy) struct declared_list declared = { 0 };
@@ -145,7 +145,7 @@ static bool tell_of_real_lttng(const struct scope_options *scope, const char *em
 	return true;
 }
 
-static void explain_emptiness(const struct session_options *options, const struct outcome *outcome,
+static void explain_emptiness(const struct recorder_options *options, const struct outcome *outcome,
 			      const struct declared_list *declared, bool has_unmatched,
 			      size_t reached, const char *emptiness)
 {
@@ -193,12 +193,12 @@ static void explain_emptiness(const struct session_options *options, const struc
 		    emptiness);
 }
 
-void summary_review(const struct session_options *options, const struct outcome *outcome,
+void summary_review(const struct recorder_options *options, const struct outcome *outcome,
 		    const struct reader *reader, const struct formulas *captures,
 		    const char *emptiness)
 {
 	// An event that had no place in a catalog may have been the one that a pattern was for.
-	if (outcome->totals.lost[LOSS_NO_BUFFER] || outcome->totals.lost[LOSS_CATALOG_FULL] ||
+	if (outcome->totals.lost[LOSS_NO_BUFFER] || outcome->totals.lost[LOSS_REGISTRY_FULL] ||
 	    outcome->write_failed)
 		return;
 	scoped(declared_list_destroy) struct declared_list declared = { 0 };
@@ -230,10 +230,11 @@ void summary_review(const struct session_options *options, const struct outcome 
 		explain_emptiness(options, outcome, &declared, has_unmatched, recorded, emptiness);
 }
 
-void summary_print_losses(const struct session_options *options, const struct totals *totals,
+void summary_print_losses(const struct recorder_options *options, const struct totals *totals,
 			  const char *noun)
 {
-	if (noun && (totals->all_lost || totals->cut || totals->unreadable || totals->unbinned))
+	if (noun &&
+	    (totals->all_lost || totals->truncated || totals->unreadable || totals->unbinned))
 		say("%s %s%s lost", totals->all_lost ? count_format(totals->all_lost).text : "no",
 		    noun, plural(totals->all_lost));
 	if (totals->unbinned)
@@ -245,10 +246,10 @@ void summary_print_losses(const struct session_options *options, const struct to
 			say("  %s lost because %s (%s); %s", count_format(totals->lost[loss]).text,
 			    loss_cause(loss)->reason, loss_cause(loss)->name,
 			    loss_cause(loss)->remedy);
-	if (totals->cut)
+	if (totals->truncated)
 		say("  %s cut to fit an event (64 KiB)%s or a span that is filtered or counted at "
 		    "its exit%s",
-		    count_format(totals->cut).text,
+		    count_format(totals->truncated).text,
 		    options->kernel ? ", a string in the kernel (4 KiB)" : "",
 		    options->kernel ? "" : "; record smaller fields");
 	if (totals->unreadable)
@@ -266,7 +267,7 @@ void summary_print_losses(const struct session_options *options, const struct to
 		    count_format(totals->clamped).text);
 }
 
-void summary_print(const struct session_options *options, const struct outcome *outcome,
+void summary_print(const struct recorder_options *options, const struct outcome *outcome,
 		   const struct output *output)
 {
 	const struct totals *totals = &outcome->totals;

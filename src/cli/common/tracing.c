@@ -38,19 +38,19 @@ static struct error *set_buffer_size(void *target, const char *value)
 
 const struct option scope_options[] = {
 	{ 'p', "pid", "PID[,PID]", "these processes and their descendants", option_pids,
-	  AT(session.scope.pids) },
+	  AT(recorder.scope.pids) },
 	{ 0, "cgroup", "PATH", "the processes in and below a cgroup", option_text,
-	  AT(session.scope.cgroup) },
+	  AT(recorder.scope.cgroup) },
 	{ 'a', "all", NULL, "all of this user's processes; for root, everyone's", option_flag,
 	  AT(all) },
 	{ 0, "cpu", "LIST", "only events on these CPUs, such as 0-3,8", set_cpus,
-	  AT(session.scope.cpus) },
+	  AT(recorder.scope.cpus) },
 	{ 'd', "duration", "TIME", "stop after this long, such as 10s", set_duration,
-	  AT(session.scope.duration) },
-	{ 0, "user", "NAME", "run COMMAND as this user", option_text, AT(session.scope.user) },
-	{ 0, "preload", "LIST", PRELOAD_HELP, option_preloads, AT(session.scope.compat.preloads) },
+	  AT(recorder.scope.duration) },
+	{ 0, "user", "NAME", "run COMMAND as this user", option_text, AT(recorder.scope.user) },
+	{ 0, "preload", "LIST", PRELOAD_HELP, option_preloads, AT(recorder.scope.compat.preloads) },
 	{ 0, "no-lttng-compat", NULL, "leave COMMAND on the real LTTng-UST", option_flag,
-	  AT(session.scope.compat.keeps_lttng) },
+	  AT(recorder.scope.compat.keeps_lttng) },
 	{ 0 },
 };
 
@@ -58,14 +58,14 @@ const struct option buffer_options[] = {
 	{ 't', "context", "NAME[,NAME]", "add to vpid and vtid; none drops those", set_contexts,
 	  AT(contexts) },
 	{ 0, "buffer-size", "SIZE", "for each CPU, such as 64M", set_buffer_size,
-	  AT(session.buffer_size) },
+	  AT(recorder.buffer_size) },
 	{ 0, "strict", NULL, "fail if anything was lost", option_flag, AT(strict) },
 	{ 0 },
 };
 
 struct error *tracing_choose_scope(struct tracing *tracing, char **operands)
 {
-	struct scope_options *scope = &tracing->session.scope;
+	struct scope_options *scope = &tracing->recorder.scope;
 	scope->command = *operands ? operands : NULL;
 	if ((scope->pids.count > 0) + (scope->cgroup != NULL) + tracing->all > 1)
 		return error_usage("give only one of -p, --cgroup and -a");
@@ -77,7 +77,7 @@ struct error *tracing_choose_scope(struct tracing *tracing, char **operands)
 	if (scope->kind == SCOPE_NONE)
 		return error_usage("nothing to trace; give -- COMMAND, -p PID, --cgroup PATH or "
 				   "-a");
-	if (tracing->session.block_ns == UINT64_MAX && scope->command &&
+	if (tracing->recorder.block_ns == UINT64_MAX && scope->command &&
 	    isdigit((unsigned char)**operands) && scope->command[1] &&
 	    strcmp(scope->command[1], "--") == 0)
 		return error_usage("a timeout is joined to its option: --block=%s", *operands);
@@ -86,7 +86,7 @@ struct error *tracing_choose_scope(struct tracing *tracing, char **operands)
 	if (scope->compat.preloads && scope->kind != SCOPE_COMMAND)
 		return error_usage("--preload is for the COMMAND that is traced; to trace one "
 				   "later, start it with 'weft run --preload'");
-	if (tracing->session.block_ns && scope->kind != SCOPE_COMMAND)
+	if (tracing->recorder.block_ns && scope->kind != SCOPE_COMMAND)
 		return error_usage("--block would stall processes that weft did not start; use it "
 				   "with -- COMMAND alone");
 	return NULL;
@@ -101,12 +101,12 @@ bool names_command(char **args)
 
 struct error *tracing_prepare(struct tracing *tracing, const struct formulas *captures)
 {
-	struct session_options *options = &tracing->session;
+	struct recorder_options *options = &tracing->recorder;
 	const struct scope_options *scope = &options->scope;
 	options->contexts = rules_settle_contexts(&options->rules, &tracing->contexts);
 	struct error *err = NULL;
 	if (rules_reach_kernel(&options->rules)) {
-		struct catalog_request request = { &options->rules, DEPTH_SITES, &scope->pids,
+		struct catalog_request request = { &options->rules, DEPTH_ADDRESSES, &scope->pids,
 						   scope->command && scope->kind == SCOPE_COMMAND ?
 							   *scope->command :
 							   NULL };
@@ -121,11 +121,11 @@ struct error *tracing_prepare(struct tracing *tracing, const struct formulas *ca
 
 void tracing_destroy(struct tracing *tracing)
 {
-	if (tracing->session.kernel)
+	if (tracing->recorder.kernel)
 		kernel_catalog_destroy(&tracing->catalog);
-	if (tracing->session.output.reader)
-		reader_destroy(tracing->session.output.reader);
-	rules_destroy(&tracing->session.rules);
+	if (tracing->recorder.output.reader)
+		reader_destroy(tracing->recorder.output.reader);
+	rules_destroy(&tracing->recorder.rules);
 }
 
 void scope_options_destroy(struct scope_options *scope)
@@ -146,7 +146,7 @@ struct error *tracing_check_strictly(const struct tracing *tracing, const struct
 				     int status)
 {
 	const struct totals *totals = &outcome->totals;
-	if (!tracing->strict || !(totals->all_lost || totals->cut || totals->unreadable ||
+	if (!tracing->strict || !(totals->all_lost || totals->truncated || totals->unreadable ||
 				  totals->stacks || totals->unnamed || outcome->has_gaps))
 		return NULL;
 	struct error *err = error_new("the trace is not complete, and --strict was given");
@@ -158,8 +158,8 @@ struct error *tracing_check_strictly(const struct tracing *tracing, const struct
 void tracing_tell_of_detaching(const struct foreground *run)
 {
 	size_t slow_hooks = 0;
-	for (size_t i = 0; i < COMMAND_SESSIONS_MAX && run->sessions[i]; i++)
-		slow_hooks += session_count_slow_hooks(run->sessions[i]);
+	for (size_t i = 0; i < COMMAND_RECORDERS_MAX && run->recorders[i]; i++)
+		slow_hooks += recorder_count_slow_hooks(run->recorders[i]);
 	if (slow_hooks >= 40)
 		say("the trace is complete; detaching from %s hooks may take the kernel up to %zu "
 		    "s",

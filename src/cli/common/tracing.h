@@ -7,8 +7,8 @@
 
 /* One session's. */
 struct tracing {
-	struct session_options session;
-	struct context_choice contexts;
+	struct recorder_options recorder;
+	struct context_options contexts;
 	struct kernel_catalog catalog;
 	bool all;
 	bool strict;
@@ -19,9 +19,9 @@ struct tracing {
 #define PRELOAD_HELP "add events for COMMAND's malloc, pthread or functions"
 #define SCOPE_SYNOPSIS "[-p PID | --cgroup PATH | -a] [-- COMMAND [ARG]...]"
 
-#define TRACING_INIT                        \
-	{                                   \
-		.session.rules = RULES_INIT \
+#define TRACING_INIT                         \
+	{                                    \
+		.recorder.rules = RULES_INIT \
 	}
 
 /* The state of both is a struct tracing. */

@@ -28,13 +28,13 @@ static struct formulas all_captures(const struct triggers *triggers)
 
 struct error *watching_prepare(struct watching *watching, bool shows_hits)
 {
-	struct session_options *options = &watching->tracing.session;
+	struct recorder_options *options = &watching->tracing.recorder;
 	struct reader *reader = reader_create(warn_of_damage, NULL);
-	options->rules.action = ACTION_NOTIFY;
-	options->output = (struct output_options){ OUTPUT_FED, .reader = reader };
+	options->rules.mode = RECORDER_NOTIFIES;
+	options->output = (struct output_options){ OUTPUT_IN_MEMORY, .reader = reader };
 	for (size_t i = 0; i < watching->triggers.count; i++)
-		if (!watching->triggers.items[i].deed_count)
-			error_destroy(trigger_add_deed(&watching->triggers.items[i], "notify"));
+		if (!watching->triggers.items[i].action_count)
+			error_destroy(trigger_add_action(&watching->triggers.items[i], "notify"));
 
 	struct formulas captures = all_captures(&watching->triggers);
 	struct error *err = tracing_prepare(&watching->tracing, &captures);
@@ -48,24 +48,25 @@ struct error *watching_prepare(struct watching *watching, bool shows_hits)
 	struct printer printer = { reader, NULL, watching->json, wants_colour(watching->results.fd),
 				   .stacks = { reader,
 					       .keeps_mangling = watching->keeps_mangling } };
-	return reactor_create(&(struct reactor_options){ &options->rules, &watching->triggers,
-							 reader, printer, &watching->results.text,
-							 shows_hits, .on_part = tell_of_part },
-			      &watching->reactor);
+	return dispatcher_create(&(struct dispatcher_options){ &options->rules, &watching->triggers,
+							       reader, printer,
+							       &watching->results.text, shows_hits,
+							       .on_part = tell_of_part },
+				 &watching->dispatcher);
 }
 
 void watching_destroy(struct watching *watching)
 {
-	reactor_destroy(watching->reactor);
+	dispatcher_destroy(watching->dispatcher);
 	triggers_destroy(&watching->triggers);
 	tracing_destroy(&watching->tracing);
 }
 
-uint64_t watching_work(struct watching *watching, const struct session *notifying,
-		       struct session *recording)
+uint64_t watching_work(struct watching *watching, const struct recorder *notifying,
+		       struct recorder *recording)
 {
-	uint64_t next = reactor_work(watching->reactor, notifying, recording);
-	results_offer(&watching->results);
+	uint64_t next = dispatcher_work(watching->dispatcher, notifying, recording);
+	results_write_without_blocking(&watching->results);
 	return watching->results.text.length ? MIN(next, clock_ns(CLOCK_MONOTONIC) + NS_PER_MS) :
 					       next;
 }
@@ -77,7 +78,7 @@ static uint64_t write_rest(struct results *results, struct foreground *run)
 	while (results->text.length &&
 	       (!run->stop_signal || clock_ns(CLOCK_MONOTONIC) < progressed + NS_PER_S)) {
 		size_t before = results->text.length;
-		results_offer(results);
+		results_write_without_blocking(results);
 		if (results->text.length < before)
 			progressed = clock_ns(CLOCK_MONOTONIC);
 		else
@@ -91,8 +92,8 @@ static uint64_t write_rest(struct results *results, struct foreground *run)
 struct error *watching_finish(struct watching *watching, struct foreground *run, size_t index,
 			      struct outcome *ret)
 {
-	struct error *err = foreground_finish_session(run, index, ret);
-	reactor_finish(watching->reactor, index ? run->sessions[0] : NULL);
+	struct error *err = foreground_finish_recorder(run, index, ret);
+	dispatcher_finish(watching->dispatcher, index ? run->recorders[0] : NULL);
 	uint64_t unwritten = write_rest(&watching->results, run);
 	bool is_heard = !watching->results.code;
 	error_keep(&err, results_close(&watching->results));
@@ -100,12 +101,12 @@ struct error *watching_finish(struct watching *watching, struct foreground *run,
 		return err;
 
 	struct formulas captures = all_captures(&watching->triggers);
-	summary_review(&watching->tracing.session, ret, watching->tracing.session.output.reader,
+	summary_review(&watching->tracing.recorder, ret, watching->tracing.recorder.output.reader,
 		       &captures, index ? "no trigger fired" : "nothing was seen");
 	free(captures.items);
-	summary_print_losses(&watching->tracing.session, &ret->totals,
+	summary_print_losses(&watching->tracing.recorder, &ret->totals,
 			     index ? "notification" : "event");
-	struct reactor_totals totals = reactor_totals(watching->reactor);
+	struct dispatcher_totals totals = dispatcher_totals(watching->dispatcher);
 	ret->has_gaps |= totals.not_printed || unwritten;
 	if (totals.not_printed || unwritten)
 		warn(error_new("%s line%s dropped, since the output was not read in time",

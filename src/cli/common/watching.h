@@ -14,7 +14,7 @@ struct watching {
 	bool keeps_mangling;
 
 	struct results results;
-	struct reactor *reactor;
+	struct dispatcher *dispatcher;
 };
 
 /* Once the rules, the triggers and the scope are known. It must be destroyed after a failure too.
@@ -22,9 +22,9 @@ struct watching {
 struct error *watching_prepare(struct watching *watching, bool shows_hits);
 void watching_destroy(struct watching *watching);
 
-/* As reactor_work(), and writes out what that says. */
-uint64_t watching_work(struct watching *watching, const struct session *notifying,
-		       struct session *recording);
+/* As dispatcher_work(), and writes out what that says. */
+uint64_t watching_work(struct watching *watching, const struct recorder *notifying,
+		       struct recorder *recording);
 
 /* Takes the last events of the run's session with that index, which has stopped, and sums up. */
 struct error *watching_finish(struct watching *watching, struct foreground *run, size_t index,

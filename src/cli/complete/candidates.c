@@ -88,43 +88,43 @@ static bool put_quoted(struct text *out, const char *text, char quote)
 	return true;
 }
 
-void offer_described(struct offers *offers, const char *name, const char *help)
+void offer_described(struct candidates *candidates, const char *name, const char *help)
 {
-	if (!*name || !text_has_prefix(name, offers->typed))
+	if (!*name || !text_has_prefix(name, candidates->typed))
 		return;
 	// The rest of a name could complete a substitution that the user has begun.
-	if (offers->line->quote == '"' && strpbrk(offers->typed, "$`"))
+	if (candidates->line->quote == '"' && strpbrk(candidates->typed, "$`"))
 		return;
 	scoped_text struct text shown = { 0 }, row = { 0 };
 	escape_terminal(&shown, name, strlen(name));
 	if (strcmp(text_string(&shown), name) != 0 ||
-	    !put_quoted(&row, name + strlen(offers->typed), offers->line->quote))
+	    !put_quoted(&row, name + strlen(candidates->typed), candidates->line->quote))
 		return;
 	if (help)
 		text_printf(&row, "\t%-22s -- %s", name, help);
 	else
 		text_printf(&row, "\t%s", name);
-	strings_add(&offers->rows, text_string(&row));
+	strings_add(&candidates->rows, text_string(&row));
 }
 
-void offer(struct offers *offers, const char *format, ...)
+void offer(struct candidates *candidates, const char *format, ...)
 {
 	scoped_text struct text name = { 0 };
 	va_list args;
 	va_start(args, format);
 	text_vprintf(&name, format, args);
 	va_end(args);
-	offer_described(offers, text_string(&name), NULL);
+	offer_described(candidates, text_string(&name), NULL);
 }
 
-void offer_choices(struct offers *offers, const char *choices)
+void offer_choices(struct candidates *candidates, const char *choices)
 {
 	for (const char *at = choices; *at; at += strcspn(at, "|"), at += *at == '|') {
 		at += strspn(at, "[=");
 		int length = 0;
 		while (!strchr("|]", at[length]) && !isupper((unsigned char)at[length]))
 			length++;
-		offer(offers, "%.*s", length, at);
+		offer(candidates, "%.*s", length, at);
 	}
 }
 
@@ -135,19 +135,19 @@ char *typed_path(const char *word)
 						     xstrdup(word);
 }
 
-void offer_paths(struct offers *offers, size_t skip, const char *ending)
+void offer_paths(struct candidates *candidates, size_t skip, const char *ending)
 {
-	const char *path = offers->typed + skip, *slash = strrchr(path, '/');
+	const char *path = candidates->typed + skip, *slash = strrchr(path, '/');
 	const char *base = slash ? slash + 1 : path;
 	scoped_free char *written = xstrndup(path, base - path);
-	scoped_free char *folder = typed_path(slash ? written : ".");
-	scoped_dir DIR *listing = folder_open(AT_FDCWD, folder);
+	scoped_free char *directory = typed_path(slash ? written : ".");
+	scoped_dir DIR *listing = dir_open(AT_FDCWD, directory);
 	struct stat info;
-	for (const char *name; (name = folder_next(listing));)
+	for (const char *name; (name = dir_next(listing));)
 		if (text_has_prefix(name, base) && fstatat(dirfd(listing), name, &info, 0) == 0 &&
 		    (ending || S_ISDIR(info.st_mode)))
-			offer(offers, "%.*s%s%s", (int)(base - offers->typed), offers->typed, name,
-			      S_ISDIR(info.st_mode) ? "/" : ending);
+			offer(candidates, "%.*s%s%s", (int)(base - candidates->typed),
+			      candidates->typed, name, S_ISDIR(info.st_mode) ? "/" : ending);
 }
 
 static int compare_rows(const void *a, const void *b)
@@ -155,17 +155,18 @@ static int compare_rows(const void *a, const void *b)
 	return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-void offers_finish(struct offers *offers)
+void candidates_print(struct candidates *candidates)
 {
-	char **rows = offers->rows.items;
+	char **rows = candidates->rows.items;
 	// It would be taken for two lines.
-	if (!strchr(offers->line->stem, '\n')) {
-		printf("%s\n%s\n", offers->action ? offers->action : "words", offers->line->stem);
+	if (!strchr(candidates->line->stem, '\n')) {
+		printf("%s\n%s\n", candidates->action ? candidates->action : "words",
+		       candidates->line->stem);
 		if (rows)
-			qsort(rows, offers->rows.count, sizeof(*rows), compare_rows);
-		for (size_t i = 0; rows && i < offers->rows.count; i++)
+			qsort(rows, candidates->rows.count, sizeof(*rows), compare_rows);
+		for (size_t i = 0; rows && i < candidates->rows.count; i++)
 			if (!i || strcmp(rows[i], rows[i - 1]) != 0)
 				puts(rows[i]);
 	}
-	strings_destroy(&offers->rows);
+	strings_destroy(&candidates->rows);
 }

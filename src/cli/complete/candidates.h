@@ -19,7 +19,7 @@ void typed_line_split(struct typed_line *line, const char *before, const char *a
 		      const char *breaks);
 void typed_line_destroy(struct typed_line *line);
 
-struct offers {
+struct candidates {
 	const struct typed_line *line;
 	const char *typed; /* what names must begin with */
 	struct strings rows;
@@ -27,18 +27,19 @@ struct offers {
 };
 
 /* help may be NULL. */
-void offer_described(struct offers *offers, const char *name, const char *help);
-__attribute__((format(printf, 2, 3))) void offer(struct offers *offers, const char *format, ...);
+void offer_described(struct candidates *candidates, const char *name, const char *help);
+__attribute__((format(printf, 2, 3))) void offer(struct candidates *candidates, const char *format,
+						 ...);
 /* Of "a|b|c". A capital begins a placeholder, which is left for the user to fill. */
-void offer_choices(struct offers *offers, const char *choices);
+void offer_choices(struct candidates *candidates, const char *choices);
 /* For the typed text past skip bytes: folders and, unless ending is NULL, files with that added. */
-void offer_paths(struct offers *offers, size_t skip, const char *ending);
+void offer_paths(struct candidates *candidates, size_t skip, const char *ending);
 
 /*
  * Prints them for the scripts in completion/, and frees them: a line with "words" or the action; a
  * line with the stem; and a line for each, with the text to add, a tab, and how to list it.
  */
-void offers_finish(struct offers *offers);
+void candidates_print(struct candidates *candidates);
 
 /* With ~/ as the home folder, for the caller to free. */
 char *typed_path(const char *word);

@@ -27,7 +27,7 @@
 
 struct completion {
 	struct typed_line line;
-	struct offers offers;
+	struct candidates candidates;
 	size_t first; /* the word after the command's name */
 
 	/* What the words say. */
@@ -45,64 +45,64 @@ typedef void completer(struct completion *completion);
 
 static void complete_files(struct completion *completion)
 {
-	completion->offers.action = "files";
+	completion->candidates.action = "files";
 }
 
-static void complete_folders(struct completion *completion)
+static void complete_directories(struct completion *completion)
 {
-	completion->offers.action = "folders";
+	completion->candidates.action = "folders";
 }
 
 static void complete_selectors(struct completion *completion)
 {
-	offer_selectors(&completion->offers, &completion->places);
+	offer_selectors(&completion->candidates, &completion->places);
 }
 
 static void complete_levels(struct completion *completion)
 {
 	for (int level = 0; level <= LEVEL_LAST; level++)
-		offer(&completion->offers, "%s", level_name(level));
+		offer(&completion->candidates, "%s", level_name(level));
 }
 
 static void complete_pids(struct completion *completion)
 {
-	scoped_dir DIR *listing = folder_open(AT_FDCWD, "/proc");
-	for (const char *name; (name = folder_next(listing));)
+	scoped_dir DIR *listing = dir_open(AT_FDCWD, "/proc");
+	for (const char *name; (name = dir_next(listing));)
 		if (strtoul(name, NULL, 10))
-			offer(&completion->offers, "%s", name);
+			offer(&completion->candidates, "%s", name);
 }
 
-static void offer_perf_events(struct offers *offers, const char *prefix)
+static void offer_perf_events(struct candidates *candidates, const char *prefix)
 {
-	for (size_t i = 0; perf_choice_name(i); i++)
-		offer(offers, "%s%s", prefix, perf_choice_name(i));
+	for (size_t i = 0; perf_event_spec_name(i); i++)
+		offer(candidates, "%s%s", prefix, perf_event_spec_name(i));
 }
 
 static void complete_counters(struct completion *completion)
 {
-	offer_perf_events(&completion->offers, "");
+	offer_perf_events(&completion->candidates, "");
 }
 
 static void complete_contexts(struct completion *completion)
 {
-	struct offers *offers = &completion->offers;
+	struct candidates *candidates = &completion->candidates;
 	for (int context = 0; context < CONTEXT_COUNT; context++)
-		offer(offers, "%s", context_table[context].name);
-	offer_choices(offers, "callstack-user|callstack-kernel");
-	if (text_has_prefix(offers->typed, "perf:thread:"))
-		offer_perf_events(offers, "perf:thread:");
-	else if (text_has_prefix(offers->typed, "perf:cpu:"))
-		offer_perf_events(offers, "perf:cpu:");
+		offer(candidates, "%s", context_table[context].name);
+	offer_choices(candidates, "callstack-user|callstack-kernel");
+	if (text_has_prefix(candidates->typed, "perf:thread:"))
+		offer_perf_events(candidates, "perf:thread:");
+	else if (text_has_prefix(candidates->typed, "perf:cpu:"))
+		offer_perf_events(candidates, "perf:cpu:");
 	else
-		offer_choices(offers, "perf:thread:|perf:cpu:");
+		offer_choices(candidates, "perf:thread:|perf:cpu:");
 }
 
 static void complete_sessions(struct completion *completion)
 {
 	scoped(strings_destroy) struct strings names;
-	places_list(&names);
+	endpoints_list(&names);
 	for (size_t i = 0; i < names.count; i++)
-		offer(&completion->offers, "%s", names.items[i]);
+		offer(&completion->candidates, "%s", names.items[i]);
 }
 
 static void complete_triggers(struct completion *completion)
@@ -110,34 +110,34 @@ static void complete_triggers(struct completion *completion)
 	scoped(trigger_configs_destroy) struct trigger_configs triggers;
 	struct error *err = trigger_configs_load(&triggers);
 	for (size_t i = 0; !err && i < triggers.count; i++)
-		offer(&completion->offers, "%s", triggers.items[i].name);
+		offer(&completion->candidates, "%s", triggers.items[i].name);
 	error_destroy(err);
 }
 
 static void complete_killed(struct completion *completion)
 {
-	scoped(wills_destroy) struct wills wills;
-	wills_read(&wills);
-	for (size_t i = 0; i < wills.count; i++)
-		offer(&completion->offers, "%s", wills.items[i].name);
+	scoped(manifests_destroy) struct manifests manifests;
+	manifests_read(&manifests);
+	for (size_t i = 0; i < manifests.count; i++)
+		offer(&completion->candidates, "%s", manifests.items[i].name);
 }
 
 static void complete_conditions(struct completion *completion)
 {
 	for (int condition = CONDITION_EVENT; condition < CONDITIONS; condition++)
-		offer(&completion->offers, "%s", condition_names[condition]);
+		offer(&completion->candidates, "%s", condition_names[condition]);
 }
 
 static void complete_actions(struct completion *completion)
 {
 	for (int action = 0; action < ACTION_KINDS; action++)
-		offer(&completion->offers, "%s", action_names[action]);
+		offer(&completion->candidates, "%s", action_names[action]);
 }
 
 static void complete_traces(struct completion *completion)
 {
 	complete_sessions(completion);
-	offer_paths(&completion->offers, 0, NULL);
+	offer_paths(&completion->candidates, 0, NULL);
 }
 
 static void complete_listed(struct completion *completion)
@@ -145,29 +145,29 @@ static void complete_listed(struct completion *completion)
 	// It may be a selector, or a program itself.
 	if (!completion->operands_before)
 		complete_selectors(completion);
-	offer_paths(&completion->offers, 0, "");
+	offer_paths(&completion->candidates, 0, "");
 }
 
 static void complete_kernel_functions(struct completion *completion)
 {
-	offer_names_of(&completion->offers, "kprobe:");
+	offer_names_of(&completion->candidates, "kprobe:");
 }
 
 static void complete_lttng_names(struct completion *completion)
 {
 	if (completion->of_kernel)
-		offer_names_of(&completion->offers,
+		offer_names_of(&completion->candidates,
 			       completion->of_syscalls ? "syscall:" : "kernel:");
 	else
-		offer_application_events(&completion->offers, &completion->places);
+		offer_application_events(&completion->candidates, &completion->places);
 }
 
 static void complete_snapshot(struct completion *completion)
 {
 	if (completion->operands_before)
-		complete_folders(completion);
+		complete_directories(completion);
 	else
-		offer_choices(&completion->offers, "record|add-output|list-output|del-output");
+		offer_choices(&completion->candidates, "record|add-output|list-output|del-output");
 }
 
 /* The first row that fits counts. */
@@ -185,7 +185,7 @@ static const struct meaning values[] = {
 	{ "exclude", .complete = complete_selectors },
 	{ "START,END", .complete = complete_selectors },
 	{ "FILE", .complete = complete_files },
-	{ "DIR", .complete = complete_folders },
+	{ "DIR", .complete = complete_directories },
 	{ "PATH", .complete = complete_files },
 	{ "LEVEL", .complete = complete_levels },
 	{ "LEVEL[..]", .complete = complete_levels },
@@ -239,13 +239,13 @@ static bool fits(const struct completion *completion, const struct meaning *mean
 
 static bool complete_by(struct completion *completion, const struct meaning *meaning)
 {
-	struct offers *offers = &completion->offers;
+	struct candidates *candidates = &completion->candidates;
 	while (meaning->key && !fits(completion, meaning))
 		meaning++;
-	if (meaning->is_list && strchr(offers->typed, ','))
-		offers->typed = strrchr(offers->typed, ',') + 1;
+	if (meaning->is_list && strchr(candidates->typed, ','))
+		candidates->typed = strrchr(candidates->typed, ',') + 1;
 	if (meaning->choices)
-		offer_choices(offers, meaning->choices);
+		offer_choices(candidates, meaning->choices);
 	if (meaning->complete)
 		meaning->complete(completion);
 	return meaning->key;
@@ -260,17 +260,18 @@ static void complete_value(struct completion *completion)
 	bool help_is_choices = option->help && strchr(option->help, '|') &&
 			       !strchr(option->help, ' ');
 	if (!strchr(option->value, ':'))
-		offer_choices(&completion->offers, help_is_choices ? option->help : option->value);
+		offer_choices(&completion->candidates,
+			      help_is_choices ? option->help : option->value);
 }
 
 static void complete_options(struct completion *completion)
 {
-	offer_described(&completion->offers, "--help", "list the options");
+	offer_described(&completion->candidates, "--help", "list the options");
 	for (const struct option_group *group = completion->usage->groups; group->title; group++) {
 		for (const struct option *option = group->options; option->name; option++) {
 			scoped_free char *name = xasprintf("--%s", option->name);
 			if (option->help && option->apply)
-				offer_described(&completion->offers, name, option->help);
+				offer_described(&completion->candidates, name, option->help);
 		}
 	}
 }
@@ -302,7 +303,7 @@ static void read_value(struct completion *completion, const struct option *optio
 {
 	if (index == completion->line.current) {
 		completion->option = option;
-		completion->offers.typed = value;
+		completion->candidates.typed = value;
 	} else if (strcmp(option->name, "pid") == 0) {
 		error_destroy(option_pids(&completion->places.pids, value));
 	} else if (strcmp(option->name, "trace-path") == 0) {
@@ -353,7 +354,7 @@ static void read_words(struct completion *completion)
 static void complete_arguments(const struct usage *usage, void *argument)
 {
 	struct completion *completion = argument;
-	struct offers *offers = &completion->offers;
+	struct candidates *candidates = &completion->candidates;
 	completion->usage = usage;
 	completion->places.reads_traces = strstr(usage->synopsis, "[TRACE]");
 	read_words(completion);
@@ -361,26 +362,26 @@ static void complete_arguments(const struct usage *usage, void *argument)
 	bool is_open = !completion->only_operands;
 	if (completion->option) {
 		complete_value(completion);
-	} else if (is_open && *offers->typed == '-') {
+	} else if (is_open && *candidates->typed == '-') {
 		complete_options(completion);
-	} else if (usage->takes_command && (!is_open || *offers->typed)) {
+	} else if (usage->takes_command && (!is_open || *candidates->typed)) {
 		printf("command\n%zu\n", completion->first_operand);
 		return;
 	} else {
 		complete_by(completion, operands);
-		if (!*offers->typed && !offers->rows.count && !offers->action)
+		if (!*candidates->typed && !candidates->rows.count && !candidates->action)
 			complete_options(completion);
 	}
-	offers_finish(offers);
+	candidates_print(candidates);
 }
 
 static void complete_commands(struct completion *completion)
 {
-	for (const struct subcommand *command = commands; command->name; command++)
-		offer_described(&completion->offers, command->name, command->summary);
-	for (const struct verb *verb = verbs; verb->is_listed; verb++)
-		offer(&completion->offers, "%s", verb->name);
-	offer_described(&completion->offers, "help", "List the commands, or one's options");
+	for (const struct command_entry *command = commands; command->name; command++)
+		offer_described(&completion->candidates, command->name, command->summary);
+	for (const struct subcommand *subcommand = subcommands; subcommand->is_listed; subcommand++)
+		offer(&completion->candidates, "%s", subcommand->name);
+	offer_described(&completion->candidates, "help", "List the commands, or one's options");
 }
 
 /* It does not return if there is such a command. */
@@ -388,12 +389,12 @@ static void enter_command(struct completion *completion, char *name)
 {
 	char *words[] = { name, NULL };
 	options_inspect(complete_arguments, completion);
-	for (const struct subcommand *command = commands; command->name; command++)
+	for (const struct command_entry *command = commands; command->name; command++)
 		if (strcmp(name, command->name) == 0)
 			command->run(words + 1);
-	for (const struct verb *verb = verbs; verb->is_listed; verb++)
-		if (strcmp(name, verb->name) == 0)
-			verb_run(verb, words, true);
+	for (const struct subcommand *subcommand = subcommands; subcommand->is_listed; subcommand++)
+		if (strcmp(name, subcommand->name) == 0)
+			subcommand_run(subcommand, words, true);
 	options_inspect(NULL, NULL);
 }
 
@@ -401,11 +402,11 @@ int complete_run(char **args)
 {
 	if (!args[0] || !args[1] || !args[2] || args[3])
 		return fail(error_usage(COMPLETE_COMMAND " is for the shells' completion scripts"));
-	struct completion completion = { .offers.line = &completion.line };
+	struct completion completion = { .candidates.line = &completion.line };
 	typed_line_split(&completion.line, args[1], args[2], args[0]);
 	char **words = completion.line.words.items;
 	size_t current = completion.line.current, at = 1;
-	completion.offers.typed = words[current];
+	completion.candidates.typed = words[current];
 
 	bool is_quiet = false;
 	const struct option_group groups[] = { { "Options", general_options, &is_quiet }, { 0 } };
@@ -421,11 +422,11 @@ int complete_run(char **args)
 		enter_command(&completion, words[at]);
 	} else if (at == current && *words[at] == '-') {
 		complete_options(&completion);
-		offer_described(&completion.offers, "--version", "print the version");
+		offer_described(&completion.candidates, "--version", "print the version");
 	} else if (at == current) {
 		complete_commands(&completion);
 	}
-	offers_finish(&completion.offers);
+	candidates_print(&completion.candidates);
 	typed_line_destroy(&completion.line);
 	return EXIT_SUCCESS;
 }

@@ -25,11 +25,11 @@ static bool is_selector(const char *text)
 	return is_valid;
 }
 
-static void offer_type(struct offers *offers, const struct event_type *type)
+static void offer_type(struct candidates *candidates, const struct event_type *type)
 {
 	if (!type->spellings) {
 		struct word name = event_type_name(type).name;
-		offer(offers, "%.*s", (int)name.length, name.text);
+		offer(candidates, "%.*s", (int)name.length, name.text);
 		return;
 	}
 	const struct text spellings = { type->spellings, strlen(type->spellings), 0 };
@@ -37,11 +37,11 @@ static void offer_type(struct offers *offers, const struct event_type *type)
 		// A probe's event may have a name that "kernel:" cannot be followed by.
 		scoped_free char *spelling = xstrndup(line.text, line.length);
 		if (is_selector(spelling))
-			offer(offers, "%s", spelling);
+			offer(candidates, "%s", spelling);
 	}
 }
 
-void offer_application_events(struct offers *offers, const struct event_places *places)
+void offer_application_events(struct candidates *candidates, const struct event_places *places)
 {
 	scoped(declared_list_destroy) struct declared_list declared = { 0 };
 	for (size_t i = 0; i < places->programs.count; i++) {
@@ -52,62 +52,62 @@ void offer_application_events(struct offers *offers, const struct event_places *
 	for (size_t i = 0; i < places->pids.count; i++)
 		error_destroy(notes_read_process(&declared, places->pids.items[i]));
 	if (!places->programs.count && !places->pids.count) {
-		scoped_dir DIR *listing = folder_open(AT_FDCWD, "/proc");
-		for (const char *name; (name = folder_next(listing));)
+		scoped_dir DIR *listing = dir_open(AT_FDCWD, "/proc");
+		for (const char *name; (name = dir_next(listing));)
 			if (strtoul(name, NULL, 10))
 				error_destroy(
 					notes_read_process(&declared, strtoul(name, NULL, 10)));
 	}
 	for (size_t i = 0; i < declared.count; i++)
-		offer_type(offers, &declared.items[i]->type);
+		offer_type(candidates, &declared.items[i]->type);
 }
 
-static void offer_recorded(struct offers *offers, const struct event_places *places)
+static void offer_recorded(struct candidates *candidates, const struct event_places *places)
 {
 	scoped_free char **operands = xcalloc(places->traces.count + 1, sizeof(*operands));
 	for (size_t i = 0; i < places->traces.count; i++)
 		operands[i] = places->traces.items[i];
 	scoped(strings_destroy) struct strings paths;
-	error_destroy(reading_find_traces(&(struct reading_request){ 0 }, operands, &paths));
+	error_destroy(reading_find_traces(&(struct read_request){ 0 }, operands, &paths));
 	struct reader *reader = reader_create(NULL, NULL);
 	for (size_t i = 0; i < paths.count; i++)
 		error_destroy(reader_add(reader, paths.items[i]));
 	size_t count;
 	const struct event_type *const *types = reader_types(reader, &count);
 	for (size_t i = 0; i < count; i++)
-		offer_type(offers, types[i]);
+		offer_type(candidates, types[i]);
 	reader_destroy(reader);
 }
 
 /* Not by kernel_catalog_init(), which wants the privileges that sudo has yet to give. */
-static bool offer_source(struct offers *offers, const struct source *source)
+static bool offer_source(struct candidates *candidates, const struct kernel_source *source)
 {
 	scoped(kernel_catalog_destroy) struct kernel_catalog catalog = { .kernel.tracefs_fd = -1 };
 	struct error *err =
 		source == &tracepoint_source ? tracefs_open(&catalog.kernel.tracefs_fd) : NULL;
 	error_destroy(err ? err : source->list(&catalog));
-	bool names_system = strchr(strchr(offers->typed, ':') + 1, ':');
-	for (size_t i = 0; i < catalog.points.count; i++) {
-		const struct point *point = &catalog.points.items[i];
-		const char *spellings = point_type(point)->spellings;
-		if (point->refusal)
+	bool names_system = strchr(strchr(candidates->typed, ':') + 1, ':');
+	for (size_t i = 0; i < catalog.sites.count; i++) {
+		const struct event_site *site = &catalog.sites.items[i];
+		const char *spellings = event_site_type(site)->spellings;
+		if (site->refusal)
 			continue;
-		if (!point->system) {
-			offer_type(offers, point_type(point));
+		if (!site->system) {
+			offer_type(candidates, event_site_type(site));
 		} else if (names_system) {
-			offer(offers, "kernel:%s:%s", point->system, point->name);
-			offer(offers, "tracepoint:%s:%s", point->system, point->name);
+			offer(candidates, "kernel:%s:%s", site->system, site->name);
+			offer(candidates, "tracepoint:%s:%s", site->system, site->name);
 		} else {
-			offer(offers, "%.*s", (int)strcspn(spellings, "\n"), spellings);
-			offer(offers, "kernel:%s", point->name);
-			offer(offers, "tracepoint:%s:", point->system);
+			offer(candidates, "%.*s", (int)strcspn(spellings, "\n"), spellings);
+			offer(candidates, "kernel:%s", site->name);
+			offer(candidates, "tracepoint:%s:", site->system);
 		}
 	}
-	return catalog.points.count;
+	return catalog.sites.count;
 }
 
 /* Most users cannot read tracefs, but all can read BTF, which has a type for each tracepoint. */
-static void offer_tracepoints_of_btf(struct offers *offers)
+static void offer_tracepoints_of_btf(struct candidates *candidates)
 {
 	scoped(types_destroy) struct kernel_types types = { 0 };
 	error_destroy(types_load(&types));
@@ -115,18 +115,18 @@ static void offer_tracepoints_of_btf(struct offers *offers)
 		const char *name =
 			btf__name_by_offset(types.btf, btf__type_by_id(types.btf, id)->name_off);
 		if (name && text_has_prefix(name, TRACEPOINT_TYPE))
-			offer(offers, "kernel:%s", name + strlen(TRACEPOINT_TYPE));
+			offer(candidates, "kernel:%s", name + strlen(TRACEPOINT_TYPE));
 	}
 }
 
 /* Not by kallsyms_read(), which needs the addresses that only root sees. */
-static void offer_kernel_functions(struct offers *offers, int word_length)
+static void offer_kernel_functions(struct candidates *candidates, int word_length)
 {
 	FILE *file = fopen("/proc/kallsyms", "re");
 	char kind, name[512];
 	while (file && fscanf(file, "%*s %c %511s%*[^\n]", &kind, name) == 2)
 		if ((kind == 't' || kind == 'T') && !text_has_prefix(name, "__pfx_"))
-			offer(offers, "%.*s%s", word_length, offers->typed, name);
+			offer(candidates, "%.*s%s", word_length, candidates->typed, name);
 	if (file)
 		fclose(file);
 }
@@ -137,7 +137,7 @@ static bool is_callable(const struct symbol *symbol)
 }
 
 /* An overloaded name needs its parameters, and one of an old version needs that version. */
-static void offer_functions(struct offers *offers, int prefix_length,
+static void offer_functions(struct candidates *candidates, int prefix_length,
 			    const struct symbol_table *table)
 {
 	const struct symbol *end = table->items + table->count;
@@ -154,20 +154,20 @@ static void offer_functions(struct offers *offers, int prefix_length,
 		bool needs_version = symbol->is_old_version && symbol->version &&
 				     !symbol_table_named(table, symbol->name);
 		if (is_callable(symbol))
-			offer(offers, "%.*s%s%s%s", prefix_length, offers->typed,
+			offer(candidates, "%.*s%s%s%s", prefix_length, candidates->typed,
 			      full ? full : plain, needs_version ? "@" : "",
 			      needs_version ? symbol->version : "");
 	}
 	map_destroy(&overloads, NULL);
 }
 
-static void offer_places_in_file(struct offers *offers, const struct event_places *places,
+static void offer_places_in_file(struct candidates *candidates, const struct event_places *places,
 				 size_t word_length)
 {
-	const char *typed = offers->typed, *colon = typed + word_length;
+	const char *typed = candidates->typed, *colon = typed + word_length;
 	scoped_free char *written = probe_take_file(&colon);
 	if (!*colon) {
-		offer_paths(offers, word_length, ":");
+		offer_paths(candidates, word_length, ":");
 		return;
 	}
 	scoped_free char *file = typed_path(written);
@@ -183,58 +183,60 @@ static void offer_places_in_file(struct offers *offers, const struct event_place
 		size_t count;
 		scoped_free struct marker *markers = markers_read(object, &count);
 		for (size_t i = 0; i < count; i++)
-			offer(offers, "%.*s%s:%s", length, typed, markers[i].provider,
+			offer(candidates, "%.*s%s:%s", length, typed, markers[i].provider,
 			      markers[i].name);
 	} else {
-		offer_functions(offers, length, &object->symbols);
+		offer_functions(candidates, length, &object->symbols);
 	}
 }
 
-static void offer_selector(struct offers *offers, const struct event_places *places)
+static void offer_selector(struct candidates *candidates, const struct event_places *places)
 {
-	const char *typed = offers->typed;
+	const char *typed = candidates->typed;
 	size_t word_length = strcspn(typed, ":") + 1;
 	if (places->reads_traces) {
-		offer_recorded(offers, places);
+		offer_recorded(candidates, places);
 	} else if (text_has_prefix(typed, "syscall:")) {
-		offer_source(offers, &syscall_source);
+		offer_source(candidates, &syscall_source);
 	} else if (text_has_prefix(typed, "kernel:") || text_has_prefix(typed, "tracepoint:")) {
-		if (!offer_source(offers, &tracepoint_source))
-			offer_tracepoints_of_btf(offers);
+		if (!offer_source(candidates, &tracepoint_source))
+			offer_tracepoints_of_btf(candidates);
 	} else if (text_has_prefix(typed, SAMPLE_WORD)) {
-		offer(offers, SAMPLE_WORD "99hz");
-		for (size_t i = 0; perf_choice_name(i); i++)
-			offer(offers, SAMPLE_WORD "%s", perf_choice_name(i));
+		offer(candidates, SAMPLE_WORD "99hz");
+		for (size_t i = 0; perf_event_spec_name(i); i++)
+			offer(candidates, SAMPLE_WORD "%s", perf_event_spec_name(i));
 	} else if (probe_prefix_length(typed) && *typed == 'k') {
-		offer_kernel_functions(offers, (int)word_length);
+		offer_kernel_functions(candidates, (int)word_length);
 	} else if (probe_prefix_length(typed)) {
-		offer_places_in_file(offers, places, word_length);
+		offer_places_in_file(candidates, places, word_length);
 	} else {
-		offer_choices(offers, SOURCE_WORDS);
-		offer_application_events(offers, places);
+		offer_choices(candidates, SOURCE_WORDS);
+		offer_application_events(candidates, places);
 	}
 }
 
 /* As if the word had been typed ahead of the name. */
-static void offer_after(struct offers *offers, const struct event_places *places, const char *word)
+static void offer_after(struct candidates *candidates, const struct event_places *places,
+			const char *word)
 {
-	const char *name = offers->typed;
+	const char *name = candidates->typed;
 	scoped_free char *whole = xasprintf("%s%s", word, name);
-	offers->typed = whole;
-	offer_selector(offers, places);
-	offers->typed = name;
+	candidates->typed = whole;
+	offer_selector(candidates, places);
+	candidates->typed = name;
 }
 
-void offer_names_of(struct offers *offers, const char *word)
+void offer_names_of(struct candidates *candidates, const char *word)
 {
-	offer_after(offers, &(struct event_places){ 0 }, word);
+	offer_after(candidates, &(struct event_places){ 0 }, word);
 }
 
-void offer_selectors(struct offers *offers, const struct event_places *places)
+void offer_selectors(struct candidates *candidates, const struct event_places *places)
 {
 	scoped_free char *kept = NULL;
-	for (const char *comma; (comma = strchr(offers->typed, ',')); offers->typed = comma + 1) {
-		scoped_free char *item = xstrndup(offers->typed, comma - offers->typed);
+	for (const char *comma; (comma = strchr(candidates->typed, ','));
+	     candidates->typed = comma + 1) {
+		scoped_free char *item = xstrndup(candidates->typed, comma - candidates->typed);
 		const char *colon = strrchr(item, ':');
 		if (!colon)
 			continue;
@@ -243,8 +245,8 @@ void offer_selectors(struct offers *offers, const struct event_places *places)
 		string_set(&kept, item);
 	}
 	// A name with no colon keeps what came before the previous one.
-	if (kept && !strchr(offers->typed, ':'))
-		offer_after(offers, places, kept);
-	if (!kept || strchr(offers->typed, ':') || !offers->rows.count)
-		offer_selector(offers, places);
+	if (kept && !strchr(candidates->typed, ':'))
+		offer_after(candidates, places, kept);
+	if (!kept || strchr(candidates->typed, ':') || !candidates->rows.count)
+		offer_selector(candidates, places);
 }

@@ -13,7 +13,7 @@ struct event_places {
 };
 
 /* The last item of a list of selectors. */
-void offer_selectors(struct offers *offers, const struct event_places *places);
+void offer_selectors(struct candidates *candidates, const struct event_places *places);
 /* Names of one source without its word, such as "syscall:". */
-void offer_names_of(struct offers *offers, const char *word);
-void offer_application_events(struct offers *offers, const struct event_places *places);
+void offer_names_of(struct candidates *candidates, const char *word);
+void offer_application_events(struct candidates *candidates, const struct event_places *places);

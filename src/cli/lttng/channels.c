@@ -130,95 +130,99 @@ static const struct option attribute_options[] = {
 	{ 0 },
 };
 
-static struct error *take_names(struct order *order, struct error *err, enum domain *ret_domain,
-				struct strings *ret)
+static struct error *take_names(struct invocation *invocation, struct error *err,
+				enum domain *ret_domain, struct strings *ret)
 {
 	*ret = (struct strings){ 0 };
-	if (!err && !*order->args)
+	if (!err && !*invocation->args)
 		return error_usage("name the channel");
 	if (!err)
-		strings_split(ret, *order->args);
-	return err ? err : order_domain(order, ret_domain);
+		strings_split(ret, *invocation->args);
+	return err ? err : invocation_domain(invocation, ret_domain);
 }
 
-static struct error *enable_channel(struct order *order, enum domain domain, const char *name,
-				    const struct attributes *attributes)
+static struct error *enable_channel(struct invocation *invocation, enum domain domain,
+				    const char *name, const struct attributes *attributes)
 {
-	struct session_config *config = order_draft(order);
-	struct channel_config *channel = channel_find(config, domain, name);
+	struct session_config *config = invocation_draft(invocation);
+	struct channel_config *channel = channel_config_find(config, domain, name);
 	if (channel && !channel->is_disabled) {
-		order_warn(order, error_new("channel '%s' is enabled already, and its attributes "
-					    "cannot change",
-					    name));
-		order->reply->status = EXIT_WARNING;
+		invocation_warn(invocation, error_new("channel '%s' is enabled already, and its "
+						      "attributes "
+						      "cannot change",
+						      name));
+		invocation->reply->status = EXIT_WARNING;
 		return NULL;
 	}
-	order_say(order, "%s channel %s enabled for session %s", lttng_domain_name(domain), name,
-		  config->name);
+	invocation_say(invocation, "%s channel %s enabled for session %s",
+		       lttng_domain_name(domain), name, config->name);
 	if (channel) {
 		channel->is_disabled = false;
 		return NULL;
 	}
-	channel = channel_add(config, domain, name);
+	channel = channel_config_add(config, domain, name);
 	memcpy(channel->numbers, attributes->numbers, sizeof(channel->numbers));
 	channel->overwrites = attributes->overwrites ||
 			      (channel->overwrites && !attributes->discards);
-	struct error *warning = channel_review(config, channel);
+	struct error *warning = channel_config_review(config, channel);
 	if (warning)
-		order_warn(order, warning);
+		invocation_warn(invocation, warning);
 	return domain == DOMAIN_KERNEL ? kernel_check_privileges() : NULL;
 }
 
-struct error *enable_channel_verb(struct order *order)
+struct error *enable_channel_subcommand(struct invocation *invocation)
 {
 	struct attributes attributes = { .numbers[CHANNEL_MONITOR_TIMER] = MONITOR_TIMER_DEFAULT };
 	enum domain domain = DOMAIN_APPLICATIONS;
 	scoped(strings_destroy) struct strings names;
 	struct error *err = take_names(
-		order,
-		order_parse(order,
-			    &(struct syntax){ "NAME[,NAME] -u|-k [OPTION]...",
-					      "Adds a channel, a set of buffers with rules of its "
-					      "own, or enables it again.",
-					      1,
-					      TAKES_SESSION | TAKES_DOMAIN,
-					      { { "Options", attribute_options, &attributes } } }),
+		invocation,
+		invocation_parse(invocation, &(struct syntax){ "NAME[,NAME] -u|-k [OPTION]...",
+							       "Adds a channel, a set of buffers "
+							       "with rules of its "
+							       "own, or enables it again.",
+							       1,
+							       TAKES_SESSION | TAKES_DOMAIN,
+							       { { "Options", attribute_options,
+								   &attributes } } }),
 		&domain, &names);
 	if (!err)
 		err = check_attributes(&attributes, domain);
-	if (!order_arrives(order, order->session, &err))
+	if (!invocation_arrives(invocation, invocation->session_name, &err))
 		return err;
 	if (attributes.per_process)
-		order_warn(order, error_new("buffers are each user's, so the trace is in ust/uid "
-					    "and not in ust/pid; 'weft add-context -u -t vpid' "
-					    "tells processes apart"));
+		invocation_warn(invocation,
+				error_new("buffers are each user's, so the trace is in ust/uid "
+					  "and not in ust/pid; 'weft add-context -u -t vpid' "
+					  "tells processes apart"));
 	for (size_t i = 0; i < names.count && !err; i++)
-		err = enable_channel(order, domain, names.items[i], &attributes);
-	return err ? err : order_apply(order);
+		err = enable_channel(invocation, domain, names.items[i], &attributes);
+	return err ? err : invocation_apply(invocation);
 }
 
-struct error *disable_channel_verb(struct order *order)
+struct error *disable_channel_subcommand(struct invocation *invocation)
 {
 	enum domain domain = DOMAIN_APPLICATIONS;
 	scoped(strings_destroy) struct strings names;
 	struct error *err = take_names(
-		order,
-		order_parse(order, &(struct syntax){ "NAME[,NAME] -u|-k [OPTION]...",
-						     "Keeps a channel from recording, until it is "
-						     "enabled again.",
-						     1, .common = TAKES_SESSION | TAKES_DOMAIN }),
+		invocation,
+		invocation_parse(invocation,
+				 &(struct syntax){ "NAME[,NAME] -u|-k [OPTION]...",
+						   "Keeps a channel from recording, until it is "
+						   "enabled again.",
+						   1, .common = TAKES_SESSION | TAKES_DOMAIN }),
 		&domain, &names);
-	if (!order_arrives(order, order->session, &err))
+	if (!invocation_arrives(invocation, invocation->session_name, &err))
 		return err;
 	for (size_t i = 0; i < names.count; i++) {
 		struct channel_config *channel;
-		if ((err = order_find_channel(order, domain, names.items[i], &channel)))
+		if ((err = invocation_find_channel(invocation, domain, names.items[i], &channel)))
 			return err;
 		channel->is_disabled = true;
-		order_say(order, "%s channel %s disabled for session %s", lttng_domain_name(domain),
-			  channel->name, order->draft.name);
+		invocation_say(invocation, "%s channel %s disabled for session %s",
+			       lttng_domain_name(domain), channel->name, invocation->draft.name);
 	}
-	return order_apply(order);
+	return invocation_apply(invocation);
 }
 
 struct context_request {
@@ -234,57 +238,59 @@ static const struct option context_options[] = {
 	{ 0 },
 };
 
-static struct error *add_contexts(struct order *order, enum domain domain,
+static struct error *add_contexts(struct invocation *invocation, enum domain domain,
 				  const struct strings *types)
 {
-	struct session_config *config = order_draft(order);
+	struct session_config *config = invocation_draft(invocation);
 	struct channel_config *named = NULL;
 	bool has_any = false;
 	for (size_t i = 0; i < config->channel_count; i++)
 		has_any |= config->channels[i].domain == domain;
-	if (!has_any && !order->channel)
-		channel_add(config, domain, CHANNEL_DEFAULT);
+	if (!has_any && !invocation->channel)
+		channel_config_add(config, domain, CHANNEL_DEFAULT);
 	struct error *err =
-		order->channel ? order_find_channel(order, domain, order->channel, &named) : NULL;
+		invocation->channel ?
+			invocation_find_channel(invocation, domain, invocation->channel, &named) :
+			NULL;
 	for (struct channel_config *channel = config->channels;
 	     channel < config->channels + config->channel_count; channel++) {
 		for (size_t i = 0; i < types->count && !err && channel->domain == domain &&
 				   (!named || channel == named);
 		     i++) {
-			err = channel_add_context(channel, types->items[i]);
+			err = channel_config_add_context(channel, types->items[i]);
 		}
 	}
 	for (size_t i = 0; i < types->count && !err; i++)
-		order_say(order, "%s context %s added to %s%s", lttng_domain_name(domain),
-			  types->items[i], named ? "channel " : "all channels",
-			  named ? named->name : "");
+		invocation_say(invocation, "%s context %s added to %s%s", lttng_domain_name(domain),
+			       types->items[i], named ? "channel " : "all channels",
+			       named ? named->name : "");
 	if (!err && domain == DOMAIN_KERNEL)
 		err = kernel_check_privileges();
-	return err ? err : order_apply(order);
+	return err ? err : invocation_apply(invocation);
 }
 
-struct error *add_context_verb(struct order *order)
+struct error *add_context_subcommand(struct invocation *invocation)
 {
 	struct context_request request = { 0 };
 	enum domain domain = DOMAIN_APPLICATIONS;
-	struct error *err = order_parse(
-		order, &(struct syntax){ "-u|-k -t CONTEXT... [OPTION]...",
-					 "Has the events of a channel, or of all the domain's "
-					 "channels, carry a context from\nnow on.",
-					 0,
-					 TAKES_SESSION | TAKES_DOMAIN | TAKES_CHANNEL,
-					 { { "Options", context_options, &request } } });
+	struct error *err = invocation_parse(
+		invocation, &(struct syntax){ "-u|-k -t CONTEXT... [OPTION]...",
+					      "Has the events of a channel, or of all the domain's "
+					      "channels, carry a context from\nnow on.",
+					      0,
+					      TAKES_SESSION | TAKES_DOMAIN | TAKES_CHANNEL,
+					      { { "Options", context_options, &request } } });
 	if (!err && request.lists)
-		listing_contexts(&order->reply->out, false);
-	else if (!err && !(err = order_domain(order, &domain)) && !request.types.count)
+		listing_contexts(&invocation->reply->out, false);
+	else if (!err && !(err = invocation_domain(invocation, &domain)) && !request.types.count)
 		err = error_usage("name a context with -t; --list shows them");
-	else if (order_arrives(order, order->session, &err))
-		err = add_contexts(order, domain, &request.types);
+	else if (invocation_arrives(invocation, invocation->session_name, &err))
+		err = add_contexts(invocation, domain, &request.types);
 	strings_destroy(&request.types);
 	return err;
 }
 
-struct error *reclaim_memory_verb(struct order *order UNUSED)
+struct error *reclaim_memory_subcommand(struct invocation *invocation UNUSED)
 {
 	return error_usage("reclaim-memory is not supported: a channel's buffers keep their size "
 			   "until its session ends");

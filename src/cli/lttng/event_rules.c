@@ -47,13 +47,13 @@ static const struct option disable_options[] = {
 };
 
 /* With the whole path of its file, so that a saved session has that. */
-static char *locate(const struct order *order, enum rule_type type, const char *location,
+static char *locate(const struct invocation *invocation, enum rule_type type, const char *location,
 		    struct error **err)
 {
 	struct user_location place;
 	if (type != RULE_USER_PROBE || (*err = user_location_parse(location, &place)))
 		return string_copy(location);
-	scoped_free char *near = path_from(order->folder, place.path);
+	scoped_free char *near = path_from(invocation->directory, place.path);
 	char *path = strchr(place.path, '/') || access(near, F_OK) == 0 ? near : place.path;
 	char *whole =
 		user_location_spell(&(struct user_location){ path, place.provider, place.symbol });
@@ -78,7 +78,7 @@ static struct error *check_form(const struct rule_request *request, enum domain 
 }
 
 /* Turns LTTng's form into a rule for each name. */
-static struct error *expand(struct order *order, struct rule_request *request)
+static struct error *expand(struct invocation *invocation, struct rule_request *request)
 {
 	enum domain domain;
 	enum rule_type type = RULE_TRACEPOINT;
@@ -88,16 +88,16 @@ static struct error *expand(struct order *order, struct rule_request *request)
 		type = request->types[i] || request->locations[i] ? (enum rule_type)i : type;
 	}
 	if (request->rules.count)
-		return types || request->all || *order->args ?
+		return types || request->all || *invocation->args ?
 			       error_usage("give either -e, or names in LTTng's form") :
 			       NULL;
 	if (types > 1)
 		return error_usage("give only one type of rule");
-	if (!*order->args && !request->all)
+	if (!*invocation->args && !request->all)
 		return error_usage("name the events, or give -a for all, or -e SELECTOR");
-	struct error *err = order_domain(order, &domain);
+	struct error *err = invocation_domain(invocation, &domain);
 	scoped(strings_destroy) struct strings names = { 0 };
-	strings_split(&names, request->all ? "*" : *order->args);
+	strings_split(&names, request->all ? "*" : *invocation->args);
 	bool adds_calls = request->all && !types && domain == DOMAIN_KERNEL;
 	for (size_t i = 0; i < names.count + adds_calls && !err; i++) {
 		struct rule_config *rule = array_push(request->rules.items, request->rules.count);
@@ -105,28 +105,28 @@ static struct error *expand(struct order *order, struct rule_request *request)
 		rule->type = i < names.count ? type : RULE_SYSCALL;
 		rule->name = xstrdup(names.items[i % names.count]);
 		if (!(err = check_form(request, domain, type, rule->name)))
-			rule->location = locate(order, type, request->locations[type], &err);
+			rule->location = locate(invocation, type, request->locations[type], &err);
 	}
 	return err;
 }
 
-static struct error *choose_channel(struct order *order, enum domain domain,
+static struct error *choose_channel(struct invocation *invocation, enum domain domain,
 				    struct channel_config **ret)
 {
-	struct session_config *config = order_draft(order);
-	const char *name = order->channel ? order->channel : CHANNEL_DEFAULT;
-	if ((*ret = channel_find(config, domain, name)))
+	struct session_config *config = invocation_draft(invocation);
+	const char *name = invocation->channel ? invocation->channel : CHANNEL_DEFAULT;
+	if ((*ret = channel_config_find(config, domain, name)))
 		return NULL;
-	for (size_t i = 0; !order->channel && i < config->channel_count; i++)
+	for (size_t i = 0; !invocation->channel && i < config->channel_count; i++)
 		if (config->channels[i].domain == domain)
 			return error_usage("session '%s' has channels of its own, such as '%s'; "
 					   "name one with -c",
 					   config->name, config->channels[i].name);
-	*ret = channel_add(config, domain, name);
+	*ret = channel_config_add(config, domain, name);
 	return NULL;
 }
 
-static void announce_rule(struct order *order, const struct channel_config *channel,
+static void announce_rule(struct invocation *invocation, const struct channel_config *channel,
 			  const struct rule_config *rule)
 {
 	scoped_text struct text excluding = { 0 };
@@ -135,22 +135,22 @@ static void announce_rule(struct order *order, const struct channel_config *chan
 			    rule->exclusions.items[i]);
 	const char *domain = lttng_domain_name(channel->domain);
 	if (strcmp(rule->name, "*") == 0)
-		order_say(order, "All %s %s%s are enabled in channel %s", domain,
-			  rule->type == RULE_SYSCALL ? "system calls" : "events",
-			  text_string(&excluding), channel->name);
+		invocation_say(invocation, "All %s %s%s are enabled in channel %s", domain,
+			       rule->type == RULE_SYSCALL ? "system calls" : "events",
+			       text_string(&excluding), channel->name);
 	else
-		order_say(order, "%s event %s%s created in channel %s", domain, rule->name,
-			  text_string(&excluding), channel->name);
+		invocation_say(invocation, "%s event %s%s created in channel %s", domain,
+			       rule->name, text_string(&excluding), channel->name);
 	if (rule->filter)
-		order_say(order, "Event %s%s: Filter '%s' successfully set", rule->name,
-			  text_string(&excluding), rule->filter);
+		invocation_say(invocation, "Event %s%s: Filter '%s' successfully set", rule->name,
+			       text_string(&excluding), rule->filter);
 }
 
-static struct error *enable_rule(struct order *order, enum domain domain,
+static struct error *enable_rule(struct invocation *invocation, enum domain domain,
 				 const struct rule_config *wanted)
 {
 	struct channel_config *channel;
-	struct error *err = choose_channel(order, domain, &channel);
+	struct error *err = choose_channel(invocation, domain, &channel);
 	if (err)
 		return err;
 	struct rule_config *rule = channel->rules;
@@ -158,23 +158,24 @@ static struct error *enable_rule(struct order *order, enum domain domain,
 		rule++;
 	if (rule == channel->rules + channel->rule_count) {
 		rule_config_copy(rule = array_push(channel->rules, channel->rule_count), wanted);
-		string_set(&rule->folder, order->folder);
+		string_set(&rule->directory, invocation->directory);
 	} else if (!rule->is_disabled) {
 		return error_new("channel '%s' has that rule for '%s' already, and it is enabled",
 				 channel->name, rule->name);
 	}
 	rule->is_disabled = false;
 	rule->is_new = true;
-	announce_rule(order, channel, rule);
+	announce_rule(invocation, channel, rule);
 	return NULL;
 }
 
 /* A selector tells its own, which -u or -k may narrow. */
-static struct error *find_domains(const struct order *order, const struct rule_config *rule,
-				  unsigned *ret)
+static struct error *find_domains(const struct invocation *invocation,
+				  const struct rule_config *rule, unsigned *ret)
 {
-	unsigned given = order->domains[DOMAIN_APPLICATIONS] * DOMAIN_BIT(DOMAIN_APPLICATIONS) |
-			 order->domains[DOMAIN_KERNEL] * DOMAIN_BIT(DOMAIN_KERNEL);
+	unsigned given =
+		invocation->domains[DOMAIN_APPLICATIONS] * DOMAIN_BIT(DOMAIN_APPLICATIONS) |
+		invocation->domains[DOMAIN_KERNEL] * DOMAIN_BIT(DOMAIN_KERNEL);
 	*ret = given;
 	struct error *err = rule->type == RULE_SELECTOR ? selector_domains(rule->name, ret) : NULL;
 	*ret &= given ? given : *ret;
@@ -183,43 +184,44 @@ static struct error *find_domains(const struct order *order, const struct rule_c
 					 rule->name);
 }
 
-static struct error *enable_rules(struct order *order, const struct rule_configs *rules)
+static struct error *enable_rules(struct invocation *invocation, const struct rule_configs *rules)
 {
 	struct error *err = NULL;
 	for (const struct rule_config *rule = rules->items;
 	     rule < rules->items + rules->count && !err; rule++) {
 		unsigned domains;
-		err = find_domains(order, rule, &domains);
+		err = find_domains(invocation, rule, &domains);
 		for (int domain = 0; domain < DOMAINS && !err; domain++)
-			err = domains & DOMAIN_BIT(domain) ? enable_rule(order, domain, rule) :
+			err = domains & DOMAIN_BIT(domain) ? enable_rule(invocation, domain, rule) :
 							     NULL;
 	}
-	return err ? err : order_apply(order);
+	return err ? err : invocation_apply(invocation);
 }
 
-struct error *enable_event_verb(struct order *order)
+struct error *enable_event_subcommand(struct invocation *invocation)
 {
 	struct rule_request request = { 0 };
-	struct error *err = order_parse(
-		order, &(struct syntax){ "{-u|-k NAME[,NAME] | -e SELECTOR} [OPTION]...",
-					 "Adds a rule to a channel, or enables the same one again. "
-					 "In a NAME, * stands for\nany text. The session may be "
-					 "running.",
-					 1,
-					 TAKES_SESSION | TAKES_DOMAIN | TAKES_CHANNEL,
-					 { { "In LTTng's form", enable_options, &request },
-					   { "Rules", rule_config_options, &request.rules } } });
-	err = err ? err : expand(order, &request);
+	struct error *err = invocation_parse(
+		invocation,
+		&(struct syntax){ "{-u|-k NAME[,NAME] | -e SELECTOR} [OPTION]...",
+				  "Adds a rule to a channel, or enables the same one again. "
+				  "In a NAME, * stands for\nany text. The session may be "
+				  "running.",
+				  1,
+				  TAKES_SESSION | TAKES_DOMAIN | TAKES_CHANNEL,
+				  { { "In LTTng's form", enable_options, &request },
+				    { "Rules", rule_config_options, &request.rules } } });
+	err = err ? err : expand(invocation, &request);
 	for (size_t i = 0; i < request.rules.count && !err; i++)
 		err = exclusions_check(&request.rules.items[i]);
-	if (order_arrives(order, order->session, &err))
-		err = enable_rules(order, &request.rules);
+	if (invocation_arrives(invocation, invocation->session_name, &err))
+		err = enable_rules(invocation, &request.rules);
 	rule_configs_destroy(&request.rules);
 	return err;
 }
 
 /* With no name, every rule. Gives how many there are. */
-static size_t disable_in(struct order *order, struct channel_config *channel,
+static size_t disable_in(struct invocation *invocation, struct channel_config *channel,
 			 const struct rule_request *request, const char *name)
 {
 	bool is_typed = memchr(request->types, true, sizeof(request->types)) && !request->any_type;
@@ -230,28 +232,30 @@ static size_t disable_in(struct order *order, struct channel_config *channel,
 		    (is_typed && !request->types[rule->type]))
 			continue;
 		rule->is_disabled = true;
-		order_say(order, "%s %s of type %s disabled in channel %s for session %s",
-			  lttng_domain_name(channel->domain), rule->name,
-			  is_typed ? rule_type_names[rule->type] : "any", channel->name,
-			  order->draft.name);
+		invocation_say(invocation, "%s %s of type %s disabled in channel %s for session %s",
+			       lttng_domain_name(channel->domain), rule->name,
+			       is_typed ? rule_type_names[rule->type] : "any", channel->name,
+			       invocation->draft.name);
 		count++;
 	}
 	return count;
 }
 
-static struct error *disable_named(struct order *order, const struct rule_request *request,
-				   unsigned domains, const char *name)
+static struct error *disable_named(struct invocation *invocation,
+				   const struct rule_request *request, unsigned domains,
+				   const char *name)
 {
 	size_t count = 0;
 	struct error *err = NULL;
 	for (int domain = 0; domain < DOMAINS; domain++) {
 		struct channel_config *channel = NULL;
 		if (domains & DOMAIN_BIT(domain))
-			error_keep(&err, order_find_channel(order, domain,
-							    order->channel ? order->channel :
-									     CHANNEL_DEFAULT,
-							    &channel));
-		count += channel ? disable_in(order, channel, request, name) : 0;
+			error_keep(&err, invocation_find_channel(invocation, domain,
+								 invocation->channel ?
+									 invocation->channel :
+									 CHANNEL_DEFAULT,
+								 &channel));
+		count += channel ? disable_in(invocation, channel, request, name) : 0;
 	}
 	if (count)
 		error_destroy(take_ptr(&err));
@@ -262,42 +266,43 @@ static struct error *disable_named(struct order *order, const struct rule_reques
 				 name);
 }
 
-static struct error *disable_rules(struct order *order, const struct rule_request *request,
-				   enum domain domain)
+static struct error *disable_rules(struct invocation *invocation,
+				   const struct rule_request *request, enum domain domain)
 {
 	scoped(strings_destroy) struct strings names = { 0 };
-	if (*order->args && !request->all)
-		strings_split(&names, *order->args);
-	struct error *err = request->all ? disable_named(order, request, DOMAIN_BIT(domain), NULL) :
-					   NULL;
+	if (*invocation->args && !request->all)
+		strings_split(&names, *invocation->args);
+	struct error *err =
+		request->all ? disable_named(invocation, request, DOMAIN_BIT(domain), NULL) : NULL;
 	for (size_t i = 0; i < names.count && !err; i++)
-		err = disable_named(order, request, DOMAIN_BIT(domain), names.items[i]);
+		err = disable_named(invocation, request, DOMAIN_BIT(domain), names.items[i]);
 	for (const struct rule_config *rule = request->rules.items;
 	     rule < request->rules.items + request->rules.count && !err; rule++) {
 		unsigned domains;
-		if (!(err = find_domains(order, rule, &domains)))
-			err = disable_named(order, request, domains, rule->name);
+		if (!(err = find_domains(invocation, rule, &domains)))
+			err = disable_named(invocation, request, domains, rule->name);
 	}
-	return err ? err : order_apply(order);
+	return err ? err : invocation_apply(invocation);
 }
 
-struct error *disable_event_verb(struct order *order)
+struct error *disable_event_subcommand(struct invocation *invocation)
 {
 	struct rule_request request = { 0 };
 	enum domain domain = DOMAIN_APPLICATIONS;
-	struct error *err = order_parse(
-		order, &(struct syntax){ "{-u|-k NAME[,NAME] | -e SELECTOR} [OPTION]...",
-					 "Disables the rules that were added with exactly this "
-					 "name or selector.",
-					 1,
-					 TAKES_SESSION | TAKES_DOMAIN | TAKES_CHANNEL,
-					 { { "Options", disable_options, &request } } });
-	if (!err && (*order->args || request.all))
-		err = order_domain(order, &domain);
+	struct error *err = invocation_parse(
+		invocation, &(struct syntax){ "{-u|-k NAME[,NAME] | -e SELECTOR} [OPTION]...",
+					      "Disables the rules that were added with exactly "
+					      "this "
+					      "name or selector.",
+					      1,
+					      TAKES_SESSION | TAKES_DOMAIN | TAKES_CHANNEL,
+					      { { "Options", disable_options, &request } } });
+	if (!err && (*invocation->args || request.all))
+		err = invocation_domain(invocation, &domain);
 	else if (!err && !request.rules.count)
 		err = error_usage("name the rule, or give -a for all");
-	if (order_arrives(order, order->session, &err))
-		err = disable_rules(order, &request, domain);
+	if (invocation_arrives(invocation, invocation->session_name, &err))
+		err = disable_rules(invocation, &request, domain);
 	rule_configs_destroy(&request.rules);
 	return err;
 }

@@ -47,11 +47,11 @@ static void put_head(const struct facts *facts, const char *name, const char *st
 	text_printf(facts->out, facts->json ? ", \"state\": \"%s\"" : " [%s]", state);
 }
 
-static void put_summary(const struct facts *facts, const struct runner *runner)
+static void put_summary(const struct facts *facts, const struct session *session)
 {
-	const struct session_config *config = &runner->config;
-	struct totals totals = runner_totals(runner);
-	put_head(facts, config->name, runner->is_started ? "active" : "inactive");
+	const struct session_config *config = &session->config;
+	struct totals totals = session_totals(session);
+	put_head(facts, config->name, session->is_started ? "active" : "inactive");
 	facts_text(facts, "mode", session_mode_names[config->mode]);
 	facts_text(facts, "path", config->path ? config->path : config->snapshots.path);
 	facts_number(facts, "events", totals.events);
@@ -67,17 +67,17 @@ static void put_amount(const struct facts *facts, const char *key, uint64_t amou
 		facts_number(facts, key, amount);
 }
 
-static void put_channel(const struct facts *facts, const struct runner *runner,
+static void put_channel(const struct facts *facts, const struct session *session,
 			const struct channel_config *channel, size_t index)
 {
 	begin_item(facts, "", channel->name, index);
 	put_state(facts, !channel->is_disabled);
 	facts_text(facts, "domain", domain_names[channel->domain]);
 	facts_text(facts, "when_full",
-		   channel_overwrites(&runner->config, channel) ? "overwrite" : "discard");
-	facts_number(
-		facts, "discarded",
-		engine_discarded(runner_engine(runner, channel->domain, channel->name, false)));
+		   channel_config_overwrites(&session->config, channel) ? "overwrite" : "discard");
+	facts_number(facts, "discarded",
+		     channel_discarded(
+			     session_find_channel(session, channel->domain, channel->name, false)));
 	facts_list(facts, "contexts", &channel->contexts);
 	for (int i = 0; i < CHANNEL_NUMBERS; i++)
 		put_amount(facts, channel_number_names[i], channel->numbers[i]);
@@ -105,19 +105,19 @@ static void put_map(const struct facts *facts, const struct map_config *map, siz
 	text_puts(facts->out, facts->json ? "}" : "\n");
 }
 
-static bool is_chosen(const struct order *order, enum domain domain)
+static bool is_chosen(const struct invocation *invocation, enum domain domain)
 {
-	return order->domains[domain] || !order->domains[!domain];
+	return invocation->domains[domain] || !invocation->domains[!domain];
 }
 
-static void put_trackers(const struct facts *facts, const struct order *order)
+static void put_trackers(const struct facts *facts, const struct invocation *invocation)
 {
-	const struct session_config *config = &order->runner->config;
+	const struct session_config *config = &invocation->session->config;
 	text_puts(facts->out, ", \"tracked\": [");
 	for (int i = 0, shown = 0; i < DOMAINS * TRACKED_KINDS; i++) {
 		const struct tracker *tracker =
 			&config->trackers[i / TRACKED_KINDS][i % TRACKED_KINDS];
-		if (!tracker->is_narrowed || !is_chosen(order, i / TRACKED_KINDS))
+		if (!tracker->is_narrowed || !is_chosen(invocation, i / TRACKED_KINDS))
 			continue;
 		begin_item(facts, "", tracked_names[i % TRACKED_KINDS], shown++);
 		facts_text(facts, "domain", domain_names[i / TRACKED_KINDS]);
@@ -139,106 +139,108 @@ static bool is_used(const struct session_config *config, enum domain domain)
 	return found;
 }
 
-static void put_domains(const struct facts *facts, const struct order *order)
+static void put_domains(const struct facts *facts, const struct invocation *invocation)
 {
 	scoped(strings_destroy) struct strings names = { 0 };
 	for (int domain = 0; domain < DOMAINS; domain++)
-		if (is_used(&order->runner->config, domain) && is_chosen(order, domain))
+		if (is_used(&invocation->session->config, domain) && is_chosen(invocation, domain))
 			strings_add(&names, domain_names[domain]);
 	facts_list(facts, "domains", &names);
 }
 
-static bool is_shown(const struct order *order, enum domain domain, const char *name,
+static bool is_shown(const struct invocation *invocation, enum domain domain, const char *name,
 		     const char *wanted, const char *other)
 {
-	return is_chosen(order, domain) && (wanted ? strcmp(name, wanted) == 0 : !other);
+	return is_chosen(invocation, domain) && (wanted ? strcmp(name, wanted) == 0 : !other);
 }
 
-static bool shows_channel(const struct order *order, const struct list_request *request,
+static bool shows_channel(const struct invocation *invocation, const struct list_request *request,
 			  const struct channel_config *channel)
 {
-	return !request->only_domains &&
-	       is_shown(order, channel->domain, channel->name, order->channel, request->map);
+	return !request->only_domains && is_shown(invocation, channel->domain, channel->name,
+						  invocation->channel, request->map);
 }
 
-static bool shows_map(const struct order *order, const struct list_request *request,
+static bool shows_map(const struct invocation *invocation, const struct list_request *request,
 		      const struct map_config *map)
 {
 	return !request->only_domains &&
-	       is_shown(order, map->domain, map->name, request->map, order->channel);
+	       is_shown(invocation, map->domain, map->name, request->map, invocation->channel);
 }
 
-static void describe_in_json(struct order *order, const struct list_request *request)
+static void describe_in_json(struct invocation *invocation, const struct list_request *request)
 {
-	const struct session_config *config = &order->runner->config;
-	const struct facts facts = { &order->reply->out, true };
-	put_summary(&facts, order->runner);
+	const struct session_config *config = &invocation->session->config;
+	const struct facts facts = { &invocation->reply->out, true };
+	put_summary(&facts, invocation->session);
 	put_amount(&facts, "live_timer_interval", config->live_timer);
 	put_amount(&facts, "rotation_timer_interval", config->rotation_timer);
 	put_amount(&facts, "rotation_size", config->rotation_size);
 	if (request->only_domains)
-		put_domains(&facts, order);
-	put_trackers(&facts, order);
+		put_domains(&facts, invocation);
+	put_trackers(&facts, invocation);
 	text_puts(facts.out, ", \"channels\": [");
 	for (size_t i = 0, shown = 0; i < config->channel_count; i++)
-		if (shows_channel(order, request, &config->channels[i]))
-			put_channel(&facts, order->runner, &config->channels[i], shown++);
+		if (shows_channel(invocation, request, &config->channels[i]))
+			put_channel(&facts, invocation->session, &config->channels[i], shown++);
 	text_puts(facts.out, "], \"map_channels\": [");
 	for (size_t i = 0, shown = 0; i < config->map_count; i++)
-		if (shows_map(order, request, &config->maps[i]))
+		if (shows_map(invocation, request, &config->maps[i]))
 			put_map(&facts, &config->maps[i], shown++);
 	text_puts(facts.out, "]}\n");
 }
 
-static void describe_domain(struct order *order, const struct list_request *request,
+static void describe_domain(struct invocation *invocation, const struct list_request *request,
 			    enum domain domain)
 {
-	const struct session_config *config = &order->runner->config;
-	struct text *out = &order->reply->out;
+	const struct session_config *config = &invocation->session->config;
+	struct text *out = &invocation->reply->out;
 	bool is_tracked = false;
 	for (int kind = 0; kind < TRACKED_KINDS; kind++)
 		is_tracked |= config->trackers[domain][kind].is_narrowed;
-	if (!is_chosen(order, domain) || !(is_used(config, domain) || is_tracked))
+	if (!is_chosen(invocation, domain) || !(is_used(config, domain) || is_tracked))
 		return;
 	list_text_domain(out, config, domain);
 	text_puts(out, "\nChannels:\n-------------");
 	size_t before = out->length;
 	for (size_t i = 0; i < config->channel_count; i++)
 		if (config->channels[i].domain == domain &&
-		    shows_channel(order, request, &config->channels[i]))
-			list_text_channel(out, order->runner, &config->channels[i]);
+		    shows_channel(invocation, request, &config->channels[i]))
+			list_text_channel(out, invocation->session, &config->channels[i]);
 	for (size_t i = 0; i < config->map_count; i++)
-		if (config->maps[i].domain == domain && shows_map(order, request, &config->maps[i]))
+		if (config->maps[i].domain == domain &&
+		    shows_map(invocation, request, &config->maps[i]))
 			put_map(&(struct facts){ out, false }, &config->maps[i], i);
 	text_puts(out, out->length == before ? "\n" : "");
 }
 
-static void describe_in_text(struct order *order, const struct list_request *request)
+static void describe_in_text(struct invocation *invocation, const struct list_request *request)
 {
-	struct text *out = &order->reply->out;
-	list_text_session(out, order->runner);
+	struct text *out = &invocation->reply->out;
+	list_text_session(out, invocation->session);
 	text_puts(out, request->only_domains ? "\nDomains:\n-------------\n" : "");
 	for (int domain = DOMAINS; domain-- > 0;) {
 		if (!request->only_domains)
-			describe_domain(order, request, domain);
-		else if (is_used(&order->runner->config, domain) && is_chosen(order, domain))
+			describe_domain(invocation, request, domain);
+		else if (is_used(&invocation->session->config, domain) &&
+			 is_chosen(invocation, domain))
 			text_puts(out,
 				  domain == DOMAIN_KERNEL ? "  - Kernel\n" : "  - UST global\n");
 	}
 }
 
-static struct error *describe(struct order *order, const struct list_request *request)
+static struct error *describe(struct invocation *invocation, const struct list_request *request)
 {
-	const struct session_config *config = &order->runner->config;
-	bool has_channel = !order->channel, has_map = !request->map;
+	const struct session_config *config = &invocation->session->config;
+	bool has_channel = !invocation->channel, has_map = !request->map;
 	for (size_t i = 0; i < config->channel_count; i++)
-		has_channel |= shows_channel(order, request, &config->channels[i]);
+		has_channel |= shows_channel(invocation, request, &config->channels[i]);
 	for (size_t i = 0; i < config->map_count; i++)
-		has_map |= shows_map(order, request, &config->maps[i]);
+		has_map |= shows_map(invocation, request, &config->maps[i]);
 	if (!request->only_domains && !(has_channel && has_map))
 		return error_new("session '%s' has no channel '%s'", config->name,
-				 has_channel ? request->map : order->channel);
-	(request->json ? describe_in_json : describe_in_text)(order, request);
+				 has_channel ? request->map : invocation->channel);
+	(request->json ? describe_in_json : describe_in_text)(invocation, request);
 	return NULL;
 }
 
@@ -253,33 +255,33 @@ static void put_silent(const struct facts *facts, const char *name, bool is_dead
 		error_destroy(recovery_discard(NULL, 0));
 }
 
-static struct error *list_sessions(struct order *order, bool json)
+static struct error *list_sessions(struct invocation *invocation, bool json)
 {
 	scoped(strings_destroy) struct strings names;
-	places_list(&names);
+	endpoints_list(&names);
 	size_t listed = 0;
 	for (size_t i = 0; i < names.count; i++) {
 		scoped_text struct text entry = { 0 };
-		struct error *err = order_ask(
-			order, names.items[i],
+		struct error *err = invocation_ask(
+			invocation, names.items[i],
 			(char *[]){ SESSION_SUMMARY, json ? "json" : "text", NULL }, &entry);
-		if (err && place_state_of(names.items[i]))
+		if (err && endpoint_state_of(names.items[i]))
 			put_silent(&(struct facts){ &entry, json }, names.items[i],
-				   place_state_of(names.items[i]) == PLACE_DEAD);
+				   endpoint_state_of(names.items[i]) == ENDPOINT_DEAD);
 		error_destroy(err);
 		if (entry.length && !json) {
-			text_puts(&order->reply->out,
+			text_puts(&invocation->reply->out,
 				  listed ? "\n" : "Available recording sessions:\n");
-			text_printf(&order->reply->out, "  %zu) ", ++listed);
+			text_printf(&invocation->reply->out, "  %zu) ", ++listed);
 		}
-		text_add(&order->reply->out, entry.data, entry.length);
+		text_add(&invocation->reply->out, entry.data, entry.length);
 	}
 	if (!listed && !json)
-		order_say(order, "Currently no available recording session");
+		invocation_say(invocation, "Currently no available recording session");
 	return NULL;
 }
 
-static void list_events(struct order *order, const struct list_request *request)
+static void list_events(struct invocation *invocation, const struct list_request *request)
 {
 	for (int domain = 0; domain < DOMAINS; domain++) {
 		char *words[4] = { domain != DOMAIN_KERNEL ? "*" :
@@ -289,65 +291,65 @@ static void list_events(struct order *order, const struct list_request *request)
 		if (request->fields)
 			*next++ = "--fields";
 		*next = request->json ? "--json" : NULL;
-		if (order->domains[domain] && events_run(words))
-			order->reply->status = EXIT_FAILURE;
+		if (invocation->domains[domain] && events_run(words))
+			invocation->reply->status = EXIT_FAILURE;
 	}
 }
 
-static struct error *run(struct order *order, bool is_status, const char *synopsis,
+static struct error *run(struct invocation *invocation, bool is_status, const char *synopsis,
 			 const char *description)
 {
 	struct list_request request = { 0 };
-	struct error *err =
-		order_parse(order, &(struct syntax){ synopsis,
-						     description,
-						     !is_status,
-						     TAKES_DOMAIN | TAKES_CHANNEL,
-						     { { "Options", list_options, &request } } });
-	if (err || order->runner)
-		return err ? err : describe(order, &request);
-	hub_revive(order);
-	scoped_free char *name = is_status ? current_session() : string_copy(*order->args);
-	if (name && place_state_of(name) == PLACE_DEAD)
-		put_silent(&(struct facts){ &order->reply->out, request.json }, name, true);
+	struct error *err = invocation_parse(
+		invocation, &(struct syntax){ synopsis,
+					      description,
+					      !is_status,
+					      TAKES_DOMAIN | TAKES_CHANNEL,
+					      { { "Options", list_options, &request } } });
+	if (err || invocation->session)
+		return err ? err : describe(invocation, &request);
+	notifyd_revive(invocation);
+	scoped_free char *name = is_status ? current_session() : string_copy(*invocation->args);
+	if (name && endpoint_state_of(name) == ENDPOINT_DEAD)
+		put_silent(&(struct facts){ &invocation->reply->out, request.json }, name, true);
 	else if (name || is_status)
-		order_arrives(order, name, &err);
-	else if (order->domains[DOMAIN_KERNEL] || order->domains[DOMAIN_APPLICATIONS])
-		list_events(order, &request);
+		invocation_arrives(invocation, name, &err);
+	else if (invocation->domains[DOMAIN_KERNEL] || invocation->domains[DOMAIN_APPLICATIONS])
+		list_events(invocation, &request);
 	else
-		err = list_sessions(order, request.json);
+		err = list_sessions(invocation, request.json);
 	return err;
 }
 
-struct error *list_verb(struct order *order)
+struct error *list_subcommand(struct invocation *invocation)
 {
-	return run(order, false, "[SESSION] [OPTION]...",
+	return run(invocation, false, "[SESSION] [OPTION]...",
 		   "Shows the sessions, or all about one. With only -u or -k, it shows the events "
 		   "that\nrunning programs or the kernel have.");
 }
 
-struct error *status_verb(struct order *order)
+struct error *status_subcommand(struct invocation *invocation)
 {
-	return run(order, true, "[OPTION]...", "Shows all about the current session.");
+	return run(invocation, true, "[OPTION]...", "Shows all about the current session.");
 }
 
-struct error *summary_verb(struct order *order)
+struct error *summary_subcommand(struct invocation *invocation)
 {
-	struct text *out = &order->reply->out;
-	if (strings_equal(*order->args, "json")) {
-		put_summary(&(struct facts){ out, true }, order->runner);
+	struct text *out = &invocation->reply->out;
+	if (strings_equal(*invocation->args, "json")) {
+		put_summary(&(struct facts){ out, true }, invocation->session);
 		text_puts(out, "}\n");
 	} else {
-		list_text_summary(out, order->runner);
+		list_text_summary(out, invocation->session);
 	}
 	return NULL;
 }
 
-struct error *path_verb(struct order *order)
+struct error *path_subcommand(struct invocation *invocation)
 {
-	const struct session_config *config = &order->runner->config;
-	text_puts(&order->reply->out, config->path	     ? config->path :
-				      config->snapshots.path ? config->snapshots.path :
-							       "");
+	const struct session_config *config = &invocation->session->config;
+	text_puts(&invocation->reply->out, config->path		  ? config->path :
+					   config->snapshots.path ? config->snapshots.path :
+								    "");
 	return NULL;
 }

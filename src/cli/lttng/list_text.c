@@ -12,10 +12,10 @@ static void put_escaped(struct text *out, const char *before, const char *text, 
 	text_puts(out, after);
 }
 
-static void put_overview(struct text *out, const struct runner *runner)
+static void put_overview(struct text *out, const struct session *session)
 {
-	const struct session_config *config = &runner->config;
-	text_printf(out, " [%s%s]\n", runner->is_started ? "active" : "inactive",
+	const struct session_config *config = &session->config;
+	text_printf(out, " [%s%s]\n", session->is_started ? "active" : "inactive",
 		    config->mode == MODE_SNAPSHOT ? " snapshot" : "");
 	if (config->path)
 		put_escaped(out, "    Trace output: ", config->path, "\n");
@@ -23,23 +23,23 @@ static void put_overview(struct text *out, const struct runner *runner)
 		put_escaped(out, "    Snapshot output: ", config->snapshots.path, "\n");
 	if (config->live_timer)
 		text_printf(out, "    Live timer interval: %" PRIu64 " us\n", config->live_timer);
-	struct totals totals = runner_totals(runner);
+	struct totals totals = session_totals(session);
 	text_printf(out, "    Events: %" PRIu64 " recorded, %" PRIu64 " lost\n", totals.events,
 		    totals.all_lost);
 	text_printf(out, "    Recorder's process ID: %d\n", (int)getpid());
 }
 
-void list_text_summary(struct text *out, const struct runner *runner)
+void list_text_summary(struct text *out, const struct session *session)
 {
-	put_escaped(out, "", runner->config.name, "");
-	put_overview(out, runner);
+	put_escaped(out, "", session->config.name, "");
+	put_overview(out, session);
 }
 
-void list_text_session(struct text *out, const struct runner *runner)
+void list_text_session(struct text *out, const struct session *session)
 {
-	const struct session_config *config = &runner->config;
+	const struct session_config *config = &session->config;
 	put_escaped(out, "Recording session ", config->name, ":");
-	put_overview(out, runner);
+	put_overview(out, session);
 	if (config->rotation_timer || config->rotation_size)
 		text_puts(out, "\nAutomatic rotation schedules:\n");
 	if (config->rotation_timer)
@@ -105,16 +105,17 @@ static const char *state_suffix(bool is_disabled)
 	return is_disabled ? " [disabled]\n" : " [enabled]\n";
 }
 
-void list_text_channel(struct text *out, const struct runner *runner,
+void list_text_channel(struct text *out, const struct session *session,
 		       const struct channel_config *channel)
 {
 	put_escaped(out, "\n- ", channel->name, ":");
 	text_puts(out, state_suffix(channel->is_disabled));
 	text_printf(out, "\n    Attributes:\n      Event-loss mode:  %s\n",
-		    channel_overwrites(&runner->config, channel) ? "overwrite" : "discard");
+		    channel_config_overwrites(&session->config, channel) ? "overwrite" : "discard");
 	put_attributes(out, channel);
 	text_printf(out, "\n    Statistics:\n      Discarded events: %" PRIu64 "\n",
-		    engine_discarded(runner_engine(runner, channel->domain, channel->name, false)));
+		    channel_discarded(
+			    session_find_channel(session, channel->domain, channel->name, false)));
 	text_printf(out, "\n    Recording event rules:\n%s",
 		    channel->rule_count ? "" : "      None\n");
 	for (size_t i = 0; i < channel->rule_count; i++) {

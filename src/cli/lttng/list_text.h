@@ -7,9 +7,9 @@
 #include "control/session/session.h"
 
 /* Begins a session's entry in the list of all, after its number: "NAME [STATE]" and its output. */
-void list_text_summary(struct text *out, const struct runner *runner);
+void list_text_summary(struct text *out, const struct session *session);
 /* Begins the whole description of a session. */
-void list_text_session(struct text *out, const struct runner *runner);
+void list_text_session(struct text *out, const struct session *session);
 void list_text_domain(struct text *out, const struct session_config *config, enum domain domain);
-void list_text_channel(struct text *out, const struct runner *runner,
+void list_text_channel(struct text *out, const struct session *session,
 		       const struct channel_config *channel);

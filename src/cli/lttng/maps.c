@@ -43,17 +43,17 @@ static const struct option add_options[] = {
 	{ 0 },
 };
 
-struct error *add_map_channel_verb(struct order *order)
+struct error *add_map_channel_subcommand(struct invocation *invocation)
 {
 	struct map_request request = { .max_keys = MAP_KEYS_DEFAULT };
-	struct error *err =
-		order_parse(order, &(struct syntax){ "[NAME] -t " TYPES " [OPTION]...",
-						     "Adds a map of counts. Triggers with the "
-						     "action incr-map-value fill it, while "
-						     "its\nsession is started.",
-						     1,
-						     TAKES_SESSION,
-						     { { "Options", add_options, &request } } });
+	struct error *err = invocation_parse(
+		invocation, &(struct syntax){ "[NAME] -t " TYPES " [OPTION]...",
+					      "Adds a map of counts. Triggers with the "
+					      "action incr-map-value fill it, while "
+					      "its\nsession is started.",
+					      1,
+					      TAKES_SESSION,
+					      { { "Options", add_options, &request } } });
 	struct map_config map = { NULL,
 				  choose("type", TYPES, request.type, &err),
 				  request.max_keys,
@@ -64,49 +64,50 @@ struct error *add_map_channel_verb(struct order *order)
 				  choose("dead-process-policy", FATES, request.fate, &err) };
 	if (!err && !request.type)
 		err = error_usage("give --type user or --type kernel");
-	if (!order_arrives(order, order->session, &err) ||
+	if (!invocation_arrives(invocation, invocation->session_name, &err) ||
 	    (map.domain == DOMAIN_KERNEL && (err = kernel_check_privileges())))
 		return err;
-	struct session_config *config = order_draft(order);
-	map.name = string_copy(*order->args);
+	struct session_config *config = invocation_draft(invocation);
+	map.name = string_copy(*invocation->args);
 	for (unsigned number = 0;
-	     !map.name || (!*order->args && map_config_find(config, map.domain, map.name));
+	     !map.name || (!*invocation->args && map_config_find(config, map.domain, map.name));
 	     number++) {
 		free(map.name);
 		map.name = xasprintf("map%u", number);
 	}
 	*array_push(config->maps, config->map_count) = map;
-	order_say(order, "Map channel `%s` added to recording session `%s`.", map.name,
-		  config->name);
-	return order_apply(order);
+	invocation_say(invocation, "Map channel `%s` added to recording session `%s`.", map.name,
+		       config->name);
+	return invocation_apply(invocation);
 }
 
-struct error *increment_verb(struct order *order)
+struct error *increment_subcommand(struct invocation *invocation)
 {
-	struct runner *runner = order->runner;
+	struct session *session = invocation->session;
 	const struct map_config *map =
-		*order->args && order->args[1] ?
-			map_config_find(&runner->config, DOMAIN_APPLICATIONS, *order->args) :
+		*invocation->args && invocation->args[1] ?
+			map_config_find(&session->config, DOMAIN_APPLICATIONS, *invocation->args) :
 			NULL;
-	if (map && runner->is_started)
-		maps_increment(&runner->maps, &runner->config, map, order->args[1]);
+	if (map && session->is_started)
+		maps_increment(&session->maps, &session->config, map, invocation->args[1]);
 	return NULL;
 }
 
-static void gather(struct order *order, const struct map_selection *selection,
+static void gather(struct invocation *invocation, const struct map_selection *selection,
 		   enum map_detail detail, struct map_rows *rows)
 {
-	uint64_t lost = map_rows_gather(rows, order->runner, selection, detail);
+	uint64_t lost = map_rows_gather(rows, invocation->session, selection, detail);
 	if (lost)
-		order_warn(order, error_new("%s event%s could not be counted; check the room in "
-					    "the run folder",
-					    count_format(lost).text, plural(lost)));
+		invocation_warn(invocation, error_new("%s event%s could not be counted; check the "
+						      "room in "
+						      "the run folder",
+						      count_format(lost).text, plural(lost)));
 }
 
 static void put_row(struct text *out, const struct map_rows *rows, const struct map_row *row,
 		    enum map_detail detail, bool json)
 {
-	const struct map_config *map = &rows->config->maps[row->of.channel];
+	const struct map_config *map = &rows->config->maps[row->of.map_index];
 	const struct facts facts = { out, json };
 	if (json) {
 		text_puts(out, "{\"channel\": ");
@@ -129,10 +130,10 @@ static void put_row(struct text *out, const struct map_rows *rows, const struct 
 	text_puts(out, json ? "}\n" : "\n");
 }
 
-static struct error *show(struct order *order, const struct map_selection *selection)
+static struct error *show(struct invocation *invocation, const struct map_selection *selection)
 {
 	struct error *err = NULL;
-	const struct session_config *config = &order->runner->config;
+	const struct session_config *config = &invocation->session->config;
 	unsigned per = choose("per", "channel|owner|cpu|part", selection->per, &err);
 	for (size_t i = 0; i < selection->types.count; i++)
 		choose("type", TYPES, selection->types.items[i], &err);
@@ -143,26 +144,28 @@ static struct error *show(struct order *order, const struct map_selection *selec
 			error_keep(&err, error_new("session '%s' has no map channel '%s'",
 						   config->name, *name));
 	struct map_rows rows;
-	gather(order, selection, MIN(per, PER_CPU), &rows);
+	gather(invocation, selection, MIN(per, PER_CPU), &rows);
 	rows.by_value = choose("sort-by", "key|value", selection->sort_by, &err);
 	rows.descends = choose("sort-order", "asc|desc", selection->sort_order, &err);
 	map_rows_sort(&rows);
 	for (size_t i = 0, shown = 0, channel = SIZE_MAX; i < rows.count; i++) {
 		const struct map_row *row = &rows.items[i];
-		shown = channel == row->of.channel ? shown : 0;
+		shown = channel == row->of.map_index ? shown : 0;
 		if ((selection->only_counted && !row->value && !row->has_overflowed) ||
 		    shown++ >= selection->limit)
 			continue;
-		if (channel != row->of.channel && !selection->json)
-			order_say(order, "map channel %s (%s)", config->maps[row->of.channel].name,
-				  domain_names[config->maps[row->of.channel].domain]);
-		channel = row->of.channel;
-		put_row(&order->reply->out, &rows, row, MIN(per, PER_CPU), selection->json);
+		if (channel != row->of.map_index && !selection->json)
+			invocation_say(invocation, "map channel %s (%s)",
+				       config->maps[row->of.map_index].name,
+				       domain_names[config->maps[row->of.map_index].domain]);
+		channel = row->of.map_index;
+		put_row(&invocation->reply->out, &rows, row, MIN(per, PER_CPU), selection->json);
 	}
-	if (!order->reply->out.length && !selection->json)
-		order_say(order, config->map_count ? "Nothing has been counted." :
-						     "The session has no map channel; 'weft "
-						     "add-map-channel' adds one.");
+	if (!invocation->reply->out.length && !selection->json)
+		invocation_say(invocation, config->map_count ? "Nothing has been counted." :
+							       "The session has no map channel; "
+							       "'weft "
+							       "add-map-channel' adds one.");
 	free(rows.items);
 	return err;
 }
@@ -205,19 +208,19 @@ static const struct option show_options[] = {
 	{ 0 },
 };
 
-struct error *show_maps_verb(struct order *order)
+struct error *show_maps_subcommand(struct invocation *invocation)
 {
 	struct map_selection selection = { .limit = UINT64_MAX };
-	struct error *err =
-		order_parse(order, &(struct syntax){ "[OPTION]...",
-						     "Shows the counts in a session's map "
-						     "channels. An option that chooses some may "
-						     "be\nrepeated.",
-						     0,
-						     TAKES_SESSION,
-						     { { "Options", show_options, &selection } } });
-	if (order_arrives(order, order->session, &err))
-		err = show(order, &selection);
+	struct error *err = invocation_parse(
+		invocation, &(struct syntax){ "[OPTION]...",
+					      "Shows the counts in a session's map "
+					      "channels. An option that chooses some may "
+					      "be\nrepeated.",
+					      0,
+					      TAKES_SESSION,
+					      { { "Options", show_options, &selection } } });
+	if (invocation_arrives(invocation, invocation->session_name, &err))
+		err = show(invocation, &selection);
 	struct strings *lists[] = { &selection.channels, &selection.types, &selection.keys,
 				    &selection.globs,	 &selection.uids,  &selection.pids,
 				    &selection.cpus };
@@ -226,25 +229,25 @@ struct error *show_maps_verb(struct order *order)
 	return err;
 }
 
-struct error *export_maps_verb(struct order *order)
+struct error *export_maps_subcommand(struct invocation *invocation)
 {
 	static const struct option options[] = {
 		{ 'f', "format", "sqlite", "the only one", option_text, 0 }, { 0 }
 	};
 	const char *format = NULL;
-	struct error *err =
-		order_parse(order, &(struct syntax){ "[OPTION]...",
-						     "Prints a session's maps as a script for "
-						     "SQLite, with the view vmap over them all.",
-						     0,
-						     TAKES_SESSION,
-						     { { "Options", options, &format } } });
+	struct error *err = invocation_parse(
+		invocation, &(struct syntax){ "[OPTION]...",
+					      "Prints a session's maps as a script for "
+					      "SQLite, with the view vmap over them all.",
+					      0,
+					      TAKES_SESSION,
+					      { { "Options", options, &format } } });
 	choose("format", "sqlite", format, &err);
-	if (!order_arrives(order, order->session, &err))
+	if (!invocation_arrives(invocation, invocation->session_name, &err))
 		return err;
 	struct map_rows rows;
-	gather(order, &(struct map_selection){ 0 }, PER_CPU, &rows);
-	map_rows_export(&order->reply->out, &rows);
+	gather(invocation, &(struct map_selection){ 0 }, PER_CPU, &rows);
+	map_rows_export(&invocation->reply->out, &rows);
 	free(rows.items);
 	return NULL;
 }

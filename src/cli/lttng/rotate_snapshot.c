@@ -20,7 +20,8 @@ static const struct option snapshot_options[] = {
 	{ 0 },
 };
 
-static struct error *fill_output(struct order *order, const struct snapshot_request *request,
+static struct error *fill_output(struct invocation *invocation,
+				 const struct snapshot_request *request,
 				 struct snapshot_output *output)
 {
 	struct error *err = request->name ? name_check("snapshot", request->name) : NULL;
@@ -28,131 +29,140 @@ static struct error *fill_output(struct order *order, const struct snapshot_requ
 		string_set(&output->name, request->name);
 	if (!err && request->max_size)
 		err = size_parse(request->max_size, &output->max_size);
-	return err || !order->args[1] ?
+	return err || !invocation->args[1] ?
 		       err :
-		       destination_parse(order->folder, order->args[1], &output->path);
+		       destination_parse(invocation->directory, invocation->args[1], &output->path);
 }
 
-static struct error *record(struct order *order, const struct snapshot_request *request)
+static struct error *record(struct invocation *invocation, const struct snapshot_request *request)
 {
-	struct snapshot_output *output = &order_draft(order)->snapshots;
-	if (order->args[1]) {
+	struct snapshot_output *output = &invocation_draft(invocation)->snapshots;
+	if (invocation->args[1]) {
 		string_set(&output->name, NULL);
 		output->max_size = 0;
 	}
 	scoped_free char *path = NULL;
-	struct error *err = fill_output(order, request, output);
-	if (err || (err = runner_snapshot(order->runner, output, &path)))
+	struct error *err = fill_output(invocation, request, output);
+	if (err || (err = session_snapshot(invocation->session, output, &path)))
 		return err;
-	order_say(order, "Snapshot recorded successfully for session %s", order->draft.name);
-	order_say(order, "The snapshot is in %s", path);
+	invocation_say(invocation, "Snapshot recorded successfully for session %s",
+		       invocation->draft.name);
+	invocation_say(invocation, "The snapshot is in %s", path);
 	return NULL;
 }
 
-static void show_output(struct order *order, const char *indent,
+static void show_output(struct invocation *invocation, const char *indent,
 			const struct snapshot_output *output)
 {
 	scoped_free char *limit = xasprintf(" (max size: %" PRIu64 " bytes)", output->max_size);
-	order_say(order, "%s[%" PRIu64 "] %s: %s%s", indent, output->id, output->name, output->path,
-		  output->max_size ? limit : "");
+	invocation_say(invocation, "%s[%" PRIu64 "] %s: %s%s", indent, output->id, output->name,
+		       output->path, output->max_size ? limit : "");
 }
 
-static struct error *add_output(struct order *order, const struct snapshot_request *request)
+static struct error *add_output(struct invocation *invocation,
+				const struct snapshot_request *request)
 {
-	struct session_config *config = order_draft(order);
+	struct session_config *config = invocation_draft(invocation);
 	struct snapshot_output *output = &config->snapshots;
 	if (config->path)
 		return error_new("session '%s' takes no snapshots; create one with --snapshot",
 				 config->name);
-	if (!order->args[1])
+	if (!invocation->args[1])
 		return error_usage("give the folder for the snapshots");
 	if (output->name)
 		return error_new("session '%s' has an output already; remove it with 'weft "
 				 "snapshot del-output %s'",
 				 config->name, output->name);
 	output->name = xasprintf("snapshot-%" PRIu64, ++output->id);
-	struct error *err = fill_output(order, request, output);
+	struct error *err = fill_output(invocation, request, output);
 	if (err)
 		return err;
-	order_say(order, "Snapshot output successfully added for session %s", config->name);
-	show_output(order, "  ", output);
-	return order_apply(order);
+	invocation_say(invocation, "Snapshot output successfully added for session %s",
+		       config->name);
+	show_output(invocation, "  ", output);
+	return invocation_apply(invocation);
 }
 
-static struct error *remove_output(struct order *order,
+static struct error *remove_output(struct invocation *invocation,
 				   const struct snapshot_request *request UNUSED)
 {
-	struct snapshot_output *output = &order_draft(order)->snapshots;
-	const char *which = order->args[1];
+	struct snapshot_output *output = &invocation_draft(invocation)->snapshots;
+	const char *which = invocation->args[1];
 	scoped_free char *id = xasprintf("%" PRIu64, output->id);
 	if (!which || !output->name || (strcmp(which, output->name) != 0 && strcmp(which, id) != 0))
 		return error_new("give the output's id or name, as 'weft snapshot list-output' "
 				 "shows it");
-	order_say(order, "Snapshot output %s%s successfully deleted for session %s",
-		  strcmp(which, id) == 0 ? "id " : "", which, order->draft.name);
+	invocation_say(invocation, "Snapshot output %s%s successfully deleted for session %s",
+		       strcmp(which, id) == 0 ? "id " : "", which, invocation->draft.name);
 	string_set(&output->name, NULL);
 	string_set(&output->path, NULL);
 	output->max_size = 0;
-	return order_apply(order);
+	return invocation_apply(invocation);
 }
 
-static struct error *list_output(struct order *order, const struct snapshot_request *request UNUSED)
+static struct error *list_output(struct invocation *invocation,
+				 const struct snapshot_request *request UNUSED)
 {
-	const struct session_config *config = &order->runner->config;
+	const struct session_config *config = &invocation->session->config;
 	const struct snapshot_output *output = &config->snapshots;
 	if (config->path)
 		return error_new("session '%s' takes no snapshots; create one with --snapshot",
 				 config->name);
-	order_say(order, "Snapshot output list for session %s", config->name);
+	invocation_say(invocation, "Snapshot output list for session %s", config->name);
 	if (output->name)
-		show_output(order, "    ", output);
+		show_output(invocation, "    ", output);
 	else
-		order_say(order, "    None");
+		invocation_say(invocation, "    None");
 	return NULL;
 }
 
-struct error *snapshot_verb(struct order *order)
+struct error *snapshot_subcommand(struct invocation *invocation)
 {
 	static const struct {
 		const char *name;
-		struct error *(*run)(struct order *order, const struct snapshot_request *request);
+		struct error *(*run)(struct invocation *invocation,
+				     const struct snapshot_request *request);
 	} actions[] = { { "record", record },
 			{ "add-output", add_output },
 			{ "del-output", remove_output },
 			{ "list-output", list_output } };
 	struct snapshot_request request = { 0 };
-	struct error *err = order_parse(
-		order, &(struct syntax){ "{record [DIR] | add-output DIR | list-output | "
-					 "del-output ID} [OPTION]...",
-					 "Writes what the buffers of a session with --snapshot "
-					 "hold, and leaves them as they\nare; or changes where "
-					 "that goes.",
-					 2,
-					 TAKES_SESSION,
-					 { { "Options", snapshot_options, &request } } });
+	struct error *err = invocation_parse(
+		invocation,
+		&(struct syntax){ "{record [DIR] | add-output DIR | list-output | "
+				  "del-output ID} [OPTION]...",
+				  "Writes what the buffers of a session with --snapshot "
+				  "hold, and leaves them as they\nare; or changes where "
+				  "that goes.",
+				  2,
+				  TAKES_SESSION,
+				  { { "Options", snapshot_options, &request } } });
 	size_t i = 0;
-	while (i < COUNT_OF(actions) && !strings_equal(*order->args, actions[i].name))
+	while (i < COUNT_OF(actions) && !strings_equal(*invocation->args, actions[i].name))
 		i++;
 	if (i == COUNT_OF(actions))
 		return err ? err :
 			     error_usage("say what to do: record, add-output, list-output or "
 					 "del-output");
-	return order_arrives(order, order->session, &err) ? actions[i].run(order, &request) : err;
+	return invocation_arrives(invocation, invocation->session_name, &err) ?
+		       actions[i].run(invocation, &request) :
+		       err;
 }
 
-struct error *rotate_verb(struct order *order)
+struct error *rotate_subcommand(struct invocation *invocation)
 {
 	static const struct option options[] = { { 'n', "no-wait", NULL, NULL, option_ignore, 0 },
 						 { 0 } };
-	struct error *err = order_parse(
-		order, &(struct syntax){ "[SESSION]",
-					 "Moves the trace so far to the session's archives, where "
-					 "it opens alone, and goes on.",
-					 1, .groups = { { "Options", options, NULL } } });
+	struct error *err = invocation_parse(
+		invocation, &(struct syntax){ "[SESSION]",
+					      "Moves the trace so far to the session's archives, "
+					      "where "
+					      "it opens alone, and goes on.",
+					      1, .groups = { { "Options", options, NULL } } });
 	scoped_free char *path = NULL;
-	if (order_arrives(order, *order->args, &err) &&
-	    !(err = runner_rotate(order->runner, &path)))
-		order_say(order, CHUNK_MESSAGE, order->runner->config.name, path);
+	if (invocation_arrives(invocation, *invocation->args, &err) &&
+	    !(err = session_rotate(invocation->session, &path)))
+		invocation_say(invocation, CHUNK_MESSAGE, invocation->session->config.name, path);
 	return err;
 }
 
@@ -162,11 +172,11 @@ struct schedules {
 	bool flags[2];
 };
 
-static struct error *change_schedules(struct order *order, const struct schedules *schedules,
-				      bool enables)
+static struct error *change_schedules(struct invocation *invocation,
+				      const struct schedules *schedules, bool enables)
 {
 	static const char *const names[] = { "timer", "size" };
-	struct session_config *config = order_draft(order);
+	struct session_config *config = invocation_draft(invocation);
 	uint64_t *amounts[] = { &config->rotation_timer, &config->rotation_size };
 	struct error *err = NULL;
 	for (size_t i = 0; i < COUNT_OF(names) && !err; i++) {
@@ -183,17 +193,19 @@ static struct error *change_schedules(struct order *order, const struct schedule
 			err = error_usage("--%s must be more than 0", names[i]);
 		const char *kind = i ? "size-based" : "periodic";
 		if (enables)
-			order_say(order, "Enabled %s rotations every %" PRIu64 " %s on session %s",
-				  kind, *amounts[i], i ? "bytes written" : "us", config->name);
+			invocation_say(invocation,
+				       "Enabled %s rotations every %" PRIu64 " %s on session %s",
+				       kind, *amounts[i], i ? "bytes written" : "us", config->name);
 		else
-			order_say(order, "Disabled %s rotation on session %s", kind, config->name);
+			invocation_say(invocation, "Disabled %s rotation on session %s", kind,
+				       config->name);
 	}
-	if (!order->reply->out.length)
+	if (!invocation->reply->out.length)
 		return error_usage("give --timer, --size or both");
-	return err ? err : order_apply(order);
+	return err ? err : invocation_apply(invocation);
 }
 
-struct error *enable_rotation_verb(struct order *order)
+struct error *enable_rotation_subcommand(struct invocation *invocation)
 {
 	static const struct option options[] = {
 		{ 0, "timer", "PERIOD", "in us, or with a unit", option_text,
@@ -203,18 +215,18 @@ struct error *enable_rotation_verb(struct order *order)
 		{ 0 },
 	};
 	struct schedules schedules = { 0 };
-	struct error *err =
-		order_parse(order, &(struct syntax){ "OPTION...",
-						     "Has a session rotate by itself.",
-						     0,
-						     TAKES_SESSION,
-						     { { "Options", options, &schedules } } });
-	return order_arrives(order, order->session, &err) ?
-		       change_schedules(order, &schedules, true) :
+	struct error *err = invocation_parse(
+		invocation, &(struct syntax){ "OPTION...",
+					      "Has a session rotate by itself.",
+					      0,
+					      TAKES_SESSION,
+					      { { "Options", options, &schedules } } });
+	return invocation_arrives(invocation, invocation->session_name, &err) ?
+		       change_schedules(invocation, &schedules, true) :
 		       err;
 }
 
-struct error *disable_rotation_verb(struct order *order)
+struct error *disable_rotation_subcommand(struct invocation *invocation)
 {
 	static const struct option options[] = {
 		{ 0, "timer", NULL, "by time", option_flag, offsetof(struct schedules, flags[0]) },
@@ -222,13 +234,13 @@ struct error *disable_rotation_verb(struct order *order)
 		{ 0 },
 	};
 	struct schedules schedules = { 0 };
-	struct error *err =
-		order_parse(order, &(struct syntax){ "OPTION...",
-						     "Keeps a session from rotating by itself.",
-						     0,
-						     TAKES_SESSION,
-						     { { "Options", options, &schedules } } });
-	return order_arrives(order, order->session, &err) ?
-		       change_schedules(order, &schedules, false) :
+	struct error *err = invocation_parse(
+		invocation, &(struct syntax){ "OPTION...",
+					      "Keeps a session from rotating by itself.",
+					      0,
+					      TAKES_SESSION,
+					      { { "Options", options, &schedules } } });
+	return invocation_arrives(invocation, invocation->session_name, &err) ?
+		       change_schedules(invocation, &schedules, false) :
 		       err;
 }

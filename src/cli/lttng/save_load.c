@@ -8,7 +8,7 @@
 #include "control/config/saved.h"
 #include "control/notifyd/notifyd.h"
 
-#define SYSTEM_FOLDER "/etc/lttng/sessions"
+#define SYSTEM_DIRECTORY "/etc/lttng/sessions"
 
 struct saving {
 	const char *path, *name, *url;
@@ -18,7 +18,7 @@ struct saving {
 #define AT(member) offsetof(struct saving, member)
 
 static const struct option save_options[] = {
-	{ 'o', "output-path", "DIR", "instead of ~/" SAVED_FOLDER, option_text, AT(path) },
+	{ 'o', "output-path", "DIR", "instead of ~/" SAVED_DIRECTORY, option_text, AT(path) },
 	{ 'f', "force", NULL, "replace files that are there", option_flag, AT(force) },
 	{ 0, "no-triggers", NULL, "leave out the triggers", option_flag, AT(no_triggers) },
 	{ 'a', "all", NULL, "every session (the default)", option_flag, AT(all) },
@@ -26,8 +26,8 @@ static const struct option save_options[] = {
 };
 
 static const struct option load_options[] = {
-	{ 'i', "input-path", "PATH", "a file or a folder, instead of ~/" SAVED_FOLDER, option_text,
-	  AT(path) },
+	{ 'i', "input-path", "PATH", "a file or a folder, instead of ~/" SAVED_DIRECTORY,
+	  option_text, AT(path) },
 	{ 'f', "force", NULL, "destroy sessions that have the same names", option_flag, AT(force) },
 	{ 0, "override-name", "NAME", "call the session this", option_text, AT(name) },
 	{ 0, "override-url", "DIR", "write its trace there", option_text, AT(url) },
@@ -36,71 +36,75 @@ static const struct option load_options[] = {
 	{ 0 },
 };
 
-struct error *describe_verb(struct order *order)
+struct error *describe_subcommand(struct invocation *invocation)
 {
-	const struct runner *runner = order->runner;
+	const struct session *session = invocation->session;
 	scoped(strings_destroy) struct strings lines = { 0 };
 	// Its own copy is renewed only for those that concern it.
 	scoped(trigger_configs_destroy) struct trigger_configs triggers = { 0 };
-	struct error *err = strings_equal(*order->args, "with") ? trigger_configs_load(&triggers) :
-								  NULL;
+	struct error *err =
+		strings_equal(*invocation->args, "with") ? trigger_configs_load(&triggers) : NULL;
 	for (size_t i = 0; i < triggers.count && !err; i++) {
 		scoped_text struct text line = { 0 };
 		trigger_config_format(&line, &triggers.items[i]);
 		strings_add(&lines, text_string(&line));
 	}
 	return err ? err :
-		     saved_write(&order->reply->out, &runner->config, runner->is_started, &lines);
+		     saved_write(&invocation->reply->out, &session->config, session->is_started,
+				 &lines);
 }
 
-static struct error *save(struct order *order, const struct saving *saving, const char *folder,
-			  const char *name)
+static struct error *save(struct invocation *invocation, const struct saving *saving,
+			  const char *directory, const char *name)
 {
 	scoped_text struct text xml = { 0 };
-	scoped_free char *path = xasprintf("%s/%s" SAVED_SUFFIX, folder, name);
-	struct error *err = order_ask(order, name,
-				      (char *[]){ SESSION_DESCRIBE,
-						  saving->no_triggers ? "without" : "with", NULL },
-				      &xml);
+	scoped_free char *path = xasprintf("%s/%s" SAVED_SUFFIX, directory, name);
+	struct error *err = invocation_ask(
+		invocation, name,
+		(char *[]){ SESSION_DESCRIBE, saving->no_triggers ? "without" : "with", NULL },
+		&xml);
 	if (err || (!saving->force && access(path, F_OK) == 0))
 		return err ? err :
 			     error_new("'%s' exists already; give --force to replace it", path);
 	path_make_parents(path);
 	int code = file_replace(AT_FDCWD, path, &xml);
-	order_say(order, "Session %s saved successfully in %s.", name, folder);
-	order_say(order, "Its file is %s", path);
+	invocation_say(invocation, "Session %s saved successfully in %s.", name, directory);
+	invocation_say(invocation, "Its file is %s", path);
 	return code ? error_os(code, "cannot write '%s'", path) : NULL;
 }
 
-static struct error *parse(struct order *order, struct saving *saving, const struct option *options,
-			   const char *description)
+static struct error *parse(struct invocation *invocation, struct saving *saving,
+			   const struct option *options, const char *description)
 {
-	return order->runner ?
+	return invocation->session ?
 		       error_new("a session touches no file for its user") :
-		       order_parse(order, &(struct syntax){
-						  "[SESSION] [OPTION]...", description, 1,
-						  .groups = { { "Options", options, saving } } });
+		       invocation_parse(
+			       invocation,
+			       &(struct syntax){ "[SESSION] [OPTION]...", description, 1,
+						 .groups = { { "Options", options, saving } } });
 }
 
-struct error *save_verb(struct order *order)
+struct error *save_subcommand(struct invocation *invocation)
 {
 	struct saving saving = { 0 };
-	scoped_free char *folder = home_path(order->folder, SAVED_FOLDER);
-	struct error *err = parse(order, &saving, save_options,
+	scoped_free char *directory = home_path(invocation->directory, SAVED_DIRECTORY);
+	struct error *err = parse(invocation, &saving, save_options,
 				  "Writes a session, or each, to a file SESSION.lttng, with the "
 				  "triggers.");
-	if (err || (saving.path && (err = destination_parse(order->folder, saving.path, &folder))))
+	if (err || (saving.path &&
+		    (err = destination_parse(invocation->directory, saving.path, &directory))))
 		return err;
-	if (*order->args && !saving.all)
-		return save(order, &saving, folder, *order->args);
+	if (*invocation->args && !saving.all)
+		return save(invocation, &saving, directory, *invocation->args);
 	scoped(strings_destroy) struct strings names;
-	places_list(&names);
+	endpoints_list(&names);
 	for (size_t i = 0; i < names.count && !err; i++)
-		err = place_state_of(names.items[i]) == PLACE_TAKEN ?
-			      save(order, &saving, folder, names.items[i]) :
+		err = endpoint_state_of(names.items[i]) == ENDPOINT_TAKEN ?
+			      save(invocation, &saving, directory, names.items[i]) :
 			      NULL;
 	if (!err)
-		order_say(order, "All sessions have been saved successfully in %s.", folder);
+		invocation_say(invocation, "All sessions have been saved successfully in %s.",
+			       directory);
 	return err;
 }
 
@@ -159,12 +163,13 @@ static struct error *read_path(struct saved *all, const char *path, const char *
 	return count < 0 ? read_file(all, path, wanted, skips_triggers) : err;
 }
 
-static struct error *read_all(struct order *order, const struct saving *saving, struct saved *saved)
+static struct error *read_all(struct invocation *invocation, const struct saving *saving,
+			      struct saved *saved)
 {
-	const char *wanted = saving->all ? NULL : *order->args;
-	scoped_free char *own = home_path(order->folder, SAVED_FOLDER);
+	const char *wanted = saving->all ? NULL : *invocation->args;
+	scoped_free char *own = home_path(invocation->directory, SAVED_DIRECTORY);
 	const char *const paths[] = { saving->path ? saving->path : own,
-				      saving->path ? NULL : SYSTEM_FOLDER };
+				      saving->path ? NULL : SYSTEM_DIRECTORY };
 	struct error *err = NULL;
 	for (size_t i = 0; i < COUNT_OF(paths) && paths[i] && !err; i++)
 		err = saving->path || access(paths[i], R_OK) == 0 ?
@@ -175,11 +180,11 @@ static struct error *read_all(struct order *order, const struct saving *saving, 
 	if (wanted)
 		return error_new("no session '%s' is saved in '%s'", wanted, *paths);
 	// As for lttng, all of none is no failure.
-	order_warn(order, error_new("no session is saved in '%s'", *paths));
+	invocation_warn(invocation, error_new("no session is saved in '%s'", *paths));
 	return NULL;
 }
 
-static struct error *prepare(struct order *order, const struct saving *saving,
+static struct error *prepare(struct invocation *invocation, const struct saving *saving,
 			     struct session_config *config)
 {
 	if (saving->name)
@@ -187,31 +192,32 @@ static struct error *prepare(struct order *order, const struct saving *saving,
 	bool takes_snapshots = config->mode == MODE_SNAPSHOT;
 	struct error *err = NULL;
 	if (saving->url && !(config->mode == MODE_LIVE && url_is_local_relay(saving->url))) {
-		err = destination_parse(order->folder, saving->url,
+		err = destination_parse(invocation->directory, saving->url,
 					takes_snapshots ? &config->snapshots.path : &config->path);
 		config->mode = config->mode == MODE_NO_OUTPUT ? MODE_NORMAL : config->mode;
 		if (takes_snapshots && !config->snapshots.name)
 			config->snapshots.name =
 				xasprintf("snapshot-%d", (int)++config->snapshots.id);
 	}
-	if (!err && !saving->force && place_state_of(config->name) == PLACE_TAKEN)
+	if (!err && !saving->force && endpoint_state_of(config->name) == ENDPOINT_TAKEN)
 		err = error_new("there is a session '%s' already; give --force to replace it",
 				config->name);
 	for (size_t i = 0; i < config->channel_count && !err; i++) {
-		struct error *warning = channel_review(config, &config->channels[i]);
+		struct error *warning = channel_config_review(config, &config->channels[i]);
 		if (warning)
-			order_warn(order, warning);
+			invocation_warn(invocation, warning);
 	}
 	return err ? err : session_config_check(config);
 }
 
-static struct error *restore_triggers(struct order *order, const struct strings *lines,
+static struct error *restore_triggers(struct invocation *invocation, const struct strings *lines,
 				      struct strings *ret_added)
 {
 	struct error *err = NULL;
 	for (size_t i = 0; i < lines->count && !err; i++) {
 		scoped_text struct text name = { 0 };
-		err = trigger_add(order, (char *[]){ HUB_RESTORE, lines->items[i], NULL }, &name);
+		err = trigger_add(invocation, (char *[]){ NOTIFYD_RESTORE, lines->items[i], NULL },
+				  &name);
 		if (!err && name.length)
 			strings_add(ret_added, text_string(&name));
 	}
@@ -220,7 +226,7 @@ static struct error *restore_triggers(struct order *order, const struct strings 
 
 /* Describes the sessions that are in the way, and checks that the new ones could take their places.
  */
-static struct error *rehearse(struct order *order, const struct saved *saved,
+static struct error *rehearse(struct invocation *invocation, const struct saved *saved,
 			      struct saved *ret_replaced)
 {
 	scoped(strings_destroy) struct strings vacated = { 0 };
@@ -228,9 +234,9 @@ static struct error *rehearse(struct order *order, const struct saved *saved,
 	for (size_t i = 0; i < saved->count && !err; i++) {
 		const char *name = saved->sessions[i].config.name;
 		scoped_text struct text xml = { 0 };
-		if (place_state_of(name) == PLACE_TAKEN &&
-		    !(err = order_ask(order, name, (char *[]){ SESSION_DESCRIBE, "without", NULL },
-				      &xml)))
+		if (endpoint_state_of(name) == ENDPOINT_TAKEN &&
+		    !(err = invocation_ask(invocation, name,
+					   (char *[]){ SESSION_DESCRIBE, "without", NULL }, &xml)))
 			err = saved_read(ret_replaced, text_string(&xml), xml.length, true);
 	}
 	for (size_t i = 0; i < ret_replaced->count; i++)
@@ -238,84 +244,85 @@ static struct error *rehearse(struct order *order, const struct saved *saved,
 			strings_add(&vacated, ret_replaced->sessions[i].config.path);
 	for (const struct saved_session *session = saved->sessions;
 	     !err && ret_replaced->count && session < saved->sessions + saved->count; session++)
-		if ((err = session_rehearse(order, &session->config, session->is_started,
+		if ((err = session_rehearse(invocation, &session->config, session->is_started,
 					    &vacated)))
 			err = error_context(err, "cannot load session '%s'", session->config.name);
 	return err;
 }
 
-static struct error *destroy(struct order *order, const struct saved_session *session)
+static struct error *destroy(struct invocation *invocation, const struct saved_session *session)
 {
-	return order_ask(order, session->config.name, (char *[]){ "destroy", NULL }, NULL);
+	return invocation_ask(invocation, session->config.name, (char *[]){ "destroy", NULL },
+			      NULL);
 }
 
-static struct error *launch(struct order *order, struct saved_session *session)
+static struct error *launch(struct invocation *invocation, struct saved_session *session)
 {
 	const char *name = session->config.name;
-	struct error *err = session_launch(order, &session->config);
+	struct error *err = session_launch(invocation, &session->config);
 	if (!err && session->is_started &&
-	    (err = order_ask(order, name, (char *[]){ "start", NULL }, NULL)))
-		error_destroy(destroy(order, session));
+	    (err = invocation_ask(invocation, name, (char *[]){ "start", NULL }, NULL)))
+		error_destroy(destroy(invocation, session));
 	return err ? error_context(err, "cannot load session '%s'", name) : NULL;
 }
 
 /* For a failure that no rehearsal shows, such as a lack of memory. */
-static void bring_back(struct order *order, const struct saved *replaced)
+static void bring_back(struct invocation *invocation, const struct saved *replaced)
 {
 	for (struct saved_session *session = replaced->sessions;
 	     session < replaced->sessions + replaced->count; session++) {
-		if (place_state_of(session->config.name) == PLACE_TAKEN)
+		if (endpoint_state_of(session->config.name) == ENDPOINT_TAKEN)
 			continue;
-		struct error *err = launch(order, session);
-		order_warn(order,
-			   err ? error_context(err, "the session that was replaced is gone") :
-				 error_new("session '%s' was destroyed, and has been created "
-					   "again as it was",
-					   session->config.name));
+		struct error *err = launch(invocation, session);
+		invocation_warn(invocation,
+				err ? error_context(err, "the session that was replaced is gone") :
+				      error_new("session '%s' was destroyed, and has been created "
+						"again as it was",
+						session->config.name));
 	}
 }
 
 /* All of it, or none. */
-static struct error *restore(struct order *order, const struct saved *saved, bool force)
+static struct error *restore(struct invocation *invocation, const struct saved *saved, bool force)
 {
 	scoped(strings_destroy) struct strings triggers = { 0 };
 	scoped(saved_destroy) struct saved replaced = { 0 };
-	struct error *err = restore_triggers(order, &saved->triggers, &triggers);
+	struct error *err = restore_triggers(invocation, &saved->triggers, &triggers);
 	if (!err && force)
-		err = rehearse(order, saved, &replaced);
+		err = rehearse(invocation, saved, &replaced);
 	bool is_rehearsed = !err;
 	for (size_t i = 0; i < replaced.count && !err; i++)
-		err = destroy(order, &replaced.sessions[i]);
+		err = destroy(invocation, &replaced.sessions[i]);
 	size_t made = 0;
-	while (made < saved->count && !err && !(err = launch(order, &saved->sessions[made])))
-		order_say(order, "Session %s has been loaded successfully",
-			  saved->sessions[made++].config.name);
+	while (made < saved->count && !err && !(err = launch(invocation, &saved->sessions[made])))
+		invocation_say(invocation, "Session %s has been loaded successfully",
+			       saved->sessions[made++].config.name);
 	for (size_t i = 0; err && i < made; i++)
-		error_destroy(destroy(order, &saved->sessions[i]));
+		error_destroy(destroy(invocation, &saved->sessions[i]));
 	for (size_t i = 0; err && i < triggers.count; i++)
-		error_destroy(trigger_remove(order, triggers.items[i]));
+		error_destroy(trigger_remove(invocation, triggers.items[i]));
 	if (err && is_rehearsed)
-		bring_back(order, &replaced);
+		bring_back(invocation, &replaced);
 	return err;
 }
 
-struct error *load_verb(struct order *order)
+struct error *load_subcommand(struct invocation *invocation)
 {
 	struct saving saving = { 0 };
 	scoped(saved_destroy) struct saved saved = { 0 };
-	struct error *err = parse(order, &saving, load_options,
+	struct error *err = parse(invocation, &saving, load_options,
 				  "Creates a session, or each, as 'weft save' or 'lttng save' "
 				  "wrote it, and starts it\nif it was started.");
-	if (err || (err = read_all(order, &saving, &saved)))
+	if (err || (err = read_all(invocation, &saving, &saved)))
 		return err;
 	if ((saving.name || saving.url) && saved.count > 1)
 		return error_usage("--override-name and --override-url are for one session; name "
 				   "it");
 	for (size_t i = 0; i < saved.count && !err; i++)
-		err = prepare(order, &saving, &saved.sessions[i].config);
-	if (err || (err = restore(order, &saved, saving.force)))
+		err = prepare(invocation, &saving, &saved.sessions[i].config);
+	if (err || (err = restore(invocation, &saved, saving.force)))
 		return err;
-	if (!*order->args || saving.all)
-		order_say(order, "All sessions have been loaded successfully");
+	if (!*invocation->args || saving.all)
+		invocation_say(invocation, "All sessions have been loaded successfully");
 	return NULL;
 }

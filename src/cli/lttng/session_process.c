@@ -14,7 +14,7 @@
 #define PATIENCE (5 * NS_PER_S)
 
 struct background {
-	struct runner runner;
+	struct session session;
 	struct error *refusal;
 };
 
@@ -26,26 +26,27 @@ static void answer(struct daemon *daemon, struct request *request, struct reply 
 		if (strcmp(*request->words, READY) == 0)
 			daemon_end(daemon);
 	} else if (strcmp(*request->words, READY) != 0) {
-		verb_answer(daemon, &background->runner, request->words, request->folder, reply);
+		subcommand_answer(daemon, &background->session, request->words, request->directory,
+				  reply);
 	}
 }
 
 static void run(struct daemon *daemon, void *config)
 {
-	struct background background = { .runner = { &daemon->server, daemon->place.fd,
-						     .warn = daemon_warn } };
-	struct runner *runner = &background.runner;
+	struct background background = { .session = { &daemon->server, daemon->endpoint.fd,
+						      .warn = daemon_warn } };
+	struct session *session = &background.session;
 	daemon->state = &background;
 	daemon->answer = answer;
-	if (!(background.refusal = trigger_configs_load(&runner->triggers)))
-		background.refusal = runner_apply(runner, config);
+	if (!(background.refusal = trigger_configs_load(&session->triggers)))
+		background.refusal = session_apply(session, config);
 	uint64_t deadline = background.refusal ? clock_ns(CLOCK_MONOTONIC) + PATIENCE : UINT64_MAX;
 	for (uint64_t next = 0; daemon_step(daemon, next) && clock_ns(CLOCK_MONOTONIC) < deadline;)
-		next = runner_work(runner);
+		next = session_work(session);
 	scoped_free char *chunk = NULL;
-	error_destroy(runner_finish(runner, &chunk));
+	error_destroy(session_finish(session, &chunk));
 	daemon_leave(daemon);
-	runner_destroy(runner);
+	session_destroy(session);
 	error_destroy(background.refusal);
 }
 
@@ -55,56 +56,59 @@ static char *live_address(const struct session_config *config)
 	return address && *address ? address : LIVE_ADDRESS_DEFAULT;
 }
 
-static struct error *offer_live(struct order *order, const struct session_config *config)
+static struct error *offer_live(struct invocation *invocation, const struct session_config *config)
 {
 	scoped_free char *period = xasprintf("%" PRIu64, config->live_timer);
-	return order_ask(order, THE_HUB,
-			 (char *[]){ HUB_FOLLOW, config->name, config->path, period,
-				     live_address(config), NULL },
-			 NULL);
+	return invocation_ask(invocation, NOTIFYD_ENDPOINT,
+			      (char *[]){ NOTIFYD_FOLLOW, config->name, config->path, period,
+					  live_address(config), NULL },
+			      NULL);
 }
 
-struct error *session_rehearse(struct order *order, const struct session_config *config,
+struct error *session_rehearse(struct invocation *invocation, const struct session_config *config,
 			       bool starts, const struct strings *vacated)
 {
-	struct error *err = runner_check(config, starts);
+	struct error *err = session_check(config, starts);
 	if (!err && starts && config->path)
-		err = folder_check_reuse(config->path, vacated);
+		err = directory_check_reuse(config->path, vacated);
 	if (!err && config->mode == MODE_LIVE)
-		err = order_ask(order, THE_HUB, (char *[]){ HUB_TRY, live_address(config), NULL },
-				NULL);
+		err = invocation_ask(invocation, NOTIFYD_ENDPOINT,
+				     (char *[]){ NOTIFYD_TRY, live_address(config), NULL }, NULL);
 	return err;
 }
 
-void hub_revive(struct order *order)
+void notifyd_revive(struct invocation *invocation)
 {
-	struct error *err = !order->runner && hub_is_missing() ?
-				    order_ask(order, THE_HUB, (char *[]){ HUB_WAKE, NULL }, NULL) :
+	struct error *err = !invocation->session && notifyd_is_missing() ?
+				    invocation_ask(invocation, NOTIFYD_ENDPOINT,
+						   (char *[]){ NOTIFYD_WAKE, NULL }, NULL) :
 				    NULL;
 	if (err)
-		order_warn(order, error_context(err, "triggers and live reading do not work"));
+		invocation_warn(invocation, error_context(err, "triggers and live reading do not "
+							       "work"));
 }
 
-struct error *session_launch(struct order *order, struct session_config *config)
+struct error *session_launch(struct invocation *invocation, struct session_config *config)
 {
 	struct error *err = session_config_check(config);
-	if (!err && place_state_of(config->name) == PLACE_DEAD)
+	if (!err && endpoint_state_of(config->name) == ENDPOINT_DEAD)
 		error_destroy(dead_session_remove(config->name));
 	if (err || (err = daemon_start(config->name, run, config)) ||
-	    (err = order_ask(order, config->name, (char *[]){ READY, NULL }, NULL)))
+	    (err = invocation_ask(invocation, config->name, (char *[]){ READY, NULL }, NULL)))
 		return err;
-	hub_revive(order);
-	if (config->mode == MODE_LIVE && (err = offer_live(order, config)))
-		error_destroy(order_ask(order, config->name, (char *[]){ "destroy", NULL }, NULL));
+	notifyd_revive(invocation);
+	if (config->mode == MODE_LIVE && (err = offer_live(invocation, config)))
+		error_destroy(invocation_ask(invocation, config->name,
+					     (char *[]){ "destroy", NULL }, NULL));
 	return err;
 }
 
 struct error *dead_session_remove(const char *name)
 {
-	struct place_claim claim;
-	struct error *err = place_claim(name, &claim);
+	struct endpoint_claim claim;
+	struct error *err = endpoint_claim(name, &claim);
 	if (err)
 		return err;
-	place_release(&claim);
+	endpoint_release(&claim);
 	return recovery_discard(NULL, 0);
 }

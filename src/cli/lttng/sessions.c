@@ -54,7 +54,7 @@ static const struct option create_options[] = {
 	{ 0 },
 };
 
-static struct error *choose_output(const struct creation *creation, const char *folder,
+static struct error *choose_output(const struct creation *creation, const char *directory,
 				   struct session_config *config)
 {
 	const char *url = creation->url && creation->live_timer &&
@@ -81,7 +81,7 @@ static struct error *choose_output(const struct creation *creation, const char *
 	char **path = creation->snapshot ? &config->snapshots.path : &config->path;
 	*path = default_trace_path(config->name, creation->live_timer);
 	return url || creation->output ?
-		       destination_parse(folder, url ? url : creation->output, path) :
+		       destination_parse(directory, url ? url : creation->output, path) :
 		       NULL;
 }
 
@@ -96,18 +96,19 @@ static void join_live_period(char **args, char **ret)
 	}
 }
 
-static struct error *launch_with_any_name(struct order *order, const struct creation *creation)
+static struct error *launch_with_any_name(struct invocation *invocation,
+					  const struct creation *creation)
 {
-	struct session_config *config = &order->draft;
+	struct session_config *config = &invocation->draft;
 	struct formatted date = date_format(DATE_IN_NAMES);
 	for (unsigned copy = 1;; copy++) {
-		config->name = *order->args ? xstrdup(*order->args) :
-					      xasprintf(copy > 1 ? "auto-%s-%u" : "auto-%s",
-							date.text, copy);
-		struct error *err = choose_output(creation, order->folder, config);
-		if (!err && !(err = session_launch(order, config)))
+		config->name = *invocation->args ? xstrdup(*invocation->args) :
+						   xasprintf(copy > 1 ? "auto-%s-%u" : "auto-%s",
+							     date.text, copy);
+		struct error *err = choose_output(creation, invocation->directory, config);
+		if (!err && !(err = session_launch(invocation, config)))
 			return NULL;
-		if (*order->args || err->code != EEXIST)
+		if (*invocation->args || err->code != EEXIST)
 			return err;
 		error_destroy(err);
 		session_config_destroy(config);
@@ -115,58 +116,62 @@ static struct error *launch_with_any_name(struct order *order, const struct crea
 }
 
 /* Scripts read these lines, and those of the other commands here, so they have LTTng's wording. */
-static void announce_creation(struct order *order, const struct session_config *config)
+static void announce_creation(struct invocation *invocation, const struct session_config *config)
 {
-	order_say(order, "%s %s created.",
-		  config->mode == MODE_SNAPSHOT ? "Snapshot session" :
-		  config->mode == MODE_LIVE	? "Live session" :
-						  "Session",
-		  config->name);
+	invocation_say(invocation, "%s %s created.",
+		       config->mode == MODE_SNAPSHOT ? "Snapshot session" :
+		       config->mode == MODE_LIVE     ? "Live session" :
+						       "Session",
+		       config->name);
 	if (config->path)
-		order_say(order, "Traces will be output to %s", config->path);
+		invocation_say(invocation, "Traces will be output to %s", config->path);
 	if (config->snapshots.path)
-		order_say(order, "Default snapshot output set to %s", config->snapshots.path);
+		invocation_say(invocation, "Default snapshot output set to %s",
+			       config->snapshots.path);
 	if (config->mode == MODE_LIVE)
-		order_say(order, "Live timer interval set to %" PRIu64 " us", config->live_timer);
+		invocation_say(invocation, "Live timer interval set to %" PRIu64 " us",
+			       config->live_timer);
 }
 
-struct error *create_verb(struct order *order)
+struct error *create_subcommand(struct invocation *invocation)
 {
 	struct creation creation = { 0 };
 	scoped_free char *joined = NULL;
-	join_live_period(order->args, &joined);
+	join_live_period(invocation->args, &joined);
 	struct error *err =
-		order->runner ?
+		invocation->session ?
 			error_new("a session creates no other") :
-			order_parse(order,
-				    &(struct syntax){ "[SESSION] [OPTION]...",
-						      "Creates a session in the background, and "
-						      "makes it the current one.",
-						      1,
-						      .groups = { { "Options", create_options,
-								    &creation } } });
+			invocation_parse(invocation,
+					 &(struct syntax){ "[SESSION] [OPTION]...",
+							   "Creates a session in the background, "
+							   "and "
+							   "makes it the current one.",
+							   1,
+							   .groups = { { "Options", create_options,
+									 &creation } } });
 	if (!err && creation.is_obsolete) {
-		reply_fail(order->reply, error_new("--no-consumer is obsolete; use --no-output"),
-			   EXIT_WARNING);
+		reply_fail(invocation->reply,
+			   error_new("--no-consumer is obsolete; use --no-output"), EXIT_WARNING);
 		return NULL;
 	}
-	if (err || (err = launch_with_any_name(order, &creation)))
+	if (err || (err = launch_with_any_name(invocation, &creation)))
 		return err;
-	const struct session_config *config = &order->draft;
-	announce_creation(order, config);
+	const struct session_config *config = &invocation->draft;
+	announce_creation(invocation, config);
 	if (creation.shm_path)
-		order_warn(order, error_new("--shm-path has no effect, and nothing will be in "
-					    "'%s'; after a kill, use 'weft recover'",
-					    creation.shm_path));
+		invocation_warn(invocation, error_new("--shm-path has no effect, and nothing will "
+						      "be in "
+						      "'%s'; after a kill, use 'weft recover'",
+						      creation.shm_path));
 	if ((err = current_session_set(config->name)))
-		order_warn(order, err);
+		invocation_warn(invocation, err);
 	return NULL;
 }
 
-static void tell_of_losses(struct order *order)
+static void tell_of_losses(struct invocation *invocation)
 {
-	order->runner->has_told_losses = !order->is_unheard;
-	struct totals totals = runner_totals(order->runner);
+	invocation->session->has_told_losses = !invocation->is_unheard;
+	struct totals totals = session_totals(invocation->session);
 	for (int loss = 0; loss < LOSS_COUNT; loss++) {
 		uint64_t count = totals.lost[loss];
 		if (!count)
@@ -179,37 +184,41 @@ static void tell_of_losses(struct order *order)
 							     "--subbuf-size, or select "
 							     "fewer events",
 							     count);
-		order_warn(order, error_new("session '%s' has lost %s event%s because %s (%s); %s",
-					    order->runner->config.name, count_format(count).text,
-					    plural(count), loss_cause(loss)->reason,
-					    loss_cause(loss)->name, remedy));
+		invocation_warn(invocation, error_new("session '%s' has lost %s event%s because %s "
+						      "(%s); %s",
+						      invocation->session->config.name,
+						      count_format(count).text, plural(count),
+						      loss_cause(loss)->reason,
+						      loss_cause(loss)->name, remedy));
 	}
-	if (totals.cut || totals.unreadable)
-		order_warn(order, error_new("%s events were cut to fit, and %s had a field that "
-					    "could not be read",
-					    count_format(totals.cut).text,
-					    count_format(totals.unreadable).text));
+	if (totals.truncated || totals.unreadable)
+		invocation_warn(invocation, error_new("%s events were cut to fit, and %s had a "
+						      "field that "
+						      "could not be read",
+						      count_format(totals.truncated).text,
+						      count_format(totals.unreadable).text));
 	if (totals.stacks || totals.unnamed)
-		order_warn(order,
-			   error_new("the recorder was too late to unwind %s stack%s, and to learn "
-				     "the names of %s thread%s",
-				     count_format(totals.stacks).text, plural(totals.stacks),
-				     count_format(totals.unnamed).text, plural(totals.unnamed)));
+		invocation_warn(
+			invocation,
+			error_new("the recorder was too late to unwind %s stack%s, and to learn "
+				  "the names of %s thread%s",
+				  count_format(totals.stacks).text, plural(totals.stacks),
+				  count_format(totals.unnamed).text, plural(totals.unnamed)));
 }
 
 /* LTTng says nothing of a filter that names no field. */
-static void review_filters(struct order *order)
+static void review_filters(struct invocation *invocation)
 {
-	const struct runner *runner = order->runner;
+	const struct session *session = invocation->session;
 	scoped_free char *path =
-		xasprintf("%s/ust", runner->config.path ? runner->config.path : "/dev/null");
+		xasprintf("%s/ust", session->config.path ? session->config.path : "/dev/null");
 	struct reader *reader = reader_create(NULL, NULL);
 	size_t count = 0;
 	const struct event_type *const *types = NULL;
-	for (size_t i = 0; i < runner->engine_count; i++) {
-		const struct engine *engine = runner->engines[i];
-		const struct rules *rules = &engine->plan->options.rules;
-		if (engine->is_map || engine->retired_at || engine->domain != DOMAIN_APPLICATIONS ||
+	for (size_t i = 0; i < session->channel_count; i++) {
+		const struct channel *active = session->channels[i];
+		const struct rules *rules = &active->plan->options.rules;
+		if (active->is_map || active->retired_at || active->domain != DOMAIN_APPLICATIONS ||
 		    !rules_have_filters(rules))
 			continue;
 		if (!types) {
@@ -219,146 +228,158 @@ static void review_filters(struct order *order)
 		struct error *flaw = rules_check_filters(rules, types, count,
 							 !types_have_unwritten(types, count));
 		if (flaw)
-			order_warn(order, flaw);
+			invocation_warn(invocation, flaw);
 	}
 	reader_destroy(reader);
 }
 
-static struct error *parse_plainly(struct order *order, const char *description)
+static struct error *parse_plainly(struct invocation *invocation, const char *description)
 {
-	return order_parse(order, &(struct syntax){ "[SESSION] [OPTION]...", description, 1,
-						    .common = TAKES_SEVERAL });
+	return invocation_parse(invocation, &(struct syntax){ "[SESSION] [OPTION]...", description,
+							      1, .common = TAKES_SEVERAL });
 }
 
 /* Gives whether that was all that there was to do. */
-static bool destroy_dead(struct order *order, const char *named, struct error **err)
+static bool destroy_dead(struct invocation *invocation, const char *named, struct error **err)
 {
 	scoped(strings_destroy) struct strings names;
-	places_list(&names);
+	endpoints_list(&names);
 	for (size_t i = 0; i < names.count && !*err; i++) {
 		const char *name = names.items[i];
-		bool is_meant = order->all ||
-				(named && (order->glob ? text_matches(name, strlen(name), named,
-								      strlen(named)) :
-							 strcmp(name, named) == 0));
-		if (!is_meant || place_state_of(name) != PLACE_DEAD ||
+		bool is_meant = invocation->all ||
+				(named && (invocation->glob ? text_matches(name, strlen(name),
+									   named, strlen(named)) :
+							      strcmp(name, named) == 0));
+		if (!is_meant || endpoint_state_of(name) != ENDPOINT_DEAD ||
 		    (*err = dead_session_remove(name)))
 			continue;
-		order_say(order,
-			  "Session %s was dead, and is now gone. 'weft recover --list' shows any "
-			  "buffers that it left.",
-			  name);
-		if (!order->all && !order->glob)
+		invocation_say(invocation,
+			       "Session %s was dead, and is now gone. 'weft recover --list' shows "
+			       "any "
+			       "buffers that it left.",
+			       name);
+		if (!invocation->all && !invocation->glob)
 			return true;
 	}
 	return false;
 }
 
-struct error *destroy_verb(struct order *order)
+struct error *destroy_subcommand(struct invocation *invocation)
 {
-	struct error *err = parse_plainly(order, "Stops a session, completes its trace, and ends "
-						 "it.");
-	if (!err && !order->runner) {
+	struct error *err = parse_plainly(invocation, "Stops a session, completes its trace, and "
+						      "ends "
+						      "it.");
+	if (!err && !invocation->session) {
 		scoped_free char *current = current_session();
-		const char *named = *order->args ? *order->args : order->glob ? NULL : current;
-		if (!destroy_dead(order, named, &err))
-			order_arrives(order, named, &err);
-		if (current && place_state_of(current) == PLACE_FREE)
+		const char *named = *invocation->args ? *invocation->args :
+				    invocation->glob  ? NULL :
+							current;
+		if (!destroy_dead(invocation, named, &err))
+			invocation_arrives(invocation, named, &err);
+		if (current && endpoint_state_of(current) == ENDPOINT_FREE)
 			error_keep(&err, current_session_set(NULL));
 	}
-	if (err || !order->runner)
+	if (err || !invocation->session)
 		return err;
-	struct runner *runner = order->runner;
-	uint64_t lost = runner_totals(runner).all_lost;
+	struct session *session = invocation->session;
+	uint64_t lost = session_totals(session).all_lost;
 	scoped_free char *chunk = NULL;
-	err = runner_finish(runner, &chunk);
-	if (!runner->has_told_losses || runner_totals(runner).all_lost != lost)
-		tell_of_losses(order);
+	err = session_finish(session, &chunk);
+	if (!session->has_told_losses || session_totals(session).all_lost != lost)
+		tell_of_losses(invocation);
 	if (chunk)
-		order_say(order, CHUNK_MESSAGE, runner->config.name, chunk);
-	order_say(order, "Session %s destroyed", runner->config.name);
-	daemon_end(order->daemon);
-	return err ? error_context(err, "session '%s' has ended, but", runner->config.name) : NULL;
+		invocation_say(invocation, CHUNK_MESSAGE, session->config.name, chunk);
+	invocation_say(invocation, "Session %s destroyed", session->config.name);
+	daemon_end(invocation->daemon);
+	return err ? error_context(err, "session '%s' has ended, but", session->config.name) : NULL;
 }
 
-static struct error *decline(struct order *order, const char *state)
+static struct error *decline(struct invocation *invocation, const char *state)
 {
-	order_warn(order, error_new("Tracing already %s for session %s", state,
-				    order->runner->config.name));
-	order->reply->status = EXIT_WARNING;
+	invocation_warn(invocation, error_new("Tracing already %s for session %s", state,
+					      invocation->session->config.name));
+	invocation->reply->status = EXIT_WARNING;
 	return NULL;
 }
 
-struct error *start_verb(struct order *order)
+struct error *start_subcommand(struct invocation *invocation)
 {
-	struct error *err = parse_plainly(order, "Starts recording what a session's rules select.");
+	struct error *err = parse_plainly(invocation, "Starts recording what a session's rules "
+						      "select.");
 	if (!err)
-		hub_revive(order);
-	if (!order_arrives(order, *order->args, &err))
+		notifyd_revive(invocation);
+	if (!invocation_arrives(invocation, *invocation->args, &err))
 		return err;
-	if (order->runner->is_started)
-		return decline(order, "started");
-	order_say(order, "Tracing started for session %s", order->runner->config.name);
-	return runner_start(order->runner);
+	if (invocation->session->is_started)
+		return decline(invocation, "started");
+	invocation_say(invocation, "Tracing started for session %s",
+		       invocation->session->config.name);
+	return session_start(invocation->session);
 }
 
-struct error *stop_verb(struct order *order)
+struct error *stop_subcommand(struct invocation *invocation)
 {
-	struct error *err = parse_plainly(order, "Stops recording. When it returns, the trace is "
-						 "complete and readable.");
-	if (!order_arrives(order, *order->args, &err))
+	struct error *err = parse_plainly(invocation, "Stops recording. When it returns, the trace "
+						      "is "
+						      "complete and readable.");
+	if (!invocation_arrives(invocation, *invocation->args, &err))
 		return err;
-	if (!order->runner->is_started)
-		return decline(order, "stopped");
-	order_say(order, "Tracing stopped for session %s", order->runner->config.name);
-	err = runner_stop(order->runner);
-	tell_of_losses(order);
-	review_filters(order);
+	if (!invocation->session->is_started)
+		return decline(invocation, "stopped");
+	invocation_say(invocation, "Tracing stopped for session %s",
+		       invocation->session->config.name);
+	err = session_stop(invocation->session);
+	tell_of_losses(invocation);
+	review_filters(invocation);
 	return err;
 }
 
-struct error *clear_verb(struct order *order)
+struct error *clear_subcommand(struct invocation *invocation)
 {
-	struct error *err = parse_plainly(order, "Empties a session's buffers, deletes its trace "
-						 "but for the archives, and zeroes its\nmaps.");
-	if (!order_arrives(order, *order->args, &err))
+	struct error *err = parse_plainly(invocation,
+					  "Empties a session's buffers, deletes its trace "
+					  "but for the archives, and zeroes its\nmaps.");
+	if (!invocation_arrives(invocation, *invocation->args, &err))
 		return err;
-	order_say(order, "Session \"%s\" cleared", order->runner->config.name);
-	return runner_clear(order->runner);
+	invocation_say(invocation, "Session \"%s\" cleared", invocation->session->config.name);
+	return session_clear(invocation->session);
 }
 
-struct error *set_session_verb(struct order *order)
-{
-	struct error *err = order_parse(order, &(struct syntax){ "SESSION",
-								 "Makes a session the one that "
-								 "other commands are for.",
-								 .operands_max = 1 });
-	if (err || !*order->args || order->runner)
-		return err ? err : error_usage("name the session");
-	if ((err = order_ask(order, *order->args, (char *[]){ SESSION_PATH, NULL }, NULL)))
-		return err;
-	order_say(order, "Session set to %s", *order->args);
-	return current_session_set(*order->args);
-}
-
-struct error *regenerate_verb(struct order *order)
+struct error *set_session_subcommand(struct invocation *invocation)
 {
 	struct error *err =
-		order_parse(order, &(struct syntax){ "metadata|statedump [OPTION]...",
-						     "metadata notes anew how the trace's clock "
-						     "stands to the date, after that was set.\n"
-						     "statedump records the state of processes "
-						     "again, if a rule selects those events.",
-						     1, .common = TAKES_SESSION });
-	const char *what = err || !*order->args ? "" : *order->args;
-	bool is_clock = strcmp(what, strcmp(*order->words, "metadata") == 0 ? "regenerate" :
-									      "metadata") == 0;
+		invocation_parse(invocation, &(struct syntax){ "SESSION",
+							       "Makes a session the one that "
+							       "other commands are for.",
+							       .operands_max = 1 });
+	if (err || !*invocation->args || invocation->session)
+		return err ? err : error_usage("name the session");
+	if ((err = invocation_ask(invocation, *invocation->args, (char *[]){ SESSION_PATH, NULL },
+				  NULL)))
+		return err;
+	invocation_say(invocation, "Session set to %s", *invocation->args);
+	return current_session_set(*invocation->args);
+}
+
+struct error *regenerate_subcommand(struct invocation *invocation)
+{
+	struct error *err = invocation_parse(
+		invocation, &(struct syntax){ "metadata|statedump [OPTION]...",
+					      "metadata notes anew how the trace's clock "
+					      "stands to the date, after that was set.\n"
+					      "statedump records the state of processes "
+					      "again, if a rule selects those events.",
+					      1, .common = TAKES_SESSION });
+	const char *what = err || !*invocation->args ? "" : *invocation->args;
+	bool is_clock = strcmp(what, strcmp(*invocation->words, "metadata") == 0 ? "regenerate" :
+										   "metadata") == 0;
 	if (!err && !is_clock && strcmp(what, "statedump") != 0)
 		err = error_usage("write 'weft regenerate metadata' or 'weft regenerate "
 				  "statedump'");
-	if (!order_arrives(order, order->session, &err))
+	if (!invocation_arrives(invocation, invocation->session_name, &err))
 		return err;
-	order_say(order, "%s successfully regenerated for session %s",
-		  is_clock ? "Metadata" : "State dump", order->runner->config.name);
-	return is_clock ? runner_resample_clock(order->runner) : runner_dump_state(order->runner);
+	invocation_say(invocation, "%s successfully regenerated for session %s",
+		       is_clock ? "Metadata" : "State dump", invocation->session->config.name);
+	return is_clock ? session_resample_clock(invocation->session) :
+			  session_dump_state(invocation->session);
 }

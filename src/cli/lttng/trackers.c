@@ -67,8 +67,8 @@ static struct error *change_one(struct tracker *tracker, enum tracked kind, cons
 	return err;
 }
 
-static struct error *change(struct order *order, struct tracker *tracker, enum tracked kind,
-			    const char *list, bool adds)
+static struct error *change(struct invocation *invocation, struct tracker *tracker,
+			    enum tracked kind, const char *list, bool adds)
 {
 	if (*list && !adds && !tracker->is_narrowed) {
 		daemon_warn(error_new("every %s is tracked, so none can be taken out; track those "
@@ -84,12 +84,12 @@ static struct error *change(struct order *order, struct tracker *tracker, enum t
 	struct error *err = NULL;
 	for (size_t i = 0; i < items.count && !err; i++)
 		err = change_one(tracker, kind, items.items[i], adds);
-	order_say(order, "Session %s %s %s %s.", order->draft.name,
-		  adds ? "tracks" : "no longer tracks",
-		  *list ? tracked_names[kind] :
-		  adds	? "every" :
-			  "any",
-		  *list ? list : tracked_names[kind]);
+	invocation_say(invocation, "Session %s %s %s %s.", invocation->draft.name,
+		       adds ? "tracks" : "no longer tracks",
+		       *list ? tracked_names[kind] :
+		       adds  ? "every" :
+			       "any",
+		       *list ? list : tracked_names[kind]);
 	return err;
 }
 
@@ -111,41 +111,42 @@ static struct error *check(const struct tracking *tracking, enum domain domain)
 				 "--gid");
 }
 
-static struct error *run(struct order *order, bool adds, const char *description)
+static struct error *run(struct invocation *invocation, bool adds, const char *description)
 {
 	struct tracking tracking = { 0 };
 	enum domain domain = DOMAIN_APPLICATIONS;
 	scoped(strings_destroy) struct strings joined = { 0 };
-	join_lists(order->args, &joined);
-	struct error *err = order_parse(
-		order, &(struct syntax){ "-u|-k OPTION...",
-					 description,
-					 0,
-					 TAKES_SESSION | TAKES_DOMAIN,
-					 { { "Options", tracking_options, &tracking } } });
-	if (!err && !(err = order_domain(order, &domain)))
+	join_lists(invocation->args, &joined);
+	struct error *err = invocation_parse(
+		invocation, &(struct syntax){ "-u|-k OPTION...",
+					      description,
+					      0,
+					      TAKES_SESSION | TAKES_DOMAIN,
+					      { { "Options", tracking_options, &tracking } } });
+	if (!err && !(err = invocation_domain(invocation, &domain)))
 		err = check(&tracking, domain);
-	if (!order_arrives(order, order->session, &err))
+	if (!invocation_arrives(invocation, invocation->session_name, &err))
 		return err;
 	for (int kind = 0; kind < TRACKED_KINDS && !err; kind++) {
 		// An application knows only the id in its own namespace.
 		enum tracked own = domain == DOMAIN_KERNEL ? (enum tracked)kind :
 							     tracked_virtual(kind);
 		if (tracking.lists[kind])
-			err = change(order, &order_draft(order)->trackers[domain][own], own,
+			err = change(invocation,
+				     &invocation_draft(invocation)->trackers[domain][own], own,
 				     tracking.lists[kind], adds);
 	}
-	return err ? err : order_apply(order);
+	return err ? err : invocation_apply(invocation);
 }
 
-struct error *track_verb(struct order *order)
+struct error *track_subcommand(struct invocation *invocation)
 {
-	return run(order, true,
+	return run(invocation, true,
 		   "Adds ids to a session's sets. Each set begins as all, and the first id "
 		   "replaces\nthat. A process must be in every set.");
 }
 
-struct error *untrack_verb(struct order *order)
+struct error *untrack_subcommand(struct invocation *invocation)
 {
-	return run(order, false, "Takes ids out of a session's sets.");
+	return run(invocation, false, "Takes ids out of a session's sets.");
 }

@@ -20,15 +20,17 @@ struct reload {
 	struct call greeting, call;
 };
 
-static struct error *await_reload(struct order *order, const char *session, struct reload *reload)
+static struct error *await_reload(struct invocation *invocation, const char *session,
+				  struct reload *reload)
 {
 	scoped(reply_destroy) struct reply reply = { 0 };
 	struct error *err = call_finish(&reload->greeting, CALL_BRIEF, &reply);
 	if (err && err->code == ETIMEDOUT) {
 		error_destroy(err);
-		order_warn(order, error_new("session '%s' does not answer; it will take up the "
-					    "change when it goes on",
-					    session));
+		invocation_warn(invocation, error_new("session '%s' does not answer; it will take "
+						      "up the "
+						      "change when it goes on",
+						      session));
 		return NULL;
 	}
 	reply_destroy(&reply);
@@ -38,7 +40,7 @@ static struct error *await_reload(struct order *order, const char *session, stru
 }
 
 /* Has sessions take up the triggers as they now are. */
-static struct error *sessions_reload(struct order *order, const struct strings *names)
+static struct error *sessions_reload(struct invocation *invocation, const struct strings *names)
 {
 	scoped_free struct reload *reloads = xcalloc(names->count + 1, sizeof(*reloads));
 	// All are told first, so that it happens even if this command is interrupted.
@@ -53,8 +55,8 @@ static struct error *sessions_reload(struct order *order, const struct strings *
 		const char *name = names->items[i];
 		struct error *err = reloads[i].greeting.fd < 0 || reloads[i].call.fd < 0 ?
 					    NULL :
-					    await_reload(order, name, &reloads[i]);
-		if (err && place_state_of(name) == PLACE_TAKEN)
+					    await_reload(invocation, name, &reloads[i]);
+		if (err && endpoint_state_of(name) == ENDPOINT_TAKEN)
 			error_keep(&first, error_context(take_ptr(&err), "session '%s'", name));
 		error_destroy(err);
 		call_destroy(&reloads[i].greeting);
@@ -63,14 +65,14 @@ static struct error *sessions_reload(struct order *order, const struct strings *
 	return first;
 }
 
-struct error *reload_verb(struct order *order)
+struct error *reload_subcommand(struct invocation *invocation)
 {
-	return runner_reload_triggers(order->runner);
+	return session_reload_triggers(invocation->session);
 }
 
-static struct error *check_place(const struct order *order)
+static struct error *check_endpoint(const struct invocation *invocation)
 {
-	return order->runner ? error_new("triggers are no session's own") : NULL;
+	return invocation->session ? error_new("triggers are no session's own") : NULL;
 }
 
 static struct error *find_sessions(const char *trigger, struct strings *ret)
@@ -83,68 +85,72 @@ static struct error *find_sessions(const char *trigger, struct strings *ret)
 	return err;
 }
 
-struct error *trigger_remove(struct order *order, const char *name)
+struct error *trigger_remove(struct invocation *invocation, const char *name)
 {
 	scoped(strings_destroy) struct strings sessions = { 0 };
 	struct error *err = find_sessions(name, &sessions);
 	if (!err)
-		err = order_ask(order, THE_HUB, (char *[]){ HUB_REMOVE, (char *)name, NULL }, NULL);
-	return err ? err : sessions_reload(order, &sessions);
+		err = invocation_ask(invocation, NOTIFYD_ENDPOINT,
+				     (char *[]){ NOTIFYD_REMOVE, (char *)name, NULL }, NULL);
+	return err ? err : sessions_reload(invocation, &sessions);
 }
 
-struct error *trigger_add(struct order *order, char *const *words, struct text *ret_name)
+struct error *trigger_add(struct invocation *invocation, char *const *words, struct text *ret_name)
 {
 	scoped(strings_destroy) struct strings sessions = { 0 };
-	struct error *err = order_ask(order, THE_HUB, words, ret_name);
+	struct error *err = invocation_ask(invocation, NOTIFYD_ENDPOINT, words, ret_name);
 	if (err || !ret_name->length)
 		return err;
 	if ((err = find_sessions(text_string(ret_name), &sessions)) ||
-	    (err = sessions_reload(order, &sessions)))
-		error_destroy(trigger_remove(order, text_string(ret_name)));
+	    (err = sessions_reload(invocation, &sessions)))
+		error_destroy(trigger_remove(invocation, text_string(ret_name)));
 	return err;
 }
 
-struct error *add_trigger_verb(struct order *order)
+struct error *add_trigger_subcommand(struct invocation *invocation)
 {
 	scoped(trigger_config_destroy) struct trigger_config trigger = { 0 };
 	scoped_text struct text name = { 0 };
-	struct error *err = check_place(order);
-	*order->words = HUB_ADD;
-	if (err || (err = trigger_config_parse(&trigger, order->folder, order->args)) ||
+	struct error *err = check_endpoint(invocation);
+	*invocation->words = NOTIFYD_ADD;
+	if (err ||
+	    (err = trigger_config_parse(&trigger, invocation->directory, invocation->args)) ||
 	    (err = exclusions_check(&trigger.rule)) ||
-	    (err = trigger_add(order, order->words, &name)))
+	    (err = trigger_add(invocation, invocation->words, &name)))
 		return err;
-	order_say(order, "Added trigger `%s`.", text_string(&name));
+	invocation_say(invocation, "Added trigger `%s`.", text_string(&name));
 	return NULL;
 }
 
-struct error *remove_trigger_verb(struct order *order)
+struct error *remove_trigger_subcommand(struct invocation *invocation)
 {
 	static const struct option options[] = { { 0, "owner-uid", "UID", NULL, option_owner, 0 },
 						 { 0 } };
-	struct error *err =
-		order_parse(order, &(struct syntax){ "NAME", "Removes a trigger.", 1,
-						     .groups = { { "Options", options, NULL } } });
-	if (err || (err = check_place(order)) || !*order->args)
+	struct error *err = invocation_parse(
+		invocation, &(struct syntax){ "NAME", "Removes a trigger.", 1,
+					      .groups = { { "Options", options, NULL } } });
+	if (err || (err = check_endpoint(invocation)) || !*invocation->args)
 		return err ? err : error_usage("name the trigger");
-	order_say(order, "Removed trigger `%s`.", *order->args);
-	return trigger_remove(order, *order->args);
+	invocation_say(invocation, "Removed trigger `%s`.", *invocation->args);
+	return trigger_remove(invocation, *invocation->args);
 }
 
-struct error *list_triggers_verb(struct order *order)
+struct error *list_triggers_subcommand(struct invocation *invocation)
 {
 	bool json = false;
 	scoped(trigger_configs_destroy) struct trigger_configs stored = { 0 };
-	struct error *err = order_parse(
-		order, &(struct syntax){ "[OPTION]...",
-					 "Shows this user's triggers, how often each was hit, and "
-					 "what went wrong.",
-					 0, .groups = { { "Options", json_options, &json } } });
-	if (err || (err = check_place(order)) || (err = trigger_configs_load(&stored)) ||
+	struct error *err = invocation_parse(
+		invocation,
+		&(struct syntax){ "[OPTION]...",
+				  "Shows this user's triggers, how often each was hit, and "
+				  "what went wrong.",
+				  0, .groups = { { "Options", json_options, &json } } });
+	if (err || (err = check_endpoint(invocation)) || (err = trigger_configs_load(&stored)) ||
 	    !stored.count)
 		return err;
-	return order_ask(order, THE_HUB, (char *[]){ HUB_LIST, json ? "json" : "text", NULL },
-			 &order->reply->out);
+	return invocation_ask(invocation, NOTIFYD_ENDPOINT,
+			      (char *[]){ NOTIFYD_LIST, json ? "json" : "text", NULL },
+			      &invocation->reply->out);
 }
 
 static struct error *pass_on(struct call *call)
@@ -168,28 +174,28 @@ static struct error *pass_on(struct call *call)
 	return err;
 }
 
-struct error *listen_verb(struct order *order)
+struct error *listen_subcommand(struct invocation *invocation)
 {
 	bool json = false;
-	struct error *err = order_parse(
-		order,
+	struct error *err = invocation_parse(
+		invocation,
 		&(struct syntax){ "[TRIGGER]... [OPTION]...",
 				  "Prints the notifications of these triggers, or of all, with "
 				  "their captures, until\nit is stopped.",
 				  UINT32_MAX, .groups = { { "Options", json_options, &json } } });
-	if (err || (err = check_place(order)))
+	if (err || (err = check_endpoint(invocation)))
 		return err;
 	scoped_free char **words = NULL;
 	size_t count = 0;
-	*array_push(words, count) = HUB_LISTEN;
+	*array_push(words, count) = NOTIFYD_LISTEN;
 	*array_push(words, count) = json ? "json" : "text";
-	for (char **name = order->args; (*array_push(words, count) = *name);)
+	for (char **name = invocation->args; (*array_push(words, count) = *name);)
 		name++;
 	scoped(call_destroy) struct call call;
 	scoped(reply_destroy) struct reply reply;
-	if ((err = hub_call(&call, order->folder, words, &reply)))
+	if ((err = notifyd_call(&call, invocation->directory, words, &reply)))
 		return err;
-	order_show(order, &reply);
+	invocation_show(invocation, &reply);
 	say("listening; press Ctrl-C to stop");
 	return pass_on(&call);
 }

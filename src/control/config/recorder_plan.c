@@ -7,20 +7,21 @@
 #include "record/recorder.h"
 #include "rule/rule_check.h"
 
-struct plan *plan_create(enum action action)
+struct recorder_plan *recorder_plan_create(enum recorder_mode mode)
 {
-	struct plan *plan = xcalloc(1, sizeof(*plan));
-	plan->options = (struct session_options){ RULES_INIT, .scope.kind = SCOPE_ALL,
-						  .starts_paused = true };
-	plan->options.rules.action = action;
-	plan->contexts.no_defaults = action != ACTION_NOTIFY;
-	if (action != ACTION_RECORD)
+	struct recorder_plan *plan = xcalloc(1, sizeof(*plan));
+	plan->options = (struct recorder_options){ RULES_INIT, .scope.kind = SCOPE_ALL,
+						   .starts_paused = true };
+	plan->options.rules.mode = mode;
+	plan->contexts.no_defaults = mode != RECORDER_NOTIFIES;
+	if (mode != RECORDER_RECORDS)
 		plan->options.output =
-			(struct output_options){ OUTPUT_FED, .reader = reader_create(NULL, NULL) };
+			(struct output_options){ OUTPUT_IN_MEMORY,
+						 .reader = reader_create(NULL, NULL) };
 	return plan;
 }
 
-void plan_destroy(struct plan *plan)
+void recorder_plan_destroy(struct recorder_plan *plan)
 {
 	if (!plan)
 		return;
@@ -34,7 +35,7 @@ void plan_destroy(struct plan *plan)
 	free(plan);
 }
 
-const char *plan_keep(struct plan *plan, const char *text)
+const char *recorder_plan_keep(struct recorder_plan *plan, const char *text)
 {
 	strings_add(&plan->texts, text);
 	return plan->texts.items[plan->texts.count - 1];
@@ -91,9 +92,9 @@ static struct error *set_names(struct rules *rules, const struct rule_config *co
 		err = is_plain ? add_plainly(&rule->exclusions.applications,
 					     config->exclusions.items[i]) :
 				 rules_exclude(rules, config->exclusions.items[i]);
-	if (!err && config->half)
-		err = rules_exclude(rules, config->half == HALF_ENTRY ? "*syscall_exit_*" :
-									"*syscall_entry_*");
+	if (!err && config->phase)
+		err = rules_exclude(rules, config->phase == PHASE_ENTRY ? "*syscall_exit_*" :
+									  "*syscall_entry_*");
 	const char *event_name = config->event_name ? config->event_name :
 				 config->location   ? config->name :
 						      NULL;
@@ -104,7 +105,7 @@ static struct error *set_names(struct rules *rules, const struct rule_config *co
 	return err;
 }
 
-static void keep_domains(struct patterns *names, unsigned domains, const char *folder)
+static void keep_domains(struct patterns *names, unsigned domains, const char *directory)
 {
 	if (!(domains & DOMAIN_BIT(DOMAIN_APPLICATIONS)))
 		names->applications.length = 0;
@@ -114,9 +115,9 @@ static void keep_domains(struct patterns *names, unsigned domains, const char *f
 			probe_spec_destroy(&names->probes[--names->probe_count]);
 	}
 	for (struct probe_spec *spec = names->probes;
-	     folder && spec < names->probes + names->probe_count; spec++) {
+	     directory && spec < names->probes + names->probe_count; spec++) {
 		scoped_free char *path = spec->file && spec->target != PROBE_KERNEL ?
-						 path_from(folder, spec->file) :
+						 path_from(directory, spec->file) :
 						 NULL;
 		if (path && (strchr(spec->file, '/') || access(path, F_OK) == 0))
 			string_set(&spec->file, path);
@@ -136,19 +137,19 @@ static struct error *add_tracker(struct rules *rules, enum tracked kind, const s
 		     NULL;
 }
 
-struct error *plan_add_rule(struct plan *plan, const struct rule_config *config, unsigned domains,
-			    const struct tracker trackers[TRACKED_KINDS])
+struct error *recorder_plan_add_rule(struct recorder_plan *plan, const struct rule_config *config,
+				     unsigned domains, const struct tracker trackers[TRACKED_KINDS])
 {
 	struct rules *rules = &plan->options.rules;
 	bool of_kernel = domains == DOMAIN_BIT(DOMAIN_KERNEL),
 	     is_own = config->type == RULE_SELECTOR;
 	scoped_free char *selector = NULL;
 	struct error *err = spell(config, of_kernel, &selector);
-	if (err || (err = rules_select(rules, plan_keep(plan, selector))) ||
+	if (err || (err = rules_select(rules, recorder_plan_keep(plan, selector))) ||
 	    (err = set_names(rules, config, of_kernel)))
 		return err;
 	struct rule *rule = &rules->items[rules->count - 1];
-	keep_domains(&rule->names, domains, config->folder);
+	keep_domains(&rule->names, domains, config->directory);
 	rule->lacks_state = !is_own;
 	/* A probe must fit when it is added. Later, a file that has gone must not block changes. */
 	rule->is_preset = !is_own && !(config->location && config->is_new);
@@ -165,7 +166,7 @@ struct error *plan_add_rule(struct plan *plan, const struct rule_config *config,
 	return err;
 }
 
-static void warn_of_unmatched(const struct plan *plan, warning_handler *warn)
+static void warn_of_unmatched(const struct recorder_plan *plan, warning_handler *warn)
 {
 	scoped_free const struct event_type **types = NULL;
 	size_t count = 0;
@@ -180,28 +181,28 @@ static void warn_of_unmatched(const struct plan *plan, warning_handler *warn)
 	}
 }
 
-struct error *plan_settle(struct plan *plan, warning_handler *warn)
+struct error *recorder_plan_settle(struct recorder_plan *plan, warning_handler *warn)
 {
-	struct session_options *options = &plan->options;
+	struct recorder_options *options = &plan->options;
 	options->contexts = rules_settle_contexts(&options->rules, &plan->contexts);
-	struct error *err = session_check_rules(&options->rules);
+	struct error *err = recorder_check_rules(&options->rules);
 	if (err || !rules_reach_kernel(&options->rules))
 		return err;
 	plan->has_catalog = true;
 	if ((err = kernel_catalog_init(&plan->catalog,
-				       &(struct catalog_request){ &options->rules, DEPTH_SITES,
+				       &(struct catalog_request){ &options->rules, DEPTH_ADDRESSES,
 								  &options->scope.pids, NULL })))
 		return err;
 	warn_of_unmatched(plan, warn);
-	for (size_t i = 0; i < plan->catalog.points.count; i++)
-		options->kernel = plan->catalog.points.items[i].is_selected ? &plan->catalog :
-									      options->kernel;
+	for (size_t i = 0; i < plan->catalog.sites.count; i++)
+		options->kernel = plan->catalog.sites.items[i].is_selected ? &plan->catalog :
+									     options->kernel;
 	return options->kernel ? kernel_catalog_settle(options->kernel,
 						       plan->news.count ? warn : error_destroy) :
 				 NULL;
 }
 
-bool plan_is_empty(const struct plan *plan)
+bool recorder_plan_is_empty(const struct recorder_plan *plan)
 {
 	return !plan->options.kernel && !rules_reach_applications(&plan->options.rules);
 }

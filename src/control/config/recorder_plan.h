@@ -5,24 +5,25 @@
 #include "kernel/catalog.h"
 #include "record/common/recorder_options.h"
 
-struct plan {
-	struct session_options options;
-	struct context_choice contexts;
+struct recorder_plan {
+	struct recorder_options options;
+	struct context_options contexts;
 	struct kernel_catalog catalog;
 	bool has_catalog;
 	struct strings texts; /* that the options borrow */
 	struct numbers news;  /* the rules that are worth a warning */
 };
 
-struct plan *plan_create(enum action action);
-void plan_destroy(struct plan *plan);
+struct recorder_plan *recorder_plan_create(enum recorder_mode mode);
+void recorder_plan_destroy(struct recorder_plan *plan);
 /* A copy that lasts as long as it does. */
-const char *plan_keep(struct plan *plan, const char *text);
+const char *recorder_plan_keep(struct recorder_plan *plan, const char *text);
 
 /* Adds one rule, of what the config selects in these domains: a bit for each. trackers may be NULL.
  */
-struct error *plan_add_rule(struct plan *plan, const struct rule_config *config, unsigned domains,
-			    const struct tracker trackers[TRACKED_KINDS]);
+struct error *recorder_plan_add_rule(struct recorder_plan *plan, const struct rule_config *config,
+				     unsigned domains,
+				     const struct tracker trackers[TRACKED_KINDS]);
 /* Finds the kernel's events. */
-struct error *plan_settle(struct plan *plan, warning_handler *warn);
-bool plan_is_empty(const struct plan *plan);
+struct error *recorder_plan_settle(struct recorder_plan *plan, warning_handler *warn);
+bool recorder_plan_is_empty(const struct recorder_plan *plan);

@@ -18,7 +18,7 @@ void rule_config_copy(struct rule_config *into, const struct rule_config *from)
 	into->location = string_copy(from->location);
 	into->filter = string_copy(from->filter);
 	into->event_name = string_copy(from->event_name);
-	into->folder = string_copy(from->folder);
+	into->directory = string_copy(from->directory);
 	strings_copy(&into->exclusions, &from->exclusions);
 	strings_copy(&into->fetches, &from->fetches);
 	into->is_new = false;
@@ -30,7 +30,7 @@ void rule_config_destroy(struct rule_config *rule)
 	free(rule->location);
 	free(rule->filter);
 	free(rule->event_name);
-	free(rule->folder);
+	free(rule->directory);
 	strings_destroy(&rule->exclusions);
 	strings_destroy(&rule->fetches);
 }
@@ -51,7 +51,7 @@ bool rule_configs_equal(const struct rule_config *a, const struct rule_config *b
 	       strings_equal(a->event_name, b->event_name) &&
 	       have_same(&a->exclusions, &b->exclusions) && have_same(&a->fetches, &b->fetches) &&
 	       a->level_test == b->level_test && (!a->level_test || a->level == b->level) &&
-	       a->half == b->half && a->stacks.halves == b->stacks.halves &&
+	       a->phase == b->phase && a->stacks.kinds == b->stacks.kinds &&
 	       a->stacks.copy_size == b->stacks.copy_size &&
 	       a->stacks.by_frame_pointers == b->stacks.by_frame_pointers;
 }
@@ -62,9 +62,9 @@ void rule_config_describe(struct text *out, const struct rule_config *rule, bool
 	struct facts facts = { out, json };
 	facts_quote(&facts, rule->name);
 	text_printf(out, json ? ", \"type\": \"%s%s\"" : " (%s%s", rule_type_names[rule->type],
-		    rule->half == HALF_ENTRY ? ":entry" :
-		    rule->half		     ? ":exit" :
-					       "");
+		    rule->phase == PHASE_ENTRY ? ":entry" :
+		    rule->phase		       ? ":exit" :
+						 "");
 	facts_text(&facts, "location", rule->location);
 	facts_text(&facts, "filter", rule->filter);
 	facts_list(&facts, "exclusions", &rule->exclusions);
@@ -72,7 +72,7 @@ void rule_config_describe(struct text *out, const struct rule_config *rule, bool
 		   rule->level_test == LEVELS_AT_LEAST ? level_name(rule->level) : NULL);
 	facts_text(&facts, "loglevel_only",
 		   rule->level_test == LEVELS_ONLY ? level_name(rule->level) : NULL);
-	facts_text(&facts, "stack", stack_halves_names[rule->stacks.halves & STACK_BOTH]);
+	facts_text(&facts, "stack", stack_kinds_names[rule->stacks.kinds & STACK_BOTH]);
 	facts_list(&facts, "fetches", &rule->fetches);
 	facts_text(&facts, "event_name", rule->event_name);
 	text_puts(out, json ? "" : ")");
@@ -167,17 +167,17 @@ static struct error *set_only_level(void *rules, const char *value)
 
 static struct error *set_stacks(void *rules, const char *value)
 {
-	return stack_wish_set_halves(&rule_configs_latest(rules)->stacks, value);
+	return stack_options_set_kinds(&rule_configs_latest(rules)->stacks, value);
 }
 
 static struct error *set_unwinding(void *rules, const char *value)
 {
-	return stack_wish_set_unwinding(&rule_configs_latest(rules)->stacks, value);
+	return stack_options_set_unwinding(&rule_configs_latest(rules)->stacks, value);
 }
 
 static struct error *set_stack_size(void *rules, const char *value)
 {
-	return stack_wish_set_size(&rule_configs_latest(rules)->stacks, value);
+	return stack_options_set_size(&rule_configs_latest(rules)->stacks, value);
 }
 
 static struct error *add_fetch(void *rules, const char *value)

@@ -30,11 +30,11 @@ struct rule_config {
 	struct strings exclusions;
 	enum level_test level_test;
 	int level;
-	enum half half; /* of a system call, if it is not for both */
-	struct stack_wish stacks;
+	enum phase phase; /* of a system call, if it is not for both */
+	struct stack_options stacks;
 	struct strings fetches;
 	char *event_name;
-	char *folder; /* from which its files are found */
+	char *directory; /* from which its files are found */
 	bool is_disabled;
 	bool is_new; /* so a warning about it is news; a copy is not */
 };

@@ -5,7 +5,7 @@
 #include "control/config/session_config.h"
 
 #define SAVED_SUFFIX ".lttng"
-#define SAVED_FOLDER ".lttng/sessions"
+#define SAVED_DIRECTORY ".lttng/sessions"
 
 #define SAVED_TRACKER_SUFFIX "_process_attr_tracker"
 

@@ -107,16 +107,16 @@ static char *read_location(struct loader *loader, struct xml *attributes, bool *
 static void read_own_options(struct loader *loader, struct xml *event, struct rule_config *rule)
 {
 	rule->event_name = string_copy(xml_take_text(event, "weft_event_name"));
-	rule->folder = string_copy(xml_take_text(event, "weft_folder"));
+	rule->directory = string_copy(xml_take_text(event, "weft_folder"));
 	const char *text;
 	while ((text = xml_take_text(event, "weft_fetch")))
 		strings_add(&rule->fetches, text);
 	if ((text = xml_take_text(event, "weft_stack")))
-		complain(loader, event, stack_wish_set_halves(&rule->stacks, text));
+		complain(loader, event, stack_options_set_kinds(&rule->stacks, text));
 	if ((text = xml_take_text(event, "weft_unwind")))
-		complain(loader, event, stack_wish_set_unwinding(&rule->stacks, text));
+		complain(loader, event, stack_options_set_unwinding(&rule->stacks, text));
 	if ((text = xml_take_text(event, "weft_stack_size")))
-		complain(loader, event, stack_wish_set_size(&rule->stacks, text));
+		complain(loader, event, stack_options_set_size(&rule->stacks, text));
 }
 
 static void read_rule(struct loader *loader, struct xml *event, struct channel_config *channel)
@@ -185,13 +185,13 @@ static void read_context(struct loader *loader, struct xml *context, struct chan
 							    read_text(loader, context, "type");
 	for (char *at = name; !perf && *at; at++)
 		*at = (char)tolower((unsigned char)*at);
-	complain(loader, context, channel_add_context(channel, name));
+	complain(loader, context, channel_config_add_context(channel, name));
 }
 
 static void read_channel(struct loader *loader, struct xml *element, enum domain domain)
 {
 	scoped_free char *name = read_text(loader, element, "name");
-	struct channel_config *channel = channel_add(loader->config, domain, name);
+	struct channel_config *channel = channel_config_add(loader->config, domain, name);
 	channel->is_disabled = !read_bool(loader, element, "enabled", true);
 	channel->overwrites = READ_CHOICE(loader, element, "overwrite_mode", channel->overwrites,
 					  "DISCARD", "OVERWRITE");

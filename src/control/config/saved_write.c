@@ -37,10 +37,10 @@ static void put_user_place(struct xml_writer *xml, const char *location)
 static void put_own_options(struct xml_writer *xml, const struct rule_config *rule)
 {
 	xml_put(xml, "weft_event_name", rule->event_name);
-	xml_put(xml, "weft_folder", rule->type == RULE_SELECTOR ? rule->folder : NULL);
+	xml_put(xml, "weft_folder", rule->type == RULE_SELECTOR ? rule->directory : NULL);
 	for (size_t i = 0; i < rule->fetches.count; i++)
 		xml_put(xml, "weft_fetch", rule->fetches.items[i]);
-	xml_put(xml, "weft_stack", stack_halves_names[rule->stacks.halves & STACK_BOTH]);
+	xml_put(xml, "weft_stack", stack_kinds_names[rule->stacks.kinds & STACK_BOTH]);
 	xml_put(xml, "weft_unwind", rule->stacks.by_frame_pointers ? "fp" : NULL);
 	if (rule->stacks.copy_size)
 		xml_put_number(xml, "weft_stack_size", rule->stacks.copy_size);
@@ -76,9 +76,9 @@ static void put_rule(struct xml_writer *xml, const struct rule_config *rule, enu
 
 static void put_context(struct xml_writer *xml, const char *name, enum domain domain)
 {
-	struct context_choice choice = { 0 };
+	struct context_options choice = { 0 };
 	error_destroy(contexts_parse(name, &choice));
-	const struct later_contexts *later = &choice.added.later[domain];
+	const struct extra_contexts *later = &choice.added.later[domain];
 	scoped_free char *word = xstrdup(name);
 	for (char *at = word; *at; at++)
 		*at = (char)(strchr(":-", *at)	  ? '_' :

@@ -116,28 +116,29 @@ struct error *name_check(const char *what, const char *name)
 	return flaw ? error_usage("'%.250s' cannot name a %s: %s", name, what, flaw) : NULL;
 }
 
-uint64_t channel_subbuffer_size(const struct channel_config *channel)
+uint64_t channel_config_subbuffer_size(const struct channel_config *channel)
 {
 	uint64_t size = channel->numbers[CHANNEL_SUBBUFFER_SIZE];
 	return size ? size : channel->domain == DOMAIN_KERNEL ? MIB : 512 * KIB;
 }
 
-uint64_t channel_subbuffer_count(const struct channel_config *channel)
+uint64_t channel_config_subbuffer_count(const struct channel_config *channel)
 {
 	return channel->numbers[CHANNEL_SUBBUFFER_COUNT] ?
 		       channel->numbers[CHANNEL_SUBBUFFER_COUNT] :
 		       4;
 }
 
-bool channel_overwrites(const struct session_config *config, const struct channel_config *channel)
+bool channel_config_overwrites(const struct session_config *config,
+			       const struct channel_config *channel)
 {
 	return channel->overwrites && !config->path;
 }
 
-struct error *channel_review(const struct session_config *config,
-			     const struct channel_config *channel)
+struct error *channel_config_review(const struct session_config *config,
+				    const struct channel_config *channel)
 {
-	return channel->overwrites == channel_overwrites(config, channel) ?
+	return channel->overwrites == channel_config_overwrites(config, channel) ?
 		       NULL :
 		       error_new("session '%s' is written out as it goes, so a full buffer of "
 				 "channel '%s' drops the newest events, and counts them; "
@@ -149,9 +150,10 @@ static struct error *channel_check(const struct session_config *config,
 				   const struct channel_config *channel)
 {
 	const uint64_t *numbers = channel->numbers;
-	if (channel_find(config, channel->domain, channel->name) != channel)
+	if (channel_config_find(config, channel->domain, channel->name) != channel)
 		return error_usage("there are two of that name");
-	if (channel_subbuffer_size(channel) > RING_SIZE_MAX / channel_subbuffer_count(channel))
+	if (channel_config_subbuffer_size(channel) >
+	    RING_SIZE_MAX / channel_config_subbuffer_count(channel))
 		return error_usage("its sub-buffers together must not exceed 1G for each CPU");
 	if (numbers[CHANNEL_BLOCKING_TIMEOUT] && channel->domain == DOMAIN_KERNEL)
 		return error_usage("only applications can wait for room; leave out "
@@ -192,8 +194,8 @@ struct error *session_config_check(const struct session_config *config)
 	return err;
 }
 
-struct channel_config *channel_find(const struct session_config *config, enum domain domain,
-				    const char *name)
+struct channel_config *channel_config_find(const struct session_config *config, enum domain domain,
+					   const char *name)
 {
 	for (size_t i = 0; i < config->channel_count; i++)
 		if (config->channels[i].domain == domain &&
@@ -211,8 +213,8 @@ struct map_config *map_config_find(const struct session_config *config, enum dom
 	return NULL;
 }
 
-struct channel_config *channel_add(struct session_config *config, enum domain domain,
-				   const char *name)
+struct channel_config *channel_config_add(struct session_config *config, enum domain domain,
+					  const char *name)
 {
 	struct channel_config *channel = array_push(config->channels, config->channel_count);
 	*channel =
@@ -222,14 +224,14 @@ struct channel_config *channel_add(struct session_config *config, enum domain do
 	return channel;
 }
 
-struct error *channel_add_context(struct channel_config *channel, const char *name)
+struct error *channel_config_add_context(struct channel_config *channel, const char *name)
 {
 	if (text_has_prefix(name, "$app"))
 		return error_usage("'%s' is not supported: " NO_AGENTS, name);
-	struct context_choice choice = { 0 };
+	struct context_options choice = { 0 };
 	struct error *err = contexts_parse(name, &choice);
 	bool of_kernel = channel->domain == DOMAIN_KERNEL;
-	const struct later_contexts *own = &choice.added.later[channel->domain];
+	const struct extra_contexts *own = &choice.added.later[channel->domain];
 	int count = __builtin_popcountll(choice.added.set) + __builtin_popcount(choice.stacks) +
 		    (int)own->counter_count;
 	if (!err &&
@@ -248,7 +250,7 @@ struct error *channel_add_context(struct channel_config *channel, const char *na
 	return err;
 }
 
-struct error *destination_parse(const char *folder, const char *url, char **ret)
+struct error *destination_parse(const char *directory, const char *url, char **ret)
 {
 	bool is_file = text_has_prefix(url, "file://");
 	if (!is_file && strstr(url, "://"))
@@ -257,7 +259,7 @@ struct error *destination_parse(const char *folder, const char *url, char **ret)
 	if (!*url)
 		return error_usage("the output's path is empty");
 	free(*ret);
-	*ret = path_from(folder, url);
+	*ret = path_from(directory, url);
 	return NULL;
 }
 
@@ -278,7 +280,7 @@ bool url_is_local_relay(const char *url)
 	return false;
 }
 
-char *home_path(const char *folder, const char *name)
+char *home_path(const char *directory, const char *name)
 {
 	const char *home = getenv("LTTNG_HOME");
 	home = home && *home ? home : getenv("HOME");
@@ -288,7 +290,7 @@ char *home_path(const char *folder, const char *name)
 					   home && *home ? home :
 							   ".",
 					   name);
-	return path_from(folder, path);
+	return path_from(directory, path);
 }
 
 char *default_trace_path(const char *session, bool is_live)

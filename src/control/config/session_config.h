@@ -117,25 +117,26 @@ struct error *session_config_check(const struct session_config *config);
 struct error *name_check(const char *what, const char *name);
 
 /* NULL if there is none. */
-struct channel_config *channel_find(const struct session_config *config, enum domain domain,
-				    const char *name);
+struct channel_config *channel_config_find(const struct session_config *config, enum domain domain,
+					   const char *name);
 struct map_config *map_config_find(const struct session_config *config, enum domain domain,
 				   const char *name);
 /* With the defaults. */
-struct channel_config *channel_add(struct session_config *config, enum domain domain,
-				   const char *name);
+struct channel_config *channel_config_add(struct session_config *config, enum domain domain,
+					  const char *name);
 /* One that it has already is no mistake. */
-struct error *channel_add_context(struct channel_config *channel, const char *name);
+struct error *channel_config_add_context(struct channel_config *channel, const char *name);
 /* Whether it really does, and a warning or NULL for one that was asked to and does not. */
-bool channel_overwrites(const struct session_config *config, const struct channel_config *channel);
-struct error *channel_review(const struct session_config *config,
-			     const struct channel_config *channel);
+bool channel_config_overwrites(const struct session_config *config,
+			       const struct channel_config *channel);
+struct error *channel_config_review(const struct session_config *config,
+				    const struct channel_config *channel);
 /* As LTTng would have them. */
-uint64_t channel_subbuffer_size(const struct channel_config *channel);
-uint64_t channel_subbuffer_count(const struct channel_config *channel);
+uint64_t channel_config_subbuffer_size(const struct channel_config *channel);
+uint64_t channel_config_subbuffer_count(const struct channel_config *channel);
 
 /* A path, or a URL that stands for one, for the caller to free. */
-struct error *destination_parse(const char *folder, const char *url, char **ret);
+struct error *destination_parse(const char *directory, const char *url, char **ret);
 /* Whether it names a relay on this machine, with no folder and no ports of its own. */
 bool url_is_local_relay(const char *url);
 #define NO_AGENTS "weft has no agents for Java or Python"
@@ -144,6 +145,6 @@ bool url_is_local_relay(const char *url);
 	"--live-address"
 
 /* Under LTTNG_HOME, or else the user's home. For the caller to free. */
-char *home_path(const char *folder, const char *name);
+char *home_path(const char *directory, const char *name);
 /* Where a session writes unless it is told. */
 char *default_trace_path(const char *session, bool is_live);

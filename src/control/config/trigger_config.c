@@ -38,7 +38,7 @@ static struct action_config *latest_action(const struct parsing *parsing)
 		       NULL;
 }
 
-static bool is_in(const struct parsing *parsing, enum action_kind kind)
+static bool is_in(const struct parsing *parsing, enum session_action_kind kind)
 {
 	return latest_action(parsing) && latest_action(parsing)->kind == kind;
 }
@@ -61,7 +61,7 @@ static struct error *find_name(const char *what, const char *const *names, size_
 	for (*ret = 0; *ret < count; ++*ret) {
 		if (*value && strcmp(value, names[*ret]) == 0)
 			return NULL;
-		nearest_offer(&nearest, names[*ret]);
+		nearest_consider(&nearest, names[*ret]);
 	}
 	return nearest_advise(&nearest, error_usage("'%s' is not %s", value, what),
 			      "'weft add-trigger --help' lists them");
@@ -161,17 +161,17 @@ static struct error *set_rule_type(struct parsing *parsing, const char *value)
 	static const struct {
 		const char *name;
 		enum rule_type type;
-		enum half half;
+		enum phase phase;
 	} types[] = {
-		{ "tracepoint", RULE_TRACEPOINT, HALF_WHOLE },
-		{ "syscall", RULE_SYSCALL, HALF_WHOLE },
-		{ "syscall:entry+exit", RULE_SYSCALL, HALF_WHOLE },
-		{ "syscall:entry", RULE_SYSCALL, HALF_ENTRY },
-		{ "syscall:exit", RULE_SYSCALL, HALF_EXIT },
-		{ "kprobe", RULE_PROBE, HALF_WHOLE },
-		{ "kretprobe", RULE_FUNCTION, HALF_WHOLE },
-		{ "uprobe", RULE_USER_PROBE, HALF_WHOLE },
-		{ "uretprobe", RULE_USER_FUNCTION, HALF_WHOLE },
+		{ "tracepoint", RULE_TRACEPOINT, PHASE_INSTANT },
+		{ "syscall", RULE_SYSCALL, PHASE_INSTANT },
+		{ "syscall:entry+exit", RULE_SYSCALL, PHASE_INSTANT },
+		{ "syscall:entry", RULE_SYSCALL, PHASE_ENTRY },
+		{ "syscall:exit", RULE_SYSCALL, PHASE_EXIT },
+		{ "kprobe", RULE_PROBE, PHASE_INSTANT },
+		{ "kretprobe", RULE_FUNCTION, PHASE_INSTANT },
+		{ "uprobe", RULE_USER_PROBE, PHASE_INSTANT },
+		{ "uretprobe", RULE_USER_FUNCTION, PHASE_INSTANT },
 	};
 	bool is_user = strcmp(value, "user") == 0 || strcmp(value, "user:tracepoint") == 0;
 	const char *name =
@@ -182,7 +182,7 @@ static struct error *set_rule_type(struct parsing *parsing, const char *value)
 		DOMAIN_BIT(is_user ? DOMAIN_APPLICATIONS : DOMAIN_KERNEL);
 	for (size_t i = 0; i < COUNT_OF(types); i++) {
 		parsing->rules.common.type = types[i].type;
-		parsing->rules.common.half = types[i].half;
+		parsing->rules.common.phase = types[i].phase;
 		if (strcmp(name, types[i].name) == 0)
 			return NULL;
 	}
@@ -247,7 +247,7 @@ static struct error *set_path(void *argument, const char *value)
 {
 	struct parsing *parsing = argument;
 	return is_in(parsing, ACT_SNAPSHOT) ?
-		       destination_parse(parsing->trigger->folder, value,
+		       destination_parse(parsing->trigger->directory, value,
 					 &latest_action(parsing)->snapshot.path) :
 		       refuse_stray("path", "snapshot-session");
 }
@@ -348,7 +348,7 @@ static struct error *take_rule(struct parsing *parsing)
 	if (parsing->rules.count > 1 || (parsing->rules.count && trigger->subject.domains))
 		return error_usage("a trigger has one rule: one -e, or --type");
 	rule_config_copy(rule, rule_configs_latest(&parsing->rules));
-	string_set(&rule->folder, trigger->folder);
+	string_set(&rule->directory, trigger->directory);
 	if (parsing->rules.count)
 		return selector_domains(rule->name, &trigger->subject.domains);
 	if (!trigger->subject.domains)
@@ -410,10 +410,10 @@ static struct error *check_actions(struct trigger_config *trigger, char **operan
 	return !err && *operands ? error_usage("'%s' belongs to no action", *operands) : err;
 }
 
-struct error *trigger_config_parse(struct trigger_config *trigger, const char *folder,
+struct error *trigger_config_parse(struct trigger_config *trigger, const char *directory,
 				   char *const *words)
 {
-	*trigger = (struct trigger_config){ .folder = xstrdup(folder),
+	*trigger = (struct trigger_config){ .directory = xstrdup(directory),
 					    .threshold_size = UINT64_MAX,
 					    .threshold_ratio = -1 };
 	for (char *const *word = words; *word; word++)
@@ -468,11 +468,11 @@ void trigger_config_destroy(struct trigger_config *trigger)
 	rule_config_destroy(&trigger->rule);
 	strings_destroy(&trigger->captures);
 	strings_destroy(&trigger->words);
-	free(trigger->folder);
+	free(trigger->directory);
 	free(trigger->name);
 }
 
-bool trigger_config_needs_hub(const struct trigger_config *trigger)
+bool trigger_config_needs_notifyd(const struct trigger_config *trigger)
 {
 	for (size_t i = 0; i < trigger->action_count; i++)
 		if (trigger->actions[i].kind != ACT_INCREMENT)

@@ -16,7 +16,7 @@ enum condition {
 	CONDITIONS
 };
 
-enum action_kind {
+enum session_action_kind {
 	ACT_NOTIFY,
 	ACT_START,
 	ACT_STOP,
@@ -37,7 +37,7 @@ struct subject {
 };
 
 struct action_config {
-	enum action_kind kind;
+	enum session_action_kind kind;
 	struct subject subject;
 	struct snapshot_output snapshot;
 	char *key;
@@ -48,7 +48,7 @@ struct action_config {
 struct trigger_config {
 	char *name;	 /* NULL until one is made up */
 	bool is_unnamed; /* by its user */
-	char *folder;
+	char *directory;
 	struct strings words; /* but for a name that was made up */
 	enum condition condition;
 	struct subject subject;
@@ -61,7 +61,7 @@ struct trigger_config {
 };
 
 /* It must be destroyed after a failure too. The words end with NULL. */
-struct error *trigger_config_parse(struct trigger_config *trigger, const char *folder,
+struct error *trigger_config_parse(struct trigger_config *trigger, const char *directory,
 				   char *const *words);
 void trigger_config_destroy(struct trigger_config *trigger);
 
@@ -70,7 +70,7 @@ void trigger_config_format(struct text *out, const struct trigger_config *trigge
 struct error *trigger_config_scan(struct trigger_config *trigger, const char *line);
 
 /* Whether it has any other action than one that its events' sources carry out. */
-bool trigger_config_needs_hub(const struct trigger_config *trigger);
+bool trigger_config_needs_notifyd(const struct trigger_config *trigger);
 /* Adds those that must know of it: they test its condition, or count for it. */
 void trigger_config_find_sessions(const struct trigger_config *trigger, struct strings *sessions);
 

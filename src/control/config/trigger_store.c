@@ -15,7 +15,7 @@ void trigger_config_format(struct text *out, const struct trigger_config *trigge
 {
 	escape_word(out, trigger->name, strlen(trigger->name));
 	for (size_t i = 0; i <= trigger->words.count; i++) {
-		const char *word = i ? trigger->words.items[i - 1] : trigger->folder;
+		const char *word = i ? trigger->words.items[i - 1] : trigger->directory;
 		text_putc(out, ' ');
 		escape_word(out, word, strlen(word));
 	}
@@ -41,7 +41,7 @@ struct error *trigger_config_scan(struct trigger_config *trigger, const char *li
 struct error *trigger_configs_load(struct trigger_configs *ret)
 {
 	*ret = (struct trigger_configs){ 0 };
-	scoped_fd int fd = places_open(false);
+	scoped_fd int fd = endpoints_open(false);
 	scoped_text struct text lines = { 0 };
 	int code = fd < 0 ? ENOENT : file_read(fd, TRIGGERS_FILE, 64 * MIB, &lines);
 	struct error *err = code && code != ENOENT ? error_os(code, "cannot read the triggers") :
@@ -54,7 +54,7 @@ struct error *trigger_configs_load(struct trigger_configs *ret)
 
 struct error *trigger_configs_store(const struct text *lines)
 {
-	scoped_fd int fd = places_open(false);
+	scoped_fd int fd = endpoints_open(false);
 	int code = fd < 0 ? -fd : lines->length ? file_replace(fd, TRIGGERS_FILE, lines) : 0;
 	if (!code && !lines->length)
 		unlinkat(fd, TRIGGERS_FILE, 0);

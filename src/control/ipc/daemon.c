@@ -30,9 +30,9 @@ void daemon_warn(struct error *warning)
 	error_destroy(warning);
 }
 
-static void answer(struct wire_door *door, struct request *request, struct reply *reply)
+static void answer(struct request_listener *listener, struct request *request, struct reply *reply)
 {
-	struct daemon *daemon = (struct daemon *)door;
+	struct daemon *daemon = (struct daemon *)listener;
 	if (daemon->is_ending) {
 		reply_fail(reply, error_new("the session has just been destroyed"), EXIT_FAILURE);
 		return;
@@ -51,53 +51,53 @@ static void answer(struct wire_door *door, struct request *request, struct reply
 }
 
 /* It must keep nothing that its starter's caller may be waiting for, such as a pipe. */
-static void detach(struct place_claim *place)
+static void detach(struct endpoint_claim *endpoint)
 {
 	scoped_free char *rundir = realpath(rundir_path(getenv(RUNDIR_VARIABLE)), NULL);
 	if (rundir)
 		setenv(RUNDIR_VARIABLE, rundir, true);
 	(void)!chdir("/");
-	int *kept[] = { &place->fd, &place->lock_fd, &place->socket_fd };
+	int *kept[] = { &endpoint->fd, &endpoint->lock_fd, &endpoint->socket_fd };
 	for (size_t i = 0; i < COUNT_OF(kept); i++)
 		*kept[i] = fcntl(*kept[i], F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-	scoped_dir DIR *listing = folder_open(AT_FDCWD, "/proc/self/fd");
-	for (const char *name; (name = folder_next(listing));) {
+	scoped_dir DIR *listing = dir_open(AT_FDCWD, "/proc/self/fd");
+	for (const char *name; (name = dir_next(listing));) {
 		int fd = (int)strtol(name, NULL, 10);
-		if (fd != dirfd(listing) && fd != place->fd && fd != place->lock_fd &&
-		    fd != place->socket_fd)
+		if (fd != dirfd(listing) && fd != endpoint->fd && fd != endpoint->lock_fd &&
+		    fd != endpoint->socket_fd)
 			close(fd);
 	}
-	folder_close(&listing);
+	dir_close(&listing);
 	listing = NULL;
 	for (int fd = 0; fd < STDERR_FILENO;)
 		if ((fd = open("/dev/null", O_RDWR)) < 0)
 			break;
 }
 
-static _Noreturn void become_daemon(struct place_claim *place,
+static _Noreturn void become_daemon(struct endpoint_claim *endpoint,
 				    void (*run)(struct daemon *daemon, void *argument),
 				    void *argument)
 {
-	detach(place);
+	detach(endpoint);
 	options_forbid_help();
-	place_sign(place);
+	endpoint_sign(endpoint);
 	sigset_t signals;
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGINT);
 	sigaddset(&signals, SIGTERM);
-	struct daemon daemon = { .door.answer = answer,
-				 .place = *place,
+	struct daemon daemon = { .listener.answer = answer,
+				 .endpoint = *endpoint,
 				 .signal_fd = signalfd(-1, &signals, SFD_CLOEXEC) };
 	sigaddset(&signals, SIGHUP);
 	sigaddset(&signals, SIGPIPE);
 	sigaddset(&signals, SIGXFSZ);
 	sigprocmask(SIG_SETMASK, &signals, NULL);
 	if (server_init(&daemon.server)) {
-		place_release(&daemon.place);
+		endpoint_release(&daemon.endpoint);
 		_exit(EXIT_FAILURE);
 	}
-	wire_door_init(&daemon.door, place->socket_fd);
-	server_add_door(&daemon.server, &daemon.door.door);
+	request_listener_init(&daemon.listener, endpoint->socket_fd);
+	server_add_listener(&daemon.server, &daemon.listener.listener);
 	run(&daemon, argument);
 	exit(EXIT_SUCCESS);
 }
@@ -105,8 +105,8 @@ static _Noreturn void become_daemon(struct place_claim *place,
 struct error *daemon_start(const char *session, void (*run)(struct daemon *daemon, void *argument),
 			   void *argument)
 {
-	struct place_claim place;
-	struct error *err = place_claim(session, &place);
+	struct endpoint_claim endpoint;
+	struct error *err = endpoint_claim(session, &endpoint);
 	if (err)
 		return err;
 	pid_t child = fork();
@@ -114,14 +114,14 @@ struct error *daemon_start(const char *session, void (*run)(struct daemon *daemo
 		setsid();
 		// Twice, so that it is nobody's child, and can get no terminal.
 		if ((child = fork()) == 0)
-			become_daemon(&place, run, argument);
+			become_daemon(&endpoint, run, argument);
 		_exit(child < 0);
 	}
 	int status = child < 0;
 	err = status ? error_os(errno, "cannot start a process") : NULL;
 	if (!err && waitpid(child, &status, 0) == child && status)
 		err = error_new("cannot start a process");
-	(err ? place_release : place_leave)(&place);
+	(err ? endpoint_release : endpoint_leave)(&endpoint);
 	return err;
 }
 
@@ -135,7 +135,7 @@ bool daemon_step(struct daemon *daemon, uint64_t until)
 				{ daemon->server.poll_fd, POLLIN, 0 } };
 	ppoll(fds, COUNT_OF(fds), &timeout, NULL);
 	// Without its place, no command could ever end it.
-	daemon->is_ending |= fds[0].revents || place_is_lost(&daemon->place);
+	daemon->is_ending |= fds[0].revents || endpoint_is_lost(&daemon->endpoint);
 	next_service = server_work(&daemon->server);
 	next_service = MIN(next_service, clock_ns(CLOCK_MONOTONIC) + NS_PER_S);
 	return !daemon->is_ending;
@@ -144,8 +144,8 @@ bool daemon_step(struct daemon *daemon, uint64_t until)
 void daemon_end(struct daemon *daemon)
 {
 	daemon->is_ending = true;
-	daemon->door.door.fd = -1;
-	place_release(&daemon->place);
+	daemon->listener.listener.fd = -1;
+	endpoint_release(&daemon->endpoint);
 }
 
 void daemon_leave(struct daemon *daemon)

@@ -5,8 +5,8 @@
 #include "control/ipc/protocol.h"
 
 struct daemon {
-	struct wire_door door; /* first, so that it leads here */
-	struct place_claim place;
+	struct request_listener listener; /* first, so that it leads here */
+	struct endpoint_claim endpoint;
 	struct server server;
 	int signal_fd;
 	bool is_ending;

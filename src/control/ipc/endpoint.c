@@ -13,7 +13,7 @@
 #include "record/common/recovery_manifest.h"
 #include "runtime/shm/rundir_files.h"
 
-#define FOLDER "control"
+#define DIRECTORY "control"
 #define PREFIX "session-"
 #define LOCK "lock"
 #define SOCKET "socket"
@@ -28,43 +28,44 @@ static int open_private(int parent_fd, const char *name, bool create)
 	return fd < 0 ? -errno : fd;
 }
 
-int places_open(bool create)
+int endpoints_open(bool create)
 {
-	scoped_fd int own_fd = own_folder_open(create);
-	return open_private(own_fd, FOLDER, create);
+	scoped_fd int own_fd = own_directory_open(create);
+	return open_private(own_fd, DIRECTORY, create);
 }
 
-static char *name_place(const char *session)
+static char *name_endpoint(const char *session)
 {
 	return session ? xasprintf(PREFIX "%s", session) : xstrdup("hub");
 }
 
-static int open_place(const char *session, bool create)
+static int open_endpoint(const char *session, bool create)
 {
-	scoped_fd int places_fd = session && strchr(session, '/') ? -ENOENT : places_open(create);
-	scoped_free char *name = name_place(session);
-	return open_private(places_fd, name, create);
+	scoped_fd int endpoints_fd = session && strchr(session, '/') ? -ENOENT :
+								       endpoints_open(create);
+	scoped_free char *name = name_endpoint(session);
+	return open_private(endpoints_fd, name, create);
 }
 
-int place_open(const char *session)
+int endpoint_open(const char *session)
 {
-	return open_place(session, false);
+	return open_endpoint(session, false);
 }
 
-enum place_state place_state(int place_fd)
+enum endpoint_state endpoint_state(int endpoint_fd)
 {
-	scoped_fd int fd = openat(place_fd, LOCK, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+	scoped_fd int fd = openat(endpoint_fd, LOCK, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 	struct stat info;
 	if (fd >= 0 && file_is_locked(fd))
-		return PLACE_TAKEN;
-	return fd >= 0 && fstat(fd, &info) == 0 && info.st_size && info.st_nlink ? PLACE_DEAD :
-										   PLACE_FREE;
+		return ENDPOINT_TAKEN;
+	return fd >= 0 && fstat(fd, &info) == 0 && info.st_size && info.st_nlink ? ENDPOINT_DEAD :
+										   ENDPOINT_FREE;
 }
 
-enum place_state place_state_of(const char *session)
+enum endpoint_state endpoint_state_of(const char *session)
 {
-	scoped_fd int fd = place_open(session);
-	return place_state(fd);
+	scoped_fd int fd = endpoint_open(session);
+	return endpoint_state(fd);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -72,37 +73,38 @@ static int compare_names(const void *a, const void *b)
 	return strverscmp(*(char *const *)a, *(char *const *)b);
 }
 
-void places_list(struct strings *ret)
+void endpoints_list(struct strings *ret)
 {
 	*ret = (struct strings){ 0 };
-	scoped_fd int fd = places_open(false);
-	scoped_dir DIR *listing = fd < 0 ? NULL : folder_open(fd, ".");
-	for (const char *name; (name = folder_next(listing));)
-		if (text_has_prefix(name, PREFIX) && place_state_of(name + strlen(PREFIX)))
+	scoped_fd int fd = endpoints_open(false);
+	scoped_dir DIR *listing = fd < 0 ? NULL : dir_open(fd, ".");
+	for (const char *name; (name = dir_next(listing));)
+		if (text_has_prefix(name, PREFIX) && endpoint_state_of(name + strlen(PREFIX)))
 			strings_add(ret, name + strlen(PREFIX));
 	if (ret->count)
 		qsort(ret->items, ret->count, sizeof(*ret->items), compare_names);
 }
 
 /* The whole path may be longer than a socket's can be. */
-static struct sockaddr_un address_in(int place_fd)
+static struct sockaddr_un address_in(int endpoint_fd)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/" SOCKET, place_fd);
+	snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/" SOCKET,
+		 endpoint_fd);
 	return address;
 }
 
 /* 0 or an errno. ENOENT means that its last holder was removing it meanwhile. */
-static int try_claim(struct place_claim *claim)
+static int try_claim(struct endpoint_claim *claim)
 {
-	if ((claim->fd = open_place(claim->session, true)) < 0)
+	if ((claim->fd = open_endpoint(claim->session, true)) < 0)
 		return -claim->fd;
 	if ((claim->lock_fd =
 		     openat(claim->fd, LOCK, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)) < 0)
 		return errno;
 	if (!file_lock(claim->lock_fd))
 		return EEXIST;
-	if (place_is_lost(claim))
+	if (endpoint_is_lost(claim))
 		return ENOENT;
 	struct sockaddr_un address = address_in(claim->fd);
 	unlinkat(claim->fd, SOCKET, 0);
@@ -110,17 +112,17 @@ static int try_claim(struct place_claim *claim)
 	if (claim->socket_fd < 0 || bind(claim->socket_fd, (void *)&address, sizeof(address)) < 0 ||
 	    listen(claim->socket_fd, SOMAXCONN) < 0)
 		return errno;
-	place_sign(claim);
+	endpoint_sign(claim);
 	return 0;
 }
 
-struct error *place_claim(const char *session, struct place_claim *ret)
+struct error *endpoint_claim(const char *session, struct endpoint_claim *ret)
 {
 	int code = ENOENT;
 	for (int tries = 0; tries < 100 && code == ENOENT; tries++) {
-		*ret = (struct place_claim){ string_copy(session), -1, -1, -1 };
+		*ret = (struct endpoint_claim){ string_copy(session), -1, -1, -1 };
 		if ((code = try_claim(ret)))
-			place_leave(ret);
+			endpoint_leave(ret);
 	}
 	if (code == EEXIST) {
 		struct error *err = error_new("there is a session '%s' already; choose another "
@@ -135,47 +137,47 @@ struct error *place_claim(const char *session, struct place_claim *ret)
 				    "set " RUNDIR_VARIABLE " to another, for applications too");
 }
 
-void place_sign(const struct place_claim *claim)
+void endpoint_sign(const struct endpoint_claim *claim)
 {
 	char text[16];
 	file_write(claim->lock_fd, text, snprintf(text, sizeof(text), "%10d\n", getpid()), 0);
 }
 
-bool place_is_lost(const struct place_claim *claim)
+bool endpoint_is_lost(const struct endpoint_claim *claim)
 {
 	struct stat info;
 	return fstat(claim->lock_fd, &info) < 0 || !info.st_nlink;
 }
 
-void place_release(struct place_claim *claim)
+void endpoint_release(struct endpoint_claim *claim)
 {
-	bool is_ours = claim->fd >= 0 && !place_is_lost(claim);
-	scoped_dir DIR *listing = is_ours ? folder_open(claim->fd, ".") : NULL;
-	for (const char *name; (name = folder_next(listing));)
+	bool is_ours = claim->fd >= 0 && !endpoint_is_lost(claim);
+	scoped_dir DIR *listing = is_ours ? dir_open(claim->fd, ".") : NULL;
+	for (const char *name; (name = dir_next(listing));)
 		if (strcmp(name, LOCK) != 0)
 			unlinkat(claim->fd, name, 0);
-	scoped_fd int places_fd = is_ours ? places_open(false) : -1;
-	scoped_free char *name = name_place(claim->session);
+	scoped_fd int endpoints_fd = is_ours ? endpoints_open(false) : -1;
+	scoped_free char *name = name_endpoint(claim->session);
 	if (is_ours && unlinkat(claim->fd, LOCK, 0) == 0)
-		unlinkat(places_fd, name, AT_REMOVEDIR);
-	place_leave(claim);
+		unlinkat(endpoints_fd, name, AT_REMOVEDIR);
+	endpoint_leave(claim);
 }
 
-void place_leave(struct place_claim *claim)
+void endpoint_leave(struct endpoint_claim *claim)
 {
 	close_indirect(&claim->socket_fd);
 	close_indirect(&claim->lock_fd);
 	close_indirect(&claim->fd);
 	free(claim->session);
-	*claim = (struct place_claim){ NULL, -1, -1, -1 };
+	*claim = (struct endpoint_claim){ NULL, -1, -1, -1 };
 }
 
-int place_connect(const char *session)
+int endpoint_connect(const char *session)
 {
-	scoped_fd int place_fd = place_open(session);
-	if (place_fd < 0)
-		return place_fd;
-	struct sockaddr_un address = address_in(place_fd);
+	scoped_fd int endpoint_fd = endpoint_open(session);
+	if (endpoint_fd < 0)
+		return endpoint_fd;
+	struct sockaddr_un address = address_in(endpoint_fd);
 	scoped_fd int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	return fd >= 0 && connect(fd, (void *)&address, sizeof(address)) == 0 ? take_fd(&fd) :
 										-errno;

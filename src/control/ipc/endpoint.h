@@ -12,21 +12,21 @@
 #include "base/strings.h"
 
 /* Where a function takes a session's name, this stands for the hub. */
-#define THE_HUB NULL
+#define NOTIFYD_ENDPOINT NULL
 
 /* The folder of them all, or a negative errno. */
-int places_open(bool create);
-int place_open(const char *session);
+int endpoints_open(bool create);
+int endpoint_open(const char *session);
 
-enum place_state { PLACE_FREE, PLACE_DEAD, PLACE_TAKEN };
+enum endpoint_state { ENDPOINT_FREE, ENDPOINT_DEAD, ENDPOINT_TAKEN };
 
-enum place_state place_state(int place_fd);
-enum place_state place_state_of(const char *session);
+enum endpoint_state endpoint_state(int endpoint_fd);
+enum endpoint_state endpoint_state_of(const char *session);
 /* Of the sessions, dead ones too, in order. */
-void places_list(struct strings *ret);
+void endpoints_list(struct strings *ret);
 
 /* One that this process holds. */
-struct place_claim {
+struct endpoint_claim {
 	char *session;
 	int fd;
 	int lock_fd;
@@ -35,14 +35,14 @@ struct place_claim {
 
 /* It takes over a dead one. The error's code is EEXIST if it is taken. Only a success is released.
  */
-struct error *place_claim(const char *session, struct place_claim *ret);
+struct error *endpoint_claim(const char *session, struct endpoint_claim *ret);
 /* Removes it. */
-void place_release(struct place_claim *claim);
+void endpoint_release(struct endpoint_claim *claim);
 /* Lets go of this process's part in it, after fork(). */
-void place_leave(struct place_claim *claim);
-void place_sign(const struct place_claim *claim);
+void endpoint_leave(struct endpoint_claim *claim);
+void endpoint_sign(const struct endpoint_claim *claim);
 /* Whether somebody has removed it. */
-bool place_is_lost(const struct place_claim *claim);
+bool endpoint_is_lost(const struct endpoint_claim *claim);
 
 /* A socket that does not block, or a negative errno. */
-int place_connect(const char *session);
+int endpoint_connect(const char *session);

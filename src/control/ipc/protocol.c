@@ -41,14 +41,14 @@ void reply_fail(struct reply *reply, struct error *err, int status)
 	reply->out.length = 0;
 }
 
-static bool admit_owner(struct door *door UNUSED, int fd)
+static bool admit_owner(struct listener *listener UNUSED, int fd)
 {
 	struct ucred peer;
 	return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) == 0 &&
 	       (peer.uid == geteuid() || peer.uid == 0);
 }
 
-static void answer(struct wire_door *door, struct connection *connection, size_t size,
+static void answer(struct request_listener *listener, struct connection *connection, size_t size,
 		   struct reply *reply)
 {
 	char *body = connection->in.data + sizeof(struct header);
@@ -60,10 +60,11 @@ static void answer(struct wire_door *door, struct connection *connection, size_t
 	if (count < 3 || **words != '/')
 		reply_fail(reply, error_new("that is no command of weft's"), EXIT_FAILURE);
 	else
-		door->answer(door, &(struct request){ words[0], words + 1, connection }, reply);
+		listener->answer(listener, &(struct request){ words[0], words + 1, connection },
+				 reply);
 }
 
-static size_t take_request(struct door *door, struct connection *connection)
+static size_t take_request(struct listener *listener, struct connection *connection)
 {
 	struct header header;
 	if (connection->in.length < sizeof(header))
@@ -75,7 +76,7 @@ static size_t take_request(struct door *door, struct connection *connection)
 		return 0;
 	scoped(reply_destroy) struct reply reply = { 0 };
 	connection->is_ending = true;
-	answer((struct wire_door *)door, connection, is_sound ? header.size : 0, &reply);
+	answer((struct request_listener *)listener, connection, is_sound ? header.size : 0, &reply);
 	header = (struct header){ MAGIC, reply.out.length + reply.messages.length, reply.status,
 				  reply.out.length };
 	text_add(&connection->out, &header, sizeof(header));
@@ -84,16 +85,16 @@ static size_t take_request(struct door *door, struct connection *connection)
 	return connection->in.length;
 }
 
-void wire_door_init(struct wire_door *door, int fd)
+void request_listener_init(struct request_listener *listener, int fd)
 {
-	door->door.fd = fd;
-	door->door.admit = admit_owner;
-	door->door.take = take_request;
+	listener->listener.fd = fd;
+	listener->listener.admit = admit_owner;
+	listener->listener.take = take_request;
 }
 
 static struct error *explain(const char *session, int code)
 {
-	bool is_dead = code == ECONNREFUSED && place_state_of(session) == PLACE_DEAD;
+	bool is_dead = code == ECONNREFUSED && endpoint_state_of(session) == ENDPOINT_DEAD;
 	bool is_absent = !is_dead &&
 			 (code == ENOENT || code == ECONNREFUSED || code == ENAMETOOLONG);
 	struct error *err =
@@ -119,14 +120,14 @@ static bool send_some(struct call *call)
 	return sent >= 0 || errno == EAGAIN;
 }
 
-struct error *call_begin(struct call *call, const char *session, const char *folder,
+struct error *call_begin(struct call *call, const char *session, const char *directory,
 			 char *const *words)
 {
-	*call = (struct call){ .fd = place_connect(session) };
+	*call = (struct call){ .fd = endpoint_connect(session) };
 	if (call->fd < 0)
 		return explain(session, -call->fd);
 	text_add(&call->out, &(struct header){ .magic = MAGIC }, sizeof(struct header));
-	text_add(&call->out, folder, strlen(folder) + 1);
+	text_add(&call->out, directory, strlen(directory) + 1);
 	for (; *words; words++)
 		text_add(&call->out, *words, strlen(*words) + 1);
 	uint32_t size = call->out.length - sizeof(struct header);
@@ -190,12 +191,12 @@ void call_destroy(struct call *call)
 	*call = (struct call){ .fd = -1 };
 }
 
-struct error *wire_call(const char *session, const char *folder, char *const *words, int timeout,
-			struct reply *ret)
+struct error *call_and_wait(const char *session, const char *directory, char *const *words,
+			    int timeout, struct reply *ret)
 {
 	scoped(call_destroy) struct call call;
 	*ret = (struct reply){ 0 };
-	struct error *err = call_begin(&call, session, folder, words);
+	struct error *err = call_begin(&call, session, directory, words);
 	if (err || !(err = call_finish(&call, timeout, ret)))
 		return err;
 	return session ? error_context(err, "session '%s'", session) :

@@ -21,18 +21,19 @@ void reply_warn(struct reply *reply, struct error *warning);
 void reply_fail(struct reply *reply, struct error *err, int status);
 
 struct request {
-	const char *folder;
+	const char *directory;
 	char **words; /* at least one, and then NULL */
 	struct connection *connection;
 };
 
-/* A door for commands. Set answer, and have wire_door_init() do the rest. */
-struct wire_door {
-	struct door door;
-	void (*answer)(struct wire_door *door, struct request *request, struct reply *reply);
+/* A door for commands. Set answer, and have request_listener_init() do the rest. */
+struct request_listener {
+	struct listener listener;
+	void (*answer)(struct request_listener *listener, struct request *request,
+		       struct reply *reply);
 };
 
-void wire_door_init(struct wire_door *door, int fd);
+void request_listener_init(struct request_listener *listener, int fd);
 
 /* A call that is under way. */
 struct call {
@@ -43,7 +44,7 @@ struct call {
 
 /* session is as in endpoint.h. The error's code is ENOENT if there is none, and ECONNREFUSED if it
  * is dead. */
-struct error *call_begin(struct call *call, const char *session, const char *folder,
+struct error *call_begin(struct call *call, const char *session, const char *directory,
 			 char *const *words);
 /* Without waiting. Gives whether it is over, and then a reply or an error. */
 bool call_work(struct call *call, struct reply *ret, struct error **ret_err);
@@ -55,5 +56,5 @@ void call_destroy(struct call *call);
 enum { CALL_BRIEF = 5000, CALL_LONG = 600000 };
 
 /* All of that. */
-struct error *wire_call(const char *session, const char *folder, char *const *words, int timeout,
-			struct reply *ret);
+struct error *call_and_wait(const char *session, const char *directory, char *const *words,
+			    int timeout, struct reply *ret);

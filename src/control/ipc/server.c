@@ -25,10 +25,10 @@ void server_watch(struct server *server, int fd)
 	epoll_ctl(server->poll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN });
 }
 
-void server_add_door(struct server *server, struct door *door)
+void server_add_listener(struct server *server, struct listener *listener)
 {
-	*array_push(server->doors, server->door_count) = door;
-	server_watch(server, door->fd);
+	*array_push(server->listeners, server->listener_count) = listener;
+	server_watch(server, listener->fd);
 }
 
 static void drop(struct server *server, size_t index)
@@ -36,50 +36,50 @@ static void drop(struct server *server, size_t index)
 	struct connection *connection = server->connections[index];
 	memmove(&server->connections[index], &server->connections[index + 1],
 		(--server->connection_count - index) * sizeof(struct connection *));
-	if (connection->door->leave)
-		connection->door->leave(connection->door, connection);
+	if (connection->listener->leave)
+		connection->listener->leave(connection->listener, connection);
 	close(connection->fd);
 	text_destroy(&connection->in);
 	text_destroy(&connection->out);
 	free(connection);
 }
 
-void server_remove_door(struct server *server, struct door *door)
+void server_remove_listener(struct server *server, struct listener *listener)
 {
 	for (size_t i = server->connection_count; i-- > 0;)
-		if (server->connections[i]->door == door)
+		if (server->connections[i]->listener == listener)
 			drop(server, i);
-	for (size_t i = 0; i < server->door_count; i++)
-		if (server->doors[i] == door)
-			server->doors[i] = server->doors[--server->door_count];
+	for (size_t i = 0; i < server->listener_count; i++)
+		if (server->listeners[i] == listener)
+			server->listeners[i] = server->listeners[--server->listener_count];
 }
 
 /* At each door, so that readers cannot keep commands out. The oldest that has yet to say anything
  * useful gives way. */
-static bool make_room(struct server *server, const struct door *door)
+static bool make_room(struct server *server, const struct listener *listener)
 {
 	size_t count = 0, yielding = SIZE_MAX;
 	for (size_t i = server->connection_count; i-- > 0;) {
 		const struct connection *connection = server->connections[i];
-		count += connection->door == door;
-		yielding = connection->door == door && !connection->may_idle ? i : yielding;
+		count += connection->listener == listener;
+		yielding = connection->listener == listener && !connection->may_idle ? i : yielding;
 	}
 	if (count == CONNECTIONS_MAX && yielding != SIZE_MAX)
 		drop(server, yielding);
 	return count < CONNECTIONS_MAX || yielding != SIZE_MAX;
 }
 
-static void admit(struct server *server, struct door *door)
+static void admit(struct server *server, struct listener *listener)
 {
 	for (int i = 0; i < MESSAGES_AT_ONCE; i++) {
-		scoped_fd int fd = accept4(door->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+		scoped_fd int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 		if (fd < 0)
 			return;
-		if (!door->admit(door, fd) || !make_room(server, door))
+		if (!listener->admit(listener, fd) || !make_room(server, listener))
 			continue;
 		server_watch(server, fd);
 		struct connection *connection = xcalloc(1, sizeof(*connection));
-		*connection = (struct connection){ take_fd(&fd), door,
+		*connection = (struct connection){ take_fd(&fd), listener,
 						   .progressed = clock_ns(CLOCK_MONOTONIC) };
 		*array_push(server->connections, server->connection_count) = connection;
 	}
@@ -108,7 +108,9 @@ static bool serve(struct server *server, struct connection *connection, bool *ha
 	bool is_open = send_some(connection);
 	// Nothing more is taken from one that does not take its replies.
 	for (int taken = 0; is_open && !connection->out.length && !connection->is_ending;) {
-		size_t size = in->length ? connection->door->take(connection->door, connection) : 0;
+		size_t size = in->length ?
+				      connection->listener->take(connection->listener, connection) :
+				      0;
 		if (size) {
 			consume(connection, in, size);
 			is_open = send_some(connection);
@@ -137,8 +139,8 @@ static bool serve(struct server *server, struct connection *connection, bool *ha
 
 uint64_t server_work(struct server *server)
 {
-	for (size_t i = 0; i < server->door_count; i++)
-		admit(server, server->doors[i]);
+	for (size_t i = 0; i < server->listener_count; i++)
+		admit(server, server->listeners[i]);
 	uint64_t next = UINT64_MAX;
 	for (size_t i = 0; i < server->connection_count;) {
 		struct connection *connection = server->connections[i];
@@ -165,6 +167,6 @@ void server_destroy(struct server *server)
 		drop(server, server->connection_count - 1);
 	}
 	free(server->connections);
-	free(server->doors);
+	free(server->listeners);
 	close_indirect(&server->poll_fd);
 }

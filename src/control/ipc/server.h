@@ -9,7 +9,7 @@
 
 struct connection {
 	int fd;
-	struct door *door;
+	struct listener *listener;
 	struct text in; /* what has come, and is not yet taken */
 	struct text out;
 	bool is_ending; /* once out has gone */
@@ -20,20 +20,20 @@ struct connection {
 	bool awaits_room;
 };
 
-struct door {
+struct listener {
 	int fd;
 	/* Whether a new connection may stay. */
-	bool (*admit)(struct door *door, int fd);
+	bool (*admit)(struct listener *listener, int fd);
 	/* Handles the first message, and gives its size, or 0 if it is not all there. */
-	size_t (*take)(struct door *door, struct connection *connection);
+	size_t (*take)(struct listener *listener, struct connection *connection);
 	/* May be NULL. */
-	void (*leave)(struct door *door, struct connection *connection);
+	void (*leave)(struct listener *listener, struct connection *connection);
 };
 
 struct server {
 	int poll_fd;
-	struct door **doors;
-	size_t door_count;
+	struct listener **listeners;
+	size_t listener_count;
 	struct connection **connections;
 	size_t connection_count;
 };
@@ -45,8 +45,8 @@ void server_destroy(struct server *server);
 /* Has poll_fd be readable when this is, until it is closed. */
 void server_watch(struct server *server, int fd);
 /* The door is borrowed, with its descriptor. Removing it ends its connections. */
-void server_add_door(struct server *server, struct door *door);
-void server_remove_door(struct server *server, struct door *door);
+void server_add_listener(struct server *server, struct listener *listener);
+void server_remove_listener(struct server *server, struct listener *listener);
 
 /* Gives by when it wants to be called again. */
 uint64_t server_work(struct server *server);

@@ -35,12 +35,12 @@ struct offered {
 	char *name;
 	char *path;
 	uint32_t period;
-	int place_fd;
+	int endpoint_fd;
 };
 
 struct gateway {
-	struct door door;
-	struct viewers *viewers;
+	struct listener listener;
+	struct live_server *live_server;
 	struct sockaddr_storage address;
 	struct offered *sessions;
 	size_t session_count;
@@ -91,7 +91,7 @@ static struct tailed_stream *find_stream(const struct viewer *viewer, uint64_t i
 static void greet(struct viewer *viewer, struct cursor *request UNUSED)
 {
 	enum { MAJOR = 2, MINOR = 4, OF_COMMANDS = 1 };
-	put64(viewer->out, ++viewer->gateway->viewers->last_id);
+	put64(viewer->out, ++viewer->gateway->live_server->last_id);
 	put32(viewer->out, MAJOR);
 	put32(viewer->out, MINOR);
 	put32(viewer->out, OF_COMMANDS);
@@ -160,8 +160,8 @@ static void attach(struct viewer *viewer, struct cursor *request)
 	}
 	struct tail *tail = array_push(viewer->tails, viewer->tail_count);
 	*tail = (struct tail){ id, xstrdup(session->path),
-			       fcntl(session->place_fd, F_DUPFD_CLOEXEC, 0),
-			       .last_id = &gateway->viewers->last_id };
+			       fcntl(session->endpoint_fd, F_DUPFD_CLOEXEC, 0),
+			       .last_id = &gateway->live_server->last_id };
 	tail_begin(tail);
 	if (be32toh(cursor_u32(request)) == SEEK_TO_END)
 		tail_skip(tail);
@@ -250,7 +250,7 @@ static void detach(struct viewer *viewer, struct cursor *request)
 	*tail = viewer->tails[--viewer->tail_count];
 }
 
-static size_t take(struct door *door, struct connection *connection)
+static size_t take(struct listener *listener, struct connection *connection)
 {
 	/* Each has a size of its own, so the one in the header is not needed. */
 	static const struct {
@@ -277,7 +277,7 @@ static size_t take(struct door *door, struct connection *connection)
 	if (connection->in.length < HEADER_SIZE + commands[command].size)
 		return 0;
 	if (!connection->state) {
-		struct gateway *gateway = (struct gateway *)door;
+		struct gateway *gateway = (struct gateway *)listener;
 		connection->state = memcpy(xcalloc(1, sizeof(struct viewer)),
 					   &(struct viewer){ gateway, .out = &connection->out },
 					   sizeof(struct viewer));
@@ -288,15 +288,15 @@ static size_t take(struct door *door, struct connection *connection)
 	return HEADER_SIZE + commands[command].size;
 }
 
-static bool admit(struct door *door, int fd)
+static bool admit(struct listener *listener, int fd)
 {
 	uid_t peer;
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
 	return tcp_find_peer(fd, &peer) ? peer == geteuid() || peer == 0 :
-					  !tcp_is_loopback(&((struct gateway *)door)->address);
+					  !tcp_is_loopback(&((struct gateway *)listener)->address);
 }
 
-static void leave(struct door *door UNUSED, struct connection *connection)
+static void leave(struct listener *listener UNUSED, struct connection *connection)
 {
 	struct viewer *viewer = connection->state;
 	if (!viewer)
@@ -308,24 +308,26 @@ static void leave(struct door *door UNUSED, struct connection *connection)
 	free(viewer);
 }
 
-static struct error *open_gateway(struct viewers *viewers, const char *address,
+static struct error *open_gateway(struct live_server *live_server, const char *address,
 				  struct gateway **ret)
 {
-	struct sockaddr_storage place;
-	struct error *err = tcp_resolve(address, &place);
-	for (size_t i = 0; !err && i < viewers->gateway_count; i++)
-		if (memcmp(&(*ret = viewers->gateways[i])->address, &place, sizeof(place)) == 0)
+	struct sockaddr_storage endpoint;
+	struct error *err = tcp_resolve(address, &endpoint);
+	for (size_t i = 0; !err && i < live_server->gateway_count; i++)
+		if (memcmp(&(*ret = live_server->gateways[i])->address, &endpoint,
+			   sizeof(endpoint)) == 0)
 			return NULL;
-	int fd = err ? -1 : tcp_listen(&place);
+	int fd = err ? -1 : tcp_listen(&endpoint);
 	if (fd < 0)
 		return err ? err :
 			     error_advise(error_os(-fd, "cannot listen for live readers at %s",
 						   address),
 					  "give another port with --live-address "
 					  "or " LIVE_ADDRESS_VARIABLE);
-	*ret = *array_push(viewers->gateways, viewers->gateway_count) = xcalloc(1, sizeof(**ret));
-	**ret = (struct gateway){ { fd, admit, take, leave }, viewers, .address = place };
-	server_add_door(viewers->server, &(*ret)->door);
+	*ret = *array_push(live_server->gateways, live_server->gateway_count) =
+		xcalloc(1, sizeof(**ret));
+	**ret = (struct gateway){ { fd, admit, take, leave }, live_server, .address = endpoint };
+	server_add_listener(live_server->server, &(*ret)->listener);
 	return NULL;
 }
 
@@ -335,58 +337,58 @@ static void withdraw(struct gateway *gateway, const char *name, bool all)
 	for (size_t i = gateway->session_count; i-- > 0;) {
 		struct offered *session = &gateway->sessions[i];
 		if (!all && !strings_equal(name, session->name) &&
-		    place_state(session->place_fd) == PLACE_TAKEN)
+		    endpoint_state(session->endpoint_fd) == ENDPOINT_TAKEN)
 			continue;
-		close_indirect(&session->place_fd);
+		close_indirect(&session->endpoint_fd);
 		free(session->name);
 		free(session->path);
 		*session = gateway->sessions[--gateway->session_count];
 	}
 }
 
-struct error *viewers_follow(struct viewers *viewers, const char *session, const char *path,
-			     uint32_t period, const char *address)
+struct error *live_server_follow(struct live_server *live_server, const char *session,
+				 const char *path, uint32_t period, const char *address)
 {
 	struct gateway *gateway;
-	struct error *err = open_gateway(viewers, address, &gateway);
+	struct error *err = open_gateway(live_server, address, &gateway);
 	if (err)
 		return err;
-	for (size_t i = 0; i < viewers->gateway_count; i++)
-		withdraw(viewers->gateways[i], session, false);
+	for (size_t i = 0; i < live_server->gateway_count; i++)
+		withdraw(live_server->gateways[i], session, false);
 	*array_push(gateway->sessions, gateway->session_count) =
-		(struct offered){ ++viewers->last_id, xstrdup(session), xstrdup(path), period,
-				  place_open(session) };
+		(struct offered){ ++live_server->last_id, xstrdup(session), xstrdup(path), period,
+				  endpoint_open(session) };
 	return NULL;
 }
 
-struct error *viewers_try(struct viewers *viewers, const char *address)
+struct error *live_server_try(struct live_server *live_server, const char *address)
 {
-	return open_gateway(viewers, address, &(struct gateway *){ NULL });
+	return open_gateway(live_server, address, &(struct gateway *){ NULL });
 }
 
-static void sweep(struct viewers *viewers, bool all)
+static void sweep(struct live_server *live_server, bool all)
 {
-	for (size_t i = viewers->gateway_count; i-- > 0;) {
-		struct gateway *gateway = viewers->gateways[i];
+	for (size_t i = live_server->gateway_count; i-- > 0;) {
+		struct gateway *gateway = live_server->gateways[i];
 		withdraw(gateway, NULL, all);
 		if (gateway->session_count || (gateway->viewer_count && !all))
 			continue;
-		server_remove_door(viewers->server, &gateway->door);
-		close(gateway->door.fd);
+		server_remove_listener(live_server->server, &gateway->listener);
+		close(gateway->listener.fd);
 		free(gateway->sessions);
 		free(gateway);
-		viewers->gateways[i] = viewers->gateways[--viewers->gateway_count];
+		live_server->gateways[i] = live_server->gateways[--live_server->gateway_count];
 	}
 }
 
-bool viewers_sweep(struct viewers *viewers)
+bool live_server_sweep(struct live_server *live_server)
 {
-	sweep(viewers, false);
-	return viewers->gateway_count;
+	sweep(live_server, false);
+	return live_server->gateway_count;
 }
 
-void viewers_destroy(struct viewers *viewers)
+void live_server_destroy(struct live_server *live_server)
 {
-	sweep(viewers, true);
-	free(viewers->gateways);
+	sweep(live_server, true);
+	free(live_server->gateways);
 }

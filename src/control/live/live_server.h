@@ -10,7 +10,7 @@
 #define LIVE_ADDRESS_DEFAULT "127.0.0.1:5344"
 
 /* Set the first member, and zero the rest. */
-struct viewers {
+struct live_server {
 	struct server *server;
 	struct gateway **gateways;
 	size_t gateway_count;
@@ -18,10 +18,10 @@ struct viewers {
 };
 
 /* Offers a session at an address, "[HOST:]PORT", for as long as it lives. */
-struct error *viewers_follow(struct viewers *viewers, const char *session, const char *path,
-			     uint32_t period, const char *address);
+struct error *live_server_follow(struct live_server *live_server, const char *session,
+				 const char *path, uint32_t period, const char *address);
 /* Whether it could. The port is open until the next sweep. */
-struct error *viewers_try(struct viewers *viewers, const char *address);
+struct error *live_server_try(struct live_server *live_server, const char *address);
 /* Closes the ports that are of no more use. Gives whether any is left. */
-bool viewers_sweep(struct viewers *viewers);
-void viewers_destroy(struct viewers *viewers);
+bool live_server_sweep(struct live_server *live_server);
+void live_server_destroy(struct live_server *live_server);

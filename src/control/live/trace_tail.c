@@ -51,7 +51,7 @@ void tail_destroy(struct tail *tail)
 	close_indirect(&tail->side_fd);
 	free(tail->streams);
 	free(tail->path);
-	close_indirect(&tail->place_fd);
+	close_indirect(&tail->endpoint_fd);
 }
 
 static struct tailed_stream *find_stream(const struct tail *tail, ino_t inode)
@@ -95,8 +95,8 @@ static void scan_trace(void *argument, const char *path)
 	struct tailed_trace *trace = find_trace(tail, path);
 	if (!trace)
 		return;
-	scoped_dir DIR *listing = folder_open(trace->fd, ".");
-	for (const char *name; (name = folder_next(listing));) {
+	scoped_dir DIR *listing = dir_open(trace->fd, ".");
+	for (const char *name; (name = dir_next(listing));) {
 		struct stat info;
 		if (strcmp(name, CTF_METADATA_FILE) == 0 ||
 		    fstatat(trace->fd, name, &info, AT_SYMLINK_NOFOLLOW) < 0 ||
@@ -128,7 +128,7 @@ static bool has_unannounced(const struct tail *tail)
 /* Until the session has begun, any trace in its folder is an earlier one. */
 static bool has_begun(struct tail *tail)
 {
-	return tail->has_begun |= faccessat(tail->place_fd, SETTLED_FILE, F_OK, 0) == 0 ||
+	return tail->has_begun |= faccessat(tail->endpoint_fd, SETTLED_FILE, F_OK, 0) == 0 ||
 				  tail_has_ended(tail);
 }
 
@@ -138,22 +138,22 @@ static bool has_begun(struct tail *tail)
  */
 static char *take_archive(struct tail *tail, bool wants_last)
 {
-	scoped_free char *folder = xasprintf("%s/" TRACE_ARCHIVES_FOLDER, tail->path);
-	scoped_dir DIR *listing = folder_open(AT_FDCWD, folder);
+	scoped_free char *directory = xasprintf("%s/" TRACE_ARCHIVES_DIRECTORY, tail->path);
+	scoped_dir DIR *listing = dir_open(AT_FDCWD, directory);
 	char *path = NULL;
 	uint64_t found = 0;
-	for (const char *name; (name = folder_next(listing));) {
+	for (const char *name; (name = dir_next(listing));) {
 		const char *dash = strrchr(name, '-');
 		uint64_t number = dash ? strtoull(dash + 1, NULL, 10) : 0;
 		if (!dash || number < tail->next_archive ||
 		    (path && (number > found) != wants_last))
 			continue;
 		// That is moved last, so until then the chunk is on its way.
-		scoped_free char *side = xasprintf("%s/" TRACE_SIDE_FOLDER, name);
+		scoped_free char *side = xasprintf("%s/" TRACE_SIDE_DIRECTORY, name);
 		if (faccessat(dirfd(listing), side, F_OK, 0) < 0)
 			continue;
 		free(path);
-		path = xasprintf("%s/%s", folder, name);
+		path = xasprintf("%s/%s", directory, name);
 		found = number;
 	}
 	tail->next_archive = path ? found + 1 : tail->next_archive;
@@ -163,7 +163,7 @@ static char *take_archive(struct tail *tail, bool wants_last)
 /* The session may rotate at any moment, so what was seen in its folder is judged afterwards. */
 static void scan_chunk(struct tail *tail)
 {
-	scoped_free char *side = xasprintf("%s/" TRACE_SIDE_FOLDER, tail->path);
+	scoped_free char *side = xasprintf("%s/" TRACE_SIDE_DIRECTORY, tail->path);
 	bool is_known = tail->side_fd >= 0;
 	if (!is_known)
 		tail->side_fd = open(side, O_PATH | O_CLOEXEC);
@@ -251,7 +251,7 @@ void tail_skip(struct tail *tail)
 
 bool tail_has_ended(const struct tail *tail)
 {
-	return place_state(tail->place_fd) != PLACE_TAKEN;
+	return endpoint_state(tail->endpoint_fd) != ENDPOINT_TAKEN;
 }
 
 static bool is_deleted(const struct tailed_stream *stream)
@@ -278,7 +278,7 @@ enum tailing tail_next(struct tail *tail, struct tailed_stream *stream, struct c
 		return TAIL_END;
 	// In this order, since what these say is true only of what is on disk by then.
 	uint64_t settled = 0;
-	scoped_fd int fd = openat(tail->place_fd, SETTLED_FILE, O_RDONLY | O_CLOEXEC);
+	scoped_fd int fd = openat(tail->endpoint_fd, SETTLED_FILE, O_RDONLY | O_CLOEXEC);
 	(void)!pread(fd, &settled, sizeof(settled), 0);
 	bool was_deleted = is_deleted(stream),
 	     is_over = was_deleted || tail->is_sealed || tail_has_ended(tail);

@@ -36,7 +36,7 @@ struct tailed_stream {
 struct tail {
 	uint64_t id;
 	char *path;
-	int place_fd;
+	int endpoint_fd;
 	uint64_t *last_id;
 
 	struct tailed_stream **streams;

@@ -13,7 +13,7 @@
 #define CALL_PATIENCE (60 * NS_PER_S)
 
 /* For each trigger, and for each listener. */
-enum { ERRANDS_MAX = 8192, BACKLOG_MAX = 1 << 20 };
+enum { PENDING_ACTIONS_MAX = 8192, BACKLOG_MAX = 1 << 20 };
 
 static void note_error(struct held_action *action, const char *message)
 {
@@ -21,72 +21,74 @@ static void note_error(struct held_action *action, const char *message)
 	string_set(&action->last_error, message);
 }
 
-static void tell_of_dropped(struct listener *listener)
+static void tell_of_dropped(struct subscriber *subscriber)
 {
-	struct text *out = &listener->connection->out;
-	if (!listener->dropped || out->length > BACKLOG_MAX)
+	struct text *out = &subscriber->connection->out;
+	if (!subscriber->dropped || out->length > BACKLOG_MAX)
 		return;
-	if (listener->json)
+	if (subscriber->json)
 		text_printf(out,
 			    "{\"time_ns\": %" PRIu64 ", \"name\": \"" LOSS_EVENT
 			    "\", \"fields\": {\"count\": %" PRIu64 ", \"cause\": "
 			    "\"buffer_full\"}}\n",
-			    clock_ns(CLOCK_MONOTONIC), listener->dropped);
+			    clock_ns(CLOCK_MONOTONIC), subscriber->dropped);
 	else
 		text_printf(out, LOSS_EVENT " count=%" PRIu64 " cause=buffer_full\n",
-			    listener->dropped);
-	listener->dropped = 0;
+			    subscriber->dropped);
+	subscriber->dropped = 0;
 }
 
-void errands_notify(struct hub *hub, const char *trigger, const struct text *line,
-		    const struct text *json)
+void action_queue_notify(struct notifyd *notifyd, const char *trigger, const struct text *line,
+			 const struct text *json)
 {
-	for (size_t i = 0; i < hub->listener_count; i++) {
-		struct listener *listener = hub->listeners[i];
-		struct text *out = &listener->connection->out;
-		if (trigger && listener->names.count && !strings_have(&listener->names, trigger))
+	for (size_t i = 0; i < notifyd->subscriber_count; i++) {
+		struct subscriber *subscriber = notifyd->subscribers[i];
+		struct text *out = &subscriber->connection->out;
+		if (trigger && subscriber->names.count &&
+		    !strings_have(&subscriber->names, trigger))
 			continue;
-		tell_of_dropped(listener);
-		hub->has_news = true;
+		tell_of_dropped(subscriber);
+		notifyd->has_news = true;
 		if (out->length > BACKLOG_MAX) {
-			listener->dropped++;
+			subscriber->dropped++;
 			continue;
 		}
-		if (trigger && !listener->json)
+		if (trigger && !subscriber->json)
 			text_printf(out, "%s: ", trigger);
-		text_add(out, listener->json ? json->data : line->data,
-			 listener->json ? json->length : line->length);
+		text_add(out, subscriber->json ? json->data : line->data,
+			 subscriber->json ? json->length : line->length);
 	}
 }
 
-void errands_add(struct hub *hub, struct held_trigger *trigger, uint64_t time,
-		 const struct text *line, const struct text *json)
+void action_queue_add(struct notifyd *notifyd, struct held_trigger *trigger, uint64_t time,
+		      const struct text *line, const struct text *json)
 {
 	trigger->hits++;
 	bool follows = false;
 	for (size_t i = 0; i < trigger->config.action_count; i++) {
-		enum action_kind kind = trigger->config.actions[i].kind;
+		enum session_action_kind kind = trigger->config.actions[i].kind;
 		// An event is counted where it happens.
 		if ((kind == ACT_INCREMENT && trigger->config.condition == CONDITION_EVENT) ||
 		    !trigger_fires(&trigger->actions[i].policy, time))
 			continue;
 		if (kind == ACT_NOTIFY && !follows) {
-			errands_notify(hub, trigger->config.name, line, json);
+			action_queue_notify(notifyd, trigger->config.name, line, json);
 			continue;
 		}
-		if (trigger->errand_count == ERRANDS_MAX) {
+		if (trigger->pending_action_count == PENDING_ACTIONS_MAX) {
 			note_error(&trigger->actions[i], "too many actions were waiting");
 			continue;
 		}
-		struct errand *errand = xcalloc(1, sizeof(*errand));
+		struct pending_action *pending = xcalloc(1, sizeof(*pending));
 		const char *session = trigger->config.actions[i].subject.session;
-		*errand = (struct errand){ trigger->id, trigger->hits, i,
-					   session ? text_hash(session) : 0, .call.fd = -1 };
-		text_add(&errand->line, line->data, kind == ACT_NOTIFY ? line->length : 0);
-		text_add(&errand->json, json->data, kind == ACT_NOTIFY ? json->length : 0);
-		*(hub->first ? &hub->last->next : &hub->first) = errand;
-		hub->last = errand;
-		trigger->errand_count++;
+		*pending = (struct pending_action){ trigger->id, trigger->hits, i,
+						    session ? text_hash(session) : 0,
+						    .call.fd = -1 };
+		text_add(&pending->line, line->data, kind == ACT_NOTIFY ? line->length : 0);
+		text_add(&pending->json, json->data, kind == ACT_NOTIFY ? json->length : 0);
+		*(notifyd->first ? &notifyd->last->next : &notifyd->first) = pending;
+		notifyd->last = pending;
+		trigger->pending_action_count++;
 		follows = true;
 	}
 }
@@ -114,85 +116,87 @@ static struct error *begin_call(struct call *call, const struct action_config *a
 }
 
 /* Removes the one after another, which is NULL for the first. */
-static void drop_next(struct hub *hub, struct errand *before)
+static void drop_next(struct notifyd *notifyd, struct pending_action *before)
 {
-	struct errand **link = before ? &before->next : &hub->first, *errand = *link;
-	*link = errand->next;
-	hub->last = errand->next ? hub->last : before;
-	if (errand->deadline)
-		map_take(&hub->calls, errand->session);
-	text_destroy(&errand->line);
-	text_destroy(&errand->json);
-	call_destroy(&errand->call);
-	free(errand);
+	struct pending_action **link = before ? &before->next : &notifyd->first, *pending = *link;
+	*link = pending->next;
+	notifyd->last = pending->next ? notifyd->last : before;
+	if (pending->deadline)
+		map_take(&notifyd->calls, pending->session);
+	text_destroy(&pending->line);
+	text_destroy(&pending->json);
+	call_destroy(&pending->call);
+	free(pending);
 }
 
 /* False while its session has yet to answer. */
-static bool run(struct hub *hub, struct held_trigger *trigger, struct errand *errand)
+static bool run(struct notifyd *notifyd, struct held_trigger *trigger,
+		struct pending_action *pending)
 {
-	const struct action_config *action = &trigger->config.actions[errand->action];
+	const struct action_config *action = &trigger->config.actions[pending->action];
 	if (action->kind == ACT_NOTIFY) {
-		errands_notify(hub, trigger->config.name, &errand->line, &errand->json);
+		action_queue_notify(notifyd, trigger->config.name, &pending->line, &pending->json);
 		return true;
 	}
 	struct error *err = NULL;
-	if (!errand->deadline && !(err = begin_call(&errand->call, action))) {
-		server_watch(&hub->daemon->server, errand->call.fd);
-		errand->deadline = clock_ns(CLOCK_MONOTONIC) + CALL_PATIENCE;
-		map_put(&hub->calls, errand->session, errand);
+	if (!pending->deadline && !(err = begin_call(&pending->call, action))) {
+		server_watch(&notifyd->daemon->server, pending->call.fd);
+		pending->deadline = clock_ns(CLOCK_MONOTONIC) + CALL_PATIENCE;
+		map_put(&notifyd->calls, pending->session, pending);
 	}
 	scoped(reply_destroy) struct reply reply = { 0 };
-	if (!err && !call_work(&errand->call, &reply, &err)) {
-		if (clock_ns(CLOCK_MONOTONIC) < errand->deadline)
+	if (!err && !call_work(&pending->call, &reply, &err)) {
+		if (clock_ns(CLOCK_MONOTONIC) < pending->deadline)
 			return false;
 		err = error_new("the session did not answer");
 	}
 	// As in LTTng, an action on a session that is not there does nothing.
 	if (err ? err->code != ENOENT : reply.status == EXIT_FAILURE)
-		note_error(&trigger->actions[errand->action],
+		note_error(&trigger->actions[pending->action],
 			   err ? err->message : text_string(&reply.messages));
 	error_destroy(err);
 	return true;
 }
 
 /* A hit's errands lie together, so it is enough to look at the one before. */
-static bool must_wait(const struct hub *hub, const struct errand *before,
-		      const struct errand *errand)
+static bool must_wait(const struct notifyd *notifyd, const struct pending_action *before,
+		      const struct pending_action *pending)
 {
-	return (before && before->trigger == errand->trigger && before->hit == errand->hit) ||
-	       (!errand->deadline && map_get(&hub->calls, errand->session));
+	return (before && before->trigger == pending->trigger && before->hit == pending->hit) ||
+	       (!pending->deadline && map_get(&notifyd->calls, pending->session));
 }
 
-uint64_t errands_work(struct hub *hub)
+uint64_t action_queue_work(struct notifyd *notifyd)
 {
-	for (size_t i = 0; i < hub->listener_count; i++) {
-		hub->has_news |= hub->listeners[i]->dropped &&
-				 !hub->listeners[i]->connection->out.length;
-		tell_of_dropped(hub->listeners[i]);
+	for (size_t i = 0; i < notifyd->subscriber_count; i++) {
+		notifyd->has_news |= notifyd->subscribers[i]->dropped &&
+				     !notifyd->subscribers[i]->connection->out.length;
+		tell_of_dropped(notifyd->subscribers[i]);
 	}
 	uint64_t next = UINT64_MAX;
-	for (struct errand *before = NULL, *errand;
-	     (errand = before ? before->next : hub->first);) {
-		bool waits = must_wait(hub, before, errand);
-		struct held_trigger *trigger = waits ? NULL : hub_find(hub, errand->trigger);
-		if (waits || (trigger && !run(hub, trigger, errand))) {
-			next = waits ? next : MIN(next, errand->deadline);
-			before = errand;
+	for (struct pending_action *before = NULL, *pending;
+	     (pending = before ? before->next : notifyd->first);) {
+		bool waits = must_wait(notifyd, before, pending);
+		struct held_trigger *trigger = waits ? NULL :
+						       notifyd_find(notifyd, pending->trigger);
+		if (waits || (trigger && !run(notifyd, trigger, pending))) {
+			next = waits ? next : MIN(next, pending->deadline);
+			before = pending;
 			continue;
 		}
 		if (trigger)
-			trigger->errand_count--;
+			trigger->pending_action_count--;
 		// An earlier one may have been waiting for the same session.
-		bool frees_session = errand->deadline;
-		drop_next(hub, before);
+		bool frees_session = pending->deadline;
+		drop_next(notifyd, before);
 		before = frees_session ? NULL : before;
 	}
 	return next;
 }
 
-void errands_destroy(struct hub *hub)
+void action_queue_destroy(struct notifyd *notifyd)
 {
-	while (hub->first)
-		drop_next(hub, NULL);
-	map_destroy(&hub->calls, NULL);
+	while (notifyd->first)
+		drop_next(notifyd, NULL);
+	map_destroy(&notifyd->calls, NULL);
 }

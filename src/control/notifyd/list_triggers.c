@@ -48,18 +48,18 @@ static void put_action(struct text *out, const struct action_config *action,
 	text_puts(out, json ? "}" : "\n");
 }
 
-void hub_list(const struct hub *hub, struct text *out, bool json)
+void notifyd_list(const struct notifyd *notifyd, struct text *out, bool json)
 {
-	for (const struct held_trigger *held = hub->triggers;
-	     held < hub->triggers + hub->trigger_count; held++) {
+	for (const struct held_trigger *held = notifyd->triggers;
+	     held < notifyd->triggers + notifyd->trigger_count; held++) {
 		const struct trigger_config *trigger = &held->config;
 		struct facts facts = { out, json };
 		text_puts(out, json ? "{\"name\": " : "");
 		facts_quote(&facts, trigger->name);
-		if (trigger_config_needs_hub(trigger))
+		if (trigger_config_needs_notifyd(trigger))
 			facts_number(&facts, "hits", held->hits);
-		if (trigger_config_needs_hub(trigger) && trigger->condition == CONDITION_EVENT)
-			facts_number(&facts, "lost", hub->lost);
+		if (trigger_config_needs_notifyd(trigger) && trigger->condition == CONDITION_EVENT)
+			facts_number(&facts, "lost", notifyd->lost);
 		text_puts(out, json ? "" : "\n");
 		put_condition(out, trigger, json);
 		text_puts(out, json ? ", \"actions\": [" : "");

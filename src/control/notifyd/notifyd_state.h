@@ -19,22 +19,22 @@ struct held_trigger {
 	uint64_t id;
 	uint64_t hits;
 	struct held_action *actions;
-	size_t errand_count;
+	size_t pending_action_count;
 };
 
 /* A session that notifies of the events of some triggers, until they change. */
-struct lookout {
-	struct hub *hub;
-	struct plan *plan;
-	struct session *session;
+struct trigger_recorder {
+	struct notifyd *notifyd;
+	struct recorder_plan *plan;
+	struct recorder *recorder;
 	struct triggers triggers;
 	uint64_t *ids; /* of those */
-	struct reactor *reactor;
+	struct dispatcher *dispatcher;
 	uint64_t retired_at;
 };
 
 /* An action that waits its turn. */
-struct errand {
+struct pending_action {
 	uint64_t trigger;
 	uint64_t hit;
 	size_t action;
@@ -42,51 +42,51 @@ struct errand {
 	struct text line, json;
 	struct call call;
 	uint64_t deadline; /* 0 until that is made */
-	struct errand *next;
+	struct pending_action *next;
 };
 
-struct listener {
+struct subscriber {
 	struct connection *connection;
 	bool json;
 	struct strings names; /* none for all */
 	uint64_t dropped;
 };
 
-struct hub {
+struct notifyd {
 	struct daemon *daemon;
 	struct held_trigger *triggers;
 	size_t trigger_count;
 	uint64_t last_id;
 	uint64_t lost; /* events that might have fired one */
-	struct lookout **lookouts;
-	size_t lookout_count;
+	struct trigger_recorder **trigger_recorders;
+	size_t trigger_recorder_count;
 
-	struct errand *first, *last;
+	struct pending_action *first, *last;
 	struct map calls; /* the errands that are under way, by their sessions */
-	struct listener **listeners;
-	size_t listener_count;
+	struct subscriber **subscribers;
+	size_t subscriber_count;
 	bool has_news; /* for them */
 
-	struct viewers viewers;
+	struct live_server live_server;
 	bool has_answered;
 };
 
-struct held_trigger *hub_find(const struct hub *hub, uint64_t id);
+struct held_trigger *notifyd_find(const struct notifyd *notifyd, uint64_t id);
 
 /* Looks for the events of the triggers that there now are. After a failure, nothing has changed. */
-struct error *lookouts_renew(struct hub *hub);
+struct error *trigger_recorders_renew(struct notifyd *notifyd);
 /* Whether the kernel has what one needs. */
-struct error *lookouts_check(const struct trigger_config *trigger);
-uint64_t lookouts_work(struct hub *hub);
-void lookouts_destroy(struct hub *hub);
+struct error *trigger_recorders_check(const struct trigger_config *trigger);
+uint64_t trigger_recorders_work(struct notifyd *notifyd);
+void trigger_recorders_destroy(struct notifyd *notifyd);
 
 /* Queues the trigger's actions. */
-void errands_add(struct hub *hub, struct held_trigger *trigger, uint64_t time,
-		 const struct text *line, const struct text *json);
+void action_queue_add(struct notifyd *notifyd, struct held_trigger *trigger, uint64_t time,
+		      const struct text *line, const struct text *json);
 /* To those who listen for that trigger or, with NULL, to all. */
-void errands_notify(struct hub *hub, const char *trigger, const struct text *line,
-		    const struct text *json);
-uint64_t errands_work(struct hub *hub);
-void errands_destroy(struct hub *hub);
+void action_queue_notify(struct notifyd *notifyd, const char *trigger, const struct text *line,
+			 const struct text *json);
+uint64_t action_queue_work(struct notifyd *notifyd);
+void action_queue_destroy(struct notifyd *notifyd);
 
-void hub_list(const struct hub *hub, struct text *out, bool json);
+void notifyd_list(const struct notifyd *notifyd, struct text *out, bool json);

@@ -15,142 +15,158 @@ enum { RETIRED_MAX = 2 };
 static void take_hit(void *argument, size_t index, const struct event *event, struct text *line,
 		     struct text *json)
 {
-	const struct lookout *lookout = argument;
-	struct held_trigger *trigger = event->type ? hub_find(lookout->hub, lookout->ids[index]) :
+	const struct trigger_recorder *trigger_recorder = argument;
+	struct held_trigger *trigger = event->type ? notifyd_find(trigger_recorder->notifyd,
+								  trigger_recorder->ids[index]) :
 						     NULL;
 	if (trigger) {
-		errands_add(lookout->hub, trigger, event->time, line, json);
+		action_queue_add(trigger_recorder->notifyd, trigger, event->time, line, json);
 	} else if (!event->type) {
-		lookout->hub->lost += event->lost;
-		errands_notify(lookout->hub, NULL, line, json);
+		trigger_recorder->notifyd->lost += event->lost;
+		action_queue_notify(trigger_recorder->notifyd, NULL, line, json);
 	}
 }
 
-static void lookout_destroy(struct lookout *lookout)
+static void trigger_recorder_destroy(struct trigger_recorder *trigger_recorder)
 {
-	if (lookout->session) {
-		session_stop(lookout->session);
-		error_destroy(session_finish(lookout->session, true));
-		reactor_finish(lookout->reactor, NULL);
+	if (trigger_recorder->recorder) {
+		recorder_stop(trigger_recorder->recorder);
+		error_destroy(recorder_finish(trigger_recorder->recorder, true));
+		dispatcher_finish(trigger_recorder->dispatcher, NULL);
 	}
-	reactor_destroy(lookout->reactor);
-	session_destroy(lookout->session);
-	triggers_destroy(&lookout->triggers);
-	plan_destroy(lookout->plan);
-	free(lookout->ids);
-	free(lookout);
+	dispatcher_destroy(trigger_recorder->dispatcher);
+	recorder_destroy(trigger_recorder->recorder);
+	triggers_destroy(&trigger_recorder->triggers);
+	recorder_plan_destroy(trigger_recorder->plan);
+	free(trigger_recorder->ids);
+	free(trigger_recorder);
 }
 
-static struct error *add_trigger(struct lookout *lookout, const struct held_trigger *held)
+static struct error *add_trigger(struct trigger_recorder *trigger_recorder,
+				 const struct held_trigger *held)
 {
 	const struct trigger_config *config = &held->config;
-	size_t count = lookout->triggers.count;
-	*array_push(lookout->ids, count) = held->id;
-	struct trigger *trigger = array_push(lookout->triggers.items, lookout->triggers.count);
-	trigger->name = plan_keep(lookout->plan, config->name);
-	struct error *err =
-		plan_add_rule(lookout->plan, &config->rule, config->subject.domains, NULL);
+	size_t count = trigger_recorder->triggers.count;
+	*array_push(trigger_recorder->ids, count) = held->id;
+	struct trigger *trigger =
+		array_push(trigger_recorder->triggers.items, trigger_recorder->triggers.count);
+	trigger->name = recorder_plan_keep(trigger_recorder->plan, config->name);
+	struct error *err = recorder_plan_add_rule(trigger_recorder->plan, &config->rule,
+						   config->subject.domains, NULL);
 	for (size_t i = 0; i < config->captures.count && !err; i++)
 		err = formulas_add(&trigger->captures, config->captures.items[i]);
 	return err;
 }
 
-static struct error *lookout_open(struct lookout *lookout, const struct lookout *old)
+static struct error *trigger_recorder_open(struct trigger_recorder *trigger_recorder,
+					   const struct trigger_recorder *old)
 {
-	struct session_options *options = &lookout->plan->options;
+	struct recorder_options *options = &trigger_recorder->plan->options;
 	// Captures are worked out here, and so is which trigger an event is for.
-	options->contexts.set |= triggers_contexts(&lookout->triggers) |
+	options->contexts.set |= triggers_contexts(&trigger_recorder->triggers) |
 				 rules_contexts(&options->rules);
 	options->buffer_size = RING_SIZE;
-	session_name_predecessor(options, old ? old->session : NULL);
+	recorder_name_predecessor(options, old ? old->recorder : NULL);
 	struct reader *reader = options->output.reader;
 	struct error *err =
-		reactor_create(&(struct reactor_options){ &options->rules,
-							  &lookout->triggers,
-							  reader,
-							  { reader, .stacks.reader = reader },
-							  .shows_hits = true,
-							  .on_hit = take_hit,
-							  .argument = lookout },
-			       &lookout->reactor);
-	if (err || (err = session_create(options, geteuid(), daemon_warn, &lookout->session)))
+		dispatcher_create(&(struct dispatcher_options){ &options->rules,
+								&trigger_recorder->triggers,
+								reader,
+								{ reader, .stacks.reader = reader },
+								.shows_hits = true,
+								.on_hit = take_hit,
+								.argument = trigger_recorder },
+				  &trigger_recorder->dispatcher);
+	if (err ||
+	    (err = recorder_create(options, geteuid(), daemon_warn, &trigger_recorder->recorder)))
 		return err;
-	server_watch(&lookout->hub->daemon->server, session_fd(lookout->session));
-	session_work(lookout->session);
+	server_watch(&trigger_recorder->notifyd->daemon->server,
+		     recorder_fd(trigger_recorder->recorder));
+	recorder_work(trigger_recorder->recorder);
 	if (old)
-		session_take_over(lookout->session, old->session);
+		recorder_take_over(trigger_recorder->recorder, old->recorder);
 	else
-		session_pause(lookout->session, false);
+		recorder_pause(trigger_recorder->recorder, false);
 	return NULL;
 }
 
-static void drop_first(struct hub *hub)
+static void drop_first(struct notifyd *notifyd)
 {
-	lookout_destroy(*hub->lookouts);
-	memmove(hub->lookouts, hub->lookouts + 1, --hub->lookout_count * sizeof(struct lookout *));
+	trigger_recorder_destroy(*notifyd->trigger_recorders);
+	memmove(notifyd->trigger_recorders, notifyd->trigger_recorders + 1,
+		--notifyd->trigger_recorder_count * sizeof(struct trigger_recorder *));
 }
 
-struct error *lookouts_renew(struct hub *hub)
+struct error *trigger_recorders_renew(struct notifyd *notifyd)
 {
-	struct lookout *old = hub->lookout_count ? hub->lookouts[hub->lookout_count - 1] : NULL,
-		       *lookout = xcalloc(1, sizeof(*lookout));
+	struct trigger_recorder
+		*old = notifyd->trigger_recorder_count ?
+			       notifyd->trigger_recorders[notifyd->trigger_recorder_count - 1] :
+			       NULL,
+		*trigger_recorder = xcalloc(1, sizeof(*trigger_recorder));
 	old = old && !old->retired_at ? old : NULL;
-	*lookout = (struct lookout){ hub, .plan = plan_create(ACTION_NOTIFY) };
+	*trigger_recorder = (struct trigger_recorder){ notifyd, .plan = recorder_plan_create(
+									RECORDER_NOTIFIES) };
 	struct error *err = NULL;
-	for (const struct held_trigger *held = hub->triggers;
-	     !err && held < hub->triggers + hub->trigger_count; held++)
+	for (const struct held_trigger *held = notifyd->triggers;
+	     !err && held < notifyd->triggers + notifyd->trigger_count; held++)
 		if (held->config.condition == CONDITION_EVENT &&
-		    trigger_config_needs_hub(&held->config))
-			err = add_trigger(lookout, held);
-	bool is_same = old && lookout->ids && old->triggers.count == lookout->triggers.count &&
-		       memcmp(old->ids, lookout->ids, old->triggers.count * sizeof(*old->ids)) == 0;
-	if (!err && !is_same && !(err = plan_settle(lookout->plan, error_destroy)) &&
-	    !plan_is_empty(lookout->plan))
-		err = lookout_open(lookout, old);
-	if (lookout->session)
-		*array_push(hub->lookouts, hub->lookout_count) = lookout;
+		    trigger_config_needs_notifyd(&held->config))
+			err = add_trigger(trigger_recorder, held);
+	bool is_same = old && trigger_recorder->ids &&
+		       old->triggers.count == trigger_recorder->triggers.count &&
+		       memcmp(old->ids, trigger_recorder->ids,
+			      old->triggers.count * sizeof(*old->ids)) == 0;
+	if (!err && !is_same &&
+	    !(err = recorder_plan_settle(trigger_recorder->plan, error_destroy)) &&
+	    !recorder_plan_is_empty(trigger_recorder->plan))
+		err = trigger_recorder_open(trigger_recorder, old);
+	if (trigger_recorder->recorder)
+		*array_push(notifyd->trigger_recorders, notifyd->trigger_recorder_count) =
+			trigger_recorder;
 	else
-		lookout_destroy(lookout);
+		trigger_recorder_destroy(trigger_recorder);
 	if (err || is_same || !old)
 		return err;
-	session_retire(old->session);
+	recorder_retire(old->recorder);
 	old->retired_at = clock_ns(CLOCK_MONOTONIC);
-	while (hub->lookout_count > 1 + RETIRED_MAX)
-		drop_first(hub);
+	while (notifyd->trigger_recorder_count > 1 + RETIRED_MAX)
+		drop_first(notifyd);
 	return NULL;
 }
 
-struct error *lookouts_check(const struct trigger_config *trigger)
+struct error *trigger_recorders_check(const struct trigger_config *trigger)
 {
 	if (trigger->condition != CONDITION_EVENT)
 		return NULL;
-	struct plan *plan = plan_create(ACTION_NOTIFY);
+	struct recorder_plan *plan = recorder_plan_create(RECORDER_NOTIFIES);
 	struct rule_config rule = trigger->rule;
 	rule.is_new = true;
-	struct error *err = plan_add_rule(plan, &rule, trigger->subject.domains, NULL);
-	err = err ? err : plan_settle(plan, daemon_warn);
-	plan_destroy(plan);
+	struct error *err = recorder_plan_add_rule(plan, &rule, trigger->subject.domains, NULL);
+	err = err ? err : recorder_plan_settle(plan, daemon_warn);
+	recorder_plan_destroy(plan);
 	return err;
 }
 
-uint64_t lookouts_work(struct hub *hub)
+uint64_t trigger_recorders_work(struct notifyd *notifyd)
 {
-	while (hub->lookout_count && (*hub->lookouts)->retired_at &&
-	       clock_ns(CLOCK_MONOTONIC) >= (*hub->lookouts)->retired_at + RETIREMENT)
-		drop_first(hub);
+	while (notifyd->trigger_recorder_count && (*notifyd->trigger_recorders)->retired_at &&
+	       clock_ns(CLOCK_MONOTONIC) >= (*notifyd->trigger_recorders)->retired_at + RETIREMENT)
+		drop_first(notifyd);
 	uint64_t next = UINT64_MAX;
-	for (size_t i = 0; i < hub->lookout_count; i++) {
-		struct lookout *lookout = hub->lookouts[i];
-		uint64_t drain = session_work(lookout->session),
-			 react = reactor_work(lookout->reactor, lookout->session, NULL);
+	for (size_t i = 0; i < notifyd->trigger_recorder_count; i++) {
+		struct trigger_recorder *trigger_recorder = notifyd->trigger_recorders[i];
+		uint64_t drain = recorder_work(trigger_recorder->recorder),
+			 react = dispatcher_work(trigger_recorder->dispatcher,
+						 trigger_recorder->recorder, NULL);
 		next = MIN(next, MIN(drain, react));
 	}
 	return next;
 }
 
-void lookouts_destroy(struct hub *hub)
+void trigger_recorders_destroy(struct notifyd *notifyd)
 {
-	while (hub->lookout_count)
-		drop_first(hub);
-	free(hub->lookouts);
+	while (notifyd->trigger_recorder_count)
+		drop_first(notifyd);
+	free(notifyd->trigger_recorders);
 }

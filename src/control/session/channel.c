@@ -10,85 +10,89 @@ enum { SLOW_HOOKS = 8 };
 
 static _Atomic unsigned detaching;
 
-static struct engine *engine_create(const struct session_config *config, const char *name,
-				    enum domain domain, bool is_map)
+static struct channel *channel_create(const struct session_config *config, const char *name,
+				      enum domain domain, bool is_map)
 {
-	struct engine *engine = xcalloc(1, sizeof(*engine));
-	*engine = (struct engine){ .domain = domain,
-				   .is_map = is_map,
-				   .plan = plan_create(is_map ? ACTION_COUNT : ACTION_RECORD) };
-	engine->name = plan_keep(engine->plan, name);
+	struct channel *channel = xcalloc(1, sizeof(*channel));
+	*channel = (struct channel){ .domain = domain,
+				     .is_map = is_map,
+				     .plan = recorder_plan_create(is_map ? RECORDER_COUNTS :
+									   RECORDER_RECORDS) };
+	channel->name = recorder_plan_keep(channel->plan, name);
 	for (const struct tracker *tracker = config->trackers[domain];
 	     tracker < config->trackers[domain] + TRACKED_KINDS; tracker++) {
-		text_printf(&engine->signature, "%d %zu\n", tracker->is_narrowed,
+		text_printf(&channel->signature, "%d %zu\n", tracker->is_narrowed,
 			    tracker->ids.count);
-		text_add(&engine->signature, tracker->ids.items,
+		text_add(&channel->signature, tracker->ids.items,
 			 tracker->ids.count * sizeof(*tracker->ids.items));
 	}
-	return engine;
+	return channel;
 }
 
-struct engine *engine_for_channel(const struct session_config *config,
-				  const struct channel_config *channel)
+struct channel *channel_from_config(const struct session_config *config,
+				    const struct channel_config *channel_config)
 {
-	struct engine *engine = engine_create(config, channel->name, channel->domain, false);
-	for (size_t i = 0; i < channel->contexts.count; i++)
-		text_printf(&engine->signature, "%s\n", channel->contexts.items[i]);
-	for (size_t i = 0; i < channel->rule_count; i++)
-		if (!channel->rules[i].is_disabled) {
-			rule_config_describe(&engine->signature, &channel->rules[i], true);
-			text_printf(&engine->signature, "%zu\n", i);
+	struct channel *channel =
+		channel_create(config, channel_config->name, channel_config->domain, false);
+	for (size_t i = 0; i < channel_config->contexts.count; i++)
+		text_printf(&channel->signature, "%s\n", channel_config->contexts.items[i]);
+	for (size_t i = 0; i < channel_config->rule_count; i++)
+		if (!channel_config->rules[i].is_disabled) {
+			rule_config_describe(&channel->signature, &channel_config->rules[i], true);
+			text_printf(&channel->signature, "%zu\n", i);
 		}
-	return engine;
+	return channel;
 }
 
 static bool counts_in(const struct trigger_config *trigger, const struct action_config *action,
-		      const struct session_config *config, const struct engine *engine)
+		      const struct session_config *config, const struct channel *channel)
 {
 	return trigger->condition == CONDITION_EVENT && action->kind == ACT_INCREMENT &&
-	       action->subject.domains == DOMAIN_BIT(engine->domain) &&
+	       action->subject.domains == DOMAIN_BIT(channel->domain) &&
 	       strcmp(action->subject.session, config->name) == 0 &&
-	       strcmp(action->subject.channel, engine->name) == 0;
+	       strcmp(action->subject.channel, channel->name) == 0;
 }
 
-struct engine *engine_for_map(const struct session_config *config, const struct map_config *map,
-			      const struct trigger_configs *triggers)
+struct channel *channel_from_map_config(const struct session_config *config,
+					const struct map_config *map,
+					const struct trigger_configs *triggers)
 {
-	struct engine *engine = engine_create(config, map->name, map->domain, true);
+	struct channel *channel = channel_create(config, map->name, map->domain, true);
 	for (const struct trigger_config *trigger = triggers->items;
 	     trigger < triggers->items + triggers->count; trigger++)
 		for (size_t i = 0; i < trigger->action_count; i++)
-			if (counts_in(trigger, &trigger->actions[i], config, engine))
-				trigger_config_format(&engine->signature, trigger);
-	return engine;
+			if (counts_in(trigger, &trigger->actions[i], config, channel))
+				trigger_config_format(&channel->signature, trigger);
+	return channel;
 }
 
-static struct error *plan_channel(struct engine *engine, const struct session_config *config)
+static struct error *plan_channel(struct channel *channel, const struct session_config *config)
 {
-	const struct channel_config *channel = channel_find(config, engine->domain, engine->name);
-	const uint64_t *numbers = channel->numbers;
-	struct session_options *options = &engine->plan->options;
+	const struct channel_config *channel_config =
+		channel_config_find(config, channel->domain, channel->name);
+	const uint64_t *numbers = channel_config->numbers;
+	struct recorder_options *options = &channel->plan->options;
 	options->output =
 		(struct output_options){ config->path ? OUTPUT_ARCHIVED : OUTPUT_SNAPSHOTS,
-					 .name = plan_keep(engine->plan, config->name) };
-	options->channel = engine->name;
-	options->discards = !channel->overwrites;
+					 .name = recorder_plan_keep(channel->plan, config->name) };
+	options->channel = channel->name;
+	options->discards = !channel_config->overwrites;
 	options->file_limits =
 		(struct file_limits){ numbers[CHANNEL_FILE_SIZE], numbers[CHANNEL_FILE_COUNT] };
 	options->block_ns = MIN(numbers[CHANNEL_BLOCKING_TIMEOUT], UINT64_MAX / 1000) * 1000;
 	// Twice LTTng's size, since an event takes more room in a ring than in a trace.
 	if (numbers[CHANNEL_SUBBUFFER_SIZE] || numbers[CHANNEL_SUBBUFFER_COUNT] || !config->path)
-		options->buffer_size =
-			MIN(2 * channel_subbuffer_size(channel) * channel_subbuffer_count(channel),
-			    RING_SIZE_MAX);
+		options->buffer_size = MIN(2 * channel_config_subbuffer_size(channel_config) *
+						   channel_config_subbuffer_count(channel_config),
+					   RING_SIZE_MAX);
 	struct error *err = NULL;
-	for (size_t i = 0; i < channel->contexts.count && !err; i++)
-		err = contexts_parse(channel->contexts.items[i], &engine->plan->contexts);
-	for (size_t i = 0; i < channel->rule_count && !err; i++)
-		if (!channel->rules[i].is_disabled)
-			err = plan_add_rule(engine->plan, &channel->rules[i],
-					    DOMAIN_BIT(engine->domain),
-					    config->trackers[engine->domain]);
+	for (size_t i = 0; i < channel_config->contexts.count && !err; i++)
+		err = contexts_parse(channel_config->contexts.items[i], &channel->plan->contexts);
+	for (size_t i = 0; i < channel_config->rule_count && !err; i++)
+		if (!channel_config->rules[i].is_disabled)
+			err = recorder_plan_add_rule(channel->plan, &channel_config->rules[i],
+						     DOMAIN_BIT(channel->domain),
+						     config->trackers[channel->domain]);
 	return err;
 }
 
@@ -111,12 +115,12 @@ static struct error *add_formula(struct counting *counting, const struct map_con
 	return err || !is_whole ? err : filter_make_whole(&formula->parsed);
 }
 
-static struct error *plan_map(struct engine *engine, const struct session_config *config,
+static struct error *plan_map(struct channel *channel, const struct session_config *config,
 			      const struct trigger_configs *triggers)
 {
-	struct plan *plan = engine->plan;
+	struct recorder_plan *plan = channel->plan;
 	struct rules *rules = &plan->options.rules;
-	const struct map_config *map = map_config_find(config, engine->domain, engine->name);
+	const struct map_config *map = map_config_find(config, channel->domain, channel->name);
 	plan->options.buffer_size = RING_SIZE_MIN;
 	rules->counting.max_rows = MAX(map->max_keys, COUNT_ROWS_DEFAULT);
 	struct error *err =
@@ -126,13 +130,14 @@ static struct error *plan_map(struct engine *engine, const struct session_config
 	     trigger < triggers->items + triggers->count; trigger++) {
 		for (const struct action_config *action = trigger->actions;
 		     !err && action < trigger->actions + trigger->action_count; action++) {
-			if (!counts_in(trigger, action, config, engine) ||
-			    (err = plan_add_rule(plan, &trigger->rule, DOMAIN_BIT(engine->domain),
-						 config->trackers[engine->domain])))
+			if (!counts_in(trigger, action, config, channel) ||
+			    (err = recorder_plan_add_rule(plan, &trigger->rule,
+							  DOMAIN_BIT(channel->domain),
+							  config->trackers[channel->domain])))
 				continue;
 			struct expr filter = filter_expr(&rules->items[count].filter);
-			struct map_rule *rule = array_push(engine->map_rules, count);
-			*rule = (struct map_rule){ plan_keep(plan, action->key), -1,
+			struct map_rule *rule = array_push(channel->map_rules, count);
+			*rule = (struct map_rule){ recorder_plan_keep(plan, action->key), -1,
 						   expr_needs_exit(&filter) };
 			err = trigger->rule.filter ? add_formula(&rules->counting, map,
 								 &trigger->rule, &rule->formula) :
@@ -142,105 +147,105 @@ static struct error *plan_map(struct engine *engine, const struct session_config
 	return err;
 }
 
-struct error *engine_plan(struct engine *engine, const struct session_config *config,
-			  const struct trigger_configs *triggers, warning_handler *warn)
+struct error *channel_plan(struct channel *channel, const struct session_config *config,
+			   const struct trigger_configs *triggers, warning_handler *warn)
 {
-	struct error *err = engine->is_map ? plan_map(engine, config, triggers) :
-					     plan_channel(engine, config);
-	err = err ? err : plan_settle(engine->plan, warn);
-	return err && engine->is_map ? error_context(err, "map channel '%s'", engine->name) : err;
+	struct error *err = channel->is_map ? plan_map(channel, config, triggers) :
+					      plan_channel(channel, config);
+	err = err ? err : recorder_plan_settle(channel->plan, warn);
+	return err && channel->is_map ? error_context(err, "map channel '%s'", channel->name) : err;
 }
 
-struct error *engine_open(struct engine *engine, struct output *output,
-			  const struct engine *predecessor, warning_handler *warn)
+struct error *channel_open(struct channel *channel, struct output *output,
+			   const struct channel *predecessor, warning_handler *warn)
 {
-	struct session_options *options = &engine->plan->options;
-	if (engine->session || plan_is_empty(engine->plan))
+	struct recorder_options *options = &channel->plan->options;
+	if (channel->recorder || recorder_plan_is_empty(channel->plan))
 		return NULL;
-	options->shared_output = engine->is_map ? NULL : output;
-	session_name_predecessor(options, predecessor ? predecessor->session : NULL);
-	struct error *err = session_create(options, geteuid(), warn, &engine->session);
-	return err ? error_context(err, "channel '%s'", engine->name) : NULL;
+	options->shared_output = channel->is_map ? NULL : output;
+	recorder_name_predecessor(options, predecessor ? predecessor->recorder : NULL);
+	struct error *err = recorder_create(options, geteuid(), warn, &channel->recorder);
+	return err ? error_context(err, "channel '%s'", channel->name) : NULL;
 }
 
-void engine_close(struct engine *engine)
+void channel_close(struct channel *channel)
 {
-	struct output_options *output = &engine->plan->options.output;
-	if (!engine->session)
+	struct output_options *output = &channel->plan->options.output;
+	if (!channel->recorder)
 		return;
-	session_stop(engine->session);
-	error_destroy(session_finish(engine->session, true));
-	session_destroy(take_ptr(&engine->session));
+	recorder_stop(channel->recorder);
+	error_destroy(recorder_finish(channel->recorder, true));
+	recorder_destroy(take_ptr(&channel->recorder));
 	if (output->reader) {
 		reader_destroy(output->reader);
 		output->reader = reader_create(NULL, NULL);
 	}
 }
 
-void engine_run(struct engine *engine, bool runs)
+void channel_run(struct channel *channel, bool runs)
 {
-	if (engine->session && runs != engine->is_running)
-		session_pause(engine->session, !(engine->is_running = runs));
+	if (channel->recorder && runs != channel->is_running)
+		recorder_pause(channel->recorder, !(channel->is_running = runs));
 }
 
-void engine_replace(struct engine *engine, struct engine *old, bool runs)
+void channel_replace(struct channel *channel, struct channel *old, bool runs)
 {
-	if (runs && engine->session && old->session && old->is_running) {
-		session_take_over(engine->session, old->session);
-		engine->is_running = true;
+	if (runs && channel->recorder && old->recorder && old->is_running) {
+		recorder_take_over(channel->recorder, old->recorder);
+		channel->is_running = true;
 	}
-	engine_run(engine, runs);
-	if (old->session)
-		session_retire(old->session);
+	channel_run(channel, runs);
+	if (old->recorder)
+		recorder_retire(old->recorder);
 	old->is_running = false;
 	old->retired_at = clock_ns(CLOCK_MONOTONIC);
 }
 
-void engine_finish(struct engine *engine)
+void channel_finish(struct channel *channel)
 {
-	if (!engine->session)
+	if (!channel->recorder)
 		return;
-	session_stop(engine->session);
-	if (!engine->is_map)
-		error_destroy(session_finish(engine->session, true));
+	recorder_stop(channel->recorder);
+	if (!channel->is_map)
+		error_destroy(recorder_finish(channel->recorder, true));
 }
 
 static void *destroy(void *argument)
 {
-	struct engine *engine = argument;
-	session_destroy(engine->session);
-	plan_destroy(engine->plan);
-	text_destroy(&engine->signature);
-	free(engine->map_rules);
-	free(engine);
+	struct channel *channel = argument;
+	recorder_destroy(channel->recorder);
+	recorder_plan_destroy(channel->plan);
+	text_destroy(&channel->signature);
+	free(channel->map_rules);
+	free(channel);
 	detaching--;
 	return NULL;
 }
 
-void engine_destroy(struct engine *engine)
+void channel_destroy(struct channel *channel)
 {
 	// That gives its memory back, so it must wait until the counts have been read.
-	if (engine->session && engine->is_map) {
-		session_stop(engine->session);
-		error_destroy(session_finish(engine->session, true));
+	if (channel->recorder && channel->is_map) {
+		recorder_stop(channel->recorder);
+		error_destroy(recorder_finish(channel->recorder, true));
 	}
 	detaching++;
 	pthread_t thread;
-	if (engine->session && session_count_slow_hooks(engine->session) >= SLOW_HOOKS &&
-	    pthread_create(&thread, NULL, destroy, engine) == 0)
+	if (channel->recorder && recorder_count_slow_hooks(channel->recorder) >= SLOW_HOOKS &&
+	    pthread_create(&thread, NULL, destroy, channel) == 0)
 		pthread_detach(thread);
 	else
-		destroy(engine);
+		destroy(channel);
 }
 
-void engines_await(void)
+void channels_await(void)
 {
 	while (detaching)
 		usleep(10000);
 }
 
-uint64_t engine_discarded(const struct engine *engine)
+uint64_t channel_discarded(const struct channel *channel)
 {
-	return engine->discarded_before +
-	       (engine->session ? session_measure(engine->session).discarded : 0);
+	return channel->discarded_before +
+	       (channel->recorder ? recorder_measure(channel->recorder).discarded : 0);
 }

@@ -35,7 +35,8 @@ static const char schema[] =
 static size_t put_group(struct text *out, struct map *groups, const struct map_config *map,
 			const struct map_value *value)
 {
-	uint64_t key = (uint64_t)value->channel << 40 | (uint64_t)value->kind << 32 | value->owner;
+	uint64_t key = (uint64_t)value->map_index << 40 | (uint64_t)value->kind << 32 |
+		       value->owner;
 	if (map_get(groups, key))
 		return (uintptr_t)map_get(groups, key);
 	map_put(groups, key, (void *)(groups->count + 1));
@@ -46,7 +47,7 @@ static size_t put_group(struct text *out, struct map *groups, const struct map_c
 	if (process)
 		process[strcspn(process, "\n")] = '\0';
 	text_printf(out, "INSERT INTO groups VALUES (%zu, %zu, '%s', ", groups->count,
-		    value->channel, owner_kind_names[value->kind]);
+		    value->map_index, owner_kind_names[value->kind]);
 	text_printf(out,
 		    value->kind == OWNER_USER || value->kind == OWNER_PROCESS ? "%u, " : "NULL, ",
 		    value->owner);
@@ -67,14 +68,14 @@ void map_rows_export(struct text *out, const struct map_rows *rows)
 	struct map groups = { 0 };
 	size_t key = 0;
 	for (const struct map_row *row = rows->items; row < rows->items + rows->count; row++) {
-		if (!key || row[-1].of.channel != row->of.channel ||
+		if (!key || row[-1].of.map_index != row->of.map_index ||
 		    strcmp(row[-1].of.key, row->of.key) != 0) {
 			text_printf(out, "INSERT INTO keys VALUES (%zu, %zu, ", ++key,
-				    row->of.channel);
+				    row->of.map_index);
 			put_sql_text(out, row->of.key);
 			text_puts(out, ");\n");
 		}
-		size_t group = put_group(out, &groups, &config->maps[row->of.channel], &row->of);
+		size_t group = put_group(out, &groups, &config->maps[row->of.map_index], &row->of);
 		text_printf(out, "INSERT INTO entries VALUES (%zu, %zu, %u, %" PRId64 ", %d);\n",
 			    group, key, row->of.cpu, row->value, row->has_overflowed);
 	}

@@ -42,7 +42,7 @@ static int compare_rows(const void *a, const void *b, void *argument)
 	const struct map_rows *rows = argument;
 	const struct map_row *x = a, *y = b;
 	int sign = rows->descends ? -1 : 1, by_key = strcmp(x->of.key, y->of.key);
-	const int orders[] = { ORDER(x->of.channel, y->of.channel),
+	const int orders[] = { ORDER(x->of.map_index, y->of.map_index),
 			       rows->by_value ? sign * ORDER(x->value, y->value) : 0,
 			       (rows->by_value ? 1 : sign) * by_key,
 			       ORDER(x->of.kind, y->of.kind),
@@ -61,15 +61,16 @@ void map_rows_sort(struct map_rows *rows)
 }
 
 /* Each counter wraps by itself, and then they are added up. */
-uint64_t map_rows_gather(struct map_rows *rows, struct runner *runner,
+uint64_t map_rows_gather(struct map_rows *rows, struct session *session,
 			 const struct map_selection *selection, enum map_detail detail)
 {
 	size_t count, kept = 0;
-	scoped_free struct map_value *values = maps_read(
-		&runner->maps, &runner->config, runner->engines, runner->engine_count, &count);
-	*rows = (struct map_rows){ .config = &runner->config };
+	scoped_free struct map_value *values = maps_read(&session->maps, &session->config,
+							 session->channels, session->channel_count,
+							 &count);
+	*rows = (struct map_rows){ .config = &session->config };
 	for (struct map_value *value = values; value < values + count; value++) {
-		const struct map_config *map = &runner->config.maps[value->channel];
+		const struct map_config *map = &session->config.maps[value->map_index];
 		if (!is_selected(selection, map, value))
 			continue;
 		struct map_row row = { *value,
@@ -93,5 +94,5 @@ uint64_t map_rows_gather(struct map_rows *rows, struct runner *runner,
 			row->has_overflowed;
 	}
 	rows->count = kept;
-	return maps_count_lost(&runner->maps, runner->engines, runner->engine_count);
+	return maps_count_lost(&session->maps, session->channels, session->channel_count);
 }

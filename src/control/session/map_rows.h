@@ -28,7 +28,7 @@ struct map_rows {
 
 /* In the order of their keys. The items are for the caller to free. Gives how many events could not
  * be counted. */
-uint64_t map_rows_gather(struct map_rows *rows, struct runner *runner,
+uint64_t map_rows_gather(struct map_rows *rows, struct session *session,
 			 const struct map_selection *selection, enum map_detail detail);
 void map_rows_sort(struct map_rows *rows);
 

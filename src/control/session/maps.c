@@ -11,9 +11,9 @@ struct adder {
 	struct count_visitor visitor;
 	struct maps *maps;
 	struct map *values;
-	const struct engine *engine;
+	const struct channel *channel;
 	const struct map_config *map;
-	size_t channel;
+	size_t map_index;
 };
 
 void maps_destroy(struct maps *maps)
@@ -29,21 +29,21 @@ static uint64_t mix(uint64_t hash, uint64_t word)
 }
 
 /* The one copy of it. */
-static const char *admit_key(struct maps *maps, const struct map_config *map, size_t channel,
+static const char *admit_key(struct maps *maps, const struct map_config *map, size_t map_index,
 			     const char *key)
 {
-	uint64_t hash = mix(text_hash(key), channel);
-	uintptr_t count = (uintptr_t)map_get(&maps->key_counts, channel);
+	uint64_t hash = mix(text_hash(key), map_index);
+	uintptr_t count = (uintptr_t)map_get(&maps->key_counts, map_index);
 	if (!map_get(&maps->keys, hash) && count < map->max_keys) {
 		map_put(&maps->keys, hash, xstrdup(key));
-		map_put(&maps->key_counts, channel, (void *)(count + 1));
+		map_put(&maps->key_counts, map_index, (void *)(count + 1));
 	}
 	return map_get(&maps->keys, hash) ? map_get(&maps->keys, hash) : KEY_OTHER;
 }
 
 static void add_value(struct map *values, const struct map_value *value)
 {
-	uint64_t hash = mix(mix(mix(text_hash(value->key), value->channel << 8 | value->kind),
+	uint64_t hash = mix(mix(mix(text_hash(value->key), value->map_index << 8 | value->kind),
 				value->owner),
 			    value->cpu);
 	struct map_value *known = map_get(values, hash);
@@ -55,10 +55,10 @@ static void add_value(struct map *values, const struct map_value *value)
 
 static bool matches(const struct adder *adder, size_t index, const struct count_sample *sample)
 {
-	const struct map_rule *rule = &adder->engine->map_rules[index];
-	enum half half = sample->type->half == HALF_PAIR ? HALF_EXIT : sample->type->half;
-	if (!rule_selects(&adder->engine->plan->options.rules.items[index], sample->type, half) ||
-	    (rule->at_exit && half == HALF_ENTRY))
+	const struct map_rule *rule = &adder->channel->map_rules[index];
+	enum phase phase = sample->type->phase == PHASE_COMPLETE ? PHASE_EXIT : sample->type->phase;
+	if (!rule_selects(&adder->channel->plan->options.rules.items[index], sample->type, phase) ||
+	    (rule->at_exit && phase == PHASE_ENTRY))
 		return false;
 	return rule->formula < 0 || !sample->cell.count ||
 	       (sample->keys[rule->formula].is_available &&
@@ -68,9 +68,9 @@ static bool matches(const struct adder *adder, size_t index, const struct count_
 static void add_sample(struct count_visitor *visitor, const struct count_sample *sample)
 {
 	const struct adder *adder = (const struct adder *)visitor;
-	const struct rules *rules = &adder->engine->plan->options.rules;
+	const struct rules *rules = &adder->channel->plan->options.rules;
 	bool is_process = adder->map->is_per_process && sample->has_keys;
-	struct map_value value = { adder->channel,
+	struct map_value value = { adder->map_index,
 				   visitor->user == KERNEL_UID ? OWNER_KERNEL :
 				   is_process		       ? OWNER_PROCESS :
 				   adder->map->is_per_process  ? OWNER_SHARED :
@@ -87,66 +87,67 @@ static void add_sample(struct count_visitor *visitor, const struct count_sample 
 	for (size_t i = 0; i < rules->count; i++) {
 		scoped_free char *key =
 			matches(adder, i, sample) ?
-				key_expand(adder->engine->map_rules[i].key, sample->type) :
+				key_expand(adder->channel->map_rules[i].key, sample->type) :
 				NULL;
 		if (!key || (strings_have(&counted, key) && !adder->map->counts_each_match))
 			continue;
 		strings_add(&counted, key);
-		value.key = admit_key(adder->maps, adder->map, adder->channel, key);
+		value.key = admit_key(adder->maps, adder->map, adder->map_index, key);
 		add_value(adder->values, &value);
 	}
 	strings_destroy(&counted);
 }
 
-static void add_engine(struct maps *maps, struct map *values, const struct session_config *config,
-		       const struct engine *engine)
+static void add_channel(struct maps *maps, struct map *values, const struct session_config *config,
+			const struct channel *channel)
 {
-	if (!engine->is_map || !engine->session)
+	if (!channel->is_map || !channel->recorder)
 		return;
-	const struct map_config *map = map_config_find(config, engine->domain, engine->name);
-	struct adder adder = { { .visit = add_sample }, maps, values, engine, map,
+	const struct map_config *map = map_config_find(config, channel->domain, channel->name);
+	struct adder adder = { { .visit = add_sample }, maps, values, channel, map,
 			       map - config->maps };
-	session_read_counts(engine->session, &adder.visitor);
+	recorder_read_counts(channel->recorder, &adder.visitor);
 }
 
-void maps_settle(struct maps *maps, const struct session_config *config, struct engine *engine)
+void maps_settle(struct maps *maps, const struct session_config *config, struct channel *channel)
 {
-	add_engine(maps, &maps->settled, config, engine);
-	if (engine->is_map && engine->session)
-		maps->lost += output_totals(session_output(engine->session)).all_lost;
+	add_channel(maps, &maps->settled, config, channel);
+	if (channel->is_map && channel->recorder)
+		maps->lost += output_totals(recorder_output(channel->recorder)).all_lost;
 }
 
 void maps_increment(struct maps *maps, const struct session_config *config,
 		    const struct map_config *map, const char *key)
 {
-	size_t channel = map - config->maps;
+	size_t map_index = map - config->maps;
 	add_value(&maps->settled,
-		  &(struct map_value){ channel, OWNER_SHARED,
-				       .key = admit_key(maps, map, channel, key), 1 });
+		  &(struct map_value){ map_index, OWNER_SHARED,
+				       .key = admit_key(maps, map, map_index, key), 1 });
 }
 
 static struct map gather(struct maps *maps, const struct session_config *config,
-			 struct engine *const *engines, size_t engine_count)
+			 struct channel *const *channels, size_t channel_count)
 {
 	struct map values = { 0 };
 	map_for_each (const struct map_value, value, &maps->settled)
 		add_value(&values, value);
-	for (size_t i = 0; i < engine_count; i++)
-		add_engine(maps, &values, config, engines[i]);
+	for (size_t i = 0; i < channel_count; i++)
+		add_channel(maps, &values, config, channels[i]);
 	return values;
 }
 
 struct map_value *maps_read(struct maps *maps, const struct session_config *config,
-			    struct engine *const *engines, size_t engine_count, size_t *ret_count)
+			    struct channel *const *channels, size_t channel_count,
+			    size_t *ret_count)
 {
-	struct map values = gather(maps, config, engines, engine_count);
+	struct map values = gather(maps, config, channels, channel_count);
 	struct map_value *list = NULL;
 	*ret_count = 0;
 	map_for_each (const struct map_value, found, &values) {
 		struct map_value value = *found;
 		if (value.kind == OWNER_PROCESS && kill((pid_t)(value.owner & INT32_MAX), 0) < 0 &&
 		    errno == ESRCH) {
-			value.count = config->maps[value.channel].drops_dead ? 0 : value.count;
+			value.count = config->maps[value.map_index].drops_dead ? 0 : value.count;
 			value.kind = OWNER_SHARED;
 			value.owner = 0;
 		}
@@ -156,21 +157,21 @@ struct map_value *maps_read(struct maps *maps, const struct session_config *conf
 	return list;
 }
 
-uint64_t maps_count_lost(const struct maps *maps, struct engine *const *engines,
-			 size_t engine_count)
+uint64_t maps_count_lost(const struct maps *maps, struct channel *const *channels,
+			 size_t channel_count)
 {
 	uint64_t lost = maps->lost;
-	for (size_t i = 0; i < engine_count; i++)
-		if (engines[i]->is_map && engines[i]->session)
-			lost += output_totals(session_output(engines[i]->session)).all_lost;
+	for (size_t i = 0; i < channel_count; i++)
+		if (channels[i]->is_map && channels[i]->recorder)
+			lost += output_totals(recorder_output(channels[i]->recorder)).all_lost;
 	return lost;
 }
 
 void maps_clear(struct maps *maps, const struct session_config *config,
-		struct engine *const *engines, size_t engine_count)
+		struct channel *const *channels, size_t channel_count)
 {
-	struct map values = gather(maps, config, engines, engine_count);
-	maps->lost -= maps_count_lost(maps, engines, engine_count);
+	struct map values = gather(maps, config, channels, channel_count);
+	maps->lost -= maps_count_lost(maps, channels, channel_count);
 	map_for_each (struct map_value, value, &values) {
 		value->count = -value->count;
 		add_value(&maps->settled, value);

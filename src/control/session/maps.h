@@ -13,7 +13,7 @@ extern const char *const owner_kind_names[OWNER_KINDS];
 #define KEY_OTHER "(other)"
 
 struct map_value {
-	size_t channel; /* its index among the session's maps */
+	size_t map_index; /* its index among the session's maps */
 	enum owner_kind kind;
 	uint32_t owner;
 	uint32_t cpu;
@@ -32,15 +32,16 @@ struct maps {
 void maps_destroy(struct maps *maps);
 
 /* Takes over the counts of an engine that has finished. */
-void maps_settle(struct maps *maps, const struct session_config *config, struct engine *engine);
+void maps_settle(struct maps *maps, const struct session_config *config, struct channel *channel);
 void maps_increment(struct maps *maps, const struct session_config *config,
 		    const struct map_config *map, const char *key);
 
 /* All since the last clearing, for the caller to free. The keys are borrowed. */
 struct map_value *maps_read(struct maps *maps, const struct session_config *config,
-			    struct engine *const *engines, size_t engine_count, size_t *ret_count);
+			    struct channel *const *channels, size_t channel_count,
+			    size_t *ret_count);
 /* The events that could not be counted, since the last clearing. */
-uint64_t maps_count_lost(const struct maps *maps, struct engine *const *engines,
-			 size_t engine_count);
+uint64_t maps_count_lost(const struct maps *maps, struct channel *const *channels,
+			 size_t channel_count);
 void maps_clear(struct maps *maps, const struct session_config *config,
-		struct engine *const *engines, size_t engine_count);
+		struct channel *const *channels, size_t channel_count);

@@ -7,94 +7,95 @@
 #include "control/notifyd/notifyd.h"
 #include "control/session/session.h"
 
-static bool is_about(const struct trigger_config *trigger, const struct runner *runner)
+static bool is_about(const struct trigger_config *trigger, const struct session *session)
 {
 	return trigger->condition > CONDITION_EVENT &&
-	       strcmp(trigger->subject.session, runner->config.name) == 0;
+	       strcmp(trigger->subject.session, session->config.name) == 0;
 }
 
 /* The facts are pairs of a key and its value, which is JSON. */
-static void tell(const struct runner *runner, const struct trigger_config *trigger, const char *key,
-		 const char *value)
+static void tell(const struct session *session, const struct trigger_config *trigger,
+		 const char *key, const char *value)
 {
-	scoped_text struct text session = { 0 };
-	escape_json(&session, runner->config.name, strlen(runner->config.name));
-	struct error *err = hub_tell((char *[]){ HUB_FIRE, trigger->name, "session",
-						 (char *)text_string(&session), (char *)key,
-						 (char *)value, NULL });
+	scoped_text struct text session_json = { 0 };
+	escape_json(&session_json, session->config.name, strlen(session->config.name));
+	struct error *err = notifyd_tell((char *[]){ NOTIFYD_FIRE, trigger->name, "session",
+						     (char *)text_string(&session_json),
+						     (char *)key, (char *)value, NULL });
 	if (err)
-		runner->warn(error_context(err, "trigger '%s' did not fire", trigger->name));
+		session->warn(error_context(err, "trigger '%s' did not fire", trigger->name));
 }
 
-void monitor_rotation(struct runner *runner, enum condition condition, const char *path)
+void monitor_rotation(struct session *session, enum condition condition, const char *path)
 {
 	scoped_text struct text value = { 0 };
 	if (path)
 		escape_json(&value, path, strlen(path));
 	else
-		text_unsigned(&value, runner->chunks, 0);
-	for (const struct trigger_config *trigger = runner->triggers.items;
-	     trigger < runner->triggers.items + runner->triggers.count; trigger++)
-		if (trigger->condition == condition && is_about(trigger, runner))
-			tell(runner, trigger, path ? "trace" : "chunk", text_string(&value));
+		text_unsigned(&value, session->chunks, 0);
+	for (const struct trigger_config *trigger = session->triggers.items;
+	     trigger < session->triggers.items + session->triggers.count; trigger++)
+		if (trigger->condition == condition && is_about(trigger, session))
+			tell(session, trigger, path ? "trace" : "chunk", text_string(&value));
 }
 
 /* Gives whether the condition holds, and the bytes that it is about. */
-static bool sample(struct runner *runner, const struct trigger_config *trigger, uint64_t *ret)
+static bool sample(struct session *session, const struct trigger_config *trigger, uint64_t *ret)
 {
 	if (trigger->condition == CONDITION_CONSUMED)
-		return (*ret = output_totals(runner->output).bytes) >= trigger->threshold_size;
+		return (*ret = output_totals(session->output).bytes) >= trigger->threshold_size;
 	enum domain domain = __builtin_ctz(trigger->subject.domains);
-	const struct channel_config *channel =
-		channel_find(&runner->config, domain, trigger->subject.channel);
-	const struct engine *engine =
-		runner_engine(runner, domain, trigger->subject.channel, false);
-	if (!engine || !engine->session || !channel->numbers[CHANNEL_MONITOR_TIMER])
+	const struct channel_config *channel_config =
+		channel_config_find(&session->config, domain, trigger->subject.channel);
+	const struct channel *channel =
+		session_find_channel(session, domain, trigger->subject.channel, false);
+	if (!channel || !channel->recorder || !channel_config->numbers[CHANNEL_MONITOR_TIMER])
 		return false;
 	// One that has overflowed since the last sample was full, however it is now.
-	double share = engine_discarded(engine) > engine->discarded_sampled ?
+	double share = channel_discarded(channel) > channel->discarded_sampled ?
 			       1 :
-			       session_measure(engine->session).fullest,
-	       size = (double)(channel_subbuffer_size(channel) * channel_subbuffer_count(channel)),
+			       recorder_measure(channel->recorder).fullest,
+	       size = (double)(channel_config_subbuffer_size(channel_config) *
+			       channel_config_subbuffer_count(channel_config)),
 	       threshold = trigger->threshold_ratio >= 0 ? trigger->threshold_ratio :
 							   (double)trigger->threshold_size / size;
 	*ret = (uint64_t)(share * size);
 	return trigger->condition == CONDITION_USAGE_HIGH ? share >= threshold : share <= threshold;
 }
 
-void monitor_note_discards(struct runner *runner)
+void monitor_note_discards(struct session *session)
 {
-	for (size_t i = 0; i < runner->engine_count; i++)
-		runner->engines[i]->discarded_sampled = engine_discarded(runner->engines[i]);
+	for (size_t i = 0; i < session->channel_count; i++)
+		session->channels[i]->discarded_sampled = channel_discarded(session->channels[i]);
 }
 
-uint64_t monitor_sample(struct runner *runner, uint64_t now)
+uint64_t monitor_sample(struct session *session, uint64_t now)
 {
-	if (!runner->is_started || now < runner->next_sample)
-		return runner->is_started ? runner->next_sample : UINT64_MAX;
+	if (!session->is_started || now < session->next_sample)
+		return session->is_started ? session->next_sample : UINT64_MAX;
 	uint64_t period = UINT64_MAX;
-	for (size_t i = 0; i < runner->config.channel_count; i++)
-		if (runner->config.channels[i].numbers[CHANNEL_MONITOR_TIMER])
+	for (size_t i = 0; i < session->config.channel_count; i++)
+		if (session->config.channels[i].numbers[CHANNEL_MONITOR_TIMER])
 			period = MIN(period,
-				     runner->config.channels[i].numbers[CHANNEL_MONITOR_TIMER]);
+				     session->config.channels[i].numbers[CHANNEL_MONITOR_TIMER]);
 	struct map held = { 0 };
-	runner->next_sample = UINT64_MAX;
-	for (const struct trigger_config *trigger = runner->triggers.items;
-	     period != UINT64_MAX && trigger < runner->triggers.items + runner->triggers.count;
+	session->next_sample = UINT64_MAX;
+	for (const struct trigger_config *trigger = session->triggers.items;
+	     period != UINT64_MAX && trigger < session->triggers.items + session->triggers.count;
 	     trigger++) {
-		if (trigger->condition > CONDITION_CONSUMED || !is_about(trigger, runner))
+		if (trigger->condition > CONDITION_CONSUMED || !is_about(trigger, session))
 			continue;
-		runner->next_sample = now + MAX(MIN(period, UINT32_MAX) * 1000, NS_PER_MS);
+		session->next_sample = now + MAX(MIN(period, UINT32_MAX) * 1000, NS_PER_MS);
 		uint64_t bytes = 0, key = text_hash(trigger->name);
-		if (!sample(runner, trigger, &bytes))
+		if (!sample(session, trigger, &bytes))
 			continue;
-		map_put(&held, key, runner);
+		map_put(&held, key, session);
 		scoped_free char *value = xasprintf("%" PRIu64, bytes);
-		if (!map_get(&runner->held, key))
-			tell(runner, trigger, "bytes", value);
+		if (!map_get(&session->held, key))
+			tell(session, trigger, "bytes", value);
 	}
-	monitor_note_discards(runner);
-	map_destroy(&runner->held, NULL);
-	runner->held = held;
-	return runner->next_sample;
+	monitor_note_discards(session);
+	map_destroy(&session->held, NULL);
+	session->held = held;
+	return session->next_sample;
 }

@@ -9,157 +9,157 @@
 /* Of a snapshot, for what is not its events. */
 #define SNAPSHOT_OVERHEAD (32 * KIB)
 
-static struct error *check_was_started(const struct runner *runner)
+static struct error *check_was_started(const struct session *session)
 {
-	return runner->was_started ?
+	return session->was_started ?
 		       NULL :
-		       error_new("session '%s' has never been started", runner->config.name);
+		       error_new("session '%s' has never been started", session->config.name);
 }
 
-static char *name_chunk(const struct runner *runner)
+static char *name_chunk(const struct session *session)
 {
-	return xasprintf("%s-%s-%u", runner->chunk_began.text, date_format(DATE_WITH_ZONE).text,
-			 runner->chunks);
+	return xasprintf("%s-%s-%u", session->chunk_began.text, date_format(DATE_WITH_ZONE).text,
+			 session->chunks);
 }
 
-static char *chunk_path(const struct runner *runner, const char *name)
+static char *chunk_path(const struct session *session, const char *name)
 {
-	return xasprintf("%s/" TRACE_ARCHIVES_FOLDER "/%s", runner->config.path, name);
+	return xasprintf("%s/" TRACE_ARCHIVES_DIRECTORY "/%s", session->config.path, name);
 }
 
-static void forget_events(const struct runner *runner)
+static void forget_events(const struct session *session)
 {
-	for (size_t i = 0; i < runner->engine_count; i++)
-		if (runner->engines[i]->session)
-			session_forget(runner->engines[i]->session);
+	for (size_t i = 0; i < session->channel_count; i++)
+		if (session->channels[i]->recorder)
+			recorder_forget(session->channels[i]->recorder);
 }
 
-static uint64_t count_events(const struct runner *runner)
+static uint64_t count_events(const struct session *session)
 {
-	struct totals totals = output_totals(runner->output);
+	struct totals totals = output_totals(session->output);
 	return totals.events + totals.all_lost;
 }
 
-bool runner_chunk_is_needless(struct runner *runner)
+bool session_chunk_is_needless(struct session *session)
 {
-	if (!runner->is_chunk_unused)
+	if (!session->is_chunk_unused)
 		return false;
-	runner_flush(runner);
-	return count_events(runner) == runner->rotated_events;
+	session_flush(session);
+	return count_events(session) == session->rotated_events;
 }
 
-void runner_begin_chunk(struct runner *runner)
+void session_begin_chunk(struct session *session)
 {
-	forget_events(runner);
-	runner->chunk_began = date_format(DATE_WITH_ZONE);
-	runner->rotated_bytes = output_totals(runner->output).bytes;
-	runner->rotated_events = count_events(runner);
-	runner->is_chunk_unused = !runner->is_started;
+	forget_events(session);
+	session->chunk_began = date_format(DATE_WITH_ZONE);
+	session->rotated_bytes = output_totals(session->output).bytes;
+	session->rotated_events = count_events(session);
+	session->is_chunk_unused = !session->is_started;
 }
 
 /* With -1, the chunk is deleted. */
-static struct error *end_chunk(struct runner *runner, int archive_fd)
+static struct error *end_chunk(struct session *session, int archive_fd)
 {
-	if (runner->config.path)
-		output_mark_end(runner->output);
-	runner_flush(runner);
+	if (session->config.path)
+		output_mark_end(session->output);
+	session_flush(session);
 	// Recovery does not look in the archives, so the rings must know before anything goes
 	// there.
-	output_settle(runner->output, 0);
-	forget_events(runner);
-	struct error *err = runner->config.path ?
-				    output_archive(runner->output, archive_fd, trace_clock_read()) :
-				    NULL;
-	runner_begin_chunk(runner);
-	error_keep(&err, output_account(runner->output, !runner->is_started));
+	output_settle(session->output, 0);
+	forget_events(session);
+	struct error *err = session->config.path ? output_archive(session->output, archive_fd,
+								  trace_clock_read()) :
+						   NULL;
+	session_begin_chunk(session);
+	error_keep(&err, output_account(session->output, !session->is_started));
 	return err;
 }
 
-struct error *runner_rotate(struct runner *runner, char **ret)
+struct error *session_rotate(struct session *session, char **ret)
 {
-	if (!runner->config.path)
+	if (!session->config.path)
 		return error_new("session '%s' only takes snapshots, so it has nothing to rotate",
-				 runner->config.name);
-	if (runner_chunk_is_needless(runner))
+				 session->config.name);
+	if (session_chunk_is_needless(session))
 		return error_new("session '%s' has been rotated or cleared since it stopped",
-				 runner->config.name);
-	scoped_free char *name = name_chunk(runner);
+				 session->config.name);
+	scoped_free char *name = name_chunk(session);
 	scoped_fd int fd = -1;
-	struct error *err = check_was_started(runner);
-	if (err || (err = output_make_archive(runner->output, name, &fd)))
+	struct error *err = check_was_started(session);
+	if (err || (err = output_make_archive(session->output, name, &fd)))
 		return err;
-	monitor_rotation(runner, CONDITION_ROTATION_STARTS, NULL);
-	if ((err = end_chunk(runner, fd)))
+	monitor_rotation(session, CONDITION_ROTATION_STARTS, NULL);
+	if ((err = end_chunk(session, fd)))
 		return err;
-	monitor_rotation(runner, CONDITION_ROTATION_FINISHES, *ret = chunk_path(runner, name));
-	runner->chunks++;
+	monitor_rotation(session, CONDITION_ROTATION_FINISHES, *ret = chunk_path(session, name));
+	session->chunks++;
 	return NULL;
 }
 
-struct error *runner_archive_last(struct runner *runner, char **ret)
+struct error *session_archive_last(struct session *session, char **ret)
 {
-	scoped_free char *name = name_chunk(runner);
+	scoped_free char *name = name_chunk(session);
 	scoped_fd int fd = -1;
-	struct error *err = output_make_archive(runner->output, name, &fd);
+	struct error *err = output_make_archive(session->output, name, &fd);
 	if (err)
 		return err;
-	monitor_rotation(runner, CONDITION_ROTATION_STARTS, NULL);
-	if (!(err = output_archive_last(runner->output, fd)))
-		monitor_rotation(runner, CONDITION_ROTATION_FINISHES,
-				 *ret = chunk_path(runner, name));
+	monitor_rotation(session, CONDITION_ROTATION_STARTS, NULL);
+	if (!(err = output_archive_last(session->output, fd)))
+		monitor_rotation(session, CONDITION_ROTATION_FINISHES,
+				 *ret = chunk_path(session, name));
 	return err;
 }
 
-uint64_t runner_keep_schedule(struct runner *runner, uint64_t now)
+uint64_t session_keep_schedule(struct session *session, uint64_t now)
 {
-	const struct session_config *config = &runner->config;
+	const struct session_config *config = &session->config;
 	uint64_t period = MAX(MIN(config->rotation_timer, UINT64_MAX / 4000) * 1000, NS_PER_MS);
-	if (!runner->is_started)
+	if (!session->is_started)
 		return UINT64_MAX;
-	bool is_time = config->rotation_timer && now >= runner->rotated_at + period;
-	if (is_time ||
-	    (config->rotation_size && output_totals(runner->output).bytes - runner->rotated_bytes >=
-					      config->rotation_size)) {
+	bool is_time = config->rotation_timer && now >= session->rotated_at + period;
+	if (is_time || (config->rotation_size &&
+			output_totals(session->output).bytes - session->rotated_bytes >=
+				config->rotation_size)) {
 		scoped_free char *path = NULL;
-		struct error *err = runner_rotate(runner, &path);
+		struct error *err = session_rotate(session, &path);
 		if (err)
-			runner->warn(error_context(err, "a scheduled rotation failed"));
+			session->warn(error_context(err, "a scheduled rotation failed"));
 	}
 	if (is_time)
-		runner->rotated_at = now - (now - runner->rotated_at) % period;
-	return config->rotation_timer ? runner->rotated_at + period : UINT64_MAX;
+		session->rotated_at = now - (now - session->rotated_at) % period;
+	return config->rotation_timer ? session->rotated_at + period : UINT64_MAX;
 }
 
-struct error *runner_clear(struct runner *runner)
+struct error *session_clear(struct session *session)
 {
-	if (!runner->was_started)
+	if (!session->was_started)
 		return NULL;
-	struct error *err = end_chunk(runner, -1);
-	for (size_t i = runner->engine_count; i-- > 0;) {
-		struct engine *engine = runner->engines[i];
-		engine->discarded_before -= engine_discarded(engine);
-		if (engine->retired_at)
-			runner_drop_engine(runner, i);
+	struct error *err = end_chunk(session, -1);
+	for (size_t i = session->channel_count; i-- > 0;) {
+		struct channel *channel = session->channels[i];
+		channel->discarded_before -= channel_discarded(channel);
+		if (channel->retired_at)
+			session_drop_channel(session, i);
 	}
-	monitor_note_discards(runner);
-	maps_clear(&runner->maps, &runner->config, runner->engines, runner->engine_count);
-	runner->cleared = output_totals(runner->output);
+	monitor_note_discards(session);
+	maps_clear(&session->maps, &session->config, session->channels, session->channel_count);
+	session->cleared = output_totals(session->output);
 	return err;
 }
 
-static bool has_rings(const struct engine *engine)
+static bool has_rings(const struct channel *channel)
 {
-	return engine->session && !engine->is_map;
+	return channel->recorder && !channel->is_map;
 }
 
 /* How much of each ring fits. */
-static struct error *share_room(const struct runner *runner, uint64_t max_size, uint64_t *ret)
+static struct error *share_room(const struct session *session, uint64_t max_size, uint64_t *ret)
 {
 	uint64_t rings = 0, packet = 0;
-	for (size_t i = 0; i < runner->engine_count; i++) {
-		struct usage_of_rings usage = has_rings(runner->engines[i]) ?
-						      session_measure(runner->engines[i]->session) :
-						      (struct usage_of_rings){ 0 };
+	for (size_t i = 0; i < session->channel_count; i++) {
+		struct ring_usage usage = has_rings(session->channels[i]) ?
+						  recorder_measure(session->channels[i]->recorder) :
+						  (struct ring_usage){ 0 };
 		rings += usage.ring_count;
 		packet = MAX(packet, MIN(usage.ring_size / 4, PACKET_SIZE_MAX));
 	}
@@ -177,46 +177,46 @@ static struct error *share_room(const struct runner *runner, uint64_t max_size, 
 	return NULL;
 }
 
-struct error *runner_snapshot(struct runner *runner, const struct snapshot_output *output,
-			      char **ret)
+struct error *session_snapshot(struct session *session, const struct snapshot_output *output,
+			       char **ret)
 {
-	if (runner->config.path)
+	if (session->config.path)
 		return error_new("session '%s' writes all that it records, so it takes no "
 				 "snapshots; create one with --snapshot",
-				 runner->config.name);
+				 session->config.name);
 	if (!output->path)
 		return error_new("session '%s' has no output for snapshots; give a folder, or use "
 				 "'weft snapshot add-output'",
-				 runner->config.name);
+				 session->config.name);
 	uint64_t size;
-	struct error *err = check_was_started(runner);
-	if (err || (err = share_room(runner, output->max_size, &size)))
+	struct error *err = check_was_started(session);
+	if (err || (err = share_room(session, output->max_size, &size)))
 		return err;
 	scoped_free char *path = NULL;
 	do {
 		free(path);
 		path = xasprintf("%s/%s-%s-%u", output->path,
 				 output->name ? output->name : "snapshot",
-				 date_format(DATE_IN_NAMES).text, runner->snapshots++);
+				 date_format(DATE_IN_NAMES).text, session->snapshots++);
 	} while (lstat(path, &(struct stat){ 0 }) == 0);
 
-	for (size_t i = 0; i < runner->engine_count; i++)
-		if (has_rings(runner->engines[i]))
-			session_copy_rings(runner->engines[i]->session, size);
-	output_limit_snapshots(runner->output, output->max_size);
-	output_open_part_at(runner->output, path);
-	for (size_t i = 0; i < runner->engine_count; i++)
-		if (has_rings(runner->engines[i]))
-			session_write_copies(runner->engines[i]->session);
-	output_close_part(runner->output, trace_clock_read());
-	if (output_totals(runner->output).exceeds_limit)
-		runner->warn(error_new("the snapshot is larger than --max-size, because its "
-				       "metadata and names leave no room for events"));
-	if (output_failure(runner->output))
+	for (size_t i = 0; i < session->channel_count; i++)
+		if (has_rings(session->channels[i]))
+			recorder_copy_rings(session->channels[i]->recorder, size);
+	output_limit_snapshots(session->output, output->max_size);
+	output_open_part_at(session->output, path);
+	for (size_t i = 0; i < session->channel_count; i++)
+		if (has_rings(session->channels[i]))
+			recorder_write_copies(session->channels[i]->recorder);
+	output_close_part(session->output, trace_clock_read());
+	if (output_totals(session->output).exceeds_limit)
+		session->warn(error_new("the snapshot is larger than --max-size, because its "
+					"metadata and names leave no room for events"));
+	if (output_failure(session->output))
 		err = error_new("cannot write the snapshot: %s",
-				output_failure(runner->output)->message);
+				output_failure(session->output)->message);
 	else
 		*ret = take_ptr(&path);
-	output_forgive(runner->output);
+	output_forgive(session->output);
 	return err;
 }

@@ -18,8 +18,8 @@
 enum { RETIRED_MAX = 4 };
 
 struct change {
-	struct engine *old; /* or NULL */
-	struct engine *fresh;
+	struct channel *old; /* or NULL */
+	struct channel *fresh;
 	bool is_in_place;
 	bool is_committed;
 };
@@ -29,185 +29,188 @@ struct changes {
 	size_t count;
 };
 
-static bool is_for(const struct engine *engine, enum domain domain, const char *name, bool is_map)
+static bool is_for(const struct channel *channel, enum domain domain, const char *name, bool is_map)
 {
-	return engine->domain == domain && engine->is_map == is_map &&
-	       strcmp(engine->name, name) == 0;
+	return channel->domain == domain && channel->is_map == is_map &&
+	       strcmp(channel->name, name) == 0;
 }
 
-struct engine *runner_engine(const struct runner *runner, enum domain domain, const char *name,
-			     bool is_map)
+struct channel *session_find_channel(const struct session *session, enum domain domain,
+				     const char *name, bool is_map)
 {
-	for (size_t i = 0; i < runner->engine_count; i++) {
-		struct engine *engine = runner->engines[i];
-		if (!engine->retired_at && is_for(engine, domain, name, is_map))
-			return engine;
+	for (size_t i = 0; i < session->channel_count; i++) {
+		struct channel *channel = session->channels[i];
+		if (!channel->retired_at && is_for(channel, domain, name, is_map))
+			return channel;
 	}
 	return NULL;
 }
 
-void runner_drop_engine(struct runner *runner, size_t index)
+void session_drop_channel(struct session *session, size_t index)
 {
-	struct engine *engine = runner->engines[index];
-	memmove(&runner->engines[index], &runner->engines[index + 1],
-		(--runner->engine_count - index) * sizeof(struct engine *));
-	engine_finish(engine);
-	maps_settle(&runner->maps, &runner->config, engine);
-	engine_destroy(engine);
+	struct channel *channel = session->channels[index];
+	memmove(&session->channels[index], &session->channels[index + 1],
+		(--session->channel_count - index) * sizeof(struct channel *));
+	channel_finish(channel);
+	maps_settle(&session->maps, &session->config, channel);
+	channel_destroy(channel);
 }
 
-static bool keeps_events(const struct runner *runner, const struct engine *engine)
+static bool keeps_events(const struct session *session, const struct channel *channel)
 {
-	if (!engine->session || engine->is_map || runner->config.path)
+	if (!channel->recorder || channel->is_map || session->config.path)
 		return false;
-	struct usage_of_rings usage = session_measure(engine->session);
+	struct ring_usage usage = recorder_measure(channel->recorder);
 	return usage.fullest > 0 || usage.has_state;
 }
 
 /* Of its channel's later ones that are retired too, and keep events or do not. */
-static size_t count_later(const struct runner *runner, size_t index, bool keeps)
+static size_t count_later(const struct session *session, size_t index, bool keeps)
 {
-	const struct engine *engine = runner->engines[index];
+	const struct channel *channel = session->channels[index];
 	size_t count = 0;
-	for (size_t i = index + 1; i < runner->engine_count; i++) {
-		const struct engine *later = runner->engines[i];
+	for (size_t i = index + 1; i < session->channel_count; i++) {
+		const struct channel *later = session->channels[i];
 		count += later->retired_at &&
-			 is_for(later, engine->domain, engine->name, engine->is_map) &&
-			 keeps_events(runner, later) == keeps;
+			 is_for(later, channel->domain, channel->name, channel->is_map) &&
+			 keeps_events(session, later) == keeps;
 	}
 	return count;
 }
 
-static uint64_t drop_retired(struct runner *runner, uint64_t now)
+static uint64_t drop_retired(struct session *session, uint64_t now)
 {
 	uint64_t next = UINT64_MAX;
-	for (size_t i = runner->engine_count; i-- > 0;) {
-		const struct engine *engine = runner->engines[i];
-		if (!engine->retired_at)
+	for (size_t i = session->channel_count; i-- > 0;) {
+		const struct channel *channel = session->channels[i];
+		if (!channel->retired_at)
 			continue;
-		bool keeps = keeps_events(runner, engine);
-		uint64_t end = !engine->session ? 0 :
-			       keeps		? UINT64_MAX :
-						  engine->retired_at + RETIREMENT;
-		if (end > now && count_later(runner, i, keeps) < RETIRED_MAX) {
+		bool keeps = keeps_events(session, channel);
+		uint64_t end = !channel->recorder ? 0 :
+			       keeps		  ? UINT64_MAX :
+						    channel->retired_at + RETIREMENT;
+		if (end > now && count_later(session, i, keeps) < RETIRED_MAX) {
 			next = MIN(next, end);
 			continue;
 		}
 		if (keeps)
-			runner->warn(error_new("snapshots no longer have the oldest events of "
-					       "channel '%s', since they reach back over only %d "
-					       "changes",
-					       engine->name, RETIRED_MAX));
-		runner_drop_engine(runner, i);
+			session->warn(error_new("snapshots no longer have the oldest events of "
+						"channel '%s', since they reach back over only %d "
+						"changes",
+						channel->name, RETIRED_MAX));
+		session_drop_channel(session, i);
 	}
 	return next;
 }
 
-static struct error *open_engine(struct runner *runner, struct engine *engine,
-				 const struct engine *old)
+static struct error *open_channel(struct session *session, struct channel *channel,
+				  const struct channel *old)
 {
-	struct error *err = engine_open(engine, runner->output, old, runner->warn);
-	if (!err && engine->session)
-		server_watch(runner->server, session_fd(engine->session));
+	struct error *err = channel_open(channel, session->output, old, session->warn);
+	if (!err && channel->recorder)
+		server_watch(session->server, recorder_fd(channel->recorder));
 	return err;
 }
 
 /* Takes the engine. */
-static struct error *prepare_change(struct runner *runner, struct changes *changes,
-				    struct engine *fresh, const struct session_config *config,
+static struct error *prepare_change(struct session *session, struct changes *changes,
+				    struct channel *fresh, const struct session_config *config,
 				    const struct trigger_configs *triggers)
 {
-	struct engine *old = runner_engine(runner, fresh->domain, fresh->name, fresh->is_map);
+	struct channel *old =
+		session_find_channel(session, fresh->domain, fresh->name, fresh->is_map);
 	if (old && old->signature.length == fresh->signature.length &&
 	    memcmp(old->signature.data, fresh->signature.data, old->signature.length) == 0) {
-		engine_destroy(fresh);
+		channel_destroy(fresh);
 		return NULL;
 	}
 	struct change *change = array_push(changes->items, changes->count);
 	*change = (struct change){ old, .fresh = fresh };
-	struct error *err = engine_plan(fresh, config, triggers, runner->warn);
-	change->is_in_place = old && old->session &&
-			      session_suits(old->session, &fresh->plan->options);
+	struct error *err = channel_plan(fresh, config, triggers, session->warn);
+	change->is_in_place = old && old->recorder &&
+			      recorder_can_change_rules(old->recorder, &fresh->plan->options);
 	return err;
 }
 
-static bool should_run(const struct runner *runner, const struct engine *engine)
+static bool should_run(const struct session *session, const struct channel *channel)
 {
-	return runner->is_started && !engine->retired_at &&
-	       (engine->is_map ||
-		!channel_find(&runner->config, engine->domain, engine->name)->is_disabled);
+	return session->is_started && !channel->retired_at &&
+	       (channel->is_map ||
+		!channel_config_find(&session->config, channel->domain, channel->name)
+			 ->is_disabled);
 }
 
-static void commit_change(struct runner *runner, struct change *change)
+static void commit_change(struct session *session, struct change *change)
 {
 	change->is_committed = true;
-	struct engine *old = change->old, *fresh = change->fresh;
-	*array_push(runner->engines, runner->engine_count) = fresh;
+	struct channel *old = change->old, *fresh = change->fresh;
+	*array_push(session->channels, session->channel_count) = fresh;
 	if (change->is_in_place) {
-		fresh->session = take_ptr(&old->session);
+		fresh->recorder = take_ptr(&old->recorder);
 		fresh->is_running = old->is_running;
 		fresh->discarded_before = old->discarded_before;
-		session_change_rules(fresh->session, &fresh->plan->options);
+		recorder_change_rules(fresh->recorder, &fresh->plan->options);
 	} else if (old) {
-		fresh->discarded_before = engine_discarded(old);
+		fresh->discarded_before = channel_discarded(old);
 	}
 	fresh->discarded_sampled = old ? old->discarded_sampled : 0;
 	bool was_running = old && old->is_running;
 	if (old)
-		engine_replace(fresh, old, should_run(runner, fresh));
+		channel_replace(fresh, old, should_run(session, fresh));
 	else
-		engine_run(fresh, should_run(runner, fresh));
+		channel_run(fresh, should_run(session, fresh));
 	if (fresh->is_running && !was_running)
-		error_destroy(session_dump_state(fresh->session));
+		error_destroy(recorder_dump_state(fresh->recorder));
 }
 
-static void run_engines(struct runner *runner)
+static void run_channels(struct session *session)
 {
-	for (size_t i = 0; i < runner->engine_count; i++)
-		engine_run(runner->engines[i], should_run(runner, runner->engines[i]));
+	for (size_t i = 0; i < session->channel_count; i++)
+		channel_run(session->channels[i], should_run(session, session->channels[i]));
 }
 
 /*
  * All the new engines are opened before any takes over, so that a failure changes nothing. Only if
  * the board has no room for that do those so far go ahead, which frees their old ones' slots.
  */
-static struct error *open_changes(struct runner *runner, struct changes *changes)
+static struct error *open_changes(struct session *session, struct changes *changes)
 {
 	struct error *err = NULL;
 	for (struct change *change = changes->items;
 	     !err && change < changes->items + changes->count; change++) {
 		if (change->is_in_place ||
-		    !(err = open_engine(runner, change->fresh, change->old)) || err->code != EBUSY)
+		    !(err = open_channel(session, change->fresh, change->old)) ||
+		    err->code != EBUSY)
 			continue;
 		for (struct change *earlier = changes->items; earlier < change; earlier++)
 			if (earlier->old && !earlier->is_committed)
-				commit_change(runner, earlier);
+				commit_change(session, earlier);
 		error_destroy(err);
-		err = open_engine(runner, change->fresh, change->old);
+		err = open_channel(session, change->fresh, change->old);
 	}
 	return err;
 }
 
-static struct error *change_engines(struct runner *runner, struct session_config *config,
-				    struct trigger_configs *triggers)
+static struct error *change_channels(struct session *session, struct session_config *config,
+				     struct trigger_configs *triggers)
 {
 	struct changes changes = { 0 };
 	struct error *err = session_config_check(config);
 	for (size_t i = 0; i < config->channel_count && !err; i++)
-		err = prepare_change(runner, &changes,
-				     engine_for_channel(config, &config->channels[i]), config,
+		err = prepare_change(session, &changes,
+				     channel_from_config(config, &config->channels[i]), config,
 				     triggers);
 	for (size_t i = 0; i < config->map_count && !err; i++)
-		err = prepare_change(runner, &changes,
-				     engine_for_map(config, &config->maps[i], triggers), config,
-				     triggers);
-	if (!err && runner->was_started)
-		err = open_changes(runner, &changes);
+		err = prepare_change(session, &changes,
+				     channel_from_map_config(config, &config->maps[i], triggers),
+				     config, triggers);
+	if (!err && session->was_started)
+		err = open_changes(session, &changes);
 	if (!err) {
-		struct session_config old_config = runner->config;
-		struct trigger_configs old_triggers = runner->triggers;
-		runner->config = *config;
-		runner->triggers = *triggers;
+		struct session_config old_config = session->config;
+		struct trigger_configs old_triggers = session->triggers;
+		session->config = *config;
+		session->triggers = *triggers;
 		*config = old_config;
 		*triggers = old_triggers;
 	}
@@ -216,67 +219,68 @@ static struct error *change_engines(struct runner *runner, struct session_config
 		if (change->is_committed)
 			continue;
 		if (err) {
-			engine_finish(change->fresh);
-			engine_destroy(change->fresh);
+			channel_finish(change->fresh);
+			channel_destroy(change->fresh);
 		} else {
-			commit_change(runner, change);
+			commit_change(session, change);
 		}
 	}
 	free(changes.items);
 	return err;
 }
 
-static struct error *reconcile(struct runner *runner, struct session_config *config,
+static struct error *reconcile(struct session *session, struct session_config *config,
 			       struct trigger_configs *triggers)
 {
-	struct error *err = change_engines(runner, config, triggers);
+	struct error *err = change_channels(session, config, triggers);
 	// Any that went ahead is changed back.
-	if (err && runner->was_started)
-		error_destroy(change_engines(runner, &runner->config, &runner->triggers));
-	run_engines(runner);
-	drop_retired(runner, clock_ns(CLOCK_MONOTONIC));
-	runner->next_flush = runner->next_sample = 0;
+	if (err && session->was_started)
+		error_destroy(change_channels(session, &session->config, &session->triggers));
+	run_channels(session);
+	drop_retired(session, clock_ns(CLOCK_MONOTONIC));
+	session->next_flush = session->next_sample = 0;
 	return err;
 }
 
-struct error *runner_check(const struct session_config *config, bool starts)
+struct error *session_check(const struct session_config *config, bool starts)
 {
 	scoped(trigger_configs_destroy) struct trigger_configs triggers;
 	struct error *err = trigger_configs_load(&triggers);
 	size_t count = config->channel_count + config->map_count, slots = 0;
 	for (size_t i = 0; i < count && !err; i++) {
-		struct engine *engine =
+		struct channel *channel =
 			i < config->channel_count ?
-				engine_for_channel(config, &config->channels[i]) :
-				engine_for_map(config, &config->maps[i - config->channel_count],
-					       &triggers);
-		err = engine_plan(engine, config, &triggers, error_destroy);
-		slots += rules_reach_applications(&engine->plan->options.rules);
-		engine_destroy(engine);
+				channel_from_config(config, &config->channels[i]) :
+				channel_from_map_config(config,
+							&config->maps[i - config->channel_count],
+							&triggers);
+		err = channel_plan(channel, config, &triggers, error_destroy);
+		slots += rules_reach_applications(&channel->plan->options.rules);
+		channel_destroy(channel);
 	}
 	if (!err && starts && !count)
 		return error_new("it is to be started, and has no channel");
-	if (!err && starts && slots > BOARD_SLOTS)
+	if (!err && starts && slots > CONTROL_SLOTS)
 		return error_new("it has more than %d channels and maps for applications",
-				 BOARD_SLOTS);
+				 CONTROL_SLOTS);
 	return err;
 }
 
-struct error *runner_apply(struct runner *runner, struct session_config *config)
+struct error *session_apply(struct session *session, struct session_config *config)
 {
-	bool reschedules = config->rotation_timer != runner->config.rotation_timer;
-	struct error *err = reconcile(runner, config, &runner->triggers);
-	runner->rotated_at = reschedules && !err ? clock_ns(CLOCK_MONOTONIC) : runner->rotated_at;
+	bool reschedules = config->rotation_timer != session->config.rotation_timer;
+	struct error *err = reconcile(session, config, &session->triggers);
+	session->rotated_at = reschedules && !err ? clock_ns(CLOCK_MONOTONIC) : session->rotated_at;
 	return err;
 }
 
-struct error *runner_reload_triggers(struct runner *runner)
+struct error *session_reload_triggers(struct session *session)
 {
 	scoped(trigger_configs_destroy) struct trigger_configs triggers;
 	struct error *err = trigger_configs_load(&triggers);
-	if (!runner->is_started || runner->next_sample == UINT64_MAX)
-		monitor_note_discards(runner);
-	return err ? err : reconcile(runner, &runner->config, &triggers);
+	if (!session->is_started || session->next_sample == UINT64_MAX)
+		monitor_note_discards(session);
+	return err ? err : reconcile(session, &session->config, &triggers);
 }
 
 /* As the kernel has it, outside any time namespace. */
@@ -287,16 +291,16 @@ static uint64_t trace_time(int64_t *ret_epoch_offset)
 	return now;
 }
 
-static void tell_of_moved(const struct runner *runner)
+static void tell_of_moved(const struct session *session)
 {
-	if (output_moved_aside(runner->output))
-		runner->warn(error_new("the trace that was in '%s' is now in '%s'",
-				       runner->config.path, output_moved_aside(runner->output)));
+	if (output_moved_aside(session->output))
+		session->warn(error_new("the trace that was in '%s' is now in '%s'",
+					session->config.path, output_moved_aside(session->output)));
 }
 
-static struct error *open_output(struct runner *runner)
+static struct error *open_output(struct session *session)
 {
-	const struct session_config *config = &runner->config;
+	const struct session_config *config = &session->config;
 	uid_t first = config->channel_count ? KERNEL_UID : geteuid();
 	for (size_t i = 0; i < config->channel_count; i++)
 		first = config->channels[i].domain == DOMAIN_APPLICATIONS ? geteuid() : first;
@@ -306,214 +310,214 @@ static struct error *open_output(struct runner *runner)
 					  config->path, .name = config->name,
 					  .is_live = config->mode == MODE_LIVE };
 	struct error *err = output_create(&options, first, &(struct contexts){ 0 }, now,
-					  epoch_offset, &runner->output);
+					  epoch_offset, &session->output);
 	if (!err)
-		tell_of_moved(runner);
-	runner->chunk_began = date_format(DATE_WITH_ZONE);
+		tell_of_moved(session);
+	session->chunk_began = date_format(DATE_WITH_ZONE);
 	return err;
 }
 
-static struct error *renew_output(struct runner *runner)
+static struct error *renew_output(struct session *session)
 {
-	if (output_is_intact(runner->output))
+	if (output_is_intact(session->output))
 		return NULL;
-	runner_flush(runner);
-	struct error *err = output_renew(runner->output, trace_clock_read());
+	session_flush(session);
+	struct error *err = output_renew(session->output, trace_clock_read());
 	if (err)
 		return err;
-	tell_of_moved(runner);
-	runner_begin_chunk(runner);
+	tell_of_moved(session);
+	session_begin_chunk(session);
 	return NULL;
 }
 
 /* After a first start that failed. */
-static void close_all(struct runner *runner)
+static void close_all(struct session *session)
 {
-	for (size_t i = 0; i < runner->engine_count; i++)
-		engine_close(runner->engines[i]);
-	if (runner->output)
-		output_discard(runner->output);
-	output_destroy(take_ptr(&runner->output));
+	for (size_t i = 0; i < session->channel_count; i++)
+		channel_close(session->channels[i]);
+	if (session->output)
+		output_discard(session->output);
+	output_destroy(take_ptr(&session->output));
 }
 
-struct error *runner_start(struct runner *runner)
+struct error *session_start(struct session *session)
 {
-	if (!runner->engine_count)
+	if (!session->channel_count)
 		return error_new("session '%s' has no channel; add a rule with 'weft enable-event'",
-				 runner->config.name);
-	struct error *err = runner->output ? renew_output(runner) : open_output(runner);
-	for (size_t i = 0; i < runner->engine_count && !err; i++)
-		err = runner->engines[i]->retired_at ?
+				 session->config.name);
+	struct error *err = session->output ? renew_output(session) : open_output(session);
+	for (size_t i = 0; i < session->channel_count && !err; i++)
+		err = session->channels[i]->retired_at ?
 			      NULL :
-			      open_engine(runner, runner->engines[i], NULL);
-	if (err || (err = output_account(runner->output, false))) {
-		if (!runner->was_started)
-			close_all(runner);
+			      open_channel(session, session->channels[i], NULL);
+	if (err || (err = output_account(session->output, false))) {
+		if (!session->was_started)
+			close_all(session);
 		return err;
 	}
-	runner->is_started = runner->was_started = true;
-	runner->is_chunk_unused = runner->has_told_losses = false;
-	runner->rotated_at = clock_ns(CLOCK_MONOTONIC);
-	runner->next_sample = 0;
-	output_pause(runner->output, false);
-	run_engines(runner);
-	if ((err = runner_dump_state(runner)))
-		runner->warn(err);
+	session->is_started = session->was_started = true;
+	session->is_chunk_unused = session->has_told_losses = false;
+	session->rotated_at = clock_ns(CLOCK_MONOTONIC);
+	session->next_sample = 0;
+	output_pause(session->output, false);
+	run_channels(session);
+	if ((err = session_dump_state(session)))
+		session->warn(err);
 	return NULL;
 }
 
-void runner_flush(struct runner *runner)
+void session_flush(struct session *session)
 {
-	for (size_t i = 0; i < runner->engine_count; i++)
-		if (runner->engines[i]->session)
-			session_flush(runner->engines[i]->session);
+	for (size_t i = 0; i < session->channel_count; i++)
+		if (session->channels[i]->recorder)
+			recorder_flush(session->channels[i]->recorder);
 }
 
-static struct error *check_output(const struct runner *runner)
+static struct error *check_output(const struct session *session)
 {
-	const struct error *failure = output_failure(runner->output);
+	const struct error *failure = output_failure(session->output);
 	return !failure ? NULL :
 			  error_new("the trace is not complete: %s; free some room, and rotate or "
 				    "clear the session",
 				    failure->message);
 }
 
-struct error *runner_stop(struct runner *runner)
+struct error *session_stop(struct session *session)
 {
-	runner->is_started = false;
-	run_engines(runner);
-	output_pause(runner->output, true);
-	runner_flush(runner);
-	output_settle(runner->output, 0);
-	runner->next_flush = 0;
-	struct error *err = runner->config.path ? check_output(runner) : NULL;
-	error_keep(&err, output_account(runner->output, true));
+	session->is_started = false;
+	run_channels(session);
+	output_pause(session->output, true);
+	session_flush(session);
+	output_settle(session->output, 0);
+	session->next_flush = 0;
+	struct error *err = session->config.path ? check_output(session) : NULL;
+	error_keep(&err, output_account(session->output, true));
 	return err;
 }
 
-struct error *runner_dump_state(struct runner *runner)
+struct error *session_dump_state(struct session *session)
 {
-	struct error *err = runner->is_started ? NULL :
-						 error_new("session '%s' must be started first",
-							   runner->config.name);
-	for (size_t i = 0; i < runner->engine_count && !err; i++)
-		err = runner->engines[i]->is_running ?
-			      session_dump_state(runner->engines[i]->session) :
+	struct error *err = session->is_started ? NULL :
+						  error_new("session '%s' must be started first",
+							    session->config.name);
+	for (size_t i = 0; i < session->channel_count && !err; i++)
+		err = session->channels[i]->is_running ?
+			      recorder_dump_state(session->channels[i]->recorder) :
 			      NULL;
 	return err;
 }
 
-struct error *runner_resample_clock(struct runner *runner)
+struct error *session_resample_clock(struct session *session)
 {
-	if (runner->config.mode == MODE_LIVE)
+	if (session->config.mode == MODE_LIVE)
 		return error_new("a live session's readers have its metadata already, so that "
 				 "cannot change");
-	if (!runner->is_started)
-		return error_new("session '%s' must be started first", runner->config.name);
+	if (!session->is_started)
+		return error_new("session '%s' must be started first", session->config.name);
 	int64_t epoch_offset;
 	trace_time(&epoch_offset);
-	output_set_epoch(runner->output, epoch_offset);
-	return runner->config.path ? check_output(runner) : NULL;
+	output_set_epoch(session->output, epoch_offset);
+	return session->config.path ? check_output(session) : NULL;
 }
 
-struct totals runner_totals(const struct runner *runner)
+struct totals session_totals(const struct session *session)
 {
-	return runner->output ? totals_since(output_totals(runner->output), &runner->cleared) :
-				(struct totals){ 0 };
+	return session->output ? totals_since(output_totals(session->output), &session->cleared) :
+				 (struct totals){ 0 };
 }
 
-static void publish(struct runner *runner, uint64_t settled)
+static void publish(struct session *session, uint64_t settled)
 {
-	runner->settled = MAX(runner->settled, settled);
-	output_settle(runner->output, runner->settled);
+	session->settled = MAX(session->settled, settled);
+	output_settle(session->output, session->settled);
 	scoped_fd int fd =
-		openat(runner->place_fd, SETTLED_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-	file_write(fd, &runner->settled, sizeof(runner->settled), 0);
+		openat(session->endpoint_fd, SETTLED_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	file_write(fd, &session->settled, sizeof(session->settled), 0);
 }
 
 /* For live readers, and for switch timers that are shorter than the engines' own. */
-static uint64_t flush_in_time(struct runner *runner, uint64_t now)
+static uint64_t flush_in_time(struct session *session, uint64_t now)
 {
-	const struct session_config *config = &runner->config;
+	const struct session_config *config = &session->config;
 	uint64_t period = config->mode == MODE_LIVE ? config->live_timer : UINT64_MAX;
-	for (size_t i = 0; runner->is_started && i < config->channel_count; i++)
+	for (size_t i = 0; session->is_started && i < config->channel_count; i++)
 		if (config->channels[i].numbers[CHANNEL_SWITCH_TIMER])
 			period = MIN(period, config->channels[i].numbers[CHANNEL_SWITCH_TIMER]);
-	if (period == UINT64_MAX || !runner->output || !config->path)
+	if (period == UINT64_MAX || !session->output || !config->path)
 		return UINT64_MAX;
-	if (now < runner->next_flush)
-		return runner->next_flush;
+	if (now < session->next_flush)
+		return session->next_flush;
 	uint64_t settled = trace_clock_read() - SETTLING;
-	runner_flush(runner);
-	for (size_t i = 0; i < runner->engine_count; i++)
-		if (runner->engines[i]->session)
-			settled = MIN(settled, session_settled(runner->engines[i]->session));
+	session_flush(session);
+	for (size_t i = 0; i < session->channel_count; i++)
+		if (session->channels[i]->recorder)
+			settled = MIN(settled, recorder_watermark(session->channels[i]->recorder));
 	if (config->mode == MODE_LIVE)
-		publish(runner, settled);
-	return runner->next_flush =
+		publish(session, settled);
+	return session->next_flush =
 		       clock_ns(CLOCK_MONOTONIC) + MAX(MIN(period, UINT32_MAX) * 1000, NS_PER_MS);
 }
 
-uint64_t runner_work(struct runner *runner)
+uint64_t session_work(struct session *session)
 {
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 	// Before the buffers are drained, or they would always seem empty.
-	uint64_t times[] = { monitor_sample(runner, now), drop_retired(runner, now), 0, 0 },
+	uint64_t times[] = { monitor_sample(session, now), drop_retired(session, now), 0, 0 },
 		 next = UINT64_MAX;
-	for (size_t i = 0; i < runner->engine_count; i++) {
-		uint64_t own = runner->engines[i]->session ?
-				       session_work(runner->engines[i]->session) :
+	for (size_t i = 0; i < session->channel_count; i++) {
+		uint64_t own = session->channels[i]->recorder ?
+				       recorder_work(session->channels[i]->recorder) :
 				       UINT64_MAX;
 		next = MIN(next, own);
 	}
-	times[2] = flush_in_time(runner, now);
-	times[3] = runner_keep_schedule(runner, now);
+	times[2] = flush_in_time(session, now);
+	times[3] = session_keep_schedule(session, now);
 	for (size_t i = 0; i < COUNT_OF(times); i++)
 		next = MIN(next, times[i]);
 	return next;
 }
 
-static struct error *finish_output(struct runner *runner, char **ret_chunk)
+static struct error *finish_output(struct session *session, char **ret_chunk)
 {
-	if (runner->chunks && runner_chunk_is_needless(runner)) {
-		output_discard(runner->output);
+	if (session->chunks && session_chunk_is_needless(session)) {
+		output_discard(session->output);
 		return NULL;
 	}
-	struct error *err = output_finish(runner->output, trace_clock_read());
-	if (output_failure(runner->output))
+	struct error *err = output_finish(session->output, trace_clock_read());
+	if (output_failure(session->output))
 		error_keep(&err, error_new("the trace is not complete: %s",
-					   output_failure(runner->output)->message));
-	if (runner->chunks)
-		error_keep(&err, runner_archive_last(runner, ret_chunk));
+					   output_failure(session->output)->message));
+	if (session->chunks)
+		error_keep(&err, session_archive_last(session, ret_chunk));
 	return err;
 }
 
-struct error *runner_finish(struct runner *runner, char **ret_chunk)
+struct error *session_finish(struct session *session, char **ret_chunk)
 {
-	if (runner->is_finished)
+	if (session->is_finished)
 		return NULL;
-	runner->is_finished = true;
-	if (runner->output)
-		output_mark_end(runner->output);
-	runner->is_started = false;
-	run_engines(runner);
-	while (runner->engine_count)
-		runner_drop_engine(runner, runner->engine_count - 1);
-	if (!runner->output || !runner->config.path)
+	session->is_finished = true;
+	if (session->output)
+		output_mark_end(session->output);
+	session->is_started = false;
+	run_channels(session);
+	while (session->channel_count)
+		session_drop_channel(session, session->channel_count - 1);
+	if (!session->output || !session->config.path)
 		return NULL;
-	struct error *err = finish_output(runner, ret_chunk);
+	struct error *err = finish_output(session, ret_chunk);
 	// The next command may want the folder before this process has ended.
-	output_release(runner->output);
+	output_release(session->output);
 	return err;
 }
 
-void runner_destroy(struct runner *runner)
+void session_destroy(struct session *session)
 {
-	engines_await();
-	free(runner->engines);
-	output_destroy(runner->output);
-	maps_destroy(&runner->maps);
-	map_destroy(&runner->held, NULL);
-	trigger_configs_destroy(&runner->triggers);
-	session_config_destroy(&runner->config);
+	channels_await();
+	free(session->channels);
+	output_destroy(session->output);
+	maps_destroy(&session->maps);
+	map_destroy(&session->held, NULL);
+	trigger_configs_destroy(&session->triggers);
+	session_config_destroy(&session->config);
 }

@@ -11,15 +11,15 @@
 #define SETTLED_FILE "settled"
 
 /* Set the first members, and zero the rest. */
-struct runner {
+struct session {
 	struct server *server;
-	int place_fd;
+	int endpoint_fd;
 	warning_handler *warn;
 
 	struct session_config config;
 	struct trigger_configs triggers;
-	struct engine **engines;
-	size_t engine_count;
+	struct channel **channels;
+	size_t channel_count;
 	struct maps maps;
 	struct output *output; /* from the first start */
 	bool is_started;
@@ -43,48 +43,48 @@ struct runner {
 };
 
 /* What would keep a runner from taking it, or from starting, as far as is known without one. */
-struct error *runner_check(const struct session_config *config, bool starts);
+struct error *session_check(const struct session_config *config, bool starts);
 /* On success it swaps this with its own. */
-struct error *runner_apply(struct runner *runner, struct session_config *config);
+struct error *session_apply(struct session *session, struct session_config *config);
 /* After the user's triggers have changed. */
-struct error *runner_reload_triggers(struct runner *runner);
+struct error *session_reload_triggers(struct session *session);
 
-struct error *runner_start(struct runner *runner);
+struct error *session_start(struct session *session);
 /* It is stopped, and its trace is complete, even if that has failed to be written. */
-struct error *runner_stop(struct runner *runner);
-struct error *runner_dump_state(struct runner *runner);
-struct error *runner_resample_clock(struct runner *runner);
+struct error *session_stop(struct session *session);
+struct error *session_dump_state(struct session *session);
+struct error *session_resample_clock(struct session *session);
 
 /* These give a path for the caller to free. */
-struct error *runner_rotate(struct runner *runner, char **ret);
-struct error *runner_snapshot(struct runner *runner, const struct snapshot_output *output,
-			      char **ret);
-struct error *runner_clear(struct runner *runner);
+struct error *session_rotate(struct session *session, char **ret);
+struct error *session_snapshot(struct session *session, const struct snapshot_output *output,
+			       char **ret);
+struct error *session_clear(struct session *session);
 
 /* The one at work for a channel, or NULL. */
-struct engine *runner_engine(const struct runner *runner, enum domain domain, const char *name,
-			     bool is_map);
+struct channel *session_find_channel(const struct session *session, enum domain domain,
+				     const char *name, bool is_map);
 /* Since the last clearing. */
-struct totals runner_totals(const struct runner *runner);
+struct totals session_totals(const struct session *session);
 
 /* Gives by when it wants to be called again. */
-uint64_t runner_work(struct runner *runner);
+uint64_t session_work(struct session *session);
 
 /* The end. It gives the path of a last chunk, if it archived one. */
-struct error *runner_finish(struct runner *runner, char **ret_chunk);
-void runner_destroy(struct runner *runner);
+struct error *session_finish(struct session *session, char **ret_chunk);
+void session_destroy(struct session *session);
 
 /* For its own parts. */
-void runner_flush(struct runner *runner);
-void runner_drop_engine(struct runner *runner, size_t index);
+void session_flush(struct session *session);
+void session_drop_channel(struct session *session, size_t index);
 /* After the output has begun one. */
-void runner_begin_chunk(struct runner *runner);
+void session_begin_chunk(struct session *session);
 /* Whether the session has been stopped since the chunk began, and no span has ended either. */
-bool runner_chunk_is_needless(struct runner *runner);
-uint64_t runner_keep_schedule(struct runner *runner, uint64_t now);
-struct error *runner_archive_last(struct runner *runner, char **ret);
-uint64_t monitor_sample(struct runner *runner, uint64_t now);
+bool session_chunk_is_needless(struct session *session);
+uint64_t session_keep_schedule(struct session *session, uint64_t now);
+struct error *session_archive_last(struct session *session, char **ret);
+uint64_t monitor_sample(struct session *session, uint64_t now);
 /* What has been discarded so far is no news to the next sample. */
-void monitor_note_discards(struct runner *runner);
+void monitor_note_discards(struct session *session);
 /* path may be NULL. */
-void monitor_rotation(struct runner *runner, enum condition condition, const char *path);
+void monitor_rotation(struct session *session, enum condition condition, const char *path);

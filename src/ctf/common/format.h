@@ -37,10 +37,10 @@ struct ctf_trailer {
 #define TRACE_SNAPSHOT_PREFIX "snapshot-"
 
 /* Where a background session puts each chunk that has ended. */
-#define TRACE_ARCHIVES_FOLDER "archives"
+#define TRACE_ARCHIVES_DIRECTORY "archives"
 
 /* The folder for all that is no CTF, and its files. */
-#define TRACE_SIDE_FOLDER "weft"
+#define TRACE_SIDE_DIRECTORY "weft"
 #define TRACE_THREADS_FILE "threads"
 #define TRACE_SYMBOLS_FILE "symbols"
 #define TRACE_PAUSES_FILE "pauses"

@@ -45,26 +45,26 @@ bool packet_read(int fd, off_t offset, struct ctf_packet *ret, struct ctf_traile
 		     offset + (off_t)(ret->content_size / 8)) == sizeof(trailer);
 }
 
-static void search(const char *folder, int depth, void (*visit)(void *argument, const char *path),
-		   void *argument)
+static void search(const char *directory, int depth,
+		   void (*visit)(void *argument, const char *path), void *argument)
 {
 	struct stat info;
-	scoped_dir DIR *listing = folder_open(AT_FDCWD, folder);
+	scoped_dir DIR *listing = dir_open(AT_FDCWD, directory);
 	if (listing &&
 	    fstatat(dirfd(listing), CTF_METADATA_FILE, &info, AT_SYMLINK_NOFOLLOW) == 0) {
-		visit(argument, folder);
+		visit(argument, directory);
 		return;
 	}
-	for (const char *name; depth < DEPTH_MAX && (name = folder_next(listing));) {
-		scoped_free char *path = xasprintf("%s/%s", folder, name);
-		if (strcmp(name, TRACE_ARCHIVES_FOLDER) != 0 && lstat(path, &info) == 0 &&
+	for (const char *name; depth < DEPTH_MAX && (name = dir_next(listing));) {
+		scoped_free char *path = xasprintf("%s/%s", directory, name);
+		if (strcmp(name, TRACE_ARCHIVES_DIRECTORY) != 0 && lstat(path, &info) == 0 &&
 		    S_ISDIR(info.st_mode))
 			search(path, depth + 1, visit, argument);
 	}
 }
 
-void traces_visit(const char *folder, void (*visit)(void *argument, const char *path),
+void traces_visit(const char *directory, void (*visit)(void *argument, const char *path),
 		  void *argument)
 {
-	search(folder, 0, visit, argument);
+	search(directory, 0, visit, argument);
 }

@@ -8,21 +8,21 @@
 #include "event/tracepoint_names.h"
 
 /* A span's halves are known by their names and their first field. */
-static enum half find_half(const struct event_type *type)
+static enum phase find_phase(const struct event_type *type)
 {
 	size_t length = strlen(type->name);
-	for (enum half half = HALF_ENTRY; half <= HALF_EXIT; half++) {
-		size_t suffix = strlen(half_suffix(half));
+	for (enum phase phase = PHASE_ENTRY; phase <= PHASE_EXIT; phase++) {
+		size_t suffix = strlen(phase_suffix(phase));
 		if (length > suffix &&
-		    strcmp(type->name + length - suffix, half_suffix(half)) == 0 &&
-		    type->field_count >= (half == HALF_EXIT ? 3 : 1) &&
+		    strcmp(type->name + length - suffix, phase_suffix(phase)) == 0 &&
+		    type->field_count >= (phase == PHASE_EXIT ? 3 : 1) &&
 		    type->fields[0].type.shape == SHAPE_NUMBER &&
-		    (half == HALF_ENTRY || (type->fields[1].type.shape == SHAPE_NUMBER &&
-					    type->fields[2].type.shape == SHAPE_NUMBER)) &&
+		    (phase == PHASE_ENTRY || (type->fields[1].type.shape == SHAPE_NUMBER &&
+					      type->fields[2].type.shape == SHAPE_NUMBER)) &&
 		    strcmp(type->fields[0].name, "span_id") == 0)
-			return half;
+			return phase;
 	}
-	return HALF_WHOLE;
+	return PHASE_INSTANT;
 }
 
 static void read_spellings(struct event_type *type, const char *words)
@@ -33,16 +33,16 @@ static void read_spellings(struct event_type *type, const char *words)
 		char *word = strsep(&rest, " ");
 		unsigned long number =
 			strchr(word, '=') ? strtoul(strchr(word, '=') + 1, NULL, 10) : ULONG_MAX;
-		if (text_has_prefix(word, "half=") && number <= HALF_EXIT &&
-		    strlen(type->name) > strlen(half_suffix(number)))
-			type->half = number;
+		if (text_has_prefix(word, "half=") && number <= PHASE_EXIT &&
+		    strlen(type->name) > strlen(phase_suffix(number)))
+			type->phase = number;
 		else if (text_has_prefix(word, "arg") && number < type->field_count)
 			type->fields[number].argument = strtoul(word + strlen("arg"), NULL, 10);
 		else
 			text_printf(&spellings, "%s\n", unescape_word(word));
 	}
 	// A probe can be selected by its event's name too.
-	scoped_free char *name = event_type_half_name(type, HALF_WHOLE);
+	scoped_free char *name = event_type_phase_name(type, PHASE_INSTANT);
 	if (!text_has_prefix(text_string(&spellings), "syscall:") &&
 	    !text_has_prefix(spellings.data, "kernel:"))
 		text_printf(&spellings, "kernel:%s\n", name);
@@ -71,12 +71,12 @@ static void guess_spellings(struct event_type *type)
 {
 	const char *call =
 		type->name + (text_has_prefix(type->name, "compat_") ? strlen("compat_") : 0);
-	type->half = text_has_prefix(call, "syscall_entry_") ? HALF_ENTRY :
-		     text_has_prefix(call, "syscall_exit_")  ? HALF_EXIT :
-							       HALF_WHOLE;
-	type->spellings =
-		type->half ? xasprintf("syscall:%s\n", strchr(call + strlen("syscall_"), '_') + 1) :
-			     guess_tracepoint_spellings(type->name);
+	type->phase = text_has_prefix(call, "syscall_entry_") ? PHASE_ENTRY :
+		      text_has_prefix(call, "syscall_exit_")  ? PHASE_EXIT :
+								PHASE_INSTANT;
+	type->spellings = type->phase ? xasprintf("syscall:%s\n",
+						  strchr(call + strlen("syscall_"), '_') + 1) :
+					guess_tracepoint_spellings(type->name);
 }
 
 void event_type_interpret(struct event_type *type, const char *uri, bool is_kernel)
@@ -87,5 +87,5 @@ void event_type_interpret(struct event_type *type, const char *uri, bool is_kern
 	else if (is_kernel)
 		guess_spellings(type);
 	else
-		type->half = find_half(type);
+		type->phase = find_phase(type);
 }

@@ -38,7 +38,7 @@ void decoder_destroy(struct decoder *decoder)
 	free(decoder->path);
 }
 
-static inline void header_read_part(const struct decoder *decoder, const struct part *part,
+static inline void header_read_part(const struct decoder *decoder, const struct scope_layout *part,
 				    struct value *values, struct event_header *header)
 {
 	header->end = layout_read_at(&part->layout, &decoder->cursor, header->end, values);
@@ -79,7 +79,7 @@ static struct event_header header_read(const struct decoder *decoder)
 	return header;
 }
 
-static inline void take_ids(struct decoder *decoder, const struct part *part)
+static inline void take_ids(struct decoder *decoder, const struct scope_layout *part)
 {
 	const struct value *contexts = decoder->event.context_values;
 	decoder->event.pid = (int64_t)role_value(part, contexts, ROLE_VPID, decoder->schema->pid);

@@ -64,7 +64,7 @@ struct decoder {
 
 	char *path;
 	struct decoding *decoding;
-	bool is_fed; /* it has no file, but whole packets added to fed */
+	bool in_memory; /* it has no file, but whole packets added to fed */
 	struct text fed;
 	struct text window;
 	off_t window_offset;

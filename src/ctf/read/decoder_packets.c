@@ -48,7 +48,7 @@ static void opened_close(struct opened *file)
 /* With errno if fd is negative, and it is not fed. */
 static struct opened stream_open(const struct decoder *decoder)
 {
-	if (decoder->is_fed)
+	if (decoder->in_memory)
 		return (struct opened){ -1, (off_t)decoder->fed.length };
 	struct stat info;
 	int fd = open(decoder->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -60,9 +60,9 @@ static size_t fetch(const struct decoder *decoder, const struct opened *file, vo
 		    size_t size, off_t offset)
 {
 	size = MIN(size, (size_t)MAX(file->size - offset, 0));
-	if (decoder->is_fed && size)
+	if (decoder->in_memory && size)
 		memcpy(into, decoder->fed.data + offset, size);
-	size_t done = decoder->is_fed ? size : 0;
+	size_t done = decoder->in_memory ? size : 0;
 	for (ssize_t count; done < size && (count = pread(file->fd, (char *)into + done,
 							  size - done, offset + (off_t)done)) > 0;)
 		done += count;
@@ -101,7 +101,7 @@ struct head {
 	uint64_t content_bits;
 	uint64_t size;
 	uint64_t identity; /* of its stream among all traces, or 0 */
-	const struct part *context;
+	const struct scope_layout *context;
 	const struct value *values;
 };
 
@@ -140,7 +140,7 @@ static const char *head_parse(struct decoder *decoder, struct head *ret)
 	enum { UUID_BITS = 128 };
 	const struct schema *schema = decoder->schema;
 	struct bit_cursor *cursor = &decoder->cursor;
-	const struct part *header = &schema->packet_header;
+	const struct scope_layout *header = &schema->packet_header;
 	struct value *values = decoder->scopes.values[CTF_PACKET_HEADER];
 	cursor->at = 0;
 	strings_destroy(&decoder->scopes.texts);
@@ -317,13 +317,13 @@ static bool is_final_padding(const struct decoder *decoder, const struct opened 
 bool decoder_next_packet(struct decoder *decoder)
 {
 	struct text *fed = &decoder->fed;
-	if (decoder->is_fed && (size_t)decoder->next_offset > fed->length / 2) {
+	if (decoder->in_memory && (size_t)decoder->next_offset > fed->length / 2) {
 		memmove(fed->data, fed->data + decoder->next_offset,
 			fed->length -= decoder->next_offset);
 		decoder->next_offset = 0;
 	}
 	scoped(opened_close) struct opened file = stream_open(decoder);
-	if (file.fd < 0 && !decoder->is_fed)
+	if (file.fd < 0 && !decoder->in_memory)
 		decoder->decoding->on_damage(decoder->decoding->argument,
 					     error_os(errno, "cannot read '%s'", decoder->path));
 	for (bool reported = false; decoder->next_offset < file.size; reported = true) {
@@ -352,7 +352,7 @@ bool decoder_next_packet(struct decoder *decoder)
 		decoder->next_offset = find_magic(decoder, &file);
 	}
 	packet_leave(decoder);
-	if (!decoder->is_fed)
+	if (!decoder->in_memory)
 		text_destroy(&decoder->window);
 	return false;
 }

@@ -18,7 +18,7 @@ void decoder_make_loss(struct decoder *decoder, uint64_t count, uint64_t cause, 
 /* Reports damage at an offset in the file. */
 void decoder_report(struct decoder *decoder, off_t offset, const char *what);
 
-static inline uint64_t role_value(const struct part *part, const struct value *values,
+static inline uint64_t role_value(const struct scope_layout *part, const struct value *values,
 				  enum role role, uint64_t otherwise)
 {
 	return part->roles[role] < 0 ? otherwise : values[part->roles[role]].number;

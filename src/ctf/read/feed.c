@@ -48,13 +48,13 @@ static void feed_packets(struct reader *reader, const struct spool_file *file, c
 	const struct trace *trace = find_trace(reader, file->dir_fd);
 	if (!trace)
 		return;
-	struct source *source = NULL;
+	struct stream_reader *source = NULL;
 	for (size_t i = 0; i < reader->source_count && !source; i++)
 		if (reader->heap[i]->decoder.schema == &trace->schema &&
 		    strcmp(reader->heap[i]->decoder.path, file->name) == 0)
 			source = reader->heap[i];
 	source = source ? source : reader_add_source(reader, &trace->schema, file->name);
-	source->decoder.is_fed = true;
+	source->decoder.in_memory = true;
 	text_add(&source->decoder.fed, bytes, size);
 }
 
@@ -78,9 +78,9 @@ void reader_feed(void *argument, const struct spool_file *file, const char *byte
 const struct event *reader_next_fed(struct reader *reader, uint64_t until)
 {
 	// The first is kept in front, where reader_holds_events() looks.
-	struct source **sources = reader->heap;
+	struct stream_reader **sources = reader->heap;
 	for (size_t i = 0; i < reader->source_count; i++) {
-		struct source *source = sources[i];
+		struct stream_reader *source = sources[i];
 		source->is_ready = source->is_ready || decoder_next(&source->decoder);
 		if (source->is_ready &&
 		    (!sources[0]->is_ready ||

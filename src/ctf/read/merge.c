@@ -8,7 +8,7 @@
 enum { EVENTS_PER_PROGRESS = 1 << 16 };
 
 /* One that has yet to read goes first, so that all events of one time meet. */
-static inline bool is_before(const struct source *a, const struct source *b)
+static inline bool is_before(const struct stream_reader *a, const struct stream_reader *b)
 {
 	int64_t a_time = a->decoder.event.wall_time, b_time = b->decoder.event.wall_time;
 	if (__builtin_expect(a_time != b_time, 1))
@@ -26,7 +26,7 @@ static inline bool is_before(const struct source *a, const struct source *b)
 
 static inline void heap_sink(struct reader *reader, size_t at)
 {
-	struct source **heap = reader->heap, *source = heap[at];
+	struct stream_reader **heap = reader->heap, *source = heap[at];
 	for (size_t child; (child = 2 * at + 1) < reader->live_count; at = child) {
 		if (child + 1 < reader->live_count && is_before(heap[child + 1], heap[child]))
 			child++;
@@ -40,7 +40,7 @@ static inline void heap_sink(struct reader *reader, size_t at)
 /* Moves the first source on, or behind the live ones if it has ended. */
 static inline void advance_first(struct reader *reader)
 {
-	struct source *source = reader->heap[0];
+	struct stream_reader *source = reader->heap[0];
 	source->is_ready = decoder_next(&source->decoder);
 	if (!source->is_ready) {
 		reader->heap[0] = reader->heap[--reader->live_count];
@@ -57,7 +57,7 @@ static void skip_sources(struct reader *reader, int64_t wall_time)
 		advance_first(reader);
 	reader->holds_first = false;
 	for (size_t i = reader->live_count; i-- > 0;) {
-		struct source *source = reader->heap[i];
+		struct stream_reader *source = reader->heap[i];
 		if (source->decoder.event.wall_time < wall_time || !source->decoder.stream)
 			source->is_ready &= !decoder_skip(&source->decoder, wall_time);
 	}
@@ -122,7 +122,7 @@ static void tell_progress(const struct reader *reader)
 {
 	double done = 0, all = 1;
 	for (size_t i = 0; i < reader->source_count; i++) {
-		const struct source *source = reader->heap[i];
+		const struct stream_reader *source = reader->heap[i];
 		done += (double)(i < reader->live_count ? source->decoder.window_offset :
 							  source->size);
 		all += (double)source->size;
@@ -141,7 +141,7 @@ static void check_count(struct reader *reader)
 /* Sets how far the first source can go before anything but its own decoder is needed. */
 static inline const struct event *give_first(struct reader *reader)
 {
-	struct source **heap = reader->heap;
+	struct stream_reader **heap = reader->heap;
 	int64_t second = reader->live_count > 1 ? heap[1]->decoder.event.wall_time : INT64_MAX;
 	int64_t third = reader->live_count > 2 ? heap[2]->decoder.event.wall_time : INT64_MAX;
 	reader->horizon = MIN(second, third);
@@ -163,7 +163,7 @@ __attribute__((noinline)) static const struct event *next_any(struct reader *rea
 	for (; reader->live_count; reader->holds_first = true) {
 		if (reader->holds_first)
 			advance_first(reader);
-		const struct source *first = reader->heap[0];
+		const struct stream_reader *first = reader->heap[0];
 		const struct event *event = &first->decoder.event;
 		if (!first->is_ready)
 			continue;

@@ -11,7 +11,7 @@
 #include "ctf/read/reader_state.h"
 #include "ctf/read/trace_names.h"
 
-enum { FOLDER_DEPTH_MAX = 10 };
+enum { DIRECTORY_DEPTH_MAX = 10 };
 
 void reader_note_damage(void *argument, struct error *damage)
 {
@@ -51,9 +51,9 @@ void reader_destroy(struct reader *reader)
 	code_names_destroy(&reader->code_names);
 	pauses_destroy(&reader->pauses);
 	pauses_destroy(&reader->kernel_pauses);
-	for (size_t i = 0; i < reader->folder_count; i++)
-		free(reader->folders[i]);
-	free(reader->folders);
+	for (size_t i = 0; i < reader->directory_count; i++)
+		free(reader->directories[i]);
+	free(reader->directories);
 	map_destroy(&reader->decoding.streams, free);
 	map_destroy(&reader->ties, free);
 	free(reader->heap);
@@ -62,9 +62,9 @@ void reader_destroy(struct reader *reader)
 	free(reader);
 }
 
-static bool has_file(const char *folder, const char *name, struct stat *info)
+static bool has_file(const char *directory, const char *name, struct stat *info)
 {
-	scoped_free char *path = xasprintf("%s/%s", folder, name);
+	scoped_free char *path = xasprintf("%s/%s", directory, name);
 	return stat(path, info) == 0 && S_ISREG(info->st_mode);
 }
 
@@ -85,8 +85,8 @@ void reader_add_types(struct reader *reader, const struct schema *schema, size_t
 	}
 }
 
-static struct error *add_trace(struct reader *reader, const char *folder, const struct stat *info,
-			       struct schema **ret)
+static struct error *add_trace(struct reader *reader, const char *directory,
+			       const struct stat *info, struct schema **ret)
 {
 	*ret = NULL;
 	if (has_trace(reader, info))
@@ -96,7 +96,7 @@ static struct error *add_trace(struct reader *reader, const char *folder, const 
 	trace->device = info->st_dev;
 	trace->inode = info->st_ino;
 	struct schema *schema = &trace->schema;
-	struct error *err = schema_load(schema, folder);
+	struct error *err = schema_load(schema, directory);
 	if (err)
 		return err;
 
@@ -110,10 +110,10 @@ static struct error *add_trace(struct reader *reader, const char *folder, const 
 	return NULL;
 }
 
-struct source *reader_add_source(struct reader *reader, const struct schema *schema,
-				 const char *path)
+struct stream_reader *reader_add_source(struct reader *reader, const struct schema *schema,
+					const char *path)
 {
-	struct source *source = xcalloc(1, sizeof(*source));
+	struct stream_reader *source = xcalloc(1, sizeof(*source));
 	source->rank = reader->source_count;
 	decoder_init(&source->decoder, schema, path, &reader->decoding);
 	return *array_push(reader->heap, reader->source_count) = source;
@@ -125,14 +125,15 @@ static int is_visible(const struct dirent *entry)
 }
 
 /* The side files of a recording. A stream that is missing as a whole shows only by their count. */
-static void add_side_files(struct reader *reader, const char *folder, uint64_t boot)
+static void add_side_files(struct reader *reader, const char *directory, uint64_t boot)
 {
 	scoped_free char *threads =
-		xasprintf("%s/" TRACE_SIDE_FOLDER "/" TRACE_THREADS_FILE, folder);
-	scoped_free char *losses = xasprintf("%s/" TRACE_SIDE_FOLDER "/" TRACE_LOSSES_FILE, folder);
+		xasprintf("%s/" TRACE_SIDE_DIRECTORY "/" TRACE_THREADS_FILE, directory);
+	scoped_free char *losses =
+		xasprintf("%s/" TRACE_SIDE_DIRECTORY "/" TRACE_LOSSES_FILE, directory);
 	scoped_text struct text account = { 0 };
 	scoped_free char *symbols =
-		xasprintf("%s/" TRACE_SIDE_FOLDER "/" TRACE_SYMBOLS_FILE, folder);
+		xasprintf("%s/" TRACE_SIDE_DIRECTORY "/" TRACE_SYMBOLS_FILE, directory);
 	reader->threads.boot = reader->code_names.boot = boot;
 	threads_load(&reader->threads, threads);
 	code_names_load(&reader->code_names, symbols);
@@ -146,9 +147,10 @@ static void add_side_files(struct reader *reader, const char *folder, uint64_t b
 }
 
 /* To the traces from this one on, which lie below the folder. The nearest file counts. */
-static void add_pauses(struct reader *reader, const char *folder, size_t first)
+static void add_pauses(struct reader *reader, const char *directory, size_t first)
 {
-	scoped_free char *path = xasprintf("%s/" TRACE_SIDE_FOLDER "/" TRACE_PAUSES_FILE, folder);
+	scoped_free char *path =
+		xasprintf("%s/" TRACE_SIDE_DIRECTORY "/" TRACE_PAUSES_FILE, directory);
 	for (size_t i = first; i < reader->trace_count; i++) {
 		struct schema *schema = &reader->traces[i]->schema;
 		if (schema->pauses.count)
@@ -168,12 +170,13 @@ struct search {
 	size_t fault_count;
 };
 
-static void add_folder(struct reader *reader, const char *folder, int depth, struct search *search)
+static void add_directory(struct reader *reader, const char *directory, int depth,
+			  struct search *search)
 {
 	struct stat info;
 	struct schema *schema = NULL;
-	if (has_file(folder, CTF_METADATA_FILE, &info)) {
-		struct error *err = add_trace(reader, folder, &info, &schema);
+	if (has_file(directory, CTF_METADATA_FILE, &info)) {
+		struct error *err = add_trace(reader, directory, &info, &schema);
 		search->found |= !err;
 		if (err)
 			*array_push(search->faults, search->fault_count) = err;
@@ -182,29 +185,29 @@ static void add_folder(struct reader *reader, const char *folder, int depth, str
 	}
 	size_t known = reader->trace_count;
 	scoped_free struct dirent **entries = NULL;
-	int count = scandir(folder, &entries, is_visible, versionsort);
-	struct error *err = count < 0 ? error_os(errno, "cannot open '%s'", folder) : NULL;
+	int count = scandir(directory, &entries, is_visible, versionsort);
+	struct error *err = count < 0 ? error_os(errno, "cannot open '%s'", directory) : NULL;
 	if (err)
 		*array_push(search->faults, search->fault_count) = err;
 	for (int i = 0; i < count; i++) {
-		scoped_free char *path = xasprintf("%s/%s", folder, entries[i]->d_name);
-		if (schema && has_file(folder, entries[i]->d_name, &info))
+		scoped_free char *path = xasprintf("%s/%s", directory, entries[i]->d_name);
+		if (schema && has_file(directory, entries[i]->d_name, &info))
 			reader_add_source(reader, schema, path)->size = info.st_size;
-		else if (!schema && depth < FOLDER_DEPTH_MAX && lstat(path, &info) == 0 &&
+		else if (!schema && depth < DIRECTORY_DEPTH_MAX && lstat(path, &info) == 0 &&
 			 S_ISDIR(info.st_mode) && strcmp(entries[i]->d_name, "lost+found") != 0)
-			add_folder(reader, path, depth + 1, search);
+			add_directory(reader, path, depth + 1, search);
 		free(entries[i]);
 	}
 	if (reader->trace_count > known)
-		add_side_files(reader, folder, reader->traces[known]->schema.names.boot);
-	add_pauses(reader, folder, known);
+		add_side_files(reader, directory, reader->traces[known]->schema.names.boot);
+	add_pauses(reader, directory, known);
 }
 
-struct error *reader_add(struct reader *reader, const char *folder)
+struct error *reader_add(struct reader *reader, const char *directory)
 {
 	struct search search = { 0 };
-	*array_push(reader->folders, reader->folder_count) = xstrdup(folder);
-	add_folder(reader, folder, 0, &search);
+	*array_push(reader->directories, reader->directory_count) = xstrdup(directory);
+	add_directory(reader, directory, 0, &search);
 	pauses_merge(&reader->pauses);
 	pauses_merge(&reader->kernel_pauses);
 	struct error *err = NULL;
@@ -218,7 +221,7 @@ struct error *reader_add(struct reader *reader, const char *folder)
 	if (!err && !search.found)
 		return error_new("'%s' holds no trace: there is no file '" CTF_METADATA_FILE
 				 "' in or below it",
-				 folder);
+				 directory);
 	return err;
 }
 
@@ -250,7 +253,7 @@ const struct pauses *reader_kernel_pauses(const struct reader *reader)
 	return &reader->kernel_pauses;
 }
 
-bool reader_has_folder_of(const struct reader *reader, const char *path)
+bool reader_has_directory_of(const struct reader *reader, const char *path)
 {
 	scoped_free char *copy = xstrdup(path);
 	struct stat info;
@@ -282,31 +285,31 @@ struct reader *reader_again(const struct reader *reader)
 {
 	struct reader *again = reader_create(NULL, reader->argument);
 	again->on_progress = reader->on_progress;
-	for (size_t i = 0; i < reader->folder_count; i++)
-		error_destroy(reader_add(again, reader->folders[i]));
+	for (size_t i = 0; i < reader->directory_count; i++)
+		error_destroy(reader_add(again, reader->directories[i]));
 	return again;
 }
 
 /* A recording in chunks or snapshots has only those. */
-static bool has_part(const char *folder, struct stat *info)
+static bool has_part(const char *directory, struct stat *info)
 {
-	scoped_dir DIR *listing = folder_open(AT_FDCWD, folder);
-	const char *name = folder_next(listing);
-	scoped_free char *path = name ? xasprintf("%s/%s", folder, name) : NULL;
+	scoped_dir DIR *listing = dir_open(AT_FDCWD, directory);
+	const char *name = dir_next(listing);
+	scoped_free char *path = name ? xasprintf("%s/%s", directory, name) : NULL;
 	return name &&
 	       (text_has_prefix(name, TRACE_CHUNK_PREFIX) ||
 		text_has_prefix(name, TRACE_SNAPSHOT_PREFIX)) &&
-	       has_file(path, TRACE_SIDE_FOLDER "/" TRACE_LOSSES_FILE, info);
+	       has_file(path, TRACE_SIDE_DIRECTORY "/" TRACE_LOSSES_FILE, info);
 }
 
 char *reader_find_newest(void)
 {
-	scoped_dir DIR *here = folder_open(AT_FDCWD, ".");
+	scoped_dir DIR *here = dir_open(AT_FDCWD, ".");
 	char *newest = NULL;
 	struct timespec best = { 0 };
-	for (const char *name; (name = folder_next(here));) {
+	for (const char *name; (name = dir_next(here));) {
 		struct stat info;
-		if (!has_file(name, TRACE_SIDE_FOLDER "/" TRACE_LOSSES_FILE, &info) &&
+		if (!has_file(name, TRACE_SIDE_DIRECTORY "/" TRACE_LOSSES_FILE, &info) &&
 		    !has_part(name, &info))
 			continue;
 		struct timespec time = info.st_mtim;

@@ -17,7 +17,7 @@ void reader_destroy(struct reader *reader);
 typedef void progress_handler(void *argument, double share);
 void reader_show_progress(struct reader *reader, progress_handler *on_progress);
 /* Adds the traces in and below a folder. All must be added before the first event is read. */
-struct error *reader_add(struct reader *reader, const char *folder);
+struct error *reader_add(struct reader *reader, const char *directory);
 
 /* Whether a recorder has not written its closing account. */
 bool reader_is_unfinished(const struct reader *reader);
@@ -30,7 +30,7 @@ const struct pauses *reader_pauses(const struct reader *reader);
 /* Of those that traced the kernel, and so what the scheduler did. */
 const struct pauses *reader_kernel_pauses(const struct reader *reader);
 /* Whether a file at this path would lie among a trace's streams. */
-bool reader_has_folder_of(const struct reader *reader, const char *path);
+bool reader_has_directory_of(const struct reader *reader, const char *path);
 
 /* Indexed by an event's type_index. */
 const struct event_type *const *reader_types(const struct reader *reader, size_t *ret_count);

@@ -9,7 +9,7 @@ struct trace {
 	ino_t inode;
 };
 
-struct source {
+struct stream_reader {
 	struct decoder decoder;
 	bool is_ready; /* its decoder has an event */
 	off_t size;
@@ -25,13 +25,13 @@ struct reader {
 	size_t trace_count;
 	const struct event_type **types;
 	size_t type_count;
-	struct threads threads;
+	struct thread_names threads;
 	struct code_names code_names;
 	struct pauses pauses, kernel_pauses;
-	char **folders;
-	size_t folder_count;
+	char **directories;
+	size_t directory_count;
 
-	struct source **heap;
+	struct stream_reader **heap;
 	size_t source_count;
 	size_t live_count; /* the sources that have not ended, which are at the front */
 	bool started;
@@ -52,5 +52,5 @@ struct reader {
 void reader_note_damage(void *argument, struct error *damage);
 /* Gives indexes to the types of a schema, from this one on. */
 void reader_add_types(struct reader *reader, const struct schema *schema, size_t first);
-struct source *reader_add_source(struct reader *reader, const struct schema *schema,
-				 const char *path);
+struct stream_reader *reader_add_source(struct reader *reader, const struct schema *schema,
+					const char *path);

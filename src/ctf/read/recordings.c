@@ -126,9 +126,9 @@ static bool read_account(const struct schema *schema, struct account *ret)
 {
 	*ret = (struct account){ .killing = INT64_MAX };
 	scoped_text struct text path = { 0 };
-	text_puts(&path, schema->folder ? schema->folder : "");
+	text_puts(&path, schema->directory ? schema->directory : "");
 	for (int depth = 0; schema->is_wefts && depth <= TRACE_DEPTH_MAX; depth++) {
-		scoped_free char *file = xasprintf("%s/" TRACE_SIDE_FOLDER "/" TRACE_LOSSES_FILE,
+		scoped_free char *file = xasprintf("%s/" TRACE_SIDE_DIRECTORY "/" TRACE_LOSSES_FILE,
 						   text_string(&path));
 		scoped_text struct text text = { 0 };
 		if (!file_read(AT_FDCWD, file, 64 * KIB, &text))

@@ -54,7 +54,7 @@ static struct error *load_layout(struct loader *loader, struct layout *layout, e
 	return err;
 }
 
-static void find_roles(struct part *part)
+static void find_roles(struct scope_layout *part)
 {
 	const struct layout *layout = &part->layout;
 	for (int role = 0; role < ROLE_COUNT; role++)
@@ -67,8 +67,8 @@ static void find_roles(struct part *part)
 		part->bits[role] = layout_bits(layout, part->roles[role]);
 }
 
-static struct error *load_part(struct loader *loader, struct part *part, enum ctf_scope scope,
-			       const struct tsdl_type *type, size_t count)
+static struct error *load_part(struct loader *loader, struct scope_layout *part,
+			       enum ctf_scope scope, const struct tsdl_type *type, size_t count)
 {
 	struct error *err = load_layout(loader, &part->layout, scope, type, count);
 	find_roles(part);
@@ -138,7 +138,7 @@ static struct error *load_header(struct loader *loader, struct stream_class *str
 	return err;
 }
 
-static bool is_plain_id(const struct part *context, enum role role, int index)
+static bool is_plain_id(const struct scope_layout *context, enum role role, int index)
 {
 	const struct fixed_step *step = &context->layout.fixed[index];
 	return context->roles[role] == index && step->sign == UINT32_C(1) << 31;
@@ -233,7 +233,7 @@ static void choose_clock(struct loader *loader, struct stream_class *stream,
 	stream->epoch_shift = (int64_t)(clock_offset(clock) - clock_offset(loader->clocks[0]));
 }
 
-bool packet_field_is_shown(const struct part *packet_context, size_t index)
+bool packet_field_is_shown(const struct scope_layout *packet_context, size_t index)
 {
 	for (int role = ROLE_BEGIN; role <= ROLE_CPU; role++)
 		if (packet_context->roles[role] == (int)index)
@@ -495,16 +495,16 @@ struct error *schema_parse(struct schema *schema, struct text *source)
 	return err;
 }
 
-struct error *schema_load(struct schema *schema, const char *folder)
+struct error *schema_load(struct schema *schema, const char *directory)
 {
 	*schema = (struct schema){ 0 };
-	scoped_free char *path = xasprintf("%s/" CTF_METADATA_FILE, folder);
+	scoped_free char *path = xasprintf("%s/" CTF_METADATA_FILE, directory);
 	scoped_text struct text source = { 0 };
 	int code = file_read(AT_FDCWD, path, METADATA_MAX, &source);
 	if (code)
 		return error_os(code, "cannot read '%s'", path);
 	struct error *err = schema_parse(schema, &source);
-	schema->folder = xstrdup(folder);
+	schema->directory = xstrdup(directory);
 	return err ? error_context(err, "'%s' is damaged, or not for this weft", path) : NULL;
 }
 
@@ -553,7 +553,7 @@ void schema_destroy(struct schema *schema)
 	free(schema->events);
 	free(schema->recording);
 	free(schema->kernel_release);
-	free(schema->folder);
+	free(schema->directory);
 	free(schema->clock_uuid);
 	tsdl_destroy(&schema->document);
 }

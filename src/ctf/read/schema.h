@@ -25,7 +25,7 @@ enum role {
 	ROLE_COUNT
 };
 
-struct part {
+struct scope_layout {
 	struct layout layout;
 	int roles[ROLE_COUNT]; /* indexes of values, or -1 */
 	uint8_t bits[ROLE_COUNT];
@@ -35,7 +35,7 @@ struct part {
 struct header_option {
 	uint64_t low;
 	uint64_t high;
-	struct part part;
+	struct scope_layout part;
 };
 
 /* Where a value that is shown as a context was read. */
@@ -60,7 +60,7 @@ struct event_class {
 	 * If its stream joins contexts: the fields of the stream's event context, of its own and of
 	 * the packet's, as one list without steps. `origins` has an entry for each.
 	 */
-	struct part joined;
+	struct scope_layout joined;
 	struct context_origin *origins;
 	struct clock_field *clock_fields;
 	size_t clock_field_count;
@@ -83,14 +83,14 @@ struct packed_form {
 };
 
 struct stream_class {
-	struct part packet_context;
-	struct part header;
+	struct scope_layout packet_context;
+	struct scope_layout header;
 	int tag; /* the index of the header's value that picks an option */
 	struct header_option *options;
 	size_t option_count;
 	const struct tsdl_type *walked_header; /* if the header has no form that options describe */
 	struct packed_form packed;
-	struct part context;
+	struct scope_layout context;
 	bool joins_contexts; /* its packets or some of its events have contexts of their own */
 	struct map events;
 	uint64_t default_id; /* of an event whose header has none */
@@ -101,7 +101,7 @@ struct stream_class {
 };
 
 struct schema {
-	struct part packet_header;
+	struct scope_layout packet_header;
 	struct map streams;
 	struct event_class **events;
 	size_t event_count;
@@ -118,7 +118,7 @@ struct schema {
 	bool has_nested;
 	char *recording;      /* the traces of one recording have the same text here */
 	char *kernel_release; /* or "" */
-	char *folder;	      /* NULL unless schema_load() read it */
+	char *directory;      /* NULL unless schema_load() read it */
 
 	struct name_scope names; /* whose names of threads and code apply to its events */
 	char *clock_uuid;	 /* these two are of its first clock */
@@ -127,10 +127,10 @@ struct schema {
 };
 
 /* Whether a field of a packet's context means nothing to the reader, and so is for the user. */
-bool packet_field_is_shown(const struct part *packet_context, size_t index);
+bool packet_field_is_shown(const struct scope_layout *packet_context, size_t index);
 
 /* Reads the metadata in a folder. The schema must be destroyed after a failure too. */
-struct error *schema_load(struct schema *schema, const char *folder);
+struct error *schema_load(struct schema *schema, const char *directory);
 /* The same from its text. */
 struct error *schema_parse(struct schema *schema, struct text *source);
 

@@ -68,13 +68,14 @@ static void add_line(struct code_names *names, char *line)
 		.boot = names->boot,
 	};
 	name->pid = name_owner_parse(words[2], &name->user);
-	while (line && name->place_count < SOURCE_PLACES_MAX) {
+	while (line && name->place_count < SOURCE_LOCATIONS_MAX) {
 		char *function = strsep(&line, " "), *file = strsep(&line, " "),
 		     *number = strsep(&line, " ");
 		if (number)
 			*array_push(name->places, name->place_count) =
-				(struct source_place){ intern(names, function), intern(names, file),
-						       strtoul(number, NULL, 10) };
+				(struct source_location){ intern(names, function),
+							  intern(names, file),
+							  strtoul(number, NULL, 10) };
 	}
 	name->other = map_put(&names->by_address, key_of(name->pid, name->address), name);
 }

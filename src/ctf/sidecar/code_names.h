@@ -24,7 +24,7 @@ struct code_name {
 	const char *function; /* mangled, or "" */
 	const char *object;
 	const char *build_id; /* in hex, or "" */
-	struct source_place *places;
+	struct source_location *places;
 	size_t place_count;
 	uint32_t user; /* these two are as a thread's name has them */
 	uint64_t boot;

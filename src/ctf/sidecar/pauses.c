@@ -82,14 +82,14 @@ struct pause pauses_after(const struct pauses *pauses, int64_t time)
 				       (struct pause){ INT64_MAX, INT64_MAX };
 }
 
-struct phase pauses_phase(const struct pauses *pauses, int64_t time)
+struct pause_period pauses_period_at(const struct pauses *pauses, int64_t time)
 {
 	struct pause next = pauses_after(pauses, time);
 	if (next.begin <= time)
-		return (struct phase){ true, next.begin, next.end };
+		return (struct pause_period){ true, next.begin, next.end };
 	size_t ended = count_ended(pauses, time);
-	return (struct phase){ false, ended ? pauses->items[ended - 1].end : INT64_MIN,
-			       next.begin };
+	return (struct pause_period){ false, ended ? pauses->items[ended - 1].end : INT64_MIN,
+				      next.begin };
 }
 
 bool pauses_within(const struct pauses *pauses, int64_t begin, int64_t end, struct pause *ret)

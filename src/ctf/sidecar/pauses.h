@@ -45,10 +45,10 @@ static inline bool pauses_divide(const struct pauses *pauses, int64_t earlier, i
 bool pauses_within(const struct pauses *pauses, int64_t begin, int64_t end, struct pause *ret);
 
 /* What holds at a time. */
-struct phase {
+struct pause_period {
 	bool is_paused;
 	int64_t since;
 	int64_t until;
 };
 
-struct phase pauses_phase(const struct pauses *pauses, int64_t time);
+struct pause_period pauses_period_at(const struct pauses *pauses, int64_t time);

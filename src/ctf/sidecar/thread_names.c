@@ -89,7 +89,7 @@ static size_t count_until(const struct history *history, uint64_t time)
 	return low;
 }
 
-void threads_add(struct threads *threads, const struct thread_name *name)
+void threads_add(struct thread_names *threads, const struct thread_name *name)
 {
 	struct history *history = map_get(&threads->by_id, thread_key(name->pid_ns, name->tid));
 	if (!history) {
@@ -108,7 +108,7 @@ void threads_add(struct threads *threads, const struct thread_name *name)
 	history->names[at] = *name;
 }
 
-static void add_line(struct threads *threads, char *line)
+static void add_line(struct thread_names *threads, char *line)
 {
 	char *words[6];
 	for (size_t i = 0; i < COUNT_OF(words); i++)
@@ -130,14 +130,14 @@ static void add_line(struct threads *threads, char *line)
 	threads_add(threads, &name);
 }
 
-void threads_load(struct threads *threads, const char *path)
+void threads_load(struct thread_names *threads, const char *path)
 {
 	scoped_text struct text contents = { 0 };
 	if (!file_read(AT_FDCWD, path, GIB, &contents))
 		threads_parse(threads, (char *)text_string(&contents));
 }
 
-void threads_parse(struct threads *threads, char *lines)
+void threads_parse(struct thread_names *threads, char *lines)
 {
 	for (char *rest = lines; rest;)
 		add_line(threads, strsep(&rest, "\n"));
@@ -149,12 +149,12 @@ static void history_destroy(void *history)
 	free(history);
 }
 
-void threads_destroy(struct threads *threads)
+void threads_destroy(struct thread_names *threads)
 {
 	map_destroy(&threads->by_id, history_destroy);
 }
 
-void threads_forget(struct threads *threads, const struct liveness *liveness)
+void threads_forget(struct thread_names *threads, const struct liveness *liveness)
 {
 	struct map kept = { 0 };
 	map_for_each (struct history, history, &threads->by_id) {
@@ -195,7 +195,7 @@ static __attribute__((noinline)) uint32_t sole_user(const struct history *histor
 	return user;
 }
 
-const struct thread_name *threads_find(const struct threads *threads, struct name_scope scope,
+const struct thread_name *threads_find(const struct thread_names *threads, struct name_scope scope,
 				       uint32_t pid_ns, uint32_t tid, uint64_t time)
 {
 	const struct history *history = map_get(&threads->by_id, thread_key(pid_ns, tid));
@@ -215,8 +215,8 @@ const struct thread_name *threads_find(const struct threads *threads, struct nam
 	return NULL;
 }
 
-uint64_t threads_find_end(const struct threads *threads, struct name_scope scope, uint32_t pid_ns,
-			  uint32_t tid, uint64_t time)
+uint64_t threads_find_end(const struct thread_names *threads, struct name_scope scope,
+			  uint32_t pid_ns, uint32_t tid, uint64_t time)
 {
 	const struct history *history = map_get(&threads->by_id, thread_key(pid_ns, tid));
 	if (!history)

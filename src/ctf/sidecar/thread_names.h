@@ -54,17 +54,17 @@ void thread_name_format(struct text *out, const struct thread_name *name);
 void thread_ids_describe(struct text *out, uint32_t pid_ns, int64_t pid, int64_t tid);
 
 /* All zeros is empty. */
-struct threads {
+struct thread_names {
 	struct map by_id;
 	uint64_t boot; /* of the names that are added next */
 };
 
-void threads_add(struct threads *threads, const struct thread_name *name);
+void threads_add(struct thread_names *threads, const struct thread_name *name);
 /* Adds the names in a file. A missing one is empty, and lines that make no sense are left out. */
-void threads_load(struct threads *threads, const char *path);
+void threads_load(struct thread_names *threads, const char *path);
 /* The same from text, which it changes. */
-void threads_parse(struct threads *threads, char *lines);
-void threads_destroy(struct threads *threads);
+void threads_parse(struct thread_names *threads, char *lines);
+void threads_destroy(struct thread_names *threads);
 
 /* Knows which threads are running now. A tid of 0 stands for the whole process. */
 struct liveness {
@@ -73,10 +73,10 @@ struct liveness {
 };
 
 /* Drops those that had ended at the last call already. */
-void threads_forget(struct threads *threads, const struct liveness *liveness);
+void threads_forget(struct thread_names *threads, const struct liveness *liveness);
 /* What a thread was called at a time, or NULL. Ids are reused, and exec renames. */
-const struct thread_name *threads_find(const struct threads *threads, struct name_scope scope,
+const struct thread_name *threads_find(const struct thread_names *threads, struct name_scope scope,
 				       uint32_t pid_ns, uint32_t tid, uint64_t time);
 /* Returns by when a thread that was alive at a time had ended, or 0 if that is not known. */
-uint64_t threads_find_end(const struct threads *threads, struct name_scope scope, uint32_t pid_ns,
-			  uint32_t tid, uint64_t time);
+uint64_t threads_find_end(const struct thread_names *threads, struct name_scope scope,
+			  uint32_t pid_ns, uint32_t tid, uint64_t time);

@@ -305,7 +305,7 @@ static void put_contexts(struct text *out, const struct contexts *contexts, enum
 		event_type_add(&all,
 			       &(struct field){ .name = (char *)info->name, .type = info->type });
 	}
-	const struct later_contexts *later = &contexts->later[domain];
+	const struct extra_contexts *later = &contexts->later[domain];
 	for (unsigned i = 0; i < later->counter_count; i++)
 		event_type_add(&all, &(struct field){ .name = (char *)later->counters[i].name,
 						      .type = TYPE_U64 });
@@ -346,7 +346,7 @@ static void put_spellings(struct text *out, const struct event_type *type)
 {
 	scoped_text struct text uri = { 0 };
 	text_printf(&uri, SPELLINGS_SCHEME "half=%d",
-		    type->half == HALF_PAIR ? HALF_EXIT : type->half);
+		    type->phase == PHASE_COMPLETE ? PHASE_EXIT : type->phase);
 	for (size_t i = 0; i < type->field_count; i++)
 		if (type->fields[i].argument)
 			text_printf(&uri, " arg%d=%zu", type->fields[i].argument, i);

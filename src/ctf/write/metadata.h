@@ -19,7 +19,7 @@ struct ctf_origin {
 	struct contexts contexts; /* of the first class of streams */
 	uint64_t trim_step; /* if not 0, packets are about this small, and listed for trimming */
 	bool is_live;	    /* it is read as it is written */
-	bool is_fed;	    /* to a reader of our own, and to no other */
+	bool in_memory;	    /* to a reader of our own, and to no other */
 };
 
 /* Every packet begins with this. It must match the text in metadata.c. */

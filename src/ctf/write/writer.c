@@ -17,7 +17,7 @@ struct ctf_writer {
 	struct ctf_totals *totals;
 	const struct ctf_origin *origin;
 	uint32_t uid;
-	bool has_folder;
+	bool has_directory;
 	uint8_t uuid[16];
 	struct text types; /* the metadata after its beginning */
 	size_t types_written;
@@ -33,7 +33,7 @@ static void write_empty_packet(struct ctf_stream *stream);
 
 void ctf_writer_rewrite(struct ctf_writer *writer)
 {
-	if (!writer->has_folder)
+	if (!writer->has_directory)
 		return;
 	scoped_text struct text metadata = { 0 };
 	metadata_begin(&metadata, writer->origin, writer->uuid, writer->uid);
@@ -92,7 +92,7 @@ static void stream_begin(struct ctf_stream *stream)
 {
 	file_begin(stream, 0);
 	// A reader must know of every stream before it passes the time of its first event.
-	if (stream->writer->origin->is_live && stream->writer->has_folder) {
+	if (stream->writer->origin->is_live && stream->writer->has_directory) {
 		stream->time = MAX(stream->time, stream->writer->totals->latest);
 		write_empty_packet(stream);
 		ctf_stream_flush(stream);
@@ -101,7 +101,7 @@ static void stream_begin(struct ctf_stream *stream)
 
 void ctf_writer_enter(struct ctf_writer *writer, int dir_fd, bool rewinds)
 {
-	writer->has_folder = true;
+	writer->has_directory = true;
 	writer->metadata_file.dir_fd = dir_fd;
 	writer->metadata_file.size = 0;
 	random_fill(writer->uuid, sizeof(writer->uuid));
@@ -136,7 +136,7 @@ void ctf_writer_settle(struct ctf_writer *writer, uint64_t time)
 void ctf_writer_leave(struct ctf_writer *writer)
 {
 	ctf_writer_settle(writer, 0);
-	writer->has_folder = false;
+	writer->has_directory = false;
 }
 
 void ctf_writer_destroy(struct ctf_writer *writer)
@@ -163,7 +163,7 @@ uint32_t ctf_writer_class(struct ctf_writer *writer, const struct contexts *cont
 	uint32_t class = writer->class_count;
 	array_push(writer->classes, writer->class_count)->contexts = *contexts;
 	enum domain domain = writer->uid == KERNEL_UID ? DOMAIN_KERNEL : DOMAIN_APPLICATIONS;
-	if (contexts->later[domain].stacks && !writer->origin->is_fed)
+	if (contexts->later[domain].stacks && !writer->origin->in_memory)
 		ctf_writer_add_type(writer, class,
 				    &(struct event_type){ CTF_FILLER_EVENT, .level = LEVEL_LAST });
 	return class;
@@ -229,10 +229,10 @@ static void packet_finish(struct ctf_stream *stream, struct pending_loss loss)
 	stream->has_packet = true;
 
 	if (!block->events && !block->discarded)
-		block->stake.since = stream->packet.timestamp_begin;
-	block->stake.until = stream->time;
-	block->stake.counts[LOSS_WRITE_FAILED] += stream->events;
-	block->stake.counts[loss.cause] += loss.count;
+		block->losses.since = stream->packet.timestamp_begin;
+	block->losses.until = stream->time;
+	block->losses.counts[LOSS_WRITE_FAILED] += stream->events;
+	block->losses.counts[loss.cause] += loss.count;
 	block->size += stream->packet.packet_size / 8;
 	block->packets++;
 	block->events += stream->events;
@@ -426,6 +426,6 @@ void ctf_stream_lose(struct ctf_stream *stream, enum loss cause, uint64_t count,
 	stream->loss = (struct pending_loss){ stream->loss.count + count, cause,
 					      MAX(MAX(time, stream->time), stream->loss.until) };
 	// Only weft reads a trace that is fed to it, so such a trace needs no companion streams.
-	if (stream->kind != STREAM_EVENTS || stream->writer->origin->is_fed)
+	if (stream->kind != STREAM_EVENTS || stream->writer->origin->in_memory)
 		write_loss_packet(stream);
 }

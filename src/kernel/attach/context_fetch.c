@@ -108,7 +108,7 @@ static void finish_migratable(struct generator *gen, const struct fetch *fetch U
 			      label failed UNUSED)
 {
 	struct assembly *code = &gen->code;
-	const struct members *members = gen->environment->members;
+	const struct kernel_offsets *members = gen->environment->members;
 	label after = asm_label(code);
 	asm_move(code, R0, 0);
 	asm_load(code, 4, R1, TASK, members->task_allowed_cpus);
@@ -180,11 +180,11 @@ static bool locate_id_map(const struct kernel *kernel, bool of_groups, struct fe
 }
 
 struct error *context_describe(const struct kernel *kernel, enum context context,
-			       struct reading *ret)
+			       struct field_fetch *ret)
 {
-	*ret = (struct reading){ .fetch = { FROM_TASK, .addend = places[context].addend,
-					    .finish = places[context].finish } };
-	struct place place;
+	*ret = (struct field_fetch){ .fetch = { FROM_TASK, .addend = places[context].addend,
+						.finish = places[context].finish } };
+	struct member_path place;
 	if (!kernel_follow(kernel, kernel->task_type, places[context].path, &ret->fetch, &place) ||
 	    (ret->fetch.finish == finish_mapped_id &&
 	     !locate_id_map(kernel, context >= CONTEXT_VGID, &ret->fetch)))
@@ -192,7 +192,7 @@ struct error *context_describe(const struct kernel *kernel, enum context context
 				   "leave it out",
 				   context_table[context].name);
 	if (context_table[context].type.shape == SHAPE_STRING) {
-		ret->holding = HOLD_FIXED;
+		ret->storage = HOLD_FIXED;
 		ret->size = context == CONTEXT_PROCNAME ? NAME_SIZE : place.size;
 		ret->access = context == CONTEXT_PROCNAME ? ACCESS_DIRECT : ACCESS_KERNEL;
 	}

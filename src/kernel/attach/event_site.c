@@ -2,17 +2,17 @@
 
 #include "base/memory.h"
 
-struct point *points_add(struct points *points, const struct source *source, enum half half,
-			 const char *name, const char *spellings)
+struct event_site *event_sites_add(struct event_sites *sites, const struct kernel_source *source,
+				   enum phase phase, const char *name, const char *spellings)
 {
-	struct point *point = array_push(points->items, points->count);
-	point->source = source;
-	struct event_type *first = &point->events[half].type;
-	*first = (struct event_type){ xstrdup(name), half, LEVEL_ANY,
+	struct event_site *site = array_push(sites->items, sites->count);
+	site->source = source;
+	struct event_type *first = &site->events[phase].type;
+	*first = (struct event_type){ xstrdup(name), phase, LEVEL_ANY,
 				      .spellings = xstrdup(spellings) };
-	for (enum half other = HALF_EXIT; half && other <= HALF_PAIR; other++)
-		point->events[other].type = (struct event_type){ event_type_half_name(first, other),
-								 other, LEVEL_ANY,
-								 .spellings = xstrdup(spellings) };
-	return point;
+	for (enum phase other = PHASE_EXIT; phase && other <= PHASE_COMPLETE; other++)
+		site->events[other].type = (struct event_type){ event_type_phase_name(first, other),
+								other, LEVEL_ANY,
+								.spellings = xstrdup(spellings) };
+	return site;
 }

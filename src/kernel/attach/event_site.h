@@ -4,12 +4,12 @@
 #include "binary/elf_object.h"
 #include "kernel/attach/hooks.h"
 
-enum { HALVES = HALF_PAIR + 1 };
+enum { PHASES = PHASE_COMPLETE + 1 };
 
 /* What a selector can name: one event, or the halves of a pair. */
-struct point {
-	const struct source *source;
-	struct kernel_event events[HALVES]; /* those that it has, have a name */
+struct event_site {
+	const struct kernel_source *source;
+	struct kernel_event events[PHASES]; /* those that it has, have a name */
 	char *refusal;			    /* why it cannot be traced, or NULL */
 	bool is_selected;
 	bool is_named; /* without a wildcard */
@@ -22,12 +22,12 @@ struct point {
 	uint64_t flags;
 };
 
-struct points {
-	struct point *items;
+struct event_sites {
+	struct event_site *items;
 	size_t count;
 };
 
-enum catalog_depth { DEPTH_NAMES, DEPTH_FIELDS, DEPTH_SITES };
+enum catalog_depth { DEPTH_NAMES, DEPTH_FIELDS, DEPTH_ADDRESSES };
 
 struct catalog_request {
 	const struct rules *rules;
@@ -39,8 +39,8 @@ struct catalog_request {
 /* The kernel's events, as some rules select them. */
 struct kernel_catalog {
 	struct catalog_request request;
-	struct kernel kernel; /* not opened if only files' probes are listed */
-	struct points points; /* those of one source are together */
+	struct kernel kernel;	  /* not opened if only files' probes are listed */
+	struct event_sites sites; /* those of one source are together */
 	struct objects objects;
 	struct symbol_table kallsyms;
 	struct map kallsyms_name_counts; /* by a name's hash; filled at first need */
@@ -50,27 +50,28 @@ struct kernel_catalog {
 	struct map code_readers;	 /* by object */
 };
 
-struct source {
+struct kernel_source {
 	const char *word; /* that its selectors begin with, or NULL for the probes' */
 	/* Adds its points, with their events' names but no fields. */
 	struct error *(*list)(struct kernel_catalog *catalog);
 	/* Adds a point's fields, or its refusal. */
-	void (*describe)(struct kernel_catalog *catalog, struct point *point);
+	void (*describe)(struct kernel_catalog *catalog, struct event_site *site);
 	/* Takes all its points, if any is selected, and queues their programs. */
-	struct error *(*attach)(struct hooks *hooks, struct point *points, size_t count);
+	struct error *(*attach)(struct hooks *hooks, struct event_site *sites, size_t count);
 	/* Frees a point's detail. May be NULL. */
-	void (*release)(struct point *point);
+	void (*release)(struct event_site *site);
 };
 
-extern const struct source tracepoint_source, syscall_source, statedump_source, sample_source,
-	probe_source;
+extern const struct kernel_source tracepoint_source, syscall_source, statedump_source,
+	sample_source, probe_source;
 
 /* Adds a point with one event, or with a pair. name is the event's, or the entry's. */
-struct point *points_add(struct points *points, const struct source *source, enum half half,
-			 const char *name, const char *spellings);
+struct event_site *event_sites_add(struct event_sites *sites, const struct kernel_source *source,
+				   enum phase phase, const char *name, const char *spellings);
 
 /* The event that a selector is matched against. */
-static inline const struct event_type *point_type(const struct point *point)
+static inline const struct event_type *event_site_type(const struct event_site *site)
 {
-	return &point->events[point->events[HALF_WHOLE].type.name ? HALF_WHOLE : HALF_ENTRY].type;
+	return &site->events[site->events[PHASE_INSTANT].type.name ? PHASE_INSTANT : PHASE_ENTRY]
+			.type;
 }

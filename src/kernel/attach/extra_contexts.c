@@ -68,7 +68,7 @@ static void finish_counter(struct generator *gen, const struct fetch *fetch, lab
 
 static struct error *add_counter(struct hooks *hooks, const struct counter_context *counter)
 {
-	struct environment *environment = &hooks->environment;
+	struct program_environment *environment = &hooks->environment;
 	const struct kernel_memory *memory = environment->memory;
 	int map_fd = bpf_map_create(BPF_MAP_TYPE_PERF_EVENT_ARRAY, "weft_counter", sizeof(int),
 				    sizeof(int), memory->ring_cpus[memory->ring_count - 1] + 1,
@@ -78,7 +78,7 @@ static struct error *add_counter(struct hooks *hooks, const struct counter_conte
 	hooks_keep(hooks, map_fd);
 	for (const uint32_t *cpu = memory->ring_cpus; cpu < memory->ring_cpus + memory->ring_count;
 	     cpu++) {
-		struct perf_event_attr attributes = perf_choice_attributes(&counter->event);
+		struct perf_event_attr attributes = perf_event_spec_attributes(&counter->event);
 		attributes.pinned = 1;
 		scoped_fd int fd = perf_open(&attributes, -1, (int)*cpu);
 		if (fd < 0 || bpf_map_update_elem(map_fd, cpu, &fd, BPF_ANY) < 0)
@@ -89,9 +89,9 @@ static struct error *add_counter(struct hooks *hooks, const struct counter_conte
 	return NULL;
 }
 
-struct error *later_contexts_prepare(struct hooks *hooks, const struct later_contexts *later)
+struct error *extra_contexts_prepare(struct hooks *hooks, const struct extra_contexts *later)
 {
-	struct environment *environment = &hooks->environment;
+	struct program_environment *environment = &hooks->environment;
 	environment->stacks = later->stacks;
 	if (later->stacks)
 		find_stack_access(hooks->kernel, &environment->stack_access);

@@ -89,7 +89,7 @@ struct error *hooks_add_sample(struct hooks *hooks, struct generator *gen, struc
 
 struct error *hooks_add_probes(struct hooks *hooks, struct generator *gen, struct hook hook)
 {
-	bool in_files = hook.site_count && hook.sites->object;
+	bool in_files = hook.attach_point_count && hook.attach_points->object;
 	hooks->has_user_probes |= in_files;
 	struct error *err = add_hook(hooks, gen,
 				     in_files && probes_have_multi_links() ? PROGRAM_MULTI_PROBE :
@@ -101,7 +101,7 @@ struct error *hooks_add_probes(struct hooks *hooks, struct generator *gen, struc
 static struct error *place_probes(struct hooks *hooks, const struct hook *hook, uint32_t pid)
 {
 	return links_add(&hooks->links, hook->program_fd, hook->image.kind == PROGRAM_MULTI_PROBE,
-			 hook->sites, hook->site_count, pid);
+			 hook->attach_points, hook->attach_point_count, pid);
 }
 
 struct error *hooks_probe_process(struct hooks *hooks, uint32_t pid)
@@ -109,8 +109,9 @@ struct error *hooks_probe_process(struct hooks *hooks, uint32_t pid)
 	struct error *err = NULL;
 	for (const struct hook *hook = hooks->items; hook < hooks->items + hooks->count && !err;
 	     hook++)
-		err = hook->site_count && hook->sites->object ? place_probes(hooks, hook, pid) :
-								NULL;
+		err = hook->attach_point_count && hook->attach_points->object ?
+			      place_probes(hooks, hook, pid) :
+			      NULL;
 	return err;
 }
 
@@ -119,11 +120,12 @@ struct error *hooks_probe_process(struct hooks *hooks, uint32_t pid)
 static struct error *place_probes_everywhere(struct hooks *hooks, const struct hook *hook)
 {
 	struct map mappings = { 0 };
-	for (const struct site *site = hook->sites; site < hook->sites + hook->site_count; site++)
-		if (site->object && !map_get(&mappings, (uintptr_t)site->object))
-			map_put(&mappings, (uintptr_t)site->object,
-				mmap(NULL, site->object->size, PROT_READ, MAP_PRIVATE,
-				     site->object->fd, 0));
+	for (const struct attach_point *attach_point = hook->attach_points;
+	     attach_point < hook->attach_points + hook->attach_point_count; attach_point++)
+		if (attach_point->object && !map_get(&mappings, (uintptr_t)attach_point->object))
+			map_put(&mappings, (uintptr_t)attach_point->object,
+				mmap(NULL, attach_point->object->size, PROT_READ, MAP_PRIVATE,
+				     attach_point->object->fd, 0));
 	struct error *err = place_probes(hooks, hook, 0);
 	for (size_t i = 0; i < mappings.capacity; i++)
 		if (mappings.entries[i].value && mappings.entries[i].value != MAP_FAILED)
@@ -163,7 +165,8 @@ static struct error *attach_sample(struct hooks *hooks, struct hook *hook)
 static struct error *attach_one(struct hooks *hooks, struct hook *hook)
 {
 	if (hook->image.kind >= PROGRAM_PROBE)
-		return !hook->site_count || (hook->sites->object && hooks_probe_by_process(hooks)) ?
+		return !hook->attach_point_count || (hook->attach_points->object &&
+						     hooks_probe_by_process(hooks)) ?
 			       NULL :
 			       place_probes_everywhere(hooks, hook);
 	if (hook->image.kind == PROGRAM_SAMPLE)
@@ -231,7 +234,7 @@ void hooks_detach(struct hooks *hooks)
 	for (struct hook *hook = hooks->items; hook < hooks->items + hooks->count; hook++) {
 		close_indirect(&hook->program_fd);
 		machine_code_destroy(&hook->image.code);
-		free(hook->sites);
+		free(hook->attach_points);
 	}
 	close_indirect(&hooks->calls.fd);
 	for (size_t i = 0; i < hooks->kept.count; i++)

@@ -12,9 +12,9 @@ struct hook {
 	char **refusal;	      /* is set if it alone cannot be attached; if NULL, that is an error */
 	bool records_nothing; /* so no event is lost when the kernel skips it */
 	struct image image;
-	struct perf_event_attr event; /* a tracepoint, or what is sampled */
-	struct site *sites;	      /* its own, if it is for probes */
-	size_t site_count;
+	struct perf_event_attr event;	    /* a tracepoint, or what is sampled */
+	struct attach_point *attach_points; /* its own, if it is for probes */
+	size_t attach_point_count;
 	struct error *error;
 	int program_fd;
 };
@@ -22,7 +22,7 @@ struct hook {
 struct hooks {
 	const struct kernel *kernel;
 	const struct rules *rules;
-	struct environment environment;
+	struct program_environment environment;
 	struct kernel_scope scope;
 	bool is_leavable; /* by going to another CPU or cgroup */
 

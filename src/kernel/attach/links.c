@@ -67,61 +67,65 @@ bool probes_have_multi_links(void)
 	return create_multi_link(request) < 0 && errno == EINVAL;
 }
 
-static int compare_sites(const void *a, const void *b)
+static int compare_attach_points(const void *a, const void *b)
 {
-	const struct site *x = a, *y = b;
+	const struct attach_point *x = a, *y = b;
 	if (x->is_entry != y->is_entry || x->is_return != y->is_return)
 		return 2 * (x->is_entry - y->is_entry) + x->is_return - y->is_return;
 	return x->object == y->object ? 0 : (uintptr_t)x->object < (uintptr_t)y->object ? -1 : 1;
 }
 
-void sites_sort(struct site *sites, size_t count)
+void attach_points_sort(struct attach_point *attach_points, size_t count)
 {
 	if (count)
-		qsort(sites, count, sizeof(*sites), compare_sites);
+		qsort(attach_points, count, sizeof(*attach_points), compare_attach_points);
 }
 
-static char *path_of(const struct site *site)
+static char *path_of(const struct attach_point *attach_point)
 {
-	return site->object ? xasprintf("/proc/self/fd/%d", site->object->fd) : NULL;
+	return attach_point->object ? xasprintf("/proc/self/fd/%d", attach_point->object->fd) :
+				      NULL;
 }
 
-static int link_many(int program_fd, const struct site *sites, size_t count, uint32_t pid)
+static int link_many(int program_fd, const struct attach_point *attach_points, size_t count,
+		     uint32_t pid)
 {
-	scoped_free char *path = path_of(sites);
+	scoped_free char *path = path_of(attach_points);
 	scoped_free uint64_t *columns = xcalloc(3 * count, sizeof(*columns));
 	for (size_t i = 0; i < count; i++) {
-		columns[i] = sites[i].place;
-		columns[count + i] = sites[i].semaphore;
-		columns[2 * count + i] = sites[i].cookie;
+		columns[i] = attach_points[i].place;
+		columns[count + i] = attach_points[i].semaphore;
+		columns[2 * count + i] = attach_points[i].cookie;
 	}
 	return create_multi_link((struct multi_request){
 		program_fd, .path = (uintptr_t)path, (uintptr_t)columns,
 		(uintptr_t)(columns + count), (uintptr_t)(columns + 2 * count), count,
-		sites->is_return, pid, 0 });
+		attach_points->is_return, pid, 0 });
 }
 
-static bool is_kretprobe(const struct site *site)
+static bool is_kretprobe(const struct attach_point *attach_point)
 {
-	return site->is_return && !site->object;
+	return attach_point->is_return && !attach_point->object;
 }
 
-static int link_one(int program_fd, const struct site *site, uint32_t pid, unsigned pool_size)
+static int link_one(int program_fd, const struct attach_point *attach_point, uint32_t pid,
+		    unsigned pool_size)
 {
-	scoped_free char *path = path_of(site);
+	scoped_free char *path = path_of(attach_point);
 	struct perf_event_attr attributes = {
-		.type = probe_type(site->object),
+		.type = probe_type(attach_point->object),
 		.size = sizeof(attributes),
-		.config = site->is_return | site->semaphore << 32,
+		.config = attach_point->is_return | attach_point->semaphore << 32,
 		.config1 = (uintptr_t)path,
-		.config2 = site->place,
+		.config2 = attach_point->place,
 		.disabled = 1,
 	};
-	scoped_fd int fd =
-		pool_size && is_kretprobe(site) ? return_pool_open(site->place, pool_size) : -1;
+	scoped_fd int fd = pool_size && is_kretprobe(attach_point) ?
+				   return_pool_open(attach_point->place, pool_size) :
+				   -1;
 	if (fd < 0)
 		fd = perf_open(&attributes, pid ? (int)pid : -1, pid ? -1 : sched_getcpu());
-	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = site->cookie);
+	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = attach_point->cookie);
 	return fd < 0 ? -1 : bpf_link_create(program_fd, fd, BPF_PERF_EVENT, &options);
 }
 
@@ -136,11 +140,11 @@ int probe_own_code(int type, uint64_t offset)
 	return perf_open(&attributes, 0, -1);
 }
 
-static char *explain(const struct site *site, int code)
+static char *explain(const struct attach_point *attach_point, int code)
 {
 	if (code == EILSEQ)
 		return xstrdup("it is not the start of an instruction");
-	if (!site->object && code == EINVAL)
+	if (!attach_point->object && code == EINVAL)
 		return xstrdup("the kernel forbids a probe there; try a caller, or a tracepoint");
 	if (code == KERNEL_ENOTSUPP || code == EOPNOTSUPP)
 		return xstrdup("the kernel cannot step over an instruction that it needs probed");
@@ -160,50 +164,52 @@ static void drop_refused(struct links *links)
 }
 
 /* Gives an errno if it is no site's own fault. The faulty ones among many are found by halving. */
-static int add_alike(struct links *links, int program_fd, bool is_multi, const struct site *sites,
-		     size_t count, uint32_t pid)
+static int add_alike(struct links *links, int program_fd, bool is_multi,
+		     const struct attach_point *attach_points, size_t count, uint32_t pid)
 {
-	int fd = is_multi ? link_many(program_fd, sites, count, pid) :
-			    link_one(program_fd, sites, pid, links->pool_size);
+	int fd = is_multi ? link_many(program_fd, attach_points, count, pid) :
+			    link_one(program_fd, attach_points, pid, links->pool_size);
 	int code = errno;
 	if (fd >= 0) {
 		*array_push(links->items, links->count) =
-			(struct link){ fd, pid, !is_multi, count == 1 ? sites->refusal : NULL };
+			(struct link){ fd, pid, !is_multi,
+				       count == 1 ? attach_points->refusal : NULL };
 		return 0;
 	}
 	if (code == ESRCH || code == EMFILE || code == ENFILE || code == ENOMEM || code == EACCES ||
 	    code == EPERM)
 		return code;
-	if (count > 1 && (code = add_alike(links, program_fd, is_multi, sites, count / 2, pid)))
+	if (count > 1 &&
+	    (code = add_alike(links, program_fd, is_multi, attach_points, count / 2, pid)))
 		return code;
 	if (count > 1)
-		return add_alike(links, program_fd, is_multi, sites + count / 2, count - count / 2,
-				 pid);
+		return add_alike(links, program_fd, is_multi, attach_points + count / 2,
+				 count - count / 2, pid);
 	if (links->are_settled)
 		return code;
-	if (!*sites->refusal)
-		*sites->refusal = explain(sites, code);
+	if (!*attach_points->refusal)
+		*attach_points->refusal = explain(attach_points, code);
 	return 0;
 }
 
 struct error *links_add(struct links *links, int program_fd, bool is_multi,
-			const struct site *sites, size_t count, uint32_t pid)
+			const struct attach_point *attach_points, size_t count, uint32_t pid)
 {
-	scoped_free struct site *alike = xcalloc(count, sizeof(*alike));
+	scoped_free struct attach_point *alike = xcalloc(count, sizeof(*alike));
 	size_t kretprobes = 0;
 	for (size_t i = 0; i < count; i++)
-		kretprobes += is_kretprobe(&sites[i]);
+		kretprobes += is_kretprobe(&attach_points[i]);
 	if (kretprobes)
 		links->pool_size = return_pool_size(links->kretprobe_count += kretprobes);
 	int code = 0;
 	for (size_t at = 0; at < count && !code;) {
 		size_t alike_count = 0;
-		for (const struct site *first = &sites[at];
-		     at < count && (is_multi || first == &sites[at]) &&
-		     !compare_sites(first, &sites[at]);
+		for (const struct attach_point *first = &attach_points[at];
+		     at < count && (is_multi || first == &attach_points[at]) &&
+		     !compare_attach_points(first, &attach_points[at]);
 		     at++)
-			if (!*sites[at].refusal)
-				alike[alike_count++] = sites[at];
+			if (!*attach_points[at].refusal)
+				alike[alike_count++] = attach_points[at];
 		code = alike_count ?
 			       add_alike(links, program_fd, is_multi, alike, alike_count, pid) :
 			       0;

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "binary/elf_object.h"
 
-struct site {
+struct attach_point {
 	const struct object *object; /* NULL in the kernel */
 	uint64_t place;		     /* in the file, or the kernel's address */
 	uint64_t semaphore;
@@ -44,14 +44,14 @@ int probe_type(bool of_user);
 int probe_own_code(int type, uint64_t offset);
 
 /* Sorts the sites, so that a call's exit is probed before its entry is. */
-void sites_sort(struct site *sites, size_t count);
+void attach_points_sort(struct attach_point *attach_points, size_t count);
 
 /*
  * With a pid, a file's probes trap only in that process. Where one of a point's sites is refused,
  * none of them stays.
  */
 struct error *links_add(struct links *links, int program_fd, bool is_multi,
-			const struct site *sites, size_t count, uint32_t pid);
+			const struct attach_point *attach_points, size_t count, uint32_t pid);
 
 /* The links' descriptors must have been closed. */
 void links_destroy(struct links *links);

@@ -9,7 +9,7 @@
 #include "bpf/loader.h"
 #include "kernel/attach/tracefs.h"
 
-#define AT(member) offsetof(struct members, member)
+#define AT(member) offsetof(struct kernel_offsets, member)
 
 static const struct {
 	const char *path;
@@ -117,9 +117,9 @@ void kernel_close(struct kernel *kernel)
 }
 
 bool kernel_follow(const struct kernel *kernel, uint32_t type, const char *path,
-		   struct fetch *fetch, struct place *ret)
+		   struct fetch *fetch, struct member_path *ret)
 {
-	struct place place;
+	struct member_path place;
 	if (!types_follow(&kernel->types, type, path, &place) ||
 	    fetch->hop_count + place.pointer_count >= HOPS_MAX)
 		return false;

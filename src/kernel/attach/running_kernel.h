@@ -5,7 +5,7 @@
 #include "bpf/field_fetch.h"
 
 /* Offsets in the kernel's structures. */
-struct members {
+struct kernel_offsets {
 	int32_t task_pid, task_tgid, task_thread_pid, task_leader, task_parent, task_mm;
 	int32_t task_comm, task_flags, task_thread_flags, task_state, task_exit_state;
 	int32_t task_prio, task_normal_prio, task_allowed_cpus, task_migration_disabled;
@@ -18,7 +18,7 @@ struct members {
 
 struct kernel {
 	struct kernel_types types;
-	struct members members;
+	struct kernel_offsets members;
 	uint32_t task_type;
 	int tracefs_fd;
 };
@@ -36,4 +36,4 @@ void kernel_close(struct kernel *kernel);
  * anything else. False if this kernel has no such member. ret may be NULL.
  */
 bool kernel_follow(const struct kernel *kernel, uint32_t type, const char *path,
-		   struct fetch *fetch, struct place *ret);
+		   struct fetch *fetch, struct member_path *ret);

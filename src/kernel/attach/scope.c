@@ -39,12 +39,12 @@ struct error *iterator_load(const struct kernel *kernel, struct generator *gen, 
 			    types_find(&kernel->types, BTF_KIND_FUNC, "bpf_iter_task"), ret);
 }
 
-static void emit_census(struct generator *gen)
+static void emit_task_list(struct generator *gen)
 {
 #define SIGHTING(member) \
 	(FRAME_REGISTERS - (int)sizeof(struct sighting) + (int)offsetof(struct sighting, member))
 	struct assembly *code = &gen->code;
-	const struct members *members = gen->environment->members;
+	const struct kernel_offsets *members = gen->environment->members;
 	emit_iterated_task(gen);
 	asm_load(code, 4, R0, TASK, members->task_pid);
 	asm_store(code, 4, FRAME, SIGHTING(tid), R0);
@@ -81,7 +81,7 @@ static void roll_destroy(struct roll *roll)
 static struct error *roll_take(const struct kernel_scope *scope, struct roll *roll)
 {
 	*roll = (struct roll){ 0 };
-	struct error *err = program_iterate(scope->census_fd, &roll->bytes);
+	struct error *err = program_iterate(scope->task_list_fd, &roll->bytes);
 	roll->first = (const void *)text_string(&roll->bytes);
 	roll->end = roll->first + roll->bytes.length / sizeof(*roll->first);
 	return err;
@@ -135,15 +135,16 @@ static struct error *locate_cgroup(struct kernel_scope *scope, const struct kern
 }
 
 struct error *scope_init(struct kernel_scope *scope, const struct kernel *kernel,
-			 const struct environment *environment, const struct scope_request *request)
+			 const struct program_environment *environment,
+			 const struct scope_request *request)
 {
 	*scope = (struct kernel_scope){ .environment = environment,
 					.request = *request,
-					.census_fd = -1 };
+					.task_list_fd = -1 };
 	scoped(generator_destroy) struct generator gen;
 	generator_init(&gen, environment);
-	emit_census(&gen);
-	struct error *err = iterator_load(kernel, &gen, &scope->census_fd);
+	emit_task_list(&gen);
+	struct error *err = iterator_load(kernel, &gen, &scope->task_list_fd);
 	if (!err && request->cgroup_path)
 		err = locate_cgroup(scope, kernel);
 	if (err || !request->is_everyone)
@@ -160,7 +161,7 @@ struct error *scope_init(struct kernel_scope *scope, const struct kernel *kernel
 
 void scope_destroy(struct kernel_scope *scope)
 {
-	close_indirect(&scope->census_fd);
+	close_indirect(&scope->task_list_fd);
 }
 
 /* From an id in R0, gives its word's address in R1 and its bit in R2. */
@@ -204,7 +205,7 @@ void scope_emit_inheritance(const struct kernel_scope *scope, struct generator *
 			    bool tells_of_processes)
 {
 	struct assembly *code = &gen->code;
-	const struct members *members = gen->environment->members;
+	const struct kernel_offsets *members = gen->environment->members;
 	label inherits = asm_label(code), inside = asm_label(code), outside = asm_label(code);
 	emit_argument(gen, TASK, 0);
 	if (scope->request.is_everyone) {
@@ -239,10 +240,12 @@ void scope_emit_inheritance(const struct kernel_scope *scope, struct generator *
 		emit_tell_of_process(gen);
 }
 
-static struct gate gate_of(const struct kernel_scope *scope, uint32_t id)
+static struct scope_gate gate_of(const struct kernel_scope *scope, uint32_t id)
 {
-	return (struct gate){ &scope->environment->memory->globals->scope[id % TASK_ID_LIMIT / 64],
-			      UINT64_C(1) << id % 64 };
+	return (struct scope_gate){
+		&scope->environment->memory->globals->scope[id % TASK_ID_LIMIT / 64],
+		UINT64_C(1) << id % 64
+	};
 }
 
 /* Gives whether any thread was not yet as it should be. */
@@ -254,7 +257,7 @@ static bool seed_from(const struct kernel_scope *scope, const struct roll *roll)
 	for (size_t before = SIZE_MAX; before != members.count;) {
 		before = members.count;
 		for (const struct sighting *seen = roll->first; seen < roll->end; seen++) {
-			struct gate gate = gate_of(scope, seen->tid);
+			struct scope_gate gate = gate_of(scope, seen->tid);
 			if (seen->local_pid == (uint32_t)getpid()) {
 				atomic_fetch_and(gate.word, ~gate.bit);
 			} else if (request->is_everyone || *gate.word & gate.bit ||
@@ -287,7 +290,7 @@ struct error *scope_list(const struct kernel_scope *scope, struct map *threads, 
 	scoped(roll_destroy) struct roll roll;
 	struct error *err = roll_take(scope, &roll);
 	for (const struct sighting *seen = roll.first; seen < roll.end; seen++) {
-		struct gate gate = gate_of(scope, seen->tid);
+		struct scope_gate gate = gate_of(scope, seen->tid);
 		map_put(threads, seen->tid, threads);
 		if (*gate.word & gate.bit && seen->local_pid)
 			map_put(members, seen->local_pid, members);
@@ -295,7 +298,7 @@ struct error *scope_list(const struct kernel_scope *scope, struct map *threads, 
 	return err;
 }
 
-struct error *scope_find_gate(const struct kernel_scope *scope, pid_t pid, struct gate *ret)
+struct error *scope_find_gate(const struct kernel_scope *scope, pid_t pid, struct scope_gate *ret)
 {
 	scoped(roll_destroy) struct roll roll;
 	struct error *err = roll_take(scope, &roll);
@@ -308,7 +311,7 @@ struct error *scope_find_gate(const struct kernel_scope *scope, pid_t pid, struc
 	return err ? err : error_new("the kernel does not list the command's process");
 }
 
-void scope_announce_command(const struct kernel_scope *scope, struct gate gate)
+void scope_announce_command(const struct kernel_scope *scope, struct scope_gate gate)
 {
 	struct globals *globals = scope->environment->memory->globals;
 	globals->command = 64 * (gate.word - globals->scope) + __builtin_ctzll(gate.bit);
@@ -318,7 +321,7 @@ void scope_forget_command(const struct kernel_scope *scope)
 {
 	struct globals *globals = scope->environment->memory->globals;
 	uint32_t id = globals->command;
-	struct gate gate = gate_of(scope, id);
+	struct scope_gate gate = gate_of(scope, id);
 	if (id && *gate.word & gate.bit)
 		globals->command = 0;
 }

@@ -19,15 +19,15 @@ struct scope_request {
 };
 
 /* Setting the bit puts a thread in scope. */
-struct gate {
+struct scope_gate {
 	_Atomic uint64_t *word;
 	uint64_t bit;
 };
 
 struct kernel_scope {
-	const struct environment *environment;
+	const struct program_environment *environment;
 	struct scope_request request;
-	int census_fd;
+	int task_list_fd;
 	uint32_t own_level;  /* of our PID namespace */
 	uint64_t cgroup_id;  /* or 0 */
 	struct fetch cgroup; /* from a task to its cgroup's own state */
@@ -37,7 +37,7 @@ struct kernel_scope {
 
 /* The scope must be destroyed after a failure too. */
 struct error *scope_init(struct kernel_scope *scope, const struct kernel *kernel,
-			 const struct environment *environment,
+			 const struct program_environment *environment,
 			 const struct scope_request *request);
 void scope_destroy(struct kernel_scope *scope);
 
@@ -52,14 +52,14 @@ struct error *scope_list(const struct kernel_scope *scope, struct map *threads,
 			 struct map *members);
 
 /* For a child of ours that has one thread. */
-struct error *scope_find_gate(const struct kernel_scope *scope, pid_t pid, struct gate *ret);
+struct error *scope_find_gate(const struct kernel_scope *scope, pid_t pid, struct scope_gate *ret);
 
 /*
  * A COMMAND enters the scope while it is running. So that a trace has the switch that put it on its
  * CPU, the COMMAND is announced before it is woken for the last time. Once it has opened its gate,
  * scope_forget_command() withdraws that, since its id could later be another task's.
  */
-void scope_announce_command(const struct kernel_scope *scope, struct gate gate);
+void scope_announce_command(const struct kernel_scope *scope, struct scope_gate gate);
 void scope_forget_command(const struct kernel_scope *scope);
 /* Jumps if the task in R0 is the announced COMMAND. */
 void scope_emit_command_test(struct generator *gen, label is_command);

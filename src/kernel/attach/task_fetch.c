@@ -8,7 +8,7 @@ enum { PID_LEVEL_MAX = 32, UPID_SIZE = 16 };
 void emit_upid_at(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
-	const struct members *members = gen->environment->members;
+	const struct kernel_offsets *members = gen->environment->members;
 	label after = asm_label(code);
 	frame_store(code, FRAME_TEMP, 0);
 	frame_store(code, FRAME_TEMP + 8, 0);
@@ -33,7 +33,7 @@ void emit_upid_number(struct generator *gen)
 
 void emit_upid_namespace(struct generator *gen)
 {
-	const struct members *members = gen->environment->members;
+	const struct kernel_offsets *members = gen->environment->members;
 	frame_load(&gen->code, R0, FRAME_TEMP + members->upid_ns);
 	emit_hop(gen, (struct hop){ members->pid_ns_inode, 4, ACCESS_KERNEL }, 0);
 }
@@ -101,7 +101,7 @@ void task_finish_writer(struct generator *gen, const struct fetch *fetch UNUSED,
 			label failed UNUSED)
 {
 	struct assembly *code = &gen->code;
-	const struct members *members = gen->environment->members;
+	const struct kernel_offsets *members = gen->environment->members;
 	label initial = asm_label(code), after = asm_label(code);
 	asm_load(code, 8, R0, TASK, members->task_thread_pid);
 	emit_member(gen, pid_level, 4);
@@ -140,7 +140,7 @@ void task_finish_all_ids(struct generator *gen, const struct fetch *fetch UNUSED
 			 label failed UNUSED)
 {
 	struct assembly *code = &gen->code;
-	const struct members *members = gen->environment->members;
+	const struct kernel_offsets *members = gen->environment->members;
 	emit_level(gen);
 	asm_op(code, BPF_ADD, R1, 1);
 	asm_op(code, BPF_MUL, R1, UPID_SIZE);

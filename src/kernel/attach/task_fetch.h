@@ -34,4 +34,4 @@ void emit_upid_number(struct generator *gen);
 void emit_upid_namespace(struct generator *gen);
 
 struct error *context_describe(const struct kernel *kernel, enum context context,
-			       struct reading *ret);
+			       struct field_fetch *ret);

@@ -117,8 +117,8 @@ void block_describe_device(struct kernel_event *event)
 {
 	kernel_event_add_number(event, "dev", (struct field_type)TYPE_U32, (struct fetch){ 0 });
 	kernel_event_add(event, &(struct field){ .name = (char *)"diskname", .type = TYPE_STRING },
-			 &(struct reading){ .holding = HOLD_FIXED,
-					    .size = sizeof((struct device_fields){ 0 }.name) });
+			 &(struct field_fetch){ .storage = HOLD_FIXED,
+						.size = sizeof((struct device_fields){ 0 }.name) });
 }
 
 void block_dump_devices(uint16_t type, size_t fields_at, struct text *records)

@@ -17,7 +17,7 @@ enum { CONTEXT_PERIOD = 8 * SAVED_REGISTERS, CONTEXT_ADDRESS = CONTEXT_PERIOD + 
 
 /* A point's detail. */
 struct sampler {
-	struct perf_choice choice;
+	struct perf_event_spec choice;
 	struct perf_event_attr event;
 };
 
@@ -37,11 +37,11 @@ static struct error *parse_pace(const char *text, struct perf_event_attr *event)
 	return NULL;
 }
 
-static struct error *add_sampler(struct points *points, const char *selector)
+static struct error *add_sampler(struct event_sites *sites, const char *selector)
 {
-	for (size_t i = 0; i < points->count; i++)
-		if (points->items[i].source == &sample_source &&
-		    strcmp(points->items[i].system, selector) == 0)
+	for (size_t i = 0; i < sites->count; i++)
+		if (sites->items[i].source == &sample_source &&
+		    strcmp(sites->items[i].system, selector) == 0)
 			return NULL;
 	const char *text = selector + strlen(SAMPLE_WORD);
 	bool is_timer = *text >= '0' && *text <= '9';
@@ -49,10 +49,11 @@ static struct error *add_sampler(struct points *points, const char *selector)
 					    xstrndup(text, strcspn(text, ":"));
 	const char *pace = is_timer ? text : strchr(text, ':') ? strchr(text, ':') + 1 : NULL;
 	scoped_free struct sampler *sampler = xcalloc(1, sizeof(*sampler));
-	struct error *err = perf_choice_parse(name, &sampler->choice);
+	struct error *err = perf_event_spec_parse(name, &sampler->choice);
 	struct perf_event_attr *event = &sampler->event;
-	*event = perf_choice_attributes(&sampler->choice);
-	event->freq = event->type != PERF_TYPE_SOFTWARE || perf_choice_is_clock(&sampler->choice);
+	*event = perf_event_spec_attributes(&sampler->choice);
+	event->freq = event->type != PERF_TYPE_SOFTWARE ||
+		      perf_event_spec_is_clock(&sampler->choice);
 	event->sample_period = event->freq ? USUAL_RATE : 1;
 	if (!err && pace)
 		err = parse_pace(pace, event);
@@ -63,10 +64,11 @@ static struct error *add_sampler(struct points *points, const char *selector)
 
 	// The second is for a wildcard, which stands for no colon.
 	scoped_free char *spellings = xasprintf("%s\n" SAMPLE_WORD "%s\n", selector, name);
-	struct point *point = points_add(points, &sample_source, HALF_WHOLE, "sample", spellings);
-	point->system = xstrdup(selector);
-	point->name = take_ptr(&name);
-	point->detail = take_ptr(&sampler);
+	struct event_site *site =
+		event_sites_add(sites, &sample_source, PHASE_INSTANT, "sample", spellings);
+	site->system = xstrdup(selector);
+	site->name = take_ptr(&name);
+	site->detail = take_ptr(&sampler);
 	return NULL;
 }
 
@@ -81,15 +83,15 @@ static struct error *list(struct kernel_catalog *catalog)
 			if (!text_has_prefix(selector, SAMPLE_WORD))
 				continue;
 			if (!strchr(selector, '*'))
-				err = add_sampler(&catalog->points, selector);
-			else if (catalog->request.depth == DEPTH_SITES)
+				err = add_sampler(&catalog->sites, selector);
+			else if (catalog->request.depth == DEPTH_ADDRESSES)
 				err = error_usage("name what to sample, as in sample:99hz or "
 						  "sample:page-faults");
-			for (size_t i = 0; strchr(selector, '*') && perf_choice_name(i) && !err;
+			for (size_t i = 0; strchr(selector, '*') && perf_event_spec_name(i) && !err;
 			     i++) {
 				scoped_free char *each =
-					xasprintf(SAMPLE_WORD "%s", perf_choice_name(i));
-				err = add_sampler(&catalog->points, each);
+					xasprintf(SAMPLE_WORD "%s", perf_event_spec_name(i));
+				err = add_sampler(&catalog->sites, each);
 			}
 		}
 	}
@@ -130,25 +132,25 @@ static void add_detail(const struct kernel *kernel, struct kernel_event *event, 
 					.hop_count = 2 });
 }
 
-static void describe(struct kernel_catalog *catalog, struct point *point)
+static void describe(struct kernel_catalog *catalog, struct event_site *site)
 {
-	struct sampler *sampler = (struct sampler *)point->detail;
-	bool is_clock = perf_choice_is_clock(&sampler->choice);
+	struct sampler *sampler = (struct sampler *)site->detail;
+	bool is_clock = perf_event_spec_is_clock(&sampler->choice);
 	sampler->event.exclude_idle = is_clock;
 	int code = try_opening(&sampler->event);
-	struct error *err = code ? perf_explain(&sampler->choice, point->name, code) : NULL;
-	point->refusal = err ? xstrdup(err->message) : NULL;
+	struct error *err = code ? perf_explain(&sampler->choice, site->name, code) : NULL;
+	site->refusal = err ? xstrdup(err->message) : NULL;
 	error_destroy(err);
 
-	struct kernel_event *event = point->events;
+	struct kernel_event *event = site->events;
 	kernel_event_add(event, &(struct field){ .name = "ip", .type = TYPE_POINTER },
-			 &(struct reading){ fetch_register(REGISTER_IP), .is_code = true });
+			 &(struct field_fetch){ fetch_register(REGISTER_IP), .is_code = true });
 	kernel_event_add(event,
 			 &(struct field){ "event",
 					  { SHAPE_NUMBER, STYLE_ENUM, 1, false },
-					  .labels = &(struct label){ .name = point->name },
+					  .labels = &(struct label){ .name = site->name },
 					  1 },
-			 &(struct reading){ .fetch.origin = FROM_CONSTANT });
+			 &(struct field_fetch){ .fetch.origin = FROM_CONSTANT });
 	kernel_event_add_number(event, "period", (struct field_type)TYPE_U64,
 				fetch_register(CONTEXT_PERIOD));
 	if (!is_clock)
@@ -162,27 +164,27 @@ static void describe(struct kernel_catalog *catalog, struct point *point)
 	}
 }
 
-static struct error *attach(struct hooks *hooks, struct point *points, size_t count)
+static struct error *attach(struct hooks *hooks, struct event_site *sites, size_t count)
 {
 	struct error *err = NULL;
-	for (struct point *point = points; point < points + count && !err; point++) {
-		if (!point->is_selected || point->refusal)
+	for (struct event_site *site = sites; site < sites + count && !err; site++) {
+		if (!site->is_selected || site->refusal)
 			continue;
 		scoped(generator_destroy) struct generator gen;
 		generator_init(&gen, &hooks->environment);
 		scope_emit_entry(&hooks->scope, &gen);
-		hooks_emit_event(hooks, &gen, point->events);
+		hooks_emit_event(hooks, &gen, site->events);
 		err = hooks_add_sample(
 			hooks, &gen,
-			(struct hook){ .title = point->system,
-				       .event = ((const struct sampler *)point->detail)->event });
+			(struct hook){ .title = site->system,
+				       .event = ((const struct sampler *)site->detail)->event });
 	}
 	return err;
 }
 
-static void release(struct point *point)
+static void release(struct event_site *site)
 {
-	free((void *)point->detail);
+	free((void *)site->detail);
 }
 
-const struct source sample_source = { SAMPLE_WORD, list, describe, attach, release };
+const struct kernel_source sample_source = { SAMPLE_WORD, list, describe, attach, release };

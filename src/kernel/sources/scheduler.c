@@ -121,42 +121,43 @@ static bool add_field(const struct kernel *kernel, uint32_t tracepoint,
 	// The first parameter is the tracer's own.
 	const struct btf_param *parameter =
 		types_parameter(&kernel->types, tracepoint, typed->argument + 1);
-	struct reading reading = { .fetch = { FROM_ARGUMENT, typed->argument,
-					      .addend = typed->addend, .finish = typed->finish } };
+	struct field_fetch field_fetch = { .fetch = { FROM_ARGUMENT, typed->argument,
+						      .addend = typed->addend,
+						      .finish = typed->finish } };
 	scoped(field_destroy) struct field field = { .name = xstrdup(typed->name),
 						     .type = typed->type };
-	struct place place;
+	struct member_path place;
 	if (!parameter ||
-	    !kernel_follow(kernel, parameter->type, typed->path, &reading.fetch, &place) ||
+	    !kernel_follow(kernel, parameter->type, typed->path, &field_fetch.fetch, &place) ||
 	    (!typed->finish && !types_describe(&kernel->types, place.type, &field)))
 		return false;
 
 	if (field.type.shape == SHAPE_ARRAY) {
-		reading.holding = HOLD_RUN;
-		reading.access = ACCESS_KERNEL;
-		reading.render = task_render_all_ids;
+		field_fetch.storage = HOLD_RUN;
+		field_fetch.access = ACCESS_KERNEL;
+		field_fetch.render = task_render_all_ids;
 	} else if (field.type.shape == SHAPE_STRING &&
 		   btf_is_ptr(types_resolve(&kernel->types, place.type))) {
-		reading.holding = HOLD_STRING;
-		reading.access = ACCESS_KERNEL;
+		field_fetch.storage = HOLD_STRING;
+		field_fetch.access = ACCESS_KERNEL;
 	} else if (field.type.shape == SHAPE_STRING) {
-		reading.holding = HOLD_FIXED;
-		reading.size = NAME_SIZE;
+		field_fetch.storage = HOLD_FIXED;
+		field_fetch.size = NAME_SIZE;
 	}
 	// LTTng has the CPUs as signed.
 	field.type.is_signed |= strstr(field.name, "_cpu") != NULL;
-	kernel_event_add(event, &field, &reading);
+	kernel_event_add(event, &field, &field_fetch);
 	return true;
 }
 
-bool typed_event_describe(const struct kernel *kernel, struct point *point)
+bool typed_event_describe(const struct kernel *kernel, struct event_site *site)
 {
 	const struct typed_event *typed = events;
 	while (typed < events + COUNT_OF(events) &&
-	       (strcmp(typed->name, point->name) != 0 || strcmp(typed->system, point->system) != 0))
+	       (strcmp(typed->name, site->name) != 0 || strcmp(typed->system, site->system) != 0))
 		typed++;
 	uint32_t tracepoint =
-		typed < events + COUNT_OF(events) ? typed_tracepoint_find(kernel, point->name) : 0;
+		typed < events + COUNT_OF(events) ? typed_tracepoint_find(kernel, site->name) : 0;
 	if (!tracepoint || (typed == events && !types_parameter(&kernel->types, tracepoint, 4)))
 		return false;
 
@@ -165,10 +166,10 @@ bool typed_event_describe(const struct kernel *kernel, struct point *point)
 		if (!add_field(kernel, tracepoint, field, &event))
 			return false;
 	for (size_t i = 0; i < event.type.field_count; i++)
-		kernel_event_add(point->events, &event.type.fields[i], &event.readings[i]);
+		kernel_event_add(site->events, &event.type.fields[i], &event.field_fetches[i]);
 	// Unlike sched_wakeup, this event always happens in the waker's own context.
 	if (strcmp(typed->name, "sched_waking") == 0)
-		wakers_add_field(point->events);
-	point->detail = typed;
+		wakers_add_field(site->events);
+	site->detail = typed;
 	return true;
 }

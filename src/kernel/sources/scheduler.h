@@ -18,7 +18,7 @@ struct typed_event {
 
 /* Sets the point's fields, and its detail to the typed event. False if it is none, on this kernel.
  */
-bool typed_event_describe(const struct kernel *kernel, struct point *point);
+bool typed_event_describe(const struct kernel *kernel, struct event_site *site);
 
 /* What -k selects. */
 // clang-format off

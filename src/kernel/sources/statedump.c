@@ -74,38 +74,38 @@ static struct error *list(struct kernel_catalog *catalog)
 		scoped_free char *name = xasprintf("lttng_statedump_%s", names[event]);
 		scoped_free char *spellings =
 			xasprintf("kernel:%s\nkernel:lttng_statedump:%s\n", name, name);
-		struct point *point = points_add(&catalog->points, &statedump_source, HALF_WHOLE,
-						 name, spellings);
-		point->number = event;
+		struct event_site *site = event_sites_add(&catalog->sites, &statedump_source,
+							  PHASE_INSTANT, name, spellings);
+		site->number = event;
 		// A part of the state that has a system comes only with that system's tracepoints.
-		point->system = event == DUMP_BLOCK_DEVICE ? xstrdup("block") : NULL;
+		site->system = event == DUMP_BLOCK_DEVICE ? xstrdup("block") : NULL;
 	}
 	return NULL;
 }
 
-static void describe(struct kernel_catalog *catalog, struct point *point)
+static void describe(struct kernel_catalog *catalog, struct event_site *site)
 {
 	const struct kernel *kernel = &catalog->kernel;
-	if (point->number == DUMP_BLOCK_DEVICE)
-		block_describe_device(point->events);
+	if (site->number == DUMP_BLOCK_DEVICE)
+		block_describe_device(site->events);
 	for (size_t i = 0; i < COUNT_OF(fields); i++) {
-		struct reading reading = {
+		struct field_fetch field_fetch = {
 			.fetch = { fields[i].path ? FROM_TASK : FROM_CONSTANT, fields[i].constant,
 				   .finish = fields[i].finish },
-			.holding = fields[i].type.shape == SHAPE_STRING ? HOLD_FIXED : HOLD_NUMBER,
+			.storage = fields[i].type.shape == SHAPE_STRING ? HOLD_FIXED : HOLD_NUMBER,
 			.size = NAME_SIZE,
 		};
-		if (fields[i].event == (int)point->number &&
+		if (fields[i].event == (int)site->number &&
 		    (!fields[i].path || kernel_follow(kernel, kernel->task_type, fields[i].path,
-						      &reading.fetch, NULL)))
-			kernel_event_add(point->events,
+						      &field_fetch.fetch, NULL)))
+			kernel_event_add(site->events,
 					 &(struct field){ .name = (char *)fields[i].name,
 							  .type = fields[i].type },
-					 &reading);
+					 &field_fetch);
 	}
 }
 
-static struct error *attach(struct hooks *hooks, struct point *points, size_t count)
+static struct error *attach(struct hooks *hooks, struct event_site *sites, size_t count)
 {
 	scoped(generator_destroy) struct generator gen;
 	struct assembly *code = &gen.code;
@@ -121,19 +121,19 @@ static struct error *attach(struct hooks *hooks, struct point *points, size_t co
 	emit_scratch(&gen);
 
 	for (size_t i = 0; i < count; i++) {
-		if (!points[i].is_selected)
+		if (!sites[i].is_selected)
 			continue;
-		uint16_t type = hooks_add_event(hooks, points[i].events);
-		if (points[i].number <= DUMP_END) {
-			hooks->statedump_bounds[points[i].number] = type;
+		uint16_t type = hooks_add_event(hooks, sites[i].events);
+		if (sites[i].number <= DUMP_END) {
+			hooks->statedump_bounds[sites[i].number] = type;
 			continue;
 		}
-		if (points[i].number == DUMP_BLOCK_DEVICE) {
+		if (sites[i].number == DUMP_BLOCK_DEVICE) {
 			hooks->block_device_type = type;
 			continue;
 		}
 		frame_store(code, FRAME_TYPE, type);
-		emit_stage(&gen, points[i].events, false);
+		emit_stage(&gen, sites[i].events, false);
 		emit_contexts(&gen);
 		asm_move(code, R2, RECORD);
 		frame_load(code, R3, FRAME_SIZE);
@@ -142,4 +142,4 @@ static struct error *attach(struct hooks *hooks, struct point *points, size_t co
 	return iterator_load(hooks->kernel, &gen, &hooks->statedump_fd);
 }
 
-const struct source statedump_source = { "kernel:", list, describe, attach, NULL };
+const struct kernel_source statedump_source = { "kernel:", list, describe, attach, NULL };

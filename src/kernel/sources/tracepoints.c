@@ -12,21 +12,21 @@
 #include "kernel/sources/scheduler.h"
 #include "kernel/sources/wake_source.h"
 
-static void add_tracepoint(struct points *points, const char *system, const char *name)
+static void add_tracepoint(struct event_sites *sites, const char *system, const char *name)
 {
 	scoped_free char *renamed = tracepoint_lttng_name(system, name);
 	scoped_text struct text spellings = { 0 };
 	text_printf(&spellings, "kernel:%s\nkernel:%s:%s\n", renamed, system, name);
 	if (strcmp(renamed, name) != 0)
 		text_printf(&spellings, "kernel:%s\nkernel:%s:%s\n", name, system, renamed);
-	struct point *point = points_add(points, &tracepoint_source, HALF_WHOLE, renamed,
-					 text_string(&spellings));
-	point->system = xstrdup(system);
-	point->name = xstrdup(name);
+	struct event_site *site = event_sites_add(sites, &tracepoint_source, PHASE_INSTANT, renamed,
+						  text_string(&spellings));
+	site->system = xstrdup(system);
+	site->name = xstrdup(name);
 	if (strcmp(system, "syscalls") == 0 &&
 	    (text_has_prefix(name, "sys_enter_") || text_has_prefix(name, "sys_exit_")))
-		point->refusal = xasprintf("it is a system call; use 'syscall:%s'",
-					   strchr(name + strlen("sys_"), '_') + 1);
+		site->refusal = xasprintf("it is a system call; use 'syscall:%s'",
+					  strchr(name + strlen("sys_"), '_') + 1);
 }
 
 static struct error *list(struct kernel_catalog *catalog)
@@ -39,7 +39,7 @@ static struct error *list(struct kernel_catalog *catalog)
 		char *name = strsep(&rest, "\n");
 		const char *system = strsep(&name, ":");
 		if (name)
-			add_tracepoint(&catalog->points, system, name);
+			add_tracepoint(&catalog->sites, system, name);
 	}
 	return NULL;
 }
@@ -93,9 +93,9 @@ static bool names_address(const char *name)
 }
 
 static void describe_number(const struct kernel *kernel, const struct format_field *format,
-			    struct field *field, struct reading *reading)
+			    struct field *field, struct field_fetch *field_fetch)
 {
-	reading->fetch = fetch_number(format);
+	field_fetch->fetch = fetch_number(format);
 	if (!format_describe(&kernel->types, format->type, field) ||
 	    (field->type.shape == SHAPE_STRING ? 8 : field->type.size) != format->size) {
 		field_destroy(field);
@@ -105,8 +105,8 @@ static void describe_number(const struct kernel *kernel, const struct format_fie
 	if (strcmp(format->type, "unsigned long") == 0 && names_address(format->name))
 		field->type = (struct field_type)TYPE_POINTER;
 	if (field->type.shape == SHAPE_STRING) {
-		reading->holding = HOLD_STRING;
-		reading->may_fail = true;
+		field_fetch->storage = HOLD_STRING;
+		field_fetch->may_fail = true;
 	}
 }
 
@@ -114,24 +114,24 @@ static void add_field(const struct kernel *kernel, const struct format_field *fo
 		      struct kernel_event *event)
 {
 	scoped(field_destroy) struct field field = { .name = xstrdup(format->name) };
-	struct reading reading = { .access = ACCESS_KERNEL };
+	struct field_fetch field_fetch = { .access = ACCESS_KERNEL };
 	if (format->kind == FORMAT_PLAIN && powerof2(format->size) && format->size <= 8) {
-		describe_number(kernel, format, &field, &reading);
+		describe_number(kernel, format, &field, &field_fetch);
 	} else if (format->kind >= FORMAT_DATA_LOC) {
 		field.type = element_type(kernel, format);
-		reading.holding = HOLD_RUN;
-		reading.fetch = fetch_number(format);
-		reading.fetch.finish = finish_location;
-		reading.fetch.details[0] = format->kind == FORMAT_REL_LOC ?
-						   (int32_t)(format->offset + format->size) :
-						   0;
+		field_fetch.storage = HOLD_RUN;
+		field_fetch.fetch = fetch_number(format);
+		field_fetch.fetch.finish = finish_location;
+		field_fetch.fetch.details[0] = format->kind == FORMAT_REL_LOC ?
+						       (int32_t)(format->offset + format->size) :
+						       0;
 	} else {
 		field.type = element_type(kernel, format);
-		reading.holding = HOLD_FIXED;
-		reading.size = MIN(format->size, STRING_MAX);
-		reading.fetch = (struct fetch){ FROM_BASE, .addend = format->offset };
+		field_fetch.storage = HOLD_FIXED;
+		field_fetch.size = MIN(format->size, STRING_MAX);
+		field_fetch.fetch = (struct fetch){ FROM_BASE, .addend = format->offset };
 	}
-	kernel_event_add(event, &field, &reading);
+	kernel_event_add(event, &field, &field_fetch);
 }
 
 /* As LTTng has them in all the scheduler's events. */
@@ -142,61 +142,62 @@ static void restyle_scheduling(struct kernel_event *event)
 		if (strcmp(name, "pid") == 0)
 			*name = 't';
 		if (strcmp(name, "prio") == 0)
-			event->readings[i].fetch.addend = -PRIORITY_BASE;
+			event->field_fetches[i].fetch.addend = -PRIORITY_BASE;
 	}
 }
 
 /* A point's flags have a bit for each field that is the id of a task which puts it in scope. */
-static void describe(struct kernel_catalog *catalog, struct point *point)
+static void describe(struct kernel_catalog *catalog, struct event_site *site)
 {
 	const struct kernel *kernel = &catalog->kernel;
-	if (point->refusal || typed_event_describe(kernel, point))
+	if (site->refusal || typed_event_describe(kernel, site))
 		return;
 	scoped(format_destroy) struct format format;
-	struct error *err = format_read(kernel->tracefs_fd, point->system, point->name, &format);
+	struct error *err = format_read(kernel->tracefs_fd, site->system, site->name, &format);
 	if (err) {
-		point->refusal = xstrdup(err->message);
+		site->refusal = xstrdup(err->message);
 		error_destroy(err);
 		return;
 	}
 
-	point->number = format.id;
+	site->number = format.id;
 	struct format_field letters = { 0 };
 	for (const struct format_field *field = format.fields;
 	     field < format.fields + format.field_count; field++) {
-		size_t index = point->events->type.field_count;
-		if (strcmp(point->system, "sched") == 0 && strcmp(field->type, "pid_t") == 0 &&
+		size_t index = site->events->type.field_count;
+		if (strcmp(site->system, "sched") == 0 && strcmp(field->type, "pid_t") == 0 &&
 		    index < 64)
-			point->flags |= UINT64_C(1) << index;
-		if (strcmp(point->system, "block") == 0 &&
-		    block_add_request_flags(field, point->events)) {
+			site->flags |= UINT64_C(1) << index;
+		if (strcmp(site->system, "block") == 0 &&
+		    block_add_request_flags(field, site->events)) {
 			letters = *field;
 			letters.name = (char *)"rwbs_text";
 		} else if (field->size) {
-			add_field(kernel, field, point->events);
+			add_field(kernel, field, site->events);
 		}
 	}
 	if (letters.name)
-		add_field(kernel, &letters, point->events);
-	if (strcmp(point->system, "sched") == 0)
-		restyle_scheduling(point->events);
+		add_field(kernel, &letters, site->events);
+	if (strcmp(site->system, "sched") == 0)
+		restyle_scheduling(site->events);
 	// Its id is that of the child which the running task waits for, or 0.
-	if (strcmp(point->name, "sched_process_wait") == 0)
-		point->flags = 0;
+	if (strcmp(site->name, "sched_process_wait") == 0)
+		site->flags = 0;
 }
 
 enum { SWITCH_NEXT_ARGUMENT = 2 };
 
 /* Readers such as Trace Compass learn which thread runs on a CPU only from this event. */
-static bool is_recorded_switch(const struct hooks *hooks, const struct point *point)
+static bool is_recorded_switch(const struct hooks *hooks, const struct event_site *site)
 {
-	return hooks->rules->action == ACTION_RECORD && strcmp(point->name, "sched_switch") == 0;
+	return hooks->rules->mode == RECORDER_RECORDS && strcmp(site->name, "sched_switch") == 0;
 }
 
-static void emit_scope(const struct hooks *hooks, struct generator *gen, const struct point *point)
+static void emit_scope(const struct hooks *hooks, struct generator *gen,
+		       const struct event_site *site)
 {
-	const struct typed_event *typed = point->detail;
-	uint64_t tasks = typed ? typed->tasks : point->flags;
+	const struct typed_event *typed = site->detail;
+	uint64_t tasks = typed ? typed->tasks : site->flags;
 	if (!tasks) {
 		scope_emit_entry(&hooks->scope, gen);
 		return;
@@ -207,11 +208,12 @@ static void emit_scope(const struct hooks *hooks, struct generator *gen, const s
 			emit_argument(gen, R0, __builtin_ctzll(tasks));
 			scope_emit_task_test(&hooks->scope, gen, inside);
 		} else {
-			emit_fetch(gen, &point->events->readings[__builtin_ctzll(tasks)].fetch, 0);
+			emit_fetch(gen, &site->events->field_fetches[__builtin_ctzll(tasks)].fetch,
+				   0);
 			scope_emit_id_test(&hooks->scope, gen, inside);
 		}
 	}
-	if (typed && is_recorded_switch(hooks, point)) {
+	if (typed && is_recorded_switch(hooks, site)) {
 		emit_argument(gen, R0, SWITCH_NEXT_ARGUMENT);
 		scope_emit_command_test(gen, inside);
 	}
@@ -219,7 +221,7 @@ static void emit_scope(const struct hooks *hooks, struct generator *gen, const s
 	asm_place(&gen->code, inside);
 	emit_current_task(gen);
 	emit_enter_cpu(gen);
-	gen->may_be_outside = point->events->stacks.halves;
+	gen->may_be_outside = site->events->stacks.kinds;
 	if (!gen->may_be_outside)
 		return;
 	label known = asm_label(&gen->code);
@@ -230,33 +232,32 @@ static void emit_scope(const struct hooks *hooks, struct generator *gen, const s
 	asm_place(&gen->code, known);
 }
 
-static struct error *attach_one(struct hooks *hooks, struct point *point)
+static struct error *attach_one(struct hooks *hooks, struct event_site *site)
 {
-	const struct typed_event *typed = point->detail;
-	struct error *err = wakers_attach(hooks, point->events);
+	const struct typed_event *typed = site->detail;
+	struct error *err = wakers_attach(hooks, site->events);
 	if (err)
 		return err;
 	scoped(generator_destroy) struct generator gen;
 	generator_init(&gen, &hooks->environment);
 	gen.interruptible = typed ? typed->interruptible : UNKNOWN;
 	gen.preemptible = typed ? typed->preemptible : UNKNOWN;
-	gen.is_quiet = strcmp(point->system, "lock") == 0 ||
-		       strcmp(point->system, "preemptirq") == 0;
+	gen.is_quiet = strcmp(site->system, "lock") == 0 || strcmp(site->system, "preemptirq") == 0;
 
-	hooks->records_switches |= is_recorded_switch(hooks, point);
-	emit_scope(hooks, &gen, point);
-	hooks_emit_event(hooks, &gen, point->events);
-	struct hook hook = { .title = point->events->type.name, .refusal = &point->refusal };
-	return typed ? hooks_add_typed(hooks, &gen, point->name, hook) :
-		       hooks_add_tracepoint(hooks, &gen, point->number, hook);
+	hooks->records_switches |= is_recorded_switch(hooks, site);
+	emit_scope(hooks, &gen, site);
+	hooks_emit_event(hooks, &gen, site->events);
+	struct hook hook = { .title = site->events->type.name, .refusal = &site->refusal };
+	return typed ? hooks_add_typed(hooks, &gen, site->name, hook) :
+		       hooks_add_tracepoint(hooks, &gen, site->number, hook);
 }
 
-static struct error *attach(struct hooks *hooks, struct point *points, size_t count)
+static struct error *attach(struct hooks *hooks, struct event_site *sites, size_t count)
 {
 	struct error *err = NULL;
 	for (size_t i = 0; i < count && !err; i++)
-		err = points[i].is_selected ? attach_one(hooks, &points[i]) : NULL;
+		err = sites[i].is_selected ? attach_one(hooks, &sites[i]) : NULL;
 	return err;
 }
 
-const struct source tracepoint_source = { "kernel:", list, describe, attach, NULL };
+const struct kernel_source tracepoint_source = { "kernel:", list, describe, attach, NULL };

@@ -146,7 +146,7 @@ static void emit_if_kernel_thread(struct generator *gen, struct reg task, const 
 				  label matches)
 {
 	struct assembly *code = &gen->code;
-	const struct members *members = gen->environment->members;
+	const struct kernel_offsets *members = gen->environment->members;
 	label differs = asm_label(code);
 	uint32_t characters;
 	memcpy(&characters, prefix, sizeof(characters));
@@ -203,13 +203,13 @@ void wakers_add_field(struct kernel_event *event)
 					  .type = { SHAPE_NUMBER, STYLE_ENUM, 1, false },
 					  .labels = labels,
 					  .label_count = WAKE_SOURCES },
-			 &(struct reading){ .fetch.finish = finish_wake_source });
+			 &(struct field_fetch){ .fetch.finish = finish_wake_source });
 }
 
 struct error *wakers_attach(struct hooks *hooks, struct kernel_event *event)
 {
 	size_t count = event->type.field_count;
-	struct fetch *fetch = count ? &event->readings[count - 1].fetch : NULL;
+	struct fetch *fetch = count ? &event->field_fetches[count - 1].fetch : NULL;
 	if (!fetch || fetch->finish != finish_wake_source)
 		return NULL;
 	int map_fd = bpf_map_create(BPF_MAP_TYPE_PERCPU_ARRAY, "weft_interrupts", sizeof(uint32_t),

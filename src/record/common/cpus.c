@@ -102,7 +102,7 @@ struct error *geometry_plan(struct geometry *geometry, const struct numbers *wan
 	return err;
 }
 
-struct tour {
+struct cpu_tour {
 	const struct geometry *geometry;
 	cpu_visitor *visit;
 	void *argument;
@@ -112,53 +112,57 @@ struct tour {
 	bool complete;
 };
 
-static void *tour_run(void *argument)
+static void *cpu_tour_run(void *argument)
 {
-	struct tour *tour = argument;
+	struct cpu_tour *cpu_tour = argument;
 	struct cpu_set online = { 0 };
 	cpu_set_add_online(&online);
-	tour->complete = true;
-	for (uint32_t cpu = 0; cpu < tour->geometry->cpu_count; cpu++) {
-		if (!cpu_has_ring(tour->geometry->cpus[cpu]))
+	cpu_tour->complete = true;
+	for (uint32_t cpu = 0; cpu < cpu_tour->geometry->cpu_count; cpu++) {
+		if (!cpu_has_ring(cpu_tour->geometry->cpus[cpu]))
 			continue;
 		struct cpu_set one = { 0 };
 		CPU_SET_S(cpu, sizeof(one.parts), one.parts);
 		// A tour that is abandoned, or whose cpuset changes, is moved to another CPU.
-		bool is_there = !tour->abandoned &&
+		bool is_there = !cpu_tour->abandoned &&
 				sched_setaffinity(0, sizeof(one.parts), one.parts) == 0 &&
 				sched_getcpu() == (int)cpu;
 		// A CPU that is listed as offline is tried too, since LXCFS shortens that list.
-		tour->complete &= is_there || (!tour->abandoned && !cpu_set_has(&online, cpu));
-		if (is_there && tour->visit)
-			tour->visit(tour->argument, cpu);
+		cpu_tour->complete &= is_there ||
+				      (!cpu_tour->abandoned && !cpu_set_has(&online, cpu));
+		if (is_there && cpu_tour->visit)
+			cpu_tour->visit(cpu_tour->argument, cpu);
 	}
 	// An exiting thread takes locks that the recorder needs, so it must not starve on one CPU.
-	sched_setaffinity(0, sizeof(tour->home.parts), tour->home.parts);
+	sched_setaffinity(0, sizeof(cpu_tour->home.parts), cpu_tour->home.parts);
 	return NULL;
 }
 
-struct tour *tour_start(const struct geometry *geometry, cpu_visitor *visit, void *argument)
+struct cpu_tour *cpu_tour_start(const struct geometry *geometry, cpu_visitor *visit, void *argument)
 {
 	// In a thread, since a real-time task may never let it run.
-	scoped_free struct tour *tour = xcalloc(1, sizeof(*tour));
-	*tour = (struct tour){ geometry, visit, .argument = argument };
-	cpu_set_add_affinity(&tour->home, 0);
-	return pthread_create(&tour->thread, NULL, tour_run, tour) ? NULL : take_ptr(&tour);
+	scoped_free struct cpu_tour *cpu_tour = xcalloc(1, sizeof(*cpu_tour));
+	*cpu_tour = (struct cpu_tour){ geometry, visit, .argument = argument };
+	cpu_set_add_affinity(&cpu_tour->home, 0);
+	return pthread_create(&cpu_tour->thread, NULL, cpu_tour_run, cpu_tour) ?
+		       NULL :
+		       take_ptr(&cpu_tour);
 }
 
-bool tour_finish(struct tour *tour)
+bool cpu_tour_finish(struct cpu_tour *cpu_tour)
 {
-	if (!tour)
+	if (!cpu_tour)
 		return false;
 	for (;;) {
 		struct timespec deadline = timespec_of(clock_ns(CLOCK_REALTIME) + VISIT_TIMEOUT);
-		if (pthread_timedjoin_np(tour->thread, NULL, &deadline) == 0)
+		if (pthread_timedjoin_np(cpu_tour->thread, NULL, &deadline) == 0)
 			break;
-		tour->abandoned = true;
-		pthread_setaffinity_np(tour->thread, sizeof(tour->home.parts), tour->home.parts);
+		cpu_tour->abandoned = true;
+		pthread_setaffinity_np(cpu_tour->thread, sizeof(cpu_tour->home.parts),
+				       cpu_tour->home.parts);
 	}
-	bool complete = tour->complete;
-	free(tour);
+	bool complete = cpu_tour->complete;
+	free(cpu_tour);
 	return complete;
 }
 
@@ -179,6 +183,6 @@ static void outwait_sequences(void)
 
 void geometry_visit_cpus(const struct geometry *geometry)
 {
-	if (!tour_finish(tour_start(geometry, NULL, NULL)))
+	if (!cpu_tour_finish(cpu_tour_start(geometry, NULL, NULL)))
 		outwait_sequences();
 }

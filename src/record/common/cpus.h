@@ -39,11 +39,12 @@ struct error *geometry_plan(struct geometry *geometry, const struct numbers *wan
 void geometry_visit_cpus(const struct geometry *geometry);
 
 /* A tour is a thread that runs once on each traced CPU, as far as it is allowed. */
-struct tour;
+struct cpu_tour;
 typedef void cpu_visitor(void *argument, uint32_t cpu);
 
 /* visit, which may be NULL, is called on each CPU that is reached. The geometry must outlast the
  * tour. Returns NULL if no thread can be started. */
-struct tour *tour_start(const struct geometry *geometry, cpu_visitor *visit, void *argument);
+struct cpu_tour *cpu_tour_start(const struct geometry *geometry, cpu_visitor *visit,
+				void *argument);
 /* Waits a short while for the tour, and frees it. Returns whether it reached every CPU. */
-bool tour_finish(struct tour *tour);
+bool cpu_tour_finish(struct cpu_tour *cpu_tour);

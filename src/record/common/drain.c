@@ -24,12 +24,12 @@ void drain_add_ring(struct drain *drain, struct waiting_ring ring, uint64_t byte
 
 static struct ring_slice find_slice(const struct waiting_ring *ring, uint64_t size, uint64_t until)
 {
-	return ring->reader->find_slice(ring->inlet, ring->index, size, until);
+	return ring->reader->find_slice(ring->owner, ring->index, size, until);
 }
 
 static bool take_slice(const struct waiting_ring *ring, struct ring_slice slice)
 {
-	return slice.size && ring->reader->take(ring->inlet, ring->index, slice.size);
+	return slice.size && ring->reader->take(ring->owner, ring->index, slice.size);
 }
 
 /*
@@ -61,10 +61,11 @@ static bool catch_up(struct drain *drain)
 bool drain_mind_size(struct drain *drain)
 {
 	struct recording *recording = drain->recording;
-	if (!output_make_room(recording->output, namer_owed_bytes(&recording->namer)))
+	if (!output_make_room(recording->output, symbolizer_owed_bytes(&recording->symbolizer)))
 		return false;
 	if (!catch_up(drain)) {
-		if (output_extend_chunk(recording->output, namer_owed_bytes(&recording->namer)))
+		if (output_extend_chunk(recording->output,
+					symbolizer_owed_bytes(&recording->symbolizer)))
 			return true;
 		recording->is_ending_chunk = true;
 		catch_up(drain);

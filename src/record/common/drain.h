@@ -25,14 +25,14 @@ struct ring_reader {
 	 * Finds about `size` bytes of the ring's oldest records, without taking them. It stops
 	 * sooner at the end of a packet, or at a record whose time is after `until`.
 	 */
-	struct ring_slice (*find_slice)(void *inlet, uint32_t index, uint64_t size, uint64_t until);
+	struct ring_slice (*find_slice)(void *owner, uint32_t index, uint64_t size, uint64_t until);
 	/* Writes the next `size` bytes of records. Returns false if it had to stop sooner. */
-	bool (*take)(void *inlet, uint32_t index, uint64_t size);
+	bool (*take)(void *owner, uint32_t index, uint64_t size);
 };
 
 struct waiting_ring {
 	const struct ring_reader *reader;
-	void *inlet;
+	void *owner;
 	uint32_t index;
 	struct ctf_stream *stream;
 	struct ring_slice next; /* during a merge */

@@ -2,7 +2,7 @@
 
 #include "base/random.h"
 
-void recorder_config_init(struct recorder_config *config, const struct session_options *options)
+void recorder_config_init(struct recorder_config *config, const struct recorder_options *options)
 {
 	*config = (struct recorder_config){
 		.scope = options->scope.kind,

@@ -14,4 +14,4 @@ struct recorder_config {
 	bool blocks;	 /* applications may wait for room in a ring */
 };
 
-void recorder_config_init(struct recorder_config *config, const struct session_options *options);
+void recorder_config_init(struct recorder_config *config, const struct recorder_options *options);

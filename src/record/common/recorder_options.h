@@ -15,11 +15,11 @@ struct scope_options {
 	struct numbers cpus; /* empty for all */
 	char **command;	     /* with another kind of scope, it only sets the length */
 	const char *user;
-	struct compat_choice compat;
+	struct preload_options compat;
 	uint64_t duration; /* 0 for no limit */
 };
 
-struct session_options {
+struct recorder_options {
 	struct rules rules;
 	struct kernel_catalog *kernel; /* settled, or NULL if no rule is for the kernel */
 	struct scope_options scope;

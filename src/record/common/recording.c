@@ -29,17 +29,17 @@ void recording_lose(const struct recording *recording, uid_t uid, enum loss caus
 void recording_open_part(struct recording *recording)
 {
 	output_open_part(recording->output);
-	namer_forget(&recording->namer);
+	symbolizer_forget(&recording->symbolizer);
 }
 
 void recording_close_part(struct recording *recording)
 {
-	namer_complete(&recording->namer);
+	symbolizer_complete(&recording->symbolizer);
 	output_close_part(recording->output, recording->timebase.now);
 }
 
-void usage_add_ring(struct usage_of_rings *usage, uint64_t used, uint64_t size,
-		    uint64_t packet_size, uint64_t discarded)
+void ring_usage_add(struct ring_usage *usage, uint64_t used, uint64_t size, uint64_t packet_size,
+		    uint64_t discarded)
 {
 	double share = used > size - packet_size ? 1 : (double)used / (double)size;
 	usage->fullest = share > usage->fullest ? share : usage->fullest;

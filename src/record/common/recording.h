@@ -10,19 +10,19 @@
 
 struct recording {
 	struct recorder_config config;
-	struct posting posting; /* is filled only if applications are traced */
+	struct recorder_desc desc; /* is filled only if applications are traced */
 	struct timebase timebase;
 	uint64_t counted_at; /* when the counters of losses were last all read */
 	struct output *output;
 	const struct rules *rules;
-	bool is_kept;	/* in the rings, for snapshots */
-	bool is_shared; /* the output, with other sessions */
+	bool is_snapshot; /* in the rings, for snapshots */
+	bool is_shared;	  /* the output, with other sessions */
 	const char *channel;
 	struct file_limits file_limits;
 	bool is_ending_chunk; /* so no record may be held back */
 	bool wants_wake;      /* at the next event, if it notifies */
 	struct contexts contexts;
-	struct namer namer;
+	struct symbolizer symbolizer;
 	int doorbell_fd; /* an eventfd, raised when any application rings */
 	warning_handler *warn;
 	bool has_gaps; /* events may have gone unrecorded and uncounted; a warning has said why */
@@ -38,7 +38,7 @@ struct recording {
 /* Whether what its buffers have had is out of them after a drain. */
 static inline bool recording_drains(const struct recording *recording)
 {
-	return !recording->is_kept && recording->rules->action != ACTION_COUNT;
+	return !recording->is_snapshot && recording->rules->mode != RECORDER_COUNTS;
 }
 
 /* The class of its streams and types in a user's trace. */
@@ -52,7 +52,7 @@ struct ctf_stream *recording_add_stream(const struct recording *recording, uid_t
 void recording_lose(const struct recording *recording, uid_t uid, enum loss cause, uint64_t count);
 
 /* How full the rings are, and have been. */
-struct usage_of_rings {
+struct ring_usage {
 	double fullest; /* from 0 to 1 */
 	uint64_t used;	/* bytes, in all the rings */
 	uint64_t discarded;
@@ -64,8 +64,8 @@ struct usage_of_rings {
 };
 
 /* One with less than a packet left is full. */
-void usage_add_ring(struct usage_of_rings *usage, uint64_t used, uint64_t size,
-		    uint64_t packet_size, uint64_t discarded);
+void ring_usage_add(struct ring_usage *usage, uint64_t used, uint64_t size, uint64_t packet_size,
+		    uint64_t discarded);
 
 /* These keep the names of each part whole. */
 void recording_open_part(struct recording *recording);

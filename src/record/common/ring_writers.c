@@ -6,18 +6,18 @@
 #include "bpf/stacks.h"
 #include "record/kernel/rings.h"
 
-void ring_users_destroy(struct ring_users *users)
+void ring_writers_destroy(struct ring_writers *users)
 {
 	map_destroy(&users->by_writer, free);
 }
 
-static inline struct ring_user *note_record(struct ring_users *users, uint64_t writer,
-					    uint64_t time)
+static inline struct ring_writer *note_record(struct ring_writers *users, uint64_t writer,
+					      uint64_t time)
 {
-	struct ring_user *user = users->latest;
+	struct ring_writer *user = users->latest;
 	if ((!user || user->writer != writer) && !(user = map_get(&users->by_writer, writer))) {
 		map_put(&users->by_writer, writer, user = xcalloc(1, sizeof(*user)));
-		*user = (struct ring_user){ writer, .first = time };
+		*user = (struct ring_writer){ writer, .first = time };
 	}
 	user->first = MIN(user->first, time);
 	user->last = MAX(user->last, time);
@@ -31,8 +31,8 @@ static uint64_t oldest_packet(uint64_t head, uint64_t ring_size, uint64_t packet
 	return top - MIN(top, ring_size);
 }
 
-void ring_users_scan(struct ring_users *users, const struct ring *ring,
-		     const struct ring_place *place, uint64_t from, struct timebase *timebase)
+void ring_writers_scan(struct ring_writers *users, const struct ring *ring,
+		       const struct ring_place *place, uint64_t from, struct timebase *timebase)
 {
 	uint64_t head = load_acquire(&ring->head);
 	timebase_advance(timebase);
@@ -60,8 +60,8 @@ static uint32_t find_machine_pid(const char *record, uint64_t size)
 	return pid;
 }
 
-uint64_t ring_users_scan_kernel(struct ring_users *users, const struct kernel_memory *memory,
-				const struct kernel_ring *ring, const struct hooks *hooks)
+uint64_t ring_writers_scan_kernel(struct ring_writers *users, const struct kernel_memory *memory,
+				  const struct kernel_ring *ring, const struct hooks *hooks)
 {
 	const char *data = (const char *)(ring->area + 1);
 	uint64_t head = load_acquire(&ring->area->head), packet = memory->packet_size;
@@ -80,10 +80,10 @@ uint64_t ring_users_scan_kernel(struct ring_users *users, const struct kernel_me
 			if (record.type == KERNEL_TYPE_NONE || record.type >= hooks->event_count ||
 			    size < sizeof(record) || size > end - next)
 				break;
-			struct ring_user *user =
+			struct ring_writer *user =
 				note_record(users, record.writer, time = record.time);
 			if (!user->machine_pid &&
-			    hooks->events[record.type]->stacks.halves & STACK_USER)
+			    hooks->events[record.type]->stacks.kinds & STACK_USER)
 				user->machine_pid = find_machine_pid(place, size);
 			next += size;
 		}

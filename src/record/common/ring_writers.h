@@ -9,27 +9,27 @@
 #include "record/common/timebase.h"
 #include "runtime/shm/buffer.h"
 
-struct ring_user {
+struct ring_writer {
 	uint64_t writer;
 	uint64_t first, last; /* the times of its records */
 	uint32_t machine_pid; /* its process in the initial PID namespace, or 0 */
 };
 
 /* All zeros is empty. */
-struct ring_users {
+struct ring_writers {
 	struct map by_writer;
-	struct ring_user *latest;
+	struct ring_writer *latest;
 };
 
-void ring_users_destroy(struct ring_users *users);
+void ring_writers_destroy(struct ring_writers *users);
 
 /* Adds those of an application's ring, from a position on. */
-void ring_users_scan(struct ring_users *users, const struct ring *ring,
-		     const struct ring_place *place, uint64_t from, struct timebase *timebase);
+void ring_writers_scan(struct ring_writers *users, const struct ring *ring,
+		       const struct ring_place *place, uint64_t from, struct timebase *timebase);
 
 struct hooks;
 struct kernel_memory;
 struct kernel_ring;
 /* Adds those of a ring of the kernel's. Returns the time up to which it has seen all records. */
-uint64_t ring_users_scan_kernel(struct ring_users *users, const struct kernel_memory *memory,
-				const struct kernel_ring *ring, const struct hooks *hooks);
+uint64_t ring_writers_scan_kernel(struct ring_writers *users, const struct kernel_memory *memory,
+				  const struct kernel_ring *ring, const struct hooks *hooks);

@@ -6,7 +6,7 @@
 #include "record/kernel/transcode.h"
 
 struct kernel_ring {
-	struct kernel_lane lane;
+	struct kernel_stream stream_state;
 	struct cpu_area *area;
 	uint32_t index;
 	uint64_t head; /* when the latest drain began */
@@ -16,7 +16,7 @@ struct kernel_ring {
 	bool is_behind; /* a thorough drain has yet to reach its head */
 };
 
-struct kernel_inlet {
+struct kernel_reader {
 	struct recording *recording;
 	struct tracer tracer;
 	struct kernel_transcoder transcoder;
@@ -24,12 +24,12 @@ struct kernel_inlet {
 	uint64_t next_sweep;
 	bool told_of_following[2]; /* of the gap, and of a failure */
 	struct ring_buffer *side;
-	struct map amendments; /* by ticket */
+	struct map late_fields_by_ticket; /* by ticket */
 	struct kernel_ring *rings;
 	struct text state; /* as it was last asked for */
 	uint64_t state_time;
-	struct kernel_lane state_lane;
-	struct tour *tour; /* the latest that was started to cause switches, or NULL */
+	struct kernel_stream statedump_stream;
+	struct cpu_tour *cpu_tour; /* the latest that was started to cause switches, or NULL */
 	uint64_t without_ring;
 	uint64_t unbinned;
 	bool is_closed;
@@ -41,15 +41,15 @@ uint64_t kernel_ring_find_end(const struct kernel_memory *memory, const struct c
 			      uint64_t start);
 
 /* Writes a record that is pending, with its amendment or with NULL for none. */
-void kernel_ring_write_pending(struct kernel_inlet *inlet, struct kernel_ring *ring,
+void kernel_ring_write_pending(struct kernel_reader *reader, struct kernel_ring *ring,
 			       const struct kernel_record *record,
-			       const struct kernel_record *amendment);
+			       const struct kernel_record *late_fields);
 
-void kernel_inlet_write_state(struct kernel_inlet *inlet, struct kernel_lane *lane,
-			      struct text *state, uint64_t time);
+void kernel_reader_write_state(struct kernel_reader *reader, struct kernel_stream *stream_state,
+			       struct text *state, uint64_t time);
 
 /* In a ring that overwrites, forgets those of records that are gone. */
-void kernel_inlet_sweep_amendments(struct kernel_inlet *inlet);
+void kernel_reader_sweep_late_fields(struct kernel_reader *reader);
 
 static inline uint64_t kernel_ring_ticket(const struct kernel_ring *ring, uint64_t position)
 {

@@ -3,7 +3,7 @@
 #include "bpf/stacks.h"
 #include "kernel/attach/registers.h"
 
-static void unwind_user(struct namer *namer, const struct kernel_record *record,
+static void unwind_user(struct symbolizer *symbolizer, const struct kernel_record *record,
 			const struct kernel_stacks *stacks, struct stack *ret)
 {
 	const char *replaced = (const char *)(stacks + 1) + stacks->kernel_size,
@@ -21,12 +21,12 @@ static void unwind_user(struct namer *namer, const struct kernel_record *record,
 	};
 	for (int column = 0; column < FRAME_COLUMNS; column++)
 		captured.registers[column] = stacks->registers[named_registers[column].offset / 8];
-	struct atlas_view view = atlas_view(&namer->atlas, record->writer, TOLD_BY_KERNEL,
-					    stacks->pid, record->time);
-	namer_unwind(namer, &view, &captured, ret);
+	struct address_space_view view = address_space_at(
+		&symbolizer->spaces, record->writer, REPORTED_BY_KERNEL, stacks->pid, record->time);
+	symbolizer_unwind(symbolizer, &view, &captured, ret);
 }
 
-char *kernel_stacks_put(char *at, struct namer *namer, unsigned halves,
+char *kernel_stacks_put(char *at, struct symbolizer *symbolizer, unsigned kinds,
 			const struct kernel_record *record)
 {
 	static const struct kernel_stacks none;
@@ -34,14 +34,14 @@ char *kernel_stacks_put(char *at, struct namer *namer, unsigned halves,
 	const struct kernel_stacks *stacks =
 		offset ? (const void *)((const char *)record + offset) : &none;
 	struct stack stack;
-	if (halves & STACK_KERNEL) {
-		namer_take_kernel_stack(namer, (const uint64_t *)(stacks + 1),
-					stacks->kernel_size / 8,
-					!(stacks->flags & STACKS_KERNEL_CUT), &stack);
+	if (kinds & STACK_KERNEL) {
+		symbolizer_take_kernel_stack(symbolizer, (const uint64_t *)(stacks + 1),
+					     stacks->kernel_size / 8,
+					     !(stacks->flags & STACKS_KERNEL_TRUNCATED), &stack);
 		at = stack_put(at, &stack);
 	}
 	stack.count = 0;
 	if (record && stacks->flags & STACKS_OF_USER)
-		unwind_user(namer, record, stacks, &stack);
-	return halves & STACK_USER ? stack_put(at, &stack) : at;
+		unwind_user(symbolizer, record, stacks, &stack);
+	return kinds & STACK_USER ? stack_put(at, &stack) : at;
 }

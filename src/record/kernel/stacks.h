@@ -5,5 +5,5 @@
 #include "symbolize/symbolizer.h"
 
 /* Writes those halves that the trace has. With no record, they are empty. */
-char *kernel_stacks_put(char *at, struct namer *namer, unsigned halves,
+char *kernel_stacks_put(char *at, struct symbolizer *symbolizer, unsigned kinds,
 			const struct kernel_record *record);

@@ -51,13 +51,13 @@ static void add_type(struct kernel_transcoder *transcoder, struct kernel_type *t
 		xcalloc(shown.field_count, sizeof(*fields));
 	type->runs_at = type->fields_at;
 	for (size_t i = 0, fallible = 0; i < shown.field_count; i++) {
-		const struct reading *reading = &event->readings[i];
+		const struct field_fetch *field_fetch = &event->field_fetches[i];
 		fields[i] = event->type.fields[i];
-		if (reading->may_fail && marks & reading_mark(fallible++))
+		if (field_fetch->may_fail && marks & field_fetch_mark(fallible++))
 			fields[i].type.shape = SHAPE_MISSING;
-		type->runs_at += reading_room(reading);
-		type->only_numbers &= reading->holding == HOLD_NUMBER && !reading->may_fail &&
-				      !reading->is_code;
+		type->runs_at += field_fetch_room(field_fetch);
+		type->only_numbers &= field_fetch->storage == HOLD_NUMBER &&
+				      !field_fetch->may_fail && !field_fetch->is_code;
 	}
 	type->id = ctf_writer_add_type(output_writer(transcoder->output, KERNEL_UID),
 				       transcoder->class, &shown);
@@ -109,18 +109,18 @@ static void forget_silent(struct kernel_transcoder *transcoder, uint64_t now)
 }
 
 /* Rings are drained one after another, so a name may be met at an earlier time than before. */
-static void note_writer(struct kernel_transcoder *transcoder, struct kernel_lane *lane,
+static void note_writer(struct kernel_transcoder *transcoder, struct kernel_stream *stream_state,
 			const struct kernel_record *record)
 {
 	// Each part of a recording names its own threads.
-	if (transcoder->part != transcoder->namer->part)
+	if (transcoder->part != transcoder->symbolizer->part)
 		map_destroy(&transcoder->threads, free);
-	lane->part = transcoder->part = transcoder->namer->part;
-	uint64_t writer = lane->writer = record->writer;
-	memcpy(lane->name, record->name, NAME_SIZE);
+	stream_state->part = transcoder->part = transcoder->symbolizer->part;
+	uint64_t writer = stream_state->writer = record->writer;
+	memcpy(stream_state->name, record->name, NAME_SIZE);
 	struct thread_name name = { record->time, writer_pid_ns(writer), writer_pid(writer),
 				    writer_tid(writer), .user = 0 };
-	ctf_stream_set_place(lane->stream, lane->cpu, name.pid_ns);
+	ctf_stream_set_place(stream_state->stream, stream_state->cpu, name.pid_ns);
 	// Every CPU's idle task has the id 0.
 	const char *own = name.tid ? record->name : "swapper";
 	memcpy(name.thread, own, strnlen(own, NAME_SIZE - 1));
@@ -145,7 +145,8 @@ static void note_writer(struct kernel_transcoder *transcoder, struct kernel_lane
 		map_get(&transcoder->threads, writer_make(name.pid, name.pid, name.pid_ns));
 	// Its first thread may have had no event, or none since it executed another program.
 	if (name.tid == writer_pid(writer) ||
-	    !atlas_name_process(&transcoder->namer->atlas, writer, name.time, name.process))
+	    !address_spaces_name_process(&transcoder->symbolizer->spaces, writer, name.time,
+					 name.process))
 		memcpy(name.process, (leader ? leader : known)->name, NAME_SIZE);
 	output_add_name(transcoder->output, &name);
 }
@@ -157,23 +158,24 @@ static inline char *put_number(char *at, const char *word, size_t size)
 	return at + size;
 }
 
-static char *put_string(char *at, const char *text, size_t size, bool *is_cut)
+static char *put_string(char *at, const char *text, size_t size, bool *is_truncated)
 {
 	size_t length = strnlen(text, size);
 	at = mempcpy(at, text, MIN(length, STRING_MAX));
-	*is_cut |= length > STRING_MAX;
-	return stpcpy(at, length > STRING_MAX ? CUT_TEXT : "") + 1;
+	*is_truncated |= length > STRING_MAX;
+	return stpcpy(at, length > STRING_MAX ? TRUNCATED_TEXT : "") + 1;
 }
 
-static char *put_strings(char *at, const char *strings, size_t size, bool has_more, bool *is_cut)
+static char *put_strings(char *at, const char *strings, size_t size, bool has_more,
+			 bool *is_truncated)
 {
 	char *count_at = at;
 	uint32_t count = has_more;
 	at += sizeof(count);
 	for (const char *next = strings; next < strings + size; next += strlen(next) + 1, count++)
-		at = put_string(at, next, SIZE_MAX / 2, is_cut);
+		at = put_string(at, next, SIZE_MAX / 2, is_truncated);
 	memcpy(count_at, &count, sizeof(count));
-	return has_more ? stpcpy(at, CUT_TEXT) + 1 : at;
+	return has_more ? stpcpy(at, TRUNCATED_TEXT) + 1 : at;
 }
 
 static inline char *put_contexts(const struct kernel_transcoder *transcoder, char *at,
@@ -190,13 +192,14 @@ static inline char *put_contexts(const struct kernel_transcoder *transcoder, cha
 	const char *word = (const char *)(record + 1);
 	for (set &= ~CONTEXTS_DEFAULT; set;) {
 		enum context context = contexts_take(&set);
-		const struct reading *reading = &transcoder->hooks->environment.contexts[context];
-		if (reading->holding == HOLD_NUMBER)
+		const struct field_fetch *field_fetch =
+			&transcoder->hooks->environment.contexts[context];
+		if (field_fetch->storage == HOLD_NUMBER)
 			at = put_number(at, word, context_table[context].type.size);
 		else
 			at = put_string(at, context == CONTEXT_PROCNAME ? record->name : word,
-					reading->size, &(bool){ false });
-		word += context == CONTEXT_PROCNAME ? 0 : reading_room(reading);
+					field_fetch->size, &(bool){ false });
+		word += context == CONTEXT_PROCNAME ? 0 : field_fetch_room(field_fetch);
 	}
 	for (unsigned i = 0; i < transcoder->hooks->environment.counter_count; i++)
 		at = put_number(at, word + 8 * i, sizeof(uint64_t));
@@ -204,27 +207,27 @@ static inline char *put_contexts(const struct kernel_transcoder *transcoder, cha
 }
 
 static char *put_field(struct kernel_transcoder *transcoder, char *at, struct field_type type,
-		       const struct reading *reading, const char *held, uint64_t length,
-		       bool *is_cut)
+		       const struct field_fetch *field_fetch, const char *held, uint64_t length,
+		       bool *is_truncated)
 {
 	size_t size = (uint32_t)length;
-	*is_cut |= (length & LENGTH_IS_CUT) != 0;
-	if (reading->render) {
+	*is_truncated |= (length & LENGTH_IS_TRUNCATED) != 0;
+	if (field_fetch->render) {
 		transcoder->rendered.length = 0;
-		reading->render(&transcoder->rendered, held, size);
+		field_fetch->render(&transcoder->rendered, held, size);
 		held = text_string(&transcoder->rendered);
 		size = transcoder->rendered.length;
 	}
-	if (reading->holding == HOLD_STRING && !size)
+	if (field_fetch->storage == HOLD_STRING && !size)
 		return stpcpy(at, NULL_TEXT) + 1;
 	// A string that was kept from a pair's entry already has its mark if it was truncated.
-	if (reading->may_be_truncated && type.shape == SHAPE_STRING)
-		*is_cut |= memmem(held, strnlen(held, size - 1) + 1, CUT_TEXT, sizeof(CUT_TEXT)) !=
-			   NULL;
+	if (field_fetch->may_be_truncated && type.shape == SHAPE_STRING)
+		*is_truncated |= memmem(held, strnlen(held, size - 1) + 1, TRUNCATED_TEXT,
+					sizeof(TRUNCATED_TEXT)) != NULL;
 	if (type.shape == SHAPE_STRING)
-		return put_string(at, held, size, is_cut);
+		return put_string(at, held, size, is_truncated);
 	if (type.shape == SHAPE_STRINGS)
-		return put_strings(at, held, size, length & LENGTH_IS_CUT, is_cut);
+		return put_strings(at, held, size, length & LENGTH_IS_TRUNCATED, is_truncated);
 	uint32_t count = size / type.size;
 	return mempcpy(mempcpy(at, &count, sizeof(count)), held, (size_t)count * type.size);
 }
@@ -241,80 +244,85 @@ static struct walk walk_begin(const struct kernel_type *type, const struct kerne
 			      (const char *)record + type->runs_at };
 }
 
-static void walk_on(struct walk *walk, const struct reading *reading)
+static void walk_on(struct walk *walk, const struct field_fetch *field_fetch)
 {
-	walk->run += reading_varies(reading) ? *(const uint32_t *)walk->word : 0;
-	walk->word += reading_room(reading);
+	walk->run += field_fetch_varies(field_fetch) ? *(const uint32_t *)walk->word : 0;
+	walk->word += field_fetch_room(field_fetch);
 }
 
 static char *put_fields(struct kernel_transcoder *transcoder, char *at,
 			const struct kernel_type *type, const struct kernel_record *record,
-			const struct kernel_record *amendment)
+			const struct kernel_record *late_fields)
 {
 	const struct kernel_event *event = type->event;
-	struct walk first = walk_begin(type, record), second = walk_begin(type, amendment);
-	bool is_cut = false;
+	struct walk first = walk_begin(type, record), second = walk_begin(type, late_fields);
+	bool is_truncated = false;
 	for (size_t i = 0, fallible = 0; i < kernel_event_recorded(event); i++) {
-		const struct reading *reading = &event->readings[i];
+		const struct field_fetch *field_fetch = &event->field_fetches[i];
 		struct field_type field = event->type.fields[i].type;
-		uint32_t missed = reading->may_fail ? record->marks & reading_mark(fallible++) : 0;
+		uint32_t missed =
+			field_fetch->may_fail ? record->marks & field_fetch_mark(fallible++) : 0;
 		const struct walk *from = missed ? &second : &first;
-		if (missed & amendment->marks)
+		if (missed & late_fields->marks)
 			at = stpcpy(at, UNREADABLE_TEXT) + 1;
-		else if (reading->holding == HOLD_NUMBER)
+		else if (field_fetch->storage == HOLD_NUMBER)
 			at = put_number(at, from->word, field.size);
-		else if (reading->holding == HOLD_START)
+		else if (field_fetch->storage == HOLD_START)
 			at = put_number(at,
 					(const char *)&(uint64_t){ record->time -
 								   *(const uint64_t *)from->word },
 					field.size);
-		else if (reading->holding == HOLD_FIXED)
-			at = put_field(transcoder, at, field, reading, from->word, reading->size,
-				       &is_cut);
+		else if (field_fetch->storage == HOLD_FIXED)
+			at = put_field(transcoder, at, field, field_fetch, from->word,
+				       field_fetch->size, &is_truncated);
 		else
-			at = put_field(transcoder, at, field, reading, from->run,
-				       *(const uint64_t *)from->word, &is_cut);
-		if (reading->is_code) {
-			struct atlas_view view = atlas_view(&transcoder->namer->atlas,
-							    record->writer, TOLD_BY_KERNEL, 0,
-							    record->time);
-			namer_name(transcoder->namer, &view, *(const uint64_t *)from->word, i > 0);
+			at = put_field(transcoder, at, field, field_fetch, from->run,
+				       *(const uint64_t *)from->word, &is_truncated);
+		if (field_fetch->is_code) {
+			struct address_space_view view =
+				address_space_at(&transcoder->symbolizer->spaces, record->writer,
+						 REPORTED_BY_KERNEL, 0, record->time);
+			symbolizer_name(transcoder->symbolizer, &view,
+					*(const uint64_t *)from->word, i > 0);
 		}
-		walk_on(&first, reading);
-		walk_on(&second, reading);
+		walk_on(&first, field_fetch);
+		walk_on(&second, field_fetch);
 	}
-	output_count_cut(transcoder->output, is_cut);
+	output_count_truncated(transcoder->output, is_truncated);
 	output_count_unreadable(transcoder->output,
-				(record->marks & amendment->marks & MARKS_OF_FIELDS) != 0);
+				(record->marks & late_fields->marks & MARKS_OF_FIELDS) != 0);
 	return at;
 }
 
-void kernel_transcode(struct kernel_transcoder *transcoder, struct kernel_lane *lane,
-		      const struct kernel_record *record, const struct kernel_record *amendment)
+void kernel_transcode(struct kernel_transcoder *transcoder, struct kernel_stream *stream_state,
+		      const struct kernel_record *record, const struct kernel_record *late_fields)
 {
 	const struct kernel_type *type = find_type(
-		transcoder, record->type, record->marks & amendment->marks & MARKS_OF_FIELDS);
-	if (record->writer != lane->writer || lane->part != transcoder->namer->part ||
-	    memcmp(record->name, lane->name, NAME_SIZE) != 0)
-		note_writer(transcoder, lane, record);
+		transcoder, record->type, record->marks & late_fields->marks & MARKS_OF_FIELDS);
+	if (record->writer != stream_state->writer ||
+	    stream_state->part != transcoder->symbolizer->part ||
+	    memcmp(record->name, stream_state->name, NAME_SIZE) != 0)
+		note_writer(transcoder, stream_state, record);
 
 	size_t count = kernel_event_recorded(type->event);
 	size_t room = CONTEXTS_ROOM + MIN(8 * record->words, KERNEL_RECORD_MAX) +
-		      (type->only_numbers ? 0 : 8 * amendment->words + count * FIELD_GROWTH_MAX);
+		      (type->only_numbers ? 0 : 8 * late_fields->words + count * FIELD_GROWTH_MAX);
 	uint64_t time = record->time;
-	char *at = put_contexts(
-		transcoder,
-		ctf_event_begin(lane->stream, type->id, &time, MIN(room, CTF_EVENT_MAX)), record);
+	char *at = put_contexts(transcoder,
+				ctf_event_begin(stream_state->stream, type->id, &time,
+						MIN(room, CTF_EVENT_MAX)),
+				record);
 	if (transcoder->hooks->environment.stacks)
-		at = kernel_stacks_put(at, transcoder->namer, transcoder->hooks->environment.stacks,
-				       type->event->stacks.halves ? record : NULL);
+		at = kernel_stacks_put(at, transcoder->symbolizer,
+				       transcoder->hooks->environment.stacks,
+				       type->event->stacks.kinds ? record : NULL);
 	if (type->only_numbers) {
 		const struct field *fields = type->event->type.fields;
 		for (size_t i = 0; i < count; i++)
 			at = put_number(at, (const char *)record + type->fields_at + 8 * i,
 					fields[i].type.size);
 	} else {
-		at = put_fields(transcoder, at, type, record, amendment);
+		at = put_fields(transcoder, at, type, record, late_fields);
 	}
-	ctf_event_end(lane->stream, time, at);
+	ctf_event_end(stream_state->stream, time, at);
 }

@@ -10,7 +10,7 @@ struct kernel_transcoder {
 	const struct hooks *hooks;
 	struct output *output;
 	uint64_t contexts;
-	struct namer *namer;
+	struct symbolizer *symbolizer;
 	uint32_t class;
 
 	struct kernel_type *types; /* by their records' */
@@ -21,7 +21,7 @@ struct kernel_transcoder {
 	struct text rendered;
 };
 
-struct kernel_lane {
+struct kernel_stream {
 	struct ctf_stream *stream;
 	uint32_t cpu;
 	/* Of the latest record. */
@@ -33,5 +33,5 @@ struct kernel_lane {
 void kernel_transcoder_destroy(struct kernel_transcoder *transcoder);
 
 /* Fields that the record lacks come from the amendment, which may be the record itself. */
-void kernel_transcode(struct kernel_transcoder *transcoder, struct kernel_lane *lane,
-		      const struct kernel_record *record, const struct kernel_record *amendment);
+void kernel_transcode(struct kernel_transcoder *transcoder, struct kernel_stream *stream_state,
+		      const struct kernel_record *record, const struct kernel_record *late_fields);

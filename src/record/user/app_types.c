@@ -45,12 +45,13 @@ static struct app_type *app_type_create(struct app_types *types, struct event_ty
 					uint64_t unwritten)
 {
 	struct app_type *app = xcalloc(1, sizeof(*app));
-	const struct posting *posting = &types->recording->posting;
+	const struct recorder_desc *desc = &types->recording->desc;
 	// Captures and keys may need them.
-	app->unwritten =
-		posting->delivery == POSTED_PROMPT || types->counts || type->half ? 0 : unwritten;
+	app->unwritten = desc->delivery == DELIVERY_WAKE_PER_EVENT || types->counts || type->phase ?
+				 0 :
+				 unwritten;
 	app->id = add_to_trace(types, type, app->unwritten);
-	app->is_exit = type->half == HALF_EXIT;
+	app->is_exit = type->phase == PHASE_EXIT;
 	app->only_numbers = !app->unwritten;
 	app->field_count = type->field_count;
 	for (size_t i = 0; i < type->field_count; i++) {
@@ -59,7 +60,7 @@ static struct app_type *app_type_create(struct app_types *types, struct event_ty
 		app->only_numbers &= app->fields[i].shape == SHAPE_NUMBER;
 		app->size += app->fields[i].size;
 	}
-	app->is_of_function = app->only_numbers && function_event_half(type) == HALF_ENTRY;
+	app->is_of_function = app->only_numbers && function_event_phase(type) == PHASE_ENTRY;
 	app->whole = *type;
 	*type = (struct event_type){ 0 };
 	return app;
@@ -76,19 +77,19 @@ static void tell_of_refusal(struct app_types *types, const struct declaration *d
 			declaration->name.text, declaration->fields));
 }
 
-static struct app_type *parse_entry(struct app_types *types, struct cursor *body, uint32_t half)
+static struct app_type *parse_entry(struct app_types *types, struct cursor *body, uint32_t phase)
 {
 	const char *text = cursor_string(body);
 	struct declaration declaration;
 	if (!text || !declaration_parse(text, &declaration) || declaration.level == LEVEL_ANY ||
-	    half > HALF_PAIR || declaration.is_span != (half != HALF_WHOLE))
+	    phase > PHASE_COMPLETE || declaration.is_span != (phase != PHASE_INSTANT))
 		return NULL;
 	if (declaration.is_refused) {
 		tell_of_refusal(types, &declaration);
 		return NULL;
 	}
 	scoped(event_type_destroy) struct event_type type;
-	event_type_init(&type, &declaration, half);
+	event_type_init(&type, &declaration, phase);
 	for (size_t i = 0; i < type.field_count; i++)
 		if (type.fields[i].type.style == STYLE_ENUM)
 			read_labels(body, &type.fields[i]);
@@ -97,35 +98,35 @@ static struct app_type *parse_entry(struct app_types *types, struct cursor *body
 
 const struct app_type *app_types_load(struct app_types *types, uint32_t slot)
 {
-	// Pairs with the compare-and-swap in catalog_enter(): the entry is whole.
-	uint32_t value = load_acquire(&types->catalog->slots[slot]);
-	const volatile struct catalog_entry *entry = catalog_entry_at(types->catalog, value, 0);
+	// Pairs with the compare-and-swap in registry_enter(): the entry is whole.
+	uint32_t value = load_acquire(&types->registry->slots[slot]);
+	const volatile struct registry_entry *entry = registry_entry_at(types->registry, value, 0);
 	if (!entry || types->refused[slot])
 		return NULL;
 	// Honest entries do not overlap, so together they are no larger than the catalog.
 	uint32_t size = entry->body_size;
-	if (!catalog_entry_at(types->catalog, value, size) ||
-	    types->bytes_read + size > CATALOG_DATA_SIZE)
+	if (!registry_entry_at(types->registry, value, size) ||
+	    types->bytes_read + size > REGISTRY_DATA_SIZE)
 		return NULL;
 	types->bytes_read += size;
 
 	scoped_free char *copy = memcpy(xcalloc(size, 1), (const char *)entry->body, size);
 	struct cursor body = cursor_over(copy, size);
-	types->known[slot] = parse_entry(types, &body, entry->half);
+	types->known[slot] = parse_entry(types, &body, entry->phase);
 	types->refused[slot] = !types->known[slot];
 	return types->known[slot];
 }
 
 void app_types_load_all(struct app_types *types)
 {
-	for (uint32_t slot = RECORD_FIRST_EVENT; slot < CATALOG_SLOTS; slot++)
+	for (uint32_t slot = RECORD_FIRST_EVENT; slot < REGISTRY_SLOTS; slot++)
 		app_types_get(types, slot);
 	ctf_writer_flush(types->writer);
 }
 
 void app_types_destroy(struct app_types *types)
 {
-	for (size_t slot = 0; slot < CATALOG_SLOTS; slot++) {
+	for (size_t slot = 0; slot < REGISTRY_SLOTS; slot++) {
 		if (types->known[slot])
 			event_type_destroy(&types->known[slot]->whole);
 		free(types->known[slot]);

@@ -19,14 +19,14 @@ struct app_type {
 
 struct app_types {
 	struct recording *recording;
-	const struct catalog *catalog;
+	const struct type_registry *registry;
 	struct ctf_writer *writer;
 	uint32_t class;
 	bool counts;
 	unsigned refusals;
 	size_t bytes_read;
-	struct app_type *known[CATALOG_SLOTS];
-	bool refused[CATALOG_SLOTS];
+	struct app_type *known[REGISTRY_SLOTS];
+	bool refused[REGISTRY_SLOTS];
 };
 
 const struct app_type *app_types_load(struct app_types *types, uint32_t slot);

@@ -17,14 +17,14 @@
 /* For how long after its last event a buffer counts as active. */
 #define ACTIVE_TIME NS_PER_S
 
-struct inlet {
+struct buffer_reader {
 	struct recording *recording;
 	int fd;
 	uid_t uid;
 	struct buffer buffer;
-	struct guard guard;
+	struct sigbus_guard guard;
 	bool is_broken;
-	struct lane *lanes;
+	struct ring_cursor *cursors;
 	struct ring_place *places;
 	uint64_t counters[BUFFER_COUNTERS];
 	uint64_t logs_read[BUFFER_LOGS];
@@ -37,15 +37,15 @@ struct inlet {
 
 static const enum loss counter_causes[] = {
 	[COUNTER_NO_RING] = LOSS_NO_BUFFER,
-	[COUNTER_CATALOG_FULL] = LOSS_CATALOG_FULL,
+	[COUNTER_REGISTRY_FULL] = LOSS_REGISTRY_FULL,
 	[COUNTER_TOO_LARGE] = LOSS_TOO_LARGE,
 	[COUNTER_BUSY] = LOSS_BUSY,
 };
 
-struct error *inlet_create(struct recording *recording, int fd, uid_t uid, enum buffer_mode mode,
-			   struct inlet **ret)
+struct error *buffer_reader_create(struct recording *recording, int fd, uid_t uid,
+				   enum buffer_mode mode, struct buffer_reader **ret)
 {
-	const struct geometry *geometry = &recording->posting.geometry;
+	const struct geometry *geometry = &recording->desc.geometry;
 	struct buffer buffer;
 	buffer_measure(&buffer, geometry, mode);
 	int result = buffer_map(&buffer, fd);
@@ -54,93 +54,93 @@ struct error *inlet_create(struct recording *recording, int fd, uid_t uid, enum 
 		return error_os(-result, "cannot map the buffers of user %u", uid);
 	}
 
-	struct inlet *inlet = *ret = xcalloc(1, sizeof(*inlet));
-	inlet->recording = recording;
-	inlet->fd = fd;
-	inlet->uid = uid;
-	inlet->buffer = buffer;
-	inlet->places = xcalloc(buffer.ring_count, sizeof(*inlet->places));
-	buffer_place_rings(&buffer, geometry->cpus, inlet->places);
-	guard_add(&inlet->guard, buffer.header, buffer.size);
-	struct transcoder *transcoder = &inlet->transcoder;
+	struct buffer_reader *reader = *ret = xcalloc(1, sizeof(*reader));
+	reader->recording = recording;
+	reader->fd = fd;
+	reader->uid = uid;
+	reader->buffer = buffer;
+	reader->places = xcalloc(buffer.ring_count, sizeof(*reader->places));
+	buffer_place_rings(&buffer, geometry->cpus, reader->places);
+	sigbus_guard_add(&reader->guard, buffer.header, buffer.size);
+	struct transcoder *transcoder = &reader->transcoder;
 	transcoder->types.recording = recording;
 	transcoder->types.counts = buffer.table_size;
-	transcoder->types.catalog = buffer.catalog;
+	transcoder->types.registry = buffer.registry;
 	transcoder->types.writer = output_writer(recording->output, uid);
 	transcoder->types.class = recording_class(recording, uid);
 	transcoder->timebase = &recording->timebase;
-	transcoder->namer = buffer.has_stacks ? &recording->namer : NULL;
+	transcoder->symbolizer = buffer.has_stacks ? &recording->symbolizer : NULL;
 	transcoder->uid = uid;
 	transcoder->threads =
-		(struct thread_store){ &recording->namer, &recording->timebase, .uid = uid };
-	inlet->active_at = recording->timebase.now;
+		(struct thread_store){ &recording->symbolizer, &recording->timebase, .uid = uid };
+	reader->active_at = recording->timebase.now;
 	transcoder_set_contexts(transcoder, &recording->contexts);
 	transcoder->is_locked = mode == BUFFER_LOCKED;
 
 	scoped_free char *set = recording_name_streams(recording, uid, mode == BUFFER_RSEQ);
-	inlet->lanes = xcalloc(buffer.ring_count, sizeof(*inlet->lanes));
+	reader->cursors = xcalloc(buffer.ring_count, sizeof(*reader->cursors));
 	for (uint32_t ring = 0; ring < buffer.ring_count; ring++) {
 		if (buffer.table_size || !buffer_has_ring(&buffer, geometry->cpus, ring))
 			continue;
-		struct lane *lane = &inlet->lanes[ring];
-		lane->cpu = mode == BUFFER_RSEQ ? ring : 0;
-		lane->stream = recording_add_stream(recording, uid, set, ring, lane->cpu);
-		lane->stream->trailer.ring = recording->config.id ^
-					     ((uint64_t)uid << 32 | mode << 16 | ring);
+		struct ring_cursor *cursor = &reader->cursors[ring];
+		cursor->cpu = mode == BUFFER_RSEQ ? ring : 0;
+		cursor->stream = recording_add_stream(recording, uid, set, ring, cursor->cpu);
+		cursor->stream->trailer.ring = recording->config.id ^
+					       ((uint64_t)uid << 32 | mode << 16 | ring);
 	}
 	return NULL;
 }
 
-void inlet_destroy(struct inlet *inlet)
+void buffer_reader_destroy(struct buffer_reader *reader)
 {
-	app_types_destroy(&inlet->transcoder.types);
-	thread_store_destroy(&inlet->transcoder.threads);
-	guard_remove(&inlet->guard);
-	close(inlet->fd);
-	free(inlet->lanes);
-	free(inlet->places);
-	free(inlet);
+	app_types_destroy(&reader->transcoder.types);
+	thread_store_destroy(&reader->transcoder.threads);
+	sigbus_guard_remove(&reader->guard);
+	close(reader->fd);
+	free(reader->cursors);
+	free(reader->places);
+	free(reader);
 }
 
-bool inlet_is_removed(const struct inlet *inlet)
+bool buffer_reader_is_removed(const struct buffer_reader *reader)
 {
 	struct stat info;
-	return fstat(inlet->fd, &info) == 0 && !info.st_nlink;
+	return fstat(reader->fd, &info) == 0 && !info.st_nlink;
 }
 
-void inlet_note_use(struct inlet *inlet, void *is_used)
+void buffer_reader_note_use(struct buffer_reader *reader, void *is_used)
 {
 	// Only a file's sole holder gets this lease. Its signal is one that does nothing.
-	bool is_sole = fcntl(inlet->fd, F_SETSIG, SIGURG) == 0 &&
-		       fcntl(inlet->fd, F_SETLEASE, F_WRLCK) == 0;
+	bool is_sole = fcntl(reader->fd, F_SETSIG, SIGURG) == 0 &&
+		       fcntl(reader->fd, F_SETLEASE, F_WRLCK) == 0;
 	if (is_sole)
-		fcntl(inlet->fd, F_SETLEASE, F_UNLCK);
+		fcntl(reader->fd, F_SETLEASE, F_UNLCK);
 	*(bool *)is_used |= !is_sole;
 }
 
-static void release_room(struct inlet *inlet, uint32_t index, uint64_t tail)
+static void release_room(struct buffer_reader *reader, uint32_t index, uint64_t tail)
 {
-	struct ring *ring = &inlet->buffer.header->rings[index];
-	inlet->lanes[index].tail = tail;
+	struct ring *ring = &reader->buffer.header->rings[index];
+	reader->cursors[index].tail = tail;
 	// Pairs with the acquire in ring_step(): we have finished reading these bytes.
 	store_release(&ring->tail, tail);
-	if (inlet->recording->config.blocks)
+	if (reader->recording->config.blocks)
 		sys_futex_wake((const void *)&ring->tail);
 }
 
 /* Returns how many bytes of the ring's next packet this drain can read. */
-static uint64_t measure_packet(const struct inlet *inlet, uint32_t index)
+static uint64_t measure_packet(const struct buffer_reader *reader, uint32_t index)
 {
-	const struct lane *lane = &inlet->lanes[index];
-	uint64_t packet_size = inlet->places[index].packet_size;
-	return MIN(packet_size - lane->tail % packet_size, lane->head - lane->tail);
+	const struct ring_cursor *cursor = &reader->cursors[index];
+	uint64_t packet_size = reader->places[index].packet_size;
+	return MIN(packet_size - cursor->tail % packet_size, cursor->head - cursor->tail);
 }
 
 static struct ring_slice find_slice(void *argument, uint32_t index, uint64_t size, uint64_t until)
 {
-	struct inlet *inlet = argument;
-	const char *records = ring_place_at(&inlet->places[index], inlet->lanes[index].tail);
-	uint64_t available = measure_packet(inlet, index);
+	struct buffer_reader *reader = argument;
+	const char *records = ring_place_at(&reader->places[index], reader->cursors[index].tail);
+	uint64_t available = measure_packet(reader, index);
 	struct ring_slice slice = { 0 };
 	while (slice.size < MIN(size, available)) {
 		struct record_header header;
@@ -149,7 +149,7 @@ static struct ring_slice find_slice(void *argument, uint32_t index, uint64_t siz
 		// transcode() counts the rest of the packet as corrupt.
 		if (!whole)
 			return (struct ring_slice){ available, slice.time };
-		uint64_t time = timebase_convert(&inlet->recording->timebase, header.time);
+		uint64_t time = timebase_convert(&reader->recording->timebase, header.time);
 		if (time > until)
 			break;
 		slice = (struct ring_slice){ slice.size + whole, time };
@@ -159,54 +159,55 @@ static struct ring_slice find_slice(void *argument, uint32_t index, uint64_t siz
 
 static bool take_records(void *argument, uint32_t index, uint64_t size)
 {
-	struct inlet *inlet = argument;
-	if (inlet->guard.tripped)
+	struct buffer_reader *reader = argument;
+	if (reader->guard.tripped)
 		return false;
-	struct lane *lane = &inlet->lanes[index];
-	uint64_t start = lane->tail;
-	memcpy(inlet->recording->packet, ring_place_at(&inlet->places[index], start), size);
-	release_room(inlet, index, start + size);
-	transcode(&inlet->transcoder, lane, start, inlet->recording->packet, size);
+	struct ring_cursor *cursor = &reader->cursors[index];
+	uint64_t start = cursor->tail;
+	memcpy(reader->recording->packet, ring_place_at(&reader->places[index], start), size);
+	release_room(reader, index, start + size);
+	transcode(&reader->transcoder, cursor, start, reader->recording->packet, size);
 	return true;
 }
 
 static const struct ring_reader ring_reader = { find_slice, take_records };
 
-static void list_lane(struct inlet *inlet, uint32_t index, struct drain *drain)
+static void list_ring_cursor(struct buffer_reader *reader, uint32_t index, struct drain *drain)
 {
-	struct lane *lane = &inlet->lanes[index];
-	if (lane->head - lane->tail > ring_place_size(&inlet->places[index])) {
-		ctf_stream_lose(lane->stream, LOSS_CORRUPT, 1, 0);
-		ctf_stream_flush(lane->stream);
-		release_room(inlet, index, lane->head);
+	struct ring_cursor *cursor = &reader->cursors[index];
+	if (cursor->head - cursor->tail > ring_place_size(&reader->places[index])) {
+		ctf_stream_lose(cursor->stream, LOSS_CORRUPT, 1, 0);
+		ctf_stream_flush(cursor->stream);
+		release_room(reader, index, cursor->head);
 	}
-	struct waiting_ring waiting = { &ring_reader, inlet, index, .stream = lane->stream };
-	drain_add_ring(drain, waiting, lane->head - lane->tail);
+	struct waiting_ring waiting = { &ring_reader, reader, index, .stream = cursor->stream };
+	drain_add_ring(drain, waiting, cursor->head - cursor->tail);
 }
 
-static void drain_lane(struct inlet *inlet, uint32_t index, struct drain *drain, bool takes_all)
+static void drain_ring_cursor(struct buffer_reader *reader, uint32_t index, struct drain *drain,
+			      bool takes_all)
 {
-	struct lane *lane = &inlet->lanes[index];
-	uint64_t packet_size = inlet->places[index].packet_size;
-	uint64_t left_over = takes_all ? 0 : lane->head % packet_size;
-	while (lane->head - lane->tail > left_over) {
+	struct ring_cursor *cursor = &reader->cursors[index];
+	uint64_t packet_size = reader->places[index].packet_size;
+	uint64_t left_over = takes_all ? 0 : cursor->head % packet_size;
+	while (cursor->head - cursor->tail > left_over) {
 		drain_mind_size(drain);
-		if (!take_records(inlet, index, measure_packet(inlet, index)))
+		if (!take_records(reader, index, measure_packet(reader, index)))
 			break;
 	}
-	ctf_stream_flush(lane->stream);
+	ctf_stream_flush(cursor->stream);
 }
 
-static void read_log(struct inlet *inlet, enum buffer_log log)
+static void read_log(struct buffer_reader *reader, enum buffer_log log)
 {
-	uint64_t *read = &inlet->logs_read[log];
+	uint64_t *read = &reader->logs_read[log];
 	uint64_t logged =
-		inlet->buffer.logs[log] ? load_relaxed(&inlet->buffer.header->logged[log]) : 0;
+		reader->buffer.logs[log] ? load_relaxed(&reader->buffer.header->logged[log]) : 0;
 	if (logged - *read > LOG_LENGTH)
 		*read = logged - MIN(logged, LOG_LENGTH);
 	bool awaits = false;
 	for (uint64_t index = *read; index != logged; index++) {
-		log_serial *serial = buffer_log_entry(&inlet->buffer, log, index);
+		log_serial *serial = buffer_log_entry(&reader->buffer, log, index);
 		// These pair with the stores in log_entry().
 		bool whole = load_acquire(serial) == index + 1;
 		union {
@@ -218,50 +219,51 @@ static void read_log(struct inlet *inlet, enum buffer_log log)
 		whole &= load_relaxed(serial) == index + 1;
 		// Its writer may yet finish it. Others' events cannot wait, and an entry can be
 		// taken twice.
-		awaits |= !whole && index >= inlet->logs_before[log];
+		awaits |= !whole && index >= reader->logs_before[log];
 		if (whole && log == LOG_MAPPINGS)
-			atlas_tell(&inlet->recording->namer.atlas, inlet->uid, &entry.mapping);
+			address_spaces_add_reported(&reader->recording->symbolizer.spaces,
+						    reader->uid, &entry.mapping);
 		else if (whole)
-			transcoder_take_name(&inlet->transcoder, &entry.name);
+			transcoder_take_name(&reader->transcoder, &entry.name);
 		*read += !awaits;
 	}
-	inlet->logs_seen[log] = logged;
+	reader->logs_seen[log] = logged;
 	if (log == LOG_NAMES)
-		store_relaxed(&inlet->buffer.header->names_read, *read);
+		store_relaxed(&reader->buffer.header->names_read, *read);
 }
 
 /* For a recovery, which must not count again what the trace has. */
-static void save_counters(struct inlet *inlet, bool have_risen)
+static void save_counters(struct buffer_reader *reader, bool have_risen)
 {
-	struct recording *recording = inlet->recording;
-	struct buffer_header *header = inlet->buffer.header;
-	if (recording->is_kept || recording->rules->action != ACTION_RECORD)
+	struct recording *recording = reader->recording;
+	struct buffer_header *header = reader->buffer.header;
+	if (recording->is_snapshot || recording->rules->mode != RECORDER_RECORDS)
 		return;
 	if (have_risen)
 		output_settle(recording->output, 0);
 	for (int counter = 0; counter < BUFFER_COUNTERS; counter++)
-		store_relaxed(&header->saved_counters[counter], inlet->counters[counter]);
+		store_relaxed(&header->saved_counters[counter], reader->counters[counter]);
 	store_relaxed(&header->saved_at, recording->timebase.now);
 }
 
-static void read_counters(struct inlet *inlet)
+static void read_counters(struct buffer_reader *reader)
 {
-	struct recording *recording = inlet->recording;
+	struct recording *recording = reader->recording;
 	bool has_lost = false;
 	for (int counter = 0; counter < BUFFER_COUNTERS; counter++) {
 		uint64_t rise =
-			counter_rise(&inlet->counters[counter],
-				     load_relaxed(&inlet->buffer.header->counters[counter]));
-		if (counter == COUNTER_CUT) {
-			output_count_cut(recording->output, rise);
+			counter_rise(&reader->counters[counter],
+				     load_relaxed(&reader->buffer.header->counters[counter]));
+		if (counter == COUNTER_TRUNCATED) {
+			output_count_truncated(recording->output, rise);
 		} else if (counter == COUNTER_UNBINNED) {
 			output_count_unbinned(recording->output, rise);
 		} else {
-			recording_lose(recording, inlet->uid, counter_causes[counter], rise);
+			recording_lose(recording, reader->uid, counter_causes[counter], rise);
 			has_lost |= rise != 0;
 		}
 	}
-	save_counters(inlet, has_lost);
+	save_counters(reader, has_lost);
 }
 
 static bool writer_has_died(uint64_t writer)
@@ -276,295 +278,297 @@ static bool writer_has_died(uint64_t writer)
 }
 
 /* Frees the locked rings that killed writers left. Gives whether any is still held. */
-static bool reclaim_rings(struct inlet *inlet)
+static bool reclaim_rings(struct buffer_reader *reader)
 {
 	bool held = false;
-	for (uint32_t i = 0; inlet->buffer.table_size && i < inlet->buffer.ring_count; i++)
-		held |= atomic_load(&inlet->buffer.header->rings[i].owner) != 0;
-	for (uint32_t i = 0; inlet->buffer.mode == BUFFER_LOCKED && !inlet->buffer.table_size &&
-			     i < inlet->buffer.ring_count;
+	for (uint32_t i = 0; reader->buffer.table_size && i < reader->buffer.ring_count; i++)
+		held |= atomic_load(&reader->buffer.header->rings[i].owner) != 0;
+	for (uint32_t i = 0; reader->buffer.mode == BUFFER_LOCKED && !reader->buffer.table_size &&
+			     i < reader->buffer.ring_count;
 	     i++) {
-		_Atomic uint64_t *word = &inlet->buffer.header->rings[i].owner;
+		_Atomic uint64_t *word = &reader->buffer.header->rings[i].owner;
 		uint64_t owner = atomic_load(word);
-		if (owner && owner == inlet->lanes[i].owner && writer_has_died(owner))
+		if (owner && owner == reader->cursors[i].owner && writer_has_died(owner))
 			atomic_compare_exchange_strong(word, &owner, 0);
-		inlet->lanes[i].owner = atomic_load(word);
-		held |= inlet->lanes[i].owner != 0;
+		reader->cursors[i].owner = atomic_load(word);
+		held |= reader->cursors[i].owner != 0;
 	}
 	return held;
 }
 
-static void check_soundness(struct inlet *inlet)
+static void check_soundness(struct buffer_reader *reader)
 {
-	struct recording *recording = inlet->recording;
-	if (inlet->is_broken || !inlet->guard.tripped)
+	struct recording *recording = reader->recording;
+	if (reader->is_broken || !reader->guard.tripped)
 		return;
-	inlet->is_broken = true;
-	recording_lose(recording, inlet->uid, LOSS_CORRUPT, 1);
+	reader->is_broken = true;
+	recording_lose(recording, reader->uid, LOSS_CORRUPT, 1);
 	recording->warn(error_new("the buffers of user %u were truncated; that user's events are "
 				  "no longer recorded",
-				  inlet->uid));
+				  reader->uid));
 }
 
-static bool can_drain(const struct inlet *inlet, uint32_t index)
+static bool can_drain(const struct buffer_reader *reader, uint32_t index)
 {
-	return inlet->lanes[index].stream && !inlet->recording->is_kept && !inlet->guard.tripped;
+	return reader->cursors[index].stream && !reader->recording->is_snapshot &&
+	       !reader->guard.tripped;
 }
 
-void inlet_list_rings(struct inlet *inlet, void *drain)
+void buffer_reader_list_rings(struct buffer_reader *reader, void *drain)
 {
-	const struct buffer *buffer = &inlet->buffer;
+	const struct buffer *buffer = &reader->buffer;
 	// Pairs with wake_if_wanted().
-	if (inlet->recording->wants_wake)
+	if (reader->recording->wants_wake)
 		atomic_store(&buffer->header->wants_wake, 1);
 	// Pairs with the store that ends a writer's sequence: the records before head are whole.
 	for (uint32_t i = 0; i < buffer->ring_count; i++)
-		inlet->lanes[i].head = load_acquire(&buffer->header->rings[i].head);
-	timebase_advance(&inlet->recording->timebase);
+		reader->cursors[i].head = load_acquire(&buffer->header->rings[i].head);
+	timebase_advance(&reader->recording->timebase);
 	// A thread logs its name and its mappings before its first event.
-	read_log(inlet, LOG_MAPPINGS);
-	read_log(inlet, LOG_NAMES);
+	read_log(reader, LOG_MAPPINGS);
+	read_log(reader, LOG_NAMES);
 	for (uint32_t i = 0; i < buffer->ring_count; i++)
-		if (can_drain(inlet, i))
-			list_lane(inlet, i, drain);
+		if (can_drain(reader, i))
+			list_ring_cursor(reader, i, drain);
 }
 
-void inlet_drain(struct inlet *inlet, struct drain *drain)
+void buffer_reader_drain(struct buffer_reader *reader, struct drain *drain)
 {
-	bool takes_all = drain->is_thorough || inlet->recording->rules->action == ACTION_NOTIFY;
-	for (uint32_t i = 0; i < inlet->buffer.ring_count; i++)
-		if (can_drain(inlet, i))
-			drain_lane(inlet, i, drain, takes_all);
+	bool takes_all = drain->is_thorough || reader->recording->rules->mode == RECORDER_NOTIFIES;
+	for (uint32_t i = 0; i < reader->buffer.ring_count; i++)
+		if (can_drain(reader, i))
+			drain_ring_cursor(reader, i, drain, takes_all);
 	if (takes_all)
-		thread_store_complete(&inlet->transcoder.threads);
-	output_flush_sides(inlet->recording->output);
+		thread_store_complete(&reader->transcoder.threads);
+	output_flush_sides(reader->recording->output);
 	if (drain->is_thorough) {
-		memcpy(inlet->logs_before, inlet->logs_seen, sizeof(inlet->logs_before));
-		read_counters(inlet);
-		reclaim_rings(inlet);
+		memcpy(reader->logs_before, reader->logs_seen, sizeof(reader->logs_before));
+		read_counters(reader);
+		reclaim_rings(reader);
 	}
-	check_soundness(inlet);
+	check_soundness(reader);
 }
 
-static void drain_alone(struct inlet *inlet)
+static void drain_alone(struct buffer_reader *reader)
 {
-	scoped(drain_destroy) struct drain drain = { inlet->recording, .is_thorough = true };
-	inlet_list_rings(inlet, &drain);
-	inlet_drain(inlet, &drain);
+	scoped(drain_destroy) struct drain drain = { reader->recording, .is_thorough = true };
+	buffer_reader_list_rings(reader, &drain);
+	buffer_reader_drain(reader, &drain);
 }
 
-static void copy_ring(struct inlet *inlet, uint32_t index, uint64_t from, uint64_t size)
+static void copy_ring(struct buffer_reader *reader, uint32_t index, uint64_t from, uint64_t size)
 {
-	const struct ring_place *place = &inlet->places[index];
-	const struct ring *ring = &inlet->buffer.header->rings[index];
-	uint64_t kept_from = inlet->recording->config.overwrites ? UINT64_MAX :
-								   load_relaxed(&ring->tail);
-	ring_copy_take(&inlet->lanes[index].copy,
+	const struct ring_place *place = &reader->places[index];
+	const struct ring *ring = &reader->buffer.header->rings[index];
+	uint64_t kept_from = reader->recording->config.overwrites ? UINT64_MAX :
+								    load_relaxed(&ring->tail);
+	ring_copy_take(&reader->cursors[index].copy,
 		       &(struct live_ring){ place->data, ring_place_size(place), place->packet_size,
 					    &ring->head, NULL, kept_from },
 		       from, size);
 }
 
-void inlet_copy_rings(struct inlet *inlet, void *size)
+void buffer_reader_copy_rings(struct buffer_reader *reader, void *size)
 {
-	for (uint32_t i = 0; i < inlet->buffer.ring_count; i++)
-		if (inlet->lanes[i].stream)
-			copy_ring(inlet, i, inlet->lanes[i].tail, *(uint64_t *)size);
+	for (uint32_t i = 0; i < reader->buffer.ring_count; i++)
+		if (reader->cursors[i].stream)
+			copy_ring(reader, i, reader->cursors[i].tail, *(uint64_t *)size);
 }
 
-static void note_losses(struct inlet *inlet)
+static void note_losses(struct buffer_reader *reader)
 {
-	for (uint32_t i = 0; i < inlet->buffer.ring_count; i++) {
-		struct lane *lane = &inlet->lanes[i];
-		if (!lane->stream)
+	for (uint32_t i = 0; i < reader->buffer.ring_count; i++) {
+		struct ring_cursor *cursor = &reader->cursors[i];
+		if (!cursor->stream)
 			continue;
-		lane_note_lost(lane, load_relaxed(&inlet->buffer.header->rings[i].lost),
-			       inlet->recording->timebase.now);
-		ctf_stream_flush(lane->stream);
+		ring_cursor_note_lost(cursor, load_relaxed(&reader->buffer.header->rings[i].lost),
+				      reader->recording->timebase.now);
+		ctf_stream_flush(cursor->stream);
 	}
 }
 
-void inlet_write_copies(struct inlet *inlet, void *unused UNUSED)
+void buffer_reader_write_copies(struct buffer_reader *reader, void *unused UNUSED)
 {
-	drain_alone(inlet);
-	app_types_load_all(&inlet->transcoder.types);
-	for (struct lane *lane = inlet->lanes; lane < inlet->lanes + inlet->buffer.ring_count;
-	     lane++) {
-		struct ring_copy *copy = &lane->copy;
-		if (inlet->recording->is_kept && copy->start > lane->tail &&
+	drain_alone(reader);
+	app_types_load_all(&reader->transcoder.types);
+	for (struct ring_cursor *cursor = reader->cursors;
+	     cursor < reader->cursors + reader->buffer.ring_count; cursor++) {
+		struct ring_copy *copy = &cursor->copy;
+		if (reader->recording->is_snapshot && copy->start > cursor->tail &&
 		    copy->start < copy->end)
-			ctf_stream_begin_late(lane->stream);
-		for (uint64_t at = copy->start, end; at < copy->end && !inlet->guard.tripped;
+			ctf_stream_begin_late(cursor->stream);
+		for (uint64_t at = copy->start, end; at < copy->end && !reader->guard.tripped;
 		     at = end) {
-			end = ring_copy_packet_end(copy, at,
-						   inlet->places[lane - inlet->lanes].packet_size);
-			output_retry(inlet->recording->output);
-			transcode(&inlet->transcoder, lane, at, copy->bytes + (at - copy->start),
+			end = ring_copy_packet_end(
+				copy, at, reader->places[cursor - reader->cursors].packet_size);
+			output_retry(reader->recording->output);
+			transcode(&reader->transcoder, cursor, at, copy->bytes + (at - copy->start),
 				  end - at);
 		}
-		if (lane->stream)
-			ctf_stream_flush(lane->stream);
+		if (cursor->stream)
+			ctf_stream_flush(cursor->stream);
 		free(copy->memory);
 		*copy = (struct ring_copy){ 0 };
 	}
-	thread_store_complete(&inlet->transcoder.threads);
-	note_losses(inlet);
+	thread_store_complete(&reader->transcoder.threads);
+	note_losses(reader);
 }
 
-size_t inlet_sweep_threads(struct inlet *inlet, uint64_t horizon)
+size_t buffer_reader_sweep_threads(struct buffer_reader *reader, uint64_t horizon)
 {
-	return thread_store_sweep(&inlet->transcoder.threads, horizon);
+	return thread_store_sweep(&reader->transcoder.threads, horizon);
 }
 
-void inlet_poll_names(struct inlet *inlet, void *is_active)
+void buffer_reader_poll_names(struct buffer_reader *reader, void *is_active)
 {
-	const struct recording *recording = inlet->recording;
-	uint64_t sum = inlet->logs_read[LOG_NAMES], now = recording->timebase.now;
-	for (uint32_t i = 0; i < inlet->buffer.ring_count; i++)
-		sum += inlet->lanes[i].head;
-	inlet->active_at = sum == inlet->heads_sum ? inlet->active_at : now;
-	inlet->heads_sum = sum;
-	*(bool *)is_active |= now < inlet->active_at + ACTIVE_TIME;
-	struct thread_store *threads = &inlet->transcoder.threads;
+	const struct recording *recording = reader->recording;
+	uint64_t sum = reader->logs_read[LOG_NAMES], now = recording->timebase.now;
+	for (uint32_t i = 0; i < reader->buffer.ring_count; i++)
+		sum += reader->cursors[i].head;
+	reader->active_at = sum == reader->heads_sum ? reader->active_at : now;
+	reader->heads_sum = sum;
+	*(bool *)is_active |= now < reader->active_at + ACTIVE_TIME;
+	struct thread_store *threads = &reader->transcoder.threads;
 	thread_store_poll(threads);
 	// Threads keep a copy of their name for this context, and need a system call to renew it.
 	if ((recording->contexts.set | rules_contexts(recording->rules)) &
 	    CONTEXT_BIT(CONTEXT_PROCNAME))
 		for (int slot = 0; slot < RENAME_SLOTS; slot++)
-			store_relaxed(&inlet->buffer.header->renamed_at[slot],
+			store_relaxed(&reader->buffer.header->renamed_at[slot],
 				      threads->renamed_at[slot]);
 }
 
-size_t inlet_find_ended(struct inlet *inlet, bool checks_zombies)
+size_t buffer_reader_find_ended(struct buffer_reader *reader, bool checks_zombies)
 {
 	// First the log, since a thread of a new container may have the ids of one that has ended.
-	read_log(inlet, LOG_NAMES);
-	return thread_store_find_ended(&inlet->transcoder.threads, checks_zombies);
+	read_log(reader, LOG_NAMES);
+	return thread_store_find_ended(&reader->transcoder.threads, checks_zombies);
 }
 
-void inlet_note_ended(struct inlet *inlet, void *unused UNUSED)
+void buffer_reader_note_ended(struct buffer_reader *reader, void *unused UNUSED)
 {
-	inlet_find_ended(inlet, true);
+	buffer_reader_find_ended(reader, true);
 }
 
-void inlet_keep_state(struct inlet *inlet, void *unused UNUSED)
+void buffer_reader_keep_state(struct buffer_reader *reader, void *unused UNUSED)
 {
-	struct recording *recording = inlet->recording;
-	for (uint32_t i = 0; i < inlet->buffer.ring_count; i++) {
-		scoped(ring_users_destroy) struct ring_users users = { 0 };
-		if (inlet->lanes[i].stream)
-			ring_users_scan(&users, &inlet->buffer.header->rings[i], &inlet->places[i],
-					inlet->lanes[i].tail, &recording->timebase);
-		map_for_each (struct ring_user, user, &users.by_writer) {
-			thread_store_keep(&inlet->transcoder.threads, user->writer, user->first,
+	struct recording *recording = reader->recording;
+	for (uint32_t i = 0; i < reader->buffer.ring_count; i++) {
+		scoped(ring_writers_destroy) struct ring_writers users = { 0 };
+		if (reader->cursors[i].stream)
+			ring_writers_scan(&users, &reader->buffer.header->rings[i],
+					  &reader->places[i], reader->cursors[i].tail,
+					  &recording->timebase);
+		map_for_each (struct ring_writer, user, &users.by_writer) {
+			thread_store_keep(&reader->transcoder.threads, user->writer, user->first,
 					  user->last);
-			atlas_keep(&recording->namer.atlas, user, inlet->uid);
+			address_spaces_keep(&recording->symbolizer.spaces, user, reader->uid);
 		}
 	}
 }
 
-void inlet_flush(struct inlet *inlet, void *unused UNUSED)
+void buffer_reader_flush(struct buffer_reader *reader, void *unused UNUSED)
 {
-	drain_alone(inlet);
-	app_types_load_all(&inlet->transcoder.types);
-	if (!inlet->recording->is_kept)
-		note_losses(inlet);
+	drain_alone(reader);
+	app_types_load_all(&reader->transcoder.types);
+	if (!reader->recording->is_snapshot)
+		note_losses(reader);
 }
 
-void inlet_forget(struct inlet *inlet, void *unused UNUSED)
+void buffer_reader_forget(struct buffer_reader *reader, void *unused UNUSED)
 {
-	for (uint32_t i = 0; i < inlet->buffer.ring_count; i++) {
-		struct ring *ring = &inlet->buffer.header->rings[i];
-		if (inlet->recording->is_kept) {
-			release_room(inlet, i, load_acquire(&ring->head));
-			counter_rise(&inlet->lanes[i].lost, load_relaxed(&ring->lost));
+	for (uint32_t i = 0; i < reader->buffer.ring_count; i++) {
+		struct ring *ring = &reader->buffer.header->rings[i];
+		if (reader->recording->is_snapshot) {
+			release_room(reader, i, load_acquire(&ring->head));
+			counter_rise(&reader->cursors[i].lost, load_relaxed(&ring->lost));
 		}
-		store_relaxed(&ring->saved, inlet->lanes[i].tail);
-		store_relaxed(&ring->saved_lost, inlet->lanes[i].lost);
+		store_relaxed(&ring->saved, reader->cursors[i].tail);
+		store_relaxed(&ring->saved_lost, reader->cursors[i].lost);
 	}
 }
 
-void inlet_measure(struct inlet *inlet, void *argument)
+void buffer_reader_measure(struct buffer_reader *reader, void *argument)
 {
-	struct usage_of_rings *usage = argument;
-	usage->ring_size = MAX(usage->ring_size, inlet->buffer.ring_size);
-	for (uint32_t i = 0; i < inlet->buffer.ring_count; i++) {
-		const struct ring *ring = &inlet->buffer.header->rings[i];
-		if (inlet->lanes[i].stream)
-			usage_add_ring(usage, load_relaxed(&ring->head) - inlet->lanes[i].tail,
-				       ring_place_size(&inlet->places[i]),
-				       inlet->places[i].packet_size, load_relaxed(&ring->lost));
+	struct ring_usage *usage = argument;
+	usage->ring_size = MAX(usage->ring_size, reader->buffer.ring_size);
+	for (uint32_t i = 0; i < reader->buffer.ring_count; i++) {
+		const struct ring *ring = &reader->buffer.header->rings[i];
+		if (reader->cursors[i].stream)
+			ring_usage_add(usage, load_relaxed(&ring->head) - reader->cursors[i].tail,
+				       ring_place_size(&reader->places[i]),
+				       reader->places[i].packet_size, load_relaxed(&ring->lost));
 	}
 }
 
-static bool await_quiet(struct inlet *inlet)
+static bool await_quiet(struct buffer_reader *reader)
 {
 	for (int tries = 0; tries < 100; tries++) {
-		if (!reclaim_rings(inlet) && !atomic_load(&inlet->buffer.header->busy))
+		if (!reclaim_rings(reader) && !atomic_load(&reader->buffer.header->busy))
 			return true;
 		usleep(1000);
 	}
 	return false;
 }
 
-void inlet_recover(struct inlet *inlet, void *written)
+void buffer_reader_recover(struct buffer_reader *reader, void *written)
 {
-	await_quiet(inlet);
-	inlet->logs_before[LOG_NAMES] = UINT64_MAX;
-	timebase_advance(&inlet->recording->timebase);
-	inlet->recording->counted_at =
-		MIN(load_relaxed(&inlet->buffer.header->saved_at), inlet->recording->timebase.now);
+	await_quiet(reader);
+	reader->logs_before[LOG_NAMES] = UINT64_MAX;
+	timebase_advance(&reader->recording->timebase);
+	reader->recording->counted_at = MIN(load_relaxed(&reader->buffer.header->saved_at),
+					    reader->recording->timebase.now);
 	for (int counter = 0; counter < BUFFER_COUNTERS; counter++)
-		inlet->counters[counter] =
-			load_relaxed(&inlet->buffer.header->saved_counters[counter]);
-	for (uint32_t i = 0; i < inlet->buffer.ring_count; i++) {
-		struct lane *lane = &inlet->lanes[i];
-		if (!lane->stream)
+		reader->counters[counter] =
+			load_relaxed(&reader->buffer.header->saved_counters[counter]);
+	for (uint32_t i = 0; i < reader->buffer.ring_count; i++) {
+		struct ring_cursor *cursor = &reader->cursors[i];
+		if (!cursor->stream)
 			continue;
-		const struct ctf_trailer *last = map_get(written, lane->stream->trailer.ring);
-		const struct ring *ring = &inlet->buffer.header->rings[i];
+		const struct ctf_trailer *last = map_get(written, cursor->stream->trailer.ring);
+		const struct ring *ring = &reader->buffer.header->rings[i];
 		uint64_t from = MAX(load_relaxed(&ring->saved), last ? last->position : 0);
-		copy_ring(inlet, i, from, UINT64_MAX);
-		lane->lost = MAX(load_relaxed(&ring->saved_lost), last ? last->lost : 0);
+		copy_ring(reader, i, from, UINT64_MAX);
+		cursor->lost = MAX(load_relaxed(&ring->saved_lost), last ? last->lost : 0);
 		// The recorder had taken these, and writers have used their room since.
-		if (lane->copy.start > from && !inlet->recording->config.overwrites)
-			ctf_stream_lose(lane->stream, LOSS_KILLED, 1, 0);
-		ctf_stream_flush(lane->stream);
+		if (cursor->copy.start > from && !reader->recording->config.overwrites)
+			ctf_stream_lose(cursor->stream, LOSS_KILLED, 1, 0);
+		ctf_stream_flush(cursor->stream);
 	}
-	inlet_write_copies(inlet, NULL);
+	buffer_reader_write_copies(reader, NULL);
 }
 
-void inlet_read_counts(struct inlet *inlet, void *visitor)
+void buffer_reader_read_counts(struct buffer_reader *reader, void *visitor)
 {
-	const struct recording *recording = inlet->recording;
-	((struct count_visitor *)visitor)->user = inlet->uid;
-	table_read(&inlet->buffer, &recording->posting.geometry, &inlet->transcoder.types,
+	const struct recording *recording = reader->recording;
+	((struct count_visitor *)visitor)->user = reader->uid;
+	table_read(&reader->buffer, &recording->desc.geometry, &reader->transcoder.types,
 		   &recording->rules->counting, visitor);
 }
 
-void inlet_close(struct inlet *inlet)
+void buffer_reader_close(struct buffer_reader *reader)
 {
 	// These pair with attachment_hold() and ring_step(), which announce themselves and then
 	// look.
-	atomic_store(&inlet->buffer.header->closed, 1);
-	for (uint32_t i = 0; i < inlet->buffer.ring_count; i++)
-		atomic_store(&inlet->buffer.header->rings[i].closed, 1);
-	for (uint32_t i = 0; i < inlet->buffer.ring_count; i++)
-		release_room(inlet, i, inlet->lanes[i].tail);
+	atomic_store(&reader->buffer.header->closed, 1);
+	for (uint32_t i = 0; i < reader->buffer.ring_count; i++)
+		atomic_store(&reader->buffer.header->rings[i].closed, 1);
+	for (uint32_t i = 0; i < reader->buffer.ring_count; i++)
+		release_room(reader, i, reader->cursors[i].tail);
 }
 
-void inlet_finish(struct inlet *inlet, bool cpus_visited)
+void buffer_reader_finish(struct buffer_reader *reader, bool cpus_visited)
 {
-	const struct buffer *buffer = &inlet->buffer;
-	bool quiet = await_quiet(inlet);
-	inlet->logs_before[LOG_NAMES] = UINT64_MAX;
-	inlet_flush(inlet, NULL);
+	const struct buffer *buffer = &reader->buffer;
+	bool quiet = await_quiet(reader);
+	reader->logs_before[LOG_NAMES] = UINT64_MAX;
+	buffer_reader_flush(reader, NULL);
 	// Applications keep their mappings for life. Touching a hole could raise SIGBUS in one.
 	if (!quiet || !cpus_visited)
 		return;
 	// If we were killed before the events are on the disk, a recovery would need this memory.
-	output_settle(inlet->recording->output, 0);
-	inlet_forget(inlet, NULL);
-	fallocate(inlet->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)buffer->header_size,
-		  (off_t)(buffer->size - buffer->header_size));
+	output_settle(reader->recording->output, 0);
+	buffer_reader_forget(reader, NULL);
+	fallocate(reader->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+		  (off_t)buffer->header_size, (off_t)(buffer->size - buffer->header_size));
 }

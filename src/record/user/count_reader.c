@@ -13,27 +13,28 @@ struct table_reader {
 	struct app_types *types;
 	const struct counting *counting;
 	struct count_visitor *visitor;
-	struct map yields; /* by type */
+	struct map results; /* by type */
 	struct table_row *row;
-	char texts[COUNT_KEYS_MAX][COUNT_TEXT_MAX + sizeof(CUT_TEXT)];
+	char texts[COUNT_KEYS_MAX][COUNT_TEXT_MAX + sizeof(TRUNCATED_TEXT)];
 };
 
 static bool describe_type(struct table_reader *reader, uint32_t slot, struct count_sample *sample)
 {
-	const struct app_type *type = slot < CATALOG_SLOTS ? app_types_get(reader->types, slot) :
-							     NULL;
-	struct yield *yields = type ? map_get(&reader->yields, slot) : NULL;
-	if (type && !yields) {
-		map_put(&reader->yields, slot, yields = xcalloc(COUNT_FORMULAS, sizeof(*yields)));
-		counting_yields(reader->counting, &type->whole, yields);
+	const struct app_type *type = slot < REGISTRY_SLOTS ? app_types_get(reader->types, slot) :
+							      NULL;
+	struct expr_result *results = type ? map_get(&reader->results, slot) : NULL;
+	if (type && !results) {
+		map_put(&reader->results, slot,
+			results = xcalloc(COUNT_FORMULAS, sizeof(*results)));
+		counting_results(reader->counting, &type->whole, results);
 	}
-	*sample = (struct count_sample){ type ? &type->whole : NULL, yields, .bin = -1 };
+	*sample = (struct count_sample){ type ? &type->whole : NULL, results, .bin = -1 };
 	return type;
 }
 
 static bool describe_row(struct table_reader *reader, uint32_t index, struct count_sample *sample)
 {
-	const struct table *table = &reader->buffer->table;
+	const struct count_table *table = &reader->buffer->table;
 	const struct table_row *row = memcpy(reader->row, table_row(table, index), table->row_size);
 	if (!describe_type(reader, row->type, sample))
 		return false;
@@ -43,17 +44,18 @@ static bool describe_row(struct table_reader *reader, uint32_t index, struct cou
 		enum key_kind kind = row->kinds >> 2 * i & 3;
 		struct count_key *key = &sample->keys[i];
 		*key = (struct count_key){ kind != KEY_MISSING,
-					   count_key_field(sample->type, &sample->yields[i]),
+					   count_key_field(sample->type, &sample->results[i]),
 					   .value.number = kind ? cursor_u64(&words) : 0 };
 		key->field.type.shape = kind == KEY_NUMBER ? SHAPE_NUMBER : SHAPE_STRING;
-		key->is_available &= kind != KEY_NUMBER || sample->yields[i].form == YIELD_NUMBER;
+		key->is_available &= kind != KEY_NUMBER ||
+				     sample->results[i].form == EXPR_GIVES_NUMBER;
 		if (kind < KEY_TEXT)
 			continue;
 		size_t length = MIN(key->value.number, COUNT_TEXT_MAX);
 		cursor_copy(&words, reader->texts[i], align_up(length, 8));
-		key->value.count =
-			stpcpy(reader->texts[i] + length, kind == KEY_CUT_TEXT ? CUT_TEXT : "") -
-			reader->texts[i];
+		key->value.count = stpcpy(reader->texts[i] + length,
+					  kind == KEY_TRUNCATED_TEXT ? TRUNCATED_TEXT : "") -
+				   reader->texts[i];
 		key->value.data = reader->texts[i];
 	}
 	return true;
@@ -69,8 +71,8 @@ static void visit_cpus(struct table_reader *reader, uint32_t cell, int bin, size
 		if (reader->geometry->cpus[cpu] != CPU_TRACED || !*at)
 			continue;
 		if (!sample.type &&
-		    !(cell < CATALOG_SLOTS ? describe_type(reader, cell, &sample) :
-					     describe_row(reader, cell - CATALOG_SLOTS, &sample)))
+		    !(cell < REGISTRY_SLOTS ? describe_type(reader, cell, &sample) :
+					      describe_row(reader, cell - REGISTRY_SLOTS, &sample)))
 			return;
 		memcpy(&sample.cell, at, 8 * words);
 		sample.cpu = cpu;
@@ -83,17 +85,17 @@ void table_read(const struct buffer *buffer, const struct geometry *geometry,
 		struct app_types *types, const struct counting *counting,
 		struct count_visitor *visitor)
 {
-	const struct table *table = &buffer->table;
+	const struct count_table *table = &buffer->table;
 	struct table_reader reader = { buffer,	 geometry, types,
 				       counting, visitor,  .row = xcalloc(table->row_size, 1) };
 	size_t cell_words = table->shape.cell_words,
 	       cell_count =
-		       CATALOG_SLOTS + MIN(load_acquire(&table->head->written), table->row_count);
+		       REGISTRY_SLOTS + MIN(load_acquire(&table->head->written), table->row_count);
 	for (uint32_t cell = RECORD_FIRST_EVENT; cell < cell_count; cell++) {
 		struct count_sample sample;
-		if (cell < CATALOG_SLOTS && !describe_type(&reader, cell, &sample))
+		if (cell < REGISTRY_SLOTS && !describe_type(&reader, cell, &sample))
 			continue;
-		if (cell < CATALOG_SLOTS)
+		if (cell < REGISTRY_SLOTS)
 			visitor->visit(visitor, &sample);
 		visit_cpus(&reader, cell, -1, cell * cell_words, cell_words);
 	}
@@ -103,6 +105,6 @@ void table_read(const struct buffer *buffer, const struct geometry *geometry,
 			visit_cpus(&reader, id >> BIN_BITS, (int)(id % (1 << BIN_BITS)),
 				   table_bins_at(table) + i, 1);
 	}
-	map_destroy(&reader.yields, free);
+	map_destroy(&reader.results, free);
 	free(reader.row);
 }

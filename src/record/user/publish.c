@@ -10,7 +10,7 @@
 #include "runtime/shm/perf_counters.h"
 #include "target/process.h"
 
-_Static_assert((int)CONTEXT_COUNTERS_MAX == POSTED_COUNTERS_MAX &&
+_Static_assert((int)CONTEXT_COUNTERS_MAX == PUBLISHED_COUNTERS_MAX &&
 		       (int)COUNT_KEYS_MAX == TABLE_KEYS_MAX &&
 		       (int)COUNT_TEXT_MAX == TABLE_TEXT_MAX &&
 		       (int)COUNT_ROWS_MAX == TABLE_ROWS_MAX &&
@@ -19,7 +19,7 @@ _Static_assert((int)CONTEXT_COUNTERS_MAX == POSTED_COUNTERS_MAX &&
 
 static void add_rule(struct text *text, const struct rule *rule, unsigned formula)
 {
-	struct posted_rule posted = {
+	struct published_rule published = {
 		.names_length = rule->names.applications.length,
 		.exclusions_length = rule->exclusions.applications.length,
 		.level_min = rule->level_min,
@@ -27,11 +27,11 @@ static void add_rule(struct text *text, const struct rule *rule, unsigned formul
 		.node_count = rule->filter.node_count,
 		.filter_length = rule->filter.text.length,
 		.formula = formula,
-		.stack_halves = rule->stacks.halves,
+		.stack_kinds = rule->stacks.kinds,
 		.stack_by_frame_pointers = rule->stacks.by_frame_pointers,
 		.stack_copy_size = rule->stacks.copy_size,
 	};
-	text_add(text, &posted, sizeof(posted));
+	text_add(text, &published, sizeof(published));
 	text_add(text, rule->filter.nodes, rule->filter.node_count * sizeof(struct expr_node));
 	text_add(text, rule->filter.text.data, rule->filter.text.length);
 	text_add(text, rule->names.applications.data, rule->names.applications.length);
@@ -49,7 +49,7 @@ static struct table_shape shape_table(const struct counting *counting)
 	};
 }
 
-struct error *posting_set_rules(struct posting *posting, const struct rules *rules)
+struct error *recorder_desc_set_rules(struct recorder_desc *desc, const struct rules *rules)
 {
 	scoped_text struct text text = { 0 };
 	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++)
@@ -60,80 +60,79 @@ struct error *posting_set_rules(struct posting *posting, const struct rules *rul
 			add_rule(&text,
 				 &(struct rule){ .filter = rules->counting.formulas[i].parsed },
 				 i + 1);
-	if (text.length > POSTED_RULES_MAX)
+	if (text.length > PUBLISHED_RULES_MAX)
 		return error_usage("the rules take %zu bytes, and the limit is %d; use wildcards",
-				   text.length, POSTED_RULES_MAX);
-	memcpy(posting->rules, text_string(&text), text.length);
-	posting->rules_size = text.length;
-	posting->rules_edition++;
+				   text.length, PUBLISHED_RULES_MAX);
+	memcpy(desc->rules, text_string(&text), text.length);
+	desc->rules_size = text.length;
+	desc->rules_edition++;
 	return NULL;
 }
 
-static struct error *post_counters(struct posting *posting, const struct later_contexts *later)
+static struct error *post_counters(struct recorder_desc *desc, const struct extra_contexts *later)
 {
 	for (const struct counter_context *counter = later->counters;
 	     counter < later->counters + later->counter_count; counter++) {
-		const struct perf_choice *event = &counter->event;
+		const struct perf_event_spec *event = &counter->event;
 		if (event->config[1] || event->config[2])
 			return error_usage("a thread's counter has only one word of configuration, "
 					   "and '%s' needs more",
 					   counter->name);
-		struct perf_event_attr attributes = perf_choice_attributes(event);
+		struct perf_event_attr attributes = perf_event_spec_attributes(event);
 		attributes.exclude_kernel = geteuid() != 0;
 		bool is_accounted = counter_is_accounted(event->type, event->config[0]);
 		scoped_fd int fd = is_accounted ? -1 : perf_open(&attributes, 0, -1);
 		if (fd < 0 && !is_accounted)
 			return perf_explain(event, counter->name, errno);
-		posting->counters[posting->counter_count++] =
-			(struct posted_counter){ event->type, event->config[0] };
+		desc->counters[desc->counter_count++] =
+			(struct published_counter){ event->type, event->config[0] };
 	}
 	return NULL;
 }
 
-void posting_set_config(struct posting *posting, const struct recorder_config *config)
+void recorder_desc_set_config(struct recorder_desc *desc, const struct recorder_config *config)
 {
-	static const enum posted_scope scopes[] = {
-		[SCOPE_COMMAND] = POSTED_COMMAND,
-		[SCOPE_PIDS] = POSTED_TREE,
-		[SCOPE_CGROUP] = POSTED_CGROUP,
-		[SCOPE_ALL] = POSTED_ALL,
+	static const enum published_scope scopes[] = {
+		[SCOPE_COMMAND] = PUBLISHED_COMMAND,
+		[SCOPE_PIDS] = PUBLISHED_TREE,
+		[SCOPE_CGROUP] = PUBLISHED_CGROUP,
+		[SCOPE_ALL] = PUBLISHED_ALL,
 	};
-	posting->session = config->id;
-	posting->lineage = config->lineage;
-	posting->scope = scopes[config->scope];
-	posting->delivery = config->overwrites ? POSTED_OVERWRITE : POSTED_STREAM;
+	desc->recorder_id = config->id;
+	desc->lineage = config->lineage;
+	desc->scope = scopes[config->scope];
+	desc->delivery = config->overwrites ? DELIVERY_OVERWRITE : DELIVERY_STREAM;
 }
 
-struct error *posting_init(struct posting *posting, const struct session_options *options,
-			   uint64_t room)
+struct error *recorder_desc_init(struct recorder_desc *desc, const struct recorder_options *options,
+				 uint64_t room)
 {
-	posting->block_ns = options->block_ns;
-	posting->replaces = options->replaces;
-	posting->contexts = options->contexts.set & CONTEXTS_OF_APPLICATIONS & ~CONTEXTS_DEFAULT;
-	posting->named_contexts = rules_contexts(&options->rules);
+	desc->block_ns = options->block_ns;
+	desc->replaces = options->replaces;
+	desc->contexts = options->contexts.set & CONTEXTS_OF_APPLICATIONS & ~CONTEXTS_DEFAULT;
+	desc->named_contexts = rules_contexts(&options->rules);
 	// A command's descendants are ours, even those that have cleared their environment.
 	struct process self;
 	if (options->scope.kind == SCOPE_COMMAND && process_read(getpid(), &self))
-		posting->processes[posting->process_count++] = self.posted;
+		desc->processes[desc->process_count++] = self.published;
 
-	const struct later_contexts *later = &options->contexts.later[DOMAIN_APPLICATIONS];
-	struct error *err = posting_set_rules(posting, &options->rules);
+	const struct extra_contexts *later = &options->contexts.later[DOMAIN_APPLICATIONS];
+	struct error *err = recorder_desc_set_rules(desc, &options->rules);
 	if (!err)
-		err = post_counters(posting, later);
+		err = post_counters(desc, later);
 	room = MIN(room, scope_measure_room(&options->scope));
 	if (!err)
-		err = geometry_plan(&posting->geometry, &options->scope.cpus, options->buffer_size,
+		err = geometry_plan(&desc->geometry, &options->scope.cpus, options->buffer_size,
 				    room);
 	if (!err)
-		geometry_fit_scope(&posting->geometry, options, room);
-	posting->version = posting->geometry.small_ring_shift ? LAYOUT_WITH_SMALL_RINGS :
-								LAYOUT_VERSION;
-	if (options->rules.action == ACTION_NOTIFY)
-		posting->delivery = POSTED_PROMPT;
-	if (options->rules.action == ACTION_COUNT)
-		posting->geometry.table = shape_table(&options->rules.counting);
-	posting->geometry.has_stacks = later->stacks != 0;
-	posting->geometry.has_mappings = later->stacks ||
-					 options->scope.compat.preloads & 1 << PRELOAD_FUNCTIONS;
+		geometry_fit_scope(&desc->geometry, options, room);
+	desc->version = desc->geometry.small_ring_shift ? LAYOUT_WITH_SMALL_RINGS : LAYOUT_VERSION;
+	if (options->rules.mode == RECORDER_NOTIFIES)
+		desc->delivery = DELIVERY_WAKE_PER_EVENT;
+	if (options->rules.mode == RECORDER_COUNTS)
+		desc->geometry.table = shape_table(&options->rules.counting);
+	desc->geometry.has_stacks = later->stacks != 0;
+	desc->geometry.has_mappings = later->stacks ||
+				      options->scope.compat.preloads & 1 << PRELOAD_FUNCTIONS;
 	return err;
 }

@@ -5,9 +5,9 @@
 #include "runtime/shm/control_page.h"
 
 /* Copies the recorder's own settings that applications need too. */
-void posting_set_config(struct posting *posting, const struct recorder_config *config);
+void recorder_desc_set_config(struct recorder_desc *desc, const struct recorder_config *config);
 /* Leaves those, the clock, and the members of a -p or --cgroup scope. room is the run folder's. */
-struct error *posting_init(struct posting *posting, const struct session_options *options,
-			   uint64_t room);
+struct error *recorder_desc_init(struct recorder_desc *desc, const struct recorder_options *options,
+				 uint64_t room);
 /* After a failure it is as it was. */
-struct error *posting_set_rules(struct posting *posting, const struct rules *rules);
+struct error *recorder_desc_set_rules(struct recorder_desc *desc, const struct rules *rules);

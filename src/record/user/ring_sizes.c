@@ -71,8 +71,8 @@ static void add_offline_cpus(struct geometry *geometry, uint64_t room)
 static void add_process_affinity(struct cpu_set *set, uint32_t pid)
 {
 	scoped_free char *path = xasprintf("/proc/%u/task", pid);
-	scoped_dir DIR *listing = folder_open(AT_FDCWD, path);
-	for (uint32_t tid; (tid = folder_next_id(listing));)
+	scoped_dir DIR *listing = dir_open(AT_FDCWD, path);
+	for (uint32_t tid; (tid = dir_next_id(listing));)
 		cpu_set_add_affinity(set, (pid_t)tid);
 }
 
@@ -141,14 +141,14 @@ static void split_given_size(struct split *split, uint64_t room)
 			    default_ring_size(split->small_count, TOTAL_SIZE_DEFAULT_MAX, room));
 }
 
-void geometry_fit_scope(struct geometry *geometry, const struct session_options *options,
+void geometry_fit_scope(struct geometry *geometry, const struct recorder_options *options,
 			uint64_t room)
 {
 	if (options->scope.cpus.count)
 		return;
 	add_offline_cpus(geometry, room);
 	// A session that counts has a table where the rings would be.
-	if (options->rules.action == ACTION_COUNT)
+	if (options->rules.mode == RECORDER_COUNTS)
 		return;
 
 	struct cpu_set expected = { 0 };

@@ -14,5 +14,5 @@
 uint64_t scope_measure_room(const struct scope_options *scope);
 
 /* Adjusts what geometry_plan() chose. room is the same as for that call. */
-void geometry_fit_scope(struct geometry *geometry, const struct session_options *options,
+void geometry_fit_scope(struct geometry *geometry, const struct recorder_options *options,
 			uint64_t room);

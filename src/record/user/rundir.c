@@ -14,348 +14,355 @@
 
 enum { SCAN_ENTRIES = 512 };
 
-struct venue {
+struct rundir {
 	struct recording *recording;
 	int run_fd;
 	struct id_map ids;
 	uid_t named; /* whose board it is */
-	int board_fd;
-	struct board *board;
-	struct guard guard;
-	struct keeper *keeper; /* NULL once it has given up its slot */
-	struct tenant **tenants;
-	size_t tenant_count;
+	int control_page_fd;
+	struct control_page *page;
+	struct sigbus_guard guard;
+	struct slot_lease *lease; /* NULL once it has given up its slot */
+	struct user_dir **user_dirs;
+	size_t user_dir_count;
 	DIR *listing;
-	bool is_posted;
-	uint32_t posted_rules; /* their edition, or 0 for none, as in a pause */
-	bool has_lost_board;
+	bool is_published;
+	uint32_t published_rules; /* their edition, or 0 for none, as in a pause */
+	bool has_lost_control_page;
 	struct numbers processes;
 	uint64_t used_at;
 };
 
-static struct board_slot *venue_slot(const struct venue *venue)
+static struct control_slot *rundir_slot(const struct rundir *rundir)
 {
-	return &venue->board->slots[keeper_slot(venue->keeper)];
+	return &rundir->page->slots[slot_lease_slot(rundir->lease)];
 }
 
-static int create_folder(const struct venue *venue, uid_t named)
+static int create_directory(const struct rundir *rundir, uid_t named)
 {
-	uid_t owner = id_map_outside(&venue->ids, named);
-	files_as_user(owner, venue->run_fd);
-	int fd = rundir_open_folder(venue->run_fd, named, owner, true);
+	uid_t owner = id_map_outside(&rundir->ids, named);
+	files_as_user(owner, rundir->run_fd);
+	int fd = rundir_open_directory(rundir->run_fd, named, owner, true);
 	files_as_self();
 	return fd;
 }
 
 /* Root first moves aside whatever someone else has put in the place of a user's folder. */
-static int make_folder(const struct venue *venue, uid_t named)
+static int make_directory(const struct rundir *rundir, uid_t named)
 {
-	int fd = create_folder(venue, named);
+	int fd = create_directory(rundir, named);
 	if (fd != -EPERM || geteuid() != 0)
 		return fd;
-	struct rundir_name name = rundir_folder_name(named);
+	struct rundir_name name = rundir_directory_name(named);
 	scoped_free char *aside =
-		xasprintf("%s.squatter-%" PRIx64, name.text, venue->recording->config.id);
-	renameat(venue->run_fd, name.text, venue->run_fd, aside);
-	return create_folder(venue, named);
+		xasprintf("%s.squatter-%" PRIx64, name.text, rundir->recording->config.id);
+	renameat(rundir->run_fd, name.text, rundir->run_fd, aside);
+	return create_directory(rundir, named);
 }
 
-static struct error *open_board(struct venue *venue)
+static struct error *open_control_page(struct rundir *rundir)
 {
-	uid_t owner = id_map_outside(&venue->ids, venue->named);
-	struct rundir_name name = rundir_folder_name(venue->named);
-	scoped_fd int folder_fd = make_folder(venue, venue->named);
-	files_as_user(owner, venue->run_fd);
-	int fd = venue->board_fd =
-		folder_fd < 0 ? folder_fd : rundir_open_board(folder_fd, O_RDWR | O_CREAT, owner);
+	uid_t owner = id_map_outside(&rundir->ids, rundir->named);
+	struct rundir_name name = rundir_directory_name(rundir->named);
+	scoped_fd int directory_fd = make_directory(rundir, rundir->named);
+	files_as_user(owner, rundir->run_fd);
+	int fd = rundir->control_page_fd =
+		directory_fd < 0 ? directory_fd :
+				   rundir_open_control_page(directory_fd, O_RDWR | O_CREAT, owner);
 	files_as_self();
 	if (fd == -EPERM)
 		return error_new("'%s' or its board belongs to another user, is a link, or can be "
 				 "written by others",
 				 name.text);
 	if (fd < 0)
-		return error_advise(error_os(-fd, "cannot create '%s/" RUNDIR_BOARD "'", name.text),
+		return error_advise(error_os(-fd, "cannot create '%s/" RUNDIR_CONTROL_PAGE "'",
+					     name.text),
 				    "set " RUNDIR_VARIABLE " to another, for applications too");
-	if (venue->named == 0 && (fchmodat(folder_fd, ".", 0755, 0) < 0 || fchmod(fd, 0644) < 0))
+	if (rundir->named == 0 &&
+	    (fchmodat(directory_fd, ".", 0755, 0) < 0 || fchmod(fd, 0644) < 0))
 		return error_os(errno, "cannot let other users read '%s'", name.text);
 
-	venue->board = sys_map(fd, sizeof(*venue->board), PROT_READ | PROT_WRITE);
-	if (!venue->board)
-		return error_os(errno, "cannot map '%s/" RUNDIR_BOARD "'", name.text);
-	guard_add(&venue->guard, venue->board, sizeof(*venue->board));
+	rundir->page = sys_map(fd, sizeof(*rundir->page), PROT_READ | PROT_WRITE);
+	if (!rundir->page)
+		return error_os(errno, "cannot map '%s/" RUNDIR_CONTROL_PAGE "'", name.text);
+	sigbus_guard_add(&rundir->guard, rundir->page, sizeof(*rundir->page));
 	uint32_t version = 0;
-	if (!atomic_compare_exchange_strong(&venue->board->version, &version, LAYOUT_VERSION) &&
+	if (!atomic_compare_exchange_strong(&rundir->page->version, &version, LAYOUT_VERSION) &&
 	    version != LAYOUT_VERSION)
 		return error_new("'%s' was set up by a later weft", name.text);
 	return NULL;
 }
 
 /* NULL unless the user has a sound folder. */
-static struct tenant *find_tenant(struct venue *venue, uid_t named)
+static struct user_dir *find_user_dir(struct rundir *rundir, uid_t named)
 {
-	for (size_t i = 0; i < venue->tenant_count; i++)
-		if (venue->tenants[i]->named == named)
-			return venue->tenants[i];
-	uid_t uid = id_map_outside(&venue->ids, named);
-	scoped_fd int folder_fd = rundir_open_folder(venue->run_fd, named, uid, false);
-	if (folder_fd < 0)
+	for (size_t i = 0; i < rundir->user_dir_count; i++)
+		if (rundir->user_dirs[i]->named == named)
+			return rundir->user_dirs[i];
+	uid_t uid = id_map_outside(&rundir->ids, named);
+	scoped_fd int directory_fd = rundir_open_directory(rundir->run_fd, named, uid, false);
+	if (directory_fd < 0)
 		return NULL;
-	struct tenant *tenant = xcalloc(1, sizeof(*tenant));
-	*tenant = (struct tenant){
-		.recording = venue->recording,
-		.run_fd = venue->run_fd,
+	struct user_dir *user_dir = xcalloc(1, sizeof(*user_dir));
+	*user_dir = (struct user_dir){
+		.recording = rundir->recording,
+		.run_fd = rundir->run_fd,
 		.named = named,
 		.uid = uid,
-		.role = named == venue->named ? BOARD_OWN : BOARD_ROOT,
-		.slot = venue->keeper ? keeper_slot(venue->keeper) : NO_SLOT,
+		.role = named == rundir->named ? CONTROL_PAGE_OWN : CONTROL_PAGE_ROOT,
+		.slot = rundir->lease ? slot_lease_slot(rundir->lease) : NO_SLOT,
 	};
-	return *array_push(venue->tenants, venue->tenant_count) = tenant;
+	return *array_push(rundir->user_dirs, rundir->user_dir_count) = user_dir;
 }
 
-static void check_board(struct venue *venue)
+static void check_control_page(struct rundir *rundir)
 {
 	struct stat info;
-	if (venue->has_lost_board ||
-	    (fstat(venue->board_fd, &info) == 0 && info.st_nlink && !venue->guard.tripped))
+	if (rundir->has_lost_control_page ||
+	    (fstat(rundir->control_page_fd, &info) == 0 && info.st_nlink && !rundir->guard.tripped))
 		return;
-	venue->has_lost_board = venue->recording->has_gaps = true;
-	venue->recording->warn(error_new("the board in the run folder was removed or truncated; "
-					 "programs that start from now on are not traced"));
+	rundir->has_lost_control_page = rundir->recording->has_gaps = true;
+	rundir->recording->warn(error_new("the board in the run folder was removed or truncated; "
+					  "programs that start from now on are not traced"));
 }
 
 /* Goes on from where it last stopped, since anyone can fill the run folder with names. */
-static void scan(struct venue *venue, size_t entries)
+static void scan(struct rundir *rundir, size_t entries)
 {
-	find_tenant(venue, venue->named);
-	if (venue->named == 0 && !venue->listing)
-		venue->listing = folder_open(venue->run_fd, ".");
-	for (; venue->listing && entries; entries--) {
-		const struct dirent *entry = readdir(venue->listing);
-		const size_t prefix = strlen(RUNDIR_FOLDER_PREFIX);
+	find_user_dir(rundir, rundir->named);
+	if (rundir->named == 0 && !rundir->listing)
+		rundir->listing = dir_open(rundir->run_fd, ".");
+	for (; rundir->listing && entries; entries--) {
+		const struct dirent *entry = readdir(rundir->listing);
+		const size_t prefix = strlen(RUNDIR_DIRECTORY_PREFIX);
 		if (!entry) {
-			rewinddir(venue->listing);
+			rewinddir(rundir->listing);
 			break;
 		}
 		if ((entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) &&
-		    strncmp(entry->d_name, RUNDIR_FOLDER_PREFIX, prefix) == 0)
-			find_tenant(venue, strtoul(entry->d_name + prefix, NULL, 10));
+		    strncmp(entry->d_name, RUNDIR_DIRECTORY_PREFIX, prefix) == 0)
+			find_user_dir(rundir, strtoul(entry->d_name + prefix, NULL, 10));
 	}
-	for (size_t i = 0; i < venue->tenant_count; i++)
-		tenant_scan(venue->tenants[i], venue->is_posted);
+	for (size_t i = 0; i < rundir->user_dir_count; i++)
+		user_dir_scan(rundir->user_dirs[i], rundir->is_published);
 }
 
-static void scan_whole(struct venue *venue)
+static void scan_whole(struct rundir *rundir)
 {
-	if (venue->listing)
-		rewinddir(venue->listing);
-	scan(venue, SIZE_MAX);
+	if (rundir->listing)
+		rewinddir(rundir->listing);
+	scan(rundir, SIZE_MAX);
 }
 
-void venue_scan(struct venue *venue)
+void rundir_scan(struct rundir *rundir)
 {
-	scan(venue, SCAN_ENTRIES);
+	scan(rundir, SCAN_ENTRIES);
 }
 
-void venue_remove_buffers(const struct venue *venue, uint64_t session)
+void rundir_remove_buffers(const struct rundir *rundir, uint64_t recorder_id)
 {
-	for (size_t i = 0; i < venue->tenant_count; i++)
-		tenant_remove_buffers(venue->tenants[i], session);
+	for (size_t i = 0; i < rundir->user_dir_count; i++)
+		user_dir_remove_buffers(rundir->user_dirs[i], recorder_id);
 }
 
-static struct error *claim_slot(struct venue *venue)
+static struct error *claim_slot(struct rundir *rundir)
 {
-	uint64_t dead[BOARD_SLOTS];
-	unsigned dead_count = board_free_dead_slots(venue->board, dead);
+	uint64_t dead[CONTROL_SLOTS];
+	unsigned dead_count = control_page_free_dead_slots(rundir->page, dead);
 	struct error *err =
-		keeper_start(venue->board, venue->recording->doorbell_fd, &venue->keeper);
+		slot_lease_start(rundir->page, rundir->recording->doorbell_fd, &rundir->lease);
 	if (err)
 		return err;
-	atomic_store(&venue_slot(venue)->holder, venue->recording->config.id);
+	atomic_store(&rundir_slot(rundir)->holder, rundir->recording->config.id);
 	// The tallies are read now, before any application can count for this session.
-	scan_whole(venue);
-	scoped_fd int folder_fd = rundir_open_folder(
-		venue->run_fd, venue->named, id_map_outside(&venue->ids, venue->named), false);
+	scan_whole(rundir);
+	scoped_fd int directory_fd = rundir_open_directory(
+		rundir->run_fd, rundir->named, id_map_outside(&rundir->ids, rundir->named), false);
 	for (unsigned i = 0; i < dead_count; i++) {
-		if (will_exists(folder_fd, dead[i]))
+		if (manifest_exists(directory_fd, dead[i]))
 			continue;
-		venue_remove_buffers(venue, dead[i]);
+		rundir_remove_buffers(rundir, dead[i]);
 		// It may have died as it began to write one.
-		will_remove(dead[i]);
+		manifest_remove(dead[i]);
 	}
 
-	struct posting *postings = venue->board->postings[keeper_slot(venue->keeper)];
-	int result = rundir_allocate(venue->board_fd, (char *)postings - (char *)venue->board,
-				     2 * sizeof(*postings));
+	struct recorder_desc *descs = rundir->page->descs[slot_lease_slot(rundir->lease)];
+	int result = rundir_allocate(rundir->control_page_fd, (char *)descs - (char *)rundir->page,
+				     2 * sizeof(*descs));
 	return result < 0 ? error_os(-result, "cannot post the rules") : NULL;
 }
 
-struct error *venue_create(struct recording *recording, int run_fd, const struct id_map *ids,
-			   struct venue **ret)
+struct error *rundir_create(struct recording *recording, int run_fd, const struct id_map *ids,
+			    struct rundir **ret)
 {
-	struct venue *venue = xcalloc(1, sizeof(*venue));
-	*venue = (struct venue){ recording, run_fd, *ids, .named = geteuid(), .board_fd = -1 };
-	struct error *err = id_map_outside(ids, venue->named) == ID_NONE ?
+	struct rundir *rundir = xcalloc(1, sizeof(*rundir));
+	*rundir = (struct rundir){ recording, run_fd, *ids, .named = geteuid(),
+				   .control_page_fd = -1 };
+	struct error *err = id_map_outside(ids, rundir->named) == ID_NONE ?
 				    error_new("its user namespace has no root") :
-				    open_board(venue);
+				    open_control_page(rundir);
 	if (!err)
-		err = claim_slot(venue);
+		err = claim_slot(rundir);
 	if (err)
-		venue_destroy(venue);
+		rundir_destroy(rundir);
 	else
-		*ret = venue;
+		*ret = rundir;
 	return err;
 }
 
 /* Root's rules are for all to read, but only for as long as they apply. */
-static void leave_board(struct venue *venue)
+static void leave_control_page(struct rundir *rundir)
 {
-	struct posting *postings = venue->keeper && venue->is_posted &&
-						   !load_relaxed(&venue_slot(venue)->session) ?
-					   venue->board->postings[keeper_slot(venue->keeper)] :
-					   NULL;
-	for (int i = 0; postings && i < 2; i++)
-		memset(postings[i].rules, 0, sizeof(postings[i].rules));
-	keeper_stop(take_ptr(&venue->keeper));
+	struct recorder_desc *descs =
+		rundir->lease && rundir->is_published &&
+				!load_relaxed(&rundir_slot(rundir)->recorder_id) ?
+			rundir->page->descs[slot_lease_slot(rundir->lease)] :
+			NULL;
+	for (int i = 0; descs && i < 2; i++)
+		memset(descs[i].rules, 0, sizeof(descs[i].rules));
+	slot_lease_stop(take_ptr(&rundir->lease));
 }
 
-void venue_destroy(struct venue *venue)
+void rundir_destroy(struct rundir *rundir)
 {
-	venue_remove_buffers(venue, venue->recording->config.id);
-	leave_board(venue);
-	for (size_t i = 0; i < venue->tenant_count; i++) {
-		tenant_destroy(venue->tenants[i]);
-		free(venue->tenants[i]);
+	rundir_remove_buffers(rundir, rundir->recording->config.id);
+	leave_control_page(rundir);
+	for (size_t i = 0; i < rundir->user_dir_count; i++) {
+		user_dir_destroy(rundir->user_dirs[i]);
+		free(rundir->user_dirs[i]);
 	}
-	free(venue->tenants);
-	free(venue->processes.items);
-	folder_close(&venue->listing);
-	guard_remove(&venue->guard);
-	close_indirect(&venue->board_fd);
-	close(venue->run_fd);
-	free(venue);
+	free(rundir->user_dirs);
+	free(rundir->processes.items);
+	dir_close(&rundir->listing);
+	sigbus_guard_remove(&rundir->guard);
+	close_indirect(&rundir->control_page_fd);
+	close(rundir->run_fd);
+	free(rundir);
 }
 
-bool venue_is_at(const struct venue *venue, int run_fd)
+bool rundir_is_at(const struct rundir *rundir, int run_fd)
 {
-	return file_is_at(venue->run_fd, run_fd, "");
+	return file_is_at(rundir->run_fd, run_fd, "");
 }
 
-void venue_add_process(struct venue *venue, uint32_t pid)
+void rundir_add_process(struct rundir *rundir, uint32_t pid)
 {
-	if (!numbers_have(&venue->processes, pid))
-		*array_push(venue->processes.items, venue->processes.count) = pid;
+	if (!numbers_have(&rundir->processes, pid))
+		*array_push(rundir->processes.items, rundir->processes.count) = pid;
 }
 
-uint64_t venue_time_unused(struct venue *venue, const struct census *census, uint64_t now)
+uint64_t rundir_time_unused(struct rundir *rundir, const struct process_tracker *tracker,
+			    uint64_t now)
 {
-	struct numbers *processes = &venue->processes;
-	venue->used_at = processes->count ? now : venue->used_at;
+	struct numbers *processes = &rundir->processes;
+	rundir->used_at = processes->count ? now : rundir->used_at;
 	for (size_t i = processes->count; i-- > 0;)
-		if (!census_has(census, processes->items[i]))
+		if (!process_tracker_has(tracker, processes->items[i]))
 			processes->items[i] = processes->items[--processes->count];
-	return now - venue->used_at;
+	return now - rundir->used_at;
 }
 
-struct error *venue_prepare_user(struct venue *venue, uid_t uid)
+struct error *rundir_prepare_user(struct rundir *rundir, uid_t uid)
 {
-	uid_t named = id_map_inside(&venue->ids, uid);
+	uid_t named = id_map_inside(&rundir->ids, uid);
 	if (named == ID_NONE)
 		return NULL;
-	scoped_fd int folder_fd = make_folder(venue, named);
-	struct tenant *tenant = folder_fd < 0 ? NULL : find_tenant(venue, named);
-	if (!tenant)
-		return error_os(folder_fd < 0 ? -folder_fd : EPERM, "cannot create '%s'",
-				rundir_folder_name(named).text);
-	struct error *err = tenant_create_buffer(tenant);
-	tenant_scan(tenant, venue->is_posted);
+	scoped_fd int directory_fd = make_directory(rundir, named);
+	struct user_dir *user_dir = directory_fd < 0 ? NULL : find_user_dir(rundir, named);
+	if (!user_dir)
+		return error_os(directory_fd < 0 ? -directory_fd : EPERM, "cannot create '%s'",
+				rundir_directory_name(named).text);
+	struct error *err = user_dir_create_buffer(user_dir);
+	user_dir_scan(user_dir, rundir->is_published);
 	return err;
 }
 
 /* A board that appears after the scan is new, so its applications have yet to bind. */
-static void notify_all(struct venue *venue)
+static void notify_all(struct rundir *rundir)
 {
 	atomic_thread_fence(memory_order_seq_cst);
-	scan_whole(venue);
-	for (size_t i = 0; i < venue->tenant_count; i++)
-		tenant_notify(venue->tenants[i]);
+	scan_whole(rundir);
+	for (size_t i = 0; i < rundir->user_dir_count; i++)
+		user_dir_notify(rundir->user_dirs[i]);
 }
 
-void venue_post(struct venue *venue)
+void rundir_publish(struct rundir *rundir)
 {
-	struct board_slot *slot = venue_slot(venue);
-	const struct posting *posting = &venue->recording->posting;
+	struct control_slot *slot = rundir_slot(rundir);
+	const struct recorder_desc *desc = &rundir->recording->desc;
 	uint32_t sequence = load_relaxed(&slot->sequence) + 1;
 	// Pairs with the fence in offer_stands(): who reads these bytes sees the last sequence.
 	atomic_thread_fence(memory_order_release);
-	venue->board->postings[keeper_slot(venue->keeper)][sequence % 2] = *posting;
+	rundir->page->descs[slot_lease_slot(rundir->lease)][sequence % 2] = *desc;
 	// These pair with the acquires in offer_read().
 	store_release(&slot->sequence, sequence);
-	store_release(&slot->session, posting->session);
-	uint32_t rules = posting->rules_size ? posting->rules_edition : 0;
-	bool has_new_rules = rules && rules != venue->posted_rules;
-	venue->is_posted = true;
-	venue->posted_rules = rules;
-	notify_all(venue);
+	store_release(&slot->recorder_id, desc->recorder_id);
+	uint32_t rules = desc->rules_size ? desc->rules_edition : 0;
+	bool has_new_rules = rules && rules != rundir->published_rules;
+	rundir->is_published = true;
+	rundir->published_rules = rules;
+	notify_all(rundir);
 	// Any user can keep us waiting, so it is brief, and not for each new process in the scope.
 	uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + NS_PER_S;
-	for (size_t i = 0; has_new_rules && i < venue->tenant_count; i++)
-		tenant_await(venue->tenants[i], deadline);
+	for (size_t i = 0; has_new_rules && i < rundir->user_dir_count; i++)
+		user_dir_await(rundir->user_dirs[i], deadline);
 }
 
-void venue_drain(struct venue *venue, struct drain *drain)
+void rundir_drain(struct rundir *rundir, struct drain *drain)
 {
-	for (size_t i = 0; i < venue->tenant_count; i++) {
-		struct tenant *tenant = venue->tenants[i];
-		for (unsigned j = 0; j < tenant->inlet_count; j++)
-			inlet_drain(tenant->inlets[j], drain);
+	for (size_t i = 0; i < rundir->user_dir_count; i++) {
+		struct user_dir *user_dir = rundir->user_dirs[i];
+		for (unsigned j = 0; j < user_dir->reader_count; j++)
+			buffer_reader_drain(user_dir->readers[j], drain);
 		if (drain->is_thorough)
-			tenant_read_tally(tenant);
+			user_dir_read_join_errors(user_dir);
 	}
 	if (drain->is_thorough)
-		check_board(venue);
+		check_control_page(rundir);
 }
 
-void venue_visit_inlets(struct venue *venue, void (*visit)(struct inlet *inlet, void *argument),
-			void *argument)
+void rundir_visit_buffer_readers(struct rundir *rundir,
+				 void (*visit)(struct buffer_reader *reader, void *argument),
+				 void *argument)
 {
-	for (size_t i = 0; i < venue->tenant_count; i++)
-		for (unsigned j = 0; j < venue->tenants[i]->inlet_count; j++)
-			visit(venue->tenants[i]->inlets[j], argument);
+	for (size_t i = 0; i < rundir->user_dir_count; i++)
+		for (unsigned j = 0; j < rundir->user_dirs[i]->reader_count; j++)
+			visit(rundir->user_dirs[i]->readers[j], argument);
 }
 
-static void withdraw(struct venue *venue)
+static void withdraw(struct rundir *rundir)
 {
 	// Pairs with the fence in map_buffer(): a buffer that our scan misses is removed there.
-	if (venue->keeper)
-		atomic_store(&venue_slot(venue)->session, 0);
-	notify_all(venue);
+	if (rundir->lease)
+		atomic_store(&rundir_slot(rundir)->recorder_id, 0);
+	notify_all(rundir);
 }
 
-void venue_leave_slot(struct venue *venue)
+void rundir_leave_slot(struct rundir *rundir)
 {
-	withdraw(venue);
-	for (size_t i = 0; i < venue->tenant_count; i++) {
-		tenant_read_tally(venue->tenants[i]);
-		venue->tenants[i]->slot = NO_SLOT;
+	withdraw(rundir);
+	for (size_t i = 0; i < rundir->user_dir_count; i++) {
+		user_dir_read_join_errors(rundir->user_dirs[i]);
+		rundir->user_dirs[i]->slot = NO_SLOT;
 	}
-	leave_board(venue);
+	leave_control_page(rundir);
 }
 
-void venue_close(struct venue *venue)
+void rundir_close(struct rundir *rundir)
 {
-	withdraw(venue);
-	for (size_t i = 0; i < venue->tenant_count; i++)
-		for (unsigned j = 0; j < venue->tenants[i]->inlet_count; j++)
-			inlet_close(venue->tenants[i]->inlets[j]);
+	withdraw(rundir);
+	for (size_t i = 0; i < rundir->user_dir_count; i++)
+		for (unsigned j = 0; j < rundir->user_dirs[i]->reader_count; j++)
+			buffer_reader_close(rundir->user_dirs[i]->readers[j]);
 }
 
-void venue_finish(struct venue *venue, bool cpus_visited)
+void rundir_finish(struct rundir *rundir, bool cpus_visited)
 {
-	for (size_t i = 0; i < venue->tenant_count; i++) {
-		struct tenant *tenant = venue->tenants[i];
-		for (unsigned j = 0; j < tenant->inlet_count; j++)
-			inlet_finish(tenant->inlets[j], cpus_visited);
-		tenant_read_tally(tenant);
+	for (size_t i = 0; i < rundir->user_dir_count; i++) {
+		struct user_dir *user_dir = rundir->user_dirs[i];
+		for (unsigned j = 0; j < user_dir->reader_count; j++)
+			buffer_reader_finish(user_dir->readers[j], cpus_visited);
+		user_dir_read_join_errors(user_dir);
 	}
-	check_board(venue);
+	check_control_page(rundir);
 }

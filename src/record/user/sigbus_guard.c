@@ -5,14 +5,14 @@
 
 #include "runtime/shm/raw_syscalls.h"
 
-static struct guard *_Atomic guards;
+static struct sigbus_guard *_Atomic guards;
 
 static void on_bus_error(int signal_number, siginfo_t *info, void *context)
 {
 	(void)context;
 	int saved = errno;
 	const char *address = info->si_addr;
-	struct guard *guard = info->si_code > 0 ? guards : NULL;
+	struct sigbus_guard *guard = info->si_code > 0 ? guards : NULL;
 	while (guard && (address < guard->start || address >= guard->start + guard->size))
 		guard = guard->next;
 	if (guard &&
@@ -26,23 +26,23 @@ static void on_bus_error(int signal_number, siginfo_t *info, void *context)
 	errno = saved;
 }
 
-void guard_add(struct guard *guard, void *start, size_t size)
+void sigbus_guard_add(struct sigbus_guard *guard, void *start, size_t size)
 {
 	if (!guards) {
-		struct sigaction action = { .sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO };
-		sigaction(SIGBUS, &action, NULL);
+		struct sigaction mode = { .sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO };
+		sigaction(SIGBUS, &mode, NULL);
 	}
-	*guard = (struct guard){ .start = start, .size = size, .next = guards };
+	*guard = (struct sigbus_guard){ .start = start, .size = size, .next = guards };
 	guards = guard;
 }
 
-void guard_remove(struct guard *guard)
+void sigbus_guard_remove(struct sigbus_guard *guard)
 {
 	if (!guard->start)
 		return;
 	if (guards == guard)
 		guards = guard->next;
-	for (struct guard *before = guards; before; before = before->next)
+	for (struct sigbus_guard *before = guards; before; before = before->next)
 		if (before->next == guard)
 			before->next = guard->next;
 	sys_unmap(guard->start, guard->size);

@@ -7,14 +7,14 @@
 #include <signal.h>
 #include <stddef.h>
 
-struct guard {
+struct sigbus_guard {
 	char *start;
 	size_t size;
 	volatile sig_atomic_t tripped;
-	struct guard *next;
+	struct sigbus_guard *next;
 };
 
 /* For the main thread only. The guard must stay where it is. */
-void guard_add(struct guard *guard, void *start, size_t size);
+void sigbus_guard_add(struct sigbus_guard *guard, void *start, size_t size);
 /* Also unmaps the range. Does nothing to a zeroed guard. */
-void guard_remove(struct guard *guard);
+void sigbus_guard_remove(struct sigbus_guard *guard);

@@ -9,8 +9,8 @@
 #include "base/units.h"
 #include "runtime/shm/raw_syscalls.h"
 
-struct keeper {
-	struct board *board;
+struct slot_lease {
+	struct control_page *page;
 	int event_fd;
 	uint64_t boot;
 	pthread_t thread;
@@ -27,13 +27,14 @@ static uint64_t boot_mark(void)
 	return id ? (uint64_t)strtoul(id, NULL, 16) << 32 : 0;
 }
 
-unsigned board_free_dead_slots(struct board *board, uint64_t sessions[BOARD_SLOTS])
+unsigned control_page_free_dead_slots(struct control_page *page,
+				      uint64_t recorder_ids[CONTROL_SLOTS])
 {
 	uint64_t boot = boot_mark();
 	unsigned count = 0;
-	for (struct board_slot *slot = board->slots; slot < board->slots + BOARD_SLOTS; slot++) {
+	for (struct control_slot *slot = page->slots; slot < page->slots + CONTROL_SLOTS; slot++) {
 		uint64_t claim = atomic_load(&slot->claim);
-		uint64_t session = atomic_load(&slot->session);
+		uint64_t recorder_id = atomic_load(&slot->recorder_id);
 		uint64_t holder = atomic_load(&slot->holder);
 		bool other_boot = boot && claim >> 32 && claim >> 32 != boot >> 32;
 		if (!claim || ((claim & FUTEX_TID_MASK) && !other_boot))
@@ -41,98 +42,98 @@ unsigned board_free_dead_slots(struct board *board, uint64_t sessions[BOARD_SLOT
 		// Another recorder may be doing the same, and may have posted here already.
 		if (atomic_load(&slot->claim) != claim)
 			continue;
-		atomic_compare_exchange_strong(&slot->session, &session, 0);
+		atomic_compare_exchange_strong(&slot->recorder_id, &recorder_id, 0);
 		if (holder && atomic_compare_exchange_strong(&slot->holder, &holder, 0))
-			sessions[count++] = holder;
+			recorder_ids[count++] = holder;
 		atomic_compare_exchange_strong(&slot->claim, &claim, 0);
 	}
 	return count;
 }
 
-static int claim_slot(struct keeper *keeper)
+static int claim_slot(struct slot_lease *lease)
 {
 	// An empty list with a pending entry: all that the kernel needs, and private to us.
-	keeper->robust.list.next = &keeper->robust.list;
-	if (syscall(SYS_set_robust_list, &keeper->robust, sizeof(keeper->robust)) < 0)
+	lease->robust.list.next = &lease->robust.list;
+	if (syscall(SYS_set_robust_list, &lease->robust, sizeof(lease->robust)) < 0)
 		return -errno;
-	uint64_t claim = keeper->boot | (uint32_t)gettid();
-	for (int index = 0; index < BOARD_SLOTS; index++) {
-		_Atomic uint64_t *word = &keeper->board->slots[index].claim;
+	uint64_t claim = lease->boot | (uint32_t)gettid();
+	for (int index = 0; index < CONTROL_SLOTS; index++) {
+		_Atomic uint64_t *word = &lease->page->slots[index].claim;
 		uint64_t nobody = 0;
-		keeper->robust.list_op_pending = (struct robust_list *)word;
+		lease->robust.list_op_pending = (struct robust_list *)word;
 		if (atomic_compare_exchange_strong(word, &nobody, claim))
 			return index;
-		keeper->robust.list_op_pending = NULL;
+		lease->robust.list_op_pending = NULL;
 	}
 	return -EBUSY;
 }
 
-static void *keeper_run(void *argument)
+static void *slot_lease_run(void *argument)
 {
-	struct keeper *keeper = argument;
-	int index = keeper->slot = claim_slot(keeper);
-	sem_post(&keeper->decided);
+	struct slot_lease *lease = argument;
+	int index = lease->slot = claim_slot(lease);
+	sem_post(&lease->decided);
 	if (index < 0)
 		return NULL;
 
-	struct board_slot *slot = &keeper->board->slots[index];
-	while (!keeper->stopping) {
+	struct control_slot *slot = &lease->page->slots[index];
+	while (!lease->stopping) {
 		// The timeout is for a board that was replaced under us, and so cannot be woken.
 		int result = sys_futex_wait(&slot->doorbell, slot->doorbell, NS_PER_S);
 		if (result == 0)
-			eventfd_write(keeper->event_fd, 1);
+			eventfd_write(lease->event_fd, 1);
 		else if (result != -ETIMEDOUT)
 			usleep(1000);
 	}
 	atomic_store(&slot->holder, 0);
 	atomic_store(&slot->claim, 0);
-	keeper->robust.list_op_pending = NULL;
+	lease->robust.list_op_pending = NULL;
 	return NULL;
 }
 
-struct error *keeper_start(struct board *board, int event_fd, struct keeper **ret)
+struct error *slot_lease_start(struct control_page *page, int event_fd, struct slot_lease **ret)
 {
-	scoped_free struct keeper *keeper = xcalloc(1, sizeof(*keeper));
-	keeper->board = board;
-	keeper->event_fd = event_fd;
-	keeper->boot = boot_mark();
-	sem_init(&keeper->decided, 0, 0);
-	int code = pthread_create(&keeper->thread, NULL, keeper_run, keeper);
+	scoped_free struct slot_lease *lease = xcalloc(1, sizeof(*lease));
+	lease->page = page;
+	lease->event_fd = event_fd;
+	lease->boot = boot_mark();
+	sem_init(&lease->decided, 0, 0);
+	int code = pthread_create(&lease->thread, NULL, slot_lease_run, lease);
 	if (code)
 		return error_os(code, "cannot start a thread");
-	while (sem_wait(&keeper->decided) < 0)
+	while (sem_wait(&lease->decided) < 0)
 		continue;
-	if (keeper->slot >= 0) {
-		*ret = take_ptr(&keeper);
+	if (lease->slot >= 0) {
+		*ret = take_ptr(&lease);
 		return NULL;
 	}
-	pthread_join(keeper->thread, NULL);
-	if (keeper->slot != -EBUSY)
-		return error_os(-keeper->slot, "cannot hold a robust futex");
+	pthread_join(lease->thread, NULL);
+	if (lease->slot != -EBUSY)
+		return error_os(-lease->slot, "cannot hold a robust futex");
 	struct error *err = error_new("this user's applications can be traced by at most %d "
 				      "channels, maps and recordings at once; use fewer, or end a "
 				      "session",
-				      BOARD_SLOTS);
+				      CONTROL_SLOTS);
 	err->code = EBUSY;
 	return err;
 }
 
-unsigned keeper_slot(const struct keeper *keeper)
+unsigned slot_lease_slot(const struct slot_lease *lease)
 {
-	return keeper->slot;
+	return lease->slot;
 }
 
-void keeper_stop(struct keeper *keeper)
+void slot_lease_stop(struct slot_lease *lease)
 {
-	if (!keeper)
+	if (!lease)
 		return;
-	keeper->stopping = true;
+	lease->stopping = true;
 	// The doorbell's word never changes, so a wake-up is lost if the thread is not yet waiting.
 	for (;;) {
-		sys_futex_wake(&keeper->board->slots[keeper->slot].doorbell);
-		if (pthread_tryjoin_np(keeper->thread, NULL) == 0)
+		sys_futex_wake(&lease->page->slots[lease->slot].doorbell);
+		if (pthread_tryjoin_np(lease->thread, NULL) == 0)
 			break;
 		usleep(50);
 	}
-	free(keeper);
+	free(lease);
 }

@@ -7,12 +7,13 @@
 #include "base/error.h"
 #include "runtime/shm/control_page.h"
 
-struct keeper;
+struct slot_lease;
 
 /* Frees the slots of dead recorders, and lists the sessions that they had. Gives their number. */
-unsigned board_free_dead_slots(struct board *board, uint64_t sessions[BOARD_SLOTS]);
+unsigned control_page_free_dead_slots(struct control_page *page,
+				      uint64_t recorder_ids[CONTROL_SLOTS]);
 
 /* The error's code is EBUSY if no slot is free. */
-struct error *keeper_start(struct board *board, int event_fd, struct keeper **ret);
-unsigned keeper_slot(const struct keeper *keeper);
-void keeper_stop(struct keeper *keeper);
+struct error *slot_lease_start(struct control_page *page, int event_fd, struct slot_lease **ret);
+unsigned slot_lease_slot(const struct slot_lease *lease);
+void slot_lease_stop(struct slot_lease *lease);

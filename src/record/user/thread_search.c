@@ -20,14 +20,15 @@ static void search_process(const struct map *sought, const struct process *proce
 	// A listing can skip a thread when another one ends meanwhile, so we take two.
 	struct map tids = { 0 };
 	for (int pass = 0; pass < 2; pass++) {
-		scoped_dir DIR *listing = folder_open(AT_FDCWD, path);
-		for (uint32_t tid; (tid = folder_next_id(listing));)
+		scoped_dir DIR *listing = dir_open(AT_FDCWD, path);
+		for (uint32_t tid; (tid = dir_next_id(listing));)
 			map_put(&tids, tid, &tids);
 	}
 	for (size_t i = 0; i < tids.capacity; i++) {
 		uint32_t tid = tids.entries[i].key;
 		uint32_t inner = tids.entries[i].value ? process_inner_tid(process->pid, tid) : 0;
-		uint64_t writer = writer_make(process->posted.pid, inner, process->posted.pid_ns);
+		uint64_t writer =
+			writer_make(process->published.pid, inner, process->published.pid_ns);
 		struct thread_ids *ids = inner ? map_get(sought, writer) : NULL;
 		if (ids)
 			*ids = (struct thread_ids){ writer, process->pid, tid };
@@ -46,12 +47,13 @@ void threads_search(const struct map *sought)
 		map_put(&places, writer_make(0, 0, pid_ns), ids);
 		map_put(&places, writer_make(writer_pid(ids->writer), 0, pid_ns), ids);
 	}
-	scoped_dir DIR *listing = places.count ? folder_open(AT_FDCWD, "/proc") : NULL;
-	for (uint32_t pid; (pid = folder_next_id(listing));) {
+	scoped_dir DIR *listing = places.count ? dir_open(AT_FDCWD, "/proc") : NULL;
+	for (uint32_t pid; (pid = dir_next_id(listing));) {
 		struct process process;
 		if (map_get(&places, writer_make(0, 0, proc_namespace(pid, "pid"))) &&
 		    process_read(pid, &process) &&
-		    map_get(&places, writer_make(process.posted.pid, 0, process.posted.pid_ns)))
+		    map_get(&places,
+			    writer_make(process.published.pid, 0, process.published.pid_ns)))
 			search_process(sought, &process);
 	}
 	map_destroy(&places, NULL);

@@ -95,8 +95,8 @@ static void add_name(struct thread_store *store, struct stored_thread *thread,
 		(thread->name_count - 1 - at) * sizeof(*name));
 	thread->names[at] = *name;
 	thread->is_nameless &= name->is_end;
-	if (thread->part == store->namer->part + 1)
-		output_add_name(store->namer->output, name);
+	if (thread->part == store->symbolizer->part + 1)
+		output_add_name(store->symbolizer->output, name);
 }
 
 static void add_end(struct thread_store *store, struct stored_thread *thread, uint64_t time)
@@ -132,12 +132,12 @@ void thread_store_add(struct thread_store *store, const struct name_entry *entry
 void thread_store_use(struct thread_store *store, uint64_t writer)
 {
 	struct stored_thread *thread = thread_of(store, writer);
-	if (thread->part == store->namer->part + 1)
+	if (thread->part == store->symbolizer->part + 1)
 		return;
-	thread->part = store->namer->part + 1;
+	thread->part = store->symbolizer->part + 1;
 	thread->is_nameless = true;
 	for (size_t i = 0; i < thread->name_count; i++) {
-		output_add_name(store->namer->output, &thread->names[i]);
+		output_add_name(store->symbolizer->output, &thread->names[i]);
 		thread->is_nameless &= thread->names[i].is_end;
 	}
 	store->has_nameless |= thread->is_nameless;
@@ -218,7 +218,7 @@ void thread_store_complete(struct thread_store *store)
 		if (thread->is_nameless)
 			read_name(store, thread);
 		if (thread->is_nameless)
-			output_count_unnamed(store->namer->output);
+			output_count_unnamed(store->symbolizer->output);
 		thread->is_nameless = false;
 	}
 }

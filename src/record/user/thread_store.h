@@ -14,7 +14,7 @@
 
 /* Set the first three members, and zero the rest. */
 struct thread_store {
-	const struct namer *namer; /* says which part is being written, and where */
+	const struct symbolizer *symbolizer; /* says which part is being written, and where */
 	const struct timebase *timebase;
 	uid_t uid;
 

@@ -52,12 +52,12 @@ static void take_name_record(struct transcoder *transcoder, const struct record_
 	transcoder_take_name(transcoder, &entry);
 }
 
-void lane_note_lost(struct lane *lane, uint64_t lost, uint64_t time)
+void ring_cursor_note_lost(struct ring_cursor *cursor, uint64_t lost, uint64_t time)
 {
-	uint64_t rise = counter_rise(&lane->lost, lost);
-	lane->stream->trailer.lost = lane->lost;
+	uint64_t rise = counter_rise(&cursor->lost, lost);
+	cursor->stream->trailer.lost = cursor->lost;
 	if (rise)
-		ctf_stream_lose(lane->stream, LOSS_BUFFER_FULL, rise, time);
+		ctf_stream_lose(cursor->stream, LOSS_BUFFER_FULL, rise, time);
 }
 
 /* Reads and writes up to 16 bytes too many, to save a call for each of a few. */
@@ -150,10 +150,10 @@ static __attribute__((noinline)) size_t take_stack(struct transcoder *transcoder
 		data + sizeof(*stack),
 		.link_count = body_size / sizeof(struct frame_link),
 	};
-	struct atlas_view view = atlas_view(&transcoder->namer->atlas, header->writer,
-					    transcoder->uid, 0,
-					    timebase_convert(transcoder->timebase, header->time));
-	namer_unwind(transcoder->namer, &view, &captured, ret);
+	struct address_space_view view =
+		address_space_at(&transcoder->symbolizer->spaces, header->writer, transcoder->uid,
+				 0, timebase_convert(transcoder->timebase, header->time));
+	symbolizer_unwind(transcoder->symbolizer, &view, &captured, ret);
 	if (stack->kind & STACK_SKIPS_FIRST && ret->count > 1 &&
 	    ret->addresses[1] != STACK_INCOMPLETE)
 		memmove(ret->addresses, ret->addresses + 1, --ret->count * sizeof(*ret->addresses));
@@ -164,21 +164,21 @@ static __attribute__((noinline)) size_t take_stack(struct transcoder *transcoder
 static inline void name_function(struct transcoder *transcoder, const struct record_header *header,
 				 const char *fields, uint64_t time)
 {
-	struct namer *namer = &transcoder->types.recording->namer;
+	struct symbolizer *symbolizer = &transcoder->types.recording->symbolizer;
 	struct named_function function = { .writer = header->writer,
-					   .edition = namer->atlas.edition +
-						      ((uint64_t)namer->part << 32) };
+					   .edition = symbolizer->spaces.edition +
+						      ((uint64_t)symbolizer->part << 32) };
 	memcpy(&function.address, fields, sizeof(function.address));
 	struct named_function *kept =
 		&transcoder->functions[(function.address / 16 + function.writer) % NAMED_FUNCTIONS];
 	if (memcmp(kept, &function, offsetof(struct named_function, since)) == 0 &&
 	    time >= kept->since && time < kept->until)
 		return;
-	struct atlas_view view =
-		atlas_view(&namer->atlas, header->writer, transcoder->uid, 0, time);
+	struct address_space_view view =
+		address_space_at(&symbolizer->spaces, header->writer, transcoder->uid, 0, time);
 	// No application may learn from its trace where the kernel's functions are.
 	if (is_kernel_address(function.address) ||
-	    !namer_name(namer, &view, function.address, false)) {
+	    !symbolizer_name(symbolizer, &view, function.address, false)) {
 		function.until = UINT64_MAX;
 	} else if (view.latest) {
 		function.since = view.latest->since;
@@ -188,27 +188,27 @@ static inline void name_function(struct transcoder *transcoder, const struct rec
 }
 
 static __attribute__((noinline)) void change_writer(struct transcoder *transcoder,
-						    struct lane *lane, uint64_t writer,
+						    struct ring_cursor *cursor, uint64_t writer,
 						    uint32_t cpu)
 {
-	struct ctf_stream *stream = lane->stream;
+	struct ctf_stream *stream = cursor->stream;
 	if (cpu != stream->packet.cpu_id || writer_pid_ns(writer) != stream->trailer.pid_ns)
 		ctf_stream_set_place(stream, cpu, writer_pid_ns(writer));
-	thread_store_use(&transcoder->threads, lane->writer = writer);
+	thread_store_use(&transcoder->threads, cursor->writer = writer);
 }
 
-static inline bool put_event(struct transcoder *transcoder, struct lane *lane,
+static inline bool put_event(struct transcoder *transcoder, struct ring_cursor *cursor,
 			     const struct record_header *header, const char *data, size_t size)
 {
 	const struct app_type *type = app_types_get(&transcoder->types, record_type(header->tag));
-	uint32_t cpu = lane->cpu;
+	uint32_t cpu = cursor->cpu;
 	if (size < transcoder->carried_size)
 		return false;
 	const char *carried = data;
 	data += transcoder->carried_size;
 	size -= transcoder->carried_size;
 	struct stack stack;
-	if (transcoder->namer) {
+	if (transcoder->symbolizer) {
 		size_t stack_size = take_stack(transcoder, header, data, size, &stack);
 		if (stack_size > size)
 			return false;
@@ -226,9 +226,9 @@ static inline bool put_event(struct transcoder *transcoder, struct lane *lane,
 	if (type->is_of_function)
 		name_function(transcoder, header, data,
 			      timebase_convert(transcoder->timebase, header->time));
-	struct ctf_stream *stream = lane->stream;
-	if (header->writer != lane->writer || cpu != stream->packet.cpu_id)
-		change_writer(transcoder, lane, header->writer, cpu);
+	struct ctf_stream *stream = cursor->stream;
+	if (header->writer != cursor->writer || cpu != stream->packet.cpu_id)
+		change_writer(transcoder, cursor, header->writer, cpu);
 	uint64_t time = timebase_convert(transcoder->timebase, header->time);
 	char *at = ctf_event_begin(stream, type->id, &time,
 				   CONTEXTS_SIZE_MAX + size + TRANSCODE_OVERREAD);
@@ -239,7 +239,7 @@ static inline bool put_event(struct transcoder *transcoder, struct lane *lane,
 
 	if (transcoder->carried_size)
 		at = put_contexts(transcoder, at, carried);
-	if (transcoder->namer)
+	if (transcoder->symbolizer)
 		at = stack_put(at, &stack);
 	struct cursor fields = cursor_over(data, size);
 	char *end = type->only_numbers ? copy_loosely(at, data, type->size) :
@@ -252,32 +252,32 @@ static inline bool put_event(struct transcoder *transcoder, struct lane *lane,
 	return true;
 }
 
-void transcode(struct transcoder *transcoder, struct lane *lane, uint64_t position,
+void transcode(struct transcoder *transcoder, struct ring_cursor *cursor, uint64_t position,
 	       const char *records, size_t size)
 {
 	uint64_t corrupt = 0;
 	// A new part may have begun since the last packet, and it needs the names again.
-	lane->writer = 0;
+	cursor->writer = 0;
 	for (const char *at = records, *end = records + size; at < end;) {
 		const struct record_header *header = (const void *)at;
 		size_t whole = record_size(header->tag);
-		lane->stream->trailer.position = position + (at - records);
+		cursor->stream->trailer.position = position + (at - records);
 		if (whole < sizeof(*header) || whole > (size_t)(end - at)) {
 			// The next record that can be found is the first of the next packet.
 			corrupt++;
 			break;
 		}
 		if (record_type(header->tag) >= RECORD_FIRST_EVENT)
-			corrupt += !put_event(transcoder, lane, header, at + sizeof(*header),
+			corrupt += !put_event(transcoder, cursor, header, at + sizeof(*header),
 					      whole - sizeof(*header));
 		else if (record_type(header->tag) == RECORD_PACKET)
-			lane_note_lost(lane, header->writer,
-				       timebase_convert(transcoder->timebase, header->time));
+			ring_cursor_note_lost(cursor, header->writer,
+					      timebase_convert(transcoder->timebase, header->time));
 		else if (header->writer && whole >= sizeof(*header) + sizeof(struct name_record))
 			take_name_record(transcoder, header);
 		at += whole;
 	}
-	lane->stream->trailer.position = position + size;
+	cursor->stream->trailer.position = position + size;
 	if (corrupt)
-		ctf_stream_lose(lane->stream, LOSS_CORRUPT, corrupt, 0);
+		ctf_stream_lose(cursor->stream, LOSS_CORRUPT, corrupt, 0);
 }

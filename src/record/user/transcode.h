@@ -8,7 +8,7 @@
 #include "symbolize/symbolizer.h"
 
 /* A ring, as the recorder knows it. */
-struct lane {
+struct ring_cursor {
 	struct ctf_stream *stream; /* NULL if the ring has no memory */
 	uint32_t cpu;		   /* unless it is locked */
 	uint64_t head;
@@ -31,7 +31,7 @@ enum { NAMED_FUNCTIONS = 1024 };
 struct transcoder {
 	struct app_types types;
 	struct timebase *timebase;
-	struct namer *namer; /* or NULL, without stacks */
+	struct symbolizer *symbolizer; /* or NULL, without stacks */
 	uid_t uid;
 	struct thread_store threads;
 	uint64_t contexts;
@@ -50,10 +50,10 @@ enum { TRANSCODE_OVERREAD = 32 };
 
 /* Takes a private copy of part of one packet, from a position, with TRANSCODE_OVERREAD readable
  * bytes after it. */
-void transcode(struct transcoder *transcoder, struct lane *lane, uint64_t position,
+void transcode(struct transcoder *transcoder, struct ring_cursor *cursor, uint64_t position,
 	       const char *records, size_t size);
 /* Takes a reading of the ring's count of lost events. */
-void lane_note_lost(struct lane *lane, uint64_t lost, uint64_t time);
+void ring_cursor_note_lost(struct ring_cursor *cursor, uint64_t lost, uint64_t time);
 
 /* How far a counter that only grows has risen, which known then includes. Nonsense is no rise. */
 static inline uint64_t counter_rise(uint64_t *known, uint64_t seen)

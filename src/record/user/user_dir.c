@@ -11,16 +11,17 @@
 
 enum { RETRY_PAUSE_MAX = 64 };
 
-static int open_folder(const struct tenant *tenant)
+static int open_directory(const struct user_dir *user_dir)
 {
-	return rundir_open_folder(tenant->run_fd, tenant->named, tenant->uid, false);
+	return rundir_open_directory(user_dir->run_fd, user_dir->named, user_dir->uid, false);
 }
 
-static struct tally *tenant_tally(const struct tenant *tenant)
+static struct join_errors *user_dir_join_errors(const struct user_dir *user_dir)
 {
-	struct tallies *tallies = (struct tallies *)tenant->tallies.guard.start;
-	return tallies && tenant->slot != NO_SLOT ? &tallies->slots[tenant->role][tenant->slot] :
-						    NULL;
+	struct status_page *status_page = (struct status_page *)user_dir->status_page.guard.start;
+	return status_page && user_dir->slot != NO_SLOT ?
+		       &status_page->slots[user_dir->role][user_dir->slot] :
+		       NULL;
 }
 
 static ino_t inode_of(int fd)
@@ -29,26 +30,26 @@ static ino_t inode_of(int fd)
 	return fstat(fd, &info) == 0 ? info.st_ino : 0;
 }
 
-static void warn_once(struct tenant *tenant, struct error *warning)
+static void warn_once(struct user_dir *user_dir, struct error *warning)
 {
-	tenant->recording->has_gaps = true;
-	if (tenant->has_warned)
+	user_dir->recording->has_gaps = true;
+	if (user_dir->has_warned)
 		error_destroy(warning);
 	else
-		tenant->recording->warn(warning);
-	tenant->has_warned = true;
+		user_dir->recording->warn(warning);
+	user_dir->has_warned = true;
 }
 
-void tenant_destroy(struct tenant *tenant)
+void user_dir_destroy(struct user_dir *user_dir)
 {
-	for (unsigned i = 0; i < tenant->inlet_count; i++)
-		inlet_destroy(tenant->inlets[i]);
-	guard_remove(&tenant->board.guard);
-	guard_remove(&tenant->tallies.guard);
+	for (unsigned i = 0; i < user_dir->reader_count; i++)
+		buffer_reader_destroy(user_dir->readers[i]);
+	sigbus_guard_remove(&user_dir->page.guard);
+	sigbus_guard_remove(&user_dir->status_page.guard);
 }
 
 /* Takes the descriptor, and maps its file if that is a new one. */
-static bool watch(struct watched *watched, int file_fd, size_t size)
+static bool watch(struct guarded_file *watched, int file_fd, size_t size)
 {
 	scoped_fd int fd = file_fd;
 	if (fd < 0 || (watched->guard.start && inode_of(fd) == watched->inode))
@@ -56,96 +57,99 @@ static bool watch(struct watched *watched, int file_fd, size_t size)
 	void *memory = sys_map(fd, size, PROT_READ | PROT_WRITE);
 	if (!memory)
 		return false;
-	guard_remove(&watched->guard);
-	guard_add(&watched->guard, memory, size);
+	sigbus_guard_remove(&watched->guard);
+	sigbus_guard_add(&watched->guard, memory, size);
 	watched->inode = inode_of(fd);
 	return true;
 }
 
-static void find_board(struct tenant *tenant, int folder_fd, bool is_posted)
+static void find_control_page(struct user_dir *user_dir, int directory_fd, bool is_published)
 {
-	watch(&tenant->board, rundir_open_board(folder_fd, O_RDWR, tenant->uid), SECTION_ALIGN);
-	if (!watch(&tenant->tallies, rundir_open_tally(folder_fd, O_RDWR, tenant->uid),
-		   TALLIES_SIZE))
+	watch(&user_dir->page, rundir_open_control_page(directory_fd, O_RDWR, user_dir->uid),
+	      SECTION_ALIGN);
+	if (!watch(&user_dir->status_page,
+		   rundir_open_status_page(directory_fd, O_RDWR, user_dir->uid), STATUS_PAGE_SIZE))
 		return;
-	struct tally *tally = tenant_tally(tenant);
-	if (!tally)
+	struct join_errors *join_errors = user_dir_join_errors(user_dir);
+	if (!join_errors)
 		return;
-	tenant->no_buffer = is_posted ? 0 : load_relaxed(&tally->no_buffer);
-	tenant->declined = is_posted ? 0 : load_relaxed(&tally->declined);
-	tenant->unsure = is_posted ? 0 : load_relaxed(&tally->unsure);
+	user_dir->no_buffer = is_published ? 0 : load_relaxed(&join_errors->no_buffer);
+	user_dir->declined = is_published ? 0 : load_relaxed(&join_errors->declined);
+	user_dir->unsure = is_published ? 0 : load_relaxed(&join_errors->unsure);
 }
 
 /* Each logout can remove a user's buffers. It is paced, since each new one adds to the trace. */
-static void release_removed_inlet(struct tenant *tenant)
+static void release_removed_buffer_reader(struct user_dir *user_dir)
 {
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 	unsigned at = 0;
-	while (at < tenant->inlet_count && !inlet_is_removed(tenant->inlets[at]))
+	while (at < user_dir->reader_count && !buffer_reader_is_removed(user_dir->readers[at]))
 		at++;
-	if (at == tenant->inlet_count || now < tenant->released_at + RELEASE_PERIOD ||
-	    !recording_drains(tenant->recording))
+	if (at == user_dir->reader_count || now < user_dir->released_at + RELEASE_PERIOD ||
+	    !recording_drains(user_dir->recording))
 		return;
-	tenant->released_at = now;
-	warn_once(tenant, error_new("the buffers of user %u keep being removed; programs that "
-				    "still use the oldest are no longer traced",
-				    tenant->uid));
-	inlet_close(tenant->inlets[at]);
-	inlet_finish(tenant->inlets[at], false);
-	inlet_destroy(tenant->inlets[at]);
-	for (tenant->inlet_count--; at < tenant->inlet_count; at++) {
-		tenant->inlets[at] = tenant->inlets[at + 1];
-		tenant->inodes[at] = tenant->inodes[at + 1];
+	user_dir->released_at = now;
+	warn_once(user_dir, error_new("the buffers of user %u keep being removed; programs that "
+				      "still use the oldest are no longer traced",
+				      user_dir->uid));
+	buffer_reader_close(user_dir->readers[at]);
+	buffer_reader_finish(user_dir->readers[at], false);
+	buffer_reader_destroy(user_dir->readers[at]);
+	for (user_dir->reader_count--; at < user_dir->reader_count; at++) {
+		user_dir->readers[at] = user_dir->readers[at + 1];
+		user_dir->inodes[at] = user_dir->inodes[at + 1];
 	}
 }
 
-static void find_buffer(struct tenant *tenant, int folder_fd, enum buffer_mode mode)
+static void find_buffer(struct user_dir *user_dir, int directory_fd, enum buffer_mode mode)
 {
-	struct recording *recording = tenant->recording;
+	struct recording *recording = user_dir->recording;
 	struct rundir_name name = rundir_buffer_name(recording->config.id, mode);
 	size_t size;
-	scoped_fd int fd = rundir_open_file(folder_fd, name.text, O_RDWR, tenant->uid, &size);
+	scoped_fd int fd = rundir_open_file(directory_fd, name.text, O_RDWR, user_dir->uid, &size);
 	struct buffer buffer;
-	buffer_measure(&buffer, &recording->posting.geometry, mode);
+	buffer_measure(&buffer, &recording->desc.geometry, mode);
 	if (fd == -EMFILE || fd == -ENFILE)
-		warn_once(tenant, error_os(-fd, "cannot open the buffers of user %u", tenant->uid));
+		warn_once(user_dir,
+			  error_os(-fd, "cannot open the buffers of user %u", user_dir->uid));
 	if (fd < 0 || size < buffer.size)
 		return;
 	ino_t inode = inode_of(fd);
-	for (unsigned i = 0; i < tenant->inlet_count; i++)
-		if (tenant->inodes[i] == inode)
+	for (unsigned i = 0; i < user_dir->reader_count; i++)
+		if (user_dir->inodes[i] == inode)
 			return;
 
-	if (tenant->inlet_count == TENANT_INLETS_MAX)
-		release_removed_inlet(tenant);
-	struct error *err = tenant->inlet_count == TENANT_INLETS_MAX ?
-				    error_new("user %u keeps replacing its buffers", tenant->uid) :
-				    inlet_create(recording, take_fd(&fd), tenant->uid, mode,
-						 &tenant->inlets[tenant->inlet_count]);
+	if (user_dir->reader_count == USER_DIR_READERS_MAX)
+		release_removed_buffer_reader(user_dir);
+	struct error *err =
+		user_dir->reader_count == USER_DIR_READERS_MAX ?
+			error_new("user %u keeps replacing its buffers", user_dir->uid) :
+			buffer_reader_create(recording, take_fd(&fd), user_dir->uid, mode,
+					     &user_dir->readers[user_dir->reader_count]);
 	if (err)
-		warn_once(tenant, err);
+		warn_once(user_dir, err);
 	else
-		tenant->inodes[tenant->inlet_count++] = inode;
+		user_dir->inodes[user_dir->reader_count++] = inode;
 }
 
-void tenant_scan(struct tenant *tenant, bool is_posted)
+void user_dir_scan(struct user_dir *user_dir, bool is_published)
 {
-	scoped_fd int folder_fd = open_folder(tenant);
-	if (folder_fd < 0)
+	scoped_fd int directory_fd = open_directory(user_dir);
+	if (directory_fd < 0)
 		return;
-	find_board(tenant, folder_fd, is_posted);
+	find_control_page(user_dir, directory_fd, is_published);
 	for (int mode = 0; mode < BUFFER_MODES; mode++)
-		find_buffer(tenant, folder_fd, mode);
+		find_buffer(user_dir, directory_fd, mode);
 }
 
-void tenant_notify(struct tenant *tenant)
+void user_dir_notify(struct user_dir *user_dir)
 {
 	// Pairs with the load in bind_event(): who sees the new generation sees what is posted.
-	struct board *board = (struct board *)tenant->board.guard.start;
-	if (!board)
+	struct control_page *page = (struct control_page *)user_dir->page.guard.start;
+	if (!page)
 		return;
-	tenant->generation = atomic_fetch_add(&board->generation, 1) + 1;
-	sys_futex_wake(&board->generation);
+	user_dir->generation = atomic_fetch_add(&page->generation, 1) + 1;
+	sys_futex_wake(&page->generation);
 }
 
 static void await_watcher(struct watcher *watcher, uint32_t mark, uint64_t deadline)
@@ -164,76 +168,81 @@ static void await_watcher(struct watcher *watcher, uint32_t mark, uint64_t deadl
 	}
 }
 
-void tenant_await(const struct tenant *tenant, uint64_t deadline)
+void user_dir_await(const struct user_dir *user_dir, uint64_t deadline)
 {
-	struct tallies *tallies = (struct tallies *)tenant->tallies.guard.start;
-	for (size_t i = 0; tallies && tenant->generation && i < WATCHERS_MAX; i++)
-		await_watcher(&tallies->watchers[i], watcher_mark(tenant->generation), deadline);
+	struct status_page *status_page = (struct status_page *)user_dir->status_page.guard.start;
+	for (size_t i = 0; status_page && user_dir->generation && i < WATCHERS_MAX; i++)
+		await_watcher(&status_page->watchers[i], watcher_mark(user_dir->generation),
+			      deadline);
 }
 
 /* Whether a process of this user that does not know its own scope is likely to be in it. */
-static bool may_be_in_scope(const struct tenant *tenant)
+static bool may_be_in_scope(const struct user_dir *user_dir)
 {
-	enum scope_kind scope = tenant->recording->config.scope;
-	return scope != SCOPE_COMMAND && (scope != SCOPE_PIDS || tenant->inlet_count);
+	enum scope_kind scope = user_dir->recording->config.scope;
+	return scope != SCOPE_COMMAND && (scope != SCOPE_PIDS || user_dir->reader_count);
 }
 
-void tenant_read_tally(struct tenant *tenant)
+void user_dir_read_join_errors(struct user_dir *user_dir)
 {
-	struct recording *recording = tenant->recording;
-	struct tally *tally = tenant_tally(tenant);
-	if (!tally)
+	struct recording *recording = user_dir->recording;
+	struct join_errors *join_errors = user_dir_join_errors(user_dir);
+	if (!join_errors)
 		return;
-	if (counter_rise(&tenant->declined, load_relaxed(&tally->declined)))
-		warn_once(tenant, error_new("an application of user %u has a libweft that does not "
-					    "know this weft's layout, and is not traced",
-					    tenant->uid));
-	bool unsure = counter_rise(&tenant->unsure, load_relaxed(&tally->unsure)) &&
-		      may_be_in_scope(tenant);
+	if (counter_rise(&user_dir->declined, load_relaxed(&join_errors->declined)))
+		warn_once(user_dir, error_new("an application of user %u has a libweft that does "
+					      "not "
+					      "know this weft's layout, and is not traced",
+					      user_dir->uid));
+	bool unsure = counter_rise(&user_dir->unsure, load_relaxed(&join_errors->unsure)) &&
+		      may_be_in_scope(user_dir);
 	if (unsure)
-		warn_once(tenant, error_new("an application of user %u could not tell whether it "
-					    "is in scope, and was not traced meanwhile; check its "
-					    "limits and its sandbox",
-					    tenant->uid));
-	uint64_t lost = counter_rise(&tenant->no_buffer, load_relaxed(&tally->no_buffer));
-	recording_lose(recording, tenant->uid, LOSS_NO_BUFFER, lost);
+		warn_once(user_dir, error_new("an application of user %u could not tell whether it "
+					      "is in scope, and was not traced meanwhile; check "
+					      "its "
+					      "limits and its sandbox",
+					      user_dir->uid));
+	uint64_t lost = counter_rise(&user_dir->no_buffer, load_relaxed(&join_errors->no_buffer));
+	recording_lose(recording, user_dir->uid, LOSS_NO_BUFFER, lost);
 	if (!lost && !unsure)
 		return;
-	unsigned readings = ++tenant->lossy_readings;
+	unsigned readings = ++user_dir->lossy_readings;
 	if (powerof2(readings) || readings % RETRY_PAUSE_MAX == 0)
-		tenant_notify(tenant);
+		user_dir_notify(user_dir);
 }
 
-struct error *tenant_create_buffer(struct tenant *tenant)
+struct error *user_dir_create_buffer(struct user_dir *user_dir)
 {
-	const struct posting *posting = &tenant->recording->posting;
+	const struct recorder_desc *desc = &user_dir->recording->desc;
 	struct buffer buffer;
-	buffer_measure(&buffer, &posting->geometry, BUFFER_RSEQ);
-	struct rundir_name name = rundir_buffer_name(tenant->recording->config.id, BUFFER_RSEQ);
-	scoped_fd int folder_fd = open_folder(tenant);
-	if (folder_fd < 0)
+	buffer_measure(&buffer, &desc->geometry, BUFFER_RSEQ);
+	struct rundir_name name = rundir_buffer_name(user_dir->recording->config.id, BUFFER_RSEQ);
+	scoped_fd int directory_fd = open_directory(user_dir);
+	if (directory_fd < 0)
 		return NULL;
-	files_as_user(tenant->uid, folder_fd);
+	files_as_user(user_dir->uid, directory_fd);
 	// An application that found no room for these two could not even count its losses.
-	close_indirect(&(int){ rundir_open_tally(folder_fd, O_RDWR | O_CREAT, tenant->uid) });
-	close_indirect(&(int){ rundir_open_board(folder_fd, O_RDWR | O_CREAT, tenant->uid) });
-	scoped_fd int fd = sys_open(folder_fd, name.text, O_RDWR | O_CREAT | O_EXCL, 0600);
+	close_indirect(
+		&(int){ rundir_open_status_page(directory_fd, O_RDWR | O_CREAT, user_dir->uid) });
+	close_indirect(
+		&(int){ rundir_open_control_page(directory_fd, O_RDWR | O_CREAT, user_dir->uid) });
+	scoped_fd int fd = sys_open(directory_fd, name.text, O_RDWR | O_CREAT | O_EXCL, 0600);
 	files_as_self();
 	if (fd == -EEXIST)
 		return NULL;
-	int result = fd < 0 ? fd : buffer_allocate(&buffer, &posting->geometry, fd);
+	int result = fd < 0 ? fd : buffer_allocate(&buffer, &desc->geometry, fd);
 	if (result == 0)
 		return NULL;
-	unlinkat(folder_fd, name.text, 0);
+	unlinkat(directory_fd, name.text, 0);
 	return error_advise(error_os(-result, "cannot create buffers of %s for each CPU, %s in all",
 				     size_format(buffer.ring_size).text,
 				     size_format(buffer.size).text),
 			    "lower --buffer-size, or set " RUNDIR_VARIABLE " to a roomier folder");
 }
 
-void tenant_remove_buffers(const struct tenant *tenant, uint64_t session)
+void user_dir_remove_buffers(const struct user_dir *user_dir, uint64_t recorder_id)
 {
-	scoped_fd int folder_fd = open_folder(tenant);
-	for (int mode = 0; folder_fd >= 0 && mode < BUFFER_MODES; mode++)
-		unlinkat(folder_fd, rundir_buffer_name(session, mode).text, 0);
+	scoped_fd int directory_fd = open_directory(user_dir);
+	for (int mode = 0; directory_fd >= 0 && mode < BUFFER_MODES; mode++)
+		unlinkat(directory_fd, rundir_buffer_name(recorder_id, mode).text, 0);
 }

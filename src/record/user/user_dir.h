@@ -7,48 +7,48 @@
 #include "record/user/buffer_reader.h"
 #include "record/user/sigbus_guard.h"
 
-enum { TENANT_INLETS_MAX = 16, NO_SLOT = BOARD_SLOTS };
+enum { USER_DIR_READERS_MAX = 16, NO_SLOT = CONTROL_SLOTS };
 
 /* A mapped file. Its guard has no start while there is none. */
-struct watched {
-	struct guard guard;
+struct guarded_file {
+	struct sigbus_guard guard;
 	ino_t inode;
 };
 
-struct tenant {
+struct user_dir {
 	struct recording *recording;
 	int run_fd;
 	uid_t named; /* in its folder's name */
 	uid_t uid;
-	enum board_role role; /* that the session's board has for this user */
+	enum control_page_role role; /* that the session's board has for this user */
 	unsigned slot;
 
-	struct watched board; /* its first section */
-	struct watched tallies;
+	struct guarded_file page; /* its first section */
+	struct guarded_file status_page;
 	uint64_t no_buffer;
 	uint64_t declined;
 	uint64_t unsure;
 	unsigned lossy_readings;
 	uint64_t generation; /* that it last raised the board to */
 
-	struct inlet *inlets[TENANT_INLETS_MAX];
-	ino_t inodes[TENANT_INLETS_MAX];
-	unsigned inlet_count;
+	struct buffer_reader *readers[USER_DIR_READERS_MAX];
+	ino_t inodes[USER_DIR_READERS_MAX];
+	unsigned reader_count;
 	uint64_t released_at; /* an inlet, to make room */
 	bool has_warned;
 };
 
 /* The caller sets the members up to slot, and zeroes the rest. It must then stay where it is. */
-void tenant_destroy(struct tenant *tenant);
+void user_dir_destroy(struct user_dir *user_dir);
 
 /* Looks for the board and for new buffers. Before posting, what the tally holds is not ours. */
-void tenant_scan(struct tenant *tenant, bool is_posted);
+void user_dir_scan(struct user_dir *user_dir, bool is_published);
 /* Makes the user's applications read the boards again. */
-void tenant_notify(struct tenant *tenant);
+void user_dir_notify(struct user_dir *user_dir);
 /* Waits for those that have a thread for that, since until then their tracepoints stay off. */
-void tenant_await(const struct tenant *tenant, uint64_t deadline);
+void user_dir_await(const struct user_dir *user_dir, uint64_t deadline);
 /* Reports the applications that could not join, and has them try again, ever more seldom. */
-void tenant_read_tally(struct tenant *tenant);
+void user_dir_read_join_errors(struct user_dir *user_dir);
 /* So that a lack of room is known at the start, and no application has to allocate. */
-struct error *tenant_create_buffer(struct tenant *tenant);
-void tenant_remove_buffers(const struct tenant *tenant, uint64_t session);
+struct error *user_dir_create_buffer(struct user_dir *user_dir);
+void user_dir_remove_buffers(const struct user_dir *user_dir, uint64_t recorder_id);

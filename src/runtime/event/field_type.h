@@ -43,16 +43,17 @@ struct field_type {
 #define TYPE_U64 TYPE_INTEGER(8, false)
 
 /* What an event type is to its declaration. The values are stored in catalogs. */
-enum half {
-	HALF_WHOLE = 0,
-	HALF_ENTRY = 1,
-	HALF_EXIT = 2,
-	HALF_PAIR = 3, /* an exit that has its entry's fields too, and is recorded without it */
+enum phase {
+	PHASE_INSTANT = 0,
+	PHASE_ENTRY = 1,
+	PHASE_EXIT = 2,
+	PHASE_COMPLETE =
+		3, /* an exit that has its entry's fields too, and is recorded without it */
 };
 
-static inline const char *half_suffix(enum half half)
+static inline const char *phase_suffix(enum phase phase)
 {
-	return half == HALF_ENTRY ? "_entry" : half != HALF_WHOLE ? "_exit" : "";
+	return phase == PHASE_ENTRY ? "_entry" : phase != PHASE_INSTANT ? "_exit" : "";
 }
 
 enum {

@@ -44,7 +44,7 @@ static bool list_matches(struct word list, const struct event_name *name)
 			continue;
 		struct word pattern = { list.text + start, end - start };
 		if (pattern_matches(pattern, name, "") ||
-		    (name->half && pattern_matches(pattern, name, half_suffix(name->half))))
+		    (name->phase && pattern_matches(pattern, name, phase_suffix(name->phase))))
 			return true;
 		start = end + 1;
 	}

@@ -18,7 +18,7 @@ struct matcher {
 struct event_name {
 	struct word provider;
 	struct word name;
-	enum half half;
+	enum phase phase;
 };
 
 /* In a pattern, * stands for any text. */

@@ -15,28 +15,28 @@ enum { STACK_DEPTH_MAX = 128, STACK_COPY_DEFAULT = 32 << 10, STACK_COPY_MAX = 12
 enum { STACK_USER = 1, STACK_KERNEL = 2, STACK_BOTH = 3 };
 
 /* All zeros is no stack. It has no padding. */
-struct stack_wish {
-	uint16_t halves;
+struct stack_options {
+	uint16_t kinds;
 	uint16_t by_frame_pointers;
 	uint32_t copy_size; /* or 0 for the default */
 };
 
-static inline uint32_t stack_copy_size(struct stack_wish wish)
+static inline uint32_t stack_copy_size(struct stack_options options)
 {
-	return wish.copy_size ? wish.copy_size : STACK_COPY_DEFAULT;
+	return options.copy_size ? options.copy_size : STACK_COPY_DEFAULT;
 }
 
 /* For an event that several rules select: the most thorough of each. */
-static inline void stack_wish_merge(struct stack_wish *into, struct stack_wish other)
+static inline void stack_options_merge(struct stack_options *into, struct stack_options other)
 {
-	if (other.halves & STACK_USER) {
-		bool is_first = !(into->halves & STACK_USER);
+	if (other.kinds & STACK_USER) {
+		bool is_first = !(into->kinds & STACK_USER);
 		into->by_frame_pointers = other.by_frame_pointers &&
 					  (is_first || into->by_frame_pointers);
 		if (is_first || stack_copy_size(other) > stack_copy_size(*into))
 			into->copy_size = other.copy_size;
 	}
-	into->halves |= other.halves;
+	into->kinds |= other.kinds;
 }
 
 /* Innermost first. */

@@ -27,8 +27,8 @@ struct operand {
 };
 
 /* How an event type answers to names. */
-struct names {
-	bool (*find)(const struct names *names, enum expr_scope scope, struct word name,
+struct name_resolver {
+	bool (*find)(const struct name_resolver *names, enum expr_scope scope, struct word name,
 		     struct operand *ret);
 	/* The label at an index, or NULL at the end. Indexes are asked for in order. */
 	const char *(*label_at)(const struct operand *operand, size_t index, int64_t *low,
@@ -37,7 +37,7 @@ struct names {
 
 /* Zero all but the first four. With no code, it only measures. */
 struct binder {
-	const struct names *names;
+	const struct name_resolver *names;
 	struct program program;
 	uint32_t capacity;
 
@@ -59,21 +59,21 @@ struct binder {
 /* Adds to the program: accept the event if this is true. */
 void binder_add(struct binder *binder, const struct expr *expr);
 /* What an expression gives. */
-enum yield_form {
-	YIELD_NOTHING,
-	YIELD_NUMBER, /* which the program computes, unless it rejects the event */
-	YIELD_RUN,    /* the operand itself, which is text or an array */
+enum result_form {
+	EXPR_GIVES_NOTHING,
+	EXPR_GIVES_NUMBER,   /* which the program computes, unless it rejects the event */
+	EXPR_GIVES_SEQUENCE, /* the operand itself, which is text or an array */
 };
 
-struct yield {
-	enum yield_form form;
+struct expr_result {
+	enum result_form form;
 	struct field_type type;
 	bool is_name; /* the expression is the operand's alone */
 	struct operand operand;
 };
 
 /* Makes the whole program, for program_compute(). */
-struct yield binder_yield(struct binder *binder, const struct expr *expr);
+struct expr_result binder_bind_value(struct binder *binder, const struct expr *expr);
 
 /* Whether it names what only the exit of a pair has. */
 bool expr_needs_exit(const struct expr *expr);

@@ -5,7 +5,7 @@
 #include "runtime/filter/bind_parts.h"
 
 struct comparison {
-	struct site sides[2];
+	struct node_position sides[2];
 	unsigned orders;
 	bool when;
 	struct jumps *target;
@@ -101,16 +101,16 @@ static void put_labels(struct binder *binder, const struct comparison *compariso
 	binder_place(binder, &matched);
 }
 
-static void put_text(struct binder *binder, struct site site, const struct operand *operand,
-		     unsigned reg, struct jumps *unavailable)
+static void put_text(struct binder *binder, struct node_position position,
+		     const struct operand *operand, unsigned reg, struct jumps *unavailable)
 {
-	if (site.node.op != EXPR_STRING) {
+	if (position.node.op != EXPR_STRING) {
 		struct instruction load = reading(DO_TEXT, reg, operand);
 		load.detail = operand->type.shape == SHAPE_TEXT;
 		binder_put(binder, load, operand->may_fail ? unavailable : NULL);
 		return;
 	}
-	struct word text = expr_word(binder->expr, site.node);
+	struct word text = expr_word(binder->expr, position.node);
 	struct jumps after = { 0 };
 	binder_put(binder, (struct instruction){ DO_LITERAL, reg, .constant = text.length },
 		   &after);
@@ -126,7 +126,7 @@ static void put_text(struct binder *binder, struct site site, const struct opera
 /* Takes the comparisons that are not of two computed numbers. Any constant is on the right. */
 static bool put_special(struct binder *binder, const struct comparison *comparison)
 {
-	const struct site *left = &comparison->sides[0], *right = &comparison->sides[1];
+	const struct node_position *left = &comparison->sides[0], *right = &comparison->sides[1];
 	struct operand a = { 0 }, b = { 0 };
 	bool has_a = binder_find(binder, left->node, &a),
 	     has_b = binder_find(binder, right->node, &b);
@@ -185,21 +185,23 @@ static void settle_signs(const struct binder *binder, const struct comparison *c
 		kinds[side] = KIND_UNSIGNED;
 }
 
-void put_comparison(struct binder *binder, struct site site, bool when, struct jumps *target)
+void put_comparison(struct binder *binder, struct node_position position, bool when,
+		    struct jumps *target)
 {
 	struct jumps is_false = { 0 };
-	struct comparison comparison = { { site, { .reg = site.reg } },
+	struct comparison comparison = { { position, { .reg = position.reg } },
 					 ANY_ORDER & ~EQUAL,
 					 when,
 					 target,
 					 binder->escape ? binder->escape :
 					 when		? &is_false :
 							  target };
-	struct site *sides = comparison.sides;
-	if (site.node.op == EXPR_COMPARE) {
-		struct site left = binder_descend(binder, site, site.node.left, 0);
-		struct site right = binder_descend(binder, site, site.node.right, 0);
-		unsigned orders = site.node.detail;
+	struct node_position *sides = comparison.sides;
+	if (position.node.op == EXPR_COMPARE) {
+		struct node_position left = binder_descend(binder, position, position.node.left, 0);
+		struct node_position right =
+			binder_descend(binder, position, position.node.right, 0);
+		unsigned orders = position.node.detail;
 		bool swap = left.node.op <= EXPR_STRING;
 		sides[swap] = left;
 		sides[!swap] = right;
@@ -214,9 +216,9 @@ void put_comparison(struct binder *binder, struct site site, bool when, struct j
 		for (int i = 0; i < 2; i++)
 			kinds[i] = put_value(binder, sides[i], comparison.unavailable);
 		settle_signs(binder, &comparison, kinds);
-		put_conversions(binder, site.reg, kinds);
+		put_conversions(binder, position.reg, kinds);
 		binder_put(binder,
-			   (struct instruction){ DO_COMPARE, site.reg, kinds[0], kinds[1],
+			   (struct instruction){ DO_COMPARE, position.reg, kinds[0], kinds[1],
 						 .constant = jumping_orders(&comparison) },
 			   target);
 	}

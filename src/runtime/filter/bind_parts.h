@@ -12,7 +12,7 @@ struct jumps {
 };
 
 /* Where a node is, and the first register that it may use. Each level takes at most one more. */
-struct site {
+struct node_position {
 	struct expr_node node;
 	unsigned depth;
 	unsigned reg;
@@ -41,11 +41,11 @@ static inline unsigned kind_of(struct field_type type)
 }
 
 /* Returns the site of a parent's operand, whose first register is higher by more. */
-struct site binder_descend(struct binder *binder, struct site parent, unsigned index,
-			   unsigned more);
+struct node_position binder_descend(struct binder *binder, struct node_position parent,
+				    unsigned index, unsigned more);
 /* Returns false if the node is not a name that the event has. */
 bool binder_find(struct binder *binder, struct expr_node node, struct operand *ret);
-unsigned traits_of(const struct binder *binder, struct site site);
+unsigned traits_of(const struct binder *binder, struct node_position position);
 
 /* Appends an instruction. Returns it, or NULL while measuring. target may be NULL. */
 struct instruction *binder_put(struct binder *binder, struct instruction instruction,
@@ -54,11 +54,12 @@ struct instruction *binder_put(struct binder *binder, struct instruction instruc
 void binder_place(struct binder *binder, struct jumps *label);
 
 /* Computes a node's value into the site's register, and returns its kind. */
-unsigned put_value(struct binder *binder, struct site site, struct jumps *unavailable);
+unsigned put_value(struct binder *binder, struct node_position position, struct jumps *unavailable);
 /* Stands in for a value that cannot be had. why is NULL for a field that is only missing. */
-unsigned put_absent(struct binder *binder, struct site site, const char *why,
+unsigned put_absent(struct binder *binder, struct node_position position, const char *why,
 		    struct jumps *unavailable);
 /* Where one of two operands is a float, makes the other one too. */
 void put_conversions(struct binder *binder, unsigned reg, unsigned kinds[2]);
 /* Jumps if the comparison's truth is when. Any other node is compared with 0. */
-void put_comparison(struct binder *binder, struct site site, bool when, struct jumps *target);
+void put_comparison(struct binder *binder, struct node_position position, bool when,
+		    struct jumps *target);

@@ -26,10 +26,10 @@ bool extra_find_context(struct word name, uint64_t contexts, struct operand *ret
 	       contexts & CONTEXT_BIT(ret->word - EXTRA_CONTEXTS);
 }
 
-bool extra_find_of_span(enum expr_scope scope, struct word name, enum half half,
+bool extra_find_of_span(enum expr_scope scope, struct word name, enum phase phase,
 			struct operand *ret)
 {
-	bool at_entry = scope == NAME_ENTRY || half == HALF_ENTRY;
-	return half != HALF_WHOLE &&
+	bool at_entry = scope == NAME_ENTRY || phase == PHASE_ENTRY;
+	return phase != PHASE_INSTANT &&
 	       find_in(of_spans, at_entry ? EXTRA_DURATION : EXTRA_CARRIED, 0, name, ret);
 }

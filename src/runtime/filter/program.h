@@ -69,7 +69,7 @@ struct program {
 bool program_run_from(const struct program *program, uint32_t at, const uint64_t *fields,
 		      const uint64_t *extras);
 
-/* The number that binder_yield()'s program gives. False if it is unavailable. */
+/* The number that binder_bind_value()'s program gives. False if it is unavailable. */
 bool program_compute_any(const struct program *program, const uint64_t *fields,
 			 const uint64_t *extras, uint64_t *ret);
 

@@ -18,70 +18,72 @@ static struct membership {
 	const struct attachment *_Atomic announced; /* threads have been told to log their names */
 	_Atomic uint64_t inside_at;
 	_Atomic uint64_t outside_at;
-} memberships[BOARD_ROLES][BOARD_SLOTS];
+} memberships[CONTROL_PAGE_ROLES][CONTROL_SLOTS];
 
 static _Atomic unsigned mappings;
 
-bool offer_read(struct offer *offer, enum board_role role, unsigned index, uint64_t generation)
+bool desc_view_read(struct desc_view *view, enum control_page_role role, unsigned index,
+		    uint64_t generation)
 {
-	const struct board *board = startup_board(role, generation);
-	if (!board)
+	const struct control_page *page = startup_control_page(role, generation);
+	if (!page)
 		return false;
-	offer->role = role;
-	offer->index = index;
-	offer->board = board;
-	offer->slot = &board->slots[index];
-	offer->session = board_slot_session(offer->slot);
-	// Pairs with the release in venue_post(), as the load of the session does.
-	offer->sequence = load_acquire(&offer->slot->sequence);
-	offer->posting = &board->postings[index][offer->sequence % 2];
-	return offer->session;
+	view->role = role;
+	view->index = index;
+	view->page = page;
+	view->slot = &page->slots[index];
+	view->recorder_id = control_slot_recorder(view->slot);
+	// Pairs with the release in rundir_publish(), as the load of the session does.
+	view->sequence = load_acquire(&view->slot->sequence);
+	view->desc = &page->descs[index][view->sequence % 2];
+	return view->recorder_id;
 }
 
-bool offer_stands(const struct offer *offer)
+bool desc_view_is_current(const struct desc_view *view)
 {
-	// Pairs with the fence in venue_post(): if we read a rewritten posting, we see that here.
+	// Pairs with the fence in rundir_publish(): if we read a rewritten posting, we see that
+	// here.
 	atomic_thread_fence(memory_order_acquire);
-	return load_relaxed(&offer->slot->sequence) == offer->sequence &&
-	       board_slot_session(offer->slot) == offer->session;
+	return load_relaxed(&view->slot->sequence) == view->sequence &&
+	       control_slot_recorder(view->slot) == view->recorder_id;
 }
 
-struct tally *offer_tally(const struct offer *offer)
+struct join_errors *desc_view_join_errors(const struct desc_view *view)
 {
-	return &startup_get()->tallies->slots[offer->role][offer->index];
+	return &startup_get()->status_page->slots[view->role][view->index];
 }
 
-static bool map_buffer(const struct offer *offer, struct buffer *buffer)
+static bool map_buffer(const struct desc_view *view, struct buffer *buffer)
 {
 	// Root looks in every user's folder, so a process that has dropped privileges can join too.
 	const struct startup *startup = startup_get();
-	bool roots = offer->role == BOARD_ROOT || startup->named == 0;
+	bool roots = view->role == CONTROL_PAGE_ROOT || startup->named == 0;
 	uid_t uid = (uid_t)syscall(SYS_geteuid);
 	// In a user namespace that it has entered since, its old folder shows its new id.
-	bool keeps_folder = !roots || uid == startup->uid;
-	uid_t named = keeps_folder ? startup->named : uid;
+	bool keeps_directory = !roots || uid == startup->uid;
+	uid_t named = keeps_directory ? startup->named : uid;
 	scoped_sys_fd int run = startup_open_rundir(startup);
-	scoped_sys_fd int folder = run < 0 ? run :
-					     rundir_open_folder(run, named, uid, named == uid);
-	if (folder < 0)
+	scoped_sys_fd int directory =
+		run < 0 ? run : rundir_open_directory(run, named, uid, named == uid);
+	if (directory < 0)
 		return false;
 
-	struct rundir_name name = rundir_buffer_name(offer->session, buffer->mode);
+	struct rundir_name name = rundir_buffer_name(view->recorder_id, buffer->mode);
 	size_t size;
-	scoped_sys_fd int fd = rundir_open_file(folder, name.text, O_RDWR | O_CREAT, uid, &size);
+	scoped_sys_fd int fd = rundir_open_file(directory, name.text, O_RDWR | O_CREAT, uid, &size);
 	if (fd < 0)
 		return false;
 	bool is_new = size < buffer->size;
-	bool mapped = (!is_new || buffer_allocate(buffer, &offer->posting->geometry, fd) == 0) &&
+	bool mapped = (!is_new || buffer_allocate(buffer, &view->desc->geometry, fd) == 0) &&
 		      buffer_map(buffer, fd) == 0;
 
 	// The recorder withdraws its posting and then looks for files. If it is still posted, it
 	// will find this one. If not, it may never, and nobody else would remove it.
 	atomic_thread_fence(memory_order_seq_cst);
-	if (is_new && load_relaxed(&offer->slot->session) != offer->session)
-		syscall(SYS_unlinkat, folder, name.text, 0);
+	if (is_new && load_relaxed(&view->slot->recorder_id) != view->recorder_id)
+		syscall(SYS_unlinkat, directory, name.text, 0);
 	else if (is_new)
-		sys_futex_wake(&offer->slot->doorbell);
+		sys_futex_wake(&view->slot->doorbell);
 	return mapped;
 }
 
@@ -93,10 +95,11 @@ static void unmap_buffer(const struct buffer *buffer)
 	}
 }
 
-static struct attachment *attachment_create(const struct offer *offer, const struct buffer *buffer)
+static struct attachment *attachment_create(const struct desc_view *view,
+					    const struct buffer *buffer)
 {
-	const struct posting *posting = offer->posting;
-	uint32_t cpu_count = MIN(posting->geometry.cpu_count, CPU_LIMIT);
+	const struct recorder_desc *desc = view->desc;
+	uint32_t cpu_count = MIN(desc->geometry.cpu_count, CPU_LIMIT);
 	size_t places_at = align_up(sizeof(struct attachment) + MAX(cpu_count, buffer->ring_count),
 				    sizeof(struct ring_place));
 	struct attachment *attachment =
@@ -106,28 +109,30 @@ static struct attachment *attachment_create(const struct offer *offer, const str
 	attachment->rseq_offset = rseq_offset();
 	if (buffer->header && buffer->mode == BUFFER_RSEQ)
 		attachment->rseq_rings = buffer->ring_count;
-	attachment->clock = posting->clock == POSTED_COUNTER ? POSTED_COUNTER : POSTED_MONOTONIC;
+	attachment->clock = desc->clock == RECORD_CLOCK_COUNTER ? RECORD_CLOCK_COUNTER :
+								  RECORD_CLOCK_MONOTONIC;
 	attachment->buffer = *buffer;
-	attachment->session = offer->session;
-	attachment->replaces = posting->replaces;
-	attachment->lineage = posting->lineage;
-	attachment->role = offer->role;
-	attachment->board = offer->board;
-	if (posting->scope == POSTED_COMMAND || startup_get()->allows_blocking)
-		attachment->block_ns = posting->block_ns;
-	attachment->contexts = posting->contexts & CONTEXTS_OF_APPLICATIONS;
-	attachment->counter_count = MIN(posting->counter_count, CONTEXT_COUNTERS_MAX);
-	__builtin_memcpy(attachment->counters, posting->counters, sizeof(posting->counters));
+	attachment->recorder_id = view->recorder_id;
+	attachment->replaces = desc->replaces;
+	attachment->lineage = desc->lineage;
+	attachment->role = view->role;
+	attachment->page = view->page;
+	if (desc->scope == PUBLISHED_COMMAND || startup_get()->allows_blocking)
+		attachment->block_ns = desc->block_ns;
+	attachment->contexts = desc->contexts & CONTEXTS_OF_APPLICATIONS;
+	attachment->counter_count = MIN(desc->counter_count, CONTEXT_COUNTERS_MAX);
+	__builtin_memcpy(attachment->counters, desc->counters, sizeof(desc->counters));
 	attachment->takes_long_way = attachment->contexts || attachment->counter_count ||
-				     buffer->has_stacks || posting->delivery == POSTED_PROMPT;
-	attachment->delivery = posting->delivery;
-	attachment->uses_identity = (attachment->contexts | posting->named_contexts) &
+				     buffer->has_stacks ||
+				     desc->delivery == DELIVERY_WAKE_PER_EVENT;
+	attachment->delivery = desc->delivery;
+	attachment->uses_identity = (attachment->contexts | desc->named_contexts) &
 				    CONTEXTS_OF_IDENTITY;
-	attachment->slot = offer->slot;
-	attachment->tally = offer_tally(offer);
+	attachment->slot = view->slot;
+	attachment->join_errors = desc_view_join_errors(view);
 	attachment->cpu_count = cpu_count;
 	for (uint32_t cpu = 0; cpu < cpu_count; cpu++)
-		attachment->cpus[cpu] = posting->geometry.cpus[cpu];
+		attachment->cpus[cpu] = desc->geometry.cpus[cpu];
 	attachment->places = (struct ring_place *)((char *)attachment + places_at);
 	if (buffer->header)
 		buffer_place_rings(buffer, attachment->cpus, attachment->places);
@@ -137,9 +142,9 @@ static struct attachment *attachment_create(const struct offer *offer, const str
 /* Under mlockall(), the buffers of past sessions would use up what the process may lock. */
 static void unlock_ended(void)
 {
-	for (int i = 0; i < BOARD_ROLES * BOARD_SLOTS; i++) {
+	for (int i = 0; i < CONTROL_PAGE_ROLES * CONTROL_SLOTS; i++) {
 		const struct attachment *old =
-			atomic_load(&memberships[i / BOARD_SLOTS][i % BOARD_SLOTS].attachment);
+			atomic_load(&memberships[i / CONTROL_SLOTS][i % CONTROL_SLOTS].attachment);
 		// Only where it is locked does this advice fail. It drops nothing from a file.
 		if (old && old->buffer.header && !attachment_is_live(old) &&
 		    sys_advise(old->buffer.header, old->buffer.size, MADV_DONTNEED) == -EINVAL)
@@ -148,21 +153,21 @@ static void unlock_ended(void)
 }
 
 /* Replaces known, which is of an earlier session or has no buffer. */
-static enum joined attach(const struct offer *offer, struct membership *membership,
+static enum joined attach(const struct desc_view *view, struct membership *membership,
 			  const struct attachment *known)
 {
 	unlock_ended();
 	struct buffer buffer = { 0 };
-	if (buffer_measure(&buffer, &offer->posting->geometry,
+	if (buffer_measure(&buffer, &view->desc->geometry,
 			   rseq_available() ? BUFFER_RSEQ : BUFFER_LOCKED) &&
 	    atomic_load(&mappings) < MAPPINGS_MAX && thread_prepare_process() &&
-	    map_buffer(offer, &buffer))
+	    map_buffer(view, &buffer))
 		atomic_fetch_add(&mappings, 1);
-	else if (known && known->session == offer->session)
+	else if (known && known->recorder_id == view->recorder_id)
 		return JOINED;
 
-	const struct attachment *fresh = attachment_create(offer, &buffer);
-	if (!fresh || !offer_stands(offer)) {
+	const struct attachment *fresh = attachment_create(view, &buffer);
+	if (!fresh || !desc_view_is_current(view)) {
 		unmap_buffer(&buffer);
 		return fresh ? NOT_JOINED : NO_MEMORY;
 	}
@@ -173,30 +178,30 @@ static enum joined attach(const struct offer *offer, struct membership *membersh
 	return JOINED;
 }
 
-static bool is_admitted(const struct offer *offer, bool was_member)
+static bool is_admitted(const struct desc_view *view, bool was_member)
 {
-	if (!posting_is_known(offer->posting)) {
-		add_relaxed(&offer_tally(offer)->declined, 1);
+	if (!recorder_desc_is_known(view->desc)) {
+		add_relaxed(&desc_view_join_errors(view)->declined, 1);
 		return false;
 	}
 	// A process can leave a cgroup, but not its ancestry.
-	if (was_member && offer->posting->scope != POSTED_CGROUP)
+	if (was_member && view->desc->scope != PUBLISHED_CGROUP)
 		return true;
-	enum verdict verdict = scope_judge_self(offer->posting);
+	enum scope_verdict verdict = scope_judge_self(view->desc);
 	if (verdict == UNSURE && !was_member)
-		add_relaxed(&offer_tally(offer)->unsure, 1);
+		add_relaxed(&desc_view_join_errors(view)->unsure, 1);
 	return verdict == INSIDE || (verdict == UNSURE && was_member);
 }
 
-enum joined attachment_join(const struct offer *offer, uint64_t generation,
+enum joined attachment_join(const struct desc_view *view, uint64_t generation,
 			    const struct attachment **ret)
 {
-	struct membership *membership = &memberships[offer->role][offer->index];
+	struct membership *membership = &memberships[view->role][view->index];
 	if (atomic_load(&membership->outside_at) == generation + 1)
 		return NOT_JOINED;
 	for (bool tried = atomic_load(&membership->inside_at) == generation + 1;; tried = true) {
 		*ret = atomic_load(&membership->attachment);
-		bool member = *ret && (*ret)->session == offer->session;
+		bool member = *ret && (*ret)->recorder_id == view->recorder_id;
 		if (member && tried) {
 			// Not only its creator does this, or another thread could write there
 			// unnamed.
@@ -207,13 +212,13 @@ enum joined attachment_join(const struct offer *offer, uint64_t generation,
 			atomic_store(&membership->inside_at, generation + 1);
 			return JOINED;
 		}
-		if (!is_admitted(offer, member)) {
-			if (offer_stands(offer))
+		if (!is_admitted(view, member)) {
+			if (desc_view_is_current(view))
 				atomic_store(&membership->outside_at, generation + 1);
 			return NOT_JOINED;
 		}
 		enum joined joined =
-			member && (*ret)->buffer.header ? JOINED : attach(offer, membership, *ret);
+			member && (*ret)->buffer.header ? JOINED : attach(view, membership, *ret);
 		if (joined != JOINED)
 			return joined;
 	}
@@ -221,17 +226,18 @@ enum joined attachment_join(const struct offer *offer, uint64_t generation,
 
 void attachment_lose_to_successor(const struct attachment *attachment)
 {
-	const struct board *board = attachment->board;
-	for (unsigned index = 0; index < BOARD_SLOTS; index++) {
-		const struct board_slot *slot = &board->slots[index];
-		const struct posting *posting =
-			&board->postings[index][load_acquire(&slot->sequence) % 2];
-		uint64_t session = board_slot_session(slot);
-		if (session && session != attachment->session &&
-		    posting->lineage == attachment->lineage && posting->rules_size) {
-			add_relaxed(
-				&startup_get()->tallies->slots[attachment->role][index].no_buffer,
-				1);
+	const struct control_page *page = attachment->page;
+	for (unsigned index = 0; index < CONTROL_SLOTS; index++) {
+		const struct control_slot *slot = &page->slots[index];
+		const struct recorder_desc *desc =
+			&page->descs[index][load_acquire(&slot->sequence) % 2];
+		uint64_t recorder_id = control_slot_recorder(slot);
+		if (recorder_id && recorder_id != attachment->recorder_id &&
+		    desc->lineage == attachment->lineage && desc->rules_size) {
+			add_relaxed(&startup_get()
+					     ->status_page->slots[attachment->role][index]
+					     .no_buffer,
+				    1);
 			return;
 		}
 	}
@@ -242,7 +248,8 @@ bool attachment_hold(const struct attachment *attachment)
 	struct buffer_header *header = attachment->buffer.header;
 	if (!header)
 		return false;
-	// Pairs with inlet_close(), which stores closed and then loads busy: one sees the other.
+	// Pairs with buffer_reader_close(), which stores closed and then loads busy: one sees the
+	// other.
 	atomic_fetch_add(&header->busy, 1);
 	if (!atomic_load(&header->closed))
 		return true;
@@ -257,8 +264,8 @@ void attachment_release(const struct attachment *attachment)
 
 void attachments_visit(attachment_visitor *visit, const void *argument)
 {
-	for (int role = 0; role < BOARD_ROLES; role++) {
-		for (int index = 0; index < BOARD_SLOTS; index++) {
+	for (int role = 0; role < CONTROL_PAGE_ROLES; role++) {
+		for (int index = 0; index < CONTROL_SLOTS; index++) {
 			const struct attachment *attachment =
 				atomic_load(&memberships[role][index].attachment);
 			if (attachment && attachment_hold(attachment)) {

@@ -16,48 +16,49 @@ struct attachment {
 	struct ring_place *places; /* one for each ring of the buffer */
 	struct buffer buffer;	   /* header is NULL if it could not be had */
 
-	uint64_t session;
+	uint64_t recorder_id;
 	uint64_t replaces;
 	uint64_t lineage;
 	uint64_t block_ns;
 	uint64_t contexts; /* that records carry besides their writer */
 	bool uses_identity;
-	enum posted_delivery delivery;
+	enum delivery_mode delivery;
 	unsigned counter_count;
-	struct posted_counter counters[CONTEXT_COUNTERS_MAX];
-	enum board_role role;
-	const struct board *board;
-	const struct board_slot *slot;
-	struct tally *tally;
+	struct published_counter counters[CONTEXT_COUNTERS_MAX];
+	enum control_page_role role;
+	const struct control_page *page;
+	const struct control_slot *slot;
+	struct join_errors *join_errors;
 	uint32_t cpu_count;
 	uint8_t cpus[];
 };
 
 /* A posting, and how to tell that it still stood after it was read. */
-struct offer {
-	enum board_role role;
+struct desc_view {
+	enum control_page_role role;
 	unsigned index;
-	const struct board *board;
-	const struct board_slot *slot;
-	const struct posting *posting;
+	const struct control_page *page;
+	const struct control_slot *slot;
+	const struct recorder_desc *desc;
 	uint32_t sequence;
-	uint64_t session;
+	uint64_t recorder_id;
 };
 
 /* False if no living session is posted there. */
-bool offer_read(struct offer *offer, enum board_role role, unsigned index, uint64_t generation);
-bool offer_stands(const struct offer *offer);
-struct tally *offer_tally(const struct offer *offer);
+bool desc_view_read(struct desc_view *view, enum control_page_role role, unsigned index,
+		    uint64_t generation);
+bool desc_view_is_current(const struct desc_view *view);
+struct join_errors *desc_view_join_errors(const struct desc_view *view);
 
 enum joined { JOINED, NOT_JOINED, NO_MEMORY };
 
 /* Checks the scope and maps the buffer, each at most once in a generation. */
-enum joined attachment_join(const struct offer *offer, uint64_t generation,
+enum joined attachment_join(const struct desc_view *view, uint64_t generation,
 			    const struct attachment **ret);
 
 static inline bool attachment_is_live(const struct attachment *attachment)
 {
-	return board_slot_session(attachment->slot) == attachment->session;
+	return control_slot_recorder(attachment->slot) == attachment->recorder_id;
 }
 
 static inline enum cpu_role attachment_cpu_role(const struct attachment *attachment, uint32_t cpu)

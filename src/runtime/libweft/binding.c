@@ -17,19 +17,20 @@ struct draft {
 	const struct weft_event_ *event;
 	struct declaration declaration;
 	uint64_t generation;
-	struct plan plan;
-	struct target targets[BOARD_ROLES * BOARD_SLOTS];
-	struct tally *starved[BOARD_ROLES * BOARD_SLOTS]; /* sessions that memory ran out for */
+	struct emit_plan plan;
+	struct binding_target targets[CONTROL_PAGE_ROLES * CONTROL_SLOTS];
+	struct join_errors
+		*starved[CONTROL_PAGE_ROLES * CONTROL_SLOTS]; /* sessions that memory ran out for */
 	unsigned starved_count;
 };
 
 static uint32_t enter_type(const struct draft *draft, const struct attachment *attachment,
-			   enum half half)
+			   enum phase phase)
 {
 	if (!attachment_hold(attachment))
 		return TYPE_UNLISTED;
-	uint32_t id =
-		catalog_enter(attachment->buffer.catalog, draft->event, &draft->declaration, half);
+	uint32_t id = registry_enter(attachment->buffer.registry, draft->event, &draft->declaration,
+				     phase);
 	attachment_release(attachment);
 	return id ? id : TYPE_UNLISTED;
 }
@@ -39,54 +40,55 @@ static bool has_counterpart(const struct draft *draft, const struct attachment *
 {
 	for (unsigned i = 0; i < draft->plan.target_count; i++) {
 		const struct attachment *other = draft->targets[i].attachment;
-		if (other->replaces == attachment->session ||
-		    other->session == attachment->replaces)
+		if (other->replaces == attachment->recorder_id ||
+		    other->recorder_id == attachment->replaces)
 			return true;
 	}
 	return false;
 }
 
 /* Adds a session's target, if it has one. False if its posting changed meanwhile. */
-static bool consider(struct draft *draft, const struct offer *offer)
+static bool consider(struct draft *draft, const struct desc_view *view)
 {
 	const struct declaration *declaration = &draft->declaration;
 	// Rules of an unknown version cannot be read. Joining declines them, and says so.
 	struct selection selection = { .any = { true } };
-	if (posting_is_known(offer->posting))
-		selection = posting_select(offer->posting, declaration);
+	if (recorder_desc_is_known(view->desc))
+		selection = recorder_desc_select(view->desc, declaration);
 	// Any rule may have been meant for a provider that is refused as a whole.
-	selection.any[SIEVE_ENTRY] |= declaration->is_refused && *declaration->name.text == '*';
+	selection.any[FILTER_ENTRY] |= declaration->is_refused && *declaration->name.text == '*';
 	const bool *any = selection.any;
-	struct target target = { .stacks = selection.stacks };
+	struct binding_target target = { .stacks = selection.stacks };
 	enum joined joined = NOT_JOINED;
-	if (any[SIEVE_ENTRY] || any[SIEVE_FOLLOWER] || any[SIEVE_PAIR])
-		joined = attachment_join(offer, draft->generation, &target.attachment);
-	if (joined == JOINED && selection.needs_sieve &&
-	    !(target.sieve = sieve_get(offer, target.attachment, draft->event, declaration)))
+	if (any[FILTER_ENTRY] || any[FILTER_EXIT] || any[FILTER_PAIR])
+		joined = attachment_join(view, draft->generation, &target.attachment);
+	if (joined == JOINED && selection.needs_event_filter &&
+	    !(target.event_filter =
+		      event_filter_get(view, target.attachment, draft->event, declaration)))
 		joined = NO_MEMORY;
-	if (!offer_stands(offer))
+	if (!desc_view_is_current(view))
 		return false;
 
 	if (joined == NO_MEMORY)
-		draft->starved[draft->starved_count++] = offer_tally(offer);
+		draft->starved[draft->starved_count++] = desc_view_join_errors(view);
 	if (joined != JOINED || has_counterpart(draft, target.attachment))
 		return true;
-	if (any[SIEVE_ENTRY])
+	if (any[FILTER_ENTRY])
 		target.type = enter_type(draft, target.attachment,
-					 declaration->is_span ? HALF_ENTRY : HALF_WHOLE);
-	if (any[SIEVE_FOLLOWER])
+					 declaration->is_span ? PHASE_ENTRY : PHASE_INSTANT);
+	if (any[FILTER_EXIT])
 		target.exit_type = enter_type(draft, target.attachment,
-					      selection.has_formulas ? HALF_PAIR : HALF_EXIT);
-	if (any[SIEVE_PAIR])
-		target.pair_type = enter_type(draft, target.attachment, HALF_PAIR);
+					      selection.has_formulas ? PHASE_COMPLETE : PHASE_EXIT);
+	if (any[FILTER_PAIR])
+		target.pair_type = enter_type(draft, target.attachment, PHASE_COMPLETE);
 	// Its module may be new.
-	if (target.stacks.halves)
+	if (target.stacks.kinds)
 		mappings_doubt();
 	draft->plan.counters |= (uint32_t)(target.attachment->buffer.table_size != 0)
 				<< draft->plan.target_count;
 	draft->plan.formula_counters |= (uint32_t)selection.has_formulas
 					<< draft->plan.target_count;
-	draft->plan.has_sieves |= selection.needs_sieve;
+	draft->plan.has_event_filters |= selection.needs_event_filter;
 	draft->targets[draft->plan.target_count++] = target;
 	return true;
 }
@@ -94,16 +96,16 @@ static bool consider(struct draft *draft, const struct offer *offer)
 /* Triggers come last, so that a session that they stop or snapshot has the event already. */
 static void consider_all(struct draft *draft)
 {
-	bool is_put_off[BOARD_ROLES * BOARD_SLOTS] = { false };
+	bool is_put_off[CONTROL_PAGE_ROLES * CONTROL_SLOTS] = { false };
 	for (int is_late = 0; is_late <= 1; is_late++) {
-		for (unsigned i = 0; i < BOARD_ROLES * BOARD_SLOTS; i++) {
-			struct offer offer;
+		for (unsigned i = 0; i < CONTROL_PAGE_ROLES * CONTROL_SLOTS; i++) {
+			struct desc_view view;
 			while (is_put_off[i] == is_late &&
-			       offer_read(&offer, (int)(i / BOARD_SLOTS), i % BOARD_SLOTS,
-					  draft->generation)) {
-				if (!is_late && offer.posting->delivery == POSTED_PROMPT)
+			       desc_view_read(&view, (int)(i / CONTROL_SLOTS), i % CONTROL_SLOTS,
+					      draft->generation)) {
+				if (!is_late && view.desc->delivery == DELIVERY_WAKE_PER_EVENT)
 					is_put_off[i] = true;
-				else if (consider(draft, &offer))
+				else if (consider(draft, &view))
 					break;
 			}
 		}
@@ -119,7 +121,7 @@ static uint64_t field_step(struct field_type type)
 
 static void draft_plan(struct draft *draft)
 {
-	struct plan *plan = &draft->plan;
+	struct emit_plan *plan = &draft->plan;
 	__builtin_memset(plan, 0, sizeof(*plan));
 	const char *text = draft->event->declaration;
 	plan->declaration_hash = hash_bytes(HASH_START, text, strlen(text));
@@ -146,17 +148,18 @@ static void draft_plan(struct draft *draft)
 	    draft->targets[0].attachment->takes_long_way)
 		plan->route = ROUTE_GENERAL;
 	// Only a filter on fields alone can be run ahead of everything else.
-	const struct sieve *sieve = plan->route == ROUTE_GENERAL ? NULL : draft->targets[0].sieve;
-	if (sieve && (sieve->programs[SIEVE_ENTRY].reads_extras ||
-		      (sieve->formulas && sieve->formulas->reads_extras)))
+	const struct event_filter *event_filter =
+		plan->route == ROUTE_GENERAL ? NULL : draft->targets[0].event_filter;
+	if (event_filter && (event_filter->programs[FILTER_ENTRY].reads_extras ||
+			     (event_filter->formulas && event_filter->formulas->reads_extras)))
 		plan->route = ROUTE_GENERAL;
-	else if (sieve && !program_accepts_all(&sieve->programs[SIEVE_ENTRY]))
-		plan->filter = sieve->programs[SIEVE_ENTRY];
+	else if (event_filter && !program_accepts_all(&event_filter->programs[FILTER_ENTRY]))
+		plan->filter = event_filter->programs[FILTER_ENTRY];
 }
 
 static struct binding *binding_intern(const struct draft *draft)
 {
-	size_t size = draft->plan.target_count * sizeof(struct target);
+	size_t size = draft->plan.target_count * sizeof(struct binding_target);
 	uint64_t hash = hash_bytes(draft->plan.declaration_hash, draft->targets, size);
 	struct binding *_Atomic *bucket = &buckets[(hash >> 24) % BUCKETS];
 	struct binding *first = atomic_load(bucket);
@@ -184,30 +187,29 @@ static void count_starved(const struct draft *draft)
 	for (unsigned i = 0; i < draft->starved_count; i++)
 		add_relaxed(&draft->starved[i]->no_buffer, events);
 	for (unsigned i = 0; i < draft->plan.target_count; i++)
-		add_relaxed(&draft->targets[i].attachment->tally->no_buffer, events);
+		add_relaxed(&draft->targets[i].attachment->join_errors->no_buffer, events);
 }
 
 static bool bind_event(struct weft_event_ *event)
 {
 	struct draft draft;
 	draft.event = event;
-	const struct board *board = startup_get()->board;
-	if (!board || !declaration_parse(event->declaration, &draft.declaration)) {
+	const struct control_page *page = startup_get()->page;
+	if (!page || !declaration_parse(event->declaration, &draft.declaration)) {
 		// The event still takes its own spare word for the generation, so this is for ever.
 		__atomic_store_n(&event->off_at, event->reserved, __ATOMIC_RELAXED);
 		return false;
 	}
-	__atomic_store_n(&event->generation, (const uint64_t *)&board->generation,
-			 __ATOMIC_RELAXED);
+	__atomic_store_n(&event->generation, (const uint64_t *)&page->generation, __ATOMIC_RELAXED);
 
 	for (unsigned tries = 1;; tries++) {
 		const uint64_t *before = __atomic_load_n(&event->binding, __ATOMIC_ACQUIRE);
 		// Pairs with the recorder's raising it: we see all that was posted before that.
-		draft.generation = atomic_load(&board->generation);
+		draft.generation = atomic_load(&page->generation);
 		draft_plan(&draft);
 		// Otherwise it could have looked for one session too early, and for the last too
 		// late.
-		if (atomic_load(&board->generation) != draft.generation && tries < TRIES_MAX)
+		if (atomic_load(&page->generation) != draft.generation && tries < TRIES_MAX)
 			continue;
 		if (!draft.plan.target_count && !draft.starved_count) {
 			__atomic_store_n(&event->off_at, draft.generation, __ATOMIC_RELAXED);

@@ -11,13 +11,13 @@
 /* Types that are no ids in a catalog. */
 enum { TYPE_UNSELECTED = 0, TYPE_UNLISTED = 1 };
 
-struct target {
+struct binding_target {
 	const struct attachment *attachment;
 	uint32_t type; /* of the event, or of a span's entry */
 	uint32_t exit_type;
-	uint64_t pair_type;	   /* wider, to leave no padding */
-	const struct sieve *sieve; /* NULL if no filter matters */
-	struct stack_wish stacks;
+	uint64_t pair_type;			 /* wider, to leave no padding */
+	const struct event_filter *event_filter; /* NULL if no filter matters */
+	struct stack_options stacks;
 };
 
 /* Nearly always there is one session, which gets a shorter way. */
@@ -36,7 +36,7 @@ enum step { STEP_NUMBER_MAX = 8, STEP_STRING = 9, STEP_COUNTED = 12, STEP_BITS =
 enum { STEPS_MAX = 16 };
 
 /* All zeros where unused, so that two can be compared as bytes. */
-struct plan {
+struct emit_plan {
 	struct program filter; /* on the shorter routes, where it has code */
 	uint64_t declaration_hash;
 	uint64_t steps; /* shapes and sizes again, as an enum step each, to be kept in a register */
@@ -45,7 +45,7 @@ struct plan {
 	uint8_t field_count;
 	uint8_t target_count;
 	uint8_t route;
-	bool has_sieves;
+	bool has_event_filters;
 	uint32_t signed_fields;
 	uint8_t shapes[DECLARED_FIELDS_MAX];
 	uint8_t sizes[DECLARED_FIELDS_MAX];
@@ -54,8 +54,8 @@ struct plan {
 struct binding {
 	_Atomic uint64_t generation; /* first, where weft.h looks */
 	struct binding *next;	     /* with the same hash */
-	struct plan plan;
-	struct target targets[];
+	struct emit_plan plan;
+	struct binding_target targets[];
 };
 
 /* Makes its events bind again, as when a session has died. */

@@ -28,13 +28,13 @@ static __attribute__((noinline)) enum key_kind put_text(const struct bound_formu
 	(*at)[-1] = 0;
 	*into = kept;
 	pieces_copy((char *)(into + 1), (struct piece[]){ { text, kept }, { NULL, 0 } });
-	return length > kept ? KEY_CUT_TEXT : KEY_TEXT;
+	return length > kept ? KEY_TRUNCATED_TEXT : KEY_TEXT;
 }
 
 static always_inline bool compute(const struct bound_formula *formula, const uint64_t *fields,
 				  const uint64_t *extras, uint64_t *ret)
 {
-	return formula->form == YIELD_NUMBER &&
+	return formula->form == EXPR_GIVES_NUMBER &&
 	       program_compute(&formula->program, fields, extras, ret);
 }
 
@@ -52,7 +52,7 @@ static always_inline size_t make_key(struct key *key, uint32_t type, unsigned co
 	for (unsigned i = 0; i < count; i++) {
 		const struct bound_formula *formula = &formulas[i];
 		enum key_kind kind = KEY_MISSING;
-		if (formula->form == YIELD_RUN) {
+		if (formula->form == EXPR_GIVES_SEQUENCE) {
 			kind = put_text(formula,
 					(formula->bank == BANK_FIELDS ? fields : extras) +
 						formula->word,
@@ -77,8 +77,9 @@ static always_inline bool row_is(const struct table_row *row, const struct key *
 }
 
 /* Gives what the slot then holds, or 0 if there are as many keys as there may be. */
-static __attribute__((noinline)) uint32_t publish(const struct table *table, _Atomic uint32_t *slot,
-						  const struct key *key, size_t size)
+static __attribute__((noinline)) uint32_t publish(const struct count_table *table,
+						  _Atomic uint32_t *slot, const struct key *key,
+						  size_t size)
 {
 	struct table_head *head = table->head;
 	if (load_relaxed(&head->published) >= table->shape.max_rows ||
@@ -105,7 +106,7 @@ static always_inline uint64_t hash_key(uint64_t head, const uint64_t *words, siz
 }
 
 /* The index of the key's cell, or else its type's. */
-static always_inline uint32_t find_cell(const struct table *table, uint32_t type,
+static always_inline uint32_t find_cell(const struct count_table *table, uint32_t type,
 					const struct key *key, size_t size)
 {
 	uint64_t hash = hash_key(key->head, key->words, size);
@@ -116,7 +117,7 @@ static always_inline uint32_t find_cell(const struct table *table, uint32_t type
 		if (unlikely(!held) && !(held = publish(table, slot, key, size)))
 			break;
 		if (held <= table->row_count && row_is(table_row(table, held - 1), key, size))
-			return CATALOG_SLOTS + held - 1;
+			return REGISTRY_SLOTS + held - 1;
 	}
 	return type;
 }
@@ -153,7 +154,7 @@ static void add_to_sum(struct count_cell *cell, struct field_type type, uint64_t
 		add_word(&cell->sum_high, high);
 }
 
-static bool add_to_bin(const struct table *table, uint64_t *cells, uint32_t cell,
+static bool add_to_bin(const struct count_table *table, uint64_t *cells, uint32_t cell,
 		       struct field_type type, uint64_t value)
 {
 	int bin = type.style == STYLE_FLOAT ? bin_of_real(value) :
@@ -175,7 +176,7 @@ static bool add_to_bin(const struct table *table, uint64_t *cells, uint32_t cell
 	return false;
 }
 
-static always_inline bool counts_alone(const struct table *table)
+static always_inline bool counts_alone(const struct count_table *table)
 {
 	return table->shape.cell_words == 1 && !table->bin_count;
 }
@@ -186,7 +187,7 @@ static always_inline bool add_event(const struct attachment *attachment, uint32_
 				    const uint64_t *fields, const uint64_t *extras)
 {
 	const struct buffer *buffer = &attachment->buffer;
-	const struct table *table = &buffer->table;
+	const struct count_table *table = &buffer->table;
 	struct key key;
 	uint32_t index = type;
 	if (formulas && table->shape.key_count)
@@ -222,12 +223,12 @@ static __attribute__((noinline)) void count_loss(struct binding *binding,
 	if (!is_live)
 		attachment_lose_to_successor(attachment);
 	else
-		add_relaxed(!header ?
-				    &attachment->tally->no_buffer :
-				    &header->counters[type == TYPE_UNLISTED ? COUNTER_CATALOG_FULL :
-						      role == CPU_NO_RING   ? COUNTER_NO_RING :
-									      COUNTER_BUSY],
-			    1);
+		add_relaxed(
+			!header ? &attachment->join_errors->no_buffer :
+				  &header->counters[type == TYPE_UNLISTED ? COUNTER_REGISTRY_FULL :
+						    role == CPU_NO_RING	  ? COUNTER_NO_RING :
+									    COUNTER_BUSY],
+			1);
 }
 
 void count_event(struct binding *binding, const struct attachment *attachment, uint32_t type,
@@ -250,7 +251,8 @@ void count_event(struct binding *binding, const struct attachment *attachment, u
 				return;
 			is_open = !load_relaxed(&ring->closed);
 		} else {
-			// Pairs with inlet_close(), which stores closed and then loads owner.
+			// Pairs with buffer_reader_close(), which stores closed and then loads
+			// owner.
 			atomic_fetch_add(&ring->owner, 1);
 			bool is_added = (is_open = !atomic_load(&ring->closed)) &&
 					add_event(attachment, cpu, type,
@@ -270,21 +272,21 @@ void count_fields(struct binding *binding, const uint64_t *fields)
 {
 	enum { QUICK_PROBES = 8 };
 	static const uint64_t no_extras[APPLICATION_EXTRAS];
-	const struct target *target = binding->targets;
+	const struct binding_target *target = binding->targets;
 	const struct attachment *attachment = target->attachment;
 	const struct buffer *buffer = &attachment->buffer;
-	const struct table *table = &buffer->table;
+	const struct count_table *table = &buffer->table;
 	struct rseq_area *area = rseq_area(attachment->rseq_offset);
 	uint32_t cpu = area->cpu_id;
 	uint64_t key;
 	if (likely(table->shape.key_count == 1 && counts_alone(table) &&
 		   cpu < attachment->rseq_rings && attachment->cpus[cpu] == CPU_TRACED &&
-		   compute(target->sieve->formulas->items, fields, no_extras, &key))) {
+		   compute(target->event_filter->formulas->items, fields, no_extras, &key))) {
 		struct row_search search = { .head = key_head(target->type, KEY_NUMBER, 1),
 					     .key = key,
 					     .rows = table_row(table, 0),
 					     .row_count = table->row_count,
-					     .cells = buffer_cells(buffer, cpu) + CATALOG_SLOTS };
+					     .cells = buffer_cells(buffer, cpu) + REGISTRY_SLOTS };
 		uint64_t hash = hash_key(search.head, &key, 1);
 		for (unsigned probe = 0; probe < QUICK_PROBES; probe++) {
 			search.slot = &table->head->slots[(hash + probe) & (table->slot_count - 1)];
@@ -293,5 +295,6 @@ void count_fields(struct binding *binding, const uint64_t *fields)
 				return;
 		}
 	}
-	count_event(binding, attachment, target->type, target->sieve->formulas, fields, no_extras);
+	count_event(binding, attachment, target->type, target->event_filter->formulas, fields,
+		    no_extras);
 }

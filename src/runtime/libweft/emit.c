@@ -80,7 +80,7 @@ static __attribute__((noinline)) void emit_large(struct binding *binding, target
 	struct gather gather;
 	gather_fields(&gather, &binding->plan, EVENT_BYTES_MAX, span ? &span->id : NULL, values);
 	for (unsigned i = 0; i < binding->plan.target_count; i++) {
-		const struct target *target = &binding->targets[i];
+		const struct binding_target *target = &binding->targets[i];
 		if (!(targets >> i & 1))
 			continue;
 		uint64_t time =
@@ -105,7 +105,7 @@ void emit_to(struct binding *binding, target_set targets, const uint64_t *values
 		return;
 	}
 	for (unsigned i = 0; i < binding->plan.target_count; i++) {
-		const struct target *target = &binding->targets[i];
+		const struct binding_target *target = &binding->targets[i];
 		if (!(targets >> i & 1))
 			continue;
 		uint64_t time =
@@ -115,14 +115,14 @@ void emit_to(struct binding *binding, target_set targets, const uint64_t *values
 	}
 }
 
-target_set emit_sift(const struct binding *binding, enum sifting sifting, const uint64_t *values,
-		     uint64_t extras[APPLICATION_EXTRAS])
+target_set emit_filter_targets(const struct binding *binding, enum filter_stage stage,
+			       const uint64_t *values, uint64_t extras[APPLICATION_EXTRAS])
 {
 	target_set targets = 0;
 	for (unsigned i = 0; i < binding->plan.target_count; i++) {
-		const struct target *target = &binding->targets[i];
-		const struct program *filter = target->sieve ? &target->sieve->programs[sifting] :
-							       NULL;
+		const struct binding_target *target = &binding->targets[i];
+		const struct program *filter =
+			target->event_filter ? &target->event_filter->programs[stage] : NULL;
 		if (filter && filter->reads_extras)
 			contexts_read(target->attachment, extras + EXTRA_CONTEXTS);
 		targets |= (target_set)(!filter || program_run(filter, values, extras)) << i;
@@ -130,20 +130,20 @@ target_set emit_sift(const struct binding *binding, enum sifting sifting, const 
 	return targets;
 }
 
-target_set emit_count(struct binding *binding, target_set targets, enum sifting sifting,
+target_set emit_count(struct binding *binding, target_set targets, enum filter_stage stage,
 		      const uint64_t *values, uint64_t extras[APPLICATION_EXTRAS])
 {
 	for (target_set rest = targets & binding->plan.counters; rest; rest &= rest - 1) {
-		const struct target *target = &binding->targets[__builtin_ctz(rest)];
+		const struct binding_target *target = &binding->targets[__builtin_ctz(rest)];
 		const struct bound_formulas *formulas =
-			target->sieve && target->sieve->formulas ?
-				&target->sieve->formulas[sifting != SIEVE_ENTRY] :
+			target->event_filter && target->event_filter->formulas ?
+				&target->event_filter->formulas[stage != FILTER_ENTRY] :
 				NULL;
 		if (formulas && formulas->reads_extras)
 			contexts_read(target->attachment, extras + EXTRA_CONTEXTS);
-		uint32_t type = sifting == SIEVE_ENTRY	  ? target->type :
-				sifting == SIEVE_FOLLOWER ? target->exit_type :
-							    target->pair_type;
+		uint32_t type = stage == FILTER_ENTRY ? target->type :
+				stage == FILTER_EXIT  ? target->exit_type :
+							target->pair_type;
 		count_event(binding, target->attachment, type, formulas, values, extras);
 	}
 	return targets & ~binding->plan.counters &
@@ -156,10 +156,11 @@ static __attribute__((noinline)) void emit_general(struct binding *binding, cons
 	thread_enter();
 	scoped_caller(ip, sp, fp, site);
 	uint64_t extras[APPLICATION_EXTRAS];
-	target_set targets =
-		binding->plan.has_sieves ? emit_sift(binding, SIEVE_ENTRY, values, extras) : ~0U;
+	target_set targets = binding->plan.has_event_filters ?
+				     emit_filter_targets(binding, FILTER_ENTRY, values, extras) :
+				     ~0U;
 	if (unlikely(binding->plan.counters))
-		targets = emit_count(binding, targets, SIEVE_ENTRY, values, extras);
+		targets = emit_count(binding, targets, FILTER_ENTRY, values, extras);
 	if (targets)
 		emit_to(binding, targets, values, NULL);
 }
@@ -171,7 +172,7 @@ static __attribute__((noinline)) void emit_numbers(struct binding *binding, cons
 	uint64_t steps = binding->plan.steps;
 	const uint64_t *next = values;
 	size_t size = stage_numbers(stage.bytes, &steps, &next);
-	const struct target *target = binding->targets;
+	const struct binding_target *target = binding->targets;
 	struct commit commit;
 	if (unlikely(!writer_prepare(target->attachment, target->type, size, &commit) ||
 		     !rseq_commit_staged(&commit, &stage, size)))
@@ -180,24 +181,24 @@ static __attribute__((noinline)) void emit_numbers(struct binding *binding, cons
 
 static __attribute__((noinline)) void emit_one_run(struct binding *binding, const uint64_t *values)
 {
-	struct sandwich parts;
+	struct split_payload parts;
 	uint64_t steps = binding->plan.steps;
 	const uint64_t *next = values;
 	parts.before_size = stage_numbers(parts.before, &steps, &next);
 	parts.run = run_take(&steps, &next);
 	parts.after_size = stage_numbers(parts.after, &steps, &next);
 	size_t size = parts.before_size + sizeof(uint32_t) + parts.run.size + parts.after_size;
-	const struct target *target = binding->targets;
+	const struct binding_target *target = binding->targets;
 	struct commit commit;
 	if (unlikely(size > STAGE_SIZE ||
 		     !writer_prepare(target->attachment, target->type, size, &commit) ||
-		     !rseq_commit_sandwich(&commit, &parts)))
+		     !rseq_commit_split_payload(&commit, &parts)))
 		emit_large(binding, 1, values, NULL);
 }
 
 static __attribute__((noinline)) void emit_counted(struct binding *binding, const uint64_t *values)
 {
-	const struct target *target = binding->targets;
+	const struct binding_target *target = binding->targets;
 	if (binding->plan.route == ROUTE_COUNT_FIELDS)
 		count_fields(binding, values);
 	else if (unlikely(!count_quickly(target->attachment, target->type)))

@@ -11,15 +11,15 @@ static always_inline struct binding *binding_of(const struct weft_event_ *event)
 /* A set of a binding's targets has a bit for each. */
 typedef uint32_t target_set;
 
-_Static_assert(BOARD_ROLES *BOARD_SLOTS <= 32, "every target needs a bit");
+_Static_assert(CONTROL_PAGE_ROLES *CONTROL_SLOTS <= 32, "every target needs a bit");
 
 /* The targets that have no filter, or whose filter passes. extras has what a span adds. */
-target_set emit_sift(const struct binding *binding, enum sifting sifting, const uint64_t *values,
-		     uint64_t extras[APPLICATION_EXTRAS]);
+target_set emit_filter_targets(const struct binding *binding, enum filter_stage stage,
+			       const uint64_t *values, uint64_t extras[APPLICATION_EXTRAS]);
 
 /* Serves the targets that count, and gives the others. At an exit, the values are the entry's that
  * were kept. */
-target_set emit_count(struct binding *binding, target_set targets, enum sifting sifting,
+target_set emit_count(struct binding *binding, target_set targets, enum filter_stage stage,
 		      const uint64_t *values, uint64_t extras[APPLICATION_EXTRAS]);
 
 /* Each session stamps a span's entry itself. Beyond this many, those with one clock share a stamp.
@@ -28,7 +28,7 @@ enum { OWN_STAMPS = 4 };
 
 struct span_mark {
 	uint64_t id;
-	uint64_t began[OWN_STAMPS + POSTED_CLOCKS];
+	uint64_t began[OWN_STAMPS + RECORD_CLOCKS];
 };
 
 static always_inline uint64_t *span_began(struct span_mark *span, const struct binding *binding,

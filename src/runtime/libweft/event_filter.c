@@ -9,28 +9,28 @@
 
 enum { BUCKETS = 256 };
 
-static struct sieve *_Atomic buckets[BUCKETS];
+static struct event_filter *_Atomic buckets[BUCKETS];
 
 struct rule {
 	struct matcher matcher;
 	struct expr filter;
-	struct stack_wish stacks;
+	struct stack_options stacks;
 	unsigned formula;
 };
 
-static bool next_rule(const struct posting *posting, size_t *at, struct rule *ret)
+static bool next_rule(const struct recorder_desc *desc, size_t *at, struct rule *ret)
 {
-	size_t size = MIN(posting->rules_size, POSTED_RULES_MAX);
-	if (*at + sizeof(struct posted_rule) > size)
+	size_t size = MIN(desc->rules_size, PUBLISHED_RULES_MAX);
+	if (*at + sizeof(struct published_rule) > size)
 		return false;
-	struct posted_rule rule = *(const struct posted_rule *)(posting->rules + *at);
-	const struct expr_node *nodes = (const void *)(posting->rules + *at + sizeof(rule));
+	struct published_rule rule = *(const struct published_rule *)(desc->rules + *at);
+	const struct expr_node *nodes = (const void *)(desc->rules + *at + sizeof(rule));
 	const char *text = (const char *)(nodes + rule.node_count);
 	const char *names = text + rule.filter_length;
-	*at = align_up(names + rule.names_length + rule.exclusions_length - posting->rules, 8);
+	*at = align_up(names + rule.names_length + rule.exclusions_length - desc->rules, 8);
 	ret->filter = (struct expr){ nodes, rule.node_count, text, rule.filter_length };
-	ret->stacks = (struct stack_wish){ rule.stack_halves, rule.stack_by_frame_pointers,
-					   rule.stack_copy_size };
+	ret->stacks = (struct stack_options){ rule.stack_kinds, rule.stack_by_frame_pointers,
+					      rule.stack_copy_size };
 	ret->formula = rule.formula;
 	ret->matcher = (struct matcher){
 		.names = { names, rule.names_length },
@@ -42,69 +42,69 @@ static bool next_rule(const struct posting *posting, size_t *at, struct rule *re
 }
 
 static bool rule_bears_on(const struct rule *rule, const struct declaration *declaration,
-			  enum sifting sifting)
+			  enum filter_stage stage)
 {
-	struct event_name name = { declaration->provider, declaration->name, HALF_WHOLE };
+	struct event_name name = { declaration->provider, declaration->name, PHASE_INSTANT };
 	if (declaration->is_span)
-		name.half = sifting == SIEVE_ENTRY ? HALF_ENTRY : HALF_EXIT;
+		name.phase = stage == FILTER_ENTRY ? PHASE_ENTRY : PHASE_EXIT;
 	bool is_its_turn = declaration->is_span ?
-				   expr_needs_exit(&rule->filter) == (sifting == SIEVE_PAIR) :
-				   sifting == SIEVE_ENTRY;
+				   expr_needs_exit(&rule->filter) == (stage == FILTER_PAIR) :
+				   stage == FILTER_ENTRY;
 	return !rule->formula && is_its_turn &&
 	       matcher_selects(&rule->matcher, &name, declaration->level);
 }
 
-struct selection posting_select(const struct posting *posting,
-				const struct declaration *declaration)
+struct selection recorder_desc_select(const struct recorder_desc *desc,
+				      const struct declaration *declaration)
 {
 	struct selection selection = { 0 };
-	bool always[SIEVES] = { false };
+	bool always[FILTER_STAGES] = { false };
 	struct rule rule;
-	for (size_t at = 0; next_rule(posting, &at, &rule);) {
+	for (size_t at = 0; next_rule(desc, &at, &rule);) {
 		selection.has_formulas |= rule.formula;
-		for (int sifting = 0; sifting < SIEVES; sifting++) {
-			bool bears = rule_bears_on(&rule, declaration, sifting);
-			selection.any[sifting] |= bears;
+		for (int stage = 0; stage < FILTER_STAGES; stage++) {
+			bool bears = rule_bears_on(&rule, declaration, stage);
+			selection.any[stage] |= bears;
 			if (bears)
-				stack_wish_merge(&selection.stacks, rule.stacks);
-			always[sifting] |= bears && !rule.filter.node_count;
+				stack_options_merge(&selection.stacks, rule.stacks);
+			always[stage] |= bears && !rule.filter.node_count;
 		}
 	}
-	selection.needs_sieve = selection.has_formulas;
-	selection.any[SIEVE_PAIR] &= !always[SIEVE_FOLLOWER];
-	for (int sifting = 0; sifting < SIEVES; sifting++)
-		selection.needs_sieve |= selection.any[sifting] && !always[sifting];
+	selection.needs_event_filter = selection.has_formulas;
+	selection.any[FILTER_PAIR] &= !always[FILTER_EXIT];
+	for (int stage = 0; stage < FILTER_STAGES; stage++)
+		selection.needs_event_filter |= selection.any[stage] && !always[stage];
 	return selection;
 }
 
 struct declared_names {
-	struct names names;
+	struct name_resolver names;
 	const struct weft_event_ *event;
 	const struct declaration *declaration;
-	enum half half;
+	enum phase phase;
 };
 
-static bool find_field(const struct names *names, enum expr_scope scope, struct word name,
+static bool find_field(const struct name_resolver *names, enum expr_scope scope, struct word name,
 		       struct operand *ret)
 {
 	const struct declared_names *declared = (const struct declared_names *)names;
 	if (scope == NAME_CONTEXT)
 		return extra_find_context(name, CONTEXTS_OF_APPLICATIONS, ret);
-	if (extra_find_of_span(scope, name, declared->half, ret))
+	if (extra_find_of_span(scope, name, declared->phase, ret))
 		return true;
-	if (scope != NAME_FIELD && (scope != NAME_ENTRY || !declared->half))
+	if (scope != NAME_FIELD && (scope != NAME_ENTRY || !declared->phase))
 		return false;
 
 	const char *fields = declared->declaration->fields;
 	const struct weft_label_ *const *labels = declared->event->labels;
 	for (unsigned i = 0, word = 0; i < declared->declaration->field_count; i++) {
 		*ret = (struct operand){ .type = declared->declaration->types[i], .word = word };
-		ret->is_of_entry = declared->half == HALF_PAIR;
+		ret->is_of_entry = declared->phase == PHASE_COMPLETE;
 		ret->may_be_truncated = ret->is_of_entry && ret->type.shape != SHAPE_NUMBER;
 		if (ret->type.style == STYLE_ENUM)
 			ret->labels = *labels++;
 		// A span keeps its strings without their NULs.
-		if (ret->type.shape == SHAPE_STRING && declared->half == HALF_PAIR)
+		if (ret->type.shape == SHAPE_STRING && declared->phase == PHASE_COMPLETE)
 			ret->type.shape = SHAPE_TEXT;
 		struct word own = declaration_next_field(&fields);
 		if (own.length == name.length && same_bytes(own.text, name.text, name.length))
@@ -124,12 +124,12 @@ static const char *label_at(const struct operand *operand, size_t index, int64_t
 	return label->label;
 }
 
-static void add_rules(struct binder *binder, const struct posting *posting,
-		      const struct declaration *declaration, enum sifting sifting)
+static void add_rules(struct binder *binder, const struct recorder_desc *desc,
+		      const struct declaration *declaration, enum filter_stage stage)
 {
 	struct rule rule;
-	for (size_t at = 0; next_rule(posting, &at, &rule);)
-		if (rule_bears_on(&rule, declaration, sifting))
+	for (size_t at = 0; next_rule(desc, &at, &rule);)
+		if (rule_bears_on(&rule, declaration, stage))
 			binder_add(binder, &rule.filter);
 }
 
@@ -143,12 +143,12 @@ static bool allocate_program(struct binder *binder)
 }
 
 /* Measures the program, and then writes it. */
-static bool compile(const struct posting *posting, const struct declared_names *names,
-		    enum sifting sifting, struct program *program)
+static bool compile(const struct recorder_desc *desc, const struct declared_names *names,
+		    enum filter_stage stage, struct program *program)
 {
 	struct binder binder = { .names = &names->names };
 	for (;;) {
-		add_rules(&binder, posting, names->declaration, sifting);
+		add_rules(&binder, desc, names->declaration, stage);
 		*program = binder.program;
 		if (binder.failed || program->code || !program->length)
 			return !binder.failed;
@@ -158,18 +158,18 @@ static bool compile(const struct posting *posting, const struct declared_names *
 }
 
 /* Leaves the result empty if it fails. Spans are then judged on what they keep, and counted. */
-static void compile_split(const struct posting *posting, const struct declared_names *pair_names,
+static void compile_split(const struct recorder_desc *desc, const struct declared_names *pair_names,
 			  struct split_filter *ret)
 {
 	struct declared_names entry_names = *pair_names;
-	entry_names.half = HALF_ENTRY;
+	entry_names.phase = PHASE_ENTRY;
 	struct binder at_entry = { .names = &entry_names.names };
 	struct binder at_exit = { .names = &pair_names->names, .at_entry = &at_entry };
-	add_rules(&at_exit, posting, pair_names->declaration, SIEVE_PAIR);
+	add_rules(&at_exit, desc, pair_names->declaration, FILTER_PAIR);
 	if (at_exit.failed || !at_exit.carried_count || !allocate_program(&at_entry) ||
 	    !allocate_program(&at_exit))
 		return;
-	add_rules(&at_exit, posting, pair_names->declaration, SIEVE_PAIR);
+	add_rules(&at_exit, desc, pair_names->declaration, FILTER_PAIR);
 	if (!at_exit.failed)
 		*ret = (struct split_filter){ at_entry.program, at_exit.program,
 					      (at_exit.carried_bits + 7) / 8 };
@@ -179,79 +179,85 @@ static bool compile_formula(const struct expr *expr, const struct declared_names
 			    struct bound_formula *ret)
 {
 	struct binder binder = { .names = &names->names };
-	binder_yield(&binder, expr);
+	binder_bind_value(&binder, expr);
 	binder = (struct binder){ .names = &names->names, .capacity = binder.program.length };
 	if (!(binder.program.code =
 		      arena_allocate((binder.capacity + 1) * sizeof(*binder.program.code))))
 		return false;
-	struct yield yield = binder_yield(&binder, expr);
-	bool is_text = yield.type.shape == SHAPE_STRING || yield.type.shape == SHAPE_TEXT;
+	struct expr_result result = binder_bind_value(&binder, expr);
+	bool is_text = result.type.shape == SHAPE_STRING || result.type.shape == SHAPE_TEXT;
 	*ret = (struct bound_formula){ binder.program,
-				       yield.form == YIELD_RUN && !is_text ? YIELD_NOTHING :
-									     yield.form,
-				       yield.type, yield.operand.bank, yield.operand.word };
+				       result.form == EXPR_GIVES_SEQUENCE && !is_text ?
+					       EXPR_GIVES_NOTHING :
+					       result.form,
+				       result.type, result.operand.bank, result.operand.word };
 	return !binder.failed;
 }
 
-static bool compile_formulas(const struct posting *posting, struct declared_names *names,
-			     struct sieve *sieve)
+static bool compile_formulas(const struct recorder_desc *desc, struct declared_names *names,
+			     struct event_filter *event_filter)
 {
 	struct bound_formulas *formulas = NULL;
 	struct rule rule;
-	for (size_t at = 0; next_rule(posting, &at, &rule);) {
+	for (size_t at = 0; next_rule(desc, &at, &rule);) {
 		if (!rule.formula || rule.formula > COUNT_FORMULAS)
 			continue;
 		if (!formulas &&
-		    !(sieve->formulas = formulas = arena_allocate(2 * sizeof(*formulas))))
+		    !(event_filter->formulas = formulas = arena_allocate(2 * sizeof(*formulas))))
 			return false;
 		for (int of_pair = 0; of_pair <= names->declaration->is_span; of_pair++) {
 			struct bound_formula *bound = &formulas[of_pair].items[rule.formula - 1];
-			names->half = of_pair			  ? HALF_PAIR :
-				      names->declaration->is_span ? HALF_ENTRY :
-								    HALF_WHOLE;
+			names->phase = of_pair			   ? PHASE_COMPLETE :
+				       names->declaration->is_span ? PHASE_ENTRY :
+								     PHASE_INSTANT;
 			if (!compile_formula(&rule.filter, names, bound))
 				return false;
 			formulas[of_pair].reads_extras |= bound->program.reads_extras;
 			formulas[of_pair].reads_runs |= bound->program.reads_runs ||
-							bound->form == YIELD_RUN;
+							bound->form == EXPR_GIVES_SEQUENCE;
 		}
 	}
 	return true;
 }
 
-const struct sieve *sieve_get(const struct offer *offer, const struct attachment *attachment,
-			      const struct weft_event_ *event,
-			      const struct declaration *declaration)
+const struct event_filter *event_filter_get(const struct desc_view *view,
+					    const struct attachment *attachment,
+					    const struct weft_event_ *event,
+					    const struct declaration *declaration)
 {
-	uint64_t hash = catalog_hash(event, declaration);
-	uint32_t edition = offer->posting->rules_edition;
-	struct sieve *_Atomic *bucket = &buckets[((hash ^ attachment->session) >> 24) % BUCKETS];
-	struct sieve *first = atomic_load(bucket);
-	for (const struct sieve *known = first; known; known = known->next)
+	uint64_t hash = registry_hash(event, declaration);
+	uint32_t edition = view->desc->rules_edition;
+	struct event_filter *_Atomic *bucket =
+		&buckets[((hash ^ attachment->recorder_id) >> 24) % BUCKETS];
+	struct event_filter *first = atomic_load(bucket);
+	for (const struct event_filter *known = first; known; known = known->next)
 		if (known->attachment == attachment && known->event_hash == hash &&
 		    known->rules_edition == edition)
 			return known->has_failed ? NULL : known;
 
-	struct sieve *sieve = arena_allocate(sizeof(*sieve));
-	if (!sieve)
+	struct event_filter *event_filter = arena_allocate(sizeof(*event_filter));
+	if (!event_filter)
 		return NULL;
-	struct declared_names names = { { find_field, label_at }, event, declaration, HALF_WHOLE };
-	for (int sifting = 0; sifting < SIEVES && !sieve->has_failed; sifting++) {
+	struct declared_names names = {
+		{ find_field, label_at }, event, declaration, PHASE_INSTANT
+	};
+	for (int stage = 0; stage < FILTER_STAGES && !event_filter->has_failed; stage++) {
 		if (declaration->is_span)
-			names.half = sifting == SIEVE_PAIR ? HALF_PAIR : HALF_ENTRY;
-		sieve->has_failed =
-			!compile(offer->posting, &names, sifting, &sieve->programs[sifting]);
+			names.phase = stage == FILTER_PAIR ? PHASE_COMPLETE : PHASE_ENTRY;
+		event_filter->has_failed =
+			!compile(view->desc, &names, stage, &event_filter->programs[stage]);
 	}
-	if (sieve->programs[SIEVE_PAIR].reads_runs)
-		compile_split(offer->posting, &names, &sieve->split);
-	sieve->has_failed = sieve->has_failed || !compile_formulas(offer->posting, &names, sieve);
-	if (!offer_stands(offer))
+	if (event_filter->programs[FILTER_PAIR].reads_runs)
+		compile_split(view->desc, &names, &event_filter->split);
+	event_filter->has_failed = event_filter->has_failed ||
+				   !compile_formulas(view->desc, &names, event_filter);
+	if (!desc_view_is_current(view))
 		return NULL;
-	sieve->attachment = attachment;
-	sieve->event_hash = hash;
-	sieve->rules_edition = edition;
+	event_filter->attachment = attachment;
+	event_filter->event_hash = hash;
+	event_filter->rules_edition = edition;
 	do
-		sieve->next = first;
-	while (!atomic_compare_exchange_weak(bucket, &first, sieve));
-	return sieve->has_failed ? NULL : sieve;
+		event_filter->next = first;
+	while (!atomic_compare_exchange_weak(bucket, &first, event_filter));
+	return event_filter->has_failed ? NULL : event_filter;
 }

@@ -9,17 +9,17 @@
 #include "runtime/libweft/attachment.h"
 
 /* What a span's filters decide, and when. A plain event has only the first. */
-enum sifting {
-	SIEVE_ENTRY,	/* at the entry: whether to record it */
-	SIEVE_FOLLOWER, /* at the entry: whether to record the exit */
-	SIEVE_PAIR,	/* at the exit, if not: whether to record it with the entry's fields */
-	SIEVES,
+enum filter_stage {
+	FILTER_ENTRY, /* at the entry: whether to record it */
+	FILTER_EXIT,  /* at the entry: whether to record the exit */
+	FILTER_PAIR,  /* at the exit, if not: whether to record it with the entry's fields */
+	FILTER_STAGES,
 };
 
 /* One of a count's, bound to an event. */
 struct bound_formula {
 	struct program program;
-	enum yield_form form;
+	enum result_form form;
 	struct field_type type;
 	uint8_t bank; /* of text */
 	uint8_t word;
@@ -31,7 +31,7 @@ struct bound_formulas {
 	bool reads_runs;
 };
 
-/* SIEVE_PAIR again, split for a span whose fields were truncated. runtime/filter/bind.h says how.
+/* FILTER_PAIR again, split for a span whose fields were truncated. runtime/filter/bind.h says how.
  */
 struct split_filter {
 	struct program at_entry;
@@ -40,27 +40,28 @@ struct split_filter {
 };
 
 /* It never changes once it is published. */
-struct sieve {
-	struct program programs[SIEVES];
+struct event_filter {
+	struct program programs[FILTER_STAGES];
 	struct split_filter split;
 	const struct bound_formulas *formulas; /* of the event or entry, and of the pair; or NULL */
 	const struct attachment *attachment;
 	uint64_t event_hash;
 	uint32_t rules_edition;
 	bool has_failed; /* and is kept, since each new try would take more memory */
-	struct sieve *next;
+	struct event_filter *next;
 };
 
 struct selection {
-	bool any[SIEVES];
-	bool needs_sieve;
+	bool any[FILTER_STAGES];
+	bool needs_event_filter;
 	bool has_formulas;
-	struct stack_wish stacks;
+	struct stack_options stacks;
 };
 
-struct selection posting_select(const struct posting *posting,
-				const struct declaration *declaration);
+struct selection recorder_desc_select(const struct recorder_desc *desc,
+				      const struct declaration *declaration);
 /* NULL if memory has run out, or the offer no longer stands. */
-const struct sieve *sieve_get(const struct offer *offer, const struct attachment *attachment,
-			      const struct weft_event_ *event,
-			      const struct declaration *declaration);
+const struct event_filter *event_filter_get(const struct desc_view *view,
+					    const struct attachment *attachment,
+					    const struct weft_event_ *event,
+					    const struct declaration *declaration);

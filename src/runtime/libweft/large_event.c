@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 /* The greatest length to which the longer fields can be cut, so that all of them fit in room. */
-static size_t fair_length(const struct plan *plan, const struct piece *fields, size_t room)
+static size_t fair_length(const struct emit_plan *plan, const struct piece *fields, size_t room)
 {
 	size_t low = 0, high = room;
 	for (size_t length = high; low < high; length = (low + high + 1) / 2) {
@@ -18,7 +18,7 @@ static size_t fair_length(const struct plan *plan, const struct piece *fields, s
 	return low;
 }
 
-void gather_fields(struct gather *gather, const struct plan *plan, size_t room,
+void gather_fields(struct gather *gather, const struct emit_plan *plan, size_t room,
 		   const uint64_t *span_id, const uint64_t *values)
 {
 	struct piece fields[DECLARED_FIELDS_MAX];
@@ -41,7 +41,7 @@ void gather_fields(struct gather *gather, const struct plan *plan, size_t room,
 		if (plan->shapes[i] != SHAPE_NUMBER) {
 			if (fields[i].size > longest) {
 				fields[i].size = longest - longest % plan->sizes[i];
-				gather->payload.is_cut = true;
+				gather->payload.is_truncated = true;
 			}
 			gather->lengths[i] = fields[i].size;
 			*piece++ =

@@ -11,7 +11,7 @@ struct gather {
 
 /* Cuts the longest fields so that all fit room, their lengths aside. span_id may be NULL; it and
  * values are borrowed. */
-void gather_fields(struct gather *gather, const struct plan *plan, size_t room,
+void gather_fields(struct gather *gather, const struct emit_plan *plan, size_t room,
 		   const uint64_t *span_id, const uint64_t *values);
 
 /* Reads a field that is no number from the arguments, and moves past it. */

@@ -150,7 +150,7 @@ static void read_maps(struct survey *survey, mapping_visitor *visit, void *argum
 static void tell(void)
 {
 	int saved = errno;
-	uint64_t seen = atomic_load(&doubts), now = thread_now(POSTED_MONOTONIC);
+	uint64_t seen = atomic_load(&doubts), now = thread_now(RECORD_CLOCK_MONOTONIC);
 	atomic_compare_exchange_strong(&began, &(uint64_t){ 0 }, now);
 	struct survey *survey = (struct survey *)scratch_take();
 	if (survey) {

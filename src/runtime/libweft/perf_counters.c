@@ -12,7 +12,7 @@ enum { PAGES_MAX = 512, CLAIMED = 1 };
  */
 struct counter_page {
 	_Atomic uint64_t writer;
-	struct posted_counter counter;
+	struct published_counter counter;
 	const volatile struct perf_event_mmap_page *page; /* NULL if it could not be had */
 };
 
@@ -30,7 +30,8 @@ static struct counter_page *find_table(void)
 	return atomic_load(&published);
 }
 
-static const volatile struct perf_event_mmap_page *map_counter(const struct posted_counter *counter)
+static const volatile struct perf_event_mmap_page *map_counter(
+	const struct published_counter *counter)
 {
 	struct perf_event_attr attributes = { .type = counter->type,
 					      .size = sizeof(attributes),
@@ -56,7 +57,8 @@ static bool claim(struct counter_page *slot)
 	return true;
 }
 
-static const volatile struct perf_event_mmap_page *find_page(const struct posted_counter *counter)
+static const volatile struct perf_event_mmap_page *find_page(
+	const struct published_counter *counter)
 {
 	struct counter_page *pages = find_table();
 	for (int may_claim = 0; pages && may_claim <= 1; may_claim++) {
@@ -112,7 +114,7 @@ static uint64_t read_accounted(uint64_t config)
 	       (config == PERF_COUNT_SW_PAGE_FAULTS_MIN ? 0 : usage.ru_majflt);
 }
 
-uint64_t perf_counter_read(const struct posted_counter *counter)
+uint64_t perf_counter_read(const struct published_counter *counter)
 {
 	int saved = errno;
 	bool is_accounted = counter_is_accounted(counter->type, counter->config);

@@ -4,4 +4,4 @@
 #include "runtime/shm/control_page.h"
 
 /* All ones if it cannot be had. */
-uint64_t perf_counter_read(const struct posted_counter *counter);
+uint64_t perf_counter_read(const struct published_counter *counter);

@@ -32,12 +32,12 @@ static void touch_buffer(const struct attachment *attachment, const void *unused
 static bool join_all(uint64_t generation)
 {
 	bool any = false;
-	for (int role = 0; role < BOARD_ROLES; role++) {
-		for (unsigned index = 0; index < BOARD_SLOTS; index++) {
-			struct offer offer;
+	for (int role = 0; role < CONTROL_PAGE_ROLES; role++) {
+		for (unsigned index = 0; index < CONTROL_SLOTS; index++) {
+			struct desc_view view;
 			const struct attachment *attachment;
-			if (offer_read(&offer, role, index, generation))
-				any |= attachment_join(&offer, generation, &attachment) == JOINED;
+			if (desc_view_read(&view, role, index, generation))
+				any |= attachment_join(&view, generation, &attachment) == JOINED;
 		}
 	}
 	return any;
@@ -46,8 +46,8 @@ static bool join_all(uint64_t generation)
 void weft_prepare(void)
 {
 	int saved = errno;
-	const struct board *board = startup_get()->board;
-	if (board && join_all(atomic_load(&board->generation))) {
+	const struct control_page *page = startup_get()->page;
+	if (page && join_all(atomic_load(&page->generation))) {
 		attachments_visit(touch_buffer, NULL);
 		thread_enter();
 	}

@@ -45,46 +45,46 @@ static struct pen pen_trace(struct pen pen, const struct weft_event_ *event,
 	return pen;
 }
 
-uint64_t catalog_hash(const struct weft_event_ *event, const struct declaration *declaration)
+uint64_t registry_hash(const struct weft_event_ *event, const struct declaration *declaration)
 {
 	return pen_trace((struct pen){ .hash = HASH_START }, event, declaration).hash;
 }
 
 /* Room for an entry, as the value that a slot would have, or 0. */
-static uint32_t reserve(struct catalog *catalog, size_t body_size)
+static uint32_t reserve(struct type_registry *registry, size_t body_size)
 {
-	uint64_t size = align_up(sizeof(struct catalog_entry) + body_size, 8);
-	uint64_t used = load_relaxed(&catalog->used);
+	uint64_t size = align_up(sizeof(struct registry_entry) + body_size, 8);
+	uint64_t used = load_relaxed(&registry->used);
 	do
-		if (used > CATALOG_DATA_SIZE || used % 8 || size > CATALOG_DATA_SIZE - used)
+		if (used > REGISTRY_DATA_SIZE || used % 8 || size > REGISTRY_DATA_SIZE - used)
 			return 0;
-	while (!atomic_compare_exchange_weak(&catalog->used, &used, used + size));
+	while (!atomic_compare_exchange_weak(&registry->used, &used, used + size));
 	return used + 1;
 }
 
-uint32_t catalog_enter(struct catalog *catalog, const struct weft_event_ *event,
-		       const struct declaration *declaration, enum half half)
+uint32_t registry_enter(struct type_registry *registry, const struct weft_event_ *event,
+			const struct declaration *declaration, enum phase phase)
 {
-	struct pen body = pen_trace((struct pen){ .hash = HASH_START + half }, event, declaration);
+	struct pen body = pen_trace((struct pen){ .hash = HASH_START + phase }, event, declaration);
 	uint32_t own = 0;
-	for (uint32_t probe = 0; probe < CATALOG_SLOTS; probe++) {
-		uint32_t id = ((uint32_t)(body.hash >> 24) + probe) % CATALOG_SLOTS;
+	for (uint32_t probe = 0; probe < REGISTRY_SLOTS; probe++) {
+		uint32_t id = ((uint32_t)(body.hash >> 24) + probe) % REGISTRY_SLOTS;
 		if (id < RECORD_FIRST_EVENT)
 			continue;
-		uint32_t value = atomic_load(&catalog->slots[id]);
+		uint32_t value = atomic_load(&registry->slots[id]);
 		if (!value && !own) {
-			own = reserve(catalog, body.size);
+			own = reserve(registry, body.size);
 			if (!own)
 				return 0;
-			struct catalog_entry *entry = (void *)(catalog->data + own - 1);
-			*entry = (struct catalog_entry){ body.size, half, body.hash };
+			struct registry_entry *entry = (void *)(registry->data + own - 1);
+			*entry = (struct registry_entry){ body.size, phase, body.hash };
 			pen_trace((struct pen){ .into = entry->body }, event, declaration);
 		}
-		if (!value && atomic_compare_exchange_strong(&catalog->slots[id], &value, own))
+		if (!value && atomic_compare_exchange_strong(&registry->slots[id], &value, own))
 			return id;
 
-		const struct catalog_entry *entry = catalog_entry_at(catalog, value, body.size);
-		if (entry && entry->hash == body.hash && entry->half == half &&
+		const struct registry_entry *entry = registry_entry_at(registry, value, body.size);
+		if (entry && entry->hash == body.hash && entry->phase == phase &&
 		    entry->body_size == body.size &&
 		    !pen_trace((struct pen){ .against = entry->body }, event, declaration).differs)
 			return id;

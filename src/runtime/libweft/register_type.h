@@ -7,11 +7,11 @@
 #include "runtime/shm/type_registry.h"
 
 /* The id of an event's type, or 0 if the catalog is full. */
-uint32_t catalog_enter(struct catalog *catalog, const struct weft_event_ *event,
-		       const struct declaration *declaration, enum half half);
+uint32_t registry_enter(struct type_registry *registry, const struct weft_event_ *event,
+			const struct declaration *declaration, enum phase phase);
 
 /* Of the declaration and the labels. */
-uint64_t catalog_hash(const struct weft_event_ *event, const struct declaration *declaration);
+uint64_t registry_hash(const struct weft_event_ *event, const struct declaration *declaration);
 
 #define HASH_START UINT64_C(0xcbf29ce484222325)
 

@@ -91,13 +91,13 @@ static enum outcome ring_step(struct attempt *attempt)
 {
 	const struct ring_place *place = &attempt->attachment->places[attempt->index];
 	struct ring *ring = attempt_ring(attempt);
-	// For a locked ring this pairs with inlet_close(), which stores closed and then loads
-	// owner.
+	// For a locked ring this pairs with buffer_reader_close(), which stores closed and then
+	// loads owner.
 	if (atomic_load(&ring->closed))
 		return CLOSED;
 	if (!fits_packet(attempt, place->packet_size))
 		return TOO_LARGE;
-	bool overwrites = attempt->attachment->delivery == POSTED_OVERWRITE;
+	bool overwrites = attempt->attachment->delivery == DELIVERY_OVERWRITE;
 	uint64_t head = load_relaxed(&ring->head);
 	uint32_t left = place->packet_size - (head & (place->packet_size - 1));
 	if (left < PACKET_SLACK || head % 4)
@@ -192,10 +192,10 @@ static enum outcome attempt_write_waiting(struct attempt *attempt)
 	enum outcome outcome = attempt_write(attempt);
 	if (outcome != FULL || !attachment->block_ns)
 		return outcome;
-	uint64_t start = thread_now(POSTED_MONOTONIC);
+	uint64_t start = thread_now(RECORD_CLOCK_MONOTONIC);
 	for (uint64_t waited = 0;
 	     outcome == FULL && waited < attachment->block_ns && attachment_is_live(attachment);
-	     waited = thread_now(POSTED_MONOTONIC) - start) {
+	     waited = thread_now(RECORD_CLOCK_MONOTONIC) - start) {
 		sys_futex_wake(&attachment->slot->doorbell);
 		sys_futex_wait((const void *)&attempt_ring(attempt)->tail, (uint32_t)attempt->tail,
 			       MIN(attachment->block_ns - waited, WAIT_SLICE_NS));
@@ -206,7 +206,8 @@ static enum outcome attempt_write_waiting(struct attempt *attempt)
 
 static void wake_if_wanted(const struct attachment *attachment)
 {
-	// Pairs with inlet_list_rings(), which asks and then loads head: one sees the other.
+	// Pairs with buffer_reader_list_rings(), which asks and then loads head: one sees the
+	// other.
 	atomic_thread_fence(memory_order_seq_cst);
 	_Atomic uint32_t *wanted = &attachment->buffer.header->wants_wake;
 	if (load_relaxed(wanted) && atomic_exchange(wanted, 0))
@@ -224,19 +225,19 @@ static _Atomic uint64_t *deliver(struct attempt *attempt, enum outcome *outcome)
 		return NULL;
 	*outcome = NO_RING;
 	if (!buffer->header)
-		return &attachment->tally->no_buffer;
+		return &attachment->join_errors->no_buffer;
 	_Atomic uint64_t *counters = buffer->header->counters;
 	if (attempt->type == TYPE_UNLISTED)
-		return &counters[COUNTER_CATALOG_FULL];
+		return &counters[COUNTER_REGISTRY_FULL];
 	if (!fits_packet(attempt, buffer->packet_size))
 		return &counters[COUNTER_TOO_LARGE];
 
 	switch (*outcome = attempt_write_waiting(attempt)) {
 	case WRITTEN:
-		if (attachment->delivery == POSTED_PROMPT)
+		if (attachment->delivery == DELIVERY_WAKE_PER_EVENT)
 			wake_if_wanted(attachment);
-		if (attempt->payload->is_cut)
-			add_relaxed(&counters[COUNTER_CUT], 1);
+		if (attempt->payload->is_truncated)
+			add_relaxed(&counters[COUNTER_TRUNCATED], 1);
 		return NULL;
 	case FULL:
 		return &attempt_ring(attempt)->lost;
@@ -285,11 +286,11 @@ static __attribute__((noinline)) uint64_t put_with_contexts(struct binding *bind
 	char contexts[CONTEXTS_SIZE_MAX];
 	struct piece pieces[1 + STACK_PIECES + PIECES_MAX], *piece = pieces;
 	*piece++ = (struct piece){ contexts, contexts_store(attachment, contexts) };
-	struct payload whole = { pieces, pieces->size + payload->size, payload->is_cut };
+	struct payload whole = { pieces, pieces->size + payload->size, payload->is_truncated };
 
 	struct stack_capture stack = { .scratch = NULL };
 	if (attachment->buffer.has_stacks) {
-		const struct target *target = binding->targets;
+		const struct binding_target *target = binding->targets;
 		while (target->attachment != attachment)
 			target++;
 		uint32_t cpu = writer_cpu(attachment);
@@ -349,7 +350,7 @@ bool writer_announce_name(const struct attachment *attachment, const struct name
 	}
 	if (!attachment_is_live(attachment))
 		return true;
-	if (attachment->delivery != POSTED_OVERWRITE)
+	if (attachment->delivery != DELIVERY_OVERWRITE)
 		return put_name(attachment, entry);
 	// This ring will overwrite the name, so each packet with the thread's events needs it.
 	if (this_thread.named_packet != current_packet(attachment) && put_name(attachment, entry))

@@ -10,7 +10,7 @@ enum { PIECES_MAX = 2 * DECLARED_FIELDS_MAX + 2 };
 struct payload {
 	const struct piece *pieces; /* ends with one that has no data */
 	uint32_t size;
-	bool is_cut;
+	bool is_truncated;
 };
 
 /*

@@ -45,7 +45,7 @@ struct piece {
  * Staged numbers on either side of one field that is copied from where it is. Staging that too
  * would stall the copy, which reads it before the processor has finished storing it.
  */
-struct sandwich {
+struct split_payload {
 	struct piece run;
 	size_t before_size;
 	size_t after_size;
@@ -53,7 +53,8 @@ struct sandwich {
 	char after[128];
 };
 
-_Static_assert(offsetof(struct sandwich, before) == 32 && offsetof(struct sandwich, after) == 160,
+_Static_assert(offsetof(struct split_payload, before) == 32 &&
+		       offsetof(struct split_payload, after) == 160,
 	       "the sequences know these offsets");
 
 /* A sequence fails unless the thread is still on cpu, the ring is open, and its head is head. */

@@ -125,7 +125,7 @@ failed:
 	return false;
 }
 
-static always_inline bool rseq_commit_sandwich(const struct commit *c, const struct sandwich *parts)
+static always_inline bool rseq_commit_split_payload(const struct commit *c, const struct split_payload *parts)
 {
 	__asm__ volatile goto(
 		     RSEQ_BEGIN

@@ -101,7 +101,7 @@ failed:
 }
 
 /* Writes up to 16 bytes too many, but reads none beyond the run. */
-static always_inline bool rseq_commit_sandwich(const struct commit *c, const struct sandwich *parts)
+static always_inline bool rseq_commit_split_payload(const struct commit *c, const struct split_payload *parts)
 {
 	// Once the header is written, its registers hold where to write, the run and a spare word.
 	uint64_t time = c->time, writer = c->writer, tag = c->tag;

@@ -9,10 +9,10 @@
 
 enum { ANCESTORS_MAX = 1024 };
 
-static bool holds_token(uint64_t session)
+static bool holds_token(uint64_t recorder_id)
 {
 	char wanted[24];
-	size_t length = put_number(wanted, session, 16) - wanted;
+	size_t length = put_number(wanted, recorder_id, 16) - wanted;
 	for (const char *at = startup_get()->token; at; at = strchr(at, ':')) {
 		at += *at == ':';
 		if (strncmp(at, wanted, length) == 0 && at[length] == 'u')
@@ -22,11 +22,11 @@ static bool holds_token(uint64_t session)
 }
 
 /* Whether the process that had this id at this tick is posted. Namespace 0 is any. */
-static bool is_posted(const struct posting *posting, uint32_t pid, uint32_t ns, uint64_t tick)
+static bool is_published(const struct recorder_desc *desc, uint32_t pid, uint32_t ns, uint64_t tick)
 {
-	uint32_t count = MIN(posting->process_count, POSTED_PROCESSES_MAX);
+	uint32_t count = MIN(desc->process_count, PUBLISHED_PROCESSES_MAX);
 	for (uint32_t i = 0; i < count; i++) {
-		const struct posted_process *process = &posting->processes[i];
+		const struct published_process *process = &desc->processes[i];
 		// A time namespace's offset is no whole number of ticks, so allow one either way.
 		if (process->pid == pid && (!ns || process->pid_ns == ns) &&
 		    process->start <= tick + 1 && (!process->end || tick <= process->end + 1))
@@ -35,7 +35,7 @@ static bool is_posted(const struct posting *posting, uint32_t pid, uint32_t ns, 
 	return false;
 }
 
-static bool descends_from_posted(const struct posting *posting)
+static bool descends_from_published(const struct recorder_desc *desc)
 {
 	uint32_t ns = proc_namespace(0, "pid");
 	struct time_offsets offsets = { 0 };
@@ -44,44 +44,44 @@ static bool descends_from_posted(const struct posting *posting)
 	// The process that loaded libweft is this one or an ancestor, even if it has gone since.
 	const struct startup *startup = startup_get();
 	uint64_t loaded = (startup->boottime - offsets.boottime) / NS_PER_TICK;
-	if (is_posted(posting, startup->pid, ns, loaded))
+	if (is_published(desc, startup->pid, ns, loaded))
 		return true;
 	if (!ns)
-		return is_posted(posting, (uint32_t)syscall(SYS_getpid), 0, INT64_MAX);
+		return is_published(desc, (uint32_t)syscall(SYS_getpid), 0, INT64_MAX);
 
 	struct proc_stat stat = { 0 };
 	for (int i = 0; i < ANCESTORS_MAX && (!i || stat.parent); i++) {
 		if (!proc_stat_read(stat.parent, &stat))
 			break;
 		uint64_t start = stat.start - offsets.boottime / NS_PER_TICK;
-		if (is_posted(posting, stat.pid, ns, start))
+		if (is_published(desc, stat.pid, ns, start))
 			return true;
 	}
 	return false;
 }
 
-static bool is_inside(const struct posting *posting)
+static bool is_inside(const struct recorder_desc *desc)
 {
-	switch (posting->scope) {
-	case POSTED_ALL:
+	switch (desc->scope) {
+	case PUBLISHED_ALL:
 		return true;
-	case POSTED_COMMAND:
-		return holds_token(posting->session) || descends_from_posted(posting);
-	case POSTED_TREE:
-		return descends_from_posted(posting);
-	case POSTED_CGROUP:
-		if (proc_namespace(0, "cgroup") != posting->cgroup_ns)
-			return descends_from_posted(posting);
-		return proc_in_cgroup(posting->cgroup, strnlen(posting->cgroup, POSTED_CGROUP_MAX));
+	case PUBLISHED_COMMAND:
+		return holds_token(desc->recorder_id) || descends_from_published(desc);
+	case PUBLISHED_TREE:
+		return descends_from_published(desc);
+	case PUBLISHED_CGROUP:
+		if (proc_namespace(0, "cgroup") != desc->cgroup_ns)
+			return descends_from_published(desc);
+		return proc_in_cgroup(desc->cgroup, strnlen(desc->cgroup, PUBLISHED_CGROUP_MAX));
 	default:
 		return false;
 	}
 }
 
-enum verdict scope_judge_self(const struct posting *posting)
+enum scope_verdict scope_judge_self(const struct recorder_desc *desc)
 {
 	errno = 0;
-	if (is_inside(posting))
+	if (is_inside(desc))
 		return INSIDE;
 	bool was_starved = errno == EMFILE || errno == ENFILE || errno == ENOMEM;
 	return was_starved || !proc_namespace(0, "pid") ? UNSURE : OUTSIDE;

@@ -3,8 +3,8 @@
 
 #include "runtime/shm/control_page.h"
 
-enum verdict { OUTSIDE, INSIDE, UNSURE };
+enum scope_verdict { OUTSIDE, INSIDE, UNSURE };
 
 /* The posting may change meanwhile. The answer is then worthless, but nothing is read outside it.
  */
-enum verdict scope_judge_self(const struct posting *posting);
+enum scope_verdict scope_judge_self(const struct recorder_desc *desc);

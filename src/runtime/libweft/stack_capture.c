@@ -94,22 +94,22 @@ static struct piece copy_foreign(char *scratch, uintptr_t sp, size_t size)
 	return size ? (struct piece){ scratch, size } : (struct piece){ (const void *)sp, in_page };
 }
 
-void stack_capture(struct stack_capture *capture, struct stack_wish wish, size_t room)
+void stack_capture(struct stack_capture *capture, struct stack_options options, size_t room)
 {
 	capture->scratch = NULL;
 	capture->header.kind = capture->header.words = 0;
 	capture->pieces[0] = (struct piece){ &capture->header, offsetof(struct record_stack, ip) };
 	capture->pieces[1] = (struct piece){ "", 0 };
-	if (!(wish.halves & STACK_USER))
+	if (!(options.kinds & STACK_USER))
 		return;
 
 	int saved = errno;
 	mappings_tell();
 	const struct caller *caller = &this_thread.caller;
 	uintptr_t sp = (uintptr_t)caller->sp, top = own_top();
-	size_t size = MIN(stack_copy_size(wish), STACK_COPY_MAX);
+	size_t size = MIN(stack_copy_size(options), STACK_COPY_MAX);
 	bool is_on_own = is_own(top, sp);
-	if (!is_on_own || wish.by_frame_pointers)
+	if (!is_on_own || options.by_frame_pointers)
 		capture->scratch = scratch_take();
 	bool is_linked = is_on_own && capture->scratch;
 	struct piece body =

@@ -12,5 +12,5 @@ struct stack_capture {
 };
 
 /* It takes at most room bytes, and holds until it is released. */
-void stack_capture(struct stack_capture *capture, struct stack_wish wish, size_t room);
+void stack_capture(struct stack_capture *capture, struct stack_options options, size_t room);
 void stack_release(struct stack_capture *capture);

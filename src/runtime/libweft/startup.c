@@ -12,7 +12,7 @@
 
 static const struct startup untraced;
 static const struct startup *_Atomic published;
-static const struct board *_Atomic root_board;
+static const struct control_page *_Atomic root_control_page;
 static _Atomic uint64_t root_sought_at = UINT64_MAX;
 
 static const char *find_rundir(void)
@@ -31,29 +31,30 @@ static const char *find_rundir(void)
 }
 
 /* Takes the descriptor. NULL with errno on failure. */
-static const struct board *map_board(int board_fd)
+static const struct control_page *map_control_page(int control_page_fd)
 {
-	scoped_sys_fd int fd = board_fd;
+	scoped_sys_fd int fd = control_page_fd;
 	errno = fd < 0 ? -fd : EPROTO;
-	const struct board *board = fd < 0 ? NULL : sys_map(fd, sizeof(*board), PROT_READ);
-	if (!board || load_relaxed(&board->version) <= LAYOUT_VERSION)
-		return board;
-	sys_unmap(board, sizeof(*board));
+	const struct control_page *page = fd < 0 ? NULL : sys_map(fd, sizeof(*page), PROT_READ);
+	if (!page || load_relaxed(&page->version) <= LAYOUT_VERSION)
+		return page;
+	sys_unmap(page, sizeof(*page));
 	return NULL;
 }
 
 /* The user's id outside a user namespace, if a recorder has passed it on and the folder is ours. */
-static int open_own_folder(struct startup *startup, int run)
+static int open_own_directory(struct startup *startup, int run)
 {
 	const char *hint = startup->token ? strchr(startup->token, 'u') : NULL;
 	uid_t outside = 0;
 	for (const char *digit = hint ? hint + 1 : ""; *digit >= '0' && *digit <= '9'; digit++)
 		outside = outside * 10 + (*digit - '0');
-	int folder = hint && outside != startup->uid ?
-			     rundir_open_folder(run, outside, startup->uid, false) :
-			     -1;
-	startup->named = folder < 0 ? startup->uid : outside;
-	return folder < 0 ? rundir_open_folder(run, startup->uid, startup->uid, true) : folder;
+	int directory = hint && outside != startup->uid ?
+				rundir_open_directory(run, outside, startup->uid, false) :
+				-1;
+	startup->named = directory < 0 ? startup->uid : outside;
+	return directory < 0 ? rundir_open_directory(run, startup->uid, startup->uid, true) :
+			       directory;
 }
 
 static void map_own_files(struct startup *startup)
@@ -64,20 +65,22 @@ static void map_own_files(struct startup *startup)
 		return;
 	startup->rundir_device = info.st_dev;
 	startup->rundir_inode = info.st_ino;
-	scoped_sys_fd int folder = open_own_folder(startup, run);
-	scoped_sys_fd int tally =
-		folder < 0 ? folder : rundir_open_tally(folder, O_RDWR | O_CREAT, startup->uid);
-	if (tally < 0 || !(startup->tallies = sys_map(tally, TALLIES_SIZE, PROT_READ | PROT_WRITE)))
+	scoped_sys_fd int directory = open_own_directory(startup, run);
+	scoped_sys_fd int join_errors =
+		directory < 0 ? directory :
+				rundir_open_status_page(directory, O_RDWR | O_CREAT, startup->uid);
+	if (join_errors < 0 || !(startup->status_page = sys_map(join_errors, STATUS_PAGE_SIZE,
+								PROT_READ | PROT_WRITE)))
 		return;
 
 	// A mapping from a descriptor that was opened for writing could be made writable later.
-	int board = rundir_open_board(folder, O_RDONLY, startup->uid);
-	if (board == -ENOENT) {
-		board = rundir_open_board(folder, O_RDWR | O_CREAT, startup->uid);
-		sys_close(&board);
-		board = rundir_open_board(folder, O_RDONLY, startup->uid);
+	int page = rundir_open_control_page(directory, O_RDONLY, startup->uid);
+	if (page == -ENOENT) {
+		page = rundir_open_control_page(directory, O_RDWR | O_CREAT, startup->uid);
+		sys_close(&page);
+		page = rundir_open_control_page(directory, O_RDONLY, startup->uid);
 	}
-	startup->board = map_board(board);
+	startup->page = map_control_page(page);
 }
 
 int startup_open_rundir(const struct startup *startup)
@@ -91,17 +94,17 @@ int startup_open_rundir(const struct startup *startup)
 	return -ESTALE;
 }
 
-static const struct board *map_root_board(const struct startup *startup)
+static const struct control_page *map_root_control_page(const struct startup *startup)
 {
 	scoped_sys_fd int run = startup_open_rundir(startup);
-	scoped_sys_fd int folder = run < 0 ? run : rundir_open_folder(run, 0, 0, false);
-	const struct board *board =
-		map_board(folder < 0 ? folder : rundir_open_board(folder, O_RDONLY, 0));
+	scoped_sys_fd int directory = run < 0 ? run : rundir_open_directory(run, 0, 0, false);
+	const struct control_page *page = map_control_page(
+		directory < 0 ? directory : rundir_open_control_page(directory, O_RDONLY, 0));
 	// Root may have posted what we cannot read. Its recorder will say so, and have us try
 	// again.
-	for (int slot = 0; !board && errno != ENOENT && slot < BOARD_SLOTS; slot++)
-		add_relaxed(&startup->tallies->slots[BOARD_ROOT][slot].unsure, 1);
-	return board;
+	for (int slot = 0; !page && errno != ENOENT && slot < CONTROL_SLOTS; slot++)
+		add_relaxed(&startup->status_page->slots[CONTROL_PAGE_ROOT][slot].unsure, 1);
+	return page;
 }
 
 static bool is_kept_out(uid_t uid)
@@ -130,7 +133,7 @@ static const struct startup *startup_create(void)
 	if (!startup || !(startup->rundir = find_rundir()))
 		return &untraced;
 
-	const char *token = secure_getenv(SESSION_TOKEN_NAME);
+	const char *token = secure_getenv(RECORDER_TOKEN_NAME);
 	struct timespec now = { 0 };
 	syscall(SYS_clock_gettime, CLOCK_BOOTTIME, &now);
 	startup->token = token ? arena_copy_text(token) : NULL;
@@ -151,29 +154,29 @@ const struct startup *startup_get(void)
 	const struct startup *fresh = startup_create();
 	if (atomic_compare_exchange_strong(&published, &startup, fresh))
 		return fresh;
-	if (fresh->board)
-		sys_unmap(fresh->board, sizeof(*fresh->board));
-	if (fresh->tallies)
-		sys_unmap(fresh->tallies, TALLIES_SIZE);
+	if (fresh->page)
+		sys_unmap(fresh->page, sizeof(*fresh->page));
+	if (fresh->status_page)
+		sys_unmap(fresh->status_page, STATUS_PAGE_SIZE);
 	return startup;
 }
 
-const struct board *startup_board(enum board_role role, uint64_t generation)
+const struct control_page *startup_control_page(enum control_page_role role, uint64_t generation)
 {
 	const struct startup *startup = startup_get();
-	if (role == BOARD_OWN)
-		return startup->board;
+	if (role == CONTROL_PAGE_OWN)
+		return startup->page;
 	// Read in this order, since whoever sets the first has tried to set the second.
 	bool sought = atomic_load(&root_sought_at) == generation;
-	const struct board *board = atomic_load(&root_board);
-	if (board || sought || startup->named == 0)
-		return board;
+	const struct control_page *page = atomic_load(&root_control_page);
+	if (page || sought || startup->named == 0)
+		return page;
 
-	const struct board *fresh = map_root_board(startup);
-	if (fresh && !atomic_compare_exchange_strong(&root_board, &board, fresh))
+	const struct control_page *fresh = map_root_control_page(startup);
+	if (fresh && !atomic_compare_exchange_strong(&root_control_page, &page, fresh))
 		sys_unmap(fresh, sizeof(*fresh));
 	atomic_store(&root_sought_at, generation);
-	return atomic_load(&root_board);
+	return atomic_load(&root_control_page);
 }
 
 /* After this, a process makes no system call for tracing until some rule changes. */
@@ -181,8 +184,8 @@ __attribute__((constructor(101))) static void startup_load(void)
 {
 	int saved = errno;
 	const struct startup *startup = startup_get();
-	if (startup->board) {
-		startup_board(BOARD_ROOT, atomic_load(&startup->board->generation));
+	if (startup->page) {
+		startup_control_page(CONTROL_PAGE_ROOT, atomic_load(&startup->page->generation));
 		thread_watch_forks();
 	}
 	errno = saved;

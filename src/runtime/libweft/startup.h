@@ -9,8 +9,8 @@
 #include "runtime/shm/control_page.h"
 
 struct startup {
-	const struct board *board; /* NULL in a process that is never traced */
-	struct tallies *tallies;
+	const struct control_page *page; /* NULL in a process that is never traced */
+	struct status_page *status_page;
 	const char *rundir;
 	dev_t rundir_device;
 	ino_t rundir_inode;
@@ -29,4 +29,4 @@ const struct startup *startup_get(void);
 /* Opens the run folder. ESTALE if its path now leads elsewhere, as after chroot. */
 int startup_open_rundir(const struct startup *startup);
 /* A board that the process follows, or NULL. Looks for root's once in each generation. */
-const struct board *startup_board(enum board_role role, uint64_t generation);
+const struct control_page *startup_control_page(enum control_page_role role, uint64_t generation);

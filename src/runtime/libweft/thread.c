@@ -72,15 +72,16 @@ void thread_new_epoch(void)
 
 struct announcement {
 	struct name_entry entry;
-	uint32_t sessions; /* that are to get it, as unnamed_in has them */
+	uint32_t recorder_ids; /* that are to get it, as unnamed_in has them */
 };
 
 static void announce_to(const struct attachment *attachment, const void *argument)
 {
-	uint32_t bit = 1U << (attachment->role * BOARD_SLOTS +
-			      (attachment->slot - attachment->board->slots));
+	uint32_t bit = 1U << (attachment->role * CONTROL_SLOTS +
+			      (attachment->slot - attachment->page->slots));
 	const struct announcement *announcement = argument;
-	if (announcement->sessions & bit && !writer_announce_name(attachment, &announcement->entry))
+	if (announcement->recorder_ids & bit &&
+	    !writer_announce_name(attachment, &announcement->entry))
 		this_thread.unnamed_in |= bit;
 }
 
@@ -122,7 +123,7 @@ static void learn_self(uint64_t epoch)
 	this_thread.has_identity = false;
 	this_thread.time_offset = atomic_load(&time_offset);
 	this_thread.clock = atomic_load(&clock_source);
-	thread_read_name(thread_now(POSTED_MONOTONIC));
+	thread_read_name(thread_now(RECORD_CLOCK_MONOTONIC));
 	this_thread.unnamed_in = UINT32_MAX;
 	this_thread.named_packet = 0;
 	// A signal handler that sees the epoch must see the rest.
@@ -151,7 +152,8 @@ uint64_t thread_new_span_id(void)
 	for (;;) {
 		uint64_t id = next;
 		if (unlikely(id % SPAN_BLOCK == 0))
-			id = add_relaxed(&startup_get()->tallies->span_blocks, 1) * SPAN_BLOCK + 1;
+			id = add_relaxed(&startup_get()->status_page->span_blocks, 1) * SPAN_BLOCK +
+			     1;
 		// Only a signal handler can make this fail.
 		if (atomic_compare_exchange_weak_explicit(&this_thread.next_span_id, &next, id + 1,
 							  memory_order_relaxed,

@@ -95,9 +95,9 @@ static always_inline void thread_restore_caller(const struct caller *outer)
 	this_thread.caller = *outer;
 }
 
-static always_inline uint64_t thread_now(enum posted_clock clock)
+static always_inline uint64_t thread_now(enum record_clock clock)
 {
-	if (clock == POSTED_COUNTER)
+	if (clock == RECORD_CLOCK_COUNTER)
 		return counter_read();
 	struct timespec now;
 	this_thread.clock(CLOCK_MONOTONIC, &now);

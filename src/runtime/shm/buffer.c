@@ -7,12 +7,12 @@
 
 enum {
 	LOCKED_RINGS = 64,
-	CATALOG_SECTION = sizeof(struct catalog),
+	REGISTRY_SECTION = sizeof(struct type_registry),
 	NAMES_SECTION = LOG_LENGTH * sizeof(struct name_entry),
 	MAPPINGS_SECTION = LOG_LENGTH * sizeof(struct mapping_entry),
 };
 
-_Static_assert(CATALOG_SECTION % SECTION_ALIGN == 0 && NAMES_SECTION % SECTION_ALIGN == 0 &&
+_Static_assert(REGISTRY_SECTION % SECTION_ALIGN == 0 && NAMES_SECTION % SECTION_ALIGN == 0 &&
 		       MAPPINGS_SECTION % SECTION_ALIGN == 0,
 	       "sections must stay aligned");
 
@@ -39,7 +39,7 @@ static uint64_t locked_ring_size(const struct geometry *geometry, uint64_t per_c
 
 static size_t rings_offset(const struct buffer *buffer)
 {
-	return buffer->header_size + CATALOG_SECTION + NAMES_SECTION +
+	return buffer->header_size + REGISTRY_SECTION + NAMES_SECTION +
 	       (buffer->has_mappings ? MAPPINGS_SECTION : 0) + buffer->table_size;
 }
 
@@ -69,7 +69,7 @@ bool buffer_measure(struct buffer *buffer, const struct geometry *geometry, enum
 	buffer->has_mappings = geometry->has_mappings;
 	buffer->ring_size = mode == BUFFER_RSEQ ? size : locked_ring_size(geometry, size);
 	buffer->ring_count = mode == BUFFER_RSEQ ? cpus : LOCKED_RINGS;
-	buffer->table = (struct table){ 0 };
+	buffer->table = (struct count_table){ 0 };
 	buffer->table_size =
 		geometry->table.cell_words ?
 			align_up(table_measure(&buffer->table, geometry->table), SECTION_ALIGN) :
@@ -121,8 +121,8 @@ int buffer_map(struct buffer *buffer, int fd)
 	// Dumping core would read the holes, and so fill the run folder.
 	sys_advise(base, buffer->size, MADV_DONTDUMP);
 	buffer->header = (struct buffer_header *)base;
-	buffer->catalog = (struct catalog *)(base + buffer->header_size);
-	buffer->logs[LOG_NAMES] = base + buffer->header_size + CATALOG_SECTION;
+	buffer->registry = (struct type_registry *)(base + buffer->header_size);
+	buffer->logs[LOG_NAMES] = base + buffer->header_size + REGISTRY_SECTION;
 	buffer->logs[LOG_MAPPINGS] =
 		buffer->has_mappings ? buffer->logs[LOG_NAMES] + NAMES_SECTION : NULL;
 	buffer->data = base + rings_offset(buffer);

@@ -47,11 +47,11 @@ enum buffer_mode {
 
 enum buffer_counter {
 	COUNTER_NO_RING,
-	COUNTER_CATALOG_FULL,
+	COUNTER_REGISTRY_FULL,
 	COUNTER_TOO_LARGE,
 	COUNTER_BUSY,
-	COUNTER_CUT,	  /* events that were recorded, but not whole */
-	COUNTER_UNBINNED, /* counted, but in no histogram */
+	COUNTER_TRUNCATED, /* events that were recorded, but not whole */
+	COUNTER_UNBINNED,  /* counted, but in no histogram */
 	BUFFER_COUNTERS,
 };
 
@@ -126,11 +126,11 @@ struct buffer {
 	uint32_t packet_size;
 	uint32_t ring_count;
 	enum buffer_mode mode;
-	struct catalog *catalog;
+	struct type_registry *registry;
 	char *logs[BUFFER_LOGS]; /* the mappings' may be NULL */
 	bool has_stacks;
 	bool has_mappings;
-	struct table table;
+	struct count_table table;
 	size_t table_size;
 	size_t header_size;
 	size_t size;

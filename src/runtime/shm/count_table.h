@@ -30,7 +30,7 @@ struct table_shape {
 
 /* Two bits for each key. A number is a word. Text is a word for its length, and then whole words.
  */
-enum key_kind { KEY_MISSING, KEY_NUMBER, KEY_TEXT, KEY_CUT_TEXT };
+enum key_kind { KEY_MISSING, KEY_NUMBER, KEY_TEXT, KEY_TRUNCATED_TEXT };
 
 struct table_row {
 	uint16_t type;
@@ -46,7 +46,7 @@ struct table_head {
 		slots[]; /* a row's index plus 1; then the bins' ids, and the rows */
 };
 
-struct table {
+struct count_table {
 	struct table_shape shape;
 	uint32_t row_count; /* with those that lose a race */
 	uint32_t row_size;
@@ -61,12 +61,13 @@ enum {
 };
 
 /* Gives the size of the shared part, or 0 if the shape is not valid. */
-static inline size_t table_measure(struct table *table, struct table_shape shape)
+static inline size_t table_measure(struct count_table *table, struct table_shape shape)
 {
 	enum { SPARE_ROWS = 1024 };
-	*table = (struct table){ shape, shape.max_rows ? shape.max_rows + SPARE_ROWS : 0,
-				 sizeof(struct table_row) + shape.key_count * 8 * KEY_WORDS_MAX,
-				 .slot_count = 2 };
+	*table = (struct count_table){ shape, shape.max_rows ? shape.max_rows + SPARE_ROWS : 0,
+				       sizeof(struct table_row) +
+					       shape.key_count * 8 * KEY_WORDS_MAX,
+				       .slot_count = 2 };
 	if (shape.max_rows > TABLE_ROWS_MAX || shape.key_count > TABLE_KEYS_MAX ||
 	    shape.cell_words > TABLE_CELL_WORDS_MAX || shape.max_bins > TABLE_BINS_MAX)
 		return 0;
@@ -79,19 +80,19 @@ static inline size_t table_measure(struct table *table, struct table_shape shape
 }
 
 /* An id is its cell's index and the bin. */
-static inline _Atomic uint32_t *table_bin_ids(const struct table *table)
+static inline _Atomic uint32_t *table_bin_ids(const struct count_table *table)
 {
 	return table->head->slots + table->slot_count;
 }
 
-static inline struct table_row *table_row(const struct table *table, uint32_t index)
+static inline struct table_row *table_row(const struct count_table *table, uint32_t index)
 {
 	return (struct table_row *)((char *)(table_bin_ids(table) + table->bin_count) +
 				    (size_t)index * table->row_size);
 }
 
 /* In words, among a CPU's. */
-static inline size_t table_bins_at(const struct table *table)
+static inline size_t table_bins_at(const struct count_table *table)
 {
-	return ((size_t)CATALOG_SLOTS + table->row_count) * table->shape.cell_words;
+	return ((size_t)REGISTRY_SLOTS + table->row_count) * table->shape.cell_words;
 }

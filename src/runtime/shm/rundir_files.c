@@ -5,17 +5,17 @@
 
 #include "runtime/shm/raw_syscalls.h"
 
-struct rundir_name rundir_folder_name(uid_t uid)
+struct rundir_name rundir_directory_name(uid_t uid)
 {
 	struct rundir_name name;
-	put_number(put_text(name.text, RUNDIR_FOLDER_PREFIX), uid, 10);
+	put_number(put_text(name.text, RUNDIR_DIRECTORY_PREFIX), uid, 10);
 	return name;
 }
 
-struct rundir_name rundir_buffer_name(uint64_t session, enum buffer_mode mode)
+struct rundir_name rundir_buffer_name(uint64_t recorder_id, enum buffer_mode mode)
 {
 	struct rundir_name name;
-	char *end = put_number(put_text(name.text, RUNDIR_BUFFER_PREFIX), session, 16);
+	char *end = put_number(put_text(name.text, RUNDIR_BUFFER_PREFIX), recorder_id, 16);
 	put_text(end, mode == BUFFER_LOCKED ? "-locked" : "");
 	return name;
 }
@@ -48,10 +48,10 @@ static int checked(int fd, uid_t owner, mode_t kind, struct stat *info)
 	return -EPERM;
 }
 
-int rundir_open_folder(int run_fd, uid_t named, uid_t owner, bool create)
+int rundir_open_directory(int run_fd, uid_t named, uid_t owner, bool create)
 {
 	const int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW;
-	struct rundir_name name = rundir_folder_name(named);
+	struct rundir_name name = rundir_directory_name(named);
 	int fd = sys_open(run_fd, name.text, flags, 0);
 	if (fd == -ENOENT && create) {
 		int made = sys_result(syscall(SYS_mkdirat, run_fd, name.text, 0700));
@@ -63,24 +63,24 @@ int rundir_open_folder(int run_fd, uid_t named, uid_t owner, bool create)
 	return checked(fd, owner, S_IFDIR, &info);
 }
 
-int rundir_open_file(int folder_fd, const char *name, int flags, uid_t owner, size_t *ret_size)
+int rundir_open_file(int directory_fd, const char *name, int flags, uid_t owner, size_t *ret_size)
 {
 	// As descriptor 1 or 2, it would take what another thread prints after closing those.
-	scoped_sys_fd int filler = folder_fd < 2 ? sys_open(folder_fd, ".", O_PATH, 0) : -1;
+	scoped_sys_fd int filler = directory_fd < 2 ? sys_open(directory_fd, ".", O_PATH, 0) : -1;
 	__attribute__((unused)) scoped_sys_fd int second =
-		filler == 0 || filler == 1 ? sys_open(folder_fd, ".", O_PATH, 0) : -1;
+		filler == 0 || filler == 1 ? sys_open(directory_fd, ".", O_PATH, 0) : -1;
 	struct stat info = { 0 };
-	int fd = sys_open(folder_fd, name, flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY, 0600);
+	int fd = sys_open(directory_fd, name, flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY, 0600);
 	fd = checked(fd, owner, S_IFREG, &info);
 	*ret_size = info.st_size;
 	return fd;
 }
 
-static int open_sized(int folder_fd, const char *name, int flags, uid_t owner, size_t allocated,
+static int open_sized(int directory_fd, const char *name, int flags, uid_t owner, size_t allocated,
 		      size_t full_size)
 {
 	size_t size;
-	int fd = rundir_open_file(folder_fd, name, flags, owner, &size);
+	int fd = rundir_open_file(directory_fd, name, flags, owner, &size);
 	if (fd < 0 || size >= full_size)
 		return fd;
 	int result = flags & O_CREAT ? rundir_allocate(fd, 0, allocated) : -ENOENT;
@@ -92,14 +92,16 @@ static int open_sized(int folder_fd, const char *name, int flags, uid_t owner, s
 	return result;
 }
 
-int rundir_open_board(int folder_fd, int flags, uid_t owner)
+int rundir_open_control_page(int directory_fd, int flags, uid_t owner)
 {
-	return open_sized(folder_fd, RUNDIR_BOARD, flags, owner, 4096, sizeof(struct board));
+	return open_sized(directory_fd, RUNDIR_CONTROL_PAGE, flags, owner, 4096,
+			  sizeof(struct control_page));
 }
 
-int rundir_open_tally(int folder_fd, int flags, uid_t owner)
+int rundir_open_status_page(int directory_fd, int flags, uid_t owner)
 {
-	return open_sized(folder_fd, RUNDIR_TALLY, flags, owner, TALLIES_SIZE, TALLIES_SIZE);
+	return open_sized(directory_fd, RUNDIR_STATUS_PAGE, flags, owner, STATUS_PAGE_SIZE,
+			  STATUS_PAGE_SIZE);
 }
 
 /* Growing a file past the limit would raise SIGXFSZ, which kills. */

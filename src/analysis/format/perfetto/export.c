@@ -83,7 +83,7 @@ static const struct place *place_of_known(struct perfetto *perfetto, struct thre
 
 static const struct place *place_of(struct perfetto *perfetto, struct thread *thread)
 {
-	struct thread *known = story_twin(&perfetto->census, thread);
+	struct thread *known = trace_state_twin(&perfetto->first_pass, thread);
 	return place_of_known(perfetto, known ? known : thread);
 }
 
@@ -133,7 +133,7 @@ static void add_details(struct perfetto *perfetto, struct text *details, const s
 			       &event->type->fields[i], &event->values[i]);
 	for (size_t i = 0; with_contexts && i < event->context->field_count; i++) {
 		const struct field *field = &event->context->fields[i];
-		if (!context_is_thread_id(field) && !context_stack_half(field))
+		if (!context_is_thread_id(field) && !context_stack_kind(field))
 			packets_detail(&perfetto->packets, details, field->name, field,
 				       &event->context_values[i]);
 	}
@@ -150,21 +150,21 @@ static void put_instant(struct perfetto *perfetto, const struct event *event)
 	details->length = 0;
 	add_details(perfetto, details, event, 0, true);
 	packets_slice(&perfetto->packets, SLICE_INSTANT,
-		      place_of(perfetto, perfetto->story.thread)->track,
+		      place_of(perfetto, perfetto->state.thread)->track,
 		      perfetto_time(perfetto, event->wall_time), event->type->name, details->data,
 		      details->length);
 }
 
 /* An entry's note has its event's name, and then its details. */
-static void put_opening(struct perfetto *perfetto, const struct opening *opening,
-			enum slice_part part, uint64_t track)
+static void put_open_pair(struct perfetto *perfetto, const struct open_pair *entered,
+			  enum slice_part part, uint64_t track)
 {
 	const char *name;
-	memcpy(&name, opening->note.data, sizeof(name));
-	perfetto->notes_size -= opening->note.length;
-	packets_slice(&perfetto->packets, part, track, perfetto_time(perfetto, opening->time),
-		      part == SLICE_BEGIN ? opening->type->name : name,
-		      opening->note.data + sizeof(name), opening->note.length - sizeof(name));
+	memcpy(&name, entered->note.data, sizeof(name));
+	perfetto->notes_size -= entered->note.length;
+	packets_slice(&perfetto->packets, part, track, perfetto_time(perfetto, entered->time),
+		      part == SLICE_BEGIN ? entered->type->name : name,
+		      entered->note.data + sizeof(name), entered->note.length - sizeof(name));
 }
 
 void perfetto_put_interrupt(struct perfetto *perfetto, struct thread *woken, int64_t wall_time,
@@ -188,14 +188,14 @@ static void note_entry(struct perfetto *perfetto, struct text *note, const struc
 static void put_beginning(struct perfetto *perfetto, const struct instance *instance,
 			  uint64_t track)
 {
-	const struct opening *opening = instance->opening;
+	const struct open_pair *entered = instance->entered;
 	struct text *details = &perfetto->details;
 	details->length = 0;
-	if (opening->note.length)
-		text_add(details, opening->note.data, opening->note.length);
+	if (entered->note.length)
+		text_add(details, entered->note.data, entered->note.length);
 	else
-		note_entry(perfetto, details, opening->entry);
-	perfetto->notes_size -= opening->note.length;
+		note_entry(perfetto, details, entered->entry);
+	perfetto->notes_size -= entered->note.length;
 	if (instance->is_unfinished) {
 		packets_detail(&perfetto->packets, details, "unfinished", &flag_field,
 			       &(struct value){ .number = true });
@@ -203,47 +203,47 @@ static void put_beginning(struct perfetto *perfetto, const struct instance *inst
 			       &(struct value){ .number = instance->duration });
 	}
 	packets_slice(&perfetto->packets, SLICE_BEGIN, track,
-		      perfetto_time(perfetto, opening->time), opening->type->name,
+		      perfetto_time(perfetto, entered->time), entered->type->name,
 		      details->data + sizeof(char *), details->length - sizeof(char *));
 }
 
-static void put_unended(void *argument, const struct opening *opening, bool is_at_end,
+static void put_unended(void *argument, const struct open_pair *entered, bool is_at_end,
 			const struct instance *unfinished)
 {
 	struct perfetto *perfetto = argument;
-	if (!opening->is_wanted)
+	if (!entered->is_wanted)
 		return;
 	if (!is_at_end) {
-		put_opening(perfetto, opening, SLICE_INSTANT,
-			    place_of(perfetto, opening->thread)->track);
+		put_open_pair(perfetto, entered, SLICE_INSTANT,
+			      place_of(perfetto, entered->thread)->track);
 		return;
 	}
 	uint64_t track =
-		find_lane(perfetto, opening->thread, opening->type, opening->time, INT64_MAX);
+		find_lane(perfetto, entered->thread, entered->type, entered->time, INT64_MAX);
 	if (unfinished)
 		put_beginning(perfetto, unfinished, track);
 	else
-		put_opening(perfetto, opening, SLICE_BEGIN, track);
+		put_open_pair(perfetto, entered, SLICE_BEGIN, track);
 	perfetto->has_unfinished |= unfinished != NULL;
 	// Perfetto draws a slice that has no end up to the end of all that it shows.
-	int64_t end = tasks_last_recorded(opening->thread->tasks);
-	if (end < perfetto->census.last)
+	int64_t end = tasks_last_recorded(entered->thread->tasks);
+	if (end < perfetto->first_pass.last)
 		packets_slice(&perfetto->packets, SLICE_END, track,
-			      perfetto_time(perfetto, MAX(end, opening->time)), NULL, NULL, 0);
+			      perfetto_time(perfetto, MAX(end, entered->time)), NULL, NULL, 0);
 }
 
 static void put_slice(struct perfetto *perfetto, const struct instance *instance,
 		      const struct event *exit)
 {
-	const struct opening *opening =
-		instance->opening && instance->opening->is_wanted ? instance->opening : NULL;
+	const struct open_pair *entered =
+		instance->entered && instance->entered->is_wanted ? instance->entered : NULL;
 	uint64_t track = instance->is_nested && !instance->shares_begin ?
 				 place_of(perfetto, instance->thread)->track :
 				 find_lane(perfetto, instance->thread, instance->type,
 					   instance->begin, instance->end);
-	if (opening)
-		put_opening(perfetto, opening, SLICE_BEGIN, track);
-	else if (instance->opening && instance->opening->entry)
+	if (entered)
+		put_open_pair(perfetto, entered, SLICE_BEGIN, track);
+	else if (instance->entered && instance->entered->entry)
 		put_beginning(perfetto, instance, track);
 	else
 		packets_slice(&perfetto->packets, SLICE_BEGIN, track,
@@ -256,7 +256,7 @@ static void put_slice(struct perfetto *perfetto, const struct instance *instance
 									     0;
 	struct text *details = &perfetto->details;
 	details->length = 0;
-	add_details(perfetto, details, exit, opening ? shared : 0, !opening);
+	add_details(perfetto, details, exit, entered ? shared : 0, !entered);
 	packets_slice(&perfetto->packets, SLICE_END, track, perfetto_time(perfetto, instance->end),
 		      NULL, details->data, details->length);
 }
@@ -280,10 +280,11 @@ static void put_loss(struct perfetto *perfetto, const struct event *event)
 
 static void put_pauses(struct perfetto *perfetto)
 {
-	const struct story *census = &perfetto->census;
+	const struct trace_state *first_pass = &perfetto->first_pass;
 	uint64_t track = 0;
-	for (struct pause pause = { .end = census->first }; pauses_within(
-		     reader_pauses(perfetto->census_reader), pause.end, census->last, &pause);) {
+	for (struct pause pause = { .end = first_pass->first };
+	     pauses_within(reader_pauses(perfetto->first_pass_reader), pause.end, first_pass->last,
+			   &pause);) {
 		if (!track)
 			packets_track(&perfetto->packets, track = ++perfetto->last_track, 0,
 				      "Pauses");
@@ -300,24 +301,24 @@ static void put_end(struct perfetto *perfetto)
 	uint64_t track = ++perfetto->last_track;
 	packets_track(&perfetto->packets, track, 0, "End of the recording");
 	packets_slice(&perfetto->packets, SLICE_INSTANT, track,
-		      perfetto_time(perfetto, perfetto->census.last), "weft:end", NULL, 0);
+		      perfetto_time(perfetto, perfetto->first_pass.last), "weft:end", NULL, 0);
 }
 
-static bool is_switch_or_wake(const struct meaning *meaning)
+static bool is_switch_or_wake(const struct type_info *info)
 {
-	return meaning->sense >= SENSE_SWITCH && meaning->sense <= SENSE_WOKEN_NEW;
+	return info->kind >= EVENT_KIND_SWITCH && info->kind <= EVENT_KIND_WOKEN_NEW;
 }
 
 /* False if Perfetto has no form of its own for it. */
 static bool put_native(struct perfetto *perfetto, const struct event *event)
 {
-	const struct meaning *meaning = perfetto->story.meaning;
+	const struct type_info *info = perfetto->state.info;
 	if (schedule_cpu(perfetto, event) < 0)
 		return false;
-	if (is_switch_or_wake(meaning)) {
+	if (is_switch_or_wake(info)) {
 		schedule_put(perfetto, event);
-	} else if (meaning->sense == SENSE_SAMPLE && event_has_stack(event) && event->tid > 0) {
-		const struct place *place = place_of(perfetto, perfetto->story.thread);
+	} else if (info->kind == EVENT_KIND_SAMPLE && event_has_stack(event) && event->tid > 0) {
+		const struct place *place = place_of(perfetto, perfetto->state.thread);
 		packets_sample(&perfetto->packets, &perfetto->stacks, event,
 			       perfetto_time(perfetto, event->wall_time), place->pid, place->tid);
 	} else {
@@ -330,46 +331,45 @@ static bool put_native(struct perfetto *perfetto, const struct event *event)
 static bool concerns_chosen(const struct perfetto *perfetto, const struct event *event)
 {
 	const struct query_options *options = perfetto->options;
-	return options->pids.count && is_switch_or_wake(perfetto->story.meaning) &&
+	return options->pids.count && is_switch_or_wake(perfetto->state.info) &&
 	       !rules_have_filters(&options->rules) && schedule_concerns_chosen(perfetto, event) &&
 	       rules_select_type(&options->rules, event->type);
 }
 
 void perfetto_take(struct perfetto *perfetto, const struct event *event, bool is_wanted)
 {
-	struct story *story = &perfetto->story;
+	struct trace_state *state = &perfetto->state;
 	if (event->wall_time > perfetto->schedule.next_change)
 		schedule_advance(perfetto, event->wall_time);
-	bool is_pair_wanted = story_take(story, event, is_wanted);
+	bool is_pair_wanted = trace_state_take(state, event, is_wanted);
 	if (!event->type) {
 		put_loss(perfetto, event);
 		return;
 	}
-	if (story->ended && is_pair_wanted)
-		put_slice(perfetto, story->ended, event);
-	else if (story->ended && story->ended->opening)
-		put_unended(perfetto, story->ended->opening, false, NULL);
+	if (state->ended && is_pair_wanted)
+		put_slice(perfetto, state->ended, event);
+	else if (state->ended && state->ended->entered)
+		put_unended(perfetto, state->ended->entered, false, NULL);
 	if (!is_wanted) {
 		if (concerns_chosen(perfetto, event))
 			put_native(perfetto, event);
 		return;
 	}
-	if (story->begun) {
-		note_entry(perfetto, &story->begun->note, event);
-		perfetto->notes_size += story->begun->note.length;
+	if (state->begun) {
+		note_entry(perfetto, &state->begun->note, event);
+		perfetto->notes_size += state->begun->note.length;
 	}
-	if (!(story->meaning->sense && put_native(perfetto, event)) && !story->ended &&
-	    !story->begun)
+	if (!(state->info->kind && put_native(perfetto, event)) && !state->ended && !state->begun)
 		put_instant(perfetto, event);
 	while (perfetto->notes_size > NOTES_SIZE_MAX)
-		pairs_abandon_oldest(&story->pairs, false, NULL);
+		pairs_abandon_oldest(&state->pairs, false, NULL);
 }
 
 /* The export's states are as in Linux 4.14 and later, even if an older kernel was traced. */
-static const char *find_release(const struct story *census)
+static const char *find_release(const struct trace_state *first_pass)
 {
-	for (size_t i = 0; i < census->recording_count; i++) {
-		const char *release = census->recordings[i].recording->kernel_release;
+	for (size_t i = 0; i < first_pass->recording_count; i++) {
+		const char *release = first_pass->recordings[i].recording->kernel_release;
 		if (isdigit((unsigned char)*release) && !release_has_old_states(release))
 			return release;
 	}
@@ -378,18 +378,18 @@ static const char *find_release(const struct story *census)
 
 void perfetto_begin(struct perfetto *perfetto, struct text *out)
 {
-	const struct story *census = &perfetto->census;
+	const struct trace_state *first_pass = &perfetto->first_pass;
 	perfetto->packets.out = out;
-	packets_begin(&perfetto->packets, perfetto_time(perfetto, census->first), census->first,
-		      find_release(census));
+	packets_begin(&perfetto->packets, perfetto_time(perfetto, first_pass->first),
+		      first_pass->first, find_release(first_pass));
 	schedule_begin(perfetto);
 	// The traced threads go first, so that they keep their ids.
-	for (size_t i = 0; i < census->recording_count; i++)
-		map_for_each (struct thread, thread, &census->recordings[i].threads)
+	for (size_t i = 0; i < first_pass->recording_count; i++)
+		map_for_each (struct thread, thread, &first_pass->recordings[i].threads)
 			if (thread->tid > 0 && thread->is_traced && thread->events)
 				place_of_known(perfetto, thread);
-	for (size_t i = 0; i < census->recording_count; i++)
-		map_for_each (struct thread, thread, &census->recordings[i].threads)
+	for (size_t i = 0; i < first_pass->recording_count; i++)
+		map_for_each (struct thread, thread, &first_pass->recordings[i].threads)
 			if (thread->pid > 0 && thread_is_followed(thread))
 				place_of_known(perfetto, thread);
 }
@@ -397,7 +397,7 @@ void perfetto_begin(struct perfetto *perfetto, struct text *out)
 void perfetto_end(struct perfetto *perfetto)
 {
 	schedule_advance(perfetto, INT64_MAX);
-	story_finish(&perfetto->story);
+	trace_state_finish(&perfetto->state);
 	put_pauses(perfetto);
 	if (perfetto->has_unfinished)
 		put_end(perfetto);
@@ -410,30 +410,31 @@ struct error *perfetto_create(struct query *query, const struct chosen_pairs *ch
 	perfetto->last_track = FIRST_FREE_TRACK;
 	perfetto->options = query->options;
 	perfetto->stacks = (struct stack_reader){ query->reader, .keeps_mangling = keeps_mangling };
-	perfetto->census_reader = reader_again(query->reader);
-	struct error *err = story_init(&perfetto->story, query->reader, chosen, keeps_mangling);
-	if (err ||
-	    (err = story_init(&perfetto->census, perfetto->census_reader, chosen, keeps_mangling)))
+	perfetto->first_pass_reader = reader_again(query->reader);
+	struct error *err =
+		trace_state_init(&perfetto->state, query->reader, chosen, keeps_mangling);
+	if (err || (err = trace_state_init(&perfetto->first_pass, perfetto->first_pass_reader,
+					   chosen, keeps_mangling)))
 		return err;
-	story_follow_query(&perfetto->story, query);
-	perfetto->story.pairs.on_unended = put_unended;
-	perfetto->story.pairs.argument = perfetto;
+	trace_state_follow_query(&perfetto->state, query);
+	perfetto->state.pairs.on_unended = put_unended;
+	perfetto->state.pairs.argument = perfetto;
 
 	scoped(query_destroy) struct query again;
-	query_init(&again, query->options, perfetto->census_reader);
-	story_follow_query(&perfetto->census, &again);
+	query_init(&again, query->options, perfetto->first_pass_reader);
+	trace_state_follow_query(&perfetto->first_pass, &again);
 	bool is_wanted;
 	for (const struct event *event; (event = query_next_any(&again, &is_wanted));)
-		story_take(&perfetto->census, event, is_wanted);
-	story_finish(&perfetto->census);
+		trace_state_take(&perfetto->first_pass, event, is_wanted);
+	trace_state_finish(&perfetto->first_pass);
 	return NULL;
 }
 
 void perfetto_destroy(struct perfetto *perfetto)
 {
-	story_destroy(&perfetto->story);
-	story_destroy(&perfetto->census);
-	reader_destroy(perfetto->census_reader);
+	trace_state_destroy(&perfetto->state);
+	trace_state_destroy(&perfetto->first_pass);
+	reader_destroy(perfetto->first_pass_reader);
 	packets_destroy(&perfetto->packets);
 	stack_reader_destroy(&perfetto->stacks);
 	text_destroy(&perfetto->details);

@@ -316,8 +316,8 @@ void packets_sample(struct packets *packets, struct stack_reader *stacks, const 
 {
 	scoped_text struct text frames = { 0 };
 	struct named_stack stack;
-	for (unsigned half = STACK_USER; half <= STACK_KERNEL; half++) {
-		stack_read(stacks, event, half, &stack);
+	for (unsigned phase = STACK_USER; phase <= STACK_KERNEL; phase++) {
+		stack_read(stacks, event, phase, &stack);
 		if (stack.is_incomplete)
 			proto_number(&frames, STACK_FRAME,
 				     intern_frame(packets, &(struct named_frame){

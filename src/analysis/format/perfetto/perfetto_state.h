@@ -15,17 +15,17 @@ struct place {
 
 /* What the export has shown of the scheduler. */
 struct schedule {
-	struct map occupants; /* by the CPU's number in the export */
-	struct map tasks;     /* by their ids in the export */
-	struct phase *phases; /* by recording; one that has ended is paused for good */
-	int64_t next_change;  /* of any of those */
+	struct map occupants;	      /* by the CPU's number in the export */
+	struct map tasks;	      /* by their ids in the export */
+	struct pause_period *periods; /* by recording; one that has ended is paused for good */
+	int64_t next_change;	      /* of any of those */
 	int64_t cpus_per_boot;
 };
 
 struct perfetto {
-	struct reader *census_reader;
-	struct story census; /* of the whole trace */
-	struct story story;
+	struct reader *first_pass_reader;
+	struct trace_state first_pass; /* of the whole trace */
+	struct trace_state state;
 	struct packets packets;
 	struct stack_reader stacks;
 	const struct query_options *options;
@@ -45,7 +45,7 @@ struct perfetto {
 
 static inline uint64_t perfetto_time(const struct perfetto *perfetto, int64_t wall_time)
 {
-	return (uint64_t)wall_time - perfetto->census.clock_offset;
+	return (uint64_t)wall_time - perfetto->first_pass.clock_offset;
 }
 
 /* Returns the id that the export gives to a process or a thread of a recording. */

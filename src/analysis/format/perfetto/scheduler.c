@@ -31,14 +31,14 @@ static const struct scheduled idle = { 0, 20, "swapper" };
 
 void schedule_begin(struct perfetto *perfetto)
 {
-	const struct story *census = &perfetto->census;
+	const struct trace_state *first_pass = &perfetto->first_pass;
 	struct schedule *schedule = &perfetto->schedule;
-	schedule->phases = xcalloc(perfetto->story.recording_count, sizeof(struct phase));
+	schedule->periods = xcalloc(perfetto->state.recording_count, sizeof(struct pause_period));
 	schedule->next_change = INT64_MIN;
-	for (size_t i = 0; i < perfetto->story.recording_count; i++)
-		schedule->phases[i] = (struct phase){ true, INT64_MIN, INT64_MIN };
-	for (size_t i = 0; i < census->recording_count; i++) {
-		const struct map *cpus = &census->recordings[i].cpus;
+	for (size_t i = 0; i < perfetto->state.recording_count; i++)
+		schedule->periods[i] = (struct pause_period){ true, INT64_MIN, INT64_MIN };
+	for (size_t i = 0; i < first_pass->recording_count; i++) {
+		const struct map *cpus = &first_pass->recordings[i].cpus;
 		for (size_t k = 0; k < cpus->capacity; k++)
 			if (cpus->entries[k].value && cpus->entries[k].key < CPUS_MAX)
 				schedule->cpus_per_boot = MAX(schedule->cpus_per_boot,
@@ -50,14 +50,14 @@ void schedule_destroy(struct schedule *schedule)
 {
 	map_destroy(&schedule->occupants, free);
 	map_destroy(&schedule->tasks, free);
-	free(schedule->phases);
+	free(schedule->periods);
 }
 
 int64_t schedule_cpu(const struct perfetto *perfetto, const struct event *event)
 {
 	if (event->cpu < 0 || event->cpu >= CPUS_MAX)
 		return -1;
-	size_t boot = perfetto->story.meaning->tasks->recording->boot;
+	size_t boot = perfetto->state.info->tasks->recording->boot;
 	int64_t cpu = event->cpu + (int64_t)boot * perfetto->schedule.cpus_per_boot;
 	return cpu < CPUS_MAX ? cpu : -1;
 }
@@ -66,18 +66,18 @@ int64_t schedule_cpu(const struct perfetto *perfetto, const struct event *event)
 static struct thread *known_thread(const struct perfetto *perfetto, size_t recording, int64_t tid)
 {
 	const struct task *task =
-		recording < perfetto->census.recording_count ?
-			map_get(&perfetto->census.recordings[recording].tasks, tid) :
+		recording < perfetto->first_pass.recording_count ?
+			map_get(&perfetto->first_pass.recordings[recording].tasks, tid) :
 			NULL;
 	return task ? task->thread : NULL;
 }
 
 static struct thread *named_thread(const struct perfetto *perfetto, const struct event *event,
-				   enum slot slot)
+				   enum sched_field sched_field)
 {
-	const struct meaning *meaning = perfetto->story.meaning;
-	return known_thread(perfetto, meaning->tasks->recording->index,
-			    slot_number(meaning, event, slot, 0));
+	const struct type_info *info = perfetto->state.info;
+	return known_thread(perfetto, info->tasks->recording->index,
+			    sched_field_number(info, event, sched_field, 0));
 }
 
 static bool is_chosen(const struct perfetto *perfetto, const struct thread *thread)
@@ -89,24 +89,25 @@ static bool is_chosen(const struct perfetto *perfetto, const struct thread *thre
 /* Of the task whose slots begin at this one. It has a state from now on, if the export follows it.
  */
 static struct shown_task *show_task(struct perfetto *perfetto, const struct event *event,
-				    enum slot first)
+				    enum sched_field first)
 {
-	const struct meaning *meaning = perfetto->story.meaning;
-	int64_t tid = slot_number(meaning, event, first, 0);
+	const struct type_info *info = perfetto->state.info;
+	int64_t tid = sched_field_number(info, event, first, 0);
 	const struct thread *known = named_thread(perfetto, event, first);
-	int64_t id = perfetto_id(perfetto, meaning->tasks, known ? known->pid_ns : 0,
+	int64_t id = perfetto_id(perfetto, info->tasks, known ? known->pid_ns : 0,
 				 known ? known->tid : tid);
 	struct shown_task *shown = map_get(&perfetto->schedule.tasks, id);
 	if (!shown)
 		map_put(&perfetto->schedule.tasks, id, shown = xcalloc(1, sizeof(*shown)));
 	*shown = (struct shown_task){
-		{ id, .prio = slot_number(meaning, event, first + SLOT_PRIO, idle.prio) },
+		{ id,
+		  .prio = sched_field_number(info, event, first + SCHED_FIELD_PRIO, idle.prio) },
 		tid,
 		schedule_cpu(perfetto, event),
-		known && thread_is_followed(known) && is_chosen(perfetto, known) ? meaning->tasks :
+		known && thread_is_followed(known) && is_chosen(perfetto, known) ? info->tasks :
 										   NULL
 	};
-	struct value comm = slot_text(meaning, event, first + SLOT_COMM);
+	struct value comm = sched_field_text(info, event, first + SCHED_FIELD_COMM);
 	memcpy(shown->task.comm, comm.data, MIN(comm.count, THREAD_NAME_SIZE));
 	return shown;
 }
@@ -136,10 +137,10 @@ static void vacate(struct perfetto *perfetto, struct occupant *occupant)
 
 static bool is_followed_elsewhere(const struct perfetto *perfetto, const struct shown_task *shown)
 {
-	for (size_t i = 0; i < perfetto->story.recording_count; i++) {
-		const struct tasks *other = &perfetto->story.recordings[i];
+	for (size_t i = 0; i < perfetto->state.recording_count; i++) {
+		const struct tasks *other = &perfetto->state.recordings[i];
 		const struct thread *thread = known_thread(perfetto, i, shown->machine_tid);
-		if (other->has_begun && !perfetto->schedule.phases[i].is_paused &&
+		if (other->has_begun && !perfetto->schedule.periods[i].is_paused &&
 		    other->recording->boot == shown->tasks->recording->boot && thread &&
 		    thread_is_followed(thread))
 			return true;
@@ -163,7 +164,8 @@ static void end_state(struct perfetto *perfetto, struct shown_task *shown, uint6
 }
 
 /* At either end of a pause, since a switch may have been under way as it began. */
-static void end_states(struct perfetto *perfetto, const struct tasks *tasks, struct phase past)
+static void end_states(struct perfetto *perfetto, const struct tasks *tasks,
+		       struct pause_period past)
 {
 	struct schedule *schedule = &perfetto->schedule;
 	uint64_t time = perfetto_time(perfetto, past.is_paused ? past.since : past.until);
@@ -188,50 +190,51 @@ static void end_states(struct perfetto *perfetto, const struct tasks *tasks, str
 	}
 }
 
-static struct phase phase_at(const struct perfetto *perfetto, size_t recording, int64_t time)
+static struct pause_period phase_at(const struct perfetto *perfetto, size_t recording, int64_t time)
 {
-	const struct story *census = &perfetto->census;
-	if (recording >= census->recording_count || !census->recordings[recording].has_begun)
-		return (struct phase){ true, INT64_MIN, INT64_MAX };
-	const struct tasks *known = &census->recordings[recording];
+	const struct trace_state *first_pass = &perfetto->first_pass;
+	if (recording >= first_pass->recording_count ||
+	    !first_pass->recordings[recording].has_begun)
+		return (struct pause_period){ true, INT64_MIN, INT64_MAX };
+	const struct tasks *known = &first_pass->recordings[recording];
 	if (time > known->end)
-		return (struct phase){ true, known->end, INT64_MAX };
-	struct phase phase = pauses_phase(&known->recording->gaps, time);
-	phase.until = MIN(phase.until, known->end);
-	return phase;
+		return (struct pause_period){ true, known->end, INT64_MAX };
+	struct pause_period period = pauses_period_at(&known->recording->gaps, time);
+	period.until = MIN(period.until, known->end);
+	return period;
 }
 
 void schedule_advance(struct perfetto *perfetto, int64_t wall_time)
 {
 	struct schedule *schedule = &perfetto->schedule;
 	schedule->next_change = INT64_MAX;
-	for (size_t i = 0; i < perfetto->story.recording_count; i++) {
-		struct phase past = schedule->phases[i];
+	for (size_t i = 0; i < perfetto->state.recording_count; i++) {
+		struct pause_period past = schedule->periods[i];
 		if (past.until < wall_time) {
-			schedule->phases[i].is_paused = true;
-			end_states(perfetto, &perfetto->story.recordings[i], past);
-			schedule->phases[i] = phase_at(perfetto, i, wall_time);
+			schedule->periods[i].is_paused = true;
+			end_states(perfetto, &perfetto->state.recordings[i], past);
+			schedule->periods[i] = phase_at(perfetto, i, wall_time);
 		}
-		schedule->next_change = MIN(schedule->next_change, schedule->phases[i].until);
+		schedule->next_change = MIN(schedule->next_change, schedule->periods[i].until);
 	}
 }
 
 static void put_switch(struct perfetto *perfetto, const struct event *event, int64_t cpu)
 {
-	const struct meaning *meaning = perfetto->story.meaning;
-	struct shown_task *shown = show_task(perfetto, event, SLOT_TID);
+	const struct type_info *info = perfetto->state.info;
+	struct shown_task *shown = show_task(perfetto, event, SCHED_FIELD_TID);
 	struct scheduled leaving = shown->task;
-	int64_t state = switch_state(meaning, event);
+	int64_t state = switch_state(info, event);
 	if (state & STATES_DEAD)
 		shown->tasks = NULL;
 	else if (leaving.tid && !shown->tasks)
 		state = STATE_UNKNOWN;
-	struct scheduled coming = show_task(perfetto, event, SLOT_NEXT_TID)->task;
-	const struct thread *known = named_thread(perfetto, event, SLOT_NEXT_TID);
+	struct scheduled coming = show_task(perfetto, event, SCHED_FIELD_NEXT_TID)->task;
+	const struct thread *known = named_thread(perfetto, event, SCHED_FIELD_NEXT_TID);
 	bool is_followed = known && thread_is_followed(known);
 	uint64_t time = perfetto_time(perfetto, event->wall_time);
 	struct occupant *occupant = find_occupant(perfetto, cpu);
-	if (occupant->tasks != meaning->tasks && occupant->previous_tid == leaving.tid &&
+	if (occupant->tasks != info->tasks && occupant->previous_tid == leaving.tid &&
 	    occupant->task.tid == coming.tid) {
 		// Another recording has the same switch.
 		occupant->is_followed |= is_followed;
@@ -244,29 +247,29 @@ static void put_switch(struct perfetto *perfetto, const struct event *event, int
 			packets_switch(&perfetto->packets, cpu, time, &idle, STATE_RUNNABLE,
 				       &leaving);
 	}
-	*occupant = (struct occupant){ coming,	   leaving.tid,	   cpu,
-				       time,	   meaning->tasks, perfetto->story.turn.cpu,
+	*occupant = (struct occupant){ coming,	   leaving.tid, cpu,
+				       time,	   info->tasks, perfetto->state.change.cpu,
 				       is_followed };
 	packets_switch(&perfetto->packets, cpu, time, &leaving, state, &coming);
 }
 
 static void put_wake(struct perfetto *perfetto, const struct event *event, int64_t cpu)
 {
-	const struct story *story = &perfetto->story;
-	const struct meaning *meaning = story->meaning;
-	struct waker waker = meaning->sense == SENSE_WOKEN_NEW ?
-				     (struct waker){ WAKE_TASK, story->thread, "" } :
-				     waker_find(event, meaning, story->thread, story->turn.cpu);
+	const struct trace_state *state = &perfetto->state;
+	const struct type_info *info = state->info;
+	struct waker waker = info->kind == EVENT_KIND_WOKEN_NEW ?
+				     (struct waker){ WAKE_TASK, state->thread, "" } :
+				     waker_find(event, info, state->thread, state->change.cpu);
 	const struct thread *by = waker.thread;
 	struct wake wake = {
-		meaning->sense == SENSE_WOKEN ? WAKE_DONE : WAKE_BEGUN,
-		show_task(perfetto, event, SLOT_TID)->task,
-		slot_number(meaning, event, SLOT_TARGET_CPU, 0) + cpu - event->cpu,
-		by ? perfetto_id(perfetto, meaning->tasks, by->pid_ns, by->tid) : 0,
+		info->kind == EVENT_KIND_WOKEN ? WAKE_DONE : WAKE_BEGUN,
+		show_task(perfetto, event, SCHED_FIELD_TID)->task,
+		sched_field_number(info, event, SCHED_FIELD_TARGET_CPU, 0) + cpu - event->cpu,
+		by ? perfetto_id(perfetto, info->tasks, by->pid_ns, by->tid) : 0,
 	};
 	packets_wake(&perfetto->packets, cpu, perfetto_time(perfetto, event->wall_time), &wake);
-	struct thread *woken = named_thread(perfetto, event, SLOT_TID);
-	if (meaning->sense == SENSE_WAKING && waker_is_interrupt(&waker) && woken) {
+	struct thread *woken = named_thread(perfetto, event, SCHED_FIELD_TID);
+	if (info->kind == EVENT_KIND_WAKING && waker_is_interrupt(&waker) && woken) {
 		scoped_free char *words = waker_describe_interrupt(&waker);
 		perfetto_put_interrupt(perfetto, woken, event->wall_time, words);
 	}
@@ -274,14 +277,15 @@ static void put_wake(struct perfetto *perfetto, const struct event *event, int64
 
 void schedule_put(struct perfetto *perfetto, const struct event *event)
 {
-	(perfetto->story.meaning->sense == SENSE_SWITCH ? put_switch : put_wake)(
+	(perfetto->state.info->kind == EVENT_KIND_SWITCH ? put_switch : put_wake)(
 		perfetto, event, schedule_cpu(perfetto, event));
 }
 
 bool schedule_concerns_chosen(const struct perfetto *perfetto, const struct event *event)
 {
-	const struct thread *thread = named_thread(
-		perfetto, event,
-		perfetto->story.meaning->sense == SENSE_SWITCH ? SLOT_NEXT_TID : SLOT_TID);
+	const struct thread *thread = named_thread(perfetto, event,
+						   perfetto->state.info->kind == EVENT_KIND_SWITCH ?
+							   SCHED_FIELD_NEXT_TID :
+							   SCHED_FIELD_TID);
 	return thread && is_chosen(perfetto, thread);
 }

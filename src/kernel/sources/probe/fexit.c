@@ -54,11 +54,11 @@ static bool is_unsafe(const char *name)
 	       is_among(final_functions, name);
 }
 
-bool fexit_could_deadlock(const struct point *points, size_t count)
+bool fexit_could_deadlock(const struct event_site *sites, size_t count)
 {
-	for (const struct point *point = points; point < points + count; point++) {
-		const struct probe *probe = probe_of(point);
-		if (point->is_selected && !probe->object && probe->form != PROBE_HIT &&
+	for (const struct event_site *site = sites; site < sites + count; site++) {
+		const struct probe *probe = probe_of(site);
+		if (site->is_selected && !probe->object && probe->form != PROBE_HIT &&
 		    is_among(locking_functions, probe->symbol->name))
 			return true;
 	}

@@ -20,7 +20,7 @@ struct fexit_target {
  * probes include the locks of the table of calls, the inner program could wait for a lock that the
  * outer one holds. None of those probes may then use fexit.
  */
-bool fexit_could_deadlock(const struct point *points, size_t count);
+bool fexit_could_deadlock(const struct event_site *sites, size_t count);
 
 /* Returns false if fexit cannot follow this probe's function safely. */
 bool fexit_target_find(const struct kernel *kernel, const struct probe *probe,

@@ -33,12 +33,12 @@ struct builder {
 	struct hooks *hooks;
 	struct blocks blocks;
 	label dispatch;
-	struct site *sites;
-	size_t site_count;
+	struct attach_point *attach_points;
+	size_t attach_point_count;
 	bool is_open;
 	bool may_use_fexit;
 
-	struct point *point;
+	struct event_site *site;
 	const struct probe *probe;
 	struct pair_filters filters;
 	bool is_after_return;
@@ -73,7 +73,7 @@ static void emit_pointers(struct generator *gen, const int32_t *offsets, size_t 
 void probe_finish_caller(struct generator *gen, const struct fetch *fetch, label failed UNUSED)
 {
 	struct assembly *code = &gen->code;
-	const struct members *members = gen->environment->members;
+	const struct kernel_offsets *members = gen->environment->members;
 	bool is_kernels = fetch->details[0];
 #ifdef __x86_64__
 	asm_load(code, 8, R0, BASE, REGISTER_SP);
@@ -133,7 +133,7 @@ static void emit_key(struct builder *builder)
 {
 	struct generator *gen = &builder->gen;
 	struct assembly *code = &gen->code;
-	const struct members *members = gen->environment->members;
+	const struct kernel_offsets *members = gen->environment->members;
 	bool is_go = probe_is_of_go(builder->probe);
 	asm_load(code, 4, R0, TASK,
 		 builder->probe->object ? members->task_tgid : members->task_pid);
@@ -207,18 +207,18 @@ static void emit_fill_frame(struct builder *builder, const struct kernel_event *
 	struct generator *gen = &builder->gen;
 	struct fetch_place place = { .probe = builder->probe };
 	frame_load(&gen->code, RECORD, FRAME_STATE);
-	emit_kept_field(gen, &(struct reading){ .fetch = address_fetch(builder, false) },
+	emit_kept_field(gen, &(struct field_fetch){ .fetch = address_fetch(builder, false) },
 			CALL(function), 0);
-	emit_kept_field(gen, &(struct reading){ .fetch = address_fetch(builder, true) },
+	emit_kept_field(gen, &(struct field_fetch){ .fetch = address_fetch(builder, true) },
 			CALL(caller), 0);
 	for (int i = 0; i < ARGUMENT_REGISTERS; i++)
-		emit_kept_field(gen, &(struct reading){ .fetch = fetch_argument(&place, i) },
+		emit_kept_field(gen, &(struct field_fetch){ .fetch = fetch_argument(&place, i) },
 				CALL(arguments[i]), 0);
 	for (size_t i = 2;
 	     entry && pair_keeps_entry(&builder->filters) && i < entry->type.field_count; i++) {
 		int at;
 		uint32_t mark;
-		struct reading keeping = probe_keeping(entry, i, &at, &mark);
+		struct field_fetch keeping = probe_keeping(entry, i, &at, &mark);
 		emit_kept_field(gen, &keeping, at, mark);
 	}
 }
@@ -271,9 +271,9 @@ static void emit_entry(struct builder *builder)
 	const struct kernel_event *entry =
 		builder->probe->form == PROBE_RETURN ?
 			NULL :
-			&builder->point->events[builder->probe->form == PROBE_PAIR];
+			&builder->site->events[builder->probe->form == PROBE_PAIR];
 	label unfollowed = asm_label(code), decided = asm_label(code), rejected = asm_label(code);
-	if (builder->probe->ways_back.count) {
+	if (builder->probe->back_edges.count) {
 		emit_loop_key(builder);
 		emit_table_call(builder, BPF_FUNC_map_delete_elem);
 		asm_if(code, R0, BPF_JEQ, 0, gen->done);
@@ -310,13 +310,13 @@ static void emit_entry(struct builder *builder)
 	emit_count_unread(gen);
 }
 
-static void emit_ending(struct builder *builder, enum half half)
+static void emit_ending(struct builder *builder, enum phase phase)
 {
 	struct assembly *code = &builder->gen.code;
 	frame_load(code, R1, FRAME_TYPE);
-	asm_address(code, R1, R1, half ? half - HALF_ENTRY : 0);
+	asm_address(code, R1, R1, phase ? phase - PHASE_ENTRY : 0);
 	frame_store(code, FRAME_TYPE, R1);
-	emit_record(&builder->gen, &builder->point->events[half]);
+	emit_record(&builder->gen, &builder->site->events[phase]);
 }
 
 static void emit_duration(struct assembly *code)
@@ -353,7 +353,7 @@ static void emit_exit(struct builder *builder)
 		asm_place(code, is_own);
 	}
 	if (builder->probe->object)
-		emit_touch(gen, &builder->point->events[is_alone ? HALF_WHOLE : HALF_EXIT]);
+		emit_touch(gen, &builder->site->events[is_alone ? PHASE_INSTANT : PHASE_EXIT]);
 
 	frame_load(code, R1, FRAME_STATE);
 	asm_load(code, 4, R0, R1, CALL(flags));
@@ -363,15 +363,16 @@ static void emit_exit(struct builder *builder)
 	if (gen->environment->counts)
 		emit_duration(code);
 	if (builder->filters.follower.length)
-		emit_ending(builder, builder->filters.counts_whole ? HALF_PAIR : HALF_EXIT);
+		emit_ending(builder, builder->filters.counts_whole ? PHASE_COMPLETE : PHASE_EXIT);
 	asm_goto(code, ended);
 
 	asm_place(code, unfollowed);
 	if (builder->filters.pair.length) {
 		emit_duration(code);
-		emit_pair_filter(gen, &builder->point->events[is_alone ? HALF_WHOLE : HALF_PAIR],
+		emit_pair_filter(gen,
+				 &builder->site->events[is_alone ? PHASE_INSTANT : PHASE_COMPLETE],
 				 &builder->filters, results_offset(builder), rejected);
-		emit_ending(builder, is_alone ? HALF_WHOLE : HALF_PAIR);
+		emit_ending(builder, is_alone ? PHASE_INSTANT : PHASE_COMPLETE);
 		asm_goto(code, ended);
 	}
 	asm_place(code, rejected);
@@ -406,19 +407,19 @@ static struct error *close_program(struct builder *builder)
 		return NULL;
 	asm_place(&builder->gen.code, builder->dispatch);
 	emit_dispatch(&builder->blocks, &builder->gen.code);
-	sites_sort(builder->sites, builder->site_count);
+	attach_points_sort(builder->attach_points, builder->attach_point_count);
 	struct hook hook = { .title = "probes",
-			     .sites = take_ptr(&builder->sites),
-			     .site_count = builder->site_count };
+			     .attach_points = take_ptr(&builder->attach_points),
+			     .attach_point_count = builder->attach_point_count };
 	struct error *err = hooks_add_probes(builder->hooks, &builder->gen, hook);
 	generator_destroy(&builder->gen);
 	blocks_destroy(&builder->blocks);
-	builder->site_count = builder->is_open = 0;
+	builder->attach_point_count = builder->is_open = 0;
 	return err;
 }
 
-static void add_site(struct builder *builder, uint16_t type, void (*emit)(struct builder *builder),
-		     uint64_t address)
+static void add_attach_point(struct builder *builder, uint16_t type,
+			     void (*emit)(struct builder *builder), uint64_t address)
 {
 	const struct probe *probe = builder->probe;
 	struct assembly *code = &builder->gen.code;
@@ -428,23 +429,24 @@ static void add_site(struct builder *builder, uint16_t type, void (*emit)(struct
 	uint64_t block = block_number(&builder->blocks, block_end(&builder->blocks, code, begun));
 	uint64_t function = probe->object ? probe->address - address : probe->address;
 
-	struct site *site = array_push(builder->sites, builder->site_count);
-	*site = (struct site){ probe->object,
-			       address,
-			       probe->semaphore,
-			       type | block << COOKIE_BLOCK_SHIFT |
-				       function << COOKIE_FUNCTION_SHIFT,
-			       builder->is_after_return,
-			       emit == emit_entry,
-			       &builder->point->refusal };
+	struct attach_point *attach_point =
+		array_push(builder->attach_points, builder->attach_point_count);
+	*attach_point = (struct attach_point){ probe->object,
+					       address,
+					       probe->semaphore,
+					       type | block << COOKIE_BLOCK_SHIFT |
+						       function << COOKIE_FUNCTION_SHIFT,
+					       builder->is_after_return,
+					       emit == emit_entry,
+					       &builder->site->refusal };
 	if (probe->object)
-		object_offset_of(probe->object, address, 0, &site->place);
+		object_offset_of(probe->object, address, 0, &attach_point->place);
 }
 
 static struct error *bind_filters(struct builder *builder)
 {
 	const struct rules *rules = builder->hooks->rules;
-	const struct kernel_event *events = builder->point->events;
+	const struct kernel_event *events = builder->site->events;
 	if (builder->probe->form == PROBE_PAIR)
 		return filter_bind_pair(rules, events, &builder->filters);
 	builder->filters = (struct pair_filters){ 0 };
@@ -457,10 +459,10 @@ static struct error *bind_filters(struct builder *builder)
 static bool exit_reads_registers(const struct builder *builder)
 {
 	const struct kernel_event *exit =
-		&builder->point
-			 ->events[builder->probe->form == PROBE_PAIR ? HALF_EXIT : HALF_WHOLE];
+		&builder->site
+			 ->events[builder->probe->form == PROBE_PAIR ? PHASE_EXIT : PHASE_INSTANT];
 	for (size_t i = 0; i < exit->type.field_count; i++)
-		if (exit->readings[i].fetch.origin == FROM_BASE)
+		if (exit->field_fetches[i].fetch.origin == FROM_BASE)
 			return true;
 	return false;
 }
@@ -477,7 +479,7 @@ static bool attach_fexit(const struct builder *shared, uint16_t type)
 	    !fexit_target_find(hooks->kernel, shared->probe, &target))
 		return false;
 	struct builder builder = { .hooks = hooks,
-				   .point = shared->point,
+				   .site = shared->site,
 				   .probe = shared->probe,
 				   .filters = shared->filters,
 				   .is_after_return = true,
@@ -496,18 +498,18 @@ static bool attach_fexit(const struct builder *shared, uint16_t type)
 	close_indirect(&target.module_btf_fd);
 	if (fd >= 0)
 		*array_push(hooks->links.items, hooks->links.count) =
-			(struct link){ fd, .is_slow = true, .refusal = &builder.point->refusal };
+			(struct link){ fd, .is_slow = true, .refusal = &builder.site->refusal };
 	return fd >= 0;
 }
 
-static void add_point(struct builder *builder)
+static void add_site(struct builder *builder)
 {
 	const struct probe *probe = builder->probe;
-	struct kernel_event *events = builder->point->events;
+	struct kernel_event *events = builder->site->events;
 	uint16_t type = hooks_add_event(builder->hooks, &events[probe->form == PROBE_PAIR]);
-	for (int half = HALF_EXIT; probe->form == PROBE_PAIR && half <= HALF_PAIR; half++)
-		hooks_add_event(builder->hooks, &events[half]);
-	events[HALF_ENTRY].awaits_exit =
+	for (int phase = PHASE_EXIT; probe->form == PROBE_PAIR && phase <= PHASE_COMPLETE; phase++)
+		hooks_add_event(builder->hooks, &events[phase]);
+	events[PHASE_ENTRY].awaits_exit =
 		program_accepts_all(&builder->filters.follower) ||
 		(builder->filters.follower.length == builder->filters.entry.length &&
 		 builder->filters.entry.length &&
@@ -515,37 +517,37 @@ static void add_point(struct builder *builder)
 			builder->filters.entry.length * sizeof(struct instruction)) == 0);
 
 	builder->is_after_return = builder->gen.lacks_result = false;
-	add_site(builder, type, emit_entry, probe->site);
-	for (size_t i = 0; i < probe->ways_back.count; i++) {
-		builder->condition = probe->ways_back.items[i].condition;
-		add_site(builder, type, emit_way_back, probe->ways_back.items[i].address);
+	add_attach_point(builder, type, emit_entry, probe->probe_address);
+	for (size_t i = 0; i < probe->back_edges.count; i++) {
+		builder->condition = probe->back_edges.items[i].condition;
+		add_attach_point(builder, type, emit_way_back, probe->back_edges.items[i].address);
 	}
 	if (!follows_returns(builder) || attach_fexit(builder, type))
 		return;
-	builder->is_after_return = probe->ways_out.may_replace;
+	builder->is_after_return = probe->exit_points.may_replace;
 	if (builder->is_after_return)
-		add_site(builder, type, emit_exit, probe->site);
-	for (size_t i = 0; i < probe->ways_out.count; i++) {
-		builder->gen.lacks_result = probe->ways_out.items[i].is_jump;
-		add_site(builder, type, emit_exit, probe->ways_out.items[i].address);
+		add_attach_point(builder, type, emit_exit, probe->probe_address);
+	for (size_t i = 0; i < probe->exit_points.count; i++) {
+		builder->gen.lacks_result = probe->exit_points.items[i].is_jump;
+		add_attach_point(builder, type, emit_exit, probe->exit_points.items[i].address);
 	}
 }
 
-static struct error *create_table(struct hooks *hooks, const struct point *points, size_t count)
+static struct error *create_table(struct hooks *hooks, const struct event_site *sites, size_t count)
 {
 	size_t size = 0;
-	for (const struct point *point = points; point < points + count; point++) {
-		const struct kernel_event *entry = &point->events[HALF_ENTRY];
-		if (!point->is_selected ||
-		    (probe_of(point)->form == PROBE_HIT && !probe_of(point)->ways_back.count))
+	for (const struct event_site *site = sites; site < sites + count; site++) {
+		const struct kernel_event *entry = &site->events[PHASE_ENTRY];
+		if (!site->is_selected ||
+		    (probe_of(site)->form == PROBE_HIT && !probe_of(site)->back_edges.count))
 			continue;
 		int at = sizeof(struct call_frame);
-		struct reading last = { 0 };
+		struct field_fetch last = { 0 };
 		if (entry->type.field_count &&
 		    (rules_have_filters(hooks->rules) || hooks->environment.counts))
 			last = probe_keeping(entry, entry->type.field_count - 1, &at,
 					     &(uint32_t){ 0 });
-		size = MAX(size, at + reading_room(&last) + filter_carried_room(hooks->rules));
+		size = MAX(size, at + field_fetch_room(&last) + filter_carried_room(hooks->rules));
 	}
 	if (size > KERNEL_RECORD_MAX / 2)
 		return error_usage("a probe's fields are too large to keep until its exit; fetch "
@@ -553,21 +555,21 @@ static struct error *create_table(struct hooks *hooks, const struct point *point
 	return size ? call_table_create(&hooks->calls, size) : NULL;
 }
 
-struct error *probes_attach(struct hooks *hooks, struct point *points, size_t count)
+struct error *probes_attach(struct hooks *hooks, struct event_site *sites, size_t count)
 {
 	struct builder builder = { .hooks = hooks,
-				   .may_use_fexit = !fexit_could_deadlock(points, count) };
-	struct error *err = create_table(hooks, points, count);
+				   .may_use_fexit = !fexit_could_deadlock(sites, count) };
+	struct error *err = create_table(hooks, sites, count);
 	for (int in_files = 0; in_files <= 1; in_files++) {
-		for (struct point *point = points; point < points + count && !err; point++) {
-			if (!point->is_selected || (probe_of(point)->object != NULL) != in_files)
+		for (struct event_site *site = sites; site < sites + count && !err; site++) {
+			if (!site->is_selected || (probe_of(site)->object != NULL) != in_files)
 				continue;
-			builder.point = point;
-			builder.probe = probe_of(point);
+			builder.site = site;
+			builder.probe = probe_of(site);
 			if (!builder.is_open)
 				open_program(&builder);
 			if (!(err = bind_filters(&builder)))
-				add_point(&builder);
+				add_site(&builder);
 			pair_filters_destroy(&builder.filters);
 			if (!err && builder.gen.code.count > PROGRAM_ITEMS_MAX)
 				err = close_program(&builder);

@@ -53,26 +53,26 @@ static void finish_program_arguments(struct generator *gen, const struct fetch *
 	asm_place(&gen->code, after);
 }
 
-static bool is_string(const struct point *point, const char *type, const char *name)
+static bool is_string(const struct event_site *site, const char *type, const char *name)
 {
 	// Any other char * is a buffer to fill, or has a length.
 	if (text_has_prefix(type, "const"))
 		return !is_among(name, " buf u_msg_ptr ");
-	return is_among(point->name, " mount umount utime utimes ");
+	return is_among(site->name, " mount umount utime utimes ");
 }
 
-void syscall_refine_argument(const struct point *point, const char *type, struct field *field,
-			     struct reading *reading)
+void syscall_refine_argument(const struct event_site *site, const char *type, struct field *field,
+			     struct field_fetch *field_fetch)
 {
-	bool is_exec = text_has_prefix(point->name, "execve");
+	bool is_exec = text_has_prefix(site->name, "execve");
 	if (is_exec && strcmp(field->name, "argv") == 0) {
 		field->type = (struct field_type){ SHAPE_STRINGS, STYLE_DECIMAL, 1, false };
-		reading->holding = HOLD_STRINGS;
-		reading->size = point->flags & SYSCALL_IS_COMPAT ? 4 : 8;
-		reading->fetch.finish = finish_program_arguments;
-	} else if (field->type.shape == SHAPE_STRING && is_string(point, type, field->name)) {
-		reading->holding = HOLD_STRING;
-		reading->fetch.finish = is_exec ? finish_program_name : NULL;
+		field_fetch->storage = HOLD_STRINGS;
+		field_fetch->size = site->flags & SYSCALL_IS_COMPAT ? 4 : 8;
+		field_fetch->fetch.finish = finish_program_arguments;
+	} else if (field->type.shape == SHAPE_STRING && is_string(site, type, field->name)) {
+		field_fetch->storage = HOLD_STRING;
+		field_fetch->fetch.finish = is_exec ? finish_program_name : NULL;
 	} else if (field->type.shape == SHAPE_STRING) {
 		field->type = (struct field_type)TYPE_POINTER;
 	} else if (field->type.style == STYLE_DECIMAL && strcmp(field->name, "fd") == 0) {
@@ -81,9 +81,9 @@ void syscall_refine_argument(const struct point *point, const char *type, struct
 									       "start brk ")) {
 		field->type.style = field->type.size == 8 ? STYLE_POINTER : STYLE_HEX;
 	}
-	if (reading->holding != HOLD_NUMBER) {
-		reading->access = ACCESS_USER;
-		reading->may_fail = true;
+	if (field_fetch->storage != HOLD_NUMBER) {
+		field_fetch->access = ACCESS_USER;
+		field_fetch->may_fail = true;
 	}
 }
 
@@ -189,7 +189,7 @@ static void render_address(struct text *out, const char *held, size_t size)
 	sa_family_t family = address.any.ss_family;
 	if ((family == AF_INET && size < offsetof(struct sockaddr_in, sin_zero)) ||
 	    (family == AF_INET6 && size < offsetof(struct sockaddr_in6, sin6_scope_id)))
-		text_puts(out, CUT_TEXT);
+		text_puts(out, TRUNCATED_TEXT);
 	else if (family == AF_INET)
 		text_printf(out, "%s:%u",
 			    inet_ntop(family, &address.v4.sin_addr, text, sizeof(text)),
@@ -222,7 +222,7 @@ static const struct {
 	{ "recvmsg", 1, ADDRESS_RETURNED | ADDRESS_IN_MESSAGE },
 };
 
-static void add_address(struct point *point, int pointer, int form)
+static void add_address(struct event_site *site, int pointer, int form)
 {
 	static const struct label families[] = {
 		{ "AF_UNSPEC", AF_UNSPEC, AF_UNSPEC },
@@ -235,12 +235,12 @@ static void add_address(struct point *point, int pointer, int form)
 		{ "AF_VSOCK", AF_VSOCK, AF_VSOCK },
 	};
 	// The length is the next argument or, in a message, follows a pointer.
-	int length = !(form & ADDRESS_IN_MESSAGE)     ? pointer + 1 :
-		     point->flags & SYSCALL_IS_COMPAT ? 4 :
-							8;
+	int length = !(form & ADDRESS_IN_MESSAGE)    ? pointer + 1 :
+		     site->flags & SYSCALL_IS_COMPAT ? 4 :
+						       8;
 	struct kernel_event *event =
-		&point->events[form & ADDRESS_RETURNED ? HALF_EXIT : HALF_ENTRY];
-	struct reading reading = {
+		&site->events[form & ADDRESS_RETURNED ? PHASE_EXIT : PHASE_ENTRY];
+	struct field_fetch field_fetch = {
 		.fetch = { FROM_ARGUMENT, pointer, .finish = finish_family,
 			   .details = { length, form } },
 		.access = ACCESS_USER,
@@ -251,7 +251,7 @@ static void add_address(struct point *point, int pointer, int form)
 					  { SHAPE_NUMBER, STYLE_ENUM, 2, false },
 					  .labels = (struct label *)families,
 					  .label_count = COUNT_OF(families) },
-			 &reading);
+			 &field_fetch);
 	static const struct fetch rooms[] = {
 		{ FROM_ARGUMENT, 2, { { 0, 4, ACCESS_USER } }, .hop_count = 1 },
 		{ FROM_ARGUMENT, 5, { { 0, 4, ACCESS_USER } }, .hop_count = 1 },
@@ -259,15 +259,15 @@ static void add_address(struct point *point, int pointer, int form)
 		{ FROM_ARGUMENT, 1, { { 8, 4, ACCESS_USER } }, .hop_count = 1 },
 	};
 	if (form & ADDRESS_RETURNED)
-		point->detail = &rooms[form & ADDRESS_IN_MESSAGE ? 2 + (length == 8) : length == 5];
-	reading.fetch.finish = finish_port;
+		site->detail = &rooms[form & ADDRESS_IN_MESSAGE ? 2 + (length == 8) : length == 5];
+	field_fetch.fetch.finish = finish_port;
 	kernel_event_add(event, &(struct field){ .name = "port", .type = TYPE_INTEGER(2, false) },
-			 &reading);
-	reading.fetch.finish = finish_address;
-	reading.holding = HOLD_RUN;
-	reading.render = render_address;
+			 &field_fetch);
+	field_fetch.fetch.finish = finish_address;
+	field_fetch.storage = HOLD_RUN;
+	field_fetch.render = render_address;
 	kernel_event_add(event, &(struct field){ .name = "address", .type = TYPE_STRING },
-			 &reading);
+			 &field_fetch);
 }
 
 static void finish_descriptors(struct generator *gen, const struct fetch *fetch UNUSED,
@@ -283,20 +283,20 @@ static void finish_descriptors(struct generator *gen, const struct fetch *fetch 
 	asm_place(code, after);
 }
 
-void syscall_add_derived(struct point *point)
+void syscall_add_derived(struct event_site *site)
 {
 	for (size_t i = 0; i < COUNT_OF(address_calls); i++)
-		if (strcmp(point->name, address_calls[i].name) == 0)
-			add_address(point, address_calls[i].pointer, address_calls[i].form);
+		if (strcmp(site->name, address_calls[i].name) == 0)
+			add_address(site, address_calls[i].pointer, address_calls[i].form);
 
-	if (is_among(point->name, " pipe pipe2 socketpair "))
-		kernel_event_add(&point->events[HALF_EXIT],
+	if (is_among(site->name, " pipe pipe2 socketpair "))
+		kernel_event_add(&site->events[PHASE_EXIT],
 				 &(struct field){ .name = "fds",
 						  .type = { SHAPE_ARRAY, STYLE_DECIMAL, 4, true } },
-				 &(struct reading){ .fetch = { FROM_ARGUMENT,
-							       *point->name == 's' ? 3 : 0,
-							       .finish = finish_descriptors },
-						    .holding = HOLD_RUN,
-						    .access = ACCESS_USER,
-						    .may_fail = true });
+				 &(struct field_fetch){ .fetch = { FROM_ARGUMENT,
+								   *site->name == 's' ? 3 : 0,
+								   .finish = finish_descriptors },
+							.storage = HOLD_RUN,
+							.access = ACCESS_USER,
+							.may_fail = true });
 }

@@ -7,7 +7,7 @@
 
 /* A call, with the rules' filters for it. */
 struct call {
-	const struct point *point;
+	const struct event_site *site;
 	uint16_t type;
 	struct pair_filters filters;
 	struct program orphan; /* for an exit whose entry was not seen */
@@ -28,14 +28,14 @@ struct builder {
 	label send, send_amendable, write, write_pair, choose_writer;
 };
 
-static inline uint32_t row_of(const struct point *point)
+static inline uint32_t row_of(const struct event_site *site)
 {
-	return point->number + (point->flags & SYSCALL_IS_COMPAT ? SYSCALL_NUMBERS : 0);
+	return site->number + (site->flags & SYSCALL_IS_COMPAT ? SYSCALL_NUMBERS : 0);
 }
 
 static inline bool is_multiplexed(const struct call *call)
 {
-	return call->point->flags & SYSCALL_IS_MULTIPLEXED;
+	return call->site->flags & SYSCALL_IS_MULTIPLEXED;
 }
 
 enum { BLOCK_NONE = 0 };

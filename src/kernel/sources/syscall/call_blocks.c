@@ -20,15 +20,15 @@ static label add_block(struct builder *builder, void (*emit)(struct builder *bui
 	return block_end(&builder->blocks, &builder->gen.code, begun);
 }
 
-static const struct kernel_event *half_of(const struct builder *builder, enum half half)
+static const struct kernel_event *phase_of(const struct builder *builder, enum phase phase)
 {
-	return &builder->call->point->events[half];
+	return &builder->call->site->events[phase];
 }
 
 static void use_registers(struct builder *builder)
 {
 	builder->gen.arguments_unread_at = 0;
-	bool is_compat = builder->call->point->flags & SYSCALL_IS_COMPAT;
+	bool is_compat = builder->call->site->flags & SYSCALL_IS_COMPAT;
 	memcpy(builder->gen.arguments, syscall_registers[is_compat], sizeof(*syscall_registers));
 	builder->gen.argument_size = is_compat ? 4 : 8;
 	frame_load(&builder->gen.code, BASE, FRAME_CONTEXT);
@@ -56,7 +56,7 @@ static void use_arguments(struct builder *builder)
 static void emit_gather_arguments(struct builder *builder)
 {
 	use_registers(builder);
-	emit_multiplexed_arguments(&builder->gen, builder->call->point->number);
+	emit_multiplexed_arguments(&builder->gen, builder->call->site->number);
 	use_state(builder);
 }
 
@@ -82,7 +82,7 @@ static void emit_decide_follower(struct builder *builder)
 	if (!program_is_conditional(&builder->call->filters.follower))
 		return;
 	label after = asm_label(&gen->code);
-	emit_filter(gen, half_of(builder, HALF_ENTRY), &builder->call->filters.follower, after);
+	emit_filter(gen, phase_of(builder, PHASE_ENTRY), &builder->call->filters.follower, after);
 	emit_change_flags(&gen->code, BPF_OR, STATE_FOLLOWS);
 	asm_place(&gen->code, after);
 }
@@ -174,13 +174,13 @@ static void emit_count_or_defer(struct builder *builder, const struct kernel_eve
  */
 static bool is_staged_by_choice(const struct builder *builder)
 {
-	return builder->call->point->flags & SYSCALL_IS_REARRANGED &&
+	return builder->call->site->flags & SYSCALL_IS_REARRANGED &&
 	       !builder->gen.environment->counts;
 }
 
 static void emit_write_entry(struct builder *builder)
 {
-	const struct kernel_event *entry = half_of(builder, HALF_ENTRY);
+	const struct kernel_event *entry = phase_of(builder, PHASE_ENTRY);
 	if (!builder->call->may_retry && is_staged_by_choice(builder)) {
 		use_arguments(builder);
 		emit_scratch(&builder->gen);
@@ -203,31 +203,31 @@ static void emit_write_entry(struct builder *builder)
 	asm_goto(&builder->gen.code, builder->send_amendable);
 }
 
-static void emit_write_ending(struct builder *builder, enum half half)
+static void emit_write_ending(struct builder *builder, enum phase phase)
 {
 	struct generator *gen = &builder->gen;
-	emit_advance_type(&gen->code, half);
-	bool is_staged = half == HALF_PAIR && is_staged_by_choice(builder);
+	emit_advance_type(&gen->code, phase);
+	bool is_staged = phase == PHASE_COMPLETE && is_staged_by_choice(builder);
 	if (gen->environment->counts ||
-	    (!is_staged && record_is_fixed(gen, half_of(builder, half)))) {
-		emit_record(gen, half_of(builder, half));
+	    (!is_staged && record_is_fixed(gen, phase_of(builder, phase)))) {
+		emit_record(gen, phase_of(builder, phase));
 		return;
 	}
 	emit_scratch(gen);
-	emit_stage(gen, half_of(builder, half), true);
+	emit_stage(gen, phase_of(builder, phase), true);
 	asm_goto(&gen->code, builder->send);
 }
 
 static void emit_write_exit(struct builder *builder)
 {
 	use_arguments(builder);
-	emit_write_ending(builder, HALF_EXIT);
+	emit_write_ending(builder, PHASE_EXIT);
 }
 
 static void emit_write_pair(struct builder *builder)
 {
 	use_state(builder);
-	emit_write_ending(builder, HALF_PAIR);
+	emit_write_ending(builder, PHASE_COMPLETE);
 }
 
 static void emit_note_unread(struct assembly *code, int flag)
@@ -247,16 +247,16 @@ static void emit_entry_block(struct builder *builder)
 	if (call->has_state)
 		emit_begin_state(builder);
 	if (call->keeps_fields)
-		emit_keep_fields(gen, half_of(builder, HALF_ENTRY), builder->overflow_fd);
+		emit_keep_fields(gen, phase_of(builder, PHASE_ENTRY), builder->overflow_fd);
 	emit_decide_follower(builder);
 	if (call->may_retry && program_is_conditional(&call->filters.follower)) {
 		emit_note_unread(code, STATE_FOLLOWER_UNSURE);
 		frame_store(code, FRAME_UNREAD, 0);
 	}
-	if (call->point->detail) {
+	if (call->site->detail) {
 		// If it is not yet in memory, the exit's length has to be trusted.
 		label unread = asm_label(code), known = asm_label(code);
-		emit_fetch(gen, call->point->detail, unread);
+		emit_fetch(gen, call->site->detail, unread);
 		asm_goto(code, known);
 		asm_place(code, unread);
 		asm_move(code, R0, INT32_MAX);
@@ -278,7 +278,7 @@ static void emit_entry_block(struct builder *builder)
 		emit_scratch(gen);
 	}
 	label accepted = asm_label(code);
-	emit_filter(gen, half_of(builder, HALF_ENTRY), &call->filters.entry, rejected);
+	emit_filter(gen, phase_of(builder, PHASE_ENTRY), &call->filters.entry, rejected);
 	asm_goto(code, accepted);
 	asm_place(code, rejected);
 	if (!call->may_retry)
@@ -308,23 +308,23 @@ void emit_retry(struct builder *builder)
 
 	if (program_is_conditional(&filters->entry)) {
 		emit_unless_flag(code, STATE_ENTRY_UNSURE, wanted);
-		emit_filter(gen, half_of(builder, HALF_ENTRY), &filters->entry, rejected);
+		emit_filter(gen, phase_of(builder, PHASE_ENTRY), &filters->entry, rejected);
 	}
 	asm_place(code, wanted);
 	if (gen->environment->counts) {
-		emit_count(gen, half_of(builder, HALF_ENTRY), 0);
+		emit_count(gen, phase_of(builder, PHASE_ENTRY), 0);
 	} else {
 		emit_scratch(gen);
-		emit_stage(gen, half_of(builder, HALF_ENTRY), false);
+		emit_stage(gen, phase_of(builder, PHASE_ENTRY), false);
 		asm_load(code, 8, R0, BASE, STATE(ticket));
-		emit_amend(gen, true);
+		emit_late_fields(gen, true);
 	}
 	asm_goto(code, after);
 
 	asm_place(code, rejected);
 	if (!gen->environment->counts) {
 		asm_load(code, 8, R0, BASE, STATE(ticket));
-		emit_amend(gen, false);
+		emit_late_fields(gen, false);
 	}
 	asm_place(code, unwritten);
 	emit_count_unread(gen);
@@ -346,7 +346,7 @@ static void emit_pair(struct builder *builder)
 	label rejected = asm_label(code);
 	emit_duration(code);
 	frame_store(code, FRAME_UNREAD, 0);
-	emit_filter(gen, half_of(builder, HALF_PAIR), &builder->call->filters.pair, rejected);
+	emit_filter(gen, phase_of(builder, PHASE_COMPLETE), &builder->call->filters.pair, rejected);
 	asm_goto(code, builder->write_pair);
 	asm_place(code, rejected);
 	emit_count_unread(gen);
@@ -398,7 +398,7 @@ static void emit_exit_block(struct builder *builder)
 		} else if (program_is_conditional(&call->orphan)) {
 			use_registers(builder);
 		}
-		emit_filter(gen, half_of(builder, HALF_EXIT), &call->orphan, gen->done);
+		emit_filter(gen, phase_of(builder, PHASE_EXIT), &call->orphan, gen->done);
 		asm_goto(code, builder->write);
 	}
 }

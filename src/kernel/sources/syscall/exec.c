@@ -12,7 +12,7 @@
 static bool needs_program(const struct call *call)
 {
 	bool reads_again = call->may_retry || call->keeps_fields;
-	return reads_again && text_has_prefix(call->point->name, "execve");
+	return reads_again && text_has_prefix(call->site->name, "execve");
 }
 
 static void emit_enter_state(struct builder *builder)
@@ -32,12 +32,12 @@ static void emit_read_again(struct builder *builder)
 	label other_call = asm_label(code), all_kept = asm_label(code);
 	use_state(builder);
 	asm_load(code, 8, R1, BASE, STATE(row));
-	asm_if(code, R1, BPF_JNE, row_of(call->point) + 1, other_call);
+	asm_if(code, R1, BPF_JNE, row_of(call->site) + 1, other_call);
 	frame_store(code, FRAME_TYPE, call->type);
 	if (call->keeps_fields) {
 		asm_load(code, 8, R1, BASE, STATE(kept_marks));
 		asm_if(code, R1, BPF_JEQ, 0, all_kept);
-		emit_keep_fields(gen, &call->point->events[HALF_ENTRY], builder->overflow_fd);
+		emit_keep_fields(gen, &call->site->events[PHASE_ENTRY], builder->overflow_fd);
 	}
 	asm_place(code, all_kept);
 	if (call->may_retry) {

@@ -26,9 +26,9 @@ static uint64_t find_operations(const struct call *calls, size_t count)
 {
 	uint64_t operations = 0;
 	for (const struct call *call = calls; call < calls + count; call++)
-		if (multiplexed_name(call->point->number))
+		if (multiplexed_name(call->site->number))
 			operations |= UINT64_C(1)
-				      << (call->point->number - SYSCALL_FIRST_MULTIPLEXED);
+				      << (call->site->number - SYSCALL_FIRST_MULTIPLEXED);
 	return operations;
 }
 
@@ -58,9 +58,9 @@ static void emit_recall_row(struct builder *builder, const struct call *calls, s
 	struct assembly *code = &builder->gen.code;
 	label doubtful = asm_label(code), as_it_was = asm_label(code), after = asm_label(code);
 	for (size_t i = 0; i < count; i++)
-		if (calls[i].point->flags & SYSCALL_IS_EXECVE ||
-		    calls[i].point->number == SYSCALL_UNKNOWN)
-			asm_if(code, R0, BPF_JEQ, row_of(calls[i].point), doubtful);
+		if (calls[i].site->flags & SYSCALL_IS_EXECVE ||
+		    calls[i].site->number == SYSCALL_UNKNOWN)
+			asm_if(code, R0, BPF_JEQ, row_of(calls[i].site), doubtful);
 	asm_goto(code, after);
 
 	asm_place(code, doubtful);
@@ -150,7 +150,7 @@ static void emit_program(struct builder *builder, const struct call *calls, size
 	add_shared_blocks(builder);
 	for (const struct call *call = builder->call = calls; call < calls + count;
 	     builder->call = ++call) {
-		uint32_t row = row_of(call->point);
+		uint32_t row = row_of(call->site);
 		is_named[row] = true;
 		table[row] = (struct dispatch_row){ add_call_blocks(builder, &writers[row]),
 						    call->type };
@@ -189,7 +189,7 @@ static bool names_kept_field(const struct filter *filter, const struct kernel_ev
 			node->op == EXPR_NAME && node->detail != NAME_CONTEXT ?
 				typed_find(&pair->type, node->detail, expr_word(&expr, *node)) :
 				-1;
-		if (index >= 0 && pair->readings[index].fetch.fallback)
+		if (index >= 0 && pair->field_fetches[index].fetch.fallback)
 			return true;
 	}
 	return false;
@@ -198,41 +198,43 @@ static bool names_kept_field(const struct filter *filter, const struct kernel_ev
 /* A record has all of its entry's fields. A count needs only those that an expression names. */
 static bool must_keep_fields(const struct hooks *hooks, const struct call *call)
 {
-	const struct kernel_event *events = call->point->events;
-	if (!pair_keeps_entry(&call->filters) || !kept_size_max(&events[HALF_ENTRY]))
+	const struct kernel_event *events = call->site->events;
+	if (!pair_keeps_entry(&call->filters) || !kept_size_max(&events[PHASE_ENTRY]))
 		return false;
 	bool is_needed = !hooks->environment.counts;
 	for (size_t i = 0; i < hooks->rules->count; i++)
-		is_needed |= names_kept_field(&hooks->rules->items[i].filter, &events[HALF_PAIR]);
+		is_needed |=
+			names_kept_field(&hooks->rules->items[i].filter, &events[PHASE_COMPLETE]);
 	for (int i = 0; i < COUNT_FORMULAS; i++)
 		is_needed |= names_kept_field(&hooks->rules->counting.formulas[i].parsed,
-					      &events[HALF_PAIR]);
+					      &events[PHASE_COMPLETE]);
 	return is_needed;
 }
 
-static struct error *plan_call(struct hooks *hooks, const struct point *point, struct call *call)
+static struct error *plan_call(struct hooks *hooks, const struct event_site *site,
+			       struct call *call)
 {
-	const struct kernel_event *entry = &point->events[HALF_ENTRY];
-	*call = (struct call){ .point = point, .has_state = point->flags & SYSCALL_LOSES_NUMBER };
-	if (!point->is_selected)
+	const struct kernel_event *entry = &site->events[PHASE_ENTRY];
+	*call = (struct call){ .site = site, .has_state = site->flags & SYSCALL_LOSES_NUMBER };
+	if (!site->is_selected)
 		return NULL;
 	call->type = hooks_add_event(hooks, entry);
-	hooks_add_event(hooks, &point->events[HALF_EXIT]);
-	hooks_add_event(hooks, &point->events[HALF_PAIR]);
+	hooks_add_event(hooks, &site->events[PHASE_EXIT]);
+	hooks_add_event(hooks, &site->events[PHASE_COMPLETE]);
 
-	const struct kernel_event *exit = &point->events[HALF_EXIT];
-	struct error *err = filter_bind_pair(hooks->rules, point->events, &call->filters);
+	const struct kernel_event *exit = &site->events[PHASE_EXIT];
+	struct error *err = filter_bind_pair(hooks->rules, site->events, &call->filters);
 	if (!err)
 		err = filter_bind(hooks->rules, exit,
-				  (struct bind_request){ &exit->type, .half = HALF_EXIT,
+				  (struct bind_request){ &exit->type, .phase = PHASE_EXIT,
 							 .filters = ALL_FILTERS },
 				  &call->orphan);
 	for (size_t i = 0; i < entry->type.field_count; i++)
-		call->may_retry |= entry->readings[i].may_fail;
+		call->may_retry |= entry->field_fetches[i].may_fail;
 	call->may_retry &= call->filters.entry.length ||
 			   program_is_conditional(&call->filters.follower);
 	call->keeps_fields = must_keep_fields(hooks, call);
-	call->has_state |= point->detail || is_multiplexed(call) || call->may_retry ||
+	call->has_state |= site->detail || is_multiplexed(call) || call->may_retry ||
 			   program_is_conditional(&call->filters.follower) ||
 			   pair_keeps_entry(&call->filters);
 	return err;
@@ -250,16 +252,17 @@ static bool kernel_has_call(const struct kernel *kernel, const char *name)
  * The probes' own calls would be taken for unknown ones, so they get points that are not selected.
  * They lose their numbers, because the kernel hides them from the probe that they serve.
  */
-static void hide_calls_of_probes(const struct kernel *kernel, const struct point *points,
-				 size_t count, struct points *hidden)
+static void hide_calls_of_probes(const struct kernel *kernel, const struct event_site *sites,
+				 size_t count, struct event_sites *hidden)
 {
 	bool wants_unknown = false;
 	for (size_t i = 0; i < count; i++)
-		wants_unknown |= points[i].is_selected && row_of(&points[i]) == SYSCALL_UNKNOWN;
+		wants_unknown |= sites[i].is_selected && row_of(&sites[i]) == SYSCALL_UNKNOWN;
 	for (uint32_t number = 0; wants_unknown && number < SYSCALL_NUMBERS; number++)
 		if (syscall_of_probes(number) && kernel_has_call(kernel, syscall_of_probes(number)))
 			*array_push(hidden->items, hidden->count) =
-				(struct point){ .number = number, .flags = SYSCALL_LOSES_NUMBER };
+				(struct event_site){ .number = number,
+						     .flags = SYSCALL_LOSES_NUMBER };
 }
 
 static struct error *attach_program(struct builder *builder, const struct call *calls, size_t count,
@@ -283,7 +286,7 @@ static struct error *create_maps(struct builder *builder, const struct call *cal
 	size_t kept_size = 0;
 	for (const struct call *call = calls; call < calls + count; call++)
 		if (call->keeps_fields)
-			kept_size = MAX(kept_size, kept_size_max(&call->point->events[HALF_ENTRY]));
+			kept_size = MAX(kept_size, kept_size_max(&call->site->events[PHASE_ENTRY]));
 	struct error *err = task_storage_create(
 		kept_size ? sizeof(struct call_state) : STATE(kept_marks), &builder->storage_fd);
 	if (err)
@@ -294,15 +297,15 @@ static struct error *create_maps(struct builder *builder, const struct call *cal
 	return err;
 }
 
-struct error *syscalls_attach(struct hooks *hooks, struct point *points, size_t count)
+struct error *syscalls_attach(struct hooks *hooks, struct event_site *sites, size_t count)
 {
 	struct builder builder = { .hooks = hooks, .overflow_fd = -1 };
 	struct error *err = NULL;
-	struct points hidden = { 0 };
-	hide_calls_of_probes(hooks->kernel, points, count, &hidden);
+	struct event_sites hidden = { 0 };
+	hide_calls_of_probes(hooks->kernel, sites, count, &hidden);
 	scoped_free struct call *calls = xcalloc(count + hidden.count, sizeof(*calls));
 	for (size_t i = 0; i < count && !err; i++)
-		err = plan_call(hooks, &points[i], &calls[i]);
+		err = plan_call(hooks, &sites[i], &calls[i]);
 	for (size_t i = 0; i < hidden.count && !err; i++)
 		err = plan_call(hooks, &hidden.items[i], &calls[count++]);
 	if (!err)

@@ -17,7 +17,7 @@ enum {
 	DETAIL_POSITION, /* among the kept fields */
 	DETAIL_COUNT,
 	DETAIL_VARYING, /* a bit for each kept field that has bytes after the words */
-	DETAIL_HOLDING,
+	DETAIL_STORAGE,
 };
 
 static int word_offset(int position)
@@ -40,11 +40,11 @@ static void emit_locate_bytes(struct assembly *code, const int32_t *details, lab
 		asm_load(code, 4, R1, BASE, word_offset(position));
 		asm_op(code, BPF_ADD, R0, R1);
 	}
-	if (details[DETAIL_HOLDING] == HOLD_STRINGS) {
+	if (details[DETAIL_STORAGE] == HOLD_STRINGS) {
 		// A list that was cut ends one byte later, so that reading it finds it cut again.
 		asm_load(code, 4, R1, FRAME, FRAME_LENGTH);
 		frame_load(code, R2, FRAME_LENGTH);
-		asm_op(code, BPF_RSH, R2, __builtin_ctzll(LENGTH_IS_CUT));
+		asm_op(code, BPF_RSH, R2, __builtin_ctzll(LENGTH_IS_TRUNCATED));
 		asm_op(code, BPF_ADD, R1, R2);
 		asm_op(code, BPF_ADD, R1, R0);
 		frame_store(code, FRAME_LENGTH, R1);
@@ -57,10 +57,10 @@ static void finish_kept(struct generator *gen, const struct fetch *fetch, label 
 {
 	struct assembly *code = &gen->code;
 	int position = fetch->details[DETAIL_POSITION];
-	bool is_number = fetch->details[DETAIL_HOLDING] == HOLD_NUMBER;
+	bool is_number = fetch->details[DETAIL_STORAGE] == HOLD_NUMBER;
 	label was_unread = asm_label(code), after = asm_label(code);
 	asm_load(code, 8, R1, BASE, STATE(kept_marks));
-	asm_if(code, R1, BPF_JSET, reading_mark(position), was_unread);
+	asm_if(code, R1, BPF_JSET, field_fetch_mark(position), was_unread);
 	asm_load(code, 8, R0, BASE, word_offset(position));
 	if (!is_number)
 		emit_locate_bytes(code, fetch->details, failed);
@@ -74,25 +74,25 @@ static void finish_kept(struct generator *gen, const struct fetch *fetch, label 
 	asm_place(code, after);
 }
 
-struct reading kept_reading(const struct kernel_event *entry, size_t index)
+struct field_fetch kept_field_fetch(const struct kernel_event *entry, size_t index)
 {
-	struct reading reading = entry->readings[index];
-	if (!reading.may_fail)
-		return reading;
-	reading.access = ACCESS_EITHER;
-	reading.fetch = (struct fetch){ .finish = finish_kept,
-					.details[DETAIL_HOLDING] = reading.holding,
-					.fallback = &entry->readings[index].fetch };
-	int32_t *details = reading.fetch.details;
+	struct field_fetch field_fetch = entry->field_fetches[index];
+	if (!field_fetch.may_fail)
+		return field_fetch;
+	field_fetch.access = ACCESS_EITHER;
+	field_fetch.fetch = (struct fetch){ .finish = finish_kept,
+					    .details[DETAIL_STORAGE] = field_fetch.storage,
+					    .fallback = &entry->field_fetches[index].fetch };
+	int32_t *details = field_fetch.fetch.details;
 	for (size_t i = 0; i < entry->type.field_count; i++) {
-		if (!entry->readings[i].may_fail)
+		if (!entry->field_fetches[i].may_fail)
 			continue;
 		details[DETAIL_POSITION] += i < index;
-		details[DETAIL_VARYING] |= reading_varies(&entry->readings[i])
+		details[DETAIL_VARYING] |= field_fetch_varies(&entry->field_fetches[i])
 					   << details[DETAIL_COUNT];
 		details[DETAIL_COUNT]++;
 	}
-	return reading;
+	return field_fetch;
 }
 
 size_t kept_size_max(const struct kernel_event *entry)
@@ -104,8 +104,8 @@ size_t kept_size_max(const struct kernel_event *entry)
 	};
 	size_t size = 0;
 	for (size_t i = 0; i < entry->type.field_count; i++)
-		if (entry->readings[i].may_fail)
-			size += 8 + sizes[entry->readings[i].holding];
+		if (entry->field_fetches[i].may_fail)
+			size += 8 + sizes[entry->field_fetches[i].storage];
 	return align_up(size, 8);
 }
 
@@ -153,13 +153,15 @@ static void emit_overflow(struct generator *gen, size_t count, int overflow_fd)
 void emit_keep_fields(struct generator *gen, const struct kernel_event *entry, int overflow_fd)
 {
 	struct assembly *code = &gen->code;
-	scoped_free struct reading *readings = NULL;
+	scoped_free struct field_fetch *field_fetches = NULL;
 	size_t count = 0;
 	for (size_t i = 0; i < entry->type.field_count; i++)
-		if (entry->readings[i].may_fail)
-			*array_push(readings, count) = entry->readings[i];
+		if (entry->field_fetches[i].may_fail)
+			*array_push(field_fetches, count) = entry->field_fetches[i];
 	emit_scratch(gen);
-	emit_stage(gen, &(struct kernel_event){ .type.field_count = count, .readings = readings },
+	emit_stage(gen,
+		   &(struct kernel_event){ .type.field_count = count,
+					   .field_fetches = field_fetches },
 		   false);
 
 	int fields_at = (int)environment_fields_at(gen->environment);

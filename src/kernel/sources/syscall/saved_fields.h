@@ -12,7 +12,7 @@
 #include "kernel/sources/syscall/call_in_progress.h"
 
 /* Returns how the exit reads one of the entry's fields. The result borrows from the entry. */
-struct reading kept_reading(const struct kernel_event *entry, size_t index);
+struct field_fetch kept_field_fetch(const struct kernel_event *entry, size_t index);
 
 /* Returns the largest size of an entry's copy, which is 0 if it has nothing to keep. */
 size_t kept_size_max(const struct kernel_event *entry);

@@ -81,8 +81,8 @@ const char *syscall_of_probes(uint32_t number)
 }
 
 /* alias is one more name that selects the call, or NULL. */
-static struct point *add_call(struct points *points, struct numbered call, bool is_compat,
-			      const char *alias)
+static struct event_site *add_call(struct event_sites *sites, struct numbered call, bool is_compat,
+				   const char *alias)
 {
 	// 32-bit x86 has both umount and umount2, and both sendfile and sendfile64.
 	const char *name = is_compat ? call.name : inner_name(call.name);
@@ -98,33 +98,33 @@ static struct point *add_call(struct points *points, struct numbered call, bool 
 	if (alias)
 		text_printf(&spellings, "syscall:%s\n", alias);
 
-	struct point *point =
-		points_add(points, &syscall_source, HALF_ENTRY, entry, text_string(&spellings));
-	point->name = xstrdup(inner_name(native));
-	point->number = call.number;
-	point->flags = (is_compat ? SYSCALL_IS_COMPAT : 0) |
-		       (form && form->layout == LAYOUT_LISTED ? SYSCALL_IS_REARRANGED : 0) |
-		       (strcmp(name, "execve") == 0 ? SYSCALL_IS_EXECVE : 0) |
-		       (text_has_prefix(name, "execve") || strstr(name, "sigreturn") ?
-				SYSCALL_LOSES_NUMBER :
-				0);
-	return point;
+	struct event_site *site = event_sites_add(sites, &syscall_source, PHASE_ENTRY, entry,
+						  text_string(&spellings));
+	site->name = xstrdup(inner_name(native));
+	site->number = call.number;
+	site->flags = (is_compat ? SYSCALL_IS_COMPAT : 0) |
+		      (form && form->layout == LAYOUT_LISTED ? SYSCALL_IS_REARRANGED : 0) |
+		      (strcmp(name, "execve") == 0 ? SYSCALL_IS_EXECVE : 0) |
+		      (text_has_prefix(name, "execve") || strstr(name, "sigreturn") ?
+			       SYSCALL_LOSES_NUMBER :
+			       0);
+	return site;
 }
 
-static void add_calls(struct points *points, const struct numbered *calls, size_t count,
+static void add_calls(struct event_sites *sites, const struct numbered *calls, size_t count,
 		      bool is_compat)
 {
 	bool is_listed[SYSCALL_NUMBERS] = { false };
 	for (size_t i = 0; i < count; i++) {
 		if (!is_compat && syscall_of_probes(calls[i].number))
 			continue;
-		add_call(points, calls[i], is_compat, NULL);
+		add_call(sites, calls[i], is_compat, NULL);
 		is_listed[calls[i].number] = true;
 	}
 	for (size_t i = 0; i < COUNT_OF(recent_calls); i++)
 		if (!is_listed[recent_calls[i].number])
-			add_call(points, recent_calls[i], is_compat, NULL);
-	add_call(points, (struct numbered){ SYSCALL_UNKNOWN, "unknown" }, is_compat, NULL);
+			add_call(sites, recent_calls[i], is_compat, NULL);
+	add_call(sites, (struct numbered){ SYSCALL_UNKNOWN, "unknown" }, is_compat, NULL);
 }
 
 #ifdef __x86_64__
@@ -150,29 +150,29 @@ static bool is_singled_out(const struct rules *rules, const char *name, const ch
  * for that call, because the code for all of them would double the time that syscall:* takes to
  * load.
  */
-static void add_operation(struct points *points, const struct rules *rules, uint32_t number)
+static void add_operation(struct event_sites *sites, const struct rules *rules, uint32_t number)
 {
 	const char *name = multiplexed_name(number), *multiplexer = multiplexer_of(number);
 	if (is_singled_out(rules, name, multiplexer))
-		add_call(points, (struct numbered){ number, name }, true, multiplexer)->flags |=
+		add_call(sites, (struct numbered){ number, name }, true, multiplexer)->flags |=
 			SYSCALL_IS_MULTIPLEXED;
 	else
-		add_call(points, (struct numbered){ number, multiplexer }, true, name);
+		add_call(sites, (struct numbered){ number, multiplexer }, true, name);
 }
 
 #endif
 
 static struct error *list(struct kernel_catalog *catalog)
 {
-	struct points *points = &catalog->points;
-	add_calls(points, native_calls, COUNT_OF(native_calls), false);
+	struct event_sites *sites = &catalog->sites;
+	add_calls(sites, native_calls, COUNT_OF(native_calls), false);
 #ifdef __x86_64__
-	add_calls(points, compat_calls, COUNT_OF(compat_calls), true);
+	add_calls(sites, compat_calls, COUNT_OF(compat_calls), true);
 	for (uint32_t number = SYSCALL_FIRST_MULTIPLEXED; number < SYSCALL_UNKNOWN; number++)
 		if (multiplexed_name(number))
-			add_operation(points, catalog->request.rules, number);
+			add_operation(sites, catalog->request.rules, number);
 #else
-	add_calls(points, NULL, 0, true);
+	add_calls(sites, NULL, 0, true);
 #endif
 	return NULL;
 }
@@ -190,18 +190,18 @@ static void finish_arguments(struct generator *gen, const struct fetch *fetch UN
 	asm_address(&gen->code, R0, FRAME, FRAME_KEPT);
 }
 
-static void describe_unknown(struct point *point)
+static void describe_unknown(struct event_site *site)
 {
-	for (enum half half = HALF_ENTRY; half <= HALF_EXIT; half++)
-		kernel_event_add_number(&point->events[half], "id", (struct field_type)TYPE_I32,
+	for (enum phase phase = PHASE_ENTRY; phase <= PHASE_EXIT; phase++)
+		kernel_event_add_number(&site->events[phase], "id", (struct field_type)TYPE_I32,
 					(struct fetch){ FROM_FRAME, .index = FRAME_NUMBER });
-	kernel_event_add(&point->events[HALF_ENTRY],
+	kernel_event_add(&site->events[PHASE_ENTRY],
 			 &(struct field){ .name = "args",
 					  .type = { SHAPE_ARRAY, STYLE_HEX, 8, false } },
-			 &(struct reading){ .fetch.finish = finish_arguments,
-					    .holding = HOLD_FIXED,
-					    .access = ACCESS_KERNEL,
-					    .size = 8 * SYSCALL_ARGUMENTS });
+			 &(struct field_fetch){ .fetch.finish = finish_arguments,
+						.storage = HOLD_FIXED,
+						.access = ACCESS_KERNEL,
+						.size = 8 * SYSCALL_ARGUMENTS });
 }
 
 static bool is_argument(const struct format_field *field)
@@ -209,11 +209,11 @@ static bool is_argument(const struct format_field *field)
 	return field->kind == FORMAT_PLAIN && strcmp(field->name, "__syscall_nr") != 0;
 }
 
-static const struct compat_form *form_of(const struct point *point)
+static const struct compat_form *form_of(const struct event_site *site)
 {
-	if (!(point->flags & SYSCALL_IS_COMPAT))
+	if (!(site->flags & SYSCALL_IS_COMPAT))
 		return NULL;
-	return compat_form_find(point_type(point)->name + strlen("compat_syscall_entry_"));
+	return compat_form_find(event_site_type(site)->name + strlen("compat_syscall_entry_"));
 }
 
 /* A 32-bit task passes a 64-bit argument in two registers, which only a form can describe. */
@@ -230,10 +230,10 @@ static bool suits_compat(const struct compat_form *form, const struct format *fo
 }
 
 /* The format gives every argument 8 bytes and no sign, so only its type's name is of use. */
-static void add_argument(const struct kernel *kernel, struct point *point,
+static void add_argument(const struct kernel *kernel, struct event_site *site,
 			 const struct format_field *format, int index)
 {
-	const struct compat_form *form = form_of(point);
+	const struct compat_form *form = form_of(site);
 	struct compat_argument place = form && form->layout == LAYOUT_LISTED ?
 					       form->arguments[index] :
 					       (struct compat_argument){ .low = index + 1 };
@@ -243,75 +243,75 @@ static void add_argument(const struct kernel *kernel, struct point *point,
 	scoped(field_destroy) struct field field = { .name = xstrdup(format->name) };
 	if (!format_describe(&kernel->types, format->type, &field))
 		field.type = (struct field_type)TYPE_U64;
-	if (point->flags & SYSCALL_IS_COMPAT && field.type.size == 8 &&
+	if (site->flags & SYSCALL_IS_COMPAT && field.type.size == 8 &&
 	    field.type.style != STYLE_POINTER && !is_wide)
 		field.type.size = 4;
 	// Filters may also name a form's arguments by their own positions, as arg1 to arg6.
 	field.argument = form && !is_wide ? place.low : 0;
-	struct reading reading = { .fetch = compat_argument_fetch(place),
-				   .may_fail = point->flags & SYSCALL_IS_MULTIPLEXED };
-	syscall_refine_argument(point, format->type, &field, &reading);
-	kernel_event_add(&point->events[HALF_ENTRY], &field, &reading);
+	struct field_fetch field_fetch = { .fetch = compat_argument_fetch(place),
+					   .may_fail = site->flags & SYSCALL_IS_MULTIPLEXED };
+	syscall_refine_argument(site, format->type, &field, &field_fetch);
+	kernel_event_add(&site->events[PHASE_ENTRY], &field, &field_fetch);
 }
 
 /* False if the kernel does not describe them. */
-static bool add_named_arguments(const struct kernel *kernel, struct point *point)
+static bool add_named_arguments(const struct kernel *kernel, struct event_site *site)
 {
-	scoped_free char *name = xasprintf("sys_enter_%s", point->name);
+	scoped_free char *name = xasprintf("sys_enter_%s", site->name);
 	scoped(format_destroy) struct format format;
 	struct error *err = format_read(kernel->tracefs_fd, "syscalls", name, &format);
-	bool usable = !err && (!(point->flags & SYSCALL_IS_COMPAT) ||
-			       suits_compat(form_of(point), &format));
+	bool usable = !err &&
+		      (!(site->flags & SYSCALL_IS_COMPAT) || suits_compat(form_of(site), &format));
 	error_destroy(err);
 	for (size_t i = 0, index = 0; usable && i < format.field_count && index < SYSCALL_ARGUMENTS;
 	     i++)
 		if (is_argument(&format.fields[i]))
-			add_argument(kernel, point, &format.fields[i], (int)index++);
+			add_argument(kernel, site, &format.fields[i], (int)index++);
 	return usable;
 }
 
-static void add_plain_arguments(struct point *point)
+static void add_plain_arguments(struct event_site *site)
 {
 	for (int i = 0; i < SYSCALL_ARGUMENTS; i++) {
 		scoped_free char *name = xasprintf("arg%d", i + 1);
-		kernel_event_add(&point->events[HALF_ENTRY],
+		kernel_event_add(&site->events[PHASE_ENTRY],
 				 &(struct field){ .name = name,
 						  .type = { SHAPE_NUMBER, STYLE_HEX, 8, false } },
-				 &(struct reading){ .fetch = { FROM_ARGUMENT, .index = i },
-						    .may_fail = point->flags &
-								SYSCALL_IS_MULTIPLEXED });
+				 &(struct field_fetch){ .fetch = { FROM_ARGUMENT, .index = i },
+							.may_fail = site->flags &
+								    SYSCALL_IS_MULTIPLEXED });
 	}
 }
 
-static void describe_pair(struct point *point)
+static void describe_pair(struct event_site *site)
 {
-	struct kernel_event *pair = &point->events[HALF_PAIR];
-	const struct kernel_event *entry = &point->events[HALF_ENTRY],
-				  *exit = &point->events[HALF_EXIT];
+	struct kernel_event *pair = &site->events[PHASE_COMPLETE];
+	const struct kernel_event *entry = &site->events[PHASE_ENTRY],
+				  *exit = &site->events[PHASE_EXIT];
 	for (size_t i = 0; i < exit->type.field_count; i++)
-		kernel_event_add(pair, &exit->type.fields[i], &exit->readings[i]);
+		kernel_event_add(pair, &exit->type.fields[i], &exit->field_fetches[i]);
 	kernel_event_add_number(pair, "duration", (struct field_type)TYPE_U64,
 				(struct fetch){ FROM_FRAME, .index = FRAME_DURATION });
 	// Both halves of an unknown call begin with its id.
-	for (size_t i = point->number == SYSCALL_UNKNOWN; i < entry->type.field_count; i++) {
-		struct reading kept = kept_reading(entry, i);
+	for (size_t i = site->number == SYSCALL_UNKNOWN; i < entry->type.field_count; i++) {
+		struct field_fetch kept = kept_field_fetch(entry, i);
 		kernel_event_add(pair, &entry->type.fields[i], &kept);
 	}
 }
 
-static void describe(struct kernel_catalog *catalog, struct point *point)
+static void describe(struct kernel_catalog *catalog, struct event_site *site)
 {
 	const struct kernel *kernel = &catalog->kernel;
-	bool is_unknown = point->number == SYSCALL_UNKNOWN;
+	bool is_unknown = site->number == SYSCALL_UNKNOWN;
 	if (is_unknown)
-		describe_unknown(point);
-	kernel_event_add_number(&point->events[HALF_EXIT], "ret", (struct field_type)TYPE_I64,
+		describe_unknown(site);
+	kernel_event_add_number(&site->events[PHASE_EXIT], "ret", (struct field_type)TYPE_I64,
 				(struct fetch){ FROM_FRAME, .index = FRAME_RETURN });
-	if (!is_unknown && add_named_arguments(kernel, point))
-		syscall_add_derived(point);
+	if (!is_unknown && add_named_arguments(kernel, site))
+		syscall_add_derived(site);
 	else if (!is_unknown)
-		add_plain_arguments(point);
-	describe_pair(point);
+		add_plain_arguments(site);
+	describe_pair(site);
 }
 
-const struct source syscall_source = { "syscall:", list, describe, syscalls_attach, NULL };
+const struct kernel_source syscall_source = { "syscall:", list, describe, syscalls_attach, NULL };

@@ -29,9 +29,9 @@ const char *syscall_of_probes(uint32_t number);
 bool syscall_exists(const char *name);
 
 /* Where an argument is more than a number, changes its field and its reading. */
-void syscall_refine_argument(const struct point *point, const char *type, struct field *field,
-			     struct reading *reading);
+void syscall_refine_argument(const struct event_site *site, const char *type, struct field *field,
+			     struct field_fetch *field_fetch);
 /* Adds the fields that show what arguments point to, such as a socket's address. */
-void syscall_add_derived(struct point *point);
+void syscall_add_derived(struct event_site *site);
 
-struct error *syscalls_attach(struct hooks *hooks, struct point *points, size_t count);
+struct error *syscalls_attach(struct hooks *hooks, struct event_site *sites, size_t count);

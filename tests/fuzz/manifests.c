@@ -9,16 +9,17 @@
 
 static void leave_files(struct cursor input)
 {
-	struct will will = { 0 };
-	patch_memory(input, FILE_WILL, &will, sizeof(will));
-	scoped_fd int folder_fd = own_folder_open(true);
-	scoped_free char *name = xasprintf("will-%" PRIx64, will.session);
-	scoped_fd int will_fd = openat(folder_fd, name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-	require(file_write(will_fd, &will, sizeof(will), 0) == 0);
-	scoped_fd int buffer_fd = openat(folder_fd,
-					 rundir_buffer_name(will.session, BUFFER_RSEQ).text,
+	struct manifest manifest = { 0 };
+	patch_memory(input, FILE_MANIFEST, &manifest, sizeof(manifest));
+	scoped_fd int directory_fd = own_directory_open(true);
+	scoped_free char *name = xasprintf("will-%" PRIx64, manifest.recorder_id);
+	scoped_fd int manifest_fd =
+		openat(directory_fd, name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	require(file_write(manifest_fd, &manifest, sizeof(manifest), 0) == 0);
+	scoped_fd int buffer_fd = openat(directory_fd,
+					 rundir_buffer_name(manifest.recorder_id, BUFFER_RSEQ).text,
 					 O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-	fill_buffer(input, &will.geometry, BUFFER_RSEQ, buffer_fd);
+	fill_buffer(input, &manifest.geometry, BUFFER_RSEQ, buffer_fd);
 
 	struct cursor stream = cursor_over("", 0);
 	next_patch(&input, FILE_STREAM, UINT16_MAX, &(size_t){ 0 }, &stream);
@@ -38,19 +39,20 @@ static void read_back(const char *path)
 
 void fuzz(const char *data, size_t size)
 {
-	scoped_free char *path = xasprintf("%s/new", fuzz_folder());
+	scoped_free char *path = xasprintf("%s/new", fuzz_directory());
 	leave_files(cursor_over(data, size));
-	scoped(wills_destroy) struct wills wills;
-	wills_read(&wills);
-	if (wills.count) {
+	scoped(manifests_destroy) struct manifests manifests;
+	manifests_read(&manifests);
+	if (manifests.count) {
 		// Recovery cuts files short in the folder that a will names.
-		if (*wills.items->path)
-			snprintf(wills.items->path, PATH_MAX, "%s/old", fuzz_folder());
+		if (*manifests.items->path)
+			snprintf(manifests.items->path, PATH_MAX, "%s/old", fuzz_directory());
 		struct recovered recovered = { 0 };
-		if (succeeds(recover(wills.items, wills.count, path, error_destroy, &recovered)))
+		if (succeeds(recover(manifests.items, manifests.count, path, error_destroy,
+				     &recovered)))
 			read_back(path);
 		free(recovered.path);
 	}
 	fuzz_remove("new");
-	fuzz_remove(rundir_folder_name(geteuid()).text);
+	fuzz_remove(rundir_directory_name(geteuid()).text);
 }

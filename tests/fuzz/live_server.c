@@ -18,28 +18,28 @@
 enum { ROUNDS_MAX = 6, PACKET_REPLY_SIZE = 12 };
 
 static struct server server;
-static struct viewers viewers = { .server = &server };
+static struct live_server live_server = { .server = &server };
 
 /* It listens at a free port of the loopback, but the requests go straight to its door. */
 static void offer_session(void)
 {
-	static struct place_claim claim;
-	scoped_free char *path = xasprintf("%s/live", fuzz_folder());
-	require(succeeds(place_claim("s", &claim)) && succeeds(server_init(&server)));
+	static struct endpoint_claim claim;
+	scoped_free char *path = xasprintf("%s/live", fuzz_directory());
+	require(succeeds(endpoint_claim("s", &claim)) && succeeds(server_init(&server)));
 	scoped_fd int settled =
 		openat(claim.fd, SETTLED_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 	require(file_write(settled, &(uint64_t){ INT64_MAX }, sizeof(uint64_t), 0) == 0);
-	for (int tries = 0; !server.door_count; tries++) {
+	for (int tries = 0; !server.listener_count; tries++) {
 		union {
 			struct sockaddr_storage any;
 			struct sockaddr_in four;
-		} place = { .four = { AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) } };
-		int fd = tcp_listen(&place.any);
+		} endpoint = { .four = { AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) } };
+		int fd = tcp_listen(&endpoint.any);
 		require(tries < 10 &&
-			getsockname(fd, (void *)&place, &(socklen_t){ sizeof(place) }) == 0);
+			getsockname(fd, (void *)&endpoint, &(socklen_t){ sizeof(endpoint) }) == 0);
 		close(fd);
-		scoped_free char *port = xasprintf("%u", ntohs(place.four.sin_port));
-		succeeds(viewers_follow(&viewers, "s", path, 1000, port));
+		scoped_free char *port = xasprintf("%u", ntohs(endpoint.four.sin_port));
+		succeeds(live_server_follow(&live_server, "s", path, 1000, port));
 	}
 }
 
@@ -47,14 +47,14 @@ static void write_chunk(struct cursor metadata, struct cursor stream)
 {
 	fuzz_file("live/ust/" CTF_METADATA_FILE, metadata);
 	fuzz_file("live/ust/channel0_0", stream);
-	fuzz_file("live/" TRACE_SIDE_FOLDER "/" TRACE_LOSSES_FILE, cursor_over("", 0));
+	fuzz_file("live/" TRACE_SIDE_DIRECTORY "/" TRACE_LOSSES_FILE, cursor_over("", 0));
 }
 
 static void archive(const char *name, int number)
 {
-	scoped_free char *from = xasprintf("%s/live/%s", fuzz_folder(), name);
-	scoped_free char *to = xasprintf("%s/live/" TRACE_ARCHIVES_FOLDER "/chunk-%d/%s",
-					 fuzz_folder(), number, name);
+	scoped_free char *from = xasprintf("%s/live/%s", fuzz_directory(), name);
+	scoped_free char *to = xasprintf("%s/live/" TRACE_ARCHIVES_DIRECTORY "/chunk-%d/%s",
+					 fuzz_directory(), number, name);
 	path_make_parents(to);
 	require(rename(from, to) == 0);
 }
@@ -67,7 +67,7 @@ static void change_trace(char change, int round, struct cursor metadata, struct 
 		fuzz_remove("live/ust/channel0_0");
 	if (change == 'r') {
 		archive("ust", round);
-		archive(TRACE_SIDE_FOLDER, round);
+		archive(TRACE_SIDE_DIRECTORY, round);
 	}
 	if (change == 'c')
 		fuzz_remove("live");
@@ -77,23 +77,23 @@ static void change_trace(char change, int round, struct cursor metadata, struct 
 
 void fuzz(const char *data, size_t size)
 {
-	if (!server.door_count)
+	if (!server.listener_count)
 		offer_session();
 	struct cursor input = cursor_over(data, size), metadata = fuzz_part(&input),
 		      stream = fuzz_part(&input);
 	write_chunk(metadata, stream);
-	viewers.last_id = 1; /* the session's */
+	live_server.last_id = 1; /* the session's */
 
-	struct door *door = server.doors[0];
-	struct connection connection = { -1, .door = door };
+	struct listener *listener = server.listeners[0];
+	struct connection connection = { -1, .listener = listener };
 	struct text *in = &connection.in, *out = &connection.out;
 	for (int round = 0; round < ROUNDS_MAX && cursor_left(&input); round++) {
 		struct cursor requests = fuzz_part(&input);
 		if (cursor_left(&requests))
 			change_trace(*requests.at++, round, metadata, stream);
 		text_add(in, requests.at, cursor_left(&requests));
-		for (size_t taken;
-		     in->length && !connection.is_ending && (taken = door->take(door, &connection));
+		for (size_t taken; in->length && !connection.is_ending &&
+				   (taken = listener->take(listener, &connection));
 		     out->length = 0) {
 			require(taken <= in->length);
 			memmove(in->data, in->data + taken, in->length -= taken);
@@ -104,7 +104,7 @@ void fuzz(const char *data, size_t size)
 				fuzz_used();
 		}
 	}
-	door->leave(door, &connection);
+	listener->leave(listener, &connection);
 	text_destroy(in);
 	text_destroy(out);
 	fuzz_remove("live");
