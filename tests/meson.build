@@ -1,4 +1,12 @@
-foreach name : ['digits', 'layout', 'match', 'ring_copy', 'timebase', 'units']
+foreach name : [
+  'digits',
+  'layout',
+  'match',
+  'ring_copy',
+  'string_map',
+  'timebase',
+  'units',
+]
   executable(name, 'unit' / name + '.c',
     include_directories: includes,
     link_with: core,
