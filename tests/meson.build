@@ -1,5 +1,6 @@
 foreach name : [
   'digits',
+  'document',
   'layout',
   'match',
   'ring_copy',

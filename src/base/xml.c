@@ -2,10 +2,9 @@
 
 #include <ctype.h>
 #include <expat.h>
-#include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/escape.h"
+#include "base/memory.h"
 
 enum { DEPTH_MAX = 32, ELEMENTS_MAX = 1 << 18 };
 
@@ -141,61 +140,4 @@ const struct xml *xml_find_unused(const struct xml *element)
 				xml_find_unused(child);
 	}
 	return found;
-}
-
-static void indent(struct xml_writer *writer)
-{
-	for (unsigned i = 0; i < writer->depth; i++)
-		text_putc(writer->out, '\t');
-}
-
-void xml_open(struct xml_writer *writer, const char *name)
-{
-	indent(writer);
-	text_printf(writer->out, "<%s>\n", name);
-	writer->open[writer->depth++] = name;
-}
-
-void xml_close(struct xml_writer *writer)
-{
-	writer->depth--;
-	indent(writer);
-	text_printf(writer->out, "</%s>\n", writer->open[writer->depth]);
-}
-
-void xml_put(struct xml_writer *writer, const char *name, const char *text)
-{
-	if (!text)
-		return;
-	indent(writer);
-	text_printf(writer->out, "<%s>", name);
-	scoped_text struct text safe = { 0 };
-	while (*text) {
-		size_t length = strcspn(text, "<>&\t\n\r");
-		safe.length = 0;
-		escape_terminal(&safe, text, length);
-		writer->has_failed |= safe.length != length;
-		text_add(writer->out, text, length);
-		text += length;
-		if (*text)
-			text_printf(writer->out,
-				    *text == '<' ? "&lt;" :
-				    *text == '>' ? "&gt;" :
-				    *text == '&' ? "&amp;" :
-						   "&#%d;",
-				    *text);
-		text += *text != '\0';
-	}
-	text_printf(writer->out, "</%s>\n", name);
-}
-
-void xml_put_number(struct xml_writer *writer, const char *name, int64_t number)
-{
-	indent(writer);
-	text_printf(writer->out, "<%s>%" PRId64 "</%s>\n", name, number, name);
-}
-
-void xml_put_bool(struct xml_writer *writer, const char *name, bool value)
-{
-	xml_put(writer, name, value ? "true" : "false");
 }

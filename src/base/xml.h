@@ -1,4 +1,7 @@
-/* XML that is only elements and text. A document type is refused, so no entity is ever fetched. */
+/*
+ * Parses XML that has only elements and text. A document type is refused, so no entity is ever
+ * fetched. To write XML, see document.h.
+ */
 #pragma once
 
 #include "base/error.h"
@@ -24,18 +27,3 @@ const char *xml_take_text(struct xml *parent, const char *name);
 void xml_use_all(struct xml *element);
 /* The first element within that is not used and not empty, or NULL. */
 const struct xml *xml_find_unused(const struct xml *element);
-
-/* Set the first member, and zero the rest. */
-struct xml_writer {
-	struct text *out;
-	unsigned depth;
-	const char *open[16];
-	bool has_failed; /* on text that XML cannot hold */
-};
-
-void xml_open(struct xml_writer *writer, const char *name);
-void xml_close(struct xml_writer *writer);
-/* Leaves it out if the text is NULL. */
-void xml_put(struct xml_writer *writer, const char *name, const char *text);
-void xml_put_number(struct xml_writer *writer, const char *name, int64_t number);
-void xml_put_bool(struct xml_writer *writer, const char *name, bool value);

@@ -1,7 +1,7 @@
 /* weft doctor */
 #include <stdlib.h>
 
-#include "base/escape.h"
+#include "base/document.h"
 #include "base/memory.h"
 #include "cli/commands.h"
 #include "cli/common/options.h"
@@ -27,11 +27,16 @@ static void print_finding(struct text *out, const struct finding *finding, bool 
 	static const char *const words[] = {
 		[VERDICT_OK] = "ok", [VERDICT_LIMITED] = "limited", [VERDICT_MISSING] = "missing"
 	};
-	text_printf(out,
-		    json ? "{\"check\": \"%s\", \"status\": \"%s\", \"detail\": " : "%-14s %-8s ",
-		    finding->name, words[finding->verdict]);
-	(json ? escape_json : escape_terminal)(out, finding->detail, strlen(finding->detail));
-	text_puts(out, json ? "}\n" : "\n");
+	struct document document = document_json_or_plain(out, json);
+	document_open_object(&document, NULL);
+	if (json) {
+		document_text(&document, "check", finding->name);
+		document_text(&document, "status", words[finding->verdict]);
+	} else {
+		text_printf(out, "%-14s %-8s ", finding->name, words[finding->verdict]);
+	}
+	document_title(&document, "detail", finding->detail);
+	document_close(&document);
 }
 
 int doctor_run(char **args)

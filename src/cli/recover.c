@@ -1,7 +1,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/facts.h"
+#include "base/document.h"
 #include "cli/commands.h"
 #include "cli/common/results.h"
 #include "cli/common/summary.h"
@@ -69,16 +69,17 @@ static struct error *list(const struct manifests *manifests, bool json)
 {
 	struct results results;
 	error_destroy(results_open(&results, NULL));
-	const struct facts facts = { &results.text, json };
+	struct document document = document_json_or_plain(&results.text, json);
 	for (size_t i = 0; i < manifests->count; i += count_together(manifests, i)) {
 		const struct manifest *manifest = &manifests->items[i];
-		text_puts(facts.out, json ? "{\"name\": " : "");
-		facts_quote(&facts, manifest->name);
-		facts_number(&facts, "pid", manifest->pid);
-		facts_text(&facts, "began", format_utc_time((int64_t)manifest->began_at).text);
-		facts_text(&facts, "killed", format_utc_time(last_alive(manifest)).text);
-		facts_text(&facts, "trace", *manifest->path ? manifest->path : NULL);
-		text_puts(facts.out, json ? "}\n" : "\n");
+		document_open_object(&document, NULL);
+		document_title(&document, "name", manifest->name);
+		document_unsigned(&document, "pid", manifest->pid);
+		document_text(&document, "began",
+			      format_utc_time((int64_t)manifest->began_at).text);
+		document_text(&document, "killed", format_utc_time(last_alive(manifest)).text);
+		document_text(&document, "trace", *manifest->path ? manifest->path : NULL);
+		document_close(&document);
 	}
 	if (!manifests->count)
 		say("no killed recorder has left buffers");

@@ -163,12 +163,12 @@ static void read_counts(struct request *request, struct foreground *run, struct 
 
 /* On a terminal, in the place of the last, and with is_final at its whole length. */
 static void show(struct request *request, const struct counts *counts, const char *heading,
-		 const char *more, bool is_final)
+		 const struct count_interval *interval, bool is_final)
 {
 	scoped_text struct text table = { 0 };
 	text_puts(&table, request->json ? "" : heading);
 	if (request->json)
-		counts_print_json(&table, counts, more);
+		counts_print_json(&table, counts, interval);
 	else
 		counts_print(&table, counts);
 	if (!request->json && can_redraw(request->results.fd))
@@ -192,9 +192,7 @@ static void show_interval(struct request *request, struct counts *now, struct co
 	scoped_free char *heading = xasprintf("%s%.3f s to %.3f s:\n", *last > start ? "\n" : "",
 					      (double)(*last - start) / 1e9,
 					      (double)(time - start) / 1e9);
-	scoped_free char *more = xasprintf(", \"time_ns\": %" PRIu64 ", \"interval_ns\": %" PRIu64,
-					   time, time - *last);
-	show(request, &added, heading, more, false);
+	show(request, &added, heading, &(struct count_interval){ *last, time }, false);
 	counts_destroy(earlier);
 	*earlier = *now;
 	*last = time;
@@ -249,7 +247,7 @@ static void sum_up(struct request *request, const struct counts *counts, struct 
 		scoped_free char *heading = counts->runs ? xasprintf("%u run%s:\n", counts->runs,
 								     plural(counts->runs)) :
 							   xstrdup("");
-		show(request, counts, heading, "", true);
+		show(request, counts, heading, NULL, true);
 	}
 	outcome->totals.events = counts_any(counts, false);
 	if (options->rules.count && !request->results.code)

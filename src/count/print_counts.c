@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "analysis/format/print_value.h"
+#include "base/document.h"
 #include "base/escape.h"
 #include "base/units.h"
 
@@ -72,8 +73,8 @@ static void put_sum(struct text *out, const struct counts *counts, const struct 
 		put_whole(out, json ? MIN(MAX(sum, INT64_MIN), (__int128)UINT64_MAX) : sum, !json);
 	else if (json)
 		text_puts(out, "null");
-	if (row_sum_overflows(row))
-		text_puts(out, json ? ", \"overflow\": true" : " (overflows 64 bits)");
+	if (!json && row_sum_overflows(row))
+		text_puts(out, " (overflows 64 bits)");
 }
 
 static void put_json_bound(struct text *out, const struct count_row *row, unsigned bin, bool is_end)
@@ -84,64 +85,80 @@ static void put_json_bound(struct text *out, const struct count_row *row, unsign
 		put_whole(out, bin_bound(bin, is_end), false);
 }
 
-static void put_json_bins(struct text *out, const struct count_row *row)
+static void put_json_bins(struct document *document, const struct count_row *row)
 {
-	text_puts(out, ", \"hist\": [");
+	document_open_list(document, "hist");
 	for (unsigned nth = 0, shown = 0; shown < row->bins.count; nth++) {
 		unsigned bin = bin_in_order(nth);
 		if (!row_bin_count(row, bin))
 			continue;
-		text_puts(out, shown++ ? ", {\"from\": " : "{\"from\": ");
-		put_json_bound(out, row, bin, false);
-		text_puts(out, ", \"to\": ");
-		put_json_bound(out, row, bin, true);
-		text_printf(out, ", \"count\": %" PRIu64 "}", row_bin_count(row, bin));
+		shown++;
+		document_open_object(document, NULL);
+		put_json_bound(document_json_value(document, "from"), row, bin, false);
+		put_json_bound(document_json_value(document, "to"), row, bin, true);
+		document_unsigned(document, "count", row_bin_count(row, bin));
+		document_close(document);
 	}
-	text_putc(out, ']');
-	for (size_t i = 0; row->bins.count && i < COUNT_OF(percentiles); i++)
-		text_printf(out, row->bin_kind == NUMBER_REAL ? ", \"p%u\": %g" : ", \"p%u\": %.0f",
-			    percentiles[i], row_percentile(row, percentiles[i] / 100.0));
+	document_close(document);
+	for (size_t i = 0; row->bins.count && i < COUNT_OF(percentiles); i++) {
+		scoped_free char *name = xasprintf("p%u", percentiles[i]);
+		document_number(document, name, row->bin_kind == NUMBER_REAL ? "%g" : "%.0f",
+				row_percentile(row, percentiles[i] / 100.0));
+	}
 }
 
-static void put_json_row(struct text *out, const struct counts *counts, const struct count_row *row)
+static void put_json_row(struct document *document, const struct counts *counts,
+			 const struct count_row *row)
 {
 	const struct counting *counting = counts->counting;
-	text_puts(out, "{\"name\": ");
-	escape_json(out, row->name, strlen(row->name));
-	text_puts(out, ", \"key\": {");
-	for (unsigned i = 0; (row->has_keys || is_other(counts, row)) && i < counting->key_count;
-	     i++) {
-		text_puts(out, i ? ", " : "");
-		escape_json(out, counting->formulas[i].text, strlen(counting->formulas[i].text));
-		text_printf(out, ": %s", row->has_keys ? row->json_keys[i] : "\"" OTHER "\"");
-	}
-	text_printf(out,
-		    "}, \"count\": %" PRIu64 ", \"sum\": ", (uint64_t)mean_of(counts, row->count));
-	put_sum(out, counts, row, true);
+	document_text(document, "name", row->name);
+	document_open_object(document, "key");
+	for (unsigned i = 0; i < counting->key_count; i++)
+		if (row->has_keys)
+			text_puts(document_json_value(document, counting->formulas[i].text),
+				  row->json_keys[i]);
+		else if (is_other(counts, row))
+			document_text(document, counting->formulas[i].text, OTHER);
+	document_close(document);
+	document_unsigned(document, "count", (uint64_t)mean_of(counts, row->count));
+	put_sum(document_json_value(document, "sum"), counts, row, true);
+	if (row_sum_overflows(row))
+		document_bool(document, "overflow", true);
 	if (counting->formulas[FORMULA_HIST].text)
-		put_json_bins(out, row);
+		put_json_bins(document, row);
 	else
-		text_puts(out, ", \"hist\": null");
-	text_puts(out, is_other(counts, row) ? ", \"other\": true" :
-		       row->is_counter	     ? ", \"counter\": true" :
-					       "");
+		document_text(document, "hist", NULL);
+	if (is_other(counts, row))
+		document_bool(document, "other", true);
+	else if (row->is_counter)
+		document_bool(document, "counter", true);
 	const char *const levels[] = { "socket", "core", "cpu" };
 	const int ids[] = { row->group.socket, row->group.core, row->group.cpu };
 	for (size_t i = 0; i < COUNT_OF(levels); i++)
 		if (ids[i] >= 0)
-			text_printf(out, ", \"%s\": %d", levels[i], ids[i]);
-	if (counts->runs)
-		text_printf(out, ", \"runs\": %u, \"mean\": %.3f, \"stddev\": %.3f", counts->runs,
-			    (double)row->count / runs_of(counts), deviation_of(counts, row));
+			document_signed(document, levels[i], ids[i]);
+	if (counts->runs) {
+		document_unsigned(document, "runs", counts->runs);
+		document_number(document, "mean", "%.3f", (double)row->count / runs_of(counts));
+		document_number(document, "stddev", "%.3f", deviation_of(counts, row));
+	}
 }
 
-void counts_print_json(struct text *out, const struct counts *counts, const char *more)
+void counts_print_json(struct text *out, const struct counts *counts,
+		       const struct count_interval *interval)
 {
 	size_t count;
 	scoped_free const struct count_row **rows = counts_list(counts, &count);
+	struct document document = { out, .format = DOCUMENT_JSON };
 	for (size_t i = 0; i < count; i++) {
-		put_json_row(out, counts, rows[i]);
-		text_printf(out, "%s}\n", more);
+		document_open_object(&document, NULL);
+		put_json_row(&document, counts, rows[i]);
+		if (interval) {
+			document_unsigned(&document, "time_ns", interval->end);
+			document_unsigned(&document, "interval_ns",
+					  interval->end - interval->begin);
+		}
+		document_close(&document);
 	}
 }
 

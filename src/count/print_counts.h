@@ -4,5 +4,13 @@
 #include "count/counts.h"
 
 void counts_print(struct text *out, const struct counts *counts);
-/* more is any members that each line should have besides, each after a comma. */
-void counts_print_json(struct text *out, const struct counts *counts, const char *more);
+
+/* The CLOCK_MONOTONIC times between which `weft stat -I` has counted. */
+struct count_interval {
+	uint64_t begin;
+	uint64_t end;
+};
+
+/* `interval` is NULL for the counts of a whole run. */
+void counts_print_json(struct text *out, const struct counts *counts,
+		       const struct count_interval *interval);

@@ -163,10 +163,9 @@ static void cut(struct dispatcher *dispatcher, struct firing *firing)
 	if (!dispatcher->cut_path || !firing->json.length || firing->names_trace)
 		return;
 	firing->names_trace = true;
-	firing->json.length -= strlen("}\n");
-	text_puts(&firing->json, ", \"trace\": ");
-	escape_json(&firing->json, dispatcher->cut_path, strlen(dispatcher->cut_path));
-	text_puts(&firing->json, "}\n");
+	struct document document = document_reopen_json(&firing->json);
+	document_text(&document, "trace", dispatcher->cut_path);
+	document_close(&document);
 }
 
 static void print_line(struct dispatcher *dispatcher, const struct text *line)

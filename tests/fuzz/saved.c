@@ -43,8 +43,12 @@ static void plan_channel(const struct session_config *config, const struct chann
 	channel_config_subbuffer_count(channel);
 	scoped_text struct text out = { 0 };
 	for (size_t i = 0; i < channel->rule_count; i++) {
-		rule_config_describe(&out, &channel->rules[i], false);
-		rule_config_describe(&out, &channel->rules[i], true);
+		for (int json = 0; json <= 1; json++) {
+			struct document document = document_json_or_plain(&out, json);
+			document_open_object(&document, NULL);
+			rule_config_describe(&document, &channel->rules[i]);
+			document_close(&document);
+		}
 		struct recorder_plan *plan = recorder_plan_create(RECORDER_RECORDS);
 		succeeds(recorder_plan_add_rule(plan, &channel->rules[i],
 						DOMAIN_BIT(channel->domain),

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "analysis/profile/named_stacks.h"
+#include "base/document.h"
 #include "ctf/read/reader.h"
 
 /* Set the first members, and zero the rest. */
@@ -47,3 +48,5 @@ void print_fields(struct printer *printer, struct text *out, const struct event 
 /* hit may be NULL. */
 void print_event(struct printer *printer, struct text *out, const struct event *event,
 		 const struct hit *hit);
+/* Adds the members by which a JSON line reports lost events. */
+void print_loss_members(struct document *document, uint64_t count, uint64_t cause);

@@ -3,146 +3,133 @@
 #include "analysis/common/probed_calls.h"
 #include "analysis/format/print_parts.h"
 #include "analysis/format/print_value.h"
-#include "base/escape.h"
 #include "event/loss.h"
 
-static void put_json_key(struct text *out, const char *key)
+static void put_fields(struct document *document, bool are_contexts, const struct field *fields,
+		       size_t count, const struct value *values)
 {
-	if (out->data[out->length - 1] != '{')
-		text_puts(out, ", ");
-	escape_json(out, key, strlen(key));
-	text_puts(out, ": ");
+	document_open_object(document, are_contexts ? "context" : "fields");
+	for (size_t i = 0; i < count; i++)
+		if (!are_contexts || !context_stack_kind(&fields[i]))
+			value_print(document_json_value(document, fields[i].name), &fields[i],
+				    &values[i], true);
+	document_close(document);
 }
 
-static void put_json_text(struct text *out, const char *key, const char *text)
-{
-	put_json_key(out, key);
-	if (text)
-		escape_json(out, text, strlen(text));
-	else
-		text_puts(out, "null");
-}
-
-/* A negative number is unavailable. */
-static void put_json_number(struct text *out, const char *key, int64_t number)
-{
-	put_json_key(out, key);
-	if (number >= 0)
-		text_signed(out, number);
-	else
-		text_puts(out, "null");
-}
-
-static void put_json_fields(struct text *out, bool are_contexts, const struct field *fields,
-			    size_t count, const struct value *values)
-{
-	put_json_key(out, are_contexts ? "context" : "fields");
-	text_putc(out, '{');
-	for (size_t i = 0; i < count; i++) {
-		if (are_contexts && context_stack_kind(&fields[i]))
-			continue;
-		put_json_key(out, fields[i].name);
-		value_print(out, &fields[i], &values[i], true);
-	}
-	text_putc(out, '}');
-}
-
-static void put_json_call(const struct printer *printer, struct text *out,
-			  const struct event *event)
+static void put_call(const struct printer *printer, struct document *document,
+		     const struct event *event)
 {
 	scoped_free char *function = printer_name_code(printer, event, CALL_FUNCTION_FIELD);
 	scoped_free char *caller = printer_name_code(printer, event, CALL_CALLER_FIELD);
-	put_json_text(out, "function", function);
-	put_json_text(out, "caller", caller);
+	document_text(document, "function", function);
+	document_text(document, "caller", caller);
 	if (printer_never_returned(printer, event))
-		text_puts(out, ", \"returned\": false");
+		document_bool(document, "returned", false);
 }
 
-static void put_json_frames(struct text *out, const char *key, const struct named_stack *stack)
+static void put_frames(struct document *document, const char *key, const struct named_stack *stack)
 {
-	put_json_key(out, key);
-	text_putc(out, '[');
+	document_open_list(document, key);
 	for (size_t i = 0; i < stack->count; i++) {
 		const struct named_frame *frame = &stack->frames[i];
-		text_printf(out, "%s{\"address\": \"0x%" PRIx64 "\"", i ? ", " : "",
+		document_open_object(document, NULL);
+		text_printf(document_json_value(document, "address"), "\"0x%" PRIx64 "\"",
 			    frame->address);
-		put_json_text(out, "function", frame->function);
-		put_json_text(out, "object", frame->object);
-		put_json_text(out, "file", frame->file);
-		put_json_number(out, "line", frame->line ? (int64_t)frame->line : -1);
-		put_json_number(out, "offset",
-				frame->object && !frame->is_inlined ? (int64_t)frame->offset : -1);
-		text_puts(out,
-			  frame->is_inlined ? ", \"inlined\": true}" : ", \"inlined\": false}");
+		document_text(document, "function", frame->function);
+		document_text(document, "object", frame->object);
+		document_text(document, "file", frame->file);
+		document_optional(document, "line", frame->line, frame->line);
+		document_optional(document, "offset",
+				  frame->object && !frame->is_inlined && frame->offset <= INT64_MAX,
+				  (int64_t)frame->offset);
+		document_bool(document, "inlined", frame->is_inlined);
+		document_close(document);
 	}
-	text_putc(out, ']');
+	document_close(document);
 }
 
-static void put_json_stacks(struct printer *printer, struct text *out, const struct event *event)
+static void put_stacks(struct printer *printer, struct document *document,
+		       const struct event *event)
 {
-	size_t before = out->length;
-	bool has_any = false, is_incomplete = false;
-	text_puts(out, ", \"stack\": {");
-	for (unsigned phase = STACK_USER; phase <= STACK_KERNEL; phase++) {
+	const struct layout *context = event->context;
+	bool has_stacks = false, is_incomplete = false;
+	for (size_t i = 0; i < context->field_count; i++)
+		has_stacks |= context_stack_kind(&context->fields[i]) != 0;
+	if (!has_stacks)
+		return;
+	document_open_object(document, "stack");
+	for (unsigned kind = STACK_USER; kind <= STACK_KERNEL; kind++) {
 		struct named_stack stack;
-		has_any |= stack_read(&printer->stacks, event, phase, &stack);
+		stack_read(&printer->stacks, event, kind, &stack);
 		is_incomplete |= stack.is_incomplete;
-		put_json_frames(out, phase == STACK_USER ? "user" : "kernel", &stack);
+		put_frames(document, kind == STACK_USER ? "user" : "kernel", &stack);
 	}
-	text_puts(out, is_incomplete ? ", \"truncated\": true}" : ", \"truncated\": false}");
-	out->length = has_any ? out->length : before;
+	document_bool(document, "truncated", is_incomplete);
+	document_close(document);
 }
 
-static void put_json_hit(struct text *out, const struct hit *hit)
+static void put_hit(struct document *document, const struct hit *hit)
 {
-	put_json_text(out, "trigger", hit->trigger);
-	text_puts(out, ", \"captures\": [");
+	document_text(document, "trigger", hit->trigger);
+	document_open_list(document, "captures");
 	for (const struct capture *capture = hit->captures;
 	     capture < hit->captures + hit->capture_count; capture++) {
-		text_puts(out, capture == hit->captures ? "{" : ", {");
-		put_json_text(out, "expr", capture->expression);
-		put_json_key(out, "value");
+		document_open_object(document, NULL);
+		document_text(document, "expr", capture->expression);
 		if (capture->state == CAPTURED)
-			value_print(out, &capture->field, &capture->value, true);
+			value_print(document_json_value(document, "value"), &capture->field,
+				    &capture->value, true);
 		else
-			text_puts(out, capture->state == CAPTURE_TOO_LARGE ? "null, \"too_large\": "
-									     "true" :
-									     "null");
-		text_putc(out, '}');
+			document_text(document, "value", NULL);
+		if (capture->state == CAPTURE_TOO_LARGE)
+			document_bool(document, "too_large", true);
+		document_close(document);
 	}
-	text_putc(out, ']');
+	document_close(document);
+}
+
+void print_loss_members(struct document *document, uint64_t count, uint64_t cause)
+{
+	document_text(document, "name", LOSS_EVENT);
+	document_open_object(document, "fields");
+	document_unsigned(document, "count", count);
+	document_text(document, "cause", loss_cause(cause)->name);
+	document_close(document);
+}
+
+static void put_event(struct printer *printer, struct document *document, const struct event *event,
+		      const struct hit *hit)
+{
+	const struct thread_name *thread = reader_thread(printer->reader, event);
+	document_text(document, "name", event->type->name);
+	document_optional(document, "cpu", event->cpu >= 0, event->cpu);
+	document_text(document, "process", thread ? thread->process : NULL);
+	document_text(document, "thread", thread ? thread->thread : NULL);
+	document_optional(document, "pid_ns", event->pid_ns, event->pid_ns);
+	if (type_is_call(event->type))
+		put_call(printer, document, event);
+	put_fields(document, true, event->context->fields, event->context->field_count,
+		   event->context_values);
+	if (!hit || !hit->capture_count)
+		put_fields(document, false, event->type->fields, event->type->field_count,
+			   event->values);
+	if (hit)
+		put_hit(document, hit);
+	put_stacks(printer, document, event);
 }
 
 void print_json(struct printer *printer, struct text *out, const struct event *event,
 		const struct hit *hit)
 {
-	const struct thread_name *thread = reader_thread(printer->reader, event);
-	text_puts(out, "{\"time_ns\": ");
-	text_unsigned(out, event->time, 0);
-	text_puts(out, ", \"time\": \"");
+	struct document document = { out, .format = DOCUMENT_JSON };
+	document_open_object(&document, NULL);
+	document_unsigned(&document, "time_ns", event->time);
+	text_putc(document_json_value(&document, "time"), '"');
 	printer_put_time(printer, out, event->wall_time);
 	text_puts(out, "Z\"");
-	put_json_text(out, "name", event->type ? event->type->name : LOSS_EVENT);
-	if (!event->type) {
-		text_puts(out, ", \"fields\": {\"count\": ");
-		text_unsigned(out, event->lost, 0);
-		put_json_text(out, "cause", loss_cause(event->loss_cause)->name);
-		text_puts(out, "}}\n");
-		return;
-	}
-	put_json_number(out, "cpu", event->cpu);
-	put_json_text(out, "process", thread ? thread->process : NULL);
-	put_json_text(out, "thread", thread ? thread->thread : NULL);
-	put_json_number(out, "pid_ns", event->pid_ns ? (int64_t)event->pid_ns : -1);
-	if (type_is_call(event->type))
-		put_json_call(printer, out, event);
-	put_json_fields(out, true, event->context->fields, event->context->field_count,
-			event->context_values);
-	if (!hit || !hit->capture_count)
-		put_json_fields(out, false, event->type->fields, event->type->field_count,
-				event->values);
-	if (hit)
-		put_json_hit(out, hit);
-	put_json_stacks(printer, out, event);
-	text_puts(out, "}\n");
+	if (event->type)
+		put_event(printer, &document, event, hit);
+	else
+		print_loss_members(&document, event->lost, event->loss_cause);
+	document_close(&document);
 }

@@ -1,235 +1,224 @@
 /* A report as one JSON object. */
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "analysis/report/report.h"
 #include "analysis/state/wakers.h"
-#include "base/facts.h"
+#include "base/document.h"
 #include "base/float_text.h"
 
 static const char *const state_keys[TASK_STATES] = { "unknown", "running", "waiting", "blocked" };
 
-/* Begins a list's next item, or an object's next key. */
-static void put_comma(struct text *out)
-{
-	text_puts(out, strchr("{[", out->data[out->length - 1]) ? "" : ", ");
-}
-
-static void put_key(const struct facts *facts, const char *key)
-{
-	put_comma(facts->out);
-	facts_quote(facts, key);
-	text_puts(facts->out, ": ");
-}
-
-static void put_if(const struct facts *facts, const char *key, bool is_known, int64_t number)
-{
-	facts_plain(facts, key, is_known ? "" : "null");
-	if (is_known)
-		text_signed(facts->out, number);
-}
-
-static void put_time(const struct facts *facts, const struct report *report, const char *key,
+static void put_time(struct document *document, const struct report *report, const char *key,
 		     int64_t wall_time)
 {
-	put_if(facts, key, report->state.has_begun,
-	       (int64_t)((uint64_t)wall_time - report->state.clock_offset));
+	document_optional(document, key, report->state.has_begun,
+			  (int64_t)((uint64_t)wall_time - report->state.clock_offset));
 }
 
-static void put_thread(const struct facts *facts, const struct thread *thread)
+static void put_thread(struct document *document, const struct thread *thread)
 {
 	const char *name = thread_own_name(thread);
 	const char *process = thread_process_name(thread);
-	facts_text(facts, "process", *process ? process : NULL);
-	facts_text(facts, "thread", *name ? name : NULL);
-	put_if(facts, "vpid", thread->pid >= 0, thread->pid);
-	put_if(facts, "vtid", thread->tid >= 0, thread->tid);
-	put_if(facts, "pid_ns", thread->named_ns, thread->named_ns);
+	document_text(document, "process", *process ? process : NULL);
+	document_text(document, "thread", *name ? name : NULL);
+	document_optional(document, "vpid", thread->pid >= 0, thread->pid);
+	document_optional(document, "vtid", thread->tid >= 0, thread->tid);
+	document_optional(document, "pid_ns", thread->named_ns, thread->named_ns);
 }
 
-static void put_states(const struct facts *facts, bool are_known, const uint64_t *spent)
+static void put_states(struct document *document, bool are_known, const uint64_t *spent)
 {
 	for (int state = TASK_RUNNING; state < TASK_STATES; state++) {
 		scoped_free char *key = xasprintf("%s_ns", state_keys[state]);
-		put_if(facts, key, are_known, are_known ? (int64_t)spent[state] : 0);
+		document_optional(document, key, are_known, are_known ? (int64_t)spent[state] : 0);
 	}
 }
 
 /* It leaves the object open. */
-static void put_instance(const struct facts *facts, const struct instance *instance)
+static void put_instance(struct document *document, const struct instance *instance)
 {
-	put_comma(facts->out);
-	text_printf(facts->out, "{\"duration_ns\": %" PRIu64, instance->duration);
-	put_if(facts, "time_ns", true,
-	       (int64_t)((uint64_t)instance->begin - instance->thread->tasks->clock_offset));
-	put_if(facts, "ret", instance->has_ret && !instance->may_have_failed, instance->ret);
-	facts_plain(facts, "unfinished", instance->is_unfinished ? "true" : "false");
+	document_open_object(document, NULL);
+	document_unsigned(document, "duration_ns", instance->duration);
+	document_signed(
+		document, "time_ns",
+		(int64_t)((uint64_t)instance->begin - instance->thread->tasks->clock_offset));
+	document_optional(document, "ret", instance->has_ret && !instance->may_have_failed,
+			  instance->ret);
+	document_bool(document, "unfinished", instance->is_unfinished);
 	if (instance_may_be_left(instance))
-		facts_plain(facts, "may_have_unwound", "true");
+		document_bool(document, "may_have_unwound", true);
 	if (instance->may_have_died)
-		facts_plain(facts, "may_have_died", "true");
-	put_thread(facts, instance->thread);
+		document_bool(document, "may_have_died", true);
+	put_thread(document, instance->thread);
 }
 
-static void put_pair(const struct facts *facts, const struct pair_figures *pair)
+static void put_pair(struct document *document, const struct pair_figures *pair)
 {
-	put_key(facts, pair->type->name);
-	text_printf(facts->out, "{\"count\": %" PRIu64, pair->count);
-	facts_text(facts, "kind", pair_kind_names[pair->type->kind]);
-	facts_number(facts, "total_ns", pair->total);
-	facts_number(facts, "self_ns", pair->self);
-	facts_number(facts, "min_ns", pair->shortest);
-	facts_number(facts, "p50_ns", pair_percentile(pair, 500));
-	facts_number(facts, "p90_ns", pair_percentile(pair, 900));
-	facts_number(facts, "p99_ns", pair_percentile(pair, 990));
-	facts_number(facts, "p999_ns", pair_percentile(pair, 999));
-	facts_number(facts, "max_ns", pair->longest);
-	put_if(facts, "errors", !pair->may_have_errors, (int64_t)pair->errors);
-	facts_plain(facts, "slowest", "[");
+	document_open_object(document, pair->type->name);
+	document_unsigned(document, "count", pair->count);
+	document_text(document, "kind", pair_kind_names[pair->type->kind]);
+	document_unsigned(document, "total_ns", pair->total);
+	document_unsigned(document, "self_ns", pair->self);
+	document_unsigned(document, "min_ns", pair->shortest);
+	document_unsigned(document, "p50_ns", pair_percentile(pair, 500));
+	document_unsigned(document, "p90_ns", pair_percentile(pair, 900));
+	document_unsigned(document, "p99_ns", pair_percentile(pair, 990));
+	document_unsigned(document, "p999_ns", pair_percentile(pair, 999));
+	document_unsigned(document, "max_ns", pair->longest);
+	document_optional(document, "errors", !pair->may_have_errors, (int64_t)pair->errors);
+	document_open_list(document, "slowest");
 	for (size_t i = 0; i < pair->slow_count; i++) {
-		put_instance(facts, &pair->slowest[i].instance);
-		text_putc(facts->out, '}');
+		put_instance(document, &pair->slowest[i].instance);
+		document_close(document);
 	}
-	text_puts(facts->out, "]}");
+	document_close(document);
+	document_close(document);
 }
 
-static void put_unfinished(const struct facts *facts, const struct report *report, bool are_sure)
+static void put_unfinished(struct document *document, const struct report *report, bool are_sure)
 {
-	facts_plain(facts, are_sure ? "unfinished" : "maybe_unfinished", "[");
+	document_open_list(document, are_sure ? "unfinished" : "maybe_unfinished");
 	for (size_t i = 0; i < report->all_pair_count; i++) {
 		const struct pair_figures *pair = report->pairs[i];
 		uint64_t count = are_sure ? pair->unfinished : pair->maybe_unfinished;
 		if (!count)
 			continue;
-		put_instance(facts, are_sure ? &pair->longest_unfinished : &pair->quietest);
-		facts_text(facts, "name", pair->type->name);
-		facts_number(facts, "count", count);
-		text_putc(facts->out, '}');
+		put_instance(document, are_sure ? &pair->longest_unfinished : &pair->quietest);
+		document_text(document, "name", pair->type->name);
+		document_unsigned(document, "count", count);
+		document_close(document);
 	}
-	text_putc(facts->out, ']');
+	document_close(document);
 }
 
-static void put_slow(const struct facts *facts, const struct slow_instance *slow)
+static void put_slow(struct document *document, const struct slow_instance *slow)
 {
 	const struct explanation *explanation = slow->explanation;
-	put_instance(facts, &slow->instance);
-	facts_text(facts, "name", slow->instance.type->name);
-	facts_text(facts, "fields", slow->fields ? slow->fields + (*slow->fields == ' ') : NULL);
-	put_states(facts, explanation->has_states, explanation->spent);
-	facts_text(facts, "hot_function", explanation->hot_function);
-	facts_plain(facts, "incomplete", explanation->is_doubtful ? "true" : "false");
-	facts_plain(facts, "causes", "[");
+	put_instance(document, &slow->instance);
+	document_text(document, "name", slow->instance.type->name);
+	document_text(document, "fields",
+		      slow->fields ? slow->fields + (*slow->fields == ' ') : NULL);
+	put_states(document, explanation->has_states, explanation->spent);
+	document_text(document, "hot_function", explanation->hot_function);
+	document_bool(document, "incomplete", explanation->is_doubtful);
+	document_open_list(document, "causes");
 	for (size_t i = 0; explanation->has_states && i < explanation->cause_count; i++) {
 		const struct cause *cause = &explanation->causes[i];
-		put_comma(facts->out);
-		text_printf(facts->out, "{\"state\": \"%s\"", state_keys[cause->state]);
-		facts_number(facts, "duration_ns", cause->duration);
-		facts_text(facts, "syscall", cause->syscall);
-		facts_text(facts, "by", cause->by);
+		document_open_object(document, NULL);
+		document_text(document, "state", state_keys[cause->state]);
+		document_unsigned(document, "duration_ns", cause->duration);
+		document_text(document, "syscall", cause->syscall);
+		document_text(document, "by", cause->by);
 		if (cause->source != WAKE_UNKNOWN)
-			facts_text(facts, "wake_source", wake_source_name(cause->source));
-		text_putc(facts->out, '}');
+			document_text(document, "wake_source", wake_source_name(cause->source));
+		document_close(document);
 	}
-	text_puts(facts->out, "]}");
+	document_close(document);
+	document_close(document);
 }
 
-static void put_counts(const struct facts *facts, const struct report *report)
+static void put_counts(struct document *document, const struct report *report)
 {
-	struct text *out = facts->out;
-	text_puts(out, "{\"events\": {");
-	for (size_t i = 0; i < report->event_count; i++) {
-		put_key(facts, report->events[i].name);
-		text_unsigned(out, report->events[i].count, 0);
-	}
-	text_puts(out, "}, \"per_second\": {");
-	for (size_t i = 0; report_duration(report) && i < report->event_count; i++) {
-		put_key(facts, report->events[i].name);
-		text_real(out,
+	document_open_object(document, "events");
+	for (size_t i = 0; i < report->event_count; i++)
+		document_unsigned(document, report->events[i].name, report->events[i].count);
+	document_close(document);
+	document_open_object(document, "per_second");
+	for (size_t i = 0; report_duration(report) && i < report->event_count; i++)
+		text_real(document_json_value(document, report->events[i].name),
 			  (double)report->events[i].count * 1e9 / (double)report_duration(report),
 			  true);
-	}
-	text_printf(out, "}, \"lost\": {\"total\": %" PRIu64 ", \"by_cause\": {", report->lost);
-	for (size_t i = 0; i < report->loss_count; i++) {
-		put_key(facts, report->losses[i].cause->name);
-		text_unsigned(out, report->losses[i].count, 0);
-	}
-	text_puts(out, "}}");
-	facts_plain(facts, "damaged", reader_is_damaged(report->printer.reader) ? "true" : "false");
-	put_time(facts, report, "begin_ns", report->state.first);
-	put_time(facts, report, "end_ns", report->state.last);
-	put_time(facts, report, "whole_from_ns",
+	document_close(document);
+	document_open_object(document, "lost");
+	document_unsigned(document, "total", report->lost);
+	document_open_object(document, "by_cause");
+	for (size_t i = 0; i < report->loss_count; i++)
+		document_unsigned(document, report->losses[i].cause->name, report->losses[i].count);
+	document_close(document);
+	document_close(document);
+	document_bool(document, "damaged", reader_is_damaged(report->printer.reader));
+	put_time(document, report, "begin_ns", report->state.first);
+	put_time(document, report, "end_ns", report->state.last);
+	put_time(document, report, "whole_from_ns",
 		 report->state.whole_from > report->state.first ? report->state.whole_from :
 								  report->state.first);
-	facts_number(facts, "paused_ns", report->paused);
+	document_unsigned(document, "paused_ns", report->paused);
 }
 
-static void put_unmatched(const struct facts *facts, const struct trace_state *state)
+static void put_unmatched(struct document *document, const struct trace_state *state)
 {
-	facts_plain(facts, "unmatched", "{");
+	document_open_object(document, "unmatched");
 	for (size_t i = 0; i < state->infos.pair_count; i++) {
 		const struct unmatched *unmatched = &state->infos.pairs[i]->unmatched;
 		if (!unmatched->unended && !unmatched->unbegun && !unmatched->doubtful)
 			continue;
-		put_key(facts, state->infos.pairs[i]->name);
-		text_printf(facts->out,
-			    "{\"unended\": %" PRIu64 ", \"unbegun\": %" PRIu64
-			    ", \"across_losses\": %" PRIu64 "}",
-			    unmatched->unended, unmatched->unbegun, unmatched->doubtful);
+		document_open_object(document, state->infos.pairs[i]->name);
+		document_unsigned(document, "unended", unmatched->unended);
+		document_unsigned(document, "unbegun", unmatched->unbegun);
+		document_unsigned(document, "across_losses", unmatched->doubtful);
+		document_close(document);
 	}
-	text_putc(facts->out, '}');
+	document_close(document);
 }
 
-static void put_stacks(const struct facts *facts, const struct hot_stacks *hot, bool are_of_memory)
+static void put_stacks(struct document *document, const struct hot_stacks *hot, bool are_of_memory)
 {
-	facts_plain(facts, "stacks", "[");
+	document_open_list(document, "stacks");
 	for (const struct hot_stack *stack = hot->items; stack < hot->items + hot->count; stack++) {
-		put_comma(facts->out);
-		text_printf(facts->out, "{\"%s\": %" PRIu64, are_of_memory ? "bytes" : "count",
-			    stack->weight);
+		document_open_object(document, NULL);
+		document_unsigned(document, are_of_memory ? "bytes" : "count", stack->weight);
 		if (are_of_memory)
-			facts_number(facts, "blocks", stack->frames[stack->depth - 1]->tally);
-		facts_text(facts, "process", stack->frames[0]->name);
-		facts_plain(facts, "frames", "[");
-		for (size_t i = stack->depth - 1; i > 0; i--) {
-			put_comma(facts->out);
-			facts_quote(facts, stack->frames[i]->name);
-		}
-		text_puts(facts->out, "]}");
+			document_unsigned(document, "blocks",
+					  stack->frames[stack->depth - 1]->tally);
+		document_text(document, "process", stack->frames[0]->name);
+		document_open_list(document, "frames");
+		for (size_t i = stack->depth - 1; i > 0; i--)
+			document_text(document, NULL, stack->frames[i]->name);
+		document_close(document);
+		document_close(document);
 	}
-	text_putc(facts->out, ']');
+	document_close(document);
+}
+
+static void put_threads(struct document *document, const struct report *report)
+{
+	document_open_list(document, "threads");
+	for (size_t i = 0; i < report->thread_count; i++) {
+		const struct thread_figures *row = &report->threads[i];
+		document_open_object(document, NULL);
+		document_unsigned(document, "events", row->events);
+		put_thread(document, row->thread);
+		put_states(document, row->is_followed, row->spent);
+		document_close(document);
+	}
+	document_close(document);
 }
 
 void report_print_json(struct text *out, struct report *report)
 {
-	const struct facts facts = { out, true };
-	put_counts(&facts, report);
-	facts_plain(&facts, "pairs", "{");
+	struct document document = { out, .format = DOCUMENT_JSON };
+	document_open_object(&document, NULL);
+	put_counts(&document, report);
+	document_open_object(&document, "pairs");
 	for (size_t i = 0; i < report->pair_count; i++)
-		put_pair(&facts, report->pairs[i]);
-	text_putc(out, '}');
-	put_unmatched(&facts, &report->state);
-	put_unfinished(&facts, report, true);
-	put_unfinished(&facts, report, false);
-	facts_plain(&facts, "slowest", "[");
+		put_pair(&document, report->pairs[i]);
+	document_close(&document);
+	put_unmatched(&document, &report->state);
+	put_unfinished(&document, report, true);
+	put_unfinished(&document, report, false);
+	document_open_list(&document, "slowest");
 	for (size_t i = 0; i < report->slow_count; i++)
-		put_slow(&facts, report->slowest[i]);
-	text_puts(out, "], \"threads\": [");
-	for (size_t i = 0; i < report->thread_count; i++) {
-		const struct thread_figures *row = &report->threads[i];
-		put_comma(out);
-		text_printf(out, "{\"events\": %" PRIu64, row->events);
-		put_thread(&facts, row->thread);
-		put_states(&facts, row->is_followed, row->spent);
-		text_putc(out, '}');
-	}
-	text_putc(out, ']');
-	put_stacks(&facts, &report->stacks, false);
+		put_slow(&document, report->slowest[i]);
+	document_close(&document);
+	put_threads(&document, report);
+	put_stacks(&document, &report->stacks, false);
 	if (report->options->finds_outstanding) {
-		text_printf(out, ", \"outstanding\": {\"bytes\": %" PRIu64 ", \"blocks\": %" PRIu64,
-			    report->heap.profile.root.total, report->heap.block_count);
-		put_stacks(&facts, &report->outstanding, true);
-		text_putc(out, '}');
+		document_open_object(&document, "outstanding");
+		document_unsigned(&document, "bytes", report->heap.profile.root.total);
+		document_unsigned(&document, "blocks", report->heap.block_count);
+		put_stacks(&document, &report->outstanding, true);
+		document_close(&document);
 	}
-	facts_list(&facts, "notes", &report->notes);
-	text_puts(out, "}\n");
+	document_strings(&document, "notes", &report->notes);
+	document_close(&document);
 }

@@ -2,17 +2,11 @@
 
 #include <sys/param.h>
 
+#include "base/document.h"
 #include "base/escape.h"
 #include "base/memory.h"
 #include "event/level.h"
 #include "runtime/event/context.h"
-
-static void put_json_text(struct text *out, const char *key, const char *text, size_t length)
-{
-	text_printf(out, ", \"%s\": %s", key, text ? "" : "null");
-	if (text)
-		escape_json(out, text, MIN(length, strlen(text)));
-}
 
 /* Of a kernel's event: the one that has its system, or else the first. */
 static struct word main_selector(const struct event_type *type)
@@ -27,28 +21,27 @@ void listing_json(struct text *out, const struct listed *listed)
 	const struct event_type *type = listed->type;
 	scoped_free char *pair = type->phase ? event_type_phase_name(type, PHASE_INSTANT) : NULL;
 	struct word selector = type->spellings ? main_selector(type) : event_type_name(type).name;
-	text_puts(out, "{\"name\": ");
-	escape_json(out, type->name, strlen(type->name));
-	put_json_text(out, "selector", selector.text, selector.length);
-	put_json_text(out, "pair", pair, SIZE_MAX);
-	text_puts(out, type->level == LEVEL_ANY ? ", \"level\": null" : ", \"level\": ");
-	if (type->level != LEVEL_ANY)
-		text_signed(out, type->level);
-	text_puts(out, ", \"fields\": [");
+	scoped_free char *selector_text = xstrndup(selector.text, selector.length);
+	struct document document = { out, .format = DOCUMENT_JSON };
+	document_open_object(&document, NULL);
+	document_text(&document, "name", type->name);
+	document_text(&document, "selector", selector_text);
+	document_text(&document, "pair", pair);
+	document_optional(&document, "level", type->level != LEVEL_ANY, type->level);
+	document_open_list(&document, "fields");
 	for (size_t i = 0; i < type->field_count; i++) {
-		text_puts(out, i ? ", {\"name\": " : "{\"name\": ");
-		escape_json(out, type->fields[i].name, strlen(type->fields[i].name));
-		text_puts(out, ", \"type\": \"");
-		field_type_describe(out, type->fields[i].type);
-		text_puts(out, "\"}");
+		scoped_text struct text described = { 0 };
+		field_type_describe(&described, type->fields[i].type);
+		document_open_object(&document, NULL);
+		document_text(&document, "name", type->fields[i].name);
+		document_text(&document, "type", text_string(&described));
+		document_close(&document);
 	}
-	text_putc(out, ']');
-	put_json_text(out, "object", listed->object, SIZE_MAX);
-	text_puts(out, listed->pid ? ", \"pid\": " : ", \"pid\": null");
-	if (listed->pid)
-		text_unsigned(out, listed->pid, 0);
-	put_json_text(out, "unavailable", listed->refusal, SIZE_MAX);
-	text_puts(out, "}\n");
+	document_close(&document);
+	document_text(&document, "object", listed->object);
+	document_optional(&document, "pid", listed->pid, listed->pid);
+	document_text(&document, "unavailable", listed->refusal);
+	document_close(&document);
 }
 
 void listing_text(struct text *out, const struct listed *listed, bool with_fields)
@@ -80,16 +73,19 @@ static void list_context(struct text *out, bool json, const char *name, struct f
 {
 	scoped_text struct text described = { 0 };
 	field_type_describe(&described, type);
-	if (json)
-		text_printf(out,
-			    "{\"name\": \"%s\", \"type\": \"%s\", \"applications\": %s, "
-			    "\"kernel\": %s}\n",
-			    name, text_string(&described), applications ? "true" : "false",
-			    kernel ? "true" : "false");
-	else
+	if (!json) {
 		text_printf(out, "%-16s %-7s %s%s%s\n", name, text_string(&described),
 			    applications ? "applications" : "", applications && kernel ? ", " : "",
 			    kernel ? "kernel" : "");
+		return;
+	}
+	struct document document = { out, .format = DOCUMENT_JSON };
+	document_open_object(&document, NULL);
+	document_text(&document, "name", name);
+	document_text(&document, "type", text_string(&described));
+	document_bool(&document, "applications", applications);
+	document_bool(&document, "kernel", kernel);
+	document_close(&document);
 }
 
 void listing_contexts(struct text *out, bool json)

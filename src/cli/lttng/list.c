@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/facts.h"
+#include "base/document.h"
 #include "cli/commands.h"
 #include "cli/lttng/list_text.h"
 #include "cli/lttng/subcommands.h"
@@ -29,80 +29,78 @@ static const struct option list_options[] = {
 	{ 0 },
 };
 
-/* An object, or for people a line that begins with what it is. */
-static void begin_item(const struct facts *facts, const char *lead, const char *name, size_t index)
+/* Opens the object that describes a session. */
+static void put_head(struct document *document, const char *name, const char *state)
 {
-	text_puts(facts->out, !facts->json ? lead : index ? ", {\"name\": " : "{\"name\": ");
-	facts_quote(facts, name);
+	document_open_object(document, NULL);
+	document_title(document, "name", name);
+	document_plain(document, " [");
+	document_title(document, "state", state);
+	document_plain(document, "]");
 }
 
-static void put_state(const struct facts *facts, bool is_enabled)
-{
-	facts_plain(facts, "enabled", is_enabled ? "true" : "false");
-}
-
-static void put_head(const struct facts *facts, const char *name, const char *state)
-{
-	begin_item(facts, "", name, 0);
-	text_printf(facts->out, facts->json ? ", \"state\": \"%s\"" : " [%s]", state);
-}
-
-static void put_summary(const struct facts *facts, const struct session *session)
+static void put_summary(struct document *document, const struct session *session)
 {
 	const struct session_config *config = &session->config;
 	struct totals totals = session_totals(session);
-	put_head(facts, config->name, session->is_started ? "active" : "inactive");
-	facts_text(facts, "mode", session_mode_names[config->mode]);
-	facts_text(facts, "path", config->path ? config->path : config->snapshots.path);
-	facts_number(facts, "events", totals.events);
-	facts_number(facts, "lost", totals.all_lost);
-	facts_number(facts, "pid", getpid());
+	put_head(document, config->name, session->is_started ? "active" : "inactive");
+	document_text(document, "mode", session_mode_names[config->mode]);
+	document_text(document, "path", config->path ? config->path : config->snapshots.path);
+	document_unsigned(document, "events", totals.events);
+	document_unsigned(document, "lost", totals.all_lost);
+	document_unsigned(document, "pid", getpid());
 }
 
-static void put_amount(const struct facts *facts, const char *key, uint64_t amount)
+static void put_amount(struct document *document, const char *key, uint64_t amount)
 {
 	if (amount == UINT64_MAX)
-		facts_plain(facts, key, "-1");
+		document_signed(document, key, -1);
 	else
-		facts_number(facts, key, amount);
+		document_unsigned(document, key, amount);
 }
 
-static void put_channel(const struct facts *facts, const struct session *session,
-			const struct channel_config *channel, size_t index)
+static void put_channel(struct document *document, const struct session *session,
+			const struct channel_config *channel)
 {
-	begin_item(facts, "", channel->name, index);
-	put_state(facts, !channel->is_disabled);
-	facts_text(facts, "domain", domain_names[channel->domain]);
-	facts_text(facts, "when_full",
-		   channel_config_overwrites(&session->config, channel) ? "overwrite" : "discard");
-	facts_number(facts, "discarded",
-		     channel_discarded(
-			     session_find_channel(session, channel->domain, channel->name, false)));
-	facts_list(facts, "contexts", &channel->contexts);
+	document_open_object(document, NULL);
+	document_text(document, "name", channel->name);
+	document_bool(document, "enabled", !channel->is_disabled);
+	document_text(document, "domain", domain_names[channel->domain]);
+	document_text(document, "when_full",
+		      channel_config_overwrites(&session->config, channel) ? "overwrite" :
+									     "discard");
+	document_unsigned(document, "discarded",
+			  channel_discarded(session_find_channel(session, channel->domain,
+								 channel->name, false)));
+	document_strings(document, "contexts", &channel->contexts);
 	for (int i = 0; i < CHANNEL_NUMBERS; i++)
-		put_amount(facts, channel_number_names[i], channel->numbers[i]);
-	text_puts(facts->out, ", \"rules\": [");
+		put_amount(document, channel_number_names[i], channel->numbers[i]);
+	document_open_list(document, "rules");
 	for (size_t i = 0; i < channel->rule_count; i++) {
-		text_puts(facts->out, i ? ", {" : "{");
-		rule_config_describe(facts->out, &channel->rules[i], true);
-		put_state(facts, !channel->rules[i].is_disabled);
-		text_putc(facts->out, '}');
+		document_open_object(document, NULL);
+		rule_config_describe(document, &channel->rules[i]);
+		document_bool(document, "enabled", !channel->rules[i].is_disabled);
+		document_close(document);
 	}
-	text_puts(facts->out, "]}");
+	document_close(document);
+	document_close(document);
 }
 
-static void put_map(const struct facts *facts, const struct map_config *map, size_t index)
+static void put_map(struct document *document, const struct map_config *map)
 {
-	begin_item(facts, "\n- map channel ", map->name, index);
-	facts_text(facts, "domain", domain_names[map->domain]);
-	facts_text(facts, "value_type", map_value_type(map));
-	facts_number(facts, "max_key_count", map->max_keys);
-	facts_text(facts, "update_policy", map->counts_each_match ? "per-rule-match" : "per-event");
-	facts_text(facts, "ownership",
-		   map->domain == DOMAIN_KERNEL ? "system" :
-		   map->is_per_process		? "process" :
-						  "user");
-	text_puts(facts->out, facts->json ? "}" : "\n");
+	document_open_object(document, NULL);
+	document_plain(document, "\n- map channel ");
+	document_title(document, "name", map->name);
+	document_text(document, "domain", domain_names[map->domain]);
+	document_text(document, "value_type", map_value_type(map));
+	document_unsigned(document, "max_key_count", map->max_keys);
+	document_text(document, "update_policy",
+		      map->counts_each_match ? "per-rule-match" : "per-event");
+	document_text(document, "ownership",
+		      map->domain == DOMAIN_KERNEL ? "system" :
+		      map->is_per_process	   ? "process" :
+						     "user");
+	document_close(document);
 }
 
 static bool is_chosen(const struct invocation *invocation, enum domain domain)
@@ -110,23 +108,25 @@ static bool is_chosen(const struct invocation *invocation, enum domain domain)
 	return invocation->domains[domain] || !invocation->domains[!domain];
 }
 
-static void put_trackers(const struct facts *facts, const struct invocation *invocation)
+static void put_trackers(struct document *document, const struct invocation *invocation)
 {
 	const struct session_config *config = &invocation->session->config;
-	text_puts(facts->out, ", \"tracked\": [");
-	for (int i = 0, shown = 0; i < DOMAINS * TRACKED_KINDS; i++) {
+	document_open_list(document, "tracked");
+	for (int i = 0; i < DOMAINS * TRACKED_KINDS; i++) {
 		const struct tracker *tracker =
 			&config->trackers[i / TRACKED_KINDS][i % TRACKED_KINDS];
 		if (!tracker->is_narrowed || !is_chosen(invocation, i / TRACKED_KINDS))
 			continue;
-		begin_item(facts, "", tracked_names[i % TRACKED_KINDS], shown++);
-		facts_text(facts, "domain", domain_names[i / TRACKED_KINDS]);
-		facts_plain(facts, "ids", "[");
+		document_open_object(document, NULL);
+		document_text(document, "name", tracked_names[i % TRACKED_KINDS]);
+		document_text(document, "domain", domain_names[i / TRACKED_KINDS]);
+		document_open_list(document, "ids");
 		for (size_t j = 0; j < tracker->ids.count; j++)
-			text_printf(facts->out, "%s%u", j ? ", " : "", tracker->ids.items[j]);
-		text_puts(facts->out, "]}");
+			document_unsigned(document, NULL, tracker->ids.items[j]);
+		document_close(document);
+		document_close(document);
 	}
-	text_putc(facts->out, ']');
+	document_close(document);
 }
 
 static bool is_used(const struct session_config *config, enum domain domain)
@@ -139,13 +139,13 @@ static bool is_used(const struct session_config *config, enum domain domain)
 	return found;
 }
 
-static void put_domains(const struct facts *facts, const struct invocation *invocation)
+static void put_domains(struct document *document, const struct invocation *invocation)
 {
 	scoped(strings_destroy) struct strings names = { 0 };
 	for (int domain = 0; domain < DOMAINS; domain++)
 		if (is_used(&invocation->session->config, domain) && is_chosen(invocation, domain))
 			strings_add(&names, domain_names[domain]);
-	facts_list(facts, "domains", &names);
+	document_strings(document, "domains", &names);
 }
 
 static bool is_shown(const struct invocation *invocation, enum domain domain, const char *name,
@@ -171,23 +171,25 @@ static bool shows_map(const struct invocation *invocation, const struct list_req
 static void describe_in_json(struct invocation *invocation, const struct list_request *request)
 {
 	const struct session_config *config = &invocation->session->config;
-	const struct facts facts = { &invocation->reply->out, true };
-	put_summary(&facts, invocation->session);
-	put_amount(&facts, "live_timer_interval", config->live_timer);
-	put_amount(&facts, "rotation_timer_interval", config->rotation_timer);
-	put_amount(&facts, "rotation_size", config->rotation_size);
+	struct document document = { &invocation->reply->out, .format = DOCUMENT_JSON };
+	put_summary(&document, invocation->session);
+	put_amount(&document, "live_timer_interval", config->live_timer);
+	put_amount(&document, "rotation_timer_interval", config->rotation_timer);
+	put_amount(&document, "rotation_size", config->rotation_size);
 	if (request->only_domains)
-		put_domains(&facts, invocation);
-	put_trackers(&facts, invocation);
-	text_puts(facts.out, ", \"channels\": [");
-	for (size_t i = 0, shown = 0; i < config->channel_count; i++)
+		put_domains(&document, invocation);
+	put_trackers(&document, invocation);
+	document_open_list(&document, "channels");
+	for (size_t i = 0; i < config->channel_count; i++)
 		if (shows_channel(invocation, request, &config->channels[i]))
-			put_channel(&facts, invocation->session, &config->channels[i], shown++);
-	text_puts(facts.out, "], \"map_channels\": [");
-	for (size_t i = 0, shown = 0; i < config->map_count; i++)
+			put_channel(&document, invocation->session, &config->channels[i]);
+	document_close(&document);
+	document_open_list(&document, "map_channels");
+	for (size_t i = 0; i < config->map_count; i++)
 		if (shows_map(invocation, request, &config->maps[i]))
-			put_map(&facts, &config->maps[i], shown++);
-	text_puts(facts.out, "]}\n");
+			put_map(&document, &config->maps[i]);
+	document_close(&document);
+	document_close(&document);
 }
 
 static void describe_domain(struct invocation *invocation, const struct list_request *request,
@@ -210,7 +212,7 @@ static void describe_domain(struct invocation *invocation, const struct list_req
 	for (size_t i = 0; i < config->map_count; i++)
 		if (config->maps[i].domain == domain &&
 		    shows_map(invocation, request, &config->maps[i]))
-			put_map(&(struct facts){ out, false }, &config->maps[i], i);
+			put_map(&(struct document){ .out = out }, &config->maps[i]);
 	text_puts(out, out->length == before ? "\n" : "");
 }
 
@@ -244,12 +246,13 @@ static struct error *describe(struct invocation *invocation, const struct list_r
 	return NULL;
 }
 
-static void put_silent(const struct facts *facts, const char *name, bool is_dead)
+static void put_silent(struct text *out, bool json, const char *name, bool is_dead)
 {
-	put_head(facts, name, is_dead ? "dead" : "unresponsive");
-	text_puts(facts->out, facts->json ? "}\n" :
-			      is_dead	  ? ": its recorder was killed; see 'weft recover'\n" :
-					    "\n");
+	struct document document = document_json_or_plain(out, json);
+	put_head(&document, name, is_dead ? "dead" : "unresponsive");
+	if (is_dead)
+		document_plain(&document, ": its recorder was killed; see 'weft recover'");
+	document_close(&document);
 	// Applications that only count would otherwise never notice.
 	if (is_dead)
 		error_destroy(recovery_discard(NULL, 0));
@@ -266,7 +269,7 @@ static struct error *list_sessions(struct invocation *invocation, bool json)
 			invocation, names.items[i],
 			(char *[]){ SESSION_SUMMARY, json ? "json" : "text", NULL }, &entry);
 		if (err && endpoint_state_of(names.items[i]))
-			put_silent(&(struct facts){ &entry, json }, names.items[i],
+			put_silent(&entry, json, names.items[i],
 				   endpoint_state_of(names.items[i]) == ENDPOINT_DEAD);
 		error_destroy(err);
 		if (entry.length && !json) {
@@ -311,7 +314,7 @@ static struct error *run(struct invocation *invocation, bool is_status, const ch
 	notifyd_revive(invocation);
 	scoped_free char *name = is_status ? current_session() : string_copy(*invocation->args);
 	if (name && endpoint_state_of(name) == ENDPOINT_DEAD)
-		put_silent(&(struct facts){ &invocation->reply->out, request.json }, name, true);
+		put_silent(&invocation->reply->out, request.json, name, true);
 	else if (name || is_status)
 		invocation_arrives(invocation, name, &err);
 	else if (invocation->domains[DOMAIN_KERNEL] || invocation->domains[DOMAIN_APPLICATIONS])
@@ -337,8 +340,9 @@ struct error *summary_subcommand(struct invocation *invocation)
 {
 	struct text *out = &invocation->reply->out;
 	if (strings_equal(*invocation->args, "json")) {
-		put_summary(&(struct facts){ out, true }, invocation->session);
-		text_puts(out, "}\n");
+		struct document document = { out, .format = DOCUMENT_JSON };
+		put_summary(&document, invocation->session);
+		document_close(&document);
 	} else {
 		list_text_summary(out, invocation->session);
 	}

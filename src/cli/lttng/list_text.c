@@ -120,7 +120,7 @@ void list_text_channel(struct text *out, const struct session *session,
 		    channel->rule_count ? "" : "      None\n");
 	for (size_t i = 0; i < channel->rule_count; i++) {
 		text_puts(out, "      ");
-		rule_config_describe(out, &channel->rules[i], false);
+		rule_config_describe(&(struct document){ .out = out }, &channel->rules[i]);
 		text_puts(out, state_suffix(channel->rules[i].is_disabled));
 	}
 }

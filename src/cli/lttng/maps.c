@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "base/facts.h"
+#include "base/document.h"
 #include "cli/lttng/subcommands.h"
 #include "control/session/map_rows.h"
 
@@ -108,26 +108,26 @@ static void put_row(struct text *out, const struct map_rows *rows, const struct 
 		    enum map_detail detail, bool json)
 {
 	const struct map_config *map = &rows->config->maps[row->of.map_index];
-	const struct facts facts = { out, json };
+	struct document document = document_json_or_plain(out, json);
+	document_open_object(&document, NULL);
 	if (json) {
-		text_puts(out, "{\"channel\": ");
-		facts_quote(&facts, map->name);
-		facts_text(&facts, "type", domain_names[map->domain]);
-		facts_text(&facts, "key", row->of.key);
-		text_printf(out, ", \"value\": %" PRId64 ", \"overflow\": %s", row->value,
-			    row->has_overflowed ? "true" : "false");
+		document_text(&document, "channel", map->name);
+		document_text(&document, "type", domain_names[map->domain]);
+		document_text(&document, "key", row->of.key);
+		document_signed(&document, "value", row->value);
+		document_bool(&document, "overflow", row->has_overflowed);
 	} else {
 		text_printf(out, "%15" PRId64 "%s  ", row->value,
 			    row->has_overflowed ? " (overflow)" : "");
-		facts_quote(&facts, row->of.key);
+		document_title(&document, "key", row->of.key);
 	}
 	if (detail)
-		facts_text(&facts, "owner_type", owner_kind_names[row->of.kind]);
+		document_text(&document, "owner_type", owner_kind_names[row->of.kind]);
 	if (detail && (row->of.kind == OWNER_USER || row->of.kind == OWNER_PROCESS))
-		facts_number(&facts, "owner", row->of.owner);
+		document_unsigned(&document, "owner", row->of.owner);
 	if (detail == PER_CPU)
-		facts_number(&facts, "cpu", row->of.cpu);
-	text_puts(out, json ? "}\n" : "\n");
+		document_unsigned(&document, "cpu", row->of.cpu);
+	document_close(&document);
 }
 
 static struct error *show(struct invocation *invocation, const struct map_selection *selection)

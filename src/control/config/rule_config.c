@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/facts.h"
 #include "event/level.h"
 #include "rule/rule.h"
 
@@ -56,26 +55,26 @@ bool rule_configs_equal(const struct rule_config *a, const struct rule_config *b
 	       a->stacks.by_frame_pointers == b->stacks.by_frame_pointers;
 }
 
-void rule_config_describe(struct text *out, const struct rule_config *rule, bool json)
+void rule_config_describe(struct document *document, const struct rule_config *rule)
 {
-	text_puts(out, json ? "\"name\": " : "");
-	struct facts facts = { out, json };
-	facts_quote(&facts, rule->name);
-	text_printf(out, json ? ", \"type\": \"%s%s\"" : " (%s%s", rule_type_names[rule->type],
-		    rule->phase == PHASE_ENTRY ? ":entry" :
-		    rule->phase		       ? ":exit" :
-						 "");
-	facts_text(&facts, "location", rule->location);
-	facts_text(&facts, "filter", rule->filter);
-	facts_list(&facts, "exclusions", &rule->exclusions);
-	facts_text(&facts, "loglevel",
-		   rule->level_test == LEVELS_AT_LEAST ? level_name(rule->level) : NULL);
-	facts_text(&facts, "loglevel_only",
-		   rule->level_test == LEVELS_ONLY ? level_name(rule->level) : NULL);
-	facts_text(&facts, "stack", stack_kinds_names[rule->stacks.kinds & STACK_BOTH]);
-	facts_list(&facts, "fetches", &rule->fetches);
-	facts_text(&facts, "event_name", rule->event_name);
-	text_puts(out, json ? "" : ")");
+	scoped_free char *type = xasprintf("%s%s", rule_type_names[rule->type],
+					   rule->phase == PHASE_ENTRY ? ":entry" :
+					   rule->phase		      ? ":exit" :
+									"");
+	document_title(document, "name", rule->name);
+	document_plain(document, " (");
+	document_title(document, "type", type);
+	document_text(document, "location", rule->location);
+	document_text(document, "filter", rule->filter);
+	document_strings(document, "exclusions", &rule->exclusions);
+	document_text(document, "loglevel",
+		      rule->level_test == LEVELS_AT_LEAST ? level_name(rule->level) : NULL);
+	document_text(document, "loglevel_only",
+		      rule->level_test == LEVELS_ONLY ? level_name(rule->level) : NULL);
+	document_text(document, "stack", stack_kinds_names[rule->stacks.kinds & STACK_BOTH]);
+	document_strings(document, "fetches", &rule->fetches);
+	document_text(document, "event_name", rule->event_name);
+	document_plain(document, ")");
 }
 
 struct error *user_location_parse(const char *text, struct user_location *ret)

@@ -1,6 +1,7 @@
 /* A rule as a user gave it to a background session or a trigger, in LTTng's form or in weft's. */
 #pragma once
 
+#include "base/document.h"
 #include "base/options.h"
 #include "base/strings.h"
 #include "event/context_options.h"
@@ -42,8 +43,8 @@ struct rule_config {
 void rule_config_copy(struct rule_config *into, const struct rule_config *from);
 void rule_config_destroy(struct rule_config *rule);
 bool rule_configs_equal(const struct rule_config *a, const struct rule_config *b);
-/* On one line, or as the members of a JSON object. */
-void rule_config_describe(struct text *out, const struct rule_config *rule, bool json);
+/* Adds the rule's settings to the object that is open. */
+void rule_config_describe(struct document *document, const struct rule_config *rule);
 
 /* The place of a probe in a file: "[elf:]PATH:SYMBOL" or "sdt:PATH:PROVIDER:NAME". */
 struct user_location {

@@ -26,15 +26,16 @@ static void tell_of_dropped(struct subscriber *subscriber)
 	struct text *out = &subscriber->connection->out;
 	if (!subscriber->dropped || out->length > BACKLOG_MAX)
 		return;
-	if (subscriber->json)
-		text_printf(out,
-			    "{\"time_ns\": %" PRIu64 ", \"name\": \"" LOSS_EVENT
-			    "\", \"fields\": {\"count\": %" PRIu64 ", \"cause\": "
-			    "\"buffer_full\"}}\n",
-			    clock_ns(CLOCK_MONOTONIC), subscriber->dropped);
-	else
+	if (subscriber->json) {
+		struct document document = { out, .format = DOCUMENT_JSON };
+		document_open_object(&document, NULL);
+		document_unsigned(&document, "time_ns", clock_ns(CLOCK_MONOTONIC));
+		print_loss_members(&document, subscriber->dropped, LOSS_BUFFER_FULL);
+		document_close(&document);
+	} else {
 		text_printf(out, LOSS_EVENT " count=%" PRIu64 " cause=buffer_full\n",
 			    subscriber->dropped);
+	}
 	subscriber->dropped = 0;
 }
 

@@ -6,8 +6,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/document.h"
 #include "base/escape.h"
-#include "base/facts.h"
 #include "base/file.h"
 #include "control/notifyd/notifyd_state.h"
 
@@ -139,7 +139,9 @@ static struct error *take_remove(struct notifyd *notifyd, struct request *reques
 static struct error *take_list(struct notifyd *notifyd, struct request *request,
 			       struct reply *reply)
 {
-	notifyd_list(notifyd, &reply->out, strcmp(request->words[1], "json") == 0);
+	struct document document =
+		document_json_or_plain(&reply->out, strcmp(request->words[1], "json") == 0);
+	notifyd_list(notifyd, &document);
 	return NULL;
 }
 
@@ -225,19 +227,20 @@ static struct error *take_fire(struct notifyd *notifyd, struct request *request,
 	const char *condition = condition_names[held->config.condition];
 	scoped_text struct text line = { 0 };
 	scoped_text struct text json = { 0 };
-	struct facts facts = { &json, true };
+	struct document document = { &json, .format = DOCUMENT_JSON };
 	text_printf(&line, "%s %s", date_format("%H:%M:%S").text, condition);
-	text_printf(&json, "{\"time_ns\": %" PRIu64, now);
-	facts_text(&facts, "trigger", held->config.name);
-	facts_text(&facts, "name", condition);
-	facts_plain(&facts, "captures", "[]");
+	document_open_object(&document, NULL);
+	document_unsigned(&document, "time_ns", now);
+	document_text(&document, "trigger", held->config.name);
+	document_text(&document, "name", condition);
+	document_strings(&document, "captures", &(struct strings){ 0 });
 	for (char **fact = request->words + 2; fact[0] && fact[1]; fact += 2) {
-		facts_plain(&facts, fact[0], fact[1]);
+		text_puts(document_json_value(&document, fact[0]), fact[1]);
 		text_printf(&line, " %s=", fact[0]);
 		escape_terminal(&line, fact[1], strlen(fact[1]));
 	}
 	text_putc(&line, '\n');
-	text_puts(&json, "}\n");
+	document_close(&document);
 	action_queue_add(notifyd, held, now, &line, &json);
 	return NULL;
 }

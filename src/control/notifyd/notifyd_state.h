@@ -89,4 +89,4 @@ void action_queue_notify(struct notifyd *notifyd, const char *trigger, const str
 uint64_t action_queue_work(struct notifyd *notifyd);
 void action_queue_destroy(struct notifyd *notifyd);
 
-void notifyd_list(const struct notifyd *notifyd, struct text *out, bool json);
+void notifyd_list(const struct notifyd *notifyd, struct document *document);

@@ -38,8 +38,11 @@ struct channel *channel_from_config(const struct session_config *config,
 		text_printf(&channel->signature, "%s\n", channel_config->contexts.items[i]);
 	for (size_t i = 0; i < channel_config->rule_count; i++)
 		if (!channel_config->rules[i].is_disabled) {
-			rule_config_describe(&channel->signature, &channel_config->rules[i], true);
-			text_printf(&channel->signature, "%zu\n", i);
+			struct document document = { &channel->signature, .format = DOCUMENT_JSON };
+			document_open_object(&document, NULL);
+			rule_config_describe(&document, &channel_config->rules[i]);
+			document_unsigned(&document, "index", i);
+			document_close(&document);
 		}
 	return channel;
 }
