@@ -3,8 +3,6 @@
 
 #include "base/options.h"
 
-enum { EXIT_USAGE = 2, EXIT_WEFT_FAILED = 125 };
-
 struct command_entry {
 	const char *name;
 	const char *summary;

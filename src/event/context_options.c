@@ -86,10 +86,10 @@ static struct error *add_counter(const char *name, struct contexts *contexts)
 	return perf_event_spec_parse(plain, &counter->event);
 }
 
-static bool names_stack(const char *name, const char *phase)
+static bool names_stack(const char *name, const char *kind)
 {
 	return (text_has_prefix(name, "callstack-") || text_has_prefix(name, "callstack_")) &&
-	       strcmp(name + strlen("callstack-"), phase) == 0;
+	       strcmp(name + strlen("callstack-"), kind) == 0;
 }
 
 struct error *contexts_parse(const char *list, struct context_options *choice)

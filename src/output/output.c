@@ -12,8 +12,8 @@
 #include "ctf/common/format.h"
 #include "ctf/read/feed.h"
 #include "output/parts.h"
+#include "output/trace_clock.h"
 #include "record/common/recovery_manifest.h"
-#include "record/common/timebase.h"
 #include "sink/directory.h"
 
 #define LOSSES_SET CHANNEL_DEFAULT "-losses"

@@ -4,8 +4,8 @@
 #include <sys/param.h>
 
 #include "base/units.h"
+#include "output/trace_clock.h"
 #include "record/common/recovery_manifest.h"
-#include "record/common/timebase.h"
 
 #define PAUSE_LINES_SIZE (32 * KIB)
 

@@ -7,9 +7,9 @@
  */
 #pragma once
 
-#include "record/common/recorder_options.h"
 #include "target/cgroup.h"
 #include "target/process.h"
+#include "target/scope_options.h"
 
 struct process_tracker;
 

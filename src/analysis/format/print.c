@@ -258,10 +258,10 @@ static void put_code(const struct printer *printer, struct text *out, const char
 }
 
 static void put_stack(struct printer *printer, struct text *out, const struct event *event,
-		      unsigned phase)
+		      unsigned kind)
 {
 	struct named_stack stack;
-	stack_read(&printer->stacks, event, phase, &stack);
+	stack_read(&printer->stacks, event, kind, &stack);
 	for (size_t i = 0; i < stack.count; i++) {
 		const struct named_frame *frame = &stack.frames[i];
 		scoped_text struct text line = { 0 };

@@ -48,19 +48,19 @@ struct profile_node *profile_builder_find_stack(struct profile_builder *builder,
 						const struct event *event)
 {
 	struct profile_node *node = NULL;
-	for (unsigned phase = STACK_USER; phase <= STACK_KERNEL; phase++) {
+	for (unsigned kind = STACK_USER; kind <= STACK_KERNEL; kind++) {
 		struct named_stack stack;
-		stack_read(&builder->stacks, event, phase, &stack);
+		stack_read(&builder->stacks, event, kind, &stack);
 		if (!node && (stack.count || stack.is_incomplete))
 			node = process_node(builder, event);
 		if (stack.is_incomplete || stack.count > FRAMES_MAX)
 			node = profile_builder_child(builder, node, INCOMPLETE_FRAME,
-						     phase == STACK_KERNEL);
+						     kind == STACK_KERNEL);
 		for (size_t i = stack.count > FRAMES_MAX ? FRAMES_MAX : stack.count; i-- > 0;) {
 			builder->plain.length = 0;
 			frame_describe(&builder->plain, &stack.frames[i]);
 			node = profile_builder_child(builder, node, text_string(&builder->plain),
-						     phase == STACK_KERNEL);
+						     kind == STACK_KERNEL);
 		}
 	}
 	builder->profile->stacks += node != NULL;

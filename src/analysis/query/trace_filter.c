@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "analysis/common/losses.h"
 #include "analysis/common/probed_calls.h"
 #include "analysis/query/operands.h"
-#include "analysis/state/trace_state.h"
 #include "rule/typed_filter.h"
 
 /* Some never end. When so many more have piled up, the earlier ones are given up. */

@@ -98,13 +98,6 @@ void trace_state_destroy(struct trace_state *state)
 	type_infos_destroy(&state->infos);
 }
 
-bool loss_leaves_gap(const struct event *loss)
-{
-	// These are upper bounds, or take both halves of a pair.
-	return loss->loss_cause != LOSS_SKIPPED && loss->loss_cause != LOSS_UNREADABLE &&
-	       loss->loss_cause != LOSS_NO_STATE && loss->loss_cause != LOSS_MISSED_RETURN;
-}
-
 struct tasks *trace_state_tasks(const struct trace_state *state, const struct event *event)
 {
 	return event->type ? state->infos.of_type[event->type_index].tasks :

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "analysis/common/losses.h"
 #include "analysis/state/pair_filter.h"
 #include "analysis/state/pairs.h"
 
@@ -52,13 +53,6 @@ struct error *trace_state_init(struct trace_state *state, const struct reader *r
 /* Says that the events come from this query, whose window and rules then apply to pairs too. */
 void trace_state_follow_query(struct trace_state *state, struct query *query);
 void trace_state_destroy(struct trace_state *state);
-
-/* Whether a loss can have taken half of a pair, or a switch. */
-bool loss_leaves_gap(const struct event *loss);
-static inline int64_t loss_end(const struct event *loss)
-{
-	return (int64_t)((uint64_t)loss->wall_time + loss->loss_duration);
-}
 
 /* Returns the tasks of the recording that an event or a loss belongs to. */
 struct tasks *trace_state_tasks(const struct trace_state *state, const struct event *event);

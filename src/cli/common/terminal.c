@@ -7,7 +7,6 @@
 
 #include "base/escape.h"
 #include "base/file.h"
-#include "cli/commands.h"
 
 #define SAVE_CURSOR "\0337"
 #define RESTORE_CURSOR "\0338"

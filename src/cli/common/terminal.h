@@ -4,6 +4,8 @@
 #include "base/error.h"
 #include "base/text.h"
 
+enum { EXIT_USAGE = 2, EXIT_WEFT_FAILED = 125 };
+
 __attribute__((format(printf, 1, 2))) void say(const char *format, ...);
 /* These take the error. fail() gives the exit status that suits it. */
 void warn(struct error *warning);

@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "cli/commands.h"
 #include "cli/common/rule_advice.h"
 #include "cli/common/summary.h"
 #include "cli/common/terminal.h"

@@ -16,6 +16,22 @@
 /* Raised when an earlier weft would misread a trace. */
 #define TRACE_FORMAT_VERSION 2
 
+/* Every packet begins with this. It must match the text in ctf/write/metadata.c. */
+struct __attribute__((packed)) ctf_packet {
+	uint32_t magic;
+	uint8_t uuid[16];
+	uint32_t stream_id;
+	uint64_t stream_instance_id;
+
+	uint64_t timestamp_begin;
+	uint64_t timestamp_end;
+	uint64_t content_size;
+	uint64_t packet_size;
+	uint64_t packet_seq_num;
+	uint64_t events_discarded;
+	uint32_t cpu_id;
+};
+
 /*
  * Follows each packet's content, where other readers see padding. In a packet's header Babeltrace
  * would warn of these fields, and in its context it would print them with every event.

@@ -5,7 +5,6 @@
 #include <sys/types.h>
 
 #include "ctf/common/format.h"
-#include "ctf/write/metadata.h"
 
 /* The size of a packet that has no event. */
 #define EMPTY_PACKET_SIZE (sizeof(struct ctf_packet) + sizeof(struct ctf_trailer))

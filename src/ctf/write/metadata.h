@@ -1,6 +1,7 @@
 /* Writes the TSDL text that describes a trace, in the form that readers take for LTTng's. */
 #pragma once
 
+#include "ctf/common/format.h"
 #include "event/context_options.h"
 #include "event/type.h"
 
@@ -20,22 +21,6 @@ struct ctf_origin {
 	uint64_t trim_step; /* if not 0, packets are about this small, and listed for trimming */
 	bool is_live;	    /* it is read as it is written */
 	bool in_memory;	    /* to a reader of our own, and to no other */
-};
-
-/* Every packet begins with this. It must match the text in metadata.c. */
-struct __attribute__((packed)) ctf_packet {
-	uint32_t magic;
-	uint8_t uuid[16];
-	uint32_t stream_id;
-	uint64_t stream_instance_id;
-
-	uint64_t timestamp_begin;
-	uint64_t timestamp_end;
-	uint64_t content_size;
-	uint64_t packet_size;
-	uint64_t packet_seq_num;
-	uint64_t events_discarded;
-	uint32_t cpu_id;
 };
 
 /* An event's first byte is its id, followed by 32 bits of time, or one of these. */

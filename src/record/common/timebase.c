@@ -4,24 +4,10 @@
 
 #include "base/file.h"
 #include "runtime/shm/cycle_counter.h"
-#include "runtime/shm/proc.h"
-
-static int64_t read_offset(void)
-{
-	struct time_offsets offsets = { 0 };
-	proc_time_offsets(&offsets);
-	return offsets.monotonic;
-}
-
-uint64_t trace_clock_read(void)
-{
-	int64_t offset = read_offset();
-	return clock_ns(CLOCK_MONOTONIC) - offset;
-}
 
 struct error *timebase_init(struct timebase *timebase, bool wants_counter)
 {
-	timebase->offset = read_offset();
+	timebase->offset = trace_clock_offset();
 
 	struct error *warning = NULL;
 	if (wants_counter) {

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/units.h"
+#include "output/trace_clock.h"
 
 enum { ANCHORS_MAX = 8192 };
 
@@ -31,9 +32,6 @@ struct timebase {
 	uint64_t used_count;		    /* the anchors that conversions have relied on */
 	struct anchor anchors[ANCHORS_MAX]; /* the latest, as a ring */
 };
-
-/* The time, for those that have no timebase. */
-uint64_t trace_clock_read(void);
 
 /* Gives a warning, and uses the kernel's clock, if the counter was wanted but will not do. */
 struct error *timebase_init(struct timebase *timebase, bool wants_counter);

@@ -316,8 +316,8 @@ void packets_sample(struct packets *packets, struct stack_reader *stacks, const 
 {
 	scoped_text struct text frames = { 0 };
 	struct named_stack stack;
-	for (unsigned phase = STACK_USER; phase <= STACK_KERNEL; phase++) {
-		stack_read(stacks, event, phase, &stack);
+	for (unsigned kind = STACK_USER; kind <= STACK_KERNEL; kind++) {
+		stack_read(stacks, event, kind, &stack);
 		if (stack.is_incomplete)
 			proto_number(&frames, STACK_FRAME,
 				     intern_frame(packets, &(struct named_frame){
