@@ -29,6 +29,9 @@ PERFETTO_FAULTS = ("select name from stats "
 def pytest_addoption(parser):
     parser.addoption("--build", default=ROOT / "build", help="the Meson build to test")
     parser.addoption("--quick", action="store_true", help="leave out guests and slow tests")
+    parser.addoption("--fast", action="store_true",
+                     help="leave out what needs a guest or a browser and, unless tests are chosen, "
+                          "what needs root or is slow")
 
 
 def pytest_configure(config):
@@ -37,6 +40,7 @@ def pytest_configure(config):
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16384)), hard))
     config.addinivalue_line("markers", "root: needs root")
     config.addinivalue_line("markers", "slow: is left out by --quick")
+    config.addinivalue_line("markers", "browser: needs Chromium, so --fast leaves it out")
     config.addinivalue_line("markers", "realtime: also runs on the real-time kernel")
     os.umask(0o022)
     # nohup and a script's & have these ignored, which the traced programs would inherit.
@@ -58,11 +62,24 @@ def is_on_realtime_guest(item):
     return any(mark.args == (REALTIME_GUEST,) for mark in item.iter_markers("xdist_group"))
 
 
+def suits_fast_run(config, item):
+    groups = {mark.args[0] for mark in item.iter_markers("xdist_group")}
+    if any(group.startswith(tuple(GUESTS)) for group in groups):
+        return False
+    if item.get_closest_marker("browser") or "perfetto" in item.fixturenames:
+        return False
+    are_chosen = (config.option.keyword or config.option.markexpr
+                  or config.args_source == pytest.Config.ArgsSource.ARGS)
+    return are_chosen or not any(map(item.get_closest_marker, ["slow", "root"]))
+
+
 def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items
                 if item.get_closest_marker("realtime") or not is_on_realtime_guest(item)]
     if config.getoption("--quick"):
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    if config.getoption("--fast"):
+        items[:] = [item for item in items if suits_fast_run(config, item)]
     # The long queues first, and in each the test that leaves its machine unfit for others last.
     items.sort(key=lambda item: (not item.get_closest_marker("xdist_group"),
                                  "lockdown" in item.name))

@@ -159,6 +159,7 @@ def test_names_stay_text_in_a_flame_graph(graph):
 
 
 @pytest.mark.slow
+@pytest.mark.browser
 def test_a_flame_graph_zooms_and_searches_in_a_browser(graph):
     graph.write_text(graph.read_text().replace("</svg>", """<script>
         document.querySelector('[data-name="in_signal"]').dispatchEvent(new Event("click"));

@@ -290,6 +290,7 @@ PROBE = """<script>
 
 
 @pytest.mark.slow
+@pytest.mark.browser
 def test_the_page_in_a_browser(weft, program):
     trace = recorded(weft, "--stack", "--", program("slow"), "hostile", *HOSTILE)
     page = weft.folder / "page.html"

@@ -14,7 +14,7 @@ test_on_debian() {
 
 # This is what runs inside that system.
 dev_quick_test_here() {
-	need "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" util-linux-extra
+	need "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${BROWSER_PACKAGES[@]}" util-linux-extra
 	build build -Dtests=true
 	"${PYTEST[@]}" --build=build --quick "$@"
 }
