@@ -1,4 +1,4 @@
-/* Whole files and folders. The int results are 0 or an errno. */
+/* Whole files and directories. The int results are 0 or an errno. */
 #pragma once
 
 #include <dirent.h>
@@ -34,15 +34,16 @@ bool file_is_at(int fd, int dir_fd, const char *path);
 
 #define scoped_dir scoped(dir_close)
 
-/* Opens a folder for listing, from its start. NULL with errno on failure. */
+/* Opens a directory for listing, from its start. NULL with errno on failure. */
 DIR *dir_open(int dir_fd, const char *path);
-/* The next name that does not begin with a dot. A NULL folder is empty. */
+/* The next name that does not begin with a dot. A NULL directory is empty. */
 const char *dir_next(DIR *directory);
 /* The next that is a number, as processes are in /proc, or 0 at the end. */
 uint32_t dir_next_id(DIR *directory);
 void dir_close(DIR **directory);
 
-/* For the caller to free, with no "." and no needless slash. A relative one begins at that folder.
+/* For the caller to free, with no "." and no needless slash. A relative one begins at that
+ * directory.
  */
 char *path_from(const char *directory, const char *path);
 /* Creates what is missing above a path's last part. */

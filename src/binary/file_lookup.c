@@ -100,7 +100,7 @@ struct search {
 	const char *name;
 	uint32_t pid;
 	int root_fd;
-	char *origin; /* the command's folder */
+	char *origin; /* the command's directory */
 	struct object *found;
 	bool is_hopeless;    /* the process has the file, but it cannot be opened */
 	struct error *fault; /* of the first file that had the name and would not do */

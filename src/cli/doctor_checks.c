@@ -42,7 +42,7 @@ static void check_run_directory(struct checkup *checkup)
 	if (own_fd < 0 || fstatvfs(own_fd, &room) < 0) {
 		note_result(checkup, "applications",
 			    error_advise(error_os(own_fd < 0 ? -own_fd : errno,
-						  "cannot use the run folder '%s'", path),
+						  "cannot use the run directory '%s'", path),
 					 "set " RUNDIR_VARIABLE " to another, for applications "
 					 "too"),
 			    NULL);
@@ -56,7 +56,7 @@ static void check_run_directory(struct checkup *checkup)
 		       size_format(free_bytes).text,
 		       is_tight ? "; buffers will be small, unless " RUNDIR_VARIABLE " names a "
 				  "roomier "
-				  "folder" :
+				  "directory" :
 				  ""));
 }
 

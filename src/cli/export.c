@@ -85,7 +85,7 @@ int export_run(char **args)
 		"--to FORMAT [OPTION]... [TRACE]...",
 		"Converts traces: to a timeline for Perfetto; to a table of CSV for each event, in "
 		"the\n"
-		"folder that -o names; or their stacks, to a line for each or to an SVG picture "
+		"directory that -o names; or their stacks, to a line for each or to an SVG picture "
 		"of\n"
 		"them all." READING_TRACES_HELP,
 		groups,

@@ -99,7 +99,7 @@ static struct error *check_one_table(const struct read_request *reading)
 	struct error *err = csv.table_count < 2 ?
 				    NULL :
 				    error_usage("there are several tables, such as %s and %s; give "
-						"a folder for them with -o, or choose one event "
+						"a directory for them with -o, or choose one event "
 						"with -e",
 						csv.tables[0]->name, csv.tables[1]->name);
 	csv_destroy(&csv);

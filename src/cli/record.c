@@ -95,7 +95,7 @@ static struct error *set_policy(void *request, const char *value)
 static const struct option recording_options[] = {
 	{ 'k', "kernel", NULL, "add scheduling, interrupts and system calls", option_flag,
 	  AT(kernel) },
-	{ 'o', "output", "DIR", "a new or empty folder (weft-YYYYmmdd-HHMMSS)", option_text,
+	{ 'o', "output", "DIR", "a new or empty directory (weft-YYYYmmdd-HHMMSS)", option_text,
 	  AT(tracing.recorder.output.path) },
 	{ 0, "snapshot", NULL, "keep the newest events in memory, until they are asked for",
 	  option_flag, AT(snapshot) },

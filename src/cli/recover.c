@@ -17,7 +17,7 @@ struct recover_request {
 #define AT(member) offsetof(struct recover_request, member)
 
 static const struct option recover_options[] = {
-	{ 'o', "output", "DIR", "a new or empty folder (weft-YYYYmmdd-HHMMSS)", option_text,
+	{ 'o', "output", "DIR", "a new or empty directory (weft-YYYYmmdd-HHMMSS)", option_text,
 	  AT(output) },
 	{ 0, "list", NULL, "show the recorders that left buffers", option_flag, AT(lists) },
 	{ 0, "json", NULL, "with a JSON object for each", option_flag, AT(json) },
@@ -105,7 +105,7 @@ static struct error *choose(const struct manifests *manifests, const char *name,
 	       name  ? error_new("no recorder '%s' has left buffers; 'weft recover --list' shows "
 				  "those that have",
 				 name) :
-		       error_new("no killed recorder has left buffers in this run folder");
+		       error_new("no killed recorder has left buffers in this run directory");
 }
 
 static struct error *run(const struct recover_request *request, const struct manifests *manifests,
@@ -150,7 +150,7 @@ int recover_run(char **args)
 		"recorder\n"
 		"was killed, and mends the trace that it had written. NAME is a session's, or that "
 		"of\n"
-		"a trace's folder; it is needed only if there are several.",
+		"a trace's directory; it is needed only if there are several.",
 		groups,
 		false,
 	};

@@ -7,7 +7,8 @@ static const struct loss_cause causes[LOSS_COUNT + 1] = {
 	[LOSS_NO_BUFFER] = { "no_buffer",
 			     "an application could not get a buffer, or a span outlasted its "
 			     "channel",
-			     "check the room in the run folder, and the application's limits and "
+			     "check the room in the run directory, and the application's limits "
+			     "and "
 			     "sandbox" },
 	[LOSS_REGISTRY_FULL] = { "catalog_full", "there were too many event types",
 				 "select fewer events" },
@@ -18,7 +19,7 @@ static const struct loss_cause causes[LOSS_COUNT + 1] = {
 	[LOSS_CORRUPT] = { "corrupt", "an application overwrote its buffer (at least so many)",
 			   "look for stray writes in the application" },
 	[LOSS_WRITE_FAILED] = { "write_failed", "the trace could not be written",
-				"free some room, or choose another folder with -o" },
+				"free some room, or choose another directory with -o" },
 	[LOSS_SKIPPED] = { "skipped",
 			   "the kernel skipped weft's program while one was running (at most so "
 			   "many, of any process)",

@@ -10,7 +10,7 @@
 struct perf_event_spec {
 	uint32_t type;
 	uint64_t config[3];
-	char unit[64]; /* its PMU's folder in sysfs, if it was named by that */
+	char unit[64]; /* its PMU's directory in sysfs, if it was named by that */
 };
 
 /* "page-faults", "L1-dcache-load-misses", "r1a8", "msr/tsc/" or "cpu/event=0x3c,umask=1/". */

@@ -40,7 +40,7 @@ struct error *output_renew(struct output *output, uint64_t time)
 {
 	struct directory fresh;
 	string_set(&output->moved_aside, NULL);
-	// It may be the same folder, with only some of the trace gone.
+	// It may be the same directory, with only some of the trace gone.
 	directory_unlock(&output->top);
 	struct error *err = directory_reuse(&fresh, output->top.path, &output->moved_aside);
 	if (err) {

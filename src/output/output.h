@@ -82,7 +82,8 @@ uint64_t output_snapshot_room(struct output *output);
 bool output_part_failed(const struct output *output);
 /* After a snapshot is closed: lets the next be written, whatever became of it. */
 void output_forgive(struct output *output);
-/* For an OUTPUT_ARCHIVED: creates the folder that its chunk is to go to, for the caller to close.
+/* For an OUTPUT_ARCHIVED: creates the directory that its chunk is to go to, for the caller to
+ * close.
  */
 struct error *output_make_archive(const struct output *output, const char *name, int *ret);
 /* Moves the chunk there, or with -1 deletes it, and begins the next. */
@@ -92,7 +93,7 @@ struct error *output_archive_last(struct output *output, int archive_fd);
 /* False if somebody has moved or removed its trace. It can then begin another at the same path. */
 bool output_is_intact(const struct output *output);
 struct error *output_renew(struct output *output, uint64_t time);
-/* Where an earlier trace in its folder went, or NULL. */
+/* Where an earlier trace in its directory went, or NULL. */
 const char *output_moved_aside(const struct output *output);
 /* Has all reach the disk, and no later event be earlier than a time, which may be 0. */
 void output_settle(struct output *output, uint64_t time);
@@ -159,5 +160,5 @@ struct error *output_finish(struct output *output, uint64_t time);
 uint64_t output_end_time(const struct output *output);
 /* Instead of output_finish(), if there was never anything to record: leaves nothing behind. */
 void output_discard(struct output *output);
-/* After either: lets another recorder have its folder. */
+/* After either: lets another recorder have its directory. */
 void output_release(const struct output *output);

@@ -20,7 +20,7 @@ struct parts {
 	uint64_t failures_seen; /* how often the disk had been full by then */
 };
 
-/* The folder must be destroyed after a failure too. */
+/* The directory must be destroyed after a failure too. */
 struct error *parts_begin(struct parts *parts, struct directory *ret);
 /* Measures the open part, and deletes old parts until it fits. Returns false if it does not. */
 bool parts_fit(struct parts *parts, const struct directory *directory);

@@ -60,7 +60,7 @@ static struct error *open_run_directory(struct recorder *recorder,
 	struct statvfs room;
 	if (run_fd < 0 || fstatvfs(run_fd, &room) < 0)
 		return error_advise(error_os(run_fd < 0 ? -run_fd : errno,
-					     "cannot open the run folder '%s'", path),
+					     "cannot open the run directory '%s'", path),
 				    "set " RUNDIR_VARIABLE " to another, for applications too");
 	recorder_desc_set_config(&recorder->recording.desc, &recorder->recording.config);
 	struct error *err =
@@ -72,7 +72,7 @@ static struct error *open_run_directory(struct recorder *recorder,
 	const struct geometry *geometry = &recorder->recording.desc.geometry;
 	if (options->buffer_size && geometry->small_ring_shift)
 		recorder->recording.warn(error_new(
-			"the run folder lacks the room for such large buffers on every CPU, so "
+			"the run directory lacks the room for such large buffers on every CPU, so "
 			"those that the programs are not allowed on get %s",
 			size_format(geometry->ring_size >> geometry->small_ring_shift).text));
 	recorder->rules_size = recorder->recording.desc.rules_size;
@@ -80,7 +80,7 @@ static struct error *open_run_directory(struct recorder *recorder,
 	err = recorder_add_rundir(recorder, take_fd(&run_fd), &(struct id_map){ 0 });
 	if (!err && options->scope.kind != SCOPE_PIDS)
 		err = rundir_prepare_user(recorder->rundirs[0], command_uid);
-	return err ? error_context(err, "in the run folder '%s'", path) : NULL;
+	return err ? error_context(err, "in the run directory '%s'", path) : NULL;
 }
 
 static struct error *watch(struct recorder *recorder, int fd)
@@ -158,7 +158,7 @@ static struct error *open_output(struct recorder *recorder, const struct recorde
 	return err;
 }
 
-/* Those of earlier recorders would otherwise fill the run folder. */
+/* Those of earlier recorders would otherwise fill the run directory. */
 static void leave_manifest(struct recorder *recorder, const struct recorder_options *options)
 {
 	scoped(manifests_destroy) struct manifests manifests;
@@ -178,7 +178,7 @@ static void leave_manifest(struct recorder *recorder, const struct recorder_opti
 	}
 	recorder->manifest_fd = manifest_write(&recorder->recording, options->output.name);
 	if (recorder->manifest_fd < 0)
-		recorder->recording.warn(error_new("cannot leave a note in the run folder, so "
+		recorder->recording.warn(error_new("cannot leave a note in the run directory, so "
 						   "'weft "
 						   "recover' will find nothing if this recorder is "
 						   "killed"));

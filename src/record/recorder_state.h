@@ -50,7 +50,7 @@ void recorder_visit_buffer_readers(struct recorder *recorder,
 /* Leaves its part open. */
 void recorder_take_snapshot(struct recorder *recorder);
 
-/* Takes the descriptor of a run folder. */
+/* Takes the descriptor of a run directory. */
 struct error *recorder_add_rundir(struct recorder *recorder, int run_fd, const struct id_map *ids);
 void recorder_publish(struct recorder *recorder);
 void recorder_poll_processes(struct recorder *recorder);

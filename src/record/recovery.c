@@ -75,7 +75,7 @@ static struct error *enter_run_directory(struct recovery *recovery)
 	int run_fd = rundir_open(path, false);
 	recovery->recording.doorbell_fd = -1;
 	recovery->recording.rules = &no_rules;
-	return run_fd < 0 ? error_os(-run_fd, "cannot open the run folder '%s'", path) :
+	return run_fd < 0 ? error_os(-run_fd, "cannot open the run directory '%s'", path) :
 			    rundir_create(&recovery->recording, run_fd, &(struct id_map){ 0 },
 					  &recovery->rundir);
 }

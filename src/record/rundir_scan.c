@@ -1,4 +1,4 @@
-/* Finds the run folders of the processes in a session's scope, and keeps them all posted. */
+/* Finds the run directories of the processes in a session's scope, and keeps them all posted. */
 #include "record/recorder_state.h"
 
 #include <sys/param.h>
@@ -26,7 +26,7 @@ struct error *recorder_add_rundir(struct recorder *recorder, int run_fd, const s
 {
 	if (recorder->rundir_count == RUNDIRS_MAX) {
 		close(run_fd);
-		return error_new("a session reaches at most %d run folders", RUNDIRS_MAX);
+		return error_new("a session reaches at most %d run directories", RUNDIRS_MAX);
 	}
 	struct error *err = rundir_create(&recorder->recording, run_fd, ids,
 					  &recorder->rundirs[recorder->rundir_count]);
@@ -36,8 +36,8 @@ struct error *recorder_add_rundir(struct recorder *recorder, int run_fd, const s
 }
 
 /*
- * Root makes, renames and opens up folders in a run folder. In one that a process chose, that is
- * safe only if nobody but the root of its namespace can have put anything of root's there.
+ * Root makes, renames and opens up directories in a run directory. In one that a process chose,
+ * that is safe only if nobody but the root of its namespace can have put anything of root's there.
  */
 static struct error *check_foreign(int run_fd, const struct id_map *ids)
 {
@@ -45,11 +45,11 @@ static struct error *check_foreign(int run_fd, const struct id_map *ids)
 	if (geteuid() != 0 || (fstat(run_fd, &info) == 0 && info.st_uid == id_map_outside(ids, 0) &&
 			       ((info.st_mode & S_ISVTX) || !(info.st_mode & (S_IWGRP | S_IWOTH)))))
 		return NULL;
-	return error_new("it is not a sticky folder of root's; give weft the "
+	return error_new("it is not a sticky directory of root's; give weft the "
 			 "same " RUNDIR_VARIABLE);
 }
 
-/* Reaches the run folder of a process in scope, which may be in a container. */
+/* Reaches the run directory of a process in scope, which may be in a container. */
 static void visit_member(void *argument, const struct process *process)
 {
 	struct recorder *recorder = argument;
@@ -68,7 +68,7 @@ static void visit_member(void *argument, const struct process *process)
 			err = recorder_add_rundir(recorder, take_fd(&run_fd), &ids);
 		if (err) {
 			warn_unreached(recorder, error_context(err,
-							       "cannot reach the run folder of "
+							       "cannot reach the run directory of "
 							       "process %u",
 							       process->pid));
 			return;

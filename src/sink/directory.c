@@ -40,7 +40,7 @@ static bool is_empty(DIR *listing)
 	return true;
 }
 
-/* Whether a folder that we have just made is now another. Only root could be misled by that. */
+/* Whether a directory that we have just made is now another. Only root could be misled by that. */
 static bool was_swapped(int fd)
 {
 	struct stat info;
@@ -64,16 +64,17 @@ static struct error *directory_take(struct directory *directory, const char *pat
 	}
 	directory->is_new = (path ? mkdir(path, 0700) : make_dated(&directory->path)) == 0;
 	if (!directory->is_new && errno != EEXIST)
-		return error_os(errno, "cannot create the output folder '%s'", directory->path);
+		return error_os(errno, "cannot create the output directory '%s'", directory->path);
 
 	directory->fd = open(directory->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC |
 						      (directory->is_new ? O_NOFOLLOW : 0));
 	scoped_dir DIR *listing = directory->fd < 0 ? NULL : dir_open(directory->fd, ".");
 	if (!listing || faccessat(directory->fd, ".", W_OK, AT_EACCESS) < 0)
-		return error_os(errno, "cannot write to the output folder '%s'", directory->path);
+		return error_os(errno, "cannot write to the output directory '%s'",
+				directory->path);
 	if ((must_be_empty && !is_empty(listing)) ||
 	    (directory->is_new && was_swapped(directory->fd)))
-		return error_new("the output folder '%s' is not empty", directory->path);
+		return error_new("the output directory '%s' is not empty", directory->path);
 	return NULL;
 }
 
@@ -90,7 +91,8 @@ void directory_unlock(const struct directory *directory)
 
 static struct error *refuse_locked(const char *path)
 {
-	return error_new("another session is writing to '%s'; destroy it, or choose another folder",
+	return error_new("another session is writing to '%s'; destroy it, or choose another "
+			 "directory",
 			 path);
 }
 
@@ -132,7 +134,7 @@ static struct error *move_aside(const struct directory *directory, const struct 
 			return error_advise(error_os(errno,
 						     "cannot move the earlier trace in '%s' aside",
 						     directory->path),
-					    "remove it, or choose another folder");
+					    "remove it, or choose another directory");
 	return NULL;
 }
 
@@ -159,7 +161,7 @@ static struct error *check_creatable(const char *path)
 		*slash = '\0';
 	scoped_free char *probe = xasprintf("%s/.weft-XXXXXX", parent);
 	if (!mkdtemp(probe))
-		return error_os(errno, "cannot write to the output folder '%s'", path);
+		return error_os(errno, "cannot write to the output directory '%s'", path);
 	rmdir(probe);
 	return NULL;
 }

@@ -13,7 +13,7 @@
 /* As deep as archives/CHUNK/ust/uid/UID/64-bit. */
 enum { DEPTH_MAX = 6 };
 
-/* A folder is the last of these that any of its entries is. */
+/* A directory is the last of these that any of its entries is. */
 enum content { CONTENT_NONE, CONTENT_TRACE, CONTENT_FOREIGN };
 
 static bool has_metadata(int directory_fd)
@@ -81,7 +81,7 @@ struct error *existing_trace_find(int directory_fd, const char *path, struct str
 		foreign = *ret->items;
 	return foreign ?
 		       error_new("a trace needs the name '%s/%s', and what is there is no earlier "
-				 "trace; move it, or choose another folder",
+				 "trace; move it, or choose another directory",
 				 path, foreign) :
 		       NULL;
 }

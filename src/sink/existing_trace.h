@@ -1,4 +1,5 @@
-/* Tells an earlier trace in an output folder from a user's own files that have the same names. */
+/* Tells an earlier trace in an output directory from a user's own files that have the same names.
+ */
 #pragma once
 
 #include "base/error.h"

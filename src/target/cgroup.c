@@ -70,7 +70,7 @@ static char *hierarchy_prefix(const struct mount *mount)
 	return NULL;
 }
 
-/* Fills in the cgroup if folder lies in this mount. */
+/* Fills in the cgroup if directory lies in this mount. */
 static bool try_directory(struct cgroup *cgroup, const struct mount *mount, const char *directory)
 {
 	scoped_free char *path = realpath(directory, NULL);
@@ -102,7 +102,8 @@ struct error *cgroup_find(struct cgroup *cgroup, const char *path)
 				return NULL;
 		}
 	}
-	return error_new("'%s' is not a cgroup; give a folder below /sys/fs/cgroup, or a path from "
+	return error_new("'%s' is not a cgroup; give a directory below /sys/fs/cgroup, or a path "
+			 "from "
 			 "/proc/PID/cgroup",
 			 path);
 }

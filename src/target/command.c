@@ -95,7 +95,7 @@ void command_enlist(struct command *command, uint64_t recorder_id)
 				   outer ? ":" : "", outer ? outer : "");
 	set_variable(command, RECORDER_TOKEN_NAME, command->token);
 
-	// A descendant that changes folder must still find the same run folder.
+	// A descendant that changes directory must still find the same run directory.
 	const char *rundir = getenv(RUNDIR_VARIABLE);
 	scoped_free char *whole = rundir && *rundir != '/' ? realpath(rundir, NULL) : NULL;
 	if (whole)

@@ -27,7 +27,7 @@ uid_t id_map_inside(const struct id_map *map, uid_t outside);
 /*
  * Has this thread create files as another user, until files_as_self(). Creating them as root and
  * giving them away would not do: a container's file system may have no id for root. It has one for
- * the group of the folder at near_fd.
+ * the group of the directory at near_fd.
  */
 void files_as_user(uid_t uid, int near_fd);
 void files_as_self(void);

@@ -16,7 +16,7 @@ struct preload_options {
 /* For the preloads. */
 struct error *option_preloads(void *target, const char *value);
 
-/* Their folder, for the caller to free. */
+/* Their directory, for the caller to free. */
 struct error *preload_find_directory(char **ret);
 
 typedef void variable_setter(void *argument, const char *name, const char *value);

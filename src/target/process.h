@@ -26,8 +26,8 @@ uint32_t process_own_pid_ns(void);
 /* Whether a search of /proc finds every process of a namespace, so that a missing one has ended. */
 bool process_would_be_seen(uint32_t pid_ns);
 /*
- * Opens the run folder that the process uses, as it sees it, or gives -1. Its environment is its
- * own to set, so a folder named there must be one that its user can write to.
+ * Opens the run directory that the process uses, as it sees it, or gives -1. Its environment is its
+ * own to set, so a directory named there must be one that its user can write to.
  */
 int process_open_rundir(const struct process *process);
 

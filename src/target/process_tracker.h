@@ -3,7 +3,7 @@
  *
  * An application decides for itself whether it is in scope, at once and with no help from here. The
  * census covers what it cannot see: that it was moved, that its parent has died, or ancestors in
- * another namespace. It also tells when all have ended, and leads to containers' run folders.
+ * another namespace. It also tells when all have ended, and leads to containers' run directories.
  */
 #pragma once
 

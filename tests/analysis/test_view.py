@@ -127,7 +127,7 @@ def test_process_and_time_window(weft, program):
 
 
 def test_choice_of_traces(weft, program):
-    assert "no trace in this folder" in weft.run("view", status=1).stderr
+    assert "no trace in this directory" in weft.run("view", status=1).stderr
     older = weft.record("--", program("puppet"), input="tick 2\n")
     newer = weft.record("--", program("puppet"), input="tock 1\n")
     result = weft.run("view")

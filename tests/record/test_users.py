@@ -170,7 +170,7 @@ def test_root_leaves_alone_a_run_folder_that_a_user_controls(weft, program):
     (own / "weft-0").mkdir(0o700, parents=True)
     os.chown(own, ALICE, ALICE)
     target = weft.puppet(program("puppet"), user=ALICE, env={"WEFT_RUNDIR": str(own)})
-    assert "cannot reach the run folder" in weft.record("-p", target.pid, "-d", "50ms").stderr
+    assert "cannot reach the run directory" in weft.record("-p", target.pid, "-d", "50ms").stderr
     assert stat.S_IMODE((own / "weft-0").stat().st_mode) == 0o700
     assert os.listdir(own / "weft-0") == []
 

@@ -76,7 +76,7 @@ def test_without_a_run_folder_the_program_runs_as_if_untraced(weft, program, run
     result = weft.execute(program("harmless"), 100, env={"WEFT_RUNDIR": rundir})
     assert (result.stdout, result.stderr) == ("", "")
     error = weft.run("record", "-a", env={"WEFT_RUNDIR": rundir}, status=1).stderr
-    assert "run folder" in error and list(weft.folder.iterdir()) == []
+    assert "run directory" in error and list(weft.folder.iterdir()) == []
 
 
 def test_weft_disable_keeps_a_process_out(weft, program):

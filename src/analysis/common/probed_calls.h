@@ -11,7 +11,8 @@ bool type_is_call(const struct event_type *type);
 /* The same for both halves of one call. */
 uint64_t call_key(const struct event *event);
 
-/* The same for a span, whose id is unique for its user in a run folder. A process has one of each.
+/* The same for a span, whose id is unique for its user in a run directory. A process has one of
+ * each.
  */
 static inline uint64_t span_key(const struct event *event)
 {

@@ -256,7 +256,7 @@ static void print_import(struct text *out, const struct csv_table *table)
 
 void csv_print_script(struct text *out, const struct csv *csv)
 {
-	text_puts(out, "-- In this folder: sqlite3 trace.db < import.sql\n"
+	text_puts(out, "-- In this directory: sqlite3 trace.db < import.sql\n"
 		       "-- It takes away the ' that keeps text from being a formula in a "
 		       "spreadsheet.\n");
 	for (size_t i = 0; i < csv->table_count; i++)

@@ -27,6 +27,7 @@ struct csv {
 void csv_destroy(struct csv *csv);
 /* Adds a row, and gives its table. */
 struct csv_table *csv_take(struct csv *csv, const struct event *event);
-/* A script with which SQLite loads all the tables, from the files NAME.csv in its working folder.
+/* A script with which SQLite loads all the tables, from the files NAME.csv in its working
+ * directory.
  */
 void csv_print_script(struct text *out, const struct csv *csv);

@@ -88,7 +88,7 @@ struct error *reading_find_traces(const struct read_request *request, char **ope
 	else if ((path = reader_find_newest()))
 		say("reading %s", path);
 	else
-		return error_new("there is no trace in this folder; name one, or make one with "
+		return error_new("there is no trace in this directory; name one, or make one with "
 				 "'weft record'");
 	strings_add(ret, path);
 	return NULL;

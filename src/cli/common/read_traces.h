@@ -15,7 +15,7 @@ struct read_request {
 	bool keeps_mangling;
 
 	struct reader *reader;
-	char *title; /* the traces' folders */
+	char *title; /* the traces' directories */
 	unsigned damage_count;
 	uint64_t progress_due;
 };
@@ -25,14 +25,14 @@ struct read_request {
 		.query.rules = {.common.level_max = LEVEL_LAST, .takes_printed_names = true } \
 	}
 
-#define READING_TRACES_HELP                                                                \
-	"\nA TRACE is a folder or a session; by default the current session, or else the " \
-	"newest\ntrace in this folder."
+#define READING_TRACES_HELP                                                                   \
+	"\nA TRACE is a directory or a session; by default the current session, or else the " \
+	"newest\ntrace in this directory."
 
 extern const struct option reading_options[];
 
-/* The folders or sessions that were named, or else the current session, or else the newest trace
- * here. */
+/* The directories or sessions that were named, or else the current session, or else the newest
+ * trace here. */
 struct error *reading_find_traces(const struct read_request *request, char **operands,
 				  struct strings *ret);
 /* Opens those, and checks the rules against them. */

@@ -1,6 +1,6 @@
 /*
  * What may follow the word that is being completed. Names come from traced programs and from
- * folders, so each reaches the shell quoted, and one that could act on a terminal never does.
+ * directories, so each reaches the shell quoted, and one that could act on a terminal never does.
  */
 #pragma once
 
@@ -23,7 +23,7 @@ struct candidates {
 	const struct typed_line *line;
 	const char *typed; /* what names must begin with */
 	struct strings rows;
-	const char *action; /* if set, the shell's own "files" or "folders" instead */
+	const char *action; /* if set, the shell's own "files" or "directories" instead */
 };
 
 /* help may be NULL. */
@@ -32,7 +32,8 @@ __attribute__((format(printf, 2, 3))) void offer(struct candidates *candidates, 
 						 ...);
 /* Of "a|b|c". A capital begins a placeholder, which is left for the user to fill. */
 void offer_choices(struct candidates *candidates, const char *choices);
-/* For the typed text past skip bytes: folders and, unless ending is NULL, files with that added. */
+/* For the typed text past skip bytes: directories and, unless ending is NULL, files with that
+ * added. */
 void offer_paths(struct candidates *candidates, size_t skip, const char *ending);
 
 /*
@@ -41,5 +42,5 @@ void offer_paths(struct candidates *candidates, size_t skip, const char *ending)
  */
 void candidates_print(struct candidates *candidates);
 
-/* With ~/ as the home folder, for the caller to free. */
+/* With ~/ as the home directory, for the caller to free. */
 char *typed_path(const char *word);

@@ -38,6 +38,6 @@ struct error *current_session_set(const char *name)
 	path_make_parents(path);
 	int code = file_replace(AT_FDCWD, path, &contents);
 	return code ? error_advise(error_os(code, "cannot note the current session in '%s'", path),
-				   "set LTTNG_HOME to a folder of yours") :
+				   "set LTTNG_HOME to a directory of yours") :
 		      NULL;
 }

@@ -100,7 +100,7 @@ static void gather(struct invocation *invocation, const struct map_selection *se
 	if (lost)
 		invocation_warn(invocation, error_new("%s event%s could not be counted; check the "
 						      "room in "
-						      "the run folder",
+						      "the run directory",
 						      count_format(lost).text, plural(lost)));
 }
 

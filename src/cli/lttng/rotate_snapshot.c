@@ -11,7 +11,7 @@ struct snapshot_request {
 };
 
 static const struct option snapshot_options[] = {
-	{ 'n', "name", "NAME", "that its folders begin with", option_text,
+	{ 'n', "name", "NAME", "that its directories begin with", option_text,
 	  offsetof(struct snapshot_request, name) },
 	{ 'm', "max-size", "SIZE", "keep only the newest events that fit", option_text,
 	  offsetof(struct snapshot_request, max_size) },
@@ -68,7 +68,7 @@ static struct error *add_output(struct invocation *invocation,
 		return error_new("session '%s' takes no snapshots; create one with --snapshot",
 				 config->name);
 	if (!invocation->args[1])
-		return error_usage("give the folder for the snapshots");
+		return error_usage("give the directory for the snapshots");
 	if (output->name)
 		return error_new("session '%s' has an output already; remove it with 'weft "
 				 "snapshot del-output %s'",

@@ -26,7 +26,7 @@ static const struct option save_options[] = {
 };
 
 static const struct option load_options[] = {
-	{ 'i', "input-path", "PATH", "a file or a folder, instead of ~/" SAVED_DIRECTORY,
+	{ 'i', "input-path", "PATH", "a file or a directory, instead of ~/" SAVED_DIRECTORY,
 	  option_text, AT(path) },
 	{ 'f', "force", NULL, "destroy sessions that have the same names", option_flag, AT(force) },
 	{ 0, "override-name", "NAME", "call the session this", option_text, AT(name) },

@@ -35,7 +35,7 @@ static struct error *check_format(void *unused UNUSED, const char *value)
 #define AT(member) offsetof(struct creation, member)
 
 static const struct option create_options[] = {
-	{ 'o', "output", "DIR", "instead of a new folder in ~/lttng-traces", option_text,
+	{ 'o', "output", "DIR", "instead of a new directory in ~/lttng-traces", option_text,
 	  AT(output) },
 	{ 0, "snapshot", NULL, "keep the newest events in memory, for 'weft snapshot'", option_flag,
 	  AT(snapshot) },
@@ -43,8 +43,8 @@ static const struct option create_options[] = {
 	  AT(live_timer) },
 	{ 0, "live-address", "[HOST:]PORT", "where it does so (127.0.0.1:5344)", option_text,
 	  AT(live_address) },
-	{ 0, "no-output", NULL, "write nothing, unless a snapshot is given a folder", option_flag,
-	  AT(no_output) },
+	{ 0, "no-output", NULL, "write nothing, unless a snapshot is given a directory",
+	  option_flag, AT(no_output) },
 	{ 'U', "set-url", "URL", NULL, option_text, AT(url) },
 	{ 'F', "trace-format", "FORMAT", NULL, check_format, 0 },
 	{ 0, "shm-path", "DIR", NULL, option_text, AT(shm_path) },

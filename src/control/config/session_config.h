@@ -137,11 +137,11 @@ uint64_t channel_config_subbuffer_count(const struct channel_config *channel);
 
 /* A path, or a URL that stands for one, for the caller to free. */
 struct error *destination_parse(const char *directory, const char *url, char **ret);
-/* Whether it names a relay on this machine, with no folder and no ports of its own. */
+/* Whether it names a relay on this machine, with no directory and no ports of its own. */
 bool url_is_local_relay(const char *url);
 #define NO_AGENTS "weft has no agents for Java or Python"
-#define NO_RELAY                                                                       \
-	"weft sends no traces to a relay; write to a folder, or read with --live and " \
+#define NO_RELAY                                                                          \
+	"weft sends no traces to a relay; write to a directory, or read with --live and " \
 	"--live-address"
 
 /* Under LTTNG_HOME, or else the user's home. For the caller to free. */

@@ -132,7 +132,7 @@ struct error *endpoint_claim(const char *session, struct endpoint_claim *ret)
 		return err;
 	}
 	return !code ? NULL :
-		       error_advise(error_os(code, "cannot use the run folder '%s'",
+		       error_advise(error_os(code, "cannot use the run directory '%s'",
 					     rundir_path(getenv(RUNDIR_VARIABLE))),
 				    "set " RUNDIR_VARIABLE " to another, for applications too");
 }

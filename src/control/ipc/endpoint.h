@@ -1,5 +1,5 @@
 /*
- * Where a user's background processes are found, in a folder that only that user can enter:
+ * Where a user's background processes are found, in a directory that only that user can enter:
  *
  *	weft-UID/control/session-NAME/{lock,socket}
  *	weft-UID/control/hub/{lock,socket}
@@ -14,7 +14,7 @@
 /* Where a function takes a session's name, this stands for the hub. */
 #define NOTIFYD_ENDPOINT NULL
 
-/* The folder of them all, or a negative errno. */
+/* The directory of them all, or a negative errno. */
 int endpoints_open(bool create);
 int endpoint_open(const char *session);
 

@@ -1,7 +1,7 @@
 /*
  * What a command and a background process say to each other. A request is a header, and then the
- * user's folder and the command's words, each with a NUL. A reply is a header, the results and the
- * messages. A session may be older than the command, so neither form ever changes.
+ * user's directory and the command's words, each with a NUL. A reply is a header, the results and
+ * the messages. A session may be older than the command, so neither form ever changes.
  */
 #pragma once
 

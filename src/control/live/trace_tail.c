@@ -125,7 +125,7 @@ static bool has_unannounced(const struct tail *tail)
 	return false;
 }
 
-/* Until the session has begun, any trace in its folder is an earlier one. */
+/* Until the session has begun, any trace in its directory is an earlier one. */
 static bool has_begun(struct tail *tail)
 {
 	return tail->has_begun |= faccessat(tail->endpoint_fd, SETTLED_FILE, F_OK, 0) == 0 ||
@@ -160,7 +160,7 @@ static char *take_archive(struct tail *tail, bool wants_last)
 	return path;
 }
 
-/* The session may rotate at any moment, so what was seen in its folder is judged afterwards. */
+/* The session may rotate at any moment, so what was seen in its directory is judged afterwards. */
 static void scan_chunk(struct tail *tail)
 {
 	scoped_free char *side = xasprintf("%s/" TRACE_SIDE_DIRECTORY, tail->path);

@@ -185,7 +185,8 @@ struct error *session_snapshot(struct session *session, const struct snapshot_ou
 				 "snapshots; create one with --snapshot",
 				 session->config.name);
 	if (!output->path)
-		return error_new("session '%s' has no output for snapshots; give a folder, or use "
+		return error_new("session '%s' has no output for snapshots; give a directory, or "
+				 "use "
 				 "'weft snapshot add-output'",
 				 session->config.name);
 	uint64_t size;

@@ -506,7 +506,7 @@ struct error *session_finish(struct session *session, char **ret_chunk)
 	if (!session->output || !session->config.path)
 		return NULL;
 	struct error *err = finish_output(session, ret_chunk);
-	// The next command may want the folder before this process has ended.
+	// The next command may want the directory before this process has ended.
 	output_release(session->output);
 	return err;
 }

@@ -48,14 +48,14 @@ struct ctf_trailer {
 /* Added to a stream's file name, for the stream of those of its losses that no event reports. */
 #define LOSS_STREAM_SUFFIX "-losses"
 
-/* Each chunk or snapshot of a recording is a whole trace, in a folder that begins so. */
+/* Each chunk or snapshot of a recording is a whole trace, in a directory that begins so. */
 #define TRACE_CHUNK_PREFIX "chunk-"
 #define TRACE_SNAPSHOT_PREFIX "snapshot-"
 
 /* Where a background session puts each chunk that has ended. */
 #define TRACE_ARCHIVES_DIRECTORY "archives"
 
-/* The folder for all that is no CTF, and its files. */
+/* The directory for all that is no CTF, and its files. */
 #define TRACE_SIDE_DIRECTORY "weft"
 #define TRACE_THREADS_FILE "threads"
 #define TRACE_SYMBOLS_FILE "symbols"

@@ -29,6 +29,6 @@ void packets_prepend_empty(char *packets, size_t size, uint64_t discarded);
 /* False unless a whole one is there. ret_trailer may be NULL. */
 bool packet_read(int fd, off_t offset, struct ctf_packet *ret, struct ctf_trailer *ret_trailer);
 
-/* Gives the path of each CTF trace in and below a folder, but for those that are archived. */
+/* Gives the path of each CTF trace in and below a directory, but for those that are archived. */
 void traces_visit(const char *directory, void (*visit)(void *argument, const char *path),
 		  void *argument);

@@ -1,4 +1,4 @@
-/* Has a reader take a trace as it is written, from memory. Such a reader has no folders. */
+/* Has a reader take a trace as it is written, from memory. Such a reader has no directories. */
 #pragma once
 
 #include "base/units.h"

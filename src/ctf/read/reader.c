@@ -146,7 +146,7 @@ static void add_side_files(struct reader *reader, const char *directory, uint64_
 		reader->is_unfinished = true;
 }
 
-/* To the traces from this one on, which lie below the folder. The nearest file counts. */
+/* To the traces from this one on, which lie below the directory. The nearest file counts. */
 static void add_pauses(struct reader *reader, const char *directory, size_t first)
 {
 	scoped_free char *path =
@@ -163,7 +163,7 @@ static void add_pauses(struct reader *reader, const char *directory, size_t firs
 	}
 }
 
-/* What a search of folders has met. One user's bad trace must not hide the others'. */
+/* What a search of directories has met. One user's bad trace must not hide the others'. */
 struct search {
 	bool found;
 	struct error **faults;

@@ -1,5 +1,5 @@
 /*
- * Reads all the CTF traces in some folders as one, in time order. An event that several of them
+ * Reads all the CTF traces in some directories as one, in time order. An event that several of them
  * have, as snapshots do, comes once.
  */
 #pragma once
@@ -16,7 +16,7 @@ void reader_destroy(struct reader *reader);
 /* Is told now and then how much has been read, from 0 to 1, with on_damage's argument. */
 typedef void progress_handler(void *argument, double share);
 void reader_show_progress(struct reader *reader, progress_handler *on_progress);
-/* Adds the traces in and below a folder. All must be added before the first event is read. */
+/* Adds the traces in and below a directory. All must be added before the first event is read. */
 struct error *reader_add(struct reader *reader, const char *directory);
 
 /* Whether a recorder has not written its closing account. */
@@ -50,5 +50,5 @@ const struct code_name *reader_code_name(const struct reader *reader, const stru
 /* Another reader of the same traces, from their start, which keeps damage to itself. */
 struct reader *reader_again(const struct reader *reader);
 
-/* The folder in the current one that holds the newest trace, for the caller to free, or NULL. */
+/* The directory in the current one that holds the newest trace, for the caller to free, or NULL. */
 char *reader_find_newest(void);

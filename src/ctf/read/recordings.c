@@ -9,7 +9,7 @@
 #include "ctf/common/format.h"
 #include "ctf/read/reader_state.h"
 
-/* A user's trace is in ust/uid/UID/64-bit, below the folder that has the side files. */
+/* A user's trace is in ust/uid/UID/64-bit, below the directory that has the side files. */
 enum { TRACE_DEPTH_MAX = 4 };
 
 static size_t index_of(const struct recordings *recordings, const struct schema *schema)

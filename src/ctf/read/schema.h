@@ -129,7 +129,7 @@ struct schema {
 /* Whether a field of a packet's context means nothing to the reader, and so is for the user. */
 bool packet_field_is_shown(const struct scope_layout *packet_context, size_t index);
 
-/* Reads the metadata in a folder. The schema must be destroyed after a failure too. */
+/* Reads the metadata in a directory. The schema must be destroyed after a failure too. */
 struct error *schema_load(struct schema *schema, const char *directory);
 /* The same from its text. */
 struct error *schema_parse(struct schema *schema, struct text *source);

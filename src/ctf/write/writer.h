@@ -1,5 +1,5 @@
 /*
- * Writes one CTF trace: a folder with metadata and streams.
+ * Writes one CTF trace: a directory with metadata and streams.
  *
  *  - Metadata reaches the disk before any packet that needs it.
  *  - Time never goes back in a stream: an earlier time is raised, and counted.
@@ -78,17 +78,18 @@ struct ctf_stream {
 	size_t listed_count;
 };
 
-/* All the arguments are borrowed. Failures to write show in the spool. It has no folder yet. */
+/* All the arguments are borrowed. Failures to write show in the spool. It has no directory yet. */
 struct ctf_writer *ctf_writer_create(const struct ctf_origin *origin, uint32_t uid,
 				     struct spool *spool, struct ctf_totals *totals);
 /*
- * Begins a trace of its own in a folder, with the same types and streams. With rewinds, its events
- * may be earlier than the last one's. It must have been left before, and the spool waited for.
+ * Begins a trace of its own in a directory, with the same types and streams. With rewinds, its
+ * events may be earlier than the last one's. It must have been left before, and the spool waited
+ * for.
  */
 void ctf_writer_enter(struct ctf_writer *writer, int dir_fd, bool rewinds);
 /* Supplies the directory of a trace that was entered with a dir_fd of -1. */
 void ctf_writer_set_directory(struct ctf_writer *writer, int dir_fd);
-/* Flushes all its streams. Until it enters another folder, only types may be added. */
+/* Flushes all its streams. Until it enters another directory, only types may be added. */
 void ctf_writer_leave(struct ctf_writer *writer);
 /* After spool_wait(). */
 void ctf_writer_destroy(struct ctf_writer *writer);
@@ -98,7 +99,7 @@ uint32_t ctf_writer_add_type(struct ctf_writer *writer, uint32_t class,
 			     const struct event_type *type);
 /* Writes the metadata, if types were added. Flushing a stream does this too. */
 void ctf_writer_flush(struct ctf_writer *writer);
-/* After spool_wait(): returns whether any version of the metadata has reached this folder. */
+/* After spool_wait(): returns whether any version of the metadata has reached this directory. */
 bool ctf_writer_has_metadata(const struct ctf_writer *writer);
 /* Writes the metadata in any case, since the origin has changed. */
 void ctf_writer_rewrite(struct ctf_writer *writer);

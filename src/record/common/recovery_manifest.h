@@ -1,5 +1,5 @@
 /*
- * What a recorder leaves in its run folder, so that its buffers can be read if it is killed. It
+ * What a recorder leaves in its run directory, so that its buffers can be read if it is killed. It
  * holds a lock on the file for as long as it lives.
  */
 #pragma once
@@ -42,7 +42,7 @@ struct manifest {
 	struct manifest_progress progress;
 };
 
-/* This user's own folder in the run folder, as an O_PATH descriptor, or a negative errno. */
+/* This user's own directory in the run directory, as an O_PATH descriptor, or a negative errno. */
 int own_directory_open(bool create);
 
 /* name may be NULL. Returns the descriptor to keep open until after manifest_remove(), or -1. */

@@ -6,7 +6,8 @@
 
 /* Copies the recorder's own settings that applications need too. */
 void recorder_desc_set_config(struct recorder_desc *desc, const struct recorder_config *config);
-/* Leaves those, the clock, and the members of a -p or --cgroup scope. room is the run folder's. */
+/* Leaves those, the clock, and the members of a -p or --cgroup scope. room is the run directory's.
+ */
 struct error *recorder_desc_init(struct recorder_desc *desc, const struct recorder_options *options,
 				 uint64_t room);
 /* After a failure it is as it was. */

@@ -44,7 +44,7 @@ uint64_t scope_measure_room(const struct scope_options *scope)
 			room = MIN(room, info.f_bavail * info.f_frsize);
 	}
 	free(pids.items);
-	// A process chooses its own run folder, and must not be able to starve all the others.
+	// A process chooses its own run directory, and must not be able to starve all the others.
 	return MAX(room, FOREIGN_ROOM_MIN);
 }
 
@@ -132,7 +132,7 @@ static void split_default_size(struct split *split, bool is_confined, uint64_t r
 		split->small_size /= 2;
 }
 
-/* Every CPU gets the size that the user gave, unless that would nearly fill the run folder. */
+/* Every CPU gets the size that the user gave, unless that would nearly fill the run directory. */
 static void split_given_size(struct split *split, uint64_t room)
 {
 	if (split_total(split) > room - room / 4)

@@ -10,7 +10,8 @@
 #include "record/common/recorder_options.h"
 #include "runtime/shm/buffer.h"
 
-/* Returns the free room of the fullest run folder that a process of a -p or --cgroup scope uses. */
+/* Returns the free room of the fullest run directory that a process of a -p or --cgroup scope uses.
+ */
 uint64_t scope_measure_room(const struct scope_options *scope);
 
 /* Adjusts what geometry_plan() chose. room is the same as for that call. */

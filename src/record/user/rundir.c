@@ -47,7 +47,7 @@ static int create_directory(const struct rundir *rundir, uid_t named)
 	return fd;
 }
 
-/* Root first moves aside whatever someone else has put in the place of a user's folder. */
+/* Root first moves aside whatever someone else has put in the place of a user's directory. */
 static int make_directory(const struct rundir *rundir, uid_t named)
 {
 	int fd = create_directory(rundir, named);
@@ -93,7 +93,7 @@ static struct error *open_control_page(struct rundir *rundir)
 	return NULL;
 }
 
-/* NULL unless the user has a sound folder. */
+/* NULL unless the user has a sound directory. */
 static struct user_dir *find_user_dir(struct rundir *rundir, uid_t named)
 {
 	for (size_t i = 0; i < rundir->user_dir_count; i++)
@@ -122,11 +122,12 @@ static void check_control_page(struct rundir *rundir)
 	    (fstat(rundir->control_page_fd, &info) == 0 && info.st_nlink && !rundir->guard.tripped))
 		return;
 	rundir->has_lost_control_page = rundir->recording->has_gaps = true;
-	rundir->recording->warn(error_new("the board in the run folder was removed or truncated; "
+	rundir->recording->warn(error_new("the board in the run directory was removed or "
+					  "truncated; "
 					  "programs that start from now on are not traced"));
 }
 
-/* Goes on from where it last stopped, since anyone can fill the run folder with names. */
+/* Goes on from where it last stopped, since anyone can fill the run directory with names. */
 static void scan(struct rundir *rundir, size_t entries)
 {
 	find_user_dir(rundir, rundir->named);

@@ -1,6 +1,6 @@
 /*
- * A run folder in which a session is posted. A user's recorder deals with that user's folder alone,
- * and root's with everyone's. A session has a venue for each container that it reaches.
+ * A run directory in which a session is posted. A user's recorder deals with that user's directory
+ * alone, and root's with everyone's. A session has a venue for each container that it reaches.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 
 struct rundir;
 
-/* Takes the descriptor of a run folder, and claims a slot there. Nothing is posted yet. */
+/* Takes the descriptor of a run directory, and claims a slot there. Nothing is posted yet. */
 struct error *rundir_create(struct recording *recording, int run_fd, const struct id_map *ids,
 			    struct rundir **ret);
 void rundir_destroy(struct rundir *rundir);
@@ -26,7 +26,7 @@ uint64_t rundir_time_unused(struct rundir *rundir, const struct process_tracker 
 struct error *rundir_prepare_user(struct rundir *rundir, uid_t uid);
 /* Publishes the recording's posting, or a change to it. */
 void rundir_publish(struct rundir *rundir);
-/* Looks for new buffers, and for new users in as much of the run folder as is quick to read. */
+/* Looks for new buffers, and for new users in as much of the run directory as is quick to read. */
 void rundir_scan(struct rundir *rundir);
 /* Calls buffer_reader_drain() for each of its inlets. */
 void rundir_drain(struct rundir *rundir, struct drain *drain);

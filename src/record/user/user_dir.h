@@ -1,6 +1,7 @@
 /*
- * One user's folder in a run folder, as a recorder sees it: a board to tell of changes, and buffers
- * to adopt. Names are looked up anew each time, since the user may remove or replace anything.
+ * One user's directory in a run directory, as a recorder sees it: a board to tell of changes, and
+ * buffers to adopt. Names are looked up anew each time, since the user may remove or replace
+ * anything.
  */
 #pragma once
 
@@ -18,7 +19,7 @@ struct guarded_file {
 struct user_dir {
 	struct recording *recording;
 	int run_fd;
-	uid_t named; /* in its folder's name */
+	uid_t named; /* in its directory's name */
 	uid_t uid;
 	enum control_page_role role; /* that the session's board has for this user */
 	unsigned slot;

@@ -55,11 +55,12 @@ struct join_errors *desc_view_join_errors(const struct desc_view *view)
 
 static bool map_buffer(const struct desc_view *view, struct buffer *buffer)
 {
-	// Root looks in every user's folder, so a process that has dropped privileges can join too.
+	// Root looks in every user's directory, so a process that has dropped privileges can join
+	// too.
 	const struct startup *startup = startup_get();
 	bool roots = view->role == CONTROL_PAGE_ROOT || startup->named == 0;
 	uid_t uid = (uid_t)syscall(SYS_geteuid);
-	// In a user namespace that it has entered since, its old folder shows its new id.
+	// In a user namespace that it has entered since, its old directory shows its new id.
 	bool keeps_directory = !roots || uid == startup->uid;
 	uid_t named = keeps_directory ? startup->named : uid;
 	scoped_sys_fd int run = startup_open_rundir(startup);

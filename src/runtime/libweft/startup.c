@@ -42,7 +42,8 @@ static const struct control_page *map_control_page(int control_page_fd)
 	return NULL;
 }
 
-/* The user's id outside a user namespace, if a recorder has passed it on and the folder is ours. */
+/* The user's id outside a user namespace, if a recorder has passed it on and the directory is ours.
+ */
 static int open_own_directory(struct startup *startup, int run)
 {
 	const char *hint = startup->token ? strchr(startup->token, 'u') : NULL;

@@ -118,7 +118,7 @@ int buffer_map(struct buffer *buffer, int fd)
 	char *base = sys_map(fd, buffer->size, PROT_READ | PROT_WRITE);
 	if (!base)
 		return -errno;
-	// Dumping core would read the holes, and so fill the run folder.
+	// Dumping core would read the holes, and so fill the run directory.
 	sys_advise(base, buffer->size, MADV_DONTDUMP);
 	buffer->header = (struct buffer_header *)base;
 	buffer->registry = (struct type_registry *)(base + buffer->header_size);

@@ -60,8 +60,8 @@ _Static_assert(sizeof(struct status_page) <= STATUS_PAGE_SIZE, "the layout is fi
 struct control_slot {
 	/*
 	 * The low half is a robust futex: the id of a recorder's thread, which the kernel clears
-	 * when that dies. The high half tells one boot from another, for run folders that outlive
-	 * one.
+	 * when that dies. The high half tells one boot from another, for run directories that
+	 * outlive one.
 	 */
 	_Atomic uint64_t claim;
 	_Atomic uint64_t recorder_id; /* 0 until posted, and again from the end of tracing */

@@ -3,7 +3,7 @@
  *
  *  - A file of zeros is valid, so anyone may create one, and racing creators agree.
  *  - A file reaches its full size only once its pages are allocated. Whoever sees that size can
- *    touch them without SIGBUS, however full the run folder is.
+ *    touch them without SIGBUS, however full the run directory is.
  *  - Programs link libweft statically, so a released layout never changes. A later version may use
  *    spare bytes, and a side that meets a version it does not know declines.
  */

@@ -1,5 +1,5 @@
 /*
- * The run folder, where applications and recorders meet:
+ * The run directory, where applications and recorders meet:
  *
  *	weft-UID/board
  *	weft-UID/tally
