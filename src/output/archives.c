@@ -2,7 +2,6 @@
 #include "output/output_state.h"
 
 #include "base/strings.h"
-#include "record/common/recovery_manifest.h"
 
 struct error *output_make_archive(const struct output *output, const char *name, int *ret)
 {
@@ -47,7 +46,7 @@ struct error *output_renew(struct output *output, uint64_t time)
 		directory_destroy(&fresh);
 		return err;
 	}
-	manifests_vacate(fresh.path, output->moved_aside);
+	output->observer->on_new_trace(fresh.path, output->moved_aside);
 	output_close_part(output, time);
 	// What went wrong with the last trace is not for this one to tell.
 	error_destroy(directory_hand_over(&output->top));

@@ -13,7 +13,6 @@
 #include "ctf/read/feed.h"
 #include "output/parts.h"
 #include "output/trace_clock.h"
-#include "record/common/recovery_manifest.h"
 #include "sink/directory.h"
 
 #define LOSSES_SET CHANNEL_DEFAULT "-losses"
@@ -74,7 +73,7 @@ static struct error *create_top(struct output *output, const struct output_optio
 			directory_reuse(&output->top, options->path, &output->moved_aside) :
 			directory_create(&output->top, options->path);
 	if (!err)
-		manifests_vacate(output->top.path, output->moved_aside);
+		output->observer->on_new_trace(output->top.path, output->moved_aside);
 	return err;
 }
 
@@ -87,6 +86,7 @@ struct error *output_create(const struct output_options *options, uid_t uid,
 	};
 	struct output *output = xcalloc(1, sizeof(*output));
 	*output = (struct output){ options->form,
+				   options->observer,
 				   .top.fd = -1,
 				   .name = options->name ? xstrdup(options->name) : NULL,
 				   .parts = { &output->top,

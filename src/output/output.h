@@ -37,6 +37,15 @@ enum output_form {
 	OUTPUT_IN_MEMORY, /* to a reader, and to no disk */
 };
 
+/* Lets the caller keep its own record, from which a killed recorder's trace can be found again. */
+struct output_observer {
+	/* A trace begins at `path`. `moved` is where an earlier trace at that path went, or NULL.
+	 */
+	void (*on_new_trace)(const char *path, const char *moved);
+	/* A pause has begun, in which case `end` is 0, or has ended. */
+	void (*on_pause)(uint64_t begin, uint64_t end);
+};
+
 struct output_options {
 	enum output_form form;
 	const char *path;  /* NULL for a name made from the time */
@@ -49,6 +58,7 @@ struct output_options {
 	 */
 	uint64_t recording_id;
 	uint64_t continues_at;
+	const struct output_observer *observer; /* may be NULL for a trace in memory */
 };
 
 #define CHANNEL_DEFAULT "channel0"

@@ -24,6 +24,7 @@ struct side_file {
 
 struct output {
 	enum output_form form;
+	const struct output_observer *observer;
 	struct directory top;
 	struct parts parts;
 	struct directory part;

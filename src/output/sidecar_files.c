@@ -5,7 +5,6 @@
 
 #include "base/units.h"
 #include "output/trace_clock.h"
-#include "record/common/recovery_manifest.h"
 
 #define PAUSE_LINES_SIZE (32 * KIB)
 
@@ -71,7 +70,7 @@ void output_pause(struct output *output, bool pauses)
 		return;
 	uint64_t begin = output->paused_at, now = trace_clock_read();
 	output->paused_at = output->pause_written = pauses ? now : 0;
-	manifests_note_pause(pauses ? now : begin, pauses ? 0 : now);
+	output->observer->on_pause(pauses ? now : begin, pauses ? 0 : now);
 	if (pauses)
 		return;
 	pause_format(side_file_room(output, &output->pauses), begin, now);

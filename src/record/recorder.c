@@ -141,10 +141,12 @@ static struct error *open_output(struct recorder *recorder, const struct recorde
 	recording->file_limits = options->file_limits;
 	recording->output = options->shared_output;
 	recording->is_shared = options->shared_output;
+	struct output_options output = options->output;
+	output.observer = &manifest_observer;
 	struct error *err =
 		recording->is_shared ?
 			NULL :
-			output_create(&options->output,
+			output_create(&output,
 				      recorder->traces_applications ? command_uid : KERNEL_UID,
 				      &options->contexts, timebase->now, epoch_offset,
 				      &recording->output);

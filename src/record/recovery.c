@@ -152,7 +152,8 @@ struct error *recover(const struct manifest *manifests, size_t count, const char
 	struct error *err =
 		output_create(&(struct output_options){ .path = path,
 							.recording_id = manifests->recording_id,
-							.continues_at = estate.last_time },
+							.continues_at = estate.last_time,
+							.observer = &manifest_observer },
 			      geteuid(), &manifests->contexts, manifests->start,
 			      manifests->epoch_offset, &output);
 	if (!err)

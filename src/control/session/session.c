@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "record/common/recovery_manifest.h"
 #include "record/common/timebase.h"
 
 /* For a writer that had looked at the rules just before another engine took over. */
@@ -308,7 +309,8 @@ static struct error *open_output(struct session *session)
 	uint64_t now = trace_time(&epoch_offset);
 	struct output_options options = { config->path ? OUTPUT_ARCHIVED : OUTPUT_SNAPSHOTS,
 					  config->path, .name = config->name,
-					  .is_live = config->mode == MODE_LIVE };
+					  .is_live = config->mode == MODE_LIVE,
+					  .observer = &manifest_observer };
 	struct error *err = output_create(&options, first, &(struct contexts){ 0 }, now,
 					  epoch_offset, &session->output);
 	if (!err)

@@ -47,7 +47,7 @@ void manifests_note_alive(uint64_t now)
 	publish_progress(&held.progress.alive_at, sizeof(now));
 }
 
-void manifests_note_pause(uint64_t begin, uint64_t end)
+static void note_pause(uint64_t begin, uint64_t end)
 {
 	struct manifest_progress *progress = &held.progress;
 	if (end) {
@@ -183,7 +183,7 @@ void manifests_read(struct manifests *ret)
 		qsort(ret->items, ret->count, sizeof(*ret->items), compare_manifests);
 }
 
-void manifests_vacate(const char *path, const char *moved)
+static void note_new_trace(const char *path, const char *moved)
 {
 	scoped(manifests_destroy) struct manifests manifests;
 	manifests_read(&manifests);
@@ -208,3 +208,5 @@ void manifests_destroy(struct manifests *manifests)
 {
 	free(manifests->items);
 }
+
+const struct output_observer manifest_observer = { note_new_trace, note_pause };

@@ -50,9 +50,10 @@ int manifest_write(const struct recording *recording, const char *name);
 void manifest_remove(uint64_t recorder_id);
 bool manifest_exists(int directory_fd, uint64_t recorder_id);
 
-/* These two update every will that this process holds. A pause in progress has an `end` of 0. */
+/* Updates every manifest that this process holds. */
 void manifests_note_alive(uint64_t now);
-void manifests_note_pause(uint64_t begin, uint64_t end);
+/* Notes pauses in this process's manifests, and moved traces in those of killed recorders. */
+extern const struct output_observer manifest_observer;
 
 /* Those of killed recorders, with each one's together and the latest first. */
 struct manifests {
@@ -62,8 +63,6 @@ struct manifests {
 
 void manifests_read(struct manifests *ret);
 void manifests_destroy(struct manifests *manifests);
-/* A new trace begins at a path. Notes where theirs that was there has moved, which may be NULL. */
-void manifests_vacate(const char *path, const char *moved);
 
 static inline bool manifests_share_recorder(const struct manifest *a, const struct manifest *b)
 {
