@@ -11,19 +11,20 @@ pages = [
 if get_option('tool')
   pages += [
     'weft-add-context.1', 'weft-add-map-channel.1', 'weft-add-trigger.1', 'weft-create.1',
-    'weft-doctor.1', 'weft-enable-channel.1', 'weft-enable-event.1', 'weft-events.1',
-    'weft-export.1', 'weft-filters.7', 'weft-list.1', 'weft-record.1', 'weft-recover.1',
-    'weft-regenerate.1', 'weft-report.1', 'weft-rotate.1', 'weft-run.1', 'weft-save.1',
-    'weft-selectors.7', 'weft-snapshot.1', 'weft-start.1', 'weft-stat.1', 'weft-track.1',
-    'weft-view.1', 'weft-watch.1', 'weft.1',
+    'weft-disable-event.1', 'weft-disable-rotation.1', 'weft-doctor.1', 'weft-enable-channel.1',
+    'weft-enable-event.1', 'weft-events.1', 'weft-export.1', 'weft-filters.7', 'weft-list.1',
+    'weft-load.1', 'weft-record.1', 'weft-recover.1', 'weft-regenerate.1', 'weft-report.1',
+    'weft-rotate.1', 'weft-run.1', 'weft-save.1', 'weft-selectors.7', 'weft-show-maps.1',
+    'weft-snapshot.1', 'weft-start.1', 'weft-stat.1', 'weft-track.1', 'weft-view.1',
+    'weft-watch.1', 'weft.1',
   ]
 endif
 
 parts = []
 foreach part : [
-  'buffers', 'colour', 'domain', 'fetch', 'home', 'json', 'levels', 'library', 'output', 'pairs',
-  'policy', 'preload', 'probes', 'reading-end', 'rules', 'rundir', 'scope', 'session-end',
-  'session-rules', 'session', 'stacks', 'strict', 'traces', 'tracing-end',
+  'buffers', 'colour', 'demangle', 'domain', 'fetch', 'home', 'kernel', 'levels', 'library',
+  'output', 'pairs', 'policy', 'preload', 'probes', 'reading-end', 'rules', 'rundir', 'scope',
+  'session-end', 'session-rules', 'session', 'stacks', 'strict', 'traces', 'tracing-end',
 ]
   parts += files('parts' / part + '.md')
 endforeach

@@ -4,9 +4,13 @@
 #	# NAME, NAME - summary    the first line; the page is installed under each name
 #	## SECTION, ### Title     headings
 #	- `term`: text            an entry of a list; in the term, CAPITALS are placeholders
+#	- text                    an item of a list with bullets
+#	  text                    after an empty line, a further paragraph of the entry or item
 #	```                       around an example, or with "synopsis" around forms of a command
 #	`code`, page(1)           in bold
-#	<!-- include PART -->     the text of parts/PART.md
+#	[Title](parts/PART.md)    alone on its line or in its list item: the text of that file
+#
+# An include is written as a link, so that a reader who browses the Markdown can follow it.
 
 # groff would turn these into typographic signs, which a shell does not take.
 function escape(text, is_code,    out, i, c) {
@@ -55,17 +59,18 @@ function fail(message) {
 	exit 1
 }
 
-function include(part,    path, line, status) {
-	path = FILENAME
-	sub(/[^\/]*$/, "parts/" part ".md", path)
+# The link's target is relative to path, the file that has the link.
+function include(link, path,    line, status) {
+	gsub(/^.*\(|\)$/, "", link)
+	sub(/[^\/]*$/, link, path)
 	while ((status = (getline line < path)) > 0)
-		convert(line)
+		convert(line, path)
 	if (status < 0)
 		fail("cannot read " path)
 	close(path)
 }
 
-function convert(line,    at) {
+function convert(line, file,    at) {
 	if (line ~ /^```/) {
 		if (fence != "synopsis" && line != "```synopsis")
 			print fence ? ".EE\n.RE" : ".PP\n.RS 4\n.EX"
@@ -75,8 +80,8 @@ function convert(line,    at) {
 	} else if (fence) {
 		gsub(/\t/, "    ", line)
 		put(escape(line, 1))
-	} else if (line ~ /^<!-- include [-a-z]+ -->$/) {
-		include(substr(line, 14, length(line) - 17))
+	} else if (line ~ /^(- )?\[.*\]\((parts\/)?[-a-z]+\.md\)$/) {
+		include(line, file)
 	} else if (line ~ /^###? /) {
 		print (line ~ /^###/ ? ".SS" : ".SH") substr(line, index(line, " "))
 		state = "heading"
@@ -84,11 +89,15 @@ function convert(line,    at) {
 		print ".TP\n" prose(substr(line, 3, at - 2), 1)
 		put(prose(substr(line, at + 3)))
 		state = "text"
+	} else if (line ~ /^- /) {
+		print ".IP \\(bu 2"
+		put(prose(substr(line, 3)))
+		state = "text"
 	} else if (line == "") {
 		state = state == "heading" ? state : "gap"
 	} else {
 		if (state == "gap")
-			print ".PP"
+			print line ~ /^ / ? ".IP" : ".PP"
 		sub(/^ +/, "", line)
 		put(prose(line))
 		state = "text"
@@ -110,8 +119,9 @@ NR == 1 {
 	count = split(FILENAME, path, /[.\/]/)
 	printf ".TH %s %s \"\" \"Weft %s\" \"Weft Manual\"\n", \
 	       escape(toupper(path[count - 2]), 1), path[count - 1], version
-	print ".nh\n.ad l\n.SH NAME\n" escape(substr($0, 3), 1)
+	# After each example, groff restores hyphenation to the value of HY.
+	print ".nr HY 0\n.nh\n.ad l\n.SH NAME\n" escape(substr($0, 3), 1)
 	next
 }
 
-{ convert($0) }
+{ convert($0, FILENAME) }

@@ -76,6 +76,15 @@ def test_pages_have_just_the_options_of_the_help(man, ask, commands):
         assert documented_options(page) - BUILT_IN == options, page.name
 
 
+@pytest.mark.parametrize("page", [page for page in SOURCES if page.endswith(".1")])
+def test_each_option_has_one_entry_that_begins_with_a_short_summary(man, page):
+    entries = re.findall(rf"^\.TP\n(?:-\w, )?({OPTION}).*\n((?:[^.].*\n)+)", plain(man(page)),
+                         re.MULTILINE)
+    assert len(dict(entries)) == len(entries)
+    summaries = [" ".join(text.split()).split(".")[0] for _, text in entries]
+    assert [summary for summary in summaries if len(summary) > 70] == []
+
+
 def test_no_page_names_an_option_that_does_not_exist(man, ask, commands):
     known = {"--help", "--version", *OF_PKG_CONFIG, *ask("--list-options").split()}
     for command in commands:
