@@ -150,7 +150,7 @@ static void merge(struct counts *counts, const struct counts *other, int sign)
 		if (!row)
 			continue;
 		row->count += sign * from->count;
-		row->squares += (double)from->count * (double)from->count;
+		row->sum_of_squares += (double)from->count * (double)from->count;
 		row->sum += sign * from->sum;
 		row->real_sum += sign * from->real_sum;
 		row->sum_kind = from->sum_kind ? from->sum_kind : row->sum_kind;
@@ -224,26 +224,28 @@ const struct count_row **counts_list(const struct counts *counts, size_t *ret_co
 	return rows;
 }
 
-double row_bin_bound(const struct count_row *row, unsigned bin, bool is_end)
+double count_row_bin_bound(const struct count_row *row, unsigned bin, bool is_end)
 {
 	if (row->bin_kind != NUMBER_REAL)
 		return (double)bin_bound(bin, is_end);
 	bool is_negative = bin >= BIN_NEGATIVE;
-	uint64_t own = bin % BIN_NEGATIVE + (is_end != is_negative);
-	double bound = value_float((own + BIN_REAL_FIRST) << 49,
+	uint64_t edge = bin % BIN_NEGATIVE + (is_end != is_negative);
+	double bound = value_float((edge + BIN_REAL_FIRST) << 49,
 				   (struct field_type){ SHAPE_NUMBER, STYLE_FLOAT, 8, true });
-	return !own ? 0 : is_negative ? -bound : bound;
+	return !edge ? 0 : is_negative ? -bound : bound;
 }
 
-double row_percentile(const struct count_row *row, double share)
+double count_row_percentile(const struct count_row *row, double share)
 {
 	uint64_t total = 0, below = 0;
 	for (size_t i = 0; i < row->bins.capacity; i++)
 		total += (uintptr_t)row->bins.entries[i].value;
 	for (unsigned nth = 0; nth < 2 * BIN_NEGATIVE; nth++) {
 		unsigned bin = bin_in_order(nth);
-		if ((below += row_bin_count(row, bin)) && (double)below >= share * (double)total)
-			return (row_bin_bound(row, bin, false) + row_bin_bound(row, bin, true) -
+		if ((below += count_row_bin_count(row, bin)) &&
+		    (double)below >= share * (double)total)
+			return (count_row_bin_bound(row, bin, false) +
+				count_row_bin_bound(row, bin, true) -
 				(row->bin_kind == NUMBER_WHOLE)) /
 			       2;
 	}

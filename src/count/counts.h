@@ -22,7 +22,7 @@ struct count_row {
 	char *keys[COUNT_KEYS_MAX];
 	char *json_keys[COUNT_KEYS_MAX];
 	uint64_t count;
-	double squares; /* of the counts of runs */
+	double sum_of_squares; /* of the counts of runs */
 	enum number_kind sum_kind;
 	enum number_kind bin_kind;
 	__int128 sum;
@@ -52,8 +52,8 @@ void counts_subtract(struct counts *counts, const struct counts *earlier);
 const struct count_row **counts_list(const struct counts *counts, size_t *ret_count);
 
 /* The middle of the bin that has this share of the values at or below it. */
-double row_percentile(const struct count_row *row, double share);
-double row_bin_bound(const struct count_row *row, unsigned bin, bool is_end);
+double count_row_percentile(const struct count_row *row, double share);
+double count_row_bin_bound(const struct count_row *row, unsigned bin, bool is_end);
 
 /* Steps through all bins in the order of their values. */
 static inline unsigned bin_in_order(unsigned nth)
@@ -61,12 +61,12 @@ static inline unsigned bin_in_order(unsigned nth)
 	return nth < BIN_NEGATIVE ? 2 * BIN_NEGATIVE - 1 - nth : nth - BIN_NEGATIVE;
 }
 
-static inline uint64_t row_bin_count(const struct count_row *row, unsigned bin)
+static inline uint64_t count_row_bin_count(const struct count_row *row, unsigned bin)
 {
 	return (uintptr_t)map_get(&row->bins, bin);
 }
 
-static inline bool row_sum_overflows(const struct count_row *row)
+static inline bool count_row_sum_overflows(const struct count_row *row)
 {
 	return row->sum < INT64_MIN || row->sum > (__int128)UINT64_MAX;
 }

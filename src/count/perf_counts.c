@@ -18,7 +18,7 @@ struct error *perf_counts_add(struct perf_counts *counts, const char *list)
 	for (char *rest = copy; rest && !err;) {
 		struct perf_count *count = array_push(counts->items, counts->count);
 		count->name = xstrdup(perf_list_next(&rest));
-		err = perf_event_spec_parse(count->name, &count->choice);
+		err = perf_event_spec_parse(count->name, &count->spec);
 		for (const struct perf_count *earlier = counts->items; !err && earlier < count;
 		     earlier++)
 			err = strcmp(earlier->name, count->name) == 0 ?
@@ -60,16 +60,17 @@ static void add_threads(uint32_t pid, struct numbers *threads)
 }
 
 /* What a counter is opened on. */
-struct target {
+struct counter_target {
 	struct numbers tasks; /* or none, for the CPUs as a whole */
 	int cgroup_fd;
 	bool awaits_exec;
 };
 
-static struct error *open_on_cpu(struct perf_count *count, const struct target *target, int cpu)
+static struct error *open_on_cpu(struct perf_count *count, const struct counter_target *target,
+				 int cpu)
 {
 	for (size_t i = 0; !i || i < target->tasks.count; i++) {
-		struct perf_event_attr attributes = perf_event_spec_attributes(&count->choice);
+		struct perf_event_attr attributes = perf_event_spec_attributes(&count->spec);
 		attributes.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED |
 					 PERF_FORMAT_TOTAL_TIME_RUNNING;
 		attributes.inherit = target->tasks.count != 0;
@@ -84,7 +85,7 @@ static struct error *open_on_cpu(struct perf_count *count, const struct target *
 		if (fd < 0 && errno == EACCES)
 			fd = (int)syscall(SYS_perf_event_open, &attributes, pid, cpu, -1, flags);
 		if (fd < 0 && errno != ESRCH)
-			return perf_explain(&count->choice, count->name, errno);
+			return perf_explain(&count->spec, count->name, errno);
 		if (fd >= 0)
 			*array_push(count->descriptors, count->descriptor_count) =
 				(struct perf_descriptor){ fd, cpu };
@@ -92,30 +93,31 @@ static struct error *open_on_cpu(struct perf_count *count, const struct target *
 	return NULL;
 }
 
-static struct error *open_count(struct perf_count *count, const struct target *target,
+static struct error *open_count(struct perf_count *count, const struct counter_target *target,
 				const struct geometry *geometry, bool by_cpu)
 {
 	// An uncore unit counts for a whole socket, on one of its CPUs, whatever the scope.
-	scoped_free char *mask = *count->choice.unit ? file_read_system("/sys/bus/event_source/"
-									"devices/%s/cpumask",
-									count->choice.unit) :
-						       NULL;
-	struct numbers own = { 0 };
+	scoped_free char *mask = *count->spec.unit ? file_read_system("/sys/bus/event_source/"
+								      "devices/%s/cpumask",
+								      count->spec.unit) :
+						     NULL;
+	struct numbers unit_cpus = { 0 };
 	if (mask) {
 		mask[strcspn(mask, "\n")] = '\0';
-		error_destroy(numbers_parse(mask, "CPU", CPU_LIMIT - 1, true, &own));
+		error_destroy(numbers_parse(mask, "CPU", CPU_LIMIT - 1, true, &unit_cpus));
 	}
-	struct error *err = !own.count && !by_cpu && target->tasks.count ?
+	struct error *err = !unit_cpus.count && !by_cpu && target->tasks.count ?
 				    open_on_cpu(count, target, -1) :
 				    NULL;
-	for (size_t i = 0; i < own.count && !err; i++)
-		err = open_on_cpu(count, &(struct target){ .cgroup_fd = -1 }, (int)own.items[i]);
-	for (uint32_t cpu = 0;
-	     !own.count && (by_cpu || !target->tasks.count) && cpu < geometry->cpu_count && !err;
+	for (size_t i = 0; i < unit_cpus.count && !err; i++)
+		err = open_on_cpu(count, &(struct counter_target){ .cgroup_fd = -1 },
+				  (int)unit_cpus.items[i]);
+	for (uint32_t cpu = 0; !unit_cpus.count && (by_cpu || !target->tasks.count) &&
+			       cpu < geometry->cpu_count && !err;
 	     cpu++)
 		err = geometry->cpus[cpu] == CPU_TRACED ? open_on_cpu(count, target, (int)cpu) :
 							  NULL;
-	free(own.items);
+	free(unit_cpus.items);
 	return err;
 }
 
@@ -125,7 +127,7 @@ struct error *perf_counts_open(struct perf_counts *counts, const struct scope_op
 	if (!counts->count)
 		return NULL;
 	descriptors_raise_limit();
-	struct target target = { .cgroup_fd = -1, .awaits_exec = command != 0 };
+	struct counter_target target = { .cgroup_fd = -1, .awaits_exec = command != 0 };
 	if (command)
 		add_threads(command, &target.tasks);
 	for (size_t i = 0; i < scope->pids.count; i++)
@@ -160,11 +162,12 @@ void perf_counts_read(struct perf_counts *counts, struct counts *into)
 				continue;
 			// A task's counter for one CPU also seems idle while the task is on
 			// another.
-			bool is_shared = count->choice.type != PERF_TYPE_SOFTWARE && at->cpu < 0 &&
-					 reading.running && reading.running < reading.enabled;
-			counts->is_scaled |= is_shared;
+			bool is_multiplexed = count->spec.type != PERF_TYPE_SOFTWARE &&
+					      at->cpu < 0 && reading.running &&
+					      reading.running < reading.enabled;
+			counts->is_scaled |= is_multiplexed;
 			counts_add_counter(into, count->name, at->cpu < 0 ? 0 : at->cpu,
-					   is_shared ?
+					   is_multiplexed ?
 						   (uint64_t)((unsigned __int128)reading.value *
 							      reading.enabled / reading.running) :
 						   reading.value);

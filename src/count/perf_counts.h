@@ -7,7 +7,7 @@
 
 struct perf_count {
 	char *name;
-	struct perf_event_spec choice;
+	struct perf_event_spec spec;
 	struct perf_descriptor {
 		int fd;
 		int cpu; /* or -1 */

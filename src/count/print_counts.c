@@ -35,7 +35,8 @@ static __int128 mean_of(const struct counts *counts, __int128 total)
 
 static double deviation_of(const struct counts *counts, const struct count_row *row)
 {
-	double excess = row->squares - (double)row->count * (double)row->count / runs_of(counts);
+	double excess =
+		row->sum_of_squares - (double)row->count * (double)row->count / runs_of(counts);
 	return counts->runs > 1 && excess > 0 ? sqrt(excess / (counts->runs - 1)) : 0;
 }
 
@@ -73,14 +74,14 @@ static void put_sum(struct text *out, const struct counts *counts, const struct 
 		put_whole(out, json ? MIN(MAX(sum, INT64_MIN), (__int128)UINT64_MAX) : sum, !json);
 	else if (json)
 		text_puts(out, "null");
-	if (!json && row_sum_overflows(row))
+	if (!json && count_row_sum_overflows(row))
 		text_puts(out, " (overflows 64 bits)");
 }
 
 static void put_json_bound(struct text *out, const struct count_row *row, unsigned bin, bool is_end)
 {
 	if (row->bin_kind == NUMBER_REAL)
-		put_real(out, row_bin_bound(row, bin, is_end), true);
+		put_real(out, count_row_bin_bound(row, bin, is_end), true);
 	else
 		put_whole(out, bin_bound(bin, is_end), false);
 }
@@ -90,20 +91,20 @@ static void put_json_bins(struct document *document, const struct count_row *row
 	document_open_list(document, "hist");
 	for (unsigned nth = 0, shown = 0; shown < row->bins.count; nth++) {
 		unsigned bin = bin_in_order(nth);
-		if (!row_bin_count(row, bin))
+		if (!count_row_bin_count(row, bin))
 			continue;
 		shown++;
 		document_open_object(document, NULL);
 		put_json_bound(document_json_value(document, "from"), row, bin, false);
 		put_json_bound(document_json_value(document, "to"), row, bin, true);
-		document_unsigned(document, "count", row_bin_count(row, bin));
+		document_unsigned(document, "count", count_row_bin_count(row, bin));
 		document_close(document);
 	}
 	document_close(document);
 	for (size_t i = 0; row->bins.count && i < COUNT_OF(percentiles); i++) {
 		scoped_free char *name = xasprintf("p%u", percentiles[i]);
 		document_number(document, name, row->bin_kind == NUMBER_REAL ? "%g" : "%.0f",
-				row_percentile(row, percentiles[i] / 100.0));
+				count_row_percentile(row, percentiles[i] / 100.0));
 	}
 }
 
@@ -122,7 +123,7 @@ static void put_json_row(struct document *document, const struct counts *counts,
 	document_close(document);
 	document_unsigned(document, "count", (uint64_t)mean_of(counts, row->count));
 	put_sum(document_json_value(document, "sum"), counts, row, true);
-	if (row_sum_overflows(row))
+	if (count_row_sum_overflows(row))
 		document_bool(document, "overflow", true);
 	if (counting->formulas[FORMULA_HIST].text)
 		put_json_bins(document, row);
@@ -194,10 +195,10 @@ static void put_bars(struct text *out, const struct counts *counts, const struct
 	uint64_t most = 1;
 	for (unsigned nth = 0, previous = COUNT_OF(bars); nth < 2 * BIN_NEGATIVE; nth++) {
 		unsigned bin = bin_in_order(nth), at = bar_of(row, bin);
-		bars[at] = (struct bar){ bars[at].count + row_bin_count(row, bin),
+		bars[at] = (struct bar){ bars[at].count + count_row_bin_count(row, bin),
 					 at == previous ? bars[at].from :
-							  row_bin_bound(row, bin, false),
-					 row_bin_bound(row, bin, true) };
+							  count_row_bin_bound(row, bin, false),
+					 count_row_bin_bound(row, bin, true) };
 		first = bars[at].count ? MIN(first, at) : first;
 		last = bars[at].count ? at : last;
 		most = MAX(most, bars[at].count);
@@ -222,7 +223,8 @@ static void put_bars(struct text *out, const struct counts *counts, const struct
 	text_puts(out, "   ");
 	for (size_t i = 0; i < COUNT_OF(percentiles); i++)
 		text_printf(out, " p%u %s%s", percentiles[i],
-			    format_bound(counts, row_percentile(row, percentiles[i] / 100.0)).text,
+			    format_bound(counts, count_row_percentile(row, percentiles[i] / 100.0))
+				    .text,
 			    i + 1 < COUNT_OF(percentiles) ? "," : "\n");
 }
 

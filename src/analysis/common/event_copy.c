@@ -31,7 +31,7 @@ static char *copy_values(struct value *into, char *bytes, const struct field *fi
 	return bytes;
 }
 
-const struct event *event_keep(struct text *storage, const struct event *event)
+const struct event *event_copy(struct text *storage, const struct event *event)
 {
 	const struct event_type *type = event->type;
 	const struct layout *context = event->context;

@@ -4,4 +4,4 @@
 #include "ctf/read/decoder.h"
 
 /* Replaces what the storage holds. The copy is valid until the storage changes. */
-const struct event *event_keep(struct text *storage, const struct event *event);
+const struct event *event_copy(struct text *storage, const struct event *event);

@@ -11,7 +11,7 @@
 
 const char *const pair_kind_names[] = { "span", "syscall", "function", "events", "function" };
 
-#define OF_WAKING                                                                    \
+#define WAKEUP_FIELDS                                                                \
 	{                                                                            \
 		"tid", "comm", "prio", [SCHED_FIELD_TARGET_CPU] = "target_cpu",      \
 				       [SCHED_FIELD_WAKE_SOURCE] = WAKE_SOURCE_FIELD \
@@ -21,14 +21,14 @@ static const struct {
 	const char *pattern;
 	enum event_kind kind;
 	const char *sched_fields[SCHED_FIELDS];
-} senses[] = {
+} known_events[] = {
 	{ "sched_switch",
 	  EVENT_KIND_SWITCH,
 	  { "prev_tid", "prev_comm", "prev_prio", NULL, "prev_state", NULL, "next_tid", "next_comm",
 	    "next_prio" } },
-	{ "sched_waking", EVENT_KIND_WAKING, OF_WAKING },
-	{ "sched_wakeup", EVENT_KIND_WOKEN, OF_WAKING },
-	{ "sched_wakeup_new", EVENT_KIND_WOKEN_NEW, OF_WAKING },
+	{ "sched_waking", EVENT_KIND_WAKING, WAKEUP_FIELDS },
+	{ "sched_wakeup", EVENT_KIND_WAKEUP, WAKEUP_FIELDS },
+	{ "sched_wakeup_new", EVENT_KIND_WAKEUP_NEW, WAKEUP_FIELDS },
 	{ "sched_process_fork",
 	  EVENT_KIND_FORK,
 	  { "child_tid", "child_comm", NULL, "child_pid", [SCHED_FIELD_PARENT_TID] = "parent_tid",
@@ -36,18 +36,18 @@ static const struct {
 	{ "sched_process_exec", EVENT_KIND_EXEC, { "tid", "filename" } },
 	{ "sched_process_exit", EVENT_KIND_EXIT, { "tid" } },
 	{ "lttng_statedump_process_state",
-	  EVENT_KIND_ALIVE,
+	  EVENT_KIND_STATEDUMP,
 	  { "tid", "name", NULL, "pid", "status" } },
-	{ "irq_handler_entry", EVENT_KIND_INTERRUPT, { [SCHED_FIELD_COMM] = "name" } },
-	{ "irq_handler_exit", EVENT_KIND_INTERRUPT_OVER, { 0 } },
-	{ "*softirq_entry", EVENT_KIND_INTERRUPT, { [SCHED_FIELD_VECTOR] = "vec" } },
-	{ "*softirq_exit", EVENT_KIND_INTERRUPT_OVER, { 0 } },
-	{ "x86_irq_vectors_*_entry", EVENT_KIND_INTERRUPT, { 0 } },
-	{ "x86_irq_vectors_*_exit", EVENT_KIND_INTERRUPT_OVER, { 0 } },
-	{ "timer_hrtimer_expire_entry", EVENT_KIND_INTERRUPT, { 0 } },
-	{ "timer_hrtimer_expire_exit", EVENT_KIND_INTERRUPT_OVER, { 0 } },
-	{ "timer_expire_entry", EVENT_KIND_INTERRUPT, { 0 } },
-	{ "timer_expire_exit", EVENT_KIND_INTERRUPT_OVER, { 0 } },
+	{ "irq_handler_entry", EVENT_KIND_INTERRUPT_ENTRY, { [SCHED_FIELD_COMM] = "name" } },
+	{ "irq_handler_exit", EVENT_KIND_INTERRUPT_EXIT, { 0 } },
+	{ "*softirq_entry", EVENT_KIND_INTERRUPT_ENTRY, { [SCHED_FIELD_VECTOR] = "vec" } },
+	{ "*softirq_exit", EVENT_KIND_INTERRUPT_EXIT, { 0 } },
+	{ "x86_irq_vectors_*_entry", EVENT_KIND_INTERRUPT_ENTRY, { 0 } },
+	{ "x86_irq_vectors_*_exit", EVENT_KIND_INTERRUPT_EXIT, { 0 } },
+	{ "timer_hrtimer_expire_entry", EVENT_KIND_INTERRUPT_ENTRY, { 0 } },
+	{ "timer_hrtimer_expire_exit", EVENT_KIND_INTERRUPT_EXIT, { 0 } },
+	{ "timer_expire_entry", EVENT_KIND_INTERRUPT_ENTRY, { 0 } },
+	{ "timer_expire_exit", EVENT_KIND_INTERRUPT_EXIT, { 0 } },
 	{ "sample", EVENT_KIND_SAMPLE, { 0 } },
 };
 
@@ -70,23 +70,22 @@ static int find_typed(const struct event_type *type, const char *name, bool is_t
 
 static void find_event_kind(struct type_info *info, const struct event_type *type)
 {
-	info->is_schedulers = text_has_prefix(type->name, "sched_") ||
-			      text_has_prefix(type->name, "lttng_statedump_");
+	info->is_sched_or_statedump = text_has_prefix(type->name, "sched_") ||
+				      text_has_prefix(type->name, "lttng_statedump_");
 	size_t i = 0;
-	while (i < COUNT_OF(senses) && fnmatch(senses[i].pattern, type->name, 0) != 0)
+	while (i < COUNT_OF(known_events) && fnmatch(known_events[i].pattern, type->name, 0) != 0)
 		i++;
-	if (i == COUNT_OF(senses))
+	if (i == COUNT_OF(known_events))
 		return;
-	for (int sched_field = 0; sched_field < SCHED_FIELDS; sched_field++) {
-		const char *name = senses[i].sched_fields[sched_field];
-		info->sched_fields[sched_field] = find_typed(
-			type, name,
-			sched_field == SCHED_FIELD_COMM || sched_field == SCHED_FIELD_NEXT_COMM);
-		if (name && info->sched_fields[sched_field] < 0 &&
-		    (sched_field == SCHED_FIELD_TID || sched_field == SCHED_FIELD_NEXT_TID))
+	for (int field = 0; field < SCHED_FIELDS; field++) {
+		const char *name = known_events[i].sched_fields[field];
+		info->sched_fields[field] = find_typed(
+			type, name, field == SCHED_FIELD_COMM || field == SCHED_FIELD_NEXT_COMM);
+		if (name && info->sched_fields[field] < 0 &&
+		    (field == SCHED_FIELD_TID || field == SCHED_FIELD_NEXT_TID))
 			return;
 	}
-	info->kind = senses[i].kind;
+	info->kind = known_events[i].kind;
 	info->interrupt = strstr(type->name, "timer") ? WAKE_TIMER : WAKE_INTERRUPT;
 }
 
@@ -119,7 +118,7 @@ static struct pair_type *find_pair(struct type_infos *infos, const char *name, e
 	return *array_push(infos->pairs, infos->pair_count) = pair;
 }
 
-const char *pair_call_name(const struct pair_type *pair)
+const char *pair_syscall_name(const struct pair_type *pair)
 {
 	const char *prefix = strstr(pair->name, "syscall_");
 	return prefix ? prefix + strlen("syscall_") : pair->name;
@@ -133,15 +132,15 @@ static void find_result(struct type_info *info, const struct event_type *type)
 		info->ret = -1;
 	int any = find_field(type, "ret");
 	if (!ret)
-		info->result = any >= 0 && type->fields[any].type.shape == SHAPE_MISSING ?
-				       RET_UNREADABLE :
-				       RET_UNSIGNED;
+		info->ret_form = any >= 0 && type->fields[any].type.shape == SHAPE_MISSING ?
+					 RET_UNREADABLE :
+					 RET_UNSIGNED;
 	else if (type->spellings && !text_has_prefix(type->spellings, "syscall:") &&
 		 !text_has_prefix(type->spellings, "kernel:") && ret->style == STYLE_HEX &&
 		 ret->size == sizeof(uint64_t))
-		info->result = RET_UNTYPED;
+		info->ret_form = RET_UNTYPED;
 	else
-		info->result = ret->is_signed ? RET_SIGNED : RET_UNSIGNED;
+		info->ret_form = ret->is_signed ? RET_SIGNED : RET_UNSIGNED;
 }
 
 struct pair_type *type_infos_find_function(struct type_infos *infos, const struct event *event)
@@ -168,23 +167,24 @@ struct pair_type *type_infos_find_function(struct type_infos *infos, const struc
 	return pair;
 }
 
-static void find_function_phase(struct type_infos *infos, struct type_info *info, enum phase phase)
+static void classify_instrumented(struct type_infos *infos, struct type_info *info,
+				  enum phase phase)
 {
 	struct pair_type *pair = find_pair(infos, "instrumented functions", PAIR_INSTRUMENTED);
 	*(phase == PHASE_ENTRY ? &info->begins : &info->ends) = pair;
 	pair->has_exits |= phase == PHASE_EXIT;
 }
 
-static void find_phase(struct type_infos *infos, struct type_info *info,
-		       const struct event_type *type)
+static void classify_pair_event(struct type_infos *infos, struct type_info *info,
+				const struct event_type *type)
 {
 	static const struct {
 		const char *name;
 		enum event_kind kind;
-	} one_way[] = { { "exit", EVENT_KIND_EXIT_CALL },
-			{ "exit_group", EVENT_KIND_EXIT_GROUP_CALL },
-			{ "rt_sigreturn", EVENT_KIND_NONE },
-			{ "sigreturn", EVENT_KIND_NONE } };
+	} never_returning[] = { { "exit", EVENT_KIND_EXIT_CALL },
+				{ "exit_group", EVENT_KIND_EXIT_GROUP_CALL },
+				{ "rt_sigreturn", EVENT_KIND_NONE },
+				{ "sigreturn", EVENT_KIND_NONE } };
 	bool is_syscall = type->spellings && text_has_prefix(type->spellings, "syscall:");
 	if (!type->phase || (type->spellings && !is_syscall && !type_is_call(type)))
 		return;
@@ -193,9 +193,9 @@ static void find_phase(struct type_infos *infos, struct type_info *info,
 					   is_syscall	   ? PAIR_SYSCALL :
 					   type->spellings ? PAIR_FUNCTION :
 							     PAIR_SPAN);
-	for (size_t i = 0; is_syscall && i < COUNT_OF(one_way); i++) {
-		if (strcmp(pair_call_name(pair), one_way[i].name) == 0) {
-			info->kind = one_way[i].kind;
+	for (size_t i = 0; is_syscall && i < COUNT_OF(never_returning); i++) {
+		if (strcmp(pair_syscall_name(pair), never_returning[i].name) == 0) {
+			info->kind = never_returning[i].kind;
 			return;
 		}
 	}
@@ -233,9 +233,9 @@ bool chosen_name_fits(const char *name, const struct event_type *type)
 		strcmp(type->name, name + strlen("kernel:")) == 0);
 }
 
-static struct error *choose_phase(struct type_infos *infos, const struct reader *reader,
-				  struct pair_type *pair, const char *name, const char *key,
-				  bool is_end)
+static struct error *assign_custom_event(struct type_infos *infos, const struct reader *reader,
+					 struct pair_type *pair, const char *name, const char *key,
+					 bool is_end)
 {
 	size_t count, found = 0;
 	const struct event_type *const *types = reader_types(reader, &count);
@@ -265,19 +265,19 @@ static struct error *choose_phase(struct type_infos *infos, const struct reader 
 				      "'weft report' lists those that it has");
 }
 
-static struct error *choose_pairs(struct type_infos *infos, const struct reader *reader,
-				  const struct chosen_pairs *chosen)
+static struct error *add_custom_pairs(struct type_infos *infos, const struct reader *reader,
+				      const struct chosen_pairs *chosen)
 {
 	struct error *err = NULL;
 	for (size_t i = 0; i < chosen->count && !err; i++) {
-		const struct chosen_pair *choice = &chosen->items[i];
-		const char *key = choice->key ? choice->key : chosen->key;
-		scoped_free char *name = xasprintf("%s,%s", choice->start, choice->end);
-		struct pair_type *pair = find_pair(infos, name, PAIR_CHOSEN);
+		const struct chosen_pair *custom = &chosen->items[i];
+		const char *key = custom->key ? custom->key : chosen->key;
+		scoped_free char *name = xasprintf("%s,%s", custom->start, custom->end);
+		struct pair_type *pair = find_pair(infos, name, PAIR_CUSTOM);
 		pair->has_exits = true;
 		pair->has_key = key;
-		if (!(err = choose_phase(infos, reader, pair, choice->start, key, false)))
-			err = choose_phase(infos, reader, pair, choice->end, key, true);
+		if (!(err = assign_custom_event(infos, reader, pair, custom->start, key, false)))
+			err = assign_custom_event(infos, reader, pair, custom->end, key, true);
 	}
 	return err;
 }
@@ -294,9 +294,9 @@ struct error *type_infos_init(struct type_infos *infos, const struct reader *rea
 	for (size_t i = 0; i < count; i++) {
 		struct type_info *info = &infos->of_type[i];
 		info->duration = info->ret = -1;
-		find_phase(infos, info, types[i]);
+		classify_pair_event(infos, info, types[i]);
 		if (function_event_phase(types[i]))
-			find_function_phase(infos, info, function_event_phase(types[i]));
+			classify_instrumented(infos, info, function_event_phase(types[i]));
 		if (types[i]->spellings && !types[i]->phase)
 			find_event_kind(info, types[i]);
 		info->has_old_states = release_has_old_states(
@@ -309,7 +309,7 @@ struct error *type_infos_init(struct type_infos *infos, const struct reader *rea
 		if (infos->of_type[i].begins && !infos->of_type[i].begins->has_exits &&
 		    infos->of_type[i].begins->kind != PAIR_SYSCALL)
 			infos->of_type[i].begins = NULL;
-	return choose_pairs(infos, reader, chosen);
+	return add_custom_pairs(infos, reader, chosen);
 }
 
 void type_infos_destroy(struct type_infos *infos)

@@ -4,16 +4,16 @@
 #include "ctf/read/recordings.h"
 #include "event/wake_source.h"
 
-enum pair_kind { PAIR_SPAN, PAIR_SYSCALL, PAIR_FUNCTION, PAIR_CHOSEN, PAIR_INSTRUMENTED };
+enum pair_kind { PAIR_SPAN, PAIR_SYSCALL, PAIR_FUNCTION, PAIR_CUSTOM, PAIR_INSTRUMENTED };
 
 extern const char *const pair_kind_names[];
 
 /* Of the halves that were asked for, and are in no instance. */
-struct unmatched {
-	uint64_t unended;
-	uint64_t unbegun;
-	uint64_t doubtful;  /* pairs, around a loss */
-	uint64_t ambiguous; /* of the unbegun: ends that either of two starts could have had */
+struct unmatched_counts {
+	uint64_t without_end;
+	uint64_t without_start;
+	uint64_t across_losses; /* pairs, around a loss */
+	uint64_t ambiguous;	/* of the unbegun: ends that either of two starts could have had */
 };
 
 /* One for each name, however many traces have it. */
@@ -21,12 +21,12 @@ struct pair_type {
 	char *name;
 	enum pair_kind kind;
 	size_t index;
-	bool has_exits;	   /* the traces declare its exit */
-	bool is_one_sided; /* they do not, and have shown that it was not being recorded */
-	bool has_key;	   /* of a chosen one, which is otherwise matched by thread */
-	size_t open_count; /* of a chosen one */
-	struct unmatched unmatched;
-	void *own; /* for the user of this */
+	bool has_exits;	    /* the traces declare its exit */
+	bool is_entry_only; /* they do not, and have shown that it was not being recorded */
+	bool has_key;	    /* of a chosen one, which is otherwise matched by thread */
+	size_t open_count;  /* of a chosen one */
+	struct unmatched_counts unmatched;
+	void *user_data; /* for the user of this */
 };
 
 /* Two plain events that a user has made a pair of. */
@@ -46,16 +46,16 @@ enum event_kind {
 	EVENT_KIND_NONE,
 	EVENT_KIND_SWITCH,
 	EVENT_KIND_WAKING,
-	EVENT_KIND_WOKEN,
-	EVENT_KIND_WOKEN_NEW,
+	EVENT_KIND_WAKEUP,
+	EVENT_KIND_WAKEUP_NEW,
 	EVENT_KIND_FORK,
 	EVENT_KIND_EXIT,
 	EVENT_KIND_EXEC,
 	EVENT_KIND_EXIT_CALL,	    /* the system call that ends a thread */
 	EVENT_KIND_EXIT_GROUP_CALL, /* the one that ends a process */
-	EVENT_KIND_ALIVE,	    /* at the start of the trace */
-	EVENT_KIND_INTERRUPT,
-	EVENT_KIND_INTERRUPT_OVER,
+	EVENT_KIND_STATEDUMP,	    /* at the start of the trace */
+	EVENT_KIND_INTERRUPT_ENTRY,
+	EVENT_KIND_INTERRUPT_EXIT,
 	EVENT_KIND_SAMPLE,
 };
 
@@ -96,10 +96,11 @@ struct type_info {
 	int end_key;
 	int duration;
 	int ret;
-	enum ret_form result;
-	struct tasks *tasks; /* of its recording, which a story sets */
-	bool has_old_states; /* of a kernel before 4.14 */
-	bool is_schedulers;  /* or of the state: its thread need not be traced, or even running */
+	enum ret_form ret_form;
+	struct recording_state *recording; /* of its recording, which a story sets */
+	bool has_old_states;		   /* of a kernel before 4.14 */
+	bool is_sched_or_statedump; /* or of the state: its thread need not be traced, or even
+				       running */
 	enum event_kind kind;
 	enum wake_source interrupt; /* what any interrupt of this type is for */
 	int sched_fields[SCHED_FIELDS];
@@ -129,18 +130,18 @@ void type_infos_destroy(struct type_infos *infos);
 struct pair_type *type_infos_find_function(struct type_infos *infos, const struct event *event);
 
 static inline int64_t sched_field_number(const struct type_info *info, const struct event *event,
-					 enum sched_field sched_field, int64_t otherwise)
+					 enum sched_field field, int64_t otherwise)
 {
-	return info->sched_fields[sched_field] < 0 ?
+	return info->sched_fields[field] < 0 ?
 		       otherwise :
-		       (int64_t)event->values[info->sched_fields[sched_field]].number;
+		       (int64_t)event->values[info->sched_fields[field]].number;
 }
 
 static inline struct value sched_field_text(const struct type_info *info, const struct event *event,
-					    enum sched_field sched_field)
+					    enum sched_field field)
 {
-	return info->sched_fields[sched_field] < 0 ? (struct value){ .data = "" } :
-						     event->values[info->sched_fields[sched_field]];
+	return info->sched_fields[field] < 0 ? (struct value){ .data = "" } :
+					       event->values[info->sched_fields[field]];
 }
 
 /* Whether a kernel's release is before 4.14. */
@@ -152,4 +153,4 @@ int64_t switch_state(const struct type_info *info, const struct event *event);
 bool chosen_name_fits(const char *name, const struct event_type *type);
 
 /* "read", of the pair syscall_read. */
-const char *pair_call_name(const struct pair_type *pair);
+const char *pair_syscall_name(const struct pair_type *pair);

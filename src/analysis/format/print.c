@@ -13,7 +13,7 @@
 #include "event/loss.h"
 
 /* A short text is copied as so many bytes, which is quicker than by its length. */
-enum { LABEL_COPY = 32, WRITERS_KEPT = 64 };
+enum { LABEL_COPY = 32, ORIGINS_CACHED = 64 };
 
 struct column {
 	struct text label;
@@ -32,14 +32,14 @@ struct line_form {
 	bool has_stacks;
 };
 
-struct writer {
+struct origin {
 	int64_t cpu, pid, tid;
 	uint64_t pid_ns;
 	char name[THREAD_NAME_SIZE];
 };
 
-struct kept_writer {
-	struct writer writer;
+struct cached_origin {
+	struct origin origin;
 	struct text text;
 };
 
@@ -56,10 +56,10 @@ void printer_destroy(struct printer *printer)
 {
 	for (size_t i = 0; i < printer->form_count; i++)
 		form_clear(&printer->forms[i]);
-	for (size_t i = 0; printer->writers && i < WRITERS_KEPT; i++)
-		text_destroy(&printer->writers[i].text);
+	for (size_t i = 0; printer->origins && i < ORIGINS_CACHED; i++)
+		text_destroy(&printer->origins[i].text);
 	free(printer->forms);
-	free(printer->writers);
+	free(printer->origins);
 	stack_reader_destroy(&printer->stacks);
 }
 
@@ -130,35 +130,36 @@ static inline void put_style(const struct printer *printer, struct text *out, co
 
 /* " cpu1 shop[1200]" or " cpu1 worker[1200/1204]", with the namespace if that is not the machine's
  * own. */
-static void describe_writer(struct text *out, const struct writer *writer)
+static void describe_origin(struct text *out, const struct origin *origin)
 {
-	if (writer->cpu >= 0)
-		text_printf(out, " cpu%" PRId64, writer->cpu);
-	if (writer->pid < 0 && writer->tid < 0)
+	if (origin->cpu >= 0)
+		text_printf(out, " cpu%" PRId64, origin->cpu);
+	if (origin->pid < 0 && origin->tid < 0)
 		return;
 	text_putc(out, ' ');
-	escape_terminal(out, writer->name, strnlen(writer->name, sizeof(writer->name)));
-	thread_ids_describe(out, writer->pid_ns, writer->pid, writer->tid);
+	escape_terminal(out, origin->name, strnlen(origin->name, sizeof(origin->name)));
+	thread_ids_describe(out, origin->pid_ns, origin->pid, origin->tid);
 }
 
-static void put_writer(struct printer *printer, struct text *out, const struct event *event)
+static void put_origin(struct printer *printer, struct text *out, const struct event *event)
 {
 	const struct thread_name *thread = reader_thread(printer->reader, event);
-	struct writer writer = { event->cpu, event->pid < 0 && thread ? thread->pid : event->pid,
+	struct origin origin = { event->cpu, event->pid < 0 && thread ? thread->pid : event->pid,
 				 event->tid, .pid_ns = event->pid_ns };
 	if (thread)
-		memcpy(writer.name, thread->thread, sizeof(writer.name));
-	if (!printer->writers)
-		printer->writers = xcalloc(WRITERS_KEPT, sizeof(*printer->writers));
-	struct kept_writer *kept =
-		&printer->writers[(7 * (uint64_t)event->cpu + (uint64_t)event->tid) % WRITERS_KEPT];
-	if (!kept->text.data || memcmp(&kept->writer, &writer, sizeof(writer)) != 0) {
-		kept->writer = writer;
-		kept->text.length = 0;
-		text_room(&kept->text, LABEL_COPY);
-		describe_writer(&kept->text, &writer);
+		memcpy(origin.name, thread->thread, sizeof(origin.name));
+	if (!printer->origins)
+		printer->origins = xcalloc(ORIGINS_CACHED, sizeof(*printer->origins));
+	struct cached_origin *cached =
+		&printer->origins[(7 * (uint64_t)event->cpu + (uint64_t)event->tid) %
+				  ORIGINS_CACHED];
+	if (!cached->text.data || memcmp(&cached->origin, &origin, sizeof(origin)) != 0) {
+		cached->origin = origin;
+		cached->text.length = 0;
+		text_room(&cached->text, LABEL_COPY);
+		describe_origin(&cached->text, &origin);
 	}
-	put_label(out, &kept->text);
+	put_label(out, &cached->text);
 }
 
 static void add_column(struct line_form *form, const struct field *field, size_t index,
@@ -311,7 +312,7 @@ static void print_text(struct printer *printer, struct text *out, const struct e
 	}
 
 	const struct line_form *form = find_form(printer, event);
-	put_writer(printer, out, event);
+	put_origin(printer, out, event);
 	put_label(out, &form->name);
 	if (form->is_call) {
 		// The arrow shows which way control went.

@@ -22,7 +22,7 @@ struct printer {
 	size_t stamp_length;
 	struct line_form *forms; /* by type */
 	size_t form_count;
-	struct kept_writer *writers;
+	struct cached_origin *origins;
 };
 
 void printer_destroy(struct printer *printer);

@@ -145,7 +145,7 @@ static const struct {
 	const char *fields;
 	const char *calls;
 	const struct named_bits *names;
-} infos[] = {
+} named_arguments[] = {
 	{ " dfd olddfd newdfd ", NULL, of_directory },
 	{ " flags ", " open openat ", of_open },
 	{ " flags ",
@@ -208,20 +208,23 @@ struct syscall_style syscall_style_of(const struct event_type *type, const struc
 	const char *name =
 		type->name + (text_has_prefix(type->name, "compat_") ? strlen("compat_") : 0);
 	bool is_call = field->type.shape == SHAPE_NUMBER && text_has_prefix(name, "syscall_");
-	const char *phase = is_call ? strchr(name + strlen("syscall_"), '_') : NULL;
-	if (!phase || !type->spellings || field->label_count)
+	const char *before_call = is_call ? strchr(name + strlen("syscall_"), '_') : NULL;
+	if (!before_call || !type->spellings || field->label_count)
 		return style;
-	for (size_t i = 0; i < COUNT_OF(infos); i++)
-		if (is_listed(infos[i].fields, field->name) &&
-		    (!infos[i].calls || is_listed(infos[i].calls, phase + 1)))
-			return (struct syscall_style){ NAMED_BITS, infos[i].names };
+	for (size_t i = 0; i < COUNT_OF(named_arguments); i++)
+		if (is_listed(named_arguments[i].fields, field->name) &&
+		    (!named_arguments[i].calls ||
+		     is_listed(named_arguments[i].calls, before_call + 1)))
+			return (struct syscall_style){ NAMED_BITS, named_arguments[i].names };
 	if (strcmp(field->name, "ret") == 0)
-		style.kind = is_listed(" brk mmap mmap2 mremap shmat ", phase + 1) ? NAMED_ADDRESS :
-										     NAMED_RESULT;
+		style.kind = is_listed(" brk mmap mmap2 mremap shmat ", before_call + 1) ?
+				     NAMED_ADDRESS :
+				     NAMED_RESULT;
 	else if (strcmp(field->name, "sig") == 0)
 		style.kind = NAMED_SIGNAL;
-	else if (strcmp(field->name, "mode") == 0 &&
-		 is_listed(" open openat creat mkdir mkdirat chmod fchmod fchmodat ", phase + 1))
+	else if (strcmp(field->name, "mode") == 0 && is_listed(" open openat creat mkdir mkdirat "
+							       "chmod fchmod fchmodat ",
+							       before_call + 1))
 		style.kind = NAMED_MODE;
 	return style;
 }

@@ -7,7 +7,7 @@
 /* Indexes of fields, or -1. */
 struct heap_call {
 	int freed;
-	int given;
+	int allocated;
 	int size;
 	int count;
 };
@@ -53,7 +53,7 @@ void heap_init(struct heap *heap, const struct reader *reader, bool keeps_mangli
 	profile_builder_begin(&heap->builder, &heap->profile, reader, keeps_mangling);
 	for (size_t i = 0; i < count; i++) {
 		heap->calls[i] = describe(types[i]);
-		heap->has_allocations |= heap->calls[i].given >= 0;
+		heap->has_allocations |= heap->calls[i].allocated >= 0;
 	}
 }
 
@@ -91,15 +91,15 @@ void heap_take(struct heap *heap, const struct event *event, bool is_wanted)
 {
 	const struct heap_call *call = &heap->calls[event->type_index];
 	uint64_t freed = call->freed < 0 ? 0 : event->values[call->freed].number;
-	uint64_t given = call->given < 0 ? 0 : event->values[call->given].number;
+	uint64_t allocated = call->allocated < 0 ? 0 : event->values[call->allocated].number;
 	uint64_t size = call->size < 0 ? 0 : event->values[call->size].number;
 	size *= call->count < 0 ? 1 : event->values[call->count].number;
-	heap->has_frees |= call->freed >= 0 && call->given < 0;
+	heap->has_frees |= call->freed >= 0 && call->allocated < 0;
 	// A realloc() that fails leaves its block.
-	if (freed && (given || !size))
+	if (freed && (allocated || !size))
 		release(heap, key_of(event, freed));
-	if (given)
-		keep(heap, key_of(event, given),
+	if (allocated)
+		keep(heap, key_of(event, allocated),
 		     (struct block){
 			     size, .node = is_wanted ? profile_builder_find(&heap->builder, event) :
 						       NULL });
@@ -111,8 +111,8 @@ void heap_finish(struct heap *heap)
 		for (struct block *block = oldest, *newer; block; block = newer) {
 			newer = block->newer;
 			if (block->node) {
-				block->node->own += block->size;
-				block->node->tally++;
+				block->node->self += block->size;
+				block->node->block_count++;
 				heap->block_count++;
 			}
 			free(block);

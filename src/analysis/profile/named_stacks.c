@@ -7,7 +7,7 @@
 
 void stack_reader_destroy(struct stack_reader *stacks)
 {
-	map_destroy(&stacks->plain_names, free);
+	map_destroy(&stacks->demangled_names, free);
 	text_destroy(&stacks->frames);
 }
 
@@ -33,10 +33,10 @@ static const char *shown_name(struct stack_reader *stacks, const char *name)
 {
 	if (!*name || stacks->keeps_mangling || *name != '_')
 		return *name ? name : NULL;
-	char *plain = map_get(&stacks->plain_names, (uintptr_t)name);
+	char *plain = map_get(&stacks->demangled_names, (uintptr_t)name);
 	if (!plain && !(plain = demangle(name, false)))
 		plain = xstrdup(name);
-	map_put(&stacks->plain_names, (uintptr_t)name, plain);
+	map_put(&stacks->demangled_names, (uintptr_t)name, plain);
 	return plain;
 }
 
@@ -45,18 +45,19 @@ static void add_frames(struct stack_reader *stacks, const struct code_name *name
 	size_t count = name && name->place_count ? name->place_count : 1;
 	for (size_t i = 0; i < count; i++) {
 		struct named_frame frame = { address, .is_inlined = i + 1 < count };
-		const struct source_location *place =
+		const struct source_location *location =
 			name && name->place_count ? &name->places[i] :
 						    &(struct source_location){ "", "", 0 };
 		// A symbol with a dot is the compiler's own copy, or part, of a function.
 		bool by_symbol =
 			name && !frame.is_inlined &&
-			(!*place->function || (*name->function && !strchr(name->function, '.')));
-		frame.function = shown_name(stacks, by_symbol ? name->function : place->function);
+			(!*location->function || (*name->function && !strchr(name->function, '.')));
+		frame.function =
+			shown_name(stacks, by_symbol ? name->function : location->function);
 		frame.offset = by_symbol ? name->offset : 0;
 		frame.object = name ? name->object : NULL;
-		frame.file = *place->file ? place->file : NULL;
-		frame.line = place->line;
+		frame.file = *location->file ? location->file : NULL;
+		frame.line = location->line;
 		text_add(&stacks->frames, &frame, sizeof(frame));
 	}
 }

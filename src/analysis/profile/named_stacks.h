@@ -27,7 +27,7 @@ struct named_stack {
 struct stack_reader {
 	const struct reader *reader;
 	bool keeps_mangling;
-	struct map plain_names;
+	struct map demangled_names;
 	struct text frames;
 };
 

@@ -10,7 +10,7 @@
 struct sleeper {
 	struct profile_node *node;
 	const struct task *task;
-	const struct tasks *tasks;
+	const struct recording_state *recording;
 	int64_t since;
 	bool is_woken;
 };
@@ -40,12 +40,12 @@ static void take_switch(struct off_cpu *off_cpu, const struct event *event, bool
 {
 	struct profile *profile = off_cpu->builder->profile;
 	const struct trace_state *state = &off_cpu->state;
-	const struct tasks *tasks = state->info->tasks;
+	const struct recording_state *recording = state->info->recording;
 	const struct task *leaving = state->change.leaving;
 	scoped_free struct sleeper *woken =
 		map_take(&off_cpu->sleepers, (uintptr_t)state->change.coming);
-	if (woken && (woken->task->ran_elsewhere_until > woken->since ||
-		      pauses_divide(&tasks->recording->gaps, woken->since, event->wall_time)))
+	if (woken && (woken->task->ran_on_absent_cpu_until > woken->since ||
+		      pauses_divide(&recording->info->gaps, woken->since, event->wall_time)))
 		profile->unseen_returns++;
 	else if (woken)
 		add_sleep(off_cpu, woken, event->wall_time);
@@ -57,7 +57,7 @@ static void take_switch(struct off_cpu *off_cpu, const struct event *event, bool
 	if (!node)
 		return;
 	struct sleeper *sleeper = xcalloc(1, sizeof(*sleeper));
-	*sleeper = (struct sleeper){ node, leaving, tasks, .since = event->wall_time };
+	*sleeper = (struct sleeper){ node, leaving, recording, .since = event->wall_time };
 	map_put(&off_cpu->sleepers, (uintptr_t)leaving, sleeper);
 	profile->unweighed++;
 }
@@ -67,7 +67,7 @@ static void take_wake(struct off_cpu *off_cpu, const struct event *event)
 {
 	const struct trace_state *state = &off_cpu->state;
 	const struct task *task =
-		map_get(&state->info->tasks->tasks,
+		map_get(&state->info->recording->tasks,
 			sched_field_number(state->info, event, SCHED_FIELD_TID, 0));
 	struct sleeper *sleeper = map_get(&off_cpu->sleepers, (uintptr_t)task);
 	if (!sleeper || sleeper->is_woken)
@@ -85,13 +85,14 @@ static void take_wake(struct off_cpu *off_cpu, const struct event *event)
 static void take_last_sleep(struct off_cpu *off_cpu, const struct sleeper *sleeper)
 {
 	const struct task *task = sleeper->task;
-	const struct tasks *tasks = sleeper->tasks;
-	if (!task->thread || !thread_is_followed(task->thread))
+	const struct recording_state *recording = sleeper->recording;
+	if (!task->thread || !thread_has_states(task->thread))
 		return;
-	const struct known_losses *losses = &off_cpu->state.pairs.losses[tasks->recording->index];
-	int64_t end = tasks_last_recorded(tasks);
+	const struct known_losses *losses = &off_cpu->state.pairs.losses[recording->info->index];
+	int64_t end = recording_state_last_recorded(recording);
 	if (task->state == TASK_RUNNING || losses->by_tracer[true] > sleeper->since ||
-	    tasks_lack_a_cpu(tasks) || pauses_divide(&tasks->recording->gaps, sleeper->since, end))
+	    scheduler_lacks_a_cpu(recording) ||
+	    pauses_divide(&recording->info->gaps, sleeper->since, end))
 		off_cpu->builder->profile->unseen_returns++;
 	else
 		add_sleep(off_cpu, sleeper, end);
@@ -112,7 +113,7 @@ void off_cpu_gather(struct profile_builder *builder, struct query *query)
 		else if (state->info->kind == EVENT_KIND_SWITCH)
 			take_switch(&off_cpu, event, is_wanted);
 		else if (state->info->kind == EVENT_KIND_WAKING ||
-			 state->info->kind == EVENT_KIND_WOKEN)
+			 state->info->kind == EVENT_KIND_WAKEUP)
 			take_wake(&off_cpu, event);
 	}
 	trace_state_finish(state);

@@ -75,7 +75,7 @@ static void add_weight(uint64_t *sum, uint64_t weight)
 
 void profile_add_weight(struct profile_node *node, uint64_t weight)
 {
-	add_weight(&node->own, weight);
+	add_weight(&node->self, weight);
 }
 
 /* So that a pair counts once. */
@@ -106,7 +106,7 @@ static bool weigh(struct evaluator *evaluator, const struct event *event, uint64
 
 static uint64_t add_up(struct profile_node *node)
 {
-	node->total = node->own;
+	node->total = node->self;
 	for (size_t i = 0; i < node->child_count; i++)
 		add_weight(&node->total, add_up(node->children[i]));
 	return node->total;
@@ -127,7 +127,7 @@ void profile_builder_count(struct profile_builder *builder, const struct event *
 					    profile_builder_find_stack(builder, event) :
 					    NULL;
 	if (node)
-		node->own++;
+		node->self++;
 }
 
 struct profile_node *profile_builder_find(struct profile_builder *builder,
@@ -159,20 +159,20 @@ static void add_event(struct weigher *weigher, const struct event *event)
 	uint64_t weight = 1;
 	struct profile_node *node = profile_builder_find_stack(weigher->builder, event);
 	if (node && (!weigher->evaluator.formula || weigh(&weigher->evaluator, event, &weight)))
-		add_weight(&node->own, weight);
+		add_weight(&node->self, weight);
 	else if (node)
 		weigher->builder->profile->unweighed++;
 }
 
 /* It is weighed by its entry's fields and its duration so far. */
-static void add_unfinished(void *argument, const struct open_pair *entered, bool is_at_end UNUSED,
-			   const struct instance *unfinished)
+static void add_unfinished(void *argument, const struct open_pair *open, bool is_at_end UNUSED,
+			   const struct pair_instance *unfinished)
 {
 	struct weigher *weigher = argument;
-	if (!unfinished || !entered->is_wanted || !entered->entry)
+	if (!unfinished || !open->is_wanted || !open->entry)
 		return;
-	struct event whole = pair_filter_join(&weigher->state.filter, entered->entry, NULL,
-					      unfinished->duration);
+	struct event whole =
+		pair_filter_join(&weigher->state.filter, open->entry, NULL, unfinished->duration);
 	add_event(weigher, &whole);
 }
 
@@ -187,7 +187,7 @@ static void gather_events(struct profile_builder *builder, struct query *query,
 	if (weighs_pairs) {
 		error_destroy(trace_state_init(state, query->reader, &none, false));
 		trace_state_follow_query(state, query);
-		state->pairs.on_unended = add_unfinished;
+		state->pairs.on_abandoned = add_unfinished;
 		state->pairs.argument = &weigher;
 	}
 	bool is_wanted;
@@ -238,9 +238,9 @@ static void fold(struct text *out, struct text *path, const struct profile_node 
 	for (const char *at = node->name; *at; at++)
 		text_putc(path, *at == ';' ? ':' : *at);
 	text_puts(path, node->is_kernel ? "_[k]" : "");
-	if (node->own) {
+	if (node->self) {
 		text_printf(out, "%s ", text_string(path));
-		text_unsigned(out, node->own, 0);
+		text_unsigned(out, node->self, 0);
 		text_putc(out, '\n');
 	}
 	for (size_t i = 0; i < node->child_count; i++)

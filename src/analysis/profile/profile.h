@@ -8,8 +8,8 @@
 struct profile_node {
 	char *name; /* safe for a terminal */
 	bool is_kernel;
-	uint64_t own;
-	uint64_t tally; /* of the things that make up own, for those who count them */
+	uint64_t self;
+	uint64_t block_count; /* of the things that make up own, for those who count them */
 	uint64_t total;
 	struct profile_node **children; /* by name */
 	size_t child_count;

@@ -5,31 +5,31 @@
 #include "rule/rule.h"
 #include "rule/typed_filter.h"
 
-void context_places_find(struct context_places *places, const struct event *event)
+void context_indexes_find(struct context_indexes *indexes, const struct event *event)
 {
-	places->available = CONTEXT_BIT(CONTEXT_CPU) | CONTEXT_BIT(CONTEXT_PROCNAME) |
-			    (event->pid_ns ? CONTEXT_BIT(CONTEXT_PID_NS) : 0);
+	indexes->available = CONTEXT_BIT(CONTEXT_CPU) | CONTEXT_BIT(CONTEXT_PROCNAME) |
+			     (event->pid_ns ? CONTEXT_BIT(CONTEXT_PID_NS) : 0);
 	// A query works out a kernel event's ids from the switches, and those are the machine's
 	// own.
 	if (event->is_kernel && !event->schema->is_wefts)
-		places->available |= CONTEXT_BIT(CONTEXT_VPID) | CONTEXT_BIT(CONTEXT_VTID) |
-				     CONTEXT_BIT(CONTEXT_PID) | CONTEXT_BIT(CONTEXT_TID);
+		indexes->available |= CONTEXT_BIT(CONTEXT_VPID) | CONTEXT_BIT(CONTEXT_VTID) |
+				      CONTEXT_BIT(CONTEXT_PID) | CONTEXT_BIT(CONTEXT_TID);
 	for (int context = 0; context < CONTEXT_COUNT; context++) {
 		const struct context_info *info = &context_table[context];
-		places->values[context] = -1;
+		indexes->values[context] = -1;
 		for (size_t i = 0; i < event->context->field_count; i++) {
 			const struct field *field = &event->context->fields[i];
 			if (strcmp(field->name, info->name) != 0 ||
 			    field->type.shape != info->type.shape)
 				continue;
-			places->values[context] = (int)i;
-			places->available |= CONTEXT_BIT(context);
+			indexes->values[context] = (int)i;
+			indexes->available |= CONTEXT_BIT(context);
 		}
 	}
 }
 
 static void read_contexts(const struct reader *reader, const struct event *event,
-			  const struct context_places *places, uint64_t wanted, uint64_t *words)
+			  const struct context_indexes *indexes, uint64_t wanted, uint64_t *words)
 {
 	const struct thread_name *thread = reader_thread(reader, event);
 	words[CONTEXT_PROCNAME] = (uintptr_t)(thread ? thread->thread : "");
@@ -39,23 +39,24 @@ static void read_contexts(const struct reader *reader, const struct event *event
 	words[CONTEXT_PID_NS] = event->pid_ns;
 	for (uint64_t set = wanted; set;) {
 		enum context context = contexts_take(&set);
-		if (places->values[context] < 0)
+		if (indexes->values[context] < 0)
 			continue;
-		const struct value *value = &event->context_values[places->values[context]];
+		const struct value *value = &event->context_values[indexes->values[context]];
 		bool is_number = context_table[context].type.shape == SHAPE_NUMBER;
 		words[context] = is_number ? value->number : (uintptr_t)value->data;
 	}
 }
 
 void operands_load(struct operands *operands, const struct reader *reader,
-		   const struct event *event, const struct context_places *places, uint64_t wanted)
+		   const struct event *event, const struct context_indexes *indexes,
+		   uint64_t wanted)
 {
 	uint64_t *words =
 		(void *)text_room(&operands->words, 2 * event->type->field_count * sizeof(*words));
 	typed_words(event->type, event->values, words, &operands->joined);
 	operands->fields = words;
 	if (wanted)
-		read_contexts(reader, event, places, wanted, operands->extras + EXTRA_CONTEXTS);
+		read_contexts(reader, event, indexes, wanted, operands->extras + EXTRA_CONTEXTS);
 }
 
 void operands_destroy(struct operands *operands)
@@ -65,7 +66,7 @@ void operands_destroy(struct operands *operands)
 }
 
 struct bound_formula {
-	struct context_places places;
+	struct context_indexes indexes;
 	struct program program;
 	struct expr_result result;
 };
@@ -90,9 +91,9 @@ bool evaluate(struct evaluator *evaluator, const struct event *event, struct fie
 	struct bound_formula *bound = map_get(&evaluator->bindings, key);
 	if (!bound) {
 		map_put(&evaluator->bindings, key, bound = xcalloc(1, sizeof(*bound)));
-		context_places_find(&bound->places, event);
+		context_indexes_find(&bound->indexes, event);
 		struct typed_resolver names = typed_resolver(event->type);
-		names.contexts = bound->places.available;
+		names.contexts = bound->indexes.available;
 		bound->result = formula_bind(evaluator->formula, &names.names, &bound->program);
 	}
 	const struct expr_result *result = &bound->result;
@@ -104,8 +105,8 @@ bool evaluate(struct evaluator *evaluator, const struct event *event, struct fie
 		*ret = event->values[result->operand.word / 2];
 		return true;
 	}
-	operands_load(operands, evaluator->reader, event, &bound->places,
-		      bound->program.reads_extras ? bound->places.available : 0);
+	operands_load(operands, evaluator->reader, event, &bound->indexes,
+		      bound->program.reads_extras ? bound->indexes.available : 0);
 	*ret_field = (struct field){ evaluator->formula->text, .type = result->type };
 	if (result->form == EXPR_GIVES_NUMBER)
 		return program_compute(&bound->program, operands->fields, operands->extras,

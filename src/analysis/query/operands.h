@@ -6,12 +6,12 @@
 #include "runtime/filter/extras.h"
 
 /* Which contexts an event's stream has, and where. */
-struct context_places {
+struct context_indexes {
 	uint64_t available;
 	int values[CONTEXT_COUNT]; /* indexes, for those that are recorded */
 };
 
-void context_places_find(struct context_places *places, const struct event *event);
+void context_indexes_find(struct context_indexes *indexes, const struct event *event);
 
 /* All zeros is ready. They hold until the next event is loaded. */
 struct operands {
@@ -23,7 +23,8 @@ struct operands {
 
 /* Of the contexts, it reads only those wanted. */
 void operands_load(struct operands *operands, const struct reader *reader,
-		   const struct event *event, const struct context_places *places, uint64_t wanted);
+		   const struct event *event, const struct context_indexes *indexes,
+		   uint64_t wanted);
 void operands_destroy(struct operands *operands);
 
 /* Evaluates a formula on events of any type. Set the first two members, and zero the rest. */

@@ -40,7 +40,7 @@ static void set_window(struct query *query)
 	if (first && options->end.kind)
 		query->end = time_bound_resolve(&options->end, first->wall_time, first->time);
 	query->has_events = first;
-	query->first = first ? first->wall_time : 0;
+	query->first_event_time = first ? first->wall_time : 0;
 	reader_destroy(again);
 	if (options->begin.kind && !filters_pairs(&options->rules, query->reader) &&
 	    !(query->attribution && asks_for_threads(options)))

@@ -20,12 +20,12 @@ struct query {
 	struct trace_filter *trace_filter;
 	struct attribution *attribution; /* or NULL */
 	bool takes_all;
-	bool is_open; /* and nothing is left to check or note */
+	bool is_pass_through; /* and nothing is left to check or note */
 	int64_t begin;
 	int64_t end;
-	int64_t first;	 /* event's time, if there is a window */
-	bool has_more;	 /* after its end */
-	bool has_events; /* whether asked for or not */
+	int64_t first_event_time; /* event's time, if there is a window */
+	bool has_later_events;	  /* after its end */
+	bool has_events;	  /* whether asked for or not */
 	bool has_passed;
 };
 
@@ -46,12 +46,12 @@ static inline const struct event *query_next_any(struct query *query, bool *ret_
 {
 	for (const struct event *event; (event = reader_next(query->reader));) {
 		*ret_is_wanted = true;
-		if (query->is_open)
+		if (query->is_pass_through)
 			return event;
 		if (query->attribution)
 			event = attribution_apply(query->attribution, event);
 		query->has_events |= event->type != NULL;
-		if ((query->has_more = event->wall_time > query->end))
+		if ((query->has_later_events = event->wall_time > query->end))
 			break;
 		// Also before the window, where a span that ends inside it may have begun.
 		const struct event *passed = query->takes_all ? event : query_filter(query, event);
@@ -60,8 +60,9 @@ static inline const struct event *query_next_any(struct query *query, bool *ret_
 		     (uint64_t)query->begin - event->wall_time > event->loss_duration))
 			continue;
 		query->has_passed |= passed && passed->type;
-		query->is_open = query->has_passed && query->takes_all && !query->attribution &&
-				 query->begin == INT64_MIN && query->end == INT64_MAX;
+		query->is_pass_through = query->has_passed && query->takes_all &&
+					 !query->attribution && query->begin == INT64_MIN &&
+					 query->end == INT64_MAX;
 		*ret_is_wanted = passed;
 		return passed ? passed : event;
 	}

@@ -9,7 +9,7 @@ struct known_task {
 	int64_t tid;
 	int64_t pid; /* or -1 */
 	char comm[THREAD_NAME_SIZE + 1];
-	bool is_announced; /* the reader has its present name and process */
+	bool is_name_reported; /* the reader has its present name and process */
 };
 
 struct known_cpu {
@@ -98,14 +98,14 @@ static struct known_task *name_task(struct attribution *attribution, size_t reco
 		memset(task->comm, 0, sizeof(task->comm));
 		memcpy(task->comm, task->tid ? comm.data : "swapper",
 		       task->tid ? length : strlen("swapper"));
-		task->is_announced = false;
+		task->is_name_reported = false;
 	}
 	return task;
 }
 
 static void set_process(struct known_task *task, int64_t pid)
 {
-	task->is_announced &= task->pid == pid;
+	task->is_name_reported &= task->pid == pid;
 	task->pid = pid;
 }
 
@@ -123,7 +123,7 @@ static size_t read_memberships(const struct type_info *info, const struct event 
 		ret[0] = (struct membership){ tid, tid };
 		return 1;
 	}
-	if (info->kind != EVENT_KIND_FORK && info->kind != EVENT_KIND_ALIVE)
+	if (info->kind != EVENT_KIND_FORK && info->kind != EVENT_KIND_STATEDUMP)
 		return 0;
 	ret[0] = (struct membership){ tid, sched_field_number(info, event, SCHED_FIELD_PID, -1) };
 	ret[1] = (struct membership){ sched_field_number(info, event, SCHED_FIELD_PARENT_TID, -1),
@@ -146,8 +146,8 @@ void attribution_look_ahead(struct attribution *attribution)
 		for (size_t i = read_memberships(info, event, found); i-- > 0;) {
 			// A fork's child is not the task that had its id before.
 			uint64_t key = key_in(recording, found[i].tid);
-			bool is_newborn = info->kind == EVENT_KIND_FORK && !i;
-			if (!is_newborn && found[i].pid > 0 &&
+			bool is_new_child = info->kind == EVENT_KIND_FORK && !i;
+			if (!is_new_child && found[i].pid > 0 &&
 			    !map_get(&attribution->first_pids, key))
 				map_put(&attribution->first_pids, key,
 					(void *)(intptr_t)(found[i].pid + 1));
@@ -156,8 +156,8 @@ void attribution_look_ahead(struct attribution *attribution)
 	reader_destroy(again);
 }
 
-static void announce(struct attribution *attribution, size_t recording, struct known_task *task,
-		     const struct event *event)
+static void report_name(struct attribution *attribution, size_t recording, struct known_task *task,
+			const struct event *event)
 {
 	const struct known_task *leader =
 		map_get(&attribution->tasks, key_in(recording, task->pid));
@@ -167,7 +167,7 @@ static void announce(struct attribution *attribution, size_t recording, struct k
 	if (leader)
 		memcpy(name.process, leader->comm, sizeof(name.process));
 	reader_add_thread_name(attribution->reader, event, &name);
-	task->is_announced = true;
+	task->is_name_reported = true;
 }
 
 /* An exec names the task after its program's file. */
@@ -178,12 +178,12 @@ static void take_exec(struct known_task *task, struct value path)
 	memset(task->comm, 0, sizeof(task->comm));
 	memcpy(task->comm, name,
 	       MIN((size_t)(path.data + path.count - name), THREAD_NAME_SIZE - 1));
-	task->is_announced = false;
+	task->is_name_reported = false;
 }
 
 /* Returns the task that wrote the event, or NULL. */
-static struct known_task *follow(struct attribution *attribution, size_t recording,
-				 const struct event *event)
+static struct known_task *update_running_task(struct attribution *attribution, size_t recording,
+					      const struct event *event)
 {
 	const struct type_info *info = &attribution->infos.of_type[event->type_index];
 	struct known_cpu *cpu = find_cpu(attribution, recording, event->cpu);
@@ -195,7 +195,7 @@ static struct known_task *follow(struct attribution *attribution, size_t recordi
 					   event->wall_time };
 		return name_task(attribution, recording, event, SCHED_FIELD_TID);
 	}
-	if (info->kind == EVENT_KIND_FORK || info->kind == EVENT_KIND_ALIVE)
+	if (info->kind == EVENT_KIND_FORK || info->kind == EVENT_KIND_STATEDUMP)
 		name_task(attribution, recording, event, SCHED_FIELD_TID);
 	struct membership found[2];
 	for (size_t i = read_memberships(info, event, found); i-- > 0;)
@@ -224,7 +224,8 @@ const struct event *attribution_apply(struct attribution *attribution, const str
 		find_cpu(attribution, recording, event->cpu)->running = NULL;
 		return event;
 	}
-	struct known_task *task = event->cpu < 0 ? NULL : follow(attribution, recording, event);
+	struct known_task *task =
+		event->cpu < 0 ? NULL : update_running_task(attribution, recording, event);
 	// An id that differs is the thread's own in a container, where the machine's do not apply.
 	if (!task || (event->tid >= 0 && event->tid != task->tid))
 		return event;
@@ -234,7 +235,7 @@ const struct event *attribution_apply(struct attribution *attribution, const str
 	*copy = *event;
 	copy->tid = task->tid;
 	copy->pid = event->pid < 0 ? task->pid : event->pid;
-	if (!task->is_announced && *task->comm)
-		announce(attribution, recording, task, copy);
+	if (!task->is_name_reported && *task->comm)
+		report_name(attribution, recording, task, copy);
 	return copy;
 }

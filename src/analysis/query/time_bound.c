@@ -6,20 +6,20 @@
 #include "base/units.h"
 #include "base/utc.h"
 
-static bool parse_clock_time(const char *text, struct time_bound *time_bound)
+static bool parse_clock_time(const char *text, struct time_bound *bound)
 {
-	const char *rest = strptime(text, "%Y-%m-%d", &time_bound->parts);
-	time_bound->kind = rest ? TIME_BOUND_DATE : TIME_BOUND_TIME;
-	rest = strptime(rest ? rest + (*rest == 'T') : text, " %H:%M", &time_bound->parts);
+	const char *rest = strptime(text, "%Y-%m-%d", &bound->parts);
+	bound->kind = rest ? TIME_BOUND_DATE : TIME_BOUND_TIME;
+	rest = strptime(rest ? rest + (*rest == 'T') : text, " %H:%M", &bound->parts);
 	if (rest && *rest == ':')
-		rest = strptime(rest, ":%S", &time_bound->parts);
+		rest = strptime(rest, ":%S", &bound->parts);
 	if (!rest)
 		return false;
-	uint64_t place = NS_PER_S;
-	for (rest += *rest == '.'; *rest >= '0' && *rest <= '9' && place > 1; rest++)
-		time_bound->ns += (*rest - '0') * (place /= 10);
-	time_bound->is_utc = *rest;
-	rest = *rest ? strptime(rest, "%z", &time_bound->parts) : rest;
+	uint64_t digit_ns = NS_PER_S;
+	for (rest += *rest == '.'; *rest >= '0' && *rest <= '9' && digit_ns > 1; rest++)
+		bound->ns += (*rest - '0') * (digit_ns /= 10);
+	bound->is_utc = *rest;
+	rest = *rest ? strptime(rest, "%z", &bound->parts) : rest;
 	return rest && !*rest;
 }
 
@@ -46,19 +46,18 @@ static int64_t saturate(__int128 ns)
 	return ns > INT64_MAX ? INT64_MAX : ns < INT64_MIN ? INT64_MIN : (int64_t)ns;
 }
 
-int64_t time_bound_resolve(const struct time_bound *time_bound, int64_t first_wall,
-			   uint64_t first_time)
+int64_t time_bound_resolve(const struct time_bound *bound, int64_t first_wall, uint64_t first_time)
 {
-	if (time_bound->kind == TIME_BOUND_OFFSET)
-		return saturate((__int128)first_wall + time_bound->ns);
-	if (time_bound->kind == TIME_BOUND_MONOTONIC)
-		return saturate((__int128)first_wall - first_time + time_bound->ns);
+	if (bound->kind == TIME_BOUND_OFFSET)
+		return saturate((__int128)first_wall + bound->ns);
+	if (bound->kind == TIME_BOUND_MONOTONIC)
+		return saturate((__int128)first_wall - first_time + bound->ns);
 
-	struct tm parts = time_bound->parts;
+	struct tm parts = bound->parts;
 	time_t first = first_wall / (int64_t)NS_PER_S;
-	if (time_bound->kind == TIME_BOUND_TIME) {
+	if (bound->kind == TIME_BOUND_TIME) {
 		struct tm day;
-		if (time_bound->is_utc)
+		if (bound->is_utc)
 			utc_from_seconds(first + parts.tm_gmtoff, &day);
 		else
 			localtime_r(&first, &day);
@@ -68,7 +67,7 @@ int64_t time_bound_resolve(const struct time_bound *time_bound, int64_t first_wa
 		parts.tm_mday = day.tm_mday + (parts.tm_hour + 12 < day.tm_hour);
 	}
 	parts.tm_isdst = -1;
-	time_t seconds = time_bound->is_utc ? utc_to_seconds(&parts) - time_bound->parts.tm_gmtoff :
-					      mktime(&parts);
-	return saturate((__int128)seconds * NS_PER_S + time_bound->ns);
+	time_t seconds = bound->is_utc ? utc_to_seconds(&parts) - bound->parts.tm_gmtoff :
+					 mktime(&parts);
+	return saturate((__int128)seconds * NS_PER_S + bound->ns);
 }

@@ -23,5 +23,4 @@ struct time_bound {
 
 struct error *time_bound_parse(const char *text, struct time_bound *ret);
 /* In nanoseconds since 1970, given the first event's times by both clocks. */
-int64_t time_bound_resolve(const struct time_bound *time_bound, int64_t first_wall,
-			   uint64_t first_time);
+int64_t time_bound_resolve(const struct time_bound *bound, int64_t first_wall, uint64_t first_time);

@@ -17,12 +17,12 @@ enum { LOSS_SLOTS = 256 };
 struct type_filter {
 	const struct event_type *type;
 	uint64_t recording; /* a hash, which keeps the pairs of different recordings apart */
-	struct program own;
-	struct context_places contexts;
+	struct program single;
+	struct context_indexes contexts;
 	/* Of an entry: whether its exit follows it, and if not whether the two pass as one. */
 	const struct event_type *usual_exit; /* or NULL */
-	struct program follower;
-	struct program whole;
+	struct program pair_at_entry;
+	struct program pair_at_exit;
 	const struct event_type *exit; /* that whole and pair were made for */
 	struct event_type pair;	       /* borrows its name, spellings and fields' names */
 };
@@ -30,7 +30,7 @@ struct type_filter {
 /* A pair that has begun. The values' bytes follow them. */
 struct pending_entry {
 	struct type_filter *type_filter;
-	bool is_followed;
+	bool passed_at_entry;
 	uint64_t time;
 	int64_t cpu;
 	struct value values[];
@@ -43,7 +43,7 @@ struct trace_filter {
 	bool has_failed;
 	uint64_t named_contexts;
 	uint64_t missed_contexts;
-	bool merges;
+	bool merges_entries;
 	struct type_filter **type_filters; /* by type; NULL until one is met */
 	size_t type_count;
 	struct map open_pairs;
@@ -56,59 +56,59 @@ struct trace_filter {
 };
 
 struct trace_filter *trace_filter_create(const struct rules *rules, const struct reader *reader,
-					 bool merges)
+					 bool merges_entries)
 {
-	struct trace_filter *trace_filter = xcalloc(1, sizeof(*trace_filter));
-	trace_filter->rules = rules;
-	trace_filter->reader = reader;
-	trace_filter->merges = merges;
-	trace_filter->has_filters = rules_have_filters(rules);
-	trace_filter->missed_contexts = trace_filter->named_contexts = rules_contexts(rules);
-	return trace_filter;
+	struct trace_filter *filter = xcalloc(1, sizeof(*filter));
+	filter->rules = rules;
+	filter->reader = reader;
+	filter->merges_entries = merges_entries;
+	filter->has_filters = rules_have_filters(rules);
+	filter->missed_contexts = filter->named_contexts = rules_contexts(rules);
+	return filter;
 }
 
-void trace_filter_destroy(struct trace_filter *trace_filter)
+void trace_filter_destroy(struct trace_filter *filter)
 {
-	for (size_t i = 0; i < trace_filter->type_count; i++) {
-		struct type_filter *type_filter = trace_filter->type_filters[i];
+	for (size_t i = 0; i < filter->type_count; i++) {
+		struct type_filter *type_filter = filter->type_filters[i];
 		if (!type_filter)
 			continue;
-		free(type_filter->own.code);
-		free(type_filter->follower.code);
-		free(type_filter->whole.code);
+		free(type_filter->single.code);
+		free(type_filter->pair_at_entry.code);
+		free(type_filter->pair_at_exit.code);
 		free(type_filter->pair.fields);
 		free(type_filter);
 	}
-	map_destroy(&trace_filter->open_pairs, free);
-	map_destroy(&trace_filter->earlier_pairs, free);
-	text_destroy(&trace_filter->merged_values);
-	operands_destroy(&trace_filter->operands);
-	free(trace_filter->ended);
-	free(trace_filter->type_filters);
-	free(trace_filter);
+	map_destroy(&filter->open_pairs, free);
+	map_destroy(&filter->earlier_pairs, free);
+	text_destroy(&filter->merged_values);
+	operands_destroy(&filter->operands);
+	free(filter->ended);
+	free(filter->type_filters);
+	free(filter);
 }
 
-bool trace_filter_has_failed(const struct trace_filter *trace_filter)
+bool trace_filter_has_failed(const struct trace_filter *filter)
 {
-	return trace_filter->has_failed;
+	return filter->has_failed;
 }
 
-uint64_t trace_filter_missed_contexts(const struct trace_filter *trace_filter)
+uint64_t trace_filter_missed_contexts(const struct trace_filter *filter)
 {
-	return trace_filter->missed_contexts;
+	return filter->missed_contexts;
 }
 
 /* Of the rules that select this half of the sieve's type, on the fields of another type. */
-static struct program compile(struct trace_filter *trace_filter,
-			      const struct type_filter *type_filter, enum phase phase,
-			      enum filters filters, const struct event_type *fields)
+static struct program compile(struct trace_filter *filter, const struct type_filter *type_filter,
+			      enum phase phase, enum filters filters,
+			      const struct event_type *fields)
 {
 	struct typed_resolver names = typed_resolver(fields);
 	names.contexts = type_filter->contexts.available;
 	struct bind_request request = { type_filter->type, type_filter->usual_exit, phase, filters,
 					&names.names };
 	struct program program;
-	trace_filter->has_failed |= !rules_bind(trace_filter->rules, &request, &program);
+	filter->has_failed |= !rules_bind(filter->rules, &request, &program);
 	return program;
 }
 
@@ -117,46 +117,47 @@ static uint64_t recording_hash(const struct event *event)
 	return text_hash(event->schema->recording) ^ text_hash(event->schema->clock_uuid) << 1;
 }
 
-static uint64_t *lost_until(struct trace_filter *trace_filter, uint64_t recording, int64_t cpu)
+static uint64_t *lost_until(struct trace_filter *filter, uint64_t recording, int64_t cpu)
 {
-	return &trace_filter->lost_until[(recording + (uint64_t)cpu) % LOSS_SLOTS];
+	return &filter->lost_until[(recording + (uint64_t)cpu) % LOSS_SLOTS];
 }
 
-void trace_filter_take_loss(struct trace_filter *trace_filter, const struct event *loss)
+void trace_filter_take_loss(struct trace_filter *filter, const struct event *loss)
 {
-	uint64_t *until = lost_until(trace_filter, recording_hash(loss), loss->cpu);
+	uint64_t *until = lost_until(filter, recording_hash(loss), loss->cpu);
 	if (loss->is_kernel && loss_leaves_gap(loss))
 		*until = MAX(*until, loss->time + loss->loss_duration);
 }
 
-static void prepare(struct trace_filter *trace_filter, struct type_filter *type_filter,
+static void prepare(struct trace_filter *filter, struct type_filter *type_filter,
 		    const struct event *event)
 {
 	const struct event_type *type = type_filter->type = event->type;
 	size_t count;
-	const struct event_type *const *types = reader_types(trace_filter->reader, &count);
-	type_filter->usual_exit = type->phase == PHASE_ENTRY && trace_filter->has_filters ?
+	const struct event_type *const *types = reader_types(filter->reader, &count);
+	type_filter->usual_exit = type->phase == PHASE_ENTRY && filter->has_filters ?
 					  types_find_exit(types, count, type) :
 					  NULL;
 	type_filter->recording = recording_hash(event);
-	context_places_find(&type_filter->contexts, event);
-	trace_filter->missed_contexts &= ~type_filter->contexts.available;
-	type_filter->own = compile(trace_filter, type_filter, type->phase,
-				   type->phase == PHASE_ENTRY ? ENTRY_FILTERS : ALL_FILTERS, type);
+	context_indexes_find(&type_filter->contexts, event);
+	filter->missed_contexts &= ~type_filter->contexts.available;
+	type_filter->single = compile(filter, type_filter, type->phase,
+				      type->phase == PHASE_ENTRY ? ENTRY_FILTERS : ALL_FILTERS,
+				      type);
 	if (type->phase == PHASE_ENTRY)
-		type_filter->follower =
-			compile(trace_filter, type_filter, PHASE_EXIT, ENTRY_FILTERS, type);
+		type_filter->pair_at_entry =
+			compile(filter, type_filter, PHASE_EXIT, ENTRY_FILTERS, type);
 }
 
-static bool passes(struct trace_filter *trace_filter, const struct program *program,
+static bool passes(struct trace_filter *filter, const struct program *program,
 		   const struct event *event)
 {
-	if (!trace_filter->has_filters || !program->length)
+	if (!filter->has_filters || !program->length)
 		return program->length;
-	operands_load(&trace_filter->operands, trace_filter->reader, event,
-		      &trace_filter->type_filters[event->type_index]->contexts,
-		      program->reads_extras ? trace_filter->named_contexts : 0);
-	return program_run(program, trace_filter->operands.fields, trace_filter->operands.extras);
+	operands_load(&filter->operands, filter->reader, event,
+		      &filter->type_filters[event->type_index]->contexts,
+		      program->reads_extras ? filter->named_contexts : 0);
+	return program_run(program, filter->operands.fields, filter->operands.extras);
 }
 
 /* A thread is in one system call. */
@@ -174,8 +175,8 @@ static size_t value_size(const struct field *field, const struct value *value)
 	return field->type.shape == SHAPE_NUMBER ? 0 : value->count * field->type.size;
 }
 
-static void pending_entry(struct trace_filter *trace_filter, struct type_filter *type_filter,
-			  const struct event *event)
+static void remember_entry(struct trace_filter *filter, struct type_filter *type_filter,
+			   const struct event *event)
 {
 	const struct event_type *type = event->type;
 	size_t size = sizeof(struct pending_entry) + type->field_count * sizeof(struct value);
@@ -185,7 +186,7 @@ static void pending_entry(struct trace_filter *trace_filter, struct type_filter 
 
 	struct pending_entry *open = xcalloc(1, size);
 	open->type_filter = type_filter;
-	open->is_followed = passes(trace_filter, &type_filter->follower, event);
+	open->passed_at_entry = passes(filter, &type_filter->pair_at_entry, event);
 	open->time = event->time;
 	open->cpu = event->cpu;
 	for (size_t i = 0; i < type->field_count; i++) {
@@ -198,19 +199,19 @@ static void pending_entry(struct trace_filter *trace_filter, struct type_filter 
 		bytes_at += length;
 	}
 	uint64_t key = pair_key(event) ^ type_filter->recording;
-	if (trace_filter->open_pairs.count == OPEN_MAX) {
-		map_destroy(&trace_filter->earlier_pairs, free);
-		trace_filter->earlier_pairs = trace_filter->open_pairs;
-		trace_filter->open_pairs = (struct map){ 0 };
+	if (filter->open_pairs.count == OPEN_MAX) {
+		map_destroy(&filter->earlier_pairs, free);
+		filter->earlier_pairs = filter->open_pairs;
+		filter->open_pairs = (struct map){ 0 };
 	}
-	if (trace_filter->earlier_pairs.count)
-		free(map_take(&trace_filter->earlier_pairs, key));
-	free(map_put(&trace_filter->open_pairs, key, open));
+	if (filter->earlier_pairs.count)
+		free(map_take(&filter->earlier_pairs, key));
+	free(map_put(&filter->open_pairs, key, open));
 }
 
 /* The exit's fields, the duration if those lack it, and the entry's but for those that both begin
  * with. */
-static void prepare_pair(struct trace_filter *trace_filter, struct type_filter *type_filter,
+static void prepare_pair(struct trace_filter *filter, struct type_filter *type_filter,
 			 const struct event_type *exit)
 {
 	struct event_type *pair = &type_filter->pair;
@@ -229,62 +230,61 @@ static void prepare_pair(struct trace_filter *trace_filter, struct type_filter *
 	for (size_t i = shared; i < type_filter->type->field_count; i++)
 		*array_push(pair->fields, pair->field_count) = type_filter->type->fields[i];
 
-	free(type_filter->whole.code);
-	type_filter->whole = compile(trace_filter, type_filter, PHASE_EXIT, EXIT_FILTERS, pair);
+	free(type_filter->pair_at_exit.code);
+	type_filter->pair_at_exit = compile(filter, type_filter, PHASE_EXIT, EXIT_FILTERS, pair);
 	type_filter->exit = exit;
 }
 
-static const struct event *close_pair(struct trace_filter *trace_filter, struct pending_entry *open,
+static const struct event *close_pair(struct trace_filter *filter, struct pending_entry *open,
 				      const struct event *event)
 {
-	free(trace_filter->ended);
-	trace_filter->ended = open;
-	if (open->is_followed && !trace_filter->merges)
+	free(filter->ended);
+	filter->ended = open;
+	if (open->passed_at_entry && !filter->merges_entries)
 		return event;
 
 	struct type_filter *type_filter = open->type_filter;
 	if (type_filter->exit != event->type)
-		prepare_pair(trace_filter, type_filter, event->type);
+		prepare_pair(filter, type_filter, event->type);
 	size_t count = type_filter->pair.field_count,
-	       own = event_type_exit_fields(&type_filter->pair);
-	struct value *values =
-		(void *)text_room(&trace_filter->merged_values, count * sizeof(*values));
-	values[own - 1].number = event->time - open->time;
+	       exit_fields = event_type_exit_fields(&type_filter->pair);
+	struct value *values = (void *)text_room(&filter->merged_values, count * sizeof(*values));
+	values[exit_fields - 1].number = event->time - open->time;
 	memcpy(values, event->values, event->type->field_count * sizeof(*values));
-	memcpy(values + own, open->values + type_filter->type->field_count - (count - own),
-	       (count - own) * sizeof(*values));
+	memcpy(values + exit_fields,
+	       open->values + type_filter->type->field_count - (count - exit_fields),
+	       (count - exit_fields) * sizeof(*values));
 
-	trace_filter->merged = *event;
-	trace_filter->merged.type = &type_filter->pair;
-	trace_filter->merged.values = values;
-	return open->is_followed ||
-			       passes(trace_filter, &type_filter->whole, &trace_filter->merged) ?
-		       &trace_filter->merged :
+	filter->merged = *event;
+	filter->merged.type = &type_filter->pair;
+	filter->merged.values = values;
+	return open->passed_at_entry ||
+			       passes(filter, &type_filter->pair_at_exit, &filter->merged) ?
+		       &filter->merged :
 		       NULL;
 }
 
 /* After a loss or a pause, a system call's exit may be of a later call than this entry. */
-static bool is_in_doubt(struct trace_filter *trace_filter, const struct pending_entry *open,
+static bool is_in_doubt(struct trace_filter *filter, const struct pending_entry *open,
 			const struct event *exit)
 {
 	if (!exit->type->spellings || type_is_call(exit->type))
 		return false;
 	uint64_t recording = open->type_filter->recording;
 	int64_t began = (int64_t)((uint64_t)exit->wall_time - (exit->time - open->time));
-	return *lost_until(trace_filter, recording, open->cpu) > open->time ||
-	       *lost_until(trace_filter, recording, exit->cpu) > open->time ||
+	return *lost_until(filter, recording, open->cpu) > open->time ||
+	       *lost_until(filter, recording, exit->cpu) > open->time ||
 	       pauses_divide(exit->pauses, began, exit->wall_time);
 }
 
 /* The entry of an exit that was recorded with it, or NULL. */
-static struct pending_entry *take_entry(struct trace_filter *trace_filter,
-					const struct event *event)
+static struct pending_entry *take_entry(struct trace_filter *filter, const struct event *event)
 {
 	const struct event_type *type = event->type;
-	uint64_t key = pair_key(event) ^ trace_filter->type_filters[event->type_index]->recording;
-	struct pending_entry *open = map_take(&trace_filter->open_pairs, key);
-	open = open ? open : map_take(&trace_filter->earlier_pairs, key);
-	if (open && (open->is_followed || !is_in_doubt(trace_filter, open, event)) &&
+	uint64_t key = pair_key(event) ^ filter->type_filters[event->type_index]->recording;
+	struct pending_entry *open = map_take(&filter->open_pairs, key);
+	open = open ? open : map_take(&filter->earlier_pairs, key);
+	if (open && (open->passed_at_entry || !is_in_doubt(filter, open, event)) &&
 	    event_type_exit_fields(type) == type->field_count &&
 	    (!type->spellings || strcmp(type->spellings, open->type_filter->type->spellings) == 0))
 		return open;
@@ -292,25 +292,25 @@ static struct pending_entry *take_entry(struct trace_filter *trace_filter,
 	return NULL;
 }
 
-const struct event *trace_filter_pass(struct trace_filter *trace_filter, const struct event *event)
+const struct event *trace_filter_pass(struct trace_filter *filter, const struct event *event)
 {
 	const struct event_type *type = event->type;
-	while (trace_filter->type_count <= event->type_index)
-		*array_push(trace_filter->type_filters, trace_filter->type_count) = NULL;
-	struct type_filter *type_filter = trace_filter->type_filters[event->type_index];
+	while (filter->type_count <= event->type_index)
+		*array_push(filter->type_filters, filter->type_count) = NULL;
+	struct type_filter *type_filter = filter->type_filters[event->type_index];
 	if (!type_filter)
-		prepare(trace_filter,
-			type_filter = trace_filter->type_filters[event->type_index] =
+		prepare(filter,
+			type_filter = filter->type_filters[event->type_index] =
 				xcalloc(1, sizeof(*type_filter)),
 			event);
 
-	bool pairs = (trace_filter->has_filters || trace_filter->merges) &&
+	bool pairs = (filter->has_filters || filter->merges_entries) &&
 		     (!type->spellings || event->tid >= 0 || type_is_call(type));
 	if (pairs && type->phase == PHASE_ENTRY)
-		pending_entry(trace_filter, type_filter, event);
+		remember_entry(filter, type_filter, event);
 	struct pending_entry *open =
-		pairs && type->phase == PHASE_EXIT ? take_entry(trace_filter, event) : NULL;
+		pairs && type->phase == PHASE_EXIT ? take_entry(filter, event) : NULL;
 	if (open)
-		return close_pair(trace_filter, open, event);
-	return passes(trace_filter, &type_filter->own, event) ? event : NULL;
+		return close_pair(filter, open, event);
+	return passes(filter, &type_filter->single, event) ? event : NULL;
 }

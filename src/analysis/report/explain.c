@@ -6,20 +6,21 @@
 #include "analysis/state/wakers.h"
 #include "base/escape.h"
 
-#define OWN_TIMER "its timer"
+#define SLEEP_TIMER "its timer"
 
-enum { CAUSES_MAX = 64, PIECES_MAX = 2000, MARKS_MAX = 200 };
+enum { CAUSES_MAX = 64, TIMELINE_ITEMS_MAX = 2000, MARKS_MAX = 200 };
 
-struct follower {
+struct instance_tracker {
 	struct slow_instance *slow;
 	int64_t end;   /* of the instance */
 	int64_t until; /* of what is needed of it */
 	enum task_state state;
 	int64_t since;
 	struct pause_period period;
-	const struct thread *scheduled; /* its thread in a recording that follows that, or NULL */
-	struct pauses blind;		/* when that recording does not */
-	int64_t tid;			/* of its task */
+	const struct thread
+		*sched_thread;	     /* its thread in a recording that follows that, or NULL */
+	struct pauses unknown_times; /* when that recording does not */
+	int64_t tid;		     /* of its task */
 	const struct cpu_state *preempted_on; /* while it waits there, or NULL */
 	const char *syscall;
 	char *waker;
@@ -49,27 +50,28 @@ void explanation_destroy(struct explanation *explanation)
 		free(explanation->causes[i].syscall);
 		free(explanation->causes[i].by);
 	}
-	for (size_t i = 0; i < explanation->piece_count; i++)
-		free(explanation->pieces[i].name);
+	for (size_t i = 0; i < explanation->timeline_item_count; i++)
+		free(explanation->timeline_items[i].name);
 	free(explanation->causes);
-	free(explanation->pieces);
+	free(explanation->timeline_items);
 	free(explanation->hot_function);
 	free(explanation);
 }
 
-static struct cause *find_cause(struct explanation *explanation, enum task_state state,
-				const char *syscall, const char *by, enum wake_source source)
+static struct time_cause *find_cause(struct explanation *explanation, enum task_state state,
+				     const char *syscall, const char *by, enum wake_source source)
 {
 	for (size_t i = 0; i < explanation->cause_count; i++) {
-		struct cause *cause = &explanation->causes[i];
+		struct time_cause *cause = &explanation->causes[i];
 		if (cause->state == state && strings_equal(cause->syscall, syscall) &&
 		    strings_equal(cause->by, by) && cause->source == source)
 			return cause;
 	}
 	if (explanation->cause_count >= CAUSES_MAX && by)
 		return find_cause(explanation, state, syscall, NULL, WAKE_UNKNOWN);
-	struct cause *cause = array_push(explanation->causes, explanation->cause_count);
-	*cause = (struct cause){ state, string_copy(syscall), string_copy(by), .source = source };
+	struct time_cause *cause = array_push(explanation->causes, explanation->cause_count);
+	*cause = (struct time_cause){ state, string_copy(syscall), string_copy(by),
+				      .source = source };
 	return cause;
 }
 
@@ -82,40 +84,40 @@ static void mark_steps(struct explanation *explanation, uint64_t duration, enum 
 }
 
 /* Ends the stretch that the thread has been in. by may be NULL. */
-static void spend(struct follower *follower, int64_t time, const char *by)
+static void account_until(struct instance_tracker *tracker, int64_t time, const char *by)
 {
-	const struct instance *instance = &follower->slow->instance;
-	struct explanation *explanation = follower->slow->explanation;
-	time = MIN(time, follower->end);
-	if (time <= follower->since)
+	const struct pair_instance *instance = &tracker->slow->instance;
+	struct explanation *explanation = tracker->slow->explanation;
+	time = MIN(time, tracker->end);
+	if (time <= tracker->since)
 		return;
-	uint64_t duration = (uint64_t)time - follower->since,
-		 offset = (uint64_t)follower->since - instance->begin;
-	explanation->spent[follower->state] += duration;
-	mark_steps(explanation, instance->duration, follower->state, offset, offset + duration);
-	struct cause *cause =
-		find_cause(explanation, follower->state,
-			   follower->state == TASK_WAITING ? NULL : follower->syscall, by,
-			   follower->state == TASK_BLOCKED && by ? follower->source : WAKE_UNKNOWN);
-	if (follower->state == TASK_BLOCKED) {
-		follower->unsure_cause = cause->source ? 0 : cause - explanation->causes + 1;
-		follower->unsure_duration = duration;
+	uint64_t duration = (uint64_t)time - tracker->since,
+		 offset = (uint64_t)tracker->since - instance->begin;
+	explanation->spent[tracker->state] += duration;
+	mark_steps(explanation, instance->duration, tracker->state, offset, offset + duration);
+	struct time_cause *cause =
+		find_cause(explanation, tracker->state,
+			   tracker->state == TASK_WAITING ? NULL : tracker->syscall, by,
+			   tracker->state == TASK_BLOCKED && by ? tracker->source : WAKE_UNKNOWN);
+	if (tracker->state == TASK_BLOCKED) {
+		tracker->unsure_cause = cause->source ? 0 : cause - explanation->causes + 1;
+		tracker->unsure_duration = duration;
 	}
 	cause->duration += duration;
 	cause->times++;
-	follower->since = time;
+	tracker->since = time;
 }
 
 /* From either end of a pause, the thread's state is not known until an event shows it. */
-static void pass_phase(struct follower *follower, int64_t time)
+static void enter_period(struct instance_tracker *tracker, int64_t time)
 {
-	if (!follower->period.is_paused)
-		spend(follower, follower->period.until, NULL);
-	follower->state = TASK_UNKNOWN;
-	follower->syscall = NULL;
-	free(take_ptr(&follower->waker));
-	follower->slow->explanation->is_doubtful = true;
-	follower->period = pauses_period_at(&follower->blind, time);
+	if (!tracker->period.is_paused)
+		account_until(tracker, tracker->period.until, NULL);
+	tracker->state = TASK_UNKNOWN;
+	tracker->syscall = NULL;
+	free(take_ptr(&tracker->waker));
+	tracker->slow->explanation->is_incomplete = true;
+	tracker->period = pauses_period_at(&tracker->unknown_times, time);
 }
 
 static bool is_sleep_call(const char *syscall)
@@ -123,41 +125,42 @@ static bool is_sleep_call(const char *syscall)
 	return syscall && strstr(syscall, "nanosleep");
 }
 
-static void name_waker(const struct explainer *explainer, struct follower *follower,
+static void name_waker(const struct explainer *explainer, struct instance_tracker *tracker,
 		       const struct event *event)
 {
 	const struct trace_state *state = &explainer->state;
 	// The first reading knows which threads the whole recording follows, and their names.
-	const struct thread *known = trace_state_twin(&explainer->report->state, state->thread);
-	state->thread->is_traced |= known && thread_is_followed(known);
+	const struct thread *known =
+		trace_state_counterpart(&explainer->report->state, state->thread);
+	state->thread->is_traced |= known && thread_has_states(known);
 	struct waker waker = waker_find(event, state->info, state->thread, state->change.cpu);
-	free(take_ptr(&follower->waker));
-	follower->source = waker.source;
-	if (waker.source == WAKE_TIMER && is_sleep_call(follower->syscall)) {
-		follower->waker = xstrdup(OWN_TIMER);
+	free(take_ptr(&tracker->waker));
+	tracker->source = waker.source;
+	if (waker.source == WAKE_TIMER && is_sleep_call(tracker->syscall)) {
+		tracker->waker = xstrdup(SLEEP_TIMER);
 	} else if (waker_is_interrupt(&waker)) {
-		follower->waker = waker_describe_interrupt(&waker);
+		tracker->waker = waker_describe_interrupt(&waker);
 	} else if (waker.thread && waker.thread->tid > 0) {
 		scoped_free char *title = thread_title(known ? known : waker.thread);
 		// A thread wakes the one that joins it in the last microseconds of its exit.
 		const struct task *task = waker.thread->task;
 		bool is_plain = waker.source == WAKE_TASK ||
 				(task && task->is_exiting &&
-				 threads_share_process(waker.thread, follower->scheduled));
-		follower->waker = xasprintf("%s%s", title, is_plain ? "" : OR_AN_INTERRUPT);
+				 threads_share_process(waker.thread, tracker->sched_thread));
+		tracker->waker = xasprintf("%s%s", title, is_plain ? "" : OR_AN_INTERRUPT);
 	}
 }
 
 /* A sleep that has run its full time was ended by its timer, though the wake-up did not say so. */
-static void credit_timer(struct follower *follower)
+static void credit_timer(struct instance_tracker *tracker)
 {
-	struct explanation *explanation = follower->slow->explanation;
-	struct cause *timer =
-		find_cause(explanation, TASK_BLOCKED, follower->syscall, OWN_TIMER, WAKE_TIMER);
-	timer->duration += follower->unsure_duration;
+	struct explanation *explanation = tracker->slow->explanation;
+	struct time_cause *timer =
+		find_cause(explanation, TASK_BLOCKED, tracker->syscall, SLEEP_TIMER, WAKE_TIMER);
+	timer->duration += tracker->unsure_duration;
 	timer->times++;
-	struct cause *unsure = &explanation->causes[follower->unsure_cause - 1];
-	unsure->duration -= follower->unsure_duration;
+	struct time_cause *unsure = &explanation->causes[tracker->unsure_cause - 1];
+	unsure->duration -= tracker->unsure_duration;
 	if (--unsure->times)
 		return;
 	free(unsure->syscall);
@@ -165,67 +168,68 @@ static void credit_timer(struct follower *follower)
 	*unsure = explanation->causes[--explanation->cause_count];
 }
 
-static char *name_holder(const struct follower *follower, const struct task *leaving)
+static char *name_holder(const struct instance_tracker *tracker, const struct task *leaving)
 {
-	const struct task *known = map_get(&follower->scheduled->tasks->tasks, leaving->tid);
+	const struct task *known = map_get(&tracker->sched_thread->recording->tasks, leaving->tid);
 	return leaving->tid ? task_title(known ? known : leaving) : NULL;
 }
 
 /* After a wake-up, the task that had the CPU last answers only for the time since it came. */
-static void spend_before_last_holder(struct follower *follower, const struct sched_change *change)
+static void account_before_last_holder(struct instance_tracker *tracker,
+				       const struct sched_change *change)
 {
 	if (!change->earlier)
 		return;
-	scoped_free char *holder = name_holder(follower, change->earlier);
-	spend(follower, change->earlier_since, NULL);
-	spend(follower, change->cpu->left_since, holder);
+	scoped_free char *holder = name_holder(tracker, change->earlier);
+	account_until(tracker, change->earlier_since, NULL);
+	account_until(tracker, change->cpu->previous_since, holder);
 }
 
-static void follow_change(const struct explainer *explainer, struct follower *follower,
-			  const struct event *event)
+static void track_sched_change(const struct explainer *explainer, struct instance_tracker *tracker,
+			       const struct event *event)
 {
 	const struct type_info *info = explainer->state.info;
 	const struct sched_change *change = &explainer->state.change;
-	int64_t tid = follower->tid;
+	int64_t tid = tracker->tid;
 	if (change->leaving && change->leaving->tid == tid) {
-		follower->state = follower->state == TASK_RUNNING ? TASK_RUNNING : TASK_UNKNOWN;
-		spend(follower, event->wall_time, NULL);
-		follower->state = change->leaving->state;
-		follower->preempted_on = follower->state == TASK_WAITING ? change->cpu : NULL;
+		tracker->state = tracker->state == TASK_RUNNING ? TASK_RUNNING : TASK_UNKNOWN;
+		account_until(tracker, event->wall_time, NULL);
+		tracker->state = change->leaving->state;
+		tracker->preempted_on = tracker->state == TASK_WAITING ? change->cpu : NULL;
 	} else if (change->leaving && change->coming->tid == tid) {
-		scoped_free char *holder = follower->state == TASK_WAITING ?
-						   name_holder(follower, change->leaving) :
+		scoped_free char *holder = tracker->state == TASK_WAITING ?
+						   name_holder(tracker, change->leaving) :
 						   NULL;
-		if (follower->state == TASK_WAITING)
-			spend_before_last_holder(follower, change);
-		follower->state = follower->state == TASK_RUNNING ? TASK_UNKNOWN : follower->state;
-		spend(follower, event->wall_time,
-		      holder			      ? holder :
-		      follower->state == TASK_BLOCKED ? follower->waker :
-							NULL);
-		follower->state = TASK_RUNNING;
-		free(take_ptr(&follower->waker));
-	} else if (change->leaving && change->cpu == follower->preempted_on &&
-		   follower->state == TASK_WAITING) {
+		if (tracker->state == TASK_WAITING)
+			account_before_last_holder(tracker, change);
+		tracker->state = tracker->state == TASK_RUNNING ? TASK_UNKNOWN : tracker->state;
+		account_until(tracker, event->wall_time,
+			      holder			     ? holder :
+			      tracker->state == TASK_BLOCKED ? tracker->waker :
+							       NULL);
+		tracker->state = TASK_RUNNING;
+		free(take_ptr(&tracker->waker));
+	} else if (change->leaving && change->cpu == tracker->preempted_on &&
+		   tracker->state == TASK_WAITING) {
 		// Each task that has the CPU meanwhile answers for its own part of the wait.
-		scoped_free char *holder = name_holder(follower, change->leaving);
-		spend(follower, event->wall_time, holder);
-	} else if ((info->kind == EVENT_KIND_WAKING || info->kind == EVENT_KIND_WOKEN) &&
+		scoped_free char *holder = name_holder(tracker, change->leaving);
+		account_until(tracker, event->wall_time, holder);
+	} else if ((info->kind == EVENT_KIND_WAKING || info->kind == EVENT_KIND_WAKEUP) &&
 		   sched_field_number(info, event, SCHED_FIELD_TID, -1) == tid) {
 		// Only the first of the two is sure to be in the waker's own context.
-		if (info->kind == EVENT_KIND_WAKING || !follower->waker)
-			name_waker(explainer, follower, event);
-		if (change->has_run_elsewhere)
-			follower->state = TASK_UNKNOWN;
-		if (follower->state == TASK_BLOCKED || change->has_run_elsewhere) {
-			spend(follower, event->wall_time,
-			      change->has_run_elsewhere ? NULL : follower->waker);
-			follower->state = TASK_WAITING;
+		if (info->kind == EVENT_KIND_WAKING || !tracker->waker)
+			name_waker(explainer, tracker, event);
+		if (change->ran_on_absent_cpu)
+			tracker->state = TASK_UNKNOWN;
+		if (tracker->state == TASK_BLOCKED || change->ran_on_absent_cpu) {
+			account_until(tracker, event->wall_time,
+				      change->ran_on_absent_cpu ? NULL : tracker->waker);
+			tracker->state = TASK_WAITING;
 		}
 	}
 }
 
-static void take_sample(struct explainer *explainer, struct follower *follower,
+static void take_sample(struct explainer *explainer, struct instance_tracker *tracker,
 			const struct event *event)
 {
 	struct named_stack stack;
@@ -235,98 +239,99 @@ static void take_sample(struct explainer *explainer, struct follower *follower,
 		return;
 	frame_describe(&function, stack.frames);
 	uint64_t key = text_hash(text_string(&function));
-	struct sampled *sampled = map_get(&follower->samples, key);
+	struct sampled *sampled = map_get(&tracker->samples, key);
 	if (!sampled) {
-		map_put(&follower->samples, key, sampled = xcalloc(1, sizeof(*sampled)));
+		map_put(&tracker->samples, key, sampled = xcalloc(1, sizeof(*sampled)));
 		sampled->function = escape_copy(function.data);
 	}
 	sampled->count++;
-	follower->slow->explanation->samples++;
+	tracker->slow->explanation->samples++;
 }
 
-static void add_piece(struct follower *follower, const char *name, int64_t begin, uint64_t duration,
-		      bool is_syscall)
+static void add_timeline_item(struct instance_tracker *tracker, const char *name, int64_t begin,
+			      uint64_t duration, bool is_syscall)
 {
-	struct explanation *explanation = follower->slow->explanation;
-	if (explanation->piece_count < PIECES_MAX)
-		*array_push(explanation->pieces, explanation->piece_count) =
-			(struct piece){ escape_copy(name),
-					(uint64_t)begin - follower->slow->instance.begin, duration,
-					is_syscall };
+	struct explanation *explanation = tracker->slow->explanation;
+	if (explanation->timeline_item_count < TIMELINE_ITEMS_MAX)
+		*array_push(explanation->timeline_items, explanation->timeline_item_count) =
+			(struct timeline_item){ escape_copy(name),
+						(uint64_t)begin - tracker->slow->instance.begin,
+						duration, is_syscall };
 }
 
-static bool is_of_recording(const struct tasks *tasks, const struct thread *thread)
+static bool is_of_recording(const struct recording_state *recording, const struct thread *thread)
 {
-	return thread && tasks->recording->index == thread->tasks->recording->index;
+	return thread && recording->info->index == thread->recording->info->index;
 }
 
 /* For an event of the instance's own thread, in the recording that has its states. */
-static void follow_state(struct explainer *explainer, struct follower *follower,
-			 const struct event *event)
+static void track_state(struct explainer *explainer, struct instance_tracker *tracker,
+			const struct event *event)
 {
 	const struct trace_state *state = &explainer->state;
-	const struct pair_type *call = thread_syscall(state->thread, follower->period.since);
-	const char *syscall = call ? pair_call_name(call) : NULL;
-	if (follower->state != TASK_RUNNING && state->is_running &&
+	const struct pair_type *call = thread_syscall(state->thread, tracker->period.since);
+	const char *syscall = call ? pair_syscall_name(call) : NULL;
+	if (tracker->state != TASK_RUNNING && state->is_running &&
 	    event->wall_time >= explainer->report->state.whole_from) {
 		// The switch by which it came back is missing.
-		follower->state = TASK_UNKNOWN;
-		spend(follower, event->wall_time, NULL);
-		follower->state = TASK_RUNNING;
+		tracker->state = TASK_UNKNOWN;
+		account_until(tracker, event->wall_time, NULL);
+		tracker->state = TASK_RUNNING;
 	}
-	if (syscall != follower->syscall && follower->state == TASK_RUNNING)
-		spend(follower, event->wall_time, NULL);
-	if (syscall != follower->syscall) {
-		const struct instance *ended = state->ended;
-		if (follower->unsure_cause && is_sleep_call(follower->syscall) && ended &&
+	if (syscall != tracker->syscall && tracker->state == TASK_RUNNING)
+		account_until(tracker, event->wall_time, NULL);
+	if (syscall != tracker->syscall) {
+		const struct pair_instance *ended = state->ended;
+		if (tracker->unsure_cause && is_sleep_call(tracker->syscall) && ended &&
 		    ended->type->kind == PAIR_SYSCALL && ended->has_ret && !ended->ret)
-			credit_timer(follower);
-		follower->unsure_cause = 0;
+			credit_timer(tracker);
+		tracker->unsure_cause = 0;
 	}
-	follower->syscall = syscall;
+	tracker->syscall = syscall;
 }
 
 /* For an event of the instance's own thread. */
-static void follow_own(struct explainer *explainer, struct follower *follower,
-		       const struct event *event)
+static void track_own_event(struct explainer *explainer, struct instance_tracker *tracker,
+			    const struct event *event)
 {
 	const struct trace_state *state = &explainer->state;
-	const struct instance *instance = &follower->slow->instance, *inner = state->ended;
-	if (!follower->scheduled || is_of_recording(state->info->tasks, follower->scheduled))
-		follow_state(explainer, follower, event);
+	const struct pair_instance *instance = &tracker->slow->instance, *inner = state->ended;
+	if (!tracker->sched_thread ||
+	    is_of_recording(state->info->recording, tracker->sched_thread))
+		track_state(explainer, tracker, event);
 	if (state->info->kind == EVENT_KIND_SAMPLE)
-		take_sample(explainer, follower, event);
+		take_sample(explainer, tracker, event);
 	if (!explainer->report->options->draws)
 		return;
 	if (inner && inner->is_nested && inner->begin > instance->begin &&
 	    inner->duration > instance->duration / (2 * (uint64_t)TIMELINE_STEPS))
-		add_piece(follower, inner->type->name, inner->begin, inner->duration,
-			  inner->type->kind == PAIR_SYSCALL);
+		add_timeline_item(tracker, inner->type->name, inner->begin, inner->duration,
+				  inner->type->kind == PAIR_SYSCALL);
 	else if (!event->is_kernel && !state->info->begins && !state->info->ends &&
-		 follower->marks++ < MARKS_MAX)
-		add_piece(follower, event->type->name, event->wall_time, 0, false);
+		 tracker->marks++ < MARKS_MAX)
+		add_timeline_item(tracker, event->type->name, event->wall_time, 0, false);
 }
 
-static void follow(struct explainer *explainer, struct follower *follower,
-		   const struct event *event)
+static void track(struct explainer *explainer, struct instance_tracker *tracker,
+		  const struct event *event)
 {
 	const struct trace_state *state = &explainer->state;
-	struct slow_instance *slow = follower->slow;
+	struct slow_instance *slow = tracker->slow;
 	const struct thread *thread = slow->instance.thread;
-	const struct tasks *tasks = trace_state_tasks(state, event);
-	bool has_states = is_of_recording(tasks, follower->scheduled);
-	if (!has_states && !is_of_recording(tasks, thread))
+	const struct recording_state *recording = trace_state_recording(state, event);
+	bool has_states = is_of_recording(recording, tracker->sched_thread);
+	if (!has_states && !is_of_recording(recording, thread))
 		return;
 	if (!event->type) {
-		slow->explanation->is_doubtful |= loss_leaves_gap(event) &&
-						  loss_end(event) >= slow->instance.begin;
+		slow->explanation->is_incomplete |= loss_leaves_gap(event) &&
+						    loss_end(event) >= slow->instance.begin;
 		return;
 	}
 	if (event->wall_time < slow->instance.begin)
 		return;
-	slow->explanation->is_doubtful |= event->gap == GAP_DAMAGE;
-	if (event->wall_time >= follower->period.until)
-		pass_phase(follower, event->wall_time);
+	slow->explanation->is_incomplete |= event->gap == GAP_DAMAGE;
+	if (event->wall_time >= tracker->period.until)
+		enter_period(tracker, event->wall_time);
 	bool is_own = state->thread->tid == thread->tid && state->thread->pid_ns == thread->pid_ns;
 	if (!slow->fields && state->begun && event->wall_time == slow->instance.begin &&
 	    (is_own || state->thread->tid < 0) &&
@@ -335,141 +340,145 @@ static void follow(struct explainer *explainer, struct follower *follower,
 		print_fields(&explainer->printer, &fields, event);
 		slow->fields = text_take(&fields);
 	}
-	if (is_own && !slow->instance.has_moved && thread->tid >= 0)
-		follow_own(explainer, follower, event);
+	if (is_own && !slow->instance.ends_on_other_thread && thread->tid >= 0)
+		track_own_event(explainer, tracker, event);
 	// A container's id may have been several tasks'.
 	if (is_own && has_states && state->info->kind == EVENT_KIND_SWITCH && thread->pid_ns)
-		follower->tid = state->change.leaving->tid;
+		tracker->tid = state->change.leaving->tid;
 	if (state->info->kind && has_states)
-		follow_change(explainer, follower, event);
+		track_sched_change(explainer, tracker, event);
 }
 
 static int by_length(const void *left, const void *right)
 {
-	const struct cause *a = left, *b = right;
+	const struct time_cause *a = left, *b = right;
 	return (a->duration < b->duration) - (a->duration > b->duration);
 }
 
 /* An outer one goes before those inside it. */
-static int by_place(const void *left, const void *right)
+static int by_offset(const void *left, const void *right)
 {
-	const struct piece *a = left, *b = right;
+	const struct timeline_item *a = left, *b = right;
 	return a->offset != b->offset ? (a->offset > b->offset) - (a->offset < b->offset) :
 					(a->duration < b->duration) - (a->duration > b->duration);
 }
 
-static void follower_finish(struct follower *follower)
+static void tracker_finish(struct instance_tracker *tracker)
 {
-	struct explanation *explanation = follower->slow->explanation;
-	if (follower->period.is_paused || follower->period.until < follower->end)
-		pass_phase(follower, follower->end);
-	spend(follower, follower->end, NULL);
+	struct explanation *explanation = tracker->slow->explanation;
+	if (tracker->period.is_paused || tracker->period.until < tracker->end)
+		enter_period(tracker, tracker->end);
+	account_until(tracker, tracker->end, NULL);
 	for (size_t i = 0; i < explanation->cause_count; i++) {
 		scoped_free char *raw = explanation->causes[i].syscall;
 		explanation->causes[i].syscall = raw ? escape_copy(raw) : NULL;
 	}
 	if (explanation->causes)
-		qsort(explanation->causes, explanation->cause_count, sizeof(struct cause),
+		qsort(explanation->causes, explanation->cause_count, sizeof(struct time_cause),
 		      by_length);
-	if (explanation->pieces)
-		qsort(explanation->pieces, explanation->piece_count, sizeof(struct piece),
-		      by_place);
-	map_for_each (struct sampled, sampled, &follower->samples) {
+	if (explanation->timeline_items)
+		qsort(explanation->timeline_items, explanation->timeline_item_count,
+		      sizeof(struct timeline_item), by_offset);
+	map_for_each (struct sampled, sampled, &tracker->samples) {
 		if (sampled->count > explanation->hot_samples) {
 			explanation->hot_samples = sampled->count;
 			string_set(&explanation->hot_function, sampled->function);
 		}
 		free(sampled->function);
 	}
-	map_destroy(&follower->samples, free);
-	free(follower->waker);
-	pauses_destroy(&follower->blind);
+	map_destroy(&tracker->samples, free);
+	free(tracker->waker);
+	pauses_destroy(&tracker->unknown_times);
 }
 
 /* Prefers the instance's own recording, and then the one that has most of its time. */
-static const struct thread *find_scheduled(const struct trace_state *state,
-					   const struct instance *instance)
+static const struct thread *find_sched_thread(const struct trace_state *state,
+					      const struct pair_instance *instance)
 {
 	const struct thread *thread = instance->thread, *best = NULL;
 	// Such a pair lasts without its first thread, whose time is then not the pair's.
-	if (instance->has_moved ||
+	if (instance->ends_on_other_thread ||
 	    (instance->is_unfinished && thread->ended_at >= instance->begin &&
-	     !tasks_were_killed_at(thread->tasks, thread->ended_at)))
+	     !recording_state_was_killed_at(thread->recording, thread->ended_at)))
 		return NULL;
-	if (thread_is_followed(thread))
+	if (thread_has_states(thread))
 		return thread;
 	uint64_t most = 0;
 	for (size_t i = 0; i < state->recording_count; i++) {
-		const struct tasks *tasks = &state->recordings[i];
-		const struct thread *twin = tasks_twin(tasks, thread);
-		int64_t from = MAX(tasks->first, instance->begin),
-			to = MIN(tasks->end, instance->end);
-		if (twin && threads_are_same(twin, thread) && thread_is_followed(twin) &&
-		    from < to && (uint64_t)to - from > most) {
-			best = twin;
+		const struct recording_state *recording = &state->recordings[i];
+		const struct thread *counterpart = thread_counterpart(recording, thread);
+		int64_t from = MAX(recording->first, instance->begin),
+			to = MIN(recording->end, instance->end);
+		if (counterpart && threads_are_same(counterpart, thread) &&
+		    thread_has_states(counterpart) && from < to && (uint64_t)to - from > most) {
+			best = counterpart;
 			most = (uint64_t)to - from;
 		}
 	}
 	return best;
 }
 
-static struct pauses find_blind_times(const struct thread *scheduled, const struct thread *own)
+static struct pauses find_unknown_times(const struct thread *sched_thread, const struct thread *own)
 {
-	struct pauses blind = { 0 };
-	if (!scheduled)
-		return blind;
-	const struct tasks *tasks = scheduled->tasks;
-	pauses_add(&blind, &tasks->recording->gaps);
-	if (scheduled != own) {
-		*array_push(blind.items, blind.count) = (struct pause){ INT64_MIN, tasks->first };
-		*array_push(blind.items, blind.count) = (struct pause){ tasks->end, INT64_MAX };
-		pauses_merge(&blind);
+	struct pauses unknown_times = { 0 };
+	if (!sched_thread)
+		return unknown_times;
+	const struct recording_state *recording = sched_thread->recording;
+	pauses_add(&unknown_times, &recording->info->gaps);
+	if (sched_thread != own) {
+		*array_push(unknown_times.items, unknown_times.count) =
+			(struct pause){ INT64_MIN, recording->first };
+		*array_push(unknown_times.items, unknown_times.count) =
+			(struct pause){ recording->end, INT64_MAX };
+		pauses_merge(&unknown_times);
 	}
-	return blind;
+	return unknown_times;
 }
 
-static struct follower follower_begin(const struct report *report, struct slow_instance *slow)
+static struct instance_tracker tracker_begin(const struct report *report,
+					     struct slow_instance *slow)
 {
-	const struct instance *instance = &slow->instance;
+	const struct pair_instance *instance = &slow->instance;
 	struct explanation *explanation = slow->explanation = xcalloc(1, sizeof(*explanation));
-	const struct tasks *own = instance->thread->tasks;
-	const struct thread *scheduled = find_scheduled(&report->state, instance);
-	const struct tasks *tasks = scheduled ? scheduled->tasks : own;
-	explanation->has_states = scheduled;
-	explanation->is_doubtful = instance->begin < report->state.whole_from ||
-				   (scheduled && tasks_lack_a_cpu(tasks));
+	const struct recording_state *own = instance->thread->recording;
+	const struct thread *sched_thread = find_sched_thread(&report->state, instance);
+	const struct recording_state *recording = sched_thread ? sched_thread->recording : own;
+	explanation->has_states = sched_thread;
+	explanation->is_incomplete = instance->begin < report->state.whole_from ||
+				     (sched_thread && scheduler_lacks_a_cpu(recording));
 	int64_t end = (int64_t)((uint64_t)instance->begin + instance->duration);
 	bool needs_all = explanation->has_states || report->options->draws || report->is_sampled;
 	// It was running when it began, but a trace that begins later cannot say for how long.
-	bool is_seen = instance->begin >= MAX(tasks->first, report->state.whole_from);
-	struct pauses blind = find_blind_times(scheduled, instance->thread);
-	return (struct follower){ slow,
-				  end,
-				  needs_all ? end : instance->begin,
-				  is_seen ? TASK_RUNNING : TASK_UNKNOWN,
-				  .since = instance->begin,
-				  .period = pauses_period_at(&blind, instance->begin),
-				  .scheduled = scheduled,
-				  .blind = blind,
-				  .tid = scheduled ? scheduled->task->tid : -1 };
+	bool is_seen = instance->begin >= MAX(recording->first, report->state.whole_from);
+	struct pauses unknown_times = find_unknown_times(sched_thread, instance->thread);
+	return (struct instance_tracker){ slow,
+					  end,
+					  needs_all ? end : instance->begin,
+					  is_seen ? TASK_RUNNING : TASK_UNKNOWN,
+					  .since = instance->begin,
+					  .period =
+						  pauses_period_at(&unknown_times, instance->begin),
+					  .sched_thread = sched_thread,
+					  .unknown_times = unknown_times,
+					  .tid = sched_thread ? sched_thread->task->tid : -1 };
 }
 
 /* When the next that is still to be read begins, or INT64_MAX. */
-static int64_t next_needed(const struct follower *followers, size_t count, int64_t now)
+static int64_t next_needed(const struct instance_tracker *trackers, size_t count, int64_t now)
 {
 	int64_t next = INT64_MAX;
 	for (size_t i = 0; i < count; i++)
-		if (followers[i].until >= now)
-			next = MIN(next, followers[i].slow->instance.begin);
+		if (trackers[i].until >= now)
+			next = MIN(next, trackers[i].slow->instance.begin);
 	return next;
 }
 
 static void read_instances(struct explainer *explainer, struct reader *reader,
-			   struct follower *followers, size_t count)
+			   struct instance_tracker *trackers, size_t count)
 {
 	int64_t skipped_to = INT64_MIN;
 	for (int64_t now = INT64_MIN, next;
-	     (next = next_needed(followers, count, now)) != INT64_MAX;) {
+	     (next = next_needed(trackers, count, now)) != INT64_MAX;) {
 		if (next > now && next > skipped_to) {
 			reader_skip(reader, skipped_to = next);
 			trace_state_skip(&explainer->state, next);
@@ -480,8 +489,8 @@ static void read_instances(struct explainer *explainer, struct reader *reader,
 		now = event->wall_time;
 		trace_state_take(&explainer->state, event, true);
 		for (size_t i = 0; i < count && (now >= next || !event->type); i++)
-			if (now <= followers[i].until)
-				follow(explainer, &followers[i], event);
+			if (now <= trackers[i].until)
+				track(explainer, &trackers[i], event);
 	}
 }
 
@@ -489,9 +498,10 @@ void report_explain(struct report *report)
 {
 	if (!report->slow_count)
 		return;
-	scoped_free struct follower *followers = xcalloc(report->slow_count, sizeof(*followers));
+	scoped_free struct instance_tracker *trackers =
+		xcalloc(report->slow_count, sizeof(*trackers));
 	for (size_t i = 0; i < report->slow_count; i++)
-		followers[i] = follower_begin(report, report->slowest[i]);
+		trackers[i] = tracker_begin(report, report->slowest[i]);
 	struct reader *reader = reader_again(report->printer.reader);
 	struct explainer explainer = {
 		report,
@@ -502,10 +512,10 @@ void report_explain(struct report *report)
 	struct error *err = trace_state_init(&explainer.state, reader, &report->options->chosen,
 					     report->options->keeps_mangling);
 	if (!err)
-		read_instances(&explainer, reader, followers, report->slow_count);
+		read_instances(&explainer, reader, trackers, report->slow_count);
 	for (size_t i = 0; i < report->slow_count; i++) {
-		followers[i].slow->explanation->has_states &= !err;
-		follower_finish(&followers[i]);
+		trackers[i].slow->explanation->has_states &= !err;
+		tracker_finish(&trackers[i]);
 	}
 	error_destroy(err);
 	printer_destroy(&explainer.printer);

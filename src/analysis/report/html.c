@@ -110,33 +110,33 @@ static void put_states(struct text *out, const struct slow_instance *slow)
 }
 
 /* Gives the rows that it took. */
-static int put_pieces(struct text *out, const struct slow_instance *slow, int top)
+static int put_timeline_items(struct text *out, const struct slow_instance *slow, int top)
 {
 	const struct explanation *explanation = slow->explanation;
 	double scale = (double)WIDTH / (double)MAX(slow->instance.duration, 1);
 	uint64_t ends[DEPTH_MAX];
 	int depth = 0, rows = 0;
-	for (const struct piece *piece = explanation->pieces;
-	     piece < explanation->pieces + explanation->piece_count; piece++) {
-		while (depth && ends[depth - 1] <= piece->offset)
+	for (const struct timeline_item *item = explanation->timeline_items;
+	     item < explanation->timeline_items + explanation->timeline_item_count; item++) {
+		while (depth && ends[depth - 1] <= item->offset)
 			depth--;
 		if (depth == DEPTH_MAX)
 			continue;
 		rows = MAX(rows, depth + 1);
-		struct box box = { MIN((double)piece->offset * scale, WIDTH - 2), top + depth * ROW,
-				   MAX((double)piece->duration * scale, 2), ROW - 2 };
-		if (!piece->duration) {
-			put_box(out, "mark", box, "%s, at %s", piece->name,
-				duration_format((double)piece->offset).text);
+		struct box box = { MIN((double)item->offset * scale, WIDTH - 2), top + depth * ROW,
+				   MAX((double)item->duration * scale, 2), ROW - 2 };
+		if (!item->duration) {
+			put_box(out, "mark", box, "%s, at %s", item->name,
+				duration_format((double)item->offset).text);
 			continue;
 		}
-		ends[depth++] = piece->offset + piece->duration;
-		put_box(out, piece->is_syscall ? "syscall" : "pair", box, "%s, %s", piece->name,
-			duration_format((double)piece->duration).text);
-		if (box.width > (double)(LETTER * strlen(piece->name))) {
+		ends[depth++] = item->offset + item->duration;
+		put_box(out, item->is_syscall ? "syscall" : "pair", box, "%s, %s", item->name,
+			duration_format((double)item->duration).text);
+		if (box.width > (double)(LETTER * strlen(item->name))) {
 			text_printf(out, "<text class=\"label\" x=\"%.1f\" y=\"%.0f\">", box.x + 6,
 				    box.y + 13);
-			put_text(out, "", piece->name, "</text>");
+			put_text(out, "", item->name, "</text>");
 		}
 	}
 	return rows;
@@ -150,7 +150,7 @@ static void put_timeline(struct text *out, const struct slow_instance *slow)
 	else
 		put_box(&body, "pair", (struct box){ 0, 0, WIDTH, ROW - 2 }, "%s",
 			slow->instance.type->name);
-	int bottom = ROW + ROW * put_pieces(&body, slow, ROW);
+	int bottom = ROW + ROW * put_timeline_items(&body, slow, ROW);
 	put_time_axis(&body, slow->instance.duration, bottom);
 	chart_begin(out, "timeline", WIDTH, bottom + 18);
 	text_printf(out, "%s</svg>\n", text_string(&body));
@@ -158,15 +158,16 @@ static void put_timeline(struct text *out, const struct slow_instance *slow)
 
 static void put_slow(struct text *out, struct report *report, const struct slow_instance *slow)
 {
-	scoped_free char *title = slow_title(slow), *whereabouts = slow_whereabouts(report, slow);
+	scoped_free char *title = slow_title(slow),
+			 *when_and_where = slow_when_and_where(report, slow);
 	text_printf(out, "<div class=\"card slow\"><h3><b>%s</b> ",
 		    duration_format((double)slow->instance.duration).text);
 	put_text(out, "", title, "</h3>");
-	put_text(out, "<p>", whereabouts, "</p>\n");
+	put_text(out, "<p>", when_and_where, "</p>\n");
 	put_timeline(out, slow);
 	text_puts(out, "<table class=\"causes\">");
 	for (size_t i = 0; i < causes_shown(slow); i++) {
-		const struct cause *cause = &slow->explanation->causes[i];
+		const struct time_cause *cause = &slow->explanation->causes[i];
 		scoped_free char *words = cause_describe(cause, slow->explanation);
 		text_printf(out,
 			    "<tr><td>%s</td><td>%s</td><td class=\"name\"><i "
@@ -182,7 +183,7 @@ static void put_slow(struct text *out, struct report *report, const struct slow_
 }
 
 /* Both scales are logarithmic, so that one slow call among millions shows. */
-static void put_histogram(struct text *out, const struct pair_figures *pair)
+static void put_histogram(struct text *out, const struct pair_stats *pair)
 {
 	double low = log((double)MAX(pair->shortest, 1) / 1.2),
 	       span = log((double)MAX(pair->longest, 1) * 1.2) - low;

@@ -17,13 +17,13 @@ static void put_time(struct document *document, const struct report *report, con
 
 static void put_thread(struct document *document, const struct thread *thread)
 {
-	const char *name = thread_own_name(thread);
+	const char *name = thread_latest_name(thread);
 	const char *process = thread_process_name(thread);
 	document_text(document, "process", *process ? process : NULL);
 	document_text(document, "thread", *name ? name : NULL);
 	document_optional(document, "vpid", thread->pid >= 0, thread->pid);
 	document_optional(document, "vtid", thread->tid >= 0, thread->tid);
-	document_optional(document, "pid_ns", thread->named_ns, thread->named_ns);
+	document_optional(document, "pid_ns", thread->event_pid_ns, thread->event_pid_ns);
 }
 
 static void put_states(struct document *document, bool are_known, const uint64_t *spent)
@@ -35,30 +35,30 @@ static void put_states(struct document *document, bool are_known, const uint64_t
 }
 
 /* It leaves the object open. */
-static void put_instance(struct document *document, const struct instance *instance)
+static void put_instance(struct document *document, const struct pair_instance *instance)
 {
 	document_open_object(document, NULL);
 	document_unsigned(document, "duration_ns", instance->duration);
 	document_signed(
 		document, "time_ns",
-		(int64_t)((uint64_t)instance->begin - instance->thread->tasks->clock_offset));
+		(int64_t)((uint64_t)instance->begin - instance->thread->recording->clock_offset));
 	document_optional(document, "ret", instance->has_ret && !instance->may_have_failed,
 			  instance->ret);
 	document_bool(document, "unfinished", instance->is_unfinished);
-	if (instance_may_be_left(instance))
+	if (instance_may_have_unwound(instance))
 		document_bool(document, "may_have_unwound", true);
 	if (instance->may_have_died)
 		document_bool(document, "may_have_died", true);
 	put_thread(document, instance->thread);
 }
 
-static void put_pair(struct document *document, const struct pair_figures *pair)
+static void put_pair(struct document *document, const struct pair_stats *pair)
 {
 	document_open_object(document, pair->type->name);
 	document_unsigned(document, "count", pair->count);
 	document_text(document, "kind", pair_kind_names[pair->type->kind]);
 	document_unsigned(document, "total_ns", pair->total);
-	document_unsigned(document, "self_ns", pair->self);
+	document_unsigned(document, "self_ns", pair->self_time);
 	document_unsigned(document, "min_ns", pair->shortest);
 	document_unsigned(document, "p50_ns", pair_percentile(pair, 500));
 	document_unsigned(document, "p90_ns", pair_percentile(pair, 900));
@@ -79,11 +79,12 @@ static void put_unfinished(struct document *document, const struct report *repor
 {
 	document_open_list(document, are_sure ? "unfinished" : "maybe_unfinished");
 	for (size_t i = 0; i < report->all_pair_count; i++) {
-		const struct pair_figures *pair = report->pairs[i];
+		const struct pair_stats *pair = report->pairs[i];
 		uint64_t count = are_sure ? pair->unfinished : pair->maybe_unfinished;
 		if (!count)
 			continue;
-		put_instance(document, are_sure ? &pair->longest_unfinished : &pair->quietest);
+		put_instance(document,
+			     are_sure ? &pair->longest_unfinished : &pair->longest_silent);
 		document_text(document, "name", pair->type->name);
 		document_unsigned(document, "count", count);
 		document_close(document);
@@ -100,10 +101,10 @@ static void put_slow(struct document *document, const struct slow_instance *slow
 		      slow->fields ? slow->fields + (*slow->fields == ' ') : NULL);
 	put_states(document, explanation->has_states, explanation->spent);
 	document_text(document, "hot_function", explanation->hot_function);
-	document_bool(document, "incomplete", explanation->is_doubtful);
+	document_bool(document, "incomplete", explanation->is_incomplete);
 	document_open_list(document, "causes");
 	for (size_t i = 0; explanation->has_states && i < explanation->cause_count; i++) {
-		const struct cause *cause = &explanation->causes[i];
+		const struct time_cause *cause = &explanation->causes[i];
 		document_open_object(document, NULL);
 		document_text(document, "state", state_keys[cause->state]);
 		document_unsigned(document, "duration_ns", cause->duration);
@@ -149,13 +150,14 @@ static void put_unmatched(struct document *document, const struct trace_state *s
 {
 	document_open_object(document, "unmatched");
 	for (size_t i = 0; i < state->infos.pair_count; i++) {
-		const struct unmatched *unmatched = &state->infos.pairs[i]->unmatched;
-		if (!unmatched->unended && !unmatched->unbegun && !unmatched->doubtful)
+		const struct unmatched_counts *unmatched = &state->infos.pairs[i]->unmatched;
+		if (!unmatched->without_end && !unmatched->without_start &&
+		    !unmatched->across_losses)
 			continue;
 		document_open_object(document, state->infos.pairs[i]->name);
-		document_unsigned(document, "unended", unmatched->unended);
-		document_unsigned(document, "unbegun", unmatched->unbegun);
-		document_unsigned(document, "across_losses", unmatched->doubtful);
+		document_unsigned(document, "unended", unmatched->without_end);
+		document_unsigned(document, "unbegun", unmatched->without_start);
+		document_unsigned(document, "across_losses", unmatched->across_losses);
 		document_close(document);
 	}
 	document_close(document);
@@ -169,7 +171,7 @@ static void put_stacks(struct document *document, const struct hot_stacks *hot, 
 		document_unsigned(document, are_of_memory ? "bytes" : "count", stack->weight);
 		if (are_of_memory)
 			document_unsigned(document, "blocks",
-					  stack->frames[stack->depth - 1]->tally);
+					  stack->frames[stack->depth - 1]->block_count);
 		document_text(document, "process", stack->frames[0]->name);
 		document_open_list(document, "frames");
 		for (size_t i = stack->depth - 1; i > 0; i--)
@@ -184,11 +186,11 @@ static void put_threads(struct document *document, const struct report *report)
 {
 	document_open_list(document, "threads");
 	for (size_t i = 0; i < report->thread_count; i++) {
-		const struct thread_figures *row = &report->threads[i];
+		const struct thread_stats *row = &report->threads[i];
 		document_open_object(document, NULL);
 		document_unsigned(document, "events", row->events);
 		put_thread(document, row->thread);
-		put_states(document, row->is_followed, row->spent);
+		put_states(document, row->has_states, row->spent);
 		document_close(document);
 	}
 	document_close(document);

@@ -5,11 +5,11 @@
 
 enum { OF_SAMPLES, OF_OTHERS, PROFILES };
 
-struct tally {
+struct gatherer {
 	struct report *report;
 	uint64_t *counts; /* by event type */
 	struct profile profiles[PROFILES];
-	struct profile_builder gatherers[PROFILES];
+	struct profile_builder builders[PROFILES];
 	uint64_t *step_events;
 	int64_t step_end;
 };
@@ -31,18 +31,18 @@ static size_t find_step(struct report *report, int64_t time)
 	return offset / rates->step;
 }
 
-static void begin_step(struct tally *tally, int64_t time)
+static void begin_step(struct gatherer *gatherer, int64_t time)
 {
-	struct report *report = tally->report;
+	struct report *report = gatherer->report;
 	size_t step = find_step(report, time);
-	tally->step_events = &report->rates.events[step];
-	tally->step_end =
+	gatherer->step_events = &report->rates.events[step];
+	gatherer->step_end =
 		(int64_t)((uint64_t)report->state.first + (step + 1) * report->rates.step);
 }
 
-static void take_loss(struct tally *tally, const struct event *event)
+static void take_loss(struct gatherer *gatherer, const struct event *event)
 {
-	struct report *report = tally->report;
+	struct report *report = gatherer->report;
 	const struct loss_cause *cause = loss_cause(event->loss_cause);
 	size_t i = 0;
 	while (i < report->loss_count && report->losses[i].cause != cause)
@@ -54,11 +54,11 @@ static void take_loss(struct tally *tally, const struct event *event)
 	report->last_loss = MAX(report->last_loss, loss_end(event));
 	report->lost += event->lost;
 	report->rates.lost[find_step(report, event->wall_time)] += event->lost;
-	tally->step_end = INT64_MIN;
+	gatherer->step_end = INT64_MIN;
 }
 
-void report_keep_slow(struct report *report, struct pair_figures *pair,
-		      const struct instance *instance, const struct event *exit)
+void report_keep_slow(struct report *report, struct pair_stats *pair,
+		      const struct pair_instance *instance, const struct event *exit)
 {
 	if (pair->slow_count < report->options->slowest)
 		*array_push(pair->slowest, pair->slow_count) = (struct slow_instance){ 0 };
@@ -67,8 +67,8 @@ void report_keep_slow(struct report *report, struct pair_figures *pair,
 	for (; at && pair->slowest[at - 1].instance.duration < instance->duration; at--)
 		pair->slowest[at] = pair->slowest[at - 1];
 	struct slow_instance *slow = &pair->slowest[at];
-	*slow = (struct slow_instance){ *instance, .has_entry = instance->entered };
-	slow->instance.entered = NULL;
+	*slow = (struct slow_instance){ *instance, .has_entry = instance->open_pair };
+	slow->instance.open_pair = NULL;
 	if (!slow->has_entry) {
 		struct text fields = { 0 };
 		print_fields(&report->printer, &fields, exit);
@@ -78,42 +78,42 @@ void report_keep_slow(struct report *report, struct pair_figures *pair,
 		pair->threshold = pair->slowest[pair->slow_count - 1].instance.duration + 1;
 }
 
-struct pair_figures *report_add_pair(struct report *report, struct pair_type *type)
+struct pair_stats *report_add_pair(struct report *report, struct pair_type *type)
 {
-	struct pair_figures *pair = xcalloc(1, sizeof(*pair));
+	struct pair_stats *pair = xcalloc(1, sizeof(*pair));
 	pair->type = type;
-	return type->own = *array_push(report->pairs, report->all_pair_count) = pair;
+	return type->user_data = *array_push(report->pairs, report->all_pair_count) = pair;
 }
 
-static inline void take_instance(struct tally *tally, const struct instance *instance,
+static inline void take_instance(struct gatherer *gatherer, const struct pair_instance *instance,
 				 const struct event *exit)
 {
-	struct pair_figures *pair = instance->type->own ?
-					    instance->type->own :
-					    report_add_pair(tally->report, instance->type);
+	struct pair_stats *pair = instance->type->user_data ?
+					  instance->type->user_data :
+					  report_add_pair(gatherer->report, instance->type);
 	pair->shortest = pair->count++ ? MIN(pair->shortest, instance->duration) :
 					 instance->duration;
 	pair->longest = MAX(pair->longest, instance->duration);
 	pair->total += instance->duration;
-	pair->self += instance->self;
+	pair->self_time += instance->self_time;
 	pair->errors += instance->has_failed;
 	pair->may_have_errors |= instance->may_have_failed;
 	latency_histogram_add(&pair->latency_histogram, instance->duration);
-	if (instance->duration >= pair->threshold && tally->report->options->slowest)
-		report_keep_slow(tally->report, pair, instance, exit);
+	if (instance->duration >= pair->threshold && gatherer->report->options->slowest)
+		report_keep_slow(gatherer->report, pair, instance, exit);
 }
 
-static void read_through(struct tally *tally, struct query *query)
+static void read_through(struct gatherer *gatherer, struct query *query)
 {
-	struct report *report = tally->report;
+	struct report *report = gatherer->report;
 	struct trace_state *state = &report->state;
 	trace_state_follow_query(state, query);
 	report_watch_unfinished(report, state);
 	bool is_wanted;
 	for (const struct event *event; (event = query_next_any(query, &is_wanted));) {
 		if (!event->type) {
-			trace_state_take_break(state, event);
-			take_loss(tally, event);
+			trace_state_take_gap(state, event);
+			take_loss(gatherer, event);
 			continue;
 		}
 		is_wanted = trace_state_take(state, event, is_wanted);
@@ -121,22 +121,23 @@ static void read_through(struct tally *tally, struct query *query)
 			heap_take(&report->heap, event, is_wanted);
 		if (!is_wanted)
 			continue;
-		if (event->wall_time >= tally->step_end)
-			begin_step(tally, event->wall_time);
-		++*tally->step_events;
-		tally->counts[event->type_index]++;
+		if (event->wall_time >= gatherer->step_end)
+			begin_step(gatherer, event->wall_time);
+		++*gatherer->step_events;
+		gatherer->counts[event->type_index]++;
 		if (state->ended)
-			take_instance(tally, state->ended, event);
+			take_instance(gatherer, state->ended, event);
 		// Only stacks and names are not of a fixed size.
 		if (event->context->fixed_count != event->context->step_count)
 			profile_builder_count(
-				&tally->gatherers[state->info->kind == EVENT_KIND_SAMPLE ?
-							  OF_SAMPLES :
-							  OF_OTHERS],
+				&gatherer->builders[state->info->kind == EVENT_KIND_SAMPLE ?
+							    OF_SAMPLES :
+							    OF_OTHERS],
 				event);
 	}
 	trace_state_finish(state);
-	report->has_window = query->has_more || state->is_cut_short || state->opens_at != INT64_MAX;
+	report->has_window = query->has_later_events || state->is_cut_short ||
+			     state->window_begin != INT64_MAX;
 	find_step(report, state->last);
 }
 
@@ -154,14 +155,13 @@ static int descending(uint64_t a, uint64_t b)
 
 static int by_name(const void *a, const void *b)
 {
-	return strcmp(((const struct event_figures *)a)->name,
-		      ((const struct event_figures *)b)->name);
+	return strcmp(((const struct event_stats *)a)->name, ((const struct event_stats *)b)->name);
 }
 
 static int by_count(const void *a, const void *b)
 {
-	int order = descending(((const struct event_figures *)a)->count,
-			       ((const struct event_figures *)b)->count);
+	int order = descending(((const struct event_stats *)a)->count,
+			       ((const struct event_stats *)b)->count);
 	return order ? order : by_name(a, b);
 }
 
@@ -169,10 +169,10 @@ static void list_events(struct report *report, const uint64_t *counts, const str
 {
 	size_t type_count, count = 0;
 	const struct event_type *const *types = reader_types(reader, &type_count);
-	struct event_figures *events = report->events = xcalloc(type_count, sizeof(*events));
+	struct event_stats *events = report->events = xcalloc(type_count, sizeof(*events));
 	for (size_t i = 0; i < type_count; i++)
 		if (counts[i])
-			events[count++] = (struct event_figures){ types[i]->name, counts[i] };
+			events[count++] = (struct event_stats){ types[i]->name, counts[i] };
 	qsort(events, count, sizeof(*events), by_name);
 	for (size_t i = 0; i < count; i++) {
 		report->event_total += events[i].count;
@@ -188,7 +188,7 @@ static void list_events(struct report *report, const uint64_t *counts, const str
 /* A program's own pairs say more than the system calls inside them. */
 static int by_total(const void *left, const void *right)
 {
-	const struct pair_figures *a = *(void *const *)left, *b = *(void *const *)right;
+	const struct pair_stats *a = *(void *const *)left, *b = *(void *const *)right;
 	int order = !a->count - !b->count;
 	order = order ? order : (a->type->kind == PAIR_SYSCALL) - (b->type->kind == PAIR_SYSCALL);
 	order = order ? order : descending(a->total, b->total);
@@ -223,11 +223,11 @@ static void choose_slowest(struct report *report)
 		has_own_pairs |= report->pairs[i]->type->kind != PAIR_SYSCALL &&
 				 report->pairs[i]->slow_count;
 	for (size_t i = 0; report->pairs && i < report->all_pair_count; i++) {
-		struct pair_figures *pair = report->pairs[i];
+		struct pair_stats *pair = report->pairs[i];
 		if (pair->type->kind == PAIR_SYSCALL && has_own_pairs)
 			continue;
 		for (size_t rank = 0; rank < pair->slow_count; rank++) {
-			pair->slowest[rank].is_first = !rank;
+			pair->slowest[rank].is_slowest_of_pair = !rank;
 			*array_push(all, count) = &pair->slowest[rank];
 		}
 	}
@@ -237,9 +237,9 @@ static void choose_slowest(struct report *report)
 	report->slowest = xcalloc(most, sizeof(void *));
 	for (int round = 0; round < 2; round++)
 		for (size_t i = 0; i < count && report->slow_count < most; i++)
-			if ((all[i]->is_first && all[i]->instance.duration >=
-							 all[0]->instance.duration / FAR_SHORTER) ==
-			    !round)
+			if ((all[i]->is_slowest_of_pair &&
+			     all[i]->instance.duration >=
+				     all[0]->instance.duration / FAR_SHORTER) == !round)
 				report->slowest[report->slow_count++] = all[i];
 	qsort(report->slowest, report->slow_count, sizeof(void *), by_duration);
 	if (has_own_pairs)
@@ -249,17 +249,17 @@ static void choose_slowest(struct report *report)
 static void find_hot_stacks(struct hot_stacks *hot, size_t top, const struct profile_node *node,
 			    struct text *path)
 {
-	hot->left_out += node->own && hot->count == top;
-	if (node->own && (hot->count < top || node->own > hot->items[top - 1].weight)) {
+	hot->left_out += node->self && hot->count == top;
+	if (node->self && (hot->count < top || node->self > hot->items[top - 1].weight)) {
 		if (hot->count < top)
 			*array_push(hot->items, hot->count) = (struct hot_stack){ 0 };
 		size_t at = hot->count - 1;
 		free(hot->items[at].frames);
-		for (; at && hot->items[at - 1].weight < node->own; at--)
+		for (; at && hot->items[at - 1].weight < node->self; at--)
 			hot->items[at] = hot->items[at - 1];
 		hot->items[at] = (struct hot_stack){ memcpy(xcalloc(1, path->length),
 							    text_string(path), path->length),
-						     path->length / sizeof(void *), node->own };
+						     path->length / sizeof(void *), node->self };
 	}
 	for (size_t i = 0; i < node->child_count; i++) {
 		text_add(path, &node->children[i], sizeof(void *));
@@ -304,20 +304,20 @@ struct error *report_gather(struct report *report, const struct report_options *
 	size_t type_count;
 	reader_types(reader, &type_count);
 	scoped_free uint64_t *counts = xcalloc(type_count, sizeof(*counts));
-	struct tally tally = { report, counts, .step_events = report->rates.events,
-			       .step_end = INT64_MIN };
+	struct gatherer gatherer = { report, counts, .step_events = report->rates.events,
+				     .step_end = INT64_MIN };
 	for (int i = 0; i < PROFILES; i++)
-		profile_builder_begin(&tally.gatherers[i], &tally.profiles[i], reader,
+		profile_builder_begin(&gatherer.builders[i], &gatherer.profiles[i], reader,
 				      options->keeps_mangling);
-	read_through(&tally, query);
+	read_through(&gatherer, query);
 	report_find_earlier_unfinished(report, query);
 	count_pauses(report, reader_pauses(reader));
 	for (int i = 0; i < PROFILES; i++)
-		profile_builder_end(&tally.gatherers[i]);
+		profile_builder_end(&gatherer.builders[i]);
 
-	report->is_sampled = tally.profiles[OF_SAMPLES].stacks;
-	report->profile = tally.profiles[report->is_sampled ? OF_SAMPLES : OF_OTHERS];
-	profile_destroy(&tally.profiles[report->is_sampled ? OF_OTHERS : OF_SAMPLES]);
+	report->is_sampled = gatherer.profiles[OF_SAMPLES].stacks;
+	report->profile = gatherer.profiles[report->is_sampled ? OF_SAMPLES : OF_OTHERS];
+	profile_destroy(&gatherer.profiles[report->is_sampled ? OF_OTHERS : OF_SAMPLES]);
 	scoped_text struct text path = { 0 };
 	find_hot_stacks(&report->stacks, options->top, &report->profile.root, &path);
 	if (options->finds_outstanding)
@@ -335,7 +335,7 @@ struct error *report_gather(struct report *report, const struct report_options *
 void report_destroy(struct report *report)
 {
 	for (size_t i = 0; i < report->all_pair_count; i++) {
-		struct pair_figures *pair = report->pairs[i];
+		struct pair_stats *pair = report->pairs[i];
 		for (size_t k = 0; k < pair->slow_count; k++) {
 			free(pair->slowest[k].fields);
 			explanation_destroy(pair->slowest[k].explanation);

@@ -24,7 +24,7 @@ struct report_options {
 #define OR_AN_INTERRUPT " or an interrupt on its CPU"
 
 /* Time that a thread spent for one reason. */
-struct cause {
+struct time_cause {
 	enum task_state state;
 	char *syscall;		 /* these two may be NULL */
 	char *by;		 /* who woke it, or had the CPU that it was waiting for */
@@ -34,7 +34,7 @@ struct cause {
 };
 
 /* A pair inside a slow one or, with no duration, an event. */
-struct piece {
+struct timeline_item {
 	char *name;
 	uint64_t offset;
 	uint64_t duration;
@@ -45,37 +45,38 @@ enum { TIMELINE_STEPS = 500 };
 
 struct explanation {
 	bool has_states;
-	bool is_doubtful; /* events are missing from its time */
+	bool is_incomplete; /* events are missing from its time */
 	uint64_t spent[TASK_STATES];
-	struct cause *causes; /* longest first */
+	struct time_cause *causes; /* longest first */
 	size_t cause_count;
 	char *hot_function; /* or NULL */
 	uint64_t hot_samples;
 	uint64_t samples;
 	uint64_t steps[TIMELINE_STEPS][TASK_STATES];
-	struct piece *pieces;
-	size_t piece_count;
+	struct timeline_item *timeline_items;
+	size_t timeline_item_count;
 };
 
 struct slow_instance {
-	struct instance instance;
+	struct pair_instance instance;
 	bool has_entry;
-	bool is_first;			 /* of its pair */
+	bool is_slowest_of_pair;	 /* of its pair */
 	char *fields;			 /* or NULL */
 	struct explanation *explanation; /* or NULL */
 };
 
-struct pair_figures {
+struct pair_stats {
 	struct pair_type *type;
 	uint64_t count;
 	uint64_t total;
-	uint64_t self;
+	uint64_t self_time;
 	uint64_t errors;
 	bool may_have_errors; /* besides those, since some results are not known */
 	uint64_t unfinished;  /* these are in none of the other figures */
-	struct instance longest_unfinished;
+	struct pair_instance longest_unfinished;
 	uint64_t maybe_unfinished; /* these have no end either, but may have ended unseen */
-	struct instance quietest;  /* the one of them whose thread has been silent longest */
+	struct pair_instance
+		longest_silent; /* the one of them whose thread has been silent longest */
 	uint64_t shortest;
 	uint64_t longest;
 	uint64_t threshold; /* to be among the slowest */
@@ -84,21 +85,21 @@ struct pair_figures {
 	struct latency_histogram latency_histogram;
 };
 
-struct thread_figures {
+struct thread_stats {
 	const struct thread *thread;
 	uint64_t events;
-	bool is_followed; /* without which the rest is not known */
+	bool has_states; /* without which the rest is not known */
 	uint64_t spent[TASK_STATES];
 	uint64_t switches;
 	uint64_t unseen_returns;
 };
 
-struct event_figures {
+struct event_stats {
 	const char *name;
 	uint64_t count;
 };
 
-struct loss_figures {
+struct loss_stats {
 	const struct loss_cause *cause;
 	uint64_t count;
 };
@@ -135,12 +136,12 @@ struct report {
 	bool is_search_given_up;
 
 	uint64_t event_total;
-	struct event_figures *events; /* most first, as are all these lists */
+	struct event_stats *events; /* most first, as are all these lists */
 	size_t event_count;
-	struct pair_figures **pairs;
+	struct pair_stats **pairs;
 	size_t pair_count;     /* of those that have ended at least once, which come first */
 	size_t all_pair_count; /* with those that have only unfinished instances */
-	struct thread_figures *threads;
+	struct thread_stats *threads;
 	size_t thread_count;
 	struct slow_instance **slowest; /* that are explained */
 	size_t slow_count;
@@ -153,7 +154,7 @@ struct report {
 	struct hot_stacks outstanding;
 
 	uint64_t lost;
-	struct loss_figures *losses;
+	struct loss_stats *losses;
 	size_t loss_count;
 	int64_t first_loss;
 	int64_t last_loss;
@@ -173,23 +174,23 @@ static inline uint64_t report_duration(const struct report *report)
 	return (uint64_t)report->state.last - report->state.first;
 }
 
-static inline uint64_t pair_percentile(const struct pair_figures *pair, unsigned per_mille)
+static inline uint64_t pair_percentile(const struct pair_stats *pair, unsigned per_mille)
 {
 	return latency_histogram_percentile(&pair->latency_histogram, pair->count, per_mille);
 }
 
 /* Whether an exception or a longjmp may have left a call that seems to be unfinished. */
-static inline bool instance_may_be_left(const struct instance *instance)
+static inline bool instance_may_have_unwound(const struct pair_instance *instance)
 {
 	return instance->is_unfinished &&
 	       (instance->type->kind == PAIR_FUNCTION || instance->type->kind == PAIR_INSTRUMENTED);
 }
 
 /* Its parts. */
-struct pair_figures *report_add_pair(struct report *report, struct pair_type *type);
+struct pair_stats *report_add_pair(struct report *report, struct pair_type *type);
 /* exit is NULL for an unfinished instance. */
-void report_keep_slow(struct report *report, struct pair_figures *pair,
-		      const struct instance *instance, const struct event *exit);
+void report_keep_slow(struct report *report, struct pair_stats *pair,
+		      const struct pair_instance *instance, const struct event *exit);
 /* Has the story's unfinished pairs counted when it finishes. */
 void report_watch_unfinished(struct report *report, struct trace_state *state);
 void report_find_earlier_unfinished(struct report *report, const struct query *query);

@@ -34,11 +34,13 @@ static void put_table(struct text *out, const struct report *report, struct tabl
 static void put_slow(struct text *out, struct report *report, const struct slow_instance *slow)
 {
 	const struct explanation *explanation = slow->explanation;
-	scoped_free char *title = slow_title(slow), *whereabouts = slow_whereabouts(report, slow);
+	scoped_free char *title = slow_title(slow),
+			 *when_and_where = slow_when_and_where(report, slow);
 	text_printf(out, "  %8s  %s\n%12s%s\n",
-		    duration_format((double)slow->instance.duration).text, title, "", whereabouts);
+		    duration_format((double)slow->instance.duration).text, title, "",
+		    when_and_where);
 	for (size_t i = 0; i < causes_shown(slow); i++) {
-		const struct cause *cause = &explanation->causes[i];
+		const struct time_cause *cause = &explanation->causes[i];
 		scoped_free char *words = cause_describe(cause, explanation);
 		text_printf(out, "%12s%5s  %7s  %s\n", "",
 			    share_format(cause->duration, slow->instance.duration).text,

@@ -11,18 +11,18 @@ static int compare(int64_t a, int64_t b)
 /* The same thread's rows come together, with the latest first. */
 static int by_identity(const void *left, const void *right)
 {
-	const struct thread *a = ((const struct thread_figures *)left)->thread;
-	const struct thread *b = ((const struct thread_figures *)right)->thread;
-	int order = compare((int64_t)a->tasks->recording->boot, (int64_t)b->tasks->recording->boot);
+	const struct thread *a = ((const struct thread_stats *)left)->thread;
+	const struct thread *b = ((const struct thread_stats *)right)->thread;
+	int order = compare((int64_t)a->recording->info->boot, (int64_t)b->recording->info->boot);
 	order = order ? order : compare(a->pid_ns, b->pid_ns);
 	order = order ? order : compare(a->tid, b->tid);
 	order = order ? order : compare(a->pid, b->pid);
-	return order ? order : compare(b->tasks->end, a->tasks->end);
+	return order ? order : compare(b->recording->end, a->recording->end);
 }
 
 static int by_activity(const void *left, const void *right)
 {
-	const struct thread_figures *a = left, *b = right;
+	const struct thread_stats *a = left, *b = right;
 	int order = compare((int64_t)b->spent[TASK_RUNNING], (int64_t)a->spent[TASK_RUNNING]);
 	order = order ? order : compare((int64_t)b->events, (int64_t)a->events);
 	order = order ? order : compare(a->thread->tid, b->thread->tid);
@@ -31,10 +31,10 @@ static int by_activity(const void *left, const void *right)
 
 static void add_row(struct report *report, const struct thread *thread)
 {
-	struct thread_figures *row = array_push(report->threads, report->thread_count);
-	*row = (struct thread_figures){ thread, thread->events,
-					.is_followed = thread_is_followed(thread) };
-	if (!row->is_followed)
+	struct thread_stats *row = array_push(report->threads, report->thread_count);
+	*row = (struct thread_stats){ thread, thread->events,
+				      .has_states = thread_has_states(thread) };
+	if (!row->has_states)
 		return;
 	memcpy(row->spent, thread->task->spent, sizeof(row->spent));
 	row->switches = thread->task->switches;
@@ -42,10 +42,10 @@ static void add_row(struct report *report, const struct thread *thread)
 }
 
 /* The tasks have already left out the time that both recordings cover. */
-static void add_up(struct thread_figures *sum, const struct thread_figures *row)
+static void add_up(struct thread_stats *sum, const struct thread_stats *row)
 {
 	sum->events += row->events;
-	sum->is_followed |= row->is_followed;
+	sum->has_states |= row->has_states;
 	for (int state = 0; state < TASK_STATES; state++)
 		sum->spent[state] += row->spent[state];
 	sum->switches += row->switches;
@@ -58,16 +58,15 @@ void report_list_threads(struct report *report, const struct query_options *opti
 		map_for_each (const struct thread, thread, &report->state.recordings[i].threads) {
 			struct event event = thread_as_event(thread);
 			if (thread->tid > 0 &&
-			    (thread_is_followed(thread) || (thread->is_traced && thread->events)) &&
+			    (thread_has_states(thread) || (thread->is_traced && thread->events)) &&
 			    (!options->pids.count || query_has_process(options, &event)))
 				add_row(report, thread);
 		}
 	if (!report->threads)
 		return;
-	struct thread_figures *rows = report->threads, *last = rows;
+	struct thread_stats *rows = report->threads, *last = rows;
 	qsort(rows, report->thread_count, sizeof(*rows), by_identity);
-	for (const struct thread_figures *row = rows + 1; row < rows + report->thread_count;
-	     row++) {
+	for (const struct thread_stats *row = rows + 1; row < rows + report->thread_count; row++) {
 		if (threads_are_same(last->thread, row->thread))
 			add_up(last, row);
 		else

@@ -5,60 +5,62 @@
 enum { EARLIER_EVENTS_MAX = 10000000 };
 
 /* The earlier story has pair types of its own, so figures are found by name. */
-static struct pair_figures *find_figures(struct report *report, struct pair_type *type)
+static struct pair_stats *find_stats(struct report *report, struct pair_type *type)
 {
-	for (size_t i = 0; !type->own && i < report->all_pair_count; i++)
+	for (size_t i = 0; !type->user_data && i < report->all_pair_count; i++)
 		if (report->pairs[i]->type->kind == type->kind &&
 		    strcmp(report->pairs[i]->type->name, type->name) == 0)
-			type->own = report->pairs[i];
-	return type->own ? type->own : report_add_pair(report, type);
+			type->user_data = report->pairs[i];
+	return type->user_data ? type->user_data : report_add_pair(report, type);
 }
 
 /* The earlier story contributes only the pairs that reach from before the window into it. */
-static bool belongs_in_report(const struct report *report, const struct instance *instance)
+static bool belongs_in_report(const struct report *report, const struct pair_instance *instance)
 {
-	int64_t opens_at = report->state.opens_at;
-	return !report->earlier_reader || (instance->begin < opens_at && instance->end > opens_at);
+	int64_t window_begin = report->state.window_begin;
+	return !report->earlier_reader ||
+	       (instance->begin < window_begin && instance->end > window_begin);
 }
 
-static struct instance keep_instance(const struct pair_figures *pair,
-				     const struct instance *instance)
+static struct pair_instance keep_instance(const struct pair_stats *pair,
+					  const struct pair_instance *instance)
 {
-	struct instance kept = *instance;
+	struct pair_instance kept = *instance;
 	kept.type = pair->type;
-	kept.entered = NULL;
+	kept.open_pair = NULL;
 	return kept;
 }
 
-static void take_unended(void *argument, const struct open_pair *entered, bool is_at_end UNUSED,
-			 const struct instance *unfinished)
+static void take_abandoned(void *argument, const struct open_pair *open, bool is_at_end UNUSED,
+			   const struct pair_instance *unfinished)
 {
 	struct report *report = argument;
-	if (!unfinished || !entered->is_wanted || !belongs_in_report(report, unfinished))
+	if (!unfinished || !open->is_wanted || !belongs_in_report(report, unfinished))
 		return;
-	struct pair_figures *pair = find_figures(report, unfinished->type);
-	struct instance kept = keep_instance(pair, unfinished);
+	struct pair_stats *pair = find_stats(report, unfinished->type);
+	struct pair_instance kept = keep_instance(pair, unfinished);
 	if (!pair->unfinished++ || kept.duration > pair->longest_unfinished.duration)
 		pair->longest_unfinished = kept;
-	kept.entered = entered;
+	kept.open_pair = open;
 	if (kept.duration >= pair->threshold && report->options->slowest)
 		report_keep_slow(report, pair, &kept, NULL);
 }
 
 /* A thread whose exit was merely lost has usually gone on, whereas a stuck one is silent. */
-static void take_maybe_unfinished(void *argument, const struct instance *instance)
+static void take_maybe_unfinished(void *argument, const struct pair_instance *instance)
 {
 	struct report *report = argument;
 	if (!belongs_in_report(report, instance))
 		return;
-	struct pair_figures *pair = find_figures(report, instance->type);
-	if (!pair->maybe_unfinished++ || instance->thread->latest <= pair->quietest.thread->latest)
-		pair->quietest = keep_instance(pair, instance);
+	struct pair_stats *pair = find_stats(report, instance->type);
+	if (!pair->maybe_unfinished++ ||
+	    instance->thread->last_event_time <= pair->longest_silent.thread->last_event_time)
+		pair->longest_silent = keep_instance(pair, instance);
 }
 
 void report_watch_unfinished(struct report *report, struct trace_state *state)
 {
-	state->pairs.on_unended = take_unended;
+	state->pairs.on_abandoned = take_abandoned;
 	state->on_maybe_unfinished = take_maybe_unfinished;
 	state->pairs.argument = report;
 }
@@ -66,14 +68,14 @@ void report_watch_unfinished(struct report *report, struct trace_state *state)
 static void search_earlier(struct report *report, struct query *query)
 {
 	struct trace_state *state = &report->earlier;
-	int64_t opens_at = report->state.opens_at;
+	int64_t window_begin = report->state.window_begin;
 	uint64_t count = 0;
 	bool is_wanted;
 	for (const struct event *event; (event = query_next_any(query, &is_wanted));) {
 		const struct open_pair *oldest = state->pairs.oldest;
-		if (event->wall_time >= opens_at && (!oldest || oldest->time >= opens_at))
+		if (event->wall_time >= window_begin && (!oldest || oldest->time >= window_begin))
 			return;
-		if (event->wall_time < opens_at && ++count > EARLIER_EVENTS_MAX) {
+		if (event->wall_time < window_begin && ++count > EARLIER_EVENTS_MAX) {
 			report->is_search_given_up = true;
 			return;
 		}
@@ -84,7 +86,7 @@ static void search_earlier(struct report *report, struct query *query)
 
 void report_find_earlier_unfinished(struct report *report, const struct query *query)
 {
-	if (report->state.opens_at == INT64_MAX || !report->state.infos.pair_count)
+	if (report->state.window_begin == INT64_MAX || !report->state.infos.pair_count)
 		return;
 	struct query_options options = *query->options;
 	options.begin = (struct time_bound){ 0 };
@@ -104,10 +106,10 @@ void report_find_earlier_unfinished(struct report *report, const struct query *q
 }
 
 /* An unfinished instance among the slowest already has its thread's system call as a cause. */
-static bool is_explained(const struct report *report, const struct instance *call)
+static bool is_explained(const struct report *report, const struct pair_instance *call)
 {
 	for (size_t i = 0; i < report->slow_count; i++) {
-		const struct instance *listed = &report->slowest[i]->instance;
+		const struct pair_instance *listed = &report->slowest[i]->instance;
 		if (listed->is_unfinished && threads_are_same(listed->thread, call->thread))
 			return true;
 	}
@@ -123,9 +125,9 @@ void report_add_stuck_syscall(struct report *report)
 {
 	struct slow_instance *longest = NULL;
 	for (size_t i = 0; i < report->all_pair_count; i++) {
-		const struct pair_figures *pair = report->pairs[i];
+		const struct pair_stats *pair = report->pairs[i];
 		for (size_t k = 0; pair->type->kind == PAIR_SYSCALL && k < pair->slow_count; k++) {
-			const struct instance *call = &pair->slowest[k].instance;
+			const struct pair_instance *call = &pair->slowest[k].instance;
 			if (call->is_unfinished && !is_explained(report, call) &&
 			    (!longest || call->duration > longest->instance.duration))
 				longest = &pair->slowest[k];

@@ -72,10 +72,10 @@ struct table table_of_pairs(const struct report *report)
 					 "calls,total,self,p50,p90,p99,max,errors,pair",
 					 report->pair_count);
 	for (size_t i = 0; i < report->pair_count - table.left_out; i++) {
-		const struct pair_figures *pair = report->pairs[i];
+		const struct pair_stats *pair = report->pairs[i];
 		add_cell(&table, count_format(pair->count).text);
 		const uint64_t durations[] = { pair->total,
-					       pair->self,
+					       pair->self_time,
 					       pair_percentile(pair, 500),
 					       pair_percentile(pair, 900),
 					       pair_percentile(pair, 990),
@@ -92,14 +92,14 @@ struct table table_of_pairs(const struct report *report)
 
 static int compare_unfinished(const void *a, const void *b)
 {
-	const struct pair_figures *x = *(void *const *)a, *y = *(void *const *)b;
+	const struct pair_stats *x = *(void *const *)a, *y = *(void *const *)b;
 	uint64_t first = x->longest_unfinished.duration, second = y->longest_unfinished.duration;
 	return first != second ? (first < second ? 1 : -1) : strcmp(x->type->name, y->type->name);
 }
 
 struct table table_of_unfinished(const struct report *report)
 {
-	scoped_free const struct pair_figures **pairs = NULL;
+	scoped_free const struct pair_stats **pairs = NULL;
 	size_t count = 0;
 	for (size_t i = 0; i < report->all_pair_count; i++)
 		if (report->pairs[i]->unfinished)
@@ -108,7 +108,7 @@ struct table table_of_unfinished(const struct report *report)
 		qsort(pairs, count, sizeof(void *), compare_unfinished);
 	struct table table = table_begin(report, "Unfinished", "count,longest,pair", count);
 	for (size_t i = 0; pairs && i < count - table.left_out; i++) {
-		const struct pair_figures *pair = pairs[i];
+		const struct pair_stats *pair = pairs[i];
 		add_cell(&table, count_format(pair->unfinished).text);
 		add_duration(&table, pair->longest_unfinished.duration);
 		scoped_free char *name = escape_copy(pair->type->name);
@@ -127,13 +127,13 @@ struct table table_of_threads(const struct report *report)
 		has_states ? "running,waiting,blocked,switches,events,thread" : "events,thread",
 		report->thread_count);
 	for (size_t i = 0; i < report->thread_count - table.left_out; i++) {
-		const struct thread_figures *row = &report->threads[i];
+		const struct thread_stats *row = &report->threads[i];
 		for (int state = TASK_RUNNING; has_states && state < TASK_STATES; state++)
-			add_cell(&table, row->is_followed ?
+			add_cell(&table, row->has_states ?
 						 duration_format((double)row->spent[state]).text :
 						 "-");
 		if (has_states)
-			add_cell(&table, row->is_followed ? count_format(row->switches).text : "-");
+			add_cell(&table, row->has_states ? count_format(row->switches).text : "-");
 		add_cell(&table, count_format(row->events).text);
 		*array_push(table.cells.items, table.cells.count) = thread_title(row->thread);
 	}
@@ -178,7 +178,7 @@ struct table table_of_outstanding(const struct report *report)
 	add_cell(&table, "in all");
 	for (const struct hot_stack *stack = hot->items; stack < hot->items + hot->count; stack++) {
 		add_cell(&table, count_format(stack->weight).text);
-		add_cell(&table, count_format(stack->frames[stack->depth - 1]->tally).text);
+		add_cell(&table, count_format(stack->frames[stack->depth - 1]->block_count).text);
 		add_frames(&table, stack);
 	}
 	return table;
@@ -226,7 +226,7 @@ char *report_summary(struct report *report)
 
 char *slow_title(const struct slow_instance *slow)
 {
-	const struct instance *instance = &slow->instance;
+	const struct pair_instance *instance = &slow->instance;
 	struct text title = { 0 };
 	escape_terminal(&title, instance->type->name, strlen(instance->type->name));
 	text_puts(&title, slow->fields ? slow->fields : "");
@@ -242,9 +242,9 @@ char *slow_title(const struct slow_instance *slow)
 	return text_take(&title);
 }
 
-char *slow_whereabouts(struct report *report, const struct slow_instance *slow)
+char *slow_when_and_where(struct report *report, const struct slow_instance *slow)
 {
-	const struct instance *instance = &slow->instance;
+	const struct pair_instance *instance = &slow->instance;
 	struct text text = { 0 };
 	scoped_free char *thread = thread_title(instance->thread);
 	text_printf(&text, "at %s", time_format(report, instance->begin).text);
@@ -261,7 +261,7 @@ char *slow_whereabouts(struct report *report, const struct slow_instance *slow)
 	return text_take(&text);
 }
 
-char *cause_describe(const struct cause *cause, const struct explanation *explanation)
+char *cause_describe(const struct time_cause *cause, const struct explanation *explanation)
 {
 	struct text text = { 0 };
 	text_puts(&text, state_words[cause->state]);
@@ -284,15 +284,16 @@ char *cause_describe(const struct cause *cause, const struct explanation *explan
 
 const char *slow_caveat(const struct slow_instance *slow)
 {
-	if (slow->instance.has_moved)
+	if (slow->instance.ends_on_other_thread)
 		return "it ended on another thread, so no thread's time is its own";
-	if (slow->explanation->is_doubtful && slow->explanation->has_states)
+	if (slow->explanation->is_incomplete && slow->explanation->has_states)
 		return "events are missing from this time, so these shares may be wrong";
-	if (slow->instance.may_have_died && !instance_may_be_left(&slow->instance))
+	if (slow->instance.may_have_died && !instance_may_have_unwound(&slow->instance))
 		return "its thread may have died instead, which this trace would not show";
-	return instance_may_be_left(&slow->instance) ? "the trace has no return, and does not "
-						       "always show an exception or a longjmp" :
-						       NULL;
+	return instance_may_have_unwound(&slow->instance) ?
+		       "the trace has no return, and does not "
+		       "always show an exception or a longjmp" :
+		       NULL;
 }
 
 size_t causes_shown(const struct slow_instance *slow)
@@ -323,9 +324,9 @@ static void note_unmatched(struct report *report)
 	const struct type_infos *infos = &report->state.infos;
 	size_t noted = 0;
 	for (size_t i = 0; i < infos->pair_count; i++) {
-		const struct unmatched *unmatched = &infos->pairs[i]->unmatched;
-		const uint64_t counts[] = { unmatched->unended, unmatched->unbegun,
-					    unmatched->doubtful };
+		const struct unmatched_counts *unmatched = &infos->pairs[i]->unmatched;
+		const uint64_t counts[] = { unmatched->without_end, unmatched->without_start,
+					    unmatched->across_losses };
 		const char *const reasons[] = { report->has_window ?
 							"that did not end before --end" :
 							"whose end is not in the trace",
@@ -350,25 +351,25 @@ static void note_unmatched(struct report *report)
 static void note_unfinished(struct report *report)
 {
 	size_t noted = 0;
-	bool may_be_left = false, may_have_died = false;
+	bool may_have_unwound = false, may_have_died = false;
 	for (size_t i = 0; i < report->all_pair_count; i++) {
-		const struct pair_figures *pair = report->pairs[i];
-		may_be_left |= instance_may_be_left(&pair->longest_unfinished);
+		const struct pair_stats *pair = report->pairs[i];
+		may_have_unwound |= instance_may_have_unwound(&pair->longest_unfinished);
 		may_have_died |= pair->longest_unfinished.may_have_died;
 		if (!pair->maybe_unfinished || noted++ >= UNMATCHED_NOTES_MAX)
 			continue;
-		scoped_free char *thread = thread_title(pair->quietest.thread);
+		scoped_free char *thread = thread_title(pair->longest_silent.thread);
 		note(report,
 		     "Of %s, %s may be unfinished, or may have had an end that is not in the "
 		     "trace. The likeliest to be stuck began at %s on %s, %s before the end.",
 		     pair->type->name, count_format(pair->maybe_unfinished).text,
-		     time_format(report, pair->quietest.begin).text, thread,
-		     duration_format((double)pair->quietest.duration).text);
+		     time_format(report, pair->longest_silent.begin).text, thread,
+		     duration_format((double)pair->longest_silent.duration).text);
 	}
 	if (noted > UNMATCHED_NOTES_MAX)
 		note(report, "%zu more pairs may have unfinished instances; --json has them all.",
 		     noted - UNMATCHED_NOTES_MAX);
-	if (may_be_left)
+	if (may_have_unwound)
 		note(report, "A function's call that is listed as unfinished may instead have been "
 			     "left by an exception or a longjmp.");
 	if (may_have_died)
@@ -394,7 +395,7 @@ static void note_unseen_returns(struct report *report)
 static void note_absent_cpu(struct report *report)
 {
 	for (size_t i = 0; i < report->state.recording_count; i++) {
-		if (!tasks_lack_a_cpu(&report->state.recordings[i]))
+		if (!scheduler_lacks_a_cpu(&report->state.recordings[i]))
 			continue;
 		note(report,
 		     "Threads were woken onto a CPU that has no events in the trace. Time that "
@@ -438,10 +439,10 @@ static void note_deleted(struct report *report)
 			     "began among them and is still stuck is not listed.");
 }
 
-static bool lacks_wakes(const struct trace_state *state)
+static bool lacks_wakeups(const struct trace_state *state)
 {
 	for (size_t i = 0; i < state->recording_count; i++)
-		if (state->recordings[i].has_switches && !state->recordings[i].has_wakes)
+		if (state->recordings[i].has_switches && !state->recordings[i].has_wakeups)
 			return true;
 	return false;
 }
@@ -450,7 +451,7 @@ void report_add_notes(struct report *report)
 {
 	const struct type_infos *infos = &report->state.infos;
 	// A loss that began before the window counts from where the window opens.
-	int64_t first_loss = report->state.opens_at == INT64_MAX ?
+	int64_t first_loss = report->state.window_begin == INT64_MAX ?
 				     report->first_loss :
 				     MAX(report->first_loss, report->state.first);
 	if (report->lost)
@@ -494,7 +495,7 @@ void report_add_notes(struct report *report)
 	else if (report->slow_count && !infos->has_switches)
 		note(report, "The scheduler's events are not in the trace. With them, as from "
 			     "'sudo weft record -k', the report says why the slowest were slow.");
-	else if (lacks_wakes(&report->state))
+	else if (lacks_wakeups(&report->state))
 		note(report, "Wake-ups are not in the trace, so time spent blocked includes the "
 			     "wait for a CPU that followed.");
 }

@@ -37,9 +37,9 @@ char *report_summary(struct report *report);
 /* "shop:checkout span_id=2 id=3" */
 char *slow_title(const struct slow_instance *slow);
 /* "at 14:03:07.250000000 on till-1[4601/4603], 58 times the median" */
-char *slow_whereabouts(struct report *report, const struct slow_instance *slow);
+char *slow_when_and_where(struct report *report, const struct slow_instance *slow);
 /* "blocked in futex, woken by till-0[4601/4602]" */
-char *cause_describe(const struct cause *cause, const struct explanation *explanation);
+char *cause_describe(const struct time_cause *cause, const struct explanation *explanation);
 /* Why its causes are missing or in doubt, or NULL. */
 const char *slow_caveat(const struct slow_instance *slow);
 /* How many of its causes matter. */

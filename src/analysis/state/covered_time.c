@@ -4,11 +4,11 @@
 #include <sys/param.h>
 
 /* With more, the two oldest become one, so that memory does not grow with a trace. */
-enum { STRETCHES_MAX = 1024 };
+enum { INTERVALS_MAX = 1024 };
 
 uint64_t covered_time_add(struct covered_time *covered, int64_t begin, int64_t end)
 {
-	struct pauses *all = &covered->stretches;
+	struct pauses *all = &covered->intervals;
 	size_t after = all->count;
 	while (after && all->items[after - 1].begin > end)
 		after--;
@@ -28,7 +28,7 @@ uint64_t covered_time_add(struct covered_time *covered, int64_t begin, int64_t e
 	memmove(all->items + first + 1, all->items + after, later * sizeof(joined));
 	all->items[first] = joined;
 	all->count = first + 1 + later;
-	if (all->count > STRETCHES_MAX) {
+	if (all->count > INTERVALS_MAX) {
 		all->items[1].begin = all->items[0].begin;
 		memmove(all->items, all->items + 1, --all->count * sizeof(joined));
 	}
@@ -37,6 +37,6 @@ uint64_t covered_time_add(struct covered_time *covered, int64_t begin, int64_t e
 
 void covered_time_free(void *covered)
 {
-	pauses_destroy(&((struct covered_time *)covered)->stretches);
+	pauses_destroy(&((struct covered_time *)covered)->intervals);
 	free(covered);
 }

@@ -5,7 +5,7 @@
 
 /* All zeros is empty. */
 struct covered_time {
-	struct pauses stretches; /* in order, and apart */
+	struct pauses intervals; /* in order, and apart */
 };
 
 /* Adds a stretch, and returns how much of it is new. */

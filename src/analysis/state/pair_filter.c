@@ -6,7 +6,7 @@
 
 struct pair_form {
 	struct event_type type;
-	struct context_places contexts;
+	struct context_indexes contexts;
 	struct program program;
 };
 
@@ -48,7 +48,7 @@ static const struct pair_form *find_form(struct pair_filter *filter, const struc
 	map_put(&filter->forms, key, form = xcalloc(1, sizeof(*form)));
 	form->type = pair_filter_type(start->type, end ? end->type : NULL);
 	const struct event *last = end ? end : start;
-	context_places_find(&form->contexts, last);
+	context_indexes_find(&form->contexts, last);
 	struct typed_resolver names = typed_resolver(&form->type);
 	names.contexts = form->contexts.available;
 	struct bind_request request = { last->type, NULL,
@@ -59,7 +59,7 @@ static const struct pair_form *find_form(struct pair_filter *filter, const struc
 	return form;
 }
 
-static bool is_of_chosen_process(const struct pair_filter *filter, const struct event *event)
+static bool is_of_wanted_process(const struct pair_filter *filter, const struct event *event)
 {
 	return !filter->options->pids.count || query_has_process(filter->options, event);
 }
@@ -85,7 +85,7 @@ bool pair_filter_passes(struct pair_filter *filter, const struct event *start,
 {
 	const struct pair_form *form = find_form(filter, start, end);
 	if (!form->program.length ||
-	    !(is_of_chosen_process(filter, start) || (end && is_of_chosen_process(filter, end))))
+	    !(is_of_wanted_process(filter, start) || (end && is_of_wanted_process(filter, end))))
 		return false;
 	struct event whole = pair_filter_join(filter, start, end, duration);
 	operands_load(&filter->operands, filter->reader, &whole, &form->contexts,

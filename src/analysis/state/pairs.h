@@ -13,7 +13,7 @@
 
 #include "analysis/state/tasks.h"
 
-enum { PLACES = 512, SAME_KEY_SEARCH = 64 };
+enum { STREAM_SLOTS = 512, SAME_KEY_SEARCH = 64 };
 
 struct open_pair_links {
 	struct open_pair *older;
@@ -23,13 +23,14 @@ struct open_pair_links {
 enum open_pair_list { OF_THREAD, OF_ALL, OF_KEY, OPEN_PAIR_LISTS };
 
 /* Who may end a start, once a later start with the same key has ended. */
-enum reach { ANY_THREAD, OWN_PROCESS, OWN_THREAD };
+enum proximity { ANY_THREAD, SAME_PROCESS, SAME_THREAD };
 
 /* What later events show of a pair that has begun. All zeros is nothing. */
 struct open_pair_marks {
-	uint8_t reach;
-	uint8_t contested; /* in a look ahead: the reach that its end must be within, if any */
-	bool is_left;	   /* the program has gone on outside it, if it is a call */
+	uint8_t min_proximity;
+	uint8_t contested_proximity; /* in a look ahead: the reach that its end must be within, if
+					any */
+	bool is_unwound;	     /* the program has gone on outside it, if it is a call */
 	bool may_be_stale; /* a later start with its key has ended in a way that its own could */
 	bool is_indexed;
 };
@@ -37,55 +38,56 @@ struct open_pair_marks {
 /* A pair that has begun. */
 struct open_pair {
 	struct pair_type *type;
-	const struct pair_type *meant; /* by its event, which for a function is less exact */
+	const struct pair_type
+		*declared_type; /* by its event, which for a function is less exact */
 	struct thread *thread;
 	int64_t time;
 	uint64_t key;
-	uint64_t covered;	 /* its thread's, when it began */
+	uint64_t nested_time;	 /* its thread's, when it began */
 	uint64_t return_address; /* of a probed call */
-	uint32_t place;		 /* its CPU and tracer */
+	uint32_t stream_slot;	 /* its CPU and tracer */
 	uint32_t type_index;	 /* of its event */
 	struct open_pair_marks marks;
 	bool is_wanted;
-	bool is_astray;
+	bool breaks_nesting;
 	bool shares_begin;
 	struct open_pair_links links[OPEN_PAIR_LISTS];
-	struct text note;	   /* for the user of this; empty at first */
+	struct text user_data;	   /* for the user of this; empty at first */
 	const struct event *entry; /* kept for a filter, of a chosen or an unfinished pair */
 	struct text entry_storage;
 };
 
-static inline uint32_t event_place(const struct event *event)
+static inline uint32_t event_stream_slot(const struct event *event)
 {
-	return (2 * (uint64_t)event->cpu + event->is_kernel) % PLACES;
+	return (2 * (uint64_t)event->cpu + event->is_kernel) % STREAM_SLOTS;
 }
 
-static inline bool open_pair_is_kernels(const struct open_pair *entered)
+static inline bool open_pair_is_from_kernel(const struct open_pair *open)
 {
-	return entered->place % 2;
+	return open->stream_slot % 2;
 }
 
 /* Whether it began on a thread. Each CPU has an idle task of its own, though they share an id. */
-static inline bool open_pair_is_on(const struct open_pair *entered, const struct thread *thread,
-				   uint32_t place)
+static inline bool open_pair_is_on(const struct open_pair *open, const struct thread *thread,
+				   uint32_t stream_slot)
 {
-	return threads_are_same(entered->thread, thread) &&
-	       (thread->tid || entered->place == place);
+	return threads_are_same(open->thread, thread) &&
+	       (thread->tid || open->stream_slot == stream_slot);
 }
 
 /* The same in each reading of a trace. */
-static inline uint64_t open_pair_identity(const struct open_pair *entered)
+static inline uint64_t open_pair_identity(const struct open_pair *open)
 {
-	return entered->key ^ (uint64_t)entered->time * UINT64_C(0x9e3779b97f4a7c15);
+	return open->key ^ (uint64_t)open->time * UINT64_C(0x9e3779b97f4a7c15);
 }
 
-struct instance {
+struct pair_instance {
 	struct pair_type *type;
 	struct thread *thread; /* where it began, if that is known */
 	int64_t begin;
 	int64_t end;
 	uint64_t duration;
-	uint64_t self;
+	uint64_t self_time;
 	int64_t ret;
 	bool has_ret;
 	bool has_failed;
@@ -93,14 +95,14 @@ struct instance {
 	bool is_unfinished; /* so its end and duration are as of the recording's end or a killing */
 	bool may_have_died; /* the thread of an unfinished one, which the trace would not show */
 	bool is_nested;
-	bool shares_begin;		 /* with the one around it */
-	bool has_moved;			 /* to another thread */
-	const struct open_pair *entered; /* or NULL */
+	bool shares_begin;		   /* with the one around it */
+	bool ends_on_other_thread;	   /* to another thread */
+	const struct open_pair *open_pair; /* or NULL */
 };
 
 /* The times up to which a recording lacks events. */
 struct known_losses {
-	int64_t by_place[PLACES];
+	int64_t by_stream_slot[STREAM_SLOTS];
 	int64_t by_tracer[2]; /* on any CPU: of applications, and of the kernel */
 	int64_t of_probes;    /* whose programs the kernel did not run */
 };
@@ -111,15 +113,15 @@ struct pairs {
 	 * May be NULL. It is told of each entry that will have no end. is_at_end says that no event
 	 * shows it to be over, and unfinished is NULL unless it was still in progress.
 	 */
-	void (*on_unended)(void *argument, const struct open_pair *entered, bool is_at_end,
-			   const struct instance *unfinished);
+	void (*on_abandoned)(void *argument, const struct open_pair *open, bool is_at_end,
+			     const struct pair_instance *unfinished);
 	void *argument;
 	/* May be NULL. It says whether a contested start's own thread or process will end it. */
-	bool (*ends_by_itself)(void *state, const struct open_pair *entered);
+	bool (*gets_own_end)(void *state, const struct open_pair *open);
 	/* May be NULL, if a chosen pair is wanted whenever its events are. */
 	bool (*passes_filter)(void *state, const struct open_pair *start, const struct event *end);
 	void *state;
-	struct map *self_ended; /* where a look ahead puts the answers to that, or NULL */
+	struct map *starts_with_own_end; /* where a look ahead puts the answers to that, or NULL */
 
 	struct open_pair *newest, *oldest, *spare, *ended;
 	size_t open_count;
@@ -127,7 +129,7 @@ struct pairs {
 	bool may_lack_events; /* events have been missing, or there are pauses or several recordings
 			       */
 	struct known_losses *losses; /* by recording */
-	struct instance instance;
+	struct pair_instance instance;
 };
 
 void pairs_init(struct pairs *pairs, struct type_infos *infos);
@@ -136,18 +138,20 @@ void pairs_destroy(struct pairs *pairs);
 /* These give NULL for a half that cannot be matched. The instance holds until the next exit. */
 struct open_pair *pairs_begin(struct pairs *pairs, const struct event *event,
 			      const struct type_info *info, struct thread *thread, bool is_wanted);
-const struct instance *pairs_end(struct pairs *pairs, const struct event *event,
-				 const struct type_info *info, struct thread *thread,
-				 bool is_wanted);
+const struct pair_instance *pairs_end(struct pairs *pairs, const struct event *event,
+				      const struct type_info *info, struct thread *thread,
+				      bool is_wanted);
 /* Events of this one's CPU and tracer are missing, up to a time. */
-void pairs_lose(struct pairs *pairs, size_t recording, const struct event *event, int64_t until);
-void pairs_lose_everywhere(struct pairs *pairs, size_t recording, int64_t until);
-void pairs_lose_probes(struct pairs *pairs, size_t recording, int64_t until);
+void pairs_note_loss(struct pairs *pairs, size_t recording_index, const struct event *event,
+		     int64_t until);
+void pairs_note_loss_everywhere(struct pairs *pairs, size_t recording_index, int64_t until);
+void pairs_note_probe_loss(struct pairs *pairs, size_t recording_index, int64_t until);
 
 /* Links all the open ones by their keys. */
 void pairs_index_all(struct pairs *pairs);
-/* Gives up the one that has been open longest, which there must be. See on_unended. */
-void pairs_abandon_oldest(struct pairs *pairs, bool is_at_end, const struct instance *unfinished);
+/* Gives up the one that has been open longest, which there must be. See on_abandoned. */
+void pairs_abandon_oldest(struct pairs *pairs, bool is_at_end,
+			  const struct pair_instance *unfinished);
 
 /* The one that it is in, or NULL, as also if that began before a time. */
 const struct pair_type *thread_syscall(const struct thread *thread, int64_t since);

@@ -17,19 +17,19 @@ struct task {
 	bool is_traced;	       /* an event shows that it was in the scope */
 	bool has_ended;
 	bool is_exiting;
-	bool was_asleep;   /* by the dump of the state, and no event has told more since */
-	bool is_contained; /* it is still the thread that it was joined to in a container */
+	bool was_asleep;      /* by the dump of the state, and no event has told more since */
+	bool is_in_container; /* it is still the thread that it was joined to in a container */
 	enum task_state state;
 	int64_t since;
 	uint64_t spent[TASK_STATES];
 	uint64_t switches;
 	/* It was first seen when it was woken, so it may have been running all along. */
 	bool is_wait_presumed;
-	uint64_t presumed_sleep;      /* what that wake-up added to its blocked time */
-	uint64_t unseen_returns;      /* to a CPU that it was seen to leave */
-	unsigned wake_kinds;	      /* a bit for each kind of wake-up in its present wait */
-	bool is_sent_elsewhere;	      /* by one of those, to a CPU that had shown no event */
-	int64_t ran_elsewhere_until;  /* on such a CPU, or INT64_MIN */
+	uint64_t presumed_sleep;	 /* what that wake-up added to its blocked time */
+	uint64_t unseen_returns;	 /* to a CPU that it was seen to leave */
+	unsigned wake_kinds;		 /* a bit for each kind of wake-up in its present wait */
+	bool is_sent_to_absent_cpu;	 /* by one of those, to a CPU that had shown no event */
+	int64_t ran_on_absent_cpu_until; /* on such a CPU, or INT64_MIN */
 	struct covered_time *covered; /* by all recordings of its boot, or NULL if there is one */
 };
 
@@ -37,17 +37,17 @@ struct thread {
 	int64_t tid; /* these two are -1 if the trace lacks them */
 	int64_t pid;
 	uint32_t pid_ns; /* 0 for the machine's own */
-	uint32_t named_ns;
-	struct tasks *tasks;
+	uint32_t event_pid_ns;
+	struct recording_state *recording;
 	const struct schema *schema; /* of the trace in which it first wrote, or NULL */
-	uint64_t latest;	     /* event's time */
+	uint64_t last_event_time;    /* event's time */
 	int64_t ended_at;	     /* when a thread with this id last exited, or INT64_MIN */
 	uint64_t events;	     /* that were asked for */
 	bool is_traced;		     /* it has events other than the scheduler's */
 	char procname[THREAD_NAME_SIZE + 1];
-	struct task *task; /* or NULL */
-	struct nest *nest; /* for pairs.c */
-	void *own;	   /* for the user of this, and freed with it */
+	struct task *task;		/* or NULL */
+	struct thread_nesting *nesting; /* for pairs.c */
+	void *user_data;		/* for the user of this, and freed with it */
 };
 
 struct interrupt {
@@ -58,19 +58,19 @@ struct interrupt {
 enum { INTERRUPT_DEPTH_MAX = 4 };
 
 struct cpu_state {
-	struct task *task; /* NULL if it is not known */
-	struct task *left; /* the one before */
+	struct task *task;     /* NULL if it is not known */
+	struct task *previous; /* the one before */
 	int64_t since;
-	int64_t left_since; /* when that one came, or INT64_MIN if no switch showed that */
+	int64_t previous_since; /* when that one came, or INT64_MIN if no switch showed that */
 	unsigned interrupts;
 	struct interrupt nested[INTERRUPT_DEPTH_MAX]; /* from the outermost */
 };
 
 enum { RECENT_THREADS = 256 };
 
-struct tasks {
+struct recording_state {
 	const struct reader *reader;
-	const struct recording_info *recording;
+	const struct recording_info *info;
 	struct thread *recent[RECENT_THREADS];
 	struct map threads;
 	struct map tasks;
@@ -79,12 +79,12 @@ struct tasks {
 	struct map ended_processes;
 	struct map *covered_times; /* which the recordings share, or NULL */
 	bool has_switches;
-	bool has_wakes;
-	bool has_wake_targets; /* sched_wakeup, which names the CPU that a task is to run on */
-	bool shows_deaths;     /* of threads, by the kernel's events */
-	bool has_interrupts;   /* of every kind that could wake a thread */
-	int64_t start;	       /* of the states that are known */
-	bool is_scoped;	       /* it may lack some tasks' switches, so only the traced count */
+	bool has_wakeups;
+	bool has_wakeup_targets; /* sched_wakeup, which names the CPU that a task is to run on */
+	bool shows_deaths;	 /* of threads, by the kernel's events */
+	bool has_interrupts;	 /* of every kind that could wake a thread */
+	int64_t start;		 /* of the states that are known */
+	bool is_scoped;		 /* it may lack some tasks' switches, so only the traced count */
 
 	/* A story keeps these. */
 	bool has_begun;
@@ -102,52 +102,54 @@ struct sched_change {
 	struct cpu_state *cpu;
 	struct task *earlier; /* had the CPU before leaving did; NULL if no switch showed that */
 	int64_t earlier_since;
-	bool has_run_elsewhere; /* the task that is woken, on a CPU that is not in the trace */
+	bool ran_on_absent_cpu; /* the task that is woken, on a CPU that is not in the trace */
 };
 
 /* It points the meanings of the recording's event types at these tasks. */
-void tasks_init(struct tasks *tasks, struct type_infos *infos,
-		const struct recording_info *recording);
-void tasks_destroy(struct tasks *tasks);
+void recording_state_init(struct recording_state *recording, struct type_infos *infos,
+			  const struct recording_info *recording_info);
+void recording_state_destroy(struct recording_state *recording);
 
-struct thread *tasks_find_writer(struct tasks *tasks, const struct event *event);
+struct thread *thread_of_event_slow(struct recording_state *recording, const struct event *event);
 
-static inline uint32_t plain_namespace(uint32_t pid_ns)
+static inline uint32_t normalise_pid_ns(uint32_t pid_ns)
 {
 	return pid_ns == INITIAL_PID_NS ? 0 : pid_ns;
 }
 
-static inline struct thread *tasks_writer(struct tasks *tasks, const struct event *event)
+static inline struct thread *thread_of_event(struct recording_state *recording,
+					     const struct event *event)
 {
-	struct thread *thread = tasks->recent[(uint64_t)event->tid % RECENT_THREADS];
-	return thread && thread->tid == event->tid && thread->named_ns == event->pid_ns &&
+	struct thread *thread = recording->recent[(uint64_t)event->tid % RECENT_THREADS];
+	return thread && thread->tid == event->tid && thread->event_pid_ns == event->pid_ns &&
 			       thread->pid == event->pid ?
 		       thread :
-		       tasks_find_writer(tasks, event);
+		       thread_of_event_slow(recording, event);
 }
 
 /* For an event that has a sense. */
-void tasks_take(struct tasks *tasks, const struct event *event, const struct type_info *info,
-		struct thread *writer, struct sched_change *ret);
+void scheduler_take(struct recording_state *recording, const struct event *event,
+		    const struct type_info *info, struct thread *writer, struct sched_change *ret);
 /* For an event of a task that is not known to be running. Gives whether it shows that it is. */
-bool tasks_take_return(struct tasks *tasks, const struct event *event, const struct type_info *info,
-		       struct task *task);
+bool scheduler_infer_running(struct recording_state *recording, const struct event *event,
+			     const struct type_info *info, struct task *task);
 /* After a gap in the trace, in which anything may have happened. */
-void tasks_forget(struct tasks *tasks, int64_t time);
+void scheduler_forget(struct recording_state *recording, int64_t time);
 /* Counts the states that tasks are in, up to a time. */
-void tasks_settle(struct tasks *tasks, int64_t time);
+void scheduler_account_until(struct recording_state *recording, int64_t time);
 /* The same at the end. It also gives every task a thread. */
-void tasks_finish(struct tasks *tasks);
+void tasks_finish(struct recording_state *recording);
 
 /* Whether tasks were woken, more than once, onto a CPU of which the recording has no event. */
-bool tasks_lack_a_cpu(const struct tasks *tasks);
+bool scheduler_lacks_a_cpu(const struct recording_state *recording);
 /* Whether a death at this time is a part of the killing that the recorder has noted, if any. */
-bool tasks_were_killed_at(const struct tasks *tasks, int64_t time);
+bool recording_state_was_killed_at(const struct recording_state *recording, int64_t time);
 /* The recording's end or, if it ended while it was paused, the time when it was stopped. */
-int64_t tasks_last_recorded(const struct tasks *tasks);
+int64_t recording_state_last_recorded(const struct recording_state *recording);
 
 /* The thread with the same ids in another recording or another reading, or NULL. */
-struct thread *tasks_twin(const struct tasks *tasks, const struct thread *thread);
+struct thread *thread_counterpart(const struct recording_state *recording,
+				  const struct thread *thread);
 /* The first thread of its process, or NULL if the recording does not have that. */
 const struct thread *thread_leader(const struct thread *thread);
 
@@ -155,7 +157,7 @@ const struct thread *thread_leader(const struct thread *thread);
 static inline bool threads_share_process(const struct thread *a, const struct thread *b)
 {
 	return a->pid == b->pid && a->pid_ns == b->pid_ns &&
-	       a->tasks->recording->boot == b->tasks->recording->boot;
+	       a->recording->info->boot == b->recording->info->boot;
 }
 
 static inline bool threads_are_same(const struct thread *a, const struct thread *b)
@@ -174,10 +176,10 @@ struct process_ends thread_process_ends(const struct thread *thread);
 struct event thread_as_event(const struct thread *thread);
 
 /* Whether the recording has all that the scheduler did with it. */
-bool thread_is_followed(const struct thread *thread);
+bool thread_has_states(const struct thread *thread);
 
 /* Its latest names, which may be empty. They hold for as long as it does. */
-const char *thread_own_name(const struct thread *thread);
+const char *thread_latest_name(const struct thread *thread);
 const char *thread_process_name(const struct thread *thread);
 /* "worker[1200/1204]", safe for a terminal and for the caller to free. */
 char *thread_title(const struct thread *thread);

@@ -3,16 +3,16 @@
 
 #include "analysis/state/pairs.h"
 
-enum open_fate {
-	FATE_UNFINISHED,
-	FATE_MAYBE_UNFINISHED, /* a loss or a later start puts that in doubt */
-	FATE_ENDED,	       /* or it may have, unseen: in a pause, or by an exception */
-	FATE_THREAD_IS_GONE    /* at a time that the trace does not tell */
+enum open_pair_status {
+	OPEN_PAIR_UNFINISHED,
+	OPEN_PAIR_MAYBE_UNFINISHED, /* a loss or a later start puts that in doubt */
+	OPEN_PAIR_ENDED,	    /* or it may have, unseen: in a pause, or by an exception */
+	OPEN_PAIR_THREAD_GONE	    /* at a time that the trace does not tell */
 };
 
 /* Call this after tasks_finish(). It sets the instance for a pair that may be unfinished. */
-enum open_fate open_pair_fate(const struct pairs *pairs, const struct open_pair *entered,
-			      struct instance *ret);
+enum open_pair_status open_pair_classify(const struct pairs *pairs, const struct open_pair *open,
+					 struct pair_instance *ret);
 
 /*
  * Call this before a probed call is opened. If the function's caller calls it anew while an earlier

@@ -35,7 +35,7 @@ struct waker waker_find(const struct event *event, const struct type_info *info,
 	// The kernel may finish another CPU's wake-up on the woken thread's, in an interrupt or
 	// not.
 	enum wake_source source = innermost ? innermost->source : WAKE_INTERRUPT;
-	if (info->kind == EVENT_KIND_WOKEN && source == WAKE_INTERRUPT && !*name &&
+	if (info->kind == EVENT_KIND_WAKEUP && source == WAKE_INTERRUPT && !*name &&
 	    sched_field_number(info, event, SCHED_FIELD_TARGET_CPU, event->cpu) == event->cpu)
 		return (struct waker){ WAKE_UNKNOWN,
 				       cpu->interrupts || !writer->tid ? NULL : writer, "" };
@@ -43,7 +43,7 @@ struct waker waker_find(const struct event *event, const struct type_info *info,
 		return (struct waker){ source, NULL, name };
 
 	// Interrupts are in a trace only where they stop a task that is in its scope.
-	bool is_certain = writer->tasks->has_interrupts && thread_is_followed(writer);
+	bool is_certain = writer->recording->has_interrupts && thread_has_states(writer);
 	return (struct waker){ is_certain && writer->tid > 0 ? WAKE_TASK : WAKE_UNKNOWN, writer,
 			       "" };
 }

@@ -10,29 +10,29 @@
 
 /* Above any id of Linux's. */
 enum { SPARE_IDS = 1 << 22 };
-enum { NOTES_SIZE_MAX = 32 << 20 };
-enum { LOSS_TRACK = 1, NOBODYS_TRACK, FIRST_FREE_TRACK };
+enum { SAVED_ENTRIES_SIZE_MAX = 32 << 20 };
+enum { LOSS_TRACK = 1, NO_THREAD_TRACK, FIRST_FREE_TRACK };
 
 /* A track for pairs that do not nest in their thread's. */
-struct lane {
+struct overflow_track {
 	uint64_t track;
 	int64_t free_from;
-	struct lane *next;
+	struct overflow_track *next;
 };
 
 /* They are in the order in which they became free. */
-struct lanes {
-	struct lane *first, *last;
+struct overflow_queue {
+	struct overflow_track *first, *last;
 };
 
 static const struct field text_field = { .type = TYPE_STRING }, count_field = { .type = TYPE_U64 };
 static const struct field flag_field = { .type = { SHAPE_NUMBER, STYLE_BOOL, 1, false } };
 
-int64_t perfetto_id(struct perfetto *perfetto, const struct tasks *tasks, uint32_t pid_ns,
-		    int64_t id)
+int64_t perfetto_id(struct perfetto *perfetto, const struct recording_state *recording,
+		    uint32_t pid_ns, int64_t id)
 {
 	uint64_t key = ((uint64_t)pid_ns << 32 | (uint32_t)id) +
-		       tasks->recording->boot * UINT64_C(0x9e3779b97f4a7c15);
+		       recording->info->boot * UINT64_C(0x9e3779b97f4a7c15);
 	uintptr_t shown = id > 0 ? (uintptr_t)map_get(&perfetto->ids, key) : 0;
 	if (shown || id <= 0)
 		return (int64_t)shown;
@@ -54,196 +54,199 @@ static uint64_t process_track(struct perfetto *perfetto, const struct thread *kn
 }
 
 /* Of a thread of the census, or else of the story. It is described the first time. */
-static const struct place *place_of_known(struct perfetto *perfetto, struct thread *known)
+static const struct thread_track *tracks_add_thread(struct perfetto *perfetto, struct thread *known)
 {
-	if (known->own)
-		return known->own;
-	struct place *place = known->own = xcalloc(1, sizeof(*place));
-	place->tid = perfetto_id(perfetto, known->tasks, known->pid_ns, known->tid);
-	place->pid = known->pid > 0 ?
-			     perfetto_id(perfetto, known->tasks, known->pid_ns, known->pid) :
-			     place->tid;
+	if (known->user_data)
+		return known->user_data;
+	struct thread_track *shown = known->user_data = xcalloc(1, sizeof(*shown));
+	shown->tid = perfetto_id(perfetto, known->recording, known->pid_ns, known->tid);
+	shown->pid = known->pid > 0 ?
+			     perfetto_id(perfetto, known->recording, known->pid_ns, known->pid) :
+			     shown->tid;
 	// Another recording may have the same thread.
-	const struct place *same = place->tid ? map_get(&perfetto->places, place->tid) : NULL;
-	if (same && same->pid == place->pid)
-		return memcpy(place, same, sizeof(*place));
-	map_put(&perfetto->places, place->tid, place);
-	place->process_track = process_track(perfetto, known, place->pid);
-	place->track = place->tid ? ++perfetto->last_track :
-		       place->pid ? place->process_track :
-				    NOBODYS_TRACK;
-	if (place->tid)
-		packets_thread(&perfetto->packets, place->track, place->pid, place->tid,
-			       thread_own_name(known));
-	else if (!place->pid && !perfetto->has_nobodys_track)
-		packets_track(&perfetto->packets, NOBODYS_TRACK, 0, "Events of no known thread");
-	perfetto->has_nobodys_track |= place->track == NOBODYS_TRACK;
-	return place;
+	const struct thread_track *same =
+		shown->tid ? map_get(&perfetto->thread_tracks, shown->tid) : NULL;
+	if (same && same->pid == shown->pid)
+		return memcpy(shown, same, sizeof(*shown));
+	map_put(&perfetto->thread_tracks, shown->tid, shown);
+	shown->process_track = process_track(perfetto, known, shown->pid);
+	shown->track = shown->tid ? ++perfetto->last_track :
+		       shown->pid ? shown->process_track :
+				    NO_THREAD_TRACK;
+	if (shown->tid)
+		packets_thread(&perfetto->packets, shown->track, shown->pid, shown->tid,
+			       thread_latest_name(known));
+	else if (!shown->pid && !perfetto->has_no_thread_track)
+		packets_track(&perfetto->packets, NO_THREAD_TRACK, 0, "Events of no known thread");
+	perfetto->has_no_thread_track |= shown->track == NO_THREAD_TRACK;
+	return shown;
 }
 
-static const struct place *place_of(struct perfetto *perfetto, struct thread *thread)
+static const struct thread_track *tracks_find_thread(struct perfetto *perfetto,
+						     struct thread *thread)
 {
-	struct thread *known = trace_state_twin(&perfetto->first_pass, thread);
-	return place_of_known(perfetto, known ? known : thread);
+	struct thread *known = trace_state_counterpart(&perfetto->first_pass, thread);
+	return tracks_add_thread(perfetto, known ? known : thread);
 }
 
-static uint64_t find_lane(struct perfetto *perfetto, struct thread *thread,
-			  const struct pair_type *type, int64_t begin, int64_t end)
+static uint64_t tracks_take_overflow(struct perfetto *perfetto, struct thread *thread,
+				     const struct pair_type *type, int64_t begin, int64_t end)
 {
-	uint64_t parent = place_of(perfetto, thread)->process_track,
+	uint64_t parent = tracks_find_thread(perfetto, thread)->process_track,
 		 key = parent << 32 | type->index;
-	struct lanes *lanes = map_get(&perfetto->lanes, key);
-	if (!lanes)
-		map_put(&perfetto->lanes, key, lanes = xcalloc(1, sizeof(*lanes)));
-	struct lane *lane = lanes->first;
-	if (lane && lane->free_from <= begin) {
-		lanes->first = lane->next;
+	struct overflow_queue *queue = map_get(&perfetto->queue, key);
+	if (!queue)
+		map_put(&perfetto->queue, key, queue = xcalloc(1, sizeof(*queue)));
+	struct overflow_track *overflow = queue->first;
+	if (overflow && overflow->free_from <= begin) {
+		queue->first = overflow->next;
 	} else {
-		lane = xcalloc(1, sizeof(*lane));
-		lane->track = ++perfetto->last_track;
-		packets_track(&perfetto->packets, lane->track, parent, type->name);
+		overflow = xcalloc(1, sizeof(*overflow));
+		overflow->track = ++perfetto->last_track;
+		packets_track(&perfetto->packets, overflow->track, parent, type->name);
 	}
-	*lane = (struct lane){ lane->track, .free_from = end };
-	*(lanes->first ? &lanes->last->next : &lanes->first) = lane;
-	lanes->last = lane;
-	return lane->track;
+	*overflow = (struct overflow_track){ overflow->track, .free_from = end };
+	*(queue->first ? &queue->last->next : &queue->first) = overflow;
+	queue->last = overflow;
+	return overflow->track;
 }
 
-static void lanes_destroy(void *lanes)
+static void overflow_queue_destroy(void *queue)
 {
-	for (struct lane *lane = ((struct lanes *)lanes)->first, *next; lane; lane = next) {
-		next = lane->next;
-		free(lane);
+	for (struct overflow_track *overflow = ((struct overflow_queue *)queue)->first, *next;
+	     overflow; overflow = next) {
+		next = overflow->next;
+		free(overflow);
 	}
-	free(lanes);
+	free(queue);
 }
 
-static void add_text(struct perfetto *perfetto, struct text *details, const char *name,
+static void add_text(struct perfetto *perfetto, struct text *annotations, const char *name,
 		     const char *text)
 {
-	packets_detail(&perfetto->packets, details, name, &text_field,
-		       &(struct value){ .count = strlen(text), .data = text });
+	packets_annotation(&perfetto->packets, annotations, name, &text_field,
+			   &(struct value){ .count = strlen(text), .data = text });
 }
 
-static void add_details(struct perfetto *perfetto, struct text *details, const struct event *event,
-			size_t first, bool with_contexts)
+static void add_annotations(struct perfetto *perfetto, struct text *annotations,
+			    const struct event *event, size_t first, bool with_contexts)
 {
 	for (size_t i = first; i < event->type->field_count; i++)
-		packets_detail(&perfetto->packets, details, event->type->fields[i].name,
-			       &event->type->fields[i], &event->values[i]);
+		packets_annotation(&perfetto->packets, annotations, event->type->fields[i].name,
+				   &event->type->fields[i], &event->values[i]);
 	for (size_t i = 0; with_contexts && i < event->context->field_count; i++) {
 		const struct field *field = &event->context->fields[i];
 		if (!context_is_thread_id(field) && !context_stack_kind(field))
-			packets_detail(&perfetto->packets, details, field->name, field,
-				       &event->context_values[i]);
+			packets_annotation(&perfetto->packets, annotations, field->name, field,
+					   &event->context_values[i]);
 	}
 	if (with_contexts && event_has_stack(event)) {
 		scoped_text struct text stack = { 0 };
 		stacks_describe(&stack, &perfetto->stacks, event, " < ");
-		add_text(perfetto, details, "stack", text_string(&stack));
+		add_text(perfetto, annotations, "stack", text_string(&stack));
 	}
 }
 
 static void put_instant(struct perfetto *perfetto, const struct event *event)
 {
-	struct text *details = &perfetto->details;
-	details->length = 0;
-	add_details(perfetto, details, event, 0, true);
+	struct text *annotations = &perfetto->annotations;
+	annotations->length = 0;
+	add_annotations(perfetto, annotations, event, 0, true);
 	packets_slice(&perfetto->packets, SLICE_INSTANT,
-		      place_of(perfetto, perfetto->state.thread)->track,
-		      perfetto_time(perfetto, event->wall_time), event->type->name, details->data,
-		      details->length);
+		      tracks_find_thread(perfetto, perfetto->state.thread)->track,
+		      perfetto_time(perfetto, event->wall_time), event->type->name,
+		      annotations->data, annotations->length);
 }
 
 /* An entry's note has its event's name, and then its details. */
-static void put_open_pair(struct perfetto *perfetto, const struct open_pair *entered,
+static void put_open_pair(struct perfetto *perfetto, const struct open_pair *open,
 			  enum slice_part part, uint64_t track)
 {
 	const char *name;
-	memcpy(&name, entered->note.data, sizeof(name));
-	perfetto->notes_size -= entered->note.length;
-	packets_slice(&perfetto->packets, part, track, perfetto_time(perfetto, entered->time),
-		      part == SLICE_BEGIN ? entered->type->name : name,
-		      entered->note.data + sizeof(name), entered->note.length - sizeof(name));
+	memcpy(&name, open->user_data.data, sizeof(name));
+	perfetto->saved_entries_size -= open->user_data.length;
+	packets_slice(&perfetto->packets, part, track, perfetto_time(perfetto, open->time),
+		      part == SLICE_BEGIN ? open->type->name : name,
+		      open->user_data.data + sizeof(name), open->user_data.length - sizeof(name));
 }
 
 void perfetto_put_interrupt(struct perfetto *perfetto, struct thread *woken, int64_t wall_time,
 			    const char *words)
 {
-	struct text *details = &perfetto->details;
-	details->length = 0;
-	add_text(perfetto, details, "by", words);
-	packets_slice(&perfetto->packets, SLICE_INSTANT, place_of_known(perfetto, woken)->track,
-		      perfetto_time(perfetto, wall_time), "weft:woken", details->data,
-		      details->length);
+	struct text *annotations = &perfetto->annotations;
+	annotations->length = 0;
+	add_text(perfetto, annotations, "by", words);
+	packets_slice(&perfetto->packets, SLICE_INSTANT, tracks_add_thread(perfetto, woken)->track,
+		      perfetto_time(perfetto, wall_time), "weft:woken", annotations->data,
+		      annotations->length);
 }
 
-static void note_entry(struct perfetto *perfetto, struct text *note, const struct event *event)
+static void save_entry(struct perfetto *perfetto, struct text *user_data, const struct event *event)
 {
-	text_add(note, &event->type->name, sizeof(char *));
-	add_details(perfetto, note, event, 0, true);
+	text_add(user_data, &event->type->name, sizeof(char *));
+	add_annotations(perfetto, user_data, event, 0, true);
 }
 
 /* Begins the slice of a pair whose entry a filter has held back, or that has more to say. */
-static void put_beginning(struct perfetto *perfetto, const struct instance *instance,
+static void put_beginning(struct perfetto *perfetto, const struct pair_instance *instance,
 			  uint64_t track)
 {
-	const struct open_pair *entered = instance->entered;
-	struct text *details = &perfetto->details;
-	details->length = 0;
-	if (entered->note.length)
-		text_add(details, entered->note.data, entered->note.length);
+	const struct open_pair *open = instance->open_pair;
+	struct text *annotations = &perfetto->annotations;
+	annotations->length = 0;
+	if (open->user_data.length)
+		text_add(annotations, open->user_data.data, open->user_data.length);
 	else
-		note_entry(perfetto, details, entered->entry);
-	perfetto->notes_size -= entered->note.length;
+		save_entry(perfetto, annotations, open->entry);
+	perfetto->saved_entries_size -= open->user_data.length;
 	if (instance->is_unfinished) {
-		packets_detail(&perfetto->packets, details, "unfinished", &flag_field,
-			       &(struct value){ .number = true });
-		packets_detail(&perfetto->packets, details, "duration_so_far", &count_field,
-			       &(struct value){ .number = instance->duration });
+		packets_annotation(&perfetto->packets, annotations, "unfinished", &flag_field,
+				   &(struct value){ .number = true });
+		packets_annotation(&perfetto->packets, annotations, "duration_so_far", &count_field,
+				   &(struct value){ .number = instance->duration });
 	}
-	packets_slice(&perfetto->packets, SLICE_BEGIN, track,
-		      perfetto_time(perfetto, entered->time), entered->type->name,
-		      details->data + sizeof(char *), details->length - sizeof(char *));
+	packets_slice(&perfetto->packets, SLICE_BEGIN, track, perfetto_time(perfetto, open->time),
+		      open->type->name, annotations->data + sizeof(char *),
+		      annotations->length - sizeof(char *));
 }
 
-static void put_unended(void *argument, const struct open_pair *entered, bool is_at_end,
-			const struct instance *unfinished)
+static void put_abandoned(void *argument, const struct open_pair *open, bool is_at_end,
+			  const struct pair_instance *unfinished)
 {
 	struct perfetto *perfetto = argument;
-	if (!entered->is_wanted)
+	if (!open->is_wanted)
 		return;
 	if (!is_at_end) {
-		put_open_pair(perfetto, entered, SLICE_INSTANT,
-			      place_of(perfetto, entered->thread)->track);
+		put_open_pair(perfetto, open, SLICE_INSTANT,
+			      tracks_find_thread(perfetto, open->thread)->track);
 		return;
 	}
 	uint64_t track =
-		find_lane(perfetto, entered->thread, entered->type, entered->time, INT64_MAX);
+		tracks_take_overflow(perfetto, open->thread, open->type, open->time, INT64_MAX);
 	if (unfinished)
 		put_beginning(perfetto, unfinished, track);
 	else
-		put_open_pair(perfetto, entered, SLICE_BEGIN, track);
+		put_open_pair(perfetto, open, SLICE_BEGIN, track);
 	perfetto->has_unfinished |= unfinished != NULL;
 	// Perfetto draws a slice that has no end up to the end of all that it shows.
-	int64_t end = tasks_last_recorded(entered->thread->tasks);
+	int64_t end = recording_state_last_recorded(open->thread->recording);
 	if (end < perfetto->first_pass.last)
 		packets_slice(&perfetto->packets, SLICE_END, track,
-			      perfetto_time(perfetto, MAX(end, entered->time)), NULL, NULL, 0);
+			      perfetto_time(perfetto, MAX(end, open->time)), NULL, NULL, 0);
 }
 
-static void put_slice(struct perfetto *perfetto, const struct instance *instance,
+static void put_slice(struct perfetto *perfetto, const struct pair_instance *instance,
 		      const struct event *exit)
 {
-	const struct open_pair *entered =
-		instance->entered && instance->entered->is_wanted ? instance->entered : NULL;
+	const struct open_pair *open =
+		instance->open_pair && instance->open_pair->is_wanted ? instance->open_pair : NULL;
 	uint64_t track = instance->is_nested && !instance->shares_begin ?
-				 place_of(perfetto, instance->thread)->track :
-				 find_lane(perfetto, instance->thread, instance->type,
-					   instance->begin, instance->end);
-	if (entered)
-		put_open_pair(perfetto, entered, SLICE_BEGIN, track);
-	else if (instance->entered && instance->entered->entry)
+				 tracks_find_thread(perfetto, instance->thread)->track :
+				 tracks_take_overflow(perfetto, instance->thread, instance->type,
+						      instance->begin, instance->end);
+	if (open)
+		put_open_pair(perfetto, open, SLICE_BEGIN, track);
+	else if (instance->open_pair && instance->open_pair->entry)
 		put_beginning(perfetto, instance, track);
 	else
 		packets_slice(&perfetto->packets, SLICE_BEGIN, track,
@@ -254,11 +257,11 @@ static void put_slice(struct perfetto *perfetto, const struct instance *instance
 	size_t shared = kind == PAIR_SPAN				   ? 1 :
 			kind == PAIR_FUNCTION || kind == PAIR_INSTRUMENTED ? CALL_CALLER_FIELD + 1 :
 									     0;
-	struct text *details = &perfetto->details;
-	details->length = 0;
-	add_details(perfetto, details, exit, entered ? shared : 0, !entered);
+	struct text *annotations = &perfetto->annotations;
+	annotations->length = 0;
+	add_annotations(perfetto, annotations, exit, open ? shared : 0, !open);
 	packets_slice(&perfetto->packets, SLICE_END, track, perfetto_time(perfetto, instance->end),
-		      NULL, details->data, details->length);
+		      NULL, annotations->data, annotations->length);
 }
 
 static void put_loss(struct perfetto *perfetto, const struct event *event)
@@ -266,16 +269,16 @@ static void put_loss(struct perfetto *perfetto, const struct event *event)
 	if (!perfetto->has_loss_track)
 		packets_track(&perfetto->packets, LOSS_TRACK, 0, "Lost events");
 	perfetto->has_loss_track = true;
-	struct text *details = &perfetto->details;
-	details->length = 0;
-	packets_detail(&perfetto->packets, details, "count", &count_field,
-		       &(struct value){ .number = event->lost });
-	add_text(perfetto, details, "cause", loss_cause(event->loss_cause)->name);
-	packets_detail(&perfetto->packets, details, "within_ns", &count_field,
-		       &(struct value){ .number = event->loss_duration });
+	struct text *annotations = &perfetto->annotations;
+	annotations->length = 0;
+	packets_annotation(&perfetto->packets, annotations, "count", &count_field,
+			   &(struct value){ .number = event->lost });
+	add_text(perfetto, annotations, "cause", loss_cause(event->loss_cause)->name);
+	packets_annotation(&perfetto->packets, annotations, "within_ns", &count_field,
+			   &(struct value){ .number = event->loss_duration });
 	packets_slice(&perfetto->packets, SLICE_INSTANT, LOSS_TRACK,
-		      perfetto_time(perfetto, event->wall_time), LOSS_EVENT, details->data,
-		      details->length);
+		      perfetto_time(perfetto, event->wall_time), LOSS_EVENT, annotations->data,
+		      annotations->length);
 }
 
 static void put_pauses(struct perfetto *perfetto)
@@ -306,7 +309,7 @@ static void put_end(struct perfetto *perfetto)
 
 static bool is_switch_or_wake(const struct type_info *info)
 {
-	return info->kind >= EVENT_KIND_SWITCH && info->kind <= EVENT_KIND_WOKEN_NEW;
+	return info->kind >= EVENT_KIND_SWITCH && info->kind <= EVENT_KIND_WAKEUP_NEW;
 }
 
 /* False if Perfetto has no form of its own for it. */
@@ -318,9 +321,10 @@ static bool put_native(struct perfetto *perfetto, const struct event *event)
 	if (is_switch_or_wake(info)) {
 		schedule_put(perfetto, event);
 	} else if (info->kind == EVENT_KIND_SAMPLE && event_has_stack(event) && event->tid > 0) {
-		const struct place *place = place_of(perfetto, perfetto->state.thread);
+		const struct thread_track *shown =
+			tracks_find_thread(perfetto, perfetto->state.thread);
 		packets_sample(&perfetto->packets, &perfetto->stacks, event,
-			       perfetto_time(perfetto, event->wall_time), place->pid, place->tid);
+			       perfetto_time(perfetto, event->wall_time), shown->pid, shown->tid);
 	} else {
 		return false;
 	}
@@ -328,11 +332,12 @@ static bool put_native(struct perfetto *perfetto, const struct event *event)
 }
 
 /* With -p, a switch to a chosen thread and its wake-up are events of other processes. */
-static bool concerns_chosen(const struct perfetto *perfetto, const struct event *event)
+static bool concerns_wanted_process(const struct perfetto *perfetto, const struct event *event)
 {
 	const struct query_options *options = perfetto->options;
 	return options->pids.count && is_switch_or_wake(perfetto->state.info) &&
-	       !rules_have_filters(&options->rules) && schedule_concerns_chosen(perfetto, event) &&
+	       !rules_have_filters(&options->rules) &&
+	       schedule_concerns_wanted_process(perfetto, event) &&
 	       rules_select_type(&options->rules, event->type);
 }
 
@@ -348,20 +353,20 @@ void perfetto_take(struct perfetto *perfetto, const struct event *event, bool is
 	}
 	if (state->ended && is_pair_wanted)
 		put_slice(perfetto, state->ended, event);
-	else if (state->ended && state->ended->entered)
-		put_unended(perfetto, state->ended->entered, false, NULL);
+	else if (state->ended && state->ended->open_pair)
+		put_abandoned(perfetto, state->ended->open_pair, false, NULL);
 	if (!is_wanted) {
-		if (concerns_chosen(perfetto, event))
+		if (concerns_wanted_process(perfetto, event))
 			put_native(perfetto, event);
 		return;
 	}
 	if (state->begun) {
-		note_entry(perfetto, &state->begun->note, event);
-		perfetto->notes_size += state->begun->note.length;
+		save_entry(perfetto, &state->begun->user_data, event);
+		perfetto->saved_entries_size += state->begun->user_data.length;
 	}
 	if (!(state->info->kind && put_native(perfetto, event)) && !state->ended && !state->begun)
 		put_instant(perfetto, event);
-	while (perfetto->notes_size > NOTES_SIZE_MAX)
+	while (perfetto->saved_entries_size > SAVED_ENTRIES_SIZE_MAX)
 		pairs_abandon_oldest(&state->pairs, false, NULL);
 }
 
@@ -369,7 +374,7 @@ void perfetto_take(struct perfetto *perfetto, const struct event *event, bool is
 static const char *find_release(const struct trace_state *first_pass)
 {
 	for (size_t i = 0; i < first_pass->recording_count; i++) {
-		const char *release = first_pass->recordings[i].recording->kernel_release;
+		const char *release = first_pass->recordings[i].info->kernel_release;
 		if (isdigit((unsigned char)*release) && !release_has_old_states(release))
 			return release;
 	}
@@ -387,11 +392,11 @@ void perfetto_begin(struct perfetto *perfetto, struct text *out)
 	for (size_t i = 0; i < first_pass->recording_count; i++)
 		map_for_each (struct thread, thread, &first_pass->recordings[i].threads)
 			if (thread->tid > 0 && thread->is_traced && thread->events)
-				place_of_known(perfetto, thread);
+				tracks_add_thread(perfetto, thread);
 	for (size_t i = 0; i < first_pass->recording_count; i++)
 		map_for_each (struct thread, thread, &first_pass->recordings[i].threads)
-			if (thread->pid > 0 && thread_is_followed(thread))
-				place_of_known(perfetto, thread);
+			if (thread->pid > 0 && thread_has_states(thread))
+				tracks_add_thread(perfetto, thread);
 }
 
 void perfetto_end(struct perfetto *perfetto)
@@ -417,7 +422,7 @@ struct error *perfetto_create(struct query *query, const struct chosen_pairs *ch
 					   chosen, keeps_mangling)))
 		return err;
 	trace_state_follow_query(&perfetto->state, query);
-	perfetto->state.pairs.on_unended = put_unended;
+	perfetto->state.pairs.on_abandoned = put_abandoned;
 	perfetto->state.pairs.argument = perfetto;
 
 	scoped(query_destroy) struct query again;
@@ -437,12 +442,12 @@ void perfetto_destroy(struct perfetto *perfetto)
 	reader_destroy(perfetto->first_pass_reader);
 	packets_destroy(&perfetto->packets);
 	stack_reader_destroy(&perfetto->stacks);
-	text_destroy(&perfetto->details);
+	text_destroy(&perfetto->annotations);
 	map_destroy(&perfetto->ids, NULL);
 	map_destroy(&perfetto->taken, NULL);
 	map_destroy(&perfetto->processes, NULL);
-	map_destroy(&perfetto->places, NULL);
-	map_destroy(&perfetto->lanes, lanes_destroy);
+	map_destroy(&perfetto->thread_tracks, NULL);
+	map_destroy(&perfetto->queue, overflow_queue_destroy);
 	schedule_destroy(&perfetto->schedule);
 	free(perfetto);
 }

@@ -23,19 +23,19 @@ enum { SYSTEM_UTSNAME = 1, UTSNAME_SYSNAME = 1, UTSNAME_RELEASE = 3 };
 enum { CLOCKS_CLOCK = 1, CLOCK_ID = 1, CLOCK_TIME = 2 };
 enum { TRACK_UUID = 1, TRACK_NAME = 2, TRACK_PROCESS = 3, TRACK_THREAD = 4, TRACK_PARENT = 5 };
 enum { OWNER_PID = 1, OWNER_TID = 2, OWNER_THREAD_NAME = 5, OWNER_PROCESS_NAME = 6 };
-enum { EVENT_DETAIL = 4, EVENT_PART = 9, EVENT_NAME = 10, EVENT_TRACK = 11 };
+enum { EVENT_ANNOTATION = 4, EVENT_PART = 9, EVENT_NAME = 10, EVENT_TRACK = 11 };
 enum {
-	DETAIL_NAME = 1,
-	DETAIL_BOOL,
-	DETAIL_UNSIGNED,
-	DETAIL_SIGNED,
-	DETAIL_REAL,
-	DETAIL_TEXT,
-	DETAIL_POINTER
+	ANNOTATION_NAME = 1,
+	ANNOTATION_BOOL,
+	ANNOTATION_UNSIGNED,
+	ANNOTATION_SIGNED,
+	ANNOTATION_REAL,
+	ANNOTATION_TEXT,
+	ANNOTATION_POINTER
 };
 enum {
 	INTERNED_EVENT = 2,
-	INTERNED_DETAIL = 3,
+	INTERNED_ANNOTATION = 3,
 	INTERNED_FUNCTION = 5,
 	INTERNED_FRAME = 6,
 	INTERNED_STACK = 7,
@@ -67,7 +67,7 @@ enum { STATE_CLEARED = 1, NEEDS_STATE = 2 };
 enum { MODE_KERNEL = 1, MODE_USER = 2 };
 
 /* Times are given as those of Perfetto's own clock, so that they stay what time_ns is. */
-enum { REAL_CLOCK = 1, MONOTONIC_CLOCK = 3, OWN_CLOCK = 6 };
+enum { REAL_CLOCK = 1, MONOTONIC_CLOCK = 3, PERFETTO_CLOCK = 6 };
 
 /* LTTng's priorities are the kernel's less this. */
 enum { PRIO_OFFSET = 100 };
@@ -109,7 +109,7 @@ static void put_system(struct text *out, const char *release)
 void packets_begin(struct packets *packets, uint64_t time, int64_t wall_time, const char *release)
 {
 	struct text *out = packets->out;
-	const uint64_t clocks[][2] = { { OWN_CLOCK, time },
+	const uint64_t clocks[][2] = { { PERFETTO_CLOCK, time },
 				       { MONOTONIC_CLOCK, time },
 				       { REAL_CLOCK, wall_time } };
 	size_t packet = packet_open(out, STATE_CLEARED), snapshot = proto_open(out, PACKET_CLOCKS);
@@ -209,34 +209,34 @@ void packets_track(struct packets *packets, uint64_t uuid, uint64_t parent, cons
 	describe(packets, uuid);
 }
 
-void packets_detail(struct packets *packets, struct text *details, const char *name,
-		    const struct field *field, const struct value *value)
+void packets_annotation(struct packets *packets, struct text *annotations, const char *name,
+			const struct field *field, const struct value *value)
 {
 	struct field_type type = field->type;
-	uint64_t id = intern_name(packets, INTERNED_DETAIL, name);
-	size_t detail = proto_open(details, EVENT_DETAIL);
-	proto_number(details, DETAIL_NAME, id);
+	uint64_t id = intern_name(packets, INTERNED_ANNOTATION, name);
+	size_t annotation = proto_open(annotations, EVENT_ANNOTATION);
+	proto_number(annotations, ANNOTATION_NAME, id);
 	if (type.shape == SHAPE_STRING || type.shape == SHAPE_TEXT) {
-		put_text(details, DETAIL_TEXT, value->data, value->count);
+		put_text(annotations, ANNOTATION_TEXT, value->data, value->count);
 	} else if (type.shape != SHAPE_NUMBER || type.style == STYLE_ENUM) {
-		size_t text = proto_open(details, DETAIL_TEXT);
-		value_print(details, field, value, false);
-		proto_close(details, text);
+		size_t text = proto_open(annotations, ANNOTATION_TEXT);
+		value_print(annotations, field, value, false);
+		proto_close(annotations, text);
 	} else if (type.style == STYLE_FLOAT) {
-		proto_double(details, DETAIL_REAL, value_float(value->number, type));
+		proto_double(annotations, ANNOTATION_REAL, value_float(value->number, type));
 	} else {
-		proto_number(details,
-			     type.style == STYLE_BOOL	 ? DETAIL_BOOL :
-			     type.style != STYLE_DECIMAL ? DETAIL_POINTER :
-			     type.is_signed		 ? DETAIL_SIGNED :
-							   DETAIL_UNSIGNED,
+		proto_number(annotations,
+			     type.style == STYLE_BOOL	 ? ANNOTATION_BOOL :
+			     type.style != STYLE_DECIMAL ? ANNOTATION_POINTER :
+			     type.is_signed		 ? ANNOTATION_SIGNED :
+							   ANNOTATION_UNSIGNED,
 			     value->number);
 	}
-	proto_close(details, detail);
+	proto_close(annotations, annotation);
 }
 
 void packets_slice(struct packets *packets, enum slice_part part, uint64_t track, uint64_t time,
-		   const char *name, const char *details, size_t size)
+		   const char *name, const char *annotations, size_t size)
 {
 	struct text *out = packets->out;
 	uint64_t id = name ? intern_name(packets, INTERNED_EVENT, name) : 0;
@@ -247,7 +247,7 @@ void packets_slice(struct packets *packets, enum slice_part part, uint64_t track
 	proto_number(out, EVENT_TRACK, track);
 	if (id)
 		proto_number(out, EVENT_NAME, id);
-	text_add(out, details, size);
+	text_add(out, annotations, size);
 	proto_close(out, event);
 	proto_close(out, packet);
 }
@@ -271,7 +271,7 @@ static void put_ftrace(struct packets *packets, unsigned kind, int64_t cpu, uint
 	proto_close(out, packet);
 }
 
-static void put_scheduled(struct text *out, unsigned first, const struct scheduled *task)
+static void put_ftrace_task(struct text *out, unsigned first, const struct ftrace_task *task)
 {
 	put_text(out, first, task->comm, strlen(task->comm));
 	proto_number(out, first + 1, task->tid);
@@ -279,17 +279,19 @@ static void put_scheduled(struct text *out, unsigned first, const struct schedul
 }
 
 void packets_switch(struct packets *packets, int64_t cpu, uint64_t time,
-		    const struct scheduled *leaving, int64_t state, const struct scheduled *coming)
+		    const struct ftrace_task *leaving, int64_t state,
+		    const struct ftrace_task *coming)
 {
-	put_scheduled(&packets->scratch, SWITCH_PREV, leaving);
+	put_ftrace_task(&packets->scratch, SWITCH_PREV, leaving);
 	proto_number(&packets->scratch, SWITCH_STATE, state);
-	put_scheduled(&packets->scratch, SWITCH_NEXT, coming);
+	put_ftrace_task(&packets->scratch, SWITCH_NEXT, coming);
 	put_ftrace(packets, FTRACE_SWITCH, cpu, time, leaving->tid);
 }
 
-void packets_wake(struct packets *packets, int64_t cpu, uint64_t time, const struct wake *wake)
+void packets_wake(struct packets *packets, int64_t cpu, uint64_t time,
+		  const struct ftrace_wake *wake)
 {
-	put_scheduled(&packets->scratch, WAKE_TASK_NAME, &wake->woken);
+	put_ftrace_task(&packets->scratch, WAKE_TASK_NAME, &wake->woken);
 	proto_number(&packets->scratch, WAKE_SUCCESS, 1);
 	proto_number(&packets->scratch, WAKE_CPU, wake->target_cpu);
 	put_ftrace(packets, wake->kind, cpu, time, wake->waker);

@@ -23,19 +23,19 @@ void packets_thread(struct packets *packets, uint64_t uuid, int64_t pid, int64_t
 void packets_track(struct packets *packets, uint64_t uuid, uint64_t parent, const char *name);
 
 /* These add to the details of a slice. The name must stay as it is until the end. */
-void packets_detail(struct packets *packets, struct text *details, const char *name,
-		    const struct field *field, const struct value *value);
+void packets_annotation(struct packets *packets, struct text *annotations, const char *name,
+			const struct field *field, const struct value *value);
 /* name is NULL for an end, and otherwise must stay too. */
 void packets_slice(struct packets *packets, enum slice_part part, uint64_t track, uint64_t time,
-		   const char *name, const char *details, size_t size);
+		   const char *name, const char *annotations, size_t size);
 
-struct scheduled {
+struct ftrace_task {
 	int64_t tid;
 	int64_t prio;
 	char comm[THREAD_NAME_SIZE + 1];
 };
 
-enum wake_kind { WAKE_DONE = 17, WAKE_BEGUN = 20 };
+enum ftrace_wake_kind { FTRACE_WAKEUP = 17, FTRACE_WAKING = 20 };
 
 /*
  * A state is as Linux has reported it since 4.14. Perfetto has no unknown state, so the state of an
@@ -44,16 +44,18 @@ enum wake_kind { WAKE_DONE = 17, WAKE_BEGUN = 20 };
 enum { STATE_UNKNOWN = 0x80 };
 
 void packets_switch(struct packets *packets, int64_t cpu, uint64_t time,
-		    const struct scheduled *leaving, int64_t state, const struct scheduled *coming);
+		    const struct ftrace_task *leaving, int64_t state,
+		    const struct ftrace_task *coming);
 
-struct wake {
-	enum wake_kind kind;
-	struct scheduled woken;
+struct ftrace_wake {
+	enum ftrace_wake_kind kind;
+	struct ftrace_task woken;
 	int64_t target_cpu;
 	int64_t waker; /* or 0 */
 };
 
-void packets_wake(struct packets *packets, int64_t cpu, uint64_t time, const struct wake *wake);
+void packets_wake(struct packets *packets, int64_t cpu, uint64_t time,
+		  const struct ftrace_wake *wake);
 
 void packets_sample(struct packets *packets, struct stack_reader *stacks, const struct event *event,
 		    uint64_t time, int64_t pid, int64_t tid);

@@ -6,7 +6,7 @@
 #include "analysis/state/trace_state.h"
 
 /* Where a thread is in the export. */
-struct place {
+struct thread_track {
 	int64_t pid;
 	int64_t tid;
 	uint64_t track;
@@ -15,7 +15,7 @@ struct place {
 
 /* What the export has shown of the scheduler. */
 struct schedule {
-	struct map occupants;	      /* by the CPU's number in the export */
+	struct map cpus;	      /* by the CPU's number in the export */
 	struct map tasks;	      /* by their ids in the export */
 	struct pause_period *periods; /* by recording; one that has ended is paused for good */
 	int64_t next_change;	      /* of any of those */
@@ -29,17 +29,17 @@ struct perfetto {
 	struct packets packets;
 	struct stack_reader stacks;
 	const struct query_options *options;
-	struct text details;
-	size_t notes_size;    /* of the pairs that are open */
-	struct map ids;	      /* Perfetto has no namespaces, so ids that clash get others */
-	struct map taken;     /* of those */
-	struct map processes; /* their tracks */
-	struct map places;    /* by a thread's id in the export */
-	struct map lanes;
+	struct text annotations;
+	size_t saved_entries_size; /* of the pairs that are open */
+	struct map ids;		   /* Perfetto has no namespaces, so ids that clash get others */
+	struct map taken;	   /* of those */
+	struct map processes;	   /* their tracks */
+	struct map thread_tracks;  /* by a thread's id in the export */
+	struct map queue;
 	struct schedule schedule;
 	uint64_t last_track;
 	bool has_loss_track;
-	bool has_nobodys_track;
+	bool has_no_thread_track;
 	bool has_unfinished;
 };
 
@@ -49,8 +49,8 @@ static inline uint64_t perfetto_time(const struct perfetto *perfetto, int64_t wa
 }
 
 /* Returns the id that the export gives to a process or a thread of a recording. */
-int64_t perfetto_id(struct perfetto *perfetto, const struct tasks *tasks, uint32_t pid_ns,
-		    int64_t id);
+int64_t perfetto_id(struct perfetto *perfetto, const struct recording_state *recording,
+		    uint32_t pid_ns, int64_t id);
 /* Adds an instant to a thread's track, which says what interrupt woke it. */
 void perfetto_put_interrupt(struct perfetto *perfetto, struct thread *woken, int64_t wall_time,
 			    const char *words);
@@ -65,4 +65,4 @@ int64_t schedule_cpu(const struct perfetto *perfetto, const struct event *event)
 /* For the switch or the wake-up that the story has just taken. */
 void schedule_put(struct perfetto *perfetto, const struct event *event);
 /* Whether that event is about a thread of the processes that -p names. */
-bool schedule_concerns_chosen(const struct perfetto *perfetto, const struct event *event);
+bool schedule_concerns_wanted_process(const struct perfetto *perfetto, const struct event *event);

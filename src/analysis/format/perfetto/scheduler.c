@@ -8,26 +8,26 @@
 enum { CPUS_MAX = 8192, STATE_RUNNABLE = 0 };
 
 /* What an exported switch left on a CPU. */
-struct occupant {
-	struct scheduled task;
+struct exported_cpu {
+	struct ftrace_task task;
 	int64_t previous_tid;
 	int64_t cpu;
 	uint64_t since;
-	const struct tasks *tasks; /* of the recording that has the switch */
+	const struct recording_state *recording; /* of the recording that has the switch */
 	const struct cpu_state *state;
-	bool is_followed;
+	bool has_states;
 };
 
 /* A task to which the export has given a state. */
-struct shown_task {
-	struct scheduled task;
+struct exported_task {
+	struct ftrace_task task;
 	int64_t machine_tid;
 	int64_t cpu;
-	const struct tasks
-		*tasks; /* of the recording that told of it last, or NULL if it has none */
+	const struct recording_state
+		*recording; /* of the recording that told of it last, or NULL if it has none */
 };
 
-static const struct scheduled idle = { 0, 20, "swapper" };
+static const struct ftrace_task idle = { 0, 20, "swapper" };
 
 void schedule_begin(struct perfetto *perfetto)
 {
@@ -48,7 +48,7 @@ void schedule_begin(struct perfetto *perfetto)
 
 void schedule_destroy(struct schedule *schedule)
 {
-	map_destroy(&schedule->occupants, free);
+	map_destroy(&schedule->cpus, free);
 	map_destroy(&schedule->tasks, free);
 	free(schedule->periods);
 }
@@ -57,30 +57,31 @@ int64_t schedule_cpu(const struct perfetto *perfetto, const struct event *event)
 {
 	if (event->cpu < 0 || event->cpu >= CPUS_MAX)
 		return -1;
-	size_t boot = perfetto->state.info->tasks->recording->boot;
+	size_t boot = perfetto->state.info->recording->info->boot;
 	int64_t cpu = event->cpu + (int64_t)boot * perfetto->schedule.cpus_per_boot;
 	return cpu < CPUS_MAX ? cpu : -1;
 }
 
 /* Returns the census's thread, which is NULL if the task has none. */
-static struct thread *known_thread(const struct perfetto *perfetto, size_t recording, int64_t tid)
+static struct thread *known_thread(const struct perfetto *perfetto, size_t recording_index,
+				   int64_t tid)
 {
 	const struct task *task =
-		recording < perfetto->first_pass.recording_count ?
-			map_get(&perfetto->first_pass.recordings[recording].tasks, tid) :
+		recording_index < perfetto->first_pass.recording_count ?
+			map_get(&perfetto->first_pass.recordings[recording_index].tasks, tid) :
 			NULL;
 	return task ? task->thread : NULL;
 }
 
 static struct thread *named_thread(const struct perfetto *perfetto, const struct event *event,
-				   enum sched_field sched_field)
+				   enum sched_field field)
 {
 	const struct type_info *info = perfetto->state.info;
-	return known_thread(perfetto, info->tasks->recording->index,
-			    sched_field_number(info, event, sched_field, 0));
+	return known_thread(perfetto, info->recording->info->index,
+			    sched_field_number(info, event, field, 0));
 }
 
-static bool is_chosen(const struct perfetto *perfetto, const struct thread *thread)
+static bool is_of_wanted_process(const struct perfetto *perfetto, const struct thread *thread)
 {
 	struct event event = thread_as_event(thread);
 	return !perfetto->options->pids.count || query_has_process(perfetto->options, &event);
@@ -88,118 +89,119 @@ static bool is_chosen(const struct perfetto *perfetto, const struct thread *thre
 
 /* Of the task whose slots begin at this one. It has a state from now on, if the export follows it.
  */
-static struct shown_task *show_task(struct perfetto *perfetto, const struct event *event,
-				    enum sched_field first)
+static struct exported_task *export_task(struct perfetto *perfetto, const struct event *event,
+					 enum sched_field first)
 {
 	const struct type_info *info = perfetto->state.info;
 	int64_t tid = sched_field_number(info, event, first, 0);
 	const struct thread *known = named_thread(perfetto, event, first);
-	int64_t id = perfetto_id(perfetto, info->tasks, known ? known->pid_ns : 0,
+	int64_t id = perfetto_id(perfetto, info->recording, known ? known->pid_ns : 0,
 				 known ? known->tid : tid);
-	struct shown_task *shown = map_get(&perfetto->schedule.tasks, id);
+	struct exported_task *shown = map_get(&perfetto->schedule.tasks, id);
 	if (!shown)
 		map_put(&perfetto->schedule.tasks, id, shown = xcalloc(1, sizeof(*shown)));
-	*shown = (struct shown_task){
+	*shown = (struct exported_task){
 		{ id,
 		  .prio = sched_field_number(info, event, first + SCHED_FIELD_PRIO, idle.prio) },
 		tid,
 		schedule_cpu(perfetto, event),
-		known && thread_is_followed(known) && is_chosen(perfetto, known) ? info->tasks :
-										   NULL
+		known && thread_has_states(known) && is_of_wanted_process(perfetto, known) ?
+			info->recording :
+			NULL
 	};
 	struct value comm = sched_field_text(info, event, first + SCHED_FIELD_COMM);
 	memcpy(shown->task.comm, comm.data, MIN(comm.count, THREAD_NAME_SIZE));
 	return shown;
 }
 
-static struct occupant *find_occupant(struct perfetto *perfetto, int64_t cpu)
+static struct exported_cpu *find_exported_cpu(struct perfetto *perfetto, int64_t cpu)
 {
-	struct occupant *occupant = map_get(&perfetto->schedule.occupants, cpu);
+	struct exported_cpu *occupant = map_get(&perfetto->schedule.cpus, cpu);
 	if (!occupant) {
-		map_put(&perfetto->schedule.occupants, cpu,
-			occupant = xcalloc(1, sizeof(*occupant)));
-		*occupant = (struct occupant){ idle, .cpu = cpu };
+		map_put(&perfetto->schedule.cpus, cpu, occupant = xcalloc(1, sizeof(*occupant)));
+		*occupant = (struct exported_cpu){ idle, .cpu = cpu };
 	}
 	return occupant;
 }
 
 /* It is not known how long the task stayed after occupant->since, or what it did next. */
-static void vacate(struct perfetto *perfetto, struct occupant *occupant)
+static void mark_cpu_unknown(struct perfetto *perfetto, struct exported_cpu *occupant)
 {
 	if (occupant->task.tid)
 		packets_switch(&perfetto->packets, occupant->cpu, occupant->since, &occupant->task,
 			       STATE_UNKNOWN, &idle);
-	struct shown_task *shown = map_get(&perfetto->schedule.tasks, occupant->task.tid);
+	struct exported_task *shown = map_get(&perfetto->schedule.tasks, occupant->task.tid);
 	if (shown && shown->cpu == occupant->cpu)
-		shown->tasks = NULL;
+		shown->recording = NULL;
 	occupant->task = idle;
 }
 
-static bool is_followed_elsewhere(const struct perfetto *perfetto, const struct shown_task *shown)
+static bool has_states_elsewhere(const struct perfetto *perfetto, const struct exported_task *shown)
 {
 	for (size_t i = 0; i < perfetto->state.recording_count; i++) {
-		const struct tasks *other = &perfetto->state.recordings[i];
+		const struct recording_state *other = &perfetto->state.recordings[i];
 		const struct thread *thread = known_thread(perfetto, i, shown->machine_tid);
 		if (other->has_begun && !perfetto->schedule.periods[i].is_paused &&
-		    other->recording->boot == shown->tasks->recording->boot && thread &&
-		    thread_is_followed(thread))
+		    other->info->boot == shown->recording->info->boot && thread &&
+		    thread_has_states(thread))
 			return true;
 	}
 	return false;
 }
 
 /* Perfetto changes a state only at a switch, so the task gets a CPU for no time at all. */
-static void end_state(struct perfetto *perfetto, struct shown_task *shown, uint64_t time)
+static void end_state(struct perfetto *perfetto, struct exported_task *shown, uint64_t time)
 {
-	struct occupant *occupant = find_occupant(perfetto, shown->cpu);
-	if (!occupant->is_followed)
-		vacate(perfetto, occupant);
+	struct exported_cpu *occupant = find_exported_cpu(perfetto, shown->cpu);
+	if (!occupant->has_states)
+		mark_cpu_unknown(perfetto, occupant);
 	time = MAX(time, occupant->since);
 	packets_switch(&perfetto->packets, shown->cpu, time, &occupant->task, STATE_RUNNABLE,
 		       &shown->task);
 	packets_switch(&perfetto->packets, shown->cpu, time, &shown->task, STATE_UNKNOWN,
 		       &occupant->task);
 	occupant->since = time;
-	shown->tasks = NULL;
+	shown->recording = NULL;
 }
 
 /* At either end of a pause, since a switch may have been under way as it began. */
-static void end_states(struct perfetto *perfetto, const struct tasks *tasks,
+static void end_states(struct perfetto *perfetto, const struct recording_state *recording,
 		       struct pause_period past)
 {
 	struct schedule *schedule = &perfetto->schedule;
 	uint64_t time = perfetto_time(perfetto, past.is_paused ? past.since : past.until);
-	map_for_each (struct occupant, occupant, &schedule->occupants) {
-		const struct shown_task *shown = map_get(&schedule->tasks, occupant->task.tid);
-		if (occupant->tasks != tasks ||
-		    (shown && shown->tasks && is_followed_elsewhere(perfetto, shown)))
+	map_for_each (struct exported_cpu, occupant, &schedule->cpus) {
+		const struct exported_task *shown = map_get(&schedule->tasks, occupant->task.tid);
+		if (occupant->recording != recording ||
+		    (shown && shown->recording && has_states_elsewhere(perfetto, shown)))
 			continue;
 		// The switch by which it left may not have been wanted.
-		if (occupant->is_followed &&
+		if (occupant->has_states &&
 		    perfetto_time(perfetto, occupant->state->since) == occupant->since)
 			occupant->since = MAX(occupant->since, time);
-		vacate(perfetto, occupant);
+		mark_cpu_unknown(perfetto, occupant);
 	}
-	map_for_each (struct shown_task, shown, &schedule->tasks) {
-		if (shown->tasks != tasks)
+	map_for_each (struct exported_task, shown, &schedule->tasks) {
+		if (shown->recording != recording)
 			continue;
-		const struct occupant *occupant = map_get(&schedule->occupants, shown->cpu);
-		if (!is_followed_elsewhere(perfetto, shown) &&
+		const struct exported_cpu *occupant = map_get(&schedule->cpus, shown->cpu);
+		if (!has_states_elsewhere(perfetto, shown) &&
 		    !(occupant && occupant->task.tid == shown->task.tid))
 			end_state(perfetto, shown, time);
 	}
 }
 
-static struct pause_period phase_at(const struct perfetto *perfetto, size_t recording, int64_t time)
+static struct pause_period period_at(const struct perfetto *perfetto, size_t recording_index,
+				     int64_t time)
 {
 	const struct trace_state *first_pass = &perfetto->first_pass;
-	if (recording >= first_pass->recording_count ||
-	    !first_pass->recordings[recording].has_begun)
+	if (recording_index >= first_pass->recording_count ||
+	    !first_pass->recordings[recording_index].has_begun)
 		return (struct pause_period){ true, INT64_MIN, INT64_MAX };
-	const struct tasks *known = &first_pass->recordings[recording];
+	const struct recording_state *known = &first_pass->recordings[recording_index];
 	if (time > known->end)
 		return (struct pause_period){ true, known->end, INT64_MAX };
-	struct pause_period period = pauses_period_at(&known->recording->gaps, time);
+	struct pause_period period = pauses_period_at(&known->info->gaps, time);
 	period.until = MIN(period.until, known->end);
 	return period;
 }
@@ -213,7 +215,7 @@ void schedule_advance(struct perfetto *perfetto, int64_t wall_time)
 		if (past.until < wall_time) {
 			schedule->periods[i].is_paused = true;
 			end_states(perfetto, &perfetto->state.recordings[i], past);
-			schedule->periods[i] = phase_at(perfetto, i, wall_time);
+			schedule->periods[i] = period_at(perfetto, i, wall_time);
 		}
 		schedule->next_change = MIN(schedule->next_change, schedule->periods[i].until);
 	}
@@ -222,34 +224,34 @@ void schedule_advance(struct perfetto *perfetto, int64_t wall_time)
 static void put_switch(struct perfetto *perfetto, const struct event *event, int64_t cpu)
 {
 	const struct type_info *info = perfetto->state.info;
-	struct shown_task *shown = show_task(perfetto, event, SCHED_FIELD_TID);
-	struct scheduled leaving = shown->task;
+	struct exported_task *shown = export_task(perfetto, event, SCHED_FIELD_TID);
+	struct ftrace_task leaving = shown->task;
 	int64_t state = switch_state(info, event);
 	if (state & STATES_DEAD)
-		shown->tasks = NULL;
-	else if (leaving.tid && !shown->tasks)
+		shown->recording = NULL;
+	else if (leaving.tid && !shown->recording)
 		state = STATE_UNKNOWN;
-	struct scheduled coming = show_task(perfetto, event, SCHED_FIELD_NEXT_TID)->task;
+	struct ftrace_task coming = export_task(perfetto, event, SCHED_FIELD_NEXT_TID)->task;
 	const struct thread *known = named_thread(perfetto, event, SCHED_FIELD_NEXT_TID);
-	bool is_followed = known && thread_is_followed(known);
+	bool has_states = known && thread_has_states(known);
 	uint64_t time = perfetto_time(perfetto, event->wall_time);
-	struct occupant *occupant = find_occupant(perfetto, cpu);
-	if (occupant->tasks != info->tasks && occupant->previous_tid == leaving.tid &&
+	struct exported_cpu *occupant = find_exported_cpu(perfetto, cpu);
+	if (occupant->recording != info->recording && occupant->previous_tid == leaving.tid &&
 	    occupant->task.tid == coming.tid) {
 		// Another recording has the same switch.
-		occupant->is_followed |= is_followed;
+		occupant->has_states |= has_states;
 		return;
 	}
-	if (occupant->tasks && occupant->task.tid != leaving.tid) {
+	if (occupant->recording && occupant->task.tid != leaving.tid) {
 		// Switches are missing. What the CPU did meanwhile is left blank.
-		vacate(perfetto, occupant);
+		mark_cpu_unknown(perfetto, occupant);
 		if (leaving.tid)
 			packets_switch(&perfetto->packets, cpu, time, &idle, STATE_RUNNABLE,
 				       &leaving);
 	}
-	*occupant = (struct occupant){ coming,	   leaving.tid, cpu,
-				       time,	   info->tasks, perfetto->state.change.cpu,
-				       is_followed };
+	*occupant = (struct exported_cpu){ coming,    leaving.tid,     cpu,
+					   time,      info->recording, perfetto->state.change.cpu,
+					   has_states };
 	packets_switch(&perfetto->packets, cpu, time, &leaving, state, &coming);
 }
 
@@ -257,15 +259,15 @@ static void put_wake(struct perfetto *perfetto, const struct event *event, int64
 {
 	const struct trace_state *state = &perfetto->state;
 	const struct type_info *info = state->info;
-	struct waker waker = info->kind == EVENT_KIND_WOKEN_NEW ?
+	struct waker waker = info->kind == EVENT_KIND_WAKEUP_NEW ?
 				     (struct waker){ WAKE_TASK, state->thread, "" } :
 				     waker_find(event, info, state->thread, state->change.cpu);
 	const struct thread *by = waker.thread;
-	struct wake wake = {
-		info->kind == EVENT_KIND_WOKEN ? WAKE_DONE : WAKE_BEGUN,
-		show_task(perfetto, event, SCHED_FIELD_TID)->task,
+	struct ftrace_wake wake = {
+		info->kind == EVENT_KIND_WAKEUP ? FTRACE_WAKEUP : FTRACE_WAKING,
+		export_task(perfetto, event, SCHED_FIELD_TID)->task,
 		sched_field_number(info, event, SCHED_FIELD_TARGET_CPU, 0) + cpu - event->cpu,
-		by ? perfetto_id(perfetto, info->tasks, by->pid_ns, by->tid) : 0,
+		by ? perfetto_id(perfetto, info->recording, by->pid_ns, by->tid) : 0,
 	};
 	packets_wake(&perfetto->packets, cpu, perfetto_time(perfetto, event->wall_time), &wake);
 	struct thread *woken = named_thread(perfetto, event, SCHED_FIELD_TID);
@@ -281,11 +283,11 @@ void schedule_put(struct perfetto *perfetto, const struct event *event)
 		perfetto, event, schedule_cpu(perfetto, event));
 }
 
-bool schedule_concerns_chosen(const struct perfetto *perfetto, const struct event *event)
+bool schedule_concerns_wanted_process(const struct perfetto *perfetto, const struct event *event)
 {
 	const struct thread *thread = named_thread(perfetto, event,
 						   perfetto->state.info->kind == EVENT_KIND_SWITCH ?
 							   SCHED_FIELD_NEXT_TID :
 							   SCHED_FIELD_TID);
-	return thread && is_chosen(perfetto, thread);
+	return thread && is_of_wanted_process(perfetto, thread);
 }
