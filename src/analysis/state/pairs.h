@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "analysis/state/tasks.h"
+#include "analysis/state/threads.h"
 
 enum { STREAM_SLOTS = 512, SAME_KEY_SEARCH = 64 };
 

@@ -212,7 +212,8 @@ static void end_recording(struct trace_state *state, struct recording_state *rec
 	recording->end = query ? MIN(end, query->end) : end;
 	if (recording->period.is_paused || recording->period.until < recording->end)
 		enter_period(recording, recording->end);
-	tasks_finish(recording);
+	scheduler_account_until(recording, recording->end);
+	threads_finish(recording);
 }
 
 static bool is_entry_of(const struct event *event, const struct open_pair *open)

@@ -7,6 +7,7 @@
 #include "analysis/common/losses.h"
 #include "analysis/state/pair_filter.h"
 #include "analysis/state/pairs.h"
+#include "analysis/state/scheduler.h"
 
 /* A second reading, which goes straight to the entries of the few pairs that are unfinished. */
 struct rereading {

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "analysis/common/probed_calls.h"
+#include "analysis/state/scheduler.h"
 #include "ctf/read/trace_names.h"
 
 enum { OPEN_CALLS_SEARCHED = 16 };

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "analysis/state/tasks.h"
+#include "analysis/state/threads.h"
 
 struct waker {
 	enum wake_source source;     /* with WAKE_UNKNOWN, it is the thread or else an interrupt */

@@ -5,7 +5,10 @@
  */
 #pragma once
 
+#include <sys/param.h>
+
 #include "analysis/common/type_info.h"
+#include "analysis/state/covered_time.h"
 
 enum task_state { TASK_UNKNOWN, TASK_RUNNING, TASK_WAITING, TASK_BLOCKED, TASK_STATES };
 
@@ -95,92 +98,41 @@ struct recording_state {
 	int64_t end;
 };
 
-/* What a scheduler's event changed. */
-struct sched_change {
-	struct task *leaving;
-	struct task *coming;
-	struct cpu_state *cpu;
-	struct task *earlier; /* had the CPU before leaving did; NULL if no switch showed that */
-	int64_t earlier_since;
-	bool ran_on_absent_cpu; /* the task that is woken, on a CPU that is not in the trace */
-};
-
 /* It points the meanings of the recording's event types at these tasks. */
 void recording_state_init(struct recording_state *recording, struct type_infos *infos,
 			  const struct recording_info *recording_info);
 void recording_state_destroy(struct recording_state *recording);
 
-struct thread *thread_of_event_slow(struct recording_state *recording, const struct event *event);
+struct task *recording_state_add_task(struct recording_state *recording, int64_t tid);
+struct cpu_state *recording_state_add_cpu(struct recording_state *recording, int64_t number);
 
-static inline uint32_t normalise_pid_ns(uint32_t pid_ns)
+static inline struct task *recording_state_task(struct recording_state *recording, int64_t tid)
 {
-	return pid_ns == INITIAL_PID_NS ? 0 : pid_ns;
+	struct task *task = map_get(&recording->tasks, tid);
+	return task ? task : recording_state_add_task(recording, tid);
 }
 
-static inline struct thread *thread_of_event(struct recording_state *recording,
-					     const struct event *event)
+static inline struct cpu_state *recording_state_cpu(struct recording_state *recording,
+						    int64_t number)
 {
-	struct thread *thread = recording->recent[(uint64_t)event->tid % RECENT_THREADS];
-	return thread && thread->tid == event->tid && thread->event_pid_ns == event->pid_ns &&
-			       thread->pid == event->pid ?
-		       thread :
-		       thread_of_event_slow(recording, event);
+	struct cpu_state *cpu = map_get(&recording->cpus, number);
+	return cpu ? cpu : recording_state_add_cpu(recording, number);
 }
 
-/* For an event that has a sense. */
-void scheduler_take(struct recording_state *recording, const struct event *event,
-		    const struct type_info *info, struct thread *writer, struct sched_change *ret);
-/* For an event of a task that is not known to be running. Gives whether it shows that it is. */
-bool scheduler_infer_running(struct recording_state *recording, const struct event *event,
-			     const struct type_info *info, struct task *task);
-/* After a gap in the trace, in which anything may have happened. */
-void scheduler_forget(struct recording_state *recording, int64_t time);
-/* Counts the states that tasks are in, up to a time. */
-void scheduler_account_until(struct recording_state *recording, int64_t time);
-/* The same at the end. It also gives every task a thread. */
-void tasks_finish(struct recording_state *recording);
-
-/* Whether tasks were woken, more than once, onto a CPU of which the recording has no event. */
-bool scheduler_lacks_a_cpu(const struct recording_state *recording);
 /* Whether a death at this time is a part of the killing that the recorder has noted, if any. */
 bool recording_state_was_killed_at(const struct recording_state *recording, int64_t time);
 /* The recording's end or, if it ended while it was paused, the time when it was stopped. */
 int64_t recording_state_last_recorded(const struct recording_state *recording);
 
-/* The thread with the same ids in another recording or another reading, or NULL. */
-struct thread *thread_counterpart(const struct recording_state *recording,
-				  const struct thread *thread);
-/* The first thread of its process, or NULL if the recording does not have that. */
-const struct thread *thread_leader(const struct thread *thread);
-
-/* These compare threads of any recordings. */
-static inline bool threads_share_process(const struct thread *a, const struct thread *b)
+static inline void name_copy(char *name, size_t size, struct value text)
 {
-	return a->pid == b->pid && a->pid_ns == b->pid_ns &&
-	       a->recording->info->boot == b->recording->info->boot;
+	size_t length = MIN(text.count, size - 1);
+	memcpy(name, text.data, length);
+	name[length] = '\0';
 }
 
-static inline bool threads_are_same(const struct thread *a, const struct thread *b)
+static inline void task_reset_times(struct task *task)
 {
-	return a == b || (a->tid == b->tid && threads_share_process(a, b));
+	memset(task->spent, 0, sizeof(task->spent));
+	task->switches = task->unseen_returns = 0;
 }
-
-/* When a process last did each, or INT64_MIN if no event showed that. */
-struct process_ends {
-	int64_t exec;
-	int64_t exit;
-};
-
-struct process_ends thread_process_ends(const struct thread *thread);
-/* An event with no type, by which the reader can look the thread up. */
-struct event thread_as_event(const struct thread *thread);
-
-/* Whether the recording has all that the scheduler did with it. */
-bool thread_has_states(const struct thread *thread);
-
-/* Its latest names, which may be empty. They hold for as long as it does. */
-const char *thread_latest_name(const struct thread *thread);
-const char *thread_process_name(const struct thread *thread);
-/* "worker[1200/1204]", safe for a terminal and for the caller to free. */
-char *thread_title(const struct thread *thread);
-char *task_title(const struct task *task);
