@@ -6,7 +6,6 @@
 #include <strings.h>
 
 #include "analysis/common/probed_calls.h"
-#include "analysis/format/print_parts.h"
 #include "analysis/format/print_value.h"
 #include "base/escape.h"
 #include "event/loss.h"

@@ -50,3 +50,5 @@ void print_event(struct printer *printer, struct text *out, const struct event *
 		 const struct hit *hit);
 /* Adds the members by which a JSON line reports lost events. */
 void print_loss_members(struct document *document, uint64_t count, uint64_t cause);
+
+char *printer_name_code(const struct printer *printer, const struct event *event, int field);
