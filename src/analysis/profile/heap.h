@@ -1,7 +1,7 @@
 /* Follows the allocator's events, to find the blocks that were never freed. */
 #pragma once
 
-#include "analysis/profile/profile.h"
+#include "analysis/profile/profile_tree.h"
 
 struct heap {
 	struct profile_builder builder;

@@ -1,3 +1,3 @@
 core_sources += files(
-  'heap.c', 'named_stacks.c', 'off_cpu.c', 'profile.c',
+  'heap.c', 'named_stacks.c', 'off_cpu.c', 'profile.c', 'profile_tree.c',
 )
