@@ -5,127 +5,32 @@
 #include <sys/param.h>
 
 #include "analysis/common/probed_calls.h"
-#include "analysis/format/perfetto/perfetto_state.h"
+#include "analysis/format/perfetto/sched_export.h"
 #include "event/loss.h"
 
-/* Above any id of Linux's. */
-enum { SPARE_IDS = 1 << 22 };
 enum { SAVED_ENTRIES_SIZE_MAX = 32 << 20 };
-enum { LOSS_TRACK = 1, NO_THREAD_TRACK, FIRST_FREE_TRACK };
 
-/* A track for pairs that do not nest in their thread's. */
-struct overflow_track {
-	uint64_t track;
-	int64_t free_from;
-	struct overflow_track *next;
+struct perfetto {
+	struct reader *first_pass_reader;
+	struct trace_state first_pass; /* of the whole trace */
+	struct trace_state state;
+	struct packets packets;
+	struct stack_reader stacks;
+	const struct query_options *options;
+	struct text annotations;
+	size_t saved_entries_size; /* of the pairs that are open */
+	struct tracks tracks;
+	struct sched_export sched;
+	bool has_loss_track;
+	bool has_unfinished;
 };
 
-/* They are in the order in which they became free. */
-struct overflow_queue {
-	struct overflow_track *first, *last;
-};
-
-static const struct field text_field = { .type = TYPE_STRING }, count_field = { .type = TYPE_U64 };
+static const struct field count_field = { .type = TYPE_U64 };
 static const struct field flag_field = { .type = { SHAPE_NUMBER, STYLE_BOOL, 1, false } };
 
-int64_t perfetto_id(struct perfetto *perfetto, const struct recording_state *recording,
-		    uint32_t pid_ns, int64_t id)
+static uint64_t perfetto_time(const struct perfetto *perfetto, int64_t wall_time)
 {
-	uint64_t key = ((uint64_t)pid_ns << 32 | (uint32_t)id) +
-		       recording->info->boot * UINT64_C(0x9e3779b97f4a7c15);
-	uintptr_t shown = id > 0 ? (uintptr_t)map_get(&perfetto->ids, key) : 0;
-	if (shown || id <= 0)
-		return (int64_t)shown;
-	shown = id >= SPARE_IDS || map_get(&perfetto->taken, id) ? SPARE_IDS + perfetto->ids.count :
-								   (uintptr_t)id;
-	map_put(&perfetto->taken, shown, perfetto);
-	map_put(&perfetto->ids, key, (void *)shown);
-	return (int64_t)shown;
-}
-
-static uint64_t process_track(struct perfetto *perfetto, const struct thread *known, int64_t pid)
-{
-	uintptr_t track = (uintptr_t)map_get(&perfetto->processes, pid);
-	if (track || !pid)
-		return track;
-	map_put(&perfetto->processes, pid, (void *)(track = ++perfetto->last_track));
-	packets_process(&perfetto->packets, track, pid, thread_process_name(known));
-	return track;
-}
-
-/* Of a thread of the census, or else of the story. It is described the first time. */
-static const struct thread_track *tracks_add_thread(struct perfetto *perfetto, struct thread *known)
-{
-	if (known->user_data)
-		return known->user_data;
-	struct thread_track *shown = known->user_data = xcalloc(1, sizeof(*shown));
-	shown->tid = perfetto_id(perfetto, known->recording, known->pid_ns, known->tid);
-	shown->pid = known->pid > 0 ?
-			     perfetto_id(perfetto, known->recording, known->pid_ns, known->pid) :
-			     shown->tid;
-	// Another recording may have the same thread.
-	const struct thread_track *same =
-		shown->tid ? map_get(&perfetto->thread_tracks, shown->tid) : NULL;
-	if (same && same->pid == shown->pid)
-		return memcpy(shown, same, sizeof(*shown));
-	map_put(&perfetto->thread_tracks, shown->tid, shown);
-	shown->process_track = process_track(perfetto, known, shown->pid);
-	shown->track = shown->tid ? ++perfetto->last_track :
-		       shown->pid ? shown->process_track :
-				    NO_THREAD_TRACK;
-	if (shown->tid)
-		packets_thread(&perfetto->packets, shown->track, shown->pid, shown->tid,
-			       thread_latest_name(known));
-	else if (!shown->pid && !perfetto->has_no_thread_track)
-		packets_track(&perfetto->packets, NO_THREAD_TRACK, 0, "Events of no known thread");
-	perfetto->has_no_thread_track |= shown->track == NO_THREAD_TRACK;
-	return shown;
-}
-
-static const struct thread_track *tracks_find_thread(struct perfetto *perfetto,
-						     struct thread *thread)
-{
-	struct thread *known = trace_state_counterpart(&perfetto->first_pass, thread);
-	return tracks_add_thread(perfetto, known ? known : thread);
-}
-
-static uint64_t tracks_take_overflow(struct perfetto *perfetto, struct thread *thread,
-				     const struct pair_type *type, int64_t begin, int64_t end)
-{
-	uint64_t parent = tracks_find_thread(perfetto, thread)->process_track,
-		 key = parent << 32 | type->index;
-	struct overflow_queue *queue = map_get(&perfetto->queue, key);
-	if (!queue)
-		map_put(&perfetto->queue, key, queue = xcalloc(1, sizeof(*queue)));
-	struct overflow_track *overflow = queue->first;
-	if (overflow && overflow->free_from <= begin) {
-		queue->first = overflow->next;
-	} else {
-		overflow = xcalloc(1, sizeof(*overflow));
-		overflow->track = ++perfetto->last_track;
-		packets_track(&perfetto->packets, overflow->track, parent, type->name);
-	}
-	*overflow = (struct overflow_track){ overflow->track, .free_from = end };
-	*(queue->first ? &queue->last->next : &queue->first) = overflow;
-	queue->last = overflow;
-	return overflow->track;
-}
-
-static void overflow_queue_destroy(void *queue)
-{
-	for (struct overflow_track *overflow = ((struct overflow_queue *)queue)->first, *next;
-	     overflow; overflow = next) {
-		next = overflow->next;
-		free(overflow);
-	}
-	free(queue);
-}
-
-static void add_text(struct perfetto *perfetto, struct text *annotations, const char *name,
-		     const char *text)
-{
-	packets_annotation(&perfetto->packets, annotations, name, &text_field,
-			   &(struct value){ .count = strlen(text), .data = text });
+	return tracks_time(&perfetto->tracks, wall_time);
 }
 
 static void add_annotations(struct perfetto *perfetto, struct text *annotations,
@@ -143,7 +48,8 @@ static void add_annotations(struct perfetto *perfetto, struct text *annotations,
 	if (with_contexts && event_has_stack(event)) {
 		scoped_text struct text stack = { 0 };
 		stacks_describe(&stack, &perfetto->stacks, event, " < ");
-		add_text(perfetto, annotations, "stack", text_string(&stack));
+		packets_text_annotation(&perfetto->packets, annotations, "stack",
+					text_string(&stack));
 	}
 }
 
@@ -153,7 +59,7 @@ static void put_instant(struct perfetto *perfetto, const struct event *event)
 	annotations->length = 0;
 	add_annotations(perfetto, annotations, event, 0, true);
 	packets_slice(&perfetto->packets, SLICE_INSTANT,
-		      tracks_find_thread(perfetto, perfetto->state.thread)->track,
+		      tracks_find_thread(&perfetto->tracks, perfetto->state.thread)->track,
 		      perfetto_time(perfetto, event->wall_time), event->type->name,
 		      annotations->data, annotations->length);
 }
@@ -168,17 +74,6 @@ static void put_open_pair(struct perfetto *perfetto, const struct open_pair *ope
 	packets_slice(&perfetto->packets, part, track, perfetto_time(perfetto, open->time),
 		      part == SLICE_BEGIN ? open->type->name : name,
 		      open->user_data.data + sizeof(name), open->user_data.length - sizeof(name));
-}
-
-void perfetto_put_interrupt(struct perfetto *perfetto, struct thread *woken, int64_t wall_time,
-			    const char *words)
-{
-	struct text *annotations = &perfetto->annotations;
-	annotations->length = 0;
-	add_text(perfetto, annotations, "by", words);
-	packets_slice(&perfetto->packets, SLICE_INSTANT, tracks_add_thread(perfetto, woken)->track,
-		      perfetto_time(perfetto, wall_time), "weft:woken", annotations->data,
-		      annotations->length);
 }
 
 static void save_entry(struct perfetto *perfetto, struct text *user_data, const struct event *event)
@@ -218,11 +113,11 @@ static void put_abandoned(void *argument, const struct open_pair *open, bool is_
 		return;
 	if (!is_at_end) {
 		put_open_pair(perfetto, open, SLICE_INSTANT,
-			      tracks_find_thread(perfetto, open->thread)->track);
+			      tracks_find_thread(&perfetto->tracks, open->thread)->track);
 		return;
 	}
-	uint64_t track =
-		tracks_take_overflow(perfetto, open->thread, open->type, open->time, INT64_MAX);
+	uint64_t track = tracks_take_overflow(&perfetto->tracks, open->thread, open->type,
+					      open->time, INT64_MAX);
 	if (unfinished)
 		put_beginning(perfetto, unfinished, track);
 	else
@@ -241,9 +136,10 @@ static void put_slice(struct perfetto *perfetto, const struct pair_instance *ins
 	const struct open_pair *open =
 		instance->open_pair && instance->open_pair->is_wanted ? instance->open_pair : NULL;
 	uint64_t track = instance->is_nested && !instance->shares_begin ?
-				 tracks_find_thread(perfetto, instance->thread)->track :
-				 tracks_take_overflow(perfetto, instance->thread, instance->type,
-						      instance->begin, instance->end);
+				 tracks_find_thread(&perfetto->tracks, instance->thread)->track :
+				 tracks_take_overflow(&perfetto->tracks, instance->thread,
+						      instance->type, instance->begin,
+						      instance->end);
 	if (open)
 		put_open_pair(perfetto, open, SLICE_BEGIN, track);
 	else if (instance->open_pair && instance->open_pair->entry)
@@ -273,7 +169,8 @@ static void put_loss(struct perfetto *perfetto, const struct event *event)
 	annotations->length = 0;
 	packets_annotation(&perfetto->packets, annotations, "count", &count_field,
 			   &(struct value){ .number = event->lost });
-	add_text(perfetto, annotations, "cause", loss_cause(event->loss_cause)->name);
+	packets_text_annotation(&perfetto->packets, annotations, "cause",
+				loss_cause(event->loss_cause)->name);
 	packets_annotation(&perfetto->packets, annotations, "within_ns", &count_field,
 			   &(struct value){ .number = event->loss_duration });
 	packets_slice(&perfetto->packets, SLICE_INSTANT, LOSS_TRACK,
@@ -289,7 +186,7 @@ static void put_pauses(struct perfetto *perfetto)
 	     pauses_within(reader_pauses(perfetto->first_pass_reader), pause.end, first_pass->last,
 			   &pause);) {
 		if (!track)
-			packets_track(&perfetto->packets, track = ++perfetto->last_track, 0,
+			packets_track(&perfetto->packets, track = tracks_new(&perfetto->tracks), 0,
 				      "Pauses");
 		packets_slice(&perfetto->packets, SLICE_BEGIN, track,
 			      perfetto_time(perfetto, pause.begin), "weft:paused", NULL, 0);
@@ -301,7 +198,7 @@ static void put_pauses(struct perfetto *perfetto)
 /* This also makes Perfetto's timeline reach that far. */
 static void put_end(struct perfetto *perfetto)
 {
-	uint64_t track = ++perfetto->last_track;
+	uint64_t track = tracks_new(&perfetto->tracks);
 	packets_track(&perfetto->packets, track, 0, "End of the recording");
 	packets_slice(&perfetto->packets, SLICE_INSTANT, track,
 		      perfetto_time(perfetto, perfetto->first_pass.last), "weft:end", NULL, 0);
@@ -316,13 +213,13 @@ static bool is_switch_or_wake(const struct type_info *info)
 static bool put_native(struct perfetto *perfetto, const struct event *event)
 {
 	const struct type_info *info = perfetto->state.info;
-	if (schedule_cpu(perfetto, event) < 0)
+	if (sched_export_cpu(&perfetto->sched, event) < 0)
 		return false;
 	if (is_switch_or_wake(info)) {
-		schedule_put(perfetto, event);
+		sched_export_put(&perfetto->sched, event);
 	} else if (info->kind == EVENT_KIND_SAMPLE && event_has_stack(event) && event->tid > 0) {
 		const struct thread_track *shown =
-			tracks_find_thread(perfetto, perfetto->state.thread);
+			tracks_find_thread(&perfetto->tracks, perfetto->state.thread);
 		packets_sample(&perfetto->packets, &perfetto->stacks, event,
 			       perfetto_time(perfetto, event->wall_time), shown->pid, shown->tid);
 	} else {
@@ -337,15 +234,15 @@ static bool concerns_wanted_process(const struct perfetto *perfetto, const struc
 	const struct query_options *options = perfetto->options;
 	return options->pids.count && is_switch_or_wake(perfetto->state.info) &&
 	       !rules_have_filters(&options->rules) &&
-	       schedule_concerns_wanted_process(perfetto, event) &&
+	       sched_export_concerns_wanted_process(&perfetto->sched, event) &&
 	       rules_select_type(&options->rules, event->type);
 }
 
 void perfetto_take(struct perfetto *perfetto, const struct event *event, bool is_wanted)
 {
 	struct trace_state *state = &perfetto->state;
-	if (event->wall_time > perfetto->schedule.next_change)
-		schedule_advance(perfetto, event->wall_time);
+	if (event->wall_time > perfetto->sched.next_change)
+		sched_export_advance(&perfetto->sched, event->wall_time);
 	bool is_pair_wanted = trace_state_take(state, event, is_wanted);
 	if (!event->type) {
 		put_loss(perfetto, event);
@@ -387,21 +284,21 @@ void perfetto_begin(struct perfetto *perfetto, struct text *out)
 	perfetto->packets.out = out;
 	packets_begin(&perfetto->packets, perfetto_time(perfetto, first_pass->first),
 		      first_pass->first, find_release(first_pass));
-	schedule_begin(perfetto);
+	sched_export_init(&perfetto->sched, &perfetto->tracks, &perfetto->state, perfetto->options);
 	// The traced threads go first, so that they keep their ids.
 	for (size_t i = 0; i < first_pass->recording_count; i++)
 		map_for_each (struct thread, thread, &first_pass->recordings[i].threads)
 			if (thread->tid > 0 && thread->is_traced && thread->events)
-				tracks_add_thread(perfetto, thread);
+				tracks_add_thread(&perfetto->tracks, thread);
 	for (size_t i = 0; i < first_pass->recording_count; i++)
 		map_for_each (struct thread, thread, &first_pass->recordings[i].threads)
 			if (thread->pid > 0 && thread_has_states(thread))
-				tracks_add_thread(perfetto, thread);
+				tracks_add_thread(&perfetto->tracks, thread);
 }
 
 void perfetto_end(struct perfetto *perfetto)
 {
-	schedule_advance(perfetto, INT64_MAX);
+	sched_export_advance(&perfetto->sched, INT64_MAX);
 	trace_state_finish(&perfetto->state);
 	put_pauses(perfetto);
 	if (perfetto->has_unfinished)
@@ -412,7 +309,8 @@ struct error *perfetto_create(struct query *query, const struct chosen_pairs *ch
 			      bool keeps_mangling, struct perfetto **ret)
 {
 	struct perfetto *perfetto = *ret = xcalloc(1, sizeof(*perfetto));
-	perfetto->last_track = FIRST_FREE_TRACK;
+	perfetto->tracks =
+		(struct tracks){ &perfetto->packets, .first_pass = &perfetto->first_pass };
 	perfetto->options = query->options;
 	perfetto->stacks = (struct stack_reader){ query->reader, .keeps_mangling = keeps_mangling };
 	perfetto->first_pass_reader = reader_again(query->reader);
@@ -443,11 +341,7 @@ void perfetto_destroy(struct perfetto *perfetto)
 	packets_destroy(&perfetto->packets);
 	stack_reader_destroy(&perfetto->stacks);
 	text_destroy(&perfetto->annotations);
-	map_destroy(&perfetto->ids, NULL);
-	map_destroy(&perfetto->taken, NULL);
-	map_destroy(&perfetto->processes, NULL);
-	map_destroy(&perfetto->thread_tracks, NULL);
-	map_destroy(&perfetto->queue, overflow_queue_destroy);
-	schedule_destroy(&perfetto->schedule);
+	tracks_destroy(&perfetto->tracks);
+	sched_export_destroy(&perfetto->sched);
 	free(perfetto);
 }

@@ -1,3 +1,3 @@
 core_sources += files(
-  'export.c', 'packets.c', 'scheduler.c',
+  'export.c', 'packets.c', 'sched_export.c', 'tracks.c',
 )

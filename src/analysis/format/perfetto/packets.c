@@ -235,6 +235,14 @@ void packets_annotation(struct packets *packets, struct text *annotations, const
 	proto_close(annotations, annotation);
 }
 
+void packets_text_annotation(struct packets *packets, struct text *annotations, const char *name,
+			     const char *text)
+{
+	static const struct field field = { .type = TYPE_STRING };
+	packets_annotation(packets, annotations, name, &field,
+			   &(struct value){ .count = strlen(text), .data = text });
+}
+
 void packets_slice(struct packets *packets, enum slice_part part, uint64_t track, uint64_t time,
 		   const char *name, const char *annotations, size_t size)
 {

@@ -25,6 +25,8 @@ void packets_track(struct packets *packets, uint64_t uuid, uint64_t parent, cons
 /* These add to the details of a slice. The name must stay as it is until the end. */
 void packets_annotation(struct packets *packets, struct text *annotations, const char *name,
 			const struct field *field, const struct value *value);
+void packets_text_annotation(struct packets *packets, struct text *annotations, const char *name,
+			     const char *text);
 /* name is NULL for an end, and otherwise must stay too. */
 void packets_slice(struct packets *packets, enum slice_part part, uint64_t track, uint64_t time,
 		   const char *name, const char *annotations, size_t size);
