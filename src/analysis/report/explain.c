@@ -1,8 +1,8 @@
-/* Reads the times of the slowest instances again, and follows their threads through them. */
+#include "analysis/report/explain.h"
+
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "analysis/report/report.h"
 #include "analysis/state/wakers.h"
 #include "base/escape.h"
 
@@ -41,22 +41,6 @@ struct explainer {
 	struct trace_state state;
 	struct printer printer;
 };
-
-void explanation_destroy(struct explanation *explanation)
-{
-	if (!explanation)
-		return;
-	for (size_t i = 0; i < explanation->cause_count; i++) {
-		free(explanation->causes[i].syscall);
-		free(explanation->causes[i].by);
-	}
-	for (size_t i = 0; i < explanation->timeline_item_count; i++)
-		free(explanation->timeline_items[i].name);
-	free(explanation->causes);
-	free(explanation->timeline_items);
-	free(explanation->hot_function);
-	free(explanation);
-}
 
 static struct time_cause *find_cause(struct explanation *explanation, enum task_state state,
 				     const char *syscall, const char *by, enum wake_source source)

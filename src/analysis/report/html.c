@@ -1,4 +1,5 @@
-/* A report as one page, which loads nothing. Only its flame graph has a script. */
+#include "analysis/report/html.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <sys/param.h>

@@ -1,7 +1,7 @@
-/* A report as one JSON object. */
+#include "analysis/report/json.h"
+
 #include <stdlib.h>
 
-#include "analysis/report/report.h"
 #include "analysis/state/wakers.h"
 #include "base/document.h"
 #include "base/float_text.h"

@@ -1,4 +1,4 @@
 core_sources += files(
-  'explain.c', 'html.c', 'json.c', 'latency_histogram.c', 'report.c', 'text.c', 'threads.c',
-  'unfinished.c', 'wording.c',
+  'explain.c', 'gather.c', 'html.c', 'json.c', 'latency_histogram.c', 'model.c', 'notes.c',
+  'slowest.c', 'text.c', 'thread_rows.c', 'unfinished.c', 'wording.c',
 )

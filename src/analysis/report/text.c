@@ -1,4 +1,5 @@
-/* A report for a terminal. */
+#include "analysis/report/text.h"
+
 #include <stdlib.h>
 #include <sys/param.h>
 

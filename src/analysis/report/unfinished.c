@@ -1,5 +1,6 @@
-/* Gathers a report's pairs that were still in progress when the recording ended. */
-#include "analysis/report/report.h"
+#include "analysis/report/unfinished.h"
+
+#include "analysis/report/slowest.h"
 
 /* --begin is also a way to read a part of a huge trace quickly, so the search before it ends. */
 enum { EARLIER_EVENTS_MAX = 10000000 };
@@ -103,41 +104,4 @@ void report_find_earlier_unfinished(struct report *report, const struct query *q
 		search_earlier(report, &from_start);
 	}
 	error_destroy(err);
-}
-
-/* An unfinished instance among the slowest already has its thread's system call as a cause. */
-static bool is_explained(const struct report *report, const struct pair_instance *call)
-{
-	for (size_t i = 0; i < report->slow_count; i++) {
-		const struct pair_instance *listed = &report->slowest[i]->instance;
-		if (listed->is_unfinished && threads_are_same(listed->thread, call->thread))
-			return true;
-	}
-	return false;
-}
-
-/*
- * Every idle thread is in a system call that has not returned, and a trace cannot tell it from a
- * stuck thread. So only the longest such call joins a program's own pairs, if it has lasted
- * longer than all of them, and it comes last.
- */
-void report_add_stuck_syscall(struct report *report)
-{
-	struct slow_instance *longest = NULL;
-	for (size_t i = 0; i < report->all_pair_count; i++) {
-		const struct pair_stats *pair = report->pairs[i];
-		for (size_t k = 0; pair->type->kind == PAIR_SYSCALL && k < pair->slow_count; k++) {
-			const struct pair_instance *call = &pair->slowest[k].instance;
-			if (call->is_unfinished && !is_explained(report, call) &&
-			    (!longest || call->duration > longest->instance.duration))
-				longest = &pair->slowest[k];
-		}
-	}
-	if (!longest || longest->instance.duration <= report->slowest[0]->instance.duration)
-		return;
-	struct slow_instance **last = &report->slowest[report->slow_count - 1];
-	if (report->slow_count < report->options->slowest)
-		report->slowest[report->slow_count++] = longest;
-	else if (report->slow_count > 1 && !(*last)->instance.is_unfinished)
-		*last = longest;
 }

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "analysis/report/report.h"
+#include "analysis/report/model.h"
 
 /* The last column has the names, and the others figures. */
 struct table {

@@ -1,7 +1,6 @@
-/* A report's list of threads. One that several recordings have gets one row. */
-#include <stdlib.h>
+#include "analysis/report/thread_rows.h"
 
-#include "analysis/report/report.h"
+#include <stdlib.h>
 
 static int compare(int64_t a, int64_t b)
 {

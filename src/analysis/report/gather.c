@@ -1,7 +1,13 @@
-#include "analysis/report/report.h"
+#include "analysis/report/gather.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
+
+#include "analysis/report/explain.h"
+#include "analysis/report/notes.h"
+#include "analysis/report/slowest.h"
+#include "analysis/report/thread_rows.h"
+#include "analysis/report/unfinished.h"
 
 enum { OF_SAMPLES, OF_OTHERS, PROFILES };
 
@@ -55,34 +61,6 @@ static void take_loss(struct gatherer *gatherer, const struct event *event)
 	report->lost += event->lost;
 	report->rates.lost[find_step(report, event->wall_time)] += event->lost;
 	gatherer->step_end = INT64_MIN;
-}
-
-void report_keep_slow(struct report *report, struct pair_stats *pair,
-		      const struct pair_instance *instance, const struct event *exit)
-{
-	if (pair->slow_count < report->options->slowest)
-		*array_push(pair->slowest, pair->slow_count) = (struct slow_instance){ 0 };
-	size_t at = pair->slow_count - 1;
-	free(pair->slowest[at].fields);
-	for (; at && pair->slowest[at - 1].instance.duration < instance->duration; at--)
-		pair->slowest[at] = pair->slowest[at - 1];
-	struct slow_instance *slow = &pair->slowest[at];
-	*slow = (struct slow_instance){ *instance, .has_entry = instance->open_pair };
-	slow->instance.open_pair = NULL;
-	if (!slow->has_entry) {
-		struct text fields = { 0 };
-		print_fields(&report->printer, &fields, exit);
-		slow->fields = text_take(&fields);
-	}
-	if (pair->slow_count == report->options->slowest)
-		pair->threshold = pair->slowest[pair->slow_count - 1].instance.duration + 1;
-}
-
-struct pair_stats *report_add_pair(struct report *report, struct pair_type *type)
-{
-	struct pair_stats *pair = xcalloc(1, sizeof(*pair));
-	pair->type = type;
-	return type->user_data = *array_push(report->pairs, report->all_pair_count) = pair;
 }
 
 static inline void take_instance(struct gatherer *gatherer, const struct pair_instance *instance,
@@ -203,49 +181,6 @@ static void sort_pairs(struct report *report)
 		report->pair_count += report->pairs[i]->count > 0;
 }
 
-static int by_duration(const void *a, const void *b)
-{
-	return descending((*(struct slow_instance *const *)a)->instance.duration,
-			  (*(struct slow_instance *const *)b)->instance.duration);
-}
-
-/*
- * The longest of all. But each pair's own slowest goes first unless it is far shorter, so that a
- * pair which is always long leaves room for others.
- */
-static void choose_slowest(struct report *report)
-{
-	enum { FAR_SHORTER = 1000 };
-	scoped_free struct slow_instance **all = NULL;
-	size_t count = 0, most = report->options->slowest;
-	bool has_own_pairs = false;
-	for (size_t i = 0; report->pairs && i < report->all_pair_count; i++)
-		has_own_pairs |= report->pairs[i]->type->kind != PAIR_SYSCALL &&
-				 report->pairs[i]->slow_count;
-	for (size_t i = 0; report->pairs && i < report->all_pair_count; i++) {
-		struct pair_stats *pair = report->pairs[i];
-		if (pair->type->kind == PAIR_SYSCALL && has_own_pairs)
-			continue;
-		for (size_t rank = 0; rank < pair->slow_count; rank++) {
-			pair->slowest[rank].is_slowest_of_pair = !rank;
-			*array_push(all, count) = &pair->slowest[rank];
-		}
-	}
-	if (!all)
-		return;
-	qsort(all, count, sizeof(void *), by_duration);
-	report->slowest = xcalloc(most, sizeof(void *));
-	for (int round = 0; round < 2; round++)
-		for (size_t i = 0; i < count && report->slow_count < most; i++)
-			if ((all[i]->is_slowest_of_pair &&
-			     all[i]->instance.duration >=
-				     all[0]->instance.duration / FAR_SHORTER) == !round)
-				report->slowest[report->slow_count++] = all[i];
-	qsort(report->slowest, report->slow_count, sizeof(void *), by_duration);
-	if (has_own_pairs)
-		report_add_stuck_syscall(report);
-}
-
 static void find_hot_stacks(struct hot_stacks *hot, size_t top, const struct profile_node *node,
 			    struct text *path)
 {
@@ -266,13 +201,6 @@ static void find_hot_stacks(struct hot_stacks *hot, size_t top, const struct pro
 		find_hot_stacks(hot, top, node->children[i], path);
 		path->length -= sizeof(void *);
 	}
-}
-
-static void hot_stacks_destroy(struct hot_stacks *hot)
-{
-	for (size_t i = 0; i < hot->count; i++)
-		free(hot->items[i].frames);
-	free(hot->items);
 }
 
 static struct error *begin_heap(struct heap *heap, const struct reader *reader, bool keeps_mangling)
@@ -326,38 +254,8 @@ struct error *report_gather(struct report *report, const struct report_options *
 	list_events(report, counts, reader);
 	sort_pairs(report);
 	report_list_threads(report, query->options);
-	choose_slowest(report);
+	report_choose_slowest(report);
 	report_explain(report);
 	report_add_notes(report);
 	return NULL;
-}
-
-void report_destroy(struct report *report)
-{
-	for (size_t i = 0; i < report->all_pair_count; i++) {
-		struct pair_stats *pair = report->pairs[i];
-		for (size_t k = 0; k < pair->slow_count; k++) {
-			free(pair->slowest[k].fields);
-			explanation_destroy(pair->slowest[k].explanation);
-		}
-		latency_histogram_destroy(&pair->latency_histogram);
-		free(pair->slowest);
-		free(pair);
-	}
-	hot_stacks_destroy(&report->stacks);
-	hot_stacks_destroy(&report->outstanding);
-	heap_destroy(&report->heap);
-	free(report->pairs);
-	free(report->events);
-	free(report->threads);
-	free(report->slowest);
-	free(report->losses);
-	strings_destroy(&report->notes);
-	profile_destroy(&report->profile);
-	printer_destroy(&report->printer);
-	trace_state_destroy(&report->state);
-	if (report->earlier_reader) {
-		trace_state_destroy(&report->earlier);
-		reader_destroy(report->earlier_reader);
-	}
 }

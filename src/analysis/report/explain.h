@@ -1,0 +1,5 @@
+#pragma once
+
+#include "analysis/report/model.h"
+
+void report_explain(struct report *report);

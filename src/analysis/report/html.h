@@ -1,0 +1,5 @@
+#pragma once
+
+#include "analysis/report/model.h"
+
+void report_draw(struct text *out, struct report *report, const char *title);
