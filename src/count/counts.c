@@ -37,15 +37,14 @@ static struct count_row *find_row(struct counts *counts, const struct count_row 
 		    model->group.socket, model->group.core, model->group.cpu);
 	for (unsigned i = 0; model->has_keys && i < counts->counting->key_count; i++)
 		text_printf(&identity, "\n%s", model->keys[i]);
-	uint64_t key = text_hash(text_string(&identity));
-	struct count_row *row;
-	while ((row = map_get(&counts->rows, key)) && strcmp(row->identity, identity.data) != 0)
-		key++;
-	if (row)
-		return row;
-	map_put(&counts->rows, key, row = xcalloc(1, sizeof(*row)));
-	*row = (struct count_row){ xstrdup(model->name), text_take(&identity), model->group,
-				   model->has_keys, .is_counter = model->is_counter };
+	struct string_map_entry *entry =
+		string_map_enter(&counts->by_identity, string_key(text_string(&identity)));
+	if (entry->value)
+		return entry->value;
+	struct count_row *row = entry->value = xcalloc(1, sizeof(*row));
+	map_put(&counts->rows, counts->rows.count, row);
+	*row = (struct count_row){ xstrdup(model->name), entry->key, model->group, model->has_keys,
+				   .is_counter = model->is_counter };
 	for (unsigned i = 0; i < COUNT_KEYS_MAX; i++) {
 		row->keys[i] = string_copy(model->keys[i]);
 		row->json_keys[i] = string_copy(model->json_keys[i]);
@@ -125,13 +124,13 @@ static void row_destroy(void *pointer)
 	}
 	map_destroy(&row->bins, NULL);
 	free(row->name);
-	free(row->identity);
 	free(row);
 }
 
 void counts_destroy(struct counts *counts)
 {
-	map_destroy(&counts->rows, row_destroy);
+	string_map_destroy(&counts->by_identity, row_destroy);
+	map_destroy(&counts->rows, NULL);
 	map_destroy(&counts->groups, free);
 }
 
@@ -144,11 +143,9 @@ void counts_add_counter(struct counts *counts, const char *name, uint32_t cpu, u
 
 static void merge(struct counts *counts, const struct counts *other, int sign)
 {
-	for (size_t i = 0; i < other->rows.capacity; i++) {
-		const struct count_row *from = other->rows.entries[i].value;
-		struct count_row *row = from ? find_row(counts, from) : NULL;
-		if (!row)
-			continue;
+	string_map_for_each (entry, &other->by_identity) {
+		const struct count_row *from = entry->value;
+		struct count_row *row = find_row(counts, from);
 		row->count += sign * from->count;
 		row->sum_of_squares += (double)from->count * (double)from->count;
 		row->sum += sign * from->sum;
@@ -173,16 +170,22 @@ void counts_subtract(struct counts *counts, const struct counts *earlier)
 	merge(counts, earlier, -1);
 }
 
+static uintptr_t total_of(const struct string_map *totals, const struct count_row *row)
+{
+	return (uintptr_t)string_map_get(totals, string_key(row->name));
+}
+
 static int compare_rows(const void *a, const void *b, void *totals)
 {
 	const struct count_row *x = *(const struct count_row *const *)a,
 			       *y = *(const struct count_row *const *)b;
-	uintptr_t x_total = (uintptr_t)map_get(totals, text_hash(x->name)),
-		  y_total = (uintptr_t)map_get(totals, text_hash(y->name));
+	int by_name = strcmp(x->name, y->name);
+	uintptr_t x_total = by_name ? total_of(totals, x) : 0;
+	uintptr_t y_total = by_name ? total_of(totals, y) : 0;
 	const int64_t orders[] = {
 		x->is_counter - y->is_counter,
 		x->is_counter ? 0 : (y_total > x_total) - (y_total < x_total),
-		strcmp(x->name, y->name),
+		by_name,
 		x->group.socket - y->group.socket,
 		x->group.core - y->group.core,
 		x->group.cpu - y->group.cpu,
@@ -198,29 +201,27 @@ static int compare_rows(const void *a, const void *b, void *totals)
 
 const struct count_row **counts_list(const struct counts *counts, size_t *ret_count)
 {
-	struct map totals = { 0 };
-	const struct count_row **rows =
-		xcalloc(counts->rows.count + 1, sizeof(const struct count_row *));
+	struct string_map totals = { 0 };
+	const struct count_row **rows = xcalloc(string_map_count(&counts->by_identity) + 1,
+						sizeof(const struct count_row *));
 	*ret_count = 0;
 	for (int of_empty = 0; of_empty <= 1; of_empty++) {
-		for (size_t i = 0; i < counts->rows.capacity; i++) {
-			const struct count_row *row = counts->rows.entries[i].value;
-			uintptr_t total = row ? (uintptr_t)map_get(&totals, text_hash(row->name)) :
-						0;
-			bool stands_for_name = row && !total && !row->has_keys &&
-					       row->group.cpu < 0 && row->group.socket < 0;
-			if (!row ||
-			    (of_empty ? row->count || !(stands_for_name || row->is_counter) :
-					!row->count))
+		string_map_for_each (entry, &counts->by_identity) {
+			const struct count_row *row = entry->value;
+			uintptr_t total = total_of(&totals, row);
+			bool stands_for_name = !total && !row->has_keys && row->group.cpu < 0 &&
+					       row->group.socket < 0;
+			if (of_empty ? row->count || !(stands_for_name || row->is_counter) :
+				       !row->count)
 				continue;
 			rows[(*ret_count)++] = row;
 			if (row->count)
-				map_put(&totals, text_hash(row->name),
-					(void *)(total + row->count));
+				string_map_put(&totals, string_key(row->name),
+					       (void *)(total + row->count));
 		}
 	}
 	qsort_r(rows, *ret_count, sizeof(const struct count_row *), compare_rows, &totals);
-	map_destroy(&totals, NULL);
+	string_map_destroy(&totals, NULL);
 	return rows;
 }
 

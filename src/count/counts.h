@@ -1,7 +1,7 @@
 /* Counts from all sources and CPUs, added up into rows. */
 #pragma once
 
-#include "base/map.h"
+#include "base/string_map.h"
 #include "rule/count_sample.h"
 
 enum grouping { GROUP_NONE, GROUP_CPU, GROUP_CORE, GROUP_SOCKET };
@@ -15,7 +15,7 @@ enum number_kind { NUMBER_NONE, NUMBER_WHOLE, NUMBER_REAL };
 
 struct count_row {
 	char *name;
-	char *identity;
+	const char *identity;
 	struct cpu_group group;
 	bool has_keys;
 	bool is_counter; /* of perf's, and no event */
@@ -35,6 +35,7 @@ struct counts {
 	const struct counting *counting;
 	enum grouping grouping;
 	struct map groups; /* by CPU */
+	struct string_map by_identity;
 	struct map rows;
 	unsigned runs;
 };

@@ -109,12 +109,12 @@ int64_t switch_state(const struct type_info *info, const struct event *event)
 
 static struct pair_type *find_pair(struct type_infos *infos, const char *name, enum pair_kind kind)
 {
-	struct pair_type *pair = map_get(&infos->by_name, text_hash(name) + kind);
+	struct pair_type *pair = string_map_get(&infos->by_name, tagged_key(name, kind));
 	if (pair)
 		return pair;
 	pair = xcalloc(1, sizeof(*pair));
 	*pair = (struct pair_type){ xstrdup(name), kind, .index = infos->pair_count };
-	map_put(&infos->by_name, text_hash(name) + kind, pair);
+	string_map_put(&infos->by_name, tagged_key(name, kind), pair);
 	return *array_push(infos->pairs, infos->pair_count) = pair;
 }
 
@@ -159,7 +159,7 @@ struct pair_type *type_infos_find_function(struct type_infos *infos, const struc
 		       code	? xasprintf("%s+0x%" PRIx64, basename(code->object), code->offset) :
 				  xasprintf("0x%" PRIx64, address);
 	// If a probe was on it too, the two must not be added up.
-	if (map_get(&infos->by_name, text_hash(name) + PAIR_FUNCTION)) {
+	if (string_map_get(&infos->by_name, tagged_key(name, PAIR_FUNCTION))) {
 		scoped_free char *plain = name;
 		name = xasprintf("%s (instrumented)", plain);
 	}
@@ -319,7 +319,7 @@ void type_infos_destroy(struct type_infos *infos)
 		free(infos->pairs[i]);
 	}
 	free(infos->pairs);
-	map_destroy(&infos->by_name, NULL);
+	string_map_destroy(&infos->by_name, NULL);
 	map_destroy(&infos->functions, NULL);
 	free(infos->of_type);
 	recordings_destroy(&infos->recordings);

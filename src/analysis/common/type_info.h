@@ -1,6 +1,7 @@
 /* What a trace's event types mean: which are halves of pairs, and which tell of the scheduler. */
 #pragma once
 
+#include "base/string_map.h"
 #include "ctf/read/recordings.h"
 #include "event/wake_source.h"
 
@@ -111,7 +112,7 @@ struct type_infos {
 	const struct reader *reader;
 	bool keeps_mangling;
 	struct recordings recordings;
-	struct map by_name;   /* the pairs */
+	struct string_map by_name; /* the pairs */
 	struct map functions; /* those of -finstrument-functions, by their code's name or address */
 	struct type_info *of_type;
 	struct pair_type **pairs;

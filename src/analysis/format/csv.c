@@ -14,17 +14,17 @@ enum { NAME_LENGTH_MAX = 100 };
 
 static const char integer[] = "INTEGER", real[] = "REAL", text[] = "TEXT";
 
-/* In lower case, since neither SQL nor every file system tells cases apart. */
-static uint64_t name_key(const char *name)
+/* Takes a name, unless it is taken. Neither SQL nor every file system tells cases apart. */
+static bool try_name(struct string_map *taken, const char *name)
 {
-	uint64_t hash = HASH_START;
-	for (; *name; name++)
-		hash = bytes_hash(hash, &(char){ (char)tolower((unsigned char)*name) }, 1);
-	return hash;
+	scoped_free char *lower = xstrdup(name);
+	for (char *at = lower; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+	return !string_map_put(taken, string_key(lower), taken);
 }
 
 /* One that is not taken yet, for the caller to free. */
-static char *take_name(struct map *taken, const char *prefix, const char *wanted,
+static char *take_name(struct string_map *taken, const char *prefix, const char *wanted,
 		       const char *suffix)
 {
 	scoped_free char *plain =
@@ -33,7 +33,7 @@ static char *take_name(struct map *taken, const char *prefix, const char *wanted
 		if (!isascii(*at) || !isalnum(*at))
 			*at = '_';
 	char *name = xstrdup(plain);
-	for (unsigned number = 2; map_put(taken, name_key(name), taken); number++) {
+	for (unsigned number = 2; !try_name(taken, name); number++) {
 		free(name);
 		name = xasprintf("%s_%u", plain, number);
 	}
@@ -42,7 +42,7 @@ static char *take_name(struct map *taken, const char *prefix, const char *wanted
 
 struct heading {
 	struct csv_table *table;
-	struct map taken;
+	struct string_map taken;
 };
 
 static void add_column(struct heading *heading, const char *prefix, const char *name,
@@ -106,7 +106,7 @@ static void add_columns(struct csv_table *table, const struct event *event)
 		if (has_stacks(event->context))
 			add_column(&heading, "", "stack", "", text);
 	}
-	map_destroy(&heading.taken, NULL);
+	string_map_destroy(&heading.taken, NULL);
 }
 
 static void table_destroy(struct csv_table *table)
@@ -124,14 +124,16 @@ static struct csv_table *find_table(struct csv *csv, const struct event *event)
 	const char *name = event->type ? event->type->name : LOSS_EVENT;
 	struct csv_table *table = xcalloc(1, sizeof(*table));
 	add_columns(table, event);
-	uint64_t form = text_hash(name);
+	scoped_text struct text form = { 0 };
+	text_add(&form, name, strlen(name) + 1);
 	for (size_t i = 0; i < table->column_count; i++) {
 		text_printf(&table->rows, "%s%c", table->columns[i].name,
 			    i + 1 < table->column_count ? ',' : '\n');
-		form = bytes_hash(form, table->columns[i].type, 1);
+		text_putc(&form, *table->columns[i].type);
 	}
-	form = bytes_hash(form, table->rows.data, table->rows.length);
-	struct csv_table *known = map_get(&csv->by_form, form);
+	text_add(&form, table->rows.data, table->rows.length);
+	struct string_key key = { form.data, form.length, table->column_count };
+	struct csv_table *known = string_map_get(&csv->by_form, key);
 	if (known) {
 		table_destroy(table);
 		return known;
@@ -140,7 +142,7 @@ static struct csv_table *find_table(struct csv *csv, const struct event *event)
 	table->name = take_name(&csv->by_name,
 				strncasecmp(name, "sqlite", strlen("sqlite")) == 0 ? "_" : "", name,
 				"");
-	map_put(&csv->by_form, form, table);
+	string_map_put(&csv->by_form, key, table);
 	return *array_push(csv->tables, csv->table_count) = table;
 }
 
@@ -268,8 +270,8 @@ void csv_destroy(struct csv *csv)
 		table_destroy(csv->tables[i]);
 	free(csv->tables);
 	map_destroy(&csv->by_type, NULL);
-	map_destroy(&csv->by_form, NULL);
-	map_destroy(&csv->by_name, NULL);
+	string_map_destroy(&csv->by_form, NULL);
+	string_map_destroy(&csv->by_name, NULL);
 	text_destroy(&csv->scratch);
 	printer_destroy(&csv->printer);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/format/print.h"
+#include "base/string_map.h"
 
 struct csv_column {
 	char *name;
@@ -20,7 +21,9 @@ struct csv {
 	struct printer printer;
 	struct csv_table **tables;
 	size_t table_count;
-	struct map by_type, by_form, by_name;
+	struct map by_type;
+	struct string_map by_form;
+	struct string_map by_name;
 	struct text scratch;
 };
 

@@ -78,12 +78,13 @@ void profile_add_weight(struct profile_node *node, uint64_t weight)
 /* So that a pair counts once. */
 bool profile_builder_repeats_entry(struct profile_builder *builder, const struct event_type *type)
 {
-	scoped_free char *name = type->phase ? event_type_phase_name(type, PHASE_EXIT) : NULL;
-	uint64_t key = name ? text_hash(name) : 0;
+	if (!type->phase)
+		return false;
+	scoped_free char *name = event_type_phase_name(type, PHASE_EXIT);
 	if (type->phase == PHASE_ENTRY)
-		map_put(&builder->entries, key, builder);
+		string_map_put(&builder->entries, string_key(name), builder);
 	return type->phase > PHASE_ENTRY && event_type_exit_fields(type) == type->field_count &&
-	       map_get(&builder->entries, key);
+	       string_map_get(&builder->entries, string_key(name));
 }
 
 static uint64_t add_up(struct profile_node *node)
@@ -126,7 +127,7 @@ void profile_builder_end(struct profile_builder *builder)
 {
 	add_up(&builder->profile->root);
 	stack_reader_destroy(&builder->stacks);
-	map_destroy(&builder->entries, NULL);
+	string_map_destroy(&builder->entries, NULL);
 	text_destroy(&builder->plain);
 	text_destroy(&builder->safe);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/profile/named_stacks.h"
+#include "base/string_map.h"
 
 struct profile_node {
 	char *name; /* safe for a terminal */
@@ -25,7 +26,8 @@ struct profile {
 struct profile_builder {
 	struct profile *profile;
 	struct stack_reader stacks;
-	struct map entries; /* the types that have been seen, by the hash of their exits' names */
+	struct string_map
+		entries; /* the types that have been seen, by the hash of their exits' names */
 	struct text plain, safe;
 };
 

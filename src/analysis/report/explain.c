@@ -28,12 +28,7 @@ struct instance_tracker {
 	size_t unsure_cause; /* of this system call's last wait plus 1, if its waker is unknown */
 	uint64_t unsure_duration;
 	size_t marks;
-	struct map samples; /* by the hash of their function */
-};
-
-struct sampled {
-	char *function;
-	uint64_t count;
+	struct string_map samples; /* counts, by function */
 };
 
 struct explainer {
@@ -222,13 +217,9 @@ static void take_sample(struct explainer *explainer, struct instance_tracker *tr
 	if (!stack.count)
 		return;
 	frame_describe(&function, stack.frames);
-	uint64_t key = text_hash(text_string(&function));
-	struct sampled *sampled = map_get(&tracker->samples, key);
-	if (!sampled) {
-		map_put(&tracker->samples, key, sampled = xcalloc(1, sizeof(*sampled)));
-		sampled->function = escape_copy(function.data);
-	}
-	sampled->count++;
+	struct string_map_entry *entry =
+		string_map_enter(&tracker->samples, string_key(text_string(&function)));
+	entry->value = (void *)((uintptr_t)entry->value + 1);
 	tracker->slow->explanation->samples++;
 }
 
@@ -363,14 +354,14 @@ static void tracker_finish(struct instance_tracker *tracker)
 	if (explanation->timeline_items)
 		qsort(explanation->timeline_items, explanation->timeline_item_count,
 		      sizeof(struct timeline_item), by_offset);
-	map_for_each (struct sampled, sampled, &tracker->samples) {
-		if (sampled->count > explanation->hot_samples) {
-			explanation->hot_samples = sampled->count;
-			string_set(&explanation->hot_function, sampled->function);
+	string_map_for_each (entry, &tracker->samples) {
+		if ((uintptr_t)entry->value > explanation->hot_samples) {
+			explanation->hot_samples = (uintptr_t)entry->value;
+			free(explanation->hot_function);
+			explanation->hot_function = escape_copy(entry->key);
 		}
-		free(sampled->function);
 	}
-	map_destroy(&tracker->samples, free);
+	string_map_destroy(&tracker->samples, NULL);
 	free(tracker->waker);
 	pauses_destroy(&tracker->unknown_times);
 }
