@@ -29,7 +29,7 @@ static struct cpu_group group_of(struct counts *counts, uint32_t cpu)
 	return *group;
 }
 
-/* The one with the model's name, group and keys, which are borrowed. */
+/* Returns the row with the name, group and keys of `model`. A new row gets copies of them. */
 static struct count_row *find_row(struct counts *counts, const struct count_row *model)
 {
 	scoped_text struct text identity = { 0 };
@@ -97,7 +97,8 @@ static void add_sample(struct count_visitor *visitor, const struct count_sample 
 		add_to_bin(row, sample->bin, sample->cell.count);
 		return;
 	}
-	// The upper halves come near the sum, and its own low bits settle the rest.
+	// `cell->sum` has wrapped at 64 bits. The sum of the values' upper halves comes near the
+	// true sum, and the low bits of `cell->sum` give the rest.
 	const struct count_cell *cell = &sample->cell;
 	__int128 near = (sample->results[FORMULA_SUM].type.is_signed ?
 				 (__int128)(int64_t)cell->sum_high :
@@ -175,6 +176,7 @@ static uintptr_t total_of(const struct string_map *totals, const struct count_ro
 	return (uintptr_t)string_map_get(totals, string_key(row->name));
 }
 
+/* Orders rows with the most frequent events first, and perf counters last. */
 static int compare_rows(const void *a, const void *b, void *totals)
 {
 	const struct count_row *x = *(const struct count_row *const *)a,

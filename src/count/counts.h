@@ -1,62 +1,87 @@
-/* Counts from all sources and CPUs, added up into rows. */
+/*
+ * Adds up the counts of `weft stat`, from all sources and CPUs, into rows. There is a row for each
+ * event name, group of CPUs and combination of --by keys.
+ */
 #pragma once
 
 #include "base/string_map.h"
 #include "rule/count_sample.h"
 
+/* Whether each CPU, core or socket gets rows of its own. */
 enum grouping { GROUP_NONE, GROUP_CPU, GROUP_CORE, GROUP_SOCKET };
 
-/* What does not apply is -1. */
+/* The CPUs that a row counts for. A member that the grouping does not use is -1. */
 struct cpu_group {
 	int socket, core, cpu;
 };
 
+/*
+ * Whether a row's sum or histogram is of integers or of floats. NUMBER_NONE means it has no values.
+ */
 enum number_kind { NUMBER_NONE, NUMBER_WHOLE, NUMBER_REAL };
 
 struct count_row {
-	char *name;
-	const char *identity;
+	char *name;	      /* the name of the event or the perf counter */
+	const char *identity; /* the row's key in `by_identity`, made of its name, group and keys */
 	struct cpu_group group;
+	/* False without --by, and for the row of the events whose keys found no room. */
 	bool has_keys;
-	bool is_counter; /* of perf's, and no event */
-	char *keys[COUNT_KEYS_MAX];
-	char *json_keys[COUNT_KEYS_MAX];
+	bool is_counter;	    /* whether the row is a perf counter's, and not an event's */
+	char *keys[COUNT_KEYS_MAX]; /* the values of the --by expressions, as text */
+	char *json_keys[COUNT_KEYS_MAX]; /* the values of the --by expressions, as JSON */
 	uint64_t count;
-	double sum_of_squares; /* of the counts of runs */
+	double sum_of_squares; /* of each run's count, for the standard deviation */
 	enum number_kind sum_kind;
 	enum number_kind bin_kind;
-	__int128 sum;
-	double real_sum;
-	struct map bins; /* counts */
+	__int128 sum;	 /* the total of the integer values of --sum */
+	double real_sum; /* the total of the floating-point values of --sum */
+	struct map bins; /* the count of each histogram bin that is not empty, by its number */
 };
 
 struct counts {
-	struct count_visitor visitor;
-	const struct counting *counting;
+	struct count_visitor visitor;	 /* adds what a source reports; must be the first member */
+	const struct counting *counting; /* the expressions of --by, --sum and --hist */
 	enum grouping grouping;
-	struct map groups; /* by CPU */
-	struct string_map by_identity;
+	struct map groups;	       /* each CPU's struct cpu_group, as read from sysfs */
+	struct string_map by_identity; /* owns each struct count_row */
+	/* Borrows the same rows, numbered from 0, for callers that loop over them. */
 	struct map rows;
-	unsigned runs;
+	unsigned runs; /* how many runs counts_add_run() has added */
 };
 
+/* Makes `counts` empty. It borrows `counting`. */
 void counts_init(struct counts *counts, const struct counting *counting, enum grouping grouping);
 void counts_destroy(struct counts *counts);
 
+/* Adds `count` to the row of the perf counter `name` for the group that `cpu` is in. */
 void counts_add_counter(struct counts *counts, const char *name, uint32_t cpu, uint64_t count);
 
-/* Adds another run's, or takes an earlier reading's away. */
+/* Adds the rows of one run of a repeated command to `counts`, and counts that run. */
 void counts_add_run(struct counts *counts, const struct counts *run);
+/*
+ * Subtracts an earlier reading of the same tables, which leaves the counts of the interval since.
+ */
 void counts_subtract(struct counts *counts, const struct counts *earlier);
 
-/* In the order to show them, for the caller to free. A name with nothing counted has one row. */
+/*
+ * Returns the rows in the order in which to show them, in an array that the caller frees. Rows with
+ * a count of 0 are left out, except that an event which never occurred has one row, and a perf
+ * counter keeps all its rows.
+ */
 const struct count_row **counts_list(const struct counts *counts, size_t *ret_count);
 
-/* The middle of the bin that has this share of the values at or below it. */
+/*
+ * Estimates a percentile of the row's histogram, with `share` from 0 to 1. Returns the middle of
+ * the first bin that has at least that share of the values in or below it, or 0 if there are none.
+ */
 double count_row_percentile(const struct count_row *row, double share);
+/* Returns the lower bound of a histogram bin or, with `is_end`, its upper bound. */
 double count_row_bin_bound(const struct count_row *row, unsigned bin, bool is_end);
 
-/* Steps through all bins in the order of their values. */
+/*
+ * Returns the number of the `nth` histogram bin in ascending order of values, so the bins of
+ * negative values come first. `nth` must be less than twice BIN_NEGATIVE.
+ */
 static inline unsigned bin_in_order(unsigned nth)
 {
 	return nth < BIN_NEGATIVE ? 2 * BIN_NEGATIVE - 1 - nth : nth - BIN_NEGATIVE;
@@ -67,6 +92,7 @@ static inline uint64_t count_row_bin_count(const struct count_row *row, unsigned
 	return (uintptr_t)map_get(&row->bins, bin);
 }
 
+/* Returns whether the row's integer sum fits neither an int64_t nor a uint64_t. */
 static inline bool count_row_sum_overflows(const struct count_row *row)
 {
 	return row->sum < INT64_MIN || row->sum > (__int128)UINT64_MAX;

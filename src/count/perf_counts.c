@@ -46,7 +46,7 @@ void perf_counts_destroy(struct perf_counts *counts)
 	free(counts->items);
 }
 
-/* Its threads, and its descendants'. */
+/* Adds the threads of the process `pid`, and those of all its descendants, to `threads`. */
 static void add_threads(uint32_t pid, struct numbers *threads)
 {
 	scoped_free char *path = xasprintf("/proc/%u/task", pid);
@@ -61,7 +61,7 @@ static void add_threads(uint32_t pid, struct numbers *threads)
 
 /* What a counter is opened on. */
 struct counter_target {
-	struct numbers tasks; /* or none, for the CPUs as a whole */
+	struct numbers tasks; /* empty to count on whole CPUs */
 	int cgroup_fd;
 	bool awaits_exec;
 };
@@ -79,7 +79,7 @@ static struct error *open_on_cpu(struct perf_count *count, const struct counter_
 		long flags = PERF_FLAG_FD_CLOEXEC |
 			     (target->cgroup_fd >= 0 ? PERF_FLAG_PID_CGROUP : 0);
 		int fd = (int)syscall(SYS_perf_event_open, &attributes, pid, cpu, -1, flags);
-		// A user may be allowed only its own code's share.
+		// An ordinary user may be allowed to count only in user space.
 		attributes.exclude_kernel = attributes.exclude_hv = 1;
 		count->lacks_kernel |= fd < 0 && errno == EACCES;
 		if (fd < 0 && errno == EACCES)
@@ -160,8 +160,9 @@ void perf_counts_read(struct perf_counts *counts, struct counts *into)
 			} reading = { 0 };
 			if (read(at->fd, &reading, sizeof(reading)) != sizeof(reading))
 				continue;
-			// A task's counter for one CPU also seems idle while the task is on
-			// another.
+			// The kernel shares too few hardware counters by turns. But a task's
+			// counter for one CPU also seems idle while the task is on another, so such
+			// a counter is not scaled.
 			bool is_multiplexed = count->spec.type != PERF_TYPE_SOFTWARE &&
 					      at->cpu < 0 && reading.running &&
 					      reading.running < reading.enabled;

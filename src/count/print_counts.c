@@ -17,6 +17,7 @@ enum { COLUMNS_MAX = COUNT_KEYS_MAX + 5, BAR_WIDTH = 40, COLUMN_WIDTH_MAX = 60 }
 
 static const unsigned percentiles[] = { 50, 90, 99 };
 
+/* Returns whether `row` has the events whose keys found no room in the table. */
 static bool is_other(const struct counts *counts, const struct count_row *row)
 {
 	return counts->counting->key_count && !row->has_keys && !row->is_counter && row->count;
@@ -163,7 +164,7 @@ void counts_print_json(struct text *out, const struct counts *counts,
 	}
 }
 
-/* With a unit if it is a duration, and otherwise to a few digits. */
+/* Formats a histogram's value: with a unit if it is a duration, and otherwise to a few digits. */
 static struct formatted format_bound(const struct counts *counts, double value)
 {
 	if (strcmp(counts->counting->formulas[FORMULA_HIST].text, "duration") == 0)
@@ -174,7 +175,7 @@ static struct formatted format_bound(const struct counts *counts, double value)
 	return formatted;
 }
 
-/* A bar for each power of two. */
+/* Returns the index of the bar that shows `bin`. There is a bar for each power of two. */
 static unsigned bar_of(const struct count_row *row, unsigned bin)
 {
 	__int128 bound = bin_bound(bin % BIN_NEGATIVE, false);
@@ -205,7 +206,7 @@ static void put_bars(struct text *out, const struct counts *counts, const struct
 		previous = at;
 	}
 	for (unsigned at = first; at <= last; at++) {
-		// Of a long stretch with nothing in it, one line is enough.
+		// A run of empty bars is shown as one line.
 		if (!bars[at].count && !bars[at - 1].count)
 			continue;
 		unsigned end = at;
@@ -241,7 +242,7 @@ static struct text *add_cell(struct line *line, const char *text)
 	return cell;
 }
 
-/* With no row, the headings. */
+/* Fills `line` with the cells of `row`, or with the headings if `row` is NULL. */
 static void fill_line(struct line *line, const struct counts *counts, const struct count_row *row)
 {
 	static const char *const headings[] = {

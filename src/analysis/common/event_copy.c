@@ -5,7 +5,9 @@ static size_t bytes_of(const struct field *field, const struct value *value)
 	return field->type.shape == SHAPE_NUMBER ? 0 : value->count * field->type.size;
 }
 
-/* Each value's bytes are followed by a NUL, as a string's are in a trace. */
+/*
+ * Returns the bytes that a copy of the values needs. A NUL follows each one's data, as in a trace.
+ */
 static size_t measure(const struct field *fields, const struct value *values, size_t count)
 {
 	size_t size = 0;

@@ -1,7 +1,10 @@
-/* A copy of an event that outlives its decoder's next step. */
+/* Copies an event, so that it stays valid after its decoder has moved on to the next event. */
 #pragma once
 
 #include "ctf/read/decoder.h"
 
-/* Replaces what the storage holds. The copy is valid until the storage changes. */
+/*
+ * Copies `event`, with its fields and contexts, into `storage`, replacing what was there. Returns
+ * the copy, which is valid until `storage` changes.
+ */
 const struct event *event_copy(struct text *storage, const struct event *event);

@@ -16,7 +16,8 @@ uint64_t call_key(const struct event *event)
 	uint64_t began = event->time;
 	if (event->type->phase != PHASE_ENTRY)
 		began -= event->values[event_type_exit_fields(event->type) - 1].number;
-	// A clock may give two calls one time. A goroutine may end on another thread.
+	// A coarse clock may give two calls the same time, so the addresses are mixed in. The
+	// thread is not, since a goroutine may end on another thread.
 	const uint64_t parts[] = { event->values[CALL_FUNCTION_FIELD].number,
 				   event->values[CALL_CALLER_FIELD].number, event->pid };
 	for (size_t i = 0; i < COUNT_OF(parts); i++)
@@ -24,6 +25,7 @@ uint64_t call_key(const struct event *event)
 	return began;
 }
 
+/* Returns whether a recording has pauses, or parts that are not being read. */
 static bool lacks_some_time(const struct reader *reader)
 {
 	scoped(recordings_destroy) struct recordings recordings;

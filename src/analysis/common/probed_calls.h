@@ -1,18 +1,26 @@
-/* The calls that return probes recorded. An exit's time less its duration is its entry's. */
+/*
+ * Matches the entries and exits of the function calls that return probes recorded, and of spans. A
+ * probed call has no id, but its exit's time less its duration is exactly its entry's time.
+ */
 #pragma once
 
 #include "ctf/read/reader.h"
 
+/* The indexes of a probed call's first fields: the function's address and the return address. */
 enum { CALL_FUNCTION_FIELD, CALL_CALLER_FIELD };
 
-/* Whether its first fields are a function's address and the one that it returns to. */
+/*
+ * Returns whether `type` is a probed call's event, whose first two fields are the function's
+ * address and the return address.
+ */
 bool type_is_call(const struct event_type *type);
 
-/* The same for both halves of one call. */
+/* Returns a hash that is equal for the entry and the exit of one probed call. */
 uint64_t call_key(const struct event *event);
 
-/* The same for a span, whose id is unique for its user in a run directory. A process has one of
- * each.
+/*
+ * Returns a hash that is equal for the entry and the exit of one span. A span's id is unique only
+ * among one user's processes in one run directory, so the hash also covers the process.
  */
 static inline uint64_t span_key(const struct event *event)
 {
@@ -20,12 +28,20 @@ static inline uint64_t span_key(const struct event *event)
 	       event->pid_ns * UINT64_C(0x9e3779b97f4a7c15);
 }
 
-/* The entries that have no exit in the traces. */
+/* The probed calls whose entries are in the traces, and whose exits are not. */
 struct unreturned {
-	struct map entries;	/* by call_key() */
-	bool may_have_returned; /* in a loss, a pause or a part that is not being read */
+	struct map entries; /* a set of call_key() values */
+	/*
+	 * The exits may be missing only because of a loss, a pause, or a part of the recording that
+	 * is not being read.
+	 */
+	bool may_have_returned;
 };
 
-/* Reads the traces through, if they have such calls, and finds the entries between two times. */
+/*
+ * Finds the probed calls that began between the wall times `begin` and `end`, and have no exit. If
+ * the traces have return probes, this reads them an extra time, without moving `reader`. The caller
+ * destroys `ret->entries`.
+ */
 void calls_find_unreturned(const struct reader *reader, int64_t begin, int64_t end,
 			   struct unreturned *ret);

@@ -21,6 +21,8 @@ static const struct {
 	const char *pattern;
 	enum event_kind kind;
 	const char *sched_fields[SCHED_FIELDS];
+	/* The kernel events that the analysis interprets, with their fields' names by enum
+	 * sched_field. */
 } known_events[] = {
 	{ "sched_switch",
 	  EVENT_KIND_SWITCH,
@@ -59,6 +61,9 @@ static int find_field(const struct event_type *type, const char *name)
 	return -1;
 }
 
+/*
+ * Returns the index of the field `name` if it is text or a number, as `is_text` asks, or else -1.
+ */
 static int find_typed(const struct event_type *type, const char *name, bool is_text)
 {
 	int index = find_field(type, name);
@@ -98,7 +103,8 @@ bool release_has_old_states(const char *release)
 
 int64_t switch_state(const struct type_info *info, const struct event *event)
 {
-	// Those kernels gave the task's own bits, and marked a preemption with one above them all.
+	// Kernels before 4.14 reported the task's own state bits, and marked a preemption with a
+	// bit above all of those.
 	enum { ASLEEP = 1, REPORTED = 0x3f, OLD_DEAD = 0x40, DEAD = 0x10 };
 	int64_t state = sched_field_number(info, event, SCHED_FIELD_STATE, ASLEEP);
 	if (info->has_old_states && state & OLD_DEAD)
@@ -158,7 +164,7 @@ struct pair_type *type_infos_find_function(struct type_infos *infos, const struc
 		name = is_named ? xstrdup(code->function) :
 		       code	? xasprintf("%s+0x%" PRIx64, basename(code->object), code->offset) :
 				  xasprintf("0x%" PRIx64, address);
-	// If a probe was on it too, the two must not be added up.
+	// If the function also had a probe, the two kinds of call must not be added up.
 	if (string_map_get(&infos->by_name, tagged_key(name, PAIR_FUNCTION))) {
 		scoped_free char *plain = name;
 		name = xasprintf("%s (instrumented)", plain);
@@ -175,6 +181,7 @@ static void classify_instrumented(struct type_infos *infos, struct type_info *in
 	pair->has_exits |= phase == PHASE_EXIT;
 }
 
+/* Fills in `info` if `type` is the entry or exit of a span, a system call or a probed function. */
 static void classify_pair_event(struct type_infos *infos, struct type_info *info,
 				const struct event_type *type)
 {
@@ -227,12 +234,13 @@ static struct error *find_key(const struct event_type *type, const char *key, in
 
 bool chosen_name_fits(const char *name, const struct event_type *type)
 {
-	// A kernel's event may be named as its selector has it.
+	// A kernel event may be named as in a selector, with the prefix "kernel:".
 	return strcmp(type->name, name) == 0 ||
 	       (type->spellings && text_has_prefix(name, "kernel:") &&
 		strcmp(type->name, name + strlen("kernel:")) == 0);
 }
 
+/* Makes the event types called `name` the start, or with `is_end` the end, of a custom pair. */
 static struct error *assign_custom_event(struct type_infos *infos, const struct reader *reader,
 					 struct pair_type *pair, const char *name, const char *key,
 					 bool is_end)
@@ -257,7 +265,7 @@ static struct error *assign_custom_event(struct type_infos *infos, const struct 
 		if (err)
 			return err;
 	}
-	// An end that never occurred may not be in the metadata.
+	// An end event that never occurred may be missing from the metadata, which is no error.
 	return found || is_end ?
 		       NULL :
 		       nearest_advise(&nearest,
@@ -303,8 +311,9 @@ struct error *type_infos_init(struct type_infos *infos, const struct reader *rea
 			recordings->items[recordings->of_type[i]].kernel_release);
 		infos->has_switches |= info->kind == EVENT_KIND_SWITCH;
 	}
-	// Entries whose exits were not recorded would stay open for good. But a system call's exit
-	// is declared only when it first occurs, and all such calls may be stuck.
+	// Entries whose exits were not recorded would stay open for ever, so they begin no pair.
+	// System calls are the exception: an exit is declared only when it first occurs, and every
+	// call of that name may be stuck.
 	for (size_t i = 0; i < count; i++)
 		if (infos->of_type[i].begins && !infos->of_type[i].begins->has_exits &&
 		    infos->of_type[i].begins->kind != PAIR_SYSCALL)

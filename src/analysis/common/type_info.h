@@ -1,48 +1,66 @@
-/* What a trace's event types mean: which are halves of pairs, and which tell of the scheduler. */
+/*
+ * Classifies a trace's event types once, so that no analysis compares names for each event. It
+ * finds which types begin and end pairs, which are the scheduler's, and where their fields are.
+ *
+ * A pair is two events that enclose a stretch of time: the entry and exit of a span, a system call
+ * or a function call, or two plain events that the user names with --pair (a custom pair). An
+ * instance is one occurrence of a pair.
+ */
 #pragma once
 
 #include "base/string_map.h"
 #include "ctf/read/recordings.h"
 #include "event/wake_source.h"
 
+/*
+ * PAIR_FUNCTION is a probed function, and PAIR_INSTRUMENTED one built with -finstrument-functions.
+ */
 enum pair_kind { PAIR_SPAN, PAIR_SYSCALL, PAIR_FUNCTION, PAIR_CUSTOM, PAIR_INSTRUMENTED };
 
+/* The name of each enum pair_kind in the report's JSON. */
 extern const char *const pair_kind_names[];
 
-/* Of the halves that were asked for, and are in no instance. */
+/*
+ * Counts a pair's starts and ends that the query selected, but that belong to no complete instance.
+ */
 struct unmatched_counts {
-	uint64_t without_end;
-	uint64_t without_start;
-	uint64_t across_losses; /* pairs, around a loss */
-	uint64_t ambiguous;	/* of the unbegun: ends that either of two starts could have had */
+	uint64_t without_end;	/* starts for which no end was found */
+	uint64_t without_start; /* ends for which no start was found */
+	uint64_t across_losses; /* instances left out because events went missing during them */
+	uint64_t ambiguous; /* those of `without_start` that could belong to either of two starts */
 };
 
-/* One for each name, however many traces have it. */
+/* A pair as the report lists it. There is one for each name and kind, across all the traces. */
 struct pair_type {
 	char *name;
 	enum pair_kind kind;
-	size_t index;
-	bool has_exits;	    /* the traces declare its exit */
-	bool is_entry_only; /* they do not, and have shown that it was not being recorded */
-	bool has_key;	    /* of a chosen one, which is otherwise matched by thread */
-	size_t open_count;  /* of a chosen one */
+	size_t index;	/* its position in `pairs` of struct type_infos */
+	bool has_exits; /* whether the traces declare the pair's exit event */
+	/*
+	 * The traces declare no exit for this system call, and a thread has been seen to go on
+	 * without one. So the exit was not being recorded.
+	 */
+	bool is_entry_only;
+	bool has_key;	   /* whether a custom pair is matched by a key field, and not by thread */
+	size_t open_count; /* the instances of a custom pair that have begun and not ended */
 	struct unmatched_counts unmatched;
-	void *user_data; /* for the user of this */
+	void *user_data; /* belongs to the analysis that reads the trace, which frees it */
 };
 
-/* Two plain events that a user has made a pair of. */
+/* The names of two plain events that the user has made into a pair with --pair. */
 struct chosen_pair {
 	char *start;
 	char *end;
-	const char *key; /* or NULL */
+	const char *key; /* the field that must be equal in both events, or NULL */
 };
 
 struct chosen_pairs {
 	struct chosen_pair *items;
 	size_t count;
-	const char *key; /* for those that have none */
+	const char *key; /* the key field for the pairs that name none, or NULL */
 };
 
+/* The kernel's events that the analysis interprets. Any other type is EVENT_KIND_NONE. */
 enum event_kind {
 	EVENT_KIND_NONE,
 	EVENT_KIND_SWITCH,
@@ -50,17 +68,20 @@ enum event_kind {
 	EVENT_KIND_WAKEUP,
 	EVENT_KIND_WAKEUP_NEW,
 	EVENT_KIND_FORK,
-	EVENT_KIND_EXIT,
+	EVENT_KIND_EXIT, /* sched_process_exit */
 	EVENT_KIND_EXEC,
 	EVENT_KIND_EXIT_CALL,	    /* the system call that ends a thread */
-	EVENT_KIND_EXIT_GROUP_CALL, /* the one that ends a process */
-	EVENT_KIND_STATEDUMP,	    /* at the start of the trace */
+	EVENT_KIND_EXIT_GROUP_CALL, /* the system call that ends a process */
+	EVENT_KIND_STATEDUMP,	    /* lists a task that was alive when the trace began */
 	EVENT_KIND_INTERRUPT_ENTRY,
 	EVENT_KIND_INTERRUPT_EXIT,
 	EVENT_KIND_SAMPLE,
 };
 
-/* The fields of the scheduler's events. Each task's tid, comm and prio are in a row. */
+/*
+ * The roles of the fields in the scheduler's events, whose names differ from event to event. A
+ * task's TID, COMM and PRIO are consecutive, so code finds the last two by adding to the first.
+ */
 enum sched_field {
 	SCHED_FIELD_TID,
 	SCHED_FIELD_COMM,
@@ -72,64 +93,77 @@ enum sched_field {
 	SCHED_FIELD_NEXT_COMM,
 	SCHED_FIELD_NEXT_PRIO,
 	SCHED_FIELD_WAKE_SOURCE,
-	SCHED_FIELD_VECTOR,
+	SCHED_FIELD_VECTOR, /* the number of a soft interrupt */
 	SCHED_FIELD_PARENT_TID,
 	SCHED_FIELD_PARENT_PID,
 	SCHED_FIELDS
 };
 
-/* Of sched_switch's prev_state, as Linux has reported it since 4.14. */
+/* Masks for the prev_state field of sched_switch, as Linux has reported it since 4.14. */
 enum { STATES_ASLEEP = 0xff, STATES_DEAD = 0x30, STATE_PREEMPTED = 0x100 };
 
-/* How a result tells of an error. */
+/* How the `ret` field of a pair's exit shows that the call failed. */
 enum ret_form {
-	RET_UNSIGNED, /* it never does, or there is no result */
-	RET_SIGNED,
-	RET_UNTYPED,	/* a whole register, of which the result may be only a part */
-	RET_UNREADABLE, /* there was a result, and the trace lacks it */
+	RET_UNSIGNED,	/* the result never shows a failure, or there is no result */
+	RET_SIGNED,	/* a negative result is a failure */
+	RET_UNTYPED,	/* the field is a whole register, of which the result may be only a part */
+	RET_UNREADABLE, /* the call had a result, but the trace lacks it */
 };
 
-/* The ints are indexes of fields, or -1. */
+/* What the analysis knows about one event type. */
 struct type_info {
-	struct pair_type *begins;
-	struct pair_type *ends;
-	int begin_key;
-	int end_key;
-	int duration;
-	int ret;
+	struct pair_type *begins; /* the pair that events of this type begin, or NULL */
+	struct pair_type *ends;	  /* the pair that events of this type end, or NULL */
+	int begin_key;		  /* the index of the key field, if `begins` has a key */
+	int end_key;		  /* the index of the key field, if `ends` has a key */
+	int duration;		  /* the index of the `duration` field, or -1 */
+	int ret;		  /* the index of the `ret` field, or -1 */
 	enum ret_form ret_form;
-	struct recording_state *recording; /* of its recording, which a story sets */
-	bool has_old_states;		   /* of a kernel before 4.14 */
-	bool is_sched_or_statedump; /* or of the state: its thread need not be traced, or even
-				       running */
+	/* The state of the recording that has this type. recording_state_init() sets it. */
+	struct recording_state *recording;
+	bool has_old_states; /* whether the traced kernel is older than 4.14 */
+	/*
+	 * The type is the scheduler's or the state dump's. Such an event does not show that the
+	 * thread which wrote it is being traced, or even that the thread is running.
+	 */
+	bool is_sched_or_statedump;
 	enum event_kind kind;
-	enum wake_source interrupt; /* what any interrupt of this type is for */
-	int sched_fields[SCHED_FIELDS];
-	int padding[4]; /* to 128 bytes, since every event indexes an array of these */
+	enum wake_source interrupt; /* the wake source that an interrupt of this type counts as */
+	int sched_fields[SCHED_FIELDS]; /* field indexes or -1, if `kind` is the scheduler's */
+	int padding[4]; /* makes the struct 128 bytes, since every event indexes an array of it */
 };
 
+/* The classification of all the event types of one reader. */
 struct type_infos {
 	const struct reader *reader;
-	bool keeps_mangling;
+	bool keeps_mangling; /* whether C++ and Rust names are left mangled */
 	struct recordings recordings;
-	struct string_map by_name; /* the pairs */
-	struct map functions; /* those of -finstrument-functions, by their code's name or address */
-	struct type_info *of_type;
+	struct string_map by_name; /* each struct pair_type, by its name and kind */
+	struct map functions;	   /* instrumented functions' pairs, by symbol or else by address */
+	struct type_info *of_type; /* indexed by an event's `type_index` */
 	struct pair_type **pairs;
 	size_t pair_count;
-	bool has_switches; /* in any recording */
-	bool has_syscalls; /* and their exits */
+	bool has_switches; /* whether any recording has sched_switch */
+	bool has_syscalls; /* whether any recording has the exits of system calls */
 };
 
-/* It fails only for a chosen pair, and must be destroyed then too. */
+/*
+ * Classifies the types of `reader`. Fails only if a custom pair does not fit the traces, and
+ * `infos` must be destroyed even then.
+ */
 struct error *type_infos_init(struct type_infos *infos, const struct reader *reader,
 			      const struct chosen_pairs *chosen, bool keeps_mangling);
 void type_infos_destroy(struct type_infos *infos);
 
-/* The halves of -finstrument-functions mean one pair for all functions. This gives that of an
- * event's own. */
+/*
+ * Returns the pair of the function that an event of -finstrument-functions enters or leaves. All
+ * such functions share two event types, so the type alone does not give the pair.
+ */
 struct pair_type *type_infos_find_function(struct type_infos *infos, const struct event *event);
 
+/*
+ * Returns the value of a scheduler event's numeric `field`, or `otherwise` if the event lacks it.
+ */
 static inline int64_t sched_field_number(const struct type_info *info, const struct event *event,
 					 enum sched_field field, int64_t otherwise)
 {
@@ -138,6 +172,7 @@ static inline int64_t sched_field_number(const struct type_info *info, const str
 		       (int64_t)event->values[info->sched_fields[field]].number;
 }
 
+/* Returns the value of a scheduler event's string `field`, or "" if the event lacks it. */
 static inline struct value sched_field_text(const struct type_info *info, const struct event *event,
 					    enum sched_field field)
 {
@@ -145,13 +180,15 @@ static inline struct value sched_field_text(const struct type_info *info, const 
 					       event->values[info->sched_fields[field]];
 }
 
-/* Whether a kernel's release is before 4.14. */
+/* Returns whether a kernel release is older than 4.14, which changed the bits of prev_state. */
 bool release_has_old_states(const char *release);
-/* Returns a switch's prev_state, in the bits that Linux has used since 4.14. */
+/*
+ * Returns the prev_state of a sched_switch, converted to the bits that Linux has used since 4.14.
+ */
 int64_t switch_state(const struct type_info *info, const struct event *event);
 
-/* Whether a --pair's name for an event stands for this type. */
+/* Returns whether `name`, as given to --pair, names `type`. It may have the prefix "kernel:". */
 bool chosen_name_fits(const char *name, const struct event_type *type);
 
-/* "read", of the pair syscall_read. */
+/* Returns a system call's bare name: "read" for the pair "syscall_read". */
 const char *pair_syscall_name(const struct pair_type *pair);

@@ -14,7 +14,10 @@ enum { NAME_LENGTH_MAX = 100 };
 
 static const char integer[] = "INTEGER", real[] = "REAL", text[] = "TEXT";
 
-/* Takes a name, unless it is taken. Neither SQL nor every file system tells cases apart. */
+/*
+ * Adds `name` to `taken`, and returns whether it was new. Case is ignored, as it is by SQL and by
+ * some file systems.
+ */
 static bool try_name(struct string_map *taken, const char *name)
 {
 	scoped_free char *lower = xstrdup(name);
@@ -23,7 +26,7 @@ static bool try_name(struct string_map *taken, const char *name)
 	return !string_map_put(taken, string_key(lower), taken);
 }
 
-/* One that is not taken yet, for the caller to free. */
+/* Returns a name that is safe in SQL and not yet in `taken`, and adds it. The caller frees it. */
 static char *take_name(struct string_map *taken, const char *prefix, const char *wanted,
 		       const char *suffix)
 {
@@ -77,7 +80,7 @@ static bool is_column(const struct field *context)
 	return !context_is_thread_id(context) && !context_stack_kind(context);
 }
 
-/* In the order of put_row(). */
+/* Adds the columns for `event`, in the order in which csv_take() and put_row() write them. */
 static void add_columns(struct csv_table *table, const struct event *event)
 {
 	static const struct csv_column of_all[] = { { "time_ns", integer },
@@ -138,7 +141,7 @@ static struct csv_table *find_table(struct csv *csv, const struct event *event)
 		table_destroy(table);
 		return known;
 	}
-	// SQLite keeps such names for itself.
+	// SQLite reserves the names that begin with "sqlite".
 	table->name = take_name(&csv->by_name,
 				strncasecmp(name, "sqlite", strlen("sqlite")) == 0 ? "_" : "", name,
 				"");
@@ -146,7 +149,7 @@ static struct csv_table *find_table(struct csv *csv, const struct event *event)
 	return *array_push(csv->tables, csv->table_count) = table;
 }
 
-/* NULL is unavailable. */
+/* Appends a cell of text, which is left empty if `cell` is NULL. */
 static void put_text(struct text *out, const char *cell)
 {
 	text_putc(out, ',');
@@ -168,7 +171,8 @@ static void put_value(struct csv *csv, struct text *out, const struct field *fie
 	text_putc(out, ',');
 	if (type.shape == SHAPE_NUMBER && type.style == STYLE_FLOAT &&
 	    !isfinite(value_float(value->number, type))) {
-		// A word would be text to SQLite, and with its sign a formula to a spreadsheet.
+		// SQLite would take "Infinity" for text, and a spreadsheet "-Infinity" for a
+		// formula.
 		double real_number = value_float(value->number, type);
 		text_puts(out, isnan(real_number) ? "" : real_number < 0 ? "-9e999" : "9e999");
 	} else if (type.shape == SHAPE_NUMBER) {
@@ -214,7 +218,8 @@ static void put_row(struct csv *csv, struct text *out, const struct event *event
 
 struct csv_table *csv_take(struct csv *csv, const struct event *event)
 {
-	// A pair that a filter has put together has its exit's index, and its entry's type.
+	// An exit that the trace filter has merged with its entry keeps the exit's index, but has a
+	// type that depends on the entry. So the key has both.
 	uint64_t key = event->type ? (uintptr_t)event->type ^ (uint64_t)event->type_index << 48 : 0;
 	struct csv_table *table = map_get(&csv->by_type, key);
 	if (!table)

@@ -4,7 +4,7 @@
 
 #include "base/escape.h"
 
-/* A frame of less than this share would not show at any useful zoom. */
+/* A frame with less than this share of the total would not show at any useful zoom. */
 #define SHARE_MIN 2e-5
 
 enum { WIDTH = 1200, MARGIN = 10, ROW = 18, HEAD = 10, FOOT = 64, LETTER = 7 };
@@ -49,7 +49,7 @@ static void put_xml(struct text *out, const char *text)
 	escape_xml(out, text, strlen(text));
 }
 
-/* As much as fits, for viewers that run no script. */
+/* Appends as much of `name` as fits in `width`, for viewers that do not run the script. */
 static void put_label(struct text *out, const char *name, double width)
 {
 	size_t room = (size_t)(width / LETTER), length = strlen(name);
@@ -76,7 +76,8 @@ static void draw_frame(const struct canvas *canvas, const struct profile_node *n
 	put_xml(out, node->name);
 	text_printf(out, ": %s ", count_format(node->total).text);
 	put_xml(out, canvas->unit);
-	// The kernel is blue, a program warm, and what is neither grey.
+	// Kernel frames are blue, and user frames have warm colours. The root, processes and
+	// placeholders are grey.
 	text_printf(out,
 		    ", %.2f%%</title><rect x=\"%.2f\" y=\"%u\" width=\"%.2f\" height=\"%d\" "
 		    "rx=\"2\" fill=\"hsl(%u,%d%%,%u%%)\"/>",
@@ -98,7 +99,7 @@ void flamegraph_draw(struct text *out, const struct profile *profile, const char
 	struct canvas canvas = { out, (double)MAX(profile->root.total, 1), 0, unit };
 	canvas.depth = depth_of(&canvas, &profile->root);
 	unsigned height = HEAD + canvas.depth * ROW + FOOT;
-	// A tall graph opens at its foot, so the title and the search are there.
+	// A tall graph opens at its foot, so the title and the search box are there.
 	text_printf(out,
 		    "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%u\" "
 		    "viewBox=\"0 0 %d %u\" data-margin=\"%d\" "

@@ -12,7 +12,7 @@
 #include "binary/demangle.h"
 #include "event/loss.h"
 
-/* A short text is copied as so many bytes, which is quicker than by its length. */
+/* A short label is copied as a fixed LABEL_COPY bytes, which is quicker than by its length. */
 enum { LABEL_COPY = 32, ORIGINS_CACHED = 64 };
 
 struct column {
@@ -32,6 +32,7 @@ struct line_form {
 	bool has_stacks;
 };
 
+/* The CPU and thread that an event came from. */
 struct origin {
 	int64_t cpu, pid, tid;
 	uint64_t pid_ns;
@@ -63,7 +64,7 @@ void printer_destroy(struct printer *printer)
 	stack_reader_destroy(&printer->stacks);
 }
 
-/* The label must have room for LABEL_COPY. */
+/* Appends `label`, whose buffer must have room for at least LABEL_COPY bytes. */
 static inline void put_label(struct text *out, const struct text *label)
 {
 	char *at = text_room(out, label->length + LABEL_COPY);
@@ -128,8 +129,10 @@ static inline void put_style(const struct printer *printer, struct text *out, co
 		text_puts(out, code);
 }
 
-/* " cpu1 shop[1200]" or " cpu1 worker[1200/1204]", with the namespace if that is not the machine's
- * own. */
+/*
+ * Appends " cpu1 shop[1200]" or " cpu1 worker[1200/1204]", with the PID namespace if that is not
+ * the machine's own.
+ */
 static void describe_origin(struct text *out, const struct origin *origin)
 {
 	if (origin->cpu >= 0)
@@ -198,7 +201,7 @@ static inline const struct line_form *find_form(struct printer *printer, const s
 {
 	while (printer->form_count <= event->type_index)
 		*array_push(printer->forms, printer->form_count) = (struct line_form){ 0 };
-	// A pair that a filter has put together has its exit's index.
+	// An exit that the trace filter has merged has the exit's index, but another type.
 	struct line_form *form = &printer->forms[event->type_index];
 	if (form->type != event->type) {
 		form_clear(form);

@@ -1,4 +1,8 @@
-/* An event as one line, for people or as JSON. */
+/*
+ * Prints an event as a line of text for people, or as a line of JSON. In text, a stack's frames
+ * follow on lines of their own. Names and strings are escaped, so a trace cannot control a
+ * terminal.
+ */
 #pragma once
 
 #include <time.h>
@@ -7,48 +11,57 @@
 #include "base/document.h"
 #include "ctf/read/reader.h"
 
-/* Set the first members, and zero the rest. */
+/* The settings and caches for printing. Set the members up to `stacks`, and zero the rest. */
 struct printer {
 	const struct reader *reader;
-	const struct unreturned *unreturned; /* or NULL */
+	/* The calls to mark as never having returned, or NULL. */
+	const struct unreturned *unreturned;
 	bool json;
 	bool colour;
 	struct stack_reader stacks;
 
 	bool has_previous;
-	int64_t previous;
-	uint64_t second; /* when the one that stamp shows began */
-	char stamp[32];
+	int64_t previous; /* the wall time of the previous line, from which the delay is shown */
+	uint64_t second;  /* the wall time at which the second in `stamp` began */
+	char stamp[32];	  /* the latest time as text, up to its decimal point */
 	size_t stamp_length;
-	struct line_form *forms; /* by type */
+	struct line_form *forms; /* the parts that all lines of a type share, by `type_index` */
 	size_t form_count;
-	struct cached_origin *origins;
+	struct cached_origin *origins; /* the text for recent CPUs and threads */
 };
 
 void printer_destroy(struct printer *printer);
 
+/* The value of an expression that a trigger captured from an event. */
 struct capture {
 	const char *expression;
 	enum { CAPTURED, CAPTURE_UNAVAILABLE, CAPTURE_TOO_LARGE } state;
-	struct field field;
+	struct field field; /* the type of `value` */
 	struct value value;
 };
 
-/* An event that a trigger fired on. If it has captures, they take the place of its fields. */
+/*
+ * Says that a trigger fired on an event. Any captures are printed in place of the event's fields.
+ */
 struct hit {
-	const char *trigger;
+	const char *trigger; /* the trigger's name */
 	const struct capture *captures;
 	size_t capture_count;
 };
 
-/* The local time of day or, for JSON, the date and time in UTC. */
+/* Appends the local time of day or, if the printer is for JSON, the date and time in UTC. */
 void printer_put_time(struct printer *printer, struct text *out, int64_t wall_time);
-/* " NAME=VALUE" for each field and context that a line of text has. */
+/* Appends " NAME=VALUE" for each field and context that the event's line of text would show. */
 void print_fields(struct printer *printer, struct text *out, const struct event *event);
-/* hit may be NULL. */
+/* Appends an event or a loss, with a newline. `hit` is NULL unless a trigger fired on the event. */
 void print_event(struct printer *printer, struct text *out, const struct event *event,
 		 const struct hit *hit);
-/* Adds the members by which a JSON line reports lost events. */
+/* Adds the members "name" and "fields" that report `count` lost events to an open JSON object. */
 void print_loss_members(struct document *document, uint64_t count, uint64_t cause);
 
+/*
+ * Names the code address in the event's field at index `field`, as in "main+0x1d", or
+ * "libc.so.6+0x2724a" if the function is not known. Returns NULL if the object is not known either.
+ * The caller frees the name.
+ */
 char *printer_name_code(const struct printer *printer, const struct event *event, int field);

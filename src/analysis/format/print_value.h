@@ -1,11 +1,13 @@
-/* A field's value as text, for people or as JSON. */
+/* Formats the value of one field, as text for people or as JSON. */
 #pragma once
 
 #include "event/type.h"
 
+/* Does the work of value_print() for any type, without its inline path for decimal integers. */
 void value_print_any(struct text *out, const struct field *field, const struct value *value,
 		     bool json);
 
+/* Appends `value`, which is of the type of `field`. Strings are quoted and escaped. */
 static inline void value_print(struct text *out, const struct field *field,
 			       const struct value *value, bool json)
 {

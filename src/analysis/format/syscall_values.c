@@ -12,7 +12,10 @@
 #include <time.h>
 #include <unistd.h>
 
-/* It applies where the bits of its mask have its value. A NULL name ends a list. */
+/*
+ * A flag or a constant, which is present if the bits of `mask` equal `value`. A NULL name ends a
+ * list.
+ */
 struct named_bits {
 	const char *name;
 	uint32_t value;
@@ -140,7 +143,10 @@ static const struct named_bits of_mask[] = {
 	WHOLE(SIG_BLOCK), WHOLE(SIG_UNBLOCK), WHOLE(SIG_SETMASK), { 0 }
 };
 
-/* The lists have a space on either side of each name. With no calls, it is for any. */
+/*
+ * Which arguments take which constants. `fields` and `calls` list names, with a space on either
+ * side of each. If `calls` is NULL, the row applies to every system call.
+ */
 static const struct {
 	const char *fields;
 	const char *calls;
@@ -194,7 +200,7 @@ static bool put_bits(struct text *out, const struct named_bits *names, uint32_t 
 
 const char *syscall_error_name(int64_t result)
 {
-	/* The kernel's own, for a call that a signal interrupted. */
+	/* These are internal to the kernel, mostly for a call that a signal interrupted. */
 	static const char *const restarts[] = { "ERESTARTSYS", "ERESTARTNOINTR", "ERESTARTNOHAND",
 						"ENOIOCTLCMD", "ERESTART_RESTARTBLOCK" };
 	if (result <= -512 && result > -512 - (int)COUNT_OF(restarts))

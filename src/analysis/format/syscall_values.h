@@ -1,15 +1,24 @@
-/* The numbers of system calls, by the names that their manuals give them. */
+/*
+ * Prints the arguments and results of system calls as their man pages name them, such as
+ * "O_RDONLY|O_CLOEXEC" or "-2 (ENOENT)".
+ */
 #pragma once
 
 #include "event/type.h"
 
+/* How one field of a system call's event is printed. */
 struct syscall_style {
 	enum { NOT_NAMED, NAMED_RESULT, NAMED_ADDRESS, NAMED_SIGNAL, NAMED_BITS, NAMED_MODE } kind;
-	const struct named_bits *names;
+	const struct named_bits *names; /* the flags or constants, for NAMED_BITS */
 };
 
+/*
+ * Returns the style for a field of `type`. It is NOT_NAMED if the field is to be printed as usual.
+ */
 struct syscall_style syscall_style_of(const struct event_type *type, const struct field *field);
-/* False, with nothing written, if the number has no name. */
+/* Appends `number` in a style. Returns false, and appends nothing, if the style does not fit it. */
 bool syscall_value_print(struct text *out, struct syscall_style style, uint64_t number);
-/* Of what a failed call returned, or NULL. */
+/*
+ * Returns the name of the error in a system call's result, such as "ENOENT" for -2, or else NULL.
+ */
 const char *syscall_error_name(int64_t result);

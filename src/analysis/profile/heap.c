@@ -4,7 +4,7 @@
 
 #include "event/lttng_helper_events.h"
 
-/* Indexes of fields, or -1. */
+/* The indexes of an allocator event's fields, each -1 if the event lacks it. */
 struct heap_call {
 	int freed;
 	int allocated;
@@ -13,12 +13,13 @@ struct heap_call {
 };
 
 /*
- * realloc() frees before its event, so another thread can be seen to get the same address first. An
- * address therefore has a list, and a free takes the oldest.
+ * An allocated block. realloc() frees its old block before it writes its event, so another thread
+ * can be seen to get the same address first. Each address therefore has a list of blocks, and a
+ * free takes the oldest.
  */
 struct block {
 	uint64_t size;
-	struct profile_node *node; /* NULL if it was not asked for */
+	struct profile_node *node; /* NULL if the query did not select the allocation */
 	struct block *newer;
 };
 
@@ -82,7 +83,7 @@ static void keep(struct heap *heap, uint64_t key, struct block block)
 	for (; last->newer; last = last->newer)
 		count++;
 	last->newer = kept;
-	// The older ones' frees are not in the trace.
+	// With so many blocks at one address, the oldest one's free must be missing from the trace.
 	if (count == SAME_ADDRESS_MAX)
 		release(heap, key);
 }
@@ -95,7 +96,7 @@ void heap_take(struct heap *heap, const struct event *event, bool is_wanted)
 	uint64_t size = call->size < 0 ? 0 : event->values[call->size].number;
 	size *= call->count < 0 ? 1 : event->values[call->count].number;
 	heap->has_frees |= call->freed >= 0 && call->allocated < 0;
-	// A realloc() that fails leaves its block.
+	// A realloc() that fails leaves its old block allocated.
 	if (freed && (allocated || !size))
 		release(heap, key_of(event, freed));
 	if (allocated)

@@ -1,24 +1,35 @@
-/* Follows the allocator's events, to find the blocks that were never freed. */
+/*
+ * Follows the allocator's events, as `--preload malloc` records them, to find the blocks of memory
+ * that were never freed and the stacks that allocated them.
+ */
 #pragma once
 
 #include "analysis/profile/profile_tree.h"
 
 struct heap {
 	struct profile_builder builder;
-	struct heap_call *calls; /* by event type */
-	bool has_allocations;	 /* among the types */
-	bool has_frees;
-	struct map blocks;
+	/* Where each event type has its addresses and sizes, by `type_index`. */
+	struct heap_call *calls;
+	bool has_allocations; /* whether the traces declare any event that allocates */
+	bool has_frees;	      /* whether a call to free() has been seen */
+	struct map blocks;    /* the blocks that are allocated, by process and address */
 
-	/* These are set at the end. A node weighs its bytes, and tallies its blocks. */
+	/*
+	 * The blocks that were never freed, by stack, once heap_finish() has run. Weights are
+	 * bytes.
+	 */
 	struct profile profile;
-	uint64_t block_count;
+	uint64_t block_count; /* the number of blocks in `profile` */
 };
 
-/* It must stay where it is. */
+/* Prepares to follow the events of `reader`. `heap` must stay at its address. */
 void heap_init(struct heap *heap, const struct reader *reader, bool keeps_mangling);
-/* A free counts even if it was not asked for. */
+/*
+ * Takes any event but a loss. An allocation is reported only if `is_wanted` says that the query
+ * selected it, but a free always counts.
+ */
 void heap_take(struct heap *heap, const struct event *event, bool is_wanted);
+/* Adds the blocks that are still allocated to `heap->profile`. Call it after the last event. */
 void heap_finish(struct heap *heap);
-/* After that. */
+/* Frees the profile. heap_finish(), which frees the rest, must have been called first. */
 void heap_destroy(struct heap *heap);

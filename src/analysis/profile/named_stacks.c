@@ -48,7 +48,8 @@ static void add_frames(struct stack_reader *stacks, const struct code_name *name
 		const struct source_location *location =
 			name && name->place_count ? &name->places[i] :
 						    &(struct source_location){ "", "", 0 };
-		// A symbol with a dot is the compiler's own copy, or part, of a function.
+		// A symbol with a dot is a copy or a part of a function that the compiler has made,
+		// so the name from the debug information is better.
 		bool by_symbol =
 			name && !frame.is_inlined &&
 			(!*location->function || (*name->function && !strchr(name->function, '.')));

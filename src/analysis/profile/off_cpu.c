@@ -7,6 +7,7 @@
 #include "analysis/state/trace_state.h"
 #include "analysis/state/wakers.h"
 
+/* A task that has left its CPU, and the stack that is to get the time until it returns. */
 struct sleeper {
 	struct profile_node *node;
 	const struct task *task;
@@ -18,8 +19,8 @@ struct sleeper {
 struct off_cpu {
 	struct profile_builder *builder;
 	struct trace_state state;
-	struct map sleepers; /* by their tasks */
-	struct map covered;  /* by boot and task, if several recordings may have one sleep */
+	struct map sleepers; /* each struct sleeper, by the address of its task */
+	struct map covered; /* each task's counted time, if several recordings may show one sleep */
 };
 
 static void add_sleep(struct off_cpu *off_cpu, const struct sleeper *sleeper, int64_t until)
@@ -62,7 +63,9 @@ static void take_switch(struct off_cpu *off_cpu, const struct event *event, bool
 	profile->unweighed++;
 }
 
-/* A sleep that an interrupt ends gets one more frame, which says what it waited for. */
+/*
+ * Handles a wake-up. If an interrupt ends a sleep, the stack gets a frame that names the interrupt.
+ */
 static void take_wake(struct off_cpu *off_cpu, const struct event *event)
 {
 	const struct trace_state *state = &off_cpu->state;
@@ -81,7 +84,7 @@ static void take_wake(struct off_cpu *off_cpu, const struct event *event)
 	sleeper->node = profile_builder_child(off_cpu->builder, sleeper->node, frame, true);
 }
 
-/* A thread that is still off its CPU when the recording ends has waited until then. */
+/* Counts the wait of a thread that is still off its CPU when the recording ends, up to that end. */
 static void take_last_sleep(struct off_cpu *off_cpu, const struct sleeper *sleeper)
 {
 	const struct task *task = sleeper->task;

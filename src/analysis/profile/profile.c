@@ -7,9 +7,10 @@
 struct weigher {
 	struct profile_builder *builder;
 	struct evaluator evaluator;
-	struct trace_state state; /* only for a weight that needs a pair's exit */
+	struct trace_state state; /* used only if the formula needs a pair's exit */
 };
 
+/* Evaluates an event's weight. Returns false if that is unavailable, negative or not a number. */
 static bool weigh(struct evaluator *evaluator, const struct event *event, uint64_t *ret)
 {
 	struct field field;
@@ -35,7 +36,7 @@ static void add_event(struct weigher *weigher, const struct event *event)
 		weigher->builder->profile->unweighed++;
 }
 
-/* It is weighed by its entry's fields and its duration so far. */
+/* Adds an unfinished pair, weighed by its entry's fields and its duration so far. */
 static void add_unfinished(void *argument, const struct open_pair *open, bool is_at_end UNUSED,
 			   const struct pair_instance *unfinished)
 {

@@ -1,13 +1,18 @@
+/* Builds a profile from the stacks of the events that a query selects, for `weft export`. */
 #pragma once
 
 #include "analysis/profile/profile_tree.h"
 #include "analysis/query/query.h"
 #include "rule/formula.h"
 
+/* How a profile weighs each stack. With neither `is_off_cpu` nor `formula`, each stack weighs 1. */
 struct weighing {
+	/* Weigh a context switch's stack by the time that its thread was off the CPU. */
 	bool is_off_cpu;
-	const struct formula *formula; /* with neither, each stack weighs 1 */
+	/* Weigh an event's stack by this expression, unless it is NULL. */
+	const struct formula *formula;
 	bool keeps_mangling;
 };
 
+/* Reads `query` to its end, and fills in `profile`, which the caller destroys. */
 void profile_gather(struct profile *profile, struct query *query, const struct weighing *weighing);

@@ -4,7 +4,7 @@
 
 #include "base/escape.h"
 
-/* Deeper stacks are in no trace of ours, and trees are walked by recursion. */
+/* Weft records no deeper stack. The limit matters because the tree is walked by recursion. */
 enum { FRAMES_MAX = STACK_DEPTH_MAX * SOURCE_LOCATIONS_MAX };
 
 struct profile_node *profile_builder_child(struct profile_builder *builder,
@@ -75,7 +75,6 @@ void profile_add_weight(struct profile_node *node, uint64_t weight)
 	add_weight(&node->self, weight);
 }
 
-/* So that a pair counts once. */
 bool profile_builder_repeats_entry(struct profile_builder *builder, const struct event_type *type)
 {
 	if (!type->phase)

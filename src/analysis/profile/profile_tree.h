@@ -1,55 +1,81 @@
-/* A trace's stacks, merged from the outermost frame into a tree, with their weights. */
+/* A profile: weighted stacks that are merged, from their outermost frames, into a call tree. */
 #pragma once
 
 #include "analysis/profile/named_stacks.h"
 #include "base/string_map.h"
 
 struct profile_node {
-	char *name; /* safe for a terminal */
+	char *name; /* the frame's or the process's name, safe for a terminal */
 	bool is_kernel;
-	uint64_t self;
-	uint64_t block_count; /* of the things that make up own, for those who count them */
-	uint64_t total;
-	struct profile_node **children; /* by name */
+	uint64_t self;	      /* the weight of the stacks that end at this node */
+	uint64_t block_count; /* in a heap profile, the number of blocks that make up `self` */
+	uint64_t total; /* `self` plus the children's totals, which profile_builder_end() sets */
+	struct profile_node **children; /* sorted by name, with user frames before kernel frames */
 	size_t child_count;
 };
 
 struct profile {
-	struct profile_node root; /* whose children are processes */
-	uint64_t stacks;
-	uint64_t unweighed;	 /* of those */
-	uint64_t unseen_returns; /* to a CPU, in a pause or a gap between switches */
-	uint64_t lost;
+	struct profile_node root; /* has a child for each process name */
+	uint64_t stacks;	  /* how many stacks were added */
+	uint64_t unweighed;	  /* how many of `stacks` got no weight, because it was not known */
+	/*
+	 * The number of waits that an off-CPU profile leaves out, because the switch that ended
+	 * them fell in a pause or is missing.
+	 */
+	uint64_t unseen_returns;
+	uint64_t lost; /* the number of events that the trace counts as lost */
 };
 
-/* Adds events to a profile one at a time. */
+/* Adds events' stacks to a profile, one at a time. */
 struct profile_builder {
 	struct profile *profile;
 	struct stack_reader stacks;
-	struct string_map
-		entries; /* the types that have been seen, by the hash of their exits' names */
-	struct text plain, safe;
+	/* The pairs whose entries have been seen, by their exits' names. */
+	struct string_map entries;
+	struct text plain, safe; /* scratch space for a frame's name, before and after escaping */
 };
 
+/* Makes `profile` empty, and prepares `builder` to add the events of `reader` to it. */
 void profile_builder_begin(struct profile_builder *builder, struct profile *profile,
 			   const struct reader *reader, bool keeps_mangling);
-/* Its stack, if it has one, weighs 1. */
+/*
+ * Adds the stack of `event` with a weight of 1. It does nothing if the event has no stack, or if it
+ * is the exit of a pair whose entries count instead.
+ */
 void profile_builder_count(struct profile_builder *builder, const struct event *event);
-/* The node of its innermost frame or, with no stack, one that stands for that. */
+/*
+ * Adds the stack of `event` without a weight, and returns the node of its innermost frame. For an
+ * event without a stack, it returns the node "[no stack]" of the event's process.
+ */
 struct profile_node *profile_builder_find(struct profile_builder *builder,
 					  const struct event *event);
-/* The same, but NULL with no stack. */
+/*
+ * Adds the stack of `event` without a weight, and returns the node of its innermost frame. Returns
+ * NULL if the event has no stack.
+ */
 struct profile_node *profile_builder_find_stack(struct profile_builder *builder,
 						const struct event *event);
-/* The node of a frame inside another. The name may be any text. */
+/*
+ * Returns the child of `parent` that is named `text`, adding it if it is new. Any text is accepted.
+ */
 struct profile_node *profile_builder_child(struct profile_builder *builder,
 					   struct profile_node *parent, const char *text,
 					   bool is_kernel);
+/* Adds `weight` to `node->self`, which stops at UINT64_MAX. */
 void profile_add_weight(struct profile_node *node, uint64_t weight);
+/*
+ * Returns whether `type` is the exit of a pair whose entries the builder has been asked about.
+ * Leaving such exits out makes each call count once. An exit that carries its entry's fields is
+ * never a repeat.
+ */
 bool profile_builder_repeats_entry(struct profile_builder *builder, const struct event_type *type);
+/* Works out the nodes' totals, and frees the builder's memory. The profile stays. */
 void profile_builder_end(struct profile_builder *builder);
 
 void profile_destroy(struct profile *profile);
 
-/* A line for each stack: its frames with semicolons between them, and its weight. */
+/*
+ * Appends the profile as folded stacks, the input of flame graph tools. Each line has one stack's
+ * frames, outermost first and joined by semicolons, and then its weight.
+ */
 void profile_fold(struct text *out, const struct profile *profile);

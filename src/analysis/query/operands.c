@@ -9,8 +9,8 @@ void context_indexes_find(struct context_indexes *indexes, const struct event *e
 {
 	indexes->available = CONTEXT_BIT(CONTEXT_CPU) | CONTEXT_BIT(CONTEXT_PROCNAME) |
 			     (event->pid_ns ? CONTEXT_BIT(CONTEXT_PID_NS) : 0);
-	// A query works out a kernel event's ids from the switches, and those are the machine's
-	// own.
+	// In another tracer's kernel trace, thread attribution supplies the ids from the context
+	// switches. They are the machine's ids, and serve as both kinds of context.
 	if (event->is_kernel && !event->schema->is_wefts)
 		indexes->available |= CONTEXT_BIT(CONTEXT_VPID) | CONTEXT_BIT(CONTEXT_VTID) |
 				      CONTEXT_BIT(CONTEXT_PID) | CONTEXT_BIT(CONTEXT_TID);
@@ -86,7 +86,8 @@ void evaluator_destroy(struct evaluator *evaluator)
 bool evaluate(struct evaluator *evaluator, const struct event *event, struct field *ret_field,
 	      struct value *ret)
 {
-	// A pair that a reader has put together has its exit's index, and its entry's type.
+	// An exit that the trace filter has merged with its entry keeps the exit's index, but has a
+	// type that depends on the entry. So the key has both.
 	uint64_t key = (uintptr_t)event->type ^ (uint64_t)event->type_index << 48;
 	struct bound_formula *bound = map_get(&evaluator->bindings, key);
 	if (!bound) {

@@ -21,7 +21,10 @@ static bool is_printed(const char *name, struct known_types types)
 	return strcmp(name, LOSS_EVENT) == 0;
 }
 
-/* Adds to names the items of a list that are printed names, and returns the other items. */
+/*
+ * Adds the items of `list` that are printed names to `names`. Returns the other items as a list for
+ * the caller to free, or NULL if there are none.
+ */
 static char *take_printed(const char *list, struct known_types types, struct strings *names)
 {
 	if (is_printed(list, types)) {
@@ -47,7 +50,10 @@ bool names_are_printed(const char *text, const struct event_type *const *types, 
 	return !others;
 }
 
-/* A wildcard that begins a pattern with no colon stands for applications' events alone. */
+/*
+ * Returns whether `pattern` matches the printed name of `type` or of its pair. A pattern that
+ * begins with a wildcard and has no colon matches only applications' events.
+ */
 static bool fits_name(struct word pattern, const struct event_type *type)
 {
 	bool has_colon = memchr(pattern.text, ':', pattern.length);
@@ -60,7 +66,10 @@ static bool fits_name(struct word pattern, const struct event_type *type)
 	       pattern_matches_word(pattern, (struct word){ whole, strlen(whole) });
 }
 
-/* Adds the kernel's events that applications' patterns fit, and drops those that fit only such. */
+/*
+ * Adds to `names` the kernel events that match `patterns`, which were parsed as patterns for
+ * applications. Removes the patterns that match only kernel events.
+ */
 static void match_kernel_names(struct text *patterns, struct known_types types,
 			       struct strings *names)
 {
@@ -89,7 +98,8 @@ static struct error *resolve_selector(struct rule *rule, struct known_types type
 {
 	scoped(strings_destroy) struct strings names = { 0 };
 	scoped_free char *others = rule->text ? take_printed(rule->text, types, &names) : NULL;
-	// After another item, a name may be meant to keep that item's provider.
+	// In a valid list with other items, a bare name may be meant to take the provider of the
+	// item before it, so that list is left as it was parsed.
 	if (names.count && (!others || rule->fault)) {
 		error_destroy(take_ptr(&rule->fault));
 		patterns_destroy(&rule->names);
@@ -123,7 +133,8 @@ struct error *rules_resolve_printed(struct rules *rules, const struct event_type
 		if (!(err = resolve_selector(rule, known)) &&
 		    !(err = resolve_exclusions(rule, &rules->common.unparsed_exclusions, known)))
 			err = resolve_exclusions(rule, &rule->unparsed_exclusions, known);
-		// These patterns stay, since each rule's list must begin with the common one.
+		// Match on a copy. No exclusion may be removed, since each rule's list of them must
+		// begin with the list that all rules share.
 		scoped_text struct text copy = { 0 };
 		text_add(&copy, rule->exclusions.applications.data,
 			 rule->exclusions.applications.length);

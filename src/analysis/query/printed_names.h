@@ -1,17 +1,21 @@
 /*
- * Lets a reader's rules name an event as `weft view` prints it. The selectors' grammar cannot say
- * that by itself, since a kernel event's name has no source, and a foreign trace's may be any text.
+ * Lets the rules of commands that read traces name an event exactly as `weft view` prints it. The
+ * selector grammar alone cannot do that: a kernel event's printed name lacks its source, such as
+ * "kernel:", and a name in another tracer's trace may be any text.
  */
 #pragma once
 
 #include "rule/rule.h"
 
-/* Whether the text is the name of an event or a pair, or a list of such names. */
+/*
+ * Returns whether `text` is the printed name of an event or a pair among `types`, or a list of such
+ * names with commas between them.
+ */
 bool names_are_printed(const char *text, const struct event_type *const *types, size_t count);
 
 /*
- * Adds to the rules the events that they name in that way. It fails for a selector or an exclusion
- * that could not be parsed, and is no such name either.
+ * Makes each rule also select or exclude the events among `types` that it names by their printed
+ * names. Fails for a selector or an exclusion that is neither valid nor such a name.
  */
 struct error *rules_resolve_printed(struct rules *rules, const struct event_type *const *types,
 				    size_t count);

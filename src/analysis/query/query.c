@@ -1,6 +1,6 @@
 #include "analysis/query/query.h"
 
-/* Such a filter needs the entries that came before the window. */
+/* Returns whether a filter applies to a pair, and so needs the entries from before the window. */
 static bool filters_pairs(const struct rules *rules, const struct reader *reader)
 {
 	size_t count;
@@ -21,13 +21,16 @@ static bool takes_all(const struct rule *rule)
 	       !rule->printed_exclusions.count;
 }
 
-/* Such a query needs the switches that came before the window, if events lack their threads. */
+/*
+ * Returns whether the query may depend on events' threads. If events lack their thread ids, it then
+ * needs the context switches from before the window.
+ */
 static bool asks_for_threads(const struct query_options *options)
 {
 	return options->pids.count || rules_contexts(&options->rules);
 }
 
-/* Times are given from the first event's. */
+/* Resolves --begin and --end, which are relative to the first event, and skips to the window. */
 static void set_window(struct query *query)
 {
 	const struct query_options *options = query->options;

@@ -1,4 +1,7 @@
-/* The events of some traces that a user has asked for, in time order. Losses are always among them.
+/*
+ * Reads the events that the user asked for, in time order. A query applies rules (-e, -x, -f),
+ * process ids (-p) and a time window (--begin, --end). An event that passes all three is "wanted".
+ * Records of lost events within the window are always wanted.
  */
 #pragma once
 
@@ -17,31 +20,42 @@ struct query_options {
 struct query {
 	const struct query_options *options;
 	struct reader *reader;
-	struct trace_filter *trace_filter;
-	struct attribution *attribution; /* or NULL */
-	bool takes_all;
-	bool is_pass_through; /* and nothing is left to check or note */
-	int64_t begin;
-	int64_t end;
-	int64_t first_event_time; /* event's time, if there is a window */
-	bool has_later_events;	  /* after its end */
-	bool has_events;	  /* whether asked for or not */
-	bool has_passed;
+	struct trace_filter *trace_filter; /* applies the rules */
+	struct attribution *attribution;   /* NULL unless kernel events lack their threads' ids */
+	bool takes_all;			   /* whether the rules and -p let every event through */
+	/*
+	 * Nothing is left to check or to note, so events go straight from the reader to the caller.
+	 */
+	bool is_pass_through;
+	int64_t begin; /* the window's first wall time, or INT64_MIN */
+	int64_t end;   /* the window's last wall time, or INT64_MAX */
+	/* The wall time of the traces' first event, if there is a window. */
+	int64_t first_event_time;
+	bool has_later_events; /* whether reading has stopped at an event after the window */
+	bool has_events;       /* whether the traces have any event, wanted or not */
+	bool has_passed;       /* whether any event has been wanted so far */
 };
 
-/* Both are borrowed. */
+/* Borrows `options` and `reader`. Where it can, it makes the reader skip to the window's start. */
 void query_init(struct query *query, const struct query_options *options, struct reader *reader);
 void query_destroy(struct query *query);
+/*
+ * Applies -p and the rules for query_next_any(). Returns the event to show, or NULL to reject it.
+ */
 const struct event *query_filter(struct query *query, const struct event *event);
 
-/* Whether -p names the event's process. A thread's id stands in where that is not known. */
+/* Returns whether -p names the event's process, or its thread if the process is not known. */
 static inline bool query_has_process(const struct query_options *options, const struct event *event)
 {
 	int64_t id = event->pid < 0 ? event->tid : event->pid;
 	return id >= 0 && numbers_have(&options->pids, id);
 }
 
-/* Also those in the window that were not asked for. */
+/*
+ * Returns the next event or loss in the time window, or NULL at the end. It also returns the events
+ * that the rules or -p reject, since an analysis needs them too, and `ret_is_wanted` is false for
+ * those. The event is valid until the next call.
+ */
 static inline const struct event *query_next_any(struct query *query, bool *ret_is_wanted)
 {
 	for (const struct event *event; (event = reader_next(query->reader));) {
@@ -53,7 +67,8 @@ static inline const struct event *query_next_any(struct query *query, bool *ret_
 		query->has_events |= event->type != NULL;
 		if ((query->has_later_events = event->wall_time > query->end))
 			break;
-		// Also before the window, where a span that ends inside it may have begun.
+		// The filter also sees events before the window, since a span that ends inside the
+		// window may have begun there.
 		const struct event *passed = query->takes_all ? event : query_filter(query, event);
 		if (event->wall_time < query->begin &&
 		    (event->type ||
@@ -69,6 +84,7 @@ static inline const struct event *query_next_any(struct query *query, bool *ret_
 	return NULL;
 }
 
+/* Returns the next wanted event or loss, or NULL at the end. It is valid until the next call. */
 static inline const struct event *query_next(struct query *query)
 {
 	const struct event *event;

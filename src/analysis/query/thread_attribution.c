@@ -7,23 +7,24 @@
 
 struct known_task {
 	int64_t tid;
-	int64_t pid; /* or -1 */
+	int64_t pid; /* -1 if it is not known */
 	char comm[THREAD_NAME_SIZE + 1];
-	bool is_name_reported; /* the reader has its present name and process */
+	bool is_name_reported; /* the reader has the task's present name and process */
 };
 
 struct known_cpu {
-	struct known_task *running; /* or NULL */
+	struct known_task *running; /* NULL if it is not known */
 	int64_t since;
 };
 
 struct attribution {
 	struct reader *reader;
 	struct type_infos infos;
-	struct map tasks; /* these three are by recording and number */
-	struct map cpus;
-	struct map first_pids; /* that a look ahead found, each plus 1 */
-	struct event event;
+	struct map tasks; /* by key_in() of the thread id */
+	struct map cpus;  /* by key_in() of the CPU's number */
+	/* The process ids that the look-ahead found, each plus 1, by thread. */
+	struct map first_pids;
+	struct event event; /* the copy that attribution_apply() returns */
 };
 
 static bool is_needed_by(const struct recording_info *recording)
@@ -92,7 +93,7 @@ static struct known_task *name_task(struct attribution *attribution, size_t reco
 		find_task(attribution, recording, sched_field_number(info, event, first, 0));
 	struct value comm = sched_field_text(info, event, first + SCHED_FIELD_COMM);
 	size_t length = MIN(comm.count, THREAD_NAME_SIZE);
-	// All idle CPUs share one id, and their names differ.
+	// The idle tasks of all CPUs share the id 0 but differ in name, so they are all "swapper".
 	if (length && (task->tid || !*task->comm) &&
 	    (task->comm[length] || memcmp(task->comm, comm.data, length) != 0)) {
 		memset(task->comm, 0, sizeof(task->comm));
@@ -144,7 +145,7 @@ void attribution_look_ahead(struct attribution *attribution)
 		size_t recording = attribution->infos.recordings.of_type[event->type_index];
 		struct membership found[2];
 		for (size_t i = read_memberships(info, event, found); i-- > 0;) {
-			// A fork's child is not the task that had its id before.
+			// A fork's child says nothing about an earlier task that had its id.
 			uint64_t key = key_in(recording, found[i].tid);
 			bool is_new_child = info->kind == EVENT_KIND_FORK && !i;
 			if (!is_new_child && found[i].pid > 0 &&
@@ -170,7 +171,7 @@ static void report_name(struct attribution *attribution, size_t recording, struc
 	task->is_name_reported = true;
 }
 
-/* An exec names the task after its program's file. */
+/* Renames a task after the file that it has executed, as the kernel does. */
 static void take_exec(struct known_task *task, struct value path)
 {
 	const char *slash = memrchr(path.data, '/', path.count);
@@ -181,7 +182,7 @@ static void take_exec(struct known_task *task, struct value path)
 	task->is_name_reported = false;
 }
 
-/* Returns the task that wrote the event, or NULL. */
+/* Applies an event to its CPU's running task. Returns the task that wrote the event, or NULL. */
 static struct known_task *update_running_task(struct attribution *attribution, size_t recording,
 					      const struct event *event)
 {
@@ -226,7 +227,8 @@ const struct event *attribution_apply(struct attribution *attribution, const str
 	}
 	struct known_task *task =
 		event->cpu < 0 ? NULL : update_running_task(attribution, recording, event);
-	// An id that differs is the thread's own in a container, where the machine's do not apply.
+	// If the event has another id, that is the thread's id in a container, where the machine's
+	// ids do not apply.
 	if (!task || (event->tid >= 0 && event->tid != task->tid))
 		return event;
 	if (event->pid >= 0 && event->tid >= 0)

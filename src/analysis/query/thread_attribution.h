@@ -1,7 +1,7 @@
 /*
  * Gives kernel events the ids and names of their threads where the trace lacks them, as LTTng's
  * traces do by default. An event belongs to the task that its CPU last switched to. After a loss or
- * a pause, it has no thread until the next switch.
+ * a pause, a CPU's events have no thread until its next context switch.
  */
 #pragma once
 
@@ -9,13 +9,22 @@
 
 struct attribution;
 
-/* Returns NULL if no trace needs it. The names go to the reader, for reader_thread(). */
+/*
+ * Returns NULL if no trace of `reader` has kernel events that may lack thread ids. Thread names
+ * that are found later are added to `reader`, where reader_thread() finds them.
+ */
 struct attribution *attribution_create(struct reader *reader);
-/* Takes NULL too. */
+/* Does nothing if `attribution` is NULL. */
 void attribution_destroy(struct attribution *attribution);
 
-/* Reads the traces through, since they may tell a thread's process only after its first events. */
+/*
+ * Reads the traces an extra time to learn each thread's process, which a trace may show only after
+ * the thread's first events. Call it before attribution_apply().
+ */
 void attribution_look_ahead(struct attribution *attribution);
 
-/* Takes every event and loss, in order. Returns it, or a copy that holds until the next call. */
+/*
+ * Returns a copy of `event` that has its thread's ids, or `event` itself if there is nothing to
+ * add. The copy is valid until the next call. Pass every event and loss, in order.
+ */
 const struct event *attribution_apply(struct attribution *attribution, const struct event *event);

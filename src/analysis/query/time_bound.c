@@ -63,7 +63,8 @@ int64_t time_bound_resolve(const struct time_bound *bound, int64_t first_wall, u
 			localtime_r(&first, &day);
 		parts.tm_year = day.tm_year;
 		parts.tm_mon = day.tm_mon;
-		// Well before the start, it means the next day of a trace that runs past midnight.
+		// A time of day that is well before the first event's means the next day, for a
+		// trace that runs past midnight.
 		parts.tm_mday = day.tm_mday + (parts.tm_hour + 12 < day.tm_hour);
 	}
 	parts.tm_isdst = -1;

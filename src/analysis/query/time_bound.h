@@ -1,4 +1,4 @@
-/* A point in a trace, as --begin and --end name it. */
+/* Parses the argument of --begin or --end, and converts it to a wall time in a given trace. */
 #pragma once
 
 #include <stdint.h>
@@ -7,20 +7,28 @@
 #include "base/error.h"
 
 enum time_bound_kind {
-	TIME_BOUND_NONE,
-	TIME_BOUND_OFFSET,    /* "1.5s": from the first event */
-	TIME_BOUND_MONOTONIC, /* ten digits or more: a time_ns */
-	TIME_BOUND_TIME,      /* "14:03:07.25": local, within a day of the first event */
-	TIME_BOUND_DATE,      /* "2026-03-01T14:03:07Z", or with "+01:00"; otherwise local */
+	TIME_BOUND_NONE,      /* the option was not given */
+	TIME_BOUND_OFFSET,    /* "1.5s": a duration after the first event */
+	TIME_BOUND_MONOTONIC, /* ten digits or more: an event's time_ns, by the trace's clock */
+	TIME_BOUND_TIME,      /* "14:03:07.25": a time of day, within a day of the first event */
+	TIME_BOUND_DATE,      /* "2026-03-01T14:03:07": a date and a time of day */
 };
 
 struct time_bound {
 	enum time_bound_kind kind;
-	uint64_t ns; /* all of it, or the fraction of a second */
-	struct tm parts;
-	bool is_utc; /* and then ahead of it by parts.tm_gmtoff */
+	uint64_t ns;	 /* the whole offset or time_ns, or else the fraction of a second */
+	struct tm parts; /* the date and the time of day */
+	/*
+	 * The text ended in a zone, such as "Z" or "+01:00", so the time is UTC plus
+	 * `parts.tm_gmtoff`. Otherwise it is local time.
+	 */
+	bool is_utc;
 };
 
 struct error *time_bound_parse(const char *text, struct time_bound *ret);
-/* In nanoseconds since 1970, given the first event's times by both clocks. */
+/*
+ * Returns the bound in nanoseconds since 1970, limited to the range of an int64_t. `first_wall` is
+ * the wall time of the trace's first event, and `first_time` that event's time by the trace's
+ * clock.
+ */
 int64_t time_bound_resolve(const struct time_bound *bound, int64_t first_wall, uint64_t first_time);

@@ -8,26 +8,33 @@
 #include "analysis/query/operands.h"
 #include "rule/typed_filter.h"
 
-/* Some never end. When so many more have piled up, the earlier ones are given up. */
+/*
+ * Some entries never get an exit. Whenever this many are pending, they become `earlier_pairs`, and
+ * those that were there before are dropped.
+ */
 enum { OPEN_MAX = 1 << 17 };
 
-/* CPUs beyond these share a slot. */
+/*
+ * Losses are tracked in this many slots, by recording and CPU. On a larger machine, CPUs share
+ * slots.
+ */
 enum { LOSS_SLOTS = 256 };
 
+/* The rules, as bound to one event type. An empty program rejects every event. */
 struct type_filter {
 	const struct event_type *type;
-	uint64_t recording; /* a hash, which keeps the pairs of different recordings apart */
-	struct program single;
+	uint64_t recording;    /* a hash, which keeps the pairs of different recordings apart */
+	struct program single; /* judges an event on its own */
 	struct context_indexes contexts;
-	/* Of an entry: whether its exit follows it, and if not whether the two pass as one. */
-	const struct event_type *usual_exit; /* or NULL */
-	struct program pair_at_entry;
-	struct program pair_at_exit;
-	const struct event_type *exit; /* that whole and pair were made for */
-	struct event_type pair;	       /* borrows its name, spellings and fields' names */
+	/* The members below are set only for an entry. */
+	const struct event_type *usual_exit; /* the exit type that belongs to the entry, or NULL */
+	struct program pair_at_entry;	     /* decides at the entry that the exit will pass too */
+	struct program pair_at_exit;	     /* otherwise judges the exit, merged with its entry */
+	const struct event_type *exit; /* the type that `pair_at_exit` and `pair` were made for */
+	struct event_type pair; /* the type of a merged exit; it owns only its array of fields */
 };
 
-/* A pair that has begun. The values' bytes follow them. */
+/* An entry that is waiting for its exit. The bytes of its strings and arrays follow `values`. */
 struct pending_entry {
 	struct type_filter *type_filter;
 	bool passed_at_entry;
@@ -44,12 +51,13 @@ struct trace_filter {
 	uint64_t named_contexts;
 	uint64_t missed_contexts;
 	bool merges_entries;
-	struct type_filter **type_filters; /* by type; NULL until one is met */
+	struct type_filter **type_filters; /* by `type_index`; NULL until an event has the type */
 	size_t type_count;
-	struct map open_pairs;
+	struct map open_pairs; /* each struct pending_entry, by pair_key() and recording */
 	struct map earlier_pairs;
-	uint64_t lost_until[LOSS_SLOTS]; /* of the kernel's events, by the trace's clock */
-	struct pending_entry *ended;
+	/* The end of the latest loss of kernel events, by the trace's clock. */
+	uint64_t lost_until[LOSS_SLOTS];
+	struct pending_entry *ended; /* the entry whose bytes `merged` points to */
 	struct event merged;
 	struct text merged_values;
 	struct operands operands;
@@ -98,7 +106,10 @@ uint64_t trace_filter_missed_contexts(const struct trace_filter *filter)
 	return filter->missed_contexts;
 }
 
-/* Of the rules that select this half of the sieve's type, on the fields of another type. */
+/*
+ * Binds the filters of the rules that select this `phase` of the type of `type_filter`. The
+ * filters' names are looked up in the type `fields`.
+ */
 static struct program compile(struct trace_filter *filter, const struct type_filter *type_filter,
 			      enum phase phase, enum filters filters,
 			      const struct event_type *fields)
@@ -112,6 +123,10 @@ static struct program compile(struct trace_filter *filter, const struct type_fil
 	return program;
 }
 
+/*
+ * Returns a hash of the event's recording. A hash is enough, since it is only mixed into the 64-bit
+ * keys of pairs and into the choice of a loss slot.
+ */
 static uint64_t recording_hash(const struct event *event)
 {
 	return text_hash(event->schema->recording) ^ text_hash(event->schema->clock_uuid) << 1;
@@ -160,7 +175,7 @@ static bool passes(struct trace_filter *filter, const struct program *program,
 	return program_run(program, filter->operands.fields, filter->operands.extras);
 }
 
-/* A thread is in one system call. */
+/* Returns a key that an entry and its exit share. A thread is in only one system call at a time. */
 static uint64_t pair_key(const struct event *event)
 {
 	if (type_is_call(event->type))
@@ -209,8 +224,11 @@ static void remember_entry(struct trace_filter *filter, struct type_filter *type
 	free(map_put(&filter->open_pairs, key, open));
 }
 
-/* The exit's fields, the duration if those lack it, and the entry's but for those that both begin
- * with. */
+/*
+ * Makes the type of a merged exit, and binds the exit's filters to it. It has the exit's fields,
+ * `duration` if the exit lacks that, and the entry's fields except those that both events begin
+ * with.
+ */
 static void prepare_pair(struct trace_filter *filter, struct type_filter *type_filter,
 			 const struct event_type *exit)
 {
@@ -264,7 +282,10 @@ static const struct event *close_pair(struct trace_filter *filter, struct pendin
 		       NULL;
 }
 
-/* After a loss or a pause, a system call's exit may be of a later call than this entry. */
+/*
+ * Returns whether a system call's exit may belong to a later call than `open`, because of a loss or
+ * a pause between them.
+ */
 static bool is_in_doubt(struct trace_filter *filter, const struct pending_entry *open,
 			const struct event *exit)
 {
@@ -277,7 +298,10 @@ static bool is_in_doubt(struct trace_filter *filter, const struct pending_entry 
 	       pauses_divide(exit->pauses, began, exit->wall_time);
 }
 
-/* The entry of an exit that was recorded with it, or NULL. */
+/*
+ * Removes and returns the pending entry of an exit. Returns NULL if there is none that can be
+ * trusted, or if the exit already carries its entry's fields.
+ */
 static struct pending_entry *take_entry(struct trace_filter *filter, const struct event *event)
 {
 	const struct event_type *type = event->type;

@@ -1,4 +1,8 @@
-/* Applies rules to a trace's events, with the meaning that they would have had while recording. */
+/*
+ * Applies rules to the events of a trace, with the result that they would have had while recording.
+ * A filter on a pair's exit may name the entry's fields, so entries are kept until their exits
+ * come.
+ */
 #pragma once
 
 #include "ctf/read/reader.h"
@@ -6,17 +10,24 @@
 
 struct trace_filter;
 
-/* Both are borrowed. With merges, any exit has its entry's fields too. */
+/*
+ * Borrows `rules` and `reader`. With `merges_entries`, every exit that passes also gets its entry's
+ * fields, even if no filter needs them.
+ */
 struct trace_filter *trace_filter_create(const struct rules *rules, const struct reader *reader,
 					 bool merges_entries);
-/* Whether the filters of some event were too long to bind, all rules together. */
+/*
+ * Returns whether the filters of all the rules together were too long to bind for some event type.
+ */
 bool trace_filter_has_failed(const struct trace_filter *filter);
-/* The contexts that filters name, and no event so far has had. */
+/* Returns a CONTEXT_BIT() for each context that the filters name and no event so far has had. */
 uint64_t trace_filter_missed_contexts(const struct trace_filter *filter);
 void trace_filter_destroy(struct trace_filter *filter);
+/* Notes a loss, so that a system call's exit is not matched with an entry from before the loss. */
 void trace_filter_take_loss(struct trace_filter *filter, const struct event *loss);
 /*
- * Takes every event, in order. Gives it back, or NULL, or for a filter on a span's exit an exit
- * that has the entry's fields too. That holds until the next call.
+ * Returns `event` if the rules select it, and otherwise NULL. For an exit that a filter judged
+ * together with its entry, it returns a merged event with the fields of both, which is valid until
+ * the next call. Pass every event, in order.
  */
 const struct event *trace_filter_pass(struct trace_filter *filter, const struct event *event);

@@ -10,24 +10,29 @@
 
 enum { CAUSES_MAX = 64, TIMELINE_ITEMS_MAX = 2000, MARKS_MAX = 200 };
 
+/* Follows the thread of one slow instance through the instance's time. */
 struct instance_tracker {
 	struct slow_instance *slow;
-	int64_t end;   /* of the instance */
-	int64_t until; /* of what is needed of it */
+	int64_t end;   /* the wall time at which the instance ends */
+	int64_t until; /* the wall time up to which its events are needed */
 	enum task_state state;
-	int64_t since;
+	int64_t since; /* the wall time up to which causes have been counted */
 	struct pause_period period;
 	const struct thread
-		*sched_thread;	     /* its thread in a recording that follows that, or NULL */
-	struct pauses unknown_times; /* when that recording does not */
-	int64_t tid;		     /* of its task */
-	const struct cpu_state *preempted_on; /* while it waits there, or NULL */
+		*sched_thread;	     /* the thread in a recording that has its states, or NULL */
+	struct pauses unknown_times; /* the times that this recording does not cover */
+	int64_t tid;		     /* the machine's id for the thread, or -1 */
+	/* The CPU that the thread was preempted on, or NULL. */
+	const struct cpu_state *preempted_on;
 	const char *syscall;
-	char *waker;
+	char *waker; /* describes what ended the present sleep, or NULL */
 	enum wake_source source;
-	size_t unsure_cause; /* of this system call's last wait plus 1, if its waker is unknown */
-	uint64_t unsure_duration;
-	size_t marks;
+	/*
+	 * The index plus 1 of the cause of this system call's last wait, if its waker is unknown.
+	 */
+	size_t unsure_cause;
+	uint64_t unsure_duration;  /* the length of that wait */
+	size_t marks;		   /* how many plain events have been offered to the timeline */
 	struct string_map samples; /* counts, by function */
 };
 
@@ -62,7 +67,10 @@ static void mark_steps(struct explanation *explanation, uint64_t duration, enum 
 		explanation->steps[i][state] += MIN(to, (i + 1) * step) - MAX(from, i * step);
 }
 
-/* Ends the stretch that the thread has been in. by may be NULL. */
+/*
+ * Adds the time from `tracker->since` to `time` to the cause that the thread's state, its system
+ * call and `by` make up. `by` is the waker or the task that had the CPU, or NULL.
+ */
 static void account_until(struct instance_tracker *tracker, int64_t time, const char *by)
 {
 	const struct pair_instance *instance = &tracker->slow->instance;
@@ -87,7 +95,10 @@ static void account_until(struct instance_tracker *tracker, int64_t time, const 
 	tracker->since = time;
 }
 
-/* From either end of a pause, the thread's state is not known until an event shows it. */
+/*
+ * Moves on to the pause, or the time between pauses, that contains `time`. From either end of a
+ * pause, the thread's state is not known until an event shows it.
+ */
 static void enter_period(struct instance_tracker *tracker, int64_t time)
 {
 	if (!tracker->period.is_paused)
@@ -108,7 +119,7 @@ static void name_waker(const struct explainer *explainer, struct instance_tracke
 		       const struct event *event)
 {
 	const struct trace_state *state = &explainer->state;
-	// The first reading knows which threads the whole recording follows, and their names.
+	// Only the first pass knows which threads the whole recording traces, and their names.
 	const struct thread *known =
 		trace_state_counterpart(&explainer->report->state, state->thread);
 	state->thread->is_traced |= known && thread_has_states(known);
@@ -130,7 +141,10 @@ static void name_waker(const struct explainer *explainer, struct instance_tracke
 	}
 }
 
-/* A sleep that has run its full time was ended by its timer, though the wake-up did not say so. */
+/*
+ * Credits the last wait to the thread's timer. A sleep that has run its full time was ended by its
+ * timer, even if the wake-up did not say so.
+ */
 static void credit_timer(struct instance_tracker *tracker)
 {
 	struct explanation *explanation = tracker->slow->explanation;
@@ -153,7 +167,10 @@ static char *name_holder(const struct instance_tracker *tracker, const struct ta
 	return leaving->tid ? task_title(known ? known : leaving) : NULL;
 }
 
-/* After a wake-up, the task that had the CPU last answers only for the time since it came. */
+/*
+ * Accounts for a wait for a CPU up to when the CPU's last task came. That task is blamed only for
+ * the time since then, and the one before it for its own time.
+ */
 static void account_before_last_holder(struct instance_tracker *tracker,
 				       const struct sched_change *change)
 {
@@ -190,12 +207,12 @@ static void track_sched_change(const struct explainer *explainer, struct instanc
 		free(take_ptr(&tracker->waker));
 	} else if (change->leaving && change->cpu == tracker->preempted_on &&
 		   tracker->state == TASK_WAITING) {
-		// Each task that has the CPU meanwhile answers for its own part of the wait.
+		// Each task that has the CPU meanwhile is blamed for its own part of the wait.
 		scoped_free char *holder = name_holder(tracker, change->leaving);
 		account_until(tracker, event->wall_time, holder);
 	} else if ((info->kind == EVENT_KIND_WAKING || info->kind == EVENT_KIND_WAKEUP) &&
 		   sched_field_number(info, event, SCHED_FIELD_TID, -1) == tid) {
-		// Only the first of the two is sure to be in the waker's own context.
+		// Only sched_waking is sure to be written in the waker's own context.
 		if (info->kind == EVENT_KIND_WAKING || !tracker->waker)
 			name_waker(explainer, tracker, event);
 		if (change->ran_on_absent_cpu)
@@ -239,7 +256,10 @@ static bool is_of_recording(const struct recording_state *recording, const struc
 	return thread && recording->info->index == thread->recording->info->index;
 }
 
-/* For an event of the instance's own thread, in the recording that has its states. */
+/*
+ * Updates the state and the system call by an event of the instance's own thread, in the recording
+ * that has the thread's states.
+ */
 static void track_state(struct explainer *explainer, struct instance_tracker *tracker,
 			const struct event *event)
 {
@@ -248,7 +268,7 @@ static void track_state(struct explainer *explainer, struct instance_tracker *tr
 	const char *syscall = call ? pair_syscall_name(call) : NULL;
 	if (tracker->state != TASK_RUNNING && state->is_running &&
 	    event->wall_time >= explainer->report->state.whole_from) {
-		// The switch by which it came back is missing.
+		// The switch by which the thread came back is missing.
 		tracker->state = TASK_UNKNOWN;
 		account_until(tracker, event->wall_time, NULL);
 		tracker->state = TASK_RUNNING;
@@ -265,7 +285,7 @@ static void track_state(struct explainer *explainer, struct instance_tracker *tr
 	tracker->syscall = syscall;
 }
 
-/* For an event of the instance's own thread. */
+/* Takes an event of the instance's own thread: its state, its sample, and its timeline item. */
 static void track_own_event(struct explainer *explainer, struct instance_tracker *tracker,
 			    const struct event *event)
 {
@@ -317,7 +337,7 @@ static void track(struct explainer *explainer, struct instance_tracker *tracker,
 	}
 	if (is_own && !slow->instance.ends_on_other_thread && thread->tid >= 0)
 		track_own_event(explainer, tracker, event);
-	// A container's id may have been several tasks'.
+	// Several tasks may have had this id in the container, one after the other.
 	if (is_own && has_states && state->info->kind == EVENT_KIND_SWITCH && thread->pid_ns)
 		tracker->tid = state->change.leaving->tid;
 	if (state->info->kind && has_states)
@@ -330,7 +350,7 @@ static int by_length(const void *left, const void *right)
 	return (a->duration < b->duration) - (a->duration > b->duration);
 }
 
-/* An outer one goes before those inside it. */
+/* Orders timeline items by their starts, with an outer item before those inside it. */
 static int by_offset(const void *left, const void *right)
 {
 	const struct timeline_item *a = left, *b = right;
@@ -366,12 +386,15 @@ static void tracker_finish(struct instance_tracker *tracker)
 	pauses_destroy(&tracker->unknown_times);
 }
 
-/* Prefers the instance's own recording, and then the one that has most of its time. */
+/*
+ * Returns the instance's thread in a recording that has its scheduler states, or NULL. It prefers
+ * the instance's own recording, and then the one that covers most of the instance.
+ */
 static const struct thread *find_sched_thread(const struct trace_state *state,
 					      const struct pair_instance *instance)
 {
 	const struct thread *thread = instance->thread, *best = NULL;
-	// Such a pair lasts without its first thread, whose time is then not the pair's.
+	// The pair went on without its first thread, so that thread's time does not explain it.
 	if (instance->ends_on_other_thread ||
 	    (instance->is_unfinished && thread->ended_at >= instance->begin &&
 	     !recording_state_was_killed_at(thread->recording, thread->ended_at)))
@@ -423,7 +446,8 @@ static struct instance_tracker tracker_begin(const struct report *report,
 				     (sched_thread && scheduler_lacks_a_cpu(recording));
 	int64_t end = (int64_t)((uint64_t)instance->begin + instance->duration);
 	bool needs_all = explanation->has_states || report->options->draws || report->is_sampled;
-	// It was running when it began, but a trace that begins later cannot say for how long.
+	// The thread was running when the instance began. But if the trace begins later, it cannot
+	// say for how long.
 	bool is_seen = instance->begin >= MAX(recording->first, report->state.whole_from);
 	struct pauses unknown_times = find_unknown_times(sched_thread, instance->thread);
 	return (struct instance_tracker){ slow,
@@ -438,7 +462,7 @@ static struct instance_tracker tracker_begin(const struct report *report,
 					  .tid = sched_thread ? sched_thread->task->tid : -1 };
 }
 
-/* When the next that is still to be read begins, or INT64_MAX. */
+/* Returns the earliest start of the instances that still need events at `now`, or INT64_MAX. */
 static int64_t next_needed(const struct instance_tracker *trackers, size_t count, int64_t now)
 {
 	int64_t next = INT64_MAX;
@@ -483,7 +507,7 @@ void report_explain(struct report *report)
 		.printer = { reader, .stacks = { reader, .keeps_mangling =
 								 report->options->keeps_mangling } }
 	};
-	// The trace has changed if this fails, and the instances go unexplained.
+	// This fails only if the trace has changed, and the instances then go unexplained.
 	struct error *err = trace_state_init(&explainer.state, reader, &report->options->chosen,
 					     report->options->keeps_mangling);
 	if (!err)

@@ -1,5 +1,10 @@
+/*
+ * Explains a report's slowest instances. It reads the time of each instance again, and splits that
+ * time by what the instance's thread was doing: running, waiting for a CPU, or blocked, and why.
+ */
 #pragma once
 
 #include "analysis/report/model.h"
 
+/* Sets the `explanation` of each instance in `report->slowest`, and any `fields` that it lacks. */
 void report_explain(struct report *report);

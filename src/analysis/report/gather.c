@@ -11,15 +11,19 @@
 
 enum { OF_SAMPLES, OF_OTHERS, PROFILES };
 
+/* What only the first pass over the traces needs. */
 struct gatherer {
 	struct report *report;
 	uint64_t *counts; /* by event type */
 	struct profile profiles[PROFILES];
 	struct profile_builder builders[PROFILES];
-	uint64_t *step_events;
-	int64_t step_end;
+	uint64_t *step_events; /* the count in `report->rates` for the present step */
+	int64_t step_end;      /* the wall time at which that step ends */
 };
 
+/*
+ * Returns the index of the step of `report->rates` for `time`, and lengthens the steps if need be.
+ */
 static size_t find_step(struct report *report, int64_t time)
 {
 	struct rates *rates = &report->rates;
@@ -105,7 +109,8 @@ static void read_through(struct gatherer *gatherer, struct query *query)
 		gatherer->counts[event->type_index]++;
 		if (state->ended)
 			take_instance(gatherer, state->ended, event);
-		// Only stacks and names are not of a fixed size.
+		// This is a quick test for a stack. Only stacks and names are contexts of varying
+		// size.
 		if (event->context->fixed_count != event->context->step_count)
 			profile_builder_count(
 				&gatherer->builders[state->info->kind == EVENT_KIND_SAMPLE ?
@@ -163,7 +168,7 @@ static void list_events(struct report *report, const uint64_t *counts, const str
 	qsort(events, report->event_count, sizeof(*events), by_count);
 }
 
-/* A program's own pairs say more than the system calls inside them. */
+/* Orders pairs for the report. A program's own pairs say more than the system calls inside them. */
 static int by_total(const void *left, const void *right)
 {
 	const struct pair_stats *a = *(void *const *)left, *b = *(void *const *)right;
@@ -181,6 +186,9 @@ static void sort_pairs(struct report *report)
 		report->pair_count += report->pairs[i]->count > 0;
 }
 
+/*
+ * Adds the `top` heaviest stacks at and below `node`. `path` holds the nodes that lead to `node`.
+ */
 static void find_hot_stacks(struct hot_stacks *hot, size_t top, const struct profile_node *node,
 			    struct text *path)
 {

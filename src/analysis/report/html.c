@@ -64,7 +64,7 @@ static void put_time_axis(struct text *out, uint64_t duration, int y)
 			 i ? duration_format((double)duration * i / TICKS).text : "0");
 }
 
-/* Takes the table. */
+/* Appends `table`, and destroys it. */
 static void put_table(struct text *out, struct table table)
 {
 	size_t rows = table_rows(&table);
@@ -87,7 +87,10 @@ static void put_table(struct text *out, struct table table)
 	table_destroy(&table);
 }
 
-/* Each step is split among its states, and equal neighbours are one box. */
+/*
+ * Draws the thread's states. Each step is split among its states, and equal neighbours form one
+ * box.
+ */
 static void put_states(struct text *out, const struct slow_instance *slow)
 {
 	const struct explanation *explanation = slow->explanation;
@@ -110,7 +113,7 @@ static void put_states(struct text *out, const struct slow_instance *slow)
 	}
 }
 
-/* Gives the rows that it took. */
+/* Draws the instances and events inside a slow instance. Returns how many rows they took. */
 static int put_timeline_items(struct text *out, const struct slow_instance *slow, int top)
 {
 	const struct explanation *explanation = slow->explanation;
@@ -183,7 +186,7 @@ static void put_slow(struct text *out, struct report *report, const struct slow_
 	text_puts(out, "</div>\n");
 }
 
-/* Both scales are logarithmic, so that one slow call among millions shows. */
+/* Draws a pair's histogram. Both scales are logarithmic, so one slow call among millions shows. */
 static void put_histogram(struct text *out, const struct pair_stats *pair)
 {
 	double low = log((double)MAX(pair->shortest, 1) / 1.2),

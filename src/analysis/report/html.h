@@ -1,5 +1,7 @@
+/* Prints a report as one HTML page, which loads nothing else. Only its flame graph has a script. */
 #pragma once
 
 #include "analysis/report/model.h"
 
+/* Appends the page to `out`. The report must have been gathered with `wants_timelines`. */
 void report_draw(struct text *out, struct report *report, const char *title);

@@ -34,7 +34,7 @@ static void put_states(struct document *document, bool are_known, const uint64_t
 	}
 }
 
-/* It leaves the object open. */
+/* Opens an object with an instance's members. The caller may add more, and closes it. */
 static void put_instance(struct document *document, const struct pair_instance *instance)
 {
 	document_open_object(document, NULL);

@@ -1,3 +1,4 @@
+/* Prints a report as one JSON object. docs/reference/reports.md describes its keys. */
 #pragma once
 
 #include "analysis/report/model.h"

@@ -1,19 +1,25 @@
-/* Durations in bins of under 1%, in memory that does not grow with their number. All zeros is
- * empty. */
+/*
+ * A histogram of durations, from which the report takes percentiles. Each bin is less than 1% wide,
+ * and the memory does not grow with the number of durations.
+ */
 #pragma once
 
 #include "base/memory.h"
 
 #include <stdint.h>
 
-/* Octave 0 has a bin for each duration below LATENCY_BINS, and each later one is twice the last. */
+/*
+ * Bins come in octaves of LATENCY_BINS each. Octave 0 has a bin for each duration below
+ * LATENCY_BINS. Each later octave covers the next power of two.
+ */
 enum { LATENCY_BITS = 7, LATENCY_BINS = 1 << LATENCY_BITS, LATENCY_OCTAVES = 65 - LATENCY_BITS };
 
 struct latency_bin {
 	uint64_t count;
-	uint64_t longest;
+	uint64_t longest; /* the longest duration in the bin */
 };
 
+/* A zeroed histogram is empty. An octave is allocated when it gets its first duration. */
 struct latency_histogram {
 	struct latency_bin *octaves[LATENCY_OCTAVES];
 };
@@ -31,10 +37,16 @@ static inline void latency_histogram_add(struct latency_histogram *histogram, ui
 
 void latency_histogram_destroy(struct latency_histogram *histogram);
 
-/* Steps through the bins that have any, from the shortest. Start with at zeroed. NULL at the end.
+/*
+ * Returns the next bin that is not empty, from the shortest durations up, or NULL after the last.
+ * `*at` keeps the position, and must be 0 for the first call.
  */
 const struct latency_bin *latency_histogram_next(const struct latency_histogram *histogram,
 						 size_t *at);
-/* A duration that occurred, with at least so many thousandths of count at or below it. */
+/*
+ * Returns a duration that occurred, with at least `per_mille` thousandths of the durations at or
+ * below it. It is less than 1% above the exact percentile. `count` is the number of durations in
+ * the histogram.
+ */
 uint64_t latency_histogram_percentile(const struct latency_histogram *histogram, uint64_t count,
 				      unsigned per_mille);

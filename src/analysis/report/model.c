@@ -10,7 +10,6 @@ struct pair_stats *report_add_pair(struct report *report, struct pair_type *type
 	return type->user_data = *array_push(report->pairs, report->all_pair_count) = pair;
 }
 
-/* "14:03:07.250000000" */
 struct formatted report_time_format(struct report *report, int64_t wall_time)
 {
 	scoped_text struct text text = { 0 };

@@ -1,7 +1,7 @@
 /*
- * What `weft report` finds. One reading gives the figures, in memory that does not grow with the
- * number of events. A second goes straight to the slowest instances, to explain them. All text here
- * is safe for a terminal, but for the names of events and pairs.
+ * The findings of `weft report`, which gather.h fills in and text.h, json.h and html.h print. All
+ * text here is safe for a terminal, except for the names of events and pairs. Durations are in
+ * nanoseconds, and times are wall times.
  */
 #pragma once
 
@@ -14,83 +14,97 @@
 
 struct report_options {
 	struct chosen_pairs chosen;
-	uint64_t top;	  /* rows in a table */
-	uint64_t slowest; /* instances */
+	uint64_t top;	  /* the most rows in a table */
+	uint64_t slowest; /* how many slow instances to explain */
 	bool keeps_mangling;
-	bool finds_outstanding;
-	bool draws; /* so it needs timelines */
+	bool finds_outstanding; /* whether to list the memory that was never freed */
+	bool draws; /* whether to gather the slow instances' timelines, which only HTML shows */
 };
 
+/*
+ * This is added to a waker's name if the trace does not show whether the wake-up came from that
+ * thread or from an interrupt.
+ */
 #define OR_AN_INTERRUPT " or an interrupt on its CPU"
 
-/* Time that a thread spent for one reason. */
+/* The time that a slow instance's thread spent in one state for one reason. */
 struct time_cause {
 	enum task_state state;
-	char *syscall;		 /* these two may be NULL */
-	char *by;		 /* who woke it, or had the CPU that it was waiting for */
-	enum wake_source source; /* of a wait that was blocked */
-	uint64_t duration;
-	uint64_t times;
+	char *syscall; /* the system call that the thread was in, or NULL */
+	char *by; /* what woke the blocked thread, or who had the CPU that it waited for, or NULL */
+	enum wake_source source; /* the kind of waker, if the thread was blocked */
+	uint64_t duration;	 /* the total length of the intervals */
+	uint64_t times;		 /* how many separate intervals make up `duration` */
 };
 
-/* A pair inside a slow one or, with no duration, an event. */
+/* An instance that is nested inside a slow instance or, if `duration` is 0, an event inside it. */
 struct timeline_item {
 	char *name;
-	uint64_t offset;
+	uint64_t offset; /* from the start of the slow instance */
 	uint64_t duration;
 	bool is_syscall;
 };
 
 enum { TIMELINE_STEPS = 500 };
 
+/* Where the time of one slow instance went. */
 struct explanation {
+	/* The thread's scheduler states are known, so `spent` and `causes` are valid. */
 	bool has_states;
-	bool is_incomplete; /* events are missing from its time */
+	bool is_incomplete; /* events are missing from the instance's time */
 	uint64_t spent[TASK_STATES];
 	struct time_cause *causes; /* longest first */
 	size_t cause_count;
-	char *hot_function; /* or NULL */
-	uint64_t hot_samples;
-	uint64_t samples;
+	char *hot_function;   /* the innermost user function with the most samples, or NULL */
+	uint64_t hot_samples; /* how many of `samples` were in `hot_function` */
+	uint64_t samples;     /* the thread's samples with a user stack during the instance */
+	/* The time in each state, for equal steps of the instance. */
 	uint64_t steps[TIMELINE_STEPS][TASK_STATES];
-	struct timeline_item *timeline_items;
+	struct timeline_item *timeline_items; /* in order of their starts, outer ones first */
 	size_t timeline_item_count;
 };
 
+/* One of the slowest instances of a pair. */
 struct slow_instance {
-	struct pair_instance instance;
-	bool has_entry;
-	bool is_slowest_of_pair;	 /* of its pair */
-	char *fields;			 /* or NULL */
-	struct explanation *explanation; /* or NULL */
+	struct pair_instance instance; /* a copy, whose `open_pair` is NULL */
+	bool has_entry;		       /* whether the trace has the instance's start */
+	bool is_slowest_of_pair;
+	/* The start's fields as text, or the exit's if there is no start; may be NULL. */
+	char *fields;
+	struct explanation *explanation; /* NULL unless the report lists this instance */
 };
 
+/* The statistics of one pair. Unfinished instances are not in its count, times or histogram. */
 struct pair_stats {
 	struct pair_type *type;
 	uint64_t count;
 	uint64_t total;
 	uint64_t self_time;
 	uint64_t errors;
-	bool may_have_errors; /* besides those, since some results are not known */
-	uint64_t unfinished;  /* these are in none of the other figures */
+	bool may_have_errors; /* some results are not known, so `errors` may be too low */
+	uint64_t unfinished;  /* the instances that were still in progress at the end */
 	struct pair_instance longest_unfinished;
-	uint64_t maybe_unfinished; /* these have no end either, but may have ended unseen */
-	struct pair_instance
-		longest_silent; /* the one of them whose thread has been silent longest */
+	uint64_t maybe_unfinished; /* the instances that have no end, but may have ended unseen */
+	/*
+	 * Of the `maybe_unfinished` instances, the one whose thread has had no event for longest.
+	 */
+	struct pair_instance longest_silent;
 	uint64_t shortest;
 	uint64_t longest;
-	uint64_t threshold; /* to be among the slowest */
-	struct slow_instance *slowest;
+	uint64_t threshold; /* the duration that an instance needs in order to enter `slowest` */
+	struct slow_instance *slowest; /* longest first, with unfinished instances too */
 	size_t slow_count;
 	struct latency_histogram latency_histogram;
 };
 
+/* One row of the table of threads, summed over all recordings that have the thread. */
 struct thread_stats {
 	const struct thread *thread;
 	uint64_t events;
-	bool has_states; /* without which the rest is not known */
+	bool has_states; /* whether the members below are known */
 	uint64_t spent[TASK_STATES];
 	uint64_t switches;
+	/* Waits that `spent` leaves out, since the switch that ended them is missing. */
 	uint64_t unseen_returns;
 };
 
@@ -104,23 +118,28 @@ struct loss_stats {
 	uint64_t count;
 };
 
+/* One of the heaviest stacks of a profile. */
 struct hot_stack {
-	const struct profile_node **frames; /* the process, and then from the outermost */
+	/* The process, and then the frames from the outermost. */
+	const struct profile_node **frames;
 	size_t depth;
 	uint64_t weight;
 };
 
 struct hot_stacks {
-	struct hot_stack *items;
+	struct hot_stack *items; /* heaviest first */
 	size_t count;
-	size_t left_out;
+	size_t left_out; /* how many lighter stacks did not fit within --top */
 };
 
 enum { RATE_STEPS = 256 };
 
-/* The steps double in length whenever the trace outgrows them. */
+/*
+ * The numbers of events and of lost events over time, in steps from the report's start. The steps
+ * double in length whenever the trace outgrows them.
+ */
 struct rates {
-	uint64_t step;
+	uint64_t step; /* the length of a step */
 	uint64_t events[RATE_STEPS];
 	uint64_t lost[RATE_STEPS];
 };
@@ -128,62 +147,73 @@ struct rates {
 struct report {
 	const struct report_options *options;
 	struct trace_state state;
-	struct printer printer;
+	struct printer printer; /* formats times and fields; the caller may set its `colour` */
 
-	/* With --begin, a second story finds the pairs that have been stuck since before it. */
-	struct reader *earlier_reader; /* or NULL, and then there is no such story */
-	struct trace_state earlier;
-	bool is_search_given_up;
+	/*
+	 * With --begin, an extra pass from the start of the trace finds the pairs that have been
+	 * stuck since before the window. This is that pass's reader, or NULL if there was no such
+	 * pass.
+	 */
+	struct reader *earlier_reader;
+	struct trace_state earlier; /* the state of the extra pass, if `earlier_reader` is set */
+	bool is_search_given_up;    /* the extra pass stopped because there were too many events */
 
 	uint64_t event_total;
-	struct event_stats *events; /* most first, as are all these lists */
+	struct event_stats *events; /* most frequent first */
 	size_t event_count;
-	struct pair_stats **pairs;
-	size_t pair_count;     /* of those that have ended at least once, which come first */
-	size_t all_pair_count; /* with those that have only unfinished instances */
-	struct thread_stats *threads;
+	struct pair_stats **pairs; /* by total time, with system calls after the other pairs */
+	size_t pair_count;     /* the pairs with a complete instance, which come first in `pairs` */
+	size_t all_pair_count; /* also counts the pairs that have only unfinished instances */
+	struct thread_stats *threads; /* busiest first */
 	size_t thread_count;
-	struct slow_instance **slowest; /* that are explained */
+	struct slow_instance **slowest; /* the instances that the report lists and explains */
 	size_t slow_count;
 	struct rates rates;
 
-	struct profile profile; /* of the samples if there are any, or else of all stacks */
-	bool is_sampled;
-	struct hot_stacks stacks;
-	struct heap heap; /* these two if they were asked for */
-	struct hot_stacks outstanding;
+	/* The stacks of samples if there are any, or else those of all events. */
+	struct profile profile;
+	bool is_sampled;	       /* whether `profile` is of samples */
+	struct hot_stacks stacks;      /* the heaviest stacks of `profile` */
+	struct heap heap;	       /* used only with --outstanding */
+	struct hot_stacks outstanding; /* the stacks with the most memory that was never freed */
 
-	uint64_t lost;
-	struct loss_stats *losses;
+	uint64_t lost;		   /* the total number of lost events */
+	struct loss_stats *losses; /* by cause */
 	size_t loss_count;
-	int64_t first_loss;
-	int64_t last_loss;
-	uint64_t pauses;
-	uint64_t paused; /* for so long */
-	bool has_window;
-	struct strings notes; /* on what is incomplete */
+	int64_t first_loss;   /* when the first loss began */
+	int64_t last_loss;    /* when the last loss ended */
+	uint64_t pauses;      /* how often the recording was paused */
+	uint64_t paused;      /* the total length of the pauses */
+	bool has_window;      /* whether --begin or --end left out a part of the trace */
+	struct strings notes; /* sentences that say which figures are incomplete, and why */
 };
 
 void report_destroy(struct report *report);
 
+/* Returns the length of the time that the report covers. */
 static inline uint64_t report_duration(const struct report *report)
 {
 	return (uint64_t)report->state.last - report->state.first;
 }
 
+/* Returns a percentile of the pair's durations. `per_mille` is 990 for the 99th percentile. */
 static inline uint64_t pair_percentile(const struct pair_stats *pair, unsigned per_mille)
 {
 	return latency_histogram_percentile(&pair->latency_histogram, pair->count, per_mille);
 }
 
-/* Whether an exception or a longjmp may have left a call that seems to be unfinished. */
+/*
+ * Returns whether `instance` is a function call that seems to be unfinished, but that an exception
+ * or a longjmp may have left instead.
+ */
 static inline bool instance_may_have_unwound(const struct pair_instance *instance)
 {
 	return instance->is_unfinished &&
 	       (instance->type->kind == PAIR_FUNCTION || instance->type->kind == PAIR_INSTRUMENTED);
 }
 
-/* Its parts. */
+/* Adds empty statistics for `type` to the report, and keeps them in `type->user_data` too. */
 struct pair_stats *report_add_pair(struct report *report, struct pair_type *type);
 
+/* Formats a wall time as the local time of day, such as "14:03:07.250000000". */
 struct formatted report_time_format(struct report *report, int64_t wall_time);

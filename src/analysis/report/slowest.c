@@ -23,7 +23,10 @@ void report_keep_slow(struct report *report, struct pair_stats *pair,
 		pair->threshold = pair->slowest[pair->slow_count - 1].instance.duration + 1;
 }
 
-/* An unfinished instance among the slowest already has its thread's system call as a cause. */
+/*
+ * Returns whether the report lists an unfinished instance on the thread of the system call `call`.
+ * That instance already has the call among its causes.
+ */
 static bool is_explained(const struct report *report, const struct pair_instance *call)
 {
 	for (size_t i = 0; i < report->slow_count; i++) {
@@ -35,9 +38,9 @@ static bool is_explained(const struct report *report, const struct pair_instance
 }
 
 /*
- * Every idle thread is in a system call that has not returned, and a trace cannot tell it from a
- * stuck thread. So only the longest such call joins a program's own pairs, if it has lasted
- * longer than all of them, and it comes last.
+ * Lists the longest unfinished system call after a program's own pairs, if it has lasted longer
+ * than all of them. Only one is listed, and last, because every idle thread is in a system call
+ * that has not returned, and a trace cannot tell an idle thread from a stuck one.
  */
 static void add_stuck_syscall(struct report *report)
 {
@@ -67,10 +70,6 @@ static int by_duration(const void *left, const void *right)
 	return (a < b) - (a > b);
 }
 
-/*
- * The longest of all. But each pair's own slowest goes first unless it is far shorter, so that a
- * pair which is always long leaves room for others.
- */
 void report_choose_slowest(struct report *report)
 {
 	enum { FAR_SHORTER = 1000 };

@@ -12,7 +12,7 @@ static void put_title(struct text *out, const struct report *report, const char 
 	text_printf(out, report->printer.colour ? "\n\033[1m%s\033[m\n" : "\n%s\n", title);
 }
 
-/* Takes the table. */
+/* Appends `table`, and destroys it. */
 static void put_table(struct text *out, const struct report *report, struct table table)
 {
 	int widths[COLUMNS_MAX] = { 0 };

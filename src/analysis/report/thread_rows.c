@@ -7,7 +7,7 @@ static int compare(int64_t a, int64_t b)
 	return (a > b) - (a < b);
 }
 
-/* The same thread's rows come together, with the latest first. */
+/* Orders rows so that those of one thread are together, with the latest recording's first. */
 static int by_identity(const void *left, const void *right)
 {
 	const struct thread *a = ((const struct thread_stats *)left)->thread;
@@ -40,7 +40,7 @@ static void add_row(struct report *report, const struct thread *thread)
 	row->unseen_returns = thread->task->unseen_returns;
 }
 
-/* The tasks have already left out the time that both recordings cover. */
+/* Adds two rows of one thread. Time that both recordings cover is already in only one of them. */
 static void add_up(struct thread_stats *sum, const struct thread_stats *row)
 {
 	sum->events += row->events;

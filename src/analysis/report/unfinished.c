@@ -2,10 +2,15 @@
 
 #include "analysis/report/slowest.h"
 
-/* --begin is also a way to read a part of a huge trace quickly, so the search before it ends. */
+/*
+ * --begin is also a way to read a part of a huge trace quickly, so the search before it is limited.
+ */
 enum { EARLIER_EVENTS_MAX = 10000000 };
 
-/* The earlier story has pair types of its own, so figures are found by name. */
+/*
+ * Returns the statistics of `type`. The pass before the window has pair types of its own, so those
+ * are matched by name.
+ */
 static struct pair_stats *find_stats(struct report *report, struct pair_type *type)
 {
 	for (size_t i = 0; !type->user_data && i < report->all_pair_count; i++)
@@ -15,7 +20,7 @@ static struct pair_stats *find_stats(struct report *report, struct pair_type *ty
 	return type->user_data ? type->user_data : report_add_pair(report, type);
 }
 
-/* The earlier story contributes only the pairs that reach from before the window into it. */
+/* The pass before the window adds only the instances that reach from before the window into it. */
 static bool belongs_in_report(const struct report *report, const struct pair_instance *instance)
 {
 	int64_t window_begin = report->state.window_begin;
@@ -47,7 +52,10 @@ static void take_abandoned(void *argument, const struct open_pair *open, bool is
 		report_keep_slow(report, pair, &kept, NULL);
 }
 
-/* A thread whose exit was merely lost has usually gone on, whereas a stuck one is silent. */
+/*
+ * Counts an instance that may be unfinished, and keeps the one that is likeliest to be stuck. A
+ * thread whose exit event was merely lost has usually gone on, whereas a stuck thread is silent.
+ */
 static void take_maybe_unfinished(void *argument, const struct pair_instance *instance)
 {
 	struct report *report = argument;

@@ -46,7 +46,7 @@ static void add_duration(struct table *table, uint64_t duration)
 	add_cell(table, duration_format((double)duration).text);
 }
 
-/* The headings have commas between them. */
+/* Begins a table that would have `rows` rows without --top. `headings` has commas between them. */
 static struct table table_begin(const struct report *report, const char *title,
 				const char *headings, size_t rows)
 {

@@ -3,7 +3,9 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-/* With more, the two oldest become one, so that memory does not grow with a trace. */
+/*
+ * Beyond this many intervals, the two oldest are joined, so that memory does not grow with a trace.
+ */
 enum { INTERVALS_MAX = 1024 };
 
 uint64_t covered_time_add(struct covered_time *covered, int64_t begin, int64_t end)

@@ -1,14 +1,21 @@
-/* The stretches of time that have been counted already, so that none is counted twice. */
+/*
+ * A set of time intervals that have been counted already. Where overlapping recordings show the
+ * same thread, it keeps the time that they share from being counted twice.
+ */
 #pragma once
 
 #include "ctf/sidecar/pauses.h"
 
-/* All zeros is empty. */
+/* A zeroed struct is an empty set. */
 struct covered_time {
-	struct pauses intervals; /* in order, and apart */
+	struct pauses intervals; /* in order, and not touching each other */
 };
 
-/* Adds a stretch, and returns how much of it is new. */
+/*
+ * Adds the interval from `begin` to `end`, and returns how many of its nanoseconds were not yet in
+ * the set. To bound its memory, a very large set joins its oldest intervals, and the time between
+ * those then counts as covered.
+ */
 uint64_t covered_time_add(struct covered_time *covered, int64_t begin, int64_t end);
-/* Frees the struct too. */
+/* Frees a struct covered_time that was allocated on the heap. It suits map_destroy(). */
 void covered_time_free(void *covered);

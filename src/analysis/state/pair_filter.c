@@ -4,6 +4,7 @@
 
 #include "rule/typed_filter.h"
 
+/* The joined type of one start type and one end type, and the filters as bound to it. */
 struct pair_form {
 	struct event_type type;
 	struct context_indexes contexts;
@@ -27,7 +28,8 @@ void pair_filter_destroy(struct pair_filter *filter)
 
 struct event_type pair_filter_type(const struct event_type *start, const struct event_type *end)
 {
-	// With spellings, the fields up to the first "duration" count as the exit's.
+	// In a type that has `spellings`, the fields up to the first "duration" count as the
+	// exit's.
 	struct event_type pair = { start->name, PHASE_EXIT, start->level, .spellings = "" };
 	for (size_t i = 0; end && i < end->field_count; i++)
 		*array_push(pair.fields, pair.field_count) = end->fields[i];
@@ -54,7 +56,8 @@ static const struct pair_form *find_form(struct pair_filter *filter, const struc
 	struct bind_request request = { last->type, NULL,
 					last->type->phase ? PHASE_EXIT : PHASE_INSTANT, ALL_FILTERS,
 					&names.names };
-	// The sifter tells of filters that are too long to bind.
+	// A failure is ignored here, since the trace filter reports filters that are too long to
+	// bind.
 	rules_bind(&filter->options->rules, &request, &form->program);
 	return form;
 }

@@ -1,37 +1,46 @@
 /*
- * Applies rules to the pairs that the sifter cannot judge, because only a story knows of them:
- * those that --pair makes, and those that are unfinished. A filter sees such a pair as one event,
- * with the fields of its end, its duration, and the fields of its start.
+ * Applies a query's rules to the pairs that the trace filter cannot judge, because only the trace
+ * state knows of them: the custom pairs of --pair, and unfinished pairs. A filter sees such a pair
+ * as one event, with the fields of its end, then `duration`, and then the fields of its start.
  */
 #pragma once
 
 #include "analysis/query/operands.h"
 #include "analysis/query/query.h"
 
-/* Set the first two members, and zero the rest. */
+/* A query's rules, as bound to whole pairs. Set `options` and `reader`, and zero the rest. */
 struct pair_filter {
 	const struct query_options *options;
 	const struct reader *reader;
-	struct map forms; /* by the types of the two halves */
+	struct map forms; /* the bound filters, by the event types of the start and the end */
 	struct operands operands;
-	struct text values;
+	struct text values; /* the fields of the latest joined event */
 };
 
 void pair_filter_destroy(struct pair_filter *filter);
 
-/* Whether the verdict on a pair can differ from the query's verdicts on its events. */
+/*
+ * Returns whether the query has -p or a filter. Only then can its verdict on a whole pair differ
+ * from its verdicts on the pair's two events.
+ */
 static inline bool pair_filter_is_needed(const struct query_options *options)
 {
 	return options->pids.count || rules_have_filters(&options->rules);
 }
 
-/* end is NULL for a pair that is unfinished. */
+/* Returns whether the rules and -p select a pair. `end` is NULL if the pair is unfinished. */
 bool pair_filter_passes(struct pair_filter *filter, const struct event *start,
 			const struct event *end, uint64_t duration);
 
-/* Returns the pair as the one event that filters see. It holds until the filter's next use. */
+/*
+ * Returns a pair as the single event that filters see, which is valid until the next use of
+ * `filter`. `end` is NULL if the pair is unfinished.
+ */
 struct event pair_filter_join(struct pair_filter *filter, const struct event *start,
 			      const struct event *end, uint64_t duration);
 
-/* Makes the type that filters see. It borrows all but its list of fields. end may be NULL. */
+/*
+ * Returns the type of the single event that filters see for a pair. `end` is NULL for an unfinished
+ * pair. The caller frees the result's `fields` array, and all else in the result is borrowed.
+ */
 struct event_type pair_filter_type(const struct event_type *start, const struct event_type *end);

@@ -6,24 +6,30 @@
 #include "analysis/common/probed_calls.h"
 #include "analysis/state/unfinished_pairs.h"
 
-/* Past so many, the oldest entry is given up, so that memory does not grow with a trace. */
+/*
+ * Beyond OPEN_MAX open pairs, the oldest is abandoned, so that memory does not grow with a trace. A
+ * thread remembers EARLIER_FEW ended intervals, or up to EARLIER_MANY if its exits come without
+ * entries.
+ */
 enum { OPEN_MAX = 1 << 18, EARLIER_FEW = 16, EARLIER_MANY = 2048, ERRNO_MAX = 4095 };
 
-/* Nested pairs that have ended, and that none since has enclosed. */
+/* The time of a nested instance that has ended, or of several, which no later instance encloses. */
 struct ended_interval {
 	int64_t begin;
 	int64_t end;
-	uint64_t nested_time; /* before it */
-	uint64_t span_id;     /* or 0 */
+	uint64_t nested_time; /* the thread's `nested_time` before the interval */
+	uint64_t span_id;     /* 0 unless the instance was a span */
 };
 
+/* One thread's open pairs, and what its ended ones mean for the self time of those around them. */
 struct thread_nesting {
-	struct open_pair *newest;
-	struct open_pair *syscall;
-	uint64_t nested_time; /* by nested pairs that have ended */
+	struct open_pair *newest;  /* the head of the list OF_THREAD */
+	struct open_pair *syscall; /* the open system call, or NULL */
+	uint64_t nested_time;	   /* the total time that ended nested instances cover */
 	size_t earlier_count;
 	size_t earlier_room;
-	struct ended_interval earlier[]; /* for exits that come without their entries */
+	/* Oldest first; lets an exit without an entry find its self time. */
+	struct ended_interval earlier[];
 };
 
 void pairs_init(struct pairs *pairs, struct type_infos *infos)
@@ -121,7 +127,10 @@ static inline void close_pair(struct pairs *pairs, struct open_pair *open)
 	pairs->open_count--;
 }
 
-/* Where no exit at all was recorded, entries are plain events and no figure lacks them. */
+/*
+ * Returns whether a missing exit counts as unmatched. If no system call's exit was recorded at all,
+ * the entries are plain events, and no statistic lacks them.
+ */
 static bool expects_exit(const struct pairs *pairs, const struct pair_type *type)
 {
 	return type->kind != PAIR_SYSCALL || pairs->infos->has_syscalls;
@@ -154,7 +163,7 @@ void pairs_abandon_oldest(struct pairs *pairs, bool is_at_end,
 	recycle(pairs, open);
 }
 
-/* The thread has gone on to another system call. */
+/* Abandons a system call whose thread has gone on to another one. */
 static void leave_syscall(struct pairs *pairs, struct open_pair *call)
 {
 	call->type->is_entry_only = !call->type->has_exits;
@@ -177,6 +186,10 @@ static inline struct thread_nesting *nesting_of(struct thread *thread)
 	return thread->nesting ? thread->nesting : nesting_grow(thread, EARLIER_FEW);
 }
 
+/*
+ * Returns the value of a custom pair's key field. A string is reduced to a 64-bit hash, since
+ * copying and comparing it would slow down every start and end.
+ */
 static uint64_t custom_key(const struct event *event, int index)
 {
 	const struct value *value = &event->values[index];
@@ -186,7 +199,10 @@ static uint64_t custom_key(const struct event *event, int index)
 		       bytes_hash(HASH_START, value->data, value->count * type.size);
 }
 
-/* The same for one thread in all the recordings of a boot, and another for each idle CPU. */
+/*
+ * Returns a number that is the same for one thread in all the recordings of a boot, and differs
+ * between the idle tasks of different CPUs.
+ */
 static uint64_t thread_identity(const struct thread *thread, const struct event *event)
 {
 	uint32_t space = thread->tid ? thread->pid_ns : (uint32_t)event->cpu;
@@ -197,7 +213,8 @@ static uint64_t thread_identity(const struct thread *thread, const struct event 
 static inline uint64_t key_of(const struct event *event, struct pair_type *type, int key_field,
 			      const struct thread *thread)
 {
-	// Only the halves of a chosen pair can be in different recordings.
+	// Only a custom pair's start and end can be in different recordings, so the other keys
+	// include the address of the thread or the recording.
 	uint64_t key = (uintptr_t)thread;
 	if (type->kind == PAIR_SPAN)
 		key = span_key(event) ^ (uintptr_t)thread->recording << 8;
@@ -270,7 +287,7 @@ static struct open_pair *find_latest(struct pairs *pairs, uint64_t key,
 	return latest && latest->declared_type == type ? latest : NULL;
 }
 
-/* Returns the narrowest reach that takes in both threads. */
+/* Returns how closely `thread` is related to the thread of `start`. */
 static enum proximity proximity_of(const struct open_pair *start, const struct thread *thread,
 				   uint32_t stream_slot)
 {
@@ -279,7 +296,10 @@ static enum proximity proximity_of(const struct open_pair *start, const struct t
 	return threads_share_process(start->thread, thread) ? SAME_PROCESS : ANY_THREAD;
 }
 
-/* The starts before one that has ended may be stale, so only those close to them may end them. */
+/*
+ * Handles the earlier starts with the key of a start that has ended. They may be stale, so from
+ * here on only a thread that is more closely related to them may end them.
+ */
 static void restrict_earlier_starts(struct pairs *pairs, const struct open_pair *ended,
 				    enum proximity ended_by)
 {
@@ -294,12 +314,13 @@ static void restrict_earlier_starts(struct pairs *pairs, const struct open_pair 
 		}
 		earlier->marks.min_proximity =
 			MAX(earlier->marks.min_proximity, MIN(shared + 1, SAME_THREAD));
-		// A pair that stays in its own thread or process says nothing of another's key.
+		// A pair that stays within its own thread or process says nothing about the use of
+		// its key elsewhere.
 		earlier->marks.may_be_stale |= ended_by <= shared;
 	}
 }
 
-/* Whether the user would have been shown the pair, had these two events been its halves. */
+/* Returns whether the query would have selected the pair, had `start` and `end` been matched. */
 static bool would_be_wanted(const struct pairs *pairs, const struct open_pair *start,
 			    const struct event *end, bool is_wanted)
 {
@@ -308,7 +329,10 @@ static bool would_be_wanted(const struct pairs *pairs, const struct open_pair *s
 		       is_wanted;
 }
 
-/* Several threads or processes may each use a key for themselves, or all for one thing. */
+/*
+ * Returns the start that a custom pair's end belongs to, or NULL if there is none or it is
+ * ambiguous. Threads and processes may each use a key for themselves, or may share it.
+ */
 static struct open_pair *match_custom(struct pairs *pairs, uint64_t key, struct pair_type *type,
 				      const struct thread *thread, const struct event *end,
 				      bool is_wanted)
@@ -368,7 +392,7 @@ static inline struct open_pair *find_open_pair(struct pairs *pairs, const struct
 		       find_latest(pairs, key, type);
 }
 
-/* Halves the older half's detail. */
+/* Makes room in `earlier` by joining the intervals of its older half two by two. */
 static void thin_earlier(struct thread_nesting *nesting)
 {
 	const size_t merged = nesting->earlier_room / 4;
@@ -383,8 +407,9 @@ static void thin_earlier(struct thread_nesting *nesting)
 }
 
 /*
- * An exit that a filter has judged is stamped a little after its duration was taken, so it seems to
- * begin late. A thread's spans are numbered in their true order.
+ * Returns whether `earlier` really began inside an instance that has no entry, although it seems to
+ * begin first. An exit that a filter has judged is stamped a little after its duration was taken,
+ * so the instance seems to begin late. A thread's span ids are in the true order.
  */
 static bool began_within(const struct ended_interval *earlier, const struct pair_instance *instance,
 			 uint64_t span_id)
@@ -397,6 +422,7 @@ static bool began_within(const struct ended_interval *earlier, const struct pair
 	return earlier->end > instance->begin && lead < SLACK_NS;
 }
 
+/* Decides whether `instance` is nested, works out its self time, and adds it to its thread's. */
 static inline void nest_instance(struct pair_instance *instance, uint64_t span_id)
 {
 	struct thread_nesting *nesting = instance->thread->nesting;
@@ -423,7 +449,7 @@ static inline void nest_instance(struct pair_instance *instance, uint64_t span_i
 	instance->self_time = instance->duration;
 	if (!instance->is_nested)
 		return;
-	// Those that began inside it will end outside it.
+	// The open pairs that began inside this instance will end outside it.
 	for (struct open_pair *at = nesting->newest;
 	     at && at != open && (open || at->time > instance->begin);
 	     at = at->links[OF_THREAD].older) {
@@ -443,14 +469,16 @@ static inline void nest_instance(struct pair_instance *instance, uint64_t span_i
 		thin_earlier(nesting);
 }
 
-/* A new task begins by returning from its parent's call. */
+/*
+ * Returns whether an exit is a new task's return from its parent's clone or fork. It has no entry.
+ */
 static bool is_new_task_return(struct pair_type *type, const struct pair_instance *instance)
 {
 	return type->kind == PAIR_SYSCALL && !instance->ret &&
 	       (strstr(type->name, "_clone") || strstr(type->name, "fork"));
 }
 
-/* Whether the true end of this start, or the true start of this end, may be missing. */
+/* Returns whether the true end of `open`, or the true start of `end`, may be missing. */
 static bool is_in_doubt(const struct pairs *pairs, const struct open_pair *open,
 			const struct event *end, const struct thread *thread)
 {
@@ -470,7 +498,7 @@ static bool is_in_doubt(const struct pairs *pairs, const struct open_pair *open,
 
 static inline void judge_result(struct pair_instance *instance, const struct type_info *info)
 {
-	// An untyped result is negative if it is an int or a long that has its top bit set.
+	// An untyped result may be an int or a long, so either sign bit may make it negative.
 	const uint64_t sign_bits = UINT64_C(1) << 63 | UINT64_C(1) << 31;
 	instance->has_failed = instance->may_have_failed = false;
 	if (instance->ret >= 0 && info->ret_form < RET_UNTYPED)

@@ -1,18 +1,24 @@
 /*
- * Matches entries with exits, and works out how the pairs of each thread nest.
+ * Matches the start of each pair with its end, and works out how the pairs of each thread nest.
  *
- *  - An exit that has a duration is a whole instance, with or without its entry.
- *  - One that has none is left out after a loss or a pause since its entry, which may be another's.
- *  - An end with a key belongs to the latest start with that key. If the end's own thread or
- * process has an earlier one, it belongs to that only if the later start goes on to have its own
- * end.
- *  - A pair is nested if it lies wholly inside or outside each other nested one of its thread. Only
- *    those are taken out of each other's self time.
+ *  - An exit that has a `duration` field makes a complete instance, even without its entry.
+ *  - An exit without that field is left out if there was a loss or a pause since its entry, because
+ *    the entry may then be another call's.
+ *  - A custom pair's end belongs to the latest start with the same key. If the end's own thread or
+ *    process has an earlier start with that key, the end belongs to the earlier one, but only if
+ *    the later start goes on to have an end of its own. Otherwise the end is ambiguous, and left
+ *    out.
+ *  - An instance is nested if it lies wholly inside or wholly outside every other nested instance
+ *    of its thread. Only nested instances are subtracted from each other's self time.
  */
 #pragma once
 
 #include "analysis/state/threads.h"
 
+/*
+ * STREAM_SLOTS is the range of event_stream_slot(). SAME_KEY_SEARCH limits how many open pairs with
+ * one key a search looks at.
+ */
 enum { STREAM_SLOTS = 512, SAME_KEY_SEARCH = 64 };
 
 struct open_pair_links {
@@ -20,43 +26,68 @@ struct open_pair_links {
 	struct open_pair *newer;
 };
 
+/* The lists that an open pair is on: its thread's, that of all open pairs, and that of its key. */
 enum open_pair_list { OF_THREAD, OF_ALL, OF_KEY, OPEN_PAIR_LISTS };
 
-/* Who may end a start, once a later start with the same key has ended. */
+/* How closely the threads of a start and an end are related, from least to most. */
 enum proximity { ANY_THREAD, SAME_PROCESS, SAME_THREAD };
 
-/* What later events show of a pair that has begun. All zeros is nothing. */
+/* What later events have shown about an open pair. A zeroed struct means nothing so far. */
 struct open_pair_marks {
+	/*
+	 * The enum proximity that an end needs in order to match this start. It rises when a later
+	 * start with the same key ends.
+	 */
 	uint8_t min_proximity;
-	uint8_t contested_proximity; /* in a look ahead: the reach that its end must be within, if
-					any */
-	bool is_unwound;	     /* the program has gone on outside it, if it is a call */
-	bool may_be_stale; /* a later start with its key has ended in a way that its own could */
-	bool is_indexed;
+	/*
+	 * Only during a look-ahead: an end has passed over this start for an earlier one, and this
+	 * is the enum proximity that a later end needs to count as this start's own. Otherwise 0.
+	 */
+	uint8_t contested_proximity;
+	/* The thread has gone on outside this call, so an exception or a longjmp has left it. */
+	bool is_unwound;
+	/*
+	 * A later start with the same key was ended by a thread that could have ended this start
+	 * too. So this start may be over, and is not surely unfinished.
+	 */
+	bool may_be_stale;
+	bool is_indexed; /* whether the pair is in `by_key` of struct pairs */
 };
 
-/* A pair that has begun. */
+/* An instance of a pair that has begun, and has not yet ended. */
 struct open_pair {
 	struct pair_type *type;
-	const struct pair_type
-		*declared_type; /* by its event, which for a function is less exact */
+	/*
+	 * The pair that the start's event type begins. It differs from `type` only for an
+	 * instrumented function, since all of those share one event type.
+	 */
+	const struct pair_type *declared_type;
 	struct thread *thread;
-	int64_t time;
-	uint64_t key;
-	uint64_t nested_time;	 /* its thread's, when it began */
-	uint64_t return_address; /* of a probed call */
-	uint32_t stream_slot;	 /* its CPU and tracer */
-	uint32_t type_index;	 /* of its event */
+	int64_t time;	      /* the wall time of the start */
+	uint64_t key;	      /* a hash that the matching end has too */
+	uint64_t nested_time; /* the total of the thread's nested instances when this pair began */
+	uint64_t return_address; /* set only for a probed call */
+	uint32_t stream_slot;	 /* the event_stream_slot() of the start */
+	uint32_t type_index;	 /* the `type_index` of the start */
 	struct open_pair_marks marks;
-	bool is_wanted;
+	bool is_wanted; /* whether the query selected the start */
+	/* The pair has outlasted one that began before it, or its thread is unknown. */
 	bool breaks_nesting;
-	bool shares_begin;
+	bool shares_begin; /* the pair began at the same time as the enclosing one */
 	struct open_pair_links links[OPEN_PAIR_LISTS];
-	struct text user_data;	   /* for the user of this; empty at first */
-	const struct event *entry; /* kept for a filter, of a chosen or an unfinished pair */
+	struct text user_data; /* belongs to the analysis that reads the trace, and starts empty */
+	/*
+	 * A copy of the start's event, or NULL. It is kept only if a filter must judge a custom or
+	 * an unfinished pair.
+	 */
+	const struct event *entry;
 	struct text entry_storage;
 };
 
+/*
+ * Returns a number below STREAM_SLOTS for the event's CPU and tracer, by which losses are tracked.
+ * The number is odd for the kernel's events. On a very large machine, several CPUs share one.
+ */
 static inline uint32_t event_stream_slot(const struct event *event)
 {
 	return (2 * (uint64_t)event->cpu + event->is_kernel) % STREAM_SLOTS;
@@ -67,7 +98,10 @@ static inline bool open_pair_is_from_kernel(const struct open_pair *open)
 	return open->stream_slot % 2;
 }
 
-/* Whether it began on a thread. Each CPU has an idle task of its own, though they share an id. */
+/*
+ * Returns whether `open` began on `thread`. The idle tasks of all CPUs share the thread id 0, so
+ * `stream_slot` tells those apart.
+ */
 static inline bool open_pair_is_on(const struct open_pair *open, const struct thread *thread,
 				   uint32_t stream_slot)
 {
@@ -75,83 +109,128 @@ static inline bool open_pair_is_on(const struct open_pair *open, const struct th
 	       (thread->tid || open->stream_slot == stream_slot);
 }
 
-/* The same in each reading of a trace. */
+/*
+ * Returns a hash that identifies a custom pair's start, and is the same in each pass over a trace.
+ */
 static inline uint64_t open_pair_identity(const struct open_pair *open)
 {
 	return open->key ^ (uint64_t)open->time * UINT64_C(0x9e3779b97f4a7c15);
 }
 
+/* One occurrence of a pair, such as one call. Its `begin` and `end` are wall times. */
 struct pair_instance {
 	struct pair_type *type;
-	struct thread *thread; /* where it began, if that is known */
+	struct thread *thread; /* the thread of the start or, if the start is missing, of the end */
 	int64_t begin;
 	int64_t end;
 	uint64_t duration;
-	uint64_t self_time;
+	uint64_t self_time; /* the duration, less that of the instances nested inside */
 	int64_t ret;
 	bool has_ret;
 	bool has_failed;
-	bool may_have_failed; /* the trace does not tell what its result was */
-	bool is_unfinished; /* so its end and duration are as of the recording's end or a killing */
-	bool may_have_died; /* the thread of an unfinished one, which the trace would not show */
+	bool may_have_failed; /* the trace does not show whether the result was an error */
+	/*
+	 * The instance was still in progress when the recording ended or its program was killed.
+	 * `end` and `duration` reach to that moment.
+	 */
+	bool is_unfinished;
+	/*
+	 * An unfinished instance's thread may have died instead, which this trace would not show.
+	 */
+	bool may_have_died;
+	/* The instance does not partly overlap any other nested instance of its thread. */
 	bool is_nested;
-	bool shares_begin;		   /* with the one around it */
-	bool ends_on_other_thread;	   /* to another thread */
-	const struct open_pair *open_pair; /* or NULL */
+	bool shares_begin; /* the instance began at the same time as the enclosing pair */
+	bool ends_on_other_thread;
+	const struct open_pair *open_pair; /* the instance's start, or NULL if the trace lacks it */
 };
 
-/* The times up to which a recording lacks events. */
+/* The latest wall times up to which one recording is known to lack events, or INT64_MIN. */
 struct known_losses {
 	int64_t by_stream_slot[STREAM_SLOTS];
-	int64_t by_tracer[2]; /* on any CPU: of applications, and of the kernel */
-	int64_t of_probes;    /* whose programs the kernel did not run */
+	/* On any CPU: [0] for applications' events, and [1] for the kernel's. */
+	int64_t by_tracer[2];
+	int64_t of_probes; /* for probes whose eBPF programs the kernel did not run */
 };
 
+/* The open pairs of all recordings, and the callbacks that matching uses. */
 struct pairs {
 	struct type_infos *infos;
 	/*
-	 * May be NULL. It is told of each entry that will have no end. is_at_end says that no event
-	 * shows it to be over, and unfinished is NULL unless it was still in progress.
+	 * An optional callback for each start that will get no end. `is_at_end` is true if reading
+	 * has finished and no event shows the pair to be over. `unfinished` is NULL unless the pair
+	 * was certainly still in progress.
 	 */
 	void (*on_abandoned)(void *argument, const struct open_pair *open, bool is_at_end,
 			     const struct pair_instance *unfinished);
 	void *argument;
-	/* May be NULL. It says whether a contested start's own thread or process will end it. */
+	/*
+	 * Returns whether an end in the start's own thread or process comes later in the trace. It
+	 * is asked when an end could belong to either `open` or an earlier start. May be NULL.
+	 */
 	bool (*gets_own_end)(void *state, const struct open_pair *open);
-	/* May be NULL, if a chosen pair is wanted whenever its events are. */
+	/*
+	 * Returns whether the query would select a custom pair with this start and end. It is NULL
+	 * if a custom pair is wanted whenever its events are.
+	 */
 	bool (*passes_filter)(void *state, const struct open_pair *start, const struct event *end);
-	void *state;
-	struct map *starts_with_own_end; /* where a look ahead puts the answers to that, or NULL */
+	void *state; /* the first argument of `gets_own_end` and `passes_filter` */
+	/*
+	 * During a look-ahead, the set that collects the open_pair_identity() of each start for
+	 * which `gets_own_end` is to return true. Otherwise NULL.
+	 */
+	struct map *starts_with_own_end;
 
+	/*
+	 * `newest` and `oldest` are the ends of the list of all open pairs. `spare` lists structs
+	 * for reuse, and `ended` keeps the start of `instance` valid.
+	 */
 	struct open_pair *newest, *oldest, *spare, *ended;
 	size_t open_count;
-	struct map by_key;    /* only those that have had to be searched */
-	bool may_lack_events; /* events have been missing, or there are pauses or several recordings
-			       */
-	struct known_losses *losses; /* by recording */
-	struct pair_instance instance;
+	/* The newest open pair of each key, filled in only when a search needs it. */
+	struct map by_key;
+	bool may_lack_events; /* there has been a loss, or there are pauses or several recordings */
+	struct known_losses *losses;   /* indexed by recording */
+	struct pair_instance instance; /* the latest result of pairs_end() */
 };
 
 void pairs_init(struct pairs *pairs, struct type_infos *infos);
 void pairs_destroy(struct pairs *pairs);
 
-/* These give NULL for a half that cannot be matched. The instance holds until the next exit. */
+/* Opens a pair for an event that begins one. Returns NULL if the start can never be matched. */
 struct open_pair *pairs_begin(struct pairs *pairs, const struct event *event,
 			      const struct type_info *info, struct thread *thread, bool is_wanted);
+/*
+ * Matches an event that ends a pair. Returns the instance, which is valid until the next call, or
+ * NULL if the event cannot be matched.
+ */
 const struct pair_instance *pairs_end(struct pairs *pairs, const struct event *event,
 				      const struct type_info *info, struct thread *thread,
 				      bool is_wanted);
-/* Events of this one's CPU and tracer are missing, up to a time. */
+/*
+ * Notes that a recording lacks events up to the wall time `until`, on the CPU of `event` and from
+ * its tracer: the kernel's or the applications'.
+ */
 void pairs_note_loss(struct pairs *pairs, size_t recording_index, const struct event *event,
 		     int64_t until);
+/* Notes that a recording lacks events of all CPUs and tracers, up to the wall time `until`. */
 void pairs_note_loss_everywhere(struct pairs *pairs, size_t recording_index, int64_t until);
+/* Notes that the kernel did not run some probes' programs, up to the wall time `until`. */
 void pairs_note_probe_loss(struct pairs *pairs, size_t recording_index, int64_t until);
 
-/* Links all the open ones by their keys. */
+/*
+ * Links every open pair into the list of its key, which matching does only when it has to search.
+ */
 void pairs_index_all(struct pairs *pairs);
-/* Gives up the one that has been open longest, which there must be. See on_abandoned. */
+/*
+ * Stops waiting for the end of the pair that has been open longest, and passes that pair and the
+ * other arguments to `on_abandoned`. At least one pair must be open.
+ */
 void pairs_abandon_oldest(struct pairs *pairs, bool is_at_end,
 			  const struct pair_instance *unfinished);
 
-/* The one that it is in, or NULL, as also if that began before a time. */
+/*
+ * Returns the system call that `thread` is in. Returns NULL if it is in none, or if the call began
+ * before the wall time `since`.
+ */
 const struct pair_type *thread_syscall(const struct thread *thread, int64_t since);

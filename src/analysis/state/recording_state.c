@@ -20,7 +20,8 @@ void recording_state_init(struct recording_state *recording, struct type_infos *
 					       .period.until = INT64_MIN };
 	size_t count;
 	const struct event_type *const *types = reader_types(infos->reader, &count);
-	// Weft declares an event only when it occurs, and no device may have interrupted.
+	// Weft declares an event only when it occurs, and perhaps no device has interrupted. So its
+	// traces need not declare the handlers' events.
 	bool has_timers = false, has_softirqs = false, has_handlers = recording_info->is_wefts;
 	for (size_t i = 0; i < count; i++) {
 		if (infos->recordings.of_type[i] != recording_info->index)

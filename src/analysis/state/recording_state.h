@@ -1,7 +1,13 @@
 /*
- * Who wrote each event, and what the scheduler did with them. A thread is known by its ids in its
- * own PID namespace, as contexts have them, and a task by the machine's, as the scheduler's fields
- * do. The two are joined where a trace shows that they are one. All this is for one recording.
+ * The threads, tasks and CPUs of one recording, as they stand at the event that is being read.
+ *
+ * A thread and a task are two views of the same thing. A thread is known by its ids in its own PID
+ * namespace, as events' contexts give them. A task is known by the machine's ids, as the
+ * scheduler's fields give them. The two differ in a container, and are linked once the trace shows
+ * that they are one. threads.h keeps the identities, and scheduler.h keeps the tasks' and CPUs'
+ * states.
+ *
+ * Times are wall times, in nanoseconds since 1970, unless a comment says otherwise.
  */
 #pragma once
 
@@ -10,63 +16,77 @@
 #include "analysis/common/type_info.h"
 #include "analysis/state/covered_time.h"
 
+/* A waiting task could run, and waits for a CPU. A blocked task sleeps until it is woken. */
 enum task_state { TASK_UNKNOWN, TASK_RUNNING, TASK_WAITING, TASK_BLOCKED, TASK_STATES };
 
+/* A thread as the scheduler's events name it, by the machine's ids, with its time in each state. */
 struct task {
-	int64_t tid; /* 0 for all idle CPUs */
-	int64_t pid; /* or -1 */
+	int64_t tid; /* 0 for the idle tasks of all CPUs */
+	int64_t pid; /* -1 if it is not known */
 	char comm[THREAD_NAME_SIZE + 1];
-	struct thread *thread; /* or NULL */
-	bool is_traced;	       /* an event shows that it was in the scope */
-	bool has_ended;
-	bool is_exiting;
-	bool was_asleep;      /* by the dump of the state, and no event has told more since */
-	bool is_in_container; /* it is still the thread that it was joined to in a container */
+	struct thread *thread; /* the thread that this task is linked to, or NULL */
+	bool is_traced;	       /* an event shows that the task was in the recording's scope */
+	bool has_ended;	       /* the task has left its CPU for the last time */
+	bool is_exiting; /* the task has had its sched_process_exit, but not its last switch */
+	/* The state dump showed the task asleep, and no event has shown more since. */
+	bool was_asleep;
+	bool is_in_container; /* the task is still the container's thread that it was linked to */
 	enum task_state state;
-	int64_t since;
-	uint64_t spent[TASK_STATES];
-	uint64_t switches;
-	/* It was first seen when it was woken, so it may have been running all along. */
+	int64_t since;		     /* when the task entered `state` */
+	uint64_t spent[TASK_STATES]; /* nanoseconds in each state, up to `since` */
+	uint64_t switches;	     /* how often the task has left a CPU */
+	/* The task was first seen at a wake-up, so it may really have been running all along. */
 	bool is_wait_presumed;
-	uint64_t presumed_sleep;	 /* what that wake-up added to its blocked time */
-	uint64_t unseen_returns;	 /* to a CPU that it was seen to leave */
-	unsigned wake_kinds;		 /* a bit for each kind of wake-up in its present wait */
-	bool is_sent_to_absent_cpu;	 /* by one of those, to a CPU that had shown no event */
-	int64_t ran_on_absent_cpu_until; /* on such a CPU, or INT64_MIN */
-	struct covered_time *covered; /* by all recordings of its boot, or NULL if there is one */
+	uint64_t presumed_sleep; /* the blocked time that such a first wake-up added */
+	/* How often the task came back to a CPU by a switch that is missing. */
+	uint64_t unseen_returns;
+	unsigned wake_kinds; /* a bit for each enum event_kind of wake-up in the present wait */
+	/* A wake-up in the present wait named a CPU of which the recording had shown no event. */
+	bool is_sent_to_absent_cpu;
+	/* When the task was last found to have run on a CPU that has no events, or INT64_MIN. */
+	int64_t ran_on_absent_cpu_until;
+	/*
+	 * The times that any recording of this boot has counted for the task. It is NULL unless
+	 * several recordings of the boot have context switches.
+	 */
+	struct covered_time *covered;
 };
 
+/* A thread as events' contexts name it, by its ids in its own PID namespace. */
 struct thread {
-	int64_t tid; /* these two are -1 if the trace lacks them */
-	int64_t pid;
-	uint32_t pid_ns; /* 0 for the machine's own */
-	uint32_t event_pid_ns;
+	int64_t tid; /* -1 if the trace lacks it; the struct then stands for the whole process */
+	int64_t pid; /* -1 if the trace lacks it */
+	uint32_t pid_ns;       /* 0 for the machine's own namespace */
+	uint32_t event_pid_ns; /* the namespace as the thread's events state it */
 	struct recording_state *recording;
-	const struct schema *schema; /* of the trace in which it first wrote, or NULL */
-	uint64_t last_event_time;    /* event's time */
-	int64_t ended_at;	     /* when a thread with this id last exited, or INT64_MIN */
-	uint64_t events;	     /* that were asked for */
-	bool is_traced;		     /* it has events other than the scheduler's */
-	char procname[THREAD_NAME_SIZE + 1];
-	struct task *task;		/* or NULL */
-	struct thread_nesting *nesting; /* for pairs.c */
-	void *user_data;		/* for the user of this, and freed with it */
+	const struct schema *schema; /* the schema of the thread's first event, or NULL */
+	uint64_t last_event_time;    /* by the trace's clock */
+	int64_t ended_at; /* when a thread with this id last exited or called exec, or INT64_MIN */
+	uint64_t events;  /* how many of the thread's events the query selected */
+	bool is_traced; /* the thread has events other than the scheduler's and the state dump's */
+	char procname[THREAD_NAME_SIZE + 1]; /* from the `procname` context, or empty */
+	struct task *task;		     /* the task that this thread is linked to, or NULL */
+	struct thread_nesting *nesting; /* the thread's open and recent pairs, private to pairs.c */
+	void *user_data; /* for the analysis that reads the trace; freed with the thread */
 };
 
+/* A hard or soft interrupt that a CPU is handling. */
 struct interrupt {
 	enum wake_source source;
-	char name[32]; /* of its handler, if it has one */
+	char name[32]; /* the handler's name, or empty */
 };
 
 enum { INTERRUPT_DEPTH_MAX = 4 };
 
 struct cpu_state {
-	struct task *task;     /* NULL if it is not known */
-	struct task *previous; /* the one before */
-	int64_t since;
-	int64_t previous_since; /* when that one came, or INT64_MIN if no switch showed that */
+	struct task *task;     /* the running task, or NULL if it is not known */
+	struct task *previous; /* the task that ran before `task`, or NULL */
+	int64_t since;	       /* when `task` got the CPU */
+	/* When `previous` got the CPU, or INT64_MIN if no switch showed that. */
+	int64_t previous_since;
+	/* The depth of nested interrupts, which may exceed INTERRUPT_DEPTH_MAX. */
 	unsigned interrupts;
-	struct interrupt nested[INTERRUPT_DEPTH_MAX]; /* from the outermost */
+	struct interrupt nested[INTERRUPT_DEPTH_MAX]; /* outermost first */
 };
 
 enum { RECENT_THREADS = 256 };
@@ -74,44 +94,65 @@ enum { RECENT_THREADS = 256 };
 struct recording_state {
 	const struct reader *reader;
 	const struct recording_info *info;
-	struct thread *recent[RECENT_THREADS];
-	struct map threads;
-	struct map tasks;
-	struct map cpus;
-	struct map absent_cpus; /* the count of wake-ups onto each CPU that had shown no event */
-	struct map ended_processes;
-	struct map *covered_times; /* which the recordings share, or NULL */
+	struct thread *recent[RECENT_THREADS]; /* a cache of `threads`, by tid modulo its size */
+	struct map threads;		       /* each struct thread, by PID namespace and id */
+	struct map tasks;		       /* each struct task, by the machine's thread id */
+	struct map cpus;		       /* each struct cpu_state, by CPU number */
+	/* By CPU number, the count of wake-ups onto it before it had any event. */
+	struct map absent_cpus;
+	struct map ended_processes; /* each struct process_ends, by PID namespace and id */
+	struct map *covered_times;  /* the tasks' `covered` sets, which recordings share, or NULL */
 	bool has_switches;
-	bool has_wakeups;
-	bool has_wakeup_targets; /* sched_wakeup, which names the CPU that a task is to run on */
-	bool shows_deaths;	 /* of threads, by the kernel's events */
-	bool has_interrupts;	 /* of every kind that could wake a thread */
-	int64_t start;		 /* of the states that are known */
-	bool is_scoped;		 /* it may lack some tasks' switches, so only the traced count */
+	bool has_wakeups; /* the recording has sched_waking or sched_wakeup */
+	/* It has sched_wakeup, which names the CPU that a task will run on. */
+	bool has_wakeup_targets;
+	bool shows_deaths; /* the recording has kernel events that show when threads end */
+	/* It has the events of every kind of interrupt that can wake a thread. */
+	bool has_interrupts;
+	int64_t start; /* states are known only from this time: the beginning, or the latest gap */
+	/*
+	 * The recording may lack the switches of some tasks, so only the times of tasks that are
+	 * known to be traced count.
+	 */
+	bool is_scoped;
 
-	/* A story keeps these. */
+	/*
+	 * The recording's first event has been read. trace_state.c keeps this and the members
+	 * below.
+	 */
 	bool has_begun;
-	struct pause_period period; /* it is over until the first event */
-	int64_t clock_offset;
+	/*
+	 * The pause, or the time between pauses, that the latest event is in. Before the first
+	 * event it is a period that has ended.
+	 */
+	struct pause_period period;
+	int64_t clock_offset; /* wall time less the time by the trace's clock */
+	/* The first event's time, or the window's start if the recording began earlier. */
 	int64_t first;
-	int64_t last; /* event's time */
-	int64_t end;
+	int64_t last; /* the latest event's time */
+	int64_t end;  /* the end of the recording or of the window, once reading has finished */
 };
 
-/* It points the meanings of the recording's event types at these tasks. */
+/*
+ * Starts with no threads, and points the struct type_info of each of the recording's event types at
+ * `recording`, which must therefore stay at its address.
+ */
 void recording_state_init(struct recording_state *recording, struct type_infos *infos,
 			  const struct recording_info *recording_info);
 void recording_state_destroy(struct recording_state *recording);
 
+/* These two add a task or a CPU that is not yet known, for the inline functions below. */
 struct task *recording_state_add_task(struct recording_state *recording, int64_t tid);
 struct cpu_state *recording_state_add_cpu(struct recording_state *recording, int64_t number);
 
+/* Returns the task with the machine's thread id `tid`, adding it if it is new. */
 static inline struct task *recording_state_task(struct recording_state *recording, int64_t tid)
 {
 	struct task *task = map_get(&recording->tasks, tid);
 	return task ? task : recording_state_add_task(recording, tid);
 }
 
+/* Returns the state of the CPU with this number, adding it if it is new. */
 static inline struct cpu_state *recording_state_cpu(struct recording_state *recording,
 						    int64_t number)
 {
@@ -119,11 +160,15 @@ static inline struct cpu_state *recording_state_cpu(struct recording_state *reco
 	return cpu ? cpu : recording_state_add_cpu(recording, number);
 }
 
-/* Whether a death at this time is a part of the killing that the recorder has noted, if any. */
+/*
+ * Returns whether a thread that died at `time` died in the killing that ended the recording, as by
+ * Ctrl-C or a crash. It is false if the recorder noted no such killing.
+ */
 bool recording_state_was_killed_at(const struct recording_state *recording, int64_t time);
-/* The recording's end or, if it ended while it was paused, the time when it was stopped. */
+/* Returns the recording's end or, if it ended while it was paused, the start of that pause. */
 int64_t recording_state_last_recorded(const struct recording_state *recording);
 
+/* Copies a string field into the buffer `name` of `size` bytes, truncating it and adding a NUL. */
 static inline void name_copy(char *name, size_t size, struct value text)
 {
 	size_t length = MIN(text.count, size - 1);

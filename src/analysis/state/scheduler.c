@@ -9,7 +9,10 @@ static bool task_is_in_scope(const struct recording_state *recording, const stru
 	       (task->thread && task->thread->is_traced);
 }
 
-/* Returns false if another recording has already counted the state that the task leaves. */
+/*
+ * Adds the time in the task's present state to its total, and enters `state`. Returns false if
+ * another recording had already counted most of that time.
+ */
 static bool enter_state(const struct recording_state *recording, struct task *task,
 			enum task_state state, int64_t time)
 {
@@ -25,6 +28,9 @@ static bool enter_state(const struct recording_state *recording, struct task *ta
 	return fresh >= length - length / 2;
 }
 
+/*
+ * Marks a task as running, although no switch showed that. Its time since `since` becomes unknown.
+ */
 static void task_seen_running(const struct recording_state *recording, struct task *task,
 			      int64_t time)
 {
@@ -43,7 +49,7 @@ static void task_seen_running(const struct recording_state *recording, struct ta
 bool scheduler_infer_running(struct recording_state *recording, const struct event *event,
 			     const struct type_info *info, struct task *task)
 {
-	// The kernel goes on for a moment as the task that it has switched from.
+	// For a moment after a switch, the kernel still writes events as the task that has left.
 	const struct pair_type *pair = info->ends ? info->ends : info->begins;
 	if (event->is_kernel && !(pair && pair->kind == PAIR_SYSCALL) &&
 	    recording_state_cpu(recording, event->cpu)->previous == task)
@@ -52,13 +58,14 @@ bool scheduler_infer_running(struct recording_state *recording, const struct eve
 	return true;
 }
 
-/* Its id has gone to a task outside the scope. */
+/* Returns whether the task has ended, so that its id now stands for a task outside the scope. */
 static bool is_reused_outside_scope(const struct recording_state *recording,
 				    const struct task *task)
 {
 	return task->has_ended && recording->is_scoped;
 }
 
+/* Returns the task that the fields `tid` and `comm` of an event describe, and updates its name. */
 static struct task *name_task(struct recording_state *recording, const struct event *event,
 			      const struct type_info *info, enum sched_field tid,
 			      enum sched_field comm)
@@ -75,7 +82,8 @@ static struct task *name_task(struct recording_state *recording, const struct ev
 static void leave_cpu(struct recording_state *recording, struct task *task,
 		      const struct cpu_state *cpu, int64_t state, int64_t time)
 {
-	// It came on unseen: where no switch is missing, before the trace began.
+	// The switch to this task is not in the trace. If the recording lacks no switches, that one
+	// came before the trace began.
 	if (task->state != TASK_RUNNING)
 		task_seen_running(recording, task,
 				  recording->is_scoped ? time : MAX(task->since, cpu->since));
@@ -109,7 +117,8 @@ static void take_switch(struct recording_state *recording, const struct event *e
 		if (expected->state == TASK_RUNNING && expected->since == change->cpu->since)
 			expected->state = TASK_UNKNOWN;
 	}
-	// An idle CPU is in no narrow scope, so the other task must be.
+	// A switch is recorded only if one of its tasks is in the scope. The idle task is in no
+	// narrow scope, so the other task must be.
 	leaving->is_traced |= !coming->tid;
 	coming->is_traced |= !leaving->tid;
 	if (!is_reused_outside_scope(recording, leaving))
@@ -136,7 +145,8 @@ static void count_absence(struct recording_state *recording, int64_t cpu)
 static bool note_absent_cpu(struct recording_state *recording, const struct event *event,
 			    const struct type_info *info)
 {
-	// A sched_waking has only the task's last CPU, which may be idle or out of a narrow scope.
+	// A sched_waking names only the task's last CPU, which may have no events because it is
+	// idle or runs nothing in the scope.
 	int64_t target = sched_field_number(info, event, SCHED_FIELD_TARGET_CPU, event->cpu);
 	bool is_last_cpu = info->kind == EVENT_KIND_WAKING;
 	if (!recording->has_switches || target == event->cpu ||
@@ -188,7 +198,7 @@ static void take_wake(struct recording_state *recording, const struct event *eve
 		task->state = TASK_UNKNOWN;
 		enter_state(recording, task, TASK_UNKNOWN, event->wall_time);
 	}
-	// One that is about to sleep can be woken while it still runs.
+	// A task that is about to sleep can be woken while it still runs.
 	if (task->state == TASK_RUNNING)
 		return;
 	if (task->state != TASK_WAITING)
@@ -202,7 +212,7 @@ static void take_fork_or_statedump(struct recording_state *recording, const stru
 {
 	struct task *task = name_task(recording, event, info, SCHED_FIELD_TID, SCHED_FIELD_COMM);
 	task->pid = sched_field_number(info, event, SCHED_FIELD_PID, -1);
-	// What was seen of an earlier task of this id outside the scope is not its own.
+	// The times so far belong to an earlier task with this id, which was outside the scope.
 	if (info->kind == EVENT_KIND_FORK && recording->is_scoped && !task->is_traced)
 		task_reset_times(task);
 	task->is_traced |= info->kind == EVENT_KIND_STATEDUMP || thread_has_states(writer);
@@ -223,7 +233,7 @@ static void take_exit(struct recording_state *recording, const struct event *eve
 			recording_state_task(recording,
 					     sched_field_number(info, event, SCHED_FIELD_TID, 0)) :
 			NULL;
-	// The last chance to join a container's thread, which may never have left its CPU.
+	// This is the last chance to link a container's thread, which may never have left its CPU.
 	if (task && writer->pid_ns && writer->tid > 0)
 		thread_link_task(writer, task);
 	if (task)
@@ -311,11 +321,12 @@ void scheduler_forget(struct recording_state *recording, int64_t time)
 void scheduler_account_until(struct recording_state *recording, int64_t time)
 {
 	map_for_each (struct task, task, &recording->tasks) {
-		// No switch woke it, so it has slept throughout.
+		// The state dump showed the task asleep and it never ran, so it has slept
+		// throughout.
 		if (task->was_asleep && recording->has_switches)
 			task->state = TASK_BLOCKED;
-		// An exiting task's last switch may be missing, and it cannot have gone on for
-		// long.
+		// An exiting task's last switch may be missing, but the task cannot have run for
+		// long after the last event.
 		enter_state(recording, task, task->state,
 			    task->is_exiting && task->state == TASK_RUNNING ?
 				    MIN(time, recording->last) :

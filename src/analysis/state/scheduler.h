@@ -1,30 +1,50 @@
+/*
+ * Follows the scheduler's events, to know what each CPU is running and how long each task was
+ * running, waiting for a CPU, or blocked. Where a context switch is missing, the time that it would
+ * have ended counts as TASK_UNKNOWN or not at all. Times are wall times.
+ */
 #pragma once
 
 #include "analysis/state/threads.h"
 
-/* What a scheduler's event changed. */
+/* What one of the scheduler's events changed. */
 struct sched_change {
+	/* The task that a switch took off the CPU; NULL for any other event. */
 	struct task *leaving;
-	struct task *coming;
-	struct cpu_state *cpu;
-	struct task *earlier; /* had the CPU before leaving did; NULL if no switch showed that */
-	int64_t earlier_since;
-	bool ran_on_absent_cpu; /* the task that is woken, on a CPU that is not in the trace */
+	struct task *coming;   /* the task that a switch put on the CPU; NULL for any other event */
+	struct cpu_state *cpu; /* the CPU of the event */
+	/* The task that ran before `leaving`, or NULL if no switch showed that. */
+	struct task *earlier;
+	int64_t earlier_since; /* when `earlier` got the CPU */
+	/*
+	 * A wake-up shows that the woken task has meanwhile run on a CPU that is not in the trace.
+	 */
+	bool ran_on_absent_cpu;
 };
 
-/* For an event that has a sense. */
+/*
+ * Applies an event whose `info->kind` is not EVENT_KIND_NONE, and describes the change in `ret`.
+ * `writer` is the thread that wrote the event.
+ */
 void scheduler_take(struct recording_state *recording, const struct event *event,
 		    const struct type_info *info, struct thread *writer, struct sched_change *ret);
 
-/* For an event of a task that is not known to be running. Gives whether it shows that it is. */
+/*
+ * Handles an ordinary event from a task that is not known to be running, as when the switch to it
+ * is missing. Returns whether the event shows that the task is running, and if so marks it as
+ * running.
+ */
 bool scheduler_infer_running(struct recording_state *recording, const struct event *event,
 			     const struct type_info *info, struct task *task);
 
-/* After a gap in the trace, in which anything may have happened. */
+/* Makes the states of all tasks and CPUs unknown from `time`. Call it after a gap in the trace. */
 void scheduler_forget(struct recording_state *recording, int64_t time);
 
-/* Counts the states that tasks are in, up to a time. */
+/* Adds to each task's times the time that it has spent in its present state, up to `time`. */
 void scheduler_account_until(struct recording_state *recording, int64_t time);
 
-/* Whether tasks were woken, more than once, onto a CPU of which the recording has no event. */
+/*
+ * Returns whether the recording seems to leave out a CPU, because tasks were woken more than once
+ * onto a CPU that has no events.
+ */
 bool scheduler_lacks_a_cpu(const struct recording_state *recording);

@@ -2,7 +2,10 @@
 
 #include "base/escape.h"
 
-/* The earlier task has ended, although the heir's first events may have been taken for its. */
+/*
+ * Moves the times of `earlier` to the task that has taken over its id in a container. `earlier` has
+ * ended, although the successor's first events may have been counted as its own.
+ */
 static void transfer_times(struct task *successor, struct task *earlier)
 {
 	for (int state = 0; state < TASK_STATES; state++)
@@ -20,7 +23,7 @@ void thread_link_task(struct thread *thread, struct task *task)
 	struct task *earlier = thread->task;
 	if (earlier && earlier->thread == thread) {
 		earlier->thread = NULL;
-		// A container has given the thread's id out again.
+		// A container has reused the thread's id for another task.
 		if (thread->pid_ns && earlier != task)
 			transfer_times(task, earlier);
 	}
@@ -31,7 +34,9 @@ void thread_link_task(struct thread *thread, struct task *task)
 	task->is_in_container = thread->pid_ns;
 }
 
-/* Without its own id, a thread stands for all of its process. */
+/*
+ * Returns a thread's key in the recording's maps. Without a `tid`, the key is that of the process.
+ */
 static uint64_t thread_key(uint32_t pid_ns, int64_t pid, int64_t tid)
 {
 	return (uint64_t)pid_ns << 32 | (tid < 0 ? ~((uint32_t)pid + 1) : (uint32_t)tid);
@@ -88,7 +93,7 @@ struct thread *thread_of_event_slow(struct recording_state *recording, const str
 		if (running)
 			return thread_of(recording, running);
 	}
-	// Once it is reaped, a container's thread writes its last events under the machine's ids.
+	// Once a container's thread is reaped, it writes its last events under the machine's ids.
 	struct task *task =
 		normalise_pid_ns(event->pid_ns) ? NULL : map_get(&recording->tasks, event->tid);
 	if (task && task->is_in_container && task->thread)

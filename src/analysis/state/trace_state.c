@@ -8,7 +8,10 @@
 #include "analysis/state/unfinished_pairs.h"
 #include "event/loss.h"
 
-/* Reads the traces through, and notes each contested start that its own process goes on to end. */
+/*
+ * Reads the traces an extra time, to find the starts of custom pairs that an end passes over, and
+ * that later get an end in their own thread or process.
+ */
 static void look_ahead(struct trace_state *state)
 {
 	struct reader *reader = reader_again(state->infos.reader);
@@ -41,6 +44,7 @@ static bool passes_filter(void *argument, const struct open_pair *start, const s
 	return pair_filter_passes(&state->filter, start->entry, end, duration);
 }
 
+/* Returns whether another recording of the same boot has context switches, and so may overlap. */
 static bool shares_scheduler(const struct trace_state *state,
 			     const struct recording_state *recording)
 {
@@ -114,7 +118,10 @@ struct thread *trace_state_counterpart(const struct trace_state *state, const st
 		       NULL;
 }
 
-/* States are known up to a pause, and after it only by later events. */
+/*
+ * Moves on to the pause, or the time between pauses, that contains `time`. Tasks' states are known
+ * up to a pause, and after it only once events show them.
+ */
 static void enter_period(struct recording_state *recording, int64_t time)
 {
 	if (!recording->period.is_paused)
@@ -202,7 +209,7 @@ static void end_recording(struct trace_state *state, struct recording_state *rec
 {
 	const struct recording_info *recording_info = recording->info;
 	const struct query *query = state->query;
-	// Events after the window show that a recording went on, though it may not tell its end.
+	// Events after the window show that a recording went on, even if it does not state its end.
 	int64_t end = MAX(recording->last, query && query->has_later_events ?
 						   recording_info->latest :
 						   recording_info->end);
@@ -223,7 +230,10 @@ static bool is_entry_of(const struct event *event, const struct open_pair *open)
 	       event_stream_slot(event) == open->stream_slot;
 }
 
-/* Openings must be asked for in order. Returns NULL if the trace has changed meanwhile. */
+/*
+ * Reads the entry event of an open pair again, and returns a copy that the pair keeps. Returns NULL
+ * if the trace has changed meanwhile. Pairs must be passed in order of their starts.
+ */
 static const struct event *reread_entry(struct trace_state *state, struct rereading *again,
 					struct open_pair *open)
 {
@@ -246,6 +256,7 @@ static const struct event *reread_entry(struct trace_state *state, struct reread
 	return kept;
 }
 
+/* Classifies the oldest pair that is still open at the end, filters it, and abandons it. */
 static void classify_oldest(struct trace_state *state, struct rereading *again)
 {
 	struct open_pair *open = state->pairs.oldest;

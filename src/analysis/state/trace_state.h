@@ -1,6 +1,11 @@
 /*
- * Follows a trace's events in order, and says of each who wrote it and what it changed. Each
- * recording has threads and scheduler states of its own.
+ * Follows a trace's events in order, and says of each event which thread wrote it, which pair it
+ * began or ended, and what the scheduler did. The report, the profiles and the Perfetto export are
+ * built on it. Each recording among the traces has threads and scheduler states of its own.
+ *
+ * Pass each event to trace_state_take(), read the results from the last members of struct
+ * trace_state, and call trace_state_finish() at the end. No history of events is kept. Times are
+ * wall times, in nanoseconds since 1970.
  */
 #pragma once
 
@@ -9,62 +14,89 @@
 #include "analysis/state/pairs.h"
 #include "analysis/state/scheduler.h"
 
-/* A second reading, which goes straight to the entries of the few pairs that are unfinished. */
+/*
+ * A second reader, which seeks to the entries of the few unfinished pairs that a filter must judge.
+ */
 struct rereading {
 	struct reader *reader;	   /* NULL until it is needed */
-	const struct event *event; /* the next one, or NULL */
+	const struct event *event; /* the reader's next event, or NULL */
 };
 
 struct trace_state {
 	struct type_infos infos;
-	struct recording_state *recordings; /* the tasks of each */
+	struct recording_state *recordings; /* indexed like `infos.recordings` */
 	size_t recording_count;
-	struct map covered_times; /* of the tasks that several recordings may follow */
+	/* A struct covered_time for each task that several recordings may show. */
+	struct map covered_times;
 	struct pairs pairs;
 	const struct chosen_pairs *chosen;
-	struct query *query;	   /* or NULL */
-	struct pair_filter filter; /* its options are NULL if it is not needed */
+	struct query *query;	   /* the query that the events come from, or NULL */
+	struct pair_filter filter; /* its `options` is NULL if whole pairs need no filtering */
 	struct rereading rereading;
-	struct map starts_with_own_end; /* see gets_own_end() */
-	/* May be NULL. It is told of each wanted pair whose fate is OPEN_PAIR_MAYBE_UNFINISHED. */
+	struct map starts_with_own_end; /* the result of the look-ahead; see struct pairs */
+	/*
+	 * Called with `pairs.argument` for each pair that the query selected and that is
+	 * OPEN_PAIR_MAYBE_UNFINISHED at the end. May be NULL.
+	 */
 	void (*on_maybe_unfinished)(void *argument, const struct pair_instance *instance);
 
-	int64_t window_begin; /* the start of a window that its user has skipped to, if any */
-	int64_t first;
-	int64_t last;	      /* trace_state_finish() sets it to the end of the last recording */
-	int64_t clock_offset; /* of the first event's wall time from its time */
-	int64_t whole_from;   /* the latest edge of a snapshot, or INT64_MIN */
-	bool has_begun;
-	bool is_cut_short; /* by the end of the query's window */
-	bool filters_custom_pairs;
+	/* The time of --begin if it is after the first event, or else INT64_MAX. */
+	int64_t window_begin;
+	int64_t first;	      /* the first event's time, or `window_begin` if that is earlier */
+	int64_t last;	      /* the end of the last recording, which trace_state_finish() sets */
+	int64_t clock_offset; /* the first event's wall time less its time by the trace's clock */
+	/*
+	 * The time from which every CPU's events are present, if some streams begin late as in a
+	 * snapshot. Otherwise INT64_MIN.
+	 */
+	int64_t whole_from;
+	bool has_begun;		   /* whether any event has been taken */
+	bool is_cut_short;	   /* whether the query's window ended before a recording did */
+	bool filters_custom_pairs; /* whether there are custom pairs that `filter` must judge */
 	bool has_looked_ahead;
 
-	/* Of the latest event, unless that was a loss. */
+	/*
+	 * The type of the latest event. This and the members below describe that event, and are not
+	 * updated for a loss.
+	 */
 	const struct type_info *info;
-	struct thread *thread;
-	bool is_running;		   /* that thread, as the event shows */
-	const struct pair_instance *ended; /* or NULL */
-	struct open_pair *begun;	   /* or NULL */
-	struct sched_change change;	   /* if it has a sense */
+	struct thread *thread;		   /* the thread that wrote the event */
+	bool is_running;		   /* whether the event shows that its thread is running */
+	const struct pair_instance *ended; /* the instance that the event ended, or NULL */
+	struct open_pair *begun;	   /* the pair that the event began, or NULL */
+	struct sched_change change;	   /* valid only if `info->kind` is not EVENT_KIND_NONE */
 };
 
-/* It must stay where it is, and be destroyed after a failure too. The pairs are borrowed. */
+/*
+ * Prepares to follow the events of `reader`, and borrows the custom pairs. Fails only if one of
+ * those does not fit the traces. `state` must stay at its address, and be destroyed even after a
+ * failure.
+ */
 struct error *trace_state_init(struct trace_state *state, const struct reader *reader,
 			       const struct chosen_pairs *chosen, bool keeps_mangling);
-/* Says that the events come from this query, whose window and rules then apply to pairs too. */
+/*
+ * Declares that the events come from `query`, whose window and rules then apply to whole pairs too.
+ */
 void trace_state_follow_query(struct trace_state *state, struct query *query);
 void trace_state_destroy(struct trace_state *state);
 
-/* Returns the tasks of the recording that an event or a loss belongs to. */
+/* Returns the state of the recording that an event or a loss belongs to. */
 struct recording_state *trace_state_recording(const struct trace_state *state,
 					      const struct event *event);
 
-/* Takes a loss. trace_state_take() also calls it at a gap or a pause. */
+/*
+ * Handles a break in the events. `event` is a loss, or else a recording's first event, or its first
+ * after a gap or the edge of a pause. trace_state_take() calls this when it is needed.
+ */
 void trace_state_take_gap(struct trace_state *state, const struct event *event);
-/* For trace_state_take(). */
+/* The part of trace_state_take() that filters custom pairs. Returns whether `event` is wanted. */
 bool trace_state_filter_pair(struct trace_state *state, const struct event *event, bool is_wanted);
 
-/* Returns whether the event is wanted. The end of a chosen pair is, if the pair as a whole is. */
+/*
+ * Updates `state` with the next event or loss. `is_wanted` says whether the query selected the
+ * event. Returns `is_wanted`, except at the end of a custom pair, where it returns whether the
+ * query selects the pair as a whole.
+ */
 static inline bool trace_state_take(struct trace_state *state, const struct event *event,
 				    bool is_wanted)
 {
@@ -99,11 +131,16 @@ static inline bool trace_state_take(struct trace_state *state, const struct even
 					     is_wanted;
 }
 
-/* Forgets all states, since the reader has skipped to a time. */
+/* Forgets the states of all tasks and CPUs. Call it when the reader has skipped ahead to `time`. */
 void trace_state_skip(struct trace_state *state, int64_t time);
-/* Counts the states up to the end of each recording, and gives up the pairs that are open. */
+/*
+ * Counts the tasks' times up to the end of each recording, and abandons the pairs that are still
+ * open, which tells `pairs.on_abandoned` of them. Call it after the last event.
+ */
 void trace_state_finish(struct trace_state *state);
 
-/* Returns the same thread of the same recording in another story, or NULL. */
+/*
+ * Given a thread from another pass over the same traces, returns that thread in `state`, or NULL.
+ */
 struct thread *trace_state_counterpart(const struct trace_state *state,
 				       const struct thread *thread);

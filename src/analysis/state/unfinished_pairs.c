@@ -32,7 +32,10 @@ void note_repeated_call(const struct reader *reader, struct open_pair *newest,
 		at->marks.is_unwound = true;
 }
 
-/* Only the threads that write applications' events are on the recorder's own list. */
+/*
+ * Returns whether the trace's sidecar file would list the end of the pair's thread. The recorder
+ * lists only the threads that write application events.
+ */
 static bool is_listed(const struct open_pair *open)
 {
 	return open->thread->recording->info->lists_thread_ends && !open_pair_is_from_kernel(open);
@@ -46,7 +49,9 @@ static struct event event_at_start(const struct open_pair *open, int64_t tid)
 	return event;
 }
 
-/* Without that list and the scheduler's events, a process's new name is the only sign of an exec.
+/*
+ * Returns whether the process seems to have called exec since the pair began. Without context
+ * switches or a list of threads' ends, a new process name is the only sign of that.
  */
 static bool seems_replaced(const struct open_pair *open, int64_t tid)
 {
@@ -60,7 +65,10 @@ static bool seems_replaced(const struct open_pair *open, int64_t tid)
 	return before && after && strcmp(before->process, after->process) != 0;
 }
 
-/* Whether a death is the one that ended the recording, and so says nothing against a hang. */
+/*
+ * Returns whether a death is part of the killing that ended the recording. A pair that was open
+ * then may well have been stuck.
+ */
 static bool is_killing(const struct open_pair *open, int64_t death)
 {
 	const struct recording_state *recording = open->thread->recording;
@@ -69,14 +77,17 @@ static bool is_killing(const struct open_pair *open, int64_t death)
 	       recording_state_was_killed_at(recording, death);
 }
 
-/* It brings the end forward to the thread's death, if that was the killing. */
+/*
+ * Classifies a pair by what became of its thread. If the thread died in the killing that ended the
+ * recording, the pair is unfinished, and `*end` is moved back to that death.
+ */
 static enum open_pair_status status_by_thread(const struct open_pair *open, int64_t *end)
 {
 	const struct thread *thread = open->thread;
 	struct process_ends process = thread_process_ends(thread);
 	if (process.exec >= open->time)
 		return OPEN_PAIR_ENDED;
-	// Any thread may end a pair that has a key, so it lasts as long as the process.
+	// Any thread may end a pair that has a key, so such a pair lasts as long as the process.
 	const struct thread *owner = open->type->has_key ? thread_leader(thread) : thread;
 	owner = owner ? owner : thread;
 	int64_t death = owner->ended_at >= open->time ? owner->ended_at : process.exit;
@@ -97,7 +108,7 @@ static enum open_pair_status status_by_thread(const struct open_pair *open, int6
 	return OPEN_PAIR_UNFINISHED;
 }
 
-/* Whether a chosen pair's thread has started it again, with the same key if it has one. */
+/* Returns whether a custom pair's thread has started it again, with the same key if it has one. */
 static bool is_started_again(const struct open_pair *open)
 {
 	const struct open_pair *newer = open;
@@ -110,7 +121,7 @@ static bool is_started_again(const struct open_pair *open)
 static bool may_have_lost_end(const struct pairs *pairs, const struct open_pair *open)
 {
 	const struct known_losses *losses = &pairs->losses[open->thread->recording->info->index];
-	// The two events of a chosen pair may come from different tracers.
+	// The two events of a custom pair may come from different tracers.
 	enum pair_kind kind = open->type->kind;
 	int64_t until = kind == PAIR_CUSTOM ? MAX(losses->by_tracer[0], losses->by_tracer[1]) :
 					      losses->by_tracer[open_pair_is_from_kernel(open)];

@@ -32,8 +32,8 @@ struct waker waker_find(const struct event *event, const struct type_info *info,
 	if (recorded > WAKE_UNKNOWN && recorded < WAKE_SOURCES)
 		return (struct waker){ recorded, recorded == WAKE_TASK ? writer : NULL, name };
 
-	// The kernel may finish another CPU's wake-up on the woken thread's, in an interrupt or
-	// not.
+	// The kernel may finish a wake-up from another CPU on the woken thread's own CPU, in an
+	// interrupt or not. Such a sched_wakeup does not show the real waker.
 	enum wake_source source = innermost ? innermost->source : WAKE_INTERRUPT;
 	if (info->kind == EVENT_KIND_WAKEUP && source == WAKE_INTERRUPT && !*name &&
 	    sched_field_number(info, event, SCHED_FIELD_TARGET_CPU, event->cpu) == event->cpu)

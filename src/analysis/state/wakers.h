@@ -1,16 +1,17 @@
 /*
- * Works out what woke a thread. A wake-up is written by whichever task had the CPU, and that task
- * is only a bystander if an interrupt had stopped it. Weft records the difference in the event.
- * Other traces tell it only by the interrupts' own events, if they have those.
+ * Works out what woke a thread. A wake-up event is written by whichever task had the CPU, but that
+ * task is not the waker if an interrupt had stopped it. Weft records the difference in the event.
+ * Other traces show it only through the interrupts' own events, if they have those.
  */
 #pragma once
 
 #include "analysis/state/threads.h"
 
 struct waker {
-	enum wake_source source;     /* with WAKE_UNKNOWN, it is the thread or else an interrupt */
-	const struct thread *thread; /* NULL for an interrupt */
-	const char *interrupt;	     /* its handler's name, which holds for this event, or "" */
+	/* WAKE_UNKNOWN if the waker may be either `thread` or an interrupt. */
+	enum wake_source source;
+	const struct thread *thread; /* NULL if the waker is an interrupt, or the CPU was idle */
+	const char *interrupt;	     /* the handler's name or "", valid until the next event */
 };
 
 static inline bool waker_is_interrupt(const struct waker *waker)
@@ -18,12 +19,18 @@ static inline bool waker_is_interrupt(const struct waker *waker)
 	return waker->source > WAKE_TASK;
 }
 
-/* "timer", or NULL for WAKE_UNKNOWN. */
+/* Returns a source's name in the report's JSON, such as "timer", or NULL for WAKE_UNKNOWN. */
 const char *wake_source_name(enum wake_source source);
 
-/* Call this when the tasks have taken a sched_waking or a sched_wakeup. */
+/*
+ * Returns what caused a sched_waking or a sched_wakeup, which `writer` wrote on `cpu`. Call it
+ * after scheduler_take() has taken the event.
+ */
 struct waker waker_find(const struct event *event, const struct type_info *info,
 			const struct thread *writer, const struct cpu_state *cpu);
 
-/* Returns "a timer" or "an interrupt (nvme0q1)", safe for a terminal, for the caller to free. */
+/*
+ * Describes a waker that is an interrupt, as in "a timer" or "an interrupt (nvme0q1)". The text is
+ * safe for a terminal, and the caller frees it.
+ */
 char *waker_describe_interrupt(const struct waker *waker);

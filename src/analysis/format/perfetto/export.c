@@ -8,17 +8,22 @@
 #include "analysis/format/perfetto/sched_export.h"
 #include "event/loss.h"
 
+/* Beyond this many bytes of saved entries, the oldest open pairs are written as instants. */
 enum { SAVED_ENTRIES_SIZE_MAX = 32 << 20 };
 
 struct perfetto {
 	struct reader *first_pass_reader;
-	struct trace_state first_pass; /* of the whole trace */
+	struct trace_state first_pass; /* has read the whole trace beforehand */
 	struct trace_state state;
 	struct packets packets;
 	struct stack_reader stacks;
 	const struct query_options *options;
 	struct text annotations;
-	size_t saved_entries_size; /* of the pairs that are open */
+	/*
+	 * Saves an entry until its slice is written: a pointer to its name, and then its
+	 * annotations.
+	 */
+	size_t saved_entries_size; /* the bytes that save_entry() holds for open pairs */
 	struct tracks tracks;
 	struct sched_export sched;
 	bool has_loss_track;
@@ -64,7 +69,7 @@ static void put_instant(struct perfetto *perfetto, const struct event *event)
 		      annotations->data, annotations->length);
 }
 
-/* An entry's note has its event's name, and then its details. */
+/* Writes an open pair's saved entry, as the beginning of a slice or as an instant. */
 static void put_open_pair(struct perfetto *perfetto, const struct open_pair *open,
 			  enum slice_part part, uint64_t track)
 {
@@ -82,7 +87,10 @@ static void save_entry(struct perfetto *perfetto, struct text *user_data, const 
 	add_annotations(perfetto, user_data, event, 0, true);
 }
 
-/* Begins the slice of a pair whose entry a filter has held back, or that has more to say. */
+/*
+ * Begins the slice of an unfinished pair, or of a pair whose entry the query did not select by
+ * itself.
+ */
 static void put_beginning(struct perfetto *perfetto, const struct pair_instance *instance,
 			  uint64_t track)
 {
@@ -105,6 +113,9 @@ static void put_beginning(struct perfetto *perfetto, const struct pair_instance 
 		      annotations->length - sizeof(char *));
 }
 
+/*
+ * Writes a start that has no end: as a slice if it lasted to the end, and otherwise as an instant.
+ */
 static void put_abandoned(void *argument, const struct open_pair *open, bool is_at_end,
 			  const struct pair_instance *unfinished)
 {
@@ -148,7 +159,7 @@ static void put_slice(struct perfetto *perfetto, const struct pair_instance *ins
 		packets_slice(&perfetto->packets, SLICE_BEGIN, track,
 			      perfetto_time(perfetto, instance->begin), instance->type->name, NULL,
 			      0);
-	// Both halves begin with the same fields.
+	// The exit repeats the entry's first fields, which the slice already has.
 	enum pair_kind kind = instance->type->kind;
 	size_t shared = kind == PAIR_SPAN				   ? 1 :
 			kind == PAIR_FUNCTION || kind == PAIR_INSTRUMENTED ? CALL_CALLER_FIELD + 1 :
@@ -195,7 +206,7 @@ static void put_pauses(struct perfetto *perfetto)
 	}
 }
 
-/* This also makes Perfetto's timeline reach that far. */
+/* Marks the end of the recording, which also makes Perfetto's timeline reach that far. */
 static void put_end(struct perfetto *perfetto)
 {
 	uint64_t track = tracks_new(&perfetto->tracks);
@@ -209,7 +220,7 @@ static bool is_switch_or_wake(const struct type_info *info)
 	return info->kind >= EVENT_KIND_SWITCH && info->kind <= EVENT_KIND_WAKEUP_NEW;
 }
 
-/* False if Perfetto has no form of its own for it. */
+/* Writes an event in Perfetto's own form for it. Returns false if there is no such form. */
 static bool put_native(struct perfetto *perfetto, const struct event *event)
 {
 	const struct type_info *info = perfetto->state.info;
@@ -228,7 +239,10 @@ static bool put_native(struct perfetto *perfetto, const struct event *event)
 	return true;
 }
 
-/* With -p, a switch to a chosen thread and its wake-up are events of other processes. */
+/*
+ * Returns whether -p needs an event that the query rejected. The switch to a wanted thread, and its
+ * wake-up, are written by other processes.
+ */
 static bool concerns_wanted_process(const struct perfetto *perfetto, const struct event *event)
 {
 	const struct query_options *options = perfetto->options;
@@ -267,7 +281,10 @@ void perfetto_take(struct perfetto *perfetto, const struct event *event, bool is
 		pairs_abandon_oldest(&state->pairs, false, NULL);
 }
 
-/* The export's states are as in Linux 4.14 and later, even if an older kernel was traced. */
+/*
+ * Returns the kernel release to declare. The export's task states are those of Linux 4.14 and
+ * later, even if an older kernel was traced.
+ */
 static const char *find_release(const struct trace_state *first_pass)
 {
 	for (size_t i = 0; i < first_pass->recording_count; i++) {

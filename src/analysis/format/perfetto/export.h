@@ -1,4 +1,8 @@
-/* A trace as Perfetto's protobuf. Slices are written as they end, and Perfetto sorts them. */
+/*
+ * Exports a trace in Perfetto's protobuf format. Pairs become slices, and other events instants.
+ * Context switches, wake-ups and samples take Perfetto's own forms. A slice is written when it
+ * ends, so the output is not in time order; Perfetto sorts it.
+ */
 #pragma once
 
 #include "analysis/common/type_info.h"
@@ -6,12 +10,20 @@
 
 struct perfetto;
 
-/* It reads the trace once, to know the threads. All is borrowed. Destroy it after a failure too. */
+/*
+ * Prepares an export, and reads the traces once to learn their threads. It borrows the query and
+ * the custom pairs. The caller destroys `*ret` even after a failure.
+ */
 struct error *perfetto_create(struct query *query, const struct chosen_pairs *chosen,
 			      bool keeps_mangling, struct perfetto **ret);
 void perfetto_destroy(struct perfetto *perfetto);
 
+/*
+ * Appends the first packets to `out`, which gets all later ones too. The caller may write and empty
+ * `out` between calls.
+ */
 void perfetto_begin(struct perfetto *perfetto, struct text *out);
-/* Takes each event of query_next_any(). */
+/* Exports one event. Pass everything that query_next_any() returns, wanted or not. */
 void perfetto_take(struct perfetto *perfetto, const struct event *event, bool is_wanted);
+/* Appends what is known only after the last event: unfinished pairs, final states and pauses. */
 void perfetto_end(struct perfetto *perfetto);

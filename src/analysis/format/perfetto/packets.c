@@ -66,7 +66,7 @@ enum {
 enum { STATE_CLEARED = 1, NEEDS_STATE = 2 };
 enum { MODE_KERNEL = 1, MODE_USER = 2 };
 
-/* Times are given as those of Perfetto's own clock, so that they stay what time_ns is. */
+/* Times are declared to be by Perfetto's default clock, so that they stay equal to time_ns. */
 enum { REAL_CLOCK = 1, MONOTONIC_CLOCK = 3, PERFETTO_CLOCK = 6 };
 
 /* LTTng's priorities are the kernel's less this. */
@@ -130,7 +130,12 @@ void packets_destroy(struct packets *packets)
 	text_destroy(&packets->scratch);
 }
 
-/* Of the item whose other fields are in scratch, which it empties. No packet may be open. */
+/*
+ * Returns the id of the item whose other fields are in `scratch`, and empties `scratch`. A new item
+ * is written out, so no packet may be open. Items are known only by a 64-bit hash, since this runs
+ * five times for each frame of each sample, and a copy of every distinct stack would take much
+ * memory.
+ */
 static uint64_t intern(struct packets *packets, unsigned kind)
 {
 	struct text *out = packets->out, *fields = &packets->scratch;
@@ -158,7 +163,7 @@ static uint64_t intern_text(struct packets *packets, unsigned kind, const char *
 	return intern(packets, kind);
 }
 
-/* Quicker, for text that stays where it is. */
+/* Interns `name` by its address, which is quicker. The text must not change or be freed. */
 static uint64_t intern_name(struct packets *packets, unsigned kind, const char *name)
 {
 	uint64_t key = (uintptr_t)name << 5 | kind,
@@ -169,7 +174,7 @@ static uint64_t intern_name(struct packets *packets, unsigned kind, const char *
 	return id;
 }
 
-/* Ends a descriptor whose other fields are in scratch. */
+/* Writes a track descriptor whose other fields are in `scratch`. */
 static void describe(struct packets *packets, uint64_t uuid)
 {
 	struct text *out = packets->out;
@@ -260,7 +265,7 @@ void packets_slice(struct packets *packets, enum slice_part part, uint64_t track
 	proto_close(out, packet);
 }
 
-/* Ends an event of the kernel's whose own fields are in scratch. */
+/* Writes a kernel event whose own fields are in `scratch`. */
 static void put_ftrace(struct packets *packets, unsigned kind, int64_t cpu, uint64_t time,
 		       int64_t tid)
 {

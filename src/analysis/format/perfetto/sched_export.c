@@ -7,13 +7,13 @@
 
 enum { CPUS_MAX = 8192, STATE_RUNNABLE = 0 };
 
-/* What an exported switch left on a CPU. */
+/* What the latest exported switch left running on a CPU. */
 struct exported_cpu {
 	struct ftrace_task task;
 	int64_t previous_tid;
 	int64_t cpu;
 	uint64_t since;
-	const struct recording_state *recording; /* of the recording that has the switch */
+	const struct recording_state *recording; /* the recording that had the switch */
 	const struct cpu_state *state;
 	bool has_states;
 };
@@ -24,7 +24,8 @@ struct exported_task {
 	int64_t machine_tid;
 	int64_t cpu;
 	const struct recording_state
-		*recording; /* of the recording that told of it last, or NULL if it has none */
+		/* The recording that last gave the task a state, or NULL if the task has none. */
+		*recording;
 };
 
 static const struct ftrace_task idle = { 0, 20, "swapper" };
@@ -63,7 +64,7 @@ int64_t sched_export_cpu(const struct sched_export *sched, const struct event *e
 	return cpu < CPUS_MAX ? cpu : -1;
 }
 
-/* Returns the census's thread, which is NULL if the task has none. */
+/* Returns the first pass's thread for the machine's thread id `tid`, or NULL if it has none. */
 static struct thread *known_thread(const struct sched_export *sched, size_t recording_index,
 				   int64_t tid)
 {
@@ -89,7 +90,9 @@ static bool is_of_wanted_process(const struct sched_export *sched, const struct 
 	return !sched->options->pids.count || query_has_process(sched->options, &event);
 }
 
-/* Of the task whose slots begin at this one. It has a state from now on, if the export follows it.
+/*
+ * Returns the task whose id, name and priority are in the event's fields from `first`. The task has
+ * a state from here on, if its states are known and -p allows it.
  */
 static struct exported_task *export_task(struct sched_export *sched, const struct event *event,
 					 enum sched_field first)
@@ -126,7 +129,10 @@ static struct exported_cpu *find_exported_cpu(struct sched_export *sched, int64_
 	return occupant;
 }
 
-/* It is not known how long the task stayed after occupant->since, or what it did next. */
+/*
+ * Shows a CPU as idle from `occupant->since`, and its task's state as unknown. It is not known how
+ * long the task stayed, or what it did next.
+ */
 static void mark_cpu_unknown(struct sched_export *sched, struct exported_cpu *occupant)
 {
 	if (occupant->task.tid)
@@ -152,7 +158,10 @@ static bool has_states_elsewhere(const struct sched_export *sched,
 	return false;
 }
 
-/* Perfetto changes a state only at a switch, so the task gets a CPU for no time at all. */
+/*
+ * Makes the state of a task that is off its CPU unknown. Perfetto changes a state only at a switch,
+ * so the task gets a CPU for no time at all.
+ */
 static void end_state(struct sched_export *sched, struct exported_task *shown, uint64_t time)
 {
 	struct exported_cpu *occupant = find_exported_cpu(sched, shown->cpu);
@@ -167,7 +176,10 @@ static void end_state(struct sched_export *sched, struct exported_task *shown, u
 	shown->recording = NULL;
 }
 
-/* At either end of a pause, since a switch may have been under way as it began. */
+/*
+ * Ends the states that `recording` has given, once the period `past` is over. This is done at both
+ * ends of a pause, since a switch may have been under way as the pause began.
+ */
 static void end_states(struct sched_export *sched, const struct recording_state *recording,
 		       struct pause_period past)
 {
@@ -177,7 +189,7 @@ static void end_states(struct sched_export *sched, const struct recording_state 
 		if (occupant->recording != recording ||
 		    (shown && shown->recording && has_states_elsewhere(sched, shown)))
 			continue;
-		// The switch by which it left may not have been wanted.
+		// The query may have rejected the switch by which the task left.
 		if (occupant->has_states &&
 		    tracks_time(sched->tracks, occupant->state->since) == occupant->since)
 			occupant->since = MAX(occupant->since, time);

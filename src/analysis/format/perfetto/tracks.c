@@ -2,17 +2,17 @@
 
 #include <stdlib.h>
 
-/* Above any id of Linux's. */
+/* The ids that replace clashing ones begin here, above any that Linux gives out. */
 enum { SPARE_IDS = 1 << 22 };
 
-/* A track for pairs that do not nest in their thread's. */
+/* A track for the instances that do not nest on their thread's track. */
 struct overflow_track {
 	uint64_t track;
 	int64_t free_from;
 	struct overflow_track *next;
 };
 
-/* They are in the order in which they became free. */
+/* The overflow tracks of one pair in one process, in the order in which they became free. */
 struct overflow_queue {
 	struct overflow_track *first, *last;
 };
@@ -42,7 +42,6 @@ static uint64_t process_track(struct tracks *tracks, const struct thread *known,
 	return track;
 }
 
-/* Of a thread of the census, or else of the story. It is described the first time. */
 const struct thread_track *tracks_add_thread(struct tracks *tracks, struct thread *known)
 {
 	if (known->user_data)

@@ -1,11 +1,17 @@
+/*
+ * Gives processes and threads their ids and tracks in a Perfetto export, and declares each track
+ * when it is first needed. Perfetto knows neither PID namespaces nor boots, so an id that is
+ * already taken is replaced by one above any of Linux's.
+ */
 #pragma once
 
 #include "analysis/format/perfetto/packets.h"
 #include "analysis/state/trace_state.h"
 
+/* The tracks with fixed uuids: those of losses, and of events whose thread is not known. */
 enum { LOSS_TRACK = 1, NO_THREAD_TRACK, LAST_RESERVED_TRACK };
 
-/* Where a thread is in the export. */
+/* A thread's ids in the export, and the uuids of its own and its process's tracks. */
 struct thread_track {
 	int64_t pid;
 	int64_t tid;
@@ -13,35 +19,53 @@ struct thread_track {
 	uint64_t process_track;
 };
 
+/* The ids and tracks given out so far. Set `packets` and `first_pass`, and zero the rest. */
 struct tracks {
 	struct packets *packets;
+	/* A trace state that has read the whole trace, and so knows every thread. */
 	const struct trace_state *first_pass;
-	struct map ids;
-	struct map taken_ids;
-	struct map process_tracks;
-	struct map thread_tracks;
-	struct map overflow_queues;
-	uint64_t count;
-	bool has_no_thread_track;
+	struct map ids;		    /* the exported ids, by boot, PID namespace and original id */
+	struct map taken_ids;	    /* the set of exported ids */
+	struct map process_tracks;  /* uuids, by exported process id */
+	struct map thread_tracks;   /* each struct thread_track, by exported thread id */
+	struct map overflow_queues; /* the overflow tracks, by process and pair */
+	uint64_t count;		    /* how many uuids tracks_new() has given out */
+	bool has_no_thread_track;   /* whether NO_THREAD_TRACK has been declared */
 };
 
 void tracks_destroy(struct tracks *tracks);
 
+/* Returns a uuid that no track has yet. */
 static inline uint64_t tracks_new(struct tracks *tracks)
 {
 	return LAST_RESERVED_TRACK + ++tracks->count;
 }
 
+/* Converts a wall time to the time that the export's packets carry. */
 static inline uint64_t tracks_time(const struct tracks *tracks, int64_t wall_time)
 {
 	return (uint64_t)wall_time - tracks->first_pass->clock_offset;
 }
 
+/* Returns the export's id for a process or thread of `recording`, or 0 if `id` is not positive. */
 int64_t tracks_id(struct tracks *tracks, const struct recording_state *recording, uint32_t pid_ns,
 		  int64_t id);
 
+/*
+ * Returns the ids and tracks of `known`, which should be a thread of the first pass, and declares
+ * the tracks if they are new. The result is kept in the thread's `user_data`.
+ */
 const struct thread_track *tracks_add_thread(struct tracks *tracks, struct thread *known);
+/*
+ * Returns the ids and tracks of a thread of the exporting pass, and declares the tracks if they are
+ * new. It takes the thread's names and process from the first pass, where that has the thread.
+ */
 const struct thread_track *tracks_find_thread(struct tracks *tracks, struct thread *thread);
 
+/*
+ * Returns a track for an instance of `type` that cannot go on its thread's track, where slices must
+ * nest. The track is below the thread's process, and has no other slice between the wall times
+ * `begin` and `end`.
+ */
 uint64_t tracks_take_overflow(struct tracks *tracks, struct thread *thread,
 			      const struct pair_type *type, int64_t begin, int64_t end);
