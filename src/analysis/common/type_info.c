@@ -270,7 +270,7 @@ static struct error *assign_custom_event(struct type_infos *infos, const struct 
 		       NULL :
 		       nearest_advise(&nearest,
 				      error_usage("--pair: the trace has no event '%s'", name),
-				      "'weft report' lists those that it has");
+				      "'weft report' lists the trace's events");
 }
 
 static struct error *add_custom_pairs(struct type_infos *infos, const struct reader *reader,

@@ -263,8 +263,8 @@ static void print_import(struct text *out, const struct csv_table *table)
 void csv_print_script(struct text *out, const struct csv *csv)
 {
 	text_puts(out, "-- In this directory: sqlite3 trace.db < import.sql\n"
-		       "-- It takes away the ' that keeps text from being a formula in a "
-		       "spreadsheet.\n");
+		       "-- The script removes the leading ' that stops spreadsheets from taking "
+		       "text for a formula.\n");
 	for (size_t i = 0; i < csv->table_count; i++)
 		print_import(out, csv->tables[i]);
 }

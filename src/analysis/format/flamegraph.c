@@ -114,8 +114,8 @@ void flamegraph_draw(struct text *out, const struct profile *profile, const char
 		    "type=\"search\" placeholder=\"Search\" "
 		    "aria-label=\"Search\"/></foreignObject>\n"
 		    "<text id=\"matched\" x=\"%d\" y=\"%u\" text-anchor=\"end\"/>\n"
-		    "<text id=\"detail\" x=\"%d\" y=\"%u\">Click a frame to zoom, and the ground "
-		    "to zoom out.</text>\n",
+		    "<text id=\"detail\" x=\"%d\" y=\"%u\">Click a frame to zoom in, or the "
+		    "background to zoom out.</text>\n",
 		    WIDTH - MARGIN - 230, height - 54, WIDTH - MARGIN - 240, height - 38, MARGIN,
 		    height - 12);
 	draw_frame(&canvas, &profile->root, 0, 0);

@@ -275,14 +275,14 @@ char *cause_describe(const struct time_cause *cause, const struct explanation *e
 const char *slow_caveat(const struct slow_instance *slow)
 {
 	if (slow->instance.ends_on_other_thread)
-		return "it ended on another thread, so no thread's time is its own";
+		return "it ended on another thread, so the time of one thread cannot explain it";
 	if (slow->explanation->is_incomplete && slow->explanation->has_states)
-		return "events are missing from this time, so these shares may be wrong";
+		return "events are missing from this period, so these percentages may be wrong";
 	if (slow->instance.may_have_died && !instance_may_have_unwound(&slow->instance))
 		return "its thread may have died instead, which this trace would not show";
 	return instance_may_have_unwound(&slow->instance) ?
-		       "the trace has no return, and does not "
-		       "always show an exception or a longjmp" :
+		       "the trace has no return, but an exception or a longjmp may have ended the "
+		       "call" :
 		       NULL;
 }
 
