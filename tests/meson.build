@@ -1,10 +1,14 @@
 foreach name : [
+  'count_bins',
+  'covered_time',
   'digits',
   'document',
+  'latency_histogram',
   'layout',
   'match',
   'ring_copy',
   'string_map',
+  'time_bound',
   'timebase',
   'units',
 ]
