@@ -104,10 +104,10 @@ struct recording_state {
 	struct map *covered_times;  /* the tasks' `covered` sets, which recordings share, or NULL */
 	bool has_switches;
 	bool has_wakeups; /* the recording has sched_waking or sched_wakeup */
-	/* It has sched_wakeup, which names the CPU that a task will run on. */
+	/* The recording has sched_wakeup, which names the CPU that a task will run on. */
 	bool has_wakeup_targets;
 	bool shows_deaths; /* the recording has kernel events that show when threads end */
-	/* It has the events of every kind of interrupt that can wake a thread. */
+	/* The recording has the events of every kind of interrupt that can wake a thread. */
 	bool has_interrupts;
 	int64_t start; /* states are known only from this time: the beginning, or the latest gap */
 	/*
