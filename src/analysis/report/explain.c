@@ -18,8 +18,8 @@ struct instance_tracker {
 	enum task_state state;
 	int64_t since; /* the wall time up to which causes have been counted */
 	struct pause_period period;
-	const struct thread
-		*sched_thread;	     /* the thread in a recording that has its states, or NULL */
+	/* The thread in a recording that has its states, or NULL. */
+	const struct thread *sched_thread;
 	struct pauses unknown_times; /* the times that this recording does not cover */
 	int64_t tid;		     /* the machine's id for the thread, or -1 */
 	/* The CPU that the thread was preempted on, or NULL. */

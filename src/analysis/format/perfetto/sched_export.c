@@ -23,9 +23,8 @@ struct exported_task {
 	struct ftrace_task task;
 	int64_t machine_tid;
 	int64_t cpu;
-	const struct recording_state
-		/* The recording that last gave the task a state, or NULL if the task has none. */
-		*recording;
+	/* The recording that last gave the task a state, or NULL if the task has none. */
+	const struct recording_state *recording;
 };
 
 static const struct ftrace_task idle = { 0, 20, "swapper" };
