@@ -1,3 +1,3 @@
 shared_sources += files(
-  'bind.c', 'bind_compare.c', 'extras.c', 'program.c',
+  'bind.c', 'extras.c', 'program.c',
 )
