@@ -6,6 +6,7 @@
 #include "compat/core.h"
 #include "runtime/libweft/mappings.h"
 #include "runtime/libweft/startup.h"
+#include "runtime/libweft/thread_enter.h"
 #include "runtime/shm/raw_syscalls.h"
 
 WEFT_EVENT(lttng_ust_statedump, start);

@@ -3,8 +3,9 @@
 #include <errno.h>
 #include <pthread.h>
 
+#include "runtime/libweft/current_cpu.h"
 #include "runtime/libweft/perf_counters.h"
-#include "runtime/libweft/ring_writer.h"
+#include "runtime/libweft/thread.h"
 #include "runtime/shm/proc.h"
 #include "runtime/shm/raw_syscalls.h"
 
@@ -44,7 +45,7 @@ void contexts_read(const struct attachment *attachment, uint64_t words[APPLICATI
 	words[CONTEXT_VPID] = writer_pid(this_thread.writer);
 	words[CONTEXT_VTID] = writer_tid(this_thread.writer);
 	words[CONTEXT_PROCNAME] = (uintptr_t)this_thread.name;
-	words[CONTEXT_CPU] = writer_cpu(attachment);
+	words[CONTEXT_CPU] = current_cpu(attachment);
 	words[CONTEXT_PTHREAD_ID] = (uintptr_t)pthread_self();
 	words[CONTEXT_IP] = (uintptr_t)(this_thread.caller.site ? this_thread.caller.site :
 								  this_thread.caller.ip);

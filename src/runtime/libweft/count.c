@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "runtime/event/float_environment.h"
+#include "runtime/libweft/current_cpu.h"
 #include "runtime/libweft/ring_writer.h"
 
 enum { PROBES_MAX = 128 };
@@ -240,7 +241,7 @@ void count_event(struct binding *binding, const struct attachment *attachment, u
 	for (int attempt = 0; attempt < ATTEMPTS_MAX; attempt++) {
 		uint32_t cpu = likely(attachment->rseq_rings) ?
 				       rseq_area(attachment->rseq_offset)->cpu_id :
-				       writer_cpu(attachment);
+				       current_cpu(attachment);
 		role = attachment_cpu_role(attachment, cpu);
 		if (unlikely(role != CPU_TRACED || !buffer->header || type < RECORD_FIRST_EVENT))
 			break;

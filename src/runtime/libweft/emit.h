@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/libweft/large_event.h"
+#include "runtime/libweft/thread_enter.h"
 
 static always_inline struct binding *binding_of(const struct weft_event_ *event)
 {

@@ -3,7 +3,7 @@
 
 #include "runtime/libweft/attachment.h"
 #include "runtime/libweft/startup.h"
-#include "runtime/libweft/thread.h"
+#include "runtime/libweft/thread_enter.h"
 #include "runtime/shm/raw_syscalls.h"
 
 /* musl 1.2.3 lacks it. */

@@ -1,9 +1,9 @@
 #include "runtime/libweft/ring_writer.h"
 
-#include <sched.h>
 #include <sys/param.h>
 
 #include "runtime/libweft/contexts.h"
+#include "runtime/libweft/current_cpu.h"
 #include "runtime/libweft/stack_capture.h"
 #include "runtime/shm/raw_syscalls.h"
 
@@ -155,23 +155,13 @@ static enum outcome locked_step(struct attempt *attempt)
 	return full_ring < count ? FULL : AGAIN;
 }
 
-uint32_t writer_cpu(const struct attachment *attachment)
-{
-	if (rseq_available())
-		return rseq_area(attachment->rseq_offset)->cpu_id;
-	int saved = errno;
-	int cpu = sched_getcpu();
-	errno = saved;
-	return cpu < 0 ? 0 : cpu;
-}
-
 static enum outcome attempt_write(struct attempt *attempt)
 {
 	const struct attachment *attachment = attempt->attachment;
 	enum outcome outcome = AGAIN;
 	int attempts = attachment->buffer.mode == BUFFER_LOCKED ? LOCKED_PASSES_MAX : ATTEMPTS_MAX;
 	for (int i = 0; i < attempts && outcome == AGAIN; i++) {
-		attempt->index = attempt->cpu = writer_cpu(attachment);
+		attempt->index = attempt->cpu = current_cpu_inline(attachment);
 		enum cpu_role role = attachment_cpu_role(attachment, attempt->cpu);
 		if (role == CPU_EXCLUDED)
 			outcome = EXCLUDED;
@@ -221,7 +211,7 @@ static _Atomic uint64_t *deliver(struct attempt *attempt, enum outcome *outcome)
 	const struct buffer *buffer = &attachment->buffer;
 	*outcome = EXCLUDED;
 	if (attempt->type == TYPE_UNSELECTED ||
-	    attachment_cpu_role(attachment, writer_cpu(attachment)) == CPU_EXCLUDED)
+	    attachment_cpu_role(attachment, current_cpu_inline(attachment)) == CPU_EXCLUDED)
 		return NULL;
 	*outcome = NO_RING;
 	if (!buffer->header)
@@ -293,7 +283,7 @@ static __attribute__((noinline)) uint64_t put_with_contexts(struct binding *bind
 		const struct binding_target *target = binding->targets;
 		while (target->attachment != attachment)
 			target++;
-		uint32_t cpu = writer_cpu(attachment);
+		uint32_t cpu = current_cpu_inline(attachment);
 		size_t packet = cpu < attachment->rseq_rings ? attachment->places[cpu].packet_size :
 							       attachment->buffer.packet_size;
 		stack_capture(&stack, target->stacks, packet - MIN(packet, whole.size + OVERHEAD));
@@ -330,7 +320,8 @@ static bool put_name(const struct attachment *attachment, const struct name_entr
 /* A number that changes when this thread's ring begins a new packet, or it moves to another. */
 static uint64_t current_packet(const struct attachment *attachment)
 {
-	uint32_t ring = attachment->rseq_rings ? writer_cpu(attachment) : this_thread.locked_ring;
+	uint32_t ring = attachment->rseq_rings ? current_cpu_inline(attachment) :
+						 this_thread.locked_ring;
 	ring %= attachment->buffer.ring_count;
 	return load_relaxed(&attachment->buffer.header->rings[ring].head) /
 		       attachment->places[ring].packet_size * CPU_LIMIT +

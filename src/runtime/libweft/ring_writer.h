@@ -29,7 +29,6 @@ uint64_t writer_put_one(struct binding *binding, const struct attachment *attach
  */
 bool writer_announce_name(const struct attachment *attachment, const struct name_entry *entry);
 
-uint32_t writer_cpu(const struct attachment *attachment);
 /* Gives the end of the copy. */
 char *pieces_copy(char *into, const struct piece *pieces);
 

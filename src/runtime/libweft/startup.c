@@ -6,7 +6,6 @@
 #include <sys/auxv.h>
 
 #include "runtime/libweft/arena.h"
-#include "runtime/libweft/thread.h"
 #include "runtime/shm/raw_syscalls.h"
 #include "runtime/shm/rundir_files.h"
 
@@ -178,16 +177,4 @@ const struct control_page *startup_control_page(enum control_page_role role, uin
 		sys_unmap(fresh, sizeof(*fresh));
 	atomic_store(&root_sought_at, generation);
 	return atomic_load(&root_control_page);
-}
-
-/* After this, a process makes no system call for tracing until some rule changes. */
-__attribute__((constructor(101))) static void startup_load(void)
-{
-	int saved = errno;
-	const struct startup *startup = startup_get();
-	if (startup->page) {
-		startup_control_page(CONTROL_PAGE_ROOT, atomic_load(&startup->page->generation));
-		thread_watch_forks();
-	}
-	errno = saved;
 }

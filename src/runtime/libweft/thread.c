@@ -1,11 +1,8 @@
 #include "runtime/libweft/thread.h"
 
 #include <pthread.h>
-#include <sys/auxv.h>
 #include <sys/prctl.h>
 
-#include "runtime/libweft/attachment.h"
-#include "runtime/libweft/ring_writer.h"
 #include "runtime/libweft/rseq.h"
 #include "runtime/libweft/startup.h"
 #include "runtime/shm/proc.h"
@@ -70,36 +67,6 @@ void thread_new_epoch(void)
 	atomic_store(atomic_load(&process_epoch), atomic_fetch_add(&epochs, 1) + 1);
 }
 
-struct announcement {
-	struct name_entry entry;
-	uint32_t recorder_ids; /* that are to get it, as unnamed_in has them */
-};
-
-static void announce_to(const struct attachment *attachment, const void *argument)
-{
-	uint32_t bit = 1U << (attachment->role * CONTROL_SLOTS +
-			      (attachment->slot - attachment->page->slots));
-	const struct announcement *announcement = argument;
-	if (announcement->recorder_ids & bit &&
-	    !writer_announce_name(attachment, &announcement->entry))
-		this_thread.unnamed_in |= bit;
-}
-
-/* This makes no system call, since a thread may have to repeat it at each event. */
-static void announce_name(void)
-{
-	struct announcement announcement = { { .writer = this_thread.writer,
-					       .time = this_thread.named_at,
-					       .program = getauxval(AT_RANDOM) },
-					     this_thread.unnamed_in };
-	struct name_entry *entry = &announcement.entry;
-	bool is_main = writer_pid(entry->writer) == writer_tid(entry->writer);
-	__builtin_memcpy(entry->thread, this_thread.name, NAME_SIZE);
-	__builtin_memcpy(entry->process, is_main ? entry->thread : startup_get()->name, NAME_SIZE);
-	this_thread.unnamed_in = 0;
-	attachments_visit(announce_to, &announcement);
-}
-
 void thread_read_name(uint64_t renamed_at)
 {
 	int saved = errno;
@@ -108,7 +75,7 @@ void thread_read_name(uint64_t renamed_at)
 	errno = saved;
 }
 
-static void learn_self(uint64_t epoch)
+void thread_fill_cache(uint64_t epoch)
 {
 	uint32_t pid = (uint32_t)syscall(SYS_getpid);
 	uint32_t tid = (uint32_t)syscall(SYS_gettid);
@@ -129,20 +96,6 @@ static void learn_self(uint64_t epoch)
 	// A signal handler that sees the epoch must see the rest.
 	atomic_signal_fence(memory_order_release);
 	this_thread.epoch = epoch;
-}
-
-void thread_refresh(void)
-{
-	int saved = errno;
-	uint64_t epoch;
-	while (!(epoch = atomic_load(atomic_load(&process_epoch))))
-		thread_new_epoch();
-	if (this_thread.epoch != epoch)
-		learn_self(epoch);
-	announce_name();
-	atomic_signal_fence(memory_order_release);
-	this_thread.current_epoch = this_thread.unnamed_in ? UINT64_MAX : epoch;
-	errno = saved;
 }
 
 uint64_t thread_new_span_id(void)

@@ -61,7 +61,7 @@ void thread_watch_forks(void);
 bool thread_prepare_process(void);
 /* Makes every thread log its name again, for the sake of a new buffer. */
 void thread_new_epoch(void);
-void thread_refresh(void);
+void thread_fill_cache(uint64_t epoch);
 /* Reads the name again, after a recorder has found at that time that it may have changed. */
 void thread_read_name(uint64_t renamed_at);
 uint64_t thread_new_span_id(void);
@@ -69,13 +69,6 @@ uint64_t thread_new_span_id(void);
 static always_inline bool thread_is_current(void)
 {
 	return this_thread.current_epoch == load_relaxed(load_relaxed(&process_epoch));
-}
-
-/* Before anything below, and before this_thread is read. */
-static always_inline void thread_enter(void)
-{
-	if (unlikely(!thread_is_current()))
-		thread_refresh();
 }
 
 /* For the length of a scope. An event in a signal handler puts back the one that it interrupted. */
