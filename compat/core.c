@@ -33,7 +33,8 @@ struct weft_event_ *weft_compat_refuse(const char *provider, const char *name, i
 				       const char *reason)
 {
 	char text[4 * NAME_SHOWN_MAX];
-	put_word(put_word(put_word(put_number(put_text(text, "refused."), level, 10), provider),
+	put_word(put_word(put_word(str_append_number(str_append(text, "refused."), level, 10),
+				   provider),
 			  name),
 		 reason);
 	struct weft_defined *defined = defined_intern(text);
@@ -49,7 +50,7 @@ static __attribute__((noinline)) void emit_first(struct weft_event_ *event, cons
 						 CALLER_PARAMETERS, const void *site)
 {
 	statedump_offer();
-	emit_for(event, values, ip, sp, fp, site);
+	emit_for_caller(event, values, ip, sp, fp, site);
 }
 
 void weft_compat_emit(struct weft_event_ *event, const uint64_t *values, CALLER_PARAMETERS,
@@ -59,7 +60,7 @@ void weft_compat_emit(struct weft_event_ *event, const uint64_t *values, CALLER_
 	if (unlikely(!thread_is_current()))
 		emit_first(event, values, ip, sp, fp, site);
 	else
-		emit_for(event, values, ip, sp, fp, site);
+		emit_for_caller(event, values, ip, sp, fp, site);
 }
 
 void weft_compat_lose(struct weft_event_ *event)
@@ -90,7 +91,7 @@ static __attribute__((noinline)) void emit_noticing(struct weft_event_ *event,
 	noticed.surveys = atomic_load(&surveys);
 	noticed.range = statedump_notice(ip);
 	noticed.epoch = this_thread.epoch;
-	emit_for(event, values, ip, sp, fp, NULL);
+	emit_for_caller(event, values, ip, sp, fp, NULL);
 }
 
 void weft_compat_emit_about(struct weft_event_ *event, const uint64_t *values, CALLER_PARAMETERS)
@@ -101,7 +102,7 @@ void weft_compat_emit_about(struct weft_event_ *event, const uint64_t *values, C
 			     noticed.range.end - noticed.range.start))
 		emit_noticing(event, values, ip, sp, fp);
 	else
-		emit_for(event, values, ip, sp, fp, NULL);
+		emit_for_caller(event, values, ip, sp, fp, NULL);
 }
 
 bool weft_compat_is_traceable(void)

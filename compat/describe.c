@@ -24,9 +24,12 @@ static unsigned take_integer(struct draft *draft, unsigned index, const struct u
 	unsigned bits = type->kind == UST_INTEGER ? type->integer.bits : 0;
 	if (bits < 8 || bits > 64 || !powerof2(bits))
 		return 0;
-	into = put_text(into, type->integer.is_signed ? "i" : type->integer.base == 16 ? "" : "u");
-	put_text(put_number(put_text(into, type->integer.base == 16 ? "hex" : ""), bits, 10),
-		 suffix);
+	into = str_append(into, type->integer.is_signed	 ? "i" :
+				type->integer.base == 16 ? "" :
+							   "u");
+	str_append(str_append_number(str_append(into, type->integer.base == 16 ? "hex" : ""), bits,
+				     10),
+		   suffix);
 	struct passage *passage = &draft->translation->fields[index];
 	passage->is_signed = type->integer.is_signed;
 	passage->is_swapped = type->integer.is_swapped;

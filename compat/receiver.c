@@ -30,11 +30,11 @@ struct assembly {
 static struct keeper {
 	_Alignas(64) void *_Atomic thread;
 	struct assembly *_Atomic idle;
-} keepers[SCRATCH_PLACES];
+} keepers[SCRATCH_POOL_SLOTS];
 
 static always_inline struct assembly *assembly_take(void)
 {
-	struct keeper *keeper = &keepers[scratch_own_place()];
+	struct keeper *keeper = &keepers[scratch_home_slot()];
 	void *self = __builtin_thread_pointer(), *owner = load_relaxed(&keeper->thread);
 	// A signal handler that comes between these two has finished with it before we go on.
 	struct assembly *assembly = owner == self ? load_relaxed(&keeper->idle) : NULL;
@@ -51,7 +51,7 @@ static always_inline struct assembly *assembly_take(void)
 static always_inline void assembly_return(struct assembly *assembly)
 {
 	if (likely(assembly->is_kept))
-		atomic_store_explicit(&keepers[scratch_own_place()].idle, assembly,
+		atomic_store_explicit(&keepers[scratch_home_slot()].idle, assembly,
 				      memory_order_release);
 	else
 		scratch_return((char *)assembly);
@@ -142,9 +142,10 @@ static void peek_field(struct assembly *assembly, const struct passage *field,
 		return;
 	int saved = errno;
 	size = !data ? 0 :
-		       sys_peek(copy, size,
-				(struct iovec[]){ { data, first }, { data + first, size - first } },
-				2);
+		       sys_read_own_memory(copy, size,
+					   (struct iovec[]){ { data, first },
+							     { data + first, size - first } },
+					   2);
 	errno = saved;
 	copy[size] = '\0';
 	if (is_string)

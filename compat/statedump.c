@@ -159,7 +159,7 @@ static void look_again(bool even_if_unwanted)
 {
 	int saved = errno;
 	bool has_readers = is_wanted();
-	mappings_doubt();
+	mappings_invalidate();
 	if ((has_readers || even_if_unwanted) && survey_begin()) {
 		if (!has_readers || !dump())
 			survey(has_readers ? TO_COMPARE : TO_KNOW);
@@ -196,6 +196,6 @@ struct code_range statedump_notice(const void *code)
 		// Generated code is in no file, however often we look.
 		store_relaxed(&next_notice, range.end ? 0 : now + SURVEY_PAUSE_NS);
 	}
-	mappings_tell();
+	mappings_report();
 	return range;
 }

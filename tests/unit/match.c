@@ -6,7 +6,7 @@
 #include "unit.h"
 
 /* The nth string over an alphabet, shortest first. */
-static void spell(char *into, unsigned n, const char *alphabet)
+static void nth_string(char *into, unsigned n, const char *alphabet)
 {
 	for (unsigned base = strlen(alphabet); n; n = (n - 1) / base)
 		*into++ = alphabet[(n - 1) % base];
@@ -17,12 +17,12 @@ TEST(every_short_pattern_agrees_with_fnmatch)
 {
 	for (unsigned p = 1; p < 5461; p++) {
 		char pattern[16], list[20];
-		spell(pattern, p, "ab:*");
+		nth_string(pattern, p, "ab:*");
 		struct matcher matcher = { .names = { list, sprintf(list, "%s\n", pattern) } };
 		for (unsigned n = 0; n < 6 * 14; n++) {
 			char provider[4], name[4], whole[12];
-			spell(provider, 1 + n % 6, "ab");
-			spell(name, 1 + n / 6, "ab");
+			nth_string(provider, 1 + n % 6, "ab");
+			nth_string(name, 1 + n / 6, "ab");
 			sprintf(whole, "%s:%s", provider, name);
 			struct event_name event = { { provider, strlen(provider) },
 						    { name, strlen(name) },

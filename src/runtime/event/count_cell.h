@@ -26,7 +26,7 @@ struct count_cell {
  * A histogram has a bin for each number below 16, and then eight for each power of two. Those of
  * negative numbers mirror them. Floats have eight for each power of two from 2^-64 to 2^63.
  */
-enum { BIN_BITS = 11, BIN_NEGATIVE = 1024, BINS_OF_WHOLE = 496, BIN_REAL_FIRST = (1023 - 64) * 8 };
+enum { BIN_BITS = 11, BIN_NEGATIVE = 1024, INTEGER_BINS = 496, BIN_REAL_FIRST = (1023 - 64) * 8 };
 
 /* Of a double's bits. The first bin reaches down to 0. -1 if it is too large, or no number. */
 static inline int bin_of_real(uint64_t bits)
@@ -37,7 +37,7 @@ static inline int bin_of_real(uint64_t bits)
 		       (bin < 0 ? 0 : bin) + (bits >> 63 && bits << 1 ? BIN_NEGATIVE : 0);
 }
 
-static inline unsigned bin_of(uint64_t value, bool is_signed)
+static inline unsigned bin_of_integer(uint64_t value, bool is_signed)
 {
 	bool is_negative = is_signed && (int64_t)value < 0;
 	value = is_negative ? ~value : value;
@@ -49,9 +49,9 @@ static inline unsigned bin_of(uint64_t value, bool is_signed)
 static inline __int128 bin_bound(unsigned bin, bool is_end)
 {
 	bool is_negative = bin >= BIN_NEGATIVE;
-	unsigned own = bin % BIN_NEGATIVE + (is_end != is_negative);
-	own = own < BINS_OF_WHOLE ? own : BINS_OF_WHOLE;
-	__int128 bound = own < 16 ? own : (__int128)(8 + own % 8) << (own / 8 - 1);
+	unsigned index = bin % BIN_NEGATIVE + (is_end != is_negative);
+	index = index < INTEGER_BINS ? index : INTEGER_BINS;
+	__int128 bound = index < 16 ? index : (__int128)(8 + index % 8) << (index / 8 - 1);
 	return is_negative ? -bound : bound;
 }
 

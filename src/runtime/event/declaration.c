@@ -35,31 +35,31 @@ static const struct {
 
 enum { TYPE_COUNT = sizeof(types) / sizeof(types[0]) };
 
-static struct word word_take(const char **at)
+static struct word part_take(const char **at)
 {
-	struct word word = { *at, 0 };
-	while (word.text[word.length] && word.text[word.length] != '.')
-		word.length++;
-	*at += word.length + (word.text[word.length] == '.');
-	return word;
+	struct word part = { *at, 0 };
+	while (part.text[part.length] && part.text[part.length] != '.')
+		part.length++;
+	*at += part.length + (part.text[part.length] == '.');
+	return part;
 }
 
-static bool word_strip(struct word *word, const char *prefix)
+static bool part_strip(struct word *part, const char *prefix)
 {
 	size_t length = strlen(prefix);
-	if (word->length < length || strncmp(word->text, prefix, length) != 0)
+	if (part->length < length || strncmp(part->text, prefix, length) != 0)
 		return false;
-	*word = (struct word){ word->text + length, word->length - length };
+	*part = (struct word){ part->text + length, part->length - length };
 	return true;
 }
 
-static bool type_parse(struct word word, struct field_type *ret)
+static bool type_parse(struct word part, struct field_type *ret)
 {
-	bool array = word_strip(&word, "array_");
-	if (!array && word_strip(&word, "enum_"))
-		word = (struct word){ "enum", 4 };
+	bool array = part_strip(&part, "array_");
+	if (!array && part_strip(&part, "enum_"))
+		part = (struct word){ "enum", 4 };
 	for (size_t i = 0; i < TYPE_COUNT; i++) {
-		if (!word_equals(word, types[i].name))
+		if (!word_equals(part, types[i].name))
 			continue;
 		*ret = types[i].type;
 		if (array)
@@ -69,51 +69,51 @@ static bool type_parse(struct word word, struct field_type *ret)
 	return false;
 }
 
-static bool field_parse(struct word word, struct declaration *declaration)
+static bool field_parse(struct word part, struct declaration *declaration)
 {
 	unsigned index = declaration->field_count, length = 0;
-	declaration->unwritten |= (uint32_t)word_strip(&word, "unwritten_") << index;
-	bool is_fixed = word_strip(&word, "fixed");
-	for (; is_fixed && *word.text >= '0' && *word.text <= '9' && length <= FIXED_BYTES_MAX;
-	     word.text++, word.length--)
-		length = 10 * length + *word.text - '0';
+	declaration->unwritten |= (uint32_t)part_strip(&part, "unwritten_") << index;
+	bool is_fixed = part_strip(&part, "fixed");
+	for (; is_fixed && *part.text >= '0' && *part.text <= '9' && length <= FIXED_BYTES_MAX;
+	     part.text++, part.length--)
+		length = 10 * length + *part.text - '0';
 	const struct field_type *type = &declaration->types[index];
 	declaration->lengths[index] = length;
-	return (!is_fixed || word_strip(&word, "_")) &&
-	       type_parse(word, &declaration->types[index]) &&
+	return (!is_fixed || part_strip(&part, "_")) &&
+	       type_parse(part, &declaration->types[index]) &&
 	       (!is_fixed || (length && length * type->size <= FIXED_BYTES_MAX &&
 			      type->shape != SHAPE_NUMBER && type->shape != SHAPE_STRING));
 }
 
-static bool level_take(struct word word, int *ret)
+static bool level_take(struct word part, int *ret)
 {
 	*ret = LEVEL_ANY;
-	if (word_equals(word, "any"))
+	if (word_equals(part, "any"))
 		return true;
 	*ret = 0;
-	for (size_t i = 0; i < word.length && *ret <= LEVEL_LAST; i++) {
-		if (word.text[i] < '0' || word.text[i] > '9')
+	for (size_t i = 0; i < part.length && *ret <= LEVEL_LAST; i++) {
+		if (part.text[i] < '0' || part.text[i] > '9')
 			return false;
-		*ret = *ret * 10 + word.text[i] - '0';
+		*ret = *ret * 10 + part.text[i] - '0';
 	}
-	return word.length && *ret <= LEVEL_LAST;
+	return part.length && *ret <= LEVEL_LAST;
 }
 
 bool declaration_parse(const char *text, struct declaration *ret)
 {
-	struct word kind = word_take(&text);
+	struct word kind = part_take(&text);
 	ret->is_span = word_equals(kind, "span");
 	ret->is_refused = word_equals(kind, "refused");
 	ret->unwritten = 0;
 	if ((!ret->is_span && !ret->is_refused && !word_equals(kind, "event")) ||
-	    !level_take(word_take(&text), &ret->level))
+	    !level_take(part_take(&text), &ret->level))
 		return false;
-	ret->provider = word_take(&text);
-	ret->name = word_take(&text);
+	ret->provider = part_take(&text);
+	ret->name = part_take(&text);
 	ret->fields = text;
 	for (ret->field_count = 0; *text && !ret->is_refused; ret->field_count++) {
 		if (ret->field_count == DECLARED_FIELDS_MAX ||
-		    !field_parse(word_take(&text), ret) || !word_take(&text).length)
+		    !field_parse(part_take(&text), ret) || !part_take(&text).length)
 			return false;
 	}
 	return ret->provider.length && ret->name.length;
@@ -121,8 +121,8 @@ bool declaration_parse(const char *text, struct declaration *ret)
 
 struct word declaration_next_field(const char **fields)
 {
-	word_take(fields);
-	return word_take(fields);
+	part_take(fields);
+	return part_take(fields);
 }
 
 const char *declaration_number_name(struct field_type type)

@@ -27,7 +27,7 @@ static inline void floats_set(struct float_state state)
 	__asm__ volatile("ldmxcsr %0" : : "m"(word) : "memory");
 }
 
-enum { FLOATS_PLAIN = 0x1f80 };
+enum { FLOAT_CONTROL_DEFAULT = 0x1f80 };
 #else
 static inline struct float_state floats_get(void)
 {
@@ -47,15 +47,15 @@ static inline void floats_set(struct float_state state)
 			 : "memory");
 }
 
-enum { FLOATS_PLAIN = 0 };
+enum { FLOAT_CONTROL_DEFAULT = 0 };
 #endif
 
 /* Setting is slow, and seldom needed. */
 static inline struct float_state floats_enter(void)
 {
 	struct float_state state = floats_get();
-	if (state.control != FLOATS_PLAIN)
-		floats_set((struct float_state){ FLOATS_PLAIN, state.flags });
+	if (state.control != FLOAT_CONTROL_DEFAULT)
+		floats_set((struct float_state){ FLOAT_CONTROL_DEFAULT, state.flags });
 	return state;
 }
 

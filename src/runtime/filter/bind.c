@@ -9,7 +9,7 @@
 enum { KIND_ABSENT = KIND_FLOAT + 1 };
 
 /* The jumps to a place that is not yet known, chained through their targets. */
-struct jumps {
+struct jump_label {
 	uint16_t last; /* the latest jump, plus 1 */
 };
 
@@ -23,7 +23,8 @@ struct node_position {
 /* What a part of an expression contains. */
 enum trait { HAS_NAME = 1, HAS_BITWISE = 2, NEEDS_EXIT = 4, READS_TRUNCATED = 8 };
 
-static struct instruction reading(enum opcode opcode, unsigned reg, const struct operand *operand)
+static struct instruction operand_instruction(enum opcode opcode, unsigned reg,
+					      const struct operand *operand)
 {
 	return (struct instruction){ opcode, reg, .word = operand->word * BANKS + operand->bank };
 }
@@ -42,9 +43,9 @@ static unsigned kind_of(struct field_type type)
 }
 
 static unsigned put_value(struct binder *binder, struct node_position position,
-			  struct jumps *unavailable);
+			  struct jump_label *unavailable);
 static void put_test(struct binder *binder, struct node_position position, bool when,
-		     struct jumps *target);
+		     struct jump_label *target);
 
 struct word expr_word(const struct expr *expr, struct expr_node node)
 {
@@ -60,13 +61,13 @@ bool expr_is_truth(const struct expr *expr, struct expr_node node)
 }
 
 /* Returns false if the node is not a name that the event has. */
-static bool binder_find(struct binder *binder, struct expr_node node, struct operand *ret)
+static bool find_operand(struct binder *binder, struct expr_node node, struct operand *ret)
 {
 	if (node.op != EXPR_NAME ||
 	    !binder->names->find(binder->names, node.detail, expr_word(binder->expr, node), ret))
 		return false;
 	binder->program.reads_extras |= ret->bank == BANK_EXTRAS;
-	binder->program.reads_runs |= ret->bank == BANK_FIELDS && ret->type.shape != SHAPE_NUMBER;
+	binder->program.reads_varlen |= ret->bank == BANK_FIELDS && ret->type.shape != SHAPE_NUMBER;
 	return true;
 }
 
@@ -74,8 +75,8 @@ static bool binder_find(struct binder *binder, struct expr_node node, struct ope
  * Returns the position of the node at `index`, which is an operand of `parent`. The operand's first
  * register is higher than the parent's by `more`.
  */
-static struct node_position binder_descend(struct binder *binder, struct node_position parent,
-					   unsigned index, unsigned more)
+static struct node_position descend(struct binder *binder, struct node_position parent,
+				    unsigned index, unsigned more)
 {
 	struct node_position position = { .depth = parent.depth + 1, .reg = parent.reg + more };
 	if (index < binder->expr->node_count && position.depth <= EXPR_DEPTH_MAX &&
@@ -87,7 +88,7 @@ static struct node_position binder_descend(struct binder *binder, struct node_po
 	}
 	struct operand field;
 	if (expr_is_truth(binder->expr, position.node) &&
-	    !binder_find(binder, position.node, &field))
+	    !find_operand(binder, position.node, &field))
 		position.node = (struct expr_node){ EXPR_SIGNED, .place = position.node.place,
 						    .value = position.node.right == strlen("tru"
 											   "e") };
@@ -95,8 +96,8 @@ static struct node_position binder_descend(struct binder *binder, struct node_po
 }
 
 /* Appends an instruction. Returns it, or NULL while measuring. `target` may be NULL. */
-static struct instruction *binder_put(struct binder *binder, struct instruction instruction,
-				      struct jumps *target)
+static struct instruction *put(struct binder *binder, struct instruction instruction,
+			       struct jump_label *target)
 {
 	struct program *program = &binder->program;
 	binder->failed |= program->length + 1 >= JUMP_ACCEPT ||
@@ -114,7 +115,7 @@ static struct instruction *binder_put(struct binder *binder, struct instruction 
 	return &program->code[program->length - 1];
 }
 
-static void resolve(struct binder *binder, struct jumps *label, uint16_t destination)
+static void resolve(struct binder *binder, struct jump_label *label, uint16_t destination)
 {
 	while (binder->program.code && label->last) {
 		struct instruction *jump = &binder->program.code[label->last - 1];
@@ -124,7 +125,7 @@ static void resolve(struct binder *binder, struct jumps *label, uint16_t destina
 }
 
 /* Makes the jumps to `label` lead to the next instruction. */
-static void binder_place(struct binder *binder, struct jumps *label)
+static void place_label(struct binder *binder, struct jump_label *label)
 {
 	resolve(binder, label, binder->program.length);
 }
@@ -134,14 +135,14 @@ static void binder_place(struct binder *binder, struct jumps *label)
  * for a field that is only missing.
  */
 static unsigned put_absent(struct binder *binder, struct node_position position, const char *why,
-			   struct jumps *unavailable)
+			   struct jump_label *unavailable)
 {
-	binder->absences++;
+	binder->absent_count++;
 	if (why && !binder->clash) {
 		binder->clash = why;
 		binder->clash_place = position.node.place;
 	}
-	binder_put(binder, (struct instruction){ .opcode = DO_JUMP }, unavailable);
+	put(binder, (struct instruction){ .opcode = DO_JUMP }, unavailable);
 	return KIND_ABSENT;
 }
 
@@ -152,15 +153,13 @@ static unsigned collect_traits(struct binder *trial, struct node_position positi
 		return 0;
 	if (op == EXPR_NAME) {
 		struct operand operand;
-		if (!binder_find(trial, position.node, &operand) || !operand.is_of_entry)
+		if (!find_operand(trial, position.node, &operand) || !operand.is_of_entry)
 			return HAS_NAME | NEEDS_EXIT;
 		return HAS_NAME | (operand.may_be_truncated ? READS_TRUNCATED : 0);
 	}
-	unsigned traits =
-		collect_traits(trial, binder_descend(trial, position, position.node.left, 0));
+	unsigned traits = collect_traits(trial, descend(trial, position, position.node.left, 0));
 	if (op >= EXPR_INDEX && op < EXPR_WHOLE)
-		traits |= collect_traits(trial,
-					 binder_descend(trial, position, position.node.right, 0));
+		traits |= collect_traits(trial, descend(trial, position, position.node.right, 0));
 	// What is negated is a number with a sign, even if it was a mask.
 	if (op == EXPR_NEGATE)
 		return traits & ~HAS_BITWISE;
@@ -185,10 +184,10 @@ static bool is_carried(const struct binder *binder, struct node_position positio
 /* Has the entry's program compute a value of so many bits, and loads that. Returns its kind. */
 static __attribute__((noinline)) unsigned put_carried(struct binder *binder,
 						      struct node_position position, unsigned bits,
-						      struct jumps *unavailable)
+						      struct jump_label *unavailable)
 {
 	struct binder *entry = binder->at_entry;
-	struct jumps missing = { 0 }, stored = { 0 };
+	struct jump_label missing = { 0 }, stored = { 0 };
 	entry->expr = binder->expr;
 	entry->budget = binder->budget;
 	entry->escape = binder->escape ? &missing : NULL;
@@ -203,35 +202,34 @@ static __attribute__((noinline)) unsigned put_carried(struct binder *binder,
 				      .constant = binder->carried_bits,
 				      .span = binder->carried_count++ };
 	binder->carried_bits += 1 + bits;
-	binder_put(entry, result, NULL);
-	binder_put(entry, (struct instruction){ .opcode = DO_JUMP }, &stored);
-	binder_place(entry, &missing);
+	put(entry, result, NULL);
+	put(entry, (struct instruction){ .opcode = DO_JUMP }, &stored);
+	place_label(entry, &missing);
 	result.detail = false;
-	binder_put(entry, result, NULL);
-	binder_place(entry, &stored);
+	put(entry, result, NULL);
+	place_label(entry, &stored);
 	binder->budget = entry->budget;
 	binder->failed |= entry->failed;
 
 	result.opcode = DO_CARRIED;
-	binder_put(binder, result, unavailable);
+	put(binder, result, unavailable);
 	return kind;
 }
 
 static unsigned put_field(struct binder *binder, struct node_position position,
-			  struct jumps *unavailable)
+			  struct jump_label *unavailable)
 {
 	bool indexed = position.node.op == EXPR_INDEX;
-	struct node_position name =
-		indexed ? binder_descend(binder, position, position.node.left, 0) : position;
-	unsigned index = indexed ?
-				 put_value(binder,
-					   binder_descend(binder, position, position.node.right, 0),
-					   unavailable) :
-				 KIND_SIGNED;
+	struct node_position name = indexed ? descend(binder, position, position.node.left, 0) :
+					      position;
+	unsigned index = indexed ? put_value(binder,
+					     descend(binder, position, position.node.right, 0),
+					     unavailable) :
+				   KIND_SIGNED;
 	struct operand operand;
 	if (index == KIND_FLOAT)
 		return put_absent(binder, position, "an index must be an integer", unavailable);
-	if (!binder_find(binder, name.node, &operand))
+	if (!find_operand(binder, name.node, &operand))
 		return put_absent(binder, position, NULL, unavailable);
 	if (operand.refusal)
 		return put_absent(binder, name, operand.refusal, unavailable);
@@ -242,19 +240,19 @@ static unsigned put_field(struct binder *binder, struct node_position position,
 				  indexed ? "a number has no elements" : "an array needs an index",
 				  unavailable);
 
-	struct instruction load = reading(indexed ? DO_ELEMENT : DO_LOAD, position.reg, &operand);
+	struct instruction load =
+		operand_instruction(indexed ? DO_ELEMENT : DO_LOAD, position.reg, &operand);
 	load.size = operand.type.size;
 	load.detail = operand.type.is_signed;
-	binder_put(binder, load, indexed || operand.may_fail ? unavailable : NULL);
+	put(binder, load, indexed || operand.may_fail ? unavailable : NULL);
 	if (operand.type.style == STYLE_FLOAT && operand.type.size == sizeof(float))
-		binder_put(binder, (struct instruction){ .opcode = DO_WIDEN, .reg = position.reg },
-			   NULL);
+		put(binder, (struct instruction){ .opcode = DO_WIDEN, .reg = position.reg }, NULL);
 	return kind_of(operand.type);
 }
 
 static void put_constant(struct binder *binder, unsigned reg, uint64_t value)
 {
-	binder_put(binder, (struct instruction){ DO_CONSTANT, reg, .constant = value }, NULL);
+	put(binder, (struct instruction){ DO_CONSTANT, reg, .constant = value }, NULL);
 }
 
 /* If one of two operands is a float, converts the other to a float too. */
@@ -263,29 +261,27 @@ static void put_conversions(struct binder *binder, unsigned reg, unsigned kinds[
 	for (unsigned i = 0; i < 2; i++) {
 		if (kinds[i] == KIND_FLOAT || kinds[!i] != KIND_FLOAT)
 			continue;
-		binder_put(binder,
-			   (struct instruction){
-				   .opcode = DO_TO_FLOAT, .reg = reg + i, .detail = kinds[i] },
-			   NULL);
+		put(binder,
+		    (struct instruction){
+			    .opcode = DO_TO_FLOAT, .reg = reg + i, .detail = kinds[i] },
+		    NULL);
 		kinds[i] = KIND_FLOAT;
 	}
 }
 
 static unsigned put_operation(struct binder *binder, struct node_position position,
-			      struct jumps *unavailable)
+			      struct jump_label *unavailable)
 {
 	enum expr_op op = position.node.op;
 	bool is_unary = op == EXPR_NEGATE || op == EXPR_COMPLEMENT;
-	unsigned kinds[2] = { put_value(binder,
-					binder_descend(binder, position, position.node.left, 0),
+	unsigned kinds[2] = { put_value(binder, descend(binder, position, position.node.left, 0),
 					unavailable),
 			      KIND_SIGNED };
 	if (is_unary) {
 		put_constant(binder, position.reg + 1, -1);
 		op = op == EXPR_NEGATE ? EXPR_MULTIPLY : EXPR_BIT_XOR;
 	} else {
-		kinds[1] = put_value(binder,
-				     binder_descend(binder, position, position.node.right, 1),
+		kinds[1] = put_value(binder, descend(binder, position, position.node.right, 1),
 				     unavailable);
 	}
 	if ((kinds[0] == KIND_FLOAT || kinds[1] == KIND_FLOAT) && op > EXPR_DIVIDE)
@@ -297,10 +293,10 @@ static unsigned put_operation(struct binder *binder, struct node_position positi
 	put_conversions(binder, position.reg, kinds);
 	bool is_shift = op == EXPR_SHIFT_LEFT || op == EXPR_SHIFT_RIGHT;
 	unsigned kind = is_shift || kinds[0] > kinds[1] ? kinds[0] : kinds[1];
-	binder_put(binder,
-		   (struct instruction){
-			   .opcode = DO_OPERATE, .reg = position.reg, .detail = kind, .size = op },
-		   unavailable);
+	put(binder,
+	    (struct instruction){
+		    .opcode = DO_OPERATE, .reg = position.reg, .detail = kind, .size = op },
+	    unavailable);
 	return position.node.op == EXPR_NEGATE && kind == KIND_UNSIGNED ? KIND_SIGNED : kind;
 }
 
@@ -311,7 +307,7 @@ static bool is_test(enum expr_op op)
 
 /* Computes a node's value into the position's register, and returns the value's kind. */
 static unsigned put_value(struct binder *binder, struct node_position position,
-			  struct jumps *unavailable)
+			  struct jump_label *unavailable)
 {
 	enum expr_op op = position.node.op;
 	if (op <= EXPR_FLOAT) {
@@ -331,13 +327,13 @@ static unsigned put_value(struct binder *binder, struct node_position position,
 	if (!is_test(op))
 		return put_operation(binder, position, unavailable);
 
-	struct jumps is_false = { 0 }, done = { 0 };
+	struct jump_label is_false = { 0 }, done = { 0 };
 	put_test(binder, position, false, &is_false);
 	put_constant(binder, position.reg, 1);
-	binder_put(binder, (struct instruction){ .opcode = DO_JUMP }, &done);
-	binder_place(binder, &is_false);
+	put(binder, (struct instruction){ .opcode = DO_JUMP }, &done);
+	place_label(binder, &is_false);
 	put_constant(binder, position.reg, 0);
-	binder_place(binder, &done);
+	place_label(binder, &done);
 	return KIND_SIGNED;
 }
 
@@ -345,8 +341,8 @@ struct comparison {
 	struct node_position sides[2];
 	unsigned orders;
 	bool when;
-	struct jumps *target;
-	struct jumps *unavailable;
+	struct jump_label *target;
+	struct jump_label *unavailable;
 };
 
 static unsigned jumping_orders(const struct comparison *comparison)
@@ -375,11 +371,11 @@ static void put_range(struct binder *binder, const struct comparison *comparison
 	from = from < least ? least : from;
 	to = to > most ? most : to;
 
-	struct instruction range = reading(DO_RANGE, 0, operand);
+	struct instruction range = operand_instruction(DO_RANGE, 0, operand);
 	range.detail = inside == (from <= to);
 	range.constant = (uint64_t)from;
 	range.span = from <= to ? (uint64_t)(to - from) : UINT64_MAX;
-	binder_put(binder, range, comparison->target);
+	put(binder, range, comparison->target);
 }
 
 /* The least integer that as a float is not below a constant or, with or_equal, is above it. */
@@ -410,7 +406,7 @@ static void put_labels(struct binder *binder, const struct comparison *compariso
 	struct word pattern = expr_word(binder->expr, comparison->sides[1].node);
 	unsigned orders = jumping_orders(comparison);
 	bool is_order = is_ordering(comparison);
-	struct jumps matched = { 0 };
+	struct jump_label matched = { 0 };
 	struct comparison each = { .orders = EQUAL,
 				   .when = true,
 				   .target = orders & EQUAL ? comparison->target : &matched };
@@ -434,39 +430,38 @@ static void put_labels(struct binder *binder, const struct comparison *compariso
 			   operand->labels ? "the enum has no such label" : NULL,
 			   comparison->unavailable);
 	else if (!is_order && !(orders & EQUAL))
-		binder_put(binder, (struct instruction){ .opcode = DO_JUMP }, comparison->target);
-	binder_place(binder, &matched);
+		put(binder, (struct instruction){ .opcode = DO_JUMP }, comparison->target);
+	place_label(binder, &matched);
 }
 
 static void put_text(struct binder *binder, struct node_position position,
-		     const struct operand *operand, unsigned reg, struct jumps *unavailable)
+		     const struct operand *operand, unsigned reg, struct jump_label *unavailable)
 {
 	if (position.node.op != EXPR_STRING) {
-		struct instruction load = reading(DO_TEXT, reg, operand);
+		struct instruction load = operand_instruction(DO_TEXT, reg, operand);
 		load.detail = operand->type.shape == SHAPE_TEXT;
-		binder_put(binder, load, operand->may_fail ? unavailable : NULL);
+		put(binder, load, operand->may_fail ? unavailable : NULL);
 		return;
 	}
 	struct word text = expr_word(binder->expr, position.node);
-	struct jumps after = { 0 };
-	binder_put(binder, (struct instruction){ DO_LITERAL, reg, .constant = text.length },
-		   &after);
+	struct jump_label after = { 0 };
+	put(binder, (struct instruction){ DO_LITERAL, reg, .constant = text.length }, &after);
 	for (size_t at = 0; at < text.length; at += sizeof(struct instruction)) {
-		char *bytes = (char *)binder_put(binder, (struct instruction){ 0 }, NULL);
+		char *bytes = (char *)put(binder, (struct instruction){ 0 }, NULL);
 		for (size_t i = 0; bytes && i < sizeof(struct instruction) && at + i < text.length;
 		     i++)
 			bytes[i] = text.text[at + i];
 	}
-	binder_place(binder, &after);
+	place_label(binder, &after);
 }
 
 /* Takes the comparisons that are not of two computed numbers. Any constant is on the right. */
-static bool put_special(struct binder *binder, const struct comparison *comparison)
+static bool put_field_comparison(struct binder *binder, const struct comparison *comparison)
 {
 	const struct node_position *left = &comparison->sides[0], *right = &comparison->sides[1];
 	struct operand a = { 0 }, b = { 0 };
-	bool has_a = binder_find(binder, left->node, &a),
-	     has_b = binder_find(binder, right->node, &b);
+	bool has_a = find_operand(binder, left->node, &a),
+	     has_b = find_operand(binder, right->node, &b);
 	bool is_string = right->node.op == EXPR_STRING;
 	bool a_is_integer = has_a && a.type.shape == SHAPE_NUMBER && a.type.style != STYLE_FLOAT;
 
@@ -474,7 +469,7 @@ static bool put_special(struct binder *binder, const struct comparison *comparis
 		return false;
 	// A range has only one way to jump, so reading is tried first.
 	if (a_is_integer && a.may_fail && right->node.op <= EXPR_STRING)
-		binder_put(binder, reading(DO_LOAD, left->reg, &a), comparison->unavailable);
+		put(binder, operand_instruction(DO_LOAD, left->reg, &a), comparison->unavailable);
 
 	if (a_is_integer && right->node.op == EXPR_FLOAT) {
 		put_range(binder, comparison, &a, threshold(&a, right->node.value, false),
@@ -493,10 +488,10 @@ static bool put_special(struct binder *binder, const struct comparison *comparis
 	} else if (has_a && is_text(&a) && (is_string || (has_b && is_text(&b)))) {
 		put_text(binder, *left, &a, left->reg, comparison->unavailable);
 		put_text(binder, *right, &b, left->reg + 2, comparison->unavailable);
-		binder_put(binder,
-			   (struct instruction){ DO_MATCH, left->reg, is_string,
-						 .constant = jumping_orders(comparison) },
-			   comparison->target);
+		put(binder,
+		    (struct instruction){ DO_MATCH, left->reg, is_string,
+					  .constant = jumping_orders(comparison) },
+		    comparison->target);
 	} else {
 		return false;
 	}
@@ -508,17 +503,17 @@ static bool put_special(struct binder *binder, const struct comparison *comparis
  * but a constant mask such as 1 << 63 has no sign of its own. Equality takes only the 64 bits if
  * either side is a constant or has a bitwise operator.
  */
-static void settle_signs(const struct binder *binder, const struct comparison *comparison,
-			 unsigned kinds[2])
+static void choose_signedness(const struct binder *binder, const struct comparison *comparison,
+			      unsigned kinds[2])
 {
 	int side = kinds[1] == KIND_SIGNED;
 	if (kinds[side] != KIND_SIGNED || kinds[!side] != KIND_UNSIGNED)
 		return;
-	unsigned own = traits_of(binder, comparison->sides[side]);
+	unsigned signed_traits = traits_of(binder, comparison->sides[side]);
 	unsigned other = traits_of(binder, comparison->sides[!side]);
-	bool has_constant = !(own & other & HAS_NAME);
-	if (is_ordering(comparison) ? own == HAS_BITWISE :
-				      has_constant || (own | other) & HAS_BITWISE)
+	bool has_constant = !(signed_traits & other & HAS_NAME);
+	if (is_ordering(comparison) ? signed_traits == HAS_BITWISE :
+				      has_constant || (signed_traits | other) & HAS_BITWISE)
 		kinds[side] = KIND_UNSIGNED;
 }
 
@@ -528,9 +523,9 @@ static void settle_signs(const struct binder *binder, const struct comparison *c
  */
 static __attribute__((noinline)) void put_comparison(struct binder *binder,
 						     struct node_position position, bool when,
-						     struct jumps *target)
+						     struct jump_label *target)
 {
-	struct jumps is_false = { 0 };
+	struct jump_label is_false = { 0 };
 	struct comparison comparison = { { position, { .reg = position.reg } },
 					 ANY_ORDER & ~EQUAL,
 					 when,
@@ -540,9 +535,8 @@ static __attribute__((noinline)) void put_comparison(struct binder *binder,
 							  target };
 	struct node_position *sides = comparison.sides;
 	if (position.node.op == EXPR_COMPARE) {
-		struct node_position left = binder_descend(binder, position, position.node.left, 0);
-		struct node_position right =
-			binder_descend(binder, position, position.node.right, 0);
+		struct node_position left = descend(binder, position, position.node.left, 0);
+		struct node_position right = descend(binder, position, position.node.right, 0);
 		unsigned orders = position.node.detail;
 		bool swap = left.node.op <= EXPR_STRING;
 		sides[swap] = left;
@@ -552,42 +546,42 @@ static __attribute__((noinline)) void put_comparison(struct binder *binder,
 						    (orders & LESS ? GREATER : 0) |
 						    (orders & GREATER ? LESS : 0);
 	}
-	if (!put_special(binder, &comparison)) {
+	if (!put_field_comparison(binder, &comparison)) {
 		sides[1].reg++;
 		unsigned kinds[2];
 		for (int i = 0; i < 2; i++)
 			kinds[i] = put_value(binder, sides[i], comparison.unavailable);
-		settle_signs(binder, &comparison, kinds);
+		choose_signedness(binder, &comparison, kinds);
 		put_conversions(binder, position.reg, kinds);
-		binder_put(binder,
-			   (struct instruction){ DO_COMPARE, position.reg, kinds[0], kinds[1],
-						 .constant = jumping_orders(&comparison) },
-			   target);
+		put(binder,
+		    (struct instruction){ DO_COMPARE, position.reg, kinds[0], kinds[1],
+					  .constant = jumping_orders(&comparison) },
+		    target);
 	}
-	binder_place(binder, &is_false);
+	place_label(binder, &is_false);
 }
 
-static void put_whole(struct binder *binder, struct node_position position, bool when,
-		      struct jumps *target)
+static void put_strict(struct binder *binder, struct node_position position, bool when,
+		       struct jump_label *target)
 {
-	struct jumps is_false = { 0 };
-	struct node_position inner = binder_descend(binder, position, position.node.left, 0);
+	struct jump_label is_false = { 0 };
+	struct node_position inner = descend(binder, position, position.node.left, 0);
 	// A name that is missing decides even where it would not be reached.
 	struct binder trial = { binder->names, .expr = binder->expr, .budget = binder->budget };
-	struct jumps unused = { 0 };
+	struct jump_label unused = { 0 };
 	trial.escape = &unused;
 	put_test(&trial, inner, when, &unused);
 	binder->escape = when ? &is_false : target;
-	if (trial.absences)
-		binder_put(binder, (struct instruction){ .opcode = DO_JUMP }, binder->escape);
+	if (trial.absent_count)
+		put(binder, (struct instruction){ .opcode = DO_JUMP }, binder->escape);
 	put_test(binder, inner, when, target);
 	binder->escape = NULL;
-	binder_place(binder, &is_false);
+	place_label(binder, &is_false);
 }
 
 /* Jumps if the node's truth is when, and otherwise goes on. */
 static void put_test(struct binder *binder, struct node_position position, bool when,
-		     struct jumps *target)
+		     struct jump_label *target)
 {
 	enum expr_op op = position.node.op;
 	if (op > EXPR_WHOLE || (op == EXPR_WHOLE && binder->escape)) {
@@ -596,22 +590,19 @@ static void put_test(struct binder *binder, struct node_position position, bool 
 		// A test can be unavailable only inside EXPR_WHOLE.
 		put_carried(binder, position, 1, binder->escape);
 		put_constant(binder, position.reg + 1, when);
-		binder_put(binder,
-			   (struct instruction){ DO_COMPARE, position.reg, .constant = EQUAL },
-			   target);
+		put(binder, (struct instruction){ DO_COMPARE, position.reg, .constant = EQUAL },
+		    target);
 	} else if (op == EXPR_WHOLE) {
-		put_whole(binder, position, when, target);
+		put_strict(binder, position, when, target);
 	} else if (op == EXPR_NOT) {
-		put_test(binder, binder_descend(binder, position, position.node.left, 0), !when,
-			 target);
+		put_test(binder, descend(binder, position, position.node.left, 0), !when, target);
 	} else if (op == EXPR_AND || op == EXPR_OR) {
 		bool decisive = op == EXPR_OR;
-		struct jumps other = { 0 };
-		put_test(binder, binder_descend(binder, position, position.node.left, 0), decisive,
+		struct jump_label other = { 0 };
+		put_test(binder, descend(binder, position, position.node.left, 0), decisive,
 			 decisive == when ? target : &other);
-		put_test(binder, binder_descend(binder, position, position.node.right, 0), when,
-			 target);
-		binder_place(binder, &other);
+		put_test(binder, descend(binder, position, position.node.right, 0), when, target);
+		place_label(binder, &other);
 	} else {
 		put_comparison(binder, position, when, target);
 	}
@@ -619,16 +610,15 @@ static void put_test(struct binder *binder, struct node_position position, bool 
 
 void binder_add(struct binder *binder, const struct expr *expr)
 {
-	struct jumps accept = { 0 };
+	struct jump_label accept = { 0 };
 	binder->expr = expr;
 	binder->budget = EXPR_TERMS_MAX;
 	if (expr->node_count)
 		put_test(binder,
-			 binder_descend(binder, (struct node_position){ 0 }, expr->node_count - 1,
-					0),
+			 descend(binder, (struct node_position){ 0 }, expr->node_count - 1, 0),
 			 true, &accept);
 	else
-		binder_put(binder, (struct instruction){ .opcode = DO_JUMP }, &accept);
+		put(binder, (struct instruction){ .opcode = DO_JUMP }, &accept);
 	resolve(binder, &accept, JUMP_ACCEPT);
 }
 
@@ -637,17 +627,17 @@ struct expr_result binder_bind_value(struct binder *binder, const struct expr *e
 	binder->expr = expr;
 	binder->budget = EXPR_TERMS_MAX;
 	struct node_position root =
-		binder_descend(binder, (struct node_position){ 0 }, expr->node_count - 1, 0);
+		descend(binder, (struct node_position){ 0 }, expr->node_count - 1, 0);
 	struct expr_result result = { EXPR_GIVES_SEQUENCE, .is_name = false };
-	result.is_name = binder_find(binder, root.node, &result.operand);
+	result.is_name = find_operand(binder, root.node, &result.operand);
 	result.type = result.operand.type;
 	if (result.is_name && result.type.shape != SHAPE_NUMBER)
 		return result;
 
-	struct jumps unavailable = { 0 }, accept = { 0 };
+	struct jump_label unavailable = { 0 }, accept = { 0 };
 	unsigned kind = put_value(binder, root, &unavailable);
-	binder_put(binder, (struct instruction){ .opcode = DO_JUMP }, &accept);
-	binder_place(binder, &unavailable);
+	put(binder, (struct instruction){ .opcode = DO_JUMP }, &accept);
+	place_label(binder, &unavailable);
 	resolve(binder, &accept, JUMP_ACCEPT);
 	result.form = kind == KIND_ABSENT ? EXPR_GIVES_NOTHING : EXPR_GIVES_NUMBER;
 	if (!result.is_name || kind == KIND_FLOAT)

@@ -52,8 +52,8 @@ struct binder {
 
 	const struct expr *expr;
 	unsigned budget;
-	unsigned absences;
-	struct jumps *escape; /* inside EXPR_WHOLE, from what is unavailable */
+	unsigned absent_count;
+	struct jump_label *escape; /* inside EXPR_WHOLE, from what is unavailable */
 };
 
 /* Adds to the program: accept the event if this is true. */

@@ -1,6 +1,6 @@
 #include "runtime/filter/extras.h"
 
-static const struct context_info of_spans[EXTRA_CARRIED] = {
+static const struct context_info span_fields[EXTRA_CARRIED] = {
 	[EXTRA_SPAN_ID] = { "span_id", TYPE_U64 },
 	[EXTRA_DURATION] = { "duration", TYPE_U64 },
 	[EXTRA_RET] = { "ret", TYPE_I64 },
@@ -26,10 +26,10 @@ bool extra_find_context(struct word name, uint64_t contexts, struct operand *ret
 	       contexts & CONTEXT_BIT(ret->word - EXTRA_CONTEXTS);
 }
 
-bool extra_find_of_span(enum expr_scope scope, struct word name, enum phase phase,
-			struct operand *ret)
+bool extra_find_span_field(enum expr_scope scope, struct word name, enum phase phase,
+			   struct operand *ret)
 {
 	bool at_entry = scope == NAME_ENTRY || phase == PHASE_ENTRY;
 	return phase != PHASE_INSTANT &&
-	       find_in(of_spans, at_entry ? EXTRA_DURATION : EXTRA_CARRIED, 0, name, ret);
+	       find_in(span_fields, at_entry ? EXTRA_DURATION : EXTRA_CARRIED, 0, name, ret);
 }

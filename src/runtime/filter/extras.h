@@ -19,5 +19,5 @@ enum extra {
 bool extra_find_context(struct word name, uint64_t contexts, struct operand *ret);
 
 /* One of the fields that every span has by this half. */
-bool extra_find_of_span(enum expr_scope scope, struct word name, enum phase phase,
-			struct operand *ret);
+bool extra_find_span_field(enum expr_scope scope, struct word name, enum phase phase,
+			   struct operand *ret);

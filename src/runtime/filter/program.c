@@ -239,8 +239,8 @@ bool program_run_from(const struct program *program, uint32_t at, const uint64_t
 	return run(program, at, fields, extras, &(uint64_t){ 0 });
 }
 
-bool program_compute_any(const struct program *program, const uint64_t *fields,
-			 const uint64_t *extras, uint64_t *ret)
+bool program_compute_general(const struct program *program, const uint64_t *fields,
+			     const uint64_t *extras, uint64_t *ret)
 {
 	// As common is one operation on a field and a constant.
 	const struct instruction *code = program->code;

@@ -63,15 +63,15 @@ struct program {
 	struct instruction *code;
 	uint32_t length;
 	uint16_t reads_extras; /* bools, but leaving no padding */
-	uint16_t reads_runs;
+	uint16_t reads_varlen;
 };
 
 bool program_run_from(const struct program *program, uint32_t at, const uint64_t *fields,
 		      const uint64_t *extras);
 
 /* The number that binder_bind_value()'s program gives. False if it is unavailable. */
-bool program_compute_any(const struct program *program, const uint64_t *fields,
-			 const uint64_t *extras, uint64_t *ret);
+bool program_compute_general(const struct program *program, const uint64_t *fields,
+			     const uint64_t *extras, uint64_t *ret);
 
 static inline bool program_compute(const struct program *program, const uint64_t *fields,
 				   const uint64_t *extras, uint64_t *ret)
@@ -79,7 +79,7 @@ static inline bool program_compute(const struct program *program, const uint64_t
 	// Most are a field alone.
 	const struct instruction *first = program->code;
 	if (program->length != 2 || first->opcode != DO_LOAD)
-		return program_compute_any(program, fields, extras, ret);
+		return program_compute_general(program, fields, extras, ret);
 	*ret = (first->word % BANKS == BANK_FIELDS ? fields : extras)[first->word / BANKS];
 	return true;
 }

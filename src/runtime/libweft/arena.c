@@ -40,6 +40,6 @@ const char *arena_copy_text(const char *text)
 {
 	char *copy = arena_allocate(strlen(text) + 1);
 	if (copy)
-		put_text(copy, text);
+		str_append(copy, text);
 	return copy;
 }

@@ -58,14 +58,14 @@ static bool map_buffer(const struct desc_view *view, struct buffer *buffer)
 	// Root looks in every user's directory, so a process that has dropped privileges can join
 	// too.
 	const struct startup *startup = startup_get();
-	bool roots = view->role == CONTROL_PAGE_ROOT || startup->named == 0;
+	bool is_root_recorder = view->role == CONTROL_PAGE_ROOT || startup->user_dir_uid == 0;
 	uid_t uid = (uid_t)syscall(SYS_geteuid);
 	// In a user namespace that it has entered since, its old directory shows its new id.
-	bool keeps_directory = !roots || uid == startup->uid;
-	uid_t named = keeps_directory ? startup->named : uid;
+	bool keeps_directory = !is_root_recorder || uid == startup->uid;
+	uid_t user_dir_uid = keeps_directory ? startup->user_dir_uid : uid;
 	scoped_sys_fd int run = startup_open_rundir(startup);
 	scoped_sys_fd int directory =
-		run < 0 ? run : rundir_open_directory(run, named, uid, named == uid);
+		run < 0 ? run : rundir_open_directory(run, user_dir_uid, uid, user_dir_uid == uid);
 	if (directory < 0)
 		return false;
 
@@ -101,10 +101,11 @@ static struct attachment *attachment_create(const struct desc_view *view,
 {
 	const struct recorder_desc *desc = view->desc;
 	uint32_t cpu_count = MIN(desc->geometry.cpu_count, CPU_LIMIT);
-	size_t places_at = align_up(sizeof(struct attachment) + MAX(cpu_count, buffer->ring_count),
-				    sizeof(struct ring_place));
+	size_t views_offset =
+		align_up(sizeof(struct attachment) + MAX(cpu_count, buffer->ring_count),
+			 sizeof(struct ring_place));
 	struct attachment *attachment =
-		arena_allocate(places_at + buffer->ring_count * sizeof(struct ring_place));
+		arena_allocate(views_offset + buffer->ring_count * sizeof(struct ring_place));
 	if (!attachment)
 		return NULL;
 	attachment->rseq_offset = rseq_offset();
@@ -123,9 +124,9 @@ static struct attachment *attachment_create(const struct desc_view *view,
 	attachment->contexts = desc->contexts & CONTEXTS_OF_APPLICATIONS;
 	attachment->counter_count = MIN(desc->counter_count, CONTEXT_COUNTERS_MAX);
 	__builtin_memcpy(attachment->counters, desc->counters, sizeof(desc->counters));
-	attachment->takes_long_way = attachment->contexts || attachment->counter_count ||
-				     buffer->has_stacks ||
-				     desc->delivery == DELIVERY_WAKE_PER_EVENT;
+	attachment->needs_general_path = attachment->contexts || attachment->counter_count ||
+					 buffer->has_stacks ||
+					 desc->delivery == DELIVERY_WAKE_PER_EVENT;
 	attachment->delivery = desc->delivery;
 	attachment->uses_identity = (attachment->contexts | desc->named_contexts) &
 				    CONTEXTS_OF_IDENTITY;
@@ -134,9 +135,9 @@ static struct attachment *attachment_create(const struct desc_view *view,
 	attachment->cpu_count = cpu_count;
 	for (uint32_t cpu = 0; cpu < cpu_count; cpu++)
 		attachment->cpus[cpu] = desc->geometry.cpus[cpu];
-	attachment->places = (struct ring_place *)((char *)attachment + places_at);
+	attachment->ring_views = (struct ring_place *)((char *)attachment + views_offset);
 	if (buffer->header)
-		buffer_place_rings(buffer, attachment->cpus, attachment->places);
+		buffer_place_rings(buffer, attachment->cpus, attachment->ring_views);
 	return attachment;
 }
 
@@ -154,8 +155,8 @@ static void unlock_ended(void)
 }
 
 /* Replaces known, which is of an earlier session or has no buffer. */
-static enum joined attach(const struct desc_view *view, struct membership *membership,
-			  const struct attachment *known)
+static enum join_result attach(const struct desc_view *view, struct membership *membership,
+			       const struct attachment *known)
 {
 	unlock_ended();
 	struct buffer buffer = { 0 };
@@ -173,7 +174,7 @@ static enum joined attach(const struct desc_view *view, struct membership *membe
 		return fresh ? NOT_JOINED : NO_MEMORY;
 	}
 	if (buffer.header)
-		buffer_describe(&buffer, fresh->clock);
+		buffer_write_header(&buffer, fresh->clock);
 	if (!atomic_compare_exchange_strong(&membership->attachment, &known, fresh))
 		unmap_buffer(&buffer);
 	return JOINED;
@@ -188,14 +189,14 @@ static bool is_admitted(const struct desc_view *view, bool was_member)
 	// A process can leave a cgroup, but not its ancestry.
 	if (was_member && view->desc->scope != PUBLISHED_CGROUP)
 		return true;
-	enum scope_verdict verdict = scope_judge_self(view->desc);
-	if (verdict == UNSURE && !was_member)
+	enum scope_verdict verdict = scope_check_self(view->desc);
+	if (verdict == SCOPE_UNKNOWN && !was_member)
 		add_relaxed(&desc_view_join_errors(view)->unsure, 1);
-	return verdict == INSIDE || (verdict == UNSURE && was_member);
+	return verdict == IN_SCOPE || (verdict == SCOPE_UNKNOWN && was_member);
 }
 
-enum joined attachment_join(const struct desc_view *view, uint64_t generation,
-			    const struct attachment **ret)
+enum join_result attachment_join(const struct desc_view *view, uint64_t generation,
+				 const struct attachment **ret)
 {
 	struct membership *membership = &memberships[view->role][view->index];
 	if (atomic_load(&membership->outside_at) == generation + 1)
@@ -218,7 +219,7 @@ enum joined attachment_join(const struct desc_view *view, uint64_t generation,
 				atomic_store(&membership->outside_at, generation + 1);
 			return NOT_JOINED;
 		}
-		enum joined joined =
+		enum join_result joined =
 			member && (*ret)->buffer.header ? JOINED : attach(view, membership, *ret);
 		if (joined != JOINED)
 			return joined;

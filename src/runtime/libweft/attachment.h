@@ -12,9 +12,9 @@ struct attachment {
 	ptrdiff_t rseq_offset;
 	uint32_t rseq_rings; /* 0 if there is no buffer, or only locked rings */
 	uint16_t clock;
-	bool takes_long_way;	   /* for contexts, stacks or prompt delivery */
-	struct ring_place *places; /* one for each ring of the buffer */
-	struct buffer buffer;	   /* header is NULL if it could not be had */
+	bool needs_general_path;       /* for contexts, stacks or prompt delivery */
+	struct ring_place *ring_views; /* one for each ring of the buffer */
+	struct buffer buffer;	       /* header is NULL if it could not be had */
 
 	uint64_t recorder_id;
 	uint64_t replaces;
@@ -50,11 +50,11 @@ bool desc_view_read(struct desc_view *view, enum control_page_role role, unsigne
 bool desc_view_is_current(const struct desc_view *view);
 struct join_errors *desc_view_join_errors(const struct desc_view *view);
 
-enum joined { JOINED, NOT_JOINED, NO_MEMORY };
+enum join_result { JOINED, NOT_JOINED, NO_MEMORY };
 
 /* Checks the scope and maps the buffer, each at most once in a generation. */
-enum joined attachment_join(const struct desc_view *view, uint64_t generation,
-			    const struct attachment **ret);
+enum join_result attachment_join(const struct desc_view *view, uint64_t generation,
+				 const struct attachment **ret);
 
 static inline bool attachment_is_live(const struct attachment *attachment)
 {

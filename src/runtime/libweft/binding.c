@@ -19,20 +19,20 @@ struct draft {
 	uint64_t generation;
 	struct emit_plan plan;
 	struct binding_target targets[CONTROL_PAGE_ROLES * CONTROL_SLOTS];
-	struct join_errors
-		*starved[CONTROL_PAGE_ROLES * CONTROL_SLOTS]; /* sessions that memory ran out for */
-	unsigned starved_count;
+	struct join_errors *out_of_memory[CONTROL_PAGE_ROLES *
+					  CONTROL_SLOTS]; /* sessions that memory ran out for */
+	unsigned out_of_memory_count;
 };
 
-static uint32_t enter_type(const struct draft *draft, const struct attachment *attachment,
-			   enum phase phase)
+static uint32_t register_type(const struct draft *draft, const struct attachment *attachment,
+			      enum phase phase)
 {
 	if (!attachment_hold(attachment))
-		return TYPE_UNLISTED;
-	uint32_t id = registry_enter(attachment->buffer.registry, draft->event, &draft->declaration,
-				     phase);
+		return TYPE_UNREGISTERED;
+	uint32_t id =
+		registry_add(attachment->buffer.registry, draft->event, &draft->declaration, phase);
 	attachment_release(attachment);
-	return id ? id : TYPE_UNLISTED;
+	return id ? id : TYPE_UNREGISTERED;
 }
 
 /* While one session takes over from another, either will do. */
@@ -48,7 +48,7 @@ static bool has_counterpart(const struct draft *draft, const struct attachment *
 }
 
 /* Adds a session's target, if it has one. False if its posting changed meanwhile. */
-static bool consider(struct draft *draft, const struct desc_view *view)
+static bool add_target(struct draft *draft, const struct desc_view *view)
 {
 	const struct declaration *declaration = &draft->declaration;
 	// Rules of an unknown version cannot be read. Joining declines them, and says so.
@@ -59,7 +59,7 @@ static bool consider(struct draft *draft, const struct desc_view *view)
 	selection.any[FILTER_ENTRY] |= declaration->is_refused && *declaration->name.text == '*';
 	const bool *any = selection.any;
 	struct binding_target target = { .stacks = selection.stacks };
-	enum joined joined = NOT_JOINED;
+	enum join_result joined = NOT_JOINED;
 	if (any[FILTER_ENTRY] || any[FILTER_EXIT] || any[FILTER_PAIR])
 		joined = attachment_join(view, draft->generation, &target.attachment);
 	if (joined == JOINED && selection.needs_event_filter &&
@@ -70,53 +70,55 @@ static bool consider(struct draft *draft, const struct desc_view *view)
 		return false;
 
 	if (joined == NO_MEMORY)
-		draft->starved[draft->starved_count++] = desc_view_join_errors(view);
+		draft->out_of_memory[draft->out_of_memory_count++] = desc_view_join_errors(view);
 	if (joined != JOINED || has_counterpart(draft, target.attachment))
 		return true;
 	if (any[FILTER_ENTRY])
-		target.type = enter_type(draft, target.attachment,
-					 declaration->is_span ? PHASE_ENTRY : PHASE_INSTANT);
+		target.type = register_type(draft, target.attachment,
+					    declaration->is_span ? PHASE_ENTRY : PHASE_INSTANT);
 	if (any[FILTER_EXIT])
-		target.exit_type = enter_type(draft, target.attachment,
-					      selection.has_formulas ? PHASE_COMPLETE : PHASE_EXIT);
+		target.exit_type =
+			register_type(draft, target.attachment,
+				      selection.has_formulas ? PHASE_COMPLETE : PHASE_EXIT);
 	if (any[FILTER_PAIR])
-		target.pair_type = enter_type(draft, target.attachment, PHASE_COMPLETE);
+		target.pair_type = register_type(draft, target.attachment, PHASE_COMPLETE);
 	// Its module may be new.
 	if (target.stacks.kinds)
-		mappings_doubt();
-	draft->plan.counters |= (uint32_t)(target.attachment->buffer.table_size != 0)
-				<< draft->plan.target_count;
-	draft->plan.formula_counters |= (uint32_t)selection.has_formulas
+		mappings_invalidate();
+	draft->plan.counting_targets |= (uint32_t)(target.attachment->buffer.table_size != 0)
 					<< draft->plan.target_count;
+	draft->plan.formula_targets |= (uint32_t)selection.has_formulas << draft->plan.target_count;
 	draft->plan.has_event_filters |= selection.needs_event_filter;
 	draft->targets[draft->plan.target_count++] = target;
 	return true;
 }
 
 /* Triggers come last, so that a session that they stop or snapshot has the event already. */
-static void consider_all(struct draft *draft)
+static void add_all_targets(struct draft *draft)
 {
-	bool is_put_off[CONTROL_PAGE_ROLES * CONTROL_SLOTS] = { false };
-	for (int is_late = 0; is_late <= 1; is_late++) {
+	bool is_deferred[CONTROL_PAGE_ROLES * CONTROL_SLOTS] = { false };
+	for (int is_second_pass = 0; is_second_pass <= 1; is_second_pass++) {
 		for (unsigned i = 0; i < CONTROL_PAGE_ROLES * CONTROL_SLOTS; i++) {
 			struct desc_view view;
-			while (is_put_off[i] == is_late &&
+			while (is_deferred[i] == is_second_pass &&
 			       desc_view_read(&view, (int)(i / CONTROL_SLOTS), i % CONTROL_SLOTS,
 					      draft->generation)) {
-				if (!is_late && view.desc->delivery == DELIVERY_WAKE_PER_EVENT)
-					is_put_off[i] = true;
-				else if (consider(draft, &view))
+				if (!is_second_pass &&
+				    view.desc->delivery == DELIVERY_WAKE_PER_EVENT)
+					is_deferred[i] = true;
+				else if (add_target(draft, &view))
 					break;
 			}
 		}
 	}
 }
 
-static uint64_t field_step(struct field_type type)
+static uint64_t field_code_of(struct field_type type)
 {
 	if (type.shape == SHAPE_NUMBER)
 		return type.size;
-	return type.shape == SHAPE_STRING ? STEP_STRING : STEP_COUNTED + __builtin_ctz(type.size);
+	return type.shape == SHAPE_STRING ? FIELD_CODE_STRING :
+					    FIELD_CODE_COUNTED + __builtin_ctz(type.size);
 }
 
 static void draft_plan(struct draft *draft)
@@ -132,27 +134,29 @@ static void draft_plan(struct draft *draft)
 		if (draft->declaration.types[i].is_signed &&
 		    draft->declaration.types[i].style != STYLE_FLOAT)
 			plan->signed_fields |= 1U << i;
-		plan->steps |= i < STEPS_MAX ?
-				       field_step(draft->declaration.types[i]) << STEP_BITS * i :
-				       0;
+		plan->field_codes |= i < FIELD_CODES_MAX ?
+					     field_code_of(draft->declaration.types[i])
+						     << FIELD_CODE_BITS * i :
+					     0;
 		if (plan->shapes[i] != SHAPE_NUMBER)
-			plan->route = plan->route == ROUTE_NUMBERS ? ROUTE_ONE_RUN : ROUTE_GENERAL;
+			plan->path = plan->path == EMIT_PATH_NUMBERS ? EMIT_PATH_ONE_VARLEN :
+								       EMIT_PATH_GENERAL;
 	}
 
-	draft->starved_count = 0;
-	consider_all(draft);
-	if (plan->counters)
-		plan->route = plan->formula_counters ? ROUTE_COUNT_FIELDS : ROUTE_COUNT;
-	if (plan->target_count != 1 || plan->field_count > STEPS_MAX ||
+	draft->out_of_memory_count = 0;
+	add_all_targets(draft);
+	if (plan->counting_targets)
+		plan->path = plan->formula_targets ? EMIT_PATH_COUNT_FIELDS : EMIT_PATH_COUNT;
+	if (plan->target_count != 1 || plan->field_count > FIELD_CODES_MAX ||
 	    draft->targets[0].type < RECORD_FIRST_EVENT ||
-	    draft->targets[0].attachment->takes_long_way)
-		plan->route = ROUTE_GENERAL;
+	    draft->targets[0].attachment->needs_general_path)
+		plan->path = EMIT_PATH_GENERAL;
 	// Only a filter on fields alone can be run ahead of everything else.
 	const struct event_filter *event_filter =
-		plan->route == ROUTE_GENERAL ? NULL : draft->targets[0].event_filter;
+		plan->path == EMIT_PATH_GENERAL ? NULL : draft->targets[0].event_filter;
 	if (event_filter && (event_filter->programs[FILTER_ENTRY].reads_extras ||
 			     (event_filter->formulas && event_filter->formulas->reads_extras)))
-		plan->route = ROUTE_GENERAL;
+		plan->path = EMIT_PATH_GENERAL;
 	else if (event_filter && !program_accepts_all(&event_filter->programs[FILTER_ENTRY]))
 		plan->filter = event_filter->programs[FILTER_ENTRY];
 }
@@ -181,11 +185,11 @@ static struct binding *binding_intern(const struct draft *draft)
 }
 
 /* With no memory for a binding, this call's event is counted, and the next call tries again. */
-static void count_starved(const struct draft *draft)
+static void count_out_of_memory(const struct draft *draft)
 {
 	int events = draft->declaration.is_span ? 2 : 1;
-	for (unsigned i = 0; i < draft->starved_count; i++)
-		add_relaxed(&draft->starved[i]->no_buffer, events);
+	for (unsigned i = 0; i < draft->out_of_memory_count; i++)
+		add_relaxed(&draft->out_of_memory[i]->no_buffer, events);
 	for (unsigned i = 0; i < draft->plan.target_count; i++)
 		add_relaxed(&draft->targets[i].attachment->join_errors->no_buffer, events);
 }
@@ -211,13 +215,13 @@ static bool bind_event(struct weft_event_ *event)
 		// late.
 		if (atomic_load(&page->generation) != draft.generation && tries < TRIES_MAX)
 			continue;
-		if (!draft.plan.target_count && !draft.starved_count) {
+		if (!draft.plan.target_count && !draft.out_of_memory_count) {
 			__atomic_store_n(&event->off_at, draft.generation, __ATOMIC_RELAXED);
 			return false;
 		}
-		struct binding *binding = draft.starved_count ? NULL : binding_intern(&draft);
+		struct binding *binding = draft.out_of_memory_count ? NULL : binding_intern(&draft);
 		if (!binding) {
-			count_starved(&draft);
+			count_out_of_memory(&draft);
 			return false;
 		}
 		store_relaxed(&binding->generation, draft.generation);

@@ -9,7 +9,7 @@
 #include "runtime/libweft/event_filter.h"
 
 /* Types that are no ids in a catalog. */
-enum { TYPE_UNSELECTED = 0, TYPE_UNLISTED = 1 };
+enum { TYPE_UNSELECTED = 0, TYPE_UNREGISTERED = 1 };
 
 struct binding_target {
 	const struct attachment *attachment;
@@ -21,30 +21,36 @@ struct binding_target {
 };
 
 /* Nearly always there is one session, which gets a shorter way. */
-enum route {
-	ROUTE_NUMBERS,
-	ROUTE_ONE_RUN, /* numbers, and one other field */
-	ROUTE_GENERAL,
-	ROUTE_COUNT,	    /* with no formulas */
-	ROUTE_COUNT_FIELDS, /* with formulas that name only fields */
+enum emit_path {
+	EMIT_PATH_NUMBERS,
+	EMIT_PATH_ONE_VARLEN, /* numbers, and one other field */
+	EMIT_PATH_GENERAL,
+	EMIT_PATH_COUNT,	/* with no formulas */
+	EMIT_PATH_COUNT_FIELDS, /* with formulas that name only fields */
 };
 
 /* Four bits. A number's step is its size, and a counted field's adds the log of its element's. */
-enum step { STEP_NUMBER_MAX = 8, STEP_STRING = 9, STEP_COUNTED = 12, STEP_BITS = 4 };
+enum field_code {
+	FIELD_CODE_NUMBER_MAX = 8,
+	FIELD_CODE_STRING = 9,
+	FIELD_CODE_COUNTED = 12,
+	FIELD_CODE_BITS = 4
+};
 
 /* An event with more has no steps, and is never staged. */
-enum { STEPS_MAX = 16 };
+enum { FIELD_CODES_MAX = 16 };
 
 /* All zeros where unused, so that two can be compared as bytes. */
 struct emit_plan {
 	struct program filter; /* on the shorter routes, where it has code */
 	uint64_t declaration_hash;
-	uint64_t steps; /* shapes and sizes again, as an enum step each, to be kept in a register */
-	uint32_t counters;	   /* a bit for each target that counts */
-	uint32_t formula_counters; /* for those that have formulas */
+	uint64_t field_codes; /* shapes and sizes again, as an enum field_code each, to be kept in a
+				 register */
+	uint32_t counting_targets; /* a bit for each target that counts */
+	uint32_t formula_targets;  /* for those that have formulas */
 	uint8_t field_count;
 	uint8_t target_count;
-	uint8_t route;
+	uint8_t path;
 	bool has_event_filters;
 	uint32_t signed_fields;
 	uint8_t shapes[DECLARED_FIELDS_MAX];

@@ -14,7 +14,7 @@ static uint32_t *identity(enum context context)
 	return &this_thread.identity[context - CONTEXT_VUID];
 }
 
-static void learn_identity(void)
+static void read_identity(void)
 {
 	int saved = errno;
 	syscall(SYS_getresuid, identity(CONTEXT_VUID), identity(CONTEXT_VEUID),
@@ -36,7 +36,7 @@ static void follow_renames(const struct buffer_header *header)
 {
 	uint64_t renamed_at =
 		load_relaxed(&header->renamed_at[writer_tid(this_thread.writer) % RENAME_SLOTS]);
-	if (unlikely(renamed_at > this_thread.named_at))
+	if (unlikely(renamed_at > this_thread.name_read_at))
 		thread_read_name(renamed_at);
 }
 
@@ -54,7 +54,7 @@ void contexts_read(const struct attachment *attachment, uint64_t words[APPLICATI
 	if (!attachment->uses_identity)
 		return;
 	if (!this_thread.has_identity)
-		learn_identity();
+		read_identity();
 	for (int context = CONTEXT_VUID; context < APPLICATION_CONTEXTS; context++)
 		words[context] = *identity(context);
 }

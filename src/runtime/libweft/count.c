@@ -16,8 +16,8 @@ struct key {
 	uint64_t words[COUNT_KEYS_MAX * KEY_WORDS_MAX];
 };
 
-static __attribute__((noinline)) enum key_kind put_text(const struct bound_formula *formula,
-							const uint64_t *word, uint64_t **at)
+static __attribute__((noinline)) enum key_kind add_text_key(const struct bound_formula *formula,
+							    const uint64_t *word, uint64_t **at)
 {
 	bool is_counted = formula->type.shape == SHAPE_TEXT;
 	const char *text = word[0] ? (const char *)word[0] : is_counted ? "" : "(null)";
@@ -54,10 +54,10 @@ static always_inline size_t make_key(struct key *key, uint32_t type, unsigned co
 		const struct bound_formula *formula = &formulas[i];
 		enum key_kind kind = KEY_MISSING;
 		if (formula->form == EXPR_GIVES_SEQUENCE) {
-			kind = put_text(formula,
-					(formula->bank == BANK_FIELDS ? fields : extras) +
-						formula->word,
-					&at);
+			kind = add_text_key(formula,
+					    (formula->bank == BANK_FIELDS ? fields : extras) +
+						    formula->word,
+					    &at);
 		} else if (compute(formula, fields, extras, at)) {
 			kind = KEY_NUMBER;
 			at++;
@@ -82,7 +82,7 @@ static __attribute__((noinline)) uint32_t publish(const struct count_table *tabl
 						  _Atomic uint32_t *slot, const struct key *key,
 						  size_t size)
 {
-	struct table_head *head = table->head;
+	struct table_header *head = table->head;
 	if (load_relaxed(&head->published) >= table->shape.max_rows ||
 	    load_relaxed(&head->written) >= table->row_count)
 		return load_acquire(slot);
@@ -159,7 +159,7 @@ static bool add_to_bin(const struct count_table *table, uint64_t *cells, uint32_
 		       struct field_type type, uint64_t value)
 {
 	int bin = type.style == STYLE_FLOAT ? bin_of_real(value) :
-					      (int)bin_of(value, type.is_signed);
+					      (int)bin_of_integer(value, type.is_signed);
 	if (bin < 0)
 		return false;
 	uint32_t id = cell << BIN_BITS | bin;
@@ -177,7 +177,7 @@ static bool add_to_bin(const struct count_table *table, uint64_t *cells, uint32_
 	return false;
 }
 
-static always_inline bool counts_alone(const struct count_table *table)
+static always_inline bool has_only_counts(const struct count_table *table)
 {
 	return table->shape.cell_words == 1 && !table->bin_count;
 }
@@ -197,7 +197,7 @@ static always_inline bool add_event(const struct attachment *attachment, uint32_
 					   extras));
 	uint64_t *cells = buffer_cells(buffer, cpu),
 		 *cell = cells + (size_t)index * table->shape.cell_words, value;
-	if (attachment->rseq_rings && counts_alone(table))
+	if (attachment->rseq_rings && has_only_counts(table))
 		return rseq_increment(rseq_area(attachment->rseq_offset), cpu,
 				      &buffer->header->rings[cpu], cell);
 	add_word(cell, 1);
@@ -224,12 +224,12 @@ static __attribute__((noinline)) void count_loss(struct binding *binding,
 	if (!is_live)
 		attachment_lose_to_successor(attachment);
 	else
-		add_relaxed(
-			!header ? &attachment->join_errors->no_buffer :
-				  &header->counters[type == TYPE_UNLISTED ? COUNTER_REGISTRY_FULL :
-						    role == CPU_NO_RING	  ? COUNTER_NO_RING :
-									    COUNTER_BUSY],
-			1);
+		add_relaxed(!header ? &attachment->join_errors->no_buffer :
+				      &header->counters[type == TYPE_UNREGISTERED ?
+								COUNTER_REGISTRY_FULL :
+							role == CPU_NO_RING ? COUNTER_NO_RING :
+									      COUNTER_BUSY],
+			    1);
 }
 
 void count_event(struct binding *binding, const struct attachment *attachment, uint32_t type,
@@ -248,7 +248,7 @@ void count_event(struct binding *binding, const struct attachment *attachment, u
 		struct ring *ring = &buffer->header->rings[cpu];
 		bool is_open;
 		if (!formulas && attachment->rseq_rings) {
-			if (count_quickly(attachment, type))
+			if (count_fast(attachment, type))
 				return;
 			is_open = !load_relaxed(&ring->closed);
 		} else {
@@ -280,7 +280,7 @@ void count_fields(struct binding *binding, const uint64_t *fields)
 	struct rseq_area *area = rseq_area(attachment->rseq_offset);
 	uint32_t cpu = area->cpu_id;
 	uint64_t key;
-	if (likely(table->shape.key_count == 1 && counts_alone(table) &&
+	if (likely(table->shape.key_count == 1 && has_only_counts(table) &&
 		   cpu < attachment->rseq_rings && attachment->cpus[cpu] == CPU_TRACED &&
 		   compute(target->event_filter->formulas->items, fields, no_extras, &key))) {
 		struct row_search search = { .head = key_head(target->type, KEY_NUMBER, 1),

@@ -11,11 +11,11 @@ void count_event(struct binding *binding, const struct attachment *attachment, u
 		 const struct bound_formulas *formulas, const uint64_t *fields,
 		 const uint64_t *extras);
 
-/* The same on ROUTE_COUNT_FIELDS. */
+/* The same on EMIT_PATH_COUNT_FIELDS. */
 void count_fields(struct binding *binding, const uint64_t *fields);
 
 /* The common path, with no formulas. type must be an id in the catalog. */
-static always_inline bool count_quickly(const struct attachment *attachment, uint32_t type)
+static always_inline bool count_fast(const struct attachment *attachment, uint32_t type)
 {
 	struct rseq_area *area = rseq_area(attachment->rseq_offset);
 	uint32_t cpu = area->cpu_id;

@@ -43,7 +43,7 @@ static const char *listing_add(const char *declaration)
 		size_t at = listing ? add_relaxed(&listing->used, size) : SIZE_MAX;
 		if (at <= sizeof(listing->text) - size) {
 			listing->text[at] = UNLISTED;
-			put_text(listing->text + at + 1, declaration);
+			str_append(listing->text + at + 1, declaration);
 			return listing->text + at + 1;
 		}
 		if (!(listing = listing_create()))
@@ -78,7 +78,7 @@ static const struct weft_label_ *copy_labels(const struct weft_field *field)
 	for (size_t i = 0; list && i < field->label_count; i++) {
 		const struct weft_range *range = &field->labels[i];
 		*label++ = (struct weft_label_){ text, range->low };
-		text = put_text(text, range->name) + 1;
+		text = str_append(text, range->name) + 1;
 		if (range->high != range->low)
 			*label++ = (struct weft_label_){ LABEL_RANGE_END, range->high };
 	}
@@ -210,20 +210,21 @@ static int check(const struct weft_definition *definition)
 	return code;
 }
 
-static void spell(char *at, const struct weft_definition *definition)
+static void write_declaration(char *at, const struct weft_definition *definition)
 {
-	at = put_number(put_text(at, "event."), definition->level, 10);
-	at = put_text(put_text(at, "."), definition->provider);
-	at = put_text(put_text(at, "."), definition->name);
+	at = str_append_number(str_append(at, "event."), definition->level, 10);
+	at = str_append(str_append(at, "."), definition->provider);
+	at = str_append(str_append(at, "."), definition->name);
 	for (size_t i = 0; i < definition->field_count; i++) {
 		const struct weft_field *field = field_at(definition, i);
 		bool is_array = field->type[name_length(field->type)];
-		at = put_text(at, field->flags & WEFT_UNWRITTEN ? ".unwritten_" : ".");
+		at = str_append(at, field->flags & WEFT_UNWRITTEN ? ".unwritten_" : ".");
 		if (field->length)
-			at = put_text(put_number(put_text(at, "fixed"), field->length, 10), "_");
-		at = put_text(put_text(at, is_array ? "array_" : ""), field->type) -
+			at = str_append(
+				str_append_number(str_append(at, "fixed"), field->length, 10), "_");
+		at = str_append(str_append(at, is_array ? "array_" : ""), field->type) -
 		     (is_array ? strlen("[]") : 0);
-		at = put_text(put_text(at, "."), field->name);
+		at = str_append(str_append(at, "."), field->name);
 	}
 }
 
@@ -233,7 +234,7 @@ struct weft_defined *weft_define(const struct weft_definition *definition)
 	char *text = code ? NULL : scratch_take();
 	if (!text)
 		return fail(code ? code : ENOMEM);
-	spell(text, definition);
+	write_declaration(text, definition);
 	struct weft_defined *defined = intern(text, definition);
 	code = defined ? saved : errno;
 	scratch_return(text);
@@ -273,5 +274,5 @@ void weft_defined_emit(struct weft_defined *event, const struct weft_value *valu
 				  type.shape == SHAPE_TEXT ? strnlen(data, length) :
 							     length;
 	}
-	emit_for(&event->event, words, CALLER_OF_THIS, NULL);
+	emit_for_caller(&event->event, words, CALLER_OF_THIS, NULL);
 }

@@ -4,12 +4,12 @@
 #include "runtime/libweft/contexts.h"
 #include "runtime/libweft/count.h"
 
-struct stage {
-	_Alignas(16) char bytes[STAGE_SIZE + 16];
+struct staging_buffer {
+	_Alignas(16) char bytes[STAGING_SIZE + 16];
 };
 
 /* Leaves room for whatever numbers and lengths may follow. */
-enum { STAGE_RUNS_END = STAGE_SIZE - STEPS_MAX * sizeof(uint64_t) };
+enum { STAGING_VARLEN_END = STAGING_SIZE - FIELD_CODES_MAX * sizeof(uint64_t) };
 
 /* For the short runs that can be staged, this beats a call to memcpy(). */
 static always_inline void copy_short(char *into, const char *from, size_t size)
@@ -32,50 +32,52 @@ static always_inline void copy_short(char *into, const char *from, size_t size)
 	}
 }
 
-static always_inline unsigned step_of(uint64_t steps)
+static always_inline unsigned first_code(uint64_t field_codes)
 {
-	return steps % (1 << STEP_BITS);
+	return field_codes % (1 << FIELD_CODE_BITS);
 }
 
 /* Lays out the numbers up to the next other field, and gives their size. It writes 7 bytes more. */
-static always_inline size_t stage_numbers(char *into, uint64_t *steps, const uint64_t **values)
+static always_inline size_t stage_numbers(char *into, uint64_t *field_codes,
+					  const uint64_t **values)
 {
 	size_t size = 0;
-	for (; step_of(*steps) - 1 < STEP_NUMBER_MAX; *steps >>= STEP_BITS) {
+	for (; first_code(*field_codes) - 1 < FIELD_CODE_NUMBER_MAX;
+	     *field_codes >>= FIELD_CODE_BITS) {
 		// The low bytes come first, and the next field overwrites the others.
 		__builtin_memcpy(into + size, (*values)++, sizeof(**values));
-		size += step_of(*steps);
+		size += first_code(*field_codes);
 	}
 	return size;
 }
 
-static always_inline struct piece run_take(uint64_t *steps, const uint64_t **values)
+static always_inline struct piece varlen_take(uint64_t *field_codes, const uint64_t **values)
 {
-	unsigned step = step_of(*steps);
-	*steps >>= STEP_BITS;
-	return field_take(step == STEP_STRING, 1 << step % 4, values);
+	unsigned code = first_code(*field_codes);
+	*field_codes >>= FIELD_CODE_BITS;
+	return field_take(code == FIELD_CODE_STRING, 1 << code % 4, values);
 }
 
 /* Lays the fields out from an offset, and gives their end, or -1 if they are too large. */
-static always_inline ptrdiff_t stage_fields(struct stage *stage, size_t at, uint64_t steps,
-					    const uint64_t *values)
+static always_inline ptrdiff_t stage_fields(struct staging_buffer *stage, size_t at,
+					    uint64_t field_codes, const uint64_t *values)
 {
 	for (;;) {
-		at += stage_numbers(stage->bytes + at, &steps, &values);
-		if (!steps)
+		at += stage_numbers(stage->bytes + at, &field_codes, &values);
+		if (!field_codes)
 			return (ptrdiff_t)at;
-		struct piece run = run_take(&steps, &values);
-		uint32_t length = run.size;
-		if (unlikely(at + sizeof(length) + run.size > STAGE_RUNS_END))
+		struct piece varlen = varlen_take(&field_codes, &values);
+		uint32_t length = varlen.size;
+		if (unlikely(at + sizeof(length) + varlen.size > STAGING_VARLEN_END))
 			return -1;
 		__builtin_memcpy(stage->bytes + at, &length, sizeof(length));
-		copy_short(stage->bytes + at + sizeof(length), run.data, length);
+		copy_short(stage->bytes + at + sizeof(length), varlen.data, length);
 		at += sizeof(length) + length;
 	}
 }
 
 static __attribute__((noinline)) void emit_large(struct binding *binding, target_set targets,
-						 const uint64_t *values, struct span_mark *span)
+						 const uint64_t *values, struct span_entry *span)
 {
 	struct gather gather;
 	gather_fields(&gather, &binding->plan, EVENT_BYTES_MAX, span ? &span->id : NULL, values);
@@ -84,22 +86,22 @@ static __attribute__((noinline)) void emit_large(struct binding *binding, target
 		if (!(targets >> i & 1))
 			continue;
 		uint64_t time =
-			writer_put(binding, target->attachment, target->type, &gather.payload);
+			ring_write(binding, target->attachment, target->type, &gather.payload);
 		if (span)
-			*span_began(span, binding, i) = time;
+			*span_entry_time(span, binding, i) = time;
 	}
 }
 
-void emit_to(struct binding *binding, target_set targets, const uint64_t *values,
-	     struct span_mark *span)
+void emit_to_targets(struct binding *binding, target_set targets, const uint64_t *values,
+		     struct span_entry *span)
 {
-	struct stage stage;
+	struct staging_buffer stage;
 	if (span)
 		__builtin_memcpy(stage.bytes, &span->id, sizeof(span->id));
-	ptrdiff_t size = binding->plan.field_count > STEPS_MAX ?
+	ptrdiff_t size = binding->plan.field_count > FIELD_CODES_MAX ?
 				 -1 :
 				 stage_fields(&stage, span ? sizeof(span->id) : 0,
-					      binding->plan.steps, values);
+					      binding->plan.field_codes, values);
 	if (unlikely(size < 0)) {
 		emit_large(binding, targets, values, span);
 		return;
@@ -109,9 +111,9 @@ void emit_to(struct binding *binding, target_set targets, const uint64_t *values
 		if (!(targets >> i & 1))
 			continue;
 		uint64_t time =
-			writer_put_staged(binding, target->attachment, target->type, &stage, size);
+			ring_write_staged(binding, target->attachment, target->type, &stage, size);
 		if (span)
-			*span_began(span, binding, i) = time;
+			*span_entry_time(span, binding, i) = time;
 	}
 }
 
@@ -130,10 +132,11 @@ target_set emit_filter_targets(const struct binding *binding, enum filter_stage 
 	return targets;
 }
 
-target_set emit_count(struct binding *binding, target_set targets, enum filter_stage stage,
-		      const uint64_t *values, uint64_t extras[APPLICATION_EXTRAS])
+target_set emit_to_counting_targets(struct binding *binding, target_set targets,
+				    enum filter_stage stage, const uint64_t *values,
+				    uint64_t extras[APPLICATION_EXTRAS])
 {
-	for (target_set rest = targets & binding->plan.counters; rest; rest &= rest - 1) {
+	for (target_set rest = targets & binding->plan.counting_targets; rest; rest &= rest - 1) {
 		const struct binding_target *target = &binding->targets[__builtin_ctz(rest)];
 		const struct bound_formulas *formulas =
 			target->event_filter && target->event_filter->formulas ?
@@ -146,7 +149,7 @@ target_set emit_count(struct binding *binding, target_set targets, enum filter_s
 							target->pair_type;
 		count_event(binding, target->attachment, type, formulas, values, extras);
 	}
-	return targets & ~binding->plan.counters &
+	return targets & ~binding->plan.counting_targets &
 	       (target_set)((1ULL << binding->plan.target_count) - 1);
 }
 
@@ -159,70 +162,71 @@ static __attribute__((noinline)) void emit_general(struct binding *binding, cons
 	target_set targets = binding->plan.has_event_filters ?
 				     emit_filter_targets(binding, FILTER_ENTRY, values, extras) :
 				     ~0U;
-	if (unlikely(binding->plan.counters))
-		targets = emit_count(binding, targets, FILTER_ENTRY, values, extras);
+	if (unlikely(binding->plan.counting_targets))
+		targets = emit_to_counting_targets(binding, targets, FILTER_ENTRY, values, extras);
 	if (targets)
-		emit_to(binding, targets, values, NULL);
+		emit_to_targets(binding, targets, values, NULL);
 }
 
 /* The shorter routes each have a function, so that none saves the registers that another needs. */
 static __attribute__((noinline)) void emit_numbers(struct binding *binding, const uint64_t *values)
 {
-	struct stage stage;
-	uint64_t steps = binding->plan.steps;
+	struct staging_buffer stage;
+	uint64_t field_codes = binding->plan.field_codes;
 	const uint64_t *next = values;
-	size_t size = stage_numbers(stage.bytes, &steps, &next);
+	size_t size = stage_numbers(stage.bytes, &field_codes, &next);
 	const struct binding_target *target = binding->targets;
 	struct commit commit;
-	if (unlikely(!writer_prepare(target->attachment, target->type, size, &commit) ||
+	if (unlikely(!ring_prepare_commit(target->attachment, target->type, size, &commit) ||
 		     !rseq_commit_staged(&commit, &stage, size)))
-		writer_put_one(binding, target->attachment, target->type, &stage, size);
+		ring_write_bytes(binding, target->attachment, target->type, &stage, size);
 }
 
-static __attribute__((noinline)) void emit_one_run(struct binding *binding, const uint64_t *values)
+static __attribute__((noinline)) void emit_one_varlen(struct binding *binding,
+						      const uint64_t *values)
 {
 	struct split_payload parts;
-	uint64_t steps = binding->plan.steps;
+	uint64_t field_codes = binding->plan.field_codes;
 	const uint64_t *next = values;
-	parts.before_size = stage_numbers(parts.before, &steps, &next);
-	parts.run = run_take(&steps, &next);
-	parts.after_size = stage_numbers(parts.after, &steps, &next);
-	size_t size = parts.before_size + sizeof(uint32_t) + parts.run.size + parts.after_size;
+	parts.before_size = stage_numbers(parts.before, &field_codes, &next);
+	parts.varlen = varlen_take(&field_codes, &next);
+	parts.after_size = stage_numbers(parts.after, &field_codes, &next);
+	size_t size = parts.before_size + sizeof(uint32_t) + parts.varlen.size + parts.after_size;
 	const struct binding_target *target = binding->targets;
 	struct commit commit;
-	if (unlikely(size > STAGE_SIZE ||
-		     !writer_prepare(target->attachment, target->type, size, &commit) ||
+	if (unlikely(size > STAGING_SIZE ||
+		     !ring_prepare_commit(target->attachment, target->type, size, &commit) ||
 		     !rseq_commit_split_payload(&commit, &parts)))
 		emit_large(binding, 1, values, NULL);
 }
 
-static __attribute__((noinline)) void emit_counted(struct binding *binding, const uint64_t *values)
+static __attribute__((noinline)) void emit_counting(struct binding *binding, const uint64_t *values)
 {
 	const struct binding_target *target = binding->targets;
-	if (binding->plan.route == ROUTE_COUNT_FIELDS)
+	if (binding->plan.path == EMIT_PATH_COUNT_FIELDS)
 		count_fields(binding, values);
-	else if (unlikely(!count_quickly(target->attachment, target->type)))
+	else if (unlikely(!count_fast(target->attachment, target->type)))
 		count_event(binding, target->attachment, target->type, NULL, values, NULL);
 }
 
-static always_inline void emit_by_route(struct binding *binding, const uint64_t *values,
-					CALLER_PARAMETERS, const void *site)
+static always_inline void emit_by_path(struct binding *binding, const uint64_t *values,
+				       CALLER_PARAMETERS, const void *site)
 {
-	if (unlikely(binding->plan.route > ROUTE_GENERAL))
-		emit_counted(binding, values);
-	else if (unlikely(!thread_is_current() || binding->plan.route == ROUTE_GENERAL))
+	if (unlikely(binding->plan.path > EMIT_PATH_GENERAL))
+		emit_counting(binding, values);
+	else if (unlikely(!thread_is_current() || binding->plan.path == EMIT_PATH_GENERAL))
 		emit_general(binding, values, ip, sp, fp, site);
-	else if (binding->plan.route == ROUTE_NUMBERS)
+	else if (binding->plan.path == EMIT_PATH_NUMBERS)
 		emit_numbers(binding, values);
 	else
-		emit_one_run(binding, values);
+		emit_one_varlen(binding, values);
 }
 
 static __attribute__((noinline)) void emit_filtered(struct binding *binding, const uint64_t *values,
 						    CALLER_PARAMETERS, const void *site)
 {
 	if (program_run(&binding->plan.filter, values, NULL))
-		emit_by_route(binding, values, ip, sp, fp, site);
+		emit_by_path(binding, values, ip, sp, fp, site);
 }
 
 static always_inline void emit(const struct weft_event_ *event, const uint64_t *values,
@@ -232,11 +236,11 @@ static always_inline void emit(const struct weft_event_ *event, const uint64_t *
 	if (unlikely(binding->plan.filter.code))
 		emit_filtered(binding, values, ip, sp, fp, site);
 	else
-		emit_by_route(binding, values, ip, sp, fp, site);
+		emit_by_path(binding, values, ip, sp, fp, site);
 }
 
-void emit_for(const struct weft_event_ *event, const uint64_t *values, CALLER_PARAMETERS,
-	      const void *site)
+void emit_for_caller(const struct weft_event_ *event, const uint64_t *values, CALLER_PARAMETERS,
+		     const void *site)
 {
 	emit(event, values, ip, sp, fp, site);
 }

@@ -20,30 +20,32 @@ target_set emit_filter_targets(const struct binding *binding, enum filter_stage 
 
 /* Serves the targets that count, and gives the others. At an exit, the values are the entry's that
  * were kept. */
-target_set emit_count(struct binding *binding, target_set targets, enum filter_stage stage,
-		      const uint64_t *values, uint64_t extras[APPLICATION_EXTRAS]);
+target_set emit_to_counting_targets(struct binding *binding, target_set targets,
+				    enum filter_stage stage, const uint64_t *values,
+				    uint64_t extras[APPLICATION_EXTRAS]);
 
 /* Each session stamps a span's entry itself. Beyond this many, those with one clock share a stamp.
  */
-enum { OWN_STAMPS = 4 };
+enum { UNSHARED_ENTRY_TIMES = 4 };
 
-struct span_mark {
+struct span_entry {
 	uint64_t id;
-	uint64_t began[OWN_STAMPS + RECORD_CLOCKS];
+	uint64_t times[UNSHARED_ENTRY_TIMES + RECORD_CLOCKS];
 };
 
-static always_inline uint64_t *span_began(struct span_mark *span, const struct binding *binding,
-					  unsigned target)
+static always_inline uint64_t *span_entry_time(struct span_entry *span,
+					       const struct binding *binding, unsigned target)
 {
-	return &span->began[target < OWN_STAMPS ? target :
-						  OWN_STAMPS + (unsigned)binding->targets[target]
-								       .attachment->clock];
+	return &span->times[target < UNSHARED_ENTRY_TIMES ?
+				    target :
+				    UNSHARED_ENTRY_TIMES +
+					    (unsigned)binding->targets[target].attachment->clock];
 }
 
 /* Serves any event, or with span its entry. */
-void emit_to(struct binding *binding, target_set targets, const uint64_t *values,
-	     struct span_mark *span);
+void emit_to_targets(struct binding *binding, target_set targets, const uint64_t *values,
+		     struct span_entry *span);
 
 /* As weft_emit_(), on behalf of the code that called into the library. */
-void emit_for(const struct weft_event_ *event, const uint64_t *values, CALLER_PARAMETERS,
-	      const void *site);
+void emit_for_caller(const struct weft_event_ *event, const uint64_t *values, CALLER_PARAMETERS,
+		     const void *site);

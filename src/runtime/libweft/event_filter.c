@@ -41,16 +41,16 @@ static bool next_rule(const struct recorder_desc *desc, size_t *at, struct rule 
 	return *at <= size;
 }
 
-static bool rule_bears_on(const struct rule *rule, const struct declaration *declaration,
-			  enum filter_stage stage)
+static bool rule_applies(const struct rule *rule, const struct declaration *declaration,
+			 enum filter_stage stage)
 {
 	struct event_name name = { declaration->provider, declaration->name, PHASE_INSTANT };
 	if (declaration->is_span)
 		name.phase = stage == FILTER_ENTRY ? PHASE_ENTRY : PHASE_EXIT;
-	bool is_its_turn = declaration->is_span ?
-				   expr_needs_exit(&rule->filter) == (stage == FILTER_PAIR) :
-				   stage == FILTER_ENTRY;
-	return !rule->formula && is_its_turn &&
+	bool is_for_stage = declaration->is_span ?
+				    expr_needs_exit(&rule->filter) == (stage == FILTER_PAIR) :
+				    stage == FILTER_ENTRY;
+	return !rule->formula && is_for_stage &&
 	       matcher_selects(&rule->matcher, &name, declaration->level);
 }
 
@@ -63,11 +63,11 @@ struct selection recorder_desc_select(const struct recorder_desc *desc,
 	for (size_t at = 0; next_rule(desc, &at, &rule);) {
 		selection.has_formulas |= rule.formula;
 		for (int stage = 0; stage < FILTER_STAGES; stage++) {
-			bool bears = rule_bears_on(&rule, declaration, stage);
-			selection.any[stage] |= bears;
-			if (bears)
+			bool applies = rule_applies(&rule, declaration, stage);
+			selection.any[stage] |= applies;
+			if (applies)
 				stack_options_merge(&selection.stacks, rule.stacks);
-			always[stage] |= bears && !rule.filter.node_count;
+			always[stage] |= applies && !rule.filter.node_count;
 		}
 	}
 	selection.needs_event_filter = selection.has_formulas;
@@ -77,7 +77,7 @@ struct selection recorder_desc_select(const struct recorder_desc *desc,
 	return selection;
 }
 
-struct declared_names {
+struct event_resolver {
 	struct name_resolver names;
 	const struct weft_event_ *event;
 	const struct declaration *declaration;
@@ -87,10 +87,10 @@ struct declared_names {
 static bool find_field(const struct name_resolver *names, enum expr_scope scope, struct word name,
 		       struct operand *ret)
 {
-	const struct declared_names *declared = (const struct declared_names *)names;
+	const struct event_resolver *declared = (const struct event_resolver *)names;
 	if (scope == NAME_CONTEXT)
 		return extra_find_context(name, CONTEXTS_OF_APPLICATIONS, ret);
-	if (extra_find_of_span(scope, name, declared->phase, ret))
+	if (extra_find_span_field(scope, name, declared->phase, ret))
 		return true;
 	if (scope != NAME_FIELD && (scope != NAME_ENTRY || !declared->phase))
 		return false;
@@ -106,8 +106,9 @@ static bool find_field(const struct name_resolver *names, enum expr_scope scope,
 		// A span keeps its strings without their NULs.
 		if (ret->type.shape == SHAPE_STRING && declared->phase == PHASE_COMPLETE)
 			ret->type.shape = SHAPE_TEXT;
-		struct word own = declaration_next_field(&fields);
-		if (own.length == name.length && same_bytes(own.text, name.text, name.length))
+		struct word field_name = declaration_next_field(&fields);
+		if (field_name.length == name.length &&
+		    same_bytes(field_name.text, name.text, name.length))
 			return true;
 		word += ret->type.shape == SHAPE_NUMBER || ret->type.shape == SHAPE_STRING ? 1 : 2;
 	}
@@ -129,7 +130,7 @@ static void add_rules(struct binder *binder, const struct recorder_desc *desc,
 {
 	struct rule rule;
 	for (size_t at = 0; next_rule(desc, &at, &rule);)
-		if (rule_bears_on(&rule, declaration, stage))
+		if (rule_applies(&rule, declaration, stage))
 			binder_add(binder, &rule.filter);
 }
 
@@ -143,7 +144,7 @@ static bool allocate_program(struct binder *binder)
 }
 
 /* Measures the program, and then writes it. */
-static bool compile(const struct recorder_desc *desc, const struct declared_names *names,
+static bool compile(const struct recorder_desc *desc, const struct event_resolver *names,
 		    enum filter_stage stage, struct program *program)
 {
 	struct binder binder = { .names = &names->names };
@@ -158,10 +159,10 @@ static bool compile(const struct recorder_desc *desc, const struct declared_name
 }
 
 /* Leaves the result empty if it fails. Spans are then judged on what they keep, and counted. */
-static void compile_split(const struct recorder_desc *desc, const struct declared_names *pair_names,
+static void compile_split(const struct recorder_desc *desc, const struct event_resolver *pair_names,
 			  struct split_filter *ret)
 {
-	struct declared_names entry_names = *pair_names;
+	struct event_resolver entry_names = *pair_names;
 	entry_names.phase = PHASE_ENTRY;
 	struct binder at_entry = { .names = &entry_names.names };
 	struct binder at_exit = { .names = &pair_names->names, .at_entry = &at_entry };
@@ -175,7 +176,7 @@ static void compile_split(const struct recorder_desc *desc, const struct declare
 					      (at_exit.carried_bits + 7) / 8 };
 }
 
-static bool compile_formula(const struct expr *expr, const struct declared_names *names,
+static bool compile_formula(const struct expr *expr, const struct event_resolver *names,
 			    struct bound_formula *ret)
 {
 	struct binder binder = { .names = &names->names };
@@ -194,7 +195,7 @@ static bool compile_formula(const struct expr *expr, const struct declared_names
 	return !binder.failed;
 }
 
-static bool compile_formulas(const struct recorder_desc *desc, struct declared_names *names,
+static bool compile_formulas(const struct recorder_desc *desc, struct event_resolver *names,
 			     struct event_filter *event_filter)
 {
 	struct bound_formulas *formulas = NULL;
@@ -213,8 +214,8 @@ static bool compile_formulas(const struct recorder_desc *desc, struct declared_n
 			if (!compile_formula(&rule.filter, names, bound))
 				return false;
 			formulas[of_pair].reads_extras |= bound->program.reads_extras;
-			formulas[of_pair].reads_runs |= bound->program.reads_runs ||
-							bound->form == EXPR_GIVES_SEQUENCE;
+			formulas[of_pair].reads_varlen |= bound->program.reads_varlen ||
+							  bound->form == EXPR_GIVES_SEQUENCE;
 		}
 	}
 	return true;
@@ -238,7 +239,7 @@ const struct event_filter *event_filter_get(const struct desc_view *view,
 	struct event_filter *event_filter = arena_allocate(sizeof(*event_filter));
 	if (!event_filter)
 		return NULL;
-	struct declared_names names = {
+	struct event_resolver names = {
 		{ find_field, label_at }, event, declaration, PHASE_INSTANT
 	};
 	for (int stage = 0; stage < FILTER_STAGES && !event_filter->has_failed; stage++) {
@@ -247,7 +248,7 @@ const struct event_filter *event_filter_get(const struct desc_view *view,
 		event_filter->has_failed =
 			!compile(view->desc, &names, stage, &event_filter->programs[stage]);
 	}
-	if (event_filter->programs[FILTER_PAIR].reads_runs)
+	if (event_filter->programs[FILTER_PAIR].reads_varlen)
 		compile_split(view->desc, &names, &event_filter->split);
 	event_filter->has_failed = event_filter->has_failed ||
 				   !compile_formulas(view->desc, &names, event_filter);

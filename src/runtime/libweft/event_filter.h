@@ -28,7 +28,7 @@ struct bound_formula {
 struct bound_formulas {
 	struct bound_formula items[COUNT_FORMULAS];
 	bool reads_extras;
-	bool reads_runs;
+	bool reads_varlen;
 };
 
 /* FILTER_PAIR again, split for a span whose fields were truncated. runtime/filter/bind.h says how.

@@ -3,7 +3,8 @@
 #include <sys/param.h>
 
 /* The greatest length to which the longer fields can be cut, so that all of them fit in room. */
-static size_t fair_length(const struct emit_plan *plan, const struct piece *fields, size_t room)
+static size_t truncated_length(const struct emit_plan *plan, const struct piece *fields,
+			       size_t room)
 {
 	size_t low = 0, high = room;
 	for (size_t length = high; low < high; length = (low + high + 1) / 2) {
@@ -32,7 +33,7 @@ void gather_fields(struct gather *gather, const struct emit_plan *plan, size_t r
 		}
 	}
 
-	size_t longest = fair_length(plan, fields, room);
+	size_t longest = truncated_length(plan, fields, room);
 	struct piece *piece = gather->pieces;
 	gather->payload = (struct payload){ .pieces = piece };
 	if (span_id)

@@ -16,18 +16,19 @@ enum { FIRST_PAGE = 4096, LINES_SIZE = 32768 };
  * long. The others go on without waiting, and the recorder has /proc for their stacks meanwhile.
  * There is more than one, so that a thread which is preempted does not hold up the log.
  */
-enum { SURVEYS_MAX = 4 };
+enum { SCANNERS_MAX = 4 };
 
 /*
  * Each names the process whose thread is reading, so that a forked child finds them all free. An
  * epoch would not do, since threads that join a session together each begin a new one.
  */
-static _Atomic uint64_t surveyors[SURVEYS_MAX];
+static _Atomic uint64_t scanners[SCANNERS_MAX];
 
-static _Atomic uint64_t doubts, told_doubts, told_epoch, told_hash, wanted_epoch, began;
+static _Atomic uint64_t invalidations, reported_invalidations, reported_epoch, reported_hash,
+	wanted_epoch, began;
 
 /* It lies in a scratch. */
-struct survey {
+struct maps_scan {
 	struct mapping_entry entry;
 	uint64_t file_start, file_inode; /* of the latest mapping of a file's beginning */
 	uint64_t hash;
@@ -37,7 +38,7 @@ struct survey {
 	char lines[LINES_SIZE];
 };
 
-_Static_assert(sizeof(struct survey) <= SCRATCH_SIZE, "a survey must fit");
+_Static_assert(sizeof(struct maps_scan) <= SCRATCH_SIZE, "a survey must fit");
 
 static void find_build_id(const char *notes, size_t size, size_t align, struct mapping_entry *entry)
 {
@@ -57,21 +58,22 @@ static void find_build_id(const char *notes, size_t size, size_t align, struct m
 
 /* Linkers put it in the first page. That is read through the kernel, since another thread may
  * unload it. */
-static bool read_build_id(struct survey *survey)
+static bool read_build_id(struct maps_scan *scan)
 {
-	const Elf64_Ehdr *header = (const void *)survey->page;
-	if (sys_peek(survey->page, FIRST_PAGE,
-		     &(struct iovec){ (void *)survey->file_start, FIRST_PAGE }, 1) != FIRST_PAGE ||
+	const Elf64_Ehdr *header = (const void *)scan->page;
+	if (sys_read_own_memory(scan->page, FIRST_PAGE,
+				&(struct iovec){ (void *)scan->file_start, FIRST_PAGE },
+				1) != FIRST_PAGE ||
 	    !same_bytes(header->e_ident, ELFMAG, SELFMAG) || header->e_phoff % 8 ||
 	    header->e_phoff > FIRST_PAGE ||
 	    header->e_phnum * sizeof(Elf64_Phdr) > FIRST_PAGE - header->e_phoff)
 		return false;
-	const Elf64_Phdr *segment = (const void *)(survey->page + header->e_phoff);
+	const Elf64_Phdr *segment = (const void *)(scan->page + header->e_phoff);
 	for (const Elf64_Phdr *end = segment + header->e_phnum; segment < end; segment++)
 		if (segment->p_type == PT_NOTE && segment->p_offset < FIRST_PAGE)
-			find_build_id(survey->page + segment->p_offset,
+			find_build_id(scan->page + segment->p_offset,
 				      MIN(segment->p_filesz, FIRST_PAGE - segment->p_offset),
-				      segment->p_align == 8 ? 8 : 4, &survey->entry);
+				      segment->p_align == 8 ? 8 : 4, &scan->entry);
 	return true;
 }
 
@@ -85,9 +87,9 @@ static uint64_t take_number(const char **at, unsigned base)
 	return number;
 }
 
-static void take_line(struct survey *survey, const char *line, size_t length)
+static void take_line(struct maps_scan *scan, const char *line, size_t length)
 {
-	struct mapping_entry *entry = &survey->entry;
+	struct mapping_entry *entry = &scan->entry;
 	const char *at = line;
 	entry->start = take_number(&at, 16);
 	entry->end = take_number(&at, 16);
@@ -99,23 +101,23 @@ static void take_line(struct survey *survey, const char *line, size_t length)
 	take_number(&at, 16);
 	entry->inode = take_number(&at, 10);
 	if (!entry->offset && entry->inode) {
-		survey->file_start = entry->start;
-		survey->file_inode = entry->inode;
+		scan->file_start = entry->start;
+		scan->file_inode = entry->inode;
 	}
 	if (is_code)
-		survey->hash = hash_bytes(survey->hash, line, length);
-	if (!is_code || !survey->visit)
+		scan->hash = hash_bytes(scan->hash, line, length);
+	if (!is_code || !scan->visit)
 		return;
 
 	while (*at == ' ')
 		at++;
-	struct code_mapping mapping = { entry, at, .file_start = survey->file_start };
+	struct code_mapping mapping = { entry, at, .file_start = scan->file_start };
 	for (size_t i = 0; i < sizeof(entry->path); i++, at += *at != '\0')
 		entry->path[i] = *at;
 	entry->build_id_size = 0;
-	if (entry->inode && entry->inode == survey->file_inode && read_build_id(survey))
-		mapping.header = (const void *)survey->page;
-	survey->visit(survey->argument, &mapping);
+	if (entry->inode && entry->inode == scan->file_inode && read_build_id(scan))
+		mapping.header = (const void *)scan->page;
+	scan->visit(scan->argument, &mapping);
 }
 
 static void log_mapping(void *unused, const struct code_mapping *mapping)
@@ -124,98 +126,98 @@ static void log_mapping(void *unused, const struct code_mapping *mapping)
 	attachments_visit(attachment_log_mapping, mapping->entry);
 }
 
-static void read_maps(struct survey *survey, mapping_visitor *visit, void *argument)
+static void read_maps(struct maps_scan *scan, mapping_visitor *visit, void *argument)
 {
-	survey->visit = visit;
-	survey->argument = argument;
-	survey->hash = HASH_START;
-	survey->file_inode = 0;
+	scan->visit = visit;
+	scan->argument = argument;
+	scan->hash = HASH_START;
+	scan->file_inode = 0;
 	scoped_sys_fd int fd = sys_open(AT_FDCWD, "/proc/thread-self/maps", O_RDONLY, 0);
 	size_t held = 0;
 	for (int count;
-	     fd >= 0 && (count = sys_read(fd, survey->lines + held, LINES_SIZE - held)) > 0;) {
+	     fd >= 0 && (count = sys_read(fd, scan->lines + held, LINES_SIZE - held)) > 0;) {
 		size_t start = 0, end = held + count;
 		for (size_t at = held; at < end; at++) {
-			if (survey->lines[at] != '\n')
+			if (scan->lines[at] != '\n')
 				continue;
-			survey->lines[at] = '\0';
-			take_line(survey, survey->lines + start, at - start);
+			scan->lines[at] = '\0';
+			take_line(scan, scan->lines + start, at - start);
 			start = at + 1;
 		}
 		for (held = 0; start < end;)
-			survey->lines[held++] = survey->lines[start++];
+			scan->lines[held++] = scan->lines[start++];
 	}
 }
 
-static void tell(void)
+static void report_mappings(void)
 {
 	int saved = errno;
-	uint64_t seen = atomic_load(&doubts), now = thread_now(RECORD_CLOCK_MONOTONIC);
+	uint64_t seen = atomic_load(&invalidations), now = thread_now(RECORD_CLOCK_MONOTONIC);
 	atomic_compare_exchange_strong(&began, &(uint64_t){ 0 }, now);
-	struct survey *survey = (struct survey *)scratch_take();
-	if (survey) {
-		survey->entry.writer = this_thread.writer;
-		survey->entry.time = now;
-		survey->entry.began = atomic_load(&began);
-		bool is_known = atomic_load(&told_epoch) == this_thread.epoch;
+	struct maps_scan *scan = (struct maps_scan *)scratch_take();
+	if (scan) {
+		scan->entry.writer = this_thread.writer;
+		scan->entry.time = now;
+		scan->entry.began = atomic_load(&began);
+		bool is_known = atomic_load(&reported_epoch) == this_thread.epoch;
 		if (is_known)
-			read_maps(survey, NULL, NULL);
-		if (!is_known || survey->hash != atomic_load(&told_hash))
-			read_maps(survey, log_mapping, NULL);
+			read_maps(scan, NULL, NULL);
+		if (!is_known || scan->hash != atomic_load(&reported_hash))
+			read_maps(scan, log_mapping, NULL);
 		// Only now, so that no other thread's stack can come before the log is whole.
-		atomic_store(&told_hash, survey->hash);
-		atomic_store(&told_epoch, this_thread.epoch);
-		atomic_store(&told_doubts, seen);
-		scratch_return((char *)survey);
+		atomic_store(&reported_hash, scan->hash);
+		atomic_store(&reported_epoch, this_thread.epoch);
+		atomic_store(&reported_invalidations, seen);
+		scratch_return((char *)scan);
 	}
 	errno = saved;
 }
 
 void mappings_visit(mapping_visitor *visit, void *argument)
 {
-	struct survey *survey = (struct survey *)scratch_take();
-	if (!survey)
+	struct maps_scan *scan = (struct maps_scan *)scratch_take();
+	if (!scan)
 		return;
-	read_maps(survey, visit, argument);
-	scratch_return((char *)survey);
+	read_maps(scan, visit, argument);
+	scratch_return((char *)scan);
 }
 
-void mappings_doubt(void)
+void mappings_invalidate(void)
 {
-	atomic_fetch_add(&doubts, 1);
+	atomic_fetch_add(&invalidations, 1);
 }
 
-static __attribute__((noinline)) void tell_unless_others_do(void)
+static __attribute__((noinline)) void report_unless_others_do(void)
 {
 	uint64_t writer = this_thread.writer;
 	uint64_t process = writer_make(writer_pid(writer), 0, writer_pid_ns(writer));
 	if (load_relaxed(&wanted_epoch) < this_thread.epoch)
 		store_relaxed(&wanted_epoch, this_thread.epoch);
-	for (_Atomic uint64_t *place = surveyors; place < surveyors + SURVEYS_MAX; place++) {
-		uint64_t holder = atomic_load(place);
-		if (holder != process && atomic_compare_exchange_strong(place, &holder, process)) {
-			tell();
-			atomic_compare_exchange_strong(place, &process, 0);
+	for (_Atomic uint64_t *scanner = scanners; scanner < scanners + SCANNERS_MAX; scanner++) {
+		uint64_t owner = atomic_load(scanner);
+		if (owner != process && atomic_compare_exchange_strong(scanner, &owner, process)) {
+			report_mappings();
+			atomic_compare_exchange_strong(scanner, &process, 0);
 			return;
 		}
 	}
 }
 
-void mappings_tell(void)
+void mappings_report(void)
 {
-	if (unlikely(load_relaxed(&told_epoch) != this_thread.epoch ||
-		     load_relaxed(&told_doubts) != load_relaxed(&doubts)))
-		tell_unless_others_do();
+	if (unlikely(load_relaxed(&reported_epoch) != this_thread.epoch ||
+		     load_relaxed(&reported_invalidations) != load_relaxed(&invalidations)))
+		report_unless_others_do();
 }
 
 /*
  * For the libraries that were loaded since, and have no event of their own. It also stands in for
  * threads that the exit will interrupt while they read the map.
  */
-__attribute__((destructor)) static void tell_at_exit(void)
+__attribute__((destructor)) static void report_at_exit(void)
 {
-	bool has_stacks = load_relaxed(&told_epoch) == this_thread.epoch ||
+	bool has_stacks = load_relaxed(&reported_epoch) == this_thread.epoch ||
 			  load_relaxed(&wanted_epoch) == this_thread.epoch;
 	if (has_stacks && this_thread.epoch == load_relaxed(load_relaxed(&process_epoch)))
-		tell();
+		report_mappings();
 }

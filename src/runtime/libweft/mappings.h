@@ -16,9 +16,9 @@ struct code_mapping {
 typedef void mapping_visitor(void *argument, const struct code_mapping *mapping);
 void mappings_visit(mapping_visitor *visit, void *argument);
 
-/* Has the next mappings_tell() look again. */
-void mappings_doubt(void);
+/* Has the next mappings_report() look again. */
+void mappings_invalidate(void);
 
 /* Before a stack is written. Nearly always there is nothing to do. It needs thread_enter() first.
  */
-void mappings_tell(void);
+void mappings_report(void);

@@ -25,8 +25,8 @@ static void touch_buffer(const struct attachment *attachment, const void *unused
 	touch(buffer->header, buffer->data - (char *)buffer->header);
 	for (uint32_t ring = 0; ring < buffer->ring_count; ring++)
 		if (buffer_has_ring(buffer, attachment->cpus, ring))
-			touch(attachment->places[ring].data,
-			      ring_place_size(&attachment->places[ring]));
+			touch(attachment->ring_views[ring].data,
+			      ring_place_size(&attachment->ring_views[ring]));
 }
 
 static bool join_all(uint64_t generation)

@@ -7,8 +7,8 @@
 #include "runtime/shm/type_registry.h"
 
 /* The id of an event's type, or 0 if the catalog is full. */
-uint32_t registry_enter(struct type_registry *registry, const struct weft_event_ *event,
-			const struct declaration *declaration, enum phase phase);
+uint32_t registry_add(struct type_registry *registry, const struct weft_event_ *event,
+		      const struct declaration *declaration, enum phase phase);
 
 /* Of the declaration and the labels. */
 uint64_t registry_hash(const struct weft_event_ *event, const struct declaration *declaration);

@@ -70,7 +70,7 @@ static bool append(struct attempt *attempt, uint64_t head, uint32_t type, uint32
 		.ring = attempt_ring(attempt),
 		.head = head,
 		.new_head = head + size,
-		.into = ring_place_at(&attachment->places[attempt->index], head),
+		.into = ring_place_at(&attachment->ring_views[attempt->index], head),
 		.tag = record_tag(type, size),
 		.time = attempt->time,
 		.writer = writer,
@@ -89,25 +89,25 @@ static bool fits_packet(const struct attempt *attempt, uint32_t packet_size)
 /* Takes one step: ends a packet, begins one, or writes the event. */
 static enum outcome ring_step(struct attempt *attempt)
 {
-	const struct ring_place *place = &attempt->attachment->places[attempt->index];
+	const struct ring_place *view = &attempt->attachment->ring_views[attempt->index];
 	struct ring *ring = attempt_ring(attempt);
 	// For a locked ring this pairs with buffer_reader_close(), which stores closed and then
 	// loads owner.
 	if (atomic_load(&ring->closed))
 		return CLOSED;
-	if (!fits_packet(attempt, place->packet_size))
+	if (!fits_packet(attempt, view->packet_size))
 		return TOO_LARGE;
 	bool overwrites = attempt->attachment->delivery == DELIVERY_OVERWRITE;
 	uint64_t head = load_relaxed(&ring->head);
-	uint32_t left = place->packet_size - (head & (place->packet_size - 1));
+	uint32_t left = view->packet_size - (head & (view->packet_size - 1));
 	if (left < PACKET_SLACK || head % 4)
 		return BUSY; /* only a stray write leaves such a head */
 
-	if (left == place->packet_size) {
+	if (left == view->packet_size) {
 		// Pairs with the release in release_room(): the recorder is done with these bytes.
 		attempt->tail = load_acquire(&ring->tail);
 		if (!overwrites &&
-		    (int64_t)(head + left - attempt->tail) > (int64_t)ring_place_size(place))
+		    (int64_t)(head + left - attempt->tail) > (int64_t)ring_place_size(view))
 			return FULL;
 		// A recorder that copies the old packet must see head move on before it sees this
 		// one.
@@ -118,7 +118,7 @@ static enum outcome ring_step(struct attempt *attempt)
 		return AGAIN;
 	}
 	if (attempt->size + PACKET_SLACK > left) {
-		uint64_t stride = ring_wake_stride(ring_place_size(place), place->packet_size);
+		uint64_t stride = ring_wake_stride(ring_place_size(view), view->packet_size);
 		if (append(attempt, head, RECORD_PAD, left, 0) && (head + left) % stride == 0 &&
 		    !overwrites)
 			sys_futex_wake(&attempt->attachment->slot->doorbell);
@@ -217,7 +217,7 @@ static _Atomic uint64_t *deliver(struct attempt *attempt, enum outcome *outcome)
 	if (!buffer->header)
 		return &attachment->join_errors->no_buffer;
 	_Atomic uint64_t *counters = buffer->header->counters;
-	if (attempt->type == TYPE_UNLISTED)
+	if (attempt->type == TYPE_UNREGISTERED)
 		return &counters[COUNTER_REGISTRY_FULL];
 	if (!fits_packet(attempt, buffer->packet_size))
 		return &counters[COUNTER_TOO_LARGE];
@@ -284,8 +284,9 @@ static __attribute__((noinline)) uint64_t put_with_contexts(struct binding *bind
 		while (target->attachment != attachment)
 			target++;
 		uint32_t cpu = current_cpu_inline(attachment);
-		size_t packet = cpu < attachment->rseq_rings ? attachment->places[cpu].packet_size :
-							       attachment->buffer.packet_size;
+		size_t packet = cpu < attachment->rseq_rings ?
+					attachment->ring_views[cpu].packet_size :
+					attachment->buffer.packet_size;
 		stack_capture(&stack, target->stacks, packet - MIN(packet, whole.size + OVERHEAD));
 		for (int i = 0; i < STACK_PIECES; i++)
 			whole.size += (*piece++ = stack.pieces[i]).size;
@@ -297,11 +298,11 @@ static __attribute__((noinline)) uint64_t put_with_contexts(struct binding *bind
 	return time;
 }
 
-uint64_t writer_put(struct binding *binding, const struct attachment *attachment, uint32_t type,
+uint64_t ring_write(struct binding *binding, const struct attachment *attachment, uint32_t type,
 		    const struct payload *payload)
 {
-	return (attachment->takes_long_way ? put_with_contexts : put_payload)(binding, attachment,
-									      type, payload);
+	return (attachment->needs_general_path ? put_with_contexts :
+						 put_payload)(binding, attachment, type, payload);
 }
 
 /* Returns false if the ring had no room. */
@@ -324,11 +325,11 @@ static uint64_t current_packet(const struct attachment *attachment)
 						 this_thread.locked_ring;
 	ring %= attachment->buffer.ring_count;
 	return load_relaxed(&attachment->buffer.header->rings[ring].head) /
-		       attachment->places[ring].packet_size * CPU_LIMIT +
+		       attachment->ring_views[ring].packet_size * CPU_LIMIT +
 	       ring + 1;
 }
 
-bool writer_announce_name(const struct attachment *attachment, const struct name_entry *entry)
+bool announce_thread_name(const struct attachment *attachment, const struct name_entry *entry)
 {
 	// The last eighth of the log is for the threads that pass this test at the same moment. A
 	// buffer that counts has no rings.
@@ -349,9 +350,9 @@ bool writer_announce_name(const struct attachment *attachment, const struct name
 	return false;
 }
 
-uint64_t writer_put_one(struct binding *binding, const struct attachment *attachment, uint32_t type,
-			const void *fields, uint32_t size)
+uint64_t ring_write_bytes(struct binding *binding, const struct attachment *attachment,
+			  uint32_t type, const void *fields, uint32_t size)
 {
 	const struct piece pieces[] = { { fields, size }, { NULL, 0 } };
-	return writer_put(binding, attachment, type, &(struct payload){ pieces, size, false });
+	return ring_write(binding, attachment, type, &(struct payload){ pieces, size, false });
 }

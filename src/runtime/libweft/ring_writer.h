@@ -17,35 +17,35 @@ struct payload {
  * Both give the time that the record has, or would have had. They expire the binding once its
  * session is over.
  */
-uint64_t writer_put(struct binding *binding, const struct attachment *attachment, uint32_t type,
+uint64_t ring_write(struct binding *binding, const struct attachment *attachment, uint32_t type,
 		    const struct payload *payload);
-uint64_t writer_put_one(struct binding *binding, const struct attachment *attachment, uint32_t type,
-			const void *fields, uint32_t size);
+uint64_t ring_write_bytes(struct binding *binding, const struct attachment *attachment,
+			  uint32_t type, const void *fields, uint32_t size);
 
 /*
  * Logs a thread's name in a buffer that is held, unless that would overwrite one that the recorder
  * has yet to read. Then it writes the name to a ring. Returns false if the recorder may never get
  * the name, so that the thread should try again at its next event.
  */
-bool writer_announce_name(const struct attachment *attachment, const struct name_entry *entry);
+bool announce_thread_name(const struct attachment *attachment, const struct name_entry *entry);
 
 /* Gives the end of the copy. */
 char *pieces_copy(char *into, const struct piece *pieces);
 
 /* The most that can be staged. A stage has 16 bytes more, for copies that overrun. */
-enum { STAGE_SIZE = 384, PREFETCH_DISTANCE = 2048 };
+enum { STAGING_SIZE = 384, PREFETCH_DISTANCE = 2048 };
 
-_Static_assert(sizeof(struct record_header) + STAGE_SIZE + PACKET_SLACK < RING_SIZE_MIN / 4,
+_Static_assert(sizeof(struct record_header) + STAGING_SIZE + PACKET_SLACK < RING_SIZE_MIN / 4,
 	       "a staged event must fit any packet");
 
 /*
  * The common path: there is room in this CPU's packet for fields of size bytes, which is at most
- * STAGE_SIZE. Fills in a commit for them, or gives false. type must be an id in the catalog.
+ * STAGING_SIZE. Fills in a commit for them, or gives false. type must be an id in the catalog.
  *
  * It loads no more before the clock than it must, so that little has to be kept across that call.
  */
-static always_inline bool writer_prepare(const struct attachment *attachment, uint32_t type,
-					 uint32_t size, struct commit *ret)
+static always_inline bool ring_prepare_commit(const struct attachment *attachment, uint32_t type,
+					      uint32_t size, struct commit *ret)
 {
 	const struct buffer *buffer = &attachment->buffer;
 	struct commit commit;
@@ -57,14 +57,14 @@ static always_inline bool writer_prepare(const struct attachment *attachment, ui
 
 	// At offset 0 the subtraction wraps, so one test also finds a packet not yet begun.
 	uint32_t whole = (sizeof(struct record_header) + size + 3) & ~3U;
-	const struct ring_place *place = &attachment->places[commit.cpu];
-	uint32_t offset = commit.head & (place->packet_size - 1);
-	if (unlikely(offset - 1 >= place->packet_size - PACKET_SLACK - whole))
+	const struct ring_place *view = &attachment->ring_views[commit.cpu];
+	uint32_t offset = commit.head & (view->packet_size - 1);
+	if (unlikely(offset - 1 >= view->packet_size - PACKET_SLACK - whole))
 		return false;
 	commit.area = rseq_area(attachment->rseq_offset);
 	commit.ring = &buffer->header->rings[commit.cpu];
 	commit.new_head = commit.head + whole;
-	commit.into = ring_place_at(place, commit.head);
+	commit.into = ring_place_at(view, commit.head);
 	commit.tag = record_tag(type, whole);
 	commit.writer = this_thread.writer;
 	// The recorder read these lines last, a lap ago. The processor will not fetch across a
@@ -74,14 +74,14 @@ static always_inline bool writer_prepare(const struct attachment *attachment, ui
 	return true;
 }
 
-static always_inline uint64_t writer_put_staged(struct binding *binding,
+static always_inline uint64_t ring_write_staged(struct binding *binding,
 						const struct attachment *attachment, uint32_t type,
 						const void *stage, uint32_t size)
 {
 	struct commit commit;
-	if (likely(type >= RECORD_FIRST_EVENT && !attachment->takes_long_way &&
-		   writer_prepare(attachment, type, size, &commit) &&
+	if (likely(type >= RECORD_FIRST_EVENT && !attachment->needs_general_path &&
+		   ring_prepare_commit(attachment, type, size, &commit) &&
 		   rseq_commit_staged(&commit, stage, size)))
 		return commit.time;
-	return writer_put_one(binding, attachment, type, stage, size);
+	return ring_write_bytes(binding, attachment, type, stage, size);
 }

@@ -46,7 +46,7 @@ struct piece {
  * would stall the copy, which reads it before the processor has finished storing it.
  */
 struct split_payload {
-	struct piece run;
+	struct piece varlen;
 	size_t before_size;
 	size_t after_size;
 	char before[128];

@@ -12,7 +12,7 @@ enum { ANCESTORS_MAX = 1024 };
 static bool holds_token(uint64_t recorder_id)
 {
 	char wanted[24];
-	size_t length = put_number(wanted, recorder_id, 16) - wanted;
+	size_t length = str_append_number(wanted, recorder_id, 16) - wanted;
 	for (const char *at = startup_get()->token; at; at = strchr(at, ':')) {
 		at += *at == ':';
 		if (strncmp(at, wanted, length) == 0 && at[length] == 'u')
@@ -78,11 +78,11 @@ static bool is_inside(const struct recorder_desc *desc)
 	}
 }
 
-enum scope_verdict scope_judge_self(const struct recorder_desc *desc)
+enum scope_verdict scope_check_self(const struct recorder_desc *desc)
 {
 	errno = 0;
 	if (is_inside(desc))
-		return INSIDE;
-	bool was_starved = errno == EMFILE || errno == ENFILE || errno == ENOMEM;
-	return was_starved || !proc_namespace(0, "pid") ? UNSURE : OUTSIDE;
+		return IN_SCOPE;
+	bool lacked_resources = errno == EMFILE || errno == ENFILE || errno == ENOMEM;
+	return lacked_resources || !proc_namespace(0, "pid") ? SCOPE_UNKNOWN : OUT_OF_SCOPE;
 }

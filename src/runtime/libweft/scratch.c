@@ -4,11 +4,11 @@
 
 static struct {
 	_Alignas(64) char *_Atomic scratch;
-} pool[SCRATCH_PLACES];
+} pool[SCRATCH_POOL_SLOTS];
 
-static char *_Atomic *place(unsigned number)
+static char *_Atomic *pool_slot(unsigned number)
 {
-	return &pool[(scratch_own_place() + number) % SCRATCH_PLACES].scratch;
+	return &pool[(scratch_home_slot() + number) % SCRATCH_POOL_SLOTS].scratch;
 }
 
 /* A thread sanitizer sees libc write to the scratch, but not how it changes hands. */
@@ -17,8 +17,9 @@ extern void __tsan_release(void *address) __attribute__((weak));
 
 char *scratch_take(void)
 {
-	for (unsigned i = 0; i < SCRATCH_PLACES; i++) {
-		char *scratch = load_relaxed(place(i)) ? atomic_exchange(place(i), NULL) : NULL;
+	for (unsigned i = 0; i < SCRATCH_POOL_SLOTS; i++) {
+		char *scratch = load_relaxed(pool_slot(i)) ? atomic_exchange(pool_slot(i), NULL) :
+							     NULL;
 		if (scratch && __tsan_acquire)
 			__tsan_acquire(scratch);
 		if (scratch)
@@ -34,9 +35,9 @@ void scratch_return(char *scratch)
 {
 	if (__tsan_release)
 		__tsan_release(scratch);
-	for (unsigned i = 0; i < SCRATCH_PLACES; i++) {
+	for (unsigned i = 0; i < SCRATCH_POOL_SLOTS; i++) {
 		char *none = NULL;
-		if (atomic_compare_exchange_strong(place(i), &none, scratch))
+		if (atomic_compare_exchange_strong(pool_slot(i), &none, scratch))
 			return;
 	}
 	sys_unmap(scratch, SCRATCH_SIZE);

@@ -9,11 +9,11 @@
 #include "runtime/shm/raw_syscalls.h"
 
 /* No page is smaller. Further from its top than the reach, a stack is copied like any other. */
-enum { PAGE = 4096, OWN_REACH = 16 << 20, PROBES_AT_ONCE = 16 };
+enum { PAGE = 4096, THREAD_STACK_MAX = 16 << 20, PROBES_AT_ONCE = 16 };
 
 /* Above all its frames, the first thread has the kernel's words, and the others their own
  * variables. */
-static uintptr_t own_top(void)
+static uintptr_t thread_stack_top(void)
 {
 	static _Atomic uintptr_t first_top;
 	if (writer_pid(this_thread.writer) != writer_tid(this_thread.writer))
@@ -32,8 +32,9 @@ static uintptr_t find_block(uintptr_t top)
 	enum { WORDS = 32, DESCRIPTOR_MAX = 2560 };
 	uintptr_t self = (uintptr_t)pthread_self(), words[WORDS];
 	for (uintptr_t at = self; at < self + DESCRIPTOR_MAX; at += 8 * (WORDS - 1)) {
-		size_t count = sys_peek(words, sizeof(words),
-					&(struct iovec){ (void *)at, sizeof(words) }, 1) /
+		size_t count = sys_read_own_memory(words, sizeof(words),
+						   &(struct iovec){ (void *)at, sizeof(words) },
+						   1) /
 			       8;
 		for (size_t i = 0; i + 1 < count; i++)
 			if (words[i] && words[i] < top && words[i + 1] >= 4 * (size_t)PAGE &&
@@ -45,32 +46,34 @@ static uintptr_t find_block(uintptr_t top)
 }
 
 /* All is a thread's own that can be read, from the top down, without a gap and within its block. */
-static __attribute__((noinline)) bool extend_known(uintptr_t top, uintptr_t sp)
+static __attribute__((noinline)) bool extend_readable(uintptr_t top, uintptr_t sp)
 {
-	if (!this_thread.stack_known && top == (uintptr_t)&this_thread)
-		this_thread.stack_foreign = find_block(top);
-	uintptr_t known = this_thread.stack_known ? this_thread.stack_known : top & -PAGE;
-	if (sp <= this_thread.stack_foreign) {
-		this_thread.stack_known = known;
+	if (!this_thread.stack_readable_from && top == (uintptr_t)&this_thread)
+		this_thread.stack_floor = find_block(top);
+	uintptr_t known = this_thread.stack_readable_from ? this_thread.stack_readable_from :
+							    top & -PAGE;
+	if (sp <= this_thread.stack_floor) {
+		this_thread.stack_readable_from = known;
 		return false;
 	}
 	for (size_t count = 0, read = 0; known > sp && read == count; known -= read * PAGE) {
 		struct iovec pages[PROBES_AT_ONCE];
 		for (count = 0; count < PROBES_AT_ONCE && known - count * PAGE > sp; count++)
 			pages[count] = (struct iovec){ (void *)(known - (count + 1) * PAGE), 1 };
-		read = sys_peek((char[PROBES_AT_ONCE]){ 0 }, count, pages, count);
+		read = sys_read_own_memory((char[PROBES_AT_ONCE]){ 0 }, count, pages, count);
 	}
-	this_thread.stack_known = known;
+	this_thread.stack_readable_from = known;
 	if (known > sp)
-		this_thread.stack_foreign = sp;
+		this_thread.stack_floor = sp;
 	return known <= sp;
 }
 
-static bool is_own(uintptr_t top, uintptr_t sp)
+static bool is_on_thread_stack(uintptr_t top, uintptr_t sp)
 {
-	if (sp >= top || top - sp > OWN_REACH || sp <= this_thread.stack_foreign)
+	if (sp >= top || top - sp > THREAD_STACK_MAX || sp <= this_thread.stack_floor)
 		return false;
-	return (this_thread.stack_known && sp >= this_thread.stack_known) || extend_known(top, sp);
+	return (this_thread.stack_readable_from && sp >= this_thread.stack_readable_from) ||
+	       extend_readable(top, sp);
 }
 
 static struct piece follow_links(struct frame_link *links, uintptr_t fp, uintptr_t sp,
@@ -90,7 +93,9 @@ static struct piece copy_foreign(char *scratch, uintptr_t sp, size_t size)
 {
 	size_t in_page = MIN(size, PAGE - sp % PAGE);
 	size = MIN(size, SCRATCH_SIZE);
-	size = scratch ? sys_peek(scratch, size, &(struct iovec){ (void *)sp, size }, 1) : 0;
+	size = scratch ?
+		       sys_read_own_memory(scratch, size, &(struct iovec){ (void *)sp, size }, 1) :
+		       0;
 	return size ? (struct piece){ scratch, size } : (struct piece){ (const void *)sp, in_page };
 }
 
@@ -104,18 +109,18 @@ void stack_capture(struct stack_capture *capture, struct stack_options options, 
 		return;
 
 	int saved = errno;
-	mappings_tell();
+	mappings_report();
 	const struct caller *caller = &this_thread.caller;
-	uintptr_t sp = (uintptr_t)caller->sp, top = own_top();
+	uintptr_t sp = (uintptr_t)caller->sp, top = thread_stack_top();
 	size_t size = MIN(stack_copy_size(options), STACK_COPY_MAX);
-	bool is_on_own = is_own(top, sp);
-	if (!is_on_own || options.by_frame_pointers)
+	bool is_thread_stack = is_on_thread_stack(top, sp);
+	if (!is_thread_stack || options.by_frame_pointers)
 		capture->scratch = scratch_take();
-	bool is_linked = is_on_own && capture->scratch;
+	bool is_linked = is_thread_stack && capture->scratch;
 	struct piece body =
 		is_linked ? follow_links((void *)capture->scratch, (uintptr_t)caller->fp, sp, top) :
-		is_on_own ? (struct piece){ caller->sp, MIN(size, top - sp) } :
-			    copy_foreign(capture->scratch, sp, size);
+		is_thread_stack ? (struct piece){ caller->sp, MIN(size, top - sp) } :
+				  copy_foreign(capture->scratch, sp, size);
 	body.size = MIN(body.size, room - MIN(room, sizeof(capture->header))) & ~7UL;
 	capture->header = (struct record_stack){ (is_linked ? STACK_LINKED : STACK_COPIED) |
 							 (caller->site ? STACK_SKIPS_FIRST : 0),

@@ -25,7 +25,7 @@ static const char *find_rundir(void)
 	long size = whole ? syscall(SYS_getcwd, whole, PATH_MAX) : -1;
 	if (size <= 0)
 		return NULL;
-	put_text(put_text(whole + size - 1, "/"), path);
+	str_append(str_append(whole + size - 1, "/"), path);
 	return whole;
 }
 
@@ -52,7 +52,7 @@ static int open_own_directory(struct startup *startup, int run)
 	int directory = hint && outside != startup->uid ?
 				rundir_open_directory(run, outside, startup->uid, false) :
 				-1;
-	startup->named = directory < 0 ? startup->uid : outside;
+	startup->user_dir_uid = directory < 0 ? startup->uid : outside;
 	return directory < 0 ? rundir_open_directory(run, startup->uid, startup->uid, true) :
 			       directory;
 }
@@ -66,11 +66,11 @@ static void map_own_files(struct startup *startup)
 	startup->rundir_device = info.st_dev;
 	startup->rundir_inode = info.st_ino;
 	scoped_sys_fd int directory = open_own_directory(startup, run);
-	scoped_sys_fd int join_errors =
+	scoped_sys_fd int status_fd =
 		directory < 0 ? directory :
 				rundir_open_status_page(directory, O_RDWR | O_CREAT, startup->uid);
-	if (join_errors < 0 || !(startup->status_page = sys_map(join_errors, STATUS_PAGE_SIZE,
-								PROT_READ | PROT_WRITE)))
+	if (status_fd < 0 ||
+	    !(startup->status_page = sys_map(status_fd, STATUS_PAGE_SIZE, PROT_READ | PROT_WRITE)))
 		return;
 
 	// A mapping from a descriptor that was opened for writing could be made writable later.
@@ -107,7 +107,7 @@ static const struct control_page *map_root_control_page(const struct startup *st
 	return page;
 }
 
-static bool is_kept_out(uid_t uid)
+static bool tracing_is_disabled(uid_t uid)
 {
 	const char *disable = secure_getenv("WEFT_DISABLE");
 	if (disable && *disable && strcmp(disable, "0") != 0)
@@ -129,7 +129,8 @@ static void find_name(char name[NAME_SIZE])
 static const struct startup *startup_create(void)
 {
 	uid_t uid = (uid_t)syscall(SYS_geteuid);
-	struct startup *startup = is_kept_out(uid) ? NULL : arena_allocate(sizeof(*startup));
+	struct startup *startup = tracing_is_disabled(uid) ? NULL :
+							     arena_allocate(sizeof(*startup));
 	if (!startup || !(startup->rundir = find_rundir()))
 		return &untraced;
 
@@ -169,7 +170,7 @@ const struct control_page *startup_control_page(enum control_page_role role, uin
 	// Read in this order, since whoever sets the first has tried to set the second.
 	bool sought = atomic_load(&root_sought_at) == generation;
 	const struct control_page *page = atomic_load(&root_control_page);
-	if (page || sought || startup->named == 0)
+	if (page || sought || startup->user_dir_uid == 0)
 		return page;
 
 	const struct control_page *fresh = map_root_control_page(startup);

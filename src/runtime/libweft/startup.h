@@ -17,7 +17,7 @@ struct startup {
 	const char *token;
 	bool allows_blocking;
 	uid_t uid;
-	uid_t named; /* in its directory's name; another id in a COMMAND's user namespace */
+	uid_t user_dir_uid; /* in its directory's name; another id in a COMMAND's user namespace */
 	/* The process that loaded libweft, of which this one may be a fork. */
 	uint32_t pid;
 	uint64_t boottime;

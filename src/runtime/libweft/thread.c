@@ -45,11 +45,11 @@ bool thread_prepare_process(void)
 	_Atomic uint64_t *page = sys_map(-1, sizeof(*page), PROT_READ | PROT_WRITE);
 	if (!page)
 		return false;
-	bool sound = sys_advise((void *)page, sizeof(*page), MADV_WIPEONFORK) == 0 ||
-		     atomic_load(&watching_forks);
-	if (!sound || !atomic_compare_exchange_strong(&process_epoch, &early, page))
+	bool detects_forks = sys_advise((void *)page, sizeof(*page), MADV_WIPEONFORK) == 0 ||
+			     atomic_load(&watching_forks);
+	if (!detects_forks || !atomic_compare_exchange_strong(&process_epoch, &early, page))
 		sys_unmap((void *)page, sizeof(*page));
-	return sound;
+	return detects_forks;
 }
 
 void thread_new_epoch(void)
@@ -70,7 +70,7 @@ void thread_new_epoch(void)
 void thread_read_name(uint64_t renamed_at)
 {
 	int saved = errno;
-	this_thread.named_at = renamed_at;
+	this_thread.name_read_at = renamed_at;
 	syscall(SYS_prctl, PR_GET_NAME, this_thread.name, 0L, 0L, 0L);
 	errno = saved;
 }
@@ -84,14 +84,14 @@ void thread_fill_cache(uint64_t epoch)
 		// A forked child must not go on with its parent's block.
 		store_relaxed(&this_thread.next_span_id, 0);
 		this_thread.locked_ring = tid;
-		this_thread.stack_known = this_thread.stack_foreign = 0;
+		this_thread.stack_readable_from = this_thread.stack_floor = 0;
 	}
 	this_thread.writer = writer;
 	this_thread.has_identity = false;
 	this_thread.time_offset = atomic_load(&time_offset);
 	this_thread.clock = atomic_load(&clock_source);
 	thread_read_name(thread_now(RECORD_CLOCK_MONOTONIC));
-	this_thread.unnamed_in = UINT32_MAX;
+	this_thread.name_pending = UINT32_MAX;
 	this_thread.named_packet = 0;
 	// A signal handler that sees the epoch must see the rest.
 	atomic_signal_fence(memory_order_release);

@@ -38,16 +38,16 @@ struct thread {
 	clock_function *clock;
 	_Atomic uint64_t next_span_id;
 	uint64_t epoch;
-	uint32_t unnamed_in;   /* a bit for each slot of a board whose session lacks its name */
+	uint32_t name_pending; /* a bit for each slot of a board whose session lacks its name */
 	uint64_t named_packet; /* the last one to which it wrote its name */
 	char name[NAME_SIZE];
-	uint64_t named_at;    /* the name is at least this recent */
-	uint32_t locked_ring; /* the one to try first */
+	uint64_t name_read_at; /* the name is at least this recent */
+	uint32_t locked_ring;  /* the one to try first */
 	bool has_identity;
 	uint32_t identity[APPLICATION_CONTEXTS - CONTEXT_VUID];
-	struct caller caller;	 /* of the event that is being written */
-	uintptr_t stack_known;	 /* its stack has been found readable from here to its top */
-	uintptr_t stack_foreign; /* nothing from here down is on that stack */
+	struct caller caller;	       /* of the event that is being written */
+	uintptr_t stack_readable_from; /* its stack has been found readable from here to its top */
+	uintptr_t stack_floor;	       /* nothing from here down is on that stack */
 };
 
 /* Initial-exec, since the other models call malloc. */
@@ -91,7 +91,7 @@ static always_inline void thread_restore_caller(const struct caller *outer)
 static always_inline uint64_t thread_now(enum record_clock clock)
 {
 	if (clock == RECORD_CLOCK_COUNTER)
-		return counter_read();
+		return cycle_counter_read();
 	struct timespec now;
 	this_thread.clock(CLOCK_MONOTONIC, &now);
 	return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec - this_thread.time_offset;

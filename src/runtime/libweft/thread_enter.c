@@ -9,7 +9,7 @@
 
 struct announcement {
 	struct name_entry entry;
-	uint32_t recorder_ids; /* that are to get it, as unnamed_in has them */
+	uint32_t recorders; /* that are to get it, as name_pending has them */
 };
 
 static void announce_to(const struct attachment *attachment, const void *argument)
@@ -17,23 +17,23 @@ static void announce_to(const struct attachment *attachment, const void *argumen
 	uint32_t bit = 1U << (attachment->role * CONTROL_SLOTS +
 			      (attachment->slot - attachment->page->slots));
 	const struct announcement *announcement = argument;
-	if (announcement->recorder_ids & bit &&
-	    !writer_announce_name(attachment, &announcement->entry))
-		this_thread.unnamed_in |= bit;
+	if (announcement->recorders & bit &&
+	    !announce_thread_name(attachment, &announcement->entry))
+		this_thread.name_pending |= bit;
 }
 
 /* This makes no system call, since a thread may have to repeat it at each event. */
-static void announce_name(void)
+static void announce_to_all(void)
 {
 	struct announcement announcement = { { .writer = this_thread.writer,
-					       .time = this_thread.named_at,
+					       .time = this_thread.name_read_at,
 					       .program = getauxval(AT_RANDOM) },
-					     this_thread.unnamed_in };
+					     this_thread.name_pending };
 	struct name_entry *entry = &announcement.entry;
 	bool is_main = writer_pid(entry->writer) == writer_tid(entry->writer);
 	__builtin_memcpy(entry->thread, this_thread.name, NAME_SIZE);
 	__builtin_memcpy(entry->process, is_main ? entry->thread : startup_get()->name, NAME_SIZE);
-	this_thread.unnamed_in = 0;
+	this_thread.name_pending = 0;
 	attachments_visit(announce_to, &announcement);
 }
 
@@ -45,8 +45,8 @@ void thread_refresh(void)
 		thread_new_epoch();
 	if (this_thread.epoch != epoch)
 		thread_fill_cache(epoch);
-	announce_name();
+	announce_to_all();
 	atomic_signal_fence(memory_order_release);
-	this_thread.current_epoch = this_thread.unnamed_in ? UINT64_MAX : epoch;
+	this_thread.current_epoch = this_thread.name_pending ? UINT64_MAX : epoch;
 	errno = saved;
 }

@@ -43,6 +43,6 @@ void weft_log_(int level, const char *file, int line, const char *func, const ch
 	va_end(args);
 	const uint64_t values[] = { (uintptr_t)message.text, (uintptr_t)file, line,
 				    (uintptr_t)func };
-	emit_for(&events[level + 1], values, CALLER_OF_THIS, NULL);
+	emit_for_caller(&events[level + 1], values, CALLER_OF_THIS, NULL);
 	message_release(&message);
 }

@@ -10,16 +10,17 @@ void message_format(struct message *message, const char *format, va_list args)
 	int saved = errno;
 	va_list again;
 	va_copy(again, args);
-	int length = vsnprintf(message->brief, sizeof(message->brief), format, args);
-	bool is_long = length >= (int)sizeof(message->brief);
-	message->text = length < 0 ? format : message->brief;
+	int length = vsnprintf(message->inline_text, sizeof(message->inline_text), format, args);
+	bool is_long = length >= (int)sizeof(message->inline_text);
+	message->text = length < 0 ? format : message->inline_text;
 	message->scratch = is_long ? scratch_take() : NULL;
 	errno = saved; /* for %m */
 	if (message->scratch) {
 		vsnprintf(message->scratch, SCRATCH_SIZE, format, again);
 		message->text = message->scratch;
 	} else if (is_long) {
-		put_text(message->brief + sizeof(message->brief) - sizeof("[cut]"), "[cut]");
+		str_append(message->inline_text + sizeof(message->inline_text) - sizeof("[cut]"),
+			   "[cut]");
 	}
 	va_end(again);
 	errno = saved;

@@ -6,7 +6,7 @@
 struct message {
 	const char *text;
 	char *scratch;
-	char brief[512];
+	char inline_text[512];
 };
 
 /* What cannot be formatted, or given room, still gives a text that shows that. It keeps errno. */

@@ -126,11 +126,12 @@ int buffer_map(struct buffer *buffer, int fd)
 	buffer->logs[LOG_MAPPINGS] =
 		buffer->has_mappings ? buffer->logs[LOG_NAMES] + NAMES_SECTION : NULL;
 	buffer->data = base + rings_offset(buffer);
-	buffer->table.head = (struct table_head *)(buffer->data - buffer->table_size);
+	buffer->table.head = (struct table_header *)(buffer->data - buffer->table_size);
 	return 0;
 }
 
-void buffer_place_rings(const struct buffer *buffer, const uint8_t *cpus, struct ring_place *places)
+void buffer_place_rings(const struct buffer *buffer, const uint8_t *cpus,
+			struct ring_place *ring_views)
 {
 	uint64_t at = 0, room = buffer->size - rings_offset(buffer);
 	for (uint32_t ring = 0; ring < buffer->ring_count; ring++) {
@@ -140,13 +141,13 @@ void buffer_place_rings(const struct buffer *buffer, const uint8_t *cpus, struct
 			at = 0;
 			size = buffer->small_ring_size;
 		}
-		places[ring] =
+		ring_views[ring] =
 			(struct ring_place){ buffer->data + at, size - 1, packet_size_of(size) };
 		at += size;
 	}
 }
 
-void buffer_describe(const struct buffer *buffer, uint32_t clock)
+void buffer_write_header(const struct buffer *buffer, uint32_t clock)
 {
 	store_relaxed(&buffer->header->ring_count, buffer->ring_count);
 	store_relaxed(&buffer->header->ring_size, buffer->ring_size);

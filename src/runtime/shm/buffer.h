@@ -141,7 +141,7 @@ bool buffer_measure(struct buffer *buffer, const struct geometry *geometry, enum
 /* These give 0 or a negative errno. */
 int buffer_allocate(const struct buffer *buffer, const struct geometry *geometry, int fd);
 int buffer_map(struct buffer *buffer, int fd);
-void buffer_describe(const struct buffer *buffer, uint32_t clock);
+void buffer_write_header(const struct buffer *buffer, uint32_t clock);
 
 /* Where one ring of a mapped buffer is, and how it is cut into packets. */
 struct ring_place {
@@ -152,16 +152,16 @@ struct ring_place {
 
 /* Fills in a place for each ring. cpus are those of the geometry that measured the buffer. */
 void buffer_place_rings(const struct buffer *buffer, const uint8_t *cpus,
-			struct ring_place *places);
+			struct ring_place *ring_views);
 
-static inline uint64_t ring_place_size(const struct ring_place *place)
+static inline uint64_t ring_place_size(const struct ring_place *view)
 {
-	return (uint64_t)place->mask + 1;
+	return (uint64_t)view->mask + 1;
 }
 
-static inline char *ring_place_at(const struct ring_place *place, uint64_t position)
+static inline char *ring_place_at(const struct ring_place *view, uint64_t position)
 {
-	return place->data + (position & place->mask);
+	return view->data + (position & view->mask);
 }
 
 static inline log_serial *buffer_log_entry(const struct buffer *buffer, enum buffer_log log,

@@ -39,7 +39,7 @@ struct table_row {
 	uint64_t words[];
 };
 
-struct table_head {
+struct table_header {
 	_Atomic uint32_t written;
 	_Atomic uint32_t published;
 	_Alignas(64) _Atomic uint32_t
@@ -52,7 +52,7 @@ struct count_table {
 	uint32_t row_size;
 	uint32_t slot_count;
 	uint32_t bin_count;
-	struct table_head *head;
+	struct table_header *head;
 };
 
 enum {
@@ -75,7 +75,7 @@ static inline size_t table_measure(struct count_table *table, struct table_shape
 		table->slot_count *= 2;
 	for (table->bin_count = shape.max_bins ? 2 : 0; table->bin_count < shape.max_bins;)
 		table->bin_count *= 2;
-	return sizeof(struct table_head) + 4 * ((size_t)table->slot_count + table->bin_count) +
+	return sizeof(struct table_header) + 4 * ((size_t)table->slot_count + table->bin_count) +
 	       (size_t)table->row_count * table->row_size;
 }
 

@@ -8,7 +8,7 @@
 /* The kernel's name for it. Only as the kernel's clock source is it known to agree across CPUs. */
 #define COUNTER_CLOCK_SOURCE "tsc"
 
-static inline uint64_t counter_read(void)
+static inline uint64_t cycle_counter_read(void)
 {
 	return __builtin_ia32_rdtsc();
 }
@@ -17,14 +17,14 @@ static inline uint64_t counter_read(void)
 static inline uint64_t counter_read_ordered(void)
 {
 	__asm__ volatile("lfence" ::: "memory");
-	return counter_read();
+	return cycle_counter_read();
 }
 
 #elif defined(__aarch64__)
 
 #define COUNTER_CLOCK_SOURCE "arch_sys_counter"
 
-static inline uint64_t counter_read(void)
+static inline uint64_t cycle_counter_read(void)
 {
 	uint64_t count;
 	__asm__ volatile("mrs %0, cntvct_el0" : "=r"(count));
@@ -34,7 +34,7 @@ static inline uint64_t counter_read(void)
 static inline uint64_t counter_read_ordered(void)
 {
 	__asm__ volatile("isb" ::: "memory");
-	return counter_read();
+	return cycle_counter_read();
 }
 
 #else

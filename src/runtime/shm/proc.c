@@ -11,9 +11,9 @@ struct path {
 static struct path proc_path(uint32_t pid, const char *name, const char *more)
 {
 	struct path path;
-	char *at = put_text(path.text, "/proc/");
-	at = pid ? put_number(at, pid, 10) : put_text(at, "self");
-	put_text(put_text(put_text(at, "/"), name), more);
+	char *at = str_append(path.text, "/proc/");
+	at = pid ? str_append_number(at, pid, 10) : str_append(at, "self");
+	str_append(str_append(str_append(at, "/"), name), more);
 	return path;
 }
 
@@ -77,7 +77,7 @@ uint32_t proc_namespace(uint32_t pid, const char *kind)
 uint32_t proc_thread_namespace(const char *kind)
 {
 	char path[40];
-	put_text(put_text(path, "/proc/thread-self/ns/"), kind);
+	str_append(str_append(path, "/proc/thread-self/ns/"), kind);
 	struct stat info;
 	return sys_stat(AT_FDCWD, path, &info) < 0 ? 0 : info.st_ino;
 }

@@ -67,7 +67,8 @@ static inline int sys_advise(void *memory, size_t size, int advice)
 
 /* Reads this process's own memory, and stops at the first part that it cannot. Gives the bytes
  * read. */
-static inline size_t sys_peek(void *into, size_t size, const struct iovec *parts, size_t count)
+static inline size_t sys_read_own_memory(void *into, size_t size, const struct iovec *parts,
+					 size_t count)
 {
 	long result = syscall(SYS_process_vm_readv, syscall(SYS_gettid),
 			      &(struct iovec){ into, size }, 1L, parts, count, 0L);
@@ -87,7 +88,7 @@ static inline int sys_futex_wait(const void *word, uint32_t expected, uint64_t n
 }
 
 /* Formats a number at a place with room for 21 bytes, and gives the address of its NUL. */
-static inline char *put_number(char *at, uint64_t number, unsigned base)
+static inline char *str_append_number(char *at, uint64_t number, unsigned base)
 {
 	char *end = at + 1;
 	for (uint64_t rest = number / base; rest; rest /= base)
@@ -98,7 +99,7 @@ static inline char *put_number(char *at, uint64_t number, unsigned base)
 	return end;
 }
 
-static inline char *put_text(char *at, const char *text)
+static inline char *str_append(char *at, const char *text)
 {
 	while ((*at = *text++))
 		at++;

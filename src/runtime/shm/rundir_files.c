@@ -8,15 +8,15 @@
 struct rundir_name rundir_directory_name(uid_t uid)
 {
 	struct rundir_name name;
-	put_number(put_text(name.text, RUNDIR_DIRECTORY_PREFIX), uid, 10);
+	str_append_number(str_append(name.text, RUNDIR_DIRECTORY_PREFIX), uid, 10);
 	return name;
 }
 
 struct rundir_name rundir_buffer_name(uint64_t recorder_id, enum buffer_mode mode)
 {
 	struct rundir_name name;
-	char *end = put_number(put_text(name.text, RUNDIR_BUFFER_PREFIX), recorder_id, 16);
-	put_text(end, mode == BUFFER_LOCKED ? "-locked" : "");
+	char *end = str_append_number(str_append(name.text, RUNDIR_BUFFER_PREFIX), recorder_id, 16);
+	str_append(end, mode == BUFFER_LOCKED ? "-locked" : "");
 	return name;
 }
 
@@ -48,10 +48,10 @@ static int checked(int fd, uid_t owner, mode_t kind, struct stat *info)
 	return -EPERM;
 }
 
-int rundir_open_directory(int run_fd, uid_t named, uid_t owner, bool create)
+int rundir_open_directory(int run_fd, uid_t dir_uid, uid_t owner, bool create)
 {
 	const int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW;
-	struct rundir_name name = rundir_directory_name(named);
+	struct rundir_name name = rundir_directory_name(dir_uid);
 	int fd = sys_open(run_fd, name.text, flags, 0);
 	if (fd == -ENOENT && create) {
 		int made = sys_result(syscall(SYS_mkdirat, run_fd, name.text, 0700));

@@ -38,7 +38,7 @@ struct rundir_name rundir_buffer_name(uint64_t recorder_id, enum buffer_mode mod
 /* Only the last component is ever created. */
 int rundir_open(const char *path, bool create);
 /* In a container the name has the user's id inside, and the owner is the id outside. */
-int rundir_open_directory(int run_fd, uid_t named, uid_t owner, bool create);
+int rundir_open_directory(int run_fd, uid_t dir_uid, uid_t owner, bool create);
 /* flags has the access mode, and may have O_CREAT. */
 int rundir_open_file(int directory_fd, const char *name, int flags, uid_t owner, size_t *ret_size);
 /* With O_CREAT, completes the file. Without, an incomplete one is ENOENT. */
