@@ -1,7 +1,9 @@
+#include "compat/debug_link.h"
+
 #include <elf.h>
+#include <stdbool.h>
 #include <string.h>
 
-#include "compat/statedump.h"
 #include "runtime/shm/raw_syscalls.h"
 
 #define SECTION_NAME ".gnu_debuglink"

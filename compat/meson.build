@@ -1,3 +1,4 @@
+# The libraries that take the place of LTTng-UST's, and those of --preload.
 compat_includes = [includes, include_directories('..')]
 
 compat_library = {
@@ -9,38 +10,48 @@ compat_library = {
   'install_dir': compat_dir,
   'install_rpath': '$ORIGIN',
 }
-# Never unloaded: a module aborts if it cannot close one, and other threads may be inside.
+# The libraries are never unloaded, because other threads may be running their code. An LTTng module
+# calls dlclose() on them as it ends, and aborts if that fails.
 compat_link = ['-Wl,-z,now,-z,relro,-z,nodelete']
-helpers = files('../src/runtime/libweft/arena.c', '../src/runtime/libweft/tracef_message.c', '../src/runtime/libweft/scratch.c')
+# libweft-compat.so does not export these parts of libweft, so the other libraries have copies.
+libweft_dir = '../src/runtime/libweft'
+arena = files(libweft_dir / 'arena.c')
+tracef_message = files(libweft_dir / 'tracef_message.c')
+scratch = files(libweft_dir / 'scratch.c')
 
-compat_core = shared_library('weft-compat', 'core.c', 'follow.c', 'statedump.c', 'debug_link.c',
+compat_core = shared_library('weft-compat',
+  'libweft_exports.c', 'watcher_loop.c', 'statedump.c', 'debug_link.c',
   link_whole: library_objects,
-  link_args: [compat_link, '-Wl,--version-script=' + meson.current_source_dir() / 'core.map'],
-  link_depends: 'core.map',
+  link_args: [compat_link,
+              '-Wl,--version-script=' + meson.current_source_dir() / 'libweft_exports.map'],
+  link_depends: 'libweft_exports.map',
   kwargs: compat_library,
 )
 
-# With whole names, since there must be no liblttng-ust.so for a linker to find.
-stand_in = compat_library + {'name_suffix': '1'}
-lttng_common = shared_library('lttng-ust-common.so', 'readers.c', 'descriptors.c', helpers[0],
+# These have their version in the name, so that Meson makes no liblttng-ust.so for a linker to find.
+lttng_library = compat_library + {'name_suffix': '1'}
+lttng_common = shared_library('lttng-ust-common.so',
+  'rcu.c', 'ust_common_stubs.c', arena,
   link_args: compat_link,
-  kwargs: stand_in,
+  kwargs: lttng_library,
 )
-lttng_tracepoint = shared_library('lttng-ust-tracepoint.so', 'sites.c', helpers[0],
+lttng_tracepoint = shared_library('lttng-ust-tracepoint.so', 'tracepoints.c', arena,
   link_with: lttng_common,
   link_args: compat_link,
-  kwargs: stand_in,
+  kwargs: lttng_library,
 )
-shared_library('lttng-ust.so', 'providers.c', 'describe.c', 'receiver.c', 'printf.c',
-  'watcher.c', 'helper_calls.c', helpers,
+shared_library('lttng-ust.so',
+  'providers.c', 'event_translation.c', 'probe_receiver.c', 'ust_tracef.c',
+  'watcher_thread.c', 'ust_helper_api.c', arena, tracef_message, scratch,
   link_with: [compat_core, lttng_tracepoint, lttng_common],
   link_args: [compat_link, '-Wl,--no-as-needed'],
   dependencies: dependency('threads'),
-  kwargs: stand_in,
+  kwargs: lttng_library,
 )
 
+# The libraries of --preload.
 foreach name : ['malloc', 'pthread', 'functions']
-  shared_library('weft-' + name, 'preload_' + name + '.c', 'preload.c',
+  shared_library('weft-' + name, 'preload_' + name + '.c', 'preload_dlclose.c',
     link_with: compat_core,
     link_args: compat_link,
     dependencies: dependency('dl'),

@@ -3,7 +3,7 @@
 
 #include <dlfcn.h>
 
-#include "compat/core.h"
+#include "compat/libweft_exports.h"
 
 /* Initial-exec, since the other models call malloc. */
 #define per_thread __thread __attribute__((tls_model("initial-exec")))

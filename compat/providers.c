@@ -1,8 +1,8 @@
 /* The providers that a program has loaded, each with a hook for each of its events. */
-#include "compat/readers.h"
-#include "compat/receiver.h"
-#include "compat/sites.h"
-#include "compat/watcher.h"
+#include "compat/probe_receiver.h"
+#include "compat/rcu.h"
+#include "compat/tracepoints.h"
+#include "compat/watcher_thread.h"
 #include "runtime/shm/raw_syscalls.h"
 
 struct event {

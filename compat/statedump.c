@@ -3,7 +3,8 @@
 
 #include <sys/param.h>
 
-#include "compat/core.h"
+#include "compat/debug_link.h"
+#include "compat/libweft_exports.h"
 #include "runtime/libweft/mappings.h"
 #include "runtime/libweft/startup.h"
 #include "runtime/libweft/thread_enter.h"

@@ -21,13 +21,3 @@ struct code_range {
 
 /* Tells the sessions of the file that has this address, if that is new. Empty if no file has. */
 struct code_range statedump_notice(const void *code);
-
-enum { DEBUG_LINK_MAX = 256 };
-
-struct debug_link {
-	uint32_t crc;
-	char name[DEBUG_LINK_MAX]; /* empty if there is none */
-};
-
-/* Of the file at a path, if that is still the one with this inode. */
-void debug_link_read(const char *path, uint64_t inode, struct debug_link *ret);

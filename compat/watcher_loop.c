@@ -1,6 +1,6 @@
 /* What the stand-ins' one thread does: it follows the board, and says how far it has. */
 #define COMPAT_CORE
-#include "compat/core.h"
+#include "compat/libweft_exports.h"
 
 #include "compat/statedump.h"
 #include "runtime/libweft/startup.h"

@@ -1,4 +1,4 @@
-#include "compat/readers.h"
+#include "compat/rcu.h"
 
 #include <linux/membarrier.h>
 #include <pthread.h>

@@ -1,8 +1,8 @@
 /* What LTTng's helper libraries call, if a script still preloads them, and its agents. */
 #include <string.h>
 
-#include "compat/sites.h"
-#include "compat/watcher.h"
+#include "compat/tracepoints.h"
+#include "compat/watcher_thread.h"
 
 exported void lttng_ust_after_fork_child(void), lttng_ust_dl_update(void);
 exported char *lttng_ust_strerror(int code);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "compat/ust.h"
+#include "compat/ust_abi.h"
 
 struct hook {
 	const char *provider;

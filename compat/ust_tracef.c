@@ -1,8 +1,8 @@
 /* lttng_ust_tracef() and lttng_ust_tracelog(), whose tracepoints are the library's own. */
 #include <string.h>
 
-#include "compat/ust.h"
-#include "compat/watcher.h"
+#include "compat/ust_abi.h"
+#include "compat/watcher_thread.h"
 #include "runtime/libweft/tracef_message.h"
 
 /* clang-format off */

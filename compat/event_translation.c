@@ -1,4 +1,4 @@
-#include "compat/describe.h"
+#include "compat/event_translation.h"
 
 #include <float.h>
 #include <sys/param.h>

@@ -1,10 +1,10 @@
-#include "compat/watcher.h"
+#include "compat/watcher_thread.h"
 
 #include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
 
-#include "compat/sites.h"
+#include "compat/tracepoints.h"
 #include "runtime/shm/raw_syscalls.h"
 
 enum { STACK_SIZE = 512 << 10, BEGIN_WAIT_NS = 1000000000 };

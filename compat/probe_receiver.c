@@ -1,4 +1,4 @@
-#include "compat/receiver.h"
+#include "compat/probe_receiver.h"
 
 #include <string.h>
 #include <sys/param.h>

@@ -1,5 +1,5 @@
 #define COMPAT_CORE
-#include "compat/core.h"
+#include "compat/libweft_exports.h"
 
 #include "compat/statedump.h"
 #include "runtime/libweft/defined_events.h"

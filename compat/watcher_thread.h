@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "compat/core.h"
+#include "compat/libweft_exports.h"
 
 /* Starts the thread, if there is none. Only where malloc() may be called, and without the lock. */
 void watcher_start(void);

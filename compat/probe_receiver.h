@@ -1,7 +1,7 @@
 /* Takes the fields of an event from a provider's probe, and emits it. */
 #pragma once
 
-#include "compat/describe.h"
+#include "compat/event_translation.h"
 
 struct receiver {
 	union { /* first, so that they lead here */

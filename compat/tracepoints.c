@@ -1,9 +1,9 @@
-#include "compat/sites.h"
+#include "compat/tracepoints.h"
 
 #include <pthread.h>
 #include <string.h>
 
-#include "compat/readers.h"
+#include "compat/rcu.h"
 #include "runtime/libweft/arena.h"
 #include "runtime/shm/raw_syscalls.h"
 

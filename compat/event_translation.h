@@ -1,8 +1,8 @@
 /* Turns LTTng's description of an event into one of weft's. */
 #pragma once
 
-#include "compat/core.h"
-#include "compat/ust.h"
+#include "compat/libweft_exports.h"
+#include "compat/ust_abi.h"
 #include "runtime/event/declaration.h"
 
 enum form { FORM_NUMBER, FORM_FLOAT, FORM_STRING, FORM_RUN, FORM_TEXT, FORM_FIXED_TEXT };

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "compat/ust.h"
+#include "compat/ust_abi.h"
 
 /* The low half of a word is how deep a thread is, and the high half the period in which it came. */
 #define READER_DEPTH UINT64_C(0xffffffff)
