@@ -30,10 +30,10 @@ static unsigned take_integer(struct draft *draft, unsigned index, const struct u
 	str_append(str_append_number(str_append(into, type->integer.base == 16 ? "hex" : ""), bits,
 				     10),
 		   suffix);
-	struct passage *passage = &draft->translation->fields[index];
-	passage->is_signed = type->integer.is_signed;
-	passage->is_swapped = type->integer.is_swapped;
-	return passage->size = bits / 8;
+	struct field_format *format = &draft->translation->fields[index];
+	format->is_signed = type->integer.is_signed;
+	format->is_swapped = type->integer.is_swapped;
+	return format->size = bits / 8;
 }
 
 static bool take_labels(struct draft *draft, struct weft_field *field,
@@ -57,8 +57,8 @@ static bool take_labels(struct draft *draft, struct weft_field *field,
 	return true;
 }
 
-static bool take_run(struct draft *draft, unsigned index, const struct ust_type *element,
-		     bool is_text, unsigned length)
+static bool take_array(struct draft *draft, unsigned index, const struct ust_type *element,
+		       bool is_text, unsigned length)
 {
 	unsigned size = take_integer(draft, index, element, "[]");
 	if (!size)
@@ -66,7 +66,7 @@ static bool take_run(struct draft *draft, unsigned index, const struct ust_type 
 	draft->fields[index].length = length <= FIXED_BYTES_MAX / size ? length : 0;
 	if (is_text)
 		draft->fields[index].type = "text";
-	draft->translation->fields[index].form = !is_text		     ? FORM_RUN :
+	draft->translation->fields[index].form = !is_text		     ? FORM_ARRAY :
 						 draft->fields[index].length ? FORM_FIXED_TEXT :
 									       FORM_TEXT;
 	return !is_text || size == 1;
@@ -79,19 +79,19 @@ static bool take_field(struct draft *draft, const struct ust_field *from)
 	struct weft_field *field = &draft->fields[index];
 	*field = (struct weft_field){ from->name, draft->types[index],
 				      .flags = from->is_unwritten ? WEFT_UNWRITTEN : 0 };
-	struct passage *passage = &draft->translation->fields[index];
-	*passage = (struct passage){ .size = 1, .is_unwritten = from->is_unwritten };
+	struct field_format *format = &draft->translation->fields[index];
+	*format = (struct field_format){ .size = 1, .is_unwritten = from->is_unwritten };
 	switch (type->kind) {
 	case UST_INTEGER:
 		return take_integer(draft, index, type, "");
 	case UST_STRING:
-		passage->form = FORM_STRING;
+		format->form = FORM_STRING;
 		field->type = "string";
 		return true;
 	case UST_FLOAT:
-		passage->form = type->real.mantissa_bits == FLT_MANT_DIG ? FORM_FLOAT : FORM_NUMBER;
-		passage->size = passage->form == FORM_FLOAT ? sizeof(float) : sizeof(double);
-		field->type = passage->form == FORM_FLOAT ? "f32" : "f64";
+		format->form = type->real.mantissa_bits == FLT_MANT_DIG ? FORM_FLOAT : FORM_NUMBER;
+		format->size = format->form == FORM_FLOAT ? sizeof(float) : sizeof(double);
+		field->type = format->form == FORM_FLOAT ? "f32" : "f64";
 		return true;
 	case UST_ENUM:
 		if (!take_integer(draft, index, type->enumeration.container, ""))
@@ -99,14 +99,14 @@ static bool take_field(struct draft *draft, const struct ust_field *from)
 		field->type = type->enumeration.container->integer.is_signed ? "enum" : "uenum";
 		return take_labels(draft, field, type->enumeration.labels);
 	case UST_ARRAY:
-		return take_run(draft, index, type->array.element, type->array.is_text,
-				type->array.length);
+		return take_array(draft, index, type->array.element, type->array.is_text,
+				  type->array.length);
 	case UST_SEQUENCE:
-		return take_run(draft, index, type->sequence.element, type->sequence.is_text, 0);
+		return take_array(draft, index, type->sequence.element, type->sequence.is_text, 0);
 	case UST_FIXED_BLOB:
 	case UST_BLOB:
 		field->type = "bytes";
-		passage->form = FORM_RUN;
+		format->form = FORM_ARRAY;
 		return true;
 	default:
 		return false;
@@ -125,13 +125,13 @@ static const char *take_fields(struct draft *draft, const struct ust_class *clas
 			return "it has more than 32 fields";
 		if (!take_field(draft, class->fields[i]))
 			return "it has a kind of field that weft cannot store";
-		struct passage *passage = &translation->fields[translation->count - 1];
-		passage->has_length = i && class->fields[i - 1]->is_length;
-		passage->value = value;
-		value += passage->form > FORM_STRING ? 2 : 1;
-		translation->has_floats |= passage->form == FORM_FLOAT;
-		translation->has_pointers |= passage->form >= FORM_STRING;
-		translation->has_unwritten |= passage->is_unwritten;
+		struct field_format *format = &translation->fields[translation->count - 1];
+		format->has_length = i && class->fields[i - 1]->is_length;
+		format->value = value;
+		value += format->form > FORM_STRING ? 2 : 1;
+		translation->has_floats |= format->form == FORM_FLOAT;
+		translation->has_pointers |= format->form >= FORM_STRING;
+		translation->has_unwritten |= format->is_unwritten;
 	}
 	return NULL;
 }

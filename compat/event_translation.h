@@ -5,10 +5,10 @@
 #include "compat/ust_abi.h"
 #include "runtime/event/declaration.h"
 
-enum form { FORM_NUMBER, FORM_FLOAT, FORM_STRING, FORM_RUN, FORM_TEXT, FORM_FIXED_TEXT };
+enum field_form { FORM_NUMBER, FORM_FLOAT, FORM_STRING, FORM_ARRAY, FORM_TEXT, FORM_FIXED_TEXT };
 
 /* How a probe hands a field over. */
-struct passage {
+struct field_format {
 	uint8_t form;
 	uint8_t size;  /* of a number, or of a run's element */
 	uint8_t value; /* where it begins among a probe's words, and among weft's values */
@@ -25,7 +25,7 @@ struct translation {
 	bool has_pointers;
 	bool has_unwritten;
 	uint8_t count;
-	struct passage fields[DECLARED_FIELDS_MAX + 1]; /* ends with one that is all zeros */
+	struct field_format fields[DECLARED_FIELDS_MAX + 1]; /* ends with one that is all zeros */
 };
 
 void translation_init(struct translation *translation, const char *provider,

@@ -1,4 +1,4 @@
-#define COMPAT_CORE
+#define INSIDE_LIBWEFT_COMPAT
 #include "compat/libweft_exports.h"
 
 #include "compat/statedump.h"
@@ -20,11 +20,11 @@ struct weft_event_ *weft_compat_define(const struct weft_definition *definition)
 	return defined ? &defined->event : NULL;
 }
 
-static char *put_word(char *at, const char *word)
+static char *append_part(char *at, const char *part)
 {
 	*at++ = '.';
-	for (size_t i = 0; word[i] && i < NAME_SHOWN_MAX; i++)
-		*at++ = (char)(word[i] == '.' ? '_' : word[i]);
+	for (size_t i = 0; part[i] && i < NAME_SHOWN_MAX; i++)
+		*at++ = (char)(part[i] == '.' ? '_' : part[i]);
 	*at = '\0';
 	return at;
 }
@@ -33,10 +33,11 @@ struct weft_event_ *weft_compat_refuse(const char *provider, const char *name, i
 				       const char *reason)
 {
 	char text[4 * NAME_SHOWN_MAX];
-	put_word(put_word(put_word(str_append_number(str_append(text, "refused."), level, 10),
-				   provider),
-			  name),
-		 reason);
+	append_part(
+		append_part(append_part(str_append_number(str_append(text, "refused."), level, 10),
+					provider),
+			    name),
+		reason);
 	struct weft_defined *defined = defined_intern(text);
 	return defined ? &defined->event : NULL;
 }
@@ -49,7 +50,7 @@ void weft_compat_unlist(struct weft_event_ *event)
 static __attribute__((noinline)) void emit_first(struct weft_event_ *event, const uint64_t *values,
 						 CALLER_PARAMETERS, const void *site)
 {
-	statedump_offer();
+	statedump_write_if_needed();
 	emit_for_caller(event, values, ip, sp, fp, site);
 }
 
@@ -70,37 +71,38 @@ void weft_compat_lose(struct weft_event_ *event)
 		add_relaxed(&binding->targets[i].attachment->join_errors->no_buffer, 1);
 }
 
-static _Atomic uint64_t surveys;
+static _Atomic uint64_t rescans;
 
 void weft_compat_survey(void)
 {
-	statedump_survey();
-	atomic_fetch_add(&surveys, 1);
+	statedump_rescan();
+	atomic_fetch_add(&rescans, 1);
 }
 
 /* The latest that this thread was in, and the epoch in which the sessions were told of it. */
 static __thread struct {
 	struct code_range range;
 	uint64_t epoch;
-	uint64_t surveys;
-} noticed __attribute__((tls_model("initial-exec")));
+	uint64_t rescans;
+} last_reported __attribute__((tls_model("initial-exec")));
 
-static __attribute__((noinline)) void emit_noticing(struct weft_event_ *event,
-						    const uint64_t *values, CALLER_PARAMETERS)
+static __attribute__((noinline)) void emit_after_reporting(struct weft_event_ *event,
+							   const uint64_t *values,
+							   CALLER_PARAMETERS)
 {
-	noticed.surveys = atomic_load(&surveys);
-	noticed.range = statedump_notice(ip);
-	noticed.epoch = this_thread.epoch;
+	last_reported.rescans = atomic_load(&rescans);
+	last_reported.range = statedump_report_code(ip);
+	last_reported.epoch = this_thread.epoch;
 	emit_for_caller(event, values, ip, sp, fp, NULL);
 }
 
 void weft_compat_emit_about(struct weft_event_ *event, const uint64_t *values, CALLER_PARAMETERS)
 {
-	if (unlikely(noticed.epoch != load_relaxed(load_relaxed(&process_epoch)) ||
-		     noticed.surveys != load_relaxed(&surveys) ||
-		     (uintptr_t)ip - noticed.range.start >=
-			     noticed.range.end - noticed.range.start))
-		emit_noticing(event, values, ip, sp, fp);
+	if (unlikely(last_reported.epoch != load_relaxed(load_relaxed(&process_epoch)) ||
+		     last_reported.rescans != load_relaxed(&rescans) ||
+		     (uintptr_t)ip - last_reported.range.start >=
+			     last_reported.range.end - last_reported.range.start))
+		emit_after_reporting(event, values, ip, sp, fp);
 	else
 		emit_for_caller(event, values, ip, sp, fp, NULL);
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 /* A program's own libweft may be loaded too, so weft.h must not lead there. */
-#ifndef COMPAT_CORE
+#ifndef INSIDE_LIBWEFT_COMPAT
 #define weft_bind_ weft_compat_bind
 #endif
 #include <weft.h>
@@ -13,7 +13,7 @@
 #include "compat/exported.h"
 #include "runtime/libweft/thread.h"
 
-#ifdef COMPAT_CORE
+#ifdef INSIDE_LIBWEFT_COMPAT
 exported int weft_compat_bind(struct weft_event_ *event);
 #endif
 
@@ -40,10 +40,10 @@ exported void weft_compat_survey(void);
 
 exported bool weft_compat_is_traceable(void);
 /*
- * Never returns. It calls catch_up whenever the rules may have changed, and that says if any is on.
- * It sets and wakes the futex has_begun once recorders know to wait for it.
+ * Never returns. It calls update_flags whenever the rules may have changed, and that says if any is
+ * on. It sets and wakes the futex has_begun once recorders know to wait for it.
  */
-exported _Noreturn void weft_compat_follow(bool (*catch_up)(void), _Atomic uint32_t *has_begun);
+exported _Noreturn void weft_compat_follow(bool (*update_flags)(void), _Atomic uint32_t *has_begun);
 
 /* Binds it, and gives whether any session wants it, even one that it could not join. */
 static inline bool compat_is_selected(struct weft_event_ *event)

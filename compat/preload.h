@@ -19,4 +19,4 @@
 	(likely(__atomic_load_n(&next_##name, __ATOMIC_RELAXED)) ? next_##name : \
 								   (find_all(), next_##name))
 
-#define word(pointer) ((uintptr_t)(pointer))
+#define as_word(pointer) ((uintptr_t)(pointer))

@@ -78,7 +78,7 @@ exported void *malloc(size_t size)
 	if (unlikely(depth && !next_calloc))
 		return refuse();
 	void *block = outer_call(next(malloc)(size));
-	trace(malloc, size, word(block));
+	trace(malloc, size, as_word(block));
 	return block;
 }
 
@@ -87,14 +87,14 @@ exported void *calloc(size_t nmemb, size_t size)
 	if (unlikely(depth && !next_calloc))
 		return refuse();
 	void *block = outer_call(next(calloc)(nmemb, size));
-	trace(calloc, nmemb, size, word(block));
+	trace(calloc, nmemb, size, as_word(block));
 	return block;
 }
 
 exported void free(void *ptr)
 {
 	// First, since another thread may be given the block at once.
-	trace(free, word(ptr));
+	trace(free, as_word(ptr));
 	if (!ptr || unlikely(depth && !next_free))
 		return;
 	depth++;
@@ -104,16 +104,16 @@ exported void free(void *ptr)
 
 exported void *realloc(void *ptr, size_t size)
 {
-	uint64_t address = word(ptr);
+	uint64_t address = as_word(ptr);
 	void *block = outer_call(next(realloc)(ptr, size));
-	trace(realloc, address, size, word(block));
+	trace(realloc, address, size, as_word(block));
 	return block;
 }
 
 exported void *memalign(size_t alignment, size_t size)
 {
 	void *block = outer_call(next(memalign)(alignment, size));
-	trace(memalign, alignment, size, word(block));
+	trace(memalign, alignment, size, as_word(block));
 	return block;
 }
 
@@ -121,27 +121,27 @@ exported void *memalign(size_t alignment, size_t size)
 exported void *aligned_alloc(size_t alignment, size_t size)
 {
 	void *block = outer_call(next(aligned_alloc)(alignment, size));
-	trace(memalign, alignment, size, word(block));
+	trace(memalign, alignment, size, as_word(block));
 	return block;
 }
 
 exported void *valloc(size_t size)
 {
 	void *block = outer_call(next(valloc)(size));
-	trace(memalign, getpagesize(), size, word(block));
+	trace(memalign, getpagesize(), size, as_word(block));
 	return block;
 }
 
 exported void *pvalloc(size_t size)
 {
 	void *block = outer_call(next(pvalloc)(size));
-	trace(memalign, getpagesize(), size, word(block));
+	trace(memalign, getpagesize(), size, as_word(block));
 	return block;
 }
 
 exported int posix_memalign(void **memptr, size_t alignment, size_t size)
 {
 	int result = outer_call(next(posix_memalign)(memptr, alignment, size));
-	trace(posix_memalign, result ? 0 : word(*memptr), alignment, size, result);
+	trace(posix_memalign, result ? 0 : as_word(*memptr), alignment, size, result);
 	return result;
 }

@@ -21,22 +21,22 @@ __attribute__((constructor)) static void find_all(void)
 
 exported int pthread_mutex_lock(pthread_mutex_t *mutex)
 {
-	compat_trace(lttng_ust_pthread, pthread_mutex_lock_req, word(mutex));
+	compat_trace(lttng_ust_pthread, pthread_mutex_lock_req, as_word(mutex));
 	int status = next(pthread_mutex_lock)(mutex);
-	compat_trace(lttng_ust_pthread, pthread_mutex_lock_acq, word(mutex), status);
+	compat_trace(lttng_ust_pthread, pthread_mutex_lock_acq, as_word(mutex), status);
 	return status;
 }
 
 exported int pthread_mutex_trylock(pthread_mutex_t *mutex)
 {
 	int status = next(pthread_mutex_trylock)(mutex);
-	compat_trace(lttng_ust_pthread, pthread_mutex_trylock, word(mutex), status);
+	compat_trace(lttng_ust_pthread, pthread_mutex_trylock, as_word(mutex), status);
 	return status;
 }
 
 exported int pthread_mutex_unlock(pthread_mutex_t *mutex)
 {
 	int status = next(pthread_mutex_unlock)(mutex);
-	compat_trace(lttng_ust_pthread, pthread_mutex_unlock, word(mutex), status);
+	compat_trace(lttng_ust_pthread, pthread_mutex_unlock, as_word(mutex), status);
 	return status;
 }

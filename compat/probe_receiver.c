@@ -10,11 +10,11 @@
 enum { PAGE_MIN = 4096, UNWRITTEN_MAX = 4096 };
 
 /* An event that is being put together. It lies in a scratch, whose rest has the copies. */
-struct assembly {
-	const struct passage *next;
+struct pending_event {
+	const struct field_format *next;
 	bool has_passed_length;
 	bool is_lost;
-	bool is_kept; /* by its thread */
+	bool is_cached; /* by its thread */
 	void *site;
 	char *room;
 	unsigned spill_count;
@@ -27,37 +27,37 @@ struct assembly {
  * A thread keeps its assembly, since the pool's two atomic operations would be a fifth of an event.
  * Nothing is told of a thread's end, so a place goes to the next thread with the same pointer.
  */
-static struct keeper {
+static struct cache_slot {
 	_Alignas(64) void *_Atomic thread;
-	struct assembly *_Atomic idle;
-} keepers[SCRATCH_POOL_SLOTS];
+	struct pending_event *_Atomic idle;
+} cache[SCRATCH_POOL_SLOTS];
 
-static always_inline struct assembly *assembly_take(void)
+static always_inline struct pending_event *pending_event_take(void)
 {
-	struct keeper *keeper = &keepers[scratch_home_slot()];
-	void *self = __builtin_thread_pointer(), *owner = load_relaxed(&keeper->thread);
+	struct cache_slot *slot = &cache[scratch_home_slot()];
+	void *self = __builtin_thread_pointer(), *owner = load_relaxed(&slot->thread);
 	// A signal handler that comes between these two has finished with it before we go on.
-	struct assembly *assembly = owner == self ? load_relaxed(&keeper->idle) : NULL;
-	if (likely(assembly)) {
-		store_relaxed(&keeper->idle, NULL);
+	struct pending_event *pending = owner == self ? load_relaxed(&slot->idle) : NULL;
+	if (likely(pending)) {
+		store_relaxed(&slot->idle, NULL);
 		atomic_signal_fence(memory_order_seq_cst);
-	} else if ((assembly = (struct assembly *)scratch_take())) {
-		assembly->is_kept = !owner &&
-				    atomic_compare_exchange_strong(&keeper->thread, &owner, self);
+	} else if ((pending = (struct pending_event *)scratch_take())) {
+		pending->is_cached = !owner &&
+				     atomic_compare_exchange_strong(&slot->thread, &owner, self);
 	}
-	return assembly;
+	return pending;
 }
 
-static always_inline void assembly_return(struct assembly *assembly)
+static always_inline void pending_event_return(struct pending_event *pending)
 {
-	if (likely(assembly->is_kept))
-		atomic_store_explicit(&keepers[scratch_home_slot()].idle, assembly,
+	if (likely(pending->is_cached))
+		atomic_store_explicit(&cache[scratch_home_slot()].idle, pending,
 				      memory_order_release);
 	else
-		scratch_return((char *)assembly);
+		scratch_return((char *)pending);
 }
 
-static uint64_t narrow(const struct passage *field, uint64_t word)
+static uint64_t narrow(const struct field_format *field, uint64_t word)
 {
 	return field->form == FORM_FLOAT ? float_narrow(word) : word;
 }
@@ -78,41 +78,41 @@ static void send(const struct ust_notifier *notifier, const uint64_t *words,
 }
 
 /* NULL if no session wants the event, or it is lost. */
-static always_inline struct assembly *assembly_create(const struct translation *translation,
-						      void *site)
+static always_inline struct pending_event *pending_event_create(
+	const struct translation *translation, void *site)
 {
 	if (!weft_on_(translation->event))
 		return NULL;
-	struct assembly *assembly = assembly_take();
-	if (unlikely(!assembly)) {
+	struct pending_event *pending = pending_event_take();
+	if (unlikely(!pending)) {
 		weft_compat_lose(translation->event);
 		return NULL;
 	}
-	assembly->next = translation->fields;
-	assembly->has_passed_length = assembly->is_lost = false;
-	assembly->site = site;
-	assembly->room = assembly->copies;
-	assembly->spill_count = 0;
-	return assembly;
+	pending->next = translation->fields;
+	pending->has_passed_length = pending->is_lost = false;
+	pending->site = site;
+	pending->room = pending->copies;
+	pending->spill_count = 0;
+	return pending;
 }
 
 /* Lowers size to what fits, which is more than an event holds. NULL if there is no memory. */
-static always_inline char *take_room(struct assembly *assembly, size_t *size)
+static always_inline char *take_room(struct pending_event *pending, size_t *size)
 {
-	char *room = assembly->room;
-	if (likely(*size <= (size_t)((char *)assembly + SCRATCH_SIZE - room))) {
-		assembly->room += *size;
+	char *room = pending->room;
+	if (likely(*size <= (size_t)((char *)pending + SCRATCH_SIZE - room))) {
+		pending->room += *size;
 		return room;
 	}
 	*size = MIN(*size, SCRATCH_SIZE);
 	if ((room = scratch_take()))
-		assembly->spills[assembly->spill_count++] = room;
-	assembly->is_lost |= !room;
+		pending->spills[pending->spill_count++] = room;
+	pending->is_lost |= !room;
 	return room;
 }
 
-static void keep_run(struct assembly *assembly, const struct passage *field, char *copy,
-		     size_t size)
+static void set_array(struct pending_event *pending, const struct field_format *field, char *copy,
+		      size_t size)
 {
 	for (size_t at = 0; field->is_swapped && at < size; at++) {
 		size_t other = at ^ (field->size - 1);
@@ -122,22 +122,22 @@ static void keep_run(struct assembly *assembly, const struct passage *field, cha
 			copy[other] = byte;
 		}
 	}
-	assembly->values[field->value] = (uintptr_t)copy;
-	assembly->values[field->value + 1] = field->form == FORM_FIXED_TEXT ?
-						     strnlen(copy, size) :
-						     size >> __builtin_ctz(field->size);
+	pending->values[field->value] = (uintptr_t)copy;
+	pending->values[field->value + 1] = field->form == FORM_FIXED_TEXT ?
+						    strnlen(copy, size) :
+						    size >> __builtin_ctz(field->size);
 }
 
 /* Through the kernel, since it may have been freed. */
-static void peek_field(struct assembly *assembly, const struct passage *field,
-		       const uint64_t *words)
+static void copy_unwritten_field(struct pending_event *pending, const struct field_format *field,
+				 const uint64_t *words)
 {
 	bool is_string = field->form == FORM_STRING;
 	char *data = (char *)words[!is_string];
 	size_t size = is_string ? UNWRITTEN_MAX :
 				  MIN(*words, UNWRITTEN_MAX / field->size) * field->size,
 	       whole = size + 1, first = MIN(size, PAGE_MIN - (uintptr_t)data % PAGE_MIN);
-	char *copy = take_room(assembly, &whole);
+	char *copy = take_room(pending, &whole);
 	if (!copy)
 		return;
 	int saved = errno;
@@ -149,9 +149,9 @@ static void peek_field(struct assembly *assembly, const struct passage *field,
 	errno = saved;
 	copy[size] = '\0';
 	if (is_string)
-		assembly->values[field->value] = data ? (uintptr_t)copy : 0;
+		pending->values[field->value] = data ? (uintptr_t)copy : 0;
 	else
-		keep_run(assembly, field, copy, size - size % field->size);
+		set_array(pending, field, copy, size - size % field->size);
 }
 
 /* Only a filter is shown the fields that are not written. The assembly goes on in the call. */
@@ -161,40 +161,41 @@ static int rejects(const struct ust_target *target, const uint64_t *words, struc
 	(void)more;
 	const struct translation *translation =
 		&((const struct receiver *)target->child)->translation;
-	struct assembly *assembly = call->site = assembly_create(translation, call->site);
-	for (const struct passage *field = translation->fields; assembly && field->size; field++) {
+	struct pending_event *pending = call->site = pending_event_create(translation, call->site);
+	for (const struct field_format *field = translation->fields; pending && field->size;
+	     field++) {
 		if (field->is_unwritten && field->form < FORM_STRING)
-			assembly->values[field->value] = narrow(field, words[field->value]);
+			pending->values[field->value] = narrow(field, words[field->value]);
 		else if (field->is_unwritten)
-			peek_field(assembly, field, words + field->value);
+			copy_unwritten_field(pending, field, words + field->value);
 	}
-	return !assembly;
+	return !pending;
 }
 
 static int begin(struct ust_record *record)
 {
 	const struct translation *translation =
 		&((const struct receiver *)record->recorder)->translation;
-	record->ours = translation->has_unwritten ?
-			       record->call->site :
-			       assembly_create(translation, record->call->site);
-	return record->ours ? 0 : -1;
+	record->tracer_data = translation->has_unwritten ?
+				      record->call->site :
+				      pending_event_create(translation, record->call->site);
+	return record->tracer_data ? 0 : -1;
 }
 
 /* NULL if it is a length that comes next, or nothing. */
-static always_inline const struct passage *take_field(struct assembly *assembly)
+static always_inline const struct field_format *take_field(struct pending_event *pending)
 {
-	const struct passage *field = assembly->next;
+	const struct field_format *field = pending->next;
 	while (unlikely(field->is_unwritten))
 		field++;
-	assembly->has_passed_length = field->has_length && !assembly->has_passed_length;
-	if (unlikely(assembly->has_passed_length || !field->size))
+	pending->has_passed_length = field->has_length && !pending->has_passed_length;
+	if (unlikely(pending->has_passed_length || !field->size))
 		return NULL;
-	assembly->next = field + 1;
+	pending->next = field + 1;
 	return field;
 }
 
-static always_inline uint64_t widen(const struct passage *field, const void *data)
+static always_inline uint64_t widen(const struct field_format *field, const void *data)
 {
 	uint64_t word = 0;
 	// With sizes that the compiler knows, none is a call.
@@ -211,74 +212,74 @@ static always_inline uint64_t widen(const struct passage *field, const void *dat
 	return number_widen(word, field->size, field->is_signed);
 }
 
-static __attribute__((noinline)) void copy_run(struct assembly *assembly,
-					       const struct passage *field, const void *data,
-					       size_t size, bool is_padded)
+static __attribute__((noinline)) void copy_array(struct pending_event *pending,
+						 const struct field_format *field, const void *data,
+						 size_t size, bool is_padded)
 {
 	size = data ? size : 0;
-	char *copy = take_room(assembly, &size);
+	char *copy = take_room(pending, &size);
 	if (copy && data && is_padded)
 		strncpy(copy, data, size);
 	else if (copy && data)
 		memcpy(copy, data, size);
 	if (copy)
-		keep_run(assembly, field, copy, size);
+		set_array(pending, field, copy, size);
 }
 
 static void write_bytes(struct ust_record *record, const void *data, size_t size, size_t unused)
 {
 	(void)unused;
-	struct assembly *assembly = record->ours;
-	const struct passage *field = take_field(assembly);
+	struct pending_event *pending = record->tracer_data;
+	const struct field_format *field = take_field(pending);
 	if (likely(field && field->form < FORM_STRING))
-		assembly->values[field->value] = widen(field, data);
+		pending->values[field->value] = widen(field, data);
 	else if (field)
-		copy_run(assembly, field, data, size, false);
+		copy_array(pending, field, data, size, false);
 }
 
 /* What follows a NUL need not be there to read. */
 static void write_padded(struct ust_record *record, const char *text, size_t size)
 {
-	const struct passage *field = take_field(record->ours);
+	const struct field_format *field = take_field(record->tracer_data);
 	if (field)
-		copy_run(record->ours, field, text, size, true);
+		copy_array(record->tracer_data, field, text, size, true);
 }
 
 static always_inline void finish(struct ust_record *record, CALLER_PARAMETERS)
 {
-	struct assembly *assembly = record->ours;
+	struct pending_event *pending = record->tracer_data;
 	struct weft_event_ *event = ((const struct receiver *)record->recorder)->translation.event;
-	record->ours = NULL;
-	if (unlikely(assembly->is_lost))
+	record->tracer_data = NULL;
+	if (unlikely(pending->is_lost))
 		weft_compat_lose(event);
 	else
-		weft_compat_emit(event, assembly->values, ip, sp, fp, assembly->site);
-	while (unlikely(assembly->spill_count))
-		scratch_return(assembly->spills[--assembly->spill_count]);
-	assembly_return(assembly);
+		weft_compat_emit(event, pending->values, ip, sp, fp, pending->site);
+	while (unlikely(pending->spill_count))
+		scratch_return(pending->spills[--pending->spill_count]);
+	pending_event_return(pending);
 }
 
 /* The size is of an earlier evaluation. The last field needs no copy. */
 static void write_string(struct ust_record *record, const char *text, size_t size)
 {
-	struct assembly *assembly = record->ours;
-	const struct passage *field = take_field(assembly);
+	struct pending_event *pending = record->tracer_data;
+	const struct field_format *field = take_field(pending);
 	if (field && !field[1].size) {
-		assembly->values[field->value] = (uintptr_t)text;
+		pending->values[field->value] = (uintptr_t)text;
 		finish(record, CALLER_OF_THIS);
 		return;
 	}
-	char *copy = field ? take_room(assembly, &size) : NULL;
+	char *copy = field ? take_room(pending, &size) : NULL;
 	if (unlikely(!copy))
 		return;
 	size = strnlen(text, size - 1);
 	*(char *)mempcpy(copy, text, size) = '\0';
-	assembly->values[field->value] = (uintptr_t)copy;
+	pending->values[field->value] = (uintptr_t)copy;
 }
 
 static void end(struct ust_record *record)
 {
-	if (record->ours)
+	if (record->tracer_data)
 		finish(record, CALLER_OF_THIS);
 }
 

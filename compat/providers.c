@@ -21,7 +21,7 @@ struct provider {
 static struct provider *providers;
 
 /* A program aborts if it gets NULL, so this stands for those that there was no memory for. */
-static struct provider nobody;
+static struct provider placeholder;
 
 static void event_init(struct event *event, const char *provider, const struct ust_event *described)
 {
@@ -30,26 +30,27 @@ static void event_init(struct event *event, const char *provider, const struct u
 				     described->name,
 				     described->class->signature,
 				     { { described->class->probe, &event->receiver.target } },
-				     .is_wefts = true,
+				     .is_from_provider = true,
 				     described->class->signature };
 }
 
 /* Binding one that is refused tells the sessions of it. */
-static bool provider_catch_up(struct provider *provider)
+static bool provider_update_flags(struct provider *provider)
 {
 	bool any = false;
 	for (struct event *event = provider->events;
 	     event < provider->events + provider->event_count; event++)
-		any |= event->hook.is_on = event->receiver.translation.event &&
-					   watcher_wants(event->receiver.translation.event);
+		any |= event->hook.is_on =
+			event->receiver.translation.event &&
+			watcher_flag_is_needed(event->receiver.translation.event);
 	return any;
 }
 
-bool providers_catch_up(void)
+bool providers_update_flags(void)
 {
 	bool any = false;
 	for (struct provider *provider = providers; provider; provider = provider->next)
-		any |= provider_catch_up(provider);
+		any |= provider_update_flags(provider);
 	weft_sites_update();
 	return any;
 }
@@ -60,7 +61,7 @@ static struct provider *provider_create(const struct ust_provider *described)
 			described->major >= UST_MAJOR_OLDEST &&
 			described->major <= UST_MAJOR_NEWEST;
 	size_t count = is_known ? described->event_count : 1,
-	       size = sizeof(nobody) + count * sizeof(struct event);
+	       size = sizeof(placeholder) + count * sizeof(struct event);
 	struct provider *provider = sys_map(-1, size, PROT_READ | PROT_WRITE);
 	if (!provider)
 		return NULL;
@@ -89,7 +90,7 @@ struct provider *lttng_ust_probe_register(const struct ust_provider *described)
 		weft_sites_lock();
 		provider->next = providers;
 		providers = provider;
-		provider_catch_up(provider);
+		provider_update_flags(provider);
 		for (size_t i = 0; i < provider->event_count; i++)
 			if (!provider->events[i].receiver.translation.is_refused)
 				weft_sites_add_hook(&provider->events[i].hook);
@@ -98,7 +99,7 @@ struct provider *lttng_ust_probe_register(const struct ust_provider *described)
 		weft_compat_survey();
 	}
 	errno = saved;
-	return provider ? provider : &nobody;
+	return provider ? provider : &placeholder;
 }
 
 /* Another copy of a provider has the same events. */
@@ -113,7 +114,7 @@ static bool is_in_use(const struct weft_event_ *wanted, size_t index)
 
 void lttng_ust_probe_unregister(struct provider *provider)
 {
-	if (!provider || provider == &nobody)
+	if (!provider || provider == &placeholder)
 		return;
 	weft_sites_lock();
 	struct provider **link = &providers;

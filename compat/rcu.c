@@ -10,13 +10,13 @@
 enum { KEYS_WITHOUT_MALLOC = 32, WAITS_MAX = 3000, WAIT_NS = 1000000 };
 
 __thread struct ust_reader *lttng_ust_urcu_reader;
-struct ust_period lttng_ust_urcu_gp = { 1 };
+struct ust_grace_period lttng_ust_urcu_gp = { 1 };
 int lttng_ust_urcu_has_sys_membarrier;
 
 static struct ust_reader *_Atomic readers;
 /* Shared by those that there was no memory for. It says nothing, so no wait can succeed after. */
-static struct ust_reader makeshift;
-static _Atomic bool has_makeshift;
+static struct ust_reader fallback_reader;
+static _Atomic bool has_fallback_reader;
 static pthread_key_t key = KEYS_WITHOUT_MALLOC;
 
 static void release(struct ust_reader *reader)
@@ -56,7 +56,7 @@ void lttng_ust_urcu_register(void)
 	if (reader && key < KEYS_WITHOUT_MALLOC)
 		pthread_setspecific(key, reader);
 	if (!reader && !lttng_ust_urcu_reader)
-		has_makeshift = (reader = &makeshift);
+		has_fallback_reader = (reader = &fallback_reader);
 	lttng_ust_urcu_reader = reader ? reader : lttng_ust_urcu_reader;
 	errno = saved;
 }
@@ -94,7 +94,7 @@ bool weft_readers_await(void)
 			pause_briefly();
 	fence_all();
 	errno = saved;
-	return waits < WAITS_MAX && !has_makeshift;
+	return waits < WAITS_MAX && !has_fallback_reader;
 }
 
 static void forget_other_threads(void)

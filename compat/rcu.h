@@ -15,13 +15,13 @@ struct ust_reader {
 	struct ust_reader *next;
 };
 
-struct ust_period {
+struct ust_grace_period {
 	_Alignas(128) _Atomic uint64_t word; /* at a depth of 1 */
 };
 
 extern exported __thread struct ust_reader *lttng_ust_urcu_reader
 	__attribute__((tls_model("initial-exec")));
-extern exported struct ust_period lttng_ust_urcu_gp;
+extern exported struct ust_grace_period lttng_ust_urcu_gp;
 extern exported int lttng_ust_urcu_has_sys_membarrier;
 
 /* Safe in signal handlers. */

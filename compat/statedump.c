@@ -1,4 +1,4 @@
-#define COMPAT_CORE
+#define INSIDE_LIBWEFT_COMPAT
 #include "compat/statedump.h"
 
 #include <sys/param.h>
@@ -24,8 +24,8 @@ WEFT_EVENT(lttng_ust_lib, build_id, WEFT_HEX64(baddr), WEFT_ARRAY(U8, build_id))
 WEFT_EVENT(lttng_ust_lib, debug_link, WEFT_HEX64(baddr), WEFT_U32(crc), WEFT_STRING(filename));
 WEFT_EVENT(lttng_ust_lib, unload, WEFT_HEX64(baddr));
 
-enum { FILES_MAX = 4096, SURVEY_PAUSE_NS = 100000000 };
-enum purpose { TO_KNOW, TO_DUMP, TO_COMPARE };
+enum { FILES_MAX = 4096, RESCAN_PAUSE_NS = 100000000 };
+enum scan_purpose { SCAN_SILENTLY, SCAN_TO_DUMP, SCAN_FOR_CHANGES };
 
 /* Those of the latest survey. Readers may meet them changing, and then only look again. */
 static struct file {
@@ -37,12 +37,12 @@ static struct file {
 static _Atomic size_t file_count;
 
 /* The process that is surveying, which after a fork may be another. Nobody waits for it. */
-static _Atomic uint32_t surveyor;
-static _Atomic uint64_t dumped_epoch, next_notice;
+static _Atomic uint32_t scanner;
+static _Atomic uint64_t dumped_epoch, next_rescan;
 
-static void forget(struct file *file, enum purpose purpose)
+static void forget(struct file *file, enum scan_purpose purpose)
 {
-	if (purpose == TO_COMPARE)
+	if (purpose == SCAN_FOR_CHANGES)
 		weft_trace(lttng_ust_lib, unload, file->start);
 	file->start = file->end = 0;
 }
@@ -60,13 +60,13 @@ static uint64_t memory_size(const Elf64_Ehdr *header)
 	return high - MIN(low, high);
 }
 
-static void describe(const struct code_mapping *mapping, uint64_t size, enum purpose purpose)
+static void describe(const struct code_mapping *mapping, uint64_t size, enum scan_purpose purpose)
 {
 	const struct mapping_entry *entry = mapping->entry;
 	uint64_t start = mapping->file_start;
 	struct debug_link link;
 	debug_link_read(mapping->path, entry->inode, &link);
-	bool has_id = entry->build_id_size, has_link = *link.name, dumps = purpose == TO_DUMP;
+	bool has_id = entry->build_id_size, has_link = *link.name, dumps = purpose == SCAN_TO_DUMP;
 	if (dumps)
 		weft_trace(lttng_ust_statedump, bin_info, start, size, mapping->path,
 			   mapping->header->e_type == ET_DYN, has_id, has_link);
@@ -85,29 +85,29 @@ static void describe(const struct code_mapping *mapping, uint64_t size, enum pur
 
 static void take_mapping(void *argument, const struct code_mapping *mapping)
 {
-	enum purpose purpose = *(const enum purpose *)argument;
+	enum scan_purpose purpose = *(const enum scan_purpose *)argument;
 	uint64_t start = mapping->file_start,
 		 size = mapping->header ? memory_size(mapping->header) : 0;
-	struct file *place = NULL;
+	struct file *slot = NULL;
 	bool is_known = false;
 	for (struct file *file = files; size && file < files + file_count && !is_known; file++) {
 		is_known = file->start == start && file->inode == mapping->entry->inode;
 		if (!is_known && file->start < start + size && file->end > start)
 			forget(file, purpose);
-		place = is_known || !file->start ? file : place;
+		slot = is_known || !file->start ? file : slot;
 	}
-	if (!size || (is_known && place->is_seen) || (!place && file_count == FILES_MAX))
+	if (!size || (is_known && slot->is_seen) || (!slot && file_count == FILES_MAX))
 		return;
-	place = place ? place : &files[file_count++];
-	place->inode = mapping->entry->inode;
-	place->is_seen = true;
-	place->start = start;
-	place->end = start + size;
-	if (purpose == TO_DUMP || (purpose == TO_COMPARE && !is_known))
+	slot = slot ? slot : &files[file_count++];
+	slot->inode = mapping->entry->inode;
+	slot->is_seen = true;
+	slot->start = start;
+	slot->end = start + size;
+	if (purpose == SCAN_TO_DUMP || (purpose == SCAN_FOR_CHANGES && !is_known))
 		describe(mapping, size, purpose);
 }
 
-static void survey(enum purpose purpose)
+static void scan_files(enum scan_purpose purpose)
 {
 	for (struct file *file = files; file < files + file_count; file++)
 		file->is_seen = false;
@@ -117,10 +117,10 @@ static void survey(enum purpose purpose)
 			forget(file, purpose);
 }
 
-static bool survey_begin(void)
+static bool try_begin_scan(void)
 {
 	uint32_t pid = (uint32_t)syscall(SYS_getpid);
-	return atomic_exchange(&surveyor, pid) != pid;
+	return atomic_exchange(&scanner, pid) != pid;
 }
 
 static bool is_wanted(void)
@@ -141,37 +141,37 @@ static bool dump(void)
 	if (has_start)
 		weft_trace(lttng_ust_statedump, start);
 	weft_trace(lttng_ust_statedump, procname, startup_get()->name);
-	survey(TO_DUMP);
+	scan_files(SCAN_TO_DUMP);
 	weft_trace(lttng_ust_statedump, end);
 	return true;
 }
 
-void statedump_offer(void)
+void statedump_write_if_needed(void)
 {
 	int saved = errno;
-	if (is_wanted() && survey_begin()) {
+	if (is_wanted() && try_begin_scan()) {
 		dump();
-		atomic_store(&surveyor, 0);
+		atomic_store(&scanner, 0);
 	}
 	errno = saved;
 }
 
-static void look_again(bool even_if_unwanted)
+static void rescan(bool even_if_unwanted)
 {
 	int saved = errno;
-	bool has_readers = is_wanted();
+	bool is_selected = is_wanted();
 	mappings_invalidate();
-	if ((has_readers || even_if_unwanted) && survey_begin()) {
-		if (!has_readers || !dump())
-			survey(has_readers ? TO_COMPARE : TO_KNOW);
-		atomic_store(&surveyor, 0);
+	if ((is_selected || even_if_unwanted) && try_begin_scan()) {
+		if (!is_selected || !dump())
+			scan_files(is_selected ? SCAN_FOR_CHANGES : SCAN_SILENTLY);
+		atomic_store(&scanner, 0);
 	}
 	errno = saved;
 }
 
-void statedump_survey(void)
+void statedump_rescan(void)
 {
-	look_again(file_count > 0);
+	rescan(file_count > 0);
 }
 
 static struct code_range find_range(uintptr_t address)
@@ -184,18 +184,18 @@ static struct code_range find_range(uintptr_t address)
 	return (struct code_range){ 0 };
 }
 
-struct code_range statedump_notice(const void *code)
+struct code_range statedump_report_code(const void *code)
 {
 	if (!thread_is_current())
-		statedump_offer();
+		statedump_write_if_needed();
 	thread_enter();
 	struct code_range range = find_range((uintptr_t)code);
 	uint64_t now = range.end ? 0 : thread_now(RECORD_CLOCK_MONOTONIC);
-	if (!range.end && now >= load_relaxed(&next_notice)) {
-		look_again(true);
+	if (!range.end && now >= load_relaxed(&next_rescan)) {
+		rescan(true);
 		range = find_range((uintptr_t)code);
 		// Generated code is in no file, however often we look.
-		store_relaxed(&next_notice, range.end ? 0 : now + SURVEY_PAUSE_NS);
+		store_relaxed(&next_rescan, range.end ? 0 : now + RESCAN_PAUSE_NS);
 	}
 	mappings_report();
 	return range;

@@ -9,10 +9,10 @@
 #include <stdint.h>
 
 /* Writes the state, unless this process's sessions all have it, or none wants it. */
-void statedump_offer(void);
+void statedump_write_if_needed(void);
 
 /* Tells the sessions of the files that have come or gone. */
-void statedump_survey(void);
+void statedump_rescan(void);
 
 struct code_range {
 	uintptr_t start;
@@ -20,4 +20,4 @@ struct code_range {
 };
 
 /* Tells the sessions of the file that has this address, if that is new. Empty if no file has. */
-struct code_range statedump_notice(const void *code);
+struct code_range statedump_report_code(const void *code);

@@ -11,7 +11,7 @@ enum { BUCKETS = 1024, LOCK_WAIT_NS = 1000000000 };
 enum { FREE, HELD, AWAITED };
 
 struct module {
-	struct ust_site *const *sites;
+	struct ust_tracepoint *const *tracepoints;
 	int count; /* 0 once it has gone */
 	struct module *next;
 };
@@ -37,7 +37,7 @@ void weft_sites_unlock(void)
 		sys_futex_wake(&lock);
 }
 
-__attribute__((constructor)) static void sites_load(void)
+__attribute__((constructor)) static void tracepoints_load(void)
 {
 	pthread_atfork(weft_sites_lock, weft_sites_unlock, weft_sites_unlock);
 }
@@ -66,88 +66,92 @@ void weft_sites_remove_hook(struct hook *hook)
 	*link = hook->next;
 }
 
-static bool fits(const struct hook *hook, const struct ust_site *site)
+static bool fits(const struct hook *hook, const struct ust_tracepoint *tracepoint)
 {
-	return strcmp(hook->name, site->name) == 0 && strcmp(hook->provider, site->provider) == 0 &&
-	       strcmp(hook->signature, site->signature) == 0;
+	return strcmp(hook->name, tracepoint->name) == 0 &&
+	       strcmp(hook->provider, tracepoint->provider) == 0 &&
+	       strcmp(hook->signature, tracepoint->signature) == 0;
 }
 
-static uintptr_t distance(const struct hook *hook, const struct ust_site *site)
+static uintptr_t distance(const struct hook *hook, const struct ust_tracepoint *tracepoint)
 {
-	uintptr_t a = (uintptr_t)hook->home, b = (uintptr_t)site->signature;
+	uintptr_t a = (uintptr_t)hook->module_address, b = (uintptr_t)tracepoint->signature;
 	return a > b ? a - b : b - a;
 }
 
-static void update(struct ust_site *site)
+static void update(struct ust_tracepoint *tracepoint)
 {
-	const struct ust_probe *probes = site->probes;
+	const struct ust_probe *probes = tracepoint->probes;
 	int state = probes && (probes[1].function || ((const struct hook *)probes[1].data)->is_on);
-	if (site->state != state)
-		site->state = state;
+	if (tracepoint->state != state)
+		tracepoint->state = state;
 }
 
 /* A program's own probes are rare, so their lists are never freed. */
-static void connect(struct ust_site *site)
+static void connect(struct ust_tracepoint *tracepoint)
 {
 	const struct hook *chosen = NULL, *own = NULL;
 	size_t count = 0;
-	for (const struct hook *hook = *bucket_of(site->name); hook; hook = hook->next) {
-		if (!fits(hook, site))
+	for (const struct hook *hook = *bucket_of(tracepoint->name); hook; hook = hook->next) {
+		if (!fits(hook, tracepoint))
 			continue;
-		count += !hook->is_wefts;
-		if (!hook->is_wefts)
+		count += !hook->is_from_provider;
+		if (!hook->is_from_provider)
 			own = hook;
-		else if (!chosen || distance(hook, site) < distance(chosen, site))
+		else if (!chosen || distance(hook, tracepoint) < distance(chosen, tracepoint))
 			chosen = hook;
 	}
 	struct ust_probe *list =
 		count + !!chosen > 1 ? arena_allocate((count + 2) * sizeof(*list)) : NULL;
-	for (const struct hook *hook = *bucket_of(site->name); list && hook; hook = hook->next)
-		if (!hook->is_wefts && fits(hook, site))
+	for (const struct hook *hook = *bucket_of(tracepoint->name); list && hook;
+	     hook = hook->next)
+		if (!hook->is_from_provider && fits(hook, tracepoint))
 			list[!!chosen + --count] = *hook->probes;
 	if (list && chosen)
 		*list = *chosen->probes;
-	site->probes = list ? list : own ? own->probes : chosen ? chosen->probes : NULL;
-	update(site);
+	tracepoint->probes = list ? list : own ? own->probes : chosen ? chosen->probes : NULL;
+	update(tracepoint);
 }
 
 /* A linker may pad the list. */
-static bool is_usable(const struct ust_site *site)
+static bool is_usable(const struct ust_tracepoint *tracepoint)
 {
-	return site && site->size >= sizeof(*site);
+	return tracepoint && tracepoint->size >= sizeof(*tracepoint);
 }
 
 /* With no provider, it only updates them. */
-static void visit_sites(const char *provider)
+static void visit_tracepoints(const char *provider)
 {
 	for (const struct module *module = modules; module; module = module->next) {
 		for (int i = 0; i < module->count; i++) {
-			struct ust_site *site = module->sites[i];
-			if (is_usable(site) && !provider)
-				update(site);
-			else if (is_usable(site) && strcmp(site->provider, provider) == 0)
-				connect(site);
+			struct ust_tracepoint *tracepoint = module->tracepoints[i];
+			if (is_usable(tracepoint) && !provider)
+				update(tracepoint);
+			else if (is_usable(tracepoint) &&
+				 strcmp(tracepoint->provider, provider) == 0)
+				connect(tracepoint);
 		}
 	}
 }
 
 void weft_sites_connect(const char *provider)
 {
-	visit_sites(provider);
+	visit_tracepoints(provider);
 }
 
-void weft_sites_on_module(void (*notice)(void))
+void weft_sites_on_module(void (*callback)(void))
 {
-	on_module = notice;
+	on_module = callback;
 }
 
 void weft_sites_update(void)
 {
-	visit_sites(NULL);
+	visit_tracepoints(NULL);
 }
 
-exported int lttng_ust_tracepoint_module_register(struct ust_site *const *sites, int count);
-exported int lttng_ust_tracepoint_module_unregister(struct ust_site *const *sites);
+exported int lttng_ust_tracepoint_module_register(struct ust_tracepoint *const *tracepoints,
+						  int count);
+exported int lttng_ust_tracepoint_module_unregister(struct ust_tracepoint *const *tracepoints);
 exported int lttng_ust_tracepoint_provider_register(const char *provider, const char *name,
 						    void (*function)(void), void *data,
 						    const char *signature);
@@ -156,7 +160,7 @@ exported int lttng_ust_tracepoint_provider_unregister(const char *provider, cons
 exported void lttng_ust_tp_rcu_read_lock(void), lttng_ust_tp_rcu_read_unlock(void);
 exported void *lttng_ust_tp_rcu_dereference_sym(void *pointer);
 
-int lttng_ust_tracepoint_module_register(struct ust_site *const *sites, int count)
+int lttng_ust_tracepoint_module_register(struct ust_tracepoint *const *tracepoints, int count)
 {
 	weft_sites_lock();
 	struct module *module = modules;
@@ -167,27 +171,27 @@ int lttng_ust_tracepoint_module_register(struct ust_site *const *sites, int coun
 		modules = module;
 	}
 	if (module)
-		*module = (struct module){ sites, count, module->next };
+		*module = (struct module){ tracepoints, count, module->next };
 	for (int i = 0; module && i < count; i++)
-		if (is_usable(sites[i]))
-			connect(sites[i]);
-	void (*notice)(void) = on_module;
+		if (is_usable(tracepoints[i]))
+			connect(tracepoints[i]);
+	void (*callback)(void) = on_module;
 	weft_sites_unlock();
-	if (notice)
-		notice();
+	if (callback)
+		callback();
 	return module ? 0 : -ENOMEM;
 }
 
-int lttng_ust_tracepoint_module_unregister(struct ust_site *const *sites)
+int lttng_ust_tracepoint_module_unregister(struct ust_tracepoint *const *tracepoints)
 {
 	weft_sites_lock();
 	for (struct module *module = modules; module; module = module->next) {
 		// Its code may still run, and we will not know when their probes go.
-		for (; module->sites == sites && module->count; module->count--) {
-			struct ust_site *site = sites[module->count - 1];
-			if (is_usable(site)) {
-				site->probes = NULL;
-				update(site);
+		for (; module->tracepoints == tracepoints && module->count; module->count--) {
+			struct ust_tracepoint *tracepoint = tracepoints[module->count - 1];
+			if (is_usable(tracepoint)) {
+				tracepoint->probes = NULL;
+				update(tracepoint);
 			}
 		}
 	}
@@ -246,5 +250,5 @@ void *lttng_ust_tp_rcu_dereference_sym(void *pointer)
 }
 
 /* With 0, a module's destructor keeps its pointers to us, which other threads may be using. */
-NEEDLESS(lttng_ust_tp_get_destructors_state);
-NEEDLESS(lttng_ust_tp_disable_destructors);
+NO_OP_STUB(lttng_ust_tp_get_destructors_state);
+NO_OP_STUB(lttng_ust_tp_disable_destructors);

@@ -12,8 +12,8 @@ struct hook {
 	const char *signature;
 	struct ust_probe probes[2];
 	bool is_on;
-	bool is_wefts;	  /* a tracepoint takes only one of those: */
-	const void *home; /* that whose description lies nearest to it */
+	bool is_from_provider;	    /* a tracepoint takes only one of those: */
+	const void *module_address; /* that whose description lies nearest to it */
 	struct hook *next;
 };
 
@@ -29,4 +29,4 @@ exported void weft_sites_connect(const char *provider);
 /* After is_on has changed. */
 exported void weft_sites_update(void);
 /* It is called, without the lock, whenever a module with tracepoints has been loaded. */
-exported void weft_sites_on_module(void (*notice)(void));
+exported void weft_sites_on_module(void (*callback)(void));

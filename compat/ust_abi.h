@@ -20,7 +20,7 @@ struct ust_probe {
 };
 
 /* A tracepoint's calls test state, and then call each probe. */
-struct ust_site {
+struct ust_tracepoint {
 	uint32_t size;
 	const char *provider;
 	const char *name;
@@ -30,7 +30,7 @@ struct ust_site {
 	const char *signature;
 };
 
-_Static_assert(sizeof(struct ust_site) == 56, "programs have copies");
+_Static_assert(sizeof(struct ust_tracepoint) == 56, "programs have copies");
 
 enum ust_kind {
 	UST_INTEGER,
@@ -180,7 +180,7 @@ struct ust_record {
 	size_t unused;
 	int more_unused;
 	struct ust_call *call;
-	void *ours;
+	void *tracer_data;
 };
 
 struct ust_writer {

@@ -44,29 +44,29 @@ int lttng_ust_add_fd_to_tracker(int fd)
 	return fd;
 }
 
-NEEDLESS(lttng_ust_common_ctor);
-NEEDLESS(lttng_ust_common_alloc_tls);
-NEEDLESS(lttng_ust_lock_fd_tracker);
-NEEDLESS(lttng_ust_unlock_fd_tracker);
-NEEDLESS(lttng_ust_delete_fd_from_tracker);
-NEEDLESS(lttng_ust_cancelstate_disable_push);
-NEEDLESS(lttng_ust_cancelstate_disable_pop);
-NEEDLESS(lttng_ust_urcu_before_fork);
-NEEDLESS(lttng_ust_urcu_after_fork_parent);
-NEEDLESS(lttng_ust_urcu_after_fork_child);
+NO_OP_STUB(lttng_ust_common_ctor);
+NO_OP_STUB(lttng_ust_common_alloc_tls);
+NO_OP_STUB(lttng_ust_lock_fd_tracker);
+NO_OP_STUB(lttng_ust_unlock_fd_tracker);
+NO_OP_STUB(lttng_ust_delete_fd_from_tracker);
+NO_OP_STUB(lttng_ust_cancelstate_disable_push);
+NO_OP_STUB(lttng_ust_cancelstate_disable_pop);
+NO_OP_STUB(lttng_ust_urcu_before_fork);
+NO_OP_STUB(lttng_ust_urcu_after_fork_parent);
+NO_OP_STUB(lttng_ust_urcu_after_fork_child);
 
-UNSUPPORTED(lttng_ust_getcpu_override);
-UNSUPPORTED(lttng_ust_enable_trace_clock_override);
-UNSUPPORTED(lttng_ust_trace_clock_set_read64_cb);
-UNSUPPORTED(lttng_ust_trace_clock_set_freq_cb);
-UNSUPPORTED(lttng_ust_trace_clock_set_uuid_cb);
-UNSUPPORTED(lttng_ust_trace_clock_set_name_cb);
-UNSUPPORTED(lttng_ust_trace_clock_set_description_cb);
-UNSUPPORTED(lttng_ust_trace_clock_get_read64_cb);
-UNSUPPORTED(lttng_ust_trace_clock_get_freq_cb);
-UNSUPPORTED(lttng_ust_trace_clock_get_uuid_cb);
-UNSUPPORTED(lttng_ust_trace_clock_get_name_cb);
-UNSUPPORTED(lttng_ust_trace_clock_get_description_cb);
+UNSUPPORTED_STUB(lttng_ust_getcpu_override);
+UNSUPPORTED_STUB(lttng_ust_enable_trace_clock_override);
+UNSUPPORTED_STUB(lttng_ust_trace_clock_set_read64_cb);
+UNSUPPORTED_STUB(lttng_ust_trace_clock_set_freq_cb);
+UNSUPPORTED_STUB(lttng_ust_trace_clock_set_uuid_cb);
+UNSUPPORTED_STUB(lttng_ust_trace_clock_set_name_cb);
+UNSUPPORTED_STUB(lttng_ust_trace_clock_set_description_cb);
+UNSUPPORTED_STUB(lttng_ust_trace_clock_get_read64_cb);
+UNSUPPORTED_STUB(lttng_ust_trace_clock_get_freq_cb);
+UNSUPPORTED_STUB(lttng_ust_trace_clock_get_uuid_cb);
+UNSUPPORTED_STUB(lttng_ust_trace_clock_get_name_cb);
+UNSUPPORTED_STUB(lttng_ust_trace_clock_get_description_cb);
 
 /* liblttng-ust-ctl reads these two. Null means that neither the clock nor getcpu is overridden. */
 exported void *lttng_ust_trace_clock, *lttng_ust_get_cpu_sym;

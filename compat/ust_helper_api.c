@@ -23,21 +23,21 @@ char *lttng_ust_strerror(int code)
 	return strerror(code < 0 ? -code : code);
 }
 
-NEEDLESS(lttng_ust_before_fork);
-NEEDLESS(lttng_ust_after_fork_parent);
-NEEDLESS(lttng_ust_after_setns);
-NEEDLESS(lttng_ust_after_unshare);
-NEEDLESS(lttng_ust_after_setuid);
-NEEDLESS(lttng_ust_after_setgid);
-NEEDLESS(lttng_ust_after_seteuid);
-NEEDLESS(lttng_ust_after_setegid);
-NEEDLESS(lttng_ust_after_setreuid);
-NEEDLESS(lttng_ust_after_setregid);
-NEEDLESS(lttng_ust_after_setresuid);
-NEEDLESS(lttng_ust_after_setresgid);
-NEEDLESS(lttng_ust_init_thread);
-NEEDLESS(lttng_ust_context_procname_reset);
-NEEDLESS(lttng_ust_libc_wrapper_malloc_ctor);
+NO_OP_STUB(lttng_ust_before_fork);
+NO_OP_STUB(lttng_ust_after_fork_parent);
+NO_OP_STUB(lttng_ust_after_setns);
+NO_OP_STUB(lttng_ust_after_unshare);
+NO_OP_STUB(lttng_ust_after_setuid);
+NO_OP_STUB(lttng_ust_after_setgid);
+NO_OP_STUB(lttng_ust_after_seteuid);
+NO_OP_STUB(lttng_ust_after_setegid);
+NO_OP_STUB(lttng_ust_after_setreuid);
+NO_OP_STUB(lttng_ust_after_setregid);
+NO_OP_STUB(lttng_ust_after_setresuid);
+NO_OP_STUB(lttng_ust_after_setresgid);
+NO_OP_STUB(lttng_ust_init_thread);
+NO_OP_STUB(lttng_ust_context_procname_reset);
+NO_OP_STUB(lttng_ust_libc_wrapper_malloc_ctor);
 /* A provider of contexts is told that it could not be registered. */
 exported void *lttng_ust_context_provider_register(void);
 
@@ -46,4 +46,4 @@ void *lttng_ust_context_provider_register(void)
 	return NULL;
 }
 
-NEEDLESS(lttng_ust_context_provider_unregister);
+NO_OP_STUB(lttng_ust_context_provider_unregister);

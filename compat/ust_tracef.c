@@ -12,9 +12,9 @@
 	op(DEBUG_LINE) op(DEBUG)
 /* clang-format on */
 
-#define TRACEF_SITE lttng_ust_tracepoint_lttng_ust_tracef___event
+#define TRACEF_TRACEPOINT lttng_ust_tracepoint_lttng_ust_tracef___event
 #define TRACEF_EVENT weft_event_lttng_ust_tracef_weft_event
-#define LOG_SITE(level) \
+#define LOG_TRACEPOINT(level) \
 	lttng_ust_tracepoint_lttng_ust_tracelog___LTTNG_UST_TRACEPOINT_LOGLEVEL_##level
 #define LOG_EVENT(level) weft_event_lttng_ust_tracelog_weft_LTTNG_UST_TRACEPOINT_LOGLEVEL_##level
 #define LOG_FUNCTION(level) lttng_ust__tracelog_LTTNG_UST_TRACEPOINT_LOGLEVEL_##level
@@ -47,8 +47,8 @@ __attribute__((format(printf, 3, 0))) static void emit(struct weft_event_ *event
 WEFT_EVENT_AT(WEFT_DEBUG, lttng_ust_tracef, event, WEFT_TEXT(msg));
 
 /* A program may have its own copy of a site, so they are reached only by their exported names. */
-exported struct ust_site TRACEF_SITE = { sizeof(struct ust_site), "lttng_ust_tracef",
-					 .name = "event" };
+exported struct ust_tracepoint TRACEF_TRACEPOINT = { sizeof(struct ust_tracepoint),
+						     "lttng_ust_tracef", .name = "event" };
 
 exported __attribute__((format(printf, 1, 2))) void lttng_ust__tracef(const char *format, ...);
 exported __attribute__((format(printf, 1, 0))) void lttng_ust__vtracef(const char *format,
@@ -70,10 +70,10 @@ void lttng_ust__vtracef(const char *format, va_list args)
 #define DEFINE_LEVEL(level)                                                                        \
 	WEFT_EVENT_AT(WEFT_##level, lttng_ust_tracelog, LTTNG_UST_TRACEPOINT_LOGLEVEL_##level,     \
 		      WEFT_I32(line), WEFT_STRING(file), WEFT_STRING(func), WEFT_TEXT(msg));       \
-	exported struct ust_site LOG_SITE(level) = { sizeof(struct ust_site),                      \
-						     "lttng_ust_tracelog",                         \
-						     .name = "LTTNG_UST_TRACEPOINT_"               \
-							     "LOGLEVEL_" #level };                 \
+	exported struct ust_tracepoint LOG_TRACEPOINT(level) = { sizeof(struct ust_tracepoint),    \
+								 "lttng_ust_tracelog",             \
+								 .name = "LTTNG_UST_TRACEPOINT_"   \
+									 "LOGLEVEL_" #level };     \
 	exported __attribute__((format(printf, 4, 5))) void LOG_FUNCTION(                          \
 		level)(const char *file, int line, const char *function, const char *format, ...); \
 	exported __attribute__((format(printf, 4, 0))) void VLOG_FUNCTION(                         \
@@ -97,17 +97,17 @@ void lttng_ust__vtracef(const char *format, va_list args)
 
 EACH_LEVEL(DEFINE_LEVEL)
 
-static bool set_state(struct ust_site *site, struct weft_event_ *event)
+static bool set_state(struct ust_tracepoint *tracepoint, struct weft_event_ *event)
 {
-	bool is_on = watcher_wants(event);
-	site->state = is_on;
+	bool is_on = watcher_flag_is_needed(event);
+	tracepoint->state = is_on;
 	return is_on;
 }
 
-bool printf_catch_up(void)
+bool tracef_update_flags(void)
 {
-	bool any = set_state(&TRACEF_SITE, &TRACEF_EVENT);
-#define SET_LEVEL(level) any |= set_state(&LOG_SITE(level), &LOG_EVENT(level));
+	bool any = set_state(&TRACEF_TRACEPOINT, &TRACEF_EVENT);
+#define SET_LEVEL(level) any |= set_state(&LOG_TRACEPOINT(level), &LOG_EVENT(level));
 	EACH_LEVEL(SET_LEVEL)
 	return any;
 }

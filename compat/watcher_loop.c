@@ -1,5 +1,5 @@
 /* What the stand-ins' one thread does: it follows the board, and says how far it has. */
-#define COMPAT_CORE
+#define INSIDE_LIBWEFT_COMPAT
 #include "compat/libweft_exports.h"
 
 #include "compat/statedump.h"
@@ -29,7 +29,7 @@ static struct watcher *claim_watcher(struct robust_list_head *robust)
 	return NULL;
 }
 
-void weft_compat_follow(bool (*catch_up)(void), _Atomic uint32_t *has_begun)
+void weft_compat_follow(bool (*update_flags)(void), _Atomic uint32_t *has_begun)
 {
 	const struct control_page *page = startup_get()->page;
 	struct robust_list_head robust;
@@ -40,8 +40,8 @@ void weft_compat_follow(bool (*catch_up)(void), _Atomic uint32_t *has_begun)
 	sys_futex_wake(has_begun);
 	for (;;) {
 		uint64_t generation = atomic_load(&page->generation);
-		bool any_is_on = catch_up();
-		statedump_offer();
+		bool any_is_on = update_flags();
+		statedump_write_if_needed();
 		// Pairs with the load in await_watcher().
 		uint32_t mark = watcher_mark(generation);
 		if (atomic_exchange(&watcher->seen, mark) != mark)

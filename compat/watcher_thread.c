@@ -14,17 +14,17 @@ static _Atomic uint32_t has_begun;
 /* Binding here would cost each fork(), most of which are for an exec. */
 static bool is_forking;
 
-bool watcher_wants(struct weft_event_ *event)
+bool watcher_flag_is_needed(struct weft_event_ *event)
 {
 	return is_forking || compat_is_selected(event) ||
 	       (!has_thread && weft_compat_is_traceable());
 }
 
-static bool catch_up(void)
+static bool update_flags(void)
 {
 	weft_sites_lock();
-	bool any = providers_catch_up();
-	any |= printf_catch_up();
+	bool any = providers_update_flags();
+	any |= tracef_update_flags();
 	weft_sites_unlock();
 	return any;
 }
@@ -33,7 +33,7 @@ static void *watch(void *unused)
 {
 	(void)unused;
 	prctl(PR_SET_NAME, "weft-lttng");
-	weft_compat_follow(catch_up, &has_begun);
+	weft_compat_follow(update_flags, &has_begun);
 }
 
 static bool create_thread(size_t stack_size)
@@ -66,7 +66,7 @@ void watcher_start(void)
 	has_thread = create_thread(STACK_SIZE) || create_thread(0);
 	while (has_thread && sys_futex_wait(&has_begun, 0, BEGIN_WAIT_NS) == -EINTR)
 		continue;
-	catch_up();
+	update_flags();
 	errno = saved;
 }
 
@@ -78,7 +78,7 @@ static void follow_fork(void)
 {
 	has_thread = false;
 	is_forking = true;
-	catch_up();
+	update_flags();
 	is_forking = false;
 }
 

@@ -10,7 +10,7 @@
 void watcher_start(void);
 
 /* These need the sites' lock. This one gives whether an event's flag must be set. */
-bool watcher_wants(struct weft_event_ *event);
+bool watcher_flag_is_needed(struct weft_event_ *event);
 /* They ask that of each of their events, and give whether any is set. */
-bool providers_catch_up(void);
-bool printf_catch_up(void);
+bool providers_update_flags(void);
+bool tracef_update_flags(void);
