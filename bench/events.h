@@ -1,4 +1,4 @@
-/* The events that are measured, under either tracer. */
+/* The events that the benchmarks emit: LTTng-UST's if PEER_LTTNG is defined, or else Weft's. */
 #pragma once
 
 #include <stdint.h>

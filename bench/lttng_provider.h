@@ -1,4 +1,4 @@
-/* The same events for LTTng-UST, which reads this file several times over. */
+/* The LTTng-UST provider of the events in events.h. LTTng's macros include this file repeatedly. */
 #undef LTTNG_UST_TRACEPOINT_PROVIDER
 #define LTTNG_UST_TRACEPOINT_PROVIDER bench
 #undef LTTNG_UST_TRACEPOINT_INCLUDE

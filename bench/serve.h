@@ -1,4 +1,7 @@
-/* Reads lines "STEP COUNT", and answers each with the nanoseconds that one step took. */
+/*
+ * Lets the benchmark's driver time a program. The driver sends lines of the form "STEP COUNT". The
+ * program repeats that step COUNT times, and answers with the nanoseconds that one repetition took.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -8,7 +11,7 @@
 #include <time.h>
 
 struct order {
-	char step; /* its first letter */
+	char step; /* the first letter of STEP */
 	long count;
 	double start;
 };
@@ -20,7 +23,10 @@ static inline double serve_now(void)
 	return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
 }
 
-/* Start with all zeros. */
+/*
+ * Prints the timing of the request that has just been carried out, if any, and reads the next one
+ * into `order`. Returns false at the end of the input. Zero `order` before the first call.
+ */
 static inline bool serve_next(struct order *order)
 {
 	if (order->step)

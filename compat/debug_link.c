@@ -1,3 +1,4 @@
+/* Finds the debug link by reading a file's section headers, with raw system calls only. */
 #include "compat/debug_link.h"
 
 #include <elf.h>
@@ -29,7 +30,8 @@ void debug_link_read(const char *path, uint64_t inode, struct debug_link *ret)
 	    !read_at(fd, &file, sizeof(file), 0) ||
 	    !read_section(fd, &file, file.e_shstrndx, &names))
 		return;
-	// It is added last, and has a name, padding and the checksum.
+	// The section is added last, so search from the end. It has a name, padding and the
+	// checksum.
 	for (size_t i = file.e_shnum;
 	     i-- > 0 && read_section(fd, &file, i, &section) && !(section.sh_flags & SHF_ALLOC);) {
 		char name[sizeof(SECTION_NAME)];

@@ -6,9 +6,12 @@
 enum { DEBUG_LINK_MAX = 256 };
 
 struct debug_link {
-	uint32_t crc;
-	char name[DEBUG_LINK_MAX]; /* empty if there is none */
+	uint32_t crc;		   /* the checksum of the debug file */
+	char name[DEBUG_LINK_MAX]; /* empty if there is no debug link */
 };
 
-/* Of the file at a path, if that is still the one with this inode. */
+/*
+ * Reads the debug link of the file at `path`. Leaves `ret` empty if the file has none, or if the
+ * path no longer names the file with this `inode`.
+ */
 void debug_link_read(const char *path, uint64_t inode, struct debug_link *ret);

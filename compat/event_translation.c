@@ -1,3 +1,4 @@
+/* Builds a struct weft_definition and the fields' formats from LTTng's description of an event. */
 #include "compat/event_translation.h"
 
 #include <float.h>
@@ -12,11 +13,14 @@ struct draft {
 	struct translation *translation;
 	struct weft_field fields[DECLARED_FIELDS_MAX];
 	char types[DECLARED_FIELDS_MAX][TYPE_SIZE];
-	struct weft_range *labels; /* a scratch */
+	struct weft_range *labels; /* in a scratch buffer */
 	size_t label_count;
 };
 
-/* Gives its size, or 0 if it is no integer that weft has. */
+/*
+ * Sets the type of the field at `index` to an integer, with `suffix` after its name. Returns the
+ * integer's size, or 0 if weft has no such integer.
+ */
 static unsigned take_integer(struct draft *draft, unsigned index, const struct ust_type *type,
 			     const char *suffix)
 {
@@ -113,7 +117,7 @@ static bool take_field(struct draft *draft, const struct ust_field *from)
 	}
 }
 
-/* Gives why the event cannot be had, or NULL. */
+/* Translates all fields. Returns why weft cannot record the event, or NULL. */
 static const char *take_fields(struct draft *draft, const struct ust_class *class)
 {
 	struct translation *translation = draft->translation;

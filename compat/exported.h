@@ -1,9 +1,12 @@
-/* All else is hidden. */
+/* Macros for the symbols that the libraries of compat/ export. All other symbols are hidden. */
 #pragma once
 
 #define exported __attribute__((visibility("default")))
 
-/* A function of LTTng's that a program may be linked to. It takes any arguments. */
+/*
+ * Defines an LTTng function that a program may be linked to, as a stub that ignores any arguments
+ * and returns `result`. The closing `struct name` only absorbs the semicolon.
+ */
 #define STUB_RETURNING(name, result) \
 	exported int name(void);     \
 	int name(void)               \

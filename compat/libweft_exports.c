@@ -1,3 +1,4 @@
+/* The entry points of libweft-compat.so, which add the state dump to libweft's own functions. */
 #define INSIDE_LIBWEFT_COMPAT
 #include "compat/libweft_exports.h"
 
@@ -57,7 +58,8 @@ static __attribute__((noinline)) void emit_first(struct weft_event_ *event, cons
 void weft_compat_emit(struct weft_event_ *event, const uint64_t *values, CALLER_PARAMETERS,
 		      const void *site)
 {
-	// A thread is not current after a fork, nor after a session has begun.
+	// A thread is not current after a fork, nor after the process has joined a recorder. In
+	// both cases a state dump may be due.
 	if (unlikely(!thread_is_current()))
 		emit_first(event, values, ip, sp, fp, site);
 	else
@@ -79,7 +81,10 @@ void weft_compat_survey(void)
 	atomic_fetch_add(&rescans, 1);
 }
 
-/* The latest that this thread was in, and the epoch in which the sessions were told of it. */
+/*
+ * The address range of the file from which this thread last emitted an event, and the epoch and the
+ * count of rescans at which that file was reported.
+ */
 static __thread struct {
 	struct code_range range;
 	uint64_t epoch;

@@ -1,4 +1,7 @@
-/* The hooks of -finstrument-functions, with the events of LTTng's liblttng-ust-cyg-profile. */
+/*
+ * --preload functions: the hooks of -finstrument-functions, which emit the events of LTTng's
+ * liblttng-ust-cyg-profile.
+ */
 #include "compat/preload.h"
 
 WEFT_EVENT_AT(WEFT_DEBUG_FUNCTION, lttng_ust_cyg_profile, func_entry, WEFT_HEX64(addr),

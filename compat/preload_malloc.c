@@ -1,4 +1,4 @@
-/* The allocator's functions, with the events of LTTng's liblttng-ust-libc-wrapper. */
+/* --preload malloc: wraps the allocator, with the events of LTTng's liblttng-ust-libc-wrapper. */
 #include <errno.h>
 #include <malloc.h>
 #include <stdlib.h>
@@ -27,7 +27,7 @@ static __typeof__(pvalloc) *next_pvalloc;
 /* An allocator may build one function on another, and only the outer call is the program's. */
 static per_thread volatile unsigned depth;
 
-/* A sanitizer allocates before libc has the environment, from which weft learns whom to join. */
+/* A sanitizer allocates before libc has the environment, which libweft needs in order to start. */
 static bool is_loaded;
 
 #define outer_call(expression)                                 \
@@ -93,7 +93,8 @@ exported void *calloc(size_t nmemb, size_t size)
 
 exported void free(void *ptr)
 {
-	// First, since another thread may be given the block at once.
+	// The event comes first, since another thread may be given the block as soon as it is
+	// freed.
 	trace(free, as_word(ptr));
 	if (!ptr || unlikely(depth && !next_free))
 		return;

@@ -1,4 +1,4 @@
-/* The functions of mutexes, with the events of LTTng's liblttng-ust-pthread-wrapper. */
+/* --preload pthread: wraps mutexes, with the events of LTTng's liblttng-ust-pthread-wrapper. */
 #include <pthread.h>
 
 #include "compat/preload.h"

@@ -1,3 +1,4 @@
+/* The callbacks that an LTTng probe calls to hand over an event's fields. */
 #include "compat/probe_receiver.h"
 
 #include <string.h>
@@ -9,23 +10,28 @@
 
 enum { PAGE_MIN = 4096, UNWRITTEN_MAX = 4096 };
 
-/* An event that is being put together. It lies in a scratch, whose rest has the copies. */
+/*
+ * An event whose fields a probe is still handing over. It lies at the start of a scratch buffer,
+ * and the rest of that buffer holds the copies of its fields.
+ */
 struct pending_event {
 	const struct field_format *next;
 	bool has_passed_length;
 	bool is_lost;
-	bool is_cached; /* by its thread */
+	bool is_cached; /* it goes back to its thread's cache slot, and not to the pool */
 	void *site;
 	char *room;
 	unsigned spill_count;
-	char *spills[DECLARED_FIELDS_MAX]; /* scratches, for fields that did not fit */
+	/* More scratch buffers, for fields that did not fit. */
+	char *spills[DECLARED_FIELDS_MAX];
 	uint64_t values[2 * DECLARED_FIELDS_MAX];
 	char copies[];
 };
 
 /*
- * A thread keeps its assembly, since the pool's two atomic operations would be a fifth of an event.
- * Nothing is told of a thread's end, so a place goes to the next thread with the same pointer.
+ * Each thread caches a buffer for its pending event, since the scratch pool's two atomic operations
+ * would be a fifth of an event's cost. No code runs when a thread ends, so its slot passes to the
+ * next thread with the same thread pointer.
  */
 static struct cache_slot {
 	_Alignas(64) void *_Atomic thread;
@@ -36,7 +42,8 @@ static always_inline struct pending_event *pending_event_take(void)
 {
 	struct cache_slot *slot = &cache[scratch_home_slot()];
 	void *self = __builtin_thread_pointer(), *owner = load_relaxed(&slot->thread);
-	// A signal handler that comes between these two has finished with it before we go on.
+	// A signal handler that comes between this load and the store has returned the buffer by
+	// the time that we go on.
 	struct pending_event *pending = owner == self ? load_relaxed(&slot->idle) : NULL;
 	if (likely(pending)) {
 		store_relaxed(&slot->idle, NULL);
@@ -77,7 +84,7 @@ static void send(const struct ust_notifier *notifier, const uint64_t *words,
 			 CALLER_OF_THIS, call->site);
 }
 
-/* NULL if no session wants the event, or it is lost. */
+/* Begins an event. Returns NULL if no recorder selects the event, or if it is lost. */
 static always_inline struct pending_event *pending_event_create(
 	const struct translation *translation, void *site)
 {
@@ -96,7 +103,10 @@ static always_inline struct pending_event *pending_event_create(
 	return pending;
 }
 
-/* Lowers size to what fits, which is more than an event holds. NULL if there is no memory. */
+/*
+ * Returns room for a copy of `*size` bytes, or NULL if there is no memory. It lowers `*size` to
+ * that of a scratch buffer, which is still more than an event holds.
+ */
 static always_inline char *take_room(struct pending_event *pending, size_t *size)
 {
 	char *room = pending->room;
@@ -128,7 +138,10 @@ static void set_array(struct pending_event *pending, const struct field_format *
 						    size >> __builtin_ctz(field->size);
 }
 
-/* Through the kernel, since it may have been freed. */
+/*
+ * Copies a field that only filters see. It reads through the kernel, since the field may have been
+ * freed.
+ */
 static void copy_unwritten_field(struct pending_event *pending, const struct field_format *field,
 				 const uint64_t *words)
 {
@@ -154,7 +167,10 @@ static void copy_unwritten_field(struct pending_event *pending, const struct fie
 		set_array(pending, field, copy, size - size % field->size);
 }
 
-/* Only a filter is shown the fields that are not written. The assembly goes on in the call. */
+/*
+ * Poses as a filter, since only a filter is shown the unwritten fields. The pending event is passed
+ * on to begin() in `call->site`.
+ */
 static int rejects(const struct ust_target *target, const uint64_t *words, struct ust_call *call,
 		   void *more)
 {
@@ -182,7 +198,7 @@ static int begin(struct ust_record *record)
 	return record->tracer_data ? 0 : -1;
 }
 
-/* NULL if it is a length that comes next, or nothing. */
+/* Returns the field that the probe is writing, or NULL if this write is a length or is surplus. */
 static always_inline const struct field_format *take_field(struct pending_event *pending)
 {
 	const struct field_format *field = pending->next;
@@ -237,7 +253,7 @@ static void write_bytes(struct ust_record *record, const void *data, size_t size
 		copy_array(pending, field, data, size, false);
 }
 
-/* What follows a NUL need not be there to read. */
+/* Receives text of a fixed size. The bytes after a NUL in it may not be readable. */
 static void write_padded(struct ust_record *record, const char *text, size_t size)
 {
 	const struct field_format *field = take_field(record->tracer_data);
@@ -259,7 +275,10 @@ static always_inline void finish(struct ust_record *record, CALLER_PARAMETERS)
 	pending_event_return(pending);
 }
 
-/* The size is of an earlier evaluation. The last field needs no copy. */
+/*
+ * Receives a string. `size` comes from an earlier evaluation of the field, so the string may have
+ * changed since. If it is the last field, the event is emitted at once, with no copy.
+ */
 static void write_string(struct ust_record *record, const char *text, size_t size)
 {
 	struct pending_event *pending = record->tracer_data;

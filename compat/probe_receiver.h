@@ -1,15 +1,22 @@
-/* Takes the fields of an event from a provider's probe, and emits it. */
+/*
+ * Receives an event's fields from an LTTng provider's probe, and emits the weft event.
+ *
+ * To the probe, a receiver looks like one of LTTng's two kinds of consumer. For an event of only
+ * numbers it is a notifier, which gets all fields in one call. For any other event it is what LTTng
+ * calls a recorder, and copies each field as it comes, since a field may point to a temporary.
+ */
 #pragma once
 
 #include "compat/event_translation.h"
 
 struct receiver {
-	union { /* first, so that they lead here */
+	union { /* first, so that a pointer to either can be cast to the receiver */
 		struct ust_notifier notifier;
 		struct ust_recorder recorder;
 	};
-	struct ust_target target; /* the probe's data */
+	struct ust_target target; /* what the probe gets as its data */
 	struct translation translation;
 };
 
+/* Defines the weft event for an LTTng `event`, and makes `receiver` ready for its probe's calls. */
 void receiver_init(struct receiver *receiver, const char *provider, const struct ust_event *event);

@@ -1,4 +1,7 @@
-/* The providers that a program has loaded, each with a hook for each of its events. */
+/*
+ * Registers the LTTng tracepoint providers that a program loads. Each of a provider's events gets a
+ * weft event, and a hook that connects the provider's probe to the program's tracepoints.
+ */
 #include "compat/probe_receiver.h"
 #include "compat/rcu.h"
 #include "compat/tracepoints.h"
@@ -20,7 +23,10 @@ struct provider {
 
 static struct provider *providers;
 
-/* A program aborts if it gets NULL, so this stands for those that there was no memory for. */
+/*
+ * A program aborts if registering returns NULL, so it gets this if its provider is not registered,
+ * as when there is no memory.
+ */
 static struct provider placeholder;
 
 static void event_init(struct event *event, const char *provider, const struct ust_event *described)
@@ -34,7 +40,10 @@ static void event_init(struct event *event, const char *provider, const struct u
 				     described->class->signature };
 }
 
-/* Binding one that is refused tells the sessions of it. */
+/*
+ * Sets the flags of a provider's hooks, and returns whether any is on. Refused events are bound
+ * too, which is how recorders learn of them.
+ */
 static bool provider_update_flags(struct provider *provider)
 {
 	bool any = false;
@@ -102,7 +111,7 @@ struct provider *lttng_ust_probe_register(const struct ust_provider *described)
 	return provider ? provider : &placeholder;
 }
 
-/* Another copy of a provider has the same events. */
+/* Returns whether another loaded copy of a provider still has the event `wanted`. */
 static bool is_in_use(const struct weft_event_ *wanted, size_t index)
 {
 	for (const struct provider *provider = providers; provider; provider = provider->next)
@@ -131,7 +140,7 @@ void lttng_ust_probe_unregister(struct provider *provider)
 	}
 	weft_sites_connect(provider->name);
 	weft_sites_unlock();
-	// Its code is about to be unmapped.
+	// The provider's code is about to be unmapped, so wait for the threads that are inside it.
 	if (weft_readers_await())
 		sys_unmap(provider, provider->size);
 }

@@ -1,3 +1,4 @@
+/* Registers RCU readers and waits for grace periods, under the names that LTTng-UST exports. */
 #include "compat/rcu.h"
 
 #include <linux/membarrier.h>
@@ -6,7 +7,7 @@
 #include "runtime/libweft/arena.h"
 #include "runtime/shm/raw_syscalls.h"
 
-/* For later keys, glibc allocates. */
+/* For a pthread key beyond the first KEYS_WITHOUT_MALLOC, glibc allocates memory. */
 enum { KEYS_WITHOUT_MALLOC = 32, WAITS_MAX = 3000, WAIT_NS = 1000000 };
 
 __thread struct ust_reader *lttng_ust_urcu_reader;
@@ -14,7 +15,10 @@ struct ust_grace_period lttng_ust_urcu_gp = { 1 };
 int lttng_ust_urcu_has_sys_membarrier;
 
 static struct ust_reader *_Atomic readers;
-/* Shared by those that there was no memory for. It says nothing, so no wait can succeed after. */
+/*
+ * The threads for which there was no memory share this reader. Its word is meaningless, so once it
+ * is in use no wait can succeed.
+ */
 static struct ust_reader fallback_reader;
 static _Atomic bool has_fallback_reader;
 static pthread_key_t key = KEYS_WITHOUT_MALLOC;
@@ -70,7 +74,8 @@ static void pause_briefly(void)
 static void fence_all(void)
 {
 	atomic_thread_fence(memory_order_seq_cst);
-	// Where a sandbox has since forbidden it, stores are long visible after a pause.
+	// If a sandbox has since forbidden membarrier, a pause is long enough for stores to be
+	// seen.
 	if (lttng_ust_urcu_has_sys_membarrier &&
 	    syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) < 0)
 		pause_briefly();
@@ -114,7 +119,7 @@ __attribute__((constructor)) static void readers_load(void)
 	errno = saved;
 }
 
-/* The same for those that call it by name. */
+/* The RCU operations as functions, for programs that do not have them compiled in. */
 exported void lttng_ust_urcu_read_lock(void), lttng_ust_urcu_read_unlock(void);
 exported void lttng_ust_urcu_register_thread(void), lttng_ust_urcu_synchronize_rcu(void);
 exported int lttng_ust_urcu_read_ongoing(void);

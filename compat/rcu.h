@@ -1,4 +1,8 @@
-/* The threads that may be inside a probe. Programs built with _LGPL_SOURCE have this side inlined.
+/*
+ * The RCU (read-copy-update) of liblttng-ust-common. A thread is a reader while it is inside a
+ * tracepoint's probes, so that a provider can wait for all readers before it is unloaded. Programs
+ * built with _LGPL_SOURCE have the readers' side compiled in, which fixes the words below and their
+ * meaning.
  */
 #pragma once
 
@@ -6,9 +10,13 @@
 
 #include "compat/ust_abi.h"
 
-/* The low half of a word is how deep a thread is, and the high half the period in which it came. */
+/*
+ * The mask for the low 32 bits of a reader's word, which count its nested read-side sections. The
+ * high 32 bits are the grace period in which it entered the outermost one.
+ */
 #define READER_DEPTH UINT64_C(0xffffffff)
 
+/* One thread's state as a reader. When the thread ends, another thread may take it over. */
 struct ust_reader {
 	_Alignas(128) _Atomic uint64_t word;
 	_Atomic bool is_taken;
@@ -16,7 +24,8 @@ struct ust_reader {
 };
 
 struct ust_grace_period {
-	_Alignas(128) _Atomic uint64_t word; /* at a depth of 1 */
+	/* The current grace period, as a reader's word with a depth of 1. */
+	_Alignas(128) _Atomic uint64_t word;
 };
 
 extern exported __thread struct ust_reader *lttng_ust_urcu_reader
@@ -24,9 +33,12 @@ extern exported __thread struct ust_reader *lttng_ust_urcu_reader
 extern exported struct ust_grace_period lttng_ust_urcu_gp;
 extern exported int lttng_ust_urcu_has_sys_membarrier;
 
-/* Safe in signal handlers. */
+/* Gives the calling thread a struct ust_reader, if it has none. It is safe in signal handlers. */
 exported void lttng_ust_urcu_register(void);
-/* Waits for the other threads that are inside. False if one is still there after some seconds. */
+/*
+ * Waits until every other thread has left the read-side section that it was in. Returns false if
+ * that is not certain after about three seconds, and the caller must then free nothing.
+ */
 exported bool weft_readers_await(void);
 
 static inline void reader_fence(void)

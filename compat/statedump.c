@@ -1,3 +1,4 @@
+/* Keeps a table of the process's loaded files, and emits LTTng's events for its changes. */
 #define INSIDE_LIBWEFT_COMPAT
 #include "compat/statedump.h"
 
@@ -27,16 +28,22 @@ WEFT_EVENT(lttng_ust_lib, unload, WEFT_HEX64(baddr));
 enum { FILES_MAX = 4096, RESCAN_PAUSE_NS = 100000000 };
 enum scan_purpose { SCAN_SILENTLY, SCAN_TO_DUMP, SCAN_FOR_CHANGES };
 
-/* Those of the latest survey. Readers may meet them changing, and then only look again. */
+/*
+ * The files that the latest scan found. A thread may read an entry while it changes, which at worst
+ * causes another scan.
+ */
 static struct file {
-	_Atomic uintptr_t start; /* 0 where free */
+	_Atomic uintptr_t start; /* 0 in a free entry */
 	_Atomic uintptr_t end;
 	uint64_t inode;
 	bool is_seen;
 } files[FILES_MAX];
 static _Atomic size_t file_count;
 
-/* The process that is surveying, which after a fork may be another. Nobody waits for it. */
+/*
+ * The id of the process in which a thread is scanning, or 0. After a fork it may be the parent's.
+ * No thread waits for a scan.
+ */
 static _Atomic uint32_t scanner;
 static _Atomic uint64_t dumped_epoch, next_rescan;
 
@@ -130,10 +137,10 @@ static bool is_wanted(void)
 	       weft_enabled(lttng_ust_statedump, procname) || weft_enabled(lttng_ust_lib, load);
 }
 
-/* Gives whether it wrote the state. */
+/* Writes the state dump once in each epoch. Returns whether it wrote it. */
 static bool dump(void)
 {
-	// First, since joining a session begins an epoch.
+	// This comes first, since it may join a recorder, which begins an epoch.
 	bool has_start = weft_enabled(lttng_ust_statedump, start);
 	thread_enter();
 	if (atomic_exchange(&dumped_epoch, this_thread.epoch) == this_thread.epoch)

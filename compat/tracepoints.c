@@ -1,3 +1,4 @@
+/* Keeps the lists of modules and hooks, and implements the API of liblttng-ust-tracepoint. */
 #include "compat/tracepoints.h"
 
 #include <pthread.h>
@@ -12,14 +13,14 @@ enum { FREE, HELD, AWAITED };
 
 struct module {
 	struct ust_tracepoint *const *tracepoints;
-	int count; /* 0 once it has gone */
+	int count; /* 0 once the module has been unloaded */
 	struct module *next;
 };
 
 static struct module *modules;
 static void (*on_module)(void);
 static struct hook *buckets[BUCKETS];
-/* Not a mutex, which --preload pthread would record. */
+/* This is a futex and not a mutex, since --preload pthread would record a mutex. */
 static _Atomic uint32_t lock;
 
 void weft_sites_lock(void)
@@ -52,7 +53,7 @@ static struct hook **bucket_of(const char *name)
 
 void weft_sites_add_hook(struct hook *hook)
 {
-	// A list's end leads back to its hook.
+	// The entry that ends the list points back to the hook, for update().
 	hook->probes[1] = (struct ust_probe){ NULL, hook };
 	hook->next = *bucket_of(hook->name);
 	*bucket_of(hook->name) = hook;
@@ -87,7 +88,10 @@ static void update(struct ust_tracepoint *tracepoint)
 		tracepoint->state = state;
 }
 
-/* A program's own probes are rare, so their lists are never freed. */
+/*
+ * Sets a tracepoint's list of probes. A list is allocated only if the program has registered probes
+ * of its own, which is rare, so lists are never freed.
+ */
 static void connect(struct ust_tracepoint *tracepoint)
 {
 	const struct hook *chosen = NULL, *own = NULL;
@@ -113,13 +117,13 @@ static void connect(struct ust_tracepoint *tracepoint)
 	update(tracepoint);
 }
 
-/* A linker may pad the list. */
+/* A linker may pad a module's list of tracepoints with NULLs. */
 static bool is_usable(const struct ust_tracepoint *tracepoint)
 {
 	return tracepoint && tracepoint->size >= sizeof(*tracepoint);
 }
 
-/* With no provider, it only updates them. */
+/* Reconnects the tracepoints of `provider` or, if that is NULL, updates the flags of all. */
 static void visit_tracepoints(const char *provider)
 {
 	for (const struct module *module = modules; module; module = module->next) {
@@ -186,7 +190,7 @@ int lttng_ust_tracepoint_module_unregister(struct ust_tracepoint *const *tracepo
 {
 	weft_sites_lock();
 	for (struct module *module = modules; module; module = module->next) {
-		// Its code may still run, and we will not know when their probes go.
+		// The module's code may still run, and we will not be told when its probes go.
 		for (; module->tracepoints == tracepoints && module->count; module->count--) {
 			struct ust_tracepoint *tracepoint = tracepoints[module->count - 1];
 			if (is_usable(tracepoint)) {
@@ -249,6 +253,9 @@ void *lttng_ust_tp_rcu_dereference_sym(void *pointer)
 	return pointer;
 }
 
-/* With 0, a module's destructor keeps its pointers to us, which other threads may be using. */
+/*
+ * When this returns 0, a module's destructor keeps its pointers to this library, which other
+ * threads may be using.
+ */
 NO_OP_STUB(lttng_ust_tp_get_destructors_state);
 NO_OP_STUB(lttng_ust_tp_disable_destructors);

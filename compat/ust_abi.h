@@ -1,7 +1,8 @@
 /*
- * What programs built against LTTng-UST 2.13 or later have compiled in: the layouts that they hand
- * over, and those that their probes read. Only the members that weft uses are named. Later versions
- * add members at the ends.
+ * The binary interface that programs built against LTTng-UST 2.13 or later have compiled in: the
+ * structs that they hand to the library, and those that their probes read. Only the members that
+ * weft uses are named. A member `size` holds the size of its struct, since later versions add
+ * members at the end.
  */
 #pragma once
 
@@ -11,15 +12,19 @@
 
 #include "compat/exported.h"
 
+/* The major versions of a provider's layout that weft understands. */
 enum { UST_MAJOR_OLDEST = 3, UST_MAJOR_NEWEST = 4 };
 
-/* A list of them ends with one that has no function. */
+/*
+ * A function that a tracepoint calls, with its first argument. A list of probes ends with one that
+ * has no function.
+ */
 struct ust_probe {
 	void (*function)(void);
 	void *data;
 };
 
-/* A tracepoint's calls test state, and then call each probe. */
+/* One tracepoint in a program. Its code tests `state` and, unless that is 0, calls each probe. */
 struct ust_tracepoint {
 	uint32_t size;
 	const char *provider;
@@ -50,10 +55,12 @@ struct ust_enum_bound {
 	unsigned unused;
 };
 
+/* One label of an enum, for the values from `low` to `high`. */
 struct ust_label {
 	uint32_t size;
 	struct ust_enum_bound low, high;
 	const char *name;
+	/* The label has the value after the previous label's instead. */
 	unsigned follows_previous : 1;
 };
 
@@ -64,6 +71,7 @@ struct ust_labels {
 	unsigned count;
 };
 
+/* The type of a field. `kind` says which member of the union is valid. */
 struct ust_type {
 	enum ust_kind kind;
 	uint32_t size;
@@ -105,10 +113,12 @@ struct ust_field {
 	uint32_t size;
 	const char *name;
 	const struct ust_type *type;
-	unsigned is_unwritten : 1;
-	unsigned is_length : 1; /* of the sequence after it, and not among a probe's values */
+	unsigned is_unwritten : 1; /* the field is only for filters */
+	/* The field is the length of the sequence after it, and is not among a probe's words. */
+	unsigned is_length : 1;
 };
 
+/* The fields and the probe function that one or more events share. */
 struct ust_class {
 	uint32_t size;
 	const struct ust_field *const *fields;
@@ -134,29 +144,36 @@ struct ust_provider {
 	uint32_t minor;
 };
 
-/* It lasts for one call of a probe, which only sets it. */
+/*
+ * The context of one call of a probe. The probe sets it and never reads it, so the library may use
+ * it to pass a value between its callbacks.
+ */
 struct ust_call {
 	uint32_t size;
 	void *site; /* where the probe was called from */
 };
 
 /*
- * A probe's data. For a notifier a probe lays the fields out in words, and makes one call. For a
- * recorder it makes a call for each field that is written; and first, if there is a filter, one
- * with the words. A number or a string has a word, with a float as a double. Any other has its
- * count and its address. What words point to may be gone by the time they are handed over.
+ * The data that a probe is called with, which tells the probe where to send its event.
+ *
+ * For a notifier, the probe lays out the fields as words, and calls `send` once. For a recorder, it
+ * calls the channel's writer for each field that is written; and before that, if `has_filter` is
+ * set, it calls `rejects` with the words. A number or a string takes one word, with a float as a
+ * double. Any other field takes two: its count and its address. The memory to which the words point
+ * may be gone by the time that they are handed over.
  */
 struct ust_target {
 	uint32_t size;
 	void *unused;
 	enum { UST_RECORDER, UST_NOTIFIER } kind;
-	void *child; /* of that kind */
+	void *child; /* the struct ust_recorder or struct ust_notifier, as `kind` says */
 	int is_enabled;
 	int has_filter;
 	int (*rejects)(const struct ust_target *target, const uint64_t *words,
 		       struct ust_call *call, void *more);
 };
 
+/* A consumer that gets all of an event's fields in one call, if `captures` is set. */
 struct ust_notifier {
 	uint32_t size;
 	struct ust_target *target;
@@ -166,6 +183,7 @@ struct ust_notifier {
 		     const struct ust_call *call, void *more);
 };
 
+/* A consumer that gets an event's fields one by one. It is unrelated to weft's recorders. */
 struct ust_recorder {
 	uint32_t size;
 	struct ust_target *target;
@@ -173,16 +191,17 @@ struct ust_recorder {
 	const struct ust_channel *channel;
 };
 
-/* An event that a probe is writing. */
+/* An event that a probe is writing to a struct ust_recorder. */
 struct ust_record {
 	uint32_t size;
 	const struct ust_recorder *recorder;
 	size_t unused;
 	int more_unused;
 	struct ust_call *call;
-	void *tracer_data;
+	void *tracer_data; /* for the library's own use */
 };
 
+/* The callbacks by which a probe writes one event. If `begin` fails, the probe skips the event. */
 struct ust_writer {
 	uint32_t size;
 	void *unused;
@@ -193,6 +212,7 @@ struct ust_writer {
 	void (*write_padded)(struct ust_record *record, const char *text, size_t size);
 };
 
+/* LTTng's session. A probe writes only if this is active and its channel is enabled. */
 struct ust_session {
 	uint32_t size;
 	void *unused;

@@ -1,6 +1,7 @@
 /*
- * What LTTng's own helper libraries call, if a script still preloads them. They guard the tracer's
- * descriptors and threads' variables, and weft has none that need it.
+ * The parts of liblttng-ust-common that have nothing to do under weft. LTTng's own helper libraries
+ * call them, if a script still preloads those. Most protect the tracer's descriptors and
+ * thread-local variables, and weft has none that need it. The clock and getcpu plugins are refused.
  */
 #include <stdio.h>
 

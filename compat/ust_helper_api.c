@@ -1,4 +1,7 @@
-/* What LTTng's helper libraries call, if a script still preloads them, and its agents. */
+/*
+ * The functions of liblttng-ust that LTTng's agents call, and that its helper libraries call if a
+ * script still preloads them. Most have nothing to do under weft.
+ */
 #include <string.h>
 
 #include "compat/tracepoints.h"
@@ -38,9 +41,9 @@ NO_OP_STUB(lttng_ust_after_setresgid);
 NO_OP_STUB(lttng_ust_init_thread);
 NO_OP_STUB(lttng_ust_context_procname_reset);
 NO_OP_STUB(lttng_ust_libc_wrapper_malloc_ctor);
-/* A provider of contexts is told that it could not be registered. */
 exported void *lttng_ust_context_provider_register(void);
 
+/* Tells a provider of application contexts that it could not be registered. */
 void *lttng_ust_context_provider_register(void)
 {
 	return NULL;

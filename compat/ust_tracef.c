@@ -20,7 +20,7 @@
 #define LOG_FUNCTION(level) lttng_ust__tracelog_LTTNG_UST_TRACEPOINT_LOGLEVEL_##level
 #define VLOG_FUNCTION(level) lttng_ust__vtracelog_LTTNG_UST_TRACEPOINT_LOGLEVEL_##level
 
-/* NULL for tracef. */
+/* Where lttng_ust_tracelog() was called. lttng_ust_tracef() has no origin. */
 struct origin {
 	const char *file;
 	int line;
@@ -46,7 +46,10 @@ __attribute__((format(printf, 3, 0))) static void emit(struct weft_event_ *event
 
 WEFT_EVENT_AT(WEFT_DEBUG, lttng_ust_tracef, event, WEFT_TEXT(msg));
 
-/* A program may have its own copy of a site, so they are reached only by their exported names. */
+/*
+ * A program may have its own copy of these tracepoints, so we reach them only by their exported
+ * names.
+ */
 exported struct ust_tracepoint TRACEF_TRACEPOINT = { sizeof(struct ust_tracepoint),
 						     "lttng_ust_tracef", .name = "event" };
 

@@ -1,4 +1,8 @@
-/* What the stand-ins' one thread does: it follows the board, and says how far it has. */
+/*
+ * The loop of the watcher thread (watcher_thread.h). It follows the control page's generation, and
+ * shows on the status page which generation it has applied. It is a part of libweft-compat.so,
+ * since it needs libweft's mappings of those pages.
+ */
 #define INSIDE_LIBWEFT_COMPAT
 #include "compat/libweft_exports.h"
 
@@ -8,7 +12,10 @@
 
 #define SECOND UINT64_C(1000000000)
 
-/* NULL if too many processes have one. No recorder then waits for this thread. */
+/*
+ * Claims an entry among the status page's watchers. Returns NULL if it cannot, as when all are
+ * taken, and no recorder then waits for this thread.
+ */
 static struct watcher *claim_watcher(struct robust_list_head *robust)
 {
 	// An empty list with a pending entry. This thread takes no robust mutex of libc's.
@@ -34,7 +41,8 @@ void weft_compat_follow(bool (*update_flags)(void), _Atomic uint32_t *has_begun)
 	const struct control_page *page = startup_get()->page;
 	struct robust_list_head robust;
 	struct watcher unknown = { 0 }, *watcher = claim_watcher(&robust) ?: &unknown;
-	// Whoever started us catches up next, so earlier changes need no waiting for.
+	// Whoever started this thread updates the flags next, so nobody need wait for earlier
+	// changes.
 	atomic_store(&watcher->seen, watcher_mark(atomic_load(&page->generation)));
 	atomic_store(has_begun, 1);
 	sys_futex_wake(has_begun);
@@ -46,7 +54,7 @@ void weft_compat_follow(bool (*update_flags)(void), _Atomic uint32_t *has_begun)
 		uint32_t mark = watcher_mark(generation);
 		if (atomic_exchange(&watcher->seen, mark) != mark)
 			sys_futex_wake(&watcher->seen);
-		// A recorder that is killed raises no generation.
+		// A recorder that is killed raises no generation, so poll while any event is on.
 		int result = sys_futex_wait(&page->generation, (uint32_t)generation,
 					    any_is_on ? SECOND : 86400 * SECOND);
 		if (result < 0 && result != -EAGAIN && result != -ETIMEDOUT && result != -EINTR)

@@ -1,3 +1,4 @@
+/* Starts the watcher thread, and handles fork(). The thread's loop is in watcher_loop.c. */
 #include "compat/watcher_thread.h"
 
 #include <pthread.h>
@@ -11,7 +12,7 @@ enum { STACK_SIZE = 512 << 10, BEGIN_WAIT_NS = 1000000000 };
 
 static _Atomic bool has_thread;
 static _Atomic uint32_t has_begun;
-/* Binding here would cost each fork(), most of which are for an exec. */
+/* Set in the fork handler, where binding would slow each fork(), though most lead to an exec. */
 static bool is_forking;
 
 bool watcher_flag_is_needed(struct weft_event_ *event)
@@ -59,7 +60,7 @@ void watcher_start(void)
 	if (!weft_compat_is_traceable() || atomic_exchange(&has_thread, true))
 		return;
 	int saved = errno;
-	// Left to the thread, the state dump could be cut short by the program's end.
+	// If it were left to the thread, the program's end could cut the state dump short.
 	weft_compat_survey();
 	has_begun = 0;
 	// A program's thread-local variables may not fit a small stack.
@@ -71,8 +72,8 @@ void watcher_start(void)
 }
 
 /*
- * It starts no thread. That could hang in an allocator that another thread had locked, and would
- * keep the child from entering a namespace.
+ * The fork handler, which sets all flags in the child. It starts no thread: that could hang in an
+ * allocator that another thread had locked, and would keep the child from entering a namespace.
  */
 static void follow_fork(void)
 {

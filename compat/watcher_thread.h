@@ -1,16 +1,23 @@
 /*
- * A tracepoint of LTTng's tests a flag, so a thread must set that when the rules change. Where
- * there is no thread, the flags stay set, and each call looks at the rules itself.
+ * The watcher thread. An LTTng tracepoint only tests a flag, so a thread has to set the flags
+ * whenever the rules change. In a process without that thread, such as a forked child, the flags
+ * stay set, and each call of a tracepoint checks the rules itself.
  */
 #pragma once
 
 #include "compat/libweft_exports.h"
 
-/* Starts the thread, if there is none. Only where malloc() may be called, and without the lock. */
+/*
+ * Starts the watcher thread, unless it is running. Call this only where malloc() is safe, and
+ * without holding weft_sites_lock().
+ */
 void watcher_start(void);
 
-/* These need the sites' lock. This one gives whether an event's flag must be set. */
+/* Returns whether the flag of the tracepoints for `event` must be set. Hold weft_sites_lock(). */
 bool watcher_flag_is_needed(struct weft_event_ *event);
-/* They ask that of each of their events, and give whether any is set. */
+/*
+ * These set the flags of the providers' tracepoints, and of the tracef and tracelog tracepoints.
+ * Each returns whether any of its flags is set. Hold weft_sites_lock().
+ */
 bool providers_update_flags(void);
 bool tracef_update_flags(void);

@@ -2,6 +2,8 @@
 /*
  * Weft's tracepoints, for C11 and C++17 with gcc or clang.
  *
+ * Declare each event or span once, and emit it wherever you like:
+ *
  *	WEFT_EVENT(shop, order, WEFT_U64(id), WEFT_STRING(item), WEFT_F64(price));
  *	WEFT_SPAN(shop, checkout, WEFT_U64(id));
  *
@@ -11,8 +13,18 @@
  *		weft_trace(shop, order, id, "tea", 4.5);
  *	}
  *
+ * Then build the program, and watch its events:
+ *
+ *	cc shop.c $(pkg-config --cflags --libs weft) -o shop
+ *	weft watch -- ./shop
+ *
+ * An event is off, and costs one comparison, until a rule of a running recorder selects it.
+ * Emitting cannot fail: an event for which there is no room is counted as lost. Events and spans
+ * are safe in any thread and in signal handlers. Define WEFT_DISABLE before including this header
+ * to compile all tracing out. The manual begins at libweft(3).
+ *
  * Names that end in an underscore serve the macros. They are part of libweft's binary interface,
- * but not for programs to spell.
+ * but programs must not use them directly.
  */
 #ifndef WEFT_H
 #define WEFT_H
@@ -22,7 +34,7 @@
 
 /* clang-format off */
 
-/* Levels, most severe first. */
+/* Log levels, from the most severe to the least. A rule can select events by their level. */
 #define WEFT_EMERG		0
 #define WEFT_ALERT		1
 #define WEFT_CRIT		2
@@ -39,18 +51,32 @@
 #define WEFT_DEBUG_LINE		13
 #define WEFT_DEBUG		14
 
-/* Declarations: at file or namespace scope, with 0 to 16 fields. They may sit in a header. */
+/*
+ * Declares the event provider:name, with 0 to 16 of the fields below, at the level WEFT_DEBUG_LINE.
+ * A declaration goes at file or namespace scope, and may be in a header that many files include.
+ */
 #define WEFT_EVENT(provider, name, ...) \
 	WEFT_DECLARE_(event, WEFT_DEBUG_LINE, provider##_weft_##name, #provider "." #name, \
 		      ##__VA_ARGS__, WEFT_NO_FIELDS_)
+/* Declares an event as WEFT_EVENT does, but at `level`, which is one of the levels above. */
 #define WEFT_EVENT_AT(level, provider, name, ...) \
 	WEFT_DECLARE_(event, level, provider##_weft_##name, #provider "." #name, \
 		      ##__VA_ARGS__, WEFT_NO_FIELDS_)
+/*
+ * Declares a span, which times a piece of work with two events. provider:name_entry has span_id and
+ * the given fields. provider:name_exit has span_id, duration (in nanoseconds) and ret. No field may
+ * have one of those three names.
+ */
 #define WEFT_SPAN(provider, name, ...) \
 	WEFT_DECLARE_(span, WEFT_DEBUG_LINE, provider##_weft_##name, #provider "." #name, \
 		      ##__VA_ARGS__, WEFT_NO_FIELDS_)
 
-/* Fields that take one argument. */
+/*
+ * Fields that take one argument when the event is emitted. WEFT_HEX32 and WEFT_HEX64 are unsigned
+ * integers that are shown in hex. WEFT_PTR records an address, and not what it points to.
+ * WEFT_STRING records a C string, or "(null)" for NULL. WEFT_ENUM records a number with the labels
+ * of a WEFT_ENUM_TYPE.
+ */
 #define WEFT_U8(name)		(INT,    "u8",     #name, weft_field_##name, uint8_t)
 #define WEFT_U16(name)		(INT,    "u16",    #name, weft_field_##name, uint16_t)
 #define WEFT_U32(name)		(INT,    "u32",    #name, weft_field_##name, uint32_t)
@@ -68,35 +94,62 @@
 #define WEFT_STRING(name)	(POINTER, "string", #name, weft_field_##name, char)
 #define WEFT_ENUM(type, name)	(ENUM, "enum_" #type, #name, weft_field_##name, weft_enum_##type)
 
-/* Fields that take a pointer and a count: of bytes, or of an array's elements. */
+/*
+ * Fields that take two arguments: a pointer and a count. WEFT_TEXT and WEFT_BYTES count bytes, and
+ * the text needs no NUL. WEFT_ARRAY(U32, name) counts elements, and any type of number or PTR may
+ * take the place of U32.
+ *
+ * An event's fields hold up to 64 KiB together. Beyond that, the longest fields are truncated.
+ */
 #define WEFT_TEXT(name)		(RUN,    "text",   #name, weft_field_##name, char)
 #define WEFT_BYTES(name)	(RUN,    "bytes",  #name, weft_field_##name, void)
 #define WEFT_ARRAY(type, name)	WEFT_ARRAY_(#name, weft_field_##name, WEFT_OF_##type##_)
 
-/* The labels of a WEFT_ENUM field: WEFT_ENUM_TYPE(state, WEFT_LABEL("open", 1), ...); */
+/*
+ * Declares the labels of the WEFT_ENUM fields of `type`:
+ *
+ *	WEFT_ENUM_TYPE(state, WEFT_LABEL("shut", 0), WEFT_LABEL("open", 1));
+ *	WEFT_EVENT(door, moved, WEFT_ENUM(state, now));
+ */
 #define WEFT_ENUM_TYPE(type, ...)	WEFT_ENUM_TYPE_(weft_enum_##type, __VA_ARGS__)
 #define WEFT_LABEL(label, value)	{ label, WEFT_CAST_(int64_t, value) }
 
-/* Emits an event. The arguments are evaluated only while a rule selects it. */
+/*
+ * Emits an event, with the arguments of its fields in the order of the declaration. The arguments
+ * are evaluated only while a rule selects the event.
+ */
 #define weft_trace(provider, name, ...) \
 	(WEFT_CHECK_(weft_check_##provider##_weft_##name, ##__VA_ARGS__) \
 	 WEFT_ON_(weft_event_##provider##_weft_##name) \
 		? (weft_trace_##provider##_weft_##name)(0, ##__VA_ARGS__) : (void)0)
 
-/* True while a rule selects the event or span. */
+/*
+ * Evaluates to true while a rule selects the event or span, whatever the rule's filter. Use it to
+ * skip work that only the event needs.
+ */
 #define weft_enabled(provider, name) WEFT_ON_(weft_event_##provider##_weft_##name)
 
-/* A span from here to the end of the block. */
+/* Begins a span, with the arguments of its fields, and ends it when the block is left. */
 #define weft_scope(provider, name, ...) \
 	WEFT_SCOPE_(WEFT_JOIN_(weft_scope_, __COUNTER__), provider##_weft_##name, ##__VA_ARGS__)
 
-/* Begins a span that follows no block. End it with weft_exit() or weft_exit_with(). */
+/*
+ * Begins a span that is not tied to a block, and returns its struct weft_span. End the span with
+ * weft_exit() or weft_exit_with():
+ *
+ *	struct weft_span span = weft_enter(shop, checkout, id);
+ *	weft_exit_with(&span, pay(id));
+ */
 #define weft_enter(provider, name, ...) \
 	(WEFT_CHECK_(weft_check_##provider##_weft_##name, ##__VA_ARGS__) \
 	 WEFT_ON_(weft_event_##provider##_weft_##name) \
 		? (weft_enter_##provider##_weft_##name)(0, ##__VA_ARGS__) : weft_no_span_())
 
-/* printf-style events. Unlike the rest, these are not safe in signal handlers. */
+/*
+ * These emit a message that is formatted as by printf(), and need no declaration. weft_tracef()
+ * emits weft:tracef at the level WEFT_DEBUG. weft_tracelog() emits weft:tracelog at `level`, with
+ * the file, line and function. Unlike the other macros, they are not safe in signal handlers.
+ */
 #define weft_tracef(...) \
 	WEFT_PRINTF_("tracef", "14.weft.tracef.string.msg", -1, WEFT_NULL_, 0, WEFT_NULL_, \
 		     __VA_ARGS__)
@@ -104,58 +157,68 @@
 	WEFT_PRINTF_("tracelog", "any.weft.tracelog.string.msg.string.file.i32.line.string.func", \
 		     weft_log_level_(level), __FILE__, __LINE__, __func__, __VA_ARGS__)
 
-/* A span in progress. It may be moved, and ended on another thread. All zeros is "ended". */
+/*
+ * A span in progress. Its contents are private. It may be moved to another address, and ended on
+ * another thread. A span that is all zeros counts as already ended.
+ */
 struct weft_span {
 	const void *binding_;
 	char state_[256 - sizeof(void *)];
 };
 
 /*
- * Events that are defined at run time, as other languages' bindings need: see weft_define() below.
- * A definition and its fields carry their sizes, so that later versions can add members.
+ * The types below describe events that are defined at run time, as bindings to other languages
+ * need. See weft_define(), near the end of this file. A definition carries its own size and that of
+ * its fields, so that later versions can add members.
  */
+
+/* A label of an enum field, which names the values from `low` to `high`, both included. */
 struct weft_range {
 	const char *name;
 	int64_t low;
 	int64_t high;
 };
 
-/* The field is for filters, keys and captures, and is left out of traces. */
+/* A flag for a field that filters, keys and captures can use, but that is left out of traces. */
 #define WEFT_UNWRITTEN 1
 
+/* One field of an event that is defined at run time. weft_define(3) lists the types. */
 struct weft_field {
 	const char *name;
 	const char *type;	/* such as "u64", "string" or "f32[]" */
-	uint32_t flags;
-	uint32_t length;	/* of an array, text or bytes, if it is always the same; or 0 */
-	const struct weft_range *labels; /* of an enum */
+	uint32_t flags;		/* 0 or WEFT_UNWRITTEN */
+	uint32_t length;	/* the fixed length of an array, text or bytes, or else 0 */
+	const struct weft_range *labels; /* only for an enum */
 	size_t label_count;
 };
 
+/* The event provider:name, for weft_define(). Names consist of letters, digits and underscores. */
 struct weft_definition {
 	size_t size;		/* sizeof(struct weft_definition) */
 	const char *provider;
 	const char *name;
-	int32_t level;
-	uint32_t flags;		/* 0 */
+	int32_t level;		/* from WEFT_EMERG to WEFT_DEBUG */
+	uint32_t flags;		/* must be 0 */
 	const struct weft_field *fields;
 	size_t field_count;
 	size_t field_size;	/* sizeof(struct weft_field) */
 };
 
+/* The value of one field, for weft_defined_emit(). The field's type says which member to set. */
 struct weft_value {
 	union {
 		uint64_t bits;
 		int64_t integer;
-		double real;	/* for f32 too */
+		double real;	/* for both f64 and f32 */
 		const void *pointer;
 	} as;
-	size_t count;		/* of an array's elements, or of text or bytes */
+	size_t count;		/* an array's number of elements, or the length of text or bytes */
 };
 
+/* An event that weft_define() has created. Its contents are private. */
 struct weft_defined;
 
-/* ---- Everything below serves the macros above, but for the functions at the end. ---- */
+/* ---- The rest is implementation, except for the functions whose names do not end in _. ---- */
 
 #ifdef __cplusplus
 #define WEFT_BOOL_		bool
@@ -173,12 +236,12 @@ struct weft_defined;
 #define WEFT_CAST_(type, value)	((type)(value))
 #define WEFT_ADDRESS_(pointer)	((uintptr_t)(pointer))
 #define WEFT_EXTERN_		extern
-/* Not static: a C inline function may not call a static one. */
+/* These are not static in C, since a program's inline function may not call a static one. */
 #define WEFT_INLINE_ \
 	extern __inline__ __attribute__((gnu_inline, __always_inline__, no_instrument_function))
 #endif
 
-/* Without a PLT, a first event in a signal handler does not run the dynamic linker. */
+/* Calls bypass the PLT, so that a first event in a signal handler runs no dynamic linker. */
 #if __has_attribute(noplt)
 #define WEFT_API_ WEFT_EXTERN_ __attribute__((visibility("default"), noplt))
 #else
@@ -188,36 +251,47 @@ struct weft_defined;
 #define WEFT_JOIN_(a, b)	WEFT_JOIN2_(a, b)
 #define WEFT_JOIN2_(a, b)	a##b
 
+/* One label of an enum. A list of labels ends with one whose `label` is NULL. */
 struct weft_label_ {
 	const char *label;
 	int64_t value;
 };
 
-/* One for each declaration and module. Only libweft writes to it. */
+/*
+ * The state of one declared event. Each executable or shared library has its own, and only libweft
+ * writes to it. The generation is a shared counter that rises whenever the rules may have changed.
+ */
 struct weft_event_ {
-	const uint64_t *generation;	/* of the rules */
-	uint64_t off_at;		/* the generation at which no rule selected it */
-	const uint64_t *binding;	/* begins with the generation at which a rule did */
+	const uint64_t *generation;	/* points to the current generation */
+	uint64_t off_at;		/* the last generation at which no rule selected the event */
+	const uint64_t *binding;	/* where the event goes; begins with its own generation */
 	const char *declaration;
 	const struct weft_label_ *const *labels; /* a list for each WEFT_ENUM field */
 	uint64_t reserved;
 };
 
-/* Until it binds, an event takes its own spare word for the generation, and so is not off. */
+/*
+ * The initial state of an event. `generation` points to the event's own `reserved` word, which
+ * differs from `off_at`, so that the event's first call goes to weft_bind_().
+ */
 #define WEFT_UNBOUND_(event, declaration, labels) \
 	{ &(event).reserved, UINT64_MAX - 1, WEFT_NULL_, declaration, labels, UINT64_MAX }
 
-/* values has a word for each argument. */
+/*
+ * libweft's entry points. weft_bind_() matches an event against the current rules, and returns
+ * whether any selects it. `values` has one word for each argument of the event.
+ */
 WEFT_API_ int weft_bind_(struct weft_event_ *event);
 WEFT_API_ void weft_emit_(struct weft_event_ *event, const uint64_t *values);
 WEFT_API_ void weft_begin_(struct weft_event_ *event, const uint64_t *values,
 			   struct weft_span *span);
 WEFT_API_ void weft_end_(struct weft_span *span, int64_t ret);
-/* Level -1 is weft_tracef(). */
+/* These two serve weft_tracelog() and, with a `level` of -1, weft_tracef(). */
 WEFT_API_ int weft_log_on_(int level);
 WEFT_API_ __attribute__((format(printf, 5, 6))) void
 weft_log_(int level, const char *file, int line, const char *func, const char *format, ...);
 
+/* Returns whether a rule selects `event`. It calls libweft only if the rules have changed. */
 WEFT_INLINE_ WEFT_BOOL_ weft_on_(struct weft_event_ *event)
 {
 	uint64_t generation = __atomic_load_n(__atomic_load_n(&event->generation, __ATOMIC_RELAXED),
@@ -258,7 +332,7 @@ WEFT_INLINE_ struct weft_span weft_no_span_(void)
 }
 
 #ifdef __cplusplus
-/* Lets a scoped enumeration be an argument. */
+/* The parameter type of a WEFT_ENUM field, which lets an enum class be passed without a cast. */
 extern "C++" {
 struct weft_enum_value_ {
 	template <typename T, typename = char[__is_enum(T) ? 1 : -1]>
@@ -272,7 +346,7 @@ struct weft_enum_value_ {
 typedef int64_t weft_enum_value_;
 #endif
 
-/* A field is a tuple: (shape, type's name, field's name, parameter, C type). */
+/* Each field macro expands to a tuple: (shape, type's name, field's name, parameter, C type). */
 #define WEFT_ARRAY_(name, id, of)	WEFT_ARRAY2_(name, id, of)
 #define WEFT_ARRAY2_(name, id, code, type) (RUN, "array_" code, name, id, type)
 #define WEFT_OF_U8_	"u8", uint8_t
@@ -291,7 +365,10 @@ typedef int64_t weft_enum_value_;
 #define WEFT_OF_PTR_	"ptr", weft_pointer_
 typedef void *weft_pointer_;
 
-/* Field lists are padded to a fixed length, so that nothing has to count them. */
+/*
+ * Field lists are padded with WEFT_NONE_ to a fixed length, so that no macro has to count them.
+ * WEFT_EACH_ applies `op` to each of the first 16 tuples.
+ */
 #define WEFT_NONE_	(NONE, , , , )
 #define WEFT_NONE6_	WEFT_NONE_, WEFT_NONE_, WEFT_NONE_, WEFT_NONE_, WEFT_NONE_, WEFT_NONE_
 #define WEFT_NO_FIELDS_	WEFT_NONE6_, WEFT_NONE6_, WEFT_NONE6_
@@ -299,7 +376,10 @@ typedef void *weft_pointer_;
 	op a op b op c op d op e op f op g op h op i op j op k op l op m op n op o op p
 #define WEFT_17TH_(op, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, ...) op q
 
-/* Each shape picks its own from: (no field, integer, float, pointer, enum, pointer and count). */
+/*
+ * WEFT_PICK_<shape>_ chooses one of six alternatives. They are, in order, for no field, an integer,
+ * a float, a pointer, an enum, and a pointer with a count.
+ */
 #define WEFT_PICK_NONE_(a, b, c, d, e, f)	WEFT_OPEN_ a
 #define WEFT_PICK_INT_(a, b, c, d, e, f)	WEFT_OPEN_ b
 #define WEFT_PICK_FLOAT_(a, b, c, d, e, f)	WEFT_OPEN_ c
@@ -309,6 +389,7 @@ typedef void *weft_pointer_;
 #define WEFT_OPEN_(...)				__VA_ARGS__
 #define WEFT_IF_FIELD_(shape, x)		WEFT_PICK_##shape##_((), x, x, x, x, x)
 
+/* Operations for WEFT_EACH_. Each expands to one field's share of a part of the declaration. */
 #define WEFT_DO_TEXT_(shape, code, name, id, type)	WEFT_IF_FIELD_(shape, ("." code "." name))
 #define WEFT_DO_MEMBER_(shape, code, name, id, type)	WEFT_IF_FIELD_(shape, (char id;))
 #define WEFT_DO_ABSENT_(shape, code, name, id, type)	WEFT_IF_FIELD_(shape, (!)) 1
@@ -323,8 +404,9 @@ typedef void *weft_pointer_;
 			     (WEFT_ADDRESS_(id), count_##id,))
 
 /*
- * C only warns when a pointer meets an integer or another pointer. So the arguments also go, never
- * evaluated, to a prototype for which that is an error.
+ * C only warns when an argument mixes up a pointer with an integer or with another kind of pointer.
+ * So the arguments are also passed, without being evaluated, to a prototype for which such a
+ * mistake is an error.
  */
 #ifdef __cplusplus
 #define WEFT_CHECKER_(id, ...)
@@ -347,9 +429,10 @@ typedef void *weft_pointer_;
 #endif
 
 /*
- * A declaration becomes one line of text, such as "event.13.shop.order.u64.id". That goes to
- * libweft, into an ELF note for `weft events`, and into the name of the event's weak symbol, so that
- * files share an event only if they declare it alike.
+ * A declaration becomes one line of text, such as "event.13.shop.order.u64.id". The text goes to
+ * libweft, into an ELF note for `weft events`, and into the name of the event's weak symbol, so
+ * that two source files share an event only if they declare it alike. The struct weft_fields_*
+ * exists only to make a repeated field name an error.
  */
 #define WEFT_DECLARE_(...) WEFT_DECLARE2_(__VA_ARGS__)
 #define WEFT_DECLARE2_(kind, level, id, name, ...) \
@@ -425,20 +508,28 @@ typedef void *weft_pointer_;
 			WEFT_NOTE_("event." text) ".endif\n"); \
 	})
 
-/* Maps and touches the running sessions' buffers now, so that this thread's first event need not. */
+/*
+ * Maps the buffers of the running recorders and touches their pages now, so that this thread's
+ * first event is not slowed by that work. Calling it is optional.
+ */
 WEFT_API_ void weft_prepare(void);
 
 /*
- * Copies all that it needs, and gives an event that lasts as long as the process; equal definitions
- * give the same one. NULL with errno on failure. The other two take NULL as an event that is off.
+ * Defines an event at run time. It copies all that it needs from `definition`. The event lasts as
+ * long as the process, and equal definitions return the same event. Returns NULL with errno set on
+ * failure.
  */
 WEFT_API_ struct weft_defined *weft_define(const struct weft_definition *definition);
+/* Returns nonzero while a rule selects `event`. A NULL event is never selected. */
 WEFT_API_ int weft_defined_enabled(struct weft_defined *event);
-/* There is a value for each field, in order. Any that are missing are zero. */
+/*
+ * Emits `event`, with one of the `count` values for each field, in order. Fields without a value
+ * are zero. It does nothing if `event` is NULL or no rule selects it.
+ */
 WEFT_API_ void weft_defined_emit(struct weft_defined *event, const struct weft_value *values,
 				 size_t count);
 
-#else /* WEFT_DISABLE: arguments are still checked, and count as used. */
+#else /* With WEFT_DISABLE, arguments are still type-checked, and count as used */
 
 #define WEFT_ON_(event)			WEFT_CAST_(WEFT_BOOL_, 0)
 #define WEFT_CALL_(used, call)		(void)(used)
@@ -470,7 +561,10 @@ WEFT_INLINE_ void weft_defined_emit(struct weft_defined *event, const struct wef
 
 #endif
 
-/* Ends a span, with ret as its result. Ending one that is zeroed or has ended does nothing. */
+/*
+ * Ends a span, with `ret` as its result. Reports count a negative result as an error. Ending a span
+ * that is all zeros or has already ended does nothing.
+ */
 WEFT_INLINE_ void weft_exit_with(struct weft_span *span, int64_t ret)
 {
 	if (__builtin_expect(span->binding_ != WEFT_NULL_, 0))

@@ -12,38 +12,48 @@
 #include "base/error.h"
 #include "event/type.h"
 
-/* Each target defines it. The data is not followed by a NUL. */
+/* Runs the target on one input. Each target defines this function. No NUL follows `data`. */
 void fuzz(const char *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-/* A target may define the second, in the place of libFuzzer's own. Both give the new size. */
+/*
+ * A target may define LLVMFuzzerCustomMutator() to replace libFuzzer's own LLVMFuzzerMutate(). Both
+ * change `data` in place, within `room` bytes, and return its new size.
+ */
 size_t LLVMFuzzerMutate(char *data, size_t size, size_t room) __attribute__((weak));
 size_t LLVMFuzzerCustomMutator(char *data, size_t size, size_t room, unsigned seed);
-/* For that: replaces a piece of the data, if there is room. */
+/*
+ * Helps a custom mutator: replaces the part `old` of `data` with `new`, unless the result would
+ * exceed `room`. Returns the size of the data afterwards.
+ */
 size_t fuzz_replace(char *data, size_t size, size_t room, struct cursor old, struct cursor new);
 
 #define require(condition) ((condition) ? (void)0 : fuzz_fail(__FILE__, __LINE__, #condition))
 _Noreturn void fuzz_fail(const char *file, int line, const char *condition);
 
-/* Destroys the error, which must have a message. */
+/* Returns whether `err` is NULL. Otherwise checks that the error has a message, and destroys it. */
 bool succeeds(struct error *err);
 
-/* Says that the input got through the parser and was used, as every seed must. */
+/* Notes that the input got through the parser and was used, as every seed must. */
 void fuzz_used(void);
+/* Returns whether fuzz_used() has been called since the last call of this function. */
 bool fuzz_take_used(void);
 
-/* The next line, in memory of its own for the caller to free. NULL at the end. */
+/* Returns a copy of the next line of `input`, for the caller to free, or NULL at the end. */
 char *fuzz_line(struct cursor *input);
-/* The same for binary input, whose parts end with PART_END. Empty at the end. */
 #define PART_END "\n--part--\n"
+/* Returns the next part of binary `input`, up to PART_END. At the end the result is empty. */
 struct cursor fuzz_part(struct cursor *input);
 
-/* A private folder, which is the run folder from then on, and goes when the process exits. */
+/*
+ * Returns a private temporary directory. The first call creates it and makes it the run directory.
+ * It is removed when the process exits.
+ */
 const char *fuzz_directory(void);
-/* Replaces a file in it. The path lasts until the next call. */
+/* Writes the file `name` in fuzz_directory(). Returns its path, valid until the next call. */
 const char *fuzz_file(const char *name, struct cursor contents);
-/* Removes a folder in it, with all that it holds. */
+/* Removes the directory `name` in fuzz_directory(), with all that it holds. */
 void fuzz_remove(const char *name);
 
-/* Event types of applications and of the kernel, with fields of every shape. */
+/* Returns sample event types of applications and of the kernel, with many shapes of field. */
 const struct event_type *const *fuzz_types(size_t *count);

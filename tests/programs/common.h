@@ -1,4 +1,4 @@
-/* What the test programs share. A failed check ends the program with status 70. */
+/* Helpers for the programs that the tests trace. A failed check() exits with status 70. */
 #pragma once
 
 #include <stdint.h>

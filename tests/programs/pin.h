@@ -1,4 +1,4 @@
-/* Keeps the calling thread on one CPU. */
+/* Lets a test program pin the calling thread to one CPU. */
 #pragma once
 
 #include <sched.h>

@@ -1,4 +1,4 @@
-/* Every kind of field that LTTng-UST has, by its older macros' names. */
+/* An LTTng-UST provider with every kind of field. It uses the older names of LTTng's macros. */
 #undef TRACEPOINT_PROVIDER
 #define TRACEPOINT_PROVIDER kinds
 #undef TRACEPOINT_INCLUDE

@@ -1,4 +1,7 @@
-/* Fields that point to what is gone or changed once their expression has been evaluated. */
+/*
+ * An LTTng-UST provider whose fields point to memory that is freed or overwritten as soon as their
+ * expressions have been evaluated.
+ */
 #undef TRACEPOINT_PROVIDER
 #define TRACEPOINT_PROVIDER passing
 #undef TRACEPOINT_INCLUDE

@@ -1,4 +1,4 @@
-/* The events of twin.c, for LTTng-UST. */
+/* The LTTng-UST provider for twin.c, which emits the same events under either tracer. */
 #undef LTTNG_UST_TRACEPOINT_PROVIDER
 #define LTTNG_UST_TRACEPOINT_PROVIDER twin
 #undef LTTNG_UST_TRACEPOINT_INCLUDE

@@ -1,3 +1,4 @@
+/* Tests the matching of event names against patterns, and the parser of declarations. */
 #include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
@@ -5,7 +6,7 @@
 #include "runtime/event/name_match.h"
 #include "unit.h"
 
-/* The nth string over an alphabet, shortest first. */
+/* Writes the `n`th string over `alphabet`, counting the shortest strings first. */
 static void nth_string(char *into, unsigned n, const char *alphabet)
 {
 	for (unsigned base = strlen(alphabet); n; n = (n - 1) / base)

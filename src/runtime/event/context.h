@@ -1,9 +1,15 @@
-/* Contexts: what is known about the writer of every event. libweft shares the table. */
+/*
+ * Contexts are the facts about its thread that any event can carry besides its own fields, such as
+ * the process id. This is their one table, for libweft, the kernel tracer and the readers.
+ */
 #pragma once
 
 #include "runtime/event/field_type.h"
 
-/* Recorders post sets of these, so the numbers never change. Applications have the first ones. */
+/*
+ * Recorders publish sets of contexts, so these numbers never change. Applications can provide the
+ * contexts before APPLICATION_CONTEXTS, and only the kernel provides the rest.
+ */
 enum context {
 	CONTEXT_VPID,
 	CONTEXT_VTID,
@@ -53,19 +59,22 @@ struct context_info {
 
 extern const struct context_info context_table[CONTEXT_COUNT];
 
-/* Perf counters are contexts too, so many for applications and again for the kernel. */
+/*
+ * The most perf counters that a recorder adds to application events as contexts. Kernel events may
+ * have as many again.
+ */
 enum { CONTEXT_COUNTERS_MAX = 4 };
 
-/* A set has a bit for each context. They are recorded in the order of the table. */
+/* A set of contexts has one bit for each. Records hold contexts in the order of the table. */
 #define CONTEXT_BIT(context) (UINT64_C(1) << (context))
 #define CONTEXTS_DEFAULT (CONTEXT_BIT(CONTEXT_VPID) | CONTEXT_BIT(CONTEXT_VTID))
 #define CONTEXTS_OF_APPLICATIONS (CONTEXT_BIT(APPLICATION_CONTEXTS) - 1)
 #define CONTEXTS_OF_KERNEL \
 	(CONTEXT_BIT(CONTEXT_COUNT) - 1 - CONTEXT_BIT(CONTEXT_PTHREAD_ID) - CONTEXT_BIT(CONTEXT_IP))
-/* Those that an application needs system calls to learn. */
+/* The user ids, group ids and namespaces, which an application needs system calls to learn. */
 #define CONTEXTS_OF_IDENTITY (CONTEXT_BIT(APPLICATION_CONTEXTS) - CONTEXT_BIT(CONTEXT_VUID))
 
-/* Removes the first context from a set that is not empty, and gives it. */
+/* Removes the first context from `*set`, which must not be empty, and returns that context. */
 static inline enum context contexts_take(uint64_t *set)
 {
 	enum context first = __builtin_ctzll(*set);

@@ -1,34 +1,45 @@
-/* What counting keeps for each row on each CPU, in applications and in the kernel alike. */
+/*
+ * The counts, sums and histogram bins of a recorder that counts events, as `weft stat` does. They
+ * are the same in applications and in the kernel.
+ */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
 enum {
-	COUNT_KEYS_MAX = 8,
-	COUNT_TEXT_MAX = 256, /* of a key */
+	COUNT_KEYS_MAX = 8,   /* the most values by which events can be grouped */
+	COUNT_TEXT_MAX = 256, /* the most bytes of text in one of those values */
 	COUNT_ROWS_DEFAULT = 10000,
 	COUNT_ROWS_MAX = 1000000,
 };
 
-/* The formulas of a count are its keys, and then these. */
+/*
+ * A formula is an expression that a counting recorder evaluates on each event. The formulas at the
+ * first COUNT_KEYS_MAX indexes are the keys (--by), and then come those of --sum and --hist.
+ */
 enum { FORMULA_SUM = COUNT_KEYS_MAX, FORMULA_HIST, COUNT_FORMULAS };
 
-/* Without a sum, it is only the count. */
+/* The totals of one row on one CPU. If nothing is summed, a cell consists of `count` alone. */
 struct count_cell {
 	uint64_t count;
-	uint64_t sum;	   /* which wraps */
-	uint64_t sum_high; /* of each value >> 32, rounded; it tells how often sum has wrapped */
-	double real_sum;
+	uint64_t sum; /* the sum of integers, which may wrap */
+	/* The sum of each value >> 32, rounded. It tells how often `sum` has wrapped. */
+	uint64_t sum_high;
+	double real_sum; /* the sum of floats */
 };
 
 /*
- * A histogram has a bin for each number below 16, and then eight for each power of two. Those of
- * negative numbers mirror them. Floats have eight for each power of two from 2^-64 to 2^63.
+ * A histogram of integers has a bin for each number below 16, and then eight bins for each power of
+ * two. A histogram of floats has eight bins for each power of two from 2^-64 to 2^63. The bins of
+ * negative numbers mirror the others, from BIN_NEGATIVE on.
  */
 enum { BIN_BITS = 11, BIN_NEGATIVE = 1024, INTEGER_BINS = 496, BIN_REAL_FIRST = (1023 - 64) * 8 };
 
-/* Of a double's bits. The first bin reaches down to 0. -1 if it is too large, or no number. */
+/*
+ * Returns the bin of the double that has these `bits`, or -1 if the double is too large or NaN. The
+ * first bin reaches down to 0.
+ */
 static inline int bin_of_real(uint64_t bits)
 {
 	int bin = (int)(bits << 1 >> 50) - BIN_REAL_FIRST;
@@ -45,7 +56,7 @@ static inline unsigned bin_of_integer(uint64_t value, bool is_signed)
 	return 8 * shift + (value >> shift) + (is_negative ? BIN_NEGATIVE : 0);
 }
 
-/* Its least number or, with is_end, the one after its greatest. */
+/* Returns the least integer in a bin or, with `is_end`, the integer after its greatest. */
 static inline __int128 bin_bound(unsigned bin, bool is_end)
 {
 	bool is_negative = bin >= BIN_NEGATIVE;
@@ -55,7 +66,7 @@ static inline __int128 bin_bound(unsigned bin, bool is_end)
 	return is_negative ? -bound : bound;
 }
 
-/* How many bins there is room for, in all rows together. */
+/* Returns how many bins a table of `max_rows` rows has room for, in all its rows together. */
 static inline uint32_t bin_limit(uint32_t max_rows)
 {
 	return max_rows < 8192 ? 32768 : 4 * max_rows;

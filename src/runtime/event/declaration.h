@@ -1,13 +1,15 @@
 /*
- * The text that weft.h makes of a declaration, such as "event.13.shop.order.u64.id":
+ * Parses a declaration: the line of text into which weft.h turns an event's name, level and fields,
+ * such as "event.13.shop.order.u64.id". The grammar is:
  *
  *	(event | span) . LEVEL . PROVIDER . NAME { . [unwritten_] [fixedLENGTH_] TYPE . FIELD }
  *	refused . LEVEL . PROVIDER . (NAME | *) . REASON
  *
- * An unwritten field is for expressions, and is left out of traces. What is refused is never
- * emitted, and only tells the sessions that select it why.
+ * An unwritten field can be used in expressions, and is left out of traces. A refused event is one
+ * that weft cannot record. It is never emitted, and is declared only to give the reason to the
+ * recorders that select it.
  *
- * libweft shares this parser, so it allocates nothing and is safe in signal handlers.
+ * libweft uses this parser, so it allocates nothing and is safe in signal handlers.
  */
 #pragma once
 
@@ -15,13 +17,16 @@
 
 #include "runtime/event/field_type.h"
 
-/* A field of a fixed length is so small that it is never cut. */
+/* A field of a fixed length has at most FIXED_BYTES_MAX, so that it is never truncated. */
 enum { DECLARED_FIELDS_MAX = 32, FIXED_BYTES_MAX = 1024 };
 
-/* In the place of a label: its value ends a range, which the label before it begins. */
+/*
+ * The name of a pseudo-label in an enum's list of labels. Its value is the end of a range, which
+ * begins at the value of the label before it.
+ */
 #define LABEL_RANGE_END "\001"
 
-/* A part of a longer string. */
+/* A part of a longer string. The text is borrowed, and need not end with a NUL. */
 struct word {
 	const char *text;
 	size_t length;
@@ -40,6 +45,7 @@ static inline bool word_equals(struct word word, const char *text)
 	return i == word.length && !text[i];
 }
 
+/* A parsed declaration. It points into the text from which it was parsed. */
 struct declaration {
 	bool is_span;
 	bool is_refused;
@@ -48,13 +54,16 @@ struct declaration {
 	struct word name;
 	unsigned field_count;
 	struct field_type types[DECLARED_FIELDS_MAX];
-	uint16_t lengths[DECLARED_FIELDS_MAX]; /* where they are fixed, or else 0 */
-	uint32_t unwritten;		       /* a bit for each field */
-	const char *fields;		       /* for declaration_next_field(); or the reason */
+	/* Each field's length if it is fixed, or else 0. */
+	uint16_t lengths[DECLARED_FIELDS_MAX];
+	uint32_t unwritten; /* a bit for each field that is unwritten */
+	/* The text of the fields, for declaration_next_field(). For a refused event, the reason. */
+	const char *fields;
 };
 
+/* Returns false if `text` is malformed. */
 bool declaration_parse(const char *text, struct declaration *ret);
-/* Reads the name of the next field, and moves on. */
+/* Returns the name of the field at `*fields`, and advances `*fields` to the next field. */
 struct word declaration_next_field(const char **fields);
-/* The TYPE of a number, or of an array's elements. */
+/* Returns a declaration's name, such as "u32", for a number's type or an array's element type. */
 const char *declaration_number_name(struct field_type type);

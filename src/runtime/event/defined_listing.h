@@ -1,7 +1,10 @@
 /*
- * How `weft events` finds the events that a process has defined at run time. A mapping of an empty
- * memfd with this name lies just before each piece of memory that has their declarations. Each is
- * there between one of the marks and a NUL.
+ * How `weft events` finds the events that a running process has defined with weft_define().
+ *
+ * libweft keeps their declarations in listings, which are blocks of LISTING_SIZE bytes. Just before
+ * each listing it maps LISTING_MARKER_SIZE bytes of an empty memfd called LISTING_NAME, which shows
+ * in /proc/PID/maps. In a listing, each declaration begins with LISTING_SHOWN or LISTING_HIDDEN,
+ * and ends with a NUL.
  */
 #pragma once
 

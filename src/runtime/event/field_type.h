@@ -1,19 +1,21 @@
-/* What a field can hold. libweft shares this header. */
+/* The types of event fields, and the phases and levels of events. libweft shares this header. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
+/* How a field's value is laid out. A counted field has its length stored beside it. */
 enum shape {
 	SHAPE_NUMBER,
-	SHAPE_STRING,  /* ends at a NUL */
+	SHAPE_STRING,  /* characters that end at a NUL */
 	SHAPE_TEXT,    /* counted characters */
 	SHAPE_BYTES,   /* counted bytes */
 	SHAPE_ARRAY,   /* counted numbers */
-	SHAPE_STRINGS, /* counted strings; as a value, all their bytes with the NULs */
-	SHAPE_MISSING, /* a string that stands in for what could not be read */
+	SHAPE_STRINGS, /* counted strings; the value is all their bytes, with the NULs */
+	SHAPE_MISSING, /* a string that takes the place of a value that could not be read */
 };
 
+/* What a number, or each element of an array, means, and so how it is printed. */
 enum style {
 	STYLE_DECIMAL,
 	STYLE_HEX,
@@ -24,9 +26,9 @@ enum style {
 };
 
 struct field_type {
-	uint8_t shape;
-	uint8_t style;
-	uint8_t size; /* in bytes, of the number or of one element */
+	uint8_t shape; /* an enum field_shape */
+	uint8_t style; /* an enum number_style */
+	uint8_t size;  /* in bytes, of the number or of one element */
 	bool is_signed;
 };
 
@@ -42,27 +44,31 @@ struct field_type {
 #define TYPE_I64 TYPE_INTEGER(8, true)
 #define TYPE_U64 TYPE_INTEGER(8, false)
 
-/* What an event type is to its declaration. The values are stored in catalogs. */
+/*
+ * Whether an event stands alone, or is the entry or the exit of a pair such as a span. Type
+ * registries store these values, so they never change.
+ */
 enum phase {
 	PHASE_INSTANT = 0,
 	PHASE_ENTRY = 1,
 	PHASE_EXIT = 2,
-	PHASE_COMPLETE =
-		3, /* an exit that has its entry's fields too, and is recorded without it */
+	/* An exit that also carries its entry's fields. The entry itself is not recorded. */
+	PHASE_COMPLETE = 3,
 };
 
+/* Returns what a phase adds to the name of an event. */
 static inline const char *phase_suffix(enum phase phase)
 {
 	return phase == PHASE_ENTRY ? "_entry" : phase != PHASE_INSTANT ? "_exit" : "";
 }
 
 enum {
-	LEVEL_ANY = -1, /* chosen at each call */
+	LEVEL_ANY = -1, /* the program chooses the level at each call */
 	LEVEL_DEFAULT = 13,
 	LEVEL_LAST = 14,
 };
 
-/* A number of so many bytes, which are a word's low ones, as a whole word. */
+/* Extends the number in the low `size` bytes of `low` to 64 bits, with its sign if it has one. */
 static inline uint64_t number_widen(uint64_t low, unsigned size, bool is_signed)
 {
 	unsigned spare = 64 - 8 * size;

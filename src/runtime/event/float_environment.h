@@ -1,8 +1,11 @@
 /*
- * Floating point in an application, which may have made exceptions trap, chosen another rounding,
- * or be about to test their flags. Within scoped_floats none of that applies, and after it all is
- * as it was. Operands must come from memory and results go there, or the compiler could move the
- * work.
+ * Lets libweft compute with floats without disturbing the application, which may have made
+ * floating-point exceptions trap, chosen another rounding mode, or be about to test the exception
+ * flags. From `scoped_floats` to the end of its block the default settings apply, and afterwards
+ * the application's settings and flags are as they were.
+ *
+ * Inside such a block, operands must come from memory and results must go to memory. Otherwise the
+ * compiler could move the computation out of the block.
  */
 #pragma once
 
@@ -50,7 +53,10 @@ static inline void floats_set(struct float_state state)
 enum { FLOAT_CONTROL_DEFAULT = 0 };
 #endif
 
-/* Setting is slow, and seldom needed. */
+/*
+ * Switches to the default settings, and returns the state to restore. Writing the control register
+ * is slow, so it is done only if the settings differ.
+ */
 static inline struct float_state floats_enter(void)
 {
 	struct float_state state = floats_get();
@@ -70,7 +76,7 @@ static inline void floats_leave(const struct float_state *before)
 	__attribute__((cleanup(floats_leave), unused)) struct float_state floats_before = \
 		floats_enter()
 
-/* The bits of a float, from those of a double. */
+/* Converts a double to a float. Both are passed as their bits. */
 static inline uint32_t float_narrow(uint64_t bits)
 {
 	volatile union {

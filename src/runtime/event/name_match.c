@@ -1,6 +1,6 @@
 #include "runtime/event/name_match.h"
 
-/* The character at an index, or NUL at the end, of a name with this suffix. */
+/* Returns the character at `index` in "provider:name" followed by `suffix`, or NUL at the end. */
 static char name_at(const struct event_name *name, const char *suffix, size_t index)
 {
 	if (name->provider.length) {

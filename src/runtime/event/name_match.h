@@ -1,12 +1,16 @@
 /*
- * Decides whether a rule selects an event. libweft shares this with the readers, so that a selector
- * means the same to both. It allocates nothing, and reads no byte outside the words it is given.
+ * Decides whether a rule selects an event, by the event's name and level. libweft shares this code
+ * with the trace readers, so that a selector means the same to both. It allocates nothing, and
+ * reads no byte outside the substrings that it is given.
  */
 #pragma once
 
 #include "runtime/event/declaration.h"
 
-/* The part of a rule that looks at names and levels. A newline ends each pattern in the lists. */
+/*
+ * The part of a rule that tests names and levels. `names` and `exclusions` are lists of patterns,
+ * each of which ends with a newline.
+ */
 struct matcher {
 	struct word names;
 	struct word exclusions;
@@ -14,21 +18,30 @@ struct matcher {
 	int level_max;
 };
 
-/* "provider:name" and the half's suffix, in pieces. A kernel event has no provider. */
+/*
+ * The parts of an event's full name, which is "provider:name" and then the phase's suffix. A kernel
+ * event has an empty provider, and no colon.
+ */
 struct event_name {
 	struct word provider;
 	struct word name;
 	enum phase phase;
 };
 
-/* In a pattern, * stands for any text. */
+/*
+ * Returns whether `pattern` matches "provider:name" followed by `suffix`. In the pattern, * stands
+ * for any text.
+ */
 bool pattern_matches(struct word pattern, const struct event_name *name, const char *suffix);
 
-/* The same for any name. */
+/* Returns whether `pattern`, in which * stands for any text, matches all of `name`. */
 static inline bool pattern_matches_word(struct word pattern, struct word name)
 {
 	return pattern_matches(pattern, &(struct event_name){ .name = name }, "");
 }
 
-/* A pair's own name stands for both halves. */
+/*
+ * Returns whether the event has a level in the matcher's range, and matches one of its names and
+ * none of its exclusions. A pair's name without a suffix matches both its entry and its exit.
+ */
 bool matcher_selects(const struct matcher *matcher, const struct event_name *name, int level);

@@ -5,22 +5,22 @@
 #include "runtime/event/float_environment.h"
 #include "runtime/filter/extras.h"
 
-/* The kinds of program.h, and one for what has no value and so suits any operator. */
+/* A further register kind, for an expression that has no value. It suits any operator. */
 enum { KIND_ABSENT = KIND_FLOAT + 1 };
 
-/* The jumps to a place that is not yet known, chained through their targets. */
+/* The jumps to an instruction that is not yet known, chained through their `jump` members. */
 struct jump_label {
-	uint16_t last; /* the latest jump, plus 1 */
+	uint16_t last; /* the index of the latest jump plus 1, or 0 */
 };
 
-/* Where a node is, and the first register that it may use. Each level takes at most one more. */
+/* A node, its depth, and the first register that it may use. Each level takes at most one more. */
 struct node_position {
 	struct expr_node node;
 	unsigned depth;
 	unsigned reg;
 };
 
-/* What a part of an expression contains. */
+/* Flags for what a subexpression contains. */
 enum trait { HAS_NAME = 1, HAS_BITWISE = 2, NEEDS_EXIT = 4, READS_TRUNCATED = 8 };
 
 static struct instruction operand_instruction(enum opcode opcode, unsigned reg,
@@ -34,7 +34,10 @@ static bool is_text(const struct operand *operand)
 	return operand->type.shape == SHAPE_STRING || operand->type.shape == SHAPE_TEXT;
 }
 
-/* Narrower unsigned numbers count as signed, so that a difference can be negative. */
+/*
+ * Returns a number's register kind. Unsigned fields of less than 64 bits count as signed, so that
+ * their difference can be negative.
+ */
 static unsigned kind_of(struct field_type type)
 {
 	return type.style == STYLE_FLOAT	 ? KIND_FLOAT :
@@ -175,13 +178,14 @@ static __attribute__((noinline)) unsigned traits_of(const struct binder *binder,
 	return collect_traits(&trial, position);
 }
 
+/* Returns whether a node must be evaluated at the entry, since the exit may lack its input. */
 static bool is_carried(const struct binder *binder, struct node_position position)
 {
 	return binder->at_entry &&
 	       (traits_of(binder, position) & (NEEDS_EXIT | READS_TRUNCATED)) == READS_TRUNCATED;
 }
 
-/* Has the entry's program compute a value of so many bits, and loads that. Returns its kind. */
+/* Makes the entry's program compute a value of `bits` bits, and loads it. Returns its kind. */
 static __attribute__((noinline)) unsigned put_carried(struct binder *binder,
 						      struct node_position position, unsigned bits,
 						      struct jump_label *unavailable)
@@ -337,6 +341,7 @@ static unsigned put_value(struct binder *binder, struct node_position position,
 	return KIND_SIGNED;
 }
 
+/* A comparison that is true for the outcomes in `orders`, and jumps if its truth equals `when`. */
 struct comparison {
 	struct node_position sides[2];
 	unsigned orders;
@@ -355,14 +360,14 @@ static bool is_ordering(const struct comparison *comparison)
 	return !(comparison->orders & LESS) != !(comparison->orders & GREATER);
 }
 
-/* A field against the numbers from low to high, which are all equal to it. */
+/* Compares an integer field with the range from `low` to `high`, any of which counts as equal. */
 static void put_range(struct binder *binder, const struct comparison *comparison,
 		      const struct operand *operand, __int128 low, __int128 high)
 {
 	bool is_signed = kind_of(operand->type) == KIND_SIGNED;
 	__int128 least = is_signed ? INT64_MIN : 0;
 	__int128 most = is_signed ? (__int128)INT64_MAX : (__int128)UINT64_MAX;
-	// Any set of orders is one stretch of numbers, or all but one.
+	// Any set of orders selects one interval of numbers, or everything outside one interval.
 	unsigned orders = jumping_orders(comparison);
 	bool inside = (orders & (LESS | GREATER)) != (LESS | GREATER);
 	orders = inside ? orders : ~orders;
@@ -378,7 +383,10 @@ static void put_range(struct binder *binder, const struct comparison *comparison
 	put(binder, range, comparison->target);
 }
 
-/* The least integer that as a float is not below a constant or, with or_equal, is above it. */
+/*
+ * Returns the least integer that, as a double, is not below the double with these `bits` or, with
+ * `or_equal`, is above it.
+ */
 static __int128 threshold(const struct operand *operand, uint64_t bits, bool or_equal)
 {
 	scoped_floats;
@@ -399,7 +407,10 @@ static __int128 threshold(const struct operand *operand, uint64_t bits, bool or_
 	return low;
 }
 
-/* Several labels may match. For an order, the first stands for them all. */
+/*
+ * Compares an enum with a pattern for its labels. For equality, any matching label counts. For an
+ * ordering, the first one stands for them all.
+ */
 static void put_labels(struct binder *binder, const struct comparison *comparison,
 		       const struct operand *operand)
 {
@@ -455,7 +466,10 @@ static void put_text(struct binder *binder, struct node_position position,
 	place_label(binder, &after);
 }
 
-/* Takes the comparisons that are not of two computed numbers. Any constant is on the right. */
+/*
+ * Compiles a comparison of a field with a constant, or of two texts, and returns true. Returns
+ * false if the sides must be computed as numbers. Any constant is on the right.
+ */
 static bool put_field_comparison(struct binder *binder, const struct comparison *comparison)
 {
 	const struct node_position *left = &comparison->sides[0], *right = &comparison->sides[1];
@@ -467,7 +481,7 @@ static bool put_field_comparison(struct binder *binder, const struct comparison 
 
 	if ((has_a && a.refusal) || (has_b && b.refusal))
 		return false;
-	// A range has only one way to jump, so reading is tried first.
+	// A range test has only one jump, so a field that may be unreadable is loaded first.
 	if (a_is_integer && a.may_fail && right->node.op <= EXPR_STRING)
 		put(binder, operand_instruction(DO_LOAD, left->reg, &a), comparison->unavailable);
 
@@ -566,7 +580,7 @@ static void put_strict(struct binder *binder, struct node_position position, boo
 {
 	struct jump_label is_false = { 0 };
 	struct node_position inner = descend(binder, position, position.node.left, 0);
-	// A name that is missing decides even where it would not be reached.
+	// A missing name makes the whole false, even where evaluation would not reach it.
 	struct binder trial = { binder->names, .expr = binder->expr, .budget = binder->budget };
 	struct jump_label unused = { 0 };
 	trial.escape = &unused;
@@ -579,7 +593,7 @@ static void put_strict(struct binder *binder, struct node_position position, boo
 	place_label(binder, &is_false);
 }
 
-/* Jumps if the node's truth is when, and otherwise goes on. */
+/* Jumps to `target` if the node's truth equals `when`, and otherwise goes on. */
 static void put_test(struct binder *binder, struct node_position position, bool when,
 		     struct jump_label *target)
 {

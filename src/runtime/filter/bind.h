@@ -1,84 +1,103 @@
 /*
- * Checks an expression's types against an event type, and turns it into a program. libweft shares
- * this, so it allocates nothing, and is safe on an expression that is nonsense or is being
- * rewritten.
+ * The binder compiles an expression for one event type: it resolves the expression's names to
+ * fields, checks their types, and writes a filter program (program.h). libweft shares this code, so
+ * it allocates nothing, and is safe on a syntax tree that is malformed or that another process is
+ * rewriting.
  *
- * A comparison that names a missing field, or whose types clash, is false.
+ * A comparison is false if it names a field that the event lacks, or if it has a type error.
  *
- * A pair may keep only a truncated copy of its entry's strings and arrays for its exit. The filter
- * at the exit is then split in two programs. One runs at the entry, on the whole fields, and
- * evaluates each largest part that reads such a field and needs nothing from the exit. The pair
- * carries those results to the other program, which runs at the exit.
+ * A pair may save only a truncated copy of its entry's strings and arrays for its exit. The filter
+ * at the exit is then split into two programs. One runs at the entry, on the whole fields, and
+ * evaluates each largest subexpression that reads such a field and needs nothing from the exit. The
+ * pair carries those results to the other program, which runs at the exit.
  */
 #pragma once
 
 #include "runtime/event/declaration.h"
 #include "runtime/filter/program.h"
 
+/* What a name in an expression stands for: its type, and where a program finds its value. */
 struct operand {
 	struct field_type type;
 	enum bank bank;
-	unsigned word;
-	const void *labels;    /* for label_at; NULL if they are not known */
-	bool may_fail;	       /* reading it, in the kernel */
-	bool is_of_entry;      /* at a pair's exit: the field was kept from the entry */
-	bool may_be_truncated; /* and the copy that was kept may be shorter than the field */
-	const char *refusal;   /* why no expression can use it, or NULL */
+	unsigned word;	       /* the index of the value's first word in its bank */
+	const void *labels;    /* an enum's labels, for `label_at`; NULL if they are not known */
+	bool may_fail;	       /* reading the value can fail, which happens only in the kernel */
+	bool is_of_entry;      /* at a pair's exit: the field was saved at the entry */
+	bool may_be_truncated; /* the saved copy may be shorter than the field */
+	const char *refusal;   /* why no expression can use the field, or NULL */
 };
 
-/* How an event type answers to names. */
+/* The callbacks through which the binder looks up the names of one event type. */
 struct name_resolver {
+	/* Fills in `ret` for `name`. Returns false if the event type has no such name. */
 	bool (*find)(const struct name_resolver *names, enum expr_scope scope, struct word name,
 		     struct operand *ret);
-	/* The label at an index, or NULL at the end. Indexes are asked for in order. */
+	/*
+	 * Returns the name of an enum's label and stores the range of its values, or returns NULL
+	 * after the last label. The binder asks for the indexes in order.
+	 */
 	const char *(*label_at)(const struct operand *operand, size_t index, int64_t *low,
 				int64_t *high);
 };
 
-/* Zero all but the first four. With no code, it only measures. */
+/*
+ * The state of compiling one program. Set `names`, `program.code`, `capacity` and perhaps
+ * `at_entry`, and zero the rest. If `program.code` is NULL, the binder only counts the instructions
+ * in `program.length`, so that the caller can allocate them and bind again.
+ */
 struct binder {
 	const struct name_resolver *names;
 	struct program program;
-	uint32_t capacity;
+	uint32_t capacity; /* how many instructions `program.code` has room for */
 
 	/* To split the filter of a pair's exit, set this to a binder with the entry's names. */
 	struct binder *at_entry;
+	/* How many results the entry's program computes for the exit's program. */
 	uint32_t carried_count;
-	uint32_t carried_bits;
+	uint32_t carried_bits; /* how many bits those results take when packed */
 
-	const char *clash; /* the first, or NULL */
-	unsigned clash_place;
-	bool failed; /* the program is unusable */
+	const char *clash;    /* a message about the first type error, or NULL */
+	unsigned clash_place; /* where that error is in the expression's text */
+	bool failed; /* the program is unusable: it is too long, or the tree is malformed */
 
 	const struct expr *expr;
-	unsigned budget;
-	unsigned absent_count;
-	struct jump_label *escape; /* inside EXPR_WHOLE, from what is unavailable */
+	unsigned budget; /* how many more nodes may be visited, which bounds a malformed tree */
+	unsigned absent_count; /* how many values were missing or of the wrong type */
+	/* Inside EXPR_STRICT, where to jump when a value is unavailable; otherwise NULL. */
+	struct jump_label *escape;
 };
 
-/* Adds to the program: accept the event if this is true. */
+/*
+ * Appends instructions that accept the event if `expr` is true. After several calls, the program
+ * accepts an event if any of the expressions is true.
+ */
 void binder_add(struct binder *binder, const struct expr *expr);
-/* What an expression gives. */
+/* How to get the value of an expression that binder_bind_value() has compiled. */
 enum result_form {
-	EXPR_GIVES_NOTHING,
-	EXPR_GIVES_NUMBER,   /* which the program computes, unless it rejects the event */
-	EXPR_GIVES_SEQUENCE, /* the operand itself, which is text or an array */
+	EXPR_GIVES_NOTHING, /* the expression has no value for this event type */
+	/* The program computes a number, or rejects the event if there is none. */
+	EXPR_GIVES_NUMBER,
+	EXPR_GIVES_SEQUENCE, /* the value is the operand itself, which is text or an array */
 };
 
 struct expr_result {
 	enum result_form form;
 	struct field_type type;
-	bool is_name; /* the expression is the operand's alone */
+	bool is_name; /* the expression is a single name, which `operand` describes */
 	struct operand operand;
 };
 
-/* Makes the whole program, for program_compute(). */
+/* Compiles `expr` into a whole program that computes its value, for program_compute(). */
 struct expr_result binder_bind_value(struct binder *binder, const struct expr *expr);
 
-/* Whether it names what only the exit of a pair has. */
+/* Returns whether `expr` names something that only the exit of a pair has, such as duration. */
 bool expr_needs_exit(const struct expr *expr);
-/* The text of a name or a string. */
+/* Returns the text of a name or string node. It is empty if the node points outside the text. */
 struct word expr_word(const struct expr *expr, struct expr_node node);
 
-/* Whether a name is true or false, which are constants unless a field is called so. */
+/*
+ * Returns whether a node is the name true or false. These are constants, unless the event has a
+ * field of that name.
+ */
 bool expr_is_truth(const struct expr *expr, struct expr_node node);

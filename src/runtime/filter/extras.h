@@ -1,23 +1,30 @@
-/* What a filter can name besides an event's declared fields. libweft shares this. */
+/*
+ * The extras: the values that a filter can name besides an event's declared fields. They are the
+ * contexts, and the fields that every span has. libweft shares this code.
+ */
 #pragma once
 
 #include "runtime/event/context.h"
 #include "runtime/filter/bind.h"
 
-/* The words of BANK_EXTRAS. */
+/* The index of each extra in the array of words that a program reads as BANK_EXTRAS. */
 enum extra {
 	EXTRA_SPAN_ID,
 	EXTRA_DURATION,
 	EXTRA_RET,
-	EXTRA_CARRIED,	/* the address of a span's carried results, which has no name */
-	EXTRA_CONTEXTS, /* plus an enum context */
+	EXTRA_CARRIED,	/* the address of a span's carried results (program.h); it has no name */
+	EXTRA_CONTEXTS, /* add an enum context to get that context's index */
+	/* How many extras an application has. The kernel's contexts come after them. */
 	APPLICATION_EXTRAS = EXTRA_CONTEXTS + APPLICATION_CONTEXTS,
 	EXTRAS = EXTRA_CONTEXTS + CONTEXT_COUNT,
 };
 
-/* One of a set of contexts. */
+/* Looks up the context called `name`. Returns false unless it is in the set `contexts`. */
 bool extra_find_context(struct word name, uint64_t contexts, struct operand *ret);
 
-/* One of the fields that every span has by this half. */
+/*
+ * Looks up `name` among the fields that every span has in this `phase`: span_id at the entry, and
+ * also duration and ret at the exit. Returns false if `name` is not one of them.
+ */
 bool extra_find_span_field(enum expr_scope scope, struct word name, enum phase phase,
 			   struct operand *ret);

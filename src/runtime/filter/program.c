@@ -65,7 +65,7 @@ static enum ordering order_texts(const struct instruction *instruction, const un
 	return compare_texts(r[0].text, r[1].bits, r[2].text, r[3].bits, instruction->detail);
 }
 
-/* The instructions that compute with floats. Gives whether to jump. */
+/* Executes an instruction that computes with floats, and returns whether to jump. */
 static __attribute__((noinline)) bool execute_on_floats(const struct instruction *instruction,
 							volatile union number *r)
 {
@@ -92,9 +92,10 @@ static bool divide(enum expr_op op, enum kind kind, union number *a, union numbe
 {
 	if (!b.bits)
 		return false;
+	// Dividing the least integer by -1 would trap, so -1 is a case of its own.
 	if (kind == KIND_UNSIGNED)
 		a->bits = op == EXPR_DIVIDE ? a->bits / b.bits : a->bits % b.bits;
-	else if (b.integer == -1) /* which would trap on the least integer */
+	else if (b.integer == -1)
 		a->bits = op == EXPR_DIVIDE ? -a->bits : 0;
 	else
 		a->integer = op == EXPR_DIVIDE ? a->integer / b.integer : a->integer % b.integer;
@@ -174,7 +175,7 @@ static __attribute__((noinline)) bool execute_carrying(const struct instruction 
 	return false;
 }
 
-/* Gives whether to jump. */
+/* Executes one instruction, and returns whether to jump. */
 static bool execute(const struct instruction *instruction, const uint64_t *const *banks,
 		    union number *r)
 {
@@ -242,7 +243,7 @@ bool program_run_from(const struct program *program, uint32_t at, const uint64_t
 bool program_compute_general(const struct program *program, const uint64_t *fields,
 			     const uint64_t *extras, uint64_t *ret)
 {
-	// As common is one operation on a field and a constant.
+	// The next most common program is one operation on a field and a constant.
 	const struct instruction *code = program->code;
 	if (program->length != 4 || code[0].opcode != DO_LOAD || code[1].opcode != DO_CONSTANT ||
 	    code[2].opcode != DO_OPERATE || code[2].detail == KIND_FLOAT)

@@ -1,6 +1,10 @@
 /*
- * An expression bound to an event type: instructions that only jump forwards. Running off the end
- * rejects the event. libweft shares the evaluator, which allocates nothing.
+ * A filter program is an expression that has been compiled for one event type (bind.h). This header
+ * defines its instructions and their interpreter, which libweft and the trace readers share.
+ * bpf/filter.c translates the same instructions to eBPF.
+ *
+ * Instructions only jump forwards, so every program ends. A jump to JUMP_ACCEPT accepts the event,
+ * and running off the end rejects it. The interpreter allocates nothing.
  */
 #pragma once
 
@@ -9,52 +13,94 @@
 #include "runtime/filter/syntax_tree.h"
 
 /*
- * A program reads two arrays of words. A number is one word, widened as its type asks, with a float
- * as its bits. A string is its address. The other shapes are an address and a count.
+ * A program's input is two arrays of 64-bit words, called banks: the event's fields, and the extras
+ * (extras.h). An integer takes one word, extended according to its sign, and a float takes one word
+ * with its bits. A string takes a word with its address. Any other field takes two words: an
+ * address and a count.
  */
 enum bank { BANK_FIELDS, BANK_EXTRAS, BANKS };
 
+/* How an instruction interprets the 64 bits of a register. A float is a double. */
 enum kind { KIND_SIGNED, KIND_UNSIGNED, KIND_FLOAT };
 
 /*
- * r is the instruction's register, and w its word. Those marked "?" jump if there is no result. In
- * the kernel, so do DO_LOAD and DO_TEXT of a field that may fail.
+ * The instruction set. Below, r[0] is the register that an instruction's `reg` selects, r[1] to
+ * r[3] are the registers after it, and w is the input word that its `word` selects. To jump is to
+ * go on at the instruction whose index is `jump`.
  */
 enum opcode {
-	DO_RANGE, /* jump if (w - constant <= span) == detail */
+	/*
+	 * Tests an integer against a range of constants: w is inside if w - `constant` <=
+	 * `constant2`, as unsigned numbers. If `detail` is 1 it jumps when w is inside, and if
+	 * `detail` is 0 when w is outside.
+	 */
+	DO_RANGE,
+	/* Always jumps. */
 	DO_JUMP,
-	DO_COMPARE, /* jump if r[0] and r[1], of kinds detail and size, stand in an order in
-		       constant */
-	DO_MATCH,   /* the same for the texts r[0..1] and r[2..3]; with detail, the second is a
-		       pattern */
+	/*
+	 * Compares r[0], of the register kind in `detail`, with r[1], of the kind in `size`. Jumps
+	 * if the outcome is in `constant`, a set of enum ordering.
+	 */
+	DO_COMPARE,
+	/*
+	 * Compares the text whose address and length are r[0] and r[1] with the text in r[2] and
+	 * r[3]. Jumps if the outcome is in `constant`, a set of enum ordering. If `detail` is set,
+	 * the second text is a literal: it has escapes and, in a test for equality, wildcards.
+	 */
+	DO_MATCH,
+	/* Sets r[0] to `constant`. */
 	DO_CONSTANT,
+	/* Sets r[0] to w. In the kernel, it jumps if the field cannot be read. */
 	DO_LOAD,
-	DO_ELEMENT,  /* ? element r of the array w, of size bytes, and signed with detail */
-	DO_TEXT,     /* the address and length of w, which is counted with detail */
-	DO_LITERAL,  /* the same of the constant bytes that take the place of the next instructions
-		      */
-	DO_WIDEN,    /* from a 32-bit float */
-	DO_TO_FLOAT, /* from the kind in detail */
-	DO_OPERATE,  /* ? r[0] and r[1] by the expr_op in size, as the kind in detail */
-	DO_CARRY,    /* stores r as a carried result or, without detail, that there is none */
-	DO_CARRIED,  /* ? loads a carried result */
+	/*
+	 * Replaces the index in r[0] with that element of the array w. An element has `size` bytes,
+	 * and is signed if `detail` is set. Jumps if the array has no such element.
+	 */
+	DO_ELEMENT,
+	/*
+	 * Sets r[0] and r[1] to the address and length of the text w. The text is counted if
+	 * `detail` is set, and otherwise ends at a NUL. In the kernel, it jumps if the field cannot
+	 * be read.
+	 */
+	DO_TEXT,
+	/*
+	 * Sets r[0] and r[1] to the address and length of a literal of `constant` bytes. The bytes
+	 * take the place of the next instructions, so it always jumps over them.
+	 */
+	DO_LITERAL,
+	/* Converts r[0] from a 32-bit float to a double. */
+	DO_WIDEN,
+	/* Converts r[0] to a double, from an integer of the register kind in `detail`. */
+	DO_TO_FLOAT,
+	/*
+	 * Sets r[0] to r[0] OP r[1], where OP is the enum expr_op in `size`, and `detail` is the
+	 * register kind. Jumps if there is no result, as after a division by 0 or a shift by 64 or
+	 * more.
+	 */
+	DO_OPERATE,
+	/* Stores r[0] as a carried result. If `detail` is 0, marks the result unavailable. */
+	DO_CARRY,
+	/* Sets r[0] to a carried result. Jumps if the result is unavailable. */
+	DO_CARRIED,
 };
 
 /*
- * A carried result is computed at a pair's entry, for the filter at its exit. span is its number.
- * libweft packs the results as bits: at the position in constant is a bit that says whether the
- * result is available, and size bits of value follow. w is the address of those bits.
+ * A carried result is a part of a filter that is computed at a pair's entry, and used by the rest
+ * of the filter at the exit (bind.h). In the two instructions for them, `constant2` numbers the
+ * result. libweft packs the results as bits, at the address w: the bit at position `constant` says
+ * whether the result is available, and `size` bits of value follow it.
  */
 
 enum { JUMP_ACCEPT = UINT16_MAX, REGISTERS = EXPR_DEPTH_MAX + 4 };
 
+/* enum opcode says what `detail`, `size` and the constants mean to each instruction. */
 struct instruction {
 	uint8_t opcode;
 	uint8_t reg;
 	uint8_t detail;
 	uint8_t size;
 	uint16_t jump;
-	uint16_t word; /* times BANKS, plus the bank */
+	uint16_t word; /* the input word's index times BANKS, plus its bank */
 	uint64_t constant;
 	uint64_t span;
 };
@@ -62,21 +108,30 @@ struct instruction {
 struct program {
 	struct instruction *code;
 	uint32_t length;
-	uint16_t reads_extras; /* bools, but leaving no padding */
+	/*
+	 * Whether the program reads any extra, and whether it reads any field that is not a number.
+	 * These are wider than bool so that the struct has no padding.
+	 */
+	uint16_t reads_extras;
 	uint16_t reads_varlen;
 };
 
+/* Runs a program from the instruction `at`. Returns whether the program accepts the event. */
 bool program_run_from(const struct program *program, uint32_t at, const uint64_t *fields,
 		      const uint64_t *extras);
 
-/* The number that binder_bind_value()'s program gives. False if it is unavailable. */
+/* The slow path of program_compute(). Call program_compute() instead of this function. */
 bool program_compute_general(const struct program *program, const uint64_t *fields,
 			     const uint64_t *extras, uint64_t *ret);
 
+/*
+ * Runs a program that binder_bind_value() made, and stores the number that it computes in `ret`.
+ * Returns false if that number is unavailable for this event.
+ */
 static inline bool program_compute(const struct program *program, const uint64_t *fields,
 				   const uint64_t *extras, uint64_t *ret)
 {
-	// Most are a field alone.
+	// Most programs only load one field.
 	const struct instruction *first = program->code;
 	if (program->length != 2 || first->opcode != DO_LOAD)
 		return program_compute_general(program, fields, extras, ret);
@@ -90,20 +145,28 @@ static inline bool program_accepts_all(const struct program *program)
 	       program->code->jump == JUMP_ACCEPT;
 }
 
+/* Returns whether the program has a test to run: it is not empty, and does not accept at once. */
 static inline bool program_is_conditional(const struct program *program)
 {
 	return program->length && !program_accepts_all(program);
 }
 
-/* In a pattern * stands for any text, and a backslash escapes. */
+/*
+ * Returns whether `pattern` matches all of `text`. In the pattern, * stands for any text, and a
+ * backslash makes the next character literal.
+ */
 bool text_matches(const char *text, size_t length, const char *pattern, size_t pattern_length);
 
+/* Returns whether an OP_TEST_RANGE instruction jumps for the input `word`. */
 static inline bool range_jumps(const struct instruction *instruction, uint64_t word)
 {
 	return (word - instruction->constant <= instruction->span) == instruction->detail;
 }
 
-/* Most filters only compare fields with constants, which is done here without a call. */
+/*
+ * Returns whether the program accepts the event whose words are in `fields` and `extras`. Most
+ * filters only compare fields with constants, which is done here without a call.
+ */
 static inline bool program_run(const struct program *program, const uint64_t *fields,
 			       const uint64_t *extras)
 {

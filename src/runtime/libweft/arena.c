@@ -12,7 +12,7 @@ struct chunk {
 	_Alignas(LINE) char data[CHUNK_SIZE - LINE];
 };
 
-/* Enough for most programs, which then allocate without a system call. */
+/* The first chunk is enough for most programs, which then allocate without a system call. */
 static struct chunk first;
 static struct chunk *_Atomic current = &first;
 

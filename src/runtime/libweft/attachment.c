@@ -9,13 +9,17 @@
 #include "runtime/shm/raw_syscalls.h"
 #include "runtime/shm/rundir_files.h"
 
-/* Mappings are never undone, and the kernel allows a process about 65,000. */
+/* Buffers are never unmapped, and the kernel allows a process only about 65,000 mappings. */
 enum { MAPPINGS_MAX = 8192 };
 
-/* The generations are stored plus 1, so that 0 is never. */
+/*
+ * What this process knows of the recorder in each slot. `inside_at` and `outside_at` are the last
+ * generations at which it found itself in and out of scope, plus 1, so that 0 means never.
+ */
 static struct membership {
 	const struct attachment *_Atomic attachment;
-	const struct attachment *_Atomic announced; /* threads have been told to log their names */
+	/* The attachment for which threads were told to log their names. */
+	const struct attachment *_Atomic announced;
 	_Atomic uint64_t inside_at;
 	_Atomic uint64_t outside_at;
 } memberships[CONTROL_PAGE_ROLES][CONTROL_SLOTS];
@@ -33,7 +37,7 @@ bool desc_view_read(struct desc_view *view, enum control_page_role role, unsigne
 	view->page = page;
 	view->slot = &page->slots[index];
 	view->recorder_id = control_slot_recorder(view->slot);
-	// Pairs with the release in rundir_publish(), as the load of the session does.
+	// Pairs with the release in rundir_publish(), as the load of the recorder's id does.
 	view->sequence = load_acquire(&view->slot->sequence);
 	view->desc = &page->descs[index][view->sequence % 2];
 	return view->recorder_id;
@@ -41,8 +45,8 @@ bool desc_view_read(struct desc_view *view, enum control_page_role role, unsigne
 
 bool desc_view_is_current(const struct desc_view *view)
 {
-	// Pairs with the fence in rundir_publish(): if we read a rewritten posting, we see that
-	// here.
+	// Pairs with the fence in rundir_publish(): if we have read a rewritten description, we see
+	// the new sequence here.
 	atomic_thread_fence(memory_order_acquire);
 	return load_relaxed(&view->slot->sequence) == view->sequence &&
 	       control_slot_recorder(view->slot) == view->recorder_id;
@@ -55,12 +59,12 @@ struct join_errors *desc_view_join_errors(const struct desc_view *view)
 
 static bool map_buffer(const struct desc_view *view, struct buffer *buffer)
 {
-	// Root looks in every user's directory, so a process that has dropped privileges can join
-	// too.
+	// Root's recorders look in every user's directory, so a process that has dropped its
+	// privileges can join them too.
 	const struct startup *startup = startup_get();
 	bool is_root_recorder = view->role == CONTROL_PAGE_ROOT || startup->user_dir_uid == 0;
 	uid_t uid = (uid_t)syscall(SYS_geteuid);
-	// In a user namespace that it has entered since, its old directory shows its new id.
+	// If the process has entered a user namespace since, its old directory shows its new id.
 	bool keeps_directory = !is_root_recorder || uid == startup->uid;
 	uid_t user_dir_uid = keeps_directory ? startup->user_dir_uid : uid;
 	scoped_sys_fd int run = startup_open_rundir(startup);
@@ -78,8 +82,8 @@ static bool map_buffer(const struct desc_view *view, struct buffer *buffer)
 	bool mapped = (!is_new || buffer_allocate(buffer, &view->desc->geometry, fd) == 0) &&
 		      buffer_map(buffer, fd) == 0;
 
-	// The recorder withdraws its posting and then looks for files. If it is still posted, it
-	// will find this one. If not, it may never, and nobody else would remove it.
+	// The recorder withdraws its description and then looks for files. If it is still
+	// published, it will find this file. If not, it may never, and nobody else would remove it.
 	atomic_thread_fence(memory_order_seq_cst);
 	if (is_new && load_relaxed(&view->slot->recorder_id) != view->recorder_id)
 		syscall(SYS_unlinkat, directory, name.text, 0);
@@ -141,20 +145,23 @@ static struct attachment *attachment_create(const struct desc_view *view,
 	return attachment;
 }
 
-/* Under mlockall(), the buffers of past sessions would use up what the process may lock. */
+/* Under mlockall(), the buffers of ended recorders would use up what the process may lock. */
 static void unlock_ended(void)
 {
 	for (int i = 0; i < CONTROL_PAGE_ROLES * CONTROL_SLOTS; i++) {
 		const struct attachment *old =
 			atomic_load(&memberships[i / CONTROL_SLOTS][i % CONTROL_SLOTS].attachment);
-		// Only where it is locked does this advice fail. It drops nothing from a file.
+		// This advice fails only on locked memory. It discards nothing from a shared file.
 		if (old && old->buffer.header && !attachment_is_live(old) &&
 		    sys_advise(old->buffer.header, old->buffer.size, MADV_DONTNEED) == -EINVAL)
 			syscall(SYS_munlock, old->buffer.header, old->buffer.size);
 	}
 }
 
-/* Replaces known, which is of an earlier session or has no buffer. */
+/*
+ * Creates an attachment to replace `known`, which is NULL, belongs to an earlier recorder, or has
+ * no buffer.
+ */
 static enum join_result attach(const struct desc_view *view, struct membership *membership,
 			       const struct attachment *known)
 {
@@ -205,8 +212,9 @@ enum join_result attachment_join(const struct desc_view *view, uint64_t generati
 		*ret = atomic_load(&membership->attachment);
 		bool member = *ret && (*ret)->recorder_id == view->recorder_id;
 		if (member && tried) {
-			// Not only its creator does this, or another thread could write there
-			// unnamed.
+			// Any thread that gets here does this, and not only the attachment's
+			// creator. Otherwise a thread could write to the buffer without logging its
+			// name.
 			if (atomic_load(&membership->announced) != *ret) {
 				thread_new_epoch();
 				atomic_store(&membership->announced, *ret);

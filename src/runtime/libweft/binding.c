@@ -13,14 +13,15 @@ enum { BUCKETS = 512, TRIES_MAX = 4 };
 
 static struct binding *_Atomic buckets[BUCKETS];
 
+/* A binding that is being worked out, on the stack. */
 struct draft {
 	const struct weft_event_ *event;
 	struct declaration declaration;
 	uint64_t generation;
 	struct emit_plan plan;
 	struct binding_target targets[CONTROL_PAGE_ROLES * CONTROL_SLOTS];
-	struct join_errors *out_of_memory[CONTROL_PAGE_ROLES *
-					  CONTROL_SLOTS]; /* sessions that memory ran out for */
+	/* The join errors of the recorders for which memory ran out. */
+	struct join_errors *out_of_memory[CONTROL_PAGE_ROLES * CONTROL_SLOTS];
 	unsigned out_of_memory_count;
 };
 
@@ -35,7 +36,10 @@ static uint32_t register_type(const struct draft *draft, const struct attachment
 	return id ? id : TYPE_UNREGISTERED;
 }
 
-/* While one session takes over from another, either will do. */
+/*
+ * Returns whether the draft already has a recorder that this one replaces or is replaced by. While
+ * one recorder takes over from another, the event may go to either, but not to both.
+ */
 static bool has_counterpart(const struct draft *draft, const struct attachment *attachment)
 {
 	for (unsigned i = 0; i < draft->plan.target_count; i++) {
@@ -47,11 +51,14 @@ static bool has_counterpart(const struct draft *draft, const struct attachment *
 	return false;
 }
 
-/* Adds a session's target, if it has one. False if its posting changed meanwhile. */
+/*
+ * Adds a recorder as a target, if it selects the event. Returns false if the recorder's description
+ * changed meanwhile.
+ */
 static bool add_target(struct draft *draft, const struct desc_view *view)
 {
 	const struct declaration *declaration = &draft->declaration;
-	// Rules of an unknown version cannot be read. Joining declines them, and says so.
+	// Rules of an unknown version cannot be read. Try to join, which fails and reports that.
 	struct selection selection = { .any = { true } };
 	if (recorder_desc_is_known(view->desc))
 		selection = recorder_desc_select(view->desc, declaration);
@@ -82,7 +89,7 @@ static bool add_target(struct draft *draft, const struct desc_view *view)
 				      selection.has_formulas ? PHASE_COMPLETE : PHASE_EXIT);
 	if (any[FILTER_PAIR])
 		target.pair_type = register_type(draft, target.attachment, PHASE_COMPLETE);
-	// Its module may be new.
+	// The event's module may have been loaded since the code mappings were reported.
 	if (target.stacks.kinds)
 		mappings_invalidate();
 	draft->plan.counting_targets |= (uint32_t)(target.attachment->buffer.table_size != 0)
@@ -93,7 +100,10 @@ static bool add_target(struct draft *draft, const struct desc_view *view)
 	return true;
 }
 
-/* Triggers come last, so that a session that they stop or snapshot has the event already. */
+/*
+ * The recorders of triggers come last, so that a recorder that a trigger stops or snapshots has the
+ * event already.
+ */
 static void add_all_targets(struct draft *draft)
 {
 	bool is_deferred[CONTROL_PAGE_ROLES * CONTROL_SLOTS] = { false };
@@ -151,7 +161,7 @@ static void draft_plan(struct draft *draft)
 	    draft->targets[0].type < RECORD_FIRST_EVENT ||
 	    draft->targets[0].attachment->needs_general_path)
 		plan->path = EMIT_PATH_GENERAL;
-	// Only a filter on fields alone can be run ahead of everything else.
+	// A fast path can evaluate only filters and formulas that read nothing but fields.
 	const struct event_filter *event_filter =
 		plan->path == EMIT_PATH_GENERAL ? NULL : draft->targets[0].event_filter;
 	if (event_filter && (event_filter->programs[FILTER_ENTRY].reads_extras ||
@@ -200,7 +210,8 @@ static bool bind_event(struct weft_event_ *event)
 	draft.event = event;
 	const struct control_page *page = startup_get()->page;
 	if (!page || !declaration_parse(event->declaration, &draft.declaration)) {
-		// The event still takes its own spare word for the generation, so this is for ever.
+		// The event's generation pointer still leads to its own `reserved` word, which
+		// never changes, so this turns the event off for ever.
 		__atomic_store_n(&event->off_at, event->reserved, __ATOMIC_RELAXED);
 		return false;
 	}
@@ -208,11 +219,12 @@ static bool bind_event(struct weft_event_ *event)
 
 	for (unsigned tries = 1;; tries++) {
 		const uint64_t *before = __atomic_load_n(&event->binding, __ATOMIC_ACQUIRE);
-		// Pairs with the recorder's raising it: we see all that was posted before that.
+		// Pairs with the increment in user_dir_notify(): we see all that was published
+		// before it.
 		draft.generation = atomic_load(&page->generation);
 		draft_plan(&draft);
-		// Otherwise it could have looked for one session too early, and for the last too
-		// late.
+		// If the rules changed meanwhile, we could have looked for a new recorder too
+		// early, and for the one that it replaces too late.
 		if (atomic_load(&page->generation) != draft.generation && tries < TRIES_MAX)
 			continue;
 		if (!draft.plan.target_count && !draft.out_of_memory_count) {

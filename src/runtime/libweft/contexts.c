@@ -32,6 +32,7 @@ static void read_identity(void)
 	errno = saved;
 }
 
+/* Reads the thread's name again if the recorder has found that it may have changed. */
 static void follow_renames(const struct buffer_header *header)
 {
 	uint64_t renamed_at =

@@ -1,4 +1,4 @@
-/* The contexts of the thread that is writing. All of it needs thread_enter() first. */
+/* Reads the calling thread's contexts, for filters and records. Call thread_enter() first. */
 #pragma once
 
 #include "runtime/event/context.h"
@@ -6,8 +6,14 @@
 
 enum { CONTEXTS_SIZE_MAX = NAME_SIZE + 8 * (APPLICATION_CONTEXTS + CONTEXT_COUNTERS_MAX) };
 
-/* A word for each context that the session uses, as a filter reads it. */
+/*
+ * Fills in `words`, indexed by enum context, in the form that filter programs read. The contexts of
+ * CONTEXTS_OF_IDENTITY are filled in only if the recorder uses any of them.
+ */
 void contexts_read(const struct attachment *attachment, uint64_t words[APPLICATION_CONTEXTS]);
 
-/* Lays out those that the session records, as a ring stores them, and gives their size. */
+/*
+ * Writes the contexts and perf counters that the recorder records to `into`, as a ring stores them.
+ * Returns their size in bytes.
+ */
 size_t contexts_store(const struct attachment *attachment, char into[CONTEXTS_SIZE_MAX]);

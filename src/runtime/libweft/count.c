@@ -12,7 +12,7 @@ enum { PROBES_MAX = 128 };
 #define MIXER UINT64_C(0x9e3779b97f4a7c15)
 
 struct key {
-	uint64_t head; /* as a row begins */
+	uint64_t head; /* the first 8 bytes of a struct table_row */
 	uint64_t words[COUNT_KEYS_MAX * KEY_WORDS_MAX];
 };
 
@@ -44,7 +44,7 @@ static always_inline uint64_t key_head(uint32_t type, uint64_t kinds, uint64_t w
 	return type | kinds << 16 | word_count << 32;
 }
 
-/* Gives its words, after the head. */
+/* Evaluates the key's formulas into `key`. Returns how many words follow the key's head. */
 static always_inline size_t make_key(struct key *key, uint32_t type, unsigned count,
 				     const struct bound_formula *formulas, const uint64_t *fields,
 				     const uint64_t *extras)
@@ -77,7 +77,10 @@ static always_inline bool row_is(const struct table_row *row, const struct key *
 	return head == key->head && !size;
 }
 
-/* Gives what the slot then holds, or 0 if there are as many keys as there may be. */
+/*
+ * Writes a row for `key`, and tries to publish it in the empty `slot`. Returns what the slot then
+ * holds, which is 0 if the table has no room for another key.
+ */
 static __attribute__((noinline)) uint32_t publish(const struct count_table *table,
 						  _Atomic uint32_t *slot, const struct key *key,
 						  size_t size)
@@ -106,7 +109,7 @@ static always_inline uint64_t hash_key(uint64_t head, const uint64_t *words, siz
 	return (hash ^ hash >> 32) * MIXER >> 32;
 }
 
-/* The index of the key's cell, or else its type's. */
+/* Returns the index of the key's cell or, if the key can get no row, that of its type's cell. */
 static always_inline uint32_t find_cell(const struct count_table *table, uint32_t type,
 					const struct key *key, size_t size)
 {
@@ -182,7 +185,7 @@ static always_inline bool has_only_counts(const struct count_table *table)
 	return table->shape.cell_words == 1 && !table->bin_count;
 }
 
-/* False if it must be tried again. */
+/* Adds an event to this CPU's cells. Returns false if the caller must try again. */
 static always_inline bool add_event(const struct attachment *attachment, uint32_t cpu,
 				    uint32_t type, const struct bound_formula *formulas,
 				    const uint64_t *fields, const uint64_t *extras)

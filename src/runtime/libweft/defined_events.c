@@ -34,7 +34,7 @@ static struct listing *listing_create(void)
 	return memory ? (struct listing *)(memory + LISTING_MARKER_SIZE) : NULL;
 }
 
-/* Gives the copy, or NULL. */
+/* Copies a declaration into a listing, as hidden. Returns the copy, or NULL without memory. */
 static const char *listing_add(const char *declaration)
 {
 	size_t size = strlen(declaration) + 2;
@@ -116,6 +116,10 @@ static uint64_t hash_of(const char *text, const struct weft_definition *definiti
 	return hash;
 }
 
+/*
+ * Finds or creates the event with this declaration and these labels. The declaration is compared in
+ * full, and the labels only by the hash.
+ */
 static struct weft_defined *intern(const char *text, const struct weft_definition *definition)
 {
 	struct declaration parsed;
@@ -161,7 +165,10 @@ static bool is_name(const char *name)
 	return length && length <= NAME_LENGTH_MAX && !name[length];
 }
 
-/* What a later header has added must not be in use. */
+/*
+ * Returns whether a struct of `size` bytes has only zeros after the `known` bytes. A program built
+ * with a later weft.h must not use the members that this version lacks.
+ */
 static bool is_understood(const void *structure, size_t size, size_t known)
 {
 	while (size > known && !((const char *)structure)[size - 1])
@@ -247,7 +254,7 @@ int weft_defined_enabled(struct weft_defined *event)
 	return event && weft_on_(&event->event);
 }
 
-/* As weft.h has it, since filters read the whole word. */
+/* Converts a number to the word that weft.h would pass, since filters read the whole word. */
 static uint64_t word_of(struct field_type type, const struct weft_value *value)
 {
 	if (type.style == STYLE_FLOAT)

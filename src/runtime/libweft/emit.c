@@ -1,17 +1,21 @@
-/* The call that weft.h makes for an event that is selected. */
+/* weft_emit_(), which weft.h calls for an event that a rule selects, and the paths behind it. */
 #include "runtime/libweft/emit.h"
 
 #include "runtime/libweft/contexts.h"
 #include "runtime/libweft/count.h"
 
+/*
+ * To stage an event is to lay out its fields here, on the stack, so that a restartable sequence can
+ * copy them to the ring in one loop.
+ */
 struct staging_buffer {
 	_Alignas(16) char bytes[STAGING_SIZE + 16];
 };
 
-/* Leaves room for whatever numbers and lengths may follow. */
+/* Variable-length fields must end here, to leave room for any numbers and lengths that follow. */
 enum { STAGING_VARLEN_END = STAGING_SIZE - FIELD_CODES_MAX * sizeof(uint64_t) };
 
-/* For the short runs that can be staged, this beats a call to memcpy(). */
+/* Copies a field that is short enough to be staged. This is faster than a call to memcpy(). */
 static always_inline void copy_short(char *into, const char *from, size_t size)
 {
 	if (likely(size >= 16)) {
@@ -37,7 +41,10 @@ static always_inline unsigned first_code(uint64_t field_codes)
 	return field_codes % (1 << FIELD_CODE_BITS);
 }
 
-/* Lays out the numbers up to the next other field, and gives their size. It writes 7 bytes more. */
+/*
+ * Lays out the numbers up to the next variable-length field, and returns their size. It may write
+ * up to 7 bytes beyond them.
+ */
 static always_inline size_t stage_numbers(char *into, uint64_t *field_codes,
 					  const uint64_t **values)
 {
@@ -58,7 +65,7 @@ static always_inline struct piece varlen_take(uint64_t *field_codes, const uint6
 	return field_take(code == FIELD_CODE_STRING, 1 << code % 4, values);
 }
 
-/* Lays the fields out from an offset, and gives their end, or -1 if they are too large. */
+/* Lays out all fields from the offset `at`. Returns their end, or -1 if they do not fit. */
 static always_inline ptrdiff_t stage_fields(struct staging_buffer *stage, size_t at,
 					    uint64_t field_codes, const uint64_t *values)
 {
@@ -168,7 +175,7 @@ static __attribute__((noinline)) void emit_general(struct binding *binding, cons
 		emit_to_targets(binding, targets, values, NULL);
 }
 
-/* The shorter routes each have a function, so that none saves the registers that another needs. */
+/* Each fast path is a function of its own, so that none saves the registers that another needs. */
 static __attribute__((noinline)) void emit_numbers(struct binding *binding, const uint64_t *values)
 {
 	struct staging_buffer stage;

@@ -18,6 +18,10 @@ struct rule {
 	unsigned formula;
 };
 
+/*
+ * Reads the published rule at the offset `*at`, and advances. Returns false after the last rule, or
+ * at one that is damaged.
+ */
 static bool next_rule(const struct recorder_desc *desc, size_t *at, struct rule *ret)
 {
 	size_t size = MIN(desc->rules_size, PUBLISHED_RULES_MAX);
@@ -103,7 +107,7 @@ static bool find_field(const struct name_resolver *names, enum expr_scope scope,
 		ret->may_be_truncated = ret->is_of_entry && ret->type.shape != SHAPE_NUMBER;
 		if (ret->type.style == STYLE_ENUM)
 			ret->labels = *labels++;
-		// A span keeps its strings without their NULs.
+		// A span saves its strings without their NULs.
 		if (ret->type.shape == SHAPE_STRING && declared->phase == PHASE_COMPLETE)
 			ret->type.shape = SHAPE_TEXT;
 		struct word field_name = declaration_next_field(&fields);
@@ -134,7 +138,7 @@ static void add_rules(struct binder *binder, const struct recorder_desc *desc,
 			binder_add(binder, &rule.filter);
 }
 
-/* Prepares a binder that has measured its program to write it. False if memory has run out. */
+/* Makes a binder that has measured its program ready to write it. Returns false without memory. */
 static bool allocate_program(struct binder *binder)
 {
 	*binder = (struct binder){ binder->names, .capacity = binder->program.length,
@@ -158,7 +162,10 @@ static bool compile(const struct recorder_desc *desc, const struct event_resolve
 	}
 }
 
-/* Leaves the result empty if it fails. Spans are then judged on what they keep, and counted. */
+/*
+ * Leaves `ret` empty on failure. Spans are then filtered on their truncated fields, and counted as
+ * truncated.
+ */
 static void compile_split(const struct recorder_desc *desc, const struct event_resolver *pair_names,
 			  struct split_filter *ret)
 {
@@ -226,6 +233,8 @@ const struct event_filter *event_filter_get(const struct desc_view *view,
 					    const struct weft_event_ *event,
 					    const struct declaration *declaration)
 {
+	// The hash stands for the event, since the filter must not point into a module that may be
+	// unloaded, and a copy of each declaration and its labels could never be freed.
 	uint64_t hash = registry_hash(event, declaration);
 	uint32_t edition = view->desc->rules_edition;
 	struct event_filter *_Atomic *bucket =

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-/* The greatest length to which the longer fields can be cut, so that all of them fit in room. */
+/* Returns the greatest limit on the length of a field under which all fields fit in `room`. */
 static size_t truncated_length(const struct emit_plan *plan, const struct piece *fields,
 			       size_t room)
 {

@@ -1,20 +1,27 @@
-/* Describes the fields of an event that is too large to stage, without copying them. */
+/*
+ * Gathers an event that is too large to stage on the stack: lists where its fields are, so that
+ * they can be copied straight to the ring.
+ */
 #pragma once
 
 #include "runtime/libweft/ring_writer.h"
 
+/* An event's `payload`, and the storage for its list of pieces and its fields' lengths. */
 struct gather {
 	struct payload payload;
 	struct piece pieces[PIECES_MAX];
 	uint32_t lengths[DECLARED_FIELDS_MAX];
 };
 
-/* Cuts the longest fields so that all fit room, their lengths aside. span_id may be NULL; it and
- * values are borrowed. */
+/*
+ * Fills in `gather` with the fields in `values`, after the span's id unless `span_id` is NULL. The
+ * longest fields are truncated so that all fields fit in `room` bytes, not counting their lengths.
+ * The result points into `span_id` and `values`.
+ */
 void gather_fields(struct gather *gather, const struct emit_plan *plan, size_t room,
 		   const uint64_t *span_id, const uint64_t *values);
 
-/* Reads a field that is no number from the arguments, and moves past it. */
+/* Returns the bytes of the variable-length field at `*values`, and advances past its words. */
 static always_inline struct piece field_take(bool is_string, size_t element_size,
 					     const uint64_t **values)
 {
@@ -27,6 +34,6 @@ static always_inline struct piece field_take(bool is_string, size_t element_size
 	uint64_t count = *(*values)++;
 	if (unlikely(!data))
 		return (struct piece){ "", 0 };
-	// Anything longer will be cut in any case, and this cannot overflow.
+	// Anything longer will be truncated in any case, and this cannot overflow.
 	return (struct piece){ data, (count > UINT32_MAX ? UINT32_MAX : count) * element_size };
 }

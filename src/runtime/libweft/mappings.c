@@ -19,26 +19,31 @@ enum { FIRST_PAGE = 4096, LINES_SIZE = 32768 };
 enum { SCANNERS_MAX = 4 };
 
 /*
- * Each names the process whose thread is reading, so that a forked child finds them all free. An
- * epoch would not do, since threads that join a session together each begin a new one.
+ * A thread takes one of these while it reads the memory map. Each holds the id of that thread's
+ * process, so that a forked child finds them all free. An epoch would not do, since threads that
+ * join a recorder together each begin a new one.
  */
 static _Atomic uint64_t scanners[SCANNERS_MAX];
 
+/*
+ * The reported_* variables describe the last report. `wanted_epoch` is the latest epoch in which a
+ * thread needed one, and `began` is the time of this program's first.
+ */
 static _Atomic uint64_t invalidations, reported_invalidations, reported_epoch, reported_hash,
 	wanted_epoch, began;
 
-/* It lies in a scratch. */
+/* The state of one reading of the memory map. It lies in a scratch buffer. */
 struct maps_scan {
 	struct mapping_entry entry;
 	uint64_t file_start, file_inode; /* of the latest mapping of a file's beginning */
 	uint64_t hash;
-	mapping_visitor *visit; /* or NULL, only to hash them */
+	mapping_visitor *visit; /* or NULL, to hash the mappings only */
 	void *argument;
 	_Alignas(8) char page[FIRST_PAGE];
 	char lines[LINES_SIZE];
 };
 
-_Static_assert(sizeof(struct maps_scan) <= SCRATCH_SIZE, "a survey must fit");
+_Static_assert(sizeof(struct maps_scan) <= SCRATCH_SIZE, "a scan must fit");
 
 static void find_build_id(const char *notes, size_t size, size_t align, struct mapping_entry *entry)
 {
@@ -56,8 +61,10 @@ static void find_build_id(const char *notes, size_t size, size_t align, struct m
 	}
 }
 
-/* Linkers put it in the first page. That is read through the kernel, since another thread may
- * unload it. */
+/*
+ * Reads a file's build ID from its first page, where linkers put it. The page is read through the
+ * kernel, since another thread may unload the file. Returns false if it has no ELF header.
+ */
 static bool read_build_id(struct maps_scan *scan)
 {
 	const Elf64_Ehdr *header = (const void *)scan->page;
@@ -77,7 +84,7 @@ static bool read_build_id(struct maps_scan *scan)
 	return true;
 }
 
-/* Also passes the separator after it. */
+/* Reads a number, and advances past the separator after it. */
 static uint64_t take_number(const char **at, unsigned base)
 {
 	uint64_t number = 0;
@@ -164,7 +171,7 @@ static void report_mappings(void)
 			read_maps(scan, NULL, NULL);
 		if (!is_known || scan->hash != atomic_load(&reported_hash))
 			read_maps(scan, log_mapping, NULL);
-		// Only now, so that no other thread's stack can come before the log is whole.
+		// These come last, so that no other thread writes a stack before the log is whole.
 		atomic_store(&reported_hash, scan->hash);
 		atomic_store(&reported_epoch, this_thread.epoch);
 		atomic_store(&reported_invalidations, seen);
@@ -211,8 +218,8 @@ void mappings_report(void)
 }
 
 /*
- * For the libraries that were loaded since, and have no event of their own. It also stands in for
- * threads that the exit will interrupt while they read the map.
+ * Reports the libraries that were loaded since the last report and have no event of their own. It
+ * also does the work of any threads that the exit will interrupt while they read the map.
  */
 __attribute__((destructor)) static void report_at_exit(void)
 {

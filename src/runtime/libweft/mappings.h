@@ -1,24 +1,31 @@
-/* Tells recorders where this process's code is, for unwinding. All of it is safe in signal
- * handlers. */
+/*
+ * Reads where this process's code is mapped, from /proc, and reports that to recorders, which need
+ * it to unwind and name stacks. Every function is safe in signal handlers.
+ */
 #pragma once
 
 #include <elf.h>
 
 #include "runtime/shm/buffer.h"
 
+/* One executable mapping. Its pointers are valid only during the visitor's call. */
 struct code_mapping {
 	const struct mapping_entry *entry;
-	const char *path;	  /* whole */
-	uint64_t file_start;	  /* where its file's beginning is mapped */
-	const Elf64_Ehdr *header; /* with the program's headers after it; or NULL */
+	const char *path;    /* the full path, which `entry` may have truncated */
+	uint64_t file_start; /* the address at which the start of the file is mapped */
+	/* A copy of the ELF header and the program headers after it, or NULL. */
+	const Elf64_Ehdr *header;
 };
 
 typedef void mapping_visitor(void *argument, const struct code_mapping *mapping);
+/* Calls `visit` for each executable mapping of this process. */
 void mappings_visit(mapping_visitor *visit, void *argument);
 
-/* Has the next mappings_report() look again. */
+/* Makes the next mappings_report() read the mappings again, since code may have been loaded. */
 void mappings_invalidate(void);
 
-/* Before a stack is written. Nearly always there is nothing to do. It needs thread_enter() first.
+/*
+ * Writes the code mappings to the log of each recorder, unless those logs are up to date, as they
+ * nearly always are. Call this after thread_enter(), and before writing a stack.
  */
 void mappings_report(void);

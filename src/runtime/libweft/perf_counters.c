@@ -8,12 +8,15 @@
 
 enum { PAGES_MAX = 512, CLAIMED = 1 };
 
-/* A mapped page keeps its event alive. No code runs at a thread's end, so later threads free them.
+/*
+ * One thread's perf event, which its mapped page keeps alive without a descriptor. libweft runs no
+ * code when a thread ends, so later threads reclaim the entries of dead ones.
  */
 struct counter_page {
 	_Atomic uint64_t writer;
 	struct published_counter counter;
-	const volatile struct perf_event_mmap_page *page; /* NULL if it could not be had */
+	/* NULL if the event could not be opened. */
+	const volatile struct perf_event_mmap_page *page;
 };
 
 /* A forked child does not have its parent's pages, so it must find this table empty. */
@@ -79,7 +82,10 @@ static const volatile struct perf_event_mmap_page *find_page(
 	return NULL;
 }
 
-/* By the protocol of linux/perf_event.h. With no index, the page has the whole count. */
+/*
+ * Reads a counter by the protocol of linux/perf_event.h. If `index` is 0, the page has the whole
+ * count.
+ */
 static uint64_t read_page(const volatile struct perf_event_mmap_page *page)
 {
 	uint32_t sequence;

@@ -1,7 +1,7 @@
-/* The calling thread's perf counters, read without keeping a descriptor. */
+/* Reads the calling thread's perf counters, without keeping a file descriptor open. */
 #pragma once
 
 #include "runtime/shm/control_page.h"
 
-/* All ones if it cannot be had. */
+/* Returns the counter's value for this thread, or UINT64_MAX if it cannot be read. */
 uint64_t perf_counter_read(const struct published_counter *counter);

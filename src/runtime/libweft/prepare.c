@@ -1,4 +1,4 @@
-/* weft_prepare(): does now what a thread's first event would, but for matching its name. */
+/* weft_prepare() does in advance all the work of a thread's first event, except for binding it. */
 #include <weft.h>
 
 #include "runtime/libweft/attachment.h"

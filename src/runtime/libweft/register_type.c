@@ -2,7 +2,10 @@
 
 #include <string.h>
 
-/* Follows an entry's body without building it: to measure it, to copy it or to compare it. */
+/*
+ * A pass over the body of a registry entry, which is never built in private memory. Each pass
+ * measures and hashes the body. It also copies it to `into`, or compares it with `against`, if set.
+ */
 struct body_walk {
 	char *into;
 	const char *against;
@@ -50,7 +53,7 @@ uint64_t registry_hash(const struct weft_event_ *event, const struct declaration
 	return walk_body((struct body_walk){ .hash = HASH_START }, event, declaration).hash;
 }
 
-/* Room for an entry, as the value that a slot would have, or 0. */
+/* Reserves room for an entry. Returns the value for its slot, or 0 if the registry is full. */
 static uint32_t reserve(struct type_registry *registry, size_t body_size)
 {
 	uint64_t size = align_up(sizeof(struct registry_entry) + body_size, 8);

@@ -11,6 +11,7 @@ enum { LOCKED_PASSES_MAX = 8, WAIT_SLICE_NS = 50000000 };
 
 enum outcome { WRITTEN, AGAIN, FULL, BUSY, CLOSED, NO_RING, TOO_LARGE, EXCLUDED };
 
+/* The state of writing one record, across all its retries. */
 struct attempt {
 	const struct attachment *attachment;
 	const struct payload *payload;
@@ -18,7 +19,7 @@ struct attempt {
 	uint32_t size; /* of the record */
 	uint32_t cpu;
 	uint32_t index; /* of the ring */
-	uint64_t tail;	/* at which it was full */
+	uint64_t tail;	/* the ring's tail when the ring was found full */
 	uint64_t time;
 };
 
@@ -27,7 +28,7 @@ static struct ring *attempt_ring(const struct attempt *attempt)
 	return &attempt->attachment->buffer.header->rings[attempt->index];
 }
 
-/* Not memcpy(), in which a thread sanitizer would see a race with the ring's previous writer. */
+/* This avoids memcpy(), in which a thread sanitizer would see a race with the previous writer. */
 static char *copy_bytes(char *into, const char *from, size_t size)
 {
 	for (; size >= 16; size -= 16, into += 16, from += 16)
@@ -109,8 +110,8 @@ static enum outcome ring_step(struct attempt *attempt)
 		if (!overwrites &&
 		    (int64_t)(head + left - attempt->tail) > (int64_t)ring_place_size(view))
 			return FULL;
-		// A recorder that copies the old packet must see head move on before it sees this
-		// one.
+		// A recorder that is copying the old packet must see head move on before it sees
+		// any byte of the new packet.
 		if (overwrites)
 			atomic_thread_fence(memory_order_seq_cst);
 		append(attempt, head, RECORD_PACKET, sizeof(struct record_header),
@@ -204,7 +205,7 @@ static void wake_if_wanted(const struct attachment *attachment)
 		sys_futex_wake(&attachment->slot->doorbell);
 }
 
-/* Writes the event and gives NULL, or gives the counter of its loss, if it is one. */
+/* Writes the event. Returns the counter to raise if the event was lost, and otherwise NULL. */
 static _Atomic uint64_t *deliver(struct attempt *attempt, enum outcome *outcome)
 {
 	const struct attachment *attachment = attempt->attachment;
@@ -260,7 +261,8 @@ static uint64_t put_payload(struct binding *binding, const struct attachment *at
 	// A span's exit goes where its entry went, however much later.
 	if (outcome == CLOSED)
 		attachment_lose_to_successor(attachment);
-	// The common path ends with each packet, so even a ring that is never full comes here.
+	// The fast path fails at the end of each packet, so even the writers of a ring that is
+	// never full come here, and notice a dead recorder.
 	if (!attachment_is_live(attachment))
 		binding_expire(binding);
 	errno = saved;
@@ -305,7 +307,7 @@ uint64_t ring_write(struct binding *binding, const struct attachment *attachment
 						 put_payload)(binding, attachment, type, payload);
 }
 
-/* Returns false if the ring had no room. */
+/* Writes a thread's name to a ring. Returns false if the ring had no room. */
 static bool put_name(const struct attachment *attachment, const struct name_entry *entry)
 {
 	struct name_record record = { .time = entry->time, .program = entry->program };
@@ -318,7 +320,10 @@ static bool put_name(const struct attachment *attachment, const struct name_entr
 	return attempt_write_waiting(&attempt) == WRITTEN;
 }
 
-/* A number that changes when this thread's ring begins a new packet, or it moves to another. */
+/*
+ * Returns a number that changes when this thread's ring begins a packet, or the thread moves to
+ * another ring.
+ */
 static uint64_t current_packet(const struct attachment *attachment)
 {
 	uint32_t ring = attachment->rseq_rings ? current_cpu_inline(attachment) :

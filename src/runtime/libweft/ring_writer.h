@@ -1,4 +1,7 @@
-/* Writes a record to a session's buffer, or counts why not. It needs thread_enter() first. */
+/*
+ * Writes records to a recorder's rings, by the protocol of runtime/shm/ring.h. An event that cannot
+ * be written is counted as lost, by its cause. Call thread_enter() first.
+ */
 #pragma once
 
 #include "runtime/libweft/binding.h"
@@ -8,41 +11,49 @@ enum { PIECES_MAX = 2 * DECLARED_FIELDS_MAX + 2 };
 
 /* An event's fields, as a ring stores them. */
 struct payload {
-	const struct piece *pieces; /* ends with one that has no data */
-	uint32_t size;
+	const struct piece *pieces; /* the list ends with a piece whose `data` is NULL */
+	uint32_t size;		    /* of all pieces together */
 	bool is_truncated;
 };
 
 /*
- * Both give the time that the record has, or would have had. They expire the binding once its
- * session is over.
+ * Writes an event of `type`, with the contexts and the stack that the recorder wants. Returns the
+ * record's timestamp, or the present time if nothing was written. If the recorder has ended, this
+ * expires `binding`.
  */
 uint64_t ring_write(struct binding *binding, const struct attachment *attachment, uint32_t type,
 		    const struct payload *payload);
+/* Calls ring_write() for an event whose `fields` are already laid out in one block. */
 uint64_t ring_write_bytes(struct binding *binding, const struct attachment *attachment,
 			  uint32_t type, const void *fields, uint32_t size);
 
 /*
- * Logs a thread's name in a buffer that is held, unless that would overwrite one that the recorder
- * has yet to read. Then it writes the name to a ring. Returns false if the recorder may never get
- * the name, so that the thread should try again at its next event.
+ * Gives a thread's name to a recorder whose buffer the caller holds. The name goes to the buffer's
+ * log, unless it would overwrite an entry that the recorder has yet to read, and otherwise to a
+ * ring. Returns false if the recorder may never get the name, in which case the thread must try
+ * again at its next event.
  */
 bool announce_thread_name(const struct attachment *attachment, const struct name_entry *entry);
 
-/* Gives the end of the copy. */
+/* Copies a list of pieces to `into`, one after another. Returns the end of the copy. */
 char *pieces_copy(char *into, const struct piece *pieces);
 
-/* The most that can be staged. A stage has 16 bytes more, for copies that overrun. */
+/*
+ * STAGING_SIZE is the most bytes of fields that an event can stage, which is to lay them out on the
+ * stack. A staging buffer has 16 bytes more, for copies that overrun.
+ */
 enum { STAGING_SIZE = 384, PREFETCH_DISTANCE = 2048 };
 
 _Static_assert(sizeof(struct record_header) + STAGING_SIZE + PACKET_SLACK < RING_SIZE_MIN / 4,
 	       "a staged event must fit any packet");
 
 /*
- * The common path: there is room in this CPU's packet for fields of size bytes, which is at most
- * STAGING_SIZE. Fills in a commit for them, or gives false. type must be an id in the catalog.
+ * Begins the fast path for an event whose fields take `size` bytes, at most STAGING_SIZE. If this
+ * CPU's current packet has room, it reads the clock, fills in `ret` for one of the rseq_commit_*()
+ * functions, and returns true. `type` must be an id in the type registry.
  *
- * It loads no more before the clock than it must, so that little has to be kept across that call.
+ * It loads as little as it can before it reads the clock, so that few registers have to be saved
+ * across that call.
  */
 static always_inline bool ring_prepare_commit(const struct attachment *attachment, uint32_t type,
 					      uint32_t size, struct commit *ret)
@@ -67,13 +78,17 @@ static always_inline bool ring_prepare_commit(const struct attachment *attachmen
 	commit.into = ring_place_at(view, commit.head);
 	commit.tag = record_tag(type, whole);
 	commit.writer = this_thread.writer;
-	// The recorder read these lines last, a lap ago. The processor will not fetch across a
-	// page.
+	// These cache lines were last read by the recorder, a lap ago, and the processor will not
+	// prefetch across a page by itself.
 	__builtin_prefetch(commit.into + PREFETCH_DISTANCE, 1);
 	*ret = commit;
 	return true;
 }
 
+/*
+ * Writes an event whose fields are staged at `stage`, by the fast path if it can, and otherwise by
+ * ring_write(). Returns the record's timestamp. The 16 bytes after the fields may be read.
+ */
 static always_inline uint64_t ring_write_staged(struct binding *binding,
 						const struct attachment *attachment, uint32_t type,
 						const void *stage, uint32_t size)

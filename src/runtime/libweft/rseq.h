@@ -1,10 +1,11 @@
 /*
- * Appends a record to a per-CPU ring in one restartable sequence. The kernel abandons the sequence
- * if the thread is preempted, moved or signalled inside it, so it needs no atomic instruction, and
- * its last store either publishes a whole record or never happens.
+ * Restartable sequences that append a record to a per-CPU ring, or add to a per-CPU count. The
+ * kernel aborts a sequence if the thread is preempted, migrated or signalled inside it. So a
+ * sequence needs no atomic instruction, and its last store either publishes a whole record or never
+ * happens. Each sequence returns false if it was aborted, or if one of its checks failed.
  *
- * It uses glibc's registration. rseq_cs is cleared afterwards, so that a plugin that holds a copy
- * of libweft can be unloaded.
+ * The sequences use the rseq area that glibc registers. They clear `rseq_cs` afterwards, so that a
+ * plugin that holds a copy of libweft can be unloaded.
  */
 #pragma once
 
@@ -21,6 +22,7 @@ struct rseq_area {
 	uint64_t rseq_cs;
 };
 
+/* Returns whether libc has registered an rseq area for this process's threads. */
 static inline bool rseq_available(void)
 {
 	return &__rseq_size && __rseq_size;
@@ -31,19 +33,22 @@ static inline ptrdiff_t rseq_offset(void)
 	return rseq_available() ? __rseq_offset : 0;
 }
 
+/* Returns the calling thread's rseq area. `offset` is the result of rseq_offset(). */
 static always_inline struct rseq_area *rseq_area(ptrdiff_t offset)
 {
 	return (struct rseq_area *)((char *)__builtin_thread_pointer() + offset);
 }
 
+/* Bytes to copy into a record from where they are, like a struct iovec. */
 struct piece {
 	const void *data;
 	size_t size;
 };
 
 /*
- * Staged numbers on either side of one field that is copied from where it is. Staging that too
- * would stall the copy, which reads it before the processor has finished storing it.
+ * The fields of an event that has one variable-length field. The numbers `before` and `after` that
+ * field are staged here, and the field itself is copied from where it is. Staging it too would
+ * stall the copy to the ring, which would read it before the processor had finished storing it.
  */
 struct split_payload {
 	struct piece varlen;
@@ -57,7 +62,11 @@ _Static_assert(offsetof(struct split_payload, before) == 32 &&
 		       offsetof(struct split_payload, after) == 160,
 	       "the sequences know these offsets");
 
-/* A sequence fails unless the thread is still on cpu, the ring is open, and its head is head. */
+/*
+ * A record that a sequence is to append: its header's fields, its address `into`, and the ring's
+ * head afterwards. The sequence fails unless the thread is still on `cpu`, the ring is open, and
+ * the ring's head still equals `head`.
+ */
 struct commit {
 	struct rseq_area *area;
 	uint32_t cpu;
@@ -70,6 +79,10 @@ struct commit {
 	uint64_t writer;
 };
 
+/*
+ * Emits the kernel's struct rseq_cs, at label 3. The sequence runs from label 1 to label 2, and the
+ * kernel aborts it to label 4.
+ */
 #define RSEQ_DESCRIPTOR                    \
 	".pushsection __rseq_cs, \"aw\"\n" \
 	".balign 32\n"                     \
@@ -77,16 +90,19 @@ struct commit {
 	".quad 1f, 2f - 1f, 4f\n"          \
 	".popsection\n"
 
-/* A slot of runtime/shm/count_table.h, and what its row must begin with. */
+/*
+ * One probe of a count table (runtime/shm/count_table.h): the `slot` to look at, and the two words
+ * `head` and `key` with which its row must begin in order to match.
+ */
 struct row_search {
 	const _Atomic uint32_t *slot;
 	const void *rows;
 	uint32_t row_count;
 	uint64_t head, key;
-	uint64_t *cells; /* the rows', on this CPU */
+	uint64_t *cells; /* this CPU's cells for the rows */
 };
 
-/* A debugger that single-steps aborts every sequence. */
+/* How often to retry a sequence. There is a limit since single-stepping aborts every attempt. */
 enum { ATTEMPTS_MAX = 2000 };
 
 #define ROW_SEARCH_INPUTS(s)                                                           \

@@ -1,7 +1,8 @@
-/* The sequences of rseq.h for arm64. */
+/* The restartable sequences of rseq.h, for arm64. */
 #pragma once
 
 /* clang-format off */
+/* Begins a sequence, and aborts it unless the thread is on `cpu` and the ring is open. */
 #define RSEQ_ENTER \
 	RSEQ_DESCRIPTOR \
 	"adrp x15, 3b\n" \
@@ -13,6 +14,10 @@
 	"ldp x15, x14, [%[ring]]\n" \
 	"cbnz x14, 4f\n"
 
+/*
+ * Begins a sequence that appends a record: checks the ring's head, writes the header, and leaves
+ * the address of the fields in x15.
+ */
 #define RSEQ_BEGIN \
 	RSEQ_ENTER \
 	"cmp x15, %[head]\n" \
@@ -22,14 +27,15 @@
 	"stur %[writer], [%[into], 12]\n" \
 	"add x15, %[into], 20\n"
 
-/*
- * The release pairs with the recorder's acquire of head. The word before the abort handler is
- * glibc's signature, a breakpoint.
- */
+/* Publishes the record. The release pairs with the acquire in buffer_reader_list_rings(). */
 #define RSEQ_END \
 	"stlr %[new_head], [%[ring]]\n" \
 	RSEQ_LEAVE
 
+/*
+ * Ends a sequence, and emits its abort handler. The word before the handler is glibc's signature, a
+ * breakpoint.
+ */
 #define RSEQ_LEAVE \
 	"2: str xzr, [%[area], 8]\n" \
 	"b 9f\n" \
@@ -43,7 +49,7 @@
 	[head] "r"((c)->head), [new_head] "r"((c)->new_head), [into] "r"((c)->into), \
 	[tag] "r"((c)->tag), [time] "r"((c)->time), [writer] "r"((c)->writer)
 
-/* Adds 1 to a word of this CPU's, unless its ring is closed. */
+/* Adds 1 to a `word` that belongs to `cpu`, unless that CPU's ring is closed. */
 static always_inline bool rseq_increment(struct rseq_area *area, uint32_t cpu, const struct ring *ring, uint64_t *word)
 {
 	__asm__ volatile goto(
@@ -61,7 +67,7 @@ failed:
 	return false;
 }
 
-/* The same for the cell of the row in a slot, if that row is this key of one word. */
+/* Adds 1 to this CPU's cell for the row in `search->slot`. Fails if that row has another key. */
 static always_inline bool rseq_increment_row(struct rseq_area *area, uint32_t cpu, const struct ring *ring, const struct row_search *search)
 {
 	__asm__ volatile goto(
@@ -89,7 +95,7 @@ failed:
 	return false;
 }
 
-/* Copies x13 bytes from x12 to x15, and moves both on. */
+/* Copies x13 bytes from the address in x12 to the address in x15, and advances both. */
 #define RSEQ_COPY \
 	"6: cmp x13, 16\n" \
 	"b.lo 7f\n" \
@@ -104,7 +110,7 @@ failed:
 	"b 7b\n" \
 	"8:\n"
 
-/* Copies size bytes of fields, and up to 16 more. */
+/* Appends a record with the `size` bytes of fields at `stage`. It may copy up to 16 more. */
 static always_inline bool rseq_commit_staged(const struct commit *c, const void *stage, size_t size)
 {
 	__asm__ volatile goto(
@@ -125,6 +131,7 @@ failed:
 	return false;
 }
 
+/* Appends a record with the fields in `parts`. */
 static always_inline bool rseq_commit_split_payload(const struct commit *c, const struct split_payload *parts)
 {
 	__asm__ volatile goto(
@@ -148,7 +155,7 @@ failed:
 	return false;
 }
 
-/* Gathers the fields from where they are. A piece with no data ends the list. */
+/* Appends a record whose fields are copied from `pieces`. A piece with no data ends the list. */
 static always_inline bool rseq_commit_pieces(const struct commit *c, const struct piece *pieces)
 {
 	__asm__ volatile goto(

@@ -1,7 +1,11 @@
-/* The sequences of rseq.h for x86-64. Without volatile, gcc drops one whose outputs are unused. */
+/*
+ * The restartable sequences of rseq.h, for x86-64. Each asm statement is volatile, since gcc would
+ * otherwise drop one whose outputs are unused.
+ */
 #pragma once
 
 /* clang-format off */
+/* Begins a sequence, and aborts it unless the thread is on `cpu` and the ring is open. */
 #define RSEQ_ENTER \
 	RSEQ_DESCRIPTOR \
 	"leaq 3b(%%rip), %%rax\n" \
@@ -11,6 +15,7 @@
 	"cmpq $0, 8(%[ring])\n" \
 	"jne 4f\n"
 
+/* Begins a sequence that appends a record: checks the ring's head, and writes the header. */
 #define RSEQ_BEGIN \
 	RSEQ_ENTER \
 	"cmpq %[head], (%[ring])\n" \
@@ -19,7 +24,10 @@
 	"movq %[time], 4(%[into])\n" \
 	"movq %[writer], 12(%[into])\n"
 
-/* The four bytes before the abort handler are glibc's signature, inside an invalid instruction. */
+/*
+ * Ends a sequence, and emits its abort handler. The four bytes before the handler are glibc's
+ * signature, inside an invalid instruction.
+ */
 #define RSEQ_LEAVE \
 	"2: movq $0, 8(%[area])\n" \
 	".pushsection __rseq_failure, \"ax\"\n" \
@@ -29,13 +37,14 @@
 	"jmp %l[failed]\n" \
 	".popsection\n"
 
+/* Publishes the record, by the sequence's last store. */
 #define RSEQ_END "movq %[new_head], (%[ring])\n" RSEQ_LEAVE
 
 #define RSEQ_INPUTS(c) \
 	[area] "r"((c)->area), [cpu] "r"((c)->cpu), [ring] "r"((c)->ring), \
 	[head] "r"((c)->head), [new_head] "r"((c)->new_head), [into] "r"((c)->into)
 
-/* Adds 1 to a word of this CPU's, unless its ring is closed. */
+/* Adds 1 to a `word` that belongs to `cpu`, unless that CPU's ring is closed. */
 static always_inline bool rseq_increment(struct rseq_area *area, uint32_t cpu, const struct ring *ring, uint64_t *word)
 {
 	__asm__ volatile goto(
@@ -51,7 +60,7 @@ failed:
 	return false;
 }
 
-/* The same for the cell of the row in a slot, if that row is this key of one word. */
+/* Adds 1 to this CPU's cell for the row in `search->slot`. Fails if that row has another key. */
 static always_inline bool rseq_increment_row(struct rseq_area *area, uint32_t cpu, const struct ring *ring, const struct row_search *search)
 {
 	uint64_t row;
@@ -78,7 +87,7 @@ failed:
 	return false;
 }
 
-/* Copies size bytes of fields, and up to 16 more. */
+/* Appends a record with the `size` bytes of fields at `stage`. It may copy up to 16 more. */
 static always_inline bool rseq_commit_staged(const struct commit *c, const void *stage, size_t size)
 {
 	__asm__ volatile goto(
@@ -100,10 +109,14 @@ failed:
 	return false;
 }
 
-/* Writes up to 16 bytes too many, but reads none beyond the run. */
+/*
+ * Appends a record with the fields in `parts`. It may write up to 16 bytes beyond the record, but
+ * reads nothing beyond the variable-length field.
+ */
 static always_inline bool rseq_commit_split_payload(const struct commit *c, const struct split_payload *parts)
 {
-	// Once the header is written, its registers hold where to write, the run and a spare word.
+	// Once the header is written, the registers of `time`, `writer` and `tag` hold the
+	// destination, the variable-length field's address and a spare word.
 	uint64_t time = c->time, writer = c->writer, tag = c->tag;
 	__asm__ volatile goto(
 		     RSEQ_BEGIN
@@ -159,10 +172,10 @@ failed:
 	return false;
 }
 
-/* Gathers the fields from where they are. A piece with no data ends the list. */
+/* Appends a record whose fields are copied from `pieces`. A piece with no data ends the list. */
 static always_inline bool rseq_commit_pieces(const struct commit *c, const struct piece *pieces)
 {
-	// With three registers taken by the copy, the header's parts pass through them instead.
+	// The copy needs these three registers, so the header's fields pass through them first.
 	register uint64_t time __asm__("rsi") = c->time;
 	register uint64_t writer __asm__("rdi") = c->writer;
 	register uint32_t tag __asm__("ecx") = c->tag;

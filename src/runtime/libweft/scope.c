@@ -21,7 +21,7 @@ static bool holds_token(uint64_t recorder_id)
 	return false;
 }
 
-/* Whether the process that had this id at this tick is posted. Namespace 0 is any. */
+/* Returns whether `desc` lists the process that had `pid` at `tick`. An `ns` of 0 matches any. */
 static bool is_published(const struct recorder_desc *desc, uint32_t pid, uint32_t ns, uint64_t tick)
 {
 	uint32_t count = MIN(desc->process_count, PUBLISHED_PROCESSES_MAX);

@@ -1,10 +1,13 @@
-/* Decides whether this process is in a session's scope. */
+/* Decides whether this process is in a recorder's scope: the set of processes that it traces. */
 #pragma once
 
 #include "runtime/shm/control_page.h"
 
+/* SCOPE_UNKNOWN means that the process could not read /proc, or lacked descriptors or memory. */
 enum scope_verdict { OUT_OF_SCOPE, IN_SCOPE, SCOPE_UNKNOWN };
 
-/* The posting may change meanwhile. The answer is then worthless, but nothing is read outside it.
+/*
+ * Tests this process against the scope in `desc`. If the recorder rewrites `desc` meanwhile, the
+ * result is meaningless, but nothing outside `desc` is read.
  */
 enum scope_verdict scope_check_self(const struct recorder_desc *desc);

@@ -11,7 +11,7 @@ static char *_Atomic *pool_slot(unsigned number)
 	return &pool[(scratch_home_slot() + number) % SCRATCH_POOL_SLOTS].scratch;
 }
 
-/* A thread sanitizer sees libc write to the scratch, but not how it changes hands. */
+/* A thread sanitizer sees libc write to a scratch buffer, but not how the buffer changes hands. */
 extern void __tsan_acquire(void *address) __attribute__((weak));
 extern void __tsan_release(void *address) __attribute__((weak));
 

@@ -1,4 +1,4 @@
-/* The calls that weft.h makes for a span that is selected. */
+/* weft_begin_() and weft_end_(), which weft.h calls for a span that a rule selects. */
 #include <weft.h>
 
 #include "runtime/libweft/contexts.h"
@@ -6,16 +6,21 @@
 
 enum { SAVED_SIZE = 168 };
 
+/* The state of a span in progress. It lies in the program's struct weft_span. */
 struct __attribute__((may_alias)) span {
 	struct span_entry entry;
-	target_set exit_targets;      /* that get the exit */
-	target_set undecided_targets; /* whose filter is evaluated at the exit; only for them is the
-				 rest set */
+	target_set exit_targets; /* the targets that are known to get the exit */
+	/*
+	 * The targets whose filter is evaluated at the exit. The members below are set only if
+	 * there are any, or if a target has formulas to evaluate at the exit.
+	 */
+	target_set undecided_targets;
 	uint64_t entered_ns;
-	target_set split_targets; /* whose filter is split, because a field was cut */
+	/* The undecided targets whose filter is split, since a field was truncated. */
+	target_set split_targets;
 	uint16_t saved_size;
 	bool is_truncated;
-	/* The entry's fields, as a ring stores them, and after saved_size the carriers' results. */
+	/* The entry's fields, as a ring stores them, and after `saved_size` the carried results. */
 	char saved[SAVED_SIZE];
 };
 
@@ -27,7 +32,10 @@ static const struct split_filter *first_split(const struct binding *binding, tar
 	return &binding->targets[__builtin_ctz(targets)].event_filter->split;
 }
 
-/* Chooses the carriers whose results fit beside the numbers, and returns their total size. */
+/*
+ * Chooses the split targets whose carried results fit in `room` beside the entry's numbers. Returns
+ * the total size of those results.
+ */
 static size_t choose_split_targets(struct span *span, const struct binding *binding, size_t room)
 {
 	const struct emit_plan *plan = &binding->plan;
@@ -44,7 +52,10 @@ static size_t choose_split_targets(struct span *span, const struct binding *bind
 	return taken;
 }
 
-/* For a span that was cut: keeps its fields again in less room, and the results after them. */
+/*
+ * For a span whose saved fields were truncated: saves the fields again in less room, and stores the
+ * carried results of the split filters after them.
+ */
 static __attribute__((noinline)) void carry_results(struct span *span,
 						    const struct binding *binding,
 						    const uint64_t *values, size_t room,
@@ -126,7 +137,7 @@ void weft_begin_(struct weft_event_ *event, const uint64_t *values, struct weft_
 		entries = count_entry(binding, entries, values, span);
 	if (entries)
 		emit_to_targets(binding, entries, values, &span->entry);
-	// The exit goes to the sessions that saw the entry, whatever has been posted since.
+	// The exit goes to the recorders that saw the entry, whatever has been published since.
 	into->binding_ = span->exit_targets || span->undecided_targets ? binding : NULL;
 }
 
@@ -149,7 +160,10 @@ static void load_saved_fields(const struct span *span, const struct emit_plan *p
 	}
 }
 
-/* The whole of a field might have passed a filter, or made another key. */
+/*
+ * Returns whether truncation may have changed the outcome for a target: the whole field might have
+ * passed its filter, or made another key.
+ */
 static bool truncation_matters(const struct binding *binding, const struct span *span,
 			       target_set passed, unsigned index)
 {
@@ -162,7 +176,7 @@ static bool truncation_matters(const struct binding *binding, const struct span 
 	       event_filter->formulas[1].reads_varlen;
 }
 
-/* Returns the carriers whose filter passes. */
+/* Returns the split targets whose filter accepts the span. */
 static __attribute__((noinline)) target_set filter_split_targets(const struct binding *binding,
 								 const struct span *span,
 								 const uint64_t *words,

@@ -8,11 +8,16 @@
 #include "runtime/libweft/scratch.h"
 #include "runtime/shm/raw_syscalls.h"
 
-/* No page is smaller. Further from its top than the reach, a stack is copied like any other. */
+/*
+ * PAGE is the smallest page size. A stack pointer that is further than THREAD_STACK_MAX below the
+ * top of its thread's stack is treated as being on a foreign stack.
+ */
 enum { PAGE = 4096, THREAD_STACK_MAX = 16 << 20, PROBES_AT_ONCE = 16 };
 
-/* Above all its frames, the first thread has the kernel's words, and the others their own
- * variables. */
+/*
+ * Returns an address above all frames of the thread's stack. The main thread has the kernel's
+ * auxiliary data there, and the other threads have their thread-local variables.
+ */
 static uintptr_t thread_stack_top(void)
 {
 	static _Atomic uintptr_t first_top;
@@ -24,8 +29,9 @@ static uintptr_t thread_stack_top(void)
 }
 
 /*
- * Where the block of a thread's stack begins, or 0. No call that is safe here tells, but glibc and
- * musl both keep its address and size side by side, in the descriptor that lies at its top.
+ * Returns the lowest address of the thread's stack, or 0. No call that is safe here provides it,
+ * but glibc and musl both keep the stack's address and size side by side, in the thread descriptor
+ * that lies at its top.
  */
 static uintptr_t find_block(uintptr_t top)
 {
@@ -45,7 +51,10 @@ static uintptr_t find_block(uintptr_t top)
 	return 0;
 }
 
-/* All is a thread's own that can be read, from the top down, without a gap and within its block. */
+/*
+ * Probes the stack downwards, and returns whether `sp` is on it. Memory counts as the thread's own
+ * stack if it is within the stack's block, and readable from the top down without a gap.
+ */
 static __attribute__((noinline)) bool extend_readable(uintptr_t top, uintptr_t sp)
 {
 	if (!this_thread.stack_readable_from && top == (uintptr_t)&this_thread)
@@ -88,7 +97,10 @@ static struct piece follow_links(struct frame_link *links, uintptr_t fp, uintptr
 	return (struct piece){ links, count * sizeof(*links) };
 }
 
-/* What lies past a coroutine's stack, another thread may unmap at any moment. */
+/*
+ * Copies a stack that is not the thread's own, through the kernel, since another thread may at any
+ * moment unmap what lies past a coroutine's stack.
+ */
 static struct piece copy_foreign(char *scratch, uintptr_t sp, size_t size)
 {
 	size_t in_page = MIN(size, PAGE - sp % PAGE);

@@ -29,7 +29,7 @@ static const char *find_rundir(void)
 	return whole;
 }
 
-/* Takes the descriptor. NULL with errno on failure. */
+/* Maps a control page, and closes its descriptor. Returns NULL with errno set on failure. */
 static const struct control_page *map_control_page(int control_page_fd)
 {
 	scoped_sys_fd int fd = control_page_fd;
@@ -41,7 +41,9 @@ static const struct control_page *map_control_page(int control_page_fd)
 	return NULL;
 }
 
-/* The user's id outside a user namespace, if a recorder has passed it on and the directory is ours.
+/*
+ * Opens the user directory. If a recorder's token has the user's id outside a user namespace, and
+ * the directory with that id is ours, that directory is used.
  */
 static int open_own_directory(struct startup *startup, int run)
 {
@@ -100,8 +102,8 @@ static const struct control_page *map_root_control_page(const struct startup *st
 	scoped_sys_fd int directory = run < 0 ? run : rundir_open_directory(run, 0, 0, false);
 	const struct control_page *page = map_control_page(
 		directory < 0 ? directory : rundir_open_control_page(directory, O_RDONLY, 0));
-	// Root may have posted what we cannot read. Its recorder will say so, and have us try
-	// again.
+	// Root may have published what we cannot read. Its recorder will warn of that, and make us
+	// try again.
 	for (int slot = 0; !page && errno != ENOENT && slot < CONTROL_SLOTS; slot++)
 		add_relaxed(&startup->status_page->slots[CONTROL_PAGE_ROOT][slot].unsure, 1);
 	return page;
@@ -112,11 +114,12 @@ static bool tracing_is_disabled(uid_t uid)
 	const char *disable = secure_getenv("WEFT_DISABLE");
 	if (disable && *disable && strcmp(disable, "0") != 0)
 		return true;
-	// With a set-gid bit or file capabilities, it has rights that its buffers' owner lacks.
+	// With a set-gid bit or file capabilities, the process has rights that the owner of its
+	// buffers lacks.
 	return getauxval(AT_SECURE) && uid != 0 && uid == getauxval(AT_UID);
 }
 
-/* What the kernel named the process at exec. */
+/* Finds the name that the kernel gave the process at exec. */
 static void find_name(char name[NAME_SIZE])
 {
 	const char *path = (const char *)getauxval(AT_EXECFN);
@@ -167,7 +170,8 @@ const struct control_page *startup_control_page(enum control_page_role role, uin
 	const struct startup *startup = startup_get();
 	if (role == CONTROL_PAGE_OWN)
 		return startup->page;
-	// Read in this order, since whoever sets the first has tried to set the second.
+	// Read in this order, since whoever sets `root_sought_at` has already tried to map the
+	// page.
 	bool sought = atomic_load(&root_sought_at) == generation;
 	const struct control_page *page = atomic_load(&root_control_page);
 	if (page || sought || startup->user_dir_uid == 0)

@@ -1,6 +1,7 @@
 /*
- * What libweft learns when it is loaded. Programs later clear their environment, change directory
- * and drop privileges, so it keeps copies.
+ * What libweft learns about its process when it is loaded, and the process's way into the run
+ * directory. libweft keeps copies, because programs later clear their environment, change directory
+ * and drop privileges.
  */
 #pragma once
 
@@ -9,24 +10,39 @@
 #include "runtime/shm/control_page.h"
 
 struct startup {
-	const struct control_page *page; /* NULL in a process that is never traced */
+	/* The user's control page; NULL in a process that is never traced. */
+	const struct control_page *page;
 	struct status_page *status_page;
-	const char *rundir;
+	const char *rundir; /* an absolute path */
 	dev_t rundir_device;
 	ino_t rundir_inode;
-	const char *token;
-	bool allows_blocking;
+	const char *token;    /* the value of RECORDER_TOKEN_NAME, or NULL */
+	bool allows_blocking; /* LTTNG_UST_ALLOW_BLOCKING is set */
 	uid_t uid;
-	uid_t user_dir_uid; /* in its directory's name; another id in a COMMAND's user namespace */
-	/* The process that loaded libweft, of which this one may be a fork. */
+	/*
+	 * The id in the name of the user directory. It differs from `uid` if a COMMAND has entered
+	 * a user namespace.
+	 */
+	uid_t user_dir_uid;
+	/*
+	 * The process that loaded libweft, and when it did. The present process may be a fork of
+	 * it.
+	 */
 	uint32_t pid;
 	uint64_t boottime;
-	char name[NAME_SIZE];
+	char name[NAME_SIZE]; /* the name that the process got at exec */
 };
 
-/* Never NULL. Works before libweft's constructor has run, and in a signal handler during it. */
+/*
+ * Returns the process's startup state, which the first call creates. It never returns NULL. It
+ * works before libweft's constructor has run, and in a signal handler that interrupts the
+ * constructor.
+ */
 const struct startup *startup_get(void);
-/* Opens the run directory. ESTALE if its path now leads elsewhere, as after chroot. */
+/* Opens the run directory. Returns -ESTALE if its path no longer leads there, as after chroot. */
 int startup_open_rundir(const struct startup *startup);
-/* A board that the process follows, or NULL. Looks for root's once in each generation. */
+/*
+ * Returns the control page for `role`, or NULL if there is none. While root's page is missing, this
+ * looks for it once in each generation.
+ */
 const struct control_page *startup_control_page(enum control_page_role role, uint64_t generation);

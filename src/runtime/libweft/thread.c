@@ -10,7 +10,7 @@
 
 enum { SPAN_BLOCK = 1024 };
 
-/* Stands in for the page until there is a buffer to write to. */
+/* Holds the epoch until thread_prepare_process() maps a page for it. */
 static _Atomic uint64_t early_epoch;
 static _Atomic uint64_t epochs;
 static _Atomic bool watching_forks;
@@ -21,7 +21,10 @@ static _Atomic bool is_first_process; /* of that namespace */
 static _Atomic int64_t time_offset;
 static clock_function *_Atomic clock_source;
 
-/* No process has this epoch: a forked one has 0. */
+/*
+ * No process ever has the epoch UINT64_MAX, so a new thread's cache is invalid. 0 would not do,
+ * since that is a forked child's epoch.
+ */
 __thread struct thread this_thread = { .current_epoch = UINT64_MAX, .epoch = UINT64_MAX };
 _Atomic uint64_t *_Atomic process_epoch = &early_epoch;
 
@@ -100,7 +103,7 @@ void thread_fill_cache(uint64_t epoch)
 
 uint64_t thread_new_span_id(void)
 {
-	// Blocks come from the board, so ids differ across a user's processes. None begins at 0.
+	// Blocks come from the status page, so ids differ across a user's processes. No id is 0.
 	uint64_t next = load_relaxed(&this_thread.next_span_id);
 	for (;;) {
 		uint64_t id = next;

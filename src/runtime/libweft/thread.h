@@ -1,6 +1,11 @@
 /*
- * Who is writing, and what time it is. A thread caches both, and the cache holds while its epoch is
- * the process's. That lives in a page which the kernel zeroes in the child of any kind of fork.
+ * What each thread caches in order to write events without system calls: its writer id, its name
+ * and how to read the clock.
+ *
+ * The cache is valid while the thread's epoch equals the process's. An epoch is a number that
+ * changes whenever all threads must refresh their caches: after a fork, and when the process joins
+ * a recorder. The process's epoch lives in a page that the kernel zeroes in the child of any kind
+ * of fork. thread_enter.h has the function that refreshes the cache.
  */
 #pragma once
 
@@ -19,7 +24,11 @@ struct caller {
 	const void *ip;
 	const void *sp;
 	const void *fp;
-	const void *site; /* NULL, or where that code was called from, if it is only a go-between */
+	/*
+	 * NULL or, if that code is only a go-between such as an LTTng probe, the address from which
+	 * it was called.
+	 */
+	const void *site;
 };
 
 #ifdef __x86_64__
@@ -27,51 +36,74 @@ struct caller {
 #else
 #define CALLER_SP __builtin_dwarf_cfa()
 #endif
-/* As three arguments, which stay in registers. */
+/*
+ * CALLER_OF_THIS is the `ip`, `sp` and `fp` of the current function's caller, and CALLER_PARAMETERS
+ * declares parameters to receive them. As three arguments, they stay in registers.
+ */
 #define CALLER_OF_THIS __builtin_return_address(0), CALLER_SP, *(void **)__builtin_frame_address(0)
 #define CALLER_PARAMETERS const void *ip, const void *sp, const void *fp
 
 struct thread {
-	uint64_t current_epoch; /* is epoch, once every session has the thread's name */
-	uint64_t writer;
-	int64_t time_offset;
+	/*
+	 * The value of `epoch`, once every recorder has the thread's name. This is the only member
+	 * that the fast path tests.
+	 */
+	uint64_t current_epoch;
+	uint64_t writer;     /* the writer id (runtime/shm/ring.h) */
+	int64_t time_offset; /* how far the time namespace's clock is ahead of the kernel's */
 	clock_function *clock;
 	_Atomic uint64_t next_span_id;
-	uint64_t epoch;
-	uint32_t name_pending; /* a bit for each slot of a board whose session lacks its name */
-	uint64_t named_packet; /* the last one to which it wrote its name */
+	uint64_t epoch; /* the epoch in which the cache was filled */
+	/* A bit for each control slot whose recorder may lack the name. */
+	uint32_t name_pending;
+	/* The last packet of a flight recorder to which the name was written. */
+	uint64_t named_packet;
 	char name[NAME_SIZE];
-	uint64_t name_read_at; /* the name is at least this recent */
-	uint32_t locked_ring;  /* the one to try first */
-	bool has_identity;
+	uint64_t name_read_at; /* `name` is at least as recent as this time */
+	uint32_t locked_ring;  /* the locked ring to try first */
+	bool has_identity;     /* whether `identity` has been read in this epoch */
+	/* The values of CONTEXTS_OF_IDENTITY. */
 	uint32_t identity[APPLICATION_CONTEXTS - CONTEXT_VUID];
-	struct caller caller;	       /* of the event that is being written */
-	uintptr_t stack_readable_from; /* its stack has been found readable from here to its top */
-	uintptr_t stack_floor;	       /* nothing from here down is on that stack */
+	struct caller caller; /* the code that emitted the event that is being written */
+	/* The thread's stack is readable from here to its top; or 0. */
+	uintptr_t stack_readable_from;
+	uintptr_t stack_floor; /* no address from here down is on the thread's stack */
 };
 
-/* Initial-exec, since the other models call malloc. */
+/* The calling thread's cache. It is initial-exec, since the other TLS models call malloc(). */
 extern hidden __thread struct thread this_thread __attribute__((tls_model("initial-exec")));
+/* Points to the process's epoch, which is 0 in a forked child until the child begins a new one. */
 extern hidden _Atomic uint64_t *_Atomic process_epoch;
 
-/* At load. Covers emulators, which accept the kernel's way of noticing a fork and then ignore it.
+/*
+ * Registers a fork handler if the process has no rseq; call it when libweft is loaded. The handler
+ * is for emulators, which accept MADV_WIPEONFORK and then ignore it.
  */
 void thread_watch_forks(void);
-/* Before a buffer is used. False if forks could go unnoticed. */
+/*
+ * Moves the process's epoch to a page that a fork zeroes. Call this before using any buffer.
+ * Returns false if a fork could go unnoticed, and the process must then write to no buffer.
+ */
 bool thread_prepare_process(void);
-/* Makes every thread log its name again, for the sake of a new buffer. */
+/* Begins a new epoch, so that every thread refreshes its cache and logs its name again. */
 void thread_new_epoch(void);
+/* Reads the calling thread's ids, name and clock into `this_thread`, as valid for `epoch`. */
 void thread_fill_cache(uint64_t epoch);
-/* Reads the name again, after a recorder has found at that time that it may have changed. */
+/* Reads the calling thread's name into its cache, and marks it as current at `renamed_at`. */
 void thread_read_name(uint64_t renamed_at);
+/* Returns an id that no other span of this user's processes has. It is never 0. */
 uint64_t thread_new_span_id(void);
 
+/* Returns whether the thread's cache is valid and every recorder has the thread's name. */
 static always_inline bool thread_is_current(void)
 {
 	return this_thread.current_epoch == load_relaxed(load_relaxed(&process_epoch));
 }
 
-/* For the length of a scope. An event in a signal handler puts back the one that it interrupted. */
+/*
+ * Sets `this_thread.caller` until the end of the enclosing block. The old value is then restored,
+ * because an event in a signal handler may have interrupted another event.
+ */
 #define scoped_caller(...)                                                                   \
 	__attribute__((cleanup(thread_restore_caller), unused)) struct caller outer_caller = \
 		thread_set_caller((struct caller){ __VA_ARGS__ })
@@ -88,6 +120,10 @@ static always_inline void thread_restore_caller(const struct caller *outer)
 	this_thread.caller = *outer;
 }
 
+/*
+ * Returns the time by `clock`: cycles, or nanoseconds of CLOCK_MONOTONIC outside any time
+ * namespace. The thread's cache must be filled.
+ */
 static always_inline uint64_t thread_now(enum record_clock clock)
 {
 	if (clock == RECORD_CLOCK_COUNTER)

@@ -9,7 +9,7 @@
 
 struct announcement {
 	struct name_entry entry;
-	uint32_t recorders; /* that are to get it, as name_pending has them */
+	uint32_t recorders; /* those that are to get the name, with bits as in `name_pending` */
 };
 
 static void announce_to(const struct attachment *attachment, const void *argument)

@@ -1,15 +1,18 @@
-/* The text of a printf-style event. */
+/* Formats the message of a printf-style event, on the stack or, if long, in a scratch buffer. */
 #pragma once
 
 #include <stdarg.h>
 
 struct message {
-	const char *text;
+	const char *text; /* the result, which is valid until message_release() */
 	char *scratch;
 	char inline_text[512];
 };
 
-/* What cannot be formatted, or given room, still gives a text that shows that. It keeps errno. */
+/*
+ * Formats a message, and preserves errno. It always produces a text: `format` itself if formatting
+ * fails, or the start of a long message and "[cut]" if there is no memory for the rest.
+ */
 __attribute__((format(printf, 2, 0))) void message_format(struct message *message,
 							  const char *format, va_list args);
 void message_release(struct message *message);

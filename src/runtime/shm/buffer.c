@@ -27,7 +27,10 @@ uint64_t geometry_total_size(const struct geometry *geometry)
 	return total;
 }
 
-/* The locked rings share about the memory of the per-CPU ones, and take equally large events. */
+/*
+ * Returns the size of a locked ring. Together the locked rings take about as much memory as the
+ * per-CPU rings, and each accepts equally large events.
+ */
 static uint64_t locked_ring_size(const struct geometry *geometry, uint64_t per_cpu)
 {
 	uint64_t total = geometry_total_size(geometry);
@@ -96,7 +99,8 @@ bool buffer_measure(struct buffer *buffer, const struct geometry *geometry, enum
 
 int buffer_allocate(const struct buffer *buffer, const struct geometry *geometry, int fd)
 {
-	// One call for each run of rings: tmpfs undoes a call that fails, but not the earlier ones.
+	// Adjacent rings are allocated in one call, since tmpfs undoes a call that fails, but not
+	// the earlier ones.
 	size_t start = 0;
 	size_t end = rings_offset(buffer);
 	for (uint32_t ring = 0; ring <= buffer->ring_count; ring++) {
@@ -136,7 +140,7 @@ void buffer_place_rings(const struct buffer *buffer, const uint8_t *cpus,
 	uint64_t at = 0, room = buffer->size - rings_offset(buffer);
 	for (uint32_t ring = 0; ring < buffer->ring_count; ring++) {
 		uint64_t size = size_of_ring(buffer, cpus, ring);
-		// A posting that was damaged since it was measured must not lead outside the file.
+		// A geometry that was damaged since it was measured must not lead outside the file.
 		if (size > room - at) {
 			at = 0;
 			size = buffer->small_ring_size;

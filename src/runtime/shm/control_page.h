@@ -1,11 +1,14 @@
 /*
- * A user's board: where that user's recorders post their rules.
+ * The control page and the status page: two shared files that each user has in the run directory.
+ * The user's recorders publish their descriptions (rules, scope and buffer sizes) on the control
+ * page. Applications answer on the status page.
  *
- *  - Applications only read it. They compare generation at every event, and read the postings
- *    again when it has changed.
- *  - Root's board is readable by all. After posting, root raises the generation of every board.
- *  - A slot has two postings, and sequence picks the current one. A recorder writes the other and
- *    then raises sequence; a reader whose sequence has changed under it reads again.
+ *  - Applications only read the control page. They compare `generation` at every event, and read
+ *    the descriptions again when it has changed.
+ *  - Root's control page is readable by all. After publishing, root raises the generation of every
+ *    user's control page.
+ *  - A slot has two descriptions, and `sequence` picks the current one. A recorder writes the other
+ *    and then raises `sequence`. A reader that finds `sequence` changed afterwards reads again.
  */
 #pragma once
 
@@ -14,95 +17,142 @@
 #include "runtime/shm/buffer.h"
 
 enum {
-	CONTROL_SLOTS = 16,
+	CONTROL_SLOTS = 16, /* the most recorders that one control page holds */
 	RECORDER_DESC_SIZE = 32768,
 	PUBLISHED_PROCESSES_MAX = 256,
 	PUBLISHED_CGROUP_MAX = 1024,
-	PUBLISHED_RULES_MAX = 20480,
+	PUBLISHED_RULES_MAX = 20480, /* in bytes */
 	PUBLISHED_COUNTERS_MAX = 4,
 };
 
-/* The boards that an application follows. Root's applications have only their own. */
+/*
+ * The control pages that an application follows: its own user's, and root's. Root's applications
+ * have only their own.
+ */
 enum control_page_role { CONTROL_PAGE_OWN, CONTROL_PAGE_ROOT, CONTROL_PAGE_ROLES };
 
-/* What an application could not tell a session through its buffer. The counts only grow. */
+/*
+ * Counts the failures that applications cannot report through a recorder's buffer, because they
+ * could not join the recorder. The counts only grow.
+ */
 struct join_errors {
-	_Atomic uint64_t no_buffer; /* events lost */
-	_Atomic uint64_t declined;  /* processes that did not know the posting's version */
-	_Atomic uint64_t unsure; /* processes that could not read the posting, or their own scope */
+	/* Events that were lost for want of a buffer or of memory. */
+	_Atomic uint64_t no_buffer;
+	_Atomic uint64_t declined; /* processes that did not know the description's version */
+	/*
+	 * Processes that could not read the description, or could not tell whether they are in the
+	 * recorder's scope.
+	 */
+	_Atomic uint64_t unsure;
 };
 
-/* A thread that sets flags when the rules change. Until it has, its process's events stay off. */
+/*
+ * The progress of a watcher: the thread that enables a process's LTTng tracepoints when the rules
+ * change (compat/watcher_thread.h). Until the watcher has done so, those tracepoints stay off, so a
+ * recorder waits for the watchers after it publishes new rules.
+ */
 struct watcher {
-	_Atomic uint32_t thread; /* a robust futex, as a slot's claim is */
-	_Atomic uint32_t seen;	 /* a watcher_mark(), or 0 once a recorder has waited in vain */
+	/* The watcher's thread id, as a robust futex that the kernel clears if it dies. */
+	_Atomic uint32_t thread;
+	/*
+	 * The watcher_mark() of the last generation that the watcher has applied. A recorder that
+	 * has waited in vain stores 0, so that nobody waits for this watcher again until it moves
+	 * on.
+	 */
+	_Atomic uint32_t seen;
 };
 
 enum { WATCHERS_MAX = 1920, STATUS_PAGE_SIZE = 16384 };
 
+/* Returns the value that stands for a generation in a watcher's `seen`. It is never 0. */
 static inline uint32_t watcher_mark(uint64_t generation)
 {
 	return (uint32_t)generation << 1 | 1;
 }
 
 /*
- * A file of its own beside the board. A process that could write to any part of root's board could
- * remap it, and post rules for all users after dropping its privileges.
+ * What a user's applications write for recorders outside any buffer. It is a separate file from the
+ * control page, because a process that could write to any part of root's control page could remap
+ * it, and publish rules for all users after dropping its privileges.
  */
 struct status_page {
 	struct join_errors slots[CONTROL_PAGE_ROLES][CONTROL_SLOTS];
-	_Atomic uint64_t span_blocks; /* of span ids, handed out so far */
+	_Atomic uint64_t span_blocks; /* how many blocks of span ids threads have taken */
 	struct watcher watchers[WATCHERS_MAX];
 };
 
 _Static_assert(sizeof(struct status_page) <= STATUS_PAGE_SIZE, "the layout is fixed");
 
+/* One recorder's entry on a control page. */
 struct control_slot {
 	/*
-	 * The low half is a robust futex: the id of a recorder's thread, which the kernel clears
-	 * when that dies. The high half tells one boot from another, for run directories that
-	 * outlive one.
+	 * Marks the slot as taken. The low 32 bits are a robust futex: the id of a thread of the
+	 * recorder, which the kernel clears when that thread dies. The high 32 bits tell one boot
+	 * from another, for run directories that outlive a reboot.
 	 */
 	_Atomic uint64_t claim;
-	_Atomic uint64_t recorder_id; /* 0 until posted, and again from the end of tracing */
-	_Atomic uint32_t sequence;
-	/* A futex that never changes, so that readers of the board can wake it. */
+	/* The recorder's id while it is published: 0 before that, and once tracing ends. */
+	_Atomic uint64_t recorder_id;
+	_Atomic uint32_t sequence; /* rises each time that the recorder publishes */
+	/*
+	 * The futex by which applications wake the recorder. Its value never changes, so they need
+	 * no write access to the control page.
+	 */
 	uint32_t doorbell;
-	/* The session, from before it has buffers until after, so that a dead one's can be found.
+	/*
+	 * The recorder's id, from before the recorder has any buffer until it has none again. If
+	 * the recorder dies, this id leads to the buffers that it left behind.
 	 */
 	_Atomic uint64_t holder;
 	char spare[32];
 };
 
+/* Which processes a recorder traces. */
 enum published_scope {
 	PUBLISHED_ALL,
-	PUBLISHED_TREE,	   /* the processes and their descendants */
-	PUBLISHED_COMMAND, /* those, and holders of the session's token */
-	PUBLISHED_CGROUP,  /* or, in another cgroup namespace, as PUBLISHED_TREE */
+	PUBLISHED_TREE, /* the published processes and their descendants */
+	/*
+	 * The published processes, their descendants, and every process that has the recorder's id
+	 * in RECORDER_TOKEN_NAME.
+	 */
+	PUBLISHED_COMMAND,
+	/*
+	 * The processes in or below the published cgroup. A process in another cgroup namespace
+	 * cannot compare the paths, and is tested as for PUBLISHED_TREE.
+	 */
+	PUBLISHED_CGROUP,
 };
 
+/* What writers do when a ring is full, and when they wake the recorder. */
 enum delivery_mode {
-	DELIVERY_STREAM,
-	DELIVERY_OVERWRITE,	 /* a full ring drops its oldest packet */
-	DELIVERY_WAKE_PER_EVENT, /* the recorder is woken when it asks to be */
+	DELIVERY_STREAM,    /* a full ring drops new events; ending packets wakes the recorder */
+	DELIVERY_OVERWRITE, /* flight-recorder mode: a full ring overwrites its oldest packet */
+	/* A full ring drops new events, and any event wakes a recorder that has asked for it. */
+	DELIVERY_WAKE_PER_EVENT,
 };
 
+/* The clock that stamps records: CLOCK_MONOTONIC, or the processor's cycle counter. */
 enum record_clock { RECORD_CLOCK_MONOTONIC, RECORD_CLOCK_COUNTER, RECORD_CLOCKS };
 
 /*
- * A list with colons: the sessions whose COMMAND this process descends from, in hex, each followed
- * by "u" and the id that the COMMAND's user has outside any user namespace that it may enter.
+ * The environment variable that names the recorders from whose COMMAND this process descends. It is
+ * a list with colons. Each item is a recorder's id in hex, then "u", then the id that the COMMAND's
+ * user has outside any user namespace that the COMMAND may enter.
  */
 #define RECORDER_TOKEN_NAME "WEFT_SESSION"
 
+/* A process in a recorder's scope. Its lifetime tells it from others that reuse its id. */
 struct published_process {
-	uint32_t pid;	 /* in its own namespace */
+	uint32_t pid;	 /* in the process's own PID namespace */
 	uint32_t pid_ns; /* that namespace's inode */
-	uint64_t start;	 /* clock ticks since boot, outside any time namespace */
-	uint64_t end;	 /* by when it was gone, and its id free for another; or 0 */
+	uint64_t start;	 /* in clock ticks since boot, outside any time namespace */
+	uint64_t end;	 /* the tick by which the process was gone and its id free, or 0 */
 };
 
-/* Followed by the filter's nodes and text, the names and the exclusions, up to a multiple of 8. */
+/*
+ * The head of one rule in a recorder description. After it come the filter's syntax nodes, the
+ * filter's text, the name patterns and the exclusion patterns, and then padding to a multiple of 8.
+ */
 struct published_rule {
 	uint16_t names_length;
 	uint16_t exclusions_length;
@@ -110,7 +160,10 @@ struct published_rule {
 	uint8_t level_max;
 	uint16_t node_count;
 	uint16_t filter_length;
-	/* 0 for a rule. Otherwise its nodes are a count's formula, whose number is one less. */
+	/*
+	 * 0 for an ordinary rule. Otherwise the entry is no rule: its nodes are one of a counting
+	 * recorder's formulas (event/count_cell.h), and this is the formula's index plus 1.
+	 */
 	uint16_t formula;
 	uint16_t spare[2];
 	uint16_t stack_kinds;
@@ -118,64 +171,80 @@ struct published_rule {
 	uint32_t stack_copy_size;
 };
 
-/* As perf_event_open() takes it. */
+/* A perf counter to record with each event. The members are those of struct perf_event_attr. */
 struct published_counter {
 	uint64_t type;
 	uint64_t config;
 };
 
+/*
+ * A recorder description: all that an application needs to decide whether the recorder wants an
+ * event, and to create and write the recorder's buffer.
+ */
 struct recorder_desc {
 	uint32_t version;
-	uint32_t scope;
+	uint32_t scope; /* an enum published_scope */
 	uint64_t recorder_id;
-	uint64_t block_ns; /* how long a writer may wait for room, if it is a COMMAND's or allows
-			      that */
-	uint32_t clock;
+	/*
+	 * How long a writer may wait for room in a full ring. Only the processes of a COMMAND wait,
+	 * and those that allow it with LTTNG_UST_ALLOW_BLOCKING.
+	 */
+	uint64_t block_ns;
+	uint32_t clock; /* an enum record_clock */
 	uint32_t process_count;
 	uint32_t rules_size;
-	uint32_t cgroup_ns;
-	uint64_t contexts;	 /* that records carry besides their writer */
-	uint64_t named_contexts; /* in filters */
+	uint32_t cgroup_ns;	 /* the cgroup namespace in which `cgroup` is a valid path */
+	uint64_t contexts;	 /* the set of contexts that records carry besides the writer id */
+	uint64_t named_contexts; /* the set of contexts that filters name */
 	uint32_t counter_count;
-	uint32_t delivery;
+	uint32_t delivery; /* an enum delivery_mode */
 	struct published_counter counters[PUBLISHED_COUNTERS_MAX];
 	struct geometry geometry;
 	struct published_process processes[PUBLISHED_PROCESSES_MAX];
 	char cgroup[PUBLISHED_CGROUP_MAX]; /* as in /proc/PID/cgroup: "0::/system.slice" */
-	char rules[PUBLISHED_RULES_MAX];
-	/* A session whose events this one takes over, so that none goes to both. */
+	char rules[PUBLISHED_RULES_MAX];   /* each begins with a struct published_rule */
+	/*
+	 * The id of the recorder that this one takes over from, or 0. While both are published,
+	 * each event goes to only one of them.
+	 */
 	uint64_t replaces;
-	uint64_t lineage;	/* the first of the sessions that have replaced each other */
-	uint32_t rules_edition; /* rises when the rules change */
+	/* The id of the first in a chain of recorders that have replaced each other. */
+	uint64_t lineage;
+	uint32_t rules_edition; /* rises when `rules` changes */
 	char more_spare[844];
 };
 
 struct control_page {
 	union {
 		struct {
+			/* A counter that rises whenever applications must read the slots again. */
 			_Atomic uint64_t generation;
-			_Atomic uint32_t version; /* 0 until a recorder has used the board */
+			_Atomic uint32_t version; /* 0 until a recorder has used the page */
 			_Alignas(128) struct control_slot slots[CONTROL_SLOTS];
 		};
 		char header_section[SECTION_ALIGN];
 	};
-	/* Holes, until a recorder allocates those of its slot. */
+	/*
+	 * Two descriptions for each slot. They are holes in the file until a recorder allocates
+	 * them.
+	 */
 	struct recorder_desc descs[CONTROL_SLOTS][2];
 };
 
 _Static_assert(sizeof(struct recorder_desc) == RECORDER_DESC_SIZE, "the layout is fixed");
 _Static_assert(sizeof(struct control_page) == 17 * (size_t)SECTION_ALIGN, "the layout is fixed");
 
+/* Returns whether this code understands the version of a description. */
 static inline bool recorder_desc_is_known(const struct recorder_desc *desc)
 {
 	return desc->version == LAYOUT_VERSION || desc->version == LAYOUT_WITH_SMALL_RINGS;
 }
 
-/* The session that a living recorder has posted in a slot, or 0. */
+/* Returns the id of the living recorder that has published in `slot`, or 0 if there is none. */
 static inline uint64_t control_slot_recorder(const struct control_slot *slot)
 {
 	// Pairs with the release in rundir_publish(): without it we could read an unfinished
-	// posting.
+	// description.
 	uint64_t recorder_id = load_acquire(&slot->recorder_id);
 	return load_relaxed(&slot->claim) & FUTEX_TID_MASK ? recorder_id : 0;
 }

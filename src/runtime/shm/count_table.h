@@ -1,12 +1,16 @@
 /*
- * The table in which a user's applications count. It takes the place of a buffer's rings.
+ * The shared table in which a user's applications count events, for a recorder that counts them
+ * instead of recording them. It takes the place of a buffer's rings.
  *
- *  - Keys are shared by all CPUs, in a hash table that only grows: a row is written, and then
+ *  - A row holds one distinct key: an event type, and the values by which its events are grouped.
+ *    All CPUs share the rows, in a hash table that only grows. A row is written first, and then
  *    published by a compare-and-swap of a slot. So a key has all its events, or none.
- *  - Each CPU has a cell for each type, then one for each row, and then a word for each bin.
- *  - A count alone is added in a restartable sequence, which also finds a key of one number. Sums
- *    and bins are added atomically. Outside a sequence the writer is counted in its ring's owner,
- *    so that the memory is not freed under it.
+ *  - A cell holds a count, and perhaps a sum. Each CPU has a cell for each event type, then a cell
+ *    for each row, and then a word for each histogram bin. An event with no row goes to its type's
+ *    cell.
+ *  - A count alone is added in a restartable sequence, which can also look up a key of one number.
+ *    Sums and bins are added atomically. Outside a sequence, the writer counts itself in the
+ *    `owner` word of its CPU's ring, so that the recorder does not free the memory under it.
  */
 #pragma once
 
@@ -14,41 +18,49 @@
 
 enum {
 	TABLE_KEYS_MAX = 8,
-	TABLE_TEXT_MAX = 256, /* of a key */
+	TABLE_TEXT_MAX = 256, /* the most bytes of text in one value of a key */
 	TABLE_ROWS_MAX = 1000000,
 	TABLE_BINS_MAX = 4 * TABLE_ROWS_MAX,
 	TABLE_CELL_WORDS_MAX = 4,
 };
 
-/* With no cell_words, there is no table. */
+/* The dimensions of a count table. If `cell_words` is 0, the buffer has no table. */
 struct table_shape {
+	/* 64-bit words in a cell: 1, or a whole struct count_cell with a sum. */
 	uint32_t cell_words;
-	uint32_t max_rows; /* 0 without keys */
-	uint32_t key_count;
-	uint32_t max_bins; /* in all rows together; 0 without a histogram */
+	uint32_t max_rows;  /* 0 if events are not grouped by any value */
+	uint32_t key_count; /* how many values make up a key */
+	uint32_t max_bins;  /* in all rows together; 0 without a histogram */
 };
 
-/* Two bits for each key. A number is a word. Text is a word for its length, and then whole words.
+/*
+ * How one value of a key is stored in a row. A missing value takes no words, and a number takes
+ * one. Text takes a word for its length, and then its bytes, padded to whole words.
  */
 enum key_kind { KEY_MISSING, KEY_NUMBER, KEY_TEXT, KEY_TRUNCATED_TEXT };
 
 struct table_row {
-	uint16_t type;
-	uint16_t kinds;
+	uint16_t type;	/* the event type's id in the type registry */
+	uint16_t kinds; /* an enum key_kind for each value, in two bits each */
 	uint32_t word_count;
 	uint64_t words[];
 };
 
+/* The start of the part of the table that all CPUs share. */
 struct table_header {
-	_Atomic uint32_t written;
-	_Atomic uint32_t published;
-	_Alignas(64) _Atomic uint32_t
-		slots[]; /* a row's index plus 1; then the bins' ids, and the rows */
+	_Atomic uint32_t written;   /* rows that writers have taken, published or not */
+	_Atomic uint32_t published; /* rows that are in a slot, or about to be */
+	/*
+	 * The hash table, whose slots hold a row's index plus 1, or 0. After the slots come the ids
+	 * of the bins, and then the rows.
+	 */
+	_Alignas(64) _Atomic uint32_t slots[];
 };
 
+/* One process's view of a count table, which table_measure() computes from the shape. */
 struct count_table {
 	struct table_shape shape;
-	uint32_t row_count; /* with those that lose a race */
+	uint32_t row_count; /* includes spare rows, for writers that lose the race for a slot */
 	uint32_t row_size;
 	uint32_t slot_count;
 	uint32_t bin_count;
@@ -56,11 +68,15 @@ struct count_table {
 };
 
 enum {
+	/* The most words that one value of a key takes. */
 	KEY_WORDS_MAX = 1 + TABLE_TEXT_MAX / 8,
 	ONE_KEY_ROW_SIZE = sizeof(struct table_row) + 8 * KEY_WORDS_MAX,
 };
 
-/* Gives the size of the shared part, or 0 if the shape is not valid. */
+/*
+ * Computes the sizes in `table` from `shape`. Returns the bytes in the part that all CPUs share, or
+ * 0 if the shape is not valid.
+ */
 static inline size_t table_measure(struct count_table *table, struct table_shape shape)
 {
 	enum { SPARE_ROWS = 1024 };
@@ -79,7 +95,11 @@ static inline size_t table_measure(struct count_table *table, struct table_shape
 	       (size_t)table->row_count * table->row_size;
 }
 
-/* An id is its cell's index and the bin. */
+/*
+ * Returns the hash table that assigns the bin words to cells. An entry holds a cell's index,
+ * shifted left by BIN_BITS, and a bin's number. Its position is that of the bin's word on every
+ * CPU.
+ */
 static inline _Atomic uint32_t *table_bin_ids(const struct count_table *table)
 {
 	return table->head->slots + table->slot_count;
@@ -91,7 +111,7 @@ static inline struct table_row *table_row(const struct count_table *table, uint3
 				    (size_t)index * table->row_size);
 }
 
-/* In words, among a CPU's. */
+/* Returns where the bins begin after the start of a CPU's cells, in words. */
 static inline size_t table_bins_at(const struct count_table *table)
 {
 	return ((size_t)REGISTRY_SLOTS + table->row_count) * table->shape.cell_words;

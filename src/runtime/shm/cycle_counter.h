@@ -1,11 +1,14 @@
-/* The processor's own counter, which is what `--clock fast` stamps events with. */
+/* Reads the processor's cycle counter, with which `--clock fast` stamps events. */
 #pragma once
 
 #include <stdint.h>
 
 #if defined(__x86_64__)
 
-/* The kernel's name for it. Only as the kernel's clock source is it known to agree across CPUs. */
+/*
+ * The kernel's name for the cycle counter. The counter is known to agree across CPUs only while the
+ * kernel uses it as its clock source.
+ */
 #define COUNTER_CLOCK_SOURCE "tsc"
 
 static inline uint64_t cycle_counter_read(void)
@@ -13,7 +16,7 @@ static inline uint64_t cycle_counter_read(void)
 	return __builtin_ia32_rdtsc();
 }
 
-/* Waits for earlier instructions, as the kernel's clock does. */
+/* Reads the counter only after all earlier instructions, as the kernel's clock does. */
 static inline uint64_t counter_read_ordered(void)
 {
 	__asm__ volatile("lfence" ::: "memory");

@@ -1,11 +1,11 @@
 /*
- * What holds for all the files that applications and recorders share.
+ * What holds for all the files that applications and recorders share as memory.
  *
- *  - A file of zeros is valid, so anyone may create one, and racing creators agree.
+ *  - A file of zeros is valid, so anyone may create a file, and racing creators agree.
  *  - A file reaches its full size only once its pages are allocated. Whoever sees that size can
- *    touch them without SIGBUS, however full the run directory is.
+ *    touch the pages without SIGBUS, however full the run directory is.
  *  - Programs link libweft statically, so a released layout never changes. A later version may use
- *    spare bytes, and a side that meets a version it does not know declines.
+ *    spare bytes. A side that meets a version that it does not know refuses to use the file.
  */
 #pragma once
 
@@ -19,11 +19,14 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(void *) == 8,
 
 enum {
 	LAYOUT_VERSION = 1,
-	/* The version of a posting whose rings differ in size, and of no other file. */
+	/*
+	 * The version of a recorder description whose rings differ in size. Nothing else that is
+	 * shared ever has this version.
+	 */
 	LAYOUT_WITH_SMALL_RINGS = 2,
-	/* Sections begin at multiples of the largest page size. */
+	/* The sections of a file begin at multiples of this, which is the largest page size. */
 	SECTION_ALIGN = 65536,
-	CPU_LIMIT = 4096,
+	CPU_LIMIT = 4096, /* the most CPUs that the layouts have room for */
 };
 
 static inline uint64_t align_up(uint64_t value, uint64_t power_of_two)

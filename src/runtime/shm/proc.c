@@ -17,7 +17,7 @@ static struct path proc_path(uint32_t pid, const char *name, const char *more)
 	return path;
 }
 
-/* Reads the start of a file, as a string. */
+/* Reads the start of /proc/PID/`name` as a string. Returns its length, or a negative errno. */
 static int proc_read(uint32_t pid, const char *name, char *into, size_t size)
 {
 	scoped_sys_fd int fd = sys_open(AT_FDCWD, proc_path(pid, name, "").text, O_RDONLY, 0);
@@ -26,7 +26,7 @@ static int proc_read(uint32_t pid, const char *name, char *into, size_t size)
 	return length;
 }
 
-/* Reads the next word as a number; one that is none gives 0. */
+/* Reads the next space-separated field as a number. A field without digits reads as 0. */
 static int64_t number_take(const char **at)
 {
 	while (**at == ' ' || **at == '\n')
@@ -44,7 +44,7 @@ bool proc_stat_read(uint32_t pid, struct proc_stat *ret)
 	enum { FLAG_KERNEL_THREAD = 0x200000 };
 	char line[448];
 	int length = proc_read(pid, "stat", line, sizeof(line));
-	// The name may hold anything, but no later field has a bracket.
+	// The process's name may hold any character, but no later field has a bracket.
 	while (length > 0 && line[length - 1] != ')')
 		length--;
 	if (length <= 0 || !line[length] || !line[length + 1])

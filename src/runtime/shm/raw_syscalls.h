@@ -1,7 +1,8 @@
 /*
- * System calls for code that runs inside applications. libc's wrappers will not do: they are
- * cancellation points, and programs interpose them with code that may allocate or emit events.
- * The int results are the call's own, or a negative errno.
+ * System calls, and two string helpers, for code that runs inside applications. libc's wrappers
+ * will not do: they are cancellation points, and programs interpose them with code that may
+ * allocate or emit events. Unless its comment says otherwise, a function that returns an int
+ * returns the system call's result, or a negative errno.
  */
 #pragma once
 
@@ -26,6 +27,7 @@ static inline int sys_open(int dir_fd, const char *path, int flags, mode_t mode)
 	return sys_result(syscall(SYS_openat, dir_fd, path, flags | O_CLOEXEC, mode));
 }
 
+/* Closes `*fd` unless it is negative. It preserves errno. */
 static inline void sys_close(const int *fd)
 {
 	int saved = errno;
@@ -41,13 +43,16 @@ static inline int sys_read(int fd, void *into, size_t size)
 	return sys_result(syscall(SYS_read, fd, into, size));
 }
 
-/* Of a path or, if that is empty, of the descriptor itself. */
+/* Gets the status of `path` relative to `fd` or, if `path` is empty, of `fd` itself. */
 static inline int sys_stat(int fd, const char *path, struct stat *info)
 {
 	return sys_result(syscall(SYS_newfstatat, fd, path, info, AT_EMPTY_PATH));
 }
 
-/* Shares a file or, for descriptor -1, makes private memory. NULL with errno on failure. */
+/*
+ * Maps the file `fd` as shared memory or, if `fd` is -1, maps private zeroed memory. Returns NULL
+ * with errno set on failure.
+ */
 static inline void *sys_map(int fd, size_t size, int protection)
 {
 	int flags = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
@@ -65,8 +70,10 @@ static inline int sys_advise(void *memory, size_t size, int advice)
 	return sys_result(syscall(SYS_madvise, memory, size, advice));
 }
 
-/* Reads this process's own memory, and stops at the first part that it cannot. Gives the bytes
- * read. */
+/*
+ * Copies `parts` of this process's memory through the kernel, so that a bad address cannot fault.
+ * Stops at the first part that cannot be read, and returns the number of bytes copied.
+ */
 static inline size_t sys_read_own_memory(void *into, size_t size, const struct iovec *parts,
 					 size_t count)
 {
@@ -75,19 +82,20 @@ static inline size_t sys_read_own_memory(void *into, size_t size, const struct i
 	return result < 0 ? 0 : result;
 }
 
-/* Gives how many it woke, or -1. */
+/* Wakes all threads that wait on the futex `word`. Returns how many it woke, or -1. */
 static inline int sys_futex_wake(const void *word)
 {
 	return (int)syscall(SYS_futex, word, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
 }
 
+/* Sleeps until `word` is woken, for at most `ns`, unless it already differs from `expected`. */
 static inline int sys_futex_wait(const void *word, uint32_t expected, uint64_t ns)
 {
 	struct timespec timeout = { (time_t)(ns / 1000000000), (long)(ns % 1000000000) };
 	return sys_result(syscall(SYS_futex, word, FUTEX_WAIT, expected, &timeout, NULL, 0));
 }
 
-/* Formats a number at a place with room for 21 bytes, and gives the address of its NUL. */
+/* Writes `number` and a NUL at `at`, which needs room for 21 bytes. Returns the NUL's address. */
 static inline char *str_append_number(char *at, uint64_t number, unsigned base)
 {
 	char *end = at + 1;
@@ -99,6 +107,7 @@ static inline char *str_append_number(char *at, uint64_t number, unsigned base)
 	return end;
 }
 
+/* Copies `text` and its NUL to `at`. Returns the NUL's address. */
 static inline char *str_append(char *at, const char *text)
 {
 	while ((*at = *text++))

@@ -29,14 +29,18 @@ int rundir_open(const char *path, bool create)
 	if (made < 0 && made != -EEXIST)
 		return made;
 	fd = sys_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, 0);
-	// Root's is for every user, like /dev/shm. The path may no longer name what we made.
+	// A run directory that root makes is for every user, like /dev/shm. The owner is checked
+	// because the path may no longer name what we made.
 	struct stat info;
 	if (fd >= 0 && made == 0 && sys_stat(fd, "", &info) == 0 && info.st_uid == 0)
 		syscall(SYS_fchmod, fd, 01777);
 	return fd;
 }
 
-/* Passes a descriptor on if it has this owner and kind, and nobody else can write to it. */
+/*
+ * Returns `fd` if its file has this `owner` and `kind`, and nobody else can write to it. Otherwise
+ * closes `fd` and returns a negative errno.
+ */
 static int checked(int fd, uid_t owner, mode_t kind, struct stat *info)
 {
 	if (fd < 0)
@@ -65,7 +69,8 @@ int rundir_open_directory(int run_fd, uid_t dir_uid, uid_t owner, bool create)
 
 int rundir_open_file(int directory_fd, const char *name, int flags, uid_t owner, size_t *ret_size)
 {
-	// As descriptor 1 or 2, it would take what another thread prints after closing those.
+	// If the program has closed its standard descriptors, fill them first. As descriptor 1 or
+	// 2, the file would receive what another thread prints.
 	scoped_sys_fd int filler = directory_fd < 2 ? sys_open(directory_fd, ".", O_PATH, 0) : -1;
 	__attribute__((unused)) scoped_sys_fd int second =
 		filler == 0 || filler == 1 ? sys_open(directory_fd, ".", O_PATH, 0) : -1;

@@ -1,7 +1,7 @@
 /*
- * The event types in a buffer: a hash table that only grows, where a type's id is its slot. So
- * equal types get one id, whichever process, plugin or thread enters them first, and nobody takes a
- * lock.
+ * The type registry: the section of a buffer that lists the event types of its records. It is a
+ * hash table that only grows, in which a type's id is the index of its slot. So equal types get one
+ * id, whichever process, plugin or thread registers them first, and nobody takes a lock.
  */
 #pragma once
 
@@ -13,24 +13,28 @@ enum {
 };
 
 /*
- * At a multiple of 8 in data. The body is the declaration and its NUL. Then for each enum field
- * come a 32-bit count and that many labels, each a 64-bit value and a name with its NUL.
+ * One event type, at a multiple of 8 in the registry's `data`. The body begins with the event's
+ * declaration and its NUL. Then, for each enum field, come a 32-bit count and that many labels,
+ * each of which is a 64-bit value and a name with its NUL.
  */
 struct registry_entry {
 	uint32_t body_size;
-	uint32_t phase;
+	uint32_t phase; /* an enum phase */
 	uint64_t hash;
 	char body[];
 };
 
 struct type_registry {
-	_Atomic uint32_t
-		slots[REGISTRY_SLOTS]; /* an entry's offset plus 1, stored once it is whole */
-	_Atomic uint64_t used;
+	/* Each slot is 0, or an entry's offset in `data` plus 1, stored once the entry is whole. */
+	_Atomic uint32_t slots[REGISTRY_SLOTS];
+	_Atomic uint64_t used; /* the bytes of `data` that have been reserved */
 	_Alignas(64) char data[REGISTRY_DATA_SIZE];
 };
 
-/* The entry that a slot's value names, or NULL if a body of that size would not fit there. */
+/*
+ * Returns the entry to which a slot's `value` points. Returns NULL if the slot is empty, or if an
+ * entry with a body of `body_size` bytes cannot lie there.
+ */
 static inline const struct registry_entry *registry_entry_at(const struct type_registry *registry,
 							     uint32_t value, uint64_t body_size)
 {
