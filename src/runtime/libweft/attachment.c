@@ -67,9 +67,10 @@ static bool map_buffer(const struct desc_view *view, struct buffer *buffer)
 	// If the process has entered a user namespace since, its old directory shows its new id.
 	bool keeps_directory = !is_root_recorder || uid == startup->uid;
 	uid_t user_dir_uid = keeps_directory ? startup->user_dir_uid : uid;
-	scoped_sys_fd int run = startup_open_rundir(startup);
+	scoped_sys_fd int run_fd = startup_open_rundir(startup);
 	scoped_sys_fd int directory =
-		run < 0 ? run : rundir_open_directory(run, user_dir_uid, uid, user_dir_uid == uid);
+		run_fd < 0 ? run_fd :
+			     rundir_open_directory(run_fd, user_dir_uid, uid, user_dir_uid == uid);
 	if (directory < 0)
 		return false;
 

@@ -23,13 +23,13 @@ static __attribute__((noinline)) enum key_kind add_text_key(const struct bound_f
 	const char *text = word[0] ? (const char *)word[0] : is_counted ? "" : "(null)";
 	size_t length = strnlen(text,
 				is_counted ? MIN(word[1], COUNT_TEXT_MAX + 1) : COUNT_TEXT_MAX + 1),
-	       kept = MIN(length, COUNT_TEXT_MAX);
+	       stored = MIN(length, COUNT_TEXT_MAX);
 	uint64_t *into = *at;
-	*at += 1 + (kept + 7) / 8;
+	*at += 1 + (stored + 7) / 8;
 	(*at)[-1] = 0;
-	*into = kept;
-	pieces_copy((char *)(into + 1), (struct piece[]){ { text, kept }, { NULL, 0 } });
-	return length > kept ? KEY_TRUNCATED_TEXT : KEY_TEXT;
+	*into = stored;
+	pieces_copy((char *)(into + 1), (struct piece[]){ { text, stored }, { NULL, 0 } });
+	return length > stored ? KEY_TRUNCATED_TEXT : KEY_TEXT;
 }
 
 static always_inline bool compute(const struct bound_formula *formula, const uint64_t *fields,

@@ -131,12 +131,12 @@ static struct weft_defined *intern(const char *text, const struct weft_definitio
 	while (defined && (defined->hash != hash || strcmp(defined->event.declaration, text) != 0))
 		defined = defined->next;
 	if (!defined) {
-		const char *kept = listing_add(text);
-		if (!kept || !(defined = arena_allocate(sizeof(*defined))))
+		const char *stored = listing_add(text);
+		if (!stored || !(defined = arena_allocate(sizeof(*defined))))
 			return fail(ENOMEM);
-		defined->event = (struct weft_event_)WEFT_UNBOUND_(defined->event, kept, NULL);
+		defined->event = (struct weft_event_)WEFT_UNBOUND_(defined->event, stored, NULL);
 		defined->hash = hash;
-		declaration_parse(kept, &defined->declaration);
+		declaration_parse(stored, &defined->declaration);
 		if (!copy_all_labels(defined, definition))
 			return fail(ENOMEM);
 		do

@@ -45,29 +45,29 @@ static const struct control_page *map_control_page(int control_page_fd)
  * Opens the user directory. If a recorder's token has the user's id outside a user namespace, and
  * the directory with that id is ours, that directory is used.
  */
-static int open_own_directory(struct startup *startup, int run)
+static int open_own_directory(struct startup *startup, int run_fd)
 {
 	const char *hint = startup->token ? strchr(startup->token, 'u') : NULL;
 	uid_t outside = 0;
 	for (const char *digit = hint ? hint + 1 : ""; *digit >= '0' && *digit <= '9'; digit++)
 		outside = outside * 10 + (*digit - '0');
 	int directory = hint && outside != startup->uid ?
-				rundir_open_directory(run, outside, startup->uid, false) :
+				rundir_open_directory(run_fd, outside, startup->uid, false) :
 				-1;
 	startup->user_dir_uid = directory < 0 ? startup->uid : outside;
-	return directory < 0 ? rundir_open_directory(run, startup->uid, startup->uid, true) :
+	return directory < 0 ? rundir_open_directory(run_fd, startup->uid, startup->uid, true) :
 			       directory;
 }
 
 static void map_own_files(struct startup *startup)
 {
-	scoped_sys_fd int run = rundir_open(startup->rundir, true);
+	scoped_sys_fd int run_fd = rundir_open(startup->rundir, true);
 	struct stat info;
-	if (run < 0 || sys_stat(run, "", &info) < 0)
+	if (run_fd < 0 || sys_stat(run_fd, "", &info) < 0)
 		return;
 	startup->rundir_device = info.st_dev;
 	startup->rundir_inode = info.st_ino;
-	scoped_sys_fd int directory = open_own_directory(startup, run);
+	scoped_sys_fd int directory = open_own_directory(startup, run_fd);
 	scoped_sys_fd int status_fd =
 		directory < 0 ? directory :
 				rundir_open_status_page(directory, O_RDWR | O_CREAT, startup->uid);
@@ -87,19 +87,20 @@ static void map_own_files(struct startup *startup)
 
 int startup_open_rundir(const struct startup *startup)
 {
-	int run = rundir_open(startup->rundir, false);
+	int run_fd = rundir_open(startup->rundir, false);
 	struct stat info;
-	if (run >= 0 && sys_stat(run, "", &info) == 0 && info.st_dev == startup->rundir_device &&
-	    info.st_ino == startup->rundir_inode)
-		return run;
-	sys_close(&run);
+	if (run_fd >= 0 && sys_stat(run_fd, "", &info) == 0 &&
+	    info.st_dev == startup->rundir_device && info.st_ino == startup->rundir_inode)
+		return run_fd;
+	sys_close(&run_fd);
 	return -ESTALE;
 }
 
 static const struct control_page *map_root_control_page(const struct startup *startup)
 {
-	scoped_sys_fd int run = startup_open_rundir(startup);
-	scoped_sys_fd int directory = run < 0 ? run : rundir_open_directory(run, 0, 0, false);
+	scoped_sys_fd int run_fd = startup_open_rundir(startup);
+	scoped_sys_fd int directory = run_fd < 0 ? run_fd :
+						   rundir_open_directory(run_fd, 0, 0, false);
 	const struct control_page *page = map_control_page(
 		directory < 0 ? directory : rundir_open_control_page(directory, O_RDONLY, 0));
 	// Root may have published what we cannot read. Its recorder will warn of that, and make us
