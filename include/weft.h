@@ -263,7 +263,7 @@ struct weft_label_ {
  */
 struct weft_event_ {
 	const uint64_t *generation;	/* points to the current generation */
-	uint64_t off_at;		/* the last generation at which no rule selected the event */
+	uint64_t off_at;		/* the last generation at which no rule selected it */
 	const uint64_t *binding;	/* where the event goes; begins with its own generation */
 	const char *declaration;
 	const struct weft_label_ *const *labels; /* a list for each WEFT_ENUM field */

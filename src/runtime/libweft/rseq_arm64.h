@@ -50,7 +50,8 @@
 	[tag] "r"((c)->tag), [time] "r"((c)->time), [writer] "r"((c)->writer)
 
 /* Adds 1 to a `word` that belongs to `cpu`, unless that CPU's ring is closed. */
-static always_inline bool rseq_increment(struct rseq_area *area, uint32_t cpu, const struct ring *ring, uint64_t *word)
+static always_inline bool rseq_increment(struct rseq_area *area, uint32_t cpu,
+					 const struct ring *ring, uint64_t *word)
 {
 	__asm__ volatile goto(
 		     RSEQ_ENTER
@@ -68,7 +69,9 @@ failed:
 }
 
 /* Adds 1 to this CPU's cell for the row in `search->slot`. Fails if that row has another key. */
-static always_inline bool rseq_increment_row(struct rseq_area *area, uint32_t cpu, const struct ring *ring, const struct row_search *search)
+static always_inline bool rseq_increment_row(struct rseq_area *area, uint32_t cpu,
+					     const struct ring *ring,
+					     const struct row_search *search)
 {
 	__asm__ volatile goto(
 		     RSEQ_ENTER
@@ -86,8 +89,8 @@ static always_inline bool rseq_increment_row(struct rseq_area *area, uint32_t cp
 		     "str x14, [%[cells], x15, lsl 3]\n"
 		     RSEQ_LEAVE
 		     :
-		     : [area] "r"(area), [cpu] "r"(cpu), [ring] "r"(ring), ROW_SEARCH_INPUTS(search),
-		       [row_size] "r"((uint64_t)ONE_KEY_ROW_SIZE)
+		     : [area] "r"(area), [cpu] "r"(cpu), [ring] "r"(ring),
+		       ROW_SEARCH_INPUTS(search), [row_size] "r"((uint64_t)ONE_KEY_ROW_SIZE)
 		     : "x13", "x14", "x15", "cc", "memory"
 		     : failed);
 	return true;
@@ -132,7 +135,8 @@ failed:
 }
 
 /* Appends a record with the fields in `parts`. */
-static always_inline bool rseq_commit_split_payload(const struct commit *c, const struct split_payload *parts)
+static always_inline bool rseq_commit_split_payload(const struct commit *c,
+						    const struct split_payload *parts)
 {
 	__asm__ volatile goto(
 		     RSEQ_BEGIN

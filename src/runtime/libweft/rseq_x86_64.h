@@ -45,7 +45,8 @@
 	[head] "r"((c)->head), [new_head] "r"((c)->new_head), [into] "r"((c)->into)
 
 /* Adds 1 to a `word` that belongs to `cpu`, unless that CPU's ring is closed. */
-static always_inline bool rseq_increment(struct rseq_area *area, uint32_t cpu, const struct ring *ring, uint64_t *word)
+static always_inline bool rseq_increment(struct rseq_area *area, uint32_t cpu,
+					 const struct ring *ring, uint64_t *word)
 {
 	__asm__ volatile goto(
 		     RSEQ_ENTER
@@ -61,7 +62,9 @@ failed:
 }
 
 /* Adds 1 to this CPU's cell for the row in `search->slot`. Fails if that row has another key. */
-static always_inline bool rseq_increment_row(struct rseq_area *area, uint32_t cpu, const struct ring *ring, const struct row_search *search)
+static always_inline bool rseq_increment_row(struct rseq_area *area, uint32_t cpu,
+					     const struct ring *ring,
+					     const struct row_search *search)
 {
 	uint64_t row;
 	__asm__ volatile goto(
@@ -78,8 +81,8 @@ static always_inline bool rseq_increment_row(struct rseq_area *area, uint32_t cp
 		     "addq $1, (%[cells], %%rax, 8)\n"
 		     RSEQ_LEAVE
 		     : [row] "=&r"(row)
-		     : [area] "r"(area), [cpu] "r"(cpu), [ring] "r"(ring), ROW_SEARCH_INPUTS(search),
-		       [row_size] "i"(ONE_KEY_ROW_SIZE)
+		     : [area] "r"(area), [cpu] "r"(cpu), [ring] "r"(ring),
+		       ROW_SEARCH_INPUTS(search), [row_size] "i"(ONE_KEY_ROW_SIZE)
 		     : "rax", "cc", "memory"
 		     : failed);
 	return true;
@@ -113,7 +116,8 @@ failed:
  * Appends a record with the fields in `parts`. It may write up to 16 bytes beyond the record, but
  * reads nothing beyond the variable-length field.
  */
-static always_inline bool rseq_commit_split_payload(const struct commit *c, const struct split_payload *parts)
+static always_inline bool rseq_commit_split_payload(const struct commit *c,
+						    const struct split_payload *parts)
 {
 	// Once the header is written, the registers of `time`, `writer` and `tag` hold the
 	// destination, the variable-length field's address and a spare word.
