@@ -119,54 +119,6 @@ bool file_is_at(int fd, int dir_fd, const char *path)
 	       own.st_dev == named.st_dev && own.st_ino == named.st_ino;
 }
 
-DIR *dir_open(int dir_fd, const char *path)
-{
-	scoped_fd int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *directory = fd < 0 ? NULL : fdopendir(fd);
-	if (directory)
-		take_fd(&fd);
-	return directory;
-}
-
-const char *dir_next(DIR *directory)
-{
-	for (struct dirent *entry; directory && (entry = readdir(directory));)
-		if (entry->d_name[0] != '.')
-			return entry->d_name;
-	return NULL;
-}
-
-uint32_t dir_next_id(DIR *directory)
-{
-	uint32_t id = 0;
-	for (const char *name; !id && (name = dir_next(directory));)
-		id = strtoul(name, NULL, 10);
-	return id;
-}
-
-void dir_close(DIR **directory)
-{
-	if (*directory)
-		closedir(*directory);
-}
-
-char *program_find(const char *name)
-{
-	if (strchr(name, '/'))
-		return xstrdup(name);
-	const char *search = getenv("PATH");
-	for (const char *at = search ? search : "/bin:/usr/bin";; at++) {
-		int length = (int)strcspn(at, ":");
-		scoped_free char *path = xasprintf("%.*s%s%s", length, at, length ? "/" : "", name);
-		struct stat info;
-		if (stat(path, &info) == 0 && S_ISREG(info.st_mode) && access(path, X_OK) == 0)
-			return take_ptr(&path);
-		at += length;
-		if (!*at)
-			return NULL;
-	}
-}
-
 bool file_lock(int fd)
 {
 	return fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK }) == 0;
@@ -176,27 +128,6 @@ bool file_is_locked(int fd)
 {
 	struct flock lock = { .l_type = F_WRLCK };
 	return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
-}
-
-char *path_from(const char *directory, const char *path)
-{
-	scoped_free char *whole = xasprintf("%s/%s", *path == '/' ? "" : directory, path);
-	scoped_text struct text plain = { 0 };
-	// ".." stays, since what comes before it may be a link.
-	for (char *rest = whole, *part; (part = strsep(&rest, "/"));)
-		if (*part && strcmp(part, ".") != 0)
-			text_printf(&plain, "/%s", part);
-	return xstrdup(plain.length ? text_string(&plain) : "/");
-}
-
-void path_make_parents(const char *path)
-{
-	scoped_free char *copy = xstrdup(path);
-	for (char *slash = copy; *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
-		*slash = '\0';
-		mkdir(copy, 0777);
-		*slash = '/';
-	}
 }
 
 int file_replace(int dir_fd, const char *path, const struct text *contents)

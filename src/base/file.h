@@ -1,10 +1,11 @@
 /* Whole files and directories. The int results are 0 or an errno. */
 #pragma once
 
-#include <dirent.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "base/dir_listing.h"
+#include "base/path.h"
 #include "base/text.h"
 
 /* Replaces out with a regular file's contents. EFBIG if it holds more than limit bytes. */
@@ -32,24 +33,5 @@ bool file_is_locked(int fd);
 /* Whether a path, with its links followed, leads to an open file. With "" it is dir_fd's own. */
 bool file_is_at(int fd, int dir_fd, const char *path);
 
-#define scoped_dir scoped(dir_close)
-
-/* Opens a directory for listing, from its start. NULL with errno on failure. */
-DIR *dir_open(int dir_fd, const char *path);
-/* The next name that does not begin with a dot. A NULL directory is empty. */
-const char *dir_next(DIR *directory);
-/* The next that is a number, as processes are in /proc, or 0 at the end. */
-uint32_t dir_next_id(DIR *directory);
-void dir_close(DIR **directory);
-
-/* For the caller to free, with no "." and no needless slash. A relative one begins at that
- * directory.
- */
-char *path_from(const char *directory, const char *path);
-/* Creates what is missing above a path's last part. */
-void path_make_parents(const char *path);
 /* By renaming another, so that nobody sees a part. */
 int file_replace(int dir_fd, const char *path, const struct text *contents);
-
-/* Where the shell would find a program, for the caller to free, or NULL. */
-char *program_find(const char *name);

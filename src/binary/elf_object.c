@@ -3,13 +3,11 @@
 #include <elfutils/libdwelf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -25,14 +23,6 @@
 #else
 #define OWN_MACHINE EM_AARCH64
 #endif
-
-int open_in_root(int root_fd, const char *path)
-{
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
-				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
-	return root_fd < 0 ? open(path, O_PATH | O_CLOEXEC) :
-			     (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
-}
 
 struct error *elf_open(int handle, const char *path, int *ret_fd, Elf **ret)
 {

@@ -7,6 +7,7 @@
 #include <sys/types.h>
 
 #include "base/map.h"
+#include "base/path.h"
 #include "binary/symbol_table.h"
 
 struct extent {
@@ -59,9 +60,6 @@ void objects_destroy(struct objects *objects);
 
 /* Takes such a descriptor, and opens it to be read if it is a regular file. */
 struct error *elf_open(int handle, const char *path, int *ret_fd, Elf **ret);
-
-/* Opens a path as a process with that root would, with O_PATH. */
-int open_in_root(int root_fd, const char *path);
 
 /* False if no segment with these PF_ flags has it in the file. */
 bool object_offset_of(const struct object *object, uint64_t address, uint32_t flags, uint64_t *ret);
