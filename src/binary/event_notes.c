@@ -9,7 +9,8 @@
 
 #include "base/file.h"
 #include "base/units.h"
-#include "binary/file_lookup.h"
+#include "binary/elf_object.h"
+#include "binary/mapped_files.h"
 #include "runtime/event/defined_listing.h"
 
 #define NOTE_OWNER "weft"

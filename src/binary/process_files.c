@@ -137,8 +137,7 @@ static const struct mapped_file *find_by_inode(uint32_t pid, const struct mapped
 
 static const struct mapped_file *find_program(const struct lookup *lookup)
 {
-	scoped_free char *path = proc_path(lookup->pid, "exe");
-	scoped_fd int fd = open(path, O_PATH | O_CLOEXEC);
+	scoped_fd int fd = open_in_proc(lookup->pid, "exe");
 	return find_by_inode(lookup->pid, lookup->files, fd);
 }
 

@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "binary/file_lookup.h"
+#include "binary/elf_object.h"
+#include "binary/mapped_files.h"
 
 /*
  * Returns the mapped file that a path or a program's name leads to, or led to when the process
