@@ -36,12 +36,11 @@ static bool has_shared_part(Dwarf *dwarf)
  */
 static Dwarf *open_dwarf(const struct object *object, Dwarf **ret_shared)
 {
-	Dwarf *dwarf = dwarf_begin_elf(object->debug_elf ? object->debug_elf : object->elf,
-				       DWARF_C_READ, NULL);
+	Dwarf *dwarf = dwarf_begin_elf(object_dwarf_file(object), DWARF_C_READ, NULL);
 	if (!dwarf || !has_shared_part(dwarf))
 		return dwarf;
-	if (object->shared_elf)
-		*ret_shared = dwarf_begin_elf(object->shared_elf, DWARF_C_READ, NULL);
+	if (object->debug_files.shared_elf)
+		*ret_shared = dwarf_begin_elf(object->debug_files.shared_elf, DWARF_C_READ, NULL);
 	if (!*ret_shared || has_shared_part(*ret_shared)) {
 		dwarf_end(dwarf);
 		return NULL;
@@ -53,9 +52,8 @@ static Dwarf *open_dwarf(const struct object *object, Dwarf **ret_shared)
 static struct debug_info *debug_info_create(const struct object *object)
 {
 	struct debug_info *info = xcalloc(1, sizeof(*info));
-	zstd_sections_expand(object->debug_elf ? object->debug_elf : object->elf,
-			     &info->expanded_sections);
-	zstd_sections_expand(object->shared_elf, &info->expanded_sections);
+	zstd_sections_expand(object_dwarf_file(object), &info->expanded_sections);
+	zstd_sections_expand(object->debug_files.shared_elf, &info->expanded_sections);
 	Dwarf *dwarf = open_dwarf(object, &info->shared);
 	info->types = dwarf_types(dwarf);
 	Dwarf_Die unit;

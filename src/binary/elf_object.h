@@ -3,12 +3,12 @@
 #pragma once
 
 #include <elfutils/libdw.h>
-#include <gelf.h>
 #include <sys/types.h>
 
 #include "base/map.h"
 #include "base/path.h"
-#include "binary/symbol_table.h"
+#include "binary/debug_files.h"
+#include "binary/elf_file.h"
 
 struct extent {
 	uint64_t start;
@@ -28,10 +28,7 @@ struct object {
 	ino_t inode;
 	Elf *elf;
 	Elf *whole; /* libelf leaks the sections that it has read, once it reads all of a file */
-	int debug_fd;
-	Elf *debug_elf; /* or NULL */
-	int shared_fd;
-	Elf *shared_elf; /* the DWARF that it shares with other files, or NULL */
+	struct debug_files debug_files;
 	struct symbol_table symbols;
 	Dwarf_CFI *frames;	       /* or NULL */
 	struct extent go_code;	       /* empty unless it is a Go program, which may have C's too */
@@ -58,9 +55,6 @@ struct error *objects_add(struct objects *objects, int fd, const char *path, int
 void objects_keep(struct objects *objects, const struct map *wanted);
 void objects_destroy(struct objects *objects);
 
-/* Takes such a descriptor, and opens it to be read if it is a regular file. */
-struct error *elf_open(int handle, const char *path, int *ret_fd, Elf **ret);
-
 /* False if no segment with these PF_ flags has it in the file. */
 bool object_offset_of(const struct object *object, uint64_t address, uint32_t flags, uint64_t *ret);
 bool object_address_of(const struct object *object, uint64_t offset, uint64_t *ret);
@@ -78,6 +72,11 @@ bool object_is_intact(const struct object *object);
 /* This process's, which is every 64-bit one's. */
 struct object *objects_add_vdso(struct objects *objects);
 
+static inline Elf *object_dwarf_file(const struct object *object)
+{
+	return object->debug_files.debug_elf ? object->debug_files.debug_elf : object->elf;
+}
+
 static inline bool object_has_go_at(const struct object *object, uint64_t address)
 {
 	return address >= object->go_code.start && address < object->go_code.end;
@@ -85,22 +84,3 @@ static inline bool object_has_go_at(const struct object *object, uint64_t addres
 
 /* Of the function that an address is in, by its symbol or else its unwinding entry. */
 bool object_function_at(const struct object *object, uint64_t address, struct extent *ret);
-
-Elf_Scn *object_section(Elf *elf, const char *name, GElf_Shdr *ret);
-
-/* Calls visit for each string of this kind in the dynamic section, such as DT_NEEDED. */
-size_t elf_dynamic_strings(Elf *elf, int64_t tag, void (*visit)(void *argument, const char *text),
-			   void *argument);
-
-struct relocation {
-	uint64_t address;
-	uint32_t type;
-	int64_t addend;
-	const char *name;	 /* or "" */
-	uint64_t symbol_address; /* 0 if another object defines it */
-};
-
-/* The dynamic ones, for the caller to free. */
-struct relocation *object_relocations(const struct object *object, size_t *ret_count);
-
-bool objects_share_build(Elf *a, Elf *b);

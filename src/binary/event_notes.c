@@ -9,7 +9,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
-#include "binary/elf_object.h"
+#include "binary/elf_file.h"
 #include "binary/mapped_files.h"
 #include "runtime/event/defined_listing.h"
 

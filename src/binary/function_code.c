@@ -84,7 +84,7 @@ struct code_reader *code_reader_create(const struct object *object)
 			     (!reader->is_libc &&
 			      object_section(object->elf, ".gcc_except_table", &(GElf_Shdr){ 0 }));
 	size_t count;
-	reader->relocations = object_relocations(object, &count);
+	reader->relocations = elf_relocations(object->elf, &count);
 	for (size_t i = 0; i < count; i++)
 		if (*reader->relocations[i].name)
 			map_put(&reader->slots, reader->relocations[i].address,

@@ -176,7 +176,7 @@ const char *resolver_follow(struct objects *objects, const struct object *object
 			    uint32_t pid, uint64_t *ret)
 {
 	struct question question = { .object = object, .resolver = resolver };
-	scoped_free struct relocation *relocations = object_relocations(object, &question.count);
+	scoped_free struct relocation *relocations = elf_relocations(object->elf, &question.count);
 	question.relocations = relocations;
 	if (!(pid && ask_process(&question, pid, ret)) &&
 	    !(suits_child(objects, &question) && ask_child(&question, ret)))

@@ -118,7 +118,7 @@ static Dwarf_Frame *find_frame(struct object *object, uint64_t address)
 	if (object->frames && dwarf_cfi_addrframe(object->frames, address, &frame) == 0)
 		return frame;
 	// Go has its tables only among the debug information, which is slow to open.
-	Elf *elf = object->debug_elf ? object->debug_elf : object->elf;
+	Elf *elf = object_dwarf_file(object);
 	Dwarf *dwarf = object_section(elf, ".debug_frame", &(GElf_Shdr){ 0 }) ||
 				       object_section(elf, ".zdebug_frame", &(GElf_Shdr){ 0 }) ?
 			       debug_info_dwarf(object) :

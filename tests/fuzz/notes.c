@@ -49,5 +49,5 @@ void fuzz(const char *data, size_t size)
 		return;
 	use_markers(object);
 	elf_dynamic_strings(object->elf, DT_NEEDED, NULL, NULL);
-	free(object_relocations(object, &(size_t){ 0 }));
+	free(elf_relocations(object->elf, &(size_t){ 0 }));
 }
