@@ -1,131 +1,11 @@
 #include "binary/dwarf_functions.h"
 
 #include <dwarf.h>
-#include <elfutils/libdwelf.h>
-#include <stdlib.h>
 
-#include "base/map.h"
 #include "base/memory.h"
+#include "binary/debug_info.h"
 #include "binary/dwarf_locations.h"
 #include "binary/dwarf_types.h"
-#include "binary/zstd_sections.h"
-
-struct unit_range {
-	struct extent extent;
-	Dwarf_Die unit;
-};
-
-struct debug_info {
-	struct dwarf_types types;
-	Dwarf *shared;
-	struct strings expanded_sections;
-	struct unit_range *ranges; /* from the units, since clang writes no table of them */
-	size_t range_count;
-	struct map indexed_units;
-	struct map functions; /* the addresses of their entries, by where they begin */
-};
-
-static bool has_shared_part(Dwarf *dwarf)
-{
-	return dwelf_dwarf_gnu_debugaltlink(dwarf, &(const char *){ 0 }, &(const void *){ 0 });
-}
-
-/*
- * Left to itself, libdw would open whatever path a file names for its shared part, even a pipe or a
- * device. So it gets that part from us, or the file's DWARF goes unread.
- */
-static Dwarf *open_dwarf(const struct object *object, Dwarf **ret_shared)
-{
-	Dwarf *dwarf = dwarf_begin_elf(object_dwarf_file(object), DWARF_C_READ, NULL);
-	if (!dwarf || !has_shared_part(dwarf))
-		return dwarf;
-	if (object->debug_files.shared_elf)
-		*ret_shared = dwarf_begin_elf(object->debug_files.shared_elf, DWARF_C_READ, NULL);
-	if (!*ret_shared || has_shared_part(*ret_shared)) {
-		dwarf_end(dwarf);
-		return NULL;
-	}
-	dwarf_setalt(dwarf, *ret_shared);
-	return dwarf;
-}
-
-static struct debug_info *debug_info_create(const struct object *object)
-{
-	struct debug_info *info = xcalloc(1, sizeof(*info));
-	zstd_sections_expand(object_dwarf_file(object), &info->expanded_sections);
-	zstd_sections_expand(object->debug_files.shared_elf, &info->expanded_sections);
-	Dwarf *dwarf = open_dwarf(object, &info->shared);
-	info->types = dwarf_types(dwarf);
-	Dwarf_Die unit;
-	for (Dwarf_CU *at = NULL;
-	     dwarf && dwarf_get_units(dwarf, at, &at, NULL, NULL, &unit, NULL) == 0;) {
-		Dwarf_Addr base, start, end;
-		for (ptrdiff_t next = 0;
-		     unit.addr && (next = dwarf_ranges(&unit, next, &base, &start, &end)) > 0;)
-			*array_push(info->ranges, info->range_count) =
-				(struct unit_range){ { start, end }, unit };
-	}
-	return info;
-}
-
-void debug_info_destroy(struct debug_info *info)
-{
-	if (!info)
-		return;
-	dwarf_end(info->types.dwarf);
-	dwarf_end(info->shared);
-	strings_destroy(&info->expanded_sections);
-	map_destroy(&info->indexed_units, NULL);
-	map_destroy(&info->functions, NULL);
-	free(info->ranges);
-	free(info);
-}
-
-static int index_function(Dwarf_Die *function, void *argument)
-{
-	struct debug_info *info = argument;
-	Dwarf_Addr base, start, end;
-	for (ptrdiff_t next = 0; (next = dwarf_ranges(function, next, &base, &start, &end)) > 0;)
-		map_put(&info->functions, start, function->addr);
-	return DWARF_CB_OK;
-}
-
-static struct debug_info *debug_info_of(struct object *object)
-{
-	return object->debug_info ? object->debug_info :
-				    (object->debug_info = debug_info_create(object));
-}
-
-Dwarf *debug_info_dwarf(struct object *object)
-{
-	return debug_info_of(object)->types.dwarf;
-}
-
-bool debug_info_unit(struct object *object, uint64_t address, Dwarf_Die *ret)
-{
-	const struct debug_info *info = debug_info_of(object);
-	for (const struct unit_range *range = info->ranges;
-	     range < info->ranges + info->range_count; range++) {
-		*ret = range->unit;
-		// What the linker discarded is at 0.
-		if (range->extent.start && address >= range->extent.start &&
-		    address < range->extent.end)
-			return true;
-	}
-	return false;
-}
-
-bool debug_info_function(struct object *object, uint64_t address, Dwarf_Die *ret)
-{
-	struct debug_info *info = debug_info_of(object);
-	for (struct unit_range *range = info->ranges; range < info->ranges + info->range_count;
-	     range++)
-		if (address >= range->extent.start && address < range->extent.end &&
-		    !map_put(&info->indexed_units, (uintptr_t)range->unit.addr, info))
-			dwarf_getfuncs(&range->unit, index_function, info, 0);
-	void *entry = map_get(&info->functions, address);
-	return entry && dwarf_die_addr_die(info->types.dwarf, entry, ret);
-}
 
 /* Where optimised code has it at an address, if that is simply a register. */
 static int find_register(Dwarf_Die *parameter, uint64_t address)
@@ -233,7 +113,7 @@ bool debug_info_prototype(struct object *object, uint64_t address, struct protot
 	if (!debug_info_function(object, address, &function) || is_assembly(&function))
 		return false;
 
-	*ret = (struct prototype){ .types = &object->debug_info->types.base };
+	*ret = (struct prototype){ .types = debug_info_types(object_debug_info(object)) };
 	struct convention convention = { .is_sure = keeps_convention(object, &function, address) };
 	describe_result(&function, ret, &convention);
 	convention.is_sure &= !belies_convention(&function, address, convention);
@@ -272,19 +152,6 @@ bool debug_info_prototype(struct object *object, uint64_t address, struct protot
 	return ret->count || !has_any || convention.is_sure;
 }
 
-Dwarf_Die debug_info_origin(Dwarf_Die *entry)
-{
-	enum { LINKS_MAX = 8 };
-	Dwarf_Die origin = *entry, next;
-	Dwarf_Attribute attribute;
-	for (int i = 0;
-	     i < LINKS_MAX &&
-	     dwarf_formref_die(dwarf_attr(&origin, DW_AT_abstract_origin, &attribute), &next);
-	     i++)
-		origin = next;
-	return origin;
-}
-
 static bool find_copied_parameter(Dwarf_Die *copy, const Dwarf_Die *original, Dwarf_Die *ret)
 {
 	for (int more = dwarf_child(copy, ret); more == 0; more = dwarf_siblingof(ret, ret))
@@ -298,7 +165,7 @@ void debug_info_copy_prototype(struct object *object, Dwarf_Die *copy, uint64_t 
 			       bool is_described, struct prototype *ret)
 {
 	Dwarf_Die origin = debug_info_origin(copy), child, type, copied;
-	*ret = (struct prototype){ .types = &debug_info_of(object)->types.base };
+	*ret = (struct prototype){ .types = debug_info_types(object_debug_info(object)) };
 	struct convention convention = { .is_sure = true };
 	describe_result(&origin, ret, &convention);
 	for (int more = dwarf_child(&origin, &child); more == 0;

@@ -13,14 +13,3 @@ bool debug_info_prototype(struct object *object, uint64_t address, struct protot
  */
 void debug_info_copy_prototype(struct object *object, Dwarf_Die *copy, uint64_t address,
 			       bool is_described, struct prototype *ret);
-
-/* Returns the entry that describes the source of a copy or of its parameter, or else the entry. */
-Dwarf_Die debug_info_origin(Dwarf_Die *entry);
-
-void debug_info_destroy(struct debug_info *info);
-
-/* NULL if there is none. */
-Dwarf *debug_info_dwarf(struct object *object);
-/* The unit that an address is in, and the function of which a part begins there. */
-bool debug_info_unit(struct object *object, uint64_t address, Dwarf_Die *ret);
-bool debug_info_function(struct object *object, uint64_t address, Dwarf_Die *ret);

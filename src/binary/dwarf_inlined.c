@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "binary/dwarf_functions.h"
+#include "binary/debug_info.h"
 #include "binary/dwarf_scopes.h"
 
 enum { NESTING_MAX = 256 };
@@ -178,7 +178,7 @@ struct inlined_index *inlined_index_create(struct object *object)
 {
 	struct inlined_index *index = xcalloc(1, sizeof(*index));
 	index->object = object;
-	Dwarf *dwarf = debug_info_dwarf(object);
+	Dwarf *dwarf = debug_info_dwarf(object_debug_info(object));
 	Dwarf_Die unit;
 	for (Dwarf_CU *at = NULL;
 	     dwarf && dwarf_get_units(dwarf, at, &at, NULL, NULL, &unit, NULL) == 0;) {

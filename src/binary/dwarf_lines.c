@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-#include "binary/dwarf_functions.h"
+#include "binary/debug_info.h"
 
 enum { NESTING_MAX = 64 };
 
@@ -50,7 +50,7 @@ void lines_find(struct object *object, uint64_t address, struct source_locations
 {
 	ret->count = 0;
 	Dwarf_Die unit, scope, calls[NESTING_MAX];
-	if (!debug_info_unit(object, address, &unit))
+	if (!debug_info_unit_at(object_debug_info(object), address, &unit))
 		return;
 	struct extent extent;
 	size_t depth = 0;

@@ -3,7 +3,6 @@
 #include <dwarf.h>
 
 #include "base/memory.h"
-#include "binary/dwarf_functions.h"
 
 /*
  * Several states of the source can share one address, and each has an empty range but the last. The

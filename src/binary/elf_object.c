@@ -11,7 +11,7 @@
 #include "base/cursor.h"
 #include "base/file.h"
 #include "base/memory.h"
-#include "binary/dwarf_functions.h"
+#include "binary/debug_info.h"
 
 #ifdef __x86_64__
 #define OWN_MACHINE EM_X86_64
@@ -233,4 +233,16 @@ bool object_function_at(const struct object *object, uint64_t address, struct ex
 		return find_unwinding_entry(object, address, ret);
 	*ret = (struct extent){ symbol->address, symbol->address + symbol->size };
 	return true;
+}
+struct debug_info *object_debug_info(struct object *object)
+{
+	if (!object->debug_info)
+		object->debug_info = debug_info_create(object_dwarf_file(object),
+						       object->debug_files.shared_elf);
+	return object->debug_info;
+}
+
+bool debug_info_function(struct object *object, uint64_t address, Dwarf_Die *ret)
+{
+	return debug_info_function_at(object_debug_info(object), address, ret);
 }

@@ -77,6 +77,9 @@ static inline Elf *object_dwarf_file(const struct object *object)
 	return object->debug_files.debug_elf ? object->debug_files.debug_elf : object->elf;
 }
 
+struct debug_info *object_debug_info(struct object *object);
+bool debug_info_function(struct object *object, uint64_t address, Dwarf_Die *ret);
+
 static inline bool object_has_go_at(const struct object *object, uint64_t address)
 {
 	return address >= object->go_code.start && address < object->go_code.end;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "binary/dwarf_functions.h"
+#include "binary/debug_info.h"
 
 /* A rule that is being made. */
 struct draft {
@@ -121,7 +121,7 @@ static Dwarf_Frame *find_frame(struct object *object, uint64_t address)
 	Elf *elf = object_dwarf_file(object);
 	Dwarf *dwarf = object_section(elf, ".debug_frame", &(GElf_Shdr){ 0 }) ||
 				       object_section(elf, ".zdebug_frame", &(GElf_Shdr){ 0 }) ?
-			       debug_info_dwarf(object) :
+			       debug_info_dwarf(object_debug_info(object)) :
 			       NULL;
 	return dwarf && dwarf_cfi_addrframe(dwarf_getcfi(dwarf), address, &frame) == 0 ? frame :
 											 NULL;
