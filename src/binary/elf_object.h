@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "binary/debug_files.h"
 #include "binary/elf_file.h"
+#include "binary/symbol_search.h"
 
 struct extent {
 	uint64_t start;

@@ -4,7 +4,6 @@
 #include <stdint.h>
 
 #include "base/error.h"
-#include "base/map.h"
 #include "base/text.h"
 
 enum symbol_kind { SYMBOL_FUNCTION, SYMBOL_RESOLVER, SYMBOL_DATA };
@@ -51,29 +50,8 @@ size_t symbol_source_length(const char *name);
 /* Whether two symbols have the same name but for such suffixes. */
 bool symbols_share_source(const struct symbol *a, const struct symbol *b);
 
-struct symbol_matches {
-	const struct symbol **items;
-	size_t count;
-};
-
-/*
- * The functions that a user means by a name: mangled or not, with or without parameters, a version
- * or wildcards. A plain name also means the compiler's variants of the function. Each address comes
- * once.
- */
-void symbol_table_collect(const struct symbol_table *table, const char *typed, bool is_wild,
-			  struct symbol_matches *ret);
-
-/* The same, but finding none is an error, and so is a plain name that fits several overloads. */
-struct error *symbol_table_match(const struct symbol_table *table, const char *typed, bool is_wild,
-				 struct symbol_matches *ret);
-
 /* Without parameters, for the caller to free. */
 char *symbol_plain_name(const struct symbol *symbol);
-
-/* These find the plain names that several functions share. The map borrows the symbols. */
-void overloads_note(struct map *overloads, const struct symbol *symbol);
-bool overloads_have(const struct map *overloads, const char *plain_name);
 
 /* Returns the demangled name with its parameters for the caller to free, or NULL if it has none. */
 char *symbol_full_name(const struct symbol *symbol);
