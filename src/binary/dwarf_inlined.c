@@ -3,7 +3,7 @@
 #include <dwarf.h>
 #include <stdlib.h>
 
-#include "base/memory.h"
+#include "base/string_map.h"
 #include "binary/debug_info.h"
 #include "binary/dwarf_scopes.h"
 
@@ -30,10 +30,10 @@ struct inlined_index {
 	struct inlined_function **functions;
 	size_t function_count;
 	struct symbol_table names;
-	struct map by_name;   /* functions, by the hash of their names */
-	struct map by_origin; /* functions, by the addresses of their abstract entries */
-	struct map units;     /* struct unit_calls, by the address of the unit's entry */
-	struct map walked;    /* the starts of the functions that have been read */
+	struct string_map by_name; /* functions */
+	struct map by_origin;	   /* functions, by the addresses of their abstract entries */
+	struct map units;	   /* struct unit_calls, by the address of the unit's entry */
+	struct map walked;	   /* the starts of the functions that have been read */
 	struct scope_cache scopes;
 };
 
@@ -85,10 +85,10 @@ static struct inlined_function *add_function(struct inlined_index *index, Dwarf_
 	scoped_free char *name = function ? NULL : name_of(index, origin);
 	if (!name)
 		return function;
-	if (!(function = map_get(&index->by_name, text_hash(name)))) {
-		function = xcalloc(1, sizeof(*function));
-		map_put(&index->by_name, text_hash(name), function);
-		function->name = take_ptr(&name);
+	struct string_map_entry *named = string_map_enter(&index->by_name, string_key(name));
+	if (!(function = named->value)) {
+		function = named->value = xcalloc(1, sizeof(*function));
+		function->name = named->key;
 		*array_push(index->names.items, index->names.count) =
 			(struct symbol){ function->name, .address = index->function_count };
 		*array_push(index->functions, index->function_count) = function;
@@ -204,13 +204,12 @@ static void destroy_unit(void *calls)
 void inlined_index_destroy(struct inlined_index *index)
 {
 	for (size_t i = 0; i < index->function_count; i++) {
-		free(index->functions[i]->name);
 		free(index->functions[i]->copies);
 		free(index->functions[i]);
 	}
 	free(index->functions);
 	symbol_table_destroy(&index->names);
-	map_destroy(&index->by_name, NULL);
+	string_map_destroy(&index->by_name, NULL);
 	map_destroy(&index->by_origin, NULL);
 	map_destroy(&index->units, destroy_unit);
 	map_destroy(&index->walked, NULL);
@@ -236,7 +235,7 @@ struct inlined_function *inlined_function_at(struct inlined_index *index, uint64
 		return NULL;
 	Dwarf_Die origin = debug_info_origin(&function);
 	scoped_free char *name = name_of(index, &origin);
-	return name ? map_get(&index->by_name, text_hash(name)) : NULL;
+	return name ? string_map_get(&index->by_name, string_key(name)) : NULL;
 }
 
 /*
@@ -251,17 +250,17 @@ struct declared_calls {
 	bool is_from_macro; /* so that all of its statements have that place */
 };
 
-static uint64_t place_key(const char *file, uint64_t line, uint64_t column)
+static struct string_key place_key(const char *file, uint64_t line, uint64_t column)
 {
-	return text_hash(file ? basename(file) : "") + (line << 20) + column;
+	return tagged_key(file ? basename(file) : "", column << 32 | line);
 }
 
-static struct declared_calls *declared_at_row(const struct map *places, Dwarf_Line *row)
+static struct declared_calls *declared_at_row(const struct string_map *places, Dwarf_Line *row)
 {
 	int line = 0, column = 0;
 	dwarf_lineno(row, &line);
 	dwarf_linecol(row, &column);
-	return map_get(places, place_key(dwarf_linesrc(row, NULL, NULL), line, column));
+	return string_map_get(places, place_key(dwarf_linesrc(row, NULL, NULL), line, column));
 }
 
 static bool is_statement(Dwarf_Line *row)
@@ -314,23 +313,23 @@ static void destroy_declared(void *calls)
 
 static void read_lines(const struct inlined_index *index, struct unit_calls *unit)
 {
-	struct map places = { 0 };
+	struct string_map places = { 0 };
 	for (struct listed_call *call = unit->items; call < unit->items + unit->count; call++) {
 		Dwarf_Die origin = debug_info_origin(&call->entry);
 		Dwarf_Word column = number_of(&origin, DW_AT_decl_column);
 		if (!column || !unit->marks_calls || !dwarf_hasattr(&call->entry, DW_AT_entry_pc))
 			continue;
-		uint64_t key = place_key(dwarf_decl_file(&origin),
-					 number_of(&origin, DW_AT_decl_line), column);
-		struct declared_calls *calls = map_get(&places, key);
+		struct string_key key = place_key(dwarf_decl_file(&origin),
+						  number_of(&origin, DW_AT_decl_line), column);
+		struct declared_calls *calls = string_map_get(&places, key);
 		if (!calls)
-			map_put(&places, key, calls = xcalloc(1, sizeof(*calls)));
+			string_map_put(&places, key, calls = xcalloc(1, sizeof(*calls)));
 		*array_push(calls->items, calls->count) = call;
 	}
 
 	Dwarf_Lines *rows = NULL;
 	size_t row_count = 0;
-	if (places.count && dwarf_getsrclines(&unit->unit, &rows, &row_count) != 0)
+	if (string_map_count(&places) && dwarf_getsrclines(&unit->unit, &rows, &row_count) != 0)
 		row_count = 0;
 	for (int pass = 0; pass < 2; pass++) {
 		const struct declared_calls *previous = NULL;
@@ -347,7 +346,7 @@ static void read_lines(const struct inlined_index *index, struct unit_calls *uni
 			previous = calls;
 		}
 	}
-	map_destroy(&places, destroy_declared);
+	string_map_destroy(&places, destroy_declared);
 }
 
 static int compare_copies(const void *a, const void *b)
