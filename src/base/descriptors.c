@@ -10,16 +10,16 @@ enum { RESERVE = 64 };
 
 struct rlimit descriptors_given_limit(void)
 {
-	static struct rlimit given;
-	if (!given.rlim_max)
-		getrlimit(RLIMIT_NOFILE, &given);
-	return given;
+	static struct rlimit original;
+	if (!original.rlim_max)
+		getrlimit(RLIMIT_NOFILE, &original);
+	return original;
 }
 
 void descriptors_raise_limit(void)
 {
-	rlim_t most = descriptors_given_limit().rlim_max;
-	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ most, most });
+	rlim_t hard_limit = descriptors_given_limit().rlim_max;
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ hard_limit, hard_limit });
 }
 
 bool descriptors_are_scarce(void)

@@ -9,35 +9,37 @@ enum style { BARE, QUOTED, JSON };
 /* The length of the valid UTF-8 character at text, or 0. */
 static size_t decode_utf8(const unsigned char *text, size_t left, uint32_t *ret)
 {
-	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
+	static const uint32_t shortest_form_min[] = { 0, 0, 0x80, 0x800, 0x10000 };
 	*ret = text[0];
 	if (text[0] < 0x80)
 		return 1;
 	size_t length = text[0] >= 0xf0 ? 4 : text[0] >= 0xe0 ? 3 : 2;
 	if (text[0] < 0xc0 || text[0] > 0xf4 || length > left)
 		return 0;
-	uint32_t point = text[0] & (0x7f >> length);
+	uint32_t code_point = text[0] & (0x7f >> length);
 	for (size_t i = 1; i < length; i++) {
 		if ((text[i] & 0xc0) != 0x80)
 			return 0;
-		point = point << 6 | (text[i] & 0x3f);
+		code_point = code_point << 6 | (text[i] & 0x3f);
 	}
-	if (point < least[length] || point > 0x10ffff || (point >= 0xd800 && point <= 0xdfff))
+	if (code_point < shortest_form_min[length] || code_point > 0x10ffff ||
+	    (code_point >= 0xd800 && code_point <= 0xdfff))
 		return 0;
-	*ret = point;
+	*ret = code_point;
 	return length;
 }
 
-static bool is_control(uint32_t point)
+static bool is_control(uint32_t code_point)
 {
-	return point < 0x20 || (point >= 0x7f && point <= 0x9f) ||
-	       (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069) ||
-	       point == 0xfffe || point == 0xffff;
+	return code_point < 0x20 || (code_point >= 0x7f && code_point <= 0x9f) ||
+	       (code_point >= 0x2028 && code_point <= 0x202e) ||
+	       (code_point >= 0x2066 && code_point <= 0x2069) || code_point == 0xfffe ||
+	       code_point == 0xffff;
 }
 
-static char short_escape(uint32_t point, enum style style)
+static char short_escape(uint32_t code_point, enum style style)
 {
-	switch (point) {
+	switch (code_point) {
 	case '\n':
 		return 'n';
 	case '\r':
@@ -46,7 +48,7 @@ static char short_escape(uint32_t point, enum style style)
 		return 't';
 	case '"':
 	case '\\':
-		return (char)(style == BARE ? 0 : point);
+		return (char)(style == BARE ? 0 : code_point);
 	default:
 		return 0;
 	}
@@ -82,17 +84,17 @@ static void escape(struct text *out, const char *text, size_t length, enum style
 		if (at == end)
 			break;
 
-		uint32_t point;
-		size_t size = decode_utf8(at, end - at, &point);
-		char letter = short_escape(point, style);
+		uint32_t code_point;
+		size_t size = decode_utf8(at, end - at, &code_point);
+		char letter = short_escape(code_point, style);
 		if (letter) {
 			text_putc(out, '\\');
 			text_putc(out, letter);
-		} else if (size && !is_control(point)) {
+		} else if (size && !is_control(code_point)) {
 			text_add(out, at, size);
 		} else if (size > 1 || (size && style == JSON)) {
 			text_puts(out, "\\u");
-			text_hex(out, point, 4);
+			text_hex(out, code_point, 4);
 		} else {
 			text_puts(out, style == JSON ? "\\\\x" : "\\x");
 			text_hex(out, *at, 2);

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { READING = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY };
+enum { READ_FLAGS = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY };
 
 /* Takes the descriptor. */
 static int read_whole(int opened, size_t limit, struct text *out)
@@ -35,7 +35,7 @@ static int read_whole(int opened, size_t limit, struct text *out)
 
 int file_read(int dir_fd, const char *path, size_t limit, struct text *out)
 {
-	return read_whole(openat(dir_fd, path, READING), limit, out);
+	return read_whole(openat(dir_fd, path, READ_FLAGS), limit, out);
 }
 
 int file_reopen(int handle)
@@ -46,7 +46,7 @@ int file_reopen(int handle)
 	char path[32];
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", handle);
 	errno = EINVAL;
-	int fd = S_ISREG(info.st_mode) ? open(path, READING) : -1;
+	int fd = S_ISREG(info.st_mode) ? open(path, READ_FLAGS) : -1;
 	// Some file systems, such as 9p, would otherwise give short reads.
 	if (fd >= 0)
 		fcntl(fd, F_SETFL, 0);
@@ -114,9 +114,9 @@ int file_write(int fd, const void *data, size_t size, off_t offset)
 
 bool file_is_at(int fd, int dir_fd, const char *path)
 {
-	struct stat own, named;
-	return fstat(fd, &own) == 0 && fstatat(dir_fd, path, &named, AT_EMPTY_PATH) == 0 &&
-	       own.st_dev == named.st_dev && own.st_ino == named.st_ino;
+	struct stat opened, named;
+	return fstat(fd, &opened) == 0 && fstatat(dir_fd, path, &named, AT_EMPTY_PATH) == 0 &&
+	       opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
 }
 
 bool file_lock(int fd)
@@ -133,14 +133,14 @@ bool file_is_locked(int fd)
 int file_replace(int dir_fd, const char *path, const struct text *contents)
 {
 	const char *name = basename(path);
-	scoped_free char *hidden = xasprintf("%.*s.weft-%d", (int)(name - path), path, getpid());
-	int fd = openat(dir_fd, hidden, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	scoped_free char *temporary = xasprintf("%.*s.weft-%d", (int)(name - path), path, getpid());
+	int fd = openat(dir_fd, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (fd < 0)
 		return errno;
 	int code = file_write(fd, contents->data, contents->length, 0);
-	if ((close(fd) < 0 && !code) || (!code && renameat(dir_fd, hidden, dir_fd, path) < 0))
+	if ((close(fd) < 0 && !code) || (!code && renameat(dir_fd, temporary, dir_fd, path) < 0))
 		code = errno;
 	if (code)
-		unlinkat(dir_fd, hidden, 0);
+		unlinkat(dir_fd, temporary, 0);
 	return code;
 }

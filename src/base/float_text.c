@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-typedef unsigned __int128 wide;
+typedef unsigned __int128 uint128;
 
-static const uint64_t tens[] = {
+static const uint64_t powers_of_ten[] = {
 	1,
 	10,
 	100,
@@ -29,11 +29,11 @@ static const uint64_t tens[] = {
 
 static void put_fixed(struct text *text, uint64_t digits, unsigned places)
 {
-	uint64_t whole = places < COUNT_OF(tens) ? digits / tens[places] : 0;
-	uint64_t fraction = digits - (whole ? whole * tens[places] : 0);
+	uint64_t whole = places < COUNT_OF(powers_of_ten) ? digits / powers_of_ten[places] : 0;
+	uint64_t fraction = digits - (whole ? whole * powers_of_ten[places] : 0);
 	text_unsigned(text, whole, 0);
 	text_putc(text, '.');
-	for (; places > 17 || (places == 17 && fraction < tens[16]); places--)
+	for (; places > 17 || (places == 17 && fraction < powers_of_ten[16]); places--)
 		text_putc(text, '0');
 	text_unsigned(text, fraction, places > 16 ? 0 : places);
 	while (text->data[text->length - 1] == '0' && text->data[text->length - 2] != '.')
@@ -42,21 +42,21 @@ static void put_fixed(struct text *text, uint64_t digits, unsigned places)
 
 /* Of a number that printf would give no exponent. It is mantissa / 2^shift, so 128 bits are exact.
  */
-static void put_moderate(struct text *text, double number, bool is_float)
+static void put_without_exponent(struct text *text, double number, bool is_float)
 {
 	int bits = is_float ? FLT_MANT_DIG : DBL_MANT_DIG, exponent, leading = 0;
 	uint64_t mantissa = (uint64_t)(frexp(number, &exponent) * (double)(UINT64_C(1) << bits));
 	int shift = bits - exponent;
-	while (number >= (double)tens[leading])
+	while (number >= (double)powers_of_ten[leading])
 		leading++;
-	while (leading <= 0 && (wide)mantissa * tens[1 - leading] < (wide)1 << shift)
+	while (leading <= 0 && (uint128)mantissa * powers_of_ten[1 - leading] < (uint128)1 << shift)
 		leading--;
 	unsigned places = (is_float ? FLT_DIG : DBL_DIG) - leading;
-	wide scale = (wide)tens[places / 2] * tens[places - places / 2];
+	uint128 scale = (uint128)powers_of_ten[places / 2] * powers_of_ten[places - places / 2];
 	for (;; places++, scale *= 10) {
-		wide exact = mantissa * scale, half = (wide)1 << (shift - 1);
+		uint128 exact = mantissa * scale, half = (uint128)1 << (shift - 1);
 		uint64_t digits = (exact + half - 1 + (exact >> shift & 1)) >> shift;
-		wide shown = (wide)digits << shift;
+		uint128 shown = (uint128)digits << shift;
 		// Its neighbours are scale away, but for the one below a power of two.
 		bool is_below = shown < exact, is_power = !(mantissa & (mantissa - 1));
 		if ((is_below ? exact - shown : shown - exact) << (1 + (is_below && is_power)) <
@@ -73,7 +73,7 @@ void text_real(struct text *text, double number, bool is_float)
 	if (!size || (size >= 1e-3 && size < (is_float ? 999999 : 1e14))) {
 		text_puts(text, signbit(number) ? "-" : "");
 		if (size)
-			put_moderate(text, size, is_float);
+			put_without_exponent(text, size, is_float);
 		else
 			text_puts(text, "0.0");
 		return;

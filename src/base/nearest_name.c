@@ -5,12 +5,12 @@
 
 #include "base/memory.h"
 
-enum { LONGEST = 128 };
+enum { NAME_LENGTH_MAX = 128 };
 
 /* Edits between two names, where swapping neighbours is one and case is none. */
 static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length)
 {
-	unsigned char rows[3][LONGEST + 1] = { { 0 } };
+	unsigned char rows[3][NAME_LENGTH_MAX + 1] = { { 0 } };
 	for (size_t j = 0; j <= b_length; j++)
 		rows[0][j] = j;
 	for (size_t i = 1; i <= a_length; i++) {
@@ -33,11 +33,11 @@ void nearest_consider(struct nearest *nearest, const char *name)
 {
 	size_t typed_length = strlen(nearest->typed);
 	size_t length = strlen(name);
-	if (typed_length > LONGEST || length > LONGEST)
+	if (typed_length > NAME_LENGTH_MAX || length > NAME_LENGTH_MAX)
 		return;
 	size_t distance = edit_distance(nearest->typed, typed_length, name, length);
-	bool is_start = typed_length >= 4 && strncmp(name, nearest->typed, typed_length) == 0;
-	if ((is_start || distance <= MIN(1 + typed_length / 4, 3)) &&
+	bool is_prefix = typed_length >= 4 && strncmp(name, nearest->typed, typed_length) == 0;
+	if ((is_prefix || distance <= MIN(1 + typed_length / 4, 3)) &&
 	    (!nearest->best || distance < nearest->distance)) {
 		nearest->best = name;
 		nearest->distance = distance;

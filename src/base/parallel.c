@@ -12,7 +12,7 @@ struct queue {
 	void *argument;
 };
 
-static void *work_some(void *argument)
+static void *run_worker(void *argument)
 {
 	struct queue *queue = argument;
 	for (size_t index; (index = queue->next++) < queue->count;)
@@ -24,12 +24,12 @@ void parallel_for(size_t count, size_t threads, void (*work)(void *argument, siz
 		  void *argument)
 {
 	struct queue queue = { count, 0, work, argument };
-	scoped_free pthread_t *helpers = xcalloc(threads, sizeof(*helpers));
+	scoped_free pthread_t *workers = xcalloc(threads, sizeof(*workers));
 	size_t started = 0;
 	while (started + 1 < MIN(threads, count) &&
-	       pthread_create(&helpers[started], NULL, work_some, &queue) == 0)
+	       pthread_create(&workers[started], NULL, run_worker, &queue) == 0)
 		started++;
-	work_some(&queue);
+	run_worker(&queue);
 	while (started)
-		pthread_join(helpers[--started], NULL);
+		pthread_join(workers[--started], NULL);
 }

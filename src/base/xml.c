@@ -63,8 +63,8 @@ static void add_text(void *argument, const char *bytes, int size)
 	text_add(text, bytes, size);
 }
 
-static void begin_type(void *builder, const char *name UNUSED, const char *system UNUSED,
-		       const char *public UNUSED, int has_subset UNUSED)
+static void refuse_doctype(void *builder, const char *name UNUSED, const char *system UNUSED,
+			   const char *public UNUSED, int has_subset UNUSED)
 {
 	refuse(builder, "it has a document type, whose entities are never read");
 }
@@ -78,7 +78,7 @@ struct error *xml_parse(struct xml *root, const char *bytes, size_t size)
 	XML_SetUserData(builder.parser, &builder);
 	XML_SetElementHandler(builder.parser, begin_element, end_element);
 	XML_SetCharacterDataHandler(builder.parser, add_text);
-	XML_SetStartDoctypeDeclHandler(builder.parser, begin_type);
+	XML_SetStartDoctypeDeclHandler(builder.parser, refuse_doctype);
 	// An editor that saves as UTF-16 leaves the declaration as it was.
 	if (size >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0))
 		XML_SetEncoding(builder.parser, "UTF-16");

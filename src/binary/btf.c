@@ -41,9 +41,10 @@ static bool c_find_member(const struct c_types *types, uint64_t type, struct wor
 			  struct c_member *ret)
 {
 	scoped_free char *path = xstrndup(name.text, name.length);
-	struct member_path place;
-	bool found = types_follow((const struct kernel_types *)types, type, path, &place);
-	*ret = (struct c_member){ place.type, place.offset, place.bit_offset, place.bit_size };
+	struct member_path member_path;
+	bool found = types_follow((const struct kernel_types *)types, type, path, &member_path);
+	*ret = (struct c_member){ member_path.type, member_path.offset, member_path.bit_offset,
+				  member_path.bit_size };
 	return found;
 }
 
@@ -113,20 +114,20 @@ const struct btf_param *types_parameter(const struct kernel_types *types, uint32
 
 /* Also looks in members that have no name. */
 static bool find_member(const struct kernel_types *types, const struct btf_type *type,
-			struct word name, struct member_path *place)
+			struct word name, struct member_path *member_path)
 {
 	for (int i = 0; btf_is_composite(type) && i < btf_vlen(type); i++) {
 		const struct btf_member *member = &btf_members(type)[i];
-		const char *own = name_at(types, member->name_off);
-		if (*own && word_equals(name, own)) {
-			place->type = member->type;
-			place->bit_offset = btf_member_bit_offset(type, i) % 8;
-			place->bit_size = btf_member_bitfield_size(type, i);
-		} else if (*own ||
-			   !find_member(types, types_resolve(types, member->type), name, place)) {
+		const char *member_name = name_at(types, member->name_off);
+		if (*member_name && word_equals(name, member_name)) {
+			member_path->type = member->type;
+			member_path->bit_offset = btf_member_bit_offset(type, i) % 8;
+			member_path->bit_size = btf_member_bitfield_size(type, i);
+		} else if (*member_name || !find_member(types, types_resolve(types, member->type),
+							name, member_path)) {
 			continue;
 		}
-		place->offset += btf_member_bit_offset(type, i) / 8;
+		member_path->offset += btf_member_bit_offset(type, i) / 8;
 		return true;
 	}
 	return false;
@@ -142,7 +143,7 @@ bool types_follow(const struct kernel_types *types, uint32_t id, const char *pat
 		path += strspn(path, ".->");
 		const struct btf_type *type = types_resolve(types, ret->type);
 		if (btf_is_ptr(type) && !is_first) {
-			if (ret->pointer_count == PLACE_POINTERS_MAX)
+			if (ret->pointer_count == MEMBER_POINTERS_MAX)
 				return false;
 			ret->pointers[ret->pointer_count++] = ret->offset;
 			ret->offset = 0;
@@ -158,10 +159,10 @@ bool types_follow(const struct kernel_types *types, uint32_t id, const char *pat
 int32_t types_offset(const struct kernel_types *types, const char *path)
 {
 	scoped_free char *name = xstrndup(path, strcspn(path, "."));
-	struct member_path place;
+	struct member_path member_path;
 	bool found = types_follow(types, types_find(types, BTF_KIND_STRUCT, name),
-				  path + strlen(name) + 1, &place);
-	return found && !place.pointer_count ? (int32_t)place.offset : -1;
+				  path + strlen(name) + 1, &member_path);
+	return found && !member_path.pointer_count ? (int32_t)member_path.offset : -1;
 }
 
 static void add_labels(const struct kernel_types *types, const struct btf_type *type,
@@ -220,16 +221,16 @@ bool types_prototype(const struct kernel_types *types, const char *name, struct 
 	uint32_t result = types_resolve(types, types_resolve(types, id)->type)->type;
 	*ret = (struct prototype){ &types->base, .result = result ? RESULT_TYPED : RESULT_UNKNOWN,
 				   .result_type = result };
-	const struct btf_param *own;
+	const struct btf_param *listed;
 	unsigned words = btf__resolve_size(types->btf, result) > 16;
-	for (unsigned i = 0; (own = types_parameter(types, id, i)) && own->type; i++) {
-		int64_t size = btf__resolve_size(types->btf, own->type);
+	for (unsigned i = 0; (listed = types_parameter(types, id, i)) && listed->type; i++) {
+		int64_t size = btf__resolve_size(types->btf, listed->type);
 		if (size > 16 || (size > 8 && words + 2 > ARGUMENT_REGISTERS))
 			break;
 		struct parameter *parameter = array_push(ret->parameters, ret->count);
 		*parameter = parameter_place(words);
-		parameter->name = name_at(types, own->name_off);
-		parameter->type = own->type;
+		parameter->name = name_at(types, listed->name_off);
+		parameter->type = listed->type;
 		words += (size + 7) / 8;
 	}
 	return true;

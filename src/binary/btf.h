@@ -29,11 +29,11 @@ const struct btf_type *types_resolve(const struct kernel_types *types, uint32_t 
 const struct btf_param *types_parameter(const struct kernel_types *types, uint32_t id,
 					unsigned index);
 
-enum { PLACE_POINTERS_MAX = 7 };
+enum { MEMBER_POINTERS_MAX = 7 };
 
 /* Where a member is: past the pointers at these offsets, each in what the last points to. */
 struct member_path {
-	uint32_t pointers[PLACE_POINTERS_MAX];
+	uint32_t pointers[MEMBER_POINTERS_MAX];
 	unsigned pointer_count;
 	uint32_t offset;
 	uint32_t size;

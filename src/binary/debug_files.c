@@ -20,7 +20,7 @@ struct search {
 };
 
 /* Anyone can copy a build ID, and symbols say where a probe may go. */
-static bool may_describe(const struct search *search, int fd)
+static bool has_trusted_owner(const struct search *search, int fd)
 {
 	struct stat own, other;
 	return fstat(search->fd, &own) == 0 && fstat(fd, &other) == 0 &&
@@ -38,7 +38,7 @@ static bool try_debug_file(const struct search *search, int root_fd, const char 
 	const char *bytes = elf && dwelf_elf_gnu_build_id(search->elf, &(const void *){ 0 }) <= 0 ?
 				    elf_rawfile(elf, &size) :
 				    NULL;
-	if (!elf || !may_describe(search, fd) ||
+	if (!elf || !has_trusted_owner(search, fd) ||
 	    !(bytes ? crc32_z(0, (const void *)bytes, size) == checksum :
 		      objects_share_build(search->elf, elf))) {
 		elf_end(elf);
@@ -59,26 +59,26 @@ static char *path_by_build_id(const unsigned char *id, size_t size)
 	return text_take(&path);
 }
 
-static bool try_shared_part(const struct search *search, int root_fd, const char *path,
-			    struct cursor id)
+static bool try_alt_file(const struct search *search, int root_fd, const char *path,
+			 struct cursor id)
 {
 	scoped_fd int fd = -1;
 	Elf *elf = NULL;
 	error_destroy(elf_open(open_in_root(root_fd, path), path, &fd, &elf));
 	const void *own;
-	if (!elf || !may_describe(search, fd) ||
+	if (!elf || !has_trusted_owner(search, fd) ||
 	    dwelf_elf_gnu_build_id(elf, &own) != (ssize_t)cursor_left(&id) ||
 	    memcmp(own, id.at, cursor_left(&id)) != 0) {
 		elf_end(elf);
 		return false;
 	}
-	search->found->shared_fd = take_fd(&fd);
-	search->found->shared_elf = elf;
+	search->found->alt_fd = take_fd(&fd);
+	search->found->alt_elf = elf;
 	return true;
 }
 
 /* What dwz has moved out of its DWARF. The link has a path, and then a build ID. */
-static void find_shared_part(const struct search *search, int root_fd)
+static void find_alt_file(const struct search *search, int root_fd)
 {
 	GElf_Shdr header;
 	Elf_Scn *section =
@@ -95,13 +95,15 @@ static void find_shared_part(const struct search *search, int root_fd)
 	scoped_free char *handle = xasprintf("/proc/self/fd/%d", search->found->debug_elf ?
 									 search->found->debug_fd :
 									 search->fd);
-	scoped_free char *holder = *path == '/' ? NULL : realpath(handle, NULL);
-	scoped_free char *whole =
-		holder ? xasprintf("%.*s%s", (int)(basename(holder) - holder), holder, path) : NULL;
+	scoped_free char *linking_file = *path == '/' ? NULL : realpath(handle, NULL);
+	scoped_free char *resolved =
+		linking_file ? xasprintf("%.*s%s", (int)(basename(linking_file) - linking_file),
+					 linking_file, path) :
+			       NULL;
 	const int roots[] = { root_fd, -1 };
 	for (size_t i = root_fd < 0; i < COUNT_OF(roots); i++)
-		if (try_shared_part(search, roots[i], by_id, link) ||
-		    try_shared_part(search, roots[i], whole ? whole : path, link))
+		if (try_alt_file(search, roots[i], by_id, link) ||
+		    try_alt_file(search, roots[i], resolved ? resolved : path, link))
 			return;
 }
 
@@ -115,13 +117,13 @@ static bool find_debug_file(const struct search *search, int root_fd)
 
 	GElf_Word checksum;
 	const char *link = dwelf_elf_gnu_debuglink(search->elf, &checksum);
-	static const char *const places[][2] = { { "", "" },
-						 { "", ".debug/" },
-						 { DEBUG_DIRECTORY, "" } };
-	for (size_t i = 0; link && i < COUNT_OF(places); i++) {
-		scoped_free char *path = xasprintf("%s%.*s%s%s", places[i][0],
+	static const char *const directories[][2] = { { "", "" },
+						      { "", ".debug/" },
+						      { DEBUG_DIRECTORY, "" } };
+	for (size_t i = 0; link && i < COUNT_OF(directories); i++) {
+		scoped_free char *path = xasprintf("%s%.*s%s%s", directories[i][0],
 						   (int)(basename(search->path) - search->path),
-						   search->path, places[i][1], link);
+						   search->path, directories[i][1], link);
 		if (strcmp(path, search->path) != 0 &&
 		    try_debug_file(search, root_fd, path, checksum))
 			return true;
@@ -135,13 +137,13 @@ void debug_files_find(struct debug_files *files, Elf *elf, int fd, const char *p
 	if (!object_section(elf, ".debug_info", &(GElf_Shdr){ 0 }) &&
 	    (root_fd < 0 || !find_debug_file(&search, root_fd)))
 		find_debug_file(&search, -1);
-	find_shared_part(&search, root_fd);
+	find_alt_file(&search, root_fd);
 }
 
 void debug_files_close(struct debug_files *files)
 {
-	elf_end(files->shared_elf);
-	close_indirect(&files->shared_fd);
+	elf_end(files->alt_elf);
+	close_indirect(&files->alt_fd);
 	elf_end(files->debug_elf);
 	close_indirect(&files->debug_fd);
 }

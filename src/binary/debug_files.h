@@ -6,13 +6,13 @@
 struct debug_files {
 	int debug_fd;
 	Elf *debug_elf;
-	int shared_fd;
-	Elf *shared_elf;
+	int alt_fd;
+	Elf *alt_elf;
 };
 
-#define DEBUG_FILES_INIT                        \
-	{                                       \
-		.debug_fd = -1, .shared_fd = -1 \
+#define DEBUG_FILES_INIT                     \
+	{                                    \
+		.debug_fd = -1, .alt_fd = -1 \
 	}
 
 void debug_files_find(struct debug_files *files, Elf *elf, int fd, const char *path, int root_fd);

@@ -16,7 +16,7 @@ struct unit_range {
 
 struct debug_info {
 	struct dwarf_types types;
-	Dwarf *shared;
+	Dwarf *alt_dwarf;
 	struct strings expanded_sections;
 	struct unit_range *ranges; /* from the units, since clang writes no table of them */
 	size_t range_count;
@@ -24,7 +24,7 @@ struct debug_info {
 	struct map functions; /* the addresses of their entries, by where they begin */
 };
 
-static bool has_shared_part(Dwarf *dwarf)
+static bool has_alt_file(Dwarf *dwarf)
 {
 	return dwelf_dwarf_gnu_debugaltlink(dwarf, &(const char *){ 0 }, &(const void *){ 0 });
 }
@@ -33,27 +33,27 @@ static bool has_shared_part(Dwarf *dwarf)
  * Left to itself, libdw would open whatever path a file names for its shared part, even a pipe or a
  * device. So it gets that part from us, or the file's DWARF goes unread.
  */
-static Dwarf *open_dwarf(Elf *elf, Elf *shared_elf, Dwarf **ret_shared)
+static Dwarf *open_dwarf(Elf *elf, Elf *alt_elf, Dwarf **ret_alt)
 {
 	Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
-	if (!dwarf || !has_shared_part(dwarf))
+	if (!dwarf || !has_alt_file(dwarf))
 		return dwarf;
-	if (shared_elf)
-		*ret_shared = dwarf_begin_elf(shared_elf, DWARF_C_READ, NULL);
-	if (!*ret_shared || has_shared_part(*ret_shared)) {
+	if (alt_elf)
+		*ret_alt = dwarf_begin_elf(alt_elf, DWARF_C_READ, NULL);
+	if (!*ret_alt || has_alt_file(*ret_alt)) {
 		dwarf_end(dwarf);
 		return NULL;
 	}
-	dwarf_setalt(dwarf, *ret_shared);
+	dwarf_setalt(dwarf, *ret_alt);
 	return dwarf;
 }
 
-struct debug_info *debug_info_create(Elf *elf, Elf *shared_elf)
+struct debug_info *debug_info_create(Elf *elf, Elf *alt_elf)
 {
 	struct debug_info *info = xcalloc(1, sizeof(*info));
 	zstd_sections_expand(elf, &info->expanded_sections);
-	zstd_sections_expand(shared_elf, &info->expanded_sections);
-	Dwarf *dwarf = open_dwarf(elf, shared_elf, &info->shared);
+	zstd_sections_expand(alt_elf, &info->expanded_sections);
+	Dwarf *dwarf = open_dwarf(elf, alt_elf, &info->alt_dwarf);
 	info->types = dwarf_types(dwarf);
 	Dwarf_Die unit;
 	for (Dwarf_CU *at = NULL;
@@ -72,7 +72,7 @@ void debug_info_destroy(struct debug_info *info)
 	if (!info)
 		return;
 	dwarf_end(info->types.dwarf);
-	dwarf_end(info->shared);
+	dwarf_end(info->alt_dwarf);
 	strings_destroy(&info->expanded_sections);
 	map_destroy(&info->indexed_units, NULL);
 	map_destroy(&info->functions, NULL);

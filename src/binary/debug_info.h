@@ -7,7 +7,7 @@
 
 struct debug_info;
 
-struct debug_info *debug_info_create(Elf *elf, Elf *shared_elf);
+struct debug_info *debug_info_create(Elf *elf, Elf *alt_elf);
 void debug_info_destroy(struct debug_info *info);
 
 Dwarf *debug_info_dwarf(const struct debug_info *info);

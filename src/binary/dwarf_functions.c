@@ -23,7 +23,7 @@ static int find_register(Dwarf_Die *parameter, uint64_t address)
 
 /* Follows the calling convention along the parameters, for as long as it can be sure. */
 struct convention {
-	bool is_sure;
+	bool is_certain;
 	unsigned words;
 	unsigned floats;
 	unsigned stack_words;
@@ -33,10 +33,10 @@ static bool place_by_convention(struct convention *convention, struct passing pa
 				struct parameter *ret)
 {
 	enum { FLOAT_REGISTERS = 8 };
-	convention->is_sure &= passing.manner != PASSED_SOMEHOW;
-	if (passing.manner == PASSED_AS_FLOAT && convention->floats++ < FLOAT_REGISTERS)
+	convention->is_certain &= passing.kind != PASSED_UNKNOWN;
+	if (passing.kind == PASSED_AS_FLOAT && convention->floats++ < FLOAT_REGISTERS)
 		return false;
-	if (passing.manner == PASSED_IN_WORDS &&
+	if (passing.kind == PASSED_IN_WORDS &&
 	    convention->words + passing.words <= ARGUMENT_REGISTERS) {
 		*ret = parameter_place(convention->words);
 		convention->words += passing.words;
@@ -45,11 +45,11 @@ static bool place_by_convention(struct convention *convention, struct passing pa
 		convention->stack_words += passing.words;
 #ifdef __aarch64__
 		// A register that was too little for this one is not used for a later one.
-		if (passing.manner == PASSED_IN_WORDS)
+		if (passing.kind == PASSED_IN_WORDS)
 			convention->words = ARGUMENT_REGISTERS;
 #endif
 	}
-	return convention->is_sure;
+	return convention->is_certain;
 }
 
 static void describe_result(Dwarf_Die *function, struct prototype *prototype,
@@ -59,11 +59,11 @@ static void describe_result(Dwarf_Die *function, struct prototype *prototype,
 	if (!dwarf_type_of(function, &type))
 		return;
 	struct passing passing = dwarf_passing(&type);
-	prototype->result = passing.manner == PASSED_AS_FLOAT ? RESULT_ELSEWHERE : RESULT_TYPED;
+	prototype->result = passing.kind == PASSED_AS_FLOAT ? RESULT_ELSEWHERE : RESULT_TYPED;
 	prototype->result_type = (uintptr_t)type.addr;
-	convention->is_sure &= passing.manner != PASSED_SOMEHOW;
+	convention->is_certain &= passing.kind != PASSED_UNKNOWN;
 #ifdef __x86_64__
-	convention->words += passing.manner == PASSED_IN_MEMORY; /* for where to put it */
+	convention->words += passing.kind == PASSED_IN_MEMORY; /* for where to put it */
 #endif
 }
 
@@ -82,7 +82,8 @@ static bool keeps_convention(const struct object *object, Dwarf_Die *function, u
 }
 
 /* clang drops and moves a static function's parameters without saying so. */
-static bool belies_convention(Dwarf_Die *function, uint64_t address, struct convention convention)
+static bool contradicts_convention(Dwarf_Die *function, uint64_t address,
+				   struct convention convention)
 {
 	Dwarf_Die child, type;
 	bool is_static = !dwarf_hasattr_integrate(function, DW_AT_external);
@@ -114,13 +115,14 @@ bool debug_info_prototype(struct object *object, uint64_t address, struct protot
 		return false;
 
 	*ret = (struct prototype){ .types = debug_info_types(object_debug_info(object)) };
-	struct convention convention = { .is_sure = keeps_convention(object, &function, address) };
+	struct convention convention = { .is_certain =
+						 keeps_convention(object, &function, address) };
 	describe_result(&function, ret, &convention);
-	convention.is_sure &= !belies_convention(&function, address, convention);
+	convention.is_certain &= !contradicts_convention(&function, address, convention);
 	bool has_any = false;
 	for (int more = dwarf_child(&function, &child); more == 0;
 	     more = dwarf_siblingof(&child, &child)) {
-		convention.is_sure &= dwarf_tag(&child) != DW_TAG_GNU_formal_parameter_pack;
+		convention.is_certain &= dwarf_tag(&child) != DW_TAG_GNU_formal_parameter_pack;
 		if (dwarf_tag(&child) != DW_TAG_formal_parameter || !dwarf_type_of(&child, &type))
 			continue;
 		// Go lists its results among the parameters.
@@ -129,7 +131,7 @@ bool debug_info_prototype(struct object *object, uint64_t address, struct protot
 		dwarf_formflag(dwarf_attr_integrate(&child, DW_AT_variable_parameter, &attribute),
 			       &is_result);
 		if (is_result && !ret->result) {
-			ret->result = dwarf_passing(&type).manner == PASSED_AS_FLOAT ?
+			ret->result = dwarf_passing(&type).kind == PASSED_AS_FLOAT ?
 					      RESULT_ELSEWHERE :
 					      RESULT_TYPED;
 			ret->result_type = (uintptr_t)type.addr;
@@ -149,7 +151,7 @@ bool debug_info_prototype(struct object *object, uint64_t address, struct protot
 		parameter.type = (uintptr_t)type.addr;
 		*array_push(ret->parameters, ret->count) = parameter;
 	}
-	return ret->count || !has_any || convention.is_sure;
+	return ret->count || !has_any || convention.is_certain;
 }
 
 static bool find_copied_parameter(Dwarf_Die *copy, const Dwarf_Die *original, Dwarf_Die *ret)
@@ -166,7 +168,7 @@ void debug_info_copy_prototype(struct object *object, Dwarf_Die *copy, uint64_t 
 {
 	Dwarf_Die origin = debug_info_origin(copy), child, type, copied;
 	*ret = (struct prototype){ .types = debug_info_types(object_debug_info(object)) };
-	struct convention convention = { .is_sure = true };
+	struct convention convention = { .is_certain = true };
 	describe_result(&origin, ret, &convention);
 	for (int more = dwarf_child(&origin, &child); more == 0;
 	     more = dwarf_siblingof(&child, &child)) {
@@ -182,7 +184,7 @@ void debug_info_copy_prototype(struct object *object, Dwarf_Die *copy, uint64_t 
 		struct parameter passed;
 		bool has_register = place_by_convention(&convention, passing, &passed) &&
 				    passed.dwarf_register >= 0;
-		if (passing.manner == PASSED_AS_FLOAT)
+		if (passing.kind == PASSED_AS_FLOAT)
 			continue;
 		struct parameter *parameter = array_push(ret->parameters, ret->count);
 		*parameter = (struct parameter){

@@ -37,7 +37,7 @@ struct inlined_index {
 	struct scope_cache scopes;
 };
 
-static Dwarf_Word number_of(Dwarf_Die *entry, unsigned name)
+static Dwarf_Word attribute_number(Dwarf_Die *entry, unsigned name)
 {
 	Dwarf_Attribute attribute;
 	Dwarf_Word number = 0;
@@ -45,7 +45,7 @@ static Dwarf_Word number_of(Dwarf_Die *entry, unsigned name)
 	return number;
 }
 
-static const char *text_of(Dwarf_Die *entry, unsigned name)
+static const char *attribute_string(Dwarf_Die *entry, unsigned name)
 {
 	Dwarf_Attribute attribute;
 	return dwarf_formstring(dwarf_attr_integrate(entry, name, &attribute));
@@ -57,14 +57,14 @@ static void put_scopes(struct inlined_index *index, struct text *out, Dwarf_Die 
 	Dwarf_Attribute attribute;
 	Dwarf_Die declaration = *origin;
 	dwarf_formref_die(dwarf_attr(origin, DW_AT_specification, &attribute), &declaration);
-	scopes_put(&index->scopes, &declaration, out);
+	scope_cache_put_names(&index->scopes, &declaration, out);
 }
 
 /* Returns the name that a symbol for the function would have, or NULL. The caller frees it. */
 static char *name_of(struct inlined_index *index, Dwarf_Die *origin)
 {
-	const char *mangled = text_of(origin, DW_AT_linkage_name),
-		   *own = text_of(origin, DW_AT_name);
+	const char *mangled = attribute_string(origin, DW_AT_linkage_name),
+		   *own = attribute_string(origin, DW_AT_name);
 	if (mangled && (text_has_prefix(mangled, "_Z") || text_has_prefix(mangled, "_R")))
 		return xstrdup(mangled);
 	if (!own || !*own)
@@ -120,8 +120,10 @@ static bool is_split_part(Dwarf_Die *call, Dwarf_Die *origin, const struct enclo
 	while (enclosing && enclosing->origin != origin->addr)
 		enclosing = enclosing->outer;
 	return enclosing &&
-	       number_of(call, DW_AT_call_line) == number_of(origin, DW_AT_decl_line) &&
-	       number_of(call, DW_AT_call_column) == number_of(origin, DW_AT_decl_column);
+	       attribute_number(call, DW_AT_call_line) ==
+		       attribute_number(origin, DW_AT_decl_line) &&
+	       attribute_number(call, DW_AT_call_column) ==
+		       attribute_number(origin, DW_AT_decl_column);
 }
 
 static void add_call(struct inlined_index *index, struct unit_calls *unit, Dwarf_Die *entry,
@@ -186,7 +188,7 @@ struct inlined_index *inlined_index_create(struct object *object)
 			continue;
 		struct unit_calls *calls = xcalloc(1, sizeof(*calls));
 		calls->unit = unit;
-		const char *producer = text_of(&unit, DW_AT_producer);
+		const char *producer = attribute_string(&unit, DW_AT_producer);
 		calls->marks_calls = producer && text_has_prefix(producer, "GNU ");
 		map_put(&index->units, (uintptr_t)unit.addr, calls);
 		walk(index, calls, &unit, NULL, 0);
@@ -250,17 +252,18 @@ struct declared_calls {
 	bool is_from_macro; /* so that all of its statements have that place */
 };
 
-static struct string_key place_key(const char *file, uint64_t line, uint64_t column)
+static struct string_key position_key(const char *file, uint64_t line, uint64_t column)
 {
 	return tagged_key(file ? basename(file) : "", column << 32 | line);
 }
 
-static struct declared_calls *declared_at_row(const struct string_map *places, Dwarf_Line *row)
+static struct declared_calls *declared_at_row(const struct string_map *positions, Dwarf_Line *row)
 {
 	int line = 0, column = 0;
 	dwarf_lineno(row, &line);
 	dwarf_linecol(row, &column);
-	return string_map_get(places, place_key(dwarf_linesrc(row, NULL, NULL), line, column));
+	return string_map_get(positions,
+			      position_key(dwarf_linesrc(row, NULL, NULL), line, column));
 }
 
 static bool is_statement(Dwarf_Line *row)
@@ -274,11 +277,11 @@ static bool is_statement(Dwarf_Line *row)
 static void add_unlisted_copy(const struct inlined_index *index, const struct declared_calls *calls,
 			      uint64_t address)
 {
-	struct extent holder;
-	if (calls->is_from_macro || !object_function_at(index->object, address, &holder) ||
-	    holder.start == address)
+	struct extent outer_function;
+	if (calls->is_from_macro || !object_function_at(index->object, address, &outer_function) ||
+	    outer_function.start == address)
 		return;
-	const struct listed_call *around = NULL, *near = NULL;
+	const struct listed_call *containing = NULL, *near = NULL;
 	bool is_one_function = true;
 	for (size_t i = 0; i < calls->count; i++) {
 		const struct listed_call *call = calls->items[i];
@@ -286,14 +289,14 @@ static void add_unlisted_copy(const struct inlined_index *index, const struct de
 			return;
 		// An inner call is listed after the one that it is in.
 		Dwarf_Die entry = call->entry;
-		around = dwarf_haspc(&entry, address) > 0 ? call : around;
-		if (call->address < holder.start || call->address >= holder.end)
+		containing = dwarf_haspc(&entry, address) > 0 ? call : containing;
+		if (call->address < outer_function.start || call->address >= outer_function.end)
 			continue;
 		is_one_function &= !call->is_split_part &&
 				   (!near || near->function == call->function);
 		near = call;
 	}
-	const struct listed_call *call = around ? around : is_one_function ? near : NULL;
+	const struct listed_call *call = containing ? containing : is_one_function ? near : NULL;
 	if (!call || call->is_split_part)
 		return;
 	struct inlined_function *function = call->function;
@@ -302,7 +305,7 @@ static void add_unlisted_copy(const struct inlined_index *index, const struct de
 		if (function->copies[i].address == address)
 			return;
 	*array_push(function->copies, function->copy_count) =
-		(struct inlined_copy){ address, call->entry, around, true };
+		(struct inlined_copy){ address, call->entry, containing, true };
 }
 
 static void destroy_declared(void *calls)
@@ -313,23 +316,24 @@ static void destroy_declared(void *calls)
 
 static void read_lines(const struct inlined_index *index, struct unit_calls *unit)
 {
-	struct string_map places = { 0 };
+	struct string_map positions = { 0 };
 	for (struct listed_call *call = unit->items; call < unit->items + unit->count; call++) {
 		Dwarf_Die origin = debug_info_origin(&call->entry);
-		Dwarf_Word column = number_of(&origin, DW_AT_decl_column);
+		Dwarf_Word column = attribute_number(&origin, DW_AT_decl_column);
 		if (!column || !unit->marks_calls || !dwarf_hasattr(&call->entry, DW_AT_entry_pc))
 			continue;
-		struct string_key key = place_key(dwarf_decl_file(&origin),
-						  number_of(&origin, DW_AT_decl_line), column);
-		struct declared_calls *calls = string_map_get(&places, key);
+		struct string_key key = position_key(dwarf_decl_file(&origin),
+						     attribute_number(&origin, DW_AT_decl_line),
+						     column);
+		struct declared_calls *calls = string_map_get(&positions, key);
 		if (!calls)
-			string_map_put(&places, key, calls = xcalloc(1, sizeof(*calls)));
+			string_map_put(&positions, key, calls = xcalloc(1, sizeof(*calls)));
 		*array_push(calls->items, calls->count) = call;
 	}
 
 	Dwarf_Lines *rows = NULL;
 	size_t row_count = 0;
-	if (string_map_count(&places) && dwarf_getsrclines(&unit->unit, &rows, &row_count) != 0)
+	if (string_map_count(&positions) && dwarf_getsrclines(&unit->unit, &rows, &row_count) != 0)
 		row_count = 0;
 	for (int pass = 0; pass < 2; pass++) {
 		const struct declared_calls *previous = NULL;
@@ -337,7 +341,7 @@ static void read_lines(const struct inlined_index *index, struct unit_calls *uni
 			Dwarf_Line *row = dwarf_onesrcline(rows, i);
 			if (!is_statement(row))
 				continue;
-			struct declared_calls *calls = declared_at_row(&places, row);
+			struct declared_calls *calls = declared_at_row(&positions, row);
 			Dwarf_Addr address;
 			if (calls && pass == 0)
 				calls->is_from_macro |= calls == previous;
@@ -346,7 +350,7 @@ static void read_lines(const struct inlined_index *index, struct unit_calls *uni
 			previous = calls;
 		}
 	}
-	string_map_destroy(&places, destroy_declared);
+	string_map_destroy(&positions, destroy_declared);
 }
 
 static int compare_copies(const void *a, const void *b)

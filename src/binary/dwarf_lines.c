@@ -33,17 +33,17 @@ static bool descend(Dwarf_Die *scope, uint64_t address)
 	return false;
 }
 
-static void place_call(Dwarf_Die *unit, Dwarf_Die *call, struct source_location *place)
+static void locate_call(Dwarf_Die *unit, Dwarf_Die *call, struct source_location *location)
 {
 	Dwarf_Attribute attribute;
 	Dwarf_Word index = UINT32_MAX, line = 0;
 	Dwarf_Files *files;
 	dwarf_formudata(dwarf_attr(call, DW_AT_call_file, &attribute), &index);
 	dwarf_formudata(dwarf_attr(call, DW_AT_call_line, &attribute), &line);
-	place->file = dwarf_getsrcfiles(unit, &files, NULL) == 0 ?
-			      dwarf_filesrc(files, index, NULL, NULL) :
-			      NULL;
-	place->line = line;
+	location->file = dwarf_getsrcfiles(unit, &files, NULL) == 0 ?
+				 dwarf_filesrc(files, index, NULL, NULL) :
+				 NULL;
+	location->line = line;
 }
 
 void lines_find(struct object *object, uint64_t address, struct source_locations *ret)
@@ -65,16 +65,16 @@ void lines_find(struct object *object, uint64_t address, struct source_locations
 	Dwarf_Line *row = dwarf_getsrc_die(&unit, address);
 	int line = 0;
 	dwarf_lineno(row, &line);
-	struct source_location place = { "", dwarf_linesrc(row, NULL, NULL), line };
+	struct source_location location = { "", dwarf_linesrc(row, NULL, NULL), line };
 	for (; depth > 1; depth--) {
-		place.function = function_name(&calls[depth - 1]);
+		location.function = function_name(&calls[depth - 1]);
 		// What weft.h inlines into a program is weft's own.
 		if (ret->count < SOURCE_LOCATIONS_MAX - 1 &&
-		    !text_has_prefix(place.function, "weft_") &&
-		    !(place.file && strcmp(basename(place.file), "weft.h") == 0))
-			ret->items[ret->count++] = place;
-		place_call(&unit, &calls[depth - 1], &place);
+		    !text_has_prefix(location.function, "weft_") &&
+		    !(location.file && strcmp(basename(location.file), "weft.h") == 0))
+			ret->items[ret->count++] = location;
+		locate_call(&unit, &calls[depth - 1], &location);
 	}
-	place.function = depth ? function_name(calls) : "";
-	ret->items[ret->count++] = place;
+	location.function = depth ? function_name(calls) : "";
+	ret->items[ret->count++] = location;
 }

@@ -20,7 +20,7 @@ static size_t find_expression(Dwarf_Attribute *attribute, uint64_t address, Dwar
 }
 
 /* For the operations that stand for a register's value plus an offset. */
-static bool read_based(const Dwarf_Op *step, struct parameter *ret)
+static bool read_register_offset(const Dwarf_Op *step, struct parameter *ret)
 {
 	if (step->atom == DW_OP_bregx) {
 		ret->dwarf_register = step->number < BASE_REGISTERS ? (int)step->number : -1;
@@ -53,11 +53,12 @@ static bool find_frame_base(struct object *object, uint64_t address, struct para
 	// A register is the frame's base only once the prologue has set it up.
 	if (steps->atom != DW_OP_call_frame_cfa)
 		return address != extent.start &&
-		       (read_register(steps, ret) || read_based(steps, ret));
+		       (read_register(steps, ret) || read_register_offset(steps, ret));
 	scoped_free Dwarf_Frame *frame = NULL;
 	size_t count;
-	return object->frames && dwarf_cfi_addrframe(object->frames, address, &frame) == 0 &&
-	       dwarf_frame_cfa(frame, &steps, &count) == 0 && count == 1 && read_based(steps, ret);
+	return object->cfi && dwarf_cfi_addrframe(object->cfi, address, &frame) == 0 &&
+	       dwarf_frame_cfa(frame, &steps, &count) == 0 && count == 1 &&
+	       read_register_offset(steps, ret);
 }
 
 static enum parameter_form read_constant(Dwarf_Attribute *location, Dwarf_Op *step,
@@ -99,7 +100,7 @@ static enum parameter_form read_location(struct object *object, Dwarf_Die *entry
 		return PARAMETER_IN_REGISTER;
 	if (steps->atom == DW_OP_fbreg && find_frame_base(object, address, ret))
 		ret->offset += (int64_t)steps->number;
-	else if (!read_based(steps, ret))
+	else if (!read_register_offset(steps, ret))
 		return is_value ? read_constant(&attribute, steps, ret) : PARAMETER_GONE;
 	if (ret->offset != (int32_t)ret->offset)
 		return PARAMETER_GONE;

@@ -52,7 +52,7 @@ static Dwarf_Die *child_toward(struct scope_cache *cache, Dwarf_Die *parent, con
 	return low ? &children->items[low - 1] : NULL;
 }
 
-void scopes_put(struct scope_cache *cache, Dwarf_Die *entry, struct text *out)
+void scope_cache_put_names(struct scope_cache *cache, Dwarf_Die *entry, struct text *out)
 {
 	Dwarf_Die unit;
 	for (Dwarf_Die *scope = dwarf_diecu(entry, &unit, NULL, NULL);

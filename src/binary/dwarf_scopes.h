@@ -18,4 +18,4 @@ struct scope_cache {
 void scope_cache_clear(struct scope_cache *cache);
 
 /* Appends the names of the entry's scopes, outermost first and each followed by "::". */
-void scopes_put(struct scope_cache *cache, Dwarf_Die *entry, struct text *out);
+void scope_cache_put_names(struct scope_cache *cache, Dwarf_Die *entry, struct text *out);

@@ -16,7 +16,7 @@ bool dwarf_type_of(Dwarf_Die *entry, Dwarf_Die *ret)
 	       dwarf_peel_type(&named, ret) == 0;
 }
 
-static Dwarf_Word number_of(Dwarf_Die *entry, unsigned name, Dwarf_Word otherwise)
+static Dwarf_Word attribute_number(Dwarf_Die *entry, unsigned name, Dwarf_Word otherwise)
 {
 	Dwarf_Attribute attribute;
 	dwarf_formudata(dwarf_attr_integrate(entry, name, &attribute), &otherwise);
@@ -30,7 +30,7 @@ static Dwarf_Word size_of(Dwarf_Die *type)
 	return size;
 }
 
-static bool points(Dwarf_Die *type)
+static bool is_pointer_or_reference(Dwarf_Die *type)
 {
 	int tag = dwarf_tag(type);
 	return tag == DW_TAG_pointer_type || tag == DW_TAG_reference_type ||
@@ -45,54 +45,56 @@ static bool is_aggregate(Dwarf_Die *type)
 
 static bool is_float(Dwarf_Die *type)
 {
-	Dwarf_Word encoding = number_of(type, DW_AT_encoding, 0);
+	Dwarf_Word encoding = attribute_number(type, DW_AT_encoding, 0);
 	return encoding == DW_ATE_float || encoding == DW_ATE_complex_float;
 }
 
-enum { HAS_FLOAT = 1, HAS_BEHAVIOUR = 2, HAS_WIDE_ALIGNMENT = 4 };
+enum { HAS_FLOAT = 1, MAY_BE_NONTRIVIAL = 2, HAS_WIDE_ALIGNMENT = 4 };
 
 /* A C++ class with constructors or bases of its own may be passed by its address. */
-static unsigned survey(Dwarf_Die *type, int depth)
+static unsigned aggregate_traits(Dwarf_Die *type, int depth)
 {
 	Dwarf_Die child, inner;
 	if (depth == NESTING_MAX)
-		return HAS_BEHAVIOUR;
+		return MAY_BE_NONTRIVIAL;
 	if (dwarf_tag(type) == DW_TAG_array_type)
-		return dwarf_type_of(type, &inner) ? survey(&inner, depth + 1) : 0;
+		return dwarf_type_of(type, &inner) ? aggregate_traits(&inner, depth + 1) : 0;
 	unsigned found = is_float(type)				? HAS_FLOAT :
-			 dwarf_hasattr(type, DW_AT_declaration) ? HAS_BEHAVIOUR :
+			 dwarf_hasattr(type, DW_AT_declaration) ? MAY_BE_NONTRIVIAL :
 								  0;
 #ifdef __aarch64__
 	// It may skip a register, to begin in an even one.
-	if (number_of(type, DW_AT_alignment, 0) > 8 || (!is_aggregate(type) && size_of(type) > 8))
+	if (attribute_number(type, DW_AT_alignment, 0) > 8 ||
+	    (!is_aggregate(type) && size_of(type) > 8))
 		found |= HAS_WIDE_ALIGNMENT;
 #endif
 	for (int more = is_aggregate(type) ? dwarf_child(type, &child) : 1;
-	     more == 0 && !(found & HAS_BEHAVIOUR); more = dwarf_siblingof(&child, &child)) {
+	     more == 0 && !(found & MAY_BE_NONTRIVIAL); more = dwarf_siblingof(&child, &child)) {
 		int tag = dwarf_tag(&child);
 		if (tag == DW_TAG_subprogram || tag == DW_TAG_inheritance)
-			found |= HAS_BEHAVIOUR;
+			found |= MAY_BE_NONTRIVIAL;
 		else if (tag == DW_TAG_member && dwarf_type_of(&child, &inner))
-			found |= survey(&inner, depth + 1);
+			found |= aggregate_traits(&inner, depth + 1);
 	}
 	return found;
 }
 
 struct passing dwarf_passing(Dwarf_Die *type)
 {
-	Dwarf_Word size = points(type) ? 8 : size_of(type);
+	Dwarf_Word size = is_pointer_or_reference(type) ? 8 : size_of(type);
 	unsigned words = (size + 7) / 8;
 	if (!is_aggregate(type))
-		return (struct passing){ words != 1	? PASSED_SOMEHOW :
+		return (struct passing){ words != 1	? PASSED_UNKNOWN :
 					 is_float(type) ? PASSED_AS_FLOAT :
 							  PASSED_IN_WORDS,
 					 words };
-	unsigned found = survey(type, 0);
+	unsigned found = aggregate_traits(type, 0);
 #ifdef __x86_64__
-	if (words > 2 && !(found & HAS_BEHAVIOUR) && number_of(type, DW_AT_alignment, 0) <= 8)
+	if (words > 2 && !(found & MAY_BE_NONTRIVIAL) &&
+	    attribute_number(type, DW_AT_alignment, 0) <= 8)
 		return (struct passing){ PASSED_IN_MEMORY, words };
 #endif
-	return (struct passing){ found || words > 2 || size < 2 ? PASSED_SOMEHOW : PASSED_IN_WORDS,
+	return (struct passing){ found || words > 2 || size < 2 ? PASSED_UNKNOWN : PASSED_IN_WORDS,
 				 words };
 }
 
@@ -107,42 +109,43 @@ static Dwarf_Die entry_of(const struct c_types *types, uint64_t type)
 static bool is_pointer(const struct c_types *types, uint64_t type)
 {
 	Dwarf_Die entry = entry_of(types, type);
-	return points(&entry);
+	return is_pointer_or_reference(&entry);
 }
 
 static void place_member(Dwarf_Die *member, Dwarf_Die *type, struct c_member *ret)
 {
-	Dwarf_Word bits = 8 * number_of(member, DW_AT_data_member_location, 0) +
-			  number_of(member, DW_AT_data_bit_offset, 0);
+	Dwarf_Word bits = 8 * attribute_number(member, DW_AT_data_member_location, 0) +
+			  attribute_number(member, DW_AT_data_bit_offset, 0);
 	*ret = (struct c_member){ (uintptr_t)type->addr,
-				  .bit_size = number_of(member, DW_AT_bit_size, 0) };
+				  .bit_size = attribute_number(member, DW_AT_bit_size, 0) };
 	// Before DWARF 5, a bit field is counted from the top of its word.
 	if (dwarf_hasattr(member, DW_AT_bit_offset))
-		bits += 8 * size_of(type) - number_of(member, DW_AT_bit_offset, 0) - ret->bit_size;
+		bits += 8 * size_of(type) - attribute_number(member, DW_AT_bit_offset, 0) -
+			ret->bit_size;
 	ret->offset = bits / 8;
 	ret->bit_offset = bits % 8;
 }
 
 /* Also looks in base classes, and in members that have no name. */
-static bool search(Dwarf_Die *aggregate, struct word name, int depth, struct c_member *ret)
+static bool search_members(Dwarf_Die *aggregate, struct word name, int depth, struct c_member *ret)
 {
 	Dwarf_Die child, type;
 	for (int more = is_aggregate(aggregate) && depth < NESTING_MAX ?
 				dwarf_child(aggregate, &child) :
 				1;
 	     more == 0; more = dwarf_siblingof(&child, &child)) {
-		const char *own = dwarf_diename(&child);
+		const char *member_name = dwarf_diename(&child);
 		if ((dwarf_tag(&child) != DW_TAG_member &&
 		     dwarf_tag(&child) != DW_TAG_inheritance) ||
 		    dwarf_hasattr(&child, DW_AT_declaration) ||
 		    dwarf_hasattr(&child, DW_AT_virtuality) || !dwarf_type_of(&child, &type))
 			continue;
-		if (own && word_equals(name, own)) {
+		if (member_name && word_equals(name, member_name)) {
 			place_member(&child, &type, ret);
 			return true;
 		}
-		if (!own && search(&type, name, depth + 1, ret)) {
-			ret->offset += number_of(&child, DW_AT_data_member_location, 0);
+		if (!member_name && search_members(&type, name, depth + 1, ret)) {
+			ret->offset += attribute_number(&child, DW_AT_data_member_location, 0);
 			return true;
 		}
 	}
@@ -153,7 +156,8 @@ static bool find_member(const struct c_types *types, uint64_t type, struct word 
 			struct c_member *ret)
 {
 	Dwarf_Die entry = entry_of(types, type);
-	return (!points(&entry) || dwarf_type_of(&entry, &entry)) && search(&entry, name, 0, ret);
+	return (!is_pointer_or_reference(&entry) || dwarf_type_of(&entry, &entry)) &&
+	       search_members(&entry, name, 0, ret);
 }
 
 static bool has_characters(Dwarf_Die *type)
@@ -169,7 +173,7 @@ static void add_labels(Dwarf_Die *type, struct field *field)
 	unsigned spare = 64 - 8 * field->type.size;
 	for (int more = dwarf_child(type, &child); more == 0 && field->label_count < LABELS_MAX;
 	     more = dwarf_siblingof(&child, &child)) {
-		uint64_t top = number_of(&child, DW_AT_const_value, 0) << spare;
+		uint64_t top = attribute_number(&child, DW_AT_const_value, 0) << spare;
 		int64_t value = field->type.is_signed ? (int64_t)top >> spare :
 							(int64_t)(top >> spare);
 		if (dwarf_tag(&child) == DW_TAG_enumerator && dwarf_diename(&child))
@@ -197,7 +201,7 @@ static bool describe(const struct c_types *types, uint64_t type, struct field *f
 		return has_numbers;
 	}
 	field->type = (struct field_type)TYPE_POINTER;
-	if (points(&entry))
+	if (is_pointer_or_reference(&entry))
 		return true;
 	if ((tag != DW_TAG_base_type && tag != DW_TAG_enumeration_type) || is_float(&entry) ||
 	    !size || size > 8 || !powerof2(size))
@@ -205,7 +209,7 @@ static bool describe(const struct c_types *types, uint64_t type, struct field *f
 
 	if (tag == DW_TAG_enumeration_type)
 		dwarf_type_of(&entry, &base);
-	Dwarf_Word encoding = number_of(&base, DW_AT_encoding, DW_ATE_signed);
+	Dwarf_Word encoding = attribute_number(&base, DW_AT_encoding, DW_ATE_signed);
 	field->type = (struct field_type)TYPE_INTEGER(size, encoding == DW_ATE_signed ||
 								    encoding == DW_ATE_signed_char);
 	if (encoding == DW_ATE_boolean && size == 1)

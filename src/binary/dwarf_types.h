@@ -15,10 +15,10 @@ struct dwarf_types dwarf_types(Dwarf *dwarf);
 /* The type of a function, a parameter or a member, without typedefs and qualifiers. */
 bool dwarf_type_of(Dwarf_Die *entry, Dwarf_Die *ret);
 
-enum manner { PASSED_IN_WORDS, PASSED_AS_FLOAT, PASSED_IN_MEMORY, PASSED_SOMEHOW };
+enum passing_kind { PASSED_IN_WORDS, PASSED_AS_FLOAT, PASSED_IN_MEMORY, PASSED_UNKNOWN };
 
 struct passing {
-	enum manner manner;
+	enum passing_kind kind;
 	unsigned words;
 };
 

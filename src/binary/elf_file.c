@@ -36,9 +36,9 @@ Elf_Scn *object_section(Elf *elf, const char *name, GElf_Shdr *ret)
 	size_t names;
 	for (Elf_Scn *section = NULL;
 	     elf_getshdrstrndx(elf, &names) == 0 && (section = elf_nextscn(elf, section));) {
-		const char *own =
+		const char *section_name =
 			gelf_getshdr(section, ret) ? elf_strptr(elf, names, ret->sh_name) : NULL;
-		if (own && strcmp(own, name) == 0)
+		if (section_name && strcmp(section_name, name) == 0)
 			return section;
 	}
 	return NULL;

@@ -14,35 +14,35 @@
 #include "binary/debug_info.h"
 
 #ifdef __x86_64__
-#define OWN_MACHINE EM_X86_64
+#define HOST_MACHINE EM_X86_64
 #else
-#define OWN_MACHINE EM_AARCH64
+#define HOST_MACHINE EM_AARCH64
 #endif
 
 static void object_destroy(struct object *object)
 {
 	debug_info_destroy(object->debug_info);
 	map_destroy(&object->frame_rules, free);
-	if (object->frames)
-		dwarf_cfi_end(object->frames);
+	if (object->cfi)
+		dwarf_cfi_end(object->cfi);
 
 	symbol_table_destroy(&object->symbols);
 	debug_files_close(&object->debug_files);
 	elf_end(object->elf);
-	elf_end(object->whole);
+	elf_end(object->raw_elf);
 	close_indirect(&object->fd);
 	free(object->path);
 	free(object);
 }
 
 /* The first of a type that has an address or, with by_offset, an offset. */
-static bool find_segment(const struct object *object, uint32_t type, uint64_t place, bool by_offset,
-			 GElf_Phdr *ret)
+static bool find_segment(const struct object *object, uint32_t type, uint64_t position,
+			 bool by_offset, GElf_Phdr *ret)
 {
 	for (int i = 0; gelf_getphdr(object->elf, i, ret); i++)
 		if (ret->p_type == type &&
 		    (type != PT_LOAD ||
-		     place - (by_offset ? ret->p_offset : ret->p_vaddr) < ret->p_filesz))
+		     position - (by_offset ? ret->p_offset : ret->p_vaddr) < ret->p_filesz))
 			return true;
 	return false;
 }
@@ -54,7 +54,7 @@ static struct error *object_read(struct object *object, int root_fd)
 	if (!gelf_getehdr(object->elf, &header) ||
 	    (header.e_type != ET_EXEC && header.e_type != ET_DYN))
 		return error_new("'%s' is not a linked program or library", object->path);
-	if (header.e_machine != OWN_MACHINE || gelf_getclass(object->elf) != ELFCLASS64)
+	if (header.e_machine != HOST_MACHINE || gelf_getclass(object->elf) != ELFCLASS64)
 		return error_new("'%s' is not a 64-bit program for this processor", object->path);
 	debug_files_find(&object->debug_files, object->elf, object->fd, object->path, root_fd);
 
@@ -62,13 +62,13 @@ static struct error *object_read(struct object *object, int root_fd)
 	elf_add_symbols(object->elf, SHT_SYMTAB, &object->symbols);
 	elf_add_symbols(object->debug_files.debug_elf, SHT_SYMTAB, &object->symbols);
 	symbol_table_sort(&object->symbols);
-	object->whole = elf_begin(object->fd, ELF_C_READ, NULL);
+	object->raw_elf = elf_begin(object->fd, ELF_C_READ, NULL);
 	// Without the section, libdw reads all of the file to find the frames by their segment.
 	if (object_section(object->elf, ".eh_frame", &section))
-		object->frames = dwarf_getcfi_elf(object->elf);
+		object->cfi = dwarf_getcfi_elf(object->elf);
 	else if (find_segment(object, PT_GNU_EH_FRAME, 0, false, &(GElf_Phdr){ 0 }) &&
-		 elf_rawfile(object->whole, NULL))
-		object->frames = dwarf_getcfi_elf(object->whole);
+		 elf_rawfile(object->raw_elf, NULL))
+		object->cfi = dwarf_getcfi_elf(object->raw_elf);
 	const void *id;
 	ssize_t id_size = dwelf_elf_gnu_build_id(object->elf, &id);
 	if (id_size > 0)
@@ -179,7 +179,7 @@ const uint8_t *object_bytes(const struct object *object, uint64_t address, size_
 {
 	GElf_Phdr segment;
 	size_t file_size;
-	const char *file = elf_rawfile(object->whole, &file_size);
+	const char *file = elf_rawfile(object->raw_elf, &file_size);
 	if (!file || !find_segment(object, PT_LOAD, address, false, &segment) ||
 	    size > segment.p_filesz - (address - segment.p_vaddr))
 		return NULL;
@@ -237,8 +237,8 @@ bool object_function_at(const struct object *object, uint64_t address, struct ex
 struct debug_info *object_debug_info(struct object *object)
 {
 	if (!object->debug_info)
-		object->debug_info = debug_info_create(object_dwarf_file(object),
-						       object->debug_files.shared_elf);
+		object->debug_info =
+			debug_info_create(object_dwarf_file(object), object->debug_files.alt_elf);
 	return object->debug_info;
 }
 

@@ -28,10 +28,10 @@ struct object {
 	dev_t device;
 	ino_t inode;
 	Elf *elf;
-	Elf *whole; /* libelf leaks the sections that it has read, once it reads all of a file */
+	Elf *raw_elf; /* libelf leaks the sections that it has read, once it reads all of a file */
 	struct debug_files debug_files;
 	struct symbol_table symbols;
-	Dwarf_CFI *frames;	       /* or NULL */
+	Dwarf_CFI *cfi;		       /* or NULL */
 	struct extent go_code;	       /* empty unless it is a Go program, which may have C's too */
 	struct debug_info *debug_info; /* made at first need */
 	size_t size;

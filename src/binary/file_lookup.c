@@ -21,8 +21,8 @@ struct search {
 	int root_fd;
 	char *origin; /* the command's directory */
 	struct object *found;
-	bool is_hopeless;    /* the process has the file, but it cannot be opened */
-	struct error *fault; /* of the first file that had the name and would not do */
+	bool is_unopenable; /* the process has the file, but it cannot be opened */
+	struct error *err;  /* of the first file that had the name and would not do */
 };
 
 /* Takes the descriptor. */
@@ -36,7 +36,7 @@ static void try_file(struct search *search, int fd, const char *path)
 						 search->root_fd, &object);
 	search->found = err ? NULL : object;
 	if (err)
-		error_keep(&search->fault, err);
+		error_keep(&search->err, err);
 }
 
 static void try_mapped(struct search *search, const struct mapped_file *file)
@@ -45,22 +45,22 @@ static void try_mapped(struct search *search, const struct mapped_file *file)
 	if (fd >= 0)
 		try_file(search, fd, file->path);
 	// Whatever is on disk under its name is not what the process runs.
-	search->is_hopeless = file && fd < 0;
-	if (search->is_hopeless)
-		error_keep(&search->fault, error_new("cannot open the '%s' that process %u has "
-						     "loaded, which is no "
-						     "longer on disk; run weft as root",
-						     file->path, search->pid));
+	search->is_unopenable = file && fd < 0;
+	if (search->is_unopenable)
+		error_keep(&search->err, error_new("cannot open the '%s' that process %u has "
+						   "loaded, which is no "
+						   "longer on disk; run weft as root",
+						   file->path, search->pid));
 }
 
 static void search_mapped(struct search *search, const struct mapped_files *files)
 {
 	for (const struct mapped_file *file = files->items;
-	     file < files->items + files->count && !search->found && !search->is_hopeless; file++)
+	     file < files->items + files->count && !search->found && !search->is_unopenable; file++)
 		if (file->inode && (strcmp(file->path, search->name) == 0 ||
 				    library_has_name(basename(file->path), search->name)))
 			try_mapped(search, file);
-	if (!search->found && !search->is_hopeless)
+	if (!search->found && !search->is_unopenable)
 		try_mapped(search, process_file_by_name(search->pid, files, search->name));
 }
 
@@ -129,8 +129,8 @@ static void search_cache(struct search *search)
 static void search_path(struct search *search)
 {
 	if (*search->name != '/' && search->pid) {
-		scoped_fd int own_directory = open_in_proc(search->pid, "cwd");
-		try_file(search, openat(own_directory, search->name, O_PATH | O_CLOEXEC),
+		scoped_fd int process_directory = open_in_proc(search->pid, "cwd");
+		try_file(search, openat(process_directory, search->name, O_PATH | O_CLOEXEC),
 			 search->name);
 	}
 	int fd = search->found ?
@@ -139,7 +139,7 @@ static void search_path(struct search *search)
 	if (fd >= 0)
 		try_file(search, fd, search->name);
 	else if (!search->found)
-		error_keep(&search->fault, error_os(errno, "cannot open '%s'", search->name));
+		error_keep(&search->err, error_os(errno, "cannot open '%s'", search->name));
 }
 
 struct error *object_locate(struct objects *objects, const char *name, struct viewpoint from,
@@ -148,10 +148,10 @@ struct error *object_locate(struct objects *objects, const char *name, struct vi
 	scoped_fd int root_fd = process_open_root(from.pid);
 	struct search search = { objects, name, from.pid, root_fd, .found = NULL };
 	scoped(mapped_files_destroy) struct mapped_files files = { 0 };
-	if (from.pid && !(search.fault = mapped_files_read(from.pid, &files)))
+	if (from.pid && !(search.err = mapped_files_read(from.pid, &files)))
 		search_mapped(&search, &files);
-	if (search.is_hopeless)
-		return search.fault;
+	if (search.is_unopenable)
+		return search.err;
 	if (!search.found && strchr(name, '/')) {
 		search_path(&search);
 	} else if (!search.found) {
@@ -164,15 +164,15 @@ struct error *object_locate(struct objects *objects, const char *name, struct vi
 		search_directories(&search, getenv("PATH"), false);
 	}
 	// The directory may be gone too, or the link that led to the file.
-	if (!search.found && (!search.fault || search.fault->code == ENOENT))
+	if (!search.found && (!search.err || search.err->code == ENOENT))
 		try_mapped(&search, process_file_by_base_name(from.pid, &files, basename(name)));
 	if ((*ret = search.found))
-		error_destroy(take_ptr(&search.fault));
-	else if (!search.fault)
-		search.fault = error_new("'%s' is no library and no program on PATH; give its "
-					 "path%s%s%s",
-					 name, access(name, F_OK) == 0 ? ", as './" : "",
-					 access(name, F_OK) == 0 ? name : "",
-					 access(name, F_OK) == 0 ? "'" : "");
-	return search.fault;
+		error_destroy(take_ptr(&search.err));
+	else if (!search.err)
+		search.err = error_new("'%s' is no library and no program on PATH; give its "
+				       "path%s%s%s",
+				       name, access(name, F_OK) == 0 ? ", as './" : "",
+				       access(name, F_OK) == 0 ? name : "",
+				       access(name, F_OK) == 0 ? "'" : "");
+	return search.err;
 }

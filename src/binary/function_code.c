@@ -13,7 +13,7 @@ enum { CALL_DEPTH_MAX = 24, PARTS_MAX = 64, STUB_SIZE = 16, PROLOGUE_MAX = 32 };
  * The C library's functions that call nothing of their caller's, and where no thread is cancelled.
  * Another file's import must have one of the plain names.
  */
-static const char *const harmless[] = {
+static const char *const self_contained[] = {
 	"malloc",
 	"calloc",
 	"realloc",
@@ -50,7 +50,7 @@ static const char *const harmless[] = {
 	"abort",
 	"__assert_fail",
 };
-static const char *const harmless_in_libc[] = { "mem*", "str*", "stp*", "__mem*", "__str*" };
+static const char *const self_contained_in_libc[] = { "mem*", "str*", "stp*", "__mem*", "__str*" };
 
 /* A function's state in the search. One that is met while it is being read is recursive. */
 static const char SAFE, UNSAFE;
@@ -62,15 +62,15 @@ struct code_reader {
 	bool is_libc;
 	bool may_unwind; /* from a signal handler, and so through any function */
 	struct relocation *relocations;
-	struct map slots;
+	struct map imports;
 	struct map verdicts;
 	struct map instruction_starts; /* those found so far, by their addresses */
 	struct map decoded_until;      /* by the start of a function */
-	struct map surveyed;	       /* by the start of a function: &CALLS or &IS_LEAF */
+	struct map scanned;	       /* by the start of a function: &CALLS or &IS_LEAF */
 	struct map jump_targets;       /* of the surveyed functions */
 };
 
-static void note_own_name(void *argument, const char *name)
+static void note_if_libc(void *argument, const char *name)
 {
 	*(bool *)argument = text_has_prefix(name, "libc.so");
 }
@@ -79,7 +79,7 @@ struct code_reader *code_reader_create(const struct object *object)
 {
 	struct code_reader *reader = xcalloc(1, sizeof(*reader));
 	code_decoder_init(&reader->decoder, object);
-	elf_dynamic_strings(object->elf, DT_SONAME, note_own_name, &reader->is_libc);
+	elf_dynamic_strings(object->elf, DT_SONAME, note_if_libc, &reader->is_libc);
 	reader->may_unwind = object->go_code.end ||
 			     (!reader->is_libc &&
 			      object_section(object->elf, ".gcc_except_table", &(GElf_Shdr){ 0 }));
@@ -87,7 +87,7 @@ struct code_reader *code_reader_create(const struct object *object)
 	reader->relocations = elf_relocations(object->elf, &count);
 	for (size_t i = 0; i < count; i++)
 		if (*reader->relocations[i].name)
-			map_put(&reader->slots, reader->relocations[i].address,
+			map_put(&reader->imports, reader->relocations[i].address,
 				&reader->relocations[i]);
 	return reader;
 }
@@ -95,11 +95,11 @@ struct code_reader *code_reader_create(const struct object *object)
 void code_reader_destroy(struct code_reader *reader)
 {
 	code_decoder_destroy(&reader->decoder);
-	map_destroy(&reader->slots, NULL);
+	map_destroy(&reader->imports, NULL);
 	map_destroy(&reader->verdicts, NULL);
 	map_destroy(&reader->instruction_starts, NULL);
 	map_destroy(&reader->decoded_until, NULL);
-	map_destroy(&reader->surveyed, NULL);
+	map_destroy(&reader->scanned, NULL);
 	map_destroy(&reader->jump_targets, NULL);
 	free(reader->relocations);
 	free(reader);
@@ -110,28 +110,29 @@ static bool starts_instruction(struct code_reader *reader, struct extent functio
 {
 	uint64_t at = (uintptr_t)map_get(&reader->decoded_until, function.start);
 	at = at ? at : function.start;
-	for (struct code_instruction step;
-	     at < address && code_decode(&reader->decoder, at, function.end, &step); at = step.next)
+	for (struct code_instruction instruction;
+	     at < address && code_decode(&reader->decoder, at, function.end, &instruction);
+	     at = instruction.next)
 		map_put(&reader->instruction_starts, at, reader);
 	map_put(&reader->decoded_until, function.start, (void *)(uintptr_t)at);
 	return at == address || map_get(&reader->instruction_starts, address);
 }
 
 /* Notes where the function's jumps lead, and returns whether it makes no calls. */
-static bool survey(struct code_reader *reader, struct extent function)
+static bool scan_jumps(struct code_reader *reader, struct extent function)
 {
-	const char *kind = map_get(&reader->surveyed, function.start);
+	const char *kind = map_get(&reader->scanned, function.start);
 	if (kind)
 		return kind == &IS_LEAF;
 	kind = &IS_LEAF;
-	for (struct code_instruction step = { .next = function.start };
-	     code_decode(&reader->decoder, step.next, function.end, &step);) {
-		if (step.flow == FLOW_CALL)
+	for (struct code_instruction instruction = { .next = function.start };
+	     code_decode(&reader->decoder, instruction.next, function.end, &instruction);) {
+		if (instruction.flow == FLOW_CALL)
 			kind = &CALLS;
-		else if (step.target)
-			map_put(&reader->jump_targets, step.target, reader);
+		else if (instruction.target)
+			map_put(&reader->jump_targets, instruction.target, reader);
 	}
-	map_put(&reader->surveyed, function.start, (void *)kind);
+	map_put(&reader->scanned, function.start, (void *)kind);
 	return kind == &IS_LEAF;
 }
 
@@ -143,9 +144,10 @@ static bool may_overwrite_variables(struct code_reader *reader, struct extent fu
 				    uint64_t address)
 {
 	enum { CALL_SIZE = 5 };
-	struct code_instruction step;
-	return code_decode(&reader->decoder, address, function.end, &step) && step.is_nop &&
-	       step.next - address == CALL_SIZE && survey(reader, function);
+	struct code_instruction instruction;
+	return code_decode(&reader->decoder, address, function.end, &instruction) &&
+	       instruction.is_nop && instruction.next - address == CALL_SIZE &&
+	       scan_jumps(reader, function);
 }
 
 uint64_t code_next_safe_address(struct code_reader *reader, uint64_t address)
@@ -155,16 +157,17 @@ uint64_t code_next_safe_address(struct code_reader *reader, uint64_t address)
 	if (!object_function_at(object, address, &function) ||
 	    !starts_instruction(reader, function, address))
 		return address;
-	struct code_instruction step = { .next = address };
-	while (!code_is_steppable(object, step.next) ||
-	       may_overwrite_variables(reader, function, step.next)) {
-		survey(reader, function);
-		if (!code_decode(&reader->decoder, step.next, function.end, &step) ||
-		    step.flow != FLOW_ON || step.meddles || step.next == function.end ||
-		    map_get(&reader->jump_targets, step.next))
+	struct code_instruction instruction = { .next = address };
+	while (!code_is_steppable(object, instruction.next) ||
+	       may_overwrite_variables(reader, function, instruction.next)) {
+		scan_jumps(reader, function);
+		if (!code_decode(&reader->decoder, instruction.next, function.end, &instruction) ||
+		    instruction.flow != FLOW_NEXT || instruction.may_disturb_return ||
+		    instruction.next == function.end ||
+		    map_get(&reader->jump_targets, instruction.next))
 			return address;
 	}
-	return step.next;
+	return instruction.next;
 }
 
 const char *code_check_probe_address(struct code_reader *reader, uint64_t address, bool is_trusted)
@@ -188,38 +191,41 @@ const char *code_check_probe_address(struct code_reader *reader, uint64_t addres
 
 bool code_is_call(struct code_reader *reader, uint64_t address)
 {
-	struct code_instruction step;
-	return code_decode(&reader->decoder, address, UINT64_MAX, &step) && step.flow == FLOW_CALL;
+	struct code_instruction instruction;
+	return code_decode(&reader->decoder, address, UINT64_MAX, &instruction) &&
+	       instruction.flow == FLOW_CALL;
 }
 
 uint64_t code_jump_target(struct code_reader *reader, uint64_t address)
 {
-	struct code_instruction step;
-	return code_decode(&reader->decoder, address, UINT64_MAX, &step) && step.flow == FLOW_JUMP ?
-		       step.target :
+	struct code_instruction instruction;
+	return code_decode(&reader->decoder, address, UINT64_MAX, &instruction) &&
+			       instruction.flow == FLOW_JUMP ?
+		       instruction.target :
 		       0;
 }
 
 uint64_t code_skip_padding(struct code_reader *reader, uint64_t address)
 {
-	for (struct code_instruction step;
-	     code_decode(&reader->decoder, address, UINT64_MAX, &step) && step.is_nop;)
-		address = step.next;
+	for (struct code_instruction instruction;
+	     code_decode(&reader->decoder, address, UINT64_MAX, &instruction) &&
+	     instruction.is_nop;)
+		address = instruction.next;
 	return address;
 }
 
 uint64_t code_entry_probe_address(struct code_reader *reader, uint64_t function)
 {
-	struct code_instruction step = { .next = function };
+	struct code_instruction instruction = { .next = function };
 	bool is_go = object_has_go_at(reader->decoder.object, function);
-	for (bool has_tested = false;
-	     code_decode(&reader->decoder, step.next, function + PROLOGUE_MAX, &step) &&
-	     step.flow != FLOW_RETURN;
-	     has_tested = step.tests_go_stack) {
-		if (!is_go && !step.is_vector)
-			return step.address;
+	for (bool has_tested = false; code_decode(&reader->decoder, instruction.next,
+						  function + PROLOGUE_MAX, &instruction) &&
+				      instruction.flow != FLOW_RETURN;
+	     has_tested = instruction.tests_go_stack) {
+		if (!is_go && !instruction.is_vector)
+			return instruction.address;
 		if (has_tested)
-			return step.flow == FLOW_BRANCH ? step.next : function;
+			return instruction.flow == FLOW_BRANCH ? instruction.next : function;
 	}
 	return function;
 }
@@ -232,17 +238,19 @@ void code_find_back_edges(struct code_reader *reader, uint64_t function, uint64_
 	if (object_has_go_at(reader->decoder.object, function) ||
 	    !object_function_at(reader->decoder.object, function, &extent))
 		return;
-	for (struct code_instruction step = { .next = probe_address };
-	     step.next < extent.end && code_decode(&reader->decoder, step.next, extent.end, &step);)
-		if (step.target >= function && step.target <= probe_address &&
-		    code_is_steppable(reader->decoder.object, step.address) &&
-		    step.address != probe_address &&
-		    (step.flow == FLOW_JUMP ||
-		     (step.flow == FLOW_BRANCH && step.condition != CONDITION_NONE)))
+	for (struct code_instruction instruction = { .next = probe_address };
+	     instruction.next < extent.end &&
+	     code_decode(&reader->decoder, instruction.next, extent.end, &instruction);)
+		if (instruction.target >= function && instruction.target <= probe_address &&
+		    code_is_steppable(reader->decoder.object, instruction.address) &&
+		    instruction.address != probe_address &&
+		    (instruction.flow == FLOW_JUMP ||
+		     (instruction.flow == FLOW_BRANCH && instruction.condition != CONDITION_NONE)))
 			*array_push(ret->items, ret->count) =
-				(struct back_edge){ step.address, step.flow == FLOW_JUMP ?
-									  CONDITION_NONE :
-									  step.condition };
+				(struct back_edge){ instruction.address,
+						    instruction.flow == FLOW_JUMP ?
+							    CONDITION_NONE :
+							    instruction.condition };
 }
 
 static bool is_among(const char *const *patterns, size_t count, const char *name)
@@ -253,19 +261,20 @@ static bool is_among(const char *const *patterns, size_t count, const char *name
 	return false;
 }
 
-static bool is_harmless(const char *name)
+static bool is_self_contained(const char *name)
 {
-	return is_among(harmless, COUNT_OF(harmless), name);
+	return is_among(self_contained, COUNT_OF(self_contained), name);
 }
 
 bool code_is_harmless(const struct code_reader *reader, const char *name)
 {
 	return reader->is_libc &&
-	       (is_harmless(name) || is_among(harmless_in_libc, COUNT_OF(harmless_in_libc), name));
+	       (is_self_contained(name) ||
+		is_among(self_contained_in_libc, COUNT_OF(self_contained_in_libc), name));
 }
 
 /* The slot that a call goes through, if it is to a stub for another object's function. */
-static uint64_t find_slot(struct code_reader *reader, const struct code_instruction *call)
+static uint64_t find_got_slot(struct code_reader *reader, const struct code_instruction *call)
 {
 	GElf_Shdr header;
 	static const char *const sections[] = { ".plt", ".plt.sec", ".plt.got" };
@@ -273,41 +282,46 @@ static uint64_t find_slot(struct code_reader *reader, const struct code_instruct
 		if (!object_section(reader->decoder.object->elf, sections[i], &header) ||
 		    call->target - header.sh_addr >= header.sh_size)
 			continue;
-		struct code_instruction step = { .next = call->target };
-		while (code_decode(&reader->decoder, step.next, call->target + STUB_SIZE, &step) &&
-		       step.flow == FLOW_ON)
+		struct code_instruction instruction = { .next = call->target };
+		while (code_decode(&reader->decoder, instruction.next, call->target + STUB_SIZE,
+				   &instruction) &&
+		       instruction.flow == FLOW_NEXT)
 			continue;
-		return step.slot ? step.slot : UINT64_MAX;
+		return instruction.got_slot ? instruction.got_slot : UINT64_MAX;
 	}
-	return call->slot;
+	return call->got_slot;
 }
 
-static bool is_safe(struct code_reader *reader, uint64_t address, uint64_t from, int depth);
+static bool function_is_safe(struct code_reader *reader, uint64_t address, uint64_t from,
+			     int depth);
 
-static bool leads_to_safety(struct code_reader *reader, const struct code_instruction *step,
-			    uint64_t from, int depth)
+static bool target_is_safe(struct code_reader *reader, const struct code_instruction *instruction,
+			   uint64_t from, int depth)
 {
-	uint64_t slot = find_slot(reader, step);
-	const struct relocation *import = slot ? map_get(&reader->slots, slot) : NULL;
-	if (slot || !step->target)
-		return import && !import->symbol_address && is_harmless(import->name);
-	return is_safe(reader, step->target, step->flow == FLOW_CALL ? 0 : from, depth + 1);
+	uint64_t got_slot = find_got_slot(reader, instruction);
+	const struct relocation *import = got_slot ? map_get(&reader->imports, got_slot) : NULL;
+	if (got_slot || !instruction->target)
+		return import && !import->symbol_address && is_self_contained(import->name);
+	return function_is_safe(reader, instruction->target,
+				instruction->flow == FLOW_CALL ? 0 : from, depth + 1);
 }
 
-static bool read_for_safety(struct code_reader *reader, struct extent extent, uint64_t from,
-			    int depth)
+static bool body_is_safe(struct code_reader *reader, struct extent extent, uint64_t from, int depth)
 {
-	for (struct code_instruction step = { .next = extent.start }; step.next < extent.end;) {
-		if (!code_decode(&reader->decoder, step.next, extent.end, &step) || step.meddles)
+	for (struct code_instruction instruction = { .next = extent.start };
+	     instruction.next < extent.end;) {
+		if (!code_decode(&reader->decoder, instruction.next, extent.end, &instruction) ||
+		    instruction.may_disturb_return)
 			return false;
 		// A cold part jumps back into the function that it is of.
 		struct extent back;
-		bool stays = step.flow != FLOW_CALL && step.target &&
-			     ((step.target > extent.start && step.target < extent.end) ||
-			      (object_function_at(reader->decoder.object, step.target, &back) &&
-			       back.start == from && step.target != from));
-		if (step.flow >= FLOW_CALL && step.flow != FLOW_TABLE && !stays &&
-		    !leads_to_safety(reader, &step, extent.start, depth))
+		bool stays =
+			instruction.flow != FLOW_CALL && instruction.target &&
+			((instruction.target > extent.start && instruction.target < extent.end) ||
+			 (object_function_at(reader->decoder.object, instruction.target, &back) &&
+			  back.start == from && instruction.target != from));
+		if (instruction.flow >= FLOW_CALL && instruction.flow != FLOW_TABLE && !stays &&
+		    !target_is_safe(reader, &instruction, extent.start, depth))
 			return false;
 	}
 	return true;
@@ -315,7 +329,7 @@ static bool read_for_safety(struct code_reader *reader, struct extent extent, ui
 
 /* from is the function that jumped there, or 0. Recursion is unsafe, since the kernel follows only
  * 64 returns. */
-static bool is_safe(struct code_reader *reader, uint64_t address, uint64_t from, int depth)
+static bool function_is_safe(struct code_reader *reader, uint64_t address, uint64_t from, int depth)
 {
 	const struct object *object = reader->decoder.object;
 	const struct symbol *symbol = symbol_table_at(&object->symbols, address);
@@ -328,7 +342,7 @@ static bool is_safe(struct code_reader *reader, uint64_t address, uint64_t from,
 	const char *verdict = map_get(&reader->verdicts, extent.start);
 	if (!verdict) {
 		map_put(&reader->verdicts, extent.start, (void *)&UNSAFE);
-		verdict = read_for_safety(reader, extent, from, depth) ? &SAFE : &UNSAFE;
+		verdict = body_is_safe(reader, extent, from, depth) ? &SAFE : &UNSAFE;
 		map_put(&reader->verdicts, extent.start, (void *)verdict);
 	}
 	return verdict == &SAFE;
@@ -353,36 +367,38 @@ static bool add_part(const struct object *object, struct parts *parts, uint64_t 
 	return true;
 }
 
-static const char *read_part(struct code_reader *reader, struct parts *parts, size_t index,
-			     struct exit_points *ways)
+static const char *find_exits_of_part(struct code_reader *reader, struct parts *parts, size_t index,
+				      struct exit_points *exits)
 {
 	const struct object *object = reader->decoder.object;
 	struct extent extent = parts->items[index];
-	for (struct code_instruction step = { .next = extent.start }; step.next < extent.end;) {
-		if (!code_decode(&reader->decoder, step.next, extent.end, &step))
+	for (struct code_instruction instruction = { .next = extent.start };
+	     instruction.next < extent.end;) {
+		if (!code_decode(&reader->decoder, instruction.next, extent.end, &instruction))
 			return "its return address may not be replaced, and it has an instruction "
 			       "that weft does not know";
-		bool jumps = step.flow == FLOW_JUMP || step.flow == FLOW_BRANCH;
-		bool is_own = step.target >= extent.start && step.target < extent.end;
+		bool jumps = instruction.flow == FLOW_JUMP || instruction.flow == FLOW_BRANCH;
+		bool is_own = instruction.target >= extent.start && instruction.target < extent.end;
 		bool leaves = jumps && !is_own &&
-			      (!step.target || find_slot(reader, &step) ||
-			       !add_part(object, parts, step.target));
-		if (leaves && step.flow == FLOW_BRANCH)
+			      (!instruction.target || find_got_slot(reader, &instruction) ||
+			       !add_part(object, parts, instruction.target));
+		if (leaves && instruction.flow == FLOW_BRANCH)
 			return "its return address may not be replaced, and it leaves by a "
 			       "conditional jump to unknown code";
-		if (!leaves && step.flow != FLOW_RETURN)
+		if (!leaves && instruction.flow != FLOW_RETURN)
 			continue;
-		if (!code_is_steppable(object, step.address))
+		if (!code_is_steppable(object, instruction.address))
 			return "its return address may not be replaced, and the kernel cannot step "
 			       "over one of its ways out";
-		*array_push(ways->items, ways->count) = (struct exit_point){ step.address, leaves };
+		*array_push(exits->items, exits->count) =
+			(struct exit_point){ instruction.address, leaves };
 	}
 	return NULL;
 }
 
 bool code_allows_replacing(struct code_reader *reader, uint64_t function)
 {
-	return is_safe(reader, function, 0, 0);
+	return function_is_safe(reader, function, 0, 0);
 }
 
 const char *code_find_exit_points(struct code_reader *reader, uint64_t function,
@@ -398,6 +414,6 @@ const char *code_find_exit_points(struct code_reader *reader, uint64_t function,
 		return "neither a symbol nor an unwinding table says where it ends";
 	const char *refusal = NULL;
 	for (size_t i = 0; i < parts.count && !refusal; i++)
-		refusal = read_part(reader, &parts, i, ret);
+		refusal = find_exits_of_part(reader, &parts, i, ret);
 	return refusal;
 }

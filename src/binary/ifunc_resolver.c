@@ -19,14 +19,14 @@
 #include "binary/file_lookup.h"
 
 #ifdef __x86_64__
-enum { RELATIVE = R_X86_64_RELATIVE, CHOSEN = R_X86_64_IRELATIVE };
+enum { RELATIVE = R_X86_64_RELATIVE, IRELATIVE = R_X86_64_IRELATIVE };
 #else
-enum { RELATIVE = R_AARCH64_RELATIVE, CHOSEN = R_AARCH64_IRELATIVE };
+enum { RELATIVE = R_AARCH64_RELATIVE, IRELATIVE = R_AARCH64_IRELATIVE };
 #endif
 
-enum { NOBODY = 65534, PATIENCE_MS = 2000 };
+enum { NOBODY = 65534, CHILD_TIMEOUT_MS = 2000 };
 
-struct question {
+struct query {
 	const struct object *object;
 	uint64_t resolver;
 	struct relocation *relocations;
@@ -34,24 +34,24 @@ struct question {
 };
 
 /* The object's own calls go through a slot, which the dynamic linker has filled. */
-static bool ask_process(const struct question *question, uint32_t pid, uint64_t *ret)
+static bool read_from_process(const struct query *query, uint32_t pid, uint64_t *ret)
 {
 	scoped(mapped_files_destroy) struct mapped_files files;
 	error_destroy(mapped_files_read(pid, &files));
 	const struct mapped_file *file = files.items;
-	while (file < files.items + files.count && file->inode != question->object->inode)
+	while (file < files.items + files.count && file->inode != query->object->inode)
 		file++;
 	uint64_t offset;
 	if (file == files.items + files.count ||
-	    !object_offset_of(question->object, question->resolver, PF_X, &offset))
+	    !object_offset_of(query->object, query->resolver, PF_X, &offset))
 		return false;
-	uint64_t bias = file->start + offset - file->offset - question->resolver;
+	uint64_t bias = file->start + offset - file->offset - query->resolver;
 
 	scoped_free char *path = xasprintf("/proc/%u/mem", pid);
 	scoped_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
-	for (const struct relocation *at = question->relocations;
-	     at < question->relocations + question->count; at++) {
-		if (at->type == CHOSEN && (uint64_t)at->addend == question->resolver &&
+	for (const struct relocation *at = query->relocations;
+	     at < query->relocations + query->count; at++) {
+		if (at->type == IRELATIVE && (uint64_t)at->addend == query->resolver &&
 		    pread(fd, ret, sizeof(*ret), (off_t)(bias + at->address)) == sizeof(*ret)) {
 			*ret -= bias;
 			return true;
@@ -110,14 +110,14 @@ static bool drop_rights(void)
 				  syscall(SYS_setresuid, NOBODY, NOBODY, NOBODY) == 0);
 }
 
-static _Noreturn void answer_in_child(const struct question *question, int answer_fd)
+static _Noreturn void call_resolver(const struct query *query, int answer_fd)
 {
 	if (!unmap_shared() || !drop_rights())
 		_exit(EXIT_FAILURE);
 	struct extent extent;
-	uintptr_t bias = load_copy(question->object, &extent);
-	for (const struct relocation *at = question->relocations;
-	     at < question->relocations + question->count; at++) {
+	uintptr_t bias = load_copy(query->object, &extent);
+	for (const struct relocation *at = query->relocations;
+	     at < query->relocations + query->count; at++) {
 		uintptr_t value = at->type == RELATIVE ? bias :
 				  at->symbol_address   ? bias + at->symbol_address :
 				  *at->name	       ? (uintptr_t)dlsym(RTLD_DEFAULT, at->name) :
@@ -131,23 +131,23 @@ static _Noreturn void answer_in_child(const struct question *question, int answe
 	if (dup2(answer_fd, 0) < 0 || close_range(1, ~0U, 0) < 0 ||
 	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) < 0)
 		_exit(EXIT_FAILURE);
-	uint64_t chosen = ((uint64_t(*)(uint64_t))(bias + question->resolver))(capabilities)-bias;
+	uint64_t chosen = ((uint64_t(*)(uint64_t))(bias + query->resolver))(capabilities)-bias;
 	syscall(SYS_write, 0, &chosen, sizeof(chosen));
 	for (;;)
 		syscall(SYS_exit, 0);
 }
 
-static bool ask_child(const struct question *question, uint64_t *ret)
+static bool run_in_child(const struct query *query, uint64_t *ret)
 {
 	int ends[2];
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return false;
 	pid_t pid = fork();
 	if (pid == 0)
-		answer_in_child(question, ends[1]);
+		call_resolver(query, ends[1]);
 	close(ends[1]);
 	bool answered = pid > 0 &&
-			poll(&(struct pollfd){ ends[0], POLLIN, 0 }, 1, PATIENCE_MS) == 1 &&
+			poll(&(struct pollfd){ ends[0], POLLIN, 0 }, 1, CHILD_TIMEOUT_MS) == 1 &&
 			read(ends[0], ret, sizeof(*ret)) == sizeof(*ret);
 	close(ends[0]);
 	if (pid > 0 && kill(pid, SIGKILL) == 0)
@@ -157,29 +157,29 @@ static bool ask_child(const struct question *question, uint64_t *ret)
 
 /* glibc's resolvers read what its start-up code found out, in a form that only its own build knows.
  */
-static bool suits_child(struct objects *objects, const struct question *question)
+static bool can_run_in_child(struct objects *objects, const struct query *query)
 {
-	const struct object *object = question->object;
+	const struct object *object = query->object;
 	bool is_glibc = false;
-	for (size_t i = 0; i < question->count; i++)
-		is_glibc |= strcmp(question->relocations[i].name, "_rtld_global_ro") == 0;
+	for (size_t i = 0; i < query->count; i++)
+		is_glibc |= strcmp(query->relocations[i].name, "_rtld_global_ro") == 0;
 	if (!is_glibc)
 		return elf_dynamic_strings(object->elf, DT_NEEDED, NULL, NULL) ||
 		       !symbol_table_named(&object->symbols, "__libc_start_main");
-	struct object *own = NULL;
+	struct object *ours = NULL;
 	error_destroy(object_locate(objects, basename(object->path),
-				    (struct viewpoint){ .pid = getpid() }, &own));
-	return own && objects_share_build(own->elf, object->elf);
+				    (struct viewpoint){ .pid = getpid() }, &ours));
+	return ours && objects_share_build(ours->elf, object->elf);
 }
 
 const char *resolver_follow(struct objects *objects, const struct object *object, uint64_t resolver,
 			    uint32_t pid, uint64_t *ret)
 {
-	struct question question = { .object = object, .resolver = resolver };
-	scoped_free struct relocation *relocations = elf_relocations(object->elf, &question.count);
-	question.relocations = relocations;
-	if (!(pid && ask_process(&question, pid, ret)) &&
-	    !(suits_child(objects, &question) && ask_child(&question, ret)))
+	struct query query = { .object = object, .resolver = resolver };
+	scoped_free struct relocation *relocations = elf_relocations(object->elf, &query.count);
+	query.relocations = relocations;
+	if (!(pid && read_from_process(&query, pid, ret)) &&
+	    !(can_run_in_child(objects, &query) && run_in_child(&query, ret)))
 		return "it is chosen at run time, and weft cannot tell how; use -p, or name the "
 		       "function that is chosen";
 	if (!object_offset_of(object, *ret, PF_X, &(uint64_t){ 0 }))

@@ -10,7 +10,7 @@ enum { INSTRUCTION_MAX = 15 };
 
 #ifdef __x86_64__
 
-enum { DWARF_RBP = 6, DWARF_RSP = 7, DWARF_RIP = 16, TABLE_REACH = 8 };
+enum { DWARF_RBP = 6, DWARF_RSP = 7, DWARF_RIP = 16, TABLE_LOAD_DISTANCE_MAX = 8 };
 
 /* The return address is at an offset from a register. False if the unwinding table does not say so.
  */
@@ -20,7 +20,7 @@ static bool find_return_slot(const struct object *object, uint64_t address, x86_
 	scoped_free Dwarf_Frame *frame = NULL;
 	Dwarf_Op *steps, room[3];
 	size_t count;
-	if (!object->frames || dwarf_cfi_addrframe(object->frames, address, &frame) != 0 ||
+	if (!object->cfi || dwarf_cfi_addrframe(object->cfi, address, &frame) != 0 ||
 	    dwarf_frame_register(frame, DWARF_RIP, room, &steps, &count) != 0 || count != 2 ||
 	    (int64_t)steps[1].number != -8 || dwarf_frame_cfa(frame, &steps, &count) != 0 ||
 	    count != 1 || steps->atom != DW_OP_bregx)
@@ -30,7 +30,7 @@ static bool find_return_slot(const struct object *object, uint64_t address, x86_
 	return steps->number == DWARF_RSP || steps->number == DWARF_RBP;
 }
 
-static bool meddles(const struct object *object, const cs_insn *instruction)
+static bool may_disturb_return(const struct object *object, const cs_insn *instruction)
 {
 	const cs_x86 *x86 = &instruction->detail->x86;
 	const cs_x86_op *first = x86->operands, *second = first + 1;
@@ -60,7 +60,7 @@ static bool jumps_within(struct code_decoder *decoder, const cs_x86_op *operand)
 	    (base != X86_REG_RSP || offset))
 		return true;
 	if (operand->type == X86_OP_REG)
-		return decoder->since_table_load < TABLE_REACH &&
+		return decoder->since_table_load < TABLE_LOAD_DISTANCE_MAX &&
 		       operand->reg == decoder->table_target;
 	if (operand->mem.scale != 8 ||
 	    (operand->mem.base &&
@@ -76,15 +76,15 @@ static bool jumps_within(struct code_decoder *decoder, const cs_x86_op *operand)
 	       (object_function_at(decoder->object, first, &extent) && extent.start != first);
 }
 
-static void classify(struct code_decoder *decoder, struct code_instruction *step)
+static void classify(struct code_decoder *decoder, struct code_instruction *decoded)
 {
 	const cs_insn *instruction = decoder->instruction;
 	const cs_x86_op *first = instruction->detail->x86.operands, *second = first + 1;
 	bool has_two = instruction->detail->x86.op_count == 2;
-	step->meddles = meddles(decoder->object, instruction);
-	step->is_nop = instruction->id == X86_INS_NOP;
-	step->tests_go_stack = instruction->id == X86_INS_CMP && has_two &&
-			       second->type == X86_OP_MEM && second->mem.base == X86_REG_R14;
+	decoded->may_disturb_return = may_disturb_return(decoder->object, instruction);
+	decoded->is_nop = instruction->id == X86_INS_NOP;
+	decoded->tests_go_stack = instruction->id == X86_INS_CMP && has_two &&
+				  second->type == X86_OP_MEM && second->mem.base == X86_REG_R14;
 	// A switch adds a signed offset from its table to that table's address.
 	bool loads_table = instruction->id == X86_INS_MOVSXD && second->type == X86_OP_MEM &&
 			   second->mem.scale == 4;
@@ -100,23 +100,23 @@ static void classify(struct code_decoder *decoder, struct code_instruction *step
 		decoder->table_target = first->reg;
 	}
 	const uint8_t *opcode = instruction->detail->x86.opcode;
-	step->condition = opcode[0] >> 4 == 7			   ? opcode[0] & 15 :
-			  opcode[0] == 0x0f && opcode[1] >> 4 == 8 ? opcode[1] & 15 :
-								     CONDITION_NONE;
+	decoded->condition = opcode[0] >> 4 == 7		      ? opcode[0] & 15 :
+			     opcode[0] == 0x0f && opcode[1] >> 4 == 8 ? opcode[1] & 15 :
+									CONDITION_NONE;
 
-	step->flow = instruction->id == X86_INS_RET			      ? FLOW_RETURN :
-		     instruction->id == X86_INS_CALL			      ? FLOW_CALL :
-		     instruction->id == X86_INS_JMP			      ? FLOW_JUMP :
-		     cs_insn_group(decoder->handle, instruction, CS_GRP_JUMP) ? FLOW_BRANCH :
-										FLOW_ON;
-	if (step->flow < FLOW_CALL)
+	decoded->flow = instruction->id == X86_INS_RET				 ? FLOW_RETURN :
+			instruction->id == X86_INS_CALL				 ? FLOW_CALL :
+			instruction->id == X86_INS_JMP				 ? FLOW_JUMP :
+			cs_insn_group(decoder->handle, instruction, CS_GRP_JUMP) ? FLOW_BRANCH :
+										   FLOW_NEXT;
+	if (decoded->flow < FLOW_CALL)
 		return;
 	if (first->type == X86_OP_IMM)
-		step->target = first->imm;
+		decoded->target = first->imm;
 	else if (first->type == X86_OP_MEM && first->mem.base == X86_REG_RIP)
-		step->slot = step->next + first->mem.disp;
-	else if (step->flow == FLOW_JUMP && jumps_within(decoder, first))
-		step->flow = FLOW_TABLE;
+		decoded->got_slot = decoded->next + first->mem.disp;
+	else if (decoded->flow == FLOW_JUMP && jumps_within(decoder, first))
+		decoded->flow = FLOW_TABLE;
 }
 
 /* Vector instructions that Capstone may not know. None of them jumps, so their length is enough. */
@@ -173,17 +173,17 @@ bool code_is_steppable(const struct object *object, uint64_t address)
 }
 
 static bool decode(struct code_decoder *decoder, const uint8_t *bytes, size_t size,
-		   struct code_instruction *step)
+		   struct code_instruction *decoded)
 {
 	if (!decoder->instruction)
 		return false;
-	step->is_vector = measure_vector(bytes, size) > 0 &&
-			  !code_is_steppable(decoder->object, step->address);
-	if (cs_disasm_iter(decoder->handle, &bytes, &size, &step->next, decoder->instruction))
-		classify(decoder, step);
+	decoded->is_vector = measure_vector(bytes, size) > 0 &&
+			     !code_is_steppable(decoder->object, decoded->address);
+	if (cs_disasm_iter(decoder->handle, &bytes, &size, &decoded->next, decoder->instruction))
+		classify(decoder, decoded);
 	else
-		step->next += measure_vector(bytes, size);
-	return step->next > step->address;
+		decoded->next += measure_vector(bytes, size);
+	return decoded->next > decoded->address;
 }
 
 #else
@@ -216,7 +216,7 @@ static const struct transfer {
 /* The return address is in a register, whose uses are not followed. So nothing is shown to be safe.
  */
 static bool decode(struct code_decoder *decoder, const uint8_t *bytes, size_t size,
-		   struct code_instruction *step)
+		   struct code_instruction *decoded)
 {
 	static const struct encoding adr = { 0x9f000000, 0x10000000 };
 	// Go loads its stack's limit into x16.
@@ -225,25 +225,25 @@ static bool decode(struct code_decoder *decoder, const uint8_t *bytes, size_t si
 	if (size < sizeof(word))
 		return false;
 	memcpy(&word, bytes, sizeof(word));
-	step->next += sizeof(word);
-	step->meddles = true;
-	step->is_nop = word == 0xd503201f;
-	step->tests_go_stack = is_of(word, compares_x16);
+	decoded->next += sizeof(word);
+	decoded->may_disturb_return = true;
+	decoded->is_nop = word == 0xd503201f;
+	decoded->tests_go_stack = is_of(word, compares_x16);
 	decoder->since_table_load = is_of(word, adr) ? 0 : decoder->since_table_load + 1;
 	for (const struct transfer *kind = transfers; kind < transfers + COUNT_OF(transfers);
 	     kind++) {
 		if (!is_of(word, kind->encoding))
 			continue;
-		step->flow = kind->flow;
+		decoded->flow = kind->flow;
 		if (kind->offset_bits)
-			step->target = step->address +
-				       4 * ((int64_t)((uint64_t)word << (64 - kind->offset_at -
-									 kind->offset_bits)) >>
-					    (64 - kind->offset_bits));
+			decoded->target = decoded->address +
+					  4 * ((int64_t)((uint64_t)word << (64 - kind->offset_at -
+									    kind->offset_bits)) >>
+					       (64 - kind->offset_bits));
 		else if (kind->flow == FLOW_JUMP && decoder->since_table_load < 4)
-			step->flow = FLOW_TABLE;
+			decoded->flow = FLOW_TABLE;
 	}
-	step->condition = step->flow == FLOW_BRANCH ? word : CONDITION_NONE;
+	decoded->condition = decoded->flow == FLOW_BRANCH ? word : CONDITION_NONE;
 	return true;
 }
 
@@ -305,9 +305,9 @@ bool code_decode(struct code_decoder *decoder, uint64_t address, uint64_t end,
 	*ret = (struct code_instruction){ .address = address, .next = address };
 	if (!bytes || !size)
 		return false;
-	if (address != decoder->expected)
+	if (address != decoder->next_address)
 		decoder->since_table_load = UINT16_MAX;
 	bool is_known = decode(decoder, bytes, size, ret);
-	decoder->expected = ret->next;
+	decoder->next_address = ret->next;
 	return is_known && ret->next <= end;
 }

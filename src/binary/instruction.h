@@ -8,7 +8,7 @@
 
 #include "binary/elf_object.h"
 
-enum flow { FLOW_ON, FLOW_RETURN, FLOW_CALL, FLOW_JUMP, FLOW_BRANCH, FLOW_TABLE };
+enum flow { FLOW_NEXT, FLOW_RETURN, FLOW_CALL, FLOW_JUMP, FLOW_BRANCH, FLOW_TABLE };
 
 enum { CONDITION_NONE = 16 };
 
@@ -16,9 +16,9 @@ struct code_instruction {
 	uint64_t address;
 	uint64_t next;
 	enum flow flow;
-	uint64_t target; /* or 0 if it is indirect */
-	uint64_t slot;	 /* that an indirect target is loaded from, or 0 */
-	bool meddles;	 /* with the return address, the stack pointer, or the kernel */
+	uint64_t target;	 /* or 0 if it is indirect */
+	uint64_t got_slot;	 /* that an indirect target is loaded from, or 0 */
+	bool may_disturb_return; /* with the return address, the stack pointer, or the kernel */
 	bool tests_go_stack;
 	bool is_vector;
 	bool is_nop;
@@ -29,7 +29,7 @@ struct code_decoder {
 	const struct object *object;
 	csh handle;
 	cs_insn *instruction;
-	uint64_t expected;				 /* after the latest */
+	uint64_t next_address;				 /* after the latest */
 	unsigned since_table_load;			 /* instructions */
 	unsigned table_base, table_offset, table_target; /* registers */
 };

@@ -80,9 +80,9 @@ int mapped_file_open(uint32_t pid, const struct mapped_file *file)
 {
 	scoped_free char *range = xasprintf("map_files/%lx-%lx", file->start, file->end);
 	scoped_fd int root_fd = process_open_root(pid);
-	for (int way = 0; way < 3; way++) {
-		scoped_fd int fd = way == 1 ? open_in_root(root_fd, file->path) :
-					      open_in_proc(pid, way ? "exe" : range);
+	for (int attempt = 0; attempt < 3; attempt++) {
+		scoped_fd int fd = attempt == 1 ? open_in_root(root_fd, file->path) :
+						  open_in_proc(pid, attempt ? "exe" : range);
 		struct stat info;
 		if (fd >= 0 && fstat(fd, &info) == 0 && info.st_ino == file->inode)
 			return take_fd(&fd);

@@ -18,10 +18,10 @@ struct lookup {
 	uint32_t pid;
 	const struct mapped_files *files;
 	int root_fd;
-	struct text environment;    /* the one that the process was started with */
-	char *directory;	    /* its current one, below its root; may be NULL */
-	char *started_as;	    /* the path that it was executed by; may be NULL */
-	struct strings start_paths; /* what started_as may mean, as entry_path() gives it */
+	struct text environment;     /* the one that the process was started with */
+	char *directory;	     /* its current one, below its root; may be NULL */
+	char *exec_path;	     /* the path that it was executed by; may be NULL */
+	struct strings exec_entries; /* what exec_path may mean, as entry_path() gives it */
 };
 
 static char *read_link(int dir_fd, const char *path)
@@ -66,7 +66,7 @@ static const char *find_variable(struct text *environment, const char *name_and_
 }
 
 /* The kernel leaves this path on the process's stack, and points to it in the auxiliary vector. */
-static char *find_started_as(uint32_t pid)
+static char *find_exec_path(uint32_t pid)
 {
 	scoped_text struct text vector = { 0 };
 	read_proc_file(pid, "auxv", &vector);
@@ -151,7 +151,7 @@ static const struct mapped_file *follow_path(const struct lookup *lookup, int ro
 		scoped_free char *current = take_ptr(&next);
 		scoped_free char *entry = entry_path(root_fd, current, &next);
 		found = find_by_path(lookup->files, entry);
-		if (!found && strings_have(&lookup->start_paths, entry))
+		if (!found && strings_have(&lookup->exec_entries, entry))
 			found = find_program(lookup);
 	}
 	return found;
@@ -177,7 +177,7 @@ static const struct mapped_file *follow_name(struct lookup *lookup, const char *
 		const struct mapped_file *found = follow_path(lookup, lookup->root_fd, path);
 		return found ? found : follow_path(lookup, -1, own_path);
 	}
-	if (lookup->started_as && strcmp(basename(lookup->started_as), name) == 0)
+	if (lookup->exec_path && strcmp(basename(lookup->exec_path), name) == 0)
 		return find_program(lookup);
 	const struct mapped_file *found =
 		follow_in_directories(lookup, find_variable(&lookup->environment, "PATH="), name);
@@ -189,21 +189,21 @@ const struct mapped_file *process_file_by_name(uint32_t pid, const struct mapped
 {
 	scoped_fd int root_fd = process_open_root(pid);
 	struct lookup lookup = { pid, files, root_fd, .directory = find_directory(pid),
-				 .started_as = find_started_as(pid) };
+				 .exec_path = find_exec_path(pid) };
 	read_proc_file(pid, "environ", &lookup.environment);
 	// The process may have changed its directory since it was started.
 	const char *directories[] = { lookup.directory, find_variable(&lookup.environment, "PWD"
 											   "=") };
-	for (size_t i = 0; lookup.started_as && i < COUNT_OF(directories); i++) {
-		scoped_free char *path = join(directories[i], lookup.started_as);
-		*array_push(lookup.start_paths.items, lookup.start_paths.count) =
+	for (size_t i = 0; lookup.exec_path && i < COUNT_OF(directories); i++) {
+		scoped_free char *path = join(directories[i], lookup.exec_path);
+		*array_push(lookup.exec_entries.items, lookup.exec_entries.count) =
 			entry_path(root_fd, path, NULL);
 	}
 	const struct mapped_file *found = follow_name(&lookup, name);
 	text_destroy(&lookup.environment);
-	strings_destroy(&lookup.start_paths);
+	strings_destroy(&lookup.exec_entries);
 	free(lookup.directory);
-	free(lookup.started_as);
+	free(lookup.exec_path);
 	return found;
 }
 

@@ -23,7 +23,7 @@ bool overloads_have(const struct map *overloads, const char *plain_name)
 	return map_get(overloads, text_hash(plain_name)) == &OVERLOADED;
 }
 
-struct options {
+struct query {
 	struct word name;
 	const char *version; /* or NULL */
 	bool is_wild;
@@ -31,11 +31,11 @@ struct options {
 };
 
 /* Spaces are optional in a name with parameters. */
-static bool name_fits(const struct options *options, const char *name)
+static bool name_matches(const struct query *query, const char *name)
 {
-	if (options->is_wild)
-		return pattern_matches_word(options->name, word_of_string(name));
-	for (const char *typed = options->name.text, *end = typed + options->name.length;;
+	if (query->is_wild)
+		return pattern_matches_word(query->name, word_of_string(name));
+	for (const char *typed = query->name.text, *end = typed + query->name.length;;
 	     typed++, name++) {
 		while (typed < end && *typed == ' ')
 			typed++;
@@ -45,45 +45,44 @@ static bool name_fits(const struct options *options, const char *name)
 	}
 }
 
-static bool symbol_fits(const struct options *options, const struct symbol *symbol)
+static bool symbol_matches_query(const struct query *query, const struct symbol *symbol)
 {
 	// A cold part is no function's beginning, and nor is the padding before a kernel's.
 	bool is_part = strstr(symbol->name, ".cold") || text_has_prefix(symbol->name, "__pfx_");
-	if (symbol->kind == SYMBOL_DATA || (is_part && (options->is_wild || options->demangles)) ||
-	    (options->version ? !symbol->version || strcmp(options->version, symbol->version) != 0 :
-				symbol->is_old_version))
+	if (symbol->kind == SYMBOL_DATA || (is_part && (query->is_wild || query->demangles)) ||
+	    (query->version ? !symbol->version || strcmp(query->version, symbol->version) != 0 :
+			      symbol->is_old_version))
 		return false;
-	if (name_fits(options, symbol->name))
+	if (name_matches(query, symbol->name))
 		return true;
 	enum symbol_variant variant = symbol_variant(symbol->name);
 	scoped_free char *source =
 		variant ? xstrndup(symbol->name, symbol_source_length(symbol->name)) : NULL;
-	if (source && !is_part && !(options->is_wild && variant == VARIANT_PART) &&
-	    name_fits(options, source))
+	if (source && !is_part && !(query->is_wild && variant == VARIANT_PART) &&
+	    name_matches(query, source))
 		return true;
 	scoped_free char *plain =
-		options->demangles ?
-			demangle(source ? source : symbol->name,
-				 memchr(options->name.text, '(', options->name.length)) :
-			NULL;
-	return plain && name_fits(options, plain);
+		query->demangles ? demangle(source ? source : symbol->name,
+					    memchr(query->name.text, '(', query->name.length)) :
+				   NULL;
+	return plain && name_matches(query, plain);
 }
 
-static void collect(const struct symbol_table *table, const struct options *options,
+static void collect(const struct symbol_table *table, const struct query *query,
 		    struct symbol_matches *matches)
 {
 	for (const struct symbol *symbol = table->items; symbol < table->items + table->count;
 	     symbol++)
 		if ((!matches->count ||
 		     matches->items[matches->count - 1]->address != symbol->address) &&
-		    symbol_fits(options, symbol))
+		    symbol_matches_query(query, symbol))
 			*array_push(matches->items, matches->count) = symbol;
 }
 
-static struct error *refuse_unknown(const struct symbol_table *table, const char *typed,
-				    const struct options *options)
+static struct error *unknown_function_error(const struct symbol_table *table, const char *typed,
+					    const struct query *query)
 {
-	scoped_free char *name = xstrndup(options->name.text, strcspn(options->name.text, "(@"));
+	scoped_free char *name = xstrndup(query->name.text, strcspn(query->name.text, "(@"));
 	scoped_text struct text near = { 0 };
 	scoped_text struct text best = { 0 };
 	struct nearest nearest = { .typed = name };
@@ -91,19 +90,21 @@ static struct error *refuse_unknown(const struct symbol_table *table, const char
 	for (const struct symbol *symbol = table->items; symbol < table->items + table->count;
 	     symbol++) {
 		scoped_free char *plain = symbol_plain_name(symbol);
-		const char *last = strrchr(plain, ':'), *own = last ? last + 1 : plain;
+		const char *last = strrchr(plain, ':'), *unqualified = last ? last + 1 : plain;
 		size_t length = strlen(name);
 		if (symbol->kind == SYMBOL_DATA && strcmp(plain, name) == 0)
 			return error_usage("'%s' is a variable, not a function", typed);
 		if (symbol->kind == SYMBOL_DATA || strstr(symbol->name, ".cold"))
 			continue;
 		// The same name with another version, parameters or scope, or a compiler's copy.
-		bool is_kin = strcmp(own, name) == 0 ||
-			      (strncmp(plain, name, length) == 0 && strchr(".<", plain[length]));
+		bool is_related =
+			strcmp(unqualified, name) == 0 ||
+			(strncmp(plain, name, length) == 0 && strchr(".<", plain[length]));
 		scoped_free char *source =
-			is_kin ? xstrndup(symbol->name, symbol_source_length(symbol->name)) : NULL;
-		scoped_free char *whole = is_kin ? demangle(source, true) : NULL;
-		if (is_kin && shown++ < CANDIDATES_SHOWN)
+			is_related ? xstrndup(symbol->name, symbol_source_length(symbol->name)) :
+				     NULL;
+		scoped_free char *whole = is_related ? demangle(source, true) : NULL;
+		if (is_related && shown++ < CANDIDATES_SHOWN)
 			text_printf(&near, "%s'%s%s%s'", near.length ? ", " : "",
 				    whole ? whole : plain, symbol->version ? "@" : "",
 				    symbol->version ? symbol->version : "");
@@ -114,8 +115,8 @@ static struct error *refuse_unknown(const struct symbol_table *table, const char
 			nearest.best = text_string(&best);
 		}
 	}
-	struct error *err = error_usage("no function %s '%s'",
-					options->is_wild ? "matches" : "is called", typed);
+	struct error *err =
+		error_usage("no function %s '%s'", query->is_wild ? "matches" : "is called", typed);
 	if (near.length)
 		return error_advise(err, "the nearest are %s", text_string(&near));
 	return nearest_advise(&nearest, err,
@@ -159,27 +160,27 @@ static struct error *check_overloads(const char *typed, const struct symbol_matc
 }
 
 /* Returns the wish by which the matches were found. */
-static struct options search(const struct symbol_table *table, const char *typed, bool is_wild,
-			     struct symbol_matches *ret)
+static struct query search(const struct symbol_table *table, const char *typed, bool is_wild,
+			   struct symbol_matches *ret)
 {
 	*ret = (struct symbol_matches){ 0 };
 	const char *at = strchr(typed, '@');
-	struct options options = { { typed, at ? (size_t)(at - typed) : strlen(typed) },
-				   at ? at + strspn(at, "@") : NULL,
-				   is_wild,
-				   is_wild };
+	struct query query = { { typed, at ? (size_t)(at - typed) : strlen(typed) },
+			       at ? at + strspn(at, "@") : NULL,
+			       is_wild,
+			       is_wild };
 	// In a list of parameters, a star is a pointer's.
 	if (is_wild && strchr(typed, '(')) {
-		struct options literal = { options.name, options.version, false, true };
+		struct query literal = { query.name, query.version, false, true };
 		collect(table, &literal, ret);
 		if (ret->count)
 			return literal;
 	}
-	collect(table, &options, ret);
-	options.demangles = true;
+	collect(table, &query, ret);
+	query.demangles = true;
 	if (!ret->count && !is_wild)
-		collect(table, &options, ret);
-	return options;
+		collect(table, &query, ret);
+	return query;
 }
 
 void symbol_table_collect(const struct symbol_table *table, const char *typed, bool is_wild,
@@ -191,8 +192,8 @@ void symbol_table_collect(const struct symbol_table *table, const char *typed, b
 struct error *symbol_table_match(const struct symbol_table *table, const char *typed, bool is_wild,
 				 struct symbol_matches *ret)
 {
-	struct options options = search(table, typed, is_wild, ret);
+	struct query query = search(table, typed, is_wild, ret);
 	if (!ret->count)
-		return refuse_unknown(table, typed, &options);
-	return options.is_wild ? NULL : check_overloads(typed, ret);
+		return unknown_function_error(table, typed, &query);
+	return query.is_wild ? NULL : check_overloads(typed, ret);
 }

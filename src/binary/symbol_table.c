@@ -12,10 +12,10 @@
 void symbol_table_destroy(struct symbol_table *table)
 {
 	free(table->items);
-	text_destroy(&table->owned);
+	text_destroy(&table->string_data);
 }
 
-static size_t obscurity(const struct symbol *symbol)
+static size_t name_rank(const struct symbol *symbol)
 {
 	return (size_t)!symbol->is_global << 24 | (size_t)symbol->is_old_version << 23 |
 	       strspn(symbol->name, "_") << 16 | strnlen(symbol->name, UINT16_MAX);
@@ -26,7 +26,7 @@ static int compare_symbols(const void *a, const void *b)
 	const struct symbol *x = a, *y = b;
 	if (x->address != y->address)
 		return x->address < y->address ? -1 : 1;
-	return obscurity(x) != obscurity(y) ? (obscurity(x) < obscurity(y) ? -1 : 1) :
+	return name_rank(x) != name_rank(y) ? (name_rank(x) < name_rank(y) ? -1 : 1) :
 					      strcmp(x->name, y->name);
 }
 
@@ -126,10 +126,10 @@ char *symbol_full_name(const struct symbol *symbol)
 struct error *kallsyms_read(struct symbol_table *ret)
 {
 	*ret = (struct symbol_table){ 0 };
-	int code = file_read(AT_FDCWD, "/proc/kallsyms", GIB, &ret->owned);
+	int code = file_read(AT_FDCWD, "/proc/kallsyms", GIB, &ret->string_data);
 	if (code)
 		return error_os(code, "cannot read /proc/kallsyms");
-	for (char *rest = (char *)text_string(&ret->owned); rest;) {
+	for (char *rest = (char *)text_string(&ret->string_data); rest;) {
 		char *line = strsep(&rest, "\n");
 		uint64_t address = strtoull(line, &line, 16);
 		if (!address || strnlen(line, 4) < 4)

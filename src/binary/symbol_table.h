@@ -22,7 +22,7 @@ struct symbol {
 struct symbol_table {
 	struct symbol *items;
 	size_t count;
-	struct text owned; /* what the names may point into */
+	struct text string_data; /* what the names may point into */
 };
 
 void symbol_table_destroy(struct symbol_table *table);

@@ -7,10 +7,10 @@
 #include "binary/debug_info.h"
 
 /* A rule that is being made. */
-struct draft {
-	struct frame_place places[1 + FRAME_COLUMNS];
+struct rule_builder {
+	struct frame_value values[1 + FRAME_COLUMNS];
 	struct expression_step steps[(1 + FRAME_COLUMNS) * EXPRESSION_STEPS_MAX];
-	size_t place_count;
+	size_t value_count;
 	size_t step_count;
 };
 
@@ -57,19 +57,20 @@ static bool has_frame_pointer(const struct object *object, uint64_t start UNUSED
 
 #endif
 
-static bool add_steps(struct draft *draft, const Dwarf_Op *ops, size_t count, unsigned column)
+static bool add_steps(struct rule_builder *builder, const Dwarf_Op *ops, size_t count,
+		      unsigned column)
 {
 	if (count > EXPRESSION_STEPS_MAX)
 		return false;
-	draft->places[draft->place_count++] =
-		(struct frame_place){ column, count, 0, draft->steps + draft->step_count };
+	builder->values[builder->value_count++] =
+		(struct frame_value){ column, count, 0, builder->steps + builder->step_count };
 	for (const Dwarf_Op *op = ops; op < ops + count; op++) {
 		bool is_short = op->atom >= DW_OP_breg0 && op->atom <= DW_OP_breg31;
 		Dwarf_Word from = is_short ? (Dwarf_Word)op->atom - DW_OP_breg0 : op->number;
 		int64_t number = (int64_t)(op->atom == DW_OP_bregx ? op->number2 : op->number);
 		if (number != (int32_t)number)
 			return false;
-		draft->steps[draft->step_count++] =
+		builder->steps[builder->step_count++] =
 			(struct expression_step){ is_short ? DW_OP_bregx : op->atom,
 						  from < FRAME_COLUMNS ? from : FRAME_COLUMNS,
 						  (int32_t)number };
@@ -77,14 +78,14 @@ static bool add_steps(struct draft *draft, const Dwarf_Op *ops, size_t count, un
 	return true;
 }
 
-static bool add_offset(struct draft *draft, Dwarf_Word column, Dwarf_Word offset)
+static bool add_offset(struct rule_builder *builder, Dwarf_Word column, Dwarf_Word offset)
 {
-	draft->places[draft->place_count++] =
-		(struct frame_place){ column, .offset = (int32_t)offset };
+	builder->values[builder->value_count++] =
+		(struct frame_value){ column, .offset = (int32_t)offset };
 	return column < FRAME_COLUMNS && (int64_t)offset == (int32_t)offset;
 }
 
-static enum frame_kind read_frame(Dwarf_Frame *frame, struct draft *draft)
+static enum frame_kind read_frame(Dwarf_Frame *frame, struct rule_builder *builder)
 {
 	bool is_signal = false;
 	Dwarf_Op *ops, room[3];
@@ -92,8 +93,8 @@ static enum frame_kind read_frame(Dwarf_Frame *frame, struct draft *draft)
 	if (dwarf_frame_info(frame, NULL, NULL, &is_signal) != FRAME_RETURN_COLUMN ||
 	    dwarf_frame_cfa(frame, &ops, &count) != 0 || !count ||
 	    !(count == 1 && ops->atom == DW_OP_bregx ?
-		      add_offset(draft, ops->number, ops->number2) :
-		      add_steps(draft, ops, count, FRAME_COLUMNS)))
+		      add_offset(builder, ops->number, ops->number2) :
+		      add_steps(builder, ops, count, FRAME_COLUMNS)))
 		return FRAME_IS_UNKNOWN;
 	for (unsigned column = 0; column < FRAME_COLUMNS; column++) {
 		if (dwarf_frame_register(frame, (int)column, room, &ops, &count) != 0)
@@ -105,17 +106,17 @@ static enum frame_kind read_frame(Dwarf_Frame *frame, struct draft *draft)
 			continue;
 		bool is_offset = ops->atom == DW_OP_call_frame_cfa &&
 				 (count == 1 || (count == 2 && ops[1].atom == DW_OP_plus_uconst));
-		if (!(is_offset ? add_offset(draft, column, count == 2 ? ops[1].number : 0) :
-				  add_steps(draft, ops, count, column)))
+		if (!(is_offset ? add_offset(builder, column, count == 2 ? ops[1].number : 0) :
+				  add_steps(builder, ops, count, column)))
 			return FRAME_IS_UNKNOWN;
 	}
-	return is_signal ? FRAME_IS_OF_SIGNAL : FRAME_IS_DESCRIBED;
+	return is_signal ? FRAME_IS_SIGNAL : FRAME_HAS_CFI;
 }
 
 static Dwarf_Frame *find_frame(struct object *object, uint64_t address)
 {
 	Dwarf_Frame *frame = NULL;
-	if (object->frames && dwarf_cfi_addrframe(object->frames, address, &frame) == 0)
+	if (object->cfi && dwarf_cfi_addrframe(object->cfi, address, &frame) == 0)
 		return frame;
 	// Go has its tables only among the debug information, which is slow to open.
 	Elf *elf = object_dwarf_file(object);
@@ -136,7 +137,7 @@ static bool ends_goroutine(const struct symbol *symbol)
 }
 
 static enum frame_kind classify(struct object *object, uint64_t address, bool is_return_address,
-				struct draft *draft)
+				struct rule_builder *builder)
 {
 	if (!object_is_intact(object))
 		return FRAME_IS_UNKNOWN;
@@ -148,37 +149,37 @@ static enum frame_kind classify(struct object *object, uint64_t address, bool is
 	// The system call that ends a signal handler is the last instruction of its code.
 	scoped_free Dwarf_Frame *before =
 		frame || is_return_address ? NULL : find_frame(object, address - 1);
-	if (before && read_frame(before, draft) == FRAME_IS_OF_SIGNAL)
-		return FRAME_IS_OF_SIGNAL;
+	if (before && read_frame(before, builder) == FRAME_IS_SIGNAL)
+		return FRAME_IS_SIGNAL;
 
 	// The loader's first instructions have no table.
 	GElf_Ehdr header;
 	if (!frame && gelf_getehdr(object->elf, &header) && header.e_entry &&
 	    address - header.e_entry < 16)
 		return FRAME_IS_OUTERMOST;
-	enum frame_kind kind = frame ? read_frame(frame, draft) :
+	enum frame_kind kind = frame ? read_frame(frame, builder) :
 			       symbol && has_frame_pointer(object, symbol->address, address) ?
-				       FRAME_IS_LINKED :
+				       FRAME_HAS_POINTER :
 				       FRAME_IS_UNKNOWN;
-	return is_return_address && kind != FRAME_IS_OF_SIGNAL && !follows_call(object, address) ?
+	return is_return_address && kind != FRAME_IS_SIGNAL && !follows_call(object, address) ?
 		       FRAME_IS_IMPLAUSIBLE :
 		       kind;
 }
 
-static void note_if_plain(struct frame_rule *rule)
+static void prepare_fast_path(struct frame_rule *rule)
 {
 	uint32_t depth = 0, columns = 0;
-	for (const struct frame_place *place = rule->saved; place < rule->saved + rule->saved_count;
-	     place++) {
-		if (place->step_count || place->offset > -8 || place->column == FRAME_SP)
+	for (const struct frame_value *value = rule->saved; value < rule->saved + rule->saved_count;
+	     value++) {
+		if (value->step_count || value->offset > -8 || value->column == FRAME_SP)
 			return;
-		depth = MAX(depth, -(uint32_t)place->offset);
-		columns |= UINT32_C(1) << place->column;
+		depth = MAX(depth, -(uint32_t)value->offset);
+		columns |= UINT32_C(1) << value->column;
 	}
-	if (rule->kind == FRAME_IS_DESCRIBED && !rule->address.step_count &&
+	if (rule->kind == FRAME_HAS_CFI && !rule->cfa.step_count &&
 	    columns >> FRAME_RETURN_COLUMN & 1) {
-		rule->plain_depth = depth;
-		rule->plain_columns = columns;
+		rule->fast_depth = depth;
+		rule->fast_columns = columns;
 	}
 }
 
@@ -188,19 +189,19 @@ const struct frame_rule *frame_rule_find(struct object *object, uint64_t address
 	struct frame_rule *rule = map_get(&object->frame_rules, address << 1 | is_return_address);
 	if (rule)
 		return rule;
-	struct draft draft = { .place_count = 0 };
-	enum frame_kind kind = classify(object, address, is_return_address, &draft);
-	rule = xcalloc(1, sizeof(*rule) + draft.place_count * sizeof(*draft.places) +
-				  draft.step_count * sizeof(*draft.steps));
-	struct expression_step *steps = memcpy(rule->saved + draft.place_count, draft.steps,
-					       draft.step_count * sizeof(*steps));
+	struct rule_builder builder = { .value_count = 0 };
+	enum frame_kind kind = classify(object, address, is_return_address, &builder);
+	rule = xcalloc(1, sizeof(*rule) + builder.value_count * sizeof(*builder.values) +
+				  builder.step_count * sizeof(*builder.steps));
+	struct expression_step *steps = memcpy(rule->saved + builder.value_count, builder.steps,
+					       builder.step_count * sizeof(*steps));
 	rule->kind = kind;
-	for (size_t i = 0; i < draft.place_count; i++) {
-		struct frame_place *place = i ? &rule->saved[rule->saved_count++] : &rule->address;
-		*place = draft.places[i];
-		place->steps = place->steps ? steps + (place->steps - draft.steps) : NULL;
+	for (size_t i = 0; i < builder.value_count; i++) {
+		struct frame_value *value = i ? &rule->saved[rule->saved_count++] : &rule->cfa;
+		*value = builder.values[i];
+		value->steps = value->steps ? steps + (value->steps - builder.steps) : NULL;
 	}
-	note_if_plain(rule);
+	prepare_fast_path(rule);
 	map_put(&object->frame_rules, address << 1 | is_return_address, rule);
 	return rule;
 }

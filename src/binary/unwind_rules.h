@@ -28,9 +28,9 @@ enum frame_kind {
 	FRAME_IS_UNKNOWN,
 	FRAME_IS_IMPLAUSIBLE, /* as a return address: no call precedes it */
 	FRAME_IS_OUTERMOST,
-	FRAME_IS_LINKED, /* there is no CFI, but the function sets up a frame pointer */
-	FRAME_IS_DESCRIBED,
-	FRAME_IS_OF_SIGNAL, /* described too, and its caller was interrupted */
+	FRAME_HAS_POINTER, /* there is no CFI, but the function sets up a frame pointer */
+	FRAME_HAS_CFI,
+	FRAME_IS_SIGNAL, /* described too, and its caller was interrupted */
 };
 
 enum { EXPRESSION_STEPS_MAX = 12 };
@@ -43,7 +43,7 @@ struct expression_step {
 
 /* With no steps, it is the offset alone: from a register for the frame's address, and otherwise
  * from that. */
-struct frame_place {
+struct frame_value {
 	uint8_t column;
 	uint8_t step_count;
 	int32_t offset;
@@ -55,9 +55,9 @@ struct frame_rule {
 	unsigned saved_count;
 	/* If no place has steps and the return address is saved: how far below the frame's address
 	 * the places reach, and their columns. Otherwise 0. */
-	uint32_t plain_depth, plain_columns;
-	struct frame_place address;
-	struct frame_place saved[]; /* then come the steps */
+	uint32_t fast_depth, fast_columns;
+	struct frame_value cfa;
+	struct frame_value saved[]; /* then come the steps */
 };
 
 /* It is the object's. A return address belongs to the call before it. */

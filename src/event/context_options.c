@@ -66,22 +66,22 @@ struct error *context_find(const char *name, enum context *ret)
 static struct error *add_counter(const char *name, struct contexts *contexts)
 {
 	bool of_cpu = text_has_prefix(name, "perf:cpu:");
-	struct extra_contexts *later =
+	struct extra_contexts *extra =
 		&contexts->later[of_cpu ? DOMAIN_KERNEL : DOMAIN_APPLICATIONS];
 	if ((!of_cpu && !text_has_prefix(name, "perf:thread:")) ||
-	    strlen(name) >= sizeof(later->counters->name))
+	    strlen(name) >= sizeof(extra->counters->name))
 		return error_usage("write perf:thread:NAME for applications' events, or "
 				   "perf:cpu:NAME for the kernel's");
-	for (unsigned i = 0; i < later->counter_count; i++)
-		if (strcmp(later->counters[i].name, name) == 0)
+	for (unsigned i = 0; i < extra->counter_count; i++)
+		if (strcmp(extra->counters[i].name, name) == 0)
 			return NULL;
-	if (later->counter_count == CONTEXT_COUNTERS_MAX)
+	if (extra->counter_count == CONTEXT_COUNTERS_MAX)
 		return error_usage("an event carries at most %d counters", CONTEXT_COUNTERS_MAX);
 	const char *event = strchr(name + strlen("perf:"), ':') + 1;
 	bool is_raw = text_has_prefix(event, "raw:");
 	event += is_raw ? strlen("raw:") : 0;
 	scoped_free char *plain = xstrndup(event, strcspn(event, is_raw ? ":" : ""));
-	struct counter_context *counter = &later->counters[later->counter_count++];
+	struct counter_context *counter = &extra->counters[extra->counter_count++];
 	memcpy(counter->name, name, strlen(name) + 1);
 	return perf_event_spec_parse(plain, &counter->event);
 }
@@ -92,7 +92,7 @@ static bool names_stack(const char *name, const char *kind)
 	       strcmp(name + strlen("callstack-"), kind) == 0;
 }
 
-struct error *contexts_parse(const char *list, struct context_options *choice)
+struct error *contexts_parse(const char *list, struct context_options *options)
 {
 	scoped_free char *copy = xstrdup(list);
 	struct error *err = NULL;
@@ -100,13 +100,13 @@ struct error *contexts_parse(const char *list, struct context_options *choice)
 		const char *name = perf_list_next(&rest);
 		enum context context;
 		if (strcmp(name, "none") == 0)
-			choice->no_defaults = true;
+			options->no_defaults = true;
 		else if (names_stack(name, "user") || names_stack(name, "kernel"))
-			choice->stacks |= names_stack(name, "user") ? STACK_USER : STACK_KERNEL;
+			options->stacks |= names_stack(name, "user") ? STACK_USER : STACK_KERNEL;
 		else if (text_has_prefix(name, "perf:"))
-			err = add_counter(name, &choice->added);
+			err = add_counter(name, &options->added);
 		else if (!(err = context_find(name, &context)))
-			choice->added.set |= CONTEXT_BIT(context);
+			options->added.set |= CONTEXT_BIT(context);
 	}
 	return err;
 }

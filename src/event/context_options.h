@@ -44,4 +44,4 @@ bool contexts_equal(const struct contexts *a, const struct contexts *b);
 struct error *context_find(const char *name, enum context *ret);
 
 /* Takes a list of names, where "none" drops the defaults. */
-struct error *contexts_parse(const char *list, struct context_options *choice);
+struct error *contexts_parse(const char *list, struct context_options *options);

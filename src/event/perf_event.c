@@ -10,7 +10,7 @@
 #include "base/file.h"
 #include "base/nearest_name.h"
 
-#define UNITS "/sys/bus/event_source/devices"
+#define PMU_DIRECTORY "/sys/bus/event_source/devices"
 
 #define SOFTWARE(name) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name
 #define HARDWARE(name) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
@@ -30,7 +30,7 @@ static const struct {
 	const char *name;
 	uint32_t type;
 	uint32_t config;
-} generic[] = {
+} generic_events[] = {
 	{ "cpu-clock", SOFTWARE(CPU_CLOCK) },
 	{ "task-clock", SOFTWARE(TASK_CLOCK) },
 	{ "page-faults", SOFTWARE(PAGE_FAULTS) },
@@ -68,7 +68,7 @@ static const struct {
 
 const char *perf_event_spec_name(size_t nth)
 {
-	return nth < COUNT_OF(generic) ? generic[nth].name : NULL;
+	return nth < COUNT_OF(generic_events) ? generic_events[nth].name : NULL;
 }
 
 char *perf_list_next(char **rest)
@@ -82,7 +82,7 @@ char *perf_list_next(char **rest)
 }
 
 /* A format is a word and the stretches of its bits that take the value: "config:0-7,32-35". */
-static bool place_bits(const char *format, uint64_t value, struct perf_event_spec *choice)
+static bool place_bits(const char *format, uint64_t value, struct perf_event_spec *spec)
 {
 	size_t word = text_has_prefix(format, "config1:") ? 1 :
 		      text_has_prefix(format, "config2:") ? 2 :
@@ -93,14 +93,14 @@ static bool place_bits(const char *format, uint64_t value, struct perf_event_spe
 		unsigned long bit = strtoul(at + 1, &at, 10),
 			      last = *at == '-' ? strtoul(at + 1, &at, 10) : bit;
 		for (; bit <= last && bit < 64; bit++, value >>= 1)
-			choice->config[word] = (choice->config[word] & ~(UINT64_C(1) << bit)) |
-					       (value & 1) << bit;
+			spec->config[word] = (spec->config[word] & ~(UINT64_C(1) << bit)) |
+					     (value & 1) << bit;
 	}
 	return !value;
 }
 
 /* A term is a format's name with a value, or else an event's, which stands for more terms. */
-static struct error *apply_terms(char *terms, bool may_name_event, struct perf_event_spec *choice)
+static struct error *apply_terms(char *terms, bool may_name_event, struct perf_event_spec *spec)
 {
 	struct error *err = NULL;
 	while (terms && !err) {
@@ -108,26 +108,27 @@ static struct error *apply_terms(char *terms, bool may_name_event, struct perf_e
 		const char *name = strsep(&value, "=");
 		scoped_free char *event =
 			may_name_event && !value ?
-				file_read_system(UNITS "/%s/events/%s", choice->unit, name) :
+				file_read_system(PMU_DIRECTORY "/%s/events/%s", spec->unit, name) :
 				NULL;
 		scoped_free char *format =
 			text_has_prefix(name, "config") ?
 				xasprintf("%s:0-63", name) :
-				file_read_system(UNITS "/%s/format/%s", choice->unit, name);
+				file_read_system(PMU_DIRECTORY "/%s/format/%s", spec->unit, name);
 		uint64_t number = value ? strtoull(value, &end, 0) : 1;
 		if (event)
-			err = apply_terms(event, false, choice);
+			err = apply_terms(event, false, spec);
 		else if (*name && !format)
-			err = error_usage("'%s' is no event or term of it; see " UNITS "/%s", name,
-					  choice->unit);
-		else if (*name && (*end || !place_bits(format, number, choice)))
+			err = error_usage("'%s' is no event or term of it; see " PMU_DIRECTORY "/%"
+											       "s",
+					  name, spec->unit);
+		else if (*name && (*end || !place_bits(format, number, spec)))
 			err = error_usage("'%s' needs a number that fits %.*s", name,
 					  (int)strcspn(format, "\n"), format);
 	}
 	return err;
 }
 
-static struct error *parse_of_unit(const char *name, struct perf_event_spec *ret)
+static struct error *parse_pmu_event(const char *name, struct perf_event_spec *ret)
 {
 	scoped_free char *copy = xstrdup(name);
 	char *rest = copy;
@@ -135,9 +136,10 @@ static struct error *parse_of_unit(const char *name, struct perf_event_spec *ret
 	char *terms = strsep(&rest, "/");
 	if (!rest || *rest)
 		return error_usage("write '%s' as PMU/EVENT/ or PMU/TERM=VALUE,.../", name);
-	scoped_free char *type = file_read_system(UNITS "/%s/type", ret->unit);
+	scoped_free char *type = file_read_system(PMU_DIRECTORY "/%s/type", ret->unit);
 	if (!type)
-		return error_usage("this machine has no PMU '%s'; " UNITS " lists those that it "
+		return error_usage("this machine has no PMU '%s'; " PMU_DIRECTORY " lists those "
+										  "that it "
 				   "has",
 				   ret->unit);
 	ret->type = strtoul(type, NULL, 10);
@@ -149,35 +151,36 @@ struct error *perf_event_spec_parse(const char *name, struct perf_event_spec *re
 {
 	*ret = (struct perf_event_spec){ .type = PERF_TYPE_RAW };
 	if (strchr(name, '/'))
-		return parse_of_unit(name, ret);
+		return parse_pmu_event(name, ret);
 	char *end = NULL;
 	ret->config[0] =
 		*name == 'r' && isxdigit((unsigned char)name[1]) ? strtoull(name + 1, &end, 16) : 0;
 	if (end && !*end)
 		return NULL;
 	struct nearest nearest = { .typed = name };
-	for (size_t i = 0; i < COUNT_OF(generic); i++) {
-		*ret = (struct perf_event_spec){ generic[i].type, .config = { generic[i].config } };
-		if (strcmp(name, generic[i].name) == 0)
+	for (size_t i = 0; i < COUNT_OF(generic_events); i++) {
+		*ret = (struct perf_event_spec){ generic_events[i].type,
+						 .config = { generic_events[i].config } };
+		if (strcmp(name, generic_events[i].name) == 0)
 			return NULL;
-		nearest_consider(&nearest, generic[i].name);
+		nearest_consider(&nearest, generic_events[i].name);
 	}
 	return nearest_advise(&nearest, error_usage("'%s' is not a perf event", name),
 			      "'weft events 'sample:*'' lists them");
 }
 
-struct perf_event_attr perf_event_spec_attributes(const struct perf_event_spec *choice)
+struct perf_event_attr perf_event_spec_attributes(const struct perf_event_spec *spec)
 {
-	return (struct perf_event_attr){ .type = choice->type,
+	return (struct perf_event_attr){ .type = spec->type,
 					 .size = sizeof(struct perf_event_attr),
-					 .config = choice->config[0],
-					 .config1 = choice->config[1],
-					 .config2 = choice->config[2] };
+					 .config = spec->config[0],
+					 .config1 = spec->config[1],
+					 .config2 = spec->config[2] };
 }
 
-bool perf_event_spec_is_clock(const struct perf_event_spec *choice)
+bool perf_event_spec_is_clock(const struct perf_event_spec *spec)
 {
-	return choice->type == PERF_TYPE_SOFTWARE && choice->config[0] <= PERF_COUNT_SW_TASK_CLOCK;
+	return spec->type == PERF_TYPE_SOFTWARE && spec->config[0] <= PERF_COUNT_SW_TASK_CLOCK;
 }
 
 int perf_open(struct perf_event_attr *attributes, pid_t pid, int cpu)
@@ -185,13 +188,13 @@ int perf_open(struct perf_event_attr *attributes, pid_t pid, int cpu)
 	return (int)syscall(SYS_perf_event_open, attributes, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
-struct error *perf_explain(const struct perf_event_spec *choice, const char *name, int code)
+struct error *perf_explain(const struct perf_event_spec *spec, const char *name, int code)
 {
 	if (code == EACCES || code == EPERM)
 		return error_new("the kernel does not let this user count '%s'; use sudo, or lower "
 				 "kernel.perf_event_paranoid",
 				 name);
-	if (choice->type != PERF_TYPE_SOFTWARE &&
+	if (spec->type != PERF_TYPE_SOFTWARE &&
 	    (code == ENOENT || code == EOPNOTSUPP || code == ENODEV))
 		return error_new("this machine's hardware has no counter for '%s', as is usual in "
 				 "a virtual one; "

@@ -22,10 +22,10 @@ char *perf_list_next(char **rest);
 /* The nth of the names that need no PMU's, or NULL. */
 const char *perf_event_spec_name(size_t nth);
 
-struct perf_event_attr perf_event_spec_attributes(const struct perf_event_spec *choice);
-bool perf_event_spec_is_clock(const struct perf_event_spec *choice);
+struct perf_event_attr perf_event_spec_attributes(const struct perf_event_spec *spec);
+bool perf_event_spec_is_clock(const struct perf_event_spec *spec);
 
 /* Gives a descriptor, or -1 with errno. */
 int perf_open(struct perf_event_attr *attributes, pid_t pid, int cpu);
 /* Why that failed, and what to do. */
-struct error *perf_explain(const struct perf_event_spec *choice, const char *name, int code);
+struct error *perf_explain(const struct perf_event_spec *spec, const char *name, int code);

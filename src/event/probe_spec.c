@@ -10,11 +10,11 @@
 #include "event/quoting.h"
 #include "runtime/event/name_match.h"
 
-static const struct word_meaning {
-	const char *word;
+static const struct probe_prefix {
+	const char *text;
 	enum probe_target target;
 	enum probe_form form;
-} words[] = {
+} prefixes[] = {
 	{ "kprobe:", PROBE_KERNEL, PROBE_HIT }, { "kretprobe:", PROBE_KERNEL, PROBE_PAIR },
 	{ "uprobe:", PROBE_USER, PROBE_HIT },	{ "uretprobe:", PROBE_USER, PROBE_PAIR },
 	{ "usdt:", PROBE_MARKER, PROBE_HIT },
@@ -30,11 +30,11 @@ void probe_spec_destroy(struct probe_spec *spec)
 	strings_destroy(&spec->fetches);
 }
 
-static const struct word_meaning *find_word(const char *item)
+static const struct probe_prefix *find_prefix(const char *item)
 {
-	for (size_t i = 0; i < COUNT_OF(words); i++)
-		if (text_has_prefix(item, words[i].word))
-			return &words[i];
+	for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+		if (text_has_prefix(item, prefixes[i].text))
+			return &prefixes[i];
 	return NULL;
 }
 
@@ -61,11 +61,11 @@ char *probe_take_file(const char **at)
 
 size_t probe_prefix_length(const char *item)
 {
-	const struct word_meaning *meaning = find_word(item);
-	size_t length = meaning ? strlen(meaning->word) : 0;
-	if (meaning && meaning->target != PROBE_KERNEL && item[length + file_length(item + length)])
+	const struct probe_prefix *prefix = find_prefix(item);
+	size_t length = prefix ? strlen(prefix->text) : 0;
+	if (prefix && prefix->target != PROBE_KERNEL && item[length + file_length(item + length)])
 		length += file_length(item + length) + 1;
-	if (meaning && meaning->target == PROBE_MARKER && item[length] != '"' &&
+	if (prefix && prefix->target == PROBE_MARKER && item[length] != '"' &&
 	    strchr(item + length, ':'))
 		length += strcspn(item + length, ":") + 1;
 	return length;
@@ -100,10 +100,10 @@ char *probe_quote_marker(const char *name)
 
 static bool strip_suffix(char *text, const char *suffix)
 {
-	size_t length = strlen(text), own = strlen(suffix);
-	if (length < own || strcmp(text + length - own, suffix) != 0)
+	size_t length = strlen(text), suffix_length = strlen(suffix);
+	if (length < suffix_length || strcmp(text + length - suffix_length, suffix) != 0)
 		return false;
-	text[length - own] = '\0';
+	text[length - suffix_length] = '\0';
 	return true;
 }
 
@@ -135,9 +135,9 @@ static struct error *parse_place(char *place, struct probe_spec *spec)
 
 struct error *probe_parse_selector(const char *item, struct probe_spec *ret)
 {
-	const struct word_meaning *meaning = find_word(item);
-	*ret = (struct probe_spec){ xstrdup(item), meaning->target, meaning->form, .file = NULL };
-	const char *at = item + strlen(meaning->word);
+	const struct probe_prefix *prefix = find_prefix(item);
+	*ret = (struct probe_spec){ xstrdup(item), prefix->target, prefix->form, .file = NULL };
+	const char *at = item + strlen(prefix->text);
 	if (ret->target != PROBE_KERNEL)
 		ret->file = probe_take_file(&at);
 	scoped_free char *rest = !ret->file ? xstrdup(at) : *at ? xstrdup(at + 1) : NULL;
@@ -151,7 +151,7 @@ struct error *probe_parse_selector(const char *item, struct probe_spec *ret)
 		return NULL;
 	}
 	if (!rest || (ret->file && !*ret->file))
-		return error_usage("write %sFILE:SYMBOL", meaning->word);
+		return error_usage("write %sFILE:SYMBOL", prefix->text);
 	if (strip_suffix(rest, "%return"))
 		ret->form = PROBE_PAIR;
 	return parse_place(rest, ret);
@@ -246,12 +246,12 @@ struct error *probe_parse_definition(const char *line, struct probe_spec *ret)
 char *probe_spell(enum probe_target target, enum probe_form form, const char *file,
 		  const char *symbol)
 {
-	const struct word_meaning *meaning = words;
-	while (meaning->target != target || (meaning->form == PROBE_HIT) != (form == PROBE_HIT))
-		meaning++;
+	const struct probe_prefix *prefix = prefixes;
+	while (prefix->target != target || (prefix->form == PROBE_HIT) != (form == PROBE_HIT))
+		prefix++;
 	bool has_file = target != PROBE_KERNEL;
 	scoped_free char *quoted = has_file ? probe_quote_file(file, false) : NULL;
-	return xasprintf("%s%s%s%s", meaning->word, has_file ? quoted : "", has_file ? ":" : "",
+	return xasprintf("%s%s%s%s", prefix->text, has_file ? quoted : "", has_file ? ":" : "",
 			 symbol);
 }
 
@@ -263,13 +263,13 @@ bool library_has_name(const char *file_name, const char *name)
 }
 
 /* A trace is read where the file may not be, so this goes by names alone. */
-static bool fits_by_name(const struct probe_spec *spec, const char *spelling)
+static bool matches_by_name(const struct probe_spec *spec, const char *selector)
 {
-	const struct word_meaning *meaning = find_word(spelling);
-	if (!meaning || meaning->target != spec->target || meaning->form != spec->form ||
+	const struct probe_prefix *prefix = find_prefix(selector);
+	if (!prefix || prefix->target != spec->target || prefix->form != spec->form ||
 	    !spec->symbol || spec->offset)
 		return false;
-	const char *rest = spelling + strlen(meaning->word);
+	const char *rest = selector + strlen(prefix->text);
 	if (spec->target != PROBE_KERNEL) {
 		scoped_free char *file = probe_take_file(&rest);
 		if (!*rest++ || (strcmp(spec->file, "*") != 0 &&
@@ -289,8 +289,9 @@ bool probe_spec_fits(const struct probe_spec *spec, const char *spellings, bool 
 {
 	scoped_free char *copy = xstrdup(spellings);
 	for (char *rest = copy; rest;) {
-		char *spelling = strsep(&rest, "\n");
-		if (strcmp(spelling, spec->text) == 0 || (!exactly && fits_by_name(spec, spelling)))
+		char *selector = strsep(&rest, "\n");
+		if (strcmp(selector, spec->text) == 0 ||
+		    (!exactly && matches_by_name(spec, selector)))
 			return true;
 	}
 	return false;

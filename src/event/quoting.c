@@ -27,14 +27,14 @@ static unsigned read_hex(const char *at, const char *end, int digits)
 	return strtoul(copy, NULL, 16);
 }
 
-static void put_utf8(struct text *out, unsigned point)
+static void put_utf8(struct text *out, unsigned code_point)
 {
-	if (point >= 0x800)
-		text_putc(out, (char)(0xe0 | point >> 12));
-	if (point >= 0x80)
-		text_putc(out,
-			  (char)(point >= 0x800 ? 0x80 | (point >> 6 & 0x3f) : 0xc0 | point >> 6));
-	text_putc(out, (char)(point >= 0x80 ? 0x80 | (point & 0x3f) : point));
+	if (code_point >= 0x800)
+		text_putc(out, (char)(0xe0 | code_point >> 12));
+	if (code_point >= 0x80)
+		text_putc(out, (char)(code_point >= 0x800 ? 0x80 | (code_point >> 6 & 0x3f) :
+							    0xc0 | code_point >> 6));
+	text_putc(out, (char)(code_point >= 0x80 ? 0x80 | (code_point & 0x3f) : code_point));
 }
 
 char *quoted_decode(const char *text, size_t length)

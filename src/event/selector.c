@@ -8,7 +8,7 @@
 #include "runtime/event/name_match.h"
 
 /* Words kept for sources to come. An application's provider of such a name needs "user:". */
-static const char *const source_words[] = {
+static const char *const reserved_sources[] = {
 	"fentry", "fexit", "perf", "watchpoint", "python", "java",
 };
 
@@ -83,8 +83,8 @@ static struct error *check_name(const char *name, size_t colons_max, const char 
 }
 
 static const struct source {
-	const char *word;
-	const char *meaning; /* the word that patterns have */
+	const char *prefix;
+	const char *pattern_prefix; /* the word that patterns have */
 	size_t colons_max;
 	const char *form;
 } sources[] = {
@@ -94,7 +94,7 @@ static const struct source {
 };
 
 /* A list that is being read. */
-struct listing {
+struct list_parser {
 	struct patterns *patterns;
 	bool excluding;
 	/* The latest item with a colon, up to its last one, and the list that it went to, or NULL
@@ -103,22 +103,22 @@ struct listing {
 	struct text *list;
 };
 
-static void add_pattern(struct listing *listing, struct text *list, const char *start,
+static void add_pattern(struct list_parser *parser, struct text *list, const char *start,
 			const char *rest)
 {
 	text_printf(list, "%s%s\n", start, rest);
 	const char *colon = strrchr(rest, ':');
-	listing->list = list;
-	listing->prefix.length = 0;
-	text_printf(&listing->prefix, "%s%.*s", start, colon ? (int)(colon + 1 - rest) : 0, rest);
+	parser->list = list;
+	parser->prefix.length = 0;
+	text_printf(&parser->prefix, "%s%.*s", start, colon ? (int)(colon + 1 - rest) : 0, rest);
 }
 
-static struct error *add_lone_name(struct listing *listing, const char *name)
+static struct error *add_lone_name(struct list_parser *parser, const char *name)
 {
-	struct patterns *patterns = listing->patterns;
-	if (listing->prefix.length) {
-		text_printf(listing->list, "%s%s\n", text_string(&listing->prefix), name);
-	} else if (listing->excluding) {
+	struct patterns *patterns = parser->patterns;
+	if (parser->prefix.length) {
+		text_printf(parser->list, "%s%s\n", text_string(&parser->prefix), name);
+	} else if (parser->excluding) {
 		text_printf(&patterns->applications, "*:%s\n%s\n", name, name);
 		text_printf(&patterns->kernel, "*:%s\n", name);
 	} else if (strchr(name, '*')) {
@@ -142,16 +142,16 @@ static bool starts_selector(const char *item)
 	return *colon == ':' && colon[1] != ':';
 }
 
-static struct error *add_probe(struct listing *listing, const char *item)
+static struct error *add_probe(struct list_parser *parser, const char *item)
 {
 	size_t length = probe_prefix_length(item);
 	if (length) {
-		listing->list = NULL;
-		listing->prefix.length = 0;
-		text_add(&listing->prefix, item, length);
+		parser->list = NULL;
+		parser->prefix.length = 0;
+		text_add(&parser->prefix, item, length);
 	}
-	scoped_free char *whole = xasprintf("%s%s", text_string(&listing->prefix), item + length);
-	struct patterns *patterns = listing->patterns;
+	scoped_free char *whole = xasprintf("%s%s", text_string(&parser->prefix), item + length);
+	struct patterns *patterns = parser->patterns;
 	return probe_parse_selector(whole, array_push(patterns->probes, patterns->probe_count));
 }
 
@@ -165,47 +165,47 @@ static char *split_item(char *item)
 	return end + 1;
 }
 
-static struct error *add_item(struct listing *listing, const char *item)
+static struct error *add_item(struct list_parser *parser, const char *item)
 {
 	if (probe_prefix_length(item) ||
-	    (listing->prefix.length && !listing->list && !starts_selector(item)))
-		return add_probe(listing, item);
+	    (parser->prefix.length && !parser->list && !starts_selector(item)))
+		return add_probe(parser, item);
 	if (text_has_prefix(item, SAMPLE_WORD)) {
-		add_pattern(listing, &listing->patterns->kernel, SAMPLE_WORD,
+		add_pattern(parser, &parser->patterns->kernel, SAMPLE_WORD,
 			    item + strlen(SAMPLE_WORD));
-		listing->prefix.length = strlen(SAMPLE_WORD);
+		parser->prefix.length = strlen(SAMPLE_WORD);
 		return NULL;
 	}
-	if (text_has_prefix(text_string(&listing->prefix), SAMPLE_WORD) && !strchr(item, ':'))
-		return add_lone_name(listing, item);
+	if (text_has_prefix(text_string(&parser->prefix), SAMPLE_WORD) && !strchr(item, ':'))
+		return add_lone_name(parser, item);
 	for (const struct source *source = sources; source < sources + COUNT_OF(sources);
 	     source++) {
-		if (strncmp(item, source->word, strlen(source->word)) != 0)
+		if (strncmp(item, source->prefix, strlen(source->prefix)) != 0)
 			continue;
-		add_pattern(listing, &listing->patterns->kernel, source->meaning,
-			    item + strlen(source->word));
+		add_pattern(parser, &parser->patterns->kernel, source->pattern_prefix,
+			    item + strlen(source->prefix));
 		return check_name(item, source->colons_max, source->form);
 	}
 	if (strncmp(item, "user:", 5) == 0 &&
 	    (strchr(item + 5, ':') || strcmp(item + 5, "*") == 0)) {
-		add_pattern(listing, &listing->patterns->applications, "", item + 5);
+		add_pattern(parser, &parser->patterns->applications, "", item + 5);
 		return check_name(item + 5, 1, "user:PROVIDER:NAME");
 	}
-	if (starts_with_word(item, source_words, COUNT_OF(source_words)))
+	if (starts_with_word(item, reserved_sources, COUNT_OF(reserved_sources)))
 		return error_usage("this weft has no source '%.*s'; for an application's provider "
 				   "of that name, write 'user:%s'",
 				   (int)strcspn(item, ":"), item, item);
 
 	struct error *err = check_name(item, 1, "PROVIDER:NAME");
 	if (err || !strchr(item, ':'))
-		return err ? err : add_lone_name(listing, item);
-	add_pattern(listing, &listing->patterns->applications, "", item);
+		return err ? err : add_lone_name(parser, item);
+	add_pattern(parser, &parser->patterns->applications, "", item);
 	return NULL;
 }
 
 static struct error *add_items(const char *list, bool excluding, struct patterns *patterns)
 {
-	struct listing listing = { .patterns = patterns, .excluding = excluding };
+	struct list_parser parser = { .patterns = patterns, .excluding = excluding };
 	scoped_free char *copy = xstrdup(list);
 	struct error *err = NULL;
 	for (char *item = copy, *rest; item && !err; item = rest) {
@@ -215,9 +215,9 @@ static struct error *add_items(const char *list, bool excluding, struct patterns
 		else
 			rest = split_item(item);
 		err = strchr(item, '\n') ? error_usage("it has a line break") :
-					   add_item(&listing, item);
+					   add_item(&parser, item);
 	}
-	text_destroy(&listing.prefix);
+	text_destroy(&parser.prefix);
 	return err ? error_context(err, "bad %s '%s'", excluding ? "exclusion" : "selector", list) :
 		     NULL;
 }

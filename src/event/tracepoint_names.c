@@ -8,7 +8,7 @@
  * new. A row with a list fits only the names whose rest is one of its words.
  */
 static const struct {
-	const char *system, *old, *new, *only;
+	const char *system, *kernel_prefix, *lttng_prefix, *only;
 } renamings[] = {
 	{ "asoc", "snd_soc_", "asoc_snd_soc_", NULL },
 	{ "btrfs", "", "btrfs", "__extent_writepage" },
@@ -60,10 +60,11 @@ char *tracepoint_lttng_name(const char *system, const char *name)
 {
 	for (size_t i = 0; i < COUNT_OF(renamings); i++)
 		if (strcmp(system, renamings[i].system) == 0 &&
-		    text_has_prefix(name, renamings[i].old) &&
+		    text_has_prefix(name, renamings[i].kernel_prefix) &&
 		    (!renamings[i].only ||
-		     list_has_word(renamings[i].only, name + strlen(renamings[i].old))))
-			return xasprintf("%s%s", renamings[i].new, name + strlen(renamings[i].old));
+		     list_has_word(renamings[i].only, name + strlen(renamings[i].kernel_prefix))))
+			return xasprintf("%s%s", renamings[i].lttng_prefix,
+					 name + strlen(renamings[i].kernel_prefix));
 	return xstrdup(name);
 }
 
@@ -71,7 +72,7 @@ char *tracepoint_lttng_name(const char *system, const char *name)
  * In some systems the kernel begins only a part of the names with the system's. LTTng's names do
  * not show which, so these are the first words of the others.
  */
-static const char *const bare_words[][2] = {
+static const char *const unprefixed_words[][2] = {
 	{ "irq", "softirq tasklet" },
 	{ "kmem", "kfree kmalloc mm rss" },
 	{ "power", "clock cpu dev device guest machine pm pstate suspend wakeup" },
@@ -79,26 +80,26 @@ static const char *const bare_words[][2] = {
 	{ "writeback", "balance bdi flush folio global inode sb track wait wbc" },
 };
 
-static bool may_be_kernels(const char *system, const char *name)
+static bool may_be_kernel_name(const char *system, const char *name)
 {
 	scoped_free char *word = xstrndup(name, strcspn(name, "_"));
-	for (size_t i = 0; i < COUNT_OF(bare_words); i++)
-		if (strcmp(system, bare_words[i][0]) == 0)
-			return list_has_word(bare_words[i][1], word);
+	for (size_t i = 0; i < COUNT_OF(unprefixed_words); i++)
+		if (strcmp(system, unprefixed_words[i][0]) == 0)
+			return list_has_word(unprefixed_words[i][1], word);
 	return true;
 }
 
 char *tracepoint_kernel_name(const char *lttng_name, const char **ret_system)
 {
 	for (size_t i = 0; i < COUNT_OF(renamings); i++) {
-		const char *system = renamings[i].system, *new = renamings[i].new;
-		if (!text_has_prefix(lttng_name, *new ? new : system))
+		const char *system = renamings[i].system, *lttng_prefix = renamings[i].lttng_prefix;
+		if (!text_has_prefix(lttng_name, *lttng_prefix ? lttng_prefix : system))
 			continue;
-		scoped_free char *name =
-			xasprintf("%s%s", renamings[i].old, lttng_name + strlen(new));
+		scoped_free char *name = xasprintf("%s%s", renamings[i].kernel_prefix,
+						   lttng_name + strlen(lttng_prefix));
 		scoped_free char *renamed = tracepoint_lttng_name(system, name);
 		if (strcmp(renamed, lttng_name) == 0 && strcmp(name, lttng_name) != 0 &&
-		    may_be_kernels(system, name)) {
+		    may_be_kernel_name(system, name)) {
 			*ret_system = system;
 			return take_ptr(&name);
 		}

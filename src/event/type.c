@@ -136,14 +136,15 @@ void event_type_add(struct event_type *type, const struct field *field)
 
 char *event_type_phase_name(const struct event_type *type, enum phase phase)
 {
-	const char *own = phase_suffix(type->phase);
-	scoped_free char *infix = xasprintf("syscall%s_", own);
+	const char *old_suffix = phase_suffix(type->phase);
+	scoped_free char *infix = xasprintf("syscall%s_", old_suffix);
 	const char *call = type->spellings && text_has_prefix(type->spellings, "syscall:") ?
 				   strstr(type->name, infix) :
 				   NULL;
-	const char *at = call ? call + strlen("syscall") : strchr(type->name, '\0') - strlen(own);
+	const char *at = call ? call + strlen("syscall") :
+				strchr(type->name, '\0') - strlen(old_suffix);
 	return xasprintf("%.*s%s%s", (int)(at - type->name), type->name, phase_suffix(phase),
-			 at + strlen(own));
+			 at + strlen(old_suffix));
 }
 
 size_t event_type_exit_fields(const struct event_type *type)

@@ -21,26 +21,32 @@ struct term {
 	unsigned terms;
 };
 
-enum { RANK_OR = 1, RANK_AND, RANK_EQUALITY, RANK_ORDER, RANK_UNARY = 11 };
+enum {
+	PRECEDENCE_OR = 1,
+	PRECEDENCE_AND,
+	PRECEDENCE_EQUALITY,
+	PRECEDENCE_ORDER,
+	PRECEDENCE_UNARY = 11
+};
 
 /* Longer spellings come first. Unlike in C, the bitwise operators bind tighter than comparisons. */
-static const struct binary {
+static const struct binary_operator {
 	char text[3];
-	uint8_t rank;
+	uint8_t precedence;
 	uint8_t op;
 	uint8_t orders;
-} binaries[] = {
-	{ "||", RANK_OR, EXPR_OR, 0 },
-	{ "&&", RANK_AND, EXPR_AND, 0 },
-	{ "==", RANK_EQUALITY, EXPR_COMPARE, EQUAL },
-	{ "!=", RANK_EQUALITY, EXPR_COMPARE, ANY_ORDER & ~EQUAL },
-	{ "in", RANK_EQUALITY, EXPR_COMPARE, EQUAL },
+} binary_operators[] = {
+	{ "||", PRECEDENCE_OR, EXPR_OR, 0 },
+	{ "&&", PRECEDENCE_AND, EXPR_AND, 0 },
+	{ "==", PRECEDENCE_EQUALITY, EXPR_COMPARE, EQUAL },
+	{ "!=", PRECEDENCE_EQUALITY, EXPR_COMPARE, ANY_ORDER & ~EQUAL },
+	{ "in", PRECEDENCE_EQUALITY, EXPR_COMPARE, EQUAL },
 	{ "<<", 8, EXPR_SHIFT_LEFT, 0 },
 	{ ">>", 8, EXPR_SHIFT_RIGHT, 0 },
-	{ "<=", RANK_ORDER, EXPR_COMPARE, LESS | EQUAL },
-	{ ">=", RANK_ORDER, EXPR_COMPARE, GREATER | EQUAL },
-	{ "<", RANK_ORDER, EXPR_COMPARE, LESS },
-	{ ">", RANK_ORDER, EXPR_COMPARE, GREATER },
+	{ "<=", PRECEDENCE_ORDER, EXPR_COMPARE, LESS | EQUAL },
+	{ ">=", PRECEDENCE_ORDER, EXPR_COMPARE, GREATER | EQUAL },
+	{ "<", PRECEDENCE_ORDER, EXPR_COMPARE, LESS },
+	{ ">", PRECEDENCE_ORDER, EXPR_COMPARE, GREATER },
 	{ "|", 5, EXPR_BIT_OR, 0 },
 	{ "^", 6, EXPR_BIT_XOR, 0 },
 	{ "&", 7, EXPR_BIT_AND, 0 },
@@ -51,7 +57,7 @@ static const struct binary {
 	{ "%", 10, EXPR_REMAINDER, 0 },
 };
 
-static struct term parse_rank(struct parser *parser, unsigned rank);
+static struct term parse_precedence(struct parser *parser, unsigned precedence);
 
 struct error *filter_locate(const struct filter *filter, size_t place, struct error *err)
 {
@@ -65,14 +71,14 @@ struct error *filter_locate(const struct filter *filter, size_t place, struct er
 			     strlen(source) > 200 ? "..." : "", place - start + 1);
 }
 
-static uint16_t place_of(const struct parser *parser, const char *at)
+static uint16_t offset_of(const struct parser *parser, const char *at)
 {
 	return at - parser->filter->text.data;
 }
 
 static void fail_at(struct parser *parser, const char *at, struct error *err)
 {
-	error_keep(&parser->err, filter_locate(parser->filter, place_of(parser, at), err));
+	error_keep(&parser->err, filter_locate(parser->filter, offset_of(parser, at), err));
 	parser->at += strlen(parser->at);
 }
 
@@ -120,7 +126,7 @@ static struct term add_node(struct parser *parser, const char *at, struct expr_n
 	if (term.terms > EXPR_TERMS_MAX)
 		fail_at(parser, at,
 			error_new("a rule's filters have at most %d terms", EXPR_TERMS_MAX));
-	node.place = place_of(parser, at);
+	node.place = offset_of(parser, at);
 	node.left = left ? left->node : node.left;
 	node.right = right ? right->node : node.right;
 	*array_push(filter->nodes, filter->node_count) = node;
@@ -189,7 +195,7 @@ static struct term parse_string(struct parser *parser)
 		fail_at(parser, quote, error_new("the string does not end"));
 	if (!parser->err)
 		parser->at = end + 1;
-	struct expr_node node = { EXPR_STRING, .left = place_of(parser, quote + 1),
+	struct expr_node node = { EXPR_STRING, .left = offset_of(parser, quote + 1),
 				  .right = end - quote - 1 };
 	return add_node(parser, quote, node, NULL, NULL);
 }
@@ -207,10 +213,10 @@ static struct term parse_name(struct parser *parser)
 			parser->at += strlen(prefixes[scope]);
 		}
 	}
-	node.left = place_of(parser, parser->at);
+	node.left = offset_of(parser, parser->at);
 	while (is_name_part(*parser->at) || (*parser->at == '.' && is_name_part(parser->at[1])))
 		parser->at++;
-	node.right = place_of(parser, parser->at) - node.left;
+	node.right = offset_of(parser, parser->at) - node.left;
 	if (!node.right)
 		fail_at(parser, start,
 			error_new(*start == '$' ? "expected $ctx.NAME, $entry.NAME or $exit.NAME" :
@@ -220,7 +226,7 @@ static struct term parse_name(struct parser *parser)
 	const char *bracket = peek(parser);
 	if (!accept(parser, '['))
 		return name;
-	struct term index = parse_rank(parser, RANK_OR);
+	struct term index = parse_precedence(parser, PRECEDENCE_OR);
 	expect(parser, ']');
 	return add_node(parser, bracket, (struct expr_node){ .op = EXPR_INDEX }, &name, &index);
 }
@@ -229,7 +235,7 @@ static struct term parse_operand(struct parser *parser)
 {
 	const char *at = peek(parser);
 	if (accept(parser, '(')) {
-		struct term term = parse_rank(parser, RANK_OR);
+		struct term term = parse_precedence(parser, PRECEDENCE_OR);
 		expect(parser, ')');
 		return term;
 	}
@@ -241,13 +247,13 @@ static struct term parse_operand(struct parser *parser)
 		return parse_name(parser);
 
 	parser->at++;
-	struct term operand = parse_rank(parser, RANK_UNARY);
+	struct term operand = parse_precedence(parser, PRECEDENCE_UNARY);
 	struct expr_node *inner = &parser->filter->nodes[operand.node];
 	if (*at == '-' && (inner->op == EXPR_SIGNED || inner->op == EXPR_UNSIGNED)) {
 		if (inner->op == EXPR_UNSIGNED && inner->value - 1 > INT64_MAX)
 			fail_at(parser, at, error_new("the number does not fit 64 bits"));
 		// A negative constant, so that comparing with it is as quick as with any.
-		*inner = (struct expr_node){ EXPR_SIGNED, .place = place_of(parser, at),
+		*inner = (struct expr_node){ EXPR_SIGNED, .place = offset_of(parser, at),
 					     .value = -inner->value };
 		return operand;
 	}
@@ -260,11 +266,11 @@ static struct term parse_operand(struct parser *parser)
 			    add_node(parser, at, (struct expr_node){ .op = op }, &operand, NULL);
 }
 
-static const struct binary *peek_binary(struct parser *parser)
+static const struct binary_operator *peek_binary(struct parser *parser)
 {
 	const char *at = peek(parser);
-	for (const struct binary *binary = binaries; binary < binaries + COUNT_OF(binaries);
-	     binary++)
+	for (const struct binary_operator *binary = binary_operators;
+	     binary < binary_operators + COUNT_OF(binary_operators); binary++)
 		if (strncmp(at, binary->text, strlen(binary->text)) == 0 &&
 		    !(*at == 'i' && is_name_part(at[2])))
 			return binary;
@@ -282,14 +288,14 @@ static struct term join(struct parser *parser, const char *at, enum expr_op op,
 	return add_node(parser, at, (struct expr_node){ .op = op }, &left, &right);
 }
 
-static struct term parse_choices(struct parser *parser, const char *at, struct term subject)
+static struct term parse_in_list(struct parser *parser, const char *at, struct term subject)
 {
 	scoped_free struct term *tests = NULL;
 	size_t count = 0;
 	expect(parser, '(');
 	do {
 		const char *start = peek(parser);
-		struct term choice = parse_rank(parser, RANK_OR);
+		struct term choice = parse_precedence(parser, PRECEDENCE_OR);
 		struct expr_node node = { .op = EXPR_COMPARE, .detail = EQUAL };
 		*array_push(tests, count) = add_node(parser, start, node, &subject, &choice);
 	} while (accept(parser, ','));
@@ -297,14 +303,14 @@ static struct term parse_choices(struct parser *parser, const char *at, struct t
 	return join(parser, at, EXPR_OR, tests, count);
 }
 
-static struct term parse_chain(struct parser *parser, const char *at, const struct binary *binary,
-			       struct term first)
+static struct term parse_chain(struct parser *parser, const char *at,
+			       const struct binary_operator *binary, struct term first)
 {
 	scoped_free struct term *terms = NULL;
 	size_t count = 0;
 	*array_push(terms, count) = first;
 	for (;; parser->at += strlen(binary->text)) {
-		struct term next = parse_rank(parser, binary->rank + 1);
+		struct term next = parse_precedence(parser, binary->precedence + 1);
 		*array_push(terms, count) = next;
 		if (peek_binary(parser) != binary)
 			return join(parser, at, binary->op, terms, count);
@@ -327,23 +333,24 @@ static void refuse_ordered_pattern(struct parser *parser, struct term term)
 }
 
 /* Takes the operators that bind at least as tightly as rank. */
-static struct term parse_rank(struct parser *parser, unsigned rank)
+static struct term parse_precedence(struct parser *parser, unsigned precedence)
 {
 	// Brackets nest without adding nodes. Each level of them may pass through every rank.
 	if (++parser->nesting > 4 * EXPR_DEPTH_MAX)
 		fail_at(parser, parser->at,
 			error_new("it nests more than %d deep", EXPR_DEPTH_MAX));
 	struct term left = parse_operand(parser);
-	for (const struct binary *binary; (binary = peek_binary(parser)) && binary->rank >= rank;) {
+	for (const struct binary_operator *binary;
+	     (binary = peek_binary(parser)) && binary->precedence >= precedence;) {
 		const char *at = parser->at;
 		parser->at += strlen(binary->text);
 		if (*at == 'i') {
-			left = parse_choices(parser, at, left);
-		} else if (binary->rank <= RANK_AND) {
+			left = parse_in_list(parser, at, left);
+		} else if (binary->precedence <= PRECEDENCE_AND) {
 			left = parse_chain(parser, at, binary, left);
 		} else {
-			struct term right = parse_rank(parser, binary->rank + 1);
-			if (binary->rank == RANK_ORDER) {
+			struct term right = parse_precedence(parser, binary->precedence + 1);
+			if (binary->precedence == PRECEDENCE_ORDER) {
 				refuse_ordered_pattern(parser, left);
 				refuse_ordered_pattern(parser, right);
 			}
@@ -363,7 +370,7 @@ struct error *filter_add(struct filter *filter, const char *source)
 	text_add(&filter->text, source, strlen(source) + 1);
 	struct parser parser = { .filter = filter, .at = filter->text.data + start };
 	struct term earlier = { filter->node_count - 1, filter->depth, filter->terms };
-	struct term root = parse_rank(&parser, RANK_OR);
+	struct term root = parse_precedence(&parser, PRECEDENCE_OR);
 	if (*peek(&parser))
 		fail_at(&parser, parser.at,
 			error_new(*parser.at == '=' ? "write == to compare" :

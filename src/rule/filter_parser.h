@@ -22,4 +22,4 @@ void filter_copy(struct filter *into, const struct filter *from);
 void filter_destroy(struct filter *filter);
 struct expr filter_expr(const struct filter *filter);
 /* Says which expression, and which column of it, an error is about. */
-struct error *filter_locate(const struct filter *filter, size_t place, struct error *err);
+struct error *filter_locate(const struct filter *filter, size_t offset, struct error *err);

@@ -53,7 +53,7 @@ struct error *formula_check(const struct formula *formula, const char *option,
 			    size_t count, bool check_names)
 {
 	struct expr expr = filter_expr(&formula->parsed);
-	bool suits = false, is_run = false;
+	bool suits = false, is_sequence = false;
 	for (size_t i = 0; i < count; i++) {
 		struct typed_resolver names = typed_resolver(types[i]);
 		struct expr_result result =
@@ -62,15 +62,16 @@ struct error *formula_check(const struct formula *formula, const char *option,
 		suits |= result.form == EXPR_GIVES_NUMBER ||
 			 (result.form == EXPR_GIVES_SEQUENCE &&
 			  (need == NEEDS_ANYTHING || (need == NEEDS_KEY && is_text)));
-		is_run |= result.form == EXPR_GIVES_SEQUENCE;
+		is_sequence |= result.form == EXPR_GIVES_SEQUENCE;
 	}
-	struct error *err = suits  ? NULL :
-			    is_run ? error_usage(need == NEEDS_KEY ? "'%s' is an array, and a key "
-								     "is a number or a string" :
-								     "'%s' is a string or an "
-								     "array, and it needs a number",
-						 formula->text) :
-				     filter_check_types(&formula->parsed, types, count);
+	struct error *err = suits ? NULL :
+			    is_sequence ?
+				    error_usage(need == NEEDS_KEY ? "'%s' is an array, and a key "
+								    "is a number or a string" :
+								    "'%s' is a string or an "
+								    "array, and it needs a number",
+						formula->text) :
+				    filter_check_types(&formula->parsed, types, count);
 	if (!suits && !err && check_names && count)
 		err = filter_check_names(&formula->parsed, types, count);
 	if (err)

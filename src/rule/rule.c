@@ -32,7 +32,7 @@ void rules_destroy(struct rules *rules)
 		formula_destroy(&rules->counting.formulas[i]);
 }
 
-static struct rule *latest(struct rules *rules)
+static struct rule *latest_rule(struct rules *rules)
 {
 	return rules->count ? &rules->items[rules->count - 1] : &rules->common;
 }
@@ -48,19 +48,19 @@ static struct rule *start_rule(struct rules *rules)
 	return rule;
 }
 
-static void give_fetch(struct rule *rule, const char *fetch)
+static void add_fetch_to_probes(struct rule *rule, const char *fetch)
 {
 	for (size_t i = 0; i < rule->names.probe_count; i++)
 		strings_add(&rule->names.probes[i].fetches, fetch);
 }
 
-static void give_common_fetches(struct rules *rules)
+static void add_common_fetches(struct rules *rules)
 {
 	for (size_t i = 0; i < rules->common.fetches.count; i++)
-		give_fetch(latest(rules), rules->common.fetches.items[i]);
+		add_fetch_to_probes(latest_rule(rules), rules->common.fetches.items[i]);
 }
 
-static bool is_unwanted(const struct probe_spec *spec, const struct probe_spec *removal)
+static bool matches_removal(const struct probe_spec *spec, const struct probe_spec *removal)
 {
 	const char *group = spec->group			 ? spec->group :
 			    spec->target == PROBE_KERNEL ? "kprobes" :
@@ -69,14 +69,14 @@ static bool is_unwanted(const struct probe_spec *spec, const struct probe_spec *
 	       (!removal->name || (spec->name && strcmp(removal->name, spec->name) == 0));
 }
 
-static struct error *take_back(struct rules *rules, const struct probe_spec *removal)
+static struct error *remove_definitions(struct rules *rules, const struct probe_spec *removal)
 {
 	size_t removed = 0;
 	for (struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
 		size_t kept = 0;
 		for (struct probe_spec *spec = rule->names.probes;
 		     spec < rule->names.probes + rule->names.probe_count; spec++) {
-			if (is_unwanted(spec, removal))
+			if (matches_removal(spec, removal))
 				probe_spec_destroy(spec);
 			else
 				rule->names.probes[kept++] = *spec;
@@ -92,12 +92,12 @@ static struct error *add_definition(struct rules *rules, const char *line)
 {
 	struct probe_spec spec;
 	struct error *err = probe_parse_definition(line, &spec);
-	struct patterns *names = &latest(rules)->names;
+	struct patterns *names = &latest_rule(rules)->names;
 	if (!err && *line != '-') {
 		*array_push(names->probes, names->probe_count) = spec;
 		return NULL;
 	}
-	err = err ? err : take_back(rules, &spec);
+	err = err ? err : remove_definitions(rules, &spec);
 	probe_spec_destroy(&spec);
 	return err ? error_context(err, "bad definition '%s'", line) : NULL;
 }
@@ -109,7 +109,7 @@ struct error *rules_select(struct rules *rules, const char *selector)
 	struct error *err = probe_is_definition(selector) && !strchr(selector, '\n') ?
 				    add_definition(rules, selector) :
 				    selector_parse(selector, &rule->names);
-	give_common_fetches(rules);
+	add_common_fetches(rules);
 	if (rules->takes_printed_names)
 		rule->fault = take_ptr(&err);
 	return err;
@@ -121,7 +121,7 @@ struct error *rules_select_trigger(struct rules *rules, const char *selector)
 	rules->common = (struct rule){ .level_max = LEVEL_LAST };
 	struct error *err = rules_select(rules, selector);
 	rules->common = common;
-	latest(rules)->is_trigger = true;
+	latest_rule(rules)->is_trigger = true;
 	return err;
 }
 
@@ -160,25 +160,26 @@ struct error *rules_read_probes(struct rules *rules, const char *path)
 		if (err)
 			return error_context(err, "%s, line %u", path, number);
 	}
-	give_common_fetches(rules);
-	return latest(rules)->names.probe_count ? NULL :
-						  error_usage("'%s' leaves no probe defined", path);
+	add_common_fetches(rules);
+	return latest_rule(rules)->names.probe_count ?
+		       NULL :
+		       error_usage("'%s' leaves no probe defined", path);
 }
 
 struct error *rules_fetch(struct rules *rules, const char *fetch)
 {
 	if (!rules->count)
 		strings_add(&rules->common.fetches, fetch);
-	else if (!latest(rules)->names.probe_count)
+	else if (!latest_rule(rules)->names.probe_count)
 		return error_usage("--fetch is for a probe; give it after one's -e");
-	give_fetch(latest(rules), fetch);
+	add_fetch_to_probes(latest_rule(rules), fetch);
 	return NULL;
 }
 
 struct error *rules_name_event(struct rules *rules, const char *name)
 {
-	struct probe_spec *spec = latest(rules)->names.probes;
-	if (latest(rules)->names.probe_count != 1 || probe_spec_is_wild(spec))
+	struct probe_spec *spec = latest_rule(rules)->names.probes;
+	if (latest_rule(rules)->names.probe_count != 1 || probe_spec_is_wild(spec))
 		return error_usage("--event-name is for one probe; give it after that one's -e");
 	if (!*name || strpbrk(name, "\n*"))
 		return error_usage("'%s' cannot be an event's name", name);
@@ -194,26 +195,26 @@ struct error *rules_exclude(struct rules *rules, const char *patterns)
 {
 	if (rules->takes_printed_names) {
 		scoped(patterns_destroy) struct patterns trial = { 0 };
-		struct error *fault = selector_parse_exclusions(patterns, &trial);
-		if (fault) {
-			error_destroy(fault);
-			strings_add(&latest(rules)->unparsed_exclusions, patterns);
+		struct error *err = selector_parse_exclusions(patterns, &trial);
+		if (err) {
+			error_destroy(err);
+			strings_add(&latest_rule(rules)->unparsed_exclusions, patterns);
 			return NULL;
 		}
 	}
-	return selector_parse_exclusions(patterns, &latest(rules)->exclusions);
+	return selector_parse_exclusions(patterns, &latest_rule(rules)->exclusions);
 }
 
 struct error *rules_filter(struct rules *rules, const char *expression)
 {
-	struct filter *filter = &latest(rules)->filter;
+	struct filter *filter = &latest_rule(rules)->filter;
 	struct error *err = filter_add(filter, expression);
 	return err ? err : filter_check(filter);
 }
 
 struct error *rules_set_level(struct rules *rules, const char *level, bool only)
 {
-	struct rule *rule = latest(rules);
+	struct rule *rule = latest_rule(rules);
 	struct error *err = level_parse(level, &rule->level_max);
 	rule->level_min = only ? rule->level_max : 0;
 	return err;
@@ -221,7 +222,7 @@ struct error *rules_set_level(struct rules *rules, const char *level, bool only)
 
 struct stack_options *rules_latest_stacks(struct rules *rules)
 {
-	return &latest(rules)->stacks;
+	return &latest_rule(rules)->stacks;
 }
 
 void rules_finish(struct rules *rules, const char *selector)
@@ -235,9 +236,9 @@ void rules_finish(struct rules *rules, const char *selector)
 void rules_add_preset(struct rules *rules, const char *selector)
 {
 	error_destroy(rules_select(rules, selector));
-	filter_destroy(&latest(rules)->filter);
-	latest(rules)->filter = (struct filter){ 0 };
-	latest(rules)->is_preset = true;
+	filter_destroy(&latest_rule(rules)->filter);
+	latest_rule(rules)->filter = (struct filter){ 0 };
+	latest_rule(rules)->is_preset = true;
 }
 
 bool rules_reach_applications(const struct rules *rules)
@@ -264,12 +265,12 @@ bool rules_have_filters(const struct rules *rules)
 	return false;
 }
 
-struct contexts rules_settle_contexts(struct rules *rules, const struct context_options *choice)
+struct contexts rules_settle_contexts(struct rules *rules, const struct context_options *options)
 {
-	struct contexts contexts = choice->added;
-	contexts.set |= choice->no_defaults ? 0 : CONTEXTS_DEFAULT;
+	struct contexts contexts = options->added;
+	contexts.set |= options->no_defaults ? 0 : CONTEXTS_DEFAULT;
 	for (struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
-		rule->stacks.kinds |= choice->stacks;
+		rule->stacks.kinds |= options->stacks;
 		if (rule->names.applications.length)
 			contexts.later[DOMAIN_APPLICATIONS].stacks |= rule->stacks.kinds &
 								      STACK_USER;

@@ -80,7 +80,7 @@ bool rules_reach_kernel(const struct rules *rules);
 bool rules_have_filters(const struct rules *rules);
 
 /* Gives every rule the stacks that were chosen as contexts, and the contexts those of the rules. */
-struct contexts rules_settle_contexts(struct rules *rules, const struct context_options *choice);
+struct contexts rules_settle_contexts(struct rules *rules, const struct context_options *options);
 
 /* The contexts that their filters and formulas name. */
 uint64_t filter_contexts(const struct filter *filter);

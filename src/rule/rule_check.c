@@ -19,19 +19,19 @@ static struct error *check_exit_selected(const struct rule *rule, const struct e
 struct error *rule_check_filter(const struct rule *rule, const struct event_type *const *types,
 				size_t count, bool check_names)
 {
-	scoped_free const struct event_type **reached = NULL;
-	size_t reached_count = 0;
+	scoped_free const struct event_type **selected = NULL;
+	size_t selected_count = 0;
 	for (size_t i = 0; rule->filter.node_count && i < count; i++)
 		if (rule_reaches(rule, types[i]))
-			*array_push(reached, reached_count) = types[i];
+			*array_push(selected, selected_count) = types[i];
 
 	struct error *err = NULL;
-	for (size_t i = 0; i < reached_count && !err; i++)
-		err = check_exit_selected(rule, reached[i]);
+	for (size_t i = 0; i < selected_count && !err; i++)
+		err = check_exit_selected(rule, selected[i]);
 	if (!err)
-		err = filter_check_types(&rule->filter, reached, reached_count);
+		err = filter_check_types(&rule->filter, selected, selected_count);
 	if (!err && check_names)
-		err = filter_check_names(&rule->filter, reached, reached_count);
+		err = filter_check_names(&rule->filter, selected, selected_count);
 	return err;
 }
 
@@ -45,10 +45,10 @@ struct error *rules_check_filters(const struct rules *rules, const struct event_
 }
 
 /* Offers the spellings that would select a type. They are kept in names, as nearest borrows. */
-static void offer_type(struct nearest *nearest, const struct event_type *type, char **names)
+static void consider_type(struct nearest *nearest, const struct event_type *type, char **names)
 {
-	struct word own = event_type_name(type).name;
-	names[0] = xstrndup(own.text, own.length);
+	struct word name = event_type_name(type).name;
+	names[0] = xstrndup(name.text, name.length);
 	int provider = (int)strcspn(names[0], ":");
 	names[1] = *nearest->typed == '*' ? xasprintf("*%s", names[0] + provider) :
 					    xasprintf("%.*s:*", provider, type->name);
@@ -71,7 +71,7 @@ struct error *rule_check_pattern(struct word pattern, const struct event_type *c
 	struct nearest nearest = { .typed = typed };
 	for (size_t i = 0; i < count; i++)
 		if (!types[i]->spellings)
-			offer_type(&nearest, types[i], &names[2 * i]);
+			consider_type(&nearest, types[i], &names[2 * i]);
 	struct error *err = error_new("no event matches '%s'", typed);
 	if (nearest.best)
 		err = nearest_advise(&nearest, err, "");

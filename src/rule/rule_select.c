@@ -5,7 +5,7 @@
 
 #include "rule/typed_filter.h"
 
-static bool list_fits(const struct text *list, const char *spellings)
+static bool list_matches(const struct text *list, const char *spellings)
 {
 	for (struct word pattern = { 0 }; pattern_next(list, &pattern);)
 		if (selector_fits(pattern, spellings))
@@ -13,7 +13,8 @@ static bool list_fits(const struct text *list, const char *spellings)
 	return false;
 }
 
-static bool probes_fit(const struct patterns *patterns, const struct event_type *type, bool exactly)
+static bool probes_match(const struct patterns *patterns, const struct event_type *type,
+			 bool exactly)
 {
 	for (size_t i = 0; i < patterns->probe_count; i++)
 		if (probe_spec_fits(&patterns->probes[i], type->spellings, exactly))
@@ -26,10 +27,11 @@ static bool is_among_printed(const struct strings *names, const struct event_typ
 {
 	if (!names->count)
 		return false;
-	scoped_free char *own = event_type_phase_name(type, phase);
-	scoped_free char *whole = event_type_phase_name(type, PHASE_INSTANT);
+	scoped_free char *phase_name = event_type_phase_name(type, phase);
+	scoped_free char *pair_name = event_type_phase_name(type, PHASE_INSTANT);
 	for (size_t i = 0; i < names->count; i++)
-		if (strcmp(names->items[i], own) == 0 || strcmp(names->items[i], whole) == 0)
+		if (strcmp(names->items[i], phase_name) == 0 ||
+		    strcmp(names->items[i], pair_name) == 0)
 			return true;
 	return false;
 }
@@ -37,18 +39,18 @@ static bool is_among_printed(const struct strings *names, const struct event_typ
 bool rule_excludes(const struct rule *rule, const struct event_type *type, enum phase phase)
 {
 	const struct text *list = &rule->exclusions.kernel;
-	if (probes_fit(&rule->exclusions, type, false))
+	if (probes_match(&rule->exclusions, type, false))
 		return true;
 	if (!list->length)
 		return false;
 	// By its name in the trace, one half can be left out. A colon there is only for a * to
 	// match.
-	scoped_free char *own = event_type_phase_name(type, phase);
-	scoped_free char *whole = event_type_phase_name(type, PHASE_INSTANT);
-	for (char *colon; (colon = strchr(own, ':')) || (colon = strchr(whole, ':'));)
+	scoped_free char *phase_name = event_type_phase_name(type, phase);
+	scoped_free char *pair_name = event_type_phase_name(type, PHASE_INSTANT);
+	for (char *colon; (colon = strchr(phase_name, ':')) || (colon = strchr(pair_name, ':'));)
 		*colon = '_';
-	scoped_free char *names = xasprintf("kernel:%s\nkernel:%s\n", own, whole);
-	return list_fits(list, type->spellings) || list_fits(list, names);
+	scoped_free char *names = xasprintf("kernel:%s\nkernel:%s\n", phase_name, pair_name);
+	return list_matches(list, type->spellings) || list_matches(list, names);
 }
 
 bool rule_selects(const struct rule *rule, const struct event_type *type, enum phase phase)
@@ -57,8 +59,8 @@ bool rule_selects(const struct rule *rule, const struct event_type *type, enum p
 		return false;
 	bool is_named = rule->is_universal || is_among_printed(&rule->printed, type, phase);
 	if (type->spellings)
-		return (is_named || list_fits(&rule->names.kernel, type->spellings) ||
-			probes_fit(&rule->names, type, type->is_resolved)) &&
+		return (is_named || list_matches(&rule->names.kernel, type->spellings) ||
+			probes_match(&rule->names, type, type->is_resolved)) &&
 		       !rule_excludes(rule, type, phase);
 
 	const struct text everything = { "*\n", 2, 0 };

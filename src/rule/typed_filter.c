@@ -4,7 +4,7 @@
 #include "event/context_options.h"
 #include "runtime/filter/extras.h"
 
-static bool is_called(const struct field *field, struct word name)
+static bool field_has_name(const struct field *field, struct word name)
 {
 	const char alias[] = { 'a', 'r', 'g', (char)('0' + field->argument), '\0' };
 	return word_equals(name, field->name) || (field->argument && word_equals(name, alias));
@@ -15,9 +15,10 @@ ptrdiff_t typed_find(const struct event_type *type, enum expr_scope scope, struc
 	size_t exit_fields = type ? event_type_exit_fields(type) : 0;
 	for (size_t i = 0; type && i < type->field_count; i++) {
 		// Both halves of a span have its id.
-		bool is_exits = i < exit_fields, is_entrys = !is_exits || (!i && !type->spellings);
-		if (is_called(&type->fields[i], name) && (scope != NAME_EXIT || is_exits) &&
-		    (scope != NAME_ENTRY || (type->phase && is_entrys)))
+		bool is_of_exit = i < exit_fields,
+		     is_of_entry = !is_of_exit || (!i && !type->spellings);
+		if (field_has_name(&type->fields[i], name) && (scope != NAME_EXIT || is_of_exit) &&
+		    (scope != NAME_ENTRY || (type->phase && is_of_entry)))
 			return (ptrdiff_t)i;
 	}
 	return -1;
@@ -172,12 +173,12 @@ struct error *filter_check_types(const struct filter *filter, const struct event
 		struct error *clash = find_clash(filter, types[i]);
 		for (size_t j = 0; clash && j < count; j++) {
 			struct error *other = find_clash(filter, types[j]);
-			bool has_as_many = !other;
+			bool suits_other = !other;
 			error_destroy(other);
-			for (size_t n = 0; has_as_many && n < expr.node_count; n++)
-				has_as_many = !has_name(types[i], &expr, expr.nodes[n]) ||
+			for (size_t n = 0; suits_other && n < expr.node_count; n++)
+				suits_other = !has_name(types[i], &expr, expr.nodes[n]) ||
 					      has_name(types[j], &expr, expr.nodes[n]);
-			if (has_as_many)
+			if (suits_other)
 				error_destroy(take_ptr(&clash));
 		}
 		if (clash)

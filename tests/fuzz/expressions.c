@@ -7,13 +7,14 @@
 static void evaluate(const struct program *program, const struct event_type *type, bool is_formula)
 {
 	static const uint64_t numbers[] = { 0, 7, INT64_MIN, UINT64_MAX };
-	static const char run[16] = "tea*\\ and\xff cake";
+	static const char sample_text[16] = "tea*\\ and\xff cake";
 	scoped_free struct value *values = xcalloc(type->field_count, sizeof(*values));
 	scoped_free uint64_t *words = xcalloc(2 * type->field_count, sizeof(*words));
 	for (size_t n = 0; n < COUNT_OF(numbers); n++) {
 		for (size_t i = 0; i < type->field_count; i++) {
 			struct field_type field = type->fields[i].type;
-			values[i] = (struct value){ .count = sizeof(run) / field.size, run };
+			values[i] = (struct value){ .count = sizeof(sample_text) / field.size,
+						    sample_text };
 			if (field.shape == SHAPE_NUMBER)
 				values[i].number =
 					number_widen(numbers[n], field.size, field.is_signed);
@@ -22,7 +23,7 @@ static void evaluate(const struct program *program, const struct event_type *typ
 		for (int i = 0; i < CONTEXT_COUNT; i++)
 			extras[EXTRA_CONTEXTS + i] = context_table[i].type.shape == SHAPE_NUMBER ?
 							     numbers[n] :
-							     (uintptr_t)run;
+							     (uintptr_t)sample_text;
 		scoped_text struct text joined = { 0 };
 		typed_words(type, values, words, &joined);
 

@@ -9,7 +9,7 @@
 
 enum { TRIES = 100000 };
 
-static uint64_t chance(void)
+static uint64_t random_number(void)
 {
 	static uint64_t state = 1;
 	state ^= state << 13;
@@ -20,7 +20,7 @@ static uint64_t chance(void)
 TEST(integers)
 {
 	for (int i = 0; i < TRIES; i++) {
-		uint64_t number = chance() >> i % 64;
+		uint64_t number = random_number() >> i % 64;
 		int width = i % 17;
 		scoped_text struct text quick = { 0 }, usual = { 0 };
 		text_unsigned(&quick, number, width);
@@ -53,8 +53,8 @@ TEST(reals)
 {
 	for (int i = 0; i < TRIES; i++) {
 		double power = pow(10, i / 2 % 24 - 6);
-		check_real(ldexp((double)(int64_t)chance(), i / 2 % 70 - 78), i % 2);
-		check_real((double)(chance() % 100000) / power, i % 2);
+		check_real(ldexp((double)(int64_t)random_number(), i / 2 % 70 - 78), i % 2);
+		check_real((double)(random_number() % 100000) / power, i % 2);
 		check_real(i % 5 ? nextafter(power, i % 3 * power) : ldexp(i % 7, i % 67 - 14),
 			   i % 2);
 	}
