@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 
+/* The number of descriptors to leave free, unless that is more than a third of the limit. */
 enum { RESERVE = 64 };
 
 struct rlimit descriptors_given_limit(void)

@@ -1,4 +1,4 @@
-/* Lists directories. */
+/* Lists the entries of a directory, leaving out those whose names begin with a dot. */
 #pragma once
 
 #include <dirent.h>
@@ -6,12 +6,26 @@
 
 #include "base/memory.h"
 
+/* Marks a `DIR *` variable to be closed when it goes out of scope. */
 #define scoped_dir scoped(dir_close)
 
-/* Opens a directory for listing, from its start. NULL with errno on failure. */
+/*
+ * Opens the directory at `path`, relative to `dir_fd`, to be listed from its start. Returns NULL
+ * and sets errno on failure.
+ */
 DIR *dir_open(int dir_fd, const char *path);
-/* The next name that does not begin with a dot. A NULL directory is empty. */
+
+/*
+ * Returns the name of the next entry that does not begin with a dot, or NULL at the end. The name
+ * is valid until the next call. A NULL `directory` is treated as empty.
+ */
 const char *dir_next(DIR *directory);
-/* The next that is a number, as processes are in /proc, or 0 at the end. */
+
+/*
+ * Returns the number of the next entry whose name is a number, such as a process in /proc. Returns
+ * 0 at the end of the directory.
+ */
 uint32_t dir_next_id(DIR *directory);
+
+/* Closes `*directory` unless it is NULL. */
 void dir_close(DIR **directory);

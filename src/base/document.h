@@ -19,7 +19,11 @@ enum document_format { DOCUMENT_PLAIN, DOCUMENT_JSON, DOCUMENT_XML };
 
 enum { DOCUMENT_DEPTH_MAX = 16 };
 
-/* Set `out` and `format`, and zero the rest. */
+/*
+ * A document that is being written. To begin one, set `out` and `format`, and zero the rest. JSON
+ * is punctuated by looking at the last byte of `out`, so do not empty `out` while an object is
+ * open.
+ */
 struct document {
 	struct text *out;
 	enum document_format format;
@@ -31,7 +35,10 @@ struct document {
 	bool has_failed; /* some text had a character that XML cannot hold */
 };
 
-/* For a command that has the option --json. */
+/*
+ * Begins a document in JSON if `json` is set, as by a command's --json option, and otherwise in the
+ * plain format.
+ */
 static inline struct document document_json_or_plain(struct text *out, bool json)
 {
 	return (struct document){ out, .format = json ? DOCUMENT_JSON : DOCUMENT_PLAIN };
@@ -40,20 +47,29 @@ static inline struct document document_json_or_plain(struct text *out, bool json
 /* Opens the JSON object at the end of `out` again, so that members can be added to it. */
 struct document document_reopen_json(struct text *out);
 
-/* The name is borrowed until the matching document_close(). */
+/*
+ * These begin a nested object or list, which borrows `name` until the matching document_close(). At
+ * most DOCUMENT_DEPTH_MAX may be open at once.
+ */
 void document_open_object(struct document *document, const char *name);
 void document_open_list(struct document *document, const char *name);
 /* Closes the innermost object or list. Closing the outermost one ends the line. */
 void document_close(struct document *document);
 
-/* A NULL text is null in JSON, and is left out of the other formats. */
+/* Adds a string. If `text` is NULL, JSON gets null, and the other formats get nothing. */
 void document_text(struct document *document, const char *name, const char *text);
-/* As document_text(), but a plain line shows the text alone. Use it for an object's first member.
+
+/*
+ * Adds a string that a plain line shows alone, without its `name`. JSON and XML show it like any
+ * other string. Use it for an object's first member.
  */
 void document_title(struct document *document, const char *name, const char *text);
+
+/* These add an integer in decimal. */
 void document_unsigned(struct document *document, const char *name, uint64_t number);
 void document_signed(struct document *document, const char *name, int64_t number);
-/* Adds the number if it is known, and otherwise does what document_text() does for NULL. */
+
+/* Adds `number` if `is_known`. Otherwise JSON gets null, and the other formats get nothing. */
 void document_optional(struct document *document, const char *name, bool is_known, int64_t number);
 void document_bool(struct document *document, const char *name, bool value);
 /* Adds a number in a format of the caller's choice. The result is not escaped. */

@@ -1,6 +1,7 @@
 /*
- * Errors that reach the user. NULL is success. The layer that knows the cause writes it, callers
- * add what they were doing, and only a command prints.
+ * Errors that reach the user. A function that can fail returns a `struct error *`, which is NULL on
+ * success. The layer that knows the cause writes the message, its callers add what they were doing,
+ * and only a command prints it.
  */
 #pragma once
 
@@ -8,21 +9,32 @@
 
 struct error {
 	char *message;
-	int code;   /* errno, or 0 */
-	bool usage; /* the command line is at fault */
+	int code;   /* the errno value that caused the error, or 0 */
+	bool usage; /* the mistake is in the user's command line */
 };
 
 #define ERROR_MAKER(at) __attribute__((returns_nonnull, format(printf, at, (at) + 1)))
 
+/* Creates an error with a formatted message. The caller must return it or destroy it. */
 ERROR_MAKER(1) struct error *error_new(const char *format, ...);
+
+/* Creates an error that blames the command line, so that weft exits as for wrong usage. */
 ERROR_MAKER(1) struct error *error_usage(const char *format, ...);
-/* "MESSAGE: what the code means" */
+
+/* Creates an error for the errno value `code`. Its message is "MESSAGE: strerror(code)". */
 ERROR_MAKER(2) struct error *error_os(int code, const char *format, ...);
-/* "CONTEXT: the error" */
+
+/* Puts what the caller was doing in front of the message, as "CONTEXT: MESSAGE". Returns `err`. */
 ERROR_MAKER(2) struct error *error_context(struct error *err, const char *format, ...);
-/* "the error; NEXT STEP" */
+
+/* Appends what the user can do about the error, as "MESSAGE; ADVICE". Returns `err`. */
 ERROR_MAKER(2) struct error *error_advise(struct error *err, const char *format, ...);
 
-/* Keeps the first of several errors. */
+/*
+ * Stores `next` in `*first` if that holds no error yet, and otherwise destroys `next`. This keeps
+ * the first of several errors. `next` may be NULL.
+ */
 void error_keep(struct error **first, struct error *next);
+
+/* Frees an error. `err` may be NULL. */
 void error_destroy(struct error *err);

@@ -6,7 +6,7 @@
 
 enum style { BARE, QUOTED, JSON };
 
-/* The length of the valid UTF-8 character at text, or 0. */
+/* Decodes the UTF-8 character at `text`. Returns its length, or 0 if it is invalid. */
 static size_t decode_utf8(const unsigned char *text, size_t left, uint32_t *ret)
 {
 	static const uint32_t shortest_form_min[] = { 0, 0, 0x80, 0x800, 0x10000 };
@@ -54,13 +54,14 @@ static char short_escape(uint32_t code_point, enum style style)
 	}
 }
 
+/* Returns nonzero if any of the eight bytes of `word` is less than `limit`. */
 static inline uint64_t bytes_below(uint64_t word, uint8_t limit)
 {
 	const uint64_t ones = UINT64_MAX / 255;
 	return (word - ones * limit) & ~word & ones << 7;
 }
 
-/* Whether eight bytes are all printable ASCII, other than a quote or a backslash. */
+/* Returns whether eight bytes are all printable ASCII, with no quote or backslash among them. */
 static inline bool are_plain(const unsigned char *bytes)
 {
 	const uint64_t ones = UINT64_MAX / 255;

@@ -1,27 +1,54 @@
-/* Makes text from traced programs safe to show. Any bytes are accepted, valid UTF-8 or not. */
+/*
+ * Escapes text from traced programs, so that it cannot control a terminal or be taken for markup.
+ * Any bytes are accepted, whether or not they are valid UTF-8. Functions with an `out` parameter
+ * append to it.
+ */
 #pragma once
 
 #include "base/text.h"
 
-/* Control characters, direction overrides and invalid UTF-8 become backslash escapes. */
+/*
+ * Appends `text` so that it is safe to print on a terminal. Control characters, Unicode direction
+ * overrides and invalid UTF-8 become backslash escapes.
+ */
 void escape_terminal(struct text *out, const char *text, size_t length);
-/* The same for the caller to free. */
+
+/*
+ * Returns a copy of `text` that is safe to print on a terminal, with the escapes of
+ * escape_terminal(). The caller frees it.
+ */
 char *escape_copy(const char *text);
-/* As escape_terminal(), in double quotes, with quotes and backslashes escaped too. */
+
+/*
+ * Appends `text` in double quotes. Quotes, backslashes and whatever is unsafe on a terminal become
+ * backslash escapes.
+ */
 void escape_quoted(struct text *out, const char *text, size_t length);
-/* A JSON string. JSON cannot hold invalid UTF-8, so each such byte becomes the text \xNN. */
+
+/*
+ * Appends `text` as a JSON string, with its quotes. JSON cannot hold invalid UTF-8, so each invalid
+ * byte becomes the four characters \xNN.
+ */
 void escape_json(struct text *out, const char *text, size_t length);
 
 /*
- * A quoted cell of CSV. Line ends and tabs stay, and the rest is as in escape_terminal(). A ' goes
- * ahead of text that a spreadsheet could take for a formula, or that begins with one itself.
+ * Appends `text` as a quoted CSV cell. Line ends and tabs are kept, and other unsafe characters
+ * become backslash escapes. If a spreadsheet could take the text for a formula, or if the text
+ * begins with an apostrophe, an apostrophe is put in front of it.
  */
 void escape_csv(struct text *out, const char *text, size_t length);
 
-/* As escape_terminal(), for the text or an attribute of XML. */
+/*
+ * Appends `text` as the content or attribute value of an XML or HTML element. Markup characters
+ * become character references, and whatever is unsafe on a terminal becomes a backslash escape.
+ */
 void escape_xml(struct text *out, const char *text, size_t length);
 
-/* With %XX for a space, a % and what is no printable ASCII. Nothing at all is %00. */
+/*
+ * Appends `text` as one word, for a file whose fields are separated by spaces. A space, a % and any
+ * byte that is not printable ASCII become %XX. Empty text becomes %00.
+ */
 void escape_word(struct text *out, const char *text, size_t length);
-/* The reverse, in place. */
+
+/* Decodes, in place, the %XX escapes that escape_word() wrote. Returns `word`. */
 char *unescape_word(char *word);

@@ -9,10 +9,10 @@
 
 enum { READ_FLAGS = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY };
 
-/* Takes the descriptor. */
-static int read_whole(int opened, size_t limit, struct text *out)
+/* Reads the file that `descriptor` has open, and closes it. If it is -1, returns errno. */
+static int read_whole(int descriptor, size_t limit, struct text *out)
 {
-	scoped_fd int fd = opened;
+	scoped_fd int fd = descriptor;
 	struct stat info;
 	if (fd < 0 || fstat(fd, &info) < 0)
 		return errno;
@@ -93,7 +93,7 @@ int file_open_private(int dir_fd, const char *path, int flags)
 		return openat(dir_fd, path, flags, 0600);
 	uid_t uid;
 	gid_t gid;
-	// Where a file system will not have that, the file is still of use.
+	// If the file system refuses the change of owner, the file is still usable.
 	if (sudo_ids(&uid, &gid))
 		(void)!fchown(fd, uid, gid);
 	return fd;

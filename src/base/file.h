@@ -1,4 +1,7 @@
-/* Whole files and directories. The int results are 0 or an errno. */
+/*
+ * Reads, writes and locks files. Unless its comment says otherwise, a function that returns an int
+ * returns 0 on success and an errno value on failure.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -8,30 +11,61 @@
 #include "base/path.h"
 #include "base/text.h"
 
-/* Replaces out with a regular file's contents. EFBIG if it holds more than limit bytes. */
-int file_read(int dir_fd, const char *path, size_t limit, struct text *out);
 /*
- * Opens the file behind an O_PATH descriptor to be read, if it is a regular one: opening a device
- * can have effects. It waits for no lease. -1 with errno on failure, which is EINVAL for any other.
+ * Replaces the contents of `out` with those of the regular file at `path`, relative to `dir_fd`.
+ * Fails with EFBIG if the file holds more than `limit` bytes.
+ */
+int file_read(int dir_fd, const char *path, size_t limit, struct text *out);
+
+/*
+ * Opens for reading the file that the O_PATH descriptor `handle` refers to, without waiting for any
+ * lease on it. Returns the new descriptor, or -1 with errno set. Anything but a regular file is
+ * refused with EINVAL, because merely opening a device can have side effects.
  */
 int file_reopen(int handle);
-/* As file_read(), of such a descriptor. */
+
+/*
+ * Replaces the contents of `out` with those of the regular file that the O_PATH descriptor `handle`
+ * refers to. Fails with EFBIG if the file holds more than `limit` bytes.
+ */
 int file_read_handle(int handle, size_t limit, struct text *out);
-/* Reads a small file of /proc or /sys as a string for the caller to free, or gives NULL. */
+
+/*
+ * Reads a small file in /proc or /sys, whose path is given as a format. Returns its contents as a
+ * string that the caller frees, or NULL on failure.
+ */
 __attribute__((format(printf, 1, 2))) char *file_read_system(const char *format, ...);
-/* Of the user who has called sudo, if we are root by that. */
+
+/* If weft runs as root through sudo, stores the IDs of the user who ran sudo and returns true. */
 bool sudo_ids(uid_t *ret_uid, gid_t *ret_gid);
-/* Opens a file to be written. A new one is private, and under sudo that user's. -1 with errno. */
+
+/*
+ * Opens a file for writing, with the additional open() `flags`. If the file has to be created, only
+ * its owner can read it, and under sudo that owner is the user who ran sudo. Returns the
+ * descriptor, or -1 with errno set.
+ */
 int file_open_private(int dir_fd, const char *path, int flags);
-/* At an offset, or at the current position if that is -1. */
+
+/* Writes all of `data` at `offset`, or at the file's current position if `offset` is -1. */
 int file_write(int fd, const void *data, size_t size, off_t offset);
 
-/* A lock that lasts until the last copy of the descriptor is closed. Neither waits. */
+/*
+ * Takes an exclusive lock on a file without waiting, and returns whether that succeeded. The lock
+ * lasts until the last copy of the descriptor is closed.
+ */
 bool file_lock(int fd);
+
+/* Returns whether anyone holds a lock on the file, other than through `fd` and its copies. */
 bool file_is_locked(int fd);
 
-/* Whether a path, with its links followed, leads to an open file. With "" it is dir_fd's own. */
+/*
+ * Returns whether `path`, relative to `dir_fd` and with symbolic links followed, leads to the file
+ * that `fd` has open. An empty `path` means `dir_fd` itself.
+ */
 bool file_is_at(int fd, int dir_fd, const char *path);
 
-/* By renaming another, so that nobody sees a part. */
+/*
+ * Creates or replaces the file at `path` atomically, by writing a temporary file and renaming it,
+ * so that no reader sees partial contents.
+ */
 int file_replace(int dir_fd, const char *path, const struct text *contents);

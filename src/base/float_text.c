@@ -27,6 +27,7 @@ static const uint64_t powers_of_ten[] = {
 	10000000000000000,
 };
 
+/* Appends `digits` / 10^`places`, without trailing zeros after the first decimal. */
 static void put_fixed(struct text *text, uint64_t digits, unsigned places)
 {
 	uint64_t whole = places < COUNT_OF(powers_of_ten) ? digits / powers_of_ten[places] : 0;
@@ -40,7 +41,9 @@ static void put_fixed(struct text *text, uint64_t digits, unsigned places)
 		text->length--;
 }
 
-/* Of a number that printf would give no exponent. It is mantissa / 2^shift, so 128 bits are exact.
+/*
+ * Appends a positive number in the range where %g would print no exponent. Such a number is
+ * mantissa / 2^shift with a small enough shift that 128-bit arithmetic on it is exact.
  */
 static void put_without_exponent(struct text *text, double number, bool is_float)
 {
@@ -57,7 +60,8 @@ static void put_without_exponent(struct text *text, double number, bool is_float
 		uint128 exact = mantissa * scale, half = (uint128)1 << (shift - 1);
 		uint64_t digits = (exact + half - 1 + (exact >> shift & 1)) >> shift;
 		uint128 shown = (uint128)digits << shift;
-		// Its neighbours are scale away, but for the one below a power of two.
+		// The digits suffice if they are nearer to this number than to its neighbours.
+		// Those are `scale` away, except that the one below a power of two is half as far.
 		bool is_below = shown < exact, is_power = !(mantissa & (mantissa - 1));
 		if ((is_below ? exact - shown : shown - exact) << (1 + (is_below && is_power)) <
 		    scale) {

@@ -49,7 +49,7 @@ void *map_take(struct map *map, uint64_t key)
 	size_t at = map_find(map, key) - map->entries;
 	map->entries[at].value = NULL;
 	map->count--;
-	// The entries behind the gap may have passed over it, so each finds its place again.
+	// A search for the following entries could stop at the new gap, so insert them again.
 	while (map->entries[at = (at + 1) % map->capacity].value) {
 		struct map_entry entry = map->entries[at];
 		map->entries[at].value = NULL;

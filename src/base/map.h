@@ -1,4 +1,7 @@
-/* A hash table from 64-bit keys to pointers that are not NULL. All zeros is empty. */
+/*
+ * A hash table from 64-bit keys to pointers, which must not be NULL. A zeroed map is empty. For
+ * string keys, use string_map.h.
+ */
 #pragma once
 
 #include <stddef.h>
@@ -6,7 +9,7 @@
 
 struct map_entry {
 	uint64_t key;
-	void *value; /* NULL where free */
+	void *value; /* NULL if the entry is unused */
 };
 
 struct map {
@@ -15,15 +18,22 @@ struct map {
 	size_t count;
 };
 
+/* Returns the value of `key`, or NULL if the map lacks the key. */
 void *map_get(const struct map *map, uint64_t key);
-/* Gives back the value that the key had before, if any. */
+
+/* Sets the value of `key`. Returns the previous value, or NULL if the key is new. */
 void *map_put(struct map *map, uint64_t key, void *value);
-/* Removes a key, and gives back its value, if any. */
+
+/* Removes `key` from the map. Returns its value, or NULL if the map lacked the key. */
 void *map_take(struct map *map, uint64_t key);
-/* destroy_value may be NULL. */
+
+/* Empties the map and frees its memory. Calls `destroy_value`, unless NULL, on each value. */
 void map_destroy(struct map *map, void (*destroy_value)(void *));
 
-/* Steps through the values, in no order. Meanwhile no key may come or go. */
+/*
+ * Loops over the values in no particular order, each as a `type *` called `name`. The loop must not
+ * add or remove a key. A `break` only skips to the next value.
+ */
 #define map_for_each(type, name, map)                                                    \
 	for (size_t name##_at = 0; name##_at < (map)->capacity; name##_at++)             \
 		for (__typeof__(type) *(name) = (map)->entries[name##_at].value; (name); \

@@ -7,7 +7,7 @@
 
 enum { NAME_LENGTH_MAX = 128 };
 
-/* Edits between two names, where swapping neighbours is one and case is none. */
+/* Returns the edit distance. Swapping two adjacent letters is one edit, and case is ignored. */
 static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length)
 {
 	unsigned char rows[3][NAME_LENGTH_MAX + 1] = { { 0 } };

@@ -1,18 +1,29 @@
-/* Finds the real name that a mistyped one was meant to be. */
+/* Suggests the valid name that a user most likely meant by a mistyped one. */
 #pragma once
 
 #include <stddef.h>
 
 #include "base/error.h"
 
-/* Set typed, and offer each real name. best stays NULL unless one is close. */
+/*
+ * A search for the valid name that is closest to what the user typed. Set `typed`, zero the rest,
+ * and pass each valid name to nearest_consider().
+ */
 struct nearest {
 	const char *typed;
-	const char *best;
-	size_t distance;
+	const char *best; /* the closest name so far, or NULL if none is close enough */
+	size_t distance;  /* the edit distance from `typed` to `best` */
 };
 
+/*
+ * Makes `name` the best suggestion if it is close to the typed name, and closer than any earlier
+ * one. The search borrows `name`.
+ */
 void nearest_consider(struct nearest *nearest, const char *name);
-/* Adds "did you mean ...?" to an error or, if nothing is close, the other advice. */
+
+/*
+ * Appends "did you mean 'NAME'?" to `err` if a close name was found, and the advice `otherwise` if
+ * none was. Returns `err`.
+ */
 struct error *nearest_advise(const struct nearest *nearest, struct error *err,
 			     const char *otherwise);

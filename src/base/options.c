@@ -68,7 +68,10 @@ static _Noreturn void print_names(const struct usage *usage)
 	exit(EXIT_SUCCESS);
 }
 
-/* The option is NULL if there is none. nearest may be NULL. */
+/*
+ * Finds an option by `name` or, if that is NULL, by `letter`. The result's `option` is NULL if
+ * there is none. The names that do not match are offered to `nearest`, which may be NULL.
+ */
 static struct found look_up(const struct usage *usage, const char *name, char letter,
 			    struct nearest *nearest)
 {
@@ -105,7 +108,10 @@ static struct error *point_to_help(const struct usage *usage, struct error *err)
 			    *usage->command ? " " : "");
 }
 
-/* value is what was joined to the option. Without one, it may take the argument after *at. */
+/*
+ * `value` is the text that was joined to the option, or NULL. If the option needs a value and has
+ * none, it takes the next argument, and `*at` advances.
+ */
 static struct error *apply_option(struct found found, const char *value, char ***at)
 {
 	const struct option *option = found.option;
@@ -155,7 +161,7 @@ static struct error *parse_letters(const struct usage *usage, char ***at)
 struct error *options_parse(const struct usage *usage, char **args)
 {
 	if (inspector) {
-		// It may parse other words itself.
+		// Clear the inspector first, since it may call options_parse() itself.
 		usage_inspector *inspect = inspector;
 		inspector = NULL;
 		inspect(usage, inspector_argument);

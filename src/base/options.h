@@ -1,6 +1,6 @@
 /*
  * Parses a command's options, and prints its help, from the same tables. A long option cannot be
- * shortened, since a later option would change what the short form means.
+ * abbreviated, because adding an option later could change what an abbreviation means.
  */
 #pragma once
 
@@ -9,53 +9,87 @@
 #include "base/error.h"
 
 struct option {
-	char letter;	   /* or 0 */
-	const char *name;  /* NULL ends a table */
-	const char *value; /* what it takes, or NULL; in brackets if it may be left out */
-	const char *help;  /* NULL leaves it out of the help */
-	/* target is the member at offset in the group's state. If NULL, it is refused, and help
-	 * says why. */
+	char letter;	  /* the short form, or 0 if there is none */
+	const char *name; /* the long form, without "--"; NULL ends a table */
+	/* The name of the option's value, or NULL if it takes none. "[=NAME]" is optional. */
+	const char *value;
+	const char *help; /* NULL hides the option from the help */
+	/*
+	 * Stores the option's value in `target`, which is the member at `offset` in the group's
+	 * `state`. If `apply` is NULL, the option is refused as unsupported, and `help` says why.
+	 */
 	struct error *(*apply)(void *target, const char *value);
 	size_t offset;
 };
 
+/* A table of options that the help lists under one title. */
 struct option_group {
-	const char *title; /* NULL ends a list */
+	const char *title; /* NULL ends a list of groups */
 	const struct option *options;
-	void *state;
+	void *state; /* the struct that the options' offsets refer to */
 };
 
+/* Describes one command's command line, for parsing it and for printing its help. */
 struct usage {
 	const char *command;
 	const char *synopsis;
 	const char *description;
 	const struct option_group *groups;
-	bool takes_command; /* the first operand ends the options */
+	bool takes_command; /* the first operand begins a command to run, and so ends the options */
 };
 
-/* In a process that takes orders from others, no option may print or exit. */
+/*
+ * Disables --help and --list-options, which print and exit. A process that parses command lines on
+ * behalf of other processes calls this, since it must do neither.
+ */
 void options_forbid_help(void);
 
-/* The next options_parse() only shows its tables to this function, and exits. */
 typedef void usage_inspector(const struct usage *usage, void *argument);
+
+/*
+ * Makes the next options_parse() pass its tables to `inspect` and then exit the process, without
+ * parsing anything. Shell completion learns a command's options in this way.
+ */
 void options_inspect(usage_inspector *inspect, void *argument);
 
-/* By its name or, if that is NULL, its letter. NULL if there is none. */
+/*
+ * Returns the option with the long `name` or, if `name` is NULL, with the short `letter`. Returns
+ * NULL if the command has no such option.
+ */
 const struct option *options_find(const struct usage *usage, const char *name, char letter);
-/* Such a value must be joined to its option. */
+
+/*
+ * Returns whether the option's value may be left out. Such a value must be joined to the option, as
+ * in --stack=user, and is never taken from the next argument.
+ */
 bool option_value_is_optional(const struct option *option);
 
-/* Leaves the operands in args, which ends with NULL. For --help it prints, and exits. */
+/*
+ * Applies the options in the NULL-terminated `args`, and leaves only the operands there. On --help
+ * it prints the help and exits.
+ */
 struct error *options_parse(const struct usage *usage, char **args);
 
-/* For a bool, and for a const char *. */
+/* An `apply` function that sets a bool to true. */
 struct error *option_flag(void *target, const char *value);
+
+/* An `apply` function that stores the value, without copying it, in a `const char *`. */
 struct error *option_text(void *target, const char *value);
-/* For a struct strings. */
+
+/* An `apply` function that appends a copy of the value to a `struct strings`. */
 struct error *option_add(void *target, const char *value);
-/* For one that is accepted, and has no effect. */
+
+/* An `apply` function for an option that is accepted but has no effect. */
 struct error *option_ignore(void *target, const char *value);
-/* For a uint64_t. A time with no unit is in microseconds, as LTTng has it. */
+
+/* An `apply` function that parses a size, such as 4M, into a uint64_t of bytes. */
 struct error *option_size(void *target, const char *value);
+
+/* An `apply` function that parses a whole number into a uint64_t. */
 struct error *option_count(void *target, const char *value);
+
+/*
+ * An `apply` function that parses a duration into a uint64_t of microseconds. As in LTTng, a number
+ * without a unit is in microseconds.
+ */
 struct error *option_microseconds(void *target, const char *value);

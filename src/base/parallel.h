@@ -1,8 +1,11 @@
-/* Spreads work that waits for the kernel over threads. */
+/* Runs independent pieces of work on several threads, for work that mostly waits for the kernel. */
 #pragma once
 
 #include <stddef.h>
 
-/* Calls work once for each index, on up to so many threads, the caller's among them. */
+/*
+ * Calls `work` once for each index below `count`, and returns when all the calls have finished. It
+ * uses up to `threads` threads, counting the caller's own.
+ */
 void parallel_for(size_t count, size_t threads, void (*work)(void *argument, size_t index),
 		  void *argument);

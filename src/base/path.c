@@ -13,7 +13,7 @@ char *path_from(const char *directory, const char *path)
 {
 	scoped_free char *whole = xasprintf("%s/%s", *path == '/' ? "" : directory, path);
 	scoped_text struct text plain = { 0 };
-	// ".." stays, since what comes before it may be a link.
+	// ".." is kept, since the component before it may be a symbolic link.
 	for (char *rest = whole, *part; (part = strsep(&rest, "/"));)
 		if (*part && strcmp(part, ".") != 0)
 			text_printf(&plain, "/%s", part);

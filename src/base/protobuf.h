@@ -1,10 +1,11 @@
-/* Writes the wire format of Protocol Buffers. */
+/* Appends fields in the wire format of Protocol Buffers. `field` is always the field's number. */
 #pragma once
 
 #include "base/text.h"
 
 enum { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_BYTES = 2, VARINT_MAX = 10 };
 
+/* Writes `value` as a varint of at most VARINT_MAX bytes, and returns its size. */
 static inline size_t varint_encode(char *into, uint64_t value)
 {
 	size_t size = 0;
@@ -32,7 +33,10 @@ static inline void proto_double(struct text *out, unsigned field, double value)
 	text_add(out, &value, sizeof(value));
 }
 
-/* Begins a message or a string, and gives what proto_close() needs. */
+/*
+ * Begins a length-delimited field, such as a nested message or a string. Returns the offset of its
+ * contents, which the caller passes to proto_close() after appending them.
+ */
 static inline size_t proto_open(struct text *out, unsigned field)
 {
 	proto_varint(out, field << 3 | WIRE_BYTES);
@@ -40,6 +44,10 @@ static inline size_t proto_open(struct text *out, unsigned field)
 	return out->length;
 }
 
+/*
+ * Ends the field whose contents begin at `start`, by filling in its length. The contents are moved
+ * up if the length needs more than the one byte that proto_open() reserved.
+ */
 static inline void proto_close(struct text *out, size_t start)
 {
 	char length[VARINT_MAX];

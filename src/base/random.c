@@ -7,7 +7,7 @@
 
 void random_fill(void *bytes, size_t size)
 {
-	// Never waits for entropy, which a small board may lack early in its boot.
+	// Never wait for entropy, which an embedded system may lack early in its boot.
 	if (getrandom(bytes, size, GRND_NONBLOCK) == (ssize_t)size)
 		return;
 	uint64_t state = clock_ns(CLOCK_REALTIME) ^ (uint64_t)getpid() << 40;

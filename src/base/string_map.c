@@ -4,7 +4,9 @@
 
 #include "base/memory.h"
 
-/* Keys with the same hash take the following numbers. Sets `ret_number` to where the search ended.
+/*
+ * Returns the key's entry, or NULL. Entries are stored under their hash or, if another key has that
+ * number, under the next free one. `*ret_number` is set to the number where the search ended.
  */
 static struct string_map_entry *find(const struct string_map *map, struct string_key key,
 				     uint64_t *ret_number)

@@ -7,7 +7,10 @@
 #include "base/map.h"
 #include "base/text.h"
 
-/* A key is any run of bytes, and a number that keeps equal strings of different kinds apart. */
+/*
+ * A key is any sequence of bytes, together with a `tag` that keeps equal strings of different kinds
+ * apart. Only the low 32 bits of the tag are hashed, so its most varied part belongs there.
+ */
 struct string_key {
 	const void *bytes;
 	size_t length;
@@ -45,7 +48,10 @@ void *string_map_put(struct string_map *map, struct string_key key, void *value)
  * its copy of the key, stays at the same address until the map is destroyed.
  */
 struct string_map_entry *string_map_enter(struct string_map *map, struct string_key key);
-/* Calls destroy_value, unless it is NULL, for each value that is not NULL. */
+
+/*
+ * Empties the map and frees its keys. Calls `destroy_value`, unless NULL, on each non-NULL value.
+ */
 void string_map_destroy(struct string_map *map, void (*destroy_value)(void *));
 
 static inline size_t string_map_count(const struct string_map *map)

@@ -16,7 +16,7 @@ void text_grow(struct text *text, size_t room)
 	text->data = xrealloc(text->data, text->capacity);
 }
 
-/* The digits of a number below 10^8, as bytes from 0 to 9 in the order of memory. */
+/* Returns the eight decimal digits of `value`, below 10^8, as bytes from 0 to 9 in memory order. */
 static inline uint64_t spread_digits(uint32_t value)
 {
 	uint64_t fours = value / 10000 | (uint64_t)(value % 10000) << 32;
@@ -26,7 +26,10 @@ static inline uint64_t spread_digits(uint32_t value)
 	return (twos - 10 * tens) << 8 | tens;
 }
 
-/* It writes eight bytes, however few it keeps. */
+/*
+ * Writes `value` with at least `width` digits, and returns the end of the digits. It always stores
+ * eight bytes, however few of them are kept.
+ */
 static inline char *put_digits(char *at, uint32_t value, unsigned width)
 {
 	uint64_t digits = spread_digits(value);

@@ -1,4 +1,4 @@
-/* A growing run of bytes. All zeros is empty. */
+/* A growing byte buffer, for building text or binary output, and helpers for C strings. */
 #pragma once
 
 #include <stdarg.h>
@@ -7,6 +7,7 @@
 
 #include "base/memory.h"
 
+/* A zeroed buffer is empty. `data` is NUL-terminated only after text_string(). */
 struct text {
 	char *data;
 	size_t length;
@@ -15,10 +16,16 @@ struct text {
 
 #define scoped_text scoped(text_destroy)
 
+/* Frees the buffer's memory, and leaves it empty and ready to be used again. */
 void text_destroy(struct text *text);
+
+/* Reallocates the buffer to hold `room` more bytes. It is the slow path of text_reserve(). */
 void text_grow(struct text *text, size_t room);
 
-/* Where to write up to room bytes and a NUL. The caller then adds to length. */
+/*
+ * Makes room for `room` more bytes and a NUL, and returns where to write them. The caller then adds
+ * the number of bytes that it wrote to `length`.
+ */
 static inline char *text_room(struct text *text, size_t room)
 {
 	if (!text->data || text->capacity - text->length <= room)
@@ -26,6 +33,7 @@ static inline char *text_room(struct text *text, size_t room)
 	return text->data + text->length;
 }
 
+/* These append bytes, a C string or one character. */
 static inline void text_add(struct text *text, const void *bytes, size_t count)
 {
 	if (count)
@@ -51,7 +59,7 @@ static inline bool text_has_prefix(const char *string, const char *prefix)
 
 #define HASH_START UINT64_C(0xcbf29ce484222325)
 
-/* FNV-1a, going on from an earlier hash. */
+/* Continues the FNV-1a `hash` over more bytes. Begin a new hash with HASH_START. */
 static inline uint64_t bytes_hash(uint64_t hash, const void *bytes, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
@@ -59,15 +67,22 @@ static inline uint64_t bytes_hash(uint64_t hash, const void *bytes, size_t count
 	return hash;
 }
 
+/*
+ * Returns a hash of `string`. Different strings can share a hash; to key by them, use string_map.h.
+ */
 static inline uint64_t text_hash(const char *string)
 {
 	return bytes_hash(HASH_START, string, strlen(string));
 }
 
-/* Numbers, without the cost of printf. Zeros pad to width digits, at most 16. */
+/*
+ * These append `value` in decimal or in hexadecimal, faster than printf() would. Leading zeros pad
+ * it to `width` digits, and `width` must be at most 16.
+ */
 void text_unsigned(struct text *text, uint64_t value, unsigned width);
 void text_hex(struct text *text, uint64_t value, unsigned width);
-/* The nine digits of a fraction of a second. */
+
+/* Appends `value`, which must be below 10^9, as the nine decimals of a second. */
 void text_nanoseconds(struct text *text, uint32_t value);
 
 static inline void text_signed(struct text *text, int64_t value)
@@ -81,6 +96,8 @@ __attribute__((format(printf, 2, 3))) void text_printf(struct text *text, const 
 __attribute__((format(printf, 2, 0))) void text_vprintf(struct text *text, const char *format,
 							va_list args);
 
-/* The text as a C string: borrowed until the next change, or taken for the caller to free. */
+/* Returns the contents as a C string, which is valid until the buffer next changes. */
 const char *text_string(struct text *text);
+
+/* Returns the contents as a C string that the caller frees, and leaves the buffer empty. */
 char *text_take(struct text *text);

@@ -26,7 +26,9 @@ static const struct unit duration_units[] = {
 	{ "h", 3600 * NS_PER_S }, { NULL, 0 },
 };
 
-/* Exact, where a double would round a time of nineteen digits. */
+/*
+ * Parses a number and its unit in integer arithmetic, since a double would round a long timestamp.
+ */
 static bool quantity_parse(const char *text, const struct unit *units, uint64_t *ret)
 {
 	unsigned __int128 digits = 0;

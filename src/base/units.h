@@ -1,4 +1,4 @@
-/* Numbers as users type and read them. */
+/* Parses and formats sizes, durations, counts and dates as users type and read them. */
 #pragma once
 
 #include <stddef.h>
@@ -14,6 +14,7 @@
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_S UINT64_C(1000000000)
 
+/* Returns the time of `clock` in nanoseconds. */
 static inline uint64_t clock_ns(clockid_t clock)
 {
 	struct timespec now;
@@ -26,40 +27,60 @@ static inline struct timespec timespec_of(uint64_t ns)
 	return (struct timespec){ (time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S) };
 }
 
-/* Decimal, or as C has hexadecimal and octal. */
+/*
+ * Parses all of `text` as an unsigned number: decimal, hexadecimal after 0x, or octal after 0.
+ * Returns false if it is not one, or if it does not fit 64 bits.
+ */
 bool number_parse(const char *text, uint64_t *ret);
-/* "4096", "64k", "1.5MiB" */
+
+/* Parses a size such as "4096", "64k" or "1.5MiB" into bytes. Units are powers of 1024. */
 struct error *size_parse(const char *text, uint64_t *ret);
-/* "250ms", "1.5h". A bare number is seconds. */
+
+/* Parses a duration such as "250ms" or "1.5h" into nanoseconds. A bare number is seconds. */
 struct error *duration_parse(const char *text, uint64_t *ret);
 
+/*
+ * A list of numbers such as CPUs or process IDs. A zeroed list is empty, and its owner frees
+ * `items`.
+ */
 struct numbers {
 	uint32_t *items;
 	size_t count;
 };
 
-/* Appends "1,5,7" or, if ranges are allowed, "0-3,8". what names an item in errors. */
+/*
+ * Parses a list such as "1,5,7" or, if `ranges` is set, "0-3,8", and appends the numbers that are
+ * not in `numbers` yet. No number may exceed `max`. `what` names one item in the error message.
+ */
 struct error *numbers_parse(const char *text, const char *what, uint32_t max, bool ranges,
 			    struct numbers *numbers);
 bool numbers_have(const struct numbers *numbers, uint32_t number);
 
-/* Returned by value, so that it can be an argument: printf("%s", size_format(n).text). */
+/*
+ * A short formatted string. It is returned by value, so that it needs no freeing and can be used as
+ * an argument: printf("%s", size_format(n).text).
+ */
 struct formatted {
 	char text[32];
 };
 
-/* "1.5 MiB" */
+/* Formats a size in a suitable unit, as in "1.5 MiB". */
 struct formatted size_format(uint64_t bytes);
-/* "1.52 ms" */
+
+/* Formats a duration in a suitable unit, as in "1.52 ms". */
 struct formatted duration_format(double ns);
-/* "1,234,567" */
+
+/* Formats a count with commas between the thousands, as in "1,234,567". */
 struct formatted count_format(uint64_t count);
 
-/* The local time now, as strftime() would have it. */
+/* Formats for date_format(): one for the names of files, and one that states the time zone. */
 #define DATE_IN_NAMES "%Y%m%d-%H%M%S"
 #define DATE_WITH_ZONE "%Y%m%dT%H%M%S%z"
+
+/* Formats the current local time with a strftime() `format`. */
 __attribute__((format(strftime, 1, 0))) struct formatted date_format(const char *format);
 
+/* Returns the ending of an English noun that follows `count`: "" for 1, and otherwise "s". */
 static inline const char *plural(uint64_t count)
 {
 	return count == 1 ? "" : "s";

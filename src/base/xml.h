@@ -1,29 +1,45 @@
 /*
- * Parses XML that has only elements and text. A document type is refused, so no entity is ever
- * fetched. To write XML, see document.h.
+ * Parses XML into a tree of elements and their text, ignoring attributes. A document type
+ * declaration is refused, so no external entity is ever fetched. The tree records which elements
+ * the caller has used, so that it can report those that it did not understand. To write XML, see
+ * document.h.
  */
 #pragma once
 
 #include "base/error.h"
 #include "base/text.h"
 
+/* One element of a parsed document. */
 struct xml {
 	char *name;
-	struct text text; /* without the space around it */
-	unsigned long line;
-	bool is_used;
+	struct text text;   /* the element's own text, without leading or trailing white space */
+	unsigned long line; /* the line of the element's start tag */
+	bool is_used;	    /* the caller has taken the element, or marked it as used */
 	struct xml **children;
 	size_t child_count;
 };
 
-/* The root must be destroyed after a failure too. Its only child is the document's element. */
+/*
+ * Parses a document into `root`, a nameless element whose only child is the document's top element.
+ * The caller must destroy `root` even after a failure.
+ */
 struct error *xml_parse(struct xml *root, const char *bytes, size_t size);
 void xml_destroy(struct xml *element);
 
-/* The first child with a name that is not yet used, which it then is. NULL has none. */
+/*
+ * Returns the first unused child of `parent` that is called `name`, and marks it as used. Returns
+ * NULL if there is none, or if `parent` is NULL.
+ */
 struct xml *xml_take(struct xml *parent, const char *name);
-/* That child's text, or NULL. */
+
+/*
+ * Marks the first unused child called `name` as used, and returns its text, or NULL if there is
+ * none.
+ */
 const char *xml_take_text(struct xml *parent, const char *name);
+
+/* Marks every descendant of `element` as used. `element` may be NULL. */
 void xml_use_all(struct xml *element);
-/* The first element within that is not used and not empty, or NULL. */
+
+/* Returns the first descendant of `element` that is unused and has text or children, or NULL. */
 const struct xml *xml_find_unused(const struct xml *element);

@@ -20,7 +20,7 @@ static int kind_of(const struct btf_type *type)
 	return btf_is_any_enum(type) ? BTF_KIND_ENUM : btf_kind(type);
 }
 
-/* That has the type, or else is free. */
+/* Returns the slot that holds the type's ID, or else the free slot where it belongs. */
 static uint32_t *find_slot(const struct kernel_types *types, int kind, const char *name)
 {
 	for (size_t at = (text_hash(name) >> 16) + kind;; at++) {
@@ -73,7 +73,7 @@ struct error *types_load(struct kernel_types *types)
 	for (types->id_mask = 1; types->id_mask < count;)
 		types->id_mask = 2 * types->id_mask + 1;
 	types->ids = xcalloc(types->id_mask + 1, sizeof(*types->ids));
-	// From the end, so that the first of equal names stays.
+	// Go backwards, so that of several types with one name the first is kept.
 	for (uint32_t id = count; --id;) {
 		const struct btf_type *type = btf__type_by_id(types->btf, id);
 		int kind = kind_of(type);
@@ -112,7 +112,7 @@ const struct btf_param *types_parameter(const struct kernel_types *types, uint32
 	return btf_is_func_proto(type) && index < btf_vlen(type) ? &btf_params(type)[index] : NULL;
 }
 
-/* Also looks in members that have no name. */
+/* Finds a member by name, also within anonymous members, and adds its offset to `member_path`. */
 static bool find_member(const struct kernel_types *types, const struct btf_type *type,
 			struct word name, struct member_path *member_path)
 {

@@ -12,6 +12,7 @@
 
 #define DEBUG_DIRECTORY "/usr/lib/debug"
 
+/* The program whose debug files are wanted, and those that have been found so far. */
 struct search {
 	Elf *elf;
 	int fd;
@@ -19,7 +20,10 @@ struct search {
 	struct debug_files *found;
 };
 
-/* Anyone can copy a build ID, and symbols say where a probe may go. */
+/*
+ * Anyone can copy a build ID into a false debug file, and its symbols would decide where root
+ * places probes. So root trusts only its own files and those of the program's owner.
+ */
 static bool has_trusted_owner(const struct search *search, int fd)
 {
 	struct stat own, other;
@@ -27,7 +31,10 @@ static bool has_trusted_owner(const struct search *search, int fd)
 	       (other.st_uid == own.st_uid || other.st_uid == 0 || geteuid() != 0);
 }
 
-/* By its build ID if it has one, and otherwise by the checksum in its link. */
+/*
+ * Accepts the file at `path` if it has the program's build ID or, if the program has none, the
+ * `checksum` from the program's .gnu_debuglink.
+ */
 static bool try_debug_file(const struct search *search, int root_fd, const char *path,
 			   GElf_Word checksum)
 {
@@ -77,7 +84,7 @@ static bool try_alt_file(const struct search *search, int root_fd, const char *p
 	return true;
 }
 
-/* What dwz has moved out of its DWARF. The link has a path, and then a build ID. */
+/* Finds the file that .gnu_debugaltlink names. That section holds a path and then a build ID. */
 static void find_alt_file(const struct search *search, int root_fd)
 {
 	GElf_Shdr header;

@@ -18,10 +18,10 @@ struct debug_info {
 	struct dwarf_types types;
 	Dwarf *alt_dwarf;
 	struct strings expanded_sections;
-	struct unit_range *ranges; /* from the units, since clang writes no table of them */
+	struct unit_range *ranges; /* read from the units, since clang writes no .debug_aranges */
 	size_t range_count;
-	struct map indexed_units;
-	struct map functions; /* the addresses of their entries, by where they begin */
+	struct map indexed_units; /* the set of units whose functions are in `functions` */
+	struct map functions;	  /* each entry's address in memory, by where its code begins */
 };
 
 static bool has_alt_file(Dwarf *dwarf)
@@ -30,8 +30,8 @@ static bool has_alt_file(Dwarf *dwarf)
 }
 
 /*
- * Left to itself, libdw would open whatever path a file names for its shared part, even a pipe or a
- * device. So it gets that part from us, or the file's DWARF goes unread.
+ * Left to itself, libdw would open whatever path a file names as its dwz file, even a pipe or a
+ * device. So weft supplies the dwz file, and without one it does not read the DWARF at all.
  */
 static Dwarf *open_dwarf(Elf *elf, Elf *alt_elf, Dwarf **ret_alt)
 {
@@ -104,7 +104,7 @@ bool debug_info_unit_at(const struct debug_info *info, uint64_t address, Dwarf_D
 	for (const struct unit_range *range = info->ranges;
 	     range < info->ranges + info->range_count; range++) {
 		*ret = range->unit;
-		// What the linker discarded is at 0.
+		// Code that the linker discarded has the address 0.
 		if (range->start && address >= range->start && address < range->end)
 			return true;
 	}

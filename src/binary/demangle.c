@@ -10,7 +10,7 @@
 #include <string.h>
 
 struct demangling {
-	/* A name can refer to its own parts, and so double in length with every few bytes. */
+	/* The size is bounded, since a mangled name can double in length with every few bytes. */
 	char plain[65536];
 	size_t length;
 	jmp_buf too_long;
@@ -30,7 +30,7 @@ static bool expand(struct demangling *demangling, const char *name, int options)
 {
 	if (setjmp(demangling->too_long))
 		return false;
-	// Rust's older names are valid C++ names too.
+	// Try Rust first, because its older names are valid C++ names too.
 	demangling->length = 0;
 	if (rust_demangle_callback(name, 0, take_piece, demangling))
 		return true;
@@ -45,7 +45,7 @@ char *demangle(const char *name, bool with_parameters)
 	    !expand(&demangling, name, with_parameters ? DMGL_PARAMS | DMGL_ANSI : 0))
 		return NULL;
 	char *plain = strndup(demangling.plain, demangling.length);
-	// No source has these tags.
+	// Remove the ABI tags, which are not part of the name in the source.
 	for (char *tag = plain, *end;
 	     tag && (tag = strstr(tag, "[abi:")) && (end = strchr(tag, ']'));)
 		memmove(tag, end + 1, strlen(end + 1) + 1);

@@ -1,7 +1,11 @@
-/* The names of C++ and Rust functions, as their source has them. */
+/* Turns the mangled symbols of C++ and Rust functions back into their names in the source. */
 #pragma once
 
 #include <stdbool.h>
 
-/* For the caller to free. NULL if the name is not mangled, or would be over 64 KiB. */
+/*
+ * Returns the demangled form of `name`, which the caller frees. `with_parameters` adds a C++
+ * function's parameter list. Returns NULL if `name` is not mangled, or if the result would exceed
+ * 64 KiB.
+ */
 char *demangle(const char *name, bool with_parameters);

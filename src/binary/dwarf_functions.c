@@ -7,7 +7,7 @@
 #include "binary/dwarf_locations.h"
 #include "binary/dwarf_types.h"
 
-/* Where optimised code has it at an address, if that is simply a register. */
+/* Returns the register that DWARF says holds `parameter` at `address`, or -1 if it names none. */
 static int find_register(Dwarf_Die *parameter, uint64_t address)
 {
 	Dwarf_Attribute location;
@@ -21,7 +21,10 @@ static int find_register(Dwarf_Die *parameter, uint64_t address)
 		       -1;
 }
 
-/* Follows the calling convention along the parameters, for as long as it can be sure. */
+/*
+ * Counts the registers and stack words that the calling convention has given to the parameters so
+ * far. After a parameter that is passed in an unknown way, later locations are uncertain.
+ */
 struct convention {
 	bool is_certain;
 	unsigned words;
@@ -29,6 +32,9 @@ struct convention {
 	unsigned stack_words;
 };
 
+/*
+ * Assigns the next parameter its location. Returns false if that is uncertain, or a float register.
+ */
 static bool place_by_convention(struct convention *convention, struct passing passing,
 				struct parameter *ret)
 {
@@ -44,7 +50,7 @@ static bool place_by_convention(struct convention *convention, struct passing pa
 		*ret = parameter_place(ARGUMENT_REGISTERS + convention->stack_words);
 		convention->stack_words += passing.words;
 #ifdef __aarch64__
-		// A register that was too little for this one is not used for a later one.
+		// Once a parameter has not fitted the registers, no later one uses them.
 		if (passing.kind == PASSED_IN_WORDS)
 			convention->words = ARGUMENT_REGISTERS;
 #endif
@@ -63,11 +69,14 @@ static void describe_result(Dwarf_Die *function, struct prototype *prototype,
 	prototype->result_type = (uintptr_t)type.addr;
 	convention->is_certain &= passing.kind != PASSED_UNKNOWN;
 #ifdef __x86_64__
-	convention->words += passing.kind == PASSED_IN_MEMORY; /* for where to put it */
+	convention->words += passing.kind == PASSED_IN_MEMORY; /* the result's address */
 #endif
 }
 
-/* A compiler's own copy of a function may take its parameters in any way. */
+/*
+ * Returns whether the function follows the C calling convention. Go, Rust and a compiler's clones,
+ * whose names have a dot, may pass parameters in any way.
+ */
 static bool keeps_convention(const struct object *object, Dwarf_Die *function, uint64_t address)
 {
 	Dwarf_Die unit;
@@ -81,7 +90,10 @@ static bool keeps_convention(const struct object *object, Dwarf_Die *function, u
 	       !(symbol && strchr(symbol->name, '.'));
 }
 
-/* clang drops and moves a static function's parameters without saying so. */
+/*
+ * Returns whether the parameters' DWARF locations disagree with the calling convention. clang drops
+ * and moves the parameters of a static function without marking the function.
+ */
 static bool contradicts_convention(Dwarf_Die *function, uint64_t address,
 				   struct convention convention)
 {

@@ -1,15 +1,24 @@
-/* What DWARF says of an object's functions. */
+/*
+ * Works out from DWARF what a function's parameters and result are, and where a probe can read
+ * them.
+ */
 #pragma once
 
 #include "binary/elf_object.h"
 #include "binary/prototype.h"
 
-/* False if it says nothing of the one that begins there. The caller frees the parameters. */
+/*
+ * Describes the parameters and result of the function that begins at `address`. A parameter whose
+ * location is uncertain is left out. Returns false if DWARF does not describe the function, or
+ * leaves all its parameters uncertain. The caller frees `ret->parameters`.
+ */
 bool debug_info_prototype(struct object *object, uint64_t address, struct prototype *ret);
 
 /*
- * The same for a clone or an inlined copy that begins at an address. It has every parameter of the
- * source's function. Unless is_described, none of them can be read.
+ * Describes the parameters of `copy`, a compiler's clone or inlined copy of a function, at
+ * `address`. The result lists each parameter of the source's function that is not a float. Those
+ * that cannot be read there are PARAMETER_UNAVAILABLE, as all are unless `is_described`. The caller
+ * frees `ret->parameters`.
  */
 void debug_info_copy_prototype(struct object *object, Dwarf_Die *copy, uint64_t address,
 			       bool is_described, struct prototype *ret);

@@ -17,6 +17,7 @@ struct listed_call {
 	bool is_split_part; /* the rest of a call that has already begun; see is_split_part() */
 };
 
+/* The inlined calls in one compilation unit. */
 struct unit_calls {
 	Dwarf_Die unit;
 	struct listed_call *items;
@@ -30,10 +31,10 @@ struct inlined_index {
 	struct inlined_function **functions;
 	size_t function_count;
 	struct symbol_table names;
-	struct string_map by_name; /* functions */
+	struct string_map by_name; /* functions, by their names */
 	struct map by_origin;	   /* functions, by the addresses of their abstract entries */
 	struct map units;	   /* struct unit_calls, by the address of the unit's entry */
-	struct map walked;	   /* the starts of the functions that have been read */
+	struct map walked;	   /* the start addresses of the functions that have been read */
 	struct scope_cache scopes;
 };
 
@@ -141,7 +142,9 @@ static void add_call(struct inlined_index *index, struct unit_calls *unit, Dwarf
 			(struct inlined_copy){ address, *entry, true, unit->marks_calls };
 }
 
-/* The linker keeps one of a function's equal definitions, but every unit still describes its own.
+/*
+ * Returns whether the function's code is in the file and has not been read yet. The linker keeps
+ * only one of a function's identical definitions, but every unit still describes its own.
  */
 static bool is_new_code(struct inlined_index *index, Dwarf_Die *function)
 {
@@ -150,7 +153,10 @@ static bool is_new_code(struct inlined_index *index, Dwarf_Die *function)
 	       !map_put(&index->walked, start, index);
 }
 
-/* enclosing is NULL outside of code that is in the file. */
+/*
+ * Collects the inlined calls below `parent`. `enclosing` is NULL outside of any function whose code
+ * is in the file.
+ */
 static void walk(struct inlined_index *index, struct unit_calls *unit, Dwarf_Die *parent,
 		 const struct enclosing *enclosing, int depth)
 {
@@ -249,7 +255,7 @@ struct inlined_function *inlined_function_at(struct inlined_index *index, uint64
 struct declared_calls {
 	const struct listed_call **items;
 	size_t count;
-	bool is_from_macro; /* so that all of its statements have that place */
+	bool is_from_macro; /* then every statement of the function has that position */
 };
 
 static struct string_key position_key(const char *file, uint64_t line, uint64_t column)
@@ -274,6 +280,10 @@ static bool is_statement(Dwarf_Line *row)
 	return begins && !ends_sequence;
 }
 
+/*
+ * Adds a copy at `address`, where the line table shows one of `calls` beginning, unless DWARF lists
+ * it already or it is not clear which function it belongs to.
+ */
 static void add_unlisted_copy(const struct inlined_index *index, const struct declared_calls *calls,
 			      uint64_t address)
 {

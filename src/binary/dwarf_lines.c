@@ -11,13 +11,13 @@ static const char *function_name(Dwarf_Die *function)
 	Dwarf_Attribute attribute;
 	const char *name =
 		dwarf_formstring(dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute));
-	// In C it is only an alias.
+	// In C, a linkage name is only an alias, so the plain name is better.
 	if (!name || (!text_has_prefix(name, "_Z") && !text_has_prefix(name, "_R")))
 		name = dwarf_formstring(dwarf_attr_integrate(function, DW_AT_name, &attribute));
 	return name ? name : "";
 }
 
-/* Into the block or inlined call that has the address. */
+/* Moves `scope` to its child block or inlined call that contains `address`, if there is one. */
 static bool descend(Dwarf_Die *scope, uint64_t address)
 {
 	Dwarf_Die child;
@@ -68,7 +68,7 @@ void lines_find(struct object *object, uint64_t address, struct source_locations
 	struct source_location location = { "", dwarf_linesrc(row, NULL, NULL), line };
 	for (; depth > 1; depth--) {
 		location.function = function_name(&calls[depth - 1]);
-		// What weft.h inlines into a program is weft's own.
+		// Leave out the functions that weft.h inlines, which are not the user's code.
 		if (ret->count < SOURCE_LOCATIONS_MAX - 1 &&
 		    !text_has_prefix(location.function, "weft_") &&
 		    !(location.file && strcmp(basename(location.file), "weft.h") == 0))

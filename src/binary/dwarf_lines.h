@@ -1,14 +1,20 @@
-/* From an instruction to the source. */
+/* Finds the source file and line of an instruction, from DWARF, through any inlined calls. */
 #pragma once
 
 #include "binary/elf_object.h"
 #include "event/source_location.h"
 
+/*
+ * An instruction's source locations, innermost first. Each one but the last is in a function that
+ * was inlined at the next location.
+ */
 struct source_locations {
-	struct source_location
-		items[SOURCE_LOCATIONS_MAX]; /* innermost first; the last is not inlined */
+	struct source_location items[SOURCE_LOCATIONS_MAX];
 	size_t count;
 };
 
-/* The strings are the object's. There are none without debug information. */
+/*
+ * Finds the source locations of the instruction at `address`. `ret->count` is 0 if there is no
+ * debug information for it. The strings belong to `object`.
+ */
 void lines_find(struct object *object, uint64_t address, struct source_locations *ret);

@@ -5,8 +5,9 @@
 #include "base/memory.h"
 
 /*
- * Several states of the source can share one address, and each has an empty range but the last. The
- * first is the one at the start of the call.
+ * Finds the location expression for `address`, and returns its number of operations, or 0. Several
+ * states of the source can share one address, and all but the last have an empty range. The first
+ * is the one that holds at the start of the call.
  */
 static size_t find_expression(Dwarf_Attribute *attribute, uint64_t address, Dwarf_Op **ret)
 {
@@ -19,7 +20,7 @@ static size_t find_expression(Dwarf_Attribute *attribute, uint64_t address, Dwar
 	return 0;
 }
 
-/* For the operations that stand for a register's value plus an offset. */
+/* Decodes an operation that stands for a register's value plus an offset. */
 static bool read_register_offset(const Dwarf_Op *step, struct parameter *ret)
 {
 	if (step->atom == DW_OP_bregx) {

@@ -1,12 +1,13 @@
-/* Where DWARF's location expressions say that a parameter's value is. */
+/* Interprets the DWARF location expressions that say where a parameter's value is. */
 #pragma once
 
 #include "binary/elf_object.h"
 #include "binary/prototype.h"
 
 /*
- * Sets the parameter's form, register and offset to what holds at an address. The form is
- * PARAMETER_GONE if the value is optimized out there, or if its expression is not a simple one.
+ * Sets the `form`, `dwarf_register` and `offset` of `parameter` to where its DWARF `entry` says
+ * that the value is at `address`. The form is PARAMETER_UNAVAILABLE if the value is optimised out
+ * there, or if its expression is too complex.
  */
 void parameter_locate(struct object *object, Dwarf_Die *entry, uint64_t address,
 		      struct parameter *parameter);

@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 
-/* In the order of their addresses. */
+/* The children of one entry, in the order of their addresses. */
 struct children {
 	Dwarf_Die *items;
 	size_t count;

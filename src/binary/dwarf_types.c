@@ -51,7 +51,10 @@ static bool is_float(Dwarf_Die *type)
 
 enum { HAS_FLOAT = 1, MAY_BE_NONTRIVIAL = 2, HAS_WIDE_ALIGNMENT = 4 };
 
-/* A C++ class with constructors or bases of its own may be passed by its address. */
+/*
+ * Returns the traits of a type that affect how it is passed. A C++ class with methods or base
+ * classes may be non-trivial, and is then passed by its address.
+ */
 static unsigned aggregate_traits(Dwarf_Die *type, int depth)
 {
 	Dwarf_Die child, inner;
@@ -63,7 +66,7 @@ static unsigned aggregate_traits(Dwarf_Die *type, int depth)
 			 dwarf_hasattr(type, DW_AT_declaration) ? MAY_BE_NONTRIVIAL :
 								  0;
 #ifdef __aarch64__
-	// It may skip a register, to begin in an even one.
+	// A widely aligned value may skip a register, to begin in an even-numbered one.
 	if (attribute_number(type, DW_AT_alignment, 0) > 8 ||
 	    (!is_aggregate(type) && size_of(type) > 8))
 		found |= HAS_WIDE_ALIGNMENT;
@@ -126,7 +129,7 @@ static void place_member(Dwarf_Die *member, Dwarf_Die *type, struct c_member *re
 	ret->bit_offset = bits % 8;
 }
 
-/* Also looks in base classes, and in members that have no name. */
+/* Finds a member by name, also within base classes and anonymous members. */
 static bool search_members(Dwarf_Die *aggregate, struct word name, int depth, struct c_member *ret)
 {
 	Dwarf_Die child, type;

@@ -1,10 +1,14 @@
-/* DWARF's types. One is known by the address of its entry. */
+/*
+ * Interprets the types that DWARF describes: their members, how they are shown as fields, and how
+ * they are passed to functions.
+ */
 #pragma once
 
 #include <elfutils/libdw.h>
 
 #include "binary/prototype.h"
 
+/* Implements `struct c_types` for DWARF. A type's number is the address of its entry in memory. */
 struct dwarf_types {
 	struct c_types base;
 	Dwarf *dwarf;
@@ -12,14 +16,22 @@ struct dwarf_types {
 
 struct dwarf_types dwarf_types(Dwarf *dwarf);
 
-/* The type of a function, a parameter or a member, without typedefs and qualifiers. */
+/*
+ * Finds the type of a parameter or member, of a function's result, or of what a pointer or array
+ * holds, without its typedefs and qualifiers. Returns false if `entry` has no type, as for void.
+ */
 bool dwarf_type_of(Dwarf_Die *entry, Dwarf_Die *ret);
 
+/*
+ * How the calling convention passes a value: in general registers while any are left, in a
+ * floating-point register, always on the stack, or in a way that weft cannot be sure of.
+ */
 enum passing_kind { PASSED_IN_WORDS, PASSED_AS_FLOAT, PASSED_IN_MEMORY, PASSED_UNKNOWN };
 
 struct passing {
 	enum passing_kind kind;
-	unsigned words;
+	unsigned words; /* the value's size in 8-byte words */
 };
 
+/* Returns how the C calling convention passes a value of `type`. */
 struct passing dwarf_passing(Dwarf_Die *type);

@@ -14,13 +14,13 @@ struct error *elf_open(int handle, const char *path, int *ret_fd, Elf **ret)
 	scoped_fd int fd = file_reopen(owned);
 	if (fd < 0 && errno == EINVAL)
 		return error_new("'%s' is not a program or a library", path);
-	// There may be no /proc.
+	// file_reopen() needs /proc, which may not be mounted.
 	if (fd < 0 && errno == ENOENT)
 		fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	if (fd < 0)
 		return error_os(errno, "cannot open '%s'", path);
 
-	// Read, not mapped, since whoever owns it could truncate it.
+	// Read the file and do not map it, since its owner could truncate it and cause a SIGBUS.
 	elf_version(EV_CURRENT);
 	*ret = elf_begin(fd, ELF_C_READ, NULL);
 	if (!*ret || elf_kind(*ret) != ELF_K_ELF) {
@@ -44,7 +44,10 @@ Elf_Scn *object_section(Elf *elf, const char *name, GElf_Shdr *ret)
 	return NULL;
 }
 
-/* The data of the next section of a type. Start with section NULL. */
+/*
+ * Advances `*section`, which starts as NULL, to the next section of this `type`, and returns its
+ * data.
+ */
 static Elf_Data *next_data(Elf *elf, uint32_t type, Elf_Scn **section, GElf_Shdr *header)
 {
 	while ((*section = elf_nextscn(elf, *section))) {
@@ -111,7 +114,7 @@ void elf_add_symbols(Elf *elf, uint32_t type, struct symbol_table *table)
 	for (int i = 0; data && gelf_getsym(data, i, &entry); i++) {
 		int kind = GELF_ST_TYPE(entry.st_info);
 		const char *name = elf_strptr(elf, header.sh_link, entry.st_name);
-		// The dynamic table has the versioned ones too, and says more of them.
+		// Skip NAME@VERSION: the dynamic table has those symbols too, with more detail.
 		if (!name || !*name || strchr(name, '@') || entry.st_shndx == SHN_UNDEF ||
 		    !entry.st_value ||
 		    (kind != STT_FUNC && kind != STT_GNU_IFUNC && kind != STT_OBJECT))

@@ -35,7 +35,10 @@ static void object_destroy(struct object *object)
 	free(object);
 }
 
-/* The first of a type that has an address or, with by_offset, an offset. */
+/*
+ * Finds the first segment of this `type`. A PT_LOAD segment must also contain `position`, which is
+ * an address or, with `by_offset`, an offset in the file.
+ */
 static bool find_segment(const struct object *object, uint32_t type, uint64_t position,
 			 bool by_offset, GElf_Phdr *ret)
 {
@@ -63,7 +66,7 @@ static struct error *object_read(struct object *object, int root_fd)
 	elf_add_symbols(object->debug_files.debug_elf, SHT_SYMTAB, &object->symbols);
 	symbol_table_sort(&object->symbols);
 	object->raw_elf = elf_begin(object->fd, ELF_C_READ, NULL);
-	// Without the section, libdw reads all of the file to find the frames by their segment.
+	// Without that section, libdw reads the whole file to find the tables by their segment.
 	if (object_section(object->elf, ".eh_frame", &section))
 		object->cfi = dwarf_getcfi_elf(object->elf);
 	else if (find_segment(object, PT_GNU_EH_FRAME, 0, false, &(GElf_Phdr){ 0 }) &&
@@ -128,7 +131,7 @@ struct object *objects_add_vdso(struct objects *objects)
 	for (size_t i = 0; i < objects->count; i++)
 		if (strcmp(objects->items[i]->path, VDSO_PATH) == 0)
 			return objects->items[i];
-	// Its table of sections comes last.
+	// The image ends with its section headers, which tells its size.
 	const Elf64_Ehdr *image = (const void *)getauxval(AT_SYSINFO_EHDR);
 	scoped_fd int fd = memfd_create("vdso", MFD_CLOEXEC);
 	struct object *object = NULL;
@@ -195,7 +198,10 @@ bool object_read_code(const struct object *object, uint64_t address, void *into,
 	       pread(object->fd, into, size, (off_t)offset) == (ssize_t)size;
 }
 
-/* By the table in .eh_frame_hdr, as every linker writes it. */
+/*
+ * Finds a function's range by the search table in .eh_frame_hdr, in the encoding that every linker
+ * writes.
+ */
 static bool find_unwinding_entry(const struct object *object, uint64_t address, struct extent *ret)
 {
 	static const uint8_t usual_encodings[] = { 1, 0x1b, 0x03, 0x3b };

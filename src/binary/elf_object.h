@@ -1,4 +1,8 @@
-/* A program or a library, with its separate debug file. Addresses are those that it was linked for.
+/*
+ * An opened program or shared library, with its symbols, unwinding tables and debug files. Probes,
+ * stack unwinding and the symbolizer all work on these objects. An "address" here is the virtual
+ * address that the file was linked for, not where a process has loaded it, and an "offset" is a
+ * position in the file.
  */
 #pragma once
 
@@ -11,80 +15,123 @@
 #include "binary/elf_file.h"
 #include "binary/symbol_search.h"
 
+/* The addresses from `start` up to, but not including, `end`. */
 struct extent {
 	uint64_t start;
 	uint64_t end;
 };
 
-/* Of no size if there is none. */
+/* A file's GNU build ID. `size` is 0 if the file has none. */
 struct build_id {
 	uint8_t size;
-	uint8_t bytes[20]; /* a longer one's first */
+	uint8_t bytes[20]; /* a longer ID is truncated */
 };
 
 struct object {
-	char *path; /* as its process knows it */
+	char *path; /* the path as the traced process knows it */
 	int fd;
 	dev_t device;
 	ino_t inode;
 	Elf *elf;
-	Elf *raw_elf; /* libelf leaks the sections that it has read, once it reads all of a file */
+	/*
+	 * A second handle, for reading the whole file. Doing that through `elf` would make libelf
+	 * leak the sections that it had already read.
+	 */
+	Elf *raw_elf;
 	struct debug_files debug_files;
 	struct symbol_table symbols;
-	Dwarf_CFI *cfi;		       /* or NULL */
-	struct extent go_code;	       /* empty unless it is a Go program, which may have C's too */
-	struct debug_info *debug_info; /* made at first need */
+	Dwarf_CFI *cfi; /* the unwinding tables in .eh_frame, or NULL */
+	/* The Go code, which may lie beside C code; empty if there is none. */
+	struct extent go_code;
+	struct debug_info *debug_info; /* NULL until object_debug_info() is called */
+	/* The file's size and modification time when it was opened. */
 	size_t size;
 	struct timespec modified;
 	struct build_id build_id;
-	struct map frame_rules; /* as they are needed */
+	struct map frame_rules; /* the cache of frame_rule_find() */
 };
 
-/* Each file is opened once. All zeros is empty. */
+/* A set of opened objects, in which each file is opened only once. A zeroed set is empty. */
 struct objects {
 	struct object **items;
 	size_t count;
 };
 
 /*
- * Takes a descriptor, which may be O_PATH. Debug files are looked for below root_fd, which may be
- * -1, and below our own root.
+ * Sets `*ret` to the object for the file that `fd` refers to, opening the file unless the set
+ * already has it unchanged. `fd` may be an O_PATH descriptor, and is always closed. Debug files are
+ * searched for below the root directory `root_fd`, unless that is -1, and then below weft's own
+ * root.
  */
 struct error *objects_add(struct objects *objects, int fd, const char *path, int root_fd,
 			  struct object **ret);
-/* Closes all but those whose addresses are keys of the map. */
+
+/* Closes every object in the set except those whose pointers are keys of `wanted`. */
 void objects_keep(struct objects *objects, const struct map *wanted);
 void objects_destroy(struct objects *objects);
 
-/* False if no segment with these PF_ flags has it in the file. */
+/*
+ * Converts an address to an offset in the file. Returns false unless the address is in the file's
+ * part of a loaded segment that has all the PF_ `flags`.
+ */
 bool object_offset_of(const struct object *object, uint64_t address, uint32_t flags, uint64_t *ret);
+
+/* Converts an offset in the file to an address. Returns false if no segment loads that offset. */
 bool object_address_of(const struct object *object, uint64_t offset, uint64_t *ret);
 
-/* The file's bytes at an address, or NULL if they are not all there. */
+/*
+ * Returns the `size` bytes at `address`, or NULL unless one segment has them all in the file. The
+ * first call reads the whole file into memory.
+ */
 const uint8_t *object_bytes(const struct object *object, uint64_t address, size_t size);
 
-/* The same without reading the whole file. */
+/*
+ * Copies `size` bytes from the executable code at `address`, and returns whether it could. Unlike
+ * object_bytes(), this does not read the whole file into memory.
+ */
 bool object_read_code(const struct object *object, uint64_t address, void *into, size_t size);
 
-/* Whether the file is as it was when it was opened. Parts of it are read only at need. */
+/*
+ * Returns whether the file still has the size and modification time that it had when it was opened.
+ * Parts of it are read only on demand, and would not match the rest after a change.
+ */
 bool object_is_intact(const struct object *object);
 
+/* The `path` of the vDSO's object, as /proc/PID/maps shows it. */
 #define VDSO_PATH "[vdso]"
-/* This process's, which is every 64-bit one's. */
+
+/*
+ * Returns the object for the vDSO, adding it to the set if need be, or NULL on failure. It is
+ * copied from weft's own vDSO, which is the same as that of every 64-bit process.
+ */
 struct object *objects_add_vdso(struct objects *objects);
 
+/*
+ * Returns the file that holds the object's DWARF: its separate debug file, or else the object
+ * itself.
+ */
 static inline Elf *object_dwarf_file(const struct object *object)
 {
 	return object->debug_files.debug_elf ? object->debug_files.debug_elf : object->elf;
 }
 
+/* Returns the object's DWARF, which is opened at the first call. The result is never NULL. */
 struct debug_info *object_debug_info(struct object *object);
+
+/*
+ * Finds the DWARF entry of the function, or separate part of a function, that begins exactly at
+ * `address`. Returns false if there is none.
+ */
 bool debug_info_function(struct object *object, uint64_t address, Dwarf_Die *ret);
 
+/* Returns whether the code at `address` was compiled from Go. */
 static inline bool object_has_go_at(const struct object *object, uint64_t address)
 {
 	return address >= object->go_code.start && address < object->go_code.end;
 }
 
-/* Of the function that an address is in, by its symbol or else its unwinding entry. */
+/*
+ * Finds the address range of the function that contains `address`, from its symbol or, failing
+ * that, from its entry in the unwinding table. Returns false if neither covers the address.
+ */
 bool object_function_at(const struct object *object, uint64_t address, struct extent *ret);

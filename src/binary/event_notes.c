@@ -76,8 +76,9 @@ static void collect_notes(Elf_Data *data, struct texts *texts)
 }
 
 /*
- * Segments outlive any stripping. An object file has only sections. False if it is cut short, or
- * its notes together are larger than it: libelf would keep a copy of each.
+ * Collects the notes from the segments, which survive stripping, or from the sections of an
+ * unlinked object file. Returns false if the file is truncated, or if its notes add up to more than
+ * `room`, the file's size: libelf would keep a copy of each of many overlapping ones.
  */
 static bool collect(Elf *elf, uint64_t room, struct texts *texts)
 {
@@ -142,6 +143,9 @@ struct error *notes_read_file(struct declared_list *list, const char *path)
 	return read_object(list, open(path, O_PATH | O_CLOEXEC), path);
 }
 
+/*
+ * Reads one list of the events defined at run time; runtime/event/defined_listing.h has its layout.
+ */
 static struct error *read_listing(struct declared_list *list, uint32_t pid, uint64_t address)
 {
 	scoped_free char *path = xasprintf("/proc/%u/mem", pid),

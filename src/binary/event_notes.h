@@ -1,26 +1,38 @@
-/* The events that programs declare, read from the ELF notes that weft.h leaves. */
+/*
+ * Lists the events that a program declares, without running it, from the ELF notes that weft.h puts
+ * in it. For a running process it also lists the events that were defined at run time.
+ */
 #pragma once
 
 #include "base/error.h"
 #include "event/type.h"
 
+/* One event type that a program or library declares. A span has two: its entry and its exit. */
 struct declared {
-	struct event_type type; /* first, so that a type leads to its entry */
-	char *declaration;
-	char *object;
+	struct event_type type; /* first, so that a pointer to it can be cast to this struct */
+	char *declaration;	/* the text of the note */
+	char *object;		/* the path of the file that declares it */
 };
 
-/* All zeros is empty. A declaration is listed once for each object that has it. */
+/*
+ * A list of declared events, with each once for every file that declares it. A zeroed list is
+ * empty.
+ */
 struct declared_list {
 	struct declared **items;
 	size_t count;
 };
 
 void declared_list_destroy(struct declared_list *list);
-/* By name, and then by object. */
+
+/* Sorts the list by event name, and then by the path of the declaring file. */
 void declared_list_sort(struct declared_list *list);
 
+/* Appends the events that the ELF file at `path` declares. */
 struct error *notes_read_file(struct declared_list *list, const char *path);
-/* Reads the program and all the libraries that a process has loaded now, and what it has defined at
- * run time. */
+
+/*
+ * Appends the events of a running process: those that its program and its currently loaded
+ * libraries declare, and those that it has defined at run time.
+ */
 struct error *notes_read_process(struct declared_list *list, uint32_t pid);

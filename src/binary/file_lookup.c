@@ -22,10 +22,10 @@ struct search {
 	char *origin; /* the command's directory */
 	struct object *found;
 	bool is_unopenable; /* the process has the file, but it cannot be opened */
-	struct error *err;  /* of the first file that had the name and would not do */
+	struct error *err;  /* why the first file with the name could not be used */
 };
 
-/* Takes the descriptor. */
+/* Makes the file that `fd` refers to the result, if it is usable. Closes `fd`, which may be -1. */
 static void try_file(struct search *search, int fd, const char *path)
 {
 	scoped_free char *link = xasprintf("/proc/self/fd/%d", fd);
@@ -113,7 +113,10 @@ static void search_command(struct search *search, const char *command)
 	elf_end(elf);
 }
 
-/* The dynamic linker's cache. Its rows lead to the strings at its end, each path whole. */
+/*
+ * Searches the dynamic linker's cache. Each path is stored whole among the strings at its end, so
+ * there is no need to parse its table.
+ */
 static void search_cache(struct search *search)
 {
 	scoped_fd int handle = open_in_root(search->root_fd, "/etc/ld.so.cache");
@@ -163,7 +166,7 @@ struct error *object_locate(struct objects *objects, const char *name, struct vi
 		search_directories(&search, USUAL_LIBRARIES, true);
 		search_directories(&search, getenv("PATH"), false);
 	}
-	// The directory may be gone too, or the link that led to the file.
+	// The file's directory, or the link that led to it, may be gone. Try its base name alone.
 	if (!search.found && (!search.err || search.err->code == ENOENT))
 		try_mapped(&search, process_file_by_base_name(from.pid, &files, basename(name)));
 	if ((*ret = search.found))

@@ -1,15 +1,21 @@
-/* Finds the file that a user means, as the traced processes see it. */
+/*
+ * Finds the program or library that a user names in a probe, as the traced processes would find it.
+ */
 #pragma once
 
 #include "binary/elf_object.h"
 #include "binary/mapped_files.h"
 
-/* From where a name is looked up. All zeros is from here. */
+/* Says whose view of the file system a name is looked up in. Zeroed, it means weft's own. */
 struct viewpoint {
-	uint32_t pid;
-	const char *command; /* whose own library paths count too */
+	uint32_t pid;	     /* a process whose loaded files and root directory are used, or 0 */
+	const char *command; /* a program whose RUNPATH and RPATH are searched too, or NULL */
 };
 
-/* name is a path, a library's short name, or a program on PATH. */
+/*
+ * Finds the file that `name` means, adds it to `objects`, and stores it in `*ret`. `name` is a
+ * path, a library's short name such as "libc", or a program on PATH. A file that the process
+ * `from.pid` has loaded is preferred to whatever is now on disk.
+ */
 struct error *object_locate(struct objects *objects, const char *name, struct viewpoint from,
 			    struct object **ret);

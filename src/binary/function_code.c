@@ -10,8 +10,9 @@
 enum { CALL_DEPTH_MAX = 24, PARTS_MAX = 64, STUB_SIZE = 16, PROLOGUE_MAX = 32 };
 
 /*
- * The C library's functions that call nothing of their caller's, and where no thread is cancelled.
- * Another file's import must have one of the plain names.
+ * The C library's functions that never call back into the program, and in which no thread is
+ * cancelled. The patterns in the second list apply only within the C library itself: a function
+ * that another file imports must have one of the exact names.
  */
 static const char *const self_contained[] = {
 	"malloc",
@@ -52,22 +53,25 @@ static const char *const self_contained[] = {
 };
 static const char *const self_contained_in_libc[] = { "mem*", "str*", "stp*", "__mem*", "__str*" };
 
-/* A function's state in the search. One that is met while it is being read is recursive. */
+/*
+ * The values of `verdicts`. A function is UNSAFE while it is being read, which catches recursion.
+ */
 static const char SAFE, UNSAFE;
 
+/* The values of `scanned`. */
 static const char CALLS, IS_LEAF;
 
 struct code_reader {
 	struct code_decoder decoder;
 	bool is_libc;
-	bool may_unwind; /* from a signal handler, and so through any function */
+	bool may_unwind; /* a signal handler may throw, and so unwind through any function */
 	struct relocation *relocations;
-	struct map imports;
-	struct map verdicts;
-	struct map instruction_starts; /* those found so far, by their addresses */
-	struct map decoded_until;      /* by the start of a function */
-	struct map scanned;	       /* by the start of a function: &CALLS or &IS_LEAF */
-	struct map jump_targets;       /* of the surveyed functions */
+	struct map imports;	       /* relocations, by the address of their GOT slot */
+	struct map verdicts;	       /* &SAFE or &UNSAFE, by the start of a function */
+	struct map instruction_starts; /* the set of addresses known to begin an instruction */
+	struct map decoded_until; /* how far that set is complete, by the start of a function */
+	struct map scanned;	  /* &CALLS or &IS_LEAF, by the start of a function */
+	struct map jump_targets;  /* the set of addresses that scanned functions jump to */
 };
 
 static void note_if_libc(void *argument, const char *name)
@@ -105,7 +109,10 @@ void code_reader_destroy(struct code_reader *reader)
 	free(reader);
 }
 
-/* A function may hold many inlined copies, so it is decoded only once. */
+/*
+ * Returns whether an instruction begins at `address`. A function may hold many inlined copies to
+ * probe, so decoding resumes where it last stopped.
+ */
 static bool starts_instruction(struct code_reader *reader, struct extent function, uint64_t address)
 {
 	uint64_t at = (uintptr_t)map_get(&reader->decoded_until, function.start);
@@ -273,7 +280,10 @@ bool code_is_harmless(const struct code_reader *reader, const char *name)
 		is_among(self_contained_in_libc, COUNT_OF(self_contained_in_libc), name));
 }
 
-/* The slot that a call goes through, if it is to a stub for another object's function. */
+/*
+ * Returns the GOT slot that a call or jump goes through, directly or by a PLT stub, or 0 if it uses
+ * none. Returns UINT64_MAX for a stub whose slot is not known.
+ */
 static uint64_t find_got_slot(struct code_reader *reader, const struct code_instruction *call)
 {
 	GElf_Shdr header;
@@ -313,7 +323,7 @@ static bool body_is_safe(struct code_reader *reader, struct extent extent, uint6
 		if (!code_decode(&reader->decoder, instruction.next, extent.end, &instruction) ||
 		    instruction.may_disturb_return)
 			return false;
-		// A cold part jumps back into the function that it is of.
+		// A jump stays in the function also if it leads from a cold part back to the rest.
 		struct extent back;
 		bool stays =
 			instruction.flow != FLOW_CALL && instruction.target &&
@@ -327,8 +337,11 @@ static bool body_is_safe(struct code_reader *reader, struct extent extent, uint6
 	return true;
 }
 
-/* from is the function that jumped there, or 0. Recursion is unsafe, since the kernel follows only
- * 64 returns. */
+/*
+ * Returns whether the function at `address`, and all that it calls, leaves return addresses alone.
+ * `from` is the function that jumped there, or 0. Recursion is unsafe, since the kernel follows
+ * only 64 nested returns.
+ */
 static bool function_is_safe(struct code_reader *reader, uint64_t address, uint64_t from, int depth)
 {
 	const struct object *object = reader->decoder.object;
@@ -348,8 +361,9 @@ static bool function_is_safe(struct code_reader *reader, uint64_t address, uint6
 	return verdict == &SAFE;
 }
 
-/* The code that a call may return from: the function, its cold parts, and those that it ends by
- * jumping to. */
+/*
+ * The code that a call may return from: the function, its cold parts, and its tail calls' targets.
+ */
 struct parts {
 	struct extent items[PARTS_MAX];
 	size_t count;

@@ -1,60 +1,89 @@
-/* Reads a function's machine code, to probe it without harm. */
+/*
+ * Analyses the machine code of an object's functions, to decide where the kernel can place a uprobe
+ * without harming the program, and how a function's returns can be traced. Whatever cannot be shown
+ * to be safe is treated as unsafe.
+ *
+ * A uretprobe replaces the function's return address on the stack. That is safe only if nothing
+ * looks at that address before the return: no unwinder, no garbage collector, no switch of stacks,
+ * and not the function itself. Where the code does not prove this, weft probes each instruction
+ * that leaves the function instead.
+ */
 #pragma once
 
 #include "binary/elf_object.h"
 
+/* Decodes one object's code, and caches what it has learnt about each function. */
 struct code_reader;
 
 struct code_reader *code_reader_create(const struct object *object);
 void code_reader_destroy(struct code_reader *reader);
 
-/* Why no probe can be placed at an address, or NULL. is_trusted: an instruction is known to begin
- * there. */
+/*
+ * Returns NULL if a probe can safely be placed at `address`, and otherwise the reason, for the
+ * user. Set `is_trusted` for a function's entry or a USDT marker, where an instruction is known to
+ * begin.
+ */
 const char *code_check_probe_address(struct code_reader *reader, uint64_t address, bool is_trusted);
 
 /*
- * If the instruction at an address cannot be probed, returns the first one after it that can be and
- * that runs just as often. Otherwise, or if there is none, returns the address itself.
+ * If the instruction at `address` cannot be probed, returns the address of the first later one that
+ * can be, and that runs exactly as often. Otherwise, or if there is none, returns `address`.
  */
 uint64_t code_next_safe_address(struct code_reader *reader, uint64_t address);
 
+/* Returns whether the instruction at `address` is a call. */
 bool code_is_call(struct code_reader *reader, uint64_t address);
 
-/* Returns where the instruction at an address always jumps to, or 0. */
+/*
+ * Returns the target of the unconditional, direct jump at `address`, or 0 for any other
+ * instruction.
+ */
 uint64_t code_jump_target(struct code_reader *reader, uint64_t address);
 
-/* Returns the first address from this one that is not padding. */
+/* Returns the address of the first instruction at or after `address` that is not a no-op. */
 uint64_t code_skip_padding(struct code_reader *reader, uint64_t address);
 
-/* Where a probe sees each call once. Go runs a function's first instructions again if its stack
- * must grow. */
+/*
+ * Returns where to probe the function that begins at `function`, so as to see each call exactly
+ * once. In Go that is after the stack check, which runs again when the stack has to grow. Elsewhere
+ * it is the first instruction, unless that is a vector instruction that cannot be probed.
+ */
 uint64_t code_entry_probe_address(struct code_reader *reader, uint64_t function);
 
-/* Whether this is the C library, and its function of that name calls nothing of its caller's. */
+/*
+ * Returns whether the object is the C library, and its function `name` is one that is known never
+ * to call back into the program or to cancel a thread. A uretprobe on such a function is safe.
+ */
 bool code_is_harmless(const struct code_reader *reader, const char *name);
 
-/* The jumps by which a loop comes back to a function's entry, which are no calls. */
+/*
+ * The jumps by which a loop inside a function goes back to the function's entry. They hit the
+ * entry's probe, but must not be counted as calls.
+ */
 struct back_edges {
 	struct back_edge {
 		uint64_t address;
-		uint32_t condition; /* as instruction.h has it */
+		uint32_t condition; /* when the jump is taken, as in `struct code_instruction` */
 	} * items;
 	size_t count;
 };
 
-/* The caller frees the items. */
+/*
+ * Finds the jumps in `function` that lead back to its entry's probe, which is at `probe_address`.
+ * The caller frees `ret->items`.
+ */
 void code_find_back_edges(struct code_reader *reader, uint64_t function, uint64_t probe_address,
 			  struct back_edges *ret);
 
+/* An instruction by which a function is left. */
 struct exit_point {
 	uint64_t address;
-	bool is_jump; /* to code that is not known, so that the result is not either */
+	bool is_jump; /* it is a tail call to unknown code, so the function's result is unknown */
 };
 
 /*
- * The kernel's return probes replace the return address. That is safe only if nothing will look at
- * it: no unwinder, no garbage collector, no switch of stacks, nor the function itself. Where that
- * cannot be shown from the code, the instructions that return are probed instead.
+ * How a function's returns are traced: by a return probe, which replaces the return address, or
+ * else by a probe on each of `items`.
  */
 struct exit_points {
 	bool may_replace;
@@ -62,9 +91,16 @@ struct exit_points {
 	size_t count;
 };
 
-/* Whether the function's code allows the kernel to replace its return address. */
+/*
+ * Returns whether it is safe to replace the return address of `function`, as a uretprobe does. It
+ * is safe only if neither the function nor anything that it calls can look at that address.
+ */
 bool code_allows_replacing(struct code_reader *reader, uint64_t function);
 
-/* Finds the instructions that return, or says why they cannot be probed. The caller frees them. */
+/*
+ * Finds the instructions that leave `function`, including those in its cold parts and in the
+ * functions that it tail-calls. Returns NULL, or the reason why they cannot all be probed, for the
+ * user. The caller frees `ret->items`.
+ */
 const char *code_find_exit_points(struct code_reader *reader, uint64_t function,
 				  struct exit_points *ret);

@@ -33,7 +33,7 @@ struct query {
 	size_t count;
 };
 
-/* The object's own calls go through a slot, which the dynamic linker has filled. */
+/* Reads a process's choice from the GOT slot that the object's own calls go through. */
 static bool read_from_process(const struct query *query, uint32_t pid, uint64_t *ret)
 {
 	scoped(mapped_files_destroy) struct mapped_files files;
@@ -60,7 +60,10 @@ static bool read_from_process(const struct query *query, uint32_t pid, uint64_t 
 	return false;
 }
 
-/* A copy of its segments, all writable and executable. Gives what was added to its addresses. */
+/*
+ * Loads a writable and executable copy of the object's segments, and stores their range in
+ * `extent`. Returns the load bias. It exits on failure, so only the child may call it.
+ */
 static uintptr_t load_copy(const struct object *object, struct extent *extent)
 {
 	GElf_Ehdr header;
@@ -90,7 +93,10 @@ static uintptr_t load_copy(const struct object *object, struct extent *extent)
 	return (uintptr_t)start - extent->start;
 }
 
-/* No seccomp filter keeps code from storing into the boards and buffers that we have mapped. */
+/*
+ * Unmaps all shared memory. No seccomp filter could keep the resolver from writing to the control
+ * pages and ring buffers that the child has inherited.
+ */
 static bool unmap_shared(void)
 {
 	scoped_free char *maps = file_read_system("/proc/self/maps");
@@ -155,7 +161,10 @@ static bool run_in_child(const struct query *query, uint64_t *ret)
 	return answered;
 }
 
-/* glibc's resolvers read what its start-up code found out, in a form that only its own build knows.
+/*
+ * Returns whether the resolver would choose correctly in a child of weft. glibc's resolvers read
+ * what its start-up code found out about the CPU, in a form that only the same build of glibc
+ * knows.
  */
 static bool can_run_in_child(struct objects *objects, const struct query *query)
 {
@@ -184,7 +193,8 @@ const char *resolver_follow(struct objects *objects, const struct object *object
 		       "function that is chosen";
 	if (!object_offset_of(object, *ret, PF_X, &(uint64_t){ 0 }))
 		return "it is chosen at run time from outside the file, such as from the vDSO";
-	// The answer is a process's own word, and a probe within an instruction harms them all.
+	// The answer comes from untrusted code, and a probe in the middle of an instruction would
+	// harm every process that runs the file.
 	struct extent function;
 	return object_function_at(object, *ret, &function) && function.start == *ret ?
 		       NULL :

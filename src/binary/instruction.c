@@ -12,7 +12,9 @@ enum { INSTRUCTION_MAX = 15 };
 
 enum { DWARF_RBP = 6, DWARF_RSP = 7, DWARF_RIP = 16, TABLE_LOAD_DISTANCE_MAX = 8 };
 
-/* The return address is at an offset from a register. False if the unwinding table does not say so.
+/*
+ * Finds the register and the offset from it at which the return address is stored at `address`.
+ * Returns false if the unwinding table does not describe it in that way.
  */
 static bool find_return_slot(const struct object *object, uint64_t address, x86_reg *base,
 			     int64_t *offset)
@@ -46,12 +48,16 @@ static bool may_disturb_return(const struct object *object, const cs_insn *instr
 		if (operand->type == X86_OP_MEM && operand->mem.base == base &&
 		    operand->mem.disp == offset && !operand->mem.index)
 			return true;
-	// Unless it is restored from the frame pointer, or only moved along, this is another stack.
+	// Setting the stack pointer may switch stacks, unless it only moves by a constant or is
+	// being restored in a function that has a frame pointer.
 	return x86->op_count == 2 && first->type == X86_OP_REG && first->reg == X86_REG_RSP &&
 	       instruction->id != X86_INS_CMP && second->type != X86_OP_IMM && base != X86_REG_RBP;
 }
 
-/* A switch loads an offset from its table, or jumps through one of addresses. */
+/*
+ * Returns whether an indirect jump stays within its function, and so is no tail call. That holds if
+ * the frame is still set up, or if the jump goes through a switch statement's table.
+ */
 static bool jumps_within(struct code_decoder *decoder, const cs_x86_op *operand)
 {
 	x86_reg base;
@@ -119,7 +125,10 @@ static void classify(struct code_decoder *decoder, struct code_instruction *deco
 		decoded->flow = FLOW_TABLE;
 }
 
-/* Vector instructions that Capstone may not know. None of them jumps, so their length is enough. */
+/*
+ * Returns the length of a VEX or EVEX vector instruction, or 0 for any other. Capstone may not know
+ * these, but none of them jumps, so their length is enough.
+ */
 static size_t measure_vector(const uint8_t *bytes, size_t size)
 {
 	size_t prefix = *bytes == 0xc5 ? 2 : *bytes == 0xc4 ? 3 : *bytes == 0x62 ? 4 : 0;
@@ -138,7 +147,10 @@ static size_t measure_vector(const uint8_t *bytes, size_t size)
 	return prefix + 2 + has_index + displacement + has_immediate;
 }
 
-/* The kernel accepts a probe on these, and then runs them wrongly. opcode has two bytes. */
+/*
+ * Returns whether the kernel accepts a probe on the instruction with this two-byte `opcode`, but
+ * then runs it wrongly.
+ */
 static bool is_stepped_wrongly(const uint8_t *opcode, bool repeats)
 {
 	// pushf saves the flag that makes the CPU step, and a later popf then raises SIGTRAP.
@@ -188,7 +200,10 @@ static bool decode(struct code_decoder *decoder, const uint8_t *bytes, size_t si
 
 #else
 
-/* A word is of a kind if it has those bits under the mask. Capstone 4 predates signed pointers. */
+/*
+ * An instruction has an encoding if it equals `bits` under `mask`. arm64 is decoded by hand,
+ * because Capstone 4 predates pointer authentication.
+ */
 struct encoding {
 	uint32_t mask, bits;
 };
@@ -213,7 +228,9 @@ static const struct transfer {
 	{ { 0xfffff000, 0xd65f0000 }, FLOW_RETURN, 0, 0 },  /* ret */
 };
 
-/* The return address is in a register, whose uses are not followed. So nothing is shown to be safe.
+/*
+ * The return address is in a register whose uses are not followed, so no instruction counts as
+ * safe.
  */
 static bool decode(struct code_decoder *decoder, const uint8_t *bytes, size_t size,
 		   struct code_instruction *decoded)
@@ -247,8 +264,10 @@ static bool decode(struct code_decoder *decoder, const uint8_t *bytes, size_t si
 	return true;
 }
 
-/* If no process has the file mapped yet, the kernel accepts a probe on the others, and never sets
- * it. */
+/*
+ * weft has to check this itself. If no process has the file mapped yet, the kernel accepts a probe
+ * on an instruction that it cannot step, and then never sets the probe.
+ */
 bool code_is_steppable(const struct object *object, uint64_t address)
 {
 	static const struct {
@@ -263,7 +282,7 @@ bool code_is_steppable(const struct object *object, uint64_t address)
 		{ { 0xfff8f01f, 0xd500401f }, false }, /* msr of a constant */
 		{ { 0xfff00000, 0xd5100000 }, false }, /* msr */
 		{ { 0xff000000, 0xd4000000 }, false }, /* svc, brk */
-		{ { 0xfe000800, 0xd6000800 }, false }, /* to a signed pointer */
+		{ { 0xfe000800, 0xd6000800 }, false }, /* branches to a signed pointer */
 		{ { 0x3f800000, 0x08000000 }, false }, /* exclusive loads and stores */
 		{ { 0x3b000000, 0x18000000 }, false }, /* loads relative to pc */
 	};

@@ -1,4 +1,8 @@
-/* What one machine instruction does to the flow of control, on this architecture. */
+/*
+ * Decodes single machine instructions of the host's architecture, as far as placing probes
+ * requires: their length, their effect on the flow of control, and whether the kernel can probe
+ * them.
+ */
 #pragma once
 
 /* Capstone 5 and later have an enum bpf_insn, which clashes with the kernel's struct. */
@@ -8,38 +12,55 @@
 
 #include "binary/elf_object.h"
 
+/*
+ * Where control goes after an instruction. FLOW_JUMP is unconditional, FLOW_BRANCH is conditional,
+ * and FLOW_TABLE is an indirect jump within the function, as for a switch statement.
+ */
 enum flow { FLOW_NEXT, FLOW_RETURN, FLOW_CALL, FLOW_JUMP, FLOW_BRANCH, FLOW_TABLE };
 
+/* The `condition` of any instruction but a conditional branch whose condition weft can evaluate. */
 enum { CONDITION_NONE = 16 };
 
 struct code_instruction {
 	uint64_t address;
-	uint64_t next;
+	uint64_t next; /* the address of the following instruction */
 	enum flow flow;
-	uint64_t target;	 /* or 0 if it is indirect */
-	uint64_t got_slot;	 /* that an indirect target is loaded from, or 0 */
-	bool may_disturb_return; /* with the return address, the stack pointer, or the kernel */
-	bool tests_go_stack;
-	bool is_vector;
+	uint64_t target;   /* where a direct call or jump leads; otherwise 0 */
+	uint64_t got_slot; /* the fixed address that an indirect target is loaded from, or 0 */
+	/*
+	 * The instruction may use the return address, switch stacks or enter the kernel. This is
+	 * always set on arm64, where the uses of the link register are not followed.
+	 */
+	bool may_disturb_return;
+	bool tests_go_stack; /* it is the comparison with which Go checks for stack space */
+	bool is_vector;	     /* it is a vector instruction that the kernel cannot probe */
 	bool is_nop;
-	uint32_t condition; /* of a branch: x86's number for it, or arm64's whole instruction */
+	uint32_t condition; /* for a branch, x86's condition code or the whole arm64 instruction */
 };
 
+/* Decodes the instructions of one object. It remembers recent ones, to recognise jump tables. */
 struct code_decoder {
 	const struct object *object;
 	csh handle;
 	cs_insn *instruction;
-	uint64_t next_address;				 /* after the latest */
-	unsigned since_table_load;			 /* instructions */
-	unsigned table_base, table_offset, table_target; /* registers */
+	uint64_t next_address;	   /* the end of the last instruction that was decoded */
+	unsigned since_table_load; /* instructions since the last load from a jump table */
+	/* The registers that hold a jump table's address, the offset from it, and their sum. */
+	unsigned table_base, table_offset, table_target;
 };
 
 void code_decoder_init(struct code_decoder *decoder, const struct object *object);
 void code_decoder_destroy(struct code_decoder *decoder);
 
-/* Instructions should be asked for in order. False if there is none that is known. */
+/*
+ * Decodes the instruction at `address`. Returns false if it is unknown, or if it extends past
+ * `end`. Jump tables are recognised only if consecutive instructions are decoded in order.
+ */
 bool code_decode(struct code_decoder *decoder, uint64_t address, uint64_t end,
 		 struct code_instruction *ret);
 
-/* Whether the kernel can step over it. */
+/*
+ * Returns whether the kernel can correctly execute the instruction at `address` when a uprobe has
+ * replaced it, which it does by emulating it or by single-stepping a copy.
+ */
 bool code_is_steppable(const struct object *object, uint64_t address);

@@ -12,7 +12,7 @@
 void jit_symbols_read(int root_fd, uint32_t pid, const uid_t owners[2], struct symbol_table *ret)
 {
 	*ret = (struct symbol_table){ 0 };
-	// Anyone can write there, so no link is followed.
+	// Anyone can write to /tmp, so neither symbolic nor hard links are accepted.
 	scoped_fd int directory_fd = open_in_root(root_fd, "/tmp");
 	scoped_free char *name = xasprintf("perf-%u.map", pid);
 	scoped_fd int fd = openat(directory_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);

@@ -1,4 +1,4 @@
-/* The names that a JIT compiler gives its code, in /tmp/perf-PID.map. */
+/* Reads the names that a JIT compiler gives to its generated code in /tmp/perf-PID.map. */
 #pragma once
 
 #include <sys/types.h>
@@ -6,7 +6,9 @@
 #include "binary/symbol_table.h"
 
 /*
- * pid is the process's own for itself, and root_fd may be -1. Anyone can create that file, so it is
- * believed only if it belongs to root or to one of two owners. Otherwise it is taken to be empty.
+ * Reads a process's perf map into `*ret`. `pid` is the process's ID in its own PID namespace, and
+ * `root_fd` is its root directory, or -1 for weft's. Anyone can create the file, so it is trusted
+ * only if it belongs to root or to one of the two `owners`. Otherwise, or on failure, the table is
+ * empty.
  */
 void jit_symbols_read(int root_fd, uint32_t pid, const uid_t owners[2], struct symbol_table *ret);

@@ -11,17 +11,17 @@
 #include "base/strings.h"
 #include "base/units.h"
 
-/* The kernel's own limit. */
+/* The most symbolic links to follow, which is also the kernel's limit. */
 enum { SYMLINKS_MAX = 40 };
 
 struct lookup {
 	uint32_t pid;
 	const struct mapped_files *files;
 	int root_fd;
-	struct text environment;     /* the one that the process was started with */
-	char *directory;	     /* its current one, below its root; may be NULL */
-	char *exec_path;	     /* the path that it was executed by; may be NULL */
-	struct strings exec_entries; /* what exec_path may mean, as entry_path() gives it */
+	struct text environment;     /* the environment that the process started with */
+	char *directory;	     /* its current directory, below its root; may be NULL */
+	char *exec_path;	     /* the path that was passed to execve(); may be NULL */
+	struct strings exec_entries; /* what `exec_path` may mean, in entry_path()'s form */
 };
 
 static char *read_link(int dir_fd, const char *path)
@@ -65,7 +65,10 @@ static const char *find_variable(struct text *environment, const char *name_and_
 	return NULL;
 }
 
-/* The kernel leaves this path on the process's stack, and points to it in the auxiliary vector. */
+/*
+ * Returns the path that was passed to execve(), or NULL. The kernel leaves it on the process's
+ * stack, and points to it in the auxiliary vector.
+ */
 static char *find_exec_path(uint32_t pid)
 {
 	scoped_text struct text vector = { 0 };

@@ -1,59 +1,83 @@
-/* A function's parameters and their types, whether DWARF or BTF describes them. */
+/*
+ * Describes a function's parameters and result, and where a probe finds them, in a form that does
+ * not depend on whether DWARF or BTF supplied the description.
+ */
 #pragma once
 
 #include "event/type.h"
 
+/* A member of a C structure, and its position there. */
 struct c_member {
 	uint64_t type;
 	uint32_t offset;
-	uint8_t bit_offset; /* from there */
-	uint8_t bit_size;   /* or 0 */
+	uint8_t bit_offset; /* where a bit field begins in the byte at `offset` */
+	uint8_t bit_size;   /* the width of a bit field, or 0 for any other member */
 };
 
-/* A type is a number that only these can make sense of. */
+/*
+ * The operations on the C types of one program, or of the kernel. A type is an opaque number that
+ * only these operations can interpret.
+ */
 struct c_types {
 	bool (*is_pointer)(const struct c_types *types, uint64_t type);
-	/* Of a structure, or of the one that a pointer leads to. */
+	/* Finds the member `name` of `type`, which is a structure or a pointer to one. */
 	bool (*find_member)(const struct c_types *types, uint64_t type, struct word name,
 			    struct c_member *ret);
-	/* As types_describe(). An array also gives its size, and all else 0. */
+	/*
+	 * Sets the type and labels of `field` to represent `type`, and returns false if no field
+	 * can. `*ret_size` is set to the size of an array, and to 0 for any other type.
+	 */
 	bool (*describe)(const struct c_types *types, uint64_t type, struct field *field,
 			 uint32_t *ret_size);
 };
 
-/* How a parameter is found. All but the first are for a function's clones and inlined copies. */
+/*
+ * Where a parameter's value is. An ordinary function's parameters are all PARAMETER_PASSED. The
+ * other forms occur in a compiler's clones and inlined copies of a function.
+ */
 enum parameter_form {
-	PARAMETER_PASSED,      /* in its register, or else at stack_offset */
-	PARAMETER_IN_REGISTER, /* its value is the register plus the offset */
-	PARAMETER_IN_MEMORY,   /* its address is the register plus the offset */
-	PARAMETER_CONSTANT,    /* its value is the offset */
-	PARAMETER_ADDRESS,     /* its value is that of the file's address in the offset */
-	PARAMETER_GONE,
+	PARAMETER_PASSED,      /* in `dwarf_register` or, if that is -1, at `stack_offset` */
+	PARAMETER_IN_REGISTER, /* the value is the register plus `offset` */
+	PARAMETER_IN_MEMORY,   /* the value is in memory, at the register plus `offset` */
+	PARAMETER_CONSTANT,    /* the value is `offset` itself */
+	PARAMETER_ADDRESS,     /* the value is the file's address `offset`, as it is loaded */
+	PARAMETER_GONE,	       /* the value is optimised out, or cannot be read */
 };
 
-/* Where it is at the function's first instruction. */
+/* One parameter, and where its value is at the first instruction of the function or of its copy. */
 struct parameter {
 	const char *name;
 	uint64_t type;
-	int dwarf_register; /* or -1 */
-	int stack_offset;   /* from the stack pointer, if it is in no register */
+	int dwarf_register; /* the register's DWARF number, or -1 */
+	int stack_offset;   /* from the stack pointer, if the value is in no register */
 	enum parameter_form form;
 	int64_t offset;
-	uint8_t argument; /* in a copy, the N of the argN that a real call passes it as; or 0 */
+	uint8_t argument; /* in a copy, N if a real call would pass it as argN; otherwise 0 */
 };
 
+/*
+ * What is known of a function's result: nothing, as also for void; that it has `result_type`; or
+ * that it is a float, which is returned in a register that probes cannot read.
+ */
 enum result_kind { RESULT_UNKNOWN, RESULT_TYPED, RESULT_ELSEWHERE };
 
-/* It leaves out the parameters that cannot be read, such as floats. All zeros says nothing. */
+/*
+ * A function's parameters and result. Parameters that can never be read, such as floats, are left
+ * out. A zeroed prototype means that nothing is known about the function.
+ */
 struct prototype {
-	const struct c_types *types;
+	const struct c_types *types; /* interprets the types of the parameters and the result */
 	struct parameter *parameters;
 	size_t count;
 	enum result_kind result;
 	uint64_t result_type;
 };
 
-/* The calling convention. Registers have DWARF's numbers. */
+/*
+ * The calling convention, with registers by their DWARF numbers. FIRST_STACK_ARGUMENT is an offset
+ * from the stack pointer at a function's entry. BASE_REGISTERS counts the registers that a
+ * parameter's location may be relative to.
+ */
 #ifdef __x86_64__
 enum { ARGUMENT_REGISTERS = 6, GENERAL_REGISTERS = 16, FIRST_STACK_ARGUMENT = 8 };
 enum { BASE_REGISTERS = GENERAL_REGISTERS };
@@ -66,7 +90,10 @@ static const int argument_registers[ARGUMENT_REGISTERS] = { 0, 1, 2, 3, 4, 5, 6,
 #define go_argument_registers argument_registers
 #endif
 
-/* The place of the nth word that is passed. */
+/*
+ * Returns the register or stack slot of the `nth` integer word of a call's arguments, counted from
+ * 0.
+ */
 static inline struct parameter parameter_place(unsigned nth)
 {
 	if (nth < ARGUMENT_REGISTERS)

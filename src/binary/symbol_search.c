@@ -23,6 +23,7 @@ bool overloads_have(const struct map *overloads, const char *plain_name)
 	return map_get(overloads, text_hash(plain_name)) == &OVERLOADED;
 }
 
+/* A typed name, and how to compare symbols with it. */
 struct query {
 	struct word name;
 	const char *version; /* or NULL */
@@ -47,7 +48,7 @@ static bool name_matches(const struct query *query, const char *name)
 
 static bool symbol_matches_query(const struct query *query, const struct symbol *symbol)
 {
-	// A cold part is no function's beginning, and nor is the padding before a kernel's.
+	// Neither a cold part nor the padding before a kernel function is a function's entry.
 	bool is_part = strstr(symbol->name, ".cold") || text_has_prefix(symbol->name, "__pfx_");
 	if (symbol->kind == SYMBOL_DATA || (is_part && (query->is_wild || query->demangles)) ||
 	    (query->version ? !symbol->version || strcmp(query->version, symbol->version) != 0 :
@@ -124,7 +125,9 @@ static struct error *unknown_function_error(const struct symbol_table *table, co
 			      "those that match a wildcard");
 }
 
-/* The most readable name that tells a function from the other matches. The caller frees it. */
+/*
+ * Returns the most readable name that tells `symbol` from the other matches. The caller frees it.
+ */
 static char *distinct_name(const struct symbol *symbol, const struct symbol_matches *matches)
 {
 	scoped_free char *whole = symbol_full_name(symbol);
@@ -159,7 +162,7 @@ static struct error *check_overloads(const char *typed, const struct symbol_matc
 				   typed, count, text_string(&list));
 }
 
-/* Returns the wish by which the matches were found. */
+/* Tries the readings of `typed` in turn, and returns the query that found the matches. */
 static struct query search(const struct symbol_table *table, const char *typed, bool is_wild,
 			   struct symbol_matches *ret)
 {
@@ -169,7 +172,7 @@ static struct query search(const struct symbol_table *table, const char *typed, 
 			       at ? at + strspn(at, "@") : NULL,
 			       is_wild,
 			       is_wild };
-	// In a list of parameters, a star is a pointer's.
+	// In a parameter list, a * is more likely a pointer than a wildcard.
 	if (is_wild && strchr(typed, '(')) {
 		struct query literal = { query.name, query.version, false, true };
 		collect(table, &literal, ret);

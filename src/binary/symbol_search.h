@@ -1,26 +1,38 @@
-/* Finds the functions that a user means by a name. */
+/*
+ * Finds the functions in a symbol table that a user means by a name or a pattern, and explains a
+ * name that finds none or is ambiguous.
+ */
 #pragma once
 
 #include "base/map.h"
 #include "binary/symbol_table.h"
 
+/* The symbols that a search found. They belong to the table, and the caller frees `items`. */
 struct symbol_matches {
 	const struct symbol **items;
 	size_t count;
 };
 
 /*
- * The functions that a user means by a name: mangled or not, with or without parameters, a version
- * or wildcards. A plain name also means the compiler's variants of the function. Each address comes
- * once.
+ * Finds the functions that match `typed`, which may be mangled or not, and may have a parameter
+ * list, an @VERSION or, if `is_wild`, wildcards. A plain name also matches the compiler's variants
+ * of the function, such as "f.isra.0". Each address is listed once, and there may be no matches.
  */
 void symbol_table_collect(const struct symbol_table *table, const char *typed, bool is_wild,
 			  struct symbol_matches *ret);
 
-/* The same, but finding none is an error, and so is a plain name that fits several overloads. */
+/*
+ * Finds the functions that match `typed`, as symbol_table_collect() does, but returns an error with
+ * suggestions if there is none, or if a name without wildcards matches several overloads.
+ */
 struct error *symbol_table_match(const struct symbol_table *table, const char *typed, bool is_wild,
 				 struct symbol_matches *ret);
 
-/* These find the plain names that several functions share. The map borrows the symbols. */
+/*
+ * Records `symbol` in `overloads`, a map that tracks which names, without their parameters, belong
+ * to more than one function. The map borrows the symbol.
+ */
 void overloads_note(struct map *overloads, const struct symbol *symbol);
+
+/* Returns whether overloads_note() has seen several different functions called `plain_name`. */
 bool overloads_have(const struct map *overloads, const char *plain_name);

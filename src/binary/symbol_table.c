@@ -15,6 +15,10 @@ void symbol_table_destroy(struct symbol_table *table)
 	text_destroy(&table->string_data);
 }
 
+/*
+ * Ranks the aliases of one address, lowest first: global names, then default versions, then names
+ * with fewer leading underscores, then shorter names.
+ */
 static size_t name_rank(const struct symbol *symbol)
 {
 	return (size_t)!symbol->is_global << 24 | (size_t)symbol->is_old_version << 23 |

@@ -3,13 +3,15 @@
 #include <dwarf.h>
 
 #define BIT(column) (UINT64_C(1) << (column))
-/* Above these, arm64 may sign a return address. */
+/*
+ * The bits of a return address that are really the address. arm64 may put a signature above them.
+ */
 #define ADDRESS_BITS (PUSHED_BY_CALL != 0 ? UINT64_MAX : BIT(48) - 1)
 
 struct walk {
 	struct captured_stack *stack;
-	uint64_t base; /* of the copy */
-	uint64_t cfa;  /* its address, as CFI defines that */
+	uint64_t base; /* the stack address at which the copy begins */
+	uint64_t cfa;  /* the current frame's canonical frame address */
 	size_t links_used;
 };
 
@@ -42,7 +44,9 @@ static bool combine(uint8_t atom, uint64_t *a, uint64_t b)
 	       atom == DW_OP_mul || atom == DW_OP_shl || atom == DW_OP_ge;
 }
 
-/* Knows what compilers and linkers write. It may give a value, where otherwise that is an address.
+/*
+ * Evaluates a DWARF expression, as far as compilers and linkers use them in CFI. The result is an
+ * address, unless `*is_value` is set.
  */
 static bool evaluate(const struct walk *walk, const struct frame_value *value, uint64_t *ret,
 		     bool *is_value)
@@ -81,7 +85,7 @@ static inline bool restore(const struct walk *walk, const struct frame_value *va
 	*ret = walk->cfa + value->offset;
 	if (value->step_count && !evaluate(walk, value, ret, &is_value))
 		return false;
-	// Below the stack pointer, it has already been popped.
+	// A register that was saved below the stack pointer has already been popped.
 	if (!is_value && *ret < walk->stack->registers[FRAME_SP] &&
 	    value->column != FRAME_RETURN_COLUMN)
 		return read_register(walk, value->column, ret);
@@ -118,7 +122,10 @@ static bool step_by_rule(struct walk *walk, const struct frame_rule *rule)
 	return known & BIT(FRAME_RETURN_COLUMN);
 }
 
-/* Nearly every frame but the first: its registers are saved at offsets, all within the copy. */
+/*
+ * The fast path, for nearly every frame but the first: all its registers are saved at fixed offsets
+ * that lie within the copy. Returns false, and changes nothing, for any other frame.
+ */
 static inline bool step_fast(struct walk *walk, const struct frame_rule *rule)
 {
 	struct captured_stack *stack = walk->stack;
@@ -161,7 +168,9 @@ static bool step_by_frame_pointer(struct walk *walk)
 	return true;
 }
 
-/* Where a function has yet to set up its frame pointer, or never does, that would skip its caller.
+/*
+ * Leaves the innermost frame of a stack that is unwound by frame pointers. If the function has not
+ * set up its frame pointer, following that would skip its caller, so its CFI is tried first.
  */
 static bool step_to_first_link(struct walk *walk, const struct frame_rule *rule)
 {
@@ -175,7 +184,7 @@ static bool step_to_first_link(struct walk *walk, const struct frame_rule *rule)
 
 static void undo_return_probe(struct captured_stack *stack)
 {
-	// The kernel's trampoline begins a page.
+	// The kernel's trampoline is at the start of a page, so no other address needs checking.
 	for (size_t i = 0; i < stack->replaced_count && stack->ip % 4096 == 0; i++) {
 		struct replaced_return replaced;
 		memcpy(&replaced, stack->replaced + i * sizeof(replaced), sizeof(replaced));
@@ -192,7 +201,8 @@ static bool step(struct walk *walk, const struct frame_rule *rule)
 				 rule->kind == FRAME_HAS_POINTER && step_by_frame_pointer(walk);
 	if (has_cfi && !walk->stack->is_return_address)
 		return step_to_first_link(walk, rule);
-	// A function that keeps no frame pointer has its caller's, or none.
+	// In a function that keeps no frame pointer, the register holds its caller's or something
+	// else.
 	bool keeps_none = PUSHED_BY_CALL != 0 && has_cfi && rule->cfa.column == FRAME_SP;
 	return !keeps_none && step_by_frame_pointer(walk);
 }
@@ -219,7 +229,7 @@ void unwind(struct captured_stack *captured, struct code_finder *finder, struct 
 			finder->accept(finder, rule);
 		if (rule->kind == FRAME_IS_OUTERMOST)
 			return;
-		// Go always keeps frame pointers, though its tables do not go by them.
+		// Go always keeps frame pointers, even though its CFI does not use them.
 		if (!step(&walk,
 			  captured->is_linked && location.object &&
 					  object_has_go_at(location.object, location.address) &&

@@ -1,47 +1,58 @@
 /*
- * Turns registers and a copy of the top of a stack into return addresses. The copy may hold
- * anything. Where a frame cannot be shown to be real, the stack ends with the mark.
+ * Unwinds a user stack: turns the registers and a copy of the top of the stack, as an event
+ * captured them, into return addresses. The copy may hold anything. Unwinding stops at the first
+ * frame that cannot be shown to be real, and the result then ends with STACK_INCOMPLETE.
  */
 #pragma once
 
 #include "binary/unwind_rules.h"
 #include "runtime/event/stack.h"
 
-/* A return address that a return probe has replaced. */
+/* A return address that a uretprobe has replaced on the stack with the kernel's trampoline. */
 struct replaced_return {
-	uint64_t sp; /* at the function's entry */
-	uint64_t address;
+	uint64_t sp;	  /* the stack pointer at the probed function's entry */
+	uint64_t address; /* the original return address */
 };
 
-/* The three lists need not be aligned. */
+/*
+ * What an event captured of its thread's stack. `copy`, `links` and `replaced` need not be aligned.
+ */
 struct captured_stack {
 	uint64_t ip;
-	bool is_return_address;
-	uint64_t registers[FRAME_COLUMNS];
-	uint64_t known;	  /* a bit for each of those */
-	const char *copy; /* from the stack pointer up */
+	bool is_return_address; /* `ip` follows a call, and is not an interrupted instruction */
+	uint64_t registers[FRAME_COLUMNS]; /* by their DWARF numbers */
+	uint64_t known;			   /* a bit for each of `registers` whose value is known */
+	const char *copy;		   /* the stack's bytes, from the stack pointer upwards */
 	size_t copy_size;
-	bool is_linked;
-	const char *links; /* of struct frame_link, from the frame pointer on */
+	bool is_linked;	   /* the writer followed the frame pointers, and `links` has the chain */
+	const char *links; /* an array of struct frame_link, innermost first */
 	size_t link_count;
-	const char *replaced;
+	const char *replaced; /* an array of struct replaced_return */
 	size_t replaced_count;
 };
 
+/* The code that an address in the traced process belongs to. */
 struct code_place {
-	struct object *object;		   /* or NULL */
-	uint64_t address;		   /* in it */
-	bool is_generated;		   /* at run time, so that it never had one */
-	const struct frame_rule *accepted; /* if the finder remembers it, and then not again */
+	struct object *object; /* NULL if the code's file is not available */
+	uint64_t address;      /* the corresponding address in `object` */
+	bool is_generated;     /* the code was generated at run time, and never had a file */
+	/*
+	 * The address's rule, if the finder kept it from an earlier call of `accept`; otherwise
+	 * NULL. The unwinder does not call `accept` again for such an address.
+	 */
+	const struct frame_rule *accepted;
 };
 
+/* The callbacks through which the unwinder learns what the traced process had mapped. */
 struct code_finder {
-	/* False if the process had no code there. */
+	/* Looks up `address`. Returns false if the process had no code there. */
 	bool (*find)(struct code_finder *finder, uint64_t address, bool is_return_address,
 		     struct code_place *ret);
-	/* The address that was last found is a frame's. */
+	/* Reports that the address last passed to `find` is a real frame, with this `rule`. */
 	void (*accept)(struct code_finder *finder, const struct frame_rule *rule);
 };
 
-/* It changes the registers. */
+/*
+ * Unwinds `captured` into `ret`, innermost frame first. It overwrites the registers in `captured`.
+ */
 void unwind(struct captured_stack *captured, struct code_finder *finder, struct stack *ret);

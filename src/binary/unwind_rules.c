@@ -6,7 +6,7 @@
 
 #include "binary/debug_info.h"
 
-/* A rule that is being made. */
+/* A rule that is being built. `values` has the CFA first, and then the saved registers. */
 struct rule_builder {
 	struct frame_value values[1 + FRAME_COLUMNS];
 	struct expression_step steps[(1 + FRAME_COLUMNS) * EXPRESSION_STEPS_MAX];
@@ -28,7 +28,10 @@ static bool follows_call(const struct object *object, uint64_t address)
 	return false;
 }
 
-/* Whether it has passed "push %rbp" and "mov %rsp,%rbp", and is not at the return. */
+/*
+ * Returns whether, at `address`, the function has passed "push %rbp" and "mov %rsp,%rbp", and has
+ * not reached its return instruction.
+ */
 static bool has_frame_pointer(const struct object *object, uint64_t start, uint64_t address)
 {
 	uint8_t bytes[32];
@@ -49,7 +52,7 @@ static bool follows_call(const struct object *object, uint64_t address)
 	       (word >> 26 == 0x25 || (word & 0xfefff000) == 0xd63f0000);
 }
 
-/* The calling convention asks it of every function that calls another. */
+/* The calling convention requires a frame pointer in every function that calls another. */
 static bool has_frame_pointer(const struct object *object, uint64_t start UNUSED, uint64_t address)
 {
 	return follows_call(object, address);
@@ -101,7 +104,7 @@ static enum frame_kind read_frame(Dwarf_Frame *frame, struct rule_builder *build
 			return FRAME_IS_UNKNOWN;
 		if (!count && ops && column == FRAME_RETURN_COLUMN)
 			return FRAME_IS_OUTERMOST;
-		// Elsewhere the caller's stack pointer is the frame's address.
+		// Except in a signal's frame, the caller's stack pointer is simply the CFA.
 		if (!count || (column == FRAME_SP && !is_signal))
 			continue;
 		bool is_offset = ops->atom == DW_OP_call_frame_cfa &&
@@ -118,7 +121,7 @@ static Dwarf_Frame *find_frame(struct object *object, uint64_t address)
 	Dwarf_Frame *frame = NULL;
 	if (object->cfi && dwarf_cfi_addrframe(object->cfi, address, &frame) == 0)
 		return frame;
-	// Go has its tables only among the debug information, which is slow to open.
+	// Go has its CFI only in the debug information, which is slow to open.
 	Elf *elf = object_dwarf_file(object);
 	Dwarf *dwarf = object_section(elf, ".debug_frame", &(GElf_Shdr){ 0 }) ||
 				       object_section(elf, ".zdebug_frame", &(GElf_Shdr){ 0 }) ?
@@ -152,7 +155,7 @@ static enum frame_kind classify(struct object *object, uint64_t address, bool is
 	if (before && read_frame(before, builder) == FRAME_IS_SIGNAL)
 		return FRAME_IS_SIGNAL;
 
-	// The loader's first instructions have no table.
+	// The dynamic linker's first instructions have no CFI.
 	GElf_Ehdr header;
 	if (!frame && gelf_getehdr(object->elf, &header) && header.e_entry &&
 	    address - header.e_entry < 16)

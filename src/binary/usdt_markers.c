@@ -19,7 +19,8 @@ struct marker *markers_read(const struct object *object, size_t *ret_count)
 		struct cursor body =
 			cursor_over((const char *)data->d_buf + body_at, note.n_descsz);
 		struct marker marker = { .address = cursor_u64(&body) };
-		// A tool that moves the code leaves the notes, and this shows by how much.
+		// A tool such as prelink moves the code but not the notes. The base shows by how
+		// much.
 		uint64_t linked_base = cursor_u64(&body),
 			 shift = has_base ? base.sh_addr - linked_base : 0;
 		marker.address += shift;

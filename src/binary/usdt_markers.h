@@ -1,16 +1,19 @@
-/* The SDT markers that a program or a library was built with. */
+/*
+ * Reads the USDT markers of a program or library: the static probe points that <sys/sdt.h> records
+ * in its .note.stapsdt section.
+ */
 #pragma once
 
 #include "binary/elf_object.h"
 
-/* Its strings are the object's. */
+/* One USDT marker. Its strings belong to the object that it was read from. */
 struct marker {
 	const char *provider;
 	const char *name;
-	const char *arguments; /* as an assembler has them: "8@%rdi -4@16(%rsp)" */
+	const char *arguments; /* sizes and assembler operands, such as "8@%rdi -4@16(%rsp)" */
 	uint64_t address;
-	uint64_t semaphore; /* or 0 */
+	uint64_t semaphore; /* the address of the counter that enables the marker, or 0 */
 };
 
-/* For the caller to free. */
+/* Returns an array of all the object's markers, which the caller frees. */
 struct marker *markers_read(const struct object *object, size_t *ret_count);

@@ -8,7 +8,9 @@
 
 /* This is ELFCOMPRESS_ZSTD, which older versions of <elf.h> lack. */
 enum { COMPRESSED_WITH_ZSTD = 2 };
-/* Debug information never shrinks by as much, so a larger claim is only a way to take our memory.
+/*
+ * Debug information never compresses this well, so a file that claims more only wants weft's
+ * memory.
  */
 enum { RATIO_MAX = 1024 };
 

@@ -1,4 +1,7 @@
-/* Debug sections that are compressed with zstd, which elfutils before 0.189 cannot read. */
+/*
+ * Decompresses debug sections that are compressed with zstd, which elfutils before 0.189 cannot
+ * read.
+ */
 #pragma once
 
 #include <libelf.h>
@@ -6,8 +9,8 @@
 #include "base/strings.h"
 
 /*
- * Expands such sections in memory, so that libdw finds them as if they had never been compressed.
- * `buffers` gets their contents, and must outlive every use of them. A section stays as it is if
- * it is damaged, or if the system has no libzstd.
+ * Decompresses the zstd sections of `elf`, which may be NULL, in memory, so that libdw finds them
+ * as if they had never been compressed. Their contents are added to `buffers`, which must outlive
+ * every use of them. A section stays compressed if it is damaged, or if the system has no libzstd.
  */
 void zstd_sections_expand(Elf *elf, struct strings *buffers);

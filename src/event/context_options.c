@@ -62,7 +62,7 @@ struct error *context_find(const char *name, enum context *ret)
 			      "'weft events --contexts' lists them");
 }
 
-/* "perf:cpu:NAME" or "perf:thread:NAME", where NAME may be "raw:rNNN:LABEL". */
+/* Adds the counter "perf:cpu:NAME" or "perf:thread:NAME". NAME may be "raw:rNNN:LABEL". */
 static struct error *add_counter(const char *name, struct contexts *contexts)
 {
 	bool of_cpu = text_has_prefix(name, "perf:cpu:");

@@ -1,47 +1,67 @@
-/* Contexts as users name them. */
+/*
+ * Parses the options that choose contexts: the extra values, such as a thread ID, a perf counter or
+ * a call stack, that are recorded with every event.
+ */
 #pragma once
 
 #include "event/perf_event.h"
 #include "runtime/event/context.h"
 #include "runtime/event/stack.h"
 
+/* The two origins of events, which LTTng calls domains. */
 enum domain { DOMAIN_APPLICATIONS, DOMAIN_KERNEL, DOMAINS };
 
+/* A perf counter whose value is recorded with each event. */
 struct counter_context {
-	char name[80]; /* as it was typed */
+	char name[80]; /* as the user typed it, such as "perf:thread:cycles" */
 	struct perf_event_spec event;
 };
 
-/* What events carry after the table's contexts: the counters, the kernel's stack, and the user's.
+/*
+ * The contexts of one domain that are not in `context_table`. An event stores them after the
+ * table's contexts, in this order: the counters, the kernel stack, the user stack.
  */
 struct extra_contexts {
 	struct counter_context counters[CONTEXT_COUNTERS_MAX];
 	unsigned counter_count;
-	unsigned stacks;
+	unsigned stacks; /* a set of STACK_USER and STACK_KERNEL */
 };
 
+/* All the contexts that a recording's events carry. */
 struct contexts {
-	uint64_t set;
+	uint64_t set; /* a CONTEXT_BIT() for each chosen context of `context_table` */
 	struct extra_contexts later[DOMAINS];
 };
 
+/* The contexts that the user asked for, before the defaults and the rules' stacks are merged in. */
 struct context_options {
 	struct contexts added;
-	unsigned stacks; /* for every event */
-	bool no_defaults;
+	unsigned stacks;  /* a set of STACK_USER and STACK_KERNEL to add to every rule */
+	bool no_defaults; /* the list included "none", which leaves out the default contexts */
 };
 
-/* By the set of halves. */
+/* The values of --stack, indexed by a set of STACK_USER and STACK_KERNEL. */
 extern const char *const stack_kinds_names[STACK_BOTH + 1];
 
-/* For --stack, whose value may be NULL, --unwind and --stack-size. */
+/* Applies the value of --stack. A NULL `value` asks for both the user and the kernel stack. */
 struct error *stack_options_set_kinds(struct stack_options *options, const char *value);
+
+/* Applies the value of --unwind, which is "cfi" or "fp". */
 struct error *stack_options_set_unwinding(struct stack_options *options, const char *value);
+
+/* Applies the value of --stack-size, which is how much of the user stack an event may copy. */
 struct error *stack_options_set_size(struct stack_options *options, const char *value);
 
 bool contexts_equal(const struct contexts *a, const struct contexts *b);
 
+/*
+ * Looks up a context of `context_table` by name. The error for an unknown name suggests the
+ * nearest.
+ */
 struct error *context_find(const char *name, enum context *ret);
 
-/* Takes a list of names, where "none" drops the defaults. */
+/*
+ * Adds the contexts in a comma-separated `list` to `options`. Besides the names in `context_table`,
+ * it accepts perf counters, call stacks, and "none", which leaves out the default contexts.
+ */
 struct error *contexts_parse(const char *list, struct context_options *options);

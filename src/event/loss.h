@@ -1,12 +1,12 @@
-/* Why events were lost. */
+/* The causes by which lost events are counted, and what users are told about each. */
 #pragma once
 
 #include <stdint.h>
 
-/* What a loss is called among events. No application may take the name. */
+/* The name under which readers show a loss among the events. No application event may have it. */
 #define LOSS_EVENT "weft:lost"
 
-/* The values are stored in traces. */
+/* The causes of lost events. Traces store these numbers, so they must never change. */
 enum loss {
 	LOSS_BUFFER_FULL = 0,
 	LOSS_NO_BUFFER = 1,
@@ -21,14 +21,17 @@ enum loss {
 	LOSS_MISSED_RETURN = 10,
 	LOSS_KILLED = 11,
 	LOSS_COUNT,
-	LOSS_OVERWRITTEN = 1000, /* only in LTTng's traces */
+	LOSS_OVERWRITTEN = 1000, /* occurs only in traces that LTTng wrote */
 };
 
 struct loss_cause {
-	const char *name; /* in JSON */
-	const char *reason;
-	const char *remedy;
+	const char *name;   /* the stable identifier that JSON and summaries show */
+	const char *reason; /* what happened, for the user */
+	const char *remedy; /* what the user can do about it */
 };
 
-/* Any number is accepted: a later weft may know more causes. */
+/*
+ * Returns the description of an `enum loss`. An unknown number gets a generic description, since
+ * the trace may come from a later version of weft.
+ */
 const struct loss_cause *loss_cause(uint64_t loss);

@@ -1,11 +1,17 @@
-/* The events of LTTng's helper libraries that mean something to weft. */
+/*
+ * Recognises the events of LTTng-UST's preloaded helper libraries, which weft analyses specially.
+ */
 #pragma once
 
 #include "event/type.h"
 
+/* The prefix of the events that record malloc(), free() and the other allocation functions. */
 #define MEMORY_PROVIDER "lttng_ust_libc:"
 
-/* Of -finstrument-functions. The fast kind's exit has no fields. PHASE_INSTANT for any other event.
+/*
+ * Returns PHASE_ENTRY or PHASE_EXIT if `type` records the entry or exit of a function that was
+ * compiled with -finstrument-functions, and PHASE_INSTANT for any other event. The "fast" helper
+ * library writes exits that have no fields.
  */
 static inline enum phase function_event_phase(const struct event_type *type)
 {

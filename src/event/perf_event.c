@@ -81,7 +81,10 @@ char *perf_list_next(char **rest)
 	return item;
 }
 
-/* A format is a word and the stretches of its bits that take the value: "config:0-7,32-35". */
+/*
+ * Stores `value` in the bits that a sysfs `format` such as "config:0-7,32-35" lists. Returns false
+ * if the format is unknown, or if the value does not fit.
+ */
 static bool place_bits(const char *format, uint64_t value, struct perf_event_spec *spec)
 {
 	size_t word = text_has_prefix(format, "config1:") ? 1 :
@@ -99,7 +102,10 @@ static bool place_bits(const char *format, uint64_t value, struct perf_event_spe
 	return !value;
 }
 
-/* A term is a format's name with a value, or else an event's, which stands for more terms. */
+/*
+ * Applies a comma-separated list of terms. Each is NAME[=VALUE] for one of the PMU's formats or, if
+ * `may_name_event`, the name of one of its events, which expands to further terms.
+ */
 static struct error *apply_terms(char *terms, bool may_name_event, struct perf_event_spec *spec)
 {
 	struct error *err = NULL;
@@ -119,7 +125,7 @@ static struct error *apply_terms(char *terms, bool may_name_event, struct perf_e
 			err = apply_terms(event, false, spec);
 		else if (*name && !format)
 			err = error_usage("'%s' is no event or term of it; see " PMU_DIRECTORY "/%"
-											       "s",
+					  "s",
 					  name, spec->unit);
 		else if (*name && (*end || !place_bits(format, number, spec)))
 			err = error_usage("'%s' needs a number that fits %.*s", name,
@@ -139,7 +145,7 @@ static struct error *parse_pmu_event(const char *name, struct perf_event_spec *r
 	scoped_free char *type = file_read_system(PMU_DIRECTORY "/%s/type", ret->unit);
 	if (!type)
 		return error_usage("this machine has no PMU '%s'; " PMU_DIRECTORY " lists those "
-										  "that it "
+				   "that it "
 				   "has",
 				   ret->unit);
 	ret->type = strtoul(type, NULL, 10);

@@ -38,7 +38,10 @@ static const struct probe_prefix *find_prefix(const char *item)
 	return NULL;
 }
 
-/* A path that only begins with a quote is taken as it is. */
+/*
+ * Returns the length of a quoted FILE that a colon follows, or 0. Any other path is taken
+ * literally, even if it begins with a quote.
+ */
 static size_t quoted_file_length(const char *text)
 {
 	size_t length = quoted_length(text);
@@ -107,7 +110,7 @@ static bool strip_suffix(char *text, const char *suffix)
 	return true;
 }
 
-/* SYMBOL[+OFFSET] or a number, where the symbol may be in quotes. */
+/* Parses SYMBOL[+OFFSET], where the symbol may be quoted, or a bare number. */
 static struct error *parse_place(char *place, struct probe_spec *spec)
 {
 	if (isdigit((unsigned char)*place))
@@ -185,7 +188,10 @@ static struct error *parse_event_name(char *name, struct probe_spec *spec)
 	return NULL;
 }
 
-/* [MODULE:]SYMBOL[+OFFSET], ADDRESS, or PATH:OFFSET[(SEMAPHORE)], each maybe with %return. */
+/*
+ * Parses a definition's [MODULE:]SYMBOL[+OFFSET], ADDRESS or PATH:OFFSET[(SEMAPHORE)]. Each may end
+ * with %return.
+ */
 static struct error *parse_defined_place(char *place, struct probe_spec *spec)
 {
 	size_t quoted = quoted_file_length(place);
@@ -207,8 +213,7 @@ static struct error *parse_defined_place(char *place, struct probe_spec *spec)
 	return parse_place(place, spec);
 }
 
-/* Ends the next word, whose path may be in quotes, and steps past it. Returns NULL if there is
- * none. */
+/* Splits off and returns the next word, which may begin with a quoted path, or NULL at the end. */
 static char *take_place(char **rest)
 {
 	char *place = *rest + strspn(*rest, " \t"), *end = place + quoted_file_length(place);
@@ -262,7 +267,7 @@ bool library_has_name(const char *file_name, const char *name)
 	       (strchr(".-", *rest) && isdigit((unsigned char)rest[1]) && strstr(file_name, ".so"));
 }
 
-/* A trace is read where the file may not be, so this goes by names alone. */
+/* Compares names only, because a trace may be read on a machine that lacks the probed file. */
 static bool matches_by_name(const struct probe_spec *spec, const char *selector)
 {
 	const struct probe_prefix *prefix = find_prefix(selector);

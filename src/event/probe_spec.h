@@ -1,67 +1,114 @@
-/* A probe as a user asks for it: by a selector, or by a line in the kernel's own form. */
+/*
+ * Parses and prints probes as users write them. There are two syntaxes: a selector, such as
+ * "uprobe:libc:malloc", and a definition, which is a line in the syntax of the kernel's
+ * kprobe_events and uprobe_events files, such as "p:my_open do_sys_open dfd=%di". Nothing here
+ * opens a file or looks up a symbol.
+ */
 #pragma once
 
 #include "base/error.h"
 #include "base/strings.h"
 
-/* With the suffix of a half. It is LTTng's limit. */
+/* The longest name that an event may have, with any _entry or _exit suffix. It is LTTng's limit. */
 enum { EVENT_NAME_MAX = 255 };
 
+/* What is probed: the kernel's code, a program's or library's code, or a USDT marker. */
 enum probe_target { PROBE_KERNEL, PROBE_USER, PROBE_MARKER };
+
+/*
+ * What a probe records: each time that its instruction is hit, a function's entry and exit as a
+ * pair of events, or only the function's return.
+ */
 enum probe_form { PROBE_HIT, PROBE_PAIR, PROBE_RETURN };
 
+/*
+ * A probe as the user asked for it, before its file and symbol are looked up. It owns its strings.
+ */
 struct probe_spec {
-	char *text; /* as it was typed */
+	char *text; /* the whole selector or definition, as it was typed */
 	enum probe_target target;
 	enum probe_form form;
-	char *file;   /* or a kernel's module, or NULL */
-	char *symbol; /* "PROVIDER:NAME" for a marker. If NULL, offset is an address or in the file.
-		       */
-	bool is_literal;
+	char *file; /* the program or library; in the kernel, a module or NULL */
+	/* The function, or "PROVIDER:NAME" for a USDT marker; NULL if only `offset` is given. */
+	char *symbol;
+	bool is_literal; /* `symbol` was quoted, so a * in it is not a wildcard */
+	/*
+	 * The offset from `symbol`. Without a symbol, it is a kernel address or an offset in
+	 * `file`.
+	 */
 	uint64_t offset;
-	uint64_t semaphore; /* in the file, or 0 */
-	bool is_definition;
-	char *group;
-	char *name; /* of its event, or NULL for the usual one */
-	struct strings fetches;
+	uint64_t semaphore;	/* the offset in `file` of a USDT semaphore, or 0 */
+	bool is_definition;	/* it was written as a definition, and not as a selector */
+	char *group;		/* the GROUP of a definition's GROUP/NAME, or NULL */
+	char *name;		/* the name that the user gave the event, or NULL for the default */
+	struct strings fetches; /* the expressions for the fields to record, not yet parsed */
 };
 
 void probe_spec_destroy(struct probe_spec *spec);
 
+/* Returns whether the symbol is a pattern, which may match several functions. */
 static inline bool probe_spec_is_wild(const struct probe_spec *spec)
 {
 	return spec->symbol && !spec->is_literal && strchr(spec->symbol, '*');
 }
 
-/* How much of an item is its source and file, as in "uprobe:libc:". 0 if it is no probe. */
+/*
+ * Returns the length of the part of a probe selector that later items in the same list inherit,
+ * such as "uprobe:libc:", or "usdt:FILE:PROVIDER:". Returns 0 if `item` is not a probe selector.
+ */
 size_t probe_prefix_length(const char *item);
-/* The spec must be destroyed after a failure too. */
+
+/*
+ * Parses one probe selector, for which probe_prefix_length() must not be 0. The caller must destroy
+ * `ret` even after a failure.
+ */
 struct error *probe_parse_selector(const char *item, struct probe_spec *ret);
 
+/* Returns whether `line` looks like a probe definition or its removal, and not like a selector. */
 bool probe_is_definition(const char *line);
-/* Also takes "-:[GROUP/]NAME", which gives only those two. */
+
+/*
+ * Parses a line that probe_is_definition() accepts. For a removal, "-:[GROUP/]NAME", the result has
+ * only a `group` and a `name`. The caller must destroy `ret` even after a failure.
+ */
 struct error *probe_parse_definition(const char *line, struct probe_spec *ret);
 
-/* Returns the length of a line of definitions up to its comment or its carriage return. */
+/*
+ * Returns the length of a line in a file of definitions, without its # comment or carriage return.
+ */
 size_t probe_definition_length(const char *line);
 
 /*
- * These return a FILE, a SYMBOL or a PROVIDER:NAME as a selector must have it, for the caller to
- * free. It is in double quotes, with backslash escapes, only if it would otherwise be misread.
+ * These return a FILE, a SYMBOL or a marker's PROVIDER:NAME as it must be written in a selector: in
+ * double quotes with backslash escapes if it would otherwise be misread, and else unchanged.
+ * `in_definition` quotes a FILE for a definition instead. The caller frees the result.
  */
 char *probe_quote_file(const char *path, bool in_definition);
 char *probe_quote_symbol(const char *symbol);
 char *probe_quote_marker(const char *name);
 
-/* Reads a FILE, which may be in quotes, and steps *at past it. The caller frees the result. */
+/*
+ * Parses the FILE at `*at`, which may be quoted, and advances `*at` to the colon or the end that
+ * follows it. Returns the path without its quoting, and the caller frees it.
+ */
 char *probe_take_file(const char **at);
 
-/* "uretprobe:FILE:SYMBOL" and the like, for the caller to free. It quotes only the file. */
+/*
+ * Builds a probe's selector, such as "uretprobe:FILE:SYMBOL", which the caller frees. It quotes
+ * `file` as needed, but `symbol` must already be quoted.
+ */
 char *probe_spell(enum probe_target target, enum probe_form form, const char *file,
 		  const char *symbol);
 
-/* Whether an event with these spellings is one that the spec names. */
+/*
+ * Returns whether `spec` selects an event type that has the newline-separated `selectors`. It does
+ * if one of them is the spec's own text or, unless `exactly`, if one matches by file name and
+ * symbol.
+ */
 bool probe_spec_fits(const struct probe_spec *spec, const char *spellings, bool exactly);
 
-/* Whether a file's name is that of a library with this short name: "libc" for "libc.so.6". */
+/*
+ * Returns whether `file_name` equals `name`, or is a shared library with that short name. For
+ * example, "libc.so.6" and "libc-2.31.so" both have the name "libc".
+ */
 bool library_has_name(const char *file_name, const char *name);

@@ -15,7 +15,7 @@ size_t quoted_length(const char *text)
 	return 0;
 }
 
-/* Returns 0 unless there are that many hexadecimal digits. */
+/* Returns the value of exactly `digits` hexadecimal digits, or 0 if there are fewer. */
 static unsigned read_hex(const char *at, const char *end, int digits)
 {
 	char copy[5] = "";

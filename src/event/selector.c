@@ -7,7 +7,7 @@
 #include "event/quoting.h"
 #include "runtime/event/name_match.h"
 
-/* Words kept for sources to come. An application's provider of such a name needs "user:". */
+/* Prefixes that are reserved for future sources. A provider with such a name needs "user:". */
 static const char *const reserved_sources[] = {
 	"fentry", "fexit", "perf", "watchpoint", "python", "java",
 };
@@ -84,21 +84,23 @@ static struct error *check_name(const char *name, size_t colons_max, const char 
 
 static const struct source {
 	const char *prefix;
-	const char *pattern_prefix; /* the word that patterns have */
+	const char *pattern_prefix; /* what replaces `prefix` in the pattern */
 	size_t colons_max;
-	const char *form;
+	const char *form; /* the valid syntax, for error messages */
 } sources[] = {
 	{ "kernel:", "kernel:", 2, "kernel:NAME or kernel:SYSTEM:NAME" },
 	{ "tracepoint:", "kernel:", 2, "tracepoint:SYSTEM:NAME" },
 	{ "syscall:", "syscall:", 1, "syscall:NAME" },
 };
 
-/* A list that is being read. */
+/* The state of parsing one comma-separated list. */
 struct list_parser {
 	struct patterns *patterns;
 	bool excluding;
-	/* The latest item with a colon, up to its last one, and the list that it went to, or NULL
-	 * for probes. */
+	/*
+	 * What an item without a colon inherits: the previous item up to its last colon, and the
+	 * list that the previous item went to. `list` is NULL after a probe.
+	 */
 	struct text prefix;
 	struct text *list;
 };
@@ -135,7 +137,10 @@ static struct error *add_lone_name(struct list_parser *parser, const char *name)
 	return NULL;
 }
 
-/* A C++ name has its colons in pairs, or among its parameters. */
+/*
+ * Returns whether `item` begins a new selector, and is not just another symbol to probe. The colons
+ * of a C++ name come in pairs, or lie within its parameters.
+ */
 static bool starts_selector(const char *item)
 {
 	const char *colon = item + strcspn(item, ":(\"");
@@ -155,7 +160,7 @@ static struct error *add_probe(struct list_parser *parser, const char *item)
 	return probe_parse_selector(whole, array_push(patterns->probes, patterns->probe_count));
 }
 
-/* Ends the first item at a comma that is in no quotes or brackets, and gives the rest, or NULL. */
+/* Terminates the first item of a list in place, and returns the rest of the list, or NULL. */
 static char *split_item(char *item)
 {
 	char *end = item + quoted_item_length(item);

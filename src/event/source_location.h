@@ -1,10 +1,13 @@
-/* Where in the source an instruction came from. */
+/* The position in the source code that a machine instruction was compiled from. */
 #pragma once
 
+/*
+ * The most locations that are kept for one instruction, which has one for each level of inlining.
+ */
 enum { SOURCE_LOCATIONS_MAX = 16 };
 
 struct source_location {
-	const char *function; /* mangled, or "" */
-	const char *file;     /* or "" */
+	const char *function; /* the mangled name, or "" if unknown */
+	const char *file;     /* "" or NULL if unknown */
 	unsigned line;
 };

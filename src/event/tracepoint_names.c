@@ -4,8 +4,9 @@
 #include "base/text.h"
 
 /*
- * LTTng begins each name with its system's. The first row that fits replaces the prefix old with
- * new. A row with a list fits only the names whose rest is one of its words.
+ * LTTng begins each tracepoint's name with its system's. The first row that matches replaces
+ * `kernel_prefix` with `lttng_prefix`. If `only` is set, the row matches just the names whose
+ * remainder is one of its words.
  */
 static const struct {
 	const char *system, *kernel_prefix, *lttng_prefix, *only;
@@ -69,8 +70,9 @@ char *tracepoint_lttng_name(const char *system, const char *name)
 }
 
 /*
- * In some systems the kernel begins only a part of the names with the system's. LTTng's names do
- * not show which, so these are the first words of the others.
+ * In these systems, only some of the kernel's names begin with the system's name, while all of
+ * LTTng's do. To reverse the renaming, this lists the first words of the names that lack the
+ * prefix.
  */
 static const char *const unprefixed_words[][2] = {
 	{ "irq", "softirq tasklet" },

@@ -99,7 +99,7 @@ void event_type_init(struct event_type *type, const struct declaration *declarat
 		struct word name = declaration_next_field(&fields);
 		add_field(type, xstrndup(name.text, name.length), declaration->types[i]);
 		struct field *field = &type->fields[type->field_count - 1];
-		// Text of a fixed length is stored as a string, with no room to spare.
+		// Fixed-length text is stored as a string, without its padding.
 		if (declaration->lengths[i] && field->type.shape == SHAPE_TEXT)
 			field->type.shape = SHAPE_STRING;
 		else

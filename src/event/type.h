@@ -1,38 +1,55 @@
-/* An event type: a name and typed fields. Sources offer them, and traces store them. */
+/*
+ * Event types, each a name and a list of typed fields. Sources list the types that they can record,
+ * and traces store them in their metadata. A pair, such as a span or a system call, has one type
+ * for its entry and one for its exit.
+ */
 #pragma once
 
 #include "base/text.h"
 #include "runtime/event/name_match.h"
 
+/* The name that an enumeration gives to the values from `low` to `high`, inclusive. */
 struct label {
 	char *name;
 	int64_t low;
 	int64_t high;
 };
 
+/* One field of an event type. It owns its name and its labels. */
 struct field {
 	char *name;
 	struct field_type type;
-	uint8_t argument; /* expressions may also call it argN; or 0 */
+	uint8_t argument; /* N if expressions may also call the field argN; otherwise 0 */
 	struct label *labels;
 	size_t label_count;
-	uint32_t length; /* of an array, if it is always the same; or 0 */
+	uint32_t length; /* the number of elements of a fixed-length array; otherwise 0 */
 };
 
 struct event_type {
-	char *name; /* with the half's suffix */
+	char *name; /* with the _entry or _exit of a pair */
 	enum phase phase;
 	int level;
 	struct field *fields;
 	size_t field_count;
-	/* Of the kernel's events: the selectors that name it, each with a newline. Otherwise NULL.
+	/*
+	 * For an event from the kernel or a probe, the selectors that name it, each followed by a
+	 * newline. It is NULL for an application's event, which is how the two kinds are told
+	 * apart.
 	 */
 	char *spellings;
-	bool has_unwritten; /* fields, which filters can name though traces lack them */
-	bool is_resolved;   /* a probe, whose spellings have each spec that selected it */
+	/* The event has further fields that filters can use, but that are not written to traces. */
+	bool has_unwritten;
+	/*
+	 * The event is a probe that this process has looked up. `selectors` then includes the text
+	 * of every probe spec that selected it, so specs are matched by their exact text.
+	 */
+	bool is_resolved;
 };
 
-/* The value of a field: a number, with a float as its bits, or where its elements are. */
+/*
+ * The value of one field in one event. A numeric field is in `number`, where a float is stored as
+ * its bits. A string or an array is `count` elements at `data`.
+ */
 struct value {
 	union {
 		uint64_t number;
@@ -41,34 +58,54 @@ struct value {
 	const char *data;
 };
 
+/* Initialises `into` as a copy of `from`, with its own name and labels. */
 void field_copy(struct field *into, const struct field *from);
 void field_destroy(struct field *field);
-/* The first label that covers a value, or NULL. */
+
+/* Returns the name of the field's first label whose range includes `value`, or NULL. */
 const char *field_label(const struct field *field, uint64_t value);
-/* "u64", "string", "f32[]" */
+
+/* Appends the name by which users know a field's type, such as "u64", "string" or "f32[]". */
 void field_type_describe(struct text *out, struct field_type type);
-/* One element of an array, widened like a number. */
+
+/*
+ * Returns the element of `array` at `index`, extended to 64 bits. A float is returned as its bits.
+ */
 uint64_t value_element(const struct value *array, struct field_type type, size_t index);
+
+/* Converts the `bits` of a floating-point field, of either size, to a double. */
 double value_float(uint64_t bits, struct field_type type);
 
-/* Makes the type of a declared event, or of one half of a span. Enums have no labels yet. */
+/*
+ * Builds the type of an event that an application declares or, for a span, the type of one `phase`.
+ * Enum fields get no labels, since a declaration has none.
+ */
 void event_type_init(struct event_type *type, const struct declaration *declaration,
 		     enum phase phase);
 void event_type_destroy(struct event_type *type);
+
+/* Returns the type's name without the suffix of its phase, as matcher_selects() needs it. */
 struct event_name event_type_name(const struct event_type *type);
 
-/* Whether any has. */
+/* Returns whether any of `types` has fields that filters can use but that traces lack. */
 bool types_have_unwritten(const struct event_type *const *types, size_t count);
 
-/* The first that is named as the exit of that entry, or NULL. */
+/* Returns the first of `types` that has the name of the exit of `entry`, or NULL. */
 const struct event_type *types_find_exit(const struct event_type *const *types, size_t count,
 					 const struct event_type *entry);
 
-/* Adds a copy of a field. */
+/* Appends a copy of `field` to the type's fields. */
 void event_type_add(struct event_type *type, const struct field *field);
 
-/* The name of one half of the pair that a type belongs to, for the caller to free. */
+/*
+ * Returns the name of the given `phase` of the pair that `type` belongs to, such as
+ * "syscall_exit_read" for the exit of "syscall_entry_read". PHASE_INSTANT returns the name with
+ * neither "_entry" nor "_exit". The caller frees the result.
+ */
 char *event_type_phase_name(const struct event_type *type, enum phase phase);
 
-/* How many of an exit's fields are its own. Any after those are its entry's. */
+/*
+ * Returns how many of an exit event's leading fields belong to the exit itself. Any further fields
+ * were carried over from its entry. Returns 0 if `type` is not an exit.
+ */
 size_t event_type_exit_fields(const struct event_type *type);

@@ -1,9 +1,15 @@
-/* What woke a thread, as the last field of sched_waking records it. Traces store these numbers. */
+/*
+ * What woke a thread, as weft records it in the last field of sched_waking. Traces store these
+ * numbers, so they must never change.
+ */
 #pragma once
 
 #define WAKE_SOURCE_FIELD "woken_by"
 
-/* Only with WAKE_TASK is the event's writer the waker. An interrupt merely stopped the writer. */
+/*
+ * Only with WAKE_TASK is the waker the thread that was running when sched_waking fired. In the
+ * other known cases the waker is an interrupt, which happened to interrupt that thread.
+ */
 enum wake_source {
 	WAKE_UNKNOWN,
 	WAKE_TASK,

@@ -7,7 +7,7 @@
 
 #include "base/units.h"
 
-/* After the first error the text seems to have ended, so every loop does. */
+/* After the first error, `at` moves to the end of the text, so that every parsing loop stops. */
 struct parser {
 	struct filter *filter;
 	const char *at;
@@ -15,6 +15,7 @@ struct parser {
 	struct error *err;
 };
 
+/* A parsed subexpression: the index of its root node, and its depth and size. */
 struct term {
 	uint16_t node;
 	unsigned depth;
@@ -29,7 +30,10 @@ enum {
 	PRECEDENCE_UNARY = 11
 };
 
-/* Longer spellings come first. Unlike in C, the bitwise operators bind tighter than comparisons. */
+/*
+ * An operator comes before any that is a prefix of it. Unlike in C, the bitwise operators bind more
+ * tightly than comparisons.
+ */
 static const struct binary_operator {
 	char text[3];
 	uint8_t precedence;
@@ -109,7 +113,7 @@ static void expect(struct parser *parser, char symbol)
 		fail_at(parser, parser->at, error_new("expected '%c'", symbol));
 }
 
-/* The operands may be NULL. */
+/* Adds a node for the source at `at`. `left` and `right` are NULL for operands that it lacks. */
 static struct term add_node(struct parser *parser, const char *at, struct expr_node node,
 			    const struct term *left, const struct term *right)
 {
@@ -252,7 +256,7 @@ static struct term parse_operand(struct parser *parser)
 	if (*at == '-' && (inner->op == EXPR_SIGNED || inner->op == EXPR_UNSIGNED)) {
 		if (inner->op == EXPR_UNSIGNED && inner->value - 1 > INT64_MAX)
 			fail_at(parser, at, error_new("the number does not fit 64 bits"));
-		// A negative constant, so that comparing with it is as quick as with any.
+		// Fold the sign into the constant, so that comparing with it stays one instruction.
 		*inner = (struct expr_node){ EXPR_SIGNED, .place = offset_of(parser, at),
 					     .value = -inner->value };
 		return operand;
@@ -277,7 +281,7 @@ static const struct binary_operator *peek_binary(struct parser *parser)
 	return NULL;
 }
 
-/* As a balanced tree, so that a long list is not a deep one. */
+/* Joins `terms` with `op` in a balanced tree, so that a long list does not nest deeply. */
 static struct term join(struct parser *parser, const char *at, enum expr_op op,
 			const struct term *terms, size_t count)
 {
@@ -317,7 +321,7 @@ static struct term parse_chain(struct parser *parser, const char *at,
 	}
 }
 
-/* As in LTTng, a string can be ordered if its only star is its last character. */
+/* As in LTTng, < and > accept a string only if it has no wildcard before its last character. */
 static void refuse_ordered_pattern(struct parser *parser, struct term term)
 {
 	struct expr_node node = parser->filter->nodes[term.node];
@@ -332,10 +336,11 @@ static void refuse_ordered_pattern(struct parser *parser, struct term term)
 	}
 }
 
-/* Takes the operators that bind at least as tightly as rank. */
+/* Parses an expression of the operators whose precedence is at least `precedence`. */
 static struct term parse_precedence(struct parser *parser, unsigned precedence)
 {
-	// Brackets nest without adding nodes. Each level of them may pass through every rank.
+	// Parentheses add no nodes, so the recursion needs a limit of its own. It is larger than
+	// the tree's, since each level of parentheses may recurse for several precedences.
 	if (++parser->nesting > 4 * EXPR_DEPTH_MAX)
 		fail_at(parser, parser->at,
 			error_new("it nests more than %d deep", EXPR_DEPTH_MAX));

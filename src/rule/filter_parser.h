@@ -1,25 +1,45 @@
-/* Parses expressions: LTTng's filter language, with arithmetic, `in` and units. */
+/*
+ * Parses filter expressions into syntax trees. The language is LTTng's, with the addition of
+ * arithmetic, the `in` operator, and units such as 10ms. Names are resolved later, for each event
+ * type.
+ */
 #pragma once
 
 #include "base/error.h"
 #include "base/text.h"
 #include "runtime/filter/syntax_tree.h"
 
-/* Expressions that must all be true. All zeros is none. */
+/*
+ * Parsed expressions that must all be true, joined into one tree. A zeroed filter accepts every
+ * event.
+ */
 struct filter {
-	struct expr_node *nodes;
+	struct expr_node *nodes; /* the tree, whose root is the last node */
 	size_t node_count;
-	struct text text; /* each ends with a NUL */
-	unsigned depth;
-	unsigned terms;
-	bool is_value; /* to count or capture, and so no filter to the user */
+	struct text text; /* the source of each expression, followed by a NUL */
+	unsigned depth;	  /* the tree's depth, up to EXPR_DEPTH_MAX */
+	unsigned terms;	  /* the tree's size, up to EXPR_TERMS_MAX */
+	bool is_value;	  /* it is a formula, so messages do not call it a filter */
 };
 
+/* Parses the expression `source`, and joins it to the filter with a logical AND. */
 struct error *filter_add(struct filter *filter, const char *source);
-/* Makes what it has so far false as a whole wherever a part of it is unavailable. */
+
+/*
+ * Makes the expressions added so far reject an event if any field that they name is unavailable, as
+ * LTTng's filters do. Without this, only the comparison that names the field is false.
+ */
 struct error *filter_make_whole(struct filter *filter);
+
+/* Initialises `into` as a copy of the expressions in `from`. */
 void filter_copy(struct filter *into, const struct filter *from);
 void filter_destroy(struct filter *filter);
+
+/* Returns the filter's syntax tree in the form that the binder takes. It borrows from `filter`. */
 struct expr filter_expr(const struct filter *filter);
-/* Says which expression, and which column of it, an error is about. */
+
+/*
+ * Prefixes `err` with the expression and the column that lie at `offset` in the filter's text, and
+ * marks it as a usage error. Returns `err`.
+ */
 struct error *filter_locate(const struct filter *filter, size_t offset, struct error *err);

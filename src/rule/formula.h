@@ -1,4 +1,8 @@
-/* An expression that is wanted for its value: a weight, a key, a sum or a capture. */
+/*
+ * Formulas: expressions in the filter language that are evaluated for their value, and not as a
+ * condition. They are the keys, sums and histograms of counts, the values that triggers capture,
+ * and the weights of exported stacks.
+ */
 #pragma once
 
 #include "event/type.h"
@@ -7,40 +11,54 @@
 #include "runtime/filter/bind.h"
 
 struct formula {
-	char *text;
+	char *text; /* as the user typed it */
 	struct filter parsed;
 };
 
+/* A list of formulas. A zeroed list is empty. */
 struct formulas {
 	struct formula *items;
 	size_t count;
 };
 
-/* What is counted. A formula that is not given has no text. */
+/* What a counting recorder computes from each event, as --by, --sum and --hist ask. */
 struct counting {
+	/*
+	 * The keys, then FORMULA_SUM and FORMULA_HIST. A formula that was not given has a NULL
+	 * `text`.
+	 */
 	struct formula formulas[COUNT_FORMULAS];
 	unsigned key_count;
-	uint32_t max_rows;
+	uint32_t max_rows; /* the most combinations of keys that get rows of their own */
 };
 
+/* Returns whether there is any key, sum or histogram, beyond a plain count of each event type. */
 bool counting_has_formulas(const struct counting *counting);
 
-/* It must be destroyed after a failure too. */
+/* Parses `text` into `formula`, which the caller must destroy even after a failure. */
 struct error *formula_parse(struct formula *formula, const char *text);
 void formula_destroy(struct formula *formula);
 
+/* Parses `text`, and appends it to the list. */
 struct error *formulas_add(struct formulas *formulas, const char *text);
 void formulas_destroy(struct formulas *formulas);
 
-/* The program is for the caller to destroy. */
+/*
+ * Compiles the formula into `*ret` for the event type whose fields `names` resolves, and returns
+ * what kind of value it has: EXPR_GIVES_NOTHING if it cannot be compiled. The caller destroys the
+ * program.
+ */
 struct expr_result formula_bind(const struct formula *formula, const struct name_resolver *names,
 				struct program *ret);
 
+/* The values that a use of a formula accepts: any value, a number or a string, or only a number. */
 enum formula_need { NEEDS_ANYTHING, NEEDS_KEY, NEEDS_NUMBER };
 
 /*
- * What is wrong with it on the types that a rule selects: types that clash, or that do not suit the
- * need, or with check_names a name that none has. option is for the message.
+ * Checks a formula against the event `types` that the rules select. It passes if its value suits
+ * `need` on any of them. Otherwise it is an error if the value is of the wrong kind, if its
+ * operands' types clash or, with `check_names`, if it names a field that no type has. The message
+ * begins with `option`, such as "--by".
  */
 struct error *formula_check(const struct formula *formula, const char *option,
 			    enum formula_need need, const struct event_type *const *types,

@@ -87,7 +87,7 @@ static struct error *remove_definitions(struct rules *rules, const struct probe_
 	return removed ? NULL : error_usage("no such probe has been defined");
 }
 
-/* To the latest rule. */
+/* Adds a probe definition to the latest rule, or carries out a removal, "-:NAME". */
 static struct error *add_definition(struct rules *rules, const char *line)
 {
 	struct probe_spec spec;
@@ -185,7 +185,7 @@ struct error *rules_name_event(struct rules *rules, const char *name)
 		return error_usage("'%s' cannot be an event's name", name);
 	free(spec->name);
 	spec->name = xstrdup(name);
-	// It is no longer the same probe as another rule's of that text.
+	// Probes are identified by their text, and this one must differ from an unnamed twin.
 	scoped_free char *text = spec->text;
 	spec->text = xasprintf("%s as %s", text, name);
 	return NULL;
@@ -276,7 +276,7 @@ struct contexts rules_settle_contexts(struct rules *rules, const struct context_
 								      STACK_USER;
 		if (rule_reaches_kernel(rule))
 			contexts.later[DOMAIN_KERNEL].stacks |= rule->stacks.kinds;
-		// An address has a name only in its process.
+		// The addresses in a user stack can be symbolized only if their process is known.
 		contexts.set |= rule->stacks.kinds & STACK_USER ? CONTEXT_BIT(CONTEXT_VPID) : 0;
 	}
 	return contexts;

@@ -1,4 +1,9 @@
-/* Rules, as the command line builds them: each -e, with the options that follow it. */
+/*
+ * Rules say which events to trace. A rule is a selector, with the exclusions, filter, levels and
+ * stacks that go with it: on the command line, each -e and the options that follow it. Options
+ * before the first -e apply to every rule. An event is kept if any rule selects it and that rule's
+ * filter accepts it.
+ */
 #pragma once
 
 #include "base/error.h"
@@ -10,35 +15,51 @@
 #include "runtime/filter/bind.h"
 
 struct rule {
-	const char *text; /* borrowed */
-	struct patterns names;
+	const char *text;      /* the selector or the probe file's path, as typed; it is borrowed */
+	struct patterns names; /* what the selector matches */
 	struct patterns exclusions;
 	struct filter filter;
+	/* The range of levels of the application events to select. Lower is more severe. */
 	int level_min;
 	int level_max;
 	struct stack_options stacks;
-	struct strings fetches; /* ahead of the first selector, for every probe */
-	/* In readers, for the names of events as they are printed. */
+	struct strings fetches; /* only in `rules.common`: the --fetch values for every probe */
+	/*
+	 * When a trace is read, a rule may also name events as `weft view` prints them. These are
+	 * such names to select and to exclude, once rules_resolve_printed() has found them.
+	 */
 	struct strings printed;
 	struct strings printed_exclusions;
-	struct error *fault; /* of its selector, which may yet turn out to be such a name */
-	struct strings unparsed_exclusions; /* and so may these */
-	bool is_universal;
-	bool is_trigger;  /* until rules_take_triggers() */
-	bool is_preset;	  /* so a pattern that matches nothing is no mistake */
-	bool lacks_state; /* its tracepoints do not bring the state of processes with them */
+	/*
+	 * Why the selector did not parse. It is held back, as the selector may be a printed name.
+	 */
+	struct error *fault;
+	/* The exclusions that did not parse, which may also turn out to be printed names. */
+	struct strings unparsed_exclusions;
+	bool is_universal; /* the rule selects every event of every source */
+	bool is_trigger;   /* the rule is a trigger's, until rules_take_triggers() moves it */
+	bool is_preset;	   /* the user did not type the rule, so a pattern may match nothing */
+	bool lacks_state;  /* selecting a tracepoint does not also select the state dump */
 };
 
-/* What is done with an event that a rule keeps. */
+/*
+ * What a recorder does with each event that its rules keep: write it to a trace, count it, or
+ * deliver it at once to a reader such as a trigger.
+ */
 enum recorder_mode { RECORDER_RECORDS, RECORDER_COUNTS, RECORDER_NOTIFIES };
 
+/* The rules of one recorder or one reader. Initialise them with RULES_INIT. */
 struct rules {
 	enum recorder_mode mode;
-	struct counting counting;
-	struct rule common; /* the options ahead of the first selector */
+	struct counting counting; /* what to count, with RECORDER_COUNTS */
+	struct rule common; /* the options before the first selector, which each rule inherits */
 	struct rule *items;
 	size_t count;
-	bool takes_printed_names; /* so its user must call rules_resolve_printed() */
+	/*
+	 * Rules may name events as `weft view` prints them. The owner must then call
+	 * rules_resolve_printed(), which also reports the selectors that did not parse.
+	 */
+	bool takes_printed_names;
 };
 
 #define RULES_INIT                             \
@@ -48,78 +69,140 @@ struct rules {
 
 void rules_destroy(struct rules *rules);
 
-/* Starts a rule. */
+/* Adds a rule for `selector`, which may also be a probe definition. The rule borrows the string. */
 struct error *rules_select(struct rules *rules, const char *selector);
-/* Starts one for a trigger, to which the options ahead of the first do not apply. */
+
+/*
+ * Adds a rule for a trigger's `selector`. Unlike other rules, it does not inherit the options that
+ * came before the first selector.
+ */
 struct error *rules_select_trigger(struct rules *rules, const char *selector);
-/* Moves those to rules of their own. */
+
+/* Moves the rules that rules_add_trigger() added out of `rules` and into `triggers`. */
 void rules_take_triggers(struct rules *rules, struct rules *triggers);
-/* Starts one with the probes that a file defines. */
+
+/* Adds one rule with all the probes that the file at `path` defines, one on each line. */
 struct error *rules_read_probes(struct rules *rules, const char *path);
 
-/* These change the latest rule or, ahead of the first, every rule. */
+/*
+ * These apply an option to the latest rule or, if there is none yet, to every rule to come. They
+ * stand for --exclude, --filter and --fetch.
+ */
 struct error *rules_exclude(struct rules *rules, const char *patterns);
 struct error *rules_filter(struct rules *rules, const char *expression);
 struct error *rules_fetch(struct rules *rules, const char *fetch);
+
+/* Gives the latest rule's event a `name`. That rule must be a single probe with no wildcard. */
 struct error *rules_name_event(struct rules *rules, const char *name);
+
+/*
+ * Limits the latest rule to events that are at least as severe as `level` or, if `only`, to exactly
+ * that level. If there is no rule yet, it applies to every rule to come.
+ */
 struct error *rules_set_level(struct rules *rules, const char *level, bool only);
+
+/* Returns the stack options of the latest rule or, if there is none yet, of every rule to come. */
 struct stack_options *rules_latest_stacks(struct rules *rules);
-/* With no selector, makes this the only one. NULL selects every event of every source. */
+
+/*
+ * If the user gave no selector, adds a rule for the default `selector`. A NULL `selector` selects
+ * every event of every source.
+ */
 void rules_finish(struct rules *rules, const char *selector);
 
-/* Adds a rule of weft's own, which the options ahead of the first do not filter. */
+/*
+ * Adds a rule that weft chose on the user's behalf, as for -k. It inherits the options before the
+ * first selector, except for their filter.
+ */
 void rules_add_preset(struct rules *rules, const char *selector);
 
+/* Returns whether the rule has any pattern or probe whose events come from the kernel. */
 static inline bool rule_reaches_kernel(const struct rule *rule)
 {
 	return rule->names.kernel.length || rule->names.probe_count;
 }
 
+/* Returns whether any rule has a pattern for application events. */
 bool rules_reach_applications(const struct rules *rules);
+
+/* Returns whether any rule has a pattern or probe whose events come from the kernel. */
 bool rules_reach_kernel(const struct rules *rules);
 bool rules_have_filters(const struct rules *rules);
 
-/* Gives every rule the stacks that were chosen as contexts, and the contexts those of the rules. */
+/*
+ * Returns the contexts that a recording's events must carry: those in `options`, the defaults, and
+ * the stacks that any rule asks for. It also adds the stacks in `options` to every rule.
+ */
 struct contexts rules_settle_contexts(struct rules *rules, const struct context_options *options);
 
-/* The contexts that their filters and formulas name. */
+/* Returns a CONTEXT_BIT() for each context that the filter names as $ctx.NAME. */
 uint64_t filter_contexts(const struct filter *filter);
+
+/* Returns a CONTEXT_BIT() for each context that any rule's filter or any counting formula names. */
 uint64_t rules_contexts(const struct rules *rules);
 
-/* Whether it selects a type or, of a pair, the given half of it. */
+/*
+ * Returns whether the rule selects `type` by its name and level, without regard to the filter. If
+ * the type belongs to a pair, `phase` says whether the question is about its entry or its exit.
+ */
 bool rule_selects(const struct rule *rule, const struct event_type *type, enum phase phase);
-/* Whether it selects the type, or either half of its pair. */
+
+/*
+ * Returns whether the rule selects `type` or, if the type belongs to a pair, its entry or its exit.
+ */
 bool rule_reaches(const struct rule *rule, const struct event_type *type);
+
+/*
+ * Returns whether the rule's exclusions match the given `phase` of `type`, which must be an event
+ * from the kernel or a probe.
+ */
 bool rule_excludes(const struct rule *rule, const struct event_type *type, enum phase phase);
+
+/* Returns whether any rule selects the given `phase` of `type`. */
 bool rules_select_phase(const struct rules *rules, const struct event_type *type, enum phase phase);
+
+/* Returns whether any rule selects `type`, in the type's own phase. */
 bool rules_select_type(const struct rules *rules, const struct event_type *type);
 
-/* A filter that names what only a pair's exit has decides there, and any other at the entry. */
+/*
+ * Chooses among the filters on a pair by when they can run. A filter that names something that only
+ * the exit has, such as `ret`, runs at the exit. Any other filter runs at the entry.
+ */
 enum filters { ENTRY_FILTERS = 1, EXIT_FILTERS = 2, ALL_FILTERS = 3 };
 
+/* Says which event rules_bind() is to compile filters for. */
 struct bind_request {
-	const struct event_type
-		*type; /* that rules are matched against; of a pair, its entry if that is known */
-	const struct event_type *exit; /* may be NULL */
-	enum phase phase;
+	/*
+	 * The type that rules are matched against. For a pair, it is the entry's if that is known.
+	 */
+	const struct event_type *type;
+	const struct event_type *exit; /* the type of the pair's exit, or NULL */
+	enum phase phase;	       /* the phase that a rule must select */
 	enum filters filters;
-	const struct name_resolver *names;
+	const struct name_resolver *names; /* resolves the names in the filters */
 };
 
 /*
- * Makes one program, for the caller to destroy, of those filters of the rules that select this
- * half. It is empty if there are none. False if they are too long together.
+ * Compiles into one program the filters of all the rules that select the requested event. The
+ * program accepts an event if any of those filters does, and is empty if no rule applies. Returns
+ * false if the filters are too long together. The caller destroys `*ret` in either case.
  */
 bool rules_bind(const struct rules *rules, const struct bind_request *request, struct program *ret);
 
-/* The part of an exit's filters that runs at the entry. runtime/filter/bind.h says how they are
- * split. */
+/*
+ * The part of an exit's filters that has to run at the pair's entry, where strings are still whole.
+ * runtime/filter/bind.h explains the split.
+ */
 struct entry_part {
-	struct program program; /* empty if nothing is carried */
-	uint32_t carried_count;
+	struct program program; /* empty if nothing has to run at the entry */
+	uint32_t carried_count; /* the number of results that the pair carries to its exit */
 };
 
-/* As rules_bind(), for a pair's exit. The caller destroys the entry's program too. */
+/*
+ * Compiles the filters for a pair's exit into two programs: `*ret_entry` runs at the entry, on the
+ * fields that `entry_names` resolves, and `*ret` runs at the exit. Returns false if the filters are
+ * too long together. The caller destroys both programs in either case.
+ */
 bool rules_bind_split(const struct rules *rules, const struct bind_request *request,
 		      const struct name_resolver *entry_names, struct entry_part *ret_entry,
 		      struct program *ret);

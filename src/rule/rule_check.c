@@ -44,7 +44,10 @@ struct error *rules_check_filters(const struct rules *rules, const struct event_
 	return err;
 }
 
-/* Offers the spellings that would select a type. They are kept in names, as nearest borrows. */
+/*
+ * Offers `nearest` the selectors that would match `type`. It only borrows them, so they are stored
+ * in the two elements of `names` for the caller to free.
+ */
 static void consider_type(struct nearest *nearest, const struct event_type *type, char **names)
 {
 	struct word name = event_type_name(type).name;

@@ -1,4 +1,7 @@
-/* Which event types rules select, and their filters for one. */
+/*
+ * Implements the part of rule.h that applies finished rules to an event type: whether they select
+ * it, and the program that their filters compile to.
+ */
 #include "rule/rule.h"
 
 #include <stdlib.h>
@@ -43,8 +46,8 @@ bool rule_excludes(const struct rule *rule, const struct event_type *type, enum 
 		return true;
 	if (!list->length)
 		return false;
-	// By its name in the trace, one half can be left out. A colon there is only for a * to
-	// match.
+	// An exclusion may also use an event's name in the trace, and so leave out only an entry or
+	// only an exit. Colons in that name are replaced, so that a * can match them.
 	scoped_free char *phase_name = event_type_phase_name(type, phase);
 	scoped_free char *pair_name = event_type_phase_name(type, PHASE_INSTANT);
 	for (char *colon; (colon = strchr(phase_name, ':')) || (colon = strchr(pair_name, ':'));)
@@ -106,7 +109,7 @@ static bool decides_at_exit(const struct expr *expr, const struct bind_request *
 	return expr_needs_exit(expr);
 }
 
-/* Prepares a binder that has measured its program to write it. */
+/* Resets a binder that has measured its program, and allocates the room to write the program. */
 static void allocate_program(struct binder *binder)
 {
 	*binder = (struct binder){ binder->names, .capacity = binder->program.length,
@@ -140,7 +143,7 @@ static void bind_rules(const struct rules *rules, const struct bind_request *req
 		chosen[count++] = expr;
 	}
 
-	// Once to measure it, and once to write it.
+	// The first pass measures the program, and the second writes it.
 	for (int pass = 0; pass < 2 && !binder->failed; pass++) {
 		if (pass)
 			allocate_program(binder);

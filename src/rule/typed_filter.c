@@ -14,7 +14,7 @@ ptrdiff_t typed_find(const struct event_type *type, enum expr_scope scope, struc
 {
 	size_t exit_fields = type ? event_type_exit_fields(type) : 0;
 	for (size_t i = 0; type && i < type->field_count; i++) {
-		// Both halves of a span have its id.
+		// A span's first field is its ID, which belongs to both its entry and its exit.
 		bool is_of_exit = i < exit_fields,
 		     is_of_entry = !is_of_exit || (!i && !type->spellings);
 		if (field_has_name(&type->fields[i], name) && (scope != NAME_EXIT || is_of_exit) &&
@@ -35,7 +35,7 @@ static bool find_field(const struct name_resolver *names, enum expr_scope scope,
 	const struct field *field = index < 0 ? NULL : &typed->type->fields[index];
 	if (!field || field->type.shape == SHAPE_MISSING)
 		return false;
-	// ELF notes carry no labels.
+	// An enum's labels may be unknown, since ELF notes carry none.
 	*ret = (struct operand){ .type = field->type,
 				 .bank = BANK_FIELDS,
 				 .word = 2 * index,
@@ -86,7 +86,7 @@ void typed_words(const struct event_type *type, const struct value *values, uint
 	}
 }
 
-/* type may be NULL, for one that has no fields. */
+/* Returns an error if operand types clash on `type`. A NULL `type` has no fields. */
 static struct error *find_clash(const struct filter *filter, const struct event_type *type)
 {
 	struct typed_resolver names = typed_resolver(type);

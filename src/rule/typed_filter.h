@@ -1,30 +1,55 @@
-/* Filters on event types as traces and ELF notes describe them. */
+/*
+ * Binds expressions to a `struct event_type`, as a trace or an ELF note describes it. Readers use
+ * this to evaluate filters, and commands use it to check filters before tracing starts.
+ */
 #pragma once
 
 #include "event/type.h"
 #include "rule/filter_parser.h"
 #include "runtime/filter/bind.h"
 
-/* Field i is words 2i and 2i + 1 of BANK_FIELDS, and a string is counted like text. */
+/*
+ * Resolves the names in an expression to the fields and contexts of one event type. Field i is read
+ * from words 2i and 2i + 1 of BANK_FIELDS, which typed_load_words() fills in. Strings are presented
+ * as text with a length, so that they need no NUL.
+ */
 struct typed_resolver {
 	struct name_resolver names;
 	const struct event_type *type;
-	uint64_t contexts;
+	uint64_t contexts; /* a CONTEXT_BIT() for each context that expressions may name */
 };
 
+/* Returns a resolver for `type`. A NULL `type` has no fields, and every context. */
 struct typed_resolver typed_resolver(const struct event_type *type);
 
-/* A list of strings is text with spaces between them, which is kept in joined. */
+/*
+ * Stores an event's field `values` in `words` for a filter program to read. Each field takes two
+ * words: its number or the address of its data, and then its length. A list of strings becomes one
+ * text with spaces between the strings, which is kept in `joined`.
+ */
 void typed_words(const struct event_type *type, const struct value *values, uint64_t *words,
 		 struct text *joined);
 
-/* The index of the field that a name stands for, or -1. */
+/*
+ * Returns the index of the field of `type` that `name` refers to, or -1. The name may be an alias
+ * such as arg1. A `scope` of NAME_ENTRY or NAME_EXIT searches only that phase's fields.
+ */
 ptrdiff_t typed_find(const struct event_type *type, enum expr_scope scope, struct word name);
 
-/* What is wrong with a filter whatever it is used on. */
+/*
+ * Finds the mistakes in a filter that do not depend on the event type: an unknown context, or
+ * constants and contexts whose types clash.
+ */
 struct error *filter_check(const struct filter *filter);
-/* A name that none of these types has, or types that clash on all those that have the names. */
+
+/* Returns an error if the filter names a field or a context that none of `types` has. */
 struct error *filter_check_names(const struct filter *filter, const struct event_type *const *types,
 				 size_t count);
+
+/*
+ * Returns an error if the types of the filter's operands clash on one of `types`, as when it
+ * compares a string with a number. A clash is allowed if another of the types has the same fields
+ * and no clash.
+ */
 struct error *filter_check_types(const struct filter *filter, const struct event_type *const *types,
 				 size_t count);

@@ -1,4 +1,7 @@
-/* Each line is a filter of one rule, and a formula. A second part is a tree as a board holds it. */
+/*
+ * Fuzzes filter expressions. Each line of the input's first part is parsed both as a filter of one
+ * rule and as a formula. A second part is bound as a raw syntax tree, such as a control page holds.
+ */
 #include "fuzz.h"
 #include "rule/rule_check.h"
 #include "rule/typed_filter.h"
@@ -27,7 +30,7 @@ static void evaluate(const struct program *program, const struct event_type *typ
 		scoped_text struct text joined = { 0 };
 		typed_words(type, values, words, &joined);
 
-		// The short cuts must agree with the evaluator.
+		// The fast paths must agree with the general evaluator.
 		uint64_t result;
 		bool accepts = program_run_from(program, 0, words, extras);
 		require(accepts == (is_formula ? program_compute(program, words, extras, &result) :
@@ -69,7 +72,7 @@ static void use_rules(const struct rules *rules)
 	fuzz_used();
 }
 
-/* libweft binds what it finds on a board, which may be nonsense. */
+/* libweft binds whatever tree it finds in a control page, and that tree may be corrupt. */
 static void use_tree(struct cursor tree, struct cursor text)
 {
 	size_t count, node_count = cursor_left(&tree) / sizeof(struct expr_node);

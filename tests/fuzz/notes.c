@@ -1,4 +1,4 @@
-/* An ELF file, for the notes of weft.h and of SDT markers. */
+/* Fuzzes the readers of weft.h's event notes and of USDT markers. The input is an ELF file. */
 #include "binary/event_notes.h"
 
 #include <fcntl.h>

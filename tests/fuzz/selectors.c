@@ -1,4 +1,4 @@
-/* Each line is an option of a rule: a letter for which, and its value. */
+/* Fuzzes the options of rules. Each line is one option: a letter that chooses it, and its value. */
 #include "fuzz.h"
 #include "rule/rule_check.h"
 
@@ -44,7 +44,7 @@ void fuzz(const char *data, size_t size)
 {
 	struct cursor input = cursor_over(data, size);
 	struct rules rules = RULES_INIT;
-	char *lines[8] = { 0 }; /* which the rules borrow */
+	char *lines[8] = { 0 }; /* the rules borrow these strings */
 	bool is_valid = true;
 	for (size_t i = 0; is_valid && i < COUNT_OF(lines) && (lines[i] = fuzz_line(&input)); i++)
 		is_valid = *lines[i] && succeeds(take_option(&rules, *lines[i], lines[i] + 1));

@@ -1,4 +1,4 @@
-/* The quick ways of printing numbers, against printf's. */
+/* Checks the fast ways of printing numbers against printf(). */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>

@@ -1,3 +1,4 @@
+/* Checks the parsing and formatting of sizes, durations and counts. */
 #include "base/units.h"
 #include "unit.h"
 
