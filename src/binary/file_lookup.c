@@ -172,7 +172,7 @@ struct error *object_locate(struct objects *objects, const char *name, struct vi
 	if ((*ret = search.found))
 		error_destroy(take_ptr(&search.err));
 	else if (!search.err)
-		search.err = error_new("'%s' is no library and no program on PATH; give its "
+		search.err = error_new("'%s' is neither a library nor a program on PATH; give its "
 				       "path%s%s%s",
 				       name, access(name, F_OK) == 0 ? ", as './" : "",
 				       access(name, F_OK) == 0 ? name : "",

@@ -193,7 +193,7 @@ const char *code_check_probe_address(struct code_reader *reader, uint64_t addres
 		       "variables; give the offset of another instruction";
 	return code_is_steppable(object, address) ? NULL :
 						    "the kernel cannot step over the instruction "
-						    "there; give the offset of another";
+						    "there; give the offset of another instruction";
 }
 
 bool code_is_call(struct code_reader *reader, uint64_t address)
@@ -389,7 +389,7 @@ static const char *find_exits_of_part(struct code_reader *reader, struct parts *
 	for (struct code_instruction instruction = { .next = extent.start };
 	     instruction.next < extent.end;) {
 		if (!code_decode(&reader->decoder, instruction.next, extent.end, &instruction))
-			return "its return address may not be replaced, and it has an instruction "
+			return "replacing its return address is unsafe, and it has an instruction "
 			       "that weft does not know";
 		bool jumps = instruction.flow == FLOW_JUMP || instruction.flow == FLOW_BRANCH;
 		bool is_own = instruction.target >= extent.start && instruction.target < extent.end;
@@ -397,13 +397,13 @@ static const char *find_exits_of_part(struct code_reader *reader, struct parts *
 			      (!instruction.target || find_got_slot(reader, &instruction) ||
 			       !add_part(object, parts, instruction.target));
 		if (leaves && instruction.flow == FLOW_BRANCH)
-			return "its return address may not be replaced, and it leaves by a "
+			return "replacing its return address is unsafe, and it leaves by a "
 			       "conditional jump to unknown code";
 		if (!leaves && instruction.flow != FLOW_RETURN)
 			continue;
 		if (!code_is_steppable(object, instruction.address))
-			return "its return address may not be replaced, and the kernel cannot step "
-			       "over one of its ways out";
+			return "replacing its return address is unsafe, and the kernel cannot step "
+			       "over one of the instructions that leave it";
 		*array_push(exits->items, exits->count) =
 			(struct exit_point){ instruction.address, leaves };
 	}

@@ -189,14 +189,16 @@ const char *resolver_follow(struct objects *objects, const struct object *object
 	query.relocations = relocations;
 	if (!(pid && read_from_process(&query, pid, ret)) &&
 	    !(can_run_in_child(objects, &query) && run_in_child(&query, ret)))
-		return "it is chosen at run time, and weft cannot tell how; use -p, or name the "
-		       "function that is chosen";
+		return "its implementation is chosen at run time, and weft cannot tell which; use "
+		       "-p, or name the implementation";
 	if (!object_offset_of(object, *ret, PF_X, &(uint64_t){ 0 }))
-		return "it is chosen at run time from outside the file, such as from the vDSO";
+		return "its implementation is chosen at run time from outside the file, such as "
+		       "from the vDSO";
 	// The answer comes from untrusted code, and a probe in the middle of an instruction would
 	// harm every process that runs the file.
 	struct extent function;
 	return object_function_at(object, *ret, &function) && function.start == *ret ?
 		       NULL :
-		       "what is chosen for it at run time is not known to be a function";
+		       "the address that is chosen for it at run time is not known to be a "
+		       "function";
 }

@@ -33,7 +33,7 @@ struct error *mapped_files_read(uint32_t pid, struct mapped_files *ret)
 	if (code == ENOENT)
 		return error_new("there is no process %u", pid);
 	if (code)
-		return error_advise(error_os(code, "cannot look into process %u", pid),
+		return error_advise(error_os(code, "cannot read the memory map of process %u", pid),
 				    "run weft as its user, or as root");
 
 	for (char *rest = (char *)text_string(&maps); rest;) {

@@ -122,7 +122,7 @@ static struct error *unknown_function_error(const struct symbol_table *table, co
 		return error_advise(err, "the nearest are %s", text_string(&near));
 	return nearest_advise(&nearest, err,
 			      "it may be inlined, stripped or in a library; 'weft events' lists "
-			      "those that match a wildcard");
+			      "the functions that match a wildcard");
 }
 
 /*

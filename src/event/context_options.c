@@ -76,7 +76,7 @@ static struct error *add_counter(const char *name, struct contexts *contexts)
 		if (strcmp(extra->counters[i].name, name) == 0)
 			return NULL;
 	if (extra->counter_count == CONTEXT_COUNTERS_MAX)
-		return error_usage("an event carries at most %d counters", CONTEXT_COUNTERS_MAX);
+		return error_usage("an event can carry at most %d counters", CONTEXT_COUNTERS_MAX);
 	const char *event = strchr(name + strlen("perf:"), ':') + 1;
 	bool is_raw = text_has_prefix(event, "raw:");
 	event += is_raw ? strlen("raw:") : 0;

@@ -124,11 +124,10 @@ static struct error *apply_terms(char *terms, bool may_name_event, struct perf_e
 		if (event)
 			err = apply_terms(event, false, spec);
 		else if (*name && !format)
-			err = error_usage("'%s' is no event or term of it; see " PMU_DIRECTORY "/%"
-					  "s",
-					  name, spec->unit);
+			err = error_usage("'%s' is not one of its events or terms; see %s/%s", name,
+					  PMU_DIRECTORY, spec->unit);
 		else if (*name && (*end || !place_bits(format, number, spec)))
-			err = error_usage("'%s' needs a number that fits %.*s", name,
+			err = error_usage("'%s' needs a number that fits the bits %.*s", name,
 					  (int)strcspn(format, "\n"), format);
 	}
 	return err;
@@ -203,9 +202,8 @@ struct error *perf_explain(const struct perf_event_spec *spec, const char *name,
 	if (spec->type != PERF_TYPE_SOFTWARE &&
 	    (code == ENOENT || code == EOPNOTSUPP || code == ENODEV))
 		return error_new("this machine's hardware has no counter for '%s', as is usual in "
-				 "a virtual one; "
-				 "software events such as cpu-clock and page-faults work "
-				 "everywhere",
+				 "a virtual machine; software events such as cpu-clock and "
+				 "page-faults work everywhere",
 				 name);
-	return error_os(code, "the kernel would not count '%s' in that way", name);
+	return error_os(code, "the kernel would not count '%s' with these settings", name);
 }

@@ -182,7 +182,8 @@ static struct error *parse_event_name(char *name, struct probe_spec *spec)
 			      (at > parts[i] && isdigit((unsigned char)*at))))
 			at++;
 		if (at && (*at || at == parts[i]))
-			return error_usage("'%s' is not a name; use letters, digits and _",
+			return error_usage("'%s' is not a name for an event or a group; use "
+					   "letters, digits and _, and do not begin with a digit",
 					   parts[i]);
 	}
 	return NULL;
@@ -205,7 +206,8 @@ static struct error *parse_defined_place(char *place, struct probe_spec *spec)
 	char *bracket = spec->target == PROBE_USER ? strchr(place, '(') : NULL;
 	if (bracket) {
 		if (!strip_suffix(place, ")") || !number_parse(bracket + 1, &spec->semaphore))
-			return error_usage("write a semaphore as (OFFSET)");
+			return error_usage("write the semaphore's offset in parentheses, as in "
+					   "PATH:0x1234(0x5678)");
 		*bracket = '\0';
 	}
 	if (strip_suffix(place, "%return"))
@@ -240,9 +242,11 @@ struct error *probe_parse_definition(const char *line, struct probe_spec *ret)
 	char *colon = strchr(head, ':');
 	struct error *err = colon ? parse_event_name(colon + 1, ret) : NULL;
 	if (err || *line == '-')
-		return err || ret->name || ret->group ? err : error_usage("write -:[GROUP/]NAME");
+		return err || ret->name || ret->group ?
+			       err :
+			       error_usage("to remove a probe, write -:[GROUP/]NAME");
 	if (!place)
-		return error_usage("the place to probe is missing");
+		return error_usage("the place to probe is missing; add a SYMBOL or a PATH:OFFSET");
 	for (const char *fetch; (fetch = strtok_r(NULL, " \t", &rest));)
 		strings_add(&ret->fetches, fetch);
 	return parse_defined_place(place, ret);

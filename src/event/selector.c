@@ -130,8 +130,9 @@ static struct error *add_lone_name(struct list_parser *parser, const char *name)
 		return error_usage("write 'syscall:%s' for that system call",
 				   strchr(name + strlen("syscall_"), '_') + 1);
 	} else {
-		return error_usage("write PROVIDER:NAME, such as '%s:*' or '*:%s', or for the "
-				   "kernel 'kernel:%s' or 'syscall:%s'",
+		return error_usage("the name needs a provider or a source; write PROVIDER:NAME, "
+				   "such as '%s:*' or '*:%s', or for the kernel 'kernel:%s' or "
+				   "'syscall:%s'",
 				   name, name, name, name);
 	}
 	return NULL;
@@ -197,8 +198,8 @@ static struct error *add_item(struct list_parser *parser, const char *item)
 		return check_name(item + 5, 1, "user:PROVIDER:NAME");
 	}
 	if (starts_with_word(item, reserved_sources, COUNT_OF(reserved_sources)))
-		return error_usage("this weft has no source '%.*s'; for an application's provider "
-				   "of that name, write 'user:%s'",
+		return error_usage("this weft has no source '%.*s'; if that is the name of an "
+				   "application's provider, write 'user:%s'",
 				   (int)strcspn(item, ":"), item, item);
 
 	struct error *err = check_name(item, 1, "PROVIDER:NAME");
@@ -219,7 +220,7 @@ static struct error *add_items(const char *list, bool excluding, struct patterns
 			perf_list_next(&rest);
 		else
 			rest = split_item(item);
-		err = strchr(item, '\n') ? error_usage("it has a line break") :
+		err = strchr(item, '\n') ? error_usage("it contains a line break") :
 					   add_item(&parser, item);
 	}
 	text_destroy(&parser.prefix);

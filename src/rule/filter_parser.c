@@ -96,7 +96,8 @@ static const char *peek(struct parser *parser)
 		if (end)
 			parser->at = at[1] == '*' ? end + 2 : end;
 		else
-			fail_at(parser, at, error_new("the comment does not end"));
+			fail_at(parser, at,
+				error_new("the comment does not end; close it with */"));
 	}
 }
 
@@ -126,10 +127,11 @@ static struct term add_node(struct parser *parser, const char *at, struct expr_n
 	// A string takes room in a program for each comparison with it.
 	term.terms += node.op == EXPR_STRING ? node.right / 64 : 0;
 	if (term.depth > EXPR_DEPTH_MAX)
-		fail_at(parser, at, error_new("it nests more than %d deep", EXPR_DEPTH_MAX));
+		fail_at(parser, at,
+			error_new("the expression nests more than %d deep", EXPR_DEPTH_MAX));
 	if (term.terms > EXPR_TERMS_MAX)
 		fail_at(parser, at,
-			error_new("a rule's filters have at most %d terms", EXPR_TERMS_MAX));
+			error_new("a rule's filters may have at most %d terms", EXPR_TERMS_MAX));
 	node.place = offset_of(parser, at);
 	node.left = left ? left->node : node.left;
 	node.right = right ? right->node : node.right;
@@ -196,7 +198,7 @@ static struct term parse_string(struct parser *parser)
 			fail_at(parser, end, error_new("only \\, * and quotes can be escaped"));
 	}
 	if (!*end)
-		fail_at(parser, quote, error_new("the string does not end"));
+		fail_at(parser, quote, error_new("the string does not end; add the closing quote"));
 	if (!parser->err)
 		parser->at = end + 1;
 	struct expr_node node = { EXPR_STRING, .left = offset_of(parser, quote + 1),
@@ -343,7 +345,7 @@ static struct term parse_precedence(struct parser *parser, unsigned precedence)
 	// the tree's, since each level of parentheses may recurse for several precedences.
 	if (++parser->nesting > 4 * EXPR_DEPTH_MAX)
 		fail_at(parser, parser->at,
-			error_new("it nests more than %d deep", EXPR_DEPTH_MAX));
+			error_new("the expression nests more than %d deep", EXPR_DEPTH_MAX));
 	struct term left = parse_operand(parser);
 	for (const struct binary_operator *binary;
 	     (binary = peek_binary(parser)) && binary->precedence >= precedence;) {
@@ -371,7 +373,7 @@ struct error *filter_add(struct filter *filter, const char *source)
 {
 	size_t start = filter->text.length;
 	if (start + strlen(source) >= EXPR_TEXT_MAX)
-		return error_usage("a rule's filters have at most %d bytes", EXPR_TEXT_MAX - 1);
+		return error_usage("a rule's filters may have at most %d bytes", EXPR_TEXT_MAX - 1);
 	text_add(&filter->text, source, strlen(source) + 1);
 	struct parser parser = { .filter = filter, .at = filter->text.data + start };
 	struct term earlier = { filter->node_count - 1, filter->depth, filter->terms };
@@ -379,7 +381,7 @@ struct error *filter_add(struct filter *filter, const char *source)
 	if (*peek(&parser))
 		fail_at(&parser, parser.at,
 			error_new(*parser.at == '=' ? "write == to compare" :
-						      "expected an operator"));
+						      "expected an operator, such as == or &&"));
 	if (start)
 		root = add_node(&parser, filter->text.data + start,
 				(struct expr_node){ .op = EXPR_AND }, &earlier, &root);

@@ -155,8 +155,9 @@ struct error *rules_read_probes(struct rules *rules, const char *path)
 		struct error *err = !length ? NULL :
 				    probe_is_definition(line) ?
 					      add_definition(rules, line) :
-					      error_usage("write 'p[:NAME] PLACE [FETCH...]', the "
-							  "same with r, or '-:NAME'");
+					      error_usage("this is not a probe definition; write "
+							  "'p[:NAME] PLACE [FETCH...]', 'r[:NAME] "
+							  "PLACE [FETCH...]' or '-:NAME'");
 		if (err)
 			return error_context(err, "%s, line %u", path, number);
 	}
@@ -171,7 +172,8 @@ struct error *rules_fetch(struct rules *rules, const char *fetch)
 	if (!rules->count)
 		strings_add(&rules->common.fetches, fetch);
 	else if (!latest_rule(rules)->names.probe_count)
-		return error_usage("--fetch is for a probe; give it after one's -e");
+		return error_usage("--fetch is for a probe; give it after the -e that selects the "
+				   "probe");
 	add_fetch_to_probes(latest_rule(rules), fetch);
 	return NULL;
 }
@@ -180,9 +182,12 @@ struct error *rules_name_event(struct rules *rules, const char *name)
 {
 	struct probe_spec *spec = latest_rule(rules)->names.probes;
 	if (latest_rule(rules)->names.probe_count != 1 || probe_spec_is_wild(spec))
-		return error_usage("--event-name is for one probe; give it after that one's -e");
+		return error_usage("--event-name is for one probe; give it after the -e that "
+				   "selects that probe");
 	if (!*name || strpbrk(name, "\n*"))
-		return error_usage("'%s' cannot be an event's name", name);
+		return error_usage("'%s' cannot be an event's name, which must not be empty or "
+				   "contain a * or a line break",
+				   name);
 	free(spec->name);
 	spec->name = xstrdup(name);
 	// Probes are identified by their text, and this one must differ from an unnamed twin.

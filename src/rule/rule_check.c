@@ -12,7 +12,7 @@ static struct error *check_exit_selected(const struct rule *rule, const struct e
 		return NULL;
 	scoped_free char *name = event_type_phase_name(type, PHASE_INSTANT);
 	return error_usage("a filter needs the exit of '%s', which its rule leaves out; select "
-			   "both halves",
+			   "both its entry and its exit",
 			   name);
 }
 

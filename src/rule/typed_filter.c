@@ -145,7 +145,8 @@ struct error *filter_check_names(const struct filter *filter, const struct event
 		if (node.detail == NAME_CONTEXT)
 			return filter_locate(filter, node.place,
 					     error_new("no selected event has '%s'; 'weft events "
-						       "--contexts' says which do",
+						       "--contexts' shows which events have each "
+						       "context",
 						       name));
 		if (strcmp(name, "arg0") == 0)
 			return filter_locate(filter, node.place,
@@ -158,8 +159,8 @@ struct error *filter_check_names(const struct filter *filter, const struct event
 		struct error *err = error_new("no selected event has the field '%s'", name);
 		return filter_locate(filter, node.place,
 				     nearest_advise(&nearest, err,
-						    "'weft events --fields' lists them, and a "
-						    "string needs quotes"));
+						    "'weft events --fields' lists the fields; if "
+						    "you meant a string, put it in quotes"));
 	}
 	return NULL;
 }
