@@ -57,7 +57,7 @@ static __attribute__((noinline)) void put_any_unsigned(struct text *text, uint64
 	text->length = at - text->data;
 }
 
-/* The usual case calls nothing, so that it need not save any registers. */
+/* The common case calls no function, so that the compiler need not save any registers. */
 void text_unsigned(struct text *text, uint64_t value, unsigned width)
 {
 	if (value >= 100000000 || width > 1 || !text->data || text->capacity - text->length <= 8)

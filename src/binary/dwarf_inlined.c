@@ -52,7 +52,9 @@ static const char *attribute_string(Dwarf_Die *entry, unsigned name)
 	return dwarf_formstring(dwarf_attr_integrate(entry, name, &attribute));
 }
 
-/* GCC gives no mangled name to a C++ function that is private to its file. */
+/*
+ * Appends a function's scopes, since GCC gives no mangled name to one that is private to its file.
+ */
 static void put_scopes(struct inlined_index *index, struct text *out, Dwarf_Die *origin)
 {
 	Dwarf_Attribute attribute;

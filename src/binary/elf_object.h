@@ -27,6 +27,7 @@ struct build_id {
 	uint8_t bytes[20]; /* a longer ID is truncated */
 };
 
+/* One opened program or library. It belongs to the `struct elf_objects` that opened it. */
 struct object {
 	char *path; /* the path as the traced process knows it */
 	int fd;

@@ -44,7 +44,7 @@ static void try_mapped(struct search *search, const struct mapped_file *file)
 	int fd = file ? mapped_file_open(search->pid, file) : -1;
 	if (fd >= 0)
 		try_file(search, fd, file->path);
-	// Whatever is on disk under its name is not what the process runs.
+	// Look no further: the file that now has its name on disk is not what the process runs.
 	search->is_unopenable = file && fd < 0;
 	if (search->is_unopenable)
 		error_keep(&search->err, error_new("cannot open the '%s' that process %u has "

@@ -72,7 +72,7 @@ static bool jumps_within(struct code_decoder *decoder, const cs_x86_op *operand)
 	    (operand->mem.base &&
 	     !object_has_go_at(decoder->object, decoder->instruction->address)))
 		return false;
-	// A table of functions looks the same, but leads elsewhere.
+	// A table of function pointers looks the same, but its targets are the starts of functions.
 	uint64_t first = 0;
 	const uint8_t *table = object_bytes(decoder->object, operand->mem.disp, sizeof(first));
 	struct extent extent;
@@ -165,7 +165,8 @@ static bool is_stepped_wrongly(const uint8_t *opcode, bool repeats)
 
 bool code_is_steppable(const struct object *object, uint64_t address)
 {
-	// The kernel refuses most of these, and older ones take some vector instructions for jumps.
+	// The first bytes of instructions that cannot be probed. The kernel refuses most of them,
+	// and older kernels mistake some vector instructions for jumps.
 	static const uint8_t refused[] = { 0xf0, 0x26, 0x2e, 0x36, 0x3e, 0xc4,
 					   0xc5, 0x62, 0xcc, 0xcd, 0xf4 };
 	static const uint8_t prefixes[] = { 0xf2, 0xf3, 0x64, 0x65, 0x66, 0x67 };

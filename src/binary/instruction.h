@@ -21,6 +21,7 @@ enum flow { FLOW_NEXT, FLOW_RETURN, FLOW_CALL, FLOW_JUMP, FLOW_BRANCH, FLOW_TABL
 /* The `condition` of any instruction but a conditional branch whose condition weft can evaluate. */
 enum { CONDITION_NONE = 16 };
 
+/* What code_decode() finds out about one instruction. */
 struct code_instruction {
 	uint64_t address;
 	uint64_t next; /* the address of the following instruction */

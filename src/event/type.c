@@ -28,7 +28,7 @@ const char *field_label(const struct field *field, uint64_t value)
 {
 	for (size_t i = 0; i < field->label_count; i++) {
 		const struct label *label = &field->labels[i];
-		// Distances from the low end compare alike, whether the field is signed or not.
+		// Comparing distances from the low end works for both signed and unsigned fields.
 		if (value - (uint64_t)label->low <= (uint64_t)label->high - (uint64_t)label->low)
 			return label->name;
 	}

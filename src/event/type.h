@@ -25,6 +25,7 @@ struct field {
 	uint32_t length; /* the number of elements of a fixed-length array; otherwise 0 */
 };
 
+/* The description that all events of one kind share. It owns its strings and its fields. */
 struct event_type {
 	char *name; /* with the _entry or _exit of a pair */
 	enum phase phase;

@@ -124,7 +124,8 @@ static struct term add_node(struct parser *parser, const char *at, struct expr_n
 		.depth = 1 + MAX(left ? left->depth : 0, right ? right->depth : 0),
 		.terms = 1 + (left ? left->terms : 0) + (right ? right->terms : 0),
 	};
-	// A string takes room in a program for each comparison with it.
+	// A long string counts as more terms, since each comparison with it copies it to the
+	// program.
 	term.terms += node.op == EXPR_STRING ? node.right / 64 : 0;
 	if (term.depth > EXPR_DEPTH_MAX)
 		fail_at(parser, at,

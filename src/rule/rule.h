@@ -14,6 +14,7 @@
 #include "rule/formula.h"
 #include "runtime/filter/bind.h"
 
+/* One rule: a selector, and the options that apply to the events that it selects. */
 struct rule {
 	const char *text;      /* the selector or the probe file's path, as typed; it is borrowed */
 	struct patterns names; /* what the selector matches */
@@ -127,6 +128,8 @@ bool rules_reach_applications(const struct rules *rules);
 
 /* Returns whether any rule has a pattern or probe whose events come from the kernel. */
 bool rules_reach_kernel(const struct rules *rules);
+
+/* Returns whether any rule has a filter. */
 bool rules_have_filters(const struct rules *rules);
 
 /*
@@ -206,4 +209,6 @@ struct entry_part {
 bool rules_bind_split(const struct rules *rules, const struct bind_request *request,
 		      const struct name_resolver *entry_names, struct entry_part *ret_entry,
 		      struct program *ret);
+
+/* Frees the code of a program that rules_bind(), rules_bind_split() or formula_bind() compiled. */
 void program_destroy(struct program *program);

@@ -168,7 +168,7 @@ struct error *filter_check_names(const struct filter *filter, const struct event
 struct error *filter_check_types(const struct filter *filter, const struct event_type *const *types,
 				 size_t count)
 {
-	// A clash is no mistake if another event has a field of that name that suits.
+	// A clash is no mistake if another event type has all the same fields, and no clash.
 	struct expr expr = filter_expr(filter);
 	for (size_t i = 0; i < count; i++) {
 		struct error *clash = find_clash(filter, types[i]);
