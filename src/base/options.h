@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 
+/* One command-line option, as a row of a table. */
 struct option {
 	char letter;	  /* the short form, or 0 if there is none */
 	const char *name; /* the long form, without "--"; NULL ends a table */

@@ -12,6 +12,7 @@
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 
+/* The kernel's BTF, with an index by name. */
 struct kernel_types {
 	struct c_types base; /* lets fetch expressions use these types */
 	struct btf *btf;

@@ -86,7 +86,7 @@ struct exit_point {
  * else by a probe on each of `items`.
  */
 struct exit_points {
-	bool may_replace;
+	bool may_replace; /* a return probe is used, so `items` is empty */
 	struct exit_point *items;
 	size_t count;
 };

@@ -10,6 +10,7 @@
 #include "runtime/event/count_cell.h"
 #include "runtime/filter/bind.h"
 
+/* One expression whose value is wanted, such as the `size / 1k` of --sum. */
 struct formula {
 	char *text; /* as the user typed it */
 	struct filter parsed;
