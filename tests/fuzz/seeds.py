@@ -87,7 +87,8 @@ def formats(weft, build):
     ]
 
 
-@target("runtime/event/declaration.c", "binary/usdt_markers.c", "binary/elf_object.c")
+@target("runtime/event/declaration.c", "binary/usdt_markers.c", "binary/elf_object.c",
+        "binary/elf_file.c")
 def notes(weft, build):
     source = """#include <sys/sdt.h>
         #include <weft.h>
