@@ -1,7 +1,6 @@
 #include "bpf/generator.h"
 
 #include "base/memory.h"
-#include "bpf/string_loops.h"
 
 size_t environment_fields_at(const struct program_environment *environment)
 {
@@ -32,6 +31,17 @@ void generator_destroy(struct generator *gen)
 {
 	asm_destroy(&gen->code);
 	error_destroy(gen->error);
+}
+
+static void emit_routines(struct generator *gen)
+{
+	for (int routine = 0; routine < ROUTINES; routine++) {
+		if (!gen->step_emitters[routine])
+			continue;
+		asm_place(&gen->code, gen->routines[routine]);
+		asm_load(&gen->code, 8, LOOP_SCRATCH, R2, 0);
+		gen->step_emitters[routine](gen);
+	}
 }
 
 struct error *generator_finish(struct generator *gen, int result, struct machine_code *ret)
@@ -125,6 +135,20 @@ void emit_scratch(struct generator *gen)
 	asm_place(code, claimed);
 	frame_store(code, FRAME_SCRATCH, R0);
 	asm_place(code, ready);
+}
+
+void emit_loop(struct generator *gen, enum routine routine,
+	       void (*emit_step)(struct generator *gen), unsigned steps_max)
+{
+	struct assembly *code = &gen->code;
+	gen->step_emitters[routine] = emit_step;
+	asm_move(code, R1, steps_max);
+	asm_function(code, R2, gen->routines[routine]);
+	asm_address(code, R3, FRAME, FRAME_SCRATCH);
+	asm_move(code, R4, 0);
+	asm_call(code, BPF_FUNC_loop);
+	frame_load(code, R1, FRAME_SCRATCH);
+	asm_load(code, 8, R0, R1, LOOP_WORD(0));
 }
 
 void emit_short_text(struct assembly *code, struct reg base, int offset, const char *text)

@@ -92,6 +92,7 @@ struct generator {
 	const struct program_environment *environment;
 	label done;
 	label routines[ROUTINES];
+	void (*step_emitters[ROUTINES])(struct generator *gen);
 	struct error *error; /* the first */
 
 	/* The hook's, to be set before they are needed. */
@@ -141,6 +142,16 @@ void emit_argument(struct generator *gen, struct reg into, unsigned index);
  * result. */
 void emit_read(struct generator *gen, enum access access);
 void emit_read_string(struct assembly *code, enum access access);
+
+/* A step has the scratch, one more register that calls keep, and these words of the scratch. */
+#define LOOP_SCRATCH BASE
+#define LOOP_OTHER TASK
+#define LOOP_WORD(index) (offsetof(struct scratch, words) + 8 * (index))
+enum { LOOP_GO_ON, LOOP_STOP };
+
+/* Leaves the scratch in R1, and its first word in R0. */
+void emit_loop(struct generator *gen, enum routine routine,
+	       void (*emit_step)(struct generator *gen), unsigned steps_max);
 
 #define frame_load(code, into, place) asm_load(code, 8, into, FRAME, place)
 #define frame_store(code, place, from) asm_store(code, 8, FRAME, place, from)

@@ -2,8 +2,6 @@
 
 #include <sys/param.h>
 
-#include "bpf/string_loops.h"
-
 #define HEADER(member) offsetof(struct kernel_stacks, member)
 #define FRAME_HEADER FRAME_KEPT
 #define FRAME_HEADER_AT (FRAME_KEPT + 8)
@@ -71,7 +69,7 @@ static void emit_step_end(struct assembly *code, label stop)
 }
 
 /* A page that was never touched cannot be read, but those above it can. */
-void emit_copy_step(struct generator *gen)
+static void emit_copy_step(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
 	label stop = asm_label(code), sized = asm_label(code), unread = asm_label(code);
@@ -98,7 +96,7 @@ void emit_copy_step(struct generator *gen)
 	emit_step_end(code, stop);
 }
 
-void emit_link_step(struct generator *gen)
+static void emit_link_step(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
 	label stop = asm_label(code);
@@ -112,7 +110,7 @@ void emit_link_step(struct generator *gen)
 	emit_step_end(code, stop);
 }
 
-void emit_replaced_step(struct generator *gen)
+static void emit_replaced_step(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
 	const struct stack_access *access = &gen->environment->stack_access;
@@ -138,7 +136,8 @@ static void emit_part_done(struct assembly *code, int size_at)
 }
 
 /* From the address in R0. */
-static void emit_part(struct generator *gen, enum routine routine, unsigned steps, int size_at)
+static void emit_part(struct generator *gen, enum routine routine,
+		      void (*emit_step)(struct generator *gen), unsigned steps, int size_at)
 {
 	struct assembly *code = &gen->code;
 	label after = asm_label(code);
@@ -149,7 +148,7 @@ static void emit_part(struct generator *gen, enum routine routine, unsigned step
 	asm_address(code, R2, R2, STAGE);
 	asm_store(code, 8, R1, INTO, R2);
 	asm_store(code, 8, R1, GOT, R2);
-	emit_loop(gen, routine, steps);
+	emit_loop(gen, routine, emit_step, steps);
 	frame_load(code, R1, FRAME_SIZE);
 	asm_op(code, BPF_SUB, R0, R1);
 	asm_op(code, BPF_SUB, R0, STAGE);
@@ -212,7 +211,7 @@ static void emit_copy(struct generator *gen, size_t size)
 		asm_place(code, next);
 	}
 	emit_saved_register(gen, R0, access->sp);
-	emit_part(gen, ROUTINE_COPY, size / CHUNK + 2, HEADER(copy_size));
+	emit_part(gen, ROUTINE_COPY, emit_copy_step, size / CHUNK + 2, HEADER(copy_size));
 }
 
 static void emit_user_stack(struct generator *gen, struct stack_options options, size_t most)
@@ -237,11 +236,12 @@ static void emit_user_stack(struct generator *gen, struct stack_options options,
 
 	if (access->first_return.hop_count) {
 		emit_fetch(gen, &access->first_return, 0);
-		emit_part(gen, ROUTINE_REPLACED, REPLACED_MAX, HEADER(replaced_size));
+		emit_part(gen, ROUTINE_REPLACED, emit_replaced_step, REPLACED_MAX,
+			  HEADER(replaced_size));
 	}
 	if (options.by_frame_pointers) {
 		emit_saved_register(gen, R0, access->fp);
-		emit_part(gen, ROUTINE_LINKS, STACK_DEPTH_MAX, HEADER(links_size));
+		emit_part(gen, ROUTINE_LINKS, emit_link_step, STACK_DEPTH_MAX, HEADER(links_size));
 	}
 	emit_copy(gen, MIN(copy_size(options), most));
 	asm_place(code, after);

@@ -31,8 +31,3 @@ size_t stacks_room(struct stack_options options);
 
 /* RECORD is the staged one, and FRAME_SIZE its size in whole words, which this raises. */
 void emit_stacks(struct generator *gen, struct stack_options options);
-
-/* The steps of its loops. */
-void emit_copy_step(struct generator *gen);
-void emit_link_step(struct generator *gen);
-void emit_replaced_step(struct generator *gen);

@@ -1,7 +1,6 @@
 #include "bpf/string_loops.h"
 
 #include "base/memory.h"
-#include "bpf/stacks.h"
 #include "runtime/filter/syntax_tree.h"
 
 /* A traced program chooses the text, and must not be able to hold a CPU for long. */
@@ -28,82 +27,6 @@ enum {
 enum { GATHERED, GATHERED_PART, GATHER_FAILED };
 
 _Static_assert(TEXT_SECOND + TEXT_ROOM <= SCRATCH_SIZE, "the scratch must hold two texts");
-
-void emit_loop(struct generator *gen, enum routine routine, unsigned steps_max)
-{
-	struct assembly *code = &gen->code;
-	asm_move(code, R1, steps_max);
-	asm_function(code, R2, gen->routines[routine]);
-	asm_address(code, R3, FRAME, FRAME_SCRATCH);
-	asm_move(code, R4, 0);
-	asm_call(code, BPF_FUNC_loop);
-	frame_load(code, R1, FRAME_SCRATCH);
-	asm_load(code, 8, R0, R1, RESULT);
-}
-
-void emit_compare_texts(struct generator *gen)
-{
-	frame_load(&gen->code, R1, FRAME_SCRATCH);
-	asm_op(&gen->code, BPF_ADD, R1, TEXT_SECOND);
-	frame_store(&gen->code, FRAME_PATTERN, R1);
-	emit_loop(gen, ROUTINE_COMPARE, STEPS_MAX);
-}
-
-void emit_compare_literal(struct generator *gen, struct word literal, bool is_pattern)
-{
-	struct assembly *code = &gen->code;
-	scoped_text struct text plain = { 0 };
-	size_t width = is_pattern ? sizeof(uint16_t) : 1;
-	uint16_t previous = 0;
-	for (size_t i = 0; i < literal.length; i++) {
-		bool is_escaped = literal.text[i] == '\\' && i + 1 < literal.length;
-		uint16_t c = (unsigned char)literal.text[i += is_escaped];
-		c = is_pattern && !is_escaped && c == '*' ? PATTERN_STAR : c;
-		if (c != PATTERN_STAR || previous != PATTERN_STAR)
-			text_add(&plain, &c, width);
-		previous = c;
-	}
-	text_add(&plain, &(uint16_t){ 0 }, width);
-
-	emit_constant(gen, R1, plain.data, plain.length);
-	frame_store(code, FRAME_PATTERN, R1);
-	frame_load(code, R1, FRAME_SCRATCH);
-	asm_store(code, 8, R1, RESULT, UNORDERED | UNFINISHED);
-	for (int word = MATCH_TEXT; is_pattern && word <= MATCH_COVERED; word += 8)
-		asm_store(code, 8, R1, word, 0);
-	emit_loop(gen, is_pattern ? ROUTINE_MATCH : ROUTINE_COMPARE, STEPS_MAX);
-
-	label after = asm_label(code);
-	asm_if(code, R0, BPF_JLT, UNFINISHED, after);
-	frame_store(code, FRAME_UNREAD, 1);
-	asm_place(code, after);
-}
-
-void emit_gather(struct generator *gen, const struct field_fetch *field_fetch, char separator,
-		 label failed)
-{
-	struct assembly *code = &gen->code;
-	label whole = asm_label(code);
-	frame_load(code, R2, FRAME_SCRATCH);
-	frame_load(code, R3, FRAME_LENGTH);
-	asm_store(code, 8, R2, GATHER_SOURCE, R0);
-	asm_store(code, 8, R2, GATHER_START, R1);
-	asm_store(code, 8, R2, GATHER_END, R3);
-	asm_store(code, 8, R2, GATHER_SIZE, 0);
-	asm_store(code, 8, R2, GATHER_IS_REST, 0);
-	asm_store(code, 8, R2, GATHER_STRIDE, field_fetch->size | separator << 8);
-	asm_store(code, 8, R2, RESULT, GATHERED);
-	emit_loop(gen, ROUTINE_GATHER, STEPS_MAX);
-
-	asm_move(code, R2, R0);
-	asm_if(code, R2, BPF_JEQ, GATHER_FAILED, failed);
-	asm_load(code, 4, R0, R1, GATHER_SIZE);
-	asm_if(code, R2, BPF_JEQ, GATHERED, whole);
-	asm_op(code, BPF_OR, R0, LENGTH_IS_TRUNCATED);
-	asm_place(code, whole);
-}
-
-/* A function has registers of its own. */
 
 static void emit_end(struct assembly *code, label place, int result)
 {
@@ -261,16 +184,65 @@ static void emit_gather_step(struct generator *gen)
 	emit_end(code, failed, GATHER_FAILED);
 }
 
-void emit_routines(struct generator *gen)
+void emit_compare_texts(struct generator *gen)
 {
-	static void (*const steps[ROUTINES])(struct generator *) = {
-		[ROUTINE_COMPARE] = emit_compare_step, [ROUTINE_MATCH] = emit_match_step,
-		[ROUTINE_GATHER] = emit_gather_step,   [ROUTINE_COPY] = emit_copy_step,
-		[ROUTINE_LINKS] = emit_link_step,      [ROUTINE_REPLACED] = emit_replaced_step,
-	};
-	for (int routine = 0; routine < ROUTINES; routine++) {
-		asm_place(&gen->code, gen->routines[routine]);
-		asm_load(&gen->code, 8, LOOP_SCRATCH, R2, 0);
-		steps[routine](gen);
+	frame_load(&gen->code, R1, FRAME_SCRATCH);
+	asm_op(&gen->code, BPF_ADD, R1, TEXT_SECOND);
+	frame_store(&gen->code, FRAME_PATTERN, R1);
+	emit_loop(gen, ROUTINE_COMPARE, emit_compare_step, STEPS_MAX);
+}
+
+void emit_compare_literal(struct generator *gen, struct word literal, bool is_pattern)
+{
+	struct assembly *code = &gen->code;
+	scoped_text struct text plain = { 0 };
+	size_t width = is_pattern ? sizeof(uint16_t) : 1;
+	uint16_t previous = 0;
+	for (size_t i = 0; i < literal.length; i++) {
+		bool is_escaped = literal.text[i] == '\\' && i + 1 < literal.length;
+		uint16_t c = (unsigned char)literal.text[i += is_escaped];
+		c = is_pattern && !is_escaped && c == '*' ? PATTERN_STAR : c;
+		if (c != PATTERN_STAR || previous != PATTERN_STAR)
+			text_add(&plain, &c, width);
+		previous = c;
 	}
+	text_add(&plain, &(uint16_t){ 0 }, width);
+
+	emit_constant(gen, R1, plain.data, plain.length);
+	frame_store(code, FRAME_PATTERN, R1);
+	frame_load(code, R1, FRAME_SCRATCH);
+	asm_store(code, 8, R1, RESULT, UNORDERED | UNFINISHED);
+	for (int word = MATCH_TEXT; is_pattern && word <= MATCH_COVERED; word += 8)
+		asm_store(code, 8, R1, word, 0);
+	emit_loop(gen, is_pattern ? ROUTINE_MATCH : ROUTINE_COMPARE,
+		  is_pattern ? emit_match_step : emit_compare_step, STEPS_MAX);
+
+	label after = asm_label(code);
+	asm_if(code, R0, BPF_JLT, UNFINISHED, after);
+	frame_store(code, FRAME_UNREAD, 1);
+	asm_place(code, after);
+}
+
+void emit_gather(struct generator *gen, const struct field_fetch *field_fetch, char separator,
+		 label failed)
+{
+	struct assembly *code = &gen->code;
+	label whole = asm_label(code);
+	frame_load(code, R2, FRAME_SCRATCH);
+	frame_load(code, R3, FRAME_LENGTH);
+	asm_store(code, 8, R2, GATHER_SOURCE, R0);
+	asm_store(code, 8, R2, GATHER_START, R1);
+	asm_store(code, 8, R2, GATHER_END, R3);
+	asm_store(code, 8, R2, GATHER_SIZE, 0);
+	asm_store(code, 8, R2, GATHER_IS_REST, 0);
+	asm_store(code, 8, R2, GATHER_STRIDE, field_fetch->size | separator << 8);
+	asm_store(code, 8, R2, RESULT, GATHERED);
+	emit_loop(gen, ROUTINE_GATHER, emit_gather_step, STEPS_MAX);
+
+	asm_move(code, R2, R0);
+	asm_if(code, R2, BPF_JEQ, GATHER_FAILED, failed);
+	asm_load(code, 4, R0, R1, GATHER_SIZE);
+	asm_if(code, R2, BPF_JEQ, GATHERED, whole);
+	asm_op(code, BPF_OR, R0, LENGTH_IS_TRUNCATED);
+	asm_place(code, whole);
 }

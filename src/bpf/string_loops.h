@@ -27,14 +27,3 @@ void emit_compare_literal(struct generator *gen, struct word literal, bool is_pa
  */
 void emit_gather(struct generator *gen, const struct field_fetch *field_fetch, char separator,
 		 label failed);
-
-/* A step has the scratch, one more register that calls keep, and these words of the scratch. */
-#define LOOP_SCRATCH BASE
-#define LOOP_OTHER TASK
-#define LOOP_WORD(index) (offsetof(struct scratch, words) + 8 * (index))
-enum { LOOP_GO_ON, LOOP_STOP };
-
-/* Leaves the scratch in R1, and its first word in R0. */
-void emit_loop(struct generator *gen, enum routine routine, unsigned steps_max);
-
-void emit_routines(struct generator *gen);
