@@ -5,8 +5,8 @@
 #include <sys/param.h>
 
 #include "bpf/filter.h"
+#include "bpf/store_field.h"
 #include "bpf/string_loops.h"
-#include "bpf/write_record.h"
 #include "runtime/filter/extras.h"
 
 /* After the key come the values of the sum and the histogram, and a word for each that says that it
@@ -121,7 +121,7 @@ static void emit_text_key(struct generator *gen, const struct kernel_event *even
 	field_fetch.size =
 		field_fetch.storage == HOLD_FIXED ? MIN(field_fetch.size + TEXT_EXTRA, room) : room;
 	field_fetch.storage = HOLD_BRIEF;
-	emit_kept_field(gen, &field_fetch, at, 1U << nth);
+	emit_store_field(gen, &field_fetch, at, 1U << nth, 0);
 	label after = asm_label(&gen->code);
 	asm_load(&gen->code, 4, R1, RECORD, offsetof(struct count_key_head, marks));
 	asm_op(&gen->code, BPF_AND, R1, 1U << nth);

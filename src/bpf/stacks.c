@@ -1,5 +1,7 @@
 #include "bpf/stacks.h"
 
+#include "bpf/store_field.h"
+
 #include <sys/param.h>
 
 #define HEADER(member) offsetof(struct kernel_stacks, member)
@@ -11,7 +13,6 @@ enum {
 	REPLACED_MAX = 64,
 	/* With frame pointers, enough to find the caller of a function that has none. */
 	LINKED_COPY_SIZE = 256,
-	STAGE = offsetof(struct scratch, bytes),
 	LISTS_SIZE = STACK_DEPTH_MAX * (8 + sizeof(struct frame_link)) + REPLACED_MAX * 16,
 };
 

@@ -4,16 +4,11 @@
 
 #include "bpf/count.h"
 #include "bpf/stacks.h"
-#include "bpf/string_loops.h"
+#include "bpf/store_field.h"
 #include "runtime/shm/ring.h"
 
-enum {
-	/* A try fails only if another program wrote while the clock was read. */
-	TRIES_MAX = 5,
-	STAGE = offsetof(struct scratch, bytes),
-	/* So that the verifier knows nothing of it, the size so far is where the time will be. */
-	STAGED_SIZE = offsetof(struct kernel_record, time),
-};
+/* A try fails only if another program wrote while the clock was read. */
+enum { TRIES_MAX = 5 };
 
 _Static_assert(STAGE + KERNEL_RECORD_MAX + STRING_ROOM <= SCRATCH_SIZE, "a record must fit");
 
@@ -174,116 +169,6 @@ static void emit_finish(struct generator *gen, size_t fixed_size)
 	asm_place(&gen->code, after);
 }
 
-static void emit_fixed(struct generator *gen, const struct field_fetch *field_fetch, int at,
-		       label failed)
-{
-	struct assembly *code = &gen->code;
-	if (field_fetch->access == ACCESS_DIRECT) {
-		for (int offset = 0; offset < (int)field_fetch->size; offset += 8) {
-			asm_load(code, 8, R1, R0, offset);
-			asm_store(code, 8, RECORD, at + offset, R1);
-		}
-		return;
-	}
-	asm_move(code, R3, R0);
-	asm_address(code, R1, RECORD, at);
-	asm_move(code, R2, field_fetch->size);
-	emit_read(gen, field_fetch->access);
-	if (field_fetch->may_fail)
-		asm_if(code, R0, BPF_JNE, 0, failed);
-}
-
-static void emit_brief(struct generator *gen, const struct field_fetch *field_fetch, int at,
-		       label failed)
-{
-	struct assembly *code = &gen->code;
-	int longest = (int)field_fetch->size - 2 * 8;
-	label has_text = asm_label(code), after = asm_label(code);
-	asm_if(code, R0, BPF_JNE, 0, has_text);
-	emit_short_text(code, RECORD, at, NULL_TEXT);
-	asm_goto(code, after);
-	asm_place(code, has_text);
-	asm_move(code, R3, R0);
-	asm_address(code, R1, RECORD, at);
-	asm_move(code, R2, longest + 2);
-	emit_read_string(code, field_fetch->access);
-	asm_if(code, R0, BPF_JSLT, 0, failed);
-	asm_if(code, R0, BPF_JNE, longest + 2, after);
-	emit_short_text(code, RECORD, at + longest, TRUNCATED_TEXT);
-	asm_place(code, after);
-}
-
-/* Copies from the address in R0 to the record's end, and gives the length in R0. */
-static void emit_append(struct generator *gen, const struct field_fetch *field_fetch, label failed,
-			label too_large)
-{
-	struct assembly *code = &gen->code;
-	asm_load(code, 8, R1, RECORD, STAGED_SIZE);
-	asm_if(code, R1, BPF_JGT, KERNEL_RECORD_MAX, too_large);
-	if (field_fetch->storage == HOLD_STRINGS) {
-		asm_op(code, BPF_ADD, R1, STAGE);
-		emit_gather(gen, field_fetch, '\0', failed);
-		return;
-	}
-
-	label after = asm_label(code), is_whole = asm_label(code);
-	asm_if(code, R0, BPF_JEQ, 0, after);
-	asm_op(code, BPF_ADD, R1, RECORD);
-	asm_move(code, R3, R0);
-	if (field_fetch->storage == HOLD_STRING) {
-		asm_move(code, R2, STRING_ROOM);
-		emit_read_string(code, field_fetch->access);
-		asm_if(code, R0, BPF_JSLE, 0, failed);
-	} else {
-		frame_load(code, R2, FRAME_LENGTH);
-		asm_if(code, R2, BPF_JLE, STRING_MAX, is_whole);
-		frame_store(code, FRAME_LENGTH, STRING_MAX | LENGTH_IS_TRUNCATED);
-		asm_move(code, R2, STRING_MAX);
-		asm_place(code, is_whole);
-		emit_read(gen, field_fetch->access);
-		asm_if(code, R0, BPF_JNE, 0, failed);
-		frame_load(code, R0, FRAME_LENGTH);
-	}
-	asm_place(code, after);
-}
-
-/* mark is 0 for a field that should not fail. If it does, it is zeros or has no bytes. */
-static void emit_field(struct generator *gen, const struct field_fetch *field_fetch, int at,
-		       uint32_t mark, label too_large)
-{
-	struct assembly *code = &gen->code;
-	if (field_fetch->storage <= HOLD_START && !mark) {
-		emit_fetch(gen, &field_fetch->fetch, 0);
-		asm_store(code, 8, RECORD, at, R0);
-		return;
-	}
-
-	label failed = asm_label(code), after = asm_label(code);
-	emit_fetch(gen, &field_fetch->fetch, failed);
-	if (field_fetch->storage == HOLD_FIXED)
-		emit_fixed(gen, field_fetch, at, failed);
-	else if (field_fetch->storage == HOLD_BRIEF)
-		emit_brief(gen, field_fetch, at, failed);
-	else if (field_fetch_varies(field_fetch))
-		emit_append(gen, field_fetch, failed, too_large);
-	if (field_fetch->storage != HOLD_FIXED && field_fetch->storage != HOLD_BRIEF)
-		asm_store(code, 8, RECORD, at, R0);
-	if (field_fetch_varies(field_fetch)) {
-		asm_load(code, 4, R0, RECORD, at);
-		asm_load(code, 8, R1, RECORD, STAGED_SIZE);
-		asm_op(code, BPF_ADD, R1, R0);
-		asm_store(code, 8, RECORD, STAGED_SIZE, R1);
-	}
-	asm_goto(code, after);
-
-	asm_place(code, failed);
-	asm_store(code, 8, RECORD, at, 0);
-	asm_load(code, 4, R1, RECORD, offsetof(struct kernel_record, marks));
-	asm_op(code, BPF_OR, R1, mark);
-	asm_store(code, 4, RECORD, offsetof(struct kernel_record, marks), R1);
-	asm_place(code, after);
-}
-
 static size_t fixed_size_of(const struct generator *gen, const struct kernel_event *event)
 {
 	size_t size = environment_fields_at(gen->environment);
@@ -297,17 +182,17 @@ void emit_contexts(struct generator *gen)
 	const struct program_environment *environment = gen->environment;
 	emit_fetch(gen, &environment->writer, 0);
 	asm_store(&gen->code, 8, RECORD, offsetof(struct kernel_record, writer), R0);
-	emit_field(gen, &environment->contexts[CONTEXT_PROCNAME],
-		   offsetof(struct kernel_record, name), 0, 0);
+	emit_store_field(gen, &environment->contexts[CONTEXT_PROCNAME],
+			 offsetof(struct kernel_record, name), 0, 0);
 	int at = sizeof(struct kernel_record);
 	for (uint64_t set = environment->carried; set;) {
 		const struct field_fetch *field_fetch = &environment->contexts[contexts_take(&set)];
-		emit_field(gen, field_fetch, at, 0, 0);
+		emit_store_field(gen, field_fetch, at, 0, 0);
 		at += (int)field_fetch_room(field_fetch);
 	}
 	for (unsigned i = 0; i < environment->counter_count; i++)
-		emit_field(gen, &(struct field_fetch){ .fetch = environment->counters[i] },
-			   at + 8 * (int)i, 0, 0);
+		emit_store_field(gen, &(struct field_fetch){ .fetch = environment->counters[i] },
+				 at + 8 * (int)i, 0, 0);
 }
 
 /* With the record's first word. */
@@ -322,16 +207,11 @@ static void emit_fields(struct generator *gen, const struct kernel_event *event,
 	unsigned fallible = 0;
 	for (size_t i = 0; i < kernel_event_recorded(event); i++) {
 		const struct field_fetch *field_fetch = &event->field_fetches[i];
-		emit_field(gen, field_fetch, at,
-			   field_fetch->may_fail ? field_fetch_mark(fallible++) : 0, too_large);
+		emit_store_field(gen, field_fetch, at,
+				 field_fetch->may_fail ? field_fetch_mark(fallible++) : 0,
+				 too_large);
 		at += (int)field_fetch_room(field_fetch);
 	}
-}
-
-void emit_kept_field(struct generator *gen, const struct field_fetch *field_fetch, int at,
-		     uint32_t mark)
-{
-	emit_field(gen, field_fetch, at, mark, 0);
 }
 
 void emit_stage(struct generator *gen, const struct kernel_event *event, bool is_for_ring)

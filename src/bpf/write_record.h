@@ -19,10 +19,5 @@ void emit_send(struct generator *gen, label lost);
  * the ticket in R0. */
 void emit_late_fields(struct generator *gen, bool is_staged);
 
-/* Stores one of a fixed size at RECORD, which may be anything that has its marks where a record
- * does. */
-void emit_kept_field(struct generator *gen, const struct field_fetch *field_fetch, int at,
-		     uint32_t mark);
-
 /* From the type of a pair's entry, in the frame, to that of another half. */
 void emit_advance_type(struct assembly *code, enum phase phase);

@@ -6,6 +6,7 @@
 #include "binary/instruction.h"
 #include "bpf/blocks.h"
 #include "bpf/filter.h"
+#include "bpf/store_field.h"
 #include "bpf/write_record.h"
 #include "kernel/attach/registers.h"
 #include "kernel/attach/task_fetch.h"
@@ -207,19 +208,19 @@ static void emit_fill_frame(struct builder *builder, const struct kernel_event *
 	struct generator *gen = &builder->gen;
 	struct fetch_place place = { .probe = builder->probe };
 	frame_load(&gen->code, RECORD, FRAME_STATE);
-	emit_kept_field(gen, &(struct field_fetch){ .fetch = address_fetch(builder, false) },
-			CALL(function), 0);
-	emit_kept_field(gen, &(struct field_fetch){ .fetch = address_fetch(builder, true) },
-			CALL(caller), 0);
+	emit_store_field(gen, &(struct field_fetch){ .fetch = address_fetch(builder, false) },
+			 CALL(function), 0, 0);
+	emit_store_field(gen, &(struct field_fetch){ .fetch = address_fetch(builder, true) },
+			 CALL(caller), 0, 0);
 	for (int i = 0; i < ARGUMENT_REGISTERS; i++)
-		emit_kept_field(gen, &(struct field_fetch){ .fetch = fetch_argument(&place, i) },
-				CALL(arguments[i]), 0);
+		emit_store_field(gen, &(struct field_fetch){ .fetch = fetch_argument(&place, i) },
+				 CALL(arguments[i]), 0, 0);
 	for (size_t i = 2;
 	     entry && pair_keeps_entry(&builder->filters) && i < entry->type.field_count; i++) {
 		int at;
 		uint32_t mark;
 		struct field_fetch keeping = probe_keeping(entry, i, &at, &mark);
-		emit_kept_field(gen, &keeping, at, mark);
+		emit_store_field(gen, &keeping, at, mark, 0);
 	}
 }
 
