@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "bpf/loader.h"
 #include "bpf/stacks.h"
+#include "kernel/attach/context_fetch.h"
 #include "kernel/attach/extra_contexts.h"
 #include "kernel/attach/task_fetch.h"
 #include "kernel/sources/block_layer.h"

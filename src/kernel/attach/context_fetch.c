@@ -1,4 +1,5 @@
-/* Where in the kernel each context is. */
+#include "kernel/attach/context_fetch.h"
+
 #include <sys/utsname.h>
 
 #include "base/memory.h"

@@ -32,6 +32,3 @@ void emit_upid_at(struct generator *gen);
 /* From that, into R0. */
 void emit_upid_number(struct generator *gen);
 void emit_upid_namespace(struct generator *gen);
-
-struct error *context_describe(const struct kernel *kernel, enum context context,
-			       struct field_fetch *ret);

@@ -1,5 +1,7 @@
 /* The arguments of system calls that are more than numbers: strings, lists and sockets' addresses.
  */
+#include "kernel/sources/syscall/arguments.h"
+
 #include <arpa/inet.h>
 #include <sys/param.h>
 #include <sys/un.h>

@@ -5,10 +5,11 @@
  * A string that is not yet in memory at the entry is by the exit, when the kernel has read it. So
  * such an entry is written as pending, and is read and filtered again at the exit, to amend it.
  */
+#include "kernel/sources/syscall/call_blocks.h"
+
 #include "bpf/count.h"
 #include "bpf/write_record.h"
 #include "kernel/attach/registers.h"
-#include "kernel/sources/syscall/builder.h"
 #include "kernel/sources/syscall/compat32.h"
 #include "kernel/sources/syscall/saved_fields.h"
 

@@ -6,7 +6,8 @@
  * old program is still whole. On older kernels the exit reads them from the new program's stack,
  * and a program at sched_process_exec notes which of them the kernel has replaced there.
  */
-#include "kernel/sources/syscall/builder.h"
+#include "kernel/sources/syscall/exec.h"
+
 #include "kernel/sources/syscall/saved_fields.h"
 
 static bool needs_program(const struct call *call)

@@ -2,6 +2,8 @@
  * The two programs for system calls, at the entry and at the exit. Each looks the number up in a
  * table, which gives the event's type and a block of code from call_blocks.c.
  */
+#include "kernel/sources/syscall/programs.h"
+
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -9,8 +11,9 @@
 #include "base/memory.h"
 #include "bpf/loader.h"
 #include "kernel/attach/registers.h"
-#include "kernel/sources/syscall/builder.h"
+#include "kernel/sources/syscall/call_blocks.h"
 #include "kernel/sources/syscall/compat32.h"
+#include "kernel/sources/syscall/exec.h"
 #include "kernel/sources/syscall/saved_fields.h"
 #include "rule/typed_filter.h"
 

@@ -2,7 +2,9 @@
 
 #include "base/memory.h"
 #include "kernel/attach/tracefs.h"
+#include "kernel/sources/syscall/arguments.h"
 #include "kernel/sources/syscall/compat32.h"
+#include "kernel/sources/syscall/programs.h"
 #include "kernel/sources/syscall/saved_fields.h"
 
 struct numbered {
@@ -68,16 +70,6 @@ bool syscall_exists(const char *name)
 {
 	return has_call(native_calls, COUNT_OF(native_calls), name) ||
 	       has_call(recent_calls, COUNT_OF(recent_calls), name);
-}
-
-const char *syscall_of_probes(uint32_t number)
-{
-#ifdef __x86_64__
-	return number == 335 ? "uretprobe" : number == 336 ? "uprobe" : NULL;
-#else
-	(void)number;
-	return NULL;
-#endif
 }
 
 /* alias is one more name that selects the call, or NULL. */

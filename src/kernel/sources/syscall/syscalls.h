@@ -1,37 +1,6 @@
 /* The source "syscall:", with its calls, their special arguments, and their programs. */
 #pragma once
 
-#include "kernel/attach/event_site.h"
-
-/* A point's number is its call's. Those past the last one that has a name share SYSCALL_UNKNOWN. */
-enum { SYSCALL_NUMBERS = 1024, SYSCALL_UNKNOWN = SYSCALL_NUMBERS - 1, SYSCALL_ARGUMENTS = 6 };
-/* From here the numbers are weft's own, for the operations of socketcall and ipc. */
-enum { SYSCALL_FIRST_MULTIPLEXED = SYSCALL_NUMBERS - 64 };
-
-/* A point's detail, if any, is the fetch of how much room the caller has for an address. */
-#define FRAME_ROOM FRAME_INDEX /* has that, at the exit */
-
-/* A point's flags. */
-enum {
-	SYSCALL_IS_COMPAT = 1,
-	SYSCALL_LOSES_NUMBER = 2,   /* by its exit, the registers have another call's or none */
-	SYSCALL_IS_EXECVE = 4,	    /* whose number is the one that any exec leaves */
-	SYSCALL_IS_MULTIPLEXED = 8, /* its arguments are decoded from a multiplexer's */
-	SYSCALL_IS_REARRANGED = 16, /* its 32-bit form has the arguments in other registers */
-};
-
-/*
- * Returns the name of a native call that a probed program makes in a trampoline of the kernel's, or
- * NULL for any other number. Such a call is the probe's and not the program's, so it has no point.
- */
-const char *syscall_of_probes(uint32_t number);
+#include <stdbool.h>
 
 bool syscall_exists(const char *name);
-
-/* Where an argument is more than a number, changes its field and its reading. */
-void syscall_refine_argument(const struct event_site *site, const char *type, struct field *field,
-			     struct field_fetch *field_fetch);
-/* Adds the fields that show what arguments point to, such as a socket's address. */
-void syscall_add_derived(struct event_site *site);
-
-struct error *syscalls_attach(struct hooks *hooks, struct event_site *sites, size_t count);

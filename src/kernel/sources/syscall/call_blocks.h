@@ -28,11 +28,6 @@ struct builder {
 	label send, send_amendable, write, write_pair, choose_writer;
 };
 
-static inline uint32_t row_of(const struct event_site *site)
-{
-	return site->number + (site->flags & SYSCALL_IS_COMPAT ? SYSCALL_NUMBERS : 0);
-}
-
 static inline bool is_multiplexed(const struct call *call)
 {
 	return call->site->flags & SYSCALL_IS_MULTIPLEXED;
@@ -54,6 +49,3 @@ void emit_find_state(struct builder *builder, int flags);
 void use_state(struct builder *builder);
 /* Reads and filters again an entry that had unreadable fields, and amends or counts it. */
 void emit_retry(struct builder *builder);
-
-/* Queues the program that runs in the middle of an exec, if any of the calls needs it. */
-struct error *exec_program_attach(struct builder *builder, const struct call *calls, size_t count);

@@ -1,0 +1,8 @@
+/* Where in the kernel each context is. */
+#pragma once
+
+#include "bpf/generator.h"
+#include "kernel/attach/running_kernel.h"
+
+struct error *context_describe(const struct kernel *kernel, enum context context,
+			       struct field_fetch *ret);

@@ -1,0 +1,7 @@
+/* The program that runs during an exec. */
+#pragma once
+
+#include "kernel/sources/syscall/call_blocks.h"
+
+/* Queues the program that runs in the middle of an exec, if any of the calls needs it. */
+struct error *exec_program_attach(struct builder *builder, const struct call *calls, size_t count);
