@@ -10,9 +10,8 @@
 
 enum { WARNINGS_MAX = 10 };
 
-static const struct kernel_source *const sources[] = { &tracepoint_source, &statedump_source,
-						       &syscall_source, &sample_source,
-						       &probe_source };
+#define SOURCE_ADDRESS(source) &(source),
+static const struct kernel_source *const sources[] = { KERNEL_SOURCE_TABLE(SOURCE_ADDRESS) };
 
 void kernel_catalog_types(const struct kernel_catalog *catalog, bool only_selected,
 			  const struct event_type ***types, size_t *count)

@@ -1,7 +1,7 @@
 /* Fills a catalog from the sources. */
 #pragma once
 
-#include "kernel/attach/event_site.h"
+#include "kernel/attach/kernel_source.h"
 
 /*
  * Lists the sources that the rules name, and describes the points that they select. A pattern that

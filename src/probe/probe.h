@@ -7,7 +7,7 @@
 #include "binary/dwarf_inlined.h"
 #include "binary/function_code.h"
 #include "binary/prototype.h"
-#include "kernel/attach/event_site.h"
+#include "kernel/attach/kernel_source.h"
 
 /* The most functions that one selector may name, and the most inlined copies besides. */
 enum { PROBES_MAX = 2048 };

@@ -3,7 +3,7 @@
 
 #include "bpf/generator.h"
 #include "fuzz.h"
-#include "kernel/attach/event_site.h"
+#include "kernel/attach/kernel_source.h"
 
 /* Generates the code that fetches each field, and loads none of it. */
 static inline void generate_fetches(const struct event_site *point)

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "bpf/stacks.h"
-#include "kernel/attach/event_site.h"
+#include "kernel/attach/kernel_source.h"
 #include "kernel/attach/registers.h"
 #include "probe/fetch_syntax.h"
 

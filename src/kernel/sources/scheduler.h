@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "kernel/attach/event_site.h"
+#include "kernel/attach/kernel_source.h"
 
 struct typed_event {
 	const char *system;

@@ -2,7 +2,7 @@
  * form. */
 #include "base/memory.h"
 #include "bpf/write_record.h"
-#include "kernel/attach/event_site.h"
+#include "kernel/attach/kernel_source.h"
 #include "kernel/attach/task_fetch.h"
 #include "kernel/sources/block_layer.h"
 

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "event/tracepoint_names.h"
+#include "kernel/attach/kernel_source.h"
 #include "kernel/attach/task_fetch.h"
 #include "kernel/attach/tracefs.h"
 #include "kernel/sources/block_layer.h"

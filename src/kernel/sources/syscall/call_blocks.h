@@ -3,6 +3,7 @@
 
 #include "bpf/blocks.h"
 #include "bpf/filter.h"
+#include "kernel/attach/hooks.h"
 #include "kernel/sources/syscall/call_in_progress.h"
 
 /* A call, with the rules' filters for it. */

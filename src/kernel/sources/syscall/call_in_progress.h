@@ -1,6 +1,7 @@
 /* What a thread keeps from a system call's entry to its exit. FRAME_STATE has its address. */
 #pragma once
 
+#include "bpf/generator.h"
 #include "kernel/sources/syscall/syscall_site.h"
 
 enum { KEPT_INLINE_SIZE = 512 };

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "bpf/generator.h"
 #include "kernel/sources/syscall/syscall_site.h"
 
 /* Where a 32-bit call has one of the 64-bit call's arguments. Its own are numbered from 1. */
