@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/nearest_name.h"
 #include "kernel/attach/registers.h"
+#include "probe/saved_call.h"
 
 #define IDENTIFIER "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
@@ -146,6 +147,11 @@ struct field_fetch field_fetch_of_value(const struct fetch_place *place, struct 
 	for (size_t i = 0; fetch.origin == FROM_RESULT && i < place->probe->exit_points.count; i++)
 		field_fetch.may_fail |= place->probe->exit_points.items[i].is_jump;
 	return field_fetch;
+}
+
+void probe_finish_name(struct generator *gen, const struct fetch *fetch UNUSED, label failed UNUSED)
+{
+	emit_fetch(gen, &gen->environment->contexts[CONTEXT_PROCNAME].fetch, 0);
 }
 
 /* The user expects a register to hold what it does in a real call, and in a copy it may not. */

@@ -1,7 +1,8 @@
 /* Fetches as the kernel's probe definitions write them, and members by their names. */
 #pragma once
 
-#include "probe/probe.h"
+#include "kernel/attach/kernel_source.h"
+#include "probe/probe_site.h"
 
 /* Where a fetch is read. */
 struct fetch_place {
@@ -24,6 +25,8 @@ bool fetch_parameter(const struct fetch_place *place, const struct parameter *pa
 		     struct fetch *ret);
 /* The address of something in the probe's file. */
 struct fetch fetch_in_object(const struct fetch_place *place, uint64_t address);
+
+void probe_finish_name(struct generator *gen, const struct fetch *fetch, label failed);
 
 /* Gives a fetch that is all that a number or a string needs its holding. */
 struct field_fetch field_fetch_of_value(const struct fetch_place *place, struct fetch fetch,

@@ -1,6 +1,8 @@
-/* The fields of a probe's events. */
+#include "probe/fields.h"
+
 #include "base/memory.h"
 #include "kernel/attach/registers.h"
+#include "probe/saved_call.h"
 #include "probe/usdt_arguments.h"
 #include "rule/typed_filter.h"
 
@@ -141,20 +143,16 @@ static struct error *add_fetches(const struct fetch_place *place, struct kernel_
 	return NULL;
 }
 
-static struct error *describe_hit(const struct fetch_place *place, struct kernel_event *event)
+static struct error *describe_hit(const struct fetch_place *place,
+				  const struct entry_addresses *addresses,
+				  struct kernel_event *event)
 {
 	const struct probe *probe = place->probe;
 	bool is_pair = probe->form == PROBE_PAIR;
 	if (probe->target != PROBE_MARKER)
-		add_address(event, "ip",
-			    (struct fetch){ .finish = probe_finish_function,
-					    .details = { !probe->object } },
-			    is_pair);
+		add_address(event, "ip", addresses->function, is_pair);
 	if (is_pair)
-		add_address(event, "parent_ip",
-			    (struct fetch){ .finish = probe_finish_caller,
-					    .details = { !probe->object } },
-			    true);
+		add_address(event, "parent_ip", addresses->caller, true);
 	if (probe->has_defaults)
 		add_defaults(place, event);
 	struct error *err = add_fetches(place, event);
@@ -175,24 +173,6 @@ static struct error *describe_return(const struct fetch_place *place, struct ker
 	if (place->probe->form == PROBE_RETURN)
 		add_plain_arguments(place, event, false);
 	return err;
-}
-
-struct field_fetch probe_keeping(const struct kernel_event *entry, size_t nth, int *ret_at,
-				 uint32_t *ret_mark)
-{
-	struct field_fetch field_fetch = { 0 };
-	unsigned fallible = 0;
-	*ret_at = sizeof(struct call_frame);
-	for (size_t i = 0; i <= nth; i++) {
-		*ret_at += i ? (int)field_fetch_room(&field_fetch) : 0;
-		field_fetch = entry->field_fetches[i];
-		if (field_fetch.storage == HOLD_STRING) {
-			field_fetch.storage = HOLD_BRIEF;
-			field_fetch.size = KEPT_STRING_SIZE;
-		}
-		*ret_mark = field_fetch.may_fail ? field_fetch_mark(fallible++) : 0;
-	}
-	return field_fetch;
 }
 
 static void finish_kept(struct generator *gen, const struct fetch *fetch, label failed)
@@ -232,7 +212,8 @@ static void describe_pair(struct event_site *site)
 	pair->unrecorded = entry->unrecorded;
 }
 
-struct error *probe_describe_fields(const struct kernel_catalog *catalog, struct event_site *site)
+struct error *probe_describe_fields(const struct kernel_catalog *catalog, struct event_site *site,
+				    const struct entry_addresses *addresses)
 {
 	const struct probe *probe = probe_of(site);
 	struct fetch_place place = { catalog, probe, probe->form == PROBE_RETURN, NULL };
@@ -242,13 +223,52 @@ struct error *probe_describe_fields(const struct kernel_catalog *catalog, struct
 		place.arguments = &arguments;
 	}
 	if (probe->form != PROBE_PAIR)
-		return (place.is_return ? describe_return : describe_hit)(&place, site->events);
+		return place.is_return ? describe_return(&place, site->events) :
+					 describe_hit(&place, addresses, site->events);
 
-	struct error *err = describe_hit(&place, &site->events[PHASE_ENTRY]);
+	struct error *err = describe_hit(&place, addresses, &site->events[PHASE_ENTRY]);
 	place.is_return = true;
 	if (!err)
 		err = describe_return(&place, &site->events[PHASE_EXIT]);
 	if (!err)
 		describe_pair(site);
 	return err;
+}
+
+static bool has_untyped_result(const struct event_site *site)
+{
+	const struct event_type *exit =
+		&site->events[probe_of(site)->form == PROBE_PAIR ? PHASE_EXIT : PHASE_INSTANT].type;
+	ptrdiff_t index = typed_find(exit, NAME_FIELD, word_of_string("ret"));
+	return probe_of(site)->form != PROBE_HIT && index >= 0 &&
+	       exit->fields[index].type.style == STYLE_HEX && exit->fields[index].type.is_signed;
+}
+
+static bool names_result(const struct filter *filter)
+{
+	struct expr expr = filter_expr(filter);
+	for (size_t i = 0; i < expr.node_count; i++)
+		if (expr.nodes[i].op == EXPR_NAME &&
+		    word_equals(expr_word(&expr, expr.nodes[i]), "ret"))
+			return true;
+	return false;
+}
+
+/* "ret < 0" is never true of a 32-bit result that is read as a whole register. */
+void probe_warn_of_untyped_result(struct kernel_catalog *catalog, const struct event_site *site)
+{
+	static const char warning[] = "the type of 'ret' is not known, so expressions see the "
+				      "whole register, where an int "
+				      "of -1 is 0xffffffff; for an int, add --fetch "
+				      "'ret=$retval:s32'";
+	const struct rules *rules = catalog->request.rules;
+	if (!has_untyped_result(site) || strings_have(&catalog->gaps, warning))
+		return;
+	bool is_used = false;
+	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++)
+		is_used |= names_result(&rule->filter) && rule_reaches(rule, event_site_type(site));
+	for (int i = 0; i < COUNT_FORMULAS; i++)
+		is_used |= names_result(&rules->counting.formulas[i].parsed);
+	if (is_used)
+		strings_add(&catalog->gaps, warning);
 }

@@ -1,8 +1,5 @@
-/*
- * Finds all the code of the functions that a spec names: each function of that name, the clones
- * that the compiler made of it, and its inlined copies. Whatever cannot be covered is noted as a
- * gap.
- */
+#include "probe/find_functions.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -10,7 +7,6 @@
 #include "binary/dwarf_functions.h"
 #include "binary/ifunc_resolver.h"
 #include "binary/usdt_markers.h"
-#include "probe/finder.h"
 
 struct function_search {
 	struct finder *finder;
@@ -95,7 +91,7 @@ static void note_gap(const struct function_search *search, enum gap_kind kind,
 		return;
 	scoped_free char *name = event_name(search, symbol), *plain = symbol_plain_name(symbol);
 	if (!finder_excludes(search->finder, search->object, name, plain))
-		probe_gaps_add(search->finder->gaps, kind, name);
+		probe_gaps_add(&search->finder->gaps, kind, name);
 }
 
 /* Sets where the probe is in its function. Returns why it cannot be there, or NULL. */

@@ -1,17 +1,22 @@
 /* What the parts that find a probe's places share. */
 #pragma once
 
+#include "kernel/attach/kernel_source.h"
 #include "probe/coverage_gaps.h"
-#include "probe/probe.h"
+#include "probe/probe_site.h"
+
+enum { PROBES_MAX = 2048 };
 
 /* The search for the places of one spec. */
 struct finder {
 	struct kernel_catalog *catalog;
+	const struct kernel_source *source;
+	struct map known;
+	struct probe_gaps gaps;
+
 	const struct rule *rule;
 	const struct probe_spec *spec;
 	uint32_t pid;
-	struct map *known; /* the points' indexes plus 1 */
-	struct probe_gaps *gaps;
 	size_t count;	      /* of the functions and markers that this spec has led to */
 	size_t inlined_count; /* of the inlined copies */
 };
@@ -30,5 +35,5 @@ bool finder_excludes(const struct finder *finder, const struct object *object, c
 struct code_reader *catalog_code_reader(struct kernel_catalog *catalog,
 					const struct object *object);
 
-/* Adds every copy of the functions that the spec names. object is NULL for the kernel. */
-struct error *finder_add_functions(struct finder *finder, struct object *object);
+void finder_finish(struct finder *finder);
+void probe_site_release(struct event_site *site);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "probe/fetch_syntax.h"
+#include "probe/probe.h"
 
 enum { KERNEL_NAME_MAX = 63 };
 

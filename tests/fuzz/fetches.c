@@ -3,6 +3,7 @@
 
 #include "binary/dwarf_functions.h"
 #include "field_fetches.h"
+#include "kernel/sources/probe/entry_addresses.h"
 #include "probe/probe.h"
 
 struct sample {
@@ -66,7 +67,8 @@ void fuzz(const char *data, size_t size)
 						  is_pair ? "probed_entry" : "probed",
 						  "kprobe:probed\n");
 	site->detail = &probe;
-	if (succeeds(probe_describe_fields(&catalog, site))) {
+	struct entry_addresses addresses = probe_entry_addresses(&probe);
+	if (succeeds(probe_describe_fields(&catalog, site, &addresses))) {
 		scoped_text struct text definitions = { 0 };
 		probe_print_definitions(&definitions, site);
 		generate_fetches(site);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "bpf/loader.h"
 #include "kernel/attach/registers.h"
 #include "runtime/event/name_match.h"
 

@@ -7,7 +7,9 @@
  */
 #pragma once
 
-#include "probe/probe.h"
+#include "bpf/generator.h"
+#include "kernel/attach/running_kernel.h"
+#include "probe/probe_site.h"
 
 struct fexit_target {
 	int module_btf_fd; /* or -1 for a function of the kernel itself */

@@ -1,3 +1,3 @@
 core_sources += files(
-  'branches.c', 'fexit.c', 'programs.c',
+  'branches.c', 'call_blocks.c', 'entry_addresses.c', 'fexit.c', 'programs.c', 'source.c',
 )

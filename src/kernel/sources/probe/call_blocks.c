@@ -1,0 +1,283 @@
+#include "kernel/sources/probe/call_blocks.h"
+
+#include "binary/instruction.h"
+#include "bpf/store_field.h"
+#include "bpf/write_record.h"
+#include "kernel/attach/registers.h"
+#include "kernel/sources/probe/branches.h"
+#include "kernel/sources/probe/entry_addresses.h"
+#include "probe/fetch_syntax.h"
+#include "probe/saved_call.h"
+
+#define FRAME_KEY FRAME_NUMBER
+#define KEY(member) (FRAME_KEY + (int)offsetof(struct call_key, member))
+#define CALL(member) offsetof(struct call_frame, member)
+
+_Static_assert(FRAME_KEY + (int)sizeof(struct call_key) <= FRAME_STATE, "the key must fit");
+_Static_assert(CALL(marks) == offsetof(struct kernel_record, marks), "fields are kept as in a "
+								     "record");
+
+/* Takes a goroutine in R0. Its page can be away for a moment, while the kernel moves it. */
+static void emit_go_stack_top(struct generator *gen)
+{
+	enum { GO_STACK_TOP = 8 };
+	struct assembly *code = &gen->code;
+	label failed = asm_label(code), after = asm_label(code);
+	// A program that may sleep cannot read perf counters.
+	gen->is_touching = !gen->environment->counter_count;
+	gen->sleeps |= gen->is_touching;
+	emit_hop(gen, (struct hop){ GO_STACK_TOP, 8, ACCESS_USER }, failed);
+	gen->is_touching = false;
+	asm_goto(code, after);
+	asm_place(code, failed);
+	emit_count_loss(gen, LOSS_MISSED_RETURN);
+	asm_move(code, R0, 0);
+	asm_place(code, after);
+}
+
+static void emit_key(const struct probe_block *block)
+{
+	struct generator *gen = block->gen;
+	struct assembly *code = &gen->code;
+	const struct kernel_offsets *members = gen->environment->members;
+	bool is_go = probe_is_of_go(block->probe);
+	asm_load(code, 4, R0, TASK, block->probe->object ? members->task_tgid : members->task_pid);
+	asm_store(code, 4, FRAME, KEY(task), R0);
+	frame_load(code, R0, FRAME_TYPE);
+	asm_store(code, 4, FRAME, KEY(type), R0);
+	asm_move(code, R0, 0);
+	frame_store(code, KEY(goroutine), R0);
+	if (is_go) {
+		// Its stack moves as it grows, but the depth in it stays.
+		asm_load(code, 8, R0, BASE, REGISTER_GOROUTINE);
+		frame_store(code, KEY(goroutine), R0);
+		emit_go_stack_top(gen);
+	}
+	if (block->is_fexit) {
+		frame_load(code, R1, FRAME_STATE);
+	} else {
+		asm_load(code, 8, R1, BASE, REGISTER_SP);
+		asm_op(code, BPF_SUB, R1, R0);
+		asm_address(code, R1, R1, block->is_after_return ? -RETURN_ADDRESS_SIZE : 0);
+	}
+	frame_store(code, KEY(position), R1);
+}
+
+static void emit_table_call(const struct probe_block *block, enum bpf_func_id helper)
+{
+	asm_map(&block->gen->code, R1, block->calls->fd);
+	asm_address(&block->gen->code, R2, FRAME, FRAME_KEY);
+	asm_call(&block->gen->code, helper);
+}
+
+/* Of zeros. */
+static void emit_add_row(const struct probe_block *block)
+{
+	asm_map_value(&block->gen->code, R3, block->gen->environment->memory->globals_fd,
+		      offsetof(struct globals, overrun));
+	asm_move(&block->gen->code, R4, BPF_ANY);
+	emit_table_call(block, BPF_FUNC_map_update_elem);
+}
+
+/* Sets FRAME_STATE to this call's frame, with no flags. */
+static void emit_new_frame(const struct probe_block *block)
+{
+	struct generator *gen = block->gen;
+	struct assembly *code = &gen->code;
+	label fresh = asm_label(code), ready = asm_label(code);
+	emit_key(block);
+	emit_table_call(block, BPF_FUNC_map_lookup_elem);
+	asm_if(code, R0, BPF_JEQ, 0, fresh);
+	asm_load(code, 4, R1, R0, CALL(flags));
+	asm_op(code, BPF_AND, R1, CALL_MUST_RETURN);
+	asm_if(code, R1, BPF_JEQ, 0, ready);
+	emit_count_loss(gen, LOSS_MISSED_RETURN);
+	asm_goto(code, ready);
+
+	asm_place(code, fresh);
+	emit_add_row(block);
+	emit_table_call(block, BPF_FUNC_map_lookup_elem);
+	asm_if(code, R0, BPF_JNE, 0, ready);
+	emit_count_loss(gen, LOSS_NO_STATE);
+	if (block->filters.entry.length)
+		emit_count_loss(gen, LOSS_NO_STATE);
+	asm_goto(code, gen->done);
+	asm_place(code, ready);
+	asm_store(code, 8, R0, 0, 0);
+	frame_store(code, FRAME_STATE, R0);
+}
+
+static void emit_fill_frame(const struct probe_block *block, const struct kernel_event *entry)
+{
+	struct generator *gen = block->gen;
+	struct entry_addresses addresses = probe_entry_addresses(block->probe);
+	struct fetch_place place = { .probe = block->probe };
+	frame_load(&gen->code, RECORD, FRAME_STATE);
+	emit_store_field(gen, &(struct field_fetch){ .fetch = addresses.function }, CALL(function),
+			 0, 0);
+	emit_store_field(gen, &(struct field_fetch){ .fetch = addresses.caller }, CALL(caller), 0,
+			 0);
+	for (int i = 0; i < ARGUMENT_REGISTERS; i++)
+		emit_store_field(gen, &(struct field_fetch){ .fetch = fetch_argument(&place, i) },
+				 CALL(arguments[i]), 0, 0);
+	for (size_t i = 2;
+	     entry && pair_keeps_entry(&block->filters) && i < entry->type.field_count; i++) {
+		int at;
+		uint32_t mark;
+		struct field_fetch keeping = probe_keeping(entry, i, &at, &mark);
+		emit_store_field(gen, &keeping, at, mark, 0);
+	}
+}
+
+static void emit_set_flags(const struct probe_block *block, uint32_t flags)
+{
+	frame_load(&block->gen->code, R1, FRAME_STATE);
+	asm_store(&block->gen->code, 4, R1, CALL(flags),
+		  flags | (block->probe->object ? 0 : CALL_MUST_RETURN));
+}
+
+static void emit_set_time(struct assembly *code, struct reg time)
+{
+	frame_load(code, R1, FRAME_STATE);
+	asm_store(code, 8, R1, CALL(time), time);
+}
+
+/* A row under this key says that the next hit of the entry is a loop's. */
+static void emit_loop_key(const struct probe_block *block)
+{
+	emit_key(block);
+	frame_store(&block->gen->code, KEY(goroutine), -1);
+}
+
+void emit_probe_back_edge(const struct probe_block *block)
+{
+	struct generator *gen = block->gen;
+	if (block->condition != CONDITION_NONE)
+		emit_unless_taken(&gen->code, block->condition, gen->done);
+	emit_loop_key(block);
+	emit_add_row(block);
+}
+
+/* The results that a pair's filter carries to the exit are at the end of the call's frame. */
+static int results_offset(const struct probe_block *block)
+{
+	return (int)(block->calls->frame_size - block->filters.carrying.carried_count);
+}
+
+void emit_probe_entry(const struct probe_block *block)
+{
+	struct generator *gen = block->gen;
+	struct assembly *code = &gen->code;
+	const struct pair_filters *filters = &block->filters;
+	const struct kernel_event *entry =
+		block->probe->form == PROBE_RETURN ?
+			NULL :
+			&block->site->events[block->probe->form == PROBE_PAIR];
+	label unfollowed = asm_label(code), decided = asm_label(code), rejected = asm_label(code);
+	if (block->probe->back_edges.count) {
+		emit_loop_key(block);
+		emit_table_call(block, BPF_FUNC_map_delete_elem);
+		asm_if(code, R0, BPF_JEQ, 0, gen->done);
+	}
+	if (entry && block->probe->object)
+		emit_touch(gen, entry);
+	if (follows_returns(block)) {
+		emit_new_frame(block);
+		emit_fill_frame(block, entry);
+		emit_filter(gen, entry, &filters->follower, unfollowed);
+		emit_set_flags(block, CALL_FOLLOWS);
+		asm_goto(code, decided);
+		asm_place(code, unfollowed);
+		if (filters->pair.length)
+			emit_set_flags(block, CALL_UNDECIDED);
+		emit_count_unread(gen);
+		emit_carry_results(gen, entry, filters, results_offset(block));
+		asm_place(code, decided);
+		asm_call(code, BPF_FUNC_ktime_get_ns);
+		emit_set_time(code, R0);
+	}
+	if (!filters->entry.length)
+		return;
+
+	emit_filter(gen, entry, &filters->entry, rejected);
+	emit_record(gen, entry);
+	if (follows_returns(block) && !gen->environment->counts) {
+		// Readers know the entry by this.
+		frame_load(code, R0, FRAME_TIME);
+		emit_set_time(code, R0);
+	}
+	asm_goto(code, gen->done);
+	asm_place(code, rejected);
+	emit_count_unread(gen);
+}
+
+static void emit_ending(const struct probe_block *block, enum phase phase)
+{
+	struct assembly *code = &block->gen->code;
+	frame_load(code, R1, FRAME_TYPE);
+	asm_address(code, R1, R1, phase ? phase - PHASE_ENTRY : 0);
+	frame_store(code, FRAME_TYPE, R1);
+	emit_record(block->gen, &block->site->events[phase]);
+}
+
+static void emit_duration(struct assembly *code)
+{
+	asm_call(code, BPF_FUNC_ktime_get_ns);
+	frame_load(code, R1, FRAME_STATE);
+	asm_load(code, 8, R1, R1, CALL(time));
+	asm_op(code, BPF_SUB, R0, R1);
+	frame_store(code, FRAME_DURATION, R0);
+}
+
+void emit_probe_exit(const struct probe_block *block)
+{
+	struct generator *gen = block->gen;
+	struct assembly *code = &gen->code;
+	bool is_alone = block->probe->form == PROBE_RETURN;
+	label unfollowed = asm_label(code), rejected = asm_label(code), ended = asm_label(code);
+	emit_key(block);
+	emit_table_call(block, BPF_FUNC_map_lookup_elem);
+	asm_if(code, R0, BPF_JEQ, 0, gen->done);
+	frame_store(code, FRAME_STATE, R0);
+	if (!block->is_after_return) {
+		// The frame may be one that was abandoned, and this return another caller's.
+		struct fetch caller = probe_entry_addresses(block->probe).caller;
+		emit_fetch(gen, &caller, 0);
+		frame_load(code, R1, FRAME_STATE);
+		asm_load(code, 8, R1, R1, CALL(caller));
+		// A caller that could not be read, as from a page that was being moved, proves
+		// nothing.
+		label is_own = asm_label(code);
+		asm_if(code, R0, BPF_JEQ, 0, is_own);
+		asm_if(code, R1, BPF_JEQ, 0, is_own);
+		asm_if(code, R0, BPF_JNE, R1, ended);
+		asm_place(code, is_own);
+	}
+	if (block->probe->object)
+		emit_touch(gen, &block->site->events[is_alone ? PHASE_INSTANT : PHASE_EXIT]);
+
+	frame_load(code, R1, FRAME_STATE);
+	asm_load(code, 4, R0, R1, CALL(flags));
+	asm_store(code, 4, R1, CALL(flags), 0);
+	asm_if(code, R0, BPF_JSET, CALL_UNDECIDED, unfollowed);
+	asm_if(code, R0, BPF_JEQ, 0, ended);
+	if (gen->environment->counts)
+		emit_duration(code);
+	if (block->filters.follower.length)
+		emit_ending(block, block->filters.counts_whole ? PHASE_COMPLETE : PHASE_EXIT);
+	asm_goto(code, ended);
+
+	asm_place(code, unfollowed);
+	if (block->filters.pair.length) {
+		emit_duration(code);
+		emit_pair_filter(gen,
+				 &block->site->events[is_alone ? PHASE_INSTANT : PHASE_COMPLETE],
+				 &block->filters, results_offset(block), rejected);
+		emit_ending(block, is_alone ? PHASE_INSTANT : PHASE_COMPLETE);
+		asm_goto(code, ended);
+	}
+	asm_place(code, rejected);
+	emit_count_unread(gen);
+	asm_place(code, ended);
+	emit_table_call(block, BPF_FUNC_map_delete_elem);
+}

@@ -1,0 +1,66 @@
+#include "kernel/sources/probe/entry_addresses.h"
+
+#include "base/memory.h"
+#include "kernel/attach/registers.h"
+
+static void finish_function(struct generator *gen, const struct fetch *fetch, label failed UNUSED)
+{
+	struct assembly *code = &gen->code;
+	bool is_kernels = fetch->details[0];
+	asm_load(code, 8, R0, BASE, REGISTER_IP);
+	frame_load(code, R1, FRAME_COOKIE);
+	asm_op(code, is_kernels ? BPF_RSH : BPF_ARSH, R1, COOKIE_FUNCTION_SHIFT);
+	if (is_kernels)
+		asm_op(code, BPF_AND, R0, ~(uint64_t)UINT32_MAX);
+	asm_op(code, BPF_ADD, R0, R1);
+}
+
+static void emit_pointers(struct generator *gen, const int32_t *offsets, size_t count)
+{
+	asm_move(&gen->code, R0, TASK);
+	for (size_t i = 0; i < count; i++)
+		emit_hop(gen, (struct hop){ offsets[i], 8, ACCESS_KERNEL }, 0);
+}
+
+static void finish_caller(struct generator *gen, const struct fetch *fetch, label failed UNUSED)
+{
+	struct assembly *code = &gen->code;
+	const struct kernel_offsets *members = gen->environment->members;
+	bool is_kernels = fetch->details[0];
+#ifdef __x86_64__
+	asm_load(code, 8, R0, BASE, REGISTER_SP);
+	emit_hop(gen, (struct hop){ 0, 8, is_kernels ? ACCESS_KERNEL : ACCESS_USER }, 0);
+#else
+	asm_load(code, 8, R0, BASE, REGISTER_LINK);
+#endif
+	if (is_kernels || members->return_original < 0 || members->area_address < 0)
+		return;
+
+	// After a tail call from a function whose return is probed, it is the trampoline, which
+	// begins a page.
+	label kept = asm_label(code), after = asm_label(code);
+	asm_if(code, R0, BPF_JSET, 0xfff, after);
+	frame_store(code, FRAME_KEPT, R0);
+	emit_pointers(gen,
+		      (int32_t[]){ members->task_mm, members->mm_trampoline_area,
+				   members->area_address },
+		      3);
+	frame_load(code, R1, FRAME_KEPT);
+	asm_if(code, R0, BPF_JNE, R1, kept);
+	emit_pointers(gen,
+		      (int32_t[]){ members->task_probes, members->probes_returns,
+				   members->return_original },
+		      3);
+	asm_goto(code, after);
+	asm_place(code, kept);
+	asm_move(code, R0, R1);
+	asm_place(code, after);
+}
+
+struct entry_addresses probe_entry_addresses(const struct probe *probe)
+{
+	return (struct entry_addresses){
+		.function = { .finish = finish_function, .details = { !probe->object } },
+		.caller = { .finish = finish_caller, .details = { !probe->object } },
+	};
+}

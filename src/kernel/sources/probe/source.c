@@ -1,0 +1,91 @@
+/* The source of probes. */
+#include "base/memory.h"
+#include "kernel/attach/uprobe_safety.h"
+#include "kernel/sources/probe/entry_addresses.h"
+#include "kernel/sources/probe/programs.h"
+#include "probe/find_prototype.h"
+#include "probe/find_sites.h"
+
+static struct error *list(struct kernel_catalog *catalog)
+{
+	const struct rules *rules = catalog->request.rules;
+	struct finder finder = { .catalog = catalog, .source = &probe_source };
+	struct error *err = NULL;
+	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
+		for (size_t i = 0; i < rule->names.probe_count && !err; i++) {
+			const struct probe_spec *spec = &rule->names.probes[i];
+			if (spec->target == PROBE_KERNEL &&
+			    catalog->request.depth == DEPTH_ADDRESSES)
+				err = probes_check_support(false);
+			if (!err)
+				err = probe_find_sites(&finder, rule, spec);
+			if (rule->is_preset)
+				error_destroy(take_ptr(&err));
+			if (err)
+				err = error_context(err, "'%s'", spec->text);
+		}
+	}
+	finder_finish(&finder);
+	return err;
+}
+
+static const char *place_addresses(struct kernel_catalog *catalog, struct probe *probe)
+{
+	struct code_reader *reader = catalog_code_reader(catalog, probe->object);
+	if (probe->is_start)
+		probe->probe_address = code_entry_probe_address(reader, probe->address);
+	const char *refusal = code_check_probe_address(
+		reader, probe->probe_address, probe->is_start || probe->target == PROBE_MARKER);
+	if (!refusal && code_is_call(reader, probe->probe_address) && !uprobes_on_calls_are_safe())
+		refusal = "the instruction there is a call, and on this kernel a probe on a call "
+			  "kills a process that has a shadow stack";
+	if (!refusal && probe->is_start)
+		code_find_back_edges(reader, probe->address, probe->probe_address,
+				     &probe->back_edges);
+	if (refusal || probe->form == PROBE_HIT)
+		return refusal;
+	// A resolver's choice is the C library's own code.
+	probe->exit_points.may_replace =
+		((probe->is_resolver && code_is_harmless(reader, probe->symbol->name)) ||
+		 code_allows_replacing(reader, probe->address)) &&
+		uretprobes_are_safe();
+	return probe->exit_points.may_replace ?
+		       NULL :
+		       code_find_exit_points(reader, probe->address, &probe->exit_points);
+}
+
+/* Says which place is refused, where the event's name stands for several. */
+static char *explain_refusal(const struct probe *probe, const char *reason)
+{
+	if (!probe->is_one_of_several && !probe_is_inlined(probe))
+		return xstrdup(reason);
+	scoped_free char *holder = probe->symbol ? symbol_plain_name(probe->symbol) : xstrdup("?");
+	return xasprintf(probe_is_inlined(probe) ? "its inlined copy in '%s' is left out: %s" :
+						   "its copy '%s' is left out: %s",
+			 holder, reason);
+}
+
+static void describe(struct kernel_catalog *catalog, struct event_site *site)
+{
+	struct probe *probe = probe_of(site);
+	if (site->refusal || catalog->request.depth == DEPTH_NAMES)
+		return;
+	probe->exit_points.may_replace = !probe->object;
+	const char *refusal = probe->object && catalog->request.depth == DEPTH_ADDRESSES ?
+				      place_addresses(catalog, probe) :
+				      NULL;
+	probe_find_prototype(catalog, probe);
+
+	struct entry_addresses addresses = probe_entry_addresses(probe);
+	struct error *err = refusal ? NULL : probe_describe_fields(catalog, site, &addresses);
+	if (refusal || err)
+		site->refusal = explain_refusal(probe, refusal ? refusal : err->message);
+	else
+		probe_warn_of_untyped_result(catalog, site);
+	// What is wrong for every function is not a wildcard's to pass over.
+	site->is_named |= err && err->usage;
+	error_destroy(err);
+}
+
+const struct kernel_source probe_source = { NULL, list, describe, probes_attach,
+					    probe_site_release };

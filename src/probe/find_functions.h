@@ -1,0 +1,7 @@
+/* Finds functions. */
+#pragma once
+
+#include "probe/finder.h"
+
+/* Adds every copy of the functions that the spec names. object is NULL for the kernel. */
+struct error *finder_add_functions(struct finder *finder, struct object *object);

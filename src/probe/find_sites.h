@@ -1,0 +1,7 @@
+/* Finds a probe's places. */
+#pragma once
+
+#include "probe/finder.h"
+
+struct error *probe_find_sites(struct finder *finder, const struct rule *rule,
+			       const struct probe_spec *spec);
