@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "kernel/attach/registers.h"
+#include "probe/fetch_parser.h"
 #include "probe/saved_call.h"
 #include "probe/usdt_arguments.h"
 #include "rule/typed_filter.h"

@@ -2,10 +2,83 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "probe/fetch_syntax.h"
+#include "base/memory.h"
+#include "kernel/attach/registers.h"
+#include "probe/fetches.h"
 #include "probe/probe.h"
+#include "probe/saved_call.h"
 
 enum { KERNEL_NAME_MAX = 63 };
+
+/* With so many of its hops. */
+static bool print_value(struct text *out, const struct probe *probe, const struct fetch *fetch,
+			unsigned hops, int64_t offset, bool is_in_memory)
+{
+	const struct hop *last = hops ? &fetch->hops[hops - 1] : NULL;
+	bool is_direct = last && last->access == ACCESS_DIRECT;
+	bool is_own_address = is_direct &&
+			      (fetch->origin == FROM_BASE ?
+				       last->offset == REGISTER_IP :
+				       last->offset == offsetof(struct call_frame, function));
+	uint64_t place;
+	if (is_in_memory && !last && fetch->origin == FROM_CONSTANT) {
+		text_printf(out, "@0x%" PRIx64, (uint64_t)fetch->index + offset);
+	} else if (is_in_memory && is_own_address && probe->object &&
+		   object_offset_of(probe->object,
+				    (fetch->origin == FROM_BASE ? probe->probe_address :
+								  probe->address) +
+					    offset,
+				    0, &place)) {
+		text_printf(out, "@+0x%" PRIx64, place);
+	} else if (is_in_memory) {
+		text_printf(out, "%+" PRId64 "(", offset);
+		bool is_sayable = print_value(out, probe, fetch, hops, 0, false);
+		text_putc(out, ')');
+		return is_sayable;
+	} else if (last && !is_direct) {
+		return print_value(out, probe, fetch, hops - 1, last->offset, true);
+	} else if (!last) {
+		text_printf(out, fetch->origin == FROM_RESULT ? "$retval" : "\\%" PRId64,
+			    fetch->index);
+	} else if (fetch->origin == FROM_FRAME) {
+		text_printf(out, "$arg%zu",
+			    (last->offset - offsetof(struct call_frame, arguments)) / 8 + 1);
+		return !is_own_address;
+	}
+	for (size_t i = 0; is_direct && !is_in_memory && i < COUNT_OF(named_registers); i++)
+		if (named_registers[i].offset == last->offset)
+			text_printf(out, "%%%.*s", (int)strcspn(named_registers[i].names, " "),
+				    named_registers[i].names);
+	return true;
+}
+
+static bool print_fetch(struct text *out, const struct probe *probe, const struct field *field,
+			const struct field_fetch *field_fetch)
+{
+	const struct fetch *fetch = &field_fetch->fetch;
+	struct field_type type = field->type;
+	if (fetch->finish == probe_finish_name) {
+		text_puts(out, "$comm");
+		return true;
+	}
+	bool is_sayable = print_value(out, probe, fetch, fetch->hop_count, fetch->addend,
+				      field_fetch->storage != HOLD_NUMBER);
+	if (fetch->finish == probe_finish_bits)
+		text_printf(out, ":b%d@%d/%d", fetch->details[0], fetch->details[1],
+			    8 * fetch->hops[fetch->hop_count - !!fetch->hop_count].size);
+	else if (type.shape == SHAPE_STRING)
+		text_puts(out, ":string");
+	else
+		text_printf(out, ":%c%d",
+			    type.style == STYLE_HEX || type.style == STYLE_POINTER ? 'x' :
+			    type.is_signed					   ? 's' :
+										     'u',
+			    8 * type.size);
+	if (type.shape == SHAPE_ARRAY)
+		text_printf(out, "[%u]", field_fetch->size / type.size);
+	is_sayable &= field_fetch->storage != HOLD_NUMBER || !fetch->addend;
+	return is_sayable && (!fetch->finish || fetch->finish == probe_finish_bits);
+}
 
 static void print_name(struct text *out, const char *name, size_t most)
 {
@@ -61,7 +134,7 @@ static void print_definition(struct text *out, const struct probe *probe,
 		text_puts(out, strcmp(field->name, "duration") == 0 ? "_=" : "=");
 		if (strcmp(field->name, "ip") == 0 || strcmp(field->name, "parent_ip") == 0 ||
 		    event->field_fetches[i].storage == HOLD_START ||
-		    !fetch_print(out, probe, field, &event->field_fetches[i]))
+		    !print_fetch(out, probe, field, &event->field_fetches[i]))
 			out->length = before;
 	}
 	if (is_return && !probe->exit_points.may_replace)

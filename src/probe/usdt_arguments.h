@@ -1,7 +1,7 @@
 /* A marker's arguments, which its note gives as an assembler's operands. */
 #pragma once
 
-#include "probe/fetch_syntax.h"
+#include "probe/fetches.h"
 
 /* Adds arg1 onwards. One that cannot be read, such as a float in a register, is always marked so.
  */

@@ -60,7 +60,7 @@ def expressions(weft, build):
     ), text.encode() + PART_END + b"".join(struct.pack("<BBHHHQ", *node) for node in nodes)]
 
 
-@target("probe/fetch_syntax.c", "kernel/attach/registers.h", "../tests/fuzz/fetches.c")
+@target("probe/fetch_parser.c", "kernel/attach/registers.h", "../tests/fuzz/fetches.c")
 def fetches(weft, build):
     return encoded(
         "0\na=+8(-0x10($stack2)):s16\n@probed+4:x8[4]\n\\42\n$comm\n@0x1000:symbol",

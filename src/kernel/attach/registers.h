@@ -1,7 +1,7 @@
 /* Where this architecture keeps a call's values, as offsets in struct pt_regs. */
 #pragma once
 
-#include <stdint.h>
+#include "bpf/field_fetch.h"
 
 struct named_register {
 	int16_t offset;
@@ -110,3 +110,6 @@ enum { COMPAT_MEMBER_SIZE = 8, COMPAT_FLAG = 1 << 22 };
 #else
 #error "weft traces the kernel on x86-64 and arm64"
 #endif
+
+struct fetch fetch_register(int offset);
+int register_find(struct word name);

@@ -8,7 +8,6 @@
 #include "bpf/stacks.h"
 #include "kernel/attach/kernel_source.h"
 #include "kernel/attach/registers.h"
-#include "probe/fetch_syntax.h"
 
 enum { USUAL_RATE = 99, PRECISION_MAX = 3 };
 

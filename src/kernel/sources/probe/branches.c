@@ -1,7 +1,6 @@
 #include "kernel/sources/probe/branches.h"
 
 #include "kernel/attach/registers.h"
-#include "probe/fetch_syntax.h"
 
 #ifdef __x86_64__
 

@@ -6,7 +6,7 @@
 #include "kernel/attach/registers.h"
 #include "kernel/sources/probe/branches.h"
 #include "kernel/sources/probe/entry_addresses.h"
-#include "probe/fetch_syntax.h"
+#include "probe/fetches.h"
 #include "probe/saved_call.h"
 
 #define FRAME_KEY FRAME_NUMBER

@@ -1,4 +1,4 @@
-#include "probe/fetch_syntax.h"
+#include "probe/fetch_parser.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -9,150 +9,10 @@
 #include "base/memory.h"
 #include "base/nearest_name.h"
 #include "kernel/attach/registers.h"
-#include "probe/saved_call.h"
 
 #define IDENTIFIER "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 enum { ELEMENTS_MAX = 64, STACK_WORDS_MAX = 2048 };
-
-static enum access access_of(const struct fetch_place *place)
-{
-	return place->probe->object ? ACCESS_USER : ACCESS_EITHER;
-}
-
-struct fetch fetch_register(int offset)
-{
-	return (struct fetch){ FROM_BASE, .hops = { { offset, 8, ACCESS_DIRECT } },
-			       .hop_count = 1 };
-}
-
-struct fetch fetch_kept(size_t offset)
-{
-	return (struct fetch){
-		FROM_FRAME, FRAME_STATE, { { offset, 8, ACCESS_DIRECT } }, .hop_count = 1
-	};
-}
-
-int register_find(struct word name)
-{
-	for (size_t i = 0; i < COUNT_OF(named_registers); i++)
-		for (const char *at = named_registers[i].names; *at;
-		     at += strcspn(at, " "), at += *at == ' ')
-			if (strcspn(at, " ") == name.length &&
-			    strncmp(at, name.text, name.length) == 0)
-				return named_registers[i].offset;
-	return -1;
-}
-
-static const int *registers_of(const struct probe *probe)
-{
-	return probe_is_of_go(probe) ? go_argument_registers : argument_registers;
-}
-
-/* Reading the word at address 0 always fails, so the value is shown as unreadable. */
-static struct fetch fetch_nothing(const struct fetch_place *place)
-{
-	return (struct fetch){ FROM_CONSTANT, .hops = { { 0, 8, access_of(place) } },
-			       .hop_count = 1 };
-}
-
-static struct fetch fetch_copied_parameter(const struct fetch_place *place,
-					   const struct parameter *parameter)
-{
-	if (parameter->form == PARAMETER_GONE || (place->is_return && !parameter->argument))
-		return fetch_nothing(place);
-	if (place->is_return)
-		return fetch_kept(offsetof(struct call_frame, arguments[parameter->argument - 1]));
-	if (parameter->form == PARAMETER_CONSTANT)
-		return (struct fetch){ .index = parameter->offset };
-	if (parameter->form == PARAMETER_ADDRESS)
-		return fetch_in_object(place, parameter->offset);
-	struct fetch fetch = fetch_register(named_registers[parameter->dwarf_register].offset);
-	if (parameter->form == PARAMETER_IN_MEMORY)
-		fetch.hops[fetch.hop_count++] =
-			(struct hop){ (int32_t)parameter->offset, 8, ACCESS_USER };
-	else
-		fetch.addend = (int32_t)parameter->offset;
-	return fetch;
-}
-
-/* The parameter that a call passes as its nth word, counted from 0, or NULL. */
-static const struct parameter *find_parameter(const struct probe *probe, unsigned nth)
-{
-	const struct prototype *prototype = &probe->prototype;
-	for (const struct parameter *at = prototype->parameters;
-	     nth < ARGUMENT_REGISTERS && at < prototype->parameters + prototype->count; at++)
-		if (probe->is_copy ? at->argument == nth + 1 :
-				     at->dwarf_register == registers_of(probe)[nth])
-			return at;
-	return NULL;
-}
-
-bool fetch_parameter(const struct fetch_place *place, const struct parameter *parameter,
-		     struct fetch *ret)
-{
-	if (place->probe->is_copy) {
-		*ret = fetch_copied_parameter(place, parameter);
-		return true;
-	}
-	for (int i = 0; place->is_return && i < ARGUMENT_REGISTERS; i++) {
-		*ret = fetch_kept(offsetof(struct call_frame, arguments[i]));
-		if (registers_of(place->probe)[i] == parameter->dwarf_register)
-			return true;
-	}
-	*ret = fetch_register(parameter->dwarf_register < 0 ?
-				      REGISTER_SP :
-				      named_registers[parameter->dwarf_register].offset);
-	if (parameter->dwarf_register < 0)
-		ret->hops[ret->hop_count++] =
-			(struct hop){ parameter->stack_offset -
-					      (place->is_return ? RETURN_ADDRESS_SIZE : 0),
-				      8, access_of(place) };
-	return !place->is_return;
-}
-
-struct fetch fetch_argument(const struct fetch_place *place, unsigned nth)
-{
-	if (place->probe->is_copy) {
-		const struct parameter *own = find_parameter(place->probe, nth);
-		return own ? fetch_copied_parameter(place, own) : fetch_nothing(place);
-	}
-	struct parameter parameter = parameter_place(nth);
-	if (nth < ARGUMENT_REGISTERS)
-		parameter.dwarf_register = registers_of(place->probe)[nth];
-	struct fetch fetch;
-	fetch_parameter(place, &parameter, &fetch);
-	return fetch;
-}
-
-struct fetch fetch_in_object(const struct fetch_place *place, uint64_t address)
-{
-	const struct probe *probe = place->probe;
-	struct fetch fetch = place->is_return ? fetch_kept(offsetof(struct call_frame, function)) :
-						fetch_register(REGISTER_IP);
-	fetch.addend =
-		(int32_t)(address - (place->is_return ? probe->address : probe->probe_address));
-	return fetch;
-}
-
-struct field_fetch field_fetch_of_value(const struct fetch_place *place, struct fetch fetch,
-					struct field_type type)
-{
-	struct field_fetch field_fetch = { fetch,
-					   type.shape == SHAPE_STRING ? HOLD_STRING : HOLD_NUMBER,
-					   .may_fail = type.shape == SHAPE_STRING };
-	for (unsigned i = 0; i < fetch.hop_count; i++)
-		field_fetch.may_fail |= fetch.hops[i].access != ACCESS_DIRECT;
-	field_fetch.access = field_fetch.may_fail ? access_of(place) : ACCESS_DIRECT;
-	for (size_t i = 0; fetch.origin == FROM_RESULT && i < place->probe->exit_points.count; i++)
-		field_fetch.may_fail |= place->probe->exit_points.items[i].is_jump;
-	return field_fetch;
-}
-
-void probe_finish_name(struct generator *gen, const struct fetch *fetch UNUSED, label failed UNUSED)
-{
-	emit_fetch(gen, &gen->environment->contexts[CONTEXT_PROCNAME].fetch, 0);
-}
 
 /* The user expects a register to hold what it does in a real call, and in a copy it may not. */
 static struct fetch fetch_typed_register(const struct fetch_place *place, int offset)
@@ -405,13 +265,6 @@ static struct error *parse_term(struct parser *parser, struct term *term, int de
 	return err ? err : parse_members(parser, term);
 }
 
-/* details: how many bits, from which one, and whether they are signed. */
-static void finish_bits(struct generator *gen, const struct fetch *fetch, label failed UNUSED)
-{
-	asm_op(&gen->code, BPF_LSH, R0, 64 - fetch->details[0] - fetch->details[1]);
-	asm_op(&gen->code, fetch->details[2] ? BPF_ARSH : BPF_RSH, R0, 64 - fetch->details[0]);
-}
-
 static struct error *parse_bits(struct parser *parser, struct term *term, struct field *field)
 {
 	int64_t parts[3] = { 0 };
@@ -488,7 +341,7 @@ static struct error *conclude(const struct fetch_place *place, struct term *term
 		width *= 2;
 	struct error *err = type.shape == SHAPE_NUMBER ? load(term, MIN(width / 8, 8)) : NULL;
 	if (term->member.bit_size) {
-		term->fetch.finish = finish_bits;
+		term->fetch.finish = probe_finish_bits;
 		memcpy(term->fetch.details,
 		       (int32_t[]){ MIN(term->member.bit_size, 64 - term->member.bit_offset),
 				    term->member.bit_offset, type.is_signed },
@@ -540,74 +393,4 @@ struct error *fetch_parse(const struct fetch_place *place, const char *text, str
 	if (!err && *parser.at)
 		err = error_usage("'%s' is left over", parser.at);
 	return err ? err : conclude(place, &term, field->type, size, ret);
-}
-
-/* With so many of its hops. */
-static bool print_value(struct text *out, const struct probe *probe, const struct fetch *fetch,
-			unsigned hops, int64_t offset, bool is_in_memory)
-{
-	const struct hop *last = hops ? &fetch->hops[hops - 1] : NULL;
-	bool is_direct = last && last->access == ACCESS_DIRECT;
-	bool is_own_address = is_direct &&
-			      (fetch->origin == FROM_BASE ?
-				       last->offset == REGISTER_IP :
-				       last->offset == offsetof(struct call_frame, function));
-	uint64_t place;
-	if (is_in_memory && !last && fetch->origin == FROM_CONSTANT) {
-		text_printf(out, "@0x%" PRIx64, (uint64_t)fetch->index + offset);
-	} else if (is_in_memory && is_own_address && probe->object &&
-		   object_offset_of(probe->object,
-				    (fetch->origin == FROM_BASE ? probe->probe_address :
-								  probe->address) +
-					    offset,
-				    0, &place)) {
-		text_printf(out, "@+0x%" PRIx64, place);
-	} else if (is_in_memory) {
-		text_printf(out, "%+" PRId64 "(", offset);
-		bool is_sayable = print_value(out, probe, fetch, hops, 0, false);
-		text_putc(out, ')');
-		return is_sayable;
-	} else if (last && !is_direct) {
-		return print_value(out, probe, fetch, hops - 1, last->offset, true);
-	} else if (!last) {
-		text_printf(out, fetch->origin == FROM_RESULT ? "$retval" : "\\%" PRId64,
-			    fetch->index);
-	} else if (fetch->origin == FROM_FRAME) {
-		text_printf(out, "$arg%zu",
-			    (last->offset - offsetof(struct call_frame, arguments)) / 8 + 1);
-		return !is_own_address;
-	}
-	for (size_t i = 0; is_direct && !is_in_memory && i < COUNT_OF(named_registers); i++)
-		if (named_registers[i].offset == last->offset)
-			text_printf(out, "%%%.*s", (int)strcspn(named_registers[i].names, " "),
-				    named_registers[i].names);
-	return true;
-}
-
-bool fetch_print(struct text *out, const struct probe *probe, const struct field *field,
-		 const struct field_fetch *field_fetch)
-{
-	const struct fetch *fetch = &field_fetch->fetch;
-	struct field_type type = field->type;
-	if (fetch->finish == probe_finish_name) {
-		text_puts(out, "$comm");
-		return true;
-	}
-	bool is_sayable = print_value(out, probe, fetch, fetch->hop_count, fetch->addend,
-				      field_fetch->storage != HOLD_NUMBER);
-	if (fetch->finish == finish_bits)
-		text_printf(out, ":b%d@%d/%d", fetch->details[0], fetch->details[1],
-			    8 * fetch->hops[fetch->hop_count - !!fetch->hop_count].size);
-	else if (type.shape == SHAPE_STRING)
-		text_puts(out, ":string");
-	else
-		text_printf(out, ":%c%d",
-			    type.style == STYLE_HEX || type.style == STYLE_POINTER ? 'x' :
-			    type.is_signed					   ? 's' :
-										     'u',
-			    8 * type.size);
-	if (type.shape == SHAPE_ARRAY)
-		text_printf(out, "[%u]", field_fetch->size / type.size);
-	is_sayable &= field_fetch->storage != HOLD_NUMBER || !fetch->addend;
-	return is_sayable && (!fetch->finish || fetch->finish == finish_bits);
 }

@@ -12,11 +12,8 @@ struct fetch_place {
 	const struct kernel_event *arguments; /* a marker's */
 };
 
-struct fetch fetch_register(int offset);
 /* At a return: a word of the struct call_frame. */
 struct fetch fetch_kept(size_t offset);
-/* The offset in struct pt_regs, or -1. */
-int register_find(struct word name);
 
 /* Counted from 0. */
 struct fetch fetch_argument(const struct fetch_place *place, unsigned nth);
@@ -32,13 +29,7 @@ void probe_finish_name(struct generator *gen, const struct fetch *fetch, label f
 struct field_fetch field_fetch_of_value(const struct fetch_place *place, struct fetch fetch,
 					struct field_type type);
 
-/*
- * "[NAME=]FETCH[:TYPE]". Without NAME, the field has none unless it is a member. The field must be
- * destroyed after a failure too. An error that would be one for any function is of usage.
- */
-struct error *fetch_parse(const struct fetch_place *place, const char *text, struct field *field,
-			  struct field_fetch *ret);
-
-/* The reverse, without the NAME. False if the kernel's syntax cannot say it. */
-bool fetch_print(struct text *out, const struct probe *probe, const struct field *field,
-		 const struct field_fetch *field_fetch);
+enum access access_of(const struct fetch_place *place);
+struct fetch fetch_nothing(const struct fetch_place *place);
+const struct parameter *find_parameter(const struct probe *probe, unsigned nth);
+void probe_finish_bits(struct generator *gen, const struct fetch *fetch, label failed);
