@@ -141,7 +141,7 @@ void kernel_catalog_destroy(struct kernel_catalog *catalog)
 	strings_destroy(&catalog->gaps);
 	objects_destroy(&catalog->objects);
 	symbol_table_destroy(&catalog->kallsyms);
-	map_destroy(&catalog->kallsyms_name_counts, NULL);
+	string_map_destroy(&catalog->kallsyms_name_uses, free);
 	kernel_close(&catalog->kernel);
 }
 

@@ -36,7 +36,7 @@ static const struct {
 
 void probe_gaps_add(struct probe_gaps *gaps, enum gap_kind kind, const char *function)
 {
-	if (!map_put(&gaps->known, text_hash(function) + kind, gaps))
+	if (!string_map_put(&gaps->known, tagged_key(function, kind), gaps))
 		strings_add(&gaps->functions[kind], function);
 }
 
@@ -62,6 +62,6 @@ void probe_gaps_flush(struct probe_gaps *gaps, struct strings *warnings)
 		strings_add(warnings, text_string(&warning));
 		strings_destroy(functions);
 	}
-	map_destroy(&gaps->known, NULL);
+	string_map_destroy(&gaps->known, NULL);
 	*gaps = (struct probe_gaps){ 0 };
 }

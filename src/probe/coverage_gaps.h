@@ -1,7 +1,7 @@
 /* Collects the ways in which a selector's probes fall short of it, for one warning about each. */
 #pragma once
 
-#include "base/map.h"
+#include "base/string_map.h"
 #include "base/strings.h"
 
 enum gap_kind {
@@ -19,7 +19,7 @@ enum gap_kind {
 /* All zeros is empty. */
 struct probe_gaps {
 	struct strings functions[GAP_KINDS];
-	struct map known; /* by the hash of a function's name, plus the kind */
+	struct string_map known;
 };
 
 void probe_gaps_add(struct probe_gaps *gaps, enum gap_kind kind, const char *function);

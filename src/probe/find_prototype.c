@@ -1,27 +1,59 @@
 #include "probe/find_prototype.h"
 
+#include <stdlib.h>
+
+#include "base/memory.h"
 #include "binary/dwarf_functions.h"
 
-/* Counts the kernel's symbols with a name. With of_clones, returns 1 if that name has clones. */
-static size_t count_named(struct kernel_catalog *catalog, const char *name, bool of_clones)
+/* How the kernel's symbols use one name. */
+struct name_uses {
+	size_t count;
+	bool has_clones;
+};
+
+static const struct symbol *first_alias(const struct symbol_table *table,
+					const struct symbol *symbol)
 {
-	const struct symbol_table *table = &catalog->kallsyms;
-	struct map *counts = &catalog->kallsyms_name_counts;
-	for (size_t i = counts->count ? table->count : 0; i < table->count; i++) {
-		const char *own = table->items[i].name;
-		uint64_t key = bytes_hash(HASH_START, own, strlen(own));
-		map_put(counts, key, (void *)((uintptr_t)map_get(counts, key) + 1));
-		if (symbol_variant(own) == VARIANT_CLONE)
-			map_put(counts, ~bytes_hash(HASH_START, own, symbol_source_length(own)),
-				(void *)1);
-	}
-	uint64_t key = bytes_hash(HASH_START, name, strlen(name));
-	return (uintptr_t)map_get(counts, of_clones ? ~key : key);
+	while (symbol > table->items && symbol[-1].address == symbol->address)
+		symbol--;
+	return symbol;
 }
 
-static bool has_namesakes(struct kernel_catalog *catalog, const struct symbol *symbol)
+static void add_aliases(struct kernel_catalog *catalog, const struct symbol *symbol)
 {
-	return count_named(catalog, symbol->name, false) > 1;
+	const struct symbol_table *table = &catalog->kallsyms;
+	for (const struct symbol *alias = first_alias(table, symbol);
+	     alias < table->items + table->count && alias->address == symbol->address; alias++)
+		free(string_map_put(&catalog->kallsyms_name_uses, string_key(alias->name),
+				    xcalloc(1, sizeof(struct name_uses))));
+}
+
+/* Counts the uses of every name that the source's kernel probes have, in one pass over kallsyms. */
+static void count_name_uses(struct kernel_catalog *catalog, const struct kernel_source *source)
+{
+	const struct event_sites *sites = &catalog->sites;
+	for (const struct event_site *site = sites->items; site < sites->items + sites->count;
+	     site++)
+		if (site->source == source && !probe_of(site)->object)
+			add_aliases(catalog, probe_of(site)->symbol);
+
+	const struct string_map *names = &catalog->kallsyms_name_uses;
+	for (size_t i = 0; i < catalog->kallsyms.count; i++) {
+		const char *name = catalog->kallsyms.items[i].name;
+		struct name_uses *uses = string_map_get(names, string_key(name));
+		if (uses)
+			uses->count++;
+		if (symbol_variant(name) == VARIANT_CLONE &&
+		    (uses = string_map_get(
+			     names, (struct string_key){ name, symbol_source_length(name), 0 })))
+			uses->has_clones = true;
+	}
+}
+
+static const struct name_uses *uses_of(const struct kernel_catalog *catalog,
+				       const struct symbol *symbol)
+{
+	return string_map_get(&catalog->kallsyms_name_uses, string_key(symbol->name));
 }
 
 static void find_kernel_prototype(struct kernel_catalog *catalog, struct probe *probe)
@@ -29,23 +61,24 @@ static void find_kernel_prototype(struct kernel_catalog *catalog, struct probe *
 	// BTF may know it only by another of its names. BTF has no addresses, so its entry for a
 	// name that several functions have could describe any of them.
 	const struct symbol_table *table = &catalog->kallsyms;
-	const struct symbol *symbol = probe->symbol;
-	while (symbol > table->items && symbol[-1].address == probe->address)
-		symbol--;
-	for (; symbol < table->items + table->count && symbol->address == probe->address &&
-	       !probe->btf_name;
+	for (const struct symbol *symbol = first_alias(table, probe->symbol);
+	     symbol < table->items + table->count && symbol->address == probe->address &&
+	     !probe->btf_name;
 	     symbol++)
-		if (!symbol->version && !has_namesakes(catalog, symbol) &&
+		if (!symbol->version && uses_of(catalog, symbol)->count == 1 &&
 		    types_prototype(&catalog->kernel.types, symbol->name, &probe->prototype))
 			probe->btf_name = symbol->name;
 }
 
-void probe_find_prototype(struct kernel_catalog *catalog, struct probe *probe)
+void probe_find_prototype(struct kernel_catalog *catalog, const struct event_site *site)
 {
+	struct probe *probe = probe_of(site);
 	Dwarf_Die clone;
 	if (!probe->object) {
-		probe->has_namesakes = has_namesakes(catalog, probe->symbol);
-		probe->has_clones = count_named(catalog, probe->symbol->name, true);
+		if (!string_map_count(&catalog->kallsyms_name_uses))
+			count_name_uses(catalog, site->source);
+		probe->has_namesakes = uses_of(catalog, probe->symbol)->count > 1;
+		probe->has_clones = uses_of(catalog, probe->symbol)->has_clones;
 		if (probe->is_start && !probe->is_copy)
 			find_kernel_prototype(catalog, probe);
 	} else if (probe_is_inlined(probe)) {

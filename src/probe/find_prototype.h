@@ -4,4 +4,4 @@
 #include "kernel/attach/kernel_source.h"
 #include "probe/probe_site.h"
 
-void probe_find_prototype(struct kernel_catalog *catalog, struct probe *probe);
+void probe_find_prototype(struct kernel_catalog *catalog, const struct event_site *site);

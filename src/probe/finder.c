@@ -59,15 +59,12 @@ void finder_add_site(struct finder *finder, struct probe found, const char *name
 	struct event_sites *sites = &finder->catalog->sites;
 	name = spec->name ? spec->name : name;
 	// Two inlined calls can begin at one address.
-	const uint64_t parts[] = { found.address,
-				   (uintptr_t)found.object,
-				   spec->form,
-				   text_hash(name),
-				   spec->group ? text_hash(spec->group) : 0,
-				   (uintptr_t)found.inlined.entry.addr };
-	uint64_t key = bytes_hash(HASH_START, parts, sizeof(parts));
-	size_t index = (uintptr_t)map_get(&finder->known, key);
-	if (!index) {
+	scoped_free char *identity = xasprintf("%p %p %d %s\n%s", (void *)found.object,
+					       found.inlined.entry.addr, spec->form,
+					       spec->group ? spec->group : "", name);
+	struct string_map_entry *known =
+		string_map_enter(&finder->known, tagged_key(identity, found.address));
+	if (!known->value) {
 		scoped_free char *own = xasprintf(
 			"%s%s", name, spec->form == PROBE_PAIR ? phase_suffix(PHASE_ENTRY) : "");
 		scoped_free char *spellings = spell_places(spec, found.object, place, alias);
@@ -87,9 +84,9 @@ void finder_add_site(struct finder *finder, struct probe found, const char *name
 						  "%d bytes; give a shorter one with --event-name",
 						  EVENT_NAME_MAX) :
 					NULL;
-		map_put(&finder->known, key, (void *)(uintptr_t)(index = sites->count));
+		known->value = (void *)(uintptr_t)sites->count;
 	}
-	struct event_site *site = &sites->items[index - 1];
+	struct event_site *site = &sites->items[(uintptr_t)known->value - 1];
 	add_spec(site, spec);
 	finder->count += !probe_is_inlined(&found) &&
 			 !rule_excludes(finder->rule, event_site_type(site), PHASE_INSTANT);
@@ -97,7 +94,7 @@ void finder_add_site(struct finder *finder, struct probe found, const char *name
 
 void finder_finish(struct finder *finder)
 {
-	map_destroy(&finder->known, NULL);
+	string_map_destroy(&finder->known, NULL);
 	finder->catalog->misses_calls |= probe_gaps_miss_calls(&finder->gaps);
 	probe_gaps_flush(&finder->gaps, &finder->catalog->gaps);
 }

@@ -11,7 +11,7 @@ enum { PROBES_MAX = 2048 };
 struct finder {
 	struct kernel_catalog *catalog;
 	const struct kernel_source *source;
-	struct map known;
+	struct string_map known;
 	struct probe_gaps gaps;
 
 	const struct rule *rule;

@@ -1,6 +1,7 @@
 /* A kind of event that the kernel offers. */
 #pragma once
 
+#include "base/string_map.h"
 #include "binary/elf_object.h"
 #include "kernel/attach/event_site.h"
 #include "kernel/attach/hooks.h"
@@ -21,11 +22,11 @@ struct kernel_catalog {
 	struct event_sites sites; /* those of one source are together */
 	struct objects objects;
 	struct symbol_table kallsyms;
-	struct map kallsyms_name_counts; /* by a name's hash; filled at first need */
-	struct map inlined_indexes;	 /* by object */
-	struct strings gaps;		 /* warnings about what the probes do not cover */
-	bool misses_calls;		 /* one of those is a certainty */
-	struct map code_readers;	 /* by object */
+	struct string_map kallsyms_name_uses;
+	struct map inlined_indexes; /* by object */
+	struct strings gaps;	    /* warnings about what the probes do not cover */
+	bool misses_calls;	    /* one of those is a certainty */
+	struct map code_readers;    /* by object */
 };
 
 struct kernel_source {

@@ -74,7 +74,7 @@ static void describe(struct kernel_catalog *catalog, struct event_site *site)
 	const char *refusal = probe->object && catalog->request.depth == DEPTH_ADDRESSES ?
 				      place_addresses(catalog, probe) :
 				      NULL;
-	probe_find_prototype(catalog, probe);
+	probe_find_prototype(catalog, site);
 
 	struct entry_addresses addresses = probe_entry_addresses(probe);
 	struct error *err = refusal ? NULL : probe_describe_fields(catalog, site, &addresses);
