@@ -45,34 +45,34 @@ void asm_place(struct assembly *code, label place)
 	put_item(code, ITEM_LABEL, place, (struct bpf_insn){ 0 });
 }
 
-static bool is_wide(struct asm_source source)
+static bool is_wide(struct asm_operand operand)
 {
-	return !source.is_reg && source.value != (int32_t)source.value;
+	return !operand.is_reg && operand.value != (int32_t)operand.value;
 }
 
-static struct bpf_insn with_source(struct assembly *code, int opcode, struct reg dst,
-				   struct asm_source from)
+static struct bpf_insn with_operand(struct assembly *code, int opcode, struct reg dst,
+				    struct asm_operand from)
 {
 	if (is_wide(from)) {
 		put_wide(code, R5, 0, from.value);
-		from = asm_from_reg(R5);
+		from = asm_reg_operand(R5);
 	}
 	return from.is_reg ? (struct bpf_insn){ opcode | BPF_X, dst.number, from.value, 0, 0 } :
 			     (struct bpf_insn){ opcode | BPF_K, dst.number, 0, 0, from.value };
 }
 
-void asm_op_(struct assembly *code, int op, struct reg into, struct asm_source from)
+void asm_op_(struct assembly *code, int op, struct reg into, struct asm_operand from)
 {
 	if (op == BPF_MOV && is_wide(from))
 		put_wide(code, into, 0, from.value);
 	else
-		put_item(code, ITEM_PLAIN, 0, with_source(code, BPF_ALU64 | op, into, from));
+		put_item(code, ITEM_PLAIN, 0, with_operand(code, BPF_ALU64 | op, into, from));
 }
 
-void asm_if_(struct assembly *code, struct reg left, int test, struct asm_source right,
+void asm_if_(struct assembly *code, struct reg left, int test, struct asm_operand right,
 	     label target)
 {
-	put_item(code, ITEM_JUMP, target, with_source(code, BPF_JMP | test, left, right));
+	put_item(code, ITEM_JUMP, target, with_operand(code, BPF_JMP | test, left, right));
 }
 
 static int size_code(int size)
@@ -81,12 +81,12 @@ static int size_code(int size)
 }
 
 void asm_store_(struct assembly *code, int size, struct reg base, int offset,
-		struct asm_source from)
+		struct asm_operand from)
 {
 	// Older verifiers forget a number that is stored on the stack directly.
 	if (!from.is_reg && (is_wide(from) || base.number == FRAME.number)) {
 		asm_op_(code, BPF_MOV, R5, from);
-		from = asm_from_reg(R5);
+		from = asm_reg_operand(R5);
 	}
 	if (from.is_reg)
 		put(code, BPF_STX | BPF_MEM | size_code(size), base.number, from.value, offset, 0);
@@ -201,7 +201,7 @@ struct layout_pass {
 	bool *begins_function;
 };
 
-static void reach(struct layout_pass *pass)
+static void mark_reachable(struct layout_pass *pass)
 {
 	scoped_free size_t *pending = NULL;
 	size_t count = 0;
@@ -291,7 +291,7 @@ bool asm_finish(struct assembly *code, struct machine_code *ret)
 	scoped_free size_t *places = find_places(code);
 	scoped_free bool *reached = xcalloc(code->count, sizeof(*reached));
 	scoped_free bool *begins_function = xcalloc(code->count, sizeof(*begins_function));
-	reach(&(struct layout_pass){ code, places, reached, begins_function });
+	mark_reachable(&(struct layout_pass){ code, places, reached, begins_function });
 
 	*ret = (struct machine_code){ .instructions =
 					      xcalloc(code->count, sizeof(struct bpf_insn)) };

@@ -22,22 +22,22 @@ struct reg {
 #define FRAME ((struct reg){ 10 })
 
 /* A register or a number. One that needs more than 32 bits passes through R5. */
-struct asm_source {
+struct asm_operand {
 	bool is_reg;
 	int64_t value;
 };
 
-static inline struct asm_source asm_from_reg(struct reg reg)
+static inline struct asm_operand asm_reg_operand(struct reg reg)
 {
-	return (struct asm_source){ true, reg.number };
+	return (struct asm_operand){ true, reg.number };
 }
 
-static inline struct asm_source asm_from_number(uint64_t number)
+static inline struct asm_operand asm_number_operand(uint64_t number)
 {
-	return (struct asm_source){ false, (int64_t)number };
+	return (struct asm_operand){ false, (int64_t)number };
 }
 
-#define ASM_SOURCE(x) _Generic((x), struct reg : asm_from_reg, default : asm_from_number)(x)
+#define ASM_OPERAND(x) _Generic((x), struct reg : asm_reg_operand, default : asm_number_operand)(x)
 
 typedef uint32_t label;
 
@@ -54,16 +54,17 @@ label asm_label(struct assembly *code);
 void asm_place(struct assembly *code, label place);
 
 /* op is BPF_ADD, BPF_MOV and so on, and test is BPF_JEQ and so on, all on 64 bits. */
-#define asm_op(code, op, into, from) asm_op_(code, op, into, ASM_SOURCE(from))
+#define asm_op(code, op, into, from) asm_op_(code, op, into, ASM_OPERAND(from))
 #define asm_move(code, into, from) asm_op(code, BPF_MOV, into, from)
-#define asm_if(code, left, test, right, target) asm_if_(code, left, test, ASM_SOURCE(right), target)
+#define asm_if(code, left, test, right, target) \
+	asm_if_(code, left, test, ASM_OPERAND(right), target)
 #define asm_store(code, size, base, offset, from) \
-	asm_store_(code, size, base, offset, ASM_SOURCE(from))
-void asm_op_(struct assembly *code, int op, struct reg into, struct asm_source from);
-void asm_if_(struct assembly *code, struct reg left, int test, struct asm_source right,
+	asm_store_(code, size, base, offset, ASM_OPERAND(from))
+void asm_op_(struct assembly *code, int op, struct reg into, struct asm_operand from);
+void asm_if_(struct assembly *code, struct reg left, int test, struct asm_operand right,
 	     label target);
 void asm_store_(struct assembly *code, int size, struct reg base, int offset,
-		struct asm_source from);
+		struct asm_operand from);
 
 void asm_load(struct assembly *code, int size, struct reg into, struct reg base, int offset);
 void asm_address(struct assembly *code, struct reg into, struct reg base, int offset);

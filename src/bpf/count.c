@@ -28,14 +28,14 @@ void count_tables_init(struct count_tables *tables, const struct counting *count
 								   sizeof(uint64_t);
 }
 
-struct error *count_tables_admit(struct count_tables *tables, const struct kernel_event *event)
+struct error *count_tables_add_event(struct count_tables *tables, const struct kernel_event *event)
 {
 	tables->type_count++;
 	for (int i = COUNT_KEYS_MAX; i < COUNT_FORMULAS; i++) {
 		const struct formula *formula = &tables->counting->formulas[i];
 		scoped(program_destroy) struct program program = { 0 };
 		if (formula->text &&
-		    formula_bind_kernel(formula, event, &program).type.style == STYLE_FLOAT)
+		    formula_bind_for_kernel(formula, event, &program).type.style == STYLE_FLOAT)
 			return error_usage("the kernel cannot add up '%s' of %s, since it has no "
 					   "floats; record the events instead",
 					   formula->text, event->type.name);
@@ -43,27 +43,28 @@ struct error *count_tables_admit(struct count_tables *tables, const struct kerne
 	for (unsigned i = 0; i < tables->counting->key_count; i++) {
 		const struct formula *formula = &tables->counting->formulas[i];
 		scoped(program_destroy) struct program program;
-		struct expr_result result = formula_bind_kernel(formula, event, &program);
+		struct expr_result result = formula_bind_for_kernel(formula, event, &program);
 		const struct field_fetch *field_fetch =
 			result.form == EXPR_GIVES_SEQUENCE && result.operand.bank == BANK_FIELDS ?
 				&event->field_fetches[result.operand.word / 2] :
 				NULL;
-		if (result.is_name && (result.operand.refusal ||
-				       (field_fetch && (result.type.shape != SHAPE_TEXT ||
-							field_fetch->storage == HOLD_STRINGS))))
+		if (result.is_name &&
+		    (result.operand.refusal ||
+		     (field_fetch && (result.type.shape != SHAPE_TEXT ||
+				      field_fetch->storage == STORE_STRING_LIST))))
 			return error_usage("the kernel cannot count %s by '%s'; a key is a number "
 					   "or a string",
 					   event->type.name, formula->text);
 		// The kernel hashes all of a key, so that a task's name should not take the room of
 		// a path.
-		bool is_name = field_fetch ?
-				       field_fetch->storage == HOLD_FIXED &&
-					       field_fetch->size <= NAME_SIZE :
-				       result.operand.word == EXTRA_CONTEXTS + CONTEXT_PROCNAME;
-		uint32_t room = result.form != EXPR_GIVES_SEQUENCE ?
+		bool is_task_name = field_fetch ? field_fetch->storage == HOLD_FIXED &&
+							  field_fetch->size <= NAME_SIZE :
+						  result.operand.word ==
+							  EXTRA_CONTEXTS + CONTEXT_PROCNAME;
+		uint32_t size = result.form != EXPR_GIVES_SEQUENCE ?
 					8 :
-					(is_name ? NAME_SIZE : COUNT_TEXT_MAX) + TEXT_EXTRA;
-		tables->key_rooms[i] = MAX(tables->key_rooms[i], room);
+					(is_task_name ? NAME_SIZE : COUNT_TEXT_MAX) + TEXT_EXTRA;
+		tables->key_sizes[i] = MAX(tables->key_sizes[i], size);
 	}
 	return NULL;
 }
@@ -73,7 +74,7 @@ struct error *count_tables_create(struct count_tables *tables)
 	const struct counting *counting = tables->counting;
 	tables->key_size = sizeof(struct count_key_head);
 	for (unsigned i = 0; i < counting->key_count; i++)
-		tables->key_size += tables->key_rooms[i];
+		tables->key_size += tables->key_sizes[i];
 	if ((tables->types_fd = bpf_map_create(BPF_MAP_TYPE_PERCPU_ARRAY, "weft_types",
 					       sizeof(uint32_t), tables->cell_size,
 					       tables->type_count, NULL)) < 0 ||
@@ -103,10 +104,10 @@ static void emit_clear(struct assembly *code, int from, int to)
 		asm_store(code, 8, RECORD, from, 0);
 }
 
-static void emit_mark(struct assembly *code, uint32_t mark)
+static void emit_set_unread_bit(struct assembly *code, uint32_t unread_bit)
 {
 	asm_load(code, 4, R1, RECORD, offsetof(struct count_key_head, marks));
-	asm_op(code, BPF_OR, R1, mark);
+	asm_op(code, BPF_OR, R1, unread_bit);
 	asm_store(code, 4, RECORD, offsetof(struct count_key_head, marks), R1);
 }
 
@@ -117,10 +118,10 @@ static void emit_text_key(struct generator *gen, const struct kernel_event *even
 		operand->bank == BANK_FIELDS ?
 			event->field_fetches[operand->word / 2] :
 			gen->environment->contexts[operand->word - EXTRA_CONTEXTS];
-	uint32_t room = gen->environment->counts->key_rooms[nth];
+	uint32_t size = gen->environment->counts->key_sizes[nth];
 	field_fetch.size =
-		field_fetch.storage == HOLD_FIXED ? MIN(field_fetch.size + TEXT_EXTRA, room) : room;
-	field_fetch.storage = HOLD_BRIEF;
+		field_fetch.storage == HOLD_FIXED ? MIN(field_fetch.size + TEXT_EXTRA, size) : size;
+	field_fetch.storage = STORE_SHORT_STRING;
 	emit_store_field(gen, &field_fetch, at, 1U << nth, 0);
 	label after = asm_label(&gen->code);
 	asm_load(&gen->code, 4, R1, RECORD, offsetof(struct count_key_head, marks));
@@ -140,7 +141,7 @@ static struct expr_result emit_formula(struct generator *gen, const struct kerne
 	bool is_key = nth < COUNT_KEYS_MAX;
 	scoped(program_destroy) struct program program = { 0 };
 	struct expr_result result = formula->text ?
-					    formula_bind_kernel(formula, event, &program) :
+					    formula_bind_for_kernel(formula, event, &program) :
 					    (struct expr_result){ .form = EXPR_GIVES_NOTHING };
 	label unavailable = asm_label(code), after = asm_label(code);
 	if (result.form == EXPR_GIVES_SEQUENCE && is_key) {
@@ -149,7 +150,7 @@ static struct expr_result emit_formula(struct generator *gen, const struct kerne
 	}
 	if (result.form == EXPR_GIVES_NUMBER) {
 		emit_filter(gen, event, &program, unavailable);
-		frame_load(code, R0, FRAME_REGISTERS);
+		frame_load(code, R0, FRAME_FILTER_REGISTERS);
 		asm_store(code, 8, RECORD, at, R0);
 		if (!is_key)
 			asm_store(code, 8, RECORD, at + 8, 1);
@@ -157,7 +158,7 @@ static struct expr_result emit_formula(struct generator *gen, const struct kerne
 	}
 	asm_place(code, unavailable);
 	if (is_key)
-		emit_mark(code, 1U << nth);
+		emit_set_unread_bit(code, 1U << nth);
 	asm_place(code, after);
 	return result;
 }
@@ -176,7 +177,7 @@ static void emit_find(struct generator *gen, int map_fd, label found)
 	emit_lookup(code, map_fd, BPF_FUNC_map_lookup_elem);
 	asm_if(code, R0, BPF_JNE, 0, found);
 	asm_map_value(code, R3, gen->environment->memory->globals_fd,
-		      offsetof(struct globals, overrun));
+		      offsetof(struct globals, zeros));
 	asm_move(code, R4, BPF_NOEXIST);
 	emit_lookup(code, map_fd, BPF_FUNC_map_update_elem);
 	emit_lookup(code, map_fd, BPF_FUNC_map_lookup_elem);
@@ -253,10 +254,10 @@ static void emit_type_cell(struct generator *gen)
 
 /* A key of numbers can take the place of the registers that only deep formulas use, which saves
  * claiming a scratch. */
-enum { SHALLOW_REGISTERS = 16, FRAME_KEY = FRAME_HOOK + 8 };
+enum { SHALLOW_REGISTERS = 16, FRAME_KEY = FRAME_PROGRAM_CONTEXT + 8 };
 
 _Static_assert(FRAME_KEY + (int)sizeof(struct count_key_head) + 8 * COUNT_KEYS_MAX + 32 <=
-		       FRAME_REGISTERS - 8 * (SHALLOW_REGISTERS + 4),
+		       FRAME_FILTER_REGISTERS - 8 * (SHALLOW_REGISTERS + 4),
 	       "the registers must not reach the key");
 
 static bool fits_frame(const struct count_tables *tables, const struct kernel_event *event)
@@ -266,7 +267,7 @@ static bool fits_frame(const struct count_tables *tables, const struct kernel_ev
 	for (unsigned i = 0; i < COUNT_FORMULAS && fits; i++) {
 		scoped(program_destroy) struct program program = { 0 };
 		if (tables->counting->formulas[i].text)
-			formula_bind_kernel(&tables->counting->formulas[i], event, &program);
+			formula_bind_for_kernel(&tables->counting->formulas[i], event, &program);
 		// The text of a literal is taken for instructions too, which only errs on the safe
 		// side.
 		for (uint32_t at = 0; at < program.length; at++)
@@ -289,7 +290,7 @@ void emit_count(struct generator *gen, const struct kernel_event *event, label u
 	if (fits_frame(tables, event)) {
 		asm_address(code, RECORD, FRAME, FRAME_KEY);
 	} else {
-		emit_scratch(gen);
+		emit_claim_scratch(gen);
 		asm_address(code, RECORD, R0, KEY_AT);
 	}
 	frame_load(code, R1, FRAME_TYPE);
@@ -297,7 +298,7 @@ void emit_count(struct generator *gen, const struct kernel_event *event, label u
 	emit_clear(code, sizeof(struct count_key_head), bin_at + 16);
 	frame_store(code, FRAME_UNREAD, 0);
 	int at = sizeof(struct count_key_head);
-	for (unsigned i = 0; i < tables->counting->key_count; at += (int)tables->key_rooms[i++])
+	for (unsigned i = 0; i < tables->counting->key_count; at += (int)tables->key_sizes[i++])
 		emit_formula(gen, event, i, at);
 	struct expr_result sum = emit_formula(gen, event, FORMULA_SUM, sum_at),
 			   binned = emit_formula(gen, event, FORMULA_HIST, bin_at);

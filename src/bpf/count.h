@@ -18,7 +18,7 @@ struct count_key_head {
 /* Each has a value for each CPU. Descriptors are -1 for those that are not needed. */
 struct count_tables {
 	const struct counting *counting;
-	uint32_t key_rooms[COUNT_KEYS_MAX];
+	uint32_t key_sizes[COUNT_KEYS_MAX];
 	uint32_t key_size;
 	uint32_t cell_size;
 	uint32_t type_count;
@@ -29,7 +29,7 @@ struct count_tables {
 
 void count_tables_init(struct count_tables *tables, const struct counting *counting);
 /* For each event that may be counted, before they are created. */
-struct error *count_tables_admit(struct count_tables *tables, const struct kernel_event *event);
+struct error *count_tables_add_event(struct count_tables *tables, const struct kernel_event *event);
 struct error *count_tables_create(struct count_tables *tables);
 void count_tables_destroy(struct count_tables *tables);
 

@@ -8,7 +8,7 @@
 
 struct generator;
 
-enum origin {
+enum fetch_origin {
 	FROM_CONSTANT,
 	FROM_ARGUMENT,
 	FROM_BASE, /* the address that the hook's arguments are at */
@@ -25,24 +25,24 @@ enum access {
 };
 
 /* Loads from an offset of the value so far. */
-struct hop {
+struct deref {
 	int32_t offset;
 	uint8_t size;
 	uint8_t access;
 };
 
-enum { HOPS_MAX = 8 };
+enum { DEREFS_MAX = 8 };
 
 /* A number or an address: the origin, then each hop, then the addend, then finish. */
 struct fetch {
-	enum origin origin;
+	enum fetch_origin origin;
 	int64_t index; /* the constant, the argument's number, or the place in the frame */
-	struct hop hops[HOPS_MAX];
-	unsigned hop_count;
+	struct deref derefs[DEREFS_MAX];
+	unsigned deref_count;
 	int32_t addend;
 	/* Emits code that turns R0 into the result, or jumps to failed. May be NULL. */
 	void (*finish)(struct generator *gen, const struct fetch *fetch, label failed);
-	int32_t details[6];	      /* for finish */
+	int32_t finish_args[6];	      /* for finish */
 	const struct fetch *fallback; /* for finish too; borrowed, or NULL */
 };
 
@@ -50,11 +50,11 @@ enum field_storage {
 	HOLD_NUMBER,
 	HOLD_START, /* the time of the entry, for a duration that ends at the record's; filters read
 		       FRAME_DURATION */
-	HOLD_BRIEF, /* a string, cut to fit size bytes */
-	HOLD_FIXED, /* size bytes from the address */
-	HOLD_STRING,  /* an address of 0 has no bytes, not even a NUL */
-	HOLD_RUN,     /* FRAME_LENGTH bytes */
-	HOLD_STRINGS, /* up to the address in FRAME_LENGTH, or if that is 0 by pointers of size
+	STORE_SHORT_STRING, /* a string, cut to fit size bytes */
+	HOLD_FIXED,	    /* size bytes from the address */
+	HOLD_STRING,	    /* an address of 0 has no bytes, not even a NUL */
+	STORE_SIZED_BYTES,  /* FRAME_LENGTH bytes */
+	STORE_STRING_LIST, /* up to the address in FRAME_LENGTH, or if that is 0 by pointers of size
 			 bytes; an end in the kernel's memory means that the strings are there */
 };
 
@@ -67,7 +67,7 @@ struct field_fetch {
 	bool may_be_truncated; /* at a pair's exit: it reads a shortened copy of an entry's field */
 	bool is_code;	       /* an address that should get a name */
 	/* In the recorder, makes the value of what the record holds. May be NULL. */
-	void (*render)(struct text *out, const char *held, size_t size);
+	void (*render)(struct text *out, const char *stored, size_t size);
 };
 
 /* An event type, with a reading for each field. */
@@ -75,13 +75,13 @@ struct kernel_event {
 	struct event_type type;
 	struct field_fetch *field_fetches;
 	struct stack_options stacks;
-	bool awaits_exit;  /* an entry whose exit, of the next type, is recorded whenever it is */
-	size_t unrecorded; /* so many fields at the end are only for expressions */
+	bool awaits_exit; /* an entry whose exit, of the next type, is recorded whenever it is */
+	size_t unrecorded_count; /* so many fields at the end are only for expressions */
 };
 
 static inline size_t kernel_event_recorded(const struct kernel_event *event)
 {
-	return event->type.field_count - event->unrecorded;
+	return event->type.field_count - event->unrecorded_count;
 }
 
 void kernel_event_add(struct kernel_event *event, const struct field *field,
@@ -93,7 +93,7 @@ void kernel_event_destroy(struct kernel_event *event);
 /* The room that it takes among a record's words. */
 static inline size_t field_fetch_room(const struct field_fetch *field_fetch)
 {
-	return field_fetch->storage == HOLD_FIXED || field_fetch->storage == HOLD_BRIEF ?
+	return field_fetch->storage == HOLD_FIXED || field_fetch->storage == STORE_SHORT_STRING ?
 		       (field_fetch->size + 7) & ~7U :
 		       8;
 }

@@ -40,7 +40,7 @@ static struct kernel_names kernel_names(const struct kernel_event *event)
 	return names;
 }
 
-static struct error *refuse_length(const struct kernel_event *event)
+static struct error *too_long_error(const struct kernel_event *event)
 {
 	return error_usage("the filters for %s are too long together", event->type.name);
 }
@@ -50,17 +50,17 @@ struct error *filter_bind(const struct rules *rules, const struct kernel_event *
 {
 	struct kernel_names names = kernel_names(event);
 	request.names = &names.typed.names;
-	return rules_bind(rules, &request, ret) ? NULL : refuse_length(event);
+	return rules_bind(rules, &request, ret) ? NULL : too_long_error(event);
 }
 
-struct expr_result formula_bind_kernel(const struct formula *formula,
-				       const struct kernel_event *event, struct program *ret)
+struct expr_result formula_bind_for_kernel(const struct formula *formula,
+					   const struct kernel_event *event, struct program *ret)
 {
 	struct kernel_names names = kernel_names(event);
 	return formula_bind(formula, &names.typed.names, ret);
 }
 
-static bool needs_whole_pair(const struct formula *formula, const struct kernel_event *events)
+static bool needs_complete_event(const struct formula *formula, const struct kernel_event *events)
 {
 	struct expr expr = filter_expr(&formula->parsed);
 	for (const struct expr_node *node = expr.nodes; node < expr.nodes + expr.node_count; node++)
@@ -82,23 +82,23 @@ struct error *filter_bind_pair(const struct rules *rules, const struct kernel_ev
 	struct error *err = filter_bind(rules, &events[PHASE_ENTRY], request, &ret->entry);
 	request.phase = PHASE_EXIT;
 	if (!err)
-		err = filter_bind(rules, &events[PHASE_ENTRY], request, &ret->follower);
-	for (int i = 0; i < COUNT_FORMULAS && ret->follower.length; i++)
-		ret->counts_whole |= needs_whole_pair(&rules->counting.formulas[i], events);
-	if (err || program_accepts_all(&ret->follower))
+		err = filter_bind(rules, &events[PHASE_ENTRY], request, &ret->exit_at_entry);
+	for (int i = 0; i < COUNT_FORMULAS && ret->exit_at_entry.length; i++)
+		ret->counts_complete |= needs_complete_event(&rules->counting.formulas[i], events);
+	if (err || program_accepts_all(&ret->exit_at_entry))
 		return err;
 
 	struct kernel_names entry_names = kernel_names(&events[PHASE_ENTRY]);
 	struct kernel_names pair_names = kernel_names(&events[PHASE_COMPLETE]);
 	request.filters = EXIT_FILTERS;
 	request.names = &pair_names.typed.names;
-	if (!rules_bind_split(rules, &request, &entry_names.typed.names, &ret->carrying,
-			      &ret->pair))
-		return refuse_length(&events[PHASE_COMPLETE]);
+	if (!rules_bind_split(rules, &request, &entry_names.typed.names, &ret->carry,
+			      &ret->exit_at_exit))
+		return too_long_error(&events[PHASE_COMPLETE]);
 	return NULL;
 }
 
-size_t filter_carried_room(const struct rules *rules)
+size_t filter_carried_size_max(const struct rules *rules)
 {
 	// Each carried result takes at least two terms: an operator and a name.
 	size_t count = 0;
@@ -110,13 +110,13 @@ size_t filter_carried_room(const struct rules *rules)
 void pair_filters_destroy(struct pair_filters *filters)
 {
 	program_destroy(&filters->entry);
-	program_destroy(&filters->follower);
-	program_destroy(&filters->pair);
-	program_destroy(&filters->carrying.program);
+	program_destroy(&filters->exit_at_entry);
+	program_destroy(&filters->exit_at_exit);
+	program_destroy(&filters->carry.program);
 }
 
 /* Which instructions can run. A literal's bytes are among those that cannot. */
-static bool *find_reached(const struct program *program)
+static bool *find_reachable(const struct program *program)
 {
 	bool *reached = xcalloc(program->length + 1, sizeof(*reached));
 	reached[0] = true;
@@ -163,7 +163,7 @@ struct error *filter_check_kernel(const struct filter *filter, const struct kern
 					     error_usage("%s", operand.refusal));
 		float_place = node->op == EXPR_FLOAT ? node->place : float_place;
 	}
-	scoped_free bool *reached = find_reached(&binder.program);
+	scoped_free bool *reached = find_reachable(&binder.program);
 	for (uint32_t at = 0; !binder.failed && at < binder.program.length; at++)
 		if (reached[at] && needs_floats(&code[at]))
 			return filter_locate(filter, float_place,
@@ -183,9 +183,9 @@ struct compiler {
 	int results_at; /* the offset of the carried results in the call's state */
 };
 
-static int place_of(unsigned reg)
+static int register_slot(unsigned reg)
 {
-	return FRAME_REGISTERS - 8 * (int)reg;
+	return FRAME_FILTER_REGISTERS - 8 * (int)reg;
 }
 
 static const struct field_fetch *field_fetch_of(const struct compiler *compiler,
@@ -235,7 +235,7 @@ static void compile_load(struct compiler *compiler)
 {
 	label failed = asm_label(compiler->code);
 	emit_number(compiler, failed);
-	frame_store(compiler->code, place_of(compiler->at->reg), R0);
+	frame_store(compiler->code, register_slot(compiler->at->reg), R0);
 	emit_failure(compiler, failed);
 }
 
@@ -250,8 +250,8 @@ static void compile_compare(struct compiler *compiler)
 	const struct instruction *compare = compiler->at;
 	unsigned orders = compare->constant & ~UNORDERED;
 	label after = asm_label(code);
-	frame_load(code, R0, place_of(compare->reg));
-	frame_load(code, R1, place_of(compare->reg + 1));
+	frame_load(code, R0, register_slot(compare->reg));
+	frame_load(code, R1, register_slot(compare->reg + 1));
 	// A negative number is less than any that is unsigned.
 	if (compare->detail == KIND_SIGNED && compare->size == KIND_UNSIGNED)
 		asm_if(code, R0, BPF_JSLT, 0, orders & LESS ? compiler->target : after);
@@ -296,8 +296,8 @@ static void compile_operate(struct compiler *compiler)
 	struct assembly *code = compiler->code;
 	int op = ops[compiler->at->size];
 	bool divides = op == BPF_DIV || op == BPF_MOD;
-	frame_load(code, R0, place_of(compiler->at->reg));
-	frame_load(code, R1, place_of(compiler->at->reg + 1));
+	frame_load(code, R0, register_slot(compiler->at->reg));
+	frame_load(code, R1, register_slot(compiler->at->reg + 1));
 	if (divides)
 		asm_if(code, R1, BPF_JEQ, 0, compiler->target);
 	if (op == BPF_LSH || op == BPF_RSH)
@@ -306,7 +306,7 @@ static void compile_operate(struct compiler *compiler)
 		emit_signed_division(code, op);
 	else
 		asm_op(code, op, R0, R1);
-	frame_store(code, place_of(compiler->at->reg), R0);
+	frame_store(code, register_slot(compiler->at->reg), R0);
 }
 
 static void compile_element(struct compiler *compiler)
@@ -321,26 +321,26 @@ static void compile_element(struct compiler *compiler)
 	else
 		frame_load(code, R2, FRAME_LENGTH);
 	asm_op(code, BPF_DIV, R2, type.size);
-	frame_load(code, R1, place_of(compiler->at->reg));
+	frame_load(code, R1, register_slot(compiler->at->reg));
 	asm_if(code, R1, BPF_JGE, R2, compiler->target);
 	asm_if(code, R1, BPF_JGT, UINT16_MAX, compiler->target);
 	asm_op(code, BPF_MUL, R1, type.size);
 	asm_op(code, BPF_ADD, R0, R1);
 	enum access access = field_fetch->access == ACCESS_DIRECT ? ACCESS_KERNEL :
 								    field_fetch->access;
-	emit_hop(compiler->gen, (struct hop){ 0, type.size, access }, failed);
+	emit_deref(compiler->gen, (struct deref){ 0, type.size, access }, failed);
 	asm_extend(code, R0, type.size, type.is_signed);
-	frame_store(code, place_of(compiler->at->reg), R0);
+	frame_store(code, register_slot(compiler->at->reg), R0);
 	emit_failure(compiler, failed);
 }
 
 static void emit_joined_strings(struct compiler *compiler, const struct field_fetch *field_fetch,
-				int place, label failed)
+				int text_at, label failed)
 {
 	struct assembly *code = compiler->code;
 	label is_empty = asm_label(code);
-	asm_move(code, R1, place);
-	emit_gather(compiler->gen, field_fetch, ' ', failed);
+	asm_move(code, R1, text_at);
+	emit_copy_string_list(compiler->gen, field_fetch, ' ', failed);
 	label is_whole = asm_label(code);
 	asm_if(code, R0, BPF_JLT, LENGTH_IS_TRUNCATED, is_whole);
 	frame_store(code, FRAME_UNREAD, 1);
@@ -349,47 +349,48 @@ static void emit_joined_strings(struct compiler *compiler, const struct field_fe
 	asm_if(code, R0, BPF_JEQ, 0, is_empty);
 	asm_op(code, BPF_SUB, R0, 1);
 	asm_place(code, is_empty);
-	asm_if(code, R0, BPF_JGE, TEXT_ROOM, failed);
+	asm_if(code, R0, BPF_JGE, TEXT_BUFFER_SIZE, failed);
 	frame_load(code, R1, FRAME_SCRATCH);
 	asm_op(code, BPF_ADD, R1, R0);
-	asm_store(code, 1, R1, place, 0);
+	asm_store(code, 1, R1, text_at, 0);
 }
 
-static void emit_scratch_text(struct assembly *code, int place, const char *text)
+static void emit_scratch_text(struct assembly *code, int text_at, const char *text)
 {
 	frame_load(code, R1, FRAME_SCRATCH);
-	emit_short_text(code, R1, place, text);
+	emit_short_text(code, R1, text_at, text);
 }
 
 /* As the trace would have it. If that is cut, the whole might have passed. */
-static void emit_text(struct compiler *compiler, const struct field_fetch *field_fetch, int place,
+static void emit_text(struct compiler *compiler, const struct field_fetch *field_fetch, int text_at,
 		      label failed)
 {
 	struct assembly *code = compiler->code;
 	label is_null = asm_label(code), fits = asm_label(code), after = asm_label(code);
 	asm_if(code, R0, BPF_JEQ, 0, is_null);
-	if (field_fetch->storage == HOLD_RUN)
+	if (field_fetch->storage == STORE_SIZED_BYTES)
 		frame_load(code, R2, FRAME_LENGTH);
 	else
 		asm_move(code, R2,
-			 field_fetch->storage == HOLD_FIXED ? field_fetch->size : STRING_ROOM);
-	asm_if(code, R2, BPF_JLT, STRING_ROOM, fits);
-	asm_move(code, R2, STRING_ROOM - 1);
+			 field_fetch->storage == HOLD_FIXED ? field_fetch->size :
+							      STRING_BUFFER_SIZE);
+	asm_if(code, R2, BPF_JLT, STRING_BUFFER_SIZE, fits);
+	asm_move(code, R2, STRING_BUFFER_SIZE - 1);
 	asm_place(code, fits);
 	asm_op(code, BPF_ADD, R2, 1);
 	frame_load(code, R1, FRAME_SCRATCH);
-	asm_op(code, BPF_ADD, R1, place);
+	asm_op(code, BPF_ADD, R1, text_at);
 	asm_move(code, R3, R0);
 	emit_read_string(code, field_fetch->access);
 	if (field_fetch->may_fail)
 		asm_if(code, R0, BPF_JSLT, 0, failed);
-	asm_if(code, R0, BPF_JNE, STRING_ROOM, after);
-	emit_scratch_text(code, place + STRING_MAX, TRUNCATED_TEXT);
+	asm_if(code, R0, BPF_JNE, STRING_BUFFER_SIZE, after);
+	emit_scratch_text(code, text_at + STRING_MAX, TRUNCATED_TEXT);
 	frame_store(code, FRAME_UNREAD, 1);
 	asm_goto(code, after);
 
 	asm_place(code, is_null);
-	emit_scratch_text(code, place, NULL_TEXT);
+	emit_scratch_text(code, text_at, NULL_TEXT);
 	asm_place(code, after);
 }
 
@@ -397,14 +398,14 @@ static void compile_text(struct compiler *compiler)
 {
 	struct field_type type;
 	const struct field_fetch *field_fetch = field_fetch_of(compiler, &type);
-	int place = compiler->at[1].opcode == DO_MATCH ? TEXT_SECOND : TEXT_FIRST;
+	int text_at = compiler->at[1].opcode == DO_MATCH ? TEXT_SECOND : TEXT_FIRST;
 	label failed = asm_label(compiler->code);
-	emit_scratch(compiler->gen);
+	emit_claim_scratch(compiler->gen);
 	emit_fetch(compiler->gen, &field_fetch->fetch, field_fetch->may_fail ? failed : 0);
-	if (field_fetch->storage == HOLD_STRINGS)
-		emit_joined_strings(compiler, field_fetch, place, failed);
+	if (field_fetch->storage == STORE_STRING_LIST)
+		emit_joined_strings(compiler, field_fetch, text_at, failed);
 	else
-		emit_text(compiler, field_fetch, place, failed);
+		emit_text(compiler, field_fetch, text_at, failed);
 	emit_failure(compiler, failed);
 }
 
@@ -432,7 +433,7 @@ static void compile_carry(struct compiler *compiler)
 	frame_store(code, FRAME_UNREAD, 0);
 	asm_op(code, BPF_MUL, R0, CARRIED_UNREAD);
 	if (compiler->at->detail) {
-		frame_load(code, R1, place_of(compiler->at->reg));
+		frame_load(code, R1, register_slot(compiler->at->reg));
 		asm_op(code, BPF_OR, R0, R1);
 		asm_op(code, BPF_OR, R0, CARRIED_AVAILABLE);
 	}
@@ -454,7 +455,7 @@ static void compile_carried(struct compiler *compiler)
 	if (compiler->target)
 		asm_if(code, R0, BPF_JLT, CARRIED_AVAILABLE, compiler->target);
 	asm_op(code, BPF_AND, R0, CARRIED_TRUE);
-	frame_store(code, place_of(compiler->at->reg), R0);
+	frame_store(code, register_slot(compiler->at->reg), R0);
 }
 
 static void emit_program(struct generator *gen, const struct kernel_event *event,
@@ -469,7 +470,7 @@ static void emit_program(struct generator *gen, const struct kernel_event *event
 	if (program_accepts_all(program))
 		return;
 	struct assembly *code = &gen->code;
-	scoped_free bool *reached = find_reached(program);
+	scoped_free bool *reached = find_reachable(program);
 	label accepted = asm_label(code), first = code->labels + 1;
 	for (uint32_t at = 0; at <= program->length; at++)
 		asm_label(code);
@@ -490,7 +491,7 @@ static void emit_program(struct generator *gen, const struct kernel_event *event
 		else if (next->opcode == DO_JUMP)
 			asm_goto(code, target);
 		else if (next->opcode == DO_CONSTANT)
-			frame_store(code, place_of(next->reg), next->constant);
+			frame_store(code, register_slot(next->reg), next->constant);
 		else if (next->opcode == DO_LITERAL)
 			literal = next;
 		else if (next->opcode == DO_MATCH)
@@ -514,17 +515,17 @@ void emit_carry_results(struct generator *gen, const struct kernel_event *entry,
 {
 	frame_store(&gen->code, FRAME_UNREAD, 0);
 	label end = asm_label(&gen->code);
-	emit_program(gen, entry, &filters->carrying.program, results_at, end);
+	emit_program(gen, entry, &filters->carry.program, results_at, end);
 	asm_place(&gen->code, end);
 }
 
 void emit_pair_filter(struct generator *gen, const struct kernel_event *pair,
 		      const struct pair_filters *filters, int results_at, label rejected)
 {
-	emit_program(gen, pair, &filters->pair, results_at, rejected);
+	emit_program(gen, pair, &filters->exit_at_exit, results_at, rejected);
 }
 
-void emit_count_unread(struct generator *gen)
+void emit_count_if_unread(struct generator *gen)
 {
 	label after = asm_label(&gen->code);
 	frame_load(&gen->code, R1, FRAME_UNREAD);

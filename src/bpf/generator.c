@@ -5,7 +5,7 @@
 size_t environment_fields_at(const struct program_environment *environment)
 {
 	size_t size = sizeof(struct kernel_record) + environment->counter_count * sizeof(uint64_t);
-	for (uint64_t set = environment->carried; set;)
+	for (uint64_t set = environment->recorded_contexts; set;)
 		size += field_fetch_room(&environment->contexts[contexts_take(&set)]);
 	return size;
 }
@@ -14,8 +14,8 @@ void generator_init(struct generator *gen, const struct program_environment *env
 {
 	*gen = (struct generator){ .environment = environment,
 				   .argument_size = 8,
-				   .interruptible = UNKNOWN,
-				   .preemptible = UNKNOWN };
+				   .interruptible = FLAG_UNKNOWN,
+				   .preemptible = FLAG_UNKNOWN };
 	gen->done = asm_label(&gen->code);
 	for (int routine = 0; routine < ROUTINES; routine++)
 		gen->routines[routine] = asm_label(&gen->code);
@@ -24,7 +24,7 @@ void generator_init(struct generator *gen, const struct program_environment *env
 	asm_move(&gen->code, BASE, R1);
 	frame_store(&gen->code, FRAME_SCRATCH, 0);
 	if (environment->stacks)
-		frame_store(&gen->code, FRAME_HOOK, R1);
+		frame_store(&gen->code, FRAME_PROGRAM_CONTEXT, R1);
 }
 
 void generator_destroy(struct generator *gen)
@@ -108,7 +108,7 @@ void emit_count_loss(struct generator *gen, enum loss cause)
 	asm_atomic(&gen->code, BPF_ADD, AREA, offsetof(struct cpu_area, lost) + 8 * cause, R1);
 }
 
-void emit_scratch(struct generator *gen)
+void emit_claim_scratch(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
 	label next = asm_label(code), claimed = asm_label(code), ready = asm_label(code);
@@ -188,7 +188,8 @@ static void emit_call_by_access(struct assembly *code, enum access access,
 void emit_read(struct generator *gen, enum access access)
 {
 	emit_call_by_access(&gen->code, access, BPF_FUNC_probe_read_kernel,
-			    gen->is_touching ? BPF_FUNC_copy_from_user : BPF_FUNC_probe_read_user);
+			    gen->reads_may_fault ? BPF_FUNC_copy_from_user :
+						   BPF_FUNC_probe_read_user);
 }
 
 void emit_read_string(struct assembly *code, enum access access)
@@ -202,27 +203,27 @@ void emit_read_string(struct assembly *code, enum access access)
 	asm_place(code, after);
 }
 
-void emit_hop(struct generator *gen, struct hop hop, label failed)
+void emit_deref(struct generator *gen, struct deref deref, label failed)
 {
 	struct assembly *code = &gen->code;
-	if (hop.access == ACCESS_DIRECT) {
+	if (deref.access == ACCESS_DIRECT) {
 		label after = asm_label(code);
 		// The verifier would still take a pointer that tested as NULL for a pointer.
 		asm_move(code, R5, R0);
 		asm_move(code, R0, 0);
 		asm_if(code, R5, BPF_JEQ, 0, after);
-		asm_load(code, hop.size, R0, R5, hop.offset);
+		asm_load(code, deref.size, R0, R5, deref.offset);
 		asm_place(code, after);
 		return;
 	}
 	// A read that fails leaves zeros.
-	asm_address(code, R3, R0, hop.offset);
+	asm_address(code, R3, R0, deref.offset);
 	asm_address(code, R1, FRAME, FRAME_TEMP);
-	asm_move(code, R2, hop.size);
-	emit_read(gen, hop.access);
+	asm_move(code, R2, deref.size);
+	emit_read(gen, deref.access);
 	if (failed)
 		asm_if(code, R0, BPF_JNE, 0, failed);
-	asm_load(code, hop.size, R0, FRAME, FRAME_TEMP);
+	asm_load(code, deref.size, R0, FRAME, FRAME_TEMP);
 }
 
 void emit_argument(struct generator *gen, struct reg into, unsigned index)
@@ -233,7 +234,7 @@ void emit_argument(struct generator *gen, struct reg into, unsigned index)
 void emit_fetch(struct generator *gen, const struct fetch *fetch, label failed)
 {
 	struct assembly *code = &gen->code;
-	const struct hop *hop = fetch->hops, *end = hop + fetch->hop_count;
+	const struct deref *deref = fetch->derefs, *end = deref + fetch->deref_count;
 	struct reg start = fetch->origin == FROM_BASE ? BASE : TASK;
 	if (fetch->origin == FROM_CONSTANT) {
 		asm_move(code, R0, fetch->index);
@@ -249,45 +250,46 @@ void emit_fetch(struct generator *gen, const struct fetch *fetch, label failed)
 		asm_load(code, 8, R0, BASE, fetch->index);
 		if (gen->lacks_result && failed)
 			asm_goto(code, failed);
-	} else if (hop < end && hop->access == ACCESS_DIRECT) {
-		asm_load(code, hop->size, R0, start, hop->offset);
-		hop++;
+	} else if (deref < end && deref->access == ACCESS_DIRECT) {
+		asm_load(code, deref->size, R0, start, deref->offset);
+		deref++;
 	} else {
 		asm_move(code, R0, start);
 	}
 
-	for (; hop < end; hop++)
-		emit_hop(gen, *hop, failed);
+	for (; deref < end; deref++)
+		emit_deref(gen, *deref, failed);
 	asm_address(code, R0, R0, fetch->addend);
 	if (fetch->finish)
 		fetch->finish(gen, fetch, failed);
 }
 
-void emit_touch(struct generator *gen, const struct kernel_event *event)
+void emit_prefault(struct generator *gen, const struct kernel_event *event)
 {
 	// Most strings end within this, so the page after theirs is left alone.
-	enum { REACH = 255 };
+	enum { STRING_PREFAULT_SPAN = 255 };
 	// A program that may sleep cannot read perf counters.
 	if (gen->environment->counter_count)
 		return;
-	gen->is_touching = true;
+	gen->reads_may_fault = true;
 	for (const struct field_fetch *field_fetch = event->field_fetches;
 	     field_fetch < event->field_fetches + event->type.field_count; field_fetch++) {
 		if (!field_fetch->may_fail || field_fetch->access != ACCESS_USER)
 			continue;
 		label next = asm_label(&gen->code);
-		gen->sleeps = true;
+		gen->is_sleepable = true;
 		emit_fetch(gen, &field_fetch->fetch, next);
 		if (field_fetch->storage != HOLD_NUMBER) {
-			frame_store(&gen->code, FRAME_KEPT, R0);
-			emit_hop(gen, (struct hop){ 0, 1, ACCESS_USER }, next);
-			frame_load(&gen->code, R0, FRAME_KEPT);
-			emit_hop(gen,
-				 (struct hop){ field_fetch->size ? field_fetch->size - 1 : REACH, 1,
-					       ACCESS_USER },
-				 next);
+			frame_store(&gen->code, FRAME_SPILL, R0);
+			emit_deref(gen, (struct deref){ 0, 1, ACCESS_USER }, next);
+			frame_load(&gen->code, R0, FRAME_SPILL);
+			emit_deref(gen,
+				   (struct deref){ field_fetch->size ? field_fetch->size - 1 :
+								       STRING_PREFAULT_SPAN,
+						   1, ACCESS_USER },
+				   next);
 		}
 		asm_place(&gen->code, next);
 	}
-	gen->is_touching = false;
+	gen->reads_may_fault = false;
 }

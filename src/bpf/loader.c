@@ -19,7 +19,7 @@ static const struct {
 	enum bpf_attach_type attach;
 	int result;
 } kinds[] = {
-	[PROGRAM_TYPED_TRACEPOINT] = { BPF_PROG_TYPE_TRACING, BPF_TRACE_RAW_TP, 0 },
+	[PROGRAM_RAW_TRACEPOINT] = { BPF_PROG_TYPE_TRACING, BPF_TRACE_RAW_TP, 0 },
 	// 0 would hide the event from perf's other users.
 	[PROGRAM_TRACEPOINT] = { BPF_PROG_TYPE_TRACEPOINT, 0, 1 },
 	[PROGRAM_ITERATOR] = { BPF_PROG_TYPE_TRACING, BPF_TRACE_ITER, 0 },
@@ -65,8 +65,8 @@ static const char *find_reason(char *log)
 	return reason;
 }
 
-static struct error *explain_refusal(const struct machine_code *code, enum bpf_prog_type type,
-				     struct bpf_prog_load_opts *options)
+static struct error *explain_load_failure(const struct machine_code *code, enum bpf_prog_type type,
+					  struct bpf_prog_load_opts *options)
 {
 	if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == EPERM)
 		return error_os(errno, "cannot load a program");
@@ -87,20 +87,22 @@ static struct error *explain_refusal(const struct machine_code *code, enum bpf_p
 			 find_reason(log));
 }
 
-struct error *image_make(struct generator *gen, enum program_kind kind, uint32_t target,
-			 struct image *ret)
+struct error *program_image_make(struct generator *gen, enum program_kind kind, uint32_t target,
+				 struct program_image *ret)
 {
-	*ret = (struct image){ .kind = kind, .sleeps = gen->sleeps, .target = target };
+	*ret = (struct program_image){ .kind = kind,
+				       .is_sleepable = gen->is_sleepable,
+				       .target = target };
 	return generator_finish(gen, kinds[kind].result, &ret->code);
 }
 
-struct error *image_load(const struct image *image, int *ret)
+struct error *program_image_load(const struct program_image *image, int *ret)
 {
 	const struct machine_code *code = &image->code;
 	enum bpf_prog_type type = kinds[image->kind].type;
 	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = kinds[image->kind].attach,
 		    .attach_btf_id = image->target, .attach_btf_obj_fd = image->target_btf_fd,
-		    .prog_flags = image->sleeps ? BPF_F_SLEEPABLE : 0);
+		    .prog_flags = image->is_sleepable ? BPF_F_SLEEPABLE : 0);
 	scoped_free struct bpf_func_info *functions =
 		xcalloc(code->function_count, sizeof(*functions));
 	scoped_fd int types_fd = code->function_count > 1 ? load_types(sizeof(int)) : -1;
@@ -116,15 +118,15 @@ struct error *image_load(const struct image *image, int *ret)
 		       -1 :
 		       bpf_prog_load(type, "weft", LICENCE, code->instructions, code->count,
 				     &options);
-	return *ret < 0 ? explain_refusal(code, type, &options) : NULL;
+	return *ret < 0 ? explain_load_failure(code, type, &options) : NULL;
 }
 
 struct error *program_load(struct generator *gen, enum program_kind kind, uint32_t target, int *ret)
 {
-	struct image image;
-	struct error *err = image_make(gen, kind, target, &image);
+	struct program_image image;
+	struct error *err = program_image_make(gen, kind, target, &image);
 	if (!err)
-		err = image_load(&image, ret);
+		err = program_image_load(&image, ret);
 	machine_code_destroy(&image.code);
 	return err;
 }
@@ -159,7 +161,7 @@ struct error *task_storage_create(size_t size, int *ret)
 	return *ret < 0 ? error_os(errno, "cannot create storage for tasks in the kernel") : NULL;
 }
 
-int helper_probe(enum bpf_func_id helper)
+int helper_check(enum bpf_func_id helper)
 {
 	// With no arguments, a helper that is there is refused with EACCES.
 	const struct bpf_insn code[] = {

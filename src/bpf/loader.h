@@ -4,8 +4,8 @@
 #include "bpf/generator.h"
 
 enum program_kind {
-	PROGRAM_TYPED_TRACEPOINT, /* takes the tracepoint's own arguments */
-	PROGRAM_TRACEPOINT,	  /* takes the record that tracefs describes */
+	PROGRAM_RAW_TRACEPOINT, /* takes the tracepoint's own arguments */
+	PROGRAM_TRACEPOINT,	/* takes the record that tracefs describes */
 	PROGRAM_ITERATOR,
 	PROGRAM_FUNCTION_EXIT, /* fexit */
 	PROGRAM_SAMPLE,
@@ -13,20 +13,20 @@ enum program_kind {
 	PROGRAM_MULTI_PROBE, /* for a link to many places in a file */
 };
 
-struct image {
+struct program_image {
 	struct machine_code code;
 	enum program_kind kind;
-	bool sleeps;
+	bool is_sleepable;
 	uint32_t target;   /* the kernel's BTF id of what it will be attached to, if the kind needs
 			      one */
 	int target_btf_fd; /* of the module that has the target, or 0 */
 };
 
 /* Ends the generator's program. The image's code must be destroyed after a failure too. */
-struct error *image_make(struct generator *gen, enum program_kind kind, uint32_t target,
-			 struct image *ret);
+struct error *program_image_make(struct generator *gen, enum program_kind kind, uint32_t target,
+				 struct program_image *ret);
 /* Any thread may do this. */
-struct error *image_load(const struct image *image, int *ret);
+struct error *program_image_load(const struct program_image *image, int *ret);
 /* Both at once. */
 struct error *program_load(struct generator *gen, enum program_kind kind, uint32_t target,
 			   int *ret);
@@ -41,7 +41,7 @@ uint64_t program_misses(int program_fd);
 struct error *task_storage_create(size_t size, int *ret);
 
 /* 0 if this process may load a program that calls the helper, and otherwise an errno. */
-int helper_probe(enum bpf_func_id helper);
+int helper_check(enum bpf_func_id helper);
 
 /* Linux 6.6 has this, and the headers may not. */
 enum { ATTACH_UPROBE_MULTI = 48 };

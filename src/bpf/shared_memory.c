@@ -13,7 +13,7 @@
 /* The verifier allows no variable offset of twice this. */
 #define KERNEL_RING_MAX (256 * MIB)
 #define KERNEL_RING_MIN (64 * KIB)
-#define SIDE_SIZE_MAX (32 * MIB)
+#define RINGBUF_SIZE_MAX (32 * MIB)
 
 _Static_assert(KERNEL_RING_MAX / PACKET_SIZE_MAX <= COUNT_OF(((struct cpu_area *)0)->packets),
 	       "each packet needs a count");
@@ -29,13 +29,13 @@ static void *create_array(const char *name, size_t size, uint32_t count, int *fd
 }
 
 struct error *kernel_memory_init(struct kernel_memory *memory, const struct geometry *geometry,
-				 size_t stacks_room)
+				 size_t stacks_size)
 {
 	*memory = (struct kernel_memory){ .globals_fd = -1, .areas_fd = -1, .side_fd = -1 };
 	memory->ring_size = MIN(MAX(geometry->ring_size, KERNEL_RING_MIN), KERNEL_RING_MAX);
 	memory->packet_size = MIN(memory->ring_size / 4, PACKET_SIZE_MAX);
-	memory->record_max = KERNEL_RECORD_MAX + stacks_room;
-	memory->scratch_size = align_up(SCRATCH_SIZE + stacks_room, 64);
+	memory->record_max = KERNEL_RECORD_MAX + stacks_size;
+	memory->scratch_size = align_up(SCRATCH_SIZE + stacks_size, 64);
 	memory->scratch_at = sizeof(struct cpu_area) + memory->ring_size;
 	memory->area_size =
 		align_up(memory->scratch_at + SCRATCH_SLOTS * memory->scratch_size, 4096);
@@ -43,11 +43,11 @@ struct error *kernel_memory_init(struct kernel_memory *memory, const struct geom
 		if (geometry->cpus[cpu] == CPU_TRACED)
 			*array_push(memory->ring_cpus, memory->ring_count) = cpu;
 
-	for (memory->side_size = MIB;
-	     memory->side_size < MIN(memory->ring_count * MIB, SIDE_SIZE_MAX);)
-		memory->side_size *= 2;
+	for (memory->ringbuf_size = MIB;
+	     memory->ringbuf_size < MIN(memory->ring_count * MIB, RINGBUF_SIZE_MAX);)
+		memory->ringbuf_size *= 2;
 	memory->side_fd =
-		bpf_map_create(BPF_MAP_TYPE_RINGBUF, "weft_side", 0, 0, memory->side_size, NULL);
+		bpf_map_create(BPF_MAP_TYPE_RINGBUF, "weft_side", 0, 0, memory->ringbuf_size, NULL);
 	if (memory->side_fd >= 0)
 		memory->globals = create_array("weft_globals", sizeof(struct globals), 1,
 					       &memory->globals_fd);

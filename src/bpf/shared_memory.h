@@ -22,7 +22,7 @@
 enum {
 	STRING_MAX = 4096,
 	/* One byte more shows that a string was cut. */
-	STRING_ROOM = STRING_MAX + 2,
+	STRING_BUFFER_SIZE = STRING_MAX + 2,
 	STRINGS_SIZE_MAX = 16384,
 	KERNEL_RECORD_MAX = 40960,
 };
@@ -96,7 +96,7 @@ struct globals {
 	_Atomic uint64_t without_ring;		    /* events lost */
 	_Atomic uint64_t scope[TASK_ID_LIMIT / 64]; /* a bit for each thread */
 	char constants[CONSTANTS_SIZE];
-	char overrun[SCRATCH_SIZE];
+	char zeros[SCRATCH_SIZE];
 };
 
 struct kernel_memory {
@@ -112,14 +112,14 @@ struct kernel_memory {
 	size_t constants_used;
 	uint64_t ring_size;
 	uint32_t packet_size;
-	uint32_t side_size;
+	uint32_t ringbuf_size;
 	uint32_t ring_count;
 	uint32_t *ring_cpus;
 };
 
 /* It must be destroyed after a failure too. */
 struct error *kernel_memory_init(struct kernel_memory *memory, const struct geometry *geometry,
-				 size_t stacks_room);
+				 size_t stacks_size);
 void kernel_memory_destroy(struct kernel_memory *memory);
 
 /* All programs begin to write, or cease to, at once. */

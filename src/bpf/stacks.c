@@ -5,8 +5,8 @@
 #include <sys/param.h>
 
 #define HEADER(member) offsetof(struct kernel_stacks, member)
-#define FRAME_HEADER FRAME_KEPT
-#define FRAME_HEADER_AT (FRAME_KEPT + 8)
+#define FRAME_HEADER FRAME_SPILL
+#define FRAME_HEADER_AT (FRAME_SPILL + 8)
 
 enum {
 	CHUNK = 4096,
@@ -17,14 +17,14 @@ enum {
 };
 
 /* A loop reads from SOURCE to the scratch at offset INTO. What it has got so far ends at GOT. */
-enum { GOT = LOOP_WORD(0), SOURCE = LOOP_WORD(1), INTO = LOOP_WORD(2), END = LOOP_WORD(3) };
+enum { VALID_END = LOOP_WORD(0), SOURCE = LOOP_WORD(1), INTO = LOOP_WORD(2), END = LOOP_WORD(3) };
 
 static size_t copy_size(struct stack_options options)
 {
 	return options.by_frame_pointers ? LINKED_COPY_SIZE : stack_copy_size(options);
 }
 
-size_t stacks_room(struct stack_options options)
+size_t stacks_size_max(struct stack_options options)
 {
 	return !options.kinds ? 0 :
 				sizeof(struct kernel_stacks) + LISTS_SIZE +
@@ -54,12 +54,12 @@ static void emit_step_read(struct generator *gen, int into, int from, int size, 
 	asm_if(&gen->code, R0, BPF_JNE, 0, stop);
 }
 
-static void emit_step_keep(struct assembly *code, int size)
+static void emit_step_advance(struct assembly *code, int size)
 {
 	asm_load(code, 8, R1, LOOP_SCRATCH, INTO);
 	asm_address(code, R1, R1, size);
 	asm_store(code, 8, LOOP_SCRATCH, INTO, R1);
-	asm_store(code, 8, LOOP_SCRATCH, GOT, R1);
+	asm_store(code, 8, LOOP_SCRATCH, VALID_END, R1);
 }
 
 static void emit_step_end(struct assembly *code, label stop)
@@ -92,7 +92,7 @@ static void emit_copy_step(struct generator *gen)
 	asm_move(code, R1, LOOP_OTHER);
 	emit_read(gen, ACCESS_USER);
 	asm_if(code, R0, BPF_JNE, 0, unread);
-	emit_step_keep(code, 0);
+	emit_step_advance(code, 0);
 	asm_place(code, unread);
 	emit_step_end(code, stop);
 }
@@ -103,7 +103,7 @@ static void emit_link_step(struct generator *gen)
 	label stop = asm_label(code);
 	emit_step_begin(gen, stop);
 	emit_step_read(gen, 0, 0, sizeof(struct frame_link), ACCESS_USER, stop);
-	emit_step_keep(code, sizeof(struct frame_link));
+	emit_step_advance(code, sizeof(struct frame_link));
 	asm_load(code, 8, R1, LOOP_OTHER, offsetof(struct frame_link, next));
 	asm_load(code, 8, R2, LOOP_SCRATCH, SOURCE);
 	asm_if(code, R1, BPF_JLE, R2, stop);
@@ -119,7 +119,7 @@ static void emit_replaced_step(struct generator *gen)
 	emit_step_begin(gen, stop);
 	emit_step_read(gen, 0, access->return_sp, 8, ACCESS_KERNEL, stop);
 	emit_step_read(gen, 8, access->return_address, 8, ACCESS_KERNEL, stop);
-	emit_step_keep(code, 16);
+	emit_step_advance(code, 16);
 	emit_step_read(gen, 16, access->return_next, 8, ACCESS_KERNEL, stop);
 	asm_load(code, 8, R1, LOOP_OTHER, 16);
 	asm_store(code, 8, LOOP_SCRATCH, SOURCE, R1);
@@ -146,13 +146,13 @@ static void emit_part(struct generator *gen, enum routine routine,
 	frame_load(code, R1, FRAME_SCRATCH);
 	asm_store(code, 8, R1, SOURCE, R0);
 	frame_load(code, R2, FRAME_SIZE);
-	asm_address(code, R2, R2, STAGE);
+	asm_address(code, R2, R2, STAGED_RECORD_AT);
 	asm_store(code, 8, R1, INTO, R2);
-	asm_store(code, 8, R1, GOT, R2);
+	asm_store(code, 8, R1, VALID_END, R2);
 	emit_loop(gen, routine, emit_step, steps);
 	frame_load(code, R1, FRAME_SIZE);
 	asm_op(code, BPF_SUB, R0, R1);
-	asm_op(code, BPF_SUB, R0, STAGE);
+	asm_op(code, BPF_SUB, R0, STAGED_RECORD_AT);
 	asm_op(code, BPF_AND, R0, -8);
 	emit_part_done(code, size_at);
 	asm_place(code, after);
@@ -170,7 +170,7 @@ static void emit_kernel_stack(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
 	label failed = asm_label(code), after = asm_label(code);
-	frame_load(code, R1, FRAME_HOOK);
+	frame_load(code, R1, FRAME_PROGRAM_CONTEXT);
 	frame_load(code, R2, FRAME_HEADER);
 	asm_address(code, R2, R2, sizeof(struct kernel_stacks));
 	asm_move(code, R3, 8 * STACK_DEPTH_MAX);
@@ -200,9 +200,9 @@ static void emit_copy(struct generator *gen, size_t size)
 	asm_address(code, R0, R0, (int)size);
 	frame_load(code, R1, FRAME_SCRATCH);
 	asm_store(code, 8, R1, END, R0);
-	for (size_t i = 0; i < COUNT_OF(access->tops); i++) {
+	for (size_t i = 0; i < COUNT_OF(access->stack_tops); i++) {
 		label next = asm_label(code);
-		emit_fetch(gen, &access->tops[i], 0);
+		emit_fetch(gen, &access->stack_tops[i], 0);
 		emit_saved_register(gen, R2, access->sp);
 		asm_if(code, R0, BPF_JLE, R2, next);
 		frame_load(code, R1, FRAME_SCRATCH);
@@ -212,10 +212,10 @@ static void emit_copy(struct generator *gen, size_t size)
 		asm_place(code, next);
 	}
 	emit_saved_register(gen, R0, access->sp);
-	emit_part(gen, ROUTINE_COPY, emit_copy_step, size / CHUNK + 2, HEADER(copy_size));
+	emit_part(gen, ROUTINE_COPY_STACK, emit_copy_step, size / CHUNK + 2, HEADER(copy_size));
 }
 
-static void emit_user_stack(struct generator *gen, struct stack_options options, size_t most)
+static void emit_user_stack(struct generator *gen, struct stack_options options, size_t size_max)
 {
 	/* Tasks that never run a user's code: the kernel's own threads, and io_uring's. */
 	enum { PF_IO_WORKER = 0x10, PF_KTHREAD = 0x200000 };
@@ -235,24 +235,25 @@ static void emit_user_stack(struct generator *gen, struct stack_options options,
 	asm_move(code, R2, 8 * SAVED_REGISTERS);
 	emit_read(gen, ACCESS_KERNEL);
 
-	if (access->first_return.hop_count) {
-		emit_fetch(gen, &access->first_return, 0);
-		emit_part(gen, ROUTINE_REPLACED, emit_replaced_step, REPLACED_MAX,
+	if (access->replaced_returns.deref_count) {
+		emit_fetch(gen, &access->replaced_returns, 0);
+		emit_part(gen, ROUTINE_REPLACED_RETURNS, emit_replaced_step, REPLACED_MAX,
 			  HEADER(replaced_size));
 	}
 	if (options.by_frame_pointers) {
 		emit_saved_register(gen, R0, access->fp);
-		emit_part(gen, ROUTINE_LINKS, emit_link_step, STACK_DEPTH_MAX, HEADER(links_size));
+		emit_part(gen, ROUTINE_FRAME_LINKS, emit_link_step, STACK_DEPTH_MAX,
+			  HEADER(links_size));
 	}
-	emit_copy(gen, MIN(copy_size(options), most));
+	emit_copy(gen, MIN(copy_size(options), size_max));
 	asm_place(code, after);
 }
 
 /* Into R1. The verifier must be shown that it is in the scratch. */
-static void emit_record_end(struct generator *gen, size_t most)
+static void emit_record_end(struct generator *gen, size_t size_max)
 {
 	frame_load(&gen->code, R2, FRAME_SIZE);
-	asm_if(&gen->code, R2, BPF_JGT, most, gen->done);
+	asm_if(&gen->code, R2, BPF_JGT, size_max, gen->done);
 	asm_move(&gen->code, R1, RECORD);
 	asm_op(&gen->code, BPF_ADD, R1, R2);
 }
@@ -263,7 +264,7 @@ void emit_stacks(struct generator *gen, struct stack_options options)
 	const struct kernel_memory *memory = gen->environment->memory;
 	label ended = asm_label(code);
 	frame_store(code, FRAME_HEADER_AT, 0);
-	if (gen->may_be_outside) {
+	if (gen->task_may_be_out_of_scope) {
 		frame_load(code, R0, FRAME_STATE);
 		asm_if(code, R0, BPF_JEQ, 0, ended);
 	}

@@ -27,7 +27,7 @@ struct kernel_stacks {
 };
 
 /* What they can add to a record. */
-size_t stacks_room(struct stack_options options);
+size_t stacks_size_max(struct stack_options options);
 
 /* RECORD is the staged one, and FRAME_SIZE its size in whole words, which this raises. */
 void emit_stacks(struct generator *gen, struct stack_options options);

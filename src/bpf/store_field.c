@@ -2,8 +2,8 @@
 
 #include "bpf/string_loops.h"
 
-static void emit_fixed(struct generator *gen, const struct field_fetch *field_fetch, int at,
-		       label failed)
+static void emit_fixed_bytes(struct generator *gen, const struct field_fetch *field_fetch, int at,
+			     label failed)
 {
 	struct assembly *code = &gen->code;
 	if (field_fetch->access == ACCESS_DIRECT) {
@@ -21,8 +21,8 @@ static void emit_fixed(struct generator *gen, const struct field_fetch *field_fe
 		asm_if(code, R0, BPF_JNE, 0, failed);
 }
 
-static void emit_brief(struct generator *gen, const struct field_fetch *field_fetch, int at,
-		       label failed)
+static void emit_short_string(struct generator *gen, const struct field_fetch *field_fetch, int at,
+			      label failed)
 {
 	struct assembly *code = &gen->code;
 	int longest = (int)field_fetch->size - 2 * 8;
@@ -46,11 +46,11 @@ static void emit_append(struct generator *gen, const struct field_fetch *field_f
 			label too_large)
 {
 	struct assembly *code = &gen->code;
-	asm_load(code, 8, R1, RECORD, STAGED_SIZE);
+	asm_load(code, 8, R1, RECORD, STAGED_SIZE_AT);
 	asm_if(code, R1, BPF_JGT, KERNEL_RECORD_MAX, too_large);
-	if (field_fetch->storage == HOLD_STRINGS) {
-		asm_op(code, BPF_ADD, R1, STAGE);
-		emit_gather(gen, field_fetch, '\0', failed);
+	if (field_fetch->storage == STORE_STRING_LIST) {
+		asm_op(code, BPF_ADD, R1, STAGED_RECORD_AT);
+		emit_copy_string_list(gen, field_fetch, '\0', failed);
 		return;
 	}
 
@@ -59,7 +59,7 @@ static void emit_append(struct generator *gen, const struct field_fetch *field_f
 	asm_op(code, BPF_ADD, R1, RECORD);
 	asm_move(code, R3, R0);
 	if (field_fetch->storage == HOLD_STRING) {
-		asm_move(code, R2, STRING_ROOM);
+		asm_move(code, R2, STRING_BUFFER_SIZE);
 		emit_read_string(code, field_fetch->access);
 		asm_if(code, R0, BPF_JSLE, 0, failed);
 	} else {
@@ -77,10 +77,10 @@ static void emit_append(struct generator *gen, const struct field_fetch *field_f
 
 /* mark is 0 for a field that should not fail. If it does, it is zeros or has no bytes. */
 void emit_store_field(struct generator *gen, const struct field_fetch *field_fetch, int at,
-		      uint32_t mark, label too_large)
+		      uint32_t unread_bit, label too_large)
 {
 	struct assembly *code = &gen->code;
-	if (field_fetch->storage <= HOLD_START && !mark) {
+	if (field_fetch->storage <= HOLD_START && !unread_bit) {
 		emit_fetch(gen, &field_fetch->fetch, 0);
 		asm_store(code, 8, RECORD, at, R0);
 		return;
@@ -89,25 +89,25 @@ void emit_store_field(struct generator *gen, const struct field_fetch *field_fet
 	label failed = asm_label(code), after = asm_label(code);
 	emit_fetch(gen, &field_fetch->fetch, failed);
 	if (field_fetch->storage == HOLD_FIXED)
-		emit_fixed(gen, field_fetch, at, failed);
-	else if (field_fetch->storage == HOLD_BRIEF)
-		emit_brief(gen, field_fetch, at, failed);
+		emit_fixed_bytes(gen, field_fetch, at, failed);
+	else if (field_fetch->storage == STORE_SHORT_STRING)
+		emit_short_string(gen, field_fetch, at, failed);
 	else if (field_fetch_varies(field_fetch))
 		emit_append(gen, field_fetch, failed, too_large);
-	if (field_fetch->storage != HOLD_FIXED && field_fetch->storage != HOLD_BRIEF)
+	if (field_fetch->storage != HOLD_FIXED && field_fetch->storage != STORE_SHORT_STRING)
 		asm_store(code, 8, RECORD, at, R0);
 	if (field_fetch_varies(field_fetch)) {
 		asm_load(code, 4, R0, RECORD, at);
-		asm_load(code, 8, R1, RECORD, STAGED_SIZE);
+		asm_load(code, 8, R1, RECORD, STAGED_SIZE_AT);
 		asm_op(code, BPF_ADD, R1, R0);
-		asm_store(code, 8, RECORD, STAGED_SIZE, R1);
+		asm_store(code, 8, RECORD, STAGED_SIZE_AT, R1);
 	}
 	asm_goto(code, after);
 
 	asm_place(code, failed);
 	asm_store(code, 8, RECORD, at, 0);
 	asm_load(code, 4, R1, RECORD, offsetof(struct kernel_record, marks));
-	asm_op(code, BPF_OR, R1, mark);
+	asm_op(code, BPF_OR, R1, unread_bit);
 	asm_store(code, 4, RECORD, offsetof(struct kernel_record, marks), R1);
 	asm_place(code, after);
 }

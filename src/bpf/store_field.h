@@ -4,10 +4,10 @@
 #include "bpf/generator.h"
 
 enum {
-	STAGE = offsetof(struct scratch, bytes),
+	STAGED_RECORD_AT = offsetof(struct scratch, bytes),
 	/* So that the verifier knows nothing of it, the size so far is where the time will be. */
-	STAGED_SIZE = offsetof(struct kernel_record, time),
+	STAGED_SIZE_AT = offsetof(struct kernel_record, time),
 };
 
 void emit_store_field(struct generator *gen, const struct field_fetch *field_fetch, int at,
-		      uint32_t mark, label too_large);
+		      uint32_t unread_bit, label too_large);

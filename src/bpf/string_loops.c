@@ -26,7 +26,7 @@ enum {
 };
 enum { GATHERED, GATHERED_PART, GATHER_FAILED };
 
-_Static_assert(TEXT_SECOND + TEXT_ROOM <= SCRATCH_SIZE, "the scratch must hold two texts");
+_Static_assert(TEXT_SECOND + TEXT_BUFFER_SIZE <= SCRATCH_SIZE, "the scratch must hold two texts");
 
 static void emit_end(struct assembly *code, label place, int result)
 {
@@ -40,7 +40,7 @@ static void emit_compare_step(struct generator *gen)
 	struct assembly *code = &gen->code;
 	label less = asm_label(code), greater = asm_label(code), equal = asm_label(code);
 	asm_load(code, 8, LOOP_OTHER, R2, FRAME_PATTERN - FRAME_SCRATCH);
-	asm_if(code, R1, BPF_JGE, TEXT_ROOM, equal);
+	asm_if(code, R1, BPF_JGE, TEXT_BUFFER_SIZE, equal);
 	asm_op(code, BPF_ADD, LOOP_OTHER, R1);
 	asm_load(code, 1, R4, LOOP_OTHER, 0);
 	asm_move(code, R3, LOOP_SCRATCH);
@@ -64,7 +64,7 @@ static void emit_match_step(struct generator *gen)
 	asm_load(code, 8, LOOP_OTHER, R2, FRAME_PATTERN - FRAME_SCRATCH);
 	asm_load(code, 8, R1, LOOP_SCRATCH, MATCH_TEXT);
 	asm_load(code, 8, R2, LOOP_SCRATCH, MATCH_PATTERN);
-	asm_if(code, R1, BPF_JGE, TEXT_ROOM, refuted);
+	asm_if(code, R1, BPF_JGE, TEXT_BUFFER_SIZE, refuted);
 	asm_if(code, R2, BPF_JGT, sizeof(uint16_t) * EXPR_TEXT_MAX, refuted);
 	asm_op(code, BPF_ADD, LOOP_OTHER, R2);
 	asm_op(code, BPF_ADD, R2, sizeof(uint16_t));
@@ -136,11 +136,11 @@ static void emit_gather_step(struct generator *gen)
 	asm_if(code, R1, BPF_JGE, STRINGS_SIZE_MAX, part);
 	asm_load(code, 8, R2, LOOP_SCRATCH, GATHER_START);
 	asm_op(code, BPF_ADD, R1, R2);
-	asm_if(code, R1, BPF_JGT, SCRATCH_SIZE - STRING_ROOM, part);
+	asm_if(code, R1, BPF_JGT, SCRATCH_SIZE - STRING_BUFFER_SIZE, part);
 	asm_move(code, LOOP_OTHER, LOOP_SCRATCH);
 	asm_op(code, BPF_ADD, LOOP_OTHER, R1);
 	asm_move(code, R1, LOOP_OTHER);
-	asm_move(code, R2, STRING_ROOM);
+	asm_move(code, R2, STRING_BUFFER_SIZE);
 	// The end decides whose memory this is, since a program chooses its own pointers.
 	label of_kernel = asm_label(code), was_read = asm_label(code);
 	asm_load(code, 8, R4, LOOP_SCRATCH, GATHER_END);
@@ -151,7 +151,7 @@ static void emit_gather_step(struct generator *gen)
 	emit_read_string(code, ACCESS_KERNEL);
 	asm_place(code, was_read);
 	asm_if(code, R0, BPF_JSLE, 0, failed);
-	asm_if(code, R0, BPF_JGT, STRING_ROOM, failed);
+	asm_if(code, R0, BPF_JGT, STRING_BUFFER_SIZE, failed);
 	asm_op(code, BPF_ADD, LOOP_OTHER, R0);
 	asm_load(code, 1, R1, LOOP_SCRATCH, GATHER_STRIDE + 1);
 	asm_store(code, 1, LOOP_OTHER, -1, R1);
@@ -163,7 +163,7 @@ static void emit_gather_step(struct generator *gen)
 	asm_move(code, R2, 0);
 	// A copy in the kernel's memory has no such rest.
 	asm_if(code, R1, BPF_JSLT, 0, whole);
-	asm_if(code, R0, BPF_JNE, STRING_ROOM, whole);
+	asm_if(code, R0, BPF_JNE, STRING_BUFFER_SIZE, whole);
 	asm_move(code, R2, 1);
 	asm_place(code, whole);
 	asm_store(code, 8, LOOP_SCRATCH, GATHER_IS_REST, R2);
@@ -223,8 +223,8 @@ void emit_compare_literal(struct generator *gen, struct word literal, bool is_pa
 	asm_place(code, after);
 }
 
-void emit_gather(struct generator *gen, const struct field_fetch *field_fetch, char separator,
-		 label failed)
+void emit_copy_string_list(struct generator *gen, const struct field_fetch *field_fetch,
+			   char separator, label failed)
 {
 	struct assembly *code = &gen->code;
 	label whole = asm_label(code);
@@ -237,7 +237,7 @@ void emit_gather(struct generator *gen, const struct field_fetch *field_fetch, c
 	asm_store(code, 8, R2, GATHER_IS_REST, 0);
 	asm_store(code, 8, R2, GATHER_STRIDE, field_fetch->size | separator << 8);
 	asm_store(code, 8, R2, RESULT, GATHERED);
-	emit_loop(gen, ROUTINE_GATHER, emit_gather_step, STEPS_MAX);
+	emit_loop(gen, ROUTINE_GATHER_STRINGS, emit_gather_step, STEPS_MAX);
 
 	asm_move(code, R2, R0);
 	asm_if(code, R2, BPF_JEQ, GATHER_FAILED, failed);

@@ -8,11 +8,11 @@
 
 /* Where in the scratch a filter's two texts are. Each ends with a NUL. */
 enum {
-	TEXT_ROOM = STRINGS_SIZE_MAX + STRING_ROOM + 6,
+	TEXT_BUFFER_SIZE = STRINGS_SIZE_MAX + STRING_BUFFER_SIZE + 6,
 	TEXT_FIRST = offsetof(struct scratch, bytes),
-	TEXT_SECOND = TEXT_FIRST + TEXT_ROOM,
-	COUNT_SCRATCH_AT =
-		(TEXT_SECOND + TEXT_ROOM + 7) / 8 * 8, /* which formulas therefore leave alone */
+	TEXT_SECOND = TEXT_FIRST + TEXT_BUFFER_SIZE,
+	COUNT_SCRATCH_AT = (TEXT_SECOND + TEXT_BUFFER_SIZE + 7) / 8 *
+			   8, /* which formulas therefore leave alone */
 };
 
 /* Each gives in R0 how the first text stands to the other, as an enum ordering. */
@@ -21,9 +21,9 @@ void emit_compare_texts(struct generator *gen);
 void emit_compare_literal(struct generator *gen, struct word literal, bool is_pattern);
 
 /*
- * Takes a HOLD_STRINGS that was just fetched, and in R1 an offset in the scratch. Copies the
+ * Takes a STORE_STRING_LIST that was just fetched, and in R1 an offset in the scratch. Copies the
  * strings there, each followed by the separator. Gives their size in R0, with LENGTH_IS_TRUNCATED
  * if more remain.
  */
-void emit_gather(struct generator *gen, const struct field_fetch *field_fetch, char separator,
-		 label failed);
+void emit_copy_string_list(struct generator *gen, const struct field_fetch *field_fetch,
+			   char separator, label failed);

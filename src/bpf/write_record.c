@@ -10,7 +10,8 @@
 /* A try fails only if another program wrote while the clock was read. */
 enum { TRIES_MAX = 5 };
 
-_Static_assert(STAGE + KERNEL_RECORD_MAX + STRING_ROOM <= SCRATCH_SIZE, "a record must fit");
+_Static_assert(STAGED_RECORD_AT + KERNEL_RECORD_MAX + STRING_BUFFER_SIZE <= SCRATCH_SIZE,
+	       "a record must fit");
 
 static void emit_size(struct assembly *code, struct reg into, size_t fixed_size)
 {
@@ -47,7 +48,7 @@ static void emit_ring_address(struct generator *gen, struct reg position)
 static void emit_wake(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
-	asm_address(code, R2, FRAME, FRAME_TICKET);
+	asm_address(code, R2, FRAME, FRAME_POSITION);
 	asm_move(code, R3, 8);
 	asm_move(code, R4, BPF_RB_FORCE_WAKEUP);
 	asm_map(code, R1, gen->environment->memory->side_fd);
@@ -55,7 +56,7 @@ static void emit_wake(struct generator *gen)
 }
 
 /* Goes to full unless the packet that begins at R3 may be written. It keeps R2 and R3. */
-static void emit_check_room(struct generator *gen, label full)
+static void emit_check_packet_free(struct generator *gen, label full)
 {
 	struct assembly *code = &gen->code;
 	const struct kernel_memory *memory = gen->environment->memory;
@@ -93,7 +94,7 @@ static void emit_begin_packet(struct generator *gen, label after)
 	emit_packet_address(gen);
 	asm_load(code, 8, R2, AREA, offsetof(struct cpu_area, lost[LOSS_BUFFER_FULL]));
 	asm_store(code, 8, R1, offsetof(struct cpu_area, packets[0].lost), R2);
-	if (gen->is_quiet || gen->environment->overwrites)
+	if (gen->must_not_wake || gen->environment->overwrites)
 		return;
 	uint64_t stride = ring_wake_stride(memory->ring_size, memory->packet_size);
 	asm_if(code, R3, BPF_JEQ, 0, after);
@@ -101,7 +102,7 @@ static void emit_begin_packet(struct generator *gen, label after)
 	emit_wake(gen);
 }
 
-/* Sets RECORD, FRAME_TIME and FRAME_TICKET. With no fixed size, it is in FRAME_SIZE. */
+/* Sets RECORD, FRAME_TIME and FRAME_POSITION. With no fixed size, it is in FRAME_SIZE. */
 static void emit_reserve(struct generator *gen, size_t fixed_size, label lost)
 {
 	struct assembly *code = &gen->code;
@@ -124,7 +125,7 @@ static void emit_reserve(struct generator *gen, size_t fixed_size, label lost)
 	asm_if(code, R1, BPF_JLT, packet, fits);
 	asm_op(code, BPF_ADD, R3, packet - 1);
 	asm_op(code, BPF_AND, R3, -packet);
-	emit_check_room(gen, full);
+	emit_check_packet_free(gen, full);
 
 	asm_place(code, fits);
 	asm_op(code, BPF_ADD, R2, R3);
@@ -142,22 +143,22 @@ static void emit_reserve(struct generator *gen, size_t fixed_size, label lost)
 	asm_goto(code, lost);
 
 	asm_place(code, won);
-	frame_store(code, FRAME_TICKET, R3);
+	frame_store(code, FRAME_POSITION, R3);
 	asm_if(code, R3, BPF_JSET, packet - 1, inside);
 	emit_begin_packet(gen, inside);
 	asm_place(code, inside);
-	frame_load(code, RECORD, FRAME_TICKET);
+	frame_load(code, RECORD, FRAME_POSITION);
 	emit_ring_address(gen, RECORD);
 }
 
-static void emit_finish(struct generator *gen, size_t fixed_size)
+static void emit_commit_record(struct generator *gen, size_t fixed_size)
 {
 	frame_load(&gen->code, R1, FRAME_TIME);
 	asm_store(&gen->code, 8, RECORD, offsetof(struct kernel_record, time), R1);
-	frame_load(&gen->code, R1, FRAME_TICKET);
+	frame_load(&gen->code, R1, FRAME_POSITION);
 	emit_size(&gen->code, R2, fixed_size);
 	emit_commit(gen);
-	if (!gen->environment->wake_per_event || gen->is_quiet)
+	if (!gen->environment->wake_per_event || gen->must_not_wake)
 		return;
 	label after = asm_label(&gen->code);
 	asm_map_value(&gen->code, R1, gen->environment->memory->globals_fd,
@@ -185,7 +186,7 @@ void emit_contexts(struct generator *gen)
 	emit_store_field(gen, &environment->contexts[CONTEXT_PROCNAME],
 			 offsetof(struct kernel_record, name), 0, 0);
 	int at = sizeof(struct kernel_record);
-	for (uint64_t set = environment->carried; set;) {
+	for (uint64_t set = environment->recorded_contexts; set;) {
 		const struct field_fetch *field_fetch = &environment->contexts[contexts_take(&set)];
 		emit_store_field(gen, field_fetch, at, 0, 0);
 		at += (int)field_fetch_room(field_fetch);
@@ -214,16 +215,16 @@ static void emit_fields(struct generator *gen, const struct kernel_event *event,
 	}
 }
 
-void emit_stage(struct generator *gen, const struct kernel_event *event, bool is_for_ring)
+void emit_stage_record(struct generator *gen, const struct kernel_event *event, bool is_for_ring)
 {
 	struct assembly *code = &gen->code;
 	label too_large = asm_label(code), after = asm_label(code);
 	frame_load(code, RECORD, FRAME_SCRATCH);
-	asm_op(code, BPF_ADD, RECORD, STAGE);
-	asm_store(code, 8, RECORD, STAGED_SIZE, fixed_size_of(gen, event));
+	asm_op(code, BPF_ADD, RECORD, STAGED_RECORD_AT);
+	asm_store(code, 8, RECORD, STAGED_SIZE_AT, fixed_size_of(gen, event));
 	emit_fields(gen, event, too_large);
 
-	asm_load(code, 8, R1, RECORD, STAGED_SIZE);
+	asm_load(code, 8, R1, RECORD, STAGED_SIZE_AT);
 	asm_op(code, BPF_ADD, R1, 7);
 	asm_op(code, BPF_AND, R1, -8);
 	const struct kernel_memory *memory = gen->environment->memory;
@@ -247,20 +248,20 @@ void emit_stage(struct generator *gen, const struct kernel_event *event, bool is
 	asm_store(code, 2, RECORD, offsetof(struct kernel_record, words), R1);
 }
 
-void emit_send(struct generator *gen, label lost)
+void emit_send_staged(struct generator *gen, label lost)
 {
 	struct assembly *code = &gen->code;
 	emit_reserve(gen, 0, lost);
 	asm_move(code, R1, RECORD);
 	frame_load(code, R2, FRAME_SIZE);
 	frame_load(code, R3, FRAME_SCRATCH);
-	asm_op(code, BPF_ADD, R3, STAGE);
+	asm_op(code, BPF_ADD, R3, STAGED_RECORD_AT);
 	emit_read(gen, ACCESS_KERNEL);
-	emit_finish(gen, 0);
+	emit_commit_record(gen, 0);
 
 	frame_load(code, R0, FRAME_RING);
 	asm_op(code, BPF_LSH, R0, TICKET_RING_SHIFT);
-	frame_load(code, R1, FRAME_TICKET);
+	frame_load(code, R1, FRAME_POSITION);
 	asm_op(code, BPF_XOR, R0, R1);
 }
 
@@ -282,12 +283,12 @@ void emit_record(struct generator *gen, const struct kernel_event *event)
 		emit_reserve(gen, fixed_size_of(gen, event), after);
 		emit_contexts(gen);
 		emit_fields(gen, event, 0);
-		emit_finish(gen, fixed_size_of(gen, event));
+		emit_commit_record(gen, fixed_size_of(gen, event));
 	} else {
-		emit_scratch(gen);
-		emit_stage(gen, event, true);
+		emit_claim_scratch(gen);
+		emit_stage_record(gen, event, true);
 		emit_contexts(gen);
-		emit_send(gen, after);
+		emit_send_staged(gen, after);
 	}
 	asm_place(&gen->code, after);
 }
@@ -309,7 +310,7 @@ void emit_late_fields(struct generator *gen, bool is_staged)
 	asm_move(code, R2, BPF_RB_AVAIL_DATA);
 	asm_call(code, BPF_FUNC_ringbuf_query);
 	asm_move(code, R4, BPF_RB_NO_WAKEUP);
-	asm_if(code, R0, BPF_JLT, memory->side_size / 16, few);
+	asm_if(code, R0, BPF_JLT, memory->ringbuf_size / 16, few);
 	asm_move(code, R4, BPF_RB_FORCE_WAKEUP);
 	asm_place(code, few);
 	asm_map(code, R1, memory->side_fd);

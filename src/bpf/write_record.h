@@ -9,11 +9,11 @@ void emit_record(struct generator *gen, const struct kernel_event *event);
 
 bool record_is_fixed(const struct generator *gen, const struct kernel_event *event);
 
-/* The same in three steps, after emit_scratch(). Between them RECORD is the one there. */
-void emit_stage(struct generator *gen, const struct kernel_event *event, bool is_for_ring);
+/* The same in three steps, after emit_claim_scratch(). Between them RECORD is the one there. */
+void emit_stage_record(struct generator *gen, const struct kernel_event *event, bool is_for_ring);
 void emit_contexts(struct generator *gen);
 /* Leaves the record's ticket in R0. */
-void emit_send(struct generator *gen, label lost);
+void emit_send_staged(struct generator *gen, label lost);
 
 /* Sends the staged record, which needs no contexts, or with none the news that there is none, for
  * the ticket in R0. */

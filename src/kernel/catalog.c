@@ -26,7 +26,7 @@ void kernel_catalog_types(const struct kernel_catalog *catalog, bool only_select
 }
 
 /* With the likely spelling if the name is another source's. */
-static struct error *refuse_pattern(const struct kernel_catalog *catalog, struct word pattern)
+static struct error *no_match_error(const struct kernel_catalog *catalog, struct word pattern)
 {
 	scoped_free const struct event_type **types = NULL;
 	size_t count = 0;
@@ -51,7 +51,7 @@ static struct error *check_patterns(struct kernel_catalog *catalog, const struct
 			site->is_named |= !memchr(pattern.text, '*', pattern.length);
 		}
 		if (!matched)
-			return refuse_pattern(catalog, pattern);
+			return no_match_error(catalog, pattern);
 	}
 	return NULL;
 }
@@ -138,7 +138,7 @@ void kernel_catalog_destroy(struct kernel_catalog *catalog)
 	free(catalog->sites.items);
 	map_destroy(&catalog->code_readers, destroy_code_reader);
 	map_destroy(&catalog->inlined_indexes, destroy_inlined_index);
-	strings_destroy(&catalog->gaps);
+	strings_destroy(&catalog->coverage_warnings);
 	objects_destroy(&catalog->objects);
 	symbol_table_destroy(&catalog->kallsyms);
 	string_map_destroy(&catalog->kallsyms_name_uses, free);
@@ -179,8 +179,8 @@ static bool wants_state(const struct kernel_catalog *catalog, const struct rule 
 	return false;
 }
 
-struct error *kernel_catalog_review(struct kernel_catalog *catalog, bool only_probes,
-				    void (*warn)(struct error *warning))
+struct error *kernel_catalog_drop_untraceable(struct kernel_catalog *catalog, bool only_probes,
+					      void (*warn)(struct error *warning))
 {
 	size_t count = 0;
 	for (struct event_site *site = catalog->sites.items;
@@ -207,8 +207,8 @@ struct error *kernel_catalog_review(struct kernel_catalog *catalog, bool only_pr
 void kernel_catalog_warn_of_gaps(const struct kernel_catalog *catalog,
 				 void (*warn)(struct error *warning))
 {
-	for (size_t i = 0; i < catalog->gaps.count; i++)
-		warn(error_new("%s", catalog->gaps.items[i]));
+	for (size_t i = 0; i < catalog->coverage_warnings.count; i++)
+		warn(error_new("%s", catalog->coverage_warnings.items[i]));
 }
 
 struct error *kernel_catalog_settle(struct kernel_catalog *catalog,
@@ -216,12 +216,12 @@ struct error *kernel_catalog_settle(struct kernel_catalog *catalog,
 {
 	const struct rules *rules = catalog->request.rules;
 	struct event_site *first = catalog->sites.items, *end = first + catalog->sites.count;
-	struct error *flaw = kernel_catalog_review(catalog, true, warn);
-	if (flaw || (!catalog->kernel.types.btf && (flaw = kernel_open(&catalog->kernel))))
-		return flaw;
+	struct error *err = kernel_catalog_drop_untraceable(catalog, true, warn);
+	if (err || (!catalog->kernel.types.btf && (err = kernel_open(&catalog->kernel))))
+		return err;
 	kernel_catalog_warn_of_gaps(catalog, warn);
 	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
-		struct error *err = rule->filter.node_count ? check_filter(catalog, rule) : NULL;
+		err = rule->filter.node_count ? check_filter(catalog, rule) : NULL;
 		if (err)
 			return err;
 		for (struct event_site *site = first; site < end; site++)

@@ -27,5 +27,5 @@ struct error *kernel_catalog_settle(struct kernel_catalog *catalog,
  * Leaves out the points that have a refusal. That is an error for one that was named, and otherwise
  * a warning. A tracepoint's, known from the start, is no news.
  */
-struct error *kernel_catalog_review(struct kernel_catalog *catalog, bool only_probes,
-				    void (*warn)(struct error *warning));
+struct error *kernel_catalog_drop_untraceable(struct kernel_catalog *catalog, bool only_probes,
+					      void (*warn)(struct error *warning));

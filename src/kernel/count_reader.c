@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-struct field_fetch_of_counts {
+struct counts_reading {
 	const struct tracer *tracer;
 	struct count_visitor *visitor;
 	struct expr_result (*results)[COUNT_FORMULAS]; /* by type */
@@ -17,43 +17,43 @@ static void describe_keys(const struct count_tables *tables, const struct count_
 			  struct count_sample *sample)
 {
 	const char *at = (const char *)(head + 1);
-	for (unsigned i = 0; i < tables->counting->key_count; at += tables->key_rooms[i++]) {
+	for (unsigned i = 0; i < tables->counting->key_count; at += tables->key_sizes[i++]) {
 		struct count_key *key = &sample->keys[i];
 		*key = (struct count_key){ !(head->marks >> i & 1),
 					   count_key_field(sample->type, &sample->results[i]),
 					   .value.data = at };
 		if (sample->results[i].form == EXPR_GIVES_SEQUENCE)
-			key->value.count = strnlen(at, tables->key_rooms[i]);
+			key->value.count = strnlen(at, tables->key_sizes[i]);
 		else
 			memcpy(&key->value.number, at, sizeof(key->value.number));
 	}
 }
 
-static void visit_cpus(const struct field_fetch_of_counts *field_fetch,
-		       const struct count_key_head *head, bool is_bin)
+static void visit_cpus(const struct counts_reading *reading, const struct count_key_head *head,
+		       bool is_bin)
 {
-	const struct count_tables *tables = &field_fetch->tracer->counts;
-	struct count_sample sample = { &field_fetch->tracer->hooks.events[head->type]->type,
-				       field_fetch->results[head->type],
+	const struct count_tables *tables = &reading->tracer->counts;
+	struct count_sample sample = { &reading->tracer->hooks.events[head->type]->type,
+				       reading->results[head->type],
 				       !(head->marks & COUNT_HAS_NO_KEYS),
 				       .bin = is_bin ? head->bin : -1 };
 	if (sample.has_keys)
 		describe_keys(tables, head, &sample);
 	size_t size = is_bin ? sizeof(uint64_t) : tables->cell_size;
-	for (sample.cpu = 0; sample.cpu < (uint32_t)field_fetch->cpu_count; sample.cpu++) {
-		memcpy(&sample.cell, field_fetch->values + sample.cpu * size, size);
+	for (sample.cpu = 0; sample.cpu < (uint32_t)reading->cpu_count; sample.cpu++) {
+		memcpy(&sample.cell, reading->values + sample.cpu * size, size);
 		if (sample.cell.count)
-			field_fetch->visitor->visit(field_fetch->visitor, &sample);
+			reading->visitor->visit(reading->visitor, &sample);
 	}
 }
 
-static void read_hash(const struct field_fetch_of_counts *field_fetch, int fd, bool is_bins)
+static void read_hash(const struct counts_reading *reading, int fd, bool is_bins)
 {
-	scoped_free struct count_key_head *key = xcalloc(field_fetch->tracer->counts.key_size, 1);
+	scoped_free struct count_key_head *key = xcalloc(reading->tracer->counts.key_size, 1);
 	for (bool is_first = true;
 	     fd >= 0 && bpf_map_get_next_key(fd, is_first ? NULL : key, key) == 0; is_first = false)
-		if (bpf_map_lookup_elem(fd, key, field_fetch->values) == 0)
-			visit_cpus(field_fetch, key, is_bins);
+		if (bpf_map_lookup_elem(fd, key, reading->values) == 0)
+			visit_cpus(reading, key, is_bins);
 }
 
 static void visit_named(const struct tracer *tracer, struct count_visitor *visitor)
@@ -80,20 +80,20 @@ void tracer_read_counts(const struct tracer *tracer, struct count_visitor *visit
 {
 	const struct count_tables *tables = &tracer->counts;
 	int cpu_count = MAX(libbpf_num_possible_cpus(), (int)tracer->options.geometry.cpu_count);
-	struct field_fetch_of_counts field_fetch = {
-		tracer, visitor, xcalloc(tracer->hooks.event_count, sizeof(*field_fetch.results)),
+	struct counts_reading reading = {
+		tracer, visitor, xcalloc(tracer->hooks.event_count, sizeof(*reading.results)),
 		cpu_count, xcalloc(cpu_count, tables->cell_size)
 	};
 	for (uint32_t type = 1; type < tracer->hooks.event_count; type++) {
 		counting_results(tables->counting, &tracer->hooks.events[type]->type,
-				 field_fetch.results[type]);
-		if (bpf_map_lookup_elem(tables->types_fd, &type, field_fetch.values) == 0)
-			visit_cpus(&field_fetch,
-				   &(struct count_key_head){ type, 0, COUNT_HAS_NO_KEYS }, false);
+				 reading.results[type]);
+		if (bpf_map_lookup_elem(tables->types_fd, &type, reading.values) == 0)
+			visit_cpus(&reading, &(struct count_key_head){ type, 0, COUNT_HAS_NO_KEYS },
+				   false);
 	}
-	read_hash(&field_fetch, tables->rows_fd, false);
-	read_hash(&field_fetch, tables->bins_fd, true);
+	read_hash(&reading, tables->rows_fd, false);
+	read_hash(&reading, tables->bins_fd, true);
 	visit_named(tracer, visitor);
-	free(field_fetch.results);
-	free(field_fetch.values);
+	free(reading.results);
+	free(reading.values);
 }

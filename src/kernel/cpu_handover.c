@@ -28,7 +28,7 @@ static void emit_switch(struct generator *gen, const struct kernel_memory *old)
 	asm_load(code, 8, R0, BASE, REGISTER_IP);
 	asm_if(code, R0, BPF_JSGE, 0, is_between_events);
 	emit_current_task(gen);
-	asm_load(code, 4, R0, TASK, gen->environment->members->task_pid);
+	asm_load(code, 4, R0, TASK, gen->environment->offsets->task_pid);
 	asm_if(code, R0, BPF_JNE, 0, gen->done);
 
 	// Each timer's cookie is the value that switches its CPU on.

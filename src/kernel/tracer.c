@@ -23,15 +23,17 @@ static struct error *prepare_environment(struct tracer *tracer)
 	struct program_environment *environment = &tracer->hooks.environment;
 	*environment = (struct program_environment){
 		.memory = &tracer->memory,
-		.members = &options->catalog->kernel.members,
+		.offsets = &options->catalog->kernel.offsets,
 		.writer.finish = task_finish_writer,
 		.counts = options->rules->mode == RECORDER_COUNTS ? &tracer->counts : NULL,
 		.overwrites = options->overwrites,
 		.wake_per_event = options->rules->mode == RECORDER_NOTIFIES,
-		.carried = options->contexts->set & CONTEXTS_OF_KERNEL & ~CONTEXTS_IN_HEADER,
+		.recorded_contexts = options->contexts->set & CONTEXTS_OF_KERNEL &
+				     ~CONTEXTS_IN_HEADER,
 	};
 	struct error *err = NULL;
-	uint64_t used = environment->carried | CONTEXTS_IN_HEADER | rules_contexts(options->rules);
+	uint64_t used = environment->recorded_contexts | CONTEXTS_IN_HEADER |
+			rules_contexts(options->rules);
 	for (used &= CONTEXTS_OF_KERNEL; used && !err;) {
 		enum context context = contexts_take(&used);
 		err = context_describe(&options->catalog->kernel, context,
@@ -49,7 +51,7 @@ static struct error *prepare_counts(struct count_tables *tables, const struct ev
 	     site++)
 		for (int phase = 0; phase < PHASES && site->is_selected && !err; phase++)
 			err = site->events[phase].type.name ?
-				      count_tables_admit(tables, &site->events[phase]) :
+				      count_tables_add_event(tables, &site->events[phase]) :
 				      NULL;
 	return err ? err : count_tables_create(tables);
 }
@@ -64,8 +66,9 @@ static struct error *prepare_scope(struct hooks *hooks, const struct scope_reque
 	scoped(generator_destroy) struct generator gen;
 	generator_init(&gen, &hooks->environment);
 	scope_emit_inheritance(&hooks->scope, &gen, probes_files && hooks_probe_by_process(hooks));
-	err = hooks_add_typed(hooks, &gen, "task_newtask",
-			      (struct hook){ .title = "new tasks", .records_nothing = true });
+	err = hooks_add_raw_tracepoint(hooks, &gen, "task_newtask",
+				       (struct hook){ .title = "new tasks",
+						      .records_nothing = true });
 	if (!err)
 		err = hooks_attach(hooks);
 	return err ? err : scope_seed(&hooks->scope);
@@ -87,28 +90,29 @@ static struct error *attach_sources(struct hooks *hooks, struct event_sites *sit
 					    err;
 }
 
-static struct error *probe_members(struct tracer *tracer)
+static struct error *probe_scope_processes(struct tracer *tracer)
 {
-	struct map threads = { 0 }, members = { 0 };
+	struct map threads = { 0 }, processes = { 0 };
 	tracer->new_processes = tracer->memory.globals->new_processes;
-	struct error *err = scope_list(&tracer->hooks.scope, &threads, &members);
-	for (size_t i = 0; i < members.capacity && !err; i++)
-		if (members.entries[i].value && !map_get(&tracer->probed, members.entries[i].key))
-			err = hooks_probe_process(&tracer->hooks, members.entries[i].key);
+	struct error *err = scope_list(&tracer->hooks.scope, &threads, &processes);
+	for (size_t i = 0; i < processes.capacity && !err; i++)
+		if (processes.entries[i].value &&
+		    !map_get(&tracer->probed, processes.entries[i].key))
+			err = hooks_probe_process(&tracer->hooks, processes.entries[i].key);
 	map_destroy(&threads, NULL);
 	map_destroy(&tracer->probed, NULL);
-	tracer->probed = members;
+	tracer->probed = processes;
 	links_drop_ended(&tracer->hooks.links);
 	return err;
 }
 
 struct error *tracer_follow(struct tracer *tracer)
 {
-	tracer->hooks.links.are_settled = true;
+	tracer->hooks.links.tracing_has_begun = true;
 	scope_forget_command(&tracer->hooks.scope);
 	return tracer->new_processes == tracer->memory.globals->new_processes ?
 		       NULL :
-		       probe_members(tracer);
+		       probe_scope_processes(tracer);
 }
 
 uint64_t tracer_sweep_calls(struct tracer *tracer)
@@ -116,13 +120,13 @@ uint64_t tracer_sweep_calls(struct tracer *tracer)
 	size_t count = 0;
 	scoped_free struct call_key *keys =
 		tracer->hooks.calls.fd < 0 ? NULL : call_table_list(&tracer->hooks.calls, &count);
-	struct map threads = { 0 }, members = { 0 };
-	struct error *err = count ? scope_list(&tracer->hooks.scope, &threads, &members) : NULL;
+	struct map threads = { 0 }, processes = { 0 };
+	struct error *err = count ? scope_list(&tracer->hooks.scope, &threads, &processes) : NULL;
 	uint64_t missed =
 		count && !err ? call_table_sweep(&tracer->hooks.calls, keys, count, &threads) : 0;
 	error_destroy(err);
 	map_destroy(&threads, NULL);
-	map_destroy(&members, NULL);
+	map_destroy(&processes, NULL);
 	return missed;
 }
 
@@ -135,21 +139,22 @@ struct error *tracer_init(struct tracer *tracer, const struct tracer_options *op
 			   .calls.fd = -1, .statedump_fd = -1 },
 	};
 	count_tables_init(&tracer->counts, &options->rules->counting);
-	tracer->hooks.is_leavable =
+	tracer->hooks.tasks_can_leave =
 		options->scope.cgroup_path ||
 		memchr(options->geometry.cpus, CPU_EXCLUDED, options->geometry.cpu_count);
 	for (size_t i = 0; i < options->scope.pids->count; i++) {
 		scoped_free char *status =
 			file_read_system("/proc/%u/status", options->scope.pids->items[i]);
-		tracer->hooks.lacks_leader |= status && strstr(status, "\nState:\tZ");
+		tracer->hooks.has_exited_leader |= status && strstr(status, "\nState:\tZ");
 	}
 	// Each tracepoint takes two descriptors.
 	descriptors_raise_limit();
 
-	size_t room = 0;
+	size_t stacks_size = 0;
 	for (size_t i = 0; i < options->catalog->sites.count; i++)
-		room = MAX(room, stacks_room(options->catalog->sites.items[i].events->stacks));
-	struct error *err = kernel_memory_init(&tracer->memory, &options->geometry, room);
+		stacks_size = MAX(stacks_size,
+				  stacks_size_max(options->catalog->sites.items[i].events->stacks));
+	struct error *err = kernel_memory_init(&tracer->memory, &options->geometry, stacks_size);
 	if (!err)
 		err = prepare_environment(tracer);
 	if (!err && tracer->hooks.environment.counts)
@@ -160,8 +165,8 @@ struct error *tracer_init(struct tracer *tracer, const struct tracer_options *op
 	if (!err)
 		err = attach_sources(&tracer->hooks, &options->catalog->sites);
 	if (!err && tracer->hooks.has_user_probes && hooks_probe_by_process(&tracer->hooks))
-		err = probe_members(tracer);
-	return err ? err : kernel_catalog_review(options->catalog, false, warn);
+		err = probe_scope_processes(tracer);
+	return err ? err : kernel_catalog_drop_untraceable(options->catalog, false, warn);
 }
 
 void tracer_destroy(struct tracer *tracer)
@@ -176,7 +181,7 @@ void tracer_destroy(struct tracer *tracer)
 }
 
 /* It is of no task, so its contexts are zeros. */
-static void add_bound(const struct tracer *tracer, uint16_t type, struct text *state)
+static void add_statedump_bound(const struct tracer *tracer, uint16_t type, struct text *state)
 {
 	size_t size = environment_fields_at(&tracer->hooks.environment);
 	struct kernel_record *record = memset(text_room(state, size), 0, size);
@@ -187,31 +192,31 @@ static void add_bound(const struct tracer *tracer, uint16_t type, struct text *s
 struct error *tracer_dump_state(const struct tracer *tracer, struct text *state)
 {
 	const struct hooks *hooks = &tracer->hooks;
-	add_bound(tracer, hooks->statedump_bounds[0], state);
+	add_statedump_bound(tracer, hooks->statedump_bounds[0], state);
 	struct error *err = hooks->statedump_fd < 0 ? NULL :
 						      program_iterate(hooks->statedump_fd, state);
 	if (hooks->block_device_type)
 		block_dump_devices(hooks->block_device_type,
 				   environment_fields_at(&hooks->environment), state);
-	add_bound(tracer, hooks->statedump_bounds[1], state);
+	add_statedump_bound(tracer, hooks->statedump_bounds[1], state);
 	return err;
 }
 
 struct error *tracer_begin(struct tracer *tracer, pid_t command, struct text *state,
-			   struct scope_gate *gate)
+			   struct scope_gate *thread_bit)
 {
 	if (!command) {
 		// First, so that no task can begin unseen by both.
 		tracer_switch(tracer, !tracer->options.starts_paused);
 		return tracer_dump_state(tracer, state);
 	}
-	struct error *err = scope_find_gate(&tracer->hooks.scope, command, gate);
+	struct error *err = scope_find_bit(&tracer->hooks.scope, command, thread_bit);
 	if (err)
 		return err;
-	atomic_fetch_or(gate->word, gate->bit);
+	atomic_fetch_or(thread_bit->word, thread_bit->bit);
 	err = tracer_dump_state(tracer, state);
-	atomic_fetch_and(gate->word, ~gate->bit);
-	scope_announce_command(&tracer->hooks.scope, *gate);
+	atomic_fetch_and(thread_bit->word, ~thread_bit->bit);
+	scope_announce_command(&tracer->hooks.scope, *thread_bit);
 	tracer_switch(tracer, !tracer->options.starts_paused);
 	return err;
 }

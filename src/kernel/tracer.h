@@ -38,7 +38,7 @@ void tracer_destroy(struct tracer *tracer);
  * child that has yet to exec, it also gives the gate that this must open.
  */
 struct error *tracer_begin(struct tracer *tracer, pid_t command, struct text *state,
-			   struct scope_gate *gate);
+			   struct scope_gate *thread_bit);
 struct error *tracer_dump_state(const struct tracer *tracer, struct text *state);
 /* Switches them off, or on again. */
 void tracer_switch(struct tracer *tracer, bool on);

@@ -17,7 +17,7 @@ enum { ELEMENTS_MAX = 64, STACK_WORDS_MAX = 2048 };
 /* The user expects a register to hold what it does in a real call, and in a copy it may not. */
 static struct fetch fetch_typed_register(const struct fetch_place *place, int offset)
 {
-	return place->probe->is_copy && !place->is_return ? fetch_nothing(place) :
+	return place->probe->is_copy && !place->is_return ? fetch_unreadable(place) :
 							    fetch_register(offset);
 }
 
@@ -74,10 +74,11 @@ static struct error *add_offset(struct term *term, int64_t offset)
 static struct error *load(struct term *term, unsigned size)
 {
 	struct fetch *fetch = &term->fetch;
-	if (term->is_in_memory && (fetch->hop_count == HOPS_MAX || fetch->finish))
+	if (term->is_in_memory && (fetch->deref_count == DEREFS_MAX || fetch->finish))
 		return error_usage("it follows too many pointers");
 	if (term->is_in_memory) {
-		fetch->hops[fetch->hop_count++] = (struct hop){ fetch->addend, size, term->access };
+		fetch->derefs[fetch->deref_count++] =
+			(struct deref){ fetch->addend, size, term->access };
 		fetch->addend = 0;
 	}
 	term->is_in_memory = false;
@@ -90,14 +91,15 @@ static struct error *parse_dereference(struct parser *parser, struct term *term,
 {
 	bool is_negative = *parser->at++ == '-', is_users = accept(parser, "u");
 	int64_t offset;
-	struct error *err = depth == HOPS_MAX ? error_usage("it follows too many pointers") :
-						take_number(parser, &offset);
+	struct error *err = depth == DEREFS_MAX ? error_usage("it follows too many pointers") :
+						  take_number(parser, &offset);
 	if (!err && !accept(parser, "("))
 		err = error_usage("expected '(' at '%s'", parser->at);
 	if (err || (err = parse_term(parser, term, depth + 1)) || (err = load(term, 8)))
 		return err;
 	*term = (struct term){ term->fetch, true,
-			       .access = is_users ? ACCESS_USER : access_of(parser->place) };
+			       .access = is_users ? ACCESS_USER :
+						    fetch_place_access(parser->place) };
 	return accept(parser, ")") ?
 		       add_offset(term, is_negative ? -(uint64_t)offset : (uint64_t)offset) :
 		       error_usage("')' is missing");
@@ -147,7 +149,7 @@ static struct error *parse_argument(struct parser *parser, struct term *term)
 					 fetch_argument(place, number - 1);
 
 	// Members can follow, if the parameter that is there has a type.
-	const struct parameter *parameter = find_parameter(place->probe, number - 1);
+	const struct parameter *parameter = probe_find_parameter(place->probe, number - 1);
 	if (parameter && *parser->at && strchr("-.", *parser->at)) {
 		term->types = place->probe->prototype.types;
 		term->member.type = parameter->type;
@@ -170,7 +172,7 @@ static struct error *parse_variable(struct parser *parser, struct term *term)
 						  error_usage("only a return probe has $retval");
 	}
 	if (accept(parser, "comm") || accept(parser, "COMM")) {
-		term->fetch = (struct fetch){ .finish = probe_finish_name };
+		term->fetch = (struct fetch){ .finish = probe_finish_task_name };
 		term->is_name = true;
 		return NULL;
 	}
@@ -246,7 +248,7 @@ static struct error *parse_members(struct parser *parser, struct term *term)
 
 static struct error *parse_term(struct parser *parser, struct term *term, int depth)
 {
-	*term = (struct term){ .access = access_of(parser->place) };
+	*term = (struct term){ .access = fetch_place_access(parser->place) };
 	if (*parser->at == '+' || *parser->at == '-')
 		return parse_dereference(parser, term, depth);
 	if (accept(parser, "@"))
@@ -326,8 +328,9 @@ static struct error *parse_type(struct parser *parser, struct term *term, struct
 }
 
 /* size is that of an array, or 0. */
-static struct error *conclude(const struct fetch_place *place, struct term *term,
-			      struct field_type type, uint32_t size, struct field_fetch *ret)
+static struct error *make_field_fetch(const struct fetch_place *place, struct term *term,
+				      struct field_type type, uint32_t size,
+				      struct field_fetch *ret)
 {
 	if (term->is_name && type.shape == SHAPE_STRING) {
 		*ret = (struct field_fetch){ term->fetch, HOLD_FIXED, ACCESS_KERNEL,
@@ -342,7 +345,7 @@ static struct error *conclude(const struct fetch_place *place, struct term *term
 	struct error *err = type.shape == SHAPE_NUMBER ? load(term, MIN(width / 8, 8)) : NULL;
 	if (term->member.bit_size) {
 		term->fetch.finish = probe_finish_bits;
-		memcpy(term->fetch.details,
+		memcpy(term->fetch.finish_args,
 		       (int32_t[]){ MIN(term->member.bit_size, 64 - term->member.bit_offset),
 				    term->member.bit_offset, type.is_signed },
 		       3 * sizeof(int32_t));
@@ -392,5 +395,5 @@ struct error *fetch_parse(const struct fetch_place *place, const char *text, str
 		err = load(&term, 8);
 	if (!err && *parser.at)
 		err = error_usage("'%s' is left over", parser.at);
-	return err ? err : conclude(place, &term, field->type, size, ret);
+	return err ? err : make_field_fetch(place, &term, field->type, size, ret);
 }

@@ -4,15 +4,15 @@
 #include "kernel/attach/registers.h"
 #include "probe/saved_call.h"
 
-enum access access_of(const struct fetch_place *place)
+enum access fetch_place_access(const struct fetch_place *place)
 {
 	return place->probe->object ? ACCESS_USER : ACCESS_EITHER;
 }
 
-struct fetch fetch_kept(size_t offset)
+struct fetch fetch_saved(size_t offset)
 {
 	return (struct fetch){
-		FROM_FRAME, FRAME_STATE, { { offset, 8, ACCESS_DIRECT } }, .hop_count = 1
+		FROM_FRAME, FRAME_STATE, { { offset, 8, ACCESS_DIRECT } }, .deref_count = 1
 	};
 }
 
@@ -22,34 +22,34 @@ static const int *registers_of(const struct probe *probe)
 }
 
 /* Reading the word at address 0 always fails, so the value is shown as unreadable. */
-struct fetch fetch_nothing(const struct fetch_place *place)
+struct fetch fetch_unreadable(const struct fetch_place *place)
 {
-	return (struct fetch){ FROM_CONSTANT, .hops = { { 0, 8, access_of(place) } },
-			       .hop_count = 1 };
+	return (struct fetch){ FROM_CONSTANT, .derefs = { { 0, 8, fetch_place_access(place) } },
+			       .deref_count = 1 };
 }
 
 static struct fetch fetch_copied_parameter(const struct fetch_place *place,
 					   const struct parameter *parameter)
 {
 	if (parameter->form == PARAMETER_GONE || (place->is_return && !parameter->argument))
-		return fetch_nothing(place);
+		return fetch_unreadable(place);
 	if (place->is_return)
-		return fetch_kept(offsetof(struct call_frame, arguments[parameter->argument - 1]));
+		return fetch_saved(offsetof(struct saved_call, arguments[parameter->argument - 1]));
 	if (parameter->form == PARAMETER_CONSTANT)
 		return (struct fetch){ .index = parameter->offset };
 	if (parameter->form == PARAMETER_ADDRESS)
 		return fetch_in_object(place, parameter->offset);
 	struct fetch fetch = fetch_register(named_registers[parameter->dwarf_register].offset);
 	if (parameter->form == PARAMETER_IN_MEMORY)
-		fetch.hops[fetch.hop_count++] =
-			(struct hop){ (int32_t)parameter->offset, 8, ACCESS_USER };
+		fetch.derefs[fetch.deref_count++] =
+			(struct deref){ (int32_t)parameter->offset, 8, ACCESS_USER };
 	else
 		fetch.addend = (int32_t)parameter->offset;
 	return fetch;
 }
 
 /* The parameter that a call passes as its nth word, counted from 0, or NULL. */
-const struct parameter *find_parameter(const struct probe *probe, unsigned nth)
+const struct parameter *probe_find_parameter(const struct probe *probe, unsigned nth)
 {
 	const struct prototype *prototype = &probe->prototype;
 	for (const struct parameter *at = prototype->parameters;
@@ -68,7 +68,7 @@ bool fetch_parameter(const struct fetch_place *place, const struct parameter *pa
 		return true;
 	}
 	for (int i = 0; place->is_return && i < ARGUMENT_REGISTERS; i++) {
-		*ret = fetch_kept(offsetof(struct call_frame, arguments[i]));
+		*ret = fetch_saved(offsetof(struct saved_call, arguments[i]));
 		if (registers_of(place->probe)[i] == parameter->dwarf_register)
 			return true;
 	}
@@ -76,18 +76,18 @@ bool fetch_parameter(const struct fetch_place *place, const struct parameter *pa
 				      REGISTER_SP :
 				      named_registers[parameter->dwarf_register].offset);
 	if (parameter->dwarf_register < 0)
-		ret->hops[ret->hop_count++] =
-			(struct hop){ parameter->stack_offset -
-					      (place->is_return ? RETURN_ADDRESS_SIZE : 0),
-				      8, access_of(place) };
+		ret->derefs[ret->deref_count++] =
+			(struct deref){ parameter->stack_offset -
+						(place->is_return ? RETURN_ADDRESS_SIZE : 0),
+					8, fetch_place_access(place) };
 	return !place->is_return;
 }
 
 struct fetch fetch_argument(const struct fetch_place *place, unsigned nth)
 {
 	if (place->probe->is_copy) {
-		const struct parameter *own = find_parameter(place->probe, nth);
-		return own ? fetch_copied_parameter(place, own) : fetch_nothing(place);
+		const struct parameter *passed = probe_find_parameter(place->probe, nth);
+		return passed ? fetch_copied_parameter(place, passed) : fetch_unreadable(place);
 	}
 	struct parameter parameter = parameter_place(nth);
 	if (nth < ARGUMENT_REGISTERS)
@@ -100,7 +100,7 @@ struct fetch fetch_argument(const struct fetch_place *place, unsigned nth)
 struct fetch fetch_in_object(const struct fetch_place *place, uint64_t address)
 {
 	const struct probe *probe = place->probe;
-	struct fetch fetch = place->is_return ? fetch_kept(offsetof(struct call_frame, function)) :
+	struct fetch fetch = place->is_return ? fetch_saved(offsetof(struct saved_call, function)) :
 						fetch_register(REGISTER_IP);
 	fetch.addend =
 		(int32_t)(address - (place->is_return ? probe->address : probe->probe_address));
@@ -113,15 +113,16 @@ struct field_fetch field_fetch_of_value(const struct fetch_place *place, struct 
 	struct field_fetch field_fetch = { fetch,
 					   type.shape == SHAPE_STRING ? HOLD_STRING : HOLD_NUMBER,
 					   .may_fail = type.shape == SHAPE_STRING };
-	for (unsigned i = 0; i < fetch.hop_count; i++)
-		field_fetch.may_fail |= fetch.hops[i].access != ACCESS_DIRECT;
-	field_fetch.access = field_fetch.may_fail ? access_of(place) : ACCESS_DIRECT;
+	for (unsigned i = 0; i < fetch.deref_count; i++)
+		field_fetch.may_fail |= fetch.derefs[i].access != ACCESS_DIRECT;
+	field_fetch.access = field_fetch.may_fail ? fetch_place_access(place) : ACCESS_DIRECT;
 	for (size_t i = 0; fetch.origin == FROM_RESULT && i < place->probe->exit_points.count; i++)
 		field_fetch.may_fail |= place->probe->exit_points.items[i].is_jump;
 	return field_fetch;
 }
 
-void probe_finish_name(struct generator *gen, const struct fetch *fetch UNUSED, label failed UNUSED)
+void probe_finish_task_name(struct generator *gen, const struct fetch *fetch UNUSED,
+			    label failed UNUSED)
 {
 	emit_fetch(gen, &gen->environment->contexts[CONTEXT_PROCNAME].fetch, 0);
 }
@@ -129,6 +130,7 @@ void probe_finish_name(struct generator *gen, const struct fetch *fetch UNUSED, 
 /* details: how many bits, from which one, and whether they are signed. */
 void probe_finish_bits(struct generator *gen, const struct fetch *fetch, label failed UNUSED)
 {
-	asm_op(&gen->code, BPF_LSH, R0, 64 - fetch->details[0] - fetch->details[1]);
-	asm_op(&gen->code, fetch->details[2] ? BPF_ARSH : BPF_RSH, R0, 64 - fetch->details[0]);
+	asm_op(&gen->code, BPF_LSH, R0, 64 - fetch->finish_args[0] - fetch->finish_args[1]);
+	asm_op(&gen->code, fetch->finish_args[2] ? BPF_ARSH : BPF_RSH, R0,
+	       64 - fetch->finish_args[0]);
 }

@@ -12,8 +12,8 @@ struct fetch_place {
 	const struct kernel_event *arguments; /* a marker's */
 };
 
-/* At a return: a word of the struct call_frame. */
-struct fetch fetch_kept(size_t offset);
+/* At a return: a word of the struct saved_call. */
+struct fetch fetch_saved(size_t offset);
 
 /* Counted from 0. */
 struct fetch fetch_argument(const struct fetch_place *place, unsigned nth);
@@ -23,13 +23,13 @@ bool fetch_parameter(const struct fetch_place *place, const struct parameter *pa
 /* The address of something in the probe's file. */
 struct fetch fetch_in_object(const struct fetch_place *place, uint64_t address);
 
-void probe_finish_name(struct generator *gen, const struct fetch *fetch, label failed);
+void probe_finish_task_name(struct generator *gen, const struct fetch *fetch, label failed);
 
 /* Gives a fetch that is all that a number or a string needs its holding. */
 struct field_fetch field_fetch_of_value(const struct fetch_place *place, struct fetch fetch,
 					struct field_type type);
 
-enum access access_of(const struct fetch_place *place);
-struct fetch fetch_nothing(const struct fetch_place *place);
-const struct parameter *find_parameter(const struct probe *probe, unsigned nth);
+enum access fetch_place_access(const struct fetch_place *place);
+struct fetch fetch_unreadable(const struct fetch_place *place);
+const struct parameter *probe_find_parameter(const struct probe *probe, unsigned nth);
 void probe_finish_bits(struct generator *gen, const struct fetch *fetch, label failed);

@@ -18,10 +18,10 @@ static bool has_field(const struct kernel_event *event, const char *name)
 }
 
 static void add_address(struct kernel_event *event, const char *name, struct fetch fetch,
-			bool wants_name)
+			bool is_code)
 {
 	kernel_event_add(event, &(struct field){ .name = (char *)name, .type = TYPE_POINTER },
-			 &(struct field_fetch){ fetch, .is_code = wants_name });
+			 &(struct field_fetch){ fetch, .is_code = is_code });
 }
 
 /* Those that the event has no field for. */
@@ -36,7 +36,7 @@ static void add_plain_arguments(const struct fetch_place *place, struct kernel_e
 			field_fetch_of_value(place, fetch_argument(place, i), untyped_register);
 		kernel_event_add(event, &(struct field){ .name = name, .type = untyped_register },
 				 &field_fetch);
-		event->unrecorded += !are_recorded;
+		event->unrecorded_count += !are_recorded;
 	}
 }
 
@@ -53,9 +53,9 @@ static void add_parameters(const struct fetch_place *place, struct kernel_event 
 			continue;
 		field.argument = parameter->argument <= PLAIN_ARGUMENTS ? parameter->argument : 0;
 		for (unsigned nth = 0; nth < PLAIN_ARGUMENTS && !place->probe->is_copy; nth++) {
-			struct fetch own = fetch_argument(place, nth);
-			field.argument = fetch.hop_count == 1 &&
-							 own.hops->offset == fetch.hops->offset ?
+			struct fetch argument = fetch_argument(place, nth);
+			field.argument = fetch.deref_count == 1 && argument.derefs->offset ==
+									   fetch.derefs->offset ?
 						 nth + 1 :
 						 field.argument;
 		}
@@ -112,7 +112,8 @@ static struct error *add_fetches(const struct fetch_place *place, struct kernel_
 		struct field_fetch field_fetch;
 		struct error *err = fetch_parse(place, text, &field, &field_fetch);
 		if (!field.name)
-			field.name = xasprintf(probe->has_defaults ? "fetch%zu" : "arg%zu", i + 1);
+			field.name =
+				xasprintf(probe->has_default_fields ? "fetch%zu" : "arg%zu", i + 1);
 		// It takes the place of a field that is there by default.
 		ptrdiff_t taken = -1;
 		for (size_t j = 0; j < event->type.field_count; j++)
@@ -154,7 +155,7 @@ static struct error *describe_hit(const struct fetch_place *place,
 		add_address(event, "ip", addresses->function, is_pair);
 	if (is_pair)
 		add_address(event, "parent_ip", addresses->caller, true);
-	if (probe->has_defaults)
+	if (probe->has_default_fields)
 		add_defaults(place, event);
 	struct error *err = add_fetches(place, event);
 	if (probe->target != PROBE_MARKER)
@@ -164,24 +165,24 @@ static struct error *describe_hit(const struct fetch_place *place,
 
 static struct error *describe_return(const struct fetch_place *place, struct kernel_event *event)
 {
-	add_address(event, "ip", fetch_kept(offsetof(struct call_frame, function)), true);
-	add_address(event, "parent_ip", fetch_kept(offsetof(struct call_frame, caller)), true);
+	add_address(event, "ip", fetch_saved(offsetof(struct saved_call, function)), true);
+	add_address(event, "parent_ip", fetch_saved(offsetof(struct saved_call, caller)), true);
 	add_result(place, event);
 	struct error *err = add_fetches(place, event);
 	kernel_event_add(event, &(struct field){ .name = "duration", .type = TYPE_U64 },
-			 &(struct field_fetch){ fetch_kept(offsetof(struct call_frame, time)),
+			 &(struct field_fetch){ fetch_saved(offsetof(struct saved_call, time)),
 						.storage = HOLD_START });
 	if (place->probe->form == PROBE_RETURN)
 		add_plain_arguments(place, event, false);
 	return err;
 }
 
-static void finish_kept(struct generator *gen, const struct fetch *fetch, label failed)
+static void finish_saved(struct generator *gen, const struct fetch *fetch, label failed)
 {
 	frame_load(&gen->code, R1, FRAME_STATE);
-	asm_load(&gen->code, 4, R1, R1, offsetof(struct call_frame, marks));
+	asm_load(&gen->code, 4, R1, R1, offsetof(struct saved_call, marks));
 	if (failed)
-		asm_if(&gen->code, R1, BPF_JSET, fetch->details[0], failed);
+		asm_if(&gen->code, R1, BPF_JSET, fetch->finish_args[0], failed);
 }
 
 /* The exit's fields, and then the entry's from where they were kept. */
@@ -195,22 +196,22 @@ static void describe_pair(struct event_site *site)
 		kernel_event_add(pair, &exit->type.fields[i], &exit->field_fetches[i]);
 	for (size_t i = SHARED_FIELDS; i < entry->type.field_count; i++) {
 		int at;
-		uint32_t mark;
-		struct field_fetch kept = probe_keeping(entry, i, &at, &mark);
-		struct field_fetch field_fetch = { fetch_kept(at), .may_fail = kept.may_fail };
-		if (kept.storage != HOLD_NUMBER)
+		uint32_t unread_bit;
+		struct field_fetch saved = saved_call_field(entry, i, &at, &unread_bit);
+		struct field_fetch field_fetch = { fetch_saved(at), .may_fail = saved.may_fail };
+		if (saved.storage != HOLD_NUMBER)
 			field_fetch =
 				(struct field_fetch){ { FROM_FRAME, FRAME_STATE, .addend = at },
 						      HOLD_FIXED,
 						      ACCESS_KERNEL,
-						      kept.size,
-						      .may_fail = kept.may_fail };
-		field_fetch.may_be_truncated = kept.storage == HOLD_BRIEF;
-		field_fetch.fetch.finish = mark ? finish_kept : NULL;
-		field_fetch.fetch.details[0] = (int32_t)mark;
+						      saved.size,
+						      .may_fail = saved.may_fail };
+		field_fetch.may_be_truncated = saved.storage == STORE_SHORT_STRING;
+		field_fetch.fetch.finish = unread_bit ? finish_saved : NULL;
+		field_fetch.fetch.finish_args[0] = (int32_t)unread_bit;
 		kernel_event_add(pair, &entry->type.fields[i], &field_fetch);
 	}
-	pair->unrecorded = entry->unrecorded;
+	pair->unrecorded_count = entry->unrecorded_count;
 }
 
 struct error *probe_describe_fields(const struct kernel_catalog *catalog, struct event_site *site,
@@ -263,7 +264,7 @@ void probe_warn_of_untyped_result(struct kernel_catalog *catalog, const struct e
 				      "of -1 is 0xffffffff; for an int, add --fetch "
 				      "'ret=$retval:s32'";
 	const struct rules *rules = catalog->request.rules;
-	if (!has_untyped_result(site) || strings_have(&catalog->gaps, warning))
+	if (!has_untyped_result(site) || strings_have(&catalog->coverage_warnings, warning))
 		return;
 	bool is_used = false;
 	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++)
@@ -271,5 +272,5 @@ void probe_warn_of_untyped_result(struct kernel_catalog *catalog, const struct e
 	for (int i = 0; i < COUNT_FORMULAS; i++)
 		is_used |= names_result(&rules->counting.formulas[i].parsed);
 	if (is_used)
-		strings_add(&catalog->gaps, warning);
+		strings_add(&catalog->coverage_warnings, warning);
 }

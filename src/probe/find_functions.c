@@ -9,7 +9,7 @@
 #include "binary/usdt_markers.h"
 
 struct function_search {
-	struct finder *finder;
+	struct probe_finder *finder;
 	const struct probe_spec *spec;
 	struct object *object; /* NULL in the kernel */
 	bool is_wild;
@@ -21,7 +21,7 @@ struct function_search {
 };
 
 /* As the kernel would call it. */
-static char *defined_name(const struct probe_spec *spec, const struct probe *probe)
+static char *definition_name(const struct probe_spec *spec, const struct probe *probe)
 {
 	char letter = spec->form == PROBE_HIT ? 'p' : 'r';
 	uint64_t offset = 0;
@@ -39,17 +39,18 @@ static bool is_semaphore(const struct object *object, uint64_t offset)
 {
 	size_t count = 0;
 	scoped_free struct marker *markers = object ? markers_read(object, &count) : NULL;
-	uint64_t own;
+	uint64_t marker_offset;
 	for (size_t i = 0; i < count; i++)
 		if (markers[i].semaphore &&
-		    object_offset_of(object, markers[i].semaphore, PF_W, &own) && own == offset)
+		    object_offset_of(object, markers[i].semaphore, PF_W, &marker_offset) &&
+		    marker_offset == offset)
 			return true;
 	return false;
 }
 
 /* The SYMBOL of a selector that leads to this function and to no other. The caller frees it. */
-static char *exact_place(const struct function_search *search, const struct symbol *symbol,
-			 const char *plain)
+static char *exact_symbol(const struct function_search *search, const struct symbol *symbol,
+			  const char *plain)
 {
 	const struct probe_spec *spec = search->spec;
 	if (!search->is_wild && search->object)
@@ -95,34 +96,35 @@ static void note_gap(const struct function_search *search, enum gap_kind kind,
 }
 
 /* Sets where the probe is in its function. Returns why it cannot be there, or NULL. */
-static const char *settle_address(struct finder *finder, struct probe *probe, uint64_t *ret_start)
+static const char *resolve_address(struct probe_finder *finder, struct probe *probe,
+				   uint64_t *ret_start)
 {
 	const struct probe_spec *spec = finder->spec;
 	const struct symbol *symbol = probe->symbol;
 	struct object *object = probe->object;
-	const char *refusal = NULL;
+	const char *reason = NULL;
 	struct extent extent = { symbol ? symbol->address : 0, 0 };
 	probe->is_resolver = spec->symbol && symbol && symbol->kind == SYMBOL_RESOLVER;
 	if (probe->is_resolver && finder->catalog->request.depth == DEPTH_ADDRESSES) {
-		refusal = resolver_follow(&finder->catalog->objects, object, extent.start,
-					  finder->pid, &extent.start);
+		reason = resolver_follow(&finder->catalog->objects, object, extent.start,
+					 finder->pid, &extent.start);
 		probe->address = extent.start + spec->offset;
 	} else if (object && !spec->symbol) {
 		object_function_at(object, probe->address, &extent);
 	} else if (spec->symbol && spec->offset) {
 		const struct symbol *holder = symbol_table_at(
 			object ? &object->symbols : &finder->catalog->kallsyms, probe->address);
-		refusal = holder && holder->address == extent.start ?
-				  NULL :
-				  "the offset is past the function's end";
+		reason = holder && holder->address == extent.start ?
+				 NULL :
+				 "the offset is past the function's end";
 	}
 	if (spec->semaphore && !is_semaphore(object, spec->semaphore))
-		refusal = "no marker of the file has its semaphore at that offset";
+		reason = "no marker of the file has its semaphore at that offset";
 	probe->is_start = probe->address == extent.start;
-	if (!refusal && spec->form != PROBE_HIT && !probe->is_start)
-		refusal = "a return probe takes a whole function, and this is not the start of one";
+	if (!reason && spec->form != PROBE_HIT && !probe->is_start)
+		reason = "a return probe takes a whole function, and this is not the start of one";
 	*ret_start = extent.start;
-	return refusal;
+	return reason;
 }
 
 static void add_function(const struct function_search *search, const struct symbol *symbol,
@@ -135,8 +137,8 @@ static void add_function(const struct function_search *search, const struct symb
 			       .semaphore = spec->semaphore,
 			       .is_one_of_several = is_one_of_several };
 	uint64_t start;
-	const char *refusal = settle_address(search->finder, &probe, &start);
-	scoped_free char *name = spec->is_definition || !symbol ? defined_name(spec, &probe) :
+	const char *reason = resolve_address(search->finder, &probe, &start);
+	scoped_free char *name = spec->is_definition || !symbol ? definition_name(spec, &probe) :
 								  event_name(search, symbol);
 	// An event that is named after the source's function must have that function's arguments.
 	probe.is_copy = spec->symbol && symbol && !spec->is_definition && probe.is_start &&
@@ -146,13 +148,13 @@ static void add_function(const struct function_search *search, const struct symb
 		note_gap(search, GAP_CLONE_ARGUMENTS, symbol);
 
 	scoped_free char *plain = symbol ? symbol_plain_name(symbol) : NULL;
-	scoped_free char *function = spec->symbol && symbol ? exact_place(search, symbol, plain) :
+	scoped_free char *function = spec->symbol && symbol ? exact_symbol(search, symbol, plain) :
 							      NULL;
 	scoped_free char *place =
 		!function      ? xasprintf("0x%" PRIx64, spec->offset) :
 		probe.is_start ? xstrdup(function) :
 				 xasprintf("%s+0x%" PRIx64, function, probe.address - start);
-	finder_add_site(search->finder, probe, name, place, probe.is_start ? plain : NULL, refusal);
+	finder_add_site(search->finder, probe, name, place, probe.is_start ? plain : NULL, reason);
 }
 
 /* Where the compiler has merged two copies, all that is left of one is a jump to the other. */
@@ -167,9 +169,9 @@ static bool is_merged(struct code_reader *reader, const struct inlined_function 
 }
 
 /* Adjusts the copy's address by its machine code. Returns false if it is not to be probed. */
-static bool settle_copy(const struct function_search *search,
-			const struct inlined_function *function, const struct symbol *symbol,
-			struct inlined_copy *copy)
+static bool adjust_copy_address(const struct function_search *search,
+				const struct inlined_function *function,
+				const struct symbol *symbol, struct inlined_copy *copy)
 {
 	if (search->finder->inlined_count++ >= PROBES_MAX) {
 		note_gap(search, GAP_TOO_MANY_COPIES, symbol);
@@ -194,7 +196,7 @@ static bool settle_copy(const struct function_search *search,
 static void add_inlined(struct function_search *search, struct inlined_function *function,
 			const struct symbol *symbol, bool has_own_code)
 {
-	struct finder *finder = search->finder;
+	struct probe_finder *finder = search->finder;
 	const struct probe_spec *spec = search->spec;
 	bool is_listing = finder->catalog->request.depth != DEPTH_ADDRESSES;
 	if (!function || !function->copy_count ||
@@ -206,7 +208,7 @@ static void add_inlined(struct function_search *search, struct inlined_function 
 		return;
 	}
 	scoped_free char *name = event_name(search, symbol), *plain = symbol_plain_name(symbol);
-	scoped_free char *place = exact_place(search, symbol, plain);
+	scoped_free char *place = exact_symbol(search, symbol, plain);
 	if (finder_excludes(finder, search->object, name, plain))
 		return;
 	if (!is_listing)
@@ -214,7 +216,7 @@ static void add_inlined(struct function_search *search, struct inlined_function 
 	// A listing shows each function once.
 	for (size_t i = 0; i < (is_listing ? 1 : function->copy_count); i++) {
 		struct inlined_copy copy = function->copies[i];
-		if (!is_listing && !settle_copy(search, function, symbol, &copy))
+		if (!is_listing && !adjust_copy_address(search, function, symbol, &copy))
 			continue;
 		struct probe probe = {
 			.object = search->object,
@@ -375,7 +377,7 @@ static void add_matches(struct function_search *search)
 			    names->items[i], symbols->count && !search->is_wild);
 }
 
-struct error *finder_add_functions(struct finder *finder, struct object *object)
+struct error *probe_find_functions(struct probe_finder *finder, struct object *object)
 {
 	const struct probe_spec *spec = finder->spec;
 	const struct symbol_table *table = object ? &object->symbols : &finder->catalog->kallsyms;

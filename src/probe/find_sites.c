@@ -8,7 +8,7 @@
 #include "probe/find_functions.h"
 #include "runtime/event/name_match.h"
 
-static struct error *find_markers(struct finder *finder, struct object *object)
+static struct error *find_markers(struct probe_finder *finder, struct object *object)
 {
 	const struct probe_spec *spec = finder->spec;
 	size_t count, matched = 0;
@@ -41,13 +41,13 @@ static struct error *find_markers(struct finder *finder, struct object *object)
 				      "'weft events FILE' lists them");
 }
 
-static struct error *find_in_object(struct finder *finder, struct object *object)
+static struct error *find_in_object(struct probe_finder *finder, struct object *object)
 {
 	return finder->spec->target == PROBE_MARKER ? find_markers(finder, object) :
-						      finder_add_functions(finder, object);
+						      probe_find_functions(finder, object);
 }
 
-static struct error *find_in_file(struct finder *finder)
+static struct error *find_in_file(struct probe_finder *finder)
 {
 	const struct catalog_request *request = &finder->catalog->request;
 	struct object *object;
@@ -68,30 +68,30 @@ static struct error *find_in_file(struct finder *finder)
 	bool fits_any_build = finder->spec->symbol && !finder->spec->offset &&
 			      !finder->spec->semaphore;
 	finder->count = fits_any_build ? 0 : finder->count;
-	struct error *own = fits_any_build ? find_in_object(finder, loaded) : NULL;
-	bool is_probed = fits_any_build && !own;
+	struct error *loaded_err = fits_any_build ? find_in_object(finder, loaded) : NULL;
+	bool is_probed = fits_any_build && !loaded_err;
 	scoped_free char *warning =
 		xasprintf("process %u has loaded '%s' and not '%s', %s", finder->pid, loaded->path,
 			  object->path,
 			  is_probed ? "so that file is probed too" : "and that file is not probed");
-	if (!strings_have(&finder->catalog->gaps, warning))
-		strings_add(&finder->catalog->gaps, warning);
+	if (!strings_have(&finder->catalog->coverage_warnings, warning))
+		strings_add(&finder->catalog->coverage_warnings, warning);
 	finder->catalog->misses_calls |= !is_probed;
-	error_destroy(own);
+	error_destroy(loaded_err);
 	if (is_probed)
 		error_destroy(take_ptr(&err));
 	return err;
 }
 
-static struct error *find_in_kernel(struct finder *finder)
+static struct error *find_in_kernel(struct probe_finder *finder)
 {
 	struct symbol_table *kallsyms = &finder->catalog->kallsyms;
 	struct error *err = kallsyms->count ? NULL : kallsyms_read(kallsyms);
-	return err ? err : finder_add_functions(finder, NULL);
+	return err ? err : probe_find_functions(finder, NULL);
 }
 
 /* It is enough that one of the processes has it. */
-static struct error *find_for_each_process(struct finder *finder)
+static struct error *find_for_each_process(struct probe_finder *finder)
 {
 	const struct numbers *pids = finder->catalog->request.pids;
 	struct error *err = NULL;
@@ -100,11 +100,11 @@ static struct error *find_for_each_process(struct finder *finder)
 	for (size_t i = 0; !i || (pids && i < pids->count); i++) {
 		finder->pid = pids && pids->count ? pids->items[i] : 0;
 		finder->count = finder->inlined_count = 0;
-		struct error *own = find_in_file(finder);
-		found |= !own;
+		struct error *process_err = find_in_file(finder);
+		found |= !process_err;
 		most = finder->count > most ? finder->count : most;
-		if (own)
-			error_keep(&err, own);
+		if (process_err)
+			error_keep(&err, process_err);
 	}
 	finder->count = most;
 	if (found)
@@ -112,7 +112,7 @@ static struct error *find_for_each_process(struct finder *finder)
 	return err;
 }
 
-struct error *probe_find_sites(struct finder *finder, const struct rule *rule,
+struct error *probe_find_sites(struct probe_finder *finder, const struct rule *rule,
 			       const struct probe_spec *spec)
 {
 	finder->rule = rule;

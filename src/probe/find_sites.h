@@ -3,5 +3,5 @@
 
 #include "probe/finder.h"
 
-struct error *probe_find_sites(struct finder *finder, const struct rule *rule,
+struct error *probe_find_sites(struct probe_finder *finder, const struct rule *rule,
 			       const struct probe_spec *spec);

@@ -17,7 +17,7 @@ static void add_spec(struct event_site *site, const struct probe_spec *spec)
 {
 	struct probe *probe = probe_of(site);
 	site->is_named |= !probe_spec_is_wild(spec) && !probe->is_one_of_several;
-	probe->has_defaults |= !spec->is_definition || !spec->fetches.count;
+	probe->has_default_fields |= !spec->is_definition || !spec->fetches.count;
 	for (size_t i = 0; i < spec->fetches.count; i++)
 		if (!strings_have(&probe->fetches, spec->fetches.items[i]))
 			strings_add(&probe->fetches, spec->fetches.items[i]);
@@ -29,8 +29,8 @@ static void add_spec(struct event_site *site, const struct probe_spec *spec)
 	}
 }
 
-static char *spell_places(const struct probe_spec *spec, const struct object *object,
-			  const char *place, const char *alias)
+static char *selectors_of_place(const struct probe_spec *spec, const struct object *object,
+				const char *place, const char *alias)
 {
 	const char *file = object ? object->path : NULL;
 	scoped_free char *selector = probe_spell(spec->target, spec->form, file, place);
@@ -41,19 +41,19 @@ static char *spell_places(const struct probe_spec *spec, const struct object *ob
 	return xasprintf("%s\n%s\n", selector, other);
 }
 
-bool finder_excludes(const struct finder *finder, const struct object *object, const char *name,
-		     const char *place)
+bool finder_excludes(const struct probe_finder *finder, const struct object *object,
+		     const char *name, const char *place)
 {
 	scoped_free char *quoted = probe_quote_symbol(place);
-	scoped_free char *spellings = spell_places(finder->spec, object, quoted, NULL);
+	scoped_free char *spellings = selectors_of_place(finder->spec, object, quoted, NULL);
 	return rule_excludes(finder->rule,
 			     &(struct event_type){ (char *)name, .spellings = spellings },
 			     PHASE_INSTANT);
 }
 
 /* Rules that name one place by one name share its point. */
-void finder_add_site(struct finder *finder, struct probe found, const char *name, const char *place,
-		     const char *alias, const char *refusal)
+void finder_add_site(struct probe_finder *finder, struct probe found, const char *name,
+		     const char *place, const char *alias, const char *refusal)
 {
 	const struct probe_spec *spec = finder->spec;
 	struct event_sites *sites = &finder->catalog->sites;
@@ -65,21 +65,22 @@ void finder_add_site(struct finder *finder, struct probe found, const char *name
 	struct string_map_entry *known =
 		string_map_enter(&finder->known, tagged_key(identity, found.address));
 	if (!known->value) {
-		scoped_free char *own = xasprintf(
+		scoped_free char *event_name = xasprintf(
 			"%s%s", name, spec->form == PROBE_PAIR ? phase_suffix(PHASE_ENTRY) : "");
-		scoped_free char *spellings = spell_places(spec, found.object, place, alias);
-		struct event_site *site = event_sites_add(
-			sites, finder->source,
-			spec->form == PROBE_PAIR ? PHASE_ENTRY : PHASE_INSTANT, own, spellings);
+		scoped_free char *spellings = selectors_of_place(spec, found.object, place, alias);
+		struct event_site *site =
+			event_sites_add(sites, finder->source,
+					spec->form == PROBE_PAIR ? PHASE_ENTRY : PHASE_INSTANT,
+					event_name, spellings);
 		found.target = spec->target;
 		found.form = spec->form;
 		found.probe_address = found.address;
 		found.is_definition = spec->is_definition;
 		found.group = spec->group ? spec->group : found.group;
-		site->detail = memcpy(xcalloc(1, sizeof(found)), &found, sizeof(found));
+		site->source_data = memcpy(xcalloc(1, sizeof(found)), &found, sizeof(found));
 		site->refusal = refusal ?
 					xstrdup(refusal) :
-				strlen(own) > EVENT_NAME_MAX ?
+				strlen(event_name) > EVENT_NAME_MAX ?
 					xasprintf("an event's name, with any _entry, has at most "
 						  "%d bytes; give a shorter one with --event-name",
 						  EVENT_NAME_MAX) :
@@ -92,11 +93,11 @@ void finder_add_site(struct finder *finder, struct probe found, const char *name
 			 !rule_excludes(finder->rule, event_site_type(site), PHASE_INSTANT);
 }
 
-void finder_finish(struct finder *finder)
+void finder_finish(struct probe_finder *finder)
 {
 	string_map_destroy(&finder->known, NULL);
 	finder->catalog->misses_calls |= probe_gaps_miss_calls(&finder->gaps);
-	probe_gaps_flush(&finder->gaps, &finder->catalog->gaps);
+	probe_gaps_flush(&finder->gaps, &finder->catalog->coverage_warnings);
 }
 
 void probe_site_release(struct event_site *site)

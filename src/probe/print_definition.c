@@ -12,14 +12,14 @@ enum { KERNEL_NAME_MAX = 63 };
 
 /* With so many of its hops. */
 static bool print_value(struct text *out, const struct probe *probe, const struct fetch *fetch,
-			unsigned hops, int64_t offset, bool is_in_memory)
+			unsigned derefs, int64_t offset, bool is_in_memory)
 {
-	const struct hop *last = hops ? &fetch->hops[hops - 1] : NULL;
+	const struct deref *last = derefs ? &fetch->derefs[derefs - 1] : NULL;
 	bool is_direct = last && last->access == ACCESS_DIRECT;
 	bool is_own_address = is_direct &&
 			      (fetch->origin == FROM_BASE ?
 				       last->offset == REGISTER_IP :
-				       last->offset == offsetof(struct call_frame, function));
+				       last->offset == offsetof(struct saved_call, function));
 	uint64_t place;
 	if (is_in_memory && !last && fetch->origin == FROM_CONSTANT) {
 		text_printf(out, "@0x%" PRIx64, (uint64_t)fetch->index + offset);
@@ -32,17 +32,17 @@ static bool print_value(struct text *out, const struct probe *probe, const struc
 		text_printf(out, "@+0x%" PRIx64, place);
 	} else if (is_in_memory) {
 		text_printf(out, "%+" PRId64 "(", offset);
-		bool is_sayable = print_value(out, probe, fetch, hops, 0, false);
+		bool is_printable = print_value(out, probe, fetch, derefs, 0, false);
 		text_putc(out, ')');
-		return is_sayable;
+		return is_printable;
 	} else if (last && !is_direct) {
-		return print_value(out, probe, fetch, hops - 1, last->offset, true);
+		return print_value(out, probe, fetch, derefs - 1, last->offset, true);
 	} else if (!last) {
 		text_printf(out, fetch->origin == FROM_RESULT ? "$retval" : "\\%" PRId64,
 			    fetch->index);
 	} else if (fetch->origin == FROM_FRAME) {
 		text_printf(out, "$arg%zu",
-			    (last->offset - offsetof(struct call_frame, arguments)) / 8 + 1);
+			    (last->offset - offsetof(struct saved_call, arguments)) / 8 + 1);
 		return !is_own_address;
 	}
 	for (size_t i = 0; is_direct && !is_in_memory && i < COUNT_OF(named_registers); i++)
@@ -57,15 +57,15 @@ static bool print_fetch(struct text *out, const struct probe *probe, const struc
 {
 	const struct fetch *fetch = &field_fetch->fetch;
 	struct field_type type = field->type;
-	if (fetch->finish == probe_finish_name) {
+	if (fetch->finish == probe_finish_task_name) {
 		text_puts(out, "$comm");
 		return true;
 	}
-	bool is_sayable = print_value(out, probe, fetch, fetch->hop_count, fetch->addend,
-				      field_fetch->storage != HOLD_NUMBER);
+	bool is_printable = print_value(out, probe, fetch, fetch->deref_count, fetch->addend,
+					field_fetch->storage != HOLD_NUMBER);
 	if (fetch->finish == probe_finish_bits)
-		text_printf(out, ":b%d@%d/%d", fetch->details[0], fetch->details[1],
-			    8 * fetch->hops[fetch->hop_count - !!fetch->hop_count].size);
+		text_printf(out, ":b%d@%d/%d", fetch->finish_args[0], fetch->finish_args[1],
+			    8 * fetch->derefs[fetch->deref_count - !!fetch->deref_count].size);
 	else if (type.shape == SHAPE_STRING)
 		text_puts(out, ":string");
 	else
@@ -76,8 +76,8 @@ static bool print_fetch(struct text *out, const struct probe *probe, const struc
 			    8 * type.size);
 	if (type.shape == SHAPE_ARRAY)
 		text_printf(out, "[%u]", field_fetch->size / type.size);
-	is_sayable &= field_fetch->storage != HOLD_NUMBER || !fetch->addend;
-	return is_sayable && (!fetch->finish || fetch->finish == probe_finish_bits);
+	is_printable &= field_fetch->storage != HOLD_NUMBER || !fetch->addend;
+	return is_printable && (!fetch->finish || fetch->finish == probe_finish_bits);
 }
 
 static void print_name(struct text *out, const char *name, size_t most)

@@ -28,7 +28,7 @@ struct probe {
 	const char *btf_name; /* the name that the kernel's BTF knows it by, or NULL */
 	uint64_t semaphore;   /* in the file, or 0 */
 	const char *marker_arguments;
-	bool has_defaults; /* the fields that no fetch asked for */
+	bool has_default_fields; /* the fields that no fetch asked for */
 	bool is_definition;
 	const char *group;
 	struct strings fetches;
@@ -39,7 +39,7 @@ struct probe {
 
 static inline struct probe *probe_of(const struct event_site *site)
 {
-	return (struct probe *)site->detail;
+	return (struct probe *)site->source_data;
 }
 
 static inline bool probe_is_inlined(const struct probe *probe)

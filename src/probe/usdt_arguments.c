@@ -19,10 +19,10 @@ static int take_register(const char **at)
 /* details: the index's register and its scale, and the value's size. */
 static void finish_indexed(struct generator *gen, const struct fetch *fetch, label failed)
 {
-	asm_load(&gen->code, 8, R1, BASE, fetch->details[0]);
-	asm_op(&gen->code, BPF_MUL, R1, fetch->details[1]);
+	asm_load(&gen->code, 8, R1, BASE, fetch->finish_args[0]);
+	asm_op(&gen->code, BPF_MUL, R1, fetch->finish_args[1]);
 	asm_op(&gen->code, BPF_ADD, R0, R1);
-	emit_hop(gen, (struct hop){ 0, fetch->details[2], ACCESS_USER }, failed);
+	emit_deref(gen, (struct deref){ 0, fetch->finish_args[2], ACCESS_USER }, failed);
 }
 
 static void finish_unreadable(struct generator *gen, const struct fetch *fetch UNUSED, label failed)
@@ -63,18 +63,18 @@ static bool parse_bracketed(const char *at, int size, struct fetch *ret)
 	if (!text_has_prefix(at, ", x")) {
 		int32_t offset =
 			*at == ',' ? (int32_t)strtol(at + 1 + strspn(at + 1, " #"), &end, 0) : 0;
-		ret->hops[ret->hop_count++] = (struct hop){ offset, size, ACCESS_USER };
+		ret->derefs[ret->deref_count++] = (struct deref){ offset, size, ACCESS_USER };
 		return *end == ']';
 	}
 	at++;
 	ret->finish = finish_indexed;
-	ret->details[0] = take_register(&at);
+	ret->finish_args[0] = take_register(&at);
 	end = (char *)at;
 	unsigned long shift =
 		text_has_prefix(at, ", lsl") ? strtoul(at + strspn(at, ", ls#"), &end, 10) : 0;
-	ret->details[1] = 1 << shift % 8;
-	ret->details[2] = size;
-	return ret->details[0] >= 0 && shift < 8 && *end == ']';
+	ret->finish_args[1] = 1 << shift % 8;
+	ret->finish_args[2] = size;
+	return ret->finish_args[0] >= 0 && shift < 8 && *end == ']';
 }
 
 /* "-8(%rbp)", "8+table(%rip)" or "(%rax,%rdx,4)" */
@@ -95,15 +95,15 @@ static bool parse_memory(const struct fetch_place *place, const char *at, int si
 	if (__builtin_add_overflow(ret->addend, offset, &ret->addend))
 		return false;
 	if (*at++ != ',') {
-		ret->hops[ret->hop_count++] = (struct hop){ ret->addend, size, ACCESS_USER };
+		ret->derefs[ret->deref_count++] = (struct deref){ ret->addend, size, ACCESS_USER };
 		ret->addend = 0;
 		return true;
 	}
 	ret->finish = finish_indexed;
-	ret->details[0] = take_register(&at);
-	ret->details[1] = *at == ',' ? (int32_t)strtol(at + 1, NULL, 10) : 1;
-	ret->details[2] = size;
-	return ret->details[0] >= 0;
+	ret->finish_args[0] = take_register(&at);
+	ret->finish_args[1] = *at == ',' ? (int32_t)strtol(at + 1, NULL, 10) : 1;
+	ret->finish_args[2] = size;
+	return ret->finish_args[0] >= 0;
 }
 
 static bool parse_operand(const struct fetch_place *place, const char *at, int size,

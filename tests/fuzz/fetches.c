@@ -57,7 +57,7 @@ void fuzz(const char *data, size_t size)
 	probe.object = probe.target == PROBE_KERNEL ? NULL : probe.object;
 	probe.is_start = probe.target != PROBE_MARKER;
 	probe.marker_arguments = kind + 1;
-	probe.has_defaults = kind[1];
+	probe.has_default_fields = kind[1];
 	for (char *line; (line = fuzz_line(&input)); free(line))
 		strings_add(&probe.fetches, line);
 
@@ -66,7 +66,7 @@ void fuzz(const char *data, size_t size)
 						  is_pair ? PHASE_ENTRY : PHASE_INSTANT,
 						  is_pair ? "probed_entry" : "probed",
 						  "kprobe:probed\n");
-	site->detail = &probe;
+	site->source_data = &probe;
 	struct entry_addresses addresses = probe_entry_addresses(&probe);
 	if (succeeds(probe_describe_fields(&catalog, site, &addresses))) {
 		scoped_text struct text definitions = { 0 };
@@ -74,6 +74,6 @@ void fuzz(const char *data, size_t size)
 		generate_fetches(site);
 		fuzz_used();
 	}
-	points_destroy(&catalog.sites);
+	event_sites_destroy(&catalog.sites);
 	strings_destroy(&probe.fetches);
 }

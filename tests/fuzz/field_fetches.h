@@ -6,35 +6,35 @@
 #include "kernel/attach/kernel_source.h"
 
 /* Generates the code that fetches each field, and loads none of it. */
-static inline void generate_fetches(const struct event_site *point)
+static inline void generate_fetches(const struct event_site *site)
 {
 	static struct kernel_memory memory;
-	static const struct kernel_offsets members;
+	static const struct kernel_offsets offsets;
 	static const struct program_environment environment = { .memory = &memory,
-								.members = &members };
+								.offsets = &offsets };
 	scoped(generator_destroy) struct generator gen;
 	generator_init(&gen, &environment);
-	for (const struct kernel_event *event = point->events; event < point->events + PHASES;
+	for (const struct kernel_event *event = site->events; event < site->events + PHASES;
 	     event++)
 		for (size_t i = 0; i < event->type.field_count; i++) {
 			const struct fetch *fetch = &event->field_fetches[i].fetch;
-			for (unsigned j = 0; j < fetch->hop_count; j++) {
-				unsigned size = fetch->hops[j].size;
+			for (unsigned j = 0; j < fetch->deref_count; j++) {
+				unsigned size = fetch->derefs[j].size;
 				require(size == 1 || size == 2 || size == 4 || size == 8);
 			}
 			emit_fetch(&gen, fetch, gen.done);
 		}
 }
 
-static inline void points_destroy(struct event_sites *sites)
+static inline void event_sites_destroy(struct event_sites *sites)
 {
 	for (size_t i = 0; i < sites->count; i++) {
-		struct event_site *point = &sites->items[i];
+		struct event_site *site = &sites->items[i];
 		for (int phase = 0; phase < PHASES; phase++)
-			kernel_event_destroy(&point->events[phase]);
-		free(point->refusal);
-		free(point->system);
-		free(point->name);
+			kernel_event_destroy(&site->events[phase]);
+		free(site->refusal);
+		free(site->system);
+		free(site->name);
 	}
 	free(sites->items);
 }

@@ -26,5 +26,5 @@ void fuzz(const char *data, size_t size)
 		if (!site->refusal)
 			fuzz_used();
 	}
-	points_destroy(&catalog.sites);
+	event_sites_destroy(&catalog.sites);
 }

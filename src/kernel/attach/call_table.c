@@ -10,11 +10,11 @@
 #define ROWS_MAX 32768
 #define TABLE_SIZE_MAX (16 * MIB)
 
-struct error *call_table_create(struct call_table *table, size_t frame_size)
+struct error *call_table_create(struct call_table *table, size_t row_size)
 {
-	table->frame_size = frame_size;
+	table->row_size = row_size;
 	table->fd = bpf_map_create(BPF_MAP_TYPE_HASH, "weft_calls", sizeof(struct call_key),
-				   frame_size, MIN(ROWS_MAX, TABLE_SIZE_MAX / frame_size), NULL);
+				   row_size, MIN(ROWS_MAX, TABLE_SIZE_MAX / row_size), NULL);
 	return table->fd < 0 ? error_os(errno, "cannot create a table of calls in the kernel") :
 			       NULL;
 }
@@ -32,11 +32,11 @@ struct call_key *call_table_list(const struct call_table *table, size_t *ret_cou
 uint64_t call_table_sweep(const struct call_table *table, const struct call_key *keys, size_t count,
 			  const struct map *living)
 {
-	scoped_free uint32_t *frame = xcalloc(table->frame_size, 1);
+	scoped_free uint32_t *row = xcalloc(table->row_size, 1);
 	uint64_t missed = 0;
 	for (const struct call_key *key = keys; key < keys + count; key++)
 		if (key->task && !map_get(living, key->task) &&
-		    bpf_map_lookup_and_delete_elem(table->fd, key, frame) == 0)
-			missed += (*frame & CALL_MUST_RETURN) != 0;
+		    bpf_map_lookup_and_delete_elem(table->fd, key, row) == 0)
+			missed += (*row & CALL_MUST_RETURN) != 0;
 	return missed;
 }

@@ -1,4 +1,4 @@
-/* The probed calls that have begun and not ended, each with a struct call_frame. */
+/* The probed calls that have begun and not ended, each with a struct saved_call. */
 #pragma once
 
 #include "base/error.h"
@@ -17,17 +17,17 @@ struct call_key {
 
 /* A frame's flags. */
 enum {
-	CALL_FOLLOWS = 1,
+	CALL_RECORDS_EXIT = 1,
 	CALL_UNDECIDED = 2,
 	CALL_MUST_RETURN = 4, /* so if it seems not to have, the kernel has missed that */
 };
 
 struct call_table {
 	int fd; /* or -1 */
-	size_t frame_size;
+	size_t row_size;
 };
 
-struct error *call_table_create(struct call_table *table, size_t frame_size);
+struct error *call_table_create(struct call_table *table, size_t row_size);
 
 /* In this order, since a task may begin meanwhile. Sweeping gives the returns that were missed. */
 struct call_key *call_table_list(const struct call_table *table, size_t *ret_count);

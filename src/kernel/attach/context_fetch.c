@@ -12,10 +12,10 @@ enum { OVERFLOW_ID = 65534, EXTENTS_INLINE = 5, EXTENTS_SEARCHED = 16, NICE_BASE
 static void finish_mapped_id(struct generator *gen, const struct fetch *fetch, label failed UNUSED)
 {
 	enum {
-		ID = FRAME_KEPT,
-		EXTENT = FRAME_KEPT + 8,
-		END = FRAME_KEPT + 16,
-		TRIES = FRAME_KEPT + 24
+		ID = FRAME_SPILL,
+		EXTENT = FRAME_SPILL + 8,
+		END = FRAME_SPILL + 16,
+		TRIES = FRAME_SPILL + 24
 	};
 	enum {
 		FIRST = FRAME_TEMP,
@@ -28,16 +28,16 @@ static void finish_mapped_id(struct generator *gen, const struct fetch *fetch, l
 	label unmapped = asm_label(code), after = asm_label(code);
 	frame_store(code, ID, R0);
 	asm_move(code, R0, TASK);
-	emit_hop(gen, (struct hop){ fetch->details[0], 8, ACCESS_KERNEL }, 0);
-	emit_hop(gen, (struct hop){ fetch->details[1], 8, ACCESS_KERNEL }, 0);
-	asm_address(code, R1, R0, fetch->details[3]);
+	emit_deref(gen, (struct deref){ fetch->finish_args[0], 8, ACCESS_KERNEL }, 0);
+	emit_deref(gen, (struct deref){ fetch->finish_args[1], 8, ACCESS_KERNEL }, 0);
+	asm_address(code, R1, R0, fetch->finish_args[3]);
 	frame_store(code, EXTENT, R1);
-	emit_hop(gen, (struct hop){ fetch->details[2], 4, ACCESS_KERNEL }, 0);
+	emit_deref(gen, (struct deref){ fetch->finish_args[2], 4, ACCESS_KERNEL }, 0);
 	frame_store(code, END, R0);
 	// More extents are elsewhere, and a pointer to them takes their place.
 	asm_if(code, R0, BPF_JLE, EXTENTS_INLINE, located);
 	frame_load(code, R0, EXTENT);
-	emit_hop(gen, (struct hop){ 0, 8, ACCESS_KERNEL }, 0);
+	emit_deref(gen, (struct deref){ 0, 8, ACCESS_KERNEL }, 0);
 	frame_store(code, EXTENT, R0);
 	asm_place(code, located);
 	frame_store(code, TRIES, 0);
@@ -100,7 +100,7 @@ static int need_resched_bit(void)
 static void finish_need_reschedule(struct generator *gen, const struct fetch *fetch UNUSED,
 				   label failed UNUSED)
 {
-	emit_member(gen, task_thread_flags, 8);
+	emit_load_member(gen, task_thread_flags, 8);
 	asm_op(&gen->code, BPF_RSH, R0, need_resched_bit());
 	asm_op(&gen->code, BPF_AND, R0, 1);
 }
@@ -109,14 +109,14 @@ static void finish_migratable(struct generator *gen, const struct fetch *fetch U
 			      label failed UNUSED)
 {
 	struct assembly *code = &gen->code;
-	const struct kernel_offsets *members = gen->environment->members;
+	const struct kernel_offsets *offsets = gen->environment->offsets;
 	label after = asm_label(code);
 	asm_move(code, R0, 0);
-	asm_load(code, 4, R1, TASK, members->task_allowed_cpus);
+	asm_load(code, 4, R1, TASK, offsets->task_allowed_cpus);
 	asm_if(code, R1, BPF_JLE, 1, after);
-	if (members->task_migration_disabled >= 0) {
+	if (offsets->task_migration_disabled >= 0) {
 		// The kernel may have done so once, to run this program.
-		asm_load(code, 2, R1, TASK, members->task_migration_disabled);
+		asm_load(code, 2, R1, TASK, offsets->task_migration_disabled);
 		asm_if(code, R1, BPF_JGT, 1, after);
 	}
 	asm_move(code, R0, 1);
@@ -127,7 +127,7 @@ static const struct {
 	const char *path; /* from the task */
 	int32_t addend;
 	void (*finish)(struct generator *gen, const struct fetch *fetch, label failed);
-} places[CONTEXT_COUNT] = {
+} context_paths[CONTEXT_COUNT] = {
 	[CONTEXT_VPID] = { "", .finish = task_finish_vpid },
 	[CONTEXT_VTID] = { "", .finish = task_finish_vtid },
 	[CONTEXT_PROCNAME] = { .path = "comm" },
@@ -165,7 +165,7 @@ static const struct {
 	[CONTEXT_SGID] = { .path = "cred->sgid.val" },
 };
 
-static bool locate_id_map(const struct kernel *kernel, bool of_groups, struct fetch *fetch)
+static bool locate_id_map(const struct running_kernel *kernel, bool of_groups, struct fetch *fetch)
 {
 	const char *const paths[] = {
 		"task_struct.cred",
@@ -175,18 +175,19 @@ static bool locate_id_map(const struct kernel *kernel, bool of_groups, struct fe
 		of_groups ? "user_namespace.gid_map.extent" : "user_namespace.uid_map.extent",
 	};
 	for (size_t i = 0; i < COUNT_OF(paths); i++)
-		if ((fetch->details[i] = types_offset(&kernel->types, paths[i])) < 0)
+		if ((fetch->finish_args[i] = types_offset(&kernel->types, paths[i])) < 0)
 			return false;
 	return true;
 }
 
-struct error *context_describe(const struct kernel *kernel, enum context context,
+struct error *context_describe(const struct running_kernel *kernel, enum context context,
 			       struct field_fetch *ret)
 {
-	*ret = (struct field_fetch){ .fetch = { FROM_TASK, .addend = places[context].addend,
-						.finish = places[context].finish } };
-	struct member_path place;
-	if (!kernel_follow(kernel, kernel->task_type, places[context].path, &ret->fetch, &place) ||
+	*ret = (struct field_fetch){ .fetch = { FROM_TASK, .addend = context_paths[context].addend,
+						.finish = context_paths[context].finish } };
+	struct member_path found;
+	if (!kernel_add_derefs(kernel, kernel->task_type, context_paths[context].path, &ret->fetch,
+			       &found) ||
 	    (ret->fetch.finish == finish_mapped_id &&
 	     !locate_id_map(kernel, context >= CONTEXT_VGID, &ret->fetch)))
 		return error_usage("this kernel was built without what the context '%s' needs; "
@@ -194,7 +195,7 @@ struct error *context_describe(const struct kernel *kernel, enum context context
 				   context_table[context].name);
 	if (context_table[context].type.shape == SHAPE_STRING) {
 		ret->storage = HOLD_FIXED;
-		ret->size = context == CONTEXT_PROCNAME ? NAME_SIZE : place.size;
+		ret->size = context == CONTEXT_PROCNAME ? NAME_SIZE : found.size;
 		ret->access = context == CONTEXT_PROCNAME ? ACCESS_DIRECT : ACCESS_KERNEL;
 	}
 	return NULL;

@@ -4,5 +4,5 @@
 #include "bpf/generator.h"
 #include "kernel/attach/running_kernel.h"
 
-struct error *context_describe(const struct kernel *kernel, enum context context,
+struct error *context_describe(const struct running_kernel *kernel, enum context context,
 			       struct field_fetch *ret);

@@ -17,7 +17,7 @@ struct event_site {
 	char *system;
 	char *name;
 	uint32_t number;
-	const void *detail;
+	const void *source_data;
 	uint64_t flags;
 };
 

@@ -18,7 +18,7 @@ struct error *kernel_check_stacks(unsigned *ret_depth)
 {
 	scoped_free char *depth = file_read_system("/proc/sys/kernel/perf_event_max_stack");
 	*ret_depth = depth ? strtoul(depth, NULL, 10) : 0;
-	if (!depth || helper_probe(BPF_FUNC_get_stack))
+	if (!depth || helper_check(BPF_FUNC_get_stack))
 		return error_new("this kernel cannot walk its own stacks; use --stack=user, or one "
 				 "built with CONFIG_PERF_EVENTS");
 	return *ret_depth ?
@@ -27,29 +27,29 @@ struct error *kernel_check_stacks(unsigned *ret_depth)
 				 "0; raise that, or use --stack=user");
 }
 
-static void find_stack_access(const struct kernel *kernel, struct stack_access *access)
+static void find_stack_access(const struct running_kernel *kernel, struct stack_access *access)
 {
 	*access = (struct stack_access){
-		kernel->members.task_flags,
-		kernel->members.task_tgid,
+		kernel->offsets.task_flags,
+		kernel->offsets.task_tgid,
 		REGISTER_SP,
 		named_registers[FRAME_FP].offset,
 		.return_sp = types_offset(&kernel->types, "return_instance.stack"),
-		.return_address = kernel->members.return_original,
+		.return_address = kernel->offsets.return_original,
 		.return_next = types_offset(&kernel->types, "return_instance.next"),
 	};
 	const char *const paths[] = { "mm->start_stack", THREAD_POINTER,
 				      "utask->return_instances" };
-	struct fetch *const fetches[] = { &access->tops[0], &access->tops[1],
-					  &access->first_return };
+	struct fetch *const fetches[] = { &access->stack_tops[0], &access->stack_tops[1],
+					  &access->replaced_returns };
 	for (size_t i = 0; i < COUNT_OF(paths); i++) {
 		fetches[i]->origin = FROM_TASK;
-		if (!kernel_follow(kernel, kernel->task_type, paths[i], fetches[i], NULL))
+		if (!kernel_add_derefs(kernel, kernel->task_type, paths[i], fetches[i], NULL))
 			*fetches[i] = (struct fetch){ .origin = FROM_CONSTANT };
 		// The verifier would check each load of a chain again for every path that leads
 		// here.
-		for (unsigned hop = 1; hop < fetches[i]->hop_count; hop++)
-			fetches[i]->hops[hop].access = ACCESS_KERNEL;
+		for (unsigned deref = 1; deref < fetches[i]->deref_count; deref++)
+			fetches[i]->derefs[deref].access = ACCESS_KERNEL;
 	}
 }
 
@@ -58,7 +58,7 @@ static void finish_counter(struct generator *gen, const struct fetch *fetch, lab
 {
 	struct assembly *code = &gen->code;
 	label after = asm_label(code);
-	asm_map(code, R1, fetch->details[0]);
+	asm_map(code, R1, fetch->finish_args[0]);
 	asm_move(code, R2, BPF_F_CURRENT_CPU);
 	asm_call(code, BPF_FUNC_perf_event_read);
 	asm_if(code, R0, BPF_JSGE, 0, after);
@@ -75,7 +75,7 @@ static struct error *add_counter(struct hooks *hooks, const struct counter_conte
 				    NULL);
 	if (map_fd < 0)
 		return error_os(errno, "cannot count '%s'", counter->name);
-	hooks_keep(hooks, map_fd);
+	hooks_own_fd(hooks, map_fd);
 	for (const uint32_t *cpu = memory->ring_cpus; cpu < memory->ring_cpus + memory->ring_count;
 	     cpu++) {
 		struct perf_event_attr attributes = perf_event_spec_attributes(&counter->event);
@@ -85,20 +85,20 @@ static struct error *add_counter(struct hooks *hooks, const struct counter_conte
 			return perf_explain(&counter->event, counter->name, errno);
 	}
 	environment->counters[environment->counter_count++] =
-		(struct fetch){ .finish = finish_counter, .details = { map_fd } };
+		(struct fetch){ .finish = finish_counter, .finish_args = { map_fd } };
 	return NULL;
 }
 
-struct error *extra_contexts_prepare(struct hooks *hooks, const struct extra_contexts *later)
+struct error *extra_contexts_prepare(struct hooks *hooks, const struct extra_contexts *extras)
 {
 	struct program_environment *environment = &hooks->environment;
-	environment->stacks = later->stacks;
-	if (later->stacks)
+	environment->stacks = extras->stacks;
+	if (extras->stacks)
 		find_stack_access(hooks->kernel, &environment->stack_access);
-	struct error *err = later->stacks & STACK_KERNEL ?
+	struct error *err = extras->stacks & STACK_KERNEL ?
 				    kernel_check_stacks(&environment->stack_access.kernel_depth) :
 				    NULL;
-	for (unsigned i = 0; i < later->counter_count && !err; i++)
-		err = add_counter(hooks, &later->counters[i]);
+	for (unsigned i = 0; i < extras->counter_count && !err; i++)
+		err = add_counter(hooks, &extras->counters[i]);
 	return err;
 }

@@ -19,7 +19,7 @@
 
 enum { LOADERS_MAX = 8, DETACHERS_MAX = 32 };
 
-uint16_t hooks_add_event(struct hooks *hooks, const struct kernel_event *event)
+uint16_t hooks_add_event_type(struct hooks *hooks, const struct kernel_event *event)
 {
 	if (!hooks->event_count)
 		*array_push(hooks->events, hooks->event_count) = NULL;
@@ -36,14 +36,14 @@ void hooks_emit_event(struct hooks *hooks, struct generator *gen, const struct k
 			       &filter));
 	label rejected = asm_label(&gen->code);
 	emit_filter(gen, event, &filter, rejected);
-	frame_store(&gen->code, FRAME_TYPE, hooks_add_event(hooks, event));
+	frame_store(&gen->code, FRAME_TYPE, hooks_add_event_type(hooks, event));
 	emit_record(gen, event);
 	asm_goto(&gen->code, gen->done);
 	asm_place(&gen->code, rejected);
-	emit_count_unread(gen);
+	emit_count_if_unread(gen);
 }
 
-uint32_t typed_tracepoint_find(const struct kernel *kernel, const char *name)
+uint32_t raw_tracepoint_find(const struct running_kernel *kernel, const char *name)
 {
 	scoped_free char *type = xasprintf("btf_trace_%s", name);
 	return types_find(&kernel->types, BTF_KIND_TYPEDEF, type);
@@ -53,21 +53,21 @@ static struct error *add_hook(struct hooks *hooks, struct generator *gen, enum p
 			      uint32_t target, struct hook hook)
 {
 	hook.program_fd = -1;
-	struct error *err = image_make(gen, kind, target, &hook.image);
+	struct error *err = program_image_make(gen, kind, target, &hook.image);
 	*array_push(hooks->items, hooks->count) = hook;
-	hooks->has_quiet |= gen->is_quiet;
+	hooks->has_quiet |= gen->must_not_wake;
 	return err ? error_context(err, "cannot trace %s", hook.title) : NULL;
 }
 
-struct error *hooks_add_typed(struct hooks *hooks, struct generator *gen, const char *name,
-			      struct hook hook)
+struct error *hooks_add_raw_tracepoint(struct hooks *hooks, struct generator *gen, const char *name,
+				       struct hook hook)
 {
-	uint32_t target = typed_tracepoint_find(hooks->kernel, name);
+	uint32_t target = raw_tracepoint_find(hooks->kernel, name);
 	if (!target)
 		return error_new("this kernel has no tracepoint '%s'; use one built with "
 				 "CONFIG_FTRACE_SYSCALLS",
 				 name);
-	return add_hook(hooks, gen, PROGRAM_TYPED_TRACEPOINT, target, hook);
+	return add_hook(hooks, gen, PROGRAM_RAW_TRACEPOINT, target, hook);
 }
 
 struct error *hooks_add_tracepoint(struct hooks *hooks, struct generator *gen, uint32_t id,
@@ -140,7 +140,7 @@ static void load_one(void *argument, size_t index)
 	// The longest programs come last, and should begin first.
 	struct hooks *hooks = argument;
 	struct hook *hook = &hooks->items[hooks->count - 1 - index];
-	hook->error = image_load(&hook->image, &hook->program_fd);
+	hook->error = program_image_load(&hook->image, &hook->program_fd);
 }
 
 static int attach_to_event(struct hook *hook, uint32_t cpu)
@@ -171,12 +171,12 @@ static struct error *attach_one(struct hooks *hooks, struct hook *hook)
 			       place_probes_everywhere(hooks, hook);
 	if (hook->image.kind == PROGRAM_SAMPLE)
 		return attach_sample(hooks, hook);
-	bool is_slow = hook->image.kind == PROGRAM_TRACEPOINT;
-	int fd = is_slow ? attach_to_event(hook, hooks->environment.memory->ring_cpus[0]) :
-			   bpf_raw_tracepoint_open(NULL, hook->program_fd);
+	bool is_slow_to_close = hook->image.kind == PROGRAM_TRACEPOINT;
+	int fd = is_slow_to_close ? attach_to_event(hook, hooks->environment.memory->ring_cpus[0]) :
+				    bpf_raw_tracepoint_open(NULL, hook->program_fd);
 	if (fd >= 0) {
 		*array_push(hooks->links.items, hooks->links.count) =
-			(struct link){ fd, .is_slow = is_slow };
+			(struct link){ fd, .is_slow_to_close = is_slow_to_close };
 		return NULL;
 	}
 	struct error *err = error_os(errno, "the kernel would not attach a program");
@@ -202,16 +202,16 @@ struct error *hooks_attach(struct hooks *hooks)
 	return err;
 }
 
-void hooks_keep(struct hooks *hooks, int fd)
+void hooks_own_fd(struct hooks *hooks, int fd)
 {
-	*array_push(hooks->kept.items, hooks->kept.count) = fd;
+	*array_push(hooks->owned_fds.items, hooks->owned_fds.count) = fd;
 }
 
 size_t hooks_count_slow(const struct hooks *hooks)
 {
 	size_t count = 0;
 	for (size_t i = 0; i < hooks->links.count; i++)
-		count += hooks->links.items[i].is_slow;
+		count += hooks->links.items[i].is_slow_to_close;
 	return count;
 }
 
@@ -237,8 +237,8 @@ void hooks_detach(struct hooks *hooks)
 		free(hook->attach_points);
 	}
 	close_indirect(&hooks->calls.fd);
-	for (size_t i = 0; i < hooks->kept.count; i++)
-		close((int)hooks->kept.items[i]);
-	free(hooks->kept.items);
+	for (size_t i = 0; i < hooks->owned_fds.count; i++)
+		close((int)hooks->owned_fds.items[i]);
+	free(hooks->owned_fds.items);
 	free(hooks->items);
 }

@@ -11,7 +11,7 @@ struct hook {
 	const char *title;    /* of what it traces */
 	char **refusal;	      /* is set if it alone cannot be attached; if NULL, that is an error */
 	bool records_nothing; /* so no event is lost when the kernel skips it */
-	struct image image;
+	struct program_image image;
 	struct perf_event_attr event;	    /* a tracepoint, or what is sampled */
 	struct attach_point *attach_points; /* its own, if it is for probes */
 	size_t attach_point_count;
@@ -20,11 +20,11 @@ struct hook {
 };
 
 struct hooks {
-	const struct kernel *kernel;
+	const struct running_kernel *kernel;
 	const struct rules *rules;
 	struct program_environment environment;
 	struct kernel_scope scope;
-	bool is_leavable; /* by going to another CPU or cgroup */
+	bool tasks_can_leave; /* by going to another CPU or cgroup */
 
 	struct hook *items;
 	size_t count;
@@ -32,11 +32,11 @@ struct hooks {
 	bool has_quiet;
 	struct links links;
 	bool has_user_probes;
-	bool lacks_leader; /* a process does, and the kernel knows it by its first thread */
+	bool has_exited_leader; /* a process does, and the kernel knows it by its first thread */
 	bool has_samples;
 	bool records_switches;
 	struct call_table calls;
-	struct numbers kept;		    /* descriptors of the sources' own maps */
+	struct numbers owned_fds;	    /* descriptors of the sources' own maps */
 	const struct kernel_event **events; /* by their records' types */
 	size_t event_count;
 	int statedump_fd;	      /* an iterator, or -1 */
@@ -45,17 +45,17 @@ struct hooks {
 };
 
 /* Each call gives the next type. */
-uint16_t hooks_add_event(struct hooks *hooks, const struct kernel_event *event);
+uint16_t hooks_add_event_type(struct hooks *hooks, const struct kernel_event *event);
 
 /* The rest of a program for an event that is no pair's: its type, filters and record. */
 void hooks_emit_event(struct hooks *hooks, struct generator *gen, const struct kernel_event *event);
 
 /* The BTF id that a tracepoint's own arguments are described by, or 0. */
-uint32_t typed_tracepoint_find(const struct kernel *kernel, const char *name);
+uint32_t raw_tracepoint_find(const struct running_kernel *kernel, const char *name);
 
 /* These end a program, and queue it. The hook has a title, and may have a refusal. */
-struct error *hooks_add_typed(struct hooks *hooks, struct generator *gen, const char *name,
-			      struct hook hook);
+struct error *hooks_add_raw_tracepoint(struct hooks *hooks, struct generator *gen, const char *name,
+				       struct hook hook);
 struct error *hooks_add_tracepoint(struct hooks *hooks, struct generator *gen, uint32_t id,
 				   struct hook hook);
 
@@ -66,7 +66,7 @@ struct error *hooks_add_probes(struct hooks *hooks, struct generator *gen, struc
  * traps. */
 static inline bool hooks_probe_by_process(const struct hooks *hooks)
 {
-	return hooks->scope.request.pids->count && !hooks->lacks_leader;
+	return hooks->scope.request.pids->count && !hooks->has_exited_leader;
 }
 
 struct error *hooks_probe_process(struct hooks *hooks, uint32_t pid);
@@ -75,7 +75,7 @@ struct error *hooks_probe_process(struct hooks *hooks, uint32_t pid);
 struct error *hooks_attach(struct hooks *hooks);
 
 /* Takes the descriptor. */
-void hooks_keep(struct hooks *hooks, int fd);
+void hooks_own_fd(struct hooks *hooks, int fd);
 
 size_t hooks_count_slow(const struct hooks *hooks);
 void hooks_detach(struct hooks *hooks);

@@ -18,15 +18,15 @@ struct catalog_request {
 /* The kernel's events, as some rules select them. */
 struct kernel_catalog {
 	struct catalog_request request;
-	struct kernel kernel;	  /* not opened if only files' probes are listed */
-	struct event_sites sites; /* those of one source are together */
+	struct running_kernel kernel; /* not opened if only files' probes are listed */
+	struct event_sites sites;     /* those of one source are together */
 	struct objects objects;
 	struct symbol_table kallsyms;
 	struct string_map kallsyms_name_uses;
-	struct map inlined_indexes; /* by object */
-	struct strings gaps;	    /* warnings about what the probes do not cover */
-	bool misses_calls;	    /* one of those is a certainty */
-	struct map code_readers;    /* by object */
+	struct map inlined_indexes;	  /* by object */
+	struct strings coverage_warnings; /* warnings about what the probes do not cover */
+	bool misses_calls;		  /* one of those is a certainty */
+	struct map code_readers;	  /* by object */
 };
 
 struct kernel_source {

@@ -21,7 +21,7 @@
 /* The first is the kernel's limit. The second keeps all the pools within about 16 MiB. */
 enum { POOL_MAX = 4096, ALL_POOLS_MAX = 256 * 1024 };
 
-unsigned return_pool_size(size_t probe_count)
+unsigned kretprobe_pool_size(size_t probe_count)
 {
 	unsigned size = MIN(POOL_MAX, ALL_POOLS_MAX / MAX(probe_count, 1));
 	return size > 2 * (unsigned)get_nprocs_conf() ? size : 0;
@@ -39,7 +39,7 @@ static int open_definitions(int tracefs_fd)
 	return fd;
 }
 
-int return_pool_open(uint64_t function, unsigned size)
+int kretprobe_pool_open(uint64_t function, unsigned size)
 {
 	scoped_fd int tracefs_fd = tracefs_mount(true);
 	scoped_fd int fd = open_definitions(tracefs_fd);
@@ -49,7 +49,7 @@ int return_pool_open(uint64_t function, unsigned size)
 	scoped_free char *name = xasprintf("r%lld_%ld", (long long)now.tv_sec, now.tv_nsec);
 	if (fd < 0 || dprintf(fd, "r%u:" GROUP "/%s 0x%" PRIx64 "\n", size, name, function) < 0)
 		return -1;
-	scoped(format_destroy) struct format format;
+	scoped(format_destroy) struct tracepoint_format format;
 	error_destroy(format_read(tracefs_fd, GROUP, name, &format));
 	struct perf_event_attr attributes = { .type = PERF_TYPE_TRACEPOINT,
 					      .size = sizeof(attributes),
@@ -58,7 +58,7 @@ int return_pool_open(uint64_t function, unsigned size)
 	return format.id ? perf_open(&attributes, -1, sched_getcpu()) : -1;
 }
 
-void return_pools_remove_unused(void)
+void kretprobe_pools_remove_unused(void)
 {
 	scoped_fd int tracefs_fd = tracefs_mount(true);
 	scoped_fd int fd = open_definitions(tracefs_fd);

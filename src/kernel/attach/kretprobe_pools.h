@@ -10,10 +10,10 @@
 
 /* Returns the pool size for each of so many kretprobes, or 0 if the kernel's default is as large.
  */
-unsigned return_pool_size(size_t probe_count);
+unsigned kretprobe_pool_size(size_t probe_count);
 
 /* Returns a perf event for the returns of a kernel function, or -1 if it cannot be defined. */
-int return_pool_open(uint64_t function, unsigned size);
+int kretprobe_pool_open(uint64_t function, unsigned size);
 
 /* Removes the definitions that are not in use, including those that a killed recorder has left. */
-void return_pools_remove_unused(void);
+void kretprobe_pools_remove_unused(void);

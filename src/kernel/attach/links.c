@@ -19,7 +19,7 @@
 /* Which only the kernel's own sources define. */
 enum { KERNEL_ENOTSUPP = 524 };
 
-int probe_type(bool of_user)
+int probe_perf_type(bool of_user)
 {
 	scoped_free char *text =
 		file_read_system("/sys/bus/event_source/devices/%cprobe/type", of_user ? 'u' : 'k');
@@ -28,7 +28,7 @@ int probe_type(bool of_user)
 
 struct error *probes_check_support(bool of_user)
 {
-	if (probe_type(of_user) >= 0)
+	if (probe_perf_type(of_user) >= 0)
 		return NULL;
 	return of_user ? error_new("this kernel has no uprobes; use one built with "
 				   "CONFIG_UPROBE_EVENTS") :
@@ -54,9 +54,10 @@ bool probes_have_multi_links(void)
 	struct bpf_insn code[] = { { .code = BPF_ALU64 | BPF_MOV },
 				   { .code = BPF_JMP | BPF_EXIT } };
 	scoped_fd int program_fd = -1;
-	error_destroy(image_load(&(struct image){ .code = { code, COUNT_OF(code), NULL, 0 },
-						  .kind = PROGRAM_MULTI_PROBE },
-				 &program_fd));
+	error_destroy(program_image_load(
+		&(struct program_image){ .code = { code, COUNT_OF(code), NULL, 0 },
+					 .kind = PROGRAM_MULTI_PROBE },
+		&program_fd));
 	// A kernel that has them finds that this is no file. One that tells processes from threads
 	// first refuses the id.
 	struct multi_request request = { program_fd, .path = (uintptr_t) "/",
@@ -93,7 +94,7 @@ static int link_many(int program_fd, const struct attach_point *attach_points, s
 	scoped_free char *path = path_of(attach_points);
 	scoped_free uint64_t *columns = xcalloc(3 * count, sizeof(*columns));
 	for (size_t i = 0; i < count; i++) {
-		columns[i] = attach_points[i].place;
+		columns[i] = attach_points[i].location;
 		columns[count + i] = attach_points[i].semaphore;
 		columns[2 * count + i] = attach_points[i].cookie;
 	}
@@ -113,15 +114,15 @@ static int link_one(int program_fd, const struct attach_point *attach_point, uin
 {
 	scoped_free char *path = path_of(attach_point);
 	struct perf_event_attr attributes = {
-		.type = probe_type(attach_point->object),
+		.type = probe_perf_type(attach_point->object),
 		.size = sizeof(attributes),
 		.config = attach_point->is_return | attach_point->semaphore << 32,
 		.config1 = (uintptr_t)path,
-		.config2 = attach_point->place,
+		.config2 = attach_point->location,
 		.disabled = 1,
 	};
 	scoped_fd int fd = pool_size && is_kretprobe(attach_point) ?
-				   return_pool_open(attach_point->place, pool_size) :
+				   kretprobe_pool_open(attach_point->location, pool_size) :
 				   -1;
 	if (fd < 0)
 		fd = perf_open(&attributes, pid ? (int)pid : -1, pid ? -1 : sched_getcpu());
@@ -140,7 +141,7 @@ int probe_own_code(int type, uint64_t offset)
 	return perf_open(&attributes, 0, -1);
 }
 
-static char *explain(const struct attach_point *attach_point, int code)
+static char *explain_errno(const struct attach_point *attach_point, int code)
 {
 	if (code == EILSEQ)
 		return xstrdup("it is not the start of an instruction");
@@ -151,7 +152,7 @@ static char *explain(const struct attach_point *attach_point, int code)
 	return xasprintf("the kernel would not probe it: %s", strerror(code));
 }
 
-static void drop_refused(struct links *links)
+static void drop_untraceable(struct links *links)
 {
 	size_t kept = 0;
 	for (struct link *link = links->items; link < links->items + links->count; link++) {
@@ -164,7 +165,7 @@ static void drop_refused(struct links *links)
 }
 
 /* Gives an errno if it is no site's own fault. The faulty ones among many are found by halving. */
-static int add_alike(struct links *links, int program_fd, bool is_multi,
+static int add_group(struct links *links, int program_fd, bool is_multi,
 		     const struct attach_point *attach_points, size_t count, uint32_t pid)
 {
 	int fd = is_multi ? link_many(program_fd, attach_points, count, pid) :
@@ -180,42 +181,42 @@ static int add_alike(struct links *links, int program_fd, bool is_multi,
 	    code == EPERM)
 		return code;
 	if (count > 1 &&
-	    (code = add_alike(links, program_fd, is_multi, attach_points, count / 2, pid)))
+	    (code = add_group(links, program_fd, is_multi, attach_points, count / 2, pid)))
 		return code;
 	if (count > 1)
-		return add_alike(links, program_fd, is_multi, attach_points + count / 2,
+		return add_group(links, program_fd, is_multi, attach_points + count / 2,
 				 count - count / 2, pid);
-	if (links->are_settled)
+	if (links->tracing_has_begun)
 		return code;
 	if (!*attach_points->refusal)
-		*attach_points->refusal = explain(attach_points, code);
+		*attach_points->refusal = explain_errno(attach_points, code);
 	return 0;
 }
 
 struct error *links_add(struct links *links, int program_fd, bool is_multi,
 			const struct attach_point *attach_points, size_t count, uint32_t pid)
 {
-	scoped_free struct attach_point *alike = xcalloc(count, sizeof(*alike));
+	scoped_free struct attach_point *group = xcalloc(count, sizeof(*group));
 	size_t kretprobes = 0;
 	for (size_t i = 0; i < count; i++)
 		kretprobes += is_kretprobe(&attach_points[i]);
 	if (kretprobes)
-		links->pool_size = return_pool_size(links->kretprobe_count += kretprobes);
+		links->pool_size = kretprobe_pool_size(links->kretprobe_count += kretprobes);
 	int code = 0;
 	for (size_t at = 0; at < count && !code;) {
-		size_t alike_count = 0;
+		size_t group_count = 0;
 		for (const struct attach_point *first = &attach_points[at];
 		     at < count && (is_multi || first == &attach_points[at]) &&
 		     !compare_attach_points(first, &attach_points[at]);
 		     at++)
 			if (!*attach_points[at].refusal)
-				alike[alike_count++] = attach_points[at];
-		code = alike_count ?
-			       add_alike(links, program_fd, is_multi, alike, alike_count, pid) :
+				group[group_count++] = attach_points[at];
+		code = group_count ?
+			       add_group(links, program_fd, is_multi, group, group_count, pid) :
 			       0;
 	}
 	// An exit that shares its link stays, but has no entry to follow, and so gives no event.
-	drop_refused(links);
+	drop_untraceable(links);
 	return code && code != ESRCH ? error_os(code, "cannot place a probe") : NULL;
 }
 
@@ -223,7 +224,7 @@ void links_destroy(struct links *links)
 {
 	free(links->items);
 	if (links->kretprobe_count)
-		return_pools_remove_unused();
+		kretprobe_pools_remove_unused();
 }
 
 static void *close_all(void *argument)

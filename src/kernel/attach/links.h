@@ -6,7 +6,7 @@
 
 struct attach_point {
 	const struct object *object; /* NULL in the kernel */
-	uint64_t place;		     /* in the file, or the kernel's address */
+	uint64_t location;	     /* in the file, or the kernel's address */
 	uint64_t semaphore;
 	uint64_t cookie;
 	bool is_return;
@@ -16,8 +16,8 @@ struct attach_point {
 
 struct link {
 	int fd;
-	uint32_t pid; /* that it is for, or 0 */
-	bool is_slow; /* to close */
+	uint32_t pid;	       /* that it is for, or 0 */
+	bool is_slow_to_close; /* to close */
 	char *const *refusal;
 };
 
@@ -25,8 +25,8 @@ struct links {
 	struct link *items;
 	size_t count;
 	size_t kretprobe_count;
-	unsigned pool_size; /* of the next kretprobe, or 0 for the kernel's default */
-	bool are_settled;   /* tracing has begun, so a refusal is one process's, and an error */
+	unsigned pool_size;	/* of the next kretprobe, or 0 for the kernel's default */
+	bool tracing_has_begun; /* tracing has begun, so a refusal is one process's, and an error */
 };
 
 /* If the kernel lacks that kind of probe, why, and what to do. */
@@ -36,7 +36,7 @@ struct error *probes_check_support(bool of_user);
 bool probes_have_multi_links(void);
 
 /* Returns the type of perf event that uprobes or kprobes have, or -1. */
-int probe_type(bool of_user);
+int probe_perf_type(bool of_user);
 /*
  * Probes an offset in this process's own program, with no effect. Returns a descriptor, or -1.
  * It takes no lock, so a child of several threads may call it.

@@ -4,8 +4,8 @@
 
 struct fetch fetch_register(int offset)
 {
-	return (struct fetch){ FROM_BASE, .hops = { { offset, 8, ACCESS_DIRECT } },
-			       .hop_count = 1 };
+	return (struct fetch){ FROM_BASE, .derefs = { { offset, 8, ACCESS_DIRECT } },
+			       .deref_count = 1 };
 }
 
 int register_find(struct word name)

@@ -61,14 +61,14 @@ struct error *kernel_check_privileges(void)
 		return error_new("tracing the kernel needs root, or CAP_BPF and CAP_PERFMON; %s",
 				 geteuid() ? "use sudo" :
 					     "give this container those, or CAP_SYS_ADMIN");
-	int code = helper_probe(BPF_FUNC_ktime_get_ns);
+	int code = helper_check(BPF_FUNC_ktime_get_ns);
 	if (code == EPERM)
 		return error_new("the kernel does not let this process load eBPF; run weft as the "
 				 "machine's root, outside any user namespace or seccomp filter");
 	if (code)
 		return error_advise(error_os(code, "this kernel cannot trace with eBPF"),
 				    "use one built with CONFIG_BPF_SYSCALL and CONFIG_BPF_EVENTS");
-	if (helper_probe(BPF_FUNC_loop))
+	if (helper_check(BPF_FUNC_loop))
 		return error_new("this kernel is too old for weft to trace; use Linux 6.1 or "
 				 "later");
 	return NULL;
@@ -76,63 +76,63 @@ struct error *kernel_check_privileges(void)
 
 struct error *kernel_check_lockdown(void)
 {
-	if (helper_probe(BPF_FUNC_probe_read_kernel))
+	if (helper_check(BPF_FUNC_probe_read_kernel))
 		return error_new("kernel lockdown (confidentiality) forbids reading the kernel's "
 				 "memory; boot with lockdown=integrity or none");
 	return NULL;
 }
 
-static struct error *find_members(struct kernel *kernel)
+static struct error *find_offsets(struct running_kernel *kernel)
 {
 	const struct kernel_types *types = &kernel->types;
 	for (size_t i = 0; i < COUNT_OF(wanted); i++) {
-		int32_t *offset = (int32_t *)((char *)&kernel->members + wanted[i].at);
+		int32_t *offset = (int32_t *)((char *)&kernel->offsets + wanted[i].at);
 		if ((*offset = types_offset(types, wanted[i].path)) < 0 && !wanted[i].is_optional)
 			return error_new("this kernel has no %s; use a weft that knows it",
 					 wanted[i].path);
 	}
-	kernel->members.upid_size =
+	kernel->offsets.upid_size =
 		(int32_t)types_resolve(types, types_find(types, BTF_KIND_STRUCT, "upid"))->size;
 	kernel->task_type = types_find(types, BTF_KIND_STRUCT, "task_struct");
 	return NULL;
 }
 
-struct error *kernel_open(struct kernel *kernel)
+struct error *kernel_open(struct running_kernel *kernel)
 {
-	*kernel = (struct kernel){ .tracefs_fd = -1 };
+	*kernel = (struct running_kernel){ .tracefs_fd = -1 };
 	struct error *err = kernel_check_privileges();
 	if (!err)
 		err = kernel_check_lockdown();
 	if (!err)
 		err = types_load(&kernel->types);
 	if (!err)
-		err = find_members(kernel);
+		err = find_offsets(kernel);
 	return err ? err : tracefs_open(&kernel->tracefs_fd);
 }
 
-void kernel_close(struct kernel *kernel)
+void kernel_close(struct running_kernel *kernel)
 {
 	types_destroy(&kernel->types);
 	close_indirect(&kernel->tracefs_fd);
 }
 
-bool kernel_follow(const struct kernel *kernel, uint32_t type, const char *path,
-		   struct fetch *fetch, struct member_path *ret)
+bool kernel_add_derefs(const struct running_kernel *kernel, uint32_t type, const char *path,
+		       struct fetch *fetch, struct member_path *ret)
 {
-	struct member_path place;
-	if (!types_follow(&kernel->types, type, path, &place) ||
-	    fetch->hop_count + place.pointer_count >= HOPS_MAX)
+	struct member_path found;
+	if (!types_follow(&kernel->types, type, path, &found) ||
+	    fetch->deref_count + found.pointer_count >= DEREFS_MAX)
 		return false;
-	for (unsigned i = 0; i < place.pointer_count; i++)
-		fetch->hops[fetch->hop_count++] =
-			(struct hop){ place.pointers[i], 8, ACCESS_DIRECT };
-	const struct btf_type *member = types_resolve(&kernel->types, place.type);
+	for (unsigned i = 0; i < found.pointer_count; i++)
+		fetch->derefs[fetch->deref_count++] =
+			(struct deref){ found.pointers[i], 8, ACCESS_DIRECT };
+	const struct btf_type *member = types_resolve(&kernel->types, found.type);
 	if (btf_is_array(member) || btf_is_composite(member))
-		fetch->addend = (int32_t)place.offset;
+		fetch->addend = (int32_t)found.offset;
 	else if (*path)
-		fetch->hops[fetch->hop_count++] =
-			(struct hop){ place.offset, place.size, ACCESS_DIRECT };
+		fetch->derefs[fetch->deref_count++] =
+			(struct deref){ found.offset, found.size, ACCESS_DIRECT };
 	if (ret)
-		*ret = place;
+		*ret = found;
 	return true;
 }

@@ -16,9 +16,9 @@ struct kernel_offsets {
 	int32_t task_probes, probes_returns, return_original, mm_trampoline_area, area_address;
 };
 
-struct kernel {
+struct running_kernel {
 	struct kernel_types types;
-	struct kernel_offsets members;
+	struct kernel_offsets offsets;
 	uint32_t task_type;
 	int tracefs_fd;
 };
@@ -28,12 +28,12 @@ struct error *kernel_check_privileges(void);
 struct error *kernel_check_lockdown(void);
 
 /* It must be closed after a failure too. */
-struct error *kernel_open(struct kernel *kernel);
-void kernel_close(struct kernel *kernel);
+struct error *kernel_open(struct running_kernel *kernel);
+void kernel_close(struct running_kernel *kernel);
 
 /*
  * Adds hops that lead from a pointer of this type to a number or a pointer, or to the address of
  * anything else. False if this kernel has no such member. ret may be NULL.
  */
-bool kernel_follow(const struct kernel *kernel, uint32_t type, const char *path,
-		   struct fetch *fetch, struct member_path *ret);
+bool kernel_add_derefs(const struct running_kernel *kernel, uint32_t type, const char *path,
+		       struct fetch *fetch, struct member_path *ret);

@@ -12,7 +12,7 @@
 enum { CGROUP_DEPTH_MAX = 32 };
 
 /* What the census says of each thread that we can see. */
-struct sighting {
+struct listed_task {
 	uint32_t tid;
 	uint32_t pid;
 	uint32_t parent;
@@ -33,7 +33,7 @@ void emit_iterator_output(struct generator *gen)
 	asm_call(&gen->code, BPF_FUNC_seq_write);
 }
 
-struct error *iterator_load(const struct kernel *kernel, struct generator *gen, int *ret)
+struct error *iterator_load(const struct running_kernel *kernel, struct generator *gen, int *ret)
 {
 	return program_load(gen, PROGRAM_ITERATOR,
 			    types_find(&kernel->types, BTF_KIND_FUNC, "bpf_iter_task"), ret);
@@ -41,54 +41,55 @@ struct error *iterator_load(const struct kernel *kernel, struct generator *gen, 
 
 static void emit_task_list(struct generator *gen)
 {
-#define SIGHTING(member) \
-	(FRAME_REGISTERS - (int)sizeof(struct sighting) + (int)offsetof(struct sighting, member))
+#define LISTED(member)                                              \
+	(FRAME_FILTER_REGISTERS - (int)sizeof(struct listed_task) + \
+	 (int)offsetof(struct listed_task, member))
 	struct assembly *code = &gen->code;
-	const struct kernel_offsets *members = gen->environment->members;
+	const struct kernel_offsets *offsets = gen->environment->offsets;
 	emit_iterated_task(gen);
-	asm_load(code, 4, R0, TASK, members->task_pid);
-	asm_store(code, 4, FRAME, SIGHTING(tid), R0);
-	asm_load(code, 4, R0, TASK, members->task_tgid);
-	asm_store(code, 4, FRAME, SIGHTING(pid), R0);
-	asm_load(code, 8, R0, TASK, members->task_parent);
-	emit_member(gen, task_tgid, 4);
-	asm_store(code, 4, FRAME, SIGHTING(parent), R0);
+	asm_load(code, 4, R0, TASK, offsets->task_pid);
+	asm_store(code, 4, FRAME, LISTED(tid), R0);
+	asm_load(code, 4, R0, TASK, offsets->task_tgid);
+	asm_store(code, 4, FRAME, LISTED(pid), R0);
+	asm_load(code, 8, R0, TASK, offsets->task_parent);
+	emit_load_member(gen, task_tgid, 4);
+	asm_store(code, 4, FRAME, LISTED(parent), R0);
 
 	asm_call(code, BPF_FUNC_get_current_task_btf);
-	emit_member(gen, task_thread_pid, 8);
-	emit_member(gen, pid_level, 4);
-	frame_store(code, SIGHTING(own_level), R0);
+	emit_load_member(gen, task_thread_pid, 8);
+	emit_load_member(gen, pid_level, 4);
+	frame_store(code, LISTED(own_level), R0);
 	asm_move(code, R1, R0);
-	asm_load(code, 8, R0, TASK, members->task_leader);
+	asm_load(code, 8, R0, TASK, offsets->task_leader);
 	emit_upid_at(gen);
 	emit_upid_number(gen);
-	asm_store(code, 4, FRAME, SIGHTING(local_pid), R0);
-	asm_address(code, R2, FRAME, SIGHTING(tid));
-	asm_move(code, R3, sizeof(struct sighting));
+	asm_store(code, 4, FRAME, LISTED(local_pid), R0);
+	asm_address(code, R2, FRAME, LISTED(tid));
+	asm_move(code, R3, sizeof(struct listed_task));
 	emit_iterator_output(gen);
 }
 
-struct roll {
+struct task_list {
 	struct text bytes;
-	const struct sighting *first, *end;
+	const struct listed_task *first, *end;
 };
 
-static void roll_destroy(struct roll *roll)
+static void task_list_destroy(struct task_list *task_list)
 {
-	text_destroy(&roll->bytes);
+	text_destroy(&task_list->bytes);
 }
 
-static struct error *roll_take(const struct kernel_scope *scope, struct roll *roll)
+static struct error *task_list_take(const struct kernel_scope *scope, struct task_list *task_list)
 {
-	*roll = (struct roll){ 0 };
-	struct error *err = program_iterate(scope->task_list_fd, &roll->bytes);
-	roll->first = (const void *)text_string(&roll->bytes);
-	roll->end = roll->first + roll->bytes.length / sizeof(*roll->first);
+	*task_list = (struct task_list){ 0 };
+	struct error *err = program_iterate(scope->task_list_fd, &task_list->bytes);
+	task_list->first = (const void *)text_string(&task_list->bytes);
+	task_list->end = task_list->first + task_list->bytes.length / sizeof(*task_list->first);
 	return err;
 }
 
 /* In the first version of cgroups, the index of a controller that the hierarchy has, or -1. */
-static int find_controller(const struct kernel *kernel, const char *line)
+static int find_controller(const struct running_kernel *kernel, const char *line)
 {
 	const char *list = strchr(line, ':') + 1;
 	int length = (int)strcspn(list, ",:");
@@ -104,7 +105,7 @@ static int find_controller(const struct kernel *kernel, const char *line)
 	return -1;
 }
 
-static struct error *locate_cgroup(struct kernel_scope *scope, const struct kernel *kernel)
+static struct error *locate_cgroup(struct kernel_scope *scope, const struct running_kernel *kernel)
 {
 	struct stat info;
 	if (stat(scope->request.cgroup_path, &info) < 0)
@@ -119,22 +120,22 @@ static struct error *locate_cgroup(struct kernel_scope *scope, const struct kern
 	struct fetch *fetch = &scope->cgroup;
 	uint32_t state = types_find(&kernel->types, BTF_KIND_STRUCT, "cgroup_subsys_state");
 	int32_t parent = types_offset(&kernel->types, "cgroup_subsys_state.parent");
-	if (!kernel_follow(kernel, kernel->task_type,
-			   is_unified ? "cgroups->dfl_cgrp->self" : "cgroups->subsys", fetch,
-			   NULL) ||
-	    !kernel_follow(kernel, state, "cgroup->kn->id", &scope->cgroup_id_of_state, NULL) ||
+	if (!kernel_add_derefs(kernel, kernel->task_type,
+			       is_unified ? "cgroups->dfl_cgrp->self" : "cgroups->subsys", fetch,
+			       NULL) ||
+	    !kernel_add_derefs(kernel, state, "cgroup->kn->id", &scope->cgroup_id_of_state, NULL) ||
 	    parent < 0)
 		return error_new("this kernel's cgroups are not as weft knows them; use -p");
-	scope->parent_state = (struct hop){ parent, 8, ACCESS_DIRECT };
+	scope->parent_state = (struct deref){ parent, 8, ACCESS_DIRECT };
 	if (!is_unified) {
-		fetch->hops[fetch->hop_count++] =
-			(struct hop){ fetch->addend + 8 * controller, 8, ACCESS_DIRECT };
+		fetch->derefs[fetch->deref_count++] =
+			(struct deref){ fetch->addend + 8 * controller, 8, ACCESS_DIRECT };
 		fetch->addend = 0;
 	}
 	return NULL;
 }
 
-struct error *scope_init(struct kernel_scope *scope, const struct kernel *kernel,
+struct error *scope_init(struct kernel_scope *scope, const struct running_kernel *kernel,
 			 const struct program_environment *environment,
 			 const struct scope_request *request)
 {
@@ -150,9 +151,9 @@ struct error *scope_init(struct kernel_scope *scope, const struct kernel *kernel
 	if (err || !request->is_everyone)
 		return err;
 
-	scoped(roll_destroy) struct roll roll;
-	err = roll_take(scope, &roll);
-	scope->own_level = roll.first < roll.end ? roll.first->own_level : 0;
+	scoped(task_list_destroy) struct task_list task_list;
+	err = task_list_take(scope, &task_list);
+	scope->own_level = task_list.first < task_list.end ? task_list.first->own_level : 0;
 	// The idle tasks too, which have the id 0.
 	if (!scope->own_level)
 		memset((void *)environment->memory->globals->scope, 0xff, TASK_ID_LIMIT / 8);
@@ -165,7 +166,7 @@ void scope_destroy(struct kernel_scope *scope)
 }
 
 /* From an id in R0, gives its word's address in R1 and its bit in R2. */
-static void emit_gate(struct generator *gen)
+static void emit_locate_bit(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
 	asm_move(code, R3, R0);
@@ -181,17 +182,17 @@ static void emit_gate(struct generator *gen)
 
 static void emit_bit_test(struct generator *gen, label is_set)
 {
-	emit_gate(gen);
+	emit_locate_bit(gen);
 	asm_load(&gen->code, 8, R1, R1, 0);
 	asm_if(&gen->code, R1, BPF_JSET, R2, is_set);
 }
 
-static void emit_tell_of_process(struct generator *gen)
+static void emit_report_process(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
 	const struct kernel_memory *memory = gen->environment->memory;
-	asm_load(code, 4, R0, TASK, gen->environment->members->task_pid);
-	asm_load(code, 4, R1, TASK, gen->environment->members->task_tgid);
+	asm_load(code, 4, R0, TASK, gen->environment->offsets->task_pid);
+	asm_load(code, 4, R1, TASK, gen->environment->offsets->task_tgid);
 	asm_if(code, R0, BPF_JNE, R1, gen->done);
 	asm_map_value(code, R2, memory->globals_fd, offsetof(struct globals, new_processes));
 	asm_move(code, R3, 1);
@@ -202,16 +203,16 @@ static void emit_tell_of_process(struct generator *gen)
 }
 
 void scope_emit_inheritance(const struct kernel_scope *scope, struct generator *gen,
-			    bool tells_of_processes)
+			    bool reports_processes)
 {
 	struct assembly *code = &gen->code;
-	const struct kernel_offsets *members = gen->environment->members;
+	const struct kernel_offsets *offsets = gen->environment->offsets;
 	label inherits = asm_label(code), inside = asm_label(code), outside = asm_label(code);
 	emit_argument(gen, TASK, 0);
 	if (scope->request.is_everyone) {
 		// A process may enter our namespace from outside, and our own children are not us.
-		asm_load(code, 4, R0, TASK, members->task_pid);
-		asm_load(code, 4, R1, TASK, members->task_tgid);
+		asm_load(code, 4, R0, TASK, offsets->task_pid);
+		asm_load(code, 4, R1, TASK, offsets->task_tgid);
 		asm_if(code, R0, BPF_JNE, R1, inherits);
 		asm_move(code, R0, TASK);
 		asm_move(code, R1, scope->own_level);
@@ -223,24 +224,24 @@ void scope_emit_inheritance(const struct kernel_scope *scope, struct generator *
 	}
 	asm_place(code, inherits);
 	asm_call(code, BPF_FUNC_get_current_task_btf);
-	emit_member(gen, task_pid, 4);
+	emit_load_member(gen, task_pid, 4);
 	emit_bit_test(gen, inside);
 
 	asm_place(code, outside);
-	asm_load(code, 4, R0, TASK, members->task_pid);
-	emit_gate(gen);
+	asm_load(code, 4, R0, TASK, offsets->task_pid);
+	emit_locate_bit(gen);
 	asm_op(code, BPF_XOR, R2, -1);
 	asm_atomic(code, BPF_AND, R1, 0, R2);
 	asm_goto(code, gen->done);
 	asm_place(code, inside);
-	asm_load(code, 4, R0, TASK, members->task_pid);
-	emit_gate(gen);
+	asm_load(code, 4, R0, TASK, offsets->task_pid);
+	emit_locate_bit(gen);
 	asm_atomic(code, BPF_OR, R1, 0, R2);
-	if (tells_of_processes)
-		emit_tell_of_process(gen);
+	if (reports_processes)
+		emit_report_process(gen);
 }
 
-static struct scope_gate gate_of(const struct kernel_scope *scope, uint32_t id)
+static struct scope_gate thread_bit_of(const struct kernel_scope *scope, uint32_t id)
 {
 	return (struct scope_gate){
 		&scope->environment->memory->globals->scope[id % TASK_ID_LIMIT / 64],
@@ -249,26 +250,28 @@ static struct scope_gate gate_of(const struct kernel_scope *scope, uint32_t id)
 }
 
 /* Gives whether any thread was not yet as it should be. */
-static bool seed_from(const struct kernel_scope *scope, const struct roll *roll)
+static bool seed_from(const struct kernel_scope *scope, const struct task_list *task_list)
 {
 	const struct scope_request *request = &scope->request;
-	struct map members = { 0 };
+	struct map processes = { 0 };
 	bool changed = false;
-	for (size_t before = SIZE_MAX; before != members.count;) {
-		before = members.count;
-		for (const struct sighting *seen = roll->first; seen < roll->end; seen++) {
-			struct scope_gate gate = gate_of(scope, seen->tid);
-			if (seen->local_pid == (uint32_t)getpid()) {
-				atomic_fetch_and(gate.word, ~gate.bit);
-			} else if (request->is_everyone || *gate.word & gate.bit ||
-				   map_get(&members, seen->parent) ||
-				   numbers_have(request->pids, seen->local_pid)) {
-				changed |= !(atomic_fetch_or(gate.word, gate.bit) & gate.bit);
-				map_put(&members, seen->pid, &members);
+	for (size_t before = SIZE_MAX; before != processes.count;) {
+		before = processes.count;
+		for (const struct listed_task *task = task_list->first; task < task_list->end;
+		     task++) {
+			struct scope_gate thread_bit = thread_bit_of(scope, task->tid);
+			if (task->local_pid == (uint32_t)getpid()) {
+				atomic_fetch_and(thread_bit.word, ~thread_bit.bit);
+			} else if (request->is_everyone || *thread_bit.word & thread_bit.bit ||
+				   map_get(&processes, task->parent) ||
+				   numbers_have(request->pids, task->local_pid)) {
+				changed |= !(atomic_fetch_or(thread_bit.word, thread_bit.bit) &
+					     thread_bit.bit);
+				map_put(&processes, task->pid, &processes);
 			}
 		}
 	}
-	map_destroy(&members, NULL);
+	map_destroy(&processes, NULL);
 	return changed;
 }
 
@@ -276,53 +279,56 @@ struct error *scope_seed(struct kernel_scope *scope)
 {
 	// Until a thread's bit is set, those that it creates do not inherit it.
 	for (bool changed = scope->request.is_everyone || scope->request.pids->count; changed;) {
-		scoped(roll_destroy) struct roll roll;
-		struct error *err = roll_take(scope, &roll);
+		scoped(task_list_destroy) struct task_list task_list;
+		struct error *err = task_list_take(scope, &task_list);
 		if (err)
 			return err;
-		changed = seed_from(scope, &roll);
+		changed = seed_from(scope, &task_list);
 	}
 	return NULL;
 }
 
-struct error *scope_list(const struct kernel_scope *scope, struct map *threads, struct map *members)
+struct error *scope_list(const struct kernel_scope *scope, struct map *threads,
+			 struct map *processes)
 {
-	scoped(roll_destroy) struct roll roll;
-	struct error *err = roll_take(scope, &roll);
-	for (const struct sighting *seen = roll.first; seen < roll.end; seen++) {
-		struct scope_gate gate = gate_of(scope, seen->tid);
-		map_put(threads, seen->tid, threads);
-		if (*gate.word & gate.bit && seen->local_pid)
-			map_put(members, seen->local_pid, members);
+	scoped(task_list_destroy) struct task_list task_list;
+	struct error *err = task_list_take(scope, &task_list);
+	for (const struct listed_task *task = task_list.first; task < task_list.end; task++) {
+		struct scope_gate thread_bit = thread_bit_of(scope, task->tid);
+		map_put(threads, task->tid, threads);
+		if (*thread_bit.word & thread_bit.bit && task->local_pid)
+			map_put(processes, task->local_pid, processes);
 	}
 	return err;
 }
 
-struct error *scope_find_gate(const struct kernel_scope *scope, pid_t pid, struct scope_gate *ret)
+struct error *scope_find_bit(const struct kernel_scope *scope, pid_t pid, struct scope_gate *ret)
 {
-	scoped(roll_destroy) struct roll roll;
-	struct error *err = roll_take(scope, &roll);
-	for (const struct sighting *seen = roll.first; !err && seen < roll.end; seen++) {
-		if (seen->local_pid == (uint32_t)pid) {
-			*ret = gate_of(scope, seen->tid);
+	scoped(task_list_destroy) struct task_list task_list;
+	struct error *err = task_list_take(scope, &task_list);
+	for (const struct listed_task *task = task_list.first; !err && task < task_list.end;
+	     task++) {
+		if (task->local_pid == (uint32_t)pid) {
+			*ret = thread_bit_of(scope, task->tid);
 			return NULL;
 		}
 	}
 	return err ? err : error_new("the kernel does not list the command's process");
 }
 
-void scope_announce_command(const struct kernel_scope *scope, struct scope_gate gate)
+void scope_announce_command(const struct kernel_scope *scope, struct scope_gate thread_bit)
 {
 	struct globals *globals = scope->environment->memory->globals;
-	globals->command = 64 * (gate.word - globals->scope) + __builtin_ctzll(gate.bit);
+	globals->command =
+		64 * (thread_bit.word - globals->scope) + __builtin_ctzll(thread_bit.bit);
 }
 
 void scope_forget_command(const struct kernel_scope *scope)
 {
 	struct globals *globals = scope->environment->memory->globals;
 	uint32_t id = globals->command;
-	struct scope_gate gate = gate_of(scope, id);
-	if (id && *gate.word & gate.bit)
+	struct scope_gate thread_bit = thread_bit_of(scope, id);
+	if (id && *thread_bit.word & thread_bit.bit)
 		globals->command = 0;
 }
 
@@ -334,7 +340,7 @@ void scope_emit_command_test(struct generator *gen, label is_command)
 		      offsetof(struct globals, command));
 	asm_load(code, 8, R1, R1, 0);
 	asm_if(code, R1, BPF_JEQ, 0, none);
-	emit_member(gen, task_pid, 4);
+	emit_load_member(gen, task_pid, 4);
 	asm_if(code, R0, BPF_JEQ, R1, is_command);
 	asm_place(code, none);
 }
@@ -344,19 +350,19 @@ static void emit_cgroup_test(const struct kernel_scope *scope, struct generator 
 	struct assembly *code = &gen->code;
 	label next = asm_label(code), outside = asm_label(code);
 	const struct fetch *id = &scope->cgroup_id_of_state;
-	for (unsigned i = 0; i < scope->cgroup.hop_count; i++)
-		emit_hop(gen, scope->cgroup.hops[i], 0);
+	for (unsigned i = 0; i < scope->cgroup.deref_count; i++)
+		emit_deref(gen, scope->cgroup.derefs[i], 0);
 	asm_address(code, R0, R0, scope->cgroup.addend);
 	asm_move(code, R3, CGROUP_DEPTH_MAX);
 
 	asm_place(code, next);
 	asm_if(code, R0, BPF_JEQ, 0, outside);
 	asm_move(code, R2, R0);
-	for (unsigned i = 0; i < id->hop_count; i++)
-		emit_hop(gen, id->hops[i], 0);
+	for (unsigned i = 0; i < id->deref_count; i++)
+		emit_deref(gen, id->derefs[i], 0);
 	asm_if(code, R0, BPF_JEQ, scope->cgroup_id, inside);
 	asm_move(code, R0, R2);
-	emit_hop(gen, scope->parent_state, 0);
+	emit_deref(gen, scope->parent_state, 0);
 	asm_op(code, BPF_SUB, R3, 1);
 	asm_if(code, R3, BPF_JNE, 0, next);
 	asm_place(code, outside);
@@ -367,7 +373,7 @@ void scope_emit_task_test(const struct kernel_scope *scope, struct generator *ge
 	struct assembly *code = &gen->code;
 	label has_bit = scope->cgroup_id ? asm_label(code) : inside, outside = asm_label(code);
 	asm_move(code, R4, R0);
-	emit_member(gen, task_pid, 4);
+	emit_load_member(gen, task_pid, 4);
 	emit_bit_test(gen, has_bit);
 	if (scope->cgroup_id) {
 		asm_goto(code, outside);
@@ -389,7 +395,7 @@ void scope_emit_id_test(const struct kernel_scope *scope, struct generator *gen,
 	scope_emit_task_test(scope, gen, inside);
 }
 
-void scope_emit_own_test(const struct kernel_scope *scope, struct generator *gen)
+void scope_emit_current_test(const struct kernel_scope *scope, struct generator *gen)
 {
 	label inside = asm_label(&gen->code);
 	emit_current_task(gen);
@@ -398,8 +404,8 @@ void scope_emit_own_test(const struct kernel_scope *scope, struct generator *gen
 	asm_place(&gen->code, inside);
 }
 
-void scope_emit_entry(const struct kernel_scope *scope, struct generator *gen)
+void scope_emit_prologue(const struct kernel_scope *scope, struct generator *gen)
 {
-	scope_emit_own_test(scope, gen);
+	scope_emit_current_test(scope, gen);
 	emit_enter_cpu(gen);
 }

@@ -8,17 +8,17 @@ enum { PID_LEVEL_MAX = 32, UPID_SIZE = 16 };
 void emit_upid_at(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
-	const struct kernel_offsets *members = gen->environment->members;
+	const struct kernel_offsets *offsets = gen->environment->offsets;
 	label after = asm_label(code);
 	frame_store(code, FRAME_TEMP, 0);
 	frame_store(code, FRAME_TEMP + 8, 0);
-	emit_member(gen, task_thread_pid, 8);
+	emit_load_member(gen, task_thread_pid, 8);
 	asm_if(code, R0, BPF_JEQ, 0, after);
-	asm_load(code, 4, R2, R0, members->pid_level);
+	asm_load(code, 4, R2, R0, offsets->pid_level);
 	asm_if(code, R1, BPF_JGT, R2, after);
 	asm_if(code, R1, BPF_JGT, PID_LEVEL_MAX, after);
-	asm_op(code, BPF_MUL, R1, members->upid_size);
-	asm_address(code, R3, R0, members->pid_numbers);
+	asm_op(code, BPF_MUL, R1, offsets->upid_size);
+	asm_address(code, R3, R0, offsets->pid_numbers);
 	asm_op(code, BPF_ADD, R3, R1);
 	asm_address(code, R1, FRAME, FRAME_TEMP);
 	asm_move(code, R2, UPID_SIZE);
@@ -28,22 +28,22 @@ void emit_upid_at(struct generator *gen)
 
 void emit_upid_number(struct generator *gen)
 {
-	asm_load(&gen->code, 4, R0, FRAME, FRAME_TEMP + gen->environment->members->upid_nr);
+	asm_load(&gen->code, 4, R0, FRAME, FRAME_TEMP + gen->environment->offsets->upid_nr);
 }
 
 void emit_upid_namespace(struct generator *gen)
 {
-	const struct kernel_offsets *members = gen->environment->members;
-	frame_load(&gen->code, R0, FRAME_TEMP + members->upid_ns);
-	emit_hop(gen, (struct hop){ members->pid_ns_inode, 4, ACCESS_KERNEL }, 0);
+	const struct kernel_offsets *offsets = gen->environment->offsets;
+	frame_load(&gen->code, R0, FRAME_TEMP + offsets->upid_ns);
+	emit_deref(gen, (struct deref){ offsets->pid_ns_inode, 4, ACCESS_KERNEL }, 0);
 }
 
 /* Of the task in R0, into R1. It keeps R0. */
 static void emit_level(struct generator *gen)
 {
 	asm_move(&gen->code, R2, R0);
-	emit_member(gen, task_thread_pid, 8);
-	emit_member(gen, pid_level, 4);
+	emit_load_member(gen, task_thread_pid, 8);
+	emit_load_member(gen, pid_level, 4);
 	asm_move(&gen->code, R1, R0);
 	asm_move(&gen->code, R0, R2);
 }
@@ -55,11 +55,11 @@ static void emit_own_id(struct generator *gen, bool of_parent, bool of_process)
 	label nested = asm_label(code), after = asm_label(code);
 	emit_level(gen);
 	if (of_parent)
-		emit_member(gen, task_parent, 8);
+		emit_load_member(gen, task_parent, 8);
 	if (of_process)
-		emit_member(gen, task_leader, 8);
+		emit_load_member(gen, task_leader, 8);
 	asm_if(code, R1, BPF_JNE, 0, nested);
-	emit_member(gen, task_pid, 4);
+	emit_load_member(gen, task_pid, 4);
 	asm_goto(code, after);
 	asm_place(code, nested);
 	emit_upid_at(gen);
@@ -101,35 +101,35 @@ void task_finish_writer(struct generator *gen, const struct fetch *fetch UNUSED,
 			label failed UNUSED)
 {
 	struct assembly *code = &gen->code;
-	const struct kernel_offsets *members = gen->environment->members;
+	const struct kernel_offsets *offsets = gen->environment->offsets;
 	label initial = asm_label(code), after = asm_label(code);
-	asm_load(code, 8, R0, TASK, members->task_thread_pid);
-	emit_member(gen, pid_level, 4);
+	asm_load(code, 8, R0, TASK, offsets->task_thread_pid);
+	emit_load_member(gen, pid_level, 4);
 	asm_if(code, R0, BPF_JEQ, 0, initial);
 
-	frame_store(code, FRAME_KEPT, R0);
+	frame_store(code, FRAME_SPILL, R0);
 	asm_move(code, R1, R0);
 	asm_move(code, R0, TASK);
 	emit_upid_at(gen);
 	emit_upid_number(gen);
-	frame_store(code, FRAME_KEPT + 8, R0);
+	frame_store(code, FRAME_SPILL + 8, R0);
 	emit_upid_namespace(gen);
 	asm_op(code, BPF_SUB, R0, WRITER_NS_BASE);
 	asm_op(code, BPF_LSH, R0, WRITER_ID_BITS);
-	frame_load(code, R1, FRAME_KEPT + 8);
+	frame_load(code, R1, FRAME_SPILL + 8);
 	asm_op(code, BPF_OR, R0, R1);
 	asm_op(code, BPF_LSH, R0, WRITER_ID_BITS);
-	frame_store(code, FRAME_KEPT + 8, R0);
-	asm_load(code, 8, R0, TASK, members->task_leader);
-	frame_load(code, R1, FRAME_KEPT);
+	frame_store(code, FRAME_SPILL + 8, R0);
+	asm_load(code, 8, R0, TASK, offsets->task_leader);
+	frame_load(code, R1, FRAME_SPILL);
 	emit_upid_at(gen);
 	emit_upid_number(gen);
-	frame_load(code, R1, FRAME_KEPT + 8);
+	frame_load(code, R1, FRAME_SPILL + 8);
 	asm_goto(code, after);
 
 	asm_place(code, initial);
-	asm_load(code, 4, R0, TASK, members->task_tgid);
-	asm_load(code, 4, R1, TASK, members->task_pid);
+	asm_load(code, 4, R0, TASK, offsets->task_tgid);
+	asm_load(code, 4, R1, TASK, offsets->task_pid);
 	asm_op(code, BPF_LSH, R1, WRITER_ID_BITS);
 	asm_op(code, BPF_OR, R1, writer_make(0, 0, INITIAL_PID_NS));
 	asm_place(code, after);
@@ -140,17 +140,17 @@ void task_finish_all_ids(struct generator *gen, const struct fetch *fetch UNUSED
 			 label failed UNUSED)
 {
 	struct assembly *code = &gen->code;
-	const struct kernel_offsets *members = gen->environment->members;
+	const struct kernel_offsets *offsets = gen->environment->offsets;
 	emit_level(gen);
 	asm_op(code, BPF_ADD, R1, 1);
 	asm_op(code, BPF_MUL, R1, UPID_SIZE);
 	frame_store(code, FRAME_LENGTH, R1);
-	emit_member(gen, task_thread_pid, 8);
-	asm_address(code, R0, R0, members->pid_numbers + members->upid_nr);
+	emit_load_member(gen, task_thread_pid, 8);
+	asm_address(code, R0, R0, offsets->pid_numbers + offsets->upid_nr);
 }
 
-void task_render_all_ids(struct text *out, const char *held, size_t size)
+void task_render_all_ids(struct text *out, const char *stored, size_t size)
 {
 	for (size_t at = 0; at + UPID_SIZE <= size; at += UPID_SIZE)
-		text_add(out, held + at, sizeof(int32_t));
+		text_add(out, stored + at, sizeof(int32_t));
 }

@@ -9,8 +9,9 @@
 enum { PRIORITY_BASE = 100 };
 
 /* Emits a load of a member from the pointer in R0. */
-#define emit_member(gen, member, size) \
-	emit_hop(gen, (struct hop){ (gen)->environment->members->member, size, ACCESS_DIRECT }, 0)
+#define emit_load_member(gen, member, size) \
+	emit_deref(gen,                     \
+		   (struct deref){ (gen)->environment->offsets->member, size, ACCESS_DIRECT }, 0)
 
 /* These finish the fetch of a task. Its ids are those in its own PID namespace. */
 void task_finish_vtid(struct generator *gen, const struct fetch *fetch, label failed);
@@ -20,9 +21,9 @@ void task_finish_pid_ns(struct generator *gen, const struct fetch *fetch, label 
 /* As a writer in a record. The task is TASK. */
 void task_finish_writer(struct generator *gen, const struct fetch *fetch, label failed);
 
-/* Its id in each namespace from the initial one to its own, as a HOLD_RUN. */
+/* Its id in each namespace from the initial one to its own, as a STORE_SIZED_BYTES. */
 void task_finish_all_ids(struct generator *gen, const struct fetch *fetch, label failed);
-void task_render_all_ids(struct text *out, const char *held, size_t size);
+void task_render_all_ids(struct text *out, const char *stored, size_t size);
 
 /*
  * From a task in R0 and a level of namespace in R1, puts its struct upid there in FRAME_TEMP. That

@@ -99,14 +99,15 @@ static uint32_t number_after(const char *line, const char *key)
  * The fields that all events have come first. They usually fill 8 bytes, but real-time kernels and
  * RHEL 9 have one more.
  */
-static bool is_common(const struct format *format, const char *declaration, uint32_t offset)
+static bool is_common(const struct tracepoint_format *format, const char *declaration,
+		      uint32_t offset)
 {
 	return offset < 8 || (!format->field_count && strstr(declaration, " common_"));
 }
 
-struct error *format_parse(char *text, struct format *ret)
+struct error *format_parse(char *text, struct tracepoint_format *ret)
 {
-	*ret = (struct format){ 0 };
+	*ret = (struct tracepoint_format){ 0 };
 	for (char *line; (line = strsep(&text, "\n")) && !text_has_prefix(line, "print fmt:");) {
 		if (text_has_prefix(line, "ID: "))
 			ret->id = number_after(line, "ID: ");
@@ -129,9 +130,10 @@ struct error *format_parse(char *text, struct format *ret)
 	return ret->id ? NULL : error_new("its format has no id");
 }
 
-struct error *format_read(int tracefs_fd, const char *system, const char *name, struct format *ret)
+struct error *format_read(int tracefs_fd, const char *system, const char *name,
+			  struct tracepoint_format *ret)
 {
-	*ret = (struct format){ 0 };
+	*ret = (struct tracepoint_format){ 0 };
 	scoped_free char *path = xasprintf("events/%s/%s/format", system, name);
 	scoped_text struct text text = { 0 };
 	int code = file_read(tracefs_fd, path, MIB, &text);
@@ -139,7 +141,7 @@ struct error *format_read(int tracefs_fd, const char *system, const char *name, 
 		      format_parse((char *)text_string(&text), ret);
 }
 
-void format_destroy(struct format *format)
+void format_destroy(struct tracepoint_format *format)
 {
 	for (size_t i = 0; i < format->field_count; i++) {
 		free(format->fields[i].name);
@@ -148,7 +150,7 @@ void format_destroy(struct format *format)
 	free(format->fields);
 }
 
-bool format_describe(const struct kernel_types *types, const char *type, struct field *field)
+bool format_describe_type(const struct kernel_types *types, const char *type, struct field *field)
 {
 	if (strchr(type, '*')) {
 		bool is_string = strcmp(type, "const char *") == 0 || strcmp(type, "char *") == 0;

@@ -27,16 +27,17 @@ struct format_field {
 };
 
 /* The fields that all events have are left out. */
-struct format {
+struct tracepoint_format {
 	uint32_t id;
 	struct format_field *fields;
 	size_t field_count;
 };
 
 /* The format must be destroyed after a failure too. */
-struct error *format_read(int tracefs_fd, const char *system, const char *name, struct format *ret);
-struct error *format_parse(char *text, struct format *ret);
-void format_destroy(struct format *format);
+struct error *format_read(int tracefs_fd, const char *system, const char *name,
+			  struct tracepoint_format *ret);
+struct error *format_parse(char *text, struct tracepoint_format *ret);
+void format_destroy(struct tracepoint_format *format);
 
 /* As types_describe(), for the name of a C type. */
-bool format_describe(const struct kernel_types *types, const char *type, struct field *field);
+bool format_describe_type(const struct kernel_types *types, const char *type, struct field *field);

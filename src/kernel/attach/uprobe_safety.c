@@ -22,7 +22,7 @@ enum { SYSCALL_URETPROBE = 335, ENABLE_SHADOW_STACK = 0x5001, FEATURE_SHADOW_STA
 enum answer { ANSWER_YES, ANSWER_NO, ANSWER_UNKNOWN };
 
 /* A question must not allocate, since another thread may hold malloc's lock at the clone. */
-static enum answer ask_child(enum answer (*question)(const void *argument), const void *argument)
+static enum answer try_in_child(enum answer (*question)(const void *argument), const void *argument)
 {
 	// The child sends no SIGCHLD, so code that waits for other children never sees it.
 	pid_t child = (pid_t)syscall(SYS_clone, 0, NULL, NULL, NULL, 0);
@@ -111,15 +111,15 @@ __asm__(".pushsection .text\n"
 
 static bool has_shadow_stacks(void)
 {
-	return ask_child(call_on_shadow_stack, NULL) != ANSWER_NO;
+	return try_in_child(call_on_shadow_stack, NULL) != ANSWER_NO;
 }
 
 static bool try_uretprobes(void)
 {
 	// Linux taught uretprobes about shadow stacks in the series that added the system call.
-	if (ask_child(uretprobe_call_passes_seccomp, NULL) == ANSWER_YES)
+	if (try_in_child(uretprobe_call_passes_seccomp, NULL) == ANSWER_YES)
 		return true;
-	return ask_child(uretprobe_call_arrives, NULL) == ANSWER_NO &&
+	return try_in_child(uretprobe_call_arrives, NULL) == ANSWER_NO &&
 	       !filter_may_hide_uretprobe_call() && !has_shadow_stacks();
 }
 
@@ -150,10 +150,11 @@ static bool try_probed_call(void)
 	uint64_t address = (uintptr_t)shadow_stack_call_site;
 	for (const struct mapped_file *file = files.items; file < files.items + files.count; file++)
 		if (address >= file->start && address < file->end)
-			return ask_child(survives_probed_call,
-					 &(struct own_probe){ probe_type(true),
-							      address - file->start +
-								      file->offset }) == ANSWER_YES;
+			return try_in_child(survives_probed_call,
+					    &(struct own_probe){ probe_perf_type(true),
+								 address - file->start +
+									 file->offset }) ==
+			       ANSWER_YES;
 	return false;
 }
 

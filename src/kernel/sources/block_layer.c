@@ -102,9 +102,9 @@ bool block_add_request_flags(const struct format_field *format, struct kernel_ev
 		return false;
 	kernel_event_add_number(event, format->name, (struct field_type)TYPE_U32,
 				(struct fetch){ FROM_BASE,
-						.hops = { { (int32_t)format->offset,
-							    sizeof(uint64_t), ACCESS_KERNEL } },
-						.hop_count = 1, .finish = finish_request_flags });
+						.derefs = { { (int32_t)format->offset,
+							      sizeof(uint64_t), ACCESS_KERNEL } },
+						.deref_count = 1, .finish = finish_request_flags });
 	return true;
 }
 

@@ -16,11 +16,11 @@ enum { CONTEXT_PERIOD = 8 * SAVED_REGISTERS, CONTEXT_ADDRESS = CONTEXT_PERIOD + 
 
 /* A point's detail. */
 struct sampler {
-	struct perf_event_spec choice;
+	struct perf_event_spec spec;
 	struct perf_event_attr event;
 };
 
-static struct error *parse_pace(const char *text, struct perf_event_attr *event)
+static struct error *parse_period(const char *text, struct perf_event_attr *event)
 {
 	char *end;
 	event->sample_period = strtoull(text, &end, 10);
@@ -46,16 +46,15 @@ static struct error *add_sampler(struct event_sites *sites, const char *selector
 	bool is_timer = *text >= '0' && *text <= '9';
 	scoped_free char *name = is_timer ? xstrdup("cpu-clock") :
 					    xstrndup(text, strcspn(text, ":"));
-	const char *pace = is_timer ? text : strchr(text, ':') ? strchr(text, ':') + 1 : NULL;
+	const char *period = is_timer ? text : strchr(text, ':') ? strchr(text, ':') + 1 : NULL;
 	scoped_free struct sampler *sampler = xcalloc(1, sizeof(*sampler));
-	struct error *err = perf_event_spec_parse(name, &sampler->choice);
+	struct error *err = perf_event_spec_parse(name, &sampler->spec);
 	struct perf_event_attr *event = &sampler->event;
-	*event = perf_event_spec_attributes(&sampler->choice);
-	event->freq = event->type != PERF_TYPE_SOFTWARE ||
-		      perf_event_spec_is_clock(&sampler->choice);
+	*event = perf_event_spec_attributes(&sampler->spec);
+	event->freq = event->type != PERF_TYPE_SOFTWARE || perf_event_spec_is_clock(&sampler->spec);
 	event->sample_period = event->freq ? USUAL_RATE : 1;
-	if (!err && pace)
-		err = parse_pace(pace, event);
+	if (!err && period)
+		err = parse_period(period, event);
 	if (!err && is_timer && !event->freq)
 		err = error_usage("a rate ends in hz, as in sample:99hz");
 	if (err)
@@ -67,7 +66,7 @@ static struct error *add_sampler(struct event_sites *sites, const char *selector
 		event_sites_add(sites, &sample_source, PHASE_INSTANT, "sample", spellings);
 	site->system = xstrdup(selector);
 	site->name = take_ptr(&name);
-	site->detail = take_ptr(&sampler);
+	site->source_data = take_ptr(&sampler);
 	return NULL;
 }
 
@@ -117,8 +116,8 @@ static int try_opening(struct perf_event_attr *event)
 }
 
 /* From the kernel's own record of the sample, which a program's context does not show. */
-static void add_detail(const struct kernel *kernel, struct kernel_event *event, const char *name,
-		       const char *member, struct field_type type)
+static void add_sample_member(const struct running_kernel *kernel, struct kernel_event *event,
+			      const char *name, const char *member, struct field_type type)
 {
 	int32_t data = types_offset(&kernel->types, "bpf_perf_event_data_kern.data"),
 		offset = types_offset(&kernel->types, member);
@@ -126,18 +125,18 @@ static void add_detail(const struct kernel *kernel, struct kernel_event *event, 
 		kernel_event_add_number(
 			event, name, type,
 			(struct fetch){ FROM_BASE,
-					.hops = { { data, 8, ACCESS_KERNEL },
-						  { offset, type.size, ACCESS_KERNEL } },
-					.hop_count = 2 });
+					.derefs = { { data, 8, ACCESS_KERNEL },
+						    { offset, type.size, ACCESS_KERNEL } },
+					.deref_count = 2 });
 }
 
 static void describe(struct kernel_catalog *catalog, struct event_site *site)
 {
-	struct sampler *sampler = (struct sampler *)site->detail;
-	bool is_clock = perf_event_spec_is_clock(&sampler->choice);
+	struct sampler *sampler = (struct sampler *)site->source_data;
+	bool is_clock = perf_event_spec_is_clock(&sampler->spec);
 	sampler->event.exclude_idle = is_clock;
 	int code = try_opening(&sampler->event);
-	struct error *err = code ? perf_explain(&sampler->choice, site->name, code) : NULL;
+	struct error *err = code ? perf_explain(&sampler->spec, site->name, code) : NULL;
 	site->refusal = err ? xstrdup(err->message) : NULL;
 	error_destroy(err);
 
@@ -155,11 +154,12 @@ static void describe(struct kernel_catalog *catalog, struct event_site *site)
 	if (!is_clock)
 		kernel_event_add_number(event, "address", (struct field_type)TYPE_POINTER,
 					fetch_register(CONTEXT_ADDRESS));
-	if (sampler->event.precise_ip || text_has_prefix(sampler->choice.unit, "ibs_")) {
-		add_detail(&catalog->kernel, event, "latency", "perf_sample_data.weight",
-			   (struct field_type)TYPE_U32);
-		add_detail(&catalog->kernel, event, "data_source", "perf_sample_data.data_src",
-			   (struct field_type){ SHAPE_NUMBER, STYLE_HEX, 8, false });
+	if (sampler->event.precise_ip || text_has_prefix(sampler->spec.unit, "ibs_")) {
+		add_sample_member(&catalog->kernel, event, "latency", "perf_sample_data.weight",
+				  (struct field_type)TYPE_U32);
+		add_sample_member(&catalog->kernel, event, "data_source",
+				  "perf_sample_data.data_src",
+				  (struct field_type){ SHAPE_NUMBER, STYLE_HEX, 8, false });
 	}
 }
 
@@ -171,19 +171,20 @@ static struct error *attach(struct hooks *hooks, struct event_site *sites, size_
 			continue;
 		scoped(generator_destroy) struct generator gen;
 		generator_init(&gen, &hooks->environment);
-		scope_emit_entry(&hooks->scope, &gen);
+		scope_emit_prologue(&hooks->scope, &gen);
 		hooks_emit_event(hooks, &gen, site->events);
 		err = hooks_add_sample(
 			hooks, &gen,
-			(struct hook){ .title = site->system,
-				       .event = ((const struct sampler *)site->detail)->event });
+			(struct hook){
+				.title = site->system,
+				.event = ((const struct sampler *)site->source_data)->event });
 	}
 	return err;
 }
 
 static void release(struct event_site *site)
 {
-	free((void *)site->detail);
+	free((void *)site->source_data);
 }
 
 const struct kernel_source sample_source = { SAMPLE_WORD, list, describe, attach, release };

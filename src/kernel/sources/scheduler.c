@@ -4,7 +4,7 @@
 #include "kernel/attach/task_fetch.h"
 #include "kernel/sources/wake_source.h"
 
-struct typed_field {
+struct raw_field {
 	const char *name;
 	const char *path; /* from the argument; "" is the argument itself */
 	uint8_t argument;
@@ -22,7 +22,7 @@ static void finish_previous_state(struct generator *gen, const struct fetch *fet
 	enum { UNINTERRUPTIBLE = 2, RTLOCK_OR_FROZEN = 0x9000 };
 	struct assembly *code = &gen->code;
 	label after = asm_label(code);
-	emit_member(gen, task_exit_state, 4);
+	emit_load_member(gen, task_exit_state, 4);
 	asm_move(code, R3, R0);
 	emit_argument(gen, R1, 0);
 	emit_argument(gen, R2, 3);
@@ -50,22 +50,22 @@ static void finish_new_priority(struct generator *gen, const struct fetch *fetch
 				label failed UNUSED)
 {
 	struct assembly *code = &gen->code;
-	label own = asm_label(code), after = asm_label(code);
+	label not_boosted = asm_label(code), after = asm_label(code);
 	emit_argument(gen, R1, 0);
-	asm_load(code, 4, R1, R1, gen->environment->members->task_normal_prio);
+	asm_load(code, 4, R1, R1, gen->environment->offsets->task_normal_prio);
 	asm_extend(code, R1, 4, true);
-	asm_if(code, R0, BPF_JEQ, 0, own);
-	emit_member(gen, task_prio, 4);
+	asm_if(code, R0, BPF_JEQ, 0, not_boosted);
+	emit_load_member(gen, task_prio, 4);
 	asm_extend(code, R0, 4, true);
 	asm_if(code, R0, BPF_JSLT, R1, after);
-	asm_place(code, own);
+	asm_place(code, not_boosted);
 	asm_move(code, R0, R1);
 	asm_place(code, after);
 	asm_op(code, BPF_SUB, R0, PRIORITY_BASE);
 }
 
 // clang-format off
-#define FIELDS(...) (const struct typed_field[]){ __VA_ARGS__, { 0 } }
+#define FIELDS(...) (const struct raw_field[]){ __VA_ARGS__, { 0 } }
 #define FIELD(name, index, path) { name, path, .argument = index }
 #define PRIORITY(name, index) { name, "prio", index, .addend = -PRIORITY_BASE }
 #define COMPUTED(name, index, how, as) { name, "", index, 0, how, as }
@@ -80,7 +80,7 @@ static void finish_new_priority(struct generator *gen, const struct fetch *fetch
 	{ "irq_vectors", name "_entry", 0, 0, 0, FIELDS(FIELD("vector", 0, "")) }, \
 	{ "irq_vectors", name "_exit", 0, 0, 0, FIELDS(FIELD("vector", 0, "")) }
 
-static const struct typed_event events[] = {
+static const struct raw_event events[] = {
 	{ "sched", "sched_switch", 6, 0, 0, FIELDS(
 		TASK_FIELDS("prev_", 1),
 		COMPUTED("prev_state", 1, finish_previous_state, TYPE_I64),
@@ -102,7 +102,7 @@ static const struct typed_event events[] = {
 	{ "sched", "sched_process_exec", 1, 1, 1, FIELDS(
 		FIELD("filename", 2, "filename"), FIELD("tid", 0, "pid"), FIELD("old_tid", 1, "")) },
 	{ "sched", "sched_process_exit", 1, 1, 1, FIELDS(TASK_FIELDS("", 0)) },
-	{ "sched", "sched_process_free", 1, UNKNOWN, 0, FIELDS(TASK_FIELDS("", 0)) },
+	{ "sched", "sched_process_free", 1, FLAG_UNKNOWN, 0, FIELDS(TASK_FIELDS("", 0)) },
 	{ "irq", "irq_handler_entry", 0, 0, 0, FIELDS(FIELD("irq", 0, ""), FIELD("name", 1, "name")) },
 	{ "irq", "irq_handler_exit", 0, 0, 0, FIELDS(FIELD("irq", 0, ""), FIELD("ret", 2, "")) },
 	SOFTIRQ("softirq_entry", 1),
@@ -115,29 +115,29 @@ static const struct typed_event events[] = {
 };
 // clang-format on
 
-static bool add_field(const struct kernel *kernel, uint32_t tracepoint,
-		      const struct typed_field *typed, struct kernel_event *event)
+static bool add_field(const struct running_kernel *kernel, uint32_t tracepoint,
+		      const struct raw_field *raw, struct kernel_event *event)
 {
 	// The first parameter is the tracer's own.
 	const struct btf_param *parameter =
-		types_parameter(&kernel->types, tracepoint, typed->argument + 1);
-	struct field_fetch field_fetch = { .fetch = { FROM_ARGUMENT, typed->argument,
-						      .addend = typed->addend,
-						      .finish = typed->finish } };
-	scoped(field_destroy) struct field field = { .name = xstrdup(typed->name),
-						     .type = typed->type };
-	struct member_path place;
+		types_parameter(&kernel->types, tracepoint, raw->argument + 1);
+	struct field_fetch field_fetch = { .fetch = { FROM_ARGUMENT, raw->argument,
+						      .addend = raw->addend,
+						      .finish = raw->finish } };
+	scoped(field_destroy) struct field field = { .name = xstrdup(raw->name),
+						     .type = raw->type };
+	struct member_path found;
 	if (!parameter ||
-	    !kernel_follow(kernel, parameter->type, typed->path, &field_fetch.fetch, &place) ||
-	    (!typed->finish && !types_describe(&kernel->types, place.type, &field)))
+	    !kernel_add_derefs(kernel, parameter->type, raw->path, &field_fetch.fetch, &found) ||
+	    (!raw->finish && !types_describe(&kernel->types, found.type, &field)))
 		return false;
 
 	if (field.type.shape == SHAPE_ARRAY) {
-		field_fetch.storage = HOLD_RUN;
+		field_fetch.storage = STORE_SIZED_BYTES;
 		field_fetch.access = ACCESS_KERNEL;
 		field_fetch.render = task_render_all_ids;
 	} else if (field.type.shape == SHAPE_STRING &&
-		   btf_is_ptr(types_resolve(&kernel->types, place.type))) {
+		   btf_is_ptr(types_resolve(&kernel->types, found.type))) {
 		field_fetch.storage = HOLD_STRING;
 		field_fetch.access = ACCESS_KERNEL;
 	} else if (field.type.shape == SHAPE_STRING) {
@@ -150,26 +150,26 @@ static bool add_field(const struct kernel *kernel, uint32_t tracepoint,
 	return true;
 }
 
-bool typed_event_describe(const struct kernel *kernel, struct event_site *site)
+bool raw_event_describe(const struct running_kernel *kernel, struct event_site *site)
 {
-	const struct typed_event *typed = events;
-	while (typed < events + COUNT_OF(events) &&
-	       (strcmp(typed->name, site->name) != 0 || strcmp(typed->system, site->system) != 0))
-		typed++;
+	const struct raw_event *raw = events;
+	while (raw < events + COUNT_OF(events) &&
+	       (strcmp(raw->name, site->name) != 0 || strcmp(raw->system, site->system) != 0))
+		raw++;
 	uint32_t tracepoint =
-		typed < events + COUNT_OF(events) ? typed_tracepoint_find(kernel, site->name) : 0;
-	if (!tracepoint || (typed == events && !types_parameter(&kernel->types, tracepoint, 4)))
+		raw < events + COUNT_OF(events) ? raw_tracepoint_find(kernel, site->name) : 0;
+	if (!tracepoint || (raw == events && !types_parameter(&kernel->types, tracepoint, 4)))
 		return false;
 
 	scoped(kernel_event_destroy) struct kernel_event event = { 0 };
-	for (const struct typed_field *field = typed->fields; field->name; field++)
+	for (const struct raw_field *field = raw->fields; field->name; field++)
 		if (!add_field(kernel, tracepoint, field, &event))
 			return false;
 	for (size_t i = 0; i < event.type.field_count; i++)
 		kernel_event_add(site->events, &event.type.fields[i], &event.field_fetches[i]);
 	// Unlike sched_wakeup, this event always happens in the waker's own context.
-	if (strcmp(typed->name, "sched_waking") == 0)
-		wakers_add_field(site->events);
-	site->detail = typed;
+	if (strcmp(raw->name, "sched_waking") == 0)
+		wake_source_add_field(site->events);
+	site->source_data = raw;
 	return true;
 }

@@ -6,19 +6,19 @@
 
 #include "kernel/attach/kernel_source.h"
 
-struct typed_event {
+struct raw_event {
 	const char *system;
 	const char *name;
-	uint8_t tasks; /* a bit for each argument that puts it in scope; with none, the current task
-			  does */
-	int8_t interruptible; /* where the kernel has it, or UNKNOWN */
+	uint8_t task_arguments; /* a bit for each argument that puts it in scope; with none, the
+			  current task does */
+	int8_t interruptible;	/* where the kernel has it, or UNKNOWN */
 	int8_t preemptible;
-	const struct typed_field *fields;
+	const struct raw_field *fields;
 };
 
 /* Sets the point's fields, and its detail to the typed event. False if it is none, on this kernel.
  */
-bool typed_event_describe(const struct kernel *kernel, struct event_site *site);
+bool raw_event_describe(const struct running_kernel *kernel, struct event_site *site);
 
 /* What -k selects. */
 // clang-format off

@@ -26,8 +26,8 @@ static void finish_status(struct generator *gen, const struct fetch *fetch UNUSE
 	enum { WAIT_FORK = 1, WAIT_CPU = 2, ZOMBIE = 4, WAIT = 5, DEAD = 7 };
 	struct assembly *code = &gen->code;
 	label after = asm_label(code);
-	asm_load(code, 4, R1, TASK, gen->environment->members->task_state);
-	asm_load(code, 4, R2, TASK, gen->environment->members->task_exit_state);
+	asm_load(code, 4, R1, TASK, gen->environment->offsets->task_state);
+	asm_load(code, 4, R2, TASK, gen->environment->offsets->task_exit_state);
 	asm_move(code, R0, ZOMBIE);
 	asm_if(code, R2, BPF_JSET, EXIT_ZOMBIE, after);
 	asm_move(code, R0, DEAD);
@@ -85,7 +85,7 @@ static struct error *list(struct kernel_catalog *catalog)
 
 static void describe(struct kernel_catalog *catalog, struct event_site *site)
 {
-	const struct kernel *kernel = &catalog->kernel;
+	const struct running_kernel *kernel = &catalog->kernel;
 	if (site->number == DUMP_BLOCK_DEVICE)
 		block_describe_device(site->events);
 	for (size_t i = 0; i < COUNT_OF(fields); i++) {
@@ -96,8 +96,8 @@ static void describe(struct kernel_catalog *catalog, struct event_site *site)
 			.size = NAME_SIZE,
 		};
 		if (fields[i].event == (int)site->number &&
-		    (!fields[i].path || kernel_follow(kernel, kernel->task_type, fields[i].path,
-						      &field_fetch.fetch, NULL)))
+		    (!fields[i].path || kernel_add_derefs(kernel, kernel->task_type, fields[i].path,
+							  &field_fetch.fetch, NULL)))
 			kernel_event_add(site->events,
 					 &(struct field){ .name = (char *)fields[i].name,
 							  .type = fields[i].type },
@@ -118,12 +118,12 @@ static struct error *attach(struct hooks *hooks, struct event_site *sites, size_
 	asm_place(code, inside);
 	asm_move(code, R0, 0);
 	emit_enter_ring(&gen);
-	emit_scratch(&gen);
+	emit_claim_scratch(&gen);
 
 	for (size_t i = 0; i < count; i++) {
 		if (!sites[i].is_selected)
 			continue;
-		uint16_t type = hooks_add_event(hooks, sites[i].events);
+		uint16_t type = hooks_add_event_type(hooks, sites[i].events);
 		if (sites[i].number <= DUMP_END) {
 			hooks->statedump_bounds[sites[i].number] = type;
 			continue;
@@ -133,7 +133,7 @@ static struct error *attach(struct hooks *hooks, struct event_site *sites, size_
 			continue;
 		}
 		frame_store(code, FRAME_TYPE, type);
-		emit_stage(&gen, sites[i].events, false);
+		emit_stage_record(&gen, sites[i].events, false);
 		emit_contexts(&gen);
 		asm_move(code, R2, RECORD);
 		frame_load(code, R3, FRAME_SIZE);

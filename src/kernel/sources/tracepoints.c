@@ -53,25 +53,25 @@ static void finish_location(struct generator *gen, const struct fetch *fetch, la
 	asm_op(code, BPF_RSH, R1, 16);
 	frame_store(code, FRAME_LENGTH, R1);
 	asm_op(code, BPF_AND, R0, 0xffff);
-	asm_op(code, BPF_ADD, R0, fetch->details[0]);
+	asm_op(code, BPF_ADD, R0, fetch->finish_args[0]);
 	asm_op(code, BPF_ADD, R0, BASE);
 }
 
 static struct fetch fetch_number(const struct format_field *format)
 {
 	enum access access = format->offset % format->size ? ACCESS_KERNEL : ACCESS_DIRECT;
-	return (struct fetch){ FROM_BASE, .hops = { { format->offset, format->size, access } },
-			       .hop_count = 1 };
+	return (struct fetch){ FROM_BASE, .derefs = { { format->offset, format->size, access } },
+			       .deref_count = 1 };
 }
 
-static struct field_type element_type(const struct kernel *kernel,
+static struct field_type element_type(const struct running_kernel *kernel,
 				      const struct format_field *format)
 {
 	const struct field_type bytes = { SHAPE_BYTES, STYLE_HEX, 1, false };
 	if (strcmp(format->type, "char") == 0 || strcmp(format->type, "const char") == 0)
 		return (struct field_type)TYPE_STRING;
 	scoped(field_destroy) struct field element = { 0 };
-	if (!format_describe(&kernel->types, format->type, &element))
+	if (!format_describe_type(&kernel->types, format->type, &element))
 		return bytes;
 	struct field_type type =
 		element.type.shape == SHAPE_STRING ? (struct field_type)TYPE_POINTER : element.type;
@@ -93,11 +93,11 @@ static bool names_address(const char *name)
 	       strcmp(name, "call_site") == 0;
 }
 
-static void describe_number(const struct kernel *kernel, const struct format_field *format,
+static void describe_number(const struct running_kernel *kernel, const struct format_field *format,
 			    struct field *field, struct field_fetch *field_fetch)
 {
 	field_fetch->fetch = fetch_number(format);
-	if (!format_describe(&kernel->types, format->type, field) ||
+	if (!format_describe_type(&kernel->types, format->type, field) ||
 	    (field->type.shape == SHAPE_STRING ? 8 : field->type.size) != format->size) {
 		field_destroy(field);
 		*field = (struct field){ .name = xstrdup(format->name),
@@ -111,7 +111,7 @@ static void describe_number(const struct kernel *kernel, const struct format_fie
 	}
 }
 
-static void add_field(const struct kernel *kernel, const struct format_field *format,
+static void add_field(const struct running_kernel *kernel, const struct format_field *format,
 		      struct kernel_event *event)
 {
 	scoped(field_destroy) struct field field = { .name = xstrdup(format->name) };
@@ -120,12 +120,12 @@ static void add_field(const struct kernel *kernel, const struct format_field *fo
 		describe_number(kernel, format, &field, &field_fetch);
 	} else if (format->kind >= FORMAT_DATA_LOC) {
 		field.type = element_type(kernel, format);
-		field_fetch.storage = HOLD_RUN;
+		field_fetch.storage = STORE_SIZED_BYTES;
 		field_fetch.fetch = fetch_number(format);
 		field_fetch.fetch.finish = finish_location;
-		field_fetch.fetch.details[0] = format->kind == FORMAT_REL_LOC ?
-						       (int32_t)(format->offset + format->size) :
-						       0;
+		field_fetch.fetch.finish_args[0] =
+			format->kind == FORMAT_REL_LOC ? (int32_t)(format->offset + format->size) :
+							 0;
 	} else {
 		field.type = element_type(kernel, format);
 		field_fetch.storage = HOLD_FIXED;
@@ -136,7 +136,7 @@ static void add_field(const struct kernel *kernel, const struct format_field *fo
 }
 
 /* As LTTng has them in all the scheduler's events. */
-static void restyle_scheduling(struct kernel_event *event)
+static void adopt_lttng_fields(struct kernel_event *event)
 {
 	for (size_t i = 0; i < event->type.field_count; i++) {
 		char *name = event->type.fields[i].name;
@@ -150,10 +150,10 @@ static void restyle_scheduling(struct kernel_event *event)
 /* A point's flags have a bit for each field that is the id of a task which puts it in scope. */
 static void describe(struct kernel_catalog *catalog, struct event_site *site)
 {
-	const struct kernel *kernel = &catalog->kernel;
-	if (site->refusal || typed_event_describe(kernel, site))
+	const struct running_kernel *kernel = &catalog->kernel;
+	if (site->refusal || raw_event_describe(kernel, site))
 		return;
-	scoped(format_destroy) struct format format;
+	scoped(format_destroy) struct tracepoint_format format;
 	struct error *err = format_read(kernel->tracefs_fd, site->system, site->name, &format);
 	if (err) {
 		site->refusal = xstrdup(err->message);
@@ -180,7 +180,7 @@ static void describe(struct kernel_catalog *catalog, struct event_site *site)
 	if (letters.name)
 		add_field(kernel, &letters, site->events);
 	if (strcmp(site->system, "sched") == 0)
-		restyle_scheduling(site->events);
+		adopt_lttng_fields(site->events);
 	// Its id is that of the child which the running task waits for, or 0.
 	if (strcmp(site->name, "sched_process_wait") == 0)
 		site->flags = 0;
@@ -197,15 +197,15 @@ static bool is_recorded_switch(const struct hooks *hooks, const struct event_sit
 static void emit_scope(const struct hooks *hooks, struct generator *gen,
 		       const struct event_site *site)
 {
-	const struct typed_event *typed = site->detail;
-	uint64_t tasks = typed ? typed->tasks : site->flags;
+	const struct raw_event *raw = site->source_data;
+	uint64_t tasks = raw ? raw->task_arguments : site->flags;
 	if (!tasks) {
-		scope_emit_entry(&hooks->scope, gen);
+		scope_emit_prologue(&hooks->scope, gen);
 		return;
 	}
 	label inside = asm_label(&gen->code);
 	for (; tasks; tasks &= tasks - 1) {
-		if (typed) {
+		if (raw) {
 			emit_argument(gen, R0, __builtin_ctzll(tasks));
 			scope_emit_task_test(&hooks->scope, gen, inside);
 		} else {
@@ -214,7 +214,7 @@ static void emit_scope(const struct hooks *hooks, struct generator *gen,
 			scope_emit_id_test(&hooks->scope, gen, inside);
 		}
 	}
-	if (typed && is_recorded_switch(hooks, site)) {
+	if (raw && is_recorded_switch(hooks, site)) {
 		emit_argument(gen, R0, SWITCH_NEXT_ARGUMENT);
 		scope_emit_command_test(gen, inside);
 	}
@@ -222,8 +222,8 @@ static void emit_scope(const struct hooks *hooks, struct generator *gen,
 	asm_place(&gen->code, inside);
 	emit_current_task(gen);
 	emit_enter_cpu(gen);
-	gen->may_be_outside = site->events->stacks.kinds;
-	if (!gen->may_be_outside)
+	gen->task_may_be_out_of_scope = site->events->stacks.kinds;
+	if (!gen->task_may_be_out_of_scope)
 		return;
 	label known = asm_label(&gen->code);
 	frame_store(&gen->code, FRAME_STATE, 1);
@@ -235,22 +235,23 @@ static void emit_scope(const struct hooks *hooks, struct generator *gen,
 
 static struct error *attach_one(struct hooks *hooks, struct event_site *site)
 {
-	const struct typed_event *typed = site->detail;
-	struct error *err = wakers_attach(hooks, site->events);
+	const struct raw_event *raw = site->source_data;
+	struct error *err = wake_source_attach(hooks, site->events);
 	if (err)
 		return err;
 	scoped(generator_destroy) struct generator gen;
 	generator_init(&gen, &hooks->environment);
-	gen.interruptible = typed ? typed->interruptible : UNKNOWN;
-	gen.preemptible = typed ? typed->preemptible : UNKNOWN;
-	gen.is_quiet = strcmp(site->system, "lock") == 0 || strcmp(site->system, "preemptirq") == 0;
+	gen.interruptible = raw ? raw->interruptible : FLAG_UNKNOWN;
+	gen.preemptible = raw ? raw->preemptible : FLAG_UNKNOWN;
+	gen.must_not_wake = strcmp(site->system, "lock") == 0 || strcmp(site->system, "preemptir"
+										      "q") == 0;
 
 	hooks->records_switches |= is_recorded_switch(hooks, site);
 	emit_scope(hooks, &gen, site);
 	hooks_emit_event(hooks, &gen, site->events);
 	struct hook hook = { .title = site->events->type.name, .refusal = &site->refusal };
-	return typed ? hooks_add_typed(hooks, &gen, site->name, hook) :
-		       hooks_add_tracepoint(hooks, &gen, site->number, hook);
+	return raw ? hooks_add_raw_tracepoint(hooks, &gen, site->name, hook) :
+		     hooks_add_tracepoint(hooks, &gen, site->number, hook);
 }
 
 static struct error *attach(struct hooks *hooks, struct event_site *sites, size_t count)

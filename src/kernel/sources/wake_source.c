@@ -35,7 +35,7 @@ static void emit_state(struct generator *gen, int map_fd, label missing)
 	asm_call(code, BPF_FUNC_map_lookup_elem);
 	asm_if(code, R0, BPF_JEQ, 0, missing);
 	asm_move(code, R1, R0);
-	asm_load(code, 4, R2, TASK, gen->environment->members->task_pid);
+	asm_load(code, 4, R2, TASK, gen->environment->offsets->task_pid);
 	asm_op(code, BPF_LSH, R2, SOURCE_BITS);
 }
 
@@ -146,13 +146,13 @@ static void emit_if_kernel_thread(struct generator *gen, struct reg task, const 
 				  label matches)
 {
 	struct assembly *code = &gen->code;
-	const struct kernel_offsets *members = gen->environment->members;
+	const struct kernel_offsets *offsets = gen->environment->offsets;
 	label differs = asm_label(code);
 	uint32_t characters;
 	memcpy(&characters, prefix, sizeof(characters));
-	asm_load(code, 4, R3, task, members->task_comm);
+	asm_load(code, 4, R3, task, offsets->task_comm);
 	asm_if(code, R3, BPF_JNE, characters, differs);
-	asm_load(code, 4, R3, task, members->task_flags);
+	asm_load(code, 4, R3, task, offsets->task_flags);
 	asm_if(code, R3, BPF_JSET, KERNEL_THREAD_FLAG, matches);
 	asm_place(code, differs);
 }
@@ -164,7 +164,7 @@ static void finish_wake_source(struct generator *gen, const struct fetch *fetch,
 	struct assembly *code = &gen->code;
 	label threaded = asm_label(code), interrupt = asm_label(code);
 	label unknown = asm_label(code), after = asm_label(code);
-	emit_state(gen, fetch->details[0], unknown);
+	emit_state(gen, fetch->finish_args[0], unknown);
 	emit_if_handling(code, HARD, after);
 	emit_if_handling(code, SOFT, after);
 	// The idle task wakes nobody of its own accord.
@@ -188,7 +188,7 @@ static void finish_wake_source(struct generator *gen, const struct fetch *fetch,
 	asm_place(code, after);
 }
 
-void wakers_add_field(struct kernel_event *event)
+void wake_source_add_field(struct kernel_event *event)
 {
 	static const char *const names[WAKE_SOURCES] = {
 		[WAKE_UNKNOWN] = "unknown", [WAKE_TASK] = "task",
@@ -206,7 +206,7 @@ void wakers_add_field(struct kernel_event *event)
 			 &(struct field_fetch){ .fetch.finish = finish_wake_source });
 }
 
-struct error *wakers_attach(struct hooks *hooks, struct kernel_event *event)
+struct error *wake_source_attach(struct hooks *hooks, struct kernel_event *event)
 {
 	size_t count = event->type.field_count;
 	struct fetch *fetch = count ? &event->field_fetches[count - 1].fetch : NULL;
@@ -216,21 +216,21 @@ struct error *wakers_attach(struct hooks *hooks, struct kernel_event *event)
 				    sizeof(struct interrupt_state), 1, NULL);
 	if (map_fd < 0)
 		return error_os(errno, "cannot create memory in the kernel");
-	hooks_keep(hooks, map_fd);
-	fetch->details[0] = map_fd;
+	hooks_own_fd(hooks, map_fd);
+	fetch->finish_args[0] = map_fd;
 
 	struct error *err = NULL;
 	for (size_t i = 0; i < COUNT_OF(trackers) && !err; i++) {
-		if (!typed_tracepoint_find(hooks->kernel, trackers[i].tracepoint))
+		if (!raw_tracepoint_find(hooks->kernel, trackers[i].tracepoint))
 			continue;
 		scoped(generator_destroy) struct generator gen;
 		generator_init(&gen, &hooks->environment);
 		emit_current_task(&gen);
 		emit_state(&gen, map_fd, gen.done);
 		trackers[i].emit(&gen);
-		err = hooks_add_typed(hooks, &gen, trackers[i].tracepoint,
-				      (struct hook){ .title = "the sources of wake-ups",
-						     .records_nothing = true });
+		err = hooks_add_raw_tracepoint(hooks, &gen, trackers[i].tracepoint,
+					       (struct hook){ .title = "the sources of wake-ups",
+							      .records_nothing = true });
 	}
 	return err;
 }

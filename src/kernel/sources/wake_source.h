@@ -10,8 +10,8 @@
 #include "kernel/attach/hooks.h"
 
 /* Adds the field of event/wake_source.h to a wake-up whose first argument is the woken task. */
-void wakers_add_field(struct kernel_event *event);
+void wake_source_add_field(struct kernel_event *event);
 
 /* If the event has that field, queues the programs that the field needs. Call it before the event's
  * own program is generated. */
-struct error *wakers_attach(struct hooks *hooks, struct kernel_event *event);
+struct error *wake_source_attach(struct hooks *hooks, struct kernel_event *event);

@@ -11,7 +11,7 @@
 
 #define FRAME_KEY FRAME_NUMBER
 #define KEY(member) (FRAME_KEY + (int)offsetof(struct call_key, member))
-#define CALL(member) offsetof(struct call_frame, member)
+#define CALL(member) offsetof(struct saved_call, member)
 
 _Static_assert(FRAME_KEY + (int)sizeof(struct call_key) <= FRAME_STATE, "the key must fit");
 _Static_assert(CALL(marks) == offsetof(struct kernel_record, marks), "fields are kept as in a "
@@ -24,10 +24,10 @@ static void emit_go_stack_top(struct generator *gen)
 	struct assembly *code = &gen->code;
 	label failed = asm_label(code), after = asm_label(code);
 	// A program that may sleep cannot read perf counters.
-	gen->is_touching = !gen->environment->counter_count;
-	gen->sleeps |= gen->is_touching;
-	emit_hop(gen, (struct hop){ GO_STACK_TOP, 8, ACCESS_USER }, failed);
-	gen->is_touching = false;
+	gen->reads_may_fault = !gen->environment->counter_count;
+	gen->is_sleepable |= gen->reads_may_fault;
+	emit_deref(gen, (struct deref){ GO_STACK_TOP, 8, ACCESS_USER }, failed);
+	gen->reads_may_fault = false;
 	asm_goto(code, after);
 	asm_place(code, failed);
 	emit_count_loss(gen, LOSS_MISSED_RETURN);
@@ -39,9 +39,9 @@ static void emit_key(const struct probe_block *block)
 {
 	struct generator *gen = block->gen;
 	struct assembly *code = &gen->code;
-	const struct kernel_offsets *members = gen->environment->members;
+	const struct kernel_offsets *offsets = gen->environment->offsets;
 	bool is_go = probe_is_of_go(block->probe);
-	asm_load(code, 4, R0, TASK, block->probe->object ? members->task_tgid : members->task_pid);
+	asm_load(code, 4, R0, TASK, block->probe->object ? offsets->task_tgid : offsets->task_pid);
 	asm_store(code, 4, FRAME, KEY(task), R0);
 	frame_load(code, R0, FRAME_TYPE);
 	asm_store(code, 4, FRAME, KEY(type), R0);
@@ -74,13 +74,13 @@ static void emit_table_call(const struct probe_block *block, enum bpf_func_id he
 static void emit_add_row(const struct probe_block *block)
 {
 	asm_map_value(&block->gen->code, R3, block->gen->environment->memory->globals_fd,
-		      offsetof(struct globals, overrun));
+		      offsetof(struct globals, zeros));
 	asm_move(&block->gen->code, R4, BPF_ANY);
 	emit_table_call(block, BPF_FUNC_map_update_elem);
 }
 
 /* Sets FRAME_STATE to this call's frame, with no flags. */
-static void emit_new_frame(const struct probe_block *block)
+static void emit_begin_call(const struct probe_block *block)
 {
 	struct generator *gen = block->gen;
 	struct assembly *code = &gen->code;
@@ -107,7 +107,7 @@ static void emit_new_frame(const struct probe_block *block)
 	frame_store(code, FRAME_STATE, R0);
 }
 
-static void emit_fill_frame(const struct probe_block *block, const struct kernel_event *entry)
+static void emit_save_call(const struct probe_block *block, const struct kernel_event *entry)
 {
 	struct generator *gen = block->gen;
 	struct entry_addresses addresses = probe_entry_addresses(block->probe);
@@ -121,11 +121,11 @@ static void emit_fill_frame(const struct probe_block *block, const struct kernel
 		emit_store_field(gen, &(struct field_fetch){ .fetch = fetch_argument(&place, i) },
 				 CALL(arguments[i]), 0, 0);
 	for (size_t i = 2;
-	     entry && pair_keeps_entry(&block->filters) && i < entry->type.field_count; i++) {
+	     entry && pair_needs_entry(&block->filters) && i < entry->type.field_count; i++) {
 		int at;
-		uint32_t mark;
-		struct field_fetch keeping = probe_keeping(entry, i, &at, &mark);
-		emit_store_field(gen, &keeping, at, mark, 0);
+		uint32_t unread_bit;
+		struct field_fetch saved = saved_call_field(entry, i, &at, &unread_bit);
+		emit_store_field(gen, &saved, at, unread_bit, 0);
 	}
 }
 
@@ -161,7 +161,7 @@ void emit_probe_back_edge(const struct probe_block *block)
 /* The results that a pair's filter carries to the exit are at the end of the call's frame. */
 static int results_offset(const struct probe_block *block)
 {
-	return (int)(block->calls->frame_size - block->filters.carrying.carried_count);
+	return (int)(block->calls->row_size - block->filters.carry.carried_count);
 }
 
 void emit_probe_entry(const struct probe_block *block)
@@ -173,24 +173,24 @@ void emit_probe_entry(const struct probe_block *block)
 		block->probe->form == PROBE_RETURN ?
 			NULL :
 			&block->site->events[block->probe->form == PROBE_PAIR];
-	label unfollowed = asm_label(code), decided = asm_label(code), rejected = asm_label(code);
+	label not_chosen = asm_label(code), decided = asm_label(code), rejected = asm_label(code);
 	if (block->probe->back_edges.count) {
 		emit_loop_key(block);
 		emit_table_call(block, BPF_FUNC_map_delete_elem);
 		asm_if(code, R0, BPF_JEQ, 0, gen->done);
 	}
 	if (entry && block->probe->object)
-		emit_touch(gen, entry);
-	if (follows_returns(block)) {
-		emit_new_frame(block);
-		emit_fill_frame(block, entry);
-		emit_filter(gen, entry, &filters->follower, unfollowed);
-		emit_set_flags(block, CALL_FOLLOWS);
+		emit_prefault(gen, entry);
+	if (probe_needs_exit(block)) {
+		emit_begin_call(block);
+		emit_save_call(block, entry);
+		emit_filter(gen, entry, &filters->exit_at_entry, not_chosen);
+		emit_set_flags(block, CALL_RECORDS_EXIT);
 		asm_goto(code, decided);
-		asm_place(code, unfollowed);
-		if (filters->pair.length)
+		asm_place(code, not_chosen);
+		if (filters->exit_at_exit.length)
 			emit_set_flags(block, CALL_UNDECIDED);
-		emit_count_unread(gen);
+		emit_count_if_unread(gen);
 		emit_carry_results(gen, entry, filters, results_offset(block));
 		asm_place(code, decided);
 		asm_call(code, BPF_FUNC_ktime_get_ns);
@@ -201,17 +201,17 @@ void emit_probe_entry(const struct probe_block *block)
 
 	emit_filter(gen, entry, &filters->entry, rejected);
 	emit_record(gen, entry);
-	if (follows_returns(block) && !gen->environment->counts) {
+	if (probe_needs_exit(block) && !gen->environment->counts) {
 		// Readers know the entry by this.
 		frame_load(code, R0, FRAME_TIME);
 		emit_set_time(code, R0);
 	}
 	asm_goto(code, gen->done);
 	asm_place(code, rejected);
-	emit_count_unread(gen);
+	emit_count_if_unread(gen);
 }
 
-static void emit_ending(const struct probe_block *block, enum phase phase)
+static void emit_record_at_exit(const struct probe_block *block, enum phase phase)
 {
 	struct assembly *code = &block->gen->code;
 	frame_load(code, R1, FRAME_TYPE);
@@ -233,8 +233,8 @@ void emit_probe_exit(const struct probe_block *block)
 {
 	struct generator *gen = block->gen;
 	struct assembly *code = &gen->code;
-	bool is_alone = block->probe->form == PROBE_RETURN;
-	label unfollowed = asm_label(code), rejected = asm_label(code), ended = asm_label(code);
+	bool is_return_only = block->probe->form == PROBE_RETURN;
+	label not_chosen = asm_label(code), rejected = asm_label(code), ended = asm_label(code);
 	emit_key(block);
 	emit_table_call(block, BPF_FUNC_map_lookup_elem);
 	asm_if(code, R0, BPF_JEQ, 0, gen->done);
@@ -247,37 +247,39 @@ void emit_probe_exit(const struct probe_block *block)
 		asm_load(code, 8, R1, R1, CALL(caller));
 		// A caller that could not be read, as from a page that was being moved, proves
 		// nothing.
-		label is_own = asm_label(code);
-		asm_if(code, R0, BPF_JEQ, 0, is_own);
-		asm_if(code, R1, BPF_JEQ, 0, is_own);
+		label is_same_caller = asm_label(code);
+		asm_if(code, R0, BPF_JEQ, 0, is_same_caller);
+		asm_if(code, R1, BPF_JEQ, 0, is_same_caller);
 		asm_if(code, R0, BPF_JNE, R1, ended);
-		asm_place(code, is_own);
+		asm_place(code, is_same_caller);
 	}
 	if (block->probe->object)
-		emit_touch(gen, &block->site->events[is_alone ? PHASE_INSTANT : PHASE_EXIT]);
+		emit_prefault(gen,
+			      &block->site->events[is_return_only ? PHASE_INSTANT : PHASE_EXIT]);
 
 	frame_load(code, R1, FRAME_STATE);
 	asm_load(code, 4, R0, R1, CALL(flags));
 	asm_store(code, 4, R1, CALL(flags), 0);
-	asm_if(code, R0, BPF_JSET, CALL_UNDECIDED, unfollowed);
+	asm_if(code, R0, BPF_JSET, CALL_UNDECIDED, not_chosen);
 	asm_if(code, R0, BPF_JEQ, 0, ended);
 	if (gen->environment->counts)
 		emit_duration(code);
-	if (block->filters.follower.length)
-		emit_ending(block, block->filters.counts_whole ? PHASE_COMPLETE : PHASE_EXIT);
+	if (block->filters.exit_at_entry.length)
+		emit_record_at_exit(block,
+				    block->filters.counts_complete ? PHASE_COMPLETE : PHASE_EXIT);
 	asm_goto(code, ended);
 
-	asm_place(code, unfollowed);
-	if (block->filters.pair.length) {
+	asm_place(code, not_chosen);
+	if (block->filters.exit_at_exit.length) {
 		emit_duration(code);
-		emit_pair_filter(gen,
-				 &block->site->events[is_alone ? PHASE_INSTANT : PHASE_COMPLETE],
-				 &block->filters, results_offset(block), rejected);
-		emit_ending(block, is_alone ? PHASE_INSTANT : PHASE_COMPLETE);
+		emit_pair_filter(
+			gen, &block->site->events[is_return_only ? PHASE_INSTANT : PHASE_COMPLETE],
+			&block->filters, results_offset(block), rejected);
+		emit_record_at_exit(block, is_return_only ? PHASE_INSTANT : PHASE_COMPLETE);
 		asm_goto(code, ended);
 	}
 	asm_place(code, rejected);
-	emit_count_unread(gen);
+	emit_count_if_unread(gen);
 	asm_place(code, ended);
 	emit_table_call(block, BPF_FUNC_map_delete_elem);
 }

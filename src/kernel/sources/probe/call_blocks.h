@@ -16,9 +16,9 @@ struct probe_block {
 	uint32_t condition;
 };
 
-static inline bool follows_returns(const struct probe_block *block)
+static inline bool probe_needs_exit(const struct probe_block *block)
 {
-	return block->filters.follower.length || block->filters.pair.length;
+	return block->filters.exit_at_entry.length || block->filters.exit_at_exit.length;
 }
 
 void emit_probe_entry(const struct probe_block *block);

@@ -93,7 +93,7 @@ static int open_module_btf(const char *module)
 	return -1;
 }
 
-static bool find_in_module(const struct kernel *kernel, const struct symbol *symbol,
+static bool find_in_module(const struct running_kernel *kernel, const struct symbol *symbol,
 			   struct fexit_target *ret)
 {
 	scoped_free char *path = xasprintf("/sys/kernel/btf/%s", symbol->version);
@@ -106,7 +106,7 @@ static bool find_in_module(const struct kernel *kernel, const struct symbol *sym
 	return is_found && (ret->module_btf_fd = open_module_btf(symbol->version)) >= 0;
 }
 
-bool fexit_target_find(const struct kernel *kernel, const struct probe *probe,
+bool fexit_target_find(const struct running_kernel *kernel, const struct probe *probe,
 		       struct fexit_target *ret)
 {
 	*ret = (struct fexit_target){ .module_btf_fd = -1 };
@@ -133,7 +133,7 @@ void fexit_emit_entry_sp(struct generator *gen, const struct fexit_target *targe
 	int above_frame = 8 * ((int)target->argument_count + 2);
 	label found = asm_label(code);
 	asm_move(code, R0, BASE);
-	emit_hop(gen, (struct hop){ above_frame, 8, ACCESS_KERNEL }, 0);
+	emit_deref(gen, (struct deref){ above_frame, 8, ACCESS_KERNEL }, 0);
 	asm_move(code, R1, R0);
 	asm_op(code, BPF_SUB, R1, function);
 	asm_address(code, R0, BASE, above_frame);
@@ -154,12 +154,12 @@ void fexit_emit_result(struct generator *gen, int frame_word)
 
 int fexit_attach(struct generator *gen, const struct fexit_target *target)
 {
-	struct image image;
+	struct program_image image;
 	scoped_fd int program_fd = -1;
-	struct error *err = image_make(gen, PROGRAM_FUNCTION_EXIT, target->btf_id, &image);
+	struct error *err = program_image_make(gen, PROGRAM_FUNCTION_EXIT, target->btf_id, &image);
 	image.target_btf_fd = target->module_btf_fd < 0 ? 0 : target->module_btf_fd;
 	if (!err)
-		err = image_load(&image, &program_fd);
+		err = program_image_load(&image, &program_fd);
 	machine_code_destroy(&image.code);
 	error_destroy(err);
 	return program_fd < 0 ? -1 : bpf_raw_tracepoint_open(NULL, program_fd);

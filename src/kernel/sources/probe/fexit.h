@@ -25,7 +25,7 @@ struct fexit_target {
 bool fexit_could_deadlock(const struct event_site *sites, size_t count);
 
 /* Returns false if fexit cannot follow this probe's function safely. */
-bool fexit_target_find(const struct kernel *kernel, const struct probe *probe,
+bool fexit_target_find(const struct running_kernel *kernel, const struct probe *probe,
 		       struct fexit_target *ret);
 
 /* Emits code that sets R0 to the stack pointer that the function's first instruction had. */

@@ -30,9 +30,9 @@ static void open_program(struct builder *builder)
 	struct generator *gen = &builder->gen;
 	struct assembly *code = &gen->code;
 	generator_init(gen, &builder->hooks->environment);
-	gen->interruptible = gen->preemptible = builder->block.probe->object ? true : UNKNOWN;
-	gen->is_quiet = !builder->block.probe->object;
-	scope_emit_entry(&builder->hooks->scope, gen);
+	gen->interruptible = gen->preemptible = builder->block.probe->object ? true : FLAG_UNKNOWN;
+	gen->must_not_wake = !builder->block.probe->object;
+	scope_emit_prologue(&builder->hooks->scope, gen);
 	asm_move(code, R1, BASE);
 	asm_call(code, BPF_FUNC_get_attach_cookie);
 	frame_store(code, FRAME_COOKIE, R0);
@@ -84,7 +84,7 @@ static void add_attach_point(struct builder *builder, uint16_t type,
 					       emit == emit_probe_entry,
 					       &builder->block.site->refusal };
 	if (probe->object)
-		object_offset_of(probe->object, address, 0, &attach_point->place);
+		object_offset_of(probe->object, address, 0, &attach_point->location);
 }
 
 static struct error *bind_filters(const struct rules *rules, struct probe_block *block)
@@ -93,9 +93,10 @@ static struct error *bind_filters(const struct rules *rules, struct probe_block 
 	if (block->probe->form == PROBE_PAIR)
 		return filter_bind_pair(rules, events, &block->filters);
 	block->filters = (struct pair_filters){ 0 };
-	return filter_bind(
-		rules, events, (struct bind_request){ &events->type, .filters = ALL_FILTERS },
-		block->probe->form == PROBE_HIT ? &block->filters.entry : &block->filters.pair);
+	return filter_bind(rules, events,
+			   (struct bind_request){ &events->type, .filters = ALL_FILTERS },
+			   block->probe->form == PROBE_HIT ? &block->filters.entry :
+							     &block->filters.exit_at_exit);
 }
 
 static bool exit_reads_registers(const struct probe_block *block)
@@ -122,10 +123,10 @@ static bool attach_fexit(const struct builder *builder, uint16_t type)
 		return false;
 	scoped(generator_destroy) struct generator gen;
 	generator_init(&gen, &hooks->environment);
-	gen.is_quiet = true;
+	gen.must_not_wake = true;
 	block.gen = &gen;
 	block.is_after_return = block.is_fexit = true;
-	scope_emit_entry(&hooks->scope, &gen);
+	scope_emit_prologue(&hooks->scope, &gen);
 	frame_store(&gen.code, FRAME_TYPE, type);
 	fexit_emit_entry_sp(&gen, &target, block.probe->address);
 	frame_store(&gen.code, FRAME_STATE, R0);
@@ -135,7 +136,8 @@ static bool attach_fexit(const struct builder *builder, uint16_t type)
 	close_indirect(&target.module_btf_fd);
 	if (fd >= 0)
 		*array_push(hooks->links.items, hooks->links.count) =
-			(struct link){ fd, .is_slow = true, .refusal = &block.site->refusal };
+			(struct link){ fd, .is_slow_to_close = true,
+				       .refusal = &block.site->refusal };
 	return fd >= 0;
 }
 
@@ -144,14 +146,14 @@ static void add_site(struct builder *builder)
 	struct probe_block *block = &builder->block;
 	const struct probe *probe = block->probe;
 	struct kernel_event *events = block->site->events;
-	uint16_t type = hooks_add_event(builder->hooks, &events[probe->form == PROBE_PAIR]);
+	uint16_t type = hooks_add_event_type(builder->hooks, &events[probe->form == PROBE_PAIR]);
 	for (int phase = PHASE_EXIT; probe->form == PROBE_PAIR && phase <= PHASE_COMPLETE; phase++)
-		hooks_add_event(builder->hooks, &events[phase]);
+		hooks_add_event_type(builder->hooks, &events[phase]);
 	events[PHASE_ENTRY].awaits_exit =
-		program_accepts_all(&block->filters.follower) ||
-		(block->filters.follower.length == block->filters.entry.length &&
+		program_accepts_all(&block->filters.exit_at_entry) ||
+		(block->filters.exit_at_entry.length == block->filters.entry.length &&
 		 block->filters.entry.length &&
-		 memcmp(block->filters.follower.code, block->filters.entry.code,
+		 memcmp(block->filters.exit_at_entry.code, block->filters.entry.code,
 			block->filters.entry.length * sizeof(struct instruction)) == 0);
 
 	block->is_after_return = builder->gen.lacks_result = false;
@@ -161,7 +163,7 @@ static void add_site(struct builder *builder)
 		add_attach_point(builder, type, emit_probe_back_edge,
 				 probe->back_edges.items[i].address);
 	}
-	if (!follows_returns(block) || attach_fexit(builder, type))
+	if (!probe_needs_exit(block) || attach_fexit(builder, type))
 		return;
 	block->is_after_return = probe->exit_points.may_replace;
 	if (block->is_after_return)
@@ -181,13 +183,14 @@ static struct error *create_table(struct hooks *hooks, const struct event_site *
 		if (!site->is_selected ||
 		    (probe_of(site)->form == PROBE_HIT && !probe_of(site)->back_edges.count))
 			continue;
-		int at = sizeof(struct call_frame);
+		int at = sizeof(struct saved_call);
 		struct field_fetch last = { 0 };
 		if (entry->type.field_count &&
 		    (rules_have_filters(hooks->rules) || hooks->environment.counts))
-			last = probe_keeping(entry, entry->type.field_count - 1, &at,
-					     &(uint32_t){ 0 });
-		size = MAX(size, at + field_fetch_room(&last) + filter_carried_room(hooks->rules));
+			last = saved_call_field(entry, entry->type.field_count - 1, &at,
+						&(uint32_t){ 0 });
+		size = MAX(size,
+			   at + field_fetch_room(&last) + filter_carried_size_max(hooks->rules));
 	}
 	if (size > KERNEL_RECORD_MAX / 2)
 		return error_usage("a probe's fields are too large to keep until its exit; fetch "

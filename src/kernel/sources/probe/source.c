@@ -9,7 +9,7 @@
 static struct error *list(struct kernel_catalog *catalog)
 {
 	const struct rules *rules = catalog->request.rules;
-	struct finder finder = { .catalog = catalog, .source = &probe_source };
+	struct probe_finder finder = { .catalog = catalog, .source = &probe_source };
 	struct error *err = NULL;
 	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
 		for (size_t i = 0; i < rule->names.probe_count && !err; i++) {
@@ -29,21 +29,21 @@ static struct error *list(struct kernel_catalog *catalog)
 	return err;
 }
 
-static const char *place_addresses(struct kernel_catalog *catalog, struct probe *probe)
+static const char *plan_uprobes(struct kernel_catalog *catalog, struct probe *probe)
 {
 	struct code_reader *reader = catalog_code_reader(catalog, probe->object);
 	if (probe->is_start)
 		probe->probe_address = code_entry_probe_address(reader, probe->address);
-	const char *refusal = code_check_probe_address(
+	const char *reason = code_check_probe_address(
 		reader, probe->probe_address, probe->is_start || probe->target == PROBE_MARKER);
-	if (!refusal && code_is_call(reader, probe->probe_address) && !uprobes_on_calls_are_safe())
-		refusal = "the instruction there is a call, and on this kernel a probe on a call "
-			  "kills a process that has a shadow stack";
-	if (!refusal && probe->is_start)
+	if (!reason && code_is_call(reader, probe->probe_address) && !uprobes_on_calls_are_safe())
+		reason = "the instruction there is a call, and on this kernel a probe on a call "
+			 "kills a process that has a shadow stack";
+	if (!reason && probe->is_start)
 		code_find_back_edges(reader, probe->address, probe->probe_address,
 				     &probe->back_edges);
-	if (refusal || probe->form == PROBE_HIT)
-		return refusal;
+	if (reason || probe->form == PROBE_HIT)
+		return reason;
 	// A resolver's choice is the C library's own code.
 	probe->exit_points.may_replace =
 		((probe->is_resolver && code_is_harmless(reader, probe->symbol->name)) ||
@@ -55,7 +55,7 @@ static const char *place_addresses(struct kernel_catalog *catalog, struct probe 
 }
 
 /* Says which place is refused, where the event's name stands for several. */
-static char *explain_refusal(const struct probe *probe, const char *reason)
+static char *describe_failure(const struct probe *probe, const char *reason)
 {
 	if (!probe->is_one_of_several && !probe_is_inlined(probe))
 		return xstrdup(reason);
@@ -71,15 +71,15 @@ static void describe(struct kernel_catalog *catalog, struct event_site *site)
 	if (site->refusal || catalog->request.depth == DEPTH_NAMES)
 		return;
 	probe->exit_points.may_replace = !probe->object;
-	const char *refusal = probe->object && catalog->request.depth == DEPTH_ADDRESSES ?
-				      place_addresses(catalog, probe) :
-				      NULL;
+	const char *reason = probe->object && catalog->request.depth == DEPTH_ADDRESSES ?
+				     plan_uprobes(catalog, probe) :
+				     NULL;
 	probe_find_prototype(catalog, site);
 
 	struct entry_addresses addresses = probe_entry_addresses(probe);
-	struct error *err = refusal ? NULL : probe_describe_fields(catalog, site, &addresses);
-	if (refusal || err)
-		site->refusal = explain_refusal(probe, refusal ? refusal : err->message);
+	struct error *err = reason ? NULL : probe_describe_fields(catalog, site, &addresses);
+	if (reason || err)
+		site->refusal = describe_failure(probe, reason ? reason : err->message);
 	else
 		probe_warn_of_untyped_result(catalog, site);
 	// What is wrong for every function is not a wildcard's to pass over.

@@ -20,16 +20,16 @@ static bool is_among(const char *word, const char *list)
  * After an exec that succeeded, its strings are only on the new program's stack. The state has the
  * flag if the kernel put others there.
  */
-static void emit_unless_replaced(struct generator *gen, int flag, label kept, label failed)
+static void emit_unless_replaced(struct generator *gen, int flag, label in_old_memory, label failed)
 {
 	if (!gen->is_at_exit)
-		asm_goto(&gen->code, kept);
+		asm_goto(&gen->code, in_old_memory);
 	frame_load(&gen->code, R1, FRAME_RETURN);
-	asm_if(&gen->code, R1, BPF_JNE, 0, kept);
+	asm_if(&gen->code, R1, BPF_JNE, 0, in_old_memory);
 	frame_load(&gen->code, R1, FRAME_STATE);
 	asm_load(&gen->code, 8, R1, R1, STATE(flags));
 	asm_if(&gen->code, R1, BPF_JSET, flag, failed);
-	asm_load(&gen->code, 8, R0, TASK, gen->environment->members->task_mm);
+	asm_load(&gen->code, 8, R0, TASK, gen->environment->offsets->task_mm);
 }
 
 static void finish_program_name(struct generator *gen, const struct fetch *fetch UNUSED,
@@ -37,7 +37,7 @@ static void finish_program_name(struct generator *gen, const struct fetch *fetch
 {
 	label after = asm_label(&gen->code);
 	emit_unless_replaced(gen, STATE_PATH_REPLACED, after, failed);
-	emit_member(gen, mm_env_end, 8);
+	emit_load_member(gen, mm_env_end, 8);
 	asm_place(&gen->code, after);
 }
 
@@ -48,10 +48,10 @@ static void finish_program_arguments(struct generator *gen, const struct fetch *
 	frame_store(&gen->code, FRAME_LENGTH, 0);
 	emit_unless_replaced(gen, STATE_ARGUMENTS_REPLACED, after, failed);
 	asm_move(&gen->code, R2, R0);
-	emit_member(gen, mm_arg_end, 8);
+	emit_load_member(gen, mm_arg_end, 8);
 	frame_store(&gen->code, FRAME_LENGTH, R0);
 	asm_move(&gen->code, R0, R2);
-	emit_member(gen, mm_arg_start, 8);
+	emit_load_member(gen, mm_arg_start, 8);
 	asm_place(&gen->code, after);
 }
 
@@ -69,7 +69,7 @@ void syscall_refine_argument(const struct event_site *site, const char *type, st
 	bool is_exec = text_has_prefix(site->name, "execve");
 	if (is_exec && strcmp(field->name, "argv") == 0) {
 		field->type = (struct field_type){ SHAPE_STRINGS, STYLE_DECIMAL, 1, false };
-		field_fetch->storage = HOLD_STRINGS;
+		field_fetch->storage = STORE_STRING_LIST;
 		field_fetch->size = site->flags & SYSCALL_IS_COMPAT ? 4 : 8;
 		field_fetch->fetch.finish = finish_program_arguments;
 	} else if (field->type.shape == SHAPE_STRING && is_string(site, type, field->name)) {
@@ -90,7 +90,7 @@ void syscall_refine_argument(const struct event_site *site, const char *type, st
 }
 
 /* The details of an address's fetch. */
-enum { DETAIL_LENGTH, DETAIL_FORM };
+enum { ARG_LENGTH, ARG_FORM };
 
 enum address_form {
 	ADDRESS_GIVEN,
@@ -103,40 +103,40 @@ static void finish_address(struct generator *gen, const struct fetch *fetch, lab
 {
 	struct assembly *code = &gen->code;
 	label none = asm_label(code), fits = asm_label(code), after = asm_label(code);
-	int form = fetch->details[DETAIL_FORM];
+	int form = fetch->finish_args[ARG_FORM];
 	if (form & ADDRESS_RETURNED) {
 		frame_load(code, R1, FRAME_RETURN);
 		asm_if(code, R1, BPF_JSLT, 0, none);
 	}
 	if (form & ADDRESS_IN_MESSAGE)
-		emit_hop(gen, (struct hop){ 0, fetch->details[DETAIL_LENGTH], ACCESS_USER },
-			 failed);
+		emit_deref(gen, (struct deref){ 0, fetch->finish_args[ARG_LENGTH], ACCESS_USER },
+			   failed);
 	asm_if(code, R0, BPF_JEQ, 0, none);
-	frame_store(code, FRAME_KEPT, R0);
+	frame_store(code, FRAME_SPILL, R0);
 
 	emit_argument(gen, R0,
-		      form & ADDRESS_IN_MESSAGE ? fetch->index : fetch->details[DETAIL_LENGTH]);
+		      form & ADDRESS_IN_MESSAGE ? fetch->index : fetch->finish_args[ARG_LENGTH]);
 	if (form != ADDRESS_GIVEN)
-		emit_hop(gen,
-			 (struct hop){ form & ADDRESS_IN_MESSAGE ? fetch->details[DETAIL_LENGTH] :
-								   0,
-				       4, ACCESS_USER },
-			 failed);
+		emit_deref(gen,
+			   (struct deref){
+				   form & ADDRESS_IN_MESSAGE ? fetch->finish_args[ARG_LENGTH] : 0,
+				   4, ACCESS_USER },
+			   failed);
 	asm_extend(code, R0, 4, false);
 	if (form & ADDRESS_RETURNED) {
 		// The kernel gives the whole length, even where it has cut the address.
-		label has_room = asm_label(code);
-		frame_load(code, R1, FRAME_ROOM);
-		asm_if(code, R0, BPF_JLE, R1, has_room);
+		label fits_buffer = asm_label(code);
+		frame_load(code, R1, FRAME_ADDRESS_CAPACITY);
+		asm_if(code, R0, BPF_JLE, R1, fits_buffer);
 		asm_move(code, R0, R1);
-		asm_place(code, has_room);
+		asm_place(code, fits_buffer);
 	}
 	asm_if(code, R0, BPF_JLT, sizeof(sa_family_t), none);
 	asm_if(code, R0, BPF_JLE, sizeof(struct sockaddr_storage), fits);
 	asm_move(code, R0, sizeof(struct sockaddr_storage));
 	asm_place(code, fits);
 	frame_store(code, FRAME_LENGTH, R0);
-	frame_load(code, R0, FRAME_KEPT);
+	frame_load(code, R0, FRAME_SPILL);
 	asm_goto(code, after);
 	asm_place(code, none);
 	asm_move(code, R0, 0);
@@ -148,7 +148,7 @@ static void finish_family(struct generator *gen, const struct fetch *fetch, labe
 	label after = asm_label(&gen->code);
 	finish_address(gen, fetch, failed);
 	asm_if(&gen->code, R0, BPF_JEQ, 0, after);
-	emit_hop(gen, (struct hop){ 0, sizeof(sa_family_t), ACCESS_USER }, failed);
+	emit_deref(gen, (struct deref){ 0, sizeof(sa_family_t), ACCESS_USER }, failed);
 	asm_place(&gen->code, after);
 }
 
@@ -165,9 +165,9 @@ static void finish_port(struct generator *gen, const struct fetch *fetch, label 
 	asm_move(code, R0, 0);
 	frame_load(code, R1, FRAME_LENGTH);
 	asm_if(code, R1, BPF_JLT, offsetof(struct sockaddr_in, sin_addr), after);
-	frame_load(code, R0, FRAME_KEPT);
-	emit_hop(gen, (struct hop){ offsetof(struct sockaddr_in, sin_port), 2, ACCESS_USER },
-		 failed);
+	frame_load(code, R0, FRAME_SPILL);
+	emit_deref(gen, (struct deref){ offsetof(struct sockaddr_in, sin_port), 2, ACCESS_USER },
+		   failed);
 	asm_from_big_endian(code, R0, 2);
 	asm_place(code, after);
 }
@@ -179,14 +179,14 @@ static void render_local_address(struct text *out, const char *path, size_t size
 		text_putc(out, path[i] ? path[i] : '@');
 }
 
-static void render_address(struct text *out, const char *held, size_t size)
+static void render_address(struct text *out, const char *stored, size_t size)
 {
 	union {
 		struct sockaddr_storage any;
 		struct sockaddr_in v4;
 		struct sockaddr_in6 v6;
 	} address = { 0 };
-	memcpy(&address, held, MIN(size, sizeof(address)));
+	memcpy(&address, stored, MIN(size, sizeof(address)));
 	char text[INET6_ADDRSTRLEN];
 	sa_family_t family = address.any.ss_family;
 	if ((family == AF_INET && size < offsetof(struct sockaddr_in, sin_zero)) ||
@@ -201,10 +201,10 @@ static void render_address(struct text *out, const char *held, size_t size)
 			    inet_ntop(family, &address.v6.sin6_addr, text, sizeof(text)),
 			    ntohs(address.v6.sin6_port));
 	else if (family == AF_UNIX)
-		render_local_address(out, held + sizeof(family), size - sizeof(family));
+		render_local_address(out, stored + sizeof(family), size - sizeof(family));
 	else
 		for (size_t i = sizeof(family); i < size; i++)
-			text_hex(out, (unsigned char)held[i], 2);
+			text_hex(out, (unsigned char)stored[i], 2);
 }
 
 static const struct {
@@ -244,7 +244,7 @@ static void add_address(struct event_site *site, int pointer, int form)
 		&site->events[form & ADDRESS_RETURNED ? PHASE_EXIT : PHASE_ENTRY];
 	struct field_fetch field_fetch = {
 		.fetch = { FROM_ARGUMENT, pointer, .finish = finish_family,
-			   .details = { length, form } },
+			   .finish_args = { length, form } },
 		.access = ACCESS_USER,
 		.may_fail = true,
 	};
@@ -254,19 +254,20 @@ static void add_address(struct event_site *site, int pointer, int form)
 					  .labels = (struct label *)families,
 					  .label_count = COUNT_OF(families) },
 			 &field_fetch);
-	static const struct fetch rooms[] = {
-		{ FROM_ARGUMENT, 2, { { 0, 4, ACCESS_USER } }, .hop_count = 1 },
-		{ FROM_ARGUMENT, 5, { { 0, 4, ACCESS_USER } }, .hop_count = 1 },
-		{ FROM_ARGUMENT, 1, { { 4, 4, ACCESS_USER } }, .hop_count = 1 },
-		{ FROM_ARGUMENT, 1, { { 8, 4, ACCESS_USER } }, .hop_count = 1 },
+	static const struct fetch capacities[] = {
+		{ FROM_ARGUMENT, 2, { { 0, 4, ACCESS_USER } }, .deref_count = 1 },
+		{ FROM_ARGUMENT, 5, { { 0, 4, ACCESS_USER } }, .deref_count = 1 },
+		{ FROM_ARGUMENT, 1, { { 4, 4, ACCESS_USER } }, .deref_count = 1 },
+		{ FROM_ARGUMENT, 1, { { 8, 4, ACCESS_USER } }, .deref_count = 1 },
 	};
 	if (form & ADDRESS_RETURNED)
-		site->detail = &rooms[form & ADDRESS_IN_MESSAGE ? 2 + (length == 8) : length == 5];
+		site->source_data =
+			&capacities[form & ADDRESS_IN_MESSAGE ? 2 + (length == 8) : length == 5];
 	field_fetch.fetch.finish = finish_port;
 	kernel_event_add(event, &(struct field){ .name = "port", .type = TYPE_INTEGER(2, false) },
 			 &field_fetch);
 	field_fetch.fetch.finish = finish_address;
-	field_fetch.storage = HOLD_RUN;
+	field_fetch.storage = STORE_SIZED_BYTES;
 	field_fetch.render = render_address;
 	kernel_event_add(event, &(struct field){ .name = "address", .type = TYPE_STRING },
 			 &field_fetch);
@@ -298,7 +299,7 @@ void syscall_add_derived(struct event_site *site)
 				 &(struct field_fetch){ .fetch = { FROM_ARGUMENT,
 								   *site->name == 's' ? 3 : 0,
 								   .finish = finish_descriptors },
-							.storage = HOLD_RUN,
+							.storage = STORE_SIZED_BYTES,
 							.access = ACCESS_USER,
 							.may_fail = true });
 }

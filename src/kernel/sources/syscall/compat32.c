@@ -10,9 +10,9 @@
 #define PAGES(n) { .low = (n), .is_in_pages = true }
 #define IN_MEMORY(n, at) { .low = (n), .is_in_memory = true, .offset = (at) }
 
-#define SAME(own, native) { .name = (own), .native_name = (native), .layout = LAYOUT_SAME }
-#define UNRELATED(own, native) { .name = (own), .native_name = (native), .layout = LAYOUT_UNRELATED }
-#define LISTED(own, native, ...) { own, native, LAYOUT_LISTED, { __VA_ARGS__ } }
+#define SAME(compat, native) { .name = (compat), .native_name = (native), .layout = LAYOUT_SAME }
+#define UNRELATED(compat, native) { .name = (compat), .native_name = (native), .layout = LAYOUT_UNRELATED }
+#define LISTED(compat, native, ...) { compat, native, LAYOUT_LISTED, { __VA_ARGS__ } }
 #define WITH_SUFFIX(native, suffix) SAME(native suffix, native)
 
 static const struct compat_form forms[] = {
@@ -131,7 +131,7 @@ const struct compat_form *compat_form_find(const char *name)
 
 static void finish_joined(struct generator *gen, const struct fetch *fetch, label failed UNUSED)
 {
-	emit_argument(gen, R1, fetch->details[0]);
+	emit_argument(gen, R1, fetch->finish_args[0]);
 	asm_op(&gen->code, BPF_LSH, R1, 32);
 	asm_op(&gen->code, BPF_OR, R0, R1);
 }
@@ -148,12 +148,12 @@ struct fetch compat_argument_fetch(struct compat_argument argument)
 		return (struct fetch){ .origin = FROM_CONSTANT };
 	return (struct fetch){ FROM_ARGUMENT,
 			       argument.low - 1,
-			       .hops = { { argument.offset, 4, ACCESS_USER } },
-			       .hop_count = argument.is_in_memory,
+			       .derefs = { { argument.offset, 4, ACCESS_USER } },
+			       .deref_count = argument.is_in_memory,
 			       .finish = argument.high	      ? finish_joined :
 					 argument.is_in_pages ? finish_pages :
 								NULL,
-			       .details = { argument.high - 1 } };
+			       .finish_args = { argument.high - 1 } };
 }
 
 const char *multiplexed_name(uint32_t number)
@@ -178,7 +178,7 @@ void emit_demultiplex(struct generator *gen, uint64_t operations)
 	asm_if(code, R0, BPF_JEQ, NUMBER_SOCKETCALL, is_multiplexer);
 	asm_if(code, R0, BPF_JNE, NUMBER_IPC, after);
 	asm_place(code, is_multiplexer);
-	frame_load(code, R1, FRAME_CONTEXT);
+	frame_load(code, R1, FRAME_PT_REGS);
 	asm_load(code, 4, R1, R1, syscall_registers[true][0]);
 	asm_move(code, R2, 0);
 	asm_if(code, R0, BPF_JEQ, NUMBER_SOCKETCALL, has_operation);

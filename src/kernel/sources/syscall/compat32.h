@@ -39,7 +39,7 @@ const char *multiplexer_of(uint32_t number);
 
 /*
  * Turns a multiplexer's number in R0 into its operation's, if the set has a bit for that, counted
- * from SYSCALL_FIRST_MULTIPLEXED. FRAME_CONTEXT has the registers.
+ * from SYSCALL_FIRST_MULTIPLEXED. FRAME_PT_REGS has the registers.
  */
 void emit_demultiplex(struct generator *gen, uint64_t operations);
 /* Fetches an operation's arguments into the call's state, or notes there that they are unread. */

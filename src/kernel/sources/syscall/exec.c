@@ -10,47 +10,48 @@
 
 #include "kernel/sources/syscall/saved_fields.h"
 
-static bool needs_program(const struct call *call)
+static bool needs_program(const struct traced_call *call)
 {
-	bool reads_again = call->may_retry || call->keeps_fields;
+	bool reads_again = call->may_reread || call->saves_fields;
 	return reads_again && text_has_prefix(call->site->name, "execve");
 }
 
-static void emit_enter_state(struct builder *builder)
+static void emit_enter_state(struct syscall_builder *builder)
 {
 	struct generator *gen = &builder->gen;
-	scope_emit_entry(&builder->hooks->scope, gen);
+	scope_emit_prologue(&builder->hooks->scope, gen);
 	emit_find_state(builder, 0);
 	asm_if(&gen->code, R0, BPF_JEQ, 0, gen->done);
 	frame_store(&gen->code, FRAME_STATE, R0);
 }
 
-static void emit_read_again(struct builder *builder)
+static void emit_read_again(struct syscall_builder *builder)
 {
 	struct generator *gen = &builder->gen;
 	struct assembly *code = &gen->code;
-	const struct call *call = builder->call;
-	label other_call = asm_label(code), all_kept = asm_label(code);
-	use_state(builder);
+	const struct traced_call *call = builder->call;
+	label other_call = asm_label(code), all_saved = asm_label(code);
+	use_saved_arguments(builder);
 	asm_load(code, 8, R1, BASE, STATE(row));
-	asm_if(code, R1, BPF_JNE, row_of(call->site) + 1, other_call);
+	asm_if(code, R1, BPF_JNE, syscall_row(call->site) + 1, other_call);
 	frame_store(code, FRAME_TYPE, call->type);
-	if (call->keeps_fields) {
-		asm_load(code, 8, R1, BASE, STATE(kept_marks));
-		asm_if(code, R1, BPF_JEQ, 0, all_kept);
-		emit_keep_fields(gen, &call->site->events[PHASE_ENTRY], builder->overflow_fd);
+	if (call->saves_fields) {
+		asm_load(code, 8, R1, BASE, STATE(saved_unread_bits));
+		asm_if(code, R1, BPF_JEQ, 0, all_saved);
+		emit_save_fields(gen, &call->site->events[PHASE_ENTRY], builder->overflow_fd);
 	}
-	asm_place(code, all_kept);
-	if (call->may_retry) {
-		emit_retry(builder);
-		emit_change_flags(code, BPF_AND,
-				  ~(STATE_PENDING | STATE_FOLLOWER_UNSURE | STATE_ENTRY_UNSURE));
+	asm_place(code, all_saved);
+	if (call->may_reread) {
+		emit_reread_entry(builder);
+		emit_change_state_flags(code, BPF_AND,
+					~(STATE_ENTRY_PENDING | STATE_EXIT_UNSURE |
+					  STATE_ENTRY_UNSURE));
 	}
 	asm_goto(code, gen->done);
 	asm_place(code, other_call);
 }
 
-static void emit_note_replacements(struct builder *builder)
+static void emit_note_replacements(struct syscall_builder *builder)
 {
 	enum { BINPRM_ARGUMENT = 2 };
 	struct generator *gen = &builder->gen;
@@ -61,16 +62,17 @@ static void emit_note_replacements(struct builder *builder)
 	// For a path that is relative to a descriptor, the kernel makes up one in /dev/fd.
 	asm_load(code, 8, R1, BASE, types_offset(types, "linux_binprm.fdpath"));
 	asm_if(code, R1, BPF_JEQ, 0, has_own_path);
-	emit_change_flags(code, BPF_OR, STATE_PATH_REPLACED);
+	emit_change_state_flags(code, BPF_OR, STATE_PATH_REPLACED);
 	asm_place(code, has_own_path);
 	// A script's first argument gives way to its interpreter's.
 	asm_load(code, 8, R1, BASE, types_offset(types, "linux_binprm.filename"));
 	asm_load(code, 8, R2, BASE, types_offset(types, "linux_binprm.interp"));
 	asm_if(code, R1, BPF_JEQ, R2, gen->done);
-	emit_change_flags(code, BPF_OR, STATE_ARGUMENTS_REPLACED);
+	emit_change_state_flags(code, BPF_OR, STATE_ARGUMENTS_REPLACED);
 }
 
-struct error *exec_program_attach(struct builder *builder, const struct call *calls, size_t count)
+struct error *exec_program_attach(struct syscall_builder *builder, const struct traced_call *calls,
+				  size_t count)
 {
 	bool is_needed = false;
 	for (size_t i = 0; i < count; i++)
@@ -79,7 +81,7 @@ struct error *exec_program_attach(struct builder *builder, const struct call *ca
 		return NULL;
 
 	struct generator *gen = &builder->gen;
-	bool can_read_early = typed_tracepoint_find(builder->hooks->kernel, "sched_prepare_exec");
+	bool can_read_early = raw_tracepoint_find(builder->hooks->kernel, "sched_prepare_exec");
 	generator_init(gen, &builder->hooks->environment);
 	gen->interruptible = gen->preemptible = true;
 	emit_enter_state(builder);
@@ -89,7 +91,7 @@ struct error *exec_program_attach(struct builder *builder, const struct call *ca
 	     builder->call++)
 		if (needs_program(builder->call))
 			emit_read_again(builder);
-	struct error *err = hooks_add_typed(
+	struct error *err = hooks_add_raw_tracepoint(
 		builder->hooks, gen, can_read_early ? "sched_prepare_exec" : "sched_process_exec",
 		(struct hook){ .title = "system calls" });
 	generator_destroy(gen);

@@ -4,4 +4,5 @@
 #include "kernel/sources/syscall/call_blocks.h"
 
 /* Queues the program that runs in the middle of an exec, if any of the calls needs it. */
-struct error *exec_program_attach(struct builder *builder, const struct call *calls, size_t count);
+struct error *exec_program_attach(struct syscall_builder *builder, const struct traced_call *calls,
+				  size_t count);

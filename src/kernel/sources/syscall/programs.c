@@ -25,10 +25,10 @@ struct dispatch_row {
 };
 
 /* Returns the set of the multiplexers' operations, for emit_demultiplex(). */
-static uint64_t find_operations(const struct call *calls, size_t count)
+static uint64_t find_operations(const struct traced_call *calls, size_t count)
 {
 	uint64_t operations = 0;
-	for (const struct call *call = calls; call < calls + count; call++)
+	for (const struct traced_call *call = calls; call < calls + count; call++)
 		if (multiplexed_name(call->site->number))
 			operations |= UINT64_C(1)
 				      << (call->site->number - SYSCALL_FIRST_MULTIPLEXED);
@@ -36,7 +36,7 @@ static uint64_t find_operations(const struct call *calls, size_t count)
 }
 
 /* From the number in R0, sets FRAME_NUMBER, and gives the row in R0. */
-static void emit_row(struct builder *builder, uint64_t operations)
+static void emit_row(struct syscall_builder *builder, uint64_t operations)
 {
 	struct assembly *code = &builder->gen.code;
 	label known = asm_label(code), native = asm_label(code);
@@ -56,14 +56,15 @@ static void emit_row(struct builder *builder, uint64_t operations)
 }
 
 /* Where the row in R0 may not be that of the call which is ending, takes the entry's. */
-static void emit_recall_row(struct builder *builder, const struct call *calls, size_t count)
+static void emit_recall_row(struct syscall_builder *builder, const struct traced_call *calls,
+			    size_t count)
 {
 	struct assembly *code = &builder->gen.code;
 	label doubtful = asm_label(code), as_it_was = asm_label(code), after = asm_label(code);
 	for (size_t i = 0; i < count; i++)
 		if (calls[i].site->flags & SYSCALL_IS_EXECVE ||
 		    calls[i].site->number == SYSCALL_UNKNOWN)
-			asm_if(code, R0, BPF_JEQ, row_of(calls[i].site), doubtful);
+			asm_if(code, R0, BPF_JEQ, syscall_row(calls[i].site), doubtful);
 	asm_goto(code, after);
 
 	asm_place(code, doubtful);
@@ -82,16 +83,16 @@ static void emit_recall_row(struct builder *builder, const struct call *calls, s
  * During a call, tracing may pause, or its task leave a CPU or a cgroup. A later exit must not take
  * its state.
  */
-static void emit_scope(struct builder *builder)
+static void emit_scope(struct syscall_builder *builder)
 {
 	struct generator *gen = &builder->gen;
 	if (!gen->is_at_exit) {
-		scope_emit_entry(&builder->hooks->scope, gen);
+		scope_emit_prologue(&builder->hooks->scope, gen);
 		return;
 	}
 	label done = gen->done, outside = asm_label(&gen->code), inside = asm_label(&gen->code);
-	gen->done = builder->hooks->is_leavable ? outside : done;
-	scope_emit_own_test(&builder->hooks->scope, gen);
+	gen->done = builder->hooks->tasks_can_leave ? outside : done;
+	scope_emit_current_test(&builder->hooks->scope, gen);
 	gen->done = outside;
 	emit_enter_cpu(gen);
 	gen->done = done;
@@ -101,13 +102,13 @@ static void emit_scope(struct builder *builder)
 	asm_if(&gen->code, R0, BPF_JEQ, 0, done);
 	asm_store(&gen->code, 8, R0, STATE(row), 0);
 	if (builder->overflow_fd >= 0)
-		emit_release_kept(gen, builder->overflow_fd);
+		emit_release_saved(gen, builder->overflow_fd);
 	asm_goto(&gen->code, done);
 	asm_place(&gen->code, inside);
 }
 
 /* Goes from the beginning that several entries share to the block that writes this call's. */
-static void emit_choose_writer(struct builder *builder, const uint8_t writers[ROWS])
+static void emit_choose_writer(struct syscall_builder *builder, const uint8_t writers[ROWS])
 {
 	struct assembly *code = &builder->gen.code;
 	if (!builder->writers.start_count)
@@ -121,7 +122,8 @@ static void emit_choose_writer(struct builder *builder, const uint8_t writers[RO
 	emit_dispatch(&builder->writers, code);
 }
 
-static void emit_program(struct builder *builder, const struct call *calls, size_t count)
+static void emit_program(struct syscall_builder *builder, const struct traced_call *calls,
+			 size_t count)
 {
 	struct generator *gen = &builder->gen;
 	struct assembly *code = &gen->code;
@@ -135,7 +137,7 @@ static void emit_program(struct builder *builder, const struct call *calls, size
 	}
 	emit_argument(gen, R1, 0);
 	emit_argument(gen, R0, 1);
-	frame_store(code, FRAME_CONTEXT, R1);
+	frame_store(code, FRAME_PT_REGS, R1);
 	if (gen->is_at_exit) {
 		frame_store(code, FRAME_RETURN, R0);
 		asm_load(code, REGISTER_SYSCALL_SIZE, R0, R1, REGISTER_SYSCALL);
@@ -151,9 +153,9 @@ static void emit_program(struct builder *builder, const struct call *calls, size
 
 	builder->choose_writer = asm_label(code);
 	add_shared_blocks(builder);
-	for (const struct call *call = builder->call = calls; call < calls + count;
+	for (const struct traced_call *call = builder->call = calls; call < calls + count;
 	     builder->call = ++call) {
-		uint32_t row = row_of(call->site);
+		uint32_t row = syscall_row(call->site);
 		is_named[row] = true;
 		table[row] = (struct dispatch_row){ add_call_blocks(builder, &writers[row]),
 						    call->type };
@@ -180,10 +182,10 @@ static void emit_program(struct builder *builder, const struct call *calls, size
 	gen->done = done;
 	frame_load(code, R0, FRAME_STATE);
 	asm_if(code, R0, BPF_JEQ, 0, done);
-	emit_release_kept(gen, builder->overflow_fd);
+	emit_release_saved(gen, builder->overflow_fd);
 }
 
-static bool names_kept_field(const struct filter *filter, const struct kernel_event *pair)
+static bool names_saved_field(const struct filter *filter, const struct kernel_event *pair)
 {
 	struct expr expr = filter_expr(filter);
 	for (const struct expr_node *node = expr.nodes; node < expr.nodes + expr.node_count;
@@ -199,31 +201,32 @@ static bool names_kept_field(const struct filter *filter, const struct kernel_ev
 }
 
 /* A record has all of its entry's fields. A count needs only those that an expression names. */
-static bool must_keep_fields(const struct hooks *hooks, const struct call *call)
+static bool must_save_fields(const struct hooks *hooks, const struct traced_call *call)
 {
 	const struct kernel_event *events = call->site->events;
-	if (!pair_keeps_entry(&call->filters) || !kept_size_max(&events[PHASE_ENTRY]))
+	if (!pair_needs_entry(&call->filters) || !saved_size_max(&events[PHASE_ENTRY]))
 		return false;
 	bool is_needed = !hooks->environment.counts;
 	for (size_t i = 0; i < hooks->rules->count; i++)
 		is_needed |=
-			names_kept_field(&hooks->rules->items[i].filter, &events[PHASE_COMPLETE]);
+			names_saved_field(&hooks->rules->items[i].filter, &events[PHASE_COMPLETE]);
 	for (int i = 0; i < COUNT_FORMULAS; i++)
-		is_needed |= names_kept_field(&hooks->rules->counting.formulas[i].parsed,
-					      &events[PHASE_COMPLETE]);
+		is_needed |= names_saved_field(&hooks->rules->counting.formulas[i].parsed,
+					       &events[PHASE_COMPLETE]);
 	return is_needed;
 }
 
 static struct error *plan_call(struct hooks *hooks, const struct event_site *site,
-			       struct call *call)
+			       struct traced_call *call)
 {
 	const struct kernel_event *entry = &site->events[PHASE_ENTRY];
-	*call = (struct call){ .site = site, .has_state = site->flags & SYSCALL_LOSES_NUMBER };
+	*call = (struct traced_call){ .site = site,
+				      .has_state = site->flags & SYSCALL_LOSES_NUMBER };
 	if (!site->is_selected)
 		return NULL;
-	call->type = hooks_add_event(hooks, entry);
-	hooks_add_event(hooks, &site->events[PHASE_EXIT]);
-	hooks_add_event(hooks, &site->events[PHASE_COMPLETE]);
+	call->type = hooks_add_event_type(hooks, entry);
+	hooks_add_event_type(hooks, &site->events[PHASE_EXIT]);
+	hooks_add_event_type(hooks, &site->events[PHASE_COMPLETE]);
 
 	const struct kernel_event *exit = &site->events[PHASE_EXIT];
 	struct error *err = filter_bind_pair(hooks->rules, site->events, &call->filters);
@@ -231,20 +234,20 @@ static struct error *plan_call(struct hooks *hooks, const struct event_site *sit
 		err = filter_bind(hooks->rules, exit,
 				  (struct bind_request){ &exit->type, .phase = PHASE_EXIT,
 							 .filters = ALL_FILTERS },
-				  &call->orphan);
+				  &call->exit_without_entry);
 	for (size_t i = 0; i < entry->type.field_count; i++)
-		call->may_retry |= entry->field_fetches[i].may_fail;
-	call->may_retry &= call->filters.entry.length ||
-			   program_is_conditional(&call->filters.follower);
-	call->keeps_fields = must_keep_fields(hooks, call);
-	call->has_state |= site->detail || is_multiplexed(call) || call->may_retry ||
-			   program_is_conditional(&call->filters.follower) ||
-			   pair_keeps_entry(&call->filters);
+		call->may_reread |= entry->field_fetches[i].may_fail;
+	call->may_reread &= call->filters.entry.length ||
+			    program_is_conditional(&call->filters.exit_at_entry);
+	call->saves_fields = must_save_fields(hooks, call);
+	call->has_state |= site->source_data || is_multiplexed(call) || call->may_reread ||
+			   program_is_conditional(&call->filters.exit_at_entry) ||
+			   pair_needs_entry(&call->filters);
 	return err;
 }
 
 /* If tracefs describes no system call at all, this assumes that the kernel has the call. */
-static bool kernel_has_call(const struct kernel *kernel, const char *name)
+static bool kernel_has_call(const struct running_kernel *kernel, const char *name)
 {
 	scoped_free char *path = xasprintf("events/syscalls/sys_enter_%s", name);
 	return faccessat(kernel->tracefs_fd, path, F_OK, 0) == 0 ||
@@ -255,12 +258,13 @@ static bool kernel_has_call(const struct kernel *kernel, const char *name)
  * The probes' own calls would be taken for unknown ones, so they get points that are not selected.
  * They lose their numbers, because the kernel hides them from the probe that they serve.
  */
-static void hide_calls_of_probes(const struct kernel *kernel, const struct event_site *sites,
-				 size_t count, struct event_sites *hidden)
+static void hide_calls_of_probes(const struct running_kernel *kernel,
+				 const struct event_site *sites, size_t count,
+				 struct event_sites *hidden)
 {
 	bool wants_unknown = false;
 	for (size_t i = 0; i < count; i++)
-		wants_unknown |= sites[i].is_selected && row_of(&sites[i]) == SYSCALL_UNKNOWN;
+		wants_unknown |= sites[i].is_selected && syscall_row(&sites[i]) == SYSCALL_UNKNOWN;
 	for (uint32_t number = 0; wants_unknown && number < SYSCALL_NUMBERS; number++)
 		if (syscall_of_probes(number) && kernel_has_call(kernel, syscall_of_probes(number)))
 			*array_push(hidden->items, hidden->count) =
@@ -268,45 +272,49 @@ static void hide_calls_of_probes(const struct kernel *kernel, const struct event
 						     .flags = SYSCALL_LOSES_NUMBER };
 }
 
-static struct error *attach_program(struct builder *builder, const struct call *calls, size_t count,
-				    bool at_exit)
+static struct error *attach_program(struct syscall_builder *builder,
+				    const struct traced_call *calls, size_t count, bool at_exit)
 {
 	struct generator *gen = &builder->gen;
 	generator_init(gen, &builder->hooks->environment);
 	gen->interruptible = gen->preemptible = true;
 	gen->is_at_exit = at_exit;
 	emit_program(builder, calls, count);
-	struct error *err = hooks_add_typed(builder->hooks, gen, at_exit ? "sys_exit" : "sys_enter",
-					    (struct hook){ .title = "system calls" });
+	struct error *err = hooks_add_raw_tracepoint(builder->hooks, gen,
+						     at_exit ? "sys_exit" : "sys_enter",
+						     (struct hook){ .title = "system calls" });
 	generator_destroy(gen);
 	blocks_destroy(&builder->blocks);
 	blocks_destroy(&builder->writers);
 	return err;
 }
 
-static struct error *create_maps(struct builder *builder, const struct call *calls, size_t count)
+static struct error *create_maps(struct syscall_builder *builder, const struct traced_call *calls,
+				 size_t count)
 {
-	size_t kept_size = 0;
-	for (const struct call *call = calls; call < calls + count; call++)
-		if (call->keeps_fields)
-			kept_size = MAX(kept_size, kept_size_max(&call->site->events[PHASE_ENTRY]));
-	struct error *err = task_storage_create(
-		kept_size ? sizeof(struct call_state) : STATE(kept_marks), &builder->storage_fd);
+	size_t saved_size = 0;
+	for (const struct traced_call *call = calls; call < calls + count; call++)
+		if (call->saves_fields)
+			saved_size =
+				MAX(saved_size, saved_size_max(&call->site->events[PHASE_ENTRY]));
+	struct error *err = task_storage_create(saved_size ? sizeof(struct syscall_state) :
+							     STATE(saved_unread_bits),
+						&builder->storage_fd);
 	if (err)
 		return err;
-	hooks_keep(builder->hooks, builder->storage_fd);
-	if (kept_size && !(err = kept_overflow_create(kept_size, &builder->overflow_fd)))
-		hooks_keep(builder->hooks, builder->overflow_fd);
+	hooks_own_fd(builder->hooks, builder->storage_fd);
+	if (saved_size && !(err = saved_overflow_create(saved_size, &builder->overflow_fd)))
+		hooks_own_fd(builder->hooks, builder->overflow_fd);
 	return err;
 }
 
 struct error *syscalls_attach(struct hooks *hooks, struct event_site *sites, size_t count)
 {
-	struct builder builder = { .hooks = hooks, .overflow_fd = -1 };
+	struct syscall_builder builder = { .hooks = hooks, .overflow_fd = -1 };
 	struct error *err = NULL;
 	struct event_sites hidden = { 0 };
 	hide_calls_of_probes(hooks->kernel, sites, count, &hidden);
-	scoped_free struct call *calls = xcalloc(count + hidden.count, sizeof(*calls));
+	scoped_free struct traced_call *calls = xcalloc(count + hidden.count, sizeof(*calls));
 	for (size_t i = 0; i < count && !err; i++)
 		err = plan_call(hooks, &sites[i], &calls[i]);
 	for (size_t i = 0; i < hidden.count && !err; i++)
@@ -319,7 +327,7 @@ struct error *syscalls_attach(struct hooks *hooks, struct event_site *sites, siz
 		err = attach_program(&builder, calls, count, at_exit);
 	for (size_t i = 0; i < count; i++) {
 		pair_filters_destroy(&calls[i].filters);
-		program_destroy(&calls[i].orphan);
+		program_destroy(&calls[i].exit_without_entry);
 	}
 	free(hidden.items);
 	return err;

@@ -14,33 +14,33 @@
 
 /* The details of a kept field's fetch. */
 enum {
-	DETAIL_POSITION, /* among the kept fields */
-	DETAIL_COUNT,
-	DETAIL_VARYING, /* a bit for each kept field that has bytes after the words */
-	DETAIL_STORAGE,
+	ARG_POSITION, /* among the kept fields */
+	ARG_COUNT,
+	ARG_VARYING, /* a bit for each kept field that has bytes after the words */
+	ARG_STORAGE,
 };
 
 static int word_offset(int position)
 {
-	return (int)STATE(kept) + 8 * position;
+	return (int)STATE(saved) + 8 * position;
 }
 
 /* Turns a field's length in R0 into the address of its bytes, and sets FRAME_LENGTH. */
-static void emit_locate_bytes(struct assembly *code, const int32_t *details, label failed)
+static void emit_locate_bytes(struct assembly *code, const int32_t *finish_args, label failed)
 {
 	label after = asm_label(code);
 	frame_store(code, FRAME_LENGTH, R0);
 	asm_if(code, R0, BPF_JEQ, 0, after);
-	asm_load(code, 8, R0, BASE, STATE(kept_address));
+	asm_load(code, 8, R0, BASE, STATE(saved_address));
 	asm_if(code, R0, BPF_JEQ, 0, failed);
-	asm_op(code, BPF_ADD, R0, 8 * details[DETAIL_COUNT]);
-	for (int position = 0; position < details[DETAIL_POSITION]; position++) {
-		if (!(details[DETAIL_VARYING] >> position & 1))
+	asm_op(code, BPF_ADD, R0, 8 * finish_args[ARG_COUNT]);
+	for (int position = 0; position < finish_args[ARG_POSITION]; position++) {
+		if (!(finish_args[ARG_VARYING] >> position & 1))
 			continue;
 		asm_load(code, 4, R1, BASE, word_offset(position));
 		asm_op(code, BPF_ADD, R0, R1);
 	}
-	if (details[DETAIL_STORAGE] == HOLD_STRINGS) {
+	if (finish_args[ARG_STORAGE] == STORE_STRING_LIST) {
 		// A list that was cut ends one byte later, so that reading it finds it cut again.
 		asm_load(code, 4, R1, FRAME, FRAME_LENGTH);
 		frame_load(code, R2, FRAME_LENGTH);
@@ -53,17 +53,17 @@ static void emit_locate_bytes(struct assembly *code, const int32_t *details, lab
 }
 
 /* BASE is the call's state. */
-static void finish_kept(struct generator *gen, const struct fetch *fetch, label failed)
+static void finish_saved(struct generator *gen, const struct fetch *fetch, label failed)
 {
 	struct assembly *code = &gen->code;
-	int position = fetch->details[DETAIL_POSITION];
-	bool is_number = fetch->details[DETAIL_STORAGE] == HOLD_NUMBER;
+	int position = fetch->finish_args[ARG_POSITION];
+	bool is_number = fetch->finish_args[ARG_STORAGE] == HOLD_NUMBER;
 	label was_unread = asm_label(code), after = asm_label(code);
-	asm_load(code, 8, R1, BASE, STATE(kept_marks));
+	asm_load(code, 8, R1, BASE, STATE(saved_unread_bits));
 	asm_if(code, R1, BPF_JSET, field_fetch_mark(position), was_unread);
 	asm_load(code, 8, R0, BASE, word_offset(position));
 	if (!is_number)
-		emit_locate_bytes(code, fetch->details, failed);
+		emit_locate_bytes(code, fetch->finish_args, failed);
 	asm_goto(code, after);
 
 	asm_place(code, was_unread);
@@ -74,33 +74,33 @@ static void finish_kept(struct generator *gen, const struct fetch *fetch, label 
 	asm_place(code, after);
 }
 
-struct field_fetch kept_field_fetch(const struct kernel_event *entry, size_t index)
+struct field_fetch saved_field_fetch(const struct kernel_event *entry, size_t index)
 {
 	struct field_fetch field_fetch = entry->field_fetches[index];
 	if (!field_fetch.may_fail)
 		return field_fetch;
 	field_fetch.access = ACCESS_EITHER;
-	field_fetch.fetch = (struct fetch){ .finish = finish_kept,
-					    .details[DETAIL_STORAGE] = field_fetch.storage,
+	field_fetch.fetch = (struct fetch){ .finish = finish_saved,
+					    .finish_args[ARG_STORAGE] = field_fetch.storage,
 					    .fallback = &entry->field_fetches[index].fetch };
-	int32_t *details = field_fetch.fetch.details;
+	int32_t *finish_args = field_fetch.fetch.finish_args;
 	for (size_t i = 0; i < entry->type.field_count; i++) {
 		if (!entry->field_fetches[i].may_fail)
 			continue;
-		details[DETAIL_POSITION] += i < index;
-		details[DETAIL_VARYING] |= field_fetch_varies(&entry->field_fetches[i])
-					   << details[DETAIL_COUNT];
-		details[DETAIL_COUNT]++;
+		finish_args[ARG_POSITION] += i < index;
+		finish_args[ARG_VARYING] |= field_fetch_varies(&entry->field_fetches[i])
+					    << finish_args[ARG_COUNT];
+		finish_args[ARG_COUNT]++;
 	}
 	return field_fetch;
 }
 
-size_t kept_size_max(const struct kernel_event *entry)
+size_t saved_size_max(const struct kernel_event *entry)
 {
 	static const size_t sizes[] = {
-		[HOLD_STRING] = STRING_ROOM,
-		[HOLD_RUN] = sizeof(struct sockaddr_storage),
-		[HOLD_STRINGS] = STRINGS_SIZE_MAX + STRING_ROOM,
+		[HOLD_STRING] = STRING_BUFFER_SIZE,
+		[STORE_SIZED_BYTES] = sizeof(struct sockaddr_storage),
+		[STORE_STRING_LIST] = STRINGS_SIZE_MAX + STRING_BUFFER_SIZE,
 	};
 	size_t size = 0;
 	for (size_t i = 0; i < entry->type.field_count; i++)
@@ -109,11 +109,11 @@ size_t kept_size_max(const struct kernel_event *entry)
 	return align_up(size, 8);
 }
 
-struct error *kept_overflow_create(size_t size_max, int *ret_fd)
+struct error *saved_overflow_create(size_t size_max, int *ret_fd)
 {
 	size_t rows = MIN(OVERFLOW_ROWS_MAX, OVERFLOW_TABLE_SIZE / size_max);
 	*ret_fd = bpf_map_create(BPF_MAP_TYPE_HASH, "weft_kept", sizeof(uint64_t), size_max,
-				 size_max > KEPT_INLINE_SIZE ? rows : 1, NULL);
+				 size_max > SAVED_INLINE_SIZE ? rows : 1, NULL);
 	return *ret_fd < 0 ? error_os(errno, "cannot create a table of strings in the kernel") :
 			     NULL;
 }
@@ -150,7 +150,7 @@ static void emit_overflow(struct generator *gen, size_t count, int overflow_fd)
 	asm_place(code, after);
 }
 
-void emit_keep_fields(struct generator *gen, const struct kernel_event *entry, int overflow_fd)
+void emit_save_fields(struct generator *gen, const struct kernel_event *entry, int overflow_fd)
 {
 	struct assembly *code = &gen->code;
 	scoped_free struct field_fetch *field_fetches = NULL;
@@ -158,35 +158,35 @@ void emit_keep_fields(struct generator *gen, const struct kernel_event *entry, i
 	for (size_t i = 0; i < entry->type.field_count; i++)
 		if (entry->field_fetches[i].may_fail)
 			*array_push(field_fetches, count) = entry->field_fetches[i];
-	emit_scratch(gen);
-	emit_stage(gen,
-		   &(struct kernel_event){ .type.field_count = count,
-					   .field_fetches = field_fetches },
-		   false);
+	emit_claim_scratch(gen);
+	emit_stage_record(gen,
+			  &(struct kernel_event){ .type.field_count = count,
+						  .field_fetches = field_fetches },
+			  false);
 
 	int fields_at = (int)environment_fields_at(gen->environment);
 	label is_large = asm_label(code), copied = asm_label(code);
 	frame_load(code, R1, FRAME_STATE);
 	asm_load(code, 4, R2, RECORD, offsetof(struct kernel_record, marks));
-	asm_store(code, 8, R1, STATE(kept_marks), R2);
+	asm_store(code, 8, R1, STATE(saved_unread_bits), R2);
 	frame_load(code, R2, FRAME_SIZE);
 	asm_op(code, BPF_SUB, R2, fields_at);
-	asm_if(code, R2, BPF_JGT, KEPT_INLINE_SIZE, is_large);
-	asm_op(code, BPF_ADD, R1, STATE(kept));
+	asm_if(code, R2, BPF_JGT, SAVED_INLINE_SIZE, is_large);
+	asm_op(code, BPF_ADD, R1, STATE(saved));
 	asm_address(code, R3, RECORD, fields_at);
 	emit_read(gen, ACCESS_KERNEL);
 	frame_load(code, R0, FRAME_STATE);
-	asm_op(code, BPF_ADD, R0, STATE(kept));
+	asm_op(code, BPF_ADD, R0, STATE(saved));
 	asm_goto(code, copied);
 
 	asm_place(code, is_large);
 	emit_overflow(gen, count, overflow_fd);
 	asm_place(code, copied);
 	frame_load(code, R1, FRAME_STATE);
-	asm_store(code, 8, R1, STATE(kept_address), R0);
+	asm_store(code, 8, R1, STATE(saved_address), R0);
 }
 
-void emit_release_kept(struct generator *gen, int overflow_fd)
+void emit_release_saved(struct generator *gen, int overflow_fd)
 {
 	struct assembly *code = &gen->code;
 	label after = asm_label(code);

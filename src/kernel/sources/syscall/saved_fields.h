@@ -12,12 +12,12 @@
 #include "kernel/sources/syscall/call_in_progress.h"
 
 /* Returns how the exit reads one of the entry's fields. The result borrows from the entry. */
-struct field_fetch kept_field_fetch(const struct kernel_event *entry, size_t index);
+struct field_fetch saved_field_fetch(const struct kernel_event *entry, size_t index);
 
 /* Returns the largest size of an entry's copy, which is 0 if it has nothing to keep. */
-size_t kept_size_max(const struct kernel_event *entry);
-struct error *kept_overflow_create(size_t size_max, int *ret_fd);
+size_t saved_size_max(const struct kernel_event *entry);
+struct error *saved_overflow_create(size_t size_max, int *ret_fd);
 
-void emit_keep_fields(struct generator *gen, const struct kernel_event *entry, int overflow_fd);
+void emit_save_fields(struct generator *gen, const struct kernel_event *entry, int overflow_fd);
 /* Frees the overflow row, if there is one, of the state in R0. It overwrites BASE. */
-void emit_release_kept(struct generator *gen, int overflow_fd);
+void emit_release_saved(struct generator *gen, int overflow_fd);

@@ -9,7 +9,7 @@ enum { SYSCALL_NUMBERS = 1024, SYSCALL_UNKNOWN = SYSCALL_NUMBERS - 1, SYSCALL_AR
 enum { SYSCALL_FIRST_MULTIPLEXED = SYSCALL_NUMBERS - 64 };
 
 /* A point's detail, if any, is the fetch of how much room the caller has for an address. */
-#define FRAME_ROOM FRAME_INDEX /* has that, at the exit */
+#define FRAME_ADDRESS_CAPACITY FRAME_INDEX /* has that, at the exit */
 
 /* A point's flags. */
 enum {
@@ -34,7 +34,7 @@ static inline const char *syscall_of_probes(uint32_t number)
 #endif
 }
 
-static inline uint32_t row_of(const struct event_site *site)
+static inline uint32_t syscall_row(const struct event_site *site)
 {
 	return site->number + (site->flags & SYSCALL_IS_COMPAT ? SYSCALL_NUMBERS : 0);
 }

@@ -7,24 +7,24 @@
 #include "kernel/sources/syscall/programs.h"
 #include "kernel/sources/syscall/saved_fields.h"
 
-struct numbered {
+struct numbered_call {
 	uint32_t number;
 	const char *name;
 };
 
-static const struct numbered native_calls[] = {
+static const struct numbered_call native_calls[] = {
 #include "syscalls-native.inc"
 };
 
 #ifdef __x86_64__
-static const struct numbered compat_calls[] = {
+static const struct numbered_call compat_calls[] = {
 #include "syscalls-compat.inc"
 };
 #endif
 
 /* Those that the headers may be too old for. They have these numbers on every architecture. */
 /* clang-format off */
-static const struct numbered recent_calls[] = {
+static const struct numbered_call recent_calls[] = {
 	{ 424, "pidfd_send_signal" }, { 425, "io_uring_setup" }, { 426, "io_uring_enter" },
 	{ 427, "io_uring_register" }, { 428, "open_tree" }, { 429, "move_mount" },
 	{ 430, "fsopen" }, { 431, "fsconfig" }, { 432, "fsmount" }, { 433, "fspick" },
@@ -44,24 +44,24 @@ static const struct numbered recent_calls[] = {
 /* clang-format on */
 
 /* The kernel's own names, which tracefs and LTTng use, for calls that programs know by another. */
-static const char *const inner_names[][2] = {
+static const char *const kernel_names[][2] = {
 	{ "stat", "newstat" },	 { "fstat", "newfstat" },      { "lstat", "newlstat" },
 	{ "uname", "newuname" }, { "sendfile", "sendfile64" }, { "umount2", "umount" },
 };
 
-static const char *inner_name(const char *name)
+static const char *kernel_name(const char *name)
 {
-	for (size_t i = 0; i < COUNT_OF(inner_names); i++)
-		if (strcmp(name, inner_names[i][0]) == 0)
-			return inner_names[i][1];
+	for (size_t i = 0; i < COUNT_OF(kernel_names); i++)
+		if (strcmp(name, kernel_names[i][0]) == 0)
+			return kernel_names[i][1];
 	return name;
 }
 
-static bool has_call(const struct numbered *calls, size_t count, const char *name)
+static bool has_call(const struct numbered_call *calls, size_t count, const char *name)
 {
 	for (size_t i = 0; i < count; i++)
 		if (strcmp(calls[i].name, name) == 0 ||
-		    strcmp(inner_name(calls[i].name), name) == 0)
+		    strcmp(kernel_name(calls[i].name), name) == 0)
 			return true;
 	return false;
 }
@@ -73,11 +73,11 @@ bool syscall_exists(const char *name)
 }
 
 /* alias is one more name that selects the call, or NULL. */
-static struct event_site *add_call(struct event_sites *sites, struct numbered call, bool is_compat,
-				   const char *alias)
+static struct event_site *add_call(struct event_sites *sites, struct numbered_call call,
+				   bool is_compat, const char *alias)
 {
 	// 32-bit x86 has both umount and umount2, and both sendfile and sendfile64.
-	const char *name = is_compat ? call.name : inner_name(call.name);
+	const char *name = is_compat ? call.name : kernel_name(call.name);
 	const struct compat_form *form = is_compat ? compat_form_find(name) : NULL;
 	const char *native = form ? form->native_name : call.name;
 	scoped_free char *entry = xasprintf("%ssyscall_entry_%s", is_compat ? "compat_" : "", name);
@@ -85,14 +85,14 @@ static struct event_site *add_call(struct event_sites *sites, struct numbered ca
 	text_printf(&spellings, "syscall:%s\n", name);
 	if (strcmp(native, name) != 0)
 		text_printf(&spellings, "syscall:%s\n", native);
-	if (inner_name(native) != native && strcmp(inner_name(native), name) != 0)
-		text_printf(&spellings, "syscall:%s\n", inner_name(native));
+	if (kernel_name(native) != native && strcmp(kernel_name(native), name) != 0)
+		text_printf(&spellings, "syscall:%s\n", kernel_name(native));
 	if (alias)
 		text_printf(&spellings, "syscall:%s\n", alias);
 
 	struct event_site *site = event_sites_add(sites, &syscall_source, PHASE_ENTRY, entry,
 						  text_string(&spellings));
-	site->name = xstrdup(inner_name(native));
+	site->name = xstrdup(kernel_name(native));
 	site->number = call.number;
 	site->flags = (is_compat ? SYSCALL_IS_COMPAT : 0) |
 		      (form && form->layout == LAYOUT_LISTED ? SYSCALL_IS_REARRANGED : 0) |
@@ -103,7 +103,7 @@ static struct event_site *add_call(struct event_sites *sites, struct numbered ca
 	return site;
 }
 
-static void add_calls(struct event_sites *sites, const struct numbered *calls, size_t count,
+static void add_calls(struct event_sites *sites, const struct numbered_call *calls, size_t count,
 		      bool is_compat)
 {
 	bool is_listed[SYSCALL_NUMBERS] = { false };
@@ -116,7 +116,7 @@ static void add_calls(struct event_sites *sites, const struct numbered *calls, s
 	for (size_t i = 0; i < COUNT_OF(recent_calls); i++)
 		if (!is_listed[recent_calls[i].number])
 			add_call(sites, recent_calls[i], is_compat, NULL);
-	add_call(sites, (struct numbered){ SYSCALL_UNKNOWN, "unknown" }, is_compat, NULL);
+	add_call(sites, (struct numbered_call){ SYSCALL_UNKNOWN, "unknown" }, is_compat, NULL);
 }
 
 #ifdef __x86_64__
@@ -127,12 +127,12 @@ static void add_calls(struct event_sites *sites, const struct numbered *calls, s
  */
 static bool is_singled_out(const struct rules *rules, const char *name, const char *multiplexer)
 {
-	scoped_free char *own = xasprintf("syscall:%s\n", name);
+	scoped_free char *specific = xasprintf("syscall:%s\n", name);
 	scoped_free char *general = xasprintf("syscall:%s\n", multiplexer);
 	for (size_t i = 0; rules && i < rules->count; i++)
 		for (struct word pattern = { 0 };
 		     pattern_next(&rules->items[i].names.kernel, &pattern);)
-			if (selector_fits(pattern, own) && !selector_fits(pattern, general))
+			if (selector_fits(pattern, specific) && !selector_fits(pattern, general))
 				return true;
 	return false;
 }
@@ -146,10 +146,10 @@ static void add_operation(struct event_sites *sites, const struct rules *rules, 
 {
 	const char *name = multiplexed_name(number), *multiplexer = multiplexer_of(number);
 	if (is_singled_out(rules, name, multiplexer))
-		add_call(sites, (struct numbered){ number, name }, true, multiplexer)->flags |=
+		add_call(sites, (struct numbered_call){ number, name }, true, multiplexer)->flags |=
 			SYSCALL_IS_MULTIPLEXED;
 	else
-		add_call(sites, (struct numbered){ number, multiplexer }, true, name);
+		add_call(sites, (struct numbered_call){ number, multiplexer }, true, name);
 }
 
 #endif
@@ -173,13 +173,13 @@ static struct error *list(struct kernel_catalog *catalog)
 static void finish_arguments(struct generator *gen, const struct fetch *fetch UNUSED,
 			     label failed UNUSED)
 {
-	_Static_assert(FRAME_KEPT + 8 * SYSCALL_ARGUMENTS == FRAME_TEMP + 16, "they take both "
-									      "places");
+	_Static_assert(FRAME_SPILL + 8 * SYSCALL_ARGUMENTS == FRAME_TEMP + 16, "they take both "
+									       "places");
 	for (int i = 0; i < SYSCALL_ARGUMENTS; i++) {
 		emit_argument(gen, R0, i);
-		frame_store(&gen->code, FRAME_KEPT + 8 * i, R0);
+		frame_store(&gen->code, FRAME_SPILL + 8 * i, R0);
 	}
-	asm_address(&gen->code, R0, FRAME, FRAME_KEPT);
+	asm_address(&gen->code, R0, FRAME, FRAME_SPILL);
 }
 
 static void describe_unknown(struct event_site *site)
@@ -209,7 +209,7 @@ static const struct compat_form *form_of(const struct event_site *site)
 }
 
 /* A 32-bit task passes a 64-bit argument in two registers, which only a form can describe. */
-static bool suits_compat(const struct compat_form *form, const struct format *format)
+static bool suits_compat(const struct compat_form *form, const struct tracepoint_format *format)
 {
 	if (form)
 		return form->layout != LAYOUT_UNRELATED;
@@ -222,35 +222,35 @@ static bool suits_compat(const struct compat_form *form, const struct format *fo
 }
 
 /* The format gives every argument 8 bytes and no sign, so only its type's name is of use. */
-static void add_argument(const struct kernel *kernel, struct event_site *site,
+static void add_argument(const struct running_kernel *kernel, struct event_site *site,
 			 const struct format_field *format, int index)
 {
 	const struct compat_form *form = form_of(site);
-	struct compat_argument place = form && form->layout == LAYOUT_LISTED ?
-					       form->arguments[index] :
-					       (struct compat_argument){ .low = index + 1 };
-	if (!place.low)
+	struct compat_argument argument = form && form->layout == LAYOUT_LISTED ?
+						  form->arguments[index] :
+						  (struct compat_argument){ .low = index + 1 };
+	if (!argument.low)
 		return;
-	bool is_wide = place.high || place.is_in_pages;
+	bool is_wide = argument.high || argument.is_in_pages;
 	scoped(field_destroy) struct field field = { .name = xstrdup(format->name) };
-	if (!format_describe(&kernel->types, format->type, &field))
+	if (!format_describe_type(&kernel->types, format->type, &field))
 		field.type = (struct field_type)TYPE_U64;
 	if (site->flags & SYSCALL_IS_COMPAT && field.type.size == 8 &&
 	    field.type.style != STYLE_POINTER && !is_wide)
 		field.type.size = 4;
 	// Filters may also name a form's arguments by their own positions, as arg1 to arg6.
-	field.argument = form && !is_wide ? place.low : 0;
-	struct field_fetch field_fetch = { .fetch = compat_argument_fetch(place),
+	field.argument = form && !is_wide ? argument.low : 0;
+	struct field_fetch field_fetch = { .fetch = compat_argument_fetch(argument),
 					   .may_fail = site->flags & SYSCALL_IS_MULTIPLEXED };
 	syscall_refine_argument(site, format->type, &field, &field_fetch);
 	kernel_event_add(&site->events[PHASE_ENTRY], &field, &field_fetch);
 }
 
 /* False if the kernel does not describe them. */
-static bool add_named_arguments(const struct kernel *kernel, struct event_site *site)
+static bool add_named_arguments(const struct running_kernel *kernel, struct event_site *site)
 {
 	scoped_free char *name = xasprintf("sys_enter_%s", site->name);
-	scoped(format_destroy) struct format format;
+	scoped(format_destroy) struct tracepoint_format format;
 	struct error *err = format_read(kernel->tracefs_fd, "syscalls", name, &format);
 	bool usable = !err &&
 		      (!(site->flags & SYSCALL_IS_COMPAT) || suits_compat(form_of(site), &format));
@@ -286,14 +286,14 @@ static void describe_pair(struct event_site *site)
 				(struct fetch){ FROM_FRAME, .index = FRAME_DURATION });
 	// Both halves of an unknown call begin with its id.
 	for (size_t i = site->number == SYSCALL_UNKNOWN; i < entry->type.field_count; i++) {
-		struct field_fetch kept = kept_field_fetch(entry, i);
-		kernel_event_add(pair, &entry->type.fields[i], &kept);
+		struct field_fetch saved = saved_field_fetch(entry, i);
+		kernel_event_add(pair, &entry->type.fields[i], &saved);
 	}
 }
 
 static void describe(struct kernel_catalog *catalog, struct event_site *site)
 {
-	const struct kernel *kernel = &catalog->kernel;
+	const struct running_kernel *kernel = &catalog->kernel;
 	bool is_unknown = site->number == SYSCALL_UNKNOWN;
 	if (is_unknown)
 		describe_unknown(site);
