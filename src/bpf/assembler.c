@@ -7,6 +7,7 @@
 
 enum item_kind { ITEM_PLAIN, ITEM_JUMP, ITEM_FUNCTION, ITEM_LABEL };
 
+/* An instruction, or the position of a label. An ITEM_FUNCTION loads a function's address. */
 struct asm_item {
 	struct bpf_insn instruction;
 	enum item_kind kind;
@@ -29,6 +30,7 @@ static void put(struct assembly *code, int opcode, int dst, int src, int offset,
 	put_item(code, ITEM_PLAIN, 0, (struct bpf_insn){ opcode, dst, src, offset, immediate });
 }
 
+/* Appends the two items that load a 64-bit constant. `kind` is 0 or a BPF_PSEUDO_* value. */
 static void put_wide(struct assembly *code, struct reg into, int kind, uint64_t value)
 {
 	put(code, BPF_LD | BPF_DW, into.number, kind, 0, (int32_t)value);
@@ -168,6 +170,7 @@ struct asm_mark asm_mark(const struct assembly *code)
 	return (struct asm_mark){ code->count, code->labels };
 }
 
+/* Returns an item's label, or for a label made after `start` its negated distance from there. */
 static int64_t relative_target(const struct asm_item *item, struct asm_mark start)
 {
 	return item->target > start.labels ? -(int64_t)(item->target - start.labels) : item->target;
@@ -196,7 +199,7 @@ void asm_rewind(struct assembly *code, struct asm_mark to)
 
 struct layout_pass {
 	const struct assembly *code;
-	size_t *places; /* of each label, as an item */
+	size_t *places; /* the index of each label's item */
 	bool *reached;
 	bool *begins_function;
 };
@@ -240,7 +243,7 @@ static bool is_far_jump(const struct assembly *code, const size_t *places, size_
 	       labs((long)places[code->items[at].target] - (long)at) > JUMP_ITEMS_MAX;
 }
 
-/* Makes the far jumps that pass over an item go by way of new jumps, which it puts before that. */
+/* Inserts new jumps before item `middle`, and sends the far jumps that cross it through them. */
 static void insert_relay(struct assembly *code, const size_t *places, size_t middle)
 {
 	scoped_free label *relays = xcalloc(code->labels + 1, sizeof(*relays));

@@ -9,8 +9,11 @@
 #include "bpf/string_loops.h"
 #include "runtime/filter/extras.h"
 
-/* After the key come the values of the sum and the histogram, and a word for each that says that it
- * has one. */
+/*
+ * The key is built at RECORD. After it come the value to sum and the value for the histogram, each
+ * followed by a word that is 1 if the value is available. A string key takes TEXT_EXTRA more bytes,
+ * for TRUNCATED_TEXT and a NUL.
+ */
 enum { KEY_AT = COUNT_SCRATCH_AT, TEXT_EXTRA = 2 * 8 };
 
 _Static_assert(KEY_AT + sizeof(struct count_key_head) +
@@ -55,8 +58,8 @@ struct error *count_tables_add_event(struct count_tables *tables, const struct k
 			return error_usage("the kernel cannot count %s by '%s'; a key is a number "
 					   "or a string",
 					   event->type.name, formula->text);
-		// The kernel hashes all of a key, so that a task's name should not take the room of
-		// a path.
+		// The kernel hashes the whole key, so a task's name gets less space than a path
+		// does.
 		bool is_task_name = field_fetch ? field_fetch->storage == HOLD_FIXED &&
 							  field_fetch->size <= NAME_SIZE :
 						  result.operand.word ==
@@ -111,6 +114,7 @@ static void emit_set_unread_bit(struct assembly *code, uint32_t unread_bit)
 	asm_store(code, 4, RECORD, offsetof(struct count_key_head, marks), R1);
 }
 
+/* Stores the `nth` key, a string, at offset `at`. Sets FRAME_UNREAD if it cannot be read. */
 static void emit_text_key(struct generator *gen, const struct kernel_event *event,
 			  const struct operand *operand, int at, unsigned nth)
 {
@@ -131,7 +135,9 @@ static void emit_text_key(struct generator *gen, const struct kernel_event *even
 	asm_place(&gen->code, after);
 }
 
-/* Stores a key's value, or sets its mark. For the others, the next word says whether there is one.
+/*
+ * Evaluates the `nth` formula, and stores its value at offset `at`. A key that is unavailable gets
+ * its unread bit. A sum or histogram value that is available gets a 1 in the next word.
  */
 static struct expr_result emit_formula(struct generator *gen, const struct kernel_event *event,
 				       unsigned nth, int at)
@@ -163,6 +169,7 @@ static struct expr_result emit_formula(struct generator *gen, const struct kerne
 	return result;
 }
 
+/* Calls a map helper with the key at RECORD. */
 static void emit_lookup(struct assembly *code, int map_fd, enum bpf_func_id helper)
 {
 	asm_map(code, R1, map_fd);
@@ -170,7 +177,10 @@ static void emit_lookup(struct assembly *code, int map_fd, enum bpf_func_id help
 	asm_call(code, helper);
 }
 
-/* Goes to found with this CPU's value in R0, or goes on if there is no room for the key. */
+/*
+ * Looks up the key at RECORD, and adds it if it is new. Jumps to `found` with this CPU's value in
+ * R0, or falls through if the map is full.
+ */
 static void emit_find(struct generator *gen, int map_fd, label found)
 {
 	struct assembly *code = &gen->code;
@@ -190,7 +200,7 @@ static void emit_add_one(struct assembly *code, struct reg base, int offset)
 	asm_atomic(code, BPF_ADD, base, offset, R1);
 }
 
-/* To the cell in R0. */
+/* Adds the value at offset `at`, if it is available, to the struct count_cell in R0. */
 static void emit_sum(struct assembly *code, int at, bool is_signed)
 {
 	label after = asm_label(code);
@@ -206,7 +216,10 @@ static void emit_sum(struct assembly *code, int at, bool is_signed)
 	asm_place(code, after);
 }
 
-/* As bin_of(), but with no branch for the verifier to follow. */
+/*
+ * Adds one to the histogram bin of the value at offset `at`, if it is available. The bin is
+ * computed as in bin_of(), but with no branch for the verifier to follow.
+ */
 static void emit_bin(struct generator *gen, int at, bool is_signed)
 {
 	struct assembly *code = &gen->code;
@@ -243,6 +256,7 @@ static void emit_bin(struct generator *gen, int at, bool is_signed)
 	asm_place(code, after);
 }
 
+/* Puts in R0 this CPU's cell for the events of FRAME_TYPE that have no row. */
 static void emit_type_cell(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
@@ -252,8 +266,10 @@ static void emit_type_cell(struct generator *gen)
 	asm_if(code, R0, BPF_JEQ, 0, gen->done);
 }
 
-/* A key of numbers can take the place of the registers that only deep formulas use, which saves
- * claiming a scratch. */
+/*
+ * A key that holds only numbers can lie in the frame, over the filter registers that only deeply
+ * nested formulas use. That saves claiming a scratch buffer.
+ */
 enum { SHALLOW_REGISTERS = 16, FRAME_KEY = FRAME_PROGRAM_CONTEXT + 8 };
 
 _Static_assert(FRAME_KEY + (int)sizeof(struct count_key_head) + 8 * COUNT_KEYS_MAX + 32 <=
@@ -268,7 +284,7 @@ static bool fits_frame(const struct count_tables *tables, const struct kernel_ev
 		scoped(program_destroy) struct program program = { 0 };
 		if (tables->counting->formulas[i].text)
 			formula_bind_for_kernel(&tables->counting->formulas[i], event, &program);
-		// The text of a literal is taken for instructions too, which only errs on the safe
+		// This takes the bytes of a literal for instructions too, which errs on the safe
 		// side.
 		for (uint32_t at = 0; at < program.length; at++)
 			fits &= program.code[at].reg < SHALLOW_REGISTERS;

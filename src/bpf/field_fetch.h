@@ -1,4 +1,8 @@
-/* How a program gets at the value of a field, and how its record holds that. */
+/*
+ * Describes the fields of kernel events: how an eBPF program fetches each value, and how the value
+ * is stored in a record. Sources fill in these descriptions. The code generators and the recorder
+ * both read them, and so agree on the layout of a record.
+ */
 #pragma once
 
 #include "base/text.h"
@@ -8,89 +12,125 @@
 
 struct generator;
 
+/* The value that a fetch starts from. */
 enum fetch_origin {
-	FROM_CONSTANT,
-	FROM_ARGUMENT,
-	FROM_BASE, /* the address that the hook's arguments are at */
-	FROM_TASK,
-	FROM_FRAME,
-	FROM_RESULT, /* a function's, which fails where it is not yet known */
+	FROM_CONSTANT, /* the number `index` */
+	FROM_ARGUMENT, /* the hook's argument number `index`, counted from 0 */
+	FROM_BASE,     /* the register BASE, which points to the hook's arguments */
+	FROM_TASK,     /* the register TASK, which points to the event's task_struct */
+	FROM_FRAME,    /* the frame slot `index` */
+	/*
+	 * A probed function's result, at offset `index` from BASE. The fetch fails where the result
+	 * is not yet known.
+	 */
+	FROM_RESULT,
 };
 
+/* How a program reads memory. */
 enum access {
-	ACCESS_DIRECT, /* which the verifier must be able to follow. NULL leads to 0. */
-	ACCESS_KERNEL,
-	ACCESS_USER,
-	ACCESS_EITHER, /* by the address */
+	/* With a plain load, which the verifier must be able to check. NULL leads to 0. */
+	ACCESS_DIRECT,
+	ACCESS_KERNEL, /* with a helper that reads kernel memory, and may fail */
+	ACCESS_USER,   /* with a helper that reads user memory, and may fail */
+	/* As kernel memory if the address has its top bit set, else as user memory. */
+	ACCESS_EITHER,
 };
 
-/* Loads from an offset of the value so far. */
+/*
+ * One step of a fetch, which replaces the value so far with the `size` bytes at value + `offset`.
+ */
 struct deref {
 	int32_t offset;
 	uint8_t size;
-	uint8_t access;
+	uint8_t access; /* an enum access */
 };
 
 enum { DEREFS_MAX = 8 };
 
-/* A number or an address: the origin, then each hop, then the addend, then finish. */
+/*
+ * A recipe for a number or an address: start at `origin`, apply each of `derefs`, add `addend`, and
+ * then run the code of `finish`.
+ */
 struct fetch {
 	enum fetch_origin origin;
-	int64_t index; /* the constant, the argument's number, or the place in the frame */
+	int64_t index; /* the operand of `origin` */
 	struct deref derefs[DEREFS_MAX];
 	unsigned deref_count;
 	int32_t addend;
-	/* Emits code that turns R0 into the result, or jumps to failed. May be NULL. */
+	/* Emits code that turns R0 into the final value or jumps to `failed`. May be NULL. */
 	void (*finish)(struct generator *gen, const struct fetch *fetch, label failed);
-	int32_t finish_args[6];	      /* for finish */
-	const struct fetch *fallback; /* for finish too; borrowed, or NULL */
+	int32_t finish_args[6];	      /* parameters for `finish` */
+	const struct fetch *fallback; /* another fetch for `finish` to try; borrowed, or NULL */
 };
 
+/*
+ * How a record stores the value of a fetch. From STORE_SHORT_STRING on, the fetch yields the
+ * address of the data. The kinds after STORE_FIXED_BYTES vary in size: the field's slot holds the
+ * length, and the bytes follow the record's last slot.
+ */
 enum field_storage {
-	HOLD_NUMBER,
-	HOLD_START, /* the time of the entry, for a duration that ends at the record's; filters read
-		       FRAME_DURATION */
-	STORE_SHORT_STRING, /* a string, cut to fit size bytes */
-	HOLD_FIXED,	    /* size bytes from the address */
-	HOLD_STRING,	    /* an address of 0 has no bytes, not even a NUL */
-	STORE_SIZED_BYTES,  /* FRAME_LENGTH bytes */
-	STORE_STRING_LIST, /* up to the address in FRAME_LENGTH, or if that is 0 by pointers of size
-			 bytes; an end in the kernel's memory means that the strings are there */
+	HOLD_NUMBER, /* one word */
+	/*
+	 * One word with the time of a call's entry. The recorder subtracts it from the record's
+	 * time to make a duration. Filters read FRAME_DURATION instead.
+	 */
+	HOLD_START,
+	STORE_SHORT_STRING, /* a string that is truncated to fit `size` bytes */
+	HOLD_FIXED,	    /* exactly `size` bytes */
+	HOLD_STRING,	    /* a string and its NUL; a NULL pointer stores no bytes at all */
+	STORE_SIZED_BYTES,  /* as many bytes as the fetch has put in FRAME_LENGTH */
+	/*
+	 * Several strings. If the fetch sets FRAME_LENGTH to 0, its value points to an array of
+	 * pointers of `size` bytes, as argv does. Otherwise the strings lie end to end up to the
+	 * address in FRAME_LENGTH, and are read as kernel memory if that is a kernel address.
+	 */
+	STORE_STRING_LIST,
 };
 
+/* How one field of an event is fetched and stored. */
 struct field_fetch {
 	struct fetch fetch;
 	enum field_storage storage;
-	enum access access; /* to the bytes at the address */
-	uint32_t size;
+	enum access access; /* how to read the bytes that the fetched address points to */
+	uint32_t size;	    /* a size in bytes, whose meaning depends on `storage` */
+	/* The field may be unreadable, so it has a bit in the record's `unread_bits`. */
 	bool may_fail;
-	bool may_be_truncated; /* at a pair's exit: it reads a shortened copy of an entry's field */
-	bool is_code;	       /* an address that should get a name */
-	/* In the recorder, makes the value of what the record holds. May be NULL. */
+	/* The field is read at a call's exit, from a shortened copy that was saved at the entry. */
+	bool may_be_truncated;
+	bool is_code; /* the value is an address of code, which the recorder symbolizes */
+	/* Runs in the recorder, and turns the stored bytes into the field's value. May be NULL. */
 	void (*render)(struct text *out, const char *stored, size_t size);
 };
 
-/* An event type, with a reading for each field. */
+/* An event type together with the way to fetch each of its fields. */
 struct kernel_event {
 	struct event_type type;
-	struct field_fetch *field_fetches;
-	struct stack_options stacks;
-	bool awaits_exit; /* an entry whose exit, of the next type, is recorded whenever it is */
-	size_t unrecorded_count; /* so many fields at the end are only for expressions */
+	struct field_fetch *field_fetches; /* one for each field of `type` */
+	struct stack_options stacks;	   /* the stacks to record with the event */
+	/*
+	 * This is an entry event, and its exit, which has the next type id, is recorded whenever
+	 * the entry is.
+	 */
+	bool awaits_exit;
+	/* The number of fields at the end that expressions can name but records leave out. */
+	size_t unrecorded_count;
 };
 
+/* Returns the number of fields that the event's records hold. They are the first fields. */
 static inline size_t kernel_event_recorded(const struct kernel_event *event)
 {
 	return event->type.field_count - event->unrecorded_count;
 }
 
+/* Appends copies of `field` and `field_fetch` to the event. */
 void kernel_event_add(struct kernel_event *event, const struct field *field,
 		      const struct field_fetch *field_fetch);
+/* Appends a field that is stored as a number and cannot fail. */
 void kernel_event_add_number(struct kernel_event *event, const char *name, struct field_type type,
 			     struct fetch fetch);
 void kernel_event_destroy(struct kernel_event *event);
 
-/* The room that it takes among a record's words. */
+/* Returns the size of the field's slot in the fixed part of a record: a multiple of 8 bytes. */
 static inline size_t field_fetch_room(const struct field_fetch *field_fetch)
 {
 	return field_fetch->storage == HOLD_FIXED || field_fetch->storage == STORE_SHORT_STRING ?
@@ -98,10 +138,14 @@ static inline size_t field_fetch_room(const struct field_fetch *field_fetch)
 		       8;
 }
 
+/* Returns whether the field's slot holds only a length, and its bytes follow the fixed part. */
 static inline bool field_fetch_varies(const struct field_fetch *field_fetch)
 {
 	return field_fetch->storage > HOLD_FIXED;
 }
 
-/* The mark of the nth field that may fail. Past the last mark, fields share it. */
+/*
+ * Returns the bit in a record's `unread_bits` for the `nth` of its fields that may fail, counted
+ * from 0. When the bits run out, the remaining fields share the last one.
+ */
 uint32_t field_fetch_mark(unsigned nth);

@@ -7,6 +7,7 @@
 #include "rule/typed_filter.h"
 #include "runtime/filter/extras.h"
 
+/* Resolves a filter's names to an event's fields, and tells the binder how each is fetched. */
 struct kernel_names {
 	struct typed_resolver typed;
 	const struct kernel_event *event;
@@ -60,6 +61,7 @@ struct expr_result formula_bind_for_kernel(const struct formula *formula,
 	return formula_bind(formula, &names.typed.names, ret);
 }
 
+/* Returns whether the formula names a field that the complete event has and the exit lacks. */
 static bool needs_complete_event(const struct formula *formula, const struct kernel_event *events)
 {
 	struct expr expr = filter_expr(&formula->parsed);
@@ -115,7 +117,10 @@ void pair_filters_destroy(struct pair_filters *filters)
 	program_destroy(&filters->carry.program);
 }
 
-/* Which instructions can run. A literal's bytes are among those that cannot. */
+/*
+ * Returns a flag for each instruction that can run, for the caller to free. The bytes of a literal
+ * lie among the instructions, and are never reached.
+ */
 static bool *find_reachable(const struct program *program)
 {
 	bool *reached = xcalloc(program->length + 1, sizeof(*reached));
@@ -174,12 +179,16 @@ struct error *filter_check_kernel(const struct filter *filter, const struct kern
 	return NULL;
 }
 
+/*
+ * The state for compiling the one instruction `at`. The compile_*() functions each handle one
+ * opcode, and keep the filter's registers in the frame.
+ */
 struct compiler {
 	struct generator *gen;
 	struct assembly *code;
 	const struct kernel_event *event;
 	const struct instruction *at;
-	label target;	/* of its jump, or 0 */
+	label target;	/* where the instruction jumps to, or 0 */
 	int results_at; /* the offset of the carried results in the call's state */
 };
 
@@ -188,6 +197,7 @@ static int register_slot(unsigned reg)
 	return FRAME_FILTER_REGISTERS - 8 * (int)reg;
 }
 
+/* Returns the fetch of the field or context that the instruction reads, and sets its `type`. */
 static const struct field_fetch *field_fetch_of(const struct compiler *compiler,
 						struct field_type *type)
 {
@@ -200,7 +210,10 @@ static const struct field_fetch *field_fetch_of(const struct compiler *compiler,
 	return &compiler->event->field_fetches[word / 2];
 }
 
-/* Places the label for a read that fails, off the path of one that does not. */
+/*
+ * Places `failed`, where a failed read sets FRAME_UNREAD and takes the instruction's jump. A read
+ * that succeeded skips that code.
+ */
 static void emit_failure(struct compiler *compiler, label failed)
 {
 	label after = asm_label(compiler->code);
@@ -211,6 +224,7 @@ static void emit_failure(struct compiler *compiler, label failed)
 	asm_place(compiler->code, after);
 }
 
+/* Puts the number that the instruction reads in R0, extended to 64 bits. */
 static void emit_number(struct compiler *compiler, label failed)
 {
 	struct field_type type;
@@ -262,14 +276,14 @@ static void compile_compare(struct compiler *compiler)
 	asm_place(code, after);
 }
 
-/* Negates a register if the mask is all ones. */
+/* Negates `reg` if `mask` is all ones, and leaves it if `mask` is 0. */
 static void emit_apply_sign(struct assembly *code, struct reg reg, struct reg mask)
 {
 	asm_op(code, BPF_XOR, reg, mask);
 	asm_op(code, BPF_SUB, reg, mask);
 }
 
-/* eBPF has signed division only from Linux 6.6. */
+/* Divides R0 by R1 with `op`, as signed numbers. eBPF can do so itself only from Linux 6.6. */
 static void emit_signed_division(struct assembly *code, int op)
 {
 	asm_move(code, R2, R0);
@@ -334,6 +348,10 @@ static void compile_element(struct compiler *compiler)
 	emit_failure(compiler, failed);
 }
 
+/*
+ * Copies the list of strings that was just fetched to offset `text_at` in the scratch buffer,
+ * joined by spaces.
+ */
 static void emit_joined_strings(struct compiler *compiler, const struct field_fetch *field_fetch,
 				int text_at, label failed)
 {
@@ -361,7 +379,10 @@ static void emit_scratch_text(struct assembly *code, int text_at, const char *te
 	emit_short_text(code, R1, text_at, text);
 }
 
-/* As the trace would have it. If that is cut, the whole might have passed. */
+/*
+ * Copies the string at R0 to offset `text_at` in the scratch buffer, as the trace would show it. A
+ * truncated string sets FRAME_UNREAD, since the whole string might have passed the filter.
+ */
 static void emit_text(struct compiler *compiler, const struct field_fetch *field_fetch, int text_at,
 		      label failed)
 {
@@ -409,7 +430,7 @@ static void compile_text(struct compiler *compiler)
 	emit_failure(compiler, failed);
 }
 
-/* literal is the instruction that gave the second text, if one did. */
+/* `literal` is the instruction that holds the second text, if that text is a constant. */
 static void compile_match(struct compiler *compiler, const struct instruction *literal)
 {
 	uint64_t orders = compiler->at->constant;
@@ -423,7 +444,10 @@ static void compile_match(struct compiler *compiler, const struct instruction *l
 	asm_if(compiler->code, R0, BPF_JSET, orders, compiler->target);
 }
 
-/* A carried result is a byte of these. Only strings are truncated here, so each is of a test. */
+/*
+ * The bits of a carried result, which takes one byte. Only strings are truncated in the kernel, so
+ * each result is that of a comparison.
+ */
 enum { CARRIED_TRUE = 1, CARRIED_UNREAD = 2, CARRIED_AVAILABLE = 4 };
 
 static void compile_carry(struct compiler *compiler)

@@ -1,28 +1,52 @@
-/* Compiles the programs that the evaluator runs to eBPF, with the same meaning. */
+/*
+ * Compiles filters to eBPF. A filter is first bound to the fields of an event, which makes the same
+ * struct program that libweft evaluates. The eBPF has the same meaning as that program.
+ */
 #pragma once
 
 #include "bpf/generator.h"
 #include "rule/rule.h"
 
-/* As rules_bind(), on the fields of an event. The request needs no names. */
+/*
+ * Makes one program from the filters of all the rules that select `event`, as rules_bind() does.
+ * The program is empty if no rule selects the event. `request.names` need not be set.
+ */
 struct error *filter_bind(const struct rules *rules, const struct kernel_event *event,
 			  struct bind_request request, struct program *ret);
 
+/* Binds a key, sum or histogram expression to the fields of `event`. The caller destroys `ret`. */
 struct expr_result formula_bind_for_kernel(const struct formula *formula,
 					   const struct kernel_event *event, struct program *ret);
 
-/* The rules' filters for a pair. */
+/*
+ * The filters for a call that has an entry event and an exit event. An empty program accepts
+ * nothing.
+ */
 struct pair_filters {
-	struct program entry;
-	struct program exit_at_entry; /* at the entry: whether to record the exit */
-	struct program exit_at_exit;  /* at the exit, if not */
-	struct entry_part carry;      /* at the entry: the parts of pair that need whole strings */
-	bool counts_complete; /* a formula needs the entry's fields, or its time, at any exit */
+	struct program entry; /* runs at the entry, and decides whether to record the entry */
+	/* Runs at the entry, and decides whether to record the exit. */
+	struct program exit_at_entry;
+	/*
+	 * Runs at the exit if `exit_at_entry` rejected the call, and decides whether to record a
+	 * complete event, which has the fields of both entry and exit.
+	 */
+	struct program exit_at_exit;
+	/* Runs at the entry, and evaluates the parts of `exit_at_exit` that need whole strings. */
+	struct entry_part carry;
+	/*
+	 * A counting expression needs the entry's fields or time, so every exit is counted as a
+	 * complete event.
+	 */
+	bool counts_complete;
 };
 
-/* Takes the events by their halves. The filters must be destroyed after a failure too. */
+/*
+ * Binds the rules' filters to a call's entry and exit. `events` is indexed by enum phase. The
+ * caller destroys `ret` after a failure too.
+ */
 struct error *filter_bind_pair(const struct rules *rules, const struct kernel_event *events,
 			       struct pair_filters *ret);
+/* Returns whether the entry's fields and time must be saved until the exit. */
 static inline bool pair_needs_entry(const struct pair_filters *filters)
 {
 	return filters->exit_at_exit.length || filters->counts_complete;
@@ -30,24 +54,38 @@ static inline bool pair_needs_entry(const struct pair_filters *filters)
 
 void pair_filters_destroy(struct pair_filters *filters);
 
-/* What in a filter the kernel cannot do for this event. */
+/*
+ * Returns an error that points to the part of `filter` that eBPF cannot evaluate for `event`, such
+ * as arithmetic on floats. Returns NULL if there is no such part.
+ */
 struct error *filter_check_kernel(const struct filter *filter, const struct kernel_event *event);
 
-/* Goes on if the program accepts the event. It sets FRAME_UNREAD if a field could not be read. */
+/*
+ * Emits code that falls through if `program` accepts the event, and otherwise jumps to `rejected`.
+ * The code sets FRAME_UNREAD if it could not read all of a field that it needed.
+ */
 void emit_filter(struct generator *gen, const struct kernel_event *event,
 		 const struct program *program, label rejected);
 
 /*
- * These two evaluate a pair's filter at its exit as if the entry's fields were whole, although the
- * pair's readings may be truncated. The results take filters->carrying.carried_count bytes, at an
- * offset from the address in FRAME_STATE. The first must run at the entry; it clears FRAME_UNREAD.
+ * Emits the code of `filters->carry`, which must run at a call's entry while the strings are still
+ * whole. The code stores `filters->carry.carried_count` bytes of results at offset `results_at`
+ * from the address in FRAME_STATE, and clears FRAME_UNREAD.
  */
 void emit_carry_results(struct generator *gen, const struct kernel_event *entry,
 			const struct pair_filters *filters, int results_at);
+/*
+ * Emits the code of `filters->exit_at_exit`, which jumps to `rejected` unless the complete event
+ * `pair` passes. It uses the results that emit_carry_results() stored at `results_at`, so it
+ * decides as if the entry's saved strings had not been truncated.
+ */
 void emit_pair_filter(struct generator *gen, const struct kernel_event *pair,
 		      const struct pair_filters *filters, int results_at, label rejected);
-/* Returns a size that is enough for the results that any pair carries under these rules. */
+/* Returns a size that is enough for the results that emit_carry_results() stores for any call. */
 size_t filter_carried_size_max(const struct rules *rules);
 
-/* Counts an event that was rejected for want of a field, as it might have passed. */
+/*
+ * Emits code for the path of a rejected event. If FRAME_UNREAD is set, the event might have passed
+ * had its fields been readable, so the code counts it as lost.
+ */
 void emit_count_if_unread(struct generator *gen);

@@ -33,6 +33,7 @@ void generator_destroy(struct generator *gen)
 	error_destroy(gen->error);
 }
 
+/* Emits the step functions that the program uses. They must follow the main program. */
 static void emit_routines(struct generator *gen)
 {
 	for (int routine = 0; routine < ROUTINES; routine++) {
@@ -115,7 +116,8 @@ void emit_claim_scratch(struct generator *gen)
 	frame_load(code, R0, FRAME_SCRATCH);
 	asm_if(code, R0, BPF_JNE, 0, ready);
 
-	// If the verifier knew which slot it was, it would check all that follows for each.
+	// Adding `zero` hides the slot's number from the verifier, which would otherwise check all
+	// the code that follows once for each slot.
 	asm_move(code, R2, 0);
 	asm_place(code, next);
 	asm_load(code, 8, R1, AREA, offsetof(struct cpu_area, zero));
@@ -196,7 +198,7 @@ void emit_read_string(struct assembly *code, enum access access)
 {
 	emit_call_by_access(code, access, BPF_FUNC_probe_read_kernel_str,
 			    BPF_FUNC_probe_read_user_str);
-	// Older kernels leave out the NUL of a user's string that is empty.
+	// Older kernels leave out the NUL of an empty string in user memory.
 	label after = asm_label(code);
 	asm_if(code, R0, BPF_JNE, 0, after);
 	asm_move(code, R0, 1);
@@ -208,7 +210,8 @@ void emit_deref(struct generator *gen, struct deref deref, label failed)
 	struct assembly *code = &gen->code;
 	if (deref.access == ACCESS_DIRECT) {
 		label after = asm_label(code);
-		// The verifier would still take a pointer that tested as NULL for a pointer.
+		// The verifier still treats a pointer that tested as NULL as a pointer, so R0 gets
+		// a plain 0.
 		asm_move(code, R5, R0);
 		asm_move(code, R0, 0);
 		asm_if(code, R5, BPF_JEQ, 0, after);
@@ -266,7 +269,7 @@ void emit_fetch(struct generator *gen, const struct fetch *fetch, label failed)
 
 void emit_prefault(struct generator *gen, const struct kernel_event *event)
 {
-	// Most strings end within this, so the page after theirs is left alone.
+	// Most strings end within this distance, so the page after theirs is rarely touched.
 	enum { STRING_PREFAULT_SPAN = 255 };
 	// A program that may sleep cannot read perf counters.
 	if (gen->environment->counter_count)

@@ -1,14 +1,20 @@
 /*
- * What all the parts of a generated program agree on.
+ * The generator of one eBPF program, and the conventions that all its parts follow. A function
+ * named emit_*() appends code to the program, and its comment says what that code does when it runs
+ * in the kernel.
+ *
+ * The registers have these roles:
  *
  *	R0	the value that was last fetched
- *	R1-R5	anyone's, as helpers overwrite them
- *	BASE	where the hook's arguments are
- *	TASK	the task that the event is of
+ *	R1-R5	temporaries, which any emitted code may overwrite unless it says otherwise
+ *	BASE	the address of the hook's arguments
+ *	TASK	the task_struct that the event belongs to
  *	AREA	this CPU's struct cpu_area
  *	RECORD	the record that is being filled
  *
- * A program leaves only by its label done, which gives back its scratch.
+ * The frame is the program's stack, and enum frame names its slots. A typical program tests the
+ * scope, which sets TASK and AREA; runs the filter; and writes a record or adds to a count. It must
+ * exit only through the label `done`, which releases its scratch buffer.
  */
 #pragma once
 
@@ -21,61 +27,82 @@
 #define AREA ((struct reg){ 8 })
 #define RECORD ((struct reg){ 9 })
 
-/* Words on the stack. With a filter's registers and a loop's function they fill all 512 bytes. */
+/*
+ * The frame's slots, as offsets from FRAME. Each is one word unless its comment says otherwise.
+ * With a filter's registers and the frame of a loop's step function, they fill all 512 bytes.
+ */
 enum frame {
-	FRAME_TYPE = -8,      /* of the next record */
-	FRAME_TIME = -16,     /* of the latest */
-	FRAME_POSITION = -24, /* its position */
-	FRAME_SIZE = -32,     /* of the staged one */
-	FRAME_RING = -40,     /* the index of AREA */
-	FRAME_COUNTER = -48,  /* of a loop that fetches nothing */
-	FRAME_LENGTH = -56,   /* set by the fetch of a run */
-	FRAME_UNREAD = -64,   /* whether a filter has failed to read a field */
-	FRAME_PATTERN = -72,  /* for a loop's function, which is given the next word's address */
-	FRAME_SCRATCH = -80,  /* 0 until it is claimed */
-	FRAME_TEMP = -96,     /* two words that a read lands in */
-	FRAME_SPILL = -128,   /* four for a fetch to keep across reads */
-	FRAME_RETURN = -136,  /* these six are for a source's own use */
-	FRAME_DURATION = -144,
-	FRAME_STATE = -152,
+	FRAME_TYPE = -8,      /* the type id of the next record */
+	FRAME_TIME = -16,     /* the time of the record that was last reserved */
+	FRAME_POSITION = -24, /* the ring position of the record that was last reserved */
+	FRAME_SIZE = -32,     /* the size of the staged record */
+	FRAME_RING = -40,     /* the index of the ring that AREA belongs to */
+	FRAME_COUNTER = -48,  /* the counter of a loop that contains no fetch */
+	FRAME_LENGTH = -56,   /* the length that the fetch of a variable-sized field sets */
+	FRAME_UNREAD = -64,   /* not 0 if a filter has failed to read a field */
+	/*
+	 * The text or pattern that a loop compares with. The loop's step finds this slot from the
+	 * address of FRAME_SCRATCH.
+	 */
+	FRAME_PATTERN = -72,
+	FRAME_SCRATCH = -80, /* the program's struct scratch, or 0 until it is claimed */
+	FRAME_TEMP = -96,    /* two words that a helper reads memory into */
+	FRAME_SPILL = -128,  /* four words in which a fetch keeps values across helper calls */
+	/* Each source decides what these six slots hold. Their names give their usual use. */
+	FRAME_RETURN = -136,
+	FRAME_DURATION = -144, /* the call's duration, which filters read at an exit */
+	FRAME_STATE = -152,    /* the address of what a call saves from its entry to its exit */
 	FRAME_INDEX = -160,
 	FRAME_PT_REGS = -168,
 	FRAME_NUMBER = -176,
-	FRAME_FILTER_REGISTERS = -184, /* a filter's, downwards */
-	FRAME_PROGRAM_CONTEXT = -480,  /* the program's context, in a session with stacks */
+	/* The first of a filter's registers. The others follow downwards. */
+	FRAME_FILTER_REGISTERS = -184,
+	FRAME_PROGRAM_CONTEXT = -480, /* the program's context; set only if stacks are recorded */
 };
 
-/* Where the kernel keeps what capturing a user's stack needs. */
+/* Where this kernel keeps the data that a program needs to capture a stack. */
 struct stack_access {
-	int32_t task_flags, task_tgid;
-	int32_t sp, fp; /* in struct pt_regs */
+	int32_t task_flags, task_tgid; /* offsets in struct task_struct */
+	int32_t sp, fp; /* offsets of the stack pointer and frame pointer in struct pt_regs */
+	/*
+	 * The addresses at which a user stack may end: the first thread's arguments, and the thread
+	 * pointer of any other thread.
+	 */
 	struct fetch stack_tops[2];
-	struct fetch replaced_returns; /* of those that probes have replaced; no hops if there are
-					  none */
+	/*
+	 * The head of the task's list of return addresses that uretprobes have replaced. It has no
+	 * derefs if the kernel has no such list.
+	 */
+	struct fetch replaced_returns;
+	/* The offsets in the kernel's struct return_instance, an item of `replaced_returns`. */
 	int32_t return_sp, return_address, return_next;
-	unsigned kernel_depth; /* that its own unwinder goes to */
+	unsigned kernel_depth; /* the most frames that the kernel's own unwinder returns */
 };
 
-/* What a session gives each of its programs. */
+/* The settings and maps that all the programs of one recorder share. */
 struct program_environment {
 	struct kernel_memory *memory;
-	const struct kernel_offsets *offsets; /* for the sources' own fetches */
-	struct fetch writer;
-	uint64_t recorded_contexts; /* the contexts that records have words for */
-	struct field_fetch
-		contexts[CONTEXT_COUNT]; /* those, procname, and any that a filter names */
-	struct fetch counters[CONTEXT_COUNTERS_MAX]; /* records have a word for each, after those */
+	const struct kernel_offsets *offsets; /* the offsets in this kernel's structures */
+	struct fetch writer;		      /* fetches a record's `writer` */
+	/* The set of contexts that have a slot after a record's header. */
+	uint64_t recorded_contexts;
+	/* How to fetch each context that is recorded or that an expression names, and procname. */
+	struct field_fetch contexts[CONTEXT_COUNT];
+	/* The perf counters, which each have a word after the contexts. */
+	struct fetch counters[CONTEXT_COUNTERS_MAX];
 	unsigned counter_count;
-	unsigned stacks; /* the halves that any event has */
+	unsigned stacks; /* STACK_KERNEL and STACK_USER, if any event records that stack */
 	struct stack_access stack_access;
-	const struct count_tables *counts; /* if events are counted, and not written */
-	bool overwrites;
-	bool wake_per_event; /* the recorder is woken when it asks to be */
+	/* The tables to count events in, or NULL to record the events. */
+	const struct count_tables *counts;
+	bool overwrites; /* full rings overwrite their oldest packets, as in a flight recorder */
+	bool wake_per_event; /* an event wakes the recorder if the recorder has set `wants_wake` */
 };
 
-/* Where the fields begin in a record. */
+/* Returns the offset of the first field in a record, after the header, contexts and counters. */
 size_t environment_fields_at(const struct program_environment *environment);
 
+/* The step functions that a program can run with emit_loop(). */
 enum routine {
 	ROUTINE_COMPARE,
 	ROUTINE_MATCH,
@@ -87,72 +114,133 @@ enum routine {
 };
 enum { ARGUMENTS_MAX = 12, FLAG_UNKNOWN = -1 };
 
+/* A program that is being generated. */
 struct generator {
 	struct assembly code;
 	const struct program_environment *environment;
-	label done;
-	label routines[ROUTINES];
+	label done;		  /* the program's only exit */
+	label routines[ROUTINES]; /* the start of each step function */
+	/* The function that emits each step function's body, or NULL if it is unused. */
 	void (*step_emitters[ROUTINES])(struct generator *gen);
-	struct error *error; /* the first */
+	struct error *error; /* the first error, which generator_finish() returns */
 
-	/* The hook's, to be set before they are needed. */
-	int16_t arguments[ARGUMENTS_MAX]; /* offsets from BASE */
+	/*
+	 * The rest describes the hook that the program runs on. A source sets these members before
+	 * it emits code that depends on them. `arguments` holds each argument's offset from BASE.
+	 */
+	int16_t arguments[ARGUMENTS_MAX];
 	uint8_t argument_size;
-	int16_t arguments_unread_at; /* from BASE, a word that is set if they are unknown; or 0 */
-	int8_t interruptible;	     /* or UNKNOWN */
-	int8_t preemptible;
-	bool must_not_wake;   /* it may run inside the lock that waking the recorder takes */
-	bool reads_may_fault; /* reads of user memory wait for it, which only a sleepable program
-				 may */
-	bool is_sleepable;
-	bool task_may_be_out_of_scope; /* the running task, of the scope; then FRAME_STATE is 0, and
-				it gets no stack */
+	/*
+	 * The offset from BASE of a word that is set if the arguments could not be read, or 0 if
+	 * there is no such word.
+	 */
+	int16_t arguments_unread_at;
+	int8_t interruptible; /* whether interrupts are enabled at the hook, or FLAG_UNKNOWN */
+	int8_t preemptible;   /* whether preemption is enabled at the hook, or FLAG_UNKNOWN */
+	bool must_not_wake; /* the program may run under the lock that waking the recorder takes */
+	/*
+	 * While this is set, emitted reads of user memory wait for the page. Only a sleepable
+	 * program may do so.
+	 */
+	bool reads_may_fault;
+	bool is_sleepable; /* some read may fault, so the program must be loaded as sleepable */
+	/*
+	 * The running task may be outside the scope. The program then has 0 in FRAME_STATE, and
+	 * records no stack.
+	 */
+	bool task_may_be_out_of_scope;
+	/* The probed exit is a jump to other code, so a FROM_RESULT fetch fails. */
 	bool lacks_result;
-	bool is_at_exit; /* FRAME_RETURN is set */
+	bool is_at_exit; /* the program runs at a system call's exit, and FRAME_RETURN is set */
 };
 
-/* BASE is the program's context, and the arguments are its words. */
+/*
+ * Begins a program. BASE points to the program's context, whose words are taken as the hook's
+ * arguments until the source changes `arguments`.
+ */
 void generator_init(struct generator *gen, const struct program_environment *environment);
 void generator_destroy(struct generator *gen);
 
-/* Ends the program, which returns result. */
+/*
+ * Places `done`, where the program returns `result`, and assembles the program. Returns the first
+ * error that was met while generating it.
+ */
 struct error *generator_finish(struct generator *gen, int result, struct machine_code *ret);
 
+/* Sets TASK and R0 to the running task. */
 void emit_current_task(struct generator *gen);
-/* Sets AREA and prepares the frame, or leaves if this CPU is not being traced. */
+/*
+ * Sets AREA and FRAME_RING for the current CPU, and clears FRAME_UNREAD. Exits if the CPU is not
+ * being traced. If the CPU is traced but has no ring, it counts the event as lost and exits.
+ */
 void emit_enter_cpu(struct generator *gen);
-/* The same with the ring in R0, whether it is being traced or not. */
+/*
+ * Sets AREA and FRAME_RING for the ring whose index is in R0, even while tracing is switched off.
+ * Clears FRAME_UNREAD.
+ */
 void emit_enter_ring(struct generator *gen);
 
+/* Adds one to this CPU's count of events lost to `cause`. Overwrites only R1. */
 void emit_count_loss(struct generator *gen, enum loss cause);
-/* Into R0, claiming it at first need. If all are taken, the event is lost. */
+/*
+ * Puts the address of the program's scratch buffer in R0 and FRAME_SCRATCH, and claims one if the
+ * program has none yet. If all are taken, it counts the event as lost and exits.
+ */
 void emit_claim_scratch(struct generator *gen);
-/* Stores up to 8 characters, and a NUL after those 8 bytes. */
+/* Stores `text`, of up to 8 characters, as a word at `base + offset`, and a NUL after that word. */
 void emit_short_text(struct assembly *code, struct reg base, int offset, const char *text);
-/* An address among the globals, whose bytes are a copy of these. */
+/* Copies `bytes` to the globals while generating, and emits a load of the copy's address. */
 void emit_constant(struct generator *gen, struct reg into, const void *bytes, size_t size);
 
-/* Loads from R0. failed may be 0, for a result of 0 instead. A direct hop keeps R1 to R4. */
+/*
+ * Replaces R0 with the value that `deref` loads from it. If the read fails, it jumps to `failed`,
+ * or yields 0 if `failed` is 0. An ACCESS_DIRECT load preserves R1 to R4.
+ */
 void emit_deref(struct generator *gen, struct deref deref, label failed);
+/*
+ * Puts the value of `fetch` in R0. If a read fails, it jumps to `failed`, or goes on with 0 if
+ * `failed` is 0.
+ */
 void emit_fetch(struct generator *gen, const struct fetch *fetch, label failed);
-/* Brings into memory what an event's fields will read. It must precede their record. */
+/*
+ * Pages in the user memory that the event's fields will read, which makes the program sleepable. It
+ * must come before the event's record is reserved. It emits nothing if perf counters are recorded,
+ * because a sleepable program cannot read them.
+ */
 void emit_prefault(struct generator *gen, const struct kernel_event *event);
+/* Loads the hook's argument number `index`, counted from 0. */
 void emit_argument(struct generator *gen, struct reg into, unsigned index);
 
-/* These take the destination in R1, its size in R2 and the source in R3, and give the helper's
- * result. */
+/*
+ * Copies R2 bytes from the address in R3 to the address in R1. R0 is then 0, or a negative errno.
+ */
 void emit_read(struct generator *gen, enum access access);
+/*
+ * Copies the string at R3 to the buffer of R2 bytes at R1. R0 is then the size of the copy with its
+ * NUL, or a negative errno.
+ */
 void emit_read_string(struct assembly *code, enum access access);
 
-/* A step has the scratch, one more register that calls keep, and these words of the scratch. */
+/*
+ * A loop's step is a function with its own registers. It starts with the scratch buffer in
+ * LOOP_SCRATCH, the number of the step in R1, and the address of the caller's FRAME_SCRATCH in R2.
+ * LOOP_OTHER is free for a value that must survive helper calls. Steps keep their state in the
+ * scratch buffer, at the offsets LOOP_WORD(), and return LOOP_GO_ON or LOOP_STOP.
+ */
 #define LOOP_SCRATCH BASE
 #define LOOP_OTHER TASK
 #define LOOP_WORD(index) (offsetof(struct scratch, words) + 8 * (index))
 enum { LOOP_GO_ON, LOOP_STOP };
 
-/* Leaves the scratch in R1, and its first word in R0. */
+/*
+ * Runs a step function through bpf_loop(), until it stops or has run `steps_max` times. `emit_step`
+ * emits the function's body, once for the whole program, and must be the same for every use of
+ * `routine`. The scratch buffer must have been claimed. Afterwards R1 holds its address, and R0 its
+ * LOOP_WORD(0).
+ */
 void emit_loop(struct generator *gen, enum routine routine,
 	       void (*emit_step)(struct generator *gen), unsigned steps_max);
 
+/* These load and store a word in a slot of enum frame. */
 #define frame_load(code, into, place) asm_load(code, 8, into, FRAME, place)
 #define frame_store(code, place, from) asm_store(code, 8, FRAME, place, from)

@@ -10,7 +10,7 @@
 #include "base/memory.h"
 #include "base/units.h"
 
-/* Some helpers are only for programs that the GPL could cover, as it can the MIT licence's. */
+/* Some helpers are only for programs whose licence is compatible with the GPL, as MIT's is. */
 #define LICENCE "Dual MIT/GPL"
 #define LOG_SIZE (16 * MIB - 1)
 
@@ -20,7 +20,7 @@ static const struct {
 	int result;
 } kinds[] = {
 	[PROGRAM_RAW_TRACEPOINT] = { BPF_PROG_TYPE_TRACING, BPF_TRACE_RAW_TP, 0 },
-	// 0 would hide the event from perf's other users.
+	// Returning 0 would hide the event from perf's other users.
 	[PROGRAM_TRACEPOINT] = { BPF_PROG_TYPE_TRACEPOINT, 0, 1 },
 	[PROGRAM_ITERATOR] = { BPF_PROG_TYPE_TRACING, BPF_TRACE_ITER, 0 },
 	[PROGRAM_FUNCTION_EXIT] = { BPF_PROG_TYPE_TRACING, BPF_TRACE_FEXIT, 0 },
@@ -30,7 +30,7 @@ static const struct {
 				  0 },
 };
 
-/* The kernel wants types for functions and for a task's storage, but cares little which. */
+/* The kernel demands BTF for functions and task storage, but accepts almost any types. */
 enum { TYPE_INT = 1, TYPE_BYTES, TYPE_PROTOTYPE, TYPE_FUNCTION };
 
 static int load_types(size_t byte_count)
@@ -51,7 +51,7 @@ static int load_types(size_t byte_count)
 	return fd;
 }
 
-/* The verifier's last words, but for its statistics. */
+/* Returns the last line of the verifier's log that is not a statistic. */
 static const char *find_reason(char *log)
 {
 	const char *reason = "it gave no reason";
@@ -65,6 +65,7 @@ static const char *find_reason(char *log)
 	return reason;
 }
 
+/* Makes an error from errno or, by loading the program again, from the verifier's log. */
 static struct error *explain_load_failure(const struct machine_code *code, enum bpf_prog_type type,
 					  struct bpf_prog_load_opts *options)
 {
@@ -163,7 +164,7 @@ struct error *task_storage_create(size_t size, int *ret)
 
 int helper_check(enum bpf_func_id helper)
 {
-	// With no arguments, a helper that is there is refused with EACCES.
+	// The call has no arguments, so the verifier refuses a helper that exists with EACCES.
 	const struct bpf_insn code[] = {
 		{ .code = BPF_JMP | BPF_CALL, .imm = helper },
 		{ .code = BPF_JMP | BPF_EXIT },

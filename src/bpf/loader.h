@@ -1,47 +1,51 @@
-/* Hands programs to the kernel. All that it makes ends with the descriptors that it gives. */
+/*
+ * Loads eBPF programs into the kernel. Nothing is pinned, so whatever this module creates is gone
+ * once the descriptors that it returns are closed.
+ */
 #pragma once
 
 #include "bpf/generator.h"
 
 enum program_kind {
-	PROGRAM_RAW_TRACEPOINT, /* takes the tracepoint's own arguments */
+	PROGRAM_RAW_TRACEPOINT, /* tp_btf, which takes the tracepoint's own arguments */
 	PROGRAM_TRACEPOINT,	/* takes the record that tracefs describes */
-	PROGRAM_ITERATOR,
-	PROGRAM_FUNCTION_EXIT, /* fexit */
-	PROGRAM_SAMPLE,
-	PROGRAM_PROBE,
-	PROGRAM_MULTI_PROBE, /* for a link to many places in a file */
+	PROGRAM_ITERATOR,	/* runs for each task when its output is read */
+	PROGRAM_FUNCTION_EXIT,	/* fexit */
+	PROGRAM_SAMPLE,		/* runs when a perf event takes a sample */
+	PROGRAM_PROBE,		/* a kprobe or uprobe, with a link for each attach point */
+	PROGRAM_MULTI_PROBE,	/* uprobes, with one link for many attach points in a file */
 };
 
+/* A program that has been assembled and is ready to load. */
 struct program_image {
 	struct machine_code code;
 	enum program_kind kind;
 	bool is_sleepable;
-	uint32_t target;   /* the kernel's BTF id of what it will be attached to, if the kind needs
-			      one */
-	int target_btf_fd; /* of the module that has the target, or 0 */
+	/* The BTF id of what the program will be attached to, if its kind needs one. */
+	uint32_t target;
+	int target_btf_fd; /* the BTF of the module that has the target, or 0 */
 };
 
-/* Ends the generator's program. The image's code must be destroyed after a failure too. */
+/* Finishes the generator's program. The caller destroys `ret->code` after a failure too. */
 struct error *program_image_make(struct generator *gen, enum program_kind kind, uint32_t target,
 				 struct program_image *ret);
-/* Any thread may do this. */
+/* Loads the program, and sets `ret` to its descriptor. Any thread may call this. */
 struct error *program_image_load(const struct program_image *image, int *ret);
-/* Both at once. */
+/* Finishes the generator's program, loads it, and sets `ret` to its descriptor. */
 struct error *program_load(struct generator *gen, enum program_kind kind, uint32_t target,
 			   int *ret);
 
-/* Runs an iterator over all that it covers, and appends its output. */
+/* Runs an iterator program over all tasks, and appends what it writes to `out`. */
 struct error *program_iterate(int program_fd, struct text *out);
 
-/* How often the kernel has not run it, because a program was running. */
+/* Returns how often the kernel has skipped the program because a program was already running. */
 uint64_t program_misses(int program_fd);
 
-/* A map that has size bytes for any task that asks. */
+/* Creates a map in which a program can keep `size` bytes for any task. */
 struct error *task_storage_create(size_t size, int *ret);
 
-/* 0 if this process may load a program that calls the helper, and otherwise an errno. */
+/* Returns 0 if this process may load a program that calls `helper`, and otherwise an errno. */
 int helper_check(enum bpf_func_id helper);
 
-/* Linux 6.6 has this, and the headers may not. */
+/* BPF_TRACE_UPROBE_MULTI of Linux 6.6, which the system's headers may lack. */
 enum { ATTACH_UPROBE_MULTI = 48 };

@@ -10,7 +10,7 @@
 #include "base/memory.h"
 #include "base/units.h"
 
-/* The verifier allows no variable offset of twice this. */
+/* The verifier allows no variable offset as large as twice this size. */
 #define KERNEL_RING_MAX (256 * MIB)
 #define KERNEL_RING_MIN (64 * KIB)
 #define RINGBUF_SIZE_MAX (32 * MIB)

@@ -1,15 +1,17 @@
 /*
- * The memory that a session's programs share with its recorder.
+ * The memory that a recorder shares with its eBPF programs: the rings, the scratch buffers and the
+ * global variables.
  *
- * Each CPU has a ring, cut into packets. head and tail count bytes and only grow.
+ * Each CPU has a ring, which is divided into packets. `head` and `tail` count bytes and only grow.
  *
- *  - Programs nest and may be preempted. One reserves room by a compare-and-swap of head, which it
- *    loaded before it read the clock. So times never fall from one record to the next.
- *  - It then writes its record, and adds the size to its packet's count. A packet may be read once
- *    that count has caught up with head.
- *  - No record crosses into the next packet. Whoever skips a packet's end counts those bytes too.
- *  - The recorder alone stores tail, and programs look at it only to begin a packet. In a ring that
- *    overwrites, they look instead whether that packet's last lap is all committed.
+ *  - Programs nest and may be preempted. A program reserves space by a compare-and-swap of `head`,
+ *    which it loaded before it read the clock. So times never fall from one record to the next.
+ *  - The program then writes its record, and adds the size to its packet's `committed`. A packet
+ *    may be read once that count has caught up with `head`.
+ *  - No record crosses into the next packet. A program that skips the end of a packet commits those
+ *    bytes too.
+ *  - The recorder alone stores `tail`, and programs look at it only to begin a packet. In a ring
+ *    that overwrites, they check instead that the packet's last lap is all committed.
  */
 #pragma once
 
@@ -20,114 +22,159 @@
 #include "runtime/shm/buffer.h"
 
 enum {
-	STRING_MAX = 4096,
-	/* One byte more shows that a string was cut. */
+	STRING_MAX = 4096, /* the longest string or array that is recorded whole */
+	/*
+	 * A string's buffer also holds the NUL, and one more character that shows that the string
+	 * was truncated.
+	 */
 	STRING_BUFFER_SIZE = STRING_MAX + 2,
-	STRINGS_SIZE_MAX = 16384,
-	KERNEL_RECORD_MAX = 40960,
+	STRINGS_SIZE_MAX = 16384,  /* a list of strings is truncated once it has this size */
+	KERNEL_RECORD_MAX = 40960, /* the largest record, without its stacks */
 };
 
 /*
- * Then come the recorded contexts and the fields, each in whole words. One of no fixed size has its
- * length there, and its bytes after all of those.
+ * The header of a record. The recorded contexts, perf counters and fields follow, each in a slot of
+ * whole words. A field of variable size has its length in its slot, and its bytes after the last
+ * slot.
  */
 struct kernel_record {
-	uint16_t type;
-	uint16_t words; /* of the whole record */
-	uint32_t marks;
+	uint16_t type;	/* the event's type id, which is an index in the `events` of struct hooks */
+	uint16_t words; /* the size of the whole record, in words of 8 bytes */
+	uint32_t marks; /* UNREAD_FIELD_BITS, RECORD_HAS_LATE_FIELDS and RECORD_IS_UNDECIDED */
 	uint64_t time;
-	uint64_t writer; /* as in an application's record */
-	char name[NAME_SIZE];
+	uint64_t writer; /* the process, thread and PID namespace, as writer_make() packs them */
+	char name[NAME_SIZE]; /* the thread's name */
 };
 
-enum { KERNEL_TYPE_NONE = 0 }; /* in a ring, the rest of the packet is unused */
+/* In a ring, this type id means that the rest of the packet is unused. */
+enum { KERNEL_TYPE_NONE = 0 };
 
 /*
- * The low marks are those of the fields that could not be read. With MARK_PENDING an amendment
- * follows, by the side channel: a record that has this one's ticket for its time, and its fields in
- * full or else no type. With MARK_UNDECIDED the event counts only once it is amended.
+ * A record's `unread_bits` has a low bit for each field that could not be read.
+ *
+ * A system call's entry may have a string that is not paged in until the kernel reads it. Such a
+ * record has RECORD_HAS_LATE_FIELDS, and the call's exit sends a second record through the BPF ring
+ * buffer. That record's `time` holds the first one's id. It has all the fields again, or the type
+ * KERNEL_TYPE_NONE if the filter has rejected the event after all.
+ *
+ * RECORD_IS_UNDECIDED means that the filter needed such a field, so the event may be recorded only
+ * once its late fields have come.
  */
 #define MARK_PENDING (UINT32_C(1) << 30)
 #define MARK_UNDECIDED (UINT32_C(1) << 29)
 #define MARKS_OF_FIELDS (MARK_UNDECIDED - 1)
-enum { TICKET_RING_SHIFT = 52 }; /* above the position */
+/* A record's id has the index of its ring from this bit up, and its position in the ring below. */
+enum { TICKET_RING_SHIFT = 52 };
 
 #define NULL_TEXT "(null)"
 #define TRUNCATED_TEXT "...(cut)"
+/* Set in the length of a variable-sized field if the data was longer than what is stored. */
 #define LENGTH_IS_TRUNCATED (UINT64_C(1) << 32)
 
 enum { SCRATCH_SLOTS = 8, SCRATCH_SIZE = 48 << 10 };
 
-/* Where a program lays out what does not fit its stack. With stacks it is longer. */
+/*
+ * A buffer for what does not fit in a program's frame. Each CPU has SCRATCH_SLOTS of them, because
+ * programs nest. If stacks are recorded, each is longer than this struct.
+ */
 struct scratch {
 	uint64_t is_taken;
-	uint64_t words[7]; /* for a loop */
+	uint64_t words[7]; /* the state of a loop */
 	char bytes[SCRATCH_SIZE - 64];
 };
 
+/* The counters of one packet of a ring. */
 struct kernel_packet {
-	_Atomic uint64_t committed; /* in all laps */
-	uint64_t lost;		    /* to a full ring, before it began */
+	_Atomic uint64_t committed; /* the bytes committed in this packet, summed over all laps */
+	uint64_t lost;		    /* the events lost to a full ring before the packet began */
 };
 
-/* The ring follows, and then the scratches, which the verifier thinks a record may overrun. */
+/*
+ * The header of one CPU's memory. The ring follows, and then the scratch buffers. They come last
+ * because the verifier thinks that a record may overrun the ring.
+ */
 struct cpu_area {
 	_Alignas(64) _Atomic uint64_t head;
-	uint64_t zero; /* of which the verifier knows nothing */
-	_Atomic uint64_t lost[LOSS_COUNT];
+	uint64_t zero;			   /* always 0, but the verifier does not know that */
+	_Atomic uint64_t lost[LOSS_COUNT]; /* the events lost, by cause */
 	_Alignas(64) _Atomic uint64_t tail;
 	_Alignas(64) struct kernel_packet packets[1024];
 };
 
 enum {
-	TASK_ID_LIMIT = 1 << 22,
+	TASK_ID_LIMIT = 1 << 22, /* every thread id is below this */
+	/*
+	 * The values in `cpus` of struct globals. A CPU with ring number n has CPU_FIRST_RING + n.
+	 */
 	CPU_OFF = 0,
 	CPU_WITHOUT_RING = 1,
 	CPU_FIRST_RING = 2,
 	CONSTANTS_SIZE = 192 << 10,
 };
 
+/* The variables that all of a recorder's programs share. */
 struct globals {
+	/* Whether each CPU is being traced, and with which ring. */
 	_Atomic uint16_t cpus[CPU_LIMIT];
-	_Atomic uint64_t new_processes; /* in scope, where the recorder has asked */
-	_Atomic uint64_t wants_wake;	/* at the next event, in a session that notifies */
-	_Atomic uint64_t unbinned;
-	_Atomic uint64_t command; /* the id of a COMMAND that has yet to enter the scope, or 0 */
-	_Atomic uint64_t without_ring;		    /* events lost */
-	_Atomic uint64_t scope[TASK_ID_LIMIT / 64]; /* a bit for each thread */
-	char constants[CONSTANTS_SIZE];
+	/*
+	 * The number of processes that have begun in scope; counted only while uprobes are placed
+	 * for each process.
+	 */
+	_Atomic uint64_t new_processes;
+	/* A notifying recorder sets this to be woken by the next event. */
+	_Atomic uint64_t wants_wake;
+	_Atomic uint64_t unbinned; /* the values left out of histograms because the map was full */
+	/* The thread id of a COMMAND that has yet to enter the scope, or 0. */
+	_Atomic uint64_t command;
+	_Atomic uint64_t without_ring; /* the events lost on traced CPUs that have no ring */
+	_Atomic uint64_t scope[TASK_ID_LIMIT / 64]; /* a bit for each thread id that is in scope */
+	char constants[CONSTANTS_SIZE]; /* filters' strings, and tables that programs look up */
+	/*
+	 * The initial value of new rows in maps. It is also padding, since the verifier thinks that
+	 * a read of a constant may overrun.
+	 */
 	char zeros[SCRATCH_SIZE];
 };
 
+/* The recorder's side of the shared memory: the maps, their mappings and their sizes. */
 struct kernel_memory {
 	int globals_fd;
-	int areas_fd;
-	int side_fd; /* a BPF ring buffer, for amendments and to wake the recorder */
+	int areas_fd; /* an array with a struct cpu_area for each ring */
+	int side_fd;  /* a BPF ring buffer, which carries late fields and wakes the recorder */
 	struct globals *globals;
 	char *areas;
 	size_t area_size;
-	size_t scratch_at; /* in an area */
+	size_t scratch_at; /* the offset of the first scratch buffer in an area */
 	size_t scratch_size;
-	size_t record_max; /* with its stacks */
+	size_t record_max; /* the largest record, with its stacks */
 	size_t constants_used;
 	uint64_t ring_size;
 	uint32_t packet_size;
 	uint32_t ringbuf_size;
 	uint32_t ring_count;
-	uint32_t *ring_cpus;
+	uint32_t *ring_cpus; /* the CPU of each ring */
 };
 
-/* It must be destroyed after a failure too. */
+/*
+ * Creates a ring for each traced CPU. `stacks_size` is the most that stacks add to a record. The
+ * caller destroys `memory` after a failure too.
+ */
 struct error *kernel_memory_init(struct kernel_memory *memory, const struct geometry *geometry,
 				 size_t stacks_size);
 void kernel_memory_destroy(struct kernel_memory *memory);
 
-/* All programs begin to write, or cease to, at once. */
+/* Makes all the programs start or stop writing events, without attaching or detaching them. */
 void kernel_memory_switch(struct kernel_memory *memory, const struct geometry *geometry, bool on);
-/* On one CPU, these programs begin to write and those of old cease to, in two adjacent stores. */
+/*
+ * Hands one CPU over from the programs that use `old` to those that use `memory`, with two adjacent
+ * stores. It does nothing if `memory` has no ring for that CPU.
+ */
 void kernel_memory_take_cpu(struct kernel_memory *memory, struct kernel_memory *old, uint32_t cpu);
 
-/* The offset of a copy among the globals, or 0 if there is no room. Equal bytes get one copy. */
+/*
+ * Copies `bytes` to the constants, unless an equal copy is already there. Returns the copy's offset
+ * in struct globals, or 0 if there is no space left.
+ */
 uint32_t kernel_memory_add_constant(struct kernel_memory *memory, const void *bytes, size_t size);
 
 static inline struct cpu_area *kernel_memory_area(const struct kernel_memory *memory, uint32_t ring)

@@ -5,18 +5,26 @@
 #include <sys/param.h>
 
 #define HEADER(member) offsetof(struct kernel_stacks, member)
+/* These slots hold the address of the struct kernel_stacks, and its offset in the record. */
 #define FRAME_HEADER FRAME_SPILL
 #define FRAME_HEADER_AT (FRAME_SPILL + 8)
 
 enum {
 	CHUNK = 4096,
 	REPLACED_MAX = 64,
-	/* With frame pointers, enough to find the caller of a function that has none. */
+	/*
+	 * A walk by frame pointers copies only enough to find the caller of a function that has no
+	 * frame pointer.
+	 */
 	LINKED_COPY_SIZE = 256,
 	LISTS_SIZE = STACK_DEPTH_MAX * (8 + sizeof(struct frame_link)) + REPLACED_MAX * 16,
 };
 
-/* A loop reads from SOURCE to the scratch at offset INTO. What it has got so far ends at GOT. */
+/*
+ * The state of a loop, which reads from the address SOURCE to offset INTO in the scratch buffer.
+ * What it has read successfully ends at offset VALID_END. A copy of the stack stops at the address
+ * END.
+ */
 enum { VALID_END = LOOP_WORD(0), SOURCE = LOOP_WORD(1), INTO = LOOP_WORD(2), END = LOOP_WORD(3) };
 
 static size_t copy_size(struct stack_options options)
@@ -31,7 +39,10 @@ size_t stacks_size_max(struct stack_options options)
 					(options.kinds & STACK_USER ? copy_size(options) : 0) + 8;
 }
 
-/* Gives the place to read into in LOOP_OTHER, and the source in R3. */
+/*
+ * Puts the step's destination in LOOP_OTHER and its source in R3. Jumps to `stop` if the scratch
+ * buffer is full or the source is NULL.
+ */
 static void emit_step_begin(struct generator *gen, label stop)
 {
 	struct assembly *code = &gen->code;
@@ -43,6 +54,7 @@ static void emit_step_begin(struct generator *gen, label stop)
 	asm_if(code, R3, BPF_JEQ, 0, stop);
 }
 
+/* Reads `size` bytes from SOURCE + `from` to LOOP_OTHER + `into`, or jumps to `stop`. */
 static void emit_step_read(struct generator *gen, int into, int from, int size, enum access access,
 			   label stop)
 {
@@ -54,6 +66,7 @@ static void emit_step_read(struct generator *gen, int into, int from, int size, 
 	asm_if(&gen->code, R0, BPF_JNE, 0, stop);
 }
 
+/* Advances INTO by `size`, and marks everything before it as valid. */
 static void emit_step_advance(struct assembly *code, int size)
 {
 	asm_load(code, 8, R1, LOOP_SCRATCH, INTO);
@@ -69,7 +82,10 @@ static void emit_step_end(struct assembly *code, label stop)
 	asm_return(code, LOOP_STOP);
 }
 
-/* A page that was never touched cannot be read, but those above it can. */
+/*
+ * Copies the user stack up to the next page boundary. The loop goes on after a failure, because a
+ * page that was never touched cannot be read while those above it can.
+ */
 static void emit_copy_step(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
@@ -97,6 +113,7 @@ static void emit_copy_step(struct generator *gen)
 	emit_step_end(code, stop);
 }
 
+/* Copies one struct frame_link, and follows it if it leads up the stack. */
 static void emit_link_step(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
@@ -111,6 +128,7 @@ static void emit_link_step(struct generator *gen)
 	emit_step_end(code, stop);
 }
 
+/* Copies one replaced return address with its stack pointer, and follows the kernel's list. */
 static void emit_replaced_step(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
@@ -126,7 +144,7 @@ static void emit_replaced_step(struct generator *gen)
 	emit_step_end(code, stop);
 }
 
-/* Adds R0 bytes to the record, as the part whose size is there in the header. */
+/* Adds R0 bytes to FRAME_SIZE, and stores R0 as a part's size at offset `size_at` in the header. */
 static void emit_part_done(struct assembly *code, int size_at)
 {
 	frame_load(code, R1, FRAME_HEADER);
@@ -136,7 +154,7 @@ static void emit_part_done(struct assembly *code, int size_at)
 	frame_store(code, FRAME_SIZE, R1);
 }
 
-/* From the address in R0. */
+/* Appends one part to the record, by a loop that starts at the address in R0, unless that is 0. */
 static void emit_part(struct generator *gen, enum routine routine,
 		      void (*emit_step)(struct generator *gen), unsigned steps, int size_at)
 {
@@ -158,6 +176,7 @@ static void emit_part(struct generator *gen, enum routine routine,
 	asm_place(code, after);
 }
 
+/* Sets a flag in the header, and leaves the header's address in R1. */
 static void emit_add_flag(struct assembly *code, int flag)
 {
 	frame_load(code, R1, FRAME_HEADER);
@@ -191,7 +210,10 @@ static void emit_saved_register(struct generator *gen, struct reg into, int offs
 	asm_load(&gen->code, 8, into, into, (int)HEADER(registers) + offset);
 }
 
-/* Only what is in use: up to the first thread's arguments, or another's own variables. */
+/*
+ * Appends a copy of up to `size` bytes of the user stack. The copy ends early at the first thread's
+ * arguments or at another thread's thread-local variables, where the used part of the stack ends.
+ */
 static void emit_copy(struct generator *gen, size_t size)
 {
 	struct assembly *code = &gen->code;
@@ -217,7 +239,9 @@ static void emit_copy(struct generator *gen, size_t size)
 
 static void emit_user_stack(struct generator *gen, struct stack_options options, size_t size_max)
 {
-	/* Tasks that never run a user's code: the kernel's own threads, and io_uring's. */
+	/*
+	 * These flags mark tasks that never run user code: kernel threads and io_uring's workers.
+	 */
 	enum { PF_IO_WORKER = 0x10, PF_KTHREAD = 0x200000 };
 	struct assembly *code = &gen->code;
 	const struct stack_access *access = &gen->environment->stack_access;
@@ -249,7 +273,10 @@ static void emit_user_stack(struct generator *gen, struct stack_options options,
 	asm_place(code, after);
 }
 
-/* Into R1. The verifier must be shown that it is in the scratch. */
+/*
+ * Puts the staged record's end in R1 and its size in R2. The test against `size_max` shows the
+ * verifier that the address is inside the scratch buffer.
+ */
 static void emit_record_end(struct generator *gen, size_t size_max)
 {
 	frame_load(&gen->code, R2, FRAME_SIZE);
@@ -277,7 +304,7 @@ void emit_stacks(struct generator *gen, struct stack_options options)
 	frame_store(code, FRAME_SIZE, R2);
 	if (options.kinds & STACK_KERNEL)
 		emit_kernel_stack(gen);
-	// In a small ring, it leaves half a packet for the rest.
+	// In a small ring, the copy leaves half a packet for the rest of the record.
 	if (options.kinds & STACK_USER)
 		emit_user_stack(gen, options, memory->packet_size / 2);
 

@@ -2,6 +2,7 @@
 
 #include "bpf/string_loops.h"
 
+/* Copies the field's `size` bytes from the address in R0 to its slot. */
 static void emit_fixed_bytes(struct generator *gen, const struct field_fetch *field_fetch, int at,
 			     label failed)
 {
@@ -21,6 +22,7 @@ static void emit_fixed_bytes(struct generator *gen, const struct field_fetch *fi
 		asm_if(code, R0, BPF_JNE, 0, failed);
 }
 
+/* Copies the string at R0 to the field's slot. A string that is too long ends in TRUNCATED_TEXT. */
 static void emit_short_string(struct generator *gen, const struct field_fetch *field_fetch, int at,
 			      label failed)
 {
@@ -41,7 +43,7 @@ static void emit_short_string(struct generator *gen, const struct field_fetch *f
 	asm_place(code, after);
 }
 
-/* Copies from the address in R0 to the record's end, and gives the length in R0. */
+/* Appends the data at R0 to the staged record, and puts its length in R0. */
 static void emit_append(struct generator *gen, const struct field_fetch *field_fetch, label failed,
 			label too_large)
 {
@@ -75,7 +77,6 @@ static void emit_append(struct generator *gen, const struct field_fetch *field_f
 	asm_place(code, after);
 }
 
-/* mark is 0 for a field that should not fail. If it does, it is zeros or has no bytes. */
 void emit_store_field(struct generator *gen, const struct field_fetch *field_fetch, int at,
 		      uint32_t unread_bit, label too_large)
 {

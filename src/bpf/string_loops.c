@@ -5,7 +5,7 @@
 
 /* A traced program chooses the text, and must not be able to hold a CPU for long. */
 enum { STEPS_MAX = 1 << 17, UNFINISHED = ANY_ORDER + 1 };
-/* A pattern has 16 bits for each character. */
+/* A pattern has 16 bits for each character, so that a wildcard differs from an escaped *. */
 enum { PATTERN_STAR = 0x100 };
 
 enum { RESULT = LOOP_WORD(0) };
@@ -20,7 +20,7 @@ enum {
 	GATHER_END = LOOP_WORD(2),
 	GATHER_START = LOOP_WORD(3),
 	GATHER_SIZE = LOOP_WORD(4),
-	GATHER_STRIDE = LOOP_WORD(5), /* a byte, and after it the separator */
+	GATHER_STRIDE = LOOP_WORD(5), /* two bytes: a pointer's size, and the separator */
 	GATHER_POINTER = LOOP_WORD(6),
 	GATHER_IS_REST = GATHER_POINTER,
 };
@@ -28,6 +28,7 @@ enum { GATHERED, GATHERED_PART, GATHER_FAILED };
 
 _Static_assert(TEXT_SECOND + TEXT_BUFFER_SIZE <= SCRATCH_SIZE, "the scratch must hold two texts");
 
+/* Places a label at which a step stores the loop's `result` and stops. */
 static void emit_end(struct assembly *code, label place, int result)
 {
 	asm_place(code, place);
@@ -35,6 +36,7 @@ static void emit_end(struct assembly *code, label place, int result)
 	asm_return(code, LOOP_STOP);
 }
 
+/* Compares the characters at index R1 of TEXT_FIRST and of the text at FRAME_PATTERN. */
 static void emit_compare_step(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
@@ -55,7 +57,12 @@ static void emit_compare_step(struct generator *gen)
 	emit_end(code, equal, EQUAL);
 }
 
-/* As text_matches(): at a mismatch, the latest star covers one character more. */
+/*
+ * Matches one character of TEXT_FIRST against the pattern at FRAME_PATTERN. As in text_matches(), a
+ * mismatch makes the latest star cover one more character. MATCH_TEXT and MATCH_PATTERN are the
+ * current offsets, MATCH_STAR is the offset after the latest star, and MATCH_COVERED is where that
+ * star's text ends.
+ */
 static void emit_match_step(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
@@ -100,7 +107,7 @@ static void emit_match_step(struct generator *gen)
 	emit_end(code, refuted, UNORDERED);
 }
 
-/* Gives the next string's address in R3. */
+/* Puts the address of the list's next string in R3, or jumps to `ended` or `failed`. */
 static void emit_next_string(struct assembly *code, label ended, label failed)
 {
 	label by_pointer = asm_label(code), found = asm_label(code);
@@ -126,6 +133,10 @@ static void emit_next_string(struct assembly *code, label ended, label failed)
 	asm_place(code, found);
 }
 
+/*
+ * Appends one string of a list to the GATHER_SIZE bytes that begin at offset GATHER_START.
+ * GATHER_SOURCE is the next pointer or, if GATHER_END is not 0, the next string.
+ */
 static void emit_gather_step(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
@@ -141,7 +152,8 @@ static void emit_gather_step(struct generator *gen)
 	asm_op(code, BPF_ADD, LOOP_OTHER, R1);
 	asm_move(code, R1, LOOP_OTHER);
 	asm_move(code, R2, STRING_BUFFER_SIZE);
-	// The end decides whose memory this is, since a program chooses its own pointers.
+	// GATHER_END decides between kernel and user memory. The string's address must not, since
+	// the traced program chooses it.
 	label of_kernel = asm_label(code), was_read = asm_label(code);
 	asm_load(code, 8, R4, LOOP_SCRATCH, GATHER_END);
 	asm_if(code, R4, BPF_JSLT, 0, of_kernel);
@@ -156,12 +168,13 @@ static void emit_gather_step(struct generator *gen)
 	asm_load(code, 1, R1, LOOP_SCRATCH, GATHER_STRIDE + 1);
 	asm_store(code, 1, LOOP_OTHER, -1, R1);
 
-	// Without pointers, the rest of a string that was cut must be read to find the next.
+	// Where the strings lie end to end, the rest of a truncated string must be read and dropped
+	// to find the next one. GATHER_IS_REST is set meanwhile.
 	asm_load(code, 8, R1, LOOP_SCRATCH, GATHER_END);
 	asm_if(code, R1, BPF_JEQ, 0, keep);
 	asm_load(code, 8, R3, LOOP_SCRATCH, GATHER_IS_REST);
 	asm_move(code, R2, 0);
-	// A copy in the kernel's memory has no such rest.
+	// A saved copy in kernel memory was already truncated, so it has no such rest.
 	asm_if(code, R1, BPF_JSLT, 0, whole);
 	asm_if(code, R0, BPF_JNE, STRING_BUFFER_SIZE, whole);
 	asm_move(code, R2, 1);

@@ -7,12 +7,13 @@
 #include "bpf/store_field.h"
 #include "runtime/shm/ring.h"
 
-/* A try fails only if another program wrote while the clock was read. */
+/* An attempt to reserve fails only if another program wrote while the clock was being read. */
 enum { TRIES_MAX = 5 };
 
 _Static_assert(STAGED_RECORD_AT + KERNEL_RECORD_MAX + STRING_BUFFER_SIZE <= SCRATCH_SIZE,
 	       "a record must fit");
 
+/* Loads the record's size: `fixed_size`, or FRAME_SIZE if that is 0. */
 static void emit_size(struct assembly *code, struct reg into, size_t fixed_size)
 {
 	if (fixed_size)
@@ -21,7 +22,10 @@ static void emit_size(struct assembly *code, struct reg into, size_t fixed_size)
 		frame_load(code, into, FRAME_SIZE);
 }
 
-/* Turns a position in R1 into the address of its packet's counts. */
+/*
+ * Turns the ring position in R1 into an address from which the offset of `packets[0]` in struct
+ * cpu_area leads to that position's packet.
+ */
 static void emit_packet_address(struct generator *gen)
 {
 	const struct kernel_memory *memory = gen->environment->memory;
@@ -31,13 +35,17 @@ static void emit_packet_address(struct generator *gen)
 	asm_op(&gen->code, BPF_ADD, R1, AREA);
 }
 
-/* Commits R2 bytes at the position in R1. With a fetch, the addition follows our other stores. */
+/*
+ * Commits R2 bytes at the ring position in R1. BPF_FETCH makes the addition a full barrier, so the
+ * recorder sees the record's bytes before it sees the new `committed`.
+ */
 static void emit_commit(struct generator *gen)
 {
 	emit_packet_address(gen);
 	asm_atomic(&gen->code, BPF_ADD | BPF_FETCH, R1, offsetof(struct cpu_area, packets), R2);
 }
 
+/* Turns the ring position in a register into the address of that byte. */
 static void emit_ring_address(struct generator *gen, struct reg position)
 {
 	asm_op(&gen->code, BPF_AND, position, gen->environment->memory->ring_size - 8);
@@ -45,6 +53,7 @@ static void emit_ring_address(struct generator *gen, struct reg position)
 	asm_op(&gen->code, BPF_ADD, position, sizeof(struct cpu_area));
 }
 
+/* Wakes the recorder with a message that is too short to be taken for late fields. */
 static void emit_wake(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
@@ -55,7 +64,7 @@ static void emit_wake(struct generator *gen)
 	asm_call(code, BPF_FUNC_ringbuf_output);
 }
 
-/* Goes to full unless the packet that begins at R3 may be written. It keeps R2 and R3. */
+/* Jumps to `full` unless the packet that begins at position R3 may be written. Keeps R2 and R3. */
 static void emit_check_packet_free(struct generator *gen, label full)
 {
 	struct assembly *code = &gen->code;
@@ -75,7 +84,11 @@ static void emit_check_packet_free(struct generator *gen, label full)
 	asm_if(code, R4, BPF_JLT, R1, full);
 }
 
-/* Head was at RECORD, and our record begins a packet at R3. */
+/*
+ * Runs when the reserved record is the first of a packet, at position R3. RECORD holds the old
+ * `head`. The code commits the unused end of the previous packet, notes the losses so far, and
+ * wakes the recorder if that is due. It falls through or jumps to `after`.
+ */
 static void emit_begin_packet(struct generator *gen, label after)
 {
 	struct assembly *code = &gen->code;
@@ -102,7 +115,10 @@ static void emit_begin_packet(struct generator *gen, label after)
 	emit_wake(gen);
 }
 
-/* Sets RECORD, FRAME_TIME and FRAME_POSITION. With no fixed size, it is in FRAME_SIZE. */
+/*
+ * Reserves `fixed_size` bytes in the ring, or FRAME_SIZE bytes if that is 0. Sets RECORD,
+ * FRAME_TIME and FRAME_POSITION, or counts the event as lost and jumps to `lost`.
+ */
 static void emit_reserve(struct generator *gen, size_t fixed_size, label lost)
 {
 	struct assembly *code = &gen->code;
@@ -151,6 +167,7 @@ static void emit_reserve(struct generator *gen, size_t fixed_size, label lost)
 	emit_ring_address(gen, RECORD);
 }
 
+/* Stores the time in the reserved record, commits it, and wakes a recorder that asked for that. */
 static void emit_commit_record(struct generator *gen, size_t fixed_size)
 {
 	frame_load(&gen->code, R1, FRAME_TIME);
@@ -170,6 +187,7 @@ static void emit_commit_record(struct generator *gen, size_t fixed_size)
 	asm_place(&gen->code, after);
 }
 
+/* Returns the size of a record up to the end of its last slot. */
 static size_t fixed_size_of(const struct generator *gen, const struct kernel_event *event)
 {
 	size_t size = environment_fields_at(gen->environment);
@@ -196,7 +214,7 @@ void emit_contexts(struct generator *gen)
 				 at + 8 * (int)i, 0, 0);
 }
 
-/* With the record's first word. */
+/* Stores the record's first word, which has its type id and fixed size, and then its fields. */
 static void emit_fields(struct generator *gen, const struct kernel_event *event, label too_large)
 {
 	struct assembly *code = &gen->code;
@@ -304,7 +322,7 @@ void emit_late_fields(struct generator *gen, bool is_staged)
 	}
 	asm_store(code, 8, RECORD, offsetof(struct kernel_record, time), R0);
 
-	// The recorder is woken only when they pile up.
+	// The recorder is woken only when late fields pile up.
 	label few = asm_label(code);
 	asm_map(code, R1, memory->side_fd);
 	asm_move(code, R2, BPF_RB_AVAIL_DATA);

@@ -1,23 +1,43 @@
-/* Emits the code that writes an event, of the type in FRAME_TYPE. shared_memory.h has the protocol.
+/*
+ * Emits the code that writes an event to the current CPU's ring, by the protocol in
+ * shared_memory.h. All of it needs TASK and AREA, and the event's type id in FRAME_TYPE.
+ *
+ * A record of fixed size is reserved first and filled in place. Any other is staged: it is built in
+ * the scratch buffer, and copied to the ring once its size is known.
  */
 #pragma once
 
 #include "bpf/generator.h"
 
-/* To the ring or the count, or counted as lost. One of a fixed size is written in place. */
+/*
+ * Writes the event to the ring, or adds it to the counts if the recorder counts. An event that does
+ * not fit is counted as lost. Overwrites RECORD.
+ */
 void emit_record(struct generator *gen, const struct kernel_event *event);
 
+/* Returns whether the event's records have a fixed size, and so can be filled in place. */
 bool record_is_fixed(const struct generator *gen, const struct kernel_event *event);
 
-/* The same in three steps, after emit_claim_scratch(). Between them RECORD is the one there. */
+/*
+ * Builds the event's record in the scratch buffer, which must have been claimed. Sets RECORD and
+ * FRAME_SIZE, and leaves the contexts to emit_contexts(). With `is_for_ring`, the record gets its
+ * stacks and must fit in a packet. If it is too large, the code counts the event as lost and exits.
+ */
 void emit_stage_record(struct generator *gen, const struct kernel_event *event, bool is_for_ring);
+/* Stores the writer, the thread's name, the contexts and the perf counters in RECORD. */
 void emit_contexts(struct generator *gen);
-/* Leaves the record's ticket in R0. */
+/*
+ * Copies the staged record to the ring, and puts its record id in R0. If it cannot reserve space,
+ * it counts the event as lost and jumps to `lost`.
+ */
 void emit_send_staged(struct generator *gen, label lost);
 
-/* Sends the staged record, which needs no contexts, or with none the news that there is none, for
- * the ticket in R0. */
+/*
+ * Sends the late fields for the record whose id is in R0. With `is_staged`, they are the staged
+ * record, which needs no contexts. Without it, the message says that the filter has rejected the
+ * event.
+ */
 void emit_late_fields(struct generator *gen, bool is_staged);
 
-/* From the type of a pair's entry, in the frame, to that of another half. */
+/* Changes FRAME_TYPE from the type id of a call's entry to that of its `phase`. */
 void emit_advance_type(struct assembly *code, enum phase phase);

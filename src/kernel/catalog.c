@@ -25,7 +25,7 @@ void kernel_catalog_types(const struct kernel_catalog *catalog, bool only_select
 	}
 }
 
-/* With the likely spelling if the name is another source's. */
+/* Returns the error for a pattern that matches nothing, with a suggestion if there is one. */
 static struct error *no_match_error(const struct kernel_catalog *catalog, struct word pattern)
 {
 	scoped_free const struct event_type **types = NULL;
@@ -39,6 +39,7 @@ static struct error *no_match_error(const struct kernel_catalog *catalog, struct
 			    (int)strcspn(pattern.text, ":") + 1, pattern.text);
 }
 
+/* Checks that each of the rule's patterns matches a site, and sets the sites' `is_named`. */
 static struct error *check_patterns(struct kernel_catalog *catalog, const struct rule *rule)
 {
 	for (struct word pattern = { 0 }; pattern_next(&rule->names.kernel, &pattern);) {
@@ -66,6 +67,7 @@ static bool rules_name_source(const struct rules *rules, const struct kernel_sou
 	return !source->word;
 }
 
+/* Returns false if the rules have only probes in files, which can be listed without privileges. */
 static bool needs_kernel(const struct catalog_request *request)
 {
 	for (const struct rule *rule = request->rules->items;
@@ -150,7 +152,7 @@ static struct error *check_filter(const struct kernel_catalog *catalog, const st
 	scoped_free const struct event_type **types = NULL;
 	size_t count = 0;
 	kernel_catalog_types(catalog, true, &types, &count);
-	// An application's event may yet have the name.
+	// If the rule also selects applications, one of their events may have the field.
 	struct error *err = rule_check_filter(rule, types, count, !rule->names.applications.length);
 	for (size_t i = 0; i < catalog->sites.count && !err; i++) {
 		const struct event_site *site = &catalog->sites.items[i];
@@ -165,7 +167,10 @@ static struct error *check_filter(const struct kernel_catalog *catalog, const st
 	return err;
 }
 
-/* It comes with any tracepoint, unless that one's rule leaves it out. */
+/*
+ * Returns whether the rule brings a state dump event with it. Any rule that selects a tracepoint
+ * does, unless it excludes the event. This relies on the tracepoints being the first sites.
+ */
 static bool wants_state(const struct kernel_catalog *catalog, const struct rule *rule,
 			const struct event_site *state)
 {
@@ -228,7 +233,7 @@ struct error *kernel_catalog_settle(struct kernel_catalog *catalog,
 			if (site->source == &statedump_source && wants_state(catalog, rule, site))
 				select_site(catalog, site);
 	}
-	// The state of the start is for traces.
+	// Only a trace has a use for the state dump. Counts and triggers do not.
 	for (struct event_site *site = first; site < end; site++)
 		site->is_selected &= site->source != &statedump_source ||
 				     rules->mode == RECORDER_RECORDS;

@@ -5,12 +5,13 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+/* The state of one pass over the maps. */
 struct counts_reading {
 	const struct tracer *tracer;
 	struct count_visitor *visitor;
-	struct expr_result (*results)[COUNT_FORMULAS]; /* by type */
+	struct expr_result (*results)[COUNT_FORMULAS]; /* the types of the formulas, by type id */
 	int cpu_count;
-	char *values;
+	char *values; /* the value that was last looked up, for each CPU */
 };
 
 static void describe_keys(const struct count_tables *tables, const struct count_key_head *head,
@@ -56,6 +57,7 @@ static void read_hash(const struct counts_reading *reading, int fd, bool is_bins
 			visit_cpus(reading, key, is_bins);
 }
 
+/* Visits an empty sample for each event that a rule named without a wildcard. */
 static void visit_named(const struct tracer *tracer, struct count_visitor *visitor)
 {
 	const struct event_sites *sites = &tracer->options.catalog->sites;

@@ -13,13 +13,17 @@
 /* The wait is counted in polls, since few timers fire while a virtual machine is held up. */
 enum { TIMER_PERIOD_NS = 500000, POLL_PERIOD_US = 500, POLLS_MAX = 1000 };
 
-/* Puts the address of the current CPU's entry in an array of 16-bit numbers in R1. */
+/* Puts in R1 the address of the current CPU's entry in `array`. R0 holds the entry's offset. */
 static void emit_entry_of_cpu(struct assembly *code, int globals_fd, uint32_t array)
 {
 	asm_map_value(code, R1, globals_fd, array);
 	asm_op(code, BPF_ADD, R1, R0);
 }
 
+/*
+ * Emits the timer's program. If the timer interrupted user space or the idle task, the program
+ * switches this CPU off in `old` and on in the new memory.
+ */
 static void emit_switch(struct generator *gen, const struct kernel_memory *old)
 {
 	struct assembly *code = &gen->code;

@@ -1,15 +1,17 @@
 /*
- * Hands CPUs over from one tracer to the next, where the recorder itself may not run.
+ * Hands CPUs over from an old tracer to its replacement, for the CPUs that the recorder is not
+ * allowed to run on.
  *
- * An event runs the old program and the new one in turn. If the switch between the tracers falls
- * between those two, the event is recorded twice or not at all. So a timer interrupts each CPU
- * until it finds the CPU idle or in user space, where no event is half done, and throws the switch
- * there.
+ * An event runs the old program and the new one in turn. If the tracers are switched between those
+ * two runs, the event is recorded twice or not at all. So a timer interrupts each CPU until it
+ * finds the CPU idle or in user space, where no event is half done, and switches the tracers there.
  */
 #pragma once
 
 #include "kernel/tracer.h"
 
-/* Hands over each CPU of the new tracer that is not yet switched on. Returns whether all now are.
+/*
+ * Hands over each of `tracer`'s CPUs that is not yet switched on, and waits about half a second at
+ * most. Returns whether all the CPUs are then switched on.
  */
 bool handover_by_timers(struct tracer *tracer, struct tracer *old);

@@ -14,7 +14,7 @@
 #include "kernel/attach/task_fetch.h"
 #include "kernel/sources/block_layer.h"
 
-/* A record's header has these. */
+/* These contexts are in every record's header, so they need no slot. */
 #define CONTEXTS_IN_HEADER (CONTEXTS_DEFAULT | CONTEXT_BIT(CONTEXT_PROCNAME))
 
 static struct error *prepare_environment(struct tracer *tracer)
@@ -56,7 +56,10 @@ static struct error *prepare_counts(struct count_tables *tables, const struct ev
 	return err ? err : count_tables_create(tables);
 }
 
-/* Its program is the first hook. */
+/*
+ * Attaches the program that passes the scope on to new tasks, and then marks the tasks that exist.
+ * tracer_missed_tasks() relies on that program being the first hook.
+ */
 static struct error *prepare_scope(struct hooks *hooks, const struct scope_request *request,
 				   bool probes_files)
 {
@@ -90,6 +93,7 @@ static struct error *attach_sources(struct hooks *hooks, struct event_sites *sit
 					    err;
 }
 
+/* Places the uprobes in each process in scope that lacks them, and drops those of ended ones. */
 static struct error *probe_scope_processes(struct tracer *tracer)
 {
 	struct map threads = { 0 }, processes = { 0 };
@@ -180,7 +184,10 @@ void tracer_destroy(struct tracer *tracer)
 	kernel_memory_destroy(&tracer->memory);
 }
 
-/* It is of no task, so its contexts are zeros. */
+/*
+ * Appends the record that begins or ends the state dump, unless `type` is 0. The record belongs to
+ * no task, so its contexts are zeros.
+ */
 static void add_statedump_bound(const struct tracer *tracer, uint16_t type, struct text *state)
 {
 	size_t size = environment_fields_at(&tracer->hooks.environment);
@@ -206,13 +213,14 @@ struct error *tracer_begin(struct tracer *tracer, pid_t command, struct text *st
 			   struct scope_gate *thread_bit)
 {
 	if (!command) {
-		// First, so that no task can begin unseen by both.
+		// Tracing starts first, so that a new task is in the dump or has its own event.
 		tracer_switch(tracer, !tracer->options.starts_paused);
 		return tracer_dump_state(tracer, state);
 	}
 	struct error *err = scope_find_bit(&tracer->hooks.scope, command, thread_bit);
 	if (err)
 		return err;
+	// The command is in scope during the dump, and then not again until it is about to exec.
 	atomic_fetch_or(thread_bit->word, thread_bit->bit);
 	err = tracer_dump_state(tracer, state);
 	atomic_fetch_and(thread_bit->word, ~thread_bit->bit);
@@ -223,7 +231,7 @@ struct error *tracer_begin(struct tracer *tracer, pid_t command, struct text *st
 
 void tracer_switch(struct tracer *tracer, bool on)
 {
-	// Calls have returned unseen meanwhile.
+	// Probed calls may have returned unseen during the pause, so the table is emptied.
 	size_t count = 0;
 	scoped_free struct call_key *keys = on && tracer->hooks.calls.fd >= 0 ?
 						    call_table_list(&tracer->hooks.calls, &count) :

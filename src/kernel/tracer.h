@@ -1,16 +1,20 @@
-/* Traces the kernel for a session: from a catalog's selected points to records in rings. */
+/*
+ * The kernel tracer of one recorder. It attaches eBPF programs for the selected sites of a catalog,
+ * and those write records to per-CPU rings or add to counts. The recorder reads both through
+ * `memory` and `counts`.
+ */
 #pragma once
 
 #include "bpf/count.h"
 #include "kernel/catalog.h"
 
 struct tracer_options {
-	struct kernel_catalog *catalog;
+	struct kernel_catalog *catalog; /* borrowed, and already finalised */
 	const struct rules *rules;
-	const struct contexts *contexts;
+	const struct contexts *contexts; /* the contexts to record with each event */
 	struct scope_request scope;
-	struct geometry geometry;
-	bool overwrites;
+	struct geometry geometry; /* the CPUs to trace, and the size of their rings */
+	bool overwrites; /* full rings overwrite their oldest packets, as in a flight recorder */
 	bool starts_paused;
 };
 
@@ -19,38 +23,49 @@ struct tracer {
 	struct kernel_memory memory;
 	struct hooks hooks;
 	struct count_tables counts;
-	uint64_t misses;
-	struct map probed;	/* with -p, the processes that have the probes in files */
-	uint64_t new_processes; /* that have been seen to */
+	uint64_t misses;   /* the skipped runs that tracer_take_misses() has reported */
+	struct map probed; /* with -p, the ids of the processes that have their uprobes */
+	/* The value of the global `new_processes` when `probed` was last updated. */
+	uint64_t new_processes;
 };
 
 /*
- * Attaches all the programs, which write nothing yet. A point that only a wildcard selected, and
- * that cannot be attached, is left out with a warning. The tracer must stay where it is, and be
- * destroyed after a failure too.
+ * Attaches all the programs, which write nothing until tracer_begin(). If a site that only a
+ * wildcard selected cannot be attached, it is left out with a warning. The tracer must not be
+ * moved, and the caller destroys it after a failure too.
  */
 struct error *tracer_init(struct tracer *tracer, const struct tracer_options *options,
 			  void (*warn)(struct error *warning));
 void tracer_destroy(struct tracer *tracer);
 
 /*
- * Switches the programs on, and appends the records of the state to start from. With a command, a
- * child that has yet to exec, it also gives the gate that this must open.
+ * Switches the programs on, unless the tracer starts paused, and appends the records of the state
+ * dump to `state`. `command` is 0, or a child that has yet to exec. For such a child this sets
+ * `thread_bit` to the bit that the child must set to enter the scope.
  */
 struct error *tracer_begin(struct tracer *tracer, pid_t command, struct text *state,
 			   struct scope_gate *thread_bit);
+/* Appends to `state` the records that describe the threads in scope and the disks. */
 struct error *tracer_dump_state(const struct tracer *tracer, struct text *state);
-/* Switches them off, or on again. */
+/* Pauses or resumes tracing. The programs stay attached. */
 void tracer_switch(struct tracer *tracer, bool on);
 
-/* How many more times the kernel has skipped a program. */
+/* Returns how often the kernel has skipped a program that records events, since the last call. */
 uint64_t tracer_take_misses(struct tracer *tracer);
-/* Whether a new task may not have been given its creator's place in the scope. */
+/*
+ * Returns whether the kernel has ever skipped the program that passes the scope on to new tasks. If
+ * so, some task may be wrongly inside or outside the scope.
+ */
 bool tracer_missed_tasks(const struct tracer *tracer);
 
-/* With -p, gives the probes in files to processes that have begun. Cheap if none has. */
+/*
+ * With -p, places the uprobes in the processes that have entered the scope since the last call.
+ * Call this regularly once tracing has begun; it is cheap if there is no new process.
+ */
 struct error *tracer_follow(struct tracer *tracer);
 
-/* Forgets the calls of tasks that have ended, and gives how many of their returns the kernel
- * missed. */
+/*
+ * Removes the probed calls of tasks that have ended from the call table. Returns how many of those
+ * calls had a return that the kernel missed.
+ */
 uint64_t tracer_sweep_calls(struct tracer *tracer);

@@ -4,7 +4,7 @@
 
 enum { NAMES_SHOWN = 3 };
 
-/* The functions' names go between the two parts. */
+/* The warning for each kind of gap. The functions' names go between the two parts. */
 static const struct {
 	const char *before, *after;
 } messages[GAP_KINDS] = {

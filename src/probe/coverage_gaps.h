@@ -1,30 +1,33 @@
-/* Collects the ways in which a selector's probes fall short of it, for one warning about each. */
+/*
+ * Collects the ways in which probes fail to cover the functions that a selector names, such as
+ * calls that were inlined. Each kind of gap becomes one warning, which names the functions.
+ */
 #pragma once
 
 #include "base/string_map.h"
 #include "base/strings.h"
 
 enum gap_kind {
-	GAP_NO_DEBUG_INFO,
-	GAP_KERNEL_INLINING,
-	GAP_SPLIT,
-	GAP_INLINED_RETURN,
-	GAP_ONE_PLACE,
-	GAP_TOO_MANY_COPIES,
-	GAP_INEXACT_COPIES,
-	GAP_CLONE_ARGUMENTS,
+	GAP_NO_DEBUG_INFO,   /* the file has no debug information to find inlined calls by */
+	GAP_KERNEL_INLINING, /* a kernel function is small enough to have been inlined */
+	GAP_SPLIT,	    /* the compiler has inlined the function's beginning into its callers */
+	GAP_INLINED_RETURN, /* a return probe cannot see the inlined calls */
+	GAP_ONE_PLACE, /* a probe definition covers one address, and not the function's copies */
+	GAP_TOO_MANY_COPIES, /* the inlined copies exceed PROBES_MAX */
+	GAP_INEXACT_COPIES,  /* inlined copies are probed, but their calls may be miscounted */
+	GAP_CLONE_ARGUMENTS, /* a clone's arguments cannot be located */
 	GAP_KINDS
 };
 
-/* All zeros is empty. */
+/* The names of the functions that have each kind of gap. A zeroed struct is empty. */
 struct probe_gaps {
 	struct strings functions[GAP_KINDS];
-	struct string_map known;
+	struct string_map known; /* the names that have been added, tagged with their kinds */
 };
 
 void probe_gaps_add(struct probe_gaps *gaps, enum gap_kind kind, const char *function);
 
-/* Whether calls that a selector asks for are known to go unseen, and not merely may. */
+/* Returns whether some of the gaps are certain to leave calls unseen, and do not merely risk it. */
 bool probe_gaps_miss_calls(const struct probe_gaps *gaps);
-/* Adds a warning for each kind of gap, and empties the gaps. */
+/* Appends to `warnings` a message for each kind of gap that was found, and empties `gaps`. */
 void probe_gaps_flush(struct probe_gaps *gaps, struct strings *warnings);

@@ -14,20 +14,23 @@
 
 enum { ELEMENTS_MAX = 64, STACK_WORDS_MAX = 2048 };
 
-/* The user expects a register to hold what it does in a real call, and in a copy it may not. */
+/*
+ * Returns the fetch of a register that the user has named. The user expects it to hold what it does
+ * in a real call. In a clone or an inlined copy it may not, so it is unreadable there.
+ */
 static struct fetch fetch_typed_register(const struct fetch_place *place, int offset)
 {
 	return place->probe->is_copy && !place->is_return ? fetch_unreadable(place) :
 							    fetch_register(offset);
 }
 
-/* What has been parsed so far. */
+/* The part of a fetch that has been parsed so far. */
 struct term {
 	struct fetch fetch;
-	bool is_in_memory; /* the fetch gives its address, to be read with this access */
+	bool is_in_memory; /* `fetch` yields the term's address, to be read with `access` */
 	enum access access;
-	bool is_name;		     /* of the task */
-	const struct c_types *types; /* if it has a type */
+	bool is_name;		     /* the term is $comm, the task's name */
+	const struct c_types *types; /* NULL unless the term's C type is known */
 	struct c_member member;
 	struct word last_name;
 };
@@ -70,7 +73,7 @@ static struct error *add_offset(struct term *term, int64_t offset)
 	return NULL;
 }
 
-/* Makes a term that is in memory the value there. */
+/* If the term is in memory, adds a deref of `size` bytes, so that its fetch yields the value. */
 static struct error *load(struct term *term, unsigned size)
 {
 	struct fetch *fetch = &term->fetch;
@@ -87,6 +90,7 @@ static struct error *load(struct term *term, unsigned size)
 
 static struct error *parse_term(struct parser *parser, struct term *term, int depth);
 
+/* Parses "+OFFSET(FETCH)", "-OFFSET(FETCH)" or "+uOFFSET(FETCH)". */
 static struct error *parse_dereference(struct parser *parser, struct term *term, int depth)
 {
 	bool is_negative = *parser->at++ == '-', is_users = accept(parser, "u");
@@ -105,6 +109,7 @@ static struct error *parse_dereference(struct parser *parser, struct term *term,
 		       error_usage("')' is missing");
 }
 
+/* Parses what follows an @: an address, "+OFFSET" in the file, or a symbol with an offset. */
 static struct error *parse_address(struct parser *parser, struct term *term)
 {
 	const struct object *object = parser->place->probe->object;
@@ -148,7 +153,7 @@ static struct error *parse_argument(struct parser *parser, struct term *term)
 	term->fetch = place->arguments ? place->arguments->field_fetches[number - 1].fetch :
 					 fetch_argument(place, number - 1);
 
-	// Members can follow, if the parameter that is there has a type.
+	// Names of members may follow, if the parameter that is passed there has a known type.
 	const struct parameter *parameter = probe_find_parameter(place->probe, number - 1);
 	if (parameter && *parser->at && strchr("-.", *parser->at)) {
 		term->types = place->probe->prototype.types;
@@ -157,6 +162,7 @@ static struct error *parse_argument(struct parser *parser, struct term *term)
 	return NULL;
 }
 
+/* Parses what follows a $. */
 static struct error *parse_variable(struct parser *parser, struct term *term)
 {
 	const struct prototype *prototype = &parser->place->probe->prototype;
@@ -267,6 +273,7 @@ static struct error *parse_term(struct parser *parser, struct term *term, int de
 	return err ? err : parse_members(parser, term);
 }
 
+/* Parses the "WIDTH@OFFSET/SIZE" of a bit field's type. */
 static struct error *parse_bits(struct parser *parser, struct term *term, struct field *field)
 {
 	int64_t parts[3] = { 0 };
@@ -327,7 +334,7 @@ static struct error *parse_type(struct parser *parser, struct term *term, struct
 	return NULL;
 }
 
-/* size is that of an array, or 0. */
+/* Turns the whole term into a field's fetch. `size` is the size of an array, or 0. */
 static struct error *make_field_fetch(const struct fetch_place *place, struct term *term,
 				      struct field_type type, uint32_t size,
 				      struct field_fetch *ret)
@@ -389,7 +396,7 @@ struct error *fetch_parse(const struct fetch_place *place, const char *text, str
 		err = error_new("it is no integer, pointer or string; name a member, or give a "
 				"type");
 	}
-	// A member that points to a string is not where the string is.
+	// A member that points to a string must be loaded to get the string's address.
 	if (!err && term.types && field->type.shape == SHAPE_STRING &&
 	    term.types->is_pointer(term.types, term.member.type))
 		err = load(&term, 8);

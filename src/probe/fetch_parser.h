@@ -1,11 +1,16 @@
-/* Parses fetches. */
+/*
+ * Parses the text of a fetch, as --fetch and probe definitions have it. The syntax is that of the
+ * kernel's probe definitions, such as "+8($arg1):u32", extended with the names of parameters and
+ * members, such as "file->f_flags".
+ */
 #pragma once
 
 #include "probe/fetches.h"
 
 /*
- * "[NAME=]FETCH[:TYPE]". Without NAME, the field has none unless it is a member. The field must be
- * destroyed after a failure too. An error that would be one for any function is of usage.
+ * Parses "[NAME=]FETCH[:TYPE]" into a field and its fetch. Without NAME, the field is named after
+ * the last parameter or member in FETCH, and otherwise has no name. The caller destroys `field`
+ * after a failure too. A mistake that does not depend on the probed function is a usage error.
  */
 struct error *fetch_parse(const struct fetch_place *place, const char *text, struct field *field,
 			  struct field_fetch *ret);

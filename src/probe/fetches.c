@@ -21,13 +21,14 @@ static const int *registers_of(const struct probe *probe)
 	return probe_is_of_go(probe) ? go_argument_registers : argument_registers;
 }
 
-/* Reading the word at address 0 always fails, so the value is shown as unreadable. */
+/* Reading the word at address 0 always fails. */
 struct fetch fetch_unreadable(const struct fetch_place *place)
 {
 	return (struct fetch){ FROM_CONSTANT, .derefs = { { 0, 8, fetch_place_access(place) } },
 			       .deref_count = 1 };
 }
 
+/* Returns the fetch of a parameter of a clone or an inlined copy, from its DWARF location. */
 static struct fetch fetch_copied_parameter(const struct fetch_place *place,
 					   const struct parameter *parameter)
 {
@@ -48,7 +49,6 @@ static struct fetch fetch_copied_parameter(const struct fetch_place *place,
 	return fetch;
 }
 
-/* The parameter that a call passes as its nth word, counted from 0, or NULL. */
 const struct parameter *probe_find_parameter(const struct probe *probe, unsigned nth)
 {
 	const struct prototype *prototype = &probe->prototype;
@@ -127,7 +127,6 @@ void probe_finish_task_name(struct generator *gen, const struct fetch *fetch UNU
 	emit_fetch(gen, &gen->environment->contexts[CONTEXT_PROCNAME].fetch, 0);
 }
 
-/* details: how many bits, from which one, and whether they are signed. */
 void probe_finish_bits(struct generator *gen, const struct fetch *fetch, label failed UNUSED)
 {
 	asm_op(&gen->code, BPF_LSH, R0, 64 - fetch->finish_args[0] - fetch->finish_args[1]);

@@ -24,7 +24,10 @@ static void add_address(struct kernel_event *event, const char *name, struct fet
 			 &(struct field_fetch){ fetch, .is_code = is_code });
 }
 
-/* Those that the event has no field for. */
+/*
+ * Adds those of arg1 to arg6 that the event lacks. Unless `are_recorded`, only expressions can see
+ * them.
+ */
 static void add_plain_arguments(const struct fetch_place *place, struct kernel_event *event,
 				bool are_recorded)
 {
@@ -40,6 +43,7 @@ static void add_plain_arguments(const struct fetch_place *place, struct kernel_e
 	}
 }
 
+/* Adds a field for each parameter that debug information describes and that can be read. */
 static void add_parameters(const struct fetch_place *place, struct kernel_event *event)
 {
 	const struct prototype *prototype = &place->probe->prototype;
@@ -99,7 +103,10 @@ static void add_result(const struct fetch_place *place, struct kernel_event *eve
 		kernel_event_add(event, &field, &field_fetch);
 }
 
-/* Of a pair, those with $retval are the exit's. */
+/*
+ * Adds the fields of the user's fetches. If the probe has both an entry and an exit, the fetches
+ * that use $retval go to the exit, and the others to the entry.
+ */
 static struct error *add_fetches(const struct fetch_place *place, struct kernel_event *event)
 {
 	const struct probe *probe = place->probe;
@@ -114,7 +121,7 @@ static struct error *add_fetches(const struct fetch_place *place, struct kernel_
 		if (!field.name)
 			field.name =
 				xasprintf(probe->has_default_fields ? "fetch%zu" : "arg%zu", i + 1);
-		// It takes the place of a field that is there by default.
+		// A fetch can replace a default field of the same name.
 		ptrdiff_t taken = -1;
 		for (size_t j = 0; j < event->type.field_count; j++)
 			taken = strcmp(event->type.fields[j].name, field.name) == 0 ? (ptrdiff_t)j :
@@ -145,6 +152,7 @@ static struct error *add_fetches(const struct fetch_place *place, struct kernel_
 	return NULL;
 }
 
+/* Adds the fields of an instant event or of an entry. */
 static struct error *describe_hit(const struct fetch_place *place,
 				  const struct entry_addresses *addresses,
 				  struct kernel_event *event)
@@ -177,6 +185,7 @@ static struct error *describe_return(const struct fetch_place *place, struct ker
 	return err;
 }
 
+/* Fails if the field whose unread bit is `finish_args[0]` could not be read at the entry. */
 static void finish_saved(struct generator *gen, const struct fetch *fetch, label failed)
 {
 	frame_load(&gen->code, R1, FRAME_STATE);
@@ -185,7 +194,7 @@ static void finish_saved(struct generator *gen, const struct fetch *fetch, label
 		asm_if(&gen->code, R1, BPF_JSET, fetch->finish_args[0], failed);
 }
 
-/* The exit's fields, and then the entry's from where they were kept. */
+/* Adds the complete event's fields: the exit's, and then the entry's from the saved call. */
 static void describe_pair(struct event_site *site)
 {
 	enum { SHARED_FIELDS = 2 };
@@ -256,7 +265,6 @@ static bool names_result(const struct filter *filter)
 	return false;
 }
 
-/* "ret < 0" is never true of a 32-bit result that is read as a whole register. */
 void probe_warn_of_untyped_result(struct kernel_catalog *catalog, const struct event_site *site)
 {
 	static const char warning[] = "the type of 'ret' is not known, so expressions see the "

@@ -13,14 +13,16 @@ struct function_search {
 	const struct probe_spec *spec;
 	struct object *object; /* NULL in the kernel */
 	bool is_wild;
+	/* The functions with code of their own that the spec matches. */
 	struct symbol_matches symbols;
-	struct inlined_index *inlined;	     /* or NULL */
-	struct symbol_matches inlined_names; /* those that the spec matches */
-	struct map overloads;		     /* among the matches of a wildcard */
-	struct map done;		     /* the inlined functions that have been added */
+	struct inlined_index *inlined;	     /* NULL if inlined copies are not looked for */
+	struct symbol_matches inlined_names; /* the inlined functions that the spec matches */
+	/* the names that several of a wildcard's matches share */
+	struct map overloads;
+	struct map done; /* the inlined functions that have been added */
 };
 
-/* As the kernel would call it. */
+/* Returns the name that the kernel gives a probe definition without one. The caller frees it. */
 static char *definition_name(const struct probe_spec *spec, const struct probe *probe)
 {
 	char letter = spec->form == PROBE_HIT ? 'p' : 'r';
@@ -34,7 +36,10 @@ static char *definition_name(const struct probe_spec *spec, const struct probe *
 	return xasprintf("p_%.*s_0x%" PRIx64, (int)strcspn(file, ".-_"), file, offset);
 }
 
-/* The kernel adds to it, so any other place would be harmed. */
+/*
+ * Returns whether a marker's semaphore is at this file offset. The kernel adds to the word there,
+ * which would corrupt any other variable.
+ */
 static bool is_semaphore(const struct object *object, uint64_t offset)
 {
 	size_t count = 0;
@@ -48,7 +53,7 @@ static bool is_semaphore(const struct object *object, uint64_t offset)
 	return false;
 }
 
-/* The SYMBOL of a selector that leads to this function and to no other. The caller frees it. */
+/* Returns the SYMBOL of a selector that names this function and no other. The caller frees it. */
 static char *exact_symbol(const struct function_search *search, const struct symbol *symbol,
 			  const char *plain)
 {
@@ -67,7 +72,7 @@ static char *exact_symbol(const struct function_search *search, const struct sym
 	return probe_quote_symbol(whole);
 }
 
-/* The name of the event for a function that the spec has matched. The caller frees it. */
+/* Returns the event's name for a function that the spec has matched. The caller frees it. */
 static char *event_name(const struct function_search *search, const struct symbol *symbol)
 {
 	if (search->spec->symbol && !search->is_wild)
@@ -95,7 +100,10 @@ static void note_gap(const struct function_search *search, enum gap_kind kind,
 		probe_gaps_add(&search->finder->gaps, kind, name);
 }
 
-/* Sets where the probe is in its function. Returns why it cannot be there, or NULL. */
+/*
+ * Follows an ifunc resolver, and sets `probe->is_start` and the function's start. Returns why the
+ * probe cannot be placed at its address, or NULL.
+ */
 static const char *resolve_address(struct probe_finder *finder, struct probe *probe,
 				   uint64_t *ret_start)
 {
@@ -192,7 +200,10 @@ static bool adjust_copy_address(const struct function_search *search,
 	return true;
 }
 
-/* symbol is the function's own if it also has out-of-line code, and otherwise its inlined name. */
+/*
+ * Adds a site for each inlined copy of `function`. With `has_own_code`, `symbol` is the function's
+ * out-of-line code, and otherwise an entry of inlined_names().
+ */
 static void add_inlined(struct function_search *search, struct inlined_function *function,
 			const struct symbol *symbol, bool has_own_code)
 {
@@ -230,14 +241,17 @@ static void add_inlined(struct function_search *search, struct inlined_function 
 	}
 }
 
-/* Whether the spec names one of the compiler's variants itself, as "f.isra.0" does. */
+/* Returns whether the spec itself names one of the compiler's variants, as "f.isra.0" does. */
 static bool names_variant(const struct function_search *search, const struct symbol *symbol)
 {
 	return symbol_variant(symbol->name) != VARIANT_NONE &&
 	       (search->is_wild || symbol_variant(search->spec->symbol) != VARIANT_NONE);
 }
 
-/* The linker adds these to every program. They have no debug information, and are not inlined. */
+/*
+ * The linker adds start-up code to every program. It has no debug information, and is never
+ * inlined.
+ */
 static bool is_startup_code(const struct symbol *symbol)
 {
 	return !symbol->size || strcmp(symbol->name, "_start") == 0;
@@ -292,7 +306,10 @@ static void drop_split_parts(struct function_search *search)
 		symbols->count = kept;
 }
 
-/* An offset and a definition's fetches fit only one piece of code. */
+/*
+ * Narrows the matches to one function, or fails. An offset and a definition's fetches fit only one
+ * piece of code.
+ */
 static struct error *keep_one_place(struct function_search *search, const char *typed)
 {
 	struct symbol_matches *symbols = &search->symbols;
@@ -335,7 +352,7 @@ static struct inlined_index *inlined_index_of(struct kernel_catalog *catalog, st
 static struct error *match(struct function_search *search, const struct symbol_table *table)
 {
 	const struct probe_spec *spec = search->spec;
-	// A kernel's module is to its symbols as a version.
+	// The symbol table treats a kernel module's name as its symbols' version.
 	scoped_free char *typed = !search->object && spec->file ?
 					  xasprintf("%s@%s", spec->symbol, spec->file) :
 					  xstrdup(spec->symbol);

@@ -1,7 +1,14 @@
-/* Finds functions. */
+/*
+ * Finds all the code of the functions that a probe spec names: each function of that name, the
+ * clones that the compiler made of it, and its inlined copies. Whatever cannot be covered is noted
+ * as a gap.
+ */
 #pragma once
 
 #include "probe/finder.h"
 
-/* Adds every copy of the functions that the spec names. object is NULL for the kernel. */
+/*
+ * Adds a site for each piece of code in `object` that `finder->spec` names. `object` is NULL for
+ * the kernel.
+ */
 struct error *probe_find_functions(struct probe_finder *finder, struct object *object);

@@ -11,6 +11,7 @@ struct name_uses {
 	bool has_clones;
 };
 
+/* Returns the first symbol in the table that has the same address as `symbol`. */
 static const struct symbol *first_alias(const struct symbol_table *table,
 					const struct symbol *symbol)
 {
@@ -58,8 +59,8 @@ static const struct name_uses *uses_of(const struct kernel_catalog *catalog,
 
 static void find_kernel_prototype(struct kernel_catalog *catalog, struct probe *probe)
 {
-	// BTF may know it only by another of its names. BTF has no addresses, so its entry for a
-	// name that several functions have could describe any of them.
+	// BTF may know the function only by another of its names. BTF has no addresses, so its
+	// entry for a name that several functions have could describe any of them.
 	const struct symbol_table *table = &catalog->kallsyms;
 	for (const struct symbol *symbol = first_alias(table, probe->symbol);
 	     symbol < table->items + table->count && symbol->address == probe->address &&

@@ -90,7 +90,10 @@ static struct error *find_in_kernel(struct probe_finder *finder)
 	return err ? err : probe_find_functions(finder, NULL);
 }
 
-/* It is enough that one of the processes has it. */
+/*
+ * Looks the spec's file up as each traced process sees it. It is enough that one of them has a
+ * match.
+ */
 static struct error *find_for_each_process(struct probe_finder *finder)
 {
 	const struct numbers *pids = finder->catalog->request.pids;

@@ -13,6 +13,7 @@ struct code_reader *catalog_code_reader(struct kernel_catalog *catalog, const st
 	return reader;
 }
 
+/* Merges a spec's fetches and its selector into a site. */
 static void add_spec(struct event_site *site, const struct probe_spec *spec)
 {
 	struct probe *probe = probe_of(site);
@@ -29,6 +30,7 @@ static void add_spec(struct event_site *site, const struct probe_spec *spec)
 	}
 }
 
+/* Returns the selectors that name a place, each followed by a newline. The caller frees them. */
 static char *selectors_of_place(const struct probe_spec *spec, const struct object *object,
 				const char *place, const char *alias)
 {
@@ -51,14 +53,14 @@ bool finder_excludes(const struct probe_finder *finder, const struct object *obj
 			     PHASE_INSTANT);
 }
 
-/* Rules that name one place by one name share its point. */
 void finder_add_site(struct probe_finder *finder, struct probe found, const char *name,
 		     const char *place, const char *alias, const char *refusal)
 {
 	const struct probe_spec *spec = finder->spec;
 	struct event_sites *sites = &finder->catalog->sites;
 	name = spec->name ? spec->name : name;
-	// Two inlined calls can begin at one address.
+	// Specs that name one place by one name share its site. The DWARF entry is part of the key,
+	// because two inlined calls can begin at one address.
 	scoped_free char *identity = xasprintf("%p %p %d %s\n%s", (void *)found.object,
 					       found.inlined.entry.addr, spec->form,
 					       spec->group ? spec->group : "", name);

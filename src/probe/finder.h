@@ -1,39 +1,53 @@
-/* What the parts that find a probe's places share. */
+/*
+ * The state of a search for the places to probe. A finder adds event sites to a catalog, merges
+ * those that several specs name, and collects the gaps in their coverage. find_sites.h does the
+ * searching.
+ */
 #pragma once
 
 #include "kernel/attach/kernel_source.h"
 #include "probe/coverage_gaps.h"
 #include "probe/probe_site.h"
 
+/* The most functions that one selector may name, and the most inlined copies besides. */
 enum { PROBES_MAX = 2048 };
 
-/* The search for the places of one spec. */
+/*
+ * The state of a search. To begin one, set `catalog` and `source` and zero the other members. End
+ * it with finder_finish().
+ */
 struct probe_finder {
 	struct kernel_catalog *catalog;
-	const struct kernel_source *source;
-	struct string_map known;
+	const struct kernel_source *source; /* the source that the new sites belong to */
+	struct string_map known;	    /* each site's index plus 1, by its place and name */
 	struct probe_gaps gaps;
 
+	/* The remaining members describe the search for the current spec. */
 	const struct rule *rule;
 	const struct probe_spec *spec;
-	uint32_t pid;
-	size_t count;	      /* of the functions and markers that this spec has led to */
-	size_t inlined_count; /* of the inlined copies */
+	uint32_t pid;	      /* the process whose view of the files is used, or 0 */
+	size_t count;	      /* the functions and markers found that the rule does not exclude */
+	size_t inlined_count; /* the inlined copies found */
 };
 
 /*
- * Adds a point, or adds the spec to an equal one. place is the SYMBOL by which a selector would
- * name it, and alias is NULL or a shorter one that readers also take. refusal may be NULL.
+ * Adds a site for the probe `found`, whose event is called `name` unless the spec names it. If
+ * there already is such a site, the current spec is merged into it. `place` is the SYMBOL by which
+ * a selector names the site, and `alias` is NULL or a shorter SYMBOL that readers also accept.
+ * `why_untraceable` may be NULL.
  */
 void finder_add_site(struct probe_finder *finder, struct probe found, const char *name,
 		     const char *place, const char *alias, const char *refusal);
 
-/* Returns whether the rule's exclusions leave out the function with this name and place. */
+/* Returns whether the current rule excludes the function with this event name and SYMBOL. */
 bool finder_excludes(const struct probe_finder *finder, const struct object *object,
 		     const char *name, const char *place);
 
+/* Returns the reader of the object's machine code, which the catalog creates once and owns. */
 struct code_reader *catalog_code_reader(struct kernel_catalog *catalog,
 					const struct object *object);
 
+/* Moves the warnings about gaps to the catalog, and frees the finder's state. */
 void finder_finish(struct probe_finder *finder);
+/* Frees the struct probe of a site that finder_add_site() added. */
 void probe_site_release(struct event_site *site);

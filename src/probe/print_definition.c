@@ -1,4 +1,3 @@
-/* Prints probes in the kernel's own syntax, as tracefs takes them. */
 #include <ctype.h>
 #include <inttypes.h>
 
@@ -10,7 +9,11 @@
 
 enum { KERNEL_NAME_MAX = 63 };
 
-/* With so many of its hops. */
+/*
+ * Prints the value of `fetch` after its first `derefs` derefs. With `is_in_memory`, it prints the
+ * memory at `offset` from that value instead. Returns false if the kernel's syntax cannot express
+ * it.
+ */
 static bool print_value(struct text *out, const struct probe *probe, const struct fetch *fetch,
 			unsigned derefs, int64_t offset, bool is_in_memory)
 {
@@ -52,6 +55,7 @@ static bool print_value(struct text *out, const struct probe *probe, const struc
 	return true;
 }
 
+/* Prints "FETCH:TYPE". Returns false if the kernel's syntax cannot express the field. */
 static bool print_fetch(struct text *out, const struct probe *probe, const struct field *field,
 			const struct field_fetch *field_fetch)
 {
@@ -80,6 +84,7 @@ static bool print_fetch(struct text *out, const struct probe *probe, const struc
 	return is_printable && (!fetch->finish || fetch->finish == probe_finish_bits);
 }
 
+/* Prints up to `most` characters of a name, with _ for each that the kernel does not allow. */
 static void print_name(struct text *out, const char *name, size_t most)
 {
 	for (size_t i = 0; name[i] && i < most; i++)

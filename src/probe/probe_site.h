@@ -1,4 +1,7 @@
-/* What an event site knows about its probe. */
+/*
+ * What is known about one place to probe: a function, an instruction, an inlined copy or a USDT
+ * marker. A struct probe is the `source_data` of the place's event site.
+ */
 #pragma once
 
 #include "base/strings.h"
@@ -8,33 +11,41 @@
 #include "event/probe_spec.h"
 #include "kernel/attach/event_site.h"
 
-/* A point's detail. */
 struct probe {
 	enum probe_target target;
 	enum probe_form form;
-	struct object *object; /* NULL in the kernel */
-	uint64_t address;
-	uint64_t probe_address;	     /* where its entry is probed, which may be a little later */
-	const struct symbol *symbol; /* that it is in, or NULL */
-	bool is_start;		     /* of a function */
+	struct object *object; /* the probed file, or NULL for the kernel */
+	uint64_t address;      /* the place's address in the file or in the kernel */
+	/* Where the entry is probed, which may be a little after `address`. */
+	uint64_t probe_address;
+	const struct symbol *symbol; /* the function that contains `address`, or NULL */
+	bool is_start;		     /* `address` is the start of a function */
+	/*
+	 * `symbol` is an ifunc resolver, and `address` is the function that it chose, once
+	 * addresses are looked up.
+	 */
 	bool is_resolver;
-	/* It is a clone or an inlined copy, so the calling convention does not hold at its address.
+	/*
+	 * The place is a clone or an inlined copy, so the calling convention does not hold there.
 	 */
 	bool is_copy;
-	bool is_one_of_several;	     /* places with its name, so that a refusal is only a warning */
-	struct inlined_copy inlined; /* all zeros unless it is one */
+	/* Other places have the same name, so failing to probe this one is only a warning. */
+	bool is_one_of_several;
+	struct inlined_copy inlined; /* all zeros unless the place is an inlined copy */
 	bool has_namesakes;	     /* another function of the kernel has the same name */
-	bool has_clones;      /* the kernel has a clone of this function, or of one with its name */
-	const char *btf_name; /* the name that the kernel's BTF knows it by, or NULL */
-	uint64_t semaphore;   /* in the file, or 0 */
-	const char *marker_arguments;
-	bool has_default_fields; /* the fields that no fetch asked for */
+	bool has_clones; /* the kernel has a clone of this function, or of another with its name */
+	const char *btf_name; /* the name by which the kernel's BTF knows the function, or NULL */
+	uint64_t semaphore;   /* the file offset of a marker's semaphore, or 0 */
+	const char *marker_arguments; /* the operands in a marker's note */
+	/* The events get the parameters as fields, besides the user's fetches. */
+	bool has_default_fields;
+	/* The probe was given in the kernel's own syntax, and not by a selector. */
 	bool is_definition;
-	const char *group;
-	struct strings fetches;
+	const char *group;	/* a definition's group or a marker's provider, or NULL */
+	struct strings fetches; /* the text of each fetch that the user asked for */
 	struct prototype prototype;
-	struct exit_points exit_points;
-	struct back_edges back_edges;
+	struct exit_points exit_points; /* how the function's returns are probed */
+	struct back_edges back_edges;	/* the jumps back to the entry, which are not calls */
 };
 
 static inline struct probe *probe_of(const struct event_site *site)
@@ -47,6 +58,7 @@ static inline bool probe_is_inlined(const struct probe *probe)
 	return probe->inlined.address;
 }
 
+/* Returns whether the probe is in Go code, which has its own calling convention and stacks. */
 static inline bool probe_is_of_go(const struct probe *probe)
 {
 	return probe->object && object_has_go_at(probe->object, probe->address);

@@ -16,7 +16,10 @@ static int take_register(const char **at)
 	return register_find(name);
 }
 
-/* details: the index's register and its scale, and the value's size. */
+/*
+ * Loads from R0 plus a scaled index. `finish_args` holds the index register's offset, the scale,
+ * and the size to load.
+ */
 static void finish_indexed(struct generator *gen, const struct fetch *fetch, label failed)
 {
 	asm_load(&gen->code, 8, R1, BASE, fetch->finish_args[0]);
@@ -31,7 +34,7 @@ static void finish_unreadable(struct generator *gen, const struct fetch *fetch U
 		asm_goto(&gen->code, failed);
 }
 
-/* A sum of numbers and at most one symbol. */
+/* Parses a sum of numbers and at most one symbol. */
 static bool take_displacement(const struct fetch_place *place, const char **at, int64_t *offset,
 			      const struct symbol **symbol)
 {
@@ -52,7 +55,7 @@ static bool take_displacement(const struct fetch_place *place, const char **at, 
 	return true;
 }
 
-/* arm64's "[sp]", "[sp, 8]", "[x0, x1]" or "[x0, x1, lsl 3]", after the bracket */
+/* Parses arm64's "[sp]", "[sp, 8]", "[x0, x1]" or "[x0, x1, lsl 3]", after the bracket. */
 static bool parse_bracketed(const char *at, int size, struct fetch *ret)
 {
 	int base = take_register(&at);
@@ -77,7 +80,7 @@ static bool parse_bracketed(const char *at, int size, struct fetch *ret)
 	return ret->finish_args[0] >= 0 && shift < 8 && *end == ']';
 }
 
-/* "-8(%rbp)", "8+table(%rip)" or "(%rax,%rdx,4)" */
+/* Parses x86's "-8(%rbp)", "8+table(%rip)" or "(%rax,%rdx,4)". */
 static bool parse_memory(const struct fetch_place *place, const char *at, int size,
 			 struct fetch *ret)
 {

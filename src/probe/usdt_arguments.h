@@ -1,8 +1,13 @@
-/* A marker's arguments, which its note gives as an assembler's operands. */
+/*
+ * Parses the arguments of a USDT marker, which its ELF note gives as assembler operands such as
+ * "-4@%eax".
+ */
 #pragma once
 
 #include "probe/fetches.h"
 
-/* Adds arg1 onwards. One that cannot be read, such as a float in a register, is always marked so.
+/*
+ * Adds to `event` the fields arg1, arg2 and so on for the marker at `place`. An argument that weft
+ * cannot locate, such as a float in a register, is always recorded as unreadable.
  */
 void marker_describe_arguments(const struct fetch_place *place, struct kernel_event *event);

@@ -1,4 +1,7 @@
-/* A digit for the kind of probe, with a marker's arguments after it. Then a fetch on each line. */
+/*
+ * Fuzzes the fetches of probes. The input's first line has a digit for the kind of probe, and then
+ * a marker's arguments. Each further line is a fetch.
+ */
 #include <fcntl.h>
 
 #include "binary/dwarf_functions.h"

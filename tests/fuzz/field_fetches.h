@@ -1,4 +1,4 @@
-/* For the targets that describe the kernel's events. */
+/* Helpers for the fuzz targets that describe the fields of kernel events. */
 #pragma once
 
 #include "bpf/generator.h"

@@ -1,4 +1,4 @@
-/* A tracefs in two parts: its list of events, and the format of one. */
+/* Fuzzes the reading of tracefs. The input has two parts: the list of events, and one format. */
 #include <fcntl.h>
 
 #include "field_fetches.h"

@@ -21,7 +21,8 @@ struct error *call_table_create(struct call_table *table, size_t row_size)
 
 struct call_key *call_table_list(const struct call_table *table, size_t *ret_count)
 {
-	// A key that was removed meanwhile leads back to the first.
+	// If a key is removed meanwhile, the kernel starts again from the first, so the loop needs
+	// a limit.
 	struct call_key *keys = NULL, key;
 	for (*ret_count = 0; *ret_count < ROWS_MAX &&
 			     bpf_map_get_next_key(table->fd, keys ? &key : NULL, &key) == 0;)

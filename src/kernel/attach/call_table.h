@@ -1,35 +1,58 @@
-/* The probed calls that have begun and not ended, each with a struct saved_call. */
+/*
+ * The kernel's hash table of probed calls in progress. A call's entry adds a row, and its exit
+ * reads and removes the row. The row's value begins with a struct saved_call.
+ */
 #pragma once
 
 #include "base/error.h"
 #include "base/map.h"
 
 /*
- * A call is known by where its return address is, which tells apart recursion, threads and fibres.
- * One that never returns leaves its row until the next call at that place, or its task's end.
+ * A call is identified by where its return address lies, which tells apart recursion, threads and
+ * fibres. A call that never returns leaves its row until the next call at the same position, or
+ * until its task ends.
  */
 struct call_key {
-	uint32_t task; /* a process, since a fibre may change threads; in the kernel, a thread */
-	uint32_t type;
+	/*
+	 * The process id for a uprobe, since a fibre may change threads; the thread id for a
+	 * kprobe.
+	 */
+	uint32_t task;
+	uint32_t type; /* the type id of the probe's first event */
+	/* The stack pointer at the entry; for Go, its offset from the stack's top. */
 	uint64_t position;
+	/*
+	 * The goroutine's address for Go, and otherwise 0; all ones in a row that marks a loop's
+	 * jump back to the entry.
+	 */
 	uint64_t goroutine;
 };
 
-/* A frame's flags. */
+/* The `flags` of a struct saved_call. */
 enum {
-	CALL_RECORDS_EXIT = 1,
-	CALL_UNDECIDED = 2,
-	CALL_MUST_RETURN = 4, /* so if it seems not to have, the kernel has missed that */
+	CALL_RECORDS_EXIT = 1, /* the entry has decided that the exit is to be recorded */
+	CALL_UNDECIDED = 2,    /* a filter at the exit decides */
+	/*
+	 * The call is in the kernel, so an abandoned row means that the kernel missed its return.
+	 */
+	CALL_MUST_RETURN = 4,
 };
 
 struct call_table {
-	int fd; /* or -1 */
-	size_t row_size;
+	int fd;		 /* -1 if no probe needs the table */
+	size_t row_size; /* the size of a row's value */
 };
 
 struct error *call_table_create(struct call_table *table, size_t row_size);
 
-/* In this order, since a task may begin meanwhile. Sweeping gives the returns that were missed. */
+/*
+ * Returns the keys of all the rows, for the caller to free. List the rows before listing the living
+ * tasks for call_table_sweep(), or a task that begins in between would seem to have ended.
+ */
 struct call_key *call_table_list(const struct call_table *table, size_t *ret_count);
+/*
+ * Removes the rows among `keys` whose task id is not in `living`. Returns how many of them had
+ * CALL_MUST_RETURN, and so stand for missed returns.
+ */
 uint64_t call_table_sweep(const struct call_table *table, const struct call_key *keys, size_t count,
 			  const struct map *living);

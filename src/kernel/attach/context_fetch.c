@@ -7,8 +7,11 @@
 
 enum { OVERFLOW_ID = 65534, EXTENTS_INLINE = 5, EXTENTS_SEARCHED = 16, NICE_BASE = 120 };
 
-/* The id in R0, as the task's user namespace knows it. details: the credentials, the namespace in
- * those, and its map's count and extents. */
+/*
+ * Translates the user or group id in R0 to TASK's user namespace. `finish_args` holds four offsets:
+ * of the credentials in the task, of the namespace in the credentials, and of the id map's extent
+ * count and extents in the namespace.
+ */
 static void finish_mapped_id(struct generator *gen, const struct fetch *fetch, label failed UNUSED)
 {
 	enum {
@@ -34,7 +37,7 @@ static void finish_mapped_id(struct generator *gen, const struct fetch *fetch, l
 	frame_store(code, EXTENT, R1);
 	emit_deref(gen, (struct deref){ fetch->finish_args[2], 4, ACCESS_KERNEL }, 0);
 	frame_store(code, END, R0);
-	// More extents are elsewhere, and a pointer to them takes their place.
+	// A map with more extents holds a pointer to them instead.
 	asm_if(code, R0, BPF_JLE, EXTENTS_INLINE, located);
 	frame_load(code, R0, EXTENT);
 	emit_deref(gen, (struct deref){ 0, 8, ACCESS_KERNEL }, 0);
@@ -72,7 +75,9 @@ static void finish_mapped_id(struct generator *gen, const struct fetch *fetch, l
 	asm_place(code, after);
 }
 
-/* eBPF cannot see the processor's flags, so these two go by the hook. */
+/*
+ * eBPF cannot read the processor's flags, so this and the next context are constants of the hook.
+ */
 static void finish_interruptible(struct generator *gen, const struct fetch *fetch UNUSED,
 				 label failed UNUSED)
 {
@@ -85,7 +90,9 @@ static void finish_preemptible(struct generator *gen, const struct fetch *fetch 
 	asm_move(&gen->code, R0, gen->preemptible);
 }
 
-/* It is a macro, which BTF lacks, so this alone goes by the kernel's version. */
+/*
+ * TIF_NEED_RESCHED is a macro, which BTF lacks, so this one value depends on the kernel's version.
+ */
 static int need_resched_bit(void)
 {
 #ifdef __x86_64__
@@ -115,7 +122,7 @@ static void finish_migratable(struct generator *gen, const struct fetch *fetch U
 	asm_load(code, 4, R1, TASK, offsets->task_allowed_cpus);
 	asm_if(code, R1, BPF_JLE, 1, after);
 	if (offsets->task_migration_disabled >= 0) {
-		// The kernel may have done so once, to run this program.
+		// The kernel may have disabled migration once, just to run this program.
 		asm_load(code, 2, R1, TASK, offsets->task_migration_disabled);
 		asm_if(code, R1, BPF_JGT, 1, after);
 	}
@@ -124,7 +131,7 @@ static void finish_migratable(struct generator *gen, const struct fetch *fetch U
 }
 
 static const struct {
-	const char *path; /* from the task */
+	const char *path; /* the members that lead from the task to the value */
 	int32_t addend;
 	void (*finish)(struct generator *gen, const struct fetch *fetch, label failed);
 } context_paths[CONTEXT_COUNT] = {

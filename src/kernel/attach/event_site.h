@@ -1,19 +1,26 @@
-/* Event sites. */
+/*
+ * An event site is one thing in the kernel's catalog that a selector can name: a tracepoint, a
+ * system call, a probe or a kind of sample. It has either one instant event, or the entry, exit and
+ * complete events of a call.
+ */
 #pragma once
 
 #include "bpf/field_fetch.h"
 
 enum { PHASES = PHASE_COMPLETE + 1 };
 
-/* What a selector can name: one event, or the halves of a pair. */
 struct event_site {
 	const struct kernel_source *source;
-	struct kernel_event events[PHASES]; /* those that it has, have a name */
-	char *refusal;			    /* why it cannot be traced, or NULL */
-	bool is_selected;
-	bool is_named; /* without a wildcard */
+	struct kernel_event events[PHASES]; /* by phase; the site has those whose type has a name */
+	char *refusal;			    /* why the site cannot be traced, or NULL */
+	bool is_selected; /* a rule selects the site, and its fields have been described */
+	/* A rule names the site without a wildcard, so failing to trace it is an error. */
+	bool is_named;
 
-	/* The source's own. */
+	/*
+	 * The site's source decides what the remaining members mean. The catalog frees `system` and
+	 * `name`, and the source's `release` frees `source_data`.
+	 */
 	char *system;
 	char *name;
 	uint32_t number;
@@ -26,11 +33,16 @@ struct event_sites {
 	size_t count;
 };
 
-/* Adds a point with one event, or with a pair. name is the event's, or the entry's. */
+/*
+ * Appends a site, and returns a pointer that is valid until the next is appended. With
+ * PHASE_INSTANT the site has one event called `name`. With PHASE_ENTRY it has all three events of a
+ * call, and `name` is the entry's. `spellings` lists the selectors that name the site, each
+ * followed by a newline.
+ */
 struct event_site *event_sites_add(struct event_sites *sites, const struct kernel_source *source,
 				   enum phase phase, const char *name, const char *spellings);
 
-/* The event that a selector is matched against. */
+/* Returns the type that selectors are matched against: the instant event, or else the entry. */
 static inline const struct event_type *event_site_type(const struct event_site *site)
 {
 	return &site->events[site->events[PHASE_INSTANT].type.name ? PHASE_INSTANT : PHASE_ENTRY]

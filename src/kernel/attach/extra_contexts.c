@@ -53,7 +53,7 @@ static void find_stack_access(const struct running_kernel *kernel, struct stack_
 	}
 }
 
-/* All ones if it cannot be read. */
+/* Reads this CPU's counter from the map in `finish_args[0]`. Yields all ones if that fails. */
 static void finish_counter(struct generator *gen, const struct fetch *fetch, label failed UNUSED)
 {
 	struct assembly *code = &gen->code;

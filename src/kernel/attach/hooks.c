@@ -73,7 +73,8 @@ struct error *hooks_add_raw_tracepoint(struct hooks *hooks, struct generator *ge
 struct error *hooks_add_tracepoint(struct hooks *hooks, struct generator *gen, uint32_t id,
 				   struct hook hook)
 {
-	// The program belongs to the tracepoint, and runs on every CPU while this event lies idle.
+	// The kernel attaches the program to the tracepoint itself, so it runs on every CPU
+	// although this perf event stays disabled.
 	hook.event = (struct perf_event_attr){ .type = PERF_TYPE_TRACEPOINT,
 					       .size = sizeof(hook.event),
 					       .config = id,
@@ -115,8 +116,10 @@ struct error *hooks_probe_process(struct hooks *hooks, uint32_t pid)
 	return err;
 }
 
-/* The kernel looks at an instruction only once some process has it mapped, and refuses in silence
- * if that is later. */
+/*
+ * Places a hook's probes for all processes. The kernel checks a probed instruction only when some
+ * process has the file mapped, and a later refusal is silent. So this maps each file meanwhile.
+ */
 static struct error *place_probes_everywhere(struct hooks *hooks, const struct hook *hook)
 {
 	struct map mappings = { 0 };
@@ -137,7 +140,7 @@ static struct error *place_probes_everywhere(struct hooks *hooks, const struct h
 
 static void load_one(void *argument, size_t index)
 {
-	// The longest programs come last, and should begin first.
+	// The longest programs are queued last, and should begin to load first.
 	struct hooks *hooks = argument;
 	struct hook *hook = &hooks->items[hooks->count - 1 - index];
 	hook->error = program_image_load(&hook->image, &hook->program_fd);

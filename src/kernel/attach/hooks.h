@@ -1,4 +1,8 @@
-/* A session's programs in the kernel. Each lives by descriptors alone, so none outlives us. */
+/*
+ * The eBPF programs of one tracer, and their attachment to the kernel. A hook is one program with
+ * the place that it runs at. Sources generate programs and queue them here, and hooks_attach()
+ * loads and attaches the queue. Only descriptors keep the programs attached, so none outlives weft.
+ */
 #pragma once
 
 #include "bpf/loader.h"
@@ -7,75 +11,108 @@
 #include "kernel/attach/scope.h"
 #include "rule/rule.h"
 
+/* One program, and what it is to be attached to. */
 struct hook {
-	const char *title;    /* of what it traces */
-	char **refusal;	      /* is set if it alone cannot be attached; if NULL, that is an error */
-	bool records_nothing; /* so no event is lost when the kernel skips it */
+	const char *title; /* what the program traces, for error messages */
+	/*
+	 * Where to store the reason if the kernel will not attach the program. If this is NULL,
+	 * that failure is an error.
+	 */
+	char **refusal;
+	/* The program writes no events, so none is lost if the kernel skips it. */
+	bool records_nothing;
 	struct program_image image;
-	struct perf_event_attr event;	    /* a tracepoint, or what is sampled */
-	struct attach_point *attach_points; /* its own, if it is for probes */
+	struct perf_event_attr event; /* the tracepoint, or the perf event to sample */
+	/* Where a program for probes is attached; the hook frees this array. */
+	struct attach_point *attach_points;
 	size_t attach_point_count;
-	struct error *error;
+	struct error *error; /* why loading failed, until hooks_attach() reports it */
 	int program_fd;
 };
 
+/* All the programs of one tracer, with the state that their sources share. */
 struct hooks {
 	const struct running_kernel *kernel;
 	const struct rules *rules;
 	struct program_environment environment;
 	struct kernel_scope scope;
-	bool tasks_can_leave; /* by going to another CPU or cgroup */
+	bool tasks_can_leave; /* a task can leave the scope, by moving to another CPU or cgroup */
 
 	struct hook *items;
 	size_t count;
-	size_t attached;
+	size_t attached; /* the number of `items` that are attached; the rest are queued */
+	/* Some program cannot wake the recorder, which must therefore poll the rings. */
 	bool has_quiet;
 	struct links links;
 	bool has_user_probes;
-	bool has_exited_leader; /* a process does, and the kernel knows it by its first thread */
+	/*
+	 * The first thread of a process given with -p has exited. The kernel confines uprobes to a
+	 * process by that thread, so they cannot be confined.
+	 */
+	bool has_exited_leader;
 	bool has_samples;
-	bool records_switches;
+	bool records_switches; /* sched_switch is written to a trace */
 	struct call_table calls;
-	struct numbers owned_fds;	    /* descriptors of the sources' own maps */
-	const struct kernel_event **events; /* by their records' types */
+	struct numbers owned_fds;	    /* the descriptors of the sources' own maps */
+	const struct kernel_event **events; /* the events, by type id; the id 0 is unused */
 	size_t event_count;
-	int statedump_fd;	      /* an iterator, or -1 */
-	uint16_t statedump_bounds[2]; /* the types that come before and after its output, or 0 */
-	uint16_t block_device_type;   /* of the state's records of disks, or 0 */
+	int statedump_fd; /* the iterator program that dumps the state of tasks, or -1 */
+	uint16_t statedump_bounds[2]; /* the type ids that begin and end the state dump, or 0 */
+	uint16_t block_device_type;   /* the type id of the state dump's disks, or 0 */
 };
 
-/* Each call gives the next type. */
+/* Registers an event, and returns the type id for its records. Ids are consecutive from 1. */
 uint16_t hooks_add_event_type(struct hooks *hooks, const struct kernel_event *event);
 
-/* The rest of a program for an event that is no pair's: its type, filters and record. */
+/*
+ * Registers an instant event, and emits the rest of its program after the scope's prologue: the
+ * rules' filters, and then the record or the count.
+ */
 void hooks_emit_event(struct hooks *hooks, struct generator *gen, const struct kernel_event *event);
 
-/* The BTF id that a tracepoint's own arguments are described by, or 0. */
+/* Returns the BTF id that describes a tracepoint's own arguments, or 0 if there is none. */
 uint32_t raw_tracepoint_find(const struct running_kernel *kernel, const char *name);
 
-/* These end a program, and queue it. The hook has a title, and may have a refusal. */
+/*
+ * Finishes the generator's program, and queues it for the tracepoint `name`, whose own arguments it
+ * takes. `hook` needs a `title`, and may have `why_untraceable` and `records_nothing`.
+ */
 struct error *hooks_add_raw_tracepoint(struct hooks *hooks, struct generator *gen, const char *name,
 				       struct hook hook);
+/*
+ * Finishes the generator's program, and queues it for the tracepoint with this tracefs `id`. The
+ * program takes the record that tracefs describes.
+ */
 struct error *hooks_add_tracepoint(struct hooks *hooks, struct generator *gen, uint32_t id,
 				   struct hook hook);
 
+/* Finishes the generator's program, and queues it for the samples of `hook.event` on each CPU. */
 struct error *hooks_add_sample(struct hooks *hooks, struct generator *gen, struct hook hook);
+/*
+ * Finishes the generator's program, and queues it for `hook.attach_points`, which it takes over.
+ * They must be all in the kernel or all in files.
+ */
 struct error *hooks_add_probes(struct hooks *hooks, struct generator *gen, struct hook hook);
 
-/* With -p, probes in files are placed for one process at a time, so that no other takes their
- * traps. */
+/*
+ * Returns whether uprobes are placed for one process at a time. That is done with -p, so that no
+ * other process takes their traps.
+ */
 static inline bool hooks_probe_by_process(const struct hooks *hooks)
 {
 	return hooks->scope.request.pids->count && !hooks->has_exited_leader;
 }
 
+/* Places all the uprobes in the process `pid`. */
 struct error *hooks_probe_process(struct hooks *hooks, uint32_t pid);
 
-/* Loads all that are queued, at once, and only then attaches them in order. */
+/* Loads all the queued programs in parallel, and only then attaches them, in order. */
 struct error *hooks_attach(struct hooks *hooks);
 
-/* Takes the descriptor. */
+/* Takes over a map's descriptor, which hooks_detach() closes. */
 void hooks_own_fd(struct hooks *hooks, int fd);
 
+/* Returns the number of links that the kernel is slow to close. */
 size_t hooks_count_slow(const struct hooks *hooks);
+/* Detaches and frees all the programs, and closes the call table and `owned_fds`. */
 void hooks_detach(struct hooks *hooks);

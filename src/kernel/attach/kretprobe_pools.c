@@ -18,7 +18,7 @@
 
 #define GROUP "weft_returns"
 
-/* The first is the kernel's limit. The second keeps all the pools within about 16 MiB. */
+/* POOL_MAX is the kernel's limit. ALL_POOLS_MAX keeps all the pools within about 16 MiB. */
 enum { POOL_MAX = 4096, ALL_POOLS_MAX = 256 * 1024 };
 
 unsigned kretprobe_pool_size(size_t probe_count)

@@ -16,7 +16,7 @@
 #include "event/perf_event.h"
 #include "kernel/attach/kretprobe_pools.h"
 
-/* Which only the kernel's own sources define. */
+/* The kernel returns this errno, but only its own sources define it. */
 enum { KERNEL_ENOTSUPP = 524 };
 
 int probe_perf_type(bool of_user)
@@ -36,7 +36,7 @@ struct error *probes_check_support(bool of_user)
 				   "CONFIG_KPROBE_EVENTS, or a tracepoint ('weft events -k')");
 }
 
-/* The part of union bpf_attr that creates such a link. */
+/* The part of union bpf_attr that creates a link for many uprobes. */
 struct multi_request {
 	uint32_t program_fd, target_fd, attach_type, link_flags;
 	uint64_t path, offsets, semaphores, cookies;
@@ -58,8 +58,9 @@ bool probes_have_multi_links(void)
 		&(struct program_image){ .code = { code, COUNT_OF(code), NULL, 0 },
 					 .kind = PROGRAM_MULTI_PROBE },
 		&program_fd));
-	// A kernel that has them finds that this is no file. One that tells processes from threads
-	// first refuses the id.
+	// A kernel that has such links fails with EBADF, since "/" is no regular file. A kernel
+	// that also confines them to a whole process, and not to one thread, rejects the bad pid
+	// first.
 	struct multi_request request = { program_fd, .path = (uintptr_t) "/",
 					 .offsets = (uintptr_t) & (uint64_t){ 0 }, .count = 1 };
 	if (create_multi_link(request) >= 0 || errno != EBADF)
@@ -164,7 +165,11 @@ static void drop_untraceable(struct links *links)
 	links->count = kept;
 }
 
-/* Gives an errno if it is no site's own fault. The faulty ones among many are found by halving. */
+/*
+ * Attaches a group of attach points that can share a link. If the kernel refuses the group, this
+ * finds the faulty ones by halving it. Returns 0, or an errno for a failure that is not recorded
+ * against an event site.
+ */
 static int add_group(struct links *links, int program_fd, bool is_multi,
 		     const struct attach_point *attach_points, size_t count, uint32_t pid)
 {
@@ -215,7 +220,8 @@ struct error *links_add(struct links *links, int program_fd, bool is_multi,
 			       add_group(links, program_fd, is_multi, group, group_count, pid) :
 			       0;
 	}
-	// An exit that shares its link stays, but has no entry to follow, and so gives no event.
+	// A refused site's exit stays attached if it shares a link. It finds no entry, and so makes
+	// no event.
 	drop_untraceable(links);
 	return code && code != ESRCH ? error_os(code, "cannot place a probe") : NULL;
 }

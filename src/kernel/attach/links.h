@@ -1,23 +1,36 @@
-/* Ties a program to places in files and in the kernel. */
+/*
+ * Attaches programs to kprobes and uprobes, and holds the links of all a tracer's programs. A link
+ * is the descriptor that keeps a program attached.
+ */
 #pragma once
 
 #include "base/error.h"
 #include "binary/elf_object.h"
 
+/* One instruction to probe, in a file or in the kernel. */
 struct attach_point {
-	const struct object *object; /* NULL in the kernel */
-	uint64_t location;	     /* in the file, or the kernel's address */
-	uint64_t semaphore;
-	uint64_t cookie;
-	bool is_return;
+	const struct object *object; /* the file, or NULL for the kernel */
+	uint64_t location;	     /* the offset in the file, or the address in the kernel */
+	uint64_t semaphore;	     /* the file offset of a USDT marker's semaphore, or 0 */
+	uint64_t cookie; /* the value that the program gets from bpf_get_attach_cookie() */
+	bool is_return;	 /* the probe is a kretprobe or uretprobe */
+	/* The probe is an event site's first, and is attached after the site's others. */
 	bool is_entry;
-	char **refusal; /* its point's, which is set if it cannot be attached */
+	/*
+	 * Points to the event site's `why_untraceable`, which is set if the kernel refuses the
+	 * probe.
+	 */
+	char **refusal;
 };
 
 struct link {
 	int fd;
-	uint32_t pid;	       /* that it is for, or 0 */
-	bool is_slow_to_close; /* to close */
+	uint32_t pid;	       /* the process that the link is confined to, or 0 */
+	bool is_slow_to_close; /* closing the link waits for the kernel's grace periods */
+	/*
+	 * Points to the event site's `why_untraceable`, or is NULL. The link is closed if the site
+	 * turns out to be untraceable.
+	 */
 	char *const *refusal;
 };
 
@@ -25,36 +38,50 @@ struct links {
 	struct link *items;
 	size_t count;
 	size_t kretprobe_count;
-	unsigned pool_size;	/* of the next kretprobe, or 0 for the kernel's default */
-	bool tracing_has_begun; /* tracing has begun, so a refusal is one process's, and an error */
+	/* The pool size for the next kretprobe, or 0 for the kernel's default. */
+	unsigned pool_size;
+	/*
+	 * The event sites are in use, so a probe that one process refuses is an error and does not
+	 * disable its site.
+	 */
+	bool tracing_has_begun;
 };
 
-/* If the kernel lacks that kind of probe, why, and what to do. */
+/* Returns an error with advice if the kernel lacks uprobes (with `of_user`) or kprobes. */
 struct error *probes_check_support(bool of_user);
 
-/* Whether one link can probe many places, for all the threads of one process. */
+/*
+ * Returns whether the kernel has links that hold many uprobes, and confines them to all the threads
+ * of a process.
+ */
 bool probes_have_multi_links(void);
 
-/* Returns the type of perf event that uprobes or kprobes have, or -1. */
+/* Returns the perf event type of uprobes (with `of_user`) or kprobes, or -1 if there is none. */
 int probe_perf_type(bool of_user);
 /*
- * Probes an offset in this process's own program, with no effect. Returns a descriptor, or -1.
- * It takes no lock, so a child of several threads may call it.
+ * Places a uprobe that runs no program at `offset` in this process's executable. `type` comes from
+ * probe_perf_type(). Returns a descriptor, or -1. It takes no lock, so the child of a process with
+ * several threads may call it.
  */
 int probe_own_code(int type, uint64_t offset);
 
-/* Sorts the sites, so that a call's exit is probed before its entry is. */
+/*
+ * Sorts attach points for links_add(). Exits come before entries, so that no entry is seen without
+ * its exit, and those that can share a link are together.
+ */
 void attach_points_sort(struct attach_point *attach_points, size_t count);
 
 /*
- * With a pid, a file's probes trap only in that process. Where one of a point's sites is refused,
- * none of them stays.
+ * Attaches a program to sorted attach points. `is_multi` says that it was loaded as
+ * PROGRAM_MULTI_PROBE. If `pid` is not 0, uprobes trap only in that process. If the kernel refuses
+ * an attach point, this stores the reason in its event site and closes the links that serve only
+ * that site.
  */
 struct error *links_add(struct links *links, int program_fd, bool is_multi,
 			const struct attach_point *attach_points, size_t count, uint32_t pid);
 
-/* The links' descriptors must have been closed. */
+/* Frees the array, and removes unused kretprobe definitions. The caller closes the links first. */
 void links_destroy(struct links *links);
 
-/* In the background, closes those whose processes have ended. */
+/* Closes, in a background thread, the links whose processes have ended. */
 void links_drop_ended(struct links *links);

@@ -1,11 +1,22 @@
-/* Where this architecture keeps a call's values, as offsets in struct pt_regs. */
+/*
+ * Where this architecture keeps arguments, results and other registers. Each REGISTER_* constant is
+ * a byte offset in struct pt_regs, and REGISTER_SYSCALL_SIZE is the size of the system call's
+ * number there.
+ *
+ *  - `syscall_registers` has the offsets of a system call's six arguments: first for native calls,
+ *    and then for 32-bit ones.
+ *  - `named_registers` is indexed by DWARF's register numbers, and the registers without a number
+ *    follow.
+ *  - RETURN_ADDRESS_SIZE is how many bytes a call instruction pushes on the stack.
+ *  - COMPAT_FLAG is set in the task's COMPAT_MEMBER during a 32-bit system call.
+ */
 #pragma once
 
 #include "bpf/field_fetch.h"
 
 struct named_register {
 	int16_t offset;
-	const char *names;
+	const char *names; /* separated by spaces; the kernel's probe definitions use the first */
 };
 
 #if defined(__x86_64__)
@@ -13,13 +24,10 @@ struct named_register {
 enum { REGISTER_RETURN = 80, REGISTER_SYSCALL = 120, REGISTER_SYSCALL_SIZE = 8 };
 static const int16_t syscall_registers[2][6] = {
 	{ 112, 104, 96, 56, 72, 64 }, /* di, si, dx, r10, r8, r9 */
-	{ 40, 88, 96, 104, 112, 32 }, /* for 32-bit calls: bx, cx, dx, si, di, bp */
+	{ 40, 88, 96, 104, 112, 32 }, /* bx, cx, dx, si, di, bp */
 };
 
-/* A call pushes its return address. */
 enum { REGISTER_IP = 128, REGISTER_SP = 152, REGISTER_GOROUTINE = 8, RETURN_ADDRESS_SIZE = 8 };
-/* By DWARF's numbers, and then the others. The first name is the one that the kernel's fetches
- * have. */
 static const struct named_register named_registers[] = {
 	{ 80, "ax rax eax al" },
 	{ 96, "dx rdx edx dl" },
@@ -111,5 +119,7 @@ enum { COMPAT_MEMBER_SIZE = 8, COMPAT_FLAG = 1 << 22 };
 #error "weft traces the kernel on x86-64 and arm64"
 #endif
 
+/* Returns a fetch of the word at `offset` in the struct pt_regs that BASE points to. */
 struct fetch fetch_register(int offset);
+/* Returns the offset in struct pt_regs of the register with this name, or -1. */
 int register_find(struct word name);

@@ -1,39 +1,55 @@
-/* The running kernel: whether it can be traced, and what it says of itself. */
+/*
+ * Checks that the running kernel can be traced, and opens its descriptions of itself: BTF and
+ * tracefs.
+ */
 #pragma once
 
 #include "binary/btf.h"
 #include "bpf/field_fetch.h"
 
-/* Offsets in the kernel's structures. */
+/*
+ * The byte offsets of the members of kernel structures that hand-written eBPF reads. The table in
+ * running_kernel.c gives each one's name in the kernel.
+ */
 struct kernel_offsets {
 	int32_t task_pid, task_tgid, task_thread_pid, task_leader, task_parent, task_mm;
 	int32_t task_comm, task_flags, task_thread_flags, task_state, task_exit_state;
+	/* `task_migration_disabled` is -1 if the kernel lacks that member. */
 	int32_t task_prio, task_normal_prio, task_allowed_cpus, task_migration_disabled;
 	int32_t pid_level, pid_numbers, upid_nr, upid_ns, pid_ns_inode;
 	int32_t mm_arg_start, mm_arg_end, mm_env_end;
-	int32_t upid_size;
-	/* Where the kernel has user probes, and otherwise -1. */
+	int32_t upid_size; /* the size of struct upid */
+	/*
+	 * The offsets that lead to the state of uretprobes. They are -1 if the kernel has no
+	 * uprobes.
+	 */
 	int32_t task_probes, probes_returns, return_original, mm_trampoline_area, area_address;
 };
 
 struct running_kernel {
 	struct kernel_types types;
 	struct kernel_offsets offsets;
-	uint32_t task_type;
+	uint32_t task_type; /* the BTF id of struct task_struct */
 	int tracefs_fd;
 };
 
-/* Each says what is missing, and how to get it. */
+/* Returns an error with advice if this process may not use eBPF, or the kernel is too old. */
 struct error *kernel_check_privileges(void);
+/* Returns an error with advice if lockdown forbids reading the kernel's memory. */
 struct error *kernel_check_lockdown(void);
 
-/* It must be closed after a failure too. */
+/*
+ * Checks privileges and lockdown, and opens BTF and tracefs. The caller closes `kernel` after a
+ * failure too.
+ */
 struct error *kernel_open(struct running_kernel *kernel);
 void kernel_close(struct running_kernel *kernel);
 
 /*
- * Adds hops that lead from a pointer of this type to a number or a pointer, or to the address of
- * anything else. False if this kernel has no such member. ret may be NULL.
+ * Extends `fetch`, whose value is a pointer of the BTF type `type`, along a path of members such as
+ * "cred->uid.val". The fetch then yields the last member's value or, for an array or a structure,
+ * its address. Returns false if this kernel has no such member. `ret` may be NULL, and otherwise
+ * gets the member's description.
  */
 bool kernel_add_derefs(const struct running_kernel *kernel, uint32_t type, const char *path,
 		       struct fetch *fetch, struct member_path *ret);

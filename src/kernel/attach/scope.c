@@ -11,13 +11,13 @@
 
 enum { CGROUP_DEPTH_MAX = 32 };
 
-/* What the census says of each thread that we can see. */
+/* What the iterator writes for each thread that weft can see. */
 struct listed_task {
-	uint32_t tid;
+	uint32_t tid; /* this id and the next two are in the initial namespace */
 	uint32_t pid;
 	uint32_t parent;
-	uint32_t local_pid; /* in our namespace */
-	uint64_t own_level;
+	uint32_t local_pid; /* the process id in weft's namespace */
+	uint64_t own_level; /* the depth of weft's namespace */
 };
 
 void emit_iterated_task(struct generator *gen)
@@ -39,6 +39,7 @@ struct error *iterator_load(const struct running_kernel *kernel, struct generato
 			    types_find(&kernel->types, BTF_KIND_FUNC, "bpf_iter_task"), ret);
 }
 
+/* Emits the iterator that writes a struct listed_task for each thread. */
 static void emit_task_list(struct generator *gen)
 {
 #define LISTED(member)                                              \
@@ -88,7 +89,7 @@ static struct error *task_list_take(const struct kernel_scope *scope, struct tas
 	return err;
 }
 
-/* In the first version of cgroups, the index of a controller that the hierarchy has, or -1. */
+/* For a line of a cgroup v1 hierarchy, returns the index of its first controller, or -1. */
 static int find_controller(const struct running_kernel *kernel, const char *line)
 {
 	const char *list = strchr(line, ':') + 1;
@@ -154,7 +155,7 @@ struct error *scope_init(struct kernel_scope *scope, const struct running_kernel
 	scoped(task_list_destroy) struct task_list task_list;
 	err = task_list_take(scope, &task_list);
 	scope->own_level = task_list.first < task_list.end ? task_list.first->own_level : 0;
-	// The idle tasks too, which have the id 0.
+	// In the initial namespace every task is in scope, even the idle tasks with their id 0.
 	if (!scope->own_level)
 		memset((void *)environment->memory->globals->scope, 0xff, TASK_ID_LIMIT / 8);
 	return err;
@@ -165,7 +166,7 @@ void scope_destroy(struct kernel_scope *scope)
 	close_indirect(&scope->task_list_fd);
 }
 
-/* From an id in R0, gives its word's address in R1 and its bit in R2. */
+/* Takes a thread id in R0. Puts the address of its word in R1, and its bit's mask in R2. */
 static void emit_locate_bit(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
@@ -187,6 +188,7 @@ static void emit_bit_test(struct generator *gen, label is_set)
 	asm_if(&gen->code, R1, BPF_JSET, R2, is_set);
 }
 
+/* If TASK is a process's first thread, counts it in `new_processes` and wakes the recorder. */
 static void emit_report_process(struct generator *gen)
 {
 	struct assembly *code = &gen->code;
@@ -210,7 +212,8 @@ void scope_emit_inheritance(const struct kernel_scope *scope, struct generator *
 	label inherits = asm_label(code), inside = asm_label(code), outside = asm_label(code);
 	emit_argument(gen, TASK, 0);
 	if (scope->request.is_everyone) {
-		// A process may enter our namespace from outside, and our own children are not us.
+		// A new process is in scope if it is in weft's namespace, whatever its creator is:
+		// it may enter from outside, or be a child of weft itself.
 		asm_load(code, 4, R0, TASK, offsets->task_pid);
 		asm_load(code, 4, R1, TASK, offsets->task_tgid);
 		asm_if(code, R0, BPF_JNE, R1, inherits);
@@ -249,7 +252,7 @@ static struct scope_gate thread_bit_of(const struct kernel_scope *scope, uint32_
 	};
 }
 
-/* Gives whether any thread was not yet as it should be. */
+/* Sets the bits of the listed threads that belong in scope. Returns whether any was clear. */
 static bool seed_from(const struct kernel_scope *scope, const struct task_list *task_list)
 {
 	const struct scope_request *request = &scope->request;
@@ -277,7 +280,8 @@ static bool seed_from(const struct kernel_scope *scope, const struct task_list *
 
 struct error *scope_seed(struct kernel_scope *scope)
 {
-	// Until a thread's bit is set, those that it creates do not inherit it.
+	// A thread does not pass its bit on until the bit is set, so this repeats until nothing
+	// changes.
 	for (bool changed = scope->request.is_everyone || scope->request.pids->count; changed;) {
 		scoped(task_list_destroy) struct task_list task_list;
 		struct error *err = task_list_take(scope, &task_list);
@@ -390,7 +394,6 @@ void scope_emit_id_test(const struct kernel_scope *scope, struct generator *gen,
 		emit_bit_test(gen, inside);
 		return;
 	}
-	// An id does not lead to a cgroup, so the current task stands in.
 	asm_call(&gen->code, BPF_FUNC_get_current_task_btf);
 	scope_emit_task_test(scope, gen, inside);
 }

@@ -1,6 +1,7 @@
 /*
- * Decides in the kernel whose events are recorded. Each thread has a bit, by its id in the initial
- * namespace, which it gets from its creator before it first runs. A cgroup is tested at each event.
+ * Decides in the kernel which threads' events are recorded. Each thread has a bit, indexed by its
+ * id in the initial PID namespace, which it inherits from its creator before it first runs. If the
+ * scope is limited to a cgroup, that is tested at each event as well.
  */
 #pragma once
 
@@ -12,13 +13,17 @@
 #include "kernel/attach/running_kernel.h"
 
 struct scope_request {
-	bool is_everyone;	    /* that this process can see, but for itself */
-	const struct numbers *pids; /* otherwise these, in our numbering, and their descendants */
-	const char *cgroup_path;    /* narrows either; may be NULL */
-	const char *cgroup_line;    /* as in /proc/PID/cgroup */
+	bool is_everyone; /* the scope is every process that weft can see, except weft itself */
+	/*
+	 * Without `is_everyone`, the scope is these processes and their descendants. The ids are
+	 * those of weft's PID namespace.
+	 */
+	const struct numbers *pids;
+	const char *cgroup_path; /* a cgroup that narrows either choice, or NULL */
+	const char *cgroup_line; /* that cgroup's line, in the form of /proc/PID/cgroup */
 };
 
-/* Setting the bit puts a thread in scope. */
+/* A thread's bit in the shared memory. Setting `bit` in `*word` puts the thread in scope. */
 struct scope_gate {
 	_Atomic uint64_t *word;
 	uint64_t bit;
@@ -27,54 +32,75 @@ struct scope_gate {
 struct kernel_scope {
 	const struct program_environment *environment;
 	struct scope_request request;
-	int task_list_fd;
-	uint32_t own_level;  /* of our PID namespace */
-	uint64_t cgroup_id;  /* or 0 */
-	struct fetch cgroup; /* from a task to its cgroup's own state */
-	struct fetch cgroup_id_of_state;
-	struct deref parent_state;
+	int task_list_fd;    /* the iterator program that lists all tasks */
+	uint32_t own_level;  /* the depth of weft's PID namespace; set only with `is_everyone` */
+	uint64_t cgroup_id;  /* the cgroup that narrows the scope, or 0 */
+	struct fetch cgroup; /* leads from a task to its cgroup_subsys_state */
+	struct fetch cgroup_id_of_state; /* leads from a cgroup_subsys_state to its cgroup's id */
+	struct deref parent_state;	 /* leads from a cgroup_subsys_state to its parent */
 };
 
-/* The scope must be destroyed after a failure too. */
+/* Prepares the scope, which scope_seed() then fills. The caller destroys it after a failure too. */
 struct error *scope_init(struct kernel_scope *scope, const struct running_kernel *kernel,
 			 const struct program_environment *environment,
 			 const struct scope_request *request);
 void scope_destroy(struct kernel_scope *scope);
 
-/* The program for the tracepoint task_newtask. It must be attached before scope_seed(). */
+/*
+ * Emits the program for the tracepoint task_newtask, which sets or clears the new task's bit. With
+ * `reports_processes`, the program also wakes the recorder for each new process in scope.
+ */
 void scope_emit_inheritance(const struct kernel_scope *scope, struct generator *gen,
 			    bool reports_processes);
+/*
+ * Sets the bits of the existing threads that belong in the scope. The program from
+ * scope_emit_inheritance() must already be attached.
+ */
 struct error *scope_seed(struct kernel_scope *scope);
 
-/* Adds the ids of all threads that we can see, and our ids of the processes among them that have
- * their bits. */
+/*
+ * Adds to `threads` the id, in the initial namespace, of every thread that weft can see. Adds to
+ * `processes` the id, in weft's namespace, of every process that has a thread with its bit set.
+ */
 struct error *scope_list(const struct kernel_scope *scope, struct map *threads,
 			 struct map *processes);
 
-/* For a child of ours that has one thread. */
+/* Finds the bit of `pid`, which is a child of weft that has one thread. */
 struct error *scope_find_bit(const struct kernel_scope *scope, pid_t pid, struct scope_gate *ret);
 
 /*
- * A COMMAND enters the scope while it is running. So that a trace has the switch that put it on its
- * CPU, the COMMAND is announced before it is woken for the last time. Once it has opened its gate,
- * scope_forget_command() withdraws that, since its id could later be another task's.
+ * Tells the programs which thread is the COMMAND. A COMMAND enters the scope while it is already
+ * running. Announce it before it is woken for the last time, so that the trace has the context
+ * switch that put it on its CPU.
  */
 void scope_announce_command(const struct kernel_scope *scope, struct scope_gate thread_bit);
+/*
+ * Withdraws the announcement of the COMMAND if it has entered the scope, since its id could later
+ * be another task's.
+ */
 void scope_forget_command(const struct kernel_scope *scope);
-/* Jumps if the task in R0 is the announced COMMAND. */
+/* Jumps to `is_command` if the task in R0 is the announced COMMAND. */
 void scope_emit_command_test(struct generator *gen, label is_command);
 
-/* Jump if the task in R0, or the thread whose id is in R0, is in scope. */
+/* Jumps to `inside` if the task in R0 is in scope. */
 void scope_emit_task_test(const struct kernel_scope *scope, struct generator *gen, label inside);
+/*
+ * Jumps to `inside` if the thread whose id is in R0 is in scope. An id does not lead to a cgroup,
+ * so a scope with a cgroup tests the running task instead.
+ */
 void scope_emit_id_test(const struct kernel_scope *scope, struct generator *gen, label inside);
 
-/* Sets TASK to the current one and AREA, or leaves. */
+/*
+ * Emits the usual start of a program. It exits unless the running task is in scope and its CPU is
+ * being traced, and sets TASK and AREA.
+ */
 void scope_emit_prologue(const struct kernel_scope *scope, struct generator *gen);
-/* Its first half, which leaves out the CPU. */
+/* Sets TASK to the running task, and exits unless that task is in scope. */
 void scope_emit_current_test(const struct kernel_scope *scope, struct generator *gen);
 
-/* For an iterator over tasks: sets TASK, or leaves at the end. */
+/* Emits the start of an iterator over tasks. It sets TASK, or exits at the end of the list. */
 void emit_iterated_task(struct generator *gen);
-/* Gives its reader the R3 bytes at R2. */
+/* Writes the R3 bytes at the address in R2 to the iterator's output. */
 void emit_iterator_output(struct generator *gen);
+/* Finishes and loads the generator's program as an iterator over tasks. */
 struct error *iterator_load(const struct running_kernel *kernel, struct generator *gen, int *ret);

@@ -38,7 +38,7 @@ void emit_upid_namespace(struct generator *gen)
 	emit_deref(gen, (struct deref){ offsets->pid_ns_inode, 4, ACCESS_KERNEL }, 0);
 }
 
-/* Of the task in R0, into R1. It keeps R0. */
+/* Puts in R1 the depth of the PID namespace of the task in R0. Preserves R0. */
 static void emit_level(struct generator *gen)
 {
 	asm_move(&gen->code, R2, R0);
@@ -48,7 +48,11 @@ static void emit_level(struct generator *gen)
 	asm_move(&gen->code, R0, R2);
 }
 
-/* A task that has been reaped has only its ids in the initial namespace left. */
+/*
+ * Replaces the task in R0 with an id in its own namespace: its own or its parent's, and the
+ * thread's or the process's. A task that has been reaped has only its ids in the initial namespace
+ * left.
+ */
 static void emit_own_id(struct generator *gen, bool of_parent, bool of_process)
 {
 	struct assembly *code = &gen->code;

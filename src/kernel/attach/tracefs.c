@@ -64,7 +64,7 @@ static void remove_attributes(char *text)
 	}
 }
 
-/* "unsigned long args[6]", "__data_loc char[] name", "const char * path" */
+/* Parses a declaration such as "unsigned long args[6]" or "__data_loc char[] name". */
 static bool parse_declaration(char *text, struct format_field *field)
 {
 	remove_attributes(text);

@@ -15,13 +15,16 @@
 #include "binary/file_lookup.h"
 #include "kernel/attach/links.h"
 
-/* The system's headers may be older than these. */
+/* The system's headers may be too old to have these constants. */
 enum { SYSCALL_URETPROBE = 335, ENABLE_SHADOW_STACK = 0x5001, FEATURE_SHADOW_STACK = 1 };
 
 /* A child gives its answer as its exit status. */
 enum answer { ANSWER_YES, ANSWER_NO, ANSWER_UNKNOWN };
 
-/* A question must not allocate, since another thread may hold malloc's lock at the clone. */
+/*
+ * Runs `question` in a child process, and returns its answer. The function must not allocate, since
+ * another thread may hold malloc's lock at the clone.
+ */
 static enum answer try_in_child(enum answer (*question)(const void *argument), const void *argument)
 {
 	// The child sends no SIGCHLD, so code that waits for other children never sees it.

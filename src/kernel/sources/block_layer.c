@@ -35,7 +35,7 @@ static const struct letter modifiers[] = {
 	{ 'S', RWBS_SYNC },   { 'M', RWBS_META },
 };
 
-/* The letters that are left are in R1, with the next one in the low byte. */
+/* Takes the next letter from R1, which holds those that are left with the next in its low byte. */
 static void emit_take_letter(struct assembly *code, struct reg into)
 {
 	asm_move(code, into, R1);

@@ -1,4 +1,7 @@
-/* Samples, by a timer or by any perf event: "sample:99hz", "sample:EVENT[:PERIOD|:RATEhz]". */
+/*
+ * The source "sample:", which records samples of a timer or of any perf event. Its selectors are
+ * "sample:RATEhz" and "sample:EVENT[:PERIOD|:RATEhz]".
+ */
 #include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -11,10 +14,10 @@
 
 enum { USUAL_RATE = 99, PRECISION_MAX = 3 };
 
-/* In a program's context, after the registers. */
+/* The offsets of the members that follow the registers in struct bpf_perf_event_data. */
 enum { CONTEXT_PERIOD = 8 * SAVED_REGISTERS, CONTEXT_ADDRESS = CONTEXT_PERIOD + 8 };
 
-/* A point's detail. */
+/* The `source_data` of a site. Its `system` is the selector, and its `name` the perf event's. */
 struct sampler {
 	struct perf_event_spec spec;
 	struct perf_event_attr event;
@@ -60,7 +63,8 @@ static struct error *add_sampler(struct event_sites *sites, const char *selector
 	if (err)
 		return error_context(err, "'%s'", selector);
 
-	// The second is for a wildcard, which stands for no colon.
+	// The second selector lacks the period, so that a wildcard, which matches no colon, can
+	// name it.
 	scoped_free char *spellings = xasprintf("%s\n" SAMPLE_WORD "%s\n", selector, name);
 	struct event_site *site =
 		event_sites_add(sites, &sample_source, PHASE_INSTANT, "sample", spellings);
@@ -96,13 +100,13 @@ static struct error *list(struct kernel_catalog *catalog)
 	return err;
 }
 
-/* Asks for as much as the hardware gives. Gives an errno. */
+/* Sets `event` to the highest precision that the hardware accepts. Returns 0 or an errno. */
 static int try_opening(struct perf_event_attr *event)
 {
 	bool is_software = event->type == PERF_TYPE_SOFTWARE;
 	for (unsigned precision = is_software ? 0 : PRECISION_MAX;; precision--) {
-		// With a precise event, the kernel lets a program walk the stack only if it has
-		// done so itself.
+		// With a precise event, a program may walk the stack only if the kernel has already
+		// walked it for the sample.
 		event->precise_ip = precision;
 		event->sample_type = PERF_SAMPLE_ADDR |
 				     (is_software ? 0 : PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC) |
@@ -115,7 +119,10 @@ static int try_opening(struct perf_event_attr *event)
 	}
 }
 
-/* From the kernel's own record of the sample, which a program's context does not show. */
+/*
+ * Adds a field from the kernel's struct perf_sample_data, which a program's context does not
+ * expose. It adds nothing if this kernel lacks `member`.
+ */
 static void add_sample_member(const struct running_kernel *kernel, struct kernel_event *event,
 			      const char *name, const char *member, struct field_type type)
 {

@@ -6,15 +6,18 @@
 
 struct raw_field {
 	const char *name;
-	const char *path; /* from the argument; "" is the argument itself */
+	const char *path; /* the members that lead from the argument; "" is the argument itself */
 	uint8_t argument;
 	int16_t addend;
-	/* With finish, the type cannot be told from the path. */
+	/* A field that has a `finish` also needs `type`, which BTF cannot tell from the path. */
 	void (*finish)(struct generator *gen, const struct fetch *fetch, label failed);
 	struct field_type type;
 };
 
-/* As the kernel's own event has it: the highest of the bits that it reports. */
+/*
+ * Computes sched_switch's prev_state for the task in R0, as the kernel's own event does: the
+ * highest of the state bits that it reports.
+ */
 static void finish_previous_state(struct generator *gen, const struct fetch *fetch UNUSED,
 				  label failed UNUSED)
 {
@@ -45,7 +48,7 @@ static void finish_previous_state(struct generator *gen, const struct fetch *fet
 	asm_place(code, after);
 }
 
-/* R0 is the task that lends its priority, if any. */
+/* Computes sched_pi_setprio's newprio. R0 is the task that lends its priority, or NULL. */
 static void finish_new_priority(struct generator *gen, const struct fetch *fetch UNUSED,
 				label failed UNUSED)
 {
@@ -118,7 +121,7 @@ static const struct raw_event events[] = {
 static bool add_field(const struct running_kernel *kernel, uint32_t tracepoint,
 		      const struct raw_field *raw, struct kernel_event *event)
 {
-	// The first parameter is the tracer's own.
+	// In BTF, a tracepoint's first parameter is the tracer's own data.
 	const struct btf_param *parameter =
 		types_parameter(&kernel->types, tracepoint, raw->argument + 1);
 	struct field_fetch field_fetch = { .fetch = { FROM_ARGUMENT, raw->argument,
@@ -144,7 +147,7 @@ static bool add_field(const struct running_kernel *kernel, uint32_t tracepoint,
 		field_fetch.storage = HOLD_FIXED;
 		field_fetch.size = NAME_SIZE;
 	}
-	// LTTng has the CPUs as signed.
+	// LTTng declares CPU numbers as signed.
 	field.type.is_signed |= strstr(field.name, "_cpu") != NULL;
 	kernel_event_add(event, &field, &field_fetch);
 	return true;

@@ -1,27 +1,36 @@
 /*
- * The scheduling, process and interrupt events, which have LTTng's fields. Their programs take the
- * tracepoint's own arguments, which is faster than the record that tracefs describes.
+ * Describes the scheduling, process and interrupt tracepoints, with the fields that LTTng gives
+ * them. Their programs attach as raw tracepoints and read the tracepoint's own arguments, which is
+ * faster than using the record that tracefs describes.
  */
 #pragma once
 
 #include "kernel/attach/kernel_source.h"
 
+/* A tracepoint whose fields are read from its own arguments. */
 struct raw_event {
 	const char *system;
 	const char *name;
-	uint8_t task_arguments; /* a bit for each argument that puts it in scope; with none, the
-			  current task does */
-	int8_t interruptible;	/* where the kernel has it, or UNKNOWN */
-	int8_t preemptible;
+	/*
+	 * A bit for each argument that is a task. The event is in scope if any of those tasks is
+	 * or, with no bits, if the running task is.
+	 */
+	uint8_t task_arguments;
+	/* Whether interrupts are enabled at the tracepoint, or FLAG_UNKNOWN. */
+	int8_t interruptible;
+	int8_t preemptible; /* whether preemption is enabled at the tracepoint */
 	const struct raw_field *fields;
 };
 
-/* Sets the point's fields, and its detail to the typed event. False if it is none, on this kernel.
+/*
+ * If the site is one of these tracepoints, adds its fields, points its `source_data` to the struct
+ * raw_event, and returns true. Returns false for any other tracepoint, or if this kernel's version
+ * of it lacks what the fields need.
  */
 bool raw_event_describe(const struct running_kernel *kernel, struct event_site *site);
 
-/* What -k selects. */
 // clang-format off
+/* The selector that -k stands for. */
 #define KERNEL_ESSENTIALS \
 	"syscall:*,kernel:sched_switch,sched_waking,sched_wakeup,sched_wakeup_new," \
 	"sched_migrate_task,sched_pi_setprio,sched_process_fork,sched_process_exec," \

@@ -1,5 +1,8 @@
-/* The events that a trace begins with: the state of each thread in scope and the disks, in LTTng's
- * form. */
+/*
+ * The source of the state dump: the events that a trace begins with, which describe each thread in
+ * scope and each disk as LTTng's do. A task iterator writes the threads' records when the tracer
+ * asks for them, and not to the rings.
+ */
 #include "base/memory.h"
 #include "bpf/write_record.h"
 #include "kernel/attach/kernel_source.h"
@@ -44,7 +47,7 @@ enum { MODE_UNKNOWN = 5, SUBMODE_NONE = 0 };
 
 static const struct {
 	const char *name;
-	const char *path; /* from the task, or NULL for the constant */
+	const char *path; /* the members that lead from the task, or NULL for `constant` */
 	void (*finish)(struct generator *gen, const struct fetch *fetch, label failed);
 	int event;
 	int constant;
@@ -77,7 +80,7 @@ static struct error *list(struct kernel_catalog *catalog)
 		struct event_site *site = event_sites_add(&catalog->sites, &statedump_source,
 							  PHASE_INSTANT, name, spellings);
 		site->number = event;
-		// A part of the state that has a system comes only with that system's tracepoints.
+		// An event that has a system is dumped only along with that system's tracepoints.
 		site->system = event == DUMP_BLOCK_DEVICE ? xstrdup("block") : NULL;
 	}
 	return NULL;

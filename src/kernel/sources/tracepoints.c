@@ -1,4 +1,9 @@
-/* The source "kernel:": every tracepoint, with the fields that tracefs gives it. */
+/*
+ * The source "kernel:", which offers every tracepoint with the fields that tracefs describes. A
+ * site's `number` is the tracepoint's id. Its `flags` have a bit for each field that holds the id
+ * of a thread whose being in scope puts the event in scope. A site that scheduler.h describes has a
+ * struct raw_event as its `source_data` instead.
+ */
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -45,7 +50,10 @@ static struct error *list(struct kernel_catalog *catalog)
 	return NULL;
 }
 
-/* R0 has a length and an offset, which is from the place in the first detail. */
+/*
+ * Turns a __data_loc or __rel_loc word in R0 into the address of its data, and sets FRAME_LENGTH.
+ * The word's offset counts from `finish_args[0]` in the tracepoint's record.
+ */
 static void finish_location(struct generator *gen, const struct fetch *fetch, label failed UNUSED)
 {
 	struct assembly *code = &gen->code;
@@ -135,7 +143,7 @@ static void add_field(const struct running_kernel *kernel, const struct format_f
 	kernel_event_add(event, &field, &field_fetch);
 }
 
-/* As LTTng has them in all the scheduler's events. */
+/* Renames pid to tid and rebases prio, as LTTng does in all the scheduler's events. */
 static void adopt_lttng_fields(struct kernel_event *event)
 {
 	for (size_t i = 0; i < event->type.field_count; i++) {
@@ -147,7 +155,6 @@ static void adopt_lttng_fields(struct kernel_event *event)
 	}
 }
 
-/* A point's flags have a bit for each field that is the id of a task which puts it in scope. */
 static void describe(struct kernel_catalog *catalog, struct event_site *site)
 {
 	const struct running_kernel *kernel = &catalog->kernel;
@@ -181,7 +188,8 @@ static void describe(struct kernel_catalog *catalog, struct event_site *site)
 		add_field(kernel, &letters, site->events);
 	if (strcmp(site->system, "sched") == 0)
 		adopt_lttng_fields(site->events);
-	// Its id is that of the child which the running task waits for, or 0.
+	// This event's id is that of the child being waited for, or 0, so the running task decides
+	// its scope.
 	if (strcmp(site->name, "sched_process_wait") == 0)
 		site->flags = 0;
 }
@@ -194,6 +202,11 @@ static bool is_recorded_switch(const struct hooks *hooks, const struct event_sit
 	return hooks->rules->mode == RECORDER_RECORDS && strcmp(site->name, "sched_switch") == 0;
 }
 
+/*
+ * Emits the start of the program, which exits unless the event is in scope, and sets TASK and AREA.
+ * An event about other tasks can be in scope while the running task is not. If the event has
+ * stacks, FRAME_STATE then says whether the running task is.
+ */
 static void emit_scope(const struct hooks *hooks, struct generator *gen,
 		       const struct event_site *site)
 {

@@ -8,8 +8,9 @@
 #include "kernel/attach/task_fetch.h"
 
 /*
- * What one CPU is handling. Each word is 0, or a thread's id above a byte with a wake source. The
- * word holds only while that thread is current, since a real-time kernel preempts soft interrupts.
+ * What one CPU is handling. Each word is 0, or has a thread's id above a byte with an enum
+ * wake_source. A word is valid only while that thread is current, since a real-time kernel preempts
+ * soft interrupts.
  */
 struct interrupt_state {
 	uint64_t hard;
@@ -39,7 +40,10 @@ static void emit_state(struct generator *gen, int map_fd, label missing)
 	asm_op(code, BPF_LSH, R2, SOURCE_BITS);
 }
 
-/* Jumps with the word's source in R0, if the word holds for the current thread. */
+/*
+ * Jumps to `handling`, with the wake source in R0, if `word` of the state is valid for the current
+ * thread. R1 and R2 must be as emit_state() leaves them.
+ */
 static void emit_if_handling(struct assembly *code, int word, label handling)
 {
 	asm_load(code, 8, R0, R1, word);
@@ -48,6 +52,7 @@ static void emit_if_handling(struct assembly *code, int word, label handling)
 	asm_if(code, R3, BPF_JLT, WAKE_SOURCES, handling);
 }
 
+/* Stores the current thread and `source` in `word` of the state, and exits. */
 static void emit_set(struct generator *gen, int word, enum wake_source source)
 {
 	asm_op(&gen->code, BPF_OR, R2, source);
@@ -119,8 +124,9 @@ static void emit_disk_completion(struct generator *gen)
 }
 
 /*
- * The exits come first, so that no entry is seen without its exit while these are attached. Only
- * x86 has the tracepoints of vectors; elsewhere those interrupts have ordinary handlers.
+ * The programs that track interrupts. Each starts with the registers that emit_state() leaves. The
+ * exits are attached first, so that no entry is seen without its exit. Only x86 has the tracepoints
+ * of vectors; elsewhere those interrupts have ordinary handlers.
  */
 static const struct {
 	const char *tracepoint;
@@ -157,7 +163,7 @@ static void emit_if_kernel_thread(struct generator *gen, struct reg task, const 
 	asm_place(code, differs);
 }
 
-/* The first detail is the map of the states. */
+/* Puts the enum wake_source of a wake-up in R0. `finish_args[0]` is the map of the states. */
 static void finish_wake_source(struct generator *gen, const struct fetch *fetch,
 			       label failed UNUSED)
 {

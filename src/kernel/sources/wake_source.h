@@ -1,17 +1,22 @@
 /*
- * Finds out what wakes a thread: a task, or an interrupt that has stopped that task.
+ * Finds out what wakes a thread: the running task, or an interrupt that has stopped that task.
  *
  * eBPF cannot portably read the kernel's preemption count, which would not tell a timer from a disk
- * either. So small programs on the entries and exits of interrupts keep, for each CPU, what the CPU
- * is handling. They run whatever task is interrupted, in scope or not, and record no event.
+ * either. So small programs on the entries and exits of interrupts keep track of what each CPU is
+ * handling. They run whichever task is interrupted, in scope or not, and record no event.
  */
 #pragma once
 
 #include "kernel/attach/hooks.h"
 
-/* Adds the field of event/wake_source.h to a wake-up whose first argument is the woken task. */
+/*
+ * Adds WAKE_SOURCE_FIELD to a wake-up event whose first argument is the woken task. It must be the
+ * event's last field.
+ */
 void wake_source_add_field(struct kernel_event *event);
 
-/* If the event has that field, queues the programs that the field needs. Call it before the event's
- * own program is generated. */
+/*
+ * If `event` has WAKE_SOURCE_FIELD, queues the programs that track interrupts for it. Call this
+ * before generating the event's own program.
+ */
 struct error *wake_source_attach(struct hooks *hooks, struct kernel_event *event);

@@ -4,7 +4,10 @@
 
 #ifdef __x86_64__
 
-/* By x86's flags, where an odd condition is the opposite of the one before. */
+/*
+ * Tests x86's flags. LESS_THAN is a made-up flag for SIGN != OVERFLOW. Each odd condition is the
+ * opposite of the one before it.
+ */
 void emit_unless_taken(struct assembly *code, uint32_t condition, label target)
 {
 	enum {
@@ -31,7 +34,10 @@ void emit_unless_taken(struct assembly *code, uint32_t condition, label target)
 
 #else
 
-/* A bit for each value of the four flags. An odd condition is the opposite of the one before. */
+/*
+ * Returns a bit for each of the 16 values of the flags NZCV that pass the condition. Each odd
+ * condition is the opposite of the one before it.
+ */
 static unsigned flags_that_pass(unsigned condition)
 {
 	enum { N = 0xff00, Z = 0xf0f0, C = 0xcccc, V = 0xaaaa, ALWAYS = 14 };

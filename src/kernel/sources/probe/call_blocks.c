@@ -9,6 +9,7 @@
 #include "probe/fetches.h"
 #include "probe/saved_call.h"
 
+/* A call's struct call_key takes this slot and the two above it. */
 #define FRAME_KEY FRAME_NUMBER
 #define KEY(member) (FRAME_KEY + (int)offsetof(struct call_key, member))
 #define CALL(member) offsetof(struct saved_call, member)
@@ -17,7 +18,11 @@ _Static_assert(FRAME_KEY + (int)sizeof(struct call_key) <= FRAME_STATE, "the key
 _Static_assert(CALL(marks) == offsetof(struct kernel_record, marks), "fields are kept as in a "
 								     "record");
 
-/* Takes a goroutine in R0. Its page can be away for a moment, while the kernel moves it. */
+/*
+ * Replaces the goroutine in R0 with the top of its stack. The goroutine's page can be absent for a
+ * moment while the kernel moves it, so the read waits for the page. If it still fails, the code
+ * counts a missed return and yields 0.
+ */
 static void emit_go_stack_top(struct generator *gen)
 {
 	enum { GO_STACK_TOP = 8 };
@@ -35,6 +40,7 @@ static void emit_go_stack_top(struct generator *gen)
 	asm_place(code, after);
 }
 
+/* Builds the current call's struct call_key at FRAME_KEY. */
 static void emit_key(const struct probe_block *block)
 {
 	struct generator *gen = block->gen;
@@ -48,7 +54,7 @@ static void emit_key(const struct probe_block *block)
 	asm_move(code, R0, 0);
 	frame_store(code, KEY(goroutine), R0);
 	if (is_go) {
-		// Its stack moves as it grows, but the depth in it stays.
+		// A goroutine's stack moves as it grows, but the depth in the stack stays the same.
 		asm_load(code, 8, R0, BASE, REGISTER_GOROUTINE);
 		frame_store(code, KEY(goroutine), R0);
 		emit_go_stack_top(gen);
@@ -63,6 +69,7 @@ static void emit_key(const struct probe_block *block)
 	frame_store(code, KEY(position), R1);
 }
 
+/* Calls a map helper on the call table, with the key at FRAME_KEY. */
 static void emit_table_call(const struct probe_block *block, enum bpf_func_id helper)
 {
 	asm_map(&block->gen->code, R1, block->calls->fd);
@@ -70,7 +77,7 @@ static void emit_table_call(const struct probe_block *block, enum bpf_func_id he
 	asm_call(&block->gen->code, helper);
 }
 
-/* Of zeros. */
+/* Adds a row of zeros under the key at FRAME_KEY. */
 static void emit_add_row(const struct probe_block *block)
 {
 	asm_map_value(&block->gen->code, R3, block->gen->environment->memory->globals_fd,
@@ -79,7 +86,11 @@ static void emit_add_row(const struct probe_block *block)
 	emit_table_call(block, BPF_FUNC_map_update_elem);
 }
 
-/* Sets FRAME_STATE to this call's frame, with no flags. */
+/*
+ * Points FRAME_STATE to this call's row, with its flags cleared. If it reuses the row of a kernel
+ * call, it counts that call's return as missed. If the table is full, it counts the call's events
+ * as lost and exits.
+ */
 static void emit_begin_call(const struct probe_block *block)
 {
 	struct generator *gen = block->gen;
@@ -107,6 +118,10 @@ static void emit_begin_call(const struct probe_block *block)
 	frame_store(code, FRAME_STATE, R0);
 }
 
+/*
+ * Fills the struct saved_call at FRAME_STATE, and saves the entry's fields if the exit needs them.
+ * The first two fields are ip and parent_ip, which the struct already has.
+ */
 static void emit_save_call(const struct probe_block *block, const struct kernel_event *entry)
 {
 	struct generator *gen = block->gen;
@@ -142,7 +157,7 @@ static void emit_set_time(struct assembly *code, struct reg time)
 	asm_store(code, 8, R1, CALL(time), time);
 }
 
-/* A row under this key says that the next hit of the entry is a loop's. */
+/* Builds the key of the row which says that the next hit of the entry comes from a loop. */
 static void emit_loop_key(const struct probe_block *block)
 {
 	emit_key(block);
@@ -158,7 +173,7 @@ void emit_probe_back_edge(const struct probe_block *block)
 	emit_add_row(block);
 }
 
-/* The results that a pair's filter carries to the exit are at the end of the call's frame. */
+/* The results that the entry carries to the exit's filter are at the end of the call's row. */
 static int results_offset(const struct probe_block *block)
 {
 	return (int)(block->calls->row_size - block->filters.carry.carried_count);
@@ -202,7 +217,8 @@ void emit_probe_entry(const struct probe_block *block)
 	emit_filter(gen, entry, &filters->entry, rejected);
 	emit_record(gen, entry);
 	if (probe_needs_exit(block) && !gen->environment->counts) {
-		// Readers know the entry by this.
+		// Readers match an exit to its entry by the duration, so that must count from the
+		// record's own time.
 		frame_load(code, R0, FRAME_TIME);
 		emit_set_time(code, R0);
 	}
@@ -211,6 +227,7 @@ void emit_probe_entry(const struct probe_block *block)
 	emit_count_if_unread(gen);
 }
 
+/* Advances FRAME_TYPE to the event of `phase`, and records that event. */
 static void emit_record_at_exit(const struct probe_block *block, enum phase phase)
 {
 	struct assembly *code = &block->gen->code;
@@ -220,6 +237,7 @@ static void emit_record_at_exit(const struct probe_block *block, enum phase phas
 	emit_record(block->gen, &block->site->events[phase]);
 }
 
+/* Sets FRAME_DURATION to the time since the entry. */
 static void emit_duration(struct assembly *code)
 {
 	asm_call(code, BPF_FUNC_ktime_get_ns);
@@ -240,7 +258,7 @@ void emit_probe_exit(const struct probe_block *block)
 	asm_if(code, R0, BPF_JEQ, 0, gen->done);
 	frame_store(code, FRAME_STATE, R0);
 	if (!block->is_after_return) {
-		// The frame may be one that was abandoned, and this return another caller's.
+		// The row may be that of an abandoned call, and this return that of another caller.
 		struct fetch caller = probe_entry_addresses(block->probe).caller;
 		emit_fetch(gen, &caller, 0);
 		frame_load(code, R1, FRAME_STATE);

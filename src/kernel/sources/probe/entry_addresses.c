@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "kernel/attach/registers.h"
 
+/* Puts the function's address in R0. `finish_args[0]` says whether it is in the kernel. */
 static void finish_function(struct generator *gen, const struct fetch *fetch, label failed UNUSED)
 {
 	struct assembly *code = &gen->code;
@@ -15,6 +16,7 @@ static void finish_function(struct generator *gen, const struct fetch *fetch, la
 	asm_op(code, BPF_ADD, R0, R1);
 }
 
+/* Follows a chain of pointers from TASK, and puts the last in R0. */
 static void emit_pointers(struct generator *gen, const int32_t *offsets, size_t count)
 {
 	asm_move(&gen->code, R0, TASK);
@@ -22,6 +24,7 @@ static void emit_pointers(struct generator *gen, const int32_t *offsets, size_t 
 		emit_deref(gen, (struct deref){ offsets[i], 8, ACCESS_KERNEL }, 0);
 }
 
+/* Puts the return address in R0. `finish_args[0]` says whether the function is in the kernel. */
 static void finish_caller(struct generator *gen, const struct fetch *fetch, label failed UNUSED)
 {
 	struct assembly *code = &gen->code;
@@ -36,8 +39,8 @@ static void finish_caller(struct generator *gen, const struct fetch *fetch, labe
 	if (is_kernels || offsets->return_original < 0 || offsets->area_address < 0)
 		return;
 
-	// After a tail call from a function whose return is probed, it is the trampoline, which
-	// begins a page.
+	// After a tail call from a function that has a uretprobe, the return address is the
+	// kernel's trampoline, which begins a page. The real one is then first in the task's list.
 	label is_unchanged = asm_label(code), after = asm_label(code);
 	asm_if(code, R0, BPF_JSET, 0xfff, after);
 	frame_store(code, FRAME_SPILL, R0);

@@ -11,20 +11,24 @@
 #include "kernel/attach/running_kernel.h"
 #include "probe/probe_site.h"
 
+/* A kernel function, as an fexit program is attached to it. */
 struct fexit_target {
-	int module_btf_fd; /* or -1 for a function of the kernel itself */
+	int module_btf_fd; /* the module's BTF, or -1 for a function of the kernel itself */
 	uint32_t btf_id;
 	unsigned argument_count;
 };
 
 /*
- * The kernel never nests two kprobes' programs, but it does nest one with an fexit program. If the
- * probes include the locks of the table of calls, the inner program could wait for a lock that the
- * outer one holds. None of those probes may then use fexit.
+ * Returns whether none of these probes may use fexit. The kernel never nests the programs of two
+ * kprobes, but it does nest one with an fexit program. If the probes include the functions that
+ * lock the call table, the inner program could wait for a lock that the outer one holds.
  */
 bool fexit_could_deadlock(const struct event_site *sites, size_t count);
 
-/* Returns false if fexit cannot follow this probe's function safely. */
+/*
+ * Describes the probe's function in `ret`, or returns false if fexit cannot follow it safely. The
+ * caller closes `ret->module_btf_fd`.
+ */
 bool fexit_target_find(const struct running_kernel *kernel, const struct probe *probe,
 		       struct fexit_target *ret);
 
@@ -33,10 +37,11 @@ void fexit_emit_entry_sp(struct generator *gen, const struct fexit_target *targe
 			 uint64_t function);
 
 /*
- * Emits code that stores the result in a word of the frame. It then moves BASE so that the result
- * is found where a kretprobe's registers would have it. No other register can be read.
+ * Emits code that stores the function's result in the frame slot `frame_word`. The code then moves
+ * BASE so that the result is where a kretprobe's registers would have it. No other register can be
+ * read.
  */
 void fexit_emit_result(struct generator *gen, int frame_word);
 
-/* Ends the program and attaches it. Returns the link's descriptor, or -1 if the kernel refuses. */
+/* Finishes, loads and attaches the program. Returns the link, or -1 if the kernel refuses. */
 int fexit_attach(struct generator *gen, const struct fexit_target *target);

@@ -10,9 +10,10 @@
 #include "kernel/sources/probe/fexit.h"
 #include "probe/saved_call.h"
 
-/* Well within the reach of a jump. */
+/* A program is closed once it has this many items, which is well within the reach of a jump. */
 enum { PROGRAM_ITEMS_MAX = 16000 };
 
+/* The program that is being generated, with the attach points that it will serve. */
 struct builder {
 	struct generator gen;
 	struct hooks *hooks;
@@ -22,9 +23,10 @@ struct builder {
 	size_t attach_point_count;
 	bool is_open;
 	bool may_use_fexit;
-	struct probe_block block;
+	struct probe_block block; /* describes the site that is being added */
 };
 
+/* Begins a program, which tests the scope, unpacks the cookie and goes to the dispatch. */
 static void open_program(struct builder *builder)
 {
 	struct generator *gen = &builder->gen;
@@ -45,6 +47,7 @@ static void open_program(struct builder *builder)
 	builder->is_open = true;
 }
 
+/* Emits the dispatch to the blocks, and queues the program if one is open. */
 static struct error *close_program(struct builder *builder)
 {
 	if (!builder->is_open)
@@ -62,6 +65,7 @@ static struct error *close_program(struct builder *builder)
 	return err;
 }
 
+/* Emits a block with `emit`, and adds an attach point at `address` that runs the block. */
 static void add_attach_point(struct builder *builder, uint16_t type,
 			     void (*emit)(const struct probe_block *block), uint64_t address)
 {
@@ -110,8 +114,9 @@ static bool exit_reads_registers(const struct probe_block *block)
 }
 
 /*
- * Attaches a program of its own to a kernel function's exit. Returns false if a kretprobe has to do
- * instead. A run that the kernel skips leaves the call's row behind, and is counted by that.
+ * Attaches an fexit program for the exit of a kernel function. Returns false if a kretprobe has to
+ * do instead. If the kernel skips a run, the call's row stays behind, and the loss is counted by
+ * that row.
  */
 static bool attach_fexit(const struct builder *builder, uint16_t type)
 {
@@ -175,6 +180,7 @@ static void add_site(struct builder *builder)
 	}
 }
 
+/* Creates the call table, with rows that are large enough for every site, if any site needs it. */
 static struct error *create_table(struct hooks *hooks, const struct event_site *sites, size_t count)
 {
 	size_t size = 0;

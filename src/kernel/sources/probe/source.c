@@ -1,4 +1,8 @@
-/* The source of probes. */
+/*
+ * The source of kprobes, uprobes and USDT markers. probe/ finds their places and describes their
+ * fields. This file adds what depends on the kernel's way of probing: where a trap is safe, and how
+ * returns are followed.
+ */
 #include "base/memory.h"
 #include "kernel/attach/uprobe_safety.h"
 #include "kernel/sources/probe/entry_addresses.h"
@@ -29,6 +33,10 @@ static struct error *list(struct kernel_catalog *catalog)
 	return err;
 }
 
+/*
+ * Chooses the instructions that get a uprobe: the entry, the back edges and, unless a uretprobe is
+ * safe, the returns. Returns why the place cannot be probed, or NULL.
+ */
 static const char *plan_uprobes(struct kernel_catalog *catalog, struct probe *probe)
 {
 	struct code_reader *reader = catalog_code_reader(catalog, probe->object);
@@ -44,7 +52,7 @@ static const char *plan_uprobes(struct kernel_catalog *catalog, struct probe *pr
 				     &probe->back_edges);
 	if (reason || probe->form == PROBE_HIT)
 		return reason;
-	// A resolver's choice is the C library's own code.
+	// The function that one of the C library's resolvers chooses is the library's own code.
 	probe->exit_points.may_replace =
 		((probe->is_resolver && code_is_harmless(reader, probe->symbol->name)) ||
 		 code_allows_replacing(reader, probe->address)) &&
@@ -54,7 +62,7 @@ static const char *plan_uprobes(struct kernel_catalog *catalog, struct probe *pr
 		       code_find_exit_points(reader, probe->address, &probe->exit_points);
 }
 
-/* Says which place is refused, where the event's name stands for several. */
+/* Returns `reason` as a new string, which says which copy is meant if the name has several. */
 static char *describe_failure(const struct probe *probe, const char *reason)
 {
 	if (!probe->is_one_of_several && !probe_is_inlined(probe))
@@ -82,7 +90,7 @@ static void describe(struct kernel_catalog *catalog, struct event_site *site)
 		site->refusal = describe_failure(probe, reason ? reason : err->message);
 	else
 		probe_warn_of_untyped_result(catalog, site);
-	// What is wrong for every function is not a wildcard's to pass over.
+	// A mistake that would affect every function is an error even under a wildcard.
 	site->is_named |= err && err->usage;
 	error_destroy(err);
 }

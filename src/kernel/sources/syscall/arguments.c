@@ -1,5 +1,3 @@
-/* The arguments of system calls that are more than numbers: strings, lists and sockets' addresses.
- */
 #include "kernel/sources/syscall/arguments.h"
 
 #include <arpa/inet.h>
@@ -17,8 +15,9 @@ static bool is_among(const char *word, const char *list)
 }
 
 /*
- * After an exec that succeeded, its strings are only on the new program's stack. The state has the
- * flag if the kernel put others there.
+ * After a successful exec, its strings exist only on the new program's stack. In that case this
+ * falls through with the task's mm in R0, or jumps to `failed` if the state's `flag` says that the
+ * kernel put other strings there. In any other case it jumps to `in_old_memory`, with R0 unchanged.
  */
 static void emit_unless_replaced(struct generator *gen, int flag, label in_old_memory, label failed)
 {
@@ -89,16 +88,22 @@ void syscall_refine_argument(const struct event_site *site, const char *type, st
 	}
 }
 
-/* The details of an address's fetch. */
+/*
+ * The `finish_args` of a socket address. ARG_LENGTH is the number of the argument with the length
+ * or, in a message, the size of a pointer.
+ */
 enum { ARG_LENGTH, ARG_FORM };
 
 enum address_form {
 	ADDRESS_GIVEN,
-	ADDRESS_RETURNED, /* and the length is a pointer too */
-	ADDRESS_IN_MESSAGE = 2,
+	ADDRESS_RETURNED, /* the call writes the address, and its length is behind a pointer */
+	ADDRESS_IN_MESSAGE = 2, /* the address is in a struct msghdr */
 };
 
-/* Of a struct sockaddr, or 0 if the call has none. */
+/*
+ * Turns the argument in R0 into the address of a struct sockaddr, or 0 if the call has none. Leaves
+ * that address in FRAME_SPILL too, and its length in FRAME_LENGTH.
+ */
 static void finish_address(struct generator *gen, const struct fetch *fetch, label failed)
 {
 	struct assembly *code = &gen->code;
@@ -124,7 +129,7 @@ static void finish_address(struct generator *gen, const struct fetch *fetch, lab
 			   failed);
 	asm_extend(code, R0, 4, false);
 	if (form & ADDRESS_RETURNED) {
-		// The kernel gives the whole length, even where it has cut the address.
+		// The kernel returns the full length even if it has truncated the address.
 		label fits_buffer = asm_label(code);
 		frame_load(code, R1, FRAME_ADDRESS_CAPACITY);
 		asm_if(code, R0, BPF_JLE, R1, fits_buffer);
@@ -172,7 +177,7 @@ static void finish_port(struct generator *gen, const struct fetch *fetch, label 
 	asm_place(code, after);
 }
 
-/* As ss shows it, with @ for each NUL in an abstract name. */
+/* Prints a Unix socket's path as ss does, with @ for each NUL in an abstract name. */
 static void render_local_address(struct text *out, const char *path, size_t size)
 {
 	for (size_t i = 0; i < size && (path[i] || !*path); i++)
@@ -273,6 +278,7 @@ static void add_address(struct event_site *site, int pointer, int form)
 			 &field_fetch);
 }
 
+/* Sets FRAME_LENGTH for the two descriptors that a call returns, or for none if it failed. */
 static void finish_descriptors(struct generator *gen, const struct fetch *fetch UNUSED,
 			       label failed UNUSED)
 {

@@ -1,10 +1,3 @@
-/*
- * The blocks of code that handle one system call, at its entry or at its exit. Calls whose blocks
- * come out the same share them.
- *
- * A string that is not yet in memory at the entry is by the exit, when the kernel has read it. So
- * such an entry is written as pending, and is read and filtered again at the exit, to amend it.
- */
 #include "kernel/sources/syscall/call_blocks.h"
 
 #include "bpf/count.h"
@@ -27,6 +20,7 @@ static const struct kernel_event *phase_of(const struct syscall_builder *builder
 	return &builder->call->site->events[phase];
 }
 
+/* Points BASE to the registers, and makes fetches take the call's arguments from there. */
 static void use_register_arguments(struct syscall_builder *builder)
 {
 	builder->gen.arguments_unread_at = 0;
@@ -46,7 +40,10 @@ void use_saved_arguments(struct syscall_builder *builder)
 	frame_load(&builder->gen.code, BASE, FRAME_STATE);
 }
 
-/* For code that any call may reach, of which only a multiplexed one is sure to have a state. */
+/*
+ * Chooses where fetches find the arguments in code that a call may reach without a state. Only a
+ * multiplexed call is sure to have one.
+ */
 static void use_arguments(struct syscall_builder *builder)
 {
 	if (is_multiplexed(builder->call))
@@ -55,6 +52,7 @@ static void use_arguments(struct syscall_builder *builder)
 		use_register_arguments(builder);
 }
 
+/* Decodes a multiplexed call's arguments into its state, and makes fetches use those. */
 static void emit_gather_arguments(struct syscall_builder *builder)
 {
 	use_register_arguments(builder);
@@ -78,6 +76,7 @@ static void emit_unless_unread(struct assembly *code, label target)
 	asm_if(code, R1, BPF_JEQ, 0, target);
 }
 
+/* Sets STATE_RECORDS_EXIT if the entry passes the filter that decides on the exit. */
 static void emit_decide_exit(struct syscall_builder *builder)
 {
 	struct generator *gen = &builder->gen;
@@ -90,7 +89,7 @@ static void emit_decide_exit(struct syscall_builder *builder)
 	asm_place(&gen->code, after);
 }
 
-/* Sets FRAME_STATE and R0. */
+/* Puts TASK's state in R0 and FRAME_STATE, or counts the event as lost and exits. */
 static void emit_create_state(struct syscall_builder *builder)
 {
 	struct generator *gen = &builder->gen;
@@ -105,6 +104,7 @@ static void emit_create_state(struct syscall_builder *builder)
 	frame_store(code, FRAME_STATE, R0);
 }
 
+/* Starts the state of a new call, with its arguments if the exit will need them. */
 static void emit_begin_state(struct syscall_builder *builder)
 {
 	struct generator *gen = &builder->gen;
@@ -126,9 +126,13 @@ static void emit_begin_state(struct syscall_builder *builder)
 	}
 }
 
-/* At an entry FRAME_DURATION has no other use, so it carries the marks that the record gets. */
+/* At an entry FRAME_DURATION is free, so it holds the bits to add to the record's `unread_bits`. */
 #define FRAME_UNREAD_BITS FRAME_DURATION
 
+/*
+ * Sends a staged entry. If the entry has unread fields or is undecided, the state keeps the
+ * record's id, so that the exit can send the late fields.
+ */
 static void emit_send_entry(struct syscall_builder *builder)
 {
 	struct generator *gen = &builder->gen;
@@ -206,6 +210,7 @@ static void emit_write_entry(struct syscall_builder *builder)
 	asm_goto(&builder->gen.code, builder->send_entry);
 }
 
+/* Records the event of `phase`, which is the exit or the complete event. */
 static void emit_write_at_exit(struct syscall_builder *builder, enum phase phase)
 {
 	struct generator *gen = &builder->gen;
@@ -233,6 +238,7 @@ static void emit_write_pair(struct syscall_builder *builder)
 	emit_write_at_exit(builder, PHASE_COMPLETE);
 }
 
+/* Sets the state's `flag` if FRAME_UNREAD is set. */
 static void emit_note_unread(struct assembly *code, int flag)
 {
 	label after = asm_label(code);
@@ -241,6 +247,10 @@ static void emit_note_unread(struct assembly *code, int flag)
 	asm_place(code, after);
 }
 
+/*
+ * Saves what the exit will need, filters the entry, and goes on to `write` if the entry passes or
+ * is undecided.
+ */
 static void emit_entry_block(struct syscall_builder *builder)
 {
 	struct generator *gen = &builder->gen;
@@ -257,7 +267,7 @@ static void emit_entry_block(struct syscall_builder *builder)
 		frame_store(code, FRAME_UNREAD, 0);
 	}
 	if (call->site->source_data) {
-		// If it is not yet in memory, the exit's length has to be trusted.
+		// If the buffer's size is not paged in, the length at the exit has to be trusted.
 		label unread = asm_label(code), known = asm_label(code);
 		emit_fetch(gen, call->site->source_data, unread);
 		asm_goto(code, known);
@@ -342,6 +352,7 @@ static void emit_duration(struct assembly *code)
 	frame_store(code, FRAME_DURATION, R0);
 }
 
+/* Filters the complete event, and goes on to `write_pair` if it passes. */
 static void emit_pair(struct syscall_builder *builder)
 {
 	struct generator *gen = &builder->gen;
@@ -356,6 +367,10 @@ static void emit_pair(struct syscall_builder *builder)
 	emit_count_if_unread(gen);
 }
 
+/*
+ * Takes the entry's state, reads the entry again if necessary, and decides whether to record the
+ * exit, the complete event or nothing.
+ */
 static void emit_exit_block(struct syscall_builder *builder)
 {
 	struct generator *gen = &builder->gen;
@@ -392,7 +407,8 @@ static void emit_exit_block(struct syscall_builder *builder)
 		emit_pair(builder);
 	asm_goto(code, gen->done);
 
-	// A call that began before tracing did, or a new task's first, is judged by its exit alone.
+	// A call that began before tracing did, or a new task's first call, is filtered by its exit
+	// alone.
 	asm_place(code, no_entry);
 	frame_store(code, FRAME_ADDRESS_CAPACITY, INT32_MAX);
 	if (call->exit_without_entry.length) {
@@ -416,8 +432,8 @@ void add_shared_blocks(struct syscall_builder *builder)
 }
 
 /*
- * Without a filter, the entries that may be amended all begin alike and differ only in what they
- * write. They share that beginning, which leaves the kernel far less code to verify.
+ * Without a filter, the entries that may get late fields all begin alike and differ only in what
+ * they write. They share that beginning, which leaves the kernel far less code to verify.
  */
 static bool shares_beginning(const struct syscall_builder *builder)
 {

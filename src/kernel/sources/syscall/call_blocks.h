@@ -1,4 +1,13 @@
-/* What the files that generate the programs for system calls share. */
+/*
+ * Emits the blocks of code that handle one system call, at its entry or at its exit. Calls whose
+ * blocks come out the same share them. A block starts with TASK and AREA set, the entry's type id
+ * in FRAME_TYPE, the call's row in FRAME_INDEX, its registers' address in FRAME_PT_REGS and, at the
+ * exit, its result in FRAME_RETURN.
+ *
+ * A string may not be paged in at the entry, but it is by the exit, once the kernel has read it. So
+ * such an entry is written with RECORD_HAS_LATE_FIELDS, and the exit reads and filters it again and
+ * sends the late fields.
+ */
 #pragma once
 
 #include "bpf/blocks.h"
@@ -6,26 +15,36 @@
 #include "kernel/attach/hooks.h"
 #include "kernel/sources/syscall/call_in_progress.h"
 
-/* A call, with the rules' filters for it. */
+/* A system call, with what the rules need done for it. */
 struct traced_call {
 	const struct event_site *site;
-	uint16_t type;
+	uint16_t type; /* the entry's type id; those of the exit and the complete event follow */
 	struct pair_filters filters;
-	struct program exit_without_entry; /* for an exit whose entry was not seen */
+	struct program exit_without_entry; /* the filter for an exit whose entry was not seen */
+	/* A field of the entry may be unreadable, and is then read again at the exit. */
 	bool may_reread;
-	bool saves_fields; /* see saved_fields.h */
-	bool has_state;
+	bool saves_fields; /* the entry saves its fields, as saved_fields.h describes */
+	bool has_state;	   /* the entry fills in the thread's struct syscall_state */
 };
 
+/* The program that is being generated: the one for all entries, for all exits, or for execs. */
 struct syscall_builder {
 	struct generator gen;
 	struct hooks *hooks;
-	int storage_fd;
-	int overflow_fd; /* for kept fields, or -1 if no call keeps any */
-	const struct traced_call *call;
+	int storage_fd;	 /* the task storage that holds each thread's struct syscall_state */
+	int overflow_fd; /* the table for large saved fields, or -1 if no call saves any */
+	const struct traced_call *call; /* the call whose blocks are being emitted */
 	struct blocks blocks;
-	struct blocks writers; /* only numbers those that choose_writer leads to */
-	/* The blocks that the one being emitted may go on to. */
+	struct blocks writers; /* numbers the blocks that `choose_writer` can jump to */
+	/*
+	 * The blocks that the current block can jump to:
+	 *
+	 *  - `send` adds the contexts to the staged record, and copies it to the ring.
+	 *  - `send_entry` does that for an entry that may get late fields.
+	 *  - `write` records the current call's entry or exit, and `write_pair` its complete event.
+	 *  - `choose_writer` finds a call's `write` by its row, after code that several calls
+	 *    share.
+	 */
 	label send, send_entry, write, write_pair, choose_writer;
 };
 
@@ -34,19 +53,31 @@ static inline bool is_multiplexed(const struct traced_call *call)
 	return call->site->flags & SYSCALL_IS_MULTIPLEXED;
 }
 
+/* The block number of a call that needs no code. */
 enum { BLOCK_NONE = 0 };
 
-/* Emits the blocks that every call's own may go on to. */
+/* Emits the blocks `send` and `send_entry`. Call this before add_call_blocks(). */
 void add_shared_blocks(struct syscall_builder *builder);
 /*
- * Emits the blocks of the builder's call, and returns the number of the first, or BLOCK_NONE. If
- * that goes on to choose_writer, it sets ret_writer to the number to choose there.
+ * Emits the blocks of `builder->call`, and returns the number of the block to start at, or
+ * BLOCK_NONE. If that block jumps to `choose_writer`, this sets `ret_writer` to the number of the
+ * call's block among `writers`.
  */
 uint16_t add_call_blocks(struct syscall_builder *builder, uint8_t *ret_writer);
 
-/* Looks up the running task's state, into R0. */
+/*
+ * Puts the address of TASK's struct syscall_state in R0, or 0. `flags` is for
+ * bpf_task_storage_get().
+ */
 void emit_find_state(struct syscall_builder *builder, int flags);
-/* Makes fetches take the call's arguments from its state. */
+/*
+ * Points BASE to the state in FRAME_STATE, and makes the fetches that are emitted next take the
+ * call's arguments from there.
+ */
 void use_saved_arguments(struct syscall_builder *builder);
-/* Reads and filters again an entry that had unreadable fields, and amends or counts it. */
+/*
+ * Emits the second attempt at an entry that had unreadable fields. The code runs the filters again
+ * that lacked a field, and then sends the late fields or counts the event. Call
+ * use_saved_arguments() first.
+ */
 void emit_reread_entry(struct syscall_builder *builder);

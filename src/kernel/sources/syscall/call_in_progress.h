@@ -1,4 +1,7 @@
-/* What a thread keeps from a system call's entry to its exit. FRAME_STATE has its address. */
+/*
+ * What a thread keeps from a system call's entry to its exit. The state is in task storage, and a
+ * program keeps its address in FRAME_STATE.
+ */
 #pragma once
 
 #include "bpf/generator.h"
@@ -7,34 +10,41 @@
 enum { SAVED_INLINE_SIZE = 512 };
 
 struct syscall_state {
-	uint64_t row; /* in the table, plus 1; or 0 between calls */
-	uint64_t flags;
-	uint64_t time;
-	uint64_t ticket;
+	uint64_t row;	 /* the call's syscall_row() plus 1, or 0 between calls */
+	uint64_t flags;	 /* STATE_* flags */
+	uint64_t time;	 /* when the call began, if the exit needs that */
+	uint64_t ticket; /* the id of the entry's record, with STATE_ENTRY_PENDING */
+	/* The size of the caller's buffer for a returned socket address. */
 	uint64_t address_capacity;
 	uint64_t arguments[SYSCALL_ARGUMENTS];
-	uint64_t arguments_are_unread; /* of a multiplexed call, which has them in memory */
+	/* A multiplexed call's arguments could not be read from the caller's memory. */
+	uint64_t arguments_are_unread;
 
-	/* The rest is for saved_fields.h, and is allocated only if some call keeps fields. */
-	uint64_t saved_unread_bits; /* of the fields that could not be read at the entry */
-	uint64_t saved_address;	    /* of kept or of the overflow row; 0 if the table was full */
-	uint64_t overflow_key;	    /* 0 if the call has no overflow row */
+	/*
+	 * The rest is for saved_fields.h, and is allocated only if some call saves fields.
+	 * `saved_unread_bits` has a bit for each field that could not be read at the entry.
+	 */
+	uint64_t saved_unread_bits;
+	/* The address of `saved` or of the overflow row; 0 if the table was full. */
+	uint64_t saved_address;
+	uint64_t overflow_key; /* the key of the call's overflow row, or 0 if it has none */
 	char saved[SAVED_INLINE_SIZE];
 };
 
 #define STATE(member) offsetof(struct syscall_state, member)
 
 enum {
-	STATE_RECORDS_EXIT = 1,
-	STATE_ENTRY_PENDING = 2,
-	/* A filter is unsure if it met a field that it could not read. */
-	STATE_EXIT_UNSURE = 4,
-	STATE_ENTRY_UNSURE = 8,
-	/* An exec gave the new program another path, or other arguments, than the caller passed. */
+	STATE_RECORDS_EXIT = 1,	 /* the entry has decided that the exit is to be recorded */
+	STATE_ENTRY_PENDING = 2, /* the entry awaits its late fields, or has yet to be counted */
+	STATE_EXIT_UNSURE = 4,	 /* the filter `exit_at_entry` met a field that it could not read */
+	STATE_ENTRY_UNSURE = 8,	 /* the filter `entry` met a field that it could not read */
+	/* An exec gave the new program another path than the caller passed. */
 	STATE_PATH_REPLACED = 16,
+	/* An exec gave the new program other arguments than the caller passed. */
 	STATE_ARGUMENTS_REPLACED = 32,
 };
 
+/* Applies `op`, which is BPF_OR or BPF_AND, with `flags` to the state's flags. Preserves R0. */
 static inline void emit_change_state_flags(struct assembly *code, int op, int flags)
 {
 	frame_load(code, R1, FRAME_STATE);
@@ -43,6 +53,7 @@ static inline void emit_change_state_flags(struct assembly *code, int op, int fl
 	asm_store(code, 8, R1, STATE(flags), R2);
 }
 
+/* Jumps to `target` unless the state has `flag`. Preserves R0. */
 static inline void emit_unless_state_flag(struct assembly *code, int flag, label target)
 {
 	frame_load(code, R1, FRAME_STATE);

@@ -16,7 +16,7 @@
 #define WITH_SUFFIX(native, suffix) SAME(native suffix, native)
 
 static const struct compat_form forms[] = {
-	/* Those with 64-bit sizes and offsets. */
+	/* Calls with 64-bit sizes and offsets. */
 	WITH_SUFFIX("stat", "64"), WITH_SUFFIX("lstat", "64"), WITH_SUFFIX("fstat", "64"),
 	WITH_SUFFIX("fcntl", "64"), WITH_SUFFIX("sendfile", "64"),
 	SAME("fstatat64", "newfstatat"),
@@ -35,7 +35,7 @@ static const struct compat_form forms[] = {
 	LISTED("fallocate", "fallocate", ONE(1), ONE(2), JOINED(3, 4), JOINED(5, 6)),
 	LISTED("fanotify_mark", "fanotify_mark", ONE(1), ONE(2), JOINED(3, 4), ONE(5), ONE(6)),
 
-	/* Those with 32-bit user and group ids. */
+	/* Calls with 32-bit user and group ids. */
 	WITH_SUFFIX("chown", "32"), WITH_SUFFIX("lchown", "32"), WITH_SUFFIX("fchown", "32"),
 	WITH_SUFFIX("getuid", "32"), WITH_SUFFIX("geteuid", "32"), WITH_SUFFIX("getresuid", "32"),
 	WITH_SUFFIX("getgid", "32"), WITH_SUFFIX("getegid", "32"), WITH_SUFFIX("getresgid", "32"),
@@ -44,7 +44,7 @@ static const struct compat_form forms[] = {
 	WITH_SUFFIX("setfsuid", "32"), WITH_SUFFIX("setfsgid", "32"),
 	WITH_SUFFIX("getgroups", "32"), WITH_SUFFIX("setgroups", "32"),
 
-	/* Those with 64-bit times. */
+	/* Calls with 64-bit times. */
 	WITH_SUFFIX("clock_gettime", "64"), WITH_SUFFIX("clock_settime", "64"),
 	WITH_SUFFIX("clock_adjtime", "64"), WITH_SUFFIX("clock_getres", "_time64"),
 	WITH_SUFFIX("timer_gettime", "64"), WITH_SUFFIX("timer_settime", "64"),
@@ -72,7 +72,10 @@ static const struct compat_form forms[] = {
 	UNRELATED("select", "select"),
 };
 
-/* By socketcall's first argument. Its second points to so many words; any others are 0. */
+/*
+ * The operations, by socketcall's first argument. Its second argument points to `count` words, and
+ * any further arguments of the operation are 0.
+ */
 static const struct {
 	const char *name;
 	uint8_t count;
@@ -88,7 +91,7 @@ static const struct {
 
 enum { IPC_MSGRCV = 12 };
 
-/* By the low half of ipc's first argument. The high half is a version. */
+/* The operations, by the low half of ipc's first argument. The high half is a version. */
 static const struct {
 	const char *name;
 	struct compat_argument arguments[SYSCALL_ARGUMENTS];
@@ -107,7 +110,7 @@ static const struct {
 	[24] = { "shmctl", { ONE(2), ONE(3), ONE(5) } },
 };
 
-/* With any version but 0. */
+/* The arguments of msgrcv with any version but 0. */
 static const struct compat_argument versioned_msgrcv[SYSCALL_ARGUMENTS] = {
 	ONE(2), ONE(5), ONE(3), ONE(6), ONE(4),
 };

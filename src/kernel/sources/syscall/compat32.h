@@ -1,46 +1,63 @@
 /*
- * How a 32-bit x86 program's system calls correspond to the 64-bit ones: under other names, with
- * other arguments, or as operations of the multiplexers socketcall and ipc.
+ * Maps the system calls of 32-bit x86 programs to the 64-bit ones. A 32-bit call may have another
+ * name, take its arguments differently, or be an operation of a multiplexer: socketcall or ipc.
  */
 #pragma once
 
 #include "bpf/generator.h"
 #include "kernel/sources/syscall/syscall_site.h"
 
-/* Where a 32-bit call has one of the 64-bit call's arguments. Its own are numbered from 1. */
+/*
+ * Where a 32-bit call has one argument of the 64-bit call. The 32-bit call's own arguments are
+ * numbered from 1.
+ */
 struct compat_argument {
-	uint8_t low;  /* 0 if it has no such argument */
-	uint8_t high; /* the upper half of a 64-bit number, or 0 */
-	bool is_in_pages;
-	bool is_in_memory; /* at this offset from the address in low */
+	/* The argument with the value or its lower half; 0 if the call lacks the value. */
+	uint8_t low;
+	uint8_t high;	   /* the argument with the upper half of a 64-bit value, or 0 */
+	bool is_in_pages;  /* the value counts pages of 4096 bytes */
+	bool is_in_memory; /* the value is at `offset` from the address in `low` */
 	uint8_t offset;
 };
 
+/*
+ * How a 32-bit call's arguments relate to the 64-bit call's: they are the same, they are as
+ * `arguments` lists them, or they do not correspond.
+ */
 enum compat_layout { LAYOUT_SAME, LAYOUT_LISTED, LAYOUT_UNRELATED };
 
+/* A 32-bit call that differs from its 64-bit counterpart, which is called `native_name`. */
 struct compat_form {
 	const char *name;
 	const char *native_name;
 	enum compat_layout layout;
-	struct compat_argument arguments[SYSCALL_ARGUMENTS]; /* with LAYOUT_LISTED */
+	/* With LAYOUT_LISTED, where each of the 64-bit call's arguments is. */
+	struct compat_argument arguments[SYSCALL_ARGUMENTS];
 };
 
-/* Returns NULL if the call is like the 64-bit one of its name, or has no counterpart. */
+/*
+ * Returns the form of the 32-bit call `name`. Returns NULL if the call is like the 64-bit call of
+ * the same name, or has no counterpart.
+ */
 const struct compat_form *compat_form_find(const char *name);
 struct fetch compat_argument_fetch(struct compat_argument argument);
 
 /*
- * Each operation of a multiplexer is a point of its own, with a number from
- * SYSCALL_FIRST_MULTIPLEXED. This returns the call that it stands for, or NULL for other numbers.
+ * Returns the name of the call that a multiplexer's operation stands for, or NULL if `number` is no
+ * operation. Each operation has an event site, with a number from SYSCALL_FIRST_MULTIPLEXED up.
  */
 const char *multiplexed_name(uint32_t number);
-/* Returns "socketcall" or "ipc". */
+/* Returns "socketcall" or "ipc" for an operation's number. */
 const char *multiplexer_of(uint32_t number);
 
 /*
- * Turns a multiplexer's number in R0 into its operation's, if the set has a bit for that, counted
- * from SYSCALL_FIRST_MULTIPLEXED. FRAME_PT_REGS has the registers.
+ * If R0 holds a multiplexer's number, replaces it with the number of the operation being called,
+ * provided that `operations` has that operation's bit. The bits count from
+ * SYSCALL_FIRST_MULTIPLEXED. FRAME_PT_REGS must point to the registers.
  */
 void emit_demultiplex(struct generator *gen, uint64_t operations);
-/* Fetches an operation's arguments into the call's state, or notes there that they are unread. */
+/*
+ * Decodes the arguments of operation `number` into the state at FRAME_STATE. If they cannot be
+ * read, it sets the state's `arguments_are_unread`.
+ */
 void emit_multiplexed_arguments(struct generator *gen, uint32_t number);

@@ -1,11 +1,3 @@
-/*
- * A successful exec destroys the memory that its path and arguments were in. So those that were not
- * yet paged in at the entry cannot be read again at the exit, as other calls' strings are.
- *
- * From Linux 6.10, they are read at sched_prepare_exec, when the kernel has paged them in and the
- * old program is still whole. On older kernels the exit reads them from the new program's stack,
- * and a program at sched_process_exec notes which of them the kernel has replaced there.
- */
 #include "kernel/sources/syscall/exec.h"
 
 #include "kernel/sources/syscall/saved_fields.h"
@@ -25,6 +17,10 @@ static void emit_enter_state(struct syscall_builder *builder)
 	frame_store(&gen->code, FRAME_STATE, R0);
 }
 
+/*
+ * If the thread is in `builder->call`, reads what its entry could not, and exits. Otherwise it
+ * falls through.
+ */
 static void emit_read_again(struct syscall_builder *builder)
 {
 	struct generator *gen = &builder->gen;
@@ -51,6 +47,7 @@ static void emit_read_again(struct syscall_builder *builder)
 	asm_place(code, other_call);
 }
 
+/* Sets the state's flags for the strings that the new program's stack has in another form. */
 static void emit_note_replacements(struct syscall_builder *builder)
 {
 	enum { BINPRM_ARGUMENT = 2 };
@@ -64,7 +61,7 @@ static void emit_note_replacements(struct syscall_builder *builder)
 	asm_if(code, R1, BPF_JEQ, 0, has_own_path);
 	emit_change_state_flags(code, BPF_OR, STATE_PATH_REPLACED);
 	asm_place(code, has_own_path);
-	// A script's first argument gives way to its interpreter's.
+	// For a script, the kernel replaces the first argument with the interpreter's.
 	asm_load(code, 8, R1, BASE, types_offset(types, "linux_binprm.filename"));
 	asm_load(code, 8, R2, BASE, types_offset(types, "linux_binprm.interp"));
 	asm_if(code, R1, BPF_JEQ, R2, gen->done);

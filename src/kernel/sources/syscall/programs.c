@@ -1,7 +1,3 @@
-/*
- * The two programs for system calls, at the entry and at the exit. Each looks the number up in a
- * table, which gives the event's type and a block of code from call_blocks.c.
- */
 #include "kernel/sources/syscall/programs.h"
 
 #include <stdlib.h>
@@ -21,7 +17,7 @@ enum { ROWS = 2 * SYSCALL_NUMBERS };
 
 struct dispatch_row {
 	uint16_t block;
-	uint16_t type; /* of the entry; the other halves follow */
+	uint16_t type; /* the entry's type id; those of the exit and the complete event follow */
 };
 
 /* Returns the set of the multiplexers' operations, for emit_demultiplex(). */
@@ -35,7 +31,7 @@ static uint64_t find_operations(const struct traced_call *calls, size_t count)
 	return operations;
 }
 
-/* From the number in R0, sets FRAME_NUMBER, and gives the row in R0. */
+/* Takes a call's number in R0. Stores it in FRAME_NUMBER, and puts the call's row in R0. */
 static void emit_row(struct syscall_builder *builder, uint64_t operations)
 {
 	struct assembly *code = &builder->gen.code;
@@ -55,7 +51,11 @@ static void emit_row(struct syscall_builder *builder, uint64_t operations)
 	asm_place(code, native);
 }
 
-/* Where the row in R0 may not be that of the call which is ending, takes the entry's. */
+/*
+ * At an exit the registers can have the wrong number: any exec leaves execve's, and sigreturn
+ * leaves none. If the row in R0 may be wrong in that way, this replaces it with the row that the
+ * entry saved.
+ */
 static void emit_recall_row(struct syscall_builder *builder, const struct traced_call *calls,
 			    size_t count)
 {
@@ -80,8 +80,9 @@ static void emit_recall_row(struct syscall_builder *builder, const struct traced
 }
 
 /*
- * During a call, tracing may pause, or its task leave a CPU or a cgroup. A later exit must not take
- * its state.
+ * Emits the test of the scope. During a call, tracing may pause, or the task may leave the traced
+ * CPUs or cgroup. An exit that is skipped for that reason still clears the call's state, so that no
+ * later exit takes it for its own.
  */
 static void emit_scope(struct syscall_builder *builder)
 {
@@ -129,7 +130,7 @@ static void emit_program(struct syscall_builder *builder, const struct traced_ca
 	struct assembly *code = &gen->code;
 	label dispatch = asm_label(code);
 	emit_scope(builder);
-	// Kept fields must last until their exit is written, so every path frees them at its end.
+	// Saved fields must last until their exit is written, so every path frees them at its end.
 	label done = gen->done;
 	if (gen->is_at_exit && builder->overflow_fd >= 0) {
 		frame_store(code, FRAME_STATE, 0);
@@ -200,7 +201,10 @@ static bool names_saved_field(const struct filter *filter, const struct kernel_e
 	return false;
 }
 
-/* A record has all of its entry's fields. A count needs only those that an expression names. */
+/*
+ * A complete event's record has all its entry's fields. A count needs only those that an expression
+ * names.
+ */
 static bool must_save_fields(const struct hooks *hooks, const struct traced_call *call)
 {
 	const struct kernel_event *events = call->site->events;
@@ -255,8 +259,9 @@ static bool kernel_has_call(const struct running_kernel *kernel, const char *nam
 }
 
 /*
- * The probes' own calls would be taken for unknown ones, so they get points that are not selected.
- * They lose their numbers, because the kernel hides them from the probe that they serve.
+ * The calls that uprobes make would be taken for unknown ones, so they get sites that are not
+ * selected. They have SYSCALL_LOSES_NUMBER, because the kernel hides them from the probe that they
+ * serve.
  */
 static void hide_calls_of_probes(const struct running_kernel *kernel,
 				 const struct event_site *sites, size_t count,

@@ -12,11 +12,11 @@
 #define OVERFLOW_TABLE_SIZE (8 * MIB)
 #define OVERFLOW_ROWS_MAX 2048
 
-/* The details of a kept field's fetch. */
+/* The `finish_args` of a saved field's fetch. */
 enum {
-	ARG_POSITION, /* among the kept fields */
-	ARG_COUNT,
-	ARG_VARYING, /* a bit for each kept field that has bytes after the words */
+	ARG_POSITION, /* the field's index among the saved fields */
+	ARG_COUNT,    /* the number of saved fields */
+	ARG_VARYING,  /* a bit for each saved field that has bytes after the words */
 	ARG_STORAGE,
 };
 
@@ -41,7 +41,8 @@ static void emit_locate_bytes(struct assembly *code, const int32_t *finish_args,
 		asm_op(code, BPF_ADD, R0, R1);
 	}
 	if (finish_args[ARG_STORAGE] == STORE_STRING_LIST) {
-		// A list that was cut ends one byte later, so that reading it finds it cut again.
+		// A truncated list is made one byte longer, so that reading it finds it truncated
+		// again.
 		asm_load(code, 4, R1, FRAME, FRAME_LENGTH);
 		frame_load(code, R2, FRAME_LENGTH);
 		asm_op(code, BPF_RSH, R2, __builtin_ctzll(LENGTH_IS_TRUNCATED));
@@ -52,7 +53,7 @@ static void emit_locate_bytes(struct assembly *code, const int32_t *finish_args,
 	asm_place(code, after);
 }
 
-/* BASE is the call's state. */
+/* Yields a saved field, or reads the caller's memory if the entry could not. BASE is the state. */
 static void finish_saved(struct generator *gen, const struct fetch *fetch, label failed)
 {
 	struct assembly *code = &gen->code;

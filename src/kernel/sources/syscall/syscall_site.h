@@ -1,28 +1,33 @@
-/* What the event site of a system call holds. */
+/*
+ * What the members of a system call's event site mean. `number` is the call's number, `name` is the
+ * kernel's name for the native call, and `flags` has SYSCALL_IS_COMPAT and the like. For a call
+ * that returns a socket address, `source_data` is the fetch of the size of the caller's buffer.
+ */
 #pragma once
 
 #include "kernel/attach/event_site.h"
 
-/* A point's number is its call's. Those past the last one that has a name share SYSCALL_UNKNOWN. */
+/* All the calls whose numbers weft has no name for share the site SYSCALL_UNKNOWN. */
 enum { SYSCALL_NUMBERS = 1024, SYSCALL_UNKNOWN = SYSCALL_NUMBERS - 1, SYSCALL_ARGUMENTS = 6 };
 /* From here the numbers are weft's own, for the operations of socketcall and ipc. */
 enum { SYSCALL_FIRST_MULTIPLEXED = SYSCALL_NUMBERS - 64 };
 
-/* A point's detail, if any, is the fetch of how much room the caller has for an address. */
-#define FRAME_ADDRESS_CAPACITY FRAME_INDEX /* has that, at the exit */
+/* At an exit, this slot takes the size of the caller's buffer for a socket address. */
+#define FRAME_ADDRESS_CAPACITY FRAME_INDEX
 
-/* A point's flags. */
 enum {
-	SYSCALL_IS_COMPAT = 1,
-	SYSCALL_LOSES_NUMBER = 2,   /* by its exit, the registers have another call's or none */
-	SYSCALL_IS_EXECVE = 4,	    /* whose number is the one that any exec leaves */
-	SYSCALL_IS_MULTIPLEXED = 8, /* its arguments are decoded from a multiplexer's */
-	SYSCALL_IS_REARRANGED = 16, /* its 32-bit form has the arguments in other registers */
+	SYSCALL_IS_COMPAT = 1, /* the call is made by a 32-bit program */
+	/* By the exit, the registers have another call's number or none. */
+	SYSCALL_LOSES_NUMBER = 2,
+	/* The call is execve, whose number every successful exec leaves in the registers. */
+	SYSCALL_IS_EXECVE = 4,
+	SYSCALL_IS_MULTIPLEXED = 8, /* the arguments are decoded from those of socketcall or ipc */
+	SYSCALL_IS_REARRANGED = 16, /* the 32-bit call has its arguments in another order or form */
 };
 
 /*
- * Returns the name of a native call that a probed program makes in a trampoline of the kernel's, or
- * NULL for any other number. Such a call is the probe's and not the program's, so it has no point.
+ * Returns the name of a native call that the kernel's uprobe trampolines make, or NULL for any
+ * other number. Such a call is the probe's and not the program's, so it has no event site.
  */
 static inline const char *syscall_of_probes(uint32_t number)
 {
@@ -34,6 +39,7 @@ static inline const char *syscall_of_probes(uint32_t number)
 #endif
 }
 
+/* Returns the call's row in the programs' table. The 32-bit calls follow the native ones. */
 static inline uint32_t syscall_row(const struct event_site *site)
 {
 	return site->number + (site->flags & SYSCALL_IS_COMPAT ? SYSCALL_NUMBERS : 0);

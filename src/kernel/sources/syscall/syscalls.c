@@ -22,7 +22,7 @@ static const struct numbered_call compat_calls[] = {
 };
 #endif
 
-/* Those that the headers may be too old for. They have these numbers on every architecture. */
+/* The calls that the system's headers may be too old for. All architectures use these numbers. */
 /* clang-format off */
 static const struct numbered_call recent_calls[] = {
 	{ 424, "pidfd_send_signal" }, { 425, "io_uring_setup" }, { 426, "io_uring_enter" },
@@ -72,7 +72,7 @@ bool syscall_exists(const char *name)
 	       has_call(recent_calls, COUNT_OF(recent_calls), name);
 }
 
-/* alias is one more name that selects the call, or NULL. */
+/* Adds the site of a call. `alias` is one more name that selects the call, or NULL. */
 static struct event_site *add_call(struct event_sites *sites, struct numbered_call call,
 				   bool is_compat, const char *alias)
 {
@@ -138,9 +138,9 @@ static bool is_singled_out(const struct rules *rules, const char *name, const ch
 }
 
 /*
- * Both names select an operation. It is decoded as the call that it stands for only if a rule asks
- * for that call, because the code for all of them would double the time that syscall:* takes to
- * load.
+ * Adds the site of a multiplexer's operation, which both the multiplexer's name and the call's
+ * select. It is decoded as that call only if a rule asks for the call, because the code for all the
+ * operations would double the time that syscall:* takes to load.
  */
 static void add_operation(struct event_sites *sites, const struct rules *rules, uint32_t number)
 {
@@ -169,7 +169,7 @@ static struct error *list(struct kernel_catalog *catalog)
 	return NULL;
 }
 
-/* Lays all the arguments out in the frame. */
+/* Copies all the arguments to the frame, and puts their address in R0. */
 static void finish_arguments(struct generator *gen, const struct fetch *fetch UNUSED,
 			     label failed UNUSED)
 {
@@ -246,7 +246,7 @@ static void add_argument(const struct running_kernel *kernel, struct event_site 
 	kernel_event_add(&site->events[PHASE_ENTRY], &field, &field_fetch);
 }
 
-/* False if the kernel does not describe them. */
+/* Adds the arguments that tracefs describes. Returns false if it has no usable description. */
 static bool add_named_arguments(const struct running_kernel *kernel, struct event_site *site)
 {
 	scoped_free char *name = xasprintf("sys_enter_%s", site->name);
@@ -275,6 +275,7 @@ static void add_plain_arguments(struct event_site *site)
 	}
 }
 
+/* Adds the complete event's fields: the exit's, the duration, and then the entry's. */
 static void describe_pair(struct event_site *site)
 {
 	struct kernel_event *pair = &site->events[PHASE_COMPLETE];
@@ -284,7 +285,8 @@ static void describe_pair(struct event_site *site)
 		kernel_event_add(pair, &exit->type.fields[i], &exit->field_fetches[i]);
 	kernel_event_add_number(pair, "duration", (struct field_type)TYPE_U64,
 				(struct fetch){ FROM_FRAME, .index = FRAME_DURATION });
-	// Both halves of an unknown call begin with its id.
+	// The entry and the exit of an unknown call both begin with its id, which is needed only
+	// once.
 	for (size_t i = site->number == SYSCALL_UNKNOWN; i < entry->type.field_count; i++) {
 		struct field_fetch saved = saved_field_fetch(entry, i);
 		kernel_event_add(pair, &entry->type.fields[i], &saved);
