@@ -89,7 +89,7 @@ struct error *count_tables_create(struct count_tables *tables)
 	     (tables->bins_fd = bpf_map_create(BPF_MAP_TYPE_PERCPU_HASH, "weft_bins",
 					       tables->key_size, sizeof(uint64_t),
 					       bin_limit(counting->max_rows), NULL)) < 0))
-		return error_advise(error_os(errno, "cannot create tables in the kernel"),
+		return error_advise(error_os(errno, "cannot create the eBPF maps for counting"),
 				    "lower --max-keys");
 	return NULL;
 }

@@ -27,8 +27,8 @@ static bool find_name(const struct name_resolver *names, enum expr_scope scope, 
 				   ret->word / 2 >= event_type_exit_fields(&event->type);
 		ret->may_be_truncated = field_fetch->may_be_truncated;
 		ret->refusal = field_fetch->render ?
-				       "the recorder works this field out, so only 'weft "
-				       "view' can filter on it" :
+				       "this field is computed after the event has left the "
+				       "kernel, so only 'weft view' can filter on it" :
 				       NULL;
 	}
 	return true;
@@ -173,9 +173,8 @@ struct error *filter_check_kernel(const struct filter *filter, const struct kern
 		if (reached[at] && needs_floats(&code[at]))
 			return filter_locate(filter, float_place,
 					     error_usage("the kernel cannot compute with "
-							 "fractions; compare "
-							 "one with a field alone, or scale to "
-							 "whole numbers"));
+							 "fractions; compare one with a field "
+							 "alone, or scale to whole numbers"));
 	return NULL;
 }
 

@@ -166,8 +166,8 @@ void emit_constant(struct generator *gen, struct reg into, const void *bytes, si
 	struct kernel_memory *memory = gen->environment->memory;
 	uint32_t offset = kernel_memory_add_constant(memory, bytes, size);
 	if (!offset)
-		error_keep(&gen->error, error_usage("the filters have too much text; shorten "
-						    "them"));
+		error_keep(&gen->error, error_usage("the strings in the filters are too long "
+						    "together; shorten them"));
 	asm_map_value(&gen->code, into, memory->globals_fd, offset);
 }
 

@@ -70,9 +70,9 @@ static struct error *explain_load_failure(const struct machine_code *code, enum 
 					  struct bpf_prog_load_opts *options)
 {
 	if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == EPERM)
-		return error_os(errno, "cannot load a program");
+		return error_os(errno, "cannot load a program into the kernel");
 	if (errno == E2BIG)
-		return error_usage("the filters are too much for the kernel to check; shorten "
+		return error_usage("the filters are too complex for the kernel to verify; shorten "
 				   "them, or select fewer events");
 
 	scoped_free char *log = xcalloc(LOG_SIZE, 1);
@@ -83,8 +83,8 @@ static struct error *explain_load_failure(const struct machine_code *code, enum 
 		bpf_prog_load(type, "weft", LICENCE, code->instructions, code->count, options) });
 	if (getenv("WEFT_DEBUG_VERIFIER"))
 		fputs(log, stderr);
-	return error_new("the kernel refused the program (%s); simplify the rule, and report this "
-			 "as a bug",
+	return error_new("the kernel refused the eBPF program (%s); simplify the rule, and report "
+			 "this as a bug",
 			 find_reason(log));
 }
 
@@ -159,7 +159,9 @@ struct error *task_storage_create(size_t size, int *ret)
 	*ret = types_fd < 0 ? -1 :
 			      bpf_map_create(BPF_MAP_TYPE_TASK_STORAGE, "weft_calls", sizeof(int),
 					     size, 0, &options);
-	return *ret < 0 ? error_os(errno, "cannot create storage for tasks in the kernel") : NULL;
+	return *ret < 0 ?
+		       error_os(errno, "cannot create the eBPF map for system calls in progress") :
+		       NULL;
 }
 
 int helper_check(enum bpf_func_id helper)

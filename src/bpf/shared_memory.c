@@ -52,7 +52,7 @@ struct error *kernel_memory_init(struct kernel_memory *memory, const struct geom
 		memory->globals = create_array("weft_globals", sizeof(struct globals), 1,
 					       &memory->globals_fd);
 	if (!memory->globals)
-		return error_os(errno, "cannot create memory in the kernel");
+		return error_os(errno, "cannot create the eBPF maps for tracing");
 	memory->areas = create_array("weft_rings", memory->area_size, memory->ring_count,
 				     &memory->areas_fd);
 	if (!memory->areas)

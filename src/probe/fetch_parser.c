@@ -122,7 +122,9 @@ static struct error *parse_address(struct parser *parser, struct term *term)
 	if (accept(parser, "+")) {
 		if ((err = take_number(parser, &number)) || !object ||
 		    !object_address_of(object, number, &address))
-			return err ? err : error_usage("@+OFFSET must be in what a file loads");
+			return err ? err :
+				     error_usage("@+OFFSET must be in a loaded segment of the "
+						 "probed file");
 	} else {
 		struct word word = take_word(parser, IDENTIFIER ".");
 		scoped_free char *name = xstrndup(word.text, word.length);
@@ -190,7 +192,7 @@ static struct error *parse_variable(struct parser *parser, struct term *term)
 	struct error *err = term->is_in_memory ? take_number(parser, &number) : NULL;
 	return err ? err :
 	       number < 0 || number > STACK_WORDS_MAX ?
-		     error_usage("$stackN reaches to %d", STACK_WORDS_MAX) :
+		     error_usage("the N of $stackN is at most %d", STACK_WORDS_MAX) :
 		     add_offset(term, 8 * number);
 }
 
@@ -211,7 +213,8 @@ static struct error *parse_parameter(struct parser *parser, struct term *term)
 			term->member.type = at->type;
 			return fetch_parameter(parser->place, at, &term->fetch) ?
 				       NULL :
-				       error_new("'%s' is gone by the return", name);
+				       error_new("'%s' is gone by the time the function returns",
+						 name);
 		}
 		nearest_consider(&nearest, at->name ? at->name : "");
 	}
@@ -393,8 +396,8 @@ struct error *fetch_parse(const struct fetch_place *place, const char *text, str
 		field->type = (struct field_type)TYPE_STRING;
 	} else if (term.types &&
 		   !term.types->describe(term.types, term.member.type, field, &size)) {
-		err = error_new("it is no integer, pointer or string; name a member, or give a "
-				"type");
+		err = error_new("it is not an integer, a pointer or a string; name a member, or "
+				"give a type");
 	}
 	// A member that points to a string must be loaded to get the string's address.
 	if (!err && term.types && field->type.shape == SHAPE_STRING &&

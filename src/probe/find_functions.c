@@ -405,7 +405,8 @@ struct error *probe_find_functions(struct probe_finder *finder, struct object *o
 		if (object ? !object_address_of(object, spec->offset, &address) :
 			     !symbol_table_at(table, address))
 			return error_usage("0x%" PRIx64 " is not in %s", spec->offset,
-					   object ? "what the file loads" : "the kernel's code");
+					   object ? "a loaded segment of the file" :
+						    "the kernel's code");
 		add_function(&search, symbol_table_at(table, address), address, false);
 		return NULL;
 	}

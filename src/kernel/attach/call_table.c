@@ -15,8 +15,9 @@ struct error *call_table_create(struct call_table *table, size_t row_size)
 	table->row_size = row_size;
 	table->fd = bpf_map_create(BPF_MAP_TYPE_HASH, "weft_calls", sizeof(struct call_key),
 				   row_size, MIN(ROWS_MAX, TABLE_SIZE_MAX / row_size), NULL);
-	return table->fd < 0 ? error_os(errno, "cannot create a table of calls in the kernel") :
-			       NULL;
+	return table->fd < 0 ?
+		       error_os(errno, "cannot create the eBPF map for probed calls in progress") :
+		       NULL;
 }
 
 struct call_key *call_table_list(const struct call_table *table, size_t *ret_count)

@@ -60,7 +60,8 @@ struct error *kernel_check_privileges(void)
 	if (!has_capabilities())
 		return error_new("tracing the kernel needs root, or CAP_BPF and CAP_PERFMON; %s",
 				 geteuid() ? "use sudo" :
-					     "give this container those, or CAP_SYS_ADMIN");
+					     "give this container those capabilities, or "
+					     "CAP_SYS_ADMIN");
 	int code = helper_check(BPF_FUNC_ktime_get_ns);
 	if (code == EPERM)
 		return error_new("the kernel does not let this process load eBPF; run weft as the "
@@ -88,7 +89,8 @@ static struct error *find_offsets(struct running_kernel *kernel)
 	for (size_t i = 0; i < COUNT_OF(wanted); i++) {
 		int32_t *offset = (int32_t *)((char *)&kernel->offsets + wanted[i].at);
 		if ((*offset = types_offset(types, wanted[i].path)) < 0 && !wanted[i].is_optional)
-			return error_new("this kernel has no %s; use a weft that knows it",
+			return error_new("this kernel has no %s; use a version of weft that "
+					 "supports this kernel",
 					 wanted[i].path);
 	}
 	kernel->offsets.upid_size =

@@ -126,7 +126,7 @@ static struct error *locate_cgroup(struct kernel_scope *scope, const struct runn
 			       NULL) ||
 	    !kernel_add_derefs(kernel, state, "cgroup->kn->id", &scope->cgroup_id_of_state, NULL) ||
 	    parent < 0)
-		return error_new("this kernel's cgroups are not as weft knows them; use -p");
+		return error_new("weft does not know the layout of this kernel's cgroups; use -p");
 	scope->parent_state = (struct deref){ parent, 8, ACCESS_DIRECT };
 	if (!is_unified) {
 		fetch->derefs[fetch->deref_count++] =

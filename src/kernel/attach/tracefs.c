@@ -115,7 +115,7 @@ struct error *format_parse(char *text, struct tracepoint_format *ret)
 			continue;
 		char *declaration = strsep(&line, ";") + strlen("\tfield:");
 		if (!line || !strstr(line, "size:"))
-			return error_new("its format has a field without a size");
+			return error_new("its format in tracefs has a field without a size");
 		if (is_common(ret, declaration, number_after(line, "offset:")))
 			continue;
 		struct format_field *field = array_push(ret->fields, ret->field_count);
@@ -123,11 +123,12 @@ struct error *format_parse(char *text, struct tracepoint_format *ret)
 		field->size = number_after(line, "size:");
 		field->is_signed = number_after(line, "signed:");
 		if (!parse_declaration(declaration, field))
-			return error_new("its format has a field without a name");
+			return error_new("its format in tracefs has a field without a name");
 		if (field->kind >= FORMAT_DATA_LOC && field->size != sizeof(uint32_t))
-			return error_new("its format has a location that is not of 32 bits");
+			return error_new("its format in tracefs has a location that is not of 32 "
+					 "bits");
 	}
-	return ret->id ? NULL : error_new("its format has no id");
+	return ret->id ? NULL : error_new("its format in tracefs has no id");
 }
 
 struct error *format_read(int tracefs_fd, const char *system, const char *name,
@@ -137,7 +138,7 @@ struct error *format_read(int tracefs_fd, const char *system, const char *name,
 	scoped_free char *path = xasprintf("events/%s/%s/format", system, name);
 	scoped_text struct text text = { 0 };
 	int code = file_read(tracefs_fd, path, MIB, &text);
-	return code ? error_os(code, "cannot read its format") :
+	return code ? error_os(code, "cannot read its format in tracefs") :
 		      format_parse((char *)text_string(&text), ret);
 }
 

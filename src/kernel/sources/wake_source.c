@@ -221,7 +221,7 @@ struct error *wake_source_attach(struct hooks *hooks, struct kernel_event *event
 	int map_fd = bpf_map_create(BPF_MAP_TYPE_PERCPU_ARRAY, "weft_interrupts", sizeof(uint32_t),
 				    sizeof(struct interrupt_state), 1, NULL);
 	if (map_fd < 0)
-		return error_os(errno, "cannot create memory in the kernel");
+		return error_os(errno, "cannot create the eBPF map that tracks interrupts");
 	hooks_own_fd(hooks, map_fd);
 	fetch->finish_args[0] = map_fd;
 

@@ -115,8 +115,9 @@ struct error *saved_overflow_create(size_t size_max, int *ret_fd)
 	size_t rows = MIN(OVERFLOW_ROWS_MAX, OVERFLOW_TABLE_SIZE / size_max);
 	*ret_fd = bpf_map_create(BPF_MAP_TYPE_HASH, "weft_kept", sizeof(uint64_t), size_max,
 				 size_max > SAVED_INLINE_SIZE ? rows : 1, NULL);
-	return *ret_fd < 0 ? error_os(errno, "cannot create a table of strings in the kernel") :
-			     NULL;
+	return *ret_fd < 0 ?
+		       error_os(errno, "cannot create the eBPF map for system calls' strings") :
+		       NULL;
 }
 
 static void emit_overflow_call(struct assembly *code, int overflow_fd, enum bpf_func_id helper)
