@@ -208,7 +208,7 @@ struct error *probes_attach(struct hooks *hooks, struct event_site *sites, size_
 {
 	struct builder builder = { .hooks = hooks,
 				   .may_use_fexit = !fexit_could_deadlock(sites, count),
-				   .block = { &builder.gen, &hooks->calls } };
+				   .block = { .gen = &builder.gen, .calls = &hooks->calls } };
 	struct error *err = create_table(hooks, sites, count);
 	for (int in_files = 0; in_files <= 1; in_files++) {
 		for (struct event_site *site = sites; site < sites + count && !err; site++) {
