@@ -12,8 +12,8 @@ foreach directory : [
   'control/notifyd', 'control/session', 'count', 'ctf/common', 'ctf/read', 'ctf/sidecar',
   'ctf/write', 'event', 'kernel', 'kernel/attach', 'kernel/sources', 'kernel/sources/probe',
   'kernel/sources/syscall', 'output', 'probe', 'record', 'record/common', 'record/kernel',
-  'record/user', 'rule', 'runtime/event', 'runtime/filter', 'runtime/libweft', 'runtime/shm',
-  'sink', 'symbolize', 'target', 'trigger',
+  'record/state', 'record/user', 'rule', 'runtime/event', 'runtime/filter', 'runtime/libweft',
+  'runtime/shm', 'sink', 'symbolize', 'target', 'trigger',
 ]
   subdir(directory)
 endforeach

@@ -9,7 +9,7 @@
 #include "target/command.h"
 
 /* How long a command gets to end after a signal. What it does meanwhile is recorded. */
-#define GRACE (2 * NS_PER_S)
+#define GRACE_PERIOD (2 * NS_PER_S)
 
 /* That weft was started with. Signals stay blocked from the first run on. */
 static sigset_t original_mask;
@@ -83,7 +83,8 @@ static void read_signals(struct foreground *run)
 		if (run->command.pid && info.ssi_code != SI_KERNEL)
 			kill(run->command.pid, (int)info.ssi_signo);
 		bool waits = run->command.pid && !run->stop_signal;
-		run->deadline = waits ? MIN(run->deadline, clock_ns(CLOCK_MONOTONIC) + GRACE) : 0;
+		run->deadline =
+			waits ? MIN(run->deadline, clock_ns(CLOCK_MONOTONIC) + GRACE_PERIOD) : 0;
 		run->stop_signal = (int)info.ssi_signo;
 	}
 }
@@ -112,7 +113,8 @@ void foreground_wait(struct foreground *run, uint64_t until)
 static bool has_ended(const struct foreground *run)
 {
 	bool awaits_descendants = traces_command(run) && run->command.has_children;
-	return clock_ns(CLOCK_MONOTONIC) >= run->deadline || recorder_is_over(run->recorders[0]) ||
+	return clock_ns(CLOCK_MONOTONIC) >= run->deadline ||
+	       recorder_scope_has_ended(run->recorders[0]) ||
 	       (run->options[0]->scope.command && !run->command.pid && !awaits_descendants);
 }
 
@@ -121,7 +123,7 @@ bool foreground_step(struct foreground *run, uint64_t until)
 	if (!has_ended(run))
 		await(run, true, MIN(MIN(run->next_work, until), run->deadline));
 	// Nothing tells how the processes of a -p ended.
-	if (recorder_is_over(run->recorders[0]))
+	if (recorder_scope_has_ended(run->recorders[0]))
 		mark_killing(run);
 	if (has_ended(run))
 		return false;
@@ -140,7 +142,7 @@ static struct error *admit_command(void *argument, pid_t pid,
 	struct foreground *run = argument;
 	struct error *err = run->prepare ? run->prepare(run->argument, pid) : NULL;
 	for (size_t i = 0; i < COMMAND_RECORDERS_MAX && run->recorders[i] && !err; i++)
-		err = recorder_admit(run->recorders[i], pid, &ret[i]);
+		err = recorder_admit_command(run->recorders[i], pid, &ret[i]);
 	return err;
 }
 
@@ -172,7 +174,7 @@ struct error *foreground_begin(struct foreground *run)
 				      traces_command(run) ? run->command.uid : geteuid(), run->warn,
 				      &run->recorders[i]);
 		if (!err && traces_command(run))
-			command_enlist(&run->command, recorder_id(run->recorders[i]));
+			command_add_recorder(&run->command, recorder_id(run->recorders[i]));
 	}
 	if (!err && run->prepare && !traces_command(run))
 		err = run->prepare(run->argument, 0);
@@ -205,7 +207,7 @@ static int end_command(struct foreground *run)
 	if (run->stop_signal)
 		return 128 + run->stop_signal;
 	kill(run->command.pid, SIGTERM);
-	run->deadline = clock_ns(CLOCK_MONOTONIC) + GRACE;
+	run->deadline = clock_ns(CLOCK_MONOTONIC) + GRACE_PERIOD;
 	while (run->command.pid && clock_ns(CLOCK_MONOTONIC) < run->deadline)
 		await(run, false, run->deadline);
 	return 0;

@@ -258,7 +258,8 @@ void recorder_destroy(struct recorder *recorder)
 	free(recorder);
 }
 
-struct error *recorder_admit(struct recorder *recorder, pid_t command, struct scope_gate *ret)
+struct error *recorder_admit_command(struct recorder *recorder, pid_t command,
+				     struct scope_gate *ret)
 {
 	*ret = (struct scope_gate){ 0 };
 	// Where the kernel allows it, it knows more than applications can tell.
@@ -294,14 +295,14 @@ int recorder_fd(const struct recorder *recorder)
 	return recorder->poll_fd;
 }
 
-bool recorder_is_over(const struct recorder *recorder)
+bool recorder_scope_has_ended(const struct recorder *recorder)
 {
-	return recorder->tracker && process_tracker_is_over(recorder->tracker);
+	return recorder->tracker && process_tracker_scope_has_ended(recorder->tracker);
 }
 
 void recorder_tell_of_trouble(struct recorder *recorder)
 {
-	if (recorder->recording.symbolizer.spaces.is_crowded && !recorder->told_of_crowd) {
+	if (recorder->recording.symbolizer.spaces.lacks_descriptors && !recorder->told_of_crowd) {
 		recorder->told_of_crowd = true;
 		recorder->recording.warn(error_new("too many programs and libraries are open, so "
 						   "some stacks are incomplete; raise 'ulimit "
@@ -359,7 +360,7 @@ void recorder_drain(struct recorder *recorder, bool scan, bool thorough)
 	recorder->next_kernel_drain = pause == UINT64_MAX ? pause :
 							    clock_ns(CLOCK_MONOTONIC) + pause;
 	if (recorder->recording.rules->mode == RECORDER_NOTIFIES &&
-	    recorder->recording.symbolizer.later_count)
+	    recorder->recording.symbolizer.deferred_count)
 		symbolizer_complete(&recorder->recording.symbolizer);
 	if (sweeps)
 		state_sweep_finish(recorder);
@@ -426,7 +427,7 @@ uint64_t recorder_work(struct recorder *recorder)
 	if (now >= recorder->next_process_poll) {
 		recorder_poll_processes(recorder);
 		// An orphan that the census missed may have announced itself in the meantime.
-		if (recorder_is_over(recorder))
+		if (recorder_scope_has_ended(recorder))
 			recorder_drain(recorder, true, true);
 	}
 	return MIN(MIN(MIN(recorder->next_drain, next_look), recorder->next_process_poll),
@@ -488,7 +489,7 @@ static bool await_writers(const struct recorder *recorder, bool processes_remain
 {
 	bool frees = processes_remain && recorder->traces_applications;
 	if (frees)
-		geometry_visit_cpus(&recorder->recording.desc.geometry);
+		await_restartable_sequences(&recorder->recording.desc.geometry);
 	return frees;
 }
 

@@ -21,7 +21,8 @@ void recorder_destroy(struct recorder *recorder);
  * In a COMMAND scope, takes the child that is about to exec. The gate, if it has a word, is for the
  * child to open.
  */
-struct error *recorder_admit(struct recorder *recorder, pid_t command, struct scope_gate *ret);
+struct error *recorder_admit_command(struct recorder *recorder, pid_t command,
+				     struct scope_gate *ret);
 
 uint64_t recorder_id(const struct recorder *recorder);
 struct output *recorder_output(const struct recorder *recorder);
@@ -32,7 +33,7 @@ bool recorder_has_gaps(const struct recorder *recorder);
 int recorder_fd(const struct recorder *recorder);
 uint64_t recorder_work(struct recorder *recorder);
 /* Whether all the processes of a -p scope have ended. */
-bool recorder_is_over(const struct recorder *recorder);
+bool recorder_scope_has_ended(const struct recorder *recorder);
 
 /* Of one that notifies: up to this time, its reader has had all that happened before any event that
  * it has. */

@@ -21,7 +21,7 @@ struct recovery {
 };
 
 /* What the killed recorder had written. */
-struct estate {
+struct old_trace {
 	struct map written; /* the last trailer of each ring */
 	uint64_t last_time; /* of any packet */
 	bool is_found;
@@ -29,9 +29,9 @@ struct estate {
 
 static const struct rules no_rules;
 
-static void mend_stream(struct estate *estate, int fd)
+static void repair_stream(struct old_trace *old_trace, int fd)
 {
-	struct map *written = &estate->written;
+	struct map *written = &old_trace->written;
 	struct ctf_packet packet;
 	struct ctf_trailer trailer;
 	off_t end = 0;
@@ -41,7 +41,7 @@ static void mend_stream(struct estate *estate, int fd)
 			map_put(written, trailer.ring, last = xcalloc(1, sizeof(*last)));
 		last->position = MAX(last->position, trailer.position);
 		last->lost = MAX(last->lost, trailer.lost);
-		estate->last_time = MAX(estate->last_time, packet.timestamp_end);
+		old_trace->last_time = MAX(old_trace->last_time, packet.timestamp_end);
 	}
 	// By now the path may lead anywhere, so only what begins as a packet does is cut off.
 	uint32_t magic = CTF_PACKET_MAGIC, found = magic;
@@ -52,10 +52,10 @@ static void mend_stream(struct estate *estate, int fd)
 		(void)!ftruncate(fd, end);
 }
 
-static void mend_trace(void *argument, const char *path)
+static void repair_trace(void *argument, const char *path)
 {
-	struct estate *estate = argument;
-	estate->is_found = true;
+	struct old_trace *old_trace = argument;
+	old_trace->is_found = true;
 	scoped_dir DIR *listing = dir_open(AT_FDCWD, path);
 	for (const char *name; (name = dir_next(listing));) {
 		size_t size;
@@ -65,7 +65,7 @@ static void mend_trace(void *argument, const char *path)
 			fd = openat(dirfd(listing), name,
 				    O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 		if (fd >= 0 && strcmp(name, CTF_METADATA_FILE) != 0)
-			mend_stream(estate, fd);
+			repair_stream(old_trace, fd);
 	}
 }
 
@@ -80,8 +80,8 @@ static struct error *enter_run_directory(struct recovery *recovery)
 					  &recovery->rundir);
 }
 
-static struct error *inherit(struct recovery *recovery, const struct manifest *manifest,
-			     struct output *output, warning_handler *warn)
+static struct error *restore_recording(struct recovery *recovery, const struct manifest *manifest,
+				       struct output *output, warning_handler *warn)
 {
 	struct recording *recording = &recovery->recording;
 	// A will does not say whether applications wait for room, and a needless wake-up is
@@ -110,11 +110,11 @@ static struct error *recover_one(const struct manifest *manifest, struct output 
 				 struct map *written, warning_handler *warn)
 {
 	scoped_free struct recovery *recovery = xcalloc(1, sizeof(*recovery));
-	struct error *err = inherit(recovery, manifest, output, warn);
+	struct error *err = restore_recording(recovery, manifest, output, warn);
 	if (err)
 		return err;
 	rundir_close(recovery->rundir);
-	geometry_visit_cpus(&manifest->geometry);
+	await_restartable_sequences(&manifest->geometry);
 	rundir_visit_buffer_readers(recovery->rundir, buffer_reader_recover, written);
 	symbolizer_complete(&recovery->recording.symbolizer);
 	output_settle(output, 0);
@@ -145,31 +145,31 @@ struct error *recover(const struct manifest *manifests, size_t count, const char
 		      warning_handler *warn, struct recovered *ret)
 {
 	// First, since the new trace may be where that one was.
-	struct estate estate = { 0 };
+	struct old_trace old_trace = { 0 };
 	if (*manifests->path && !manifests->is_path_reused)
-		traces_visit(manifests->path, mend_trace, &estate);
+		traces_visit(manifests->path, repair_trace, &old_trace);
 	struct output *output = NULL;
 	struct error *err =
 		output_create(&(struct output_options){ .path = path,
 							.recording_id = manifests->recording_id,
-							.continues_at = estate.last_time,
+							.continues_at = old_trace.last_time,
 							.observer = &manifest_observer },
 			      geteuid(), &manifests->contexts, manifests->start,
 			      manifests->epoch_offset, &output);
 	if (!err)
 		restore_pauses(output, &manifests->progress);
 	for (size_t i = 0; i < count && !err; i++)
-		err = recover_one(&manifests[i], output, &estate.written, warn);
-	map_destroy(&estate.written, free);
+		err = recover_one(&manifests[i], output, &old_trace.written, warn);
+	map_destroy(&old_trace.written, free);
 	if (!output)
 		return err;
-	if (*manifests->path && !estate.is_found)
+	if (*manifests->path && !old_trace.is_found)
 		warn(error_new("its trace is no longer in '%s', so that is not mended, and the new "
 			       "one may repeat some of its events",
 			       manifests->path));
 	error_keep(&err, output_finish(output, manifests->progress.alive_at));
 	*ret = (struct recovered){ xstrdup(output_path(output)), output_totals(output),
-				   estate.is_found,
+				   old_trace.is_found,
 				   (int64_t)output_end_time(output) + manifests->epoch_offset };
 	output_destroy(output);
 	return err;

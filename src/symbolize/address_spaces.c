@@ -22,7 +22,7 @@ enum { REGIONS_MAX = 4096, REPORTED_MAX = 1 << 16 };
 enum { UNSEEN_MAX = 4096 };
 
 /* What a process id has stood for. Later regions hide earlier ones. */
-struct space {
+struct address_space {
 	struct region *regions;
 	size_t count;
 	bool has_hidden;
@@ -33,7 +33,7 @@ struct space {
 	uint64_t began;	  /* its latest program */
 	uint64_t program; /* what that one calls itself */
 	uint64_t ended;	  /* when it was found to be gone, or 0 */
-	uint64_t looked;
+	uint64_t maps_read_at;
 	uint64_t alias;
 	uint32_t pid;
 	char name[NAME_SIZE]; /* or empty */
@@ -47,7 +47,7 @@ static void region_destroy(struct region *region)
 
 static void space_destroy(void *pointer)
 {
-	struct space *space = pointer;
+	struct address_space *space = pointer;
 	for (size_t i = 0; i < space->count; i++)
 		region_destroy(&space->regions[i]);
 	free(space->regions);
@@ -65,14 +65,14 @@ void address_spaces_destroy(struct address_spaces *spaces)
 	objects_destroy(&spaces->objects);
 }
 
-static uint64_t now_in(const struct address_spaces *spaces)
+static uint64_t read_clock(const struct address_spaces *spaces)
 {
 	return clock_ns(CLOCK_MONOTONIC) - spaces->clock_offset;
 }
 
-static struct space *space_in(struct map *by_pid, uint64_t key)
+static struct address_space *get_or_add_space(struct map *by_pid, uint64_t key)
 {
-	struct space *space = map_get(by_pid, key);
+	struct address_space *space = map_get(by_pid, key);
 	if (!space)
 		map_put(by_pid, key, space = xcalloc(1, sizeof(*space)));
 	return space;
@@ -84,7 +84,8 @@ static inline bool region_has(const struct region *region, uint64_t time, uint64
 	       time >= region->since && time < region->until;
 }
 
-static struct region *find_region(const struct space *space, uint64_t time, uint64_t address)
+static struct region *find_region(const struct address_space *space, uint64_t time,
+				  uint64_t address)
 {
 	for (size_t i = space ? space->count : 0; i-- > 0;)
 		if (region_has(&space->regions[i], time, address))
@@ -93,7 +94,7 @@ static struct region *find_region(const struct space *space, uint64_t time, uint
 }
 
 /* It borrows the path, and ends the regions that it covers. */
-static void add_region(struct space *space, struct region region)
+static void add_region(struct address_space *space, struct region region)
 {
 	for (struct region *old = space->regions; old < space->regions + space->count; old++) {
 		if (old->until == UINT64_MAX && old->file.start >= region.file.start &&
@@ -114,7 +115,7 @@ static void add_region(struct space *space, struct region region)
 
 /* One that was there at some moment is taken to have been since the program began, unless another
  * was. */
-static void add_sighting(struct space *space, struct region region)
+static void add_sighting(struct address_space *space, struct region region)
 {
 	region.since = space->began;
 	for (const struct region *old = space->regions; old < space->regions + space->count;
@@ -131,13 +132,13 @@ static void add_sighting(struct space *space, struct region region)
 	add_region(space, region);
 }
 
-static void begin_anew(struct space *space, uint64_t time)
+static void begin_program(struct address_space *space, uint64_t time)
 {
 	for (struct region *region = space->regions; region < space->regions + space->count;
 	     region++)
 		region->until = MIN(region->until, time);
 	space->began = time;
-	space->ended = space->looked = 0;
+	space->ended = space->maps_read_at = 0;
 	space->is_whole = false;
 }
 
@@ -145,13 +146,13 @@ static void take_sideband_record(struct address_spaces *spaces,
 				 const struct sideband_record *record)
 {
 	if (record->kind == SIDEBAND_RECORD_LOST) {
-		spaces->lost_until = now_in(spaces);
+		spaces->lost_until = read_clock(spaces);
 		// Any of them may have executed another program.
-		map_for_each (struct space, space, &spaces->by_pid)
-			begin_anew(space, record->time);
+		map_for_each (struct address_space, space, &spaces->by_pid)
+			begin_program(space, record->time);
 		return;
 	}
-	struct space *space = space_in(&spaces->by_pid, record->pid);
+	struct address_space *space = get_or_add_space(&spaces->by_pid, record->pid);
 	space->pid = record->pid;
 	if (record->kind == SIDEBAND_RECORD_MAPPED)
 		add_region(space, (struct region){ { record->start, record->end, record->offset,
@@ -161,11 +162,11 @@ static void take_sideband_record(struct address_spaces *spaces,
 						   record->time,
 						   .since = record->time });
 	else
-		begin_anew(space, record->time);
-	const struct space *parent = record->kind == SIDEBAND_RECORD_FORKED &&
-						     record->parent != record->pid ?
-					     map_get(&spaces->by_pid, record->parent) :
-					     NULL;
+		begin_program(space, record->time);
+	const struct address_space *parent = record->kind == SIDEBAND_RECORD_FORKED &&
+							     record->parent != record->pid ?
+						     map_get(&spaces->by_pid, record->parent) :
+						     NULL;
 	if (parent || record->kind == SIDEBAND_RECORD_EXECUTED) {
 		snprintf(space->name, sizeof(space->name), "%s",
 			 parent ? parent->name : record->path);
@@ -183,12 +184,12 @@ static void take_sideband_record(struct address_spaces *spaces,
 
 void address_spaces_read_sideband(struct address_spaces *spaces)
 {
-	spaces->read_at = now_in(spaces);
+	spaces->sideband_read_at = read_clock(spaces);
 	size_t count;
 	scoped_free struct sideband_record *records = sideband_read(&spaces->sideband, &count);
 	uint64_t lost_from = 0;
 	for (size_t i = 0; i < count; i++) {
-		spaces->edition++;
+		spaces->revision++;
 		lost_from = records[i].kind == SIDEBAND_RECORD_LOST ? records[i].time : lost_from;
 		take_sideband_record(spaces, &records[i]);
 		free(records[i].path);
@@ -196,9 +197,9 @@ void address_spaces_read_sideband(struct address_spaces *spaces)
 	if (!lost_from)
 		return;
 	// A program that began during the loss may have been replaced during it too.
-	map_for_each (struct space, space, &spaces->by_pid)
+	map_for_each (struct address_space, space, &spaces->by_pid)
 		if (space->began > lost_from)
-			begin_anew(space, spaces->lost_until);
+			begin_program(space, spaces->lost_until);
 }
 
 static uint64_t process_of(uint64_t writer)
@@ -226,7 +227,7 @@ static bool learn_alias(struct address_spaces *spaces, uint32_t pid)
 	struct process process;
 	if (!process_read(pid, &process))
 		return false;
-	struct space *space = space_in(&spaces->by_pid, pid);
+	struct address_space *space = get_or_add_space(&spaces->by_pid, pid);
 	space->pid = pid;
 	space->alias = writer_make(process.published.pid, 0, process.published.pid_ns);
 	map_put(&spaces->aliases, space->alias, (void *)(uintptr_t)pid);
@@ -275,11 +276,11 @@ void address_spaces_add_reported(struct address_spaces *spaces, uid_t uid,
 	if (spaces->reported.count == REPORTED_MAX || !writer_pid(entry->writer) ||
 	    (int64_t)entry->end < 0)
 		return;
-	spaces->edition++;
-	struct space *space = space_in(&spaces->reported,
-				       reported_key(reporter_number(spaces, uid), entry->writer));
+	spaces->revision++;
+	struct address_space *space = get_or_add_space(
+		&spaces->reported, reported_key(reporter_number(spaces, uid), entry->writer));
 	if (space->program != entry->began) {
-		begin_anew(space, space->program ? entry->time : 0);
+		begin_program(space, space->program ? entry->time : 0);
 		// A new container can have the ids of one that has ended.
 		space->alias = process_of(entry->writer);
 		if (!is_alive(known_pid(spaces, entry->writer, 0)))
@@ -299,26 +300,26 @@ void address_spaces_add_reported(struct address_spaces *spaces, uid_t uid,
 	add_sighting(space, region);
 }
 
-static void look_at(struct address_spaces *spaces, uint32_t pid)
+static void read_proc_maps(struct address_spaces *spaces, uint32_t pid)
 {
 	scoped(mapped_files_destroy) struct mapped_files files;
 	error_destroy(mapped_files_read(pid, &files));
 	// If it has executed another program meanwhile, these are that one's.
 	address_spaces_read_sideband(spaces);
-	struct space *space = space_in(&spaces->by_pid, pid);
+	struct address_space *space = get_or_add_space(&spaces->by_pid, pid);
 	space->pid = pid;
-	space->looked = spaces->read_at;
+	space->maps_read_at = spaces->sideband_read_at;
 	space->is_whole |= files.count > 0;
-	spaces->edition++;
+	spaces->revision++;
 	for (size_t i = 0; i < files.count; i++)
 		add_sighting(space, (struct region){ files.items[i], .reporter = REPORTED_BY_KERNEL,
-						     .seen = space->looked });
+						     .seen = space->maps_read_at });
 }
 
 /* The files that will be out of reach once the process has ended. */
-static void open_fleeting(struct address_spaces *spaces, uint32_t pid)
+static void open_transient_files(struct address_spaces *spaces, uint32_t pid)
 {
-	const struct space *space = map_get(&spaces->by_pid, pid);
+	const struct address_space *space = map_get(&spaces->by_pid, pid);
 	bool is_elsewhere = proc_namespace(pid, "mnt") != proc_namespace(0, "mnt");
 	for (struct region *region = space->regions; region < space->regions + space->count;
 	     region++)
@@ -346,38 +347,38 @@ struct error *address_spaces_follow(struct address_spaces *spaces, const struct 
 	if (!pids)
 		add_ids("/proc", &found);
 	for (size_t i = 0; i < (pids ? pids : &found)->count; i++)
-		look_at(spaces, (pids ? pids : &found)->items[i]);
+		read_proc_maps(spaces, (pids ? pids : &found)->items[i]);
 	for (size_t i = 0; pids && i < pids->count; i++)
-		open_fleeting(spaces, pids->items[i]);
+		open_transient_files(spaces, pids->items[i]);
 	free(found.items);
 	return err;
 }
 
 /* A loss in the sideband ends every region, and a process may be gone before the next snapshot. */
-static void look_after_loss(struct address_spaces *spaces)
+static void read_maps_after_loss(struct address_spaces *spaces)
 {
 	struct numbers pids = { 0 };
-	map_for_each (struct space, space, &spaces->by_pid)
-		if (!space->is_whole && !space->looked && !space->ended)
+	map_for_each (struct address_space, space, &spaces->by_pid)
+		if (!space->is_whole && !space->maps_read_at && !space->ended)
 			*array_push(pids.items, pids.count) = space->pid;
 	for (size_t i = 0; i < pids.count; i++)
-		look_at(spaces, pids.items[i]);
+		read_proc_maps(spaces, pids.items[i]);
 	free(pids.items);
 }
 
 void address_spaces_hold_files(struct address_spaces *spaces)
 {
 	if (spaces->lost_until)
-		look_after_loss(spaces);
+		read_maps_after_loss(spaces);
 	const struct map *all[] = { &spaces->by_pid, &spaces->reported };
 	for (size_t i = 0; i < COUNT_OF(all); i++)
-		map_for_each (struct space, space, all[i])
+		map_for_each (struct address_space, space, all[i])
 			for (size_t j = 0; j < space->count; j++)
 				if (!space->regions[j].is_held && !space->regions[j].is_opened)
 					region_hold(&space->regions[j], spaces, space->pid);
 }
 
-static size_t count_droppable(const struct space *space)
+static size_t count_droppable(const struct address_space *space)
 {
 	size_t count = 0;
 	for (size_t i = 0; i < space->count; i++)
@@ -390,11 +391,11 @@ size_t address_spaces_find_ended(struct address_spaces *spaces)
 	const struct map *all[] = { &spaces->by_pid, &spaces->reported };
 	size_t count = 0;
 	for (size_t i = 0; i < COUNT_OF(all); i++) {
-		map_for_each (struct space, space, all[i]) {
+		map_for_each (struct address_space, space, all[i]) {
 			bool lives = space->is_unseen ?
 					     space->is_active || all[i]->count <= UNSEEN_MAX :
 					     is_alive(space->pid);
-			space->ended = lives ? 0 : space->ended ? space->ended : now_in(spaces);
+			space->ended = lives ? 0 : space->ended ? space->ended : read_clock(spaces);
 			space->is_active = false;
 			count += count_droppable(space);
 		}
@@ -402,7 +403,7 @@ size_t address_spaces_find_ended(struct address_spaces *spaces)
 	return count;
 }
 
-static void keep_regions(struct space *space, const struct ring_writer *user)
+static void keep_regions(struct address_space *space, const struct ring_writer *user)
 {
 	if (!space)
 		return;
@@ -423,7 +424,7 @@ void address_spaces_keep(struct address_spaces *spaces, const struct ring_writer
 			     user);
 }
 
-static void sweep_regions(struct space *space, uint64_t horizon)
+static void sweep_regions(struct address_space *space, uint64_t horizon)
 {
 	size_t kept = 0;
 	for (struct region *region = space->regions; region < space->regions + space->count;
@@ -444,7 +445,7 @@ static size_t sweep_spaces(struct address_spaces *spaces, struct map *by_pid, ui
 	struct map kept = { 0 };
 	size_t count = 0;
 	for (size_t i = 0; i < by_pid->capacity; i++) {
-		struct space *space = by_pid->entries[i].value;
+		struct address_space *space = by_pid->entries[i].value;
 		if (space && space->ended && space->ended <= horizon && !space->is_kept) {
 			// Another process may have the alias by now.
 			if (((uintptr_t)map_get(&spaces->aliases, space->alias) & INT32_MAX) ==
@@ -465,7 +466,7 @@ static size_t sweep_spaces(struct address_spaces *spaces, struct map *by_pid, ui
 
 size_t address_spaces_sweep(struct address_spaces *spaces, uint64_t horizon)
 {
-	spaces->edition++;
+	spaces->revision++;
 	size_t count = sweep_spaces(spaces, &spaces->by_pid, horizon) +
 		       sweep_spaces(spaces, &spaces->reported, horizon);
 	held_files_sweep(&spaces->held_files);
@@ -479,7 +480,7 @@ void address_spaces_list_objects(const struct address_spaces *spaces, struct map
 {
 	const struct map *all[] = { &spaces->by_pid, &spaces->reported };
 	for (size_t i = 0; i < COUNT_OF(all); i++)
-		map_for_each (struct space, space, all[i])
+		map_for_each (struct address_space, space, all[i])
 			for (size_t j = 0; j < space->count; j++)
 				if (space->regions[j].object)
 					map_put(objects, (uintptr_t)space->regions[j].object,
@@ -489,12 +490,12 @@ void address_spaces_list_objects(const struct address_spaces *spaces, struct map
 struct address_space_view address_space_at(struct address_spaces *spaces, uint64_t writer,
 					   uid_t reporter, uint32_t machine_pid, uint64_t time)
 {
-	if (time >= spaces->read_at)
+	if (time >= spaces->sideband_read_at)
 		address_spaces_read_sideband(spaces);
 	uint32_t pid = find_pid(spaces, writer, machine_pid);
 	uint32_t number = reporter_number(spaces, reporter);
-	struct space *reported = number ? map_get(&spaces->reported, reported_key(number, writer)) :
-					  NULL;
+	struct address_space *reported =
+		number ? map_get(&spaces->reported, reported_key(number, writer)) : NULL;
 	if (reported)
 		reported->is_active = true;
 	return (struct address_space_view){ spaces,
@@ -507,22 +508,22 @@ struct address_space_view address_space_at(struct address_spaces *spaces, uint64
 					    .reporter_number = number };
 }
 
-bool address_spaces_may_lack_regions(const struct address_space_view *view)
+bool address_space_may_lack_regions(const struct address_space_view *view)
 {
 	const struct address_spaces *spaces = view->spaces;
-	if (!spaces->sideband.ring_count || !view->seen)
+	if (!spaces->sideband.ring_count || !view->observed)
 		return true;
-	return view->time < view->seen->began ? view->time <= spaces->lost_until :
-						!view->seen->is_whole;
+	return view->time < view->observed->began ? view->time <= spaces->lost_until :
+						    !view->observed->is_whole;
 }
 
-bool address_spaces_name_process(struct address_spaces *spaces, uint64_t writer, uint64_t time,
+bool address_spaces_process_name(struct address_spaces *spaces, uint64_t writer, uint64_t time,
 				 char ret[NAME_SIZE])
 {
 	struct address_space_view view =
 		address_space_at(spaces, writer, REPORTED_BY_KERNEL, 0, time);
-	bool is_known = view.seen && *view.seen->name && view.seen->began <= time;
-	scoped_free char *name = is_known ? xstrdup(view.seen->name) :
+	bool is_known = view.observed && *view.observed->name && view.observed->began <= time;
+	scoped_free char *name = is_known ? xstrdup(view.observed->name) :
 				 view.pid ? file_read_system("/proc/%u/comm", view.pid) :
 					    NULL;
 	if (name)
@@ -533,22 +534,24 @@ bool address_spaces_name_process(struct address_spaces *spaces, uint64_t writer,
 static struct region *search(struct address_space_view *view, uint64_t address)
 {
 	bool is_followed = view->spaces->sideband.ring_count;
-	struct space *space = is_followed ? view->seen : view->reported;
+	struct address_space *space = is_followed ? view->observed : view->reported;
 	struct region *region = find_region(space, view->time, address);
 	if (!region)
-		region = find_region(space = is_followed ? view->reported : view->seen, view->time,
-				     address);
+		region = find_region(space = is_followed ? view->reported : view->observed,
+				     view->time, address);
 	if (!region && view->pid &&
-	    (!view->seen || (view->time >= view->seen->began && view->seen->looked < view->time))) {
-		look_at(view->spaces, view->pid);
-		region = find_region(space = view->seen = map_get(&view->spaces->by_pid, view->pid),
+	    (!view->observed ||
+	     (view->time >= view->observed->began && view->observed->maps_read_at < view->time))) {
+		read_proc_maps(view->spaces, view->pid);
+		region = find_region(space = view->observed =
+					     map_get(&view->spaces->by_pid, view->pid),
 				     view->time, address);
 	}
 	view->latest = region && !space->has_hidden ? region : NULL;
 	return region;
 }
 
-struct region *address_spaces_find(struct address_space_view *view, uint64_t address)
+struct region *address_space_find_region(struct address_space_view *view, uint64_t address)
 {
 	struct region *region = view->latest && region_has(view->latest, view->time, address) ?
 					view->latest :

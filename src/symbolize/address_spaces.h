@@ -37,11 +37,11 @@ struct address_spaces {
 
 	struct objects objects;
 	struct map held_files;
-	bool is_crowded; /* a file was not opened, for want of descriptors */
+	bool lacks_descriptors; /* a file was not opened, for want of descriptors */
 	struct sideband sideband;
-	uint64_t read_at;
+	uint64_t sideband_read_at;
 	uint64_t lost_until; /* the sideband has lost records, of which none was later; or 0 */
-	uint64_t edition;    /* rises whenever a region comes or goes */
+	uint64_t revision;   /* rises whenever a region comes or goes */
 	struct map by_pid;   /* by our id of a process */
 	struct map reported; /* by a user and a writer */
 	struct map aliases;  /* our ids, by a writer of another namespace */
@@ -76,7 +76,7 @@ struct address_space_view {
 	uint64_t writer;
 	uint64_t time;
 	uint32_t pid; /* ours for it, or 0 */
-	struct space *seen, *reported;
+	struct address_space *observed, *reported;
 	struct region *latest;
 	uid_t reporter;
 	uint32_t reporter_number; /* among the users, or 0 for the kernel */
@@ -86,13 +86,13 @@ struct address_space_view {
 struct address_space_view address_space_at(struct address_spaces *spaces, uint64_t writer,
 					   uid_t reporter, uint32_t machine_pid, uint64_t time);
 /* With its object opened, or NULL. It holds until the next call. */
-struct region *address_spaces_find(struct address_space_view *view, uint64_t address);
+struct region *address_space_find_region(struct address_space_view *view, uint64_t address);
 
 /* Whether the process may have had code at an address for which the atlas has no region. */
-bool address_spaces_may_lack_regions(const struct address_space_view *view);
+bool address_space_may_lack_regions(const struct address_space_view *view);
 
 /* Gives the name of a writer's process, if that can be had. */
-bool address_spaces_name_process(struct address_spaces *spaces, uint64_t writer, uint64_t time,
+bool address_spaces_process_name(struct address_spaces *spaces, uint64_t writer, uint64_t time,
 				 char ret[NAME_SIZE]);
 
 static inline bool region_is_generated(const struct region *region)

@@ -33,24 +33,31 @@ static bool is_unchanged(int fd, const struct region *region, bool is_still_mapp
 
 enum { NO_GROUP = 65534 };
 
-enum way { BY_HELD_FILE, BY_MAPPING, BY_ITS_ROOT, BY_OUR_ROOT, BY_PROGRAM, WAYS };
+enum open_method {
+	BY_HELD_FILE,
+	BY_MAPPING,
+	BY_PROCESS_ROOT,
+	BY_RECORDER_ROOT,
+	BY_PROGRAM,
+	OPEN_METHODS
+};
 
-static int open_by(enum way way, const struct region *region, uint32_t pid, int root_fd)
+static int open_by(enum open_method method, const struct region *region, uint32_t pid, int root_fd)
 {
-	if (way == BY_HELD_FILE)
+	if (method == BY_HELD_FILE)
 		return region->held ? fcntl(region->held->fd, F_DUPFD_CLOEXEC, 0) : -1;
-	scoped_free char *link = way == BY_PROGRAM ?
+	scoped_free char *link = method == BY_PROGRAM ?
 					 xasprintf("/proc/%u/exe", pid) :
 					 xasprintf("/proc/%u/map_files/%lx-%lx", pid,
 						   region->file.start, region->file.end);
-	bool by_path = way == BY_ITS_ROOT || way == BY_OUR_ROOT;
+	bool by_path = method == BY_PROCESS_ROOT || method == BY_RECORDER_ROOT;
 	const char *path = by_path ? region->file.path : link;
 	if (region->reporter == REPORTED_BY_KERNEL || region->reporter == geteuid())
-		return open_in_root(way == BY_ITS_ROOT ? root_fd : -1, path);
+		return open_in_root(method == BY_PROCESS_ROOT ? root_fd : -1, path);
 	struct process process;
 	bool is_reporters = pid && process_read(pid, &process) && process.uid == region->reporter;
 	return open_as_user(region->reporter, is_reporters ? process.gid : NO_GROUP,
-			    way == BY_ITS_ROOT ? root_fd : -1, path, "", R_OK);
+			    method == BY_PROCESS_ROOT ? root_fd : -1, path, "", R_OK);
 }
 
 static struct object *find_open(const struct objects *objects, const struct region *region,
@@ -77,14 +84,14 @@ static bool has_spare_descriptors(struct address_spaces *spaces)
 {
 	descriptors_raise_limit();
 	bool are_scarce = descriptors_are_scarce();
-	spaces->is_crowded |= are_scarce;
+	spaces->lacks_descriptors |= are_scarce;
 	return !are_scarce;
 }
 
 /* Whether the descriptor that a way gives is of the inode that is, or was, mapped. */
-static bool keeps_inode(enum way way)
+static bool keeps_inode(enum open_method method)
 {
-	return way != BY_ITS_ROOT && way != BY_OUR_ROOT;
+	return method != BY_PROCESS_ROOT && method != BY_RECORDER_ROOT;
 }
 
 static struct object *find_object(struct region *region, struct address_spaces *spaces,
@@ -104,9 +111,9 @@ static struct object *find_object(struct region *region, struct address_spaces *
 
 	uint64_t now = clock_ns(CLOCK_MONOTONIC) - spaces->clock_offset;
 	scoped_fd int root_fd = process_open_root(pid);
-	for (enum way way = 0; way < WAYS; way++) {
-		scoped_fd int fd = open_by(way, region, pid, root_fd);
-		bool is_same = fd >= 0 && is_unchanged(fd, region, keeps_inode(way), now);
+	for (enum open_method method = 0; method < OPEN_METHODS; method++) {
+		scoped_fd int fd = open_by(method, region, pid, root_fd);
+		bool is_same = fd >= 0 && is_unchanged(fd, region, keeps_inode(method), now);
 		if (fd < 0 || (!region->build_id.size && !is_same))
 			continue;
 		struct object *object = NULL;
@@ -157,9 +164,10 @@ void region_hold(struct region *region, struct address_spaces *spaces, uint32_t 
 		return;
 	uint64_t now = clock_ns(CLOCK_MONOTONIC) - spaces->clock_offset;
 	scoped_fd int root_fd = process_open_root(pid);
-	for (enum way way = BY_MAPPING; way < BY_PROGRAM && region->held->fd < 0; way++) {
-		scoped_fd int fd = open_by(way, region, pid, root_fd);
-		if (fd >= 0 && is_unchanged(fd, region, keeps_inode(way), now))
+	for (enum open_method method = BY_MAPPING; method < BY_PROGRAM && region->held->fd < 0;
+	     method++) {
+		scoped_fd int fd = open_by(method, region, pid, root_fd);
+		if (fd >= 0 && is_unchanged(fd, region, keeps_inode(method), now))
 			region->held->fd = take_fd(&fd);
 	}
 }

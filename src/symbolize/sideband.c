@@ -64,13 +64,13 @@ struct error *sideband_open(struct sideband *sideband, const struct numbers *thr
 			    uint32_t cpu_count, int poll_fd)
 {
 	enum { EVENTS_MAX = 2048 };
-	bool of_everyone = !threads ||
-			   (threads->count > 1 && threads->count * cpu_count > EVENTS_MAX);
+	bool is_system_wide = !threads ||
+			      (threads->count > 1 && threads->count * cpu_count > EVENTS_MAX);
 	int code = 0;
 	for (int cpu = 0; cpu < (int)cpu_count && !code; cpu++) {
 		int ring_fd = -1;
-		for (size_t i = 0; i < (of_everyone ? 1 : threads->count) && !code; i++)
-			code = follow(sideband, of_everyone ? -1 : (pid_t)threads->items[i], cpu,
+		for (size_t i = 0; i < (is_system_wide ? 1 : threads->count) && !code; i++)
+			code = follow(sideband, is_system_wide ? -1 : (pid_t)threads->items[i], cpu,
 				      poll_fd, &ring_fd);
 	}
 	if (code)

@@ -8,7 +8,7 @@
 #include "target/process.h"
 
 enum {
-	LATER_MAX = 1 << 16,
+	DEFERRED_MAX = 1 << 16,
 	KNOWN_FRAMES = 2048,
 	/* Of the addresses that a region, or the kernel, remembers. An application can make up any.
 	 */
@@ -20,7 +20,7 @@ enum {
 /* What has been done for an address. */
 static const char NAMED, NAMED_IN_FULL, OF_WEFT;
 
-struct later_name {
+struct deferred_name {
 	struct code_name name; /* whose strings are the object's */
 	struct object *object; /* or NULL for generated code */
 	uint64_t address;      /* of the instruction, in that */
@@ -34,7 +34,7 @@ void symbolizer_destroy(struct symbolizer *symbolizer)
 	address_spaces_destroy(&symbolizer->spaces);
 	symbol_table_destroy(&symbolizer->kallsyms);
 	map_destroy(&symbolizer->kernel_addresses, NULL);
-	free(symbolizer->later);
+	free(symbolizer->deferred);
 	free(symbolizer->known_frames);
 }
 
@@ -48,14 +48,14 @@ static void put_name(struct symbolizer *symbolizer, struct code_name name,
 	output_add_code_name(symbolizer->output, &name);
 }
 
-static void complete_in_object(struct symbolizer *symbolizer, struct later_name *later)
+static void complete_in_object(struct symbolizer *symbolizer, struct deferred_name *deferred)
 {
 	struct source_locations places;
-	lines_find(later->object, later->address, &places);
-	later->name.places = places.items;
-	later->name.place_count = places.count;
-	if (places.count && object_is_intact(later->object)) {
-		put_name(symbolizer, later->name, &later->object->build_id);
+	lines_find(deferred->object, deferred->address, &places);
+	deferred->name.places = places.items;
+	deferred->name.place_count = places.count;
+	if (places.count && object_is_intact(deferred->object)) {
+		put_name(symbolizer, deferred->name, &deferred->object->build_id);
 		symbolizer->lines_added++;
 	}
 	symbolizer->completed++;
@@ -67,23 +67,24 @@ static void destroy_table(void *table)
 	free(table);
 }
 
-static void complete_generated(struct symbolizer *symbolizer, struct later_name *later,
+static void complete_generated(struct symbolizer *symbolizer, struct deferred_name *deferred,
 			       struct map *tables)
 {
-	uint64_t process = writer_make(later->name.pid, later->reporter_number, later->name.pid_ns);
+	uint64_t process =
+		writer_make(deferred->name.pid, deferred->reporter_number, deferred->name.pid_ns);
 	struct symbol_table *table = map_get(tables, process);
 	if (!table) {
-		scoped_fd int root_fd = process_open_root(later->pid);
+		scoped_fd int root_fd = process_open_root(deferred->pid);
 		map_put(tables, process, table = xcalloc(1, sizeof(*table)));
-		if (root_fd >= 0 || later->name.pid_ns == process_own_pid_ns())
-			jit_symbols_read(root_fd, later->name.pid,
-					 (uid_t[]){ later->owner, later->name.user }, table);
+		if (root_fd >= 0 || deferred->name.pid_ns == process_own_pid_ns())
+			jit_symbols_read(root_fd, deferred->name.pid,
+					 (uid_t[]){ deferred->owner, deferred->name.user }, table);
 	}
-	const struct symbol *symbol = symbol_table_at(table, later->address);
+	const struct symbol *symbol = symbol_table_at(table, deferred->address);
 	if (symbol) {
-		later->name.function = symbol->name;
-		later->name.offset = later->name.address - symbol->address;
-		put_name(symbolizer, later->name, NULL);
+		deferred->name.function = symbol->name;
+		deferred->name.offset = deferred->name.address - symbol->address;
+		put_name(symbolizer, deferred->name, NULL);
 		symbolizer->lines_added++;
 	}
 	symbolizer->completed++;
@@ -92,16 +93,16 @@ static void complete_generated(struct symbolizer *symbolizer, struct later_name 
 void symbolizer_complete(struct symbolizer *symbolizer)
 {
 	struct map tables = { 0 };
-	for (struct later_name *later = symbolizer->later;
-	     later < symbolizer->later + symbolizer->later_count; later++) {
-		if (later->object)
-			complete_in_object(symbolizer, later);
+	for (struct deferred_name *deferred = symbolizer->deferred;
+	     deferred < symbolizer->deferred + symbolizer->deferred_count; deferred++) {
+		if (deferred->object)
+			complete_in_object(symbolizer, deferred);
 		else
-			complete_generated(symbolizer, later, &tables);
+			complete_generated(symbolizer, deferred, &tables);
 	}
 	map_destroy(&tables, destroy_table);
-	free(take_ptr(&symbolizer->later));
-	symbolizer->later_count = 0;
+	free(take_ptr(&symbolizer->deferred));
+	symbolizer->deferred_count = 0;
 	output_flush_sides(symbolizer->output);
 }
 
@@ -109,7 +110,7 @@ uint64_t symbolizer_owed_bytes(const struct symbolizer *symbolizer)
 {
 	enum { USUAL_LINE_SIZE = 200 };
 	// Code without debug information adds nothing.
-	return symbolizer->later_count * USUAL_LINE_SIZE * (symbolizer->lines_added + 1) /
+	return symbolizer->deferred_count * USUAL_LINE_SIZE * (symbolizer->lines_added + 1) /
 	       (symbolizer->completed + 1);
 }
 
@@ -118,14 +119,14 @@ static void close_unused_objects(struct symbolizer *symbolizer)
 	struct map used = { 0 };
 	address_spaces_list_objects(&symbolizer->spaces, &used);
 	size_t kept = 0;
-	for (struct later_name *later = symbolizer->later;
-	     later < symbolizer->later + symbolizer->later_count; later++) {
-		if (later->object && !map_get(&used, (uintptr_t)later->object))
-			complete_in_object(symbolizer, later);
+	for (struct deferred_name *deferred = symbolizer->deferred;
+	     deferred < symbolizer->deferred + symbolizer->deferred_count; deferred++) {
+		if (deferred->object && !map_get(&used, (uintptr_t)deferred->object))
+			complete_in_object(symbolizer, deferred);
 		else
-			symbolizer->later[kept++] = *later;
+			symbolizer->deferred[kept++] = *deferred;
 	}
-	symbolizer->later_count = kept;
+	symbolizer->deferred_count = kept;
 	objects_keep(&symbolizer->spaces.objects, &used);
 	map_destroy(&used, NULL);
 }
@@ -134,7 +135,8 @@ size_t symbolizer_sweep(struct symbolizer *symbolizer, uint64_t horizon)
 {
 	// The atlas has a new edition then, so no known frame outlives its object.
 	size_t kept = address_spaces_sweep(&symbolizer->spaces, horizon);
-	if (symbolizer->spaces.objects.count > SPARE_OBJECTS || symbolizer->spaces.is_crowded)
+	if (symbolizer->spaces.objects.count > SPARE_OBJECTS ||
+	    symbolizer->spaces.lacks_descriptors)
 		close_unused_objects(symbolizer);
 	return kept;
 }
@@ -191,10 +193,10 @@ static void name_in_region(struct symbolizer *symbolizer, const struct address_s
 
 	name.object = object ? object->path : name.object;
 	if (is_generated || (object && depth == &NAMED_IN_FULL))
-		*array_push(symbolizer->later, symbolizer->later_count) =
-			(struct later_name){ name,	object,	       instruction,
-					     view->pid, region->owner, view->reporter_number };
-	if (symbolizer->later_count == LATER_MAX)
+		*array_push(symbolizer->deferred, symbolizer->deferred_count) =
+			(struct deferred_name){ name,	   object,	  instruction,
+						view->pid, region->owner, view->reporter_number };
+	if (symbolizer->deferred_count == DEFERRED_MAX)
 		symbolizer_complete(symbolizer);
 }
 
@@ -260,8 +262,8 @@ static const char *name_in_kernel(struct symbolizer *symbolizer, uint64_t addres
 bool symbolizer_name(struct symbolizer *symbolizer, struct address_space_view *view,
 		     uint64_t address, bool is_return_address)
 {
-	struct region *region = is_kernel_address(address) ? NULL :
-							     address_spaces_find(view, address);
+	struct region *region =
+		is_kernel_address(address) ? NULL : address_space_find_region(view, address);
 	if (region)
 		name_in_region(symbolizer, view, region, address, is_return_address, &NAMED);
 	else if (is_kernel_address(address))
@@ -293,8 +295,8 @@ void symbolizer_take_kernel_stack(struct symbolizer *symbolizer, const uint64_t 
 /* A return address that has been named. It holds while the atlas stays as it is. */
 struct known_frame {
 	uint64_t address;
-	uint64_t edition;
-	const struct space *seen, *reported;
+	uint64_t revision;
+	const struct address_space *observed, *reported;
 	const struct region *region;
 	const struct frame_rule *rule;
 };
@@ -321,7 +323,7 @@ static bool find_code(struct code_finder *base, uint64_t address, bool is_return
 	const struct address_space_view *view = finder->view;
 	const struct known_frame *known = known_frame_at(finder->symbolizer, address);
 	if (is_return_address && known->rule && known->address == address &&
-	    known->edition == view->spaces->edition && known->seen == view->seen &&
+	    known->revision == view->spaces->revision && known->observed == view->observed &&
 	    known->reported == view->reported && view->time >= known->region->since &&
 	    view->time < known->region->until) {
 		*ret = (struct code_place){ known->region->object, address - known->region->bias,
@@ -330,7 +332,7 @@ static bool find_code(struct code_finder *base, uint64_t address, bool is_return
 		return true;
 	}
 	struct region *region = finder->region =
-		address_spaces_find(finder->view, address - is_return_address);
+		address_space_find_region(finder->view, address - is_return_address);
 	finder->last = region;
 	finder->address = address;
 	finder->is_return_address = is_return_address;
@@ -350,19 +352,20 @@ static void accept_code(struct code_finder *base, const struct frame_rule *rule)
 	const struct address_space_view *view = finder->view;
 	if (finder->is_return_address && view->latest == finder->region)
 		*known_frame_at(finder->symbolizer, finder->address) =
-			(struct known_frame){ finder->address, view->spaces->edition, view->seen,
-					      view->reported,  finder->region,	      rule };
+			(struct known_frame){ finder->address, view->spaces->revision,
+					      view->observed,  view->reported,
+					      finder->region,  rule };
 }
 
 /* Whether an incomplete stack ends where it does for want of what the recorder could have had. */
-static bool was_too_late(const struct stack_finder *finder, bool is_linked, size_t frame_count)
+static bool lacked_mappings(const struct stack_finder *finder, bool is_linked, size_t frame_count)
 {
 	const struct region *last = finder->last;
 	if (last)
 		return last->is_missing || (last->object && !object_is_intact(last->object));
 	// Frame pointers lead to nonsense in a function that keeps none, and 0 ends some stacks.
 	return (!frame_count || (!is_linked && finder->address)) &&
-	       address_spaces_may_lack_regions(finder->view);
+	       address_space_may_lack_regions(finder->view);
 }
 
 void symbolizer_unwind(struct symbolizer *symbolizer, struct address_space_view *view,
@@ -376,6 +379,6 @@ void symbolizer_unwind(struct symbolizer *symbolizer, struct address_space_view 
 	struct stack_finder finder = { { find_code, accept_code }, symbolizer, .view = view };
 	unwind(captured, &finder.base, ret);
 	if (ret->addresses[ret->count - 1] == STACK_INCOMPLETE &&
-	    was_too_late(&finder, captured->is_linked, ret->count - 1))
+	    lacked_mappings(&finder, captured->is_linked, ret->count - 1))
 		output_count_lost_stack(symbolizer->output);
 }

@@ -16,8 +16,8 @@ struct symbolizer {
 	struct symbol_table kallsyms; /* read at first need, when our own programs are among them */
 	bool has_kallsyms;
 	struct map kernel_addresses;
-	struct later_name *later;
-	size_t later_count;
+	struct deferred_name *deferred;
+	size_t deferred_count;
 	uint64_t completed, lines_added; /* how many of those have been done, and gave a line */
 	unsigned part; /* of the recording; it rises with each, which needs all names again */
 	struct known_frame *known_frames; /* a cache, by address */

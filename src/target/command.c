@@ -87,7 +87,7 @@ struct error *command_choose_libraries(struct command *command,
 	return preload_set_variables(choice, take_variable, command);
 }
 
-void command_enlist(struct command *command, uint64_t recorder_id)
+void command_add_recorder(struct command *command, uint64_t recorder_id)
 {
 	scoped_free char *earlier = command->token;
 	const char *outer = earlier ? earlier : getenv(RECORDER_TOKEN_NAME);
@@ -104,8 +104,8 @@ void command_enlist(struct command *command, uint64_t recorder_id)
 }
 
 /* The recorder has threads, so this may only make calls that are safe in a signal handler. */
-static _Noreturn void become_command(const struct command *command, const char *path,
-				     const sigset_t *mask, int report_fd)
+static _Noreturn void exec_command(const struct command *command, const char *path,
+				   const sigset_t *mask, int report_fd)
 {
 	struct scope_gate gates[COMMAND_RECORDERS_MAX];
 	if (read(report_fd, gates, sizeof(gates)) != sizeof(gates))
@@ -148,7 +148,7 @@ struct error *command_start(struct command *command, const sigset_t *mask, comma
 	pid_t pid = fork();
 	if (pid == 0) {
 		close(report_fd);
-		become_command(command, path, mask, ends[1]);
+		exec_command(command, path, mask, ends[1]);
 	}
 	close_indirect(&ends[1]);
 	if (pid < 0)

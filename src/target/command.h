@@ -34,7 +34,7 @@ void command_destroy(struct command *command);
 struct error *command_choose_libraries(struct command *command,
 				       const struct preload_options *choice);
 /* Marks the command and its descendants as a session's, and has their orphans come to us. */
-void command_enlist(struct command *command, uint64_t recorder_id);
+void command_add_recorder(struct command *command, uint64_t recorder_id);
 /* It may be in so many sessions of ours. */
 enum { COMMAND_RECORDERS_MAX = 2 };
 

@@ -34,7 +34,7 @@ struct error *option_preloads(void *target, const char *value)
 }
 
 /* Of an absolute path. */
-static char *cut_last_part(char *path)
+static char *strip_file_name(char *path)
 {
 	*strrchr(path, '/') = '\0';
 	return path;
@@ -45,12 +45,12 @@ struct error *preload_find_directory(char **ret)
 	// As installed, and as built.
 	static const char *const places[] = { WEFT_COMPAT_FROM_BINDIR, "../compat" };
 	scoped_free char *program = realpath("/proc/self/exe", NULL);
-	const char *home = program ? cut_last_part(program) : "";
+	const char *home = program ? strip_file_name(program) : "";
 	for (size_t i = 0; i < COUNT_OF(places); i++) {
 		scoped_free char *path = xasprintf("%s/%s/" CORE_LIBRARY, home, places[i]);
 		if (!(*ret = realpath(path, NULL)))
 			continue;
-		cut_last_part(*ret);
+		strip_file_name(*ret);
 		// The dynamic linker has no way of quoting.
 		if (!strpbrk(*ret, ":; $"))
 			return NULL;

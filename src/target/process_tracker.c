@@ -10,7 +10,7 @@
 #include "runtime/shm/proc.h"
 #include "target/cgroup.h"
 
-enum { VISITS_END = 64 };
+enum { VISITED_POLLS_MAX = 64 };
 
 struct member {
 	struct process process;
@@ -227,7 +227,7 @@ bool process_tracker_poll(struct process_tracker *tracker, struct recorder_desc 
 	note_ended_targets(tracker);
 
 	map_for_each (struct member, member, &members) {
-		if (member->polls == VISITS_END)
+		if (member->polls == VISITED_POLLS_MAX)
 			continue;
 		member->polls++;
 		if (powerof2(member->polls) && process_read(member->process.pid, &member->process))
@@ -258,7 +258,7 @@ const struct cgroup *process_tracker_cgroup(const struct process_tracker *tracke
 	return &tracker->cgroup;
 }
 
-bool process_tracker_is_over(const struct process_tracker *tracker)
+bool process_tracker_scope_has_ended(const struct process_tracker *tracker)
 {
 	return !tracker->cgroup.path && !tracker->members.count;
 }

@@ -31,6 +31,6 @@ bool process_tracker_has(const struct process_tracker *tracker, uint32_t pid);
 const struct cgroup *process_tracker_cgroup(const struct process_tracker *tracker);
 
 /* Whether the scope was of processes, and all have ended. */
-bool process_tracker_is_over(const struct process_tracker *tracker);
+bool process_tracker_scope_has_ended(const struct process_tracker *tracker);
 /* Whether more processes needed posting than a posting holds. */
 bool process_tracker_overflowed(const struct process_tracker *tracker);

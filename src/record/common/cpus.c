@@ -107,62 +107,59 @@ struct cpu_tour {
 	cpu_visitor *visit;
 	void *argument;
 	pthread_t thread;
-	struct cpu_set home;
+	struct cpu_set original_affinity;
 	_Atomic bool abandoned;
 	bool complete;
 };
 
 static void *cpu_tour_run(void *argument)
 {
-	struct cpu_tour *cpu_tour = argument;
+	struct cpu_tour *tour = argument;
 	struct cpu_set online = { 0 };
 	cpu_set_add_online(&online);
-	cpu_tour->complete = true;
-	for (uint32_t cpu = 0; cpu < cpu_tour->geometry->cpu_count; cpu++) {
-		if (!cpu_has_ring(cpu_tour->geometry->cpus[cpu]))
+	tour->complete = true;
+	for (uint32_t cpu = 0; cpu < tour->geometry->cpu_count; cpu++) {
+		if (!cpu_has_ring(tour->geometry->cpus[cpu]))
 			continue;
 		struct cpu_set one = { 0 };
 		CPU_SET_S(cpu, sizeof(one.parts), one.parts);
 		// A tour that is abandoned, or whose cpuset changes, is moved to another CPU.
-		bool is_there = !cpu_tour->abandoned &&
+		bool is_there = !tour->abandoned &&
 				sched_setaffinity(0, sizeof(one.parts), one.parts) == 0 &&
 				sched_getcpu() == (int)cpu;
 		// A CPU that is listed as offline is tried too, since LXCFS shortens that list.
-		cpu_tour->complete &= is_there ||
-				      (!cpu_tour->abandoned && !cpu_set_has(&online, cpu));
-		if (is_there && cpu_tour->visit)
-			cpu_tour->visit(cpu_tour->argument, cpu);
+		tour->complete &= is_there || (!tour->abandoned && !cpu_set_has(&online, cpu));
+		if (is_there && tour->visit)
+			tour->visit(tour->argument, cpu);
 	}
 	// An exiting thread takes locks that the recorder needs, so it must not starve on one CPU.
-	sched_setaffinity(0, sizeof(cpu_tour->home.parts), cpu_tour->home.parts);
+	sched_setaffinity(0, sizeof(tour->original_affinity.parts), tour->original_affinity.parts);
 	return NULL;
 }
 
 struct cpu_tour *cpu_tour_start(const struct geometry *geometry, cpu_visitor *visit, void *argument)
 {
 	// In a thread, since a real-time task may never let it run.
-	scoped_free struct cpu_tour *cpu_tour = xcalloc(1, sizeof(*cpu_tour));
-	*cpu_tour = (struct cpu_tour){ geometry, visit, .argument = argument };
-	cpu_set_add_affinity(&cpu_tour->home, 0);
-	return pthread_create(&cpu_tour->thread, NULL, cpu_tour_run, cpu_tour) ?
-		       NULL :
-		       take_ptr(&cpu_tour);
+	scoped_free struct cpu_tour *tour = xcalloc(1, sizeof(*tour));
+	*tour = (struct cpu_tour){ geometry, visit, .argument = argument };
+	cpu_set_add_affinity(&tour->original_affinity, 0);
+	return pthread_create(&tour->thread, NULL, cpu_tour_run, tour) ? NULL : take_ptr(&tour);
 }
 
-bool cpu_tour_finish(struct cpu_tour *cpu_tour)
+bool cpu_tour_finish(struct cpu_tour *tour)
 {
-	if (!cpu_tour)
+	if (!tour)
 		return false;
 	for (;;) {
 		struct timespec deadline = timespec_of(clock_ns(CLOCK_REALTIME) + VISIT_TIMEOUT);
-		if (pthread_timedjoin_np(cpu_tour->thread, NULL, &deadline) == 0)
+		if (pthread_timedjoin_np(tour->thread, NULL, &deadline) == 0)
 			break;
-		cpu_tour->abandoned = true;
-		pthread_setaffinity_np(cpu_tour->thread, sizeof(cpu_tour->home.parts),
-				       cpu_tour->home.parts);
+		tour->abandoned = true;
+		pthread_setaffinity_np(tour->thread, sizeof(tour->original_affinity.parts),
+				       tour->original_affinity.parts);
 	}
-	bool complete = cpu_tour->complete;
-	free(cpu_tour);
+	bool complete = tour->complete;
+	free(tour);
 	return complete;
 }
 
@@ -172,7 +169,7 @@ bool cpu_tour_finish(struct cpu_tour *cpu_tour)
  * rcu_expedited it returns within microseconds, so a pause between two barriers supplies the time.
  * A kernel with tickless CPUs refuses the barrier, and a longer pause stands in.
  */
-static void outwait_sequences(void)
+static void sleep_past_sequences(void)
 {
 	bool has_barrier = syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0) == 0;
 	struct timespec pause = timespec_of(has_barrier ? SEQUENCE_PAUSE : TICKLESS_PAUSE);
@@ -181,8 +178,8 @@ static void outwait_sequences(void)
 	syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0);
 }
 
-void geometry_visit_cpus(const struct geometry *geometry)
+void await_restartable_sequences(const struct geometry *geometry)
 {
 	if (!cpu_tour_finish(cpu_tour_start(geometry, NULL, NULL)))
-		outwait_sequences();
+		sleep_past_sequences();
 }

@@ -36,7 +36,7 @@ struct error *geometry_plan(struct geometry *geometry, const struct numbers *wan
  * Returns once every restartable sequence that was in progress has ended. It runs on each
  * traced CPU, which aborts the sequence there, and waits for the CPUs on which it cannot run.
  */
-void geometry_visit_cpus(const struct geometry *geometry);
+void await_restartable_sequences(const struct geometry *geometry);
 
 /* A tour is a thread that runs once on each traced CPU, as far as it is allowed. */
 struct cpu_tour;
@@ -47,4 +47,4 @@ typedef void cpu_visitor(void *argument, uint32_t cpu);
 struct cpu_tour *cpu_tour_start(const struct geometry *geometry, cpu_visitor *visit,
 				void *argument);
 /* Waits a short while for the tour, and frees it. Returns whether it reached every CPU. */
-bool cpu_tour_finish(struct cpu_tour *cpu_tour);
+bool cpu_tour_finish(struct cpu_tour *tour);

@@ -58,7 +58,7 @@ static bool catch_up(struct drain *drain)
 	return !is_held_back;
 }
 
-bool drain_mind_size(struct drain *drain)
+bool drain_enforce_size_limit(struct drain *drain)
 {
 	struct recording *recording = drain->recording;
 	if (!output_make_room(recording->output, symbolizer_owed_bytes(&recording->symbolizer)))
@@ -112,7 +112,7 @@ void drain_merge(struct drain *drain)
 		// A stream holds one of the spool's few blocks until it is flushed.
 		if (open != ring->stream)
 			ctf_stream_flush(open);
-		if (drain_mind_size(drain)) {
+		if (drain_enforce_size_limit(drain)) {
 			find_next_slices(drain, slice_size);
 			if (!(ring = find_oldest(drain)))
 				break;

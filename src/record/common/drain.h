@@ -58,4 +58,4 @@ void drain_merge(struct drain *drain);
  * Call this before each packet, to keep the recording within its size. Returns true if the open
  * chunk was full. It may then have taken records from any listed ring.
  */
-bool drain_mind_size(struct drain *drain);
+bool drain_enforce_size_limit(struct drain *drain);

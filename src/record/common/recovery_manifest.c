@@ -139,7 +139,7 @@ bool manifest_exists(int directory_fd, uint64_t recorder_id)
 	       info.st_size;
 }
 
-static bool is_sound(struct manifest *manifest)
+static bool check_manifest(struct manifest *manifest)
 {
 	manifest->name[NAME_MAX] = manifest->channel[NAME_MAX] = manifest->path[PATH_MAX - 1] =
 		'\0';
@@ -176,7 +176,8 @@ void manifests_read(struct manifests *ret)
 			continue;
 		struct manifest *manifest = array_push(ret->items, ret->count);
 		// A recorder that ends in order removes the file, and then lets go of it.
-		ret->count -= read(fd, manifest, size) != (ssize_t)size || !is_sound(manifest) ||
+		ret->count -= read(fd, manifest, size) != (ssize_t)size ||
+			      !check_manifest(manifest) ||
 			      !manifest_exists(directory_fd, manifest->recorder_id);
 	}
 	if (ret->count)

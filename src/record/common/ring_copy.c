@@ -7,7 +7,7 @@
 
 #include "runtime/shm/layout.h"
 
-enum { OVERREAD = 64, RETRIES_IF_SHORT = 2, RETRIES_IF_EMPTY = 32, PATIENCE_MS = 20 };
+enum { OVERREAD = 64, RETRIES_IF_SHORT = 2, RETRIES_IF_EMPTY = 32, WAIT_MS_MAX = 20 };
 
 static bool is_overtaken(const struct live_ring *ring, uint64_t start)
 {
@@ -21,7 +21,7 @@ static uint64_t await_end(const struct live_ring *ring, uint64_t start, uint64_t
 	if (!ring->find_end)
 		return MIN(head, start + ring->packet_size);
 	uint64_t end = 0;
-	for (int tries = 0; !end && tries < SPINS + PATIENCE_MS && !is_overtaken(ring, start);
+	for (int tries = 0; !end && tries < SPINS + WAIT_MS_MAX && !is_overtaken(ring, start);
 	     tries++)
 		if (!(end = ring->find_end(ring, start)) && tries >= SPINS)
 			usleep(1000);

@@ -364,7 +364,7 @@ static bool drain_ring(struct kernel_reader *reader, struct kernel_ring *ring, s
 		ring->head - (takes_all ? 0 : ring->head % reader->tracer.memory.packet_size);
 	bool ready = true;
 	while (ready && ring->tail < goal) {
-		drain_mind_size(drain);
+		drain_enforce_size_limit(drain);
 		uint64_t size = measure_packet(reader, ring);
 		ready = size ? take_records(reader, ring->index, size) : ring->tail >= goal;
 	}

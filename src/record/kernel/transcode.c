@@ -17,7 +17,7 @@ struct kernel_type {
 	const struct kernel_event *event;
 	uint32_t id;
 	uint32_t fields_at; /* in a record */
-	uint32_t runs_at;
+	uint32_t variable_at;
 	bool only_numbers;
 };
 
@@ -49,13 +49,13 @@ static void add_type(struct kernel_transcoder *transcoder, struct kernel_type *t
 	shown.field_count = kernel_event_recorded(event);
 	scoped_free struct field *fields = shown.fields =
 		xcalloc(shown.field_count, sizeof(*fields));
-	type->runs_at = type->fields_at;
+	type->variable_at = type->fields_at;
 	for (size_t i = 0, fallible = 0; i < shown.field_count; i++) {
 		const struct field_fetch *field_fetch = &event->field_fetches[i];
 		fields[i] = event->type.fields[i];
 		if (field_fetch->may_fail && marks & field_fetch_mark(fallible++))
 			fields[i].type.shape = SHAPE_MISSING;
-		type->runs_at += field_fetch_room(field_fetch);
+		type->variable_at += field_fetch_room(field_fetch);
 		type->only_numbers &= field_fetch->storage == HOLD_NUMBER &&
 				      !field_fetch->may_fail && !field_fetch->is_code;
 	}
@@ -64,7 +64,7 @@ static void add_type(struct kernel_transcoder *transcoder, struct kernel_type *t
 }
 
 /* These are declared even if they never occur, so that a reader knows that no thread woke. */
-static bool tells_by_its_absence(const char *name)
+static bool is_always_declared(const char *name)
 {
 	return strings_equal(name, "sched_switch") || strings_equal(name, "sched_waking");
 }
@@ -76,7 +76,7 @@ static const struct kernel_type *find_type(struct kernel_transcoder *transcoder,
 		transcoder->types =
 			xcalloc(transcoder->hooks->event_count, sizeof(*transcoder->types));
 		for (size_t i = 1; i < transcoder->hooks->event_count; i++)
-			if (tells_by_its_absence(transcoder->hooks->events[i]->type.name))
+			if (is_always_declared(transcoder->hooks->events[i]->type.name))
 				find_type(transcoder, i, 0);
 	}
 	struct kernel_type *type = &transcoder->types[number];
@@ -145,7 +145,7 @@ static void note_writer(struct kernel_transcoder *transcoder, struct kernel_stre
 		map_get(&transcoder->threads, writer_make(name.pid, name.pid, name.pid_ns));
 	// Its first thread may have had no event, or none since it executed another program.
 	if (name.tid == writer_pid(writer) ||
-	    !address_spaces_name_process(&transcoder->symbolizer->spaces, writer, name.time,
+	    !address_spaces_process_name(&transcoder->symbolizer->spaces, writer, name.time,
 					 name.process))
 		memcpy(name.process, (leader ? leader : known)->name, NAME_SIZE);
 	output_add_name(transcoder->output, &name);
@@ -233,21 +233,23 @@ static char *put_field(struct kernel_transcoder *transcoder, char *at, struct fi
 }
 
 /* A place among a record's fields. */
-struct walk {
+struct field_walk {
 	const char *word;
-	const char *run;
+	const char *variable;
 };
 
-static struct walk walk_begin(const struct kernel_type *type, const struct kernel_record *record)
+static struct field_walk field_walk_begin(const struct kernel_type *type,
+					  const struct kernel_record *record)
 {
-	return (struct walk){ (const char *)record + type->fields_at,
-			      (const char *)record + type->runs_at };
+	return (struct field_walk){ (const char *)record + type->fields_at,
+				    (const char *)record + type->variable_at };
 }
 
-static void walk_on(struct walk *walk, const struct field_fetch *field_fetch)
+static void field_walk_advance(struct field_walk *field_walk, const struct field_fetch *field_fetch)
 {
-	walk->run += field_fetch_varies(field_fetch) ? *(const uint32_t *)walk->word : 0;
-	walk->word += field_fetch_room(field_fetch);
+	field_walk->variable +=
+		field_fetch_varies(field_fetch) ? *(const uint32_t *)field_walk->word : 0;
+	field_walk->word += field_fetch_room(field_fetch);
 }
 
 static char *put_fields(struct kernel_transcoder *transcoder, char *at,
@@ -255,14 +257,15 @@ static char *put_fields(struct kernel_transcoder *transcoder, char *at,
 			const struct kernel_record *late_fields)
 {
 	const struct kernel_event *event = type->event;
-	struct walk first = walk_begin(type, record), second = walk_begin(type, late_fields);
+	struct field_walk first = field_walk_begin(type, record),
+			  second = field_walk_begin(type, late_fields);
 	bool is_truncated = false;
 	for (size_t i = 0, fallible = 0; i < kernel_event_recorded(event); i++) {
 		const struct field_fetch *field_fetch = &event->field_fetches[i];
 		struct field_type field = event->type.fields[i].type;
 		uint32_t missed =
 			field_fetch->may_fail ? record->marks & field_fetch_mark(fallible++) : 0;
-		const struct walk *from = missed ? &second : &first;
+		const struct field_walk *from = missed ? &second : &first;
 		if (missed & late_fields->marks)
 			at = stpcpy(at, UNREADABLE_TEXT) + 1;
 		else if (field_fetch->storage == HOLD_NUMBER)
@@ -276,7 +279,7 @@ static char *put_fields(struct kernel_transcoder *transcoder, char *at,
 			at = put_field(transcoder, at, field, field_fetch, from->word,
 				       field_fetch->size, &is_truncated);
 		else
-			at = put_field(transcoder, at, field, field_fetch, from->run,
+			at = put_field(transcoder, at, field, field_fetch, from->variable,
 				       *(const uint64_t *)from->word, &is_truncated);
 		if (field_fetch->is_code) {
 			struct address_space_view view =
@@ -285,8 +288,8 @@ static char *put_fields(struct kernel_transcoder *transcoder, char *at,
 			symbolizer_name(transcoder->symbolizer, &view,
 					*(const uint64_t *)from->word, i > 0);
 		}
-		walk_on(&first, field_fetch);
-		walk_on(&second, field_fetch);
+		field_walk_advance(&first, field_fetch);
+		field_walk_advance(&second, field_fetch);
 	}
 	output_count_truncated(transcoder->output, is_truncated);
 	output_count_unreadable(transcoder->output,

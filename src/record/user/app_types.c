@@ -47,7 +47,8 @@ static struct app_type *app_type_create(struct app_types *types, struct event_ty
 	struct app_type *app = xcalloc(1, sizeof(*app));
 	const struct recorder_desc *desc = &types->recording->desc;
 	// Captures and keys may need them.
-	app->unwritten = desc->delivery == DELIVERY_WAKE_PER_EVENT || types->counts || type->phase ?
+	app->unwritten = desc->delivery == DELIVERY_WAKE_PER_EVENT || types->is_counting ||
+					 type->phase ?
 				 0 :
 				 unwritten;
 	app->id = add_to_trace(types, type, app->unwritten);
@@ -60,13 +61,13 @@ static struct app_type *app_type_create(struct app_types *types, struct event_ty
 		app->only_numbers &= app->fields[i].shape == SHAPE_NUMBER;
 		app->size += app->fields[i].size;
 	}
-	app->is_of_function = app->only_numbers && function_event_phase(type) == PHASE_ENTRY;
-	app->whole = *type;
+	app->is_function_entry = app->only_numbers && function_event_phase(type) == PHASE_ENTRY;
+	app->declared = *type;
 	*type = (struct event_type){ 0 };
 	return app;
 }
 
-static void tell_of_refusal(struct app_types *types, const struct declaration *declaration)
+static void warn_of_refusal(struct app_types *types, const struct declaration *declaration)
 {
 	enum { REFUSALS_MAX = 50 };
 	types->recording->has_gaps = true;
@@ -85,7 +86,7 @@ static struct app_type *parse_entry(struct app_types *types, struct cursor *body
 	    phase > PHASE_COMPLETE || declaration.is_span != (phase != PHASE_INSTANT))
 		return NULL;
 	if (declaration.is_refused) {
-		tell_of_refusal(types, &declaration);
+		warn_of_refusal(types, &declaration);
 		return NULL;
 	}
 	scoped(event_type_destroy) struct event_type type;
@@ -128,7 +129,7 @@ void app_types_destroy(struct app_types *types)
 {
 	for (size_t slot = 0; slot < REGISTRY_SLOTS; slot++) {
 		if (types->known[slot])
-			event_type_destroy(&types->known[slot]->whole);
+			event_type_destroy(&types->known[slot]->declared);
 		free(types->known[slot]);
 	}
 }

@@ -5,10 +5,10 @@
 #include "runtime/shm/type_registry.h"
 
 struct app_type {
-	struct event_type whole;
+	struct event_type declared;
 	uint32_t id; /* in the trace */
 	bool is_exit;
-	bool is_of_function; /* whose address is its first field */
+	bool is_function_entry; /* whose address is its first field */
 	bool only_numbers;
 	uint32_t size; /* of the fields, if they are only numbers */
 	unsigned field_count;
@@ -22,7 +22,7 @@ struct app_types {
 	const struct type_registry *registry;
 	struct ctf_writer *writer;
 	uint32_t class;
-	bool counts;
+	bool is_counting;
 	unsigned refusals;
 	size_t bytes_read;
 	struct app_type *known[REGISTRY_SLOTS];

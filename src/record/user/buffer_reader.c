@@ -28,11 +28,12 @@ struct buffer_reader {
 	struct ring_place *places;
 	uint64_t counters[BUFFER_COUNTERS];
 	uint64_t logs_read[BUFFER_LOGS];
-	uint64_t logs_seen[BUFFER_LOGS];   /* how many had been logged at the last look */
-	uint64_t logs_before[BUFFER_LOGS]; /* how many had been logged at the last thorough drain */
-	uint64_t heads_sum;		   /* at the last poll of names */
+	uint64_t logs_seen[BUFFER_LOGS];      /* how many had been logged at the last look */
+	uint64_t logs_abandoned[BUFFER_LOGS]; /* how many had been logged at the last thorough drain
+					       */
+	uint64_t heads_sum;		      /* at the last poll of names */
 	uint64_t active_at;
-	struct transcoder transcoder;
+	struct app_transcoder transcoder;
 };
 
 static const enum loss counter_causes[] = {
@@ -62,9 +63,9 @@ struct error *buffer_reader_create(struct recording *recording, int fd, uid_t ui
 	reader->places = xcalloc(buffer.ring_count, sizeof(*reader->places));
 	buffer_place_rings(&buffer, geometry->cpus, reader->places);
 	sigbus_guard_add(&reader->guard, buffer.header, buffer.size);
-	struct transcoder *transcoder = &reader->transcoder;
+	struct app_transcoder *transcoder = &reader->transcoder;
 	transcoder->types.recording = recording;
-	transcoder->types.counts = buffer.table_size;
+	transcoder->types.is_counting = buffer.table_size;
 	transcoder->types.registry = buffer.registry;
 	transcoder->types.writer = output_writer(recording->output, uid);
 	transcoder->types.class = recording_class(recording, uid);
@@ -72,9 +73,9 @@ struct error *buffer_reader_create(struct recording *recording, int fd, uid_t ui
 	transcoder->symbolizer = buffer.has_stacks ? &recording->symbolizer : NULL;
 	transcoder->uid = uid;
 	transcoder->threads =
-		(struct thread_store){ &recording->symbolizer, &recording->timebase, .uid = uid };
+		(struct app_threads){ &recording->symbolizer, &recording->timebase, .uid = uid };
 	reader->active_at = recording->timebase.now;
-	transcoder_set_contexts(transcoder, &recording->contexts);
+	app_transcoder_set_contexts(transcoder, &recording->contexts);
 	transcoder->is_locked = mode == BUFFER_LOCKED;
 
 	scoped_free char *set = recording_name_streams(recording, uid, mode == BUFFER_RSEQ);
@@ -94,7 +95,7 @@ struct error *buffer_reader_create(struct recording *recording, int fd, uid_t ui
 void buffer_reader_destroy(struct buffer_reader *reader)
 {
 	app_types_destroy(&reader->transcoder.types);
-	thread_store_destroy(&reader->transcoder.threads);
+	app_threads_destroy(&reader->transcoder.threads);
 	sigbus_guard_remove(&reader->guard);
 	close(reader->fd);
 	free(reader->cursors);
@@ -166,7 +167,7 @@ static bool take_records(void *argument, uint32_t index, uint64_t size)
 	uint64_t start = cursor->tail;
 	memcpy(reader->recording->packet, ring_place_at(&reader->places[index], start), size);
 	release_room(reader, index, start + size);
-	transcode(&reader->transcoder, cursor, start, reader->recording->packet, size);
+	app_transcode(&reader->transcoder, cursor, start, reader->recording->packet, size);
 	return true;
 }
 
@@ -191,7 +192,7 @@ static void drain_ring_cursor(struct buffer_reader *reader, uint32_t index, stru
 	uint64_t packet_size = reader->places[index].packet_size;
 	uint64_t left_over = takes_all ? 0 : cursor->head % packet_size;
 	while (cursor->head - cursor->tail > left_over) {
-		drain_mind_size(drain);
+		drain_enforce_size_limit(drain);
 		if (!take_records(reader, index, measure_packet(reader, index)))
 			break;
 	}
@@ -219,12 +220,12 @@ static void read_log(struct buffer_reader *reader, enum buffer_log log)
 		whole &= load_relaxed(serial) == index + 1;
 		// Its writer may yet finish it. Others' events cannot wait, and an entry can be
 		// taken twice.
-		awaits |= !whole && index >= reader->logs_before[log];
+		awaits |= !whole && index >= reader->logs_abandoned[log];
 		if (whole && log == LOG_MAPPINGS)
 			address_spaces_add_reported(&reader->recording->symbolizer.spaces,
 						    reader->uid, &entry.mapping);
 		else if (whole)
-			transcoder_take_name(&reader->transcoder, &entry.name);
+			app_transcoder_take_name(&reader->transcoder, &entry.name);
 		*read += !awaits;
 	}
 	reader->logs_seen[log] = logged;
@@ -339,10 +340,10 @@ void buffer_reader_drain(struct buffer_reader *reader, struct drain *drain)
 		if (can_drain(reader, i))
 			drain_ring_cursor(reader, i, drain, takes_all);
 	if (takes_all)
-		thread_store_complete(&reader->transcoder.threads);
+		app_threads_complete(&reader->transcoder.threads);
 	output_flush_sides(reader->recording->output);
 	if (drain->is_thorough) {
-		memcpy(reader->logs_before, reader->logs_seen, sizeof(reader->logs_before));
+		memcpy(reader->logs_abandoned, reader->logs_seen, sizeof(reader->logs_abandoned));
 		read_counters(reader);
 		reclaim_rings(reader);
 	}
@@ -402,21 +403,21 @@ void buffer_reader_write_copies(struct buffer_reader *reader, void *unused UNUSE
 			end = ring_copy_packet_end(
 				copy, at, reader->places[cursor - reader->cursors].packet_size);
 			output_retry(reader->recording->output);
-			transcode(&reader->transcoder, cursor, at, copy->bytes + (at - copy->start),
-				  end - at);
+			app_transcode(&reader->transcoder, cursor, at,
+				      copy->bytes + (at - copy->start), end - at);
 		}
 		if (cursor->stream)
 			ctf_stream_flush(cursor->stream);
 		free(copy->memory);
 		*copy = (struct ring_copy){ 0 };
 	}
-	thread_store_complete(&reader->transcoder.threads);
+	app_threads_complete(&reader->transcoder.threads);
 	note_losses(reader);
 }
 
 size_t buffer_reader_sweep_threads(struct buffer_reader *reader, uint64_t horizon)
 {
-	return thread_store_sweep(&reader->transcoder.threads, horizon);
+	return app_threads_sweep(&reader->transcoder.threads, horizon);
 }
 
 void buffer_reader_poll_names(struct buffer_reader *reader, void *is_active)
@@ -428,8 +429,8 @@ void buffer_reader_poll_names(struct buffer_reader *reader, void *is_active)
 	reader->active_at = sum == reader->heads_sum ? reader->active_at : now;
 	reader->heads_sum = sum;
 	*(bool *)is_active |= now < reader->active_at + ACTIVE_TIME;
-	struct thread_store *threads = &reader->transcoder.threads;
-	thread_store_poll(threads);
+	struct app_threads *threads = &reader->transcoder.threads;
+	app_threads_poll(threads);
 	// Threads keep a copy of their name for this context, and need a system call to renew it.
 	if ((recording->contexts.set | rules_contexts(recording->rules)) &
 	    CONTEXT_BIT(CONTEXT_PROCNAME))
@@ -442,7 +443,7 @@ size_t buffer_reader_find_ended(struct buffer_reader *reader, bool checks_zombie
 {
 	// First the log, since a thread of a new container may have the ids of one that has ended.
 	read_log(reader, LOG_NAMES);
-	return thread_store_find_ended(&reader->transcoder.threads, checks_zombies);
+	return app_threads_find_ended(&reader->transcoder.threads, checks_zombies);
 }
 
 void buffer_reader_note_ended(struct buffer_reader *reader, void *unused UNUSED)
@@ -460,8 +461,8 @@ void buffer_reader_keep_state(struct buffer_reader *reader, void *unused UNUSED)
 					  &reader->places[i], reader->cursors[i].tail,
 					  &recording->timebase);
 		map_for_each (struct ring_writer, user, &users.by_writer) {
-			thread_store_keep(&reader->transcoder.threads, user->writer, user->first,
-					  user->last);
+			app_threads_keep(&reader->transcoder.threads, user->writer, user->first,
+					 user->last);
 			address_spaces_keep(&recording->symbolizer.spaces, user, reader->uid);
 		}
 	}
@@ -514,7 +515,7 @@ static bool await_quiet(struct buffer_reader *reader)
 void buffer_reader_recover(struct buffer_reader *reader, void *written)
 {
 	await_quiet(reader);
-	reader->logs_before[LOG_NAMES] = UINT64_MAX;
+	reader->logs_abandoned[LOG_NAMES] = UINT64_MAX;
 	timebase_advance(&reader->recording->timebase);
 	reader->recording->counted_at = MIN(load_relaxed(&reader->buffer.header->saved_at),
 					    reader->recording->timebase.now);
@@ -542,8 +543,8 @@ void buffer_reader_read_counts(struct buffer_reader *reader, void *visitor)
 {
 	const struct recording *recording = reader->recording;
 	((struct count_visitor *)visitor)->user = reader->uid;
-	table_read(&reader->buffer, &recording->desc.geometry, &reader->transcoder.types,
-		   &recording->rules->counting, visitor);
+	buffer_read_counts(&reader->buffer, &recording->desc.geometry, &reader->transcoder.types,
+			   &recording->rules->counting, visitor);
 }
 
 void buffer_reader_close(struct buffer_reader *reader)
@@ -561,7 +562,7 @@ void buffer_reader_finish(struct buffer_reader *reader, bool cpus_visited)
 {
 	const struct buffer *buffer = &reader->buffer;
 	bool quiet = await_quiet(reader);
-	reader->logs_before[LOG_NAMES] = UINT64_MAX;
+	reader->logs_abandoned[LOG_NAMES] = UINT64_MAX;
 	buffer_reader_flush(reader, NULL);
 	// Applications keep their mappings for life. Touching a hole could raise SIGBUS in one.
 	if (!quiet || !cpus_visited)

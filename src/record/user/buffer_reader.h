@@ -35,7 +35,7 @@ void buffer_reader_measure(struct buffer_reader *reader, void *argument);
 /* Once it is closed, writes what a killed recorder had not. Takes a map of the last trailer that
  * that wrote for each ring. */
 void buffer_reader_recover(struct buffer_reader *reader, void *written);
-/* These two are thread_store_find_ended() and thread_store_sweep() for its threads. */
+/* These two are app_threads_find_ended() and app_threads_sweep() for its threads. */
 size_t buffer_reader_find_ended(struct buffer_reader *reader, bool checks_zombies);
 size_t buffer_reader_sweep_threads(struct buffer_reader *reader, uint64_t horizon);
 /* Looks for threads' new names. Takes a bool, and sets it if the buffer has had events lately. */

@@ -7,7 +7,7 @@
 #include "base/map.h"
 #include "bpf/shared_memory.h"
 
-struct table_reader {
+struct count_reader {
 	const struct buffer *buffer;
 	const struct geometry *geometry;
 	struct app_types *types;
@@ -18,7 +18,7 @@ struct table_reader {
 	char texts[COUNT_KEYS_MAX][COUNT_TEXT_MAX + sizeof(TRUNCATED_TEXT)];
 };
 
-static bool describe_type(struct table_reader *reader, uint32_t slot, struct count_sample *sample)
+static bool describe_type(struct count_reader *reader, uint32_t slot, struct count_sample *sample)
 {
 	const struct app_type *type = slot < REGISTRY_SLOTS ? app_types_get(reader->types, slot) :
 							      NULL;
@@ -26,13 +26,13 @@ static bool describe_type(struct table_reader *reader, uint32_t slot, struct cou
 	if (type && !results) {
 		map_put(&reader->results, slot,
 			results = xcalloc(COUNT_FORMULAS, sizeof(*results)));
-		counting_results(reader->counting, &type->whole, results);
+		counting_results(reader->counting, &type->declared, results);
 	}
-	*sample = (struct count_sample){ type ? &type->whole : NULL, results, .bin = -1 };
+	*sample = (struct count_sample){ type ? &type->declared : NULL, results, .bin = -1 };
 	return type;
 }
 
-static bool describe_row(struct table_reader *reader, uint32_t index, struct count_sample *sample)
+static bool describe_row(struct count_reader *reader, uint32_t index, struct count_sample *sample)
 {
 	const struct count_table *table = &reader->buffer->table;
 	const struct table_row *row = memcpy(reader->row, table_row(table, index), table->row_size);
@@ -62,7 +62,7 @@ static bool describe_row(struct table_reader *reader, uint32_t index, struct cou
 }
 
 /* The words from first on, of the cell with that index or of one of its bins. */
-static void visit_cpus(struct table_reader *reader, uint32_t cell, int bin, size_t first,
+static void visit_cpus(struct count_reader *reader, uint32_t cell, int bin, size_t first,
 		       size_t words)
 {
 	struct count_sample sample = { 0 };
@@ -81,12 +81,12 @@ static void visit_cpus(struct table_reader *reader, uint32_t cell, int bin, size
 	}
 }
 
-void table_read(const struct buffer *buffer, const struct geometry *geometry,
-		struct app_types *types, const struct counting *counting,
-		struct count_visitor *visitor)
+void buffer_read_counts(const struct buffer *buffer, const struct geometry *geometry,
+			struct app_types *types, const struct counting *counting,
+			struct count_visitor *visitor)
 {
 	const struct count_table *table = &buffer->table;
-	struct table_reader reader = { buffer,	 geometry, types,
+	struct count_reader reader = { buffer,	 geometry, types,
 				       counting, visitor,  .row = xcalloc(table->row_size, 1) };
 	size_t cell_words = table->shape.cell_words,
 	       cell_count =

@@ -6,6 +6,6 @@
 #include "runtime/shm/buffer.h"
 
 /* All since the start. Each type that was reached has a sample, even if nothing was counted. */
-void table_read(const struct buffer *buffer, const struct geometry *geometry,
-		struct app_types *types, const struct counting *counting,
-		struct count_visitor *visitor);
+void buffer_read_counts(const struct buffer *buffer, const struct geometry *geometry,
+			struct app_types *types, const struct counting *counting,
+			struct count_visitor *visitor);

@@ -1,5 +1,4 @@
 core_sources += files(
   'app_types.c', 'buffer_reader.c', 'count_reader.c', 'publish.c', 'ring_sizes.c', 'rundir.c',
-  'sigbus_guard.c', 'slot_lease.c', 'thread_search.c', 'thread_store.c', 'transcode.c',
-  'user_dir.c',
+  'sigbus_guard.c', 'slot_lease.c', 'transcode.c', 'user_dir.c',
 )

@@ -69,7 +69,7 @@ struct error *recorder_desc_set_rules(struct recorder_desc *desc, const struct r
 	return NULL;
 }
 
-static struct error *post_counters(struct recorder_desc *desc, const struct extra_contexts *later)
+static struct error *set_counters(struct recorder_desc *desc, const struct extra_contexts *later)
 {
 	for (const struct counter_context *counter = later->counters;
 	     counter < later->counters + later->counter_count; counter++) {
@@ -119,7 +119,7 @@ struct error *recorder_desc_init(struct recorder_desc *desc, const struct record
 	const struct extra_contexts *later = &options->contexts.later[DOMAIN_APPLICATIONS];
 	struct error *err = recorder_desc_set_rules(desc, &options->rules);
 	if (!err)
-		err = post_counters(desc, later);
+		err = set_counters(desc, later);
 	room = MIN(room, scope_measure_room(&options->scope));
 	if (!err)
 		err = geometry_plan(&desc->geometry, &options->scope.cpus, options->buffer_size,

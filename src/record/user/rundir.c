@@ -18,7 +18,7 @@ struct rundir {
 	struct recording *recording;
 	int run_fd;
 	struct id_map ids;
-	uid_t named; /* whose board it is */
+	uid_t inner_uid; /* whose board it is */
 	int control_page_fd;
 	struct control_page *page;
 	struct sigbus_guard guard;
@@ -38,33 +38,33 @@ static struct control_slot *rundir_slot(const struct rundir *rundir)
 	return &rundir->page->slots[slot_lease_slot(rundir->lease)];
 }
 
-static int create_directory(const struct rundir *rundir, uid_t named)
+static int create_directory(const struct rundir *rundir, uid_t inner_uid)
 {
-	uid_t owner = id_map_outside(&rundir->ids, named);
+	uid_t owner = id_map_outside(&rundir->ids, inner_uid);
 	files_as_user(owner, rundir->run_fd);
-	int fd = rundir_open_directory(rundir->run_fd, named, owner, true);
+	int fd = rundir_open_directory(rundir->run_fd, inner_uid, owner, true);
 	files_as_self();
 	return fd;
 }
 
 /* Root first moves aside whatever someone else has put in the place of a user's directory. */
-static int make_directory(const struct rundir *rundir, uid_t named)
+static int make_directory(const struct rundir *rundir, uid_t inner_uid)
 {
-	int fd = create_directory(rundir, named);
+	int fd = create_directory(rundir, inner_uid);
 	if (fd != -EPERM || geteuid() != 0)
 		return fd;
-	struct rundir_name name = rundir_directory_name(named);
+	struct rundir_name name = rundir_directory_name(inner_uid);
 	scoped_free char *aside =
 		xasprintf("%s.squatter-%" PRIx64, name.text, rundir->recording->config.id);
 	renameat(rundir->run_fd, name.text, rundir->run_fd, aside);
-	return create_directory(rundir, named);
+	return create_directory(rundir, inner_uid);
 }
 
 static struct error *open_control_page(struct rundir *rundir)
 {
-	uid_t owner = id_map_outside(&rundir->ids, rundir->named);
-	struct rundir_name name = rundir_directory_name(rundir->named);
-	scoped_fd int directory_fd = make_directory(rundir, rundir->named);
+	uid_t owner = id_map_outside(&rundir->ids, rundir->inner_uid);
+	struct rundir_name name = rundir_directory_name(rundir->inner_uid);
+	scoped_fd int directory_fd = make_directory(rundir, rundir->inner_uid);
 	files_as_user(owner, rundir->run_fd);
 	int fd = rundir->control_page_fd =
 		directory_fd < 0 ? directory_fd :
@@ -78,7 +78,7 @@ static struct error *open_control_page(struct rundir *rundir)
 		return error_advise(error_os(-fd, "cannot create '%s/" RUNDIR_CONTROL_PAGE "'",
 					     name.text),
 				    "set " RUNDIR_VARIABLE " to another, for applications too");
-	if (rundir->named == 0 &&
+	if (rundir->inner_uid == 0 &&
 	    (fchmodat(directory_fd, ".", 0755, 0) < 0 || fchmod(fd, 0644) < 0))
 		return error_os(errno, "cannot let other users read '%s'", name.text);
 
@@ -94,22 +94,22 @@ static struct error *open_control_page(struct rundir *rundir)
 }
 
 /* NULL unless the user has a sound directory. */
-static struct user_dir *find_user_dir(struct rundir *rundir, uid_t named)
+static struct user_dir *find_user_dir(struct rundir *rundir, uid_t inner_uid)
 {
 	for (size_t i = 0; i < rundir->user_dir_count; i++)
-		if (rundir->user_dirs[i]->named == named)
+		if (rundir->user_dirs[i]->inner_uid == inner_uid)
 			return rundir->user_dirs[i];
-	uid_t uid = id_map_outside(&rundir->ids, named);
-	scoped_fd int directory_fd = rundir_open_directory(rundir->run_fd, named, uid, false);
+	uid_t uid = id_map_outside(&rundir->ids, inner_uid);
+	scoped_fd int directory_fd = rundir_open_directory(rundir->run_fd, inner_uid, uid, false);
 	if (directory_fd < 0)
 		return NULL;
 	struct user_dir *user_dir = xcalloc(1, sizeof(*user_dir));
 	*user_dir = (struct user_dir){
 		.recording = rundir->recording,
 		.run_fd = rundir->run_fd,
-		.named = named,
+		.inner_uid = inner_uid,
 		.uid = uid,
-		.role = named == rundir->named ? CONTROL_PAGE_OWN : CONTROL_PAGE_ROOT,
+		.role = inner_uid == rundir->inner_uid ? CONTROL_PAGE_OWN : CONTROL_PAGE_ROOT,
 		.slot = rundir->lease ? slot_lease_slot(rundir->lease) : NO_SLOT,
 	};
 	return *array_push(rundir->user_dirs, rundir->user_dir_count) = user_dir;
@@ -130,8 +130,8 @@ static void check_control_page(struct rundir *rundir)
 /* Goes on from where it last stopped, since anyone can fill the run directory with names. */
 static void scan(struct rundir *rundir, size_t entries)
 {
-	find_user_dir(rundir, rundir->named);
-	if (rundir->named == 0 && !rundir->listing)
+	find_user_dir(rundir, rundir->inner_uid);
+	if (rundir->inner_uid == 0 && !rundir->listing)
 		rundir->listing = dir_open(rundir->run_fd, ".");
 	for (; rundir->listing && entries; entries--) {
 		const struct dirent *entry = readdir(rundir->listing);
@@ -177,8 +177,9 @@ static struct error *claim_slot(struct rundir *rundir)
 	atomic_store(&rundir_slot(rundir)->holder, rundir->recording->config.id);
 	// The tallies are read now, before any application can count for this session.
 	scan_whole(rundir);
-	scoped_fd int directory_fd = rundir_open_directory(
-		rundir->run_fd, rundir->named, id_map_outside(&rundir->ids, rundir->named), false);
+	scoped_fd int directory_fd =
+		rundir_open_directory(rundir->run_fd, rundir->inner_uid,
+				      id_map_outside(&rundir->ids, rundir->inner_uid), false);
 	for (unsigned i = 0; i < dead_count; i++) {
 		if (manifest_exists(directory_fd, dead[i]))
 			continue;
@@ -197,9 +198,9 @@ struct error *rundir_create(struct recording *recording, int run_fd, const struc
 			    struct rundir **ret)
 {
 	struct rundir *rundir = xcalloc(1, sizeof(*rundir));
-	*rundir = (struct rundir){ recording, run_fd, *ids, .named = geteuid(),
+	*rundir = (struct rundir){ recording, run_fd, *ids, .inner_uid = geteuid(),
 				   .control_page_fd = -1 };
-	struct error *err = id_map_outside(ids, rundir->named) == ID_NONE ?
+	struct error *err = id_map_outside(ids, rundir->inner_uid) == ID_NONE ?
 				    error_new("its user namespace has no root") :
 				    open_control_page(rundir);
 	if (!err)
@@ -265,21 +266,21 @@ uint64_t rundir_time_unused(struct rundir *rundir, const struct process_tracker 
 
 struct error *rundir_prepare_user(struct rundir *rundir, uid_t uid)
 {
-	uid_t named = id_map_inside(&rundir->ids, uid);
-	if (named == ID_NONE)
+	uid_t inner_uid = id_map_inside(&rundir->ids, uid);
+	if (inner_uid == ID_NONE)
 		return NULL;
-	scoped_fd int directory_fd = make_directory(rundir, named);
-	struct user_dir *user_dir = directory_fd < 0 ? NULL : find_user_dir(rundir, named);
+	scoped_fd int directory_fd = make_directory(rundir, inner_uid);
+	struct user_dir *user_dir = directory_fd < 0 ? NULL : find_user_dir(rundir, inner_uid);
 	if (!user_dir)
 		return error_os(directory_fd < 0 ? -directory_fd : EPERM, "cannot create '%s'",
-				rundir_directory_name(named).text);
+				rundir_directory_name(inner_uid).text);
 	struct error *err = user_dir_create_buffer(user_dir);
 	user_dir_scan(user_dir, rundir->is_published);
 	return err;
 }
 
 /* A board that appears after the scan is new, so its applications have yet to bind. */
-static void notify_all(struct rundir *rundir)
+static void notify_applications(struct rundir *rundir)
 {
 	atomic_thread_fence(memory_order_seq_cst);
 	scan_whole(rundir);
@@ -302,11 +303,11 @@ void rundir_publish(struct rundir *rundir)
 	bool has_new_rules = rules && rules != rundir->published_rules;
 	rundir->is_published = true;
 	rundir->published_rules = rules;
-	notify_all(rundir);
+	notify_applications(rundir);
 	// Any user can keep us waiting, so it is brief, and not for each new process in the scope.
 	uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + NS_PER_S;
 	for (size_t i = 0; has_new_rules && i < rundir->user_dir_count; i++)
-		user_dir_await(rundir->user_dirs[i], deadline);
+		user_dir_await_watchers(rundir->user_dirs[i], deadline);
 }
 
 void rundir_drain(struct rundir *rundir, struct drain *drain)
@@ -336,7 +337,7 @@ static void withdraw(struct rundir *rundir)
 	// Pairs with the fence in map_buffer(): a buffer that our scan misses is removed there.
 	if (rundir->lease)
 		atomic_store(&rundir_slot(rundir)->recorder_id, 0);
-	notify_all(rundir);
+	notify_applications(rundir);
 }
 
 void rundir_leave_slot(struct rundir *rundir)

@@ -20,7 +20,7 @@ static size_t carried_size(enum context context)
 	return context == CONTEXT_PROCNAME ? NAME_SIZE : context_table[context].type.size;
 }
 
-void transcoder_set_contexts(struct transcoder *transcoder, const struct contexts *contexts)
+void app_transcoder_set_contexts(struct app_transcoder *transcoder, const struct contexts *contexts)
 {
 	transcoder->contexts = contexts->set & CONTEXTS_OF_APPLICATIONS;
 	transcoder->carried_size = transcoder->counters_size =
@@ -29,18 +29,18 @@ void transcoder_set_contexts(struct transcoder *transcoder, const struct context
 		transcoder->carried_size += carried_size(contexts_take(&carried));
 }
 
-void transcoder_take_name(struct transcoder *transcoder, const struct name_entry *entry)
+void app_transcoder_take_name(struct app_transcoder *transcoder, const struct name_entry *entry)
 {
 	const struct recording *recording = transcoder->types.recording;
 	if (!writer_pid(entry->writer))
 		return;
-	thread_store_add(&transcoder->threads, entry);
+	app_threads_add(&transcoder->threads, entry);
 	if (recording->on_writer)
 		recording->on_writer(recording->argument, transcoder->uid,
 				     writer_pid(entry->writer), writer_pid_ns(entry->writer));
 }
 
-static void take_name_record(struct transcoder *transcoder, const struct record_header *header)
+static void take_name_record(struct app_transcoder *transcoder, const struct record_header *header)
 {
 	struct name_record record;
 	memcpy(&record, header + 1, sizeof(record));
@@ -49,7 +49,7 @@ static void take_name_record(struct transcoder *transcoder, const struct record_
 				    .program = record.program };
 	memcpy(entry.thread, record.thread, NAME_SIZE);
 	memcpy(entry.process, record.process, NAME_SIZE);
-	transcoder_take_name(transcoder, &entry);
+	app_transcoder_take_name(transcoder, &entry);
 }
 
 void ring_cursor_note_lost(struct ring_cursor *cursor, uint64_t lost, uint64_t time)
@@ -113,7 +113,7 @@ static void put_duration(struct timebase *timebase, char *field, uint64_t time)
 }
 
 /* Those that the record carries, which take no more room in the trace. */
-static char *put_contexts(const struct transcoder *transcoder, char *at, const char *from)
+static char *put_contexts(const struct app_transcoder *transcoder, char *at, const char *from)
 {
 	for (uint64_t contexts = transcoder->contexts & ~CONTEXTS_DEFAULT; contexts;) {
 		enum context context = contexts_take(&contexts);
@@ -129,7 +129,7 @@ static char *put_contexts(const struct transcoder *transcoder, char *at, const c
 }
 
 /* Gives its size in the record, which is more than there is if it makes no sense. */
-static __attribute__((noinline)) size_t take_stack(struct transcoder *transcoder,
+static __attribute__((noinline)) size_t take_stack(struct app_transcoder *transcoder,
 						   const struct record_header *header,
 						   const char *data, size_t size, struct stack *ret)
 {
@@ -161,13 +161,14 @@ static __attribute__((noinline)) size_t take_stack(struct transcoder *transcoder
 }
 
 /* Nearly always it has been named just before. */
-static inline void name_function(struct transcoder *transcoder, const struct record_header *header,
-				 const char *fields, uint64_t time)
+static inline void name_function(struct app_transcoder *transcoder,
+				 const struct record_header *header, const char *fields,
+				 uint64_t time)
 {
 	struct symbolizer *symbolizer = &transcoder->types.recording->symbolizer;
 	struct named_function function = { .writer = header->writer,
-					   .edition = symbolizer->spaces.edition +
-						      ((uint64_t)symbolizer->part << 32) };
+					   .revision = symbolizer->spaces.revision +
+						       ((uint64_t)symbolizer->part << 32) };
 	memcpy(&function.address, fields, sizeof(function.address));
 	struct named_function *kept =
 		&transcoder->functions[(function.address / 16 + function.writer) % NAMED_FUNCTIONS];
@@ -187,17 +188,17 @@ static inline void name_function(struct transcoder *transcoder, const struct rec
 	*kept = function;
 }
 
-static __attribute__((noinline)) void change_writer(struct transcoder *transcoder,
+static __attribute__((noinline)) void change_writer(struct app_transcoder *transcoder,
 						    struct ring_cursor *cursor, uint64_t writer,
 						    uint32_t cpu)
 {
 	struct ctf_stream *stream = cursor->stream;
 	if (cpu != stream->packet.cpu_id || writer_pid_ns(writer) != stream->trailer.pid_ns)
 		ctf_stream_set_place(stream, cpu, writer_pid_ns(writer));
-	thread_store_use(&transcoder->threads, cursor->writer = writer);
+	app_threads_use(&transcoder->threads, cursor->writer = writer);
 }
 
-static inline bool put_event(struct transcoder *transcoder, struct ring_cursor *cursor,
+static inline bool put_event(struct app_transcoder *transcoder, struct ring_cursor *cursor,
 			     const struct record_header *header, const char *data, size_t size)
 {
 	const struct app_type *type = app_types_get(&transcoder->types, record_type(header->tag));
@@ -223,7 +224,7 @@ static inline bool put_event(struct transcoder *transcoder, struct ring_cursor *
 	if (!type || size > FIELDS_SIZE_MAX || (type->only_numbers && size < type->size))
 		return false;
 
-	if (type->is_of_function)
+	if (type->is_function_entry)
 		name_function(transcoder, header, data,
 			      timebase_convert(transcoder->timebase, header->time));
 	struct ctf_stream *stream = cursor->stream;
@@ -252,8 +253,8 @@ static inline bool put_event(struct transcoder *transcoder, struct ring_cursor *
 	return true;
 }
 
-void transcode(struct transcoder *transcoder, struct ring_cursor *cursor, uint64_t position,
-	       const char *records, size_t size)
+void app_transcode(struct app_transcoder *transcoder, struct ring_cursor *cursor, uint64_t position,
+		   const char *records, size_t size)
 {
 	uint64_t corrupt = 0;
 	// A new part may have begun since the last packet, and it needs the names again.

@@ -4,7 +4,7 @@
 #include "record/common/ring_copy.h"
 #include "record/common/timebase.h"
 #include "record/user/app_types.h"
-#include "record/user/thread_store.h"
+#include "record/state/app_threads.h"
 #include "symbolize/symbolizer.h"
 
 /* A ring, as the recorder knows it. */
@@ -22,18 +22,18 @@ struct ring_cursor {
 struct named_function {
 	uint64_t address;
 	uint64_t writer;
-	uint64_t edition;
+	uint64_t revision;
 	uint64_t since, until; /* another library may have the address at other times */
 };
 
 enum { NAMED_FUNCTIONS = 1024 };
 
-struct transcoder {
+struct app_transcoder {
 	struct app_types types;
 	struct timebase *timebase;
 	struct symbolizer *symbolizer; /* or NULL, without stacks */
 	uid_t uid;
-	struct thread_store threads;
+	struct app_threads threads;
 	uint64_t contexts;
 	size_t counters_size;
 	size_t carried_size; /* of the contexts in a record */
@@ -41,17 +41,18 @@ struct transcoder {
 	struct named_function functions[NAMED_FUNCTIONS]; /* a cache */
 };
 
-void transcoder_set_contexts(struct transcoder *transcoder, const struct contexts *contexts);
+void app_transcoder_set_contexts(struct app_transcoder *transcoder,
+				 const struct contexts *contexts);
 
 /* Takes a name that a thread has announced, in the buffer's log or in a ring. */
-void transcoder_take_name(struct transcoder *transcoder, const struct name_entry *entry);
+void app_transcoder_take_name(struct app_transcoder *transcoder, const struct name_entry *entry);
 
 enum { TRANSCODE_OVERREAD = 32 };
 
 /* Takes a private copy of part of one packet, from a position, with TRANSCODE_OVERREAD readable
  * bytes after it. */
-void transcode(struct transcoder *transcoder, struct ring_cursor *cursor, uint64_t position,
-	       const char *records, size_t size);
+void app_transcode(struct app_transcoder *transcoder, struct ring_cursor *cursor, uint64_t position,
+		   const char *records, size_t size);
 /* Takes a reading of the ring's count of lost events. */
 void ring_cursor_note_lost(struct ring_cursor *cursor, uint64_t lost, uint64_t time);
 

@@ -13,7 +13,7 @@ enum { RETRY_PAUSE_MAX = 64 };
 
 static int open_directory(const struct user_dir *user_dir)
 {
-	return rundir_open_directory(user_dir->run_fd, user_dir->named, user_dir->uid, false);
+	return rundir_open_directory(user_dir->run_fd, user_dir->inner_uid, user_dir->uid, false);
 }
 
 static struct join_errors *user_dir_join_errors(const struct user_dir *user_dir)
@@ -49,26 +49,27 @@ void user_dir_destroy(struct user_dir *user_dir)
 }
 
 /* Takes the descriptor, and maps its file if that is a new one. */
-static bool watch(struct guarded_file *watched, int file_fd, size_t size)
+static bool map_if_new(struct guarded_file *file, int file_fd, size_t size)
 {
 	scoped_fd int fd = file_fd;
-	if (fd < 0 || (watched->guard.start && inode_of(fd) == watched->inode))
+	if (fd < 0 || (file->guard.start && inode_of(fd) == file->inode))
 		return false;
 	void *memory = sys_map(fd, size, PROT_READ | PROT_WRITE);
 	if (!memory)
 		return false;
-	sigbus_guard_remove(&watched->guard);
-	sigbus_guard_add(&watched->guard, memory, size);
-	watched->inode = inode_of(fd);
+	sigbus_guard_remove(&file->guard);
+	sigbus_guard_add(&file->guard, memory, size);
+	file->inode = inode_of(fd);
 	return true;
 }
 
 static void find_control_page(struct user_dir *user_dir, int directory_fd, bool is_published)
 {
-	watch(&user_dir->page, rundir_open_control_page(directory_fd, O_RDWR, user_dir->uid),
-	      SECTION_ALIGN);
-	if (!watch(&user_dir->status_page,
-		   rundir_open_status_page(directory_fd, O_RDWR, user_dir->uid), STATUS_PAGE_SIZE))
+	map_if_new(&user_dir->page, rundir_open_control_page(directory_fd, O_RDWR, user_dir->uid),
+		   SECTION_ALIGN);
+	if (!map_if_new(&user_dir->status_page,
+			rundir_open_status_page(directory_fd, O_RDWR, user_dir->uid),
+			STATUS_PAGE_SIZE))
 		return;
 	struct join_errors *join_errors = user_dir_join_errors(user_dir);
 	if (!join_errors)
@@ -79,7 +80,7 @@ static void find_control_page(struct user_dir *user_dir, int directory_fd, bool 
 }
 
 /* Each logout can remove a user's buffers. It is paced, since each new one adds to the trace. */
-static void release_removed_buffer_reader(struct user_dir *user_dir)
+static void release_removed_buffer(struct user_dir *user_dir)
 {
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 	unsigned at = 0;
@@ -120,7 +121,7 @@ static void find_buffer(struct user_dir *user_dir, int directory_fd, enum buffer
 			return;
 
 	if (user_dir->reader_count == USER_DIR_READERS_MAX)
-		release_removed_buffer_reader(user_dir);
+		release_removed_buffer(user_dir);
 	struct error *err =
 		user_dir->reader_count == USER_DIR_READERS_MAX ?
 			error_new("user %u keeps replacing its buffers", user_dir->uid) :
@@ -168,7 +169,7 @@ static void await_watcher(struct watcher *watcher, uint32_t mark, uint64_t deadl
 	}
 }
 
-void user_dir_await(const struct user_dir *user_dir, uint64_t deadline)
+void user_dir_await_watchers(const struct user_dir *user_dir, uint64_t deadline)
 {
 	struct status_page *status_page = (struct status_page *)user_dir->status_page.guard.start;
 	for (size_t i = 0; status_page && user_dir->generation && i < WATCHERS_MAX; i++)
@@ -206,7 +207,7 @@ void user_dir_read_join_errors(struct user_dir *user_dir)
 	recording_lose(recording, user_dir->uid, LOSS_NO_BUFFER, lost);
 	if (!lost && !unsure)
 		return;
-	unsigned readings = ++user_dir->lossy_readings;
+	unsigned readings = ++user_dir->failure_count;
 	if (powerof2(readings) || readings % RETRY_PAUSE_MAX == 0)
 		user_dir_notify(user_dir);
 }

@@ -19,7 +19,7 @@ struct guarded_file {
 struct user_dir {
 	struct recording *recording;
 	int run_fd;
-	uid_t named; /* in its directory's name */
+	uid_t inner_uid; /* in its directory's name */
 	uid_t uid;
 	enum control_page_role role; /* that the session's board has for this user */
 	unsigned slot;
@@ -29,7 +29,7 @@ struct user_dir {
 	uint64_t no_buffer;
 	uint64_t declined;
 	uint64_t unsure;
-	unsigned lossy_readings;
+	unsigned failure_count;
 	uint64_t generation; /* that it last raised the board to */
 
 	struct buffer_reader *readers[USER_DIR_READERS_MAX];
@@ -47,7 +47,7 @@ void user_dir_scan(struct user_dir *user_dir, bool is_published);
 /* Makes the user's applications read the boards again. */
 void user_dir_notify(struct user_dir *user_dir);
 /* Waits for those that have a thread for that, since until then their tracepoints stay off. */
-void user_dir_await(const struct user_dir *user_dir, uint64_t deadline);
+void user_dir_await_watchers(const struct user_dir *user_dir, uint64_t deadline);
 /* Reports the applications that could not join, and has them try again, ever more seldom. */
 void user_dir_read_join_errors(struct user_dir *user_dir);
 /* So that a lack of room is known at the start, and no application has to allocate. */

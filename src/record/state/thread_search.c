@@ -1,4 +1,4 @@
-#include "record/user/thread_search.h"
+#include "record/state/thread_search.h"
 
 #include <fcntl.h>
 

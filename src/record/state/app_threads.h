@@ -13,39 +13,39 @@
 #include "symbolize/symbolizer.h"
 
 /* Set the first three members, and zero the rest. */
-struct thread_store {
+struct app_threads {
 	const struct symbolizer *symbolizer; /* says which part is being written, and where */
 	const struct timebase *timebase;
 	uid_t uid;
 
-	struct map threads;		   /* by writer */
+	struct map by_writer;		   /* by writer */
 	size_t next_slot;		   /* of that map, where the next poll begins */
 	uint64_t next_search;		   /* for threads in other PID namespaces */
 	uint64_t renamed_at[RENAME_SLOTS]; /* as a buffer's header has it */
-	size_t searches_for_ends;
-	bool has_unsought;
+	size_t find_ended_calls;
+	bool needs_search;
 	bool has_nameless;
 };
 
-void thread_store_destroy(struct thread_store *store);
+void app_threads_destroy(struct app_threads *threads);
 
 /* Takes a name that a thread has announced. Taking it twice does no harm. */
-void thread_store_add(struct thread_store *store, const struct name_entry *entry);
+void app_threads_add(struct app_threads *threads, const struct name_entry *entry);
 /* Call this before writing a thread's event. It puts the thread's names into the current part. */
-void thread_store_use(struct thread_store *store, uint64_t writer);
+void app_threads_use(struct app_threads *threads, uint64_t writer);
 /* Call this when the rings have been read to their ends. It looks up or counts missing names. */
-void thread_store_complete(struct thread_store *store);
+void app_threads_complete(struct app_threads *threads);
 
 /* Looks for new names. Each call takes the next hundred or so threads, so that it is quick. */
-void thread_store_poll(struct thread_store *store);
+void app_threads_poll(struct app_threads *threads);
 
 /*
  * Notes which threads have ended, and returns how many threads and former names a sweep could drop.
  * A process that its parent has yet to reap is found by a later call, or with checks_zombies by
  * this.
  */
-size_t thread_store_find_ended(struct thread_store *store, bool checks_zombies);
+size_t app_threads_find_ended(struct app_threads *threads, bool checks_zombies);
 /* Has the next sweep keep the names that a thread had between two times. */
-void thread_store_keep(struct thread_store *store, uint64_t writer, uint64_t first, uint64_t last);
+void app_threads_keep(struct app_threads *threads, uint64_t writer, uint64_t first, uint64_t last);
 /* Drops what no event after the horizon can need. Returns how much of that it was asked to keep. */
-size_t thread_store_sweep(struct thread_store *store, uint64_t horizon);
+size_t app_threads_sweep(struct app_threads *threads, uint64_t horizon);

@@ -1,4 +1,4 @@
-#include "record/user/thread_store.h"
+#include "record/state/app_threads.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "record/user/thread_search.h"
+#include "record/state/thread_search.h"
 #include "runtime/shm/proc.h"
 #include "runtime/shm/rundir_files.h"
 #include "target/process.h"
@@ -19,68 +19,68 @@ enum {
 	/* Beyond this many threads that the recorder cannot see, the idle ones are dropped. */
 	UNSEEN_MAX = 8192,
 	/* An exec takes longer than this, and the fast clock is off by less. */
-	EXEC_NS_LEAST = 20000,
+	EXEC_TIME_MIN = 20000,
 };
 
-struct stored_thread {
+struct app_thread {
 	struct thread_ids ids;
 	struct thread_name *names; /* in order of time; an end counts as one */
 	size_t name_count;
 	uint64_t kept_from, kept_until; /* both are 0 unless a ring refers to the thread */
 	uint64_t announced_at, program; /* of its latest announcement */
 	unsigned part;			/* the one that has its names, plus 1 */
-	bool was_sought;
+	bool was_searched_for;
 	bool is_active;	  /* since the last sweep */
 	bool is_nameless; /* it has events in that part, and has yet to be counted as unnamed */
 };
 
 static void thread_destroy(void *thread)
 {
-	free(((struct stored_thread *)thread)->names);
+	free(((struct app_thread *)thread)->names);
 	free(thread);
 }
 
-void thread_store_destroy(struct thread_store *store)
+void app_threads_destroy(struct app_threads *threads)
 {
-	map_destroy(&store->threads, thread_destroy);
+	map_destroy(&threads->by_writer, thread_destroy);
 }
 
-static uint64_t read_clock(const struct thread_store *store)
+static uint64_t read_clock(const struct app_threads *threads)
 {
-	return clock_ns(CLOCK_MONOTONIC) - store->timebase->offset;
+	return clock_ns(CLOCK_MONOTONIC) - threads->timebase->offset;
 }
 
-static struct stored_thread *thread_of(struct thread_store *store, uint64_t writer)
+static struct app_thread *thread_of(struct app_threads *threads, uint64_t writer)
 {
-	struct stored_thread *thread = map_get(&store->threads, writer);
+	struct app_thread *thread = map_get(&threads->by_writer, writer);
 	if (!thread) {
-		map_put(&store->threads, writer, thread = xcalloc(1, sizeof(*thread)));
+		map_put(&threads->by_writer, writer, thread = xcalloc(1, sizeof(*thread)));
 		thread->ids = thread_ids_of(writer);
-		store->has_unsought |= !thread->ids.tid;
+		threads->needs_search |= !thread->ids.tid;
 	}
 	thread->is_active = true;
 	return thread;
 }
 
-static const struct thread_name *latest_name(const struct stored_thread *thread)
+static const struct thread_name *latest_name(const struct app_thread *thread)
 {
 	return thread->name_count ? &thread->names[thread->name_count - 1] : NULL;
 }
 
-static bool has_ended(const struct stored_thread *thread)
+static bool has_ended(const struct app_thread *thread)
 {
 	return thread->name_count && latest_name(thread)->is_end;
 }
 
-static struct thread_name blank_name(const struct thread_store *store,
-				     const struct stored_thread *thread, uint64_t time)
+static struct thread_name blank_name(const struct app_threads *threads,
+				     const struct app_thread *thread, uint64_t time)
 {
 	uint64_t writer = thread->ids.writer;
 	return (struct thread_name){ time, writer_pid_ns(writer), writer_pid(writer),
-				     writer_tid(writer), .user = store->uid };
+				     writer_tid(writer), .user = threads->uid };
 }
 
-static void add_name(struct thread_store *store, struct stored_thread *thread,
+static void add_name(struct app_threads *threads, struct app_thread *thread,
 		     const struct thread_name *name)
 {
 	size_t at = thread->name_count;
@@ -95,73 +95,74 @@ static void add_name(struct thread_store *store, struct stored_thread *thread,
 		(thread->name_count - 1 - at) * sizeof(*name));
 	thread->names[at] = *name;
 	thread->is_nameless &= name->is_end;
-	if (thread->part == store->symbolizer->part + 1)
-		output_add_name(store->symbolizer->output, name);
+	if (thread->part == threads->symbolizer->part + 1)
+		output_add_name(threads->symbolizer->output, name);
 }
 
-static void add_end(struct thread_store *store, struct stored_thread *thread, uint64_t time)
+static void add_end(struct app_threads *threads, struct app_thread *thread, uint64_t time)
 {
-	struct thread_name end = blank_name(store, thread, time);
+	struct thread_name end = blank_name(threads, thread, time);
 	end.is_end = true;
-	add_name(store, thread, &end);
+	add_name(threads, thread, &end);
 }
 
-void thread_store_add(struct thread_store *store, const struct name_entry *entry)
+void app_threads_add(struct app_threads *threads, const struct name_entry *entry)
 {
-	struct stored_thread *thread = thread_of(store, entry->writer);
-	struct thread_name name = blank_name(store, thread, MIN(entry->time, read_clock(store)));
+	struct app_thread *thread = thread_of(threads, entry->writer);
+	struct thread_name name =
+		blank_name(threads, thread, MIN(entry->time, read_clock(threads)));
 	memcpy(name.process, entry->process, NAME_SIZE);
 	memcpy(name.thread, entry->thread, NAME_SIZE);
 	// An exec keeps the ids, but ends all that the thread was doing.
 	if (entry->time > thread->announced_at) {
 		if (thread->announced_at && entry->program != thread->program)
-			add_end(store, thread, name.time - MIN(name.time, EXEC_NS_LEAST));
+			add_end(threads, thread, name.time - MIN(name.time, EXEC_TIME_MIN));
 		thread->announced_at = entry->time;
 		thread->program = entry->program;
 	}
-	add_name(store, thread, &name);
+	add_name(threads, thread, &name);
 	// In another namespace, the same ids may now be those of another thread.
 	struct thread_ids ids = thread_ids_of(entry->writer);
 	if (!ids.tid && !has_ended(thread)) {
 		thread->ids = ids;
-		thread->was_sought = false;
-		store->has_unsought = true;
+		thread->was_searched_for = false;
+		threads->needs_search = true;
 	}
 }
 
-void thread_store_use(struct thread_store *store, uint64_t writer)
+void app_threads_use(struct app_threads *threads, uint64_t writer)
 {
-	struct stored_thread *thread = thread_of(store, writer);
-	if (thread->part == store->symbolizer->part + 1)
+	struct app_thread *thread = thread_of(threads, writer);
+	if (thread->part == threads->symbolizer->part + 1)
 		return;
-	thread->part = store->symbolizer->part + 1;
+	thread->part = threads->symbolizer->part + 1;
 	thread->is_nameless = true;
 	for (size_t i = 0; i < thread->name_count; i++) {
-		output_add_name(store->symbolizer->output, &thread->names[i]);
+		output_add_name(threads->symbolizer->output, &thread->names[i]);
 		thread->is_nameless &= thread->names[i].is_end;
 	}
-	store->has_nameless |= thread->is_nameless;
+	threads->has_nameless |= thread->is_nameless;
 }
 
 /* Finds the recorder's own ids for the threads that are in other PID namespaces. */
-static void seek_threads(struct thread_store *store)
+static void search_for_threads(struct app_threads *threads)
 {
-	uint64_t start = read_clock(store);
+	uint64_t start = read_clock(threads);
 	struct map sought = { 0 };
-	map_for_each (struct stored_thread, thread, &store->threads)
-		if (!thread->ids.tid && !thread->was_sought)
+	map_for_each (struct app_thread, thread, &threads->by_writer)
+		if (!thread->ids.tid && !thread->was_searched_for)
 			map_put(&sought, thread->ids.writer, &thread->ids);
 	threads_search(&sought);
 	map_for_each (struct thread_ids, ids, &sought) {
-		struct stored_thread *thread = map_get(&store->threads, ids->writer);
-		thread->was_sought = true;
+		struct app_thread *thread = map_get(&threads->by_writer, ids->writer);
+		thread->was_searched_for = true;
 		if (!ids->tid && process_would_be_seen(writer_pid_ns(ids->writer)))
-			add_end(store, thread, read_clock(store));
+			add_end(threads, thread, read_clock(threads));
 	}
 	map_destroy(&sought, NULL);
-	store->has_unsought = false;
-	uint64_t end = read_clock(store);
-	store->next_search = end + SEARCH_PAUSE_FACTOR * (end - start);
+	threads->needs_search = false;
+	uint64_t end = read_clock(threads);
+	threads->next_search = end + SEARCH_PAUSE_FACTOR * (end - start);
 }
 
 static bool read_comm(uint32_t pid, uint32_t tid, char name[THREAD_NAME_SIZE + 1])
@@ -181,11 +182,11 @@ static bool has_lost_buffers(uint32_t pid)
 	return !maps || !strstr(maps, "/" RUNDIR_BUFFER_PREFIX);
 }
 
-static void read_name(struct thread_store *store, struct stored_thread *thread)
+static void read_name(struct app_threads *threads, struct app_thread *thread)
 {
 	const struct thread_ids *ids = &thread->ids;
 	const struct thread_name *old = latest_name(thread);
-	struct thread_name name = blank_name(store, thread, 0);
+	struct thread_name name = blank_name(threads, thread, 0);
 	if (!ids->tid || has_ended(thread) || !read_comm(ids->pid, ids->tid, name.thread) ||
 	    (old && strcmp(old->thread, name.thread) == 0))
 		return;
@@ -195,46 +196,46 @@ static void read_name(struct thread_store *store, struct stored_thread *thread)
 	if (ids->pid == ids->tid && proc_stat_read(ids->pid, &stat) && stat.is_kernels)
 		return;
 	// The time comes first, so that an end is before any event of the new program.
-	name.time = read_clock(store);
+	name.time = read_clock(threads);
 	bool is_new_program = old && ids->pid == ids->tid && has_lost_buffers(ids->pid);
 	if (old && ids->pid != ids->tid)
 		memcpy(name.process, old->process, sizeof(name.process));
 	else
 		read_comm(ids->pid, ids->pid, name.process);
 	if (is_new_program)
-		add_end(store, thread, name.time);
-	add_name(store, thread, &name);
-	store->renamed_at[name.tid % RENAME_SLOTS] = name.time;
+		add_end(threads, thread, name.time);
+	add_name(threads, thread, &name);
+	threads->renamed_at[name.tid % RENAME_SLOTS] = name.time;
 }
 
-void thread_store_complete(struct thread_store *store)
+void app_threads_complete(struct app_threads *threads)
 {
-	if (!store->has_nameless)
+	if (!threads->has_nameless)
 		return;
-	store->has_nameless = false;
-	if (store->has_unsought)
-		seek_threads(store);
-	map_for_each (struct stored_thread, thread, &store->threads) {
+	threads->has_nameless = false;
+	if (threads->needs_search)
+		search_for_threads(threads);
+	map_for_each (struct app_thread, thread, &threads->by_writer) {
 		if (thread->is_nameless)
-			read_name(store, thread);
+			read_name(threads, thread);
 		if (thread->is_nameless)
-			output_count_unnamed(store->symbolizer->output);
+			output_count_unnamed(threads->symbolizer->output);
 		thread->is_nameless = false;
 	}
 }
 
-void thread_store_poll(struct thread_store *store)
+void app_threads_poll(struct app_threads *threads)
 {
-	if (store->has_unsought && read_clock(store) >= store->next_search)
-		seek_threads(store);
-	const struct map *threads = &store->threads;
-	for (size_t slots = 0, polled = 0; slots < threads->capacity && polled < POLLED_AT_ONCE;
+	if (threads->needs_search && read_clock(threads) >= threads->next_search)
+		search_for_threads(threads);
+	const struct map *map = &threads->by_writer;
+	for (size_t slots = 0, polled = 0; slots < map->capacity && polled < POLLED_AT_ONCE;
 	     slots++) {
-		struct stored_thread *thread =
-			threads->entries[store->next_slot++ % threads->capacity].value;
+		struct app_thread *thread =
+			map->entries[threads->next_slot++ % map->capacity].value;
 		if (!thread || !thread->ids.tid || has_ended(thread))
 			continue;
-		read_name(store, thread);
+		read_name(threads, thread);
 		polled++;
 	}
 }
@@ -248,25 +249,25 @@ static bool is_gone(const struct thread_ids *ids, bool checks_zombies)
 	       stat.ended;
 }
 
-size_t thread_store_find_ended(struct thread_store *store, bool checks_zombies)
+size_t app_threads_find_ended(struct app_threads *threads, bool checks_zombies)
 {
-	if (checks_zombies && store->has_unsought)
-		seek_threads(store);
+	if (checks_zombies && threads->needs_search)
+		search_for_threads(threads);
 	// Looking for zombies is slow, so each call takes a different part of the processes.
-	size_t count = 0, parts = store->threads.count / POLLED_AT_ONCE + 1;
-	size_t part = store->searches_for_ends++ % parts;
-	map_for_each (struct stored_thread, thread, &store->threads) {
+	size_t count = 0, parts = threads->by_writer.count / POLLED_AT_ONCE + 1;
+	size_t part = threads->find_ended_calls++ % parts;
+	map_for_each (struct app_thread, thread, &threads->by_writer) {
 		if (thread->ids.tid && !has_ended(thread) &&
 		    is_gone(&thread->ids, checks_zombies || thread->ids.pid % parts == part))
-			add_end(store, thread, read_clock(store));
+			add_end(threads, thread, read_clock(threads));
 		count += thread->name_count - (thread->name_count && thread->ids.tid);
 	}
 	return count;
 }
 
-void thread_store_keep(struct thread_store *store, uint64_t writer, uint64_t first, uint64_t last)
+void app_threads_keep(struct app_threads *threads, uint64_t writer, uint64_t first, uint64_t last)
 {
-	struct stored_thread *thread = map_get(&store->threads, writer);
+	struct app_thread *thread = map_get(&threads->by_writer, writer);
 	if (!thread)
 		return;
 	thread->kept_from = thread->kept_until ? MIN(thread->kept_from, first) : first;
@@ -274,7 +275,7 @@ void thread_store_keep(struct thread_store *store, uint64_t writer, uint64_t fir
 }
 
 /* A name holds until the next one, and an end belongs with the name before it. */
-static void drop_former_names(struct stored_thread *thread, uint64_t horizon)
+static void drop_former_names(struct app_thread *thread, uint64_t horizon)
 {
 	size_t kept = 0;
 	bool keeps = false;
@@ -292,20 +293,20 @@ static void drop_former_names(struct stored_thread *thread, uint64_t horizon)
 }
 
 /* A thread that has yet to be sought may well be found, however many others wait for the search. */
-static bool is_unseen(const struct stored_thread *thread)
+static bool is_unseen(const struct app_thread *thread)
 {
-	return thread->was_sought && !thread->ids.tid && !has_ended(thread);
+	return thread->was_searched_for && !thread->ids.tid && !has_ended(thread);
 }
 
-size_t thread_store_sweep(struct thread_store *store, uint64_t horizon)
+size_t app_threads_sweep(struct app_threads *threads, uint64_t horizon)
 {
 	size_t unseen = 0;
-	map_for_each (struct stored_thread, thread, &store->threads)
+	map_for_each (struct app_thread, thread, &threads->by_writer)
 		unseen += is_unseen(thread);
 
 	struct map kept = { 0 };
 	size_t count = 0;
-	map_for_each (struct stored_thread, thread, &store->threads) {
+	map_for_each (struct app_thread, thread, &threads->by_writer) {
 		bool is_over = has_ended(thread) ? latest_name(thread)->time <= horizon :
 						   is_unseen(thread) && !thread->is_active &&
 							   unseen > UNSEEN_MAX;
@@ -319,7 +320,7 @@ size_t thread_store_sweep(struct thread_store *store, uint64_t horizon)
 		thread->is_active = false;
 		map_put(&kept, thread->ids.writer, thread);
 	}
-	map_destroy(&store->threads, NULL);
-	store->threads = kept;
+	map_destroy(&threads->by_writer, NULL);
+	threads->by_writer = kept;
 	return count;
 }

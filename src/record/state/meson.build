@@ -1,0 +1,3 @@
+core_sources += files(
+  'app_threads.c', 'thread_search.c',
+)
