@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/string_map.h"
 #include "binary/file_lookup.h"
 #include "record/common/ring_writers.h"
 #include "symbolize/sideband.h"
@@ -36,7 +37,7 @@ struct address_spaces {
 	uid_t command_uid; /* taken to be the user of a process that ended before it was seen */
 
 	struct objects objects;
-	struct map held_files;
+	struct string_map held_files;
 	bool lacks_descriptors; /* a file was not opened, for want of descriptors */
 	struct sideband sideband;
 	uint64_t sideband_read_at;

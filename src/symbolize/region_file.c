@@ -139,13 +139,20 @@ static void learn_owner(struct region *region, const struct address_spaces *spac
 								     spaces->command_uid;
 }
 
-static uint64_t file_key(const struct region *region)
+/* Returns the entry for a region's file, which all regions of that file and reporter share. */
+static struct held_file *get_or_add_held_file(struct string_map *files, const struct region *region)
 {
 	uint64_t build = 0;
 	memcpy(&build, region->build_id.bytes, MIN(region->build_id.size, sizeof(build)));
-	scoped_free char *identity = xasprintf("%u %lx %lx %s", region->reporter,
-					       region->file.inode, build, region->file.path);
-	return text_hash(identity);
+	scoped_free char *identity =
+		xasprintf("%lx %lx %s", region->file.inode, build, region->file.path);
+	struct string_map_entry *entry =
+		string_map_enter(files, tagged_key(identity, region->reporter));
+	if (!entry->value) {
+		struct held_file *file = entry->value = xcalloc(1, sizeof(*file));
+		file->fd = -1;
+	}
+	return entry->value;
 }
 
 void region_hold(struct region *region, struct address_spaces *spaces, uint32_t pid)
@@ -154,12 +161,7 @@ void region_hold(struct region *region, struct address_spaces *spaces, uint32_t 
 	region->is_held = true;
 	if (!has_file(region))
 		return;
-	// Two files with one key do no harm, since region_open() checks what it is given.
-	uint64_t key = file_key(region);
-	if (!(region->held = map_get(&spaces->held_files, key))) {
-		map_put(&spaces->held_files, key, region->held = xcalloc(1, sizeof(*region->held)));
-		region->held->fd = -1;
-	}
+	region->held = get_or_add_held_file(&spaces->held_files, region);
 	if (region->held->fd >= 0 || !has_spare_descriptors(spaces))
 		return;
 	uint64_t now = clock_ns(CLOCK_MONOTONIC) - spaces->clock_offset;
@@ -184,25 +186,24 @@ static void held_file_destroy(void *file)
 	free(file);
 }
 
-void held_files_sweep(struct map *files)
+void held_files_sweep(struct string_map *files)
 {
-	struct map kept = { 0 };
-	for (size_t i = 0; i < files->capacity; i++) {
-		struct held_file *file = files->entries[i].value;
-		if (file && file->is_kept) {
-			file->is_kept = false;
-			map_put(&kept, files->entries[i].key, file);
-		} else if (file) {
-			held_file_destroy(file);
-		}
+	struct string_map kept = { 0 };
+	string_map_for_each (entry, files) {
+		struct held_file *file = entry->value;
+		if (!file->is_kept)
+			continue;
+		file->is_kept = false;
+		string_map_put(&kept, (struct string_key){ entry->key, entry->length, entry->tag },
+			       take_ptr(&entry->value));
 	}
-	map_destroy(files, NULL);
+	held_files_destroy(files);
 	*files = kept;
 }
 
-void held_files_destroy(struct map *files)
+void held_files_destroy(struct string_map *files)
 {
-	map_destroy(files, held_file_destroy);
+	string_map_destroy(files, held_file_destroy);
 }
 
 void region_open(struct region *region, struct address_spaces *spaces, uint32_t pid)

@@ -14,5 +14,5 @@ void region_hold(struct region *region, struct address_spaces *spaces, uint32_t 
 
 /* Has the next sweep keep a held file, which may be NULL. */
 void held_file_keep(struct held_file *file);
-void held_files_sweep(struct map *files);
-void held_files_destroy(struct map *files);
+void held_files_sweep(struct string_map *files);
+void held_files_destroy(struct string_map *files);
