@@ -1,4 +1,4 @@
 core_sources += files(
   'foreground.c', 'recorder.c', 'recorder_changes.c', 'recorder_snapshot.c', 'recovery.c',
-  'rundir_scan.c', 'state_sweep.c',
+  'rundir_scan.c',
 )

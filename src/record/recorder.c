@@ -152,11 +152,11 @@ static struct error *open_output(struct recorder *recorder, const struct recorde
 				      &recording->output);
 	if (!err && !recording->is_shared)
 		output_pause(recording->output, options->starts_paused);
-	recording->symbolizer = (struct symbolizer){
-		recording->output,
-		.spaces = { timebase->offset, .command_uid = command_uid,
-			    .probed = options->kernel ? &options->kernel->objects : NULL }
-	};
+	state_store_init(&recording->state, recording->output, timebase->offset,
+			 recording->is_snapshot);
+	recording->state.symbolizer.spaces.command_uid = command_uid;
+	recording->state.symbolizer.spaces.probed = options->kernel ? &options->kernel->objects :
+								      NULL;
 	return err;
 }
 
@@ -246,7 +246,7 @@ void recorder_destroy(struct recorder *recorder)
 	for (size_t i = 0; i < recorder->rundir_count; i++)
 		rundir_destroy(recorder->rundirs[i]);
 	kernel_reader_destroy(recorder->kernel);
-	symbolizer_destroy(&recorder->recording.symbolizer);
+	state_store_destroy(&recorder->recording.state);
 	if (!recorder->recording.is_shared)
 		output_destroy(recorder->recording.output);
 	if (recorder->manifest_fd >= 0)
@@ -266,7 +266,7 @@ struct error *recorder_admit_command(struct recorder *recorder, pid_t command,
 	struct recording *recording = &recorder->recording;
 	if (recorder->traces_applications && recording->desc.geometry.has_mappings &&
 	    !(recorder->kernel && kernel_reader_names_code(recorder->kernel)))
-		error_destroy(address_spaces_follow(&recording->symbolizer.spaces,
+		error_destroy(address_spaces_follow(&recording->state.symbolizer.spaces,
 						    &(struct numbers){ &(uint32_t){ command }, 1 },
 						    recording->desc.geometry.cpu_count,
 						    recorder->poll_fd));
@@ -302,7 +302,8 @@ bool recorder_scope_has_ended(const struct recorder *recorder)
 
 void recorder_tell_of_trouble(struct recorder *recorder)
 {
-	if (recorder->recording.symbolizer.spaces.lacks_descriptors && !recorder->told_of_crowd) {
+	if (recorder->recording.state.symbolizer.spaces.lacks_descriptors &&
+	    !recorder->told_of_crowd) {
 		recorder->told_of_crowd = true;
 		recorder->recording.warn(error_new("too many programs and libraries are open, so "
 						   "some stacks are incomplete; raise 'ulimit "
@@ -336,12 +337,27 @@ static void list_rings(struct recorder *recorder, struct drain *drain)
 	}
 }
 
+static void finish_sweep(struct recorder *recorder)
+{
+	struct state_store *state = &recorder->recording.state;
+	if (!state_store_should_sweep(state))
+		return;
+	uint64_t seen_until = UINT64_MAX;
+	if (state->is_snapshot)
+		recorder_visit_buffer_readers(recorder, buffer_reader_keep_state, NULL);
+	if (state->is_snapshot && recorder->kernel)
+		seen_until = kernel_reader_keep_state(recorder->kernel);
+	// The drain stops short at a record that the kernel has not finished.
+	state_store_sweep(state, MIN(seen_until, recorder->settled));
+}
+
 void recorder_drain(struct recorder *recorder, bool scan, bool thorough)
 {
-	bool sweeps = scan && thorough && recorder->recording.timebase.now >= recorder->sweep.due;
-	address_spaces_read_sideband(&recorder->recording.symbolizer.spaces);
+	bool sweeps = scan && thorough &&
+		      recorder->recording.timebase.now >= recorder->recording.state.sweep.due;
+	address_spaces_read_sideband(&recorder->recording.state.symbolizer.spaces);
 	if (sweeps)
-		state_sweep_begin(recorder);
+		state_store_find_ended(&recorder->recording.state);
 	timebase_advance(&recorder->recording.timebase);
 	uint64_t now = recorder->recording.timebase.now;
 	recorder->settled = now;
@@ -360,10 +376,10 @@ void recorder_drain(struct recorder *recorder, bool scan, bool thorough)
 	recorder->next_kernel_drain = pause == UINT64_MAX ? pause :
 							    clock_ns(CLOCK_MONOTONIC) + pause;
 	if (recorder->recording.rules->mode == RECORDER_NOTIFIES &&
-	    recorder->recording.symbolizer.deferred_count)
-		symbolizer_complete(&recorder->recording.symbolizer);
+	    recorder->recording.state.symbolizer.deferred_count)
+		state_store_complete_part(&recorder->recording.state);
 	if (sweeps)
-		state_sweep_finish(recorder);
+		finish_sweep(recorder);
 	recorder_tell_of_trouble(recorder);
 }
 
@@ -476,7 +492,7 @@ void recorder_stop(struct recorder *recorder)
 	if (!recorder->is_stopped && !recorder->recording.is_shared)
 		output_mark_end(recorder->recording.output);
 	if (!recorder->is_stopped)
-		recorder_visit_buffer_readers(recorder, buffer_reader_note_ended, NULL);
+		state_store_record_ends(&recorder->recording.state);
 	recorder->is_stopped = true;
 	if (recorder->kernel)
 		kernel_reader_close(recorder->kernel);
@@ -513,7 +529,7 @@ struct error *recorder_finish(struct recorder *recorder, bool processes_remain)
 		rundir_finish(recorder->rundirs[i], visited);
 	if (recorder->kernel)
 		kernel_reader_finish(recorder->kernel);
-	symbolizer_complete(&recording->symbolizer);
+	state_store_complete_part(&recording->state);
 	timebase_advance(&recording->timebase);
 	recorder->settled = UINT64_MAX;
 	struct error *err = recording->is_shared ?

@@ -17,12 +17,12 @@ void recorder_copy_rings(struct recorder *recorder, uint64_t size)
 void recorder_write_copies(struct recorder *recorder)
 {
 	if (!recorder->is_stopped)
-		recorder_visit_buffer_readers(recorder, buffer_reader_note_ended, NULL);
-	symbolizer_forget(&recorder->recording.symbolizer);
+		state_store_record_ends(&recorder->recording.state);
+	state_store_begin_part(&recorder->recording.state);
 	recorder_visit_buffer_readers(recorder, buffer_reader_write_copies, NULL);
 	if (recorder->kernel)
 		kernel_reader_write_copies(recorder->kernel);
-	symbolizer_complete(&recorder->recording.symbolizer);
+	state_store_complete_part(&recorder->recording.state);
 }
 
 /* Returns how much of each ring fits a snapshot. */
@@ -53,15 +53,15 @@ void recorder_flush(struct recorder *recorder)
 	recorder_drain(recorder, true, true);
 	recorder_visit_buffer_readers(recorder, buffer_reader_flush, NULL);
 	if (!recorder->is_stopped)
-		recorder_visit_buffer_readers(recorder, buffer_reader_note_ended, NULL);
+		state_store_record_ends(&recorder->recording.state);
 	if (recorder->kernel && recorder->is_paused)
 		kernel_reader_flush(recorder->kernel);
-	symbolizer_complete(&recorder->recording.symbolizer);
+	state_store_complete_part(&recorder->recording.state);
 }
 
 void recorder_forget(struct recorder *recorder)
 {
-	symbolizer_forget(&recorder->recording.symbolizer);
+	state_store_clear(&recorder->recording.state);
 	recorder_visit_buffer_readers(recorder, buffer_reader_forget, NULL);
 	if (recorder->kernel)
 		kernel_reader_forget(recorder->kernel);

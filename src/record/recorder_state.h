@@ -3,7 +3,6 @@
 
 #include "record/kernel/ring_reader.h"
 #include "record/recorder.h"
-#include "record/state_sweep.h"
 #include "record/user/buffer_reader.h"
 #include "record/user/rundir.h"
 
@@ -34,7 +33,7 @@ struct recorder {
 	uint64_t next_kernel_drain;
 	uint64_t next_process_poll;
 	uint64_t first_name_poll, next_name_poll;
-	struct state_sweep sweep;
+
 	uint32_t rules_size; /* of the posting, which has none while it is paused */
 	uint64_t settled;
 	uint64_t wakes_since;

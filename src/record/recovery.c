@@ -101,8 +101,7 @@ static struct error *restore_recording(struct recovery *recovery, const struct m
 	struct error *err =
 		timebase_init(&recording->timebase, manifest->clock == RECORD_CLOCK_COUNTER);
 	recording->timebase.origin = manifest->origin;
-	recording->symbolizer =
-		(struct symbolizer){ output, .spaces.clock_offset = recording->timebase.offset };
+	state_store_init(&recording->state, output, recording->timebase.offset, true);
 	return err ? err : enter_run_directory(recovery);
 }
 
@@ -116,7 +115,7 @@ static struct error *recover_one(const struct manifest *manifest, struct output 
 	rundir_close(recovery->rundir);
 	await_restartable_sequences(&manifest->geometry);
 	rundir_visit_buffer_readers(recovery->rundir, buffer_reader_recover, written);
-	symbolizer_complete(&recovery->recording.symbolizer);
+	state_store_complete_part(&recovery->recording.state);
 	output_settle(output, 0);
 	const struct error *failure = output_failure(output);
 	if (failure) {
@@ -129,7 +128,7 @@ static struct error *recover_one(const struct manifest *manifest, struct output 
 		manifest_remove(manifest->recorder_id);
 	}
 	rundir_destroy(recovery->rundir);
-	symbolizer_destroy(&recovery->recording.symbolizer);
+	state_store_destroy(&recovery->recording.state);
 	return err;
 }
 

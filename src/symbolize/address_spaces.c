@@ -403,25 +403,24 @@ size_t address_spaces_find_ended(struct address_spaces *spaces)
 	return count;
 }
 
-static void keep_regions(struct address_space *space, const struct ring_writer *user)
+static void keep_regions(struct address_space *space, uint64_t first, uint64_t last)
 {
 	if (!space)
 		return;
 	space->is_kept = true;
 	for (struct region *region = space->regions; region < space->regions + space->count;
 	     region++)
-		region->is_kept |= region->since <= user->last && region->until > user->first;
+		region->is_kept |= region->since <= last && region->until > first;
 }
 
-void address_spaces_keep(struct address_spaces *spaces, const struct ring_writer *user,
-			 uid_t reporter)
+void address_spaces_keep(struct address_spaces *spaces, uint64_t writer, uid_t reporter,
+			 uint32_t machine_pid, uint64_t first, uint64_t last)
 {
-	keep_regions(map_get(&spaces->by_pid, known_pid(spaces, user->writer, user->machine_pid)),
-		     user);
+	keep_regions(map_get(&spaces->by_pid, known_pid(spaces, writer, machine_pid)), first, last);
 	if (reporter != REPORTED_BY_KERNEL)
 		keep_regions(map_get(&spaces->reported,
-				     reported_key(reporter_number(spaces, reporter), user->writer)),
-			     user);
+				     reported_key(reporter_number(spaces, reporter), writer)),
+			     first, last);
 }
 
 static void sweep_regions(struct address_space *space, uint64_t horizon)
@@ -474,6 +473,16 @@ size_t address_spaces_sweep(struct address_spaces *spaces, uint64_t horizon)
 	if (spaces->aliases.count >= REPORTED_MAX)
 		map_destroy(&spaces->aliases, NULL);
 	return count;
+}
+
+void address_spaces_clear_names(struct address_spaces *spaces)
+{
+	spaces->revision++;
+	const struct map *all[] = { &spaces->by_pid, &spaces->reported };
+	for (size_t i = 0; i < COUNT_OF(all); i++)
+		map_for_each (struct address_space, space, all[i])
+			for (size_t j = 0; j < space->count; j++)
+				map_destroy(&space->regions[j].named, NULL);
 }
 
 void address_spaces_list_objects(const struct address_spaces *spaces, struct map *objects)

@@ -6,7 +6,6 @@
 
 #include "base/string_map.h"
 #include "binary/file_lookup.h"
-#include "record/common/ring_writers.h"
 #include "symbolize/sideband.h"
 
 #define REPORTED_BY_KERNEL ((uid_t)-1)
@@ -26,7 +25,6 @@ struct region {
 	bool is_missing;  /* its file was gone, changed or out of reach when it was to be opened */
 	bool is_kept;	  /* by the next sweep */
 	struct map named; /* these are the namer's */
-	unsigned named_in;
 };
 
 /* Set the first members, and zero the rest. */
@@ -64,10 +62,11 @@ void address_spaces_hold_files(struct address_spaces *spaces);
 /* Notes which processes have ended. Returns how many processes and regions a sweep could drop. */
 size_t address_spaces_find_ended(struct address_spaces *spaces);
 /* Has the next sweep keep what a process had mapped while it wrote to a ring. */
-void address_spaces_keep(struct address_spaces *spaces, const struct ring_writer *user,
-			 uid_t reporter);
+void address_spaces_keep(struct address_spaces *spaces, uint64_t writer, uid_t reporter,
+			 uint32_t machine_pid, uint64_t first, uint64_t last);
 /* Drops what no event after the horizon can need. Returns how much of that it was asked to keep. */
 size_t address_spaces_sweep(struct address_spaces *spaces, uint64_t horizon);
+void address_spaces_clear_names(struct address_spaces *spaces);
 /* Enters the address of each object that a region has. */
 void address_spaces_list_objects(const struct address_spaces *spaces, struct map *objects);
 

@@ -45,7 +45,7 @@ static void put_name(struct symbolizer *symbolizer, struct code_name name,
 	for (size_t i = 0; id && i < id->size; i++)
 		text_hex(&hex, id->bytes[i], 2);
 	name.build_id = text_string(&hex);
-	output_add_code_name(symbolizer->output, &name);
+	symbolizer->receiver->add(symbolizer->receiver, &name);
 }
 
 static void complete_in_object(struct symbolizer *symbolizer, struct deferred_name *deferred)
@@ -103,7 +103,7 @@ void symbolizer_complete(struct symbolizer *symbolizer)
 	map_destroy(&tables, destroy_table);
 	free(take_ptr(&symbolizer->deferred));
 	symbolizer->deferred_count = 0;
-	output_flush_sides(symbolizer->output);
+	symbolizer->receiver->flush(symbolizer->receiver);
 }
 
 uint64_t symbolizer_owed_bytes(const struct symbolizer *symbolizer)
@@ -141,10 +141,10 @@ size_t symbolizer_sweep(struct symbolizer *symbolizer, uint64_t horizon)
 	return kept;
 }
 
-void symbolizer_forget(struct symbolizer *symbolizer)
+void symbolizer_begin_part(struct symbolizer *symbolizer)
 {
-	symbolizer->part++;
-	free(take_ptr(&symbolizer->known_frames));
+	// This begins a new revision, which also invalidates the known frames.
+	address_spaces_clear_names(&symbolizer->spaces);
 	map_destroy(&symbolizer->kernel_addresses, NULL);
 }
 
@@ -152,10 +152,8 @@ static void name_in_region(struct symbolizer *symbolizer, const struct address_s
 			   struct region *region, uint64_t address, bool is_return_address,
 			   const char *depth)
 {
-	if (region->named_in != symbolizer->part || region->named.count == NAMED_MAX) {
+	if (region->named.count == NAMED_MAX)
 		map_destroy(&region->named, NULL);
-		region->named_in = symbolizer->part;
-	}
 	// Generated code is named by a file that the event's user may have written, so each user's
 	// events have names of their own for it.
 	bool is_generated = !region->object && region_is_generated(region);
@@ -368,7 +366,7 @@ static bool lacked_mappings(const struct stack_finder *finder, bool is_linked, s
 	       address_space_may_lack_regions(finder->view);
 }
 
-void symbolizer_unwind(struct symbolizer *symbolizer, struct address_space_view *view,
+bool symbolizer_unwind(struct symbolizer *symbolizer, struct address_space_view *view,
 		       struct captured_stack *captured, struct stack *ret)
 {
 	if (!symbolizer->known_frames)
@@ -378,7 +376,6 @@ void symbolizer_unwind(struct symbolizer *symbolizer, struct address_space_view 
 		__builtin_prefetch(captured->copy + at);
 	struct stack_finder finder = { { find_code, accept_code }, symbolizer, .view = view };
 	unwind(captured, &finder.base, ret);
-	if (ret->addresses[ret->count - 1] == STACK_INCOMPLETE &&
-	    lacked_mappings(&finder, captured->is_linked, ret->count - 1))
-		output_count_lost_stack(symbolizer->output);
+	return ret->addresses[ret->count - 1] != STACK_INCOMPLETE ||
+	       !lacked_mappings(&finder, captured->is_linked, ret->count - 1);
 }

@@ -1,57 +1,80 @@
 /*
- * Gives the trace a name for each code address in its events, while the files are still at hand.
- * Debug information is slow to read, so lines and inlined functions follow when the drain can wait.
+ * Finds a name for each code address in a recording's events while the mapped files are still at
+ * hand, and unwinds the stacks that events carry. Each name goes to a receiver once in each part of
+ * the recording. Debug information is slow to read, so source lines, inlined functions and the
+ * names of generated code are deferred until symbolizer_complete().
  */
 #pragma once
 
 #include "binary/unwind.h"
-#include "output/output.h"
+#include "ctf/sidecar/code_names.h"
 #include "symbolize/address_spaces.h"
 
-/* Set the first member and the atlas's, and zero the rest. */
+/* Takes the names that a symbolizer finds. */
+struct code_name_receiver {
+	/* Takes one name, whose strings are valid only during the call. */
+	void (*add)(struct code_name_receiver *receiver, const struct code_name *name);
+	/* Is called after each batch of deferred names, which can be large. */
+	void (*flush)(struct code_name_receiver *receiver);
+};
+
+/* Set `receiver` and the first members of `spaces`, and zero the rest. */
 struct symbolizer {
-	struct output *output;
+	struct code_name_receiver *receiver;
 	struct address_spaces spaces;
 
-	struct symbol_table kallsyms; /* read at first need, when our own programs are among them */
+	/* The kernel's symbols. They are read at first need, so as to include weft's programs. */
+	struct symbol_table kallsyms;
 	bool has_kallsyms;
-	struct map kernel_addresses;
+	struct map kernel_addresses; /* the kernel addresses that the open part has names for */
 	struct deferred_name *deferred;
 	size_t deferred_count;
-	uint64_t completed, lines_added; /* how many of those have been done, and gave a line */
-	unsigned part; /* of the recording; it rises with each, which needs all names again */
-	struct known_frame *known_frames; /* a cache, by address */
+	uint64_t completed;		  /* how many deferred names have been looked up */
+	uint64_t lines_added;		  /* how many of those look-ups found anything */
+	struct known_frame *known_frames; /* a cache of unwinding rules, by return address */
 };
 
 void symbolizer_destroy(struct symbolizer *symbolizer);
 
-/* As address_spaces_sweep(), and closes the files that no region has any more. Call it between
- * events. */
-size_t symbolizer_sweep(struct symbolizer *symbolizer, uint64_t horizon);
-
-/* Adds what was put off. */
+/* Notes that a new part of the recording has begun, so that each address is named again. */
+void symbolizer_begin_part(struct symbolizer *symbolizer);
+/* Looks up the deferred names, and passes them to the receiver. */
 void symbolizer_complete(struct symbolizer *symbolizer);
-/* Returns about how much that would write now. */
+/* Estimates how many bytes of names symbolizer_complete() would add to the trace now. */
 uint64_t symbolizer_owed_bytes(const struct symbolizer *symbolizer);
 
-/* For a new part of the recording, which needs the names again. */
-void symbolizer_forget(struct symbolizer *symbolizer);
+/*
+ * Sweeps the address spaces, and returns the result of address_spaces_sweep(). If many files are
+ * open, it also closes those that no region uses any more. Call it only between events.
+ */
+size_t symbolizer_sweep(struct symbolizer *symbolizer, uint64_t horizon);
 
-/* A return address may lie just past its function's end. Gives whether a process's region has it.
+/*
+ * Names one address of the kernel or of the process in `view`. A return address is named by the
+ * call before it, since it may lie just past the end of its function. Returns whether the address
+ * is in one of the process's regions.
  */
 bool symbolizer_name(struct symbolizer *symbolizer, struct address_space_view *view,
 		     uint64_t address, bool is_return_address);
 
-/* These name what they give. A stack that the recorder was too late to unwind is counted. */
-void symbolizer_unwind(struct symbolizer *symbolizer, struct address_space_view *view,
+/*
+ * Unwinds a user stack of the process in `view` into `ret`, and names each frame. Returns false if
+ * the stack is incomplete because a mapping or its file was gone before the recorder could read it.
+ * The caller counts such a stack as lost.
+ */
+bool symbolizer_unwind(struct symbolizer *symbolizer, struct address_space_view *view,
 		       struct captured_stack *captured, struct stack *ret);
-/* Takes what the kernel's own unwinder gave, and leaves out the frames of weft's program. */
+/*
+ * Copies a stack that the kernel has unwound into `ret`, without the frames that tracing itself
+ * added, and names each frame. Unless `is_whole`, the stack is marked as incomplete.
+ */
 void symbolizer_take_kernel_stack(struct symbolizer *symbolizer, const uint64_t *addresses,
 				  size_t count, bool is_whole, struct stack *ret);
 
+/* The most bytes that stack_put() writes. */
 enum { STACK_ROOM = sizeof(struct stack) };
 
-/* As a trace's context. */
+/* Writes a stack at `at` as a context of a CTF event. Returns the end of what it wrote. */
 static inline char *stack_put(char *at, const struct stack *stack)
 {
 	return mempcpy(mempcpy(at, &stack->count, sizeof(stack->count)), stack->addresses,

@@ -34,7 +34,7 @@ static void drain(struct recording *recording, int fd, enum buffer_mode mode, bo
 	buffer_reader_measure(reader, &(struct ring_usage){ 0 });
 	buffer_reader_close(reader);
 	buffer_reader_finish(reader, false);
-	symbolizer_complete(&recording->symbolizer);
+	state_store_complete_part(&recording->state);
 	output_settle(recording->output, 0);
 	buffer_reader_destroy(reader);
 }
@@ -84,10 +84,11 @@ void fuzz(const char *data, size_t size)
 	require(succeeds(
 		output_create(&(struct output_options){ OUTPUT_IN_MEMORY, .reader = reader },
 			      geteuid(), &contexts, 0, 0, &recording->output)));
-	recording->symbolizer.output = recording->output;
+	state_store_init(&recording->state, recording->output, recording->timebase.offset,
+			 recording->is_snapshot);
 	drain(recording, take_fd(&fd), mode, size % 2);
 	read_back(reader);
-	symbolizer_destroy(&recording->symbolizer);
+	state_store_destroy(&recording->state);
 	output_destroy(recording->output);
 	reader_destroy(reader);
 }

@@ -61,11 +61,12 @@ static bool catch_up(struct drain *drain)
 bool drain_enforce_size_limit(struct drain *drain)
 {
 	struct recording *recording = drain->recording;
-	if (!output_make_room(recording->output, symbolizer_owed_bytes(&recording->symbolizer)))
+	if (!output_make_room(recording->output,
+			      symbolizer_owed_bytes(&recording->state.symbolizer)))
 		return false;
 	if (!catch_up(drain)) {
 		if (output_extend_chunk(recording->output,
-					symbolizer_owed_bytes(&recording->symbolizer)))
+					symbolizer_owed_bytes(&recording->state.symbolizer)))
 			return true;
 		recording->is_ending_chunk = true;
 		catch_up(drain);

@@ -1,4 +1,4 @@
 core_sources += files(
   'cpus.c', 'drain.c', 'recorder_config.c', 'recording.c', 'recovery_manifest.c', 'ring_copy.c',
-  'ring_writers.c', 'timebase.c',
+  'timebase.c',
 )

@@ -29,12 +29,12 @@ void recording_lose(const struct recording *recording, uid_t uid, enum loss caus
 void recording_open_part(struct recording *recording)
 {
 	output_open_part(recording->output);
-	symbolizer_forget(&recording->symbolizer);
+	state_store_begin_part(&recording->state);
 }
 
 void recording_close_part(struct recording *recording)
 {
-	symbolizer_complete(&recording->symbolizer);
+	state_store_complete_part(&recording->state);
 	output_close_part(recording->output, recording->timebase.now);
 }
 

@@ -5,8 +5,8 @@
 #include "record/common/recorder_config.h"
 #include "record/common/recorder_options.h"
 #include "record/common/timebase.h"
+#include "record/state/state_store.h"
 #include "runtime/shm/control_page.h"
-#include "symbolize/symbolizer.h"
 
 struct recording {
 	struct recorder_config config;
@@ -22,7 +22,7 @@ struct recording {
 	bool is_ending_chunk; /* so no record may be held back */
 	bool wants_wake;      /* at the next event, if it notifies */
 	struct contexts contexts;
-	struct symbolizer symbolizer;
+	struct state_store state;
 	int doorbell_fd; /* an eventfd, raised when any application rings */
 	warning_handler *warn;
 	bool has_gaps; /* events may have gone unrecorded and uncounted; a warning has said why */

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/memory.h"
+#include "runtime/shm/layout.h"
 
 struct live_ring {
 	const char *data;
@@ -37,4 +38,11 @@ static inline uint64_t ring_copy_packet_end(const struct ring_copy *copy, uint64
 {
 	uint64_t end = (at | (packet_size - 1)) + 1;
 	return end - 1 < copy->end ? end : copy->end;
+}
+
+/* Returns the position of the oldest packet that writers have not begun to overwrite. */
+static inline uint64_t ring_oldest_packet(uint64_t head, uint64_t ring_size, uint64_t packet_size)
+{
+	uint64_t top = align_up(head, packet_size);
+	return top > ring_size ? top - ring_size : 0;
 }

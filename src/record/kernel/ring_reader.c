@@ -60,7 +60,7 @@ void kernel_reader_destroy(struct kernel_reader *reader)
 
 	tracer_destroy(&reader->tracer);
 	map_destroy(&reader->late_fields_by_ticket, free);
-	text_destroy(&reader->state);
+
 	free(reader->rings);
 	free(reader);
 }
@@ -72,7 +72,7 @@ static void open_rings(struct kernel_reader *reader)
 	reader->transcoder =
 		(struct kernel_transcoder){ .hooks = &reader->tracer.hooks,
 					    .output = output,
-					    .symbolizer = &reader->recording->symbolizer,
+					    .state = &reader->recording->state,
 					    .class = recording_class(reader->recording, KERNEL_UID),
 					    .contexts = reader->recording->contexts.set &
 							CONTEXTS_OF_KERNEL };
@@ -108,7 +108,7 @@ static void follow_mappings(struct kernel_reader *reader, pid_t command, int pol
 	for (size_t i = 0; i < members.capacity; i++)
 		if (members.entries[i].value)
 			*array_push(pids.items, pids.count) = members.entries[i].key;
-	struct error *err = address_spaces_follow(&reader->recording->symbolizer.spaces,
+	struct error *err = address_spaces_follow(&reader->recording->state.symbolizer.spaces,
 						  tracer->options.scope.is_everyone ? NULL : &pids,
 						  tracer->options.geometry.cpu_count, poll_fd);
 	if (err)
@@ -192,11 +192,12 @@ struct error *kernel_reader_dump_state(struct kernel_reader *reader)
 {
 	struct recording *recording = reader->recording;
 	timebase_advance(&recording->timebase);
-	reader->state_time = recording->timebase.now;
-	reader->state.length = 0;
-	struct error *err = tracer_dump_state(&reader->tracer, &reader->state);
+	reader->recording->state.dump.time = recording->timebase.now;
+	reader->recording->state.dump.records.length = 0;
+	struct error *err =
+		tracer_dump_state(&reader->tracer, &reader->recording->state.dump.records);
 	// In a stream of its own, since the rings may hold earlier events.
-	if (reader->state.length && !reader->statedump_stream.stream) {
+	if (reader->recording->state.dump.records.length && !reader->statedump_stream.stream) {
 		scoped_free char *set = recording_name_streams(recording, KERNEL_UID, false);
 		reader->statedump_stream.cpu = reader->rings->stream_state.cpu;
 		reader->statedump_stream.stream = recording_add_stream(
@@ -204,8 +205,9 @@ struct error *kernel_reader_dump_state(struct kernel_reader *reader)
 			reader->statedump_stream.cpu);
 	}
 	if (!recording->is_snapshot)
-		kernel_reader_write_state(reader, &reader->statedump_stream, &reader->state,
-					  reader->state_time);
+		kernel_reader_write_state(reader, &reader->statedump_stream,
+					  &reader->recording->state.dump.records,
+					  reader->recording->state.dump.time);
 	return err;
 }
 
@@ -493,7 +495,7 @@ void kernel_reader_measure(const struct kernel_reader *reader, struct ring_usage
 {
 	const struct kernel_memory *memory = &reader->tracer.memory;
 	usage->ring_size = memory->ring_size;
-	usage->has_state = reader->state.length;
+	usage->has_state = reader->recording->state.dump.records.length;
 	for (const struct kernel_ring *ring = reader->rings;
 	     ring && ring < reader->rings + memory->ring_count; ring++)
 		ring_usage_add(usage, ring->area->head - ring->tail, memory->ring_size,

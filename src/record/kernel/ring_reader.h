@@ -54,3 +54,5 @@ size_t kernel_reader_count_slow(const struct kernel_reader *reader);
 
 /* Whether its events have addresses in processes' code, whose mappings it then follows. */
 bool kernel_reader_names_code(const struct kernel_reader *reader);
+
+uint64_t kernel_reader_keep_state(struct kernel_reader *reader);

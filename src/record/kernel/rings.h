@@ -26,8 +26,7 @@ struct kernel_reader {
 	struct ring_buffer *side;
 	struct map late_fields_by_ticket; /* by ticket */
 	struct kernel_ring *rings;
-	struct text state; /* as it was last asked for */
-	uint64_t state_time;
+
 	struct kernel_stream statedump_stream;
 	struct cpu_tour *cpu_tour; /* the latest that was started to cause switches, or NULL */
 	uint64_t without_ring;

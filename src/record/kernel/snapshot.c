@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "bpf/stacks.h"
 #include "record/kernel/rings.h"
 
 struct live_kernel_ring {
@@ -67,13 +68,14 @@ void kernel_reader_write_copies(struct kernel_reader *reader)
 		ctf_stream_flush(ring->stream_state.stream);
 		free(take_ptr(&ring->copy.memory));
 	}
-	kernel_reader_write_state(reader, &reader->statedump_stream, &reader->state,
-				  reader->state_time);
+	kernel_reader_write_state(reader, &reader->statedump_stream,
+				  &reader->recording->state.dump.records,
+				  reader->recording->state.dump.time);
 }
 
 void kernel_reader_forget(struct kernel_reader *reader)
 {
-	reader->state.length = 0;
+
 	for (struct kernel_ring *ring = reader->rings;
 	     reader->recording->is_snapshot &&
 	     ring < reader->rings + reader->tracer.memory.ring_count;
@@ -98,4 +100,62 @@ void kernel_reader_sweep_late_fields(struct kernel_reader *reader)
 	}
 	map_destroy(&reader->late_fields_by_ticket, NULL);
 	reader->late_fields_by_ticket = kept;
+}
+
+/* A record with a stack says in its last word where that is. */
+static uint32_t find_machine_pid(const char *record, uint64_t size)
+{
+	uint64_t offset = *(const volatile uint64_t *)(record + size - sizeof(offset));
+	uint32_t pid = 0;
+	if (offset && offset < size && size - offset >= offsetof(struct kernel_stacks, registers))
+		memcpy(&pid, record + offset + offsetof(struct kernel_stacks, pid), sizeof(pid));
+	return pid;
+}
+
+static uint64_t scan_writers(struct ring_writers *writers, const struct kernel_memory *memory,
+			     const struct kernel_ring *ring, const struct hooks *hooks)
+{
+	const char *data = (const char *)(ring->area + 1);
+	uint64_t head = load_acquire(&ring->area->head), packet = memory->packet_size;
+	uint64_t seen_until = UINT64_MAX, time = 0;
+	for (uint64_t at = MAX(ring->tail, ring_oldest_packet(head, memory->ring_size, packet));
+	     at < head; at = align_up(at + 1, packet)) {
+		uint64_t start = at & -packet,
+			 end = kernel_ring_find_end(memory, ring->area, start);
+		if (!end && load_relaxed(&ring->area->head) < start + memory->ring_size)
+			seen_until = MIN(seen_until, time);
+		for (uint64_t next = at; next + sizeof(struct kernel_record) <= end;) {
+			struct kernel_record record;
+			const char *place = data + next % memory->ring_size;
+			memcpy(&record, place, sizeof(record));
+			uint64_t size = sizeof(uint64_t) * record.words;
+			if (record.type == KERNEL_TYPE_NONE || record.type >= hooks->event_count ||
+			    size < sizeof(record) || size > end - next)
+				break;
+			struct ring_writer *entry =
+				ring_writers_add(writers, record.writer, time = record.time);
+			if (!entry->machine_pid &&
+			    hooks->events[record.type]->stacks.kinds & STACK_USER)
+				entry->machine_pid = find_machine_pid(place, size);
+			next += size;
+		}
+	}
+	return seen_until;
+}
+
+uint64_t kernel_reader_keep_state(struct kernel_reader *reader)
+{
+	struct state_store *state = &reader->recording->state;
+	const struct kernel_memory *memory = &reader->tracer.memory;
+	uint64_t seen_until = UINT64_MAX;
+	for (uint32_t i = 0;
+	     reader->rings && state->symbolizer.spaces.by_pid.count && i < memory->ring_count;
+	     i++) {
+		scoped(ring_writers_destroy) struct ring_writers writers = { 0 };
+		uint64_t until =
+			scan_writers(&writers, memory, &reader->rings[i], &reader->tracer.hooks);
+		seen_until = MIN(seen_until, until);
+		state_store_keep(state, NULL, &writers);
+	}
+	return seen_until;
 }

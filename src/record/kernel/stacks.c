@@ -3,7 +3,7 @@
 #include "bpf/stacks.h"
 #include "kernel/attach/registers.h"
 
-static void unwind_user(struct symbolizer *symbolizer, const struct kernel_record *record,
+static void unwind_user(struct state_store *state, const struct kernel_record *record,
 			const struct kernel_stacks *stacks, struct stack *ret)
 {
 	const char *replaced = (const char *)(stacks + 1) + stacks->kernel_size,
@@ -21,12 +21,14 @@ static void unwind_user(struct symbolizer *symbolizer, const struct kernel_recor
 	};
 	for (int column = 0; column < FRAME_COLUMNS; column++)
 		captured.registers[column] = stacks->registers[named_registers[column].offset / 8];
-	struct address_space_view view = address_space_at(
-		&symbolizer->spaces, record->writer, REPORTED_BY_KERNEL, stacks->pid, record->time);
-	symbolizer_unwind(symbolizer, &view, &captured, ret);
+	struct address_space_view view = address_space_at(&state->symbolizer.spaces, record->writer,
+							  REPORTED_BY_KERNEL, stacks->pid,
+							  record->time);
+	if (!symbolizer_unwind(&state->symbolizer, &view, &captured, ret))
+		output_count_lost_stack(state->output);
 }
 
-char *kernel_stacks_put(char *at, struct symbolizer *symbolizer, unsigned kinds,
+char *kernel_stacks_put(char *at, struct state_store *state, unsigned kinds,
 			const struct kernel_record *record)
 {
 	static const struct kernel_stacks none;
@@ -35,13 +37,13 @@ char *kernel_stacks_put(char *at, struct symbolizer *symbolizer, unsigned kinds,
 		offset ? (const void *)((const char *)record + offset) : &none;
 	struct stack stack;
 	if (kinds & STACK_KERNEL) {
-		symbolizer_take_kernel_stack(symbolizer, (const uint64_t *)(stacks + 1),
+		symbolizer_take_kernel_stack(&state->symbolizer, (const uint64_t *)(stacks + 1),
 					     stacks->kernel_size / 8,
 					     !(stacks->flags & STACKS_KERNEL_TRUNCATED), &stack);
 		at = stack_put(at, &stack);
 	}
 	stack.count = 0;
 	if (record && stacks->flags & STACKS_OF_USER)
-		unwind_user(symbolizer, record, stacks, &stack);
+		unwind_user(state, record, stacks, &stack);
 	return kinds & STACK_USER ? stack_put(at, &stack) : at;
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "bpf/shared_memory.h"
-#include "symbolize/symbolizer.h"
+#include "record/state/state_store.h"
 
 /* Writes those halves that the trace has. With no record, they are empty. */
-char *kernel_stacks_put(char *at, struct symbolizer *symbolizer, unsigned kinds,
+char *kernel_stacks_put(char *at, struct state_store *state, unsigned kinds,
 			const struct kernel_record *record);

@@ -4,13 +4,12 @@
 #include <sys/param.h>
 
 #include "base/memory.h"
-#include "ctf/read/feed.h"
 #include "record/kernel/stacks.h"
 #include "runtime/shm/ring.h"
 
 #define UNREADABLE_TEXT "(unreadable)"
 
-enum { THREADS_SWEPT_MIN = 1024, CONTEXTS_ROOM = 512 + 2 * STACK_ROOM, FIELD_GROWTH_MAX = 320 };
+enum { CONTEXTS_ROOM = 512 + 2 * STACK_ROOM, FIELD_GROWTH_MAX = 320 };
 
 /* A type enters the trace with its first event. */
 struct kernel_type {
@@ -21,17 +20,10 @@ struct kernel_type {
 	bool only_numbers;
 };
 
-struct known_thread {
-	char name[NAME_SIZE];
-	uint64_t since;
-	uint64_t seen;
-};
-
 void kernel_transcoder_destroy(struct kernel_transcoder *transcoder)
 {
 	free(transcoder->types);
 	map_destroy(&transcoder->marked_types, free);
-	map_destroy(&transcoder->threads, free);
 	text_destroy(&transcoder->rendered);
 }
 
@@ -92,63 +84,17 @@ static const struct kernel_type *find_type(struct kernel_transcoder *transcoder,
 	return type;
 }
 
-static void forget_silent(struct kernel_transcoder *transcoder, uint64_t now)
-{
-	struct map kept = { 0 };
-	for (size_t i = 0; i < transcoder->threads.capacity; i++) {
-		const struct map_entry *entry = &transcoder->threads.entries[i];
-		struct known_thread *known = entry->value;
-		if (known && now < known->seen + NAMES_PATIENCE)
-			map_put(&kept, entry->key, known);
-		else
-			free(known);
-	}
-	map_destroy(&transcoder->threads, NULL);
-	transcoder->threads = kept;
-	transcoder->threads_kept = kept.count;
-}
-
-/* Rings are drained one after another, so a name may be met at an earlier time than before. */
+/* Is called when a record's thread or name differs from the last record's, or a part is new. */
 static void note_writer(struct kernel_transcoder *transcoder, struct kernel_stream *stream_state,
 			const struct kernel_record *record)
 {
-	// Each part of a recording names its own threads.
-	if (transcoder->part != transcoder->symbolizer->part)
-		map_destroy(&transcoder->threads, free);
-	stream_state->part = transcoder->part = transcoder->symbolizer->part;
-	uint64_t writer = stream_state->writer = record->writer;
+	stream_state->part = transcoder->state->part;
+	stream_state->writer = record->writer;
 	memcpy(stream_state->name, record->name, NAME_SIZE);
-	struct thread_name name = { record->time, writer_pid_ns(writer), writer_pid(writer),
-				    writer_tid(writer), .user = 0 };
-	ctf_stream_set_place(stream_state->stream, stream_state->cpu, name.pid_ns);
-	// Every CPU's idle task has the id 0.
-	const char *own = name.tid ? record->name : "swapper";
-	memcpy(name.thread, own, strnlen(own, NAME_SIZE - 1));
-
-	struct known_thread *known = map_get(&transcoder->threads, writer);
-	if (!writer)
-		return;
-	// After a long silence its ids may be another thread's, whose names a reader has dropped.
-	if (known && known->since <= name.time && name.time < known->seen + NAMES_PATIENCE &&
-	    strcmp(known->name, name.thread) == 0) {
-		known->seen = MAX(known->seen, name.time);
-		return;
-	}
-	if (transcoder->threads.count >= 2 * transcoder->threads_kept + THREADS_SWEPT_MIN)
-		forget_silent(transcoder, name.time);
-	known = xcalloc(1, sizeof(*known));
-	memcpy(known->name, name.thread, NAME_SIZE);
-	known->since = known->seen = name.time;
-	free(map_put(&transcoder->threads, writer, known));
-
-	const struct known_thread *leader =
-		map_get(&transcoder->threads, writer_make(name.pid, name.pid, name.pid_ns));
-	// Its first thread may have had no event, or none since it executed another program.
-	if (name.tid == writer_pid(writer) ||
-	    !address_spaces_process_name(&transcoder->symbolizer->spaces, writer, name.time,
-					 name.process))
-		memcpy(name.process, (leader ? leader : known)->name, NAME_SIZE);
-	output_add_name(transcoder->output, &name);
+	ctf_stream_set_place(stream_state->stream, stream_state->cpu,
+			     writer_pid_ns(record->writer));
+	kernel_threads_use(&transcoder->state->kernel_threads, record->writer, record->name,
+			   record->time);
 }
 
 /* A number is a whole word in a record, and the next field overwrites what it has too much. */
@@ -282,10 +228,10 @@ static char *put_fields(struct kernel_transcoder *transcoder, char *at,
 			at = put_field(transcoder, at, field, field_fetch, from->variable,
 				       *(const uint64_t *)from->word, &is_truncated);
 		if (field_fetch->is_code) {
-			struct address_space_view view =
-				address_space_at(&transcoder->symbolizer->spaces, record->writer,
-						 REPORTED_BY_KERNEL, 0, record->time);
-			symbolizer_name(transcoder->symbolizer, &view,
+			struct address_space_view view = address_space_at(
+				&transcoder->state->symbolizer.spaces, record->writer,
+				REPORTED_BY_KERNEL, 0, record->time);
+			symbolizer_name(&transcoder->state->symbolizer, &view,
 					*(const uint64_t *)from->word, i > 0);
 		}
 		field_walk_advance(&first, field_fetch);
@@ -303,7 +249,7 @@ void kernel_transcode(struct kernel_transcoder *transcoder, struct kernel_stream
 	const struct kernel_type *type = find_type(
 		transcoder, record->type, record->marks & late_fields->marks & MARKS_OF_FIELDS);
 	if (record->writer != stream_state->writer ||
-	    stream_state->part != transcoder->symbolizer->part ||
+	    stream_state->part != transcoder->state->part ||
 	    memcmp(record->name, stream_state->name, NAME_SIZE) != 0)
 		note_writer(transcoder, stream_state, record);
 
@@ -316,8 +262,7 @@ void kernel_transcode(struct kernel_transcoder *transcoder, struct kernel_stream
 						MIN(room, CTF_EVENT_MAX)),
 				record);
 	if (transcoder->hooks->environment.stacks)
-		at = kernel_stacks_put(at, transcoder->symbolizer,
-				       transcoder->hooks->environment.stacks,
+		at = kernel_stacks_put(at, transcoder->state, transcoder->hooks->environment.stacks,
 				       type->event->stacks.kinds ? record : NULL);
 	if (type->only_numbers) {
 		const struct field *fields = type->event->type.fields;

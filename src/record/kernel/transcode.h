@@ -3,21 +3,19 @@
 
 #include "kernel/attach/hooks.h"
 #include "output/output.h"
-#include "symbolize/symbolizer.h"
+#include "record/state/state_store.h"
 
 /* Set the first members, and zero the rest. */
 struct kernel_transcoder {
 	const struct hooks *hooks;
 	struct output *output;
 	uint64_t contexts;
-	struct symbolizer *symbolizer;
+	struct state_store *state;
 	uint32_t class;
 
 	struct kernel_type *types; /* by their records' */
 	struct map marked_types;
-	struct map threads;
-	unsigned part;	     /* of the recording, which has those threads' names */
-	size_t threads_kept; /* when the silent were last dropped */
+
 	struct text rendered;
 };
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/units.h"
 #include "record/state/thread_search.h"
 #include "runtime/shm/proc.h"
 #include "runtime/shm/rundir_files.h"
@@ -28,7 +29,7 @@ struct app_thread {
 	size_t name_count;
 	uint64_t kept_from, kept_until; /* both are 0 unless a ring refers to the thread */
 	uint64_t announced_at, program; /* of its latest announcement */
-	unsigned part;			/* the one that has its names, plus 1 */
+	bool is_in_part;		/* the open part has its names */
 	bool was_searched_for;
 	bool is_active;	  /* since the last sweep */
 	bool is_nameless; /* it has events in that part, and has yet to be counted as unnamed */
@@ -47,7 +48,7 @@ void app_threads_destroy(struct app_threads *threads)
 
 static uint64_t read_clock(const struct app_threads *threads)
 {
-	return clock_ns(CLOCK_MONOTONIC) - threads->timebase->offset;
+	return clock_ns(CLOCK_MONOTONIC) - threads->clock_offset;
 }
 
 static struct app_thread *thread_of(struct app_threads *threads, uint64_t writer)
@@ -95,8 +96,8 @@ static void add_name(struct app_threads *threads, struct app_thread *thread,
 		(thread->name_count - 1 - at) * sizeof(*name));
 	thread->names[at] = *name;
 	thread->is_nameless &= name->is_end;
-	if (thread->part == threads->symbolizer->part + 1)
-		output_add_name(threads->symbolizer->output, name);
+	if (thread->is_in_part)
+		output_add_name(threads->output, name);
 }
 
 static void add_end(struct app_threads *threads, struct app_thread *thread, uint64_t time)
@@ -133,12 +134,12 @@ void app_threads_add(struct app_threads *threads, const struct name_entry *entry
 void app_threads_use(struct app_threads *threads, uint64_t writer)
 {
 	struct app_thread *thread = thread_of(threads, writer);
-	if (thread->part == threads->symbolizer->part + 1)
+	if (thread->is_in_part)
 		return;
-	thread->part = threads->symbolizer->part + 1;
+	thread->is_in_part = true;
 	thread->is_nameless = true;
 	for (size_t i = 0; i < thread->name_count; i++) {
-		output_add_name(threads->symbolizer->output, &thread->names[i]);
+		output_add_name(threads->output, &thread->names[i]);
 		thread->is_nameless &= thread->names[i].is_end;
 	}
 	threads->has_nameless |= thread->is_nameless;
@@ -219,9 +220,15 @@ void app_threads_complete(struct app_threads *threads)
 		if (thread->is_nameless)
 			read_name(threads, thread);
 		if (thread->is_nameless)
-			output_count_unnamed(threads->symbolizer->output);
+			output_count_unnamed(threads->output);
 		thread->is_nameless = false;
 	}
+}
+
+void app_threads_begin_part(struct app_threads *threads)
+{
+	map_for_each (struct app_thread, thread, &threads->by_writer)
+		thread->is_in_part = false;
 }
 
 void app_threads_poll(struct app_threads *threads)
@@ -251,6 +258,8 @@ static bool is_gone(const struct thread_ids *ids, bool checks_zombies)
 
 size_t app_threads_find_ended(struct app_threads *threads, bool checks_zombies)
 {
+	// The log comes first, since a thread of a new container may have an ended thread's ids.
+	threads->read_log(threads->buffer);
 	if (checks_zombies && threads->needs_search)
 		search_for_threads(threads);
 	// Looking for zombies is slow, so each call takes a different part of the processes.

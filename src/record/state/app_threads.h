@@ -1,51 +1,65 @@
 /*
- * The names of the threads that write to one buffer. Events do not carry names, so each part of a
- * recording gets the names of exactly those threads that have events in it.
+ * The names of the application threads that write to one buffer. Events do not carry names, so each
+ * part of a recording gets the names of exactly those threads that have events in it.
  *
  *  - A thread announces its name at its first event. libweft makes no system call after that, so
- * the store finds later names by polling /proc.
- *  - A thread stays in the store while it lives, and after that while a ring holds its events.
- *  - A thread that has events and whose name cannot be found is counted as unnamed.
+ *    the table finds later names by polling /proc.
+ *  - A thread stays in the table while it lives, and after that while a ring holds its events.
+ *  - A thread that has events, but whose name cannot be found, is counted as unnamed.
  */
 #pragma once
 
-#include "record/common/timebase.h"
-#include "symbolize/symbolizer.h"
+#include "output/output.h"
+#include "runtime/shm/buffer.h"
 
-/* Set the first three members, and zero the rest. */
+/* Passes the new entries in the name log of `buffer` to app_threads_add(). */
+typedef void name_log_reader(void *buffer);
+
+/* The state store creates each table, and sets the members up to `buffer`. */
 struct app_threads {
-	const struct symbolizer *symbolizer; /* says which part is being written, and where */
-	const struct timebase *timebase;
-	uid_t uid;
+	struct output *output;
+	int64_t clock_offset; /* the value of trace_clock_offset() */
+	uid_t uid;	      /* the user who owns the buffer */
+	name_log_reader *read_log;
+	void *buffer;
 
-	struct map by_writer;		   /* by writer */
-	size_t next_slot;		   /* of that map, where the next poll begins */
-	uint64_t next_search;		   /* for threads in other PID namespaces */
-	uint64_t renamed_at[RENAME_SLOTS]; /* as a buffer's header has it */
+	struct map by_writer;
+	size_t next_slot;     /* the slot of `by_writer` at which the next poll begins */
+	uint64_t next_search; /* when a poll may next search /proc for other namespaces' threads */
+	/* When a poll last found a new name for a thread, by its id modulo RENAME_SLOTS. */
+	uint64_t renamed_at[RENAME_SLOTS];
 	size_t find_ended_calls;
-	bool needs_search;
-	bool has_nameless;
+	bool needs_search; /* a thread in another PID namespace has yet to be searched for */
+	bool has_nameless; /* a thread has events in the open part, but no name yet */
 };
 
 void app_threads_destroy(struct app_threads *threads);
 
-/* Takes a name that a thread has announced. Taking it twice does no harm. */
+/* Adds a name that a thread has announced. Adding the same entry twice does no harm. */
 void app_threads_add(struct app_threads *threads, const struct name_entry *entry);
-/* Call this before writing a thread's event. It puts the thread's names into the current part. */
+/* Call this before writing a thread's event. It puts the thread's names into the open part. */
 void app_threads_use(struct app_threads *threads, uint64_t writer);
-/* Call this when the rings have been read to their ends. It looks up or counts missing names. */
+/*
+ * Call this when the buffer's rings have been read to their ends. It looks in /proc for the names
+ * that are still missing, and counts the threads that remain unnamed.
+ */
 void app_threads_complete(struct app_threads *threads);
+/* Notes that a new part has begun, which has no thread's names yet. */
+void app_threads_begin_part(struct app_threads *threads);
 
-/* Looks for new names. Each call takes the next hundred or so threads, so that it is quick. */
+/* Looks in /proc for new names. To be quick, each call takes only the next 128 threads. */
 void app_threads_poll(struct app_threads *threads);
 
 /*
  * Notes which threads have ended, and returns how many threads and former names a sweep could drop.
- * A process that its parent has yet to reap is found by a later call, or with checks_zombies by
- * this.
+ * With `checks_zombies`, every process that its parent has yet to reap is found too. Without it,
+ * such a process may be found only by a later call.
  */
 size_t app_threads_find_ended(struct app_threads *threads, bool checks_zombies);
-/* Has the next sweep keep the names that a thread had between two times. */
+/* Makes the next sweep keep the names that the thread `writer` had between two times. */
 void app_threads_keep(struct app_threads *threads, uint64_t writer, uint64_t first, uint64_t last);
-/* Drops what no event after the horizon can need. Returns how much of that it was asked to keep. */
+/*
+ * Drops the threads and former names that no event after the time `horizon` can need, unless
+ * app_threads_keep() asked for them. Returns how many droppable entries remain.
+ */
 size_t app_threads_sweep(struct app_threads *threads, uint64_t horizon);

@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 
 #include "base/map.h"
-#include "record/common/ring_writers.h"
 #include "record/user/count_reader.h"
 #include "record/user/sigbus_guard.h"
 #include "record/user/transcode.h"
@@ -43,6 +42,8 @@ static const enum loss counter_causes[] = {
 	[COUNTER_BUSY] = LOSS_BUSY,
 };
 
+static name_log_reader read_name_log;
+
 struct error *buffer_reader_create(struct recording *recording, int fd, uid_t uid,
 				   enum buffer_mode mode, struct buffer_reader **ret)
 {
@@ -70,10 +71,10 @@ struct error *buffer_reader_create(struct recording *recording, int fd, uid_t ui
 	transcoder->types.writer = output_writer(recording->output, uid);
 	transcoder->types.class = recording_class(recording, uid);
 	transcoder->timebase = &recording->timebase;
-	transcoder->symbolizer = buffer.has_stacks ? &recording->symbolizer : NULL;
+	transcoder->symbolizer = buffer.has_stacks ? &recording->state.symbolizer : NULL;
 	transcoder->uid = uid;
 	transcoder->threads =
-		(struct app_threads){ &recording->symbolizer, &recording->timebase, .uid = uid };
+		state_store_add_threads(&recording->state, uid, read_name_log, reader);
 	reader->active_at = recording->timebase.now;
 	app_transcoder_set_contexts(transcoder, &recording->contexts);
 	transcoder->is_locked = mode == BUFFER_LOCKED;
@@ -95,7 +96,7 @@ struct error *buffer_reader_create(struct recording *recording, int fd, uid_t ui
 void buffer_reader_destroy(struct buffer_reader *reader)
 {
 	app_types_destroy(&reader->transcoder.types);
-	app_threads_destroy(&reader->transcoder.threads);
+	state_store_remove_threads(&reader->recording->state, reader->transcoder.threads);
 	sigbus_guard_remove(&reader->guard);
 	close(reader->fd);
 	free(reader->cursors);
@@ -222,7 +223,7 @@ static void read_log(struct buffer_reader *reader, enum buffer_log log)
 		// taken twice.
 		awaits |= !whole && index >= reader->logs_abandoned[log];
 		if (whole && log == LOG_MAPPINGS)
-			address_spaces_add_reported(&reader->recording->symbolizer.spaces,
+			address_spaces_add_reported(&reader->recording->state.symbolizer.spaces,
 						    reader->uid, &entry.mapping);
 		else if (whole)
 			app_transcoder_take_name(&reader->transcoder, &entry.name);
@@ -231,6 +232,11 @@ static void read_log(struct buffer_reader *reader, enum buffer_log log)
 	reader->logs_seen[log] = logged;
 	if (log == LOG_NAMES)
 		store_relaxed(&reader->buffer.header->names_read, *read);
+}
+
+static void read_name_log(void *reader)
+{
+	read_log(reader, LOG_NAMES);
 }
 
 /* For a recovery, which must not count again what the trace has. */
@@ -340,7 +346,7 @@ void buffer_reader_drain(struct buffer_reader *reader, struct drain *drain)
 		if (can_drain(reader, i))
 			drain_ring_cursor(reader, i, drain, takes_all);
 	if (takes_all)
-		app_threads_complete(&reader->transcoder.threads);
+		app_threads_complete(reader->transcoder.threads);
 	output_flush_sides(reader->recording->output);
 	if (drain->is_thorough) {
 		memcpy(reader->logs_abandoned, reader->logs_seen, sizeof(reader->logs_abandoned));
@@ -411,13 +417,8 @@ void buffer_reader_write_copies(struct buffer_reader *reader, void *unused UNUSE
 		free(copy->memory);
 		*copy = (struct ring_copy){ 0 };
 	}
-	app_threads_complete(&reader->transcoder.threads);
+	app_threads_complete(reader->transcoder.threads);
 	note_losses(reader);
-}
-
-size_t buffer_reader_sweep_threads(struct buffer_reader *reader, uint64_t horizon)
-{
-	return app_threads_sweep(&reader->transcoder.threads, horizon);
 }
 
 void buffer_reader_poll_names(struct buffer_reader *reader, void *is_active)
@@ -429,7 +430,7 @@ void buffer_reader_poll_names(struct buffer_reader *reader, void *is_active)
 	reader->active_at = sum == reader->heads_sum ? reader->active_at : now;
 	reader->heads_sum = sum;
 	*(bool *)is_active |= now < reader->active_at + ACTIVE_TIME;
-	struct app_threads *threads = &reader->transcoder.threads;
+	struct app_threads *threads = reader->transcoder.threads;
 	app_threads_poll(threads);
 	// Threads keep a copy of their name for this context, and need a system call to renew it.
 	if ((recording->contexts.set | rules_contexts(recording->rules)) &
@@ -439,16 +440,26 @@ void buffer_reader_poll_names(struct buffer_reader *reader, void *is_active)
 				      threads->renamed_at[slot]);
 }
 
-size_t buffer_reader_find_ended(struct buffer_reader *reader, bool checks_zombies)
+static void ring_writers_scan(struct ring_writers *writers, const struct ring *ring,
+			      const struct ring_place *place, uint64_t from,
+			      struct timebase *timebase)
 {
-	// First the log, since a thread of a new container may have the ids of one that has ended.
-	read_log(reader, LOG_NAMES);
-	return app_threads_find_ended(&reader->transcoder.threads, checks_zombies);
-}
-
-void buffer_reader_note_ended(struct buffer_reader *reader, void *unused UNUSED)
-{
-	buffer_reader_find_ended(reader, true);
+	uint64_t head = load_acquire(&ring->head);
+	timebase_advance(timebase);
+	uint64_t at =
+		MAX(from, ring_oldest_packet(head, ring_place_size(place), place->packet_size));
+	for (uint64_t left = at < head ? MIN(head - at, ring_place_size(place)) : 0; left;) {
+		uint64_t rest = MIN(place->packet_size - at % place->packet_size, left);
+		struct record_header header;
+		uint64_t size = record_read_header(ring_place_at(place, at), rest, &header);
+		if (!size)
+			size = rest;
+		else if (record_type(header.tag) >= RECORD_FIRST_EVENT)
+			ring_writers_add(writers, header.writer,
+					 timebase_convert(timebase, header.time));
+		at += size;
+		left -= size;
+	}
 }
 
 void buffer_reader_keep_state(struct buffer_reader *reader, void *unused UNUSED)
@@ -460,11 +471,7 @@ void buffer_reader_keep_state(struct buffer_reader *reader, void *unused UNUSED)
 			ring_writers_scan(&users, &reader->buffer.header->rings[i],
 					  &reader->places[i], reader->cursors[i].tail,
 					  &recording->timebase);
-		map_for_each (struct ring_writer, user, &users.by_writer) {
-			app_threads_keep(&reader->transcoder.threads, user->writer, user->first,
-					 user->last);
-			address_spaces_keep(&recording->symbolizer.spaces, user, reader->uid);
-		}
+		state_store_keep(&recording->state, reader->transcoder.threads, &users);
 	}
 }
 

@@ -35,13 +35,10 @@ void buffer_reader_measure(struct buffer_reader *reader, void *argument);
 /* Once it is closed, writes what a killed recorder had not. Takes a map of the last trailer that
  * that wrote for each ring. */
 void buffer_reader_recover(struct buffer_reader *reader, void *written);
-/* These two are app_threads_find_ended() and app_threads_sweep() for its threads. */
-size_t buffer_reader_find_ended(struct buffer_reader *reader, bool checks_zombies);
-size_t buffer_reader_sweep_threads(struct buffer_reader *reader, uint64_t horizon);
+
 /* Looks for threads' new names. Takes a bool, and sets it if the buffer has had events lately. */
 void buffer_reader_poll_names(struct buffer_reader *reader, void *is_active);
-/* Has the trace say which of its threads have ended, so that none of those seems to be stuck. */
-void buffer_reader_note_ended(struct buffer_reader *reader, void *unused);
+
 /* Has the next sweep keep the names and mappings to which a flight recorder's rings refer. */
 void buffer_reader_keep_state(struct buffer_reader *reader, void *unused);
 /* Takes a struct count_visitor. */

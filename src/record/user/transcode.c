@@ -34,7 +34,7 @@ void app_transcoder_take_name(struct app_transcoder *transcoder, const struct na
 	const struct recording *recording = transcoder->types.recording;
 	if (!writer_pid(entry->writer))
 		return;
-	app_threads_add(&transcoder->threads, entry);
+	app_threads_add(transcoder->threads, entry);
 	if (recording->on_writer)
 		recording->on_writer(recording->argument, transcoder->uid,
 				     writer_pid(entry->writer), writer_pid_ns(entry->writer));
@@ -153,7 +153,8 @@ static __attribute__((noinline)) size_t take_stack(struct app_transcoder *transc
 	struct address_space_view view =
 		address_space_at(&transcoder->symbolizer->spaces, header->writer, transcoder->uid,
 				 0, timebase_convert(transcoder->timebase, header->time));
-	symbolizer_unwind(transcoder->symbolizer, &view, &captured, ret);
+	if (!symbolizer_unwind(transcoder->symbolizer, &view, &captured, ret))
+		output_count_lost_stack(transcoder->types.recording->output);
 	if (stack->kind & STACK_SKIPS_FIRST && ret->count > 1 &&
 	    ret->addresses[1] != STACK_INCOMPLETE)
 		memmove(ret->addresses, ret->addresses + 1, --ret->count * sizeof(*ret->addresses));
@@ -165,10 +166,9 @@ static inline void name_function(struct app_transcoder *transcoder,
 				 const struct record_header *header, const char *fields,
 				 uint64_t time)
 {
-	struct symbolizer *symbolizer = &transcoder->types.recording->symbolizer;
+	struct symbolizer *symbolizer = &transcoder->types.recording->state.symbolizer;
 	struct named_function function = { .writer = header->writer,
-					   .revision = symbolizer->spaces.revision +
-						       ((uint64_t)symbolizer->part << 32) };
+					   .revision = symbolizer->spaces.revision };
 	memcpy(&function.address, fields, sizeof(function.address));
 	struct named_function *kept =
 		&transcoder->functions[(function.address / 16 + function.writer) % NAMED_FUNCTIONS];
@@ -195,7 +195,7 @@ static __attribute__((noinline)) void change_writer(struct app_transcoder *trans
 	struct ctf_stream *stream = cursor->stream;
 	if (cpu != stream->packet.cpu_id || writer_pid_ns(writer) != stream->trailer.pid_ns)
 		ctf_stream_set_place(stream, cpu, writer_pid_ns(writer));
-	app_threads_use(&transcoder->threads, cursor->writer = writer);
+	app_threads_use(transcoder->threads, cursor->writer = writer);
 }
 
 static inline bool put_event(struct app_transcoder *transcoder, struct ring_cursor *cursor,

@@ -3,9 +3,8 @@
 
 #include "record/common/ring_copy.h"
 #include "record/common/timebase.h"
+#include "record/state/state_store.h"
 #include "record/user/app_types.h"
-#include "record/state/app_threads.h"
-#include "symbolize/symbolizer.h"
 
 /* A ring, as the recorder knows it. */
 struct ring_cursor {
@@ -33,7 +32,7 @@ struct app_transcoder {
 	struct timebase *timebase;
 	struct symbolizer *symbolizer; /* or NULL, without stacks */
 	uid_t uid;
-	struct app_threads threads;
+	struct app_threads *threads;
 	uint64_t contexts;
 	size_t counters_size;
 	size_t carried_size; /* of the contexts in a record */
