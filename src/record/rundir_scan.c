@@ -120,12 +120,19 @@ static void leave_unused_rundirs(struct recorder *recorder, uint64_t now)
 void recorder_poll_processes(struct recorder *recorder)
 {
 	uint64_t start = clock_ns(CLOCK_MONOTONIC);
-	bool changed = process_tracker_poll(recorder->tracker, &recorder->recording.desc,
-					    visit_member, recorder);
+	bool changed = process_tracker_poll(recorder->tracker, visit_member, recorder);
+	const struct published_list *list = process_tracker_list(recorder->tracker);
+	const char *cgroup = process_tracker_cgroup(recorder->tracker)->line;
+	struct recorder_desc *desc = &recorder->recording.desc;
+	memcpy(desc->processes, list->processes, list->count * sizeof(*list->processes));
+	desc->process_count = list->count;
+	desc->cgroup_ns = list->cgroup_ns;
+	if (cgroup)
+		memcpy(desc->cgroup, cgroup, strlen(cgroup) + 1);
 	leave_unused_rundirs(recorder, start);
 	if (recorder->is_published && (changed || recorder->has_new_rundir))
 		recorder_publish(recorder);
-	if (recorder->traces_applications && process_tracker_overflowed(recorder->tracker))
+	if (recorder->traces_applications && list->has_overflowed)
 		warn_unreached(recorder, error_new("more than %d processes in scope are orphans or "
 						   "lead containers; the others may not be traced",
 						   PUBLISHED_PROCESSES_MAX));

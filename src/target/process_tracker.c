@@ -26,7 +26,7 @@ struct process_tracker {
 	struct map members;
 	struct map outsiders;
 	uint64_t last_poll; /* in ticks */
-	bool overflowed;
+	struct published_list published;
 };
 
 static struct member *add_member(struct map *members, uint32_t pid)
@@ -172,29 +172,29 @@ static int compare_published(const void *a, const void *b)
 	return memcmp(a, b, sizeof(struct published_process));
 }
 
-static bool update_recorder_desc(struct process_tracker *tracker, struct recorder_desc *desc)
+/* Returns whether the list has changed. */
+static bool update_published_list(struct process_tracker *tracker)
 {
+	struct published_list *published = &tracker->published;
 	// The targets stay after they end, since their forked children know them as ancestors.
 	struct published_process list[PUBLISHED_PROCESSES_MAX];
 	uint32_t count = tracker->target_count;
 	memcpy(list, tracker->targets, sizeof(list));
-	desc->cgroup_ns = proc_namespace(0, "cgroup");
+	published->cgroup_ns = proc_namespace(0, "cgroup");
 	map_for_each (const struct member, member, &tracker->members) {
-		if (!needs_publishing(tracker, &member->process, desc->cgroup_ns))
+		if (!needs_publishing(tracker, &member->process, published->cgroup_ns))
 			continue;
 		if (count < PUBLISHED_PROCESSES_MAX)
 			list[count++] = member->process.published;
 		else
-			tracker->overflowed = true;
+			published->has_overflowed = true;
 	}
 	qsort(list, count, sizeof(*list), compare_published);
 
-	bool changed = count != desc->process_count ||
-		       memcmp(list, desc->processes, count * sizeof(*list)) != 0;
-	memcpy(desc->processes, list, count * sizeof(*list));
-	desc->process_count = count;
-	if (tracker->cgroup.line)
-		memcpy(desc->cgroup, tracker->cgroup.line, strlen(tracker->cgroup.line) + 1);
+	bool changed = count != published->count ||
+		       memcmp(list, published->processes, count * sizeof(*list)) != 0;
+	memcpy(published->processes, list, count * sizeof(*list));
+	published->count = count;
 	return changed;
 }
 
@@ -211,8 +211,7 @@ static void note_ended_targets(struct process_tracker *tracker)
 	}
 }
 
-bool process_tracker_poll(struct process_tracker *tracker, struct recorder_desc *desc,
-			  member_visitor *visit, void *argument)
+bool process_tracker_poll(struct process_tracker *tracker, member_visitor *visit, void *argument)
 {
 	uint64_t now = clock_ns(CLOCK_BOOTTIME) / NS_PER_TICK;
 	struct map members = { 0 };
@@ -235,7 +234,7 @@ bool process_tracker_poll(struct process_tracker *tracker, struct recorder_desc 
 		if (!numbers_have(&tracker->uids, member->process.uid))
 			*array_push(tracker->uids.items, tracker->uids.count) = member->process.uid;
 	}
-	return update_recorder_desc(tracker, desc) || moved;
+	return update_published_list(tracker) || moved;
 }
 
 void process_tracker_admit(struct process_tracker *tracker, uid_t uid, uint32_t pid,
@@ -263,7 +262,7 @@ bool process_tracker_scope_has_ended(const struct process_tracker *tracker)
 	return !tracker->cgroup.path && !tracker->members.count;
 }
 
-bool process_tracker_overflowed(const struct process_tracker *tracker)
+const struct published_list *process_tracker_list(const struct process_tracker *tracker)
 {
-	return tracker->overflowed;
+	return &tracker->published;
 }
