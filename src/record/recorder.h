@@ -1,86 +1,127 @@
-/* A session: rules posted for applications and compiled for the kernel, and their buffers drained
- * into a trace. */
+/*
+ * A recorder traces by one set of rules. It has a source for applications, for the kernel or for
+ * both, and drains their ring buffers into an output. Depending on the rules' mode, it records
+ * events, counts them, or notifies a reader in memory of each one.
+ *
+ * A recorder has no loop of its own. Its owner waits on recorder_fd() and calls recorder_work().
+ */
 #pragma once
 
 #include "kernel/attach/scope.h"
-#include "record/common/recording.h"
+#include "record/common/ring_cursor.h"
 #include "rule/count_sample.h"
 
 struct recorder;
 
 /*
- * Tracing has begun when this returns. command_uid is the user whose buffers are sure to be needed.
- * The options are borrowed. The caller must have blocked the signals that it handles, since this
- * starts threads.
+ * Creates a recorder and begins tracing. `command_uid` is the user whose buffers are sure to be
+ * needed, and so are created at once. `options` must outlast the recorder. The caller must have
+ * blocked the signals that it handles, since this starts threads.
  */
 struct error *recorder_create(const struct recorder_options *options, uid_t command_uid,
 			      warning_handler *warn, struct recorder **ret);
+/* Does nothing if `recorder` is NULL. */
 void recorder_destroy(struct recorder *recorder);
 
 /*
- * In a COMMAND scope, takes the child that is about to exec. The gate, if it has a word, is for the
- * child to open.
+ * In a COMMAND scope, prepares to trace the child `command`, which is about to exec. If `ret->word`
+ * is not NULL, the child must set `ret->bit` there just before its exec, to enter the kernel's
+ * scope.
  */
 struct error *recorder_admit_command(struct recorder *recorder, pid_t command,
 				     struct scope_gate *ret);
 
 uint64_t recorder_id(const struct recorder *recorder);
 struct output *recorder_output(const struct recorder *recorder);
-/* Whether events may have gone unrecorded and uncounted. A warning has said why. */
+/* Returns whether events may have gone unrecorded and uncounted. A warning has then said why. */
 bool recorder_has_gaps(const struct recorder *recorder);
 
-/* Call recorder_work() when this is readable, and by the CLOCK_MONOTONIC time that it last gave. */
+/* Returns a descriptor that becomes readable when recorder_work() should be called. */
 int recorder_fd(const struct recorder *recorder);
+/*
+ * Drains the rings, and does any periodic work that is due. Returns the CLOCK_MONOTONIC time by
+ * which it must be called again, even if recorder_fd() does not become readable.
+ */
 uint64_t recorder_work(struct recorder *recorder);
-/* Whether all the processes of a -p scope have ended. */
+/* Returns whether the scope is -p, and all its processes have ended. */
 bool recorder_scope_has_ended(const struct recorder *recorder);
 
-/* Of one that notifies: up to this time, its reader has had all that happened before any event that
- * it has. */
+/*
+ * Returns the watermark of a notifying recorder. Its reader has been given all events up to this
+ * time, so those events can be delivered in order.
+ */
 uint64_t recorder_watermark(const struct recorder *recorder);
+/* Passes a counting recorder's totals since its start to `visitor`. */
 void recorder_read_counts(struct recorder *recorder, struct count_visitor *visitor);
+/* Returns how full the recorder's rings are. */
+struct ring_usage recorder_measure(struct recorder *recorder);
+/* Adds the kernel's state dump to the trace or, in a flight recorder, to the snapshots to come. */
+struct error *recorder_dump_state(struct recorder *recorder);
 
-/* For one that is to take over. old may be NULL. */
-void recorder_name_predecessor(struct recorder_options *options, const struct recorder *old);
-/* While it is paused, no event is selected. */
+/* Pauses tracing, so that no event is selected, or resumes it. */
 void recorder_pause(struct recorder *recorder, bool pauses);
-/* The same for one that has its output to itself, whose trace then tells of the pause. */
+/* Pauses or resumes a recorder that has its output to itself, and notes the pause in the trace. */
 void recorder_pause_recording(struct recorder *recorder, bool pauses);
-/* Unpauses a new one and pauses the one that it replaces. An event goes to either, and not both. */
+
+/* Notes in `options` that the recorder created from them will replace `old`, which may be NULL. */
+void recorder_name_predecessor(struct recorder_options *options, const struct recorder *old);
+/*
+ * Resumes a `recorder` that was created paused, and pauses `old`, which it replaces. Each event
+ * goes to exactly one of the two.
+ */
 void recorder_take_over(struct recorder *recorder, struct recorder *old);
-/* Pauses it for good, and frees its slot of the board. What its rings have or yet get can be read.
+/*
+ * Pauses a recorder for good, and frees its slot in the control page for another. The events that
+ * are in its rings, or are still being written there, can be drained as before.
  */
 void recorder_retire(struct recorder *recorder);
-/* Ends a chunk and begins the next, or takes a snapshot. Gives the path of what is complete, for
- * the caller to free. */
-char *recorder_rotate_or_snapshot(struct recorder *recorder);
 
-/* For whoever shares an output among sessions, and so cuts it. All that has happened so far goes
- * there. */
-void recorder_flush(struct recorder *recorder);
-/* The output has begun a new chunk, or else what the rings keep is not wanted. */
-void recorder_forget(struct recorder *recorder);
-/* For a snapshot: at most so much of each ring. Then open a part, and have the copies written. */
-void recorder_copy_rings(struct recorder *recorder, uint64_t size);
-void recorder_write_copies(struct recorder *recorder);
-struct error *recorder_dump_state(struct recorder *recorder);
-struct ring_usage recorder_measure(struct recorder *recorder);
-
-/* Whether it could go on with the rules of these options. They are then borrowed in place of the
- * first. */
+/* Fails if no recorder could trace by these rules, because they are too large to publish. */
+struct error *recorder_check_rules(const struct rules *rules);
+/* Returns whether a running recorder can adopt the rules of `options` without being replaced. */
 bool recorder_can_change_rules(const struct recorder *recorder,
 			       const struct recorder_options *options);
-struct error *recorder_check_rules(const struct rules *rules);
+/*
+ * Adopts the rules of `options`, which recorder_can_change_rules() has accepted. These options must
+ * outlast the recorder, and the previous ones may be freed.
+ */
 void recorder_change_rules(struct recorder *recorder, const struct recorder_options *options);
 
-/* Ends tracing. Counts can still be read. */
-void recorder_stop(struct recorder *recorder);
-/* After that, completes the trace, or takes the last snapshot. If no process in scope is left,
- * there is less to wait for. */
-struct error *recorder_finish(struct recorder *recorder, bool processes_remain);
+/*
+ * Takes a snapshot in a flight recorder, and otherwise ends the open chunk and begins the next.
+ * Returns the finished part's path for the caller to free, or NULL if writing the part failed.
+ */
+char *recorder_rotate_or_snapshot(struct recorder *recorder);
 
-/* Instead of both, if there was never anything to trace: leaves nothing behind. */
+/*
+ * A session shares one output among its recorders, and so rotates it and takes snapshots itself,
+ * with the next four functions.
+ */
+
+/* Writes all the events and losses so far to the output. Call this before a rotation. */
+void recorder_flush(struct recorder *recorder);
+/*
+ * Call this after a rotation or a clear. Names are then written again, the state dump is dropped,
+ * and a flight recorder's rings are emptied.
+ */
+void recorder_forget(struct recorder *recorder);
+/* Begins a snapshot, by copying at most `size` bytes of the newest events from each ring. */
+void recorder_copy_rings(struct recorder *recorder, uint64_t size);
+/* Writes what recorder_copy_rings() copied. The caller must have opened a part of the output. */
+void recorder_write_copies(struct recorder *recorder);
+
+/* Ends tracing. Counts can still be read afterwards. */
+void recorder_stop(struct recorder *recorder);
+/*
+ * After recorder_stop(), completes the trace or takes the last snapshot. If `processes_remain` is
+ * false, no process in scope is left, so the recorder need not wait for writers.
+ */
+struct error *recorder_finish(struct recorder *recorder, bool processes_remain);
+/*
+ * Stops the recorder and deletes its output. Use it instead of recorder_stop() and
+ * recorder_finish() if there was never anything to trace.
+ */
 void recorder_abandon(struct recorder *recorder, bool processes_remain);
 
-/* How many of the kernel's hooks will each hold up recorder_destroy() for some milliseconds. */
+/* Returns how many kernel hooks will each hold up recorder_destroy() for some milliseconds. */
 size_t recorder_count_slow_hooks(const struct recorder *recorder);

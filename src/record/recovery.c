@@ -17,6 +17,7 @@
 /* A session that posts nothing, and so only adopts what is there. */
 struct recovery {
 	struct recording recording;
+	struct geometry geometry;
 	struct rundir *rundir;
 };
 
@@ -76,8 +77,8 @@ static struct error *enter_run_directory(struct recovery *recovery)
 	recovery->recording.doorbell_fd = -1;
 	recovery->recording.rules = &no_rules;
 	return run_fd < 0 ? error_os(-run_fd, "cannot open the run directory '%s'", path) :
-			    rundir_create(&recovery->recording, run_fd, &(struct id_map){ 0 },
-					  &recovery->rundir);
+			    rundir_create(&recovery->recording, &recovery->geometry, run_fd,
+					  &(struct id_map){ 0 }, &recovery->rundir);
 }
 
 static struct error *restore_recording(struct recovery *recovery, const struct manifest *manifest,
@@ -90,9 +91,7 @@ static struct error *restore_recording(struct recovery *recovery, const struct m
 		(struct recorder_config){ .id = manifest->recorder_id,
 					  .overwrites = manifest->delivery == DELIVERY_OVERWRITE,
 					  .blocks = true };
-	recording->desc.recorder_id = manifest->recorder_id;
-	recording->desc.geometry = manifest->geometry;
-	recording->desc.delivery = manifest->delivery;
+	recovery->geometry = manifest->geometry;
 	recording->output = output;
 	recording->is_snapshot = true;
 	recording->channel = manifest->channel;
@@ -114,13 +113,15 @@ static struct error *recover_one(const struct manifest *manifest, struct output 
 		return err;
 	rundir_close(recovery->rundir);
 	await_restartable_sequences(&manifest->geometry);
-	rundir_visit_buffer_readers(recovery->rundir, buffer_reader_recover, written);
+	for (struct buffer_iterator each = { &recovery->rundir, .rundir_count = 1 };
+	     buffer_iterator_next(&each);)
+		buffer_reader_recover(each.reader, written);
 	state_store_complete_part(&recovery->recording.state);
 	output_settle(output, 0);
 	const struct error *failure = output_failure(output);
 	if (failure) {
 		// So that it finds no buffers of its own to remove.
-		recovery->recording.config.id = recovery->recording.desc.recorder_id = 0;
+		recovery->recording.config.id = 0;
 		err = error_new("in '%s': %s; the buffers are still there", output_path(output),
 				failure->message);
 	} else {

@@ -7,29 +7,30 @@
 /* As a size limit does, it cuts packets by size and by time. */
 static void take_slices(const struct drain *pass)
 {
-	for (const struct waiting_ring *ring = pass->rings; ring < pass->rings + pass->ring_count;
-	     ring++) {
-		uint64_t until =
-			ring->reader->find_slice(ring->owner, ring->index, 1000, UINT64_MAX).time;
+	for (size_t i = 0; i < pass->ring_count; i++) {
+		struct ring_cursor *ring = pass->rings[i];
+		uint64_t until = ring->ops->find_slice(ring, 1000, UINT64_MAX).time;
 		for (struct ring_slice slice;
-		     (slice = ring->reader->find_slice(ring->owner, ring->index, 100, until)).size;)
-			require(ring->reader->take(ring->owner, ring->index, slice.size));
+		     (slice = ring->ops->find_slice(ring, 100, until)).size;)
+			require(ring->ops->take(ring, slice.size));
 		ctf_stream_flush(ring->stream);
 	}
 }
 
-static void drain(struct recording *recording, int fd, enum buffer_mode mode, bool slices)
+static void drain(struct recording *recording, const struct geometry *geometry, int fd,
+		  enum buffer_mode mode, bool slices)
 {
 	struct buffer_reader *reader;
-	require(succeeds(buffer_reader_create(recording, fd, geteuid(), mode, &reader)));
+	require(succeeds(buffer_reader_create(recording, geometry, fd, geteuid(), mode, &reader)));
 	scoped(drain_destroy) struct drain pass = { .recording = recording };
 	buffer_reader_list_rings(reader, &pass);
 	if (slices)
 		take_slices(&pass);
 	buffer_reader_drain(reader, &pass);
+	buffer_reader_after_drain(reader, false);
 	if (recording->is_snapshot) {
-		buffer_reader_copy_rings(reader, &(uint64_t){ UINT64_MAX });
-		buffer_reader_write_copies(reader, NULL);
+		buffer_reader_copy_rings(reader, UINT64_MAX);
+		buffer_reader_write_copies(reader);
 	}
 	buffer_reader_measure(reader, &(struct ring_usage){ 0 });
 	buffer_reader_close(reader);
@@ -72,7 +73,6 @@ void fuzz(const char *data, size_t size)
 
 	static const struct rules rules;
 	scoped_free struct recording *recording = xcalloc(1, sizeof(*recording));
-	recording->desc.geometry = manifest.geometry;
 	recording->is_snapshot = manifest.delivery == DELIVERY_OVERWRITE;
 	recording->config.overwrites = recording->is_snapshot;
 	recording->rules = &rules;
@@ -86,7 +86,7 @@ void fuzz(const char *data, size_t size)
 			      geteuid(), &contexts, 0, 0, &recording->output)));
 	state_store_init(&recording->state, recording->output, recording->timebase.offset,
 			 recording->is_snapshot);
-	drain(recording, take_fd(&fd), mode, size % 2);
+	drain(recording, &manifest.geometry, take_fd(&fd), mode, size % 2);
 	read_back(reader);
 	state_store_destroy(&recording->state);
 	output_destroy(recording->output);

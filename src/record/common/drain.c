@@ -14,22 +14,22 @@ void drain_destroy(struct drain *drain)
 	free(drain->rings);
 }
 
-void drain_add_ring(struct drain *drain, struct waiting_ring ring, uint64_t bytes)
+void drain_add_ring(struct drain *drain, struct ring_cursor *cursor)
 {
-	if (!bytes)
+	if (cursor->head == cursor->tail)
 		return;
-	*array_push(drain->rings, drain->ring_count) = ring;
-	drain->bytes += bytes;
+	*array_push(drain->rings, drain->ring_count) = cursor;
+	drain->bytes += cursor->head - cursor->tail;
 }
 
-static struct ring_slice find_slice(const struct waiting_ring *ring, uint64_t size, uint64_t until)
+void drain_repeat_within(struct drain *drain, uint64_t ns)
 {
-	return ring->reader->find_slice(ring->owner, ring->index, size, until);
+	drain->repeat_within = drain->repeat_within ? MIN(drain->repeat_within, ns) : ns;
 }
 
-static bool take_slice(const struct waiting_ring *ring, struct ring_slice slice)
+static bool take_slice(struct ring_cursor *ring, struct ring_slice slice)
 {
-	return slice.size && ring->reader->take(ring->owner, ring->index, slice.size);
+	return slice.size && ring->ops->take(ring, slice.size);
 }
 
 /*
@@ -43,10 +43,10 @@ static bool catch_up(struct drain *drain)
 	// An application can write any times, and must not be able to make a chunk of any size.
 	uint64_t room = until ? output_catch_up_room(output) : 0;
 	bool is_held_back = false;
-	for (struct waiting_ring *ring = drain->rings; ring < drain->rings + drain->ring_count;
-	     ring++) {
+	for (size_t i = 0; i < drain->ring_count; i++) {
+		struct ring_cursor *ring = drain->rings[i];
 		while (room) {
-			struct ring_slice slice = find_slice(ring, room, until);
+			struct ring_slice slice = ring->ops->find_slice(ring, room, until);
 			if (!take_slice(ring, slice)) {
 				is_held_back |= slice.size != 0;
 				break;
@@ -58,7 +58,11 @@ static bool catch_up(struct drain *drain)
 	return !is_held_back;
 }
 
-bool drain_enforce_size_limit(struct drain *drain)
+/*
+ * Is called before each packet, to keep the recording within its size. Returns true if the open
+ * chunk was full, in which case it may have taken records from any listed ring.
+ */
+static bool enforce_size_limit(struct drain *drain)
 {
 	struct recording *recording = drain->recording;
 	if (!output_make_room(recording->output,
@@ -80,17 +84,19 @@ bool drain_enforce_size_limit(struct drain *drain)
 static void find_next_slices(struct drain *drain, uint64_t size)
 {
 	for (size_t i = 0; i < drain->ring_count; i++)
-		drain->rings[i].next = find_slice(&drain->rings[i], size, UINT64_MAX);
+		drain->rings[i]->next =
+			drain->rings[i]->ops->find_slice(drain->rings[i], size, UINT64_MAX);
 }
 
 /* Slices are compared by their last events, so that the newest event of all is written last. */
-static struct waiting_ring *find_oldest(struct drain *drain)
+static struct ring_cursor *find_oldest(struct drain *drain)
 {
-	struct waiting_ring *oldest = NULL;
-	for (struct waiting_ring *ring = drain->rings; ring < drain->rings + drain->ring_count;
-	     ring++)
+	struct ring_cursor *oldest = NULL;
+	for (size_t i = 0; i < drain->ring_count; i++) {
+		struct ring_cursor *ring = drain->rings[i];
 		if (ring->next.size && (!oldest || ring->next.time < oldest->next.time))
 			oldest = ring;
+	}
 	return oldest;
 }
 
@@ -108,20 +114,34 @@ void drain_merge(struct drain *drain)
 
 	uint64_t slice_size = MAX(disorder / drain->ring_count, SLICE_SIZE_MIN);
 	find_next_slices(drain, slice_size);
-	struct ctf_stream *open = drain->rings->stream;
-	for (struct waiting_ring *ring; (ring = find_oldest(drain));) {
+	struct ctf_stream *open = drain->rings[0]->stream;
+	for (struct ring_cursor *ring; (ring = find_oldest(drain));) {
 		// A stream holds one of the spool's few blocks until it is flushed.
 		if (open != ring->stream)
 			ctf_stream_flush(open);
-		if (drain_enforce_size_limit(drain)) {
+		if (enforce_size_limit(drain)) {
 			find_next_slices(drain, slice_size);
 			if (!(ring = find_oldest(drain)))
 				break;
 		}
 		open = ring->stream;
 		ring->next = take_slice(ring, ring->next) ?
-				     find_slice(ring, slice_size, UINT64_MAX) :
+				     ring->ops->find_slice(ring, slice_size, UINT64_MAX) :
 				     (struct ring_slice){ 0 };
 	}
 	ctf_stream_flush(open);
+}
+
+bool drain_ring(struct drain *drain, struct ring_cursor *cursor, bool takes_all)
+{
+	uint64_t left_over = takes_all ? 0 : cursor->head % cursor->packet_size;
+	bool is_ready = true;
+	while (is_ready && cursor->head - cursor->tail > left_over) {
+		enforce_size_limit(drain);
+		uint64_t size = cursor->ops->measure_packet(cursor);
+		is_ready = size ? cursor->ops->take(cursor, size) :
+				  cursor->head - cursor->tail <= left_over;
+	}
+	ctf_stream_flush(cursor->stream);
+	return is_ready;
 }

@@ -1,5 +1,32 @@
 #include "record/common/recording.h"
 
+#include <errno.h>
+#include <sys/epoll.h>
+
+struct error *recording_watch(const struct recording *recording, int fd)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+	if (fd < 0 || recording->poll_fd < 0 ||
+	    epoll_ctl(recording->poll_fd, EPOLL_CTL_ADD, fd, &event) < 0)
+		return error_os(errno, "cannot wait for events");
+	return NULL;
+}
+
+uint64_t recording_ring_room(const struct recording *recording)
+{
+	// Rings of the default size take at most a third of the room that they are given.
+	return recording->snapshot_share ? 3 * recording->snapshot_share : UINT64_MAX;
+}
+
+struct error *recording_check_rings_fit(const struct recording *recording,
+					const struct geometry *geometry)
+{
+	if (recording->snapshot_share && geometry_total_size(geometry) > recording->snapshot_share)
+		return error_usage("a snapshot of these buffers could exceed --max-size; raise "
+				   "that, or lower --buffer-size");
+	return NULL;
+}
+
 uint32_t recording_class(const struct recording *recording, uid_t uid)
 {
 	return ctf_writer_class(output_writer(recording->output, uid), &recording->contexts);
@@ -36,16 +63,4 @@ void recording_close_part(struct recording *recording)
 {
 	state_store_complete_part(&recording->state);
 	output_close_part(recording->output, recording->timebase.now);
-}
-
-void ring_usage_add(struct ring_usage *usage, uint64_t used, uint64_t size, uint64_t packet_size,
-		    uint64_t discarded)
-{
-	double share = used > size - packet_size ? 1 : (double)used / (double)size;
-	usage->fullest = share > usage->fullest ? share : usage->fullest;
-	usage->used += used < size ? used : size;
-	usage->discarded += discarded;
-	usage->ring_count++;
-	usage->busy_count += used > packet_size;
-	usage->quiet_used += used > packet_size ? 0 : used;
 }

@@ -1,4 +1,8 @@
-/* What the parts of a running session share. */
+/*
+ * What a recorder shares with its sources: its settings, its clock, its output and the state that
+ * explains its events. Recovery fills in a recording too, in order to read a killed recorder's
+ * buffers.
+ */
 #pragma once
 
 #include "output/output.h"
@@ -6,67 +10,79 @@
 #include "record/common/recorder_options.h"
 #include "record/common/timebase.h"
 #include "record/state/state_store.h"
-#include "runtime/shm/control_page.h"
+#include "target/process_tracker.h"
 
 struct recording {
 	struct recorder_config config;
-	struct recorder_desc desc; /* is filled only if applications are traced */
-	struct timebase timebase;
-	uint64_t counted_at; /* when the counters of losses were last all read */
-	struct output *output;
 	const struct rules *rules;
-	bool is_snapshot; /* in the rings, for snapshots */
-	bool is_shared;	  /* the output, with other sessions */
-	const char *channel;
-	struct file_limits file_limits;
-	bool is_ending_chunk; /* so no record may be held back */
-	bool wants_wake;      /* at the next event, if it notifies */
 	struct contexts contexts;
+	const char *channel; /* the name that the streams' files begin with */
+	struct file_limits file_limits;
+	/* The most bytes that one source's rings may take if a snapshot is to fit, or 0 for any. */
+	uint64_t snapshot_share;
+	bool is_snapshot; /* flight-recorder mode: events stay in the rings until a snapshot */
+	bool is_shared;	  /* `output` belongs to a session, whose other recorders use it too */
+
+	struct timebase timebase;
+	struct output *output;
 	struct state_store state;
-	int doorbell_fd; /* an eventfd, raised when any application rings */
+	struct process_tracker *tracker; /* NULL unless the scope is -p or --cgroup */
+	int poll_fd;			 /* an epoll descriptor that wakes the recorder */
+	int doorbell_fd; /* an eventfd that is raised when an application wakes the recorder */
 	warning_handler *warn;
+
+	bool is_paused;
+	bool is_stopped;
+	bool is_ending_chunk;  /* a chunk must end now, so no ring may hold a record back */
+	bool wants_wake;       /* a notifying recorder wants to be woken by the next event */
+	bool follows_mappings; /* the kernel's source opens the sideband for all the sources */
 	bool has_gaps; /* events may have gone unrecorded and uncounted; a warning has said why */
+	uint64_t counted_at; /* when the counters of lost events were last all read */
 
-	/* Told of each process that logs a name. It is the application's own word. */
-	void (*on_writer)(void *argument, uid_t uid, uint32_t pid, uint32_t pid_ns);
-	void *argument;
-
-	/* Where a packet is copied to before it is parsed. */
-	char packet[PACKET_SIZE_MAX + 64];
+	/* An application's packet is copied here, out of its reach, before it is parsed. */
+	_Alignas(8) char packet[PACKET_SIZE_MAX + 64];
 };
 
-/* Whether what its buffers have had is out of them after a drain. */
+/* Returns whether a drain empties the buffers, which it does not for snapshots or for counting. */
 static inline bool recording_drains(const struct recording *recording)
 {
 	return !recording->is_snapshot && recording->rules->mode != RECORDER_COUNTS;
 }
 
-/* The class of its streams and types in a user's trace. */
+/* Makes recorder_fd() readable whenever `fd` is. A negative `fd` fails with the current errno. */
+struct error *recording_watch(const struct recording *recording, int fd);
+
+/* Returns the `room` for geometry_plan() that keeps default rings small enough for a snapshot. */
+uint64_t recording_ring_room(const struct recording *recording);
+/* Fails if a snapshot of one source's rings with this geometry could exceed the size limit. */
+struct error *recording_check_rings_fit(const struct recording *recording,
+					const struct geometry *geometry);
+
+/* Returns the CTF stream class of this recorder's streams and types in the trace of `uid`. */
 uint32_t recording_class(const struct recording *recording, uid_t uid);
-/* A name for a new set of its streams, for the caller to free. */
+/* Returns a name for a new set of streams in the trace of `uid`. The caller frees it. */
 char *recording_name_streams(const struct recording *recording, uid_t uid, bool per_cpu);
+/* Adds the stream SET_NUMBER to the trace of `uid`. `set` comes from recording_name_streams(). */
 struct ctf_stream *recording_add_stream(const struct recording *recording, uid_t uid,
 					const char *set, uint32_t number, uint32_t cpu);
 
-/* Events that belong to no ring, and were lost since the counters were last read. */
+/* Counts lost events that belong to no ring. They are dated between `counted_at` and now. */
 void recording_lose(const struct recording *recording, uid_t uid, enum loss cause, uint64_t count);
 
-/* How full the rings are, and have been. */
-struct ring_usage {
-	double fullest; /* from 0 to 1 */
-	uint64_t used;	/* bytes, in all the rings */
-	uint64_t discarded;
-	uint64_t ring_size;
-	unsigned ring_count;
-	unsigned busy_count; /* of the rings that hold more than a packet */
-	uint64_t quiet_used; /* bytes, in the others */
-	bool has_state;	     /* of processes, which snapshots have besides */
-};
-
-/* One with less than a packet left is full. */
-void ring_usage_add(struct ring_usage *usage, uint64_t used, uint64_t size, uint64_t packet_size,
-		    uint64_t discarded);
-
-/* These keep the names of each part whole. */
+/* Opens the next chunk, in which all names are written again. */
 void recording_open_part(struct recording *recording);
+/* Writes the names that the open chunk or snapshot still lacks, and closes it. */
 void recording_close_part(struct recording *recording);
+
+/*
+ * Returns how far a counter that only grows has risen from `*known` to `seen`, and updates
+ * `*known`. A value that has fallen, or is absurdly large, is corrupt and counts as no rise.
+ */
+static inline uint64_t counter_rise(uint64_t *known, uint64_t seen)
+{
+	if (seen <= *known || seen >> 48)
+		return 0;
+	uint64_t rise = seen - *known;
+	*known = seen;
+	return rise;
+}

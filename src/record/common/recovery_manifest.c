@@ -73,10 +73,10 @@ static struct rundir_name manifest_name(uint64_t recorder_id)
 	return name;
 }
 
-int manifest_write(const struct recording *recording, const char *name)
+int manifest_write(const struct recording *recording, const struct recorder_desc *desc,
+		   const char *name)
 {
 	static uint64_t first;
-	const struct recorder_desc *desc = &recording->desc;
 	uint64_t now = clock_ns(CLOCK_REALTIME);
 	first = first ? first : now;
 	scoped_free struct manifest *manifest = xcalloc(1, sizeof(*manifest));

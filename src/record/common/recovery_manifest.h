@@ -46,7 +46,8 @@ struct manifest {
 int own_directory_open(bool create);
 
 /* name may be NULL. Returns the descriptor to keep open until after manifest_remove(), or -1. */
-int manifest_write(const struct recording *recording, const char *name);
+int manifest_write(const struct recording *recording, const struct recorder_desc *desc,
+		   const char *name);
 void manifest_remove(uint64_t recorder_id);
 bool manifest_exists(int directory_fd, uint64_t recorder_id);
 

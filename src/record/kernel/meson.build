@@ -1,3 +1,3 @@
 core_sources += files(
-  'ring_reader.c', 'snapshot.c', 'stacks.c', 'transcode.c',
+  'bpf_source.c', 'ring_reader.c', 'stacks.c', 'transcode.c',
 )

@@ -6,19 +6,44 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "base/memory.h"
-#include "kernel/count_reader.h"
-#include "kernel/cpu_handover.h"
-#include "record/common/cpus.h"
-#include "record/kernel/rings.h"
-#include "record/user/transcode.h"
+#include "bpf/stacks.h"
+#include "record/kernel/transcode.h"
 
-/* How long a ring waits for an entry's exit, which brings what the entry could not read. */
-#define LATE_FIELDS_PATIENCE (5 * NS_PER_S)
-#define WAKE_PER_EVENT_PATIENCE (100 * NS_PER_MS)
-#define SWEEP_PERIOD (2 * NS_PER_S)
+/* How long a ring is held back for an entry's late fields. A notifying recorder waits less. */
+#define LATE_FIELDS_TIMEOUT (5 * NS_PER_S)
+#define LATE_FIELDS_TIMEOUT_NOTIFYING (100 * NS_PER_MS)
+/* How soon a ring whose next record was not ready is tried again. */
 #define RETRY_PERIOD (2 * NS_PER_MS)
+/* How often the rings are polled if some programs cannot wake the recorder. */
 #define QUIET_PERIOD (10 * NS_PER_MS)
+
+struct kernel_ring {
+	struct ring_cursor cursor;
+	struct kernel_reader *reader;
+	struct kernel_stream stream_state;
+	struct cpu_area *area;
+	uint32_t index;
+	uint64_t lost[LOSS_COUNT]; /* the last readings of the counters in `area` */
+	bool is_behind;		   /* a thorough drain has yet to reach the ring's head */
+};
+
+struct kernel_reader {
+	struct recording *recording;
+	const struct tracer *tracer;
+	struct kernel_transcoder transcoder;
+	struct kernel_ring *rings;
+	uint32_t ring_count; /* 0 until kernel_reader_open() */
+	struct ring_buffer *side_ring;
+	struct map late_fields; /* by ticket */
+	struct kernel_stream dump_stream;
+	bool is_flushing;
+};
+
+/* A ticket names a record by its ring and its position there. */
+static uint64_t ticket_of(const struct kernel_ring *ring, uint64_t position)
+{
+	return (uint64_t)ring->index << TICKET_RING_SHIFT | position;
+}
 
 static int take_side_record(void *argument, void *data, size_t size)
 {
@@ -27,298 +52,141 @@ static int take_side_record(void *argument, void *data, size_t size)
 	if (size < offsetof(struct kernel_record, writer))
 		return 0;
 	struct kernel_record *copy = memcpy(xcalloc(1, size + sizeof(*copy)), data, size);
-	uint64_t position = copy->time & ((UINT64_C(1) << TICKET_RING_SHIFT) - 1);
-	bool is_late = position < reader->rings[copy->time >> TICKET_RING_SHIFT].tail;
-	free(is_late ? copy : map_put(&reader->late_fields_by_ticket, copy->time, copy));
+	uint64_t ticket = copy->time, position = ticket & ((UINT64_C(1) << TICKET_RING_SHIFT) - 1);
+	bool is_too_late = position < reader->rings[ticket >> TICKET_RING_SHIFT].cursor.tail;
+	free(is_too_late ? copy : map_put(&reader->late_fields, ticket, copy));
 	return 0;
 }
 
-struct error *kernel_reader_create(struct recording *recording,
-				   const struct tracer_options *options, struct kernel_reader **ret)
+struct error *kernel_reader_create(struct recording *recording, const struct tracer *tracer,
+				   struct kernel_reader **ret)
 {
-	struct kernel_reader *reader = xcalloc(1, sizeof(*reader));
+	scoped_free struct kernel_reader *reader = xcalloc(1, sizeof(*reader));
 	reader->recording = recording;
-	recording->has_gaps |= options->catalog->misses_calls;
-	struct error *err = tracer_init(&reader->tracer, options, recording->warn);
-	if (!err && !(reader->side = ring_buffer__new(reader->tracer.memory.side_fd,
-						      take_side_record, reader, NULL)))
-		err = error_os(errno, "cannot map a BPF ring buffer");
-	if (err)
-		kernel_reader_destroy(reader);
-	else
-		*ret = reader;
-	return err;
+	reader->tracer = tracer;
+	reader->side_ring =
+		ring_buffer__new(tracer->memory.side_fd, take_side_record, reader, NULL);
+	if (!reader->side_ring)
+		return error_os(errno, "cannot map a BPF ring buffer");
+	*ret = take_ptr(&reader);
+	return NULL;
 }
 
 void kernel_reader_destroy(struct kernel_reader *reader)
 {
 	if (!reader)
 		return;
-	cpu_tour_finish(reader->cpu_tour);
-	ring_buffer__free(reader->side);
+	ring_buffer__free(reader->side_ring);
 	kernel_transcoder_destroy(&reader->transcoder);
-
-	tracer_destroy(&reader->tracer);
-	map_destroy(&reader->late_fields_by_ticket, free);
-
+	map_destroy(&reader->late_fields, free);
 	free(reader->rings);
 	free(reader);
 }
 
-static void open_rings(struct kernel_reader *reader)
+void kernel_reader_read_side_ring(struct kernel_reader *reader)
 {
-	struct output *output = reader->recording->output;
-	const struct kernel_memory *memory = &reader->tracer.memory;
-	reader->transcoder =
-		(struct kernel_transcoder){ .hooks = &reader->tracer.hooks,
-					    .output = output,
-					    .state = &reader->recording->state,
-					    .class = recording_class(reader->recording, KERNEL_UID),
-					    .contexts = reader->recording->contexts.set &
-							CONTEXTS_OF_KERNEL };
-	reader->rings = xcalloc(memory->ring_count, sizeof(*reader->rings));
-	scoped_free char *set = recording_name_streams(reader->recording, KERNEL_UID, true);
-	for (uint32_t i = 0; i < memory->ring_count; i++) {
-		struct kernel_ring *ring = &reader->rings[i];
-		*ring = (struct kernel_ring){ .stream_state.cpu = memory->ring_cpus[i],
-					      .area = kernel_memory_area(memory, i),
-					      .index = i };
-		ring->stream_state.stream = recording_add_stream(reader->recording, KERNEL_UID, set,
-								 ring->stream_state.cpu,
-								 ring->stream_state.cpu);
-	}
+	ring_buffer__consume(reader->side_ring);
 }
 
-bool kernel_reader_names_code(const struct kernel_reader *reader)
-{
-	const struct hooks *hooks = &reader->tracer.hooks;
-	return hooks->environment.stacks & STACK_USER || hooks->has_samples ||
-	       (hooks->has_user_probes && hooks->calls.fd >= 0);
-}
-
-static void follow_mappings(struct kernel_reader *reader, pid_t command, int poll_fd)
-{
-	const struct tracer *tracer = &reader->tracer;
-	struct map threads = { 0 }, members = { 0 };
-	if (command)
-		map_put(&members, command, reader);
-	else if (tracer->options.scope.pids->count)
-		error_destroy(scope_list(&tracer->hooks.scope, &threads, &members));
-	struct numbers pids = { 0 };
-	for (size_t i = 0; i < members.capacity; i++)
-		if (members.entries[i].value)
-			*array_push(pids.items, pids.count) = members.entries[i].key;
-	struct error *err = address_spaces_follow(&reader->recording->state.symbolizer.spaces,
-						  tracer->options.scope.is_everyone ? NULL : &pids,
-						  tracer->options.geometry.cpu_count, poll_fd);
-	if (err)
-		reader->recording->warn(error_advise(err, "brief processes will have no stacks or "
-							  "names"));
-	free(pids.items);
-	map_destroy(&threads, NULL);
-	map_destroy(&members, NULL);
-}
-
-static void follow_processes(struct kernel_reader *reader)
-{
-	uint64_t before = reader->tracer.new_processes;
-	struct error *err = tracer_follow(&reader->tracer);
-	if (reader->tracer.new_processes == before)
-		return;
-
-	reader->recording->has_gaps = true;
-	bool *has_told = &reader->told_of_following[err != NULL];
-	if (*has_told)
-		error_destroy(err);
-	else
-		reader->recording->warn(err ? error_context(err, "a new process is not probed") :
-					      error_new("with -p, a new process gets the probes in "
-							"files a moment after it begins, and its "
-							"calls until "
-							"then are not counted; a COMMAND or "
-							"--cgroup has no such gap"));
-	*has_told = true;
-}
-
-/*
- * A thread that is running when tracing begins may stay on its CPU for long, and until it leaves no
- * event says that it is there. A visit to each CPU causes a real switch, as LTTng's state dump
- * does. The recorder goes on draining meanwhile.
- */
-static void cause_switches(struct kernel_reader *reader)
-{
-	if (!reader->tracer.hooks.records_switches)
-		return;
-	cpu_tour_finish(reader->cpu_tour);
-	reader->cpu_tour = cpu_tour_start(&reader->tracer.options.geometry, NULL, NULL);
-}
-
-struct error *kernel_reader_begin(struct kernel_reader *reader, pid_t command, int poll_fd,
-				  struct scope_gate *gate)
-{
-	if (kernel_reader_names_code(reader))
-		follow_mappings(reader, command, poll_fd);
-	open_rings(reader);
-	// Those from before now were of no event that was wanted.
-	tracer_take_misses(&reader->tracer);
-	timebase_advance(&reader->recording->timebase);
-	scoped_text struct text state = { 0 };
-	struct error *err = tracer_begin(&reader->tracer, command, &state, gate);
-	if (!command && !reader->tracer.options.starts_paused)
-		cause_switches(reader);
-	// A snapshot would show it long out of date, and a background session asks for it.
-	if (!err && !reader->recording->is_snapshot && !reader->recording->is_shared)
-		kernel_reader_write_state(reader, &reader->rings->stream_state, &state,
-					  reader->recording->timebase.now);
-	return err;
-}
-
-void kernel_reader_write_state(struct kernel_reader *reader, struct kernel_stream *stream_state,
-			       struct text *state, uint64_t time)
-{
-	uint64_t count = 0;
-	for (size_t at = 0; at < state->length; count++) {
-		struct kernel_record *record = (struct kernel_record *)(state->data + at);
-		record->time = time;
-		kernel_transcode(&reader->transcoder, stream_state, record, record);
-		at += 8 * record->words;
-	}
-	if (count)
-		ctf_stream_flush(stream_state->stream);
-	output_count_state(reader->recording->output, count);
-}
-
-struct error *kernel_reader_dump_state(struct kernel_reader *reader)
-{
-	struct recording *recording = reader->recording;
-	timebase_advance(&recording->timebase);
-	reader->recording->state.dump.time = recording->timebase.now;
-	reader->recording->state.dump.records.length = 0;
-	struct error *err =
-		tracer_dump_state(&reader->tracer, &reader->recording->state.dump.records);
-	// In a stream of its own, since the rings may hold earlier events.
-	if (reader->recording->state.dump.records.length && !reader->statedump_stream.stream) {
-		scoped_free char *set = recording_name_streams(recording, KERNEL_UID, false);
-		reader->statedump_stream.cpu = reader->rings->stream_state.cpu;
-		reader->statedump_stream.stream = recording_add_stream(
-			recording, KERNEL_UID, set, reader->statedump_stream.cpu,
-			reader->statedump_stream.cpu);
-	}
-	if (!recording->is_snapshot)
-		kernel_reader_write_state(reader, &reader->statedump_stream,
-					  &reader->recording->state.dump.records,
-					  reader->recording->state.dump.time);
-	return err;
-}
-
-int kernel_reader_fd(const struct kernel_reader *reader)
-{
-	return reader->tracer.memory.side_fd;
-}
-
-void kernel_ring_write_pending(struct kernel_reader *reader, struct kernel_ring *ring,
-			       const struct kernel_record *record,
-			       const struct kernel_record *late_fields)
+/* Writes a record that has MARK_PENDING. `late_fields` is NULL if they have not arrived. */
+static void write_pending(struct kernel_ring *ring, const struct kernel_record *record,
+			  const struct kernel_record *late_fields)
 {
 	if (late_fields ? late_fields->type != KERNEL_TYPE_NONE : !(record->marks & MARK_UNDECIDED))
-		kernel_transcode(&reader->transcoder, &ring->stream_state, record,
+		kernel_transcode(&ring->reader->transcoder, &ring->stream_state, record,
 				 late_fields ? late_fields : record);
 	else if (!late_fields)
-		ctf_stream_lose(ring->stream_state.stream, LOSS_UNREADABLE, 1, record->time);
+		ctf_stream_lose(ring->cursor.stream, LOSS_UNREADABLE, 1, record->time);
 }
 
 /* Returns how many bytes wait in this ring, and in the others that a drain could not empty. */
-static uint64_t measure_held_back(const struct kernel_reader *reader,
-				  const struct kernel_ring *ring)
+static uint64_t measure_held_back(const struct kernel_ring *ring)
 {
 	uint64_t bytes = 0;
-	for (uint32_t i = 0; i < reader->tracer.memory.ring_count; i++) {
-		const struct kernel_ring *other = &reader->rings[i];
+	for (uint32_t i = 0; i < ring->reader->ring_count; i++) {
+		const struct kernel_ring *other = &ring->reader->rings[i];
 		if (other == ring || other->is_behind)
-			bytes += other->area->head - other->tail;
+			bytes += other->area->head - other->cursor.tail;
 	}
 	return bytes;
 }
 
-static bool can_await_late_fields(const struct kernel_reader *reader,
-				  const struct kernel_ring *ring,
+static bool can_await_late_fields(const struct kernel_ring *ring,
 				  const struct kernel_record *record)
 {
+	const struct kernel_reader *reader = ring->reader;
 	const struct recording *recording = reader->recording;
-	uint64_t patience = reader->tracer.hooks.environment.wake_per_event ?
-				    WAKE_PER_EVENT_PATIENCE :
-				    LATE_FIELDS_PATIENCE;
-	if (reader->is_impatient || reader->is_closed || recording->is_ending_chunk ||
-	    recording->timebase.now >= record->time + patience)
+	uint64_t timeout = reader->tracer->hooks.environment.wake_per_event ?
+				   LATE_FIELDS_TIMEOUT_NOTIFYING :
+				   LATE_FIELDS_TIMEOUT;
+	if (reader->is_flushing || recording->is_stopped || recording->is_ending_chunk ||
+	    recording->timebase.now >= record->time + timeout)
 		return false;
 	// The open chunk must be able to take what is held back, whenever it ends.
-	return ring->area->head - ring->tail < reader->tracer.memory.ring_size / 2 &&
-	       measure_held_back(reader, ring) < output_catch_up_room(recording->output) / 2;
+	return ring->area->head - ring->cursor.tail < ring->cursor.size / 2 &&
+	       measure_held_back(ring) < output_catch_up_room(recording->output) / 2;
 }
 
-/* False if it is to wait for its amendment. */
-static bool take_pending(struct kernel_reader *reader, struct kernel_ring *ring,
-			 const struct kernel_record *record)
+/* Writes the pending record at the ring's tail, or returns false to wait for its late fields. */
+static bool take_pending(struct kernel_ring *ring, const struct kernel_record *record)
 {
-	uint64_t ticket = kernel_ring_ticket(ring, ring->tail);
-	scoped_free struct kernel_record *late_fields =
-		map_take(&reader->late_fields_by_ticket, ticket);
+	struct kernel_reader *reader = ring->reader;
+	uint64_t ticket = ticket_of(ring, ring->cursor.tail);
+	scoped_free struct kernel_record *late_fields = map_take(&reader->late_fields, ticket);
 	if (!late_fields) {
-		ring_buffer__consume(reader->side);
-		late_fields = map_take(&reader->late_fields_by_ticket, ticket);
+		kernel_reader_read_side_ring(reader);
+		late_fields = map_take(&reader->late_fields, ticket);
 	}
-	if (!late_fields && can_await_late_fields(reader, ring, record))
+	if (!late_fields && can_await_late_fields(ring, record))
 		return false;
-
-	kernel_ring_write_pending(reader, ring, record, late_fields);
+	write_pending(ring, record, late_fields);
 	return true;
 }
 
-static void note_lost(struct kernel_ring *ring, enum loss cause, uint64_t count, uint64_t time)
+/* Takes a reading of how many events have found the ring full, and writes any rise. */
+static void note_discarded(struct kernel_ring *ring, uint64_t count, uint64_t time)
 {
-	uint64_t rise = counter_rise(&ring->lost[cause], count);
+	uint64_t rise = counter_rise(&ring->lost[LOSS_BUFFER_FULL], count);
 	if (rise)
-		ctf_stream_lose(ring->stream_state.stream, cause, rise, time);
+		ctf_stream_lose(ring->cursor.stream, LOSS_BUFFER_FULL, rise, time);
 }
 
-uint64_t kernel_ring_find_end(const struct kernel_memory *memory, const struct cpu_area *area,
-			      uint64_t start)
+static const struct kernel_packet *packet_at(const struct kernel_ring *ring, uint64_t position)
 {
-	uint64_t size = memory->packet_size;
-	// Pairs with the addition in emit_commit(). Head must be loaded after it.
-	uint64_t end = start +
-		       load_acquire(&area->packets[start % memory->ring_size / size].committed) -
-		       start / memory->ring_size * size;
-	uint64_t head = load_acquire(&area->head);
+	return &ring->area->packets[position % ring->cursor.size / ring->cursor.packet_size];
+}
+
+static const struct kernel_record *record_at(const struct kernel_ring *ring, uint64_t position)
+{
+	const char *data = (const char *)(ring->area + 1);
+	return (const void *)(data + (position & (ring->cursor.size - 1)));
+}
+
+/* Returns where the records of the packet at `start` end, or 0 if one is still being written. */
+static uint64_t find_end(const struct kernel_ring *ring, uint64_t start)
+{
+	uint64_t size = ring->cursor.packet_size;
+	// Pairs with the addition in emit_commit(). The head must be loaded after it.
+	uint64_t end = start + load_acquire(&packet_at(ring, start)->committed) -
+		       start / ring->cursor.size * size;
+	uint64_t head = load_acquire(&ring->area->head);
 	return end == MIN(head, start + size) ? end : 0;
 }
 
-static const struct kernel_record *record_at(const struct kernel_reader *reader,
-					     const struct kernel_ring *ring, uint64_t position)
+static uint64_t measure_packet(const struct ring_cursor *cursor)
 {
-	const char *data = (const char *)(ring->area + 1);
-	return (const void *)(data + (position & (reader->tracer.memory.ring_size - 1)));
+	uint64_t end = find_end((const struct kernel_ring *)cursor,
+				cursor->tail - cursor->tail % cursor->packet_size);
+	return end ? MIN(end, cursor->head) - cursor->tail : 0;
 }
 
-/* Returns how many bytes of the ring's next packet this drain can read, or 0 if a program is
- * writing there. */
-static uint64_t measure_packet(const struct kernel_reader *reader, const struct kernel_ring *ring)
+static struct ring_slice find_slice(const struct ring_cursor *cursor, uint64_t size, uint64_t until)
 {
-	const struct kernel_memory *memory = &reader->tracer.memory;
-	uint64_t start = ring->tail - ring->tail % memory->packet_size;
-	uint64_t end = kernel_ring_find_end(memory, ring->area, start);
-	return end ? MIN(end, ring->head) - ring->tail : 0;
-}
-
-static struct ring_slice find_slice(void *argument, uint32_t index, uint64_t size, uint64_t until)
-{
-	const struct kernel_reader *reader = argument;
-	const struct kernel_ring *ring = &reader->rings[index];
-	uint64_t available = measure_packet(reader, ring);
+	uint64_t available = measure_packet(cursor);
 	struct ring_slice slice = { 0 };
 	while (slice.size < MIN(size, available)) {
 		const struct kernel_record *record =
-			record_at(reader, ring, ring->tail + slice.size);
+			record_at((const struct kernel_ring *)cursor, cursor->tail + slice.size);
 		if (record->type == KERNEL_TYPE_NONE)
 			return (struct ring_slice){ available, slice.time };
 		if (record->time > until)
@@ -328,157 +196,121 @@ static struct ring_slice find_slice(void *argument, uint32_t index, uint64_t siz
 	return slice;
 }
 
-static bool take_records(void *argument, uint32_t index, uint64_t size)
+static bool take_records(struct ring_cursor *cursor, uint64_t size)
 {
-	struct kernel_reader *reader = argument;
-	struct kernel_ring *ring = &reader->rings[index];
-	const struct kernel_memory *memory = &reader->tracer.memory;
-	uint64_t end = ring->tail + size;
-	if (ring->tail % memory->packet_size == 0)
-		note_lost(ring, LOSS_BUFFER_FULL,
-			  ring->area->packets[ring->tail % memory->ring_size / memory->packet_size]
-				  .lost,
-			  record_at(reader, ring, ring->tail)->time);
-	while (ring->tail < end) {
-		const struct kernel_record *record = record_at(reader, ring, ring->tail);
+	struct kernel_ring *ring = (struct kernel_ring *)cursor;
+	struct kernel_transcoder *transcoder = &ring->reader->transcoder;
+	uint64_t end = cursor->tail + size;
+	if (cursor->tail % cursor->packet_size == 0)
+		note_discarded(ring, packet_at(ring, cursor->tail)->lost,
+			       record_at(ring, cursor->tail)->time);
+	while (cursor->tail < end) {
+		const struct kernel_record *record = record_at(ring, cursor->tail);
 		if (record->type == KERNEL_TYPE_NONE) {
-			ring->tail = end;
+			cursor->tail = end;
 			break;
 		}
 		if (!(record->marks & MARK_PENDING))
-			kernel_transcode(&reader->transcoder, &ring->stream_state, record, record);
-		else if (!take_pending(reader, ring, record))
+			kernel_transcode(transcoder, &ring->stream_state, record, record);
+		else if (!take_pending(ring, record))
 			break;
-		ring->tail += 8 * record->words;
+		cursor->tail += 8 * record->words;
 	}
-	// Programs may write here again once they see it.
-	store_release(&ring->area->tail, ring->tail);
-	return ring->tail >= end;
+	// Programs may reuse the room once they see this tail.
+	store_release(&ring->area->tail, cursor->tail);
+	return cursor->tail >= end;
 }
 
-static const struct ring_reader ring_reader = { find_slice, take_records };
-
-/* False if there is more, which is not yet ready. */
-static bool drain_ring(struct kernel_reader *reader, struct kernel_ring *ring, struct drain *drain,
-		       bool takes_all)
+static void write_copied(struct ring_cursor *cursor, uint64_t position, const char *records,
+			 uint64_t size)
 {
-	uint64_t goal =
-		ring->head - (takes_all ? 0 : ring->head % reader->tracer.memory.packet_size);
-	bool ready = true;
-	while (ready && ring->tail < goal) {
-		drain_enforce_size_limit(drain);
-		uint64_t size = measure_packet(reader, ring);
-		ready = size ? take_records(reader, ring->index, size) : ring->tail >= goal;
+	struct kernel_ring *ring = (struct kernel_ring *)cursor;
+	struct kernel_reader *reader = ring->reader;
+	for (uint64_t at = 0; at < size;) {
+		const struct kernel_record *record = (const void *)(records + at);
+		if (record->type == KERNEL_TYPE_NONE)
+			return;
+		if (record->marks & MARK_PENDING)
+			write_pending(ring, record,
+				      map_get(&reader->late_fields,
+					      ticket_of(ring, position + at)));
+		else
+			kernel_transcode(&reader->transcoder, &ring->stream_state, record, record);
+		at += 8 * record->words;
 	}
-	ctf_stream_flush(ring->stream_state.stream);
-	return ready;
 }
 
-static void lose(struct kernel_reader *reader, enum loss cause, uint64_t count)
+void kernel_reader_open(struct kernel_reader *reader)
 {
-	recording_lose(reader->recording, KERNEL_UID, cause, count);
-}
-
-static void read_counters(struct kernel_reader *reader)
-{
-	for (uint32_t i = 0; i < reader->tracer.memory.ring_count; i++)
-		for (int cause = 0; cause < LOSS_COUNT; cause++)
-			// The packets of a ring that is drained say when it was full.
-			if (cause != LOSS_BUFFER_FULL || reader->recording->is_snapshot)
-				lose(reader, cause,
-				     counter_rise(&reader->rings[i].lost[cause],
-						  reader->rings[i].area->lost[cause]));
-	lose(reader, LOSS_NO_BUFFER,
-	     counter_rise(&reader->without_ring, reader->tracer.memory.globals->without_ring));
-	output_count_unbinned(reader->recording->output,
-			      counter_rise(&reader->unbinned,
-					   reader->tracer.memory.globals->unbinned));
-	if (reader->is_closed)
-		return;
-	lose(reader, LOSS_SKIPPED, tracer_take_misses(&reader->tracer));
-	if (reader->recording->timebase.now >= reader->next_sweep) {
-		lose(reader, LOSS_MISSED_RETURN, tracer_sweep_calls(&reader->tracer));
-		reader->next_sweep = reader->recording->timebase.now + SWEEP_PERIOD;
+	static const struct ring_ops ops = { measure_packet, find_slice, take_records,
+					     write_copied };
+	struct recording *recording = reader->recording;
+	const struct kernel_memory *memory = &reader->tracer->memory;
+	reader->transcoder = (struct kernel_transcoder){
+		.hooks = &reader->tracer->hooks,
+		.output = recording->output,
+		.state = &recording->state,
+		.class = recording_class(recording, KERNEL_UID),
+		.contexts = recording->contexts.set & CONTEXTS_OF_KERNEL,
+	};
+	reader->ring_count = memory->ring_count;
+	reader->rings = xcalloc(memory->ring_count, sizeof(*reader->rings));
+	scoped_free char *set = recording_name_streams(recording, KERNEL_UID, true);
+	for (uint32_t i = 0; i < memory->ring_count; i++) {
+		uint32_t cpu = memory->ring_cpus[i];
+		struct ctf_stream *stream =
+			recording_add_stream(recording, KERNEL_UID, set, cpu, cpu);
+		reader->rings[i] = (struct kernel_ring){
+			.cursor = { &ops, stream, memory->ring_size, memory->packet_size },
+			.reader = reader,
+			.stream_state = { stream, cpu },
+			.area = kernel_memory_area(memory, i),
+			.index = i,
+		};
 	}
 }
 
 void kernel_reader_list_rings(struct kernel_reader *reader, struct drain *drain)
 {
-	if (!reader->rings)
-		return;
-	ring_buffer__consume(reader->side);
-	if (!reader->is_closed)
-		follow_processes(reader);
-	if (reader->recording->wants_wake)
-		atomic_store(&reader->tracer.memory.globals->wants_wake, 1);
-	for (uint32_t i = 0;
-	     i < reader->tracer.memory.ring_count && !reader->recording->is_snapshot; i++) {
+	for (uint32_t i = 0; i < reader->ring_count && !reader->recording->is_snapshot; i++) {
 		struct kernel_ring *ring = &reader->rings[i];
-		ring->head = load_relaxed(&ring->area->head);
-		struct waiting_ring waiting = { &ring_reader, reader, i,
-						.stream = ring->stream_state.stream };
-		drain_add_ring(drain, waiting, ring->head - ring->tail);
+		ring->cursor.head = load_relaxed(&ring->area->head);
+		drain_add_ring(drain, &ring->cursor);
 	}
 }
 
-uint64_t kernel_reader_drain(struct kernel_reader *reader, struct drain *drain, uint64_t *settled)
+void kernel_reader_drain(struct kernel_reader *reader, struct drain *drain)
 {
-	bool thorough = drain->is_thorough;
-	bool wake_per_event = reader->tracer.hooks.environment.wake_per_event;
-	uint64_t pause = !reader->tracer.hooks.has_quiet ? UINT64_MAX :
-			 wake_per_event			 ? NS_PER_MS :
-							   QUIET_PERIOD;
-	for (uint32_t i = 0;
-	     i < reader->tracer.memory.ring_count && !reader->recording->is_snapshot; i++) {
+	bool wake_per_event = reader->tracer->hooks.environment.wake_per_event;
+	if (reader->tracer->hooks.has_quiet)
+		drain_repeat_within(drain, wake_per_event ? NS_PER_MS : QUIET_PERIOD);
+	for (uint32_t i = 0; i < reader->ring_count && !reader->recording->is_snapshot; i++) {
 		struct kernel_ring *ring = &reader->rings[i];
-		bool takes_all = thorough || wake_per_event || ring->is_behind,
-		     ready = drain_ring(reader, ring, drain, takes_all);
-		ring->is_behind = takes_all && !ready;
-		pause = ready ? pause : wake_per_event ? RETRY_PERIOD / 16 : RETRY_PERIOD;
-		*settled = ready ? *settled : MIN(*settled, ring->stream_state.stream->time);
+		bool takes_all = drain->is_thorough || wake_per_event || ring->is_behind;
+		bool is_done = drain_ring(drain, &ring->cursor, takes_all);
+		ring->is_behind = takes_all && !is_done;
+		if (is_done)
+			continue;
+		drain_repeat_within(drain, wake_per_event ? RETRY_PERIOD / 16 : RETRY_PERIOD);
+		drain->watermark = MIN(drain->watermark, ring->cursor.stream->time);
 	}
-	if (thorough && reader->recording->is_snapshot)
-		kernel_reader_sweep_late_fields(reader);
-	output_flush_sides(reader->recording->output);
-	if (thorough)
-		read_counters(reader);
-	return pause;
-}
-
-void kernel_reader_close(struct kernel_reader *reader)
-{
-	// While returns are still followed, or each call in progress could seem to have missed its
-	// own.
-	if (reader->rings) {
-		follow_processes(reader);
-		lose(reader, LOSS_MISSED_RETURN, tracer_sweep_calls(&reader->tracer));
-	}
-	reader->next_sweep = UINT64_MAX;
-	tracer_switch(&reader->tracer, false);
-	timebase_advance(&reader->recording->timebase);
-	if (reader->rings)
-		read_counters(reader);
-	reader->is_closed = true;
 }
 
 void kernel_reader_flush(struct kernel_reader *reader)
 {
 	struct recording *recording = reader->recording;
 	struct drain drain = { recording, .is_thorough = true };
-	reader->is_impatient = true;
-	for (uint32_t i = 0;
-	     reader->rings && !recording->is_snapshot && i < reader->tracer.memory.ring_count;
-	     i++) {
-		// A program may have been preempted in the middle of its record.
+	reader->is_flushing = true;
+	for (uint32_t i = 0; i < reader->ring_count && !recording->is_snapshot; i++) {
 		struct kernel_ring *ring = &reader->rings[i];
-		ring->head = load_relaxed(&ring->area->head);
+		ring->cursor.head = load_relaxed(&ring->area->head);
+		// A program may have been preempted in the middle of its record.
 		int tries = 1000;
-		while (!drain_ring(reader, ring, &drain, true) && --tries)
+		while (!drain_ring(&drain, &ring->cursor, true) && --tries)
 			usleep(1000);
 		timebase_advance(&recording->timebase);
-		note_lost(ring, LOSS_BUFFER_FULL, ring->area->lost[LOSS_BUFFER_FULL],
-			  recording->timebase.now);
-		ctf_stream_flush(ring->stream_state.stream);
+		note_discarded(ring, ring->area->lost[LOSS_BUFFER_FULL], recording->timebase.now);
+		ctf_stream_flush(ring->cursor.stream);
 		if (!tries) {
 			recording->has_gaps = true;
 			recording->warn(error_new("a task on CPU %u never finished its event, so "
@@ -486,72 +318,177 @@ void kernel_reader_flush(struct kernel_reader *reader)
 						  ring->stream_state.cpu));
 		}
 	}
-	if (reader->rings)
-		read_counters(reader);
-	reader->is_impatient = false;
+	reader->is_flushing = false;
+}
+
+void kernel_reader_read_counters(struct kernel_reader *reader)
+{
+	for (uint32_t i = 0; i < reader->ring_count; i++) {
+		struct kernel_ring *ring = &reader->rings[i];
+		for (int cause = 0; cause < LOSS_COUNT; cause++)
+			// The packets of a ring that is drained say when it was full.
+			if (cause != LOSS_BUFFER_FULL || reader->recording->is_snapshot)
+				recording_lose(reader->recording, KERNEL_UID, cause,
+					       counter_rise(&ring->lost[cause],
+							    ring->area->lost[cause]));
+	}
 }
 
 void kernel_reader_measure(const struct kernel_reader *reader, struct ring_usage *usage)
 {
-	const struct kernel_memory *memory = &reader->tracer.memory;
-	usage->ring_size = memory->ring_size;
-	usage->has_state = reader->recording->state.dump.records.length;
-	for (const struct kernel_ring *ring = reader->rings;
-	     ring && ring < reader->rings + memory->ring_count; ring++)
-		ring_usage_add(usage, ring->area->head - ring->tail, memory->ring_size,
-			       memory->packet_size, ring->area->lost[LOSS_BUFFER_FULL]);
+	usage->ring_size = reader->tracer->memory.ring_size;
+	for (uint32_t i = 0; i < reader->ring_count; i++) {
+		const struct kernel_ring *ring = &reader->rings[i];
+		ring_usage_add(usage, &ring->cursor, ring->area->head,
+			       ring->area->lost[LOSS_BUFFER_FULL]);
+	}
 }
 
-void kernel_reader_finish(struct kernel_reader *reader)
+/* Writes the records of a state dump as events, all with the same time. */
+static void write_state(struct kernel_reader *reader, struct kernel_stream *stream_state,
+			struct text *records, uint64_t time)
+{
+	uint64_t count = 0;
+	for (size_t at = 0; at < records->length; count++) {
+		struct kernel_record *record = (struct kernel_record *)(records->data + at);
+		record->time = time;
+		kernel_transcode(&reader->transcoder, stream_state, record, record);
+		at += 8 * record->words;
+	}
+	if (count)
+		ctf_stream_flush(stream_state->stream);
+	output_count_state(reader->recording->output, count);
+}
+
+void kernel_reader_write_first_state(struct kernel_reader *reader, struct text *records)
+{
+	write_state(reader, &reader->rings->stream_state, records, reader->recording->timebase.now);
+}
+
+void kernel_reader_add_dump(struct kernel_reader *reader)
 {
 	struct recording *recording = reader->recording;
-	kernel_reader_flush(reader);
-	if (tracer_missed_tasks(&reader->tracer)) {
-		recording->has_gaps = true;
-		recording->warn(error_new("the kernel skipped the program that follows forks, so a "
-					  "new task may not have been traced"));
+	struct state_dump *dump = &recording->state.dump;
+	// The dump needs a stream of its own, since the rings may hold earlier events.
+	if (dump->records.length && !reader->dump_stream.stream) {
+		scoped_free char *set = recording_name_streams(recording, KERNEL_UID, false);
+		uint32_t cpu = reader->dump_stream.cpu = reader->rings->stream_state.cpu;
+		reader->dump_stream.stream =
+			recording_add_stream(recording, KERNEL_UID, set, cpu, cpu);
+	}
+	if (!recording->is_snapshot)
+		write_state(reader, &reader->dump_stream, &dump->records, dump->time);
+}
+
+struct live_kernel_ring {
+	struct live_ring base;
+	const struct kernel_ring *ring;
+};
+
+static uint64_t find_live_end(const struct live_ring *live, uint64_t start)
+{
+	return find_end(((const struct live_kernel_ring *)live)->ring, start);
+}
+
+void kernel_reader_copy_rings(struct kernel_reader *reader, uint64_t size)
+{
+	for (uint32_t i = 0; i < reader->ring_count; i++) {
+		struct kernel_ring *ring = &reader->rings[i];
+		struct ring_cursor *cursor = &ring->cursor;
+		struct live_kernel_ring live = {
+			{ (const char *)(ring->area + 1), cursor->size, cursor->packet_size,
+			  &ring->area->head, find_live_end,
+			  reader->recording->config.overwrites ? UINT64_MAX : cursor->tail },
+			ring,
+		};
+		ring_copy_take(&cursor->copy, &live.base, cursor->tail, size);
 	}
 }
 
-size_t kernel_reader_count_slow(const struct kernel_reader *reader)
+void kernel_reader_write_copies(struct kernel_reader *reader)
 {
-	return hooks_count_slow(&reader->tracer.hooks);
+	for (uint32_t i = 0; i < reader->ring_count; i++)
+		ring_cursor_write_copy(&reader->rings[i].cursor, reader->recording);
+	struct state_dump *dump = &reader->recording->state.dump;
+	write_state(reader, &reader->dump_stream, &dump->records, dump->time);
 }
 
-void kernel_reader_switch(struct kernel_reader *reader, bool on)
+void kernel_reader_clear(struct kernel_reader *reader)
 {
-	tracer_switch(&reader->tracer, on);
-	if (on)
-		cause_switches(reader);
-}
-
-static void take_cpu(void *argument, uint32_t cpu)
-{
-	struct kernel_memory **memories = argument;
-	kernel_memory_take_cpu(memories[0], memories[1], cpu);
-}
-
-/*
- * An event runs the old program and the new one in turn, so a switch that is thrown from another
- * CPU, or at a set time, can fall between them. While we run on its CPU, no event is half done.
- */
-void kernel_reader_take_over(struct kernel_reader *reader, struct kernel_reader *old)
-{
-	const struct geometry *geometry = &reader->tracer.options.geometry;
-	struct kernel_memory *memories[] = { &reader->tracer.memory, &old->tracer.memory };
-	cpu_tour_finish(cpu_tour_start(geometry, take_cpu, memories));
-	if (!handover_by_timers(&reader->tracer, &old->tracer)) {
-		reader->recording->has_gaps = true;
-		reader->recording->warn(error_new("a CPU stayed busy in the kernel while the rules "
-						  "changed, so one of its events may be missing or "
-						  "repeated"));
+	for (uint32_t i = 0; i < reader->ring_count; i++) {
+		struct kernel_ring *ring = &reader->rings[i];
+		ring->cursor.tail = load_acquire(&ring->area->head);
+		store_release(&ring->area->tail, ring->cursor.tail);
 	}
-	tracer_switch(&old->tracer, false);
-	kernel_memory_switch(&reader->tracer.memory, geometry, true);
 }
 
-void kernel_reader_read_counts(const struct kernel_reader *reader, struct count_visitor *visitor)
+void kernel_reader_sweep_late_fields(struct kernel_reader *reader)
 {
-	visitor->user = KERNEL_UID;
-	tracer_read_counts(&reader->tracer, visitor);
+	struct map kept = { 0 };
+	for (size_t i = 0; i < reader->late_fields.capacity; i++) {
+		const struct map_entry *entry = &reader->late_fields.entries[i];
+		const struct kernel_ring *ring =
+			entry->value ? &reader->rings[entry->key >> TICKET_RING_SHIFT] : NULL;
+		if (ring && ticket_of(ring, ring->area->head) - entry->key <= ring->cursor.size)
+			map_put(&kept, entry->key, entry->value);
+		else
+			free(entry->value);
+	}
+	map_destroy(&reader->late_fields, NULL);
+	reader->late_fields = kept;
+}
+
+/* A record's last word is the offset of its stacks, which include the id of its process. */
+static uint32_t find_machine_pid(const char *record, uint64_t size)
+{
+	uint64_t offset = *(const volatile uint64_t *)(record + size - sizeof(offset));
+	uint32_t pid = 0;
+	if (offset && offset < size && size - offset >= offsetof(struct kernel_stacks, registers))
+		memcpy(&pid, record + offset + offsetof(struct kernel_stacks, pid), sizeof(pid));
+	return pid;
+}
+
+/* Adds a ring's writers to `writers`. Returns the time up to which it has seen all records. */
+static uint64_t find_writers(const struct kernel_ring *ring, struct ring_writers *writers)
+{
+	const struct hooks *hooks = &ring->reader->tracer->hooks;
+	uint64_t head = load_acquire(&ring->area->head), packet = ring->cursor.packet_size;
+	uint64_t seen_until = UINT64_MAX, time = 0;
+	for (uint64_t at =
+		     MAX(ring->cursor.tail, ring_oldest_packet(head, ring->cursor.size, packet));
+	     at < head; at = align_up(at + 1, packet)) {
+		uint64_t start = at & -packet, end = find_end(ring, start);
+		if (!end && load_relaxed(&ring->area->head) < start + ring->cursor.size)
+			seen_until = MIN(seen_until, time);
+		for (uint64_t next = at; next + sizeof(struct kernel_record) <= end;) {
+			struct kernel_record record;
+			const char *place = (const char *)record_at(ring, next);
+			memcpy(&record, place, sizeof(record));
+			uint64_t size = sizeof(uint64_t) * record.words;
+			if (record.type == KERNEL_TYPE_NONE || record.type >= hooks->event_count ||
+			    size < sizeof(record) || size > end - next)
+				break;
+			struct ring_writer *entry =
+				ring_writers_add(writers, record.writer, time = record.time);
+			if (!entry->machine_pid &&
+			    hooks->events[record.type]->stacks.kinds & STACK_USER)
+				entry->machine_pid = find_machine_pid(place, size);
+			next += size;
+		}
+	}
+	return seen_until;
+}
+
+uint64_t kernel_reader_keep_state(struct kernel_reader *reader)
+{
+	struct state_store *state = &reader->recording->state;
+	uint64_t seen_until = UINT64_MAX;
+	// Kernel records carry their threads' names, so without mappings there is nothing to keep.
+	for (uint32_t i = 0; i < reader->ring_count && state->symbolizer.spaces.by_pid.count; i++) {
+		scoped(ring_writers_destroy) struct ring_writers writers = { 0 };
+		uint64_t until = find_writers(&reader->rings[i], &writers);
+		seen_until = MIN(seen_until, until);
+		state_store_keep(state, NULL, &writers);
+	}
+	return seen_until;
 }

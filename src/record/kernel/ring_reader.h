@@ -1,58 +1,58 @@
-/* The kernel's part of a session: its programs, and their rings drained into a trace. */
+/*
+ * The kernel reader moves the records that eBPF programs write to their per-CPU rings into the
+ * kernel's trace. bpf/shared_memory.h has the rings' protocol.
+ *
+ * A system call's entry may lack fields that only its exit can read. These late fields arrive
+ * through the side ring, a BPF ring buffer. The entry's ring is held back until they have arrived,
+ * for as long as that cannot cause a loss.
+ */
 #pragma once
 
 #include "kernel/tracer.h"
 #include "record/common/drain.h"
-#include "rule/count_sample.h"
 
 struct kernel_reader;
 
-/* Nothing is written until it begins. By then the recording needs its output. */
-struct error *kernel_reader_create(struct recording *recording,
-				   const struct tracer_options *options,
+/* Creates a reader, as yet without rings, for a `tracer` that must outlast it. */
+struct error *kernel_reader_create(struct recording *recording, const struct tracer *tracer,
 				   struct kernel_reader **ret);
+/* Does nothing if `reader` is NULL. */
 void kernel_reader_destroy(struct kernel_reader *reader);
+/* Gives the reader its rings, and adds a stream for each to the kernel's trace. */
+void kernel_reader_open(struct kernel_reader *reader);
 
-/* As tracer_begin(). The state goes into the trace. It may add to what poll_fd waits for. */
-struct error *kernel_reader_begin(struct kernel_reader *reader, pid_t command, int poll_fd,
-				  struct scope_gate *gate);
-
-/* Readable when a ring has filled some packets. */
-int kernel_reader_fd(const struct kernel_reader *reader);
-
-/* The first step of a drain: adds the rings that hold records to it. */
+/* Takes the late fields and wake-ups that wait in the side ring. The reader must be open. */
+void kernel_reader_read_side_ring(struct kernel_reader *reader);
+/* The first step of a drain: lists the rings that hold records, except in a flight recorder. */
 void kernel_reader_list_rings(struct kernel_reader *reader, struct drain *drain);
 /*
- * The second step: writes the records that the rings held at the first step. Only a thorough drain
- * also takes the packets that are not yet full. Returns how soon it wants another drain, in
- * nanoseconds, or UINT64_MAX. It lowers `settled` to a time before any event that it has left.
+ * The second step of a drain: writes the records that the rings held when they were listed. If some
+ * are not ready, it lowers the drain's watermark and asks for another drain soon.
  */
-uint64_t kernel_reader_drain(struct kernel_reader *reader, struct drain *drain, uint64_t *settled);
-
-void kernel_reader_switch(struct kernel_reader *reader, bool on);
-/* Switches a new one on and an old one off, so that each event goes to one of them. */
-void kernel_reader_take_over(struct kernel_reader *reader, struct kernel_reader *old);
-void kernel_reader_read_counts(const struct kernel_reader *reader, struct count_visitor *visitor);
-
-/* For a snapshot, as for an application's inlet. */
-void kernel_reader_copy_rings(struct kernel_reader *reader, uint64_t size);
-void kernel_reader_write_copies(struct kernel_reader *reader);
-void kernel_reader_forget(struct kernel_reader *reader);
-
-/* Moves all to the trace, without waiting for the exits of calls. */
+void kernel_reader_drain(struct kernel_reader *reader, struct drain *drain);
+/* Writes all that the rings hold, and their latest losses, without waiting for late fields. */
 void kernel_reader_flush(struct kernel_reader *reader);
-/* Adds the state of processes to the trace, or to the snapshots to come. */
-struct error *kernel_reader_dump_state(struct kernel_reader *reader);
+/* Counts the events that the rings' counters show as lost, unless their packets will show that. */
+void kernel_reader_read_counters(struct kernel_reader *reader);
+/* Adds the rings to `usage`. */
 void kernel_reader_measure(const struct kernel_reader *reader, struct ring_usage *usage);
 
-/* The end, in this order. */
-void kernel_reader_close(struct kernel_reader *reader);
-void kernel_reader_finish(struct kernel_reader *reader);
+/* Writes `records`, the state dump that tracer_begin() returned, ahead of the rings' events. */
+void kernel_reader_write_first_state(struct kernel_reader *reader, struct text *records);
+/* Writes the state store's new state dump, which a flight recorder does in each snapshot instead.
+ */
+void kernel_reader_add_dump(struct kernel_reader *reader);
 
-/* The hooks that will each take a while to detach. */
-size_t kernel_reader_count_slow(const struct kernel_reader *reader);
-
-/* Whether its events have addresses in processes' code, whose mappings it then follows. */
-bool kernel_reader_names_code(const struct kernel_reader *reader);
-
+/* Copies the newest `size` bytes or so of each ring for a snapshot. */
+void kernel_reader_copy_rings(struct kernel_reader *reader, uint64_t size);
+/* Writes the rings' copies, and the state store's state dump, to the open snapshot. */
+void kernel_reader_write_copies(struct kernel_reader *reader);
+/* Discards all that a flight recorder's rings hold. */
+void kernel_reader_clear(struct kernel_reader *reader);
+/* In a flight recorder, frees the late fields of the records that have been overwritten. */
+void kernel_reader_sweep_late_fields(struct kernel_reader *reader);
+/*
+ * Makes the current sweep keep the mappings that a flight recorder's rings refer to. Returns the
+ * time up to which it has seen all records, or UINT64_MAX if it has missed none.
+ */
 uint64_t kernel_reader_keep_state(struct kernel_reader *reader);

@@ -45,12 +45,9 @@ static struct app_type *app_type_create(struct app_types *types, struct event_ty
 					uint64_t unwritten)
 {
 	struct app_type *app = xcalloc(1, sizeof(*app));
-	const struct recorder_desc *desc = &types->recording->desc;
+	bool notifies = types->recording->rules->mode == RECORDER_NOTIFIES;
 	// Captures and keys may need them.
-	app->unwritten = desc->delivery == DELIVERY_WAKE_PER_EVENT || types->is_counting ||
-					 type->phase ?
-				 0 :
-				 unwritten;
+	app->unwritten = notifies || types->is_counting || type->phase ? 0 : unwritten;
 	app->id = add_to_trace(types, type, app->unwritten);
 	app->is_exit = type->phase == PHASE_EXIT;
 	app->only_numbers = !app->unwritten;

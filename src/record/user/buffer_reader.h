@@ -1,4 +1,8 @@
-/* A buffer that the recorder has adopted. It trusts nothing that it reads there. */
+/*
+ * Reads one buffer: the file through which one user's applications write to a recorder. A buffer
+ * holds a type registry, logs of thread names and mappings, counters of lost events, and either
+ * rings or a table of counts. The reader trusts nothing in the file, and survives its truncation.
+ */
 #pragma once
 
 #include "record/common/drain.h"
@@ -6,45 +10,60 @@
 
 struct buffer_reader;
 
-/* Takes the descriptor of a complete buffer file. */
-struct error *buffer_reader_create(struct recording *recording, int fd, uid_t uid,
-				   enum buffer_mode mode, struct buffer_reader **ret);
-void buffer_reader_destroy(struct buffer_reader *reader);
-/* Whether its file has lost its name. */
-bool buffer_reader_is_removed(const struct buffer_reader *reader);
-/* Takes a bool, and sets it unless it is certain that no other process has the buffer mapped. */
-void buffer_reader_note_use(struct buffer_reader *reader, void *is_used);
-
-/* The first step of a drain: adds the rings that hold records to a struct drain. */
-void buffer_reader_list_rings(struct buffer_reader *reader, void *drain);
 /*
- * The second step: writes the records that the rings held at the first step. Only a thorough drain
- * also takes the packets that are not yet full.
+ * Maps a complete buffer file of the user `uid`, and adds streams for its rings to that user's
+ * trace. It takes over `fd` even on failure. `geometry` must outlast the reader.
+ */
+struct error *buffer_reader_create(struct recording *recording, const struct geometry *geometry,
+				   int fd, uid_t uid, enum buffer_mode mode,
+				   struct buffer_reader **ret);
+void buffer_reader_destroy(struct buffer_reader *reader);
+/* Returns whether the buffer's file has been deleted. */
+bool buffer_reader_is_removed(const struct buffer_reader *reader);
+/* Returns false only if it is certain that no other process has the buffer mapped. */
+bool buffer_reader_may_be_mapped(const struct buffer_reader *reader);
+
+/* The first step of a drain: reads the logs, and lists the rings that hold records. */
+void buffer_reader_list_rings(struct buffer_reader *reader, struct drain *drain);
+/*
+ * The second step of a drain: writes the records that the rings held when they were listed. Packets
+ * that are not yet full are taken only by a thorough drain or a notifying recorder.
  */
 void buffer_reader_drain(struct buffer_reader *reader, struct drain *drain);
+/*
+ * The last step of a drain: writes the names of the drained events' threads. After a thorough
+ * drain, it also reads the counters of lost events, and unlocks the rings of killed writers.
+ */
+void buffer_reader_after_drain(struct buffer_reader *reader, bool is_thorough);
+/* Drains the buffer thoroughly, and also writes all its types and its most recent losses. */
+void buffer_reader_flush(struct buffer_reader *reader);
 
-/* For a snapshot: first every inlet copies, which is quick, and then each writes its copies. */
-void buffer_reader_copy_rings(struct buffer_reader *reader, void *size);
-void buffer_reader_write_copies(struct buffer_reader *reader, void *unused);
-/* As a thorough drain, with the losses since the last event. */
-void buffer_reader_flush(struct buffer_reader *reader, void *unused);
-/* What was drained is not needed again, and nor is what the rings keep. */
-void buffer_reader_forget(struct buffer_reader *reader, void *unused);
-/* Takes a struct ring_usage. */
-void buffer_reader_measure(struct buffer_reader *reader, void *argument);
-/* Once it is closed, writes what a killed recorder had not. Takes a map of the last trailer that
- * that wrote for each ring. */
-void buffer_reader_recover(struct buffer_reader *reader, void *written);
+/* Copies the newest `size` bytes or so of each ring for a snapshot, which is quick. */
+void buffer_reader_copy_rings(struct buffer_reader *reader, uint64_t size);
+/* Writes the rings' copies to the open snapshot, with their types, names and losses. */
+void buffer_reader_write_copies(struct buffer_reader *reader);
+/* Notes that the drained events need never be recovered, and empties a flight recorder's rings. */
+void buffer_reader_clear(struct buffer_reader *reader);
+/* Makes the current sweep keep the names and mappings that a flight recorder's rings refer to. */
+void buffer_reader_keep_state(struct buffer_reader *reader);
 
-/* Looks for threads' new names. Takes a bool, and sets it if the buffer has had events lately. */
-void buffer_reader_poll_names(struct buffer_reader *reader, void *is_active);
+/* Looks for threads' new names. Returns whether the buffer has had events in the last second. */
+bool buffer_reader_poll_names(struct buffer_reader *reader);
+/* Adds the buffer's rings to `usage`. */
+void buffer_reader_measure(const struct buffer_reader *reader, struct ring_usage *usage);
+/* Passes the counts in the buffer of a counting recorder to `visitor`. */
+void buffer_reader_read_counts(struct buffer_reader *reader, struct count_visitor *visitor);
 
-/* Has the next sweep keep the names and mappings to which a flight recorder's rings refer. */
-void buffer_reader_keep_state(struct buffer_reader *reader, void *unused);
-/* Takes a struct count_visitor. */
-void buffer_reader_read_counts(struct buffer_reader *reader, void *visitor);
-
-/* The end, in this order. Between the two, every CPU must have run something else. */
+/* Marks the buffer as closed, so that writers begin no new event, and wakes any that wait. */
 void buffer_reader_close(struct buffer_reader *reader);
-/* Drains what is left. If no sequence can be in progress, it also frees the buffer's memory. */
-void buffer_reader_finish(struct buffer_reader *reader, bool cpus_visited);
+/*
+ * After buffer_reader_close(), writes what a killed recorder had not written. `written` maps each
+ * ring to the last packet trailer that the killed recorder wrote for it.
+ */
+void buffer_reader_recover(struct buffer_reader *reader, const struct map *written);
+/*
+ * After buffer_reader_close(), drains what is left. `has_awaited_writers` says that
+ * await_restartable_sequences() has returned since the close, so that the buffer's memory can be
+ * freed too.
+ */
+void buffer_reader_finish(struct buffer_reader *reader, bool has_awaited_writers);

@@ -90,8 +90,21 @@ static struct error *set_counters(struct recorder_desc *desc, const struct extra
 	return NULL;
 }
 
-void recorder_desc_set_config(struct recorder_desc *desc, const struct recorder_config *config)
+void recorder_desc_set_scope(struct recorder_desc *desc, const struct process_tracker *tracker)
 {
+	const struct published_list *list = process_tracker_list(tracker);
+	memcpy(desc->processes, list->processes, list->count * sizeof(*list->processes));
+	desc->process_count = list->count;
+	desc->cgroup_ns = list->cgroup_ns;
+	const char *cgroup = process_tracker_cgroup(tracker)->line;
+	if (cgroup)
+		memcpy(desc->cgroup, cgroup, strlen(cgroup) + 1);
+}
+
+struct error *recorder_desc_init(struct recorder_desc *desc, const struct recording *recording,
+				 const struct recorder_options *options, uint64_t room)
+{
+	const struct recorder_config *config = &recording->config;
 	static const enum published_scope scopes[] = {
 		[SCOPE_COMMAND] = PUBLISHED_COMMAND,
 		[SCOPE_PIDS] = PUBLISHED_TREE,
@@ -102,11 +115,8 @@ void recorder_desc_set_config(struct recorder_desc *desc, const struct recorder_
 	desc->lineage = config->lineage;
 	desc->scope = scopes[config->scope];
 	desc->delivery = config->overwrites ? DELIVERY_OVERWRITE : DELIVERY_STREAM;
-}
-
-struct error *recorder_desc_init(struct recorder_desc *desc, const struct recorder_options *options,
-				 uint64_t room)
-{
+	desc->clock = recording->timebase.uses_counter ? RECORD_CLOCK_COUNTER :
+							 RECORD_CLOCK_MONOTONIC;
 	desc->block_ns = options->block_ns;
 	desc->replaces = options->replaces;
 	desc->contexts = options->contexts.set & CONTEXTS_OF_APPLICATIONS & ~CONTEXTS_DEFAULT;

@@ -1,14 +1,16 @@
-/* Puts what a user asked for in the form that applications read. */
+/* Builds a recorder's description: its rules and settings in the form that applications read. */
 #pragma once
 
-#include "record/common/recorder_config.h"
+#include "record/common/recording.h"
 #include "runtime/shm/control_page.h"
 
-/* Copies the recorder's own settings that applications need too. */
-void recorder_desc_set_config(struct recorder_desc *desc, const struct recorder_config *config);
-/* Leaves those, the clock, and the members of a -p or --cgroup scope. room is the run directory's.
+/*
+ * Fills in a zeroed description, except for the processes of a -p or --cgroup scope. This also
+ * chooses the sizes of the rings, for which `room` bytes are free in the run directory.
  */
-struct error *recorder_desc_init(struct recorder_desc *desc, const struct recorder_options *options,
-				 uint64_t room);
-/* After a failure it is as it was. */
+struct error *recorder_desc_init(struct recorder_desc *desc, const struct recording *recording,
+				 const struct recorder_options *options, uint64_t room);
+/* Replaces the description's rules. If they do not fit, it fails and changes nothing. */
 struct error *recorder_desc_set_rules(struct recorder_desc *desc, const struct rules *rules);
+/* Copies the processes and the cgroup of a -p or --cgroup scope from its tracker. */
+void recorder_desc_set_scope(struct recorder_desc *desc, const struct process_tracker *tracker);

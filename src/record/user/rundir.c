@@ -10,12 +10,12 @@
 #include "record/user/user_dir.h"
 #include "runtime/shm/raw_syscalls.h"
 #include "runtime/shm/rundir_files.h"
-#include "target/process_tracker.h"
 
 enum { SCAN_ENTRIES = 512 };
 
 struct rundir {
 	struct recording *recording;
+	const struct geometry *geometry;
 	int run_fd;
 	struct id_map ids;
 	uid_t inner_uid; /* whose board it is */
@@ -106,6 +106,7 @@ static struct user_dir *find_user_dir(struct rundir *rundir, uid_t inner_uid)
 	struct user_dir *user_dir = xcalloc(1, sizeof(*user_dir));
 	*user_dir = (struct user_dir){
 		.recording = rundir->recording,
+		.geometry = rundir->geometry,
 		.run_fd = rundir->run_fd,
 		.inner_uid = inner_uid,
 		.uid = uid,
@@ -194,12 +195,13 @@ static struct error *claim_slot(struct rundir *rundir)
 	return result < 0 ? error_os(-result, "cannot post the rules") : NULL;
 }
 
-struct error *rundir_create(struct recording *recording, int run_fd, const struct id_map *ids,
-			    struct rundir **ret)
+struct error *rundir_create(struct recording *recording, const struct geometry *geometry,
+			    int run_fd, const struct id_map *ids, struct rundir **ret)
 {
 	struct rundir *rundir = xcalloc(1, sizeof(*rundir));
-	*rundir = (struct rundir){ recording, run_fd, *ids, .inner_uid = geteuid(),
-				   .control_page_fd = -1 };
+	*rundir = (struct rundir){
+		recording, geometry, run_fd, *ids, .inner_uid = geteuid(), .control_page_fd = -1
+	};
 	struct error *err = id_map_outside(ids, rundir->inner_uid) == ID_NONE ?
 				    error_new("its user namespace has no root") :
 				    open_control_page(rundir);
@@ -253,13 +255,12 @@ void rundir_add_process(struct rundir *rundir, uint32_t pid)
 		*array_push(rundir->processes.items, rundir->processes.count) = pid;
 }
 
-uint64_t rundir_time_unused(struct rundir *rundir, const struct process_tracker *tracker,
-			    uint64_t now)
+uint64_t rundir_time_unused(struct rundir *rundir, uint64_t now)
 {
 	struct numbers *processes = &rundir->processes;
 	rundir->used_at = processes->count ? now : rundir->used_at;
 	for (size_t i = processes->count; i-- > 0;)
-		if (!process_tracker_has(tracker, processes->items[i]))
+		if (!process_tracker_has(rundir->recording->tracker, processes->items[i]))
 			processes->items[i] = processes->items[--processes->count];
 	return now - rundir->used_at;
 }
@@ -288,10 +289,9 @@ static void notify_applications(struct rundir *rundir)
 		user_dir_notify(rundir->user_dirs[i]);
 }
 
-void rundir_publish(struct rundir *rundir)
+void rundir_publish(struct rundir *rundir, const struct recorder_desc *desc)
 {
 	struct control_slot *slot = rundir_slot(rundir);
-	const struct recorder_desc *desc = &rundir->recording->desc;
 	uint32_t sequence = load_relaxed(&slot->sequence) + 1;
 	// Pairs with the fence in offer_stands(): who reads these bytes sees the last sequence.
 	atomic_thread_fence(memory_order_release);
@@ -310,26 +310,28 @@ void rundir_publish(struct rundir *rundir)
 		user_dir_await_watchers(rundir->user_dirs[i], deadline);
 }
 
-void rundir_drain(struct rundir *rundir, struct drain *drain)
-{
-	for (size_t i = 0; i < rundir->user_dir_count; i++) {
-		struct user_dir *user_dir = rundir->user_dirs[i];
-		for (unsigned j = 0; j < user_dir->reader_count; j++)
-			buffer_reader_drain(user_dir->readers[j], drain);
-		if (drain->is_thorough)
-			user_dir_read_join_errors(user_dir);
-	}
-	if (drain->is_thorough)
-		check_control_page(rundir);
-}
-
-void rundir_visit_buffer_readers(struct rundir *rundir,
-				 void (*visit)(struct buffer_reader *reader, void *argument),
-				 void *argument)
+void rundir_report_failures(struct rundir *rundir)
 {
 	for (size_t i = 0; i < rundir->user_dir_count; i++)
-		for (unsigned j = 0; j < rundir->user_dirs[i]->reader_count; j++)
-			visit(rundir->user_dirs[i]->readers[j], argument);
+		user_dir_read_join_errors(rundir->user_dirs[i]);
+	check_control_page(rundir);
+}
+
+bool buffer_iterator_next(struct buffer_iterator *each)
+{
+	for (; each->rundir_index < each->rundir_count; each->rundir_index++) {
+		const struct rundir *rundir = each->rundirs[each->rundir_index];
+		for (; each->user_dir_index < rundir->user_dir_count; each->user_dir_index++) {
+			const struct user_dir *user_dir = rundir->user_dirs[each->user_dir_index];
+			if (each->reader_index < user_dir->reader_count) {
+				each->reader = user_dir->readers[each->reader_index++];
+				return true;
+			}
+			each->reader_index = 0;
+		}
+		each->user_dir_index = 0;
+	}
+	return false;
 }
 
 static void withdraw(struct rundir *rundir)
@@ -353,18 +355,15 @@ void rundir_leave_slot(struct rundir *rundir)
 void rundir_close(struct rundir *rundir)
 {
 	withdraw(rundir);
-	for (size_t i = 0; i < rundir->user_dir_count; i++)
-		for (unsigned j = 0; j < rundir->user_dirs[i]->reader_count; j++)
-			buffer_reader_close(rundir->user_dirs[i]->readers[j]);
+	for (struct buffer_iterator each = { &rundir, .rundir_count = 1 };
+	     buffer_iterator_next(&each);)
+		buffer_reader_close(each.reader);
 }
 
-void rundir_finish(struct rundir *rundir, bool cpus_visited)
+void rundir_finish(struct rundir *rundir, bool has_awaited_writers)
 {
-	for (size_t i = 0; i < rundir->user_dir_count; i++) {
-		struct user_dir *user_dir = rundir->user_dirs[i];
-		for (unsigned j = 0; j < user_dir->reader_count; j++)
-			buffer_reader_finish(user_dir->readers[j], cpus_visited);
-		user_dir_read_join_errors(user_dir);
-	}
-	check_control_page(rundir);
+	for (struct buffer_iterator each = { &rundir, .rundir_count = 1 };
+	     buffer_iterator_next(&each);)
+		buffer_reader_finish(each.reader, has_awaited_writers);
+	rundir_report_failures(rundir);
 }

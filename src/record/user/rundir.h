@@ -1,46 +1,65 @@
 /*
- * A run directory in which a session is posted. A user's recorder deals with that user's directory
- * alone, and root's with everyone's. A session has a venue for each container that it reaches.
+ * One run directory, in which a recorder holds a slot of the control page and publishes its
+ * description for applications to read. An ordinary user's recorder reads the buffers in that
+ * user's directory alone, and root's recorder reads those in every user's directory.
  */
 #pragma once
 
-#include "record/common/drain.h"
+#include "record/common/recording.h"
 #include "target/id_map.h"
 
 struct rundir;
 
-/* Takes the descriptor of a run directory, and claims a slot there. Nothing is posted yet. */
-struct error *rundir_create(struct recording *recording, int run_fd, const struct id_map *ids,
-			    struct rundir **ret);
+/*
+ * Claims a slot in the run directory at `run_fd`, and takes over that descriptor even on failure.
+ * Nothing is published yet. `geometry` is the layout of the recorder's buffers, and must outlast
+ * the result. `ids` maps the user ids of the processes that use the directory.
+ */
+struct error *rundir_create(struct recording *recording, const struct geometry *geometry,
+			    int run_fd, const struct id_map *ids, struct rundir **ret);
+/* Removes the recorder's buffers from the run directory, and gives up its slot. */
 void rundir_destroy(struct rundir *rundir);
+/* Returns whether `run_fd` refers to this run directory. */
 bool rundir_is_at(const struct rundir *rundir, int run_fd);
 
-/* Notes a process in scope that uses it. */
+/* Notes that the process `pid`, which is in scope, uses this run directory. */
 void rundir_add_process(struct rundir *rundir, uint32_t pid);
-struct process_tracker;
-/* For how long none of those has been in scope, to within the time between these calls. */
-uint64_t rundir_time_unused(struct rundir *rundir, const struct process_tracker *tracker,
-			    uint64_t now);
+/*
+ * Returns for how long no process passed to rundir_add_process() has been in scope. The result is
+ * exact only to within the time between two calls.
+ */
+uint64_t rundir_time_unused(struct rundir *rundir, uint64_t now);
 
-/* Creates a user's buffers ahead of need. The id is the recorder's. */
+/* Creates the buffers of the user `uid` ahead of need. `uid` is in the recorder's namespace. */
 struct error *rundir_prepare_user(struct rundir *rundir, uid_t uid);
-/* Publishes the recording's posting, or a change to it. */
-void rundir_publish(struct rundir *rundir);
+/*
+ * Publishes the recorder's description, or a change to it, and makes applications read it. For new
+ * rules, it waits up to a second for the processes that switch their tracepoints on from a thread.
+ */
+void rundir_publish(struct rundir *rundir, const struct recorder_desc *desc);
 /* Looks for new buffers, and for new users in as much of the run directory as is quick to read. */
 void rundir_scan(struct rundir *rundir);
-/* Calls buffer_reader_drain() for each of its inlets. */
-void rundir_drain(struct rundir *rundir, struct drain *drain);
-
+/* Reports the applications that could not join, and warns if the control page has been damaged. */
+void rundir_report_failures(struct rundir *rundir);
+/* Deletes the buffer files of the recorder `recorder_id` from each known user's directory. */
 void rundir_remove_buffers(const struct rundir *rundir, uint64_t recorder_id);
 
-struct buffer_reader;
-void rundir_visit_buffer_readers(struct rundir *rundir,
-				 void (*visit)(struct buffer_reader *reader, void *argument),
-				 void *argument);
-
-/* Withdraws the posting for good, and frees its slot. The buffers stay open. */
+/* Withdraws the description for good, and frees its slot. The buffers stay open. */
 void rundir_leave_slot(struct rundir *rundir);
-
-/* The end, in this order: see buffer_reader.h. */
+/* Ends tracing here: withdraws the description, and calls buffer_reader_close() for each buffer. */
 void rundir_close(struct rundir *rundir);
-void rundir_finish(struct rundir *rundir, bool cpus_visited);
+/* After rundir_close(), calls buffer_reader_finish() for each buffer, and reports failures. */
+void rundir_finish(struct rundir *rundir, bool has_awaited_writers);
+
+/* Steps through the buffers of some run directories. Set the first two members, and zero the rest.
+ */
+struct buffer_iterator {
+	struct rundir *const *rundirs;
+	size_t rundir_count;
+
+	struct buffer_reader *reader; /* the reader of the current buffer */
+	size_t rundir_index, user_dir_index, reader_index;
+};
+
+/* Sets `each->reader` to the next buffer's reader. Returns false if there are no more. */
+bool buffer_iterator_next(struct buffer_iterator *each);

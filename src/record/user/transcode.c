@@ -35,9 +35,9 @@ void app_transcoder_take_name(struct app_transcoder *transcoder, const struct na
 	if (!writer_pid(entry->writer))
 		return;
 	app_threads_add(transcoder->threads, entry);
-	if (recording->on_writer)
-		recording->on_writer(recording->argument, transcoder->uid,
-				     writer_pid(entry->writer), writer_pid_ns(entry->writer));
+	if (recording->tracker)
+		process_tracker_admit(recording->tracker, transcoder->uid,
+				      writer_pid(entry->writer), writer_pid_ns(entry->writer));
 }
 
 static void take_name_record(struct app_transcoder *transcoder, const struct record_header *header)
@@ -52,12 +52,12 @@ static void take_name_record(struct app_transcoder *transcoder, const struct rec
 	app_transcoder_take_name(transcoder, &entry);
 }
 
-void ring_cursor_note_lost(struct ring_cursor *cursor, uint64_t lost, uint64_t time)
+void app_stream_note_lost(struct app_stream *stream_state, uint64_t lost, uint64_t time)
 {
-	uint64_t rise = counter_rise(&cursor->lost, lost);
-	cursor->stream->trailer.lost = cursor->lost;
+	uint64_t rise = counter_rise(&stream_state->lost, lost);
+	stream_state->stream->trailer.lost = stream_state->lost;
 	if (rise)
-		ctf_stream_lose(cursor->stream, LOSS_BUFFER_FULL, rise, time);
+		ctf_stream_lose(stream_state->stream, LOSS_BUFFER_FULL, rise, time);
 }
 
 /* Reads and writes up to 16 bytes too many, to save a call for each of a few. */
@@ -189,20 +189,20 @@ static inline void name_function(struct app_transcoder *transcoder,
 }
 
 static __attribute__((noinline)) void change_writer(struct app_transcoder *transcoder,
-						    struct ring_cursor *cursor, uint64_t writer,
-						    uint32_t cpu)
+						    struct app_stream *stream_state,
+						    uint64_t writer, uint32_t cpu)
 {
-	struct ctf_stream *stream = cursor->stream;
+	struct ctf_stream *stream = stream_state->stream;
 	if (cpu != stream->packet.cpu_id || writer_pid_ns(writer) != stream->trailer.pid_ns)
 		ctf_stream_set_place(stream, cpu, writer_pid_ns(writer));
-	app_threads_use(transcoder->threads, cursor->writer = writer);
+	app_threads_use(transcoder->threads, stream_state->writer = writer);
 }
 
-static inline bool put_event(struct app_transcoder *transcoder, struct ring_cursor *cursor,
+static inline bool put_event(struct app_transcoder *transcoder, struct app_stream *stream_state,
 			     const struct record_header *header, const char *data, size_t size)
 {
 	const struct app_type *type = app_types_get(&transcoder->types, record_type(header->tag));
-	uint32_t cpu = cursor->cpu;
+	uint32_t cpu = stream_state->cpu;
 	if (size < transcoder->carried_size)
 		return false;
 	const char *carried = data;
@@ -227,9 +227,9 @@ static inline bool put_event(struct app_transcoder *transcoder, struct ring_curs
 	if (type->is_function_entry)
 		name_function(transcoder, header, data,
 			      timebase_convert(transcoder->timebase, header->time));
-	struct ctf_stream *stream = cursor->stream;
-	if (header->writer != cursor->writer || cpu != stream->packet.cpu_id)
-		change_writer(transcoder, cursor, header->writer, cpu);
+	struct ctf_stream *stream = stream_state->stream;
+	if (header->writer != stream_state->writer || cpu != stream->packet.cpu_id)
+		change_writer(transcoder, stream_state, header->writer, cpu);
 	uint64_t time = timebase_convert(transcoder->timebase, header->time);
 	char *at = ctf_event_begin(stream, type->id, &time,
 				   CONTEXTS_SIZE_MAX + size + TRANSCODE_OVERREAD);
@@ -253,32 +253,32 @@ static inline bool put_event(struct app_transcoder *transcoder, struct ring_curs
 	return true;
 }
 
-void app_transcode(struct app_transcoder *transcoder, struct ring_cursor *cursor, uint64_t position,
-		   const char *records, size_t size)
+void app_transcode(struct app_transcoder *transcoder, struct app_stream *stream_state,
+		   uint64_t position, const char *records, size_t size)
 {
 	uint64_t corrupt = 0;
 	// A new part may have begun since the last packet, and it needs the names again.
-	cursor->writer = 0;
+	stream_state->writer = 0;
 	for (const char *at = records, *end = records + size; at < end;) {
 		const struct record_header *header = (const void *)at;
 		size_t whole = record_size(header->tag);
-		cursor->stream->trailer.position = position + (at - records);
+		stream_state->stream->trailer.position = position + (at - records);
 		if (whole < sizeof(*header) || whole > (size_t)(end - at)) {
 			// The next record that can be found is the first of the next packet.
 			corrupt++;
 			break;
 		}
 		if (record_type(header->tag) >= RECORD_FIRST_EVENT)
-			corrupt += !put_event(transcoder, cursor, header, at + sizeof(*header),
-					      whole - sizeof(*header));
+			corrupt += !put_event(transcoder, stream_state, header,
+					      at + sizeof(*header), whole - sizeof(*header));
 		else if (record_type(header->tag) == RECORD_PACKET)
-			ring_cursor_note_lost(cursor, header->writer,
-					      timebase_convert(transcoder->timebase, header->time));
+			app_stream_note_lost(stream_state, header->writer,
+					     timebase_convert(transcoder->timebase, header->time));
 		else if (header->writer && whole >= sizeof(*header) + sizeof(struct name_record))
 			take_name_record(transcoder, header);
 		at += whole;
 	}
-	cursor->stream->trailer.position = position + size;
+	stream_state->stream->trailer.position = position + size;
 	if (corrupt)
-		ctf_stream_lose(cursor->stream, LOSS_CORRUPT, corrupt, 0);
+		ctf_stream_lose(stream_state->stream, LOSS_CORRUPT, corrupt, 0);
 }

@@ -1,66 +1,62 @@
-/* Turns a ring's records into a CTF stream's events. The records may hold anything at all. */
+/*
+ * Converts the records in an application's ring to the events of a CTF stream. The records may hold
+ * anything at all. One that makes no sense is counted as corrupt, and the trace stays valid.
+ */
 #pragma once
 
-#include "record/common/ring_copy.h"
 #include "record/common/timebase.h"
 #include "record/state/state_store.h"
 #include "record/user/app_types.h"
 
-/* A ring, as the recorder knows it. */
-struct ring_cursor {
-	struct ctf_stream *stream; /* NULL if the ring has no memory */
-	uint32_t cpu;		   /* unless it is locked */
-	uint64_t head;
-	uint64_t tail;
-	uint64_t lost;
-	uint64_t owner;	 /* at the last look */
-	uint64_t writer; /* of the latest event in this packet */
-	struct ring_copy copy;
+/* What the transcoder keeps for the stream of one ring. */
+struct app_stream {
+	struct ctf_stream *stream;
+	uint32_t cpu;	 /* the ring's CPU; in a locked ring, each record has its own instead */
+	uint64_t lost;	 /* the last reading of the ring's count of discarded events */
+	uint64_t writer; /* the thread of the latest event in the current packet, or 0 */
 };
 
+/* A function's address that has been named for one thread, and need not be named again. */
 struct named_function {
 	uint64_t address;
 	uint64_t writer;
-	uint64_t revision;
+	uint64_t revision;     /* the revision of the address spaces for which this holds */
 	uint64_t since, until; /* another library may have the address at other times */
 };
 
 enum { NAMED_FUNCTIONS = 1024 };
 
+/* The transcoder of one buffer, which all the buffer's rings share. */
 struct app_transcoder {
 	struct app_types types;
 	struct timebase *timebase;
-	struct symbolizer *symbolizer; /* or NULL, without stacks */
+	struct symbolizer *symbolizer; /* NULL if the records carry no stacks */
 	uid_t uid;
 	struct app_threads *threads;
-	uint64_t contexts;
-	size_t counters_size;
-	size_t carried_size; /* of the contexts in a record */
-	bool is_locked;
+	uint64_t contexts;    /* a CONTEXT_BIT() for each context that the trace's events have */
+	size_t counters_size; /* the bytes that perf counters take in a record */
+	size_t carried_size;  /* the bytes that all contexts take in a record, counters included */
+	bool is_locked;	      /* the buffer's mode is BUFFER_LOCKED */
 	struct named_function functions[NAMED_FUNCTIONS]; /* a cache */
 };
 
+/* Sets the transcoder's `contexts`, `counters_size` and `carried_size`. */
 void app_transcoder_set_contexts(struct app_transcoder *transcoder,
 				 const struct contexts *contexts);
 
-/* Takes a name that a thread has announced, in the buffer's log or in a ring. */
+/*
+ * Takes a name that a thread has announced, in the buffer's log or in a ring. The process tracker,
+ * if there is one, is also told of the thread's process.
+ */
 void app_transcoder_take_name(struct app_transcoder *transcoder, const struct name_entry *entry);
 
 enum { TRANSCODE_OVERREAD = 32 };
 
-/* Takes a private copy of part of one packet, from a position, with TRANSCODE_OVERREAD readable
- * bytes after it. */
-void app_transcode(struct app_transcoder *transcoder, struct ring_cursor *cursor, uint64_t position,
-		   const char *records, size_t size);
-/* Takes a reading of the ring's count of lost events. */
-void ring_cursor_note_lost(struct ring_cursor *cursor, uint64_t lost, uint64_t time);
-
-/* How far a counter that only grows has risen, which known then includes. Nonsense is no rise. */
-static inline uint64_t counter_rise(uint64_t *known, uint64_t seen)
-{
-	if (seen <= *known || seen >> 48)
-		return 0;
-	uint64_t rise = seen - *known;
-	*known = seen;
-	return rise;
-}
+/*
+ * Converts `size` bytes of records, which come from `position` in the ring and lie within one
+ * packet. `records` must be a private copy, with TRANSCODE_OVERREAD readable bytes after it.
+ */
+void app_transcode(struct app_transcoder *transcoder, struct app_stream *stream_state,
+		   uint64_t position, const char *records, size_t size);
+/* Takes a reading of the ring's count of discarded events, and writes any rise as a loss. */
+void app_stream_note_lost(struct app_stream *stream_state, uint64_t lost, uint64_t time);

@@ -2,7 +2,6 @@
 
 #include <sys/param.h>
 
-#include "record/user/transcode.h"
 #include "runtime/shm/raw_syscalls.h"
 #include "runtime/shm/rundir_files.h"
 #include "target/id_map.h"
@@ -109,7 +108,7 @@ static void find_buffer(struct user_dir *user_dir, int directory_fd, enum buffer
 	size_t size;
 	scoped_fd int fd = rundir_open_file(directory_fd, name.text, O_RDWR, user_dir->uid, &size);
 	struct buffer buffer;
-	buffer_measure(&buffer, &recording->desc.geometry, mode);
+	buffer_measure(&buffer, user_dir->geometry, mode);
 	if (fd == -EMFILE || fd == -ENFILE)
 		warn_once(user_dir,
 			  error_os(-fd, "cannot open the buffers of user %u", user_dir->uid));
@@ -125,7 +124,8 @@ static void find_buffer(struct user_dir *user_dir, int directory_fd, enum buffer
 	struct error *err =
 		user_dir->reader_count == USER_DIR_READERS_MAX ?
 			error_new("user %u keeps replacing its buffers", user_dir->uid) :
-			buffer_reader_create(recording, take_fd(&fd), user_dir->uid, mode,
+			buffer_reader_create(recording, user_dir->geometry, take_fd(&fd),
+					     user_dir->uid, mode,
 					     &user_dir->readers[user_dir->reader_count]);
 	if (err)
 		warn_once(user_dir, err);
@@ -214,9 +214,8 @@ void user_dir_read_join_errors(struct user_dir *user_dir)
 
 struct error *user_dir_create_buffer(struct user_dir *user_dir)
 {
-	const struct recorder_desc *desc = &user_dir->recording->desc;
 	struct buffer buffer;
-	buffer_measure(&buffer, &desc->geometry, BUFFER_RSEQ);
+	buffer_measure(&buffer, user_dir->geometry, BUFFER_RSEQ);
 	struct rundir_name name = rundir_buffer_name(user_dir->recording->config.id, BUFFER_RSEQ);
 	scoped_fd int directory_fd = open_directory(user_dir);
 	if (directory_fd < 0)
@@ -231,7 +230,7 @@ struct error *user_dir_create_buffer(struct user_dir *user_dir)
 	files_as_self();
 	if (fd == -EEXIST)
 		return NULL;
-	int result = fd < 0 ? fd : buffer_allocate(&buffer, &desc->geometry, fd);
+	int result = fd < 0 ? fd : buffer_allocate(&buffer, user_dir->geometry, fd);
 	if (result == 0)
 		return NULL;
 	unlinkat(directory_fd, name.text, 0);

@@ -18,6 +18,7 @@ struct guarded_file {
 
 struct user_dir {
 	struct recording *recording;
+	const struct geometry *geometry;
 	int run_fd;
 	uid_t inner_uid; /* in its directory's name */
 	uid_t uid;

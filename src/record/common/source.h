@@ -1,0 +1,129 @@
+/*
+ * A source is one origin of events for a recorder: instrumented applications, or the kernel's eBPF
+ * programs. It switches its writers on and off, owns the rings that they write to, and converts the
+ * rings' records to CTF. The recorder only calls the operations below, for each source in turn.
+ *
+ * To add a source, implement struct source_ops and add a row to the table in recorder.c.
+ *
+ * An operation is called at most a few times in each drain, and never for an event. Work on a
+ * single ring goes through struct ring_ops instead.
+ */
+#pragma once
+
+#include "kernel/attach/scope.h"
+#include "record/common/drain.h"
+#include "rule/count_sample.h"
+
+/* The first member of each source's own struct. */
+struct source {
+	const struct source_ops *ops;
+	struct recording *recording;
+	struct source *next, *previous; /* among the recorder's sources; the recorder sets these */
+};
+
+/* An operation that is marked as optional may be NULL. */
+struct source_ops {
+	/* True if the source writes a trace for each user, and false if it writes the kernel's. */
+	bool is_per_user;
+	/* Returns whether a recorder with these options needs the source. */
+	bool (*is_wanted)(const struct recorder_options *options);
+	/* Optional. Fails if the source could not work with these rules. */
+	struct error *(*check_rules)(const struct rules *rules);
+
+	/* Setting up. */
+
+	/*
+	 * Creates the source, whose writers stay off. `command_uid` is as for recorder_create().
+	 * `*ret` is set, and must be destroyed, after a failure too.
+	 */
+	struct error *(*create)(struct recording *recording, const struct recorder_options *options,
+				uid_t command_uid, struct source **ret);
+	void (*destroy)(struct source *source);
+	/* Begins tracing. In a COMMAND scope, a source may put that off until `admit_command`. */
+	struct error *(*start)(struct source *source);
+	/* Takes the COMMAND's process before its exec, as recorder_admit_command() describes. */
+	struct error *(*admit_command)(struct source *source, pid_t command,
+				       struct scope_gate *gate);
+
+	/* Changing what is traced. */
+
+	/* Switches the writers off, or on again. */
+	void (*pause)(struct source *source, bool pauses);
+	/*
+	 * Optional. Is called instead of `pause` to switch the writers on, if the source replaces
+	 * `old`, which is of the same kind. Each event must go to exactly one of the two.
+	 */
+	void (*take_over)(struct source *source, struct source *old);
+	/* Optional. Frees what a source that is paused for good would keep from other recorders. */
+	void (*retire)(struct source *source);
+	/* Optional. Returns whether `change_rules` could adopt these rules. */
+	bool (*can_change_rules)(const struct source *source, const struct rules *rules);
+	/* Adopts `recording->rules`, which take effect at the next call of `pause`. */
+	void (*change_rules)(struct source *source);
+
+	/* Draining. These two operations only move records. */
+
+	/* Fixes how far each ring is to be read, and passes the ring to drain_add_ring(). */
+	void (*list_rings)(struct source *source, struct drain *drain);
+	/* Writes the listed rings' records to the trace, with drain_ring(). */
+	void (*drain)(struct source *source, struct drain *drain);
+
+	/* Work that can be slow, since it uses /proc, the file system or the bpf() system call. */
+
+	/* Optional. Looks for rings that writers have created. */
+	void (*find_rings)(struct source *source);
+	/* Optional. Handles whatever besides records may have woken the recorder. */
+	void (*before_drain)(struct source *source);
+	/* Writes the names that the drained events need. A thorough drain also counts losses. */
+	void (*after_drain)(struct source *source, bool is_thorough);
+	/*
+	 * Optional. Does periodic work, and returns the CLOCK_MONOTONIC time at which more is due.
+	 * `has_scanned` says that `find_rings` has just been called.
+	 */
+	uint64_t (*poll)(struct source *source, uint64_t now, bool has_scanned);
+	/*
+	 * Optional. Takes a process of a -p or --cgroup scope, as a member_visitor does. It may
+	 * fail only before `start`.
+	 */
+	struct error *(*add_process)(struct source *source, const struct process *process);
+	/* Optional. Follows each poll of the process tracker, whose result is `has_changed`. */
+	void (*update_scope)(struct source *source, bool has_changed);
+	/*
+	 * Passes the writers in each ring of a flight recorder to state_store_keep(). Returns the
+	 * time up to which it has seen all records, or UINT64_MAX if it has missed none.
+	 */
+	uint64_t (*keep_state)(struct source *source);
+	/* Optional. Adds the state of processes to the trace, or to the snapshots to come. */
+	struct error *(*dump_state)(struct source *source);
+
+	/* Rotation and snapshots. */
+
+	/* Follows a thorough drain, and writes what that has left, such as the latest losses. */
+	void (*flush)(struct source *source);
+	/* Copies the newest `size` bytes or so of each ring. This must be quick. */
+	void (*copy_rings)(struct source *source, uint64_t size);
+	/* Writes those copies to the open snapshot, with ring_cursor_write_copy(). */
+	void (*write_copies)(struct source *source);
+	/* Notes that the events so far are not needed again, and empties a flight recorder. */
+	void (*clear)(struct source *source);
+
+	/* Reading counters. */
+
+	/* Adds each of the source's rings to `usage`. */
+	void (*measure)(const struct source *source, struct ring_usage *usage);
+	/* Passes the totals of a counting recorder to `visitor`. */
+	void (*read_counts)(struct source *source, struct count_visitor *visitor);
+	/* Optional. Returns how many hooks will each hold up `destroy` for some milliseconds. */
+	size_t (*count_slow_hooks)(const struct source *source);
+
+	/* The end, in this order. */
+
+	/* Switches the writers off for good. It may be called more than once. */
+	void (*stop)(struct source *source);
+	/* Optional. Waits for events that were being written. Is skipped if no process is left. */
+	void (*await_writers)(struct source *source);
+	/* Writes the remaining records and losses. */
+	void (*finish)(struct source *source);
+	/* Optional. Is called instead of `finish` if the trace is to be discarded. */
+	void (*abandon)(struct source *source);
+};

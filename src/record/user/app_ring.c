@@ -1,0 +1,167 @@
+#include "record/user/app_ring.h"
+
+#include <sys/param.h>
+
+#include "runtime/shm/proc.h"
+#include "runtime/shm/raw_syscalls.h"
+
+void app_ring_release(struct app_ring *ring, uint64_t tail)
+{
+	ring->cursor.tail = tail;
+	// Pairs with the acquire in ring_step(): we have finished reading these bytes.
+	store_release(&ring->shared->tail, tail);
+	if (ring->recording->config.blocks)
+		sys_futex_wake((const void *)&ring->shared->tail);
+}
+
+static uint64_t measure_packet(const struct ring_cursor *cursor)
+{
+	return MIN(cursor->packet_size - cursor->tail % cursor->packet_size,
+		   cursor->head - cursor->tail);
+}
+
+static struct ring_slice find_slice(const struct ring_cursor *cursor, uint64_t size, uint64_t until)
+{
+	const struct app_ring *ring = (const struct app_ring *)cursor;
+	const char *records = ring_place_at(&ring->place, cursor->tail);
+	uint64_t available = measure_packet(cursor);
+	struct ring_slice slice = { 0 };
+	while (slice.size < MIN(size, available)) {
+		struct record_header header;
+		uint64_t whole =
+			record_read_header(records + slice.size, available - slice.size, &header);
+		// app_transcode() counts the rest of the packet as corrupt.
+		if (!whole)
+			return (struct ring_slice){ available, slice.time };
+		uint64_t time = timebase_convert(&ring->recording->timebase, header.time);
+		if (time > until)
+			break;
+		slice = (struct ring_slice){ slice.size + whole, time };
+	}
+	return slice;
+}
+
+static bool take_records(struct ring_cursor *cursor, uint64_t size)
+{
+	struct app_ring *ring = (struct app_ring *)cursor;
+	if (ring->guard->tripped)
+		return false;
+	uint64_t start = cursor->tail;
+	memcpy(ring->recording->packet, ring_place_at(&ring->place, start), size);
+	app_ring_release(ring, start + size);
+	app_transcode(ring->transcoder, &ring->stream_state, start, ring->recording->packet, size);
+	return true;
+}
+
+static void write_copied(struct ring_cursor *cursor, uint64_t position, const char *records,
+			 uint64_t size)
+{
+	struct app_ring *ring = (struct app_ring *)cursor;
+	if (!ring->guard->tripped)
+		app_transcode(ring->transcoder, &ring->stream_state, position, records, size);
+}
+
+void app_ring_open(struct app_ring *ring, struct ctf_stream *stream, uint32_t cpu)
+{
+	static const struct ring_ops ops = { measure_packet, find_slice, take_records,
+					     write_copied };
+	ring->cursor = (struct ring_cursor){ &ops, stream, ring_place_size(&ring->place),
+					     .packet_size = ring->place.packet_size };
+	ring->stream_state = (struct app_stream){ stream, .cpu = cpu };
+}
+
+void app_ring_list(struct app_ring *ring, struct drain *drain)
+{
+	struct ring_cursor *cursor = &ring->cursor;
+	if (cursor->head - cursor->tail > cursor->size) {
+		ctf_stream_lose(cursor->stream, LOSS_CORRUPT, 1, 0);
+		ctf_stream_flush(cursor->stream);
+		app_ring_release(ring, cursor->head);
+	}
+	drain_add_ring(drain, cursor);
+}
+
+void app_ring_note_losses(struct app_ring *ring)
+{
+	app_stream_note_lost(&ring->stream_state, load_relaxed(&ring->shared->lost),
+			     ring->recording->timebase.now);
+	ctf_stream_flush(ring->cursor.stream);
+}
+
+void app_ring_copy(struct app_ring *ring, uint64_t from, uint64_t size)
+{
+	struct live_ring live = {
+		.data = ring->place.data,
+		.size = ring->cursor.size,
+		.packet_size = ring->place.packet_size,
+		.head = &ring->shared->head,
+		.kept_from = ring->recording->config.overwrites ? UINT64_MAX :
+								  load_relaxed(&ring->shared->tail),
+	};
+	ring_copy_take(&ring->cursor.copy, &live, from, size);
+}
+
+void app_ring_recover(struct app_ring *ring, const struct ctf_trailer *last)
+{
+	uint64_t from = MAX(load_relaxed(&ring->shared->saved), last ? last->position : 0);
+	app_ring_copy(ring, from, UINT64_MAX);
+	ring->stream_state.lost =
+		MAX(load_relaxed(&ring->shared->saved_lost), last ? last->lost : 0);
+	// The killed recorder had taken the records before the copy, and writers have reused their
+	// room since.
+	if (ring->cursor.copy.start > from && !ring->recording->config.overwrites)
+		ctf_stream_lose(ring->cursor.stream, LOSS_KILLED, 1, 0);
+	ctf_stream_flush(ring->cursor.stream);
+}
+
+void app_ring_clear(struct app_ring *ring)
+{
+	if (ring->recording->is_snapshot) {
+		app_ring_release(ring, load_acquire(&ring->shared->head));
+		counter_rise(&ring->stream_state.lost, load_relaxed(&ring->shared->lost));
+	}
+	store_relaxed(&ring->shared->saved, ring->cursor.tail);
+	store_relaxed(&ring->shared->saved_lost, ring->stream_state.lost);
+}
+
+void app_ring_find_writers(const struct app_ring *ring, struct ring_writers *writers)
+{
+	const struct ring_cursor *cursor = &ring->cursor;
+	struct timebase *timebase = &ring->recording->timebase;
+	uint64_t head = load_acquire(&ring->shared->head);
+	timebase_advance(timebase);
+	uint64_t at =
+		MAX(cursor->tail, ring_oldest_packet(head, cursor->size, cursor->packet_size));
+	for (uint64_t left = at < head ? MIN(head - at, cursor->size) : 0; left;) {
+		uint64_t rest = MIN(cursor->packet_size - at % cursor->packet_size, left);
+		struct record_header header;
+		uint64_t size = record_read_header(ring_place_at(&ring->place, at), rest, &header);
+		if (!size)
+			size = rest;
+		else if (record_type(header.tag) >= RECORD_FIRST_EVENT)
+			ring_writers_add(writers, header.writer,
+					 timebase_convert(timebase, header.time));
+		at += size;
+		left -= size;
+	}
+}
+
+static bool writer_has_died(uint64_t writer)
+{
+	// The ids of a thread in another PID namespace mean nothing here.
+	if (writer_pid_ns(writer) != proc_namespace(0, "pid"))
+		return false;
+	struct proc_stat stat;
+	if (syscall(SYS_tgkill, writer_pid(writer), writer_tid(writer), 0) < 0 && errno == ESRCH)
+		return true;
+	return proc_stat_read(writer_pid(writer), &stat) && stat.ended;
+}
+
+bool app_ring_reclaim(struct app_ring *ring)
+{
+	uint64_t owner = atomic_load(&ring->shared->owner);
+	if (owner && owner == ring->owner && writer_has_died(owner))
+		atomic_compare_exchange_strong(&ring->shared->owner, &owner, 0);
+	ring->owner = atomic_load(&ring->shared->owner);
+	return ring->owner != 0;
+}

@@ -1,0 +1,50 @@
+/*
+ * Reads one ring of an application buffer. The recorder keeps its own size and tail for the ring,
+ * and copies records out before it parses them, so nothing that an application writes there can do
+ * more than corrupt that user's own events.
+ */
+#pragma once
+
+#include "record/common/drain.h"
+#include "record/user/sigbus_guard.h"
+#include "record/user/transcode.h"
+
+struct app_ring {
+	struct ring_cursor cursor; /* its `stream` is NULL if the ring has no memory */
+	struct recording *recording;
+	struct ring *shared; /* the ring's control words in the buffer */
+	struct ring_place place;
+	const struct sigbus_guard *guard; /* the guard of the whole buffer */
+	struct app_transcoder *transcoder;
+	struct app_stream stream_state;
+	uint64_t owner; /* the writer that held a locked ring at the last app_ring_reclaim() */
+};
+
+/* Prepares a ring that has memory, and whose other members are set, for reading into `stream`. */
+void app_ring_open(struct app_ring *ring, struct ctf_stream *stream, uint32_t cpu);
+
+/* Tells writers that the ring is free up to the position `tail`, and wakes any that wait. */
+void app_ring_release(struct app_ring *ring, uint64_t tail);
+/*
+ * Adds the ring to `drain`, once `cursor.head` has been loaded. If that head is impossible, the
+ * ring's contents are skipped and counted as corrupt.
+ */
+void app_ring_list(struct app_ring *ring, struct drain *drain);
+/* Writes to the stream how many events have found the ring full since that was last written. */
+void app_ring_note_losses(struct app_ring *ring);
+/* Copies the ring's newest `size` bytes or so into `cursor.copy`, from the position `from` on. */
+void app_ring_copy(struct app_ring *ring, uint64_t from, uint64_t size);
+/*
+ * Copies into `cursor.copy` the records that a killed recorder had not written. `last` is the last
+ * packet trailer that it wrote for this ring, or NULL.
+ */
+void app_ring_recover(struct app_ring *ring, const struct ctf_trailer *last);
+/*
+ * Notes in the buffer that the records read so far need never be recovered. In a flight recorder,
+ * it first discards the ring's contents.
+ */
+void app_ring_clear(struct app_ring *ring);
+/* Adds the threads that have records in a flight recorder's ring to `writers`. */
+void app_ring_find_writers(const struct app_ring *ring, struct ring_writers *writers);
+/* Unlocks a locked ring whose writer has been killed. Returns whether the ring is still locked. */
+bool app_ring_reclaim(struct app_ring *ring);

@@ -1,0 +1,336 @@
+#include "record/user/app_source.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/statvfs.h>
+
+#include "record/common/cpus.h"
+#include "record/common/recovery_manifest.h"
+#include "record/user/buffer_reader.h"
+#include "record/user/publish.h"
+#include "record/user/rundir_set.h"
+#include "runtime/shm/rundir_files.h"
+
+/* How often threads' new names are looked for, while events are being written. */
+#define NAME_POLL_PERIOD (100 * NS_PER_MS)
+#define NAME_POLL_PERIOD_MIN (2 * NS_PER_MS)
+
+struct app_source {
+	struct source base;
+	struct recorder_desc desc;
+	uint32_t rules_size; /* the size of the rules in `desc`, which says 0 during a pause */
+	struct rundir_set rundirs;
+	int manifest_fd;
+	uint64_t first_name_poll, next_name_poll;
+	bool has_awaited_writers;
+};
+
+static struct app_source *app_of(const struct source *source)
+{
+	return (struct app_source *)source;
+}
+
+static struct buffer_iterator buffers_of(const struct source *source)
+{
+	const struct rundir_set *rundirs = &app_of(source)->rundirs;
+	return (struct buffer_iterator){ rundirs->items, .rundir_count = rundirs->count };
+}
+
+static bool is_wanted(const struct recorder_options *options)
+{
+	return rules_reach_applications(&options->rules);
+}
+
+static struct error *check_rules(const struct rules *rules)
+{
+	scoped_free struct recorder_desc *desc = xcalloc(1, sizeof(*desc));
+	return recorder_desc_set_rules(desc, rules);
+}
+
+static struct error *open_own_rundir(struct app_source *app, const struct recorder_options *options,
+				     uid_t command_uid)
+{
+	struct recording *recording = app->base.recording;
+	const char *path = rundir_path(getenv(RUNDIR_VARIABLE));
+	scoped_fd int run_fd = rundir_open(path, true);
+	struct statvfs info;
+	if (run_fd < 0 || fstatvfs(run_fd, &info) < 0)
+		return error_advise(error_os(run_fd < 0 ? -run_fd : errno,
+					     "cannot open the run directory '%s'", path),
+				    "set " RUNDIR_VARIABLE " to another, for applications too");
+	uint64_t room = info.f_blocks ? info.f_bavail * info.f_frsize : UINT64_MAX;
+	const struct geometry *geometry = &app->desc.geometry;
+	struct error *err = recorder_desc_init(&app->desc, recording, options,
+					       MIN(room, recording_ring_room(recording)));
+	if (err || (err = recording_check_rings_fit(recording, geometry)))
+		return err;
+	if (options->buffer_size && geometry->small_ring_shift)
+		recording->warn(error_new(
+			"the run directory lacks the room for such large buffers on every CPU, so "
+			"those that the programs are not allowed on get %s",
+			size_format(geometry->ring_size >> geometry->small_ring_shift).text));
+	app->rules_size = app->desc.rules_size;
+	app->desc.rules_size = options->starts_paused ? 0 : app->rules_size;
+	err = rundir_set_add(&app->rundirs, take_fd(&run_fd), &(struct id_map){ 0 });
+	if (!err && options->scope.kind != SCOPE_PIDS)
+		err = rundir_prepare_user(app->rundirs.items[0], command_uid);
+	return err ? error_context(err, "in the run directory '%s'", path) : NULL;
+}
+
+/* The buffers of killed recorders would otherwise fill the run directory. */
+static void remove_old_manifests(struct app_source *app)
+{
+	scoped(manifests_destroy) struct manifests manifests;
+	manifests_read(&manifests);
+	for (size_t i = 0, processes = 0; i < manifests.count; i++) {
+		const struct manifest *manifest = &manifests.items[i];
+		bool is_next = !i || !manifests_share_recorder(manifest, manifest - 1);
+		if ((processes += is_next) <= MANIFESTS_KEPT)
+			continue;
+		if (is_next)
+			app->base.recording->warn(error_new("removing the buffers that '%s' left "
+							    "when it was killed; 'weft recover' "
+							    "can still save those of the %d since",
+							    manifest->name, MANIFESTS_KEPT));
+		rundir_remove_buffers(app->rundirs.items[0], manifest->recorder_id);
+		manifest_remove(manifest->recorder_id);
+	}
+}
+
+static struct error *create(struct recording *recording, const struct recorder_options *options,
+			    uid_t command_uid, struct source **ret)
+{
+	struct app_source *app = xcalloc(1, sizeof(*app));
+	app->base = (struct source){ &app_source_ops, .recording = recording };
+	app->rundirs.recording = recording;
+	app->rundirs.desc = &app->desc;
+	app->manifest_fd = -1;
+	*ret = &app->base;
+	struct error *err = open_own_rundir(app, options, command_uid);
+	if (err || options->rules.mode != RECORDER_RECORDS)
+		return err;
+	remove_old_manifests(app);
+	app->manifest_fd = manifest_write(recording, &app->desc, options->output.name);
+	if (app->manifest_fd < 0)
+		recording->warn(error_new("cannot leave a note in the run directory, so 'weft "
+					  "recover' will find nothing if this recorder is killed"));
+	return NULL;
+}
+
+static void destroy(struct source *source)
+{
+	struct app_source *app = app_of(source);
+	rundir_set_destroy(&app->rundirs);
+	if (app->manifest_fd >= 0)
+		manifest_remove(source->recording->config.id);
+	close_indirect(&app->manifest_fd);
+	free(app);
+}
+
+static struct error *start(struct source *source)
+{
+	rundir_set_publish(&app_of(source)->rundirs);
+	return NULL;
+}
+
+static struct error *admit_command(struct source *source, pid_t command,
+				   UNUSED struct scope_gate *gate)
+{
+	// Where perf events are allowed, the sideband knows more mappings than applications report.
+	struct recording *recording = source->recording;
+	const struct geometry *geometry = &app_of(source)->desc.geometry;
+	if (geometry->has_mappings && !recording->follows_mappings)
+		error_destroy(address_spaces_follow(&recording->state.symbolizer.spaces,
+						    &(struct numbers){ &(uint32_t){ command }, 1 },
+						    geometry->cpu_count, recording->poll_fd));
+	return NULL;
+}
+
+static void pause_writers(struct source *source, bool pauses)
+{
+	struct app_source *app = app_of(source);
+	app->desc.rules_size = pauses ? 0 : app->rules_size;
+	rundir_set_publish(&app->rundirs);
+}
+
+static void retire(struct source *source)
+{
+	const struct rundir_set *rundirs = &app_of(source)->rundirs;
+	for (size_t i = 0; i < rundirs->count; i++)
+		rundir_leave_slot(rundirs->items[i]);
+}
+
+static bool can_change_rules(const struct source *source, const struct rules *rules)
+{
+	// Applications decide at their first event whether to look up their ids and namespaces.
+	const struct recorder_desc *desc = &app_of(source)->desc;
+	return (desc->contexts | desc->named_contexts) & CONTEXTS_OF_IDENTITY ||
+	       !(rules_contexts(rules) & CONTEXTS_OF_IDENTITY);
+}
+
+static void change_rules(struct source *source)
+{
+	struct app_source *app = app_of(source);
+	error_destroy(recorder_desc_set_rules(&app->desc, source->recording->rules));
+	app->rules_size = app->desc.rules_size;
+}
+
+static void list_rings(struct source *source, struct drain *drain)
+{
+	for (struct buffer_iterator each = buffers_of(source); buffer_iterator_next(&each);)
+		buffer_reader_list_rings(each.reader, drain);
+}
+
+static void drain_rings(struct source *source, struct drain *drain)
+{
+	for (struct buffer_iterator each = buffers_of(source); buffer_iterator_next(&each);)
+		buffer_reader_drain(each.reader, drain);
+}
+
+static void find_rings(struct source *source)
+{
+	const struct rundir_set *rundirs = &app_of(source)->rundirs;
+	for (size_t i = 0; i < rundirs->count; i++)
+		rundir_scan(rundirs->items[i]);
+}
+
+static void after_drain(struct source *source, bool is_thorough)
+{
+	for (struct buffer_iterator each = buffers_of(source); buffer_iterator_next(&each);)
+		buffer_reader_after_drain(each.reader, is_thorough);
+	const struct rundir_set *rundirs = &app_of(source)->rundirs;
+	for (size_t i = 0; is_thorough && i < rundirs->count; i++)
+		rundir_report_failures(rundirs->items[i]);
+}
+
+static void poll_names(struct app_source *app, uint64_t now)
+{
+	bool is_active = false;
+	for (struct buffer_iterator each = buffers_of(&app->base); buffer_iterator_next(&each);)
+		is_active |= buffer_reader_poll_names(each.reader);
+	// Polls are frequent at first. Programs name their threads as they start, and a brief
+	// program would otherwise never be polled.
+	app->first_name_poll = app->first_name_poll ? app->first_name_poll : now;
+	uint64_t pause = MAX((now - app->first_name_poll) / 4, NAME_POLL_PERIOD_MIN);
+	app->next_name_poll = is_active ? now + MIN(pause, NAME_POLL_PERIOD) : UINT64_MAX;
+}
+
+static uint64_t poll_source(struct source *source, uint64_t now, bool has_scanned)
+{
+	struct app_source *app = app_of(source);
+	if (app->manifest_fd >= 0)
+		manifests_note_alive(source->recording->timebase.now);
+	// While the buffers are idle, names are polled only when the recorder is awake in any case.
+	if (now >= app->next_name_poll || (has_scanned && app->next_name_poll == UINT64_MAX))
+		poll_names(app, now);
+	return app->next_name_poll;
+}
+
+static struct error *add_process(struct source *source, const struct process *process)
+{
+	return rundir_set_add_process(&app_of(source)->rundirs, process);
+}
+
+static void update_scope(struct source *source, bool has_changed)
+{
+	struct app_source *app = app_of(source);
+	recorder_desc_set_scope(&app->desc, source->recording->tracker);
+	rundir_set_update(&app->rundirs, has_changed);
+}
+
+static uint64_t keep_state(struct source *source)
+{
+	for (struct buffer_iterator each = buffers_of(source); buffer_iterator_next(&each);)
+		buffer_reader_keep_state(each.reader);
+	return UINT64_MAX;
+}
+
+static void flush(struct source *source)
+{
+	for (struct buffer_iterator each = buffers_of(source); buffer_iterator_next(&each);)
+		buffer_reader_flush(each.reader);
+}
+
+static void copy_rings(struct source *source, uint64_t size)
+{
+	for (struct buffer_iterator each = buffers_of(source); buffer_iterator_next(&each);)
+		buffer_reader_copy_rings(each.reader, size);
+}
+
+static void write_copies(struct source *source)
+{
+	for (struct buffer_iterator each = buffers_of(source); buffer_iterator_next(&each);)
+		buffer_reader_write_copies(each.reader);
+}
+
+static void clear(struct source *source)
+{
+	for (struct buffer_iterator each = buffers_of(source); buffer_iterator_next(&each);)
+		buffer_reader_clear(each.reader);
+}
+
+static void measure(const struct source *source, struct ring_usage *usage)
+{
+	for (struct buffer_iterator each = buffers_of(source); buffer_iterator_next(&each);)
+		buffer_reader_measure(each.reader, usage);
+}
+
+static void read_counts(struct source *source, struct count_visitor *visitor)
+{
+	for (struct buffer_iterator each = buffers_of(source); buffer_iterator_next(&each);)
+		buffer_reader_read_counts(each.reader, visitor);
+}
+
+static void stop(struct source *source)
+{
+	const struct rundir_set *rundirs = &app_of(source)->rundirs;
+	for (size_t i = 0; i < rundirs->count; i++)
+		rundir_close(rundirs->items[i]);
+}
+
+static void await_writers(struct source *source)
+{
+	await_restartable_sequences(&app_of(source)->desc.geometry);
+	app_of(source)->has_awaited_writers = true;
+}
+
+static void finish(struct source *source)
+{
+	struct app_source *app = app_of(source);
+	for (size_t i = 0; i < app->rundirs.count; i++)
+		rundir_finish(app->rundirs.items[i], app->has_awaited_writers);
+}
+
+const struct source_ops app_source_ops = {
+	.is_per_user = true,
+	.is_wanted = is_wanted,
+	.check_rules = check_rules,
+	.create = create,
+	.destroy = destroy,
+	.start = start,
+	.admit_command = admit_command,
+	.pause = pause_writers,
+	.retire = retire,
+	.can_change_rules = can_change_rules,
+	.change_rules = change_rules,
+	.list_rings = list_rings,
+	.drain = drain_rings,
+	.find_rings = find_rings,
+	.after_drain = after_drain,
+	.poll = poll_source,
+	.add_process = add_process,
+	.update_scope = update_scope,
+	.keep_state = keep_state,
+	.flush = flush,
+	.copy_rings = copy_rings,
+	.write_copies = write_copies,
+	.clear = clear,
+	.measure = measure,
+	.read_counts = read_counts,
+	.stop = stop,
+	.await_writers = await_writers,
+	.finish = finish,
+	// Finishing also frees the memory of the buffers that applications still have mapped.
+	.abandon = finish,
+};
