@@ -3,6 +3,7 @@ foreach name : [
   'covered_time',
   'digits',
   'document',
+  'drain',
   'escape',
   'latency_histogram',
   'layout',

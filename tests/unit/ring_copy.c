@@ -48,19 +48,39 @@ static uint64_t lap_while_preempted(const struct live_ring *ring, uint64_t start
 	return start + ring->packet_size;
 }
 
-static void expect_a_whole_copy(uint64_t (*find_end)(const struct live_ring *, uint64_t))
+static struct live_ring live_ring(uint64_t (*find_end)(const struct live_ring *, uint64_t))
 {
-	write_bytes(RING);
-	struct ring_copy copy;
-	ring_copy_take(&copy,
-		       &(struct live_ring){ (char *)words, RING, PACKET, &head, find_end,
-					    UINT64_MAX },
-		       0, UINT64_MAX);
-	assert_int_equal(copy.end, head);
-	assert_int_equal(copy.end - copy.start, RING - PACKET);
+	return (struct live_ring){ (char *)words, RING, PACKET, &head, find_end, UINT64_MAX };
+}
+
+/* Checks that a copy has exactly the words from `start` to `end`, and frees it. */
+static void check_copy(struct ring_copy copy, uint64_t start, uint64_t end)
+{
+	assert_int_equal(copy.start, start);
+	assert_int_equal(copy.end, end);
 	for (uint64_t at = copy.start; at < copy.end; at += 8)
 		assert_memory_equal(copy.bytes + (at - copy.start), &at, 8);
 	free(copy.memory);
+}
+
+static struct ring_copy take(struct live_ring ring, uint64_t from, uint64_t size)
+{
+	struct ring_copy copy;
+	ring_copy_take(&copy, &ring, from, size);
+	return copy;
+}
+
+static void expect_a_whole_copy(uint64_t (*find_end)(const struct live_ring *, uint64_t))
+{
+	write_bytes(RING);
+	struct ring_copy copy = take(live_ring(find_end), 0, UINT64_MAX);
+	check_copy(copy, head - (RING - PACKET), head);
+}
+
+static void begin_with(uint64_t bytes)
+{
+	head = 0;
+	write_bytes(bytes);
 }
 
 TEST(slow_page_faults)
@@ -75,9 +95,68 @@ TEST(repeated_preemption)
 	expect_a_whole_copy(lap_while_preempted);
 }
 
+TEST(empty_ring)
+{
+	begin_with(0);
+	check_copy(take(live_ring(NULL), 0, UINT64_MAX), 0, 0);
+}
+
+TEST(first_lap_with_a_partial_packet)
+{
+	begin_with(2 * PACKET + 80);
+	check_copy(take(live_ring(NULL), 0, UINT64_MAX), 0, head);
+}
+
+TEST(the_packet_that_is_being_overwritten_is_left_out)
+{
+	begin_with(RING + 2 * PACKET + 80);
+	check_copy(take(live_ring(NULL), 0, UINT64_MAX), 3 * PACKET, head);
+}
+
+TEST(begins_at_a_position)
+{
+	begin_with(3 * PACKET);
+	check_copy(take(live_ring(NULL), PACKET + 40, UINT64_MAX), PACKET + 40, head);
+	check_copy(take(live_ring(NULL), RING, UINT64_MAX), head, head);
+}
+
+TEST(a_size_keeps_the_newest_whole_packets)
+{
+	begin_with(5 * PACKET + 80);
+	check_copy(take(live_ring(NULL), 0, 2 * PACKET), 4 * PACKET, head);
+}
+
+TEST(a_full_ring_that_discards_is_copied_whole)
+{
+	begin_with(RING);
+	struct live_ring ring = live_ring(NULL);
+	ring.kept_from = 0;
+	check_copy(take(ring, 0, UINT64_MAX), 0, RING);
+}
+
+static uint64_t never_finish_the_seventh(const struct live_ring *ring, uint64_t start)
+{
+	return start == 6 * PACKET ? 0 : start + ring->packet_size;
+}
+
+TEST(ends_before_an_unfinished_packet)
+{
+	begin_with(8 * PACKET);
+	check_copy(take(live_ring(never_finish_the_seventh), 0, UINT64_MAX), 0, 6 * PACKET);
+}
+
 int main(void)
 {
-	const struct CMUnitTest tests[] = { cmocka_unit_test(slow_page_faults),
-					    cmocka_unit_test(repeated_preemption) };
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(slow_page_faults),
+		cmocka_unit_test(repeated_preemption),
+		cmocka_unit_test(empty_ring),
+		cmocka_unit_test(first_lap_with_a_partial_packet),
+		cmocka_unit_test(the_packet_that_is_being_overwritten_is_left_out),
+		cmocka_unit_test(begins_at_a_position),
+		cmocka_unit_test(a_size_keeps_the_newest_whole_packets),
+		cmocka_unit_test(a_full_ring_that_discards_is_copied_whole),
+		cmocka_unit_test(ends_before_an_unfinished_packet),
+	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
