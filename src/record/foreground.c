@@ -11,7 +11,7 @@
 /* How long a command gets to end after a signal. What it does meanwhile is recorded. */
 #define GRACE_PERIOD (2 * NS_PER_S)
 
-/* That weft was started with. Signals stay blocked from the first run on. */
+/* The signal mask that weft was started with. Signals stay blocked from the first run on. */
 static sigset_t original_mask;
 static bool has_original_mask;
 
@@ -29,7 +29,8 @@ static struct error *take_signals(struct foreground *run)
 	if (run->options[0]->output.form == OUTPUT_SNAPSHOTS)
 		sigaddset(&handled, SIGUSR2);
 
-	// Blocked rather than ignored, since the command would inherit that. The calls then fail.
+	// These are blocked rather than ignored, since the command would inherit ignoring them. The
+	// write that would raise one then fails instead.
 	sigset_t blocked = handled;
 	sigaddset(&blocked, SIGPIPE);
 	sigaddset(&blocked, SIGXFSZ);
@@ -47,14 +48,17 @@ static bool traces_command(const struct foreground *run)
 	return run->options[0]->scope.kind == SCOPE_COMMAND;
 }
 
-/* People kill a program that hangs, so a report must not take its death for the end of the hang. */
+/*
+ * Notes in the trace that the traced programs are being killed. People kill a program that hangs,
+ * so a report must not take its death for the end of the hang.
+ */
 static void mark_killing(const struct foreground *run)
 {
 	if (run->recorders[0])
 		output_mark_killing(recorder_output(run->recorders[0]));
 }
 
-/* A shell passes on its child's signal by this status too. */
+/* A shell also exits with such a status when a signal has ended its child. */
 static bool was_killed(const struct command *command)
 {
 	return command->status > 128 && command->status <= 128 + SIGRTMAX;
@@ -79,7 +83,7 @@ static void read_signals(struct foreground *run)
 		}
 		if (traces_command(run))
 			mark_killing(run);
-		// The terminal has sent its own to the command too.
+		// A signal from the terminal has already reached the command.
 		if (run->command.pid && info.ssi_code != SI_KERNEL)
 			kill(run->command.pid, (int)info.ssi_signo);
 		bool waits = run->command.pid && !run->stop_signal;
@@ -89,7 +93,10 @@ static void read_signals(struct foreground *run)
 	}
 }
 
-/* Until a signal or the time comes or, with for_recorders, one has work. */
+/*
+ * Waits until a signal arrives, the time `until` comes or, with `for_recorders`, a recorder has
+ * work.
+ */
 static void await(struct foreground *run, bool for_recorders, uint64_t until)
 {
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
@@ -122,12 +129,13 @@ bool foreground_step(struct foreground *run, uint64_t until)
 {
 	if (!has_ended(run))
 		await(run, true, MIN(MIN(run->next_work, until), run->deadline));
-	// Nothing tells how the processes of a -p ended.
+	// There is no way to learn how the processes of a -p scope ended, so they may have been
+	// killed.
 	if (recorder_scope_has_ended(run->recorders[0]))
 		mark_killing(run);
 	if (has_ended(run))
 		return false;
-	// The one that notifies comes last, so that the caller can act on it at once.
+	// The notifying recorder comes last, so that the caller can act on its events at once.
 	run->next_work = UINT64_MAX;
 	for (size_t i = 0; i < COMMAND_RECORDERS_MAX && run->recorders[i]; i++) {
 		uint64_t next = recorder_work(run->recorders[i]);
@@ -153,7 +161,7 @@ static struct error *choose_libraries(struct foreground *run)
 		!rules_reach_applications(&run->options[0]->rules) &&
 		!(run->options[1] && rules_reach_applications(&run->options[1]->rules));
 	struct error *err = command_choose_libraries(&run->command, &choice);
-	// Most commands need no stand-in, and 'weft doctor' tells of their absence.
+	// Most commands need no compatibility library, and 'weft doctor' reports their absence.
 	if (!choice.preloads)
 		error_destroy(take_ptr(&err));
 	return err;

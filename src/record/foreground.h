@@ -1,46 +1,63 @@
-/* Runs sessions on one scope until that ends, their time is up or the user stops them. */
+/*
+ * The main loop of a command that traces in the foreground, such as weft record. It runs one or two
+ * recorders on one scope, starts the COMMAND if there is one, and handles signals. The run is over
+ * when the scope's processes have ended, the time is up or the user stops it.
+ */
 #pragma once
 
 #include "record/recorder.h"
 #include "target/command.h"
 
+/* What a finished recorder has recorded and lost. */
 struct outcome {
 	struct totals totals;
-	bool has_gaps;
+	bool has_gaps; /* the result of recorder_has_gaps() */
 	bool write_failed;
 };
 
-/* Set the first members, and zero the rest. The first session's scope is that of all. */
+/* Set the members up to `argument`, and zero the rest. */
 struct foreground {
+	/* The options of each recorder. The second may be NULL, and has the first one's scope. */
 	const struct recorder_options *options[COMMAND_RECORDERS_MAX];
 	warning_handler *warn;
-	/* Is given the command's process, or 0 for another scope, just before tracing begins. May
-	 * be NULL. */
+	/*
+	 * Unless it is NULL, this is called once the recorders exist and before any COMMAND runs.
+	 * `command` is the COMMAND's process, or 0 in another kind of scope.
+	 */
 	struct error *(*prepare)(void *argument, pid_t command);
 	void *argument;
 
 	struct recorder *recorders[COMMAND_RECORDERS_MAX];
 	struct command command;
 	int signal_fd;
-	int stop_signal;
-	uint64_t deadline;
-	uint64_t next_work;
-	bool has_failed;     /* to begin */
+	int stop_signal;     /* the signal with which the user has stopped the run, or 0 */
+	uint64_t deadline;   /* when the run ends at the latest, by CLOCK_MONOTONIC */
+	uint64_t next_work;  /* when a recorder next needs recorder_work() */
+	bool has_failed;     /* foreground_begin() has failed */
 	bool wants_snapshot; /* SIGUSR2 has come, or the command has crashed */
 };
 
-/* It must be destroyed after a failure too. If the command could not be run, its status is 126 or
- * 127. */
+/*
+ * Creates the recorders, and starts the command. `run` must be destroyed after a failure too. If
+ * the command could not be run, `run->command.status` is 126 or 127.
+ */
 struct error *foreground_begin(struct foreground *run);
 void foreground_destroy(struct foreground *run);
 
-/* Waits, at most until that CLOCK_MONOTONIC time, and does the sessions' work. False at the end. */
+/*
+ * Waits for work or a signal, at most until the CLOCK_MONOTONIC time `until`, and then does the
+ * recorders' work. Returns false once the run is over.
+ */
 bool foreground_step(struct foreground *run, uint64_t until);
 
-/* Waits for no more than a signal. */
+/* Waits for a signal, at most until the CLOCK_MONOTONIC time `until`. No recorder is drained. */
 void foreground_wait(struct foreground *run, uint64_t until);
 
-/* The end, in this order, after recorder_stop(). */
+/* After recorder_stop(), finishes `run->recorders[index]`, and sets `*ret` to its totals. */
 struct error *foreground_finish_recorder(struct foreground *run, size_t index, struct outcome *ret);
-/* Gives the command's status, or 128 + the signal that it outlived. */
+/*
+ * After the recorders are finished, ends the command if it is still running, and warns of processes
+ * that remain. Returns the command's exit status; or 128 plus the user's signal, if the command
+ * outlived that; or 0, if weft itself had to end the command.
+ */
 int foreground_dismiss(struct foreground *run);

@@ -499,7 +499,7 @@ void recorder_change_rules(struct recorder *recorder, const struct recorder_opti
 	recorder_pause(recorder, recorder->recording.is_paused);
 }
 
-/* After recorder_stop(), threads may end at any time without that meaning anything in the trace. */
+/* A thread that ends after recorder_stop() was still alive when the trace ended. */
 static void record_ended_threads(struct recording *recording)
 {
 	if (!recording->is_stopped)

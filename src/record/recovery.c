@@ -14,7 +14,7 @@
 #include "record/user/rundir.h"
 #include "runtime/shm/rundir_files.h"
 
-/* A session that posts nothing, and so only adopts what is there. */
+/* Stands in for a killed recorder. It publishes nothing, and only reads the buffers that exist. */
 struct recovery {
 	struct recording recording;
 	struct geometry geometry;
@@ -24,12 +24,13 @@ struct recovery {
 /* What the killed recorder had written. */
 struct old_trace {
 	struct map written; /* the last trailer of each ring */
-	uint64_t last_time; /* of any packet */
+	uint64_t last_time; /* the latest end time of any packet */
 	bool is_found;
 };
 
 static const struct rules no_rules;
 
+/* Notes how far a stream file goes, and truncates a partly written packet at its end. */
 static void repair_stream(struct old_trace *old_trace, int fd)
 {
 	struct map *written = &old_trace->written;
@@ -44,7 +45,7 @@ static void repair_stream(struct old_trace *old_trace, int fd)
 		last->lost = MAX(last->lost, trailer.lost);
 		old_trace->last_time = MAX(old_trace->last_time, packet.timestamp_end);
 	}
-	// By now the path may lead anywhere, so only what begins as a packet does is cut off.
+	// By now the path may lead to any file, so only what begins like a packet is truncated.
 	uint32_t magic = CTF_PACKET_MAGIC, found = magic;
 	ssize_t size = pread(fd, &found, sizeof(found), end);
 	struct stat info;
@@ -61,7 +62,8 @@ static void repair_trace(void *argument, const char *path)
 	for (const char *name; (name = dir_next(listing));) {
 		size_t size;
 		scoped_fd int fd = rundir_open_file(dirfd(listing), name, O_RDWR, geteuid(), &size);
-		// A chunk that was handed over is whole.
+		// A chunk that has been handed over to another user is complete, and only needs
+		// reading.
 		if (fd == -EPERM)
 			fd = openat(dirfd(listing), name,
 				    O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -85,7 +87,7 @@ static struct error *restore_recording(struct recovery *recovery, const struct m
 				       struct output *output, warning_handler *warn)
 {
 	struct recording *recording = &recovery->recording;
-	// A will does not say whether applications wait for room, and a needless wake-up is
+	// A manifest does not say whether applications wait for room, and a needless wake-up is
 	// harmless.
 	recording->config =
 		(struct recorder_config){ .id = manifest->recorder_id,
@@ -120,7 +122,7 @@ static struct error *recover_one(const struct manifest *manifest, struct output 
 	output_settle(output, 0);
 	const struct error *failure = output_failure(output);
 	if (failure) {
-		// So that it finds no buffers of its own to remove.
+		// Without an id, rundir_destroy() finds no buffers to remove.
 		recovery->recording.config.id = 0;
 		err = error_new("in '%s': %s; the buffers are still there", output_path(output),
 				failure->message);
@@ -144,7 +146,7 @@ static void restore_pauses(struct output *output, const struct manifest_progress
 struct error *recover(const struct manifest *manifests, size_t count, const char *path,
 		      warning_handler *warn, struct recovered *ret)
 {
-	// First, since the new trace may be where that one was.
+	// The old trace is read first, since the new trace may take its path.
 	struct old_trace old_trace = { 0 };
 	if (*manifests->path && !manifests->is_path_reused)
 		traces_visit(manifests->path, repair_trace, &old_trace);

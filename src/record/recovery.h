@@ -1,22 +1,26 @@
-/* Reads or removes the buffers that a killed recorder left. */
+/* Saves or removes the application buffers that a killed recorder left in the run directory. */
 #pragma once
 
 #include "record/common/recovery_manifest.h"
 
+/* What a recovery has written. */
 struct recovered {
-	char *path; /* for the caller to free */
+	char *path; /* the path of the new trace, for the caller to free */
 	struct totals totals;
-	bool goes_on;  /* from the recorder's own trace */
+	bool goes_on;  /* the killed recorder's own trace was found, and the new one continues it */
 	int64_t ended; /* when the recording ended, in nanoseconds since 1970 */
 };
 
 /*
- * Takes the wills of one recorder. It cuts a torn packet off that one's trace, and writes what the
- * trace lacks to a new one, at a path that may be NULL. The buffers are gone unless it fails.
+ * Recovers the buffers of one killed process, which left `count` manifests. It removes any partly
+ * written packet from that process's trace, and writes the events that the trace lacks to a new
+ * trace at `path`, or at a default path if that is NULL. The buffers are removed unless it fails.
  */
 struct error *recover(const struct manifest *manifests, size_t count, const char *path,
 		      warning_handler *warn, struct recovered *ret);
 
-/* Removes the buffers unread. With none, it only has applications look at what sessions there are.
+/*
+ * Removes these manifests and their buffers unread. Even with a `count` of 0, it frees the slots of
+ * dead recorders, and makes applications check again which recorders exist.
  */
 struct error *recovery_discard(const struct manifest *manifests, size_t count);

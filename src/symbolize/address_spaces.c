@@ -13,30 +13,30 @@
 #include "symbolize/region_file.h"
 #include "target/process.h"
 
-/* Among the aliases, a process that was looked for in vain. Its low bits are 0. */
+/* The value in `aliases` for a process that was not found. Its low 31 bits, the pid, are 0. */
 #define NOT_FOUND ((void *)((uintptr_t)INT32_MAX + 1))
 
-/* An application could otherwise log without end. */
+/* Without these limits, an application could use up memory by reporting mappings. */
 enum { REGIONS_MAX = 4096, REPORTED_MAX = 1 << 16 };
 /* Beyond this many processes that the recorder cannot see, the idle ones count as ended. */
 enum { UNSEEN_MAX = 4096 };
 
-/* What a process id has stood for. Later regions hide earlier ones. */
+/* The regions of all the programs that have run under one pid. Later regions hide earlier ones. */
 struct address_space {
 	struct region *regions;
 	size_t count;
-	bool has_hidden;
-	bool is_whole;	  /* the sideband has told of every region of its latest program */
-	bool is_unseen;	  /* it has no pid, and may be alive where the recorder cannot look */
-	bool is_active;	  /* since the last sweep */
-	bool is_kept;	  /* by the next sweep */
-	uint64_t began;	  /* its latest program */
-	uint64_t program; /* what that one calls itself */
-	uint64_t ended;	  /* when it was found to be gone, or 0 */
-	uint64_t maps_read_at;
-	uint64_t alias;
+	bool has_hidden;       /* a region has been partly covered by a later one */
+	bool is_whole;	       /* every region of its latest program is known */
+	bool is_unseen;	       /* it has no pid, and may be alive where the recorder cannot look */
+	bool is_active;	       /* it has been used since the last sweep */
+	bool is_kept;	       /* the next sweep must keep it */
+	uint64_t began;	       /* when its latest program began */
+	uint64_t program;      /* the `began` that this program puts in its mapping entries */
+	uint64_t ended;	       /* when it was found to be gone, or 0 */
+	uint64_t maps_read_at; /* when /proc was last read for this program, or 0 */
+	uint64_t alias;	       /* its key in `aliases` */
 	uint32_t pid;
-	char name[NAME_SIZE]; /* or empty */
+	char name[NAME_SIZE]; /* the name of its latest program, or empty */
 };
 
 static void region_destroy(struct region *region)
@@ -93,7 +93,7 @@ static struct region *find_region(const struct address_space *space, uint64_t ti
 	return NULL;
 }
 
-/* It borrows the path, and ends the regions that it covers. */
+/* Adds a region with a copy of its path, and ends the regions that it covers entirely. */
 static void add_region(struct address_space *space, struct region region)
 {
 	for (struct region *old = space->regions; old < space->regions + space->count; old++) {
@@ -113,8 +113,10 @@ static void add_region(struct address_space *space, struct region region)
 		free(region.file.path);
 }
 
-/* One that was there at some moment is taken to have been since the program began, unless another
- * was. */
+/*
+ * Adds a region that is only known to have existed at one moment. It is taken to have existed since
+ * its program began, unless another region was at those addresses.
+ */
 static void add_sighting(struct address_space *space, struct region region)
 {
 	region.since = space->began;
@@ -132,6 +134,7 @@ static void add_sighting(struct address_space *space, struct region region)
 	add_region(space, region);
 }
 
+/* Ends all the regions at `time`, as an exec or the reuse of a pid does. */
 static void begin_program(struct address_space *space, uint64_t time)
 {
 	for (struct region *region = space->regions; region < space->regions + space->count;
@@ -147,7 +150,7 @@ static void take_sideband_record(struct address_spaces *spaces,
 {
 	if (record->kind == SIDEBAND_RECORD_LOST) {
 		spaces->lost_until = read_clock(spaces);
-		// Any of them may have executed another program.
+		// Any process may have executed another program while records were lost.
 		map_for_each (struct address_space, space, &spaces->by_pid)
 			begin_program(space, record->time);
 		return;
@@ -216,7 +219,7 @@ static uint32_t reporter_number(struct address_spaces *spaces, uid_t reporter)
 	return (uintptr_t)map_get(&spaces->users, reporter);
 }
 
-/* The user's number takes the place of the thread. */
+/* Returns a key for `reported`: the process's ids, with the user's number in place of the tid. */
 static uint64_t reported_key(uint32_t reporter_number, uint64_t writer)
 {
 	return writer_make(writer_pid(writer), reporter_number, writer_pid_ns(writer));
@@ -234,7 +237,7 @@ static bool learn_alias(struct address_spaces *spaces, uint32_t pid)
 	return true;
 }
 
-/* Our id of a writer's process, or 0 if that would take a search. */
+/* Returns the pid of a writer's process, or 0 if finding it would take a search. */
 static uint32_t known_pid(const struct address_spaces *spaces, uint64_t writer,
 			  uint32_t machine_pid)
 {
@@ -245,13 +248,13 @@ static uint32_t known_pid(const struct address_spaces *spaces, uint64_t writer,
 	return (uintptr_t)map_get(&spaces->aliases, process_of(writer)) & INT32_MAX;
 }
 
-/* Our id of a writer's process, or 0. */
+/* Returns the pid of a writer's process, searching /proc if need be, or 0 if it is not found. */
 static uint32_t find_pid(struct address_spaces *spaces, uint64_t writer, uint32_t machine_pid)
 {
 	uint32_t known = known_pid(spaces, writer, machine_pid);
 	if (known || writer_pid_ns(writer) == process_own_pid_ns())
 		return known;
-	// One that has ended is looked for only once.
+	// A process that has ended is searched for only once.
 	if (!map_get(&spaces->aliases, process_of(writer)) &&
 	    spaces->aliases.count < REPORTED_MAX) {
 		map_put(&spaces->aliases, process_of(writer), NOT_FOUND);
@@ -272,7 +275,7 @@ static bool is_alive(uint32_t pid)
 void address_spaces_add_reported(struct address_spaces *spaces, uid_t uid,
 				 const struct mapping_entry *entry)
 {
-	// The names of process 0, and of the kernel's addresses, are the kernel's.
+	// Only the kernel may name process 0, or the kernel's addresses.
 	if (spaces->reported.count == REPORTED_MAX || !writer_pid(entry->writer) ||
 	    (int64_t)entry->end < 0)
 		return;
@@ -304,7 +307,7 @@ static void read_proc_maps(struct address_spaces *spaces, uint32_t pid)
 {
 	scoped(mapped_files_destroy) struct mapped_files files;
 	error_destroy(mapped_files_read(pid, &files));
-	// If it has executed another program meanwhile, these are that one's.
+	// If the process has executed another program meanwhile, these mappings are the new one's.
 	address_spaces_read_sideband(spaces);
 	struct address_space *space = get_or_add_space(&spaces->by_pid, pid);
 	space->pid = pid;
@@ -316,7 +319,7 @@ static void read_proc_maps(struct address_spaces *spaces, uint32_t pid)
 						     .seen = space->maps_read_at });
 }
 
-/* The files that will be out of reach once the process has ended. */
+/* Opens the files that will be out of reach once the process has ended. */
 static void open_transient_files(struct address_spaces *spaces, uint32_t pid)
 {
 	const struct address_space *space = map_get(&spaces->by_pid, pid);
@@ -469,7 +472,7 @@ size_t address_spaces_sweep(struct address_spaces *spaces, uint64_t horizon)
 	size_t count = sweep_spaces(spaces, &spaces->by_pid, horizon) +
 		       sweep_spaces(spaces, &spaces->reported, horizon);
 	held_files_sweep(&spaces->held_files);
-	// Those that are still in use are looked for again.
+	// The aliases that are still in use will be searched for again.
 	if (spaces->aliases.count >= REPORTED_MAX)
 		map_destroy(&spaces->aliases, NULL);
 	return count;

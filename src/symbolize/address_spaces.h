@@ -1,6 +1,11 @@
 /*
- * Where each process has had its code, and when. It has three sources: the kernel's sideband, which
- * misses nothing; what applications log, which is their own word; and /proc, while a process lives.
+ * Keeps the history of each process's code mappings, so that an address in an event can be traced
+ * to its file even after the process has unmapped the file or ended. The mappings come from three
+ * places: the kernel's sideband, which misses none however brief; applications' own reports, which
+ * are trusted only for the reporting user's events; and /proc, while a process lives.
+ *
+ * Times are by the trace's clock. A pid is in the recorder's PID namespace, whereas a writer holds
+ * the ids that a thread has in its own namespace.
  */
 #pragma once
 
@@ -8,93 +13,117 @@
 #include "binary/file_lookup.h"
 #include "symbolize/sideband.h"
 
+/* The reporter of all that comes from the kernel, and not from a user's application. */
 #define REPORTED_BY_KERNEL ((uid_t)-1)
 
+/* One executable mapping of a process, during one interval of time. */
 struct region {
 	struct mapped_file file;
 	struct build_id build_id;
-	uid_t reporter;
-	uint64_t seen; /* when it was known to be mapped */
-	uint64_t since, until;
-	struct object *object;	/* NULL if that very file cannot be had */
-	uint64_t bias;		/* of the process's addresses over the object's */
-	uid_t owner;		/* of generated code: the user that its process runs as */
-	struct held_file *held; /* or NULL */
-	bool is_held;
-	bool is_opened;
-	bool is_missing;  /* its file was gone, changed or out of reach when it was to be opened */
-	bool is_kept;	  /* by the next sweep */
-	struct map named; /* these are the namer's */
+	uid_t reporter;		/* the user who reported the mapping, or REPORTED_BY_KERNEL */
+	uint64_t seen;		/* a time at which the file was known to be mapped */
+	uint64_t since, until;	/* `until` is UINT64_MAX while the mapping lasts */
+	struct object *object;	/* the opened file, or NULL if that very file is not available */
+	uint64_t bias;		/* an address in the process, minus the same address in `object` */
+	uid_t owner;		/* for generated code, the user that its process runs as */
+	struct held_file *held; /* set by region_hold(), or NULL */
+	bool is_held;		/* region_hold() has been called */
+	bool is_opened;		/* region_open() has been called */
+	bool is_missing;  /* the file was gone, changed or out of reach when it was to be opened */
+	bool is_kept;	  /* the next sweep must keep the region */
+	struct map named; /* the addresses that the symbolizer has named in the open part */
 };
 
-/* Set the first members, and zero the rest. */
+/* Set the members up to `command_uid`, and zero the rest. */
 struct address_spaces {
-	int64_t clock_offset; /* of our time namespace */
-
-	const struct objects *probed; /* files that were open before tracing began, or NULL */
+	int64_t clock_offset;	      /* the value of trace_clock_offset() */
+	const struct objects *probed; /* the files that were opened to place probes, or NULL */
 	uid_t command_uid; /* taken to be the user of a process that ended before it was seen */
 
-	struct objects objects;
+	struct objects objects; /* the files that have been opened for regions */
 	struct string_map held_files;
-	bool lacks_descriptors; /* a file was not opened, for want of descriptors */
+	bool lacks_descriptors; /* a file was not opened, because descriptors were running out */
 	struct sideband sideband;
 	uint64_t sideband_read_at;
-	uint64_t lost_until; /* the sideband has lost records, of which none was later; or 0 */
-	uint64_t revision;   /* rises whenever a region comes or goes */
-	struct map by_pid;   /* by our id of a process */
-	struct map reported; /* by a user and a writer */
-	struct map aliases;  /* our ids, by a writer of another namespace */
-	struct map users;    /* a small number for each user that has told of mappings */
+	uint64_t lost_until; /* a time after every record that the sideband has lost, or 0 */
+	uint64_t revision;   /* rises when a region comes or goes, or the names are cleared */
+	struct map by_pid;   /* the address spaces that the sideband and /proc have shown */
+	struct map reported; /* those that applications have reported, by user and process */
+	struct map aliases;  /* the pid of each process in another namespace, by its own ids */
+	struct map users;    /* a small number for each user who has reported mappings */
 };
 
 void address_spaces_destroy(struct address_spaces *spaces);
 
-/* Opens the sideband for these processes, or with NULL for all, and notes what they have mapped. */
+/*
+ * Opens the sideband for the processes `pids` and their descendants, or with NULL for all, and
+ * reads their present mappings from /proc. `cpu_count` and `poll_fd` are passed to sideband_open().
+ */
 struct error *address_spaces_follow(struct address_spaces *spaces, const struct numbers *pids,
 				    uint32_t cpu_count, int poll_fd);
+/* Adds a mapping that an application has logged in a buffer of the user `uid`. */
 void address_spaces_add_reported(struct address_spaces *spaces, uid_t uid,
 				 const struct mapping_entry *entry);
-
+/* Applies the mappings, execs and forks that the sideband has collected since the last call. */
 void address_spaces_read_sideband(struct address_spaces *spaces);
 
-/* Holds on to the files that are mapped, since a snapshot may need them after they are deleted. */
+/* Takes a descriptor for each mapped file, since a snapshot may need it after it is deleted. */
 void address_spaces_hold_files(struct address_spaces *spaces);
 /* Notes which processes have ended. Returns how many processes and regions a sweep could drop. */
 size_t address_spaces_find_ended(struct address_spaces *spaces);
-/* Has the next sweep keep what a process had mapped while it wrote to a ring. */
+/*
+ * Makes the next sweep keep what the process of the thread `writer` had mapped between the times
+ * `first` and `last`. `reporter` and `machine_pid` are as for address_space_at().
+ */
 void address_spaces_keep(struct address_spaces *spaces, uint64_t writer, uid_t reporter,
 			 uint32_t machine_pid, uint64_t first, uint64_t last);
-/* Drops what no event after the horizon can need. Returns how much of that it was asked to keep. */
+/*
+ * Drops the processes and regions that no event after the time `horizon` can need, unless
+ * address_spaces_keep() asked for them. Returns how many droppable entries remain.
+ */
 size_t address_spaces_sweep(struct address_spaces *spaces, uint64_t horizon);
+/* Empties the `named` map of every region, and begins a new revision. */
 void address_spaces_clear_names(struct address_spaces *spaces);
-/* Enters the address of each object that a region has. */
+/* Adds a key to `objects` for each struct object that a region uses. The key is its address. */
 void address_spaces_list_objects(const struct address_spaces *spaces, struct map *objects);
 
-/* A process at one time. It holds until the atlas is next used for another. */
+/* One process's mappings at one time. A view is valid until `spaces` is used for anything else. */
 struct address_space_view {
 	struct address_spaces *spaces;
 	uint64_t writer;
 	uint64_t time;
-	uint32_t pid; /* ours for it, or 0 */
-	struct address_space *observed, *reported;
-	struct region *latest;
+	uint32_t pid;			/* 0 if the process could not be found */
+	struct address_space *observed; /* its mappings from the sideband and /proc, or NULL */
+	struct address_space *reported; /* the mappings that it has reported itself, or NULL */
+	struct region *latest;		/* the region found last, unless another may overlap it */
 	uid_t reporter;
-	uint32_t reporter_number; /* among the users, or 0 for the kernel */
+	uint32_t
+		reporter_number; /* the reporter's number in `spaces->users`, or 0 for the kernel */
 };
 
-/* machine_pid is its id in the initial namespace, or 0. */
+/*
+ * Returns a view of the process whose thread `writer` wrote an event at `time`. `reporter` is the
+ * user in whose buffer the event was, or REPORTED_BY_KERNEL. `machine_pid` is the process's id in
+ * the initial PID namespace, or 0 if that is not known.
+ */
 struct address_space_view address_space_at(struct address_spaces *spaces, uint64_t writer,
 					   uid_t reporter, uint32_t machine_pid, uint64_t time);
-/* With its object opened, or NULL. It holds until the next call. */
+/*
+ * Returns the region that contains `address`, after trying to open its file, or NULL if there is
+ * none. The pointer is valid until the next call.
+ */
 struct region *address_space_find_region(struct address_space_view *view, uint64_t address);
-
-/* Whether the process may have had code at an address for which the atlas has no region. */
+/* Returns whether the process may have had mappings at the view's time that are not known. */
 bool address_space_may_lack_regions(const struct address_space_view *view);
 
-/* Gives the name of a writer's process, if that can be had. */
+/*
+ * Copies to `ret` the name that the process of the thread `writer` had at `time`, or failing that
+ * has now. Returns false if neither is known.
+ */
 bool address_spaces_process_name(struct address_spaces *spaces, uint64_t writer, uint64_t time,
 				 char ret[NAME_SIZE]);
 
+/* Returns whether a region is anonymous memory or the like, which holds a JIT compiler's code. */
 static inline bool region_is_generated(const struct region *region)
 {
 	const char *path = region->file.path;

@@ -20,7 +20,10 @@ static bool has_build_id(const struct object *object, const struct build_id *id)
 	       memcmp(object->build_id.bytes, id->bytes, id->size) == 0;
 }
 
-/* Inodes are used again at once, and files are overwritten in place. */
+/*
+ * Returns whether `fd` is the region's file, unchanged since the region was seen. The inode alone
+ * does not show that, since inodes are reused at once, and files are overwritten in place.
+ */
 static bool is_unchanged(int fd, const struct region *region, bool is_still_mapped, uint64_t now)
 {
 	struct stat info;
@@ -88,7 +91,7 @@ static bool has_spare_descriptors(struct address_spaces *spaces)
 	return !are_scarce;
 }
 
-/* Whether the descriptor that a way gives is of the inode that is, or was, mapped. */
+/* Returns whether a method opens the very inode that is, or was, mapped. */
 static bool keeps_inode(enum open_method method)
 {
 	return method != BY_PROCESS_ROOT && method != BY_RECORDER_ROOT;
@@ -130,7 +133,10 @@ static struct object *find_object(struct region *region, struct address_spaces *
 	return NULL;
 }
 
-/* Only that user, or root, may name its generated code. */
+/*
+ * Notes the user that a process with generated code runs as. Only that user, or root, may name the
+ * code.
+ */
 static void learn_owner(struct region *region, const struct address_spaces *spaces, uint32_t pid)
 {
 	struct process process;

@@ -22,7 +22,10 @@ struct sideband_ring {
 	struct perf_event_mmap_page *page;
 };
 
-/* The first event on a CPU has its ring, and the others write there. Gives an errno. */
+/*
+ * Opens a perf event for one thread on one CPU. The CPU's first event owns its ring, and the others
+ * write there. Returns 0 or an errno.
+ */
 static int follow(struct sideband *sideband, pid_t thread, int cpu, int poll_fd, int *ring_fd)
 {
 	struct perf_event_attr attributes = {
@@ -89,7 +92,7 @@ void sideband_close(struct sideband *sideband)
 	*sideband = (struct sideband){ 0 };
 }
 
-/* False if it is of no interest. Each ends with its time. */
+/* Parses a perf record, which ends with its time. Returns false if it is of no interest. */
 static bool parse(const struct perf_event_header *header, struct sideband_record *ret)
 {
 	struct cursor body = cursor_over(header + 1, header->size - sizeof(*header));
@@ -151,7 +154,8 @@ struct sideband_record *sideband_read(struct sideband *sideband, size_t *ret_cou
 			tail += size;
 		}
 		__atomic_store_n(&ring->page->data_tail, tail, __ATOMIC_SEQ_CST);
-		// The kernel tells of a loss only with its next record, which may come too late.
+		// The kernel reports a loss only with its next record, which may come too late. So
+		// a ring that was nearly full counts as a loss.
 		if (__atomic_load_n(&ring->page->data_head, __ATOMIC_SEQ_CST) - start >
 		    DATA_SIZE - RECORD_SIZE_MAX)
 			*array_push(records, *ret_count) =

@@ -1,5 +1,7 @@
-/* The kernel's own account of what processes map, as perf gives it, so that none is too brief to
- * know. */
+/*
+ * Reads perf's sideband records: the kernel's own reports of each executable mapping, exec and
+ * fork. Unlike a poll of /proc, they show even the briefest process.
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -13,21 +15,22 @@ enum sideband_record_kind {
 	SIDEBAND_RECORD_MAPPED,
 	SIDEBAND_RECORD_EXECUTED,
 	SIDEBAND_RECORD_FORKED,
-	SIDEBAND_RECORD_LOST
+	SIDEBAND_RECORD_LOST, /* records may be missing from this one's time until it was read */
 };
 
 struct sideband_record {
 	enum sideband_record_kind kind;
 	uint64_t time;
-	uint32_t pid; /* in our numbering */
-	uint32_t parent;
-	uint64_t start, end, offset;
-	uint64_t inode; /* or 0, where there is a build ID */
+	uint32_t pid;		     /* in the recorder's PID namespace */
+	uint32_t parent;	     /* for a fork, the pid of the parent */
+	uint64_t start, end, offset; /* a mapping's addresses, and its offset in the file */
+	uint64_t inode;		     /* 0 if the record has a build ID instead */
 	struct build_id build_id;
-	char *path; /* or the name of a program that was executed; the receiver's to free */
+	/* The path of the mapped file, or the name of the executed program. The caller frees it. */
+	char *path;
 };
 
-/* All zeros is none. */
+/* The perf events and their rings, one ring for each CPU. A zeroed sideband is closed. */
 struct sideband {
 	struct sideband_ring *rings;
 	size_t ring_count;
@@ -35,15 +38,13 @@ struct sideband {
 };
 
 /*
- * Of some threads and all that they start or, with NULL, of everyone. poll_fd is woken when a ring
- * is half full.
+ * Begins to collect records on `cpu_count` CPUs, for `threads` and all that they start. It collects
+ * them for every process if `threads` is NULL or very long. The epoll descriptor `poll_fd` becomes
+ * readable when a ring is half full.
  */
 struct error *sideband_open(struct sideband *sideband, const struct numbers *threads,
 			    uint32_t cpu_count, int poll_fd);
 void sideband_close(struct sideband *sideband);
 
-/*
- * Returns all that is new, in the order of time, for the caller to free. A SIDEBAND_RECORD_LOST
- * says that records may be missing from its time until now.
- */
+/* Returns the new records in order of time, as an array that the caller frees. */
 struct sideband_record *sideband_read(struct sideband *sideband, size_t *ret_count);

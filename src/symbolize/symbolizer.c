@@ -10,22 +10,28 @@
 enum {
 	DEFERRED_MAX = 1 << 16,
 	KNOWN_FRAMES = 2048,
-	/* Of the addresses that a region, or the kernel, remembers. An application can make up any.
+	/*
+	 * The most addresses remembered for a region or the kernel. An application can invent any.
 	 */
 	NAMED_MAX = 1 << 18,
-	/* A program that is run again and again should not be read each time. */
+	/*
+	 * This many files may stay open unused, so that a program that is run often is read once.
+	 */
 	SPARE_OBJECTS = 32,
 };
 
-/* What has been done for an address. */
+/*
+ * The addresses of these are values in the maps of named addresses. NAMED_IN_FULL means that source
+ * lines were asked for too, and OF_WEFT marks a kernel frame that tracing itself has added.
+ */
 static const char NAMED, NAMED_IN_FULL, OF_WEFT;
 
 struct deferred_name {
-	struct code_name name; /* whose strings are the object's */
+	struct code_name name; /* its strings belong to `object` */
 	struct object *object; /* or NULL for generated code */
-	uint64_t address;      /* of the instruction, in that */
+	uint64_t address;      /* the address of the instruction in `object`, or in the process */
 	uint32_t pid;
-	uid_t owner; /* of generated code */
+	uid_t owner; /* the user whose process generated the code */
 	uint32_t reporter_number;
 };
 
@@ -133,7 +139,7 @@ static void close_unused_objects(struct symbolizer *symbolizer)
 
 size_t symbolizer_sweep(struct symbolizer *symbolizer, uint64_t horizon)
 {
-	// The atlas has a new edition then, so no known frame outlives its object.
+	// The sweep begins a new revision, so no known frame outlives its object.
 	size_t kept = address_spaces_sweep(&symbolizer->spaces, horizon);
 	if (symbolizer->spaces.objects.count > SPARE_OBJECTS ||
 	    symbolizer->spaces.lacks_descriptors)
@@ -182,7 +188,7 @@ static void name_in_region(struct symbolizer *symbolizer, const struct address_s
 	const struct symbol *exact =
 		object && !symbol ? symbol_table_at(&object->symbols, name.offset) : NULL;
 	symbol = exact ? exact : symbol;
-	// One without a size might be far before it.
+	// A symbol without a size might be far before the address.
 	if (symbol && (symbol->size || name.offset - symbol->address < 64)) {
 		name.function = symbol->name;
 		name.offset -= symbol->address;
@@ -198,7 +204,7 @@ static void name_in_region(struct symbolizer *symbolizer, const struct address_s
 		symbolizer_complete(symbolizer);
 }
 
-/* The code between a hook and our program, and the program itself. */
+/* Returns whether a kernel function is our eBPF program, or lies between that and its hook. */
 static bool is_of_weft(const char *function)
 {
 	static const char *const prefixes[] = { "bpf_trace_run",  "__bpf_trace_", "__traceiter_",
@@ -272,7 +278,8 @@ bool symbolizer_name(struct symbolizer *symbolizer, struct address_space_view *v
 void symbolizer_take_kernel_stack(struct symbolizer *symbolizer, const uint64_t *addresses,
 				  size_t count, bool is_whole, struct stack *ret)
 {
-	// A program's own address has no symbol where the kernel hides those.
+	// Where the kernel hides eBPF programs' symbols, our own frame has no name. So all that
+	// precedes an early frame of weft's is dropped too.
 	enum { LEADING_MAX = 6 };
 	ret->count = 0;
 	const char *kind = NULL;
@@ -290,7 +297,7 @@ void symbolizer_take_kernel_stack(struct symbolizer *symbolizer, const uint64_t 
 		ret->addresses[ret->count++] = STACK_INCOMPLETE;
 }
 
-/* A return address that has been named. It holds while the atlas stays as it is. */
+/* A return address that has been named, with its unwinding rule. It is valid for one revision. */
 struct known_frame {
 	uint64_t address;
 	uint64_t revision;
@@ -311,7 +318,7 @@ struct stack_finder {
 	struct region *region;
 	uint64_t address;
 	bool is_return_address;
-	const struct region *last; /* of the last address that was looked for, or NULL */
+	const struct region *last; /* the region of the last address sought, or NULL */
 };
 
 static bool find_code(struct code_finder *base, uint64_t address, bool is_return_address,
@@ -346,7 +353,7 @@ static void accept_code(struct code_finder *base, const struct frame_rule *rule)
 	struct stack_finder *finder = (struct stack_finder *)base;
 	name_in_region(finder->symbolizer, finder->view, finder->region, finder->address,
 		       finder->is_return_address, &NAMED_IN_FULL);
-	// The latest is one that no other region hides.
+	// A frame is cached only if no other region can hide its region, as `latest` shows.
 	const struct address_space_view *view = finder->view;
 	if (finder->is_return_address && view->latest == finder->region)
 		*known_frame_at(finder->symbolizer, finder->address) =
@@ -355,7 +362,9 @@ static void accept_code(struct code_finder *base, const struct frame_rule *rule)
 					      finder->region,  rule };
 }
 
-/* Whether an incomplete stack ends where it does for want of what the recorder could have had. */
+/*
+ * Returns whether an incomplete stack ends where it does because a mapping or its file was missed.
+ */
 static bool lacked_mappings(const struct stack_finder *finder, bool is_linked, size_t frame_count)
 {
 	const struct region *last = finder->last;

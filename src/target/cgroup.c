@@ -49,7 +49,10 @@ static bool next_mount(char **rest, struct mount *ret)
 	return false;
 }
 
-/* "4:cpu,cpuacct:" for the hierarchy of a mount, for the caller to free, or NULL. */
+/*
+ * Returns how the lines of a mount's hierarchy begin in /proc/PID/cgroup, such as "4:cpu,cpuacct:",
+ * or NULL. The caller frees the result.
+ */
 static char *hierarchy_prefix(const struct mount *mount)
 {
 	if (mount->is_unified)

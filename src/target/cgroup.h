@@ -1,15 +1,15 @@
-/* A cgroup that a session is scoped to, in either version of the hierarchy. */
+/* Finds the cgroup that --cgroup names, in cgroups v1 or v2, and lists its processes. */
 #pragma once
 
 #include "base/units.h"
 
 struct cgroup {
-	char *path; /* of its directory */
-	char *line; /* as /proc/PID/cgroup shows it */
+	char *path; /* the path of the cgroup's directory */
+	char *line; /* the line that /proc/PID/cgroup has for its processes */
 };
 
-/* Takes the path of its directory, or a path from the root of the unified hierarchy. */
+/* Finds a cgroup by `path`, which is either its directory or its path within the v2 hierarchy. */
 struct error *cgroup_find(struct cgroup *cgroup, const char *path);
 void cgroup_destroy(struct cgroup *cgroup);
-/* Appends the processes in and below it. */
+/* Appends the processes of the cgroup, and of all cgroups below it, to `pids`. */
 void cgroup_list(const struct cgroup *cgroup, struct numbers *pids);

@@ -1,4 +1,7 @@
-/* The command that a session runs. */
+/*
+ * Runs the COMMAND that the user gave. Its process waits before its exec until the recorders are
+ * ready for it, so that its first event is traced.
+ */
 #pragma once
 
 #include <signal.h>
@@ -14,38 +17,51 @@ struct command {
 	char **argv;
 	uid_t uid;
 	gid_t gid;
-	bool changes_user;
+	bool changes_user; /* the command runs as another user than weft does */
 	gid_t *groups;
 	int group_count;
 	char **environment; /* ends with NULL */
 	size_t variable_count;
-	char *token;
-	struct rlimit descriptors; /* as the recorder was given it */
+	char *token;		   /* the value of RECORDER_TOKEN_NAME in `environment` */
+	struct rlimit descriptors; /* the limit on open files that weft was started with */
 
-	pid_t pid;  /* 0 unless it is running */
-	int status; /* as a shell would give it */
-	bool has_children;
-	bool has_crashed;
+	pid_t pid;	   /* 0 unless the command is running */
+	int status;	   /* its exit status, or 128 plus the signal that ended it */
+	bool has_children; /* the command, or an orphan that weft has adopted, is still running */
+	bool has_crashed;  /* a signal ended the command */
 };
 
-/* user may be NULL. The command must be destroyed after a failure too. */
+/*
+ * Prepares to run `argv` with a copy of weft's environment. `user` is a name or number to run it
+ * as, or NULL. The command must be destroyed after a failure too.
+ */
 struct error *command_init(struct command *command, char **argv, const char *user);
 void command_destroy(struct command *command);
+/* Changes the command's environment so that it loads the libraries that `choice` asks for. */
 struct error *command_choose_libraries(struct command *command,
 				       const struct preload_options *choice);
-/* Marks the command and its descendants as a session's, and has their orphans come to us. */
+/*
+ * Puts the command and its descendants in the scope of a recorder, by adding the recorder's id to
+ * their environment. It also makes this process adopt their orphans.
+ */
 void command_add_recorder(struct command *command, uint64_t recorder_id);
-/* It may be in so many sessions of ours. */
+
+/* The most recorders of one weft process that can trace a command. */
 enum { COMMAND_RECORDERS_MAX = 2 };
 
-/* Is given the child before it runs anything. */
+/*
+ * Is called with the command's process before its exec. It may fill in a gate for each recorder,
+ * whose bit the process then sets just before the exec. An error kills the process.
+ */
 typedef struct error *command_admitter(void *argument, pid_t pid,
 				       struct scope_gate ret[COMMAND_RECORDERS_MAX]);
 
-/* mask is the one to run it with, and admit may be NULL. If it cannot be run, status is 126 or 127.
+/*
+ * Starts the command with the signal mask `mask`, and returns once its exec has succeeded. `admit`
+ * may be NULL. If the exec fails, `command->status` is 126 or 127, as in a shell.
  */
 struct error *command_start(struct command *command, const sigset_t *mask, command_admitter *admit,
 			    void *argument);
 
-/* Collects the children that have ended. */
+/* Collects all children that have ended, without waiting, and notes the command's status. */
 void command_reap(struct command *command);

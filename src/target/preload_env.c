@@ -33,7 +33,7 @@ struct error *option_preloads(void *target, const char *value)
 	return NULL;
 }
 
-/* Of an absolute path. */
+/* Removes the last component of an absolute path, in place. */
 static char *strip_file_name(char *path)
 {
 	*strrchr(path, '/') = '\0';
@@ -42,7 +42,7 @@ static char *strip_file_name(char *path)
 
 struct error *preload_find_directory(char **ret)
 {
-	// As installed, and as built.
+	// The libraries are in the first place once installed, and in the second in a build tree.
 	static const char *const places[] = { WEFT_COMPAT_FROM_BINDIR, "../compat" };
 	scoped_free char *program = realpath("/proc/self/exe", NULL);
 	const char *home = program ? strip_file_name(program) : "";

@@ -16,7 +16,7 @@
 #include "runtime/shm/rundir_files.h"
 #include "target/id_map.h"
 
-/* A number from a line of /proc/PID/status: the one at an index, or else the last. */
+/* Returns the number at `index` in a line of /proc/PID/status, or the last if there are fewer. */
 static uint32_t status_number(const char *status, const char *key, unsigned index)
 {
 	const char *at = strstr(status, key);
@@ -85,7 +85,10 @@ static char *named_rundir(uint32_t pid)
 	return NULL;
 }
 
-/* The raw calls change this thread alone, and take root's power over files with them. */
+/*
+ * Raw system calls are used, since they change only this thread. Changing the file-system user also
+ * drops root's power over files.
+ */
 int open_as_user(uid_t uid, gid_t gid, int root_fd, const char *path, const char *inside, int mode)
 {
 	gid_t groups[256];
@@ -108,13 +111,13 @@ int process_open_rundir(const struct process *process)
 	scoped_free char *root = xasprintf("/proc/%u/root", process->pid);
 	scoped_fd int root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	scoped_free char *named = named_rundir(process->pid);
-	// One that is ending shows no environment, whichever it had, and no arguments.
+	// A process that is exiting shows no environment, whatever it had, and no arguments.
 	scoped_free char *name = named ? NULL : file_read_system("/proc/%u/cmdline", process->pid);
 	if (root_fd < 0 || (named ? *named != '/' : !name || !*name))
 		return -1;
 	scoped_fd int fd = open_as_user(process->uid, process->gid, root_fd,
 					named ? named : RUNDIR_DEFAULT, ".", W_OK);
-	// On FUSE or a network, its owner could stall the recorder at any page.
+	// On FUSE or a network file system, the owner could stall the recorder at any page.
 	struct statfs system;
 	return fd >= 0 && fstatfs(fd, &system) == 0 && system.f_type == TMPFS_MAGIC ? take_fd(&fd) :
 										      -1;

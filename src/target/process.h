@@ -1,4 +1,4 @@
-/* What the recorder needs to know of another process. */
+/* Reads from /proc what the recorder needs to know about another process, even in a container. */
 #pragma once
 
 #include <sys/types.h>
@@ -6,30 +6,39 @@
 #include "base/error.h"
 #include "runtime/shm/control_page.h"
 
+/* The ids are those of the recorder's namespaces, except in `published`. */
 struct process {
-	uint32_t pid; /* in the recorder's namespace */
-	uint32_t tgid;
+	uint32_t pid;
+	uint32_t tgid; /* differs from `pid` if that is the id of a thread, and not of a process */
 	uint32_t parent;
-	uint64_t start;
-	uid_t uid;
+	uint64_t start; /* when the process started, in clock ticks since boot */
+	uid_t uid;	/* the effective user */
 	gid_t gid;
-	uint32_t cgroup_ns;
-	struct published_process published; /* how it knows itself */
+	uint32_t cgroup_ns;		    /* the inode of its cgroup namespace */
+	struct published_process published; /* the identity by which the process knows itself */
 };
 
-/* False if it has ended. */
+/* Reads the process `pid` into `ret`. Returns false if the process has ended. */
 bool process_read(uint32_t pid, struct process *ret);
-/* The id that a thread has in its own PID namespace, or 0 if it has ended. */
+/* Returns the id that a thread has in its own PID namespace, or 0 if the thread has ended. */
 uint32_t process_inner_tid(uint32_t pid, uint32_t tid);
-/* The inode of the recorder's own PID namespace. */
+/* Returns the inode of the recorder's own PID namespace. */
 uint32_t process_own_pid_ns(void);
-/* Whether a search of /proc finds every process of a namespace, so that a missing one has ended. */
+/*
+ * Returns whether the recorder can find every process of the namespace `pid_ns` in /proc, so that a
+ * process that it does not find there must have ended.
+ */
 bool process_would_be_seen(uint32_t pid_ns);
 /*
- * Opens the run directory that the process uses, as it sees it, or gives -1. Its environment is its
- * own to set, so a directory named there must be one that its user can write to.
+ * Opens the run directory that a process uses, below that process's root, or returns -1. A process
+ * can name any directory in its environment, so only one on tmpfs that its user may write to is
+ * accepted.
  */
 int process_open_rundir(const struct process *process);
 
-/* With O_PATH, if that user has such access to it, or to the name inside it. Otherwise -1. */
+/*
+ * Opens `path` below `root_fd` with O_PATH, using only the rights of `uid` and `gid`. Returns -1
+ * unless that user has the access `mode`, such as R_OK, to the name `inside` in that directory, or
+ * to `path` itself if `inside` is empty. A `root_fd` of -1 is the recorder's own root.
+ */
 int open_as_user(uid_t uid, gid_t gid, int root_fd, const char *path, const char *inside, int mode);

@@ -18,11 +18,11 @@ struct member {
 };
 
 struct process_tracker {
-	struct cgroup cgroup; /* has no path in a scope of processes */
+	struct cgroup cgroup; /* has no path in a -p scope */
 	struct published_process targets[PUBLISHED_PROCESSES_MAX];
 	uint32_t target_pids[PUBLISHED_PROCESSES_MAX];
 	uint32_t target_count;
-	struct numbers uids; /* that members have had */
+	struct numbers uids; /* every user that a member has run as */
 	struct map members;
 	struct map outsiders;
 	uint64_t last_poll; /* in ticks */
@@ -86,7 +86,7 @@ void process_tracker_destroy(struct process_tracker *tracker)
 	free(tracker);
 }
 
-/* Moves a member to the new table, if it is still that process. */
+/* Copies a member to the new table, if its pid still belongs to the same process. */
 static bool carry_over(struct process_tracker *tracker, struct map *members, uint32_t pid)
 {
 	const struct member *known = map_get(&tracker->members, pid);
@@ -100,7 +100,7 @@ static bool carry_over(struct process_tracker *tracker, struct map *members, uin
 	return true;
 }
 
-/* Reads only the processes that are new since the last poll. */
+/* Finds the members of a -p scope. Of the other processes, it reads only those that are new. */
 static void poll_trees(struct process_tracker *tracker, struct map *members)
 {
 	struct map outsiders = { 0 };
@@ -127,7 +127,10 @@ static void poll_trees(struct process_tracker *tracker, struct map *members)
 	tracker->outsiders = outsiders;
 }
 
-/* Gives whether a process was moved in or out, rather than forked or ended. */
+/*
+ * Finds the members of a cgroup. Returns whether a process was moved in or out, rather than forked
+ * or ended.
+ */
 static bool poll_cgroup(struct process_tracker *tracker, struct map *members)
 {
 	struct numbers pids = { 0 };
@@ -152,7 +155,7 @@ static bool poll_cgroup(struct process_tracker *tracker, struct map *members)
 	return moved;
 }
 
-/* Whether a member could not find out for itself that it is one. */
+/* Returns whether a member could not find out for itself that it is in scope. */
 static bool needs_publishing(const struct process_tracker *tracker, const struct process *process,
 			     uint32_t own_cgroup_ns)
 {
@@ -198,7 +201,7 @@ static bool update_published_list(struct process_tracker *tracker)
 	return changed;
 }
 
-/* So that a later process with a dead target's id is not taken for it. */
+/* Notes when each target ended, so that a later process with its pid is not taken for it. */
 static void note_ended_targets(struct process_tracker *tracker)
 {
 	for (uint32_t i = 0; i < tracker->target_count; i++) {

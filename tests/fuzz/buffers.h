@@ -1,6 +1,7 @@
 /*
- * For the targets that read a recorder's files, which are mostly zeros. So each part of the input
- * is a patch: a byte for which file, a 32-bit offset, and the bytes that are there.
+ * Helpers for the fuzz targets that read a recorder's files. Those files are mostly zeros, so each
+ * part of the input is a patch: a byte that says which file, a 32-bit offset, and the bytes to put
+ * there.
  */
 #pragma once
 
@@ -12,10 +13,12 @@
 #include "fuzz.h"
 #include "record/common/recovery_manifest.h"
 
-/* A buffer's file has the number of its mode. */
+/* The numbers of the files in a patch. A buffer has the number of its enum buffer_mode. */
 enum { FILE_MANIFEST = BUFFER_MODES, FILE_STREAM };
 
-/* Gives the next patch of a file, cut to fit its size. False at the end. */
+/*
+ * Finds the next patch of `file`, truncated to fit its `size`. Returns false if there are no more.
+ */
 static inline bool next_patch(struct cursor *input, int file, size_t size, size_t *ret_offset,
 			      struct cursor *ret)
 {
@@ -38,7 +41,10 @@ static inline void patch_memory(struct cursor input, int file, void *memory, siz
 		memcpy((char *)memory + offset, patch.at, cursor_left(&patch));
 }
 
-/* Fills an empty file. False if the geometry is not valid, or too large to be quick. */
+/*
+ * Makes the empty file `fd` a patched buffer. Returns false if the geometry is not valid, or too
+ * large to be quick.
+ */
 static inline bool fill_buffer(struct cursor input, const struct geometry *geometry,
 			       enum buffer_mode mode, int fd)
 {
@@ -52,7 +58,7 @@ static inline bool fill_buffer(struct cursor input, const struct geometry *geome
 	buffer.header->busy = 0;
 	for (uint32_t i = 0; i < buffer.ring_count; i++)
 		buffer.header->rings[i].owner = 0;
-	// It would open these paths. The vDSO is code to unwind that is in no file.
+	// The recorder would open these paths. The vDSO is code to unwind that is in no file.
 	struct mapping_entry *mappings = (struct mapping_entry *)buffer.logs[LOG_MAPPINGS];
 	struct cursor patch;
 	for (size_t offset; mappings && next_patch(&input, mode, buffer.size, &offset, &patch);) {

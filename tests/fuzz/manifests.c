@@ -1,4 +1,6 @@
-/* What a killed recorder leaves: its will, a buffer and a stream. They are recovered, and read. */
+/*
+ * Recovers what a killed recorder leaves (a manifest, a buffer and a stream), and reads the result.
+ */
 #include <fcntl.h>
 #include <inttypes.h>
 
@@ -44,7 +46,7 @@ void fuzz(const char *data, size_t size)
 	scoped(manifests_destroy) struct manifests manifests;
 	manifests_read(&manifests);
 	if (manifests.count) {
-		// Recovery cuts files short in the folder that a will names.
+		// Recovery truncates files in the directory that a manifest names.
 		if (*manifests.items->path)
 			snprintf(manifests.items->path, PATH_MAX, "%s/old", fuzz_directory());
 		struct recovered recovered = { 0 };

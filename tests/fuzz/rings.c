@@ -1,10 +1,13 @@
-/* A buffer, with its catalog, logs and rings. Whatever it holds, the trace must be sound. */
+/*
+ * Reads a buffer, with its type registry, logs and rings. Whatever it holds, the trace must be
+ * valid.
+ */
 #include "analysis/format/print.h"
 #include "buffers.h"
 #include "ctf/read/feed.h"
 #include "record/user/buffer_reader.h"
 
-/* As a size limit does, it cuts packets by size and by time. */
+/* Takes the packets in slices, by size and by time, as a drain under a size limit does. */
 static void take_slices(const struct drain *pass)
 {
 	for (size_t i = 0; i < pass->ring_count; i++) {
@@ -59,7 +62,7 @@ static void read_back(struct reader *reader)
 
 void fuzz(const char *data, size_t size)
 {
-	// The session's own choices come from its will, and no application can change them.
+	// The recorder's own settings come from its manifest, and no application can change them.
 	struct cursor input = cursor_over(data, size);
 	struct manifest manifest = { 0 };
 	patch_memory(input, FILE_MANIFEST, &manifest, sizeof(manifest));

@@ -1,3 +1,4 @@
+/* Converting values of the processor's counter to the trace's clock. */
 #include "record/common/timebase.h"
 #include "unit.h"
 
@@ -36,7 +37,7 @@ TEST(never_goes_back_even_before_the_oldest_anchor)
 	}
 }
 
-TEST(forged_times_stay_within_the_session)
+TEST(forged_times_stay_within_the_recording)
 {
 	struct timebase *timebase = steered(10);
 	assert_int_equal(timebase_convert(timebase, 0), 70);
@@ -48,7 +49,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(follows_the_steering),
 		cmocka_unit_test(never_goes_back_even_before_the_oldest_anchor),
-		cmocka_unit_test(forged_times_stay_within_the_session),
+		cmocka_unit_test(forged_times_stay_within_the_recording),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

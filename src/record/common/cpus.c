@@ -56,7 +56,8 @@ static void *widen_affinity(void *set)
 
 void cpu_set_add_cpuset(struct cpu_set *set)
 {
-	// In a thread, so that the recorder and its command keep the affinity that they were given.
+	// A thread of its own does this, so that the recorder and its command keep the affinity
+	// that they were given.
 	pthread_t thread;
 	if (pthread_create(&thread, NULL, widen_affinity, set) == 0)
 		pthread_join(thread, NULL);
@@ -66,7 +67,8 @@ void cpu_set_add_cpuset(struct cpu_set *set)
 
 uint64_t default_ring_size(size_t rings, uint64_t total, uint64_t room)
 {
-	// A quarter, as other users and sessions need their own. Any event should fit if possible.
+	// Only a quarter of the room is used, since other users and recorders need their own. If
+	// possible, a ring stays large enough for any event.
 	uint64_t size = RING_SIZE_DEFAULT_MAX;
 	while (size > RING_SIZE_FOR_ANY_EVENT && size * rings > total)
 		size /= 2;
@@ -139,7 +141,7 @@ static void *cpu_tour_run(void *argument)
 
 struct cpu_tour *cpu_tour_start(const struct geometry *geometry, cpu_visitor *visit, void *argument)
 {
-	// In a thread, since a real-time task may never let it run.
+	// The tour needs a thread of its own, since a real-time task may never let it run.
 	scoped_free struct cpu_tour *tour = xcalloc(1, sizeof(*tour));
 	*tour = (struct cpu_tour){ geometry, visit, .argument = argument };
 	cpu_set_add_affinity(&tour->original_affinity, 0);

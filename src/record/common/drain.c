@@ -105,7 +105,7 @@ void drain_merge(struct drain *drain)
 	const struct output *output = drain->recording->output;
 	if (!output_deletes_chunks(output) || drain->ring_count < 2)
 		return;
-	// The rest of that room is for kernel rings that have held records back.
+	// The rest of the room for catching up is for kernel rings that have held records back.
 	uint64_t disorder = output_catch_up_room(output) / 4;
 	// A thorough drain may be the last. If its newest event came first, catching up with that
 	// would take all the others, and begin a chunk that stays empty.

@@ -1,6 +1,7 @@
 /*
- * The settings that a recorder itself works by. Every recorder has them, whatever it traces. The
- * posting is only what applications read, and stays empty in a session that traces none.
+ * The settings that a recorder derives from its options and works by. Every recorder has them,
+ * whatever it traces. They are separate from struct recorder_desc, which is only what applications
+ * read.
  */
 #pragma once
 
@@ -14,4 +15,5 @@ struct recorder_config {
 	bool blocks;	 /* applications may wait for room in a ring */
 };
 
+/* Derives the settings from `options`, and chooses the recorder's id. */
 void recorder_config_init(struct recorder_config *config, const struct recorder_options *options);

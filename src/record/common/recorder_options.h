@@ -1,4 +1,4 @@
-/* What a user asks of a session. */
+/* The options from which a recorder is created: what to trace, and where the events go. */
 #pragma once
 
 #include "base/units.h"
@@ -8,23 +8,28 @@
 
 struct recorder_options {
 	struct rules rules;
-	struct kernel_catalog *kernel; /* settled, or NULL if no rule is for the kernel */
+	/* The kernel events that the rules have selected, or NULL if no rule is for the kernel. */
+	struct kernel_catalog *kernel;
 	struct scope_options scope;
-	struct output_options output; /* with snapshots, the rings are not drained */
-	bool discards; /* and then, when they are full, they keep the oldest events */
+	/* With the form OUTPUT_SNAPSHOTS, this is a flight recorder, whose rings are not drained.
+	 */
+	struct output_options output;
+	bool discards; /* a flight recorder's full ring drops the new event, and not the oldest */
 	bool starts_paused;
 	struct contexts contexts;
-	uint64_t buffer_size; /* 0 to choose one */
-	bool fast_clock;
-	uint64_t block_ns;
+	uint64_t buffer_size; /* the size of each ring, or 0 for the default */
+	bool fast_clock;      /* applications read the processor's counter instead of the clock */
+	uint64_t block_ns;    /* how long an application may wait for room in a full ring, or 0 */
 
-	/* For a channel of a background session. */
-	struct output *shared_output;
+	/* The next members are for a channel of a session, and are otherwise zero. */
+	struct output *shared_output; /* the session's output, which is used instead of `output` */
 	const char *channel;
 	struct file_limits file_limits;
-	uint64_t replaces; /* a session's id, or 0 */
-	uint64_t lineage;
+
+	/* recorder_name_predecessor() sets these two. */
+	uint64_t replaces; /* the id of the recorder that this one replaces, or 0 */
+	uint64_t lineage;  /* that recorder's lineage, as in struct recorder_config */
 };
 
-/* Tells the user something while the session goes on. Takes the error. */
+/* Shows the user a warning while the recorder goes on, and frees the warning. */
 typedef void warning_handler(struct error *warning);

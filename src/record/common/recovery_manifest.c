@@ -20,7 +20,7 @@ struct held_manifest {
 	int fd;
 };
 
-/* The wills of this process. The lock is needed because other threads destroy sessions. */
+/* The manifests of this process. The lock is needed because other threads destroy recorders. */
 static struct {
 	pthread_mutex_t lock;
 	struct held_manifest *items;
@@ -28,7 +28,7 @@ static struct {
 	struct manifest_progress progress;
 } held = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
-/* Copies one member of held.progress to every held will. */
+/* Copies one member of `held.progress` to every manifest of this process. */
 static void publish_progress(const void *member, size_t size)
 {
 	off_t offset = (off_t)offsetof(struct manifest, progress) +
@@ -139,6 +139,7 @@ bool manifest_exists(int directory_fd, uint64_t recorder_id)
 	       info.st_size;
 }
 
+/* Terminates the strings of a manifest that has been read, and returns whether it is valid. */
 static bool check_manifest(struct manifest *manifest)
 {
 	manifest->name[NAME_MAX] = manifest->channel[NAME_MAX] = manifest->path[PATH_MAX - 1] =
@@ -175,7 +176,7 @@ void manifests_read(struct manifests *ret)
 		if (fd < 0 || size != sizeof(struct manifest) || file_is_locked(fd))
 			continue;
 		struct manifest *manifest = array_push(ret->items, ret->count);
-		// A recorder that ends in order removes the file, and then lets go of it.
+		// A recorder that ends normally removes the file, and only then unlocks it.
 		ret->count -= read(fd, manifest, size) != (ssize_t)size ||
 			      !check_manifest(manifest) ||
 			      !manifest_exists(directory_fd, manifest->recorder_id);

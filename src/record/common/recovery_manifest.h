@@ -1,6 +1,7 @@
 /*
- * What a recorder leaves in its run directory, so that its buffers can be read if it is killed. It
- * holds a lock on the file for as long as it lives.
+ * A recovery manifest is the file that a recorder leaves in the run directory, so that its buffers
+ * can be read if it is killed. The recorder holds a lock on the file for as long as it lives, and
+ * removes the file when it ends normally. An unlocked manifest therefore marks a killed recorder.
  */
 #pragma once
 
@@ -9,62 +10,76 @@
 #include "ctf/sidecar/pauses.h"
 #include "record/common/recording.h"
 
-/* Of so many killed recorders, the buffers are kept. */
+/* The buffers of this many killed processes are kept. A new recorder removes any older ones. */
 enum { MANIFESTS_KEPT = 4 };
 
+/* How many of the latest pauses a manifest remembers. */
 enum { MANIFEST_PAUSES = 1024 };
 
-/* The part of a will that its recorder keeps up to date. Its times are by the trace's clock. */
+/* The part of a manifest that its recorder keeps up to date. Times are by the trace's clock. */
 struct manifest_progress {
 	uint64_t alive_at;    /* when the recorder last worked, which is at least twice a second */
 	uint64_t paused_at;   /* when the pause in progress began, or 0 */
-	uint64_t pause_count; /* of the pauses that have ended */
-	struct pause pauses[MANIFEST_PAUSES]; /* the latest of those, as a ring */
+	uint64_t pause_count; /* how many pauses have ended */
+	struct pause pauses[MANIFEST_PAUSES]; /* the latest ended pauses, as a circular array */
 };
 
+/* The contents of a manifest's file. A process with several recorders writes one for each. */
 struct manifest {
 	uint32_t version;
 	uint32_t pid;
-	uint64_t began_at; /* when that wrote its first will */
+	uint64_t
+		began_at; /* when the process wrote its first manifest, in nanoseconds since 1970 */
 	uint64_t recorder_id;
 	uint64_t recording_id;
-	uint64_t start;
-	int64_t epoch_offset;
-	uint32_t clock;
-	uint32_t delivery;
-	struct anchor origin;
+	uint64_t start;	      /* when the recorder began, by the trace's clock */
+	int64_t epoch_offset; /* what to add to a trace's time to get nanoseconds since 1970 */
+	uint32_t clock;	      /* an enum record_clock */
+	uint32_t delivery;    /* an enum delivery_mode */
+	struct anchor origin; /* the first anchor of the recorder's timebase */
 	struct contexts contexts;
 	struct geometry geometry;
-	char name[NAME_MAX + 1];
+	char name[NAME_MAX + 1]; /* the name of the session, or else of the trace's directory */
 	char channel[NAME_MAX + 1];
-	char path[PATH_MAX];	 /* of its trace, or empty */
-	uint32_t is_path_reused; /* for another trace, so its own is not there */
+	char path[PATH_MAX];	 /* the path of the trace, or empty for a flight recorder */
+	uint32_t is_path_reused; /* another trace has since taken the place of the one at `path` */
 	struct manifest_progress progress;
 };
 
-/* This user's own directory in the run directory, as an O_PATH descriptor, or a negative errno. */
+/*
+ * Opens the calling user's directory in the run directory, after creating it if `create` is set.
+ * Returns an O_PATH descriptor, or a negative errno.
+ */
 int own_directory_open(bool create);
 
-/* name may be NULL. Returns the descriptor to keep open until after manifest_remove(), or -1. */
+/*
+ * Writes and locks the manifest of a recorder. `name` is its session's name, or NULL. Returns a
+ * descriptor that must stay open until after manifest_remove(), or -1 on failure.
+ */
 int manifest_write(const struct recording *recording, const struct recorder_desc *desc,
 		   const char *name);
+/* Deletes the manifest of the recorder `recorder_id`, if the calling user has one. */
 void manifest_remove(uint64_t recorder_id);
+/* Returns whether the user's directory at `directory_fd` has a manifest for that recorder. */
 bool manifest_exists(int directory_fd, uint64_t recorder_id);
 
-/* Updates every manifest that this process holds. */
+/* Notes in every manifest of this process that it was alive at `now`, at most every 10 ms. */
 void manifests_note_alive(uint64_t now);
 /* Notes pauses in this process's manifests, and moved traces in those of killed recorders. */
 extern const struct output_observer manifest_observer;
 
-/* Those of killed recorders, with each one's together and the latest first. */
+/* The manifests of killed recorders. Those of one process are adjacent, the latest process first.
+ */
 struct manifests {
 	struct manifest *items;
 	size_t count;
 };
 
+/* Reads the valid manifests that the calling user's killed recorders have left. */
 void manifests_read(struct manifests *ret);
 void manifests_destroy(struct manifests *manifests);
 
+/* Returns whether one process wrote both manifests, as a session does for its channels. */
 static inline bool manifests_share_recorder(const struct manifest *a, const struct manifest *b)
 {
 	return a->began_at == b->began_at && a->pid == b->pid;

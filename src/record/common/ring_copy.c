@@ -14,7 +14,10 @@ static bool is_overtaken(const struct live_ring *ring, uint64_t start)
 	return start < ring->kept_from && load_relaxed(ring->head) >= start + ring->size;
 }
 
-/* A program in the kernel may have been preempted inside its record. */
+/*
+ * Returns where the records of the packet at `start` end, or 0 if one stays unfinished. It waits a
+ * little, since an eBPF program may have been preempted inside its record.
+ */
 static uint64_t await_end(const struct live_ring *ring, uint64_t start, uint64_t head)
 {
 	enum { SPINS = 1000 };
@@ -28,7 +31,10 @@ static uint64_t await_end(const struct live_ring *ring, uint64_t start, uint64_t
 	return end;
 }
 
-/* Fills room bytes of the copy's memory from the newest packet back, until it meets the writers. */
+/*
+ * Fills up to `room` bytes of the copy's memory, from the newest packet backwards, until it reaches
+ * a packet that writers have overwritten.
+ */
 static void copy_back(struct ring_copy *copy, const struct live_ring *ring, uint64_t head,
 		      uint64_t room)
 {
@@ -44,8 +50,8 @@ static void copy_back(struct ring_copy *copy, const struct live_ring *ring, uint
 		atomic_thread_fence(memory_order_acquire);
 		if (is_overtaken(ring, start))
 			return;
-		// What lies before one that stays unfinished is whole, if what came after is left
-		// out.
+		// A copy has no gaps. So if a packet stays unfinished, the copy ends before that
+		// packet.
 		copy->end = !end ? start : start + packet == top ? end : copy->end;
 		copy->start = start;
 		copy->bytes = into;

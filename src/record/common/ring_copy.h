@@ -1,4 +1,7 @@
-/* The newest packets of a ring, copied while its writers go on. */
+/*
+ * Copies the newest packets of a ring for a snapshot, while the ring's writers go on. A copy holds
+ * only whole records that were not overwritten while they were being copied.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -7,32 +10,40 @@
 #include "base/memory.h"
 #include "runtime/shm/layout.h"
 
+/* Describes a ring that is being written to. Positions count bytes, and only grow. */
 struct live_ring {
 	const char *data;
 	uint64_t size;
 	uint32_t packet_size;
 	const _Atomic uint64_t *head;
-	/* Where the whole records of the packet that begins there end, or 0 if some are being
-	 * written. NULL if they end at head. */
+	/*
+	 * Returns where the records of the packet at `start` end, or 0 if one is still being
+	 * written. It is NULL for a ring in which all records before `head` are complete.
+	 */
 	uint64_t (*find_end)(const struct live_ring *ring, uint64_t start);
-	uint64_t kept_from; /* what follows is never overwritten, in a ring that discards */
+	/* Writers never overwrite the bytes from this position on. UINT64_MAX if they may. */
+	uint64_t kept_from;
 };
 
-/* Packets with no gap, of which the first and the last may be parts. Some bytes past the end can be
- * read. */
+/*
+ * Consecutive packets of a ring, of which the first and the last may be partial. The 64 bytes after
+ * the copy's end can be read too.
+ */
 struct ring_copy {
-	char *memory; /* to free */
-	const char *bytes;
-	uint64_t start; /* their position in the ring */
+	char *memory;	   /* the allocation, for the caller to free */
+	const char *bytes; /* the copied byte of the position `start` */
+	uint64_t start;
 	uint64_t end;
 };
 
-/* Leaves out what lies before a position, and any packet that begins more than size from the end.
+/*
+ * Copies the newest records of `ring`. It leaves out all before the position `from`, and any packet
+ * that begins more than `size` bytes before the copy's end.
  */
 void ring_copy_take(struct ring_copy *copy, const struct live_ring *ring, uint64_t from,
 		    uint64_t size);
 
-/* Of the part of a packet that begins there. */
+/* Returns the end of the packet that has the position `at`, or the copy's end if that is sooner. */
 static inline uint64_t ring_copy_packet_end(const struct ring_copy *copy, uint64_t at,
 					    uint64_t packet_size)
 {

@@ -29,7 +29,7 @@ static struct anchor *anchor_at(struct timebase *timebase, uint64_t index)
 	return &timebase->anchors[index % ANCHORS_MAX];
 }
 
-/* The tightest of a few readings, since an interrupt or a cache miss would skew one. */
+/* Returns the tightest of a few readings, since an interrupt or a cache miss would skew one. */
 static struct anchor anchor_read(int64_t offset)
 {
 	struct anchor best = { 0 };
@@ -61,7 +61,8 @@ void timebase_advance(struct timebase *timebase)
 	} else if (count > 2 && !(timebase->must_repeat && timebase->used_count == count) &&
 		   anchor_at(timebase, count - 1)->ns - anchor_at(timebase, count - 2)->ns <
 			   (timebase->must_repeat ? NS_PER_S : NS_PER_MS)) {
-		// So the ring reaches back several seconds, or hours, however often we drain.
+		// The newest anchor is replaced, so that the array reaches back several seconds, or
+		// for snapshots hours, however often we drain.
 		count--;
 	}
 	*anchor_at(timebase, count) = anchor;

@@ -1,8 +1,8 @@
 /*
- * Turns the times in records into CLOCK_MONOTONIC, as seen outside any time namespace.
- *
- * Values of the processor's counter are interpolated between anchors: readings of both clocks at
- * one moment. That follows NTP's steering, and never reverses the order of two values.
+ * Converts the times in applications' records to the trace's clock, which is CLOCK_MONOTONIC as
+ * seen outside any time namespace. With --clock fast, records hold values of the processor's
+ * counter. Those are interpolated between anchors, which follows NTP's steering and never reverses
+ * the order of two values.
  */
 #pragma once
 
@@ -11,6 +11,7 @@
 
 enum { ANCHORS_MAX = 8192 };
 
+/* Readings of the processor's counter and of the trace's clock at one moment. */
 struct anchor {
 	uint64_t counter;
 	uint64_t ns;
@@ -18,28 +19,35 @@ struct anchor {
 
 struct timebase {
 	bool uses_counter;
-	bool must_repeat; /* a value converts the same each time, since snapshots overlap */
-	int64_t offset;
-	uint64_t now; /* at the latest timebase_advance() */
+	bool must_repeat; /* a value must always convert the same, since snapshots overlap */
+	int64_t offset;	  /* the value of trace_clock_offset() */
+	uint64_t now;	  /* the time of the latest timebase_advance() */
 
-	/* The stretch that was last used. */
+	/* The interval between two anchors that the last conversion used. */
 	struct anchor from;
-	uint64_t span;
+	uint64_t span;	/* its length in counts */
 	uint64_t slope; /* nanoseconds for 2^32 counts */
 
-	struct anchor origin;
+	struct anchor origin; /* the first anchor, which is kept for good */
 	uint64_t anchor_count;
-	uint64_t used_count;		    /* the anchors that conversions have relied on */
-	struct anchor anchors[ANCHORS_MAX]; /* the latest, as a ring */
+	uint64_t used_count;		    /* how many anchors conversions have relied on */
+	struct anchor anchors[ANCHORS_MAX]; /* the latest anchors, as a circular array */
 };
 
-/* Gives a warning, and uses the kernel's clock, if the counter was wanted but will not do. */
+/*
+ * Sets up a zeroed timebase. If `wants_counter` is set but the processor's counter is not reliable
+ * here, the timebase uses the kernel's clock instead, and a warning is returned.
+ */
 struct error *timebase_init(struct timebase *timebase, bool wants_counter);
-/* Between loading a ring's head and converting the times before it. */
+/*
+ * Reads the clock into `now`, and adds an anchor if the counter is in use. Call this after loading
+ * a ring's head, and before converting the times of the records up to that head.
+ */
 void timebase_advance(struct timebase *timebase);
+/* The slow path of timebase_convert(): finds the anchors around `counter`, and converts it. */
 uint64_t timebase_seek(struct timebase *timebase, uint64_t counter);
 
-/* The result is never later than now, whatever an application wrote. */
+/* Converts a record's time. The result is never later than `now`, whatever the record holds. */
 static inline uint64_t timebase_convert(struct timebase *timebase, uint64_t time)
 {
 	if (!timebase->uses_counter)

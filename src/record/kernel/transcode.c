@@ -15,8 +15,8 @@ enum { CONTEXTS_ROOM = 512 + 2 * STACK_ROOM, FIELD_GROWTH_MAX = 320 };
 struct kernel_type {
 	const struct kernel_event *event;
 	uint32_t id;
-	uint32_t fields_at; /* in a record */
-	uint32_t variable_at;
+	uint32_t fields_at;   /* the offset in a record of the fields' words */
+	uint32_t variable_at; /* the offset of the bytes of its variable-length fields */
 	bool only_numbers;
 };
 
@@ -27,7 +27,7 @@ void kernel_transcoder_destroy(struct kernel_transcoder *transcoder)
 	text_destroy(&transcoder->rendered);
 }
 
-/* Each set of fields that could not be read makes a type of its own, where those are strings. */
+/* Each set of unreadable fields makes a CTF type of its own, in which those fields are strings. */
 static void add_type(struct kernel_transcoder *transcoder, struct kernel_type *type,
 		     uint16_t number, uint32_t marks)
 {
@@ -55,7 +55,10 @@ static void add_type(struct kernel_transcoder *transcoder, struct kernel_type *t
 				       transcoder->class, &shown);
 }
 
-/* These are declared even if they never occur, so that a reader knows that no thread woke. */
+/*
+ * These types are declared even if they never occur, so that a reader can tell that no thread
+ * switched or woke.
+ */
 static bool is_always_declared(const char *name)
 {
 	return strings_equal(name, "sched_switch") || strings_equal(name, "sched_waking");
@@ -78,7 +81,8 @@ static const struct kernel_type *find_type(struct kernel_transcoder *transcoder,
 	if (type->event)
 		return type;
 	add_type(transcoder, type, number, marks);
-	// By this a reader knows that an entry without an exit never returned.
+	// The exit's type is declared too, so that a reader knows that an entry without an exit
+	// never returned.
 	if (type->event->awaits_exit)
 		find_type(transcoder, number + 1, 0);
 	return type;
@@ -97,7 +101,7 @@ static void note_writer(struct kernel_transcoder *transcoder, struct kernel_stre
 			   record->time);
 }
 
-/* A number is a whole word in a record, and the next field overwrites what it has too much. */
+/* Copies a whole word from the record. The next field overwrites the bytes beyond `size`. */
 static inline char *put_number(char *at, const char *word, size_t size)
 {
 	memcpy(at, word, sizeof(uint64_t));
@@ -178,7 +182,7 @@ static char *put_field(struct kernel_transcoder *transcoder, char *at, struct fi
 	return mempcpy(mempcpy(at, &count, sizeof(count)), held, (size_t)count * type.size);
 }
 
-/* A place among a record's fields. */
+/* The position of one field in a record: its word, and its bytes if its length varies. */
 struct field_walk {
 	const char *word;
 	const char *variable;

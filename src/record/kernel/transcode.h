@@ -1,28 +1,31 @@
-/* Turns the records that the kernel's programs wrote into a CTF stream's events. */
+/* Converts the records that eBPF programs have written to the events of a CTF stream. */
 #pragma once
 
 #include "kernel/attach/hooks.h"
 #include "output/output.h"
 #include "record/state/state_store.h"
 
-/* Set the first members, and zero the rest. */
+/* Set the members up to `class`, and zero the rest. */
 struct kernel_transcoder {
 	const struct hooks *hooks;
 	struct output *output;
-	uint64_t contexts;
+	uint64_t contexts; /* a CONTEXT_BIT() for each context that the trace's events have */
 	struct state_store *state;
-	uint32_t class;
+	uint32_t class; /* the CTF stream class of the streams and types */
 
-	struct kernel_type *types; /* by their records' */
-	struct map marked_types;
+	struct kernel_type *types; /* indexed by a record's `type` */
+	struct map marked_types;   /* the variants of types for events with unreadable fields */
 
-	struct text rendered;
+	struct text rendered; /* scratch space for a field that is formatted as text */
 };
 
+/* What the transcoder keeps for one stream. Set `stream` and `cpu`, and zero the rest. */
 struct kernel_stream {
 	struct ctf_stream *stream;
 	uint32_t cpu;
-	/* Of the latest record. */
+	/*
+	 * The part, thread and name of the latest record. While they stay the same, no name is due.
+	 */
 	unsigned part;
 	uint64_t writer;
 	char name[NAME_SIZE];
@@ -30,6 +33,9 @@ struct kernel_stream {
 
 void kernel_transcoder_destroy(struct kernel_transcoder *transcoder);
 
-/* Fields that the record lacks come from the amendment, which may be the record itself. */
+/*
+ * Writes `record` as an event. The fields that it could not read are taken from the record
+ * `late_fields`. If there is no such record, pass `record` again.
+ */
 void kernel_transcode(struct kernel_transcoder *transcoder, struct kernel_stream *stream_state,
 		      const struct kernel_record *record, const struct kernel_record *late_fields);

@@ -28,11 +28,11 @@ struct app_thread {
 	struct thread_name *names; /* in order of time; an end counts as one */
 	size_t name_count;
 	uint64_t kept_from, kept_until; /* both are 0 unless a ring refers to the thread */
-	uint64_t announced_at, program; /* of its latest announcement */
+	uint64_t announced_at, program; /* the time and program of its latest announcement */
 	bool is_in_part;		/* the open part has its names */
 	bool was_searched_for;
-	bool is_active;	  /* since the last sweep */
-	bool is_nameless; /* it has events in that part, and has yet to be counted as unnamed */
+	bool is_active;	  /* it has had an event or a name since the last sweep */
+	bool is_nameless; /* it has events in the open part, but no name, and is not counted */
 };
 
 static void thread_destroy(void *thread)
@@ -176,7 +176,10 @@ static bool read_comm(uint32_t pid, uint32_t tid, char name[THREAD_NAME_SIZE + 1
 	return true;
 }
 
-/* After an exec, a program has no buffer until its first event, and a setuid one hides its map. */
+/*
+ * Returns whether a process seems to have executed another program. After an exec, it has no buffer
+ * mapped until its first event, and a setuid program hides its mappings.
+ */
 static bool has_lost_buffers(uint32_t pid)
 {
 	scoped_free char *maps = file_read_system("/proc/%u/maps", pid);
@@ -191,8 +194,8 @@ static void read_name(struct app_threads *threads, struct app_thread *thread)
 	if (!ids->tid || has_ended(thread) || !read_comm(ids->pid, ids->tid, name.thread) ||
 	    (old && strcmp(old->thread, name.thread) == 0))
 		return;
-	// A sandbox without /proc cannot know its namespace, and its low ids are kernel threads'
-	// here.
+	// A sandbox without /proc cannot know its namespace, and here its low ids are those of
+	// kernel threads.
 	struct proc_stat stat;
 	if (ids->pid == ids->tid && proc_stat_read(ids->pid, &stat) && stat.is_kernels)
 		return;

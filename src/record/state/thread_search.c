@@ -38,7 +38,7 @@ static void search_process(const struct map *sought, const struct process *proce
 
 void threads_search(const struct map *sought)
 {
-	// A process is entered with no thread, and a namespace with neither.
+	// The keys are the sought processes, with a tid of 0, and their namespaces, with no ids.
 	struct map places = { 0 };
 	map_for_each (struct thread_ids, ids, sought) {
 		uint32_t pid_ns = writer_pid_ns(ids->writer);

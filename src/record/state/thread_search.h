@@ -1,4 +1,7 @@
-/* Finds the ids under which the recorder's /proc shows the threads that write events. */
+/*
+ * Finds the ids under which the recorder's /proc shows a thread that writes events. A thread in
+ * another PID namespace knows itself by different ids.
+ */
 #pragma once
 
 #include "base/map.h"
@@ -8,8 +11,11 @@ struct thread_ids {
 	uint32_t pid, tid; /* the recorder's ids for it, or 0 while they are not known */
 };
 
-/* The recorder's ids are filled in if the thread is in the recorder's own namespace. */
+/* Returns a thread's ids. `pid` and `tid` are 0 unless it is in the recorder's PID namespace. */
 struct thread_ids thread_ids_of(uint64_t writer);
 
-/* Takes a map of struct thread_ids by writer, and fills in those of the threads that it finds. */
+/*
+ * Searches /proc for the threads in `sought`, which maps writers to their struct thread_ids. It
+ * fills in `pid` and `tid` for each thread that it finds.
+ */
 void threads_search(const struct map *sought);

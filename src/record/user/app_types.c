@@ -6,7 +6,7 @@
 #include "event/lttng_helper_events.h"
 #include "record/common/recording.h"
 
-/* One that ran backwards would spoil the metadata. */
+/* A range that ran backwards would make the metadata invalid, so such an end is ignored. */
 static void set_range_end(struct field *field, int64_t end)
 {
 	struct label *label = &field->labels[field->label_count - 1];
@@ -46,7 +46,8 @@ static struct app_type *app_type_create(struct app_types *types, struct event_ty
 {
 	struct app_type *app = xcalloc(1, sizeof(*app));
 	bool notifies = types->recording->rules->mode == RECORDER_NOTIFIES;
-	// Captures and keys may need them.
+	// Unwritten fields are left out only of a plain recorded event. Captures and keys may need
+	// them.
 	app->unwritten = notifies || types->is_counting || type->phase ? 0 : unwritten;
 	app->id = add_to_trace(types, type, app->unwritten);
 	app->is_exit = type->phase == PHASE_EXIT;
@@ -101,7 +102,7 @@ const struct app_type *app_types_load(struct app_types *types, uint32_t slot)
 	const volatile struct registry_entry *entry = registry_entry_at(types->registry, value, 0);
 	if (!entry || types->refused[slot])
 		return NULL;
-	// Honest entries do not overlap, so together they are no larger than the catalog.
+	// Honest entries do not overlap, so together they are no larger than the registry.
 	uint32_t size = entry->body_size;
 	if (!registry_entry_at(types->registry, value, size) ||
 	    types->bytes_read + size > REGISTRY_DATA_SIZE)

@@ -23,13 +23,13 @@ struct buffer_reader {
 	struct sigbus_guard guard;
 	bool is_broken;
 	struct app_ring *rings;
-	uint64_t counters[BUFFER_COUNTERS];
-	uint64_t logs_read[BUFFER_LOGS];
-	uint64_t logs_seen[BUFFER_LOGS];      /* how many had been logged at the last look */
-	uint64_t logs_abandoned[BUFFER_LOGS]; /* how many had been logged at the last thorough drain
-					       */
-	uint64_t heads_sum;		      /* at the last poll of names */
-	uint64_t active_at;
+	uint64_t counters[BUFFER_COUNTERS]; /* the last readings of the header's counters */
+	uint64_t logs_read[BUFFER_LOGS];    /* the index of the next entry to read */
+	uint64_t logs_seen[BUFFER_LOGS];    /* how many entries had been begun at the last read */
+	/* Unfinished entries before this index are given up. It moves at each thorough drain. */
+	uint64_t logs_abandoned[BUFFER_LOGS];
+	uint64_t heads_sum; /* the sum of the rings' heads at the last poll of names */
+	uint64_t active_at; /* when that sum last changed */
 	struct app_transcoder transcoder;
 };
 
@@ -59,8 +59,8 @@ static void read_log(struct buffer_reader *reader, enum buffer_log log)
 		memcpy(&entry, (const void *)serial, log_entry_size(log));
 		atomic_thread_fence(memory_order_acquire);
 		whole &= load_relaxed(serial) == index + 1;
-		// Its writer may yet finish it. Others' events cannot wait, and an entry can be
-		// taken twice.
+		// An unfinished entry is read again next time. The entries after it are taken now,
+		// since their threads' events cannot wait, and taking one twice is harmless.
 		awaits |= !whole && index >= reader->logs_abandoned[log];
 		if (whole && log == LOG_MAPPINGS)
 			address_spaces_add_reported(&reader->recording->state.symbolizer.spaces,
@@ -167,7 +167,7 @@ bool buffer_reader_is_removed(const struct buffer_reader *reader)
 
 bool buffer_reader_may_be_mapped(const struct buffer_reader *reader)
 {
-	// Only a file's sole holder gets this lease. Its signal is one that does nothing.
+	// Only a file's sole holder gets this lease. Breaking it sends SIGURG, which does nothing.
 	bool is_sole = fcntl(reader->fd, F_SETSIG, SIGURG) == 0 &&
 		       fcntl(reader->fd, F_SETLEASE, F_WRLCK) == 0;
 	if (is_sole)
@@ -175,7 +175,7 @@ bool buffer_reader_may_be_mapped(const struct buffer_reader *reader)
 	return !is_sole;
 }
 
-/* For a recovery, which must not count again what the trace has. */
+/* Notes in the buffer which losses the trace has, so that a recovery does not count them again. */
 static void save_counters(struct buffer_reader *reader, bool have_risen)
 {
 	struct recording *recording = reader->recording;

@@ -61,7 +61,10 @@ static bool describe_row(struct count_reader *reader, uint32_t index, struct cou
 	return true;
 }
 
-/* The words from first on, of the cell with that index or of one of its bins. */
+/*
+ * Visits one cell, or one histogram bin of that cell, for each CPU that has counted in it. The
+ * counts are the `words` words from the index `first` on.
+ */
 static void visit_cpus(struct count_reader *reader, uint32_t cell, int bin, size_t first,
 		       size_t words)
 {

@@ -1,11 +1,14 @@
-/* Reads what applications have counted in a buffer. It may hold anything at all. */
+/* Reads the table of counts in an application buffer. The table may hold anything at all. */
 #pragma once
 
 #include "record/user/app_types.h"
 #include "rule/count_sample.h"
 #include "runtime/shm/buffer.h"
 
-/* All since the start. Each type that was reached has a sample, even if nothing was counted. */
+/*
+ * Passes the buffer's totals since the start of counting to `visitor`. Each registered event type
+ * gets a sample, even if none of its events was counted.
+ */
 void buffer_read_counts(const struct buffer *buffer, const struct geometry *geometry,
 			struct app_types *types, const struct counting *counting,
 			struct count_visitor *visitor);

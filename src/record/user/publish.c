@@ -121,7 +121,8 @@ struct error *recorder_desc_init(struct recorder_desc *desc, const struct record
 	desc->replaces = options->replaces;
 	desc->contexts = options->contexts.set & CONTEXTS_OF_APPLICATIONS & ~CONTEXTS_DEFAULT;
 	desc->named_contexts = rules_contexts(&options->rules);
-	// A command's descendants are ours, even those that have cleared their environment.
+	// The command's processes all descend from us, even those that have cleared their
+	// environment.
 	struct process self;
 	if (options->scope.kind == SCOPE_COMMAND && process_read(getpid(), &self))
 		desc->processes[desc->process_count++] = self.published;

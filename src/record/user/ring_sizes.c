@@ -56,7 +56,9 @@ static uint32_t count_traced(const struct geometry *geometry, const struct cpu_s
 	return count;
 }
 
-/* CPUs that are offline may come back. They get rings too, unless the others would have to pay. */
+/*
+ * CPUs that are offline may come back. They get rings too, unless all rings would then be smaller.
+ */
 static void add_offline_cpus(struct geometry *geometry, uint64_t room)
 {
 	struct numbers present = { 0 };
@@ -76,7 +78,10 @@ static void add_process_affinity(struct cpu_set *set, uint32_t pid)
 		cpu_set_add_affinity(set, (pid_t)tid);
 }
 
-/* Returns true if the scope is a COMMAND that a cpuset keeps to these CPUs. */
+/*
+ * Adds the CPUs that the scope is expected to run on to `expected`. Returns true if the scope is a
+ * COMMAND that a cpuset confines to those CPUs.
+ */
 static bool find_expected_cpus(const struct geometry *geometry, const struct scope_options *scope,
 			       struct cpu_set *expected)
 {
@@ -101,6 +106,7 @@ static bool find_expected_cpus(const struct geometry *geometry, const struct sco
 	return is_confined && scope->kind == SCOPE_COMMAND;
 }
 
+/* A division of the CPUs into those with large rings and those with small rings. */
 struct split {
 	uint64_t large_count, large_size;
 	uint64_t small_count, small_size;
@@ -147,7 +153,7 @@ void geometry_fit_scope(struct geometry *geometry, const struct recorder_options
 	if (options->scope.cpus.count)
 		return;
 	add_offline_cpus(geometry, room);
-	// A session that counts has a table where the rings would be.
+	// A counting recorder has a table where the rings would be.
 	if (options->rules.mode == RECORDER_COUNTS)
 		return;
 

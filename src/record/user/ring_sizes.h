@@ -10,10 +10,15 @@
 #include "record/common/recorder_options.h"
 #include "runtime/shm/buffer.h"
 
-/* Returns the free room of the fullest run directory that a process of a -p or --cgroup scope uses.
+/*
+ * Returns the free space of the fullest run directory that a process of a -p or --cgroup scope
+ * uses, but at least 32 MiB. For another scope, it returns UINT64_MAX.
  */
 uint64_t scope_measure_room(const struct scope_options *scope);
 
-/* Adjusts what geometry_plan() chose. room is the same as for that call. */
+/*
+ * Adjusts a geometry from geometry_plan() to the CPUs that the scope is expected to run on. `room`
+ * is the free space that was passed to geometry_plan().
+ */
 void geometry_fit_scope(struct geometry *geometry, const struct recorder_options *options,
 			uint64_t room);

@@ -18,7 +18,7 @@ struct rundir {
 	const struct geometry *geometry;
 	int run_fd;
 	struct id_map ids;
-	uid_t inner_uid; /* whose board it is */
+	uid_t inner_uid; /* the user whose control page has the recorder's slot */
 	int control_page_fd;
 	struct control_page *page;
 	struct sigbus_guard guard;
@@ -27,7 +27,7 @@ struct rundir {
 	size_t user_dir_count;
 	DIR *listing;
 	bool is_published;
-	uint32_t published_rules; /* their edition, or 0 for none, as in a pause */
+	uint32_t published_rules; /* the edition of the rules, or 0 for none, as in a pause */
 	bool has_lost_control_page;
 	struct numbers processes;
 	uint64_t used_at;
@@ -93,7 +93,10 @@ static struct error *open_control_page(struct rundir *rundir)
 	return NULL;
 }
 
-/* NULL unless the user has a sound directory. */
+/*
+ * Returns the entry for a user, which is added if it is new, or NULL if the user has no safe
+ * directory.
+ */
 static struct user_dir *find_user_dir(struct rundir *rundir, uid_t inner_uid)
 {
 	for (size_t i = 0; i < rundir->user_dir_count; i++)
@@ -128,7 +131,10 @@ static void check_control_page(struct rundir *rundir)
 					  "programs that start from now on are not traced"));
 }
 
-/* Goes on from where it last stopped, since anyone can fill the run directory with names. */
+/*
+ * Reads at most `entries` names of the run directory, going on from where it last stopped, since
+ * anyone can fill the directory with names. Then scans every known user's directory.
+ */
 static void scan(struct rundir *rundir, size_t entries)
 {
 	find_user_dir(rundir, rundir->inner_uid);
@@ -176,7 +182,7 @@ static struct error *claim_slot(struct rundir *rundir)
 	if (err)
 		return err;
 	atomic_store(&rundir_slot(rundir)->holder, rundir->recording->config.id);
-	// The tallies are read now, before any application can count for this session.
+	// The join errors are read now, before any application can count one for this recorder.
 	scan_whole(rundir);
 	scoped_fd int directory_fd =
 		rundir_open_directory(rundir->run_fd, rundir->inner_uid,
@@ -185,7 +191,7 @@ static struct error *claim_slot(struct rundir *rundir)
 		if (manifest_exists(directory_fd, dead[i]))
 			continue;
 		rundir_remove_buffers(rundir, dead[i]);
-		// It may have died as it began to write one.
+		// The recorder may have died as it began to write its manifest.
 		manifest_remove(dead[i]);
 	}
 
@@ -214,7 +220,10 @@ struct error *rundir_create(struct recording *recording, const struct geometry *
 	return err;
 }
 
-/* Root's rules are for all to read, but only for as long as they apply. */
+/*
+ * Erases the rules and gives up the slot. All users can read root's rules, but only while they
+ * apply.
+ */
 static void leave_control_page(struct rundir *rundir)
 {
 	struct recorder_desc *descs =
@@ -280,7 +289,7 @@ struct error *rundir_prepare_user(struct rundir *rundir, uid_t uid)
 	return err;
 }
 
-/* A board that appears after the scan is new, so its applications have yet to bind. */
+/* A control page that appears after the scan is new, so its applications have yet to bind. */
 static void notify_applications(struct rundir *rundir)
 {
 	atomic_thread_fence(memory_order_seq_cst);
@@ -293,10 +302,11 @@ void rundir_publish(struct rundir *rundir, const struct recorder_desc *desc)
 {
 	struct control_slot *slot = rundir_slot(rundir);
 	uint32_t sequence = load_relaxed(&slot->sequence) + 1;
-	// Pairs with the fence in offer_stands(): who reads these bytes sees the last sequence.
+	// Pairs with the fence in desc_view_is_current(): who reads these bytes sees the last
+	// sequence.
 	atomic_thread_fence(memory_order_release);
 	rundir->page->descs[slot_lease_slot(rundir->lease)][sequence % 2] = *desc;
-	// These pair with the acquires in offer_read().
+	// These pair with the acquires in desc_view_read().
 	store_release(&slot->sequence, sequence);
 	store_release(&slot->recorder_id, desc->recorder_id);
 	uint32_t rules = desc->rules_size ? desc->rules_edition : 0;
@@ -304,7 +314,7 @@ void rundir_publish(struct rundir *rundir, const struct recorder_desc *desc)
 	rundir->is_published = true;
 	rundir->published_rules = rules;
 	notify_applications(rundir);
-	// Any user can keep us waiting, so it is brief, and not for each new process in the scope.
+	// Any user can keep us waiting, so the wait is brief, and is only for new rules.
 	uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + NS_PER_S;
 	for (size_t i = 0; has_new_rules && i < rundir->user_dir_count; i++)
 		user_dir_await_watchers(rundir->user_dirs[i], deadline);

@@ -10,11 +10,14 @@
 struct sigbus_guard {
 	char *start;
 	size_t size;
-	volatile sig_atomic_t tripped;
+	volatile sig_atomic_t tripped; /* the range has been replaced by zeros */
 	struct sigbus_guard *next;
 };
 
-/* For the main thread only. The guard must stay where it is. */
+/*
+ * Guards the mapping of `size` bytes at `start`. Only the main thread may call this, and `guard`
+ * must not be moved afterwards.
+ */
 void sigbus_guard_add(struct sigbus_guard *guard, void *start, size_t size);
-/* Also unmaps the range. Does nothing to a zeroed guard. */
+/* Stops guarding the range, and unmaps it. Does nothing to a zeroed guard. */
 void sigbus_guard_remove(struct sigbus_guard *guard);

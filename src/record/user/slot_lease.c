@@ -15,12 +15,12 @@ struct slot_lease {
 	uint64_t boot;
 	pthread_t thread;
 	sem_t decided;
-	int slot; /* or a negative errno */
+	int slot; /* the index of the slot, or a negative errno */
 	_Atomic bool stopping;
 	struct robust_list_head robust;
 };
 
-/* The high half of a claim. */
+/* Returns the high half of a claim, which tells this boot from others. */
 static uint64_t boot_mark(void)
 {
 	scoped_free char *id = file_read_system("/proc/sys/kernel/random/boot_id");
@@ -39,7 +39,7 @@ unsigned control_page_free_dead_slots(struct control_page *page,
 		bool other_boot = boot && claim >> 32 && claim >> 32 != boot >> 32;
 		if (!claim || ((claim & FUTEX_TID_MASK) && !other_boot))
 			continue;
-		// Another recorder may be doing the same, and may have posted here already.
+		// Another recorder may be freeing this slot too, and may have claimed it already.
 		if (atomic_load(&slot->claim) != claim)
 			continue;
 		atomic_compare_exchange_strong(&slot->recorder_id, &recorder_id, 0);
@@ -52,7 +52,7 @@ unsigned control_page_free_dead_slots(struct control_page *page,
 
 static int claim_slot(struct slot_lease *lease)
 {
-	// An empty list with a pending entry: all that the kernel needs, and private to us.
+	// The kernel needs only an empty list with a pending entry, which stays in our own memory.
 	lease->robust.list.next = &lease->robust.list;
 	if (syscall(SYS_set_robust_list, &lease->robust, sizeof(lease->robust)) < 0)
 		return -errno;
@@ -78,7 +78,8 @@ static void *slot_lease_run(void *argument)
 
 	struct control_slot *slot = &lease->page->slots[index];
 	while (!lease->stopping) {
-		// The timeout is for a board that was replaced under us, and so cannot be woken.
+		// The timeout is for a control page that was replaced under us, and so cannot be
+		// woken.
 		int result = sys_futex_wait(&slot->doorbell, slot->doorbell, NS_PER_S);
 		if (result == 0)
 			eventfd_write(lease->event_fd, 1);

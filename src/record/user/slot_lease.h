@@ -1,6 +1,7 @@
 /*
- * Holds a slot of a board. A thread owns the slot as a robust futex, so the kernel marks it dead
- * however the recorder ends. The same thread passes the slot's doorbell on to an eventfd.
+ * A slot lease holds one slot of a control page for a recorder. A thread owns the slot as a robust
+ * futex, so the kernel marks the slot as dead however the recorder ends. The same thread waits on
+ * the slot's doorbell futex, and raises an eventfd whenever an application wakes it.
  */
 #pragma once
 
@@ -9,11 +10,19 @@
 
 struct slot_lease;
 
-/* Frees the slots of dead recorders, and lists the sessions that they had. Gives their number. */
+/*
+ * Frees the slots of dead recorders. Puts those recorders' ids in `recorder_ids`, and returns how
+ * many there are.
+ */
 unsigned control_page_free_dead_slots(struct control_page *page,
 				      uint64_t recorder_ids[CONTROL_SLOTS]);
 
-/* The error's code is EBUSY if no slot is free. */
+/*
+ * Claims a free slot of `page`, and passes its doorbell on to `event_fd`. If no slot is free, the
+ * error's code is EBUSY.
+ */
 struct error *slot_lease_start(struct control_page *page, int event_fd, struct slot_lease **ret);
+/* Returns the index of the slot in its control page. */
 unsigned slot_lease_slot(const struct slot_lease *lease);
+/* Gives up the slot, and frees the lease. Does nothing if `lease` is NULL. */
 void slot_lease_stop(struct slot_lease *lease);

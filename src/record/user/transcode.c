@@ -6,7 +6,9 @@
 #include "runtime/shm/buffer.h"
 
 enum {
-	/* With a span's id, a length for each field, a locked ring's CPU, and padding. */
+	/*
+	 * The fields, with a span's id, a length for each field, a locked ring's CPU, and padding.
+	 */
 	FIELDS_SIZE_MAX = EVENT_BYTES_MAX + 8 + 4 * DECLARED_FIELDS_MAX + 4 + 3,
 	CONTEXTS_SIZE_MAX =
 		NAME_SIZE + 8 * (APPLICATION_CONTEXTS + CONTEXT_COUNTERS_MAX) + STACK_ROOM,
@@ -60,7 +62,10 @@ void app_stream_note_lost(struct app_stream *stream_state, uint64_t lost, uint64
 		ctf_stream_lose(stream_state->stream, LOSS_BUFFER_FULL, rise, time);
 }
 
-/* Reads and writes up to 16 bytes too many, to save a call for each of a few. */
+/*
+ * Copies `size` bytes. To save a call for a short field, it reads and writes up to 16 bytes too
+ * many.
+ */
 static inline char *copy_loosely(char *into, const char *from, size_t size)
 {
 	memcpy(into, from, 16);
@@ -77,7 +82,10 @@ static inline char *put_u32(char *at, uint32_t value)
 	return at + sizeof(value);
 }
 
-/* No field is larger in the trace than in the ring. NULL if they are not all there. */
+/*
+ * Writes an event's fields, and returns their end, or NULL if the record lacks some. No field is
+ * larger in the trace than in the ring.
+ */
 static inline char *put_fields(char *at, const struct app_type *type, struct cursor *fields)
 {
 	for (unsigned i = 0; i < type->field_count; i++) {
@@ -112,7 +120,7 @@ static void put_duration(struct timebase *timebase, char *field, uint64_t time)
 	memcpy(field, &duration, sizeof(duration));
 }
 
-/* Those that the record carries, which take no more room in the trace. */
+/* Writes the contexts that the record carries, which take no more room in the trace. */
 static char *put_contexts(const struct app_transcoder *transcoder, char *at, const char *from)
 {
 	for (uint64_t contexts = transcoder->contexts & ~CONTEXTS_DEFAULT; contexts;) {
@@ -128,7 +136,10 @@ static char *put_contexts(const struct app_transcoder *transcoder, char *at, con
 	return mempcpy(at, from, transcoder->counters_size);
 }
 
-/* Gives its size in the record, which is more than there is if it makes no sense. */
+/*
+ * Unwinds the record's stack into `ret`. Returns the stack's size in the record, or more than
+ * `size` if the stack makes no sense.
+ */
 static __attribute__((noinline)) size_t take_stack(struct app_transcoder *transcoder,
 						   const struct record_header *header,
 						   const char *data, size_t size, struct stack *ret)
@@ -161,7 +172,10 @@ static __attribute__((noinline)) size_t take_stack(struct app_transcoder *transc
 	return sizeof(*stack) + body_size;
 }
 
-/* Nearly always it has been named just before. */
+/*
+ * Names the function whose entry the event is. Nearly always, the cache shows that this has been
+ * done.
+ */
 static inline void name_function(struct app_transcoder *transcoder,
 				 const struct record_header *header, const char *fields,
 				 uint64_t time)

@@ -47,7 +47,10 @@ void user_dir_destroy(struct user_dir *user_dir)
 	sigbus_guard_remove(&user_dir->status_page.guard);
 }
 
-/* Takes the descriptor, and maps its file if that is a new one. */
+/*
+ * Maps the file at `file_fd` unless it is mapped already, and closes that. Returns whether it is
+ * new.
+ */
 static bool map_if_new(struct guarded_file *file, int file_fd, size_t size)
 {
 	scoped_fd int fd = file_fd;
@@ -78,7 +81,10 @@ static void find_control_page(struct user_dir *user_dir, int directory_fd, bool 
 	user_dir->unsure = is_published ? 0 : load_relaxed(&join_errors->unsure);
 }
 
-/* Each logout can remove a user's buffers. It is paced, since each new one adds to the trace. */
+/*
+ * Makes room for a new reader by destroying one whose file has been deleted, as each logout can do.
+ * This is limited in rate, since each new reader adds streams to the trace.
+ */
 static void release_removed_buffer(struct user_dir *user_dir)
 {
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
@@ -145,7 +151,7 @@ void user_dir_scan(struct user_dir *user_dir, bool is_published)
 
 void user_dir_notify(struct user_dir *user_dir)
 {
-	// Pairs with the load in bind_event(): who sees the new generation sees what is posted.
+	// Pairs with the load in bind_event(): who sees the new generation sees what is published.
 	struct control_page *page = (struct control_page *)user_dir->page.guard.start;
 	if (!page)
 		return;
@@ -164,7 +170,7 @@ static void await_watcher(struct watcher *watcher, uint32_t mark, uint64_t deadl
 			atomic_compare_exchange_strong(&watcher->seen, &seen, 0);
 			return;
 		}
-		// One that dies wakes nobody.
+		// A watcher that dies wakes nobody, so each wait is short.
 		sys_futex_wait(&watcher->seen, seen, MIN(deadline - now, 5 * NS_PER_MS));
 	}
 }
@@ -221,7 +227,7 @@ struct error *user_dir_create_buffer(struct user_dir *user_dir)
 	if (directory_fd < 0)
 		return NULL;
 	files_as_user(user_dir->uid, directory_fd);
-	// An application that found no room for these two could not even count its losses.
+	// An application that found no room for these two pages could not even count its losses.
 	close_indirect(
 		&(int){ rundir_open_status_page(directory_fd, O_RDWR | O_CREAT, user_dir->uid) });
 	close_indirect(

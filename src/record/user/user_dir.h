@@ -1,7 +1,8 @@
 /*
- * One user's directory in a run directory, as a recorder sees it: a board to tell of changes, and
- * buffers to adopt. Names are looked up anew each time, since the user may remove or replace
- * anything.
+ * One user's directory in a run directory, as a recorder sees it. It has a control page through
+ * which the user's applications are told of changes, a status page on which they report failures,
+ * and their buffers. Files are looked up again at each scan, since the user may remove or replace
+ * any of them.
  */
 #pragma once
 
@@ -10,47 +11,61 @@
 
 enum { USER_DIR_READERS_MAX = 16, NO_SLOT = CONTROL_SLOTS };
 
-/* A mapped file. Its guard has no start while there is none. */
+/* A mapped file of the user's. `guard.start` is NULL until the file has been found. */
 struct guarded_file {
 	struct sigbus_guard guard;
 	ino_t inode;
 };
 
+/* Set the members up to `slot`, and zero the rest. The struct must not be moved afterwards. */
 struct user_dir {
 	struct recording *recording;
 	const struct geometry *geometry;
 	int run_fd;
-	uid_t inner_uid; /* in its directory's name */
-	uid_t uid;
-	enum control_page_role role; /* that the session's board has for this user */
-	unsigned slot;
+	uid_t inner_uid; /* the user's id in its own namespace, which is in the directory's name */
+	uid_t uid;	 /* the user's id in the recorder's namespace */
+	enum control_page_role role; /* whether the recorder is on this user's page or on root's */
+	unsigned slot;		     /* the recorder's slot on that page, or NO_SLOT */
 
-	struct guarded_file page; /* its first section */
+	struct guarded_file page; /* the first section of the user's control page */
 	struct guarded_file status_page;
+	/* The last readings of the counters in struct join_errors. */
 	uint64_t no_buffer;
 	uint64_t declined;
 	uint64_t unsure;
-	unsigned failure_count;
-	uint64_t generation; /* that it last raised the board to */
+	unsigned failure_count; /* how many readings have shown failures that a retry might cure */
+	uint64_t generation;	/* the value that user_dir_notify() last gave the generation */
 
 	struct buffer_reader *readers[USER_DIR_READERS_MAX];
-	ino_t inodes[USER_DIR_READERS_MAX];
+	ino_t inodes[USER_DIR_READERS_MAX]; /* the inode of each reader's file */
 	unsigned reader_count;
-	uint64_t released_at; /* an inlet, to make room */
+	uint64_t released_at; /* when a reader was last destroyed to make room for another */
 	bool has_warned;
 };
 
-/* The caller sets the members up to slot, and zeroes the rest. It must then stay where it is. */
 void user_dir_destroy(struct user_dir *user_dir);
 
-/* Looks for the board and for new buffers. Before posting, what the tally holds is not ours. */
+/*
+ * Looks for the control page, the status page and new buffers. Unless the recorder `is_published`,
+ * the join errors on a newly found status page are an earlier recorder's, and are not reported.
+ */
 void user_dir_scan(struct user_dir *user_dir, bool is_published);
-/* Makes the user's applications read the boards again. */
+/* Makes the user's applications read the control pages again, by raising the generation. */
 void user_dir_notify(struct user_dir *user_dir);
-/* Waits for those that have a thread for that, since until then their tracepoints stay off. */
+/*
+ * Waits until the watcher threads of the user's processes have seen the last user_dir_notify(), at
+ * most until `deadline`. A process that has such a thread keeps its tracepoints off until then.
+ */
 void user_dir_await_watchers(const struct user_dir *user_dir, uint64_t deadline);
-/* Reports the applications that could not join, and has them try again, ever more seldom. */
+/*
+ * Reports the applications that could not join the recorder, and counts their lost events. It also
+ * makes them try again, at growing intervals.
+ */
 void user_dir_read_join_errors(struct user_dir *user_dir);
-/* So that a lack of room is known at the start, and no application has to allocate. */
+/*
+ * Creates the user's per-CPU buffer, unless it exists. A lack of room is then known at the start,
+ * and no application has to allocate the buffer.
+ */
 struct error *user_dir_create_buffer(struct user_dir *user_dir);
+/* Deletes the buffer files of the recorder `recorder_id` from the user's directory. */
 void user_dir_remove_buffers(const struct user_dir *user_dir, uint64_t recorder_id);
