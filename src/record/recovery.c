@@ -166,8 +166,8 @@ struct error *recover(const struct manifest *manifests, size_t count, const char
 	if (!output)
 		return err;
 	if (*manifests->path && !old_trace.is_found)
-		warn(error_new("its trace is no longer in '%s', so that is not mended, and the new "
-			       "one may repeat some of its events",
+		warn(error_new("its trace is no longer in '%s', so that trace is not repaired, and "
+			       "the new one may repeat some of its events",
 			       manifests->path));
 	error_keep(&err, output_finish(output, manifests->progress.alive_at));
 	*ret = (struct recovered){ xstrdup(output_path(output)), output_totals(output),

@@ -78,7 +78,7 @@ struct error *sideband_open(struct sideband *sideband, const struct numbers *thr
 	}
 	if (code)
 		sideband_close(sideband);
-	return code ? error_os(code, "cannot follow what processes map") : NULL;
+	return code ? error_os(code, "cannot follow which files processes map") : NULL;
 }
 
 void sideband_close(struct sideband *sideband)

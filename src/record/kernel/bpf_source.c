@@ -116,7 +116,8 @@ static void follow_mappings(struct bpf_source *bpf, pid_t command)
 						  tracer->options.geometry.cpu_count,
 						  recording->poll_fd);
 	if (err)
-		recording->warn(error_advise(err, "brief processes will have no stacks or names"));
+		recording->warn(error_advise(err, "short-lived processes will have no stacks or "
+						  "names"));
 	free(pids.items);
 	map_destroy(&threads, NULL);
 	map_destroy(&members, NULL);

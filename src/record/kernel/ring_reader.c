@@ -314,7 +314,7 @@ void kernel_reader_flush(struct kernel_reader *reader)
 		if (!tries) {
 			recording->has_gaps = true;
 			recording->warn(error_new("a task on CPU %u never finished its event, so "
-						  "the last ones there are missing",
+						  "the last events of that CPU are missing",
 						  ring->stream_state.cpu));
 		}
 	}

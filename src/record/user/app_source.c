@@ -91,7 +91,8 @@ static void remove_old_manifests(struct app_source *app)
 		if (is_next)
 			app->base.recording->warn(error_new("removing the buffers that '%s' left "
 							    "when it was killed; 'weft recover' "
-							    "can still save those of the %d since",
+							    "can still save those of the %d "
+							    "recorders that were killed after it",
 							    manifest->name, MANIFESTS_KEPT));
 		rundir_remove_buffers(app->rundirs.items[0], manifest->recorder_id);
 		manifest_remove(manifest->recorder_id);
@@ -113,7 +114,8 @@ static struct error *create(struct recording *recording, const struct recorder_o
 	remove_old_manifests(app);
 	app->manifest_fd = manifest_write(recording, &app->desc, options->output.name);
 	if (app->manifest_fd < 0)
-		recording->warn(error_new("cannot leave a note in the run directory, so 'weft "
+		recording->warn(error_new("cannot write a recovery manifest in the run directory, "
+					  "so 'weft "
 					  "recover' will find nothing if this recorder is killed"));
 	return NULL;
 }

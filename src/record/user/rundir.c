@@ -71,7 +71,8 @@ static struct error *open_control_page(struct rundir *rundir)
 				   rundir_open_control_page(directory_fd, O_RDWR | O_CREAT, owner);
 	files_as_self();
 	if (fd == -EPERM)
-		return error_new("'%s' or its board belongs to another user, is a link, or can be "
+		return error_new("'%s' or the control page in it belongs to another user, is a "
+				 "link, or can be "
 				 "written by others",
 				 name.text);
 	if (fd < 0)
@@ -89,7 +90,7 @@ static struct error *open_control_page(struct rundir *rundir)
 	uint32_t version = 0;
 	if (!atomic_compare_exchange_strong(&rundir->page->version, &version, LAYOUT_VERSION) &&
 	    version != LAYOUT_VERSION)
-		return error_new("'%s' was set up by a later weft", name.text);
+		return error_new("'%s' was set up by a later version of weft", name.text);
 	return NULL;
 }
 
@@ -126,7 +127,7 @@ static void check_control_page(struct rundir *rundir)
 	    (fstat(rundir->control_page_fd, &info) == 0 && info.st_nlink && !rundir->guard.tripped))
 		return;
 	rundir->has_lost_control_page = rundir->recording->has_gaps = true;
-	rundir->recording->warn(error_new("the board in the run directory was removed or "
+	rundir->recording->warn(error_new("the control page in the run directory was removed or "
 					  "truncated; "
 					  "programs that start from now on are not traced"));
 }
@@ -198,7 +199,8 @@ static struct error *claim_slot(struct rundir *rundir)
 	struct recorder_desc *descs = rundir->page->descs[slot_lease_slot(rundir->lease)];
 	int result = rundir_allocate(rundir->control_page_fd, (char *)descs - (char *)rundir->page,
 				     2 * sizeof(*descs));
-	return result < 0 ? error_os(-result, "cannot post the rules") : NULL;
+	return result < 0 ? error_os(-result, "cannot publish the rules in the run directory") :
+			    NULL;
 }
 
 struct error *rundir_create(struct recording *recording, const struct geometry *geometry,
@@ -209,7 +211,7 @@ struct error *rundir_create(struct recording *recording, const struct geometry *
 		recording, geometry, run_fd, *ids, .inner_uid = geteuid(), .control_page_fd = -1
 	};
 	struct error *err = id_map_outside(ids, rundir->inner_uid) == ID_NONE ?
-				    error_new("its user namespace has no root") :
+				    error_new("its user namespace has no id for root") :
 				    open_control_page(rundir);
 	if (!err)
 		err = claim_slot(rundir);

@@ -29,7 +29,7 @@ struct error *rundir_set_add(struct rundir_set *set, int run_fd, const struct id
 {
 	if (set->count == RUNDIRS_MAX) {
 		close(run_fd);
-		return error_new("a session reaches at most %d run directories", RUNDIRS_MAX);
+		return error_new("a recording can use at most %d run directories", RUNDIRS_MAX);
 	}
 	struct error *err = rundir_create(set->recording, &set->desc->geometry, run_fd, ids,
 					  &set->items[set->count]);
@@ -49,8 +49,8 @@ static struct error *check_foreign(int run_fd, const struct id_map *ids)
 	if (geteuid() != 0 || (fstat(run_fd, &info) == 0 && info.st_uid == id_map_outside(ids, 0) &&
 			       ((info.st_mode & S_ISVTX) || !(info.st_mode & (S_IWGRP | S_IWOTH)))))
 		return NULL;
-	return error_new("it is not a sticky directory of root's; give weft the "
-			 "same " RUNDIR_VARIABLE);
+	return error_new("it must belong to root, and be sticky if others can write to it; or give "
+			 "weft the same " RUNDIR_VARIABLE);
 }
 
 struct error *rundir_set_add_process(struct rundir_set *set, const struct process *process)
@@ -125,7 +125,8 @@ void rundir_set_update(struct rundir_set *set, bool has_changed)
 	if (set->is_published && (has_changed || set->has_new))
 		rundir_set_publish(set);
 	if (process_tracker_list(set->recording->tracker)->has_overflowed)
-		warn_of_gap(set, error_new("more than %d processes in scope are orphans or lead "
-					   "containers; the others may not be traced",
+		warn_of_gap(set, error_new("more than %d processes in scope are orphans or the "
+					   "first processes of containers; the others may not be "
+					   "traced",
 					   PUBLISHED_PROCESSES_MAX));
 }

@@ -243,7 +243,7 @@ struct error *user_dir_create_buffer(struct user_dir *user_dir)
 	return error_advise(
 		error_os(-result, "cannot create buffers of %s for each CPU, %s in all",
 			 size_format(buffer.ring_size).text, size_format(buffer.size).text),
-		"lower --buffer-size, or set " RUNDIR_VARIABLE " to a roomier directory");
+		"lower --buffer-size, or set " RUNDIR_VARIABLE " to a directory with more space");
 }
 
 void user_dir_remove_buffers(const struct user_dir *user_dir, uint64_t recorder_id)
