@@ -164,6 +164,15 @@ static struct error *start_sources(struct recorder *recorder,
 	return err;
 }
 
+static void destroy_sources(struct recorder *recorder)
+{
+	while (recorder->first) {
+		struct source *source = recorder->first;
+		recorder->first = source->next;
+		source->ops->destroy(source);
+	}
+}
+
 struct error *recorder_create(const struct recorder_options *options, uid_t command_uid,
 			      warning_handler *warn, struct recorder **ret)
 {
@@ -178,6 +187,8 @@ struct error *recorder_create(const struct recorder_options *options, uid_t comm
 		*ret = recorder;
 		return NULL;
 	}
+	// The sources go first, since they may have used up the descriptors that discarding needs.
+	destroy_sources(recorder);
 	if (recorder->recording.output && !recorder->recording.is_shared)
 		output_discard(recorder->recording.output);
 	recorder_destroy(recorder);
@@ -188,10 +199,7 @@ void recorder_destroy(struct recorder *recorder)
 {
 	if (!recorder)
 		return;
-	for (struct source *source = recorder->first, *next; source; source = next) {
-		next = source->next;
-		source->ops->destroy(source);
-	}
+	destroy_sources(recorder);
 	struct recording *recording = &recorder->recording;
 	state_store_destroy(&recording->state);
 	if (!recording->is_shared)
