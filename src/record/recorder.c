@@ -25,8 +25,8 @@ enum { WAKES_MAX = 30 };
 enum { LISTING_TRIES = 3 };
 
 /*
- * Most operations take the sources in this order. Switching writers on or off and listing rings go
- * in the reverse order, so that the kernel does not wait while applications are told of a change.
+ * Most operations take the sources in this order. Switching writers on or off goes in the reverse
+ * order, since telling applications can take a while, and so does listing the rings.
  */
 static const struct source_ops *const source_table[] = { &app_source_ops, &bpf_source_ops };
 

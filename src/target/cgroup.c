@@ -106,8 +106,7 @@ struct error *cgroup_find(struct cgroup *cgroup, const char *path)
 		}
 	}
 	return error_new("'%s' is not a cgroup; give a directory below /sys/fs/cgroup, or a path "
-			 "from "
-			 "/proc/PID/cgroup",
+			 "from /proc/PID/cgroup",
 			 path);
 }
 

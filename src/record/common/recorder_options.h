@@ -11,8 +11,7 @@ struct recorder_options {
 	/* The kernel events that the rules have selected, or NULL if no rule is for the kernel. */
 	struct kernel_catalog *kernel;
 	struct scope_options scope;
-	/* With the form OUTPUT_SNAPSHOTS, this is a flight recorder, whose rings are not drained.
-	 */
+	/* The form OUTPUT_SNAPSHOTS makes a flight recorder, whose rings are not drained. */
 	struct output_options output;
 	bool discards; /* a flight recorder's full ring drops the new event, and not the oldest */
 	bool starts_paused;

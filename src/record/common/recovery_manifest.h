@@ -68,8 +68,7 @@ void manifests_note_alive(uint64_t now);
 /* Notes pauses in this process's manifests, and moved traces in those of killed recorders. */
 extern const struct output_observer manifest_observer;
 
-/* The manifests of killed recorders. Those of one process are adjacent, the latest process first.
- */
+/* The manifests of killed recorders, grouped by process, with the latest process first. */
 struct manifests {
 	struct manifest *items;
 	size_t count;

@@ -32,14 +32,19 @@ void kernel_reader_list_rings(struct kernel_reader *reader, struct drain *drain)
 void kernel_reader_drain(struct kernel_reader *reader, struct drain *drain);
 /* Writes all that the rings hold, and their latest losses, without waiting for late fields. */
 void kernel_reader_flush(struct kernel_reader *reader);
-/* Counts the events that the rings' counters show as lost, unless their packets will show that. */
+/*
+ * Reads the rings' counters of lost events, and counts any rise in the trace. Events that found a
+ * ring full are counted here only in a flight recorder, since a drain counts those in their place.
+ */
 void kernel_reader_read_counters(struct kernel_reader *reader);
 /* Adds the rings to `usage`. */
 void kernel_reader_measure(const struct kernel_reader *reader, struct ring_usage *usage);
 
 /* Writes `records`, the state dump that tracer_begin() returned, ahead of the rings' events. */
 void kernel_reader_write_first_state(struct kernel_reader *reader, struct text *records);
-/* Writes the state store's new state dump, which a flight recorder does in each snapshot instead.
+/*
+ * Call this when the state store has a new state dump. It is written to the trace at once, except
+ * in a flight recorder, whose snapshots will each contain it.
  */
 void kernel_reader_add_dump(struct kernel_reader *reader);
 

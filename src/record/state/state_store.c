@@ -1,8 +1,7 @@
 #include "record/state/state_store.h"
 
 enum {
-	/* Each pause is this multiple of the CPU time that the work took, which bounds its share.
-	 */
+	/* A pause is this multiple of the CPU time that the work took, to bound its share. */
 	SWEEP_PAUSE_FACTOR = 10,
 	SCAN_PAUSE_FACTOR = 1000,
 	/* This many newly ended entries justify a scan of the rings before its pause is over. */

@@ -115,8 +115,8 @@ static struct error *create(struct recording *recording, const struct recorder_o
 	app->manifest_fd = manifest_write(recording, &app->desc, options->output.name);
 	if (app->manifest_fd < 0)
 		recording->warn(error_new("cannot write a recovery manifest in the run directory, "
-					  "so 'weft "
-					  "recover' will find nothing if this recorder is killed"));
+					  "so 'weft recover' will find nothing if this recorder is "
+					  "killed"));
 	return NULL;
 }
 

@@ -38,8 +38,7 @@ struct app_types {
 
 /* The slow path of app_types_get(): reads the type in `slot`, and adds it to the trace. */
 const struct app_type *app_types_load(struct app_types *types, uint32_t slot);
-/* Adds every registered type to the trace, even those whose events were all filtered out or lost.
- */
+/* Adds every registered type to the trace, even one whose events were all filtered or lost. */
 void app_types_load_all(struct app_types *types);
 void app_types_destroy(struct app_types *types);
 

@@ -72,8 +72,7 @@ static struct error *open_control_page(struct rundir *rundir)
 	files_as_self();
 	if (fd == -EPERM)
 		return error_new("'%s' or the control page in it belongs to another user, is a "
-				 "link, or can be "
-				 "written by others",
+				 "link, or can be written by others",
 				 name.text);
 	if (fd < 0)
 		return error_advise(error_os(-fd, "cannot create '%s/" RUNDIR_CONTROL_PAGE "'",
@@ -128,8 +127,8 @@ static void check_control_page(struct rundir *rundir)
 		return;
 	rundir->has_lost_control_page = rundir->recording->has_gaps = true;
 	rundir->recording->warn(error_new("the control page in the run directory was removed or "
-					  "truncated; "
-					  "programs that start from now on are not traced"));
+					  "truncated; programs that start from now on are not "
+					  "traced"));
 }
 
 /*

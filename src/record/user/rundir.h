@@ -51,8 +51,7 @@ void rundir_close(struct rundir *rundir);
 /* After rundir_close(), calls buffer_reader_finish() for each buffer, and reports failures. */
 void rundir_finish(struct rundir *rundir, bool has_awaited_writers);
 
-/* Steps through the buffers of some run directories. Set the first two members, and zero the rest.
- */
+/* Steps through the buffers of run directories. Set the first two members, and zero the rest. */
 struct buffer_iterator {
 	struct rundir *const *rundirs;
 	size_t rundir_count;

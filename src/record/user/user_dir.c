@@ -198,16 +198,14 @@ void user_dir_read_join_errors(struct user_dir *user_dir)
 		return;
 	if (counter_rise(&user_dir->declined, load_relaxed(&join_errors->declined)))
 		warn_once(user_dir, error_new("an application of user %u has a libweft that does "
-					      "not "
-					      "know this weft's layout, and is not traced",
+					      "not know this weft's layout, and is not traced",
 					      user_dir->uid));
 	bool unsure = counter_rise(&user_dir->unsure, load_relaxed(&join_errors->unsure)) &&
 		      may_be_in_scope(user_dir);
 	if (unsure)
 		warn_once(user_dir, error_new("an application of user %u could not tell whether it "
 					      "is in scope, and was not traced meanwhile; check "
-					      "its "
-					      "limits and its sandbox",
+					      "its limits and its sandbox",
 					      user_dir->uid));
 	uint64_t lost = counter_rise(&user_dir->no_buffer, load_relaxed(&join_errors->no_buffer));
 	recording_lose(recording, user_dir->uid, LOSS_NO_BUFFER, lost);
