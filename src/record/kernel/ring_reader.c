@@ -261,9 +261,10 @@ void kernel_reader_open(struct kernel_reader *reader)
 		struct ctf_stream *stream =
 			recording_add_stream(recording, KERNEL_UID, set, cpu, cpu);
 		reader->rings[i] = (struct kernel_ring){
-			.cursor = { &ops, stream, memory->ring_size, memory->packet_size },
+			.cursor = { &ops, stream, memory->ring_size,
+				    .packet_size = memory->packet_size },
 			.reader = reader,
-			.stream_state = { stream, cpu },
+			.stream_state = { stream, .cpu = cpu },
 			.area = kernel_memory_area(memory, i),
 			.index = i,
 		};
