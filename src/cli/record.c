@@ -126,18 +126,19 @@ static struct error *choose_form(struct request *request)
 {
 	struct recorder_options *options = &request->tracing.recorder;
 	const struct triggers *triggers = &request->watching.triggers;
-	if (!request->snapshot && triggers_do(triggers, ACTION_SNAPSHOT))
+	if (!request->snapshot && triggers_have_action(triggers, ACTION_SNAPSHOT))
 		return error_usage("the action snapshot needs --snapshot");
-	if (request->snapshot && triggers_do(triggers, ACTION_ROTATE))
+	if (request->snapshot && triggers_have_action(triggers, ACTION_ROTATE))
 		return error_usage("with --snapshot there is nothing to rotate; use the action "
 				   "snapshot");
 	if (request->snapshot && options->block_ns)
 		return error_usage("with --snapshot no buffer is ever full, so leave out --block");
 	options->output.form = request->snapshot ? OUTPUT_SNAPSHOTS :
-			       options->output.max_size || triggers_do(triggers, ACTION_ROTATE) ?
+			       options->output.max_size ||
+					       triggers_have_action(triggers, ACTION_ROTATE) ?
 						   OUTPUT_CHUNKS :
 						   OUTPUT_WHOLE;
-	options->starts_paused = triggers_do(triggers, ACTION_START);
+	options->starts_paused = triggers_have_action(triggers, ACTION_START);
 	return NULL;
 }
 

@@ -32,7 +32,7 @@ struct firing {
 	size_t next;
 	uint64_t due;
 	struct text line, json;
-	bool names_trace;
+	bool has_trace_member;
 };
 
 struct dispatcher {
@@ -44,14 +44,14 @@ struct dispatcher {
 	struct firing *waiting;
 	size_t waiting_count;
 	struct recorder *recording;
-	uint64_t cut_at; /* when the latest snapshot or chunk ended */
-	char *cut_path;
-	uint64_t counted_since;
-	unsigned counted;
+	uint64_t last_part_at; /* when the latest snapshot or chunk ended */
+	char *last_part_path;
+	uint64_t recent_since;
+	unsigned recent_events;
 	uint64_t holds_until;
-	uint64_t swept_at;
-	int64_t epoch_offset; /* of the latest event */
-	uint64_t untold;      /* lines dropped since the last that was printed */
+	uint64_t names_expired_at;
+	int64_t epoch_offset;	   /* of the latest event */
+	uint64_t unreported_drops; /* lines dropped since the last that was printed */
 	struct dispatcher_totals totals;
 };
 
@@ -59,8 +59,9 @@ struct error *dispatcher_create(const struct dispatcher_options *options, struct
 {
 	const struct triggers *triggers = options->triggers;
 	int launcher_fd = -1;
-	struct error *err = triggers_do(triggers, ACTION_EXEC) ? launcher_start(&launcher_fd) :
-								 NULL;
+	struct error *err = triggers_have_action(triggers, ACTION_EXEC) ?
+				    exec_launcher_start(&launcher_fd) :
+				    NULL;
 	struct dispatcher *dispatcher = *ret = xcalloc(1, sizeof(*dispatcher));
 	*dispatcher = (struct dispatcher){ *options,
 					   { options->reader, .json = true,
@@ -113,13 +114,13 @@ void dispatcher_destroy(struct dispatcher *dispatcher)
 	printer_destroy(&dispatcher->json_printer);
 	close_indirect(&dispatcher->launcher_fd);
 	free(dispatcher->waiting);
-	free(dispatcher->cut_path);
+	free(dispatcher->last_part_path);
 	free(dispatcher->armed);
 	free(dispatcher);
 }
 
-static void take_captures(struct dispatcher *dispatcher, struct armed_trigger *armed,
-			  const struct event *event)
+static void evaluate_captures(struct dispatcher *dispatcher, struct armed_trigger *armed,
+			      const struct event *event)
 {
 	size_t left = CAPTURES_SIZE_MAX;
 	for (size_t i = 0; i < armed->trigger->captures.count; i++) {
@@ -151,20 +152,21 @@ static const char *name_trigger(const struct dispatcher *dispatcher,
 	return rule->text;
 }
 
-static void cut(struct dispatcher *dispatcher, struct firing *firing)
+static void rotate_or_snapshot(struct dispatcher *dispatcher, struct firing *firing)
 {
 	// One that was made since then has all that this one would add.
-	if (firing->due >= dispatcher->cut_at) {
-		dispatcher->cut_at = clock_ns(CLOCK_MONOTONIC);
-		free(dispatcher->cut_path);
-		if ((dispatcher->cut_path = recorder_rotate_or_snapshot(dispatcher->recording)))
-			dispatcher->options.on_part(dispatcher->cut_path);
+	if (firing->due >= dispatcher->last_part_at) {
+		dispatcher->last_part_at = clock_ns(CLOCK_MONOTONIC);
+		free(dispatcher->last_part_path);
+		if ((dispatcher->last_part_path =
+			     recorder_rotate_or_snapshot(dispatcher->recording)))
+			dispatcher->options.on_part(dispatcher->last_part_path);
 	}
-	if (!dispatcher->cut_path || !firing->json.length || firing->names_trace)
+	if (!dispatcher->last_part_path || !firing->json.length || firing->has_trace_member)
 		return;
-	firing->names_trace = true;
+	firing->has_trace_member = true;
 	struct document document = document_reopen_json(&firing->json);
-	document_text(&document, "trace", dispatcher->cut_path);
+	document_text(&document, "trace", dispatcher->last_part_path);
 	document_close(&document);
 }
 
@@ -172,7 +174,7 @@ static void print_line(struct dispatcher *dispatcher, const struct text *line)
 {
 	bool is_full = dispatcher->options.out->length > BACKLOG_MAX;
 	dispatcher->totals.not_printed += is_full;
-	dispatcher->untold += is_full;
+	dispatcher->unreported_drops += is_full;
 	if (!is_full)
 		text_add(dispatcher->options.out, line->data, line->length);
 }
@@ -180,45 +182,47 @@ static void print_line(struct dispatcher *dispatcher, const struct text *line)
 static void print_loss(struct dispatcher *dispatcher, const struct event *loss)
 {
 	if (dispatcher->options.out->length > BACKLOG_MAX)
-		dispatcher->untold += loss->lost;
+		dispatcher->unreported_drops += loss->lost;
 	else
 		print_event(&dispatcher->options.printer, dispatcher->options.out, loss, NULL);
 }
 
 /* In its place among the events, if there is room by now. */
-static void tell_of_dropped(struct dispatcher *dispatcher, uint64_t time, bool is_last)
+static void report_dropped(struct dispatcher *dispatcher, uint64_t time, bool is_last)
 {
-	if (!dispatcher->untold || (dispatcher->options.out->length > BACKLOG_MAX && !is_last))
+	if (!dispatcher->unreported_drops ||
+	    (dispatcher->options.out->length > BACKLOG_MAX && !is_last))
 		return;
 	print_event(&dispatcher->options.printer, dispatcher->options.out,
 		    &(struct event){ .time = time,
 				     .wall_time = (int64_t)time + dispatcher->epoch_offset,
-				     .lost = dispatcher->untold,
+				     .lost = dispatcher->unreported_drops,
 				     .loss_cause = LOSS_BUFFER_FULL },
 		    NULL);
-	dispatcher->untold = 0;
+	dispatcher->unreported_drops = 0;
 }
 
-/* With only_prompt, up to the first that touches the recording. */
-static void do_actions(struct dispatcher *dispatcher, struct firing *firing, bool only_prompt)
+/* With stops_at_recording, up to the first that touches the recording. */
+static void do_actions(struct dispatcher *dispatcher, struct firing *firing,
+		       bool stops_at_recording)
 {
 	for (; firing->next < firing->trigger->action_count; firing->next++) {
 		const struct action *action = &firing->trigger->actions[firing->next];
 		if (action->kind == ACTION_NOTIFY) {
 			print_line(dispatcher, &firing->line);
 		} else if (action->kind == ACTION_EXEC) {
-			dispatcher->totals.not_run += !launcher_run(dispatcher->launcher_fd,
-								    action->program, &firing->json);
-		} else if (only_prompt) {
+			dispatcher->totals.not_run += !exec_launcher_run(
+				dispatcher->launcher_fd, action->program, &firing->json);
+		} else if (stops_at_recording) {
 			return;
 		} else if (action->kind == ACTION_START || action->kind == ACTION_STOP) {
 			recorder_pause_recording(dispatcher->recording,
 						 action->kind == ACTION_STOP);
 			dispatcher->totals.is_stopped =
 				action->kind == ACTION_STOP &&
-				!triggers_do(dispatcher->options.triggers, ACTION_START);
+				!triggers_have_action(dispatcher->options.triggers, ACTION_START);
 		} else {
-			cut(dispatcher, firing);
+			rotate_or_snapshot(dispatcher, firing);
 		}
 	}
 }
@@ -231,8 +235,8 @@ static bool has_action(const struct trigger *trigger, enum action_kind first, en
 	return false;
 }
 
-static void pass_on(struct dispatcher *dispatcher, size_t index, const struct event *event,
-		    const struct hit *hit)
+static void report_hit(struct dispatcher *dispatcher, size_t index, const struct event *event,
+		       const struct hit *hit)
 {
 	scoped_text struct text line = { 0 };
 	scoped_text struct text json = { 0 };
@@ -245,12 +249,12 @@ static void fire(struct dispatcher *dispatcher, struct armed_trigger *armed,
 		 const struct event *event, uint64_t now)
 {
 	const struct trigger *trigger = armed->trigger;
-	take_captures(dispatcher, armed, event);
+	evaluate_captures(dispatcher, armed, event);
 	bool is_hit = dispatcher->options.shows_hits || trigger->captures.count;
 	struct hit hit = { is_hit ? name_trigger(dispatcher, armed, event->type) : NULL,
 			   armed->captures, trigger->captures.count };
 	if (dispatcher->options.on_hit) {
-		pass_on(dispatcher, armed - dispatcher->armed, event, &hit);
+		report_hit(dispatcher, armed - dispatcher->armed, event, &hit);
 		return;
 	}
 	struct firing firing = { trigger, .due = now + trigger->after };
@@ -294,8 +298,8 @@ static uint64_t do_what_is_due(struct dispatcher *dispatcher, uint64_t now)
  * An exit that has its entry's fields has passed a filter on their whole values, and may fail it
  * here because they are cut. Returns the one trigger that selects such an exit, or NULL.
  */
-static struct armed_trigger *find_only_selector(struct dispatcher *dispatcher,
-						const struct event_type *type)
+static struct armed_trigger *find_sole_trigger(struct dispatcher *dispatcher,
+					       const struct event_type *type)
 {
 	if (type->phase < PHASE_EXIT || event_type_exit_fields(type) == type->field_count)
 		return NULL;
@@ -310,7 +314,7 @@ static struct armed_trigger *find_only_selector(struct dispatcher *dispatcher,
 	return found;
 }
 
-static void offer_event(struct dispatcher *dispatcher, const struct event *event, uint64_t now)
+static void match_event(struct dispatcher *dispatcher, const struct event *event, uint64_t now)
 {
 	bool has_passed = false;
 	for (struct armed_trigger *armed = dispatcher->armed;
@@ -320,25 +324,25 @@ static void offer_event(struct dispatcher *dispatcher, const struct event *event
 		if (passed && trigger_fires(armed->trigger, event->time))
 			fire(dispatcher, armed, passed, now);
 	}
-	struct armed_trigger *only = has_passed ? NULL :
-						  find_only_selector(dispatcher, event->type);
+	struct armed_trigger *only = has_passed ? NULL : find_sole_trigger(dispatcher, event->type);
 	if (only && trigger_fires(only->trigger, event->time))
 		fire(dispatcher, only, event, now);
 }
 
-static void take_events(struct dispatcher *dispatcher, uint64_t until, uint64_t now)
+static void read_events(struct dispatcher *dispatcher, uint64_t until, uint64_t now)
 {
 	const struct triggers *triggers = dispatcher->options.triggers;
 	for (const struct event *event;
-	     (event = reader_next_fed(dispatcher->options.reader, until)); dispatcher->counted++) {
+	     (event = reader_next_fed(dispatcher->options.reader, until));
+	     dispatcher->recent_events++) {
 		dispatcher->epoch_offset = event->wall_time - (int64_t)event->time;
-		tell_of_dropped(dispatcher, event->time, false);
+		report_dropped(dispatcher, event->time, false);
 		if (!event->type && dispatcher->options.on_hit)
-			pass_on(dispatcher, triggers->count, event, NULL);
-		else if (!event->type && triggers_do(triggers, ACTION_NOTIFY))
+			report_hit(dispatcher, triggers->count, event, NULL);
+		else if (!event->type && triggers_have_action(triggers, ACTION_NOTIFY))
 			print_loss(dispatcher, event);
 		if (event->type)
-			offer_event(dispatcher, event, now);
+			match_event(dispatcher, event, now);
 	}
 }
 
@@ -348,19 +352,19 @@ uint64_t dispatcher_work(struct dispatcher *dispatcher, const struct recorder *n
 	// What was said last time has been written out by now.
 	dispatcher->recording = recording;
 	uint64_t now = clock_ns(CLOCK_MONOTONIC), next = do_what_is_due(dispatcher, now),
-		 settled = recorder_watermark(notifying);
-	if (now >= dispatcher->counted_since + HOLD_BACK) {
-		dispatcher->counted_since = now;
-		dispatcher->counted = 0;
+		 watermark = recorder_watermark(notifying);
+	if (now >= dispatcher->recent_since + HOLD_BACK) {
+		dispatcher->recent_since = now;
+		dispatcher->recent_events = 0;
 	}
 	size_t waited = dispatcher->waiting_count;
 	bool holds = now < dispatcher->holds_until;
-	take_events(dispatcher, settled - (holds ? MIN(settled, HOLD_BACK) : 0), now);
-	if (dispatcher->counted >= MANY_EVENTS)
+	read_events(dispatcher, watermark - (holds ? MIN(watermark, HOLD_BACK) : 0), now);
+	if (dispatcher->recent_events >= MANY_EVENTS)
 		dispatcher->holds_until = now + 2 * HOLD_BACK;
-	if (now >= dispatcher->swept_at + NAMES_PATIENCE) {
-		expire_names(dispatcher->options.reader);
-		dispatcher->swept_at = now;
+	if (now >= dispatcher->names_expired_at + NAMES_PATIENCE) {
+		expire_ended_names(dispatcher->options.reader);
+		dispatcher->names_expired_at = now;
 	}
 	for (size_t i = waited; i < dispatcher->waiting_count; i++)
 		next = MIN(next, dispatcher->waiting[i].due);
@@ -372,13 +376,13 @@ uint64_t dispatcher_work(struct dispatcher *dispatcher, const struct recorder *n
 void dispatcher_finish(struct dispatcher *dispatcher, struct recorder *recording)
 {
 	dispatcher->recording = recording;
-	take_events(dispatcher, UINT64_MAX, clock_ns(CLOCK_MONOTONIC));
+	read_events(dispatcher, UINT64_MAX, clock_ns(CLOCK_MONOTONIC));
 	// Nothing more will be recorded, so they are all due, and share one cut.
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 	for (size_t i = 0; i < dispatcher->waiting_count; i++)
 		dispatcher->waiting[i].due = MIN(dispatcher->waiting[i].due, now);
 	do_what_is_due(dispatcher, now);
-	tell_of_dropped(dispatcher, now, true);
+	report_dropped(dispatcher, now, true);
 }
 
 struct dispatcher_totals dispatcher_totals(const struct dispatcher *dispatcher)

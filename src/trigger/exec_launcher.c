@@ -15,7 +15,7 @@
 
 enum { RUNNING_MAX = 32, MESSAGE_MAX = 1 << 20 };
 
-static void tell_of_failure(void)
+static void warn_of_failure(void)
 {
 	dprintf(STDERR_FILENO, "weft: warning: cannot run a trigger's program: %s\n",
 		strerror(errno));
@@ -32,7 +32,7 @@ static _Noreturn void become_program(const char *message, size_t size)
 	if (fd >= 0 && !file_write(fd, message + skipped, size - skipped, 0) &&
 	    dup2(fd, STDIN_FILENO) >= 0 && close(fd) == 0)
 		execv(message, (char *[]){ (char *)message, NULL });
-	tell_of_failure();
+	warn_of_failure();
 	_exit(127);
 }
 
@@ -55,13 +55,13 @@ static _Noreturn void serve(int fd)
 		if (pid == 0)
 			become_program(message, size);
 		if (pid < 0)
-			tell_of_failure();
+			warn_of_failure();
 		running += pid > 0;
 	}
 	_exit(EXIT_SUCCESS);
 }
 
-struct error *launcher_start(int *ret_fd)
+struct error *exec_launcher_start(int *ret_fd)
 {
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -78,7 +78,7 @@ struct error *launcher_start(int *ret_fd)
 	return pid < 0 ? error_os(errno, "cannot prepare to run programs") : NULL;
 }
 
-bool launcher_run(int fd, const char *program, const struct text *input)
+bool exec_launcher_run(int fd, const char *program, const struct text *input)
 {
 	struct iovec parts[] = { { (char *)program, strlen(program) + 1 },
 				 { input->data, input->length } };

@@ -9,7 +9,7 @@
 
 /* Before any thread is started. It ends, when it has run all that it was given, once the descriptor
  * is closed. */
-struct error *launcher_start(int *ret_fd);
+struct error *exec_launcher_start(int *ret_fd);
 
 /* It never waits. False if too many are running or waiting already. */
-bool launcher_run(int fd, const char *program, const struct text *input);
+bool exec_launcher_run(int fd, const char *program, const struct text *input);

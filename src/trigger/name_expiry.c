@@ -11,7 +11,7 @@
 #include "runtime/shm/proc.h"
 #include "target/process.h"
 
-struct sweep {
+struct liveness_check {
 	struct liveness base;
 	uint32_t own_ns;
 	struct map foreign; /* the processes of other namespaces, once one has been asked for */
@@ -23,36 +23,36 @@ static uint64_t process_key(uint32_t pid_ns, uint32_t pid)
 	return (uint64_t)pid_ns << 32 | pid;
 }
 
-static void list_foreign(struct sweep *sweep)
+static void list_foreign(struct liveness_check *check)
 {
 	scoped_dir DIR *listing = dir_open(AT_FDCWD, "/proc");
 	for (uint32_t pid; (pid = dir_next_id(listing));) {
 		struct process process;
-		if (proc_namespace(pid, "pid") != sweep->own_ns && process_read(pid, &process))
-			map_put(&sweep->foreign,
+		if (proc_namespace(pid, "pid") != check->own_ns && process_read(pid, &process))
+			map_put(&check->foreign,
 				process_key(process.published.pid_ns, process.published.pid),
-				sweep);
+				check);
 	}
-	sweep->has_foreign = true;
+	check->has_foreign = true;
 }
 
 /* In another namespace, a thread is taken to last as long as its process. */
 static bool has_ended(const struct liveness *base, uint32_t pid_ns, uint32_t pid, uint32_t tid)
 {
-	struct sweep *sweep = (struct sweep *)base;
+	struct liveness_check *check = (struct liveness_check *)base;
 	if (!pid)
 		return false;
 	// A writer with no /proc cannot tell its namespace.
-	if (!pid_ns || pid_ns == sweep->own_ns)
+	if (!pid_ns || pid_ns == check->own_ns)
 		return syscall(SYS_tgkill, pid, tid ? tid : pid, 0) < 0 && errno == ESRCH;
-	if (!sweep->has_foreign)
-		list_foreign(sweep);
-	return !map_get(&sweep->foreign, process_key(pid_ns, pid));
+	if (!check->has_foreign)
+		list_foreign(check);
+	return !map_get(&check->foreign, process_key(pid_ns, pid));
 }
 
-void expire_names(struct reader *reader)
+void expire_ended_names(struct reader *reader)
 {
-	struct sweep sweep = { { has_ended }, .own_ns = proc_namespace(0, "pid") };
-	reader_forget_names(reader, &sweep.base);
-	map_destroy(&sweep.foreign, NULL);
+	struct liveness_check check = { { has_ended }, .own_ns = proc_namespace(0, "pid") };
+	reader_forget_names(reader, &check.base);
+	map_destroy(&check.foreign, NULL);
 }

@@ -4,4 +4,4 @@
 #include "ctf/read/reader.h"
 
 /* Has it drop the names of the threads and processes that have ended. */
-void expire_names(struct reader *reader);
+void expire_ended_names(struct reader *reader);

@@ -23,7 +23,7 @@ void triggers_destroy(struct triggers *triggers)
 	free(triggers->items);
 }
 
-bool triggers_do(const struct triggers *triggers, enum action_kind kind)
+bool triggers_have_action(const struct triggers *triggers, enum action_kind kind)
 {
 	for (size_t i = 0; i < triggers->count; i++)
 		for (size_t j = 0; j < triggers->items[i].action_count; j++)

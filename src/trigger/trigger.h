@@ -41,7 +41,7 @@ struct triggers {
 };
 
 void triggers_destroy(struct triggers *triggers);
-bool triggers_do(const struct triggers *triggers, enum action_kind kind);
+bool triggers_have_action(const struct triggers *triggers, enum action_kind kind);
 /* The contexts that their captures name. */
 uint64_t triggers_contexts(const struct triggers *triggers);
 

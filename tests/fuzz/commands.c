@@ -18,20 +18,21 @@ static void use_trigger(struct trigger_config *trigger, struct reply *reply)
 {
 	if (trigger->condition == CONDITION_EVENT) {
 		struct recorder_plan *plan = recorder_plan_create(RECORDER_RECORDS);
-		succeeds(recorder_plan_add_rule(plan, &trigger->rule, trigger->subject.domains,
+		succeeds(recorder_plan_add_rule(plan, &trigger->rule, trigger->target.domains,
 						NULL));
 		recorder_plan_destroy(plan);
 	}
 	for (size_t i = 0; i < trigger->action_count; i++)
 		if (trigger->actions[i].key)
-			free(key_expand(trigger->actions[i].key, fuzz_types(&(size_t){ 0 })[0]));
+			free(map_key_expand(trigger->actions[i].key,
+					    fuzz_types(&(size_t){ 0 })[0]));
 
 	// The hub stores it as a line, and must be able to read that.
 	if (!trigger->name)
 		trigger->name = xstrdup("trigger0");
-	trigger_config_format(&reply->out, trigger);
+	trigger_config_to_line(&reply->out, trigger);
 	scoped(trigger_config_destroy) struct trigger_config again;
-	require(succeeds(trigger_config_scan(&again, text_string(&reply->out))));
+	require(succeeds(trigger_config_from_line(&again, text_string(&reply->out))));
 	fuzz_used();
 }
 

@@ -26,9 +26,9 @@ static void offer_session(void)
 	static struct endpoint_claim claim;
 	scoped_free char *path = xasprintf("%s/live", fuzz_directory());
 	require(succeeds(endpoint_claim("s", &claim)) && succeeds(server_init(&server)));
-	scoped_fd int settled =
-		openat(claim.fd, SETTLED_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-	require(file_write(settled, &(uint64_t){ INT64_MAX }, sizeof(uint64_t), 0) == 0);
+	scoped_fd int watermark =
+		openat(claim.fd, WATERMARK_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	require(file_write(watermark, &(uint64_t){ INT64_MAX }, sizeof(uint64_t), 0) == 0);
 	for (int tries = 0; !server.listener_count; tries++) {
 		union {
 			struct sockaddr_storage any;
@@ -39,7 +39,7 @@ static void offer_session(void)
 			getsockname(fd, (void *)&endpoint, &(socklen_t){ sizeof(endpoint) }) == 0);
 		close(fd);
 		scoped_free char *port = xasprintf("%u", ntohs(endpoint.four.sin_port));
-		succeeds(live_server_follow(&live_server, "s", path, 1000, port));
+		succeeds(live_server_add_session(&live_server, "s", path, 1000, port));
 	}
 }
 
@@ -93,7 +93,7 @@ void fuzz(const char *data, size_t size)
 			change_trace(*requests.at++, round, metadata, stream);
 		text_add(in, requests.at, cursor_left(&requests));
 		for (size_t taken; in->length && !connection.is_ending &&
-				   (taken = listener->take(listener, &connection));
+				   (taken = listener->handle_message(listener, &connection));
 		     out->length = 0) {
 			require(taken <= in->length);
 			memmove(in->data, in->data + taken, in->length -= taken);
@@ -104,7 +104,7 @@ void fuzz(const char *data, size_t size)
 				fuzz_used();
 		}
 	}
-	listener->leave(listener, &connection);
+	listener->on_close(listener, &connection);
 	text_destroy(in);
 	text_destroy(out);
 	fuzz_remove("live");

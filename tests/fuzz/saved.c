@@ -38,7 +38,7 @@ size_t LLVMFuzzerCustomMutator(char *data, size_t size, size_t room, unsigned se
 
 static void plan_channel(const struct session_config *config, const struct channel_config *channel)
 {
-	succeeds(channel_config_review(config, channel));
+	succeeds(channel_config_overwrite_warning(config, channel));
 	channel_config_subbuffer_size(channel);
 	channel_config_subbuffer_count(channel);
 	scoped_text struct text out = { 0 };
@@ -64,7 +64,7 @@ static void save_again(const struct saved_session *session)
 	scoped_text struct text out = { 0 };
 	if (!succeeds(saved_write(&out, &copy, session->is_started, &(struct strings){ 0 })))
 		return;
-	scoped(saved_destroy) struct saved again = { 0 };
+	scoped(saved_sessions_destroy) struct saved_sessions again = { 0 };
 	struct error *err = saved_read(&again, out.data, out.length, false);
 	if (err)
 		fuzz_fail(__FILE__, __LINE__, err->message);
@@ -74,7 +74,7 @@ static void save_again(const struct saved_session *session)
 
 void fuzz(const char *data, size_t size)
 {
-	scoped(saved_destroy) struct saved saved = { 0 };
+	scoped(saved_sessions_destroy) struct saved_sessions saved = { 0 };
 	if (!succeeds(saved_read(&saved, data, size, false)))
 		return;
 	for (size_t i = 0; i < saved.count; i++) {
@@ -86,6 +86,6 @@ void fuzz(const char *data, size_t size)
 	options_forbid_help();
 	for (size_t i = 0; i < saved.triggers.count; i++) {
 		scoped(trigger_config_destroy) struct trigger_config trigger;
-		succeeds(trigger_config_scan(&trigger, saved.triggers.items[i]));
+		succeeds(trigger_config_from_line(&trigger, saved.triggers.items[i]));
 	}
 }

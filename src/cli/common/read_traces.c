@@ -69,7 +69,7 @@ struct error *reading_find_traces(const struct read_request *request, char **ope
 		strings_add(ret, request->trace);
 	for (char **operand = operands; *operand; operand++) {
 		bool is_session = access(*operand, F_OK) < 0 &&
-				  endpoint_state_of(*operand) == ENDPOINT_TAKEN;
+				  endpoint_state_of(*operand) == ENDPOINT_ALIVE;
 		scoped_free char *path = is_session ? find_session_trace(*operand) :
 						      xstrdup(*operand);
 		if (!path)
@@ -82,7 +82,7 @@ struct error *reading_find_traces(const struct read_request *request, char **ope
 	scoped_free char *path = current ? find_session_trace(current) : NULL;
 	if (path)
 		say("reading session %s, in %s", current, path);
-	else if (current && endpoint_state_of(current) == ENDPOINT_TAKEN)
+	else if (current && endpoint_state_of(current) == ENDPOINT_ALIVE)
 		return error_new("session '%s' has written no trace yet; name another trace",
 				 current);
 	else if ((path = reader_find_newest()))

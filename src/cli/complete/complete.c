@@ -100,7 +100,7 @@ static void complete_contexts(struct completion *completion)
 static void complete_sessions(struct completion *completion)
 {
 	scoped(strings_destroy) struct strings names;
-	endpoints_list(&names);
+	endpoints_list_sessions(&names);
 	for (size_t i = 0; i < names.count; i++)
 		offer(&completion->candidates, "%s", names.items[i]);
 }

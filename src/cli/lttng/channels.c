@@ -6,7 +6,7 @@
 #include "cli/lttng/subcommands.h"
 
 struct attributes {
-	uint64_t numbers[CHANNEL_NUMBERS];
+	uint64_t numbers[CHANNEL_ATTRIBUTES];
 	bool discards, overwrites;
 	bool per_user, per_process, is_global;
 };
@@ -161,10 +161,10 @@ static struct error *enable_channel(struct invocation *invocation, enum domain d
 		return NULL;
 	}
 	channel = channel_config_add(config, domain, name);
-	memcpy(channel->numbers, attributes->numbers, sizeof(channel->numbers));
+	memcpy(channel->attributes, attributes->numbers, sizeof(channel->attributes));
 	channel->overwrites = attributes->overwrites ||
 			      (channel->overwrites && !attributes->discards);
-	struct error *warning = channel_config_review(config, channel);
+	struct error *warning = channel_config_overwrite_warning(config, channel);
 	if (warning)
 		invocation_warn(invocation, warning);
 	return domain == DOMAIN_KERNEL ? kernel_check_privileges() : NULL;

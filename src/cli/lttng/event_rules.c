@@ -50,14 +50,14 @@ static const struct option disable_options[] = {
 static char *locate(const struct invocation *invocation, enum rule_type type, const char *location,
 		    struct error **err)
 {
-	struct user_location place;
-	if (type != RULE_USER_PROBE || (*err = user_location_parse(location, &place)))
+	struct user_location parts;
+	if (type != RULE_USER_PROBE || (*err = user_location_parse(location, &parts)))
 		return string_copy(location);
-	scoped_free char *near = path_from(invocation->directory, place.path);
-	char *path = strchr(place.path, '/') || access(near, F_OK) == 0 ? near : place.path;
+	scoped_free char *near = path_from(invocation->directory, parts.path);
+	char *path = strchr(parts.path, '/') || access(near, F_OK) == 0 ? near : parts.path;
 	char *whole =
-		user_location_spell(&(struct user_location){ path, place.provider, place.symbol });
-	free(place.path);
+		user_location_format(&(struct user_location){ path, parts.provider, parts.symbol });
+	free(parts.path);
 	return whole;
 }
 

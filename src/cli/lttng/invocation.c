@@ -160,7 +160,7 @@ static struct error *forward_to_several(struct invocation *invocation, const cha
 	if (!invocation->all && !pattern)
 		return error_usage("--glob needs a pattern");
 	scoped(strings_destroy) struct strings names;
-	endpoints_list(&names);
+	endpoints_list_sessions(&names);
 	for (size_t i = 0; i < names.count; i++) {
 		const char *name = names.items[i];
 		if (!invocation->all && !text_matches(name, strlen(name), pattern, strlen(pattern)))

@@ -73,8 +73,8 @@ static void put_channel(struct document *document, const struct session *session
 			  channel_discarded(session_find_channel(session, channel->domain,
 								 channel->name, false)));
 	document_strings(document, "contexts", &channel->contexts);
-	for (int i = 0; i < CHANNEL_NUMBERS; i++)
-		put_amount(document, channel_number_names[i], channel->numbers[i]);
+	for (int i = 0; i < CHANNEL_ATTRIBUTES; i++)
+		put_amount(document, channel_attribute_names[i], channel->attributes[i]);
 	document_open_list(document, "rules");
 	for (size_t i = 0; i < channel->rule_count; i++) {
 		document_open_object(document, NULL);
@@ -115,7 +115,7 @@ static void put_trackers(struct document *document, const struct invocation *inv
 	for (int i = 0; i < DOMAINS * TRACKED_KINDS; i++) {
 		const struct tracker *tracker =
 			&config->trackers[i / TRACKED_KINDS][i % TRACKED_KINDS];
-		if (!tracker->is_narrowed || !is_chosen(invocation, i / TRACKED_KINDS))
+		if (!tracker->is_restricted || !is_chosen(invocation, i / TRACKED_KINDS))
 			continue;
 		document_open_object(document, NULL);
 		document_text(document, "name", tracked_names[i % TRACKED_KINDS]);
@@ -199,7 +199,7 @@ static void describe_domain(struct invocation *invocation, const struct list_req
 	struct text *out = &invocation->reply->out;
 	bool is_tracked = false;
 	for (int kind = 0; kind < TRACKED_KINDS; kind++)
-		is_tracked |= config->trackers[domain][kind].is_narrowed;
+		is_tracked |= config->trackers[domain][kind].is_restricted;
 	if (!is_chosen(invocation, domain) || !(is_used(config, domain) || is_tracked))
 		return;
 	list_text_domain(out, config, domain);
@@ -261,7 +261,7 @@ static void put_silent(struct text *out, bool json, const char *name, bool is_de
 static struct error *list_sessions(struct invocation *invocation, bool json)
 {
 	scoped(strings_destroy) struct strings names;
-	endpoints_list(&names);
+	endpoints_list_sessions(&names);
 	size_t listed = 0;
 	for (size_t i = 0; i < names.count; i++) {
 		scoped_text struct text entry = { 0 };

@@ -56,14 +56,14 @@ void list_text_domain(struct text *out, const struct session_config *config, enu
 	};
 	text_printf(out, "\n=== Domain: %s ===\n\nTracked process attributes\n",
 		    domain == DOMAIN_KERNEL ? "Linux kernel" : "User space");
-	for (enum tracked kind = 0; kind < TRACKED_KINDS; kind++) {
+	for (enum tracked_id kind = 0; kind < TRACKED_KINDS; kind++) {
 		if (domain != DOMAIN_KERNEL && kind != tracked_virtual(kind))
 			continue;
 		const struct tracker *tracker = &config->trackers[domain][kind];
 		text_printf(out, "  %-22s%s", titles[kind],
-			    !tracker->is_narrowed ? "all" :
-			    !tracker->ids.count	  ? "none" :
-						    "");
+			    !tracker->is_restricted ? "all" :
+			    !tracker->ids.count	    ? "none" :
+						      "");
 		for (size_t i = 0; i < tracker->ids.count; i++)
 			text_printf(out, "%s%u", i ? ", " : "", tracker->ids.items[i]);
 		text_putc(out, '\n');
@@ -73,7 +73,7 @@ void list_text_domain(struct text *out, const struct session_config *config, enu
 static void put_attributes(struct text *out, const struct channel_config *channel)
 {
 	static const struct {
-		enum channel_number number;
+		enum channel_attribute number;
 		const char *title, *unit;
 		const char *when_zero; /* NULL leaves the line out */
 	} attributes[] = {
@@ -87,7 +87,7 @@ static void put_attributes(struct text *out, const struct channel_config *channe
 		{ CHANNEL_FILE_SIZE, "Trace file size:", " bytes", "unlimited" },
 	};
 	for (size_t i = 0; i < COUNT_OF(attributes); i++) {
-		uint64_t number = channel->numbers[attributes[i].number];
+		uint64_t number = channel->attributes[attributes[i].number];
 		const char *word = number == UINT64_MAX ? "infinite" : attributes[i].when_zero;
 		if (number && number != UINT64_MAX)
 			text_printf(out, "      %-18s%" PRIu64 "%s\n", attributes[i].title, number,

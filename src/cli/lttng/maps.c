@@ -89,7 +89,7 @@ struct error *increment_subcommand(struct invocation *invocation)
 			map_config_find(&session->config, DOMAIN_APPLICATIONS, *invocation->args) :
 			NULL;
 	if (map && session->is_started)
-		maps_increment(&session->maps, &session->config, map, invocation->args[1]);
+		map_counts_increment(&session->maps, &session->config, map, invocation->args[1]);
 	return NULL;
 }
 

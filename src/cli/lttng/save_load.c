@@ -46,7 +46,7 @@ struct error *describe_subcommand(struct invocation *invocation)
 		strings_equal(*invocation->args, "with") ? trigger_configs_load(&triggers) : NULL;
 	for (size_t i = 0; i < triggers.count && !err; i++) {
 		scoped_text struct text line = { 0 };
-		trigger_config_format(&line, &triggers.items[i]);
+		trigger_config_to_line(&line, &triggers.items[i]);
 		strings_add(&lines, text_string(&line));
 	}
 	return err ? err :
@@ -97,9 +97,9 @@ struct error *save_subcommand(struct invocation *invocation)
 	if (*invocation->args && !saving.all)
 		return save(invocation, &saving, directory, *invocation->args);
 	scoped(strings_destroy) struct strings names;
-	endpoints_list(&names);
+	endpoints_list_sessions(&names);
 	for (size_t i = 0; i < names.count && !err; i++)
-		err = endpoint_state_of(names.items[i]) == ENDPOINT_TAKEN ?
+		err = endpoint_state_of(names.items[i]) == ENDPOINT_ALIVE ?
 			      save(invocation, &saving, directory, names.items[i]) :
 			      NULL;
 	if (!err)
@@ -109,11 +109,11 @@ struct error *save_subcommand(struct invocation *invocation)
 }
 
 /* Of its sessions, only the one that is wanted, if any is, and the first of each name. */
-static struct error *read_file(struct saved *all, const char *path, const char *wanted,
+static struct error *read_file(struct saved_sessions *all, const char *path, const char *wanted,
 			       bool skips_triggers)
 {
 	scoped_text struct text xml = { 0 };
-	scoped(saved_destroy) struct saved saved = { 0 };
+	scoped(saved_sessions_destroy) struct saved_sessions saved = { 0 };
 	int code = file_read(AT_FDCWD, path, 16 * MIB, &xml);
 	struct error *err =
 		code ? error_os(code, "cannot read '%s'", path) :
@@ -143,7 +143,7 @@ static int is_saved(const struct dirent *entry)
 	return suffix && suffix > entry->d_name && strcmp(suffix, SAVED_SUFFIX) == 0;
 }
 
-static struct error *read_path(struct saved *all, const char *path, const char *wanted,
+static struct error *read_path(struct saved_sessions *all, const char *path, const char *wanted,
 			       bool skips_triggers)
 {
 	// Its own file first, so that a mistake in another does not keep it from loading.
@@ -164,7 +164,7 @@ static struct error *read_path(struct saved *all, const char *path, const char *
 }
 
 static struct error *read_all(struct invocation *invocation, const struct saving *saving,
-			      struct saved *saved)
+			      struct saved_sessions *saved)
 {
 	const char *wanted = saving->all ? NULL : *invocation->args;
 	scoped_free char *own = home_path(invocation->directory, SAVED_DIRECTORY);
@@ -199,11 +199,12 @@ static struct error *prepare(struct invocation *invocation, const struct saving 
 			config->snapshots.name =
 				xasprintf("snapshot-%d", (int)++config->snapshots.id);
 	}
-	if (!err && !saving->force && endpoint_state_of(config->name) == ENDPOINT_TAKEN)
+	if (!err && !saving->force && endpoint_state_of(config->name) == ENDPOINT_ALIVE)
 		err = error_new("there is a session '%s' already; give --force to replace it",
 				config->name);
 	for (size_t i = 0; i < config->channel_count && !err; i++) {
-		struct error *warning = channel_config_review(config, &config->channels[i]);
+		struct error *warning =
+			channel_config_overwrite_warning(config, &config->channels[i]);
 		if (warning)
 			invocation_warn(invocation, warning);
 	}
@@ -226,15 +227,15 @@ static struct error *restore_triggers(struct invocation *invocation, const struc
 
 /* Describes the sessions that are in the way, and checks that the new ones could take their places.
  */
-static struct error *rehearse(struct invocation *invocation, const struct saved *saved,
-			      struct saved *ret_replaced)
+static struct error *rehearse(struct invocation *invocation, const struct saved_sessions *saved,
+			      struct saved_sessions *ret_replaced)
 {
 	scoped(strings_destroy) struct strings vacated = { 0 };
 	struct error *err = NULL;
 	for (size_t i = 0; i < saved->count && !err; i++) {
 		const char *name = saved->sessions[i].config.name;
 		scoped_text struct text xml = { 0 };
-		if (endpoint_state_of(name) == ENDPOINT_TAKEN &&
+		if (endpoint_state_of(name) == ENDPOINT_ALIVE &&
 		    !(err = invocation_ask(invocation, name,
 					   (char *[]){ SESSION_DESCRIBE, "without", NULL }, &xml)))
 			err = saved_read(ret_replaced, text_string(&xml), xml.length, true);
@@ -267,11 +268,11 @@ static struct error *launch(struct invocation *invocation, struct saved_session 
 }
 
 /* For a failure that no rehearsal shows, such as a lack of memory. */
-static void bring_back(struct invocation *invocation, const struct saved *replaced)
+static void bring_back(struct invocation *invocation, const struct saved_sessions *replaced)
 {
 	for (struct saved_session *session = replaced->sessions;
 	     session < replaced->sessions + replaced->count; session++) {
-		if (endpoint_state_of(session->config.name) == ENDPOINT_TAKEN)
+		if (endpoint_state_of(session->config.name) == ENDPOINT_ALIVE)
 			continue;
 		struct error *err = launch(invocation, session);
 		invocation_warn(invocation,
@@ -283,10 +284,11 @@ static void bring_back(struct invocation *invocation, const struct saved *replac
 }
 
 /* All of it, or none. */
-static struct error *restore(struct invocation *invocation, const struct saved *saved, bool force)
+static struct error *restore(struct invocation *invocation, const struct saved_sessions *saved,
+			     bool force)
 {
 	scoped(strings_destroy) struct strings triggers = { 0 };
-	scoped(saved_destroy) struct saved replaced = { 0 };
+	scoped(saved_sessions_destroy) struct saved_sessions replaced = { 0 };
 	struct error *err = restore_triggers(invocation, &saved->triggers, &triggers);
 	if (!err && force)
 		err = rehearse(invocation, saved, &replaced);
@@ -309,7 +311,7 @@ static struct error *restore(struct invocation *invocation, const struct saved *
 struct error *load_subcommand(struct invocation *invocation)
 {
 	struct saving saving = { 0 };
-	scoped(saved_destroy) struct saved saved = { 0 };
+	scoped(saved_sessions_destroy) struct saved_sessions saved = { 0 };
 	struct error *err = parse(invocation, &saving, load_options,
 				  "Creates a session, or each, as 'weft save' or 'lttng save' "
 				  "wrote it, and starts it\nif it was started.");

@@ -109,6 +109,6 @@ struct error *dead_session_remove(const char *name)
 	struct error *err = endpoint_claim(name, &claim);
 	if (err)
 		return err;
-	endpoint_release(&claim);
+	endpoint_remove(&claim);
 	return recovery_discard(NULL, 0);
 }

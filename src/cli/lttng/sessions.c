@@ -170,7 +170,7 @@ struct error *create_subcommand(struct invocation *invocation)
 
 static void tell_of_losses(struct invocation *invocation)
 {
-	invocation->session->has_told_losses = !invocation->is_unheard;
+	invocation->session->has_reported_losses = !invocation->is_unheard;
 	struct totals totals = session_totals(invocation->session);
 	for (int loss = 0; loss < LOSS_COUNT; loss++) {
 		uint64_t count = totals.lost[loss];
@@ -243,7 +243,7 @@ static struct error *parse_plainly(struct invocation *invocation, const char *de
 static bool destroy_dead(struct invocation *invocation, const char *named, struct error **err)
 {
 	scoped(strings_destroy) struct strings names;
-	endpoints_list(&names);
+	endpoints_list_sessions(&names);
 	for (size_t i = 0; i < names.count && !*err; i++) {
 		const char *name = names.items[i];
 		bool is_meant = invocation->all ||
@@ -285,7 +285,7 @@ struct error *destroy_subcommand(struct invocation *invocation)
 	uint64_t lost = session_totals(session).all_lost;
 	scoped_free char *chunk = NULL;
 	err = session_finish(session, &chunk);
-	if (!session->has_told_losses || session_totals(session).all_lost != lost)
+	if (!session->has_reported_losses || session_totals(session).all_lost != lost)
 		tell_of_losses(invocation);
 	if (chunk)
 		invocation_say(invocation, CHUNK_MESSAGE, session->config.name, chunk);

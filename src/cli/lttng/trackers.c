@@ -46,7 +46,7 @@ static void join_lists(char **args, struct strings *joined)
 	}
 }
 
-static struct error *change_one(struct tracker *tracker, enum tracked kind, const char *text,
+static struct error *change_one(struct tracker *tracker, enum tracked_id kind, const char *text,
 				bool adds)
 {
 	uint32_t id;
@@ -63,14 +63,14 @@ static struct error *change_one(struct tracker *tracker, enum tracked kind, cons
 	ids->count = kept;
 	if (adds)
 		*array_push(ids->items, ids->count) = id;
-	tracker->is_narrowed = true;
+	tracker->is_restricted = true;
 	return err;
 }
 
 static struct error *change(struct invocation *invocation, struct tracker *tracker,
-			    enum tracked kind, const char *list, bool adds)
+			    enum tracked_id kind, const char *list, bool adds)
 {
-	if (*list && !adds && !tracker->is_narrowed) {
+	if (*list && !adds && !tracker->is_restricted) {
 		daemon_warn(error_new("every %s is tracked, so none can be taken out; track those "
 				      "that are wanted",
 				      tracked_names[kind]));
@@ -129,8 +129,8 @@ static struct error *run(struct invocation *invocation, bool adds, const char *d
 		return err;
 	for (int kind = 0; kind < TRACKED_KINDS && !err; kind++) {
 		// An application knows only the id in its own namespace.
-		enum tracked own = domain == DOMAIN_KERNEL ? (enum tracked)kind :
-							     tracked_virtual(kind);
+		enum tracked_id own = domain == DOMAIN_KERNEL ? (enum tracked_id)kind :
+								tracked_virtual(kind);
 		if (tracking.lists[kind])
 			err = change(invocation,
 				     &invocation_draft(invocation)->trackers[domain][own], own,

@@ -56,7 +56,7 @@ static struct error *sessions_reload(struct invocation *invocation, const struct
 		struct error *err = reloads[i].greeting.fd < 0 || reloads[i].call.fd < 0 ?
 					    NULL :
 					    await_reload(invocation, name, &reloads[i]);
-		if (err && endpoint_state_of(name) == ENDPOINT_TAKEN)
+		if (err && endpoint_state_of(name) == ENDPOINT_ALIVE)
 			error_keep(&first, error_context(take_ptr(&err), "session '%s'", name));
 		error_destroy(err);
 		call_destroy(&reloads[i].greeting);
@@ -124,8 +124,9 @@ struct error *add_trigger_subcommand(struct invocation *invocation)
 
 struct error *remove_trigger_subcommand(struct invocation *invocation)
 {
-	static const struct option options[] = { { 0, "owner-uid", "UID", NULL, option_owner, 0 },
-						 { 0 } };
+	static const struct option options[] = {
+		{ 0, "owner-uid", "UID", NULL, option_owner_uid, 0 }, { 0 }
+	};
 	struct error *err = invocation_parse(
 		invocation, &(struct syntax){ "NAME", "Removes a trigger.", 1,
 					      .groups = { { "Options", options, NULL } } });

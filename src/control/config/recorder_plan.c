@@ -30,41 +30,41 @@ void recorder_plan_destroy(struct recorder_plan *plan)
 	if (plan->options.output.reader)
 		reader_destroy(plan->options.output.reader);
 	rules_destroy(&plan->options.rules);
-	strings_destroy(&plan->texts);
-	free(plan->news.items);
+	strings_destroy(&plan->strings);
+	free(plan->new_rules.items);
 	free(plan);
 }
 
-const char *recorder_plan_keep(struct recorder_plan *plan, const char *text)
+const char *recorder_plan_copy_string(struct recorder_plan *plan, const char *text)
 {
-	strings_add(&plan->texts, text);
-	return plan->texts.items[plan->texts.count - 1];
+	strings_add(&plan->strings, text);
+	return plan->strings.items[plan->strings.count - 1];
 }
 
-static struct error *spell_user_probe(const struct rule_config *config, char **ret)
+static struct error *format_user_probe(const struct rule_config *config, char **ret)
 {
-	struct user_location place;
-	struct error *err = user_location_parse(config->location, &place);
+	struct user_location parts;
+	struct error *err = user_location_parse(config->location, &parts);
 	if (err)
 		return err;
-	scoped_free char *path = probe_quote_file(place.path, false);
-	*ret = place.provider ?
-		       xasprintf("usdt:%s:%s:%s", path, place.provider, place.symbol) :
+	scoped_free char *path = probe_quote_file(parts.path, false);
+	*ret = parts.provider ?
+		       xasprintf("usdt:%s:%s:%s", path, parts.provider, parts.symbol) :
 		       xasprintf("%s:%s:%s",
 				 config->type == RULE_USER_FUNCTION ? "uretprobe" : "uprobe", path,
-				 place.symbol);
-	free(place.path);
+				 parts.symbol);
+	free(parts.path);
 	return NULL;
 }
 
-static struct error *spell(const struct rule_config *config, bool of_kernel, char **ret)
+static struct error *format_selector(const struct rule_config *config, bool is_kernel, char **ret)
 {
 	if (config->type == RULE_USER_PROBE || config->type == RULE_USER_FUNCTION)
-		return spell_user_probe(config, ret);
+		return format_user_probe(config, ret);
 	if (config->type == RULE_PROBE || config->type == RULE_FUNCTION)
 		*ret = xasprintf("%s:%s", config->type == RULE_PROBE ? "kprobe" : "kretprobe",
 				 config->location);
-	else if (config->type == RULE_SELECTOR || !of_kernel)
+	else if (config->type == RULE_SELECTOR || !is_kernel)
 		*ret = xstrdup(config->type == RULE_SELECTOR ? config->name : "*");
 	else
 		*ret = xasprintf("%s:%s", config->type == RULE_SYSCALL ? "syscall" : "kernel",
@@ -73,7 +73,7 @@ static struct error *spell(const struct rule_config *config, bool of_kernel, cha
 }
 
 /* LTTng matches a pattern against the whole name, and takes one that can match nothing. */
-static struct error *add_plainly(struct text *list, const char *pattern)
+static struct error *add_whole_name_pattern(struct text *list, const char *pattern)
 {
 	text_printf(list, "%s\n", pattern);
 	return *pattern && !strchr(pattern, '\n') && strlen(pattern) <= EVENT_NAME_MAX ?
@@ -82,16 +82,18 @@ static struct error *add_plainly(struct text *list, const char *pattern)
 }
 
 static struct error *set_names(struct rules *rules, const struct rule_config *config,
-			       bool of_kernel)
+			       bool is_kernel)
 {
 	struct rule *rule = &rules->items[rules->count - 1];
-	bool is_plain = config->type == RULE_TRACEPOINT && !of_kernel;
-	rule->names.applications.length = is_plain ? 0 : rule->names.applications.length;
-	struct error *err = is_plain ? add_plainly(&rule->names.applications, config->name) : NULL;
+	bool matches_whole_name = config->type == RULE_TRACEPOINT && !is_kernel;
+	rule->names.applications.length = matches_whole_name ? 0 : rule->names.applications.length;
+	struct error *err = matches_whole_name ? add_whole_name_pattern(&rule->names.applications,
+									config->name) :
+						 NULL;
 	for (size_t i = 0; i < config->exclusions.count && !err; i++)
-		err = is_plain ? add_plainly(&rule->exclusions.applications,
-					     config->exclusions.items[i]) :
-				 rules_exclude(rules, config->exclusions.items[i]);
+		err = matches_whole_name ? add_whole_name_pattern(&rule->exclusions.applications,
+								  config->exclusions.items[i]) :
+					   rules_exclude(rules, config->exclusions.items[i]);
 	if (!err && config->phase)
 		err = rules_exclude(rules, config->phase == PHASE_ENTRY ? "*syscall_exit_*" :
 									  "*syscall_entry_*");
@@ -124,7 +126,8 @@ static void keep_domains(struct patterns *names, unsigned domains, const char *d
 	}
 }
 
-static struct error *add_tracker(struct rules *rules, enum tracked kind, const struct numbers *ids)
+static struct error *add_tracker(struct rules *rules, enum tracked_id kind,
+				 const struct numbers *ids)
 {
 	scoped_text struct text test = { 0 };
 	text_printf(&test, ids->count ? "$ctx.%s in (" : "0", tracked_names[kind]);
@@ -141,28 +144,28 @@ struct error *recorder_plan_add_rule(struct recorder_plan *plan, const struct ru
 				     unsigned domains, const struct tracker trackers[TRACKED_KINDS])
 {
 	struct rules *rules = &plan->options.rules;
-	bool of_kernel = domains == DOMAIN_BIT(DOMAIN_KERNEL),
-	     is_own = config->type == RULE_SELECTOR;
+	bool is_kernel = domains == DOMAIN_BIT(DOMAIN_KERNEL),
+	     is_selector = config->type == RULE_SELECTOR;
 	scoped_free char *selector = NULL;
-	struct error *err = spell(config, of_kernel, &selector);
-	if (err || (err = rules_select(rules, recorder_plan_keep(plan, selector))) ||
-	    (err = set_names(rules, config, of_kernel)))
+	struct error *err = format_selector(config, is_kernel, &selector);
+	if (err || (err = rules_select(rules, recorder_plan_copy_string(plan, selector))) ||
+	    (err = set_names(rules, config, is_kernel)))
 		return err;
 	struct rule *rule = &rules->items[rules->count - 1];
 	keep_domains(&rule->names, domains, config->directory);
-	rule->lacks_state = !is_own;
+	rule->lacks_state = !is_selector;
 	/* A probe must fit when it is added. Later, a file that has gone must not block changes. */
-	rule->is_preset = !is_own && !(config->location && config->is_new);
+	rule->is_preset = !is_selector && !(config->location && config->is_new);
 	rule->stacks = config->stacks;
 	rule->level_max = config->level_test ? config->level : LEVEL_LAST;
 	rule->level_min = config->level_test == LEVELS_ONLY ? config->level : 0;
 	if (config->is_new)
-		*array_push(plan->news.items, plan->news.count) = rules->count - 1;
-	if (config->filter && !(err = rules_filter(rules, config->filter)) && !is_own)
+		*array_push(plan->new_rules.items, plan->new_rules.count) = rules->count - 1;
+	if (config->filter && !(err = rules_filter(rules, config->filter)) && !is_selector)
 		err = filter_make_whole(&rule->filter);
 	for (int kind = 0; trackers && kind < TRACKED_KINDS && !err; kind++)
-		err = trackers[kind].is_narrowed ? add_tracker(rules, kind, &trackers[kind].ids) :
-						   NULL;
+		err = trackers[kind].is_restricted ? add_tracker(rules, kind, &trackers[kind].ids) :
+						     NULL;
 	return err;
 }
 
@@ -171,8 +174,8 @@ static void warn_of_unmatched(const struct recorder_plan *plan, warning_handler 
 	scoped_free const struct event_type **types = NULL;
 	size_t count = 0;
 	kernel_catalog_types(&plan->catalog, false, &types, &count);
-	for (size_t i = 0; i < plan->news.count; i++) {
-		const struct rule *rule = &plan->options.rules.items[plan->news.items[i]];
+	for (size_t i = 0; i < plan->new_rules.count; i++) {
+		const struct rule *rule = &plan->options.rules.items[plan->new_rules.items[i]];
 		for (struct word pattern = { 0 }; pattern_next(&rule->names.kernel, &pattern);) {
 			struct error *warning = rule_check_kernel_pattern(pattern, types, count);
 			if (warning)
@@ -181,7 +184,7 @@ static void warn_of_unmatched(const struct recorder_plan *plan, warning_handler 
 	}
 }
 
-struct error *recorder_plan_settle(struct recorder_plan *plan, warning_handler *warn)
+struct error *recorder_plan_resolve(struct recorder_plan *plan, warning_handler *warn)
 {
 	struct recorder_options *options = &plan->options;
 	options->contexts = rules_settle_contexts(&options->rules, &plan->contexts);
@@ -197,9 +200,10 @@ struct error *recorder_plan_settle(struct recorder_plan *plan, warning_handler *
 	for (size_t i = 0; i < plan->catalog.sites.count; i++)
 		options->kernel = plan->catalog.sites.items[i].is_selected ? &plan->catalog :
 									     options->kernel;
-	return options->kernel ? kernel_catalog_settle(options->kernel,
-						       plan->news.count ? warn : error_destroy) :
-				 NULL;
+	return options->kernel ?
+		       kernel_catalog_settle(options->kernel,
+					     plan->new_rules.count ? warn : error_destroy) :
+		       NULL;
 }
 
 bool recorder_plan_is_empty(const struct recorder_plan *plan)

@@ -10,14 +10,14 @@ struct recorder_plan {
 	struct context_options contexts;
 	struct kernel_catalog catalog;
 	bool has_catalog;
-	struct strings texts; /* that the options borrow */
-	struct numbers news;  /* the rules that are worth a warning */
+	struct strings strings;	  /* that the options borrow */
+	struct numbers new_rules; /* the rules that are worth a warning */
 };
 
 struct recorder_plan *recorder_plan_create(enum recorder_mode mode);
 void recorder_plan_destroy(struct recorder_plan *plan);
 /* A copy that lasts as long as it does. */
-const char *recorder_plan_keep(struct recorder_plan *plan, const char *text);
+const char *recorder_plan_copy_string(struct recorder_plan *plan, const char *text);
 
 /* Adds one rule, of what the config selects in these domains: a bit for each. trackers may be NULL.
  */
@@ -25,5 +25,5 @@ struct error *recorder_plan_add_rule(struct recorder_plan *plan, const struct ru
 				     unsigned domains,
 				     const struct tracker trackers[TRACKED_KINDS]);
 /* Finds the kernel's events. */
-struct error *recorder_plan_settle(struct recorder_plan *plan, warning_handler *warn);
+struct error *recorder_plan_resolve(struct recorder_plan *plan, warning_handler *warn);
 bool recorder_plan_is_empty(const struct recorder_plan *plan);

@@ -34,7 +34,7 @@ void rule_config_destroy(struct rule_config *rule)
 	strings_destroy(&rule->fetches);
 }
 
-static bool have_same(const struct strings *a, const struct strings *b)
+static bool have_same_set(const struct strings *a, const struct strings *b)
 {
 	bool same = true;
 	for (size_t i = 0; i < a->count + b->count; i++)
@@ -48,10 +48,10 @@ bool rule_configs_equal(const struct rule_config *a, const struct rule_config *b
 	return a->type == b->type && strings_equal(a->name, b->name) &&
 	       strings_equal(a->location, b->location) && strings_equal(a->filter, b->filter) &&
 	       strings_equal(a->event_name, b->event_name) &&
-	       have_same(&a->exclusions, &b->exclusions) && have_same(&a->fetches, &b->fetches) &&
-	       a->level_test == b->level_test && (!a->level_test || a->level == b->level) &&
-	       a->phase == b->phase && a->stacks.kinds == b->stacks.kinds &&
-	       a->stacks.copy_size == b->stacks.copy_size &&
+	       have_same_set(&a->exclusions, &b->exclusions) &&
+	       have_same_set(&a->fetches, &b->fetches) && a->level_test == b->level_test &&
+	       (!a->level_test || a->level == b->level) && a->phase == b->phase &&
+	       a->stacks.kinds == b->stacks.kinds && a->stacks.copy_size == b->stacks.copy_size &&
 	       a->stacks.by_frame_pointers == b->stacks.by_frame_pointers;
 }
 
@@ -96,11 +96,11 @@ struct error *user_location_parse(const char *text, struct user_location *ret)
 			   text);
 }
 
-char *user_location_spell(const struct user_location *place)
+char *user_location_format(const struct user_location *parts)
 {
-	scoped_free char *path = probe_quote_file(place->path, false);
-	return place->provider ? xasprintf("sdt:%s:%s:%s", path, place->provider, place->symbol) :
-				 xasprintf("elf:%s:%s", path, place->symbol);
+	scoped_free char *path = probe_quote_file(parts->path, false);
+	return parts->provider ? xasprintf("sdt:%s:%s:%s", path, parts->provider, parts->symbol) :
+				 xasprintf("elf:%s:%s", path, parts->symbol);
 }
 
 struct rule_config *rule_configs_latest(struct rule_configs *rules)

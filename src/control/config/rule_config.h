@@ -55,7 +55,7 @@ struct user_location {
 
 struct error *user_location_parse(const char *text, struct user_location *ret);
 /* The reverse, for the caller to free. */
-char *user_location_spell(const struct user_location *place);
+char *user_location_format(const struct user_location *parts);
 
 /* Rules that are being read from a command line. Options ahead of the first -e go to common. */
 struct rule_configs {

@@ -16,7 +16,7 @@ struct saved_session {
 	bool is_started;
 };
 
-struct saved {
+struct saved_sessions {
 	struct saved_session *sessions;
 	size_t count;
 	struct strings triggers; /* as lines */
@@ -26,5 +26,6 @@ struct error *saved_write(struct text *out, const struct session_config *config,
 			  const struct strings *triggers);
 
 /* Adds what a file has. With skips_triggers, those in any form are passed over. */
-struct error *saved_read(struct saved *saved, const char *bytes, size_t size, bool skips_triggers);
-void saved_destroy(struct saved *saved);
+struct error *saved_read(struct saved_sessions *saved, const char *bytes, size_t size,
+			 bool skips_triggers);
+void saved_sessions_destroy(struct saved_sessions *saved);

@@ -19,7 +19,7 @@ struct loader {
 	struct error *err;
 };
 
-static void complain(struct loader *loader, const struct xml *element, struct error *err)
+static void note_error(struct loader *loader, const struct xml *element, struct error *err)
 {
 	error_keep(&loader->err,
 		   err ? error_context(err, "line %lu, <%s>", element->line, element->name) : NULL);
@@ -29,7 +29,7 @@ static char *read_text(struct loader *loader, struct xml *parent, const char *na
 {
 	const char *text = xml_take_text(parent, name);
 	if (!text)
-		complain(loader, parent, error_new("it has no <%s>", name));
+		note_error(loader, parent, error_new("it has no <%s>", name));
 	return xstrdup(text ? text : "");
 }
 
@@ -40,7 +40,7 @@ static uint64_t read_number(struct loader *loader, struct xml *parent, const cha
 	if (element && strcmp(text_string(&element->text), "-1") == 0)
 		return UINT64_MAX;
 	if (element)
-		complain(loader, element, option_count(&otherwise, text_string(&element->text)));
+		note_error(loader, element, option_count(&otherwise, text_string(&element->text)));
 	return otherwise;
 }
 
@@ -53,8 +53,8 @@ static unsigned read_choice(struct loader *loader, struct xml *parent, const cha
 		if (strcmp(text_string(&element->text), words[i]) == 0)
 			return i;
 	if (element)
-		complain(loader, element,
-			 error_new("'%s' is not supported", text_string(&element->text)));
+		note_error(loader, element,
+			   error_new("'%s' is not supported", text_string(&element->text)));
 	return otherwise;
 }
 
@@ -68,7 +68,7 @@ static bool read_bool(struct loader *loader, struct xml *parent, const char *nam
 }
 
 /* These only tune LTTng's own workings. */
-static void pass_over(struct xml *parent, const char *names)
+static void skip_elements(struct xml *parent, const char *names)
 {
 	scoped_free char *copy = xstrdup(names);
 	for (char *rest = copy; rest;)
@@ -93,18 +93,18 @@ static char *read_location(struct loader *loader, struct xml *attributes, bool *
 	struct xml *user = function ? function : marker;
 	if (!user)
 		return NULL;
-	pass_over(user, "lookup_method");
+	skip_elements(user, "lookup_method");
 	scoped_free char *path = read_text(loader, user, "binary_path");
 	scoped_free char *name = read_text(loader, user, function ? "function_name" : "probe_name");
 	scoped_free char *provider = function ? NULL : read_text(loader, user, "provider_name");
-	char *location = user_location_spell(&(struct user_location){ path, provider, name });
-	struct user_location place;
-	complain(loader, user, user_location_parse(location, &place));
-	free(place.path);
+	char *location = user_location_format(&(struct user_location){ path, provider, name });
+	struct user_location parts;
+	note_error(loader, user, user_location_parse(location, &parts));
+	free(parts.path);
 	return location;
 }
 
-static void read_own_options(struct loader *loader, struct xml *event, struct rule_config *rule)
+static void read_weft_options(struct loader *loader, struct xml *event, struct rule_config *rule)
 {
 	rule->event_name = string_copy(xml_take_text(event, "weft_event_name"));
 	rule->directory = string_copy(xml_take_text(event, "weft_folder"));
@@ -112,11 +112,11 @@ static void read_own_options(struct loader *loader, struct xml *event, struct ru
 	while ((text = xml_take_text(event, "weft_fetch")))
 		strings_add(&rule->fetches, text);
 	if ((text = xml_take_text(event, "weft_stack")))
-		complain(loader, event, stack_options_set_kinds(&rule->stacks, text));
+		note_error(loader, event, stack_options_set_kinds(&rule->stacks, text));
 	if ((text = xml_take_text(event, "weft_unwind")))
-		complain(loader, event, stack_options_set_unwinding(&rule->stacks, text));
+		note_error(loader, event, stack_options_set_unwinding(&rule->stacks, text));
 	if ((text = xml_take_text(event, "weft_stack_size")))
-		complain(loader, event, stack_options_set_size(&rule->stacks, text));
+		note_error(loader, event, stack_options_set_size(&rule->stacks, text));
 }
 
 static void read_rule(struct loader *loader, struct xml *event, struct channel_config *channel)
@@ -144,18 +144,18 @@ static void read_rule(struct loader *loader, struct xml *event, struct channel_c
 	};
 	const char *level = xml_take_text(event, "loglevel");
 	if (rule->level_test)
-		complain(loader, event, level_parse(level ? level : "", &rule->level));
+		note_error(loader, event, level_parse(level ? level : "", &rule->level));
 	struct xml *exclusions = xml_take(event, "exclusions");
 	for (const char *text; (text = xml_take_text(exclusions, "exclusion"));)
 		strings_add(&rule->exclusions, text);
-	read_own_options(loader, event, rule);
+	read_weft_options(loader, event, rule);
 	bool is_probe = rule->type >= RULE_PROBE && rule->type != RULE_SELECTOR;
 	if (is_probe != (rule->location != NULL) ||
 	    (is_probe && is_in_file != (rule->type >= RULE_USER_PROBE)) ||
 	    (channel->domain != DOMAIN_KERNEL && rule->type != RULE_TRACEPOINT &&
 	     rule->type != RULE_SELECTOR))
-		complain(loader, event,
-			 error_new("its type does not suit its attributes or its domain"));
+		note_error(loader, event,
+			   error_new("its type does not suit its attributes or its domain"));
 	if (type == ALL && channel->domain == DOMAIN_KERNEL) {
 		rule = array_push(channel->rules, channel->rule_count);
 		rule_config_copy(rule, rule - 1);
@@ -166,14 +166,14 @@ static void read_rule(struct loader *loader, struct xml *event, struct channel_c
 /* LTTng keeps only the name of a counter's field: perf_thread_page_fault, or perf_cpu_raw_r1c_x. */
 static char *read_counter(struct loader *loader, struct xml *perf)
 {
-	pass_over(perf, "type config");
+	skip_elements(perf, "type config");
 	char *name = read_text(loader, perf, "name");
 	int colons = strstr(name, "_raw_r") ? 4 : 2;
 	for (char *at = name; (at = strchr(at, '_')); at++)
 		*at = (char)(colons-- > 0 ? ':' : strstr(name, ":raw:") ? '_' : '-');
-	const char *own = xml_take_text(perf, "weft_name");
-	if (own)
-		string_set(&name, own);
+	const char *weft_name = xml_take_text(perf, "weft_name");
+	if (weft_name)
+		string_set(&name, weft_name);
 	return name;
 }
 
@@ -185,7 +185,7 @@ static void read_context(struct loader *loader, struct xml *context, struct chan
 							    read_text(loader, context, "type");
 	for (char *at = name; !perf && *at; at++)
 		*at = (char)tolower((unsigned char)*at);
-	complain(loader, context, channel_config_add_context(channel, name));
+	note_error(loader, context, channel_config_add_context(channel, name));
 }
 
 static void read_channel(struct loader *loader, struct xml *element, enum domain domain)
@@ -195,11 +195,11 @@ static void read_channel(struct loader *loader, struct xml *element, enum domain
 	channel->is_disabled = !read_bool(loader, element, "enabled", true);
 	channel->overwrites = READ_CHOICE(loader, element, "overwrite_mode", channel->overwrites,
 					  "DISCARD", "OVERWRITE");
-	for (int i = 0; i < CHANNEL_NUMBERS; i++)
-		channel->numbers[i] =
-			read_number(loader, element, channel_number_names[i], channel->numbers[i]);
-	pass_over(element, "output_type live_timer_interval watchdog_timer_interval "
-			   "allocation_policy preallocation_policy reclaim_policy");
+	for (int i = 0; i < CHANNEL_ATTRIBUTES; i++)
+		channel->attributes[i] = read_number(loader, element, channel_attribute_names[i],
+						     channel->attributes[i]);
+	skip_elements(element, "output_type live_timer_interval watchdog_timer_interval "
+			       "allocation_policy preallocation_policy reclaim_policy");
 	struct xml *events = xml_take(element, "events"), *contexts = xml_take(element, "contexts");
 	for (struct xml *event; (event = xml_take(events, "event"));)
 		read_rule(loader, event, channel);
@@ -207,17 +207,17 @@ static void read_channel(struct loader *loader, struct xml *element, enum domain
 		read_context(loader, context, channel);
 }
 
-static void read_ids(struct loader *loader, struct xml *list, const char *item, enum tracked kind,
-		     struct tracker *tracker)
+static void read_ids(struct loader *loader, struct xml *list, const char *item,
+		     enum tracked_id kind, struct tracker *tracker)
 {
-	tracker->is_narrowed |= list != NULL;
+	tracker->is_restricted |= list != NULL;
 	for (struct xml *value; (value = xml_take(list, item));) {
 		const char *text = xml_take_text(value, "id");
 		text = text ? text : xml_take_text(value, "name");
 		text = text ? text : xml_take_text(value, "pid");
-		complain(loader, value,
-			 tracked_parse(kind, text ? text : "",
-				       array_push(tracker->ids.items, tracker->ids.count)));
+		note_error(loader, value,
+			   tracked_parse(kind, text ? text : "",
+					 array_push(tracker->ids.items, tracker->ids.count)));
 	}
 }
 
@@ -232,7 +232,7 @@ static void read_trackers(struct loader *loader, struct xml *element, enum domai
 			 tracked_names[kind], kind, &trackers[kind]);
 	}
 	// The form of LTTng 2.11 and before.
-	enum tracked kind = domain == DOMAIN_KERNEL ? TRACKED_PID : TRACKED_VPID;
+	enum tracked_id kind = domain == DOMAIN_KERNEL ? TRACKED_PID : TRACKED_VPID;
 	read_ids(loader,
 		 xml_take(xml_take(xml_take(element, "trackers"), "pid_tracker"), "targets"),
 		 "pid_target", kind, &trackers[kind]);
@@ -247,7 +247,7 @@ static struct map_config read_map_channel(struct loader *loader, struct xml *map
 		.name = read_text(loader, map, "name"),
 		.domain = domain,
 		.max_keys = read_number(loader, map, "max_entry_count", MAP_KEYS_DEFAULT),
-		.is_narrow = READ_CHOICE(loader, map, "value_type", 0, "SIGNED_INT_MAX",
+		.is_32_bit = READ_CHOICE(loader, map, "value_type", 0, "SIGNED_INT_MAX",
 					 "SIGNED_INT_64", "SIGNED_INT_32") == 2,
 		.counts_each_match =
 			READ_CHOICE(loader, map, "update_policy", 0, "PER_EVENT", "PER_RULE_MATCH"),
@@ -263,11 +263,11 @@ static void read_domain(struct loader *loader, struct xml *element)
 	struct session_config *config = loader->config;
 	enum domain domain = READ_CHOICE(loader, element, "type", DOMAIN_APPLICATIONS, "UST",
 					 "KERNEL", "JUL", "LOG4J", "LOG4J2", "PYTHON");
-	pass_over(element, "buffer_type");
+	skip_elements(element, "buffer_type");
 	struct xml *channels = xml_take(element, "channels");
 	if (domain >= DOMAINS) {
 		if (channels && channels->child_count)
-			complain(loader, element, error_new(NO_AGENTS));
+			note_error(loader, element, error_new(NO_AGENTS));
 		return;
 	}
 	for (struct xml *channel; (channel = xml_take(channels, "channel"));)
@@ -297,11 +297,11 @@ static bool read_destination(struct loader *loader, struct xml *parent, char **p
 		   *net = xml_take(destination, "net_output");
 	const char *text = xml_take_text(destination, "path");
 	const char *url = xml_take_text(net, "control_uri");
-	pass_over(net, "data_uri");
+	skip_elements(net, "data_uri");
 	if (text && *text)
-		complain(loader, destination, destination_parse("/", text, path));
+		note_error(loader, destination, destination_parse("/", text, path));
 	if (net && (loader->config->mode != MODE_LIVE || !url || !url_is_local_relay(url)))
-		complain(loader, net, error_new(NO_RELAY));
+		note_error(loader, net, error_new(NO_RELAY));
 	// LTTng saves a session that has no output with an empty path.
 	bool is_empty = text && !*text;
 	return output && read_bool(loader, output, "enabled", true) && !is_empty;
@@ -333,7 +333,7 @@ static void read_session(struct loader *loader, struct xml *element, struct save
 	struct session_config *config = loader->config = &session->config;
 	config->name = read_text(loader, element, "name");
 	session->is_started = read_bool(loader, element, "started", false);
-	pass_over(element, "shared_memory_path");
+	skip_elements(element, "shared_memory_path");
 	// LTTng saves CTF_2 for a session whose user chose no format, so that is no reason to
 	// refuse it.
 	READ_CHOICE(loader, element, "trace_format", 0, "CTF_1_8", "CTF_2");
@@ -352,10 +352,11 @@ static void read_session(struct loader *loader, struct xml *element, struct save
 	for (struct xml *domain; (domain = xml_take(domains, "domain"));)
 		read_domain(loader, domain);
 	if (!loader->err)
-		complain(loader, element, session_config_check(config));
+		note_error(loader, element, session_config_check(config));
 }
 
-struct error *saved_read(struct saved *saved, const char *bytes, size_t size, bool skips_triggers)
+struct error *saved_read(struct saved_sessions *saved, const char *bytes, size_t size,
+			 bool skips_triggers)
 {
 	scoped(xml_destroy) struct xml root;
 	struct loader loader = { .err = xml_parse(&root, bytes, size) };
@@ -374,11 +375,11 @@ struct error *saved_read(struct saved *saved, const char *bytes, size_t size, bo
 		error_keep(&loader.err, saved_triggers_translate(foreign, &saved->triggers));
 	const struct xml *unknown = xml_find_unused(&root);
 	if (unknown)
-		complain(&loader, unknown, error_new("that is not supported here"));
+		note_error(&loader, unknown, error_new("that is not supported here"));
 	return loader.err;
 }
 
-void saved_destroy(struct saved *saved)
+void saved_sessions_destroy(struct saved_sessions *saved)
 {
 	for (size_t i = 0; i < saved->count; i++)
 		session_config_destroy(&saved->sessions[i].config);

@@ -28,7 +28,7 @@ static const char *text_or_empty(struct xml *parent, const char *child)
 }
 
 /* The XML parser has bounded the depth. */
-static void spell_capture(struct text *out, struct xml *expression)
+static void format_capture(struct text *out, struct xml *expression)
 {
 	struct xml *element;
 	if ((element = xml_take(expression, "event_expr_payload_field"))) {
@@ -39,7 +39,7 @@ static void spell_capture(struct text *out, struct xml *expression)
 		text_printf(out, "$app.%s:%s", text_or_empty(element, "provider_name"),
 			    text_or_empty(element, "type_name"));
 	} else if ((element = xml_take(expression, "event_expr_array_field_element"))) {
-		spell_capture(out, xml_take(element, "event_expr"));
+		format_capture(out, xml_take(element, "event_expr"));
 		text_printf(out, "[%s]", text_or_empty(element, "index"));
 	}
 }
@@ -51,28 +51,29 @@ static void add_log_level(struct strings *words, struct xml *rule)
 		    "level");
 }
 
-static char *spell_kernel_location(struct xml *location)
+static char *format_kernel_location(struct xml *location)
 {
 	struct xml *symbol = xml_take(location, "kernel_probe_location_symbol_offset");
-	struct xml *place = symbol ? symbol : xml_take(location, "kernel_probe_location_address");
-	const char *number = text_or_empty(place, symbol ? "offset" : "address");
+	struct xml *element = symbol ? symbol : xml_take(location, "kernel_probe_location_address");
+	const char *number = text_or_empty(element, symbol ? "offset" : "address");
 	unsigned long long value = strtoull(number, NULL, 0);
 	return !symbol ? xasprintf("0x%llx", value) :
 	       value   ? xasprintf("%s+0x%llx", text_or_empty(symbol, "name"), value) :
 			 xstrdup(text_or_empty(symbol, "name"));
 }
 
-static char *spell_user_location(struct xml *location)
+static char *format_user_location(struct xml *location)
 {
 	struct xml *marker = xml_take(location, "userspace_probe_location_tracepoint");
-	struct xml *place = marker ? marker :
-				     xml_take(location, "userspace_probe_location_function");
-	xml_use_all(xml_take(place, "userspace_probe_location_lookup_method"));
-	xml_take(place, "instrumentation_type");
-	scoped_free char *path = xstrdup(text_or_empty(place, "binary_path"));
-	scoped_free char *provider = marker ? xstrdup(text_or_empty(place, "provider_name")) : NULL;
-	scoped_free char *name = xstrdup(text_or_empty(place, marker ? "probe_name" : "name"));
-	return user_location_spell(&(struct user_location){ path, provider, name });
+	struct xml *element = marker ? marker :
+				       xml_take(location, "userspace_probe_location_function");
+	xml_use_all(xml_take(element, "userspace_probe_location_lookup_method"));
+	xml_take(element, "instrumentation_type");
+	scoped_free char *path = xstrdup(text_or_empty(element, "binary_path"));
+	scoped_free char *provider = marker ? xstrdup(text_or_empty(element, "provider_name")) :
+					      NULL;
+	scoped_free char *name = xstrdup(text_or_empty(element, marker ? "probe_name" : "name"));
+	return user_location_format(&(struct user_location){ path, provider, name });
 }
 
 static void add_rule(struct strings *words, struct xml *parent)
@@ -89,10 +90,10 @@ static void add_rule(struct strings *words, struct xml *parent)
 		add_option(words, "type", type);
 	} else if ((rule = xml_take(parent, "event_rule_kernel_kprobe"))) {
 		add_option(words, "type", "kprobe");
-		location = spell_kernel_location(xml_take(rule, "kernel_probe_location"));
+		location = format_kernel_location(xml_take(rule, "kernel_probe_location"));
 	} else if ((rule = xml_take(parent, "event_rule_kernel_uprobe"))) {
 		add_option(words, "type", "uprobe");
-		location = spell_user_location(xml_take(rule, "userspace_probe_location"));
+		location = format_user_location(xml_take(rule, "userspace_probe_location"));
 	}
 	add_option(words, "location", location);
 	copy_option(words, "event-name", rule, "event_name");
@@ -122,7 +123,7 @@ static void add_condition(struct strings *words, struct xml *parent)
 	struct xml *captures = xml_take(condition, "capture_descriptors");
 	for (struct xml *capture; (capture = xml_take(captures, "event_expr"));) {
 		scoped_text struct text expression = { 0 };
-		spell_capture(&expression, capture);
+		format_capture(&expression, capture);
 		add_option(words, "capture", text_string(&expression));
 	}
 	copy_option(words, "session", condition, "session_name");
@@ -211,7 +212,7 @@ static struct error *translate(struct xml *element, struct strings *lines)
 	if (err)
 		return err;
 	scoped_text struct text line = { 0 };
-	trigger_config_format(&line, &trigger);
+	trigger_config_to_line(&line, &trigger);
 	strings_add(lines, text_string(&line));
 	return NULL;
 }

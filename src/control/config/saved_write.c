@@ -4,7 +4,7 @@
 #include "base/document.h"
 #include "control/config/saved.h"
 
-static void put_kernel_place(struct document *xml, const char *location)
+static void put_kernel_location(struct document *xml, const char *location)
 {
 	const char *plus = strrchr(location, '+');
 	scoped_free char *symbol =
@@ -20,21 +20,21 @@ static void put_kernel_place(struct document *xml, const char *location)
 	document_close(xml);
 }
 
-static void put_user_place(struct document *xml, const char *location)
+static void put_user_location(struct document *xml, const char *location)
 {
-	struct user_location place;
-	error_destroy(user_location_parse(location, &place));
-	document_open_object(xml, place.provider ? "userspace_probe_tracepoint_attributes" :
+	struct user_location parts;
+	error_destroy(user_location_parse(location, &parts));
+	document_open_object(xml, parts.provider ? "userspace_probe_tracepoint_attributes" :
 						   "userspace_probe_function_attributes");
-	document_text(xml, "lookup_method", place.provider ? "SDT" : "ELF");
-	document_text(xml, "binary_path", place.path);
-	document_text(xml, place.provider ? "probe_name" : "function_name", place.symbol);
-	document_text(xml, "provider_name", place.provider);
+	document_text(xml, "lookup_method", parts.provider ? "SDT" : "ELF");
+	document_text(xml, "binary_path", parts.path);
+	document_text(xml, parts.provider ? "probe_name" : "function_name", parts.symbol);
+	document_text(xml, "provider_name", parts.provider);
 	document_close(xml);
-	free(place.path);
+	free(parts.path);
 }
 
-static void put_own_options(struct document *xml, const struct rule_config *rule)
+static void put_weft_options(struct document *xml, const struct rule_config *rule)
 {
 	document_text(xml, "weft_event_name", rule->event_name);
 	document_text(xml, "weft_folder", rule->type == RULE_SELECTOR ? rule->directory : NULL);
@@ -67,11 +67,11 @@ static void put_rule(struct document *xml, const struct rule_config *rule, enum 
 	}
 	if (rule->location) {
 		document_open_object(xml, "attributes");
-		(rule->type <= RULE_FUNCTION ? put_kernel_place : put_user_place)(xml,
-										  rule->location);
+		(rule->type <= RULE_FUNCTION ? put_kernel_location :
+					       put_user_location)(xml, rule->location);
 		document_close(xml);
 	}
-	put_own_options(xml, rule);
+	put_weft_options(xml, rule);
 	document_close(xml);
 }
 
@@ -105,9 +105,10 @@ static void put_channel(struct document *xml, const struct channel_config *chann
 	document_text(xml, "name", channel->name);
 	document_bool(xml, "enabled", !channel->is_disabled);
 	document_text(xml, "overwrite_mode", channel->overwrites ? "OVERWRITE" : "DISCARD");
-	for (int i = 0; i < CHANNEL_NUMBERS; i++)
-		if (channel->numbers[i] || i > CHANNEL_SUBBUFFER_COUNT)
-			document_signed(xml, channel_number_names[i], (int64_t)channel->numbers[i]);
+	for (int i = 0; i < CHANNEL_ATTRIBUTES; i++)
+		if (channel->attributes[i] || i > CHANNEL_SUBBUFFER_COUNT)
+			document_signed(xml, channel_attribute_names[i],
+					(int64_t)channel->attributes[i]);
 	document_text(xml, "output_type", "MMAP");
 	document_open_list(xml, "events");
 	for (size_t i = 0; i < channel->rule_count; i++)
@@ -120,7 +121,7 @@ static void put_channel(struct document *xml, const struct channel_config *chann
 	document_close(xml);
 }
 
-static void put_tracker(struct document *xml, enum tracked kind, const struct numbers *ids)
+static void put_tracker(struct document *xml, enum tracked_id kind, const struct numbers *ids)
 {
 	scoped_free char *name = xasprintf("%s" SAVED_TRACKER_SUFFIX, tracked_names[kind]);
 	document_open_object(xml, name);
@@ -139,7 +140,7 @@ static void put_map(struct document *xml, const struct map_config *map)
 	document_open_object(xml, "weft_map_channel");
 	document_text(xml, "name", map->name);
 	document_signed(xml, "max_key_count", (int64_t)map->max_keys);
-	document_bool(xml, "is_32_bit", map->is_narrow);
+	document_bool(xml, "is_32_bit", map->is_32_bit);
 	document_bool(xml, "counts_each_match", map->counts_each_match);
 	document_bool(xml, "is_per_process", map->is_per_process);
 	document_bool(xml, "drops_dead", map->drops_dead);
@@ -154,7 +155,7 @@ static bool uses_domain(const struct session_config *config, enum domain domain)
 	for (size_t i = 0; i < config->map_count; i++)
 		uses |= config->maps[i].domain == domain;
 	for (int kind = 0; kind < TRACKED_KINDS; kind++)
-		uses |= config->trackers[domain][kind].is_narrowed;
+		uses |= config->trackers[domain][kind].is_restricted;
 	return uses;
 }
 
@@ -171,7 +172,7 @@ static void put_domain(struct document *xml, const struct session_config *config
 	document_close(xml);
 	document_open_list(xml, "process_attr_trackers");
 	for (int kind = 0; kind < TRACKED_KINDS; kind++)
-		if (config->trackers[domain][kind].is_narrowed)
+		if (config->trackers[domain][kind].is_restricted)
 			put_tracker(xml, kind, &config->trackers[domain][kind].ids);
 	document_close(xml);
 	for (size_t i = 0; i < config->map_count; i++)

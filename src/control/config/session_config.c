@@ -13,13 +13,13 @@
 const char *const domain_names[DOMAINS] = { "user", "kernel" };
 const char *const tracked_names[TRACKED_KINDS] = { "pid", "vpid", "uid", "vuid", "gid", "vgid" };
 const char *const session_mode_names[SESSION_MODES] = { "normal", "snapshot", "live", "no-output" };
-const char *const channel_number_names[CHANNEL_NUMBERS] = {
+const char *const channel_attribute_names[CHANNEL_ATTRIBUTES] = {
 	"subbuffer_size",      "subbuffer_count",  "switch_timer_interval",
 	"read_timer_interval", "blocking_timeout", "monitor_timer_interval",
 	"tracefile_size",      "tracefile_count",
 };
 
-struct error *tracked_parse(enum tracked kind, const char *text, uint32_t *ret)
+struct error *tracked_parse(enum tracked_id kind, const char *text, uint32_t *ret)
 {
 	const struct passwd *user = tracked_virtual(kind) == TRACKED_VUID ? getpwnam(text) : NULL;
 	const struct group *group = kind >= TRACKED_GID ? getgrnam(text) : NULL;
@@ -68,7 +68,7 @@ void session_config_copy(struct session_config *into, const struct session_confi
 		for (int kind = 0; kind < TRACKED_KINDS; kind++) {
 			const struct tracker *tracker = &from->trackers[domain][kind];
 			struct tracker *copy = &into->trackers[domain][kind];
-			copy->is_narrowed = tracker->is_narrowed;
+			copy->is_restricted = tracker->is_restricted;
 			for (size_t i = 0; i < tracker->ids.count; i++)
 				*array_push(copy->ids.items, copy->ids.count) =
 					tracker->ids.items[i];
@@ -118,14 +118,14 @@ struct error *name_check(const char *what, const char *name)
 
 uint64_t channel_config_subbuffer_size(const struct channel_config *channel)
 {
-	uint64_t size = channel->numbers[CHANNEL_SUBBUFFER_SIZE];
+	uint64_t size = channel->attributes[CHANNEL_SUBBUFFER_SIZE];
 	return size ? size : channel->domain == DOMAIN_KERNEL ? MIB : 512 * KIB;
 }
 
 uint64_t channel_config_subbuffer_count(const struct channel_config *channel)
 {
-	return channel->numbers[CHANNEL_SUBBUFFER_COUNT] ?
-		       channel->numbers[CHANNEL_SUBBUFFER_COUNT] :
+	return channel->attributes[CHANNEL_SUBBUFFER_COUNT] ?
+		       channel->attributes[CHANNEL_SUBBUFFER_COUNT] :
 		       4;
 }
 
@@ -135,8 +135,8 @@ bool channel_config_overwrites(const struct session_config *config,
 	return channel->overwrites && !config->path;
 }
 
-struct error *channel_config_review(const struct session_config *config,
-				    const struct channel_config *channel)
+struct error *channel_config_overwrite_warning(const struct session_config *config,
+					       const struct channel_config *channel)
 {
 	return channel->overwrites == channel_config_overwrites(config, channel) ?
 		       NULL :
@@ -149,21 +149,21 @@ struct error *channel_config_review(const struct session_config *config,
 static struct error *channel_check(const struct session_config *config,
 				   const struct channel_config *channel)
 {
-	const uint64_t *numbers = channel->numbers;
+	const uint64_t *attributes = channel->attributes;
 	if (channel_config_find(config, channel->domain, channel->name) != channel)
 		return error_usage("there are two of that name");
 	if (channel_config_subbuffer_size(channel) >
 	    RING_SIZE_MAX / channel_config_subbuffer_count(channel))
 		return error_usage("its sub-buffers together must not exceed 1G for each CPU");
-	if (numbers[CHANNEL_BLOCKING_TIMEOUT] && channel->domain == DOMAIN_KERNEL)
+	if (attributes[CHANNEL_BLOCKING_TIMEOUT] && channel->domain == DOMAIN_KERNEL)
 		return error_usage("only applications can wait for room; leave out "
 				   "--blocking-timeout");
-	if (numbers[CHANNEL_BLOCKING_TIMEOUT] && channel->overwrites)
+	if (attributes[CHANNEL_BLOCKING_TIMEOUT] && channel->overwrites)
 		return error_usage("one that overwrites never waits; give --discard, or leave out "
 				   "--blocking-timeout");
-	if (numbers[CHANNEL_FILE_COUNT] && !numbers[CHANNEL_FILE_SIZE])
+	if (attributes[CHANNEL_FILE_COUNT] && !attributes[CHANNEL_FILE_SIZE])
 		return error_usage("--tracefile-count needs --tracefile-size");
-	if (numbers[CHANNEL_FILE_SIZE] && numbers[CHANNEL_FILE_SIZE] < 4 * KIB)
+	if (attributes[CHANNEL_FILE_SIZE] && attributes[CHANNEL_FILE_SIZE] < 4 * KIB)
 		return error_usage("--tracefile-size must be at least 4k");
 	return NULL;
 }
@@ -217,10 +217,10 @@ struct channel_config *channel_config_add(struct session_config *config, enum do
 					  const char *name)
 {
 	struct channel_config *channel = array_push(config->channels, config->channel_count);
-	*channel =
-		(struct channel_config){ xstrdup(name), domain,
-					 .overwrites = config->mode == MODE_SNAPSHOT,
-					 .numbers[CHANNEL_MONITOR_TIMER] = MONITOR_TIMER_DEFAULT };
+	*channel = (struct channel_config){ xstrdup(name), domain,
+					    .overwrites = config->mode == MODE_SNAPSHOT,
+					    .attributes[CHANNEL_MONITOR_TIMER] =
+						    MONITOR_TIMER_DEFAULT };
 	return channel;
 }
 
@@ -230,18 +230,18 @@ struct error *channel_config_add_context(struct channel_config *channel, const c
 		return error_usage("'%s' is not supported: " NO_AGENTS, name);
 	struct context_options choice = { 0 };
 	struct error *err = contexts_parse(name, &choice);
-	bool of_kernel = channel->domain == DOMAIN_KERNEL;
-	const struct extra_contexts *own = &choice.added.later[channel->domain];
+	bool is_kernel = channel->domain == DOMAIN_KERNEL;
+	const struct extra_contexts *extra = &choice.added.later[channel->domain];
 	int count = __builtin_popcountll(choice.added.set) + __builtin_popcount(choice.stacks) +
-		    (int)own->counter_count;
+		    (int)extra->counter_count;
 	if (!err &&
 	    (count != 1 || choice.no_defaults ||
 	     choice.added.later[!channel->domain].counter_count ||
-	     choice.added.set & ~(of_kernel ? CONTEXTS_OF_KERNEL : CONTEXTS_OF_APPLICATIONS) ||
-	     (!of_kernel && choice.stacks & STACK_KERNEL)))
+	     choice.added.set & ~(is_kernel ? CONTEXTS_OF_KERNEL : CONTEXTS_OF_APPLICATIONS) ||
+	     (!is_kernel && choice.stacks & STACK_KERNEL)))
 		err = error_usage("%s events have no context '%s'; 'weft add-context --list' shows "
 				  "which have which",
-				  of_kernel ? "the kernel's" : "applications'", name);
+				  is_kernel ? "the kernel's" : "applications'", name);
 	name = choice.stacks == STACK_USER ? "callstack-user" :
 	       choice.stacks		   ? "callstack-kernel" :
 					     name;

@@ -12,7 +12,7 @@ enum { MAP_KEYS_DEFAULT = 4096, MONITOR_TIMER_DEFAULT = 1000000 };
 extern const char *const domain_names[DOMAINS];
 
 /* Times are in microseconds. 0 is the default, or off. */
-enum channel_number {
+enum channel_attribute {
 	CHANNEL_SUBBUFFER_SIZE,
 	CHANNEL_SUBBUFFER_COUNT,
 	CHANNEL_SWITCH_TIMER,
@@ -21,18 +21,18 @@ enum channel_number {
 	CHANNEL_MONITOR_TIMER,
 	CHANNEL_FILE_SIZE,
 	CHANNEL_FILE_COUNT,
-	CHANNEL_NUMBERS
+	CHANNEL_ATTRIBUTES
 };
 
 /* In saved sessions and in JSON. */
-extern const char *const channel_number_names[CHANNEL_NUMBERS];
+extern const char *const channel_attribute_names[CHANNEL_ATTRIBUTES];
 
 struct channel_config {
 	char *name;
 	enum domain domain;
 	bool is_disabled;
 	bool overwrites;
-	uint64_t numbers[CHANNEL_NUMBERS];
+	uint64_t attributes[CHANNEL_ATTRIBUTES];
 	struct rule_config *rules;
 	size_t rule_count;
 	struct strings contexts;
@@ -42,7 +42,7 @@ struct map_config {
 	char *name;
 	enum domain domain;
 	uint64_t max_keys;
-	bool is_narrow; /* its values have 32 bits */
+	bool is_32_bit; /* its values have 32 bits */
 	bool counts_each_match;
 	bool is_per_process;
 	bool drops_dead;
@@ -50,11 +50,11 @@ struct map_config {
 
 static inline const char *map_value_type(const struct map_config *map)
 {
-	return map->is_narrow ? "signed-int-32" : "signed-int-64";
+	return map->is_32_bit ? "signed-int-32" : "signed-int-64";
 }
 
 /* Applications have only the odd ones. */
-enum tracked {
+enum tracked_id {
 	TRACKED_PID,
 	TRACKED_VPID,
 	TRACKED_UID,
@@ -65,7 +65,7 @@ enum tracked {
 };
 
 /* The same id as a process's own namespace has it. */
-static inline enum tracked tracked_virtual(enum tracked kind)
+static inline enum tracked_id tracked_virtual(enum tracked_id kind)
 {
 	return kind | TRACKED_VPID;
 }
@@ -74,12 +74,12 @@ static inline enum tracked tracked_virtual(enum tracked kind)
 extern const char *const tracked_names[TRACKED_KINDS];
 
 struct tracker {
-	bool is_narrowed; /* to these ids, from all */
+	bool is_restricted; /* to these ids, from all */
 	struct numbers ids;
 };
 
 /* A user or a group may be given by name. */
-struct error *tracked_parse(enum tracked kind, const char *text, uint32_t *ret);
+struct error *tracked_parse(enum tracked_id kind, const char *text, uint32_t *ret);
 
 struct snapshot_output {
 	char *name; /* NULL if there is none */
@@ -129,8 +129,8 @@ struct error *channel_config_add_context(struct channel_config *channel, const c
 /* Whether it really does, and a warning or NULL for one that was asked to and does not. */
 bool channel_config_overwrites(const struct session_config *config,
 			       const struct channel_config *channel);
-struct error *channel_config_review(const struct session_config *config,
-				    const struct channel_config *channel);
+struct error *channel_config_overwrite_warning(const struct session_config *config,
+					       const struct channel_config *channel);
 /* As LTTng would have them. */
 uint64_t channel_config_subbuffer_size(const struct channel_config *channel);
 uint64_t channel_config_subbuffer_count(const struct channel_config *channel);

@@ -24,32 +24,33 @@ const char *const action_names[ACTION_KINDS] = {
 };
 
 /* An option belongs to the condition or action before it. */
-struct parsing {
+struct trigger_parser {
 	struct trigger_config *trigger;
 	struct rule_configs rules;
 	bool is_in_condition;
 };
 
-static struct action_config *latest_action(const struct parsing *parsing)
+static struct action_config *latest_action(const struct trigger_parser *parser)
 {
-	struct trigger_config *trigger = parsing->trigger;
-	return trigger->action_count && !parsing->is_in_condition ?
+	struct trigger_config *trigger = parser->trigger;
+	return trigger->action_count && !parser->is_in_condition ?
 		       &trigger->actions[trigger->action_count - 1] :
 		       NULL;
 }
 
-static bool is_in(const struct parsing *parsing, enum session_action_kind kind)
+static bool is_in_action(const struct trigger_parser *parser, enum session_action_kind kind)
 {
-	return latest_action(parsing) && latest_action(parsing)->kind == kind;
+	return latest_action(parser) && latest_action(parser)->kind == kind;
 }
 
-static bool is_between(const struct parsing *parsing, enum condition first, enum condition last)
+static bool is_in_conditions(const struct trigger_parser *parser, enum condition first,
+			     enum condition last)
 {
-	return parsing->is_in_condition && parsing->trigger->condition >= first &&
-	       parsing->trigger->condition <= last;
+	return parser->is_in_condition && parser->trigger->condition >= first &&
+	       parser->trigger->condition <= last;
 }
 
-static struct error *refuse_stray(const char *option, const char *owner)
+static struct error *refuse_misplaced(const char *option, const char *owner)
 {
 	return error_usage("--%s is for %s; give it after that", option, owner);
 }
@@ -69,64 +70,66 @@ static struct error *find_name(const char *what, const char *const *names, size_
 
 static struct error *set_condition(void *argument, const char *value)
 {
-	struct parsing *parsing = argument;
-	parsing->is_in_condition = true;
-	return parsing->trigger->condition ? error_usage("a trigger has one --condition") :
-					     find_name("a condition", condition_names, CONDITIONS,
-						       value, &parsing->trigger->condition);
+	struct trigger_parser *parser = argument;
+	parser->is_in_condition = true;
+	return parser->trigger->condition ? error_usage("a trigger has one --condition") :
+					    find_name("a condition", condition_names, CONDITIONS,
+						      value, &parser->trigger->condition);
 }
 
 static struct error *add_action(void *argument, const char *value)
 {
-	struct parsing *parsing = argument;
-	parsing->is_in_condition = false;
+	struct trigger_parser *parser = argument;
+	parser->is_in_condition = false;
 	return find_name(
 		"an action", action_names, ACTION_KINDS, value,
-		&array_push(parsing->trigger->actions, parsing->trigger->action_count)->kind);
+		&array_push(parser->trigger->actions, parser->trigger->action_count)->kind);
 }
 
 static struct error *set_name(void *argument, const char *value)
 {
-	struct parsing *parsing = argument;
-	bool is_rule = is_between(parsing, CONDITION_EVENT, CONDITION_EVENT) &&
-		       !parsing->rules.count;
-	string_set(is_rule			? &parsing->rules.common.name :
-		   is_in(parsing, ACT_SNAPSHOT) ? &latest_action(parsing)->snapshot.name :
-						  &parsing->trigger->name,
+	struct trigger_parser *parser = argument;
+	bool is_rule = is_in_conditions(parser, CONDITION_EVENT, CONDITION_EVENT) &&
+		       !parser->rules.count;
+	string_set(is_rule			      ? &parser->rules.common.name :
+		   is_in_action(parser, ACT_SNAPSHOT) ? &latest_action(parser)->snapshot.name :
+							&parser->trigger->name,
 		   value);
 	return is_rule ? NULL :
-			 name_check(is_in(parsing, ACT_SNAPSHOT) ? "snapshot" : "trigger", value);
+			 name_check(is_in_action(parser, ACT_SNAPSHOT) ? "snapshot" : "trigger",
+				    value);
 }
 
-static struct subject *latest_subject(struct parsing *parsing)
+static struct trigger_target *latest_target(struct trigger_parser *parser)
 {
-	return is_in(parsing, ACT_INCREMENT) ? &latest_action(parsing)->subject :
-	       is_between(parsing, CONDITION_USAGE_HIGH, CONDITIONS) ? &parsing->trigger->subject :
-								       NULL;
+	return is_in_action(parser, ACT_INCREMENT) ? &latest_action(parser)->target :
+	       is_in_conditions(parser, CONDITION_USAGE_HIGH, CONDITIONS) ?
+						     &parser->trigger->target :
+						     NULL;
 }
 
-static struct error *set_session(void *parsing, const char *value)
+static struct error *set_session(void *parser, const char *value)
 {
-	if (!latest_subject(parsing))
-		return refuse_stray("session", "a session's condition or incr-map-value");
-	string_set(&latest_subject(parsing)->session, value);
+	if (!latest_target(parser))
+		return refuse_misplaced("session", "a session's condition or incr-map-value");
+	string_set(&latest_target(parser)->session, value);
 	return name_check("session", value);
 }
 
-static struct error *set_channel(void *parsing, const char *value)
+static struct error *set_channel(void *parser, const char *value)
 {
-	if (!latest_subject(parsing))
-		return refuse_stray("channel", "a channel's condition or incr-map-value");
-	string_set(&latest_subject(parsing)->channel, value);
+	if (!latest_target(parser))
+		return refuse_misplaced("channel", "a channel's condition or incr-map-value");
+	string_set(&latest_target(parser)->channel, value);
 	return NULL;
 }
 
-static struct error *set_domain(void *parsing, const char *value)
+static struct error *set_domain(void *parser, const char *value)
 {
-	if (!latest_subject(parsing))
-		return refuse_stray("domain", "a channel's condition");
+	if (!latest_target(parser))
+		return refuse_misplaced("domain", "a channel's condition");
 	for (int domain = 0; domain < DOMAINS; domain++) {
-		latest_subject(parsing)->domains = DOMAIN_BIT(domain);
+		latest_target(parser)->domains = DOMAIN_BIT(domain);
 		if (strcmp(value, domain_names[domain]) == 0)
 			return NULL;
 	}
@@ -135,28 +138,28 @@ static struct error *set_domain(void *parsing, const char *value)
 
 static struct error *set_threshold_size(void *argument, const char *value)
 {
-	struct parsing *parsing = argument;
-	if (!is_between(parsing, CONDITION_USAGE_HIGH, CONDITION_CONSUMED))
-		return refuse_stray("threshold-size", "a condition on a size");
-	struct error *err = size_parse(value, &parsing->trigger->threshold_size);
-	return err || parsing->trigger->threshold_size != UINT64_MAX ?
+	struct trigger_parser *parser = argument;
+	if (!is_in_conditions(parser, CONDITION_USAGE_HIGH, CONDITION_CONSUMED))
+		return refuse_misplaced("threshold-size", "a condition on a size");
+	struct error *err = size_parse(value, &parser->trigger->threshold_size);
+	return err || parser->trigger->threshold_size != UINT64_MAX ?
 		       err :
 		       error_usage("'%s' is too large", value);
 }
 
 static struct error *set_threshold_ratio(void *argument, const char *value)
 {
-	struct parsing *parsing = argument;
-	if (!is_between(parsing, CONDITION_USAGE_HIGH, CONDITION_USAGE_LOW))
-		return refuse_stray("threshold-ratio", "a condition on a buffer's usage");
+	struct trigger_parser *parser = argument;
+	if (!is_in_conditions(parser, CONDITION_USAGE_HIGH, CONDITION_USAGE_LOW))
+		return refuse_misplaced("threshold-ratio", "a condition on a buffer's usage");
 	char *end;
-	double ratio = parsing->trigger->threshold_ratio = strtod(value, &end);
+	double ratio = parser->trigger->threshold_ratio = strtod(value, &end);
 	return *value && !*end && ratio >= 0 && ratio <= 1 ?
 		       NULL :
 		       error_usage("'%s' is not a ratio from 0 to 1", value);
 }
 
-static struct error *set_rule_type(struct parsing *parsing, const char *value)
+static struct error *set_rule_type(struct trigger_parser *parser, const char *value)
 {
 	static const struct {
 		const char *name;
@@ -178,11 +181,10 @@ static struct error *set_rule_type(struct parsing *parsing, const char *value)
 		is_user || strcmp(value, "kernel") == 0 ?
 			"tracepoint" :
 			value + (text_has_prefix(value, "kernel:") ? strlen("kernel:") : 0);
-	parsing->trigger->subject.domains =
-		DOMAIN_BIT(is_user ? DOMAIN_APPLICATIONS : DOMAIN_KERNEL);
+	parser->trigger->target.domains = DOMAIN_BIT(is_user ? DOMAIN_APPLICATIONS : DOMAIN_KERNEL);
 	for (size_t i = 0; i < COUNT_OF(types); i++) {
-		parsing->rules.common.type = types[i].type;
-		parsing->rules.common.phase = types[i].phase;
+		parser->rules.common.type = types[i].type;
+		parser->rules.common.phase = types[i].phase;
 		if (strcmp(name, types[i].name) == 0)
 			return NULL;
 	}
@@ -192,20 +194,20 @@ static struct error *set_rule_type(struct parsing *parsing, const char *value)
 }
 
 /* -t stands for two options. */
-static struct error *set_type(void *parsing, const char *value)
+static struct error *set_type(void *parser, const char *value)
 {
-	return is_in(parsing, ACT_INCREMENT) ?
-		       set_domain(parsing, value) :
-	       is_between(parsing, CONDITION_USAGE_HIGH, CONDITION_CONSUMED) ?
-		       set_threshold_size(parsing, value) :
-	       is_between(parsing, CONDITION_EVENT, CONDITION_EVENT) ?
-		       set_rule_type(parsing, value) :
-		       refuse_stray("type", "event-rule-matches or incr-map-value");
+	return is_in_action(parser, ACT_INCREMENT) ?
+		       set_domain(parser, value) :
+	       is_in_conditions(parser, CONDITION_USAGE_HIGH, CONDITION_CONSUMED) ?
+		       set_threshold_size(parser, value) :
+	       is_in_conditions(parser, CONDITION_EVENT, CONDITION_EVENT) ?
+		       set_rule_type(parser, value) :
+		       refuse_misplaced("type", "event-rule-matches or incr-map-value");
 }
 
 static struct error *set_levels(void *argument, const char *value)
 {
-	struct rule_config *rule = rule_configs_latest(&((struct parsing *)argument)->rules);
+	struct rule_config *rule = rule_configs_latest(&((struct trigger_parser *)argument)->rules);
 	const char *dots = strstr(value, "..");
 	scoped_free char *level =
 		xstrndup(value, dots && !dots[2] ? (size_t)(dots - value) : strlen(value));
@@ -213,54 +215,54 @@ static struct error *set_levels(void *argument, const char *value)
 	return rule->level_test ? level_parse(level, &rule->level) : NULL;
 }
 
-static struct error *set_location(void *parsing, const char *value)
+static struct error *set_location(void *parser, const char *value)
 {
-	string_set(&((struct parsing *)parsing)->rules.common.location, value);
+	string_set(&((struct trigger_parser *)parser)->rules.common.location, value);
 	return NULL;
 }
 
-static struct error *add_capture(void *parsing, const char *value)
+static struct error *add_capture(void *parser, const char *value)
 {
 	scoped(formula_destroy) struct formula formula;
-	strings_add(&((struct parsing *)parsing)->trigger->captures, value);
+	strings_add(&((struct trigger_parser *)parser)->trigger->captures, value);
 	struct error *err = formula_parse(&formula, value);
 	return err ? error_context(err, "--capture") : NULL;
 }
 
-static struct error *set_policy(void *parsing, const char *value)
+static struct error *set_policy(void *parser, const char *value)
 {
-	struct action_config *action = latest_action(parsing);
+	struct action_config *action = latest_action(parser);
 	if (!action || action->kind == ACT_INCREMENT)
-		return refuse_stray("rate-policy", "an action other than incr-map-value");
+		return refuse_misplaced("rate-policy", "an action other than incr-map-value");
 	string_set(&action->policy_text, value);
 	return rate_policy_parse(value, &action->policy);
 }
 
-static struct error *set_max_size(void *parsing, const char *value)
+static struct error *set_max_size(void *parser, const char *value)
 {
-	return is_in(parsing, ACT_SNAPSHOT) ?
-		       size_parse(value, &latest_action(parsing)->snapshot.max_size) :
-		       refuse_stray("max-size", "snapshot-session");
+	return is_in_action(parser, ACT_SNAPSHOT) ?
+		       size_parse(value, &latest_action(parser)->snapshot.max_size) :
+		       refuse_misplaced("max-size", "snapshot-session");
 }
 
 static struct error *set_path(void *argument, const char *value)
 {
-	struct parsing *parsing = argument;
-	return is_in(parsing, ACT_SNAPSHOT) ?
-		       destination_parse(parsing->trigger->directory, value,
-					 &latest_action(parsing)->snapshot.path) :
-		       refuse_stray("path", "snapshot-session");
+	struct trigger_parser *parser = argument;
+	return is_in_action(parser, ACT_SNAPSHOT) ?
+		       destination_parse(parser->trigger->directory, value,
+					 &latest_action(parser)->snapshot.path) :
+		       refuse_misplaced("path", "snapshot-session");
 }
 
-static struct error *set_key(void *parsing, const char *value)
+static struct error *set_key(void *parser, const char *value)
 {
-	if (!is_in(parsing, ACT_INCREMENT))
-		return refuse_stray("key", "incr-map-value");
-	string_set(&latest_action(parsing)->key, value);
+	if (!is_in_action(parser, ACT_INCREMENT))
+		return refuse_misplaced("key", "incr-map-value");
+	string_set(&latest_action(parser)->key, value);
 	return NULL;
 }
 
-struct error *option_owner(void *unused UNUSED, const char *value)
+struct error *option_owner_uid(void *unused UNUSED, const char *value)
 {
 	uint32_t uid;
 	struct error *err = tracked_parse(TRACKED_UID, value, &uid);
@@ -272,7 +274,7 @@ struct error *option_owner(void *unused UNUSED, const char *value)
 static const struct option trigger_options[] = {
 	{ 'n', "name", "NAME", "of the trigger; later, of the events or the snapshot", set_name,
 	  0 },
-	{ 0, "owner-uid", "UID", NULL, option_owner, 0 },
+	{ 0, "owner-uid", "UID", NULL, option_owner_uid, 0 },
 	{ 0, "condition", "CONDITION", "one of those above", set_condition, 0 },
 	{ 0, "action", "ACTION", "one of those above; they run in order", add_action, 0 },
 	{ 't', "type", "TYPE", "user, kernel, syscall[:entry|:exit], [ku]probe or [ku]retprobe",
@@ -299,7 +301,7 @@ static const struct option trigger_options[] = {
 	{ 0 },
 };
 
-char *key_expand(const char *template, const struct event_type *type)
+char *map_key_expand(const char *template, const struct event_type *type)
 {
 	static const char event[] = "{event_name}", provider[] = "{provider_name}";
 	scoped_text struct text key = { 0 };
@@ -324,41 +326,41 @@ char *key_expand(const char *template, const struct event_type *type)
 static struct error *check_increment(const struct trigger_config *trigger,
 				     const struct action_config *action)
 {
-	const struct subject *map = &action->subject;
+	const struct trigger_target *map = &action->target;
 	if (!map->session || !map->channel || !map->domains || !action->key || !*action->key)
 		return error_usage("incr-map-value needs --session, --channel, --type and --key");
 	bool is_event = trigger->condition == CONDITION_EVENT,
-	     of_kernel = map->domains == DOMAIN_BIT(DOMAIN_KERNEL);
-	if (is_event ? !(map->domains & trigger->subject.domains) : of_kernel)
+	     is_kernel = map->domains == DOMAIN_BIT(DOMAIN_KERNEL);
+	if (is_event ? !(map->domains & trigger->target.domains) : is_kernel)
 		return error_usage("this condition counts in a map channel of --type %s",
-				   domain_names[!of_kernel]);
-	struct event_type example = { .name = "a:b", .spellings = of_kernel ? "" : NULL };
-	scoped_free char *key = key_expand(action->key, is_event ? &example : NULL);
+				   domain_names[!is_kernel]);
+	struct event_type example = { .name = "a:b", .spellings = is_kernel ? "" : NULL };
+	scoped_free char *key = map_key_expand(action->key, is_event ? &example : NULL);
 	return key ? NULL :
 		     error_usage("the key '%s' can have %s{{ and }} for braces", action->key,
 				 !is_event ? "only " :
-				 of_kernel ? "only {event_name}, and " :
+				 is_kernel ? "only {event_name}, and " :
 					     "only {event_name}, {provider_name}, and ");
 }
 
-static struct error *take_rule(struct parsing *parsing)
+static struct error *take_rule(struct trigger_parser *parser)
 {
-	struct trigger_config *trigger = parsing->trigger;
+	struct trigger_config *trigger = parser->trigger;
 	struct rule_config *rule = &trigger->rule;
-	if (parsing->rules.count > 1 || (parsing->rules.count && trigger->subject.domains))
+	if (parser->rules.count > 1 || (parser->rules.count && trigger->target.domains))
 		return error_usage("a trigger has one rule: one -e, or --type");
-	rule_config_copy(rule, rule_configs_latest(&parsing->rules));
+	rule_config_copy(rule, rule_configs_latest(&parser->rules));
 	string_set(&rule->directory, trigger->directory);
-	if (parsing->rules.count)
-		return selector_domains(rule->name, &trigger->subject.domains);
-	if (!trigger->subject.domains)
+	if (parser->rules.count)
+		return selector_domains(rule->name, &trigger->target.domains);
+	if (!trigger->target.domains)
 		return error_usage("event-rule-matches needs --type, or -e");
 	bool is_probe = rule->type >= RULE_PROBE;
 	if (is_probe ? !rule->location || rule->name : rule->location || rule->event_name)
 		return error_usage(is_probe ? "a probe needs --location, and is named by "
 					      "--event-name" :
 					      "--location and --event-name are for probes");
-	if (trigger->subject.domains == DOMAIN_BIT(DOMAIN_KERNEL) && rule->level_test)
+	if (trigger->target.domains == DOMAIN_BIT(DOMAIN_KERNEL) && rule->level_test)
 		return error_usage("the kernel's events have no levels");
 	if (!rule->name)
 		rule->name = xstrdup(!is_probe	      ? "*" :
@@ -367,29 +369,29 @@ static struct error *take_rule(struct parsing *parsing)
 	return NULL;
 }
 
-static struct error *check_condition(struct parsing *parsing)
+static struct error *check_condition(struct trigger_parser *parser)
 {
-	struct trigger_config *trigger = parsing->trigger;
-	const struct subject *subject = &trigger->subject;
+	struct trigger_config *trigger = parser->trigger;
+	const struct trigger_target *target = &trigger->target;
 	enum condition condition = trigger->condition =
-		!trigger->condition && parsing->rules.count ? CONDITION_EVENT : trigger->condition;
+		!trigger->condition && parser->rules.count ? CONDITION_EVENT : trigger->condition;
 	if (condition <= CONDITION_EVENT)
-		return condition ? take_rule(parsing) :
+		return condition ? take_rule(parser) :
 				   error_usage("a trigger needs a --condition, or -e");
-	if (parsing->rules.count || trigger->captures.count ||
-	    !rule_configs_equal(&parsing->rules.common, &(struct rule_config){ 0 }))
+	if (parser->rules.count || trigger->captures.count ||
+	    !rule_configs_equal(&parser->rules.common, &(struct rule_config){ 0 }))
 		return error_usage("%s takes no rule, filter or capture",
 				   condition_names[condition]);
 	int thresholds = (trigger->threshold_size != UINT64_MAX) + (trigger->threshold_ratio >= 0);
 	if (condition <= CONDITION_USAGE_LOW &&
-	    (!subject->channel || !subject->domains || thresholds != 1))
+	    (!target->channel || !target->domains || thresholds != 1))
 		return error_usage("%s needs --channel, --domain, and --threshold-size or "
 				   "--threshold-ratio",
 				   condition_names[condition]);
 	if (condition == CONDITION_CONSUMED && !thresholds)
 		return error_usage("%s needs --threshold-size", condition_names[condition]);
-	return subject->session ? NULL :
-				  error_usage("%s needs --session", condition_names[condition]);
+	return target->session ? NULL :
+				 error_usage("%s needs --session", condition_names[condition]);
 }
 
 /* The operands are the sessions of the actions that take one. */
@@ -405,7 +407,7 @@ static struct error *check_actions(struct trigger_config *trigger, char **operan
 		else if (action->kind != ACT_NOTIFY && !*operands)
 			err = error_usage("%s needs a session's name", action_names[action->kind]);
 		else if (action->kind != ACT_NOTIFY)
-			err = name_check("session", action->subject.session = xstrdup(*operands++));
+			err = name_check("session", action->target.session = xstrdup(*operands++));
 	}
 	return !err && *operands ? error_usage("'%s' belongs to no action", *operands) : err;
 }
@@ -420,9 +422,9 @@ struct error *trigger_config_parse(struct trigger_config *trigger, const char *d
 		strings_add(&trigger->words, *word);
 	size_t size = (trigger->words.count + 1) * sizeof(char *);
 	scoped_free char **args = memcpy(xcalloc(size, 1), words, size);
-	struct parsing parsing = { trigger, .is_in_condition = false };
-	const struct option_group groups[] = { { "Options", trigger_options, &parsing },
-					       { "Rules", rule_config_options, &parsing.rules },
+	struct trigger_parser parser = { trigger, .is_in_condition = false };
+	const struct option_group groups[] = { { "Options", trigger_options, &parser },
+					       { "Rules", rule_config_options, &parser.rules },
 					       { 0 } };
 	const struct usage usage = {
 		"add-trigger",
@@ -440,31 +442,31 @@ struct error *trigger_config_parse(struct trigger_config *trigger, const char *d
 		false,
 	};
 	struct error *err = options_parse(&usage, args);
-	if (!err && !(err = check_condition(&parsing)))
+	if (!err && !(err = check_condition(&parser)))
 		err = check_actions(trigger, args);
 	trigger->is_unnamed = !trigger->name;
-	rule_configs_destroy(&parsing.rules);
+	rule_configs_destroy(&parser.rules);
 	return err;
 }
 
-static void subject_destroy(struct subject *subject)
+static void target_destroy(struct trigger_target *target)
 {
-	free(subject->session);
-	free(subject->channel);
+	free(target->session);
+	free(target->channel);
 }
 
 void trigger_config_destroy(struct trigger_config *trigger)
 {
 	for (struct action_config *action = trigger->actions;
 	     action < trigger->actions + trigger->action_count; action++) {
-		subject_destroy(&action->subject);
+		target_destroy(&action->target);
 		free(action->snapshot.name);
 		free(action->snapshot.path);
 		free(action->key);
 		free(action->policy_text);
 	}
 	free(trigger->actions);
-	subject_destroy(&trigger->subject);
+	target_destroy(&trigger->target);
 	rule_config_destroy(&trigger->rule);
 	strings_destroy(&trigger->captures);
 	strings_destroy(&trigger->words);
@@ -482,11 +484,11 @@ bool trigger_config_needs_notifyd(const struct trigger_config *trigger)
 
 void trigger_config_find_sessions(const struct trigger_config *trigger, struct strings *sessions)
 {
-	const char *name = trigger->subject.session;
+	const char *name = trigger->target.session;
 	if (name && !strings_have(sessions, name))
 		strings_add(sessions, name);
 	for (size_t i = 0; i < trigger->action_count; i++) {
-		name = trigger->actions[i].subject.session;
+		name = trigger->actions[i].target.session;
 		if (trigger->actions[i].kind == ACT_INCREMENT && !strings_have(sessions, name))
 			strings_add(sessions, name);
 	}

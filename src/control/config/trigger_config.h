@@ -30,7 +30,7 @@ extern const char *const condition_names[CONDITIONS];
 extern const char *const action_names[ACTION_KINDS];
 
 /* The session, channel and domain that a condition or an action is about. */
-struct subject {
+struct trigger_target {
 	char *session;
 	char *channel;
 	unsigned domains; /* a bit for each */
@@ -38,7 +38,7 @@ struct subject {
 
 struct action_config {
 	enum session_action_kind kind;
-	struct subject subject;
+	struct trigger_target target;
 	struct snapshot_output snapshot;
 	char *key;
 	struct rate_policy policy;
@@ -51,7 +51,7 @@ struct trigger_config {
 	char *directory;
 	struct strings words; /* but for a name that was made up */
 	enum condition condition;
-	struct subject subject;
+	struct trigger_target target;
 	struct rule_config rule;
 	struct strings captures;
 	uint64_t threshold_size;
@@ -66,8 +66,8 @@ struct error *trigger_config_parse(struct trigger_config *trigger, const char *d
 void trigger_config_destroy(struct trigger_config *trigger);
 
 /* As one line, without its end. */
-void trigger_config_format(struct text *out, const struct trigger_config *trigger);
-struct error *trigger_config_scan(struct trigger_config *trigger, const char *line);
+void trigger_config_to_line(struct text *out, const struct trigger_config *trigger);
+struct error *trigger_config_from_line(struct trigger_config *trigger, const char *line);
 
 /* Whether it has any other action than one that its events' sources carry out. */
 bool trigger_config_needs_notifyd(const struct trigger_config *trigger);
@@ -75,10 +75,10 @@ bool trigger_config_needs_notifyd(const struct trigger_config *trigger);
 void trigger_config_find_sessions(const struct trigger_config *trigger, struct strings *sessions);
 
 /* For the caller to free. type may be NULL. */
-char *key_expand(const char *template, const struct event_type *type);
+char *map_key_expand(const char *template, const struct event_type *type);
 
 /* For --owner-uid, which can only be the user's own. */
-struct error *option_owner(void *unused, const char *value);
+struct error *option_owner_uid(void *unused, const char *value);
 
 struct trigger_configs {
 	struct trigger_config *items;

@@ -11,7 +11,7 @@
 
 #define TRIGGERS_FILE "triggers"
 
-void trigger_config_format(struct text *out, const struct trigger_config *trigger)
+void trigger_config_to_line(struct text *out, const struct trigger_config *trigger)
 {
 	escape_word(out, trigger->name, strlen(trigger->name));
 	for (size_t i = 0; i <= trigger->words.count; i++) {
@@ -21,7 +21,7 @@ void trigger_config_format(struct text *out, const struct trigger_config *trigge
 	}
 }
 
-struct error *trigger_config_scan(struct trigger_config *trigger, const char *line)
+struct error *trigger_config_from_line(struct trigger_config *trigger, const char *line)
 {
 	scoped_free char *copy = xstrdup(line);
 	scoped_free char **words = NULL;
@@ -41,20 +41,20 @@ struct error *trigger_config_scan(struct trigger_config *trigger, const char *li
 struct error *trigger_configs_load(struct trigger_configs *ret)
 {
 	*ret = (struct trigger_configs){ 0 };
-	scoped_fd int fd = endpoints_open(false);
+	scoped_fd int fd = control_directory_open(false);
 	scoped_text struct text lines = { 0 };
 	int code = fd < 0 ? ENOENT : file_read(fd, TRIGGERS_FILE, 64 * MIB, &lines);
 	struct error *err = code && code != ENOENT ? error_os(code, "cannot read the triggers") :
 						     NULL;
 	for (char *rest = (char *)text_string(&lines), *line;
 	     !err && (line = strsep(&rest, "\n")) && *line;)
-		err = trigger_config_scan(array_push(ret->items, ret->count), line);
+		err = trigger_config_from_line(array_push(ret->items, ret->count), line);
 	return err;
 }
 
 struct error *trigger_configs_store(const struct text *lines)
 {
-	scoped_fd int fd = endpoints_open(false);
+	scoped_fd int fd = control_directory_open(false);
 	int code = fd < 0 ? -fd : lines->length ? file_replace(fd, TRIGGERS_FILE, lines) : 0;
 	if (!code && !lines->length)
 		unlinkat(fd, TRIGGERS_FILE, 0);

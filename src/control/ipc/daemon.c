@@ -80,7 +80,7 @@ static _Noreturn void become_daemon(struct endpoint_claim *endpoint,
 {
 	detach(endpoint);
 	options_forbid_help();
-	endpoint_sign(endpoint);
+	endpoint_write_pid(endpoint);
 	sigset_t signals;
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGINT);
@@ -93,7 +93,7 @@ static _Noreturn void become_daemon(struct endpoint_claim *endpoint,
 	sigaddset(&signals, SIGXFSZ);
 	sigprocmask(SIG_SETMASK, &signals, NULL);
 	if (server_init(&daemon.server)) {
-		endpoint_release(&daemon.endpoint);
+		endpoint_remove(&daemon.endpoint);
 		_exit(EXIT_FAILURE);
 	}
 	request_listener_init(&daemon.listener, endpoint->socket_fd);
@@ -121,7 +121,7 @@ struct error *daemon_start(const char *session, void (*run)(struct daemon *daemo
 	err = status ? error_os(errno, "cannot start a process") : NULL;
 	if (!err && waitpid(child, &status, 0) == child && status)
 		err = error_new("cannot start a process");
-	(err ? endpoint_release : endpoint_leave)(&endpoint);
+	(err ? endpoint_remove : endpoint_close)(&endpoint);
 	return err;
 }
 
@@ -135,7 +135,7 @@ bool daemon_step(struct daemon *daemon, uint64_t until)
 				{ daemon->server.poll_fd, POLLIN, 0 } };
 	ppoll(fds, COUNT_OF(fds), &timeout, NULL);
 	// Without its place, no command could ever end it.
-	daemon->is_ending |= fds[0].revents || endpoint_is_lost(&daemon->endpoint);
+	daemon->is_ending |= fds[0].revents || endpoint_was_removed(&daemon->endpoint);
 	next_service = server_work(&daemon->server);
 	next_service = MIN(next_service, clock_ns(CLOCK_MONOTONIC) + NS_PER_S);
 	return !daemon->is_ending;
@@ -145,7 +145,7 @@ void daemon_end(struct daemon *daemon)
 {
 	daemon->is_ending = true;
 	daemon->listener.listener.fd = -1;
-	endpoint_release(&daemon->endpoint);
+	endpoint_remove(&daemon->endpoint);
 }
 
 void daemon_leave(struct daemon *daemon)

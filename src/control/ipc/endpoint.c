@@ -28,23 +28,23 @@ static int open_private(int parent_fd, const char *name, bool create)
 	return fd < 0 ? -errno : fd;
 }
 
-int endpoints_open(bool create)
+int control_directory_open(bool create)
 {
 	scoped_fd int own_fd = own_directory_open(create);
 	return open_private(own_fd, DIRECTORY, create);
 }
 
-static char *name_endpoint(const char *session)
+static char *directory_name(const char *session)
 {
 	return session ? xasprintf(PREFIX "%s", session) : xstrdup("hub");
 }
 
 static int open_endpoint(const char *session, bool create)
 {
-	scoped_fd int endpoints_fd = session && strchr(session, '/') ? -ENOENT :
-								       endpoints_open(create);
-	scoped_free char *name = name_endpoint(session);
-	return open_private(endpoints_fd, name, create);
+	scoped_fd int control_fd = session && strchr(session, '/') ? -ENOENT :
+								     control_directory_open(create);
+	scoped_free char *name = directory_name(session);
+	return open_private(control_fd, name, create);
 }
 
 int endpoint_open(const char *session)
@@ -57,7 +57,7 @@ enum endpoint_state endpoint_state(int endpoint_fd)
 	scoped_fd int fd = openat(endpoint_fd, LOCK, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 	struct stat info;
 	if (fd >= 0 && file_is_locked(fd))
-		return ENDPOINT_TAKEN;
+		return ENDPOINT_ALIVE;
 	return fd >= 0 && fstat(fd, &info) == 0 && info.st_size && info.st_nlink ? ENDPOINT_DEAD :
 										   ENDPOINT_FREE;
 }
@@ -73,10 +73,10 @@ static int compare_names(const void *a, const void *b)
 	return strverscmp(*(char *const *)a, *(char *const *)b);
 }
 
-void endpoints_list(struct strings *ret)
+void endpoints_list_sessions(struct strings *ret)
 {
 	*ret = (struct strings){ 0 };
-	scoped_fd int fd = endpoints_open(false);
+	scoped_fd int fd = control_directory_open(false);
 	scoped_dir DIR *listing = fd < 0 ? NULL : dir_open(fd, ".");
 	for (const char *name; (name = dir_next(listing));)
 		if (text_has_prefix(name, PREFIX) && endpoint_state_of(name + strlen(PREFIX)))
@@ -104,7 +104,7 @@ static int try_claim(struct endpoint_claim *claim)
 		return errno;
 	if (!file_lock(claim->lock_fd))
 		return EEXIST;
-	if (endpoint_is_lost(claim))
+	if (endpoint_was_removed(claim))
 		return ENOENT;
 	struct sockaddr_un address = address_in(claim->fd);
 	unlinkat(claim->fd, SOCKET, 0);
@@ -112,7 +112,7 @@ static int try_claim(struct endpoint_claim *claim)
 	if (claim->socket_fd < 0 || bind(claim->socket_fd, (void *)&address, sizeof(address)) < 0 ||
 	    listen(claim->socket_fd, SOMAXCONN) < 0)
 		return errno;
-	endpoint_sign(claim);
+	endpoint_write_pid(claim);
 	return 0;
 }
 
@@ -122,7 +122,7 @@ struct error *endpoint_claim(const char *session, struct endpoint_claim *ret)
 	for (int tries = 0; tries < 100 && code == ENOENT; tries++) {
 		*ret = (struct endpoint_claim){ string_copy(session), -1, -1, -1 };
 		if ((code = try_claim(ret)))
-			endpoint_leave(ret);
+			endpoint_close(ret);
 	}
 	if (code == EEXIST) {
 		struct error *err = error_new("there is a session '%s' already; choose another "
@@ -137,33 +137,33 @@ struct error *endpoint_claim(const char *session, struct endpoint_claim *ret)
 				    "set " RUNDIR_VARIABLE " to another, for applications too");
 }
 
-void endpoint_sign(const struct endpoint_claim *claim)
+void endpoint_write_pid(const struct endpoint_claim *claim)
 {
 	char text[16];
 	file_write(claim->lock_fd, text, snprintf(text, sizeof(text), "%10d\n", getpid()), 0);
 }
 
-bool endpoint_is_lost(const struct endpoint_claim *claim)
+bool endpoint_was_removed(const struct endpoint_claim *claim)
 {
 	struct stat info;
 	return fstat(claim->lock_fd, &info) < 0 || !info.st_nlink;
 }
 
-void endpoint_release(struct endpoint_claim *claim)
+void endpoint_remove(struct endpoint_claim *claim)
 {
-	bool is_ours = claim->fd >= 0 && !endpoint_is_lost(claim);
+	bool is_ours = claim->fd >= 0 && !endpoint_was_removed(claim);
 	scoped_dir DIR *listing = is_ours ? dir_open(claim->fd, ".") : NULL;
 	for (const char *name; (name = dir_next(listing));)
 		if (strcmp(name, LOCK) != 0)
 			unlinkat(claim->fd, name, 0);
-	scoped_fd int endpoints_fd = is_ours ? endpoints_open(false) : -1;
-	scoped_free char *name = name_endpoint(claim->session);
+	scoped_fd int control_fd = is_ours ? control_directory_open(false) : -1;
+	scoped_free char *name = directory_name(claim->session);
 	if (is_ours && unlinkat(claim->fd, LOCK, 0) == 0)
-		unlinkat(endpoints_fd, name, AT_REMOVEDIR);
-	endpoint_leave(claim);
+		unlinkat(control_fd, name, AT_REMOVEDIR);
+	endpoint_close(claim);
 }
 
-void endpoint_leave(struct endpoint_claim *claim)
+void endpoint_close(struct endpoint_claim *claim)
 {
 	close_indirect(&claim->socket_fd);
 	close_indirect(&claim->lock_fd);

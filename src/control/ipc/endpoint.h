@@ -15,15 +15,15 @@
 #define NOTIFYD_ENDPOINT NULL
 
 /* The directory of them all, or a negative errno. */
-int endpoints_open(bool create);
+int control_directory_open(bool create);
 int endpoint_open(const char *session);
 
-enum endpoint_state { ENDPOINT_FREE, ENDPOINT_DEAD, ENDPOINT_TAKEN };
+enum endpoint_state { ENDPOINT_FREE, ENDPOINT_DEAD, ENDPOINT_ALIVE };
 
 enum endpoint_state endpoint_state(int endpoint_fd);
 enum endpoint_state endpoint_state_of(const char *session);
 /* Of the sessions, dead ones too, in order. */
-void endpoints_list(struct strings *ret);
+void endpoints_list_sessions(struct strings *ret);
 
 /* One that this process holds. */
 struct endpoint_claim {
@@ -37,12 +37,12 @@ struct endpoint_claim {
  */
 struct error *endpoint_claim(const char *session, struct endpoint_claim *ret);
 /* Removes it. */
-void endpoint_release(struct endpoint_claim *claim);
+void endpoint_remove(struct endpoint_claim *claim);
 /* Lets go of this process's part in it, after fork(). */
-void endpoint_leave(struct endpoint_claim *claim);
-void endpoint_sign(const struct endpoint_claim *claim);
+void endpoint_close(struct endpoint_claim *claim);
+void endpoint_write_pid(const struct endpoint_claim *claim);
 /* Whether somebody has removed it. */
-bool endpoint_is_lost(const struct endpoint_claim *claim);
+bool endpoint_was_removed(const struct endpoint_claim *claim);
 
 /* A socket that does not block, or a negative errno. */
 int endpoint_connect(const char *session);

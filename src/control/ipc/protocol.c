@@ -88,8 +88,8 @@ static size_t take_request(struct listener *listener, struct connection *connect
 void request_listener_init(struct request_listener *listener, int fd)
 {
 	listener->listener.fd = fd;
-	listener->listener.admit = admit_owner;
-	listener->listener.take = take_request;
+	listener->listener.accepts = admit_owner;
+	listener->listener.handle_message = take_request;
 }
 
 static struct error *explain(const char *session, int code)

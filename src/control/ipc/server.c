@@ -9,7 +9,7 @@
 
 #include "base/units.h"
 
-#define PATIENCE (10 * NS_PER_S)
+#define STALL_TIMEOUT (10 * NS_PER_S)
 
 /* So that no client keeps the recorder from its buffers. */
 enum { CONNECTIONS_MAX = 256, READ_SIZE = 65536, MESSAGES_AT_ONCE = 16 };
@@ -31,13 +31,13 @@ void server_add_listener(struct server *server, struct listener *listener)
 	server_watch(server, listener->fd);
 }
 
-static void drop(struct server *server, size_t index)
+static void close_connection(struct server *server, size_t index)
 {
 	struct connection *connection = server->connections[index];
 	memmove(&server->connections[index], &server->connections[index + 1],
 		(--server->connection_count - index) * sizeof(struct connection *));
-	if (connection->listener->leave)
-		connection->listener->leave(connection->listener, connection);
+	if (connection->listener->on_close)
+		connection->listener->on_close(connection->listener, connection);
 	close(connection->fd);
 	text_destroy(&connection->in);
 	text_destroy(&connection->out);
@@ -48,7 +48,7 @@ void server_remove_listener(struct server *server, struct listener *listener)
 {
 	for (size_t i = server->connection_count; i-- > 0;)
 		if (server->connections[i]->listener == listener)
-			drop(server, i);
+			close_connection(server, i);
 	for (size_t i = 0; i < server->listener_count; i++)
 		if (server->listeners[i] == listener)
 			server->listeners[i] = server->listeners[--server->listener_count];
@@ -58,29 +58,29 @@ void server_remove_listener(struct server *server, struct listener *listener)
  * useful gives way. */
 static bool make_room(struct server *server, const struct listener *listener)
 {
-	size_t count = 0, yielding = SIZE_MAX;
+	size_t count = 0, evicted = SIZE_MAX;
 	for (size_t i = server->connection_count; i-- > 0;) {
 		const struct connection *connection = server->connections[i];
 		count += connection->listener == listener;
-		yielding = connection->listener == listener && !connection->may_idle ? i : yielding;
+		evicted = connection->listener == listener && !connection->may_idle ? i : evicted;
 	}
-	if (count == CONNECTIONS_MAX && yielding != SIZE_MAX)
-		drop(server, yielding);
-	return count < CONNECTIONS_MAX || yielding != SIZE_MAX;
+	if (count == CONNECTIONS_MAX && evicted != SIZE_MAX)
+		close_connection(server, evicted);
+	return count < CONNECTIONS_MAX || evicted != SIZE_MAX;
 }
 
-static void admit(struct server *server, struct listener *listener)
+static void accept_connections(struct server *server, struct listener *listener)
 {
 	for (int i = 0; i < MESSAGES_AT_ONCE; i++) {
 		scoped_fd int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 		if (fd < 0)
 			return;
-		if (!listener->admit(listener, fd) || !make_room(server, listener))
+		if (!listener->accepts(listener, fd) || !make_room(server, listener))
 			continue;
 		server_watch(server, fd);
 		struct connection *connection = xcalloc(1, sizeof(*connection));
 		*connection = (struct connection){ take_fd(&fd), listener,
-						   .progressed = clock_ns(CLOCK_MONOTONIC) };
+						   .last_progress = clock_ns(CLOCK_MONOTONIC) };
 		*array_push(server->connections, server->connection_count) = connection;
 	}
 }
@@ -88,7 +88,7 @@ static void admit(struct server *server, struct listener *listener)
 static void consume(struct connection *connection, struct text *text, size_t size)
 {
 	memmove(text->data, text->data + size, text->length -= size);
-	connection->progressed = clock_ns(CLOCK_MONOTONIC);
+	connection->last_progress = clock_ns(CLOCK_MONOTONIC);
 }
 
 /* False if it is broken. */
@@ -109,7 +109,8 @@ static bool serve(struct server *server, struct connection *connection, bool *ha
 	// Nothing more is taken from one that does not take its replies.
 	for (int taken = 0; is_open && !connection->out.length && !connection->is_ending;) {
 		size_t size = in->length ?
-				      connection->listener->take(connection->listener, connection) :
+				      connection->listener->handle_message(connection->listener,
+									   connection) :
 				      0;
 		if (size) {
 			consume(connection, in, size);
@@ -122,17 +123,17 @@ static bool serve(struct server *server, struct connection *connection, bool *ha
 				      -1 :
 				      recv(connection->fd, text_room(in, READ_SIZE), READ_SIZE, 0);
 		if (got > 0 && !in->length)
-			connection->progressed = clock_ns(CLOCK_MONOTONIC);
+			connection->last_progress = clock_ns(CLOCK_MONOTONIC);
 		in->length += MAX(got, 0);
 		is_open = got > 0 || connection->is_ending || (got < 0 && errno == EAGAIN);
 		if (got <= 0)
 			break;
 	}
-	if (connection->awaits_room != (connection->out.length != 0)) {
-		connection->awaits_room = connection->out.length;
+	if (connection->waits_to_write != (connection->out.length != 0)) {
+		connection->waits_to_write = connection->out.length;
 		epoll_ctl(server->poll_fd, EPOLL_CTL_MOD, connection->fd,
-			  &(struct epoll_event){ .events = connection->awaits_room ? EPOLLOUT :
-										     EPOLLIN });
+			  &(struct epoll_event){ .events = connection->waits_to_write ? EPOLLOUT :
+											EPOLLIN });
 	}
 	return is_open && (connection->out.length || !connection->is_ending);
 }
@@ -140,16 +141,17 @@ static bool serve(struct server *server, struct connection *connection, bool *ha
 uint64_t server_work(struct server *server)
 {
 	for (size_t i = 0; i < server->listener_count; i++)
-		admit(server, server->listeners[i]);
+		accept_connections(server, server->listeners[i]);
 	uint64_t next = UINT64_MAX;
 	for (size_t i = 0; i < server->connection_count;) {
 		struct connection *connection = server->connections[i];
 		bool has_more = false, is_open = serve(server, connection, &has_more);
-		bool is_awaited = !connection->may_idle || connection->in.length ||
-				  (connection->out.length && !connection->may_lag);
-		uint64_t deadline = is_awaited ? connection->progressed + PATIENCE : UINT64_MAX;
+		bool has_deadline = !connection->may_idle || connection->in.length ||
+				    (connection->out.length && !connection->may_lag);
+		uint64_t deadline = has_deadline ? connection->last_progress + STALL_TIMEOUT :
+						   UINT64_MAX;
 		if (!is_open || deadline <= clock_ns(CLOCK_MONOTONIC)) {
-			drop(server, i);
+			close_connection(server, i);
 			continue;
 		}
 		next = has_more ? 0 : MIN(next, deadline);
@@ -164,7 +166,7 @@ void server_destroy(struct server *server)
 		struct connection *last = server->connections[server->connection_count - 1];
 		for (int tries = 0; tries < 200 && send_some(last) && last->out.length; tries++)
 			usleep(1000);
-		drop(server, server->connection_count - 1);
+		close_connection(server, server->connection_count - 1);
 	}
 	free(server->connections);
 	free(server->listeners);

@@ -16,18 +16,18 @@ struct connection {
 	bool may_idle;	/* between messages */
 	bool may_lag;	/* behind what it is sent */
 	void *state;
-	uint64_t progressed;
-	bool awaits_room;
+	uint64_t last_progress;
+	bool waits_to_write;
 };
 
 struct listener {
 	int fd;
 	/* Whether a new connection may stay. */
-	bool (*admit)(struct listener *listener, int fd);
+	bool (*accepts)(struct listener *listener, int fd);
 	/* Handles the first message, and gives its size, or 0 if it is not all there. */
-	size_t (*take)(struct listener *listener, struct connection *connection);
+	size_t (*handle_message)(struct listener *listener, struct connection *connection);
 	/* May be NULL. */
-	void (*leave)(struct listener *listener, struct connection *connection);
+	void (*on_close)(struct listener *listener, struct connection *connection);
 };
 
 struct server {

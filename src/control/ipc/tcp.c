@@ -50,26 +50,26 @@ int tcp_listen(const struct sockaddr_storage *address)
 }
 
 /* As the kernel's table of that version has it. */
-static void put_endpoint(struct text *out, const struct sockaddr_storage *address, bool as_six)
+static void put_address(struct text *out, const struct sockaddr_storage *address, bool as_ipv6)
 {
-	struct sockaddr_in four;
-	memcpy(&four, address, sizeof(four));
-	uint32_t words[4] = { 0, 0, htonl(0xffff), four.sin_addr.s_addr };
+	struct sockaddr_in ipv4;
+	memcpy(&ipv4, address, sizeof(ipv4));
+	uint32_t words[4] = { 0, 0, htonl(0xffff), ipv4.sin_addr.s_addr };
 	if (address->ss_family == AF_INET6)
 		memcpy(words, &((const struct sockaddr_in6 *)address)->sin6_addr, sizeof(words));
-	for (size_t i = as_six ? 0 : 3; i < COUNT_OF(words); i++)
+	for (size_t i = as_ipv6 ? 0 : 3; i < COUNT_OF(words); i++)
 		text_printf(out, "%08X", words[i]);
-	text_printf(out, ":%04X ", ntohs(four.sin_port));
+	text_printf(out, ":%04X ", ntohs(ipv4.sin_port));
 }
 
-static bool search_table(const char *path, const char *endpoints, uid_t *ret)
+static bool search_table(const char *path, const char *addresses, uid_t *ret)
 {
 	enum { OWNER = 4, INODE = 6, WORDS };
 	FILE *table = fopen(path, "re");
 	bool found = false;
 	for (char line[512]; table && !found && fgets(line, sizeof(line), table);) {
-		char *rest = strstr(line, endpoints), *words[WORDS] = { 0 };
-		rest = rest ? rest + strlen(endpoints) : NULL;
+		char *rest = strstr(line, addresses), *words[WORDS] = { 0 };
+		rest = rest ? rest + strlen(addresses) : NULL;
 		for (int i = 0; rest && i < WORDS; i++) {
 			rest += strspn(rest, " ");
 			words[i] = strsep(&rest, " ");
@@ -85,17 +85,17 @@ static bool search_table(const char *path, const char *endpoints, uid_t *ret)
 
 bool tcp_find_peer(int fd, uid_t *ret)
 {
-	struct sockaddr_storage peer = { 0 }, own = { 0 };
+	struct sockaddr_storage peer = { 0 }, local = { 0 };
 	if (getpeername(fd, (void *)&peer, &(socklen_t){ sizeof(peer) }) < 0 ||
-	    getsockname(fd, (void *)&own, &(socklen_t){ sizeof(own) }) < 0)
+	    getsockname(fd, (void *)&local, &(socklen_t){ sizeof(local) }) < 0)
 		return false;
-	for (int as_six = own.ss_family == AF_INET6; as_six <= 1; as_six++) {
-		scoped_text struct text endpoints = { 0 };
-		text_puts(&endpoints, ": ");
-		put_endpoint(&endpoints, &peer, as_six);
-		put_endpoint(&endpoints, &own, as_six);
-		if (search_table(as_six ? "/proc/net/tcp6" : "/proc/net/tcp",
-				 text_string(&endpoints), ret))
+	for (int as_ipv6 = local.ss_family == AF_INET6; as_ipv6 <= 1; as_ipv6++) {
+		scoped_text struct text addresses = { 0 };
+		text_puts(&addresses, ": ");
+		put_address(&addresses, &peer, as_ipv6);
+		put_address(&addresses, &local, as_ipv6);
+		if (search_table(as_ipv6 ? "/proc/net/tcp6" : "/proc/net/tcp",
+				 text_string(&addresses), ret))
 			return true;
 	}
 	return false;

@@ -30,7 +30,7 @@ enum {
 enum { HEADER_SIZE = 16, CHUNK_MAX = 1 << 20, TAILS_MAX = 64 };
 enum { OK = 1, HAS_METADATA = 1, HAS_STREAMS = 2, SEEK_TO_END = 2 };
 
-struct offered {
+struct live_session {
 	uint64_t id;
 	char *name;
 	char *path;
@@ -38,19 +38,19 @@ struct offered {
 	int endpoint_fd;
 };
 
-struct gateway {
+struct live_port {
 	struct listener listener;
 	struct live_server *live_server;
 	struct sockaddr_storage address;
-	struct offered *sessions;
+	struct live_session *sessions;
 	size_t session_count;
 	size_t viewer_count;
 };
 
 struct viewer {
-	struct gateway *gateway;
+	struct live_port *port;
 	struct text *out;
-	struct tail *tails;
+	struct trace_tail *tails;
 	size_t tail_count;
 };
 
@@ -70,7 +70,7 @@ static void put_name(struct text *out, const char *name, size_t size)
 	out->length += size;
 }
 
-static struct tail *find_tail(const struct viewer *viewer, uint64_t id)
+static struct trace_tail *find_tail(const struct viewer *viewer, uint64_t id)
 {
 	for (size_t i = 0; i < viewer->tail_count; i++)
 		if (viewer->tails[i].id == id)
@@ -79,7 +79,7 @@ static struct tail *find_tail(const struct viewer *viewer, uint64_t id)
 }
 
 static struct tailed_stream *find_stream(const struct viewer *viewer, uint64_t id,
-					 struct tail **ret_tail)
+					 struct trace_tail **ret_tail)
 {
 	for (*ret_tail = viewer->tails; *ret_tail < viewer->tails + viewer->tail_count; ++*ret_tail)
 		for (size_t i = 0; i < (*ret_tail)->stream_count; i++)
@@ -88,10 +88,10 @@ static struct tailed_stream *find_stream(const struct viewer *viewer, uint64_t i
 	return NULL;
 }
 
-static void greet(struct viewer *viewer, struct cursor *request UNUSED)
+static void answer_connect(struct viewer *viewer, struct cursor *request UNUSED)
 {
 	enum { MAJOR = 2, MINOR = 4, OF_COMMANDS = 1 };
-	put64(viewer->out, ++viewer->gateway->live_server->last_id);
+	put64(viewer->out, ++viewer->port->live_server->last_id);
 	put32(viewer->out, MAJOR);
 	put32(viewer->out, MINOR);
 	put32(viewer->out, OF_COMMANDS);
@@ -100,13 +100,14 @@ static void greet(struct viewer *viewer, struct cursor *request UNUSED)
 static void list_sessions(struct viewer *viewer, struct cursor *request UNUSED)
 {
 	enum { HOST_SIZE = 64, SESSION_SIZE = 255 };
-	const struct gateway *gateway = viewer->gateway;
+	const struct live_port *port = viewer->port;
 	char host[HOST_SIZE + 1] = "";
 	gethostname(host, HOST_SIZE);
-	put32(viewer->out, gateway->session_count);
-	for (const struct offered *session = gateway->sessions;
-	     session < gateway->sessions + gateway->session_count; session++) {
-		struct tail tail = { 0, xstrdup(session->path), -1, .last_id = &(uint64_t){ 0 } };
+	put32(viewer->out, port->session_count);
+	for (const struct live_session *session = port->sessions;
+	     session < port->sessions + port->session_count; session++) {
+		struct trace_tail tail = { 0, xstrdup(session->path), -1,
+					   .last_id = &(uint64_t){ 0 } };
 		tail_begin(&tail);
 		put64(viewer->out, session->id);
 		put32(viewer->out, session->period);
@@ -124,7 +125,7 @@ static void create(struct viewer *viewer, struct cursor *request UNUSED)
 }
 
 /* tail may be NULL. */
-static void announce(struct text *out, uint32_t status, struct tail *tail)
+static void announce(struct text *out, uint32_t status, struct trace_tail *tail)
 {
 	uint32_t count = 0;
 	for (size_t i = 0; tail && i < tail->stream_count; i++)
@@ -147,31 +148,31 @@ static void announce(struct text *out, uint32_t status, struct tail *tail)
 static void attach(struct viewer *viewer, struct cursor *request)
 {
 	enum { ALREADY = 2, UNKNOWN = 3 };
-	const struct gateway *gateway = viewer->gateway;
+	const struct live_port *port = viewer->port;
 	uint64_t id = be64toh(cursor_u64(request));
 	cursor_u64(request);
-	const struct offered *session = gateway->sessions;
-	while (session < gateway->sessions + gateway->session_count && session->id != id)
+	const struct live_session *session = port->sessions;
+	while (session < port->sessions + port->session_count && session->id != id)
 		session++;
-	if (session == gateway->sessions + gateway->session_count || find_tail(viewer, id) ||
+	if (session == port->sessions + port->session_count || find_tail(viewer, id) ||
 	    viewer->tail_count == TAILS_MAX) {
 		announce(viewer->out, find_tail(viewer, id) ? ALREADY : UNKNOWN, NULL);
 		return;
 	}
-	struct tail *tail = array_push(viewer->tails, viewer->tail_count);
-	*tail = (struct tail){ id, xstrdup(session->path),
-			       fcntl(session->endpoint_fd, F_DUPFD_CLOEXEC, 0),
-			       .last_id = &gateway->live_server->last_id };
+	struct trace_tail *tail = array_push(viewer->tails, viewer->tail_count);
+	*tail = (struct trace_tail){ id, xstrdup(session->path),
+				     fcntl(session->endpoint_fd, F_DUPFD_CLOEXEC, 0),
+				     .last_id = &port->live_server->last_id };
 	tail_begin(tail);
 	if (be32toh(cursor_u32(request)) == SEEK_TO_END)
-		tail_skip(tail);
+		tail_skip_to_end(tail);
 	announce(viewer->out, OK, tail);
 }
 
 static void new_streams(struct viewer *viewer, struct cursor *request)
 {
 	enum { NONE = 2, CLOSED = 4 };
-	struct tail *tail = find_tail(viewer, be64toh(cursor_u64(request)));
+	struct trace_tail *tail = find_tail(viewer, be64toh(cursor_u64(request)));
 	bool has_ended = !tail || tail_has_ended(tail);
 	announce(viewer->out, tail && tail_scan(tail) ? OK : has_ended ? CLOSED : NONE, tail);
 }
@@ -181,11 +182,11 @@ static void next_index(struct viewer *viewer, struct cursor *request)
 	static const uint32_t statuses[] = {
 		[TAIL_PACKET] = OK, [TAIL_WAIT] = 2, [TAIL_END] = 3, [TAIL_IDLE] = 5
 	};
-	struct tail *tail;
+	struct trace_tail *tail;
 	struct tailed_stream *stream = find_stream(viewer, be64toh(cursor_u64(request)), &tail);
 	struct ctf_packet packet = { 0 };
 	off_t offset = 0;
-	enum tailing outcome =
+	enum tail_result outcome =
 		stream && stream->fd >= 0 ? tail_next(tail, stream, &packet, &offset) : TAIL_END;
 	uint32_t flags = 0;
 	if (outcome != TAIL_PACKET)
@@ -212,7 +213,7 @@ static void next_index(struct viewer *viewer, struct cursor *request)
 static void get_packet(struct viewer *viewer, struct cursor *request)
 {
 	enum { FAILED = 3 };
-	struct tail *tail;
+	struct trace_tail *tail;
 	const struct tailed_stream *stream =
 		find_stream(viewer, be64toh(cursor_u64(request)), &tail);
 	uint64_t offset = be64toh(cursor_u64(request));
@@ -228,7 +229,7 @@ static void get_packet(struct viewer *viewer, struct cursor *request)
 static void get_metadata(struct viewer *viewer, struct cursor *request)
 {
 	enum { NOTHING_NEW = 2, GONE = 3 };
-	struct tail *tail;
+	struct trace_tail *tail;
 	const struct tailed_stream *stream =
 		find_stream(viewer, be64toh(cursor_u64(request)), &tail);
 	scoped_text struct text packet = { 0 };
@@ -242,7 +243,7 @@ static void get_metadata(struct viewer *viewer, struct cursor *request)
 static void detach(struct viewer *viewer, struct cursor *request)
 {
 	enum { UNKNOWN = 2 };
-	struct tail *tail = find_tail(viewer, be64toh(cursor_u64(request)));
+	struct trace_tail *tail = find_tail(viewer, be64toh(cursor_u64(request)));
 	put32(viewer->out, tail ? OK : UNKNOWN);
 	if (!tail)
 		return;
@@ -250,14 +251,14 @@ static void detach(struct viewer *viewer, struct cursor *request)
 	*tail = viewer->tails[--viewer->tail_count];
 }
 
-static size_t take(struct listener *listener, struct connection *connection)
+static size_t handle_message(struct listener *listener, struct connection *connection)
 {
 	/* Each has a size of its own, so the one in the header is not needed. */
 	static const struct {
 		size_t size;
 		void (*answer)(struct viewer *viewer, struct cursor *request);
 	} commands[COMMANDS] = {
-		[CONNECT] = { 20, greet },	    [LIST_SESSIONS] = { 0, list_sessions },
+		[CONNECT] = { 20, answer_connect }, [LIST_SESSIONS] = { 0, list_sessions },
 		[ATTACH] = { 20, attach },	    [NEXT_INDEX] = { 8, next_index },
 		[GET_PACKET] = { 20, get_packet },  [GET_METADATA] = { 8, get_metadata },
 		[NEW_STREAMS] = { 8, new_streams }, [CREATE] = { 0, create },
@@ -277,118 +278,120 @@ static size_t take(struct listener *listener, struct connection *connection)
 	if (connection->in.length < HEADER_SIZE + commands[command].size)
 		return 0;
 	if (!connection->state) {
-		struct gateway *gateway = (struct gateway *)listener;
+		struct live_port *port = (struct live_port *)listener;
 		connection->state = memcpy(xcalloc(1, sizeof(struct viewer)),
-					   &(struct viewer){ gateway, .out = &connection->out },
+					   &(struct viewer){ port, .out = &connection->out },
 					   sizeof(struct viewer));
 		connection->may_idle = connection->may_lag = true;
-		gateway->viewer_count++;
+		port->viewer_count++;
 	}
 	commands[command].answer(connection->state, &request);
 	return HEADER_SIZE + commands[command].size;
 }
 
-static bool admit(struct listener *listener, int fd)
+static bool accepts_peer(struct listener *listener, int fd)
 {
 	uid_t peer;
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
-	return tcp_find_peer(fd, &peer) ? peer == geteuid() || peer == 0 :
-					  !tcp_is_loopback(&((struct gateway *)listener)->address);
+	return tcp_find_peer(fd, &peer) ?
+		       peer == geteuid() || peer == 0 :
+		       !tcp_is_loopback(&((struct live_port *)listener)->address);
 }
 
-static void leave(struct listener *listener UNUSED, struct connection *connection)
+static void on_close(struct listener *listener UNUSED, struct connection *connection)
 {
 	struct viewer *viewer = connection->state;
 	if (!viewer)
 		return;
 	for (size_t i = 0; i < viewer->tail_count; i++)
 		tail_destroy(&viewer->tails[i]);
-	viewer->gateway->viewer_count--;
+	viewer->port->viewer_count--;
 	free(viewer->tails);
 	free(viewer);
 }
 
-static struct error *open_gateway(struct live_server *live_server, const char *address,
-				  struct gateway **ret)
+static struct error *open_port(struct live_server *live_server, const char *address,
+			       struct live_port **ret)
 {
-	struct sockaddr_storage endpoint;
-	struct error *err = tcp_resolve(address, &endpoint);
-	for (size_t i = 0; !err && i < live_server->gateway_count; i++)
-		if (memcmp(&(*ret = live_server->gateways[i])->address, &endpoint,
-			   sizeof(endpoint)) == 0)
+	struct sockaddr_storage resolved;
+	struct error *err = tcp_resolve(address, &resolved);
+	for (size_t i = 0; !err && i < live_server->port_count; i++)
+		if (memcmp(&(*ret = live_server->ports[i])->address, &resolved, sizeof(resolved)) ==
+		    0)
 			return NULL;
-	int fd = err ? -1 : tcp_listen(&endpoint);
+	int fd = err ? -1 : tcp_listen(&resolved);
 	if (fd < 0)
 		return err ? err :
 			     error_advise(error_os(-fd, "cannot listen for live readers at %s",
 						   address),
 					  "give another port with --live-address "
 					  "or " LIVE_ADDRESS_VARIABLE);
-	*ret = *array_push(live_server->gateways, live_server->gateway_count) =
-		xcalloc(1, sizeof(**ret));
-	**ret = (struct gateway){ { fd, admit, take, leave }, live_server, .address = endpoint };
+	*ret = *array_push(live_server->ports, live_server->port_count) = xcalloc(1, sizeof(**ret));
+	**ret = (struct live_port){ { fd, accepts_peer, handle_message, on_close },
+				    live_server,
+				    .address = resolved };
 	server_add_listener(live_server->server, &(*ret)->listener);
 	return NULL;
 }
 
 /* Those that have ended, or that have this name, or with all every one. */
-static void withdraw(struct gateway *gateway, const char *name, bool all)
+static void remove_sessions(struct live_port *port, const char *name, bool all)
 {
-	for (size_t i = gateway->session_count; i-- > 0;) {
-		struct offered *session = &gateway->sessions[i];
+	for (size_t i = port->session_count; i-- > 0;) {
+		struct live_session *session = &port->sessions[i];
 		if (!all && !strings_equal(name, session->name) &&
-		    endpoint_state(session->endpoint_fd) == ENDPOINT_TAKEN)
+		    endpoint_state(session->endpoint_fd) == ENDPOINT_ALIVE)
 			continue;
 		close_indirect(&session->endpoint_fd);
 		free(session->name);
 		free(session->path);
-		*session = gateway->sessions[--gateway->session_count];
+		*session = port->sessions[--port->session_count];
 	}
 }
 
-struct error *live_server_follow(struct live_server *live_server, const char *session,
-				 const char *path, uint32_t period, const char *address)
+struct error *live_server_add_session(struct live_server *live_server, const char *session,
+				      const char *path, uint32_t period, const char *address)
 {
-	struct gateway *gateway;
-	struct error *err = open_gateway(live_server, address, &gateway);
+	struct live_port *port;
+	struct error *err = open_port(live_server, address, &port);
 	if (err)
 		return err;
-	for (size_t i = 0; i < live_server->gateway_count; i++)
-		withdraw(live_server->gateways[i], session, false);
-	*array_push(gateway->sessions, gateway->session_count) =
-		(struct offered){ ++live_server->last_id, xstrdup(session), xstrdup(path), period,
-				  endpoint_open(session) };
+	for (size_t i = 0; i < live_server->port_count; i++)
+		remove_sessions(live_server->ports[i], session, false);
+	*array_push(port->sessions, port->session_count) =
+		(struct live_session){ ++live_server->last_id, xstrdup(session), xstrdup(path),
+				       period, endpoint_open(session) };
 	return NULL;
 }
 
-struct error *live_server_try(struct live_server *live_server, const char *address)
+struct error *live_server_check_address(struct live_server *live_server, const char *address)
 {
-	return open_gateway(live_server, address, &(struct gateway *){ NULL });
+	return open_port(live_server, address, &(struct live_port *){ NULL });
 }
 
-static void sweep(struct live_server *live_server, bool all)
+static void prune(struct live_server *live_server, bool all)
 {
-	for (size_t i = live_server->gateway_count; i-- > 0;) {
-		struct gateway *gateway = live_server->gateways[i];
-		withdraw(gateway, NULL, all);
-		if (gateway->session_count || (gateway->viewer_count && !all))
+	for (size_t i = live_server->port_count; i-- > 0;) {
+		struct live_port *port = live_server->ports[i];
+		remove_sessions(port, NULL, all);
+		if (port->session_count || (port->viewer_count && !all))
 			continue;
-		server_remove_listener(live_server->server, &gateway->listener);
-		close(gateway->listener.fd);
-		free(gateway->sessions);
-		free(gateway);
-		live_server->gateways[i] = live_server->gateways[--live_server->gateway_count];
+		server_remove_listener(live_server->server, &port->listener);
+		close(port->listener.fd);
+		free(port->sessions);
+		free(port);
+		live_server->ports[i] = live_server->ports[--live_server->port_count];
 	}
 }
 
-bool live_server_sweep(struct live_server *live_server)
+bool live_server_prune(struct live_server *live_server)
 {
-	sweep(live_server, false);
-	return live_server->gateway_count;
+	prune(live_server, false);
+	return live_server->port_count;
 }
 
 void live_server_destroy(struct live_server *live_server)
 {
-	sweep(live_server, true);
-	free(live_server->gateways);
+	prune(live_server, true);
+	free(live_server->ports);
 }

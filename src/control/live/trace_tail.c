@@ -20,7 +20,7 @@ struct __attribute__((packed)) metadata_packet {
 	uint8_t major, minor;
 };
 
-static void remove_stream(struct tail *tail, struct tailed_stream *stream)
+static void remove_stream(struct trace_tail *tail, struct tailed_stream *stream)
 {
 	size_t kept = 0;
 	for (size_t i = 0; i < tail->stream_count; i++)
@@ -39,22 +39,22 @@ static void remove_stream(struct tail *tail, struct tailed_stream *stream)
 	free(stream);
 }
 
-static void keep_streams(struct tail *tail, size_t count)
+static void keep_streams(struct trace_tail *tail, size_t count)
 {
 	while (tail->stream_count > count)
 		remove_stream(tail, tail->streams[tail->stream_count - 1]);
 }
 
-void tail_destroy(struct tail *tail)
+void tail_destroy(struct trace_tail *tail)
 {
 	keep_streams(tail, 0);
-	close_indirect(&tail->side_fd);
+	close_indirect(&tail->sidecar_fd);
 	free(tail->streams);
 	free(tail->path);
 	close_indirect(&tail->endpoint_fd);
 }
 
-static struct tailed_stream *find_stream(const struct tail *tail, ino_t inode)
+static struct tailed_stream *find_stream(const struct trace_tail *tail, ino_t inode)
 {
 	for (size_t i = 0; i < tail->stream_count; i++)
 		if (tail->streams[i]->inode == inode)
@@ -62,14 +62,14 @@ static struct tailed_stream *find_stream(const struct tail *tail, ino_t inode)
 	return NULL;
 }
 
-static struct tailed_stream *add_stream(struct tail *tail, struct tailed_stream stream)
+static struct tailed_stream *add_stream(struct trace_tail *tail, struct tailed_stream stream)
 {
 	stream.id = ++*tail->last_id;
 	return *array_push(tail->streams, tail->stream_count) =
 		       memcpy(xcalloc(1, sizeof(stream)), &stream, sizeof(stream));
 }
 
-static struct tailed_trace *find_trace(struct tail *tail, const char *path)
+static struct tailed_trace *find_trace(struct trace_tail *tail, const char *path)
 {
 	struct stat info;
 	scoped_fd int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -90,7 +90,7 @@ static struct tailed_trace *find_trace(struct tail *tail, const char *path)
 
 static void scan_trace(void *argument, const char *path)
 {
-	struct tail *tail = argument;
+	struct trace_tail *tail = argument;
 	size_t before = tail->stream_count;
 	struct tailed_trace *trace = find_trace(tail, path);
 	if (!trace)
@@ -117,7 +117,7 @@ static void scan_trace(void *argument, const char *path)
 		keep_streams(tail, before);
 }
 
-static bool has_unannounced(const struct tail *tail)
+static bool has_unannounced(const struct trace_tail *tail)
 {
 	for (size_t i = 0; i < tail->stream_count; i++)
 		if (!tail->streams[i]->is_announced)
@@ -126,9 +126,9 @@ static bool has_unannounced(const struct tail *tail)
 }
 
 /* Until the session has begun, any trace in its directory is an earlier one. */
-static bool has_begun(struct tail *tail)
+static bool has_begun(struct trace_tail *tail)
 {
-	return tail->has_begun |= faccessat(tail->endpoint_fd, SETTLED_FILE, F_OK, 0) == 0 ||
+	return tail->has_begun |= faccessat(tail->endpoint_fd, WATERMARK_FILE, F_OK, 0) == 0 ||
 				  tail_has_ended(tail);
 }
 
@@ -136,7 +136,7 @@ static bool has_begun(struct tail *tail)
  * Finds the first or the last archive that the reader has yet to get, and counts it and those
  * before it as got. Gives its path for the caller to free, or NULL.
  */
-static char *take_archive(struct tail *tail, bool wants_last)
+static char *take_archive(struct trace_tail *tail, bool wants_last)
 {
 	scoped_free char *directory = xasprintf("%s/" TRACE_ARCHIVES_DIRECTORY, tail->path);
 	scoped_dir DIR *listing = dir_open(AT_FDCWD, directory);
@@ -149,8 +149,8 @@ static char *take_archive(struct tail *tail, bool wants_last)
 		    (path && (number > found) != wants_last))
 			continue;
 		// That is moved last, so until then the chunk is on its way.
-		scoped_free char *side = xasprintf("%s/" TRACE_SIDE_DIRECTORY, name);
-		if (faccessat(dirfd(listing), side, F_OK, 0) < 0)
+		scoped_free char *sidecar = xasprintf("%s/" TRACE_SIDE_DIRECTORY, name);
+		if (faccessat(dirfd(listing), sidecar, F_OK, 0) < 0)
 			continue;
 		free(path);
 		path = xasprintf("%s/%s", directory, name);
@@ -161,26 +161,26 @@ static char *take_archive(struct tail *tail, bool wants_last)
 }
 
 /* The session may rotate at any moment, so what was seen in its directory is judged afterwards. */
-static void scan_chunk(struct tail *tail)
+static void scan_chunk(struct trace_tail *tail)
 {
-	scoped_free char *side = xasprintf("%s/" TRACE_SIDE_DIRECTORY, tail->path);
-	bool is_known = tail->side_fd >= 0;
+	scoped_free char *sidecar = xasprintf("%s/" TRACE_SIDE_DIRECTORY, tail->path);
+	bool is_known = tail->sidecar_fd >= 0;
 	if (!is_known)
-		tail->side_fd = open(side, O_PATH | O_CLOEXEC);
+		tail->sidecar_fd = open(sidecar, O_PATH | O_CLOEXEC);
 	size_t before = tail->stream_count;
-	if (tail->side_fd >= 0)
+	if (tail->sidecar_fd >= 0)
 		traces_visit(tail->path, scan_trace, tail);
-	bool has_gone = tail->side_fd >= 0 && !file_is_at(tail->side_fd, AT_FDCWD, side);
+	bool has_gone = tail->sidecar_fd >= 0 && !file_is_at(tail->sidecar_fd, AT_FDCWD, sidecar);
 	scoped_free char *archive = is_known && !has_gone ? NULL : take_archive(tail, false);
 	if (!archive && !has_gone)
 		return;
 	keep_streams(tail, before);
-	tail->is_sealed = true;
+	tail->is_chunk_complete = true;
 	if (archive)
 		traces_visit(archive, scan_trace, tail);
 }
 
-static bool is_all_read(const struct tail *tail)
+static bool is_all_read(const struct trace_tail *tail)
 {
 	for (size_t i = 0; i < tail->stream_count; i++)
 		if (tail->streams[i]->fd >= 0 && !tail->streams[i]->has_ended)
@@ -188,29 +188,29 @@ static bool is_all_read(const struct tail *tail)
 	return true;
 }
 
-bool tail_scan(struct tail *tail)
+bool tail_scan(struct trace_tail *tail)
 {
 	while (has_begun(tail)) {
-		if (!tail->is_sealed)
+		if (!tail->is_chunk_complete)
 			scan_chunk(tail);
-		if (!tail->is_sealed || !is_all_read(tail))
+		if (!tail->is_chunk_complete || !is_all_read(tail))
 			break;
 		keep_streams(tail, 0);
-		close_indirect(&(int){ take_fd(&tail->side_fd) });
-		tail->is_sealed = false;
+		close_indirect(&(int){ take_fd(&tail->sidecar_fd) });
+		tail->is_chunk_complete = false;
 	}
 	return has_unannounced(tail);
 }
 
-void tail_begin(struct tail *tail)
+void tail_begin(struct trace_tail *tail)
 {
-	tail->side_fd = -1;
+	tail->sidecar_fd = -1;
 	if (has_begun(tail))
 		free(take_archive(tail, true));
 	tail_scan(tail);
 }
 
-static bool step(struct tailed_stream *stream, struct ctf_packet *ret)
+static bool read_next_packet(struct tailed_stream *stream, struct ctf_packet *ret)
 {
 	if (stream->fd < 0 || !packet_read(stream->fd, stream->offset, ret, NULL))
 		return false;
@@ -241,17 +241,17 @@ ssize_t tailed_stream_read(const struct tailed_stream *stream, void *bytes, size
 	return (ssize_t)size;
 }
 
-void tail_skip(struct tail *tail)
+void tail_skip_to_end(struct trace_tail *tail)
 {
 	struct ctf_packet packet;
 	for (size_t i = 0; i < tail->stream_count; i++)
-		while (step(tail->streams[i], &packet))
+		while (read_next_packet(tail->streams[i], &packet))
 			continue;
 }
 
-bool tail_has_ended(const struct tail *tail)
+bool tail_has_ended(const struct trace_tail *tail)
 {
-	return endpoint_state(tail->endpoint_fd) != ENDPOINT_TAKEN;
+	return endpoint_state(tail->endpoint_fd) != ENDPOINT_ALIVE;
 }
 
 static bool is_deleted(const struct tailed_stream *stream)
@@ -260,7 +260,7 @@ static bool is_deleted(const struct tailed_stream *stream)
 	return fstat(stream->fd, &info) < 0 || !info.st_nlink;
 }
 
-static void forget_stream(struct tail *tail, struct tailed_stream *stream)
+static void forget_stream(struct trace_tail *tail, struct tailed_stream *stream)
 {
 	const struct tailed_trace *trace = stream->trace;
 	remove_stream(tail, stream);
@@ -271,19 +271,19 @@ static void forget_stream(struct tail *tail, struct tailed_stream *stream)
 		remove_stream(tail, find_stream(tail, trace->inode));
 }
 
-enum tailing tail_next(struct tail *tail, struct tailed_stream *stream, struct ctf_packet *ret,
-		       off_t *ret_offset)
+enum tail_result tail_next(struct trace_tail *tail, struct tailed_stream *stream,
+			   struct ctf_packet *ret, off_t *ret_offset)
 {
 	if (stream->has_ended)
 		return TAIL_END;
 	// In this order, since what these say is true only of what is on disk by then.
-	uint64_t settled = 0;
-	scoped_fd int fd = openat(tail->endpoint_fd, SETTLED_FILE, O_RDONLY | O_CLOEXEC);
-	(void)!pread(fd, &settled, sizeof(settled), 0);
+	uint64_t watermark = 0;
+	scoped_fd int fd = openat(tail->endpoint_fd, WATERMARK_FILE, O_RDONLY | O_CLOEXEC);
+	(void)!pread(fd, &watermark, sizeof(watermark), 0);
 	bool was_deleted = is_deleted(stream),
-	     is_over = was_deleted || tail->is_sealed || tail_has_ended(tail);
+	     is_over = was_deleted || tail->is_chunk_complete || tail_has_ended(tail);
 	*ret_offset = stream->offset;
-	bool has_packet = step(stream, ret), has_news = tail_scan(tail);
+	bool has_packet = read_next_packet(stream, ret), has_new_streams = tail_scan(tail);
 	if (has_packet)
 		return TAIL_PACKET;
 	if (is_over) {
@@ -293,17 +293,17 @@ enum tailing tail_next(struct tail *tail, struct tailed_stream *stream, struct c
 			forget_stream(tail, stream);
 		return TAIL_END;
 	}
-	if (has_news && stream->offset && stream->prodded_at_id != *tail->last_id) {
-		stream->prodded_at_id = *tail->last_id;
+	if (has_new_streams && stream->offset && stream->filler_sent_at_id != *tail->last_id) {
+		stream->filler_sent_at_id = *tail->last_id;
 		*ret = filler_packet(stream);
 		*ret_offset = FILLER_PACKET_OFFSET;
 		return TAIL_PACKET;
 	}
 	// Babeltrace warns of streams that are idle until the very same time.
-	settled -= MIN(settled, stream->id % 100000);
-	if (has_news || tail->is_sealed || settled <= stream->time)
+	watermark -= MIN(watermark, stream->id % 100000);
+	if (has_new_streams || tail->is_chunk_complete || watermark <= stream->time)
 		return TAIL_WAIT;
-	stream->time = settled;
+	stream->time = watermark;
 	return TAIL_IDLE;
 }
 

@@ -24,16 +24,16 @@ struct tailed_stream {
 	ino_t inode;
 	off_t offset;
 	uint32_t class;
-	uint64_t time;		/* that the reader has been brought to */
-	struct ctf_packet last; /* the latest packet of the file that the reader has passed */
-	uint64_t prodded_at_id; /* the latest id when the reader last got a filler packet */
+	uint64_t time;		    /* that the reader has been brought to */
+	struct ctf_packet last;	    /* the latest packet of the file that the reader has passed */
+	uint64_t filler_sent_at_id; /* the latest id when the reader last got a filler packet */
 	bool is_announced;
 	bool has_ended;
 };
 
 /* Set the first members, zero the rest, and call tail_begin(). It owns the path and the descriptor.
  */
-struct tail {
+struct trace_tail {
 	uint64_t id;
 	char *path;
 	int endpoint_fd;
@@ -42,29 +42,29 @@ struct tail {
 	struct tailed_stream **streams;
 	size_t stream_count;
 	bool has_begun;
-	int side_fd;	/* of the chunk, to tell it from the next; or -1 */
-	bool is_sealed; /* the session has gone on to that */
+	int sidecar_fd;		/* of the chunk, to tell it from the next; or -1 */
+	bool is_chunk_complete; /* the session has gone on to that */
 	uint64_t next_archive;
 };
 
 /* Finds the streams of the current chunk. */
-void tail_begin(struct tail *tail);
-void tail_destroy(struct tail *tail);
+void tail_begin(struct trace_tail *tail);
+void tail_destroy(struct trace_tail *tail);
 
 /* Looks for new streams. Gives whether any is not yet announced. */
-bool tail_scan(struct tail *tail);
+bool tail_scan(struct trace_tail *tail);
 /* Passes over all the packets so far. */
-void tail_skip(struct tail *tail);
-bool tail_has_ended(const struct tail *tail);
+void tail_skip_to_end(struct trace_tail *tail);
+bool tail_has_ended(const struct trace_tail *tail);
 
-enum tailing { TAIL_PACKET, TAIL_IDLE, TAIL_WAIT, TAIL_END };
+enum tail_result { TAIL_PACKET, TAIL_IDLE, TAIL_WAIT, TAIL_END };
 
 /*
  * Gives the next packet and where it is. If it is idle, the stream's time has moved on. At the end
  * the stream may be gone.
  */
-enum tailing tail_next(struct tail *tail, struct tailed_stream *stream, struct ctf_packet *ret,
-		       off_t *ret_offset);
+enum tail_result tail_next(struct trace_tail *tail, struct tailed_stream *stream,
+			   struct ctf_packet *ret, off_t *ret_offset);
 
 /*
  * Babeltrace hears of new streams only with a packet, but an empty one in a file would stop Trace

@@ -81,7 +81,7 @@ void action_queue_add(struct notifyd *notifyd, struct held_trigger *trigger, uin
 			continue;
 		}
 		struct pending_action *pending = xcalloc(1, sizeof(*pending));
-		const char *session = trigger->config.actions[i].subject.session;
+		const char *session = trigger->config.actions[i].target.session;
 		*pending = (struct pending_action){ trigger->id, trigger->hits, i,
 						    session ? text_hash(session) : 0,
 						    .call.fd = -1 };
@@ -101,11 +101,11 @@ static struct error *begin_call(struct call *call, const struct action_config *a
 				       [ACT_ROTATE] = "rotate",
 				       [ACT_SNAPSHOT] = "snapshot" };
 	const struct snapshot_output *snapshot = &action->snapshot;
-	scoped_free char *key = action->key ? key_expand(action->key, NULL) : NULL;
+	scoped_free char *key = action->key ? map_key_expand(action->key, NULL) : NULL;
 	scoped_free char *size = xasprintf("--max-size=%" PRIu64, snapshot->max_size);
 	scoped_free char *name = xasprintf("--name=%s", snapshot->name ? snapshot->name : "");
 	char *words[8] = { key ? SESSION_INCREMENT : SESSION_QUIETLY,
-			   key ? action->subject.channel : verbs[action->kind] },
+			   key ? action->target.channel : verbs[action->kind] },
 	     **next = words + 2;
 	char *const more[] = { key, action->kind == ACT_SNAPSHOT ? "record" : NULL,
 			       snapshot->max_size ? size : NULL, snapshot->name ? name : NULL,
@@ -113,7 +113,7 @@ static struct error *begin_call(struct call *call, const struct action_config *a
 	for (size_t i = 0; i < COUNT_OF(more); i++)
 		if (more[i])
 			*next++ = more[i];
-	return call_begin(call, action->subject.session, "/", words);
+	return call_begin(call, action->target.session, "/", words);
 }
 
 /* Removes the one after another, which is NULL for the first. */

@@ -3,12 +3,12 @@
 #include "base/document.h"
 #include "control/notifyd/notifyd_state.h"
 
-static void put_subject(struct document *document, const struct subject *subject)
+static void put_target(struct document *document, const struct trigger_target *target)
 {
-	document_text(document, "session", subject->session);
-	document_text(document, "channel", subject->channel);
-	if (subject->domains && __builtin_popcount(subject->domains) == 1)
-		document_text(document, "domain", domain_names[__builtin_ctz(subject->domains)]);
+	document_text(document, "session", target->session);
+	document_text(document, "channel", target->channel);
+	if (target->domains && __builtin_popcount(target->domains) == 1)
+		document_text(document, "domain", domain_names[__builtin_ctz(target->domains)]);
 }
 
 static void put_condition(struct document *document, const struct trigger_config *trigger)
@@ -16,7 +16,7 @@ static void put_condition(struct document *document, const struct trigger_config
 	document_open_object(document, "condition");
 	document_plain(document, "\n  condition: ");
 	document_title(document, "type", condition_names[trigger->condition]);
-	put_subject(document, &trigger->subject);
+	put_target(document, &trigger->target);
 	if (trigger->threshold_size != UINT64_MAX)
 		document_unsigned(document, "threshold_size", trigger->threshold_size);
 	if (trigger->threshold_ratio >= 0)
@@ -37,7 +37,7 @@ static void put_action(struct document *document, const struct action_config *ac
 	document_open_object(document, NULL);
 	document_plain(document, "\n  action: ");
 	document_title(document, "type", action_names[action->kind]);
-	put_subject(document, &action->subject);
+	put_target(document, &action->target);
 	document_text(document, "key", action->key);
 	document_text(document, "name", action->snapshot.name);
 	document_text(document, "path", action->snapshot.path);

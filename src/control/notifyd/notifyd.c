@@ -59,7 +59,7 @@ static struct error *store(const struct notifyd *notifyd)
 {
 	scoped_text struct text lines = { 0 };
 	for (size_t i = 0; i < notifyd->trigger_count; i++) {
-		trigger_config_format(&lines, &notifyd->triggers[i].config);
+		trigger_config_to_line(&lines, &notifyd->triggers[i].config);
 		text_putc(&lines, '\n');
 	}
 	return trigger_configs_store(&lines);
@@ -108,7 +108,7 @@ static struct error *take_restore(struct notifyd *notifyd, struct request *reque
 				  struct reply *reply)
 {
 	scoped(trigger_config_destroy) struct trigger_config config;
-	struct error *err = trigger_config_scan(&config, request->words[1]);
+	struct error *err = trigger_config_from_line(&config, request->words[1]);
 	if (err || !find_named(notifyd, config.name))
 		return err ? err : add(notifyd, &config, reply);
 	// Under any name, since one that was made up gives way to another.
@@ -179,8 +179,9 @@ enum { OFFER_PATH, OFFER_PERIOD, OFFER_ADDRESS, OFFER_WORDS };
 
 static struct error *follow(struct notifyd *notifyd, const char *session, char *const *offer)
 {
-	return live_server_follow(&notifyd->live_server, session, offer[OFFER_PATH],
-				  strtoul(offer[OFFER_PERIOD], NULL, 10), offer[OFFER_ADDRESS]);
+	return live_server_add_session(&notifyd->live_server, session, offer[OFFER_PATH],
+				       strtoul(offer[OFFER_PERIOD], NULL, 10),
+				       offer[OFFER_ADDRESS]);
 }
 
 static struct error *take_follow(struct notifyd *notifyd, struct request *request,
@@ -202,7 +203,7 @@ static struct error *take_follow(struct notifyd *notifyd, struct request *reques
 static bool read_offer(const char *session, struct text *text, char *ret[OFFER_WORDS])
 {
 	scoped_fd int fd = endpoint_open(session);
-	if (endpoint_state(fd) != ENDPOINT_TAKEN || file_read(fd, OFFER_FILE, MIB, text))
+	if (endpoint_state(fd) != ENDPOINT_ALIVE || file_read(fd, OFFER_FILE, MIB, text))
 		return false;
 	char *at = (char *)text_string(text);
 	for (int i = 0; i < OFFER_WORDS; i++, at += strlen(at) + 1)
@@ -214,7 +215,7 @@ static bool read_offer(const char *session, struct text *text, char *ret[OFFER_W
 static struct error *take_try(struct notifyd *notifyd, struct request *request,
 			      struct reply *reply UNUSED)
 {
-	return live_server_try(&notifyd->live_server, request->words[1]);
+	return live_server_check_address(&notifyd->live_server, request->words[1]);
 }
 
 static struct error *take_fire(struct notifyd *notifyd, struct request *request,
@@ -289,7 +290,7 @@ static void take_over(struct notifyd *notifyd)
 	if (err || (err = trigger_recorders_renew(notifyd)))
 		daemon_warn(error_context(err, "the stored triggers do not work"));
 	scoped(strings_destroy) struct strings names;
-	endpoints_list(&names);
+	endpoints_list_sessions(&names);
 	for (size_t i = 0; i < names.count; i++) {
 		scoped_text struct text text = { 0 };
 		char *offer[OFFER_WORDS];
@@ -305,7 +306,7 @@ static void run(struct daemon *daemon, void *unused UNUSED)
 	struct notifyd notifyd = { daemon, .live_server.server = &daemon->server };
 	daemon->state = &notifyd;
 	daemon->answer = answer;
-	daemon->listener.listener.leave = forget_subscriber;
+	daemon->listener.listener.on_close = forget_subscriber;
 	take_over(&notifyd);
 	uint64_t began = clock_ns(CLOCK_MONOTONIC);
 	for (uint64_t next = 0; daemon_step(daemon, next);) {
@@ -313,7 +314,7 @@ static void run(struct daemon *daemon, void *unused UNUSED)
 		uint64_t looks = trigger_recorders_work(&notifyd),
 			 pending_actions = action_queue_work(&notifyd);
 		next = notifyd.has_news ? 0 : MIN(looks, pending_actions);
-		if (!live_server_sweep(&notifyd.live_server) && !notifyd.trigger_count &&
+		if (!live_server_prune(&notifyd.live_server) && !notifyd.trigger_count &&
 		    !daemon->server.connection_count &&
 		    (notifyd.has_answered || clock_ns(CLOCK_MONOTONIC) > began + FIRST_PATIENCE))
 			break;
@@ -357,12 +358,12 @@ struct error *notifyd_call(struct call *call, const char *directory, char *const
 
 bool notifyd_is_missing(void)
 {
-	if (endpoint_state_of(NOTIFYD_ENDPOINT) == ENDPOINT_TAKEN)
+	if (endpoint_state_of(NOTIFYD_ENDPOINT) == ENDPOINT_ALIVE)
 		return false;
 	scoped(trigger_configs_destroy) struct trigger_configs stored;
 	error_destroy(trigger_configs_load(&stored));
 	scoped(strings_destroy) struct strings names;
-	endpoints_list(&names);
+	endpoints_list_sessions(&names);
 	scoped_text struct text text = { 0 };
 	bool has_work = stored.count;
 	for (size_t i = 0; i < names.count && !has_work; i++)

@@ -50,9 +50,9 @@ static struct error *add_trigger(struct trigger_recorder *trigger_recorder,
 	*array_push(trigger_recorder->ids, count) = held->id;
 	struct trigger *trigger =
 		array_push(trigger_recorder->triggers.items, trigger_recorder->triggers.count);
-	trigger->name = recorder_plan_keep(trigger_recorder->plan, config->name);
+	trigger->name = recorder_plan_copy_string(trigger_recorder->plan, config->name);
 	struct error *err = recorder_plan_add_rule(trigger_recorder->plan, &config->rule,
-						   config->subject.domains, NULL);
+						   config->target.domains, NULL);
 	for (size_t i = 0; i < config->captures.count && !err; i++)
 		err = formulas_add(&trigger->captures, config->captures.items[i]);
 	return err;
@@ -118,7 +118,7 @@ struct error *trigger_recorders_renew(struct notifyd *notifyd)
 		       memcmp(old->ids, trigger_recorder->ids,
 			      old->triggers.count * sizeof(*old->ids)) == 0;
 	if (!err && !is_same &&
-	    !(err = recorder_plan_settle(trigger_recorder->plan, error_destroy)) &&
+	    !(err = recorder_plan_resolve(trigger_recorder->plan, error_destroy)) &&
 	    !recorder_plan_is_empty(trigger_recorder->plan))
 		err = trigger_recorder_open(trigger_recorder, old);
 	if (trigger_recorder->recorder)
@@ -142,8 +142,8 @@ struct error *trigger_recorders_check(const struct trigger_config *trigger)
 	struct recorder_plan *plan = recorder_plan_create(RECORDER_NOTIFIES);
 	struct rule_config rule = trigger->rule;
 	rule.is_new = true;
-	struct error *err = recorder_plan_add_rule(plan, &rule, trigger->subject.domains, NULL);
-	err = err ? err : recorder_plan_settle(plan, daemon_warn);
+	struct error *err = recorder_plan_add_rule(plan, &rule, trigger->target.domains, NULL);
+	err = err ? err : recorder_plan_resolve(plan, daemon_warn);
 	recorder_plan_destroy(plan);
 	return err;
 }

@@ -18,10 +18,10 @@ static struct channel *channel_create(const struct session_config *config, const
 				     .is_map = is_map,
 				     .plan = recorder_plan_create(is_map ? RECORDER_COUNTS :
 									   RECORDER_RECORDS) };
-	channel->name = recorder_plan_keep(channel->plan, name);
+	channel->name = recorder_plan_copy_string(channel->plan, name);
 	for (const struct tracker *tracker = config->trackers[domain];
 	     tracker < config->trackers[domain] + TRACKED_KINDS; tracker++) {
-		text_printf(&channel->signature, "%d %zu\n", tracker->is_narrowed,
+		text_printf(&channel->signature, "%d %zu\n", tracker->is_restricted,
 			    tracker->ids.count);
 		text_add(&channel->signature, tracker->ids.items,
 			 tracker->ids.count * sizeof(*tracker->ids.items));
@@ -51,9 +51,9 @@ static bool counts_in(const struct trigger_config *trigger, const struct action_
 		      const struct session_config *config, const struct channel *channel)
 {
 	return trigger->condition == CONDITION_EVENT && action->kind == ACT_INCREMENT &&
-	       action->subject.domains == DOMAIN_BIT(channel->domain) &&
-	       strcmp(action->subject.session, config->name) == 0 &&
-	       strcmp(action->subject.channel, channel->name) == 0;
+	       action->target.domains == DOMAIN_BIT(channel->domain) &&
+	       strcmp(action->target.session, config->name) == 0 &&
+	       strcmp(action->target.channel, channel->name) == 0;
 }
 
 struct channel *channel_from_map_config(const struct session_config *config,
@@ -65,7 +65,7 @@ struct channel *channel_from_map_config(const struct session_config *config,
 	     trigger < triggers->items + triggers->count; trigger++)
 		for (size_t i = 0; i < trigger->action_count; i++)
 			if (counts_in(trigger, &trigger->actions[i], config, channel))
-				trigger_config_format(&channel->signature, trigger);
+				trigger_config_to_line(&channel->signature, trigger);
 	return channel;
 }
 
@@ -73,18 +73,20 @@ static struct error *plan_channel(struct channel *channel, const struct session_
 {
 	const struct channel_config *channel_config =
 		channel_config_find(config, channel->domain, channel->name);
-	const uint64_t *numbers = channel_config->numbers;
+	const uint64_t *attributes = channel_config->attributes;
 	struct recorder_options *options = &channel->plan->options;
-	options->output =
-		(struct output_options){ config->path ? OUTPUT_ARCHIVED : OUTPUT_SNAPSHOTS,
-					 .name = recorder_plan_keep(channel->plan, config->name) };
+	options->output = (struct output_options){
+		config->path ? OUTPUT_ARCHIVED : OUTPUT_SNAPSHOTS,
+		.name = recorder_plan_copy_string(channel->plan, config->name)
+	};
 	options->channel = channel->name;
 	options->discards = !channel_config->overwrites;
-	options->file_limits =
-		(struct file_limits){ numbers[CHANNEL_FILE_SIZE], numbers[CHANNEL_FILE_COUNT] };
-	options->block_ns = MIN(numbers[CHANNEL_BLOCKING_TIMEOUT], UINT64_MAX / 1000) * 1000;
+	options->file_limits = (struct file_limits){ attributes[CHANNEL_FILE_SIZE],
+						     attributes[CHANNEL_FILE_COUNT] };
+	options->block_ns = MIN(attributes[CHANNEL_BLOCKING_TIMEOUT], UINT64_MAX / 1000) * 1000;
 	// Twice LTTng's size, since an event takes more room in a ring than in a trace.
-	if (numbers[CHANNEL_SUBBUFFER_SIZE] || numbers[CHANNEL_SUBBUFFER_COUNT] || !config->path)
+	if (attributes[CHANNEL_SUBBUFFER_SIZE] || attributes[CHANNEL_SUBBUFFER_COUNT] ||
+	    !config->path)
 		options->buffer_size = MIN(2 * channel_config_subbuffer_size(channel_config) *
 						   channel_config_subbuffer_count(channel_config),
 					   RING_SIZE_MAX);
@@ -140,7 +142,7 @@ static struct error *plan_map(struct channel *channel, const struct session_conf
 				continue;
 			struct expr filter = filter_expr(&rules->items[count].filter);
 			struct map_rule *rule = array_push(channel->map_rules, count);
-			*rule = (struct map_rule){ recorder_plan_keep(plan, action->key), -1,
+			*rule = (struct map_rule){ recorder_plan_copy_string(plan, action->key), -1,
 						   expr_needs_exit(&filter) };
 			err = trigger->rule.filter ? add_formula(&rules->counting, map,
 								 &trigger->rule, &rule->formula) :
@@ -155,7 +157,7 @@ struct error *channel_plan(struct channel *channel, const struct session_config 
 {
 	struct error *err = channel->is_map ? plan_map(channel, config, triggers) :
 					      plan_channel(channel, config);
-	err = err ? err : recorder_plan_settle(channel->plan, warn);
+	err = err ? err : recorder_plan_resolve(channel->plan, warn);
 	return err && channel->is_map ? error_context(err, "map channel '%s'", channel->name) : err;
 }
 

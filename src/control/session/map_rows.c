@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-static bool has_number(const struct strings *list, enum tracked kind, uint32_t wanted)
+static bool has_number(const struct strings *list, enum tracked_id kind, uint32_t wanted)
 {
 	bool has = false;
 	for (size_t i = 0; i < list->count; i++) {
@@ -65,18 +65,18 @@ uint64_t map_rows_gather(struct map_rows *rows, struct session *session,
 			 const struct map_selection *selection, enum map_detail detail)
 {
 	size_t count, kept = 0;
-	scoped_free struct map_value *values = maps_read(&session->maps, &session->config,
-							 session->channels, session->channel_count,
-							 &count);
+	scoped_free struct map_value *values = map_counts_read(&session->maps, &session->config,
+							       session->channels,
+							       session->channel_count, &count);
 	*rows = (struct map_rows){ .config = &session->config };
 	for (struct map_value *value = values; value < values + count; value++) {
 		const struct map_config *map = &session->config.maps[value->map_index];
 		if (!is_selected(selection, map, value))
 			continue;
 		struct map_row row = { *value,
-				       map->is_narrow ? (int32_t)value->count :
+				       map->is_32_bit ? (int32_t)value->count :
 							(int64_t)value->count,
-				       value->count >> (map->is_narrow ? 31 : 63) };
+				       value->count >> (map->is_32_bit ? 31 : 63) };
 		row.of.cpu = detail == PER_CPU ? row.of.cpu : 0;
 		row.of.owner = detail ? row.of.owner : 0;
 		row.of.kind = detail ? row.of.kind : 0;
@@ -94,5 +94,5 @@ uint64_t map_rows_gather(struct map_rows *rows, struct session *session,
 			row->has_overflowed;
 	}
 	rows->count = kept;
-	return maps_count_lost(&session->maps, session->channels, session->channel_count);
+	return map_counts_lost(&session->maps, session->channels, session->channel_count);
 }

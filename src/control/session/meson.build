@@ -1,3 +1,3 @@
 core_sources += files(
-  'channel.c', 'map_export.c', 'map_rows.c', 'maps.c', 'monitor.c', 'rotation.c', 'session.c',
+  'channel.c', 'map_counts.c', 'map_export.c', 'map_rows.c', 'monitor.c', 'rotation.c', 'session.c',
 )

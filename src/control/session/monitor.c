@@ -10,7 +10,7 @@
 static bool is_about(const struct trigger_config *trigger, const struct session *session)
 {
 	return trigger->condition > CONDITION_EVENT &&
-	       strcmp(trigger->subject.session, session->config.name) == 0;
+	       strcmp(trigger->target.session, session->config.name) == 0;
 }
 
 /* The facts are pairs of a key and its value, which is JSON. */
@@ -44,12 +44,12 @@ static bool sample(struct session *session, const struct trigger_config *trigger
 {
 	if (trigger->condition == CONDITION_CONSUMED)
 		return (*ret = output_totals(session->output).bytes) >= trigger->threshold_size;
-	enum domain domain = __builtin_ctz(trigger->subject.domains);
+	enum domain domain = __builtin_ctz(trigger->target.domains);
 	const struct channel_config *channel_config =
-		channel_config_find(&session->config, domain, trigger->subject.channel);
+		channel_config_find(&session->config, domain, trigger->target.channel);
 	const struct channel *channel =
-		session_find_channel(session, domain, trigger->subject.channel, false);
-	if (!channel || !channel->recorder || !channel_config->numbers[CHANNEL_MONITOR_TIMER])
+		session_find_channel(session, domain, trigger->target.channel, false);
+	if (!channel || !channel->recorder || !channel_config->attributes[CHANNEL_MONITOR_TIMER])
 		return false;
 	// One that has overflowed since the last sample was full, however it is now.
 	double share = channel_discarded(channel) > channel->discarded_sampled ?
@@ -75,9 +75,9 @@ uint64_t monitor_sample(struct session *session, uint64_t now)
 		return session->is_started ? session->next_sample : UINT64_MAX;
 	uint64_t period = UINT64_MAX;
 	for (size_t i = 0; i < session->config.channel_count; i++)
-		if (session->config.channels[i].numbers[CHANNEL_MONITOR_TIMER])
+		if (session->config.channels[i].attributes[CHANNEL_MONITOR_TIMER])
 			period = MIN(period,
-				     session->config.channels[i].numbers[CHANNEL_MONITOR_TIMER]);
+				     session->config.channels[i].attributes[CHANNEL_MONITOR_TIMER]);
 	struct map held = { 0 };
 	session->next_sample = UINT64_MAX;
 	for (const struct trigger_config *trigger = session->triggers.items;

@@ -142,7 +142,8 @@ struct error *session_clear(struct session *session)
 			session_drop_channel(session, i);
 	}
 	monitor_note_discards(session);
-	maps_clear(&session->maps, &session->config, session->channels, session->channel_count);
+	map_counts_clear(&session->maps, &session->config, session->channels,
+			 session->channel_count);
 	session->cleared = output_totals(session->output);
 	return err;
 }

@@ -53,7 +53,7 @@ void session_drop_channel(struct session *session, size_t index)
 	memmove(&session->channels[index], &session->channels[index + 1],
 		(--session->channel_count - index) * sizeof(struct channel *));
 	channel_finish(channel);
-	maps_settle(&session->maps, &session->config, channel);
+	map_counts_absorb(&session->maps, &session->config, channel);
 	channel_destroy(channel);
 }
 
@@ -358,7 +358,7 @@ struct error *session_start(struct session *session)
 		return err;
 	}
 	session->is_started = session->was_started = true;
-	session->is_chunk_unused = session->has_told_losses = false;
+	session->is_chunk_unused = session->has_reported_losses = false;
 	session->rotated_at = clock_ns(CLOCK_MONOTONIC);
 	session->next_sample = 0;
 	output_pause(session->output, false);
@@ -428,13 +428,13 @@ struct totals session_totals(const struct session *session)
 				 (struct totals){ 0 };
 }
 
-static void publish(struct session *session, uint64_t settled)
+static void publish(struct session *session, uint64_t watermark)
 {
-	session->settled = MAX(session->settled, settled);
-	output_settle(session->output, session->settled);
+	session->watermark = MAX(session->watermark, watermark);
+	output_settle(session->output, session->watermark);
 	scoped_fd int fd =
-		openat(session->endpoint_fd, SETTLED_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-	file_write(fd, &session->settled, sizeof(session->settled), 0);
+		openat(session->endpoint_fd, WATERMARK_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	file_write(fd, &session->watermark, sizeof(session->watermark), 0);
 }
 
 /* For live readers, and for switch timers that are shorter than the engines' own. */
@@ -443,19 +443,20 @@ static uint64_t flush_in_time(struct session *session, uint64_t now)
 	const struct session_config *config = &session->config;
 	uint64_t period = config->mode == MODE_LIVE ? config->live_timer : UINT64_MAX;
 	for (size_t i = 0; session->is_started && i < config->channel_count; i++)
-		if (config->channels[i].numbers[CHANNEL_SWITCH_TIMER])
-			period = MIN(period, config->channels[i].numbers[CHANNEL_SWITCH_TIMER]);
+		if (config->channels[i].attributes[CHANNEL_SWITCH_TIMER])
+			period = MIN(period, config->channels[i].attributes[CHANNEL_SWITCH_TIMER]);
 	if (period == UINT64_MAX || !session->output || !config->path)
 		return UINT64_MAX;
 	if (now < session->next_flush)
 		return session->next_flush;
-	uint64_t settled = trace_clock_read() - SETTLING;
+	uint64_t watermark = trace_clock_read() - SETTLING;
 	session_flush(session);
 	for (size_t i = 0; i < session->channel_count; i++)
 		if (session->channels[i]->recorder)
-			settled = MIN(settled, recorder_watermark(session->channels[i]->recorder));
+			watermark =
+				MIN(watermark, recorder_watermark(session->channels[i]->recorder));
 	if (config->mode == MODE_LIVE)
-		publish(session, settled);
+		publish(session, watermark);
 	return session->next_flush =
 		       clock_ns(CLOCK_MONOTONIC) + MAX(MIN(period, UINT32_MAX) * 1000, NS_PER_MS);
 }
@@ -518,7 +519,7 @@ void session_destroy(struct session *session)
 	channels_await();
 	free(session->channels);
 	output_destroy(session->output);
-	maps_destroy(&session->maps);
+	map_counts_destroy(&session->maps);
 	map_destroy(&session->held, NULL);
 	trigger_configs_destroy(&session->triggers);
 	session_config_destroy(&session->config);

@@ -5,10 +5,10 @@
 #pragma once
 
 #include "control/ipc/server.h"
-#include "control/session/maps.h"
+#include "control/session/map_counts.h"
 
 /* The file in a live session's place with the time up to which its trace is on disk. */
-#define SETTLED_FILE "settled"
+#define WATERMARK_FILE "settled"
 
 /* Set the first members, and zero the rest. */
 struct session {
@@ -20,7 +20,7 @@ struct session {
 	struct trigger_configs triggers;
 	struct channel **channels;
 	size_t channel_count;
-	struct maps maps;
+	struct map_counts maps;
 	struct output *output; /* from the first start */
 	bool is_started;
 	bool was_started;
@@ -34,10 +34,10 @@ struct session {
 	uint64_t rotated_bytes;
 	uint64_t rotated_events; /* recorded or lost */
 	struct totals cleared;
-	bool has_told_losses; /* to its user, since it last ran */
+	bool has_reported_losses; /* to its user, since it last ran */
 
 	uint64_t next_flush;
-	uint64_t settled;
+	uint64_t watermark;
 	uint64_t next_sample;
 	struct map held; /* the conditions that were true at the last, by their triggers */
 };

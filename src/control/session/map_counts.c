@@ -1,4 +1,4 @@
-#include "control/session/maps.h"
+#include "control/session/map_counts.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -7,20 +7,20 @@
 const char *const owner_kind_names[OWNER_KINDS] = { "kernel-global", "user-per-user",
 						    "user-per-process", "shared" };
 
-struct adder {
+struct sample_adder {
 	struct count_visitor visitor;
-	struct maps *maps;
+	struct map_counts *counts;
 	struct map *values;
 	const struct channel *channel;
 	const struct map_config *map;
 	size_t map_index;
 };
 
-void maps_destroy(struct maps *maps)
+void map_counts_destroy(struct map_counts *counts)
 {
-	map_destroy(&maps->keys, free);
-	map_destroy(&maps->key_counts, NULL);
-	map_destroy(&maps->settled, free);
+	map_destroy(&counts->keys, free);
+	map_destroy(&counts->key_counts, NULL);
+	map_destroy(&counts->carried_values, free);
 }
 
 static uint64_t mix(uint64_t hash, uint64_t word)
@@ -29,16 +29,16 @@ static uint64_t mix(uint64_t hash, uint64_t word)
 }
 
 /* The one copy of it. */
-static const char *admit_key(struct maps *maps, const struct map_config *map, size_t map_index,
-			     const char *key)
+static const char *intern_key(struct map_counts *counts, const struct map_config *map,
+			      size_t map_index, const char *key)
 {
 	uint64_t hash = mix(text_hash(key), map_index);
-	uintptr_t count = (uintptr_t)map_get(&maps->key_counts, map_index);
-	if (!map_get(&maps->keys, hash) && count < map->max_keys) {
-		map_put(&maps->keys, hash, xstrdup(key));
-		map_put(&maps->key_counts, map_index, (void *)(count + 1));
+	uintptr_t count = (uintptr_t)map_get(&counts->key_counts, map_index);
+	if (!map_get(&counts->keys, hash) && count < map->max_keys) {
+		map_put(&counts->keys, hash, xstrdup(key));
+		map_put(&counts->key_counts, map_index, (void *)(count + 1));
 	}
-	return map_get(&maps->keys, hash) ? map_get(&maps->keys, hash) : KEY_OTHER;
+	return map_get(&counts->keys, hash) ? map_get(&counts->keys, hash) : KEY_OTHER;
 }
 
 static void add_value(struct map *values, const struct map_value *value)
@@ -53,7 +53,8 @@ static void add_value(struct map *values, const struct map_value *value)
 		map_put(values, hash, memcpy(xcalloc(1, sizeof(*value)), value, sizeof(*value)));
 }
 
-static bool matches(const struct adder *adder, size_t index, const struct count_sample *sample)
+static bool matches(const struct sample_adder *adder, size_t index,
+		    const struct count_sample *sample)
 {
 	const struct map_rule *rule = &adder->channel->map_rules[index];
 	enum phase phase = sample->type->phase == PHASE_COMPLETE ? PHASE_EXIT : sample->type->phase;
@@ -67,7 +68,7 @@ static bool matches(const struct adder *adder, size_t index, const struct count_
 
 static void add_sample(struct count_visitor *visitor, const struct count_sample *sample)
 {
-	const struct adder *adder = (const struct adder *)visitor;
+	const struct sample_adder *adder = (const struct sample_adder *)visitor;
 	const struct rules *rules = &adder->channel->plan->options.rules;
 	bool is_process = adder->map->is_per_process && sample->has_keys;
 	struct map_value value = { adder->map_index,
@@ -87,60 +88,61 @@ static void add_sample(struct count_visitor *visitor, const struct count_sample 
 	for (size_t i = 0; i < rules->count; i++) {
 		scoped_free char *key =
 			matches(adder, i, sample) ?
-				key_expand(adder->channel->map_rules[i].key, sample->type) :
+				map_key_expand(adder->channel->map_rules[i].key, sample->type) :
 				NULL;
 		if (!key || (strings_have(&counted, key) && !adder->map->counts_each_match))
 			continue;
 		strings_add(&counted, key);
-		value.key = admit_key(adder->maps, adder->map, adder->map_index, key);
+		value.key = intern_key(adder->counts, adder->map, adder->map_index, key);
 		add_value(adder->values, &value);
 	}
 	strings_destroy(&counted);
 }
 
-static void add_channel(struct maps *maps, struct map *values, const struct session_config *config,
-			const struct channel *channel)
+static void add_channel(struct map_counts *counts, struct map *values,
+			const struct session_config *config, const struct channel *channel)
 {
 	if (!channel->is_map || !channel->recorder)
 		return;
 	const struct map_config *map = map_config_find(config, channel->domain, channel->name);
-	struct adder adder = { { .visit = add_sample }, maps, values, channel, map,
-			       map - config->maps };
+	struct sample_adder adder = { { .visit = add_sample }, counts, values, channel, map,
+				      map - config->maps };
 	recorder_read_counts(channel->recorder, &adder.visitor);
 }
 
-void maps_settle(struct maps *maps, const struct session_config *config, struct channel *channel)
+void map_counts_absorb(struct map_counts *counts, const struct session_config *config,
+		       struct channel *channel)
 {
-	add_channel(maps, &maps->settled, config, channel);
+	add_channel(counts, &counts->carried_values, config, channel);
 	if (channel->is_map && channel->recorder)
-		maps->lost += output_totals(recorder_output(channel->recorder)).all_lost;
+		counts->lost += output_totals(recorder_output(channel->recorder)).all_lost;
 }
 
-void maps_increment(struct maps *maps, const struct session_config *config,
-		    const struct map_config *map, const char *key)
+void map_counts_increment(struct map_counts *counts, const struct session_config *config,
+			  const struct map_config *map, const char *key)
 {
 	size_t map_index = map - config->maps;
-	add_value(&maps->settled,
+	add_value(&counts->carried_values,
 		  &(struct map_value){ map_index, OWNER_SHARED,
-				       .key = admit_key(maps, map, map_index, key), 1 });
+				       .key = intern_key(counts, map, map_index, key), 1 });
 }
 
-static struct map gather(struct maps *maps, const struct session_config *config,
+static struct map gather(struct map_counts *counts, const struct session_config *config,
 			 struct channel *const *channels, size_t channel_count)
 {
 	struct map values = { 0 };
-	map_for_each (const struct map_value, value, &maps->settled)
+	map_for_each (const struct map_value, value, &counts->carried_values)
 		add_value(&values, value);
 	for (size_t i = 0; i < channel_count; i++)
-		add_channel(maps, &values, config, channels[i]);
+		add_channel(counts, &values, config, channels[i]);
 	return values;
 }
 
-struct map_value *maps_read(struct maps *maps, const struct session_config *config,
-			    struct channel *const *channels, size_t channel_count,
-			    size_t *ret_count)
+struct map_value *map_counts_read(struct map_counts *counts, const struct session_config *config,
+				  struct channel *const *channels, size_t channel_count,
+				  size_t *ret_count)
 {
-	struct map values = gather(maps, config, channels, channel_count);
+	struct map values = gather(counts, config, channels, channel_count);
 	struct map_value *list = NULL;
 	*ret_count = 0;
 	map_for_each (const struct map_value, found, &values) {
@@ -157,24 +159,24 @@ struct map_value *maps_read(struct maps *maps, const struct session_config *conf
 	return list;
 }
 
-uint64_t maps_count_lost(const struct maps *maps, struct channel *const *channels,
+uint64_t map_counts_lost(const struct map_counts *counts, struct channel *const *channels,
 			 size_t channel_count)
 {
-	uint64_t lost = maps->lost;
+	uint64_t lost = counts->lost;
 	for (size_t i = 0; i < channel_count; i++)
 		if (channels[i]->is_map && channels[i]->recorder)
 			lost += output_totals(recorder_output(channels[i]->recorder)).all_lost;
 	return lost;
 }
 
-void maps_clear(struct maps *maps, const struct session_config *config,
-		struct channel *const *channels, size_t channel_count)
+void map_counts_clear(struct map_counts *counts, const struct session_config *config,
+		      struct channel *const *channels, size_t channel_count)
 {
-	struct map values = gather(maps, config, channels, channel_count);
-	maps->lost -= maps_count_lost(maps, channels, channel_count);
+	struct map values = gather(counts, config, channels, channel_count);
+	counts->lost -= map_counts_lost(counts, channels, channel_count);
 	map_for_each (struct map_value, value, &values) {
 		value->count = -value->count;
-		add_value(&maps->settled, value);
+		add_value(&counts->carried_values, value);
 	}
 	map_destroy(&values, free);
 }

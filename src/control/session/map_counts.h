@@ -22,26 +22,28 @@ struct map_value {
 };
 
 /* All zeros is empty. */
-struct maps {
+struct map_counts {
 	struct map keys; /* by channel and hash; they outlive a clearing */
 	struct map key_counts;
-	struct map settled; /* values that no engine has any more, less those that were cleared */
+	struct map carried_values; /* values that no engine has any more, less those that were
+				      cleared */
 	uint64_t lost;
 };
 
-void maps_destroy(struct maps *maps);
+void map_counts_destroy(struct map_counts *counts);
 
 /* Takes over the counts of an engine that has finished. */
-void maps_settle(struct maps *maps, const struct session_config *config, struct channel *channel);
-void maps_increment(struct maps *maps, const struct session_config *config,
-		    const struct map_config *map, const char *key);
+void map_counts_absorb(struct map_counts *counts, const struct session_config *config,
+		       struct channel *channel);
+void map_counts_increment(struct map_counts *counts, const struct session_config *config,
+			  const struct map_config *map, const char *key);
 
 /* All since the last clearing, for the caller to free. The keys are borrowed. */
-struct map_value *maps_read(struct maps *maps, const struct session_config *config,
-			    struct channel *const *channels, size_t channel_count,
-			    size_t *ret_count);
+struct map_value *map_counts_read(struct map_counts *counts, const struct session_config *config,
+				  struct channel *const *channels, size_t channel_count,
+				  size_t *ret_count);
 /* The events that could not be counted, since the last clearing. */
-uint64_t maps_count_lost(const struct maps *maps, struct channel *const *channels,
+uint64_t map_counts_lost(const struct map_counts *counts, struct channel *const *channels,
 			 size_t channel_count);
-void maps_clear(struct maps *maps, const struct session_config *config,
-		struct channel *const *channels, size_t channel_count);
+void map_counts_clear(struct map_counts *counts, const struct session_config *config,
+		      struct channel *const *channels, size_t channel_count);
