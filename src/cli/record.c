@@ -67,15 +67,13 @@ static struct error *refuse_stray(const char *option)
 static struct error *add_capture(void *request, const char *value)
 {
 	struct trigger *trigger = latest_trigger(request);
-	struct error *err = trigger ? formulas_add(&trigger->captures, value) :
-				      refuse_stray("--capture");
-	return err && trigger ? error_context(err, "--capture") : err;
+	return trigger ? trigger_add_capture(trigger, value) : refuse_stray("--capture");
 }
 
 static struct error *add_action(void *request, const char *value)
 {
 	struct trigger *trigger = latest_trigger(request);
-	return trigger ? trigger_add_action(trigger, value) : refuse_stray("--do");
+	return trigger ? trigger_add_action(trigger, SYNTAX_RECORD, value) : refuse_stray("--do");
 }
 
 static struct error *set_delay(void *request, const char *value)

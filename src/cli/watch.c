@@ -11,8 +11,7 @@ struct request {
 
 static struct error *add_capture(void *triggers, const char *value)
 {
-	struct error *err = formulas_add(&((struct triggers *)triggers)->items->captures, value);
-	return err ? error_context(err, "--capture") : NULL;
+	return trigger_add_capture(((struct triggers *)triggers)->items, value);
 }
 
 static struct error *set_policy(void *triggers, const char *value)

@@ -227,10 +227,11 @@ static void do_actions(struct dispatcher *dispatcher, struct firing *firing,
 	}
 }
 
-static bool has_action(const struct trigger *trigger, enum action_kind first, enum action_kind last)
+static bool acts_on_recording(const struct trigger *trigger)
 {
 	for (size_t i = 0; i < trigger->action_count; i++)
-		if (trigger->actions[i].kind >= first && trigger->actions[i].kind <= last)
+		if (trigger->actions[i].kind != ACTION_NOTIFY &&
+		    trigger->actions[i].kind != ACTION_EXEC)
 			return true;
 	return false;
 }
@@ -258,14 +259,14 @@ static void fire(struct dispatcher *dispatcher, struct armed_trigger *armed,
 		return;
 	}
 	struct firing firing = { trigger, .due = now + trigger->after };
-	if (has_action(trigger, ACTION_NOTIFY, ACTION_NOTIFY))
+	if (trigger_has_action(trigger, ACTION_NOTIFY))
 		print_event(&dispatcher->options.printer, &firing.line, event,
 			    is_hit ? &hit : NULL);
-	if (has_action(trigger, ACTION_EXEC, ACTION_EXEC))
+	if (trigger_has_action(trigger, ACTION_EXEC))
 		print_event(&dispatcher->json_printer, &firing.json, event, &hit);
 	// What is said first need not wait for a snapshot. With nothing else to do, it is what
 	// waits.
-	if (!trigger->after || has_action(trigger, ACTION_SNAPSHOT, ACTION_STOP))
+	if (!trigger->after || acts_on_recording(trigger))
 		do_actions(dispatcher, &firing, true);
 	bool has_more = firing.next < trigger->action_count;
 	dispatcher->totals.not_delayed += has_more && dispatcher->waiting_count == WAITING_MAX;
@@ -321,11 +322,11 @@ static void match_event(struct dispatcher *dispatcher, const struct event *event
 	     armed < dispatcher->armed + dispatcher->options.triggers->count; armed++) {
 		const struct event *passed = trace_filter_pass(armed->trace_filter, event);
 		has_passed |= passed != NULL;
-		if (passed && trigger_fires(armed->trigger, event->time))
+		if (passed && rate_policy_passes(&armed->trigger->policy, event->time))
 			fire(dispatcher, armed, passed, now);
 	}
 	struct armed_trigger *only = has_passed ? NULL : find_sole_trigger(dispatcher, event->type);
-	if (only && trigger_fires(only->trigger, event->time))
+	if (only && rate_policy_passes(&only->trigger->policy, event->time))
 		fire(dispatcher, only, event, now);
 }
 

@@ -11,70 +11,6 @@
 
 #define EXEC_WORD "exec:"
 
-void triggers_destroy(struct triggers *triggers)
-{
-	for (struct trigger *trigger = triggers->items; trigger < triggers->items + triggers->count;
-	     trigger++) {
-		for (size_t i = 0; i < trigger->action_count; i++)
-			free(trigger->actions[i].program);
-		free(trigger->actions);
-		formulas_destroy(&trigger->captures);
-	}
-	free(triggers->items);
-}
-
-bool triggers_have_action(const struct triggers *triggers, enum action_kind kind)
-{
-	for (size_t i = 0; i < triggers->count; i++)
-		for (size_t j = 0; j < triggers->items[i].action_count; j++)
-			if (triggers->items[i].actions[j].kind == kind)
-				return true;
-	return false;
-}
-
-uint64_t triggers_contexts(const struct triggers *triggers)
-{
-	uint64_t contexts = 0;
-	for (size_t i = 0; i < triggers->count; i++)
-		for (size_t j = 0; j < triggers->items[i].captures.count; j++)
-			contexts |= filter_contexts(&triggers->items[i].captures.items[j].parsed);
-	return contexts;
-}
-
-static struct error *add_program(struct trigger *trigger, const char *name)
-{
-	scoped_free char *path = strchr(name, '/') ? xstrdup(name) : program_find(name);
-	struct stat info;
-	if (!path || stat(path, &info) < 0 || !S_ISREG(info.st_mode) || access(path, X_OK) < 0)
-		return error_usage("'%s' is no program that can be run; " EXEC_WORD
-				   " takes one program, with no arguments and no shell",
-				   name);
-	*array_push(trigger->actions, trigger->action_count) =
-		(struct action){ ACTION_EXEC, take_ptr(&path) };
-	return NULL;
-}
-
-struct error *trigger_add_action(struct trigger *trigger, const char *text)
-{
-	static const char *const names[] = {
-		[ACTION_NOTIFY] = "notify",	[ACTION_EXEC] = EXEC_WORD,
-		[ACTION_SNAPSHOT] = "snapshot", [ACTION_ROTATE] = "rotate",
-		[ACTION_START] = "start",	[ACTION_STOP] = "stop",
-	};
-	if (text_has_prefix(text, EXEC_WORD))
-		return add_program(trigger, text + strlen(EXEC_WORD));
-	struct nearest nearest = { .typed = text };
-	for (enum action_kind kind = 0; kind < COUNT_OF(names); kind++) {
-		if (strcmp(text, names[kind]) == 0) {
-			array_push(trigger->actions, trigger->action_count)->kind = kind;
-			return NULL;
-		}
-		nearest_consider(&nearest, names[kind]);
-	}
-	return nearest_advise(&nearest, error_usage("'%s' is not an action", text),
-			      "use notify, snapshot, start, stop, rotate or exec:PROGRAM");
-}
-
 struct error *rate_policy_parse(const char *text, struct rate_policy *ret)
 {
 	static const char *const words[] = { [POLICY_EVERY] = "every:",
@@ -98,16 +34,119 @@ struct error *rate_policy_parse(const char *text, struct rate_policy *ret)
 			   text);
 }
 
-bool trigger_fires(struct trigger *trigger, uint64_t time)
+bool rate_policy_passes(struct rate_policy *policy, uint64_t time)
 {
-	const struct rate_policy *policy = &trigger->policy;
-	trigger->met++;
+	policy->hits++;
 	if (policy->kind == POLICY_EVERY)
-		return !policy->amount || trigger->met % policy->amount == 0;
+		return !policy->amount || policy->hits % policy->amount == 0;
 	if (policy->kind == POLICY_ONCE_AFTER)
-		return trigger->met == policy->amount;
-	if (time < trigger->next_allowed)
+		return policy->hits == policy->amount;
+	if (time < policy->next_allowed)
 		return false;
-	trigger->next_allowed = time + policy->amount;
+	policy->next_allowed = time + policy->amount;
 	return true;
+}
+
+const char *action_name(enum action_kind kind, enum action_syntax syntax)
+{
+	static const char *const names[ACTION_KINDS][ACTION_SYNTAXES] = {
+		[ACTION_NOTIFY] = { "notify", "notify" },
+		[ACTION_START] = { "start", "start-session" },
+		[ACTION_STOP] = { "stop", "stop-session" },
+		[ACTION_ROTATE] = { "rotate", "rotate-session" },
+		[ACTION_SNAPSHOT] = { "snapshot", "snapshot-session" },
+		[ACTION_INCREMENT] = { NULL, "incr-map-value" },
+		[ACTION_EXEC] = { EXEC_WORD, NULL },
+	};
+	return names[kind][syntax];
+}
+
+static struct error *add_program(struct trigger *trigger, const char *name)
+{
+	scoped_free char *path = strchr(name, '/') ? xstrdup(name) : program_find(name);
+	struct stat info;
+	if (!path || stat(path, &info) < 0 || !S_ISREG(info.st_mode) || access(path, X_OK) < 0)
+		return error_usage("'%s' is no program that can be run; " EXEC_WORD
+				   " takes one program, with no arguments and no shell",
+				   name);
+	*array_push(trigger->actions, trigger->action_count) =
+		(struct action){ ACTION_EXEC, .program = take_ptr(&path) };
+	return NULL;
+}
+
+struct error *trigger_add_action(struct trigger *trigger, enum action_syntax syntax,
+				 const char *text)
+{
+	if (syntax == SYNTAX_RECORD && text_has_prefix(text, EXEC_WORD))
+		return add_program(trigger, text + strlen(EXEC_WORD));
+	struct nearest nearest = { .typed = text };
+	for (enum action_kind kind = 0; kind < ACTION_KINDS; kind++) {
+		const char *name = action_name(kind, syntax);
+		if (name && strcmp(text, name) == 0) {
+			array_push(trigger->actions, trigger->action_count)->kind = kind;
+			return NULL;
+		}
+		if (name)
+			nearest_consider(&nearest, name);
+	}
+	return nearest_advise(&nearest, error_usage("'%s' is not an action", text),
+			      syntax == SYNTAX_RECORD ? "use notify, snapshot, start, stop, rotate "
+							"or exec:PROGRAM" :
+							"'weft add-trigger --help' lists them");
+}
+
+struct error *trigger_add_capture(struct trigger *trigger, const char *expression)
+{
+	struct error *err = formulas_add(&trigger->captures, expression);
+	return err ? error_context(err, "--capture") : NULL;
+}
+
+bool trigger_has_action(const struct trigger *trigger, enum action_kind kind)
+{
+	for (size_t i = 0; i < trigger->action_count; i++)
+		if (trigger->actions[i].kind == kind)
+			return true;
+	return false;
+}
+
+void trigger_destroy(struct trigger *trigger)
+{
+	for (size_t i = 0; i < trigger->action_count; i++) {
+		struct action *action = &trigger->actions[i];
+		free(action->program);
+		free(action->target.session);
+		free(action->target.channel);
+		free(action->snapshot.name);
+		free(action->snapshot.path);
+		free(action->key);
+		free(action->policy_text);
+		free(action->last_error);
+	}
+	free(trigger->actions);
+	formulas_destroy(&trigger->captures);
+	free(trigger->name);
+}
+
+void triggers_destroy(struct triggers *triggers)
+{
+	for (size_t i = 0; i < triggers->count; i++)
+		trigger_destroy(&triggers->items[i]);
+	free(triggers->items);
+}
+
+bool triggers_have_action(const struct triggers *triggers, enum action_kind kind)
+{
+	for (size_t i = 0; i < triggers->count; i++)
+		if (trigger_has_action(&triggers->items[i], kind))
+			return true;
+	return false;
+}
+
+uint64_t triggers_contexts(const struct triggers *triggers)
+{
+	uint64_t contexts = 0;
+	for (size_t i = 0; i < triggers->count; i++)
+		for (size_t j = 0; j < triggers->items[i].captures.count; j++)
+			contexts |= filter_contexts(&triggers->items[i].captures.items[j].parsed);
+	return contexts;
 }

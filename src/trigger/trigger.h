@@ -1,40 +1,94 @@
-/* What to do at the events of a rule, and at which of them. */
+/*
+ * Triggers: what to do when a condition is met, and how often to do it. `weft record --on`,
+ * `weft watch` and `weft add-trigger` all use these types.
+ *
+ * The condition is not part of a `struct trigger`. For the first two commands it is a rule of a
+ * notifying recorder (dispatcher.h). For `weft add-trigger` it is in a `struct trigger_config`.
+ */
 #pragma once
 
 #include "rule/rule.h"
 
+/* Decides which hits are acted on. A hit is one occasion on which a condition is met. */
+struct rate_policy {
+	enum { POLICY_EVERY, POLICY_ONCE_AFTER, POLICY_AT_MOST_EVERY } kind;
+	/* A number of hits, or nanoseconds for POLICY_AT_MOST_EVERY. 0 lets every hit pass. */
+	uint64_t amount;
+
+	uint64_t hits;	       /* the hits so far, whether they passed or not */
+	uint64_t next_allowed; /* for POLICY_AT_MOST_EVERY, the earliest time of the next pass */
+};
+
+/* Parses "every:N", "once-after:N" or "at-most-every:DURATION". */
+struct error *rate_policy_parse(const char *text, struct rate_policy *ret);
+/* Counts a hit that happened at `time`, and returns whether the policy lets it be acted on. */
+bool rate_policy_passes(struct rate_policy *policy, uint64_t time);
+
 enum action_kind {
 	ACTION_NOTIFY,
-	ACTION_EXEC,
-	ACTION_SNAPSHOT,
-	ACTION_ROTATE,
 	ACTION_START,
-	ACTION_STOP
+	ACTION_STOP,
+	ACTION_ROTATE,
+	ACTION_SNAPSHOT,
+	ACTION_INCREMENT, /* adds one to a key of a map channel */
+	ACTION_EXEC,	  /* runs a program */
+	ACTION_KINDS
+};
+
+/* `weft record --do` and `weft add-trigger --action` have different names for the actions. */
+enum action_syntax { SYNTAX_RECORD, SYNTAX_ADD_TRIGGER, ACTION_SYNTAXES };
+
+/* Returns the name that users type for an action, or NULL if that command lacks the action. */
+const char *action_name(enum action_kind kind, enum action_syntax syntax);
+
+/* The session, and perhaps the channel, that a condition observes or that an action acts on. */
+struct trigger_target {
+	char *session;
+	char *channel;
+	unsigned domains; /* a DOMAIN_BIT() for each domain */
+};
+
+/* Where a session's snapshots are written. */
+struct snapshot_output {
+	char *name; /* the start of each snapshot directory's name */
+	char *path;
+	uint64_t max_size; /* 0 for no limit */
+	uint64_t id;	   /* the number that `weft snapshot list-output` shows */
 };
 
 struct action {
 	enum action_kind kind;
-	char *program; /* as it was found */
+	char *program; /* for ACTION_EXEC, the program's path */
+
+	/* Only `weft add-trigger` sets the rest. `weft record` acts on its own recording. */
+	struct trigger_target target;
+	struct snapshot_output snapshot; /* overrides the session's output, where it is set */
+	char *key;			 /* for ACTION_INCREMENT, a template for map_key_expand() */
+	struct rate_policy policy;	 /* applies to the hits that the trigger's policy passes */
+	char *policy_text;		 /* `policy` as it was typed, or NULL */
+	uint64_t errors;		 /* how often the action has failed */
+	char *last_error;
 };
 
-struct rate_policy {
-	enum { POLICY_EVERY, POLICY_ONCE_AFTER, POLICY_AT_MOST_EVERY } kind;
-	uint64_t amount; /* 0 is each event */
-};
-
+/* A trigger owns all that it points to. A zeroed trigger is valid, and does nothing. */
 struct trigger {
-	const char *name; /* or NULL, for its selector */
-	struct formulas captures;
-	struct action *actions;
+	char *name;		  /* if NULL, notifications show the rule's selector instead */
+	struct formulas captures; /* the values to report from the event that caused a hit */
+	struct action *actions;	  /* carried out in this order */
 	size_t action_count;
-	uint64_t after;
+	uint64_t after; /* nanoseconds from a hit until its actions are due */
 	struct rate_policy policy;
-
-	uint64_t met; /* events */
-	uint64_t next_allowed;
 };
 
-/* There is one for each rule, or else one for them all. */
+/* Appends the action that `text` names. For SYNTAX_RECORD, `text` may be "exec:PROGRAM". */
+struct error *trigger_add_action(struct trigger *trigger, enum action_syntax syntax,
+				 const char *text);
+/* Appends a capture. An error names the option --capture. */
+struct error *trigger_add_capture(struct trigger *trigger, const char *expression);
+bool trigger_has_action(const struct trigger *trigger, enum action_kind kind);
+void trigger_destroy(struct trigger *trigger);
+
+/* The triggers of a notifying recorder: one for each of its rules, or a single one for them all. */
 struct triggers {
 	struct trigger *items;
 	size_t count;
@@ -42,11 +96,5 @@ struct triggers {
 
 void triggers_destroy(struct triggers *triggers);
 bool triggers_have_action(const struct triggers *triggers, enum action_kind kind);
-/* The contexts that their captures name. */
+/* Returns the set of contexts that the triggers' captures use, which events must then carry. */
 uint64_t triggers_contexts(const struct triggers *triggers);
-
-struct error *trigger_add_action(struct trigger *trigger, const char *text);
-struct error *rate_policy_parse(const char *text, struct rate_policy *ret);
-
-/* Takes each event of its rule. */
-bool trigger_fires(struct trigger *trigger, uint64_t time);

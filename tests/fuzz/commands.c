@@ -22,14 +22,14 @@ static void use_trigger(struct trigger_config *trigger, struct reply *reply)
 						NULL));
 		recorder_plan_destroy(plan);
 	}
-	for (size_t i = 0; i < trigger->action_count; i++)
-		if (trigger->actions[i].key)
-			free(map_key_expand(trigger->actions[i].key,
+	for (size_t i = 0; i < trigger->base.action_count; i++)
+		if (trigger->base.actions[i].key)
+			free(map_key_expand(trigger->base.actions[i].key,
 					    fuzz_types(&(size_t){ 0 })[0]));
 
 	// The hub stores it as a line, and must be able to read that.
-	if (!trigger->name)
-		trigger->name = xstrdup("trigger0");
+	if (!trigger->base.name)
+		trigger->base.name = xstrdup("trigger0");
 	trigger_config_to_line(&reply->out, trigger);
 	scoped(trigger_config_destroy) struct trigger_config again;
 	require(succeeds(trigger_config_from_line(&again, text_string(&reply->out))));

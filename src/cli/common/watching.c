@@ -34,7 +34,8 @@ struct error *watching_prepare(struct watching *watching, bool shows_hits)
 	options->output = (struct output_options){ OUTPUT_IN_MEMORY, .reader = reader };
 	for (size_t i = 0; i < watching->triggers.count; i++)
 		if (!watching->triggers.items[i].action_count)
-			error_destroy(trigger_add_action(&watching->triggers.items[i], "notify"));
+			error_destroy(trigger_add_action(&watching->triggers.items[i],
+							 SYNTAX_RECORD, "notify"));
 
 	struct formulas captures = all_captures(&watching->triggers);
 	struct error *err = tracing_prepare(&watching->tracing, &captures);

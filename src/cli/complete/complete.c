@@ -110,7 +110,7 @@ static void complete_triggers(struct completion *completion)
 	scoped(trigger_configs_destroy) struct trigger_configs triggers;
 	struct error *err = trigger_configs_load(&triggers);
 	for (size_t i = 0; !err && i < triggers.count; i++)
-		offer(&completion->candidates, "%s", triggers.items[i].name);
+		offer(&completion->candidates, "%s", triggers.items[i].base.name);
 	error_destroy(err);
 }
 
@@ -131,7 +131,9 @@ static void complete_conditions(struct completion *completion)
 static void complete_actions(struct completion *completion)
 {
 	for (int action = 0; action < ACTION_KINDS; action++)
-		offer(&completion->candidates, "%s", action_names[action]);
+		if (action_name(action, SYNTAX_ADD_TRIGGER))
+			offer(&completion->candidates, "%s",
+			      action_name(action, SYNTAX_ADD_TRIGGER));
 }
 
 static void complete_traces(struct completion *completion)

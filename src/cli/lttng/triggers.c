@@ -80,7 +80,7 @@ static struct error *find_sessions(const char *trigger, struct strings *ret)
 	scoped(trigger_configs_destroy) struct trigger_configs stored;
 	struct error *err = trigger_configs_load(&stored);
 	for (size_t i = 0; i < stored.count && !err; i++)
-		if (strcmp(stored.items[i].name, trigger) == 0)
+		if (strcmp(stored.items[i].base.name, trigger) == 0)
 			trigger_config_find_sessions(&stored.items[i], ret);
 	return err;
 }

@@ -165,24 +165,24 @@ static void add_snapshot_output(struct strings *words, struct xml *output)
 static void add_actions(struct strings *words, struct strings *operands, struct xml *parent)
 {
 	static const char *const elements[ACTION_KINDS] = {
-		[ACT_NOTIFY] = "action_notify",
-		[ACT_START] = "action_start_session",
-		[ACT_STOP] = "action_stop_session",
-		[ACT_ROTATE] = "action_rotate_session",
-		[ACT_SNAPSHOT] = "action_snapshot_session",
-		[ACT_INCREMENT] = "action_increment_map_value",
+		[ACTION_NOTIFY] = "action_notify",
+		[ACTION_START] = "action_start_session",
+		[ACTION_STOP] = "action_stop_session",
+		[ACTION_ROTATE] = "action_rotate_session",
+		[ACTION_SNAPSHOT] = "action_snapshot_session",
+		[ACTION_INCREMENT] = "action_increment_map_value",
 	};
 	struct xml *list = xml_take(parent, "action_list");
 	for (struct xml *item; (item = xml_take(list, "action"));)
 		add_actions(words, operands, item);
 	for (int kind = 0; kind < ACTION_KINDS; kind++) {
-		struct xml *action = xml_take(parent, elements[kind]);
+		struct xml *action = elements[kind] ? xml_take(parent, elements[kind]) : NULL;
 		if (!action)
 			continue;
-		add_option(words, "action", action_names[kind]);
-		if (kind == ACT_INCREMENT)
+		add_option(words, "action", action_name(kind, SYNTAX_ADD_TRIGGER));
+		if (kind == ACTION_INCREMENT)
 			copy_option(words, "session", action, "session_name");
-		else if (kind != ACT_NOTIFY)
+		else if (kind != ACTION_NOTIFY)
 			strings_add(operands, text_or_empty(action, "session_name"));
 		copy_option(words, "type", action, "channel_type");
 		copy_option(words, "channel", action, "channel_name");

@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 #include "control/config/rule_config.h"
+#include "trigger/trigger.h"
 
 /* With a prefix or a suffix, a name must still do for a file. */
 enum { CONFIG_NAME_MAX = 220 };
@@ -80,13 +81,6 @@ struct tracker {
 
 /* A user or a group may be given by name. */
 struct error *tracked_parse(enum tracked_id kind, const char *text, uint32_t *ret);
-
-struct snapshot_output {
-	char *name; /* NULL if there is none */
-	char *path;
-	uint64_t max_size;
-	uint64_t id;
-};
 
 enum session_mode { MODE_NORMAL, MODE_SNAPSHOT, MODE_LIVE, MODE_NO_OUTPUT, SESSION_MODES };
 

@@ -18,10 +18,6 @@ const char *const condition_names[CONDITIONS] = {
 	"session-rotation-starts",
 	"session-rotation-finishes",
 };
-const char *const action_names[ACTION_KINDS] = {
-	"notify",	  "start-session",    "stop-session",
-	"rotate-session", "snapshot-session", "incr-map-value",
-};
 
 /* An option belongs to the condition or action before it. */
 struct trigger_parser {
@@ -30,15 +26,15 @@ struct trigger_parser {
 	bool is_in_condition;
 };
 
-static struct action_config *latest_action(const struct trigger_parser *parser)
+static struct action *latest_action(const struct trigger_parser *parser)
 {
 	struct trigger_config *trigger = parser->trigger;
-	return trigger->action_count && !parser->is_in_condition ?
-		       &trigger->actions[trigger->action_count - 1] :
+	return trigger->base.action_count && !parser->is_in_condition ?
+		       &trigger->base.actions[trigger->base.action_count - 1] :
 		       NULL;
 }
 
-static bool is_in_action(const struct trigger_parser *parser, enum session_action_kind kind)
+static bool is_in_action(const struct trigger_parser *parser, enum action_kind kind)
 {
 	return latest_action(parser) && latest_action(parser)->kind == kind;
 }
@@ -55,35 +51,29 @@ static struct error *refuse_misplaced(const char *option, const char *owner)
 	return error_usage("--%s is for %s; give it after that", option, owner);
 }
 
-static struct error *find_name(const char *what, const char *const *names, size_t count,
-			       const char *value, unsigned *ret)
-{
-	struct nearest nearest = { .typed = value };
-	for (*ret = 0; *ret < count; ++*ret) {
-		if (*value && strcmp(value, names[*ret]) == 0)
-			return NULL;
-		nearest_consider(&nearest, names[*ret]);
-	}
-	return nearest_advise(&nearest, error_usage("'%s' is not %s", value, what),
-			      "'weft add-trigger --help' lists them");
-}
-
 static struct error *set_condition(void *argument, const char *value)
 {
 	struct trigger_parser *parser = argument;
 	parser->is_in_condition = true;
-	return parser->trigger->condition ? error_usage("a trigger has one --condition") :
-					    find_name("a condition", condition_names, CONDITIONS,
-						      value, &parser->trigger->condition);
+	if (parser->trigger->condition)
+		return error_usage("a trigger has one --condition");
+	struct nearest nearest = { .typed = value };
+	for (enum condition condition = CONDITION_EVENT; condition < CONDITIONS; condition++) {
+		if (strcmp(value, condition_names[condition]) == 0) {
+			parser->trigger->condition = condition;
+			return NULL;
+		}
+		nearest_consider(&nearest, condition_names[condition]);
+	}
+	return nearest_advise(&nearest, error_usage("'%s' is not a condition", value),
+			      "'weft add-trigger --help' lists them");
 }
 
 static struct error *add_action(void *argument, const char *value)
 {
 	struct trigger_parser *parser = argument;
 	parser->is_in_condition = false;
-	return find_name(
-		"an action", action_names, ACTION_KINDS, value,
-		&array_push(parser->trigger->actions, parser->trigger->action_count)->kind);
+	return trigger_add_action(&parser->trigger->base, SYNTAX_ADD_TRIGGER, value);
 }
 
 static struct error *set_name(void *argument, const char *value)
@@ -91,21 +81,21 @@ static struct error *set_name(void *argument, const char *value)
 	struct trigger_parser *parser = argument;
 	bool is_rule = is_in_conditions(parser, CONDITION_EVENT, CONDITION_EVENT) &&
 		       !parser->rules.count;
-	string_set(is_rule			      ? &parser->rules.common.name :
-		   is_in_action(parser, ACT_SNAPSHOT) ? &latest_action(parser)->snapshot.name :
-							&parser->trigger->name,
+	string_set(is_rule				 ? &parser->rules.common.name :
+		   is_in_action(parser, ACTION_SNAPSHOT) ? &latest_action(parser)->snapshot.name :
+							   &parser->trigger->base.name,
 		   value);
 	return is_rule ? NULL :
-			 name_check(is_in_action(parser, ACT_SNAPSHOT) ? "snapshot" : "trigger",
+			 name_check(is_in_action(parser, ACTION_SNAPSHOT) ? "snapshot" : "trigger",
 				    value);
 }
 
 static struct trigger_target *latest_target(struct trigger_parser *parser)
 {
-	return is_in_action(parser, ACT_INCREMENT) ? &latest_action(parser)->target :
+	return is_in_action(parser, ACTION_INCREMENT) ? &latest_action(parser)->target :
 	       is_in_conditions(parser, CONDITION_USAGE_HIGH, CONDITIONS) ?
-						     &parser->trigger->target :
-						     NULL;
+							&parser->trigger->target :
+							NULL;
 }
 
 static struct error *set_session(void *parser, const char *value)
@@ -196,7 +186,7 @@ static struct error *set_rule_type(struct trigger_parser *parser, const char *va
 /* -t stands for two options. */
 static struct error *set_type(void *parser, const char *value)
 {
-	return is_in_action(parser, ACT_INCREMENT) ?
+	return is_in_action(parser, ACTION_INCREMENT) ?
 		       set_domain(parser, value) :
 	       is_in_conditions(parser, CONDITION_USAGE_HIGH, CONDITION_CONSUMED) ?
 		       set_threshold_size(parser, value) :
@@ -223,16 +213,13 @@ static struct error *set_location(void *parser, const char *value)
 
 static struct error *add_capture(void *parser, const char *value)
 {
-	scoped(formula_destroy) struct formula formula;
-	strings_add(&((struct trigger_parser *)parser)->trigger->captures, value);
-	struct error *err = formula_parse(&formula, value);
-	return err ? error_context(err, "--capture") : NULL;
+	return trigger_add_capture(&((struct trigger_parser *)parser)->trigger->base, value);
 }
 
 static struct error *set_policy(void *parser, const char *value)
 {
-	struct action_config *action = latest_action(parser);
-	if (!action || action->kind == ACT_INCREMENT)
+	struct action *action = latest_action(parser);
+	if (!action || action->kind == ACTION_INCREMENT)
 		return refuse_misplaced("rate-policy", "an action other than incr-map-value");
 	string_set(&action->policy_text, value);
 	return rate_policy_parse(value, &action->policy);
@@ -240,7 +227,7 @@ static struct error *set_policy(void *parser, const char *value)
 
 static struct error *set_max_size(void *parser, const char *value)
 {
-	return is_in_action(parser, ACT_SNAPSHOT) ?
+	return is_in_action(parser, ACTION_SNAPSHOT) ?
 		       size_parse(value, &latest_action(parser)->snapshot.max_size) :
 		       refuse_misplaced("max-size", "snapshot-session");
 }
@@ -248,7 +235,7 @@ static struct error *set_max_size(void *parser, const char *value)
 static struct error *set_path(void *argument, const char *value)
 {
 	struct trigger_parser *parser = argument;
-	return is_in_action(parser, ACT_SNAPSHOT) ?
+	return is_in_action(parser, ACTION_SNAPSHOT) ?
 		       destination_parse(parser->trigger->directory, value,
 					 &latest_action(parser)->snapshot.path) :
 		       refuse_misplaced("path", "snapshot-session");
@@ -256,7 +243,7 @@ static struct error *set_path(void *argument, const char *value)
 
 static struct error *set_key(void *parser, const char *value)
 {
-	if (!is_in_action(parser, ACT_INCREMENT))
+	if (!is_in_action(parser, ACTION_INCREMENT))
 		return refuse_misplaced("key", "incr-map-value");
 	string_set(&latest_action(parser)->key, value);
 	return NULL;
@@ -324,7 +311,7 @@ char *map_key_expand(const char *template, const struct event_type *type)
 }
 
 static struct error *check_increment(const struct trigger_config *trigger,
-				     const struct action_config *action)
+				     const struct action *action)
 {
 	const struct trigger_target *map = &action->target;
 	if (!map->session || !map->channel || !map->domains || !action->key || !*action->key)
@@ -378,7 +365,7 @@ static struct error *check_condition(struct trigger_parser *parser)
 	if (condition <= CONDITION_EVENT)
 		return condition ? take_rule(parser) :
 				   error_usage("a trigger needs a --condition, or -e");
-	if (parser->rules.count || trigger->captures.count ||
+	if (parser->rules.count || trigger->base.captures.count ||
 	    !rule_configs_equal(&parser->rules.common, &(struct rule_config){ 0 }))
 		return error_usage("%s takes no rule, filter or capture",
 				   condition_names[condition]);
@@ -397,16 +384,17 @@ static struct error *check_condition(struct trigger_parser *parser)
 /* The operands are the sessions of the actions that take one. */
 static struct error *check_actions(struct trigger_config *trigger, char **operands)
 {
-	struct error *err = trigger->action_count ?
+	struct error *err = trigger->base.action_count ?
 				    NULL :
 				    error_usage("a trigger needs an --action, such as notify");
-	for (struct action_config *action = trigger->actions;
-	     !err && action < trigger->actions + trigger->action_count; action++) {
-		if (action->kind == ACT_INCREMENT)
+	for (struct action *action = trigger->base.actions;
+	     !err && action < trigger->base.actions + trigger->base.action_count; action++) {
+		if (action->kind == ACTION_INCREMENT)
 			err = check_increment(trigger, action);
-		else if (action->kind != ACT_NOTIFY && !*operands)
-			err = error_usage("%s needs a session's name", action_names[action->kind]);
-		else if (action->kind != ACT_NOTIFY)
+		else if (action->kind != ACTION_NOTIFY && !*operands)
+			err = error_usage("%s needs a session's name",
+					  action_name(action->kind, SYNTAX_ADD_TRIGGER));
+		else if (action->kind != ACTION_NOTIFY)
 			err = name_check("session", action->target.session = xstrdup(*operands++));
 	}
 	return !err && *operands ? error_usage("'%s' belongs to no action", *operands) : err;
@@ -444,40 +432,25 @@ struct error *trigger_config_parse(struct trigger_config *trigger, const char *d
 	struct error *err = options_parse(&usage, args);
 	if (!err && !(err = check_condition(&parser)))
 		err = check_actions(trigger, args);
-	trigger->is_unnamed = !trigger->name;
+	trigger->is_unnamed = !trigger->base.name;
 	rule_configs_destroy(&parser.rules);
 	return err;
 }
 
-static void target_destroy(struct trigger_target *target)
-{
-	free(target->session);
-	free(target->channel);
-}
-
 void trigger_config_destroy(struct trigger_config *trigger)
 {
-	for (struct action_config *action = trigger->actions;
-	     action < trigger->actions + trigger->action_count; action++) {
-		target_destroy(&action->target);
-		free(action->snapshot.name);
-		free(action->snapshot.path);
-		free(action->key);
-		free(action->policy_text);
-	}
-	free(trigger->actions);
-	target_destroy(&trigger->target);
+	trigger_destroy(&trigger->base);
+	free(trigger->target.session);
+	free(trigger->target.channel);
 	rule_config_destroy(&trigger->rule);
-	strings_destroy(&trigger->captures);
 	strings_destroy(&trigger->words);
 	free(trigger->directory);
-	free(trigger->name);
 }
 
 bool trigger_config_needs_notifyd(const struct trigger_config *trigger)
 {
-	for (size_t i = 0; i < trigger->action_count; i++)
-		if (trigger->actions[i].kind != ACT_INCREMENT)
+	for (size_t i = 0; i < trigger->base.action_count; i++)
+		if (trigger->base.actions[i].kind != ACTION_INCREMENT)
 			return true;
 	return trigger->condition != CONDITION_EVENT;
 }
@@ -487,9 +460,10 @@ void trigger_config_find_sessions(const struct trigger_config *trigger, struct s
 	const char *name = trigger->target.session;
 	if (name && !strings_have(sessions, name))
 		strings_add(sessions, name);
-	for (size_t i = 0; i < trigger->action_count; i++) {
-		name = trigger->actions[i].target.session;
-		if (trigger->actions[i].kind == ACT_INCREMENT && !strings_have(sessions, name))
+	for (size_t i = 0; i < trigger->base.action_count; i++) {
+		name = trigger->base.actions[i].target.session;
+		if (trigger->base.actions[i].kind == ACTION_INCREMENT &&
+		    !strings_have(sessions, name))
 			strings_add(sessions, name);
 	}
 }

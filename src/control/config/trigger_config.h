@@ -16,48 +16,18 @@ enum condition {
 	CONDITIONS
 };
 
-enum session_action_kind {
-	ACT_NOTIFY,
-	ACT_START,
-	ACT_STOP,
-	ACT_ROTATE,
-	ACT_SNAPSHOT,
-	ACT_INCREMENT,
-	ACTION_KINDS
-};
-
 extern const char *const condition_names[CONDITIONS];
-extern const char *const action_names[ACTION_KINDS];
-
-/* The session, channel and domain that a condition or an action is about. */
-struct trigger_target {
-	char *session;
-	char *channel;
-	unsigned domains; /* a bit for each */
-};
-
-struct action_config {
-	enum session_action_kind kind;
-	struct trigger_target target;
-	struct snapshot_output snapshot;
-	char *key;
-	struct rate_policy policy;
-	char *policy_text;
-};
 
 struct trigger_config {
-	char *name;	 /* NULL until one is made up */
+	struct trigger base;
 	bool is_unnamed; /* by its user */
 	char *directory;
 	struct strings words; /* but for a name that was made up */
 	enum condition condition;
 	struct trigger_target target;
 	struct rule_config rule;
-	struct strings captures;
 	uint64_t threshold_size;
 	double threshold_ratio; /* or negative */
-	struct action_config *actions;
-	size_t action_count;
 };
 
 /* It must be destroyed after a failure too. The words end with NULL. */

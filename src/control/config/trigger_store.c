@@ -13,7 +13,7 @@
 
 void trigger_config_to_line(struct text *out, const struct trigger_config *trigger)
 {
-	escape_word(out, trigger->name, strlen(trigger->name));
+	escape_word(out, trigger->base.name, strlen(trigger->base.name));
 	for (size_t i = 0; i <= trigger->words.count; i++) {
 		const char *word = i ? trigger->words.items[i - 1] : trigger->directory;
 		text_putc(out, ' ');
@@ -34,7 +34,7 @@ struct error *trigger_config_from_line(struct trigger_config *trigger, const cha
 	if (count < 3)
 		return error_new("'%s' is no trigger", line);
 	struct error *err = trigger_config_parse(trigger, words[1], words + 2);
-	string_set(&trigger->name, words[0]);
+	string_set(&trigger->base.name, words[0]);
 	return err ? err : name_check("trigger", words[0]);
 }
 

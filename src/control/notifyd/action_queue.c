@@ -15,7 +15,7 @@
 /* For each trigger, and for each listener. */
 enum { PENDING_ACTIONS_MAX = 8192, BACKLOG_MAX = 1 << 20 };
 
-static void note_error(struct held_action *action, const char *message)
+static void note_error(struct action *action, const char *message)
 {
 	action->errors++;
 	string_set(&action->last_error, message);
@@ -64,29 +64,31 @@ void action_queue_notify(struct notifyd *notifyd, const char *trigger, const str
 void action_queue_add(struct notifyd *notifyd, struct held_trigger *trigger, uint64_t time,
 		      const struct text *line, const struct text *json)
 {
-	trigger->hits++;
+	if (!rate_policy_passes(&trigger->config.base.policy, time))
+		return;
 	bool follows = false;
-	for (size_t i = 0; i < trigger->config.action_count; i++) {
-		enum session_action_kind kind = trigger->config.actions[i].kind;
+	for (size_t i = 0; i < trigger->config.base.action_count; i++) {
+		enum action_kind kind = trigger->config.base.actions[i].kind;
 		// An event is counted where it happens.
-		if ((kind == ACT_INCREMENT && trigger->config.condition == CONDITION_EVENT) ||
-		    !trigger_fires(&trigger->actions[i].policy, time))
+		if ((kind == ACTION_INCREMENT && trigger->config.condition == CONDITION_EVENT) ||
+		    !rate_policy_passes(&trigger->config.base.actions[i].policy, time))
 			continue;
-		if (kind == ACT_NOTIFY && !follows) {
-			action_queue_notify(notifyd, trigger->config.name, line, json);
+		if (kind == ACTION_NOTIFY && !follows) {
+			action_queue_notify(notifyd, trigger->config.base.name, line, json);
 			continue;
 		}
 		if (trigger->pending_action_count == PENDING_ACTIONS_MAX) {
-			note_error(&trigger->actions[i], "too many actions were waiting");
+			note_error(&trigger->config.base.actions[i], "too many actions were "
+								     "waiting");
 			continue;
 		}
 		struct pending_action *pending = xcalloc(1, sizeof(*pending));
-		const char *session = trigger->config.actions[i].target.session;
-		*pending = (struct pending_action){ trigger->id, trigger->hits, i,
-						    session ? text_hash(session) : 0,
+		const char *session = trigger->config.base.actions[i].target.session;
+		*pending = (struct pending_action){ trigger->id, trigger->config.base.policy.hits,
+						    i, session ? text_hash(session) : 0,
 						    .call.fd = -1 };
-		text_add(&pending->line, line->data, kind == ACT_NOTIFY ? line->length : 0);
-		text_add(&pending->json, json->data, kind == ACT_NOTIFY ? json->length : 0);
+		text_add(&pending->line, line->data, kind == ACTION_NOTIFY ? line->length : 0);
+		text_add(&pending->json, json->data, kind == ACTION_NOTIFY ? json->length : 0);
 		*(notifyd->first ? &notifyd->last->next : &notifyd->first) = pending;
 		notifyd->last = pending;
 		trigger->pending_action_count++;
@@ -94,12 +96,12 @@ void action_queue_add(struct notifyd *notifyd, struct held_trigger *trigger, uin
 	}
 }
 
-static struct error *begin_call(struct call *call, const struct action_config *action)
+static struct error *begin_call(struct call *call, const struct action *action)
 {
-	static char *const verbs[] = { [ACT_START] = "start",
-				       [ACT_STOP] = "stop",
-				       [ACT_ROTATE] = "rotate",
-				       [ACT_SNAPSHOT] = "snapshot" };
+	static char *const verbs[] = { [ACTION_START] = "start",
+				       [ACTION_STOP] = "stop",
+				       [ACTION_ROTATE] = "rotate",
+				       [ACTION_SNAPSHOT] = "snapshot" };
 	const struct snapshot_output *snapshot = &action->snapshot;
 	scoped_free char *key = action->key ? map_key_expand(action->key, NULL) : NULL;
 	scoped_free char *size = xasprintf("--max-size=%" PRIu64, snapshot->max_size);
@@ -107,7 +109,7 @@ static struct error *begin_call(struct call *call, const struct action_config *a
 	char *words[8] = { key ? SESSION_INCREMENT : SESSION_QUIETLY,
 			   key ? action->target.channel : verbs[action->kind] },
 	     **next = words + 2;
-	char *const more[] = { key, action->kind == ACT_SNAPSHOT ? "record" : NULL,
+	char *const more[] = { key, action->kind == ACTION_SNAPSHOT ? "record" : NULL,
 			       snapshot->max_size ? size : NULL, snapshot->name ? name : NULL,
 			       snapshot->path };
 	for (size_t i = 0; i < COUNT_OF(more); i++)
@@ -134,9 +136,10 @@ static void drop_next(struct notifyd *notifyd, struct pending_action *before)
 static bool run(struct notifyd *notifyd, struct held_trigger *trigger,
 		struct pending_action *pending)
 {
-	const struct action_config *action = &trigger->config.actions[pending->action];
-	if (action->kind == ACT_NOTIFY) {
-		action_queue_notify(notifyd, trigger->config.name, &pending->line, &pending->json);
+	const struct action *action = &trigger->config.base.actions[pending->action];
+	if (action->kind == ACTION_NOTIFY) {
+		action_queue_notify(notifyd, trigger->config.base.name, &pending->line,
+				    &pending->json);
 		return true;
 	}
 	struct error *err = NULL;
@@ -153,7 +156,7 @@ static bool run(struct notifyd *notifyd, struct held_trigger *trigger,
 	}
 	// As in LTTng, an action on a session that is not there does nothing.
 	if (err ? err->code != ENOENT : reply.status == EXIT_FAILURE)
-		note_error(&trigger->actions[pending->action],
+		note_error(&trigger->config.base.actions[pending->action],
 			   err ? err->message : text_string(&reply.messages));
 	error_destroy(err);
 	return true;

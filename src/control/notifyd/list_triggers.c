@@ -26,17 +26,19 @@ static void put_condition(struct document *document, const struct trigger_config
 		document_plain(document, "\n    rule: ");
 		rule_config_describe(document, &trigger->rule);
 		document_close(document);
-		document_strings(document, "captures", &trigger->captures);
+		scoped(strings_destroy) struct strings captures = { 0 };
+		for (size_t i = 0; i < trigger->base.captures.count; i++)
+			strings_add(&captures, trigger->base.captures.items[i].text);
+		document_strings(document, "captures", &captures);
 	}
 	document_close(document);
 }
 
-static void put_action(struct document *document, const struct action_config *action,
-		       const struct held_action *held)
+static void put_action(struct document *document, const struct action *action)
 {
 	document_open_object(document, NULL);
 	document_plain(document, "\n  action: ");
-	document_title(document, "type", action_names[action->kind]);
+	document_title(document, "type", action_name(action->kind, SYNTAX_ADD_TRIGGER));
 	put_target(document, &action->target);
 	document_text(document, "key", action->key);
 	document_text(document, "name", action->snapshot.name);
@@ -44,8 +46,8 @@ static void put_action(struct document *document, const struct action_config *ac
 	if (action->snapshot.max_size)
 		document_unsigned(document, "max_size", action->snapshot.max_size);
 	document_text(document, "rate_policy", action->policy_text);
-	document_unsigned(document, "errors", held->errors);
-	document_text(document, "last_error", held->last_error);
+	document_unsigned(document, "errors", action->errors);
+	document_text(document, "last_error", action->last_error);
 	document_close(document);
 }
 
@@ -55,15 +57,15 @@ void notifyd_list(const struct notifyd *notifyd, struct document *document)
 	     held < notifyd->triggers + notifyd->trigger_count; held++) {
 		const struct trigger_config *trigger = &held->config;
 		document_open_object(document, NULL);
-		document_title(document, "name", trigger->name);
+		document_title(document, "name", trigger->base.name);
 		if (trigger_config_needs_notifyd(trigger))
-			document_unsigned(document, "hits", held->hits);
+			document_unsigned(document, "hits", trigger->base.policy.hits);
 		if (trigger_config_needs_notifyd(trigger) && trigger->condition == CONDITION_EVENT)
 			document_unsigned(document, "lost", notifyd->lost);
 		put_condition(document, trigger);
 		document_open_list(document, "actions");
-		for (size_t i = 0; i < trigger->action_count; i++)
-			put_action(document, &trigger->actions[i], &held->actions[i]);
+		for (size_t i = 0; i < trigger->base.action_count; i++)
+			put_action(document, &trigger->base.actions[i]);
 		document_close(document);
 		document_close(document);
 	}

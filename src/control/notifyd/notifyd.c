@@ -28,7 +28,7 @@ struct held_trigger *notifyd_find(const struct notifyd *notifyd, uint64_t id)
 static struct held_trigger *find_named(const struct notifyd *notifyd, const char *name)
 {
 	for (size_t i = 0; i < notifyd->trigger_count; i++)
-		if (strcmp(notifyd->triggers[i].config.name, name) == 0)
+		if (strcmp(notifyd->triggers[i].config.base.name, name) == 0)
 			return &notifyd->triggers[i];
 	return NULL;
 }
@@ -37,19 +37,13 @@ static struct held_trigger *find_named(const struct notifyd *notifyd, const char
 static void hold(struct notifyd *notifyd, struct trigger_config *config)
 {
 	struct held_trigger *held = array_push(notifyd->triggers, notifyd->trigger_count);
-	*held = (struct held_trigger){ *config, ++notifyd->last_id,
-				       .actions = xcalloc(config->action_count,
-							  sizeof(*held->actions)) };
-	for (size_t i = 0; i < config->action_count; i++)
-		held->actions[i].policy.policy = config->actions[i].policy;
+	*held = (struct held_trigger){ *config, .id = ++notifyd->last_id };
 	*config = (struct trigger_config){ 0 };
 }
 
 static void release(struct notifyd *notifyd, struct held_trigger *held)
 {
-	for (size_t i = 0; i < held->config.action_count; i++)
-		free(held->actions[i].last_error);
-	free(held->actions);
+
 	trigger_config_destroy(&held->config);
 	memmove(held, held + 1,
 		(notifyd->triggers + --notifyd->trigger_count - held) * sizeof(*held));
@@ -69,18 +63,18 @@ static struct error *store(const struct notifyd *notifyd)
 static struct error *add(struct notifyd *notifyd, struct trigger_config *config,
 			 struct reply *reply)
 {
-	for (unsigned number = 0; !config->name; number++) {
+	for (unsigned number = 0; !config->base.name; number++) {
 		scoped_free char *name = xasprintf("trigger%u", number);
-		config->name = find_named(notifyd, name) ? NULL : take_ptr(&name);
+		config->base.name = find_named(notifyd, name) ? NULL : take_ptr(&name);
 	}
-	if (find_named(notifyd, config->name))
+	if (find_named(notifyd, config->base.name))
 		return error_new("there is a trigger '%s' already; choose another name, or remove "
 				 "it",
-				 config->name);
+				 config->base.name);
 	struct error *err = trigger_recorders_check(config);
 	if (err)
 		return err;
-	text_puts(&reply->out, config->name);
+	text_puts(&reply->out, config->base.name);
 	hold(notifyd, config);
 	if ((err = store(notifyd)) || (err = trigger_recorders_renew(notifyd))) {
 		release(notifyd, &notifyd->triggers[notifyd->trigger_count - 1]);
@@ -109,14 +103,14 @@ static struct error *take_restore(struct notifyd *notifyd, struct request *reque
 {
 	scoped(trigger_config_destroy) struct trigger_config config;
 	struct error *err = trigger_config_from_line(&config, request->words[1]);
-	if (err || !find_named(notifyd, config.name))
+	if (err || !find_named(notifyd, config.base.name))
 		return err ? err : add(notifyd, &config, reply);
 	// Under any name, since one that was made up gives way to another.
 	for (size_t i = 0; i < notifyd->trigger_count; i++)
 		if (have_same_words(&notifyd->triggers[i].config, &config))
 			return NULL;
 	if (config.is_unnamed)
-		string_set(&config.name, NULL);
+		string_set(&config.base.name, NULL);
 	return add(notifyd, &config, reply);
 }
 
@@ -232,7 +226,7 @@ static struct error *take_fire(struct notifyd *notifyd, struct request *request,
 	text_printf(&line, "%s %s", date_format("%H:%M:%S").text, condition);
 	document_open_object(&document, NULL);
 	document_unsigned(&document, "time_ns", now);
-	document_text(&document, "trigger", held->config.name);
+	document_text(&document, "trigger", held->config.base.name);
 	document_text(&document, "name", condition);
 	document_strings(&document, "captures", &(struct strings){ 0 });
 	for (char **fact = request->words + 2; fact[0] && fact[1]; fact += 2) {

@@ -8,17 +8,10 @@
 #include "control/live/live_server.h"
 #include "trigger/dispatcher.h"
 
-struct held_action {
-	struct trigger policy; /* only for its count */
-	uint64_t errors;
-	char *last_error;
-};
-
 struct held_trigger {
 	struct trigger_config config;
 	uint64_t id;
-	uint64_t hits;
-	struct held_action *actions;
+
 	size_t pending_action_count;
 };
 

@@ -50,11 +50,11 @@ static struct error *add_trigger(struct trigger_recorder *trigger_recorder,
 	*array_push(trigger_recorder->ids, count) = held->id;
 	struct trigger *trigger =
 		array_push(trigger_recorder->triggers.items, trigger_recorder->triggers.count);
-	trigger->name = recorder_plan_copy_string(trigger_recorder->plan, config->name);
+	trigger->name = xstrdup(config->base.name);
 	struct error *err = recorder_plan_add_rule(trigger_recorder->plan, &config->rule,
 						   config->target.domains, NULL);
-	for (size_t i = 0; i < config->captures.count && !err; i++)
-		err = formulas_add(&trigger->captures, config->captures.items[i]);
+	for (size_t i = 0; i < config->base.captures.count && !err; i++)
+		err = formulas_add(&trigger->captures, config->base.captures.items[i].text);
 	return err;
 }
 

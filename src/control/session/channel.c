@@ -47,10 +47,10 @@ struct channel *channel_from_config(const struct session_config *config,
 	return channel;
 }
 
-static bool counts_in(const struct trigger_config *trigger, const struct action_config *action,
+static bool counts_in(const struct trigger_config *trigger, const struct action *action,
 		      const struct session_config *config, const struct channel *channel)
 {
-	return trigger->condition == CONDITION_EVENT && action->kind == ACT_INCREMENT &&
+	return trigger->condition == CONDITION_EVENT && action->kind == ACTION_INCREMENT &&
 	       action->target.domains == DOMAIN_BIT(channel->domain) &&
 	       strcmp(action->target.session, config->name) == 0 &&
 	       strcmp(action->target.channel, channel->name) == 0;
@@ -63,8 +63,8 @@ struct channel *channel_from_map_config(const struct session_config *config,
 	struct channel *channel = channel_create(config, map->name, map->domain, true);
 	for (const struct trigger_config *trigger = triggers->items;
 	     trigger < triggers->items + triggers->count; trigger++)
-		for (size_t i = 0; i < trigger->action_count; i++)
-			if (counts_in(trigger, &trigger->actions[i], config, channel))
+		for (size_t i = 0; i < trigger->base.action_count; i++)
+			if (counts_in(trigger, &trigger->base.actions[i], config, channel))
 				trigger_config_to_line(&channel->signature, trigger);
 	return channel;
 }
@@ -133,8 +133,9 @@ static struct error *plan_map(struct channel *channel, const struct session_conf
 	size_t count = 0;
 	for (const struct trigger_config *trigger = triggers->items;
 	     trigger < triggers->items + triggers->count; trigger++) {
-		for (const struct action_config *action = trigger->actions;
-		     !err && action < trigger->actions + trigger->action_count; action++) {
+		for (const struct action *action = trigger->base.actions;
+		     !err && action < trigger->base.actions + trigger->base.action_count;
+		     action++) {
 			if (!counts_in(trigger, action, config, channel) ||
 			    (err = recorder_plan_add_rule(plan, &trigger->rule,
 							  DOMAIN_BIT(channel->domain),

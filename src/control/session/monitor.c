@@ -19,11 +19,11 @@ static void tell(const struct session *session, const struct trigger_config *tri
 {
 	scoped_text struct text session_json = { 0 };
 	escape_json(&session_json, session->config.name, strlen(session->config.name));
-	struct error *err = notifyd_tell((char *[]){ NOTIFYD_FIRE, trigger->name, "session",
+	struct error *err = notifyd_tell((char *[]){ NOTIFYD_FIRE, trigger->base.name, "session",
 						     (char *)text_string(&session_json),
 						     (char *)key, (char *)value, NULL });
 	if (err)
-		session->warn(error_context(err, "trigger '%s' did not fire", trigger->name));
+		session->warn(error_context(err, "trigger '%s' did not fire", trigger->base.name));
 }
 
 void monitor_rotation(struct session *session, enum condition condition, const char *path)
@@ -86,7 +86,7 @@ uint64_t monitor_sample(struct session *session, uint64_t now)
 		if (trigger->condition > CONDITION_CONSUMED || !is_about(trigger, session))
 			continue;
 		session->next_sample = now + MAX(MIN(period, UINT32_MAX) * 1000, NS_PER_MS);
-		uint64_t bytes = 0, key = text_hash(trigger->name);
+		uint64_t bytes = 0, key = text_hash(trigger->base.name);
 		if (!sample(session, trigger, &bytes))
 			continue;
 		map_put(&held, key, session);
