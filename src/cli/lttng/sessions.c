@@ -218,8 +218,8 @@ static void review_filters(struct invocation *invocation)
 	for (size_t i = 0; i < session->channel_count; i++) {
 		const struct channel *active = session->channels[i];
 		const struct rules *rules = &active->plan->options.rules;
-		if (active->is_map || active->retired_at || active->domain != DOMAIN_APPLICATIONS ||
-		    !rules_have_filters(rules))
+		if (active->is_map || active->instance.retired_at ||
+		    active->domain != DOMAIN_APPLICATIONS || !rules_have_filters(rules))
 			continue;
 		if (!types) {
 			error_destroy(reader_add(reader, path));

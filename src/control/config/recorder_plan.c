@@ -10,8 +10,7 @@
 struct recorder_plan *recorder_plan_create(enum recorder_mode mode)
 {
 	struct recorder_plan *plan = xcalloc(1, sizeof(*plan));
-	plan->options = (struct recorder_options){ RULES_INIT, .scope.kind = SCOPE_ALL,
-						   .starts_paused = true };
+	plan->options = (struct recorder_options){ RULES_INIT, .scope.kind = SCOPE_ALL };
 	plan->options.rules.mode = mode;
 	plan->contexts.no_defaults = mode != RECORDER_NOTIFIES;
 	if (mode != RECORDER_RECORDS)

@@ -6,6 +6,7 @@
 #include "control/config/trigger_config.h"
 #include "control/ipc/daemon.h"
 #include "control/live/live_server.h"
+#include "record/replacement.h"
 #include "trigger/dispatcher.h"
 
 struct held_trigger {
@@ -19,11 +20,10 @@ struct held_trigger {
 struct trigger_recorder {
 	struct notifyd *notifyd;
 	struct recorder_plan *plan;
-	struct recorder *recorder;
+	struct replaceable_recorder instance;
 	struct triggers triggers;
 	uint64_t *ids; /* of those */
 	struct dispatcher *dispatcher;
-	uint64_t retired_at;
 };
 
 /* An action that waits its turn. */

@@ -6,11 +6,8 @@
 #include "control/notifyd/notifyd_state.h"
 
 #define RING_SIZE MIB
-/* For a writer that had looked at the rules just before another took over. */
-#define RETIREMENT NS_PER_S
 
-/* Each has its buffers, and its programs in the kernel. */
-enum { RETIRED_MAX = 2 };
+static const struct retirement_limits retirement = { NS_PER_S, 2 };
 
 static void take_hit(void *argument, size_t index, const struct event *event, struct text *line,
 		     struct text *json)
@@ -29,13 +26,12 @@ static void take_hit(void *argument, size_t index, const struct event *event, st
 
 static void trigger_recorder_destroy(struct trigger_recorder *trigger_recorder)
 {
-	if (trigger_recorder->recorder) {
-		recorder_stop(trigger_recorder->recorder);
-		error_destroy(recorder_finish(trigger_recorder->recorder, true));
+	if (trigger_recorder->instance.recorder) {
+		replaceable_finish(&trigger_recorder->instance);
 		dispatcher_finish(trigger_recorder->dispatcher, NULL);
 	}
 	dispatcher_destroy(trigger_recorder->dispatcher);
-	recorder_destroy(trigger_recorder->recorder);
+	recorder_destroy(trigger_recorder->instance.recorder);
 	triggers_destroy(&trigger_recorder->triggers);
 	recorder_plan_destroy(trigger_recorder->plan);
 	free(trigger_recorder->ids);
@@ -66,7 +62,7 @@ static struct error *trigger_recorder_open(struct trigger_recorder *trigger_reco
 	options->contexts.set |= triggers_contexts(&trigger_recorder->triggers) |
 				 rules_contexts(&options->rules);
 	options->buffer_size = RING_SIZE;
-	recorder_name_predecessor(options, old ? old->recorder : NULL);
+
 	struct reader *reader = options->output.reader;
 	struct error *err =
 		dispatcher_create(&(struct dispatcher_options){ &options->rules,
@@ -77,16 +73,13 @@ static struct error *trigger_recorder_open(struct trigger_recorder *trigger_reco
 								.on_hit = take_hit,
 								.argument = trigger_recorder },
 				  &trigger_recorder->dispatcher);
-	if (err ||
-	    (err = recorder_create(options, geteuid(), daemon_warn, &trigger_recorder->recorder)))
+	if (err || (err = replaceable_open(&trigger_recorder->instance, options,
+					   old ? &old->instance : NULL, daemon_warn)))
 		return err;
 	server_watch(&trigger_recorder->notifyd->daemon->server,
-		     recorder_fd(trigger_recorder->recorder));
-	recorder_work(trigger_recorder->recorder);
-	if (old)
-		recorder_take_over(trigger_recorder->recorder, old->recorder);
-	else
-		recorder_pause(trigger_recorder->recorder, false);
+		     recorder_fd(trigger_recorder->instance.recorder));
+	recorder_work(trigger_recorder->instance.recorder);
+
 	return NULL;
 }
 
@@ -97,6 +90,19 @@ static void drop_first(struct notifyd *notifyd)
 		--notifyd->trigger_recorder_count * sizeof(struct trigger_recorder *));
 }
 
+static void drop_expired(struct notifyd *notifyd)
+{
+	while (notifyd->trigger_recorder_count) {
+		size_t later_retired = 0;
+		for (size_t i = 1; i < notifyd->trigger_recorder_count; i++)
+			later_retired += notifyd->trigger_recorders[i]->instance.retired_at != 0;
+		if (replaceable_expiry(&notifyd->trigger_recorders[0]->instance, retirement,
+				       later_retired) > clock_ns(CLOCK_MONOTONIC))
+			return;
+		drop_first(notifyd);
+	}
+}
+
 struct error *trigger_recorders_renew(struct notifyd *notifyd)
 {
 	struct trigger_recorder
@@ -104,7 +110,7 @@ struct error *trigger_recorders_renew(struct notifyd *notifyd)
 			       notifyd->trigger_recorders[notifyd->trigger_recorder_count - 1] :
 			       NULL,
 		*trigger_recorder = xcalloc(1, sizeof(*trigger_recorder));
-	old = old && !old->retired_at ? old : NULL;
+	old = old && !old->instance.retired_at ? old : NULL;
 	*trigger_recorder = (struct trigger_recorder){ notifyd, .plan = recorder_plan_create(
 									RECORDER_NOTIFIES) };
 	struct error *err = NULL;
@@ -121,18 +127,16 @@ struct error *trigger_recorders_renew(struct notifyd *notifyd)
 	    !(err = recorder_plan_resolve(trigger_recorder->plan, error_destroy)) &&
 	    !recorder_plan_is_empty(trigger_recorder->plan))
 		err = trigger_recorder_open(trigger_recorder, old);
-	if (trigger_recorder->recorder)
+	if (!err && !is_same)
+		replaceable_take_over(&trigger_recorder->instance, old ? &old->instance : NULL,
+				      true);
+	if (trigger_recorder->instance.recorder)
 		*array_push(notifyd->trigger_recorders, notifyd->trigger_recorder_count) =
 			trigger_recorder;
 	else
 		trigger_recorder_destroy(trigger_recorder);
-	if (err || is_same || !old)
-		return err;
-	recorder_retire(old->recorder);
-	old->retired_at = clock_ns(CLOCK_MONOTONIC);
-	while (notifyd->trigger_recorder_count > 1 + RETIRED_MAX)
-		drop_first(notifyd);
-	return NULL;
+	drop_expired(notifyd);
+	return err;
 }
 
 struct error *trigger_recorders_check(const struct trigger_config *trigger)
@@ -150,15 +154,13 @@ struct error *trigger_recorders_check(const struct trigger_config *trigger)
 
 uint64_t trigger_recorders_work(struct notifyd *notifyd)
 {
-	while (notifyd->trigger_recorder_count && (*notifyd->trigger_recorders)->retired_at &&
-	       clock_ns(CLOCK_MONOTONIC) >= (*notifyd->trigger_recorders)->retired_at + RETIREMENT)
-		drop_first(notifyd);
+	drop_expired(notifyd);
 	uint64_t next = UINT64_MAX;
 	for (size_t i = 0; i < notifyd->trigger_recorder_count; i++) {
 		struct trigger_recorder *trigger_recorder = notifyd->trigger_recorders[i];
-		uint64_t drain = recorder_work(trigger_recorder->recorder),
+		uint64_t drain = recorder_work(trigger_recorder->instance.recorder),
 			 react = dispatcher_work(trigger_recorder->dispatcher,
-						 trigger_recorder->recorder, NULL);
+						 trigger_recorder->instance.recorder, NULL);
 		next = MIN(next, MIN(drain, react));
 	}
 	return next;

@@ -166,60 +166,40 @@ struct error *channel_open(struct channel *channel, struct output *output,
 			   const struct channel *predecessor, warning_handler *warn)
 {
 	struct recorder_options *options = &channel->plan->options;
-	if (channel->recorder || recorder_plan_is_empty(channel->plan))
+	if (channel->instance.recorder || recorder_plan_is_empty(channel->plan))
 		return NULL;
 	options->shared_output = channel->is_map ? NULL : output;
-	recorder_name_predecessor(options, predecessor ? predecessor->recorder : NULL);
-	struct error *err = recorder_create(options, geteuid(), warn, &channel->recorder);
+	struct error *err = replaceable_open(&channel->instance, options,
+					     predecessor ? &predecessor->instance : NULL, warn);
 	return err ? error_context(err, "channel '%s'", channel->name) : NULL;
 }
 
 void channel_close(struct channel *channel)
 {
 	struct output_options *output = &channel->plan->options.output;
-	if (!channel->recorder)
+	if (!channel->instance.recorder)
 		return;
-	recorder_stop(channel->recorder);
-	error_destroy(recorder_finish(channel->recorder, true));
-	recorder_destroy(take_ptr(&channel->recorder));
+	replaceable_finish(&channel->instance);
+	recorder_destroy(take_ptr(&channel->instance.recorder));
 	if (output->reader) {
 		reader_destroy(output->reader);
 		output->reader = reader_create(NULL, NULL);
 	}
 }
 
-void channel_run(struct channel *channel, bool runs)
-{
-	if (channel->recorder && runs != channel->is_running)
-		recorder_pause(channel->recorder, !(channel->is_running = runs));
-}
-
-void channel_replace(struct channel *channel, struct channel *old, bool runs)
-{
-	if (runs && channel->recorder && old->recorder && old->is_running) {
-		recorder_take_over(channel->recorder, old->recorder);
-		channel->is_running = true;
-	}
-	channel_run(channel, runs);
-	if (old->recorder)
-		recorder_retire(old->recorder);
-	old->is_running = false;
-	old->retired_at = clock_ns(CLOCK_MONOTONIC);
-}
-
 void channel_finish(struct channel *channel)
 {
-	if (!channel->recorder)
-		return;
-	recorder_stop(channel->recorder);
+	// Finishing would release a map channel's counts, so that is left to channel_destroy().
 	if (!channel->is_map)
-		error_destroy(recorder_finish(channel->recorder, true));
+		replaceable_finish(&channel->instance);
+	else if (channel->instance.recorder)
+		recorder_stop(channel->instance.recorder);
 }
 
 static void *destroy(void *argument)
 {
 	struct channel *channel = argument;
-	recorder_destroy(channel->recorder);
+	recorder_destroy(channel->instance.recorder);
 	recorder_plan_destroy(channel->plan);
 	text_destroy(&channel->signature);
 	free(channel->map_rules);
@@ -230,14 +210,12 @@ static void *destroy(void *argument)
 
 void channel_destroy(struct channel *channel)
 {
-	// That gives its memory back, so it must wait until the counts have been read.
-	if (channel->recorder && channel->is_map) {
-		recorder_stop(channel->recorder);
-		error_destroy(recorder_finish(channel->recorder, true));
-	}
+	if (channel->is_map)
+		replaceable_finish(&channel->instance);
 	detaching++;
 	pthread_t thread;
-	if (channel->recorder && recorder_count_slow_hooks(channel->recorder) >= SLOW_HOOKS &&
+	if (channel->instance.recorder &&
+	    recorder_count_slow_hooks(channel->instance.recorder) >= SLOW_HOOKS &&
 	    pthread_create(&thread, NULL, destroy, channel) == 0)
 		pthread_detach(thread);
 	else
@@ -253,5 +231,7 @@ void channels_await(void)
 uint64_t channel_discarded(const struct channel *channel)
 {
 	return channel->discarded_before +
-	       (channel->recorder ? recorder_measure(channel->recorder).discarded : 0);
+	       (channel->instance.recorder ?
+			recorder_measure(channel->instance.recorder).discarded :
+			0);
 }

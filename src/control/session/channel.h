@@ -1,54 +1,69 @@
-/* The session that does the work of one channel or map channel, for as long as that stays the same.
+/*
+ * One channel or map channel of a session, as it is set up at one time, with the recorder that
+ * carries it out. A change to the channel's rules, contexts or tracked ids makes a new
+ * `struct channel`, which replaces the old one (see channel_set.h).
  */
 #pragma once
 
 #include "control/config/recorder_plan.h"
 #include "control/config/trigger_config.h"
-#include "record/recorder.h"
+#include "record/replacement.h"
 
-/* What one of a map's rules counts under. */
+/* Says how the events that one of a map channel's rules selects are counted. */
 struct map_rule {
-	const char *key;
-	int formula;  /* that says whether its filter passed, or -1 */
-	bool at_exit; /* of a pair alone */
+	const char *key; /* a template for map_key_expand() */
+	/* The index of the counting key that holds the result of the rule's filter, or -1. */
+	int formula;
+	bool at_exit; /* the filter needs the exit of a pair, so the entry is not counted */
 };
 
 struct channel {
 	const char *name;
 	enum domain domain;
 	bool is_map;
-	struct text signature; /* equal for two that would do the same */
+	/* The settings that affect the recorder. Channels with equal signatures record the same. */
+	struct text signature;
 	struct recorder_plan *plan;
-	struct recorder *recorder;  /* NULL before the first start, or with nothing to trace */
-	struct map_rule *map_rules; /* for each of the plan's */
-	bool is_running;
-	uint64_t retired_at; /* when another took over, or 0 */
-	uint64_t discarded_before;
-	uint64_t discarded_sampled; /* when the monitor last looked */
+	/* It has no recorder before the session first starts, or if the rules select nothing. */
+	struct replaceable_recorder instance;
+	struct map_rule *map_rules; /* for a map channel, one for each rule of `plan` */
+	uint64_t discarded_before;  /* what channel_discarded() adds to the recorder's own count */
+	uint64_t discarded_sampled; /* channel_discarded() at the monitor's latest sample */
 };
 
-/* These only give it its name and its signature. */
+/* Creates a channel that has only its name and signature. channel_plan() is the next step. */
 struct channel *channel_from_config(const struct session_config *config,
 				    const struct channel_config *channel_config);
+/*
+ * Creates a map channel that has only its name and signature. Its rules are those of the `triggers`
+ * that count in it. channel_plan() is the next step.
+ */
 struct channel *channel_from_map_config(const struct session_config *config,
 					const struct map_config *map,
 					const struct trigger_configs *triggers);
 
+/* Works out the options of the channel's recorder, and finds the kernel events that it selects. */
 struct error *channel_plan(struct channel *channel, const struct session_config *config,
 			   const struct trigger_configs *triggers, warning_handler *warn);
-/* It begins paused. predecessor may be NULL. */
+/*
+ * Creates the channel's recorder, paused, unless it has one already or has nothing to trace.
+ * `predecessor` is the channel that this one is to replace, or NULL.
+ */
 struct error *channel_open(struct channel *channel, struct output *output,
 			   const struct channel *predecessor, warning_handler *warn);
-/* Undoes that, if it has never run. */
+/* Undoes channel_open() for a channel that has never run, so that it can be opened again. */
 void channel_close(struct channel *channel);
-void channel_run(struct channel *channel, bool runs);
-/* The same for a new one, as it retires the old. */
-void channel_replace(struct channel *channel, struct channel *old, bool runs);
-/* Takes its last events. Its counts can still be read. */
+/* Stops the channel, and drains its last events. A map channel's counts can still be read. */
 void channel_finish(struct channel *channel);
-/* The kernel may go on detaching its programs, until channels_await(). */
+/*
+ * Frees a channel. If the kernel will be slow to detach the channel's programs, another thread does
+ * the work, and channels_await() waits for that.
+ */
 void channel_destroy(struct channel *channel);
 void channels_await(void);
 
-/* What it and those before it have dropped for want of room. */
+/*
+ * Returns how many events the channel, and the channels that it replaced, have dropped because a
+ * buffer was full. The count starts again when the session is cleared.
+ */
 uint64_t channel_discarded(const struct channel *channel);

@@ -102,20 +102,20 @@ static void add_sample(struct count_visitor *visitor, const struct count_sample 
 static void add_channel(struct map_counts *counts, struct map *values,
 			const struct session_config *config, const struct channel *channel)
 {
-	if (!channel->is_map || !channel->recorder)
+	if (!channel->is_map || !channel->instance.recorder)
 		return;
 	const struct map_config *map = map_config_find(config, channel->domain, channel->name);
 	struct sample_adder adder = { { .visit = add_sample }, counts, values, channel, map,
 				      map - config->maps };
-	recorder_read_counts(channel->recorder, &adder.visitor);
+	recorder_read_counts(channel->instance.recorder, &adder.visitor);
 }
 
 void map_counts_absorb(struct map_counts *counts, const struct session_config *config,
 		       struct channel *channel)
 {
 	add_channel(counts, &counts->carried_values, config, channel);
-	if (channel->is_map && channel->recorder)
-		counts->lost += output_totals(recorder_output(channel->recorder)).all_lost;
+	if (channel->is_map && channel->instance.recorder)
+		counts->lost += output_totals(recorder_output(channel->instance.recorder)).all_lost;
 }
 
 void map_counts_increment(struct map_counts *counts, const struct session_config *config,
@@ -164,8 +164,9 @@ uint64_t map_counts_lost(const struct map_counts *counts, struct channel *const 
 {
 	uint64_t lost = counts->lost;
 	for (size_t i = 0; i < channel_count; i++)
-		if (channels[i]->is_map && channels[i]->recorder)
-			lost += output_totals(recorder_output(channels[i]->recorder)).all_lost;
+		if (channels[i]->is_map && channels[i]->instance.recorder)
+			lost += output_totals(recorder_output(channels[i]->instance.recorder))
+					.all_lost;
 	return lost;
 }
 

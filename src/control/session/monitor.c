@@ -49,12 +49,13 @@ static bool sample(struct session *session, const struct trigger_config *trigger
 		channel_config_find(&session->config, domain, trigger->target.channel);
 	const struct channel *channel =
 		session_find_channel(session, domain, trigger->target.channel, false);
-	if (!channel || !channel->recorder || !channel_config->attributes[CHANNEL_MONITOR_TIMER])
+	if (!channel || !channel->instance.recorder ||
+	    !channel_config->attributes[CHANNEL_MONITOR_TIMER])
 		return false;
 	// One that has overflowed since the last sample was full, however it is now.
 	double share = channel_discarded(channel) > channel->discarded_sampled ?
 			       1 :
-			       recorder_measure(channel->recorder).fullest,
+			       recorder_measure(channel->instance.recorder).fullest,
 	       size = (double)(channel_config_subbuffer_size(channel_config) *
 			       channel_config_subbuffer_count(channel_config)),
 	       threshold = trigger->threshold_ratio >= 0 ? trigger->threshold_ratio :

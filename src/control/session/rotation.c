@@ -30,8 +30,8 @@ static char *chunk_path(const struct session *session, const char *name)
 static void forget_events(const struct session *session)
 {
 	for (size_t i = 0; i < session->channel_count; i++)
-		if (session->channels[i]->recorder)
-			recorder_forget(session->channels[i]->recorder);
+		if (session->channels[i]->instance.recorder)
+			recorder_forget(session->channels[i]->instance.recorder);
 }
 
 static uint64_t count_events(const struct session *session)
@@ -138,7 +138,7 @@ struct error *session_clear(struct session *session)
 	for (size_t i = session->channel_count; i-- > 0;) {
 		struct channel *channel = session->channels[i];
 		channel->discarded_before -= channel_discarded(channel);
-		if (channel->retired_at)
+		if (channel->instance.retired_at)
 			session_drop_channel(session, i);
 	}
 	monitor_note_discards(session);
@@ -150,7 +150,7 @@ struct error *session_clear(struct session *session)
 
 static bool has_rings(const struct channel *channel)
 {
-	return channel->recorder && !channel->is_map;
+	return channel->instance.recorder && !channel->is_map;
 }
 
 /* How much of each ring fits. */
@@ -158,9 +158,10 @@ static struct error *share_room(const struct session *session, uint64_t max_size
 {
 	uint64_t rings = 0, packet = 0;
 	for (size_t i = 0; i < session->channel_count; i++) {
-		struct ring_usage usage = has_rings(session->channels[i]) ?
-						  recorder_measure(session->channels[i]->recorder) :
-						  (struct ring_usage){ 0 };
+		struct ring_usage usage =
+			has_rings(session->channels[i]) ?
+				recorder_measure(session->channels[i]->instance.recorder) :
+				(struct ring_usage){ 0 };
 		rings += usage.ring_count;
 		packet = MAX(packet, MIN(usage.ring_size / 4, PACKET_SIZE_MAX));
 	}
@@ -204,12 +205,12 @@ struct error *session_snapshot(struct session *session, const struct snapshot_ou
 
 	for (size_t i = 0; i < session->channel_count; i++)
 		if (has_rings(session->channels[i]))
-			recorder_copy_rings(session->channels[i]->recorder, size);
+			recorder_copy_rings(session->channels[i]->instance.recorder, size);
 	output_limit_snapshots(session->output, output->max_size);
 	output_open_part_at(session->output, path);
 	for (size_t i = 0; i < session->channel_count; i++)
 		if (has_rings(session->channels[i]))
-			recorder_write_copies(session->channels[i]->recorder);
+			recorder_write_copies(session->channels[i]->instance.recorder);
 	output_close_part(session->output, trace_clock_read());
 	if (output_totals(session->output).exceeds_limit)
 		session->warn(error_new("the snapshot is larger than --max-size, because its "

@@ -41,7 +41,7 @@ struct channel *session_find_channel(const struct session *session, enum domain 
 {
 	for (size_t i = 0; i < session->channel_count; i++) {
 		struct channel *channel = session->channels[i];
-		if (!channel->retired_at && is_for(channel, domain, name, is_map))
+		if (!channel->instance.retired_at && is_for(channel, domain, name, is_map))
 			return channel;
 	}
 	return NULL;
@@ -59,9 +59,9 @@ void session_drop_channel(struct session *session, size_t index)
 
 static bool keeps_events(const struct session *session, const struct channel *channel)
 {
-	if (!channel->recorder || channel->is_map || session->config.path)
+	if (!channel->instance.recorder || channel->is_map || session->config.path)
 		return false;
-	struct ring_usage usage = recorder_measure(channel->recorder);
+	struct ring_usage usage = recorder_measure(channel->instance.recorder);
 	return usage.fullest > 0 || usage.has_state;
 }
 
@@ -72,7 +72,7 @@ static size_t count_later(const struct session *session, size_t index, bool keep
 	size_t count = 0;
 	for (size_t i = index + 1; i < session->channel_count; i++) {
 		const struct channel *later = session->channels[i];
-		count += later->retired_at &&
+		count += later->instance.retired_at &&
 			 is_for(later, channel->domain, channel->name, channel->is_map) &&
 			 keeps_events(session, later) == keeps;
 	}
@@ -84,13 +84,13 @@ static uint64_t drop_retired(struct session *session, uint64_t now)
 	uint64_t next = UINT64_MAX;
 	for (size_t i = session->channel_count; i-- > 0;) {
 		const struct channel *channel = session->channels[i];
-		if (!channel->retired_at)
+		if (!channel->instance.retired_at)
 			continue;
 		bool keeps = keeps_events(session, channel);
-		uint64_t end = !channel->recorder ? 0 :
-			       keeps		  ? UINT64_MAX :
-						    channel->retired_at + RETIREMENT;
-		if (end > now && count_later(session, i, keeps) < RETIRED_MAX) {
+		struct retirement_limits limits = { keeps ? UINT64_MAX : RETIREMENT, RETIRED_MAX };
+		uint64_t end = replaceable_expiry(&channel->instance, limits,
+						  count_later(session, i, keeps));
+		if (end > now) {
 			next = MIN(next, end);
 			continue;
 		}
@@ -108,8 +108,8 @@ static struct error *open_channel(struct session *session, struct channel *chann
 				  const struct channel *old)
 {
 	struct error *err = channel_open(channel, session->output, old, session->warn);
-	if (!err && channel->recorder)
-		server_watch(session->server, recorder_fd(channel->recorder));
+	if (!err && channel->instance.recorder)
+		server_watch(session->server, recorder_fd(channel->instance.recorder));
 	return err;
 }
 
@@ -128,14 +128,15 @@ static struct error *prepare_change(struct session *session, struct changes *cha
 	struct change *change = array_push(changes->items, changes->count);
 	*change = (struct change){ old, .fresh = fresh };
 	struct error *err = channel_plan(fresh, config, triggers, session->warn);
-	change->is_in_place = old && old->recorder &&
-			      recorder_can_change_rules(old->recorder, &fresh->plan->options);
+	change->is_in_place =
+		old && old->instance.recorder &&
+		recorder_can_change_rules(old->instance.recorder, &fresh->plan->options);
 	return err;
 }
 
 static bool should_run(const struct session *session, const struct channel *channel)
 {
-	return session->is_started && !channel->retired_at &&
+	return session->is_started && !channel->instance.retired_at &&
 	       (channel->is_map ||
 		!channel_config_find(&session->config, channel->domain, channel->name)
 			 ->is_disabled);
@@ -147,27 +148,26 @@ static void commit_change(struct session *session, struct change *change)
 	struct channel *old = change->old, *fresh = change->fresh;
 	*array_push(session->channels, session->channel_count) = fresh;
 	if (change->is_in_place) {
-		fresh->recorder = take_ptr(&old->recorder);
-		fresh->is_running = old->is_running;
+		fresh->instance.recorder = take_ptr(&old->instance.recorder);
+		fresh->instance.is_running = old->instance.is_running;
 		fresh->discarded_before = old->discarded_before;
-		recorder_change_rules(fresh->recorder, &fresh->plan->options);
+		recorder_change_rules(fresh->instance.recorder, &fresh->plan->options);
 	} else if (old) {
 		fresh->discarded_before = channel_discarded(old);
 	}
 	fresh->discarded_sampled = old ? old->discarded_sampled : 0;
-	bool was_running = old && old->is_running;
-	if (old)
-		channel_replace(fresh, old, should_run(session, fresh));
-	else
-		channel_run(fresh, should_run(session, fresh));
-	if (fresh->is_running && !was_running)
-		error_destroy(recorder_dump_state(fresh->recorder));
+	bool was_running = old && old->instance.is_running;
+	replaceable_take_over(&fresh->instance, old ? &old->instance : NULL,
+			      should_run(session, fresh));
+	if (fresh->instance.is_running && !was_running)
+		error_destroy(recorder_dump_state(fresh->instance.recorder));
 }
 
 static void run_channels(struct session *session)
 {
 	for (size_t i = 0; i < session->channel_count; i++)
-		channel_run(session->channels[i], should_run(session, session->channels[i]));
+		replaceable_set_running(&session->channels[i]->instance,
+					should_run(session, session->channels[i]));
 }
 
 /*
@@ -349,7 +349,7 @@ struct error *session_start(struct session *session)
 				 session->config.name);
 	struct error *err = session->output ? renew_output(session) : open_output(session);
 	for (size_t i = 0; i < session->channel_count && !err; i++)
-		err = session->channels[i]->retired_at ?
+		err = session->channels[i]->instance.retired_at ?
 			      NULL :
 			      open_channel(session, session->channels[i], NULL);
 	if (err || (err = output_account(session->output, false))) {
@@ -371,8 +371,8 @@ struct error *session_start(struct session *session)
 void session_flush(struct session *session)
 {
 	for (size_t i = 0; i < session->channel_count; i++)
-		if (session->channels[i]->recorder)
-			recorder_flush(session->channels[i]->recorder);
+		if (session->channels[i]->instance.recorder)
+			recorder_flush(session->channels[i]->instance.recorder);
 }
 
 static struct error *check_output(const struct session *session)
@@ -403,8 +403,8 @@ struct error *session_dump_state(struct session *session)
 						  error_new("session '%s' must be started first",
 							    session->config.name);
 	for (size_t i = 0; i < session->channel_count && !err; i++)
-		err = session->channels[i]->is_running ?
-			      recorder_dump_state(session->channels[i]->recorder) :
+		err = session->channels[i]->instance.is_running ?
+			      recorder_dump_state(session->channels[i]->instance.recorder) :
 			      NULL;
 	return err;
 }
@@ -452,9 +452,10 @@ static uint64_t flush_in_time(struct session *session, uint64_t now)
 	uint64_t watermark = trace_clock_read() - SETTLING;
 	session_flush(session);
 	for (size_t i = 0; i < session->channel_count; i++)
-		if (session->channels[i]->recorder)
+		if (session->channels[i]->instance.recorder)
 			watermark =
-				MIN(watermark, recorder_watermark(session->channels[i]->recorder));
+				MIN(watermark,
+				    recorder_watermark(session->channels[i]->instance.recorder));
 	if (config->mode == MODE_LIVE)
 		publish(session, watermark);
 	return session->next_flush =
@@ -468,8 +469,8 @@ uint64_t session_work(struct session *session)
 	uint64_t times[] = { monitor_sample(session, now), drop_retired(session, now), 0, 0 },
 		 next = UINT64_MAX;
 	for (size_t i = 0; i < session->channel_count; i++) {
-		uint64_t own = session->channels[i]->recorder ?
-				       recorder_work(session->channels[i]->recorder) :
+		uint64_t own = session->channels[i]->instance.recorder ?
+				       recorder_work(session->channels[i]->instance.recorder) :
 				       UINT64_MAX;
 		next = MIN(next, own);
 	}
