@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "control/ipc/endpoint.h"
 #include "control/ipc/tcp.h"
-#include "control/session/session.h"
+
 #include "ctf/common/format.h"
 #include "fuzz.h"
 

@@ -43,7 +43,7 @@ static void put_summary(struct document *document, const struct session *session
 {
 	const struct session_config *config = &session->config;
 	struct totals totals = session_totals(session);
-	put_head(document, config->name, session->is_started ? "active" : "inactive");
+	put_head(document, config->name, session->channels.is_started ? "active" : "inactive");
 	document_text(document, "mode", session_mode_names[config->mode]);
 	document_text(document, "path", config->path ? config->path : config->snapshots.path);
 	document_unsigned(document, "events", totals.events);
@@ -70,8 +70,8 @@ static void put_channel(struct document *document, const struct session *session
 		      channel_config_overwrites(&session->config, channel) ? "overwrite" :
 									     "discard");
 	document_unsigned(document, "discarded",
-			  channel_discarded(session_find_channel(session, channel->domain,
-								 channel->name, false)));
+			  channel_discarded(channel_set_find(&session->channels, channel->domain,
+							     channel->name, false)));
 	document_strings(document, "contexts", &channel->contexts);
 	for (int i = 0; i < CHANNEL_ATTRIBUTES; i++)
 		put_amount(document, channel_attribute_names[i], channel->attributes[i]);

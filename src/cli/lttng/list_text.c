@@ -15,7 +15,7 @@ static void put_escaped(struct text *out, const char *before, const char *text, 
 static void put_overview(struct text *out, const struct session *session)
 {
 	const struct session_config *config = &session->config;
-	text_printf(out, " [%s%s]\n", session->is_started ? "active" : "inactive",
+	text_printf(out, " [%s%s]\n", session->channels.is_started ? "active" : "inactive",
 		    config->mode == MODE_SNAPSHOT ? " snapshot" : "");
 	if (config->path)
 		put_escaped(out, "    Trace output: ", config->path, "\n");
@@ -114,8 +114,8 @@ void list_text_channel(struct text *out, const struct session *session,
 		    channel_config_overwrites(&session->config, channel) ? "overwrite" : "discard");
 	put_attributes(out, channel);
 	text_printf(out, "\n    Statistics:\n      Discarded events: %" PRIu64 "\n",
-		    channel_discarded(
-			    session_find_channel(session, channel->domain, channel->name, false)));
+		    channel_discarded(channel_set_find(&session->channels, channel->domain,
+						       channel->name, false)));
 	text_printf(out, "\n    Recording event rules:\n%s",
 		    channel->rule_count ? "" : "      None\n");
 	for (size_t i = 0; i < channel->rule_count; i++) {

@@ -88,8 +88,9 @@ struct error *increment_subcommand(struct invocation *invocation)
 		*invocation->args && invocation->args[1] ?
 			map_config_find(&session->config, DOMAIN_APPLICATIONS, *invocation->args) :
 			NULL;
-	if (map && session->is_started)
-		map_counts_increment(&session->maps, &session->config, map, invocation->args[1]);
+	if (map && session->channels.is_started)
+		map_counts_increment(&session->channels.map_counts, &session->config, map,
+				     invocation->args[1]);
 	return NULL;
 }
 

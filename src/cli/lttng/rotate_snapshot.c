@@ -4,6 +4,7 @@
 
 #include "cli/lttng/lttng_words.h"
 #include "cli/lttng/subcommands.h"
+#include "control/session/snapshot.h"
 
 struct snapshot_request {
 	const char *name;
@@ -43,7 +44,8 @@ static struct error *record(struct invocation *invocation, const struct snapshot
 	}
 	scoped_free char *path = NULL;
 	struct error *err = fill_output(invocation, request, output);
-	if (err || (err = session_snapshot(invocation->session, output, &path)))
+	if (err || (err = snapshot_record(&invocation->session->channels, output,
+					  &invocation->session->next_snapshot, &path)))
 		return err;
 	invocation_say(invocation, "Snapshot recorded successfully for session %s",
 		       invocation->draft.name);
@@ -161,7 +163,7 @@ struct error *rotate_subcommand(struct invocation *invocation)
 					      1, .groups = { { "Options", options, NULL } } });
 	scoped_free char *path = NULL;
 	if (invocation_arrives(invocation, *invocation->args, &err) &&
-	    !(err = session_rotate(invocation->session, &path)))
+	    !(err = rotation_rotate(&invocation->session->rotation, &path)))
 		invocation_say(invocation, CHUNK_MESSAGE, invocation->session->config.name, path);
 	return err;
 }

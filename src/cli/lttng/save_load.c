@@ -50,8 +50,8 @@ struct error *describe_subcommand(struct invocation *invocation)
 		strings_add(&lines, text_string(&line));
 	}
 	return err ? err :
-		     saved_write(&invocation->reply->out, &session->config, session->is_started,
-				 &lines);
+		     saved_write(&invocation->reply->out, &session->config,
+				 session->channels.is_started, &lines);
 }
 
 static struct error *save(struct invocation *invocation, const struct saving *saving,

@@ -33,9 +33,9 @@ static void answer(struct daemon *daemon, struct request *request, struct reply 
 
 static void run(struct daemon *daemon, void *config)
 {
-	struct background background = { .session = { &daemon->server, daemon->endpoint.fd,
-						      .warn = daemon_warn } };
+	struct background background = { 0 };
 	struct session *session = &background.session;
+	session_init(session, &daemon->server, daemon->endpoint.fd, daemon_warn);
 	daemon->state = &background;
 	daemon->answer = answer;
 	if (!(background.refusal = trigger_configs_load(&session->triggers)))

@@ -215,8 +215,8 @@ static void review_filters(struct invocation *invocation)
 	struct reader *reader = reader_create(NULL, NULL);
 	size_t count = 0;
 	const struct event_type *const *types = NULL;
-	for (size_t i = 0; i < session->channel_count; i++) {
-		const struct channel *active = session->channels[i];
+	for (size_t i = 0; i < session->channels.count; i++) {
+		const struct channel *active = session->channels.items[i];
 		const struct rules *rules = &active->plan->options.rules;
 		if (active->is_map || active->instance.retired_at ||
 		    active->domain != DOMAIN_APPLICATIONS || !rules_have_filters(rules))
@@ -310,7 +310,7 @@ struct error *start_subcommand(struct invocation *invocation)
 		notifyd_revive(invocation);
 	if (!invocation_arrives(invocation, *invocation->args, &err))
 		return err;
-	if (invocation->session->is_started)
+	if (invocation->session->channels.is_started)
 		return decline(invocation, "started");
 	invocation_say(invocation, "Tracing started for session %s",
 		       invocation->session->config.name);
@@ -324,7 +324,7 @@ struct error *stop_subcommand(struct invocation *invocation)
 						      "complete and readable.");
 	if (!invocation_arrives(invocation, *invocation->args, &err))
 		return err;
-	if (!invocation->session->is_started)
+	if (!invocation->session->channels.is_started)
 		return decline(invocation, "stopped");
 	invocation_say(invocation, "Tracing stopped for session %s",
 		       invocation->session->config.name);

@@ -14,6 +14,8 @@
 /* Where a function takes a session's name, this stands for the hub. */
 #define NOTIFYD_ENDPOINT NULL
 
+#define WATERMARK_FILE "settled"
+
 /* The directory of them all, or a negative errno. */
 int control_directory_open(bool create);
 int endpoint_open(const char *session);

@@ -7,8 +7,9 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/units.h"
 #include "control/ipc/endpoint.h"
-#include "control/session/session.h"
+
 #include "ctf/common/format.h"
 
 struct __attribute__((packed)) metadata_packet {

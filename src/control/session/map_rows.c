@@ -65,9 +65,9 @@ uint64_t map_rows_gather(struct map_rows *rows, struct session *session,
 			 const struct map_selection *selection, enum map_detail detail)
 {
 	size_t count, kept = 0;
-	scoped_free struct map_value *values = map_counts_read(&session->maps, &session->config,
-							       session->channels,
-							       session->channel_count, &count);
+	scoped_free struct map_value *values =
+		map_counts_read(&session->channels.map_counts, &session->config,
+				session->channels.items, session->channels.count, &count);
 	*rows = (struct map_rows){ .config = &session->config };
 	for (struct map_value *value = values; value < values + count; value++) {
 		const struct map_config *map = &session->config.maps[value->map_index];
@@ -94,5 +94,6 @@ uint64_t map_rows_gather(struct map_rows *rows, struct session *session,
 			row->has_overflowed;
 	}
 	rows->count = kept;
-	return map_counts_lost(&session->maps, session->channels, session->channel_count);
+	return map_counts_lost(&session->channels.map_counts, session->channels.items,
+			       session->channels.count);
 }

@@ -1,58 +1,73 @@
-/* The conditions of triggers that are about a session itself. It tells the hub when one is met. */
+#include "control/session/monitor.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "base/escape.h"
 #include "control/notifyd/notifyd.h"
-#include "control/session/session.h"
 
-static bool is_about(const struct trigger_config *trigger, const struct session *session)
+static bool observes(const struct trigger_config *trigger, const struct channel_set *channels)
 {
 	return trigger->condition > CONDITION_EVENT &&
-	       strcmp(trigger->target.session, session->config.name) == 0;
+	       strcmp(trigger->target.session, channels->config->name) == 0;
 }
 
-/* The facts are pairs of a key and its value, which is JSON. */
-static void tell(const struct session *session, const struct trigger_config *trigger,
-		 const char *key, const char *value)
+static void report(const struct channel_set *channels, const struct trigger_config *trigger,
+		   uint64_t amount, const char *path)
 {
-	scoped_text struct text session_json = { 0 };
-	escape_json(&session_json, session->config.name, strlen(session->config.name));
-	struct error *err = notifyd_tell((char *[]){ NOTIFYD_FIRE, trigger->base.name, "session",
-						     (char *)text_string(&session_json),
-						     (char *)key, (char *)value, NULL });
-	if (err)
-		session->warn(error_context(err, "trigger '%s' did not fire", trigger->base.name));
-}
-
-void monitor_rotation(struct session *session, enum condition condition, const char *path)
-{
+	scoped_text struct text session = { 0 };
 	scoped_text struct text value = { 0 };
+	escape_json(&session, channels->config->name, strlen(channels->config->name));
 	if (path)
 		escape_json(&value, path, strlen(path));
 	else
-		text_unsigned(&value, session->chunks, 0);
-	for (const struct trigger_config *trigger = session->triggers.items;
-	     trigger < session->triggers.items + session->triggers.count; trigger++)
-		if (trigger->condition == condition && is_about(trigger, session))
-			tell(session, trigger, path ? "trace" : "chunk", text_string(&value));
+		text_unsigned(&value, amount, 0);
+	char *key = path					    ? "trace" :
+		    trigger->condition == CONDITION_ROTATION_STARTS ? "chunk" :
+								      "bytes";
+	struct error *err = notifyd_tell((char *[]){ NOTIFYD_FIRE, trigger->base.name, "session",
+						     (char *)text_string(&session), key,
+						     (char *)text_string(&value), NULL });
+	if (err)
+		channels->warn(error_context(err, "trigger '%s' did not fire", trigger->base.name));
 }
 
-/* Gives whether the condition holds, and the bytes that it is about. */
-static bool sample(struct session *session, const struct trigger_config *trigger, uint64_t *ret)
+static void report_rotation(const struct channel_set *channels, enum condition condition,
+			    unsigned chunk, const char *path)
+{
+	for (size_t i = 0; i < channels->triggers->count; i++) {
+		const struct trigger_config *trigger = &channels->triggers->items[i];
+		if (trigger->condition == condition && observes(trigger, channels))
+			report(channels, trigger, chunk, path);
+	}
+}
+
+void monitor_rotation_starts(const struct monitor *monitor, unsigned chunk)
+{
+	report_rotation(monitor->channels, CONDITION_ROTATION_STARTS, chunk, NULL);
+}
+
+void monitor_rotation_finishes(const struct monitor *monitor, const char *path)
+{
+	report_rotation(monitor->channels, CONDITION_ROTATION_FINISHES, 0, path);
+}
+
+/* Returns whether a trigger's condition is true. `*ret` is the measured size, in bytes. */
+static bool sample(struct channel_set *channels, const struct trigger_config *trigger,
+		   uint64_t *ret)
 {
 	if (trigger->condition == CONDITION_CONSUMED)
-		return (*ret = output_totals(session->output).bytes) >= trigger->threshold_size;
+		return (*ret = output_totals(channels->output).bytes) >= trigger->threshold_size;
 	enum domain domain = __builtin_ctz(trigger->target.domains);
 	const struct channel_config *channel_config =
-		channel_config_find(&session->config, domain, trigger->target.channel);
+		channel_config_find(channels->config, domain, trigger->target.channel);
 	const struct channel *channel =
-		session_find_channel(session, domain, trigger->target.channel, false);
+		channel_set_find(channels, domain, trigger->target.channel, false);
 	if (!channel || !channel->instance.recorder ||
 	    !channel_config->attributes[CHANNEL_MONITOR_TIMER])
 		return false;
-	// One that has overflowed since the last sample was full, however it is now.
+	// A buffer that has overflowed since the last sample counts as full, even if it is empty.
 	double share = channel_discarded(channel) > channel->discarded_sampled ?
 			       1 :
 			       recorder_measure(channel->instance.recorder).fullest,
@@ -64,39 +79,60 @@ static bool sample(struct session *session, const struct trigger_config *trigger
 	return trigger->condition == CONDITION_USAGE_HIGH ? share >= threshold : share <= threshold;
 }
 
-void monitor_note_discards(struct session *session)
+void monitor_ignore_past_discards(struct monitor *monitor)
 {
-	for (size_t i = 0; i < session->channel_count; i++)
-		session->channels[i]->discarded_sampled = channel_discarded(session->channels[i]);
+	const struct channel_set *channels = monitor->channels;
+	for (size_t i = 0; i < channels->count; i++)
+		channels->items[i]->discarded_sampled = channel_discarded(channels->items[i]);
 }
 
-uint64_t monitor_sample(struct session *session, uint64_t now)
+/* Returns the shortest monitor timer in microseconds, or UINT64_MAX if no channel has one. */
+static uint64_t shortest_period(const struct session_config *config)
 {
-	if (!session->is_started || now < session->next_sample)
-		return session->is_started ? session->next_sample : UINT64_MAX;
 	uint64_t period = UINT64_MAX;
-	for (size_t i = 0; i < session->config.channel_count; i++)
-		if (session->config.channels[i].attributes[CHANNEL_MONITOR_TIMER])
-			period = MIN(period,
-				     session->config.channels[i].attributes[CHANNEL_MONITOR_TIMER]);
-	struct map held = { 0 };
-	session->next_sample = UINT64_MAX;
-	for (const struct trigger_config *trigger = session->triggers.items;
-	     period != UINT64_MAX && trigger < session->triggers.items + session->triggers.count;
-	     trigger++) {
-		if (trigger->condition > CONDITION_CONSUMED || !is_about(trigger, session))
+	for (size_t i = 0; i < config->channel_count; i++)
+		if (config->channels[i].attributes[CHANNEL_MONITOR_TIMER])
+			period = MIN(period, config->channels[i].attributes[CHANNEL_MONITOR_TIMER]);
+	return period;
+}
+
+uint64_t monitor_sample(struct monitor *monitor, uint64_t now)
+{
+	struct channel_set *channels = monitor->channels;
+	if (!channels->is_started || now < monitor->next_sample)
+		return channels->is_started ? monitor->next_sample : UINT64_MAX;
+	uint64_t period = shortest_period(channels->config);
+	struct string_map true_conditions = { 0 };
+	monitor->next_sample = UINT64_MAX;
+	for (size_t i = 0; period != UINT64_MAX && i < channels->triggers->count; i++) {
+		const struct trigger_config *trigger = &channels->triggers->items[i];
+		if (trigger->condition > CONDITION_CONSUMED || !observes(trigger, channels))
 			continue;
-		session->next_sample = now + MAX(MIN(period, UINT32_MAX) * 1000, NS_PER_MS);
-		uint64_t bytes = 0, key = text_hash(trigger->base.name);
-		if (!sample(session, trigger, &bytes))
+		monitor->next_sample = now + MAX(MIN(period, UINT32_MAX) * 1000, NS_PER_MS);
+		uint64_t bytes = 0;
+		if (!sample(channels, trigger, &bytes))
 			continue;
-		map_put(&held, key, session);
-		scoped_free char *value = xasprintf("%" PRIu64, bytes);
-		if (!map_get(&session->held, key))
-			tell(session, trigger, "bytes", value);
+		string_map_put(&true_conditions, string_key(trigger->base.name), monitor);
+		if (!string_map_get(&monitor->true_conditions, string_key(trigger->base.name)))
+			report(channels, trigger, bytes, NULL);
 	}
-	monitor_note_discards(session);
-	map_destroy(&session->held, NULL);
-	session->held = held;
-	return session->next_sample;
+	monitor_ignore_past_discards(monitor);
+	string_map_destroy(&monitor->true_conditions, NULL);
+	monitor->true_conditions = true_conditions;
+	return monitor->next_sample;
+}
+
+void monitor_sample_soon(struct monitor *monitor)
+{
+	monitor->next_sample = 0;
+}
+
+bool monitor_is_active(const struct monitor *monitor)
+{
+	return monitor->channels->is_started && monitor->next_sample != UINT64_MAX;
+}
+
+void monitor_destroy(struct monitor *monitor)
+{
+	string_map_destroy(&monitor->true_conditions, NULL);
 }

@@ -1,90 +1,72 @@
 /*
- * A background session at work: an engine for each channel, and one output for them all. After a
- * call that fails, it is as it was.
+ * A user's named background session, inside the process that runs it. It has a recorder for each
+ * channel, and one output that they all share. A failed change or start leaves it as it was.
  */
 #pragma once
 
-#include "control/ipc/server.h"
-#include "control/session/map_counts.h"
+#include "control/session/rotation.h"
 
-/* The file in a live session's place with the time up to which its trace is on disk. */
-#define WATERMARK_FILE "settled"
-
-/* Set the first members, and zero the rest. */
+/* A session points into itself, so it must not be moved after session_init(). */
 struct session {
-	struct server *server;
-	int endpoint_fd;
-	warning_handler *warn;
-
 	struct session_config config;
+	/* A copy of the user's triggers, reloaded when one that concerns this session changes. */
 	struct trigger_configs triggers;
-	struct channel **channels;
-	size_t channel_count;
-	struct map_counts maps;
-	struct output *output; /* from the first start */
-	bool is_started;
-	bool was_started;
+	struct channel_set channels;
+	struct monitor monitor;
+	struct rotation rotation;
+
+	int endpoint_fd;
 	bool is_finished;
-
-	struct formatted chunk_began;
-	bool is_chunk_unused; /* it has been stopped since that */
-	unsigned chunks;
-	unsigned snapshots;
-	uint64_t rotated_at;
-	uint64_t rotated_bytes;
-	uint64_t rotated_events; /* recorded or lost */
-	struct totals cleared;
-	bool has_reported_losses; /* to its user, since it last ran */
-
+	unsigned next_snapshot;	  /* the number in the next snapshot's name */
+	struct totals cleared;	  /* the output's totals when the session was last cleared */
+	bool has_reported_losses; /* the user has been warned of losses since the last start */
 	uint64_t next_flush;
-	uint64_t watermark;
-	uint64_t next_sample;
-	struct map held; /* the conditions that were true at the last, by their triggers */
+	uint64_t watermark; /* for live readers: all events up to this time are on disk */
 };
 
-/* What would keep a runner from taking it, or from starting, as far as is known without one. */
+/*
+ * Prepares an empty session, which session_apply() then configures. The session borrows `server`,
+ * and `endpoint_fd`, which is its endpoint's directory.
+ */
+void session_init(struct session *session, struct server *server, int endpoint_fd,
+		  warning_handler *warn);
+
+/*
+ * Finds what would keep a session with this configuration from being created and, if `starts` is
+ * true, from being started. It creates nothing, so it cannot foresee a lack of resources.
+ */
 struct error *session_check(const struct session_config *config, bool starts);
-/* On success it swaps this with its own. */
+/* Gives the session a new configuration. On success, `*config` is left holding the old one. */
 struct error *session_apply(struct session *session, struct session_config *config);
-/* After the user's triggers have changed. */
+/* Reads the user's stored triggers again, and updates the map channels and the monitor to match. */
 struct error *session_reload_triggers(struct session *session);
 
 struct error *session_start(struct session *session);
-/* It is stopped, and its trace is complete, even if that has failed to be written. */
+/*
+ * Pauses recording, and writes all events out so that the trace can be read. The session is stopped
+ * even on error; an error means that some of the trace could not be written.
+ */
 struct error *session_stop(struct session *session);
+/* Deletes all events that are not in the archives, and zeroes the maps and the totals. */
+struct error *session_clear(struct session *session);
+/* Records the state of processes again, in each channel whose rules select those events. */
 struct error *session_dump_state(struct session *session);
+/* Measures the offset from the trace's clock to the date again, and updates the metadata. */
 struct error *session_resample_clock(struct session *session);
 
-/* These give a path for the caller to free. */
-struct error *session_rotate(struct session *session, char **ret);
-struct error *session_snapshot(struct session *session, const struct snapshot_output *output,
-			       char **ret);
-struct error *session_clear(struct session *session);
-
-/* The one at work for a channel, or NULL. */
-struct channel *session_find_channel(const struct session *session, enum domain domain,
-				     const char *name, bool is_map);
-/* Since the last clearing. */
+/* Returns what the session has recorded and lost since it was last cleared. */
 struct totals session_totals(const struct session *session);
 
-/* Gives by when it wants to be called again. */
+/*
+ * Drains the buffers, and does whatever the session's timers ask for. Returns the CLOCK_MONOTONIC
+ * time by which it must be called again.
+ */
 uint64_t session_work(struct session *session);
 
-/* The end. It gives the path of a last chunk, if it archived one. */
+/*
+ * Ends recording for good, and completes the trace. If that archives a last chunk, `*ret_chunk` is
+ * set to its path, which the caller frees. A second call does nothing.
+ */
 struct error *session_finish(struct session *session, char **ret_chunk);
+/* Call this after session_finish(). */
 void session_destroy(struct session *session);
-
-/* For its own parts. */
-void session_flush(struct session *session);
-void session_drop_channel(struct session *session, size_t index);
-/* After the output has begun one. */
-void session_begin_chunk(struct session *session);
-/* Whether the session has been stopped since the chunk began, and no span has ended either. */
-bool session_chunk_is_needless(struct session *session);
-uint64_t session_keep_schedule(struct session *session, uint64_t now);
-struct error *session_archive_last(struct session *session, char **ret);
-uint64_t monitor_sample(struct session *session, uint64_t now);
-/* What has been discarded so far is no news to the next sample. */
-void monitor_note_discards(struct session *session);
-/* path may be NULL. */
-void monitor_rotation(struct session *session, enum condition condition, const char *path);

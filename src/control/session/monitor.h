@@ -1,0 +1,36 @@
+/*
+ * Tests the conditions of triggers that are about a session itself: how full a channel's buffers
+ * are, how much the session has written, and its rotations. When a condition becomes true, the
+ * monitor reports it to the notification daemon, which carries out the actions.
+ */
+#pragma once
+
+#include "base/string_map.h"
+#include "control/session/channel_set.h"
+
+/* Set `channels`, and zero the rest. */
+struct monitor {
+	struct channel_set *channels;
+	uint64_t next_sample;
+	/* The names of the triggers whose conditions were true at the latest sample. */
+	struct string_map true_conditions;
+};
+
+/*
+ * Samples the conditions if a monitor timer has expired. A trigger fires only when its condition
+ * changes from false to true. Returns the CLOCK_MONOTONIC time of the next sample.
+ */
+uint64_t monitor_sample(struct monitor *monitor, uint64_t now);
+/* Makes the next call of monitor_sample() take a sample, whatever the timers say. */
+void monitor_sample_soon(struct monitor *monitor);
+/* Returns whether the conditions are being sampled at all. */
+bool monitor_is_active(const struct monitor *monitor);
+/* Keeps the events that have been discarded so far from making the next sample count as full. */
+void monitor_ignore_past_discards(struct monitor *monitor);
+
+/* Fires the triggers for the start of a rotation. `chunk` counts the chunks archived before. */
+void monitor_rotation_starts(const struct monitor *monitor, unsigned chunk);
+/* Fires the triggers for the end of a rotation. `path` is the archived chunk's directory. */
+void monitor_rotation_finishes(const struct monitor *monitor, const char *path);
+
+void monitor_destroy(struct monitor *monitor);
