@@ -1,19 +1,28 @@
-/*
- * Carries out triggers' actions, without ever waiting for a session. Those of one hit go in order,
- * and a session gets one at a time, so one that is stalled holds up only the hits that act on it.
- */
+#include "control/notifyd/action_queue.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "control/notifyd/notifyd.h"
-#include "control/notifyd/notifyd_state.h"
 
-#define CALL_PATIENCE (60 * NS_PER_S)
+#define ACTION_TIMEOUT (60 * NS_PER_S)
 
-/* For each trigger, and for each listener. */
-enum { PENDING_ACTIONS_MAX = 8192, BACKLOG_MAX = 1 << 20 };
+/* The most actions that one trigger may have in the queue. */
+enum { PENDING_ACTIONS_MAX = 8192 };
+
+struct pending_action {
+	uint64_t trigger_id;
+	uint64_t hit; /* tells the trigger's hits apart */
+	size_t action_index;
+	struct string_map_entry
+		*session; /* in the queue's `sessions`, or NULL for a notification */
+	struct notification notification;
+	struct call call;
+	uint64_t deadline; /* for the session's reply; 0 until the request has been sent */
+	struct pending_action *next;
+};
 
 static void note_error(struct action *action, const char *message)
 {
@@ -21,78 +30,44 @@ static void note_error(struct action *action, const char *message)
 	string_set(&action->last_error, message);
 }
 
-static void tell_of_dropped(struct subscriber *subscriber)
+void action_queue_add(struct action_queue *queue, struct trigger_entry *trigger, uint64_t time,
+		      const struct notification *notification)
 {
-	struct text *out = &subscriber->connection->out;
-	if (!subscriber->dropped || out->length > BACKLOG_MAX)
+	struct trigger *base = &trigger->config.base;
+	if (!rate_policy_passes(&base->policy, time))
 		return;
-	if (subscriber->json) {
-		struct document document = { out, .format = DOCUMENT_JSON };
-		document_open_object(&document, NULL);
-		document_unsigned(&document, "time_ns", clock_ns(CLOCK_MONOTONIC));
-		print_loss_members(&document, subscriber->dropped, LOSS_BUFFER_FULL);
-		document_close(&document);
-	} else {
-		text_printf(out, LOSS_EVENT " count=%" PRIu64 " cause=buffer_full\n",
-			    subscriber->dropped);
-	}
-	subscriber->dropped = 0;
-}
-
-void action_queue_notify(struct notifyd *notifyd, const char *trigger, const struct text *line,
-			 const struct text *json)
-{
-	for (size_t i = 0; i < notifyd->subscriber_count; i++) {
-		struct subscriber *subscriber = notifyd->subscribers[i];
-		struct text *out = &subscriber->connection->out;
-		if (trigger && subscriber->names.count &&
-		    !strings_have(&subscriber->names, trigger))
+	bool has_queued = false;
+	for (size_t i = 0; i < base->action_count; i++) {
+		struct action *action = &base->actions[i];
+		// The map channel's own recorder counts events, where they happen.
+		if ((action->kind == ACTION_INCREMENT &&
+		     trigger->config.condition == CONDITION_EVENT) ||
+		    !rate_policy_passes(&action->policy, time))
 			continue;
-		tell_of_dropped(subscriber);
-		notifyd->has_news = true;
-		if (out->length > BACKLOG_MAX) {
-			subscriber->dropped++;
-			continue;
-		}
-		if (trigger && !subscriber->json)
-			text_printf(out, "%s: ", trigger);
-		text_add(out, subscriber->json ? json->data : line->data,
-			 subscriber->json ? json->length : line->length);
-	}
-}
-
-void action_queue_add(struct notifyd *notifyd, struct held_trigger *trigger, uint64_t time,
-		      const struct text *line, const struct text *json)
-{
-	if (!rate_policy_passes(&trigger->config.base.policy, time))
-		return;
-	bool follows = false;
-	for (size_t i = 0; i < trigger->config.base.action_count; i++) {
-		enum action_kind kind = trigger->config.base.actions[i].kind;
-		// An event is counted where it happens.
-		if ((kind == ACTION_INCREMENT && trigger->config.condition == CONDITION_EVENT) ||
-		    !rate_policy_passes(&trigger->config.base.actions[i].policy, time))
-			continue;
-		if (kind == ACTION_NOTIFY && !follows) {
-			action_queue_notify(notifyd, trigger->config.base.name, line, json);
+		if (action->kind == ACTION_NOTIFY && !has_queued) {
+			subscribers_notify(queue->subscribers, base->name, notification);
 			continue;
 		}
 		if (trigger->pending_action_count == PENDING_ACTIONS_MAX) {
-			note_error(&trigger->config.base.actions[i], "too many actions were "
-								     "waiting");
+			note_error(action, "too many actions were waiting");
 			continue;
 		}
 		struct pending_action *pending = xcalloc(1, sizeof(*pending));
-		const char *session = trigger->config.base.actions[i].target.session;
-		*pending = (struct pending_action){ trigger->id, trigger->config.base.policy.hits,
-						    i, session ? text_hash(session) : 0,
-						    .call.fd = -1 };
-		text_add(&pending->line, line->data, kind == ACTION_NOTIFY ? line->length : 0);
-		text_add(&pending->json, json->data, kind == ACTION_NOTIFY ? json->length : 0);
-		*(notifyd->first ? &notifyd->last->next : &notifyd->first) = pending;
-		notifyd->last = pending;
+		*pending =
+			(struct pending_action){ trigger->id, base->policy.hits, i, .call.fd = -1 };
+		if (action->kind == ACTION_NOTIFY) {
+			text_add(&pending->notification.line, notification->line.data,
+				 notification->line.length);
+			text_add(&pending->notification.json, notification->json.data,
+				 notification->json.length);
+		} else {
+			pending->session = string_map_enter(&queue->sessions,
+							    string_key(action->target.session));
+		}
+		*(queue->first ? &queue->last->next : &queue->first) = pending;
+		queue->last = pending;
 		trigger->pending_action_count++;
-		follows = true;
+		has_queued = true;
 	}
 }
 
@@ -118,35 +93,34 @@ static struct error *begin_call(struct call *call, const struct action *action)
 	return call_begin(call, action->target.session, "/", words);
 }
 
-/* Removes the one after another, which is NULL for the first. */
-static void drop_next(struct notifyd *notifyd, struct pending_action *before)
+/* Removes the action that follows `before`, or the first action if `before` is NULL. */
+static void drop_next(struct action_queue *queue, struct pending_action *before)
 {
-	struct pending_action **link = before ? &before->next : &notifyd->first, *pending = *link;
+	struct pending_action **link = before ? &before->next : &queue->first, *pending = *link;
 	*link = pending->next;
-	notifyd->last = pending->next ? notifyd->last : before;
+	queue->last = pending->next ? queue->last : before;
 	if (pending->deadline)
-		map_take(&notifyd->calls, pending->session);
-	text_destroy(&pending->line);
-	text_destroy(&pending->json);
+		pending->session->value = NULL;
+	text_destroy(&pending->notification.line);
+	text_destroy(&pending->notification.json);
 	call_destroy(&pending->call);
 	free(pending);
 }
 
-/* False while its session has yet to answer. */
-static bool run(struct notifyd *notifyd, struct held_trigger *trigger,
-		struct pending_action *pending)
+/* Starts or continues an action. Returns false while its session has yet to reply. */
+static bool advance(struct action_queue *queue, struct trigger *trigger,
+		    struct pending_action *pending)
 {
-	const struct action *action = &trigger->config.base.actions[pending->action];
+	struct action *action = &trigger->actions[pending->action_index];
 	if (action->kind == ACTION_NOTIFY) {
-		action_queue_notify(notifyd, trigger->config.base.name, &pending->line,
-				    &pending->json);
+		subscribers_notify(queue->subscribers, trigger->name, &pending->notification);
 		return true;
 	}
 	struct error *err = NULL;
 	if (!pending->deadline && !(err = begin_call(&pending->call, action))) {
-		server_watch(&notifyd->daemon->server, pending->call.fd);
-		pending->deadline = clock_ns(CLOCK_MONOTONIC) + CALL_PATIENCE;
-		map_put(&notifyd->calls, pending->session, pending);
+		server_watch(queue->server, pending->call.fd);
+		pending->deadline = clock_ns(CLOCK_MONOTONIC) + ACTION_TIMEOUT;
+		pending->session->value = pending;
 	}
 	scoped(reply_destroy) struct reply reply = { 0 };
 	if (!err && !call_work(&pending->call, &reply, &err)) {
@@ -156,51 +130,48 @@ static bool run(struct notifyd *notifyd, struct held_trigger *trigger,
 	}
 	// As in LTTng, an action on a session that is not there does nothing.
 	if (err ? err->code != ENOENT : reply.status == EXIT_FAILURE)
-		note_error(&trigger->config.base.actions[pending->action],
-			   err ? err->message : text_string(&reply.messages));
+		note_error(action, err ? err->message : text_string(&reply.messages));
 	error_destroy(err);
 	return true;
 }
 
-/* A hit's errands lie together, so it is enough to look at the one before. */
-static bool must_wait(const struct notifyd *notifyd, const struct pending_action *before,
-		      const struct pending_action *pending)
+/* The actions of one hit are adjacent in the queue, so it is enough to look at the one before. */
+static bool must_wait(const struct pending_action *before, const struct pending_action *pending)
 {
-	return (before && before->trigger == pending->trigger && before->hit == pending->hit) ||
-	       (!pending->deadline && map_get(&notifyd->calls, pending->session));
+	return (before && before->trigger_id == pending->trigger_id &&
+		before->hit == pending->hit) ||
+	       (!pending->deadline && pending->session && pending->session->value);
 }
 
-uint64_t action_queue_work(struct notifyd *notifyd)
+uint64_t action_queue_work(struct action_queue *queue)
 {
-	for (size_t i = 0; i < notifyd->subscriber_count; i++) {
-		notifyd->has_news |= notifyd->subscribers[i]->dropped &&
-				     !notifyd->subscribers[i]->connection->out.length;
-		tell_of_dropped(notifyd->subscribers[i]);
-	}
 	uint64_t next = UINT64_MAX;
 	for (struct pending_action *before = NULL, *pending;
-	     (pending = before ? before->next : notifyd->first);) {
-		bool waits = must_wait(notifyd, before, pending);
-		struct held_trigger *trigger = waits ? NULL :
-						       notifyd_find(notifyd, pending->trigger);
-		if (waits || (trigger && !run(notifyd, trigger, pending))) {
+	     (pending = before ? before->next : queue->first);) {
+		bool waits = must_wait(before, pending);
+		struct trigger_entry *trigger =
+			waits ? NULL : trigger_table_find_id(queue->triggers, pending->trigger_id);
+		if (waits || (trigger && !advance(queue, &trigger->config.base, pending))) {
 			next = waits ? next : MIN(next, pending->deadline);
 			before = pending;
 			continue;
 		}
 		if (trigger)
 			trigger->pending_action_count--;
-		// An earlier one may have been waiting for the same session.
+		// An earlier action may have been waiting for the same session, so start again.
 		bool frees_session = pending->deadline;
-		drop_next(notifyd, before);
+		drop_next(queue, before);
 		before = frees_session ? NULL : before;
 	}
+	// The map cannot drop single keys, so it would otherwise keep every name for ever.
+	if (!queue->first)
+		string_map_destroy(&queue->sessions, NULL);
 	return next;
 }
 
-void action_queue_destroy(struct notifyd *notifyd)
+void action_queue_destroy(struct action_queue *queue)
 {
-	while (notifyd->first)
-		drop_next(notifyd, NULL);
-	map_destroy(&notifyd->calls, NULL);
+	while (queue->first)
+		drop_next(queue, NULL);
+	string_map_destroy(&queue->sessions, NULL);
 }

@@ -1,7 +1,4 @@
-/* The triggers, as `weft list-triggers` prints them. */
-
-#include "base/document.h"
-#include "control/notifyd/notifyd_state.h"
+#include "control/notifyd/list_triggers.h"
 
 static void put_target(struct document *document, const struct trigger_target *target)
 {
@@ -51,17 +48,16 @@ static void put_action(struct document *document, const struct action *action)
 	document_close(document);
 }
 
-void notifyd_list(const struct notifyd *notifyd, struct document *document)
+void list_triggers(const struct trigger_table *table, uint64_t lost, struct document *document)
 {
-	for (const struct held_trigger *held = notifyd->triggers;
-	     held < notifyd->triggers + notifyd->trigger_count; held++) {
-		const struct trigger_config *trigger = &held->config;
+	for (size_t at = 0; at < table->count; at++) {
+		const struct trigger_config *trigger = &table->entries[at].config;
 		document_open_object(document, NULL);
 		document_title(document, "name", trigger->base.name);
 		if (trigger_config_needs_notifyd(trigger))
 			document_unsigned(document, "hits", trigger->base.policy.hits);
 		if (trigger_config_needs_notifyd(trigger) && trigger->condition == CONDITION_EVENT)
-			document_unsigned(document, "lost", notifyd->lost);
+			document_unsigned(document, "lost", lost);
 		put_condition(document, trigger);
 		document_open_list(document, "actions");
 		for (size_t i = 0; i < trigger->base.action_count; i++)

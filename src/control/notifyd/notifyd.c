@@ -9,7 +9,10 @@
 #include "base/document.h"
 #include "base/escape.h"
 #include "base/file.h"
-#include "control/notifyd/notifyd_state.h"
+#include "control/ipc/daemon.h"
+#include "control/live/live_server.h"
+#include "control/notifyd/list_triggers.h"
+#include "control/notifyd/trigger_recorders.h"
 
 /* For whoever started it to say why. */
 #define FIRST_PATIENCE (5 * NS_PER_S)
@@ -17,47 +20,14 @@
 /* In a live session's place: the operands of its NOTIFYD_FOLLOW after its name, each with a NUL. */
 #define OFFER_FILE "offer"
 
-struct held_trigger *notifyd_find(const struct notifyd *notifyd, uint64_t id)
-{
-	for (size_t i = 0; i < notifyd->trigger_count; i++)
-		if (notifyd->triggers[i].id == id)
-			return &notifyd->triggers[i];
-	return NULL;
-}
-
-static struct held_trigger *find_named(const struct notifyd *notifyd, const char *name)
-{
-	for (size_t i = 0; i < notifyd->trigger_count; i++)
-		if (strcmp(notifyd->triggers[i].config.base.name, name) == 0)
-			return &notifyd->triggers[i];
-	return NULL;
-}
-
-/* Takes the config. */
-static void hold(struct notifyd *notifyd, struct trigger_config *config)
-{
-	struct held_trigger *held = array_push(notifyd->triggers, notifyd->trigger_count);
-	*held = (struct held_trigger){ *config, .id = ++notifyd->last_id };
-	*config = (struct trigger_config){ 0 };
-}
-
-static void release(struct notifyd *notifyd, struct held_trigger *held)
-{
-
-	trigger_config_destroy(&held->config);
-	memmove(held, held + 1,
-		(notifyd->triggers + --notifyd->trigger_count - held) * sizeof(*held));
-}
-
-static struct error *store(const struct notifyd *notifyd)
-{
-	scoped_text struct text lines = { 0 };
-	for (size_t i = 0; i < notifyd->trigger_count; i++) {
-		trigger_config_to_line(&lines, &notifyd->triggers[i].config);
-		text_putc(&lines, '\n');
-	}
-	return trigger_configs_store(&lines);
-}
+struct notifyd {
+	struct trigger_table triggers;
+	struct subscribers subscribers;
+	struct action_queue queue;
+	struct trigger_recorders recorders;
+	struct live_server live_server;
+	bool has_answered;
+};
 
 /* It answers with the name. */
 static struct error *add(struct notifyd *notifyd, struct trigger_config *config,
@@ -65,20 +35,23 @@ static struct error *add(struct notifyd *notifyd, struct trigger_config *config,
 {
 	for (unsigned number = 0; !config->base.name; number++) {
 		scoped_free char *name = xasprintf("trigger%u", number);
-		config->base.name = find_named(notifyd, name) ? NULL : take_ptr(&name);
+		config->base.name =
+			trigger_table_find_name(&notifyd->triggers, name) ? NULL : take_ptr(&name);
 	}
-	if (find_named(notifyd, config->base.name))
+	if (trigger_table_find_name(&notifyd->triggers, config->base.name))
 		return error_new("there is a trigger '%s' already; choose another name, or remove "
 				 "it",
 				 config->base.name);
-	struct error *err = trigger_recorders_check(config);
+	struct error *err = trigger_recorders_check(&notifyd->recorders, config);
 	if (err)
 		return err;
 	text_puts(&reply->out, config->base.name);
-	hold(notifyd, config);
-	if ((err = store(notifyd)) || (err = trigger_recorders_renew(notifyd))) {
-		release(notifyd, &notifyd->triggers[notifyd->trigger_count - 1]);
-		error_destroy(store(notifyd));
+	trigger_table_add(&notifyd->triggers, config);
+	if ((err = trigger_table_store(&notifyd->triggers)) ||
+	    (err = trigger_recorders_renew(&notifyd->recorders))) {
+		trigger_table_remove(&notifyd->triggers,
+				     &notifyd->triggers.entries[notifyd->triggers.count - 1]);
+		error_destroy(trigger_table_store(&notifyd->triggers));
 	}
 	return err;
 }
@@ -103,11 +76,11 @@ static struct error *take_restore(struct notifyd *notifyd, struct request *reque
 {
 	scoped(trigger_config_destroy) struct trigger_config config;
 	struct error *err = trigger_config_from_line(&config, request->words[1]);
-	if (err || !find_named(notifyd, config.base.name))
+	if (err || !trigger_table_find_name(&notifyd->triggers, config.base.name))
 		return err ? err : add(notifyd, &config, reply);
 	// Under any name, since one that was made up gives way to another.
-	for (size_t i = 0; i < notifyd->trigger_count; i++)
-		if (have_same_words(&notifyd->triggers[i].config, &config))
+	for (size_t i = 0; i < notifyd->triggers.count; i++)
+		if (have_same_words(&notifyd->triggers.entries[i].config, &config))
 			return NULL;
 	if (config.is_unnamed)
 		string_set(&config.base.name, NULL);
@@ -117,17 +90,17 @@ static struct error *take_restore(struct notifyd *notifyd, struct request *reque
 static struct error *take_remove(struct notifyd *notifyd, struct request *request,
 				 struct reply *reply)
 {
-	struct held_trigger *held = find_named(notifyd, request->words[1]);
+	struct trigger_entry *held = trigger_table_find_name(&notifyd->triggers, request->words[1]);
 	if (!held)
 		return error_new("there is no trigger '%s'; 'weft list-triggers' shows those that "
 				 "there are",
 				 request->words[1]);
-	release(notifyd, held);
+	trigger_table_remove(&notifyd->triggers, held);
 	// Its events go nowhere even if they are still looked for.
-	struct error *warning = trigger_recorders_renew(notifyd);
+	struct error *warning = trigger_recorders_renew(&notifyd->recorders);
 	if (warning)
 		reply_warn(reply, warning);
-	return store(notifyd);
+	return trigger_table_store(&notifyd->triggers);
 }
 
 static struct error *take_list(struct notifyd *notifyd, struct request *request,
@@ -135,38 +108,28 @@ static struct error *take_list(struct notifyd *notifyd, struct request *request,
 {
 	struct document document =
 		document_json_or_plain(&reply->out, strcmp(request->words[1], "json") == 0);
-	notifyd_list(notifyd, &document);
+	list_triggers(&notifyd->triggers, notifyd->recorders.lost, &document);
 	return NULL;
 }
 
 static struct error *take_listen(struct notifyd *notifyd, struct request *request,
 				 struct reply *reply)
 {
-	struct connection *connection = request->connection;
-	struct subscriber *subscriber = connection->state = xcalloc(1, sizeof(*subscriber));
-	*subscriber =
-		(struct subscriber){ connection, .json = strcmp(request->words[1], "json") == 0 };
-	*array_push(notifyd->subscribers, notifyd->subscriber_count) = subscriber;
-	connection->is_ending = false;
-	connection->may_idle = connection->may_lag = true;
+	scoped(strings_destroy) struct strings names = { 0 };
 	for (char **name = request->words + 2; *name; name++) {
-		strings_add(&subscriber->names, *name);
-		if (!find_named(notifyd, *name))
+		strings_add(&names, *name);
+		if (!trigger_table_find_name(&notifyd->triggers, *name))
 			reply_warn(reply, error_new("there is no trigger '%s' yet", *name));
 	}
+	subscribers_add(&notifyd->subscribers, request->connection, &names,
+			strcmp(request->words[1], "json") == 0);
 	return NULL;
 }
 
 static void forget_subscriber(struct listener *listener, struct connection *connection)
 {
 	struct notifyd *notifyd = ((struct daemon *)listener)->state;
-	struct subscriber *subscriber = connection->state;
-	for (size_t i = 0; subscriber && i < notifyd->subscriber_count; i++)
-		if (notifyd->subscribers[i] == subscriber)
-			notifyd->subscribers[i] = notifyd->subscribers[--notifyd->subscriber_count];
-	if (subscriber)
-		strings_destroy(&subscriber->names);
-	free(subscriber);
+	subscribers_remove(&notifyd->subscribers, connection);
 }
 
 enum { OFFER_PATH, OFFER_PERIOD, OFFER_ADDRESS, OFFER_WORDS };
@@ -215,7 +178,7 @@ static struct error *take_try(struct notifyd *notifyd, struct request *request,
 static struct error *take_fire(struct notifyd *notifyd, struct request *request,
 			       struct reply *reply UNUSED)
 {
-	struct held_trigger *held = find_named(notifyd, request->words[1]);
+	struct trigger_entry *held = trigger_table_find_name(&notifyd->triggers, request->words[1]);
 	if (!held || held->config.condition == CONDITION_EVENT)
 		return NULL;
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
@@ -236,7 +199,7 @@ static struct error *take_fire(struct notifyd *notifyd, struct request *request,
 	}
 	text_putc(&line, '\n');
 	document_close(&document);
-	action_queue_add(notifyd, held, now, &line, &json);
+	action_queue_add(&notifyd->queue, held, now, &(struct notification){ line, json });
 	return NULL;
 }
 
@@ -280,8 +243,8 @@ static void take_over(struct notifyd *notifyd)
 	scoped(trigger_configs_destroy) struct trigger_configs stored;
 	struct error *err = trigger_configs_load(&stored);
 	for (size_t i = 0; i < stored.count && !err; i++)
-		hold(notifyd, &stored.items[i]);
-	if (err || (err = trigger_recorders_renew(notifyd)))
+		trigger_table_add(&notifyd->triggers, &stored.items[i]);
+	if (err || (err = trigger_recorders_renew(&notifyd->recorders)))
 		daemon_warn(error_context(err, "the stored triggers do not work"));
 	scoped(strings_destroy) struct strings names;
 	endpoints_list_sessions(&names);
@@ -297,30 +260,34 @@ static void take_over(struct notifyd *notifyd)
 
 static void run(struct daemon *daemon, void *unused UNUSED)
 {
-	struct notifyd notifyd = { daemon, .live_server.server = &daemon->server };
+	struct notifyd notifyd = {
+		.queue = { &daemon->server, &notifyd.triggers,
+			   .subscribers = &notifyd.subscribers },
+		.recorders = { &notifyd.queue, .warn = daemon_warn },
+		.live_server.server = &daemon->server,
+	};
 	daemon->state = &notifyd;
 	daemon->answer = answer;
 	daemon->listener.listener.on_close = forget_subscriber;
 	take_over(&notifyd);
 	uint64_t began = clock_ns(CLOCK_MONOTONIC);
 	for (uint64_t next = 0; daemon_step(daemon, next);) {
-		notifyd.has_news = false;
-		uint64_t looks = trigger_recorders_work(&notifyd),
-			 pending_actions = action_queue_work(&notifyd);
-		next = notifyd.has_news ? 0 : MIN(looks, pending_actions);
-		if (!live_server_prune(&notifyd.live_server) && !notifyd.trigger_count &&
+		notifyd.subscribers.has_output = false;
+		uint64_t next_drain = trigger_recorders_work(&notifyd.recorders);
+		subscribers_report_drops(&notifyd.subscribers);
+		uint64_t next_timeout = action_queue_work(&notifyd.queue);
+		next = notifyd.subscribers.has_output ? 0 : MIN(next_drain, next_timeout);
+		if (!live_server_prune(&notifyd.live_server) && !notifyd.triggers.count &&
 		    !daemon->server.connection_count &&
 		    (notifyd.has_answered || clock_ns(CLOCK_MONOTONIC) > began + FIRST_PATIENCE))
 			break;
 	}
-	trigger_recorders_destroy(&notifyd);
-	action_queue_destroy(&notifyd);
+	trigger_recorders_destroy(&notifyd.recorders);
+	action_queue_destroy(&notifyd.queue);
 	live_server_destroy(&notifyd.live_server);
 	daemon_leave(daemon);
-	while (notifyd.trigger_count)
-		release(&notifyd, notifyd.triggers);
-	free(notifyd.triggers);
-	free(notifyd.subscribers);
+	trigger_table_destroy(&notifyd.triggers);
+	subscribers_destroy(&notifyd.subscribers);
 }
 
 struct error *notifyd_call(struct call *call, const char *directory, char *const *words,

@@ -1,0 +1,32 @@
+/*
+ * Watches for the events that the notification daemon's triggers are waiting for, and hands each
+ * hit to the action queue. One notifying recorder serves all the triggers. It is replaced whenever
+ * they change, so a few retired recorders may still be draining beside it.
+ */
+#pragma once
+
+#include "control/notifyd/action_queue.h"
+#include "record/common/recorder_options.h"
+
+/* Set the first two members, and zero the rest. */
+struct trigger_recorders {
+	/* Takes the hits. Its trigger table, subscribers and server are used here too. */
+	struct action_queue *queue;
+	warning_handler *warn;
+
+	struct trigger_recorder **items; /* oldest first; all but the last are retired */
+	size_t count;
+	uint64_t lost; /* events that were lost, and might have fired a trigger */
+};
+
+/*
+ * Checks that the events of a new trigger can be traced on this machine, and warns of kernel
+ * patterns that match nothing.
+ */
+struct error *trigger_recorders_check(const struct trigger_recorders *recorders,
+				      const struct trigger_config *trigger);
+/* Call this after the trigger table has changed. On failure, the current recorder goes on. */
+struct error *trigger_recorders_renew(struct trigger_recorders *recorders);
+/* Drains the recorders. Returns the CLOCK_MONOTONIC time by which it must be called again. */
+uint64_t trigger_recorders_work(struct trigger_recorders *recorders);
+void trigger_recorders_destroy(struct trigger_recorders *recorders);
