@@ -7,10 +7,13 @@
 const char *const owner_kind_names[OWNER_KINDS] = { "kernel-global", "user-per-user",
 						    "user-per-process", "shared" };
 
+/* The key for the events whose own keys a map channel has no room for. */
+static const char other_key[] = "(other)";
+
 struct sample_adder {
 	struct count_visitor visitor;
 	struct map_counts *counts;
-	struct map *values;
+	struct string_map *values;
 	const struct channel *channel;
 	const struct map_config *map;
 	size_t map_index;
@@ -18,39 +21,36 @@ struct sample_adder {
 
 void map_counts_destroy(struct map_counts *counts)
 {
-	map_destroy(&counts->keys, free);
+	string_map_destroy(&counts->keys, NULL);
 	map_destroy(&counts->key_counts, NULL);
-	map_destroy(&counts->carried_values, free);
+	string_map_destroy(&counts->carried_values, free);
 }
 
-static uint64_t mix(uint64_t hash, uint64_t word)
-{
-	return (hash ^ hash >> 32 ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-}
-
-/* The one copy of it. */
+/* Returns the map channel's one copy of a key, or `other_key` if it has no room for a new key. */
 static const char *intern_key(struct map_counts *counts, const struct map_config *map,
 			      size_t map_index, const char *key)
 {
-	uint64_t hash = mix(text_hash(key), map_index);
+	const char *known = string_map_get(&counts->keys, tagged_key(key, map_index));
 	uintptr_t count = (uintptr_t)map_get(&counts->key_counts, map_index);
-	if (!map_get(&counts->keys, hash) && count < map->max_keys) {
-		map_put(&counts->keys, hash, xstrdup(key));
-		map_put(&counts->key_counts, map_index, (void *)(count + 1));
-	}
-	return map_get(&counts->keys, hash) ? map_get(&counts->keys, hash) : KEY_OTHER;
+	if (known || count >= map->max_keys)
+		return known ? known : other_key;
+	map_put(&counts->key_counts, map_index, (void *)(count + 1));
+	struct string_map_entry *entry =
+		string_map_enter(&counts->keys, tagged_key(key, map_index));
+	return entry->value = entry->key;
 }
 
-static void add_value(struct map *values, const struct map_value *value)
+static void add_value(struct string_map *values, const struct map_value *value)
 {
-	uint64_t hash = mix(mix(mix(text_hash(value->key), value->map_index << 8 | value->kind),
-				value->owner),
-			    value->cpu);
-	struct map_value *known = map_get(values, hash);
-	if (known)
-		known->count += value->count;
+	// Keys are interned, so a key's address stands for its text.
+	const uint64_t identity[] = { (uintptr_t)value->key, value->kind,
+				      (uint64_t)value->owner << 32 | value->cpu };
+	struct string_map_entry *entry = string_map_enter(
+		values, (struct string_key){ identity, sizeof(identity), value->map_index });
+	if (entry->value)
+		((struct map_value *)entry->value)->count += value->count;
 	else
-		map_put(values, hash, memcpy(xcalloc(1, sizeof(*value)), value, sizeof(*value)));
+		entry->value = memcpy(xcalloc(1, sizeof(*value)), value, sizeof(*value));
 }
 
 static bool matches(const struct sample_adder *adder, size_t index,
@@ -76,7 +76,7 @@ static void add_sample(struct count_visitor *visitor, const struct count_sample 
 				   is_process		       ? OWNER_PROCESS :
 				   adder->map->is_per_process  ? OWNER_SHARED :
 								 OWNER_USER,
-				   .cpu = sample->cpu, KEY_OTHER, sample->cell.count };
+				   .cpu = sample->cpu, other_key, sample->cell.count };
 	value.owner = is_process	       ? sample->keys->value.number :
 		      value.kind == OWNER_USER ? visitor->user :
 						 0;
@@ -99,7 +99,7 @@ static void add_sample(struct count_visitor *visitor, const struct count_sample 
 	strings_destroy(&counted);
 }
 
-static void add_channel(struct map_counts *counts, struct map *values,
+static void add_channel(struct map_counts *counts, struct string_map *values,
 			const struct session_config *config, const struct channel *channel)
 {
 	if (!channel->is_map || !channel->instance.recorder)
@@ -127,12 +127,12 @@ void map_counts_increment(struct map_counts *counts, const struct session_config
 				       .key = intern_key(counts, map, map_index, key), 1 });
 }
 
-static struct map gather(struct map_counts *counts, const struct session_config *config,
-			 struct channel *const *channels, size_t channel_count)
+static struct string_map gather(struct map_counts *counts, const struct session_config *config,
+				struct channel *const *channels, size_t channel_count)
 {
-	struct map values = { 0 };
-	map_for_each (const struct map_value, value, &counts->carried_values)
-		add_value(&values, value);
+	struct string_map values = { 0 };
+	string_map_for_each (entry, &counts->carried_values)
+		add_value(&values, entry->value);
 	for (size_t i = 0; i < channel_count; i++)
 		add_channel(counts, &values, config, channels[i]);
 	return values;
@@ -142,11 +142,11 @@ struct map_value *map_counts_read(struct map_counts *counts, const struct sessio
 				  struct channel *const *channels, size_t channel_count,
 				  size_t *ret_count)
 {
-	struct map values = gather(counts, config, channels, channel_count);
+	struct string_map values = gather(counts, config, channels, channel_count);
 	struct map_value *list = NULL;
 	*ret_count = 0;
-	map_for_each (const struct map_value, found, &values) {
-		struct map_value value = *found;
+	string_map_for_each (entry, &values) {
+		struct map_value value = *(struct map_value *)entry->value;
 		if (value.kind == OWNER_PROCESS && kill((pid_t)(value.owner & INT32_MAX), 0) < 0 &&
 		    errno == ESRCH) {
 			value.count = config->maps[value.map_index].drops_dead ? 0 : value.count;
@@ -155,7 +155,7 @@ struct map_value *map_counts_read(struct map_counts *counts, const struct sessio
 		}
 		*array_push(list, *ret_count) = value;
 	}
-	map_destroy(&values, free);
+	string_map_destroy(&values, free);
 	return list;
 }
 
@@ -173,11 +173,12 @@ uint64_t map_counts_lost(const struct map_counts *counts, struct channel *const 
 void map_counts_clear(struct map_counts *counts, const struct session_config *config,
 		      struct channel *const *channels, size_t channel_count)
 {
-	struct map values = gather(counts, config, channels, channel_count);
+	struct string_map values = gather(counts, config, channels, channel_count);
 	counts->lost -= map_counts_lost(counts, channels, channel_count);
-	map_for_each (struct map_value, value, &values) {
+	string_map_for_each (entry, &values) {
+		struct map_value *value = entry->value;
 		value->count = -value->count;
 		add_value(&counts->carried_values, value);
 	}
-	map_destroy(&values, free);
+	string_map_destroy(&values, free);
 }

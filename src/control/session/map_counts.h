@@ -1,16 +1,13 @@
 /* The values of a session's map channels. */
 #pragma once
 
-#include "base/map.h"
+#include "base/string_map.h"
 #include "control/session/channel.h"
 
 enum owner_kind { OWNER_KERNEL, OWNER_USER, OWNER_PROCESS, OWNER_SHARED, OWNER_KINDS };
 
 /* As LTTng calls its groups. */
 extern const char *const owner_kind_names[OWNER_KINDS];
-
-/* Takes what is past a channel's limit of keys. */
-#define KEY_OTHER "(other)"
 
 struct map_value {
 	size_t map_index; /* its index among the session's maps */
@@ -23,10 +20,10 @@ struct map_value {
 
 /* All zeros is empty. */
 struct map_counts {
-	struct map keys; /* by channel and hash; they outlive a clearing */
+	struct string_map keys; /* by channel and hash; they outlive a clearing */
 	struct map key_counts;
-	struct map carried_values; /* values that no engine has any more, less those that were
-				      cleared */
+	struct string_map carried_values; /* values that no engine has any more, less those that
+				      were cleared */
 	uint64_t lost;
 };
 
