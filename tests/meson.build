@@ -1,4 +1,5 @@
 foreach name : [
+  'codec',
   'count_bins',
   'covered_time',
   'digits',

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "control/config/config_codec.h"
 #include "event/level.h"
 #include "rule/rule.h"
 
@@ -25,13 +26,7 @@ void rule_config_copy(struct rule_config *into, const struct rule_config *from)
 
 void rule_config_destroy(struct rule_config *rule)
 {
-	free(rule->name);
-	free(rule->location);
-	free(rule->filter);
-	free(rule->event_name);
-	free(rule->directory);
-	strings_destroy(&rule->exclusions);
-	strings_destroy(&rule->fetches);
+	rule_config_codec(CODEC_FREER, rule);
 }
 
 static bool have_same_set(const struct strings *a, const struct strings *b)

@@ -73,6 +73,7 @@ struct error *rule_configs_start(void *argument, const char *value);
 extern const struct option rule_config_options[];
 
 #define DOMAIN_BIT(domain) (1U << (domain))
+#define ALL_DOMAINS (DOMAIN_BIT(DOMAINS) - 1)
 
 /* A bit for each domain that a selector reaches. */
 struct error *selector_domains(const char *selector, unsigned *ret);

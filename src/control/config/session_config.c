@@ -7,6 +7,7 @@
 
 #include "base/escape.h"
 #include "base/file.h"
+#include "control/config/config_codec.h"
 #include "runtime/event/count_cell.h"
 #include "runtime/shm/ring.h"
 
@@ -34,70 +35,14 @@ struct error *tracked_parse(enum tracked_id kind, const char *text, uint32_t *re
 									     "group");
 }
 
-static void channel_copy(struct channel_config *into, const struct channel_config *from)
-{
-	*into = *from;
-	into->name = xstrdup(from->name);
-	into->rules = NULL;
-	into->rule_count = 0;
-	for (size_t i = 0; i < from->rule_count; i++)
-		rule_config_copy(array_push(into->rules, into->rule_count), &from->rules[i]);
-	strings_copy(&into->contexts, &from->contexts);
-}
-
 void session_config_copy(struct session_config *into, const struct session_config *from)
 {
-	*into = (struct session_config){ string_copy(from->name),
-					 from->mode,
-					 string_copy(from->path),
-					 from->live_timer,
-					 string_copy(from->live_address),
-					 { string_copy(from->snapshots.name),
-					   string_copy(from->snapshots.path),
-					   from->snapshots.max_size, from->snapshots.id },
-					 from->rotation_timer,
-					 .rotation_size = from->rotation_size };
-	for (size_t i = 0; i < from->channel_count; i++)
-		channel_copy(array_push(into->channels, into->channel_count), &from->channels[i]);
-	for (size_t i = 0; i < from->map_count; i++) {
-		struct map_config *map = array_push(into->maps, into->map_count);
-		*map = from->maps[i];
-		map->name = xstrdup(map->name);
-	}
-	for (int domain = 0; domain < DOMAINS; domain++) {
-		for (int kind = 0; kind < TRACKED_KINDS; kind++) {
-			const struct tracker *tracker = &from->trackers[domain][kind];
-			struct tracker *copy = &into->trackers[domain][kind];
-			copy->is_restricted = tracker->is_restricted;
-			for (size_t i = 0; i < tracker->ids.count; i++)
-				*array_push(copy->ids.items, copy->ids.count) =
-					tracker->ids.items[i];
-		}
-	}
+	codec_copy(session_config_codec, into, from);
 }
 
 void session_config_destroy(struct session_config *config)
 {
-	for (struct channel_config *channel = config->channels;
-	     channel < config->channels + config->channel_count; channel++) {
-		for (size_t i = 0; i < channel->rule_count; i++)
-			rule_config_destroy(&channel->rules[i]);
-		free(channel->rules);
-		free(channel->name);
-		strings_destroy(&channel->contexts);
-	}
-	for (size_t i = 0; i < config->map_count; i++)
-		free(config->maps[i].name);
-	for (int domain = 0; domain < DOMAINS; domain++)
-		for (int kind = 0; kind < TRACKED_KINDS; kind++)
-			free(config->trackers[domain][kind].ids.items);
-	free(config->channels);
-	free(config->maps);
-	free(config->snapshots.name);
-	free(config->snapshots.path);
-	free(config->live_address);
-	free(config->path);
-	free(config->name);
+	session_config_codec(CODEC_FREER, config);
 	*config = (struct session_config){ 0 };
 }
 

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "base/nearest_name.h"
-#include "control/ipc/endpoint.h"
+#include "control/config/config_codec.h"
 #include "event/level.h"
 
 const char *const condition_names[CONDITIONS] = {
@@ -439,12 +439,7 @@ struct error *trigger_config_parse(struct trigger_config *trigger, const char *d
 
 void trigger_config_destroy(struct trigger_config *trigger)
 {
-	trigger_destroy(&trigger->base);
-	free(trigger->target.session);
-	free(trigger->target.channel);
-	rule_config_destroy(&trigger->rule);
-	strings_destroy(&trigger->words);
-	free(trigger->directory);
+	trigger_config_codec(CODEC_FREER, trigger);
 }
 
 bool trigger_config_needs_notifyd(const struct trigger_config *trigger)
