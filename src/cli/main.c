@@ -5,7 +5,7 @@
 #include "base/nearest_name.h"
 #include "cli/commands.h"
 #include "cli/common/terminal.h"
-#include "cli/lttng/invocation.h"
+#include "cli/lttng/subcommands.h"
 
 const struct command_entry commands[] = {
 	{ "record", "Record events into a trace", record_run },
@@ -83,10 +83,9 @@ static int dispatch(char **words, bool is_quiet)
 			return commands[i].run(words + 1);
 		nearest_consider(&nearest, commands[i].name);
 	}
-	for (const struct subcommand *subcommand = subcommands;
-	     subcommand->name && *subcommand->name != '-'; subcommand++) {
+	for (const struct subcommand *subcommand = subcommands; subcommand->name; subcommand++) {
 		if (strcmp(*words, subcommand->name) == 0)
-			return subcommand_run(subcommand, words, is_quiet);
+			return subcommand_run(subcommand, words + 1, is_quiet);
 		nearest_consider(&nearest, subcommand->name);
 	}
 	return fail(nearest_advise(&nearest, error_usage("'%s' is not a command", *words),

@@ -6,7 +6,7 @@
 #include "cli/common/results.h"
 #include "cli/common/summary.h"
 #include "cli/common/terminal.h"
-#include "cli/lttng/subcommands.h"
+#include "control/client/client.h"
 #include "record/recovery.h"
 
 struct recover_request {
@@ -134,7 +134,7 @@ static struct error *run(const struct recover_request *request, const struct man
 	if (recovered.goes_on)
 		say("the recovered events go on from those in %s", manifest->path);
 	if (!err && endpoint_state_of(manifest->name) == ENDPOINT_DEAD)
-		err = dead_session_remove(manifest->name);
+		err = client_remove_dead_session(manifest->name);
 	free(recovered.path);
 	return err;
 }

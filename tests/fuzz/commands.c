@@ -1,90 +1,135 @@
 /*
- * The socket of a background process, from both ends: the input is a request, and then a reply.
- * The words of a request are parsed as a trigger's, which have every form, and are never obeyed.
+ * A control socket, from both ends: the input is a request, and then a reply. A request may change
+ * a configuration in memory, but no session runs it. A trigger's words are parsed again, as they
+ * are when the stored triggers are loaded.
  */
 #include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "control/api/call.h"
+#include "control/api/daemon.h"
 #include "control/config/recorder_plan.h"
-#include "control/config/trigger_config.h"
-#include "control/ipc/endpoint.h"
-#include "control/ipc/protocol.h"
+#include "control/session/config_requests.h"
 #include "fuzz.h"
 
 enum { SENT_MAX = 65536 };
 
-static void use_trigger(struct trigger_config *trigger, struct reply *reply)
+/* The kind of the latest request that was decoded, which says how to decode the reply. */
+static enum request_kind latest_kind;
+
+static void plan_rule(const struct rule_config *rule, unsigned domains)
 {
-	if (trigger->condition == CONDITION_EVENT) {
-		struct recorder_plan *plan = recorder_plan_create(RECORDER_RECORDS);
-		succeeds(recorder_plan_add_rule(plan, &trigger->rule, trigger->target.domains,
-						NULL));
-		recorder_plan_destroy(plan);
-	}
+	struct recorder_plan *plan = recorder_plan_create(RECORDER_RECORDS);
+	succeeds(recorder_plan_add_rule(plan, rule, domains, NULL));
+	recorder_plan_destroy(plan);
+}
+
+static void use_trigger(const struct trigger_config *trigger)
+{
+	if (trigger->condition == CONDITION_EVENT)
+		plan_rule(&trigger->rule, trigger->target.domains);
 	for (size_t i = 0; i < trigger->base.action_count; i++)
 		if (trigger->base.actions[i].key)
 			free(map_key_expand(trigger->base.actions[i].key,
 					    fuzz_types(&(size_t){ 0 })[0]));
-
-	// The hub stores it as a line, and must be able to read that.
-	if (!trigger->base.name)
-		trigger->base.name = xstrdup("trigger0");
-	trigger_config_to_line(&reply->out, trigger);
-	scoped(trigger_config_destroy) struct trigger_config again;
-	require(succeeds(trigger_config_from_line(&again, text_string(&reply->out))));
-	fuzz_used();
+	scoped(strings_destroy) struct strings sessions = { 0 };
+	trigger_config_find_sessions(trigger, &sessions);
 }
 
-static void answer(UNUSED struct request_listener *listener, struct request *request,
-		   struct reply *reply)
+/* Whatever words `weft add-trigger` accepts must survive being sent, and being stored as a line. */
+static void parse_words(const struct trigger_config *sent)
 {
+	scoped_free char **words = xcalloc(sent->words.count + 1, sizeof(*words));
+	for (size_t i = 0; i < sent->words.count; i++)
+		words[i] = sent->words.items[i];
 	scoped(trigger_config_destroy) struct trigger_config trigger;
-	struct error *err = trigger_config_parse(&trigger, request->directory, request->words + 1);
-	if (err)
-		reply_fail(reply, err, EXIT_FAILURE);
-	else
-		use_trigger(&trigger, reply);
+	if (!succeeds(trigger_config_parse(&trigger, "/", words)))
+		return;
+	scoped(trigger_config_destroy) struct trigger_config copy;
+	codec_copy(trigger_config_codec, &copy, &trigger);
+	use_trigger(&copy);
+	if (!copy.base.name)
+		copy.base.name = xstrdup("trigger0");
+	scoped_text struct text line = { 0 };
+	trigger_config_to_line(&line, &copy);
+	scoped(trigger_config_destroy) struct trigger_config again;
+	require(succeeds(trigger_config_from_line(&again, text_string(&line))));
 }
 
-static void take_reply(int fd)
+static struct error *change_config(const struct control_request *request,
+				   struct control_reply *reply)
 {
-	scoped(call_destroy) struct call call = { .fd = fd };
-	scoped(reply_destroy) struct reply reply = { 0 };
+	scoped(session_config_destroy) struct session_config config = { xstrdup("s"),
+									.mode = MODE_SNAPSHOT };
+	channel_config_add(&config, DOMAIN_APPLICATIONS, "c");
+	struct error *err = config_changes[request->kind](&config, request, reply);
+	if (err || (err = session_config_check(&config)))
+		return err;
+	// A session copies its configuration at each change.
+	scoped(session_config_destroy) struct session_config copy;
+	session_config_copy(&copy, &config);
+	for (size_t i = 0; i < copy.channel_count; i++)
+		for (size_t j = 0; j < copy.channels[i].rule_count; j++)
+			plan_rule(&copy.channels[i].rules[j], DOMAIN_BIT(copy.channels[i].domain));
+	return NULL;
+}
+
+static struct error *answer(UNUSED struct daemon *daemon, struct control_request *request,
+			    struct control_reply *reply)
+{
+	latest_kind = request->kind;
+	if (config_changes[request->kind])
+		return change_config(request, reply);
+	if (request->kind == REQUEST_ADD_TRIGGER) {
+		use_trigger(&request->trigger.config);
+		parse_words(&request->trigger.config);
+	}
+	return error_new("not carried out");
+}
+
+/* Returns the code of the reply's error, or 0. It closes `fd`. */
+static int take_reply(int fd, enum request_kind kind)
+{
+	scoped(control_call_destroy) struct control_call call = { .fd = fd, .kind = kind };
+	scoped(control_reply_destroy) struct control_reply reply;
 	struct error *err = NULL;
-	if (!call_work(&call, &reply, &err) || !succeeds(err))
-		return;
-	require(!reply.messages.length || !reply.messages.data[reply.messages.length - 1]);
+	int code = !control_call_poll(&call, &reply, &err) ? CONTROL_TIMED_OUT :
+		   err					   ? err->code :
+							     0;
+	succeeds(err);
+	return code;
 }
 
 void fuzz(const char *data, size_t size)
 {
-	static struct endpoint_claim claim;
-	static struct server server;
-	static struct request_listener listener = { .answer = answer };
-	if (!server.listener_count) {
+	static struct daemon daemon = { .signal_fd = -1, .answer = answer };
+	if (!daemon.server.listener_count) {
 		fuzz_directory();
 		options_forbid_help();
-		require(succeeds(endpoint_claim("s", &claim)) && succeeds(server_init(&server)));
-		request_listener_init(&listener, claim.socket_fd);
-		server_add_listener(&server, &listener.listener);
+		require(succeeds(endpoint_claim("s", &daemon.endpoint)) &&
+			succeeds(daemon_listen(&daemon)));
 	}
 	struct cursor input = cursor_over(data, MIN(size, SENT_MAX)), request = fuzz_part(&input);
 
-	// In two pieces, so that the server also meets half a message.
+	// The request goes in two pieces, so that the server also meets half a message.
+	latest_kind = REQUEST_KINDS;
 	int fd = endpoint_connect("s");
 	for (size_t piece = cursor_left(&request) / 2, i = 0; i < 2; i++) {
 		send(fd, cursor_take(&request, piece), piece, MSG_NOSIGNAL);
-		server_work(&server);
+		server_work(&daemon.server);
 		piece = cursor_left(&request);
 	}
-	take_reply(fd);
-	server_work(&server);
-	require(server.connection_count == 0);
+	bool is_decoded = latest_kind != REQUEST_KINDS;
+	enum request_kind kind = is_decoded ? latest_kind : REQUEST_PING;
+	require(take_reply(fd, kind) != CONTROL_BAD_MESSAGE || !is_decoded);
+	server_work(&daemon.server);
+	require(daemon.server.connection_count == 0);
 
 	int ends[2];
 	require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0);
 	send(ends[0], input.at, cursor_left(&input), MSG_NOSIGNAL);
 	close(ends[0]);
-	take_reply(ends[1]);
+	if (take_reply(ends[1], kind) == 0 && is_decoded)
+		fuzz_used();
 }

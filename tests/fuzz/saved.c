@@ -83,7 +83,6 @@ void fuzz(const char *data, size_t size)
 			plan_channel(config, &config->channels[j]);
 		save_again(&saved.sessions[i]);
 	}
-	options_forbid_help();
 	for (size_t i = 0; i < saved.triggers.count; i++) {
 		scoped(trigger_config_destroy) struct trigger_config trigger;
 		succeeds(trigger_config_from_line(&trigger, saved.triggers.items[i]));

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import signal
+import socket
 import struct
 import sys
 from pathlib import Path
@@ -258,12 +259,42 @@ def saved(weft, build):
 
 @target("control/config/trigger_config.c", "control/config/rule_config.c", "trigger/trigger.c")
 def commands(weft, build):
-    def message(results, rest, status=0):
-        return b"wft1" + struct.pack("<III", len(results + rest), status, len(results)) + (
-            results + rest)
+    """Each seed is a real command's request and its reply, overheard on their way."""
 
-    return [message(b"", f"/ add-trigger {words} ".replace(" ", "\0").encode()) + PART_END
-            + message(b"done\n", b"warning: late\0") for words in TRIGGERS]
+    def overhear(endpoint, line):
+        directory = os.open(next(weft.rundir.glob(f"weft-*/control/{endpoint}")), os.O_PATH)
+        path = f"/proc/self/fd/{directory}/socket"
+        os.rename(path, path + "-real")
+        with socket.socket(socket.AF_UNIX) as listener, socket.socket(socket.AF_UNIX) as server:
+            listener.settimeout(60)
+            listener.bind(path)
+            listener.listen()
+            command = weft.spawn(weft.path, *line.split())
+            with listener.accept()[0] as client:
+                os.rename(path + "-real", path)
+                header = client.recv(16, socket.MSG_WAITALL)
+                request = header + client.recv(struct.unpack("4xI8x", header)[0], socket.MSG_WAITALL)
+                server.connect(path)
+                server.sendall(request)
+                reply = b"".join(iter(lambda: server.recv(65536), b""))
+                client.sendall(reply)
+        os.close(directory)
+        command.communicate()
+        return request, reply
+
+    weft.do("create s --snapshot -o out", "add-trigger --name first -e a:b --action notify")
+    pairs = [overhear("session-s", line) for line in [
+        "enable-channel -u c,d --subbuf-size 4k", "disable-channel -u d",
+        "enable-event -u -c c shop:* -x shop:x -f id>1 --loglevel INFO",
+        "enable-event -c c -e stock:query --stack", "disable-event -u -c c shop:*",
+        "add-context -u -t vpid", "track -u --vpid 1,2", "add-map-channel n -t user", "start",
+        "snapshot record -n a -m 64M", "snapshot del-output 1", "snapshot add-output out", "status",
+        "show-maps", "destroy"]]
+    pairs.append(overhear("hub", "add-trigger " + TRIGGERS[0]))
+    # The rest are sent whether or not this user may trace the kernel, so one reply serves for all.
+    pairs += [(overhear("hub", "add-trigger " + words)[0], pairs[-1][1]) for words in TRIGGERS[1:]]
+    pairs += [overhear("hub", "list-triggers"), overhear("hub", "remove-trigger t")]
+    return [request + PART_END + reply for request, reply in pairs]
 
 
 @target()

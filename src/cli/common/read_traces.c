@@ -6,7 +6,8 @@
 #include "analysis/query/printed_names.h"
 #include "cli/common/rule_advice.h"
 #include "cli/common/terminal.h"
-#include "cli/lttng/subcommands.h"
+#include "control/client/client.h"
+#include "control/client/current_session.h"
 #include "runtime/event/context.h"
 
 #define PROGRESS_PERIOD (250 * NS_PER_MS)
@@ -52,13 +53,21 @@ static void note_damage(void *argument, struct error *damage)
 		error_destroy(damage);
 }
 
-/* For the caller to free. NULL if there is no such session, or it has written nothing. */
-static char *find_session_trace(const char *session)
+/*
+ * Finds the directory that a session writes to, which the caller frees. `*ret` is NULL if there is
+ * no such session, or if it has written nothing.
+ */
+static struct error *find_session_trace(const char *session, char **ret)
 {
-	scoped(reply_destroy) struct reply reply;
-	error_destroy(
-		call_and_wait(session, "/", (char *[]){ SESSION_PATH, NULL }, CALL_BRIEF, &reply));
-	return access(text_string(&reply.out), F_OK) == 0 ? xstrdup(text_string(&reply.out)) : NULL;
+	scoped(control_reply_destroy) struct control_reply reply;
+	struct error *err = client_describe_session(session, &reply);
+	const struct session_config *config = &reply.session.config;
+	const char *path = err ? NULL : config->path ? config->path : config->snapshots.path;
+	*ret = path && access(path, F_OK) == 0 ? xstrdup(path) : NULL;
+	if (error_has_code(err, CONTROL_OTHER_VERSION))
+		return err;
+	error_destroy(err);
+	return NULL;
 }
 
 struct error *reading_find_traces(const struct read_request *request, char **operands,
@@ -70,16 +79,20 @@ struct error *reading_find_traces(const struct read_request *request, char **ope
 	for (char **operand = operands; *operand; operand++) {
 		bool is_session = access(*operand, F_OK) < 0 &&
 				  endpoint_state_of(*operand) == ENDPOINT_ALIVE;
-		scoped_free char *path = is_session ? find_session_trace(*operand) :
-						      xstrdup(*operand);
+		scoped_free char *path = is_session ? NULL : xstrdup(*operand);
+		struct error *err = is_session ? find_session_trace(*operand, &path) : NULL;
 		if (!path)
-			return error_new("session '%s' has written no trace yet", *operand);
+			return err ? err :
+				     error_new("session '%s' has written no trace yet", *operand);
 		strings_add(ret, path);
 	}
 	if (ret->count)
 		return NULL;
 	scoped_free char *current = current_session();
-	scoped_free char *path = current ? find_session_trace(current) : NULL;
+	scoped_free char *path = NULL;
+	struct error *err = current ? find_session_trace(current, &path) : NULL;
+	if (err)
+		return err;
 	if (path)
 		say("reading session %s, in %s", current, path);
 	else if (current && endpoint_state_of(current) == ENDPOINT_ALIVE)

@@ -19,7 +19,7 @@
 #include "cli/common/options.h"
 #include "cli/common/terminal.h"
 #include "cli/complete/event_names.h"
-#include "cli/lttng/invocation.h"
+#include "cli/lttng/subcommands.h"
 #include "control/config/trigger_config.h"
 #include "control/ipc/endpoint.h"
 #include "event/level.h"
@@ -389,14 +389,14 @@ static void complete_commands(struct completion *completion)
 /* It does not return if there is such a command. */
 static void enter_command(struct completion *completion, char *name)
 {
-	char *words[] = { name, NULL };
+	char *args[] = { NULL };
 	options_inspect(complete_arguments, completion);
 	for (const struct command_entry *command = commands; command->name; command++)
 		if (strcmp(name, command->name) == 0)
-			command->run(words + 1);
+			command->run(args);
 	for (const struct subcommand *subcommand = subcommands; subcommand->is_listed; subcommand++)
 		if (strcmp(name, subcommand->name) == 0)
-			subcommand_run(subcommand, words, true);
+			subcommand_run(subcommand, args, true);
 	options_inspect(NULL, NULL);
 }
 

@@ -1,16 +1,21 @@
-/* The commands for a session's channels and their contexts. */
+/* The subcommands for a session's channels and their contexts. */
 #include <stdlib.h>
 
 #include "cli/common/event_listing.h"
 #include "cli/lttng/lttng_words.h"
 #include "cli/lttng/subcommands.h"
 
+/* The options of `weft enable-channel`. */
 struct attributes {
 	uint64_t numbers[CHANNEL_ATTRIBUTES];
 	bool discards, overwrites;
 	bool per_user, per_process, is_global;
 };
 
+/*
+ * Rounds the number that was just parsed into `target` up to a power of two. `err` is the result of
+ * parsing it, and is passed on.
+ */
 static struct error *round_up(void *target, struct error *err)
 {
 	uint64_t *number = target, rounded = 1;
@@ -40,6 +45,7 @@ static struct error *set_blocking(void *target, const char *value)
 	return strcmp(value, "inf") == 0 ? NULL : option_microseconds(target, value);
 }
 
+/* Checks that `value` is one of `values`, which has a "|" before and after each choice. */
 static struct error *check_value(const char *option, const char *values, const char *value)
 {
 	scoped_free char *word = xasprintf("|%s|", value);
@@ -130,6 +136,10 @@ static const struct option attribute_options[] = {
 	{ 0 },
 };
 
+/*
+ * Returns the channels that the operand lists, and their domain. `err` is the result of parsing the
+ * options, and is passed on.
+ */
 static struct error *take_names(struct invocation *invocation, struct error *err,
 				enum domain *ret_domain, struct strings *ret)
 {
@@ -141,33 +151,13 @@ static struct error *take_names(struct invocation *invocation, struct error *err
 	return err ? err : invocation_domain(invocation, ret_domain);
 }
 
-static struct error *enable_channel(struct invocation *invocation, enum domain domain,
-				    const char *name, const struct attributes *attributes)
+static void announce_channels(struct invocation *invocation, enum domain domain,
+			      const struct strings *names, const char *state)
 {
-	struct session_config *config = invocation_draft(invocation);
-	struct channel_config *channel = channel_config_find(config, domain, name);
-	if (channel && !channel->is_disabled) {
-		invocation_warn(invocation, error_new("channel '%s' is enabled already, and its "
-						      "attributes "
-						      "cannot change",
-						      name));
-		invocation->reply->status = EXIT_WARNING;
-		return NULL;
-	}
-	invocation_say(invocation, "%s channel %s enabled for session %s",
-		       lttng_domain_name(domain), name, config->name);
-	if (channel) {
-		channel->is_disabled = false;
-		return NULL;
-	}
-	channel = channel_config_add(config, domain, name);
-	memcpy(channel->attributes, attributes->numbers, sizeof(channel->attributes));
-	channel->overwrites = attributes->overwrites ||
-			      (channel->overwrites && !attributes->discards);
-	struct error *warning = channel_config_overwrite_warning(config, channel);
-	if (warning)
-		invocation_warn(invocation, warning);
-	return domain == DOMAIN_KERNEL ? kernel_check_privileges() : NULL;
+	for (size_t i = 0; i < names->count; i++)
+		invocation_say(invocation, "%s channel %s %s for session %s",
+			       lttng_domain_name(domain), names->items[i], state,
+			       invocation->session_name);
 }
 
 struct error *enable_channel_subcommand(struct invocation *invocation)
@@ -188,16 +178,19 @@ struct error *enable_channel_subcommand(struct invocation *invocation)
 		&domain, &names);
 	if (!err)
 		err = check_attributes(&attributes, domain);
-	if (!invocation_arrives(invocation, invocation->session_name, &err))
+	struct control_request request = {
+		REQUEST_ENABLE_CHANNELS,
+		.channels = { domain, names, .discards = attributes.discards, attributes.overwrites,
+			      attributes.per_process },
+	};
+	memcpy(request.channels.attributes, attributes.numbers, sizeof(attributes.numbers));
+	scoped(control_reply_destroy) struct control_reply reply = { 0 };
+	if (err || (err = invocation_ask(invocation, &request, &reply)))
 		return err;
-	if (attributes.per_process)
-		invocation_warn(invocation,
-				error_new("buffers are each user's, so the trace is in ust/uid "
-					  "and not in ust/pid; 'weft add-context -u -t vpid' "
-					  "tells processes apart"));
-	for (size_t i = 0; i < names.count && !err; i++)
-		err = enable_channel(invocation, domain, names.items[i], &attributes);
-	return err ? err : invocation_apply(invocation);
+	announce_channels(invocation, domain, &reply.names, "enabled");
+	if (reply.names.count < names.count)
+		invocation->status = EXIT_WARNING;
+	return NULL;
 }
 
 struct error *disable_channel_subcommand(struct invocation *invocation)
@@ -212,81 +205,59 @@ struct error *disable_channel_subcommand(struct invocation *invocation)
 						   "enabled again.",
 						   1, .common = TAKES_SESSION | TAKES_DOMAIN }),
 		&domain, &names);
-	if (!invocation_arrives(invocation, invocation->session_name, &err))
-		return err;
-	for (size_t i = 0; i < names.count; i++) {
-		struct channel_config *channel;
-		if ((err = invocation_find_channel(invocation, domain, names.items[i], &channel)))
-			return err;
-		channel->is_disabled = true;
-		invocation_say(invocation, "%s channel %s disabled for session %s",
-			       lttng_domain_name(domain), channel->name, invocation->draft.name);
-	}
-	return invocation_apply(invocation);
+	const struct control_request request = { REQUEST_DISABLE_CHANNELS,
+						 .channels = { .domain = domain, .names = names } };
+	if (!err && !(err = invocation_ask(invocation, &request, NULL)))
+		announce_channels(invocation, domain, &names, "disabled");
+	return err;
 }
 
-struct context_request {
+struct context_arguments {
 	struct strings types;
 	bool lists;
 };
 
 static const struct option context_options[] = {
 	{ 't', "type", "CONTEXT", "such as vpid, procname or callstack-user; may be repeated",
-	  option_add, offsetof(struct context_request, types) },
+	  option_add, offsetof(struct context_arguments, types) },
 	{ 0, "list", NULL, "print the contexts that there are", option_flag,
-	  offsetof(struct context_request, lists) },
+	  offsetof(struct context_arguments, lists) },
 	{ 0 },
 };
 
-static struct error *add_contexts(struct invocation *invocation, enum domain domain,
-				  const struct strings *types)
+static struct error *add_contexts(struct invocation *invocation, const struct strings *types)
 {
-	struct session_config *config = invocation_draft(invocation);
-	struct channel_config *named = NULL;
-	bool has_any = false;
-	for (size_t i = 0; i < config->channel_count; i++)
-		has_any |= config->channels[i].domain == domain;
-	if (!has_any && !invocation->channel)
-		channel_config_add(config, domain, CHANNEL_DEFAULT);
-	struct error *err =
-		invocation->channel ?
-			invocation_find_channel(invocation, domain, invocation->channel, &named) :
-			NULL;
-	for (struct channel_config *channel = config->channels;
-	     channel < config->channels + config->channel_count; channel++) {
-		for (size_t i = 0; i < types->count && !err && channel->domain == domain &&
-				   (!named || channel == named);
-		     i++) {
-			err = channel_config_add_context(channel, types->items[i]);
-		}
-	}
-	for (size_t i = 0; i < types->count && !err; i++)
+	enum domain domain;
+	struct error *err = invocation_domain(invocation, &domain);
+	if (!err && !types->count)
+		err = error_usage("name a context with -t; --list shows them");
+	const char *channel = invocation->channel;
+	const struct control_request request = { REQUEST_ADD_CONTEXTS,
+						 .contexts = { domain, (char *)channel, *types } };
+	if (err || (err = invocation_ask(invocation, &request, NULL)))
+		return err;
+	for (size_t i = 0; i < types->count; i++)
 		invocation_say(invocation, "%s context %s added to %s%s", lttng_domain_name(domain),
-			       types->items[i], named ? "channel " : "all channels",
-			       named ? named->name : "");
-	if (!err && domain == DOMAIN_KERNEL)
-		err = kernel_check_privileges();
-	return err ? err : invocation_apply(invocation);
+			       types->items[i], channel ? "channel " : "all channels",
+			       channel ? channel : "");
+	return NULL;
 }
 
 struct error *add_context_subcommand(struct invocation *invocation)
 {
-	struct context_request request = { 0 };
-	enum domain domain = DOMAIN_APPLICATIONS;
+	struct context_arguments arguments = { 0 };
 	struct error *err = invocation_parse(
 		invocation, &(struct syntax){ "-u|-k -t CONTEXT... [OPTION]...",
 					      "Has the events of a channel, or of all the domain's "
 					      "channels, carry a context from\nnow on.",
 					      0,
 					      TAKES_SESSION | TAKES_DOMAIN | TAKES_CHANNEL,
-					      { { "Options", context_options, &request } } });
-	if (!err && request.lists)
-		listing_contexts(&invocation->reply->out, false);
-	else if (!err && !(err = invocation_domain(invocation, &domain)) && !request.types.count)
-		err = error_usage("name a context with -t; --list shows them");
-	else if (invocation_arrives(invocation, invocation->session_name, &err))
-		err = add_contexts(invocation, domain, &request.types);
-	strings_destroy(&request.types);
+					      { { "Options", context_options, &arguments } } });
+	if (!err && arguments.lists)
+		listing_contexts(&invocation->out, false);
+	else if (!err)
+		err = add_contexts(invocation, &arguments.types);
+	strings_destroy(&arguments.types);
 	return err;
 }
 

@@ -1,4 +1,4 @@
-/* The commands for a session's rules. */
+/* The subcommands that enable and disable the rules of a session's channels. */
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -6,8 +6,9 @@
 #include "cli/common/exclusions.h"
 #include "cli/lttng/lttng_words.h"
 #include "cli/lttng/subcommands.h"
+#include "output/output.h"
 
-struct rule_request {
+struct rule_arguments {
 	struct rule_configs rules;
 	bool types[RULE_TYPES];
 	const char *locations[RULE_TYPES];
@@ -15,7 +16,7 @@ struct rule_request {
 	bool any_type;
 };
 
-#define AT(member) offsetof(struct rule_request, member)
+#define AT(member) offsetof(struct rule_arguments, member)
 
 static const struct option enable_options[] = {
 	{ 'a', "all", NULL, "every event; with -k alone, system calls too", option_flag, AT(all) },
@@ -46,7 +47,10 @@ static const struct option disable_options[] = {
 	{ 0 },
 };
 
-/* With the whole path of its file, so that a saved session has that. */
+/*
+ * Returns a copy of a probe's location, which the caller frees. A file's path is made absolute, so
+ * that the rule means the same in a saved session.
+ */
 static char *locate(const struct invocation *invocation, enum rule_type type, const char *location,
 		    struct error **err)
 {
@@ -61,15 +65,15 @@ static char *locate(const struct invocation *invocation, enum rule_type type, co
 	return whole;
 }
 
-static struct error *check_form(const struct rule_request *request, enum domain domain,
+static struct error *check_form(const struct rule_arguments *arguments, enum domain domain,
 				enum rule_type type, const char *name)
 {
-	const struct rule_config *common = &request->rules.common;
+	const struct rule_config *common = &arguments->rules.common;
 	if (domain != DOMAIN_KERNEL && type != RULE_TRACEPOINT)
 		return error_usage("--%s needs -k", rule_type_names[type]);
 	if (domain == DOMAIN_KERNEL && common->level_test)
 		return error_usage("the kernel's events have no levels");
-	if (request->locations[type] && (strchr(name, '*') || request->all))
+	if (arguments->locations[type] && (strchr(name, '*') || arguments->all))
 		return error_usage("--%s needs a NAME for its event, with no *",
 				   rule_type_names[type]);
 	if (common->exclusions.count && !strchr(name, '*'))
@@ -77,130 +81,93 @@ static struct error *check_form(const struct rule_request *request, enum domain 
 	return NULL;
 }
 
-/* Turns LTTng's form into a rule for each name. */
-static struct error *expand(struct invocation *invocation, struct rule_request *request)
+/* Turns the names and options of LTTng's form into a rule for each name. */
+static struct error *expand(struct invocation *invocation, struct rule_arguments *arguments)
 {
 	enum domain domain;
 	enum rule_type type = RULE_TRACEPOINT;
 	int types = 0;
 	for (int i = 0; i < RULE_TYPES; i++) {
-		types += request->types[i] || request->locations[i];
-		type = request->types[i] || request->locations[i] ? (enum rule_type)i : type;
+		types += arguments->types[i] || arguments->locations[i];
+		type = arguments->types[i] || arguments->locations[i] ? (enum rule_type)i : type;
 	}
-	if (request->rules.count)
-		return types || request->all || *invocation->args ?
+	if (arguments->rules.count)
+		return types || arguments->all || *invocation->args ?
 			       error_usage("give either -e, or names in LTTng's form") :
 			       NULL;
 	if (types > 1)
 		return error_usage("give only one type of rule");
-	if (!*invocation->args && !request->all)
+	if (!*invocation->args && !arguments->all)
 		return error_usage("name the events, or give -a for all, or -e SELECTOR");
 	struct error *err = invocation_domain(invocation, &domain);
 	scoped(strings_destroy) struct strings names = { 0 };
-	strings_split(&names, request->all ? "*" : *invocation->args);
-	bool adds_calls = request->all && !types && domain == DOMAIN_KERNEL;
+	strings_split(&names, arguments->all ? "*" : *invocation->args);
+	bool adds_calls = arguments->all && !types && domain == DOMAIN_KERNEL;
 	for (size_t i = 0; i < names.count + adds_calls && !err; i++) {
-		struct rule_config *rule = array_push(request->rules.items, request->rules.count);
-		rule_config_copy(rule, &request->rules.common);
+		struct rule_config *rule =
+			array_push(arguments->rules.items, arguments->rules.count);
+		rule_config_copy(rule, &arguments->rules.common);
 		rule->type = i < names.count ? type : RULE_SYSCALL;
 		rule->name = xstrdup(names.items[i % names.count]);
-		if (!(err = check_form(request, domain, type, rule->name)))
-			rule->location = locate(invocation, type, request->locations[type], &err);
+		if (!(err = check_form(arguments, domain, type, rule->name)))
+			rule->location = locate(invocation, type, arguments->locations[type], &err);
 	}
 	return err;
 }
 
-static struct error *choose_channel(struct invocation *invocation, enum domain domain,
-				    struct channel_config **ret)
+static const char *channel_name(const struct invocation *invocation)
 {
-	struct session_config *config = invocation_draft(invocation);
-	const char *name = invocation->channel ? invocation->channel : CHANNEL_DEFAULT;
-	if ((*ret = channel_config_find(config, domain, name)))
-		return NULL;
-	for (size_t i = 0; !invocation->channel && i < config->channel_count; i++)
-		if (config->channels[i].domain == domain)
-			return error_usage("session '%s' has channels of its own, such as '%s'; "
-					   "name one with -c",
-					   config->name, config->channels[i].name);
-	*ret = channel_config_add(config, domain, name);
-	return NULL;
+	return invocation->channel ? invocation->channel : CHANNEL_DEFAULT;
 }
 
-static void announce_rule(struct invocation *invocation, const struct channel_config *channel,
-			  const struct rule_config *rule)
+/* Makes a request for some rules, in the channel and the domains that the options name. */
+static struct control_request make_request(const struct invocation *invocation,
+					   enum request_kind kind, struct rule_config *rules,
+					   size_t count)
 {
+	unsigned domains = 0;
+	for (int domain = 0; domain < DOMAINS; domain++)
+		domains |= invocation->domains[domain] ? DOMAIN_BIT(domain) : 0;
+	return (struct control_request){ kind, .rules = { (char *)invocation->channel, domains,
+							  rules, .count = count } };
+}
+
+static void announce_rule(struct invocation *invocation, const struct changed_rule *enabled)
+{
+	const struct rule_config *rule = &enabled->config;
 	scoped_text struct text excluding = { 0 };
 	for (size_t i = 0; i < rule->exclusions.count; i++)
 		text_printf(&excluding, "%s\"%s\"", i ? ", " : " excluding ",
 			    rule->exclusions.items[i]);
-	const char *domain = lttng_domain_name(channel->domain);
+	const char *domain = lttng_domain_name(enabled->domain);
 	if (strcmp(rule->name, "*") == 0)
 		invocation_say(invocation, "All %s %s%s are enabled in channel %s", domain,
 			       rule->type == RULE_SYSCALL ? "system calls" : "events",
-			       text_string(&excluding), channel->name);
+			       text_string(&excluding), channel_name(invocation));
 	else
 		invocation_say(invocation, "%s event %s%s created in channel %s", domain,
-			       rule->name, text_string(&excluding), channel->name);
+			       rule->name, text_string(&excluding), channel_name(invocation));
 	if (rule->filter)
 		invocation_say(invocation, "Event %s%s: Filter '%s' successfully set", rule->name,
 			       text_string(&excluding), rule->filter);
 }
 
-static struct error *enable_rule(struct invocation *invocation, enum domain domain,
-				 const struct rule_config *wanted)
+static struct error *enable_rules(struct invocation *invocation, struct rule_configs *rules)
 {
-	struct channel_config *channel;
-	struct error *err = choose_channel(invocation, domain, &channel);
-	if (err)
-		return err;
-	struct rule_config *rule = channel->rules;
-	while (rule < channel->rules + channel->rule_count && !rule_configs_equal(rule, wanted))
-		rule++;
-	if (rule == channel->rules + channel->rule_count) {
-		rule_config_copy(rule = array_push(channel->rules, channel->rule_count), wanted);
-		string_set(&rule->directory, invocation->directory);
-	} else if (!rule->is_disabled) {
-		return error_new("channel '%s' has that rule for '%s' already, and it is enabled",
-				 channel->name, rule->name);
-	}
-	rule->is_disabled = false;
-	rule->is_new = true;
-	announce_rule(invocation, channel, rule);
-	return NULL;
-}
-
-/* A selector tells its own, which -u or -k may narrow. */
-static struct error *find_domains(const struct invocation *invocation,
-				  const struct rule_config *rule, unsigned *ret)
-{
-	unsigned given =
-		invocation->domains[DOMAIN_APPLICATIONS] * DOMAIN_BIT(DOMAIN_APPLICATIONS) |
-		invocation->domains[DOMAIN_KERNEL] * DOMAIN_BIT(DOMAIN_KERNEL);
-	*ret = given;
-	struct error *err = rule->type == RULE_SELECTOR ? selector_domains(rule->name, ret) : NULL;
-	*ret &= given ? given : *ret;
-	return err || *ret ? err :
-			     error_usage("'%s' selects nothing in that domain; leave out -u and -k",
-					 rule->name);
-}
-
-static struct error *enable_rules(struct invocation *invocation, const struct rule_configs *rules)
-{
-	struct error *err = NULL;
-	for (const struct rule_config *rule = rules->items;
-	     rule < rules->items + rules->count && !err; rule++) {
-		unsigned domains;
-		err = find_domains(invocation, rule, &domains);
-		for (int domain = 0; domain < DOMAINS && !err; domain++)
-			err = domains & DOMAIN_BIT(domain) ? enable_rule(invocation, domain, rule) :
-							     NULL;
-	}
-	return err ? err : invocation_apply(invocation);
+	for (size_t i = 0; i < rules->count; i++)
+		string_set(&rules->items[i].directory, invocation->directory);
+	const struct control_request request =
+		make_request(invocation, REQUEST_ENABLE_RULES, rules->items, rules->count);
+	scoped(control_reply_destroy) struct control_reply reply = { 0 };
+	struct error *err = invocation_ask(invocation, &request, &reply);
+	for (size_t i = 0; !err && i < reply.rules.count; i++)
+		announce_rule(invocation, &reply.rules.items[i]);
+	return err;
 }
 
 struct error *enable_event_subcommand(struct invocation *invocation)
 {
-	struct rule_request request = { 0 };
+	struct rule_arguments arguments = { 0 };
 	struct error *err = invocation_parse(
 		invocation,
 		&(struct syntax){ "{-u|-k NAME[,NAME] | -e SELECTOR} [OPTION]...",
@@ -209,100 +176,63 @@ struct error *enable_event_subcommand(struct invocation *invocation)
 				  "running.",
 				  1,
 				  TAKES_SESSION | TAKES_DOMAIN | TAKES_CHANNEL,
-				  { { "In LTTng's form", enable_options, &request },
-				    { "Rules", rule_config_options, &request.rules } } });
-	err = err ? err : expand(invocation, &request);
-	for (size_t i = 0; i < request.rules.count && !err; i++)
-		err = exclusions_check(&request.rules.items[i]);
-	if (invocation_arrives(invocation, invocation->session_name, &err))
-		err = enable_rules(invocation, &request.rules);
-	rule_configs_destroy(&request.rules);
+				  { { "In LTTng's form", enable_options, &arguments },
+				    { "Rules", rule_config_options, &arguments.rules } } });
+	err = err ? err : expand(invocation, &arguments);
+	for (size_t i = 0; i < arguments.rules.count && !err; i++)
+		err = exclusions_check(&arguments.rules.items[i]);
+	if (!err)
+		err = enable_rules(invocation, &arguments.rules);
+	rule_configs_destroy(&arguments.rules);
 	return err;
 }
 
-/* With no name, every rule. Gives how many there are. */
-static size_t disable_in(struct invocation *invocation, struct channel_config *channel,
-			 const struct rule_request *request, const char *name)
-{
-	bool is_typed = memchr(request->types, true, sizeof(request->types)) && !request->any_type;
-	size_t count = 0;
-	for (struct rule_config *rule = channel->rules; rule < channel->rules + channel->rule_count;
-	     rule++) {
-		if ((name && strcmp(rule->name, name) != 0) ||
-		    (is_typed && !request->types[rule->type]))
-			continue;
-		rule->is_disabled = true;
-		invocation_say(invocation, "%s %s of type %s disabled in channel %s for session %s",
-			       lttng_domain_name(channel->domain), rule->name,
-			       is_typed ? rule_type_names[rule->type] : "any", channel->name,
-			       invocation->draft.name);
-		count++;
-	}
-	return count;
-}
-
-static struct error *disable_named(struct invocation *invocation,
-				   const struct rule_request *request, unsigned domains,
-				   const char *name)
-{
-	size_t count = 0;
-	struct error *err = NULL;
-	for (int domain = 0; domain < DOMAINS; domain++) {
-		struct channel_config *channel = NULL;
-		if (domains & DOMAIN_BIT(domain))
-			error_keep(&err, invocation_find_channel(invocation, domain,
-								 invocation->channel ?
-									 invocation->channel :
-									 CHANNEL_DEFAULT,
-								 &channel));
-		count += channel ? disable_in(invocation, channel, request, name) : 0;
-	}
-	if (count)
-		error_destroy(take_ptr(&err));
-	return err || count || !name ?
-		       err :
-		       error_new("no rule has exactly the name '%s'; 'weft status' shows them, and "
-				 "--exclude leaves one event out of a pattern",
-				 name);
-}
-
 static struct error *disable_rules(struct invocation *invocation,
-				   const struct rule_request *request, enum domain domain)
+				   const struct rule_arguments *arguments)
 {
 	scoped(strings_destroy) struct strings names = { 0 };
-	if (*invocation->args && !request->all)
+	if (*invocation->args && !arguments->all)
 		strings_split(&names, *invocation->args);
-	struct error *err =
-		request->all ? disable_named(invocation, request, DOMAIN_BIT(domain), NULL) : NULL;
-	for (size_t i = 0; i < names.count && !err; i++)
-		err = disable_named(invocation, request, DOMAIN_BIT(domain), names.items[i]);
-	for (const struct rule_config *rule = request->rules.items;
-	     rule < request->rules.items + request->rules.count && !err; rule++) {
-		unsigned domains;
-		if (!(err = find_domains(invocation, rule, &domains)))
-			err = disable_named(invocation, request, domains, rule->name);
+	scoped_free struct rule_config *rules = NULL;
+	size_t count = 0;
+	for (size_t i = 0; i < names.count; i++)
+		array_push(rules, count)->name = names.items[i];
+	for (size_t i = 0; i < arguments->rules.count; i++)
+		*array_push(rules, count) = arguments->rules.items[i];
+	struct control_request request =
+		make_request(invocation, REQUEST_DISABLE_RULES, rules, count);
+	request.rules.all = arguments->all;
+	for (int type = 0; type < RULE_TYPES && !arguments->any_type; type++)
+		request.rules.types |= arguments->types[type] << type;
+
+	scoped(control_reply_destroy) struct control_reply reply = { 0 };
+	struct error *err = invocation_ask(invocation, &request, &reply);
+	for (size_t i = 0; !err && i < reply.rules.count; i++) {
+		const struct changed_rule *rule = &reply.rules.items[i];
+		invocation_say(invocation, "%s %s of type %s disabled in channel %s for session %s",
+			       lttng_domain_name(rule->domain), rule->config.name,
+			       request.rules.types ? rule_type_names[rule->config.type] : "any",
+			       channel_name(invocation), invocation->session_name);
 	}
-	return err ? err : invocation_apply(invocation);
+	return err;
 }
 
 struct error *disable_event_subcommand(struct invocation *invocation)
 {
-	struct rule_request request = { 0 };
-	enum domain domain = DOMAIN_APPLICATIONS;
+	struct rule_arguments arguments = { 0 };
 	struct error *err = invocation_parse(
 		invocation, &(struct syntax){ "{-u|-k NAME[,NAME] | -e SELECTOR} [OPTION]...",
 					      "Disables the rules that were added with exactly "
-					      "this "
-					      "name or selector.",
+					      "this name or selector.",
 					      1,
 					      TAKES_SESSION | TAKES_DOMAIN | TAKES_CHANNEL,
-					      { { "Options", disable_options, &request } } });
-	if (!err && (*invocation->args || request.all))
-		err = invocation_domain(invocation, &domain);
-	else if (!err && !request.rules.count)
+					      { { "Options", disable_options, &arguments } } });
+	if (!err && (*invocation->args || arguments.all))
+		err = invocation_domain(invocation, &(enum domain){ 0 });
+	else if (!err && !arguments.rules.count)
 		err = error_usage("name the rule, or give -a for all");
-	if (invocation_arrives(invocation, invocation->session_name, &err))
-		err = disable_rules(invocation, &request, domain);
-	rule_configs_destroy(&request.rules);
+	if (!err)
+		err = disable_rules(invocation, &arguments);
+	rule_configs_destroy(&arguments.rules);
 	return err;
 }

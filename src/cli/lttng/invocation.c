@@ -1,99 +1,52 @@
 #include "cli/lttng/invocation.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/escape.h"
-#include "base/file.h"
-#include "base/nearest_name.h"
 #include "cli/common/results.h"
 #include "cli/common/terminal.h"
-#include "control/notifyd/notifyd.h"
+#include "control/client/current_session.h"
 
-static void show_messages(const struct text *messages, size_t length, bool is_quiet)
-{
-	for (size_t at = 0; at < length; at += strlen(messages->data + at) + 1)
-		if (!is_quiet || !text_has_prefix(messages->data + at, "warning: "))
-			say("%s", messages->data + at);
-}
-
-void invocation_show(struct invocation *invocation, const struct reply *reply)
+/* Prints the results and the warnings so far, and empties both. Failure discards the results. */
+static void print_pending(struct invocation *invocation, bool has_failed)
 {
 	struct results results;
 	error_destroy(results_open(&results, NULL));
-	text_add(&results.text, reply->out.data, invocation->is_quiet ? 0 : reply->out.length);
+	if (!has_failed && !invocation->is_quiet)
+		text_add(&results.text, invocation->out.data, invocation->out.length);
 	struct error *err = results_close(&results);
-	show_messages(&reply->messages, reply->messages.length, invocation->is_quiet);
-	int status = err ? fail(err) : reply->status;
-	if (status && invocation->reply->status != EXIT_FAILURE)
-		invocation->reply->status = status;
-}
-
-struct error *invocation_ask(struct invocation *invocation, const char *session, char *const *words,
-			     struct text *ret)
-{
-	scoped(reply_destroy) struct reply reply = { 0 };
-	scoped(call_destroy) struct call call = { .fd = -1 };
-	bool is_brief = **words == '-';
-	struct error *err = session ? call_and_wait(session, invocation->directory, words,
-						    is_brief ? CALL_BRIEF : CALL_LONG, &reply) :
-				      notifyd_call(&call, invocation->directory, words, &reply);
-	const char *messages = text_string(&reply.messages);
-	size_t last = reply.messages.length;
-	for (last -= reply.status && last; reply.status && last && messages[last - 1];)
-		last--;
-	show_messages(&reply.messages, last, invocation->is_quiet);
-	if (ret)
-		text_add(ret, reply.out.data, reply.out.length);
-	return err || !reply.status ? err : error_new("%s", messages + last);
-}
-
-static void run(const struct subcommand *subcommand, struct invocation *invocation)
-{
-	size_t count = 0;
-	while (invocation->words[count])
-		count++;
-	scoped_free char **args =
-		memcpy(xcalloc(count, sizeof(*args)), invocation->words + 1, count * sizeof(*args));
-	invocation->args = args;
-	struct error *err = subcommand->run(invocation);
+	struct strings *warnings = &invocation->client.warnings;
+	for (size_t i = 0; i < warnings->count && !invocation->is_quiet; i++)
+		say("warning: %s", warnings->items[i]);
 	if (err)
-		reply_fail(invocation->reply, err, EXIT_FAILURE);
-	session_config_destroy(&invocation->draft);
+		invocation->status = fail(err);
+	text_destroy(&invocation->out);
+	strings_destroy(warnings);
 }
 
-int subcommand_run(const struct subcommand *subcommand, char **words, bool is_quiet)
+int subcommand_run(const struct subcommand *subcommand, char **args, bool is_quiet)
 {
 	scoped_free char *here = getcwd(NULL, 0);
-	scoped(reply_destroy) struct reply reply = { 0 };
-	struct invocation invocation = { words, .directory = here && *here == '/' ? here : "/",
-					 &reply, is_quiet };
-	run(subcommand, &invocation);
-	invocation_show(&invocation, &reply);
-	return reply.status;
-}
-
-void subcommand_answer(struct daemon *daemon, struct session *session, char **words,
-		       const char *directory, struct reply *reply)
-{
-	bool is_unheard = strcmp(*words, SESSION_QUIETLY) == 0 && words[1];
-	words += is_unheard;
-	const struct subcommand *subcommand = subcommands;
-	while (subcommand->name && strcmp(subcommand->name, *words) != 0)
-		subcommand++;
-	if (subcommand->name)
-		run(subcommand, &(struct invocation){ words, .directory = directory, reply,
-						      .daemon = daemon, session, is_unheard });
-	else
-		reply_fail(reply, error_new("this session's weft has no command '%s'", *words),
-			   EXIT_FAILURE);
+	struct invocation invocation = {
+		subcommand->name,
+		args,
+		here && *here == '/' ? here : "/",
+		is_quiet,
+		.client.on_remote_warning = is_quiet ? error_destroy : warn,
+	};
+	struct error *err = subcommand->run(&invocation);
+	print_pending(&invocation, err);
+	free(invocation.current_session);
+	if (!err)
+		return invocation.status;
+	// As with lttng, a mistake on the command line has the same status as any other failure.
+	fail(err);
+	return EXIT_FAILURE;
 }
 
 #define AT(member) offsetof(struct invocation, member)
 
-static const struct option recorder_options[] = {
+static const struct option session_options[] = {
 	{ 's', "session", "NAME", "instead of the current one", option_text, AT(session_name) },
 	{ 0 },
 };
@@ -123,7 +76,7 @@ static const struct option several_options[] = {
 
 struct error *invocation_parse(struct invocation *invocation, const struct syntax *syntax)
 {
-	const struct option_group common[] = { { "Session", recorder_options, invocation },
+	const struct option_group common[] = { { "Session", session_options, invocation },
 					       { "Domain", domain_options, invocation },
 					       { "Channel", channel_options, invocation },
 					       { "Sessions", several_options, invocation } };
@@ -134,91 +87,15 @@ struct error *invocation_parse(struct invocation *invocation, const struct synta
 	for (size_t i = 0; i < COUNT_OF(common); i++)
 		if (syntax->common >> i & 1)
 			*group++ = common[i];
-	struct error *err = options_parse(&(struct usage){ *invocation->words, syntax->synopsis,
+	struct error *err = options_parse(&(struct usage){ invocation->command, syntax->synopsis,
 							   syntax->description, groups, false },
 					  invocation->args);
 	for (unsigned i = 0; !err && invocation->args[i]; i++)
 		if (i == syntax->operands_max)
 			err = error_usage("'%s' is one argument too many; write 'weft %s %s'",
-					  invocation->args[i], *invocation->words,
+					  invocation->args[i], invocation->command,
 					  syntax->synopsis);
 	return err;
-}
-
-static struct error *forward(struct invocation *invocation, const char *session)
-{
-	scoped(reply_destroy) struct reply reply;
-	struct error *err =
-		call_and_wait(session, invocation->directory, invocation->words, CALL_LONG, &reply);
-	if (!err)
-		invocation_show(invocation, &reply);
-	return err;
-}
-
-static struct error *forward_to_several(struct invocation *invocation, const char *pattern)
-{
-	if (!invocation->all && !pattern)
-		return error_usage("--glob needs a pattern");
-	scoped(strings_destroy) struct strings names;
-	endpoints_list_sessions(&names);
-	for (size_t i = 0; i < names.count; i++) {
-		const char *name = names.items[i];
-		if (!invocation->all && !text_matches(name, strlen(name), pattern, strlen(pattern)))
-			continue;
-		struct error *err = forward(invocation, name);
-		// One that is dead, or has just gone, keeps none of the others from it.
-		if (err && err->code != ENOENT && err->code != ECONNREFUSED) {
-			fail(take_ptr(&err));
-			invocation->reply->status = EXIT_FAILURE;
-		}
-		error_destroy(err);
-	}
-	invocation->reply->status =
-		invocation->reply->status == EXIT_WARNING ? 0 : invocation->reply->status;
-	return NULL;
-}
-
-bool invocation_arrives(struct invocation *invocation, const char *named, struct error **err)
-{
-	if (*err || invocation->session)
-		return !*err;
-	scoped_free char *current = named ? NULL : current_session();
-	if (invocation->all || invocation->glob)
-		*err = forward_to_several(invocation, named);
-	else if (named || current)
-		*err = forward(invocation, named ? named : current);
-	else
-		*err = error_new("there is no current session; name one, or make one with 'weft "
-				 "create'");
-	return false;
-}
-
-struct session_config *invocation_draft(struct invocation *invocation)
-{
-	if (!invocation->draft.name)
-		session_config_copy(&invocation->draft, &invocation->session->config);
-	return &invocation->draft;
-}
-
-struct error *invocation_apply(struct invocation *invocation)
-{
-	return session_apply(invocation->session, invocation_draft(invocation));
-}
-
-void invocation_say(struct invocation *invocation, const char *format, ...)
-{
-	scoped_text struct text line = { 0 };
-	va_list args;
-	va_start(args, format);
-	text_vprintf(&line, format, args);
-	va_end(args);
-	escape_terminal(&invocation->reply->out, line.data, line.length);
-	text_putc(&invocation->reply->out, '\n');
-}
-
-void invocation_warn(struct invocation *invocation, struct error *warning)
-{
-	reply_warn(invocation->reply, warning);
 }
 
 struct error *invocation_domain(const struct invocation *invocation, enum domain *ret)
@@ -229,18 +106,91 @@ struct error *invocation_domain(const struct invocation *invocation, enum domain
 		       error_usage("give one domain: -u for applications, or -k for the kernel");
 }
 
-struct error *invocation_find_channel(struct invocation *invocation, enum domain domain,
-				      const char *name, struct channel_config **ret)
+struct error *invocation_ask(struct invocation *invocation, const struct control_request *request,
+			     struct control_reply *reply)
 {
-	const struct session_config *config = invocation_draft(invocation);
-	struct nearest nearest = { .typed = name };
-	for (size_t i = 0; i < config->channel_count; i++)
-		if (config->channels[i].domain == domain)
-			nearest_consider(&nearest, config->channels[i].name);
-	return (*ret = channel_config_find(config, domain, name)) ?
-		       NULL :
-		       nearest_advise(&nearest,
-				      error_new("session '%s' has no %s channel '%s'", config->name,
-						domain_names[domain], name),
-				      "'weft status' shows its channels");
+	if (!invocation->session_name)
+		invocation->session_name = invocation->current_session = current_session();
+	if (!invocation->session_name)
+		return control_error(CONTROL_NO_SESSION, "there is no current session; name one, "
+							 "or make one with 'weft create'");
+	scoped(control_reply_destroy) struct control_reply unwanted = { 0 };
+	reply = reply ? reply : &unwanted;
+	struct error *err = control_ask(invocation->session_name, request, reply);
+	for (size_t i = 0; i < reply->warnings.count; i++)
+		strings_add(&invocation->client.warnings, reply->warnings.items[i]);
+	return err;
+}
+
+bool invocation_selects(const struct invocation *invocation, const char *session)
+{
+	const char *named = invocation->session_name;
+	if (invocation->all || !named)
+		return invocation->all;
+	return invocation->glob ? text_matches(session, strlen(session), named, strlen(named)) :
+				  strcmp(session, named) == 0;
+}
+
+/* Runs on a copy of the invocation, so that only what this one session causes is printed. */
+static struct error *run_for_session(struct invocation *invocation, const char *session,
+				     struct error *(*run)(struct invocation *invocation,
+							  const void *argument),
+				     const void *argument)
+{
+	struct invocation single = *invocation;
+	single.session_name = session;
+	single.out = (struct text){ 0 };
+	single.client.warnings = (struct strings){ 0 };
+	single.current_session = NULL;
+	single.status = EXIT_SUCCESS;
+	struct error *err = run(&single, argument);
+	print_pending(&single, err);
+	free(single.current_session);
+	if (single.status && invocation->status != EXIT_FAILURE)
+		invocation->status = single.status;
+	return err;
+}
+
+struct error *invocation_for_each_session(struct invocation *invocation,
+					  struct error *(*run)(struct invocation *invocation,
+							       const void *argument),
+					  const void *argument)
+{
+	if (!invocation->all && !invocation->glob)
+		return run_for_session(invocation, invocation->session_name, run, argument);
+	if (!invocation->all && !invocation->session_name)
+		return error_usage("--glob needs a pattern");
+	scoped(strings_destroy) struct strings names;
+	endpoints_list_sessions(&names);
+	for (size_t i = 0; i < names.count; i++) {
+		if (!invocation_selects(invocation, names.items[i]))
+			continue;
+		struct error *err = run_for_session(invocation, names.items[i], run, argument);
+		// A session that is dead, or has just been destroyed, is passed over.
+		if (err && !error_has_code(err, CONTROL_NO_SESSION) &&
+		    !error_has_code(err, CONTROL_SESSION_DEAD)) {
+			fail(take_ptr(&err));
+			invocation->status = EXIT_FAILURE;
+		}
+		error_destroy(err);
+	}
+	if (invocation->status == EXIT_WARNING)
+		invocation->status = EXIT_SUCCESS;
+	return NULL;
+}
+
+void invocation_say(struct invocation *invocation, const char *format, ...)
+{
+	scoped_text struct text line = { 0 };
+	va_list args;
+	va_start(args, format);
+	text_vprintf(&line, format, args);
+	va_end(args);
+	escape_terminal(&invocation->out, line.data, line.length);
+	text_putc(&invocation->out, '\n');
+}
+
+void invocation_warn(struct invocation *invocation, struct error *warning)
+{
+	client_warn(&invocation->client, warning);
 }

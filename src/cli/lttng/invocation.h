@@ -1,30 +1,28 @@
 /*
- * The commands of background sessions. Each is one function that runs twice: in the user's process,
- * where it finds mistakes and the session, and then on the same words in that session's.
+ * What the subcommands that imitate lttng have in common. A subcommand parses its options, sends
+ * requests through the control API, and describes the replies. Its results are held back until it
+ * has succeeded. They are then printed, followed by its warnings.
  */
 #pragma once
 
 #include "base/options.h"
-#include "control/ipc/daemon.h"
-#include "control/session/session.h"
+#include "control/client/client.h"
 
-/* LTTng's status for a command that had nothing to do. */
+/* LTTng's exit status for a command that had nothing to do. */
 enum { EXIT_WARNING = 4 };
 
+/* One run of a subcommand. */
 struct invocation {
-	char **words; /* the command and its arguments, as they were typed */
-	char **args;  /* the arguments; once they are parsed, the operands */
-	const char *directory;
-	struct reply *reply;
+	const char *command;
+	char **args;	       /* its arguments; after invocation_parse(), only the operands */
+	const char *directory; /* the working directory, against which paths are made absolute */
 	bool is_quiet;
+	struct control_client client; /* its `warnings` are printed after the results */
+	struct text out;	      /* the results */
+	int status;		      /* the exit status, unless the subcommand returns an error */
+	char *current_session;	      /* holds `session_name`, if that is the current session's */
 
-	/* These are NULL in the user's process. */
-	struct daemon *daemon;
-	struct session *session;
-	bool is_unheard; /* it is a trigger's, whose reply nobody reads */
-	struct session_config draft;
-
-	/* From the common options. */
+	/* The values of the common options. */
 	const char *session_name;
 	const char *channel;
 	bool domains[DOMAINS];
@@ -37,58 +35,50 @@ typedef struct error *subcommand_function(struct invocation *invocation);
 struct subcommand {
 	const char *name;
 	subcommand_function *run;
-	bool is_listed; /* unlike those that only weft itself sends, and those that are out of date
-			 */
+	bool is_listed; /* false for an obsolete subcommand, which help and completion leave out */
 };
 
-/* Ends with a NULL name. */
-extern const struct subcommand subcommands[];
+/* Runs a subcommand, prints its results and messages, and returns the exit status. */
+int subcommand_run(const struct subcommand *subcommand, char **args, bool is_quiet);
 
-/* In the user's process. The words end with NULL. Gives the exit status. */
-int subcommand_run(const struct subcommand *subcommand, char **words, bool is_quiet);
-/* In the session's. */
-void subcommand_answer(struct daemon *daemon, struct session *session, char **words,
-		       const char *directory, struct reply *reply);
-
+/* The groups of options that several subcommands share: -s; -u and -k; -c; --all and --glob. */
 enum common_options { TAKES_SESSION = 1, TAKES_DOMAIN = 2, TAKES_CHANNEL = 4, TAKES_SEVERAL = 8 };
 
+/* The arguments that a subcommand takes, and its text for --help. */
 struct syntax {
 	const char *synopsis;
 	const char *description;
 	unsigned operands_max;
-	unsigned common;
-	struct option_group groups[2];
+	unsigned common;	       /* a set of `enum common_options` */
+	struct option_group groups[2]; /* the subcommand's own options */
 };
 
+/* Applies the options in `invocation->args`, and leaves the operands there. */
 struct error *invocation_parse(struct invocation *invocation, const struct syntax *syntax);
+/* Returns the domain that -u or -k names. It is an error to give both options, or neither. */
+struct error *invocation_domain(const struct invocation *invocation, enum domain *ret);
 
 /*
- * True if there is no error, and this is the session's process. Otherwise, with no error, it sends
- * the command to the session that is named, or to those of --all or --glob, or to the current one.
+ * Sends a request to the session `invocation->session_name`. If that is NULL, it is first set to
+ * the current session. The reply's warnings become the invocation's. `reply` is NULL or a zeroed
+ * reply, which the caller destroys.
  */
-bool invocation_arrives(struct invocation *invocation, const char *named, struct error **err);
-/* Prints a reply's results and messages, and keeps its status if that is the worst. */
-void invocation_show(struct invocation *invocation, const struct reply *reply);
-/* Calls a session or the hub. What it answers with, or fails with, is not shown, but warnings are.
+struct error *invocation_ask(struct invocation *invocation, const struct control_request *request,
+			     struct control_reply *reply);
+/* Returns whether `invocation->session_name`, with --all or --glob if given, selects `session`. */
+bool invocation_selects(const struct invocation *invocation, const char *session);
+/*
+ * Calls `run` once or, with --all or --glob, once for each selected session, with `session_name`
+ * set to it. Each call's results and warnings are printed at once. With several sessions, an error
+ * is printed too, and does not keep the remaining sessions from their turn.
  */
-struct error *invocation_ask(struct invocation *invocation, const char *session, char *const *words,
-			     struct text *ret);
+struct error *invocation_for_each_session(struct invocation *invocation,
+					  struct error *(*run)(struct invocation *invocation,
+							       const void *argument),
+					  const void *argument);
 
-/* A copy of the session's configuration, to change and then to apply. */
-struct session_config *invocation_draft(struct invocation *invocation);
-struct error *invocation_apply(struct invocation *invocation);
-
-/* A line of results. Its text is escaped. */
+/* Adds a line to the results, with any control characters escaped. */
 __attribute__((format(printf, 2, 3))) void invocation_say(struct invocation *invocation,
 							  const char *format, ...);
-/* Takes the error. */
+/* Adds a warning to be printed after the results, and destroys `warning`. */
 void invocation_warn(struct invocation *invocation, struct error *warning);
-/* The one of -k and -u. */
-struct error *invocation_domain(const struct invocation *invocation, enum domain *ret);
-struct error *invocation_find_channel(struct invocation *invocation, enum domain domain,
-				      const char *name, struct channel_config **ret);
-
-/* For the caller to free, or NULL. */
-char *current_session(void);
-/* name may be NULL. */
-struct error *current_session_set(const char *name);

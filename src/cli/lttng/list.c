@@ -1,19 +1,20 @@
-/* `weft list` and `weft status`. */
-#include <stdlib.h>
-#include <unistd.h>
+/* `weft list` and `weft status`, which describe sessions as text or as JSON. */
 
 #include "base/document.h"
 #include "cli/commands.h"
 #include "cli/lttng/list_text.h"
 #include "cli/lttng/subcommands.h"
+#include "control/client/current_session.h"
 #include "record/recovery.h"
 
-struct list_request {
+struct listing {
 	bool json, fields, syscalls, only_domains;
 	const char *map;
+
+	const struct session_info *session; /* the one that is being described */
 };
 
-#define AT(member) offsetof(struct list_request, member)
+#define AT(member) offsetof(struct listing, member)
 
 static const struct option list_options[] = {
 	{ 0, "json", NULL, "print a JSON object for each session", option_flag, AT(json) },
@@ -39,18 +40,19 @@ static void put_head(struct document *document, const char *name, const char *st
 	document_plain(document, "]");
 }
 
-static void put_summary(struct document *document, const struct session *session)
+static void put_summary(struct document *document, const struct session_info *session)
 {
 	const struct session_config *config = &session->config;
-	struct totals totals = session_totals(session);
-	put_head(document, config->name, session->channels.is_started ? "active" : "inactive");
+
+	put_head(document, config->name, session->is_started ? "active" : "inactive");
 	document_text(document, "mode", session_mode_names[config->mode]);
 	document_text(document, "path", config->path ? config->path : config->snapshots.path);
-	document_unsigned(document, "events", totals.events);
-	document_unsigned(document, "lost", totals.all_lost);
-	document_unsigned(document, "pid", getpid());
+	document_unsigned(document, "events", session->events);
+	document_unsigned(document, "lost", session->lost);
+	document_unsigned(document, "pid", session->pid);
 }
 
+/* Adds a number, or -1 for UINT64_MAX, which stands for "infinite". */
 static void put_amount(struct document *document, const char *key, uint64_t amount)
 {
 	if (amount == UINT64_MAX)
@@ -59,7 +61,7 @@ static void put_amount(struct document *document, const char *key, uint64_t amou
 		document_unsigned(document, key, amount);
 }
 
-static void put_channel(struct document *document, const struct session *session,
+static void put_channel(struct document *document, const struct session_info *session,
 			const struct channel_config *channel)
 {
 	document_open_object(document, NULL);
@@ -70,8 +72,7 @@ static void put_channel(struct document *document, const struct session *session
 		      channel_config_overwrites(&session->config, channel) ? "overwrite" :
 									     "discard");
 	document_unsigned(document, "discarded",
-			  channel_discarded(channel_set_find(&session->channels, channel->domain,
-							     channel->name, false)));
+			  session->discarded[channel - session->config.channels]);
 	document_strings(document, "contexts", &channel->contexts);
 	for (int i = 0; i < CHANNEL_ATTRIBUTES; i++)
 		put_amount(document, channel_attribute_names[i], channel->attributes[i]);
@@ -103,14 +104,15 @@ static void put_map(struct document *document, const struct map_config *map)
 	document_close(document);
 }
 
+/* Returns whether -u and -k let a domain be shown. With neither option, both domains are shown. */
 static bool is_chosen(const struct invocation *invocation, enum domain domain)
 {
 	return invocation->domains[domain] || !invocation->domains[!domain];
 }
 
-static void put_trackers(struct document *document, const struct invocation *invocation)
+static void put_trackers(struct document *document, const struct invocation *invocation,
+			 const struct session_config *config)
 {
-	const struct session_config *config = &invocation->session->config;
 	document_open_list(document, "tracked");
 	for (int i = 0; i < DOMAINS * TRACKED_KINDS; i++) {
 		const struct tracker *tracker =
@@ -139,64 +141,69 @@ static bool is_used(const struct session_config *config, enum domain domain)
 	return found;
 }
 
-static void put_domains(struct document *document, const struct invocation *invocation)
+static void put_domains(struct document *document, const struct invocation *invocation,
+			const struct session_config *config)
 {
 	scoped(strings_destroy) struct strings names = { 0 };
 	for (int domain = 0; domain < DOMAINS; domain++)
-		if (is_used(&invocation->session->config, domain) && is_chosen(invocation, domain))
+		if (is_used(config, domain) && is_chosen(invocation, domain))
 			strings_add(&names, domain_names[domain]);
 	document_strings(document, "domains", &names);
 }
 
+/*
+ * Returns whether a channel or a map channel is shown. `wanted` is the name that the option for its
+ * own kind gives, and `other` is the name that the option for the other kind gives.
+ */
 static bool is_shown(const struct invocation *invocation, enum domain domain, const char *name,
 		     const char *wanted, const char *other)
 {
 	return is_chosen(invocation, domain) && (wanted ? strcmp(name, wanted) == 0 : !other);
 }
 
-static bool shows_channel(const struct invocation *invocation, const struct list_request *request,
+static bool shows_channel(const struct invocation *invocation, const struct listing *listing,
 			  const struct channel_config *channel)
 {
-	return !request->only_domains && is_shown(invocation, channel->domain, channel->name,
-						  invocation->channel, request->map);
+	return !listing->only_domains && is_shown(invocation, channel->domain, channel->name,
+						  invocation->channel, listing->map);
 }
 
-static bool shows_map(const struct invocation *invocation, const struct list_request *request,
+static bool shows_map(const struct invocation *invocation, const struct listing *listing,
 		      const struct map_config *map)
 {
-	return !request->only_domains &&
-	       is_shown(invocation, map->domain, map->name, request->map, invocation->channel);
+	return !listing->only_domains &&
+	       is_shown(invocation, map->domain, map->name, listing->map, invocation->channel);
 }
 
-static void describe_in_json(struct invocation *invocation, const struct list_request *request)
+static void describe_in_json(struct invocation *invocation, const struct listing *listing)
 {
-	const struct session_config *config = &invocation->session->config;
-	struct document document = { &invocation->reply->out, .format = DOCUMENT_JSON };
-	put_summary(&document, invocation->session);
+	const struct session_config *config = &listing->session->config;
+	struct document document = { &invocation->out, .format = DOCUMENT_JSON };
+	put_summary(&document, listing->session);
 	put_amount(&document, "live_timer_interval", config->live_timer);
 	put_amount(&document, "rotation_timer_interval", config->rotation_timer);
 	put_amount(&document, "rotation_size", config->rotation_size);
-	if (request->only_domains)
-		put_domains(&document, invocation);
-	put_trackers(&document, invocation);
+	if (listing->only_domains)
+		put_domains(&document, invocation, config);
+	put_trackers(&document, invocation, config);
 	document_open_list(&document, "channels");
 	for (size_t i = 0; i < config->channel_count; i++)
-		if (shows_channel(invocation, request, &config->channels[i]))
-			put_channel(&document, invocation->session, &config->channels[i]);
+		if (shows_channel(invocation, listing, &config->channels[i]))
+			put_channel(&document, listing->session, &config->channels[i]);
 	document_close(&document);
 	document_open_list(&document, "map_channels");
 	for (size_t i = 0; i < config->map_count; i++)
-		if (shows_map(invocation, request, &config->maps[i]))
+		if (shows_map(invocation, listing, &config->maps[i]))
 			put_map(&document, &config->maps[i]);
 	document_close(&document);
 	document_close(&document);
 }
 
-static void describe_domain(struct invocation *invocation, const struct list_request *request,
+static void describe_domain(struct invocation *invocation, const struct listing *listing,
 			    enum domain domain)
 {
-	const struct session_config *config = &invocation->session->config;
-	struct text *out = &invocation->reply->out;
+	const struct session_config *config = &listing->session->config;
+	struct text *out = &invocation->out;
 	bool is_tracked = false;
 	for (int kind = 0; kind < TRACKED_KINDS; kind++)
 		is_tracked |= config->trackers[domain][kind].is_restricted;
@@ -207,120 +214,146 @@ static void describe_domain(struct invocation *invocation, const struct list_req
 	size_t before = out->length;
 	for (size_t i = 0; i < config->channel_count; i++)
 		if (config->channels[i].domain == domain &&
-		    shows_channel(invocation, request, &config->channels[i]))
-			list_text_channel(out, invocation->session, &config->channels[i]);
+		    shows_channel(invocation, listing, &config->channels[i]))
+			list_text_channel(out, listing->session, &config->channels[i]);
 	for (size_t i = 0; i < config->map_count; i++)
 		if (config->maps[i].domain == domain &&
-		    shows_map(invocation, request, &config->maps[i]))
+		    shows_map(invocation, listing, &config->maps[i]))
 			put_map(&(struct document){ .out = out }, &config->maps[i]);
 	text_puts(out, out->length == before ? "\n" : "");
 }
 
-static void describe_in_text(struct invocation *invocation, const struct list_request *request)
+static void describe_in_text(struct invocation *invocation, const struct listing *listing)
 {
-	struct text *out = &invocation->reply->out;
-	list_text_session(out, invocation->session);
-	text_puts(out, request->only_domains ? "\nDomains:\n-------------\n" : "");
+	struct text *out = &invocation->out;
+	list_text_session(out, listing->session);
+	text_puts(out, listing->only_domains ? "\nDomains:\n-------------\n" : "");
 	for (int domain = DOMAINS; domain-- > 0;) {
-		if (!request->only_domains)
-			describe_domain(invocation, request, domain);
-		else if (is_used(&invocation->session->config, domain) &&
+		if (!listing->only_domains)
+			describe_domain(invocation, listing, domain);
+		else if (is_used(&listing->session->config, domain) &&
 			 is_chosen(invocation, domain))
 			text_puts(out,
 				  domain == DOMAIN_KERNEL ? "  - Kernel\n" : "  - UST global\n");
 	}
 }
 
-static struct error *describe(struct invocation *invocation, const struct list_request *request)
+static struct error *describe(struct invocation *invocation, const void *options)
 {
-	const struct session_config *config = &invocation->session->config;
-	bool has_channel = !invocation->channel, has_map = !request->map;
+	scoped(control_reply_destroy) struct control_reply reply = { 0 };
+	struct error *err = invocation_ask(
+		invocation, &(struct control_request){ .kind = REQUEST_DESCRIBE }, &reply);
+	if (err)
+		return err;
+	struct listing copy = *(const struct listing *)options, *listing = &copy;
+	listing->session = &reply.session;
+	const struct session_config *config = &reply.session.config;
+	bool has_channel = !invocation->channel, has_map = !listing->map;
 	for (size_t i = 0; i < config->channel_count; i++)
-		has_channel |= shows_channel(invocation, request, &config->channels[i]);
+		has_channel |= shows_channel(invocation, listing, &config->channels[i]);
 	for (size_t i = 0; i < config->map_count; i++)
-		has_map |= shows_map(invocation, request, &config->maps[i]);
-	if (!request->only_domains && !(has_channel && has_map))
+		has_map |= shows_map(invocation, listing, &config->maps[i]);
+	if (!listing->only_domains && !(has_channel && has_map))
 		return error_new("session '%s' has no channel '%s'", config->name,
-				 has_channel ? request->map : invocation->channel);
-	(request->json ? describe_in_json : describe_in_text)(invocation, request);
+				 has_channel ? listing->map : invocation->channel);
+	(listing->json ? describe_in_json : describe_in_text)(invocation, listing);
 	return NULL;
 }
 
-static void put_silent(struct text *out, bool json, const char *name, bool is_dead)
+/* Describes a session that cannot be asked, because it is dead or does not answer. */
+static void put_unreachable(struct text *out, bool json, const char *name, bool is_dead)
 {
 	struct document document = document_json_or_plain(out, json);
 	put_head(&document, name, is_dead ? "dead" : "unresponsive");
 	if (is_dead)
 		document_plain(&document, ": its recorder was killed; see 'weft recover'");
 	document_close(&document);
-	// Applications that only count would otherwise never notice.
+	// This makes applications look at the recorders again. One that only counts would otherwise
+	// never notice that its recorder has died.
 	if (is_dead)
 		error_destroy(recovery_discard(NULL, 0));
 }
 
-static struct error *list_sessions(struct invocation *invocation, bool json)
+/* Describes one session in the list of all. It adds nothing if the session has just ended. */
+static void put_entry(struct invocation *invocation, struct text *out, const char *name, bool json)
+{
+	scoped(control_reply_destroy) struct control_reply reply;
+	struct error *err = client_describe_session(name, &reply);
+	enum endpoint_state state = endpoint_state_of(name);
+	if (err && state != ENDPOINT_FREE) {
+		put_unreachable(out, json, name, state == ENDPOINT_DEAD);
+	} else if (!err && json) {
+		struct document document = { out, .format = DOCUMENT_JSON };
+		put_summary(&document, &reply.session);
+		document_close(&document);
+	} else if (!err) {
+		list_text_summary(out, &reply.session);
+	}
+	if (error_has_code(err, CONTROL_OTHER_VERSION))
+		invocation_warn(invocation, err);
+	else
+		error_destroy(err);
+}
+
+static void list_sessions(struct invocation *invocation, bool json)
 {
 	scoped(strings_destroy) struct strings names;
 	endpoints_list_sessions(&names);
 	size_t listed = 0;
 	for (size_t i = 0; i < names.count; i++) {
 		scoped_text struct text entry = { 0 };
-		struct error *err = invocation_ask(
-			invocation, names.items[i],
-			(char *[]){ SESSION_SUMMARY, json ? "json" : "text", NULL }, &entry);
-		if (err && endpoint_state_of(names.items[i]))
-			put_silent(&entry, json, names.items[i],
-				   endpoint_state_of(names.items[i]) == ENDPOINT_DEAD);
-		error_destroy(err);
+		put_entry(invocation, &entry, names.items[i], json);
 		if (entry.length && !json) {
-			text_puts(&invocation->reply->out,
+			text_puts(&invocation->out,
 				  listed ? "\n" : "Available recording sessions:\n");
-			text_printf(&invocation->reply->out, "  %zu) ", ++listed);
+			text_printf(&invocation->out, "  %zu) ", ++listed);
 		}
-		text_add(&invocation->reply->out, entry.data, entry.length);
+		text_add(&invocation->out, entry.data, entry.length);
 	}
 	if (!listed && !json)
 		invocation_say(invocation, "Currently no available recording session");
-	return NULL;
 }
 
-static void list_events(struct invocation *invocation, const struct list_request *request)
+static void list_events(struct invocation *invocation, const struct listing *listing)
 {
 	for (int domain = 0; domain < DOMAINS; domain++) {
 		char *words[4] = { domain != DOMAIN_KERNEL ? "*" :
-				   request->syscalls	   ? "syscall:*" :
+				   listing->syscalls	   ? "syscall:*" :
 							     "kernel:*" },
 		     **next = words + 1;
-		if (request->fields)
+		if (listing->fields)
 			*next++ = "--fields";
-		*next = request->json ? "--json" : NULL;
+		*next = listing->json ? "--json" : NULL;
 		if (invocation->domains[domain] && events_run(words))
-			invocation->reply->status = EXIT_FAILURE;
+			invocation->status = EXIT_FAILURE;
 	}
 }
 
 static struct error *run(struct invocation *invocation, bool is_status, const char *synopsis,
 			 const char *description)
 {
-	struct list_request request = { 0 };
+	struct listing listing = { 0 };
 	struct error *err = invocation_parse(
 		invocation, &(struct syntax){ synopsis,
 					      description,
 					      !is_status,
 					      TAKES_DOMAIN | TAKES_CHANNEL,
-					      { { "Options", list_options, &request } } });
-	if (err || invocation->session)
-		return err ? err : describe(invocation, &request);
-	notifyd_revive(invocation);
-	scoped_free char *name = is_status ? current_session() : string_copy(*invocation->args);
+					      { { "Options", list_options, &listing } } });
+	if (err)
+		return err;
+	client_revive_notifyd(&invocation->client);
+	if (is_status)
+		invocation->current_session = current_session();
+	const char *name = invocation->session_name = is_status ? invocation->current_session :
+								  *invocation->args;
 	if (name && endpoint_state_of(name) == ENDPOINT_DEAD)
-		put_silent(&invocation->reply->out, request.json, name, true);
+		put_unreachable(&invocation->out, listing.json, name, true);
 	else if (name || is_status)
-		invocation_arrives(invocation, name, &err);
+		err = invocation_for_each_session(invocation, describe, &listing);
 	else if (invocation->domains[DOMAIN_KERNEL] || invocation->domains[DOMAIN_APPLICATIONS])
-		list_events(invocation, &request);
+		list_events(invocation, &listing);
 	else
-		err = list_sessions(invocation, request.json);
+		list_sessions(invocation, listing.json);
 	return err;
 }
 
@@ -334,26 +367,4 @@ struct error *list_subcommand(struct invocation *invocation)
 struct error *status_subcommand(struct invocation *invocation)
 {
 	return run(invocation, true, "[OPTION]...", "Shows all about the current session.");
-}
-
-struct error *summary_subcommand(struct invocation *invocation)
-{
-	struct text *out = &invocation->reply->out;
-	if (strings_equal(*invocation->args, "json")) {
-		struct document document = { out, .format = DOCUMENT_JSON };
-		put_summary(&document, invocation->session);
-		document_close(&document);
-	} else {
-		list_text_summary(out, invocation->session);
-	}
-	return NULL;
-}
-
-struct error *path_subcommand(struct invocation *invocation)
-{
-	const struct session_config *config = &invocation->session->config;
-	text_puts(&invocation->reply->out, config->path		  ? config->path :
-					   config->snapshots.path ? config->snapshots.path :
-								    "");
-	return NULL;
 }

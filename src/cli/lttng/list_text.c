@@ -1,7 +1,6 @@
 #include "cli/lttng/list_text.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "base/escape.h"
 
@@ -12,10 +11,10 @@ static void put_escaped(struct text *out, const char *before, const char *text, 
 	text_puts(out, after);
 }
 
-static void put_overview(struct text *out, const struct session *session)
+static void put_overview(struct text *out, const struct session_info *session)
 {
 	const struct session_config *config = &session->config;
-	text_printf(out, " [%s%s]\n", session->channels.is_started ? "active" : "inactive",
+	text_printf(out, " [%s%s]\n", session->is_started ? "active" : "inactive",
 		    config->mode == MODE_SNAPSHOT ? " snapshot" : "");
 	if (config->path)
 		put_escaped(out, "    Trace output: ", config->path, "\n");
@@ -23,19 +22,19 @@ static void put_overview(struct text *out, const struct session *session)
 		put_escaped(out, "    Snapshot output: ", config->snapshots.path, "\n");
 	if (config->live_timer)
 		text_printf(out, "    Live timer interval: %" PRIu64 " us\n", config->live_timer);
-	struct totals totals = session_totals(session);
-	text_printf(out, "    Events: %" PRIu64 " recorded, %" PRIu64 " lost\n", totals.events,
-		    totals.all_lost);
-	text_printf(out, "    Recorder's process ID: %d\n", (int)getpid());
+
+	text_printf(out, "    Events: %" PRIu64 " recorded, %" PRIu64 " lost\n", session->events,
+		    session->lost);
+	text_printf(out, "    Recorder's process ID: %u\n", session->pid);
 }
 
-void list_text_summary(struct text *out, const struct session *session)
+void list_text_summary(struct text *out, const struct session_info *session)
 {
 	put_escaped(out, "", session->config.name, "");
 	put_overview(out, session);
 }
 
-void list_text_session(struct text *out, const struct session *session)
+void list_text_session(struct text *out, const struct session_info *session)
 {
 	const struct session_config *config = &session->config;
 	put_escaped(out, "Recording session ", config->name, ":");
@@ -105,7 +104,7 @@ static const char *state_suffix(bool is_disabled)
 	return is_disabled ? " [disabled]\n" : " [enabled]\n";
 }
 
-void list_text_channel(struct text *out, const struct session *session,
+void list_text_channel(struct text *out, const struct session_info *session,
 		       const struct channel_config *channel)
 {
 	put_escaped(out, "\n- ", channel->name, ":");
@@ -114,8 +113,7 @@ void list_text_channel(struct text *out, const struct session *session,
 		    channel_config_overwrites(&session->config, channel) ? "overwrite" : "discard");
 	put_attributes(out, channel);
 	text_printf(out, "\n    Statistics:\n      Discarded events: %" PRIu64 "\n",
-		    channel_discarded(channel_set_find(&session->channels, channel->domain,
-						       channel->name, false)));
+		    session->discarded[channel - session->config.channels]);
 	text_printf(out, "\n    Recording event rules:\n%s",
 		    channel->rule_count ? "" : "      None\n");
 	for (size_t i = 0; i < channel->rule_count; i++) {

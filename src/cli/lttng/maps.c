@@ -1,13 +1,16 @@
-/* The commands for a session's map channels. */
+/* The subcommands for a session's map channels. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "base/document.h"
+#include "cli/lttng/map_rows.h"
 #include "cli/lttng/subcommands.h"
-#include "control/session/map_rows.h"
 
-/* Which of some words with | between them it is. NULL is the first. */
+/*
+ * Returns the index of `value` among `words`, which are separated by "|". A NULL value chooses the
+ * first word. Any other value that is not among them sets `*err`, unless that is set already.
+ */
 static unsigned choose(const char *option, const char *words, const char *value, struct error **err)
 {
 	scoped_free char *copy = xstrdup(words);
@@ -23,14 +26,14 @@ static unsigned choose(const char *option, const char *words, const char *value,
 #define VALUE_TYPES "signed-int-max|signed-int-64|signed-int-32"
 #define POLICIES "per-event|per-rule-match"
 #define OWNERS "user|process"
-#define FATES "sum-into-shared|drop"
+#define DEAD_POLICIES "sum-into-shared|drop"
 
-struct map_request {
-	const char *type, *value_type, *policy, *ownership, *fate;
+struct map_arguments {
+	const char *type, *value_type, *policy, *ownership, *dead_policy;
 	uint64_t max_keys;
 };
 
-#define AT(member) offsetof(struct map_request, member)
+#define AT(member) offsetof(struct map_arguments, member)
 
 static const struct option add_options[] = {
 	{ 't', "type", TYPES, "whose events it counts", option_text, AT(type) },
@@ -39,13 +42,13 @@ static const struct option add_options[] = {
 	{ 0, "value-type", "TYPE", VALUE_TYPES, option_text, AT(value_type) },
 	{ 0, "update-policy", "POLICY", POLICIES, option_text, AT(policy) },
 	{ 0, "buffer-ownership", "OWNER", OWNERS, option_text, AT(ownership) },
-	{ 0, "dead-process-policy", "POLICY", FATES, option_text, AT(fate) },
+	{ 0, "dead-process-policy", "POLICY", DEAD_POLICIES, option_text, AT(dead_policy) },
 	{ 0 },
 };
 
 struct error *add_map_channel_subcommand(struct invocation *invocation)
 {
-	struct map_request request = { .max_keys = MAP_KEYS_DEFAULT };
+	struct map_arguments arguments = { .max_keys = MAP_KEYS_DEFAULT };
 	struct error *err = invocation_parse(
 		invocation, &(struct syntax){ "[NAME] -t " TYPES " [OPTION]...",
 					      "Adds a map of counts. Triggers with the "
@@ -53,56 +56,36 @@ struct error *add_map_channel_subcommand(struct invocation *invocation)
 					      "its\nsession is started.",
 					      1,
 					      TAKES_SESSION,
-					      { { "Options", add_options, &request } } });
-	struct map_config map = { NULL,
-				  choose("type", TYPES, request.type, &err),
-				  request.max_keys,
-				  choose("value-type", VALUE_TYPES, request.value_type, &err) == 2,
-				  choose("update-policy", POLICIES, request.policy, &err),
-				  choose("buffer-ownership", OWNERS "|system", request.ownership,
-					 &err) == 1,
-				  choose("dead-process-policy", FATES, request.fate, &err) };
-	if (!err && !request.type)
+					      { { "Options", add_options, &arguments } } });
+	struct map_config map = {
+		*invocation->args,
+		choose("type", TYPES, arguments.type, &err),
+		arguments.max_keys,
+		choose("value-type", VALUE_TYPES, arguments.value_type, &err) == 2,
+		choose("update-policy", POLICIES, arguments.policy, &err),
+		choose("buffer-ownership", OWNERS "|system", arguments.ownership, &err) == 1,
+		choose("dead-process-policy", DEAD_POLICIES, arguments.dead_policy, &err)
+	};
+	if (!err && !arguments.type)
 		err = error_usage("give --type user or --type kernel");
-	if (!invocation_arrives(invocation, invocation->session_name, &err) ||
-	    (map.domain == DOMAIN_KERNEL && (err = kernel_check_privileges())))
-		return err;
-	struct session_config *config = invocation_draft(invocation);
-	map.name = string_copy(*invocation->args);
-	for (unsigned number = 0;
-	     !map.name || (!*invocation->args && map_config_find(config, map.domain, map.name));
-	     number++) {
-		free(map.name);
-		map.name = xasprintf("map%u", number);
-	}
-	*array_push(config->maps, config->map_count) = map;
-	invocation_say(invocation, "Map channel `%s` added to recording session `%s`.", map.name,
-		       config->name);
-	return invocation_apply(invocation);
+	const struct control_request request = { REQUEST_ADD_MAP, .map = map };
+	scoped(control_reply_destroy) struct control_reply reply = { 0 };
+	if (!err && !(err = invocation_ask(invocation, &request, &reply)))
+		invocation_say(invocation, "Map channel `%s` added to recording session `%s`.",
+			       reply.name, invocation->session_name);
+	return err;
 }
 
-struct error *increment_subcommand(struct invocation *invocation)
+static struct error *read_maps(struct invocation *invocation, struct control_reply *reply)
 {
-	struct session *session = invocation->session;
-	const struct map_config *map =
-		*invocation->args && invocation->args[1] ?
-			map_config_find(&session->config, DOMAIN_APPLICATIONS, *invocation->args) :
-			NULL;
-	if (map && session->channels.is_started)
-		map_counts_increment(&session->channels.map_counts, &session->config, map,
-				     invocation->args[1]);
-	return NULL;
-}
-
-static void gather(struct invocation *invocation, const struct map_selection *selection,
-		   enum map_detail detail, struct map_rows *rows)
-{
-	uint64_t lost = map_rows_gather(rows, invocation->session, selection, detail);
+	struct error *err = invocation_ask(
+		invocation, &(struct control_request){ .kind = REQUEST_READ_MAPS }, reply);
+	uint64_t lost = err ? 0 : reply->maps.lost;
 	if (lost)
 		invocation_warn(invocation, error_new("%s event%s could not be counted; check the "
-						      "room in "
-						      "the run directory",
+						      "room in the run directory",
 						      count_format(lost).text, plural(lost)));
+	return err;
 }
 
 static void put_row(struct text *out, const struct map_rows *rows, const struct map_row *row,
@@ -133,8 +116,11 @@ static void put_row(struct text *out, const struct map_rows *rows, const struct 
 
 static struct error *show(struct invocation *invocation, const struct map_selection *selection)
 {
-	struct error *err = NULL;
-	const struct session_config *config = &invocation->session->config;
+	scoped(control_reply_destroy) struct control_reply reply = { 0 };
+	struct error *err = read_maps(invocation, &reply);
+	if (err)
+		return err;
+	const struct session_config *config = &reply.maps.config;
 	unsigned per = choose("per", "channel|owner|cpu|part", selection->per, &err);
 	for (size_t i = 0; i < selection->types.count; i++)
 		choose("type", TYPES, selection->types.items[i], &err);
@@ -145,7 +131,7 @@ static struct error *show(struct invocation *invocation, const struct map_select
 			error_keep(&err, error_new("session '%s' has no map channel '%s'",
 						   config->name, *name));
 	struct map_rows rows;
-	gather(invocation, selection, MIN(per, PER_CPU), &rows);
+	map_rows_gather(&rows, &reply.maps, selection, MIN(per, PER_CPU));
 	rows.by_value = choose("sort-by", "key|value", selection->sort_by, &err);
 	rows.descends = choose("sort-order", "asc|desc", selection->sort_order, &err);
 	map_rows_sort(&rows);
@@ -160,13 +146,12 @@ static struct error *show(struct invocation *invocation, const struct map_select
 				       config->maps[row->of.map_index].name,
 				       domain_names[config->maps[row->of.map_index].domain]);
 		channel = row->of.map_index;
-		put_row(&invocation->reply->out, &rows, row, MIN(per, PER_CPU), selection->json);
+		put_row(&invocation->out, &rows, row, MIN(per, PER_CPU), selection->json);
 	}
-	if (!invocation->reply->out.length && !selection->json)
+	if (!invocation->out.length && !selection->json)
 		invocation_say(invocation, config->map_count ? "Nothing has been counted." :
 							       "The session has no map channel; "
-							       "'weft "
-							       "add-map-channel' adds one.");
+							       "'weft add-map-channel' adds one.");
 	free(rows.items);
 	return err;
 }
@@ -220,7 +205,7 @@ struct error *show_maps_subcommand(struct invocation *invocation)
 					      0,
 					      TAKES_SESSION,
 					      { { "Options", show_options, &selection } } });
-	if (invocation_arrives(invocation, invocation->session_name, &err))
+	if (!err)
 		err = show(invocation, &selection);
 	struct strings *lists[] = { &selection.channels, &selection.types, &selection.keys,
 				    &selection.globs,	 &selection.uids,  &selection.pids,
@@ -244,11 +229,12 @@ struct error *export_maps_subcommand(struct invocation *invocation)
 					      TAKES_SESSION,
 					      { { "Options", options, &format } } });
 	choose("format", "sqlite", format, &err);
-	if (!invocation_arrives(invocation, invocation->session_name, &err))
+	scoped(control_reply_destroy) struct control_reply reply = { 0 };
+	if (err || (err = read_maps(invocation, &reply)))
 		return err;
 	struct map_rows rows;
-	gather(invocation, &(struct map_selection){ 0 }, PER_CPU, &rows);
-	map_rows_export(&invocation->reply->out, &rows);
+	map_rows_gather(&rows, &reply.maps, &(struct map_selection){ 0 }, PER_CPU);
+	map_rows_export(&invocation->out, &rows);
 	free(rows.items);
 	return NULL;
 }

@@ -1,55 +1,53 @@
-/* The commands for a session's snapshots and rotations. */
+/* The subcommands for a session's snapshots and rotations. */
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "cli/lttng/lttng_words.h"
 #include "cli/lttng/subcommands.h"
-#include "control/session/snapshot.h"
 
-struct snapshot_request {
+struct snapshot_arguments {
 	const char *name;
 	const char *max_size;
 };
 
 static const struct option snapshot_options[] = {
 	{ 'n', "name", "NAME", "that its directories begin with", option_text,
-	  offsetof(struct snapshot_request, name) },
+	  offsetof(struct snapshot_arguments, name) },
 	{ 'm', "max-size", "SIZE", "keep only the newest events that fit", option_text,
-	  offsetof(struct snapshot_request, max_size) },
+	  offsetof(struct snapshot_arguments, max_size) },
 	{ 'C', "ctrl-url", "URL", NO_RELAY, NULL, 0 },
 	{ 'D', "data-url", "URL", NO_RELAY, NULL, 0 },
 	{ 0 },
 };
 
-static struct error *fill_output(struct invocation *invocation,
-				 const struct snapshot_request *request,
-				 struct snapshot_output *output)
+/* Sends a request that has the settings from the options, and the directory from the operand. */
+static struct error *send_output(struct invocation *invocation, enum request_kind kind,
+				 const struct snapshot_arguments *arguments,
+				 struct control_reply *reply)
 {
-	struct error *err = request->name ? name_check("snapshot", request->name) : NULL;
-	if (request->name)
-		string_set(&output->name, request->name);
-	if (!err && request->max_size)
-		err = size_parse(request->max_size, &output->max_size);
-	return err || !invocation->args[1] ?
-		       err :
-		       destination_parse(invocation->directory, invocation->args[1], &output->path);
+	scoped_free char *path = NULL;
+	uint64_t max_size = 0;
+	struct error *err = arguments->max_size ? size_parse(arguments->max_size, &max_size) : NULL;
+	if (!err && invocation->args[1])
+		err = destination_parse(invocation->directory, invocation->args[1], &path);
+	const struct control_request request = {
+		kind,
+		.snapshot = { { (char *)arguments->name, path, .max_size = max_size },
+			      arguments->max_size != NULL },
+	};
+	return err ? err : invocation_ask(invocation, &request, reply);
 }
 
-static struct error *record(struct invocation *invocation, const struct snapshot_request *request)
+static struct error *record(struct invocation *invocation,
+			    const struct snapshot_arguments *arguments)
 {
-	struct snapshot_output *output = &invocation_draft(invocation)->snapshots;
-	if (invocation->args[1]) {
-		string_set(&output->name, NULL);
-		output->max_size = 0;
-	}
-	scoped_free char *path = NULL;
-	struct error *err = fill_output(invocation, request, output);
-	if (err || (err = snapshot_record(&invocation->session->channels, output,
-					  &invocation->session->next_snapshot, &path)))
+	scoped(control_reply_destroy) struct control_reply reply = { 0 };
+	struct error *err = send_output(invocation, REQUEST_SNAPSHOT, arguments, &reply);
+	if (err)
 		return err;
 	invocation_say(invocation, "Snapshot recorded successfully for session %s",
-		       invocation->draft.name);
-	invocation_say(invocation, "The snapshot is in %s", path);
+		       invocation->session_name);
+	invocation_say(invocation, "The snapshot is in %s", reply.path);
 	return NULL;
 }
 
@@ -62,57 +60,45 @@ static void show_output(struct invocation *invocation, const char *indent,
 }
 
 static struct error *add_output(struct invocation *invocation,
-				const struct snapshot_request *request)
+				const struct snapshot_arguments *arguments)
 {
-	struct session_config *config = invocation_draft(invocation);
-	struct snapshot_output *output = &config->snapshots;
-	if (config->path)
-		return error_new("session '%s' takes no snapshots; create one with --snapshot",
-				 config->name);
-	if (!invocation->args[1])
-		return error_usage("give the directory for the snapshots");
-	if (output->name)
-		return error_new("session '%s' has an output already; remove it with 'weft "
-				 "snapshot del-output %s'",
-				 config->name, output->name);
-	output->name = xasprintf("snapshot-%" PRIu64, ++output->id);
-	struct error *err = fill_output(invocation, request, output);
+	scoped(control_reply_destroy) struct control_reply reply = { 0 };
+	struct error *err = send_output(invocation, REQUEST_ADD_SNAPSHOT_OUTPUT, arguments, &reply);
 	if (err)
 		return err;
 	invocation_say(invocation, "Snapshot output successfully added for session %s",
-		       config->name);
-	show_output(invocation, "  ", output);
-	return invocation_apply(invocation);
+		       invocation->session_name);
+	show_output(invocation, "  ", &reply.output);
+	return NULL;
 }
 
 static struct error *remove_output(struct invocation *invocation,
-				   const struct snapshot_request *request UNUSED)
+				   const struct snapshot_arguments *arguments UNUSED)
 {
-	struct snapshot_output *output = &invocation_draft(invocation)->snapshots;
-	const char *which = invocation->args[1];
-	scoped_free char *id = xasprintf("%" PRIu64, output->id);
-	if (!which || !output->name || (strcmp(which, output->name) != 0 && strcmp(which, id) != 0))
-		return error_new("give the output's id or name, as 'weft snapshot list-output' "
-				 "shows it");
+	char *which = invocation->args[1];
+	const struct control_request request = { REQUEST_REMOVE_SNAPSHOT_OUTPUT,
+						 .snapshot.output.name = which };
+	scoped(control_reply_destroy) struct control_reply reply = { 0 };
+	struct error *err = invocation_ask(invocation, &request, &reply);
+	if (err)
+		return err;
+	scoped_free char *id = xasprintf("%" PRIu64, reply.output.id);
 	invocation_say(invocation, "Snapshot output %s%s successfully deleted for session %s",
-		       strcmp(which, id) == 0 ? "id " : "", which, invocation->draft.name);
-	string_set(&output->name, NULL);
-	string_set(&output->path, NULL);
-	output->max_size = 0;
-	return invocation_apply(invocation);
+		       strings_equal(which, id) ? "id " : "", which, invocation->session_name);
+	return NULL;
 }
 
 static struct error *list_output(struct invocation *invocation,
-				 const struct snapshot_request *request UNUSED)
+				 const struct snapshot_arguments *arguments UNUSED)
 {
-	const struct session_config *config = &invocation->session->config;
-	const struct snapshot_output *output = &config->snapshots;
-	if (config->path)
-		return error_new("session '%s' takes no snapshots; create one with --snapshot",
-				 config->name);
-	invocation_say(invocation, "Snapshot output list for session %s", config->name);
-	if (output->name)
-		show_output(invocation, "    ", output);
+	const struct control_request request = { .kind = REQUEST_GET_SNAPSHOT_OUTPUT };
+	scoped(control_reply_destroy) struct control_reply reply = { 0 };
+	struct error *err = invocation_ask(invocation, &request, &reply);
+	if (err)
+		return err;
+	invocation_say(invocation, "Snapshot output list for session %s", invocation->session_name);
+	if (reply.output.name)
+		show_output(invocation, "    ", &reply.output);
 	else
 		invocation_say(invocation, "    None");
 	return NULL;
@@ -123,12 +109,12 @@ struct error *snapshot_subcommand(struct invocation *invocation)
 	static const struct {
 		const char *name;
 		struct error *(*run)(struct invocation *invocation,
-				     const struct snapshot_request *request);
+				     const struct snapshot_arguments *arguments);
 	} actions[] = { { "record", record },
 			{ "add-output", add_output },
 			{ "del-output", remove_output },
 			{ "list-output", list_output } };
-	struct snapshot_request request = { 0 };
+	struct snapshot_arguments arguments = { 0 };
 	struct error *err = invocation_parse(
 		invocation,
 		&(struct syntax){ "{record [DIR] | add-output DIR | list-output | "
@@ -138,7 +124,7 @@ struct error *snapshot_subcommand(struct invocation *invocation)
 				  "that goes.",
 				  2,
 				  TAKES_SESSION,
-				  { { "Options", snapshot_options, &request } } });
+				  { { "Options", snapshot_options, &arguments } } });
 	size_t i = 0;
 	while (i < COUNT_OF(actions) && !strings_equal(*invocation->args, actions[i].name))
 		i++;
@@ -146,9 +132,7 @@ struct error *snapshot_subcommand(struct invocation *invocation)
 		return err ? err :
 			     error_usage("say what to do: record, add-output, list-output or "
 					 "del-output");
-	return invocation_arrives(invocation, invocation->session_name, &err) ?
-		       actions[i].run(invocation, &request) :
-		       err;
+	return err ? err : actions[i].run(invocation, &arguments);
 }
 
 struct error *rotate_subcommand(struct invocation *invocation)
@@ -158,62 +142,64 @@ struct error *rotate_subcommand(struct invocation *invocation)
 	struct error *err = invocation_parse(
 		invocation, &(struct syntax){ "[SESSION]",
 					      "Moves the trace so far to the session's archives, "
-					      "where "
-					      "it opens alone, and goes on.",
+					      "where it opens alone, and goes on.",
 					      1, .groups = { { "Options", options, NULL } } });
-	scoped_free char *path = NULL;
-	if (invocation_arrives(invocation, *invocation->args, &err) &&
-	    !(err = rotation_rotate(&invocation->session->rotation, &path)))
-		invocation_say(invocation, CHUNK_MESSAGE, invocation->session->config.name, path);
+	invocation->session_name = *invocation->args;
+	const struct control_request request = { .kind = REQUEST_ROTATE };
+	scoped(control_reply_destroy) struct control_reply reply = { 0 };
+	if (!err && !(err = invocation_ask(invocation, &request, &reply)))
+		invocation_say(invocation, CHUNK_MESSAGE, invocation->session_name, reply.path);
 	return err;
 }
 
-/* Of the timer and of the size. */
+/* The options of enable-rotation, which have values, and of disable-rotation, which do not. */
 struct schedules {
-	const char *values[2];
-	bool flags[2];
+	const char *values[SCHEDULE_KINDS];
+	bool flags[SCHEDULE_KINDS];
 };
 
 static struct error *change_schedules(struct invocation *invocation,
 				      const struct schedules *schedules, bool enables)
 {
-	static const char *const names[] = { "timer", "size" };
-	struct session_config *config = invocation_draft(invocation);
-	uint64_t *amounts[] = { &config->rotation_timer, &config->rotation_size };
+	struct control_request request = { enables ? REQUEST_ENABLE_SCHEDULES :
+						     REQUEST_DISABLE_SCHEDULES,
+					   .schedules = { .is_given = { false } } };
+	bool *is_given = request.schedules.is_given;
+	uint64_t *amounts = request.schedules.amounts;
 	struct error *err = NULL;
-	for (size_t i = 0; i < COUNT_OF(names) && !err; i++) {
-		if (!schedules->values[i] && !schedules->flags[i])
-			continue;
-		if (!*amounts[i] != enables)
-			return error_new("session '%s' %s by %s", config->name,
-					 enables ? "rotates already" : "does not rotate", names[i]);
-		*amounts[i] = 0;
-		if (enables &&
-		    !(err = (i ? option_size : option_microseconds)(amounts[i],
-								    schedules->values[i])) &&
-		    !*amounts[i])
-			err = error_usage("--%s must be more than 0", names[i]);
-		const char *kind = i ? "size-based" : "periodic";
-		if (enables)
+	for (int kind = 0; kind < SCHEDULE_KINDS && !err; kind++) {
+		const char *value = schedules->values[kind];
+		is_given[kind] = value || schedules->flags[kind];
+		if (value)
+			err = (kind == SCHEDULE_SIZE ? option_size :
+						       option_microseconds)(&amounts[kind], value);
+	}
+	if (!is_given[SCHEDULE_TIMER] && !is_given[SCHEDULE_SIZE])
+		return error_usage("give --timer, --size or both");
+	if (err || (err = invocation_ask(invocation, &request, NULL)))
+		return err;
+	for (int kind = 0; kind < SCHEDULE_KINDS; kind++) {
+		const char *name = kind == SCHEDULE_SIZE ? "size-based" : "periodic";
+		if (is_given[kind] && enables)
 			invocation_say(invocation,
 				       "Enabled %s rotations every %" PRIu64 " %s on session %s",
-				       kind, *amounts[i], i ? "bytes written" : "us", config->name);
-		else
-			invocation_say(invocation, "Disabled %s rotation on session %s", kind,
-				       config->name);
+				       name, amounts[kind],
+				       kind == SCHEDULE_SIZE ? "bytes written" : "us",
+				       invocation->session_name);
+		else if (is_given[kind])
+			invocation_say(invocation, "Disabled %s rotation on session %s", name,
+				       invocation->session_name);
 	}
-	if (!invocation->reply->out.length)
-		return error_usage("give --timer, --size or both");
-	return err ? err : invocation_apply(invocation);
+	return NULL;
 }
 
 struct error *enable_rotation_subcommand(struct invocation *invocation)
 {
 	static const struct option options[] = {
 		{ 0, "timer", "PERIOD", "in us, or with a unit", option_text,
-		  offsetof(struct schedules, values[0]) },
+		  offsetof(struct schedules, values[SCHEDULE_TIMER]) },
 		{ 0, "size", "SIZE", "once a chunk is this large", option_text,
-		  offsetof(struct schedules, values[1]) },
+		  offsetof(struct schedules, values[SCHEDULE_SIZE]) },
 		{ 0 },
 	};
 	struct schedules schedules = { 0 };
@@ -223,16 +209,16 @@ struct error *enable_rotation_subcommand(struct invocation *invocation)
 					      0,
 					      TAKES_SESSION,
 					      { { "Options", options, &schedules } } });
-	return invocation_arrives(invocation, invocation->session_name, &err) ?
-		       change_schedules(invocation, &schedules, true) :
-		       err;
+	return err ? err : change_schedules(invocation, &schedules, true);
 }
 
 struct error *disable_rotation_subcommand(struct invocation *invocation)
 {
 	static const struct option options[] = {
-		{ 0, "timer", NULL, "by time", option_flag, offsetof(struct schedules, flags[0]) },
-		{ 0, "size", NULL, "by size", option_flag, offsetof(struct schedules, flags[1]) },
+		{ 0, "timer", NULL, "by time", option_flag,
+		  offsetof(struct schedules, flags[SCHEDULE_TIMER]) },
+		{ 0, "size", NULL, "by size", option_flag,
+		  offsetof(struct schedules, flags[SCHEDULE_SIZE]) },
 		{ 0 },
 	};
 	struct schedules schedules = { 0 };
@@ -242,7 +228,5 @@ struct error *disable_rotation_subcommand(struct invocation *invocation)
 					      0,
 					      TAKES_SESSION,
 					      { { "Options", options, &schedules } } });
-	return invocation_arrives(invocation, invocation->session_name, &err) ?
-		       change_schedules(invocation, &schedules, false) :
-		       err;
+	return err ? err : change_schedules(invocation, &schedules, false);
 }

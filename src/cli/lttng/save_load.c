@@ -1,4 +1,4 @@
-/* `weft save` and `weft load`. */
+/* `weft save` and `weft load`, which keep sessions and triggers in files. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -6,16 +6,15 @@
 #include "base/file.h"
 #include "cli/lttng/subcommands.h"
 #include "control/config/saved.h"
-#include "control/notifyd/notifyd.h"
 
 #define SYSTEM_DIRECTORY "/etc/lttng/sessions"
 
-struct saving {
+struct file_arguments {
 	const char *path, *name, *url;
 	bool all, force, no_triggers;
 };
 
-#define AT(member) offsetof(struct saving, member)
+#define AT(member) offsetof(struct file_arguments, member)
 
 static const struct option save_options[] = {
 	{ 'o', "output-path", "DIR", "instead of ~/" SAVED_DIRECTORY, option_text, AT(path) },
@@ -36,34 +35,31 @@ static const struct option load_options[] = {
 	{ 0 },
 };
 
-struct error *describe_subcommand(struct invocation *invocation)
+/* Writes the contents of a session's file, with all of the user's triggers if they are wanted. */
+static struct error *format_session(struct text *out, const char *name, bool with_triggers)
 {
-	const struct session *session = invocation->session;
-	scoped(strings_destroy) struct strings lines = { 0 };
-	// Its own copy is renewed only for those that concern it.
+	scoped(control_reply_destroy) struct control_reply reply;
 	scoped(trigger_configs_destroy) struct trigger_configs triggers = { 0 };
-	struct error *err =
-		strings_equal(*invocation->args, "with") ? trigger_configs_load(&triggers) : NULL;
+	scoped(strings_destroy) struct strings lines = { 0 };
+	struct error *err = client_describe_session(name, &reply);
+	if (!err && with_triggers)
+		err = trigger_configs_load(&triggers);
 	for (size_t i = 0; i < triggers.count && !err; i++) {
 		scoped_text struct text line = { 0 };
 		trigger_config_to_line(&line, &triggers.items[i]);
 		strings_add(&lines, text_string(&line));
 	}
 	return err ? err :
-		     saved_write(&invocation->reply->out, &session->config,
-				 session->channels.is_started, &lines);
+		     saved_write(out, &reply.session.config, reply.session.is_started, &lines);
 }
 
-static struct error *save(struct invocation *invocation, const struct saving *saving,
+static struct error *save(struct invocation *invocation, const struct file_arguments *arguments,
 			  const char *directory, const char *name)
 {
 	scoped_text struct text xml = { 0 };
 	scoped_free char *path = xasprintf("%s/%s" SAVED_SUFFIX, directory, name);
-	struct error *err = invocation_ask(
-		invocation, name,
-		(char *[]){ SESSION_DESCRIBE, saving->no_triggers ? "without" : "with", NULL },
-		&xml);
-	if (err || (!saving->force && access(path, F_OK) == 0))
+	struct error *err = format_session(&xml, name, !arguments->no_triggers);
+	if (err || (!arguments->force && access(path, F_OK) == 0))
 		return err ? err :
 			     error_new("'%s' exists already; give --force to replace it", path);
 	path_make_parents(path);
@@ -73,34 +69,31 @@ static struct error *save(struct invocation *invocation, const struct saving *sa
 	return code ? error_os(code, "cannot write '%s'", path) : NULL;
 }
 
-static struct error *parse(struct invocation *invocation, struct saving *saving,
+static struct error *parse(struct invocation *invocation, struct file_arguments *arguments,
 			   const struct option *options, const char *description)
 {
-	return invocation->session ?
-		       error_new("a session touches no file for its user") :
-		       invocation_parse(
-			       invocation,
-			       &(struct syntax){ "[SESSION] [OPTION]...", description, 1,
-						 .groups = { { "Options", options, saving } } });
+	return invocation_parse(
+		invocation, &(struct syntax){ "[SESSION] [OPTION]...", description, 1,
+					      .groups = { { "Options", options, arguments } } });
 }
 
 struct error *save_subcommand(struct invocation *invocation)
 {
-	struct saving saving = { 0 };
+	struct file_arguments arguments = { 0 };
 	scoped_free char *directory = home_path(invocation->directory, SAVED_DIRECTORY);
-	struct error *err = parse(invocation, &saving, save_options,
+	struct error *err = parse(invocation, &arguments, save_options,
 				  "Writes a session, or each, to a file SESSION.lttng, with the "
 				  "triggers.");
-	if (err || (saving.path &&
-		    (err = destination_parse(invocation->directory, saving.path, &directory))))
+	if (err || (arguments.path &&
+		    (err = destination_parse(invocation->directory, arguments.path, &directory))))
 		return err;
-	if (*invocation->args && !saving.all)
-		return save(invocation, &saving, directory, *invocation->args);
+	if (*invocation->args && !arguments.all)
+		return save(invocation, &arguments, directory, *invocation->args);
 	scoped(strings_destroy) struct strings names;
 	endpoints_list_sessions(&names);
 	for (size_t i = 0; i < names.count && !err; i++)
 		err = endpoint_state_of(names.items[i]) == ENDPOINT_ALIVE ?
-			      save(invocation, &saving, directory, names.items[i]) :
+			      save(invocation, &arguments, directory, names.items[i]) :
 			      NULL;
 	if (!err)
 		invocation_say(invocation, "All sessions have been saved successfully in %s.",
@@ -108,7 +101,11 @@ struct error *save_subcommand(struct invocation *invocation)
 	return err;
 }
 
-/* Of its sessions, only the one that is wanted, if any is, and the first of each name. */
+/*
+ * Adds a file's sessions to `all`, except those whose names `all` has already. If `wanted` is not
+ * NULL, only the session of that name is added, and the file's triggers only if it has that
+ * session.
+ */
 static struct error *read_file(struct saved_sessions *all, const char *path, const char *wanted,
 			       bool skips_triggers)
 {
@@ -143,13 +140,15 @@ static int is_saved(const struct dirent *entry)
 	return suffix && suffix > entry->d_name && strcmp(suffix, SAVED_SUFFIX) == 0;
 }
 
+/* Reads a file, or the saved files in a directory, with read_file(). */
 static struct error *read_path(struct saved_sessions *all, const char *path, const char *wanted,
 			       bool skips_triggers)
 {
-	// Its own file first, so that a mistake in another does not keep it from loading.
-	scoped_free char *own = xasprintf("%s/%s" SAVED_SUFFIX, path, wanted ? wanted : "");
-	struct error *err = wanted && access(own, F_OK) == 0 ?
-				    read_file(all, own, wanted, skips_triggers) :
+	// The file with the session's name goes first, so that a mistake in another file does not
+	// keep the session from loading.
+	scoped_free char *named_path = xasprintf("%s/%s" SAVED_SUFFIX, path, wanted ? wanted : "");
+	struct error *err = wanted && access(named_path, F_OK) == 0 ?
+				    read_file(all, named_path, wanted, skips_triggers) :
 				    NULL;
 	if (err || (wanted && all->count))
 		return err;
@@ -163,43 +162,45 @@ static struct error *read_path(struct saved_sessions *all, const char *path, con
 	return count < 0 ? read_file(all, path, wanted, skips_triggers) : err;
 }
 
-static struct error *read_all(struct invocation *invocation, const struct saving *saving,
+static struct error *read_all(struct invocation *invocation, const struct file_arguments *arguments,
 			      struct saved_sessions *saved)
 {
-	const char *wanted = saving->all ? NULL : *invocation->args;
-	scoped_free char *own = home_path(invocation->directory, SAVED_DIRECTORY);
-	const char *const paths[] = { saving->path ? saving->path : own,
-				      saving->path ? NULL : SYSTEM_DIRECTORY };
+	const char *wanted = arguments->all ? NULL : *invocation->args;
+	scoped_free char *home_directory = home_path(invocation->directory, SAVED_DIRECTORY);
+	const char *const paths[] = { arguments->path ? arguments->path : home_directory,
+				      arguments->path ? NULL : SYSTEM_DIRECTORY };
 	struct error *err = NULL;
 	for (size_t i = 0; i < COUNT_OF(paths) && paths[i] && !err; i++)
-		err = saving->path || access(paths[i], R_OK) == 0 ?
-			      read_path(saved, paths[i], wanted, saving->no_triggers) :
+		err = arguments->path || access(paths[i], R_OK) == 0 ?
+			      read_path(saved, paths[i], wanted, arguments->no_triggers) :
 			      NULL;
 	if (err || saved->count)
 		return err;
 	if (wanted)
 		return error_new("no session '%s' is saved in '%s'", wanted, *paths);
-	// As for lttng, all of none is no failure.
+	// As with lttng, it is no failure to load all sessions when there are none.
 	invocation_warn(invocation, error_new("no session is saved in '%s'", *paths));
 	return NULL;
 }
 
-static struct error *prepare(struct invocation *invocation, const struct saving *saving,
-			     struct session_config *config)
+/* Applies --override-name and --override-url to a loaded session, and then checks it. */
+static struct error *apply_overrides(struct invocation *invocation,
+				     const struct file_arguments *arguments,
+				     struct session_config *config)
 {
-	if (saving->name)
-		string_set(&config->name, saving->name);
+	if (arguments->name)
+		string_set(&config->name, arguments->name);
 	bool takes_snapshots = config->mode == MODE_SNAPSHOT;
 	struct error *err = NULL;
-	if (saving->url && !(config->mode == MODE_LIVE && url_is_local_relay(saving->url))) {
-		err = destination_parse(invocation->directory, saving->url,
+	if (arguments->url && !(config->mode == MODE_LIVE && url_is_local_relay(arguments->url))) {
+		err = destination_parse(invocation->directory, arguments->url,
 					takes_snapshots ? &config->snapshots.path : &config->path);
 		config->mode = config->mode == MODE_NO_OUTPUT ? MODE_NORMAL : config->mode;
 		if (takes_snapshots && !config->snapshots.name)
 			config->snapshots.name =
 				xasprintf("snapshot-%d", (int)++config->snapshots.id);
 	}
-	if (!err && !saving->force && endpoint_state_of(config->name) == ENDPOINT_ALIVE)
+	if (!err && !arguments->force && endpoint_state_of(config->name) == ENDPOINT_ALIVE)
 		err = error_new("there is a session '%s' already; give --force to replace it",
 				config->name);
 	for (size_t i = 0; i < config->channel_count && !err; i++) {
@@ -216,59 +217,72 @@ static struct error *restore_triggers(struct invocation *invocation, const struc
 {
 	struct error *err = NULL;
 	for (size_t i = 0; i < lines->count && !err; i++) {
-		scoped_text struct text name = { 0 };
-		err = trigger_add(invocation, (char *[]){ NOTIFYD_RESTORE, lines->items[i], NULL },
-				  &name);
-		if (!err && name.length)
-			strings_add(ret_added, text_string(&name));
+		scoped(trigger_config_destroy) struct trigger_config trigger;
+		scoped_free char *name = NULL;
+		if (!(err = trigger_config_from_line(&trigger, lines->items[i])))
+			err = client_add_trigger(&invocation->client,
+						 &(struct trigger_request){ trigger, true }, &name);
+		if (name)
+			strings_add(ret_added, name);
 	}
 	return err;
 }
 
-/* Describes the sessions that are in the way, and checks that the new ones could take their places.
+/*
+ * Copies into `ret_replaced` the living sessions whose names the saved ones need. Then checks, as
+ * far as that is possible before they are destroyed, that the saved sessions could take their
+ * places.
  */
-static struct error *rehearse(struct invocation *invocation, const struct saved_sessions *saved,
-			      struct saved_sessions *ret_replaced)
+static struct error *check_replacement(struct invocation *invocation,
+				       const struct saved_sessions *saved,
+				       struct saved_sessions *ret_replaced)
 {
 	scoped(strings_destroy) struct strings vacated = { 0 };
 	struct error *err = NULL;
 	for (size_t i = 0; i < saved->count && !err; i++) {
 		const char *name = saved->sessions[i].config.name;
-		scoped_text struct text xml = { 0 };
-		if (endpoint_state_of(name) == ENDPOINT_ALIVE &&
-		    !(err = invocation_ask(invocation, name,
-					   (char *[]){ SESSION_DESCRIBE, "without", NULL }, &xml)))
-			err = saved_read(ret_replaced, text_string(&xml), xml.length, true);
+		scoped(control_reply_destroy) struct control_reply reply = { 0 };
+		if (endpoint_state_of(name) != ENDPOINT_ALIVE ||
+		    (err = client_describe_session(name, &reply)))
+			continue;
+		struct saved_session *replaced =
+			array_push(ret_replaced->sessions, ret_replaced->count);
+		session_config_copy(&replaced->config, &reply.session.config);
+		replaced->is_started = reply.session.is_started;
 	}
 	for (size_t i = 0; i < ret_replaced->count; i++)
 		if (ret_replaced->sessions[i].config.path)
 			strings_add(&vacated, ret_replaced->sessions[i].config.path);
 	for (const struct saved_session *session = saved->sessions;
 	     !err && ret_replaced->count && session < saved->sessions + saved->count; session++)
-		if ((err = session_rehearse(invocation, &session->config, session->is_started,
-					    &vacated)))
+		if ((err = client_check_session(&invocation->client, &session->config,
+						session->is_started, &vacated)))
 			err = error_context(err, "cannot load session '%s'", session->config.name);
 	return err;
 }
 
-static struct error *destroy(struct invocation *invocation, const struct saved_session *session)
+/* Sends a saved session's namesake a request that has no arguments. */
+static struct error *ask(struct invocation *invocation, const struct saved_session *session,
+			 enum request_kind kind)
 {
-	return invocation_ask(invocation, session->config.name, (char *[]){ "destroy", NULL },
-			      NULL);
+	return client_ask(&invocation->client, session->config.name,
+			  &(struct control_request){ .kind = kind }, NULL);
 }
 
 static struct error *launch(struct invocation *invocation, struct saved_session *session)
 {
 	const char *name = session->config.name;
-	struct error *err = session_launch(invocation, &session->config);
-	if (!err && session->is_started &&
-	    (err = invocation_ask(invocation, name, (char *[]){ "start", NULL }, NULL)))
-		error_destroy(destroy(invocation, session));
+	struct error *err = client_create_session(&invocation->client, &session->config);
+	if (!err && session->is_started && (err = ask(invocation, session, REQUEST_START)))
+		error_destroy(ask(invocation, session, REQUEST_DESTROY));
 	return err ? error_context(err, "cannot load session '%s'", name) : NULL;
 }
 
-/* For a failure that no rehearsal shows, such as a lack of memory. */
-static void bring_back(struct invocation *invocation, const struct saved_sessions *replaced)
+/*
+ * Creates the destroyed sessions again after a failure that no check foresaw, such as a lack of
+ * memory.
+ */
+static void recreate_replaced(struct invocation *invocation, const struct saved_sessions *replaced)
 {
 	for (struct saved_session *session = replaced->sessions;
 	     session < replaced->sessions + replaced->count; session++) {
@@ -283,7 +297,7 @@ static void bring_back(struct invocation *invocation, const struct saved_session
 	}
 }
 
-/* All of it, or none. */
+/* Creates all of the saved sessions and triggers, or none of them. */
 static struct error *restore(struct invocation *invocation, const struct saved_sessions *saved,
 			     bool force)
 {
@@ -291,40 +305,40 @@ static struct error *restore(struct invocation *invocation, const struct saved_s
 	scoped(saved_sessions_destroy) struct saved_sessions replaced = { 0 };
 	struct error *err = restore_triggers(invocation, &saved->triggers, &triggers);
 	if (!err && force)
-		err = rehearse(invocation, saved, &replaced);
-	bool is_rehearsed = !err;
+		err = check_replacement(invocation, saved, &replaced);
+	bool has_passed_checks = !err;
 	for (size_t i = 0; i < replaced.count && !err; i++)
-		err = destroy(invocation, &replaced.sessions[i]);
+		err = ask(invocation, &replaced.sessions[i], REQUEST_DESTROY);
 	size_t made = 0;
 	while (made < saved->count && !err && !(err = launch(invocation, &saved->sessions[made])))
 		invocation_say(invocation, "Session %s has been loaded successfully",
 			       saved->sessions[made++].config.name);
 	for (size_t i = 0; err && i < made; i++)
-		error_destroy(destroy(invocation, &saved->sessions[i]));
+		error_destroy(ask(invocation, &saved->sessions[i], REQUEST_DESTROY));
 	for (size_t i = 0; err && i < triggers.count; i++)
-		error_destroy(trigger_remove(invocation, triggers.items[i]));
-	if (err && is_rehearsed)
-		bring_back(invocation, &replaced);
+		error_destroy(client_remove_trigger(&invocation->client, triggers.items[i]));
+	if (err && has_passed_checks)
+		recreate_replaced(invocation, &replaced);
 	return err;
 }
 
 struct error *load_subcommand(struct invocation *invocation)
 {
-	struct saving saving = { 0 };
+	struct file_arguments arguments = { 0 };
 	scoped(saved_sessions_destroy) struct saved_sessions saved = { 0 };
-	struct error *err = parse(invocation, &saving, load_options,
+	struct error *err = parse(invocation, &arguments, load_options,
 				  "Creates a session, or each, as 'weft save' or 'lttng save' "
 				  "wrote it, and starts it\nif it was started.");
-	if (err || (err = read_all(invocation, &saving, &saved)))
+	if (err || (err = read_all(invocation, &arguments, &saved)))
 		return err;
-	if ((saving.name || saving.url) && saved.count > 1)
+	if ((arguments.name || arguments.url) && saved.count > 1)
 		return error_usage("--override-name and --override-url are for one session; name "
 				   "it");
 	for (size_t i = 0; i < saved.count && !err; i++)
-		err = prepare(invocation, &saving, &saved.sessions[i].config);
-	if (err || (err = restore(invocation, &saved, saving.force)))
+		err = apply_overrides(invocation, &arguments, &saved.sessions[i].config);
+	if (err || (err = restore(invocation, &saved, arguments.force)))
 		return err;
-	if (!*invocation->args || saving.all)
+	if (!*invocation->args || arguments.all)
 		invocation_say(invocation, "All sessions have been loaded successfully");
 	return NULL;
 }

@@ -1,7 +1,5 @@
 #include "cli/lttng/subcommands.h"
 
-#include "control/notifyd/notifyd.h"
-
 const struct subcommand subcommands[] = {
 	{ "create", create_subcommand, true },
 	{ "destroy", destroy_subcommand, true },
@@ -34,10 +32,6 @@ const struct subcommand subcommands[] = {
 	{ "load", load_subcommand, true },
 	{ "metadata", regenerate_subcommand, false },
 	{ "reclaim-memory", reclaim_memory_subcommand, false },
-	{ SESSION_SUMMARY, summary_subcommand, false },
-	{ SESSION_PATH, path_subcommand, false },
-	{ SESSION_DESCRIBE, describe_subcommand, false },
-	{ SESSION_RELOAD, reload_subcommand, false },
-	{ SESSION_INCREMENT, increment_subcommand, false },
+
 	{ 0 },
 };

@@ -1,38 +1,30 @@
-/* The commands of background sessions, by their files. */
+/* The subcommands that imitate lttng's, which control background sessions and their triggers. */
 #pragma once
 
 #include "cli/lttng/invocation.h"
 
+/* The listed subcommands come first, in the order of `weft --help`. A NULL name ends the table. */
+extern const struct subcommand subcommands[];
+
+/* sessions.c */
 subcommand_function create_subcommand, destroy_subcommand, start_subcommand, stop_subcommand,
 	clear_subcommand, set_session_subcommand, regenerate_subcommand;
+/* channels.c */
 subcommand_function enable_channel_subcommand, disable_channel_subcommand, add_context_subcommand,
 	reclaim_memory_subcommand;
+/* event_rules.c */
 subcommand_function enable_event_subcommand, disable_event_subcommand;
+/* trackers.c */
 subcommand_function track_subcommand, untrack_subcommand;
+/* rotate_snapshot.c */
 subcommand_function snapshot_subcommand, rotate_subcommand, enable_rotation_subcommand,
 	disable_rotation_subcommand;
-subcommand_function list_subcommand, status_subcommand, summary_subcommand, path_subcommand;
+/* list.c */
+subcommand_function list_subcommand, status_subcommand;
+/* triggers.c */
 subcommand_function add_trigger_subcommand, list_triggers_subcommand, remove_trigger_subcommand,
-	listen_subcommand, reload_subcommand;
-subcommand_function add_map_channel_subcommand, show_maps_subcommand, export_maps_subcommand,
-	increment_subcommand;
-subcommand_function save_subcommand, load_subcommand, describe_subcommand;
-
-/* What weft itself asks of a session. */
-#define SESSION_SUMMARY "-summary" /* text|json */
-#define SESSION_PATH "-path"
-#define SESSION_DESCRIBE "-describe" /* with|without, of the triggers */
-
-/* Starts a session's process. */
-struct error *session_launch(struct invocation *invocation, struct session_config *config);
-/* What would keep that from working, once the sessions that write to these paths have ended. */
-struct error *session_rehearse(struct invocation *invocation, const struct session_config *config,
-			       bool starts, const struct strings *vacated);
-/* In the user's process, starts the hub again if it was killed. */
-void notifyd_revive(struct invocation *invocation);
-/* Takes the name from one whose recorder was killed. */
-struct error *dead_session_remove(const char *name);
-/* These also tell the sessions that it concerns. The words are the hub's, which gives the name, or
- * none if it had that trigger already. */
-struct error *trigger_add(struct invocation *invocation, char *const *words, struct text *ret_name);
-struct error *trigger_remove(struct invocation *invocation, const char *name);
+	listen_subcommand;
+/* maps.c */
+subcommand_function add_map_channel_subcommand, show_maps_subcommand, export_maps_subcommand;
+/* save_load.c */
+subcommand_function save_subcommand, load_subcommand;

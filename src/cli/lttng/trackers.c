@@ -1,9 +1,10 @@
-/* The commands that narrow a session to some processes, users or groups. */
+/* The subcommands that restrict a session to some processes, users or groups. */
 #include <stdlib.h>
 
 #include "cli/lttng/subcommands.h"
 
 struct tracking {
+	/* For each kind of id: a list with commas, "" for an option without one, or NULL. */
 	const char *lists[TRACKED_KINDS];
 	bool all;
 };
@@ -30,6 +31,10 @@ static const struct option tracking_options[] = {
 	{ 0 },
 };
 
+/*
+ * LTTng also takes a list of ids as a word of its own after its option. This turns each such word
+ * into "--OPTION=IDS". `joined` owns the new words.
+ */
 static void join_lists(char **args, struct strings *joined)
 {
 	for (; *args && args[1]; args++) {
@@ -46,50 +51,29 @@ static void join_lists(char **args, struct strings *joined)
 	}
 }
 
-static struct error *change_one(struct tracker *tracker, enum tracked_id kind, const char *text,
-				bool adds)
+static struct error *change(struct invocation *invocation, const struct tracking *tracking,
+			    enum domain domain, bool adds)
 {
-	uint32_t id;
-	struct numbers *ids = &tracker->ids;
-	struct error *err = tracked_parse(kind, text, &id);
-
-	if (!err && numbers_have(ids, id) == adds)
-		return error_new("%s %s is %s", tracked_names[kind], text,
-				 adds ? "tracked already" : "not tracked");
-	size_t kept = 0;
-	for (size_t i = 0; i < ids->count; i++)
-		if (ids->items[i] != id)
-			ids->items[kept++] = ids->items[i];
-	ids->count = kept;
-	if (adds)
-		*array_push(ids->items, ids->count) = id;
-	tracker->is_restricted = true;
-	return err;
-}
-
-static struct error *change(struct invocation *invocation, struct tracker *tracker,
-			    enum tracked_id kind, const char *list, bool adds)
-{
-	if (*list && !adds && !tracker->is_restricted) {
-		daemon_warn(error_new("every %s is tracked, so none can be taken out; track those "
-				      "that are wanted",
-				      tracked_names[kind]));
-		return NULL;
+	struct control_request request = { adds ? REQUEST_TRACK : REQUEST_UNTRACK,
+					   .tracking = { .domain = domain } };
+	for (int kind = 0; kind < TRACKED_KINDS; kind++) {
+		request.tracking.kinds |= (tracking->lists[kind] != NULL) << kind;
+		if (tracking->lists[kind] && *tracking->lists[kind])
+			strings_split(&request.tracking.ids[kind], tracking->lists[kind]);
 	}
-	scoped(strings_destroy) struct strings items = { 0 };
-	if (*list)
-		strings_split(&items, list);
-	else
-		*tracker = (struct tracker){ !adds, { tracker->ids.items, 0 } };
-	struct error *err = NULL;
-	for (size_t i = 0; i < items.count && !err; i++)
-		err = change_one(tracker, kind, items.items[i], adds);
-	invocation_say(invocation, "Session %s %s %s %s.", invocation->draft.name,
-		       adds ? "tracks" : "no longer tracks",
-		       *list ? tracked_names[kind] :
-		       adds  ? "every" :
-			       "any",
-		       *list ? list : tracked_names[kind]);
+	scoped(control_reply_destroy) struct control_reply reply = { 0 };
+	struct error *err = invocation_ask(invocation, &request, &reply);
+	control_request_codec(CODEC_FREER, &request);
+	for (int kind = 0; kind < TRACKED_KINDS && !err; kind++) {
+		const char *list = tracking->lists[kind];
+		if (!list || !(reply.changed_trackers >> kind & 1))
+			continue;
+		const char *name = tracked_names[tracked_in_domain(kind, domain)];
+		const char *all = adds ? "every" : "any";
+		invocation_say(invocation, "Session %s %s %s %s.", invocation->session_name,
+			       adds ? "tracks" : "no longer tracks", *list ? name : all,
+			       *list ? list : name);
+	}
 	return err;
 }
 
@@ -125,18 +109,7 @@ static struct error *run(struct invocation *invocation, bool adds, const char *d
 					      { { "Options", tracking_options, &tracking } } });
 	if (!err && !(err = invocation_domain(invocation, &domain)))
 		err = check(&tracking, domain);
-	if (!invocation_arrives(invocation, invocation->session_name, &err))
-		return err;
-	for (int kind = 0; kind < TRACKED_KINDS && !err; kind++) {
-		// An application knows only the id in its own namespace.
-		enum tracked_id own = domain == DOMAIN_KERNEL ? (enum tracked_id)kind :
-								tracked_virtual(kind);
-		if (tracking.lists[kind])
-			err = change(invocation,
-				     &invocation_draft(invocation)->trackers[domain][own], own,
-				     tracking.lists[kind], adds);
-	}
-	return err ? err : invocation_apply(invocation);
+	return err ? err : change(invocation, &tracking, domain, adds);
 }
 
 struct error *track_subcommand(struct invocation *invocation)

@@ -1,4 +1,4 @@
-/* The commands for the triggers that outlive sessions. */
+/* The subcommands for triggers, which the notification daemon holds. */
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -8,117 +8,22 @@
 #include "cli/common/results.h"
 #include "cli/common/terminal.h"
 #include "cli/lttng/subcommands.h"
-#include "control/notifyd/notifyd.h"
 
 static const struct option json_options[] = {
 	{ 0, "json", NULL, "print a JSON object on each line", option_flag, 0 },
 	{ 0 },
 };
 
-/* A reload may have much to attach, so a call ahead of it tells whether the session is at work. */
-struct reload {
-	struct call greeting, call;
-};
-
-static struct error *await_reload(struct invocation *invocation, const char *session,
-				  struct reload *reload)
-{
-	scoped(reply_destroy) struct reply reply = { 0 };
-	struct error *err = call_finish(&reload->greeting, CALL_BRIEF, &reply);
-	if (err && err->code == ETIMEDOUT) {
-		error_destroy(err);
-		invocation_warn(invocation, error_new("session '%s' does not answer; it will take "
-						      "up the "
-						      "change when it goes on",
-						      session));
-		return NULL;
-	}
-	reply_destroy(&reply);
-	if (!err && !(err = call_finish(&reload->call, CALL_LONG, &reply)) && reply.status)
-		err = error_new("%s", text_string(&reply.messages));
-	return err;
-}
-
-/* Has sessions take up the triggers as they now are. */
-static struct error *sessions_reload(struct invocation *invocation, const struct strings *names)
-{
-	scoped_free struct reload *reloads = xcalloc(names->count + 1, sizeof(*reloads));
-	// All are told first, so that it happens even if this command is interrupted.
-	for (size_t i = 0; i < names->count; i++) {
-		error_destroy(call_begin(&reloads[i].greeting, names->items[i], "/",
-					 (char *[]){ SESSION_PATH, NULL }));
-		error_destroy(call_begin(&reloads[i].call, names->items[i], "/",
-					 (char *[]){ SESSION_RELOAD, NULL }));
-	}
-	struct error *first = NULL;
-	for (size_t i = 0; i < names->count; i++) {
-		const char *name = names->items[i];
-		struct error *err = reloads[i].greeting.fd < 0 || reloads[i].call.fd < 0 ?
-					    NULL :
-					    await_reload(invocation, name, &reloads[i]);
-		if (err && endpoint_state_of(name) == ENDPOINT_ALIVE)
-			error_keep(&first, error_context(take_ptr(&err), "session '%s'", name));
-		error_destroy(err);
-		call_destroy(&reloads[i].greeting);
-		call_destroy(&reloads[i].call);
-	}
-	return first;
-}
-
-struct error *reload_subcommand(struct invocation *invocation)
-{
-	return session_reload_triggers(invocation->session);
-}
-
-static struct error *check_endpoint(const struct invocation *invocation)
-{
-	return invocation->session ? error_new("triggers are no session's own") : NULL;
-}
-
-static struct error *find_sessions(const char *trigger, struct strings *ret)
-{
-	scoped(trigger_configs_destroy) struct trigger_configs stored;
-	struct error *err = trigger_configs_load(&stored);
-	for (size_t i = 0; i < stored.count && !err; i++)
-		if (strcmp(stored.items[i].base.name, trigger) == 0)
-			trigger_config_find_sessions(&stored.items[i], ret);
-	return err;
-}
-
-struct error *trigger_remove(struct invocation *invocation, const char *name)
-{
-	scoped(strings_destroy) struct strings sessions = { 0 };
-	struct error *err = find_sessions(name, &sessions);
-	if (!err)
-		err = invocation_ask(invocation, NOTIFYD_ENDPOINT,
-				     (char *[]){ NOTIFYD_REMOVE, (char *)name, NULL }, NULL);
-	return err ? err : sessions_reload(invocation, &sessions);
-}
-
-struct error *trigger_add(struct invocation *invocation, char *const *words, struct text *ret_name)
-{
-	scoped(strings_destroy) struct strings sessions = { 0 };
-	struct error *err = invocation_ask(invocation, NOTIFYD_ENDPOINT, words, ret_name);
-	if (err || !ret_name->length)
-		return err;
-	if ((err = find_sessions(text_string(ret_name), &sessions)) ||
-	    (err = sessions_reload(invocation, &sessions)))
-		error_destroy(trigger_remove(invocation, text_string(ret_name)));
-	return err;
-}
-
 struct error *add_trigger_subcommand(struct invocation *invocation)
 {
-	scoped(trigger_config_destroy) struct trigger_config trigger = { 0 };
-	scoped_text struct text name = { 0 };
-	struct error *err = check_endpoint(invocation);
-	*invocation->words = NOTIFYD_ADD;
-	if (err ||
-	    (err = trigger_config_parse(&trigger, invocation->directory, invocation->args)) ||
-	    (err = exclusions_check(&trigger.rule)) ||
-	    (err = trigger_add(invocation, invocation->words, &name)))
+	scoped(trigger_config_destroy) struct trigger_config trigger;
+	scoped_free char *name = NULL;
+	struct error *err = trigger_config_parse(&trigger, invocation->directory, invocation->args);
+	if (err || (err = exclusions_check(&trigger.rule)) ||
+	    (err = client_add_trigger(&invocation->client,
+				      &(struct trigger_request){ trigger, false }, &name)))
 		return err;
-	invocation_say(invocation, "Added trigger `%s`.", text_string(&name));
+	invocation_say(invocation, "Added trigger `%s`.", name);
 	return NULL;
 }
 
@@ -130,10 +35,77 @@ struct error *remove_trigger_subcommand(struct invocation *invocation)
 	struct error *err = invocation_parse(
 		invocation, &(struct syntax){ "NAME", "Removes a trigger.", 1,
 					      .groups = { { "Options", options, NULL } } });
-	if (err || (err = check_endpoint(invocation)) || !*invocation->args)
+	if (err || !*invocation->args)
 		return err ? err : error_usage("name the trigger");
 	invocation_say(invocation, "Removed trigger `%s`.", *invocation->args);
-	return trigger_remove(invocation, *invocation->args);
+	return client_remove_trigger(&invocation->client, *invocation->args);
+}
+
+static void put_target(struct document *document, const struct trigger_target *target)
+{
+	document_text(document, "session", target->session);
+	document_text(document, "channel", target->channel);
+	if (target->domains && __builtin_popcount(target->domains) == 1)
+		document_text(document, "domain", domain_names[__builtin_ctz(target->domains)]);
+}
+
+static void put_condition(struct document *document, const struct trigger_config *trigger)
+{
+	document_open_object(document, "condition");
+	document_plain(document, "\n  condition: ");
+	document_title(document, "type", condition_names[trigger->condition]);
+	put_target(document, &trigger->target);
+	if (trigger->threshold_size != UINT64_MAX)
+		document_unsigned(document, "threshold_size", trigger->threshold_size);
+	if (trigger->threshold_ratio >= 0)
+		document_number(document, "threshold_ratio", "%g", trigger->threshold_ratio);
+	if (trigger->condition == CONDITION_EVENT) {
+		document_open_object(document, "rule");
+		document_plain(document, "\n    rule: ");
+		rule_config_describe(document, &trigger->rule);
+		document_close(document);
+		scoped(strings_destroy) struct strings captures = { 0 };
+		for (size_t i = 0; i < trigger->base.captures.count; i++)
+			strings_add(&captures, trigger->base.captures.items[i].text);
+		document_strings(document, "captures", &captures);
+	}
+	document_close(document);
+}
+
+static void put_action(struct document *document, const struct action *action)
+{
+	document_open_object(document, NULL);
+	document_plain(document, "\n  action: ");
+	document_title(document, "type", action_name(action->kind, SYNTAX_ADD_TRIGGER));
+	put_target(document, &action->target);
+	document_text(document, "key", action->key);
+	document_text(document, "name", action->snapshot.name);
+	document_text(document, "path", action->snapshot.path);
+	if (action->snapshot.max_size)
+		document_unsigned(document, "max_size", action->snapshot.max_size);
+	document_text(document, "rate_policy", action->policy_text);
+	document_unsigned(document, "errors", action->errors);
+	document_text(document, "last_error", action->last_error);
+	document_close(document);
+}
+
+static void put_triggers(struct document *document, const struct trigger_list *list)
+{
+	for (size_t at = 0; at < list->configs.count; at++) {
+		const struct trigger_config *trigger = &list->configs.items[at];
+		document_open_object(document, NULL);
+		document_title(document, "name", trigger->base.name);
+		if (trigger_config_needs_notifyd(trigger))
+			document_unsigned(document, "hits", trigger->base.policy.hits);
+		if (trigger_config_needs_notifyd(trigger) && trigger->condition == CONDITION_EVENT)
+			document_unsigned(document, "lost", list->lost);
+		put_condition(document, trigger);
+		document_open_list(document, "actions");
+		for (size_t i = 0; i < trigger->base.action_count; i++)
+			put_action(document, &trigger->base.actions[i]);
+		document_close(document);
+		document_close(document);
+	}
 }
 
 struct error *list_triggers_subcommand(struct invocation *invocation)
@@ -146,15 +118,20 @@ struct error *list_triggers_subcommand(struct invocation *invocation)
 				  "Shows this user's triggers, how often each was hit, and "
 				  "what went wrong.",
 				  0, .groups = { { "Options", json_options, &json } } });
-	if (err || (err = check_endpoint(invocation)) || (err = trigger_configs_load(&stored)) ||
-	    !stored.count)
+	// With no triggers, there is no need to start the daemon.
+	if (err || (err = trigger_configs_load(&stored)) || !stored.count)
 		return err;
-	return invocation_ask(invocation, NOTIFYD_ENDPOINT,
-			      (char *[]){ NOTIFYD_LIST, json ? "json" : "text", NULL },
-			      &invocation->reply->out);
+	const struct control_request request = { .kind = REQUEST_LIST_TRIGGERS };
+	scoped(control_reply_destroy) struct control_reply reply;
+	if ((err = client_ask(&invocation->client, NOTIFYD_ENDPOINT, &request, &reply)))
+		return err;
+	struct document document = document_json_or_plain(&invocation->out, json);
+	put_triggers(&document, &reply.triggers);
+	return NULL;
 }
 
-static struct error *pass_on(struct call *call)
+/* Copies notifications to standard output, until that or the connection is closed. */
+static struct error *print_notifications(struct control_call *call)
 {
 	enum { READ_SIZE = 65536 };
 	struct results results;
@@ -168,8 +145,8 @@ static struct error *pass_on(struct call *call)
 		if (got > 0)
 			results.text.length += got;
 		else if (!got || errno != EAGAIN)
-			err = error_new("the process that holds the triggers has ended; any "
-					"command for triggers starts it again");
+			err = error_new(NOTIFYD_DESCRIPTION " has ended; any command for triggers "
+							    "starts it again");
 	}
 	error_keep(&err, results_close(&results));
 	return err;
@@ -184,19 +161,14 @@ struct error *listen_subcommand(struct invocation *invocation)
 				  "Prints the notifications of these triggers, or of all, with "
 				  "their captures, until\nit is stopped.",
 				  UINT32_MAX, .groups = { { "Options", json_options, &json } } });
-	if (err || (err = check_endpoint(invocation)))
+	if (err)
 		return err;
-	scoped_free char **words = NULL;
-	size_t count = 0;
-	*array_push(words, count) = NOTIFYD_LISTEN;
-	*array_push(words, count) = json ? "json" : "text";
-	for (char **name = invocation->args; (*array_push(words, count) = *name);)
-		name++;
-	scoped(call_destroy) struct call call;
-	scoped(reply_destroy) struct reply reply;
-	if ((err = notifyd_call(&call, invocation->directory, words, &reply)))
+	struct subscription_request subscription = { { invocation->args, 0 }, json };
+	while (invocation->args[subscription.triggers.count])
+		subscription.triggers.count++;
+	scoped(control_call_destroy) struct control_call call;
+	if ((err = client_subscribe(&invocation->client, &subscription, &call)))
 		return err;
-	invocation_show(invocation, &reply);
 	say("listening; press Ctrl-C to stop");
-	return pass_on(&call);
+	return print_notifications(&call);
 }

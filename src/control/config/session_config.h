@@ -71,6 +71,12 @@ static inline enum tracked_id tracked_virtual(enum tracked_id kind)
 	return kind | TRACKED_VPID;
 }
 
+/* Returns the kind of id that a domain tracks when a user asks for `kind`. */
+static inline enum tracked_id tracked_in_domain(enum tracked_id kind, enum domain domain)
+{
+	return domain == DOMAIN_KERNEL ? kind : tracked_virtual(kind);
+}
+
 /* Each is also a context's. */
 extern const char *const tracked_names[TRACKED_KINDS];
 

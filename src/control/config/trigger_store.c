@@ -33,6 +33,8 @@ struct error *trigger_config_from_line(struct trigger_config *trigger, const cha
 	*trigger = (struct trigger_config){ 0 };
 	if (count < 3)
 		return error_new("'%s' is no trigger", line);
+	// A line may come from a saved session, and a "--help" in it must not print or exit.
+	options_forbid_help();
 	struct error *err = trigger_config_parse(trigger, words[1], words + 2);
 	string_set(&trigger->base.name, words[0]);
 	return err ? err : name_check("trigger", words[0]);

@@ -68,6 +68,14 @@ enum endpoint_state endpoint_state_of(const char *session)
 	return endpoint_state(fd);
 }
 
+int endpoint_read_pid(const char *session)
+{
+	scoped_fd int fd = endpoint_open(session);
+	scoped_text struct text contents = { 0 };
+	return file_read(fd, LOCK, 64, &contents) ? 0 :
+						    (int)strtol(text_string(&contents), NULL, 10);
+}
+
 static int compare_names(const void *a, const void *b)
 {
 	return strverscmp(*(char *const *)a, *(char *const *)b);

@@ -1,3 +1,3 @@
 core_sources += files(
-  'codec.c', 'daemon.c', 'endpoint.c', 'protocol.c', 'server.c', 'tcp.c',
+  'codec.c', 'endpoint.c', 'server.c', 'tcp.c',
 )

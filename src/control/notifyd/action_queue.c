@@ -1,11 +1,9 @@
 #include "control/notifyd/action_queue.h"
 
-#include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "control/notifyd/notifyd.h"
+#include "control/api/call.h"
 
 #define ACTION_TIMEOUT (60 * NS_PER_S)
 
@@ -19,7 +17,7 @@ struct pending_action {
 	struct string_map_entry
 		*session; /* in the queue's `sessions`, or NULL for a notification */
 	struct notification notification;
-	struct call call;
+	struct control_call call;
 	uint64_t deadline; /* for the session's reply; 0 until the request has been sent */
 	struct pending_action *next;
 };
@@ -71,26 +69,22 @@ void action_queue_add(struct action_queue *queue, struct trigger_entry *trigger,
 	}
 }
 
-static struct error *begin_call(struct call *call, const struct action *action)
+static struct error *begin_call(struct control_call *call, const struct action *action)
 {
-	static char *const verbs[] = { [ACTION_START] = "start",
-				       [ACTION_STOP] = "stop",
-				       [ACTION_ROTATE] = "rotate",
-				       [ACTION_SNAPSHOT] = "snapshot" };
-	const struct snapshot_output *snapshot = &action->snapshot;
+	static const enum request_kind kinds[ACTION_KINDS] = {
+		[ACTION_START] = REQUEST_START,		[ACTION_STOP] = REQUEST_STOP,
+		[ACTION_ROTATE] = REQUEST_ROTATE,	[ACTION_SNAPSHOT] = REQUEST_SNAPSHOT,
+		[ACTION_INCREMENT] = REQUEST_INCREMENT,
+	};
+	struct control_request request = { kinds[action->kind], .is_unattended = true };
 	scoped_free char *key = action->key ? map_key_expand(action->key, NULL) : NULL;
-	scoped_free char *size = xasprintf("--max-size=%" PRIu64, snapshot->max_size);
-	scoped_free char *name = xasprintf("--name=%s", snapshot->name ? snapshot->name : "");
-	char *words[8] = { key ? SESSION_INCREMENT : SESSION_QUIETLY,
-			   key ? action->target.channel : verbs[action->kind] },
-	     **next = words + 2;
-	char *const more[] = { key, action->kind == ACTION_SNAPSHOT ? "record" : NULL,
-			       snapshot->max_size ? size : NULL, snapshot->name ? name : NULL,
-			       snapshot->path };
-	for (size_t i = 0; i < COUNT_OF(more); i++)
-		if (more[i])
-			*next++ = more[i];
-	return call_begin(call, action->target.session, "/", words);
+	if (action->kind == ACTION_SNAPSHOT)
+		request.snapshot = (struct snapshot_request){ action->snapshot,
+							      action->snapshot.max_size != 0 };
+	else if (action->kind == ACTION_INCREMENT)
+		request.increment = (struct increment_request){ action->target.channel,
+								key ? key : action->key };
+	return control_call_begin(call, action->target.session, &request);
 }
 
 /* Removes the action that follows `before`, or the first action if `before` is NULL. */
@@ -103,7 +97,7 @@ static void drop_next(struct action_queue *queue, struct pending_action *before)
 		pending->session->value = NULL;
 	text_destroy(&pending->notification.line);
 	text_destroy(&pending->notification.json);
-	call_destroy(&pending->call);
+	control_call_destroy(&pending->call);
 	free(pending);
 }
 
@@ -122,15 +116,17 @@ static bool advance(struct action_queue *queue, struct trigger *trigger,
 		pending->deadline = clock_ns(CLOCK_MONOTONIC) + ACTION_TIMEOUT;
 		pending->session->value = pending;
 	}
-	scoped(reply_destroy) struct reply reply = { 0 };
-	if (!err && !call_work(&pending->call, &reply, &err)) {
+	scoped(control_reply_destroy) struct control_reply reply = { 0 };
+	if (!err && !control_call_poll(&pending->call, &reply, &err)) {
 		if (clock_ns(CLOCK_MONOTONIC) < pending->deadline)
 			return false;
 		err = error_new("the session did not answer");
 	}
-	// As in LTTng, an action on a session that is not there does nothing.
-	if (err ? err->code != ENOENT : reply.status == EXIT_FAILURE)
-		note_error(action, err ? err->message : text_string(&reply.messages));
+	// As in LTTng, it is no error if the session does not exist, or is in that state already.
+	if (err && !error_has_code(err, CONTROL_NO_SESSION) &&
+	    !error_has_code(err, CONTROL_ALREADY_STARTED) &&
+	    !error_has_code(err, CONTROL_ALREADY_STOPPED))
+		note_error(action, err->message);
 	error_destroy(err);
 	return true;
 }

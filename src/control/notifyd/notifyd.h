@@ -1,31 +1,17 @@
 /*
- * The one process of a user's for what outlives sessions: the triggers, and the port for live
- * readers. It starts when it is needed, and ends when it has nothing left to do.
+ * The notification daemon: one background process for each user, for the things that outlive
+ * sessions. It holds the user's triggers, carries out their actions, and serves live sessions to
+ * readers. It is started when a command needs it, and exits when it has nothing left to do.
  */
 #pragma once
 
-#include "control/ipc/protocol.h"
+#include "base/error.h"
 
-/* What it takes, each with the words that follow. */
-#define NOTIFYD_ADD "add"	  /* a trigger's */
-#define NOTIFYD_RESTORE "restore" /* a trigger's line; it is left if an equal one is there */
-#define NOTIFYD_REMOVE "remove"	  /* NAME */
-#define NOTIFYD_LIST "list"	  /* text|json */
-#define NOTIFYD_LISTEN "listen"	  /* text|json NAME...; notifications follow the reply */
-#define NOTIFYD_FOLLOW "follow"	  /* SESSION PATH MICROSECONDS ADDRESS */
-#define NOTIFYD_TRY "try"	  /* ADDRESS */
-#define NOTIFYD_FIRE "-fire"	  /* NAME, and then keys and their values */
-#define NOTIFYD_WAKE "wake"
-
-/* What it, and other processes, send to sessions. */
-#define SESSION_QUIETLY "-quietly"     /* a user's command */
-#define SESSION_INCREMENT "-increment" /* CHANNEL KEY */
-#define SESSION_RELOAD "-reload"
-
-/* Starts it if need be, so there must be no other thread. The call is left open. */
-struct error *notifyd_call(struct call *call, const char *directory, char *const *words,
-			   struct reply *ret);
-/* Whether it has been killed, and there are triggers or live sessions. */
-bool notifyd_is_missing(void);
-/* Neither starts it nor waits. */
-struct error *notifyd_tell(char *const *words);
+/*
+ * Forks the daemon, which resumes the stored triggers and the live sessions. If it is running
+ * already, the error's code is CONTROL_SESSION_EXISTS. The caller must have no other threads.
+ */
+struct error *notifyd_start(void);
+/* Returns whether there are stored triggers or live sessions, which need the daemon to be running.
+ */
+bool notifyd_is_needed(void);

@@ -4,11 +4,8 @@
 #include <signal.h>
 #include <stdlib.h>
 
-const char *const owner_kind_names[OWNER_KINDS] = { "kernel-global", "user-per-user",
-						    "user-per-process", "shared" };
-
 /* The key for the events whose own keys a map channel has no room for. */
-static const char other_key[] = "(other)";
+static char other_key[] = "(other)";
 
 struct sample_adder {
 	struct count_visitor visitor;
@@ -27,10 +24,10 @@ void map_counts_destroy(struct map_counts *counts)
 }
 
 /* Returns the map channel's one copy of a key, or `other_key` if it has no room for a new key. */
-static const char *intern_key(struct map_counts *counts, const struct map_config *map,
-			      size_t map_index, const char *key)
+static char *intern_key(struct map_counts *counts, const struct map_config *map, size_t map_index,
+			const char *key)
 {
-	const char *known = string_map_get(&counts->keys, tagged_key(key, map_index));
+	char *known = string_map_get(&counts->keys, tagged_key(key, map_index));
 	uintptr_t count = (uintptr_t)map_get(&counts->key_counts, map_index);
 	if (known || count >= map->max_keys)
 		return known ? known : other_key;
@@ -138,29 +135,8 @@ static struct string_map gather(struct map_counts *counts, const struct session_
 	return values;
 }
 
-struct map_value *map_counts_read(struct map_counts *counts, const struct session_config *config,
-				  struct channel *const *channels, size_t channel_count,
-				  size_t *ret_count)
-{
-	struct string_map values = gather(counts, config, channels, channel_count);
-	struct map_value *list = NULL;
-	*ret_count = 0;
-	string_map_for_each (entry, &values) {
-		struct map_value value = *(struct map_value *)entry->value;
-		if (value.kind == OWNER_PROCESS && kill((pid_t)(value.owner & INT32_MAX), 0) < 0 &&
-		    errno == ESRCH) {
-			value.count = config->maps[value.map_index].drops_dead ? 0 : value.count;
-			value.kind = OWNER_SHARED;
-			value.owner = 0;
-		}
-		*array_push(list, *ret_count) = value;
-	}
-	string_map_destroy(&values, free);
-	return list;
-}
-
-uint64_t map_counts_lost(const struct map_counts *counts, struct channel *const *channels,
-			 size_t channel_count)
+static uint64_t count_lost(const struct map_counts *counts, struct channel *const *channels,
+			   size_t channel_count)
 {
 	uint64_t lost = counts->lost;
 	for (size_t i = 0; i < channel_count; i++)
@@ -170,11 +146,31 @@ uint64_t map_counts_lost(const struct map_counts *counts, struct channel *const 
 	return lost;
 }
 
+void map_counts_read(struct map_counts *counts, const struct session_config *config,
+		     struct channel *const *channels, size_t channel_count, struct map_values *ret)
+{
+	struct string_map values = gather(counts, config, channels, channel_count);
+	session_config_copy(&ret->config, config);
+	ret->lost = count_lost(counts, channels, channel_count);
+	string_map_for_each (entry, &values) {
+		struct map_value value = *(struct map_value *)entry->value;
+		if (value.kind == OWNER_PROCESS && kill((pid_t)(value.owner & INT32_MAX), 0) < 0 &&
+		    errno == ESRCH) {
+			value.count = config->maps[value.map_index].drops_dead ? 0 : value.count;
+			value.kind = OWNER_SHARED;
+			value.owner = 0;
+		}
+		value.key = xstrdup(value.key);
+		*array_push(ret->items, ret->count) = value;
+	}
+	string_map_destroy(&values, free);
+}
+
 void map_counts_clear(struct map_counts *counts, const struct session_config *config,
 		      struct channel *const *channels, size_t channel_count)
 {
 	struct string_map values = gather(counts, config, channels, channel_count);
-	counts->lost -= map_counts_lost(counts, channels, channel_count);
+	counts->lost -= count_lost(counts, channels, channel_count);
 	string_map_for_each (entry, &values) {
 		struct map_value *value = entry->value;
 		value->count = -value->count;

@@ -1,46 +1,43 @@
-/* The values of a session's map channels. */
+/*
+ * The counters of a session's map channels. Applications and the kernel count in each recorder's
+ * own table. This module turns those counts into the keys that the triggers name, and keeps them
+ * when a recorder is replaced.
+ */
 #pragma once
 
 #include "base/string_map.h"
+#include "control/api/messages.h"
 #include "control/session/channel.h"
 
-enum owner_kind { OWNER_KERNEL, OWNER_USER, OWNER_PROCESS, OWNER_SHARED, OWNER_KINDS };
-
-/* As LTTng calls its groups. */
-extern const char *const owner_kind_names[OWNER_KINDS];
-
-struct map_value {
-	size_t map_index; /* its index among the session's maps */
-	enum owner_kind kind;
-	uint32_t owner;
-	uint32_t cpu;
-	const char *key;
-	uint64_t count;
-};
-
-/* All zeros is empty. */
+/* A zeroed struct is empty. */
 struct map_counts {
-	struct string_map keys; /* by channel and hash; they outlive a clearing */
-	struct map key_counts;
-	struct string_map carried_values; /* values that no engine has any more, less those that
-				      were cleared */
-	uint64_t lost;
+	/* The keys of all map channels, each tagged with its channel's index. Clearing keeps them.
+	 */
+	struct string_map keys;
+	struct map key_counts; /* from a map channel's index to how many keys it has */
+	/*
+	 * What is added to the counts in the recorders' tables: the counts of recorders that have
+	 * ended and of map_counts_increment(), minus all counts at the latest clearing.
+	 */
+	struct string_map carried_values;
+	uint64_t lost; /* what is added in the same way to the recorders' counts of lost events */
 };
 
 void map_counts_destroy(struct map_counts *counts);
 
-/* Takes over the counts of an engine that has finished. */
+/* Keeps the counts of a channel that has finished. It ignores a channel that is not a map. */
 void map_counts_absorb(struct map_counts *counts, const struct session_config *config,
 		       struct channel *channel);
+/* Adds one to a key, for a trigger whose condition is not an event. */
 void map_counts_increment(struct map_counts *counts, const struct session_config *config,
 			  const struct map_config *map, const char *key);
 
-/* All since the last clearing, for the caller to free. The keys are borrowed. */
-struct map_value *map_counts_read(struct map_counts *counts, const struct session_config *config,
-				  struct channel *const *channels, size_t channel_count,
-				  size_t *ret_count);
-/* The events that could not be counted, since the last clearing. */
-uint64_t map_counts_lost(const struct map_counts *counts, struct channel *const *channels,
-			 size_t channel_count);
+/*
+ * Fills the zeroed `ret` with every counter's value since the latest clearing. The counts of a
+ * process that has ended are given to OWNER_SHARED, or dropped if its map channel says so.
+ */
+void map_counts_read(struct map_counts *counts, const struct session_config *config,
+		     struct channel *const *channels, size_t channel_count, struct map_values *ret);
+/* Makes every counter read as zero from now on, without writing to the recorders' tables. */
 void map_counts_clear(struct map_counts *counts, const struct session_config *config,
 		      struct channel *const *channels, size_t channel_count);

@@ -1,4 +1,4 @@
 core_sources += files(
-  'channel.c', 'channel_set.c', 'map_counts.c', 'map_export.c', 'map_rows.c', 'monitor.c',
-  'rotation.c', 'session.c', 'snapshot.c',
+  'channel.c', 'channel_set.c', 'config_requests.c', 'map_counts.c', 'monitor.c', 'process.c',
+  'requests.c', 'rotation.c', 'session.c', 'snapshot.c',
 )

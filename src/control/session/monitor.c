@@ -1,11 +1,8 @@
 #include "control/session/monitor.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
 #include <sys/param.h>
 
-#include "base/escape.h"
-#include "control/notifyd/notifyd.h"
+#include "control/api/call.h"
 
 static bool observes(const struct trigger_config *trigger, const struct channel_set *channels)
 {
@@ -16,19 +13,12 @@ static bool observes(const struct trigger_config *trigger, const struct channel_
 static void report(const struct channel_set *channels, const struct trigger_config *trigger,
 		   uint64_t amount, const char *path)
 {
-	scoped_text struct text session = { 0 };
-	scoped_text struct text value = { 0 };
-	escape_json(&session, channels->config->name, strlen(channels->config->name));
-	if (path)
-		escape_json(&value, path, strlen(path));
-	else
-		text_unsigned(&value, amount, 0);
-	char *key = path					    ? "trace" :
-		    trigger->condition == CONDITION_ROTATION_STARTS ? "chunk" :
-								      "bytes";
-	struct error *err = notifyd_tell((char *[]){ NOTIFYD_FIRE, trigger->base.name, "session",
-						     (char *)text_string(&session), key,
-						     (char *)text_string(&value), NULL });
+	const struct control_request request = {
+		REQUEST_REPORT_CONDITION,
+		.is_unattended = true,
+		.report = { trigger->base.name, channels->config->name, amount, (char *)path },
+	};
+	struct error *err = control_send(NOTIFYD_ENDPOINT, &request);
 	if (err)
 		channels->warn(error_context(err, "trigger '%s' did not fire", trigger->base.name));
 }

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "control/api/error_code.h"
 #include "record/common/timebase.h"
 
 static char *name_chunk(const struct rotation *rotation)
@@ -92,13 +93,17 @@ struct error *rotation_rotate(struct rotation *rotation, char **ret)
 	const struct channel_set *channels = rotation->channels;
 	const char *session = channels->config->name;
 	if (!channels->config->path)
-		return error_new("session '%s' only takes snapshots, so it has nothing to rotate",
-				 session);
+		return control_error(CONTROL_WRONG_MODE,
+				     "session '%s' only takes snapshots, so it has nothing to "
+				     "rotate",
+				     session);
 	if (!channels->output)
-		return error_new("session '%s' has never been started", session);
+		return control_error(CONTROL_NEVER_STARTED, "session '%s' has never been started",
+				     session);
 	if (chunk_is_needless(rotation))
-		return error_new("session '%s' has been rotated or cleared since it stopped",
-				 session);
+		return control_error(CONTROL_NOTHING_TO_ROTATE,
+				     "session '%s' has been rotated or cleared since it stopped",
+				     session);
 	scoped_free char *name = name_chunk(rotation);
 	scoped_fd int fd = -1;
 	struct error *err = output_make_archive(channels->output, name, &fd);

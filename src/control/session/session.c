@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "control/api/error_code.h"
 #include "control/ipc/endpoint.h"
 #include "record/common/recovery_manifest.h"
 #include "record/common/timebase.h"
@@ -143,8 +144,10 @@ struct error *session_start(struct session *session)
 {
 	struct channel_set *channels = &session->channels;
 	if (!channels->count)
-		return error_new("session '%s' has no channel; add a rule with 'weft enable-event'",
-				 session->config.name);
+		return control_error(CONTROL_NO_CHANNEL,
+				     "session '%s' has no channel; add a rule with 'weft "
+				     "enable-event'",
+				     session->config.name);
 	bool is_first = !channels->output;
 	struct error *err = is_first ? open_output(session) : renew_output(session);
 	if (err || (err = channel_set_open(channels)) ||
@@ -197,10 +200,11 @@ struct error *session_clear(struct session *session)
 
 struct error *session_dump_state(struct session *session)
 {
-	struct error *err =
-		session->channels.is_started ?
-			NULL :
-			error_new("session '%s' must be started first", session->config.name);
+	struct error *err = session->channels.is_started ?
+				    NULL :
+				    control_error(CONTROL_NOT_STARTED,
+						  "session '%s' must be started first",
+						  session->config.name);
 	for (size_t i = 0; i < session->channels.count && !err; i++)
 		err = session->channels.items[i]->instance.is_running ?
 			      recorder_dump_state(session->channels.items[i]->instance.recorder) :
@@ -211,10 +215,12 @@ struct error *session_dump_state(struct session *session)
 struct error *session_resample_clock(struct session *session)
 {
 	if (session->config.mode == MODE_LIVE)
-		return error_new("a live session's readers have its metadata already, so that "
-				 "cannot change");
+		return control_error(CONTROL_WRONG_MODE, "a live session's readers have its "
+							 "metadata already, so that "
+							 "cannot change");
 	if (!session->channels.is_started)
-		return error_new("session '%s' must be started first", session->config.name);
+		return control_error(CONTROL_NOT_STARTED, "session '%s' must be started first",
+				     session->config.name);
 	int64_t epoch_offset;
 	trace_time(&epoch_offset);
 	output_set_epoch(session->channels.output, epoch_offset);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "control/api/error_code.h"
 #include "record/common/timebase.h"
 
 /* The part of a snapshot's size limit that is set aside for its metadata and sidecar files. */
@@ -45,15 +46,19 @@ struct error *snapshot_record(struct channel_set *channels, const struct snapsho
 			      unsigned *next_number, char **ret)
 {
 	if (channels->config->path)
-		return error_new("session '%s' writes all that it records, so it takes no "
-				 "snapshots; create one with --snapshot",
-				 channels->config->name);
+		return control_error(CONTROL_WRONG_MODE,
+				     "session '%s' writes all that it records, so it takes no "
+				     "snapshots; create one with --snapshot",
+				     channels->config->name);
 	if (!output->path)
-		return error_new("session '%s' has no output for snapshots; give a directory, or "
-				 "use 'weft snapshot add-output'",
-				 channels->config->name);
+		return control_error(CONTROL_NO_SNAPSHOT_OUTPUT,
+				     "session '%s' has no output for snapshots; give a directory, "
+				     "or "
+				     "use 'weft snapshot add-output'",
+				     channels->config->name);
 	if (!channels->output)
-		return error_new("session '%s' has never been started", channels->config->name);
+		return control_error(CONTROL_NEVER_STARTED, "session '%s' has never been started",
+				     channels->config->name);
 	uint64_t size;
 	struct error *err = share_room(channels, output->max_size, &size);
 	if (err)

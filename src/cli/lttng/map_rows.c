@@ -1,6 +1,9 @@
-#include "control/session/map_rows.h"
+#include "cli/lttng/map_rows.h"
 
 #include <stdlib.h>
+
+const char *const owner_kind_names[OWNER_KINDS] = { "kernel-global", "user-per-user",
+						    "user-per-process", "shared" };
 
 static bool has_number(const struct strings *list, enum tracked_id kind, uint32_t wanted)
 {
@@ -60,19 +63,16 @@ void map_rows_sort(struct map_rows *rows)
 		qsort_r(rows->items, rows->count, sizeof(*rows->items), compare_rows, rows);
 }
 
-/* Each counter wraps by itself, and then they are added up. */
-uint64_t map_rows_gather(struct map_rows *rows, struct session *session,
-			 const struct map_selection *selection, enum map_detail detail)
+void map_rows_gather(struct map_rows *rows, const struct map_values *values,
+		     const struct map_selection *selection, enum map_detail detail)
 {
-	size_t count, kept = 0;
-	scoped_free struct map_value *values =
-		map_counts_read(&session->channels.map_counts, &session->config,
-				session->channels.items, session->channels.count, &count);
-	*rows = (struct map_rows){ .config = &session->config };
-	for (struct map_value *value = values; value < values + count; value++) {
-		const struct map_config *map = &session->config.maps[value->map_index];
+	*rows = (struct map_rows){ .config = &values->config };
+	for (size_t i = 0; i < values->count; i++) {
+		const struct map_value *value = &values->items[i];
+		const struct map_config *map = &values->config.maps[value->map_index];
 		if (!is_selected(selection, map, value))
 			continue;
+		// Each counter wraps at its own width before the counters are added up.
 		struct map_row row = { *value,
 				       map->is_32_bit ? (int32_t)value->count :
 							(int64_t)value->count,
@@ -83,6 +83,7 @@ uint64_t map_rows_gather(struct map_rows *rows, struct session *session,
 		*array_push(rows->items, rows->count) = row;
 	}
 	map_rows_sort(rows);
+	size_t kept = 0;
 	for (const struct map_row *row = rows->items; row < rows->items + rows->count; row++) {
 		if (!kept || compare_rows(row, &rows->items[kept - 1], rows)) {
 			rows->items[kept++] = *row;
@@ -94,6 +95,4 @@ uint64_t map_rows_gather(struct map_rows *rows, struct session *session,
 			row->has_overflowed;
 	}
 	rows->count = kept;
-	return map_counts_lost(&session->channels.map_counts, session->channels.items,
-			       session->channels.count);
 }

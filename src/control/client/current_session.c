@@ -1,10 +1,10 @@
-/* The current session, which is noted where lttng notes it. */
-#include "cli/lttng/invocation.h"
+#include "control/client/current_session.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "control/config/session_config.h"
 
 #define CURRENT_FILE ".lttngrc"
 #define CURRENT_KEY "session="

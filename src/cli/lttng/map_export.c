@@ -1,10 +1,12 @@
+/* Writes the script for SQLite that `weft export-maps` prints. */
 #include <inttypes.h>
 #include <pwd.h>
 #include <stdlib.h>
 
 #include "base/escape.h"
 #include "base/file.h"
-#include "control/session/map_rows.h"
+#include "base/map.h"
+#include "cli/lttng/map_rows.h"
 
 static void put_sql_text(struct text *out, const char *text)
 {
@@ -31,7 +33,7 @@ static const char schema[] =
 	"g.id = group_id\n"
 	"  JOIN keys k ON k.id = key_id JOIN channels c ON c.id = g.channel_id;\n";
 
-/* Gives its id. */
+/* Returns the id of the group for a value's owner, after adding the group if it is new. */
 static size_t put_group(struct text *out, struct map *groups, const struct map_config *map,
 			const struct map_value *value)
 {

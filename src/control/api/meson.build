@@ -1,0 +1,3 @@
+core_sources += files(
+  'call.c', 'daemon.c', 'messages.c', 'protocol.c',
+)

@@ -1,0 +1,247 @@
+/*
+ * The control API: the requests that a session's process and the notification daemon accept, and
+ * their replies. call.h sends a request, and error_code.h lists the ways in which it can fail.
+ *
+ * A process answers one request at a time. It applies a change to a copy of its configuration, and
+ * keeps the copy only if the whole request succeeds. All paths in a request are absolute.
+ *
+ * To add a request, add its kind here, its row to the table in messages.c, and its handler to the
+ * table of the process that answers it. Any change to a message needs a new PROTOCOL_VERSION.
+ */
+#pragma once
+
+#include "control/config/config_codec.h"
+
+/*
+ * Each comment names the member of `struct control_request` that the kind uses and, after the
+ * arrow, the member of `struct control_reply` that holds the result.
+ */
+enum request_kind {
+	/* Any process answers this one, to show that it is working. */
+	REQUEST_PING,
+
+	/* A session answers these. */
+	REQUEST_DESCRIBE, /* -> session */
+	REQUEST_START,
+	REQUEST_STOP,
+	REQUEST_DESTROY, /* -> path of the last chunk, if that was archived */
+	REQUEST_CLEAR,
+	REQUEST_ROTATE, /* -> path */
+	REQUEST_RESAMPLE_CLOCK,
+	REQUEST_DUMP_STATE,
+	REQUEST_ENABLE_CHANNELS,     /* channels -> names of those that were not enabled before */
+	REQUEST_DISABLE_CHANNELS,    /* channels */
+	REQUEST_ADD_CONTEXTS,	     /* contexts */
+	REQUEST_ENABLE_RULES,	     /* rules -> rules */
+	REQUEST_DISABLE_RULES,	     /* rules -> rules */
+	REQUEST_TRACK,		     /* tracking -> changed_trackers */
+	REQUEST_UNTRACK,	     /* tracking -> changed_trackers */
+	REQUEST_SNAPSHOT,	     /* snapshot -> path */
+	REQUEST_ADD_SNAPSHOT_OUTPUT, /* snapshot -> output */
+	REQUEST_REMOVE_SNAPSHOT_OUTPUT, /* snapshot, with the output's name or id -> output */
+	REQUEST_GET_SNAPSHOT_OUTPUT,	/* -> output */
+	REQUEST_ENABLE_SCHEDULES,	/* schedules */
+	REQUEST_DISABLE_SCHEDULES,	/* schedules */
+	REQUEST_ADD_MAP,		/* map, whose name may be left to the session -> name */
+	REQUEST_READ_MAPS,		/* -> maps */
+	REQUEST_INCREMENT,		/* increment */
+	REQUEST_RELOAD_TRIGGERS,
+
+	/* The notification daemon answers these. */
+	REQUEST_ADD_TRIGGER,	  /* trigger -> name, or NULL if a restored one existed */
+	REQUEST_REMOVE_TRIGGER,	  /* name */
+	REQUEST_LIST_TRIGGERS,	  /* -> triggers */
+	REQUEST_SUBSCRIBE,	  /* subscription; a line for each notification follows the reply */
+	REQUEST_REPORT_CONDITION, /* report */
+	REQUEST_SERVE_LIVE,	  /* live */
+	REQUEST_CHECK_LIVE_ADDRESS, /* address */
+	REQUEST_KINDS
+};
+
+/* Names some channels. The members after `names` apply to channels that have to be created. */
+struct channels_request {
+	enum domain domain;
+	struct strings names;
+	uint64_t attributes[CHANNEL_ATTRIBUTES];
+	/* If neither is set, the session's mode decides what a full buffer does. */
+	bool discards, overwrites;
+	bool is_per_process; /* not supported, so the session warns that it is ignored */
+};
+
+struct contexts_request {
+	enum domain domain;
+	char *channel; /* NULL for every channel of the domain */
+	struct strings names;
+};
+
+/* Holds the rules to enable, or names the rules to disable. */
+struct rules_request {
+	char *channel; /* NULL for the default channel */
+	/* A DOMAIN_BIT() for each domain. With 0, a selector applies to every domain it reaches. */
+	unsigned domains;
+	struct rule_config *items; /* for disabling, only each rule's `name` is compared */
+	size_t count;
+	bool all;	/* disables every rule, whatever its name */
+	unsigned types; /* limits disabling to these rule types, a bit for each; 0 for any type */
+};
+
+struct tracking_request {
+	enum domain domain;
+	unsigned kinds; /* a bit for each `enum tracked_id` whose tracker is to change */
+	/* For each of `kinds`: numbers, or names of users or groups. An empty list means all ids.
+	 */
+	struct strings ids[TRACKED_KINDS];
+};
+
+/* Holds the settings that override those of the session's snapshot output. */
+struct snapshot_request {
+	struct snapshot_output output; /* a NULL `name` or `path` overrides nothing */
+	bool has_max_size;
+};
+
+enum schedule_kind { SCHEDULE_TIMER, SCHEDULE_SIZE, SCHEDULE_KINDS };
+
+/* Says which of a session's rotation schedules are to be enabled or disabled. */
+struct schedules_request {
+	bool is_given[SCHEDULE_KINDS];
+	uint64_t amounts[SCHEDULE_KINDS]; /* microseconds for the timer, and bytes for the size */
+};
+
+/* Adds one to a key of a map channel in the applications' domain. */
+struct increment_request {
+	char *map;
+	char *key;
+};
+
+struct trigger_request {
+	struct trigger_config config;
+	/* The trigger comes from a saved session, so it is no error if an equal one exists. */
+	bool is_restored;
+};
+
+struct subscription_request {
+	struct strings triggers; /* the names of the triggers to hear from; empty for all */
+	bool json;
+};
+
+/* A session sends this when a trigger's condition about that session becomes true. */
+struct condition_report {
+	char *trigger;
+	char *session;
+	uint64_t amount; /* the measured size in bytes or, when a rotation starts, the chunk's
+			    number */
+	char *path;	 /* when a rotation finishes, the archived chunk; otherwise NULL */
+};
+
+/* Asks the notification daemon to serve a live session's trace to readers. */
+struct live_offer {
+	char *session;
+	char *path;	 /* the trace's directory */
+	uint32_t period; /* the live timer, in microseconds */
+	char *address;	 /* "[HOST:]PORT" */
+};
+
+/* Sending a request neither changes nor frees what it points to. */
+struct control_request {
+	enum request_kind kind;
+	/*
+	 * Set this if no user will see the reply's warnings. The process then keeps the warnings
+	 * that it has collected for a later reply.
+	 */
+	bool is_unattended;
+	union {
+		struct channels_request channels;
+		struct contexts_request contexts;
+		struct rules_request rules;
+		struct tracking_request tracking;
+		struct snapshot_request snapshot;
+		struct schedules_request schedules;
+		struct map_config map;
+		struct increment_request increment;
+		struct trigger_request trigger;
+		struct subscription_request subscription;
+		struct condition_report report;
+		struct live_offer live;
+		char *name;
+		char *address;
+	};
+};
+
+/* A session's configuration and state. Counts run from when the session was last cleared. */
+struct session_info {
+	struct session_config config;
+	bool is_started;
+	uint32_t pid; /* of the session's process */
+	uint64_t events;
+	uint64_t lost;
+	/* For each of `config.channels`, how many events were dropped because a buffer was full. */
+	uint64_t *discarded;
+	size_t discarded_count;
+};
+
+/* A rule that a request has enabled or disabled, as the channel holds it. */
+struct changed_rule {
+	enum domain domain;
+	struct rule_config config;
+};
+
+struct changed_rules {
+	struct changed_rule *items;
+	size_t count;
+};
+
+/* Whose events a map's counter counts. OWNER_SHARED is for counts that have no other owner. */
+enum owner_kind { OWNER_KERNEL, OWNER_USER, OWNER_PROCESS, OWNER_SHARED, OWNER_KINDS };
+
+/* One counter of a map channel. */
+struct map_value {
+	size_t map_index; /* in the `maps` of the session's configuration */
+	enum owner_kind kind;
+	uint32_t owner; /* a user's or a process's id, as `kind` says; otherwise 0 */
+	uint32_t cpu;
+	char *key;
+	uint64_t count;
+};
+
+/* The counters of all of a session's map channels, in no order. */
+struct map_values {
+	struct session_config config;
+	struct map_value *items;
+	size_t count;
+	uint64_t lost; /* events that could not be counted */
+};
+
+struct trigger_list {
+	struct trigger_configs configs;
+	uint64_t lost; /* events that were lost, and might have fired one of the triggers */
+};
+
+/* A reply owns all that it points to. A zeroed reply may be destroyed. */
+struct control_reply {
+	enum request_kind kind;
+	struct strings warnings; /* for the user; a failed request may have some too */
+	union {
+		struct session_info session;
+		struct changed_rules rules;
+		unsigned changed_trackers; /* a subset of the request's `kinds` */
+		struct snapshot_output output;
+		struct map_values maps;
+		struct trigger_list triggers;
+		struct strings names;
+		char *name;
+		char *path;
+	};
+};
+
+/* Makes an empty reply for a request of this kind. */
+void control_reply_init(struct control_reply *reply, enum request_kind kind);
+/* Adds a warning's message to the reply, and destroys `warning`. */
+void control_reply_warn(struct control_reply *reply, struct error *warning);
+void control_reply_destroy(struct control_reply *reply);
+
+void control_request_codec(struct codec *codec, struct control_request *request);
+/*
+ * Describes a reply together with its error, which is NULL on success. `reply->kind` is not sent,
+ * so set it before decoding.
+ */
+void control_reply_codec(struct codec *codec, struct control_reply *reply, struct error **err);

@@ -1,0 +1,3 @@
+core_sources += files(
+  'client.c', 'current_session.c',
+)
