@@ -101,14 +101,14 @@ static void put_attributes(struct text *out, const struct channel_config *channe
 
 static const char *state_suffix(bool is_disabled)
 {
-	return is_disabled ? " [disabled]\n" : " [enabled]\n";
+	return is_disabled ? " [disabled]" : " [enabled]";
 }
 
 void list_text_channel(struct text *out, const struct session_info *session,
 		       const struct channel_config *channel)
 {
 	put_escaped(out, "\n- ", channel->name, ":");
-	text_puts(out, state_suffix(channel->is_disabled));
+	text_printf(out, "%s\n", state_suffix(channel->is_disabled));
 	text_printf(out, "\n    Attributes:\n      Event-loss mode:  %s\n",
 		    channel_config_overwrites(&session->config, channel) ? "overwrite" : "discard");
 	put_attributes(out, channel);
@@ -118,7 +118,10 @@ void list_text_channel(struct text *out, const struct session_info *session,
 		    channel->rule_count ? "" : "      None\n");
 	for (size_t i = 0; i < channel->rule_count; i++) {
 		text_puts(out, "      ");
-		rule_config_describe(&(struct document){ .out = out }, &channel->rules[i]);
-		text_puts(out, state_suffix(channel->rules[i].is_disabled));
+		struct document line = { .out = out };
+		document_open_object(&line, NULL);
+		rule_config_describe(&line, &channel->rules[i]);
+		document_plain(&line, state_suffix(channel->rules[i].is_disabled));
+		document_close(&line);
 	}
 }
