@@ -1,41 +1,11 @@
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/param.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "base/escape.h"
-#include "base/file.h"
-#include "base/units.h"
 #include "cli/commands.h"
+#include "cli/common/list_events.h"
 #include "cli/common/options.h"
-#include "cli/common/results.h"
-#include "cli/common/rule_advice.h"
 #include "cli/common/terminal.h"
 
-#include "binary/event_notes.h"
-#include "cli/common/event_listing.h"
-#include "kernel/catalog.h"
-#include "probe/probe.h"
-#include "target/preload_env.h"
-
-struct request {
-	struct rules rules;
-	struct numbers pids;
-	const char *output;
-	bool fields;
-	bool kernel;
-	bool contexts;
-	bool definitions;
-	bool json;
-
-	bool names_objects;
-	bool has_selector;
-	struct text text;
-	struct declared_list declared; /* from every place so far */
-};
-
-#define AT(member) offsetof(struct request, member)
+#define AT(member) offsetof(struct events_request, member)
 
 static const struct option events_options[] = {
 	{ 'p', "pid", "PID[,PID]", "what these processes have loaded", option_pids, AT(pids) },
@@ -50,229 +20,9 @@ static const struct option events_options[] = {
 	{ 0 },
 };
 
-static void print(struct request *request, const struct listed *listed)
-{
-	if (request->json)
-		listing_json(&request->text, listed);
-	else
-		listing_text(&request->text, listed, request->fields);
-}
-
-static void print_heading(struct text *out, uint32_t pid)
-{
-	scoped_free char *name = file_read_system("/proc/%u/comm", pid);
-	text_printf(out, "process %u (", pid);
-	if (name && *name)
-		escape_terminal(out, name, strlen(name) - 1);
-	text_puts(out, "):\n");
-}
-
-/* Prints what the latest file or process added to the list. */
-static void print_since(struct request *request, size_t first, uint32_t pid)
-{
-	if (first == request->declared.count)
-		return;
-	struct declared_list added = { request->declared.items + first,
-				       request->declared.count - first };
-	declared_list_sort(&added);
-	bool needs_heading = pid && request->pids.count != 1 && !request->json;
-	for (size_t i = 0; i < added.count; i++) {
-		if (!rules_select_type(&request->rules, &added.items[i]->type))
-			continue;
-		if (needs_heading)
-			print_heading(&request->text, pid);
-		needs_heading = false;
-		bool with_object = request->json || pid || request->names_objects;
-		print(request,
-		      &(struct listed){ &added.items[i]->type,
-					with_object ? added.items[i]->object : NULL, pid, NULL });
-	}
-}
-
-static int compare_sites(const void *a, const void *b)
-{
-	const struct event_site *x = *(const struct event_site *const *)a,
-				*y = *(const struct event_site *const *)b;
-	int order = strcmp(x->source->word ? x->source->word : "~",
-			   y->source->word ? y->source->word : "~");
-	if (!order && x->source == &probe_source)
-		order = (int)probe_of(y)->target - (int)probe_of(x)->target;
-	order = order ? order : strcmp(x->system ? x->system : "", y->system ? y->system : "");
-	order = order ? order :
-			strcmp(event_site_type(x)->spellings, event_site_type(y)->spellings);
-	return order ? order : strcmp(event_site_type(y)->name, event_site_type(x)->name);
-}
-
-static void print_site(struct request *request, const struct event_site *site)
-{
-	if (request->definitions && site->refusal) {
-		warn(error_new("cannot trace '%s': %s", event_site_type(site)->name,
-			       site->refusal));
-	} else if (request->definitions) {
-		scoped_text struct text lines = { 0 };
-		probe_print_definitions(&lines, site);
-		for (struct word line = { 0 }; pattern_next(&lines, &line);
-		     text_putc(&request->text, '\n'))
-			escape_terminal(&request->text, line.text, line.length);
-	}
-	for (int phase = PHASE_INSTANT; phase <= PHASE_EXIT && !request->definitions; phase++) {
-		struct event_type type = site->events[phase].type;
-		type.field_count = kernel_event_recorded(&site->events[phase]);
-		if (type.name)
-			print(request, &(struct listed){ &type, .refusal = site->refusal });
-	}
-}
-
-/* A marker or a function may be in many places. */
-static bool repeats(const struct event_site *site, const struct event_site *before)
-{
-	return site->source == &probe_source && compare_sites(&site, &before) == 0;
-}
-
-/* A file's own functions are many, so their code is not read. */
-static struct error *list_kernel(struct request *request, const struct rules *rules,
-				 bool is_whole_file)
-{
-	enum catalog_depth depth = request->definitions ? DEPTH_ADDRESSES :
-				   request->fields || (request->json && !is_whole_file) ?
-							  DEPTH_FIELDS :
-							  DEPTH_NAMES;
-	scoped(kernel_catalog_destroy) struct kernel_catalog catalog;
-	struct error *err = kernel_catalog_init(
-		&catalog, &(struct catalog_request){ rules, depth, &request->pids, NULL });
-	scoped_free const struct event_site **sites = NULL;
-	size_t count = 0;
-	for (size_t i = 0; !err && i < catalog.sites.count; i++) {
-		const struct event_site *site = &catalog.sites.items[i];
-		if (site->is_selected && request->definitions && site->source != &probe_source)
-			err = error_usage("only probes have definitions, and '%s' is none",
-					  event_site_type(site)->name);
-		else if (site->is_selected && site->refusal && site->is_named &&
-			 site->source == &probe_source)
-			err = error_usage("cannot trace '%s': %s", event_site_type(site)->name,
-					  site->refusal);
-		else if (site->is_selected)
-			*array_push(sites, count) = site;
-	}
-	if (count)
-		qsort(sites, count, sizeof(*sites), compare_sites);
-	for (size_t i = 0; !err && i < count; i++)
-		if (!i || request->definitions || !repeats(sites[i], sites[i - 1]))
-			print_site(request, sites[i]);
-	if (!err)
-		kernel_catalog_warn_of_gaps(&catalog, warn);
-	return err;
-}
-
-static struct error *list_probes_of(struct request *request, const char *path)
-{
-	scoped(rules_destroy) struct rules rules = RULES_INIT;
-	scoped_free char *file = realpath(path, NULL);
-	scoped_free char *quoted = probe_quote_file(file ? file : path, false);
-	scoped_free char *selector = xasprintf("usdt:%s:*,uprobe:%s:*", quoted, quoted);
-	rules_add_preset(&rules, selector);
-	return list_kernel(request, &rules, true);
-}
-
-static struct error *list_file(struct request *request, const char *name)
-{
-	scoped_free char *on_path = access(name, F_OK) == 0 ? NULL : program_find(name);
-	size_t first = request->declared.count;
-	struct error *err = notes_read_file(&request->declared, on_path ? on_path : name);
-	print_since(request, first, 0);
-	return err || request->has_selector ? err :
-					      list_probes_of(request, on_path ? on_path : name);
-}
-
-static struct error *list_process(struct request *request, uint32_t pid)
-{
-	size_t first = request->declared.count;
-	struct error *err = notes_read_process(&request->declared, pid);
-	print_since(request, first, pid);
-	return err;
-}
-
-static void list_everyone(struct request *request)
-{
-	scoped_dir DIR *listing = dir_open(AT_FDCWD, "/proc");
-	for (uint32_t pid; (pid = dir_next_id(listing));)
-		error_destroy(list_process(request, pid));
-}
-
-static void explain(const struct request *request, const char *file)
-{
-	const struct declared_list *declared = &request->declared;
-	// A type is the first member of its entry.
-	if (declared->count)
-		advise_on_patterns(&request->rules,
-				   (const struct event_type *const *)declared->items,
-				   declared->count);
-	else if (request->pids.count && process_has_real_lttng(*request->pids.items))
-		say("process %u is on the real LTTng-UST, whose events weft cannot "
-		    "see; " REAL_LTTNG_ADVICE,
-		    *request->pids.items);
-	else if (file && program_names_lttng(file))
-		say("'%s' is built for LTTng-UST, so its events are known only once it "
-		    "runs; " REAL_LTTNG_ADVICE ", and give -p",
-		    file);
-	else if (file)
-		say("'%s' declares no events; those of its libraries are listed from their files, "
-		    "or with -p",
-		    file);
-	else
-		say("no %s process declares events; name a program or a library to see its own, or "
-		    "give -k for the kernel's",
-		    request->pids.count ? "such" : "running");
-}
-
-static bool is_same_file(const char *a, const char *b)
-{
-	struct stat x, y;
-	return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
-}
-
-static struct error *list_applications(struct request *request, char **files)
-{
-	struct error *err = NULL;
-	request->names_objects = !*files || files[1];
-	for (char **file = files; *file && !err; file++)
-		err = request->output && is_same_file(*file, request->output) ?
-			      error_usage("writing '%s' would destroy it", *file) :
-			      list_file(request, *file);
-	for (size_t i = 0; i < request->pids.count && !err; i++)
-		err = list_process(request, request->pids.items[i]);
-	if (!*files && !request->pids.count)
-		list_everyone(request);
-	return err;
-}
-
-static struct error *list(struct request *request, char **files)
-{
-	bool of_applications = !request->contexts && rules_reach_applications(&request->rules);
-	if (!of_applications && *files)
-		return error_usage("a probe's FILE goes in its selector, and the kernel's events "
-				   "have none");
-	struct error *err = of_applications ? list_applications(request, files) : NULL;
-	if (request->contexts)
-		listing_contexts(&request->text, request->json);
-	else if (!err && rules_reach_kernel(&request->rules))
-		err = list_kernel(request, &request->rules, false);
-
-	// Only now, so that a failure leaves the file as it was.
-	struct results results;
-	if (err || (err = results_open(&results, request->output)))
-		return err;
-	text_add(&results.text, request->text.data, request->text.length);
-	err = results_close(&results);
-	if (!err && of_applications &&
-	    (request->declared.count || request->has_selector || !request->text.length))
-		explain(request, *files);
-	return err;
-}
-
 int events_run(char **args)
 {
-	struct request request = { .rules = RULES_INIT };
+	scoped(events_request_destroy) struct events_request request = { .rules = RULES_INIT };
 	const struct option_group groups[] = { { "Options", events_options, &request },
 					       { "Rules", rule_options, &request.rules },
 					       { "Probes", probe_options, &request.rules },
@@ -293,13 +43,7 @@ int events_run(char **args)
 	    (probe_prefix_length(*args) || probe_is_definition(*args) ||
 	     (strpbrk(*args, ":*") && !strchr(*args, '/'))))
 		err = rules_select(&request.rules, *args++);
-	request.has_selector = request.rules.count;
-	rules_finish(&request.rules, request.kernel ? KERNEL_SOURCES : "*");
 	if (!err)
-		err = list(&request, args);
-	text_destroy(&request.text);
-	declared_list_destroy(&request.declared);
-	rules_destroy(&request.rules);
-	free(request.pids.items);
+		err = list_events(&request, args);
 	return err ? fail(err) : EXIT_SUCCESS;
 }

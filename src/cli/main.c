@@ -5,9 +5,10 @@
 #include "base/nearest_name.h"
 #include "cli/commands.h"
 #include "cli/common/terminal.h"
+#include "cli/complete/complete.h"
 #include "cli/lttng/subcommands.h"
 
-const struct command_entry commands[] = {
+static const struct command_entry commands[] = {
 	{ "record", "Record events into a trace", record_run },
 	{ "watch", "Print events as they happen", watch_run },
 	{ "stat", "Count events, sum them, and draw histograms", stat_run },
@@ -61,7 +62,8 @@ static struct error *list_commands(void *unused UNUSED, const char *value UNUSED
 	exit(EXIT_SUCCESS);
 }
 
-const struct option general_options[] = {
+/* The options that lttng takes ahead of its command. */
+static const struct option general_options[] = {
 	{ 'q', "quiet", NULL, "print nothing but errors", option_flag, 0 },
 	{ 0, "list-commands", NULL, "print the commands' names", list_commands, 0 },
 	{ 'v', "verbose", NULL, NULL, option_ignore, 0 },
@@ -76,7 +78,7 @@ const struct option general_options[] = {
 static int dispatch(char **words, bool is_quiet)
 {
 	if (strcmp(*words, COMPLETE_COMMAND) == 0)
-		return complete_run(words + 1);
+		return complete_run(words + 1, commands, general_options);
 	struct nearest nearest = { .typed = *words };
 	for (size_t i = 0; commands[i].name; i++) {
 		if (strcmp(*words, commands[i].name) == 0)

@@ -10,12 +10,13 @@
  * It has a command go only as far as naming its options, and applies none. What a value or an
  * operand may be follows from its placeholder in the help.
  */
+#include "cli/complete/complete.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "cli/commands.h"
 #include "cli/common/options.h"
 #include "cli/common/terminal.h"
 #include "cli/complete/event_names.h"
@@ -26,6 +27,7 @@
 #include "record/common/recovery_manifest.h"
 
 struct completion {
+	const struct command_entry *commands;
 	struct typed_line line;
 	struct candidates candidates;
 	size_t first; /* the word after the command's name */
@@ -379,7 +381,7 @@ static void complete_arguments(const struct usage *usage, void *argument)
 
 static void complete_commands(struct completion *completion)
 {
-	for (const struct command_entry *command = commands; command->name; command++)
+	for (const struct command_entry *command = completion->commands; command->name; command++)
 		offer_described(&completion->candidates, command->name, command->summary);
 	for (const struct subcommand *subcommand = subcommands; subcommand->is_listed; subcommand++)
 		offer(&completion->candidates, "%s", subcommand->name);
@@ -391,7 +393,7 @@ static void enter_command(struct completion *completion, char *name)
 {
 	char *args[] = { NULL };
 	options_inspect(complete_arguments, completion);
-	for (const struct command_entry *command = commands; command->name; command++)
+	for (const struct command_entry *command = completion->commands; command->name; command++)
 		if (strcmp(name, command->name) == 0)
 			command->run(args);
 	for (const struct subcommand *subcommand = subcommands; subcommand->is_listed; subcommand++)
@@ -400,11 +402,12 @@ static void enter_command(struct completion *completion, char *name)
 	options_inspect(NULL, NULL);
 }
 
-int complete_run(char **args)
+int complete_run(char **args, const struct command_entry *commands,
+		 const struct option *general_options)
 {
 	if (!args[0] || !args[1] || !args[2] || args[3])
 		return fail(error_usage(COMPLETE_COMMAND " is for the shells' completion scripts"));
-	struct completion completion = { .candidates.line = &completion.line };
+	struct completion completion = { commands, .candidates.line = &completion.line };
 	typed_line_split(&completion.line, args[1], args[2], args[0]);
 	char **words = completion.line.words.items;
 	size_t current = completion.line.current, at = 1;

@@ -1,7 +1,8 @@
 /* `weft list` and `weft status`, which describe sessions as text or as JSON. */
 
 #include "base/document.h"
-#include "cli/commands.h"
+#include "cli/common/list_events.h"
+#include "cli/common/terminal.h"
 #include "cli/lttng/list_text.h"
 #include "cli/lttng/subcommands.h"
 #include "control/client/current_session.h"
@@ -314,19 +315,26 @@ static void list_sessions(struct invocation *invocation, bool json)
 		invocation_say(invocation, "Currently no available recording session");
 }
 
-static void list_events(struct invocation *invocation, const struct listing *listing)
+static void list_domain_events(struct invocation *invocation, const struct listing *listing,
+			       enum domain domain)
 {
-	for (int domain = 0; domain < DOMAINS; domain++) {
-		char *words[4] = { domain != DOMAIN_KERNEL ? "*" :
-				   listing->syscalls	   ? "syscall:*" :
-							     "kernel:*" },
-		     **next = words + 1;
-		if (listing->fields)
-			*next++ = "--fields";
-		*next = listing->json ? "--json" : NULL;
-		if (invocation->domains[domain] && events_run(words))
-			invocation->status = EXIT_FAILURE;
+	scoped(events_request_destroy) struct events_request request = { RULES_INIT,
+									 .fields = listing->fields,
+									 .json = listing->json };
+	const char *kernel_selector = listing->syscalls ? "syscall:*" : "kernel:*";
+	struct error *err =
+		rules_select(&request.rules, domain == DOMAIN_KERNEL ? kernel_selector : "*");
+	if (err || (err = list_events(&request, (char *[]){ NULL }))) {
+		fail(err);
+		invocation->status = EXIT_FAILURE;
 	}
+}
+
+static void list_traceable_events(struct invocation *invocation, const struct listing *listing)
+{
+	for (int domain = 0; domain < DOMAINS; domain++)
+		if (invocation->domains[domain])
+			list_domain_events(invocation, listing, domain);
 }
 
 static struct error *run(struct invocation *invocation, bool is_status, const char *synopsis,
@@ -351,7 +359,7 @@ static struct error *run(struct invocation *invocation, bool is_status, const ch
 	else if (name || is_status)
 		err = invocation_for_each_session(invocation, describe, &listing);
 	else if (invocation->domains[DOMAIN_KERNEL] || invocation->domains[DOMAIN_APPLICATIONS])
-		list_events(invocation, &listing);
+		list_traceable_events(invocation, &listing);
 	else
 		list_sessions(invocation, listing.json);
 	return err;

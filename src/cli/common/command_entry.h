@@ -1,0 +1,9 @@
+/* A row of the table of weft's own commands, which dispatch, help and completion all read. */
+#pragma once
+
+struct command_entry {
+	const char *name; /* NULL ends the table */
+	const char *summary;
+	/* Takes the arguments after the command's name, and returns the exit status. */
+	int (*run)(char **args);
+};

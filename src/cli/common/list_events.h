@@ -1,0 +1,31 @@
+/* Finds and prints the events that can be traced, for `weft events` and `weft list -u` or `-k`. */
+#pragma once
+
+#include "base/units.h"
+#include "binary/event_notes.h"
+#include "rule/rule.h"
+
+/* Set `rules` to RULES_INIT, and zero the rest. Then apply the options. */
+struct events_request {
+	struct rules rules;
+	struct numbers pids;
+	const char *output; /* a file, or NULL for standard output */
+	bool fields;
+	bool kernel;
+	bool contexts;
+	bool definitions;
+	bool json;
+
+	/* The rest is the working state of list_events(). */
+	bool names_objects;
+	bool has_selector;
+	struct text text;
+	struct declared_list declared; /* from every file and process so far */
+};
+
+/*
+ * Prints the events that the request selects. Applications' events are taken from `files`, which
+ * ends with NULL, and from `request->pids`. With neither, they come from every running process.
+ */
+struct error *list_events(struct events_request *request, char **files);
+void events_request_destroy(struct events_request *request);
