@@ -13,7 +13,7 @@
 
 struct liveness_check {
 	struct liveness base;
-	uint32_t own_ns;
+	uint32_t own_pid_ns;
 	struct map foreign; /* the processes of other namespaces, once one has been asked for */
 	bool has_foreign;
 };
@@ -28,7 +28,7 @@ static void list_foreign(struct liveness_check *check)
 	scoped_dir DIR *listing = dir_open(AT_FDCWD, "/proc");
 	for (uint32_t pid; (pid = dir_next_id(listing));) {
 		struct process process;
-		if (proc_namespace(pid, "pid") != check->own_ns && process_read(pid, &process))
+		if (proc_namespace(pid, "pid") != check->own_pid_ns && process_read(pid, &process))
 			map_put(&check->foreign,
 				process_key(process.published.pid_ns, process.published.pid),
 				check);
@@ -43,7 +43,7 @@ static bool has_ended(const struct liveness *base, uint32_t pid_ns, uint32_t pid
 	if (!pid)
 		return false;
 	// A writer with no /proc cannot tell its namespace.
-	if (!pid_ns || pid_ns == check->own_ns)
+	if (!pid_ns || pid_ns == check->own_pid_ns)
 		return syscall(SYS_tgkill, pid, tid ? tid : pid, 0) < 0 && errno == ESRCH;
 	if (!check->has_foreign)
 		list_foreign(check);
@@ -52,7 +52,7 @@ static bool has_ended(const struct liveness *base, uint32_t pid_ns, uint32_t pid
 
 void expire_ended_names(struct reader *reader)
 {
-	struct liveness_check check = { { has_ended }, .own_ns = proc_namespace(0, "pid") };
+	struct liveness_check check = { { has_ended }, .own_pid_ns = proc_namespace(0, "pid") };
 	reader_forget_names(reader, &check.base);
 	map_destroy(&check.foreign, NULL);
 }

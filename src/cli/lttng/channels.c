@@ -6,7 +6,7 @@
 #include "cli/lttng/subcommands.h"
 
 /* The options of `weft enable-channel`. */
-struct attributes {
+struct channel_arguments {
 	uint64_t numbers[CHANNEL_ATTRIBUTES];
 	bool discards, overwrites;
 	bool per_user, per_process, is_global;
@@ -84,14 +84,15 @@ static struct error *check_reclaiming(void *unused UNUSED, const char *value)
 
 static struct error *set_ownership(void *argument, const char *value)
 {
-	struct attributes *attributes = argument;
+	struct channel_arguments *attributes = argument;
 	attributes->per_user |= strcmp(value, "user") == 0;
 	attributes->per_process |= strcmp(value, "process") == 0;
 	attributes->is_global |= strcmp(value, "system") == 0;
 	return check_value("buffer-ownership", "|user|process|system|", value);
 }
 
-static struct error *check_attributes(const struct attributes *attributes, enum domain domain)
+static struct error *check_attributes(const struct channel_arguments *attributes,
+				      enum domain domain)
 {
 	if (attributes->discards && attributes->overwrites)
 		return error_usage("give only one of --discard and --overwrite");
@@ -102,7 +103,7 @@ static struct error *check_attributes(const struct attributes *attributes, enum 
 	return NULL;
 }
 
-#define AT(member) offsetof(struct attributes, member)
+#define AT(member) offsetof(struct channel_arguments, member)
 
 static const struct option attribute_options[] = {
 	{ 0, "discard", NULL, "a full buffer drops new events (the default)", option_flag,
@@ -140,8 +141,8 @@ static const struct option attribute_options[] = {
  * Returns the channels that the operand lists, and their domain. `err` is the result of parsing the
  * options, and is passed on.
  */
-static struct error *take_names(struct invocation *invocation, struct error *err,
-				enum domain *ret_domain, struct strings *ret)
+static struct error *parse_names(struct invocation *invocation, struct error *err,
+				 enum domain *ret_domain, struct strings *ret)
 {
 	*ret = (struct strings){ 0 };
 	if (!err && !*invocation->args)
@@ -162,10 +163,11 @@ static void announce_channels(struct invocation *invocation, enum domain domain,
 
 struct error *enable_channel_subcommand(struct invocation *invocation)
 {
-	struct attributes attributes = { .numbers[CHANNEL_MONITOR_TIMER] = MONITOR_TIMER_DEFAULT };
+	struct channel_arguments attributes = { .numbers[CHANNEL_MONITOR_TIMER] =
+							MONITOR_TIMER_DEFAULT };
 	enum domain domain = DOMAIN_APPLICATIONS;
 	scoped(strings_destroy) struct strings names;
-	struct error *err = take_names(
+	struct error *err = parse_names(
 		invocation,
 		invocation_parse(invocation, &(struct syntax){ "NAME[,NAME] -u|-k [OPTION]...",
 							       "Adds a channel, a set of buffers "
@@ -197,7 +199,7 @@ struct error *disable_channel_subcommand(struct invocation *invocation)
 {
 	enum domain domain = DOMAIN_APPLICATIONS;
 	scoped(strings_destroy) struct strings names;
-	struct error *err = take_names(
+	struct error *err = parse_names(
 		invocation,
 		invocation_parse(invocation,
 				 &(struct syntax){ "NAME[,NAME] -u|-k [OPTION]...",

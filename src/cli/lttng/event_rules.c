@@ -9,7 +9,7 @@
 #include "output/output.h"
 
 struct rule_arguments {
-	struct rule_configs rules;
+	struct rule_parser rules;
 	bool types[RULE_TYPES];
 	const char *locations[RULE_TYPES];
 	bool all;
@@ -42,8 +42,8 @@ static const struct option disable_options[] = {
 	{ 0, "userspace-probe", NULL, "only those of --userspace-probe", option_flag,
 	  AT(types[RULE_USER_PROBE]) },
 	{ 0, "all", NULL, "those of any type (the default)", option_flag, AT(any_type) },
-	{ 'e', "event", "SELECTOR", "the rules that were added with this -e", rule_configs_start,
-	  AT(rules) },
+	{ 'e', "event", "SELECTOR", "the rules that were added with this -e",
+	  rule_parser_start_rule, AT(rules) },
 	{ 0 },
 };
 
@@ -57,8 +57,9 @@ static char *locate(const struct invocation *invocation, enum rule_type type, co
 	struct user_location parts;
 	if (type != RULE_USER_PROBE || (*err = user_location_parse(location, &parts)))
 		return string_copy(location);
-	scoped_free char *near = path_from(invocation->directory, parts.path);
-	char *path = strchr(parts.path, '/') || access(near, F_OK) == 0 ? near : parts.path;
+	scoped_free char *in_directory = path_from(invocation->directory, parts.path);
+	char *path = strchr(parts.path, '/') || access(in_directory, F_OK) == 0 ? in_directory :
+										  parts.path;
 	char *whole =
 		user_location_format(&(struct user_location){ path, parts.provider, parts.symbol });
 	free(parts.path);
@@ -152,7 +153,7 @@ static void announce_rule(struct invocation *invocation, const struct changed_ru
 			       text_string(&excluding), rule->filter);
 }
 
-static struct error *enable_rules(struct invocation *invocation, struct rule_configs *rules)
+static struct error *enable_rules(struct invocation *invocation, struct rule_parser *rules)
 {
 	for (size_t i = 0; i < rules->count; i++)
 		string_set(&rules->items[i].directory, invocation->directory);
@@ -177,13 +178,13 @@ struct error *enable_event_subcommand(struct invocation *invocation)
 				  1,
 				  TAKES_SESSION | TAKES_DOMAIN | TAKES_CHANNEL,
 				  { { "In LTTng's form", enable_options, &arguments },
-				    { "Rules", rule_config_options, &arguments.rules } } });
+				    { "Rules", rule_parser_options, &arguments.rules } } });
 	err = err ? err : expand(invocation, &arguments);
 	for (size_t i = 0; i < arguments.rules.count && !err; i++)
 		err = exclusions_check(&arguments.rules.items[i]);
 	if (!err)
 		err = enable_rules(invocation, &arguments.rules);
-	rule_configs_destroy(&arguments.rules);
+	rule_parser_destroy(&arguments.rules);
 	return err;
 }
 
@@ -233,6 +234,6 @@ struct error *disable_event_subcommand(struct invocation *invocation)
 		err = error_usage("name the rule, or give -a for all");
 	if (!err)
 		err = disable_rules(invocation, &arguments);
-	rule_configs_destroy(&arguments.rules);
+	rule_parser_destroy(&arguments.rules);
 	return err;
 }

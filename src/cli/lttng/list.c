@@ -116,7 +116,7 @@ static void put_trackers(struct document *document, const struct invocation *inv
 {
 	document_open_list(document, "tracked");
 	for (int i = 0; i < DOMAINS * TRACKED_KINDS; i++) {
-		const struct tracker *tracker =
+		const struct id_tracker *tracker =
 			&config->trackers[i / TRACKED_KINDS][i % TRACKED_KINDS];
 		if (!tracker->is_restricted || !is_chosen(invocation, i / TRACKED_KINDS))
 			continue;

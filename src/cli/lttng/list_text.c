@@ -58,7 +58,7 @@ void list_text_domain(struct text *out, const struct session_config *config, enu
 	for (enum tracked_id kind = 0; kind < TRACKED_KINDS; kind++) {
 		if (domain != DOMAIN_KERNEL && kind != tracked_virtual(kind))
 			continue;
-		const struct tracker *tracker = &config->trackers[domain][kind];
+		const struct id_tracker *tracker = &config->trackers[domain][kind];
 		text_printf(out, "  %-22s%s", titles[kind],
 			    !tracker->is_restricted ? "all" :
 			    !tracker->ids.count	    ? "none" :

@@ -10,7 +10,7 @@ static bool has_number(const struct strings *list, enum tracked_id kind, uint32_
 	bool has = false;
 	for (size_t i = 0; i < list->count; i++) {
 		uint32_t id;
-		error_destroy(tracked_parse(kind, list->items[i], &id));
+		error_destroy(tracked_id_parse(kind, list->items[i], &id));
 		has |= id == wanted;
 	}
 	return has;

@@ -159,7 +159,7 @@ static struct error *show(struct invocation *invocation, const struct map_select
 static struct error *add_user(void *list, const char *value)
 {
 	strings_add(list, value);
-	return tracked_parse(TRACKED_UID, value, &(uint32_t){ 0 });
+	return tracked_id_parse(TRACKED_UID, value, &(uint32_t){ 0 });
 }
 
 static struct error *add_number(void *list, const char *value)

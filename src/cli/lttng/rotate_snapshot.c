@@ -153,13 +153,13 @@ struct error *rotate_subcommand(struct invocation *invocation)
 }
 
 /* The options of enable-rotation, which have values, and of disable-rotation, which do not. */
-struct schedules {
+struct schedule_arguments {
 	const char *values[SCHEDULE_KINDS];
 	bool flags[SCHEDULE_KINDS];
 };
 
 static struct error *change_schedules(struct invocation *invocation,
-				      const struct schedules *schedules, bool enables)
+				      const struct schedule_arguments *schedules, bool enables)
 {
 	struct control_request request = { enables ? REQUEST_ENABLE_SCHEDULES :
 						     REQUEST_DISABLE_SCHEDULES,
@@ -197,12 +197,12 @@ struct error *enable_rotation_subcommand(struct invocation *invocation)
 {
 	static const struct option options[] = {
 		{ 0, "timer", "PERIOD", "in us, or with a unit", option_text,
-		  offsetof(struct schedules, values[SCHEDULE_TIMER]) },
+		  offsetof(struct schedule_arguments, values[SCHEDULE_TIMER]) },
 		{ 0, "size", "SIZE", "once a chunk is this large", option_text,
-		  offsetof(struct schedules, values[SCHEDULE_SIZE]) },
+		  offsetof(struct schedule_arguments, values[SCHEDULE_SIZE]) },
 		{ 0 },
 	};
-	struct schedules schedules = { 0 };
+	struct schedule_arguments schedules = { 0 };
 	struct error *err = invocation_parse(
 		invocation, &(struct syntax){ "OPTION...",
 					      "Has a session rotate by itself.",
@@ -216,12 +216,12 @@ struct error *disable_rotation_subcommand(struct invocation *invocation)
 {
 	static const struct option options[] = {
 		{ 0, "timer", NULL, "by time", option_flag,
-		  offsetof(struct schedules, flags[SCHEDULE_TIMER]) },
+		  offsetof(struct schedule_arguments, flags[SCHEDULE_TIMER]) },
 		{ 0, "size", NULL, "by size", option_flag,
-		  offsetof(struct schedules, flags[SCHEDULE_SIZE]) },
+		  offsetof(struct schedule_arguments, flags[SCHEDULE_SIZE]) },
 		{ 0 },
 	};
-	struct schedules schedules = { 0 };
+	struct schedule_arguments schedules = { 0 };
 	struct error *err = invocation_parse(
 		invocation, &(struct syntax){ "OPTION...",
 					      "Keeps a session from rotating by itself.",

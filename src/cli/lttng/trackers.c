@@ -3,30 +3,30 @@
 
 #include "cli/lttng/subcommands.h"
 
-struct tracking {
+struct tracker_arguments {
 	/* For each kind of id: a list with commas, "" for an option without one, or NULL. */
 	const char *lists[TRACKED_KINDS];
 	bool all;
 };
 
 /* The ids may be joined to the option, be the next word, or be left out for --all. */
-static struct error *name_kind(void *list, const char *value)
+static struct error *set_id_list(void *list, const char *value)
 {
 	*(const char **)list = value ? value : "";
 	return NULL;
 }
 
-#define AT(member) offsetof(struct tracking, member)
+#define AT(member) offsetof(struct tracker_arguments, member)
 
-static const struct option tracking_options[] = {
-	{ 0, "vpid", "[=IDS]", "processes, by their ids in their own namespace", name_kind,
+static const struct option tracker_options[] = {
+	{ 0, "vpid", "[=IDS]", "processes, by their ids in their own namespace", set_id_list,
 	  AT(lists[TRACKED_VPID]) },
-	{ 0, "vuid", "[=IDS]", "users, by name or id", name_kind, AT(lists[TRACKED_VUID]) },
-	{ 0, "vgid", "[=IDS]", "groups", name_kind, AT(lists[TRACKED_VGID]) },
-	{ 'p', "pid", "[=IDS]", "with -k, processes by the machine's own ids", name_kind,
+	{ 0, "vuid", "[=IDS]", "users, by name or id", set_id_list, AT(lists[TRACKED_VUID]) },
+	{ 0, "vgid", "[=IDS]", "groups", set_id_list, AT(lists[TRACKED_VGID]) },
+	{ 'p', "pid", "[=IDS]", "with -k, processes by the machine's own ids", set_id_list,
 	  AT(lists[TRACKED_PID]) },
-	{ 0, "uid", "[=IDS]", "the same for users", name_kind, AT(lists[TRACKED_UID]) },
-	{ 0, "gid", "[=IDS]", "and for groups", name_kind, AT(lists[TRACKED_GID]) },
+	{ 0, "uid", "[=IDS]", "the same for users", set_id_list, AT(lists[TRACKED_UID]) },
+	{ 0, "gid", "[=IDS]", "and for groups", set_id_list, AT(lists[TRACKED_GID]) },
 	{ 'a', "all", NULL, "all ids of those kinds", option_flag, AT(all) },
 	{ 0 },
 };
@@ -38,7 +38,7 @@ static const struct option tracking_options[] = {
 static void join_lists(char **args, struct strings *joined)
 {
 	for (; *args && args[1]; args++) {
-		const struct option *option = tracking_options;
+		const struct option *option = tracker_options;
 		while (option->value &&
 		       !(text_has_prefix(*args, "--") && strcmp(*args + 2, option->name) == 0) &&
 		       !(option->letter && strcmp(*args, "-p") == 0))
@@ -51,7 +51,7 @@ static void join_lists(char **args, struct strings *joined)
 	}
 }
 
-static struct error *change(struct invocation *invocation, const struct tracking *tracking,
+static struct error *change(struct invocation *invocation, const struct tracker_arguments *tracking,
 			    enum domain domain, bool adds)
 {
 	struct control_request request = { adds ? REQUEST_TRACK : REQUEST_UNTRACK,
@@ -77,7 +77,7 @@ static struct error *change(struct invocation *invocation, const struct tracking
 	return err;
 }
 
-static struct error *check(const struct tracking *tracking, enum domain domain)
+static struct error *check(const struct tracker_arguments *tracking, enum domain domain)
 {
 	bool any = false;
 	for (int kind = 0; kind < TRACKED_KINDS; kind++) {
@@ -97,7 +97,7 @@ static struct error *check(const struct tracking *tracking, enum domain domain)
 
 static struct error *run(struct invocation *invocation, bool adds, const char *description)
 {
-	struct tracking tracking = { 0 };
+	struct tracker_arguments tracking = { 0 };
 	enum domain domain = DOMAIN_APPLICATIONS;
 	scoped(strings_destroy) struct strings joined = { 0 };
 	join_lists(invocation->args, &joined);
@@ -106,7 +106,7 @@ static struct error *run(struct invocation *invocation, bool adds, const char *d
 					      description,
 					      0,
 					      TAKES_SESSION | TAKES_DOMAIN,
-					      { { "Options", tracking_options, &tracking } } });
+					      { { "Options", tracker_options, &tracking } } });
 	if (!err && !(err = invocation_domain(invocation, &domain)))
 		err = check(&tracking, domain);
 	return err ? err : change(invocation, &tracking, domain, adds);

@@ -52,7 +52,7 @@ void snapshot_output_codec(struct codec *codec, struct snapshot_output *output)
 	codec_u64(codec, &output->id);
 }
 
-static void tracker_codec(struct codec *codec, struct tracker *tracker)
+static void tracker_codec(struct codec *codec, struct id_tracker *tracker)
 {
 	codec_bool(codec, &tracker->is_restricted);
 	codec_array(codec, tracker->ids.items, tracker->ids.count, codec_u32);

@@ -140,7 +140,8 @@ static struct error *add_tracker(struct rules *rules, enum tracked_id kind,
 }
 
 struct error *recorder_plan_add_rule(struct recorder_plan *plan, const struct rule_config *config,
-				     unsigned domains, const struct tracker trackers[TRACKED_KINDS])
+				     unsigned domains,
+				     const struct id_tracker trackers[TRACKED_KINDS])
 {
 	struct rules *rules = &plan->options.rules;
 	bool is_kernel = domains == DOMAIN_BIT(DOMAIN_KERNEL),

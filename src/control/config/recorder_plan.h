@@ -23,7 +23,7 @@ const char *recorder_plan_copy_string(struct recorder_plan *plan, const char *te
  */
 struct error *recorder_plan_add_rule(struct recorder_plan *plan, const struct rule_config *config,
 				     unsigned domains,
-				     const struct tracker trackers[TRACKED_KINDS]);
+				     const struct id_tracker trackers[TRACKED_KINDS]);
 /* Finds the kernel's events. */
 struct error *recorder_plan_resolve(struct recorder_plan *plan, warning_handler *warn);
 bool recorder_plan_is_empty(const struct recorder_plan *plan);

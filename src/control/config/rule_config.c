@@ -38,7 +38,7 @@ static bool have_same_set(const struct strings *a, const struct strings *b)
 	return same;
 }
 
-bool rule_configs_equal(const struct rule_config *a, const struct rule_config *b)
+bool rule_config_equals(const struct rule_config *a, const struct rule_config *b)
 {
 	return a->type == b->type && strings_equal(a->name, b->name) &&
 	       strings_equal(a->location, b->location) && strings_equal(a->filter, b->filter) &&
@@ -98,12 +98,12 @@ char *user_location_format(const struct user_location *parts)
 				 xasprintf("elf:%s:%s", path, parts->symbol);
 }
 
-struct rule_config *rule_configs_latest(struct rule_configs *rules)
+struct rule_config *rule_parser_latest(struct rule_parser *rules)
 {
 	return rules->count ? &rules->items[rules->count - 1] : &rules->common;
 }
 
-void rule_configs_destroy(struct rule_configs *rules)
+void rule_parser_destroy(struct rule_parser *rules)
 {
 	rule_config_destroy(&rules->common);
 	for (size_t i = 0; i < rules->count; i++)
@@ -120,9 +120,9 @@ struct error *selector_domains(const char *selector, unsigned *ret)
 	return err;
 }
 
-struct error *rule_configs_start(void *argument, const char *value)
+struct error *rule_parser_start_rule(void *argument, const char *value)
 {
-	struct rule_configs *rules = argument;
+	struct rule_parser *rules = argument;
 	struct rule_config *rule = array_push(rules->items, rules->count);
 	rule_config_copy(rule, &rules->common);
 	rule->type = RULE_SELECTOR;
@@ -132,7 +132,7 @@ struct error *rule_configs_start(void *argument, const char *value)
 
 static struct error *add_filter(void *rules, const char *value)
 {
-	struct rule_config *rule = rule_configs_latest(rules);
+	struct rule_config *rule = rule_parser_latest(rules);
 	scoped(filter_destroy) struct filter alone = { 0 };
 	scoped_free char *before = rule->filter;
 	rule->filter = before ? xasprintf("(%s) && (%s)", before, value) : xstrdup(value);
@@ -141,7 +141,7 @@ static struct error *add_filter(void *rules, const char *value)
 
 static struct error *add_exclusions(void *rules, const char *value)
 {
-	struct rule_config *rule = rule_configs_latest(rules);
+	struct rule_config *rule = rule_parser_latest(rules);
 	// In a selector's list, a name keeps the provider before it.
 	(rule->type == RULE_SELECTOR ? strings_add : strings_split)(&rule->exclusions, value);
 	return NULL;
@@ -149,46 +149,46 @@ static struct error *add_exclusions(void *rules, const char *value)
 
 static struct error *set_least_level(void *rules, const char *value)
 {
-	rule_configs_latest(rules)->level_test = LEVELS_AT_LEAST;
-	return level_parse(value, &rule_configs_latest(rules)->level);
+	rule_parser_latest(rules)->level_test = LEVELS_AT_LEAST;
+	return level_parse(value, &rule_parser_latest(rules)->level);
 }
 
 static struct error *set_only_level(void *rules, const char *value)
 {
-	rule_configs_latest(rules)->level_test = LEVELS_ONLY;
-	return level_parse(value, &rule_configs_latest(rules)->level);
+	rule_parser_latest(rules)->level_test = LEVELS_ONLY;
+	return level_parse(value, &rule_parser_latest(rules)->level);
 }
 
 static struct error *set_stacks(void *rules, const char *value)
 {
-	return stack_options_set_kinds(&rule_configs_latest(rules)->stacks, value);
+	return stack_options_set_kinds(&rule_parser_latest(rules)->stacks, value);
 }
 
 static struct error *set_unwinding(void *rules, const char *value)
 {
-	return stack_options_set_unwinding(&rule_configs_latest(rules)->stacks, value);
+	return stack_options_set_unwinding(&rule_parser_latest(rules)->stacks, value);
 }
 
 static struct error *set_stack_size(void *rules, const char *value)
 {
-	return stack_options_set_size(&rule_configs_latest(rules)->stacks, value);
+	return stack_options_set_size(&rule_parser_latest(rules)->stacks, value);
 }
 
 static struct error *add_fetch(void *rules, const char *value)
 {
-	strings_add(&rule_configs_latest(rules)->fetches, value);
+	strings_add(&rule_parser_latest(rules)->fetches, value);
 	return NULL;
 }
 
 static struct error *name_event(void *rules, const char *value)
 {
-	string_set(&rule_configs_latest(rules)->event_name, value);
+	string_set(&rule_parser_latest(rules)->event_name, value);
 	return NULL;
 }
 
-const struct option rule_config_options[] = {
-	{ 'e', "event", "SELECTOR", "start a rule as 'weft record' takes it", rule_configs_start,
-	  0 },
+const struct option rule_parser_options[] = {
+	{ 'e', "event", "SELECTOR", "start a rule as 'weft record' takes it",
+	  rule_parser_start_rule, 0 },
 	{ 'f', "filter", "EXPR", "keep the events for which this is true", add_filter, 0 },
 	{ 'x', "exclude", "PATTERN[,PATTERN]", "leave these names out", add_exclusions, 0 },
 	{ 0, "exclude-name", "PATTERN", NULL, add_exclusions, 0 },

@@ -42,7 +42,7 @@ struct rule_config {
 
 void rule_config_copy(struct rule_config *into, const struct rule_config *from);
 void rule_config_destroy(struct rule_config *rule);
-bool rule_configs_equal(const struct rule_config *a, const struct rule_config *b);
+bool rule_config_equals(const struct rule_config *a, const struct rule_config *b);
 /* Adds the rule's settings to the object that is open. */
 void rule_config_describe(struct document *document, const struct rule_config *rule);
 
@@ -58,19 +58,19 @@ struct error *user_location_parse(const char *text, struct user_location *ret);
 char *user_location_format(const struct user_location *parts);
 
 /* Rules that are being read from a command line. Options ahead of the first -e go to common. */
-struct rule_configs {
+struct rule_parser {
 	struct rule_config common;
 	struct rule_config *items;
 	size_t count;
 };
 
-struct rule_config *rule_configs_latest(struct rule_configs *rules);
-void rule_configs_destroy(struct rule_configs *rules);
+struct rule_config *rule_parser_latest(struct rule_parser *rules);
+void rule_parser_destroy(struct rule_parser *rules);
 
 /* For -e. */
-struct error *rule_configs_start(void *argument, const char *value);
-/* The state is a struct rule_configs. */
-extern const struct option rule_config_options[];
+struct error *rule_parser_start_rule(void *argument, const char *value);
+/* The state is a struct rule_parser. */
+extern const struct option rule_parser_options[];
 
 #define DOMAIN_BIT(domain) (1U << (domain))
 #define ALL_DOMAINS (DOMAIN_BIT(DOMAINS) - 1)

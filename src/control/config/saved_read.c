@@ -208,7 +208,7 @@ static void read_channel(struct loader *loader, struct xml *element, enum domain
 }
 
 static void read_ids(struct loader *loader, struct xml *list, const char *item,
-		     enum tracked_id kind, struct tracker *tracker)
+		     enum tracked_id kind, struct id_tracker *tracker)
 {
 	tracker->is_restricted |= list != NULL;
 	for (struct xml *value; (value = xml_take(list, item));) {
@@ -216,14 +216,14 @@ static void read_ids(struct loader *loader, struct xml *list, const char *item,
 		text = text ? text : xml_take_text(value, "name");
 		text = text ? text : xml_take_text(value, "pid");
 		note_error(loader, value,
-			   tracked_parse(kind, text ? text : "",
-					 array_push(tracker->ids.items, tracker->ids.count)));
+			   tracked_id_parse(kind, text ? text : "",
+					    array_push(tracker->ids.items, tracker->ids.count)));
 	}
 }
 
 static void read_trackers(struct loader *loader, struct xml *element, enum domain domain)
 {
-	struct tracker *trackers = loader->config->trackers[domain];
+	struct id_tracker *trackers = loader->config->trackers[domain];
 	struct xml *all = xml_take(element, "process_attr_trackers");
 	for (int kind = domain != DOMAIN_KERNEL; kind < TRACKED_KINDS;
 	     kind += domain == DOMAIN_KERNEL ? 1 : 2) {

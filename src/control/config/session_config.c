@@ -20,7 +20,7 @@ const char *const channel_attribute_names[CHANNEL_ATTRIBUTES] = {
 	"tracefile_size",      "tracefile_count",
 };
 
-struct error *tracked_parse(enum tracked_id kind, const char *text, uint32_t *ret)
+struct error *tracked_id_parse(enum tracked_id kind, const char *text, uint32_t *ret)
 {
 	const struct passwd *user = tracked_virtual(kind) == TRACKED_VUID ? getpwnam(text) : NULL;
 	const struct group *group = kind >= TRACKED_GID ? getgrnam(text) : NULL;

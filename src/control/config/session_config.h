@@ -80,13 +80,13 @@ static inline enum tracked_id tracked_in_domain(enum tracked_id kind, enum domai
 /* Each is also a context's. */
 extern const char *const tracked_names[TRACKED_KINDS];
 
-struct tracker {
+struct id_tracker {
 	bool is_restricted; /* to these ids, from all */
 	struct numbers ids;
 };
 
 /* A user or a group may be given by name. */
-struct error *tracked_parse(enum tracked_id kind, const char *text, uint32_t *ret);
+struct error *tracked_id_parse(enum tracked_id kind, const char *text, uint32_t *ret);
 
 enum session_mode { MODE_NORMAL, MODE_SNAPSHOT, MODE_LIVE, MODE_NO_OUTPUT, SESSION_MODES };
 
@@ -105,7 +105,7 @@ struct session_config {
 	size_t channel_count;
 	struct map_config *maps;
 	size_t map_count;
-	struct tracker trackers[DOMAINS][TRACKED_KINDS];
+	struct id_tracker trackers[DOMAINS][TRACKED_KINDS];
 };
 
 void session_config_copy(struct session_config *into, const struct session_config *from);

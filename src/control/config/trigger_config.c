@@ -22,7 +22,7 @@ const char *const condition_names[CONDITIONS] = {
 /* An option belongs to the condition or action before it. */
 struct trigger_parser {
 	struct trigger_config *trigger;
-	struct rule_configs rules;
+	struct rule_parser rules;
 	bool is_in_condition;
 };
 
@@ -197,7 +197,7 @@ static struct error *set_type(void *parser, const char *value)
 
 static struct error *set_levels(void *argument, const char *value)
 {
-	struct rule_config *rule = rule_configs_latest(&((struct trigger_parser *)argument)->rules);
+	struct rule_config *rule = rule_parser_latest(&((struct trigger_parser *)argument)->rules);
 	const char *dots = strstr(value, "..");
 	scoped_free char *level =
 		xstrndup(value, dots && !dots[2] ? (size_t)(dots - value) : strlen(value));
@@ -252,7 +252,7 @@ static struct error *set_key(void *parser, const char *value)
 struct error *option_owner_uid(void *unused UNUSED, const char *value)
 {
 	uint32_t uid;
-	struct error *err = tracked_parse(TRACKED_UID, value, &uid);
+	struct error *err = tracked_id_parse(TRACKED_UID, value, &uid);
 	return err || uid == geteuid() ? err :
 					 error_usage("--owner-uid is not supported for another "
 						     "user; run the command as that user");
@@ -336,7 +336,7 @@ static struct error *take_rule(struct trigger_parser *parser)
 	struct rule_config *rule = &trigger->rule;
 	if (parser->rules.count > 1 || (parser->rules.count && trigger->target.domains))
 		return error_usage("a trigger has one rule: one -e, or --type");
-	rule_config_copy(rule, rule_configs_latest(&parser->rules));
+	rule_config_copy(rule, rule_parser_latest(&parser->rules));
 	string_set(&rule->directory, trigger->directory);
 	if (parser->rules.count)
 		return selector_domains(rule->name, &trigger->target.domains);
@@ -366,7 +366,7 @@ static struct error *check_condition(struct trigger_parser *parser)
 		return condition ? take_rule(parser) :
 				   error_usage("a trigger needs a --condition, or -e");
 	if (parser->rules.count || trigger->base.captures.count ||
-	    !rule_configs_equal(&parser->rules.common, &(struct rule_config){ 0 }))
+	    !rule_config_equals(&parser->rules.common, &(struct rule_config){ 0 }))
 		return error_usage("%s takes no rule, filter or capture",
 				   condition_names[condition]);
 	int thresholds = (trigger->threshold_size != UINT64_MAX) + (trigger->threshold_ratio >= 0);
@@ -412,7 +412,7 @@ struct error *trigger_config_parse(struct trigger_config *trigger, const char *d
 	scoped_free char **args = memcpy(xcalloc(size, 1), words, size);
 	struct trigger_parser parser = { trigger, .is_in_condition = false };
 	const struct option_group groups[] = { { "Options", trigger_options, &parser },
-					       { "Rules", rule_config_options, &parser.rules },
+					       { "Rules", rule_parser_options, &parser.rules },
 					       { 0 } };
 	const struct usage usage = {
 		"add-trigger",
@@ -433,7 +433,7 @@ struct error *trigger_config_parse(struct trigger_config *trigger, const char *d
 	if (!err && !(err = check_condition(&parser)))
 		err = check_actions(trigger, args);
 	trigger->is_unnamed = !trigger->base.name;
-	rule_configs_destroy(&parser.rules);
+	rule_parser_destroy(&parser.rules);
 	return err;
 }
 

@@ -108,14 +108,14 @@ static void list_sessions(struct viewer *viewer, struct cursor *request UNUSED)
 	     session < port->sessions + port->session_count; session++) {
 		struct trace_tail tail = { 0, xstrdup(session->path), -1,
 					   .last_id = &(uint64_t){ 0 } };
-		tail_begin(&tail);
+		trace_tail_begin(&tail);
 		put64(viewer->out, session->id);
 		put32(viewer->out, session->period);
 		put32(viewer->out, 0);
 		put32(viewer->out, tail.stream_count);
 		put_name(viewer->out, host, HOST_SIZE);
 		put_name(viewer->out, session->name, SESSION_SIZE);
-		tail_destroy(&tail);
+		trace_tail_destroy(&tail);
 	}
 }
 
@@ -163,9 +163,9 @@ static void attach(struct viewer *viewer, struct cursor *request)
 	*tail = (struct trace_tail){ id, xstrdup(session->path),
 				     fcntl(session->endpoint_fd, F_DUPFD_CLOEXEC, 0),
 				     .last_id = &port->live_server->last_id };
-	tail_begin(tail);
+	trace_tail_begin(tail);
 	if (be32toh(cursor_u32(request)) == SEEK_TO_END)
-		tail_skip_to_end(tail);
+		trace_tail_skip_to_end(tail);
 	announce(viewer->out, OK, tail);
 }
 
@@ -173,8 +173,8 @@ static void new_streams(struct viewer *viewer, struct cursor *request)
 {
 	enum { NONE = 2, CLOSED = 4 };
 	struct trace_tail *tail = find_tail(viewer, be64toh(cursor_u64(request)));
-	bool has_ended = !tail || tail_has_ended(tail);
-	announce(viewer->out, tail && tail_scan(tail) ? OK : has_ended ? CLOSED : NONE, tail);
+	bool has_ended = !tail || trace_tail_has_ended(tail);
+	announce(viewer->out, tail && trace_tail_scan(tail) ? OK : has_ended ? CLOSED : NONE, tail);
 }
 
 static void next_index(struct viewer *viewer, struct cursor *request)
@@ -186,8 +186,9 @@ static void next_index(struct viewer *viewer, struct cursor *request)
 	struct tailed_stream *stream = find_stream(viewer, be64toh(cursor_u64(request)), &tail);
 	struct ctf_packet packet = { 0 };
 	off_t offset = 0;
-	enum tail_result outcome =
-		stream && stream->fd >= 0 ? tail_next(tail, stream, &packet, &offset) : TAIL_END;
+	enum tail_result outcome = stream && stream->fd >= 0 ?
+					   trace_tail_next(tail, stream, &packet, &offset) :
+					   TAIL_END;
 	uint32_t flags = 0;
 	if (outcome != TAIL_PACKET)
 		packet = (struct ctf_packet){ .stream_id = outcome == TAIL_END ? 0 : stream->class,
@@ -195,7 +196,7 @@ static void next_index(struct viewer *viewer, struct cursor *request)
 										      0 };
 	for (size_t i = 0; stream && i < tail->stream_count; i++)
 		flags |= tail->streams[i]->is_announced ? 0 : HAS_STREAMS;
-	if (outcome != TAIL_END && tailed_trace_refresh(stream->trace))
+	if (outcome != TAIL_END && tailed_trace_refresh_metadata(stream->trace))
 		flags |= HAS_METADATA;
 	const uint64_t words[] = { offset,
 				   packet.packet_size,
@@ -233,8 +234,8 @@ static void get_metadata(struct viewer *viewer, struct cursor *request)
 	const struct tailed_stream *stream =
 		find_stream(viewer, be64toh(cursor_u64(request)), &tail);
 	scoped_text struct text packet = { 0 };
-	if (stream && tailed_trace_refresh(stream->trace))
-		tailed_trace_send(stream->trace, &packet);
+	if (stream && tailed_trace_refresh_metadata(stream->trace))
+		tailed_trace_put_metadata(stream->trace, &packet);
 	put64(viewer->out, packet.length);
 	put32(viewer->out, packet.length ? OK : stream ? NOTHING_NEW : GONE);
 	text_add(viewer->out, packet.data, packet.length);
@@ -247,7 +248,7 @@ static void detach(struct viewer *viewer, struct cursor *request)
 	put32(viewer->out, tail ? OK : UNKNOWN);
 	if (!tail)
 		return;
-	tail_destroy(tail);
+	trace_tail_destroy(tail);
 	*tail = viewer->tails[--viewer->tail_count];
 }
 
@@ -304,7 +305,7 @@ static void on_close(struct listener *listener UNUSED, struct connection *connec
 	if (!viewer)
 		return;
 	for (size_t i = 0; i < viewer->tail_count; i++)
-		tail_destroy(&viewer->tails[i]);
+		trace_tail_destroy(&viewer->tails[i]);
 	viewer->port->viewer_count--;
 	free(viewer->tails);
 	free(viewer);

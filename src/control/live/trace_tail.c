@@ -46,7 +46,7 @@ static void keep_streams(struct trace_tail *tail, size_t count)
 		remove_stream(tail, tail->streams[tail->stream_count - 1]);
 }
 
-void tail_destroy(struct trace_tail *tail)
+void trace_tail_destroy(struct trace_tail *tail)
 {
 	keep_streams(tail, 0);
 	close_indirect(&tail->sidecar_fd);
@@ -82,7 +82,7 @@ static struct tailed_trace *find_trace(struct trace_tail *tail, const char *path
 	struct tailed_trace *trace = xcalloc(1, sizeof(*trace));
 	*trace = (struct tailed_trace){ ++*tail->last_id, xstrdup(path), take_fd(&fd),
 					.inode = info.st_ino };
-	tailed_trace_refresh(trace);
+	tailed_trace_refresh_metadata(trace);
 	return add_stream(tail,
 			  (struct tailed_stream){
 				  .trace = trace, xstrdup(CTF_METADATA_FILE), -1, info.st_ino })
@@ -130,14 +130,14 @@ static bool has_unannounced(const struct trace_tail *tail)
 static bool has_begun(struct trace_tail *tail)
 {
 	return tail->has_begun |= faccessat(tail->endpoint_fd, WATERMARK_FILE, F_OK, 0) == 0 ||
-				  tail_has_ended(tail);
+				  trace_tail_has_ended(tail);
 }
 
 /*
  * Finds the first or the last archive that the reader has yet to get, and counts it and those
  * before it as got. Gives its path for the caller to free, or NULL.
  */
-static char *take_archive(struct trace_tail *tail, bool wants_last)
+static char *next_archive_path(struct trace_tail *tail, bool wants_last)
 {
 	scoped_free char *directory = xasprintf("%s/" TRACE_ARCHIVES_DIRECTORY, tail->path);
 	scoped_dir DIR *listing = dir_open(AT_FDCWD, directory);
@@ -172,7 +172,7 @@ static void scan_chunk(struct trace_tail *tail)
 	if (tail->sidecar_fd >= 0)
 		traces_visit(tail->path, scan_trace, tail);
 	bool has_gone = tail->sidecar_fd >= 0 && !file_is_at(tail->sidecar_fd, AT_FDCWD, sidecar);
-	scoped_free char *archive = is_known && !has_gone ? NULL : take_archive(tail, false);
+	scoped_free char *archive = is_known && !has_gone ? NULL : next_archive_path(tail, false);
 	if (!archive && !has_gone)
 		return;
 	keep_streams(tail, before);
@@ -189,7 +189,7 @@ static bool is_all_read(const struct trace_tail *tail)
 	return true;
 }
 
-bool tail_scan(struct trace_tail *tail)
+bool trace_tail_scan(struct trace_tail *tail)
 {
 	while (has_begun(tail)) {
 		if (!tail->is_chunk_complete)
@@ -203,12 +203,12 @@ bool tail_scan(struct trace_tail *tail)
 	return has_unannounced(tail);
 }
 
-void tail_begin(struct trace_tail *tail)
+void trace_tail_begin(struct trace_tail *tail)
 {
 	tail->sidecar_fd = -1;
 	if (has_begun(tail))
-		free(take_archive(tail, true));
-	tail_scan(tail);
+		free(next_archive_path(tail, true));
+	trace_tail_scan(tail);
 }
 
 static bool read_next_packet(struct tailed_stream *stream, struct ctf_packet *ret)
@@ -242,7 +242,7 @@ ssize_t tailed_stream_read(const struct tailed_stream *stream, void *bytes, size
 	return (ssize_t)size;
 }
 
-void tail_skip_to_end(struct trace_tail *tail)
+void trace_tail_skip_to_end(struct trace_tail *tail)
 {
 	struct ctf_packet packet;
 	for (size_t i = 0; i < tail->stream_count; i++)
@@ -250,7 +250,7 @@ void tail_skip_to_end(struct trace_tail *tail)
 			continue;
 }
 
-bool tail_has_ended(const struct trace_tail *tail)
+bool trace_tail_has_ended(const struct trace_tail *tail)
 {
 	return endpoint_state(tail->endpoint_fd) != ENDPOINT_ALIVE;
 }
@@ -272,8 +272,8 @@ static void forget_stream(struct trace_tail *tail, struct tailed_stream *stream)
 		remove_stream(tail, find_stream(tail, trace->inode));
 }
 
-enum tail_result tail_next(struct trace_tail *tail, struct tailed_stream *stream,
-			   struct ctf_packet *ret, off_t *ret_offset)
+enum tail_result trace_tail_next(struct trace_tail *tail, struct tailed_stream *stream,
+				 struct ctf_packet *ret, off_t *ret_offset)
 {
 	if (stream->has_ended)
 		return TAIL_END;
@@ -282,9 +282,9 @@ enum tail_result tail_next(struct trace_tail *tail, struct tailed_stream *stream
 	scoped_fd int fd = openat(tail->endpoint_fd, WATERMARK_FILE, O_RDONLY | O_CLOEXEC);
 	(void)!pread(fd, &watermark, sizeof(watermark), 0);
 	bool was_deleted = is_deleted(stream),
-	     is_over = was_deleted || tail->is_chunk_complete || tail_has_ended(tail);
+	     is_over = was_deleted || tail->is_chunk_complete || trace_tail_has_ended(tail);
 	*ret_offset = stream->offset;
-	bool has_packet = read_next_packet(stream, ret), has_new_streams = tail_scan(tail);
+	bool has_packet = read_next_packet(stream, ret), has_new_streams = trace_tail_scan(tail);
 	if (has_packet)
 		return TAIL_PACKET;
 	if (is_over) {
@@ -308,7 +308,7 @@ enum tail_result tail_next(struct trace_tail *tail, struct tailed_stream *stream
 	return TAIL_IDLE;
 }
 
-bool tailed_trace_refresh(struct tailed_trace *trace)
+bool tailed_trace_refresh_metadata(struct tailed_trace *trace)
 {
 	struct stat info;
 	scoped_text struct text later = { 0 };
@@ -321,7 +321,7 @@ bool tailed_trace_refresh(struct tailed_trace *trace)
 	return trace->metadata.length > trace->metadata_sent;
 }
 
-void tailed_trace_send(struct tailed_trace *trace, struct text *out)
+void tailed_trace_put_metadata(struct tailed_trace *trace, struct text *out)
 {
 	size_t size = trace->metadata.length - trace->metadata_sent;
 	uint32_t bits = 8 * (sizeof(struct metadata_packet) + size);

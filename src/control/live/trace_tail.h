@@ -31,7 +31,8 @@ struct tailed_stream {
 	bool has_ended;
 };
 
-/* Set the first members, zero the rest, and call tail_begin(). It owns the path and the descriptor.
+/* Set the first members, zero the rest, and call trace_tail_begin(). It owns the path and the
+ * descriptor.
  */
 struct trace_tail {
 	uint64_t id;
@@ -48,14 +49,14 @@ struct trace_tail {
 };
 
 /* Finds the streams of the current chunk. */
-void tail_begin(struct trace_tail *tail);
-void tail_destroy(struct trace_tail *tail);
+void trace_tail_begin(struct trace_tail *tail);
+void trace_tail_destroy(struct trace_tail *tail);
 
 /* Looks for new streams. Gives whether any is not yet announced. */
-bool tail_scan(struct trace_tail *tail);
+bool trace_tail_scan(struct trace_tail *tail);
 /* Passes over all the packets so far. */
-void tail_skip_to_end(struct trace_tail *tail);
-bool tail_has_ended(const struct trace_tail *tail);
+void trace_tail_skip_to_end(struct trace_tail *tail);
+bool trace_tail_has_ended(const struct trace_tail *tail);
 
 enum tail_result { TAIL_PACKET, TAIL_IDLE, TAIL_WAIT, TAIL_END };
 
@@ -63,12 +64,13 @@ enum tail_result { TAIL_PACKET, TAIL_IDLE, TAIL_WAIT, TAIL_END };
  * Gives the next packet and where it is. If it is idle, the stream's time has moved on. At the end
  * the stream may be gone.
  */
-enum tail_result tail_next(struct trace_tail *tail, struct tailed_stream *stream,
-			   struct ctf_packet *ret, off_t *ret_offset);
+enum tail_result trace_tail_next(struct trace_tail *tail, struct tailed_stream *stream,
+				 struct ctf_packet *ret, off_t *ret_offset);
 
 /*
  * Babeltrace hears of new streams only with a packet, but an empty one in a file would stop Trace
- * Compass. So tail_next() may return a filler packet, which is in no file and has this offset.
+ * Compass. So trace_tail_next() may return a filler packet, which is in no file and has this
+ * offset.
  */
 #define FILLER_PACKET_OFFSET (INT64_C(1) << 56) /* Babeltrace 2.1 counts it in bits */
 /* Reads a stream's packets as pread() does, the filler packet included. */
@@ -76,6 +78,6 @@ ssize_t tailed_stream_read(const struct tailed_stream *stream, void *bytes, size
 			   off_t offset);
 
 /* Whether it has more than the reader. */
-bool tailed_trace_refresh(struct tailed_trace *trace);
+bool tailed_trace_refresh_metadata(struct tailed_trace *trace);
 /* Adds that, as a packet. */
-void tailed_trace_send(struct tailed_trace *trace, struct text *out);
+void tailed_trace_put_metadata(struct tailed_trace *trace, struct text *out);

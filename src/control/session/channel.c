@@ -19,7 +19,7 @@ static struct channel *channel_create(const struct session_config *config, const
 				     .plan = recorder_plan_create(is_map ? RECORDER_COUNTS :
 									   RECORDER_RECORDS) };
 	channel->name = recorder_plan_copy_string(channel->plan, name);
-	for (const struct tracker *tracker = config->trackers[domain];
+	for (const struct id_tracker *tracker = config->trackers[domain];
 	     tracker < config->trackers[domain] + TRACKED_KINDS; tracker++) {
 		text_printf(&channel->signature, "%d %zu\n", tracker->is_restricted,
 			    tracker->ids.count);
@@ -105,8 +105,8 @@ static struct error *plan_channel(struct channel *channel, const struct session_
 static struct error *add_formula(struct counting *counting, const struct map_config *map,
 				 const struct rule_config *rule, int *ret)
 {
-	bool is_whole = rule && rule->type != RULE_SELECTOR;
-	scoped_free char *text = rule ? xasprintf(is_whole ? "(%s)" : "!!(%s)", rule->filter) :
+	bool is_lttng_form = rule && rule->type != RULE_SELECTOR;
+	scoped_free char *text = rule ? xasprintf(is_lttng_form ? "(%s)" : "!!(%s)", rule->filter) :
 					xstrdup("$ctx.vpid");
 	for (*ret = 0; *ret < (int)counting->key_count; ++*ret)
 		if (strcmp(counting->formulas[*ret].text, text) == 0)
@@ -117,7 +117,7 @@ static struct error *add_formula(struct counting *counting, const struct map_con
 				   COUNT_KEYS_MAX - map->is_per_process);
 	struct formula *formula = &counting->formulas[counting->key_count++];
 	struct error *err = formula_parse(formula, text);
-	return err || !is_whole ? err : filter_make_whole(&formula->parsed);
+	return err || !is_lttng_form ? err : filter_make_whole(&formula->parsed);
 }
 
 static struct error *plan_map(struct channel *channel, const struct session_config *config,

@@ -152,7 +152,7 @@ static struct error *enable_rule(struct channel_config *channel, const struct ru
 				 struct control_reply *reply)
 {
 	size_t index = 0;
-	while (index < channel->rule_count && !rule_configs_equal(&channel->rules[index], wanted))
+	while (index < channel->rule_count && !rule_config_equals(&channel->rules[index], wanted))
 		index++;
 	if (index == channel->rule_count)
 		rule_config_copy(array_push(channel->rules, channel->rule_count), wanted);
@@ -235,12 +235,12 @@ static struct error *disable_rules(struct session_config *draft,
 	return err;
 }
 
-static struct error *change_id(struct tracker *tracker, enum tracked_id kind, const char *text,
+static struct error *change_id(struct id_tracker *tracker, enum tracked_id kind, const char *text,
 			       bool adds)
 {
 	uint32_t id;
 	struct numbers *ids = &tracker->ids;
-	struct error *err = tracked_parse(kind, text, &id);
+	struct error *err = tracked_id_parse(kind, text, &id);
 	if (err)
 		return err;
 	if (numbers_have(ids, id) == adds)
@@ -269,7 +269,7 @@ static struct error *change_trackers(struct session_config *draft,
 		if (!(wanted->kinds >> given & 1))
 			continue;
 		enum tracked_id kind = tracked_in_domain(given, wanted->domain);
-		struct tracker *tracker = &draft->trackers[wanted->domain][kind];
+		struct id_tracker *tracker = &draft->trackers[wanted->domain][kind];
 		const struct strings *ids = &wanted->ids[given];
 		if (ids->count && !adds && !tracker->is_restricted) {
 			daemon_warn(error_new("every %s is tracked, so none can be taken out; "
@@ -278,7 +278,7 @@ static struct error *change_trackers(struct session_config *draft,
 			continue;
 		}
 		if (!ids->count)
-			*tracker = (struct tracker){ !adds, { tracker->ids.items, 0 } };
+			*tracker = (struct id_tracker){ !adds, { tracker->ids.items, 0 } };
 		for (size_t i = 0; i < ids->count && !err; i++)
 			err = change_id(tracker, kind, ids->items[i], adds);
 		reply->changed_trackers |= 1U << given;

@@ -16,8 +16,8 @@ static bool has_rings(const struct channel *channel)
 }
 
 /* Works out how many bytes of each ring fit in a snapshot of `max_size` bytes. */
-static struct error *share_room(const struct channel_set *channels, uint64_t max_size,
-				uint64_t *ret)
+static struct error *divide_size_limit(const struct channel_set *channels, uint64_t max_size,
+				       uint64_t *ret)
 {
 	uint64_t rings = 0, packet = 0;
 	for (size_t i = 0; i < channels->count; i++) {
@@ -60,7 +60,7 @@ struct error *snapshot_record(struct channel_set *channels, const struct snapsho
 		return control_error(CONTROL_NEVER_STARTED, "session '%s' has never been started",
 				     channels->config->name);
 	uint64_t size;
-	struct error *err = share_room(channels, output->max_size, &size);
+	struct error *err = divide_size_limit(channels, output->max_size, &size);
 	if (err)
 		return err;
 	scoped_free char *path = NULL;
