@@ -10,6 +10,7 @@
 #include "control/api/call.h"
 #include "control/api/daemon.h"
 #include "control/config/recorder_plan.h"
+#include "control/config/trigger_store.h"
 #include "control/session/config_requests.h"
 #include "fuzz.h"
 

@@ -3,6 +3,7 @@
 
 #include "control/config/recorder_plan.h"
 #include "control/config/trigger_config.h"
+#include "control/config/trigger_store.h"
 #include "fuzz.h"
 
 /* From a tag to the first that closes one of its name. Empty if there is none. */

@@ -22,6 +22,7 @@
 #include "cli/complete/event_names.h"
 #include "cli/lttng/subcommands.h"
 #include "control/config/trigger_config.h"
+#include "control/config/trigger_store.h"
 #include "control/ipc/endpoint.h"
 #include "event/level.h"
 #include "record/common/recovery_manifest.h"

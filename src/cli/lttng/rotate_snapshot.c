@@ -4,6 +4,7 @@
 
 #include "cli/lttng/lttng_words.h"
 #include "cli/lttng/subcommands.h"
+#include "control/config/paths.h"
 
 struct snapshot_arguments {
 	const char *name;

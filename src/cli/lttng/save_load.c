@@ -5,7 +5,9 @@
 
 #include "base/file.h"
 #include "cli/lttng/subcommands.h"
+#include "control/config/paths.h"
 #include "control/config/saved.h"
+#include "control/config/trigger_store.h"
 
 #define SYSTEM_DIRECTORY "/etc/lttng/sessions"
 

@@ -7,6 +7,7 @@
 #include "cli/lttng/lttng_words.h"
 #include "cli/lttng/subcommands.h"
 #include "control/client/current_session.h"
+#include "control/config/paths.h"
 
 #define LIVE_TIMER_DEFAULT 1000000
 

@@ -8,6 +8,7 @@
 #include "cli/common/results.h"
 #include "cli/common/terminal.h"
 #include "cli/lttng/subcommands.h"
+#include "control/config/trigger_store.h"
 
 static const struct option json_options[] = {
 	{ 0, "json", NULL, "print a JSON object on each line", option_flag, 0 },

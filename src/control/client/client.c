@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "control/config/trigger_store.h"
 #include "control/live/live_server.h"
 #include "control/notifyd/notifyd.h"
 #include "control/session/process.h"

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "control/config/session_config.h"
+#include "control/config/paths.h"
 
 #define CURRENT_FILE ".lttngrc"
 #define CURRENT_KEY "session="

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/xml.h"
+#include "control/config/paths.h"
 #include "control/config/saved.h"
 #include "control/config/saved_triggers.h"
 #include "event/level.h"

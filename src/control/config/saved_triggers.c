@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "control/config/trigger_config.h"
+#include "control/config/trigger_store.h"
 
 static void add_option(struct strings *words, const char *option, const char *value)
 {

@@ -135,16 +135,5 @@ struct error *channel_config_overwrite_warning(const struct session_config *conf
 uint64_t channel_config_subbuffer_size(const struct channel_config *channel);
 uint64_t channel_config_subbuffer_count(const struct channel_config *channel);
 
-/* A path, or a URL that stands for one, for the caller to free. */
-struct error *destination_parse(const char *directory, const char *url, char **ret);
-/* Whether it names a relay on this machine, with no directory and no ports of its own. */
-bool url_is_local_relay(const char *url);
+/* The reason for refusing LTTng's options and contexts for Java and Python. */
 #define NO_AGENTS "weft has no agents for Java or Python"
-#define NO_RELAY                                                                          \
-	"weft sends no traces to a relay; write to a directory, or read with --live and " \
-	"--live-address"
-
-/* Under LTTNG_HOME, or else the user's home. For the caller to free. */
-char *home_path(const char *directory, const char *name);
-/* Where a session writes unless it is told. */
-char *default_trace_path(const char *session, bool is_live);

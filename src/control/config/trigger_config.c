@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/nearest_name.h"
 #include "control/config/config_codec.h"
+#include "control/config/paths.h"
 #include "event/level.h"
 
 const char *const condition_names[CONDITIONS] = {
@@ -440,6 +441,13 @@ struct error *trigger_config_parse(struct trigger_config *trigger, const char *d
 void trigger_config_destroy(struct trigger_config *trigger)
 {
 	trigger_config_codec(CODEC_FREER, trigger);
+}
+
+void trigger_configs_destroy(struct trigger_configs *triggers)
+{
+	for (size_t i = 0; i < triggers->count; i++)
+		trigger_config_destroy(&triggers->items[i]);
+	free(triggers->items);
 }
 
 bool trigger_config_needs_notifyd(const struct trigger_config *trigger)

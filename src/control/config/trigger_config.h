@@ -35,10 +35,6 @@ struct error *trigger_config_parse(struct trigger_config *trigger, const char *d
 				   char *const *words);
 void trigger_config_destroy(struct trigger_config *trigger);
 
-/* As one line, without its end. */
-void trigger_config_to_line(struct text *out, const struct trigger_config *trigger);
-struct error *trigger_config_from_line(struct trigger_config *trigger, const char *line);
-
 /* Whether it has any other action than one that its events' sources carry out. */
 bool trigger_config_needs_notifyd(const struct trigger_config *trigger);
 /* Adds those that must know of it: they test its condition, or count for it. */
@@ -55,7 +51,4 @@ struct trigger_configs {
 	size_t count;
 };
 
-/* All of this user's. */
-struct error *trigger_configs_load(struct trigger_configs *ret);
-struct error *trigger_configs_store(const struct text *lines);
 void trigger_configs_destroy(struct trigger_configs *triggers);

@@ -1,5 +1,4 @@
-/* The file of a user's triggers, which has a line for each. */
-#include "control/config/trigger_config.h"
+#include "control/config/trigger_store.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -61,11 +60,4 @@ struct error *trigger_configs_store(const struct text *lines)
 	if (!code && !lines->length)
 		unlinkat(fd, TRIGGERS_FILE, 0);
 	return code ? error_os(code, "cannot store the triggers") : NULL;
-}
-
-void trigger_configs_destroy(struct trigger_configs *triggers)
-{
-	for (size_t i = 0; i < triggers->count; i++)
-		trigger_config_destroy(&triggers->items[i]);
-	free(triggers->items);
 }

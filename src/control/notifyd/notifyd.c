@@ -5,6 +5,7 @@
 
 #include "base/escape.h"
 #include "control/api/daemon.h"
+#include "control/config/trigger_store.h"
 #include "control/live/live_server.h"
 #include "control/notifyd/live_offers.h"
 #include "control/notifyd/trigger_recorders.h"

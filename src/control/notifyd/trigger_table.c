@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "control/config/trigger_store.h"
+
 struct trigger_entry *trigger_table_find_id(const struct trigger_table *table, uint64_t id)
 {
 	for (size_t i = 0; i < table->count; i++)

@@ -5,6 +5,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "control/config/trigger_store.h"
+
 /* With so many, detaching would keep the other channels from being drained. */
 enum { SLOW_HOOKS = 8 };
 

@@ -1,6 +1,7 @@
 #include "control/session/process.h"
 
 #include "control/api/daemon.h"
+#include "control/config/trigger_store.h"
 #include "control/session/requests.h"
 
 /* How long a process that could not set up its session waits to tell its creator why. */

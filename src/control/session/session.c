@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "control/api/error_code.h"
+#include "control/config/trigger_store.h"
 #include "control/ipc/endpoint.h"
 #include "record/common/recovery_manifest.h"
 #include "record/common/timebase.h"
