@@ -12,24 +12,25 @@
 #include "trigger/name_expiry.h"
 
 /*
- * A writer that is preempted between its clock and its ring comes late. That is likely only where
- * there are many events, so only then are they held back for it.
+ * A writer that is preempted between reading the clock and writing to its ring delivers its event
+ * late. That is likely only when there are many events, so only then are events held back for this
+ * long, to keep them in order.
  */
 #define HOLD_BACK (20 * NS_PER_MS)
 enum { MANY_EVENTS = 100, WAITING_MAX = 4096, BACKLOG_MAX = 16 << 20 };
 
 struct armed_trigger {
 	struct trigger *trigger;
-	struct rules rules; /* that tell its events from the other triggers' */
+	struct rules rules; /* the rule that tells its events from the other triggers' */
 	struct trace_filter *trace_filter;
 	struct evaluator *evaluators;
 	struct capture *captures;
 };
 
-/* A trigger's deeds from one on, for one event. */
+/* The actions that remain to be carried out for one hit. */
 struct firing {
 	const struct trigger *trigger;
-	size_t next;
+	size_t next; /* the index of the first action that remains */
 	uint64_t due;
 	struct text line, json;
 	bool has_trace_member;
@@ -50,8 +51,8 @@ struct dispatcher {
 	unsigned recent_events;
 	uint64_t holds_until;
 	uint64_t names_expired_at;
-	int64_t epoch_offset;	   /* of the latest event */
-	uint64_t unreported_drops; /* lines dropped since the last that was printed */
+	int64_t epoch_offset;	   /* from the trace clock to the date, as of the latest event */
+	uint64_t unreported_drops; /* lines dropped since the last line that was printed */
 	struct dispatcher_totals totals;
 };
 
@@ -154,7 +155,7 @@ static const char *name_trigger(const struct dispatcher *dispatcher,
 
 static void rotate_or_snapshot(struct dispatcher *dispatcher, struct firing *firing)
 {
-	// One that was made since then has all that this one would add.
+	// A snapshot or chunk that ended after this action was due has all that it would add.
 	if (firing->due >= dispatcher->last_part_at) {
 		dispatcher->last_part_at = clock_ns(CLOCK_MONOTONIC);
 		free(dispatcher->last_part_path);
@@ -187,7 +188,7 @@ static void print_loss(struct dispatcher *dispatcher, const struct event *loss)
 		print_event(&dispatcher->options.printer, dispatcher->options.out, loss, NULL);
 }
 
-/* In its place among the events, if there is room by now. */
+/* Prints a loss for the lines that were dropped, once `out` has room again or at the very end. */
 static void report_dropped(struct dispatcher *dispatcher, uint64_t time, bool is_last)
 {
 	if (!dispatcher->unreported_drops ||
@@ -202,7 +203,10 @@ static void report_dropped(struct dispatcher *dispatcher, uint64_t time, bool is
 	dispatcher->unreported_drops = 0;
 }
 
-/* With stops_at_recording, up to the first that touches the recording. */
+/*
+ * Carries out a hit's remaining actions. With `stops_at_recording`, it stops before the first
+ * action on the recording.
+ */
 static void do_actions(struct dispatcher *dispatcher, struct firing *firing,
 		       bool stops_at_recording)
 {
@@ -264,8 +268,8 @@ static void fire(struct dispatcher *dispatcher, struct armed_trigger *armed,
 			    is_hit ? &hit : NULL);
 	if (trigger_has_action(trigger, ACTION_EXEC))
 		print_event(&dispatcher->json_printer, &firing.json, event, &hit);
-	// What is said first need not wait for a snapshot. With nothing else to do, it is what
-	// waits.
+	// The actions ahead of the first one on the recording need not wait for it. But if a
+	// trigger has no action on the recording, --after delays all of its actions.
 	if (!trigger->after || acts_on_recording(trigger))
 		do_actions(dispatcher, &firing, true);
 	bool has_more = firing.next < trigger->action_count;
@@ -276,7 +280,7 @@ static void fire(struct dispatcher *dispatcher, struct armed_trigger *armed,
 		firing_destroy(&firing);
 }
 
-/* Gives when the next is due. */
+/* Carries out the waiting actions that are due. Returns when the next will be. */
 static uint64_t do_what_is_due(struct dispatcher *dispatcher, uint64_t now)
 {
 	uint64_t next = UINT64_MAX;
@@ -296,8 +300,9 @@ static uint64_t do_what_is_due(struct dispatcher *dispatcher, uint64_t now)
 }
 
 /*
- * An exit that has its entry's fields has passed a filter on their whole values, and may fail it
- * here because they are cut. Returns the one trigger that selects such an exit, or NULL.
+ * An exit that carries its entry's fields has passed a filter on their whole values, but may fail
+ * the same filter here because they have been truncated. Returns the trigger that selects such an
+ * exit if there is only one, and otherwise NULL.
  */
 static struct armed_trigger *find_sole_trigger(struct dispatcher *dispatcher,
 					       const struct event_type *type)
@@ -350,7 +355,8 @@ static void read_events(struct dispatcher *dispatcher, uint64_t until, uint64_t 
 uint64_t dispatcher_work(struct dispatcher *dispatcher, const struct recorder *notifying,
 			 struct recorder *recording)
 {
-	// What was said last time has been written out by now.
+	// The due actions run before new events are read. So the caller has had a chance to write
+	// out the notifications that came before them.
 	dispatcher->recording = recording;
 	uint64_t now = clock_ns(CLOCK_MONOTONIC), next = do_what_is_due(dispatcher, now),
 		 watermark = recorder_watermark(notifying);
@@ -378,7 +384,7 @@ void dispatcher_finish(struct dispatcher *dispatcher, struct recorder *recording
 {
 	dispatcher->recording = recording;
 	read_events(dispatcher, UINT64_MAX, clock_ns(CLOCK_MONOTONIC));
-	// Nothing more will be recorded, so they are all due, and share one cut.
+	// Nothing more will be recorded, so all actions are due, and share one snapshot or chunk.
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 	for (size_t i = 0; i < dispatcher->waiting_count; i++)
 		dispatcher->waiting[i].due = MIN(dispatcher->waiting[i].due, now);

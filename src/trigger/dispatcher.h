@@ -1,47 +1,66 @@
-/* Takes the events of a session that notifies, in order, and does what the triggers say. */
+/*
+ * Reads the events of a notifying recorder in time order, works out which triggers each one hits,
+ * and carries out their actions. It never waits for output or for a program. What it has to drop
+ * for that reason is counted in its totals.
+ */
 #pragma once
 
 #include "analysis/format/print.h"
 #include "record/recorder.h"
 #include "trigger/trigger.h"
 
+/* The most bytes that one trigger may capture from one event. */
 enum { CAPTURES_SIZE_MAX = 4096 };
 
 struct dispatcher_options {
-	const struct rules *rules;
+	const struct rules *rules; /* the notifying recorder's rules */
 	struct triggers *triggers;
-	struct reader *reader; /* that the session feeds */
-	struct printer printer;
-	struct text *out;
-	bool shows_hits; /* even without captures, and not the events alone */
-	/* Is told of each snapshot or chunk that is complete. */
+	struct reader *reader;	/* the reader of the notifying recorder's in-memory trace */
+	struct printer printer; /* formats the notifications */
+	struct text *out;	/* notifications are appended here, for the caller to write out */
+	/* Prints each event as a hit of its trigger, even if the trigger has no captures. */
+	bool shows_hits;
+	/* Is called with the directory of each snapshot or chunk that an action completes. */
 	void (*on_part)(const char *path);
-	/* If set, it takes each hit in the place of any deeds, and each loss with an index past the
-	 * last. */
+	/*
+	 * If this is set, it gets each hit, printed in both forms, and the dispatcher carries out
+	 * no actions. `index` is the trigger's. It also gets each loss, as an event that has no
+	 * type, with `index` equal to the number of triggers.
+	 */
 	void (*on_hit)(void *argument, size_t index, const struct event *event, struct text *line,
 		       struct text *json);
-	void *argument;
+	void *argument; /* is passed to `on_hit` */
 };
 
 struct dispatcher_totals {
-	uint64_t too_large; /* captures */
-	const char *first_too_large;
-	uint64_t not_printed; /* since too much was waiting in out */
-	uint64_t not_run;     /* programs */
-	uint64_t not_delayed; /* firings that had no room to wait */
-	bool is_stopped;      /* the recording, for good */
+	uint64_t too_large;	     /* captures that did not fit in CAPTURES_SIZE_MAX */
+	const char *first_too_large; /* the expression of the first such capture */
+	uint64_t not_printed;	     /* notifications dropped because `out` was too long */
+	uint64_t not_run;	     /* programs not run because too many were waiting */
+	uint64_t not_delayed; /* hits whose actions were dropped because too many were waiting */
+	bool is_stopped;      /* an action has stopped the recording, and none can start it again */
 };
 
 struct dispatcher;
 
-/* The options' members are borrowed. Before any thread is started. */
+/*
+ * The dispatcher borrows what `options` points to. It may fork, so call this before any thread is
+ * started. The caller destroys `*ret`, even after an error.
+ */
 struct error *dispatcher_create(const struct dispatcher_options *options, struct dispatcher **ret);
 void dispatcher_destroy(struct dispatcher *dispatcher);
 
-/* recording may be NULL. Gives by when it wants to be called again, in CLOCK_MONOTONIC time. */
+/*
+ * Handles the events that `notifying` has delivered, and the actions that are due. `recording` is
+ * the recorder that actions start, stop, rotate or take snapshots of, or NULL if there is none.
+ * Returns the CLOCK_MONOTONIC time by which it must be called again.
+ */
 uint64_t dispatcher_work(struct dispatcher *dispatcher, const struct recorder *notifying,
 			 struct recorder *recording);
-/* After the notifying session has finished: takes the rest, and does what was waiting. */
+/*
+ * Call this after the notifying recorder has finished. It handles the remaining events, and carries
+ * out all waiting actions at once, whether or not they are due.
+ */
 void dispatcher_finish(struct dispatcher *dispatcher, struct recorder *recording);
 
 struct dispatcher_totals dispatcher_totals(const struct dispatcher *dispatcher);

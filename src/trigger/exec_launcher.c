@@ -21,7 +21,7 @@ static void warn_of_failure(void)
 		strerror(errno));
 }
 
-/* A message is a path, a NUL and the input. */
+/* A message is the program's path, a NUL, and the program's input. */
 static _Noreturn void become_program(const char *message, size_t size)
 {
 	size_t skipped = strlen(message) + 1;
@@ -67,7 +67,7 @@ struct error *exec_launcher_start(int *ret_fd)
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return error_os(errno, "cannot prepare to run programs");
 	setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &(int){ MESSAGE_MAX }, sizeof(int));
-	// With no signal for its end, waitpid() does not see it.
+	// A child that sends no signal when it exits is invisible to a plain waitpid().
 	long pid = syscall(SYS_clone, 0L, NULL, NULL, NULL, 0L);
 	if (pid == 0) {
 		close(ends[0]);

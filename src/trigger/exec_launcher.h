@@ -1,15 +1,21 @@
 /*
- * Runs triggers' programs from a process of its own. That is no child that the recorder waits for,
- * and it adopts their orphans, so that none of them counts among a COMMAND's descendants.
+ * Runs the programs of exec: actions from a launcher process. The recorder's waitpid() does not see
+ * the launcher, and the launcher adopts the programs' orphans. So none of these processes is taken
+ * for a descendant of the COMMAND that is being traced.
  */
 #pragma once
 
 #include "base/error.h"
 #include "base/text.h"
 
-/* Before any thread is started. It ends, when it has run all that it was given, once the descriptor
- * is closed. */
+/*
+ * Forks the launcher, so call this before any thread is started. After `*ret_fd` is closed, the
+ * launcher starts the programs that it has been given, and exits.
+ */
 struct error *exec_launcher_start(int *ret_fd);
 
-/* It never waits. False if too many are running or waiting already. */
+/*
+ * Asks the launcher at `fd` to run `program`, with `input` as its standard input. It never waits,
+ * and returns false if too many programs are running or waiting already.
+ */
 bool exec_launcher_run(int fd, const char *program, const struct text *input);

@@ -14,7 +14,8 @@
 struct liveness_check {
 	struct liveness base;
 	uint32_t own_pid_ns;
-	struct map foreign; /* the processes of other namespaces, once one has been asked for */
+	/* The processes of other PID namespaces. They are listed when the first is asked about. */
+	struct map foreign;
 	bool has_foreign;
 };
 

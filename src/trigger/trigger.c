@@ -66,7 +66,7 @@ static struct error *add_program(struct trigger *trigger, const char *name)
 	scoped_free char *path = strchr(name, '/') ? xstrdup(name) : program_find(name);
 	struct stat info;
 	if (!path || stat(path, &info) < 0 || !S_ISREG(info.st_mode) || access(path, X_OK) < 0)
-		return error_usage("'%s' is no program that can be run; " EXEC_WORD
+		return error_usage("'%s' is not a program that can be run; " EXEC_WORD
 				   " takes one program, with no arguments and no shell",
 				   name);
 	*array_push(trigger->actions, trigger->action_count) =

@@ -1,6 +1,6 @@
 /*
- * Triggers: what to do when a condition is met, and how often to do it. `weft record --on`,
- * `weft watch` and `weft add-trigger` all use these types.
+ * Triggers: what to do when a condition is met, and how often to do it. `weft record --on`, `weft
+ * watch` and `weft add-trigger` all use these types.
  *
  * The condition is not part of a `struct trigger`. For the first two commands it is a rule of a
  * notifying recorder (dispatcher.h). For `weft add-trigger` it is in a `struct trigger_config`.

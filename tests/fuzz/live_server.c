@@ -20,7 +20,7 @@ enum { ROUNDS_MAX = 6, PACKET_REPLY_SIZE = 12 };
 static struct server server;
 static struct live_server live_server = { .server = &server };
 
-/* It listens at a free port of the loopback, but the requests go straight to its door. */
+/* The server listens on a free loopback port, but the requests go straight to its listener. */
 static void offer_session(void)
 {
 	static struct endpoint_claim claim;

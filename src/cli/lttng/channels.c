@@ -171,8 +171,8 @@ struct error *enable_channel_subcommand(struct invocation *invocation)
 		invocation,
 		invocation_parse(invocation, &(struct syntax){ "NAME[,NAME] -u|-k [OPTION]...",
 							       "Adds a channel, a set of buffers "
-							       "with rules of its "
-							       "own, or enables it again.",
+							       "with rules of its own, or enables "
+							       "it again.",
 							       1,
 							       TAKES_SESSION | TAKES_DOMAIN,
 							       { { "Options", attribute_options,

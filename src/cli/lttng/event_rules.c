@@ -172,9 +172,8 @@ struct error *enable_event_subcommand(struct invocation *invocation)
 	struct error *err = invocation_parse(
 		invocation,
 		&(struct syntax){ "{-u|-k NAME[,NAME] | -e SELECTOR} [OPTION]...",
-				  "Adds a rule to a channel, or enables the same one again. "
-				  "In a NAME, * stands for\nany text. The session may be "
-				  "running.",
+				  "Adds a rule to a channel, or enables the same one again. In a "
+				  "NAME, * stands for\nany text. The session may be running.",
 				  1,
 				  TAKES_SESSION | TAKES_DOMAIN | TAKES_CHANNEL,
 				  { { "In LTTng's form", enable_options, &arguments },

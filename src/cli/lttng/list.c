@@ -1,5 +1,4 @@
 /* `weft list` and `weft status`, which describe sessions as text or as JSON. */
-
 #include "base/document.h"
 #include "cli/common/list_events.h"
 #include "cli/common/terminal.h"
@@ -44,7 +43,6 @@ static void put_head(struct document *document, const char *name, const char *st
 static void put_summary(struct document *document, const struct session_info *session)
 {
 	const struct session_config *config = &session->config;
-
 	put_head(document, config->name, session->is_started ? "active" : "inactive");
 	document_text(document, "mode", session_mode_names[config->mode]);
 	document_text(document, "path", config->path ? config->path : config->snapshots.path);

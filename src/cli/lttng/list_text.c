@@ -22,7 +22,6 @@ static void put_overview(struct text *out, const struct session_info *session)
 		put_escaped(out, "    Snapshot output: ", config->snapshots.path, "\n");
 	if (config->live_timer)
 		text_printf(out, "    Live timer interval: %" PRIu64 " us\n", config->live_timer);
-
 	text_printf(out, "    Events: %" PRIu64 " recorded, %" PRIu64 " lost\n", session->events,
 		    session->lost);
 	text_printf(out, "    Recorder's process ID: %u\n", session->pid);

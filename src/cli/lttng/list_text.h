@@ -7,7 +7,8 @@
 
 #include "control/api/messages.h"
 
-/* Appends a session's entry in the list of all sessions: "NAME [STATE]", its output and its totals.
+/*
+ * Appends a session's entry in the list of all sessions: "NAME [STATE]", its output and its totals.
  */
 void list_text_summary(struct text *out, const struct session_info *session);
 /* Appends the start of a session's full description, which comes before its domains. */

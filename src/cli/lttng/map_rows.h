@@ -6,7 +6,8 @@
 /* The names that LTTng gives to the groups of counters of each kind of owner. */
 extern const char *const owner_kind_names[OWNER_KINDS];
 
-/* Says which counters stay apart. All other counters with the same key are added up into one row.
+/*
+ * Says which counters stay apart. All other counters with the same key are added up into one row.
  */
 enum map_detail { PER_CHANNEL, PER_OWNER, PER_CPU };
 

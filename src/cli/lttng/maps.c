@@ -51,9 +51,9 @@ struct error *add_map_channel_subcommand(struct invocation *invocation)
 	struct map_arguments arguments = { .max_keys = MAP_KEYS_DEFAULT };
 	struct error *err = invocation_parse(
 		invocation, &(struct syntax){ "[NAME] -t " TYPES " [OPTION]...",
-					      "Adds a map of counts. Triggers with the "
-					      "action incr-map-value fill it, while "
-					      "its\nsession is started.",
+					      "Adds a map of counts. Triggers with the action "
+					      "incr-map-value fill it, while its\nsession is "
+					      "started.",
 					      1,
 					      TAKES_SESSION,
 					      { { "Options", add_options, &arguments } } });
@@ -199,9 +199,8 @@ struct error *show_maps_subcommand(struct invocation *invocation)
 	struct map_selection selection = { .limit = UINT64_MAX };
 	struct error *err = invocation_parse(
 		invocation, &(struct syntax){ "[OPTION]...",
-					      "Shows the counts in a session's map "
-					      "channels. An option that chooses some may "
-					      "be\nrepeated.",
+					      "Shows the counts in a session's map channels. An "
+					      "option that chooses some may be\nrepeated.",
 					      0,
 					      TAKES_SESSION,
 					      { { "Options", show_options, &selection } } });
@@ -223,8 +222,8 @@ struct error *export_maps_subcommand(struct invocation *invocation)
 	const char *format = NULL;
 	struct error *err = invocation_parse(
 		invocation, &(struct syntax){ "[OPTION]...",
-					      "Prints a session's maps as a script for "
-					      "SQLite, with the view vmap over them all.",
+					      "Prints a session's maps as a script for SQLite, "
+					      "with the view vmap over them all.",
 					      0,
 					      TAKES_SESSION,
 					      { { "Options", options, &format } } });

@@ -117,15 +117,14 @@ struct error *snapshot_subcommand(struct invocation *invocation)
 			{ "list-output", list_output } };
 	struct snapshot_arguments arguments = { 0 };
 	struct error *err = invocation_parse(
-		invocation,
-		&(struct syntax){ "{record [DIR] | add-output DIR | list-output | "
-				  "del-output ID} [OPTION]...",
-				  "Writes what the buffers of a session with --snapshot "
-				  "hold, and leaves them as they\nare; or changes where "
-				  "that goes.",
-				  2,
-				  TAKES_SESSION,
-				  { { "Options", snapshot_options, &arguments } } });
+		invocation, &(struct syntax){ "{record [DIR] | add-output DIR | list-output | "
+					      "del-output ID} [OPTION]...",
+					      "Writes what the buffers of a session with "
+					      "--snapshot hold, and leaves them as they\nare; or "
+					      "changes where that goes.",
+					      2,
+					      TAKES_SESSION,
+					      { { "Options", snapshot_options, &arguments } } });
 	size_t i = 0;
 	while (i < COUNT_OF(actions) && !strings_equal(*invocation->args, actions[i].name))
 		i++;

@@ -291,11 +291,11 @@ static void recreate_replaced(struct invocation *invocation, const struct saved_
 		if (endpoint_state_of(session->config.name) == ENDPOINT_ALIVE)
 			continue;
 		struct error *err = launch(invocation, session);
-		invocation_warn(invocation,
-				err ? error_context(err, "the session that was replaced is gone") :
-				      error_new("session '%s' was destroyed, and has been created "
-						"again as it was",
-						session->config.name));
+		invocation_warn(invocation, err ? error_context(err, "the session that was "
+								     "replaced is gone") :
+						  error_new("session '%s' was destroyed, and has "
+							    "been created again as it was",
+							    session->config.name));
 	}
 }
 

@@ -144,15 +144,12 @@ struct error *create_subcommand(struct invocation *invocation)
 	struct create_arguments arguments = { 0 };
 	scoped_free char *joined = NULL;
 	join_live_period(invocation->args, &joined);
-	struct error *err =
-
-		invocation_parse(invocation,
-				 &(struct syntax){
-					 "[SESSION] [OPTION]...",
-					 "Creates a session in the background, and makes it the "
-					 "current one.",
-					 1,
-					 .groups = { { "Options", create_options, &arguments } } });
+	struct error *err = invocation_parse(
+		invocation,
+		&(struct syntax){ "[SESSION] [OPTION]...",
+				  "Creates a session in the background, and makes it the "
+				  "current one.",
+				  1, .groups = { { "Options", create_options, &arguments } } });
 	if (!err && arguments.is_obsolete) {
 		say("--no-consumer is obsolete; use --no-output");
 		invocation->status = EXIT_WARNING;
@@ -281,19 +278,19 @@ static struct error *clear(struct invocation *invocation, const void *unused UNU
 
 struct error *clear_subcommand(struct invocation *invocation)
 {
-	struct error *err = parse_sessions(invocation,
-					   "Empties a session's buffers, deletes its trace "
-					   "but for the archives, and zeroes its\nmaps.");
+	struct error *err = parse_sessions(invocation, "Empties a session's buffers, deletes its "
+						       "trace but for the archives, and zeroes "
+						       "its\nmaps.");
 	return err ? err : invocation_for_each_session(invocation, clear, NULL);
 }
 
 struct error *set_session_subcommand(struct invocation *invocation)
 {
-	struct error *err =
-		invocation_parse(invocation, &(struct syntax){ "SESSION",
-							       "Makes a session the one that "
-							       "other commands are for.",
-							       .operands_max = 1 });
+	struct error *err = invocation_parse(invocation, &(struct syntax){ "SESSION",
+									   "Makes a session the "
+									   "one that other "
+									   "commands are for.",
+									   .operands_max = 1 });
 	if (err || !*invocation->args)
 		return err ? err : error_usage("name the session");
 	scoped(control_reply_destroy) struct control_reply reply;
@@ -307,10 +304,10 @@ struct error *regenerate_subcommand(struct invocation *invocation)
 {
 	struct error *err = invocation_parse(
 		invocation, &(struct syntax){ "metadata|statedump [OPTION]...",
-					      "metadata notes anew how the trace's clock "
-					      "stands to the date, after that was set.\n"
-					      "statedump records the state of processes "
-					      "again, if a rule selects those events.",
+					      "metadata notes anew how the trace's clock stands to "
+					      "the date, after that was set.\n"
+					      "statedump records the state of processes again, if "
+					      "a rule selects those events.",
 					      1, .common = TAKES_SESSION });
 	const char *what = err || !*invocation->args ? "" : *invocation->args;
 	bool is_clock = strcmp(what, strcmp(invocation->command, "metadata") == 0 ?

@@ -32,6 +32,5 @@ const struct subcommand subcommands[] = {
 	{ "load", load_subcommand, true },
 	{ "metadata", regenerate_subcommand, false },
 	{ "reclaim-memory", reclaim_memory_subcommand, false },
-
 	{ 0 },
 };

@@ -116,8 +116,8 @@ struct error *list_triggers_subcommand(struct invocation *invocation)
 	struct error *err = invocation_parse(
 		invocation,
 		&(struct syntax){ "[OPTION]...",
-				  "Shows this user's triggers, how often each was hit, and "
-				  "what went wrong.",
+				  "Shows this user's triggers, how often each was hit, and what "
+				  "went wrong.",
 				  0, .groups = { { "Options", json_options, &json } } });
 	// With no triggers, there is no need to start the daemon.
 	if (err || (err = trigger_configs_load(&stored)) || !stored.count)

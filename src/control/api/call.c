@@ -6,6 +6,8 @@
 
 #include "control/api/protocol.h"
 
+#define DISCONNECTED_MESSAGE "its process ended before it answered"
+
 enum { READ_SIZE = 65536 };
 
 static struct error *explain_no_connection(const char *session, int code)
@@ -122,9 +124,8 @@ bool control_call_poll(struct control_call *call, struct control_reply *reply,
 	else if (state == MESSAGE_FOREIGN)
 		*ret_err = explain_other_version(call->session);
 	else
-		*ret_err = name_peer(call, control_error(CONTROL_DISCONNECTED, "its process ended "
-									       "before it "
-									       "answered"));
+		*ret_err =
+			name_peer(call, control_error(CONTROL_DISCONNECTED, DISCONNECTED_MESSAGE));
 	return true;
 }
 

@@ -89,12 +89,9 @@ static size_t handle_message(struct listener *listener, struct connection *conne
 	}
 	scoped(control_reply_destroy) struct control_reply reply;
 	daemon->connection = connection;
+	const char *body = connection->in.data + sizeof(struct message_header);
 	struct error *err = answer(
-		daemon,
-		is_acceptable ?
-			cursor_over(connection->in.data + sizeof(struct message_header), size) :
-			cursor_over("", 0),
-		&reply);
+		daemon, is_acceptable ? cursor_over(body, size) : cursor_over("", 0), &reply);
 	size_t start = message_begin(&connection->out);
 	control_reply_codec(CODEC_ENCODER(&connection->out), &reply, &err);
 	message_end(&connection->out, start);
@@ -152,7 +149,6 @@ static _Noreturn void become_daemon(struct endpoint_claim *endpoint,
 				    void *argument)
 {
 	detach(endpoint);
-
 	endpoint_write_pid(endpoint);
 	sigset_t signals;
 	sigemptyset(&signals);
@@ -183,8 +179,7 @@ struct error *daemon_start(const char *session, void (*run)(struct daemon *daemo
 	pid_t child = fork();
 	if (child == 0) {
 		setsid();
-		// After a second fork, the daemon is not the caller's child, and can get no
-		// terminal.
+		// With a second fork, the daemon is not our child, and can get no terminal.
 		if ((child = fork()) == 0)
 			become_daemon(&endpoint, run, argument);
 		_exit(child < 0);

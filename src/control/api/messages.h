@@ -88,8 +88,7 @@ struct rules_request {
 struct tracking_request {
 	enum domain domain;
 	unsigned kinds; /* a bit for each `enum tracked_id` whose tracker is to change */
-	/* For each of `kinds`: numbers, or names of users or groups. An empty list means all ids.
-	 */
+	/* For each of `kinds`: numbers, or users' or groups' names. None means all ids. */
 	struct strings ids[TRACKED_KINDS];
 };
 
@@ -107,7 +106,7 @@ struct schedules_request {
 	uint64_t amounts[SCHEDULE_KINDS]; /* microseconds for the timer, and bytes for the size */
 };
 
-/* Adds one to a key of a map channel in the applications' domain. */
+/* Adds one to `key` in the map channel `map`, which is in the applications' domain. */
 struct increment_request {
 	char *map;
 	char *key;
@@ -128,9 +127,9 @@ struct subscription_request {
 struct condition_report {
 	char *trigger;
 	char *session;
-	uint64_t amount; /* the measured size in bytes or, when a rotation starts, the chunk's
-			    number */
-	char *path;	 /* when a rotation finishes, the archived chunk; otherwise NULL */
+	/* The measured size in bytes or, when a rotation starts, the chunk's number. */
+	uint64_t amount;
+	char *path; /* when a rotation finishes, the archived chunk; otherwise NULL */
 };
 
 /* Asks the notification daemon to serve a live session's trace to readers. */
@@ -239,6 +238,7 @@ void control_reply_init(struct control_reply *reply, enum request_kind kind);
 void control_reply_warn(struct control_reply *reply, struct error *warning);
 void control_reply_destroy(struct control_reply *reply);
 
+/* Describes a request for control/ipc/codec.h. Use CODEC_FREER to free a decoded one. */
 void control_request_codec(struct codec *codec, struct control_request *request);
 /*
  * Describes a reply together with its error, which is NULL on success. `reply->kind` is not sent,

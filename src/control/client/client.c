@@ -185,8 +185,7 @@ static struct error *reload_sessions(struct control_client *client, const struct
 	const struct control_request ping = { REQUEST_PING, .is_unattended = true };
 	const struct control_request request = { REQUEST_RELOAD_TRIGGERS, .is_unattended = true };
 	scoped_free struct reload *reloads = xcalloc(names->count, sizeof(*reloads));
-	// All requests are sent first, so that they take effect even if this process is
-	// interrupted.
+	// All requests are sent first, so that they take effect even if we are interrupted.
 	for (size_t i = 0; i < names->count; i++) {
 		error_destroy(control_call_begin(&reloads[i].ping, names->items[i], &ping));
 		error_destroy(control_call_begin(&reloads[i].call, names->items[i], &request));

@@ -27,8 +27,8 @@ bool url_is_local_relay(const char *url)
 	for (size_t i = 0; rest && !text_has_prefix(url, "file") && i < COUNT_OF(hosts); i++) {
 		const char *end =
 			text_has_prefix(rest + 3, hosts[i]) ? rest + 3 + strlen(hosts[i]) : "?";
-		// LTTng saves its default ports. Any others are of a relay that the user has set
-		// up.
+		// LTTng saves its default ports in the URL. Other ports mean a relay that the user
+		// has set up.
 		end += text_has_prefix(end, ":5342") ? strlen(":5342") : 0;
 		end += text_has_prefix(end, ":5343") ? strlen(":5343") : 0;
 		if (!*end || strcmp(end, "/") == 0)

@@ -71,7 +71,10 @@ static struct error *format_selector(const struct rule_config *config, bool is_k
 	return NULL;
 }
 
-/* LTTng matches a pattern against the whole name, and takes one that can match nothing. */
+/*
+ * Adds a pattern in LTTng's form, which is matched against an event's whole name. As in LTTng, a
+ * pattern that can match nothing is accepted.
+ */
 static struct error *add_whole_name_pattern(struct text *list, const char *pattern)
 {
 	text_printf(list, "%s\n", pattern);
@@ -106,6 +109,7 @@ static struct error *set_names(struct rules *rules, const struct rule_config *co
 	return err;
 }
 
+/* Drops the patterns of the domains that are not wanted, and makes probes' paths absolute. */
 static void keep_domains(struct patterns *names, unsigned domains, const char *directory)
 {
 	if (!(domains & DOMAIN_BIT(DOMAIN_APPLICATIONS)))
@@ -134,8 +138,8 @@ static struct error *add_tracker(struct rules *rules, enum tracked_id kind,
 		text_printf(&test, "%u%s", ids->items[i], i + 1 < ids->count ? "," : ")");
 	struct error *err = rules_filter(rules, text_string(&test));
 	error_destroy(err);
-	return err ? error_usage("too many ids are tracked; about 120 fit, less a rule's own "
-				 "filter") :
+	return err ? error_usage("too many ids are tracked; about 120 fit, and fewer if a rule has "
+				 "a filter") :
 		     NULL;
 }
 
@@ -154,7 +158,10 @@ struct error *recorder_plan_add_rule(struct recorder_plan *plan, const struct ru
 	struct rule *rule = &rules->items[rules->count - 1];
 	keep_domains(&rule->names, domains, config->directory);
 	rule->lacks_state = !is_selector;
-	/* A probe must fit when it is added. Later, a file that has gone must not block changes. */
+	/*
+	 * A preset rule may match nothing. A probe must be found when it is added, but if its file
+	 * goes away later, that must not block other changes.
+	 */
 	rule->is_preset = !is_selector && !(config->location && config->is_new);
 	rule->stacks = config->stacks;
 	rule->level_max = config->level_test ? config->level : LEVEL_LAST;

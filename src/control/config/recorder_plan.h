@@ -1,4 +1,8 @@
-/* Turns rules as users gave them into the options of a session on all processes. */
+/*
+ * Turns the rules of a channel or of triggers into the options of a recorder that traces all
+ * processes. Create a plan, add its rules, and resolve it. The plan owns everything that its
+ * options point to, so it must outlive the recorder.
+ */
 #pragma once
 
 #include "control/config/session_config.h"
@@ -7,23 +11,30 @@
 
 struct recorder_plan {
 	struct recorder_options options;
-	struct context_options contexts;
-	struct kernel_catalog catalog;
+	struct context_options contexts; /* the contexts to add; set them before resolving */
+	struct kernel_catalog catalog;	 /* valid only if `has_catalog` is set */
 	bool has_catalog;
-	struct strings strings;	  /* that the options borrow */
-	struct numbers new_rules; /* the rules that are worth a warning */
+	struct strings strings;	  /* the strings that `options` points to */
+	struct numbers new_rules; /* the indexes of the rules that have `is_new` set */
 };
 
 struct recorder_plan *recorder_plan_create(enum recorder_mode mode);
 void recorder_plan_destroy(struct recorder_plan *plan);
-/* A copy that lasts as long as it does. */
+/* Returns a copy of `text` that lasts until the plan is destroyed. */
 const char *recorder_plan_copy_string(struct recorder_plan *plan, const char *text);
 
-/* Adds one rule, of what the config selects in these domains: a bit for each. trackers may be NULL.
+/*
+ * Adds exactly one rule, which selects what `config` selects within `domains`, a set of
+ * DOMAIN_BIT(). Unless `trackers` is NULL, the rule also passes only the processes whose ids they
+ * track.
  */
 struct error *recorder_plan_add_rule(struct recorder_plan *plan, const struct rule_config *config,
 				     unsigned domains,
 				     const struct id_tracker trackers[TRACKED_KINDS]);
-/* Finds the kernel's events. */
+/*
+ * Completes the options after the last rule has been added, and finds the kernel events that the
+ * rules select. It warns of problems with those events only if the plan has a new rule.
+ */
 struct error *recorder_plan_resolve(struct recorder_plan *plan, warning_handler *warn);
+/* Returns whether a resolved plan selects nothing, and so needs no recorder. */
 bool recorder_plan_is_empty(const struct recorder_plan *plan);

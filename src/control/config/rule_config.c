@@ -86,7 +86,7 @@ struct error *user_location_parse(const char *text, struct user_location *ret)
 	if (*ret->path && rest && *rest)
 		return NULL;
 	free(take_ptr(&ret->path));
-	return error_usage("'%s' is no place in a file; write [elf:]PATH:SYMBOL or "
+	return error_usage("'%s' is not a location in a file; write [elf:]PATH:SYMBOL or "
 			   "sdt:PATH:PROVIDER:NAME",
 			   text);
 }
@@ -142,7 +142,7 @@ static struct error *add_filter(void *rules, const char *value)
 static struct error *add_exclusions(void *rules, const char *value)
 {
 	struct rule_config *rule = rule_parser_latest(rules);
-	// In a selector's list, a name keeps the provider before it.
+	// A selector's exclusions stay in one list, where a name takes the provider before it.
 	(rule->type == RULE_SELECTOR ? strings_add : strings_split)(&rule->exclusions, value);
 	return NULL;
 }

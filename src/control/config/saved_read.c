@@ -1,3 +1,4 @@
+/* Reads saved sessions, as weft and as LTTng's versions write them. */
 #include <ctype.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -14,7 +15,7 @@ const char *const saved_rule_types[RULE_TYPES] = {
 	"WEFT_SELECTOR",
 };
 
-/* It goes on after a mistake, and keeps the first. */
+/* Reading goes on after an error, and the loader keeps the first one. */
 struct loader {
 	struct session_config *config;
 	struct error *err;
@@ -45,7 +46,7 @@ static uint64_t read_number(struct loader *loader, struct xml *parent, const cha
 	return otherwise;
 }
 
-/* The index of its text among some words. */
+/* Returns the index of a child's text in `words`, or `otherwise` if there is no such child. */
 static unsigned read_choice(struct loader *loader, struct xml *parent, const char *name,
 			    const char *const *words, size_t count, unsigned otherwise)
 {
@@ -68,7 +69,7 @@ static bool read_bool(struct loader *loader, struct xml *parent, const char *nam
 	return READ_CHOICE(loader, parent, name, otherwise, "false", "true", "0", "1") % 2;
 }
 
-/* These only tune LTTng's own workings. */
+/* Ignores the children in `names`, a list with spaces. They only tune LTTng's own workings. */
 static void skip_elements(struct xml *parent, const char *names)
 {
 	scoped_free char *copy = xstrdup(names);
@@ -232,14 +233,14 @@ static void read_trackers(struct loader *loader, struct xml *element, enum domai
 		read_ids(loader, xml_take(xml_take(all, name), "process_attr_values"),
 			 tracked_names[kind], kind, &trackers[kind]);
 	}
-	// The form of LTTng 2.11 and before.
+	// LTTng 2.11 and earlier save their one tracker in this form.
 	enum tracked_id kind = domain == DOMAIN_KERNEL ? TRACKED_PID : TRACKED_VPID;
 	read_ids(loader,
 		 xml_take(xml_take(xml_take(element, "trackers"), "pid_tracker"), "targets"),
 		 "pid_target", kind, &trackers[kind]);
 }
 
-/* In the form of LTTng 2.16. */
+/* Reads a map channel in the form that LTTng 2.16 saves. */
 static struct map_config read_map_channel(struct loader *loader, struct xml *map,
 					  enum domain domain)
 {
@@ -290,7 +291,7 @@ static void read_domain(struct loader *loader, struct xml *element)
 		};
 }
 
-/* Gives whether it is on. It leaves the path unless it names one. */
+/* Returns whether an output is enabled. It sets `*path` only if the output names a directory. */
 static bool read_destination(struct loader *loader, struct xml *parent, char **path)
 {
 	struct xml *output = xml_take(parent, "consumer_output"),
@@ -335,8 +336,7 @@ static void read_session(struct loader *loader, struct xml *element, struct save
 	config->name = read_text(loader, element, "name");
 	session->is_started = read_bool(loader, element, "started", false);
 	skip_elements(element, "shared_memory_path");
-	// LTTng saves CTF_2 for a session whose user chose no format, so that is no reason to
-	// refuse it.
+	// LTTng saves CTF_2 if the user chose no format, so that is no reason to refuse a session.
 	READ_CHOICE(loader, element, "trace_format", 0, "CTF_1_8", "CTF_2");
 	struct xml *attributes = xml_take(element, "attributes"),
 		   *schedules = xml_take(attributes, "rotation_schedules");
@@ -376,7 +376,7 @@ struct error *saved_read(struct saved_sessions *saved, const char *bytes, size_t
 		error_keep(&loader.err, saved_triggers_translate(foreign, &saved->triggers));
 	const struct xml *unknown = xml_find_unused(&root);
 	if (unknown)
-		note_error(&loader, unknown, error_new("that is not supported here"));
+		note_error(&loader, unknown, error_new("this element is not supported here"));
 	return loader.err;
 }
 

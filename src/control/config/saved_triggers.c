@@ -28,7 +28,7 @@ static const char *text_or_empty(struct xml *parent, const char *child)
 	return text ? text : "";
 }
 
-/* The XML parser has bounded the depth. */
+/* The XML parser limits the nesting of elements, and so the depth of this recursion. */
 static void format_capture(struct text *out, struct xml *expression)
 {
 	struct xml *element;
@@ -162,7 +162,10 @@ static void add_snapshot_output(struct strings *words, struct xml *output)
 	}
 }
 
-/* The sessions of the actions that take one are operands, which come after all the options. */
+/*
+ * Adds the words for a trigger's actions. Their sessions' names go to `operands`, since those come
+ * after all the options.
+ */
 static void add_actions(struct strings *words, struct strings *operands, struct xml *parent)
 {
 	static const char *const elements[ACTION_KINDS] = {

@@ -4,5 +4,8 @@
 #include "base/strings.h"
 #include "base/xml.h"
 
-/* Adds a line for each <trigger> within, in the form that trigger_config_from_line() takes. */
+/*
+ * For each <trigger> in `triggers`, adds to `lines` a line that trigger_config_from_line() accepts.
+ * `triggers` may be NULL.
+ */
 struct error *saved_triggers_translate(struct xml *triggers, struct strings *lines);

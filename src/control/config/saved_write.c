@@ -1,3 +1,4 @@
+/* Writes a session in LTTng's XML format. */
 #include <ctype.h>
 #include <stdlib.h>
 

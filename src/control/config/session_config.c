@@ -27,8 +27,8 @@ struct error *tracked_id_parse(enum tracked_id kind, const char *text, uint32_t 
 	bool is_number = *text >= '0' && *text <= '9' && !*end && id < UINT32_MAX;
 	*ret = is_number ? id : user ? user->pw_uid : group ? group->gr_gid : 0;
 	return is_number || user || group ? NULL :
-					    error_usage("'%s' is no %s", text,
-							kind < TRACKED_UID ? "process's id" :
+					    error_usage("'%s' is not a %s", text,
+							kind < TRACKED_UID ? "process id" :
 							kind < TRACKED_GID ? "user" :
 									     "group");
 }
@@ -94,7 +94,7 @@ static struct error *channel_check(const struct session_config *config,
 {
 	const uint64_t *attributes = channel->attributes;
 	if (channel_config_find(config, channel->domain, channel->name) != channel)
-		return error_usage("there are two of that name");
+		return error_usage("the session has two channels of that name");
 	if (channel_config_subbuffer_size(channel) >
 	    RING_SIZE_MAX / channel_config_subbuffer_count(channel))
 		return error_usage("its sub-buffers together must not exceed 1G for each CPU");
@@ -102,8 +102,8 @@ static struct error *channel_check(const struct session_config *config,
 		return error_usage("only applications can wait for room; leave out "
 				   "--blocking-timeout");
 	if (attributes[CHANNEL_BLOCKING_TIMEOUT] && channel->overwrites)
-		return error_usage("one that overwrites never waits; give --discard, or leave out "
-				   "--blocking-timeout");
+		return error_usage("a channel that overwrites never waits; give --discard, or "
+				   "leave out --blocking-timeout");
 	if (attributes[CHANNEL_FILE_COUNT] && !attributes[CHANNEL_FILE_SIZE])
 		return error_usage("--tracefile-count needs --tracefile-size");
 	if (attributes[CHANNEL_FILE_SIZE] && attributes[CHANNEL_FILE_SIZE] < 4 * KIB)
@@ -130,7 +130,8 @@ struct error *session_config_check(const struct session_config *config)
 		else if (!map->max_keys || map->max_keys > COUNT_ROWS_MAX)
 			err = error_usage("--max-key-count must be from 1 to %d", COUNT_ROWS_MAX);
 		else if (map->is_per_process && map->domain == DOMAIN_KERNEL)
-			err = error_usage("only applications' maps can be each process's own");
+			err = error_usage("only a map channel of --type user can have "
+					  "--buffer-ownership process");
 		else
 			err = name_check("map channel", map->name);
 	}

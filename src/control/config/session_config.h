@@ -1,52 +1,56 @@
-/* All that a user has said of a background session: what `weft save` stores. */
+/*
+ * A session's configuration: everything that its user has set, which is what `weft save` stores. It
+ * is plain data, and owns all that it points to. control/session/ carries it out.
+ */
 #pragma once
 
 #include "base/units.h"
 #include "control/config/rule_config.h"
 #include "trigger/trigger.h"
 
-/* With a prefix or a suffix, a name must still do for a file. */
+/* The longest name, in bytes. It leaves room for a prefix or a suffix in a file's name. */
 enum { CONFIG_NAME_MAX = 220 };
 
 enum { MAP_KEYS_DEFAULT = 4096, MONITOR_TIMER_DEFAULT = 1000000 };
 
 extern const char *const domain_names[DOMAINS];
 
-/* Times are in microseconds. 0 is the default, or off. */
+/* A channel's numeric settings. Times are in microseconds, and 0 means the default, or off. */
 enum channel_attribute {
 	CHANNEL_SUBBUFFER_SIZE,
 	CHANNEL_SUBBUFFER_COUNT,
 	CHANNEL_SWITCH_TIMER,
 	CHANNEL_READ_TIMER,
-	CHANNEL_BLOCKING_TIMEOUT, /* UINT64_MAX for ever */
+	CHANNEL_BLOCKING_TIMEOUT, /* UINT64_MAX waits for ever */
 	CHANNEL_MONITOR_TIMER,
 	CHANNEL_FILE_SIZE,
 	CHANNEL_FILE_COUNT,
 	CHANNEL_ATTRIBUTES
 };
 
-/* In saved sessions and in JSON. */
+/* The attributes' names in saved sessions and in JSON. */
 extern const char *const channel_attribute_names[CHANNEL_ATTRIBUTES];
 
 struct channel_config {
 	char *name;
 	enum domain domain;
 	bool is_disabled;
-	bool overwrites;
+	bool overwrites; /* as the user asked; see channel_config_overwrites() */
 	uint64_t attributes[CHANNEL_ATTRIBUTES];
 	struct rule_config *rules;
 	size_t rule_count;
 	struct strings contexts;
 };
 
+/* A map channel, which counts triggers' hits under keys instead of recording events. */
 struct map_config {
 	char *name;
 	enum domain domain;
 	uint64_t max_keys;
-	bool is_32_bit; /* its values have 32 bits */
-	bool counts_each_match;
-	bool is_per_process;
-	bool drops_dead;
+	bool is_32_bit;		/* its values wrap at 32 bits, not 64 */
+	bool counts_each_match; /* an event counts once for each rule that gives the same key */
+	bool is_per_process;	/* it has counters for each process, not each user */
+	bool drops_dead;	/* an ended process's counts are dropped, not shared */
 };
 
 static inline const char *map_value_type(const struct map_config *map)
@@ -54,7 +58,10 @@ static inline const char *map_value_type(const struct map_config *map)
 	return map->is_32_bit ? "signed-int-32" : "signed-int-64";
 }
 
-/* Applications have only the odd ones. */
+/*
+ * The kinds of id by which a session can be restricted to some processes. The virtual ids, which
+ * have a V, are those in the process's own namespace. Applications know only those.
+ */
 enum tracked_id {
 	TRACKED_PID,
 	TRACKED_VPID,
@@ -65,7 +72,7 @@ enum tracked_id {
 	TRACKED_KINDS
 };
 
-/* The same id as a process's own namespace has it. */
+/* Returns the virtual counterpart of a kind of id. A virtual kind is its own counterpart. */
 static inline enum tracked_id tracked_virtual(enum tracked_id kind)
 {
 	return kind | TRACKED_VPID;
@@ -77,15 +84,16 @@ static inline enum tracked_id tracked_in_domain(enum tracked_id kind, enum domai
 	return domain == DOMAIN_KERNEL ? kind : tracked_virtual(kind);
 }
 
-/* Each is also a context's. */
+/* The name of each kind of id, which is also the name of the context that holds the id. */
 extern const char *const tracked_names[TRACKED_KINDS];
 
+/* The ids of one kind that a session records. A zeroed tracker lets every id pass. */
 struct id_tracker {
-	bool is_restricted; /* to these ids, from all */
+	bool is_restricted; /* only `ids` pass, even if there are none */
 	struct numbers ids;
 };
 
-/* A user or a group may be given by name. */
+/* Parses an id of the given kind. A user or a group may also be given by name. */
 struct error *tracked_id_parse(enum tracked_id kind, const char *text, uint32_t *ret);
 
 enum session_mode { MODE_NORMAL, MODE_SNAPSHOT, MODE_LIVE, MODE_NO_OUTPUT, SESSION_MODES };
@@ -95,12 +103,12 @@ extern const char *const session_mode_names[SESSION_MODES];
 struct session_config {
 	char *name;
 	enum session_mode mode;
-	char *path; /* NULL if it only takes snapshots */
-	uint64_t live_timer;
-	char *live_address; /* NULL for the default */
-	struct snapshot_output snapshots;
-	uint64_t rotation_timer;
-	uint64_t rotation_size;
+	char *path; /* the trace's directory, or NULL if the session only takes snapshots */
+	uint64_t live_timer;		  /* in microseconds */
+	char *live_address;		  /* "[HOST:]PORT", or NULL for the default */
+	struct snapshot_output snapshots; /* its `name` is NULL if the session has no output */
+	uint64_t rotation_timer;	  /* in microseconds, or 0 */
+	uint64_t rotation_size;		  /* in bytes, or 0 */
 	struct channel_config *channels;
 	size_t channel_count;
 	struct map_config *maps;
@@ -108,31 +116,41 @@ struct session_config {
 	struct id_tracker trackers[DOMAINS][TRACKED_KINDS];
 };
 
+/* Makes a deep copy, in which no rule has `is_new` set. */
 void session_config_copy(struct session_config *into, const struct session_config *from);
 void session_config_destroy(struct session_config *config);
-/* What does not hold together. */
+/* Returns an error for the first name that is not allowed, or for settings that conflict. */
 struct error *session_config_check(const struct session_config *config);
 
-/* what is "session", say. */
+/*
+ * Checks that a name is safe in a file's name and on a terminal. `what` says in the error what is
+ * being named, such as "session".
+ */
 struct error *name_check(const char *what, const char *name);
 
-/* NULL if there is none. */
+/* Returns the session's channel with this domain and name, or NULL. */
 struct channel_config *channel_config_find(const struct session_config *config, enum domain domain,
 					   const char *name);
+/* Returns the session's map channel with this domain and name, or NULL. */
 struct map_config *map_config_find(const struct session_config *config, enum domain domain,
 				   const char *name);
-/* With the defaults. */
+/* Adds a channel with the default settings. This may move the other channels. */
 struct channel_config *channel_config_add(struct session_config *config, enum domain domain,
 					  const char *name);
-/* One that it has already is no mistake. */
+/* Adds one context, which the channel's domain must have. Adding it again is no error. */
 struct error *channel_config_add_context(struct channel_config *channel, const char *name);
-/* Whether it really does, and a warning or NULL for one that was asked to and does not. */
+/*
+ * Returns whether a full buffer really drops its oldest events. That is possible only in a session
+ * that takes snapshots.
+ */
 bool channel_config_overwrites(const struct session_config *config,
 			       const struct channel_config *channel);
+/* Returns a warning if the channel was asked to overwrite but cannot, and otherwise NULL. */
 struct error *channel_config_overwrite_warning(const struct session_config *config,
 					       const struct channel_config *channel);
-/* As LTTng would have them. */
+/* Returns the size of the channel's sub-buffers, or LTTng's default if none was set. */
 uint64_t channel_config_subbuffer_size(const struct channel_config *channel);
+/* Returns the number of the channel's sub-buffers, or LTTng's default if none was set. */
 uint64_t channel_config_subbuffer_count(const struct channel_config *channel);
 
 /* The reason for refusing LTTng's options and contexts for Java and Python. */

@@ -184,7 +184,7 @@ static struct error *set_rule_type(struct trigger_parser *parser, const char *va
 			   value);
 }
 
-/* -t stands for two options. */
+/* -t means --threshold-size after a condition on a size, and --type everywhere else. */
 static struct error *set_type(void *parser, const char *value)
 {
 	return is_in_action(parser, ACTION_INCREMENT) ?
@@ -382,7 +382,7 @@ static struct error *check_condition(struct trigger_parser *parser)
 				 error_usage("%s needs --session", condition_names[condition]);
 }
 
-/* The operands are the sessions of the actions that take one. */
+/* Checks the actions, and gives each one that acts on a session the next operand as its name. */
 static struct error *check_actions(struct trigger_config *trigger, char **operands)
 {
 	struct error *err = trigger->base.action_count ?

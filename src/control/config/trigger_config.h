@@ -1,4 +1,8 @@
-/* A trigger that outlives sessions, as `weft add-trigger` takes it. It is stored as those words. */
+/*
+ * A trigger that outlives sessions, as `weft add-trigger` defines it: a `struct trigger` together
+ * with its condition. It keeps the words that it was parsed from, because it is stored as those
+ * words.
+ */
 #pragma once
 
 #include "control/config/session_config.h"
@@ -6,11 +10,11 @@
 #include "trigger/trigger.h"
 
 enum condition {
-	CONDITION_NONE,
-	CONDITION_EVENT,
-	CONDITION_USAGE_HIGH,
-	CONDITION_USAGE_LOW,
-	CONDITION_CONSUMED,
+	CONDITION_NONE,	      /* only while parsing */
+	CONDITION_EVENT,      /* an event matches a rule */
+	CONDITION_USAGE_HIGH, /* a channel's fullest buffer reaches a threshold */
+	CONDITION_USAGE_LOW,  /* a channel's fullest buffer falls to a threshold */
+	CONDITION_CONSUMED,   /* a session has written a number of bytes */
 	CONDITION_ROTATION_STARTS,
 	CONDITION_ROTATION_FINISHES,
 	CONDITIONS
@@ -19,31 +23,45 @@ enum condition {
 extern const char *const condition_names[CONDITIONS];
 
 struct trigger_config {
-	struct trigger base;
-	bool is_unnamed; /* by its user */
-	char *directory;
-	struct strings words; /* but for a name that was made up */
+	struct trigger base;  /* its name is NULL until the user or the daemon gives one */
+	bool is_unnamed;      /* the user gave no name, so any name is a generated one */
+	char *directory;      /* the directory that relative paths in `words` start from */
+	struct strings words; /* the arguments of `weft add-trigger` */
 	enum condition condition;
+	/* What the condition observes. For CONDITION_EVENT, only the rule's domains are set. */
 	struct trigger_target target;
-	struct rule_config rule;
-	uint64_t threshold_size;
-	double threshold_ratio; /* or negative */
+	struct rule_config rule; /* for CONDITION_EVENT only */
+	uint64_t threshold_size; /* in bytes, or UINT64_MAX if not given */
+	double threshold_ratio;	 /* from 0 to 1, or negative if not given */
 };
 
-/* It must be destroyed after a failure too. The words end with NULL. */
+/*
+ * Parses the arguments of `weft add-trigger`, which end with NULL. The caller destroys `trigger`,
+ * even after an error.
+ */
 struct error *trigger_config_parse(struct trigger_config *trigger, const char *directory,
 				   char *const *words);
 void trigger_config_destroy(struct trigger_config *trigger);
 
-/* Whether it has any other action than one that its events' sources carry out. */
+/*
+ * Returns whether the notification daemon has to handle the trigger's hits. It need not if the
+ * trigger only counts events in map channels, because the sessions do that themselves.
+ */
 bool trigger_config_needs_notifyd(const struct trigger_config *trigger);
-/* Adds those that must know of it: they test its condition, or count for it. */
+/*
+ * Adds to `sessions` the name of each session that must know of the trigger, because it tests the
+ * trigger's condition or counts for it.
+ */
 void trigger_config_find_sessions(const struct trigger_config *trigger, struct strings *sessions);
 
-/* For the caller to free. type may be NULL. */
+/*
+ * Makes a map channel's key from a template, in which "{event_name}" and "{provider_name}" stand
+ * for those of `type`, and "{{" and "}}" for braces. `type` is NULL if there is no event. Returns
+ * the key, which the caller frees, or NULL if the template has any other brace.
+ */
 char *map_key_expand(const char *template, const struct event_type *type);
 
-/* For --owner-uid, which can only be the user's own. */
+/* Handles the option --owner-uid, which may name only the calling user. */
 struct error *option_owner_uid(void *unused, const char *value);
 
 struct trigger_configs {

@@ -31,7 +31,7 @@ struct error *trigger_config_from_line(struct trigger_config *trigger, const cha
 	*array_push(words, count) = NULL;
 	*trigger = (struct trigger_config){ 0 };
 	if (count < 3)
-		return error_new("'%s' is no trigger", line);
+		return error_new("'%s' is not a stored trigger", line);
 	// A line may come from a saved session, and a "--help" in it must not print or exit.
 	options_forbid_help();
 	struct error *err = trigger_config_parse(trigger, words[1], words + 2);

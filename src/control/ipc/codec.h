@@ -9,7 +9,7 @@
  *	}
  *
  * Depending on the codec's mode, that same function encodes the struct, decodes it, or frees what
- *it points to, so the three cannot disagree. Both ends are on one machine, and use its byte order.
+ * it points to, so the three cannot disagree. Both ends are on one machine, and use its byte order.
  *
  * Decoding trusts nothing. It fills a zeroed struct, checks every length and range, and allocates
  * memory only in proportion to the input. After a failure, the struct is fit only to be freed.

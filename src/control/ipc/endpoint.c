@@ -93,7 +93,7 @@ void endpoints_list_sessions(struct strings *ret)
 		qsort(ret->items, ret->count, sizeof(*ret->items), compare_names);
 }
 
-/* The whole path may be longer than a socket's can be. */
+/* Goes through /proc/self/fd, because the real path may be too long for a socket's address. */
 static struct sockaddr_un address_in(int endpoint_fd)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
@@ -102,7 +102,7 @@ static struct sockaddr_un address_in(int endpoint_fd)
 	return address;
 }
 
-/* 0 or an errno. ENOENT means that its last holder was removing it meanwhile. */
+/* Returns 0 or an errno. ENOENT means that the endpoint's last holder was just removing it. */
 static int try_claim(struct endpoint_claim *claim)
 {
 	if ((claim->fd = open_endpoint(claim->session, true)) < 0)

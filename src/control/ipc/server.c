@@ -11,7 +11,7 @@
 
 #define STALL_TIMEOUT (10 * NS_PER_S)
 
-/* So that no client keeps the recorder from its buffers. */
+/* These bound the work in one round, so that no client keeps a recorder from draining. */
 enum { CONNECTIONS_MAX = 256, READ_SIZE = 65536, MESSAGES_AT_ONCE = 16 };
 
 struct error *server_init(struct server *server)
@@ -54,8 +54,11 @@ void server_remove_listener(struct server *server, struct listener *listener)
 			server->listeners[i] = server->listeners[--server->listener_count];
 }
 
-/* At each door, so that readers cannot keep commands out. The oldest that has yet to say anything
- * useful gives way. */
+/*
+ * Returns whether a listener can have one more connection. At the limit, it closes the oldest
+ * connection that has not yet earned the right to idle. The limit is for each listener, so that
+ * live readers cannot keep commands out.
+ */
 static bool make_room(struct server *server, const struct listener *listener)
 {
 	size_t count = 0, evicted = SIZE_MAX;
@@ -91,7 +94,7 @@ static void consume(struct connection *connection, struct text *text, size_t siz
 	connection->last_progress = clock_ns(CLOCK_MONOTONIC);
 }
 
-/* False if it is broken. */
+/* Returns false if the connection is broken. */
 static bool send_some(struct connection *connection)
 {
 	struct text *out = &connection->out;
@@ -101,12 +104,12 @@ static bool send_some(struct connection *connection)
 	return sent >= 0 || errno == EAGAIN;
 }
 
-/* False when it is over. */
+/* Returns false if the connection should be closed. Sets `*has_more` if it left messages unread. */
 static bool serve(struct server *server, struct connection *connection, bool *has_more)
 {
 	struct text *in = &connection->in;
 	bool is_open = send_some(connection);
-	// Nothing more is taken from one that does not take its replies.
+	// A client that does not read its replies gets no more of its messages handled.
 	for (int taken = 0; is_open && !connection->out.length && !connection->is_ending;) {
 		size_t size = in->length ?
 				      connection->listener->handle_message(connection->listener,

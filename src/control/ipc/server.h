@@ -1,6 +1,7 @@
 /*
- * Serves the connections of some listening sockets from one thread, and never waits for any of
- * them. One that stalls in the middle of a message is closed.
+ * Serves the connections of several listening sockets from one thread, and never waits for any of
+ * them. A connection that makes no progress for ten seconds is closed, unless its flags allow that.
+ * Each listener has a limit on its connections, so the clients of one cannot keep out another's.
  */
 #pragma once
 
@@ -10,28 +11,32 @@
 struct connection {
 	int fd;
 	struct listener *listener;
-	struct text in; /* what has come, and is not yet taken */
-	struct text out;
-	bool is_ending; /* once out has gone */
-	bool may_idle;	/* between messages */
-	bool may_lag;	/* behind what it is sent */
-	void *state;
-	uint64_t last_progress;
-	bool waits_to_write;
+	struct text in;		/* bytes that have been received, but not yet handled */
+	struct text out;	/* bytes that have yet to be sent */
+	bool is_ending;		/* the connection closes once `out` has been sent */
+	bool may_idle;		/* the client may be silent between messages for any time */
+	bool may_lag;		/* with `may_idle`, it may also leave `out` unread for any time */
+	void *state;		/* for the listener's own use */
+	uint64_t last_progress; /* a CLOCK_MONOTONIC time */
+	bool waits_to_write;	/* `poll_fd` watches for room to send, instead of for input */
 };
 
+/* A listening socket, and the protocol that is spoken on its connections. */
 struct listener {
 	int fd;
-	/* Whether a new connection may stay. */
+	/* Returns whether the peer of a new connection is allowed in. */
 	bool (*accepts)(struct listener *listener, int fd);
-	/* Handles the first message, and gives its size, or 0 if it is not all there. */
+	/*
+	 * Handles the first message in `connection->in`, and appends any reply to `out`. Returns
+	 * how many bytes it has used, or 0 if the message is not complete.
+	 */
 	size_t (*handle_message)(struct listener *listener, struct connection *connection);
-	/* May be NULL. */
+	/* Is called just before a connection is closed. It may be NULL. */
 	void (*on_close)(struct listener *listener, struct connection *connection);
 };
 
 struct server {
-	int poll_fd;
+	int poll_fd; /* is readable whenever server_work() has something to do */
 	struct listener **listeners;
 	size_t listener_count;
 	struct connection **connections;
@@ -39,14 +44,18 @@ struct server {
 };
 
 struct error *server_init(struct server *server);
-/* Gives those who have replies waiting a moment to take them. */
+/* Closes all connections, after giving each client a moment to read its last reply. */
 void server_destroy(struct server *server);
 
-/* Has poll_fd be readable when this is, until it is closed. */
+/* Makes `server->poll_fd` readable whenever `fd` is, until `fd` is closed. */
 void server_watch(struct server *server, int fd);
-/* The door is borrowed, with its descriptor. Removing it ends its connections. */
+/* The server borrows `listener` and its descriptor. */
 void server_add_listener(struct server *server, struct listener *listener);
+/* Closes the listener's connections, but not its own descriptor. */
 void server_remove_listener(struct server *server, struct listener *listener);
 
-/* Gives by when it wants to be called again. */
+/*
+ * Accepts connections, handles the messages that have come, and sends what it can. Returns the
+ * CLOCK_MONOTONIC time by which it must be called again.
+ */
 uint64_t server_work(struct server *server);

@@ -22,7 +22,8 @@ struct error *tcp_resolve(const char *address, struct sockaddr_storage *ret)
 	struct addrinfo hints = { .ai_family = is_bracketed ? AF_INET6 : AF_INET,
 				  .ai_socktype = SOCK_STREAM };
 	if (*end || !number || number > UINT16_MAX || getaddrinfo(host, port, &hints, &found) != 0)
-		return error_usage("'%s' is no address to listen at; write [HOST:]PORT", address);
+		return error_usage("'%s' is not an address to listen at; write [HOST:]PORT",
+				   address);
 	*ret = (struct sockaddr_storage){ 0 };
 	memcpy(ret, found->ai_addr, found->ai_addrlen);
 	freeaddrinfo(found);
@@ -49,7 +50,7 @@ int tcp_listen(const struct sockaddr_storage *address)
 	return take_fd(&fd);
 }
 
-/* As the kernel's table of that version has it. */
+/* Appends an address in the form that /proc/net/tcp has, or /proc/net/tcp6 with `as_ipv6`. */
 static void put_address(struct text *out, const struct sockaddr_storage *address, bool as_ipv6)
 {
 	struct sockaddr_in ipv4;
@@ -74,7 +75,7 @@ static bool search_table(const char *path, const char *addresses, uid_t *ret)
 			rest += strspn(rest, " ");
 			words[i] = strsep(&rest, " ");
 		}
-		// One that has been closed shows as root's.
+		// A closed socket has no inode, and is listed as if root owned it.
 		found = words[INODE] && strtoull(words[INODE], NULL, 10);
 		*ret = found ? strtoul(words[OWNER], NULL, 10) : 0;
 	}

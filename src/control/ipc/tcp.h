@@ -1,4 +1,4 @@
-/* The listening end of TCP. */
+/* Listens for TCP connections, and finds out which local user has made one. */
 #pragma once
 
 #include <sys/socket.h>
@@ -6,11 +6,14 @@
 
 #include "base/error.h"
 
-/* "[HOST:]PORT", where the host is the loopback's unless it is given. */
+/* Parses and resolves "[HOST:]PORT". The default host is 127.0.0.1, and IPv6 needs brackets. */
 struct error *tcp_resolve(const char *address, struct sockaddr_storage *ret);
 bool tcp_is_loopback(const struct sockaddr_storage *address);
-/* A socket that does not block, or a negative errno. */
+/* Returns a non-blocking socket that listens at `address`, or a negative errno. */
 int tcp_listen(const struct sockaddr_storage *address);
 
-/* Who owns the other end of a connection. False if that is not on this machine, or has closed. */
+/*
+ * Finds the user who owns the other end of a connection. Returns false if that end is not in this
+ * machine's network namespace, or has been closed.
+ */
 bool tcp_find_peer(int fd, uid_t *ret);

@@ -15,6 +15,7 @@
 #include "control/ipc/tcp.h"
 #include "control/live/trace_tail.h"
 
+/* The protocol's commands. All its numbers are big-endian. */
 enum {
 	CONNECT = 1,
 	LIST_SESSIONS,
@@ -38,6 +39,7 @@ struct live_session {
 	int endpoint_fd;
 };
 
+/* An address at which sessions are served. */
 struct live_port {
 	struct listener listener;
 	struct live_server *live_server;
@@ -47,6 +49,7 @@ struct live_port {
 	size_t viewer_count;
 };
 
+/* One reader's connection, with a tail for each session that it has attached to. */
 struct viewer {
 	struct live_port *port;
 	struct text *out;
@@ -124,7 +127,7 @@ static void create(struct viewer *viewer, struct cursor *request UNUSED)
 	put32(viewer->out, OK);
 }
 
-/* tail may be NULL. */
+/* Appends a status, and the streams of `tail` that the reader does not know. `tail` may be NULL. */
 static void announce(struct text *out, uint32_t status, struct trace_tail *tail)
 {
 	uint32_t count = 0;
@@ -254,7 +257,7 @@ static void detach(struct viewer *viewer, struct cursor *request)
 
 static size_t handle_message(struct listener *listener, struct connection *connection)
 {
-	/* Each has a size of its own, so the one in the header is not needed. */
+	/* Each command has a fixed size, so the size in the request's header is not needed. */
 	static const struct {
 		size_t size;
 		void (*answer)(struct viewer *viewer, struct cursor *request);
@@ -335,7 +338,10 @@ static struct error *open_port(struct live_server *live_server, const char *addr
 	return NULL;
 }
 
-/* Those that have ended, or that have this name, or with all every one. */
+/*
+ * Removes the sessions that have ended, and any session called `name`. With `all`, it removes every
+ * session.
+ */
 static void remove_sessions(struct live_port *port, const char *name, bool all)
 {
 	for (size_t i = port->session_count; i-- > 0;) {

@@ -1,6 +1,7 @@
 /*
- * Serves live sessions' traces, from their files, by the protocol that Babeltrace calls lttng-live.
- * That has no authentication, so a peer on this machine must be the sessions' owner or root.
+ * Serves the traces of live sessions over TCP, by the protocol that Babeltrace calls lttng-live. It
+ * reads the files that the sessions write, so a slow reader never holds up a session. The protocol
+ * has no authentication, so a peer on this machine must be the sessions' owner or root.
  */
 #pragma once
 
@@ -9,19 +10,25 @@
 #define LIVE_ADDRESS_VARIABLE "WEFT_LIVE_ADDRESS"
 #define LIVE_ADDRESS_DEFAULT "127.0.0.1:5344"
 
-/* Set the first member, and zero the rest. */
+/* Set `server`, which is borrowed, and zero the rest. */
 struct live_server {
 	struct server *server;
 	struct live_port **ports;
 	size_t port_count;
-	uint64_t last_id;
+	uint64_t last_id; /* the latest id given to a viewer, session, trace or stream */
 };
 
-/* Offers a session at an address, "[HOST:]PORT", for as long as it lives. */
+/*
+ * Serves a session's trace at `address`, "[HOST:]PORT", for as long as the session lives. `path` is
+ * the trace's directory, and `period` is the live timer in microseconds.
+ */
 struct error *live_server_add_session(struct live_server *live_server, const char *session,
 				      const char *path, uint32_t period, const char *address);
-/* Whether it could. The port is open until the next sweep. */
+/* Checks that the server can listen at `address`. The port stays open until the next pruning. */
 struct error *live_server_check_address(struct live_server *live_server, const char *address);
-/* Closes the ports that are of no more use. Gives whether any is left. */
+/*
+ * Forgets the sessions that have ended, and closes each port that has neither sessions nor readers.
+ * Returns whether any port is still open.
+ */
 bool live_server_prune(struct live_server *live_server);
 void live_server_destroy(struct live_server *live_server);

@@ -28,7 +28,7 @@ static void remove_stream(struct trace_tail *tail, struct tailed_stream *stream)
 		if (tail->streams[i] != stream)
 			tail->streams[kept++] = tail->streams[i];
 	tail->stream_count = kept;
-	// The trace goes with its metadata, which comes before its streams.
+	// A trace is freed with its metadata stream, which is listed before its other streams.
 	if (stream->fd < 0) {
 		close(stream->trace->fd);
 		text_destroy(&stream->trace->metadata);
@@ -113,7 +113,7 @@ static void scan_trace(void *argument, const char *path)
 								 info.st_ino,
 								 .class = first.stream_id });
 	}
-	// Babeltrace forgets a trace that has only metadata, and later waits for that for ever.
+	// Babeltrace forgets a trace that has only metadata, and later waits for it for ever.
 	if (tail->stream_count == before + 1 && tail->streams[before]->fd < 0)
 		keep_streams(tail, before);
 }
@@ -126,7 +126,7 @@ static bool has_unannounced(const struct trace_tail *tail)
 	return false;
 }
 
-/* Until the session has begun, any trace in its directory is an earlier one. */
+/* Returns whether the session has begun to write. Until then, any trace in its directory is old. */
 static bool has_begun(struct trace_tail *tail)
 {
 	return tail->has_begun |= faccessat(tail->endpoint_fd, WATERMARK_FILE, F_OK, 0) == 0 ||
@@ -134,8 +134,8 @@ static bool has_begun(struct trace_tail *tail)
 }
 
 /*
- * Finds the first or the last archive that the reader has yet to get, and counts it and those
- * before it as got. Gives its path for the caller to free, or NULL.
+ * Finds the first archive that the reader has not had, or the last with `wants_last`, and moves
+ * `next_archive` past it. Returns its path, which the caller frees, or NULL.
  */
 static char *next_archive_path(struct trace_tail *tail, bool wants_last)
 {
@@ -149,7 +149,7 @@ static char *next_archive_path(struct trace_tail *tail, bool wants_last)
 		if (!dash || number < tail->next_archive ||
 		    (path && (number > found) != wants_last))
 			continue;
-		// That is moved last, so until then the chunk is on its way.
+		// The sidecar directory is moved last, so an archive without one is not complete.
 		scoped_free char *sidecar = xasprintf("%s/" TRACE_SIDE_DIRECTORY, name);
 		if (faccessat(dirfd(listing), sidecar, F_OK, 0) < 0)
 			continue;
@@ -161,7 +161,10 @@ static char *next_archive_path(struct trace_tail *tail, bool wants_last)
 	return path;
 }
 
-/* The session may rotate at any moment, so what was seen in its directory is judged afterwards. */
+/*
+ * Finds the chunk's new streams. The session may rotate during the scan, so that is checked
+ * afterwards. If it has, the streams just found are dropped, and looked for in the archive.
+ */
 static void scan_chunk(struct trace_tail *tail)
 {
 	scoped_free char *sidecar = xasprintf("%s/" TRACE_SIDE_DIRECTORY, tail->path);
@@ -221,7 +224,7 @@ static bool read_next_packet(struct tailed_stream *stream, struct ctf_packet *re
 	return true;
 }
 
-/* It repeats the number and the loss count of the last packet, so it reports nothing. */
+/* A filler repeats the last packet's number and loss count, so that it reports no loss. */
 static struct ctf_packet filler_packet(const struct tailed_stream *stream)
 {
 	struct ctf_packet packet = stream->last;
@@ -277,7 +280,8 @@ enum tail_result trace_tail_next(struct trace_tail *tail, struct tailed_stream *
 {
 	if (stream->has_ended)
 		return TAIL_END;
-	// In this order, since what these say is true only of what is on disk by then.
+	// The watermark and the stream's end are read before the stream itself, because they
+	// describe only what was on disk by then.
 	uint64_t watermark = 0;
 	scoped_fd int fd = openat(tail->endpoint_fd, WATERMARK_FILE, O_RDONLY | O_CLOEXEC);
 	(void)!pread(fd, &watermark, sizeof(watermark), 0);
@@ -288,7 +292,7 @@ enum tail_result trace_tail_next(struct trace_tail *tail, struct tailed_stream *
 	if (has_packet)
 		return TAIL_PACKET;
 	if (is_over) {
-		// One that is still on disk is remembered, or it would be found again.
+		// A stream whose file still exists is kept, or a scan would find it again.
 		stream->has_ended = true;
 		if (was_deleted)
 			forget_stream(tail, stream);
@@ -300,7 +304,7 @@ enum tail_result trace_tail_next(struct trace_tail *tail, struct tailed_stream *
 		*ret_offset = FILLER_PACKET_OFFSET;
 		return TAIL_PACKET;
 	}
-	// Babeltrace warns of streams that are idle until the very same time.
+	// Babeltrace warns if two streams are idle until exactly the same time.
 	watermark -= MIN(watermark, stream->id % 100000);
 	if (has_new_streams || tail->is_chunk_complete || watermark <= stream->time)
 		return TAIL_WAIT;

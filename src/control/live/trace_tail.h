@@ -1,75 +1,85 @@
 /*
- * Follows the files of a live session's trace as they grow, for one reader. That gets one chunk at
- * a time, in order, and from the archives if it has fallen behind.
+ * Follows the files of a live session's trace as they grow, for one reader. The reader gets one
+ * chunk at a time, in order. If it has fallen behind a rotation, it gets the chunk from the
+ * archives.
  */
 #pragma once
 
 #include "base/text.h"
 #include "ctf/common/packets.h"
 
+/* One CTF trace of the chunk: a directory with a metadata file and streams. */
 struct tailed_trace {
 	uint64_t id;
 	char *path;
-	int fd;
+	int fd; /* the trace's directory */
 	ino_t inode;
-	struct text metadata;
-	size_t metadata_sent;
+	struct text metadata; /* what has been read of the metadata file */
+	size_t metadata_sent; /* how many bytes of `metadata` the reader has */
 };
 
+/* One file of a trace. The protocol treats the trace's metadata as a stream too. */
 struct tailed_stream {
 	uint64_t id;
 	struct tailed_trace *trace;
 	char *name;
 	int fd; /* -1 for the trace's metadata */
 	ino_t inode;
-	off_t offset;
-	uint32_t class;
-	uint64_t time;		    /* that the reader has been brought to */
-	struct ctf_packet last;	    /* the latest packet of the file that the reader has passed */
-	uint64_t filler_sent_at_id; /* the latest id when the reader last got a filler packet */
-	bool is_announced;
+	off_t offset;		    /* where the next packet begins */
+	uint32_t class;		    /* the stream class's id in the metadata */
+	uint64_t time;		    /* the time up to which the reader knows the stream */
+	struct ctf_packet last;	    /* the header of the latest packet that has been passed */
+	uint64_t filler_sent_at_id; /* the tail's `*last_id` at the latest filler packet */
+	bool is_announced;	    /* the reader has been told of the stream */
 	bool has_ended;
 };
 
-/* Set the first members, zero the rest, and call trace_tail_begin(). It owns the path and the
- * descriptor.
+/*
+ * Set the first four members, zero the rest, and call trace_tail_begin(). The tail then owns `path`
+ * and `endpoint_fd`.
  */
 struct trace_tail {
 	uint64_t id;
 	char *path;
-	int endpoint_fd;
-	uint64_t *last_id;
+	int endpoint_fd;   /* the session's endpoint, which shows whether it is alive */
+	uint64_t *last_id; /* the counter from which traces and streams take their ids */
 
 	struct tailed_stream **streams;
 	size_t stream_count;
-	bool has_begun;
-	int sidecar_fd;		/* of the chunk, to tell it from the next; or -1 */
-	bool is_chunk_complete; /* the session has gone on to that */
-	uint64_t next_archive;
+	bool has_begun; /* the trace in `path` is known to be this session's */
+	/* The chunk's sidecar directory, or -1. A rotation shows as that directory moving away. */
+	int sidecar_fd;
+	bool is_chunk_complete; /* the session has gone on to a later chunk */
+	uint64_t next_archive;	/* the number of the first archive that the reader has not had */
 };
 
-/* Finds the streams of the current chunk. */
+/* Finds the streams of the session's current chunk. The chunks archived earlier are left out. */
 void trace_tail_begin(struct trace_tail *tail);
 void trace_tail_destroy(struct trace_tail *tail);
 
-/* Looks for new streams. Gives whether any is not yet announced. */
+/*
+ * Looks for new streams, and moves on to the next chunk if the reader has finished this one.
+ * Returns whether any stream has yet to be announced.
+ */
 bool trace_tail_scan(struct trace_tail *tail);
-/* Passes over all the packets so far. */
+/* Skips all the packets that have been written so far. */
 void trace_tail_skip_to_end(struct trace_tail *tail);
+/* Returns whether the session's process has ended. */
 bool trace_tail_has_ended(const struct trace_tail *tail);
 
 enum tail_result { TAIL_PACKET, TAIL_IDLE, TAIL_WAIT, TAIL_END };
 
 /*
- * Gives the next packet and where it is. If it is idle, the stream's time has moved on. At the end
- * the stream may be gone.
+ * Looks for a stream's next packet. TAIL_PACKET returns its header in `*ret` and its position in
+ * `*ret_offset`. TAIL_IDLE means that there is none up to `stream->time`, which has advanced.
+ * TAIL_WAIT means that nothing new is known yet. After TAIL_END, `stream` may have been freed.
  */
 enum tail_result trace_tail_next(struct trace_tail *tail, struct tailed_stream *stream,
 				 struct ctf_packet *ret, off_t *ret_offset);
 
 /*
- * Babeltrace hears of new streams only with a packet, but an empty one in a file would stop Trace
- * Compass. So trace_tail_next() may return a filler packet, which is in no file and has this
+ * Babeltrace hears of new streams only with a packet, but an empty packet in a file would stop
+ * Trace Compass. So trace_tail_next() may return a filler packet, which is in no file and has this
  * offset.
  */
 #define FILLER_PACKET_OFFSET (INT64_C(1) << 56) /* Babeltrace 2.1 counts it in bits */
@@ -77,7 +87,7 @@ enum tail_result trace_tail_next(struct trace_tail *tail, struct tailed_stream *
 ssize_t tailed_stream_read(const struct tailed_stream *stream, void *bytes, size_t size,
 			   off_t offset);
 
-/* Whether it has more than the reader. */
+/* Reads any new metadata from the trace's file. Returns whether the reader lacks some metadata. */
 bool tailed_trace_refresh_metadata(struct tailed_trace *trace);
-/* Adds that, as a packet. */
+/* Appends the metadata that the reader lacks as one CTF metadata packet, and counts it as sent. */
 void tailed_trace_put_metadata(struct tailed_trace *trace, struct text *out);

@@ -21,8 +21,8 @@ struct action_queue {
 };
 
 /*
- * Counts a hit of `trigger` at `time`, and queues the actions that their rate policies let pass.
- * A notification that has no action to wait for is sent at once.
+ * Counts a hit of `trigger` at `time`, and queues the actions that their rate policies let pass. A
+ * notification that has no action to wait for is sent at once.
  */
 void action_queue_add(struct action_queue *queue, struct trigger_entry *trigger, uint64_t time,
 		      const struct notification *notification);

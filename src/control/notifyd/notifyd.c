@@ -43,8 +43,7 @@ static struct error *add_trigger(struct notifyd *notifyd, struct control_request
 	struct trigger_table *table = &notifyd->triggers;
 	struct trigger_config *config = &request->trigger.config;
 	if (request->trigger.is_restored && trigger_table_find_name(table, config->base.name)) {
-		// An equal trigger may have any name, since a generated name is replaced if it is
-		// taken.
+		// An equal trigger may have another name, if its generated name was taken.
 		for (size_t i = 0; i < table->count; i++)
 			if (have_same_words(&table->entries[i].config, config))
 				return NULL;

@@ -12,6 +12,7 @@
  * already, the error's code is CONTROL_SESSION_EXISTS. The caller must have no other threads.
  */
 struct error *notifyd_start(void);
-/* Returns whether there are stored triggers or live sessions, which need the daemon to be running.
+/*
+ * Returns whether there are stored triggers or live sessions, which need the daemon to be running.
  */
 bool notifyd_is_needed(void);

@@ -73,8 +73,7 @@ static struct error *open_recorder(struct trigger_recorder *item,
 	if (err || recorder_plan_is_empty(item->plan))
 		return err;
 	struct recorder_options *options = &item->plan->options;
-	// The dispatcher evaluates captures and filters, so events must carry the contexts they
-	// use.
+	// Events must carry the contexts that the dispatcher's captures and filters use.
 	options->contexts.set |= triggers_contexts(&item->triggers) |
 				 rules_contexts(&options->rules);
 	options->buffer_size = RING_SIZE;

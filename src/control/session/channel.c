@@ -7,7 +7,7 @@
 
 #include "control/config/trigger_store.h"
 
-/* With so many, detaching would keep the other channels from being drained. */
+/* With this many slow hooks, detaching them would keep the other channels from being drained. */
 enum { SLOW_HOOKS = 8 };
 
 static _Atomic unsigned detaching;
@@ -86,7 +86,7 @@ static struct error *plan_channel(struct channel *channel, const struct session_
 	options->file_limits = (struct file_limits){ attributes[CHANNEL_FILE_SIZE],
 						     attributes[CHANNEL_FILE_COUNT] };
 	options->block_ns = MIN(attributes[CHANNEL_BLOCKING_TIMEOUT], UINT64_MAX / 1000) * 1000;
-	// Twice LTTng's size, since an event takes more room in a ring than in a trace.
+	// A ring gets twice LTTng's size, since an event takes more room there than in a trace.
 	if (attributes[CHANNEL_SUBBUFFER_SIZE] || attributes[CHANNEL_SUBBUFFER_COUNT] ||
 	    !config->path)
 		options->buffer_size = MIN(2 * channel_config_subbuffer_size(channel_config) *
@@ -103,7 +103,11 @@ static struct error *plan_channel(struct channel *channel, const struct session_
 	return err;
 }
 
-/* Rules are joined by OR, so a key of the table tells which of their filters passed. */
+/*
+ * Makes a rule's filter one of the counting keys, or the process id if `rule` is NULL. Sets `*ret`
+ * to the key's index. An event is counted if any rule passes it, so only such a key can tell which
+ * rules' filters did.
+ */
 static struct error *add_formula(struct counting *counting, const struct map_config *map,
 				 const struct rule_config *rule, int *ret)
 {

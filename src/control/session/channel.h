@@ -1,7 +1,7 @@
 /*
  * One channel or map channel of a session, as it is set up at one time, with the recorder that
- * carries it out. A change to the channel's rules, contexts or tracked ids makes a new
- * `struct channel`, which replaces the old one (see channel_set.h).
+ * carries it out. A change to the channel's rules, contexts or tracked ids makes a new `struct
+ * channel`, which replaces the old one (see channel_set.h).
  */
 #pragma once
 

@@ -89,9 +89,8 @@ uint64_t channel_set_drop_retired(struct channel_set *set, uint64_t now)
 			continue;
 		}
 		if (keeps)
-			set->warn(error_new("snapshots no longer have the oldest events of "
-					    "channel '%s', since they reach back over only %d "
-					    "changes",
+			set->warn(error_new("snapshots no longer have the oldest events of channel "
+					    "'%s', since they reach back over only %d changes",
 					    channel->name, RETIRED_MAX));
 		drop_channel(set, i);
 	}

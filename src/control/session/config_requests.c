@@ -319,8 +319,8 @@ static struct error *add_snapshot_output(struct session_config *draft,
 		return error_usage("give the directory for the snapshots");
 	if (output->name)
 		return control_error(CONTROL_SNAPSHOT_OUTPUT_EXISTS,
-				     "session '%s' has an output already; remove it with 'weft "
-				     "snapshot del-output %s'",
+				     "session '%s' has a snapshot output already; remove it with "
+				     "'weft snapshot del-output %s'",
 				     draft->name, output->name);
 	output->name = xasprintf("snapshot-%" PRIu64, ++output->id);
 	err = snapshot_output_override(output, &request->snapshot);

@@ -14,7 +14,7 @@ typedef struct error *config_change(struct session_config *draft,
 /* Has an entry for each kind of request that changes the configuration, and NULL for the others. */
 extern config_change *const config_changes[REQUEST_KINDS];
 
-/* Copies the settings that `request` gives into `output`, after checking them. */
+/* Overwrites the settings of `output` that `request` has. It fails if the name is not allowed. */
 struct error *snapshot_output_override(struct snapshot_output *output,
 				       const struct snapshot_request *request);
 /* Fails if the session writes all of its events out, and so has no use for a snapshot output. */

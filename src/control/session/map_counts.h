@@ -11,7 +11,8 @@
 
 /* A zeroed struct is empty. */
 struct map_counts {
-	/* The keys of all map channels, each tagged with its channel's index. Clearing keeps them.
+	/*
+	 * The keys of all map channels, each tagged with its channel's index. Clearing keeps them.
 	 */
 	struct string_map keys;
 	struct map key_counts; /* from a map channel's index to how many keys it has */

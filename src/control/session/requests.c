@@ -78,7 +78,8 @@ static void warn_of_losses(const struct exchange *exchange)
 				  count_format(totals.unnamed).text, plural(totals.unnamed)));
 }
 
-/* Warns of filters that do not fit the event types in the trace, such as one with a misspelt field.
+/*
+ * Warns of filters that do not fit the event types in the trace, such as one with a misspelt field.
  */
 static void warn_of_filters(const struct exchange *exchange)
 {

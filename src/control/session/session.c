@@ -11,7 +11,8 @@
 #include "record/common/recovery_manifest.h"
 #include "record/common/timebase.h"
 
-/* The watermark lags by this much, to allow for a writer that has read the clock but not written.
+/*
+ * The watermark lags by this much, to allow for a writer that has read the clock but not written.
  */
 #define WRITER_DELAY (20 * NS_PER_MS)
 
@@ -113,7 +114,6 @@ static struct error *open_output(struct session *session)
 					  epoch_offset, &session->channels.output);
 	if (!err)
 		warn_if_moved_aside(session);
-
 	return err;
 }
 
@@ -217,8 +217,7 @@ struct error *session_resample_clock(struct session *session)
 {
 	if (session->config.mode == MODE_LIVE)
 		return control_error(CONTROL_WRONG_MODE, "a live session's readers have its "
-							 "metadata already, so that "
-							 "cannot change");
+							 "metadata already, so that cannot change");
 	if (!session->channels.is_started)
 		return control_error(CONTROL_NOT_STARTED, "session '%s' must be started first",
 				     session->config.name);

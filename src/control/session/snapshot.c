@@ -53,8 +53,7 @@ struct error *snapshot_record(struct channel_set *channels, const struct snapsho
 	if (!output->path)
 		return control_error(CONTROL_NO_SNAPSHOT_OUTPUT,
 				     "session '%s' has no output for snapshots; give a directory, "
-				     "or "
-				     "use 'weft snapshot add-output'",
+				     "or use 'weft snapshot add-output'",
 				     channels->config->name);
 	if (!channels->output)
 		return control_error(CONTROL_NEVER_STARTED, "session '%s' has never been started",
