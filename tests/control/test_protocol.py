@@ -37,26 +37,31 @@ def exchange(weft, name, request):
 
 @contextlib.contextmanager
 def answering_as_release_0_1(weft, name):
-    """Takes over a process's socket, and answers as weft 0.1 answers what it cannot read."""
+    """Takes over a process's socket, and answers as weft 0.1 answers what it cannot read.
+
+    It yields the list of the requests that have come.
+    """
+    requests = []
 
     def serve():
         with contextlib.suppress(OSError):
             while True:
                 with listener.accept()[0] as client, contextlib.suppress(OSError):
-                    client.recv(65536)
+                    requests.append(client.recv(65536))
                     client.send(message(b"wft1", b"that is no command of weft's\0", status=1))
 
     with socket_path(weft, name) as path, socket.socket(socket.AF_UNIX) as listener:
-        os.unlink(path)
+        os.rename(path, path + "-real")
         listener.bind(path)
         listener.listen()
         thread = threading.Thread(target=serve)
         thread.start()
         try:
-            yield
+            yield requests
         finally:
             listener.shutdown(socket.SHUT_RDWR)
             thread.join()
+            os.rename(path + "-real", path)
 
 
 def test_a_session_of_another_version_is_explained(sessions):
@@ -101,6 +106,15 @@ def test_a_malformed_request_is_refused(sessions, name):
         magic, _, reply = exchange(sessions, name, request)
         assert magic == MAGIC and b"malformed" in reply
     assert (sessions.json("status"), sessions.json("list-triggers")) == before
+
+
+def test_a_trigger_that_could_not_be_loaded_again_is_refused(sessions):
+    sessions.do("add-trigger --name first -e a:b --action notify")
+    with answering_as_release_0_1(sessions, "hub") as requests:
+        sessions.do("add-trigger -e c:d --action notify", status=1)
+    request = requests[0].replace(b"--action", b"--nosuch")
+    assert b"--nosuch" in exchange(sessions, "hub", request)[2]
+    assert [trigger["name"] for trigger in sessions.json("list-triggers")] == ["first"]
 
 
 def test_a_saved_trigger_cannot_ask_for_help(sessions):

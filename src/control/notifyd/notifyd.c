@@ -37,6 +37,15 @@ static bool have_same_words(const struct trigger_config *a, const struct trigger
 	return is_same;
 }
 
+/* One trigger that could not be loaded again would make all the stored triggers unreadable. */
+static struct error *check_storable(const struct trigger_config *config)
+{
+	scoped_text struct text line = { 0 };
+	trigger_config_to_line(&line, config);
+	scoped(trigger_config_destroy) struct trigger_config loaded;
+	return trigger_config_from_line(&loaded, text_string(&line));
+}
+
 static struct error *add_trigger(struct notifyd *notifyd, struct control_request *request,
 				 struct control_reply *reply)
 {
@@ -59,8 +68,8 @@ static struct error *add_trigger(struct notifyd *notifyd, struct control_request
 				     "there is a trigger '%s' already; choose another name, or "
 				     "remove it",
 				     config->base.name);
-	struct error *err = trigger_recorders_check(&notifyd->recorders, config);
-	if (err)
+	struct error *err = check_storable(config);
+	if (err || (err = trigger_recorders_check(&notifyd->recorders, config)))
 		return err;
 	reply->name = xstrdup(config->base.name);
 	struct trigger_entry *entry = trigger_table_add(table, config);
