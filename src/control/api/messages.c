@@ -223,15 +223,15 @@ void control_request_codec(struct codec *codec, struct control_request *request)
 void control_reply_codec(struct codec *codec, struct control_reply *reply, struct error **err)
 {
 	codec_strings(codec, &reply->warnings);
-	if (!codec_number(codec, *err != NULL, 1)) {
-		if (formats[reply->kind].result)
-			formats[reply->kind].result(codec, reply);
-		return;
-	}
-	if (codec->mode == CODEC_DECODE)
+	bool has_error = codec_number(codec, *err != NULL, 1);
+	if (has_error && codec->mode == CODEC_DECODE)
 		*err = xcalloc(1, sizeof(**err));
-	codec_string(codec, &(*err)->message);
-	codec_bounded(codec, &(*err)->code, INT32_MAX);
+	if (*err) {
+		codec_string(codec, &(*err)->message);
+		codec_bounded(codec, &(*err)->code, INT32_MAX);
+	} else if (formats[reply->kind].result) {
+		formats[reply->kind].result(codec, reply);
+	}
 }
 
 void control_reply_init(struct control_reply *reply, enum request_kind kind)

@@ -241,7 +241,7 @@ void control_reply_destroy(struct control_reply *reply);
 /* Describes a request for control/ipc/codec.h. Use CODEC_FREER to free a decoded one. */
 void control_request_codec(struct codec *codec, struct control_request *request);
 /*
- * Describes a reply together with its error, which is NULL on success. `reply->kind` is not sent,
- * so set it before decoding.
+ * Describes a reply together with its error, which is NULL on success. Before decoding, set `*err`
+ * to NULL, and set `reply->kind`, which is not sent.
  */
 void control_reply_codec(struct codec *codec, struct control_reply *reply, struct error **err);
