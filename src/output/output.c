@@ -136,7 +136,7 @@ void output_destroy(struct output *output)
 	spool_destroy(output->spool);
 	for (size_t i = 0; i < output->user_count; i++) {
 		ctf_writer_destroy(output->users[i].writer);
-		map_destroy(&output->users[i].stream_sets, NULL);
+		string_map_destroy(&output->users[i].stream_sets, NULL);
 	}
 	free(output->name);
 	free(output->moved_aside);
@@ -179,33 +179,35 @@ struct ctf_writer *output_writer(struct output *output, uid_t uid)
 	return user_trace(output, uid)->writer;
 }
 
-static uint64_t hash_marked(const char *name, size_t length, char mark)
-{
-	scoped_free char *marked = xasprintf("%.*s/%c", (int)length, name, mark);
-	return text_hash(marked);
-}
+/* The kinds of key in a trace's `stream_sets`. */
+enum { KEY_SET_NAME, KEY_SPLIT_SET, KEY_NUMBERED_STEM };
 
-/* The files of a set "c" that is split, c_CPU_N, have the names of those of a set "c_0". */
-static bool claim_set(struct map *sets, const char *name, bool is_split)
+/*
+ * Reserves the name of a set of streams, or returns false if their files could clash with those of
+ * another set. A set "c" that is split into files, c_CPU_N, clashes with a set "c_0".
+ */
+static bool claim_set(struct string_map *sets, const char *name, bool is_split)
 {
 	const char *last = strrchr(name, '_');
 	bool is_numbered = last && last[1] && !last[1 + strspn(last + 1, "0123456789")];
-	if (map_get(sets, text_hash(name)))
+	if (string_map_get(sets, tagged_key(name, KEY_SET_NAME)))
 		return false;
 	if (is_split || is_numbered) {
-		size_t stem = is_split ? strlen(name) : (size_t)(last - name);
-		if (map_get(sets, hash_marked(name, stem, is_split ? 'n' : 's')))
+		struct string_key stem = { name, is_split ? strlen(name) : (size_t)(last - name),
+					   is_split ? KEY_NUMBERED_STEM : KEY_SPLIT_SET };
+		if (string_map_get(sets, stem))
 			return false;
-		map_put(sets, hash_marked(name, stem, is_split ? 's' : 'n'), sets);
+		stem.tag = is_split ? KEY_SPLIT_SET : KEY_NUMBERED_STEM;
+		string_map_put(sets, stem, sets);
 	}
-	map_put(sets, text_hash(name), sets);
+	string_map_put(sets, tagged_key(name, KEY_SET_NAME), sets);
 	return true;
 }
 
 char *output_name_streams(struct output *output, uid_t uid, const char *channel, bool per_cpu,
 			  bool is_split)
 {
-	struct map *sets = &user_trace(output, uid)->stream_sets;
+	struct string_map *sets = &user_trace(output, uid)->stream_sets;
 	claim_set(sets, LOSSES_SET, false);
 	claim_set(sets, UNWRITTEN_SET, false);
 	for (unsigned copy = !per_cpu;; copy++) {

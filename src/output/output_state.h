@@ -1,7 +1,7 @@
 /* What output.c and the files output_*.c share. */
 #pragma once
 
-#include "base/map.h"
+#include "base/string_map.h"
 #include "output/output.h"
 #include "output/parts.h"
 #include "sink/directory.h"
@@ -13,7 +13,7 @@ struct user_trace {
 	struct ctf_writer *writer;
 	bool lacks_directory;
 	struct ctf_stream *losses;
-	struct map stream_sets;	       /* by the hashes of their names */
+	struct string_map stream_sets;
 	uint64_t unplaced[LOSS_COUNT]; /* losses, for the next part */
 };
 

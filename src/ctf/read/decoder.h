@@ -6,6 +6,7 @@
 
 #include <sys/types.h>
 
+#include "base/string_map.h"
 #include "ctf/read/schema.h"
 
 /* Events that are missing, and not counted. At an edge, the stream's earlier ones are. */
@@ -41,7 +42,8 @@ typedef void damage_handler(void *argument, struct error *damage);
 struct decoding {
 	damage_handler *on_damage;
 	void *argument;
-	struct map streams; /* how far each of LTTng's has come, since it counts on across files */
+	struct string_map
+		streams; /* how far each of LTTng's has come, since it counts on across files */
 };
 
 struct stream_counts {

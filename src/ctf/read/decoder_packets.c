@@ -100,7 +100,8 @@ static void packet_leave(struct decoder *decoder)
 struct head {
 	uint64_t content_bits;
 	uint64_t size;
-	uint64_t identity; /* of its stream among all traces, or 0 */
+	/* The size of the packet header if that identifies its stream among all traces, or 0. */
+	size_t identity_size;
 	const struct scope_layout *context;
 	const struct value *values;
 };
@@ -160,7 +161,7 @@ static const char *head_parse(struct decoder *decoder, struct head *ret)
 	bool names_stream = header->roles[ROLE_INSTANCE_ID] >= 0 ||
 			    ret->context->roles[ROLE_CPU] >= 0;
 	if (!schema->is_wefts && cursor->at > UUID_BITS && names_stream)
-		ret->identity = bytes_hash(HASH_START, cursor->data, cursor->at / 8);
+		ret->identity_size = cursor->at / 8;
 	return layout_read(&ret->context->layout, cursor, values) ?
 		       NULL :
 		       take_fault(decoder, decoder_cut_short);
@@ -194,12 +195,14 @@ static const char *head_read(struct decoder *decoder, const struct opened *file,
 
 static struct stream_counts *find_counts(struct decoder *decoder, const struct head *head)
 {
-	uint64_t key = head->identity + head_value(head, ROLE_CPU, 0);
-	struct stream_counts *counts = head->identity ? map_get(&decoder->decoding->streams, key) :
-							&decoder->counts;
-	if (!counts)
-		map_put(&decoder->decoding->streams, key, counts = xcalloc(1, sizeof(*counts)));
-	return counts;
+	if (!head->identity_size)
+		return &decoder->counts;
+	struct string_key key = { decoder->cursor.data, head->identity_size,
+				  head_value(head, ROLE_CPU, 0) };
+	struct string_map_entry *entry = string_map_enter(&decoder->decoding->streams, key);
+	if (!entry->value)
+		entry->value = xcalloc(1, sizeof(struct stream_counts));
+	return entry->value;
 }
 
 /* Gives how many packets are missing before it. */
@@ -214,15 +217,15 @@ static uint64_t head_pass(struct decoder *decoder, const struct head *head)
 	if (!decoder->next_offset && sequence > counts->packets) {
 		decoder->gap = GAP_EDGE;
 		// LTTng's count has the losses of the part that is missing too.
-		counts->discarded = head->identity && !counts->packets ? discarded :
-									 counts->discarded;
+		counts->discarded = head->identity_size && !counts->packets ? discarded :
+									      counts->discarded;
 	}
 	decoder->loss_due = discarded - MIN(discarded, counts->discarded);
 	decoder->sequence = sequence;
 	decoder->has_sequence = true;
 	decoder->next_offset += (off_t)head->size;
 	counts->packets = MAX(counts->packets, sequence + 1);
-	counts->discarded = head->identity ? MAX(counts->discarded, discarded) : discarded;
+	counts->discarded = head->identity_size ? MAX(counts->discarded, discarded) : discarded;
 	decoder->counts.discarded = discarded;
 	return missing;
 }

@@ -75,7 +75,7 @@ static void add_field(struct builder *builder, const struct tsdl_type *type, con
 		.align = MAX(builder->align, type->align),
 		.index = layout->step_count,
 		.path = xstrdup(path),
-		.clock = type->clock ? text_hash(type->clock) : 0,
+		.clock = string_copy(type->clock),
 	};
 	builder->align = 1;
 	if (becomes_string(type)) {
@@ -205,8 +205,10 @@ void layout_destroy(struct layout *layout)
 {
 	for (size_t i = 0; i < MAX(layout->field_count, layout->step_count); i++)
 		field_destroy(&layout->fields[i]);
-	for (size_t i = 0; i < layout->step_count; i++)
+	for (size_t i = 0; i < layout->step_count; i++) {
 		free(layout->steps[i].path);
+		free(layout->steps[i].clock);
+	}
 	free(layout->fields);
 	free(layout->steps);
 	free(layout->fixed);

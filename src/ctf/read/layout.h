@@ -15,7 +15,7 @@ struct step {
 	uint32_t index;			/* of its value */
 	const struct tsdl_type *nested; /* its type, if only nested_fields.h can read it */
 	char *path;			/* as the metadata spells it, for references to it */
-	uint64_t clock; /* the hash of the name of the clock that it is mapped to, or 0 */
+	char *clock;			/* the name of the clock that it is mapped to, or NULL */
 };
 
 /* A step that is a little-endian number of whole bytes, always at the same place. */

@@ -54,7 +54,7 @@ void reader_destroy(struct reader *reader)
 	for (size_t i = 0; i < reader->directory_count; i++)
 		free(reader->directories[i]);
 	free(reader->directories);
-	map_destroy(&reader->decoding.streams, free);
+	string_map_destroy(&reader->decoding.streams, free);
 	map_destroy(&reader->ties, free);
 	free(reader->heap);
 	free(reader->traces);

@@ -222,7 +222,7 @@ static void choose_clock(struct loader *loader, struct stream_class *stream,
 		return;
 	const char *name = find_clock_name(loader, tsdl_type(entries, "event.header"));
 	if (name)
-		stream->header_clock = text_hash(name);
+		stream->header_clock = xstrdup(name);
 	else
 		name = find_clock_name(loader, tsdl_type(entries, "packet.context"));
 	const struct tsdl_entries *clock = loader->clocks[0];
@@ -340,7 +340,7 @@ static void find_clock_fields(struct stream_class *stream, struct event_class *e
 	for (size_t i = 0; stream->header_clock && i < COUNT_OF(layouts); i++) {
 		for (size_t j = 0; j < layouts[i]->step_count; j++) {
 			const struct step *step = &layouts[i]->steps[j];
-			if (step->clock == stream->header_clock && !step->nested)
+			if (strings_equal(step->clock, stream->header_clock) && !step->nested)
 				*array_push(event->clock_fields, event->clock_field_count) =
 					(struct clock_field){ layouts[i]->scope, step->index,
 							      step->bits };
@@ -530,6 +530,7 @@ static void stream_class_destroy(void *pointer)
 	for (size_t i = 0; i < stream->option_count; i++)
 		layout_destroy(&stream->options[i].part.layout);
 	free(stream->options);
+	free(stream->header_clock);
 	free(stream->packed.events);
 	map_destroy(&stream->events, NULL);
 	free(stream);

@@ -95,9 +95,9 @@ struct stream_class {
 	struct map events;
 	uint64_t default_id; /* of an event whose header has none */
 
-	uint64_t header_clock; /* as in `struct step`, for the times in its events' headers */
-	uint64_t frequency;    /* of its clock */
-	int64_t epoch_shift;   /* what its clock's offset adds to the schema's */
+	char *header_clock;  /* as in `struct step`, for the times in its events' headers */
+	uint64_t frequency;  /* of its clock */
+	int64_t epoch_shift; /* what its clock's offset adds to the schema's */
 };
 
 struct schema {

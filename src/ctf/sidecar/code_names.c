@@ -40,14 +40,7 @@ static uint64_t key_of(uint32_t pid, uint64_t address)
 
 static const char *intern(struct code_names *names, char *word)
 {
-	const char *plain = unescape_word(word);
-	for (uint64_t key = text_hash(plain);; key++) {
-		char *known = map_get(&names->words, key);
-		if (!known)
-			map_put(&names->words, key, known = xstrdup(plain));
-		if (strcmp(known, plain) == 0)
-			return known;
-	}
+	return string_map_enter(&names->words, string_key(unescape_word(word)))->key;
 }
 
 static void add_line(struct code_names *names, char *line)
@@ -105,7 +98,7 @@ static void destroy_chain(void *first)
 void code_names_destroy(struct code_names *names)
 {
 	map_destroy(&names->by_address, destroy_chain);
-	map_destroy(&names->words, free);
+	string_map_destroy(&names->words, NULL);
 }
 
 void code_names_forget(struct code_names *names, const struct liveness *liveness)

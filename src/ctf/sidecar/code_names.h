@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "base/map.h"
+#include "base/string_map.h"
 #include "base/text.h"
 #include "ctf/sidecar/thread_names.h"
 #include "event/source_location.h"
@@ -37,8 +37,8 @@ void code_name_format(struct text *out, const struct code_name *name);
 /* All zeros is empty. */
 struct code_names {
 	struct map by_address;
-	uint64_t boot;	  /* of the names that are added next */
-	struct map words; /* each string once, for as long as the whole lasts */
+	uint64_t boot;		 /* of the names that are added next */
+	struct string_map words; /* each string once, for as long as the whole lasts */
 };
 
 /* A missing file is empty, and lines that make no sense are left out. */
