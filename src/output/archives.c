@@ -19,7 +19,7 @@ struct error *output_archive(struct output *output, int archive_fd, uint64_t tim
 	// What the chunk had no room to account for goes into the next one, unless it was cleared.
 	if (archive_fd < 0)
 		spool_take_losses(output->spool);
-	spool_forgive(output->spool);
+	spool_clear_failure(output->spool);
 	struct error *err = archive_fd >= 0 ? directory_archive(&output->top, archive_fd) : NULL;
 	if (archive_fd < 0)
 		directory_empty(&output->top);

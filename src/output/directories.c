@@ -95,7 +95,7 @@ void output_enter_directory(struct output *output, struct user_trace *user)
 		output->form == OUTPUT_IN_MEMORY ? NULL : make_user_directory(output, user, &fd);
 	if (err)
 		spool_fail(output->spool, err, !awaits_directories(output));
-	ctf_writer_enter(user->writer, fd, output->form == OUTPUT_SNAPSHOTS);
+	ctf_writer_begin_part(user->writer, fd, output->form == OUTPUT_SNAPSHOTS);
 	for (int loss = 0; loss < LOSS_COUNT; loss++)
 		if (user->unplaced[loss])
 			ctf_stream_lose(user->losses, loss, user->unplaced[loss], 0);

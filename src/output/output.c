@@ -47,7 +47,7 @@ void output_open_part_at(struct output *output, const char *path)
 {
 	output_begin_totals(output);
 	output->bytes_before = output->totals.bytes;
-	output->failed_jobs_before = spool_state(output->spool).failed_jobs;
+	output->failed_jobs_before = spool_state(output->spool).failed_writes;
 	output_create_directories(output, path);
 	output_repeat_sides(output);
 }
@@ -60,7 +60,7 @@ void output_open_part(struct output *output)
 void output_forgive(struct output *output)
 {
 	spool_take_losses(output->spool);
-	spool_forgive(output->spool);
+	spool_clear_failure(output->spool);
 }
 
 static struct error *create_top(struct output *output, const struct output_options *options)
@@ -289,7 +289,7 @@ static void retire_part(struct output *output)
 static void close_part(struct output *output, uint64_t time, bool is_last)
 {
 	for (size_t i = 0; i < output->user_count; i++)
-		ctf_writer_leave(output->users[i].writer);
+		ctf_writer_end_part(output->users[i].writer);
 	output_flush_sides(output);
 	spool_resume(output->spool);
 	uint64_t end = output->part_end = find_part_end(output, time);
@@ -310,7 +310,8 @@ static void close_part(struct output *output, uint64_t time, bool is_last)
 			output->part_begin = end;
 	}
 	spool_write_backlog(output->spool, true);
-	output->part_failed = spool_state(output->spool).failed_jobs != output->failed_jobs_before;
+	output->part_failed = spool_state(output->spool).failed_writes !=
+			      output->failed_jobs_before;
 	if (output->parts.prefix)
 		retire_part(output);
 	else
@@ -336,7 +337,7 @@ void output_settle(struct output *output, uint64_t time)
 {
 	output_retry_directories(output);
 	for (size_t i = 0; i < output->user_count; i++)
-		ctf_writer_settle(output->users[i].writer, time);
+		ctf_writer_flush_streams(output->users[i].writer, time);
 	output_flush_sides(output);
 	spool_wait(output->spool);
 }
@@ -356,7 +357,7 @@ void output_set_epoch(struct output *output, int64_t epoch_offset)
 {
 	output->origin.epoch_offset = epoch_offset;
 	for (size_t i = 0; i < output->user_count; i++)
-		ctf_writer_rewrite(output->users[i].writer);
+		ctf_writer_rewrite_metadata(output->users[i].writer);
 	spool_wait(output->spool);
 }
 

@@ -11,7 +11,7 @@
 static void flush_side_file(struct output *output, struct side_file *side)
 {
 	for (size_t at = 0; output->directory && at < side->lines.length;) {
-		struct spool_block *block = spool_take(output->spool);
+		struct spool_block *block = spool_take_block(output->spool);
 		memcpy(block->data, side->lines.data + at,
 		       block->size = MIN(side->lines.length - at, SPOOL_BLOCK_SIZE));
 		at += block->size;

@@ -41,7 +41,7 @@ void output_write_unwritten(struct output *output)
 		return;
 	if (!output->unwritten)
 		output->unwritten =
-			ctf_writer_add_loss_stream(writer, UNWRITTEN_SET "_0", STREAM_ACCOUNT);
+			ctf_writer_add_loss_stream(writer, UNWRITTEN_SET "_0", STREAM_UNWRITTEN);
 	struct ctf_stream *stream = output->unwritten;
 	struct spool_losses losses = spool_take_losses(output->spool);
 	// The stream's first packet may be later than the loss only if nobody has seen that packet.

@@ -55,7 +55,7 @@ static bool was_swapped(int fd)
 		system.f_type != SMB2_SUPER_MAGIC);
 }
 
-static struct error *directory_take(struct directory *directory, const char *path,
+static struct error *directory_open(struct directory *directory, const char *path,
 				    bool must_be_empty)
 {
 	if (path) {
@@ -99,7 +99,7 @@ static struct error *refuse_locked(const char *path)
 struct error *directory_create(struct directory *directory, const char *path)
 {
 	*directory = (struct directory){ .fd = -1 };
-	struct error *err = directory_take(directory, path, true);
+	struct error *err = directory_open(directory, path, true);
 	if (!err)
 		lock(directory->fd);
 	return err ? error_advise(err, "choose another with -o") : NULL;
@@ -141,7 +141,7 @@ static struct error *move_aside(const struct directory *directory, const struct 
 struct error *directory_reuse(struct directory *directory, const char *path, char **ret_moved)
 {
 	*directory = (struct directory){ .fd = -1 };
-	struct error *err = directory_take(directory, path, false);
+	struct error *err = directory_open(directory, path, false);
 	if (!err && !lock(directory->fd)) {
 		directory->is_new = false;
 		return refuse_locked(path);
@@ -252,7 +252,7 @@ uint64_t directory_measure(const struct directory *directory)
 	return size;
 }
 
-static void forget_subfolders(struct directory *directory)
+static void forget_subdirectories(struct directory *directory)
 {
 	for (size_t i = 0; i < directory->subdirectory_count; i++) {
 		close(directory->subdirectories[i].fd);
@@ -262,7 +262,7 @@ static void forget_subfolders(struct directory *directory)
 	directory->subdirectory_count = 0;
 }
 
-static bool has_its_subfolders(const struct directory *directory)
+static bool has_its_subdirectories(const struct directory *directory)
 {
 	for (const struct subdirectory *inner = directory->subdirectories;
 	     inner < directory->subdirectories + directory->subdirectory_count; inner++)
@@ -273,7 +273,7 @@ static bool has_its_subfolders(const struct directory *directory)
 
 struct error *directory_make_archive(const struct directory *directory, const char *name, int *ret)
 {
-	if (!has_its_subfolders(directory))
+	if (!has_its_subdirectories(directory))
 		return error_new("the trace in '%s' has been removed", directory->path);
 	bool is_new = mkdirat(directory->fd, TRACE_ARCHIVES_DIRECTORY, 0700) == 0;
 	scoped_fd int archives_fd = openat(directory->fd, TRACE_ARCHIVES_DIRECTORY,
@@ -303,13 +303,13 @@ struct error *directory_archive(struct directory *directory, int archive_fd)
 	gid_t gid;
 	if (!err && sudo_ids(&uid, &gid) && fchown(archive_fd, uid, gid) < 0)
 		err = error_os(errno, "cannot give '%s' to user %u", directory->path, uid);
-	forget_subfolders(directory);
+	forget_subdirectories(directory);
 	return err;
 }
 
 bool directory_is_intact(const struct directory *directory)
 {
-	return has_its_subfolders(directory) &&
+	return has_its_subdirectories(directory) &&
 	       file_is_at(directory->fd, AT_FDCWD, directory->path);
 }
 
@@ -322,7 +322,7 @@ void directory_empty(struct directory *directory)
 			unlinkat(subdirectory->fd, name, 0);
 		unlinkat(subdirectory->parent_fd, subdirectory->name, AT_REMOVEDIR);
 	}
-	forget_subfolders(directory);
+	forget_subdirectories(directory);
 }
 
 void directory_remove(struct directory *directory)
@@ -334,7 +334,7 @@ void directory_remove(struct directory *directory)
 
 void directory_destroy(struct directory *directory)
 {
-	forget_subfolders(directory);
+	forget_subdirectories(directory);
 	close_indirect(&directory->fd);
 	free(directory->path);
 }

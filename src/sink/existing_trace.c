@@ -30,7 +30,7 @@ static bool has_metadata(int directory_fd)
 	return false;
 }
 
-static bool is_side_file(const char *name)
+static bool is_sidecar_file(const char *name)
 {
 	return strcmp(name, TRACE_LOSSES_FILE) == 0 || strcmp(name, TRACE_THREADS_FILE) == 0 ||
 	       strcmp(name, TRACE_SYMBOLS_FILE) == 0 || strcmp(name, TRACE_PAUSES_FILE) == 0;
@@ -51,7 +51,7 @@ static enum content examine(int parent_fd, const char *name, int depth)
 		if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
 			continue;
 		enum content inner = strcmp(name, TRACE_SIDE_DIRECTORY) == 0 &&
-						     is_side_file(entry->d_name) ?
+						     is_sidecar_file(entry->d_name) ?
 					     CONTENT_TRACE :
 					     examine(fd, entry->d_name, depth + 1);
 		content = MAX(content, inner);

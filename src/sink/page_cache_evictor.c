@@ -16,7 +16,7 @@ static void *evict(void *argument)
 	return NULL;
 }
 
-off_t evictor_offer(struct evictor *evictor, int fd, off_t from, off_t file_size)
+off_t evictor_advance(struct evictor *evictor, int fd, off_t from, off_t file_size)
 {
 	if (file_size - from < 2 * (off_t)STRIDE ||
 	    (evictor->has_thread && pthread_tryjoin_np(evictor->thread, NULL)))

@@ -18,5 +18,5 @@ struct evictor {
 };
 
 /* Never waits. The file has been dealt with up to from; gives how far that now is. */
-off_t evictor_offer(struct evictor *evictor, int fd, off_t from, off_t file_size);
+off_t evictor_advance(struct evictor *evictor, int fd, off_t from, off_t file_size);
 void evictor_destroy(struct evictor *evictor);

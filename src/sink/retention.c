@@ -159,7 +159,7 @@ void retention_keep_all(struct retention *retention)
 }
 
 /* Returns the index of the oldest piece that may be deleted, or the count of pieces. */
-static size_t find_deletable(const struct retention *retention, bool has_newer_events)
+static size_t find_deletable_piece(const struct retention *retention, bool has_newer_events)
 {
 	if (!retention->count || has_newer_events || retention->open_events)
 		return 0;
@@ -174,8 +174,9 @@ bool retention_make_room(struct retention *retention, uint64_t bytes, bool has_e
 		return true;
 	pthread_mutex_lock(&retention->lock);
 	bool fits;
-	for (size_t index; !(fits = total_bytes(retention) + bytes <= retention->max_size) &&
-			   (index = find_deletable(retention, has_events)) < retention->count;)
+	for (size_t index;
+	     !(fits = total_bytes(retention) + bytes <= retention->max_size) &&
+	     (index = find_deletable_piece(retention, has_events)) < retention->count;)
 		delete_piece(retention, index);
 	pthread_mutex_unlock(&retention->lock);
 	return fits;
@@ -229,7 +230,7 @@ bool retention_free_disk(struct retention *retention, int fd, uint64_t event_byt
 	retention->room_when_full = total + free_space(fd);
 	retention->failures++;
 	retention->peak_when_full = MAX(retention->peak_when_full, total);
-	size_t index = find_deletable(retention, event_bytes != 0);
+	size_t index = find_deletable_piece(retention, event_bytes != 0);
 	bool deletes = index < retention->count &&
 		       is_worth_deleting(retention, &retention->pieces[index], event_bytes);
 	if (deletes) {

@@ -21,7 +21,7 @@ enum { JOBS = 16 };
 #define BACKLOG_FILE_MAX (16 * MIB)
 
 /* What could not yet be written to a file that packets depend on. */
-struct overdue_file {
+struct backlog_entry {
 	struct spool_file *file;
 	struct text contents;
 	bool is_replacement;
@@ -49,9 +49,9 @@ struct spool {
 	struct error *failure;
 	struct spool_state state;
 	struct spool_losses losses;
-	struct overdue_file *backlog;
+	struct backlog_entry *backlog;
 	size_t backlog_count;
-	bool has_untold_backlog; /* whose failure has not been reported */
+	bool has_unreported_backlog; /* whose failure has not been reported */
 	struct evictor evictor;
 };
 
@@ -65,7 +65,7 @@ static int append(struct spool *spool, struct spool_file *file, const char *byte
 		return errno;
 	int code = file_write(fd, bytes, size, file->size);
 	if (!code)
-		file->evicted = evictor_offer(&spool->evictor, fd, file->evicted, file->size);
+		file->evicted = evictor_advance(&spool->evictor, fd, file->evicted, file->size);
 	// NFS reports a full disk only here.
 	if (close(fd) < 0 && !code)
 		code = errno;
@@ -117,34 +117,34 @@ static struct error *write_file(struct spool *spool, struct spool_file *file,
 static void add_to_backlog(struct spool *spool, struct spool_file *file,
 			   const struct text *contents, bool is_replacement)
 {
-	struct overdue_file *overdue = spool->backlog;
+	struct backlog_entry *entry = spool->backlog;
 	size_t index = 0;
-	while (index < spool->backlog_count && overdue[index].file != file)
+	while (index < spool->backlog_count && entry[index].file != file)
 		index++;
 	if (index == spool->backlog_count)
 		*array_push(spool->backlog, spool->backlog_count) =
-			(struct overdue_file){ file, .is_replacement = is_replacement };
-	overdue = &spool->backlog[index];
+			(struct backlog_entry){ file, .is_replacement = is_replacement };
+	entry = &spool->backlog[index];
 	if (is_replacement)
-		overdue->contents.length = 0;
-	if (overdue->contents.length < BACKLOG_FILE_MAX)
-		text_add(&overdue->contents, contents->data, contents->length);
+		entry->contents.length = 0;
+	if (entry->contents.length < BACKLOG_FILE_MAX)
+		text_add(&entry->contents, contents->data, contents->length);
 }
 
 static struct error *write_backlog(struct spool *spool, uint64_t event_bytes)
 {
 	for (size_t i = 0; i < spool->backlog_count;) {
-		struct overdue_file *overdue = &spool->backlog[i];
-		if (overdue->file->dir_fd < 0) {
+		struct backlog_entry *entry = &spool->backlog[i];
+		if (entry->file->dir_fd < 0) {
 			i++;
 			continue;
 		}
-		struct error *err = write_file(spool, overdue->file, &overdue->contents,
-					       overdue->is_replacement, event_bytes);
+		struct error *err = write_file(spool, entry->file, &entry->contents,
+					       entry->is_replacement, event_bytes);
 		if (err)
 			return err;
-		text_destroy(&overdue->contents);
-		memmove(overdue, overdue + 1, (--spool->backlog_count - i) * sizeof(*overdue));
+		text_destroy(&entry->contents);
+		memmove(entry, entry + 1, (--spool->backlog_count - i) * sizeof(*entry));
 	}
 	return NULL;
 }
@@ -164,7 +164,7 @@ static struct error *write_packets(struct spool *spool, struct spool_file *file,
 				   const struct spool_block *block)
 {
 	uint64_t event_bytes = block->events ? block->size : 0;
-	struct error *err = block->is_account ?
+	struct error *err = block->reports_unwritten ?
 				    NULL :
 				    write_backlog(spool, file->is_unbounded ? 0 : event_bytes);
 	if (err)
@@ -203,7 +203,7 @@ static struct error *write_job(struct spool *spool, struct job *job)
 	    retained.bytes == retained.open_bytes)
 		return err;
 	error_destroy(err);
-	spool->has_untold_backlog = true;
+	spool->has_unreported_backlog = true;
 	return NULL;
 }
 
@@ -213,7 +213,7 @@ static void note_failure(struct spool *spool, struct error *err)
 		spool->state.is_disk_full = is_disk_full(err->code);
 	error_keep(&spool->failure, err);
 	spool->state.failure = spool->failure;
-	spool->state.failed_jobs++;
+	spool->state.failed_writes++;
 	spool->state.is_failing = true;
 }
 
@@ -318,7 +318,7 @@ struct retention *spool_retention(const struct spool *spool)
 	return spool->retention;
 }
 
-struct spool_block *spool_take(struct spool *spool)
+struct spool_block *spool_take_block(struct spool *spool)
 {
 	pthread_mutex_lock(&spool->lock);
 	while (!spool->free)
@@ -357,7 +357,7 @@ void spool_append(struct spool *spool, struct spool_file *file, struct spool_blo
 
 void spool_replace(struct spool *spool, struct spool_file *file, const struct text *contents)
 {
-	struct spool_block *block = spool_take(spool);
+	struct spool_block *block = spool_take_block(spool);
 	text_add(&((struct job *)block)->replacement, contents->data, contents->length);
 	spool_append(spool, file, block);
 }
@@ -401,12 +401,12 @@ void spool_write_backlog(struct spool *spool, bool is_last_try)
 {
 	spool_wait(spool);
 	struct error *err = write_backlog(spool, 0);
-	if (err && is_last_try && spool->has_untold_backlog)
+	if (err && is_last_try && spool->has_unreported_backlog)
 		spool_fail(spool, take_ptr(&err), false);
 	error_destroy(err);
 	if (is_last_try) {
 		drop_backlog(spool);
-		spool->has_untold_backlog = false;
+		spool->has_unreported_backlog = false;
 	}
 }
 
@@ -418,7 +418,7 @@ void spool_resume(struct spool *spool)
 	pthread_mutex_unlock(&spool->lock);
 }
 
-void spool_forgive(struct spool *spool)
+void spool_clear_failure(struct spool *spool)
 {
 	spool_resume(spool);
 	pthread_mutex_lock(&spool->lock);

@@ -1,6 +1,6 @@
 /*
  * Writes files from a thread of its own, so that a stall in the file system does not stall the
- * drain. Its memory is fixed: when all blocks are in use, spool_take() waits.
+ * drain. Its memory is fixed: when all blocks are in use, spool_take_block() waits.
  *
  *  - Jobs reach the disk in the order given, and a file never ends inside a block.
  *  - On a full disk, it has the retention delete old pieces of the recording and tries again.
@@ -43,17 +43,18 @@ struct spool_losses {
 struct spool_block {
 	char *data;
 	size_t size;
-	uint64_t packets;   /* 0 for the lines of a side file */
-	uint64_t events;    /* in those packets */
-	uint64_t discarded; /* the losses that those packets report */
-	bool is_account; /* it reports earlier blocks that were dropped, and passes the backlog */
+	uint64_t packets;	/* 0 for the lines of a side file */
+	uint64_t events;	/* in those packets */
+	uint64_t discarded;	/* the losses that those packets report */
+	bool reports_unwritten; /* it reports earlier blocks that were dropped, and passes the
+				   backlog */
 	struct spool_losses losses;
 };
 
 struct spool_state {
 	uint64_t bytes;
 	uint64_t unwritten_events;
-	uint64_t failed_jobs;
+	uint64_t failed_writes;
 	bool has_losses;	     /* spool_take_losses() would return something */
 	bool is_failing;	     /* no event has been written since the latest failure */
 	bool is_disk_full;	     /* that was the cause of the latest failure */
@@ -74,7 +75,7 @@ struct error *spool_create(spool_sink *sink, void *argument, struct retention *r
 void spool_destroy(struct spool *spool);
 struct retention *spool_retention(const struct spool *spool);
 
-struct spool_block *spool_take(struct spool *spool);
+struct spool_block *spool_take_block(struct spool *spool);
 void spool_append(struct spool *spool, struct spool_file *file, struct spool_block *block);
 /* Replaces a file by renaming a hidden one, so that a reader never sees a part. */
 void spool_replace(struct spool *spool, struct spool_file *file, const struct text *contents);
@@ -93,4 +94,4 @@ void spool_write_backlog(struct spool *spool, bool is_last_try);
 /* Ends the effect of spool_fail(). The failure is still reported. */
 void spool_resume(struct spool *spool);
 /* The same, and it forgets the failure. */
-void spool_forgive(struct spool *spool);
+void spool_clear_failure(struct spool *spool);

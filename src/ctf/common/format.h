@@ -79,9 +79,9 @@ struct ctf_trailer {
  * A kernel event's model.emf.uri is this, and then words with spaces between them: "half=HALF", an
  * "argN=INDEX" for each field that is an argument, and its selectors, escaped as in the side files.
  */
-#define SPELLINGS_SCHEME "weft:"
+#define WEFT_URI_SCHEME "weft:"
 /* That of an application's event which has fields that only filters see. */
-#define UNWRITTEN_URI SPELLINGS_SCHEME "unwritten"
+#define FILTER_ONLY_FIELDS_URI WEFT_URI_SCHEME "unwritten"
 
 /* Deaths this long after the time of an account's "killing" are still a part of it. */
 #define KILLING_LENGTH_NS INT64_C(5000000000)

@@ -81,9 +81,9 @@ static void guess_spellings(struct event_type *type)
 
 void event_type_interpret(struct event_type *type, const char *uri, bool is_kernel)
 {
-	type->has_unwritten = strcmp(uri, UNWRITTEN_URI) == 0;
-	if (is_kernel && text_has_prefix(uri, SPELLINGS_SCHEME))
-		read_spellings(type, uri + strlen(SPELLINGS_SCHEME));
+	type->has_unwritten = strcmp(uri, FILTER_ONLY_FIELDS_URI) == 0;
+	if (is_kernel && text_has_prefix(uri, WEFT_URI_SCHEME))
+		read_spellings(type, uri + strlen(WEFT_URI_SCHEME));
 	else if (is_kernel)
 		guess_spellings(type);
 	else

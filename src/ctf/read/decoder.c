@@ -9,16 +9,16 @@
 static const char overrun[] = "an event runs past the end of its packet";
 
 void decoder_init(struct decoder *decoder, const struct schema *schema, const char *path,
-		  struct decoding *decoding)
+		  struct decoder_shared *shared)
 {
-	*decoder =
-		(struct decoder){ .schema = schema, .path = xstrdup(path), .decoding = decoding };
+	*decoder = (struct decoder){ .schema = schema, .path = xstrdup(path), .shared = shared };
 	decoder->cursor.nested = &decoder->scopes;
 	// One allocation holds the spare values, and then those of each scope with the payload
 	// last.
-	size_t part = schema->part_values_max;
-	decoder->spare_values = xcalloc(CTF_SCOPE_COUNT * part + schema->values_max + FIXED_LEAST,
-					sizeof(struct value));
+	size_t part = schema->scope_values_max;
+	decoder->spare_values =
+		xcalloc(CTF_SCOPE_COUNT * part + schema->values_max + FIXED_STEPS_MIN,
+			sizeof(struct value));
 	for (size_t scope = 0; scope < CTF_SCOPE_COUNT; scope++)
 		decoder->scopes.values[scope] = decoder->spare_values + (scope + 1) * part;
 	decoder->scopes.layouts[CTF_PACKET_HEADER] = &schema->packet_header.layout;
@@ -38,8 +38,9 @@ void decoder_destroy(struct decoder *decoder)
 	free(decoder->path);
 }
 
-static inline void header_read_part(const struct decoder *decoder, const struct scope_layout *part,
-				    struct value *values, struct event_header *header)
+static inline void header_read_fields(const struct decoder *decoder,
+				      const struct scope_layout *part, struct value *values,
+				      struct event_header *header)
 {
 	header->end = layout_read_at(&part->layout, &decoder->cursor, header->end, values);
 	header->id = role_value(part, values, ROLE_ID, header->id);
@@ -50,7 +51,7 @@ static inline void header_read_part(const struct decoder *decoder, const struct 
 
 __attribute__((noinline)) static struct event_header header_walk(const struct decoder *decoder)
 {
-	const struct stream_class *stream = decoder->stream;
+	const struct stream_schema *stream = decoder->stream;
 	const struct bit_cursor *cursor = &decoder->cursor;
 	struct event_header header = { stream->default_id, decoder->clock, cursor->at };
 	nested_read_header(&stream->header.layout, stream->walked_header, cursor, &header);
@@ -62,17 +63,17 @@ __attribute__((noinline)) static struct event_header header_walk(const struct de
 
 static struct event_header header_read(const struct decoder *decoder)
 {
-	const struct stream_class *stream = decoder->stream;
+	const struct stream_schema *stream = decoder->stream;
 	if (stream->walked_header)
 		return header_walk(decoder);
 	struct value *values = decoder->scopes.values[CTF_EVENT_HEADER];
 	struct event_header header = { stream->default_id, decoder->clock, decoder->cursor.at };
-	header_read_part(decoder, &stream->header, values, &header);
+	header_read_fields(decoder, &stream->header, values, &header);
 	for (size_t i = 0; i < stream->option_count; i++) {
 		const struct header_option *option = &stream->options[i];
 		uint64_t tag = values[stream->tag].number;
 		if (tag >= option->low && tag <= option->high) {
-			header_read_part(decoder, &option->part, decoder->spare_values, &header);
+			header_read_fields(decoder, &option->part, decoder->spare_values, &header);
 			break;
 		}
 	}
@@ -86,7 +87,7 @@ static inline void take_ids(struct decoder *decoder, const struct scope_layout *
 	decoder->event.tid = (int64_t)role_value(part, contexts, ROLE_VTID, -1);
 }
 
-static void join_contexts(struct decoder *decoder, const struct event_class *class)
+static void join_contexts(struct decoder *decoder, const struct event_schema *class)
 {
 	for (size_t i = 0; i < class->joined.layout.field_count; i++)
 		decoder->spare_values[i] =
@@ -108,12 +109,12 @@ void decoder_read_contexts(struct decoder *decoder, const char *data)
 /* Gives what is wrong with the event, and then has not moved; or NULL. */
 static const char *event_read(struct decoder *decoder)
 {
-	const struct stream_class *stream = decoder->stream;
+	const struct stream_schema *stream = decoder->stream;
 	const struct bit_cursor *cursor = &decoder->cursor;
 	struct event_header header = header_read(decoder);
 	if (header.end > cursor->end)
 		return take_fault(decoder, overrun);
-	const struct event_class *class = map_get(&stream->events, header.id);
+	const struct event_schema *class = map_get(&stream->events, header.id);
 	if (!class)
 		return "an event is of an unknown type";
 	// Other tracers are known to write such events into sound traces.
@@ -173,7 +174,7 @@ bool decoder_next(struct decoder *decoder)
 		if (fault == overrun && decoder->cursor.end < decoder->content_left) {
 			if (decoder_slide_window(decoder))
 				continue;
-			fault = decoder_cut_short;
+			fault = truncated_file;
 		}
 		if (has_content_left(decoder))
 			decoder_report(decoder,
@@ -181,10 +182,10 @@ bool decoder_next(struct decoder *decoder)
 				       fault);
 		decoder->cursor.at = decoder->cursor.end = decoder->content_left;
 		// A packet's count is taken as it ends, and those events were lost just before.
-		if (decoder->loss_due) {
-			decoder_make_loss(decoder, decoder->loss_due, decoder->loss_cause,
+		if (decoder->pending_loss) {
+			decoder_make_loss(decoder, decoder->pending_loss, decoder->loss_cause,
 					  decoder->packet_end);
-			decoder->loss_due = 0;
+			decoder->pending_loss = 0;
 			return true;
 		}
 		if (!decoder_next_packet(decoder))

@@ -39,7 +39,7 @@ struct event {
 typedef void damage_handler(void *argument, struct error *damage);
 
 /* What the decoders of one reader share. */
-struct decoding {
+struct decoder_shared {
 	damage_handler *on_damage;
 	void *argument;
 	struct string_map
@@ -54,7 +54,7 @@ struct stream_counts {
 struct decoder {
 	struct event event;
 	struct bit_cursor cursor; /* in the window */
-	const struct stream_class *stream;
+	const struct stream_schema *stream;
 	uint64_t clock; /* in its own cycles */
 	uint64_t packet_end;
 	struct nested_state scopes;  /* has the values of each scope */
@@ -65,7 +65,7 @@ struct decoder {
 	const struct schema *schema;
 
 	char *path;
-	struct decoding *decoding;
+	struct decoder_shared *shared;
 	bool in_memory; /* it has no file, but whole packets added to fed */
 	struct text fed;
 	struct text window;
@@ -74,7 +74,7 @@ struct decoder {
 	off_t next_offset;
 
 	struct stream_counts counts;
-	uint64_t loss_due; /* after the packet's events */
+	uint64_t pending_loss; /* after the packet's events */
 	uint64_t loss_cause;
 	uint64_t sequence;
 	bool has_sequence;
@@ -82,7 +82,7 @@ struct decoder {
 };
 
 void decoder_init(struct decoder *decoder, const struct schema *schema, const char *path,
-		  struct decoding *decoding);
+		  struct decoder_shared *shared);
 void decoder_destroy(struct decoder *decoder);
 /* For decoder_next_packed(). */
 void decoder_read_contexts(struct decoder *decoder, const char *data);
@@ -92,7 +92,7 @@ bool decoder_next(struct decoder *decoder);
 /* The same, if it is at an event and the next is packed, whole and sound. Otherwise false. */
 static inline bool decoder_next_packed(struct decoder *decoder)
 {
-	const struct stream_class *stream = decoder->stream;
+	const struct stream_schema *stream = decoder->stream;
 	const struct packed_form *form = &stream->packed;
 	const struct bit_cursor *cursor = &decoder->cursor;
 	uint64_t at = bits_align(cursor->at, 8), word;
@@ -101,7 +101,7 @@ static inline bool decoder_next_packed(struct decoder *decoder)
 	uint64_t id = word & form->id_mask;
 	uint64_t clock =
 		decoder->clock + (((word >> form->time_at) - decoder->clock) & form->time_mask);
-	const struct event_class *class = id < form->event_count ? form->events[id] : NULL;
+	const struct event_schema *class = id < form->event_count ? form->events[id] : NULL;
 	if (!class || clock > decoder->packet_end)
 		return false;
 	const struct layout *payload = &class->payload;
@@ -115,8 +115,8 @@ static inline bool decoder_next_packed(struct decoder *decoder)
 	values[0].number = fixed_read(&payload->fixed[0], fields);
 	values[1].number = fixed_read(&payload->fixed[1], fields);
 	values[2].number = fixed_read(&payload->fixed[2], fields);
-	if (payload->fixed_count != payload->step_count || payload->fixed_count > FIXED_LEAST) {
-		for (size_t i = FIXED_LEAST; i < payload->fixed_count; i++)
+	if (payload->fixed_count != payload->step_count || payload->fixed_count > FIXED_STEPS_MIN) {
+		for (size_t i = FIXED_STEPS_MIN; i < payload->fixed_count; i++)
 			values[i].number = fixed_read(&payload->fixed[i], fields);
 		if ((at = layout_read_rest(payload, cursor, at, values)) > cursor->end)
 			return false;

@@ -19,14 +19,14 @@ enum {
 	WINDOW_SIZE = 65536
 };
 
-const char decoder_cut_short[] = "the file ends inside a packet";
+const char truncated_file[] = "the file ends inside a packet";
 
 void decoder_report(struct decoder *decoder, off_t offset, const char *what)
 {
 	decoder->gap = GAP_DAMAGE;
-	decoder->decoding->on_damage(decoder->decoding->argument,
-				     error_new("'%s' is damaged at offset %jd: %s", decoder->path,
-					       (intmax_t)offset, what));
+	decoder->shared->on_damage(decoder->shared->argument,
+				   error_new("'%s' is damaged at offset %jd: %s", decoder->path,
+					     (intmax_t)offset, what));
 }
 
 static inline int64_t clock_to_wall(const struct decoder *decoder, uint64_t cycles)
@@ -97,7 +97,7 @@ static void packet_leave(struct decoder *decoder)
 	decoder->cursor.at = decoder->cursor.end = decoder->content_left = 0;
 }
 
-struct head {
+struct packet_head {
 	uint64_t content_bits;
 	uint64_t size;
 	/* The size of the packet header if that identifies its stream among all traces, or 0. */
@@ -106,26 +106,26 @@ struct head {
 	const struct value *values;
 };
 
-static uint64_t head_value(const struct head *head, enum role role, uint64_t otherwise)
+static uint64_t head_value(const struct packet_head *head, enum role role, uint64_t otherwise)
 {
 	return role_value(head->context, head->values, role, otherwise);
 }
 
 /* The same for a counter, which may have wrapped since it had the previous value. */
-static uint64_t head_counter(const struct head *head, enum role role, uint64_t previous)
+static uint64_t head_counter(const struct packet_head *head, enum role role, uint64_t previous)
 {
 	unsigned bits = head->context->bits[role];
 	return bits ? counter_extend(previous, head_value(head, role, 0), bits) : previous;
 }
 
 /* Returns UINT64_MAX if the time is unknown: LTTng leaves it 0 in a packet that it never closed. */
-static uint64_t head_end_time(const struct head *head)
+static uint64_t head_end_time(const struct packet_head *head)
 {
 	uint64_t end = head->context->bits[ROLE_END] == 64 ? head_value(head, ROLE_END, 0) : 0;
 	return end ? end : UINT64_MAX;
 }
 
-static void use_stream_class(struct decoder *decoder, const struct stream_class *stream)
+static void use_stream_schema(struct decoder *decoder, const struct stream_schema *stream)
 {
 	decoder->stream = stream;
 	decoder->frequency = stream->frequency;
@@ -136,7 +136,7 @@ static void use_stream_class(struct decoder *decoder, const struct stream_class 
 }
 
 /* Reads a packet's header and context from the start of the window. Returns a fault, or NULL. */
-static const char *head_parse(struct decoder *decoder, struct head *ret)
+static const char *head_parse(struct decoder *decoder, struct packet_head *ret)
 {
 	enum { UUID_BITS = 128 };
 	const struct schema *schema = decoder->schema;
@@ -146,34 +146,35 @@ static const char *head_parse(struct decoder *decoder, struct head *ret)
 	cursor->at = 0;
 	strings_destroy(&decoder->scopes.texts);
 	if (!layout_read(&header->layout, cursor, values))
-		return take_fault(decoder, decoder_cut_short);
+		return take_fault(decoder, truncated_file);
 	if ((uint32_t)role_value(header, values, ROLE_MAGIC, CTF_PACKET_MAGIC) != CTF_PACKET_MAGIC)
 		return "no packet begins here";
-	const struct stream_class *stream =
+	const struct stream_schema *stream =
 		map_get(&schema->streams,
 			role_value(header, values, ROLE_STREAM_ID, schema->default_stream_id));
 	if (!stream)
 		return "the packet is of an unknown stream";
-	use_stream_class(decoder, stream);
+	use_stream_schema(decoder, stream);
 
 	values = decoder->scopes.values[CTF_PACKET_CONTEXT];
-	*ret = (struct head){ .context = &stream->packet_context, .values = values };
+	*ret = (struct packet_head){ .context = &stream->packet_context, .values = values };
 	bool names_stream = header->roles[ROLE_INSTANCE_ID] >= 0 ||
 			    ret->context->roles[ROLE_CPU] >= 0;
 	if (!schema->is_wefts && cursor->at > UUID_BITS && names_stream)
 		ret->identity_size = cursor->at / 8;
 	return layout_read(&ret->context->layout, cursor, values) ?
 		       NULL :
-		       take_fault(decoder, decoder_cut_short);
+		       take_fault(decoder, truncated_file);
 }
 
 /* Puts the cursor after the next packet's head. Gives what is wrong with that, or NULL. */
-static const char *head_read(struct decoder *decoder, const struct opened *file, struct head *ret)
+static const char *head_read(struct decoder *decoder, const struct opened *file,
+			     struct packet_head *ret)
 {
 	decoder->window_offset = decoder->next_offset;
 	decoder->content_left = UINT64_MAX;
-	const char *fault = decoder_cut_short;
-	for (size_t size = PACKET_HEAD_USUAL; fault == decoder_cut_short && size <= PACKET_HEAD_MAX;
+	const char *fault = truncated_file;
+	for (size_t size = PACKET_HEAD_USUAL; fault == truncated_file && size <= PACKET_HEAD_MAX;
 	     size *= 8) {
 		window_fill(decoder, file, size);
 		fault = head_parse(decoder, ret);
@@ -190,23 +191,23 @@ static const char *head_read(struct decoder *decoder, const struct opened *file,
 	ret->size = bits / 8;
 	if (!bits || bits % 8 || ret->content_bits > bits || ret->content_bits < decoder->cursor.at)
 		return "the packet's sizes make no sense";
-	return ret->size > left ? decoder_cut_short : NULL;
+	return ret->size > left ? truncated_file : NULL;
 }
 
-static struct stream_counts *find_counts(struct decoder *decoder, const struct head *head)
+static struct stream_counts *find_counts(struct decoder *decoder, const struct packet_head *head)
 {
 	if (!head->identity_size)
 		return &decoder->counts;
 	struct string_key key = { decoder->cursor.data, head->identity_size,
 				  head_value(head, ROLE_CPU, 0) };
-	struct string_map_entry *entry = string_map_enter(&decoder->decoding->streams, key);
+	struct string_map_entry *entry = string_map_enter(&decoder->shared->streams, key);
 	if (!entry->value)
 		entry->value = xcalloc(1, sizeof(struct stream_counts));
 	return entry->value;
 }
 
 /* Gives how many packets are missing before it. */
-static uint64_t head_pass(struct decoder *decoder, const struct head *head)
+static uint64_t head_pass(struct decoder *decoder, const struct packet_head *head)
 {
 	struct stream_counts *counts = find_counts(decoder, head);
 	uint64_t expected = decoder->has_sequence ? decoder->sequence + 1 : 0;
@@ -220,7 +221,7 @@ static uint64_t head_pass(struct decoder *decoder, const struct head *head)
 		counts->discarded = head->identity_size && !counts->packets ? discarded :
 									      counts->discarded;
 	}
-	decoder->loss_due = discarded - MIN(discarded, counts->discarded);
+	decoder->pending_loss = discarded - MIN(discarded, counts->discarded);
 	decoder->sequence = sequence;
 	decoder->has_sequence = true;
 	decoder->next_offset += (off_t)head->size;
@@ -247,7 +248,7 @@ static void keep_packet_contexts(struct decoder *decoder)
 }
 
 static void packet_enter(struct decoder *decoder, const struct opened *file,
-			 const struct head *head)
+			 const struct packet_head *head)
 {
 	struct ctf_trailer trailer = { 0 };
 	if (decoder->schema->is_wefts && 8 * head->size - head->content_bits == 8 * sizeof(trailer))
@@ -327,10 +328,10 @@ bool decoder_next_packet(struct decoder *decoder)
 	}
 	scoped(opened_close) struct opened file = stream_open(decoder);
 	if (file.fd < 0 && !decoder->in_memory)
-		decoder->decoding->on_damage(decoder->decoding->argument,
-					     error_os(errno, "cannot read '%s'", decoder->path));
+		decoder->shared->on_damage(decoder->shared->argument,
+					   error_os(errno, "cannot read '%s'", decoder->path));
 	for (bool reported = false; decoder->next_offset < file.size; reported = true) {
-		struct head head;
+		struct packet_head head;
 		const char *fault = head_read(decoder, &file, &head);
 		if (!fault) {
 			packet_enter(decoder, &file, &head);
@@ -342,10 +343,10 @@ bool decoder_next_packet(struct decoder *decoder)
 				decoder_report(decoder, decoder->window_offset,
 					       "packets are missing before this one");
 			// Weft reports a loss ahead of the packet's events, and LTTng after them.
-			if (decoder->schema->is_wefts && decoder->loss_due) {
-				decoder_make_loss(decoder, decoder->loss_due, decoder->loss_cause,
-						  decoder->packet_end);
-				decoder->loss_due = 0;
+			if (decoder->schema->is_wefts && decoder->pending_loss) {
+				decoder_make_loss(decoder, decoder->pending_loss,
+						  decoder->loss_cause, decoder->packet_end);
+				decoder->pending_loss = 0;
 			}
 			return true;
 		}
@@ -373,7 +374,8 @@ bool decoder_skip(struct decoder *decoder, int64_t wall_time)
 		return false;
 	scoped(opened_close) struct opened file = stream_open(decoder);
 	decoder->event.wall_time = INT64_MIN;
-	for (struct head head; !head_read(decoder, &file, &head); head_pass(decoder, &head)) {
+	for (struct packet_head head; !head_read(decoder, &file, &head);
+	     head_pass(decoder, &head)) {
 		uint64_t end = head_end_time(&head);
 		if (end == UINT64_MAX || clock_to_wall(decoder, end) >= wall_time) {
 			decoder->event.wall_time =
@@ -381,7 +383,7 @@ bool decoder_skip(struct decoder *decoder, int64_t wall_time)
 			break;
 		}
 	}
-	decoder->loss_due = 0;
+	decoder->pending_loss = 0;
 	decoder->gap = GAP_NONE;
 	packet_leave(decoder);
 	text_destroy(&decoder->window);
@@ -394,7 +396,7 @@ void stream_find_extent(const struct schema *schema, const char *path, int64_t *
 	decoder_init(&decoder, schema, path, NULL);
 	scoped(opened_close) struct opened file = stream_open(&decoder);
 	while (decoder.next_offset < file.size) {
-		struct head head;
+		struct packet_head head;
 		if (head_read(&decoder, &file, &head)) {
 			decoder.next_offset = find_magic(&decoder, &file);
 			continue;

@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "ctf/read/decoder.h"
 
-extern const char decoder_cut_short[];
+extern const char truncated_file[];
 
 /* Enters the next sound packet, which may make the event a loss. Returns false at the end. */
 bool decoder_next_packet(struct decoder *decoder);
@@ -18,10 +18,10 @@ void decoder_make_loss(struct decoder *decoder, uint64_t count, uint64_t cause, 
 /* Reports damage at an offset in the file. */
 void decoder_report(struct decoder *decoder, off_t offset, const char *what);
 
-static inline uint64_t role_value(const struct scope_layout *part, const struct value *values,
-				  enum role role, uint64_t otherwise)
+static inline uint64_t role_value(const struct scope_layout *scope_layout,
+				  const struct value *values, enum role role, uint64_t otherwise)
 {
-	return part->roles[role] < 0 ? otherwise : values[part->roles[role]].number;
+	return scope_layout->roles[role] < 0 ? otherwise : values[scope_layout->roles[role]].number;
 }
 
 static inline uint64_t clock_to_ns(const struct decoder *decoder, uint64_t cycles)

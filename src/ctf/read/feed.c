@@ -66,7 +66,7 @@ void reader_feed(void *argument, const struct spool_file *file, const char *byte
 		feed_metadata(reader, file->dir_fd, bytes, size);
 	} else if (strcmp(file->name, TRACE_THREADS_FILE) == 0) {
 		scoped_free char *lines = xstrndup(bytes, size);
-		threads_parse(&reader->threads, lines);
+		thread_names_parse(&reader->threads, lines);
 	} else if (strcmp(file->name, TRACE_SYMBOLS_FILE) == 0) {
 		scoped_free char *lines = xstrndup(bytes, size);
 		code_names_parse(&reader->code_names, lines);
@@ -102,6 +102,6 @@ bool reader_holds_events(const struct reader *reader)
 
 void reader_forget_names(struct reader *reader, const struct liveness *liveness)
 {
-	threads_forget(&reader->threads, liveness);
-	code_names_forget(&reader->code_names, liveness);
+	thread_names_expire(&reader->threads, liveness);
+	code_names_expire(&reader->code_names, liveness);
 }

@@ -19,39 +19,38 @@ static size_t enclosing_length(const char *text, size_t length)
 	return length;
 }
 
-struct reference reference_first(enum ctf_scope scope, const char *from, const char *path)
+struct field_search field_search_begin(enum ctf_scope scope, const char *from, const char *path)
 {
 	for (enum ctf_scope named = 0; named < CTF_SCOPE_COUNT; named++)
 		if (text_has_prefix(path, scope_prefixes[named]))
-			return (struct reference){ named, "", 0,
-						   path + strlen(scope_prefixes[named]),
-						   .is_absolute = true };
-	return (struct reference){ scope, from, enclosing_length(from, strlen(from)),
-				   .path = path };
+			return (struct field_search){ named, "", 0,
+						      path + strlen(scope_prefixes[named]),
+						      .is_absolute = true };
+	return (struct field_search){ scope, from, enclosing_length(from, strlen(from)),
+				      .path = path };
 }
 
-bool reference_next(struct reference *reference)
+bool field_search_next(struct field_search *search)
 {
-	reference->ignores_underscores = !reference->ignores_underscores;
-	if (reference->ignores_underscores)
+	search->ignores_underscores = !search->ignores_underscores;
+	if (search->ignores_underscores)
 		return true;
-	if (reference->prefix_length) {
-		reference->prefix_length =
-			enclosing_length(reference->prefix, reference->prefix_length - 1);
+	if (search->prefix_length) {
+		search->prefix_length = enclosing_length(search->prefix, search->prefix_length - 1);
 		return true;
 	}
-	if (reference->is_absolute || reference->scope == CTF_PACKET_HEADER)
+	if (search->is_absolute || search->scope == CTF_PACKET_HEADER)
 		return false;
-	reference->scope--;
+	search->scope--;
 	return true;
 }
 
-bool reference_matches(const struct reference *reference, const char *full_path)
+bool field_search_matches(const struct field_search *search, const char *full_path)
 {
-	if (strncmp(full_path, reference->prefix, reference->prefix_length) != 0)
+	if (strncmp(full_path, search->prefix, search->prefix_length) != 0)
 		return false;
-	const char *have = full_path + reference->prefix_length, *want = reference->path;
-	if (!reference->ignores_underscores)
+	const char *have = full_path + search->prefix_length, *want = search->path;
+	if (!search->ignores_underscores)
 		return strcmp(have, want) == 0;
 	for (;;) {
 		have = tsdl_unguard(have);

@@ -22,7 +22,7 @@ enum ctf_scope {
 };
 
 /* One place where the field may be. Its full path would be `prefix` and then `path`. */
-struct reference {
+struct field_search {
 	enum ctf_scope scope;
 	const char *prefix; /* the enclosing structures, each followed by a dot; not terminated */
 	size_t prefix_length;
@@ -32,8 +32,8 @@ struct reference {
 };
 
 /* Returns the first place to look at. `from` is the full path of the field that refers. */
-struct reference reference_first(enum ctf_scope scope, const char *from, const char *path);
+struct field_search field_search_begin(enum ctf_scope scope, const char *from, const char *path);
 /* Moves to the next place. Returns false if there is none. */
-bool reference_next(struct reference *reference);
+bool field_search_next(struct field_search *search);
 /* Whether the field with this full path, in the reference's scope, is at that place. */
-bool reference_matches(const struct reference *reference, const char *full_path);
+bool field_search_matches(const struct field_search *search, const char *full_path);

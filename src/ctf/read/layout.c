@@ -29,19 +29,19 @@ static bool becomes_string(const struct tsdl_type *type)
 }
 
 /* Returns the earlier step of this layout that is a sequence's length, or NULL. */
-static const struct step *find_length(const struct layout *layout, const char *from,
-				      const char *path)
+static const struct layout_step *find_length(const struct layout *layout, const char *from,
+					     const char *path)
 {
-	struct reference reference = reference_first(layout->scope, from, path);
-	const struct step *length = NULL;
-	for (bool more = true; more && !length && reference.scope == layout->scope;
-	     more = reference_next(&reference))
-		length = layout_find_step(layout, layout->step_count, &reference);
+	struct field_search search = field_search_begin(layout->scope, from, path);
+	const struct layout_step *length = NULL;
+	for (bool more = true; more && !length && search.scope == layout->scope;
+	     more = field_search_next(&search))
+		length = layout_find_step(layout, layout->step_count, &search);
 	return length;
 }
 
 static void describe_array(const struct layout *layout, const struct tsdl_type *type,
-			   struct step *step)
+			   struct layout_step *step)
 {
 	const struct tsdl_type *element = type->element;
 	step->type.shape = element->kind == TSDL_STRING ? SHAPE_STRINGS :
@@ -50,7 +50,8 @@ static void describe_array(const struct layout *layout, const struct tsdl_type *
 							  SHAPE_ARRAY;
 	while (!powerof2(step->type.size))
 		step->type.size++;
-	const struct step *length = type->path ? find_length(layout, step->path, type->path) : NULL;
+	const struct layout_step *length =
+		type->path ? find_length(layout, step->path, type->path) : NULL;
 	if ((element->kind != TSDL_STRING && !is_whole_number(element)) ||
 	    (type->path && !length) || type->length > UINT32_MAX) {
 		step->nested = type;
@@ -65,7 +66,7 @@ static void add_field(struct builder *builder, const struct tsdl_type *type, con
 {
 	const struct tsdl_type *number = type->kind == TSDL_ARRAY ? type->element : type;
 	struct layout *layout = builder->layout;
-	struct step step = {
+	struct layout_step step = {
 		.type = { type->is_missing	    ? SHAPE_MISSING :
 			  type->kind == TSDL_STRING ? SHAPE_STRING :
 						      SHAPE_NUMBER,
@@ -144,8 +145,8 @@ static bool is_generated_length(const struct field *field)
 static void hide_lengths(struct layout *layout)
 {
 	scoped_free bool *is_hidden = xcalloc(layout->step_count, sizeof(*is_hidden));
-	for (const struct step *step = layout->steps; step < layout->steps + layout->step_count;
-	     step++) {
+	for (const struct layout_step *step = layout->steps;
+	     step < layout->steps + layout->step_count; step++) {
 		if (step->is_counted && is_generated_length(&layout->fields[step->length]))
 			is_hidden[step->length] = true;
 		is_hidden[step->index] = !*step->path;
@@ -155,7 +156,7 @@ static void hide_lengths(struct layout *layout)
 	layout->fields = xcalloc(layout->step_count, sizeof(*layout->fields));
 	size_t shown = 0, last = layout->step_count;
 	for (size_t i = 0; i < layout->step_count; i++) {
-		struct step *step = &layout->steps[i];
+		struct layout_step *step = &layout->steps[i];
 		step->index = is_hidden[i] ? --last : shown++;
 		if (step->is_counted)
 			step->length = layout->steps[step->length].index;
@@ -167,7 +168,7 @@ static void hide_lengths(struct layout *layout)
 static void find_fixed_steps(struct layout *layout)
 {
 	for (size_t i = 0; layout->steps && i < layout->step_count; i++) {
-		const struct step *step = &layout->steps[i];
+		const struct layout_step *step = &layout->steps[i];
 		if (step->type.shape != SHAPE_NUMBER || step->big_endian || step->bits % 8 ||
 		    layout->align % 8 || step->index != layout->fixed_count)
 			break;
@@ -178,7 +179,7 @@ static void find_fixed_steps(struct layout *layout)
 					     (uint64_t)extends << (step->bits - 1), at / 8 };
 		layout->fixed_bits = at + step->bits;
 	}
-	for (size_t count = layout->fixed_count; count < FIXED_LEAST;)
+	for (size_t count = layout->fixed_count; count < FIXED_STEPS_MIN;)
 		*array_push(layout->fixed, count) = (struct fixed_step){ 0 };
 }
 
@@ -231,13 +232,13 @@ unsigned layout_bits(const struct layout *layout, int index)
 	return 0;
 }
 
-const struct step *layout_find_step(const struct layout *layout, size_t count,
-				    const struct reference *reference)
+const struct layout_step *layout_find_step(const struct layout *layout, size_t count,
+					   const struct field_search *search)
 {
 	while (count--) {
-		const struct step *step = &layout->steps[count];
+		const struct layout_step *step = &layout->steps[count];
 		if (step->type.shape == SHAPE_NUMBER && step->type.style != STYLE_FLOAT &&
-		    reference_matches(reference, step->path))
+		    field_search_matches(search, step->path))
 			return step;
 	}
 	return NULL;
@@ -267,7 +268,7 @@ uint64_t layout_read_rest(const struct layout *layout, const struct bit_cursor *
 			  struct value *values)
 {
 	for (size_t i = layout->fixed_count; i < layout->step_count; i++) {
-		const struct step *step = &layout->steps[i];
+		const struct layout_step *step = &layout->steps[i];
 		struct value *value = &values[step->index];
 		at = bits_align(at, step->align);
 		if (at > cursor->end)

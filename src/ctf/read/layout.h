@@ -5,7 +5,7 @@
 #include "ctf/read/field_paths.h"
 #include "ctf/read/tsdl.h"
 
-struct step {
+struct layout_step {
 	struct field_type type;
 	bool big_endian;
 	bool is_counted; /* length is the index of the value that has it */
@@ -32,14 +32,14 @@ struct fixed_step {
 struct layout {
 	struct field *fields;
 	size_t field_count;
-	struct step *steps;
+	struct layout_step *steps;
 	size_t step_count;
 	unsigned align;
 	enum ctf_scope scope;
 	bool is_big_endian; /* unless a type says otherwise */
 	bool has_nested;    /* so it borrows from its document */
 
-	struct fixed_step *fixed; /* the first steps again, and zeros up to FIXED_LEAST */
+	struct fixed_step *fixed; /* the first steps again, and zeros up to FIXED_STEPS_MIN */
 	size_t fixed_count;
 	uint64_t fixed_bits;
 };
@@ -56,13 +56,13 @@ void layout_destroy(struct layout *layout);
 int layout_find(const struct layout *layout, const char *name);
 unsigned layout_bits(const struct layout *layout, int index);
 /* Returns the integer among the first `count` steps that is at a reference's place, or NULL. */
-const struct step *layout_find_step(const struct layout *layout, size_t count,
-				    const struct reference *reference);
+const struct layout_step *layout_find_step(const struct layout *layout, size_t count,
+					   const struct field_search *search);
 
 /* The integers inside a scope's nested fields, up to the field that last_step has read. */
 struct inner_integers {
 	const struct layout *layout;
-	const struct step *last_step;
+	const struct layout_step *last_step;
 	struct text known;
 	struct text known_paths;
 };
@@ -85,7 +85,7 @@ struct bit_cursor {
 	struct nested_state *nested;
 };
 
-enum { LAYOUT_OVERREAD = 16, FIXED_LEAST = 3 };
+enum { LAYOUT_OVERREAD = 16, FIXED_STEPS_MIN = 3 };
 
 static inline uint64_t bits_align(uint64_t at, uint64_t align)
 {

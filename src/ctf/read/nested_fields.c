@@ -11,7 +11,7 @@
 enum { EMPTY_NODES_FREE = 4096, EMPTY_NODES_PER_BIT = 16, NAME_SHOWN_MAX = 200 };
 
 /* An integer that a later length or tag may name. */
-struct known {
+struct known_integer {
 	size_t path; /* its offset in known_paths */
 	const struct label *labels;
 	size_t label_count;
@@ -45,47 +45,48 @@ static bool fail(const struct walk *walk, const char *fault)
 	return false;
 }
 
-static bool find_inner(const struct inner_integers *inner, const struct reference *reference,
-		       struct known *ret)
+static bool find_inner(const struct inner_integers *inner, const struct field_search *search,
+		       struct known_integer *ret)
 {
-	const struct known *known = (const void *)inner->known.data;
+	const struct known_integer *known = (const void *)inner->known.data;
 	for (size_t i = inner->known.length / sizeof(*known); i-- > 0;) {
 		*ret = known[i];
-		if (reference_matches(reference, inner->known_paths.data + ret->path))
+		if (field_search_matches(search, inner->known_paths.data + ret->path))
 			return true;
 	}
 	return false;
 }
 
-static bool look_at(const struct walk *walk, const struct reference *reference, struct known *ret)
+static bool find_at_candidate(const struct walk *walk, const struct field_search *search,
+			      struct known_integer *ret)
 {
 	const struct layout *layout = walk->layout;
 	const struct value *values = walk->values;
 	size_t count = walk->steps_read;
-	if (reference->scope > layout->scope)
+	if (search->scope > layout->scope)
 		return false;
-	if (reference->scope < layout->scope) {
-		layout = walk->cursor->nested->layouts[reference->scope];
-		values = walk->cursor->nested->values[reference->scope];
+	if (search->scope < layout->scope) {
+		layout = walk->cursor->nested->layouts[search->scope];
+		values = walk->cursor->nested->values[search->scope];
 		count = layout ? layout->step_count : 0;
 	}
-	const struct inner_integers *inner = &walk->cursor->nested->inner[reference->scope];
-	if (layout && inner->layout == layout && find_inner(inner, reference, ret))
+	const struct inner_integers *inner = &walk->cursor->nested->inner[search->scope];
+	if (layout && inner->layout == layout && find_inner(inner, search, ret))
 		return true;
-	const struct step *step = count ? layout_find_step(layout, count, reference) : NULL;
+	const struct layout_step *step = count ? layout_find_step(layout, count, search) : NULL;
 	if (step)
-		*ret = (struct known){ 0, layout->fields[step->index].labels,
-				       layout->fields[step->index].label_count,
-				       values[step->index].number };
+		*ret = (struct known_integer){ 0, layout->fields[step->index].labels,
+					       layout->fields[step->index].label_count,
+					       values[step->index].number };
 	return step;
 }
 
-static bool look_up(struct walk *walk, const char *path, struct known *ret)
+static bool find_integer(struct walk *walk, const char *path, struct known_integer *ret)
 {
-	struct reference reference =
-		reference_first(walk->layout->scope, text_string(&walk->path), path ? path : "");
-	while (!look_at(walk, &reference, ret))
-		if (!reference_next(&reference))
+	struct field_search search =
+		field_search_begin(walk->layout->scope, text_string(&walk->path), path ? path : "");
+	while (!find_at_candidate(walk, &search, ret))
+		if (!field_search_next(&search))
 			return fail(walk, "the metadata names a length or a tag that is no earlier "
 					  "integer");
 	return true;
@@ -93,14 +94,14 @@ static bool look_up(struct walk *walk, const char *path, struct known *ret)
 
 static bool find_length(struct walk *walk, const struct tsdl_type *array, uint64_t *ret)
 {
-	struct known length = { .number = array->length };
-	bool found = !array->path || look_up(walk, array->path, &length);
+	struct known_integer length = { .number = array->length };
+	bool found = !array->path || find_integer(walk, array->path, &length);
 	*ret = length.number;
 	return found;
 }
 
 /* Moves to the start of a value. Returns false if its fixed part is not all in the packet. */
-static bool enter(struct walk *walk, const struct tsdl_type *type)
+static bool align_to_field(struct walk *walk, const struct tsdl_type *type)
 {
 	walk->at = bits_align(walk->at, type->align);
 	return walk->at + type->bits <= walk->cursor->end;
@@ -161,8 +162,8 @@ static void read_wide_integer(struct walk *walk, const struct tsdl_type *type)
 
 static void read_integer(struct walk *walk, const struct tsdl_type *type, const char *name)
 {
-	struct known known = { walk->inner->known_paths.length, type->labels, type->label_count,
-			       take_word(walk, type) };
+	struct known_integer known = { walk->inner->known_paths.length, type->labels,
+				       type->label_count, take_word(walk, type) };
 	if (type->is_signed)
 		text_signed(&walk->out, (int64_t)known.number);
 	else
@@ -193,7 +194,7 @@ static bool unpack(struct walk *walk, const struct tsdl_type *element, uint64_t 
 		   struct text *out)
 {
 	for (; count; count--) {
-		if (!enter(walk, element))
+		if (!align_to_field(walk, element))
 			return false;
 		if (element->kind == TSDL_NUMBER) {
 			uint64_t word = take_word(walk, element);
@@ -250,8 +251,8 @@ static bool read_members(struct walk *walk, const struct tsdl_entries *members)
 
 static bool read_variant(struct walk *walk, const struct tsdl_type *type)
 {
-	struct known tag;
-	if (!look_up(walk, type->path, &tag))
+	struct known_integer tag;
+	if (!find_integer(walk, type->path, &tag))
 		return false;
 	// Labels may overlap, and not every label has an option.
 	for (size_t i = 0; i < tag.label_count; i++) {
@@ -292,7 +293,7 @@ static bool read_array(struct walk *walk, const struct tsdl_type *type)
 /* `name` is NULL for an array's element. The parser has bounded the depth. */
 static bool read_type(struct walk *walk, const struct tsdl_type *type, const char *name)
 {
-	if (!enter(walk, type))
+	if (!align_to_field(walk, type))
 		return false;
 	uint64_t start = walk->at;
 	bool is_whole = true;
@@ -317,7 +318,7 @@ static bool read_type(struct walk *walk, const struct tsdl_type *type, const cha
 }
 
 /* A scope's steps are read in order, so any other step begins it anew. So does no step at all. */
-static void begin_step(struct walk *walk, const struct step *step)
+static void begin_step(struct walk *walk, const struct layout_step *step)
 {
 	struct inner_integers *inner = walk->inner =
 		&walk->cursor->nested->inner[walk->layout->scope];
@@ -327,7 +328,7 @@ static void begin_step(struct walk *walk, const struct step *step)
 	inner->last_step = step;
 }
 
-uint64_t nested_read(const struct layout *layout, const struct step *step,
+uint64_t nested_read(const struct layout *layout, const struct layout_step *step,
 		     const struct bit_cursor *cursor, uint64_t at, struct value *values)
 {
 	scoped(walk_destroy) struct walk walk = { layout, step - layout->steps, values,

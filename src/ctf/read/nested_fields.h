@@ -11,7 +11,7 @@
 #include "ctf/read/layout.h"
 
 /* As layout_read_rest(), for one step. The steps before it have their values. */
-uint64_t nested_read(const struct layout *layout, const struct step *step,
+uint64_t nested_read(const struct layout *layout, const struct layout_step *step,
 		     const struct bit_cursor *cursor, uint64_t at, struct value *values);
 
 struct event_header {

@@ -28,7 +28,7 @@ struct reader *reader_create(damage_handler *on_damage, void *argument)
 	struct reader *reader = xcalloc(1, sizeof(*reader));
 	reader->on_damage = on_damage;
 	reader->argument = argument;
-	reader->decoding = (struct decoding){ reader_note_damage, .argument = reader };
+	reader->shared = (struct decoder_shared){ reader_note_damage, .argument = reader };
 	return reader;
 }
 
@@ -47,14 +47,14 @@ void reader_destroy(struct reader *reader)
 		schema_destroy(&reader->traces[i]->schema);
 		free(reader->traces[i]);
 	}
-	threads_destroy(&reader->threads);
+	thread_names_destroy(&reader->threads);
 	code_names_destroy(&reader->code_names);
 	pauses_destroy(&reader->pauses);
 	pauses_destroy(&reader->kernel_pauses);
 	for (size_t i = 0; i < reader->directory_count; i++)
 		free(reader->directories[i]);
 	free(reader->directories);
-	string_map_destroy(&reader->decoding.streams, free);
+	string_map_destroy(&reader->shared.streams, free);
 	map_destroy(&reader->ties, free);
 	free(reader->heap);
 	free(reader->traces);
@@ -115,7 +115,7 @@ struct stream_reader *reader_add_source(struct reader *reader, const struct sche
 {
 	struct stream_reader *source = xcalloc(1, sizeof(*source));
 	source->rank = reader->source_count;
-	decoder_init(&source->decoder, schema, path, &reader->decoding);
+	decoder_init(&source->decoder, schema, path, &reader->shared);
 	return *array_push(reader->heap, reader->source_count) = source;
 }
 
@@ -135,7 +135,7 @@ static void add_side_files(struct reader *reader, const char *directory, uint64_
 	scoped_free char *symbols =
 		xasprintf("%s/" TRACE_SIDE_DIRECTORY "/" TRACE_SYMBOLS_FILE, directory);
 	reader->threads.boot = reader->code_names.boot = boot;
-	threads_load(&reader->threads, threads);
+	thread_names_load(&reader->threads, threads);
 	code_names_load(&reader->code_names, symbols);
 	if (file_read(AT_FDCWD, losses, 65536, &account))
 		return;
@@ -164,14 +164,14 @@ static void add_pauses(struct reader *reader, const char *directory, size_t firs
 }
 
 /* What a search of directories has met. One user's bad trace must not hide the others'. */
-struct search {
+struct directory_search {
 	bool found;
 	struct error **faults;
 	size_t fault_count;
 };
 
 static void add_directory(struct reader *reader, const char *directory, int depth,
-			  struct search *search)
+			  struct directory_search *search)
 {
 	struct stat info;
 	struct schema *schema = NULL;
@@ -205,7 +205,7 @@ static void add_directory(struct reader *reader, const char *directory, int dept
 
 struct error *reader_add(struct reader *reader, const char *directory)
 {
-	struct search search = { 0 };
+	struct directory_search search = { 0 };
 	*array_push(reader->directories, reader->directory_count) = xstrdup(directory);
 	add_directory(reader, directory, 0, &search);
 	pauses_merge(&reader->pauses);
@@ -270,8 +270,8 @@ const struct thread_name *reader_thread(const struct reader *reader, const struc
 {
 	if (event->tid < 0)
 		return NULL;
-	return threads_find(&reader->threads, event_name_scope(event), event->pid_ns, event->tid,
-			    event->time);
+	return thread_names_find(&reader->threads, event_name_scope(event), event->pid_ns,
+				 event->tid, event->time);
 }
 
 const struct code_name *reader_code_name(const struct reader *reader, const struct event *event,

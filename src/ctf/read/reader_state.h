@@ -17,7 +17,7 @@ struct stream_reader {
 };
 
 struct reader {
-	struct decoding decoding;
+	struct decoder_shared shared;
 	progress_handler *on_progress;
 	damage_handler *on_damage;
 	void *argument;

@@ -24,7 +24,7 @@ size_t recordings_find(const struct recordings *recordings, const struct event *
 
 static bool has_thread_ids(const struct schema *schema)
 {
-	map_for_each (const struct stream_class, stream, &schema->streams)
+	map_for_each (const struct stream_schema, stream, &schema->streams)
 		if (stream->context.roles[ROLE_VTID] < 0)
 			return false;
 	return true;

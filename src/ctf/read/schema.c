@@ -48,7 +48,7 @@ static struct error *load_layout(struct loader *loader, struct layout *layout, e
 	struct schema *schema = loader->schema;
 	layout->scope = scope;
 	struct error *err = layout_init(layout, type, count, loader->order, &loader->budget);
-	size_t *most = scope == CTF_PAYLOAD ? &schema->values_max : &schema->part_values_max;
+	size_t *most = scope == CTF_PAYLOAD ? &schema->values_max : &schema->scope_values_max;
 	*most = MAX(*most, layout->step_count);
 	schema->has_nested |= layout->has_nested;
 	return err;
@@ -67,8 +67,8 @@ static void find_roles(struct scope_layout *part)
 		part->bits[role] = layout_bits(layout, part->roles[role]);
 }
 
-static struct error *load_part(struct loader *loader, struct scope_layout *part,
-			       enum ctf_scope scope, const struct tsdl_type *type, size_t count)
+static struct error *load_scope(struct loader *loader, struct scope_layout *part,
+				enum ctf_scope scope, const struct tsdl_type *type, size_t count)
 {
 	struct error *err = load_layout(loader, &part->layout, scope, type, count);
 	find_roles(part);
@@ -111,7 +111,7 @@ static const struct tsdl_entry *find_header_tag(const struct tsdl_type *type)
 	return tag;
 }
 
-static struct error *load_header(struct loader *loader, struct stream_class *stream,
+static struct error *load_header(struct loader *loader, struct stream_schema *stream,
 				 const struct tsdl_type *type)
 {
 	const struct tsdl_entry *tag = type ? find_header_tag(type) : NULL;
@@ -120,20 +120,20 @@ static struct error *load_header(struct loader *loader, struct stream_class *str
 			stream->walked_header = type;
 			loader->schema->has_nested = true;
 		}
-		return load_part(loader, &stream->header, CTF_EVENT_HEADER, type, SIZE_MAX);
+		return load_scope(loader, &stream->header, CTF_EVENT_HEADER, type, SIZE_MAX);
 	}
 
 	size_t count = type->members.count - 1;
 	const struct tsdl_type *variant = type->members.items[count].type;
-	struct error *err = load_part(loader, &stream->header, CTF_EVENT_HEADER, type, count);
+	struct error *err = load_scope(loader, &stream->header, CTF_EVENT_HEADER, type, count);
 	stream->tag = (int)(tag - type->members.items);
 	for (size_t i = 0; i < tag->type->label_count && !err; i++) {
 		const struct label *label = &tag->type->labels[i];
 		struct header_option *option = array_push(stream->options, stream->option_count);
 		option->low = label->low;
 		option->high = label->high;
-		err = load_part(loader, &option->part, CTF_EVENT_HEADER,
-				tsdl_option(variant, label->name)->type, SIZE_MAX);
+		err = load_scope(loader, &option->part, CTF_EVENT_HEADER,
+				 tsdl_option(variant, label->name)->type, SIZE_MAX);
 	}
 	return err;
 }
@@ -144,7 +144,7 @@ static bool is_plain_id(const struct scope_layout *context, enum role role, int 
 	return context->roles[role] == index && step->sign == UINT32_C(1) << 31;
 }
 
-static void find_packed_form(struct stream_class *stream)
+static void find_packed_form(struct stream_schema *stream)
 {
 	const struct layout *id = &stream->header.layout, *context = &stream->context.layout;
 	if (!stream->option_count || id->step_count != 1 || id->align != 8 ||
@@ -173,7 +173,8 @@ static void find_packed_form(struct stream_class *stream)
 						      is_plain_id(&stream->context, ROLE_VTID, 1) };
 }
 
-static void offer_packed(struct stream_class *stream, uint64_t id, const struct event_class *event)
+static void add_packed_event(struct stream_schema *stream, uint64_t id,
+			     const struct event_schema *event)
 {
 	struct packed_form *packed = &stream->packed;
 	if (id >= packed->id_end || id > stream->events.count + PACKED_ID_GAP_MAX ||
@@ -214,7 +215,7 @@ static uint64_t clock_offset(const struct tsdl_entries *clock)
 }
 
 /* A stream whose times name no clock has the trace's first, or else counts nanoseconds. */
-static void choose_clock(struct loader *loader, struct stream_class *stream,
+static void choose_clock(struct loader *loader, struct stream_schema *stream,
 			 const struct tsdl_entries *entries)
 {
 	stream->frequency = NS_PER_S;
@@ -247,16 +248,16 @@ static struct error *load_stream(struct loader *loader, const struct tsdl_entrie
 	uint64_t id = tsdl_number(entries, "id", 0);
 	if (map_get(&schema->streams, id))
 		return error_new("two streams have the id %" PRIu64, id);
-	struct stream_class *stream = xcalloc(1, sizeof(*stream));
+	struct stream_schema *stream = xcalloc(1, sizeof(*stream));
 	map_put(&schema->streams, id, stream);
 	schema->default_stream_id = schema->streams.count == 1 ? id : 0;
 	struct error *err = load_header(loader, stream, tsdl_type(entries, "event.header"));
 	if (!err)
-		err = load_part(loader, &stream->packet_context, CTF_PACKET_CONTEXT,
-				tsdl_type(entries, "packet.context"), SIZE_MAX);
+		err = load_scope(loader, &stream->packet_context, CTF_PACKET_CONTEXT,
+				 tsdl_type(entries, "packet.context"), SIZE_MAX);
 	if (!err)
-		err = load_part(loader, &stream->context, CTF_STREAM_CONTEXT,
-				tsdl_type(entries, "event.context"), SIZE_MAX);
+		err = load_scope(loader, &stream->context, CTF_STREAM_CONTEXT,
+				 tsdl_type(entries, "event.context"), SIZE_MAX);
 	if (err)
 		return err;
 	choose_clock(loader, stream, entries);
@@ -274,8 +275,8 @@ static struct error *load_stream(struct loader *loader, const struct tsdl_entrie
 	return NULL;
 }
 
-static struct stream_class *find_stream(const struct schema *schema,
-					const struct tsdl_entries *event)
+static struct stream_schema *find_stream(const struct schema *schema,
+					 const struct tsdl_entries *event)
 {
 	return map_get(&schema->streams,
 		       tsdl_number(event, "stream_id", schema->default_stream_id));
@@ -284,7 +285,7 @@ static struct stream_class *find_stream(const struct schema *schema,
 /* This runs on every event before any is loaded, since it changes how the whole stream is read. */
 static struct error *note_event_context(struct loader *loader, const struct tsdl_entries *entries)
 {
-	struct stream_class *stream = find_stream(loader->schema, entries);
+	struct stream_schema *stream = find_stream(loader->schema, entries);
 	const struct tsdl_type *context = tsdl_type(entries, "context");
 	if (stream && context && context->members.count)
 		stream->joins_contexts = true;
@@ -292,8 +293,8 @@ static struct error *note_event_context(struct loader *loader, const struct tsdl
 }
 
 /* A context whose name is already taken gets its scope's name as a prefix. */
-static struct error *join_contexts(struct loader *loader, const struct stream_class *stream,
-				   struct event_class *event)
+static struct error *join_contexts(struct loader *loader, const struct stream_schema *stream,
+				   struct event_schema *event)
 {
 	const struct {
 		const struct layout *layout;
@@ -329,17 +330,18 @@ static struct error *join_contexts(struct loader *loader, const struct stream_cl
 	for (int role = ROLE_VPID; role <= ROLE_VTID; role++)
 		if (stream->context.roles[role] >= 0)
 			event->joined.roles[role] = stream->context.roles[role];
-	loader->schema->part_values_max = MAX(loader->schema->part_values_max, joined->field_count);
+	loader->schema->scope_values_max =
+		MAX(loader->schema->scope_values_max, joined->field_count);
 	return NULL;
 }
 
-static void find_clock_fields(struct stream_class *stream, struct event_class *event)
+static void find_clock_fields(struct stream_schema *stream, struct event_schema *event)
 {
 	const struct layout *layouts[] = { &stream->context.layout, &event->context,
 					   &event->payload };
 	for (size_t i = 0; stream->header_clock && i < COUNT_OF(layouts); i++) {
 		for (size_t j = 0; j < layouts[i]->step_count; j++) {
-			const struct step *step = &layouts[i]->steps[j];
+			const struct layout_step *step = &layouts[i]->steps[j];
 			if (strings_equal(step->clock, stream->header_clock) && !step->nested)
 				*array_push(event->clock_fields, event->clock_field_count) =
 					(struct clock_field){ layouts[i]->scope, step->index,
@@ -357,12 +359,12 @@ static struct error *load_event(struct loader *loader, const struct tsdl_entries
 	    tsdl_number(entries, "id", 0) == 0)
 		return NULL;
 	struct schema *schema = loader->schema;
-	struct event_class *event = xcalloc(1, sizeof(*event));
+	struct event_schema *event = xcalloc(1, sizeof(*event));
 	*array_push(schema->events, schema->event_count) = event;
 	event->type.name = xstrdup(tsdl_text(entries, "name"));
 	event->type.level = (int)MIN(tsdl_number(entries, "loglevel", LEVEL_DEFAULT), LEVEL_LAST);
 
-	struct stream_class *stream = find_stream(schema, entries);
+	struct stream_schema *stream = find_stream(schema, entries);
 	uint64_t id = tsdl_number(entries, "id", 0);
 	if (!stream)
 		return error_new("event '%.80s': its stream is not defined", event->type.name);
@@ -381,7 +383,7 @@ static struct error *load_event(struct loader *loader, const struct tsdl_entries
 		return error_context(err, "event '%.80s'", event->type.name);
 	stream->default_id = stream->events.count == 1 ? id : 0;
 	find_clock_fields(stream, event);
-	offer_packed(stream, id, event);
+	add_packed_event(stream, id, event);
 	event->type.fields = event->payload.fields;
 	event->type.field_count = event->payload.field_count;
 	event_type_interpret(&event->type, tsdl_text(entries, "model.emf.uri"), schema->is_kernel);
@@ -398,8 +400,8 @@ static struct error *load_trace(struct loader *loader, const struct tsdl_entries
 	const char *uuid = tsdl_text(entries, "uuid");
 	if (!loader->schema->is_wefts)
 		loader->schema->identity = *uuid ? text_hash(uuid) : (uintptr_t)loader->schema;
-	return load_part(loader, &loader->schema->packet_header, CTF_PACKET_HEADER,
-			 tsdl_type(entries, "packet.header"), SIZE_MAX);
+	return load_scope(loader, &loader->schema->packet_header, CTF_PACKET_HEADER,
+			  tsdl_type(entries, "packet.header"), SIZE_MAX);
 }
 
 static struct error *load_clock(struct loader *loader, const struct tsdl_entries *entries)
@@ -511,19 +513,19 @@ struct error *schema_load(struct schema *schema, const char *directory)
 void schema_extend(struct schema *schema, struct schema *later)
 {
 	// Weft's own have one class of stream, and number their events in order.
-	struct stream_class *stream = map_get(&schema->streams, 0);
+	struct stream_schema *stream = map_get(&schema->streams, 0);
 	size_t known = schema->event_count;
 	for (size_t id = known; stream && id < later->event_count; id++) {
 		map_put(&stream->events, id,
 			*array_push(schema->events, schema->event_count) = later->events[id]);
-		offer_packed(stream, id, later->events[id]);
+		add_packed_event(stream, id, later->events[id]);
 	}
 	later->event_count -= schema->event_count - known;
 }
 
-static void stream_class_destroy(void *pointer)
+static void stream_schema_destroy(void *pointer)
 {
-	struct stream_class *stream = pointer;
+	struct stream_schema *stream = pointer;
 	layout_destroy(&stream->packet_context.layout);
 	layout_destroy(&stream->header.layout);
 	layout_destroy(&stream->context.layout);
@@ -540,7 +542,7 @@ void schema_destroy(struct schema *schema)
 {
 	pauses_destroy(&schema->pauses);
 	layout_destroy(&schema->packet_header.layout);
-	map_destroy(&schema->streams, stream_class_destroy);
+	map_destroy(&schema->streams, stream_schema_destroy);
 	for (size_t i = 0; i < schema->event_count; i++) {
 		layout_destroy(&schema->events[i]->context);
 		layout_destroy(&schema->events[i]->payload);

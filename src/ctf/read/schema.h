@@ -51,7 +51,7 @@ struct clock_field {
 	unsigned bits;
 };
 
-struct event_class {
+struct event_schema {
 	struct event_type type; /* its fields are the payload's */
 	struct layout context;
 	struct layout payload;
@@ -76,13 +76,13 @@ struct packed_form {
 	uint64_t time_mask;
 	unsigned time_at;
 	uint64_t header_bits;
-	uint64_t bits;			   /* with the contexts */
-	bool has_only_ids;		   /* the contexts are a 32-bit vpid and vtid */
-	const struct event_class **events; /* by id, or NULL */
-	size_t event_count;		   /* at most id_end */
+	uint64_t bits;			    /* with the contexts */
+	bool has_only_ids;		    /* the contexts are a 32-bit vpid and vtid */
+	const struct event_schema **events; /* by id, or NULL */
+	size_t event_count;		    /* at most id_end */
 };
 
-struct stream_class {
+struct stream_schema {
 	struct scope_layout packet_context;
 	struct scope_layout header;
 	int tag; /* the index of the header's value that picks an option */
@@ -95,7 +95,7 @@ struct stream_class {
 	struct map events;
 	uint64_t default_id; /* of an event whose header has none */
 
-	char *header_clock;  /* as in `struct step`, for the times in its events' headers */
+	char *header_clock;  /* as in `struct layout_step`, for the times in its events' headers */
 	uint64_t frequency;  /* of its clock */
 	int64_t epoch_shift; /* what its clock's offset adds to the schema's */
 };
@@ -103,11 +103,11 @@ struct stream_class {
 struct schema {
 	struct scope_layout packet_header;
 	struct map streams;
-	struct event_class **events;
+	struct event_schema **events;
 	size_t event_count;
 	uint64_t default_stream_id; /* of a packet whose header has none */
 	size_t values_max;	    /* that any payload needs */
-	size_t part_values_max;	    /* that any other layout needs */
+	size_t scope_values_max;    /* that any other layout needs */
 	uint64_t identity; /* only traces of one identity can hold copies of each other's events */
 	bool is_wefts;
 	bool lists_thread_ends;

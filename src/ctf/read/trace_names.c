@@ -6,8 +6,8 @@ uint64_t reader_thread_end(const struct reader *reader, const struct event *even
 {
 	if (event->tid < 0)
 		return 0;
-	return threads_find_end(&reader->threads, event_name_scope(event), event->pid_ns,
-				event->tid, event->time);
+	return thread_names_find_end(&reader->threads, event_name_scope(event), event->pid_ns,
+				     event->tid, event->time);
 }
 
 void reader_add_thread_name(struct reader *reader, const struct event *event,
@@ -15,5 +15,5 @@ void reader_add_thread_name(struct reader *reader, const struct event *event,
 {
 	struct thread_name scoped_name = *name;
 	scoped_name.boot = event_name_scope(event).boot;
-	threads_add(&reader->threads, &scoped_name);
+	thread_names_add(&reader->threads, &scoped_name);
 }

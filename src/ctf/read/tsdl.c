@@ -81,14 +81,14 @@ const struct tsdl_entry *tsdl_option(const struct tsdl_type *variant, const char
 	return option;
 }
 
-static void *own(struct parser *parser, void *memory)
+static void *keep_allocation(struct parser *parser, void *memory)
 {
 	return *array_push(parser->document->owned, parser->document->owned_count) = memory;
 }
 
 static struct tsdl_type *type_create(struct parser *parser, enum tsdl_kind kind)
 {
-	struct tsdl_type *type = own(parser, xcalloc(1, sizeof(*type)));
+	struct tsdl_type *type = keep_allocation(parser, xcalloc(1, sizeof(*type)));
 	type->kind = kind;
 	type->align = kind == TSDL_STRING ? 8 : 1;
 	return type;
@@ -115,7 +115,7 @@ static char *take_text(struct parser *parser, bool or_string)
 	struct lexer *lexer = &parser->lexer;
 	if (lexer->kind != TOKEN_WORD && !(or_string && lexer->kind == TOKEN_STRING))
 		lexer_fail(lexer, "expected a name");
-	char *text = own(parser, xstrdup(text_string(&lexer->text)));
+	char *text = keep_allocation(parser, xstrdup(text_string(&lexer->text)));
 	lexer_next(lexer);
 	return text;
 }
@@ -130,7 +130,7 @@ static const char *take_path(struct parser *parser)
 	text_puts(&path, first);
 	while (lexer_accept(&parser->lexer, ".") || lexer_accept(&parser->lexer, "->"))
 		text_printf(&path, ".%s", take_text(parser, false));
-	return own(parser, text_take(&path));
+	return keep_allocation(parser, text_take(&path));
 }
 
 /* Reads a number, a string or a path, with any signs and parentheses around it. */
@@ -227,7 +227,8 @@ static const char *take_type_name(struct parser *parser, bool is_const)
 		if (lexer->err)
 			break;
 	}
-	return own(parser, xasprintf("%s%s", is_const ? "const " : "", text_string(&name)));
+	return keep_allocation(parser,
+			       xasprintf("%s%s", is_const ? "const " : "", text_string(&name)));
 }
 
 /* A pointer is a type only where an alias defines it, under a name such as "void *". */
@@ -239,7 +240,7 @@ static const char *take_stars(struct parser *parser, const char *name)
 	text_puts(&pointer, name ? name : "");
 	while (lexer_accept(&parser->lexer, "*"))
 		text_puts(&pointer, lexer_accept(&parser->lexer, "const") ? " * const" : " *");
-	return own(parser, text_take(&pointer));
+	return keep_allocation(parser, text_take(&pointer));
 }
 
 static const struct tsdl_type *resolve_specifier(struct parser *parser, struct specifier specifier)
@@ -274,7 +275,7 @@ static struct tsdl_entries parse_entries(struct parser *parser)
 		*array_push(entries.items, entries.count) = entry;
 	}
 	parser->named.count = outer_names;
-	own(parser, entries.items);
+	keep_allocation(parser, entries.items);
 	return entries;
 }
 
@@ -300,7 +301,7 @@ static struct tsdl_type *parse_number(struct parser *parser, bool is_float)
 	const char *map = tsdl_text(&entries, "map");
 	if (text_has_prefix(map, "clock.") && !is_float) {
 		map += strlen("clock.");
-		type->clock = own(parser, xstrndup(map, strcspn(map, ".")));
+		type->clock = keep_allocation(parser, xstrndup(map, strcspn(map, ".")));
 	}
 	type->align = checked_align(parser, tsdl_number(&entries, "align", bits % 8 ? 1 : 8));
 	type->order = tsdl_byte_order(&entries);
@@ -336,7 +337,7 @@ static struct tsdl_type *parse_labels(struct parser *parser)
 		if (!lexer_at(lexer, "}"))
 			lexer_expect(lexer, ",");
 	}
-	own(parser, type->labels);
+	keep_allocation(parser, type->labels);
 	return type;
 }
 
@@ -450,7 +451,7 @@ static struct tsdl_type *parse_members(struct parser *parser, enum tsdl_kind kin
 	}
 	parser->named.count = outer_names;
 	name_members(&type->members);
-	own(parser, type->members.items);
+	keep_allocation(parser, type->members.items);
 	return type;
 }
 
@@ -462,7 +463,8 @@ static struct specifier parse_compound(struct parser *parser)
 	bool is_enum = strcmp(keyword, "enum") == 0, is_struct = strcmp(keyword, "struct") == 0;
 	const char *name = NULL, *tag = NULL;
 	if (lexer->kind == TOKEN_WORD)
-		name = own(parser, xasprintf("%s %s", keyword, take_text(parser, false)));
+		name = keep_allocation(parser,
+				       xasprintf("%s %s", keyword, take_text(parser, false)));
 	if (!is_enum && !is_struct && lexer_accept(lexer, "<")) {
 		tag = take_path(parser);
 		lexer_expect(lexer, ">");

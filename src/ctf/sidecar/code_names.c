@@ -70,7 +70,7 @@ static void add_line(struct code_names *names, char *line)
 							  intern(names, file),
 							  strtoul(number, NULL, 10) };
 	}
-	name->other = map_put(&names->by_address, key_of(name->pid, name->address), name);
+	name->next_in_chain = map_put(&names->by_address, key_of(name->pid, name->address), name);
 }
 
 void code_names_load(struct code_names *names, const char *path)
@@ -88,8 +88,8 @@ void code_names_parse(struct code_names *names, char *lines)
 
 static void destroy_chain(void *first)
 {
-	for (struct code_name *name = first, *other; name; name = other) {
-		other = name->other;
+	for (struct code_name *name = first, *next_in_chain; name; name = next_in_chain) {
+		next_in_chain = name->next_in_chain;
 		free(name->places);
 		free(name);
 	}
@@ -101,7 +101,7 @@ void code_names_destroy(struct code_names *names)
 	string_map_destroy(&names->words, NULL);
 }
 
-void code_names_forget(struct code_names *names, const struct liveness *liveness)
+void code_names_expire(struct code_names *names, const struct liveness *liveness)
 {
 	struct map kept = { 0 };
 	map_for_each (struct code_name, first, &names->by_address) {
@@ -111,11 +111,11 @@ void code_names_forget(struct code_names *names, const struct liveness *liveness
 			bool has_ended = name->pid &&
 					 liveness->has_ended(liveness, name->pid_ns, name->pid, 0);
 			if (has_ended && name->had_ended) {
-				*link = take_ptr(&name->other);
+				*link = take_ptr(&name->next_in_chain);
 				destroy_chain(name);
 			} else {
 				name->had_ended = has_ended;
-				link = &name->other;
+				link = &name->next_in_chain;
 			}
 		}
 		if (chain)
@@ -133,7 +133,7 @@ const struct code_name *code_names_find(const struct code_names *names, struct n
 		pid = pid_ns = 0;
 	const struct code_name *best = NULL;
 	for (const struct code_name *name = map_get(&names->by_address, key_of(pid, address)); name;
-	     name = name->other)
+	     name = name->next_in_chain)
 		if (name->address == address && name->pid_ns == pid_ns && name->time <= time &&
 		    (!name->user || name->user == scope.user) &&
 		    name_scope_has_boot(scope, name->boot) && (!best || name->time > best->time))

@@ -28,8 +28,8 @@ struct code_name {
 	size_t place_count;
 	uint32_t user; /* these two are as a thread's name has them */
 	uint64_t boot;
-	struct code_name *other; /* with the same key */
-	bool had_ended;		 /* at the last code_names_forget() */
+	struct code_name *next_in_chain; /* with the same key */
+	bool had_ended;			 /* at the last code_names_expire() */
 };
 
 void code_name_format(struct text *out, const struct code_name *name);
@@ -46,8 +46,8 @@ void code_names_load(struct code_names *names, const char *path);
 /* The same from text, which it changes. */
 void code_names_parse(struct code_names *names, char *lines);
 void code_names_destroy(struct code_names *names);
-/* As threads_forget(). */
-void code_names_forget(struct code_names *names, const struct liveness *liveness);
+/* As thread_names_expire(). */
+void code_names_expire(struct code_names *names, const struct liveness *liveness);
 
 static inline bool is_kernel_address(uint64_t address)
 {

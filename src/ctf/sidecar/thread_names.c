@@ -15,7 +15,7 @@ enum { NAMES_KEPT = 8 };
 struct history {
 	struct thread_name *names;
 	size_t count;
-	bool had_ended; /* at the last threads_forget() */
+	bool had_ended; /* at the last thread_names_expire() */
 };
 
 static void put_name(struct text *out, const char *name)
@@ -89,12 +89,12 @@ static size_t count_until(const struct history *history, uint64_t time)
 	return low;
 }
 
-void threads_add(struct thread_names *threads, const struct thread_name *name)
+void thread_names_add(struct thread_names *table, const struct thread_name *name)
 {
-	struct history *history = map_get(&threads->by_id, thread_key(name->pid_ns, name->tid));
+	struct history *history = map_get(&table->by_id, thread_key(name->pid_ns, name->tid));
 	if (!history) {
 		history = xcalloc(1, sizeof(*history));
-		map_put(&threads->by_id, thread_key(name->pid_ns, name->tid), history);
+		map_put(&table->by_id, thread_key(name->pid_ns, name->tid), history);
 	}
 	size_t at = count_until(history, name->time);
 	history->had_ended = false;
@@ -108,7 +108,7 @@ void threads_add(struct thread_names *threads, const struct thread_name *name)
 	history->names[at] = *name;
 }
 
-static void add_line(struct thread_names *threads, char *line)
+static void add_line(struct thread_names *table, char *line)
 {
 	char *words[6];
 	for (size_t i = 0; i < COUNT_OF(words); i++)
@@ -120,27 +120,27 @@ static void add_line(struct thread_names *threads, char *line)
 		.pid_ns = strtoul(words[1], NULL, 10),
 		.tid = strtoul(words[3], NULL, 10),
 		.is_end = !words[5],
-		.boot = threads->boot,
+		.boot = table->boot,
 	};
 	name.pid = name_owner_parse(words[2], &name.user);
 	if (!name.is_end) {
 		take_name(words[4], name.process);
 		take_name(words[5], name.thread);
 	}
-	threads_add(threads, &name);
+	thread_names_add(table, &name);
 }
 
-void threads_load(struct thread_names *threads, const char *path)
+void thread_names_load(struct thread_names *table, const char *path)
 {
 	scoped_text struct text contents = { 0 };
 	if (!file_read(AT_FDCWD, path, GIB, &contents))
-		threads_parse(threads, (char *)text_string(&contents));
+		thread_names_parse(table, (char *)text_string(&contents));
 }
 
-void threads_parse(struct thread_names *threads, char *lines)
+void thread_names_parse(struct thread_names *table, char *lines)
 {
 	for (char *rest = lines; rest;)
-		add_line(threads, strsep(&rest, "\n"));
+		add_line(table, strsep(&rest, "\n"));
 }
 
 static void history_destroy(void *history)
@@ -149,15 +149,15 @@ static void history_destroy(void *history)
 	free(history);
 }
 
-void threads_destroy(struct thread_names *threads)
+void thread_names_destroy(struct thread_names *table)
 {
-	map_destroy(&threads->by_id, history_destroy);
+	map_destroy(&table->by_id, history_destroy);
 }
 
-void threads_forget(struct thread_names *threads, const struct liveness *liveness)
+void thread_names_expire(struct thread_names *table, const struct liveness *liveness)
 {
 	struct map kept = { 0 };
-	map_for_each (struct history, history, &threads->by_id) {
+	map_for_each (struct history, history, &table->by_id) {
 		struct thread_name last = history->names[history->count - 1];
 		bool has_ended = liveness->has_ended(liveness, last.pid_ns, last.pid, last.tid);
 		if (has_ended && history->had_ended) {
@@ -173,8 +173,8 @@ void threads_forget(struct thread_names *threads, const struct liveness *livenes
 		history->had_ended = has_ended;
 		map_put(&kept, thread_key(last.pid_ns, last.tid), history);
 	}
-	map_destroy(&threads->by_id, NULL);
-	threads->by_id = kept;
+	map_destroy(&table->by_id, NULL);
+	table->by_id = kept;
 }
 
 static bool is_in_scope(const struct thread_name *name, struct name_scope scope)
@@ -195,10 +195,11 @@ static __attribute__((noinline)) uint32_t sole_user(const struct history *histor
 	return user;
 }
 
-const struct thread_name *threads_find(const struct thread_names *threads, struct name_scope scope,
-				       uint32_t pid_ns, uint32_t tid, uint64_t time)
+const struct thread_name *thread_names_find(const struct thread_names *table,
+					    struct name_scope scope, uint32_t pid_ns, uint32_t tid,
+					    uint64_t time)
 {
-	const struct history *history = map_get(&threads->by_id, thread_key(pid_ns, tid));
+	const struct history *history = map_get(&table->by_id, thread_key(pid_ns, tid));
 	if (!history)
 		return NULL;
 	if (scope.user == ANY_USER)
@@ -215,10 +216,10 @@ const struct thread_name *threads_find(const struct thread_names *threads, struc
 	return NULL;
 }
 
-uint64_t threads_find_end(const struct thread_names *threads, struct name_scope scope,
-			  uint32_t pid_ns, uint32_t tid, uint64_t time)
+uint64_t thread_names_find_end(const struct thread_names *table, struct name_scope scope,
+			       uint32_t pid_ns, uint32_t tid, uint64_t time)
 {
-	const struct history *history = map_get(&threads->by_id, thread_key(pid_ns, tid));
+	const struct history *history = map_get(&table->by_id, thread_key(pid_ns, tid));
 	if (!history)
 		return 0;
 	if (scope.user == ANY_USER)

@@ -59,12 +59,12 @@ struct thread_names {
 	uint64_t boot; /* of the names that are added next */
 };
 
-void threads_add(struct thread_names *threads, const struct thread_name *name);
+void thread_names_add(struct thread_names *table, const struct thread_name *name);
 /* Adds the names in a file. A missing one is empty, and lines that make no sense are left out. */
-void threads_load(struct thread_names *threads, const char *path);
+void thread_names_load(struct thread_names *table, const char *path);
 /* The same from text, which it changes. */
-void threads_parse(struct thread_names *threads, char *lines);
-void threads_destroy(struct thread_names *threads);
+void thread_names_parse(struct thread_names *table, char *lines);
+void thread_names_destroy(struct thread_names *table);
 
 /* Knows which threads are running now. A tid of 0 stands for the whole process. */
 struct liveness {
@@ -73,10 +73,11 @@ struct liveness {
 };
 
 /* Drops those that had ended at the last call already. */
-void threads_forget(struct thread_names *threads, const struct liveness *liveness);
+void thread_names_expire(struct thread_names *table, const struct liveness *liveness);
 /* What a thread was called at a time, or NULL. Ids are reused, and exec renames. */
-const struct thread_name *threads_find(const struct thread_names *threads, struct name_scope scope,
-				       uint32_t pid_ns, uint32_t tid, uint64_t time);
+const struct thread_name *thread_names_find(const struct thread_names *table,
+					    struct name_scope scope, uint32_t pid_ns, uint32_t tid,
+					    uint64_t time);
 /* Returns by when a thread that was alive at a time had ended, or 0 if that is not known. */
-uint64_t threads_find_end(const struct thread_names *threads, struct name_scope scope,
-			  uint32_t pid_ns, uint32_t tid, uint64_t time);
+uint64_t thread_names_find_end(const struct thread_names *table, struct name_scope scope,
+			       uint32_t pid_ns, uint32_t tid, uint64_t time);

@@ -145,16 +145,16 @@ static void put_number_type(struct text *out, const struct field *field)
 }
 
 /* The names in one structure, as readers will show them. */
-struct scope {
+struct field_names {
 	char **names;
 	size_t count;
 };
 
 /* Babeltrace takes names that differ by a leading underscore for the same, in one order. */
-static bool scope_has(const struct scope *scope, const char *name)
+static bool field_names_have(const struct field_names *taken_names, const char *name)
 {
-	for (size_t i = 0; i < scope->count; i++) {
-		const char *taken = scope->names[i];
+	for (size_t i = 0; i < taken_names->count; i++) {
+		const char *taken = taken_names->names[i];
 		if (strcmp(taken, name) == 0 || (*taken == '_' && strcmp(taken + 1, name) == 0) ||
 		    (*name == '_' && strcmp(taken, name + 1) == 0))
 			return true;
@@ -163,8 +163,8 @@ static bool scope_has(const struct scope *scope, const char *name)
 }
 
 /* Makes a name an identifier that no other field has. */
-static const char *scope_add(struct scope *scope, const char *prefix, const char *wanted,
-			     const char *suffix)
+static const char *field_names_add(struct field_names *taken_names, const char *prefix,
+				   const char *wanted, const char *suffix)
 {
 	scoped_text struct text name = { 0 };
 	text_printf(&name, "%s%s%s", prefix, wanted, suffix);
@@ -172,11 +172,11 @@ static const char *scope_add(struct scope *scope, const char *prefix, const char
 		if (!isalnum((unsigned char)name.data[i]))
 			name.data[i] = '_';
 	size_t length = name.length;
-	for (unsigned copy = 2; scope_has(scope, text_string(&name)); copy++) {
+	for (unsigned copy = 2; field_names_have(taken_names, text_string(&name)); copy++) {
 		name.length = length;
 		text_printf(&name, "_%u", copy);
 	}
-	return *array_push(scope->names, scope->count) = text_take(&name);
+	return *array_push(taken_names->names, taken_names->count) = text_take(&name);
 }
 
 /* An underscore, which readers take off, keeps a name from being one of TSDL's keywords. */
@@ -188,13 +188,13 @@ static const char *name_guard(const char *name)
 }
 
 static void put_field(struct text *out, const struct field *field, const char *name,
-		      struct scope *scope)
+		      struct field_names *taken_names)
 {
 	enum shape shape = field->type.shape;
 	const char *length = NULL;
 	if (shape != SHAPE_NUMBER && shape != SHAPE_STRING && shape != SHAPE_MISSING &&
 	    !field->length) {
-		length = scope_add(scope, "_", name, "_length");
+		length = field_names_add(taken_names, "_", name, "_length");
 		text_printf(out, "\t\tuint32_t _%s;\n", length);
 	}
 	text_puts(out, "\t\t");
@@ -219,16 +219,16 @@ static void put_field(struct text *out, const struct field *field, const char *n
 static void put_fields(struct text *out, const char *key, const struct field *fields, size_t count)
 {
 	// The declared names first, so that it is a length which gives way in a clash.
-	struct scope scope = { 0 };
+	struct field_names taken_names = { 0 };
 	for (size_t i = 0; i < count; i++)
-		scope_add(&scope, "", fields[i].name, "");
+		field_names_add(&taken_names, "", fields[i].name, "");
 	text_printf(out, "\t%s := struct {\n", key);
 	for (size_t i = 0; i < count; i++)
-		put_field(out, &fields[i], scope.names[i], &scope);
+		put_field(out, &fields[i], taken_names.names[i], &taken_names);
 	text_puts(out, "\t};\n");
-	for (size_t i = 0; i < scope.count; i++)
-		free(scope.names[i]);
-	free(scope.names);
+	for (size_t i = 0; i < taken_names.count; i++)
+		free(taken_names.names[i]);
+	free(taken_names.names);
 }
 
 static void put_domain(struct text *out, uint32_t uid)
@@ -334,8 +334,8 @@ void metadata_begin(struct text *out, const struct ctf_origin *origin, const uin
 	text_puts(out, clock_aliases);
 }
 
-void metadata_add_class(struct text *out, const struct contexts *contexts, uint32_t uid,
-			uint32_t class)
+void metadata_add_stream_class(struct text *out, const struct contexts *contexts, uint32_t uid,
+			       uint32_t class)
 {
 	text_printf(out, "\nstream {\n\tid = %" PRIu32 ";\n%s", class, stream_headers);
 	put_contexts(out, contexts, uid == KERNEL_UID ? DOMAIN_KERNEL : DOMAIN_APPLICATIONS);
@@ -345,7 +345,7 @@ void metadata_add_class(struct text *out, const struct contexts *contexts, uint3
 static void put_spellings(struct text *out, const struct event_type *type)
 {
 	scoped_text struct text uri = { 0 };
-	text_printf(&uri, SPELLINGS_SCHEME "half=%d",
+	text_printf(&uri, WEFT_URI_SCHEME "half=%d",
 		    type->phase == PHASE_COMPLETE ? PHASE_EXIT : type->phase);
 	for (size_t i = 0; i < type->field_count; i++)
 		if (type->fields[i].argument)
@@ -369,8 +369,9 @@ void metadata_add_event(struct text *out, const struct event_type *type, uint32_
 		put_spellings(out, type);
 	} else {
 		text_printf(out, "\tloglevel = %d;\n", type->level);
-		text_puts(out,
-			  type->has_unwritten ? "\tmodel.emf.uri = \"" UNWRITTEN_URI "\";\n" : "");
+		text_puts(out, type->has_unwritten ? "\tmodel.emf.uri = \"" FILTER_ONLY_FIELDS_URI
+						     "\";\n" :
+						     "");
 	}
 	put_fields(out, "fields", type->fields, type->field_count);
 	text_puts(out, "};\n");

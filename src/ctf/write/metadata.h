@@ -32,8 +32,8 @@ enum {
 
 void metadata_begin(struct text *out, const struct ctf_origin *origin, const uint8_t uuid[16],
 		    uint32_t uid);
-void metadata_add_class(struct text *out, const struct contexts *contexts, uint32_t uid,
-			uint32_t class);
+void metadata_add_stream_class(struct text *out, const struct contexts *contexts, uint32_t uid,
+			       uint32_t class);
 /* Numbers are stored as they are, strings with a NUL, and the rest after a 32-bit count. */
 void metadata_add_event(struct text *out, const struct event_type *type, uint32_t class,
 			uint32_t id);

@@ -68,7 +68,7 @@ static struct trim_point *find_oldest(struct trim_point *points, size_t count)
 }
 
 /* Moves the packets that stay to the start of the file, which takes no room on the disk. */
-static void apply(const struct trim_point *point)
+static void rewrite_file(const struct trim_point *point)
 {
 	struct ctf_stream *stream = point->stream;
 	scoped_fd int fd = open_stream_file(stream);
@@ -113,6 +113,6 @@ uint64_t streams_trim(struct ctf_stream *const *streams, size_t count, uint64_t 
 	}
 	for (size_t i = 0; i < count; i++)
 		if (points[i].events)
-			apply(&points[i]);
+			rewrite_file(&points[i]);
 	return events;
 }

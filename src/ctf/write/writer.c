@@ -6,8 +6,7 @@
 
 #include "base/random.h"
 
-struct class
-{
+struct stream_class_entry {
 	struct contexts contexts;
 	uint32_t type_count;
 };
@@ -22,7 +21,7 @@ struct ctf_writer {
 	struct text types; /* the metadata after its beginning */
 	size_t types_written;
 	struct spool_file metadata_file;
-	struct class *classes;
+	struct stream_class_entry *classes;
 	size_t class_count;
 	uint64_t instances;
 	struct ctf_stream **streams;
@@ -31,7 +30,7 @@ struct ctf_writer {
 
 static void write_empty_packet(struct ctf_stream *stream);
 
-void ctf_writer_rewrite(struct ctf_writer *writer)
+void ctf_writer_rewrite_metadata(struct ctf_writer *writer)
 {
 	if (!writer->has_directory)
 		return;
@@ -45,7 +44,7 @@ void ctf_writer_rewrite(struct ctf_writer *writer)
 void ctf_writer_flush(struct ctf_writer *writer)
 {
 	if (writer->types_written < writer->types.length)
-		ctf_writer_rewrite(writer);
+		ctf_writer_rewrite_metadata(writer);
 }
 
 bool ctf_writer_has_metadata(const struct ctf_writer *writer)
@@ -99,7 +98,7 @@ static void stream_begin(struct ctf_stream *stream)
 	}
 }
 
-void ctf_writer_enter(struct ctf_writer *writer, int dir_fd, bool rewinds)
+void ctf_writer_begin_part(struct ctf_writer *writer, int dir_fd, bool rewinds)
 {
 	writer->has_directory = true;
 	writer->metadata_file.dir_fd = dir_fd;
@@ -107,7 +106,7 @@ void ctf_writer_enter(struct ctf_writer *writer, int dir_fd, bool rewinds)
 	random_fill(writer->uuid, sizeof(writer->uuid));
 	writer->uuid[6] = (writer->uuid[6] & 0x0f) | 0x40;
 	writer->uuid[8] = (writer->uuid[8] & 0x3f) | 0x80;
-	ctf_writer_rewrite(writer);
+	ctf_writer_rewrite_metadata(writer);
 	for (size_t i = 0; i < writer->stream_count; i++) {
 		writer->streams[i]->time = rewinds ? writer->origin->start :
 						     writer->streams[i]->time;
@@ -123,7 +122,7 @@ void ctf_writer_set_directory(struct ctf_writer *writer, int dir_fd)
 		writer->streams[i]->file.dir_fd = dir_fd;
 }
 
-void ctf_writer_settle(struct ctf_writer *writer, uint64_t time)
+void ctf_writer_flush_streams(struct ctf_writer *writer, uint64_t time)
 {
 	for (size_t i = 0; i < writer->stream_count; i++) {
 		ctf_stream_flush(writer->streams[i]);
@@ -133,9 +132,9 @@ void ctf_writer_settle(struct ctf_writer *writer, uint64_t time)
 	ctf_writer_flush(writer);
 }
 
-void ctf_writer_leave(struct ctf_writer *writer)
+void ctf_writer_end_part(struct ctf_writer *writer)
 {
-	ctf_writer_settle(writer, 0);
+	ctf_writer_flush_streams(writer, 0);
 	writer->has_directory = false;
 }
 
@@ -159,7 +158,7 @@ uint32_t ctf_writer_class(struct ctf_writer *writer, const struct contexts *cont
 	for (size_t i = 0; i < writer->class_count; i++)
 		if (contexts_equal(&writer->classes[i].contexts, contexts))
 			return i;
-	metadata_add_class(&writer->types, contexts, writer->uid, writer->class_count);
+	metadata_add_stream_class(&writer->types, contexts, writer->uid, writer->class_count);
 	uint32_t class = writer->class_count;
 	array_push(writer->classes, writer->class_count)->contexts = *contexts;
 	enum domain domain = writer->uid == KERNEL_UID ? DOMAIN_KERNEL : DOMAIN_APPLICATIONS;
@@ -283,31 +282,31 @@ static uint64_t room_in_file(const struct ctf_stream *stream)
 }
 
 /* Begins a packet of at least this size in the current file, at the stream's time. */
-static void packet_place(struct ctf_stream *stream, size_t least)
+static void packet_reserve(struct ctf_stream *stream, size_t min_size)
 {
-	if (stream->block && stream->block->size + least > SPOOL_BLOCK_SIZE)
+	if (stream->block && stream->block->size + min_size > SPOOL_BLOCK_SIZE)
 		flush_block(stream);
 	if (!stream->block) {
-		stream->block = spool_take(stream->writer->spool);
-		stream->block->is_account = stream->kind == STREAM_ACCOUNT;
+		stream->block = spool_take_block(stream->writer->spool);
+		stream->block->reports_unwritten = stream->kind == STREAM_UNWRITTEN;
 	}
 	uint64_t trim_step = stream->writer->origin->trim_step;
-	uint64_t wanted = MIN(room_in_file(stream), trim_step ? least + trim_step : UINT64_MAX);
+	uint64_t wanted = MIN(room_in_file(stream), trim_step ? min_size + trim_step : UINT64_MAX);
 	char *start = stream->block->data + stream->block->size;
 	stream->packet.timestamp_begin = stream->time;
 	stream->at = start + sizeof(stream->packet);
-	stream->limit = start + MIN(MAX(wanted, least), SPOOL_BLOCK_SIZE - stream->block->size) -
+	stream->limit = start + MIN(MAX(wanted, min_size), SPOOL_BLOCK_SIZE - stream->block->size) -
 			sizeof(stream->trailer);
 }
 
 static void write_empty_packet(struct ctf_stream *stream)
 {
-	packet_place(stream, EMPTY_PACKET_SIZE);
+	packet_reserve(stream, EMPTY_PACKET_SIZE);
 	packet_finish(stream, (struct pending_loss){ 0 });
 }
 
 /* Goes on in the next file, unless this one has room for a packet of this size after all. */
-static void rotate_file(struct ctf_stream *stream, size_t least)
+static void rotate_file(struct ctf_stream *stream, size_t min_size)
 {
 	struct retention *retention = spool_retention(stream->writer->spool);
 	struct spool_file *file = &stream->file;
@@ -316,7 +315,7 @@ static void rotate_file(struct ctf_stream *stream, size_t least)
 	// Blocks that were dropped take no room, and must not push out the files that have events.
 	stream->file_bytes = MAX((uint64_t)file->size, EMPTY_PACKET_SIZE);
 	// An event that is larger than a file gets one to itself.
-	if (room_in_file(stream) >= least || stream->file_bytes == EMPTY_PACKET_SIZE)
+	if (room_in_file(stream) >= min_size || stream->file_bytes == EMPTY_PACKET_SIZE)
 		return;
 	if (stream->limits.count)
 		retention_add(retention, file->dir_fd, file->name, file->size, file->events);
@@ -328,13 +327,13 @@ static void rotate_file(struct ctf_stream *stream, size_t least)
 /* Begins a packet at the stream's time, with room for this much after its header. */
 static void packet_open(struct ctf_stream *stream, size_t room)
 {
-	size_t least = EMPTY_PACKET_SIZE + room;
-	if (room_in_file(stream) < least && stream->packet.packet_seq_num > 1)
-		rotate_file(stream, least);
+	size_t min_size = EMPTY_PACKET_SIZE + room;
+	if (room_in_file(stream) < min_size && stream->packet.packet_seq_num > 1)
+		rotate_file(stream, min_size);
 	// In a stream that began late too, readers can count a loss only against an earlier packet.
 	if (!stream->has_packet && (!stream->packet.packet_seq_num || stream->loss.count))
 		write_empty_packet(stream);
-	packet_place(stream, least);
+	packet_reserve(stream, min_size);
 }
 
 /* Reports the stream's pending loss in a packet that has no event. */
@@ -421,7 +420,7 @@ void ctf_stream_lose(struct ctf_stream *stream, enum loss cause, uint64_t count,
 	if (stream->loss.count && stream->loss.cause != cause)
 		pass_loss_to_companion(stream);
 	// The stakes of dropped blocks have been counted already.
-	if (stream->kind != STREAM_ACCOUNT)
+	if (stream->kind != STREAM_UNWRITTEN)
 		stream->writer->totals->lost[cause] += count;
 	stream->loss = (struct pending_loss){ stream->loss.count + count, cause,
 					      MAX(MAX(time, stream->time), stream->loss.until) };

@@ -38,8 +38,8 @@ struct file_limits {
 
 enum stream_kind {
 	STREAM_EVENTS,
-	STREAM_LOSSES,	/* it has only empty packets */
-	STREAM_ACCOUNT, /* likewise, and its losses are the stakes of dropped blocks */
+	STREAM_LOSSES,	  /* it has only empty packets */
+	STREAM_UNWRITTEN, /* likewise, and its losses are the stakes of dropped blocks */
 };
 
 /* A loss that is not yet in a packet. It begins at its stream's time. */
@@ -86,11 +86,11 @@ struct ctf_writer *ctf_writer_create(const struct ctf_origin *origin, uint32_t u
  * events may be earlier than the last one's. It must have been left before, and the spool waited
  * for.
  */
-void ctf_writer_enter(struct ctf_writer *writer, int dir_fd, bool rewinds);
+void ctf_writer_begin_part(struct ctf_writer *writer, int dir_fd, bool rewinds);
 /* Supplies the directory of a trace that was entered with a dir_fd of -1. */
 void ctf_writer_set_directory(struct ctf_writer *writer, int dir_fd);
 /* Flushes all its streams. Until it enters another directory, only types may be added. */
-void ctf_writer_leave(struct ctf_writer *writer);
+void ctf_writer_end_part(struct ctf_writer *writer);
 /* After spool_wait(). */
 void ctf_writer_destroy(struct ctf_writer *writer);
 /* The class of the streams that have these contexts. Each has types of its own. */
@@ -102,9 +102,9 @@ void ctf_writer_flush(struct ctf_writer *writer);
 /* After spool_wait(): returns whether any version of the metadata has reached this directory. */
 bool ctf_writer_has_metadata(const struct ctf_writer *writer);
 /* Writes the metadata in any case, since the origin has changed. */
-void ctf_writer_rewrite(struct ctf_writer *writer);
+void ctf_writer_rewrite_metadata(struct ctf_writer *writer);
 /* Flushes all its streams, and has no later event be earlier than this. */
-void ctf_writer_settle(struct ctf_writer *writer, uint64_t time);
+void ctf_writer_flush_streams(struct ctf_writer *writer, uint64_t time);
 struct ctf_stream *const *ctf_writer_streams(const struct ctf_writer *writer, size_t *ret_count);
 /* The writer owns the stream. Unless the trace is live, its file appears with its first packet. */
 struct ctf_stream *ctf_writer_add_stream(struct ctf_writer *writer, const char *name,
