@@ -1,5 +1,5 @@
 /* What other writers of CTF do and weft's own does not: bit fields, alignment, and byte order. */
-#include "ctf/read/layout.h"
+#include "ctf/read/layout_read.h"
 #include "unit.h"
 
 static bool read_struct(const char *members, enum tsdl_order order, const char *bytes, size_t size,

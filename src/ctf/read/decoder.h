@@ -7,6 +7,8 @@
 #include <sys/types.h>
 
 #include "base/string_map.h"
+#include "ctf/read/layout_read.h"
+#include "ctf/read/packet_source.h"
 #include "ctf/read/schema.h"
 
 /* Events that are missing, and not counted. At an edge, the stream's earlier ones are. */
@@ -64,10 +66,8 @@ struct decoder {
 	uint64_t epoch_offset;
 	const struct schema *schema;
 
-	char *path;
+	struct packet_source *source;
 	struct decoder_shared *shared;
-	bool in_memory; /* it has no file, but whole packets added to fed */
-	struct text fed;
 	struct text window;
 	off_t window_offset;
 	uint64_t content_left; /* in bits, from the start of the window */
@@ -81,8 +81,8 @@ struct decoder {
 	enum gap gap; /* before the next event */
 };
 
-void decoder_init(struct decoder *decoder, const struct schema *schema, const char *path,
-		  struct decoder_shared *shared);
+void decoder_init(struct decoder *decoder, const struct schema *schema,
+		  struct packet_source *source, struct decoder_shared *shared);
 void decoder_destroy(struct decoder *decoder);
 /* For decoder_next_packed(). */
 void decoder_read_contexts(struct decoder *decoder, const char *data);

@@ -51,11 +51,12 @@ static void feed_packets(struct reader *reader, const struct spool_file *file, c
 	struct stream_reader *source = NULL;
 	for (size_t i = 0; i < reader->source_count && !source; i++)
 		if (reader->heap[i]->decoder.schema == &trace->schema &&
-		    strcmp(reader->heap[i]->decoder.path, file->name) == 0)
+		    strcmp(reader->heap[i]->decoder.source->name, file->name) == 0)
 			source = reader->heap[i];
-	source = source ? source : reader_add_source(reader, &trace->schema, file->name);
-	source->decoder.in_memory = true;
-	text_add(&source->decoder.fed, bytes, size);
+	source = source ? source :
+			  reader_add_source(reader, &trace->schema,
+					    memory_source_create(file->name));
+	memory_source_append(source->decoder.source, bytes, size);
 }
 
 void reader_feed(void *argument, const struct spool_file *file, const char *bytes, size_t size,

@@ -124,8 +124,8 @@ static void tell_progress(const struct reader *reader)
 	for (size_t i = 0; i < reader->source_count; i++) {
 		const struct stream_reader *source = reader->heap[i];
 		done += (double)(i < reader->live_count ? source->decoder.window_offset :
-							  source->size);
-		all += (double)source->size;
+							  source->decoder.source->size);
+		all += (double)source->decoder.source->size;
 	}
 	reader->on_progress(reader->argument, done < all ? done / all : 1);
 }

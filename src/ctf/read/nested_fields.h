@@ -1,5 +1,5 @@
 /*
- * Reads the fields that a layout's own steps cannot, by walking their types.
+ * Reads the fields that a layout's own steps cannot, by walking their field classes.
  *
  *  - An array of numbers or strings keeps its shape, whatever the size and alignment of its
  *    elements, and wherever its length is.
@@ -8,28 +8,46 @@
  */
 #pragma once
 
+#include "ctf/read/bit_cursor.h"
 #include "ctf/read/layout.h"
 
-/* As layout_read_rest(), for one step. The steps before it have their values. */
+/* The integers that have been read inside one scope's nested fields, for later lengths and tags. */
+struct inner_integers {
+	const struct layout *layout;
+	const struct layout_step *last_step; /* the latest step of `layout` that added to them */
+	struct text known;		     /* an array of `struct known_integer` */
+	struct text known_paths;	     /* their paths, each with a NUL */
+};
+
+/* What reading a nested field needs besides the packet's bytes. Each decoder has one. */
+struct nested_state {
+	/* The scopes that have been read, whose fields a length or a tag may name. */
+	const struct layout *layouts[CTF_SCOPE_COUNT];
+	struct value *values[CTF_SCOPE_COUNT];
+	struct strings texts; /* owns the values that do not point into the packet */
+	const char *fault;    /* why a read failed, unless the packet ended too soon */
+	struct inner_integers inner[CTF_SCOPE_COUNT];
+};
+
+/*
+ * Reads one nested step of a layout from the bit position `at`. The layout's earlier steps must
+ * have their values in `values`. Returns the position after the field, which is past the cursor's
+ * `end` if the field cannot be read.
+ */
 uint64_t nested_read(const struct layout *layout, const struct layout_step *step,
 		     const struct bit_cursor *cursor, uint64_t at, struct value *values);
 
+/* What an event's header says. */
 struct event_header {
-	uint64_t id;
-	uint64_t clock;
-	uint64_t end; /* its place */
+	uint64_t id;	/* of the event's class */
+	uint64_t clock; /* the event's time, in the clock's cycles */
+	uint64_t end;	/* the bit position after the header */
 };
 
-/* Returns the next value of a counter of which only the low bits are stored. It wrapped at most
- * once. */
-static inline uint64_t counter_extend(uint64_t previous, uint64_t low, unsigned bits)
-{
-	return previous + ((low - previous) & UINT64_MAX >> (64 - bits));
-}
-
 /*
- * Reads an event header of any form, from `header->end` on. Each integer in it that is named "id"
- * sets the id, and each that is mapped to a clock or named "timestamp" moves the clock.
+ * Reads an event header of any form, which begins at `header->end`, and updates `header`. Each
+ * integer in it that has ROLE_ID sets the id. Each that has ROLE_TIME, or that is mapped to a
+ * clock, moves the clock on. If the header cannot be read, its `end` is past the cursor's.
  */
 void nested_read_header(const struct layout *layout, const struct tsdl_type *type,
 			const struct bit_cursor *cursor, struct event_header *header);

@@ -111,11 +111,11 @@ static struct error *add_trace(struct reader *reader, const char *directory,
 }
 
 struct stream_reader *reader_add_source(struct reader *reader, const struct schema *schema,
-					const char *path)
+					struct packet_source *packets)
 {
 	struct stream_reader *source = xcalloc(1, sizeof(*source));
 	source->rank = reader->source_count;
-	decoder_init(&source->decoder, schema, path, &reader->shared);
+	decoder_init(&source->decoder, schema, packets, &reader->shared);
 	return *array_push(reader->heap, reader->source_count) = source;
 }
 
@@ -192,7 +192,7 @@ static void add_directory(struct reader *reader, const char *directory, int dept
 	for (int i = 0; i < count; i++) {
 		scoped_free char *path = xasprintf("%s/%s", directory, entries[i]->d_name);
 		if (schema && has_file(directory, entries[i]->d_name, &info))
-			reader_add_source(reader, schema, path)->size = info.st_size;
+			reader_add_source(reader, schema, file_source_create(path, info.st_size));
 		else if (!schema && depth < DIRECTORY_DEPTH_MAX && lstat(path, &info) == 0 &&
 			 S_ISDIR(info.st_mode) && strcmp(entries[i]->d_name, "lost+found") != 0)
 			add_directory(reader, path, depth + 1, search);

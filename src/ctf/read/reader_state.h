@@ -12,7 +12,7 @@ struct trace {
 struct stream_reader {
 	struct decoder decoder;
 	bool is_ready; /* its decoder has an event */
-	off_t size;
+
 	size_t rank; /* settles ties, so that the order is the same each time */
 };
 
@@ -53,4 +53,4 @@ void reader_note_damage(void *argument, struct error *damage);
 /* Gives indexes to the types of a schema, from this one on. */
 void reader_add_types(struct reader *reader, const struct schema *schema, size_t first);
 struct stream_reader *reader_add_source(struct reader *reader, const struct schema *schema,
-					const char *path);
+					struct packet_source *packets);

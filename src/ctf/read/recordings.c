@@ -143,8 +143,8 @@ static struct pause read_packet_times(const struct reader *reader, const struct 
 	struct pause times = { INT64_MAX, INT64_MIN };
 	for (size_t i = 0; i < reader->source_count; i++)
 		if (reader->heap[i]->decoder.schema == schema)
-			stream_find_extent(schema, reader->heap[i]->decoder.path, &times.begin,
-					   &times.end);
+			stream_find_extent(schema, reader->heap[i]->decoder.source->name,
+					   &times.begin, &times.end);
 	return times;
 }
 

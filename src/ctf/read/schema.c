@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/units.h"
 #include "ctf/common/format.h"
+#include "ctf/read/bit_cursor.h"
 #include "ctf/read/conventions.h"
 #include "ctf/read/metadata_text.h"
 
