@@ -10,10 +10,11 @@ foreach directory : [
   'analysis/query', 'analysis/report', 'analysis/state', 'base', 'binary', 'bpf', 'cli',
   'cli/common', 'cli/complete', 'cli/lttng', 'control/api', 'control/client', 'control/config',
   'control/ipc', 'control/live', 'control/notifyd', 'control/session', 'count', 'ctf/common',
-  'ctf/read', 'ctf/sidecar', 'ctf/write', 'event', 'kernel', 'kernel/attach', 'kernel/sources',
-  'kernel/sources/probe', 'kernel/sources/syscall', 'output', 'probe', 'record', 'record/common',
-  'record/kernel', 'record/state', 'record/user', 'rule', 'runtime/event', 'runtime/filter',
-  'runtime/libweft', 'runtime/shm', 'sink', 'symbolize', 'target', 'trigger',
+  'ctf/read', 'ctf/read/classes', 'ctf/read/tsdl', 'ctf/sidecar', 'ctf/write', 'event', 'kernel',
+  'kernel/attach', 'kernel/sources', 'kernel/sources/probe', 'kernel/sources/syscall', 'output',
+  'probe', 'record', 'record/common', 'record/kernel', 'record/state', 'record/user', 'rule',
+  'runtime/event', 'runtime/filter', 'runtime/libweft', 'runtime/shm', 'sink', 'symbolize',
+  'target', 'trigger',
 ]
   subdir(directory)
 endforeach

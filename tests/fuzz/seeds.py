@@ -162,7 +162,8 @@ def rare_trace():
     return [text, 4 * (b"\x01" + 1200 * b"a" + b"\0b\0\x02" + b"\0c\0real" + b"\x01\x07real")]
 
 
-@target("ctf/read/tsdl.c", "ctf/read/tsdl_lexer.c", "ctf/read/schema.c", "ctf/read/layout.c",
+@target("ctf/read/tsdl/tsdl.c", "ctf/read/tsdl/tsdl_parser.c", "ctf/read/tsdl/tsdl_lexer.c",
+        "ctf/read/schema.c", "ctf/read/layout.c",
         "ctf/common/format.h", "analysis/common/type_info.c")
 def metadata(weft, build):
     return streams(weft, build)

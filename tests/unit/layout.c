@@ -1,19 +1,20 @@
-/* What other writers of CTF do and weft's own does not: bit fields, alignment, and byte order. */
+/* Tests layouts on what only other tracers write: bit fields, alignment and big-endian numbers. */
 #include "ctf/read/layout_read.h"
+#include "ctf/read/metadata_file.h"
 #include "unit.h"
 
-static bool read_struct(const char *members, enum tsdl_order order, const char *bytes, size_t size,
+static bool read_struct(const char *members, enum byte_order order, const char *bytes, size_t size,
 			struct value *values)
 {
 	static char packet[64];
 	memcpy(packet, bytes, size);
-	scoped_free char *source = xasprintf("event { fields := struct { %s }; };", members);
-	scoped(tsdl_destroy) struct tsdl_document document;
+	scoped_text struct text metadata = { 0 };
+	text_printf(&metadata, "trace { }; event { fields := struct { %s }; };", members);
+	scoped(trace_class_destroy) struct trace_class trace = { 0 };
 	scoped(layout_destroy) struct layout layout = { 0 };
 	size_t budget = 100;
-	assert_null(tsdl_parse(source, &document));
-	assert_null(layout_init(&layout, tsdl_type(&document.blocks[0].entries, "fields"), SIZE_MAX,
-				order, &budget));
+	assert_null(metadata_file_parse(&metadata, &trace));
+	assert_null(layout_init(&layout, trace.events->payload, SIZE_MAX, order, &budget));
 	return layout_read(&layout, &(struct bit_cursor){ packet, .end = 8 * size }, values);
 }
 

@@ -46,7 +46,8 @@ void decoder_destroy(struct decoder *decoder)
 }
 
 static inline uint64_t role_value(const struct scope_layout *scope_layout,
-				  const struct value *values, enum role role, uint64_t otherwise)
+				  const struct value *values, enum field_role role,
+				  uint64_t otherwise)
 {
 	return scope_layout->roles[role] < 0 ? otherwise : values[scope_layout->roles[role]].number;
 }
@@ -135,13 +136,14 @@ struct packet_head {
 	const struct value *values;
 };
 
-static uint64_t head_value(const struct packet_head *head, enum role role, uint64_t otherwise)
+static uint64_t head_value(const struct packet_head *head, enum field_role role, uint64_t otherwise)
 {
 	return role_value(head->context, head->values, role, otherwise);
 }
 
 /* Returns a counter of the packet context, which may have wrapped since it was `previous`. */
-static uint64_t head_counter(const struct packet_head *head, enum role role, uint64_t previous)
+static uint64_t head_counter(const struct packet_head *head, enum field_role role,
+			     uint64_t previous)
 {
 	unsigned bits = head->context->bits[role];
 	return bits ? counter_extend(previous, head_value(head, role, 0), bits) : previous;

@@ -1,16 +1,5 @@
 #include "ctf/read/field_paths.h"
 
-#include "ctf/read/tsdl.h"
-
-static const char *const scope_prefixes[CTF_SCOPE_COUNT] = {
-	[CTF_PACKET_HEADER] = "trace.packet.header.",
-	[CTF_PACKET_CONTEXT] = "stream.packet.context.",
-	[CTF_EVENT_HEADER] = "stream.event.header.",
-	[CTF_STREAM_CONTEXT] = "stream.event.context.",
-	[CTF_EVENT_CONTEXT] = "event.context.",
-	[CTF_PAYLOAD] = "event.fields.",
-};
-
 /* Returns the length of the text up to and including its last dot. */
 static size_t enclosing_length(const char *text, size_t length)
 {
@@ -19,13 +8,12 @@ static size_t enclosing_length(const char *text, size_t length)
 	return length;
 }
 
-struct field_search field_search_begin(enum ctf_scope scope, const char *from, const char *path)
+struct field_search field_search_begin(enum ctf_scope scope, const char *from,
+				       const struct field_location *location)
 {
-	for (enum ctf_scope named = 0; named < CTF_SCOPE_COUNT; named++)
-		if (text_has_prefix(path, scope_prefixes[named]))
-			return (struct field_search){ named, "", 0,
-						      path + strlen(scope_prefixes[named]),
-						      .is_absolute = true };
+	const char *path = location->path ? location->path : "";
+	if (location->is_absolute)
+		return (struct field_search){ location->scope, "", 0, path, .is_absolute = true };
 	return (struct field_search){ scope, from, enclosing_length(from, strlen(from)),
 				      .path = path };
 }
@@ -53,8 +41,8 @@ bool field_search_matches(const struct field_search *search, const char *full_pa
 	if (!search->ignores_underscores)
 		return strcmp(have, want) == 0;
 	for (;;) {
-		have = tsdl_unguard(have);
-		want = tsdl_unguard(want);
+		have = name_without_underscore(have);
+		want = name_without_underscore(want);
 		size_t length = strcspn(want, ".");
 		if (strncmp(have, want, length + 1) != 0)
 			return false;

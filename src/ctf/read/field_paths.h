@@ -1,39 +1,36 @@
 /*
- * Finds the field that a sequence names as its length, or a variant as its tag.
+ * Searches for the field that a sequence names as its length, or a variant as its tag.
  *
- * A path is absolute if it begins with the name of a scope, as "event.fields.count" does. Any other
- * path is looked for in the structure that holds the sequence or variant, then in each structure
- * around that one, and last in the scopes that were read earlier.
+ * An absolute location is looked for only at the top of its scope. A relative one is looked for in
+ * the structure that holds the sequence or variant, then in each structure around that one, and
+ * last in the scopes that were read earlier. Each of those candidates is tried with the names
+ * exactly as they are, and then without their leading underscores.
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "ctf/read/classes/field_class.h"
 
-/* CTF's dynamic scopes, in the order in which they are read. */
-enum ctf_scope {
-	CTF_PACKET_HEADER,
-	CTF_PACKET_CONTEXT,
-	CTF_EVENT_HEADER,
-	CTF_STREAM_CONTEXT,
-	CTF_EVENT_CONTEXT,
-	CTF_PAYLOAD,
-	CTF_SCOPE_COUNT
-};
-
-/* One place where the field may be. Its full path would be `prefix` and then `path`. */
+/*
+ * The current candidate of a search: the field in `scope` whose full path is `prefix` and `path`.
+ */
 struct field_search {
 	enum ctf_scope scope;
 	const char *prefix; /* the enclosing structures, each followed by a dot; not terminated */
 	size_t prefix_length;
 	const char *path;
-	bool ignores_underscores; /* one leading underscore of each name in `path` */
+	bool ignores_underscores; /* one leading underscore of each name in `path` does not count */
 	bool is_absolute;
 };
 
-/* Returns the first place to look at. `from` is the full path of the field that refers. */
-struct field_search field_search_begin(enum ctf_scope scope, const char *from, const char *path);
-/* Moves to the next place. Returns false if there is none. */
+/*
+ * Returns a search for `location`, at its first candidate. `scope` and `from` are the scope and the
+ * full path of the sequence or variant that refers to the location.
+ */
+struct field_search field_search_begin(enum ctf_scope scope, const char *from,
+				       const struct field_location *location);
+/* Moves a search to its next candidate. Returns false if there is none. */
 bool field_search_next(struct field_search *search);
-/* Whether the field with this full path, in the reference's scope, is at that place. */
+/*
+ * Returns whether the field with this full path, in the search's scope, is the current candidate.
+ */
 bool field_search_matches(const struct field_search *search, const char *full_path);

@@ -9,30 +9,33 @@ enum { FIELDS_MAX = 1 << 13 };
 
 struct builder {
 	struct layout *layout;
-	enum tsdl_order native;
+	enum byte_order native;
 	size_t *budget;
-	unsigned align; /* that a structure asks of its first step */
+	unsigned align; /* what the structures just entered demand of the next step */
 };
 
-/* Whether an array of this type lies in the packet as it would in C, but for its byte order. */
-static bool is_whole_number(const struct tsdl_type *type)
+/*
+ * Returns whether an array of this class lies in the packet as it would in C, but for its byte
+ * order.
+ */
+static bool is_whole_number(const struct field_class *class)
 {
-	return tsdl_fits_word(type) && !(type->bits % 8) && powerof2(type->bits) &&
-	       !(type->align % 8) && type->align <= type->bits;
+	return field_class_fits_word(class) && !(class->bits % 8) && powerof2(class->bits) &&
+	       !(class->align % 8) && class->align <= class->bits;
 }
 
-/* Whether the type has none of the shapes that a field can have, and so is shown as a string. */
-static bool becomes_string(const struct tsdl_type *type)
+/* Returns whether a class has none of the shapes of weft's fields, and so is shown as a string. */
+static bool becomes_string(const struct field_class *class)
 {
-	const struct tsdl_type *item = type->kind == TSDL_ARRAY ? type->element : type;
-	return item->kind != TSDL_STRING && !tsdl_fits_word(item);
+	const struct field_class *item = class->kind == FIELD_CLASS_ARRAY ? class->element : class;
+	return item->kind != FIELD_CLASS_STRING && !field_class_fits_word(item);
 }
 
 /* Returns the earlier step of this layout that is a sequence's length, or NULL. */
 static const struct layout_step *find_length(const struct layout *layout, const char *from,
-					     const char *path)
+					     const struct field_location *location)
 {
-	struct field_search search = field_search_begin(layout->scope, from, path);
+	struct field_search search = field_search_begin(layout->scope, from, location);
 	const struct layout_step *length = NULL;
 	for (bool more = true; more && !length && search.scope == layout->scope;
 	     more = field_search_next(&search))
@@ -40,52 +43,54 @@ static const struct layout_step *find_length(const struct layout *layout, const 
 	return length;
 }
 
-static void describe_array(const struct layout *layout, const struct tsdl_type *type,
+static void describe_array(const struct layout *layout, const struct field_class *class,
 			   struct layout_step *step)
 {
-	const struct tsdl_type *element = type->element;
-	step->type.shape = element->kind == TSDL_STRING ? SHAPE_STRINGS :
-			   element->is_character	? SHAPE_TEXT :
-			   element->is_byte		? SHAPE_BYTES :
-							  SHAPE_ARRAY;
+	const struct field_class *element = class->element;
+	step->type.shape = element->kind == FIELD_CLASS_STRING ? SHAPE_STRINGS :
+			   element->is_character	       ? SHAPE_TEXT :
+			   element->is_byte		       ? SHAPE_BYTES :
+								 SHAPE_ARRAY;
 	while (!powerof2(step->type.size))
 		step->type.size++;
 	const struct layout_step *length =
-		type->path ? find_length(layout, step->path, type->path) : NULL;
-	if ((element->kind != TSDL_STRING && !is_whole_number(element)) ||
-	    (type->path && !length) || type->length > UINT32_MAX) {
-		step->nested = type;
+		class->location.path ? find_length(layout, step->path, &class->location) : NULL;
+	if ((element->kind != FIELD_CLASS_STRING && !is_whole_number(element)) ||
+	    (class->location.path && !length) || class->length > UINT32_MAX) {
+		step->nested = class;
 		return;
 	}
 	step->is_counted = length;
-	step->length = length ? length->index : type->length;
+	step->length = length ? length->index : class->length;
 }
 
-static void add_field(struct builder *builder, const struct tsdl_type *type, const char *path,
-		      const char *name)
+static void add_field(struct builder *builder, const struct field_class *class, const char *path,
+		      const char *name, enum field_role role)
 {
-	const struct tsdl_type *number = type->kind == TSDL_ARRAY ? type->element : type;
+	const struct field_class *number = class->kind == FIELD_CLASS_ARRAY ? class->element :
+									      class;
 	struct layout *layout = builder->layout;
 	struct layout_step step = {
-		.type = { type->is_missing	    ? SHAPE_MISSING :
-			  type->kind == TSDL_STRING ? SHAPE_STRING :
-						      SHAPE_NUMBER,
+		.type = { class->is_missing		    ? SHAPE_MISSING :
+			  class->kind == FIELD_CLASS_STRING ? SHAPE_STRING :
+							      SHAPE_NUMBER,
 			  number->style, MAX((number->bits + 7) / 8, 1), number->is_signed },
 		.big_endian = (number->order ? number->order : builder->native) == ORDER_BIG,
 		.bits = number->bits,
-		.align = MAX(builder->align, type->align),
+		.role = role,
+		.align = MAX(builder->align, class->align),
 		.index = layout->step_count,
 		.path = xstrdup(path),
-		.clock = string_copy(type->clock),
+		.clock = string_copy(class->clock),
 	};
 	builder->align = 1;
-	if (becomes_string(type)) {
-		static const struct tsdl_type without_labels = { 0 };
+	if (becomes_string(class)) {
+		static const struct field_class without_labels = { 0 };
 		step.type = (struct field_type)TYPE_STRING;
-		step.nested = type;
+		step.nested = class;
 		number = &without_labels;
-	} else if (type->kind == TSDL_ARRAY) {
-		describe_array(layout, type, &step);
+	} else if (class->kind == FIELD_CLASS_ARRAY) {
+		describe_array(layout, class, &step);
 	}
 	layout->has_nested |= step.nested != NULL;
 
@@ -101,14 +106,14 @@ static void add_field(struct builder *builder, const struct tsdl_type *type, con
 	}
 }
 
-/* The prefixes are those of the members' paths and of their names. */
-static struct error *add_members(struct builder *builder, const struct tsdl_type *type,
+/* Adds steps for the first `count` members of a structure, and for the members inside those. */
+static struct error *add_members(struct builder *builder, const struct field_class *class,
 				 size_t count, const char *path_prefix, const char *name_prefix)
 {
 	struct error *err = NULL;
-	for (size_t i = 0; i < MIN(count, type->members.count) && !err; i++) {
-		const struct tsdl_entry *member = &type->members.items[i];
-		bool is_struct = member->type->kind == TSDL_STRUCT;
+	for (size_t i = 0; i < MIN(count, class->members.count) && !err; i++) {
+		const struct field_member *member = &class->members.items[i];
+		bool is_struct = member->class->kind == FIELD_CLASS_STRUCT;
 		const char *dot = is_struct ? "." : "";
 		scoped_free char *path = xasprintf("%s%s%s", path_prefix, member->key, dot);
 		scoped_free char *name = xasprintf("%s%s%s", name_prefix, member->name, dot);
@@ -117,10 +122,11 @@ static struct error *add_members(struct builder *builder, const struct tsdl_type
 			return error_new("it describes too many fields");
 		*builder->budget -= cost;
 		if (is_struct) {
-			builder->align = MAX(builder->align, member->type->align);
-			err = add_members(builder, member->type, SIZE_MAX, path, name);
+			builder->align = MAX(builder->align, member->class->align);
+			err = add_members(builder, member->class, SIZE_MAX, path, name);
 		} else {
-			add_field(builder, member->type, path, name);
+			add_field(builder, member->class, path, name,
+				  *path_prefix ? ROLE_NONE : member->role);
 		}
 	}
 	return err;
@@ -129,10 +135,11 @@ static struct error *add_members(struct builder *builder, const struct tsdl_type
 /* An empty structure at the end still has its alignment. A step without a name or a size pads. */
 static void add_padding(struct builder *builder)
 {
-	static const struct tsdl_type byte = { TSDL_NUMBER, .align = 8, .bits = 8 };
-	static const struct tsdl_type nothing = { TSDL_ARRAY, .align = 1, .element = &byte };
+	static const struct field_class byte = { FIELD_CLASS_NUMBER, .align = 8, .bits = 8 };
+	static const struct field_class nothing = { FIELD_CLASS_ARRAY, .align = 1,
+						    .element = &byte };
 	if (builder->align > 1)
-		add_field(builder, &nothing, "", "");
+		add_field(builder, &nothing, "", "", ROLE_NONE);
 }
 
 /* LTTng and weft store the length of a sequence NAME in a field _NAME_length of their own. */
@@ -183,18 +190,18 @@ static void find_fixed_steps(struct layout *layout)
 		*array_push(layout->fixed, count) = (struct fixed_step){ 0 };
 }
 
-struct error *layout_init(struct layout *layout, const struct tsdl_type *type, size_t count,
-			  enum tsdl_order native, size_t *budget)
+struct error *layout_init(struct layout *layout, const struct field_class *class, size_t count,
+			  enum byte_order native, size_t *budget)
 {
-	*layout = (struct layout){ .align = type ? type->align : 1,
+	*layout = (struct layout){ .align = class ? class->align : 1,
 				   .scope = layout->scope,
 				   .is_big_endian = native == ORDER_BIG };
-	if (!type)
+	if (!class)
 		return NULL;
-	if (type->kind != TSDL_STRUCT)
+	if (class->kind != FIELD_CLASS_STRUCT)
 		return error_new("expected a struct");
 	struct builder builder = { layout, native, budget, 1 };
-	struct error *err = add_members(&builder, type, count, "", "");
+	struct error *err = add_members(&builder, class, count, "", "");
 	add_padding(&builder);
 	if (!err && layout->steps)
 		hide_lengths(layout);

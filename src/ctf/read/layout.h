@@ -1,21 +1,22 @@
 /* A TSDL structure as a flat list of steps, each of which reads one value from a packet. */
 #pragma once
 
+#include "base/error.h"
 #include "base/strings.h"
 #include "ctf/read/field_paths.h"
-#include "ctf/read/tsdl.h"
 
 struct layout_step {
 	struct field_type type;
 	bool big_endian;
 	bool is_counted; /* length is the index of the value that has it */
 	uint8_t bits;
+	uint8_t role;
 	uint16_t align;
 	uint32_t length;
-	uint32_t index;			/* of its value */
-	const struct tsdl_type *nested; /* its type, if only nested_fields.h can read it */
-	char *path;			/* as the metadata spells it, for references to it */
-	char *clock;			/* the name of the clock that it is mapped to, or NULL */
+	uint32_t index;			  /* of its value */
+	const struct field_class *nested; /* its type, if only nested_fields.h can read it */
+	char *path;			  /* as the metadata spells it, for references to it */
+	char *clock;			  /* the name of the clock that it is mapped to, or NULL */
 };
 
 enum { FIXED_STEPS_MIN = 3 };
@@ -51,8 +52,8 @@ struct layout {
  * and labels the metadata may expand to. The caller sets the layout's scope first. The layout must
  * be destroyed after a failure too.
  */
-struct error *layout_init(struct layout *layout, const struct tsdl_type *type, size_t count,
-			  enum tsdl_order native, size_t *budget);
+struct error *layout_init(struct layout *layout, const struct field_class *type, size_t count,
+			  enum byte_order native, size_t *budget);
 void layout_destroy(struct layout *layout);
 /* The index of a field that is a number, or -1. */
 int layout_find(const struct layout *layout, const char *name);

@@ -1,5 +1,5 @@
 core_sources += files(
   'conventions.c', 'decoder.c', 'feed.c', 'field_paths.c', 'layout.c', 'layout_read.c', 'merge.c',
-  'metadata_text.c', 'nested_fields.c', 'packet_source.c', 'reader.c', 'recordings.c', 'schema.c',
-  'trace_names.c', 'tsdl.c', 'tsdl_lexer.c',
+  'metadata_file.c', 'nested_fields.c', 'packet_source.c', 'reader.c', 'recordings.c', 'schema.c',
+  'trace_names.c',
 )

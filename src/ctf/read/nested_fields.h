@@ -49,5 +49,5 @@ struct event_header {
  * integer in it that has ROLE_ID sets the id. Each that has ROLE_TIME, or that is mapped to a
  * clock, moves the clock on. If the header cannot be read, its `end` is past the cursor's.
  */
-void nested_read_header(const struct layout *layout, const struct tsdl_type *type,
+void nested_read_header(const struct layout *layout, const struct field_class *class,
 			const struct bit_cursor *cursor, struct event_header *header);

@@ -11,44 +11,25 @@
 #include "ctf/common/format.h"
 #include "ctf/read/bit_cursor.h"
 #include "ctf/read/conventions.h"
-#include "ctf/read/metadata_text.h"
+#include "ctf/read/metadata_file.h"
 
 #define METADATA_MAX (64 * MIB)
 
 enum { EXPANSION_MAX = 1 << 21, OPTIONS_MAX = 64, PACKED_ID_GAP_MAX = 1024 };
 
-static const char *const role_names[ROLE_COUNT] = {
-	[ROLE_MAGIC] = "magic",
-	[ROLE_STREAM_ID] = "stream_id",
-	[ROLE_INSTANCE_ID] = "stream_instance_id",
-	[ROLE_BEGIN] = "timestamp_begin",
-	[ROLE_END] = "timestamp_end",
-	[ROLE_CONTENT_SIZE] = "content_size",
-	[ROLE_PACKET_SIZE] = "packet_size",
-	[ROLE_SEQUENCE] = "packet_seq_num",
-	[ROLE_DISCARDED] = "events_discarded",
-	[ROLE_CPU] = "cpu_id",
-	[ROLE_ID] = "id",
-	[ROLE_TIME] = "timestamp",
-	[ROLE_VPID] = "vpid",
-	[ROLE_VTID] = "vtid",
-};
-
 struct loader {
 	struct schema *schema;
-	enum tsdl_order order;
-	size_t budget;
-	bool has_trace;
-	const struct tsdl_entries **clocks;
-	size_t clock_count;
+	const struct trace_class *trace;
+	size_t budget; /* how many more steps and labels the metadata may expand to */
 };
 
 static struct error *load_layout(struct loader *loader, struct layout *layout, enum ctf_scope scope,
-				 const struct tsdl_type *type, size_t count)
+				 const struct field_class *class, size_t count)
 {
 	struct schema *schema = loader->schema;
 	layout->scope = scope;
-	struct error *err = layout_init(layout, type, count, loader->order, &loader->budget);
+	struct error *err =
+		layout_init(layout, class, count, loader->trace->byte_order, &loader->budget);
 	size_t *most = scope == CTF_PAYLOAD ? &schema->values_max : &schema->scope_values_max;
 	*most = MAX(*most, layout->step_count);
 	schema->has_nested |= layout->has_nested;
@@ -59,8 +40,14 @@ static void find_roles(struct scope_layout *part)
 {
 	const struct layout *layout = &part->layout;
 	for (int role = 0; role < ROLE_COUNT; role++)
-		part->roles[role] = layout_find(layout, role_names[role]);
-	// An event's time may have any name if it is mapped to a clock.
+		part->roles[role] = -1;
+	for (size_t i = 0; i < layout->step_count; i++)
+		if (layout->steps[i].role && layout->steps[i].type.shape == SHAPE_NUMBER)
+			part->roles[layout->steps[i].role] = (int)layout->steps[i].index;
+	part->roles[ROLE_CPU] = layout_find(layout, "cpu_id");
+	part->roles[ROLE_VPID] = layout_find(layout, "vpid");
+	part->roles[ROLE_VTID] = layout_find(layout, "vtid");
+	// A field of an event's header that is mapped to a clock is the time, whatever its role.
 	for (size_t i = 0; layout->scope == CTF_EVENT_HEADER && i < layout->step_count; i++)
 		if (layout->steps[i].clock && !layout->steps[i].nested)
 			part->roles[ROLE_TIME] = (int)layout->steps[i].index;
@@ -69,82 +56,84 @@ static void find_roles(struct scope_layout *part)
 }
 
 static struct error *load_scope(struct loader *loader, struct scope_layout *part,
-				enum ctf_scope scope, const struct tsdl_type *type, size_t count)
+				enum ctf_scope scope, const struct field_class *class, size_t count)
 {
-	struct error *err = load_layout(loader, &part->layout, scope, type, count);
+	struct error *err = load_layout(loader, &part->layout, scope, class, count);
 	find_roles(part);
 	return err;
 }
 
-/* Whether the first members of a structure are plain integers, of which at most one is a time. */
-static bool is_flat_header(const struct tsdl_type *type, size_t count)
+/* Returns whether the first members of a structure are plain numbers, with at most one time. */
+static bool is_flat_header(const struct field_class *class, size_t count)
 {
 	size_t times = 0;
-	for (size_t i = 0; i < MIN(count, type->members.count); i++) {
-		const struct tsdl_entry *member = &type->members.items[i];
-		if (!tsdl_fits_word(member->type))
+	for (size_t i = 0; i < MIN(count, class->members.count); i++) {
+		const struct field_member *member = &class->members.items[i];
+		if (!field_class_fits_word(member->class))
 			return false;
-		times += member->type->clock || strcmp(member->name, role_names[ROLE_TIME]) == 0;
+		times += member->class->clock || member->role == ROLE_TIME;
 	}
-	return type->kind == TSDL_STRUCT && times <= 1;
+	return class->kind == FIELD_CLASS_STRUCT && times <= 1;
 }
 
 /*
  * Most headers are flat, or end with a variant of flat structures, by which they are short for most
  * events and long for the rest. Returns the tag of such a variant, or NULL.
  */
-static const struct tsdl_entry *find_header_tag(const struct tsdl_type *type)
+static const struct field_member *find_header_tag(const struct field_class *class)
 {
-	size_t count = type->members.count;
-	const struct tsdl_type *variant = count ? type->members.items[count - 1].type : NULL;
-	if (!variant || variant->kind != TSDL_VARIANT || !variant->path ||
-	    !is_flat_header(type, count - 1))
+	size_t count = class->members.count;
+	const struct field_class *variant = count ? class->members.items[count - 1].class : NULL;
+	if (!variant || variant->kind != FIELD_CLASS_VARIANT || !variant->location.path ||
+	    variant->location.is_absolute || !is_flat_header(class, count - 1))
 		return NULL;
-	const struct tsdl_entry *tag = tsdl_find(&type->members, variant->path);
-	if (!tag || !tag->type->label_count || tag->type->label_count > OPTIONS_MAX ||
-	    tag->type->is_signed)
+	const struct field_member *tag = field_class_find_member(class, variant->location.path);
+	if (!tag || !tag->class->label_count || tag->class->label_count > OPTIONS_MAX ||
+	    tag->class->is_signed)
 		return NULL;
-	for (size_t i = 0; i < tag->type->label_count; i++) {
-		const struct tsdl_entry *option = tsdl_option(variant, tag->type->labels[i].name);
-		if (!option || !is_flat_header(option->type, SIZE_MAX))
+	for (size_t i = 0; i < tag->class->label_count; i++) {
+		const struct field_member *option =
+			variant_find_option(variant, tag->class->labels[i].name);
+		if (!option || !is_flat_header(option->class, SIZE_MAX))
 			return NULL;
 	}
 	return tag;
 }
 
 static struct error *load_header(struct loader *loader, struct stream_schema *stream,
-				 const struct tsdl_type *type)
+				 const struct field_class *class)
 {
-	const struct tsdl_entry *tag = type ? find_header_tag(type) : NULL;
+	const struct field_member *tag = class ? find_header_tag(class) : NULL;
 	if (!tag) {
-		if (type && !is_flat_header(type, SIZE_MAX)) {
-			stream->walked_header = type;
+		if (class && !is_flat_header(class, SIZE_MAX)) {
+			stream->walked_header = class;
 			loader->schema->has_nested = true;
 		}
-		return load_scope(loader, &stream->header, CTF_EVENT_HEADER, type, SIZE_MAX);
+		return load_scope(loader, &stream->header, CTF_EVENT_HEADER, class, SIZE_MAX);
 	}
 
-	size_t count = type->members.count - 1;
-	const struct tsdl_type *variant = type->members.items[count].type;
-	struct error *err = load_scope(loader, &stream->header, CTF_EVENT_HEADER, type, count);
-	stream->tag = (int)(tag - type->members.items);
-	for (size_t i = 0; i < tag->type->label_count && !err; i++) {
-		const struct label *label = &tag->type->labels[i];
+	size_t count = class->members.count - 1;
+	const struct field_class *variant = class->members.items[count].class;
+	struct error *err = load_scope(loader, &stream->header, CTF_EVENT_HEADER, class, count);
+	stream->tag = (int)(tag - class->members.items);
+	for (size_t i = 0; i < tag->class->label_count && !err; i++) {
+		const struct label *label = &tag->class->labels[i];
 		struct header_option *option = array_push(stream->options, stream->option_count);
 		option->low = label->low;
 		option->high = label->high;
 		err = load_scope(loader, &option->part, CTF_EVENT_HEADER,
-				 tsdl_option(variant, label->name)->type, SIZE_MAX);
+				 variant_find_option(variant, label->name)->class, SIZE_MAX);
 	}
 	return err;
 }
 
-static bool is_plain_id(const struct scope_layout *context, enum role role, int index)
+static bool is_plain_id(const struct scope_layout *context, enum field_role role, int index)
 {
 	const struct fixed_step *step = &context->layout.fixed[index];
 	return context->roles[role] == index && step->sign == UINT32_C(1) << 31;
 }
 
+/* Sets the stream's packed form, if the first option of its event header has that form. */
 static void find_packed_form(struct stream_schema *stream)
 {
 	const struct layout *id = &stream->header.layout, *context = &stream->context.layout;
@@ -174,6 +163,7 @@ static void find_packed_form(struct stream_schema *stream)
 						      is_plain_id(&stream->context, ROLE_VTID, 1) };
 }
 
+/* Lets decoder_next_packed() read an event class, if the class is simple enough. */
 static void add_packed_event(struct stream_schema *stream, uint64_t id,
 			     const struct event_schema *event)
 {
@@ -187,55 +177,40 @@ static void add_packed_event(struct stream_schema *stream, uint64_t id,
 	packed->events[id] = event;
 }
 
-/* Returns the name of the first clock that a number within the type is mapped to, or NULL. */
-static const char *find_clock_name(struct loader *loader, const struct tsdl_type *type)
+/* Returns the name of the first clock that a number within the class is mapped to, or NULL. */
+static const char *find_clock_name(struct loader *loader, const struct field_class *class)
 {
-	if (!type || !loader->budget)
+	if (!class || !loader->budget)
 		return NULL;
 	loader->budget--;
-	const char *name = type->clock;
-	for (size_t i = 0; !name && i < type->members.count; i++)
-		name = find_clock_name(loader, type->members.items[i].type);
+	const char *name = class->clock;
+	for (size_t i = 0; !name && i < class->members.count; i++)
+		name = find_clock_name(loader, class->members.items[i].class);
 	return name;
 }
 
-static uint64_t clock_frequency(const struct tsdl_entries *clock)
-{
-	return tsdl_number(clock, "freq", NS_PER_S);
-}
-
-/* In nanoseconds. */
-static uint64_t clock_offset(const struct tsdl_entries *clock)
-{
-	const struct tsdl_entry *offset = tsdl_find(clock, "offset");
-	__int128 cycles = tsdl_number(clock, "offset", 0);
-	if (offset && offset->is_negative)
-		cycles = (int64_t)cycles;
-	return tsdl_number(clock, "offset_s", 0) * NS_PER_S +
-	       (uint64_t)(cycles * NS_PER_S / clock_frequency(clock));
-}
-
-/* A stream whose times name no clock has the trace's first, or else counts nanoseconds. */
+/* A stream whose times name no clock has the trace's first clock, or else counts nanoseconds. */
 static void choose_clock(struct loader *loader, struct stream_schema *stream,
-			 const struct tsdl_entries *entries)
+			 const struct stream_class *class)
 {
+	const struct trace_class *trace = loader->trace;
 	stream->frequency = NS_PER_S;
-	if (!loader->clock_count)
+	if (!trace->clock_count)
 		return;
-	const char *name = find_clock_name(loader, tsdl_type(entries, "event.header"));
-	if (name)
-		stream->header_clock = xstrdup(name);
-	else
-		name = find_clock_name(loader, tsdl_type(entries, "packet.context"));
-	const struct tsdl_entries *clock = loader->clocks[0];
-	for (size_t i = 0; name && i < loader->clock_count; i++)
-		if (strcmp(tsdl_text(loader->clocks[i], "name"), name) == 0)
-			clock = loader->clocks[i];
-	stream->frequency = clock_frequency(clock);
-	stream->epoch_shift = (int64_t)(clock_offset(clock) - clock_offset(loader->clocks[0]));
+	const char *name = find_clock_name(loader, class->event_header);
+	stream->header_clock = string_copy(name);
+	if (!name)
+		name = find_clock_name(loader, class->packet_context);
+	const struct clock_class *clock = trace->clocks;
+	for (size_t i = 0; name && i < trace->clock_count; i++)
+		if (strcmp(trace->clocks[i].name, name) == 0)
+			clock = &trace->clocks[i];
+	stream->frequency = clock->frequency;
+	stream->epoch_shift = (int64_t)(clock->epoch_offset - trace->clocks->epoch_offset);
 }
 
-bool packet_field_is_shown(const struct scope_layout *packet_context, size_t index)
+/* Returns whether a field of a packet's context has no role, and so is shown with each event. */
+static bool packet_field_is_shown(const struct scope_layout *packet_context, size_t index)
 {
 	for (int role = ROLE_BEGIN; role <= ROLE_CPU; role++)
 		if (packet_context->roles[role] == (int)index)
@@ -243,28 +218,28 @@ bool packet_field_is_shown(const struct scope_layout *packet_context, size_t ind
 	return true;
 }
 
-static struct error *load_stream(struct loader *loader, const struct tsdl_entries *entries)
+static struct error *load_stream(struct loader *loader, const struct stream_class *class)
 {
 	struct schema *schema = loader->schema;
-	uint64_t id = tsdl_number(entries, "id", 0);
+	uint64_t id = class->id;
 	if (map_get(&schema->streams, id))
 		return error_new("two streams have the id %" PRIu64, id);
 	struct stream_schema *stream = xcalloc(1, sizeof(*stream));
 	map_put(&schema->streams, id, stream);
 	schema->default_stream_id = schema->streams.count == 1 ? id : 0;
-	struct error *err = load_header(loader, stream, tsdl_type(entries, "event.header"));
+	struct error *err = load_header(loader, stream, class->event_header);
 	if (!err)
 		err = load_scope(loader, &stream->packet_context, CTF_PACKET_CONTEXT,
-				 tsdl_type(entries, "packet.context"), SIZE_MAX);
+				 class->packet_context, SIZE_MAX);
 	if (!err)
-		err = load_scope(loader, &stream->context, CTF_STREAM_CONTEXT,
-				 tsdl_type(entries, "event.context"), SIZE_MAX);
+		err = load_scope(loader, &stream->context, CTF_STREAM_CONTEXT, class->event_context,
+				 SIZE_MAX);
 	if (err)
 		return err;
-	choose_clock(loader, stream, entries);
+	choose_clock(loader, stream, class);
 	for (size_t i = 0; i < stream->packet_context.layout.field_count; i++)
 		stream->joins_contexts |= packet_field_is_shown(&stream->packet_context, i);
-	// LTTng's kernel traces often have only the machine's own ids.
+	// LTTng's kernel traces often have only the ids of the initial PID namespace.
 	if (!schema->is_wefts && stream->context.roles[ROLE_VTID] < 0) {
 		stream->context.roles[ROLE_VTID] = layout_find(&stream->context.layout, "tid");
 		if (stream->context.roles[ROLE_VPID] < 0)
@@ -276,21 +251,12 @@ static struct error *load_stream(struct loader *loader, const struct tsdl_entrie
 	return NULL;
 }
 
-static struct stream_schema *find_stream(const struct schema *schema,
-					 const struct tsdl_entries *event)
-{
-	return map_get(&schema->streams,
-		       tsdl_number(event, "stream_id", schema->default_stream_id));
-}
-
 /* This runs on every event before any is loaded, since it changes how the whole stream is read. */
-static struct error *note_event_context(struct loader *loader, const struct tsdl_entries *entries)
+static void note_event_context(struct schema *schema, const struct event_class *class)
 {
-	struct stream_schema *stream = find_stream(loader->schema, entries);
-	const struct tsdl_type *context = tsdl_type(entries, "context");
-	if (stream && context && context->members.count)
+	struct stream_schema *stream = map_get(&schema->streams, class->stream_id);
+	if (stream && class->context && class->context->members.count)
 		stream->joins_contexts = true;
-	return NULL;
 }
 
 /* A context whose name is already taken gets its scope's name as a prefix. */
@@ -354,30 +320,28 @@ static void find_clock_fields(struct stream_schema *stream, struct event_schema 
 		stream->packed.id_end = stream->packed.event_count = 0;
 }
 
-static struct error *load_event(struct loader *loader, const struct tsdl_entries *entries)
+static struct error *load_event(struct loader *loader, const struct event_class *class)
 {
-	if (strcmp(tsdl_text(entries, "name"), CTF_FILLER_EVENT) == 0 &&
-	    tsdl_number(entries, "id", 0) == 0)
+	if (strcmp(class->name, CTF_FILLER_EVENT) == 0 && class->id == 0)
 		return NULL;
 	struct schema *schema = loader->schema;
 	struct event_schema *event = xcalloc(1, sizeof(*event));
 	*array_push(schema->events, schema->event_count) = event;
-	event->type.name = xstrdup(tsdl_text(entries, "name"));
-	event->type.level = (int)MIN(tsdl_number(entries, "loglevel", LEVEL_DEFAULT), LEVEL_LAST);
+	event->type.name = xstrdup(class->name);
+	event->type.level = (int)MIN(class->level, LEVEL_LAST);
 
-	struct stream_schema *stream = find_stream(schema, entries);
-	uint64_t id = tsdl_number(entries, "id", 0);
+	struct stream_schema *stream = map_get(&schema->streams, class->stream_id);
+	uint64_t id = class->id;
 	if (!stream)
 		return error_new("event '%.80s': its stream is not defined", event->type.name);
 	struct error *err = NULL;
 	if (map_put(&stream->events, id, event))
 		err = error_new("another event has its id");
 	if (!err)
-		err = load_layout(loader, &event->context, CTF_EVENT_CONTEXT,
-				  tsdl_type(entries, "context"), SIZE_MAX);
+		err = load_layout(loader, &event->context, CTF_EVENT_CONTEXT, class->context,
+				  SIZE_MAX);
 	if (!err)
-		err = load_layout(loader, &event->payload, CTF_PAYLOAD,
-				  tsdl_type(entries, "fields"), SIZE_MAX);
+		err = load_layout(loader, &event->payload, CTF_PAYLOAD, class->payload, SIZE_MAX);
 	if (!err && stream->joins_contexts)
 		err = join_contexts(loader, stream, event);
 	if (err)
@@ -387,36 +351,7 @@ static struct error *load_event(struct loader *loader, const struct tsdl_entries
 	add_packed_event(stream, id, event);
 	event->type.fields = event->payload.fields;
 	event->type.field_count = event->payload.field_count;
-	event_type_interpret(&event->type, tsdl_text(entries, "model.emf.uri"), schema->is_kernel);
-	return NULL;
-}
-
-static struct error *load_trace(struct loader *loader, const struct tsdl_entries *entries)
-{
-	if (loader->has_trace)
-		return error_new("it has two trace blocks");
-	loader->has_trace = true;
-	loader->order = tsdl_byte_order(entries);
-	// Without a UUID, nothing says that another trace is a part of this one.
-	const char *uuid = tsdl_text(entries, "uuid");
-	if (!loader->schema->is_wefts)
-		loader->schema->identity = *uuid ? text_hash(uuid) : (uintptr_t)loader->schema;
-	return load_scope(loader, &loader->schema->packet_header, CTF_PACKET_HEADER,
-			  tsdl_type(entries, "packet.header"), SIZE_MAX);
-}
-
-static struct error *load_clock(struct loader *loader, const struct tsdl_entries *entries)
-{
-	if (!clock_frequency(entries))
-		return error_new("its clock has no frequency");
-	if (!loader->clock_count) {
-		struct schema *schema = loader->schema;
-		schema->epoch_offset = (int64_t)clock_offset(entries);
-		free(schema->clock_uuid);
-		schema->clock_uuid = xstrdup(tsdl_text(entries, "uuid"));
-		schema->names.boot = text_hash(schema->clock_uuid);
-	}
-	*array_push(loader->clocks, loader->clock_count) = entries;
+	event_type_interpret(&event->type, class->uri, schema->is_kernel);
 	return NULL;
 }
 
@@ -424,30 +359,28 @@ static struct error *load_clock(struct loader *loader, const struct tsdl_entries
  * Before 2.11, LTTng could end a packet before its last event. barectf could begin one after its
  * first event, and of other tracers nothing is known.
  */
-static bool has_exact_packet_times(const struct tsdl_entries *environment)
+static bool has_exact_packet_times(const struct trace_class *trace)
 {
-	uint64_t major = tsdl_number(environment, "tracer_major", 0);
-	return text_has_prefix(tsdl_text(environment, "tracer_name"), "lttng-") &&
-	       (major > 2 || (major == 2 && tsdl_number(environment, "tracer_minor", 0) >= 11));
+	uint64_t major = environment_number(trace, "tracer_major", 0);
+	return text_has_prefix(environment_text(trace, "tracer_name"), "lttng-") &&
+	       (major > 2 || (major == 2 && environment_number(trace, "tracer_minor", 0) >= 11));
 }
 
-static struct error *load_environment(struct loader *loader, const struct tsdl_entries *entries)
+static struct error *load_environment(struct schema *schema, const struct trace_class *trace)
 {
-	uint64_t version = tsdl_number(entries, "weft_format", 0);
-	loader->schema->is_wefts = version;
-	loader->schema->lists_thread_ends = version >= 2;
-	loader->schema->has_exact_packet_times = version || has_exact_packet_times(entries);
-	loader->schema->pid = (int64_t)tsdl_number(entries, "vpid", -1);
-	loader->schema->is_kernel = strcmp(tsdl_text(entries, "domain"), "kernel") == 0;
-	loader->schema->names.user = tsdl_number(entries, "tracer_buffering_id", 0);
-	const char *recording = tsdl_text(entries, "weft_recording");
-	free(loader->schema->recording);
-	loader->schema->recording =
-		*recording ? xstrdup(recording) :
-			     xasprintf("%s %s", tsdl_text(entries, "trace_name"),
-				       tsdl_text(entries, "trace_creation_datetime"));
-	free(loader->schema->kernel_release);
-	loader->schema->kernel_release = xstrdup(tsdl_text(entries, "kernel_release"));
+	uint64_t version = environment_number(trace, "weft_format", 0);
+	schema->is_wefts = version;
+	schema->lists_thread_ends = version >= 2;
+	schema->has_exact_packet_times = version || has_exact_packet_times(trace);
+	schema->pid = (int64_t)environment_number(trace, "vpid", -1);
+	schema->is_kernel = strcmp(environment_text(trace, "domain"), "kernel") == 0;
+	schema->names.user = environment_number(trace, "tracer_buffering_id", 0);
+	const char *recording = environment_text(trace, "weft_recording");
+	schema->recording = *recording ?
+				    xstrdup(recording) :
+				    xasprintf("%s %s", environment_text(trace, "trace_name"),
+					      environment_text(trace, "trace_creation_datetime"));
+	schema->kernel_release = xstrdup(environment_text(trace, "kernel_release"));
 	if (version > TRACE_FORMAT_VERSION)
 		return error_new("it has format %" PRIu64 ", and this weft reads up to %d; upgrade "
 				 "weft",
@@ -455,46 +388,38 @@ static struct error *load_environment(struct loader *loader, const struct tsdl_e
 	return NULL;
 }
 
-/* In the order in which they depend on each other. */
-static const struct {
-	const char *kind;
-	struct error *(*load)(struct loader *loader, const struct tsdl_entries *entries);
-} block_kinds[] = {
-	{ "env", load_environment }, { "trace", load_trace },	      { "clock", load_clock },
-	{ "stream", load_stream },   { "event", note_event_context }, { "event", load_event },
-};
-
-static struct error *load_document(struct schema *schema, const struct tsdl_document *document)
+static struct error *load_classes(struct schema *schema, const struct trace_class *trace)
 {
-	struct loader loader = { .schema = schema, .budget = EXPANSION_MAX };
-	struct error *err = NULL;
-	for (size_t kind = 0; kind < COUNT_OF(block_kinds) && !err; kind++) {
-		for (size_t i = 0; i < document->block_count && !err; i++)
-			if (strcmp(document->blocks[i].kind, block_kinds[kind].kind) == 0)
-				err = block_kinds[kind].load(&loader, &document->blocks[i].entries);
-		// A trace with one stream, which has no headers or contexts, need not declare it.
-		if (!err && block_kinds[kind].load == load_stream && !schema->streams.count)
-			err = load_stream(&loader, &(struct tsdl_entries){ 0 });
+	// Without a UUID, nothing says that another trace is a part of this one.
+	if (!schema->is_wefts)
+		schema->identity = *trace->uuid ? text_hash(trace->uuid) : (uintptr_t)schema;
+	if (trace->clock_count) {
+		schema->epoch_offset = (int64_t)trace->clocks->epoch_offset;
+		string_set(&schema->clock_uuid, trace->clocks->uuid);
+		schema->names.boot = text_hash(schema->clock_uuid);
 	}
-	free(loader.clocks);
-	return err || loader.has_trace ? err : error_new("it describes no trace");
+	struct loader loader = { schema, trace, EXPANSION_MAX };
+	struct error *err = load_scope(&loader, &schema->packet_header, CTF_PACKET_HEADER,
+				       trace->packet_header, SIZE_MAX);
+	for (size_t i = 0; i < trace->stream_count && !err; i++)
+		err = load_stream(&loader, &trace->streams[i]);
+	for (size_t i = 0; i < trace->event_count; i++)
+		note_event_context(schema, &trace->events[i]);
+	for (size_t i = 0; i < trace->event_count && !err; i++)
+		err = load_event(&loader, &trace->events[i]);
+	return err;
 }
 
-struct error *schema_parse(struct schema *schema, struct text *source)
+struct error *schema_parse(struct schema *schema, struct text *metadata)
 {
-	*schema = (struct schema){ .pid = -1,
-				   .recording = xstrdup(" "),
-				   .kernel_release = xstrdup(""),
-				   .clock_uuid = xstrdup("") };
-	struct error *err = metadata_text_extract(source);
-	if (err)
-		return err;
-	if (!(err = tsdl_parse(text_string(source), &schema->document)))
-		err = load_document(schema, &schema->document);
-	if (!schema->has_nested) {
-		tsdl_destroy(&schema->document);
-		schema->document = (struct tsdl_document){ 0 };
-	}
+	*schema = (struct schema){ .clock_uuid = xstrdup("") };
+	struct error *err = metadata_file_parse(metadata, &schema->classes);
+	// Even a schema that cannot be used has its strings.
+	error_keep(&err, load_environment(schema, &schema->classes));
+	if (!err)
+		err = load_classes(schema, &schema->classes);
+	if (!schema->has_nested)
+		trace_class_destroy(&schema->classes);
 	return err;
 }
 
@@ -513,7 +438,7 @@ struct error *schema_load(struct schema *schema, const char *directory)
 
 void schema_extend(struct schema *schema, struct schema *later)
 {
-	// Weft's own have one class of stream, and number their events in order.
+	// A trace in memory has one stream class, whose events are numbered in order.
 	struct stream_schema *stream = map_get(&schema->streams, 0);
 	size_t known = schema->event_count;
 	for (size_t id = known; stream && id < later->event_count; id++) {
@@ -559,5 +484,5 @@ void schema_destroy(struct schema *schema)
 	free(schema->kernel_release);
 	free(schema->directory);
 	free(schema->clock_uuid);
-	tsdl_destroy(&schema->document);
+	trace_class_destroy(&schema->classes);
 }

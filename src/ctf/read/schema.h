@@ -2,28 +2,10 @@
 #pragma once
 
 #include "base/map.h"
+#include "ctf/read/classes/trace_class.h"
 #include "ctf/read/layout.h"
 #include "ctf/sidecar/pauses.h"
 #include "ctf/sidecar/thread_names.h"
-
-/* The fields that mean something to a reader, where a layout has them. */
-enum role {
-	ROLE_MAGIC,
-	ROLE_STREAM_ID,
-	ROLE_INSTANCE_ID,
-	ROLE_BEGIN,
-	ROLE_END,
-	ROLE_CONTENT_SIZE,
-	ROLE_PACKET_SIZE,
-	ROLE_SEQUENCE,
-	ROLE_DISCARDED,
-	ROLE_CPU,
-	ROLE_ID,
-	ROLE_TIME,
-	ROLE_VPID,
-	ROLE_VTID,
-	ROLE_COUNT
-};
 
 struct scope_layout {
 	struct layout layout;
@@ -88,7 +70,8 @@ struct stream_schema {
 	int tag; /* the index of the header's value that picks an option */
 	struct header_option *options;
 	size_t option_count;
-	const struct tsdl_type *walked_header; /* if the header has no form that options describe */
+	const struct field_class
+		*walked_header; /* if the header has no form that options describe */
 	struct packed_form packed;
 	struct scope_layout context;
 	bool joins_contexts; /* its packets or some of its events have contexts of their own */
@@ -113,8 +96,8 @@ struct schema {
 	bool lists_thread_ends;
 	bool has_exact_packet_times; /* no event lies outside the times of its packet */
 	bool is_kernel;
-	int64_t pid;		       /* of the one process that it is of, or -1 */
-	struct tsdl_document document; /* empty unless a layout borrows from it */
+	int64_t pid;		    /* of the one process that it is of, or -1 */
+	struct trace_class classes; /* empty unless a layout borrows from it */
 	bool has_nested;
 	char *recording;      /* the traces of one recording have the same text here */
 	char *kernel_release; /* or "" */
@@ -126,13 +109,10 @@ struct schema {
 	struct pauses pauses;	 /* of its recording, which a reader adds */
 };
 
-/* Whether a field of a packet's context means nothing to the reader, and so is for the user. */
-bool packet_field_is_shown(const struct scope_layout *packet_context, size_t index);
-
 /* Reads the metadata in a directory. The schema must be destroyed after a failure too. */
 struct error *schema_load(struct schema *schema, const char *directory);
 /* The same from its text. */
-struct error *schema_parse(struct schema *schema, struct text *source);
+struct error *schema_parse(struct schema *schema, struct text *metadata);
 
 /* Moves to a schema the event classes that a later version of its metadata has added. */
 void schema_extend(struct schema *schema, struct schema *later);

@@ -1,11 +1,11 @@
-#include "ctf/read/tsdl.h"
+#include "ctf/read/tsdl/tsdl_parser.h"
 
 #include <stdlib.h>
 #include <strings.h>
 #include <sys/param.h>
 
 #include "ctf/common/format.h"
-#include "ctf/read/tsdl_lexer.h"
+#include "ctf/read/tsdl/tsdl_lexer.h"
 
 enum {
 	DEPTH_MAX = 128,
@@ -16,8 +16,34 @@ enum {
 	EXPONENT_BITS_MAX = 30,
 };
 
+/* In CTF 1.8, it is a field's name that gives the field a role. */
+static const char *const role_names[ROLE_COUNT] = {
+	[ROLE_MAGIC] = "magic",
+	[ROLE_STREAM_ID] = "stream_id",
+	[ROLE_INSTANCE_ID] = "stream_instance_id",
+	[ROLE_BEGIN] = "timestamp_begin",
+	[ROLE_END] = "timestamp_end",
+	[ROLE_CONTENT_SIZE] = "content_size",
+	[ROLE_PACKET_SIZE] = "packet_size",
+	[ROLE_SEQUENCE] = "packet_seq_num",
+	[ROLE_DISCARDED] = "events_discarded",
+	[ROLE_ID] = "id",
+	[ROLE_TIME] = "timestamp",
+};
+
+/* How an absolute path to a field begins. */
+static const char *const scope_prefixes[CTF_SCOPE_COUNT] = {
+	[CTF_PACKET_HEADER] = "trace.packet.header.",
+	[CTF_PACKET_CONTEXT] = "stream.packet.context.",
+	[CTF_EVENT_HEADER] = "stream.event.header.",
+	[CTF_STREAM_CONTEXT] = "stream.event.context.",
+	[CTF_EVENT_CONTEXT] = "event.context.",
+	[CTF_PAYLOAD] = "event.fields.",
+};
+
 struct parser {
 	struct lexer lexer;
+	struct trace_class *owner;
 	struct tsdl_document *document;
 	struct tsdl_entries named; /* the aliases in scope, and "struct NAME" and its like */
 	unsigned depth;
@@ -28,12 +54,12 @@ struct parser {
  * looked up later, because stars in front of the declared name belong to it.
  */
 struct specifier {
-	const struct tsdl_type *type;
+	const struct field_class *type;
 	const char *name;
 };
 
 static struct specifier parse_specifier(struct parser *parser);
-static const struct tsdl_type *parse_type(struct parser *parser);
+static const struct field_class *parse_type(struct parser *parser);
 static bool parse_definition(struct parser *parser);
 
 const struct tsdl_entry *tsdl_find(const struct tsdl_entries *entries, const char *key)
@@ -56,13 +82,13 @@ const char *tsdl_text(const struct tsdl_entries *entries, const char *key)
 	return entry && entry->text ? entry->text : "";
 }
 
-const struct tsdl_type *tsdl_type(const struct tsdl_entries *entries, const char *key)
+const struct field_class *tsdl_type(const struct tsdl_entries *entries, const char *key)
 {
 	const struct tsdl_entry *entry = tsdl_find(entries, key);
 	return entry ? entry->type : NULL;
 }
 
-enum tsdl_order tsdl_byte_order(const struct tsdl_entries *entries)
+enum byte_order tsdl_byte_order(const struct tsdl_entries *entries)
 {
 	const char *order = tsdl_text(entries, "byte_order");
 	if (strcmp(order, "be") == 0 || strcmp(order, "network") == 0)
@@ -70,41 +96,30 @@ enum tsdl_order tsdl_byte_order(const struct tsdl_entries *entries)
 	return strcmp(order, "le") == 0 ? ORDER_LITTLE : ORDER_NATIVE;
 }
 
-const struct tsdl_entry *tsdl_option(const struct tsdl_type *variant, const char *label)
-{
-	const struct tsdl_entry *option = tsdl_find(&variant->members, label);
-	// Some tracers put an underscore before the option's name and not before the label.
-	for (size_t i = 0; !option && i < variant->members.count; i++)
-		if (strcmp(variant->members.items[i].name, label) == 0 ||
-		    strcmp(variant->members.items[i].key, tsdl_unguard(label)) == 0)
-			option = &variant->members.items[i];
-	return option;
-}
-
 static void *keep_allocation(struct parser *parser, void *memory)
 {
-	return *array_push(parser->document->owned, parser->document->owned_count) = memory;
+	return trace_class_keep(parser->owner, memory);
 }
 
-static struct tsdl_type *type_create(struct parser *parser, enum tsdl_kind kind)
+static struct field_class *type_create(struct parser *parser, enum field_class_kind kind)
 {
-	struct tsdl_type *type = keep_allocation(parser, xcalloc(1, sizeof(*type)));
+	struct field_class *type = keep_allocation(parser, xcalloc(1, sizeof(*type)));
 	type->kind = kind;
-	type->align = kind == TSDL_STRING ? 8 : 1;
+	type->align = kind == FIELD_CLASS_STRING ? 8 : 1;
 	return type;
 }
 
-static struct tsdl_type *type_copy(struct parser *parser, const struct tsdl_type *type)
+static struct field_class *type_copy(struct parser *parser, const struct field_class *type)
 {
 	return memcpy(type_create(parser, type->kind), type, sizeof(*type));
 }
 
 /* Aliases can nest types without nesting text, so the depth is checked here too. */
-static void type_contain(struct parser *parser, struct tsdl_type *outer,
-			 const struct tsdl_type *inner)
+static void type_contain(struct parser *parser, struct field_class *outer,
+			 const struct field_class *inner)
 {
 	outer->depth = MAX(outer->depth, inner->depth + 1);
-	if (outer->kind != TSDL_VARIANT)
+	if (outer->kind != FIELD_CLASS_VARIANT)
 		outer->align = MAX(outer->align, inner->align);
 	if (outer->depth > DEPTH_MAX)
 		lexer_fail(&parser->lexer, "types nest more than %d deep", DEPTH_MAX);
@@ -167,6 +182,7 @@ static uint64_t take_number(struct parser *parser)
 	return value.number;
 }
 
+/* Returns whether a list goes on. Otherwise it moves past the symbol that closes the list. */
 static bool more_until(struct parser *parser, const char *closing)
 {
 	if (parser->lexer.kind == TOKEN_END)
@@ -174,7 +190,7 @@ static bool more_until(struct parser *parser, const char *closing)
 	return !parser->lexer.err && !lexer_accept(&parser->lexer, closing);
 }
 
-static void name_type(struct parser *parser, const char *name, const struct tsdl_type *type)
+static void name_type(struct parser *parser, const char *name, const struct field_class *type)
 {
 	if (parser->named.count == NAMED_TYPES_MAX)
 		lexer_fail(&parser->lexer, "more than %d types have names", NAMED_TYPES_MAX);
@@ -182,14 +198,14 @@ static void name_type(struct parser *parser, const char *name, const struct tsdl
 		(struct tsdl_entry){ .key = name, .type = type };
 }
 
-static const struct tsdl_type *named_type(struct parser *parser, const char *name)
+static const struct field_class *named_type(struct parser *parser, const char *name)
 {
-	const struct tsdl_type *type = tsdl_type(&parser->named, name);
+	const struct field_class *type = tsdl_type(&parser->named, name);
 	if (!type && text_has_prefix(name, "const "))
 		type = tsdl_type(&parser->named, name + strlen("const "));
 	if (!type)
 		lexer_fail(&parser->lexer, "the type '%.80s' is not defined", name);
-	return type ? type : type_create(parser, TSDL_STRUCT);
+	return type ? type : type_create(parser, FIELD_CLASS_STRUCT);
 }
 
 static bool at_compound(struct lexer *lexer)
@@ -243,7 +259,8 @@ static const char *take_stars(struct parser *parser, const char *name)
 	return keep_allocation(parser, text_take(&pointer));
 }
 
-static const struct tsdl_type *resolve_specifier(struct parser *parser, struct specifier specifier)
+static const struct field_class *resolve_specifier(struct parser *parser,
+						   struct specifier specifier)
 {
 	if (specifier.type && !lexer_at(&parser->lexer, "*"))
 		return specifier.type;
@@ -287,10 +304,10 @@ static unsigned checked_align(struct parser *parser, uint64_t align)
 	return 1;
 }
 
-static struct tsdl_type *parse_number(struct parser *parser, bool is_float)
+static struct field_class *parse_number(struct parser *parser, bool is_float)
 {
 	struct tsdl_entries entries = parse_entries(parser);
-	struct tsdl_type *type = type_create(parser, TSDL_NUMBER);
+	struct field_class *type = type_create(parser, FIELD_CLASS_NUMBER);
 	uint64_t exponent = is_float ? tsdl_number(&entries, "exp_dig", 0) : 0;
 	uint64_t bits = exponent + tsdl_number(&entries, is_float ? "mant_dig" : "size", 0);
 	if (bits <= exponent || bits > NUMBER_BITS_MAX || exponent > EXPONENT_BITS_MAX ||
@@ -316,12 +333,12 @@ static struct tsdl_type *parse_number(struct parser *parser, bool is_float)
 	return type;
 }
 
-static struct tsdl_type *parse_labels(struct parser *parser)
+static struct field_class *parse_labels(struct parser *parser)
 {
 	struct lexer *lexer = &parser->lexer;
-	struct tsdl_type *type = type_copy(
+	struct field_class *type = type_copy(
 		parser, lexer_accept(lexer, ":") ? parse_type(parser) : named_type(parser, "int"));
-	if (type->kind != TSDL_NUMBER || type->style == STYLE_FLOAT)
+	if (type->kind != FIELD_CLASS_NUMBER || type->style == STYLE_FLOAT)
 		lexer_fail(lexer, "an enum must be an integer");
 	type->style = STYLE_ENUM;
 	type->labels = NULL;
@@ -341,6 +358,15 @@ static struct tsdl_type *parse_labels(struct parser *parser)
 	return type;
 }
 
+static struct field_location locate(const char *path)
+{
+	for (enum ctf_scope scope = 0; scope < CTF_SCOPE_COUNT; scope++)
+		if (text_has_prefix(path, scope_prefixes[scope]))
+			return (struct field_location){ path + strlen(scope_prefixes[scope]), true,
+							scope };
+	return (struct field_location){ .path = path };
+}
+
 /* Returns the number in the environment that a path such as "env.count" names, or NULL. */
 static const struct tsdl_entry *find_in_environment(const struct parser *parser, const char *path)
 {
@@ -355,8 +381,9 @@ static const struct tsdl_entry *find_in_environment(const struct parser *parser,
 }
 
 /* Reads any array lengths. As in C, the first is that of the outermost array. */
-static const struct tsdl_type *parse_lengths(struct parser *parser, const struct tsdl_type *element,
-					     size_t parentheses)
+static const struct field_class *parse_lengths(struct parser *parser,
+					       const struct field_class *element,
+					       size_t parentheses)
 {
 	struct lexer *lexer = &parser->lexer;
 	scoped_free struct tsdl_entry *lengths = NULL;
@@ -376,10 +403,12 @@ static const struct tsdl_type *parse_lengths(struct parser *parser, const struct
 		const struct tsdl_entry *length = &lengths[count];
 		const struct tsdl_entry *constant =
 			length->text ? find_in_environment(parser, length->text) : length;
-		struct tsdl_type *array = type_create(parser, TSDL_ARRAY);
+		struct field_class *array = type_create(parser, FIELD_CLASS_ARRAY);
 		array->element = element;
-		array->length = constant ? constant->number : 0;
-		array->path = constant ? NULL : length->text;
+		if (constant)
+			array->length = constant->number;
+		else
+			array->location = locate(length->text);
 		type_contain(parser, array, element);
 		element = array;
 	}
@@ -387,22 +416,25 @@ static const struct tsdl_type *parse_lengths(struct parser *parser, const struct
 }
 
 /* Reads a name, with the stars before it and the array lengths after it. */
-static struct tsdl_entry parse_declarator(struct parser *parser, struct specifier specifier)
+static struct field_member parse_declarator(struct parser *parser, struct specifier specifier)
 {
 	size_t parentheses = 0;
 	while (lexer_accept(&parser->lexer, "("))
 		parentheses++;
-	const struct tsdl_type *type = resolve_specifier(parser, specifier);
+	const struct field_class *type = resolve_specifier(parser, specifier);
 	const char *key = take_text(parser, false);
-	return (struct tsdl_entry){ .key = key, .type = parse_lengths(parser, type, parentheses) };
+	return (struct field_member){ .key = key,
+				      .class = parse_lengths(parser, type, parentheses) };
 }
 
 /* Gives a member the width that follows it, as in C's "int flag:1". */
-static const struct tsdl_type *parse_bit_field(struct parser *parser, const struct tsdl_type *whole)
+static const struct field_class *parse_bit_field(struct parser *parser,
+						 const struct field_class *whole)
 {
-	struct tsdl_type *type = type_copy(parser, whole);
+	struct field_class *type = type_copy(parser, whole);
 	uint64_t bits = take_number(parser);
-	if (type->kind != TSDL_NUMBER || type->style == STYLE_FLOAT || !bits || bits > type->bits)
+	if (type->kind != FIELD_CLASS_NUMBER || type->style == STYLE_FLOAT || !bits ||
+	    bits > type->bits)
 		lexer_fail(&parser->lexer, "a bit field does not fit its type");
 	type->bits = bits;
 	type->align = 1;
@@ -411,15 +443,15 @@ static const struct tsdl_type *parse_bit_field(struct parser *parser, const stru
 }
 
 /* A member keeps its leading underscore only if it would otherwise have another member's name. */
-static void name_members(struct tsdl_entries *members)
+static void name_members(struct field_members *members)
 {
 	for (size_t i = 0; i < members->count; i++)
-		members->items[i].name = tsdl_unguard(members->items[i].key);
+		members->items[i].name = name_without_underscore(members->items[i].key);
 	for (size_t i = 0; i < members->count; i++) {
 		const char *taken = *members->items[i].key == '_' ? NULL : members->items[i].key;
 		while (taken) {
-			struct tsdl_entry *clash = NULL;
-			for (struct tsdl_entry *other = members->items;
+			struct field_member *clash = NULL;
+			for (struct field_member *other = members->items;
 			     !clash && other < members->items + members->count; other++)
 				if (other->name != other->key && strcmp(other->name, taken) == 0)
 					clash = other;
@@ -428,10 +460,19 @@ static void name_members(struct tsdl_entries *members)
 	}
 }
 
-static struct tsdl_type *parse_members(struct parser *parser, enum tsdl_kind kind)
+static void assign_roles(struct field_members *members)
+{
+	for (size_t i = 0; i < members->count; i++)
+		for (enum field_role role = 0; role < ROLE_COUNT; role++)
+			if (role_names[role] &&
+			    strcmp(members->items[i].name, role_names[role]) == 0)
+				members->items[i].role = role;
+}
+
+static struct field_class *parse_members(struct parser *parser, enum field_class_kind kind)
 {
 	struct lexer *lexer = &parser->lexer;
-	struct tsdl_type *type = type_create(parser, kind);
+	struct field_class *type = type_create(parser, kind);
 	size_t outer_names = parser->named.count;
 	lexer_expect(lexer, "{");
 	for (; more_until(parser, "}"); lexer_expect(lexer, ";")) {
@@ -440,10 +481,10 @@ static struct tsdl_type *parse_members(struct parser *parser, enum tsdl_kind kin
 		struct specifier specifier = parse_specifier(parser);
 		// A struct, variant or enum may be defined here without being a member.
 		for (bool more = !lexer_at(lexer, ";"); more; more = lexer_accept(lexer, ",")) {
-			struct tsdl_entry member = parse_declarator(parser, specifier);
+			struct field_member member = parse_declarator(parser, specifier);
 			if (lexer_accept(lexer, ":"))
-				member.type = parse_bit_field(parser, member.type);
-			type_contain(parser, type, member.type);
+				member.class = parse_bit_field(parser, member.class);
+			type_contain(parser, type, member.class);
 			if (type->members.count == MEMBERS_MAX)
 				lexer_fail(lexer, "it describes too many fields");
 			*array_push(type->members.items, type->members.count) = member;
@@ -451,11 +492,12 @@ static struct tsdl_type *parse_members(struct parser *parser, enum tsdl_kind kin
 	}
 	parser->named.count = outer_names;
 	name_members(&type->members);
+	assign_roles(&type->members);
 	keep_allocation(parser, type->members.items);
 	return type;
 }
 
-/* A struct, variant or enum, which may give itself a name or use one. */
+/* Reads a struct, variant or enum, which may give itself a name or use one. */
 static struct specifier parse_compound(struct parser *parser)
 {
 	struct lexer *lexer = &parser->lexer;
@@ -473,12 +515,12 @@ static struct specifier parse_compound(struct parser *parser)
 	if (!has_body && !tag && !lexer_at(lexer, "align"))
 		return (struct specifier){ .name = name };
 
-	struct tsdl_type *type =
-		!has_body ? type_copy(parser, named_type(parser, name)) :
-		is_enum	  ? parse_labels(parser) :
-			    parse_members(parser, is_struct ? TSDL_STRUCT : TSDL_VARIANT);
+	struct field_class *type = !has_body ? type_copy(parser, named_type(parser, name)) :
+				   is_enum   ? parse_labels(parser) :
+					       parse_members(parser, is_struct ? FIELD_CLASS_STRUCT :
+										 FIELD_CLASS_VARIANT);
 	if (tag)
-		type->path = tag;
+		type->location = locate(tag);
 	if (is_struct && lexer_accept(lexer, "align")) {
 		unsigned align = checked_align(parser, take_number(parser));
 		type->align = MAX(type->align, align);
@@ -501,7 +543,7 @@ static struct specifier parse_specifier(struct parser *parser)
 	struct specifier specifier = { 0 };
 	bool is_const = lexer_accept(lexer, "const");
 	if (!enter_level(parser)) {
-		specifier.type = type_create(parser, TSDL_STRUCT);
+		specifier.type = type_create(parser, FIELD_CLASS_STRUCT);
 	} else if (lexer_accept(lexer, "integer")) {
 		specifier.type = parse_number(parser, false);
 	} else if (lexer_accept(lexer, "floating_point")) {
@@ -509,7 +551,7 @@ static struct specifier parse_specifier(struct parser *parser)
 	} else if (lexer_accept(lexer, "string")) {
 		if (lexer_at(lexer, "{"))
 			parse_entries(parser);
-		specifier.type = type_create(parser, TSDL_STRING);
+		specifier.type = type_create(parser, FIELD_CLASS_STRING);
 	} else if (at_compound(lexer)) {
 		specifier = parse_compound(parser);
 	} else {
@@ -520,22 +562,22 @@ static struct specifier parse_specifier(struct parser *parser)
 	return specifier;
 }
 
-static const struct tsdl_type *parse_type(struct parser *parser)
+static const struct field_class *parse_type(struct parser *parser)
 {
 	return resolve_specifier(parser, parse_specifier(parser));
 }
 
 static void parse_alias(struct parser *parser)
 {
-	struct tsdl_type *type = type_copy(parser, parse_lengths(parser, parse_type(parser), 0));
+	struct field_class *type = type_copy(parser, parse_lengths(parser, parse_type(parser), 0));
 	lexer_expect(&parser->lexer, ":=");
 	const char *name = take_stars(parser, take_type_name(parser, false));
-	bool is_integer = type->kind == TSDL_NUMBER && type->style != STYLE_FLOAT;
+	bool is_integer = type->kind == FIELD_CLASS_NUMBER && type->style != STYLE_FLOAT;
 	if (is_integer && strcmp(name, ALIAS_POINTER) == 0)
 		type->style = STYLE_POINTER;
 	if (is_integer && strcmp(name, ALIAS_BOOL) == 0)
 		type->style = STYLE_BOOL;
-	type->is_missing = strcmp(name, ALIAS_MISSING) == 0 && type->kind == TSDL_STRING;
+	type->is_missing = strcmp(name, ALIAS_MISSING) == 0 && type->kind == FIELD_CLASS_STRING;
 	type->is_byte = strcmp(name, ALIAS_BYTE) == 0 && type->bits == 8;
 	name_type(parser, name, type);
 }
@@ -551,18 +593,18 @@ static bool parse_definition(struct parser *parser)
 		return false;
 	struct specifier specifier = parse_specifier(parser);
 	do {
-		struct tsdl_entry entry = parse_declarator(parser, specifier);
-		name_type(parser, entry.key, entry.type);
+		struct field_member declared = parse_declarator(parser, specifier);
+		name_type(parser, declared.key, declared.class);
 	} while (lexer_accept(&parser->lexer, ","));
 	return true;
 }
 
-struct error *tsdl_parse(const char *source, struct tsdl_document *document)
+struct error *tsdl_parse(const char *text, struct trace_class *owner, struct tsdl_document *ret)
 {
-	struct parser parser = { .document = document };
+	struct parser parser = { .owner = owner, .document = ret };
 	struct lexer *lexer = &parser.lexer;
-	*document = (struct tsdl_document){ 0 };
-	for (lexer_start(lexer, source); lexer->kind != TOKEN_END; lexer_expect(lexer, ";")) {
+	*ret = (struct tsdl_document){ 0 };
+	for (lexer_start(lexer, text); lexer->kind != TOKEN_END; lexer_expect(lexer, ";")) {
 		if (lexer_at(lexer, ";") || parse_definition(&parser))
 			continue;
 		if (at_compound(lexer)) {
@@ -572,18 +614,10 @@ struct error *tsdl_parse(const char *source, struct tsdl_document *document)
 		} else {
 			struct tsdl_block block = { .kind = take_text(&parser, false) };
 			block.entries = parse_entries(&parser);
-			*array_push(document->blocks, document->block_count) = block;
+			*array_push(ret->blocks, ret->block_count) = block;
 		}
 	}
 	free(parser.named.items);
 	text_destroy(&lexer->text);
 	return lexer->err;
-}
-
-void tsdl_destroy(struct tsdl_document *document)
-{
-	for (size_t i = 0; i < document->owned_count; i++)
-		free(document->owned[i]);
-	free(document->owned);
-	free(document->blocks);
 }

@@ -1,9 +1,10 @@
-#include "ctf/read/metadata_text.h"
+#include "ctf/read/metadata_file.h"
 
 #include <sys/param.h>
 
 #include "base/cursor.h"
 #include "ctf/common/format.h"
+#include "ctf/read/tsdl/tsdl.h"
 
 #define IS_CTF_2 "it is CTF 2, and weft reads CTF 1.8"
 
@@ -19,11 +20,11 @@ static bool starts_packet(struct cursor cursor)
 	return is_packet_magic(cursor_u32(&cursor));
 }
 
-/* LTTng cuts its metadata into packets, in the traced machine's byte order. */
-static struct error *unpack(struct text *source)
+/* Replaces LTTng's metadata packets, in the traced machine's byte order, with their text. */
+static struct error *unpack(struct text *contents)
 {
-	struct cursor cursor = cursor_over(source->data, source->length);
-	source->length = 0;
+	struct cursor cursor = cursor_over(contents->data, contents->length);
+	contents->length = 0;
 	// Stray bytes may follow the last packet, and its own padding may be missing.
 	while (cursor_left(&cursor) >= HEADER_SIZE || starts_packet(cursor)) {
 		uint32_t magic = cursor_u32(&cursor);
@@ -43,22 +44,23 @@ static struct error *unpack(struct text *source)
 		if (!text || cursor.failed)
 			return error_new("one of its packets is damaged");
 		cursor_take(&cursor, MIN(size - content, cursor_left(&cursor)));
-		memmove(source->data + source->length, text, content - HEADER_SIZE);
-		source->length += content - HEADER_SIZE;
+		memmove(contents->data + contents->length, text, content - HEADER_SIZE);
+		contents->length += content - HEADER_SIZE;
 	}
 	return NULL;
 }
 
-struct error *metadata_text_extract(struct text *source)
+struct error *metadata_file_parse(struct text *contents, struct trace_class *trace)
 {
-	bool has_packets = starts_packet(cursor_over(source->data, source->length));
-	struct error *err = has_packets ? unpack(source) : NULL;
+	bool has_packets = starts_packet(cursor_over(contents->data, contents->length));
+	struct error *err = has_packets ? unpack(contents) : NULL;
 	if (err)
 		return err;
 	// Tracers that embed their metadata as a C string may write its terminator too.
-	while (source->length && !source->data[source->length - 1])
-		source->length--;
-	if (*text_string(source) == '\x1e')
+	while (contents->length && !contents->data[contents->length - 1])
+		contents->length--;
+	if (*text_string(contents) == '\x1e')
 		return error_new(IS_CTF_2);
-	return strlen(source->data) < source->length ? error_new("it is not text") : NULL;
+	return strlen(contents->data) < contents->length ? error_new("it is not text") :
+							   tsdl_read(contents->data, trace);
 }

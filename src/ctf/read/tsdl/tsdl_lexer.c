@@ -1,4 +1,4 @@
-#include "ctf/read/tsdl_lexer.h"
+#include "ctf/read/tsdl/tsdl_lexer.h"
 
 #include <ctype.h>
 #include <errno.h>

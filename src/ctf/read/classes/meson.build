@@ -1,0 +1,3 @@
+core_sources += files(
+  'field_class.c', 'trace_class.c',
+)

@@ -1,0 +1,41 @@
+#include "ctf/read/classes/trace_class.h"
+
+#include <stdlib.h>
+
+void *trace_class_keep(struct trace_class *trace, void *memory)
+{
+	return *array_push(trace->allocations, trace->allocation_count) = memory;
+}
+
+void trace_class_destroy(struct trace_class *trace)
+{
+	for (size_t i = 0; i < trace->allocation_count; i++)
+		free(trace->allocations[i]);
+	free(trace->allocations);
+	free(trace->environment);
+	free(trace->clocks);
+	free(trace->streams);
+	free(trace->events);
+	*trace = (struct trace_class){ 0 };
+}
+
+/* If a key is repeated, its last value counts. */
+static const struct environment_entry *find_entry(const struct trace_class *trace, const char *key)
+{
+	for (size_t i = trace->environment_count; i-- > 0;)
+		if (strcmp(trace->environment[i].key, key) == 0)
+			return &trace->environment[i];
+	return NULL;
+}
+
+uint64_t environment_number(const struct trace_class *trace, const char *key, uint64_t otherwise)
+{
+	const struct environment_entry *entry = find_entry(trace, key);
+	return entry && !entry->text ? entry->number : otherwise;
+}
+
+const char *environment_text(const struct trace_class *trace, const char *key)
+{
+	const struct environment_entry *entry = find_entry(trace, key);
+	return entry && entry->text ? entry->text : "";
+}

@@ -1,0 +1,69 @@
+/*
+ * All that a trace's metadata declares, whichever language it was written in: the environment, and
+ * the classes of clocks, streams and events. A front end fills in a `struct trace_class`, and
+ * ctf/read/schema.h compiles it into the form that a decoder uses.
+ *
+ * A string that the metadata lacks is "", and the field class of a scope that it lacks is NULL.
+ */
+#pragma once
+
+#include "ctf/read/classes/field_class.h"
+
+/* One of the facts that a tracer states about a trace, such as its host's name. */
+struct environment_entry {
+	const char *key;
+	const char *text; /* NULL if the value is `number` */
+	uint64_t number;
+};
+
+struct clock_class {
+	const char *name;
+	const char *uuid;
+	uint64_t frequency;    /* in cycles a second; never 0 */
+	uint64_t epoch_offset; /* nanoseconds from 1970 to the clock's zero; it wraps if negative */
+};
+
+struct stream_class {
+	uint64_t id;
+	const struct field_class *packet_context;
+	const struct field_class *event_header;
+	const struct field_class *event_context;
+};
+
+struct event_class {
+	const char *name;
+	uint64_t id; /* within its stream class */
+	uint64_t stream_id;
+	uint64_t level;	 /* its log level, as LTTng numbers them */
+	const char *uri; /* its "model.emf.uri" */
+	const struct field_class *context;
+	const struct field_class *payload;
+};
+
+/* A zeroed trace class is empty. */
+struct trace_class {
+	const char *uuid;
+	enum byte_order
+		byte_order; /* of the numbers that state none; little-endian unless ORDER_BIG */
+	const struct field_class *packet_header;
+	struct environment_entry *environment;
+	size_t environment_count;
+	struct clock_class *clocks;
+	size_t clock_count;
+	struct stream_class *streams;
+	size_t stream_count;
+	struct event_class *events;
+	size_t event_count;
+	void **allocations; /* the field classes and strings that all the above point to */
+	size_t allocation_count;
+};
+
+/* Gives a trace class some allocated memory to free when it is destroyed. Returns `memory`. */
+void *trace_class_keep(struct trace_class *trace, void *memory);
+/* Frees all that a trace class holds, and leaves it empty. */
+void trace_class_destroy(struct trace_class *trace);
+
+/* Returns the number that the environment has under a key, or `otherwise` if it has none. */
+uint64_t environment_number(const struct trace_class *trace, const char *key, uint64_t otherwise);
+/* Returns the text that the environment has under a key, or "" if it has none. */
+const char *environment_text(const struct trace_class *trace, const char *key);

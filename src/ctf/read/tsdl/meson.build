@@ -1,0 +1,3 @@
+core_sources += files(
+  'tsdl.c', 'tsdl_lexer.c', 'tsdl_parser.c',
+)
