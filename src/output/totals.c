@@ -2,10 +2,11 @@
 #include "output/output_state.h"
 
 #include <errno.h>
-#include <inttypes.h>
+
 #include <unistd.h>
 
 #include "base/file.h"
+#include "ctf/sidecar/account.h"
 
 static uint64_t count_unplaced(const struct output *output, enum loss cause)
 {
@@ -96,21 +97,20 @@ struct error *output_write_losses(struct output *output, const struct totals *no
 				  bool is_continued)
 {
 	struct totals part = totals_since(*now, &output->before);
+	struct part_account account = { output_count_events_in_part(output, now),
+					output->parts.prefix ? now->deleted : part.deleted,
+					part.truncated,
+					part.clamped,
+					part.unreadable,
+					part.stacks,
+					part.unnamed,
+					.begin = output->part_begin,
+					.end = end,
+					.killed_at = output->killing,
+					.is_continued = is_continued };
+	memcpy(account.lost, part.lost, sizeof(account.lost));
 	scoped_text struct text text = { 0 };
-	text_printf(&text, "recorded %" PRIu64 "\ndeleted %" PRIu64 "\n",
-		    output_count_events_in_part(output, now),
-		    output->parts.prefix ? now->deleted : part.deleted);
-	text_printf(&text, "cut %" PRIu64 "\nclamped %" PRIu64 "\nunreadable %" PRIu64 "\n",
-		    part.truncated, part.clamped, part.unreadable);
-	text_printf(&text, "stacks %" PRIu64 "\nunnamed %" PRIu64 "\n", part.stacks, part.unnamed);
-	for (int loss = 0; loss < LOSS_COUNT; loss++)
-		text_printf(&text, "lost.%s %" PRIu64 "\n", loss_cause(loss)->name,
-			    part.lost[loss]);
-	text_printf(&text, "begin %" PRIu64 "\nend %" PRIu64 "\n", output->part_begin, end);
-	if (output->killing)
-		text_printf(&text, "killing %" PRIu64 "\n", output->killing);
-	if (is_continued)
-		text_puts(&text, "continued 1\n");
+	part_account_format(&text, &account);
 	int code = file_write(output->losses_fd, text.data, text.length, 0);
 	if (!code && ftruncate(output->losses_fd, (off_t)text.length) < 0)
 		code = errno;

@@ -62,6 +62,9 @@ struct ctf_trailer {
 #define TRACE_PAUSES_FILE "pauses"
 #define TRACE_LOSSES_FILE "losses"
 
+/* The sidecar files that grow line by line while a part is open. */
+enum sidecar { SIDECAR_THREADS, SIDECAR_SYMBOLS, SIDECAR_PAUSES, SIDECAR_COUNT };
+
 /*
  * Opens a comment in the metadata whose contents weft reads as if they were no comment. It holds
  * the labels of values that Trace Compass cannot parse.

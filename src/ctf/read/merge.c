@@ -1,77 +1,60 @@
-/* Puts the events of a reader's streams in order. A stream takes no memory until its time comes. */
-#include <inttypes.h>
+#include "ctf/read/merge.h"
+
 #include <stdlib.h>
-#include <sys/param.h>
 
-#include "ctf/read/reader_state.h"
-
-enum { EVENTS_PER_PROGRESS = 1 << 16 };
-
-/* One that has yet to read goes first, so that all events of one time meet. */
-static inline bool is_before(const struct stream_reader *a, const struct stream_reader *b)
+void merge_add(struct merge *merge, const struct schema *schema, struct packet_source *source)
 {
-	int64_t a_time = a->decoder.event.wall_time, b_time = b->decoder.event.wall_time;
-	if (__builtin_expect(a_time != b_time, 1))
-		return a_time < b_time;
-	if (a->is_ready != b->is_ready)
-		return b->is_ready;
-	// A loss begins at the time of the event before it, which may be in another stream.
-	if (!a->decoder.event.type != !b->decoder.event.type)
-		return a->decoder.event.type;
-	// An edge that another trace covers is then a repeat.
-	return a->decoder.event.gap != b->decoder.event.gap ?
-		       a->decoder.event.gap < b->decoder.event.gap :
-		       a->rank < b->rank;
+	struct merged_stream *stream = xcalloc(1, sizeof(*stream));
+	stream->rank = merge->stream_count;
+	decoder_init(&stream->decoder, schema, source, &merge->shared);
+	*array_push(merge->heap, merge->stream_count) = stream;
+	merge->has_several_traces |= merge->heap[0]->decoder.schema != schema;
 }
 
-static inline void heap_sink(struct reader *reader, size_t at)
+void merge_destroy(struct merge *merge)
 {
-	struct stream_reader **heap = reader->heap, *source = heap[at];
-	for (size_t child; (child = 2 * at + 1) < reader->live_count; at = child) {
-		if (child + 1 < reader->live_count && is_before(heap[child + 1], heap[child]))
-			child++;
-		if (!is_before(heap[child], source))
-			break;
-		heap[at] = heap[child];
+	for (size_t i = 0; i < merge->stream_count; i++) {
+		decoder_destroy(&merge->heap[i]->decoder);
+		free(merge->heap[i]);
 	}
-	heap[at] = source;
+	free(merge->heap);
+	string_map_destroy(&merge->shared.streams, free);
+	map_destroy(&merge->ties, free);
 }
 
-/* Moves the first source on, or behind the live ones if it has ended. */
-static inline void advance_first(struct reader *reader)
+/* Moves the first stream to its next event, or behind the live streams if it has ended. */
+static inline void advance_first(struct merge *merge)
 {
-	struct stream_reader *source = reader->heap[0];
-	source->is_ready = decoder_next(&source->decoder);
-	if (!source->is_ready) {
-		reader->heap[0] = reader->heap[--reader->live_count];
-		reader->heap[reader->live_count] = source;
+	struct merged_stream *stream = merge->heap[0];
+	stream->is_ready = decoder_next(&stream->decoder);
+	if (!stream->is_ready) {
+		merge->heap[0] = merge->heap[--merge->live_count];
+		merge->heap[merge->live_count] = stream;
 	}
-	heap_sink(reader, 0);
+	merge_sift_down(merge, 0);
 }
 
-static void skip_sources(struct reader *reader, int64_t wall_time)
+void merge_skip(struct merge *merge, int64_t wall_time)
 {
-	reader->live_count = reader->started ? reader->live_count : reader->source_count;
-	reader->started = true;
-	if (reader->holds_first)
-		advance_first(reader);
-	reader->holds_first = false;
-	for (size_t i = reader->live_count; i-- > 0;) {
-		struct stream_reader *source = reader->heap[i];
-		if (source->decoder.event.wall_time < wall_time || !source->decoder.stream)
-			source->is_ready &= !decoder_skip(&source->decoder, wall_time);
+	merge->running = NULL;
+	merge->live_count = merge->is_started ? merge->live_count : merge->stream_count;
+	merge->is_started = true;
+	if (merge->has_returned_first)
+		advance_first(merge);
+	merge->has_returned_first = false;
+	for (size_t i = merge->live_count; i-- > 0;) {
+		struct merged_stream *stream = merge->heap[i];
+		if (stream->decoder.event.wall_time < wall_time || !stream->decoder.stream)
+			stream->is_ready &= !decoder_skip(&stream->decoder, wall_time);
 	}
-	for (size_t i = reader->live_count; i-- > 0;)
-		heap_sink(reader, i);
+	for (size_t i = merge->live_count; i-- > 0;)
+		merge_sift_down(merge, i);
 }
 
-void reader_skip(struct reader *reader, int64_t wall_time)
-{
-	reader->has_skipped = true;
-	reader->running = NULL;
-	skip_sources(reader, wall_time);
-}
-
+/*
+ * Where snapshots overlap, every event is looked up among the ties. So the hash stands for the
+ * event, which saves a copy of its fields.
+ */
 static uint64_t event_hash(const struct event *event)
 {
 	uint64_t hash = text_hash(event->type ? event->type->name : "");
@@ -88,112 +71,93 @@ static uint64_t event_hash(const struct event *event)
 	return hash;
 }
 
-/* Equal events of one time. One trace may have several, and the traces take their turns. */
+/* Identical events of one time. One trace may have several, and the traces take turns. */
 struct tie {
-	const struct schema *trace;
-	uint64_t seen; /* in that trace */
-	uint64_t given;
+	const struct schema *trace; /* the trace that had the latest of them */
+	uint64_t seen;		    /* how many that trace has had */
+	uint64_t returned;	    /* how many the merge has returned */
 };
 
-static bool is_repeat(struct reader *reader, const struct decoder *decoder)
+static bool is_repeat(struct merge *merge, const struct decoder *decoder)
 {
-	if (reader->tie_time != decoder->event.wall_time)
-		map_destroy(&reader->ties, free);
-	reader->tie_time = decoder->event.wall_time;
+	if (merge->tie_time != decoder->event.wall_time)
+		map_destroy(&merge->ties, free);
+	merge->tie_time = decoder->event.wall_time;
 	uint64_t hash = event_hash(&decoder->event) + decoder->schema->identity;
-	struct tie *tie = map_get(&reader->ties, hash);
+	struct tie *tie = map_get(&merge->ties, hash);
 	if (!tie)
-		map_put(&reader->ties, hash, tie = xcalloc(1, sizeof(*tie)));
+		map_put(&merge->ties, hash, tie = xcalloc(1, sizeof(*tie)));
 	tie->seen = tie->trace == decoder->schema ? tie->seen + 1 : 1;
 	tie->trace = decoder->schema;
-	bool repeats = tie->seen <= tie->given;
-	tie->given += !repeats;
+	bool repeats = tie->seen <= tie->returned;
+	tie->returned += !repeats;
 	return repeats;
 }
 
-static inline bool is_tied(const struct reader *reader, int64_t time)
+static inline bool is_tied(const struct merge *merge, int64_t time)
 {
-	return time == reader->tie_time ||
-	       (reader->live_count > 1 && reader->heap[1]->decoder.event.wall_time == time) ||
-	       (reader->live_count > 2 && reader->heap[2]->decoder.event.wall_time == time);
+	return time == merge->tie_time ||
+	       (merge->live_count > 1 && merge->heap[1]->decoder.event.wall_time == time) ||
+	       (merge->live_count > 2 && merge->heap[2]->decoder.event.wall_time == time);
 }
 
-static void tell_progress(const struct reader *reader)
+void merge_report_progress(const struct merge *merge)
 {
 	double done = 0, all = 1;
-	for (size_t i = 0; i < reader->source_count; i++) {
-		const struct stream_reader *source = reader->heap[i];
-		done += (double)(i < reader->live_count ? source->decoder.window_offset :
-							  source->decoder.source->size);
-		all += (double)source->decoder.source->size;
+	for (size_t i = 0; i < merge->stream_count; i++) {
+		const struct merged_stream *stream = merge->heap[i];
+		done += (double)(i < merge->live_count ? stream->decoder.window_offset :
+							 stream->decoder.source->size);
+		all += (double)stream->decoder.source->size;
 	}
-	reader->on_progress(reader->argument, done < all ? done / all : 1);
+	merge->on_progress(merge->progress_argument, done < all ? done / all : 1);
 }
 
-static void check_count(struct reader *reader)
+const struct event *merge_next(struct merge *merge)
 {
-	if (reader->events_read < reader->events_due && !reader->is_damaged && !reader->has_skipped)
-		reader_note_damage(reader, error_new("%" PRIu64 " recorded events are missing: a "
-						     "file was removed or cut short",
-						     reader->events_due - reader->events_read));
-}
-
-/* Sets how far the first source can go before anything but its own decoder is needed. */
-static inline const struct event *give_first(struct reader *reader)
-{
-	struct stream_reader **heap = reader->heap;
-	int64_t second = reader->live_count > 1 ? heap[1]->decoder.event.wall_time : INT64_MAX;
-	int64_t third = reader->live_count > 2 ? heap[2]->decoder.event.wall_time : INT64_MAX;
-	reader->horizon = MIN(second, third);
-	reader->running = heap[0]->decoder.event.type ? &heap[0]->decoder : NULL;
-	return &heap[0]->decoder.event;
-}
-
-static inline void count_event(struct reader *reader)
-{
-	if (!(++reader->events_read % EVENTS_PER_PROGRESS) && reader->on_progress)
-		tell_progress(reader);
-}
-
-__attribute__((noinline)) static const struct event *next_any(struct reader *reader)
-{
-	reader->running = NULL;
-	if (!reader->started)
-		skip_sources(reader, INT64_MIN);
-	for (; reader->live_count; reader->holds_first = true) {
-		if (reader->holds_first)
-			advance_first(reader);
-		const struct stream_reader *first = reader->heap[0];
+	merge->running = NULL;
+	if (!merge->is_started)
+		merge_skip(merge, INT64_MIN);
+	for (; merge->live_count; merge->has_returned_first = true) {
+		if (merge->has_returned_first)
+			advance_first(merge);
+		const struct merged_stream *first = merge->heap[0];
 		const struct event *event = &first->decoder.event;
 		if (!first->is_ready)
 			continue;
-		reader->holds_first = true;
+		merge->has_returned_first = true;
 		if (event->type)
-			count_event(reader);
-		if (reader->trace_count == 1 || !is_tied(reader, event->wall_time) ||
-		    !is_repeat(reader, &first->decoder))
-			return give_first(reader);
+			merge_count_event(merge);
+		if (!merge->has_several_traces || !is_tied(merge, event->wall_time) ||
+		    !is_repeat(merge, &first->decoder))
+			return merge_run_first(merge);
 	}
-	reader->holds_first = false;
-	check_count(reader);
+	merge->has_returned_first = false;
+
 	return NULL;
 }
 
-const struct event *reader_next(struct reader *reader)
+const struct event *merge_next_until(struct merge *merge, uint64_t until)
 {
-	struct decoder *decoder = reader->running;
-	if (!decoder || !decoder_next_packed(decoder))
-		return next_any(reader);
-	const struct event *event = &decoder->event;
-	if (event->wall_time >= reader->horizon) {
-		heap_sink(reader, 0);
-		event = give_first(reader);
+	// The earliest stream is kept in front, where merge_has_pending() looks.
+	struct merged_stream **streams = merge->heap;
+	for (size_t i = 0; i < merge->stream_count; i++) {
+		struct merged_stream *stream = streams[i];
+		stream->is_ready = stream->is_ready || decoder_next(&stream->decoder);
+		if (stream->is_ready &&
+		    (!streams[0]->is_ready ||
+		     stream->decoder.event.time < streams[0]->decoder.event.time)) {
+			streams[i] = streams[0];
+			streams[0] = stream;
+		}
 	}
-	if (event->wall_time == reader->horizon || event->wall_time == reader->tie_time ||
-	    !reader->heap[0]->is_ready || !event->type) {
-		reader->holds_first = false;
-		return next_any(reader);
-	}
-	count_event(reader);
-	return event;
+	if (!merge_has_pending(merge) || streams[0]->decoder.event.time > until)
+		return NULL;
+	streams[0]->is_ready = false;
+	return &streams[0]->decoder.event;
+}
+
+bool merge_has_pending(const struct merge *merge)
+{
+	return merge->stream_count && merge->heap[0]->is_ready;
 }

@@ -1,5 +1,5 @@
 core_sources += files(
-  'conventions.c', 'decoder.c', 'feed.c', 'field_paths.c', 'layout.c', 'layout_read.c', 'merge.c',
+  'conventions.c', 'decoder.c', 'field_paths.c', 'layout.c', 'layout_read.c', 'merge.c',
   'metadata_file.c', 'nested_fields.c', 'packet_source.c', 'reader.c', 'recordings.c', 'schema.c',
-  'trace_names.c',
+  'trace_collection.c',
 )

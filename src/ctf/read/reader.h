@@ -1,54 +1,97 @@
 /*
- * Reads all the CTF traces in some directories as one, in time order. An event that several of them
- * have, as snapshots do, comes once.
+ * Reads several CTF traces as one sequence of events in time order, and looks up the names of their
+ * threads and code. An event that several traces have, as overlapping snapshots do, comes once.
+ *
+ * A reader either reads traces from directories, with reader_add() and reader_next(), or follows a
+ * trace in memory as it is written, with the functions at the end of this header.
  */
 #pragma once
 
-#include "ctf/read/decoder.h"
-#include "ctf/sidecar/code_names.h"
-#include "ctf/sidecar/thread_names.h"
+#include "base/units.h"
+#include "ctf/common/format.h"
+#include "ctf/read/merge.h"
+#include "ctf/read/trace_collection.h"
 
 struct reader;
 
-/* on_damage may be NULL. */
+/* `on_damage` is called with `argument` for each damage that the reader meets. It may be NULL. */
 struct reader *reader_create(damage_handler *on_damage, void *argument);
 void reader_destroy(struct reader *reader);
-/* Is told now and then how much has been read, from 0 to 1, with on_damage's argument. */
-typedef void progress_handler(void *argument, double share);
+/*
+ * Has `on_progress` called now and then, with reader_create()'s `argument`. NULL stops the calls.
+ */
 void reader_show_progress(struct reader *reader, progress_handler *on_progress);
-/* Adds the traces in and below a directory. All must be added before the first event is read. */
+/*
+ * Adds the traces in and below a directory, or returns an error if it has no usable trace. All the
+ * directories must be added before the first event is read.
+ */
 struct error *reader_add(struct reader *reader, const char *directory);
-
-/* Whether a recorder has not written its closing account. */
-bool reader_is_unfinished(const struct reader *reader);
-/* So far. */
-bool reader_is_damaged(const struct reader *reader);
-/* Whether weft wrote any of the traces. */
-bool reader_has_wefts(const struct reader *reader);
-/* Of all its recordings together. */
-const struct pauses *reader_pauses(const struct reader *reader);
-/* Of those that traced the kernel, and so what the scheduler did. */
-const struct pauses *reader_kernel_pauses(const struct reader *reader);
-/* Whether a file at this path would lie among a trace's streams. */
-bool reader_has_directory_of(const struct reader *reader, const char *path);
-
-/* Indexed by an event's type_index. */
-const struct event_type *const *reader_types(const struct reader *reader, size_t *ret_count);
-
-/* The next event or loss, which holds until the next call. NULL at the end. */
-const struct event *reader_next(struct reader *reader);
-/* Passes over most that comes before a time since 1970, without decoding it. The latest event no
- * longer holds. */
-void reader_skip(struct reader *reader, int64_t wall_time);
-/* NULL if it is not known. */
-const struct thread_name *reader_thread(const struct reader *reader, const struct event *event);
-
-/* Of an address in an event. NULL if it is not known. */
-const struct code_name *reader_code_name(const struct reader *reader, const struct event *event,
-					 uint64_t address);
-
-/* Another reader of the same traces, from their start, which keeps damage to itself. */
+/* Creates another reader of the same directories, from their start. It reports no damage. */
 struct reader *reader_again(const struct reader *reader);
 
-/* The directory in the current one that holds the newest trace, for the caller to free, or NULL. */
-char *reader_find_newest(void);
+/* Returns the next event or loss, or NULL at the end. The result is valid until the next call. */
+const struct event *reader_next(struct reader *reader);
+/*
+ * Passes over most of what precedes a time since 1970, without decoding it. Some earlier events may
+ * still come. The event that was returned last becomes invalid.
+ */
+void reader_skip(struct reader *reader, int64_t wall_time);
+
+/* Returns the traces that the reader has opened. */
+const struct trace_collection *reader_collection(const struct reader *reader);
+/* Returns the event types of all the traces, indexed by an event's `type_index`. */
+const struct event_type *const *reader_types(const struct reader *reader, size_t *ret_count);
+/* Returns the times for which any of the reader's recordings was paused. */
+const struct pauses *reader_pauses(const struct reader *reader);
+/* Returns whether some trace lacks its closing account, because its recorder runs or was killed. */
+bool reader_is_unfinished(const struct reader *reader);
+/* Returns whether the reader has met any damage so far. */
+bool reader_is_damaged(const struct reader *reader);
+/* Returns whether a file at this path would lie among the streams of one of the reader's traces. */
+bool reader_has_directory_of(const struct reader *reader, const char *path);
+
+/*
+ * These four look up the thread that wrote an event. The event may be a made-up one that has only
+ * ids and a time. If it has no schema, it stands for a thread of any of the traces.
+ */
+
+/* Returns the names that an event's thread and process had at the time, or NULL if unknown. */
+const struct thread_name *reader_thread(const struct reader *reader, const struct event *event);
+/* Returns when the recorder found an event's thread gone after the event, or 0 if it never did. */
+uint64_t reader_thread_end(const struct reader *reader, const struct event *event);
+/* Returns the name of a code address in an event's process, at the event's time, or NULL. */
+const struct code_name *reader_code_name(const struct reader *reader, const struct event *event,
+					 uint64_t address);
+/* Adds a thread's name that was learnt from `event`, for a trace that has no file of names. */
+void reader_add_thread_name(struct reader *reader, const struct event *event,
+			    const struct thread_name *name);
+
+/*
+ * Gives the reader the whole metadata of a trace in memory, at first and whenever it has gained
+ * event types. `*trace` starts as NULL, and identifies the trace once the reader has accepted its
+ * metadata. Metadata that cannot be read is reported as damage.
+ */
+void reader_feed_metadata(struct reader *reader, struct opened_trace **trace,
+			  const struct text *metadata);
+/* Adds a stream to a trace in memory, for memory_source_append(). The reader owns the result. */
+struct packet_source *reader_add_memory_stream(struct reader *reader,
+					       const struct opened_trace *trace, const char *name);
+/* Gives the reader whole lines of a sidecar file of its traces in memory. Pauses are ignored. */
+void reader_feed_sidecar(struct reader *reader, enum sidecar sidecar, const struct text *lines);
+
+/*
+ * Returns the next event or loss of the traces in memory, or NULL if none has arrived with a time
+ * of `until` or before, by the trace's clock. The result is valid until the next call.
+ */
+const struct event *reader_next_fed(struct reader *reader, uint64_t until);
+/*
+ * Call this after reader_next_until() has returned NULL. Returns whether later events are waiting.
+ */
+bool reader_holds_events(const struct reader *reader);
+
+/*
+ * How often to call reader_expire_names(). A name then outlives its thread by one or two periods.
+ */
+#define NAMES_PATIENCE (10 * NS_PER_S)
+/* Drops the names of threads and processes that have ended, to keep the reader's memory flat. */
+void reader_forget_names(struct reader *reader, const struct liveness *liveness);

@@ -1,16 +1,7 @@
 #include "ctf/read/recordings.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/param.h>
-
-#include "base/file.h"
-#include "base/units.h"
-#include "ctf/common/format.h"
-#include "ctf/read/reader_state.h"
-
-/* A user's trace is in ust/uid/UID/64-bit, below the directory that has the side files. */
-enum { TRACE_DEPTH_MAX = 4 };
 
 static size_t index_of(const struct recordings *recordings, const struct schema *schema)
 {
@@ -38,7 +29,7 @@ static bool has_other_kernel_trace(const struct recording_info *recording,
 	       recording->kernel->identity != schema->identity;
 }
 
-/* firsts has the first trace of each recording so far. */
+/* Finds or adds a trace's recording. `firsts` has the first trace of each recording so far. */
 static struct recording_info *find_recording(struct recordings *recordings,
 					     const struct schema **firsts,
 					     const struct schema *schema)
@@ -71,15 +62,14 @@ static struct recording_info *find_recording(struct recordings *recordings,
 
 void recordings_init(struct recordings *recordings, const struct reader *reader)
 {
-	*recordings = (struct recordings){ reader,
-					   .of_type = xcalloc(reader->type_count, sizeof(size_t)) };
-	scoped_free const struct schema **firsts = xcalloc(reader->trace_count, sizeof(void *));
-	for (size_t i = 0; i < reader->trace_count; i++) {
-		const struct schema *schema = &reader->traces[i]->schema;
-		// A trace whose metadata could not be read has given out no types.
-		if (schema->event_count &&
-		    (schema->events[0]->index >= reader->type_count ||
-		     reader->types[schema->events[0]->index] != &schema->events[0]->type))
+	const struct trace_collection *collection = reader_collection(reader);
+	*recordings = (struct recordings){ collection, .of_type = xcalloc(collection->type_count,
+									  sizeof(size_t)) };
+	scoped_free const struct schema **firsts = xcalloc(collection->trace_count, sizeof(void *));
+	for (size_t i = 0; i < collection->trace_count; i++) {
+		const struct schema *schema = &collection->traces[i]->schema;
+		// The event types of a trace whose metadata could not be read have no indexes.
+		if (!collection->traces[i]->is_usable && schema->event_count)
 			continue;
 		struct recording_info *recording = find_recording(recordings, firsts, schema);
 		map_put(&recordings->by_schema, (uintptr_t)schema,
@@ -94,104 +84,67 @@ void recordings_init(struct recordings *recordings, const struct reader *reader)
 	}
 }
 
-static bool read_time(const char *account, const char *key, const struct schema *schema,
-		      int64_t *ret)
+static int64_t to_wall_time(const struct opened_trace *trace, uint64_t time)
 {
-	const char *line = strstr(account, key);
-	if (line)
-		*ret = (int64_t)(strtoull(line + strlen(key), NULL, 10) +
-				 (uint64_t)schema->epoch_offset);
-	return line;
+	return (int64_t)(time + (uint64_t)trace->schema.epoch_offset);
 }
 
-/* What Weft's closing account of a part says. */
-struct account {
-	struct pause times;
-	int64_t killing; /* or INT64_MAX */
-	bool has_deleted;
-	bool is_continued;
-};
-
-static bool parse_account(const char *text, const struct schema *schema, struct account *ret)
+/* Returns the time that a trace covers, by its account or else by the heads of its packets. */
+static struct pause find_extent(const struct opened_trace *trace)
 {
-	read_time(text, "\nkilling ", schema, &ret->killing);
-	ret->has_deleted = strstr(text, "\ndeleted ") && !strstr(text, "\ndeleted 0\n");
-	ret->is_continued = strstr(text, "\ncontinued 1\n");
-	return read_time(text, "\nbegin ", schema, &ret->times.begin) &&
-	       read_time(text, "\nend ", schema, &ret->times.end);
-}
-
-/* Returns false if it lacks the part's times, because it is of 0.1 or was never written. */
-static bool read_account(const struct schema *schema, struct account *ret)
-{
-	*ret = (struct account){ .killing = INT64_MAX };
-	scoped_text struct text path = { 0 };
-	text_puts(&path, schema->directory ? schema->directory : "");
-	for (int depth = 0; schema->is_wefts && depth <= TRACE_DEPTH_MAX; depth++) {
-		scoped_free char *file = xasprintf("%s/" TRACE_SIDE_DIRECTORY "/" TRACE_LOSSES_FILE,
-						   text_string(&path));
-		scoped_text struct text text = { 0 };
-		if (!file_read(AT_FDCWD, file, 64 * KIB, &text))
-			return parse_account(text_string(&text), schema, ret);
-		text_puts(&path, "/..");
-	}
-	return false;
-}
-
-static struct pause read_packet_times(const struct reader *reader, const struct schema *schema)
-{
+	if (trace->account.has_times)
+		return (struct pause){ to_wall_time(trace, trace->account.begin),
+				       to_wall_time(trace, trace->account.end) };
 	struct pause times = { INT64_MAX, INT64_MIN };
-	for (size_t i = 0; i < reader->source_count; i++)
-		if (reader->heap[i]->decoder.schema == schema)
-			stream_find_extent(schema, reader->heap[i]->decoder.source->name,
-					   &times.begin, &times.end);
+	for (size_t i = 0; i < trace->stream_count; i++)
+		stream_find_extent(&trace->schema, trace->streams[i].path, &times.begin,
+				   &times.end);
 	return times;
 }
 
 /* A recovered trace begins where the packets of its killed recorder stop. */
-static void find_sequels(struct recordings *recordings, const struct recording_info *recording,
-			 int64_t killed_at)
+static void find_recovered_traces(struct recordings *recordings,
+				  const struct recording_info *recording, int64_t killed_at)
 {
-	for (size_t i = 0; i < recordings->reader->trace_count; i++) {
-		const struct schema *schema = &recordings->reader->traces[i]->schema;
-		struct account account;
-		if (index_of(recordings, schema) == recording->index &&
-		    read_account(schema, &account) && account.times.begin == killed_at)
-			map_put(&recordings->sequels, (uintptr_t)schema, recordings);
+	for (size_t i = 0; i < recordings->collection->trace_count; i++) {
+		const struct opened_trace *trace = recordings->collection->traces[i];
+		if (index_of(recordings, &trace->schema) == recording->index &&
+		    trace->account.has_times &&
+		    to_wall_time(trace, trace->account.begin) == killed_at)
+			map_put(&recordings->sequels, (uintptr_t)&trace->schema, recordings);
 	}
 }
 
 static void measure(struct recordings *recordings, struct recording_info *recording)
 {
-	const struct reader *reader = recordings->reader;
 	scoped(pauses_destroy) struct pauses parts = { 0 };
 	bool are_exact = true, is_end_exact = false;
-	int64_t end = INT64_MIN, killed_at = INT64_MIN;
-	for (size_t i = 0; i < reader->trace_count; i++) {
-		const struct schema *schema = &reader->traces[i]->schema;
-		if (index_of(recordings, schema) != recording->index)
+	int64_t end = INT64_MIN, recorder_killed_at = INT64_MIN;
+	for (size_t i = 0; i < recordings->collection->trace_count; i++) {
+		const struct opened_trace *trace = recordings->collection->traces[i];
+		const struct part_account *account = &trace->account;
+		if (index_of(recordings, &trace->schema) != recording->index)
 			continue;
-		pauses_add(&recording->gaps, &schema->pauses);
+		pauses_add(&recording->gaps, &trace->schema.pauses);
 		// LTTng's packets cover all the time that it recorded. Weft's end at an event.
-		struct account account;
-		bool has_account = read_account(schema, &account);
-		bool is_exact = has_account || !schema->is_wefts;
-		struct pause part = has_account ? account.times : read_packet_times(reader, schema);
-		if (account.killing != INT64_MAX)
-			recording->killing = account.killing;
-		recording->has_deleted |= account.has_deleted;
+		bool is_exact = account->has_times || !trace->schema.is_wefts;
+		struct pause part = find_extent(trace);
+		if (account->killed_at)
+			recording->killing = to_wall_time(trace, account->killed_at);
+		recording->has_deleted |= account->deleted != 0;
 		if (part.begin > part.end)
 			continue;
-		killed_at = is_exact ? killed_at : MAX(killed_at, part.end);
+		recorder_killed_at = is_exact ? recorder_killed_at :
+						MAX(recorder_killed_at, part.end);
 		are_exact &= is_exact;
 		is_end_exact = part.end > end ? is_exact : is_end_exact;
-		if (part.end > end || (part.end == end && !account.is_continued))
-			recording->is_continued = account.is_continued;
+		if (part.end > end || (part.end == end && !account->is_continued))
+			recording->is_continued = account->is_continued;
 		end = MAX(end, part.end);
 		*array_push(parts.items, parts.count) = part;
 	}
-	if (killed_at != INT64_MIN)
-		find_sequels(recordings, recording, killed_at);
+	if (recorder_killed_at != INT64_MIN)
+		find_recovered_traces(recordings, recording, recorder_killed_at);
 	pauses_merge(&parts);
 	if (parts.count) {
 		recording->begin = parts.items[0].begin;

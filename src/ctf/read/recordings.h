@@ -28,7 +28,7 @@ struct recording_info {
 };
 
 struct recordings {
-	const struct reader *reader;
+	const struct trace_collection *collection;
 	struct recording_info *items;
 	size_t count;
 	size_t boot_count;

@@ -432,7 +432,7 @@ struct error *schema_load(struct schema *schema, const char *directory)
 	if (code)
 		return error_os(code, "cannot read '%s'", path);
 	struct error *err = schema_parse(schema, &source);
-	schema->directory = xstrdup(directory);
+
 	return err ? error_context(err, "'%s' is damaged, or not for this weft", path) : NULL;
 }
 
@@ -482,7 +482,7 @@ void schema_destroy(struct schema *schema)
 	free(schema->events);
 	free(schema->recording);
 	free(schema->kernel_release);
-	free(schema->directory);
+
 	free(schema->clock_uuid);
 	trace_class_destroy(&schema->classes);
 }

@@ -101,7 +101,6 @@ struct schema {
 	bool has_nested;
 	char *recording;      /* the traces of one recording have the same text here */
 	char *kernel_release; /* or "" */
-	char *directory;      /* NULL unless schema_load() read it */
 
 	struct name_scope names; /* whose names of threads and code apply to its events */
 	char *clock_uuid;	 /* these two are of its first clock */

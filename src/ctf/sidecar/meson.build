@@ -1,3 +1,3 @@
 core_sources += files(
-  'code_names.c', 'pauses.c', 'thread_names.c',
+  'account.c', 'code_names.c', 'pauses.c', 'thread_names.c',
 )

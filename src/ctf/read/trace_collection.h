@@ -1,0 +1,64 @@
+/*
+ * The traces that one reader has opened, with all that is known of them besides their events: their
+ * schemas, their event types, and what their sidecar files say. Each sidecar file is read once.
+ */
+#pragma once
+
+#include "ctf/read/decoder.h"
+#include "ctf/sidecar/account.h"
+#include "ctf/sidecar/code_names.h"
+
+struct stream_file {
+	char *path;
+	off_t size; /* when the file was found */
+};
+
+/* One CTF trace: a metadata file and the streams beside it, or the same in memory. */
+struct opened_trace {
+	struct schema schema;
+	bool is_usable; /* its metadata could be read; otherwise it has no streams and no types */
+	struct stream_file *streams; /* none for a trace in memory */
+	size_t stream_count;
+	bool has_account;	     /* a file of losses was found for it, even an empty one */
+	struct part_account account; /* of the part that it belongs to; otherwise zeros */
+	int depth;		     /* how far below the searched directory it lies */
+	dev_t device;		     /* `device` and `inode` identify its metadata file */
+	ino_t inode;
+};
+
+/* A zeroed collection is empty. */
+struct trace_collection {
+	struct opened_trace **traces; /* in the order in which they were added */
+	size_t trace_count;
+	const struct event_type **types; /* of all the traces, by an event's `type_index` */
+	size_t type_count;
+	struct thread_names thread_names;
+	struct code_names code_names;
+	struct pauses pauses;	  /* of all the recordings together */
+	uint64_t recorded_events; /* how many events the accounts say that the traces hold */
+	bool is_unfinished;	  /* some recorder has not written its account */
+};
+
+/*
+ * Adds the traces in and below a directory, except those that the collection has already. One bad
+ * trace must not hide the others, so an error is returned only if the directory has no usable
+ * trace. Otherwise `on_damage` gets each error, with `argument`.
+ */
+struct error *trace_collection_search(struct trace_collection *collection, const char *directory,
+				      damage_handler *on_damage, void *argument);
+/* Returns whether the collection has the trace whose metadata is directly in this directory. */
+bool trace_collection_has(const struct trace_collection *collection, const char *directory);
+/*
+ * Takes a version of the metadata of a trace in memory. If `*trace` is NULL, this adds a trace and
+ * sets `*trace`. Otherwise that trace gains the event types that are new in this version.
+ */
+struct error *trace_collection_add_metadata(struct trace_collection *collection,
+					    struct opened_trace **trace,
+					    const struct text *metadata);
+void trace_collection_destroy(struct trace_collection *collection);
+
+/*
+ * Returns the name of the directory, within the current one, that holds the recording which Weft
+ * wrote last. The caller frees the name. Returns NULL if there is no recording.
+ */
+char *reader_find_newest(void);
