@@ -1,4 +1,3 @@
 core_sources += files(
-  'archives.c', 'directories.c', 'output.c', 'parts.c', 'sidecar_files.c', 'size_limit.c',
-  'totals.c', 'trace_clock.c',
+  'output.c', 'part_tracker.c', 'sidecar_writer.c', 'totals.c', 'trace_clock.c', 'trace_writers.c',
 )

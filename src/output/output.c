@@ -1,21 +1,42 @@
-#include "output/output_state.h"
+#include "output/output.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/map.h"
 #include "base/random.h"
 #include "base/units.h"
-#include "ctf/common/format.h"
-#include "ctf/read/feed.h"
-#include "output/parts.h"
+#include "output/part_tracker.h"
+#include "output/sidecar_writer.h"
 #include "output/trace_clock.h"
-#include "sink/directory.h"
+#include "sink/size_limit.h"
 
-#define LOSSES_SET CHANNEL_DEFAULT "-losses"
+/* After a failure, the least time between two attempts to make up for it. */
+#define RETRY_PERIOD (100 * NS_PER_MS)
+
+struct output {
+	struct trace_sink *sink;
+	enum part_scheme scheme;
+	const struct output_observer *observer;
+	char *session_name;
+	struct trace_writers writers;
+	struct sidecar_writer sidecars;
+	struct part_tracker part;
+	struct output_counters counters;
+
+	uint64_t snapshot_limit; /* or 0 */
+	uint64_t trimmed_events; /* of all the snapshots */
+	uint64_t next_retry;
+	/* The writers' count of bytes and the sink's count of failures when the open part began. */
+	uint64_t packet_bytes_before;
+	uint64_t failed_writes_before;
+
+	struct closed_part last_part;
+	struct error *close_failure; /* the first error in closing a part that no caller has had */
+	bool is_finished;
+	struct totals final_totals;
+};
 
 static void describe_origin(struct ctf_origin *origin, const char *path)
 {
@@ -28,304 +49,291 @@ static void describe_origin(struct ctf_origin *origin, const char *path)
 		memcpy(origin->boot_id, boot, sizeof(origin->boot_id) - 1);
 }
 
-static struct user_trace *user_trace(struct output *output, uid_t uid)
+static enum part_scheme choose_scheme(const struct output_options *options)
 {
-	for (size_t i = 0; i < output->user_count; i++)
-		if (output->users[i].uid == uid)
-			return &output->users[i];
-
-	struct user_trace *user = array_push(output->users, output->user_count);
-	user->uid = uid;
-	user->writer = ctf_writer_create(&output->origin, uid, output->spool, &output->totals);
-	user->losses = ctf_writer_add_loss_stream(user->writer, LOSSES_SET "_0", STREAM_LOSSES);
-	if (output->directory)
-		output_enter_directory(output, user);
-	return user;
+	switch (options->form) {
+	case OUTPUT_CHUNKS:
+		return PARTS_CHUNKS;
+	case OUTPUT_ARCHIVED:
+		return PARTS_SESSION_CHUNKS;
+	case OUTPUT_SNAPSHOTS:
+		return options->name ? PARTS_SESSION_SNAPSHOTS : PARTS_SNAPSHOTS;
+	default:
+		return PARTS_NONE;
+	}
 }
 
-void output_open_part_at(struct output *output, const char *path)
+static bool takes_snapshots(const struct output *output)
 {
-	output_begin_totals(output);
-	output->bytes_before = output->totals.bytes;
-	output->failed_jobs_before = spool_state(output->spool).failed_writes;
-	output_create_directories(output, path);
-	output_repeat_sides(output);
+	return output->scheme == PARTS_SNAPSHOTS || output->scheme == PARTS_SESSION_SNAPSHOTS;
 }
 
-void output_open_part(struct output *output)
+static void limit_snapshots(struct output *output, uint64_t max_size)
 {
-	output_open_part_at(output, NULL);
-}
-
-void output_forgive(struct output *output)
-{
-	spool_take_losses(output->spool);
-	spool_clear_failure(output->spool);
-}
-
-static struct error *create_top(struct output *output, const struct output_options *options)
-{
-	if (options->form == OUTPUT_IN_MEMORY ||
-	    (options->form == OUTPUT_SNAPSHOTS && options->name))
-		return NULL;
-	struct error *err =
-		options->form == OUTPUT_ARCHIVED ?
-			directory_reuse(&output->top, options->path, &output->moved_aside) :
-			directory_create(&output->top, options->path);
-	if (!err)
-		output->observer->on_new_trace(output->top.path, output->moved_aside);
-	return err;
+	output->snapshot_limit = max_size;
+	output->writers.origin.trim_step = max_size ? MAX(max_size / 64, KIB) : 0;
 }
 
 struct error *output_create(const struct output_options *options, uid_t uid,
 			    const struct contexts *contexts, uint64_t start, int64_t epoch_offset,
 			    struct output **ret)
 {
-	static const char *const prefixes[OUTPUT_IN_MEMORY + 1] = {
-		[OUTPUT_CHUNKS] = TRACE_CHUNK_PREFIX, [OUTPUT_SNAPSHOTS] = TRACE_SNAPSHOT_PREFIX
-	};
-	struct output *output = xcalloc(1, sizeof(*output));
-	*output = (struct output){ options->form,
-				   options->observer,
-				   .top.fd = -1,
-				   .name = options->name ? xstrdup(options->name) : NULL,
-				   .parts = { &output->top,
-					      options->name ? NULL : prefixes[options->form],
-					      .max_size = options->max_size,
-					      .retention = retention_create(options->max_size) },
-				   .part.fd = -1,
-				   .origin = { "", .epoch_offset = epoch_offset, .start = start,
-					       .contexts = *contexts, .is_live = options->is_live,
-					       .in_memory = options->form == OUTPUT_IN_MEMORY },
-				   .part_begin = MAX(start, options->continues_at),
-				   .losses_fd = -1 };
-	output->origin.recording_id = options->recording_id;
-	if (!options->recording_id)
-		random_fill(&output->origin.recording_id, sizeof(output->origin.recording_id));
-	if (options->form == OUTPUT_SNAPSHOTS)
-		output_limit_snapshots(output, options->max_size);
-	bool in_memory = options->form == OUTPUT_IN_MEMORY;
-	struct error *err = create_top(output, options);
-	if (!err)
-		err = spool_create(in_memory ? reader_feed : NULL, options->reader,
-				   output->parts.retention, &output->spool);
-	if (!err) {
-		describe_origin(&output->origin, output->name ? output->name : output_path(output));
-		user_trace(output, uid);
-		if (options->form != OUTPUT_SNAPSHOTS)
-			output_open_part(output);
-		spool_wait(output->spool);
-		const struct error *failure = output_failure(output);
-		if (failure)
-			err = error_new("cannot write to '%s': %s", output_path(output),
-					failure->message);
-	}
-	if (err) {
-		output_discard(output);
-		output_destroy(output);
+	enum part_scheme scheme = choose_scheme(options);
+	struct sink_options sink_options = { scheme, options->path, options->max_size,
+					     options->reader,
+					     options->observer ? options->observer->on_new_trace :
+								 NULL };
+	struct trace_sink *sink;
+	struct error *err = sink_create(&sink_options, &sink);
+	if (err)
 		return err;
+
+	struct output *output = xcalloc(1, sizeof(*output));
+	*output = (struct output){
+		.sink = sink,
+		.scheme = scheme,
+		.observer = options->observer,
+		.session_name = string_copy(options->name),
+		.writers = { sink,
+			     { .epoch_offset = epoch_offset,
+			       .start = start,
+			       .recording_id = options->recording_id,
+			       .contexts = *contexts,
+			       .is_live = options->is_live } },
+		.sidecars = { sink, .repeats_pauses = scheme != PARTS_NONE },
+		.part = { .deletes_whole_parts = scheme == PARTS_CHUNKS ||
+						 scheme == PARTS_SNAPSHOTS,
+			  .begin = MAX(start, options->continues_at) },
+	};
+	struct ctf_origin *origin = &output->writers.origin;
+	if (!origin->recording_id)
+		random_fill(&origin->recording_id, sizeof(origin->recording_id));
+	describe_origin(origin, output->session_name ? output->session_name : output_path(output));
+	output->writers.rewinds = takes_snapshots(output);
+	trace_writers_get(&output->writers, uid);
+	if (takes_snapshots(output))
+		limit_snapshots(output, options->max_size);
+	else
+		output_open_part(output);
+
+	sink_flush(sink, false);
+	const struct error *failure = output_failure(output);
+	if (!failure) {
+		*ret = output;
+		return NULL;
 	}
-	*ret = output;
-	return NULL;
+	err = error_new("cannot write to '%s': %s", output_path(output), failure->message);
+	output_discard(output);
+	output_destroy(output);
+	return err;
 }
 
 void output_destroy(struct output *output)
 {
 	if (!output)
 		return;
-	spool_destroy(output->spool);
-	for (size_t i = 0; i < output->user_count; i++) {
-		ctf_writer_destroy(output->users[i].writer);
-		string_map_destroy(&output->users[i].stream_sets, NULL);
-	}
-	free(output->name);
-	free(output->moved_aside);
-	free(output->users);
-	text_destroy(&output->threads.lines);
-	text_destroy(&output->symbols.lines);
-	text_destroy(&output->pauses.lines);
-	for (size_t i = 0; i < COUNT_OF(output->pause_lines); i++)
-		text_destroy(&output->pause_lines[i]);
-	close_indirect(&output->losses_fd);
-	error_destroy(output->account_failure);
-	retention_destroy(output->parts.retention);
-	directory_destroy(&output->part);
-	directory_destroy(&output->top);
+	sink_flush(output->sink, false);
+	trace_writers_destroy(&output->writers);
+	sidecar_writer_destroy(&output->sidecars);
+	output->sink->ops->destroy(output->sink);
+	error_destroy(output->close_failure);
+	free(output->session_name);
 	free(output);
 }
 
 const char *output_path(const struct output *output)
 {
-	return output->top.path ? output->top.path : "";
+	return output->sink->path ? output->sink->path : "";
 }
 
 const struct ctf_origin *output_origin(const struct output *output)
 {
-	return &output->origin;
-}
-
-const char *output_part_path(const struct output *output)
-{
-	return output->part.path;
-}
-
-bool output_part_failed(const struct output *output)
-{
-	return output->part_failed;
+	return &output->writers.origin;
 }
 
 struct ctf_writer *output_writer(struct output *output, uid_t uid)
 {
-	return user_trace(output, uid)->writer;
-}
-
-/* The kinds of key in a trace's `stream_sets`. */
-enum { KEY_SET_NAME, KEY_SPLIT_SET, KEY_NUMBERED_STEM };
-
-/*
- * Reserves the name of a set of streams, or returns false if their files could clash with those of
- * another set. A set "c" that is split into files, c_CPU_N, clashes with a set "c_0".
- */
-static bool claim_set(struct string_map *sets, const char *name, bool is_split)
-{
-	const char *last = strrchr(name, '_');
-	bool is_numbered = last && last[1] && !last[1 + strspn(last + 1, "0123456789")];
-	if (string_map_get(sets, tagged_key(name, KEY_SET_NAME)))
-		return false;
-	if (is_split || is_numbered) {
-		struct string_key stem = { name, is_split ? strlen(name) : (size_t)(last - name),
-					   is_split ? KEY_NUMBERED_STEM : KEY_SPLIT_SET };
-		if (string_map_get(sets, stem))
-			return false;
-		stem.tag = is_split ? KEY_SPLIT_SET : KEY_NUMBERED_STEM;
-		string_map_put(sets, stem, sets);
-	}
-	string_map_put(sets, tagged_key(name, KEY_SET_NAME), sets);
-	return true;
+	return trace_writers_get(&output->writers, uid);
 }
 
 char *output_name_streams(struct output *output, uid_t uid, const char *channel, bool per_cpu,
 			  bool is_split)
 {
-	struct string_map *sets = &user_trace(output, uid)->stream_sets;
-	claim_set(sets, LOSSES_SET, false);
-	claim_set(sets, UNWRITTEN_SET, false);
-	for (unsigned copy = !per_cpu;; copy++) {
-		char *name = copy ? xasprintf("%s-%u", channel, copy) : xstrdup(channel);
-		if (claim_set(sets, name, is_split))
-			return name;
-		free(name);
-	}
+	return trace_writers_name_streams(&output->writers, uid, channel, per_cpu, is_split);
 }
 
 void output_lose(struct output *output, uid_t uid, enum loss cause, uint64_t count, uint64_t since,
 		 uint64_t until)
 {
-	struct user_trace *user = user_trace(output, uid);
-	user->losses->time = MAX(user->losses->time, since);
-	if (output->directory)
-		ctf_stream_lose(user->losses, cause, count, until);
+	trace_writers_record_loss(&output->writers, uid, cause, count, since, until);
+}
+
+struct output_counters *output_counters(struct output *output)
+{
+	return &output->counters;
+}
+
+void output_add_name(struct output *output, const struct thread_name *name)
+{
+	sidecar_writer_add_thread(&output->sidecars, name);
+}
+
+void output_add_code_name(struct output *output, const struct code_name *name)
+{
+	sidecar_writer_add_code(&output->sidecars, name);
+}
+
+void output_pause(struct output *output, bool pauses)
+{
+	uint64_t paused_at = output->sidecars.paused_at;
+	// Pauses are noted for later readers and for recovery, and a private sink has neither.
+	if (output->sink->ops->is_private || pauses == (paused_at != 0))
+		return;
+	uint64_t now = trace_clock_read();
+	if (pauses) {
+		output->observer->on_pause(now, 0);
+		sidecar_writer_begin_pause(&output->sidecars, now);
+	} else {
+		output->observer->on_pause(paused_at, now);
+		sidecar_writer_end_pause(&output->sidecars, now);
+	}
+}
+
+void output_restore_pause(struct output *output, uint64_t begin, uint64_t end)
+{
+	if (end)
+		sidecar_writer_add_pause(&output->sidecars, begin, end);
 	else
-		user->unplaced[cause] += count;
-	ctf_stream_flush(user->losses);
+		sidecar_writer_begin_pause(&output->sidecars, begin);
+}
+
+void output_flush_sides(struct output *output)
+{
+	sidecar_writer_flush(&output->sidecars, output->writers.totals.last_event);
+}
+
+void output_settle(struct output *output, uint64_t time)
+{
+	sink_retry(output->sink);
+	trace_writers_flush(&output->writers, time);
+	output_flush_sides(output);
+	sink_flush(output->sink, false);
+}
+
+struct totals output_totals(struct output *output)
+{
+	struct sink_status status = sink_status(output->sink);
+	if (output->is_finished) {
+		output->final_totals.bytes = status.bytes;
+		return output->final_totals;
+	}
+	const struct ctf_totals *written = &output->writers.totals;
+	const struct output_counters *counters = &output->counters;
+	struct sink_usage usage = sink_usage(output->sink);
+	struct totals totals = {
+		.events = written->events - status.unwritten_events,
+		.bytes = status.bytes,
+		.truncated = counters->truncated,
+		.unreadable = counters->unreadable,
+		.stacks = counters->lost_stacks,
+		.unnamed = counters->unnamed_threads,
+		.of_state = counters->state_dump_events,
+		.clamped = written->clamped,
+		.unbinned = counters->unbinned,
+		.deleted = output->trimmed_events + usage.deleted_events,
+		.parts = usage.parts,
+		.deleted_for_disk = usage.deleted_for_disk,
+		.exceeds_limit = usage.exceeds_limit,
+	};
+	memcpy(totals.lost, written->lost, sizeof(totals.lost));
+	totals.lost[LOSS_WRITE_FAILED] = status.unwritten_events;
+	for (int loss = 0; loss < LOSS_COUNT; loss++) {
+		totals.lost[loss] += trace_writers_count_waiting(&output->writers, loss);
+		totals.all_lost += totals.lost[loss];
+	}
+	return totals;
 }
 
 const struct error *output_failure(struct output *output)
 {
-	return spool_state(output->spool).failure;
+	return sink_status(output->sink).failure;
+}
+
+/* Opening and closing parts */
+
+static void open_part_at(struct output *output, const char *path)
+{
+	output->part.before = output_totals(output);
+	// The losses that have waited for a part count as this one's.
+	for (int loss = 0; loss < LOSS_COUNT; loss++)
+		output->part.before.lost[loss] -=
+			trace_writers_count_waiting(&output->writers, loss);
+	output->packet_bytes_before = output->writers.totals.bytes;
+	output->failed_writes_before = sink_status(output->sink).failed_writes;
+	sink_begin_part(output->sink, path);
+	trace_writers_begin_part(&output->writers);
+	sidecar_writer_begin_part(&output->sidecars);
+}
+
+void output_open_part(struct output *output)
+{
+	open_part_at(output, NULL);
 }
 
 void output_mark_end(struct output *output)
 {
-	if (!output->marked_end)
-		output->marked_end = trace_clock_read();
+	part_tracker_mark_end(&output->part);
 }
 
 void output_mark_killing(struct output *output)
 {
-	uint64_t now = trace_clock_read();
-	if (!output->killing || now - output->killing > KILLING_LENGTH_NS)
-		output->killing = now;
+	part_tracker_mark_kill(&output->part);
 }
 
-/* Returns the time at which the open part ends, if it is closed at `time`. */
 static uint64_t find_part_end(const struct output *output, uint64_t time)
 {
-	// The rings may still hold events of any time after this chunk's last.
-	if (output->closes_for_size)
-		time = 0;
-	if (output->marked_end)
-		time = MIN(time, output->marked_end);
-	if (output->paused_at)
-		time = MIN(time, output->paused_at);
-	return MAX(MAX(time, output->totals.last_event), output->part_begin);
+	return part_tracker_find_end(&output->part, time, output->sidecars.paused_at,
+				     output->writers.totals.last_event);
 }
 
-/* Writes all that a part needs to be whole, once its streams have reached the spool. */
+/* Writes all that a part needs to be whole, once its streams have reached the sink. */
 static struct error *complete_part(struct output *output, uint64_t end, bool is_continued)
 {
 	struct totals totals = output_totals(output);
-	struct error *err;
-	// This frees the reserve, from which the rest takes its room.
-	do
-		err = output_write_losses(output, &totals, end, is_continued);
-	while (output_frees_room_for(output, err));
-	output_write_unwritten(output);
-	spool_write_backlog(output->spool, false);
+	scoped_text struct text account = { 0 };
+	part_tracker_format_account(&output->part, &totals, end, is_continued, &account);
+	// The account goes first, since it frees the reserve from which the rest takes its room.
+	struct error *err = output->sink->ops->write_account(output->sink, &account);
+	trace_writers_report_unwritten(&output->writers);
+	sink_flush(output->sink, true);
 	return err;
-}
-
-/* Leaves a chunk or snapshot to the retention, which may delete it from now on. */
-static void retire_part(struct output *output)
-{
-	struct totals totals = output_totals(output);
-	if (output->losses_fd < 0)
-		parts_abandon(&output->parts, output->directory);
-	else
-		parts_end(&output->parts, output->directory,
-			  output_count_events_in_part(output, &totals));
 }
 
 static void close_part(struct output *output, uint64_t time, bool is_last)
 {
-	for (size_t i = 0; i < output->user_count; i++)
-		ctf_writer_end_part(output->users[i].writer);
-	output_flush_sides(output);
-	spool_resume(output->spool);
-	uint64_t end = output->part_end = find_part_end(output, time);
-	if (output->losses_fd >= 0) {
-		output->trimmed_events = output_trim_snapshot(output);
-		output->own.deleted += output->trimmed_events;
-		if (output->parts.prefix)
-			parts_fit(&output->parts, output->directory);
-		error_keep(&output->account_failure, complete_part(output, end, !is_last));
-		output->own.exceeds_limit = output->parts.prefix ?
-						    !parts_fit(&output->parts, output->directory) :
-						    output->snapshot_limit &&
-							    directory_measure(output->directory) >
-								    output->snapshot_limit;
-		// A snapshot reaches back as far as the rings do, while a chunk follows the
-		// previous one.
-		if (output->form != OUTPUT_SNAPSHOTS)
-			output->part_begin = end;
+	struct trace_sink *sink = output->sink;
+	struct part_tracker *part = &output->part;
+	trace_writers_end_part(&output->writers);
+	sidecar_writer_end_part(&output->sidecars, output->writers.totals.last_event);
+	part->trimmed_events = sink_fit_part(sink, output->snapshot_limit);
+	output->trimmed_events += part->trimmed_events;
+	uint64_t end = find_part_end(output, time);
+	if (sink_status(sink).takes_account) {
+		error_keep(&output->close_failure, complete_part(output, end, !is_last));
+		// A chunk follows the previous one, but a snapshot reaches as far back as the
+		// rings.
+		if (!takes_snapshots(output))
+			part->begin = end;
 	}
-	spool_write_backlog(output->spool, true);
-	output->part_failed = spool_state(output->spool).failed_writes !=
-			      output->failed_jobs_before;
-	if (output->parts.prefix)
-		retire_part(output);
-	else
-		retention_keep_all(output->parts.retention);
-	close_indirect(&(int){ take_fd(&output->losses_fd) });
-	output->final = output_totals(output);
-	output->finished = is_last;
-	output->marked_end = output->closes_for_size ? output->marked_end : 0;
-	output->closes_for_size = output->lacks_reserve = false;
-	output->trimmed_events = 0;
-	error_keep(&output->account_failure, directory_hand_over(&output->part));
-	if (is_last || output->form != OUTPUT_ARCHIVED)
-		error_keep(&output->account_failure, directory_hand_over(&output->top));
-	output->directory = NULL;
+	struct totals totals = output_totals(output);
+	error_keep(&output->close_failure,
+		   sink_end_part(sink, part_tracker_count_events(part, &totals), is_last));
+	part_tracker_close(part);
+	output->last_part.end = end;
+	output->last_part.has_failed = sink_status(sink).failed_writes !=
+				       output->failed_writes_before;
+	output->final_totals = output_totals(output);
+	output->is_finished = is_last;
 }
 
 void output_close_part(struct output *output, uint64_t time)
@@ -333,63 +341,216 @@ void output_close_part(struct output *output, uint64_t time)
 	close_part(output, time, false);
 }
 
-void output_settle(struct output *output, uint64_t time)
+struct closed_part output_last_part(const struct output *output)
 {
-	output_retry_directories(output);
-	for (size_t i = 0; i < output->user_count; i++)
-		ctf_writer_flush_streams(output->users[i].writer, time);
-	output_flush_sides(output);
-	spool_wait(output->spool);
-}
-
-struct error *output_account(struct output *output, bool is_complete)
-{
-	if (output->losses_fd < 0)
-		return NULL;
-	if (is_complete)
-		return complete_part(output, find_part_end(output, trace_clock_read()), false);
-	if (ftruncate(output->losses_fd, 0) == 0)
-		output_reserve_account(output);
-	return NULL;
-}
-
-void output_set_epoch(struct output *output, int64_t epoch_offset)
-{
-	output->origin.epoch_offset = epoch_offset;
-	for (size_t i = 0; i < output->user_count; i++)
-		ctf_writer_rewrite_metadata(output->users[i].writer);
-	spool_wait(output->spool);
+	struct closed_part part = output->last_part;
+	part.path = output->sink->part_path;
+	return part;
 }
 
 struct error *output_finish(struct output *output, uint64_t time)
 {
-	output_retry_directories(output);
+	sink_retry(output->sink);
 	close_part(output, time, true);
-	return take_ptr(&output->account_failure);
-}
-
-uint64_t output_end_time(const struct output *output)
-{
-	return output->part_end;
-}
-
-void output_restore_pause(struct output *output, uint64_t begin, uint64_t end)
-{
-	if (end)
-		pause_format(&output->pauses.lines, begin, end);
-	else
-		output->paused_at = output->pause_written = begin;
+	return take_ptr(&output->close_failure);
 }
 
 void output_discard(struct output *output)
 {
-	if (output->spool)
-		spool_wait(output->spool);
-	directory_remove(&output->part);
-	directory_remove(&output->top);
+	sink_discard(output->sink);
+}
+
+/* Failures and size limits */
+
+static bool is_time_to_retry(struct output *output)
+{
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	if (now < output->next_retry)
+		return false;
+	output->next_retry = now + RETRY_PERIOD;
+	return true;
+}
+
+/* Returns the sink's status from before anything was written again. */
+static struct sink_status retry_writes(struct output *output)
+{
+	struct trace_sink *sink = output->sink;
+	sink_retry(sink);
+	struct sink_status status = sink_status(sink);
+	if (!status.is_failing && (status.has_losses || status.lacks_reserve) &&
+	    output->writers.is_in_part && is_time_to_retry(output)) {
+		trace_writers_report_unwritten(&output->writers);
+		if (status.lacks_reserve)
+			sink->ops->reserve_account(sink);
+	}
+	return status;
+}
+
+void output_retry(struct output *output)
+{
+	retry_writes(output);
+}
+
+static uint64_t count_packet_bytes(const struct output *output)
+{
+	return output->writers.totals.bytes - output->packet_bytes_before;
+}
+
+static bool should_end_chunk(struct output *output, const struct sink_status *status,
+			     uint64_t owed_bytes)
+{
+	const struct size_limit *limit = output->sink->size_limit;
+	// New files can cure such failures as a file that is too large, or one that was removed.
+	bool needs_new_files = status->is_failing && !status->is_disk_full;
+	if (!needs_new_files &&
+	    !size_limit_chunk_is_full(limit, count_packet_bytes(output), owed_bytes))
+		return false;
+	sink_flush(output->sink, false);
+	// Names can fill a chunk before its events have filled one block.
+	if (!status->is_failing && !size_limit_chunk_has_events(limit))
+		output_settle(output, 0);
+	if (!size_limit_chunk_has_events(limit))
+		return false;
+	// On a full disk, a new chunk helps only if that lets this one be deleted.
+	struct sink_status latest = sink_status(output->sink);
+	return !latest.is_failing || !latest.is_disk_full || size_limit_needs_old_chunk(limit);
+}
+
+bool output_make_room(struct output *output, uint64_t owed_bytes)
+{
+	struct sink_status status = retry_writes(output);
+	if (output->scheme != PARTS_CHUNKS)
+		return false;
+	// The sink is halted if the chunk could not be set up, which a new chunk tries again.
+	if (status.is_halted)
+		output->part.ends_for_size = is_time_to_retry(output);
+	else
+		output->part.ends_for_size = output_deletes_chunks(output) &&
+					     should_end_chunk(output, &status, owed_bytes);
+	return output->part.ends_for_size;
+}
+
+uint64_t output_flush_chunk(struct output *output)
+{
+	output_settle(output, 0);
+	struct sink_status status = sink_status(output->sink);
+	return status.is_failing || status.is_halted ? 0 : output->writers.totals.last_event;
+}
+
+bool output_extend_chunk(struct output *output, uint64_t owed_bytes)
+{
+	bool extends = output_deletes_chunks(output) &&
+		       size_limit_extend_chunk(output->sink->size_limit, count_packet_bytes(output),
+					       owed_bytes);
+	output->part.ends_for_size = !extends;
+	return extends;
+}
+
+bool output_deletes_chunks(const struct output *output)
+{
+	return output->scheme == PARTS_CHUNKS && output->sink->size_limit;
+}
+
+uint64_t output_catch_up_room(const struct output *output)
+{
+	return output_deletes_chunks(output) ? size_limit_capacity(output->sink->size_limit) / 4 :
+					       UINT64_MAX;
+}
+
+uint64_t output_snapshot_room(struct output *output)
+{
+	struct size_limit *limit = output->sink->size_limit;
+	return limit ? size_limit_snapshot_room(limit) : UINT64_MAX;
+}
+
+/* Background sessions */
+
+void output_open_snapshot(struct output *output, const char *path, uint64_t max_size)
+{
+	limit_snapshots(output, max_size);
+	open_part_at(output, path);
+}
+
+void output_forgive(struct output *output)
+{
+	output->sink->ops->clear_failure(output->sink, true);
+}
+
+struct error *output_account(struct output *output, bool is_complete)
+{
+	if (!sink_status(output->sink).takes_account)
+		return NULL;
+	return is_complete ?
+		       complete_part(output, find_part_end(output, trace_clock_read()), false) :
+		       output->sink->ops->write_account(output->sink, NULL);
+}
+
+void output_set_epoch(struct output *output, int64_t epoch_offset)
+{
+	trace_writers_set_epoch(&output->writers, epoch_offset);
+	sink_flush(output->sink, false);
+}
+
+struct error *output_prepare_archive(struct output *output, const char *name)
+{
+	return output->sink->ops->prepare_rotation(output->sink, SINK_ARCHIVE, name);
+}
+
+/* Closes the open chunk, completes a rotation that has been prepared, and opens the next chunk. */
+static struct error *rotate(struct output *output, enum sink_rotation rotation, uint64_t time)
+{
+	struct trace_sink *sink = output->sink;
+	output_close_part(output, time);
+	// The losses that an archived chunk had no room to report go into the next chunk.
+	sink->ops->clear_failure(sink, rotation != SINK_ARCHIVE);
+	struct error *err = sink->ops->rotate(sink, rotation);
+	output_open_part(output);
+	error_keep(&err, take_ptr(&output->close_failure));
+	return err;
+}
+
+struct error *output_archive_chunk(struct output *output, uint64_t time)
+{
+	return output->is_finished ? output->sink->ops->rotate(output->sink, SINK_ARCHIVE) :
+				     rotate(output, SINK_ARCHIVE, time);
+}
+
+struct error *output_clear_chunk(struct output *output, uint64_t time)
+{
+	struct error *err = output->sink->ops->prepare_rotation(output->sink, SINK_CLEAR, NULL);
+	return err ? err : rotate(output, SINK_CLEAR, time);
+}
+
+bool output_is_intact(const struct output *output)
+{
+	return output->scheme != PARTS_SESSION_CHUNKS || output->sink->ops->is_intact(output->sink);
+}
+
+struct error *output_renew(struct output *output, uint64_t time)
+{
+	struct error *err = output->sink->ops->prepare_rotation(output->sink, SINK_RENEW, NULL);
+	// What went wrong with the trace that is gone does not concern the new one.
+	if (!err)
+		error_destroy(rotate(output, SINK_RENEW, time));
+	return err;
+}
+
+const char *output_moved_aside(const struct output *output)
+{
+	return output->sink->moved_aside;
 }
 
 void output_release(const struct output *output)
 {
-	directory_unlock(&output->top);
+	output->sink->ops->unlock(output->sink);
+}
+
+void output_limit_snapshots(struct output *output, uint64_t max_size)
+{
+	limit_snapshots(output, max_size);
+}
+
+void output_open_part_at(struct output *output, const char *path)
+{
+	open_part_at(output, path);
 }

@@ -17,7 +17,7 @@ enum { JOBS = 16 };
 
 /* Files are taken to fill whole blocks of this size. */
 #define DISK_BLOCK_SIZE (4 * KIB)
-/* Beyond this, the further lines of a side file are dropped. */
+/* Beyond this, the further lines of a sidecar file are dropped. */
 #define BACKLOG_FILE_MAX (16 * MIB)
 
 /* What could not yet be written to a file that packets depend on. */
@@ -28,15 +28,14 @@ struct backlog_entry {
 };
 
 struct job {
-	struct spool_block block; /* first, so that a block leads to its job */
+	struct sink_block block; /* first, so that a block leads to its job */
 	struct spool_file *file;
 	struct text replacement;
 	struct job *next;
 };
 
 struct spool {
-	spool_sink *sink;
-	void *argument;
+
 	struct retention *retention;
 	pthread_t thread;
 	pthread_mutex_t lock;
@@ -44,14 +43,14 @@ struct spool {
 	pthread_cond_t finished;
 	struct job jobs[JOBS];
 	struct job *free;  /* a stack, so that the same few blocks stay in the cache */
-	struct job *queue; /* its first stays there while it is written */
+	struct job *queue; /* the first job stays here while it is being written */
 	bool ending;
 	struct error *failure;
-	struct spool_state state;
-	struct spool_losses losses;
+	struct sink_status status;
+	struct sink_losses losses;
 	struct backlog_entry *backlog;
 	size_t backlog_count;
-	bool has_unreported_backlog; /* whose failure has not been reported */
+	bool has_unreported_backlog; /* a write to the backlog's files failed in silence */
 	struct evictor evictor;
 };
 
@@ -66,7 +65,7 @@ static int append(struct spool *spool, struct spool_file *file, const char *byte
 	int code = file_write(fd, bytes, size, file->size);
 	if (!code)
 		file->evicted = evictor_advance(&spool->evictor, fd, file->evicted, file->size);
-	// NFS reports a full disk only here.
+	// NFS reports a full disk only when the file is closed.
 	if (close(fd) < 0 && !code)
 		code = errno;
 	// A torn packet would make Babeltrace refuse the whole trace.
@@ -109,7 +108,7 @@ static struct error *write_file(struct spool *spool, struct spool_file *file,
 	if (!file->is_unbounded)
 		retention_note_write(spool->retention, growth, 0);
 	pthread_mutex_lock(&spool->lock);
-	spool->state.bytes += after - before;
+	spool->status.bytes += after - before;
 	pthread_mutex_unlock(&spool->lock);
 	return NULL;
 }
@@ -155,13 +154,13 @@ static void drop_backlog(struct spool *spool)
 		text_destroy(&spool->backlog[--spool->backlog_count].contents);
 }
 
-static struct text block_contents(const struct spool_block *block)
+static struct text block_contents(const struct sink_block *block)
 {
 	return (struct text){ .data = block->data, .length = block->size };
 }
 
 static struct error *write_packets(struct spool *spool, struct spool_file *file,
-				   const struct spool_block *block)
+				   const struct sink_block *block)
 {
 	uint64_t event_bytes = block->events ? block->size : 0;
 	struct error *err = block->reports_unwritten ?
@@ -197,7 +196,7 @@ static struct error *write_job(struct spool *spool, struct job *job)
 		return NULL;
 	add_to_backlog(spool, job->file, &contents, is_replacement);
 	struct error *err = write_backlog(spool, 0);
-	// The events that follow may delete an old part for it, so nothing has failed yet.
+	// The events that follow may get an old part deleted, so nothing has failed yet.
 	struct retention_state retained = retention_state(spool->retention);
 	if (!err || !is_disk_full(err->code) || !retention_has_limit(spool->retention) ||
 	    retained.bytes == retained.open_bytes)
@@ -210,34 +209,34 @@ static struct error *write_job(struct spool *spool, struct job *job)
 static void note_failure(struct spool *spool, struct error *err)
 {
 	if (err)
-		spool->state.is_disk_full = is_disk_full(err->code);
+		spool->status.is_disk_full = is_disk_full(err->code);
 	error_keep(&spool->failure, err);
-	spool->state.failure = spool->failure;
-	spool->state.failed_writes++;
-	spool->state.is_failing = true;
+	spool->status.failure = spool->failure;
+	spool->status.failed_writes++;
+	spool->status.is_failing = true;
 }
 
 static void drop_packets(struct spool *spool, struct spool_file *file,
-			 const struct spool_block *block)
+			 const struct sink_block *block)
 {
 	file->missing.count += block->packets;
 	file->missing.discarded += block->discarded;
-	spool->state.unwritten_events += block->events;
+	spool->status.unwritten_events += block->events;
 	if (!block->events && !block->discarded)
 		return;
-	struct spool_losses *sum = &spool->losses;
+	struct sink_losses *sum = &spool->losses;
 	for (int loss = 0; loss < LOSS_COUNT; loss++)
 		sum->counts[loss] += block->losses.counts[loss];
-	sum->since = spool->state.has_losses ? MIN(sum->since, block->losses.since) :
-					       block->losses.since;
+	sum->since = spool->status.has_losses ? MIN(sum->since, block->losses.since) :
+						block->losses.since;
 	sum->until = MAX(sum->until, block->losses.until);
-	spool->state.has_losses = true;
+	spool->status.has_losses = true;
 }
 
-/* Called with the lock, which it lets go of while writing. */
+/* The caller holds the lock, which this releases while it writes. */
 static void job_run(struct spool *spool, struct job *job)
 {
-	bool is_halted = spool->state.is_halted;
+	bool is_halted = spool->status.is_halted;
 	pthread_mutex_unlock(&spool->lock);
 	struct error *err = is_halted ? NULL : write_job(spool, job);
 	pthread_mutex_lock(&spool->lock);
@@ -245,7 +244,7 @@ static void job_run(struct spool *spool, struct job *job)
 		note_failure(spool, err);
 		drop_packets(spool, job->file, &job->block);
 	} else if (job->block.events) {
-		spool->state.is_failing = false;
+		spool->status.is_failing = false;
 	}
 	text_destroy(&job->replacement);
 }
@@ -273,8 +272,7 @@ static void *spool_run(void *argument)
 	return NULL;
 }
 
-struct error *spool_create(spool_sink *sink, void *argument, struct retention *retention,
-			   struct spool **ret)
+struct error *spool_create(struct retention *retention, struct spool **ret)
 {
 	scoped_free struct spool *spool = xcalloc(1, sizeof(*spool));
 	pthread_mutex_init(&spool->lock, NULL);
@@ -284,10 +282,9 @@ struct error *spool_create(spool_sink *sink, void *argument, struct retention *r
 		spool->jobs[i].next = spool->free;
 		spool->free = &spool->jobs[i];
 	}
-	spool->sink = sink;
-	spool->argument = argument;
+
 	spool->retention = retention;
-	int code = sink ? 0 : pthread_create(&spool->thread, NULL, spool_run, spool);
+	int code = pthread_create(&spool->thread, NULL, spool_run, spool);
 	if (code)
 		return error_os(code, "cannot start a thread to write the trace");
 	*ret = take_ptr(&spool);
@@ -302,8 +299,8 @@ void spool_destroy(struct spool *spool)
 	spool->ending = true;
 	pthread_cond_signal(&spool->queued);
 	pthread_mutex_unlock(&spool->lock);
-	if (!spool->sink)
-		pthread_join(spool->thread, NULL);
+
+	pthread_join(spool->thread, NULL);
 	evictor_destroy(&spool->evictor);
 	for (int i = 0; i < JOBS; i++)
 		free(spool->jobs[i].block.data);
@@ -313,12 +310,7 @@ void spool_destroy(struct spool *spool)
 	free(spool);
 }
 
-struct retention *spool_retention(const struct spool *spool)
-{
-	return spool->retention;
-}
-
-struct spool_block *spool_take_block(struct spool *spool)
+struct sink_block *spool_take_block(struct spool *spool)
 {
 	pthread_mutex_lock(&spool->lock);
 	while (!spool->free)
@@ -327,25 +319,17 @@ struct spool_block *spool_take_block(struct spool *spool)
 	spool->free = job->next;
 	pthread_mutex_unlock(&spool->lock);
 
+	// The spare room is for packets_prepend_empty().
 	char *data = job->block.data ? job->block.data :
-				       xrealloc(NULL, SPOOL_BLOCK_SIZE + EMPTY_PACKET_SIZE);
+				       xrealloc(NULL, SINK_BLOCK_SIZE + EMPTY_PACKET_SIZE);
 	*job = (struct job){ .block.data = data };
 	return &job->block;
 }
 
-void spool_append(struct spool *spool, struct spool_file *file, struct spool_block *block)
+void spool_append(struct spool *spool, struct spool_file *file, struct sink_block *block)
 {
 	struct job *job = (struct job *)block;
 	job->file = file;
-	if (spool->sink) {
-		const struct text *whole = job->replacement.data ? &job->replacement : NULL;
-		spool->sink(spool->argument, file, whole ? whole->data : block->data,
-			    whole ? whole->length : block->size, whole);
-		text_destroy(&job->replacement);
-		job->next = spool->free;
-		spool->free = job;
-		return;
-	}
 	pthread_mutex_lock(&spool->lock);
 	struct job **last = &spool->queue;
 	while (*last)
@@ -357,7 +341,7 @@ void spool_append(struct spool *spool, struct spool_file *file, struct spool_blo
 
 void spool_replace(struct spool *spool, struct spool_file *file, const struct text *contents)
 {
-	struct spool_block *block = spool_take_block(spool);
+	struct sink_block *block = spool_take_block(spool);
 	text_add(&((struct job *)block)->replacement, contents->data, contents->length);
 	spool_append(spool, file, block);
 }
@@ -365,7 +349,7 @@ void spool_replace(struct spool *spool, struct spool_file *file, const struct te
 void spool_fail(struct spool *spool, struct error *err, bool halts)
 {
 	pthread_mutex_lock(&spool->lock);
-	spool->state.is_halted |= halts;
+	spool->status.is_halted |= halts;
 	note_failure(spool, err);
 	pthread_mutex_unlock(&spool->lock);
 }
@@ -378,21 +362,21 @@ void spool_wait(struct spool *spool)
 	pthread_mutex_unlock(&spool->lock);
 }
 
-struct spool_state spool_state(struct spool *spool)
+struct sink_status spool_status(struct spool *spool)
 {
 	pthread_mutex_lock(&spool->lock);
-	struct spool_state state = spool->state;
+	struct sink_status status = spool->status;
 	pthread_mutex_unlock(&spool->lock);
-	return state;
+	return status;
 }
 
-struct spool_losses spool_take_losses(struct spool *spool)
+struct sink_losses spool_take_losses(struct spool *spool)
 {
 	spool_wait(spool);
 	pthread_mutex_lock(&spool->lock);
-	struct spool_losses losses = spool->losses;
-	spool->losses = (struct spool_losses){ 0 };
-	spool->state.has_losses = false;
+	struct sink_losses losses = spool->losses;
+	spool->losses = (struct sink_losses){ 0 };
+	spool->status.has_losses = false;
 	pthread_mutex_unlock(&spool->lock);
 	return losses;
 }
@@ -414,7 +398,7 @@ void spool_resume(struct spool *spool)
 {
 	spool_wait(spool);
 	pthread_mutex_lock(&spool->lock);
-	spool->state.is_halted = false;
+	spool->status.is_halted = false;
 	pthread_mutex_unlock(&spool->lock);
 }
 
@@ -423,7 +407,7 @@ void spool_clear_failure(struct spool *spool)
 	spool_resume(spool);
 	pthread_mutex_lock(&spool->lock);
 	error_destroy(take_ptr(&spool->failure));
-	spool->state.failure = NULL;
-	spool->state.is_failing = false;
+	spool->status.failure = NULL;
+	spool->status.is_failing = false;
 	pthread_mutex_unlock(&spool->lock);
 }

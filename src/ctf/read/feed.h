@@ -2,6 +2,3 @@
 #pragma once
 
 #include "ctf/read/reader.h"
-#include "sink/spool.h"
-
-spool_sink reader_feed;

@@ -4,8 +4,6 @@
 #include <libgen.h>
 #include <stdlib.h>
 
-#include "ctf/read/feed.h"
-
 struct reader {
 	struct merge merge;
 	struct trace_collection collection;
@@ -204,36 +202,4 @@ void reader_forget_names(struct reader *reader, const struct liveness *liveness)
 {
 	thread_names_expire(&reader->collection.thread_names, liveness);
 	code_names_expire(&reader->collection.code_names, liveness);
-}
-
-void reader_feed(void *argument, const struct spool_file *file, const char *bytes, size_t size,
-		 bool is_whole)
-{
-	struct reader *reader = argument;
-	struct text text = { .data = (char *)bytes, .length = size };
-	struct opened_trace *trace = NULL;
-	for (size_t i = 0; i < reader->collection.trace_count; i++)
-		if (reader->collection.traces[i]->inode == (ino_t)file->dir_fd)
-			trace = reader->collection.traces[i];
-	if (is_whole) {
-		reader_feed_metadata(reader, &trace, &text);
-		if (trace)
-			trace->inode = file->dir_fd;
-	} else if (file->dir_fd < 0) {
-		reader_feed_sidecar(reader,
-				    strcmp(file->name, TRACE_THREADS_FILE) ? SIDECAR_SYMBOLS :
-									     SIDECAR_THREADS,
-				    &text);
-	} else if (trace) {
-		struct packet_source *source = NULL;
-		for (size_t i = 0; i < reader->merge.stream_count; i++) {
-			const struct decoder *decoder = &reader->merge.heap[i]->decoder;
-			if (decoder->schema == &trace->schema &&
-			    strcmp(decoder->source->name, file->name) == 0)
-				source = decoder->source;
-		}
-		memory_source_append(source ? source :
-					      reader_add_memory_stream(reader, trace, file->name),
-				     bytes, size);
-	}
 }

@@ -1,3 +1,3 @@
 core_sources += files(
-  'metadata.c', 'trim.c', 'writer.c',
+  'metadata.c', 'writer.c',
 )

@@ -20,7 +20,6 @@ struct ctf_origin {
 	struct contexts contexts; /* of the first class of streams */
 	uint64_t trim_step; /* if not 0, packets are about this small, and listed for trimming */
 	bool is_live;	    /* it is read as it is written */
-	bool in_memory;	    /* to a reader of our own, and to no other */
 };
 
 /* An event's first byte is its id, followed by 32 bits of time, or one of these. */

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/random.h"
+#include "ctf/common/packets.h"
 
 struct stream_class_entry {
 	struct contexts contexts;
@@ -12,32 +13,33 @@ struct stream_class_entry {
 };
 
 struct ctf_writer {
-	struct spool *spool;
+	struct trace_sink *sink;
 	struct ctf_totals *totals;
 	const struct ctf_origin *origin;
 	uint32_t uid;
-	bool has_directory;
+	bool is_in_part;
 	uint8_t uuid[16];
 	struct text types; /* the metadata after its beginning */
 	size_t types_written;
-	struct spool_file metadata_file;
+	struct sink_trace *trace;
 	struct stream_class_entry *classes;
 	size_t class_count;
-	uint64_t instances;
+	uint64_t instances; /* how many stream files it has begun, in all parts */
 	struct ctf_stream **streams;
 	size_t stream_count;
+	struct ctf_stream *unwritten; /* NULL until the sink has dropped a block */
 };
 
 static void write_empty_packet(struct ctf_stream *stream);
 
 void ctf_writer_rewrite_metadata(struct ctf_writer *writer)
 {
-	if (!writer->has_directory)
+	if (!writer->is_in_part)
 		return;
 	scoped_text struct text metadata = { 0 };
 	metadata_begin(&metadata, writer->origin, writer->uuid, writer->uid);
 	text_add(&metadata, writer->types.data, writer->types.length);
-	spool_replace(writer->spool, &writer->metadata_file, &metadata);
+	writer->sink->ops->write_metadata(writer->sink, writer->trace, &metadata);
 	writer->types_written = writer->types.length;
 }
 
@@ -47,39 +49,38 @@ void ctf_writer_flush(struct ctf_writer *writer)
 		ctf_writer_rewrite_metadata(writer);
 }
 
-bool ctf_writer_has_metadata(const struct ctf_writer *writer)
-{
-	return writer->metadata_file.size != 0;
-}
-
 struct ctf_writer *ctf_writer_create(const struct ctf_origin *origin, uint32_t uid,
-				     struct spool *spool, struct ctf_totals *totals)
+				     struct trace_sink *sink, struct ctf_totals *totals)
 {
 	struct ctf_writer *writer = xcalloc(1, sizeof(*writer));
-	*writer = (struct ctf_writer){ spool, totals, origin, uid,
-				       .metadata_file = { .dir_fd = -1,
-							  .name = xstrdup(CTF_METADATA_FILE) } };
+	scoped_free char *name = uid == KERNEL_UID ? xstrdup("kernel") :
+						     xasprintf("ust/uid/%" PRIu32 "/64-bit", uid);
+	*writer = (struct ctf_writer){ sink, totals, origin, uid,
+				       .trace = sink->ops->add_trace(sink, name) };
 	ctf_writer_class(writer, &origin->contexts);
 	return writer;
 }
 
-/* To readers, each file is a stream of its own. The spool must be done with the last. */
+/* The sink must be done with the file's blocks. */
+static void file_end(struct ctf_stream *stream, bool may_delete)
+{
+	struct trace_sink *sink = stream->writer->sink;
+	sink->ops->close_stream(sink, take_ptr(&stream->file), may_delete);
+}
+
+/* To readers, each file is a stream of its own. */
 static void file_begin(struct ctf_stream *stream, uint64_t number)
 {
 	struct ctf_writer *writer = stream->writer;
 	stream->file_number = stream->limits.count ? number % stream->limits.count : number;
 	stream->file_bytes = 0;
 	stream->has_packet = false;
-	stream->listed_count = 0;
-	free(stream->file.name);
-	stream->file = (struct spool_file){
-		.dir_fd = writer->metadata_file.dir_fd,
-		.name = stream->limits.size ? xasprintf("%s_%" PRIu64 "%s", stream->name,
-							stream->file_number, stream->suffix) :
-					      xasprintf("%s%s", stream->name, stream->suffix),
-		.is_unbounded = !stream->limits.count &&
-				!retention_has_limit(spool_retention(writer->spool)),
-	};
+	scoped_free char *name = stream->limits.size ?
+					 xasprintf("%s_%" PRIu64 "%s", stream->name,
+						   stream->file_number, stream->suffix) :
+					 xasprintf("%s%s", stream->name, stream->suffix);
+	stream->file = writer->sink->ops->open_stream(writer->sink, writer->trace, name,
+						      stream->limits.count != 0);
 	stream->packet = (struct ctf_packet){ CTF_PACKET_MAGIC,
 					      .stream_id = stream->packet.stream_id,
 					      .stream_instance_id = writer->instances++,
@@ -91,18 +92,17 @@ static void stream_begin(struct ctf_stream *stream)
 {
 	file_begin(stream, 0);
 	// A reader must know of every stream before it passes the time of its first event.
-	if (stream->writer->origin->is_live && stream->writer->has_directory) {
+	if (stream->writer->origin->is_live && stream->writer->is_in_part) {
 		stream->time = MAX(stream->time, stream->writer->totals->latest);
 		write_empty_packet(stream);
 		ctf_stream_flush(stream);
 	}
 }
 
-void ctf_writer_begin_part(struct ctf_writer *writer, int dir_fd, bool rewinds)
+void ctf_writer_begin_part(struct ctf_writer *writer, bool rewinds)
 {
-	writer->has_directory = true;
-	writer->metadata_file.dir_fd = dir_fd;
-	writer->metadata_file.size = 0;
+	writer->is_in_part = true;
+	sink_begin_trace(writer->sink, writer->trace);
 	random_fill(writer->uuid, sizeof(writer->uuid));
 	writer->uuid[6] = (writer->uuid[6] & 0x0f) | 0x40;
 	writer->uuid[8] = (writer->uuid[8] & 0x3f) | 0x80;
@@ -110,16 +110,9 @@ void ctf_writer_begin_part(struct ctf_writer *writer, int dir_fd, bool rewinds)
 	for (size_t i = 0; i < writer->stream_count; i++) {
 		writer->streams[i]->time = rewinds ? writer->origin->start :
 						     writer->streams[i]->time;
+		file_end(writer->streams[i], false);
 		stream_begin(writer->streams[i]);
 	}
-}
-
-void ctf_writer_set_directory(struct ctf_writer *writer, int dir_fd)
-{
-	spool_wait(writer->spool);
-	writer->metadata_file.dir_fd = dir_fd;
-	for (size_t i = 0; i < writer->stream_count; i++)
-		writer->streams[i]->file.dir_fd = dir_fd;
 }
 
 void ctf_writer_flush_streams(struct ctf_writer *writer, uint64_t time)
@@ -135,20 +128,20 @@ void ctf_writer_flush_streams(struct ctf_writer *writer, uint64_t time)
 void ctf_writer_end_part(struct ctf_writer *writer)
 {
 	ctf_writer_flush_streams(writer, 0);
-	writer->has_directory = false;
+	writer->is_in_part = false;
 }
 
 void ctf_writer_destroy(struct ctf_writer *writer)
 {
 	for (size_t i = 0; i < writer->stream_count; i++) {
-		free(writer->streams[i]->file.name);
+		file_end(writer->streams[i], false);
 		free(writer->streams[i]->name);
-		free(writer->streams[i]->listed);
+
 		free(writer->streams[i]);
 	}
 	free(writer->streams);
 	free(writer->classes);
-	free(writer->metadata_file.name);
+
 	text_destroy(&writer->types);
 	free(writer);
 }
@@ -162,7 +155,7 @@ uint32_t ctf_writer_class(struct ctf_writer *writer, const struct contexts *cont
 	uint32_t class = writer->class_count;
 	array_push(writer->classes, writer->class_count)->contexts = *contexts;
 	enum domain domain = writer->uid == KERNEL_UID ? DOMAIN_KERNEL : DOMAIN_APPLICATIONS;
-	if (contexts->later[domain].stacks && !writer->origin->in_memory)
+	if (contexts->later[domain].stacks && !writer->sink->ops->is_private)
 		ctf_writer_add_type(writer, class,
 				    &(struct event_type){ CTF_FILLER_EVENT, .level = LEVEL_LAST });
 	return class;
@@ -173,12 +166,6 @@ uint32_t ctf_writer_add_type(struct ctf_writer *writer, uint32_t class,
 {
 	metadata_add_event(&writer->types, type, class, writer->classes[class].type_count);
 	return writer->classes[class].type_count++;
-}
-
-struct ctf_stream *const *ctf_writer_streams(const struct ctf_writer *writer, size_t *ret_count)
-{
-	*ret_count = writer->stream_count;
-	return writer->streams;
 }
 
 static struct ctf_stream *stream_create(struct ctf_writer *writer, const char *name, uint32_t class,
@@ -202,19 +189,18 @@ struct ctf_stream *ctf_writer_add_stream(struct ctf_writer *writer, const char *
 	return stream;
 }
 
-struct ctf_stream *ctf_writer_add_loss_stream(struct ctf_writer *writer, const char *name,
-					      enum stream_kind kind)
+struct ctf_stream *ctf_writer_add_loss_stream(struct ctf_writer *writer, const char *name)
 {
 	struct ctf_stream *stream =
 		ctf_writer_add_stream(writer, name, 0, 0, (struct file_limits){ 0 });
-	stream->kind = kind;
+	stream->kind = STREAM_LOSSES;
 	return stream;
 }
 
 /* Hands the open packet, even an empty one, to the block, together with the pending loss. */
 static void packet_finish(struct ctf_stream *stream, struct pending_loss loss)
 {
-	struct spool_block *block = stream->block;
+	struct sink_block *block = stream->block;
 	struct ctf_totals *totals = stream->writer->totals;
 	char *start = block->data + block->size;
 	stream->packet.timestamp_end = stream->time;
@@ -242,7 +228,7 @@ static void packet_finish(struct ctf_stream *stream, struct pending_loss loss)
 	if (stream->events)
 		totals->last_event = MAX(totals->last_event, stream->time);
 	if (stream->events && stream->writer->origin->trim_step && !stream->limits.size)
-		*array_push(stream->listed, stream->listed_count) =
+		*array_push(stream->file->listed, stream->file->listed_count) =
 			(struct listed_packet){ stream->time, stream->packet.content_size,
 						stream->events };
 	stream->events = 0;
@@ -270,24 +256,24 @@ static void flush_block(struct ctf_stream *stream)
 		return;
 	ctf_writer_flush(stream->writer);
 	stream->file_bytes += stream->block->size;
-	spool_append(stream->writer->spool, &stream->file, stream->block);
-	stream->block = NULL;
+	struct trace_sink *sink = stream->writer->sink;
+	sink->ops->append_packets(sink, stream->file, take_ptr(&stream->block));
 }
 
 static uint64_t room_in_file(const struct ctf_stream *stream)
 {
 	uint64_t used = stream->file_bytes + (stream->block ? stream->block->size : 0);
-	return !stream->limits.size ? SPOOL_BLOCK_SIZE :
+	return !stream->limits.size ? SINK_BLOCK_SIZE :
 				      stream->limits.size - MIN(used, stream->limits.size);
 }
 
 /* Begins a packet of at least this size in the current file, at the stream's time. */
 static void packet_reserve(struct ctf_stream *stream, size_t min_size)
 {
-	if (stream->block && stream->block->size + min_size > SPOOL_BLOCK_SIZE)
+	if (stream->block && stream->block->size + min_size > SINK_BLOCK_SIZE)
 		flush_block(stream);
 	if (!stream->block) {
-		stream->block = spool_take_block(stream->writer->spool);
+		stream->block = stream->writer->sink->ops->take_block(stream->writer->sink);
 		stream->block->reports_unwritten = stream->kind == STREAM_UNWRITTEN;
 	}
 	uint64_t trim_step = stream->writer->origin->trim_step;
@@ -295,7 +281,7 @@ static void packet_reserve(struct ctf_stream *stream, size_t min_size)
 	char *start = stream->block->data + stream->block->size;
 	stream->packet.timestamp_begin = stream->time;
 	stream->at = start + sizeof(stream->packet);
-	stream->limit = start + MIN(MAX(wanted, min_size), SPOOL_BLOCK_SIZE - stream->block->size) -
+	stream->limit = start + MIN(MAX(wanted, min_size), SINK_BLOCK_SIZE - stream->block->size) -
 			sizeof(stream->trailer);
 }
 
@@ -308,20 +294,15 @@ static void write_empty_packet(struct ctf_stream *stream)
 /* Goes on in the next file, unless this one has room for a packet of this size after all. */
 static void rotate_file(struct ctf_stream *stream, size_t min_size)
 {
-	struct retention *retention = spool_retention(stream->writer->spool);
-	struct spool_file *file = &stream->file;
 	flush_block(stream);
-	spool_wait(stream->writer->spool);
+	uint64_t stored = sink_measure_stream(stream->writer->sink, stream->file);
 	// Blocks that were dropped take no room, and must not push out the files that have events.
-	stream->file_bytes = MAX((uint64_t)file->size, EMPTY_PACKET_SIZE);
+	stream->file_bytes = MAX(stored, EMPTY_PACKET_SIZE);
 	// An event that is larger than a file gets one to itself.
 	if (room_in_file(stream) >= min_size || stream->file_bytes == EMPTY_PACKET_SIZE)
 		return;
-	if (stream->limits.count)
-		retention_add(retention, file->dir_fd, file->name, file->size, file->events);
+	file_end(stream, stream->limits.count != 0);
 	file_begin(stream, stream->file_number + 1);
-	if (stream->limits.count)
-		retention_delete(retention, file->dir_fd, file->name);
 }
 
 /* Begins a packet at the stream's time, with room for this much after its header. */
@@ -330,7 +311,7 @@ static void packet_open(struct ctf_stream *stream, size_t room)
 	size_t min_size = EMPTY_PACKET_SIZE + room;
 	if (room_in_file(stream) < min_size && stream->packet.packet_seq_num > 1)
 		rotate_file(stream, min_size);
-	// In a stream that began late too, readers can count a loss only against an earlier packet.
+	// Readers count a loss against an earlier packet, even where the start was overwritten.
 	if (!stream->has_packet && (!stream->packet.packet_seq_num || stream->loss.count))
 		write_empty_packet(stream);
 	packet_reserve(stream, min_size);
@@ -419,12 +400,35 @@ void ctf_stream_lose(struct ctf_stream *stream, enum loss cause, uint64_t count,
 	packet_close(stream);
 	if (stream->loss.count && stream->loss.cause != cause)
 		pass_loss_to_companion(stream);
-	// The stakes of dropped blocks have been counted already.
+	// The events and losses of dropped blocks have been counted already.
 	if (stream->kind != STREAM_UNWRITTEN)
 		stream->writer->totals->lost[cause] += count;
 	stream->loss = (struct pending_loss){ stream->loss.count + count, cause,
 					      MAX(MAX(time, stream->time), stream->loss.until) };
-	// Only weft reads a trace that is fed to it, so such a trace needs no companion streams.
-	if (stream->kind != STREAM_EVENTS || stream->writer->origin->in_memory)
+	// Companion streams are for Trace Compass, which never sees a private sink's trace.
+	if (stream->kind != STREAM_EVENTS || stream->writer->sink->ops->is_private)
 		write_loss_packet(stream);
+}
+
+void ctf_writer_report_unwritten(struct ctf_writer *writer, const char *name)
+{
+	struct trace_sink *sink = writer->sink;
+	struct sink_losses losses;
+	sink_flush(sink, false);
+	if (!sink_status(sink).has_losses || !sink->ops->take_losses(sink, writer->trace, &losses))
+		return;
+	if (!writer->unwritten) {
+		writer->unwritten = ctf_writer_add_loss_stream(writer, name);
+		writer->unwritten->kind = STREAM_UNWRITTEN;
+	}
+	struct ctf_stream *stream = writer->unwritten;
+	// The stream's time can go back to the start of the loss only if it has no packet yet.
+	stream->time = stream->has_packet ? MAX(stream->time, losses.since) : losses.since;
+	for (int loss = 0; loss < LOSS_COUNT; loss++) {
+		enum loss cause = (LOSS_WRITE_FAILED + loss) % LOSS_COUNT;
+		if (losses.counts[cause])
+			ctf_stream_lose(stream, cause, losses.counts[cause], losses.until);
+	}
+	ctf_stream_flush(stream);
+	sink_flush(sink, false);
 }

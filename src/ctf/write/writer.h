@@ -1,14 +1,17 @@
 /*
- * Writes one CTF trace: a directory with metadata and streams.
+ * Writes one CTF trace, its metadata and its streams, to a sink. The same writer, with the same
+ * event types and streams, begins a new trace in each part of the recording.
  *
- *  - Metadata reaches the disk before any packet that needs it.
+ *  - Metadata reaches the sink before any packet that needs it.
  *  - Time never goes back in a stream: an earlier time is raised, and counted.
  *  - A stream begins with an empty packet, without which readers would not count its first loss.
  *  - A stream that has events has no other empty packet, since Trace Compass would stop there. A
  *    loss is reported by a packet that holds just the next event. If no event follows before the
  *    next flush or loss, a companion stream that never has events reports it.
- *  - A stream holds a block of the spool from its first event until ctf_stream_flush(). Only one
- *    should do so at a time.
+ *  - A stream holds one of the sink's few blocks from its first event until ctf_stream_flush().
+ *    Only one stream should hold a block at a time.
+ *
+ * No function here returns an error. Failures to write show in the sink's status.
  */
 #pragma once
 
@@ -16,121 +19,138 @@
 
 #include "ctf/common/format.h"
 #include "ctf/write/metadata.h"
-#include "sink/spool.h"
+#include "sink/sink.h"
 
-/* Shared by the traces of a recording. */
+/* What all the writers of one recording have put into packets, whether or not the sink kept it. */
 struct ctf_totals {
 	uint64_t events;
 	uint64_t lost[LOSS_COUNT];
-	uint64_t clamped;
+	uint64_t clamped;    /* events whose time was raised to keep their stream in order */
 	uint64_t bytes;	     /* of all packets */
-	uint64_t latest;     /* time that a reader may have reached */
-	uint64_t last_event; /* its time */
+	uint64_t latest;     /* the latest time that a live reader may have reached */
+	uint64_t last_event; /* the time of the latest event */
 };
 
 struct ctf_writer;
 
-/* With a size, a stream goes on in a new file when one is full. With a count, they take turns. */
+/* How a stream is split into files. */
 struct file_limits {
-	uint64_t size;
-	uint64_t count;
+	uint64_t size;	/* at which the stream goes on in a new file; 0 keeps it in one file */
+	uint64_t count; /* of the files to keep, the oldest being replaced; 0 keeps them all */
 };
 
 enum stream_kind {
 	STREAM_EVENTS,
-	STREAM_LOSSES,	  /* it has only empty packets */
-	STREAM_UNWRITTEN, /* likewise, and its losses are the stakes of dropped blocks */
+	STREAM_LOSSES,	  /* has only empty packets, which report losses */
+	STREAM_UNWRITTEN, /* has only empty packets, which report the blocks that the sink dropped
+			   */
 };
 
-/* A loss that is not yet in a packet. It begins at its stream's time. */
+/* A loss that is not yet in a packet. It lasts from its stream's `time` to `until`. */
 struct pending_loss {
-	uint64_t count; /* or 0 */
+	uint64_t count; /* 0 if there is no loss */
 	enum loss cause;
 	uint64_t until;
 };
 
-struct listed_packet {
-	uint64_t end_time;
-	uint64_t content_size;
-	uint64_t events;
-};
-
+/* A stream that is being written. Its members are visible so that writing an event is inline. */
 struct ctf_stream {
-	char *at;    /* in the open packet, or NULL */
-	char *limit; /* `at` passes it in a packet that is for one event only */
-	uint64_t time;
-	uint64_t events; /* in the open packet */
-	struct ctf_packet packet;
-	struct ctf_trailer trailer;
+	char *at;      /* where the next event goes in the open packet, or NULL */
+	char *limit;   /* the end of that packet's room; `at` passes it in a packet for one event */
+	uint64_t time; /* no later event may be earlier than this */
+	uint64_t events;	    /* in the open packet */
+	struct ctf_packet packet;   /* the head of the open packet, or else of the previous one */
+	struct ctf_trailer trailer; /* the caller keeps its members for recovery up to date */
 	struct ctf_writer *writer;
-	struct spool_block *block;
-	struct spool_file file;
+	struct sink_block *block; /* holds the packets that the sink has yet to get, or is NULL */
+	struct sink_stream *file;
 	char *name;
 	struct file_limits limits;
 	uint64_t file_number;
-	uint64_t file_bytes; /* that the spool has been given */
-	bool has_packet;     /* in this file */
+	uint64_t file_bytes; /* how much the sink has been given for the current file */
+	bool has_packet;     /* the current file has a packet */
 	enum stream_kind kind;
 	struct pending_loss loss;
-	struct ctf_stream *companion; /* or NULL */
-	const char *suffix;	      /* of its files' names */
-	struct listed_packet *listed; /* those with events, if the origin has a trim_step */
-	size_t listed_count;
+	struct ctf_stream *companion; /* reports the losses that no event follows; may be NULL */
+	const char *suffix;	      /* ends the names of its files */
 };
 
-/* All the arguments are borrowed. Failures to write show in the spool. It has no directory yet. */
-struct ctf_writer *ctf_writer_create(const struct ctf_origin *origin, uint32_t uid,
-				     struct spool *spool, struct ctf_totals *totals);
 /*
- * Begins a trace of its own in a directory, with the same types and streams. With rewinds, its
- * events may be earlier than the last one's. It must have been left before, and the spool waited
- * for.
+ * Creates the writer of one user's trace, or with KERNEL_UID of the kernel's. It is in no part yet.
+ * All the pointers are borrowed.
  */
-void ctf_writer_begin_part(struct ctf_writer *writer, int dir_fd, bool rewinds);
-/* Supplies the directory of a trace that was entered with a dir_fd of -1. */
-void ctf_writer_set_directory(struct ctf_writer *writer, int dir_fd);
-/* Flushes all its streams. Until it enters another directory, only types may be added. */
-void ctf_writer_end_part(struct ctf_writer *writer);
-/* After spool_wait(). */
+struct ctf_writer *ctf_writer_create(const struct ctf_origin *origin, uint32_t uid,
+				     struct trace_sink *sink, struct ctf_totals *totals);
+/* Frees a writer and its streams. The sink must have been flushed. */
 void ctf_writer_destroy(struct ctf_writer *writer);
-/* The class of the streams that have these contexts. Each has types of its own. */
+
+/*
+ * Begins a new trace in the sink's open part, with the writer's existing types and streams. With
+ * `rewinds`, its events may be earlier than the previous part's, as a snapshot's are. The sink must
+ * be done with the previous part.
+ */
+void ctf_writer_begin_part(struct ctf_writer *writer, bool rewinds);
+/* Flushes all the streams. Until the next part begins, no event may be written. */
+void ctf_writer_end_part(struct ctf_writer *writer);
+
+/* Returns the id of the stream class whose events have these contexts, and adds it if it is new. */
 uint32_t ctf_writer_class(struct ctf_writer *writer, const struct contexts *contexts);
+/* Declares an event type in a stream class. Returns the id for ctf_event_begin(). */
 uint32_t ctf_writer_add_type(struct ctf_writer *writer, uint32_t class,
 			     const struct event_type *type);
-/* Writes the metadata, if types were added. Flushing a stream does this too. */
+/* Writes the metadata if types have been added. Flushing a stream's packets does this too. */
 void ctf_writer_flush(struct ctf_writer *writer);
-/* After spool_wait(): returns whether any version of the metadata has reached this directory. */
-bool ctf_writer_has_metadata(const struct ctf_writer *writer);
-/* Writes the metadata in any case, since the origin has changed. */
+/* Writes the metadata even if no type has been added. Call this when the origin has changed. */
 void ctf_writer_rewrite_metadata(struct ctf_writer *writer);
-/* Flushes all its streams, and has no later event be earlier than this. */
+/*
+ * Flushes all the streams and the metadata. Any later event that precedes `time` is raised to it.
+ */
 void ctf_writer_flush_streams(struct ctf_writer *writer, uint64_t time);
-struct ctf_stream *const *ctf_writer_streams(const struct ctf_writer *writer, size_t *ret_count);
-/* The writer owns the stream. Unless the trace is live, its file appears with its first packet. */
+/*
+ * Reports the blocks that the sink has dropped, from any trace, as losses in a stream of this trace
+ * that is called `name`. If this trace has no metadata in the sink, they wait for a later call.
+ */
+void ctf_writer_report_unwritten(struct ctf_writer *writer, const char *name);
+
+/*
+ * Adds a stream of a stream class. The writer owns the stream. Unless the trace is live, the
+ * stream's file appears only with its first packet.
+ */
 struct ctf_stream *ctf_writer_add_stream(struct ctf_writer *writer, const char *name,
 					 uint32_t class, uint32_t cpu, struct file_limits limits);
-/* The same, for a stream that will never have events. */
-struct ctf_stream *ctf_writer_add_loss_stream(struct ctf_writer *writer, const char *name,
-					      enum stream_kind kind);
+/* Adds a stream that will only ever report losses. The writer owns the stream. */
+struct ctf_stream *ctf_writer_add_loss_stream(struct ctf_writer *writer, const char *name);
 
-/* Where the events from now on were written. */
+/* Sets the CPU and the PID namespace of a stream's next events. A change ends the open packet. */
 void ctf_stream_set_place(struct ctf_stream *stream, uint32_t cpu, uint32_t pid_ns);
-/* Ahead of a file's first event: earlier ones were overwritten. Its packets then count from 1. */
+
+/*
+ * Notes that a stream's earlier events were overwritten in their ring. Call this before the first
+ * event of a file. Its packets are then numbered from 1, by which readers know of the gap.
+ */
 static inline void ctf_stream_begin_late(struct ctf_stream *stream)
 {
 	stream->packet.packet_seq_num += !stream->at && !stream->packet.packet_seq_num;
 }
 
-/* Events lost between the stream's latest time and this one. */
+/* Records that `count` events were lost between the stream's latest time and `time`. */
 void ctf_stream_lose(struct ctf_stream *stream, enum loss cause, uint64_t count, uint64_t time);
+/* Ends the open packet, and gives the stream's block and any pending loss to the sink. */
 void ctf_stream_flush(struct ctf_stream *stream);
 
-/* The most that an event's contexts and fields may take. */
-enum { CTF_EVENT_MAX = SPOOL_BLOCK_SIZE / 2 };
+/* The most bytes that an event's contexts and fields may take. */
+enum { CTF_EVENT_MAX = SINK_BLOCK_SIZE / 2 };
 
+/*
+ * The slow path of ctf_event_begin(). Opens a packet with room for an event of `size` bytes if that
+ * is needed, and returns the event's time, raised if it would go back.
+ */
 uint64_t ctf_stream_prepare(struct ctf_stream *stream, uint64_t time, size_t size);
 
-/* Writes an event's header, and gives room for size bytes. Unless it is ended, it is forgotten. */
+/*
+ * Writes an event's header, and returns where to put up to `size` bytes of contexts and fields. It
+ * raises `*time` if that would go back. The event is forgotten unless ctf_event_end() follows.
+ */
 static inline char *ctf_event_begin(struct ctf_stream *stream, uint32_t id, uint64_t *time,
 				    size_t size)
 {
@@ -153,6 +173,7 @@ static inline char *ctf_event_begin(struct ctf_stream *stream, uint32_t id, uint
 	return at + 1 + id_size + sizeof(uint32_t);
 }
 
+/* Completes an event. `time` is as ctf_event_begin() left it, and `end` follows its last byte. */
 static inline void ctf_event_end(struct ctf_stream *stream, uint64_t time, char *end)
 {
 	stream->at = end;

@@ -1,15 +1,15 @@
-#include "ctf/write/trim.h"
+#include "sink/trim.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "ctf/common/packets.h"
 
 /* How far one stream's file is to be trimmed. */
 struct trim_point {
-	struct ctf_stream *stream;
+	struct spool_file *file;
+	struct sink_stream *stream;
 	off_t offset;		  /* of the first packet that stays */
 	struct ctf_packet packet; /* that packet */
 	bool has_packet;
@@ -17,14 +17,14 @@ struct trim_point {
 	uint64_t events; /* before the offset */
 };
 
-static int open_stream_file(const struct ctf_stream *stream)
+static int open_stream_file(const struct spool_file *file)
 {
-	return openat(stream->file.dir_fd, stream->file.name, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+	return openat(file->dir_fd, file->name, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
 }
 
 static void read_first_kept(struct trim_point *point)
 {
-	scoped_fd int fd = open_stream_file(point->stream);
+	scoped_fd int fd = open_stream_file(point->file);
 	point->has_packet = fd >= 0 && packet_read(fd, point->offset, &point->packet, NULL);
 }
 
@@ -36,7 +36,7 @@ static bool has_events(const struct ctf_packet *packet)
 static void pass_packet(struct trim_point *point)
 {
 	// The list also has the packets that could not be written.
-	const struct ctf_stream *stream = point->stream;
+	const struct sink_stream *stream = point->stream;
 	while (has_events(&point->packet) && point->listed < stream->listed_count) {
 		const struct listed_packet *listed = &stream->listed[point->listed++];
 		if (listed->end_time == point->packet.timestamp_end &&
@@ -62,7 +62,7 @@ static struct trim_point *find_oldest(struct trim_point *points, size_t count)
 			oldest = point;
 	}
 	if (candidates == 1 &&
-	    oldest->offset + (off_t)(oldest->packet.packet_size / 8) == oldest->stream->file.size)
+	    oldest->offset + (off_t)(oldest->packet.packet_size / 8) == oldest->file->size)
 		return NULL;
 	return oldest;
 }
@@ -70,13 +70,13 @@ static struct trim_point *find_oldest(struct trim_point *points, size_t count)
 /* Moves the packets that stay to the start of the file, which takes no room on the disk. */
 static void rewrite_file(const struct trim_point *point)
 {
-	struct ctf_stream *stream = point->stream;
-	scoped_fd int fd = open_stream_file(stream);
-	scoped_free char *bytes = xrealloc(NULL, SPOOL_BLOCK_SIZE);
+	struct sink_stream *stream = point->stream;
+	scoped_fd int fd = open_stream_file(point->file);
+	scoped_free char *bytes = xrealloc(NULL, SINK_BLOCK_SIZE);
 	off_t size = 0;
 	for (struct ctf_packet packet; packet_read(fd, point->offset + size, &packet, NULL);) {
 		size_t length = packet.packet_size / 8;
-		if (length > SPOOL_BLOCK_SIZE ||
+		if (length > SINK_BLOCK_SIZE ||
 		    pread(fd, bytes, length, point->offset + size) != (ssize_t)length)
 			break;
 		// Earlier losses go with their packets. The packets keep their numbers, by which
@@ -88,19 +88,21 @@ static void rewrite_file(const struct trim_point *point)
 		size += (off_t)length;
 	}
 	if (!size || ftruncate(fd, size) < 0)
-		unlinkat(stream->file.dir_fd, stream->file.name, 0);
-	stream->file.size = size;
+		unlinkat(point->file->dir_fd, point->file->name, 0);
+	point->file->size = size;
 	stream->listed_count -= point->listed;
 	memmove(stream->listed, stream->listed + point->listed,
 		stream->listed_count * sizeof(*stream->listed));
 }
 
-uint64_t streams_trim(struct ctf_stream *const *streams, size_t count, uint64_t bytes)
+/* Frees at least `bytes` if it can. Returns how many events went, which is 0 if none can. */
+static uint64_t trim_bytes(const struct trim_target *targets, size_t count, uint64_t bytes)
 {
 	scoped_free struct trim_point *points = xcalloc(count + 1, sizeof(*points));
 	for (size_t i = 0; i < count; i++) {
-		points[i].stream = streams[i];
-		if (streams[i]->listed_count)
+		points[i].file = targets[i].file;
+		points[i].stream = targets[i].stream;
+		if (targets[i].stream->listed_count)
 			read_first_kept(&points[i]);
 	}
 	uint64_t freed = 0, events = 0;
@@ -114,5 +116,25 @@ uint64_t streams_trim(struct ctf_stream *const *streams, size_t count, uint64_t 
 	for (size_t i = 0; i < count; i++)
 		if (points[i].events)
 			rewrite_file(&points[i]);
+	return events;
+}
+
+uint64_t snapshot_trim(const struct directory *directory, const struct trim_target *targets,
+		       size_t count, uint64_t limit, uint64_t extra)
+{
+	uint64_t event_bytes = 0;
+	for (size_t i = 0; i < count; i++)
+		event_bytes += targets[i].stream->listed_count ? targets[i].file->size : 0;
+	uint64_t size = directory_measure(directory) + extra, events = 0;
+	// If metadata and names alone exceed the limit, removing all the events would help nobody.
+	if (size > limit && size - limit >= event_bytes)
+		return event_bytes > limit / 2 ?
+			       trim_bytes(targets, count, event_bytes - limit / 2) :
+			       0;
+	for (uint64_t removed;
+	     size > limit && (removed = trim_bytes(targets, count, size - limit));) {
+		events += removed;
+		size = directory_measure(directory) + extra;
+	}
 	return events;
 }
