@@ -9,7 +9,6 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
-
 #include <unistd.h>
 
 #include "base/file.h"
@@ -17,7 +16,7 @@
 #include "ctf/common/format.h"
 #include "sink/existing_trace.h"
 
-/* Two recordings may begin within a second. */
+/* Creates a directory that is named after the time. Two recordings may begin within a second. */
 static int make_dated(char **ret)
 {
 	scoped_free char *stamp = xasprintf("weft-%s", date_format(DATE_IN_NAMES).text);
@@ -40,7 +39,7 @@ static bool is_empty(DIR *listing)
 	return true;
 }
 
-/* Whether a directory that we have just made is now another. Only root could be misled by that. */
+/* Returns whether somebody has replaced a directory that was just made. Only root needs to know. */
 static bool was_swapped(int fd)
 {
 	struct stat info;
@@ -78,7 +77,7 @@ static struct error *directory_open(struct directory *directory, const char *pat
 	return NULL;
 }
 
-/* False if another has it. A file system without locks is no reason not to record. */
+/* Returns false if another recorder has the lock. A file system without locks is no obstacle. */
 static bool lock(int fd)
 {
 	return flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
@@ -152,7 +151,7 @@ struct error *directory_reuse(struct directory *directory, const char *path, cha
 	return names.count ? move_aside(directory, &names, ret_moved) : NULL;
 }
 
-/* By trying, since permissions do not tell what a file system such as /proc will refuse. */
+/* This makes a directory, since permissions do not say what a file system such as /proc refuses. */
 static struct error *check_creatable(const char *path)
 {
 	scoped_free char *parent = xstrdup(path);

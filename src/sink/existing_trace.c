@@ -13,12 +13,12 @@
 /* As deep as archives/CHUNK/ust/uid/UID/64-bit. */
 enum { DEPTH_MAX = 6 };
 
-/* A directory is the last of these that any of its entries is. */
+/* What a directory holds. Of its entries' kinds, the one that is latest in this list counts. */
 enum content { CONTENT_NONE, CONTENT_TRACE, CONTENT_FOREIGN };
 
 static bool has_metadata(int directory_fd)
 {
-	// As text, in LTTng's packets, and as CTF 2.
+	// Metadata may be TSDL text, LTTng's metadata packets, or CTF 2.
 	static const char *const beginnings[] = { "/* CTF 1.8", "\x57\x1d\xd1\x75", "\x1e{" };
 	char start[16] = "";
 	scoped_fd int fd = openat(directory_fd, CTF_METADATA_FILE,
@@ -40,7 +40,7 @@ static enum content examine(int parent_fd, const char *name, int depth)
 {
 	scoped_fd int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	scoped_dir DIR *listing = fd < 0 || depth > DEPTH_MAX ? NULL : dir_open(fd, ".");
-	// One that is locked is another recorder's output.
+	// A directory that is locked is another recorder's output.
 	if (!listing || (flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK))
 		return CONTENT_FOREIGN;
 	if (has_metadata(fd))

@@ -1,4 +1,5 @@
-/* Tells an earlier trace in an output directory from a user's own files that have the same names.
+/*
+ * Tells an earlier trace in an output directory from a user's own files that have the same names.
  */
 #pragma once
 
@@ -6,7 +7,7 @@
 #include "base/strings.h"
 
 /*
- * Adds the names of the entries that make up such a trace. It is an error if a name that a trace
- * needs is taken by anything else. path is for the message.
+ * Adds to `ret` the names of a directory's entries that make up an earlier trace. Returns an error
+ * if anything else has a name that a trace needs. `path` is the directory's path, for that error.
  */
 struct error *existing_trace_find(int directory_fd, const char *path, struct strings *ret);

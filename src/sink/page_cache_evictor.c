@@ -3,14 +3,18 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-/* A multiple of any folio, and little to wait for at the end. As much stays, for live readers. */
+/*
+ * How much is evicted at a time. It is a multiple of any folio's size, and is little to wait for at
+ * the end. At least as much of each file stays in the cache, for live readers.
+ */
 enum { STRIDE = 4 << 20 };
 
 static void *evict(void *argument)
 {
 	const struct evictor *evictor = argument;
 	sync_file_range(evictor->fd, evictor->from, STRIDE, SYNC_FILE_RANGE_WRITE_AND_WAIT);
-	// An overlay ignores that. There, this begins the writing, and a later one drops the pages.
+	// overlayfs ignores sync_file_range(). There, this call begins the writing, and the next
+	// eviction drops the pages.
 	posix_fadvise(evictor->fd, 0, evictor->from + STRIDE, POSIX_FADV_DONTNEED);
 	close(evictor->fd);
 	return NULL;

@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* Starts as zeros. */
+/* Evicts one range of one file at a time. A zeroed evictor is idle. */
 struct evictor {
 	bool has_thread;
 	pthread_t thread;
@@ -17,6 +17,11 @@ struct evictor {
 	off_t from;
 };
 
-/* Never waits. The file has been dealt with up to from; gives how far that now is. */
+/*
+ * Starts to evict the next few megabytes of a file, if the evictor is idle and the file has grown
+ * far enough. `from` is the offset up to which the file has been evicted. Returns the new value of
+ * that offset. It never waits.
+ */
 off_t evictor_advance(struct evictor *evictor, int fd, off_t from, off_t file_size);
+/* Waits for the eviction that is in progress, if there is one. */
 void evictor_destroy(struct evictor *evictor);

@@ -192,7 +192,7 @@ static uint64_t free_space(int fd)
 static uint64_t spare_room(int dir_fd, uint64_t failed_bytes)
 {
 	uint64_t room = free_space(dir_fd);
-	// With more than that, the write met a quota, of which the free space says nothing.
+	// If the write would have fitted, it met a quota, of which the free space says nothing.
 	return room <= roundup(failed_bytes, 4 * KIB) ? room : 0;
 }
 

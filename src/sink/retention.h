@@ -18,6 +18,7 @@
 
 struct retention;
 
+/* How large a recording is, and what is known of the room on its disk. */
 struct retention_state {
 	uint64_t bytes;	      /* of the pieces and of the open files together */
 	uint64_t open_bytes;  /* of the files that are still being written */
@@ -28,30 +29,39 @@ struct retention_state {
 	uint64_t failures;	 /* how often the disk has been full */
 };
 
-/* A max_size of 0 is no limit. */
+/* Creates a retention that has no pieces. A `max_size` of 0 is no limit. */
 struct retention *retention_create(uint64_t max_size);
 void retention_destroy(struct retention *retention);
 bool retention_has_limit(const struct retention *retention);
 struct retention_state retention_state(struct retention *retention);
 
-/* Counts what has been written to the open files. */
+/* Counts the bytes and events that the open files have gained. `bytes` may be negative. */
 void retention_note_write(struct retention *retention, int64_t bytes, uint64_t events);
-/* Replaces that count of bytes with a measured one. */
+/* Replaces the running count of the open files' bytes with a size that has been measured. */
 void retention_set_open_bytes(struct retention *retention, uint64_t bytes);
-/* Turns an open file or directory into a piece. dir_fd must stay open while the piece is listed. */
+/*
+ * Turns an open file or directory into a piece. `dir_fd` must stay open until the piece is deleted
+ * or forgotten.
+ */
 void retention_add(struct retention *retention, int dir_fd, const char *name, uint64_t bytes,
 		   uint64_t events);
-/* Deletes one piece, unless it is gone already. */
+/*
+ * Deletes the piece of this name and counts its events. If there is no such piece, it does nothing.
+ */
 void retention_delete(struct retention *retention, int dir_fd, const char *name);
 /* Forgets all the pieces, which then stay on the disk. */
 void retention_keep_all(struct retention *retention);
 
-/* Deletes pieces until `bytes` more fit the limit. Returns false if they still do not fit. */
+/*
+ * Deletes the oldest pieces until `bytes` more fit the limit, and returns false if they still do
+ * not. `has_events` says that those bytes hold events, for which even the newest piece may be
+ * deleted.
+ */
 bool retention_make_room(struct retention *retention, uint64_t bytes, bool has_events);
 /*
  * Call this when the disk is full. It deletes the oldest piece, or returns false if none may go.
- * `fd` is of any file on that disk. `event_bytes` is the size of the events that are waiting to be
- * written, or 0.
+ * `fd` is any open file on that disk. `event_bytes` is the size of the events that are waiting to
+ * be written, or 0.
  */
 bool retention_free_disk(struct retention *retention, int fd, uint64_t event_bytes);
 /* Returns whether closing the open files would give retention_free_disk() something to delete. */
@@ -59,5 +69,8 @@ bool retention_needs_piece(struct retention *retention);
 
 /* Returns whether an errno means that the disk or a quota is full. */
 bool is_disk_full(int code);
-/* Removes a file, or a directory that is as deep as a trace. */
+/*
+ * Removes a file, or a directory with its contents down to the depth of a trace. It follows no
+ * link.
+ */
 void remove_trace_tree(int parent_fd, const char *name);

@@ -1,4 +1,4 @@
-/* A trace whose metadata changes, and whose events are read as that says. */
+/* Fuzzes a trace's metadata, and reads the trace's events by that metadata. */
 #include <ctype.h>
 
 #include "traces.h"

@@ -1,4 +1,4 @@
-/* A trace whose metadata stays as it is, while its streams and side files change. */
+/* Fuzzes a trace's streams and sidecar files, and leaves its metadata as it is. */
 #include "traces.h"
 
 size_t LLVMFuzzerCustomMutator(char *data, size_t size, size_t room, UNUSED unsigned seed)

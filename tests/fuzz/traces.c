@@ -7,7 +7,7 @@
 #include "analysis/report/report.h"
 #include "ctf/common/format.h"
 
-/* The files of a trace, in the order of the input's parts. */
+/* Writes each part of the input to a file of a trace. Returns a reader of that trace, or NULL. */
 static struct reader *open_trace(const char *data, size_t size)
 {
 	static const char *const files[] = {
@@ -20,11 +20,11 @@ static struct reader *open_trace(const char *data, size_t size)
 	struct cursor input = cursor_over(data, size);
 	for (size_t i = 0; i < COUNT_OF(files); i++)
 		fuzz_file(files[i], fuzz_part(&input));
-	// Each of these two passes over the other's lines.
+	// One part serves as both files, since each file's parser skips the other's lines.
 	struct cursor account = fuzz_part(&input);
 	fuzz_file(TRACE_SIDE_DIRECTORY "/" TRACE_LOSSES_FILE, account);
 	fuzz_file(TRACE_SIDE_DIRECTORY "/" TRACE_PAUSES_FILE, account);
-	// A second trace, whose events may repeat those of the first.
+	// What is left becomes a second trace, whose events may repeat those of the first.
 	fuzz_remove("other");
 	if (cursor_left(&input)) {
 		fuzz_file("other/" CTF_METADATA_FILE,
@@ -38,7 +38,7 @@ static struct reader *open_trace(const char *data, size_t size)
 	return NULL;
 }
 
-/* As weft view does, in both its forms. */
+/* Prints the events as `weft view` does, both as text and as JSON. */
 static void print_trace(struct query *query)
 {
 	struct reader *reader = query->reader;
@@ -58,7 +58,7 @@ static void print_trace(struct query *query)
 	map_destroy(&unreturned.entries, NULL);
 }
 
-/* Takes the reader. The filter and the offset to begin at may be NULL. */
+/* Runs `use` on a query, and destroys the reader. `filter` and the offset `begin` may be NULL. */
 static void query_trace(struct reader *reader, const char *filter, const char *begin,
 			void (*use)(struct query *query))
 {

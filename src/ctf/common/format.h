@@ -1,4 +1,8 @@
-/* What the writer and the reader agree on, beyond what the metadata says. */
+/*
+ * What Weft's writer and reader agree on beyond what the metadata says: the names of files, the
+ * form of packets, and the marks for what CTF cannot express. docs/trace-format.md describes it for
+ * users.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -13,10 +17,15 @@
  */
 #define CTF_FILLER_EVENT "weft:filler"
 
-/* Raised when an earlier weft would misread a trace. */
+/*
+ * The "weft_format" in a trace's metadata. It is raised when an earlier Weft would misread a trace.
+ */
 #define TRACE_FORMAT_VERSION 2
 
-/* Every packet begins with this. It must match the text in ctf/write/metadata.c. */
+/*
+ * The header and context with which each of Weft's packets begins. Its sizes count bits. It must
+ * match the TSDL in ctf/write/metadata.c.
+ */
 struct __attribute__((packed)) ctf_packet {
 	uint32_t magic;
 	uint8_t uuid[16];
@@ -37,25 +46,26 @@ struct __attribute__((packed)) ctf_packet {
  * would warn of these fields, and in its context it would print them with every event.
  */
 struct ctf_trailer {
-	uint32_t pid_ns;     /* of all its events' writers, or 0 */
-	uint32_t loss_cause; /* of its rise in events_discarded, which precedes its events */
-	/* Of an application's ring, so that recovery can go on from exactly there. */
-	uint64_t ring;	   /* or 0 */
-	uint64_t position; /* after its last event */
-	uint64_t lost;	   /* to being full, so far */
+	uint32_t pid_ns;     /* the PID namespace of all the packet's events, or 0 */
+	uint32_t loss_cause; /* of the packet's rise in `events_discarded`, which precedes its
+				events */
+	/* For an application's ring, these three let recovery go on from exactly this packet. */
+	uint64_t ring;	   /* identifies the ring, or is 0 */
+	uint64_t position; /* in the ring, after the packet's last event */
+	uint64_t lost;	   /* how many events the ring has lost so far by being full */
 };
 
-/* Added to a stream's file name, for the stream of those of its losses that no event reports. */
+/* Ends the file name of a stream's companion, which reports the losses that no event follows. */
 #define LOSS_STREAM_SUFFIX "-losses"
 
-/* Each chunk or snapshot of a recording is a whole trace, in a directory that begins so. */
+/* Each numbered chunk or snapshot can be read by itself. Its directory's name has this prefix. */
 #define TRACE_CHUNK_PREFIX "chunk-"
 #define TRACE_SNAPSHOT_PREFIX "snapshot-"
 
 /* Where a background session puts each chunk that has ended. */
 #define TRACE_ARCHIVES_DIRECTORY "archives"
 
-/* The directory for all that is no CTF, and its files. */
+/* The directory in each part that holds the sidecar files, which are not CTF, and their names. */
 #define TRACE_SIDE_DIRECTORY "weft"
 #define TRACE_THREADS_FILE "threads"
 #define TRACE_SYMBOLS_FILE "symbols"
@@ -71,20 +81,21 @@ enum sidecar { SIDECAR_THREADS, SIDECAR_SYMBOLS, SIDECAR_PAUSES, SIDECAR_COUNT }
  */
 #define WEFT_ONLY_COMMENT "/*weft:"
 
-/* CTF has no such types, so their aliases mark them. Other readers see plain integers. */
+/* CTF has no pointers, booleans or bytes, so type aliases mark them. Other readers see integers. */
 #define ALIAS_POINTER "weft_pointer_t"
 #define ALIAS_BOOL "weft_bool_t"
 #define ALIAS_BYTE "weft_byte_t"
-/* A string in the place of a field that could not be read. */
+/* The alias of a string that takes the place of a field which could not be read. */
 #define ALIAS_MISSING "weft_missing_t"
 
 /*
- * A kernel event's model.emf.uri is this, and then words with spaces between them: "half=HALF", an
- * "argN=INDEX" for each field that is an argument, and its selectors, escaped as in the side files.
+ * A kernel event's model.emf.uri is this prefix, and then words with spaces between them:
+ * "half=PHASE", an "argN=INDEX" for each field that is an argument, and its selectors, escaped as
+ * in the sidecar files.
  */
 #define WEFT_URI_SCHEME "weft:"
-/* That of an application's event which has fields that only filters see. */
+/* The model.emf.uri of an application's event that has fields which only filters see. */
 #define FILTER_ONLY_FIELDS_URI WEFT_URI_SCHEME "unwritten"
 
-/* Deaths this long after the time of an account's "killing" are still a part of it. */
+/* Threads that die within this time after the kill that an account records died of that kill. */
 #define KILLING_LENGTH_NS INT64_C(5000000000)

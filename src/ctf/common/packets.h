@@ -1,4 +1,4 @@
-/* Steps through the packets of a stream that weft wrote, without its metadata. */
+/* Finds, reads and adjusts the packets of the streams that Weft writes, without their metadata. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,7 +9,7 @@
 /* The size of a packet that has no event. */
 #define EMPTY_PACKET_SIZE (sizeof(struct ctf_packet) + sizeof(struct ctf_trailer))
 
-/* What a stream's file lacks because it could not be written. */
+/* The packets that a stream's file lacks because they could not be written. */
 struct missing_packets {
 	uint64_t count;
 	uint64_t discarded; /* the losses that those packets reported */
@@ -21,14 +21,18 @@ struct missing_packets {
  */
 void packets_close_gap(char *packets, size_t size, struct missing_packets missing);
 /*
- * For packets that now begin a file: puts an empty packet in front, in EMPTY_PACKET_SIZE bytes of
- * spare room. `discarded` is the stream's count of losses before them.
+ * Puts an empty packet in front of packets that have to begin a file, because the file's own first
+ * packet was dropped. `packets` needs EMPTY_PACKET_SIZE bytes of spare room after its `size`.
+ * `discarded` is the stream's count of losses before these packets.
  */
 void packets_prepend_empty(char *packets, size_t size, uint64_t discarded);
 
-/* False unless a whole one is there. ret_trailer may be NULL. */
+/*
+ * Reads the head and the trailer of the packet at an offset in a file. Returns false unless a whole
+ * packet is there. `ret_trailer` may be NULL.
+ */
 bool packet_read(int fd, off_t offset, struct ctf_packet *ret, struct ctf_trailer *ret_trailer);
 
-/* Gives the path of each CTF trace in and below a directory, but for those that are archived. */
+/* Calls `visit` with the path of each CTF trace in and below a directory, outside its archives. */
 void traces_visit(const char *directory, void (*visit)(void *argument, const char *path),
 		  void *argument);

@@ -7,7 +7,7 @@
 #include "ctf/common/format.h"
 #include "event/tracepoint_names.h"
 
-/* A span's halves are known by their names and their first field. */
+/* A span's entry and exit are known by their names and their first field. */
 static enum phase find_phase(const struct event_type *type)
 {
 	size_t length = strlen(type->name);
@@ -66,7 +66,7 @@ static char *guess_tracepoint_spellings(const char *name)
 	return text_take(&spellings);
 }
 
-/* LTTng's own traces have only the name to go by. */
+/* In LTTng's kernel traces, an event's phase and selectors can only be told from its name. */
 static void guess_spellings(struct event_type *type)
 {
 	const char *call =

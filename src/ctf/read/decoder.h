@@ -1,6 +1,6 @@
 /*
- * Reads the events of one stream file, through a window on its current packet. Damage is reported
- * and passed over: the decoder goes on with the next packet that it can find.
+ * Decodes the events and losses of one CTF stream, through a window on its current packet. Damage
+ * is reported and passed over: the decoder goes on with the next packet that it can find.
  */
 #pragma once
 
@@ -11,43 +11,49 @@
 #include "ctf/read/packet_source.h"
 #include "ctf/read/schema.h"
 
-/* Events that are missing, and not counted. At an edge, the stream's earlier ones are. */
-enum gap { GAP_NONE, GAP_EDGE, GAP_DAMAGE };
+/* Whether events are missing from a stream that no loss counts. */
+enum gap {
+	GAP_NONE,
+	GAP_EDGE,   /* the stream lacks its beginning, as in a snapshot */
+	GAP_DAMAGE, /* some of the stream could not be read */
+};
 
-/* It holds until its decoder moves on. */
+/* An event, or a loss of events. It and its values are valid until its decoder moves on. */
 struct event {
 	const struct event_type *type; /* NULL for a loss */
-	size_t type_index;
-	uint64_t time;	   /* in nanoseconds, by the trace's clock */
-	int64_t wall_time; /* since 1970 */
-	int64_t cpu;	   /* these three are -1 if the trace lacks them */
+	size_t type_index;	       /* its type's place in reader_types() */
+	uint64_t time;		       /* in nanoseconds, by the trace's clock */
+	int64_t wall_time;	       /* in nanoseconds since 1970 */
+	int64_t cpu;		       /* `cpu`, `pid` and `tid` are -1 if the trace lacks them */
 	int64_t pid;
 	int64_t tid;
 	uint32_t pid_ns;
 	bool is_kernel;
-	uint8_t gap; /* just before it in its stream */
-	const struct value *values;
+	uint8_t gap;		    /* the `enum gap` just before the event in its stream */
+	const struct value *values; /* one for each field of `type` */
 	const struct layout *context;
-	const struct value *context_values;
-	const struct pauses *pauses; /* of its recording, or NULL */
-	const struct schema *schema;
+	const struct value *context_values; /* one for each field of `context` */
+	const struct pauses *pauses;	    /* of its recording, or NULL if there are none */
+	const struct schema *schema;	    /* of its trace */
 
-	uint64_t lost;
-	uint64_t loss_cause;
-	uint64_t loss_duration; /* from its time, within which the events are missing */
+	/* For a loss. */
+	uint64_t lost;		/* how many events; for LOSS_OVERWRITTEN, how many packets */
+	uint64_t loss_cause;	/* an `enum loss`, or a number that only a later Weft knows */
+	uint64_t loss_duration; /* the events are missing within this long after `time` */
 };
 
-/* Takes the error. */
+/* Receives a description of damage in a trace, and must destroy that error. */
 typedef void damage_handler(void *argument, struct error *damage);
 
 /* What the decoders of one reader share. */
 struct decoder_shared {
 	damage_handler *on_damage;
 	void *argument;
-	struct string_map
-		streams; /* how far each of LTTng's has come, since it counts on across files */
+	/* The `struct stream_counts` of LTTng's streams, each of which may span several files. */
+	struct string_map streams;
 };
 
+/* How many lost events a stream has reported so far, and how many packets it has had. */
 struct stream_counts {
 	uint64_t discarded;
 	uint64_t packets;
@@ -55,41 +61,50 @@ struct stream_counts {
 
 struct decoder {
 	struct event event;
-	struct bit_cursor cursor; /* in the window */
-	const struct stream_schema *stream;
-	uint64_t clock; /* in its own cycles */
-	uint64_t packet_end;
+	struct bit_cursor cursor;	    /* in `window` */
+	const struct stream_schema *stream; /* of the current packet, or NULL before the first */
+	uint64_t clock;			    /* the current time, in the clock's cycles */
+	uint64_t packet_end;	     /* when the packet ends, in cycles, or UINT64_MAX if unknown */
 	struct nested_state scopes;  /* has the values of each scope */
 	struct value *spare_values;  /* for a header's option, and then for joined contexts */
 	struct strings packet_texts; /* owns the packet's contexts, since the window moves on */
-	uint64_t frequency;	     /* these two are of the stream's clock */
+	uint64_t frequency; /* `frequency` and `epoch_offset` describe the stream's clock */
 	uint64_t epoch_offset;
 	const struct schema *schema;
 
 	struct packet_source *source;
 	struct decoder_shared *shared;
 	struct text window;
-	off_t window_offset;
-	uint64_t content_left; /* in bits, from the start of the window */
-	off_t next_offset;
+	off_t window_offset;   /* where `window` begins in the stream */
+	uint64_t content_left; /* the bits from the start of `window` to the end of the content */
+	off_t next_offset;     /* where the next packet begins in the stream */
 
 	struct stream_counts counts;
-	uint64_t pending_loss; /* after the packet's events */
+	uint64_t pending_loss; /* how many lost events to report after the packet's events */
 	uint64_t loss_cause;
-	uint64_t sequence;
+	uint64_t sequence; /* the number of the latest packet, if `has_sequence` */
 	bool has_sequence;
 	enum gap gap; /* before the next event */
 };
 
+/*
+ * Sets up a decoder before the first event of a stream. It takes `source`, and borrows `schema` and
+ * `shared`. The decoder must stay at its address.
+ */
 void decoder_init(struct decoder *decoder, const struct schema *schema,
 		  struct packet_source *source, struct decoder_shared *shared);
 void decoder_destroy(struct decoder *decoder);
-/* For decoder_next_packed(). */
-void decoder_read_contexts(struct decoder *decoder, const char *data);
-/* Moves to the next event or loss. False at the end. */
+/* Moves `decoder->event` to the next event or loss. Returns false if the source has no more. */
 bool decoder_next(struct decoder *decoder);
 
-/* The same, if it is at an event and the next is packed, whole and sound. Otherwise false. */
+/* Reads the contexts of a packed event from `data`. Only decoder_next_packed() calls this. */
+void decoder_read_contexts(struct decoder *decoder, const char *data);
+
+/*
+ * The fast path of decoder_next(), for a decoder that is at an event. It moves to the next event if
+ * that has the packed form, lies wholly in the window, and is sound. Otherwise it returns false,
+ * and the caller must call decoder_next().
+ */
 static inline bool decoder_next_packed(struct decoder *decoder)
 {
 	const struct stream_schema *stream = decoder->stream;
@@ -109,7 +124,7 @@ static inline bool decoder_next_packed(struct decoder *decoder)
 	if (at > cursor->end)
 		return false;
 
-	// Always so many, which saves the processor a wrong guess at the end of a short loop.
+	// Always reading FIXED_STEPS_MIN values saves a mispredicted branch in a short loop.
 	struct value *restrict values = decoder->scopes.values[CTF_PAYLOAD];
 	const char *fields = data + form->bits / 8;
 	values[0].number = fixed_read(&payload->fixed[0], fields);
@@ -142,15 +157,16 @@ static inline bool decoder_next_packed(struct decoder *decoder)
 }
 
 /*
- * Passes over the packets that end before a time since 1970, reading only their heads. False if the
- * current one does not. Otherwise there is no event until decoder_next(), but event.wall_time is
- * one that it will not precede.
+ * Passes over the packets that end before a time since 1970, and reads only their heads. Returns
+ * false, and passes over nothing, if the current packet reaches that time or the packets' times
+ * cannot be trusted. After true, the decoder has no event until decoder_next(), and
+ * `event.wall_time` is a time that the next event will not precede.
  */
 bool decoder_skip(struct decoder *decoder, int64_t wall_time);
 
 /*
- * Lowers *begin and raises *end, which are times since 1970, to cover the times that the packets of
- * a stream file state. It reads only the packets' heads, and reports no damage.
+ * Lowers `*begin` and raises `*end`, which are times since 1970, to cover the times that the
+ * packets of a stream file state. It reads only the packets' heads, and reports no damage.
  */
 void stream_find_extent(const struct schema *schema, const char *path, int64_t *begin,
 			int64_t *end);

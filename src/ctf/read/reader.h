@@ -51,11 +51,9 @@ bool reader_is_damaged(const struct reader *reader);
 bool reader_has_directory_of(const struct reader *reader, const char *path);
 
 /*
- * These four look up the thread that wrote an event. The event may be a made-up one that has only
- * ids and a time. If it has no schema, it stands for a thread of any of the traces.
+ * Returns the names that an event's thread and process had at the event's time, or NULL if they are
+ * unknown. An event that has only ids and a time, and no schema, stands for a thread of any trace.
  */
-
-/* Returns the names that an event's thread and process had at the time, or NULL if unknown. */
 const struct thread_name *reader_thread(const struct reader *reader, const struct event *event);
 /* Returns when the recorder found an event's thread gone after the event, or 0 if it never did. */
 uint64_t reader_thread_end(const struct reader *reader, const struct event *event);

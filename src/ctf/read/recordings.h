@@ -7,12 +7,12 @@
 
 #include "ctf/read/reader.h"
 
-/* Times are since 1970. */
+/* What is known of one recording. Times are in nanoseconds since 1970. */
 struct recording_info {
 	size_t index;
-	size_t boot; /* recordings with the same number share a clock, CPUs and thread ids */
-	bool is_wefts;
-	bool lists_thread_ends;
+	size_t boot;   /* recordings with the same number share a clock, CPUs and thread ids */
+	bool is_wefts; /* Weft made the recording */
+	bool lists_thread_ends;	     /* its sidecar files say when threads ended */
 	const struct schema *kernel; /* of one of its kernel traces, or NULL */
 	bool has_kernel_ids;	     /* every kernel event says which thread wrote it */
 	const char *kernel_release;  /* may be empty */
@@ -27,16 +27,25 @@ struct recording_info {
 	struct pauses gaps; /* its pauses, and the times of any parts that are not being read */
 };
 
+/* The recordings that one reader's traces belong to. */
 struct recordings {
 	const struct trace_collection *collection;
 	struct recording_info *items;
 	size_t count;
 	size_t boot_count;
-	struct map by_schema; /* each value is an index plus 1 */
-	struct map sequels;   /* the schemas of recovered traces whose first halves are there too */
-	size_t *of_type;      /* indexes, by an event's type_index */
+	struct map by_schema; /* from a schema's address to its recording's index plus 1 */
+			      /*
+			       * The addresses of the schemas of recovered traces whose killed recorder's trace is read
+			       * too.
+			       */
+	struct map sequels;
+	size_t *of_type; /* each event type's recording, by `type_index` */
 };
 
+/*
+ * Groups a reader's traces. All of them must have been added, and the reader must outlive the
+ * result.
+ */
 void recordings_init(struct recordings *recordings, const struct reader *reader);
 /* Finds when each recording began and ended. This may read the head of every packet. */
 void recordings_measure(struct recordings *recordings);

@@ -1,12 +1,14 @@
 /*
- * The names of the code addresses in a trace's events. The file has a line for each:
+ * The names of the code addresses in a trace's events, such as those of its stacks. The sidecar
+ * file "symbols" has a line for each address:
  *
  *	TIME PID_NS PID[:USER] ADDRESS OFFSET FUNCTION OBJECT BUILD_ID [FUNCTION FILE LINE]...
  *
- * It holds from that time on, in that process, and a later line may say more. The kernel's have 0
- * for all three. Without a function, the offset is the address in the object. ADDRESS and OFFSET
- * are hex, and words are escaped. The places in the source are innermost first: all but the last
- * are in functions that were inlined. A line with a USER applies only to that user's events.
+ * A line holds in that process from that time on, and a later line may say more. For the kernel's
+ * addresses, TIME, PID_NS and PID are 0. OFFSET counts from the function's start, or without a
+ * function is the address in the object. ADDRESS and OFFSET are hexadecimal, and words are escaped
+ * as thread names are. The source locations come innermost first: all but the last are in functions
+ * that were inlined. A line with a USER applies only to that user's events.
  */
 #pragma once
 
@@ -15,6 +17,7 @@
 #include "ctf/sidecar/thread_names.h"
 #include "event/source_location.h"
 
+/* One line of the file: what an address in a process stands for, from `time` on. */
 struct code_name {
 	uint64_t time;
 	uint32_t pid_ns;
@@ -23,30 +26,34 @@ struct code_name {
 	uint64_t offset;
 	const char *function; /* mangled, or "" */
 	const char *object;
-	const char *build_id; /* in hex, or "" */
-	struct source_location *places;
+	const char *build_id;		/* in hexadecimal, or "" */
+	struct source_location *places; /* innermost first */
 	size_t place_count;
-	uint32_t user; /* these two are as a thread's name has them */
-	uint64_t boot;
-	struct code_name *next_in_chain; /* with the same key */
-	bool had_ended;			 /* at the last code_names_expire() */
+	uint32_t user; /* who reported it; 0 is root or the kernel, whom all traces trust */
+	uint64_t boot; /* identifies the boot of its trace, as in `struct name_scope`; or 0 */
+	struct code_name *next_in_chain; /* another name under the same key of `by_address` */
+	bool had_ended;			 /* its process had ended at the last code_names_expire() */
 };
 
+/* Appends the name of an address as a line of the sidecar file. */
 void code_name_format(struct text *out, const struct code_name *name);
 
-/* All zeros is empty. */
+/* The names of code addresses, by process and time. A zeroed table is empty. */
 struct code_names {
 	struct map by_address;
-	uint64_t boot;		 /* of the names that are added next */
-	struct string_map words; /* each string once, for as long as the whole lasts */
+	uint64_t boot;		 /* is given to the names that are parsed next */
+	struct string_map words; /* holds each string once, until the table is destroyed */
 };
 
-/* A missing file is empty, and lines that make no sense are left out. */
+/* Adds the names in a sidecar file. A missing file adds none, and malformed lines are skipped. */
 void code_names_load(struct code_names *names, const char *path);
-/* The same from text, which it changes. */
+/* Adds the names in lines of a sidecar file. It overwrites `lines`, and skips malformed ones. */
 void code_names_parse(struct code_names *names, char *lines);
 void code_names_destroy(struct code_names *names);
-/* As thread_names_expire(). */
+/*
+ * Drops the names of the processes that have ended, and that had already ended at the previous
+ * call.
+ */
 void code_names_expire(struct code_names *names, const struct liveness *liveness);
 
 static inline bool is_kernel_address(uint64_t address)
@@ -54,6 +61,7 @@ static inline bool is_kernel_address(uint64_t address)
 	return (int64_t)address < 0;
 }
 
+/* Returns the latest name that an address had in a process by a time, or NULL if it had none. */
 const struct code_name *code_names_find(const struct code_names *names, struct name_scope scope,
 					uint32_t pid_ns, uint32_t pid, uint64_t address,
 					uint64_t time);

@@ -45,7 +45,7 @@ void pauses_load(struct pauses *pauses, const char *path, int64_t epoch_offset)
 		struct pause pause;
 		pause.begin = (int64_t)(strtoull(at, &at, 10) + (uint64_t)epoch_offset);
 		pause.end = (int64_t)(strtoull(at, &at, 10) + (uint64_t)epoch_offset);
-		// A last line with no end was cut short.
+		// A last line without a newline was truncated.
 		if (rest && pause.begin < pause.end)
 			*array_push(pauses->items, pauses->count) = pause;
 	}

@@ -1,54 +1,68 @@
 /*
- * The times for which a recording was stopped. The file's lines may overlap:
+ * The times for which a recording was paused. The sidecar file "pauses" has a line for each, and
+ * the lines may overlap:
  *
  *	BEGIN END
  *
- * Between those come only the exits of earlier spans and, just after BEGIN, events that were under
- *way.
+ * The only events within a pause are the exits of earlier spans and, just after BEGIN, the events
+ * that were already being written.
  */
 #pragma once
 
 #include "base/text.h"
 
-/* Since 1970. */
+/* A stretch of time, in nanoseconds since 1970. */
 struct pause {
 	int64_t begin;
 	int64_t end;
 };
 
-/* All zeros is empty. */
+/*
+ * A list of pauses. It must have been through pauses_merge() to be searched. A zeroed list is
+ * empty.
+ */
 struct pauses {
 	struct pause *items;
 	size_t count;
 };
 
-/* Both are by the trace's clock. */
+/* Appends a pause as a line of the sidecar file. `begin` and `end` are by the trace's clock. */
 void pause_format(struct text *out, uint64_t begin, uint64_t end);
 
-/* Adds those in a file. A missing one is empty, and lines that make no sense are left out. */
+/*
+ * Adds the pauses in a sidecar file, whose times `epoch_offset` turns into times since 1970. A
+ * missing file adds none, and malformed lines are skipped.
+ */
 void pauses_load(struct pauses *pauses, const char *path, int64_t epoch_offset);
+/* Appends copies of the pauses in `more`. */
 void pauses_add(struct pauses *pauses, const struct pauses *more);
-/* Puts them in order and joins those that overlap, as all that follows needs. */
+/* Sorts the pauses, and joins those that overlap or touch. */
 void pauses_merge(struct pauses *pauses);
 void pauses_destroy(struct pauses *pauses);
 
-/* The first that ends after a time. With none, it begins and ends at INT64_MAX. */
+/*
+ * Returns the first pause that ends after a time. If none does, both times returned are INT64_MAX.
+ */
 struct pause pauses_after(const struct pauses *pauses, int64_t time);
 
-/* Whether one ends between two times. With NULL, none does. */
+/* Returns whether a pause ends after `earlier`, and no later than `later`. `pauses` may be NULL. */
 static inline bool pauses_divide(const struct pauses *pauses, int64_t earlier, int64_t later)
 {
 	return pauses && pauses_after(pauses, earlier).end <= later;
 }
 
-/* The first that shares some time with a stretch, cut to that. False if there is none. */
+/*
+ * Finds the first pause that overlaps the time from `begin` to `end`, and sets `*ret` to the
+ * overlap. Returns false if no pause overlaps that time.
+ */
 bool pauses_within(const struct pauses *pauses, int64_t begin, int64_t end, struct pause *ret);
 
-/* What holds at a time. */
+/* A stretch of time during which a recording was paused throughout, or running throughout. */
 struct pause_period {
 	bool is_paused;
 	int64_t since;
 	int64_t until;
 };
 
+/* Returns the pause that contains a time, or else the stretch between pauses that contains it. */
 struct pause_period pauses_period_at(const struct pauses *pauses, int64_t time);

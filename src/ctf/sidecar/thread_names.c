@@ -75,7 +75,7 @@ static uint64_t thread_key(uint32_t pid_ns, uint32_t tid)
 	return (uint64_t)pid_ns << 32 | tid;
 }
 
-/* How many of its names, which are in order, are from a time or before. */
+/* Returns how many of a thread's names, which are in time order, are from `time` or before. */
 static size_t count_until(const struct history *history, uint64_t time)
 {
 	size_t low = 0;
@@ -164,7 +164,7 @@ void thread_names_expire(struct thread_names *table, const struct liveness *live
 			history_destroy(history);
 			continue;
 		}
-		// Its earlier names were for events that have been read by now.
+		// The thread's earlier names were for events that have been read by now.
 		if (history->count > NAMES_KEPT) {
 			memmove(history->names, history->names + history->count - NAMES_KEPT,
 				NAMES_KEPT * sizeof(last));
@@ -182,7 +182,7 @@ static bool is_in_scope(const struct thread_name *name, struct name_scope scope)
 	return (!name->user || name->user == scope.user) && name_scope_has_boot(scope, name->boot);
 }
 
-/* Returns the one user who tells of the thread. It is root if root does, or if several do. */
+/* Returns the one user who has reported a thread. That is root if root has, or if several have. */
 static __attribute__((noinline)) uint32_t sole_user(const struct history *history,
 						    struct name_scope scope)
 {
@@ -204,7 +204,7 @@ const struct thread_name *thread_names_find(const struct thread_names *table,
 		return NULL;
 	if (scope.user == ANY_USER)
 		scope.user = sole_user(history, scope);
-	// The latest name by then, or else the first one after.
+	// Prefer the latest name by that time, and otherwise take the first one after it.
 	size_t count = count_until(history, time);
 	const struct thread_name *names = history->names;
 	for (const struct thread_name *after = names + count; after > names; after--)

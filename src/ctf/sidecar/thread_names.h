@@ -1,12 +1,14 @@
 /*
- * The names of a trace's threads and processes, which its events do not carry. The file has a line
- * for each name that a thread has had, and one if the recorder found that the thread had ended:
+ * The names of a trace's threads and processes, which its events do not carry. The sidecar file
+ * "threads" has a line for each name that a thread has had, and a line if the recorder found that
+ * the thread had ended:
  *
  *	TIME PID_NS PID[:USER] TID PROCESS THREAD
  *	TIME PID_NS PID[:USER] TID ended
  *
- * In a name, a byte that is no printable ASCII, a space or a % is written %XX. An empty one is %00.
- * A line with a USER rests on that user's word, so it applies only to that user's events.
+ * In a name, a space, a % and a byte that is not printable ASCII are written %XX. An empty name is
+ * %00. A line with a USER was reported by that user's programs, which could lie, so it applies only
+ * to that user's events.
  */
 #pragma once
 
@@ -15,66 +17,89 @@
 
 enum { THREAD_NAME_SIZE = 16 };
 
+/* One line of the file: what a thread and its process were called from `time` on. */
 struct thread_name {
-	uint64_t time;
+	uint64_t time; /* by the trace's clock */
 	uint32_t pid_ns;
 	int32_t pid; /* or -1 if it is not known */
 	uint32_t tid;
 	char process[THREAD_NAME_SIZE + 1];
 	char thread[THREAD_NAME_SIZE + 1];
-	bool is_end;   /* the thread was gone by then, and this has no names */
-	uint32_t user; /* on whose word it rests; 0 is root or the kernel */
-	uint64_t boot; /* a hash of its trace's clock, or 0 */
+	bool is_end;   /* the thread was gone by `time`, and the names are empty */
+	uint32_t user; /* who reported it; 0 is root or the kernel, whom all traces trust */
+	uint64_t boot; /* identifies the boot of its trace, as in `struct name_scope`; or 0 */
 };
 
-/* Whose event a name is wanted for. Process ids mean nothing across boots. */
+/* Says which names may apply to an event: those of its boot that its user or root reported. */
 struct name_scope {
-	uint64_t boot; /* 0 takes any */
+	/*
+	 * A hash of the UUID of the trace's clock, which is quick to compare for each event. 0 fits
+	 * any.
+	 */
+	uint64_t boot;
 	uint32_t user;
 };
 
-/* For a thread that is not known by any one event. It gets a name on which users do not differ. */
+/*
+ * The `user` of a name scope for a thread that is not known by any one event. If a single user has
+ * reported that thread, that user's names apply. Otherwise only root's do.
+ */
 #define ANY_USER UINT32_MAX
 
+/* Returns whether a name from this boot can apply. Process ids mean nothing across boots. */
 static inline bool name_scope_has_boot(struct name_scope scope, uint64_t boot)
 {
 	return !scope.boot || !boot || scope.boot == boot;
 }
 
-/* Writes and reads the word PID[:USER] of a side file. */
+/* Appends the word PID[:USER] of a sidecar file. A `user` of 0 is left out. */
 void name_owner_format(struct text *out, int32_t pid, uint32_t user);
+/* Parses the word PID[:USER] of a sidecar file, and returns the PID. A missing USER is 0. */
 int32_t name_owner_parse(const char *word, uint32_t *ret_user);
 
+/* Appends a thread's name as a line of the sidecar file. */
 void thread_name_format(struct text *out, const struct thread_name *name);
 
-/* The inode of the machine's own. */
+/* The inode number of the machine's initial PID namespace. */
 #define INITIAL_PID_NS UINT32_C(0xEFFFFFFC)
 
-/* "[1200]" or "[1200/1204]", with "@INODE" in another namespace. A negative id is not known. */
+/*
+ * Appends a thread's ids for people to read: "[1200]" for a main thread, or "[1200/1204]". Outside
+ * the initial PID namespace, "@INODE" follows the ids. A negative id is unknown, and is left out.
+ */
 void thread_ids_describe(struct text *out, uint32_t pid_ns, int64_t pid, int64_t tid);
 
-/* All zeros is empty. */
+/* The names of each thread over time. A zeroed table is empty. */
 struct thread_names {
 	struct map by_id;
-	uint64_t boot; /* of the names that are added next */
+	uint64_t boot; /* is given to the names that are parsed next */
 };
 
+/* Adds a copy of a name, unless the table has one for the same thread, time and user. */
 void thread_names_add(struct thread_names *table, const struct thread_name *name);
-/* Adds the names in a file. A missing one is empty, and lines that make no sense are left out. */
+/* Adds the names in a sidecar file. A missing file adds none, and malformed lines are skipped. */
 void thread_names_load(struct thread_names *table, const char *path);
-/* The same from text, which it changes. */
+/* Adds the names in lines of a sidecar file. It overwrites `lines`, and skips malformed ones. */
 void thread_names_parse(struct thread_names *table, char *lines);
 void thread_names_destroy(struct thread_names *table);
 
-/* Knows which threads are running now. A tid of 0 stands for the whole process. */
+/*
+ * Lets a table of names ask whether a thread has ended. A `tid` of 0 asks about the whole process.
+ */
 struct liveness {
 	bool (*has_ended)(const struct liveness *liveness, uint32_t pid_ns, uint32_t pid,
 			  uint32_t tid);
 };
 
-/* Drops those that had ended at the last call already. */
+/*
+ * Drops the threads that have ended, and that had already ended at the previous call. The delay
+ * lets their last events be read. Every other thread keeps only its latest few names.
+ */
 void thread_names_expire(struct thread_names *table, const struct liveness *liveness);
-/* What a thread was called at a time, or NULL. Ids are reused, and exec renames. */
+/*
+ * Returns what a thread was called at a time, or else its first name after that time, or else NULL.
+ * The time matters because ids are reused, and exec renames a thread.
+ */
 const struct thread_name *thread_names_find(const struct thread_names *table,
 					    struct name_scope scope, uint32_t pid_ns, uint32_t tid,
 					    uint64_t time);

@@ -150,7 +150,7 @@ struct field_names {
 	size_t count;
 };
 
-/* Babeltrace takes names that differ by a leading underscore for the same, in one order. */
+/* Babeltrace can confuse two names that differ only by a leading underscore. */
 static bool field_names_have(const struct field_names *taken_names, const char *name)
 {
 	for (size_t i = 0; i < taken_names->count; i++) {
@@ -162,7 +162,7 @@ static bool field_names_have(const struct field_names *taken_names, const char *
 	return false;
 }
 
-/* Makes a name an identifier that no other field has. */
+/* Turns a name into an identifier that no other field has, and returns that identifier. */
 static const char *field_names_add(struct field_names *taken_names, const char *prefix,
 				   const char *wanted, const char *suffix)
 {
@@ -218,7 +218,7 @@ static void put_field(struct text *out, const struct field *field, const char *n
 
 static void put_fields(struct text *out, const char *key, const struct field *fields, size_t count)
 {
-	// The declared names first, so that it is a length which gives way in a clash.
+	// The declared names go first, so that in a clash it is a length that is renamed.
 	struct field_names taken_names = { 0 };
 	for (size_t i = 0; i < count; i++)
 		field_names_add(&taken_names, "", fields[i].name, "");

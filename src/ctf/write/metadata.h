@@ -5,34 +5,45 @@
 #include "event/context_options.h"
 #include "event/type.h"
 
-/* In the place of a user's id, for the kernel's trace. */
+/* Stands for the kernel's trace wherever a trace is identified by its user's id. */
 #define KERNEL_UID UINT32_MAX
 
 /* What all the traces of one recording have in common. */
 struct ctf_origin {
-	const char *name;
+	const char *name; /* the "trace_name" in the environment */
 	char hostname[65];
-	char created[32];
+	char created[32]; /* the local date and time */
 	char boot_id[37];
-	int64_t epoch_offset; /* CLOCK_REALTIME less CLOCK_MONOTONIC */
-	uint64_t start;
+	int64_t epoch_offset;	  /* CLOCK_REALTIME less the trace clock */
+	uint64_t start;		  /* when the recording began, by the trace clock */
 	uint64_t recording_id;	  /* random, and the same in every chunk and snapshot */
-	struct contexts contexts; /* of the first class of streams */
+	struct contexts contexts; /* of each trace's first stream class */
 	uint64_t trim_step; /* if not 0, packets are about this small, and listed for trimming */
-	bool is_live;	    /* it is read as it is written */
+	bool is_live;	    /* the traces are read as they are written */
 };
 
-/* An event's first byte is its id, followed by 32 bits of time, or one of these. */
+/*
+ * An event's header is a byte with its id and then 32 bits of time, unless that byte is one of
+ * these.
+ */
 enum {
 	CTF_HEADER_WIDE = 254,	   /* a 16-bit id and 32 bits of time */
 	CTF_HEADER_EXTENDED = 255, /* a 32-bit id and the whole time */
-	CTF_HEADER_MAX = 13,
 };
 
+/* The size of the longest event header. */
+enum { CTF_HEADER_MAX = 13 };
+
+/* Appends the start of a trace's metadata: its type aliases, trace block, environment and clock. */
 void metadata_begin(struct text *out, const struct ctf_origin *origin, const uint8_t uuid[16],
 		    uint32_t uid);
+/* Appends the declaration of the stream class with the id `class`, in the trace of `uid`. */
 void metadata_add_stream_class(struct text *out, const struct contexts *contexts, uint32_t uid,
 			       uint32_t class);
-/* Numbers are stored as they are, strings with a NUL, and the rest after a 32-bit count. */
+/*
+ * Appends the declaration of an event type, which has `id` within the stream class `class`. It says
+ * that numbers are stored as they are, that strings end with a NUL, and that any other field
+ * follows a 32-bit count unless its length is fixed.
+ */
 void metadata_add_event(struct text *out, const struct event_type *type, uint32_t class,
 			uint32_t id);

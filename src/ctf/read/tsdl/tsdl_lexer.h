@@ -1,4 +1,4 @@
-/* Cuts TSDL, the language of CTF 1.8's metadata, into tokens. */
+/* Splits TSDL, the language of CTF 1.8's metadata, into tokens. */
 #pragma once
 
 #include "base/error.h"
@@ -6,7 +6,10 @@
 
 enum token_kind { TOKEN_END, TOKEN_WORD, TOKEN_NUMBER, TOKEN_STRING, TOKEN_SYMBOL };
 
-/* After the first error, every token is TOKEN_END. So a parser's loops end without a test. */
+/*
+ * A position in TSDL text, and the current token. After the first error every token is TOKEN_END,
+ * so a parser's loops end without testing for errors. The user frees `text` and takes `err`.
+ */
 struct lexer {
 	const char *at; /* in text that ends with a NUL */
 	unsigned line;
@@ -18,11 +21,15 @@ struct lexer {
 	uint64_t number;  /* a character constant is a number too */
 };
 
+/* Sets up a lexer at the first token of `source`, which it borrows. */
 void lexer_start(struct lexer *lexer, const char *source);
 void lexer_next(struct lexer *lexer);
+/* Records an error at the current line, unless the lexer has one already, and ends the input. */
 __attribute__((format(printf, 2, 3))) void lexer_fail(struct lexer *lexer, const char *format, ...);
 
-/* These test for a word or a symbol. The last two move past it. */
+/* Returns whether the current token is this word or symbol. */
 bool lexer_at(struct lexer *lexer, const char *text);
+/* Moves past the current token, and returns true, if it is this word or symbol. */
 bool lexer_accept(struct lexer *lexer, const char *text);
+/* Moves past the current token if it is this word or symbol, and otherwise records an error. */
 void lexer_expect(struct lexer *lexer, const char *text);
