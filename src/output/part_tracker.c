@@ -34,29 +34,29 @@ uint64_t part_tracker_find_end(const struct part_tracker *part, uint64_t time, u
 
 uint64_t part_tracker_count_events(const struct part_tracker *part, const struct totals *now)
 {
-	struct totals own = totals_since(*now, &part->before);
+	struct totals gained = totals_since(*now, &part->before);
 	// Where parts are deleted whole, only trimming takes events out of the open one.
-	return own.events - (part->deletes_whole_parts ? part->trimmed_events : own.deleted);
+	return gained.events - (part->deletes_whole_parts ? part->trimmed_events : gained.deleted);
 }
 
 void part_tracker_format_account(const struct part_tracker *part, const struct totals *now,
 				 uint64_t end, bool is_continued, struct text *out)
 {
-	struct totals own = totals_since(*now, &part->before);
+	struct totals gained = totals_since(*now, &part->before);
 	struct part_account account = {
 		.recorded = part_tracker_count_events(part, now),
-		.deleted = part->deletes_whole_parts ? now->deleted : own.deleted,
-		.truncated = own.truncated,
-		.clamped = own.clamped,
-		.unreadable = own.unreadable,
-		.lost_stacks = own.stacks,
-		.unnamed_threads = own.unnamed,
+		.deleted = part->deletes_whole_parts ? now->deleted : gained.deleted,
+		.truncated = gained.truncated,
+		.clamped = gained.clamped,
+		.unreadable = gained.unreadable,
+		.lost_stacks = gained.stacks,
+		.unnamed_threads = gained.unnamed,
 		.begin = part->begin,
 		.end = end,
 		.killed_at = part->killed_at,
 		.is_continued = is_continued,
 	};
-	memcpy(account.lost, own.lost, sizeof(account.lost));
+	memcpy(account.lost, gained.lost, sizeof(account.lost));
 	part_account_format(out, &account);
 }
 

@@ -25,7 +25,7 @@ static enum phase find_phase(const struct event_type *type)
 	return PHASE_INSTANT;
 }
 
-static void read_spellings(struct event_type *type, const char *words)
+static void read_selectors(struct event_type *type, const char *words)
 {
 	scoped_free char *copy = xstrdup(words);
 	scoped_text struct text spellings = { 0 };
@@ -50,15 +50,15 @@ static void read_spellings(struct event_type *type, const char *words)
 }
 
 /* LTTng names a tracepoint SYSTEM_NAME, or just NAME if that already begins with its system's. */
-static char *guess_tracepoint_spellings(const char *name)
+static char *guess_tracepoint_selectors(const char *name)
 {
 	scoped_text struct text spellings = { 0 };
 	text_printf(&spellings, "kernel:%s\n", name);
 	const char *system;
-	scoped_free char *kernels = tracepoint_kernel_name(name, &system);
-	if (kernels)
-		text_printf(&spellings, "kernel:%s\nkernel:%s:%s\nkernel:%s:%s\n", kernels, system,
-			    kernels, system, name);
+	scoped_free char *kernel_name = tracepoint_kernel_name(name, &system);
+	if (kernel_name)
+		text_printf(&spellings, "kernel:%s\nkernel:%s:%s\nkernel:%s:%s\n", kernel_name,
+			    system, kernel_name, system, name);
 	int length = (int)strcspn(name, "_");
 	if (name[length])
 		text_printf(&spellings, "kernel:%.*s:%s\nkernel:%.*s:%s\n", length, name, name,
@@ -67,7 +67,7 @@ static char *guess_tracepoint_spellings(const char *name)
 }
 
 /* In LTTng's kernel traces, an event's phase and selectors can only be told from its name. */
-static void guess_spellings(struct event_type *type)
+static void guess_selectors(struct event_type *type)
 {
 	const char *call =
 		type->name + (text_has_prefix(type->name, "compat_") ? strlen("compat_") : 0);
@@ -76,16 +76,16 @@ static void guess_spellings(struct event_type *type)
 								PHASE_INSTANT;
 	type->spellings = type->phase ? xasprintf("syscall:%s\n",
 						  strchr(call + strlen("syscall_"), '_') + 1) :
-					guess_tracepoint_spellings(type->name);
+					guess_tracepoint_selectors(type->name);
 }
 
 void event_type_interpret(struct event_type *type, const char *uri, bool is_kernel)
 {
 	type->has_unwritten = strcmp(uri, FILTER_ONLY_FIELDS_URI) == 0;
 	if (is_kernel && text_has_prefix(uri, WEFT_URI_SCHEME))
-		read_spellings(type, uri + strlen(WEFT_URI_SCHEME));
+		read_selectors(type, uri + strlen(WEFT_URI_SCHEME));
 	else if (is_kernel)
-		guess_spellings(type);
+		guess_selectors(type);
 	else
 		type->phase = find_phase(type);
 }

@@ -160,7 +160,7 @@ static void load_sidecars(struct trace_collection *collection, const char *direc
 	}
 }
 
-static void note_fault(struct directory_search *search, struct error *err)
+static void add_fault(struct directory_search *search, struct error *err)
 {
 	if (err)
 		*array_push(search->faults, search->fault_count) = err;
@@ -184,7 +184,7 @@ static void search_directory(struct directory_search *search, const char *direct
 		trace = add_trace(collection, (struct opened_trace){ .depth = depth,
 								     .device = info.st_dev,
 								     .inode = info.st_ino });
-		note_fault(search, load_schema(collection, trace, directory));
+		add_fault(search, load_schema(collection, trace, directory));
 		if (!trace->is_usable)
 			return;
 		search->has_usable_trace = true;
@@ -192,7 +192,7 @@ static void search_directory(struct directory_search *search, const char *direct
 	size_t first_below = collection->trace_count;
 	scoped_free struct dirent **entries = NULL;
 	int count = scandir(directory, &entries, is_visible, versionsort);
-	note_fault(search, count < 0 ? error_os(errno, "cannot open '%s'", directory) : NULL);
+	add_fault(search, count < 0 ? error_os(errno, "cannot open '%s'", directory) : NULL);
 	for (int i = 0; i < count; i++) {
 		scoped_free char *path = xasprintf("%s/%s", directory, entries[i]->d_name);
 		if (trace && has_file(directory, entries[i]->d_name, &info))

@@ -342,7 +342,7 @@ void metadata_add_stream_class(struct text *out, const struct contexts *contexts
 	text_puts(out, "};\n");
 }
 
-static void put_spellings(struct text *out, const struct event_type *type)
+static void put_selectors(struct text *out, const struct event_type *type)
 {
 	scoped_text struct text uri = { 0 };
 	text_printf(&uri, WEFT_URI_SCHEME "half=%d",
@@ -366,7 +366,7 @@ void metadata_add_event(struct text *out, const struct event_type *type, uint32_
 	put_string(out, type->name);
 	text_printf(out, ";\n\tid = %" PRIu32 ";\n\tstream_id = %" PRIu32 ";\n", id, class);
 	if (type->spellings) {
-		put_spellings(out, type);
+		put_selectors(out, type);
 	} else {
 		text_printf(out, "\tloglevel = %d;\n", type->level);
 		text_puts(out, type->has_unwritten ? "\tmodel.emf.uri = \"" FILTER_ONLY_FIELDS_URI

@@ -331,7 +331,7 @@ static void write_loss_packet(struct ctf_stream *stream)
 }
 
 /* Has the companion stream report the pending loss, which no event can. */
-static void pass_loss_to_companion(struct ctf_stream *stream)
+static void report_loss_in_companion(struct ctf_stream *stream)
 {
 	if (!stream->companion) {
 		stream->companion = stream_create(stream->writer, stream->name,
@@ -357,7 +357,7 @@ void ctf_stream_flush(struct ctf_stream *stream)
 	packet_close(stream);
 	flush_block(stream);
 	if (stream->loss.count)
-		pass_loss_to_companion(stream);
+		report_loss_in_companion(stream);
 }
 
 uint64_t ctf_stream_prepare(struct ctf_stream *stream, uint64_t time, size_t size)
@@ -369,7 +369,7 @@ uint64_t ctf_stream_prepare(struct ctf_stream *stream, uint64_t time, size_t siz
 	// would begin this loss.
 	if (stream->loss.count && stream->writer->origin->is_live &&
 	    stream->packet.timestamp_end != stream->time)
-		pass_loss_to_companion(stream);
+		report_loss_in_companion(stream);
 	uint64_t earliest = MAX(stream->time, stream->loss.until);
 	stream->writer->totals->clamped += time < earliest;
 	time = MAX(time, earliest);
@@ -399,7 +399,7 @@ void ctf_stream_lose(struct ctf_stream *stream, enum loss cause, uint64_t count,
 {
 	packet_close(stream);
 	if (stream->loss.count && stream->loss.cause != cause)
-		pass_loss_to_companion(stream);
+		report_loss_in_companion(stream);
 	// The events and losses of dropped blocks have been counted already.
 	if (stream->kind != STREAM_UNWRITTEN)
 		stream->writer->totals->lost[cause] += count;
