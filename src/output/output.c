@@ -320,8 +320,7 @@ static void close_part(struct output *output, uint64_t time, bool is_last)
 	uint64_t end = find_part_end(output, time);
 	if (sink_status(sink).takes_account) {
 		error_keep(&output->close_failure, complete_part(output, end, !is_last));
-		// A chunk follows the previous one, but a snapshot reaches as far back as the
-		// rings.
+		// A chunk follows the previous one. A snapshot goes back as far as the rings do.
 		if (!takes_snapshots(output))
 			part->begin = end;
 	}

@@ -24,9 +24,7 @@ enum output_form {
 
 /* Lets the caller keep its own record, from which a killed recorder's trace can be found again. */
 struct output_observer {
-	/*
-	 * A trace begins at `path`. `moved` is where an earlier trace at that path went, or NULL.
-	 */
+	/* A trace begins at `path`. `moved` is where an earlier trace there went, or NULL. */
 	void (*on_new_trace)(const char *path, const char *moved);
 	/* A pause has begun, in which case `end` is 0, or has ended. */
 	void (*on_pause)(uint64_t begin, uint64_t end);
@@ -37,15 +35,10 @@ struct output_options {
 	const char *path;      /* NULL for a name that is made from the time */
 	uint64_t max_size;     /* the limit for all the chunks or snapshots together, or 0 */
 	struct reader *reader; /* for OUTPUT_IN_MEMORY, and otherwise NULL */
-	/*
-	 * The name of a background session, or NULL. A session's snapshots each have their own
-	 * path.
-	 */
+	/* A background session's name, or NULL. Its snapshots each have their own path. */
 	const char *name;
 	bool is_live; /* the trace is read as it is written, so its streams must appear at once */
-	/*
-	 * For a recovered trace: the recording that it continues, and from what time. Otherwise 0.
-	 */
+	/* For a recovered trace, the recording that it continues and from when; otherwise 0. */
 	uint64_t recording_id;
 	uint64_t continues_at;
 	const struct output_observer *observer; /* may be NULL for a trace in memory */
@@ -60,7 +53,8 @@ struct error *output_create(const struct output_options *options, uid_t uid,
 			    const struct contexts *contexts, uint64_t start, int64_t epoch_offset,
 			    struct output **ret);
 /*
- * Closes the last part at `time`. Returns the first error in accounting for or handing over a part.
+ * Closes the last part, as of `time`. Returns the first error that arose in writing any part's
+ * account, or in giving its files to the user who called sudo.
  */
 struct error *output_finish(struct output *output, uint64_t time);
 /* Takes the place of output_finish() if there was nothing to record. It leaves nothing behind. */
@@ -76,20 +70,23 @@ struct totals output_totals(struct output *output);
 /* Returns the first failure to write, or NULL. The output owns the error. */
 const struct error *output_failure(struct output *output);
 
-/* Returns the writer of a user's trace, or with KERNEL_UID of the kernel's. It adds a new trace. */
+/*
+ * Returns the writer of a user's trace, or with KERNEL_UID of the kernel's. If the output has no
+ * such trace yet, this adds it.
+ */
 struct ctf_writer *output_writer(struct output *output, uid_t uid);
 /*
  * Reserves a name for a new set of streams in a user's trace, and returns it for the caller to
  * free. The streams are to be called NAME_N. The first set that is `per_cpu` gets the channel's
- * name, and any other gets CHANNEL-1, CHANNEL-2 and so on. `is_split` says that the streams have a
- * file size.
+ * name, and any other gets CHANNEL-1, CHANNEL-2 and so on. `is_split` says that each stream will be
+ * split into files of a limited size, whose names must not clash with another set's.
  */
 char *output_name_streams(struct output *output, uid_t uid, const char *channel, bool per_cpu,
 			  bool is_split);
 /* Records events that were lost between two times, and that belong to the stream of no ring. */
 void output_lose(struct output *output, uid_t uid, enum loss cause, uint64_t count, uint64_t since,
 		 uint64_t until);
-/* Returns the counts of imperfect and special events, for the caller to add to. */
+/* Returns the counts that no stream keeps, such as of truncated events, for the caller to raise. */
 struct output_counters *output_counters(struct output *output);
 /* Adds a thread's name to the open part's sidecar file of threads. */
 void output_add_name(struct output *output, const struct thread_name *name);
@@ -97,14 +94,9 @@ void output_add_name(struct output *output, const struct thread_name *name);
 void output_add_code_name(struct output *output, const struct code_name *name);
 /* Notes that the whole recording has just paused, or is about to resume. A repeat does nothing. */
 void output_pause(struct output *output, bool pauses);
-/*
- * Adds a pause of the killed recorder to a recovered trace. One that never ended has an `end` of 0.
- */
+/* Adds one of the killed recorder's pauses to a recovered trace. `end` is 0 if it never ended. */
 void output_restore_pause(struct output *output, uint64_t begin, uint64_t end);
-/*
- * Gives the waiting lines of the sidecar files to the sink. Call this after each drain of the
- * rings.
- */
+/* Passes the waiting lines of the sidecar files to the sink. Call this after each drain. */
 void output_flush_sides(struct output *output);
 /*
  * Flushes all the streams and sidecar files, and waits until they have been written. Any later
@@ -135,13 +127,14 @@ struct closed_part {
 struct closed_part output_last_part(const struct output *output);
 
 /*
- * Call this before each packet of a snapshot. It tries again what a failure has kept from the disk.
+ * Tries again to write what a failure has kept from the disk, such as directories and the report of
+ * dropped blocks. Call this before each packet of a snapshot.
  */
 void output_retry(struct output *output);
 /*
- * Call this before each packet of a drain. It does what output_retry() does, and returns true if
- * the open chunk should be closed for a new one. `owed_bytes` is about what closing would still
- * add.
+ * Returns true if the open chunk should be closed for a new one, because it is full or failing. It
+ * first tries again what has failed, as output_retry() does. Call this before each packet of a
+ * drain. `owed_bytes` is about what closing the chunk would still add to it.
  */
 bool output_make_room(struct output *output, uint64_t owed_bytes);
 /* Flushes the open chunk. Returns the time of its last event, or 0 if writing is failing. */
@@ -175,9 +168,7 @@ void output_forgive(struct output *output);
 struct error *output_account(struct output *output, bool is_complete);
 /* Changes the offset from the trace clock to 1970, and rewrites the open part's metadata. */
 void output_set_epoch(struct output *output, int64_t epoch_offset);
-/*
- * Creates the place in the archives, called `name`, to which output_archive_chunk() moves a chunk.
- */
+/* Creates the archive called `name`, to which output_archive_chunk() will move the open chunk. */
 struct error *output_prepare_archive(struct output *output, const char *name);
 /*
  * Closes a background session's chunk at `time`, moves it to the place that
@@ -194,7 +185,8 @@ struct error *output_renew(struct output *output, uint64_t time);
 /* Returns where an earlier trace at a session's path was moved to make way, or NULL if none was. */
 const char *output_moved_aside(const struct output *output);
 /*
- * Lets another recorder have a session's path. Call this after output_finish() or output_discard().
+ * Lets another recorder have a background session's path. Call this after output_finish() or
+ * output_discard().
  */
 void output_release(const struct output *output);
 

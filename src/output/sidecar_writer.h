@@ -11,8 +11,7 @@
 /* Set the first two members, and zero the rest. */
 struct sidecar_writer {
 	struct trace_sink *sink;
-	bool repeats_pauses; /* the recording has several parts, and each lists the earlier pauses
-			      */
+	bool repeats_pauses; /* each new part is to list the earlier pauses again */
 
 	bool is_in_part;
 	struct text lines[SIDECAR_COUNT]; /* that the sink has yet to get */

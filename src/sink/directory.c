@@ -215,7 +215,7 @@ struct error *directory_hand_over(struct directory *directory)
 	gid_t gid;
 	if (directory->fd < 0 || !sudo_ids(&uid, &gid))
 		return NULL;
-	// From the inside out, so that the user can reach nothing until we are done with it.
+	// Work from the inside out, so that the user can reach nothing that root still changes.
 	int failed = 0;
 	for (size_t i = directory->subdirectory_count; i-- > 0;) {
 		int fd = directory->subdirectories[i].fd;

@@ -79,9 +79,9 @@ struct error *existing_trace_find(int directory_fd, const char *path, struct str
 	}
 	if (!foreign && !has_trace && ret->count)
 		foreign = *ret->items;
-	return foreign ?
-		       error_new("a trace needs the name '%s/%s', and what is there is no earlier "
-				 "trace; move it, or choose another directory",
-				 path, foreign) :
-		       NULL;
+	return foreign ? error_new("the trace must be written to '%s/%s', which already holds "
+				   "something that is not a trace; move that, or choose another "
+				   "directory",
+				   path, foreign) :
+			 NULL;
 }

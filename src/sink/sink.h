@@ -23,9 +23,7 @@
 #include "event/loss.h"
 
 struct reader;
-/*
- * One of a recording's CTF traces, through all its parts. Each kind of sink has its own form of it.
- */
+/* One CTF trace of a recording, through all its parts. Each kind of sink has its own form. */
 struct sink_trace;
 
 /* How a recording is divided into parts. */
@@ -33,10 +31,7 @@ enum part_scheme {
 	PARTS_NONE,	 /* one part is the whole recording */
 	PARTS_CHUNKS,	 /* numbered chunks below the sink's path */
 	PARTS_SNAPSHOTS, /* numbered snapshots below the sink's path */
-	/*
-	 * A background session's chunks. The open one is at the sink's path, and the rest are
-	 * archived.
-	 */
+	/* A background session's chunks: the open one at the sink's path, the rest archived. */
 	PARTS_SESSION_CHUNKS,
 	/* A background session's snapshots. Each has a path of its own, and the sink has none. */
 	PARTS_SESSION_SNAPSHOTS,
@@ -48,17 +43,15 @@ struct sink_options {
 	uint64_t max_size;     /* the limit for all the numbered parts together, or 0 */
 	struct reader *reader; /* if not NULL, the recording goes to this reader and to no disk */
 	/*
-	 * Is told that a trace begins at `path`, and where an earlier trace there was `moved`, or
-	 * NULL.
+	 * Is called when a trace begins at `path`. `moved` is where an earlier trace at that path
+	 * went, or NULL. A private sink never calls it.
 	 */
 	void (*on_new_trace)(const char *path, const char *moved);
 };
 
 /* The losses that a trace would not show if some of its packets were dropped. */
 struct sink_losses {
-	/*
-	 * The losses that the packets report, and under LOSS_WRITE_FAILED the packets' own events.
-	 */
+	/* The losses that the packets report. Their own events are under LOSS_WRITE_FAILED. */
 	uint64_t counts[LOSS_COUNT];
 	uint64_t since; /* `since` and `until` bound the times of the packets */
 	uint64_t until;
@@ -73,9 +66,7 @@ struct sink_block {
 	uint64_t packets;
 	uint64_t events;
 	uint64_t discarded; /* the sum of the losses that the packets report */
-	/*
-	 * The packets report blocks that were dropped, so they do not wait for the sink's backlog.
-	 */
+	/* These packets report dropped blocks, so they do not wait for the sink's backlog. */
 	bool reports_unwritten;
 	struct sink_losses losses;
 };
@@ -89,16 +80,12 @@ struct listed_packet {
 
 /* One file of a stream. Each kind of sink begins its own structure with this one. */
 struct sink_stream {
-	/*
-	 * The writer lists the packets that have events here, if the part may have to be trimmed.
-	 */
+	/* The packets that have events. The writer lists them only if they may be trimmed. */
 	struct listed_packet *listed;
 	size_t listed_count;
 };
 
-/*
- * What a sink has delivered, and whether it is failing. Getting it is cheap enough for each packet.
- */
+/* What a sink has delivered, and whether it is failing. It is cheap enough to get per packet. */
 struct sink_status {
 	uint64_t bytes;		   /* that have been stored, even if they were deleted later */
 	uint64_t unwritten_events; /* the events of all the blocks that were dropped */
@@ -115,8 +102,7 @@ struct sink_status {
 /* How many parts a sink has made, and what it has deleted to make room. */
 struct sink_usage {
 	unsigned parts;		 /* only numbered chunks and snapshots count */
-	uint64_t deleted_events; /* in whole parts and files, and so without those that were trimmed
-				  */
+	uint64_t deleted_events; /* in whole parts and files; trimmed events do not count */
 	bool deleted_for_disk;	 /* the disk filled before the size limit was reached */
 	bool exceeds_limit;	 /* the part that ended last is larger than its limit by itself */
 };
@@ -128,7 +114,7 @@ enum sink_rotation {
 	SINK_RENEW,   /* somebody has moved or removed it, so the sink takes its path afresh */
 };
 
-/* Each kind of sink begins its own structure with this one, and keeps these members up to date. */
+/* A sink. Each kind begins its own structure with this one, and keeps these members current. */
 struct trace_sink {
 	const struct trace_sink_ops *ops; /* sink_create() sets this */
 	const char *path;	       /* where the recording goes, or NULL if it has no one path */
@@ -137,11 +123,9 @@ struct trace_sink {
 	struct size_limit *size_limit; /* NULL unless old parts are deleted to keep to a size */
 };
 
+/* The operations of one kind of sink. */
 struct trace_sink_ops {
-	/*
-	 * Whether only Weft's own reader sees the recording, and nothing of it outlives the
-	 * process.
-	 */
+	/* Only Weft's own reader sees the recording, and none of it outlives the process. */
 	bool is_private;
 
 	/* Returns whether the options ask for this kind of sink. */
@@ -168,10 +152,7 @@ struct trace_sink_ops {
 	 * delete the stream's file to make room for newer events.
 	 */
 	void (*close_stream)(struct trace_sink *sink, struct sink_stream *stream, bool may_delete);
-	/*
-	 * Returns an empty block. This may wait for one, so the caller must hold only a few at a
-	 * time.
-	 */
+	/* Returns an empty block. It may wait for one, so the caller must hold only a few. */
 	struct sink_block *(*take_block)(struct trace_sink *sink);
 	/* Appends a block's packets to a stream, and takes the block back. */
 	void (*append_packets)(struct trace_sink *sink, struct sink_stream *stream,
@@ -184,10 +165,7 @@ struct trace_sink_ops {
 
 	/* Opens a part. `path` is NULL unless the scheme is PARTS_SESSION_SNAPSHOTS. */
 	void (*begin_part)(struct trace_sink *sink, const char *path);
-	/*
-	 * Begins a trace in the open part. Its metadata must then be written and its streams
-	 * opened.
-	 */
+	/* Begins a trace in the open part. Call this before giving it metadata or streams. */
 	void (*begin_trace)(struct trace_sink *sink, struct sink_trace *trace);
 	/* Waits as `flush` does, and returns how many bytes a stream's file really holds. */
 	uint64_t (*measure_stream)(struct trace_sink *sink, struct sink_stream *stream);
@@ -203,56 +181,47 @@ struct trace_sink_ops {
 	 * were trimmed.
 	 */
 	uint64_t (*fit_part)(struct trace_sink *sink, uint64_t max_part_size);
-	/*
-	 * Ends the open part, which holds `events` events. `is_last` says that no part will follow.
-	 */
+	/* Ends the open part, which holds `events` events. With `is_last`, no part follows. */
 	struct error *(*end_part)(struct trace_sink *sink, uint64_t events, bool is_last);
-	/* Removes the open part, and whatever else the sink has made that is now empty. */
+	/* Removes the open part, and the recording's own place if that is new and empty. */
 	void (*discard)(struct trace_sink *sink);
 	struct sink_status (*status)(struct trace_sink *sink);
 	struct sink_usage (*usage)(struct trace_sink *sink);
-	/*
-	 * Tries again to set up what the open part lacks. It is cheap enough to call for each
-	 * packet.
-	 */
+	/* Tries again to set up what the open part lacks. It is called for each packet. */
 	void (*retry)(struct trace_sink *sink);
 
-	/*
-	 * The next three are called only when the status asks for them, and may otherwise be NULL.
-	 */
+	/* The next three are called only when the status asks, and may otherwise be NULL. */
 
 	/*
-	 * If the status has `takes_account`: replaces the open part's account. NULL withdraws it.
+	 * Replaces the open part's account, or with NULL withdraws it. Call this only if the sink's
+	 * status has `takes_account`.
 	 */
 	struct error *(*write_account)(struct trace_sink *sink, const struct text *account);
-	/* If the status has `lacks_reserve`: tries again to set room aside for the account. */
+	/* Tries again to set room aside for the account, if the status has `lacks_reserve`. */
 	void (*reserve_account)(struct trace_sink *sink);
 	/*
-	 * If the status has `has_losses`: takes the sum of the losses of the blocks that were
-	 * dropped, for the caller to report in `trace`. Returns false, and keeps the losses, if
-	 * that trace's metadata cannot be delivered, since no reader would find the report.
+	 * Takes the sum of the losses of the blocks that were dropped, for the caller to report in
+	 * `trace`. Returns false, and keeps the losses, if that trace's metadata cannot be
+	 * delivered, since no reader would find the report. Call this only if the status has
+	 * `has_losses`.
 	 */
 	bool (*take_losses)(struct trace_sink *sink, struct sink_trace *trace,
 			    struct sink_losses *ret);
 
-	/*
-	 * The rest are called only under a background session's schemes, and may otherwise be NULL.
-	 */
+	/* The rest are called only for a background session, and may otherwise be NULL. */
 
 	/*
-	 * Forgets a failure between two parts, and with `drops_losses` what `take_losses` would
-	 * return.
+	 * Between two parts, removes the failure from the sink's status. With `drops_losses`, it
+	 * also forgets the losses of the dropped blocks that have not been reported.
 	 */
 	void (*clear_failure)(struct trace_sink *sink, bool drops_losses);
 	/*
-	 * Does what can fail of a rotation, while the chunk is still open and can go on. `name` is
-	 * the chunk's name in the archives for SINK_ARCHIVE, and otherwise NULL.
+	 * Takes the steps of a rotation that can fail, while the chunk is still open and could go
+	 * on. `name` is the chunk's name in the archives for SINK_ARCHIVE, and otherwise NULL.
 	 */
 	struct error *(*prepare_rotation)(struct trace_sink *sink, enum sink_rotation rotation,
 					  const char *name);
-	/*
-	 * Completes a prepared rotation, once the chunk has ended. A failure halts the next chunk.
-	 */
+	/* Completes a prepared rotation after the chunk has ended. A failure halts the sink. */
 	struct error *(*rotate)(struct trace_sink *sink, enum sink_rotation rotation);
 	/* Returns false if somebody has moved or removed the open chunk. */
 	bool (*is_intact)(const struct trace_sink *sink);

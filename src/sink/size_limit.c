@@ -44,7 +44,6 @@ uint64_t size_limit_overhead(const struct size_limit *limit)
 
 bool size_limit_fit(struct size_limit *limit, const struct directory *part)
 {
-
 	retention_set_open_bytes(limit->retention,
 				 directory_measure(part) + size_limit_overhead(limit));
 	return retention_make_room(limit->retention, 0, false);
@@ -62,7 +61,7 @@ static uint64_t capacity(const struct size_limit *limit, const struct retention_
 	if (!state->bytes_when_full || limit->lacks_inodes)
 		return room;
 	// A quota, or another program that fills the disk, shows only when a write fails. What has
-	// been freed since then may be ours again.
+	// been freed since then may be usable again.
 	bool is_measured_since = limit->disk_room != UINT64_MAX &&
 				 limit->failures_seen == state->failures;
 	uint64_t freed = is_measured_since && limit->disk_room > state->room_when_full ?
@@ -79,7 +78,6 @@ uint64_t size_limit_capacity(const struct size_limit *limit)
 
 static uint64_t measure_capacity(struct size_limit *limit)
 {
-
 	struct retention_state state = retention_state(limit->retention);
 	struct statvfs disk = { 0 };
 	limit->disk_room = fstatvfs(limit->top->fd, &disk) == 0 && disk.f_blocks ?

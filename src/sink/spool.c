@@ -35,7 +35,6 @@ struct job {
 };
 
 struct spool {
-
 	struct retention *retention;
 	pthread_t thread;
 	pthread_mutex_t lock;
@@ -50,7 +49,7 @@ struct spool {
 	struct sink_losses losses;
 	struct backlog_entry *backlog;
 	size_t backlog_count;
-	bool has_unreported_backlog; /* a write to the backlog's files failed in silence */
+	bool has_unreported_backlog; /* the backlog holds a write whose failure is not counted */
 	struct evictor evictor;
 };
 
@@ -282,7 +281,6 @@ struct error *spool_create(struct retention *retention, struct spool **ret)
 		spool->jobs[i].next = spool->free;
 		spool->free = &spool->jobs[i];
 	}
-
 	spool->retention = retention;
 	int code = pthread_create(&spool->thread, NULL, spool_run, spool);
 	if (code)
@@ -299,7 +297,6 @@ void spool_destroy(struct spool *spool)
 	spool->ending = true;
 	pthread_cond_signal(&spool->queued);
 	pthread_mutex_unlock(&spool->lock);
-
 	pthread_join(spool->thread, NULL);
 	evictor_destroy(&spool->evictor);
 	for (int i = 0; i < JOBS; i++)

@@ -46,9 +46,9 @@ struct __attribute__((packed)) ctf_packet {
  * would warn of these fields, and in its context it would print them with every event.
  */
 struct ctf_trailer {
-	uint32_t pid_ns;     /* the PID namespace of all the packet's events, or 0 */
-	uint32_t loss_cause; /* of the packet's rise in `events_discarded`, which precedes its
-				events */
+	uint32_t pid_ns; /* the PID namespace of all the packet's events, or 0 */
+	/* The cause of the packet's rise in `events_discarded`. The loss precedes its events. */
+	uint32_t loss_cause;
 	/* For an application's ring, these three let recovery go on from exactly this packet. */
 	uint64_t ring;	   /* identifies the ring, or is 0 */
 	uint64_t position; /* in the ring, after the packet's last event */

@@ -33,7 +33,6 @@ void decoder_init(struct decoder *decoder, const struct schema *schema,
 
 void decoder_destroy(struct decoder *decoder)
 {
-
 	text_destroy(&decoder->window);
 	strings_destroy(&decoder->scopes.texts);
 	for (size_t scope = 0; scope < CTF_SCOPE_COUNT; scope++) {
@@ -184,7 +183,7 @@ static const char *head_parse(struct decoder *decoder, struct packet_head *ret)
 		map_get(&schema->streams,
 			role_value(header, values, ROLE_STREAM_ID, schema->default_stream_id));
 	if (!stream)
-		return "the packet is of an unknown stream";
+		return "the packet belongs to a stream that the metadata does not declare";
 	use_stream_schema(decoder, stream);
 
 	values = decoder->scopes.values[CTF_PACKET_CONTEXT];

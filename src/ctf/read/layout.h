@@ -20,9 +20,8 @@ struct layout_step {
 	uint32_t index;	 /* of the value that it reads */
 	const struct field_class
 		*nested; /* its class if only nested_fields.h can read it, or NULL */
-	char *path;  /* its members' keys, with dots between them, by which field locations name it
-		      */
-	char *clock; /* the name of the clock that it is mapped to, or NULL */
+	char *path;	 /* its full path in its scope, by which field locations name it */
+	char *clock;	 /* the name of the clock that it is mapped to, or NULL */
 };
 
 /* A layout's `fixed` has at least this many entries, so that they can be read without a loop. */

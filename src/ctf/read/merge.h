@@ -1,7 +1,7 @@
 /*
  * Merges the events of many streams into one sequence in time order, by a heap of their decoders.
  *
- *  - Ties are settled the same way each time: events go before losses, and otherwise the streams go
+ *  - Ties are broken the same way each time: events go before losses, and otherwise the streams go
  *    in the order in which they were added.
  *  - Snapshots overlap, so an event is dropped if another trace has an identical one with the same
  *    time. Identical events within one trace are all kept.
@@ -78,8 +78,7 @@ static inline bool merge_is_before(const struct merged_stream *a, const struct m
 	int64_t a_time = a->decoder.event.wall_time, b_time = b->decoder.event.wall_time;
 	if (__builtin_expect(a_time != b_time, 1))
 		return a_time < b_time;
-	// A stream that has yet to decode its event goes first, so that all events of one time
-	// meet.
+	// A stream with no event yet goes first, so that all the events of one time meet.
 	if (a->is_ready != b->is_ready)
 		return b->is_ready;
 	// A loss begins at the time of the event before it, which may be in another stream.

@@ -433,7 +433,10 @@ struct error *schema_load(struct schema *schema, const char *directory)
 		return error_os(code, "cannot read '%s'", path);
 	struct error *err = schema_parse(schema, &source);
 
-	return err ? error_context(err, "'%s' is damaged, or not for this weft", path) : NULL;
+	return err ? error_context(err,
+				   "'%s' is damaged, or is in a form that this weft cannot read",
+				   path) :
+		     NULL;
 }
 
 void schema_extend(struct schema *schema, struct schema *later)

@@ -42,8 +42,7 @@ struct file_limits {
 enum stream_kind {
 	STREAM_EVENTS,
 	STREAM_LOSSES,	  /* has only empty packets, which report losses */
-	STREAM_UNWRITTEN, /* has only empty packets, which report the blocks that the sink dropped
-			   */
+	STREAM_UNWRITTEN, /* has only empty packets, which report the sink's dropped blocks */
 };
 
 /* A loss that is not yet in a packet. It lasts from its stream's `time` to `until`. */

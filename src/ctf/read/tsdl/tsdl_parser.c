@@ -300,7 +300,7 @@ static unsigned checked_align(struct parser *parser, uint64_t align)
 {
 	if (align && powerof2(align) && align <= ALIGN_MAX)
 		return align;
-	lexer_fail(&parser->lexer, "an alignment is no power of two up to %d", ALIGN_MAX);
+	lexer_fail(&parser->lexer, "an alignment must be a power of two, at most %d", ALIGN_MAX);
 	return 1;
 }
 
