@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/param.h>
 
-#include "base/file.h"
+#include "base/dir_listing.h"
 #include "base/memory.h"
 
 /* The number of descriptors to leave free, unless that is more than a third of the limit. */

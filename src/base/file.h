@@ -7,8 +7,6 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "base/dir_listing.h"
-#include "base/path.h"
 #include "base/text.h"
 
 /*

@@ -10,10 +10,8 @@
 #include <sys/types.h>
 
 #include "base/map.h"
-#include "base/path.h"
 #include "binary/debug_files.h"
 #include "binary/elf_file.h"
-#include "binary/symbol_search.h"
 
 /* The addresses from `start` up to, but not including, `end`. */
 struct extent {

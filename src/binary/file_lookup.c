@@ -6,9 +6,12 @@
 #include <unistd.h>
 
 #include "base/cursor.h"
+#include "base/dir_listing.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "base/units.h"
+#include "binary/mapped_files.h"
 #include "binary/process_files.h"
 #include "event/probe_spec.h"
 

@@ -4,7 +4,6 @@
 #pragma once
 
 #include "binary/elf_object.h"
-#include "binary/mapped_files.h"
 
 /* Says whose view of the file system a name is looked up in. Zeroed, it means weft's own. */
 struct viewpoint {

@@ -17,6 +17,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "binary/file_lookup.h"
+#include "binary/mapped_files.h"
 
 #ifdef __x86_64__
 enum { RELATIVE = R_X86_64_RELATIVE, IRELATIVE = R_X86_64_IRELATIVE };

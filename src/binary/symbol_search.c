@@ -10,17 +10,18 @@ enum { CANDIDATES_SHOWN = 8 };
 
 static const char OVERLOADED;
 
-void overloads_note(struct map *overloads, const struct symbol *symbol)
+void overloads_note(struct string_map *overloads, const struct symbol *symbol)
 {
 	scoped_free char *plain = symbol_plain_name(symbol);
-	const void *before = map_get(overloads, text_hash(plain));
+	const void *before = string_map_get(overloads, string_key(plain));
 	bool differs = before == &OVERLOADED || (before && !symbols_share_source(before, symbol));
-	map_put(overloads, text_hash(plain), differs ? (void *)&OVERLOADED : (void *)symbol);
+	string_map_put(overloads, string_key(plain),
+		       differs ? (void *)&OVERLOADED : (void *)symbol);
 }
 
-bool overloads_have(const struct map *overloads, const char *plain_name)
+bool overloads_have(const struct string_map *overloads, const char *plain_name)
 {
-	return map_get(overloads, text_hash(plain_name)) == &OVERLOADED;
+	return string_map_get(overloads, string_key(plain_name)) == &OVERLOADED;
 }
 
 /* A typed name, and how to compare symbols with it. */

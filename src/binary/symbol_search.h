@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/map.h"
+#include "base/string_map.h"
 #include "binary/symbol_table.h"
 
 /* The symbols that a search found. They belong to the table, and the caller frees `items`. */
@@ -32,7 +32,7 @@ struct error *symbol_table_match(const struct symbol_table *table, const char *t
  * Records `symbol` in `overloads`, a map that tracks which names, without their parameters, belong
  * to more than one function. The map borrows the symbol.
  */
-void overloads_note(struct map *overloads, const struct symbol *symbol);
+void overloads_note(struct string_map *overloads, const struct symbol *symbol);
 
 /* Returns whether overloads_note() has seen several different functions called `plain_name`. */
-bool overloads_have(const struct map *overloads, const char *plain_name);
+bool overloads_have(const struct string_map *overloads, const char *plain_name);

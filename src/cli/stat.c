@@ -230,9 +230,9 @@ static struct error *open_counters(void *argument, pid_t command)
 
 static bool counts_any(const struct counts *counts, bool only_other)
 {
-	for (size_t i = 0; i < counts->rows.capacity; i++) {
-		const struct count_row *row = counts->rows.entries[i].value;
-		if (row && row->count && !row->is_counter &&
+	string_map_for_each (entry, &counts->by_identity) {
+		const struct count_row *row = entry->value;
+		if (row->count && !row->is_counter &&
 		    (!only_other || (counts->counting->key_count && !row->has_keys)))
 			return true;
 	}

@@ -5,7 +5,7 @@
 #include "analysis/common/probed_calls.h"
 #include "analysis/format/print.h"
 #include "analysis/query/printed_names.h"
-#include "base/file.h"
+#include "base/path.h"
 #include "cli/commands.h"
 #include "cli/common/read_traces.h"
 #include "cli/common/terminal.h"

@@ -42,7 +42,6 @@ static struct count_row *find_row(struct counts *counts, const struct count_row 
 	if (entry->value)
 		return entry->value;
 	struct count_row *row = entry->value = xcalloc(1, sizeof(*row));
-	map_put(&counts->rows, counts->rows.count, row);
 	*row = (struct count_row){ xstrdup(model->name), entry->key, model->group, model->has_keys,
 				   .is_counter = model->is_counter };
 	for (unsigned i = 0; i < COUNT_KEYS_MAX; i++) {
@@ -131,7 +130,6 @@ static void row_destroy(void *pointer)
 void counts_destroy(struct counts *counts)
 {
 	string_map_destroy(&counts->by_identity, row_destroy);
-	map_destroy(&counts->rows, NULL);
 	map_destroy(&counts->groups, free);
 }
 

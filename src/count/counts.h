@@ -44,8 +44,6 @@ struct counts {
 	enum grouping grouping;
 	struct map groups;	       /* each CPU's struct cpu_group, as read from sysfs */
 	struct string_map by_identity; /* owns each struct count_row */
-	/* Borrows the same rows, numbered from 0, for callers that loop over them. */
-	struct map rows;
 	unsigned runs; /* how many runs counts_add_run() has added */
 };
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/descriptors.h"
+#include "base/dir_listing.h"
 #include "base/file.h"
 #include "record/common/cpus.h"
 #include "target/cgroup.h"

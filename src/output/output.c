@@ -542,13 +542,3 @@ void output_release(const struct output *output)
 {
 	output->sink->ops->unlock(output->sink);
 }
-
-void output_limit_snapshots(struct output *output, uint64_t max_size)
-{
-	limit_snapshots(output, max_size);
-}
-
-void output_open_part_at(struct output *output, const char *path)
-{
-	open_part_at(output, path);
-}

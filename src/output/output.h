@@ -189,5 +189,3 @@ const char *output_moved_aside(const struct output *output);
  * output_discard().
  */
 void output_release(const struct output *output);
-
-#include "output/old_calls.h"

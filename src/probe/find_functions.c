@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "binary/dwarf_functions.h"
 #include "binary/ifunc_resolver.h"
+#include "binary/symbol_search.h"
 #include "binary/usdt_markers.h"
 
 struct function_search {
@@ -18,7 +19,7 @@ struct function_search {
 	struct inlined_index *inlined;	     /* NULL if inlined copies are not looked for */
 	struct symbol_matches inlined_names; /* the inlined functions that the spec matches */
 	/* the names that several of a wildcard's matches share */
-	struct map overloads;
+	struct string_map overloads;
 	struct map done; /* the inlined functions that have been added */
 };
 
@@ -416,7 +417,7 @@ struct error *probe_find_functions(struct probe_finder *finder, struct object *o
 		add_matches(&search);
 	free(search.symbols.items);
 	free(search.inlined_names.items);
-	map_destroy(&search.overloads, NULL);
+	string_map_destroy(&search.overloads, NULL);
 	map_destroy(&search.done, NULL);
 	return err;
 }

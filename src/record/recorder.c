@@ -581,9 +581,9 @@ char *recorder_rotate_or_snapshot(struct recorder *recorder)
 	else
 		drain_sources(recorder, true, true);
 	recording_close_part(recording);
-	char *path = output_part_failed(recording->output) ?
+	char *path = output_last_part(recording->output).has_failed ?
 			     NULL :
-			     xstrdup(output_part_path(recording->output));
+			     xstrdup(output_last_part(recording->output).path);
 	if (!recording->is_snapshot)
 		recording_open_part(recording);
 	warn_of_failures(recorder);

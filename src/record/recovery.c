@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/dir_listing.h"
 #include "ctf/common/packets.h"
 #include "record/common/cpus.h"
 #include "record/user/buffer_reader.h"
@@ -50,7 +50,7 @@ static void repair_stream(struct old_trace *old_trace, int fd)
 	ssize_t size = pread(fd, &found, sizeof(found), end);
 	struct stat info;
 	if (size > 0 && found == magic && fstat(fd, &info) == 0 &&
-	    info.st_size - end <= SPOOL_BLOCK_SIZE)
+	    info.st_size - end <= SINK_BLOCK_SIZE)
 		(void)!ftruncate(fd, end);
 }
 
@@ -172,7 +172,8 @@ struct error *recover(const struct manifest *manifests, size_t count, const char
 	error_keep(&err, output_finish(output, manifests->progress.alive_at));
 	*ret = (struct recovered){ xstrdup(output_path(output)), output_totals(output),
 				   old_trace.is_found,
-				   (int64_t)output_end_time(output) + manifests->epoch_offset };
+				   (int64_t)output_last_part(output).end +
+					   manifests->epoch_offset };
 	output_destroy(output);
 	return err;
 }

@@ -11,7 +11,9 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/dir_listing.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "base/units.h"
 #include "ctf/common/format.h"
 #include "sink/existing_trace.h"

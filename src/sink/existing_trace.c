@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/dir_listing.h"
 #include "ctf/common/format.h"
 
 /* As deep as archives/CHUNK/ust/uid/UID/64-bit. */

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/dir_listing.h"
 #include "base/file.h"
 #include "ctf/sidecar/thread_names.h"
 #include "runtime/shm/proc.h"

@@ -11,6 +11,7 @@
 
 #include "base/string_map.h"
 #include "binary/file_lookup.h"
+#include "binary/mapped_files.h"
 #include "symbolize/sideband.h"
 
 /* The reporter of all that comes from the kernel, and not from a user's application. */

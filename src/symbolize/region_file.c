@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include "base/descriptors.h"
+#include "base/path.h"
+#include "binary/mapped_files.h"
 #include "target/process.h"
 
 struct held_file {

@@ -5,6 +5,7 @@
 
 #include "binary/dwarf_lines.h"
 #include "binary/jit_symbols.h"
+#include "binary/mapped_files.h"
 #include "target/process.h"
 
 enum {

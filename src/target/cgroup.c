@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/dir_listing.h"
 #include "base/file.h"
 
 enum { DEPTH_MAX = 64 };

@@ -13,6 +13,7 @@
 
 #include "base/descriptors.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "runtime/shm/control_page.h"
 #include "runtime/shm/rundir_files.h"
 

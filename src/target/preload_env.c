@@ -4,10 +4,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/dir_listing.h"
 #include "base/nearest_name.h"
 #include "base/strings.h"
 #include "binary/file_lookup.h"
+#include "binary/mapped_files.h"
 
 #define CORE_LIBRARY "libweft-compat.so"
 #define LTTNG_LIBRARY "liblttng-ust"

@@ -8,6 +8,7 @@
 
 #include "base/cursor.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "base/units.h"
 #include "binary/elf_object.h"
 #include "ctf/sidecar/thread_names.h"

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/dir_listing.h"
 #include "base/map.h"
 #include "runtime/shm/proc.h"
 #include "target/cgroup.h"

@@ -6,7 +6,7 @@
 #include "analysis/query/operands.h"
 #include "analysis/query/trace_filter.h"
 #include "base/escape.h"
-#include "ctf/read/feed.h"
+#include "ctf/read/reader.h"
 #include "event/loss.h"
 #include "trigger/exec_launcher.h"
 #include "trigger/name_expiry.h"

@@ -6,8 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "ctf/read/feed.h"
+#include "base/dir_listing.h"
+#include "ctf/read/reader.h"
 #include "runtime/shm/proc.h"
 #include "target/process.h"
 

@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/nearest_name.h"
+#include "base/path.h"
 #include "base/units.h"
 
 #define EXEC_WORD "exec:"

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "runtime/shm/rundir_files.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

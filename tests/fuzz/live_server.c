@@ -12,6 +12,7 @@
 #include "control/ipc/endpoint.h"
 #include "control/ipc/tcp.h"
 
+#include "base/path.h"
 #include "ctf/common/format.h"
 #include "fuzz.h"
 

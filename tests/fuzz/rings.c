@@ -4,7 +4,7 @@
  */
 #include "analysis/format/print.h"
 #include "buffers.h"
-#include "ctf/read/feed.h"
+#include "ctf/read/reader.h"
 #include "record/user/buffer_reader.h"
 
 /* Takes the packets in slices, by size and by time, as a drain under a size limit does. */

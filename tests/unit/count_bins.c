@@ -35,9 +35,9 @@ TEST(a_value_lies_within_its_bin)
 {
 	const struct count_row whole = { .bin_kind = NUMBER_WHOLE };
 	for (int64_t value = -5000; value <= 5000; value++)
-		assert_in_bin(&whole, bin_of(value, true), (double)value);
-	assert_in_bin(&whole, bin_of(INT64_MIN, true), -0x1p63);
-	assert_in_bin(&whole, bin_of(UINT64_C(1) << 63, false), 0x1p63);
+		assert_in_bin(&whole, bin_of_integer(value, true), (double)value);
+	assert_in_bin(&whole, bin_of_integer(INT64_MIN, true), -0x1p63);
+	assert_in_bin(&whole, bin_of_integer(UINT64_C(1) << 63, false), 0x1p63);
 
 	const struct count_row real = { .bin_kind = NUMBER_REAL };
 	const double values[] = { 0, 1e-30, 0.1, 1, 1e18, -1e-30, -0.1, -1e18 };
@@ -49,9 +49,9 @@ TEST(percentiles_of_small_integers_are_exact)
 {
 	struct count_row row = { .bin_kind = NUMBER_WHOLE };
 	assert_true(count_row_percentile(&row, 0.5) == 0);
-	add(&row, bin_of(-3, true), 50);
-	add(&row, bin_of(2, true), 49);
-	add(&row, bin_of(15, true), 1);
+	add(&row, bin_of_integer(-3, true), 50);
+	add(&row, bin_of_integer(2, true), 49);
+	add(&row, bin_of_integer(15, true), 1);
 	assert_true(count_row_percentile(&row, 0) == -3);
 	assert_true(count_row_percentile(&row, 0.5) == -3);
 	assert_true(count_row_percentile(&row, 0.9) == 2);
@@ -62,7 +62,7 @@ TEST(percentiles_of_small_integers_are_exact)
 TEST(other_percentiles_are_the_middles_of_their_bins)
 {
 	struct count_row whole = { .bin_kind = NUMBER_WHOLE }, real = { .bin_kind = NUMBER_REAL };
-	add(&whole, bin_of(1030, false), 1);
+	add(&whole, bin_of_integer(1030, false), 1);
 	add(&real, bin_of_double(1.01), 1);
 	assert_true(count_row_percentile(&whole, 0.5) == (1024 + 1151) / 2.0);
 	assert_true(count_row_percentile(&real, 0.5) == (1 + 1.125) / 2);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "ctf/read/trace_names.h"
+#include "ctf/read/reader.h"
 
 struct known_task {
 	int64_t tid;

@@ -4,7 +4,7 @@
 
 #include "analysis/common/probed_calls.h"
 #include "analysis/state/scheduler.h"
-#include "ctf/read/trace_names.h"
+#include "ctf/read/reader.h"
 
 enum { OPEN_CALLS_SEARCHED = 16 };
 

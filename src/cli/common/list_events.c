@@ -6,8 +6,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/dir_listing.h"
 #include "base/escape.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "base/units.h"
 #include "cli/common/event_listing.h"
 #include "cli/common/results.h"

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/file.h"
+#include "base/path.h"
 #include "binary/event_notes.h"
 #include "cli/common/rule_advice.h"
 #include "cli/common/terminal.h"
@@ -272,8 +272,8 @@ void summary_print(const struct recorder_options *options, const struct outcome 
 {
 	const struct totals *totals = &outcome->totals;
 	struct reader *reader = reader_create(NULL, NULL);
-	error_destroy(
-		reader_add(reader, totals->parts ? output_part_path(output) : output_path(output)));
+	error_destroy(reader_add(reader, totals->parts ? output_last_part(output).path :
+							 output_path(output)));
 	summary_review(options, outcome, reader, NULL,
 		       options->starts_paused ? "the trace is empty, or no trigger started it" :
 						"the trace is empty");

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "base/dir_listing.h"
 #include "base/escape.h"
-#include "base/file.h"
 
 #define BLANKS " \t\n"
 #define SPECIAL_IN_QUOTES "$`\"\\"

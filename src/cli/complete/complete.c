@@ -16,7 +16,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/file.h"
+#include "base/dir_listing.h"
 #include "cli/common/options.h"
 #include "cli/common/terminal.h"
 #include "cli/complete/event_names.h"

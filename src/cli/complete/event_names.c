@@ -5,9 +5,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/dir_listing.h"
+#include "base/path.h"
 #include "binary/event_notes.h"
 #include "binary/file_lookup.h"
+#include "binary/symbol_search.h"
 #include "binary/usdt_markers.h"
 #include "cli/common/read_traces.h"
 #include "kernel/attach/tracefs.h"
@@ -141,7 +143,7 @@ static void offer_functions(struct candidates *candidates, int prefix_length,
 			    const struct symbol_table *table)
 {
 	const struct symbol *end = table->items + table->count;
-	struct map overloads = { 0 };
+	struct string_map overloads = { 0 };
 	for (const struct symbol *symbol = table->items; symbol < end; symbol++)
 		if (is_callable(symbol))
 			overloads_note(&overloads, symbol);
@@ -158,7 +160,7 @@ static void offer_functions(struct candidates *candidates, int prefix_length,
 			      full ? full : plain, needs_version ? "@" : "",
 			      needs_version ? symbol->version : "");
 	}
-	map_destroy(&overloads, NULL);
+	string_map_destroy(&overloads, NULL);
 }
 
 static void offer_places_in_file(struct candidates *candidates, const struct event_places *places,

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/path.h"
 #include "cli/common/exclusions.h"
 #include "cli/lttng/lttng_words.h"
 #include "cli/lttng/subcommands.h"

@@ -1,9 +1,11 @@
 /* `weft save` and `weft load`, which keep sessions and triggers in files. */
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "cli/lttng/subcommands.h"
 #include "control/config/paths.h"
 #include "control/config/saved.h"

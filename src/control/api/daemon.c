@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/dir_listing.h"
 #include "base/units.h"
 #include "control/api/protocol.h"
 #include "runtime/shm/rundir_files.h"

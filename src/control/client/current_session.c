@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "control/config/paths.h"
 
 #define CURRENT_FILE ".lttngrc"

@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "base/units.h"
 
 struct error *destination_parse(const char *directory, const char *url, char **ret)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/path.h"
 #include "record/recorder.h"
 #include "rule/rule_check.h"
 

@@ -9,6 +9,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/dir_listing.h"
 #include "base/file.h"
 #include "record/common/recovery_manifest.h"
 #include "runtime/shm/rundir_files.h"

@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "control/ipc/endpoint.h"
 
+#include "base/dir_listing.h"
 #include "ctf/common/format.h"
 
 struct __attribute__((packed)) metadata_packet {

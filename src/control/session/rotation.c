@@ -64,8 +64,8 @@ void rotation_note_new_chunk(struct rotation *rotation)
 	rotation->is_chunk_unused = !channels->is_started;
 }
 
-/* Moves the chunk into the directory `archive_fd`, or deletes the chunk if that is -1. */
-static struct error *end_chunk(struct rotation *rotation, int archive_fd)
+/* Ends the open chunk, and moves it to the prepared archive or else deletes it. */
+static struct error *end_chunk(struct rotation *rotation, bool archives)
 {
 	struct channel_set *channels = rotation->channels;
 	if (channels->config->path)
@@ -75,9 +75,10 @@ static struct error *end_chunk(struct rotation *rotation, int archive_fd)
 	// anything moves there.
 	output_settle(channels->output, 0);
 	forget_events(channels);
-	struct error *err = channels->config->path ? output_archive(channels->output, archive_fd,
-								    trace_clock_read()) :
-						     NULL;
+	struct error *err = channels->config->path ?
+				    (archives ? output_archive_chunk : output_clear_chunk)(
+					    channels->output, trace_clock_read()) :
+				    NULL;
 	rotation_note_new_chunk(rotation);
 	error_keep(&err, output_account(channels->output, !channels->is_started));
 	return err;
@@ -85,7 +86,7 @@ static struct error *end_chunk(struct rotation *rotation, int archive_fd)
 
 struct error *rotation_discard_chunk(struct rotation *rotation)
 {
-	return end_chunk(rotation, -1);
+	return end_chunk(rotation, false);
 }
 
 struct error *rotation_rotate(struct rotation *rotation, char **ret)
@@ -105,12 +106,11 @@ struct error *rotation_rotate(struct rotation *rotation, char **ret)
 				     "session '%s' has been rotated or cleared since it stopped",
 				     session);
 	scoped_free char *name = name_chunk(rotation);
-	scoped_fd int fd = -1;
-	struct error *err = output_make_archive(channels->output, name, &fd);
+	struct error *err = output_prepare_archive(channels->output, name);
 	if (err)
 		return err;
 	monitor_rotation_starts(rotation->monitor, rotation->archived);
-	if ((err = end_chunk(rotation, fd)))
+	if ((err = end_chunk(rotation, true)))
 		return err;
 	monitor_rotation_finishes(rotation->monitor, *ret = archive_path(channels, name));
 	rotation->archived++;
@@ -142,12 +142,11 @@ static struct error *archive_last_chunk(struct rotation *rotation, char **ret)
 {
 	const struct channel_set *channels = rotation->channels;
 	scoped_free char *name = name_chunk(rotation);
-	scoped_fd int fd = -1;
-	struct error *err = output_make_archive(channels->output, name, &fd);
+	struct error *err = output_prepare_archive(channels->output, name);
 	if (err)
 		return err;
 	monitor_rotation_starts(rotation->monitor, rotation->archived);
-	if (!(err = output_archive_last(channels->output, fd)))
+	if (!(err = output_archive_chunk(channels->output, 0)))
 		monitor_rotation_finishes(rotation->monitor, *ret = archive_path(channels, name));
 	return err;
 }

@@ -73,8 +73,7 @@ struct error *snapshot_record(struct channel_set *channels, const struct snapsho
 	for (size_t i = 0; i < channels->count; i++)
 		if (has_rings(channels->items[i]))
 			recorder_copy_rings(channels->items[i]->instance.recorder, size);
-	output_limit_snapshots(channels->output, output->max_size);
-	output_open_part_at(channels->output, path);
+	output_open_snapshot(channels->output, path, output->max_size);
 	for (size_t i = 0; i < channels->count; i++)
 		if (has_rings(channels->items[i]))
 			recorder_write_copies(channels->items[i]->instance.recorder);

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/dir_listing.h"
 
 /* As deep as chunk-N/ust/uid/UID/64-bit. */
 enum { DEPTH_MAX = 5 };

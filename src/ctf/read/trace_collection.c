@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "base/dir_listing.h"
 #include "base/file.h"
 #include "base/units.h"
 #include "ctf/common/format.h"

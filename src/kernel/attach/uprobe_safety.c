@@ -13,6 +13,7 @@
 
 #include "base/memory.h"
 #include "binary/file_lookup.h"
+#include "binary/mapped_files.h"
 #include "kernel/attach/links.h"
 
 /* The system's headers may be too old to have these constants. */

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/dir_listing.h"
 #include "base/file.h"
 #include "runtime/shm/rundir_files.h"
 

@@ -255,7 +255,8 @@ static void read_counters(struct bpf_source *bpf)
 	const struct globals *globals = bpf->tracer.memory.globals;
 	kernel_reader_read_counters(bpf->reader);
 	lose(bpf, LOSS_NO_BUFFER, counter_rise(&bpf->without_ring, globals->without_ring));
-	output_count_unbinned(recording->output, counter_rise(&bpf->unbinned, globals->unbinned));
+	output_counters(recording->output)->unbinned +=
+		counter_rise(&bpf->unbinned, globals->unbinned);
 	if (bpf->is_stopped)
 		return;
 	lose(bpf, LOSS_SKIPPED, tracer_take_misses(&bpf->tracer));

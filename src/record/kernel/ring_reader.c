@@ -358,7 +358,7 @@ static void write_state(struct kernel_reader *reader, struct kernel_stream *stre
 	}
 	if (count)
 		ctf_stream_flush(stream_state->stream);
-	output_count_state(reader->recording->output, count);
+	output_counters(reader->recording->output)->state_dump_events += count;
 }
 
 void kernel_reader_write_first_state(struct kernel_reader *reader, struct text *records)

@@ -25,7 +25,7 @@ static void unwind_user(struct state_store *state, const struct kernel_record *r
 							  REPORTED_BY_KERNEL, stacks->pid,
 							  record->time);
 	if (!symbolizer_unwind(&state->symbolizer, &view, &captured, ret))
-		output_count_lost_stack(state->output);
+		output_counters(state->output)->lost_stacks++;
 }
 
 char *kernel_stacks_put(char *at, struct state_store *state, unsigned kinds,

@@ -241,9 +241,9 @@ static char *put_fields(struct kernel_transcoder *transcoder, char *at,
 		field_walk_advance(&first, field_fetch);
 		field_walk_advance(&second, field_fetch);
 	}
-	output_count_truncated(transcoder->output, is_truncated);
-	output_count_unreadable(transcoder->output,
-				(record->marks & late_fields->marks & MARKS_OF_FIELDS) != 0);
+	output_counters(transcoder->output)->truncated += is_truncated;
+	output_counters(transcoder->output)->unreadable +=
+		(record->marks & late_fields->marks & MARKS_OF_FIELDS) != 0;
 	return at;
 }
 

@@ -223,7 +223,7 @@ void app_threads_complete(struct app_threads *threads)
 		if (thread->is_nameless)
 			read_name(threads, thread);
 		if (thread->is_nameless)
-			output_count_unnamed(threads->output);
+			output_counters(threads->output)->unnamed_threads++;
 		thread->is_nameless = false;
 	}
 }

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "base/memory.h"
-#include "ctf/read/feed.h"
+#include "ctf/read/reader.h"
 
 enum { THREADS_SWEPT_MIN = 1024 };
 

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "base/file.h"
+#include "base/dir_listing.h"
 #include "base/memory.h"
 #include "runtime/shm/proc.h"
 #include "target/process.h"

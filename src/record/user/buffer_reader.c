@@ -198,9 +198,9 @@ static void read_counters(struct buffer_reader *reader)
 			counter_rise(&reader->counters[counter],
 				     load_relaxed(&reader->buffer.header->counters[counter]));
 		if (counter == COUNTER_TRUNCATED) {
-			output_count_truncated(recording->output, rise);
+			output_counters(recording->output)->truncated += rise;
 		} else if (counter == COUNTER_UNBINNED) {
-			output_count_unbinned(recording->output, rise);
+			output_counters(recording->output)->unbinned += rise;
 		} else {
 			recording_lose(recording, reader->uid, counter_causes[counter], rise);
 			has_lost |= rise != 0;

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 #include <sys/statvfs.h>
 
-#include "base/file.h"
+#include "base/dir_listing.h"
 #include "base/memory.h"
 #include "record/common/cpus.h"
 #include "target/cgroup.h"

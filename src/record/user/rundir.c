@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/dir_listing.h"
 #include "base/file.h"
 #include "record/common/recovery_manifest.h"
 #include "record/user/slot_lease.h"

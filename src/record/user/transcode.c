@@ -165,7 +165,7 @@ static __attribute__((noinline)) size_t take_stack(struct app_transcoder *transc
 		address_space_at(&transcoder->symbolizer->spaces, header->writer, transcoder->uid,
 				 0, timebase_convert(transcoder->timebase, header->time));
 	if (!symbolizer_unwind(transcoder->symbolizer, &view, &captured, ret))
-		output_count_lost_stack(transcoder->types.recording->output);
+		output_counters(transcoder->types.recording->output)->lost_stacks++;
 	if (stack->kind & STACK_SKIPS_FIRST && ret->count > 1 &&
 	    ret->addresses[1] != STACK_INCOMPLETE)
 		memmove(ret->addresses, ret->addresses + 1, --ret->count * sizeof(*ret->addresses));

@@ -1,4 +1,0 @@
-/* Include ctf/read/reader.h instead. */
-#pragma once
-
-#include "ctf/read/reader.h"
